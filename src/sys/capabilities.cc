@@ -1,0 +1,116 @@
+#include "sys/capabilities.h"
+
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr auto kNames = std::to_array<std::string_view>({"CHOWN",
+                                                         "DAC_OVERRIDE",
+                                                         "DAC_READ_SEARCH",
+                                                         "FOWNER",
+                                                         "FSETID",
+                                                         "KILL",
+                                                         "SETGID",
+                                                         "SETUID",
+                                                         "SETPCAP",
+                                                         "LINUX_IMMUTABLE",
+                                                         "NET_BIND_SERVICE",
+                                                         "NET_BROADCAST",
+                                                         "NET_ADMIN",
+                                                         "NET_RAW",
+                                                         "IPC_LOCK",
+                                                         "IPC_OWNER",
+                                                         "SYS_MODULE",
+                                                         "SYS_RAWIO",
+                                                         "SYS_CHROOT",
+                                                         "SYS_PTRACE",
+                                                         "SYS_PACCT",
+                                                         "SYS_ADMIN",
+                                                         "SYS_BOOT",
+                                                         "SYS_NICE",
+                                                         "SYS_RESOURCE",
+                                                         "SYS_TIME",
+                                                         "SYS_TTY_CONFIG",
+                                                         "MKNOD",
+                                                         "LEASE",
+                                                         "AUDIT_WRITE",
+                                                         "AUDIT_CONTROL",
+                                                         "SETFCAP",
+                                                         "MAC_OVERRIDE",
+                                                         "MAC_ADMIN",
+                                                         "SYSLOG",
+                                                         "WAKE_ALARM",
+                                                         "BLOCK_SUSPEND",
+                                                         "AUDIT_READ",
+                                                         "PERFMON",
+                                                         "BPF",
+                                                         "CHECKPOINT_RESTORE"});
+static_assert(kNames[CAP_SYS_ADMIN] == "SYS_ADMIN" && kNames[CAP_BPF] == "BPF");
+
+constexpr unsigned kMostCapabilities = 64;
+
+bool holds(CapabilitySet set, size_t number) { return (set >> number & 1) != 0; }
+
+void empty_bounding_set(CapabilitySet kept) {
+  // The running kernel may know more capabilities than the headers; EINVAL marks its last.
+  for (unsigned number = 0; number < kMostCapabilities; ++number) {
+    if (holds(kept, number) || prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0) continue;
+    if (errno == EINVAL) return;
+    fail_errno("drop capability {}", number);
+  }
+}
+
+void set_process_sets(CapabilitySet kept) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  const auto low = static_cast<uint32_t>(kept);
+  const auto high = static_cast<uint32_t>(kept >> 32);
+  std::array<__user_cap_data_struct, 2> sets{{{low, low, low}, {high, high, high}}};
+  check(syscall(SYS_capset, &header, sets.data()), "drop capabilities");
+  check(syscall(SYS_capget, &header, sets.data()), "read capabilities back");
+  if (sets[0].permitted != low || sets[1].permitted != high) fail("capabilities survived the drop");
+}
+
+}  // namespace
+
+std::optional<CapabilitySet> capability_named(std::string_view name) {
+  std::string wanted = lower_case(name);
+  if (wanted.starts_with("cap_")) wanted.erase(0, 4);
+  for (size_t number = 0; number < kNames.size(); ++number) {
+    if (lower_case(kNames.at(number)) == wanted) return CapabilitySet{1} << number;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> capability_names(CapabilitySet set) {
+  std::vector<std::string> names;
+  for (size_t number = 0; number < kNames.size(); ++number) {
+    if (holds(set, number)) names.push_back("CAP_" + std::string(kNames.at(number)));
+  }
+  return names;
+}
+
+void drop_capabilities(CapabilitySet kept) {
+  constexpr unsigned long kSecureBits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED |
+                                        SECBIT_NO_SETUID_FIXUP | SECBIT_NO_SETUID_FIXUP_LOCKED |
+                                        SECBIT_KEEP_CAPS_LOCKED;
+  check(prctl(PR_SET_SECUREBITS, kSecureBits, 0, 0, 0), "lock the secure bits");
+  empty_bounding_set(kept);
+  set_process_sets(kept);
+  for (unsigned number = 0; number < kMostCapabilities; ++number) {
+    if (!holds(kept, number)) continue;
+    check(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0), "keep capability {}", number);
+  }
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+}  // namespace cordon

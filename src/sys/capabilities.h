@@ -1,0 +1,23 @@
+// Linux capabilities: their names, and giving them up.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cordon {
+
+// Bit N stands for capability N.
+using CapabilitySet = uint64_t;
+
+// Takes "NET_RAW", "CAP_NET_RAW" or either in lower case.
+std::optional<CapabilitySet> capability_named(std::string_view name);
+std::vector<std::string> capability_names(CapabilitySet set);
+
+// Leaves the process, and every program that it runs, with `kept` and no way to gain more: not as
+// user 0, and not through a set-id or file-capability program. Reads the result back.
+void drop_capabilities(CapabilitySet kept);
+
+}  // namespace cordon

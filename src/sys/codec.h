@@ -1,0 +1,96 @@
+// Values as bytes, for the channel and for stored records, where any byte may occur in a name.
+// Numbers are little-endian at their own width; strings and lists follow a 32-bit count; a struct
+// is the fields that its static `fields(self)` ties together.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+
+#include "sys/error.h"
+
+namespace cordon {
+
+template <typename Value>
+void encode(std::string& bytes, const Value& value) {
+  if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
+    for (size_t at = 0; at < sizeof value; ++at) {
+      bytes += static_cast<char>(static_cast<uint64_t>(value) >> (8 * at));
+    }
+  } else if constexpr (requires { Value::fields(value); }) {
+    std::apply([&](const auto&... field) { (encode(bytes, field), ...); }, Value::fields(value));
+  } else {
+    encode(bytes, static_cast<uint32_t>(value.size()));
+    if constexpr (std::is_same_v<Value, std::string>) {
+      bytes += value;
+    } else {
+      for (const auto& item : value) encode(bytes, item);
+    }
+  }
+}
+
+// Reads what `encode` wrote, and trusts none of it.
+class Decoder {
+ public:
+  Decoder(std::string_view bytes, std::string_view subject) : rest_(bytes), subject_(subject) {}
+
+  template <typename Value>
+  Value take() {
+    Value value{};
+    if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
+      const std::string_view bytes = take_bytes(sizeof value);
+      uint64_t number = 0;
+      for (size_t at = 0; at < bytes.size(); ++at) {
+        number |= uint64_t{static_cast<unsigned char>(bytes[at])} << (8 * at);
+      }
+      value = static_cast<Value>(number);
+    } else if constexpr (requires { Value::fields(value); }) {
+      std::apply(
+          [this](auto&... field) { ((field = this->take<std::decay_t<decltype(field)>>()), ...); },
+          Value::fields(value));
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      value = take_bytes(take<uint32_t>());
+    } else {
+      for (auto count = take<uint32_t>(); count > 0; --count) {
+        value.insert(value.end(), take<typename Value::value_type>());
+      }
+    }
+    return value;
+  }
+
+  [[nodiscard]] bool at_end() const { return rest_.empty(); }
+  void expect_end() const {
+    if (!at_end()) reject();
+  }
+  [[noreturn]] void reject() const { fail("{} is malformed", subject_); }
+
+ private:
+  std::string_view take_bytes(size_t count) {
+    if (count > rest_.size()) reject();
+    const std::string_view bytes = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return bytes;
+  }
+
+  std::string_view rest_;
+  std::string_view subject_;
+};
+
+template <typename Value>
+std::string encoded(const Value& value) {
+  std::string bytes;
+  encode(bytes, value);
+  return bytes;
+}
+
+template <typename Value>
+Value decoded(std::string_view bytes, std::string_view subject) {
+  Decoder decoder(bytes, subject);
+  auto value = decoder.take<Value>();
+  decoder.expect_end();
+  return value;
+}
+
+}  // namespace cordon

@@ -1,0 +1,188 @@
+#include "sys/files.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "sys/error.h"
+#include "sys/path.h"
+
+namespace cordon {
+namespace {
+
+Fd open_resolving(FdRef folder, const std::string& path, int flags, mode_t mode, uint64_t resolve) {
+  open_how how{static_cast<uint64_t>(flags | O_CLOEXEC), mode, resolve};
+  // The kernel answers EAGAIN when a rename or a mount elsewhere raced with the lookup.
+  constexpr int kAttempts = 32;
+  for (int attempt = 1;; ++attempt) {
+    Fd fd(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how));
+    if (fd || errno != EAGAIN || attempt == kAttempts) return fd;
+  }
+}
+
+}  // namespace
+
+Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode) {
+  return Fd(openat(folder.get(), path.c_str(), flags | O_CLOEXEC, mode));
+}
+
+Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode) {
+  Fd fd = try_open(folder, path, flags, mode);
+  if (!fd) fail_errno("open {}", path);
+  return fd;
+}
+
+Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode) {
+  constexpr uint64_t kResolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+  Fd step;
+  while (path.size() >= PATH_MAX) {
+    const size_t slash = path.rfind('/', PATH_MAX - 1);
+    step = open_resolving(folder, std::string(path.substr(0, slash)), O_PATH, 0, kResolve);
+    if (!step) return step;
+    folder = step;
+    path.remove_prefix(slash + 1);
+  }
+  return open_resolving(folder, path.empty() ? "." : std::string(path), flags, mode, kResolve);
+}
+
+Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode) {
+  Fd fd = try_open_beneath(folder, path, flags, mode);
+  if (!fd) fail_errno("open {}", path);
+  return fd;
+}
+
+Fd open_without_links(const std::string& absolute_path, int flags) {
+  Fd fd = open_resolving(kCurrentFolder, absolute_path, flags, 0, RESOLVE_NO_SYMLINKS);
+  if (!fd) fail_errno("open {}", absolute_path);
+  return fd;
+}
+
+Stat stat_of(FdRef fd) {
+  Stat status{};
+  check(fstat(fd.get(), &status), "examine an open file");
+  return status;
+}
+
+std::optional<Stat> try_stat(FdRef folder, const std::string& path) {
+  Stat status{};
+  if (fstatat(folder.get(), path.c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0) return std::nullopt;
+  return status;
+}
+
+std::optional<Stat> stat_entry(FdRef folder, const std::string& path) {
+  std::optional<Stat> status = try_stat(folder, path);
+  if (!status && errno != ENOENT && errno != ENOTDIR) fail_errno("examine {}", path);
+  return status;
+}
+
+std::optional<std::string> try_read_link(FdRef folder, const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t length = readlinkat(folder.get(), path.c_str(), target.data(), target.size());
+  if (length < 0) return std::nullopt;
+  return std::string(target.data(), length);
+}
+
+std::string read_link(FdRef folder, const std::string& path) {
+  std::optional<std::string> target = try_read_link(folder, path);
+  if (!target) fail_errno("read the link {}", path);
+  return *target;
+}
+
+std::optional<std::string> try_read_file(FdRef folder, const std::string& path) {
+  const Fd file = try_open(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  if (!file) return std::nullopt;
+  try {
+    const mode_t mode = stat_of(file).st_mode;
+    if (S_ISREG(mode)) return read_all(file);
+    errno = S_ISDIR(mode) ? EISDIR : EINVAL;
+  } catch (const Error& error) {
+    errno = error.code();
+  }
+  return std::nullopt;
+}
+
+std::string read_file(FdRef folder, const std::string& path) {
+  std::optional<std::string> content = try_read_file(folder, path);
+  if (!content) fail_errno("read {}", path);
+  return std::move(*content);
+}
+
+void write_setting(FdRef folder, const std::string& path, std::string_view value) {
+  write_all(open_file(folder, path, O_WRONLY), value, path);
+}
+
+void create_file(FdRef folder, const std::string& name, std::string_view content, mode_t mode) {
+  write_all(open_file(folder, name, O_WRONLY | O_CREAT | O_EXCL, mode), content, name);
+}
+
+void replace_file(FdRef folder, const std::string& name, std::string_view content) {
+  const std::string draft = name + ".new";
+  remove_file(folder, draft);
+  try {
+    create_file(folder, draft, content, 0600);
+    check(renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()), "replace {}", name);
+  } catch (const Error&) {
+    unlinkat(folder.get(), draft.c_str(), 0);
+    throw;
+  }
+}
+
+void remove_file(FdRef folder, const std::string& name) {
+  if (unlinkat(folder.get(), name.c_str(), 0) < 0 && errno != ENOENT) fail_errno("remove {}", name);
+}
+
+bool make_folder(FdRef folder, const std::string& name, mode_t mode) {
+  if (mkdirat(folder.get(), name.c_str(), mode) == 0) return true;
+  if (errno != EEXIST) fail_errno("make the folder {}", name);
+  return false;
+}
+
+void make_folders(const std::string& path, mode_t mode) {
+  if (try_stat(kCurrentFolder, path)) return;
+  if (errno == ENOENT && !parent_of(path).empty()) make_folders(std::string(parent_of(path)), mode);
+  make_folder(kCurrentFolder, path, mode);
+}
+
+void set_owner(FdRef folder, const std::string& name, Owner owner) {
+  check(fchownat(folder.get(), name.c_str(), owner.uid, owner.gid,
+                 AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH),
+        "set the owner of {}", name);
+}
+
+void set_mode(FdRef fd, mode_t mode, std::string_view subject) {
+  if (fchmod(fd.get(), mode & ALLPERMS) == 0) return;
+  if (errno == EBADF && chmod(path_of(fd).c_str(), mode & ALLPERMS) == 0) return;
+  fail_errno("set the mode of {}", subject);
+}
+
+std::vector<FolderEntry> list_folder(FdRef folder, size_t limit) {
+  std::vector<FolderEntry> entries;
+  alignas(dirent64) std::array<char, 4096> buffer;
+  check(lseek(folder.get(), 0, SEEK_SET), "list a folder");
+  while (entries.size() < limit) {
+    const ssize_t size =
+        check(getdents64(folder.get(), buffer.data(), buffer.size()), "list a folder");
+    if (size == 0) break;
+    for (ssize_t offset = 0; offset < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer.at(offset));
+      offset += entry->d_reclen;
+      const std::string name = entry->d_name;
+      if (name == "." || name == "..") continue;
+      mode_t type = DTTOIF(entry->d_type);
+      if (entry->d_type == DT_UNKNOWN) type = try_stat(folder, name).value_or(Stat{}).st_mode;
+      entries.push_back({name, type & S_IFMT});
+    }
+  }
+  if (entries.size() > limit) entries.resize(limit);
+  std::sort(entries.begin(), entries.end(), [](const FolderEntry& left, const FolderEntry& right) {
+    return left.name < right.name;
+  });
+  return entries;
+}
+
+}  // namespace cordon

@@ -1,0 +1,73 @@
+// Files and folders, reached through a folder's descriptor. The try_ forms return nothing and leave
+// errno set where the others throw.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+using Stat = struct stat;
+
+inline constexpr FdRef kCurrentFolder(AT_FDCWD);
+inline constexpr int kOpenFolder = O_RDONLY | O_DIRECTORY;
+
+struct Owner {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  bool operator==(const Owner&) const = default;
+};
+inline Owner owner_of(const Stat& status) { return {status.st_uid, status.st_gid}; }
+
+Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
+Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
+
+// These follow no link in any part of `path`. An empty path is the folder itself.
+Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
+Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
+Fd open_without_links(const std::string& absolute_path, int flags);
+
+Stat stat_of(FdRef fd);
+// Describes a link, not its target.
+std::optional<Stat> try_stat(FdRef folder, const std::string& path);
+// As try_stat, but only a missing entry gives nothing; any other failure throws.
+std::optional<Stat> stat_entry(FdRef folder, const std::string& path);
+
+std::optional<std::string> try_read_link(FdRef folder, const std::string& path);
+std::string read_link(FdRef folder, const std::string& path);
+
+// Regular files only, so that a FIFO in a file's place cannot hang the caller.
+std::optional<std::string> try_read_file(FdRef folder, const std::string& path);
+std::string read_file(FdRef folder, const std::string& path);
+
+// One write to a file that exists, as the kernel's control files need it.
+void write_setting(FdRef folder, const std::string& path, std::string_view value);
+void create_file(FdRef folder, const std::string& name, std::string_view content, mode_t mode);
+// Readers see the old content or the new, never a part.
+void replace_file(FdRef folder, const std::string& name, std::string_view content);
+// Succeeds if the file is not there.
+void remove_file(FdRef folder, const std::string& name);
+
+// Returns false if something of that name exists.
+bool make_folder(FdRef folder, const std::string& name, mode_t mode);
+void make_folders(const std::string& path, mode_t mode);
+void set_owner(FdRef folder, const std::string& name, Owner owner);
+// Also takes an O_PATH descriptor, which fchmod does not.
+void set_mode(FdRef fd, mode_t mode, std::string_view subject);
+
+struct FolderEntry {
+  std::string name;
+  mode_t type;  // S_IFREG and so on
+};
+// Without "." and "..", sorted by name. Reads little more than `limit` entries.
+std::vector<FolderEntry> list_folder(FdRef folder, size_t limit = SIZE_MAX);
+
+}  // namespace cordon

@@ -1,0 +1,9 @@
+// Debian ships fmt only as a shared library, so the static programs compile its body here, once.
+#include <fmt/format-inl.h>
+
+template auto fmt::detail::dragonbox::to_decimal(float) noexcept -> decimal_fp<float>;
+template auto fmt::detail::dragonbox::to_decimal(double) noexcept -> decimal_fp<double>;
+template void fmt::detail::vformat_to(buffer<char>&, string_view,
+                                      basic_format_args<FMT_BUFFER_CONTEXT(char)>, locale_ref);
+template auto fmt::detail::thousands_sep_impl(locale_ref) -> thousands_sep_result<char>;
+template auto fmt::detail::decimal_point_impl(locale_ref) -> char;

@@ -1,0 +1,15 @@
+// Shell patterns over whole paths. `*` also matches a leading dot, and `**` any number of folders.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace cordon {
+
+bool has_wildcards(std::string_view pattern);
+bool glob_matches(std::string_view pattern, std::string_view path);
+
+// A pattern that matches `text` alone.
+std::string escape_glob(std::string_view text);
+
+}  // namespace cordon

@@ -1,0 +1,75 @@
+#include "sys/landlock.h"
+
+#include <linux/landlock.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sys/abi.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace cordon {
+namespace {
+
+constexpr uint64_t kRead =
+    LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
+constexpr uint64_t kEdit = kRead | LANDLOCK_ACCESS_FS_WRITE_FILE | abi::kLandlockTruncate;
+constexpr uint64_t kWrite = kEdit | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+                            LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
+                            LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
+                            LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER;
+// The kernel refuses any other right in a rule for something that is not a folder.
+constexpr uint64_t kFileRights =
+    (kEdit & ~LANDLOCK_ACCESS_FS_READ_DIR) | abi::kLandlockIoctlDevice | abi::kLandlockResolveUnix;
+
+uint64_t rights_for(Access access) {
+  switch (access) {
+    case Access::list: return LANDLOCK_ACCESS_FS_READ_DIR;
+    case Access::read: return kRead;
+    case Access::edit: return kEdit;
+    case Access::write: return kWrite;
+    case Access::device: return kEdit | abi::kLandlockIoctlDevice;
+    case Access::connect: return abi::kLandlockResolveUnix;
+  }
+  return 0;
+}
+
+uint64_t rights_known_to(int version) {
+  uint64_t rights = (LANDLOCK_ACCESS_FS_REFER << 1) - 1;
+  if (version >= 3) rights |= abi::kLandlockTruncate;
+  if (version >= 5) rights |= abi::kLandlockIoctlDevice;
+  if (version >= kLandlockSocketsAbi) rights |= abi::kLandlockResolveUnix;
+  return rights;
+}
+
+}  // namespace
+
+int landlock_abi() {
+  const long version =
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  return version < 0 ? 0 : static_cast<int>(version);
+}
+
+Ruleset::Ruleset(int abi, bool files) : handled_(files ? rights_known_to(abi) : 0) {
+  abi::LandlockRuleset rules{.files = handled_};
+  if (abi >= kLandlockScopesAbi) {
+    rules.scopes = abi::kLandlockScopeAbstractSocket | abi::kLandlockScopeSignal;
+  }
+  if (rules.files == 0 && rules.scopes == 0) return;
+  fd_ = Fd(check(syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0), "start Landlock"));
+}
+
+void Ruleset::allow(FdRef path, Access access, std::string_view subject) {
+  landlock_path_beneath_attr rule{rights_for(access) & handled_, path.get()};
+  if (!S_ISDIR(stat_of(path).st_mode)) rule.allowed_access &= kFileRights;
+  if (rule.allowed_access == 0) return;
+  check(syscall(SYS_landlock_add_rule, fd_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+        "add a Landlock rule for {}", subject);
+}
+
+void Ruleset::enforce() {
+  if (fd_) check(syscall(SYS_landlock_restrict_self, fd_.get(), 0), "enforce the Landlock rules");
+  fd_.close();
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+// Landlock: file access rules that hold whatever the mounts say.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+// The running kernel's Landlock version; 0 if it has none.
+int landlock_abi();
+
+inline constexpr int kLandlockFilesAbi = 2;    // version 1 refuses every rename between folders
+inline constexpr int kLandlockScopesAbi = 6;   // signals and abstract sockets
+inline constexpr int kLandlockSocketsAbi = 9;  // sockets that have a path
+
+enum class Access { list, read, edit, write, device, connect };
+
+class Ruleset {
+ public:
+  // Handles every right that `abi` knows. Without `files`, only signals and abstract sockets.
+  Ruleset(int abi, bool files);
+
+  // Grants `access` to a file, or to all that lies beneath a folder.
+  void allow(FdRef path, Access access, std::string_view subject);
+
+  // Needs no_new_privs.
+  void enforce();
+
+ private:
+  uint64_t handled_ = 0;
+  Fd fd_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,91 @@
+#include "sys/mount.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+int set_attributes(FdRef mount, unsigned flags, mount_attr attributes) {
+  return mount_setattr(mount.get(), "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes);
+}
+
+// The table writes a space, tab, newline or backslash as three octal digits.
+std::string unescape(std::string_view field) {
+  std::string text;
+  for (size_t at = 0; at < field.size(); ++at) {
+    const auto code =
+        field[at] == '\\' ? parse_number<int>(field.substr(at + 1, 3), 8) : std::nullopt;
+    text += code ? static_cast<char>(*code) : field[at];
+    if (code) at += 3;
+  }
+  return text;
+}
+
+}  // namespace
+
+Fd new_filesystem(const char* type, const MountOptions& options, uint64_t attributes) {
+  const Fd context(check(fsopen(type, FSOPEN_CLOEXEC), "mount {}", type));
+  for (const auto& [key, value] : options) {
+    check(value.empty() ? fsconfig(context.get(), FSCONFIG_SET_FLAG, key, nullptr, 0)
+                        : fsconfig(context.get(), FSCONFIG_SET_STRING, key, value.c_str(), 0),
+          "mount {} with the option {}", type, key);
+  }
+  check(fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), "mount {}", type);
+  return Fd(check(fsmount(context.get(), FSMOUNT_CLOEXEC, attributes), "mount {}", type));
+}
+
+Fd clone_mounts(FdRef source, uint64_t attributes, std::string_view subject) {
+  constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
+  Fd tree(check(open_tree(source.get(), "", kFlags), "bind {}", subject));
+  check(set_attributes(tree, AT_RECURSIVE, {.attr_set = attributes}), "restrict {}", subject);
+  return tree;
+}
+
+void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject) {
+  check(set_attributes(mount, 0, {.attr_set = attributes}), "restrict {}", subject);
+}
+
+bool try_shift_owners(FdRef mount, FdRef user_namespace) {
+  const mount_attr shift{.attr_set = MOUNT_ATTR_IDMAP,
+                         .userns_fd = static_cast<uint64_t>(user_namespace.get())};
+  return set_attributes(mount, AT_RECURSIVE, shift) == 0;
+}
+
+void attach_mount(FdRef mount, FdRef target, std::string_view subject) {
+  check(move_mount(mount.get(), "", target.get(), "",
+                   MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
+        "mount {}", subject);
+}
+
+void isolate_mounts() {
+  check(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make the mounts private");
+}
+
+void pivot_into(FdRef root) {
+  check(fchdir(root.get()), "enter the new root");
+  // The old root ends up stacked on the new one, from where it is detached.
+  check(syscall(SYS_pivot_root, ".", "."), "switch to the new root");
+  check(umount2(".", MNT_DETACH), "detach the host's mounts");
+  check(chdir("/"), "enter the new root");
+}
+
+std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo) {
+  std::vector<MountedFilesystem> table;
+  for (const std::string_view line : split(mountinfo, '\n')) {
+    const size_t dash = line.find(" - ");
+    if (dash == std::string_view::npos) continue;
+    const auto place = split(line.substr(0, dash), ' ');
+    const auto filesystem = split(line.substr(dash + 3), ' ');
+    if (place.size() < 5 || filesystem.empty()) continue;
+    table.push_back({unescape(place[3]), unescape(place[4]), std::string(filesystem.front()),
+                     std::string(filesystem.back())});
+  }
+  return table;
+}
+
+}  // namespace cordon

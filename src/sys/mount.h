@@ -1,0 +1,46 @@
+// The descriptor-based mount calls, and the table of mounts.
+#pragma once
+
+#include <sys/mount.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+// A key with an empty value is a flag.
+using MountOptions = std::vector<std::pair<const char*, std::string>>;
+
+// These two return a mount that is not attached anywhere yet. `attributes` are MOUNT_ATTR_ flags.
+Fd new_filesystem(const char* type, const MountOptions& options, uint64_t attributes);
+Fd clone_mounts(FdRef source, uint64_t attributes, std::string_view subject);
+
+// Adds flags to one mount. Flags are never cleared: the kernel locks the inherited ones.
+void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject);
+
+// Makes a detached mount show owners as `user_namespace` maps them. False, with errno set, if the
+// file system cannot.
+bool try_shift_owners(FdRef mount, FdRef user_namespace);
+
+void attach_mount(FdRef mount, FdRef target, std::string_view subject);
+
+// No mount made here reaches the host, and none that the host makes later arrives here.
+void isolate_mounts();
+
+// Makes `root` the root and the current folder, and drops every other mount.
+void pivot_into(FdRef root);
+
+struct MountedFilesystem {
+  std::string root;  // the part of the file system that is mounted
+  std::string point;
+  std::string type;
+  std::string options;
+};
+std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo);
+
+}  // namespace cordon

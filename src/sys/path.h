@@ -1,0 +1,42 @@
+// Paths as text. Nothing here touches a file system.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace cordon {
+
+// Either part may be empty, which is how a relative path names its own root.
+std::string join(std::string_view folder, std::string_view name);
+
+// parent_of("/a") is "/" and parent_of("a") is "".
+std::string_view parent_of(std::string_view path);
+std::string_view name_of(std::string_view path);
+
+// Whether `path` is `folder` or lies beneath it.
+bool is_within(std::string_view path, std::string_view folder);
+
+// The part of `path` below `folder`, which must hold it.
+std::string_view relative_to(std::string_view path, std::string_view folder);
+
+// Removes ".", ".." and repeated slashes from an absolute path, by its text alone.
+std::string normalize(std::string_view path);
+
+// Orders a folder directly before all that it holds, which plain byte order does not ("a.b" <
+// "a/b").
+struct PathOrder {
+  using is_transparent = void;
+  bool operator()(std::string_view left, std::string_view right) const;
+};
+
+// Whether `paths`, a set or a map, holds `path` or a folder above it.
+template <typename Paths>
+bool is_within_any(std::string_view path, const Paths& paths) {
+  if (paths.empty()) return false;
+  for (; !paths.contains(path); path = parent_of(path)) {
+    if (path.empty() || path == "/") return false;
+  }
+  return true;
+}
+
+}  // namespace cordon

@@ -1,0 +1,101 @@
+#include "sys/process.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/path.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+Process& Process::operator=(Process&& other) noexcept {
+  end();
+  pid_ = other.pid_;
+  pidfd_ = std::move(other.pidfd_);
+  return *this;
+}
+
+void Process::signal(int number) const { signal_process(pidfd_, number); }
+
+int Process::wait() {
+  int status = 0;
+  check(retry([&] { return waitpid(pid_, &status, __WALL); }), "wait for process {}", pid_);
+  pidfd_.close();
+  return status;
+}
+
+void Process::end() noexcept {
+  if (!pidfd_) return;
+  signal(SIGKILL);
+  retry([&] { return waitpid(pid_, nullptr, __WALL); });
+  pidfd_.close();
+}
+
+Process fork_process(uint64_t flags, const std::function<int()>& body) {
+  int pidfd = -1;
+  // Plain clone, because filters commonly answer clone3 with ENOSYS. Without a new stack it acts as
+  // fork does; skipping libc's fork handlers is safe in a program with one thread.
+  const long pid = check(syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, 0, 0),
+                         "start a process");
+  if (pid > 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
+  try {
+    _exit(body());
+  } catch (...) {
+    _exit(125);
+  }
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& words) {
+  std::vector<char*> list;
+  list.reserve(words.size() + 1);
+  for (const std::string& word : words) list.push_back(const_cast<char*>(word.c_str()));
+  list.push_back(nullptr);
+  return list;
+}
+
+std::optional<std::string> find_program(const std::string& name, const std::string& search_path) {
+  for (const std::string_view folder : split(search_path, ':')) {
+    std::string path = join(folder, name);
+    if (path.starts_with('/') && access(path.c_str(), X_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+ProgramResult run_program(const std::vector<std::string>& arguments) {
+  Pipe output = make_pipe();
+  Process child = fork_process(0, [&] {
+    reset_signals();
+    dup2(open_file(kCurrentFolder, "/dev/null", O_RDONLY).get(), STDIN_FILENO);
+    dup2(output.write.get(), STDOUT_FILENO);
+    dup2(output.write.get(), STDERR_FILENO);
+    execv(arguments.front().c_str(), c_strings(arguments).data());
+    return 127;
+  });
+  output.write.close();
+  std::string text = read_all(output.read);
+  return {child.wait(), std::move(text)};
+}
+
+void detach_helper(const char* name, std::vector<int> kept) {
+  prctl(PR_SET_NAME, name, 0, 0, 0);
+  setsid();
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) set_ignored(number, true);
+  close_other_fds(std::move(kept));
+  silence_standard_fds();
+}
+
+std::string environment_value(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace cordon

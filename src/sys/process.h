@@ -1,0 +1,69 @@
+// Child processes, held by pidfd.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+// Kills and reaps its process if nobody waited for it.
+class Process {
+ public:
+  Process() = default;
+  Process(pid_t pid, Fd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
+  Process(Process&&) = default;
+  Process& operator=(Process&& other) noexcept;
+  ~Process() { end(); }
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  // Becomes readable when the process has ended.
+  [[nodiscard]] FdRef pidfd() const { return pidfd_; }
+  explicit operator bool() const { return static_cast<bool>(pidfd_); }
+
+  void signal(int number) const;
+  // Returns the status as waitpid gives it.
+  int wait();
+  void end() noexcept;
+  // Lets it run on; reaping it is the caller's business from here.
+  pid_t disown() {
+    pidfd_.close();
+    return pid_;
+  }
+
+ private:
+  pid_t pid_ = 0;
+  Fd pidfd_;
+};
+
+// Runs `body` in a copy of this process, in the new namespaces that the CLONE_ `flags` name. The
+// child exits with what `body` returns, or with 125 if it throws, and never returns to the caller.
+Process fork_process(uint64_t flags, const std::function<int()>& body);
+
+// A list of C strings that points into `words`, for exec.
+std::vector<char*> c_strings(const std::vector<std::string>& words);
+
+// Where a shell would find `name` on `search_path`.
+std::optional<std::string> find_program(const std::string& name, const std::string& search_path);
+
+struct ProgramResult {
+  int status;
+  std::string output;  // standard output and error together
+};
+// Runs a host program, given by its path, with this process's environment and no input.
+ProgramResult run_program(const std::vector<std::string>& arguments);
+
+// For a forked helper: takes it out of the terminal's reach, and closes all but `kept`, so that it
+// holds none of its parent's locks or pipes.
+void detach_helper(const char* name, std::vector<int> kept);
+
+// The value of one of this process's environment variables; empty if it is not set.
+std::string environment_value(const char* name);
+
+}  // namespace cordon

@@ -1,0 +1,56 @@
+#include "sys/seccomp.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/abi.h"
+#include "sys/error.h"
+
+namespace cordon {
+namespace {
+
+long load(FilterProgram program, unsigned long flags) {
+  static_assert(sizeof(sock_filter) == sizeof(uint64_t));
+  const sock_fprog header{static_cast<unsigned short>(program.size()),
+                          reinterpret_cast<sock_filter*>(const_cast<uint64_t*>(program.data()))};
+  return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &header);
+}
+
+}  // namespace
+
+void load_filter(FilterProgram program) { check(load(program, 0), "load the system call filter"); }
+
+Fd load_filter_with_listener(FilterProgram program) {
+  // From Linux 5.19, a signal need not interrupt a call that the listener is working on.
+  long listener =
+      load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+  if (listener < 0 && errno == EINVAL) listener = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+  Fd fd(check(listener, "load the system call filter with a listener"));
+  ioctl(fd.get(), abi::kSeccompSetFlags, abi::kSeccompSyncWakeUp);  // only a speed-up
+  return fd;
+}
+
+std::optional<HeldCall> receive_call(FdRef listener) {
+  seccomp_notif notice{};
+  if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
+    if (errno == ENOENT || errno == EINTR) return std::nullopt;
+    fail_errno("receive a held system call");
+  }
+  HeldCall call{notice.id, static_cast<int>(notice.pid), notice.data.nr, {}};
+  std::copy_n(std::begin(notice.data.args), call.arguments.size(), call.arguments.begin());
+  return call;
+}
+
+void release_call(FdRef listener, const HeldCall& call) {
+  seccomp_notif_resp answer{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+  if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) < 0 && errno != ENOENT) {
+    fail_errno("release a held system call");
+  }
+}
+
+}  // namespace cordon

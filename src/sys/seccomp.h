@@ -1,0 +1,36 @@
+// Loading a compiled seccomp filter, and answering the calls that it passes to a listener.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+// One BPF instruction a word.
+using FilterProgram = std::span<const uint64_t>;
+
+// A rename that carries this in its sixth argument, which the kernel ignores, skips the listener.
+// The listener itself renames that way. It decides nothing, so anyone may.
+inline constexpr uint32_t kUnwatchedCall = 0x636f7264;
+
+// Both need no_new_privs.
+void load_filter(FilterProgram program);
+Fd load_filter_with_listener(FilterProgram program);
+
+struct HeldCall {
+  uint64_t id;
+  int pid;
+  int number;
+  std::array<uint64_t, 6> arguments;
+};
+
+// Nothing if the caller was interrupted first.
+std::optional<HeldCall> receive_call(FdRef listener);
+// Lets the kernel carry the call out as it was made.
+void release_call(FdRef listener, const HeldCall& call);
+
+}  // namespace cordon

@@ -1,0 +1,58 @@
+#include "sys/signals.h"
+
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sys/error.h"
+
+namespace cordon {
+
+SignalQueue::SignalQueue(const std::vector<int>& numbers) {
+  const sigset_t set = signal_set(numbers);
+  fd_ = Fd(check(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "listen for signals"));
+  sigprocmask(SIG_BLOCK, &set, &previous_);
+}
+
+SignalQueue::~SignalQueue() {
+  while (next()) {
+  }
+  sigprocmask(SIG_SETMASK, &previous_, nullptr);
+}
+
+std::optional<ReceivedSignal> SignalQueue::next() {
+  signalfd_siginfo info{};
+  if (read(fd_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
+  return ReceivedSignal{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL,
+                        info.ssi_pid != 0};
+}
+
+sigset_t signal_set(const std::vector<int>& numbers) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : numbers) sigaddset(&set, number);
+  return set;
+}
+
+bool is_ignored(int number) {
+  struct sigaction action {};
+  return sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+void set_ignored(int number, bool ignored) {
+  struct sigaction action {};
+  action.sa_handler = ignored ? SIG_IGN : SIG_DFL;
+  sigaction(number, &action, nullptr);
+}
+
+void reset_signals() {
+  for (int number = 1; number < NSIG; ++number) set_ignored(number, false);
+  const sigset_t none = signal_set({});
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+void signal_process(FdRef process, int number) noexcept {
+  syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
+}
+
+}  // namespace cordon

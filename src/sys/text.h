@@ -1,0 +1,42 @@
+// Small string helpers.
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cordon {
+
+// The pieces between separators, without the empty ones.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join_words(const std::vector<std::string>& words, std::string_view separator);
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string to_hex(std::string_view bytes);
+
+// "1 file", "2 files".
+std::string count_of(size_t count, std::string_view noun);
+
+bool is_utf8(std::string_view text);
+
+// Text that is safe on a terminal: control characters, characters that reorder text and bytes that
+// are not UTF-8 become \xNN. The characters in `keep` pass unchanged.
+std::string printable(std::string_view text, std::string_view keep = "");
+
+// The whole of `text` as a number.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value, base);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+// The number after `key` at the start of a line, as the kernel's status files have it; else 0.
+unsigned long long keyed_number(std::string_view text, std::string_view key);
+
+}  // namespace cordon
