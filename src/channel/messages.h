@@ -1,0 +1,157 @@
+// What the supervisor and the guest say to each other. Each message lists its fields once, in
+// `fields`, for both encoding and decoding.
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "sys/pty.h"
+
+namespace cordon {
+
+inline constexpr uint32_t kChannelVersion = 1;
+
+// Where the guest finds its channel, and its seccomp listener if it was started with the argument.
+inline constexpr int kGuestChannelFd = 3;
+inline constexpr int kGuestListenerFd = 4;
+inline constexpr const char* kGuestListenerArgument = "--listen";
+
+// From outside the sandbox, this makes the guest kill every command and report as usual.
+inline constexpr int kGuestEndSignal = SIGTERM;
+
+using CommandId = uint32_t;
+using StreamId = uint32_t;
+
+// Each command has five streams, with numbers that both sides can work out.
+enum class Port : uint32_t { input, output, errors, keyboard, screen };
+constexpr StreamId stream_id(CommandId command, Port port) {
+  return command * 8 + static_cast<uint32_t>(port);
+}
+
+// What one of a command's three standard descriptors is connected to.
+enum class Wiring : uint8_t {
+  null,        // /dev/null
+  descriptor,  // the next descriptor that came with the message
+  stream,      // a pipe that rides the channel
+  terminal,    // the command's own terminal
+  output,      // the same as standard output
+};
+
+namespace message {
+
+// The first message in each direction.
+struct Hello {
+  uint32_t version = kChannelVersion;
+  static auto fields(auto& self) { return std::tie(self.version); }
+};
+
+struct Spawn {
+  CommandId command = 0;
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+  std::string folder;
+  std::array<Wiring, 3> wiring{};
+  bool has_terminal = false;
+  bool foreground = false;  // else its first use of the terminal stops it, and is reported
+  TerminalModes modes;
+  WindowSize size;
+  bool ends_sandbox = false;  // when it exits, everything else is killed and the guest leaves
+  static auto fields(auto& self) {
+    return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
+                    self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
+                    self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
+                    self.size.rows, self.size.columns, self.ends_sandbox);
+  }
+};
+
+struct Signal {
+  CommandId command = 0;
+  uint8_t number = 0;
+  bool whole_group = false;
+  static auto fields(auto& self) { return std::tie(self.command, self.number, self.whole_group); }
+};
+
+struct Resize {
+  CommandId command = 0;
+  WindowSize size;
+  static auto fields(auto& self) {
+    return std::tie(self.command, self.size.rows, self.size.columns);
+  }
+};
+
+// Gives a command its terminal's keyboard, and continues it.
+struct Foreground {
+  CommandId command = 0;
+  static auto fields(auto& self) { return std::tie(self.command); }
+};
+
+struct SpawnFailed {
+  CommandId command = 0;
+  bool in_exec = false;  // else while preparing, such as entering the folder
+  uint32_t error = 0;
+  std::string text;
+  static auto fields(auto& self) {
+    return std::tie(self.command, self.in_exec, self.error, self.text);
+  }
+};
+
+// A job control signal stopped a command that has a terminal.
+struct Stopped {
+  CommandId command = 0;
+  uint8_t signal = 0;
+  static auto fields(auto& self) { return std::tie(self.command, self.signal); }
+};
+
+struct Exited {
+  CommandId command = 0;
+  uint8_t code = 0;
+  uint8_t signal = 0;       // if not 0, what killed it
+  uint64_t input_used = 0;  // bytes of a streamed input that it read
+  // These two cover every process that has ended in the sandbox.
+  uint64_t cpu_microseconds = 0;
+  uint64_t largest_process_bytes = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.command, self.code, self.signal, self.input_used, self.cpu_microseconds,
+                    self.largest_process_bytes);
+  }
+};
+
+struct Data {
+  StreamId stream = 0;
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
+};
+
+// The receiver has passed this many bytes on, so the sender may send as many more.
+struct Credit {
+  StreamId stream = 0;
+  uint32_t bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
+};
+
+// The sender has no more.
+struct End {
+  StreamId stream = 0;
+  static auto fields(auto& self) { return std::tie(self.stream); }
+};
+
+// The receiver's reader has gone.
+struct Refuse {
+  StreamId stream = 0;
+  static auto fields(auto& self) { return std::tie(self.stream); }
+};
+
+}  // namespace message
+
+// A message's place in this list is its number on the wire: add new ones at the end.
+using Message =
+    std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
+                 message::Foreground, message::SpawnFailed, message::Stopped, message::Exited,
+                 message::Data, message::Credit, message::End, message::Refuse>;
+
+}  // namespace cordon

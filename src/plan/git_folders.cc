@@ -1,0 +1,31 @@
+#include "plan/git_folders.h"
+
+#include "plan/caller.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// Where the first line of `file`, after `prefix`, points to.
+std::optional<ResolvedPath> follow_pointer(const std::string& file, std::string_view prefix) {
+  const std::optional<Stat> status = try_stat(kCurrentFolder, file);
+  if (!status || !S_ISREG(status->st_mode) || status->st_size > 8192) return std::nullopt;
+  const std::string text = try_read_file(kCurrentFolder, file).value_or("");
+  if (!text.starts_with(prefix)) return std::nullopt;
+  const std::string_view target = trim(std::string_view(text).substr(prefix.size()));
+  ResolvedPath path =
+      resolve_path(target.starts_with('/') ? std::string(target) : join(parent_of(file), target));
+  return path.exists() ? std::optional(std::move(path)) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> find_git_folder(const std::string& work_tree) {
+  const std::string mark = join(work_tree, ".git");
+  if (S_ISDIR(try_stat(kCurrentFolder, mark).value_or(Stat{}).st_mode)) return mark;
+  const std::optional<ResolvedPath> folder = follow_pointer(mark, "gitdir:");
+  return folder && folder->is_folder() ? std::optional(folder->path) : std::nullopt;
+}
+
+}  // namespace cordon

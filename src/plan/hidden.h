@@ -1,0 +1,34 @@
+// Turns --hide patterns into the host paths that they match.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sys/path.h"
+
+namespace cordon {
+
+struct HiddenPath {
+  bool is_folder = false;
+  std::string work_tree;  // the nearest git work tree around it in the workspace; may be empty
+};
+
+struct HiddenPaths {
+  std::map<std::string, HiddenPath, PathOrder> paths;  // absolute and free of links
+  std::vector<std::string> idle_patterns;              // those that matched nothing
+};
+
+struct HidePlaces {
+  std::string workspace;
+  std::string current_folder;
+  std::string home;
+};
+
+// A pattern without a slash matches names at any depth of the workspace, which takes a walk of it.
+// Another relative one counts from the workspace and from the current folder. A link stands for its
+// target. `remembered` are absolute paths to hide as they are.
+HiddenPaths find_hidden(const std::vector<std::string>& patterns,
+                        const std::vector<std::string>& remembered, const HidePlaces& places);
+
+}  // namespace cordon

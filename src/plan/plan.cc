@@ -1,0 +1,158 @@
+#include "plan/plan.h"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+#include <array>
+
+#include "plan/environment.h"
+#include "plan/facts.h"
+#include "plan/view.h"
+#include "sys/error.h"
+#include "sys/landlock.h"
+
+namespace cordon {
+namespace {
+
+// Threads count too, and a parallel build on a large machine has thousands.
+constexpr uint64_t kDefaultProcesses = 8192;
+
+Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
+  const std::optional<Strategy> carried = facts.storage.carried;
+  if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) {
+    return Strategy::bind;
+  }
+  if (policy.mode == WorkspaceMode::copy && carried == Strategy::overlay) {
+    fail(
+        "the sandbox {} holds changes on an overlay, so it cannot switch to --mode copy; apply or "
+        "discard them first, or pass --new",
+        facts.storage.name);
+  }
+  if (carried) return *carried;
+  if (policy.mode == WorkspaceMode::copy) return Strategy::copy;
+  if (facts.overlay_obstacle) {
+    plan.notices.push_back(
+        fmt::format("staging in a copy of the workspace, as an overlay cannot serve: {}",
+                    *facts.overlay_obstacle));
+    return Strategy::copy;
+  }
+  return std::ranges::count(plan.guarantees.strategies, Strategy::overlay) > 0 ? Strategy::overlay
+                                                                               : Strategy::copy;
+}
+
+std::string choose_workdir(const Policy& policy, const Place& place) {
+  const std::string& start = is_within(place.current_folder, place.workspace.path)
+                                 ? place.current_folder
+                                 : place.workspace.path;
+  return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
+}
+
+LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
+  const CgroupFacts& cgroups = facts.cgroups;
+  const auto limit = [&](std::optional<uint64_t> value, const char* controller,
+                         Enforcer otherwise) -> std::optional<Limit> {
+    if (!value) return std::nullopt;
+    if (cgroups.v2_controllers.contains(controller)) return Limit{*value, Enforcer::cgroup_v2};
+    if (cgroups.v1_folders.contains(controller)) return Limit{*value, Enforcer::cgroup_v1};
+    return Limit{*value, otherwise};
+  };
+  LimitPlan plan{.memory = limit(asked.memory, "memory", Enforcer::watchdog),
+                 .cpus = limit(asked.cpus, "cpu", Enforcer::watchdog),
+                 .pids = limit(asked.pids, "pids", Enforcer::rlimit),
+                 .cgroups = cgroups};
+  if (!plan.pids) plan.pids = {kDefaultProcesses, Enforcer::rlimit};
+  // The guest, and the leader of a terminal's session.
+  plan.all_processes = plan.pids->value + (facts.has_terminal ? 2 : 1);
+  if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
+  if (asked.timeout)
+    plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
+  return plan;
+}
+
+void plan_filter(const Policy& policy, Plan& plan) {
+  // What the workload writes through a shifted mount belongs to someone else on disk, often root.
+  const bool writes_as_another = std::ranges::any_of(plan.mounts, [](const Mount& mount) {
+    return mount.kind == Mount::Kind::host && mount.writable && mount.shifted_owner;
+  });
+  constexpr CapabilitySet kMarksFiles = CapabilitySet{1} << CAP_SETFCAP;
+  if (writes_as_another && (policy.allow_nesting || (policy.capabilities & kMarksFiles) != 0)) {
+    fail(
+        "as root, --rw and --mode direct do not go with --allow-nesting or --cap-add SETFCAP: the "
+        "command could leave a program with file capabilities on the host");
+  }
+  plan.filter = {.allow_nesting = policy.allow_nesting,
+                 .hold_renames = plan.strategy == Strategy::overlay,
+                 .forbid_set_id = writes_as_another};
+}
+
+void plan_landlock(const Policy& policy, int abi, Plan& plan) {
+  plan.landlock_abi = abi;
+  plan.landlock_files = abi >= kLandlockFilesAbi && !policy.allow_nesting;
+  if (!plan.landlock_files) {
+    plan.caveats.push_back(fmt::format(
+        "files are guarded by mounts alone, without Landlock as a second layer, because {}",
+        policy.allow_nesting ? "Landlock would forbid a nested sandbox's mounts"
+                             : "this kernel has no Landlock, or only its first version"));
+    plan.caveats.emplace_back("a host's FIFO inside a shown folder can be written");
+  }
+  if (!plan.landlock_files || abi < kLandlockSocketsAbi) {
+    plan.caveats.emplace_back(
+        "a host's Unix socket inside a shown folder can be connected to; Landlock's file rules "
+        "prevent that from version 9");
+  }
+}
+
+}  // namespace
+
+Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
+  const Caller& caller = facts.place.caller;
+  Plan plan{.name = facts.storage.name,
+            .guarantees = guarantees,
+            .caller_is_root = caller.is_root,
+            .inside = caller.ids,
+            .outside = caller.workload,
+            .capabilities = policy.capabilities,
+            .workspace = facts.place.workspace.path,
+            .mode = policy.mode,
+            .memory_folder_bytes = facts.memory_bytes / 4,
+            .workdir = choose_workdir(policy, facts.place),
+            .limits = plan_limits(policy.limits, facts)};
+  plan.strategy = choose_strategy(policy, facts, plan);
+  if (std::ranges::count(guarantees.strategies, plan.strategy) == 0) {
+    fail("the {} backend cannot give a workspace in the mode {}", guarantees.backend,
+         name_of(policy.mode));
+  }
+  // Writing must reach the limit, and not a full folder before it.
+  for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
+    plan.memory_folder_bytes =
+        std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
+  }
+  plan_view(policy, facts, plan);
+  plan_environment(policy, facts, plan);
+  plan_filter(policy, plan);
+  plan_landlock(policy, facts.landlock_abi, plan);
+  return plan;
+}
+
+const StagedTreePlan& Plan::tree_at(const std::string& path) const {
+  const auto tree = std::ranges::find(trees, path, &StagedTreePlan::path);
+  if (tree == trees.end()) fail("the plan stages nothing at {}", path);
+  return *tree;
+}
+
+std::string_view name_of(Strategy strategy) {
+  return std::array{"overlay", "copy", "bind"}.at(static_cast<size_t>(strategy));
+}
+
+std::string_view name_of(Enforcer enforcer) {
+  return std::array{"cgroup-v2", "cgroup-v1", "rlimit", "watchdog", "timer"}.at(
+      static_cast<size_t>(enforcer));
+}
+
+std::string_view name_of(Mount::Kind kind) {
+  return std::array{"host",      "device", "socket", "storage", "overlay", "memory", "processes",
+                    "terminals", "folder", "link",   "file",    "seed",    "mask",   "freeze"}
+      .at(static_cast<size_t>(kind));
+}
+
+}  // namespace cordon

@@ -1,0 +1,129 @@
+// Every decision about a sandbox, as a value. Those who carry it out decide nothing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/cgroup_facts.h"
+#include "plan/guarantees.h"
+#include "policy/policy.h"
+#include "sys/files.h"
+
+namespace cordon {
+
+struct Facts;
+
+inline constexpr const char* kOwnFolder = "/run/cordon";
+inline constexpr const char* kGuestPath = "/run/cordon/guest";
+inline constexpr const char* kHostName = "cordon";
+
+// One step of building the sandbox's file tree. The same list yields the Landlock rules.
+struct Mount {
+  enum class Kind {
+    host,       // a host file or folder
+    device,     // a host device
+    socket,     // a host socket
+    storage,    // a folder that the sandbox keeps: its home, or its copy of the workspace
+    overlay,    // `source` below, and the tree's upper layer above
+    memory,     // an empty tmpfs
+    processes,  // a /proc of its own
+    terminals,  // a /dev/pts of its own
+    folder,     // an empty, read-only folder
+    link,       // with `source` as its text
+    file,       // read-only, with `source` as its content
+    seed,       // as `file`, but writable and made only if it is not there yet
+    mask,       // an empty stand-in for whatever is there
+    freeze,     // whatever is there, read-only
+  };
+
+  Kind kind = Kind::host;
+  std::string target;
+  std::string source;
+  const char* reason = "";
+  bool writable = false;
+  bool is_folder = true;
+  // Never true inside the host's files or staged ones, where that would leave a placeholder.
+  bool make_target = false;
+  bool optional = false;  // passed over if the target does not exist
+  // For root: the owner on disk whose files become the workload's.
+  std::optional<Owner> shifted_owner;
+};
+
+// A host folder whose changes are held back.
+struct StagedTreePlan {
+  std::string path;
+  Strategy strategy = Strategy::overlay;
+  std::string storage;
+  std::vector<std::string> hidden;  // relative to `path`
+};
+
+// Hidden paths in one git work tree, relative to it.
+struct HiddenFromGit {
+  std::string work_tree;
+  std::vector<std::string> paths;
+};
+
+enum class Enforcer { cgroup_v2, cgroup_v1, rlimit, watchdog, timer };
+
+struct Limit {
+  uint64_t value = 0;  // in the unit that Limits has it
+  Enforcer enforcer = Enforcer::watchdog;
+};
+
+struct LimitPlan {
+  std::optional<Limit> memory;
+  std::optional<Limit> cpus;
+  std::optional<Limit> pids;  // never empty
+  std::optional<Limit> disk;
+  std::optional<Limit> timeout;
+  uint64_t all_processes = 0;  // the limit on the command's, and room for Cordon's own
+  CgroupFacts cgroups;
+};
+
+struct FilterChoice {
+  bool allow_nesting = false;
+  bool hold_renames = false;
+  bool forbid_set_id = false;
+  bool operator==(const FilterChoice&) const = default;
+};
+
+struct Plan {
+  std::string name;
+  Guarantees guarantees;
+
+  bool caller_is_root = false;
+  Owner inside;   // the workload's ids as it sees them
+  Owner outside;  // and as the host does
+  CapabilitySet capabilities = 0;
+  FilterChoice filter;
+  int landlock_abi = 0;
+  bool landlock_files = false;
+
+  std::string workspace;
+  WorkspaceMode mode = WorkspaceMode::staged;
+  Strategy strategy = Strategy::overlay;
+  std::vector<StagedTreePlan> trees;
+  std::vector<HiddenFromGit> hidden_from_git;
+  std::vector<Mount> mounts;  // a folder's before those inside it
+  uint64_t memory_folder_bytes = 0;
+
+  std::string workdir;
+  std::vector<Variable> environment;
+  LimitPlan limits;
+
+  std::vector<std::string> notices;  // said at every start
+  std::vector<std::string> caveats;  // guarantees that rest on a lesser mechanism on this host
+
+  [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
+};
+
+// A pure function. Throws if the policy cannot be met.
+Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees);
+
+std::string_view name_of(Strategy strategy);
+std::string_view name_of(Enforcer enforcer);
+std::string_view name_of(Mount::Kind kind);
+
+}  // namespace cordon

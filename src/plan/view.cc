@@ -1,0 +1,312 @@
+#include "plan/view.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "sys/error.h"
+#include "sys/glob.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+constexpr std::array kDevices = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                 "/dev/random", "/dev/urandom", "/dev/tty"};
+constexpr auto kDeviceLinks =
+    std::to_array<std::pair<const char*, const char*>>({{"/dev/fd", "/proc/self/fd"},
+                                                        {"/dev/stdin", "/proc/self/fd/0"},
+                                                        {"/dev/stdout", "/proc/self/fd/1"},
+                                                        {"/dev/stderr", "/proc/self/fd/2"},
+                                                        {"/dev/ptmx", "pts/ptmx"}});
+constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
+                                      "/proc/fs"};
+constexpr std::array kMaskedInProc = {
+    "/proc/kcore",       "/proc/keys",        "/proc/timer_list",
+    "/proc/timer_stats", "/proc/sched_debug", "/proc/latency_stats",
+    "/proc/acpi",        "/proc/asound",      "/proc/scsi"};
+
+// A line for a git ignore file that matches this one path.
+std::string ignore_line(std::string_view path) {
+  std::string line = "/" + escape_glob(path);
+  std::ranges::replace_if(
+      line, [](char letter) { return letter == '\n' || letter == '\r'; }, '?');
+  if (line.ends_with(' ')) line.insert(line.size() - 1, "\\");
+  return line + "\n";
+}
+
+class ViewBuilder {
+ public:
+  ViewBuilder(const Policy& policy, const Facts& facts, Plan& plan)
+      : policy_(policy), facts_(facts), place_(facts.place), plan_(plan) {}
+
+  // Of two steps with one target, the later wins.
+  void build() {
+    add_kernel_folders();
+    add_system();
+    add_home();
+    add_workspace();
+    add_policy_paths();
+    cover_known_secrets();
+    add_hidden();
+    add_own_files();
+    finish();
+  }
+
+ private:
+  void add(Mount mount) { mounts_.insert_or_assign(std::string(mount.target), std::move(mount)); }
+
+  void add_links(const std::vector<Link>& links) {
+    for (const Link& link : links) add({Kind::link, link.path, link.target, "a link on the way"});
+  }
+
+  void add_host(Kind kind, const ResolvedPath& path, const char* reason, bool writable = false) {
+    add_links(path.links);
+    add({.kind = kind,
+         .target = path.path,
+         .source = path.path,
+         .reason = reason,
+         .writable = writable,
+         .is_folder = path.is_folder(),
+         .shifted_owner =
+             place_.caller.is_root ? std::optional(owner_of(path.status)) : std::nullopt});
+  }
+
+  void add_file(const std::string& target, std::string content, const char* reason) {
+    add({.kind = Kind::file,
+         .target = target,
+         .source = std::move(content),
+         .reason = reason,
+         .is_folder = false});
+  }
+
+  // The step that provides `path`; null for the sandbox's bare root.
+  [[nodiscard]] const Mount* cover_of(std::string_view path) const {
+    for (; path != "/"; path = parent_of(path)) {
+      if (const auto found = mounts_.find(path); found != mounts_.end()) return &found->second;
+    }
+    return nullptr;
+  }
+
+  StagedTreePlan* tree_of(const Mount* mount) {
+    if (mount == nullptr) return nullptr;
+    const auto tree = std::ranges::find(plan_.trees, mount->target, &StagedTreePlan::path);
+    return tree != plan_.trees.end() ? &*tree : nullptr;
+  }
+
+  bool shows_host(const Mount* mount) {
+    return mount != nullptr && (mount->kind == Kind::host || tree_of(mount) != nullptr);
+  }
+
+  void add_kernel_folders() {
+    add({Kind::processes, "/proc", "", "the sandbox's processes", true});
+    for (const char* path : kFrozenInProc) {
+      add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
+    }
+    for (const char* path : kMaskedInProc) {
+      add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
+    }
+    for (const char* path : kDevices) {
+      add({Kind::device, path, path, "a harmless device", true, false});
+    }
+    for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
+    add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
+    for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"}) {
+      add({Kind::memory, path, "", "private, and gone after the run", true});
+    }
+    if (policy_.allow_nesting) {
+      // The kernel lets a nested sandbox mount /proc only if one with nothing covered exists.
+      add({Kind::processes, join(kOwnFolder, "nesting/proc"), "", "for nested sandboxes", true});
+    }
+  }
+
+  void add_system() {
+    for (const ResolvedPath& folder : facts_.system_folders) {
+      add_links(folder.links);
+      if (shows_host(cover_of(folder.path))) continue;
+      add({Kind::host, folder.path, folder.path, "system"});
+    }
+    if (facts_.hosts_file.exists() && shows_host(cover_of(facts_.hosts_file.path))) {
+      add_file(facts_.hosts_file.path,
+               fmt::format("127.0.0.1 localhost {0}\n::1 localhost ip6-localhost\n", kHostName),
+               "names for the private loopback");
+    }
+    if (const std::string& accounts = place_.caller.completed_accounts;
+        !accounts.empty() && facts_.accounts_file.exists()) {
+      add_file(facts_.accounts_file.path, accounts, "the accounts, with yours added");
+    }
+  }
+
+  void add_home() {
+    const ResolvedPath& home = place_.caller.home;
+    add_links(home.links);
+    add({Kind::storage, home.path, join(facts_.storage.folder, "home"), "private home", true});
+    add_links(facts_.toolchains.links);
+    for (const ResolvedPath& path : facts_.toolchains.paths)
+      add_host(Kind::host, path, "toolchain");
+  }
+
+  void add_workspace() {
+    const ResolvedPath& workspace = place_.workspace;
+    if (plan_.strategy == Strategy::bind) {
+      return add_host(Kind::host, workspace, "workspace", policy_.mode == WorkspaceMode::direct);
+    }
+    const std::string storage = join(facts_.storage.folder, "trees/workspace");
+    plan_.trees.push_back({workspace.path, plan_.strategy, storage});
+    if (plan_.strategy == Strategy::overlay) {
+      return add_host(Kind::overlay, workspace, "workspace", true);
+    }
+    add_links(workspace.links);
+    add({Kind::storage, workspace.path, join(storage, "copy"), "workspace", true});
+  }
+
+  void add_policy_path(Kind kind, const char* option, const ResolvedPath& path, bool writable) {
+    if (const auto reason = exposure(path.path, place_)) {
+      fail("{} {} is refused: {}", option, path.path, *reason);
+    }
+    if (path.path == place_.workspace.path) {
+      fail("{} {}: that is the workspace; use --mode {}", option, path.path,
+           writable ? "direct" : "readonly");
+    }
+    if (is_within(path.path, kOwnFolder)) fail("{} {}: Cordon needs that path", option, path.path);
+    check_not_led_astray(option, path, place_);
+    add_host(kind, path, option, writable);
+  }
+
+  void add_policy_paths() {
+    for (const auto& path : facts_.read_write) add_policy_path(Kind::host, "--rw", path, true);
+    for (const auto& path : facts_.read_only) add_policy_path(Kind::host, "--ro", path, false);
+    for (const auto& path : facts_.sockets) add_policy_path(Kind::socket, "--socket", path, true);
+    for (const auto& path : facts_.devices) add_policy_path(Kind::device, "--device", path, true);
+  }
+
+  void hide(const std::string& path, bool is_folder, const char* reason) {
+    const Mount* cover = cover_of(path);
+    if (StagedTreePlan* tree = tree_of(cover)) {
+      tree->hidden.emplace_back(relative_to(path, tree->path));
+    } else if (shows_host(cover)) {
+      add({.kind = Kind::mask, .target = path, .reason = reason, .is_folder = is_folder});
+    }
+  }
+
+  // A path that is named itself, with --ro say, is shown.
+  void cover_known_secrets() {
+    const auto cover = [&](const ResolvedPath& secret, const char* reason) {
+      if (mounts_.contains(secret.path) || is_within(place_.workspace.path, secret.path)) return;
+      hide(secret.path, secret.is_folder(), reason);
+    };
+    for (const SystemSecret& secret : facts_.system_secrets) {
+      const Mount* mount = cover_of(secret.path.path);
+      if (secret.is_readable || (mount != nullptr && mount->shifted_owner)) {
+        cover(secret.path, "a system secret");
+      }
+    }
+    for (const ResolvedPath& path : facts_.toolchains.credentials) cover(path, "a credential");
+    ResolvedPath state{place_.state_folder.path};
+    state.status.st_mode = S_IFDIR;
+    cover(state, "Cordon's state");
+  }
+
+  void add_hidden() {
+    std::map<std::string, std::vector<std::string>> by_work_tree;
+    for (const auto& [path, hidden] : facts_.hidden.paths) {
+      if (is_within_any(parent_of(path), facts_.hidden.paths)) continue;
+      if (is_within(place_.workspace.path, path) || is_within(place_.caller.home.path, path)) {
+        fail("--hide matches {}, which holds the workspace or the private home", path);
+      }
+      // A denial wins over anything that shows the path or a part of it.
+      for (auto next = mounts_.lower_bound(path);
+           next != mounts_.end() && is_within(next->first, path);) {
+        const Kind kind = next->second.kind;
+        const bool from_host = kind == Kind::host || kind == Kind::device || kind == Kind::socket ||
+                               kind == Kind::mask || kind == Kind::file;
+        next = from_host ? mounts_.erase(next) : std::next(next);
+      }
+      hide(path, hidden.is_folder, "--hide");
+      if (hidden.work_tree.empty()) continue;
+      by_work_tree[hidden.work_tree].emplace_back(relative_to(path, hidden.work_tree));
+    }
+    for (auto& [work_tree, paths] : by_work_tree) {
+      plan_.hidden_from_git.push_back({work_tree, std::move(paths)});
+    }
+    if (const auto& idle = facts_.hidden.idle_patterns; !idle.empty()) {
+      plan_.notices.push_back(
+          fmt::format("--hide {} matches nothing{}", idle.front(),
+                      idle.size() > 1 ? fmt::format(", nor do {} more", idle.size() - 1) : ""));
+    }
+  }
+
+  void add_git_settings() {
+    const GitSettings& git = facts_.git;
+    const std::string ignore_file = join(kOwnFolder, "gitignore");
+    const std::string config_file = join(kOwnFolder, "gitconfig");
+    std::string ignored = git.ignored;
+    for (const HiddenFromGit& hidden : plan_.hidden_from_git) {
+      if (!ignored.empty() && !ignored.ends_with('\n')) ignored += '\n';
+      for (const std::string& path : hidden.paths) ignored += ignore_line(path);
+    }
+    std::string config = "[user]\n";
+    if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));
+    if (!git.email.empty()) config += fmt::format("email = {}\n", quote_git_value(git.email));
+    if (!ignored.empty()) {
+      config += fmt::format("[core]\nexcludesFile = {}\n", ignore_file);
+      add_file(ignore_file, ignored, "what git ignores");
+    }
+    add_file(config_file, config, "git's user name and address");
+    const std::string in_home = join(place_.caller.home.path, ".gitconfig");
+    if (mounts_.contains(in_home)) return;
+    add({.kind = Kind::seed,
+         .target = in_home,
+         .source = fmt::format("[include]\n\tpath = {}\n", config_file),
+         .reason = "git's settings",
+         .writable = true,
+         .is_folder = false});
+  }
+
+  void add_own_files() {
+    add({Kind::folder, kOwnFolder, "", "Cordon's own files"});
+    add({Kind::host, kGuestPath, facts_.guest_program, "the sandbox's first process", false,
+         false});
+    add_git_settings();
+  }
+
+  void finish() {
+    for (auto& [target, mount] : mounts_) {
+      const Mount* cover = cover_of(parent_of(target));
+      if (mount.kind == Kind::link && shows_host(cover)) continue;  // the host's own link shows
+      if (cover != nullptr && cover->kind == Kind::mask) {
+        fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
+             cover->reason);
+      }
+      mount.make_target = !shows_host(cover) && !mount.optional;
+      plan_.mounts.push_back(mount);
+    }
+    if (policy_.allow_nesting) {
+      plan_.mounts.push_back({Kind::mask, join(kOwnFolder, "nesting"), "", "for nested sandboxes"});
+    }
+    for (StagedTreePlan& tree : plan_.trees) {
+      std::ranges::sort(tree.hidden, PathOrder());
+      const auto within = [](const auto& above, const auto& path) {
+        return is_within(path, above);
+      };
+      tree.hidden.erase(std::unique(tree.hidden.begin(), tree.hidden.end(), within),
+                        tree.hidden.end());
+    }
+  }
+
+  const Policy& policy_;
+  const Facts& facts_;
+  const Place& place_;
+  Plan& plan_;
+  std::map<std::string, Mount, PathOrder> mounts_;
+};
+
+}  // namespace
+
+void plan_view(const Policy& policy, const Facts& facts, Plan& plan) {
+  ViewBuilder(policy, facts, plan).build();
+}
+
+}  // namespace cordon

@@ -1,0 +1,129 @@
+#include "policy/variables.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+bool is_name(std::string_view name) {
+  const auto allowed = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
+           letter == '.' || letter == '-';
+  };
+  return !name.empty() && std::ranges::all_of(name, allowed);
+}
+
+// The content without a byte order mark, and with every kind of line end as "\n".
+std::string plain_text(std::string_view content, std::string_view file_name) {
+  if (content.find('\0') != std::string_view::npos) {
+    fail("{} holds NUL bytes, as UTF-16 does; save it as UTF-8", file_name);
+  }
+  if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
+  std::string text;
+  for (size_t at = 0; at < content.size(); ++at) {
+    if (content.substr(at, 2) == "\r\n") ++at;
+    text += content[at] == '\r' ? '\n' : content[at];
+  }
+  return text;
+}
+
+class FileParser {
+ public:
+  FileParser(std::string_view text, std::string_view file_name)
+      : text_(text), rest_(text), file_name_(file_name) {}
+
+  std::vector<Variable> parse() {
+    std::vector<Variable> variables;
+    while (!rest_.empty()) {
+      start_ = text_.size() - rest_.size();
+      skip_blanks();
+      if (at_line_end() || rest_.starts_with('#')) {
+        take_until("\n");
+      } else {
+        variables.push_back(take_variable());
+      }
+      if (!rest_.empty()) rest_.remove_prefix(1);
+    }
+    return variables;
+  }
+
+ private:
+  [[noreturn]] void reject(std::string_view problem) const {
+    fail("{}, line {}: {}", file_name_, std::ranges::count(text_.substr(0, start_), '\n') + 1,
+         problem);
+  }
+
+  [[nodiscard]] bool at_line_end() const { return rest_.empty() || rest_.front() == '\n'; }
+  void skip_blanks() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t"), rest_.size()));
+  }
+
+  std::string_view take_until(std::string_view stops) {
+    const std::string_view taken = rest_.substr(0, rest_.find_first_of(stops));
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  Variable take_variable() {
+    std::string_view name = trim(take_until("=\n"));
+    if (name.starts_with("export ") || name.starts_with("export\t")) name = trim(name.substr(6));
+    if (!is_name(name)) reject("expected NAME=VALUE, with a name of letters, digits and _");
+    if (at_line_end()) return {std::string(name), std::nullopt};
+    rest_.remove_prefix(1);
+    const std::string_view opening = trim(rest_.substr(0, rest_.find('\n')));
+    if (opening.starts_with("“") || opening.starts_with("‘")) {
+      reject("the value starts with a typographic quote; use \" or '");
+    }
+    const bool quoted = opening.starts_with('"') || opening.starts_with('\'');
+    return {std::string(name), quoted ? take_quoted() : take_bare()};
+  }
+
+  std::string take_bare() {
+    const std::string_view value = take_until("\n");
+    return std::string(trim(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
+  }
+
+  std::string take_quoted() {
+    skip_blanks();
+    const char quote = rest_.front();
+    std::string value;
+    for (rest_.remove_prefix(1); !rest_.starts_with(quote); rest_.remove_prefix(1)) {
+      if (rest_.empty()) reject("the quote is never closed");
+      constexpr std::string_view kEscapes = "nrt\"\\$";
+      const bool escaped = quote == '"' && rest_.size() > 1 && rest_.front() == '\\' &&
+                           kEscapes.find(rest_[1]) != std::string_view::npos;
+      if (escaped) rest_.remove_prefix(1);
+      value += escaped ? std::string_view("\n\r\t\"\\$")[kEscapes.find(rest_[0])] : rest_[0];
+    }
+    rest_.remove_prefix(1);
+    const std::string_view after = trim(take_until("\n"));
+    if (!after.empty() && !after.starts_with('#')) reject("there is text after the closing quote");
+    return value;
+  }
+
+  std::string_view text_;
+  std::string_view rest_;
+  std::string_view file_name_;
+  size_t start_ = 0;
+};
+
+}  // namespace
+
+Variable parse_variable(std::string_view text) {
+  const size_t equals = text.find('=');
+  Variable variable{std::string(text.substr(0, equals)), std::nullopt};
+  if (!is_name(variable.name)) {
+    fail("expected NAME or NAME=VALUE, with a name of letters, digits and _");
+  }
+  if (equals != std::string_view::npos) variable.value = text.substr(equals + 1);
+  return variable;
+}
+
+std::vector<Variable> parse_variable_file(std::string_view content, std::string_view file_name) {
+  return FileParser(plain_text(content, file_name), file_name).parse();
+}
+
+}  // namespace cordon
