@@ -1,0 +1,10 @@
+// Isolation by the kernel's namespaces, seccomp and Landlock, with no daemon and no privilege.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& namespace_backend();
+
+}  // namespace cordon

@@ -1,0 +1,28 @@
+// A backend does one thing: it starts the guest inside its isolation, and hands back a byte stream.
+#pragma once
+
+#include <functional>
+
+#include "plan/plan.h"
+#include "sys/process.h"
+
+namespace cordon {
+
+struct StartedGuest {
+  Fd channel;
+  bool passes_descriptors = false;  // the channel is a local socket
+  Process process;                  // ending it ends everything in the sandbox
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual Guarantees guarantees() const = 0;
+
+  // `enrol` gets the first process before it does anything, to put it under the limits.
+  [[nodiscard]] virtual StartedGuest start(const Plan& plan,
+                                           const std::function<void(pid_t)>& enrol) const = 0;
+};
+
+}  // namespace cordon

@@ -1,0 +1,206 @@
+// A build step: compiles every variant of the system call filter with libseccomp, and writes them
+// as C++ source. Rules that look at a call's arguments are here; the rest are in syscall_rules.h.
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "confine/filter.h"
+#include "confine/syscall_rules.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr uint32_t kAllow = SCMP_ACT_ALLOW;
+constexpr uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+
+scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+// The kernel reads an int argument from the low half of its register, and ignores the rest.
+scmp_arg_cmp equals(unsigned argument, uint32_t value) {
+  return masked(argument, UINT32_MAX, value);
+}
+
+class Filter {
+ public:
+  Filter() : context_(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release) {
+    if (!context_) fail("cannot start libseccomp");
+    // Covers 32-bit and x32 calls, whose numbers mean something else.
+    expect(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
+    expect(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));  // a binary tree
+  }
+
+  void add(uint32_t action, std::string_view calls, const std::vector<scmp_arg_cmp>& tests = {}) {
+    for (const std::string_view name : split(calls, ' ')) {
+      const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
+      if (number == __NR_SCMP_ERROR) fail("libseccomp does not know the call {}", name);
+      if (number < 0) continue;
+      expect(seccomp_rule_add_array(context_.get(), action, number, tests.size(), tests.data()));
+    }
+  }
+
+  // Takes `action` if any of `bits` is set in the argument, and allows the call otherwise.
+  void unless_any(uint32_t action, std::string_view calls, unsigned argument, uint64_t bits) {
+    add(kAllow, calls, {masked(argument, bits, 0)});
+    for (uint64_t bit = 1; bit <= bits; bit <<= 1) {
+      if ((bits & bit) != 0) add(action, calls, {masked(argument, bit, bit)});
+    }
+  }
+
+  // Allows the call unless the int argument is one of `values`. libseccomp has no masked "differs",
+  // so the other values are spelled out as the blocks that branch off on the way to those.
+  void allow_other_than(std::string_view calls, unsigned argument,
+                        const std::vector<uint32_t>& values, uint32_t mask = 0,
+                        uint32_t prefix = 0) {
+    const auto in_block = [&](uint32_t value) { return (value & mask) == prefix; };
+    if (std::ranges::none_of(values, in_block))
+      return add(kAllow, calls, {masked(argument, mask, prefix)});
+    if (mask == UINT32_MAX) return;
+    const uint32_t longer = mask >> 1 | 1U << 31;
+    allow_other_than(calls, argument, values, longer, prefix);
+    allow_other_than(calls, argument, values, longer, prefix | (longer ^ mask));
+  }
+
+  std::string program() {
+    const Fd file = make_memory_file();
+    expect(seccomp_export_bpf(context_.get(), file.get()));
+    lseek(file.get(), 0, SEEK_SET);
+    return read_all(file);
+  }
+
+ private:
+  static void expect(int result) {
+    if (result < 0) fail("libseccomp: {}", describe_errno(-result));
+  }
+
+  std::unique_ptr<void, decltype(&seccomp_release)> context_;
+};
+
+void add_namespace_rules(Filter& filter, bool allow_nesting) {
+  filter.add(allow_nesting ? kAllow : kRefuse, kNestingCalls.calls);
+  if (allow_nesting) return filter.add(kAllow, "clone unshare seccomp");
+  constexpr uint64_t kNamespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
+                                   CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+  filter.unless_any(kRefuse, "clone", 0, kNamespaces);
+  filter.unless_any(kRefuse, "unshare", 0, kNamespaces | CLONE_NEWTIME);
+  // A listener of its own could let calls through that this filter holds.
+  filter.unless_any(kRefuse, "seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+}
+
+// Other families are little-used kernel code, and vsock ignores network namespaces.
+void add_socket_rules(Filter& filter) {
+  for (const int family : {AF_UNIX, AF_INET, AF_INET6})
+    filter.add(kAllow, "socket", {equals(0, family)});
+  filter.add(kAllow, "socket", {equals(0, AF_NETLINK), equals(2, NETLINK_ROUTE)});
+  filter.add(kAllow, "socketpair", {equals(0, AF_UNIX)});
+}
+
+// These two type into a terminal.
+void add_terminal_rules(Filter& filter) {
+  const std::vector<uint32_t> requests = {TIOCSTI, TIOCLINUX};
+  for (const uint32_t request : requests) filter.add(kRefuse, "ioctl", {equals(1, request)});
+  filter.allow_other_than("ioctl", 1, requests);
+}
+
+// The query, and what gdb, setarch and 32-bit builds ask for.
+void add_personality_rules(Filter& filter) {
+  constexpr uint32_t kLinux32 = 0x8;
+  constexpr uint32_t kOldRelease = 0x20000;
+  constexpr uint32_t kNoRandomAddresses = 0x40000;
+  filter.add(kAllow, "personality", {equals(0, UINT32_MAX)});
+  filter.add(kAllow, "personality", {masked(0, ~(kLinux32 | kOldRelease | kNoRandomAddresses), 0)});
+}
+
+void add_rename_rules(Filter& filter, bool hold) {
+  if (!hold) return filter.add(kAllow, "rename renameat renameat2");
+  filter.add(SCMP_ACT_NOTIFY, "rename renameat");
+  filter.add(SCMP_ACT_NOTIFY, "renameat2", {{5, SCMP_CMP_NE, kUnwatchedCall, 0}});
+  filter.add(kAllow, "renameat2", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
+}
+
+void add_mode_rules(Filter& filter, bool forbid_set_id) {
+  constexpr std::array<std::pair<std::string_view, unsigned>, 4> kModeArguments = {
+      {{"chmod fchmod creat mknod", 1}, {"fchmodat mknodat", 2}, {"open", 2}, {"openat", 3}}};
+  for (const auto& [calls, argument] : kModeArguments) {
+    if (!forbid_set_id) {
+      filter.add(kAllow, calls);
+    } else if (!calls.starts_with("open")) {
+      filter.unless_any(kRefuse, calls, argument, S_ISUID | S_ISGID);
+    } else {
+      // The mode is stray register content unless a file is being made.
+      const unsigned flags = argument - 1;
+      constexpr uint64_t kUnnamed = O_TMPFILE & ~O_DIRECTORY;
+      filter.add(kAllow, calls, {masked(flags, O_CREAT | kUnnamed, 0)});
+      for (const uint64_t making : {uint64_t{O_CREAT}, kUnnamed}) {
+        const scmp_arg_cmp makes = masked(flags, making, making);
+        filter.add(kAllow, calls, {makes, masked(argument, S_ISUID | S_ISGID, 0)});
+        filter.add(kRefuse, calls, {makes, masked(argument, S_ISUID, S_ISUID)});
+        filter.add(kRefuse, calls, {makes, masked(argument, S_ISGID, S_ISGID)});
+      }
+    }
+  }
+  if (!forbid_set_id) filter.add(kAllow, "openat2");  // its mode is behind a pointer
+}
+
+std::string compile(const FilterChoice& choice) {
+  Filter filter;
+  for (const CallGroup& group : kAllowedCalls) filter.add(kAllow, group.calls);
+  for (const CallGroup& group : kRefusedCalls) filter.add(kRefuse, group.calls);
+  add_namespace_rules(filter, choice.allow_nesting);
+  add_socket_rules(filter);
+  add_terminal_rules(filter);
+  add_personality_rules(filter);
+  add_rename_rules(filter, choice.hold_renames);
+  add_mode_rules(filter, choice.forbid_set_id);
+  return filter.program();
+}
+
+std::string source_code() {
+  std::string arrays;
+  std::string cases;
+  for (unsigned number = 0; number < kFilterVariants; ++number) {
+    const std::string program = compile(filter_variant(number));
+    arrays += fmt::format("static const uint64_t kProgram{}[] = {{", number);
+    for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      std::memcpy(&word, &program[at], sizeof word);
+      arrays += fmt::format("{:#x},", word);
+    }
+    arrays += "};\n";
+    cases += fmt::format("if (choice == filter_variant({0})) return kProgram{0};\n", number);
+  }
+  return fmt::format(
+      "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
+      "FilterProgram filter_program(const FilterChoice& choice) {{\n{}return {{}};\n}}\n}}\n",
+      arrays, cases);
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 2) cordon::fail("usage: compile-filters OUTPUT");
+    // Compile for what a listener needs, whatever the build machine's kernel offers.
+    seccomp_api_set(5);
+    cordon::replace_file(cordon::kCurrentFolder, argv[1], cordon::source_code());
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}

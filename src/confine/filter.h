@@ -1,0 +1,17 @@
+// The system call filters, compiled when Cordon is built.
+#pragma once
+
+#include "plan/plan.h"
+#include "sys/seccomp.h"
+
+namespace cordon {
+
+inline constexpr unsigned kFilterVariants = 8;
+
+constexpr FilterChoice filter_variant(unsigned number) {
+  return {(number & 1) != 0, (number & 2) != 0, (number & 4) != 0};
+}
+
+FilterProgram filter_program(const FilterChoice& choice);
+
+}  // namespace cordon

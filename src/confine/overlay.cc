@@ -1,0 +1,63 @@
+#include "confine/overlay.h"
+
+#include <array>
+
+#include "sys/error.h"
+#include "sys/mount.h"
+#include "sys/path.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+// Makes `path` and the folders above it, and lists those that are new, outermost first.
+Fd make_parents(FdRef layer, std::string_view path, std::vector<std::string>& made) {
+  if (Fd existing = try_open_beneath(layer, path, O_PATH)) return existing;
+  const Fd above = make_parents(layer, parent_of(path), made);
+  make_folder(above, std::string(name_of(path)), 0700);
+  made.emplace_back(path);
+  return open_beneath(above, name_of(path), O_PATH);
+}
+
+}  // namespace
+
+Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner workload) {
+  Fd layer = new_filesystem("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+  std::vector<std::string> folders;
+  for (const std::string& path : hidden) {
+    const Fd folder = make_parents(layer, parent_of(path), folders);
+    check(mknodat(folder.get(), std::string(name_of(path)).c_str(), S_IFCHR, 0), "hide {}", path);
+  }
+  // The overlay shows a folder as its topmost layer has it.
+  for (const std::string& path : folders) {
+    const Fd real = try_open_beneath(lower, path, O_PATH);
+    if (!real) continue;
+    const Stat status = stat_of(real);
+    const Fd folder = open_beneath(layer, path, kOpenFolder);
+    const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
+    futimens(folder.get(), times.data());
+    set_owner(folder, "", workload);
+    set_mode(folder, status.st_mode, path);
+  }
+  return layer;
+}
+
+Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
+  // Layers are named through descriptors, so no character in a path needs escaping.
+  const Fd upper = open_without_links(join(storage, "upper"), O_PATH);
+  const Fd work = open_without_links(join(storage, "work"), O_PATH);
+  // Without "volatile", unmounting would flush the whole file system that holds the upper layer. A
+  // volatile mount leaves this mark, and the next one refuses to start while it is there.
+  if (const Fd inner = try_open_beneath(work, "work", O_PATH)) remove_tree(inner, "incompat");
+  return new_filesystem("overlay",
+                        {{"lowerdir", (hiding ? path_of(hiding) + ":" : "") + path_of(lower)},
+                         {"upperdir", path_of(upper)},
+                         {"workdir", path_of(work)},
+                         {"userxattr", ""},
+                         {"volatile", ""},
+                         {"index", "off"},
+                         {"xino", "off"}},
+                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+}
+
+}  // namespace cordon

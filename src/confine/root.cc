@@ -1,0 +1,262 @@
+#include "confine/root.h"
+
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "confine/namespaces.h"
+#include "confine/overlay.h"
+#include "sys/mount.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+constexpr uint64_t kReadOnly = kInert | MOUNT_ATTR_RDONLY;
+// A read-only mount still lets a device be written, but not its mode be changed on the host.
+constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
+
+std::string_view inside(std::string_view target) { return relative_to(target, "/"); }
+
+class RootBuilder {
+ public:
+  RootBuilder(const Plan& plan, FdRef proc, Ruleset& rules)
+      : plan_(plan), proc_(proc), rules_(rules) {}
+
+  void build() {
+    // The kernel makes no user namespace once something is stacked on the root.
+    for (const Mount& mount : plan_.mounts) {
+      if (!mount.shifted_owner || mount.kind == Kind::device) continue;
+      Fd& user_namespace = shifts_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
+      if (user_namespace) continue;
+      user_namespace = make_shifting_namespace(proc_, *mount.shifted_owner, plan_.outside);
+    }
+    // Stacked on the old root, which absolute paths go on resolving in until the pivot.
+    root_ = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
+    attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "the new root");
+    parts_ = make_path(join(inside(kOwnFolder), "parts"));
+    make_folder(parts_, "empty-folder", 0555);
+    create_file(parts_, "empty-file", "", 0444);
+    rules_.allow(root_, Access::list, "/");
+    for (const Mount& mount : plan_.mounts) perform(mount);
+    restrict_mount(root_, kReadOnly, "the new root");
+    pivot_into(root_);
+  }
+
+ private:
+  void perform(const Mount& mount) {
+    switch (mount.kind) {
+      case Kind::host: return add_host(mount, mount.writable ? Access::write : Access::read);
+      case Kind::socket: return add_host(mount, Access::connect);
+      case Kind::device: return add_device(mount);
+      case Kind::storage: return attach(mount, clone_host(mount, kInert), Access::write);
+      case Kind::overlay: return add_overlay(mount);
+      case Kind::memory: return attach(mount, make_memory_folder(), Access::write);
+      case Kind::processes:
+        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : make_proc(),
+                      Access::edit);
+      case Kind::terminals: return attach(mount, make_terminals(), Access::device);
+      case Kind::folder: return rules_.allow(open_target(mount), Access::read, mount.target);
+      case Kind::link: return add_link(mount);
+      case Kind::file: return add_file(mount);
+      case Kind::seed: return add_seed(mount);
+      case Kind::mask:
+      case Kind::freeze: return cover(mount);
+    }
+  }
+
+  // What root makes in the private home must belong to the workload.
+  void adopt(FdRef folder, const std::string& name) const {
+    if (plan_.caller_is_root) set_owner(folder, name, owner_of(stat_of(folder)));
+  }
+
+  // An earlier run may have left anything in the private home where a mount now goes.
+  static void move_aside(FdRef folder, const std::string& name) {
+    const std::string aside = name.substr(0, 200) + ".displaced";
+    if (!stat_entry(folder, name)) return;
+    remove_tree(folder, aside);
+    check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
+  }
+
+  Fd make_path(std::string_view path, bool is_folder = true) {
+    Fd existing = try_open_beneath(root_, path, O_PATH);
+    if (existing && S_ISDIR(stat_of(existing).st_mode) == is_folder) return existing;
+    const Fd folder = make_path(parent_of(path));
+    const std::string name(name_of(path));
+    const mode_t type = is_folder ? S_IFDIR : S_IFREG;
+    const auto make = [&] {
+      return is_folder ? mkdirat(folder.get(), name.c_str(), 0755)
+                       : mknodat(folder.get(), name.c_str(), type | 0644, 0);
+    };
+    if (make() < 0) {
+      if (errno != EEXIST) fail_errno("make a place for /{}", path);
+      move_aside(folder, name);
+      check(make(), "make a place for /{}", path);
+    }
+    adopt(folder, name);
+    return open_beneath(folder, name, O_PATH);
+  }
+
+  Fd open_target(const Mount& mount) {
+    if (mount.make_target) return make_path(inside(mount.target), mount.is_folder);
+    Fd target = try_open_beneath(root_, inside(mount.target), O_PATH);
+    if (target || (mount.optional && errno == ENOENT)) return target;
+    fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
+         mount.target, describe_errno(errno));
+  }
+
+  void attach(const Mount& mount, const Fd& tree, Access access) {
+    attach_mount(tree, open_target(mount), mount.target);
+    rules_.allow(tree, access, mount.target);
+  }
+
+  // The plan's paths hold no links, so one that has appeared since is refused.
+  static Fd clone_host(const Mount& mount, uint64_t attributes) {
+    return clone_mounts(open_without_links(mount.source, O_PATH), attributes, mount.source);
+  }
+
+  bool shift(const Fd& tree, Owner on_disk) {
+    return try_shift_owners(tree, shifts_.at({on_disk.uid, on_disk.gid}));
+  }
+
+  void add_host(const Mount& mount, Access access) {
+    const Fd tree = clone_host(mount, access == Access::write ? kInert : kReadOnly);
+    // Without the shift, a read-only tree still shows all that anyone may read.
+    if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
+      fail(
+          "cannot give root's workload {}: its file system has no idmapped mounts ({}); run Cordon "
+          "as its owner",
+          mount.source, describe_errno(errno));
+    }
+    attach(mount, tree, access);
+  }
+
+  void add_device(const Mount& mount) {
+    Fd device = open_without_links(mount.source, O_PATH);
+    const Stat status = stat_of(device);
+    if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode))
+      fail("{} is not a device", mount.source);
+    if (mount.shifted_owner) {
+      // /dev has no idmapped mounts, so root's workload gets a node of its own.
+      const std::string name = next_part();
+      check(mknodat(parts_.get(), name.c_str(), (status.st_mode & S_IFMT) | 0600, status.st_rdev),
+            "make a node for {}", mount.source);
+      set_owner(parts_, name, plan_.outside);
+      device = open_beneath(parts_, name, O_PATH);
+    }
+    attach(mount, clone_mounts(device, kDevice, mount.source), Access::device);
+  }
+
+  void add_overlay(const Mount& mount) {
+    Fd lower = open_without_links(mount.source, O_PATH);
+    const Fd target = open_target(mount);
+    const StagedTreePlan& tree = plan_.tree_at(mount.target);
+    Fd overlay;
+    try {
+      // Layers must be attached somewhere. These two end up covered by the overlay itself.
+      if (mount.shifted_owner) {
+        lower = clone_mounts(lower, kReadOnly, mount.source);
+        if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        attach_mount(lower, target, mount.source);
+      }
+      Fd hiding;
+      if (!tree.hidden.empty()) {
+        hiding = make_hiding_layer(lower, tree.hidden, plan_.outside);
+        attach_mount(hiding, target, mount.source);
+      }
+      overlay = make_overlay(lower, hiding, tree.storage);
+    } catch (const Error& error) {
+      throw OverlayRefused(error.what(), error.code());
+    }
+    attach(mount, overlay, Access::write);
+  }
+
+  [[nodiscard]] Fd make_memory_folder() const {
+    constexpr uint64_t kBytesForEachFile = 4096;
+    const uint64_t bytes = plan_.memory_folder_bytes;
+    return new_filesystem(
+        "tmpfs",
+        {{"size", std::to_string(bytes)}, {"nr_inodes", std::to_string(bytes / kBytesForEachFile)}},
+        kInert);
+  }
+
+  // The limit keeps one sandbox from using up the machine's terminals.
+  static Fd make_terminals() {
+    return new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "512"}},
+                          MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+  }
+
+  void add_link(const Mount& mount) {
+    const Fd folder = make_path(parent_of(inside(mount.target)));
+    const std::string name(name_of(mount.target));
+    const auto make = [&] { return symlinkat(mount.source.c_str(), folder.get(), name.c_str()); };
+    if (make() < 0) {
+      if (try_read_link(folder, name) == mount.source) return;
+      move_aside(folder, name);
+      check(make(), "make the link {}", mount.target);
+    }
+    adopt(folder, name);
+  }
+
+  void add_file(const Mount& mount) {
+    if (mount.make_target) {
+      const Fd folder = make_path(parent_of(inside(mount.target)));
+      return create_file(folder, std::string(name_of(mount.target)), mount.source, 0444);
+    }
+    const std::string name = next_part();
+    create_file(parts_, name, mount.source, 0444);
+    attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnly, name), Access::read);
+  }
+
+  void add_seed(const Mount& mount) {
+    const Fd folder = make_path(parent_of(inside(mount.target)));
+    const std::string name(name_of(mount.target));
+    // An empty one is what a mount of an earlier run left behind.
+    if (const auto status = stat_entry(folder, name)) {
+      if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
+      remove_file(folder, name);
+    }
+    create_file(folder, name, mount.source, 0644);
+    adopt(folder, name);
+  }
+
+  void cover(const Mount& mount) {
+    const Fd target = open_target(mount);
+    if (!target) return;
+    Fd stand_in;
+    if (mount.kind == Kind::mask) {
+      const bool is_folder = S_ISDIR(stat_of(target).st_mode);
+      stand_in = open_beneath(parts_, is_folder ? "empty-folder" : "empty-file", O_PATH);
+    }
+    const Fd tree = clone_mounts(stand_in ? stand_in : target, kReadOnly, mount.target);
+    attach_mount(tree, target, mount.target);
+  }
+
+  std::string next_part() { return std::to_string(part_count_++); }
+
+  const Plan& plan_;
+  FdRef proc_;
+  Ruleset& rules_;
+  Fd root_;
+  Fd parts_;  // what is mounted over other things
+  int part_count_ = 0;
+  std::map<std::pair<uid_t, gid_t>, Fd> shifts_;
+};
+
+}  // namespace
+
+Fd make_proc() { return new_filesystem("proc", {}, kInert | MOUNT_ATTR_NOEXEC); }
+
+void build_root(const Plan& plan, FdRef proc, Ruleset& rules) {
+  const mode_t callers_mask = umask(022);
+  RootBuilder(plan, proc, rules).build();
+  umask(callers_mask);
+}
+
+}  // namespace cordon

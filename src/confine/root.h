@@ -1,0 +1,23 @@
+// Builds the sandbox's file tree from the plan's list of mounts, and the Landlock rules with it.
+#pragma once
+
+#include "plan/plan.h"
+#include "sys/error.h"
+#include "sys/fd.h"
+#include "sys/landlock.h"
+
+namespace cordon {
+
+// The host cannot stage on an overlay after all. A copy may still work.
+class OverlayRefused : public Error {
+ public:
+  using Error::Error;
+};
+
+// A /proc for the caller's process namespace, not attached yet. The host's must still be mounted.
+Fd make_proc();
+
+// Ends with the new tree as the root, and the host's mounts gone. `proc` becomes /proc.
+void build_root(const Plan& plan, FdRef proc, Ruleset& rules);
+
+}  // namespace cordon

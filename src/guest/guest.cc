@@ -1,0 +1,220 @@
+#include "guest/guest.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "guest/renames.h"
+#include "guest/session_leader.h"
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/seccomp.h"
+
+namespace cordon {
+namespace {
+
+void end_every_process() {
+  kill(-1, SIGKILL);
+  while (retry([] { return waitpid(-1, nullptr, __WALL); }) > 0) {
+  }
+}
+
+void add_usage(message::Exited& report) {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  report.cpu_microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 +
+                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+  report.largest_process_bytes = usage.ru_maxrss * 1024;
+}
+
+// A terminal has no end of input but its end-of-file key. The first may only end a line.
+void type_end_of_file(FdRef master) {
+  termios settings{};
+  if (tcgetattr(master.get(), &settings) < 0) return;
+  const std::string keys(2, static_cast<char>(settings.c_cc[VEOF]));
+  [[maybe_unused]] const ssize_t typed = write(master.get(), keys.data(), keys.size());
+}
+
+}  // namespace
+
+Guest::Guest(Fd socket, Fd listener)
+    : channel_(std::move(socket), Channel::Side::guest, [this](Message& each) { handle(each); }),
+      streams_(channel_),
+      // Signals that it neither waits for nor handles never reach a namespace's first process.
+      signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}),
+      listener_(std::move(listener)) {}
+
+void Guest::serve() {
+  Poller poller;
+  while (!channel_.is_closed()) {
+    streams_.watch(poller);
+    channel_.watch(poller);
+    if (leaving_ && !streams_.is_sending() && channel_.is_flushed()) return;
+    poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
+    if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
+    if (listener_) {
+      poller.watch(listener_, POLLIN, [this] {
+        // Receiving blocks on older kernels if the caller has died since the poll.
+        if (!wait_readable(listener_, {})) return;
+        const std::optional<HeldCall> call = receive_call(listener_);
+        if (!call) return;
+        prepare_rename(*call);
+        release_call(listener_, *call);
+      });
+    }
+    poller.wait();
+  }
+}
+
+void Guest::handle(Message& message) {
+  if (const auto* refusal = std::get_if<message::Refuse>(&message)) hang_up(refusal->stream);
+  if (streams_.handle(message)) return;
+  if (const auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
+  if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
+  if (const auto* request = std::get_if<message::Resize>(&message)) {
+    const auto found = commands_.find(request->command);
+    if (found == commands_.end() || !found->second.terminal.master) return;
+    return set_window_size(found->second.terminal.master, request->size);
+  }
+  if (const auto* request = std::get_if<message::Foreground>(&message)) {
+    const auto found = commands_.find(request->command);
+    if (found == commands_.end() || found->second.launched.leader == 0) return;
+    kill(found->second.launched.leader, kForegroundSignal);
+    return;
+  }
+  fail("the supervisor sent a message that only a guest may send");
+}
+
+void Guest::spawn(const message::Spawn& request) {
+  Command& command = commands_[request.command];
+  command.ends_sandbox = request.ends_sandbox;
+  message::SpawnFailed failure{request.command};
+  try {
+    if (request.has_terminal) open_terminal(request, command);
+    StandardFds fds;
+    fds[0] = wire(request, command, Port::input);
+    fds[1] = wire(request, command, Port::output);
+    fds[2] = request.wiring[2] == Wiring::output ? duplicate(fds[1])
+                                                 : wire(request, command, Port::errors);
+    command.launched = request.has_terminal
+                           ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
+                           : launch(request, fds);
+    if (command.launched.error == 0) return;
+    failure.in_exec = command.launched.failed_step == LaunchStep::exec;
+    failure.error = command.launched.error;
+    failure.text = describe_failure(request, command.launched);
+  } catch (const Error& error) {
+    failure.error = error.code();
+    failure.text = error.what();
+  }
+  channel_.send(failure);
+  close_streams(request.command);
+  commands_.erase(request.command);
+  leaving_ = leaving_ || request.ends_sandbox;
+}
+
+// The guest keeps the slave open too, so the master never reports a hang-up while the command
+// lives.
+void Guest::open_terminal(const message::Spawn& request, Command& command) {
+  if (!stops_.read) stops_ = make_pipe();
+  command.terminal = open_pty(request.modes, request.size);
+  const FdRef master = command.terminal.master;
+  streams_.send_from(stream_id(request.command, Port::screen), {duplicate(master)});
+  streams_.receive_into(stream_id(request.command, Port::keyboard),
+                        {duplicate(master), [master](int error, uint64_t /*written*/) {
+                           if (error == 0) type_end_of_file(master);
+                         }});
+}
+
+// When the screen has gone, closing the master tells the command so as a real terminal would.
+void Guest::hang_up(StreamId refused) {
+  for (auto& [id, command] : commands_) {
+    if (refused != stream_id(id, Port::screen)) continue;
+    streams_.drop(stream_id(id, Port::keyboard));
+    command.terminal.master.close();
+  }
+}
+
+Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
+  const StreamId id = stream_id(request.command, port);
+  switch (request.wiring.at(static_cast<size_t>(port))) {
+    case Wiring::descriptor: return channel_.take_descriptor();
+    case Wiring::terminal: return duplicate(command.terminal.slave);
+    case Wiring::stream: break;
+    default: return open_file(kCurrentFolder, "/dev/null", O_RDWR);
+  }
+  Pipe pipe = make_pipe();
+  if (port != Port::input) {
+    set_nonblocking(pipe.read);
+    streams_.send_from(id, {std::move(pipe.read)});
+    return std::move(pipe.write);
+  }
+  set_nonblocking(pipe.write);
+  streams_.receive_into(id, {std::move(pipe.write), [&command](int /*error*/, uint64_t written) {
+                               command.input_written = written;
+                             }});
+  command.input = duplicate(pipe.read);
+  return std::move(pipe.read);
+}
+
+void Guest::signal(const message::Signal& request) {
+  const auto found = commands_.find(request.command);
+  if (found == commands_.end()) return;
+  const pid_t pid = found->second.launched.pid;
+  if (!request.whole_group || kill(-pid, request.number) < 0) kill(pid, request.number);
+}
+
+void Guest::receive_signals() {
+  while (const std::optional<ReceivedSignal> received = signals_.next()) {
+    if (received->number == kGuestEndSignal && !received->from_namespace) kill(-1, SIGKILL);
+  }
+  int status = 0;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    // A process that asks to be traced by its parent, the guest, reports its stops here.
+    if (WIFSTOPPED(status)) continue;
+    const auto found = std::ranges::find_if(
+        commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
+    if (found != commands_.end()) finish(found->first, status);
+  }
+}
+
+void Guest::report_stops() {
+  message::Stopped stop;
+  if (read(stops_.read.get(), &stop, sizeof stop) != sizeof stop) return;
+  streams_.send_now(stream_id(stop.command, Port::screen));
+  channel_.send(stop);
+}
+
+void Guest::finish(CommandId id, int status) {
+  const Command& command = commands_.at(id);
+  if (command.ends_sandbox) {
+    end_every_process();
+    leaving_ = true;
+  }
+  close_streams(id);
+  message::Exited report{id};
+  if (WIFSIGNALED(status)) {
+    report.signal = WTERMSIG(status);
+  } else {
+    report.code = WEXITSTATUS(status);
+  }
+  if (int unread = 0; command.input && ioctl(command.input.get(), FIONREAD, &unread) == 0) {
+    report.input_used = command.input_written - std::min<uint64_t>(unread, command.input_written);
+  }
+  add_usage(report);
+  channel_.send(report);
+  commands_.erase(id);
+}
+
+// Draining does not wait for the writers to close: one may have passed its end on to someone else.
+void Guest::close_streams(CommandId id) {
+  for (const Port port : {Port::input, Port::keyboard}) streams_.drop(stream_id(id, port));
+  for (const Port port : {Port::output, Port::errors, Port::screen}) {
+    streams_.drain(stream_id(id, port));
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,83 @@
+#include "guest/launch.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstddef>
+#include <memory>
+
+#include "sys/error.h"
+#include "sys/process.h"
+
+namespace cordon {
+namespace {
+
+struct Child {
+  const message::Spawn& request;
+  const StandardFds& fds;
+  FdRef terminal;
+  std::vector<char*> arguments;
+  std::vector<char*> environment;
+  Launched result;
+};
+
+bool take_place(const Child& child) {
+  if (child.terminal.get() < 0) return setsid() >= 0;
+  if (setpgid(0, 0) < 0) return false;
+  return !child.request.foreground || tcsetpgrp(child.terminal.get(), getpid()) == 0;
+}
+
+bool take_descriptors(const Child& child) {
+  for (int number = 0; number < 3; ++number) {
+    if (dup2(child.fds.at(number).get(), number) < 0) return false;
+  }
+  return close_range(3, ~0U, 0) == 0;
+}
+
+// Runs in the parent's memory, while the parent waits, so it only makes system calls.
+int become_command(void* argument) {
+  Child& child = *static_cast<Child*>(argument);
+  const auto give_up = [&](LaunchStep step) {
+    child.result.error = errno;
+    child.result.failed_step = step;
+    return 127;
+  };
+  if (!take_place(child) || !take_descriptors(child)) return give_up(LaunchStep::start);
+  if (chdir(child.request.folder.c_str()) < 0) return give_up(LaunchStep::enter_folder);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  execvp(child.arguments.front(), child.arguments.data());
+  return give_up(LaunchStep::exec);
+}
+
+}  // namespace
+
+Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal) {
+  if (request.arguments.empty()) return {.error = EINVAL};
+  Child child{request, fds, terminal, c_strings(request.arguments), c_strings(request.environment)};
+  // execvp copies the arguments onto the stack to run a script that lacks a #! line.
+  const size_t stack_words = (64 << 10) / sizeof(max_align_t) + child.arguments.size();
+  const auto stack =
+      std::make_unique_for_overwrite<max_align_t[]>(stack_words);  // NOLINT(*-arrays)
+
+  // execvp searches the PATH of its own process.
+  char** const own_environment = std::exchange(environ, child.environment.data());
+  const pid_t pid =
+      clone(become_command, stack.get() + stack_words, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+  environ = own_environment;
+  if (pid < 0) return {.error = errno};
+  child.result.pid = pid;
+  return child.result;
+}
+
+std::string describe_failure(const message::Spawn& request, const Launched& launched) {
+  const std::string reason = describe_errno(launched.error);
+  if (launched.failed_step == LaunchStep::enter_folder) {
+    return fmt::format("cannot enter {} inside the sandbox: {}", request.folder, reason);
+  }
+  return "cannot start the command: " + reason;
+}
+
+}  // namespace cordon

@@ -1,0 +1,31 @@
+// Starting one command.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <string>
+
+#include "channel/messages.h"
+#include "sys/fd.h"
+
+namespace cordon {
+
+using StandardFds = std::array<Fd, 3>;
+
+enum class LaunchStep { start, enter_folder, exec };
+
+struct Launched {
+  pid_t pid = 0;     // also its process group
+  pid_t leader = 0;  // of its terminal's session, if it has one
+  int error = 0;
+  LaunchStep failed_step = LaunchStep::start;
+};
+
+// Returns once the command runs or has failed to. With `terminal`, it gets a process group in the
+// caller's session, which must own that terminal; without, a session of its own.
+Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal = -1);
+
+std::string describe_failure(const message::Spawn& request, const Launched& launched);
+
+}  // namespace cordon

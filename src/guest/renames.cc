@@ -1,0 +1,156 @@
+#include "guest/renames.h"
+
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/path.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+// A path argument of a call: the folder that it starts from, and its address in the caller.
+struct Argument {
+  int folder;
+  uint64_t address;
+};
+
+struct Entry {
+  Fd folder;
+  std::string name;
+};
+
+Entry locate(int pid, const Argument& argument) {
+  std::array<char, PATH_MAX> buffer;
+  const iovec local{buffer.data(), buffer.size() - 1};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+  const iovec remote{reinterpret_cast<void*>(argument.address), local.iov_len};
+  buffer.at(check(process_vm_readv(pid, &local, 1, &remote, 1, 0), "read a path")) = '\0';
+  std::string_view path = buffer.data();
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+
+  std::string start = "fd/" + std::to_string(argument.folder);
+  if (argument.folder == AT_FDCWD) start = "cwd";
+  if (path.starts_with('/')) start = "root";
+  const std::string folder = fmt::format("/proc/{}/{}/{}", pid, start, parent_of(path));
+  return {open_file(kCurrentFolder, folder, O_PATH | O_DIRECTORY), std::string(name_of(path))};
+}
+
+long move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name) {
+  return syscall(SYS_renameat2, from.get(), name.c_str(), to.get(), new_name.c_str(), 0,
+                 kUnwatchedCall);
+}
+
+uint64_t mount_of(FdRef fd) {
+  struct statx status {};
+  check(statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "examine a folder");
+  return status.stx_mnt_id;
+}
+
+void rebuild(FdRef parent, const std::string& name, int depth);
+
+void move_content(FdRef from, FdRef to, int depth) {
+  for (const FolderEntry& entry : list_folder(from)) {
+    // Moving a folder to another parent needs the right to write it.
+    const mode_t mode =
+        S_ISDIR(entry.type) ? stat_entry(from, entry.name).value_or(Stat{}).st_mode : S_IRWXU;
+    const bool locked = (mode & S_IRWXU) != S_IRWXU;
+    if (locked) set_mode(open_beneath(from, entry.name, O_PATH), mode | S_IRWXU, entry.name);
+    long moved = move_entry(from, entry.name, to, entry.name);
+    if (moved < 0 && errno == EXDEV && S_ISDIR(entry.type)) {
+      rebuild(from, entry.name, depth + 1);
+      moved = move_entry(from, entry.name, to, entry.name);
+    }
+    const int error = errno;
+    if (locked) set_mode(open_beneath(moved < 0 ? from : to, entry.name, O_PATH), mode, entry.name);
+    if (moved < 0) throw Error("cannot move " + entry.name, error);
+  }
+}
+
+std::string make_spare_folder(FdRef parent) {
+  for (int number = 0;; ++number) {
+    std::string name = ".cordon-rename-" + std::to_string(number);
+    if (make_folder(parent, name, S_IRWXU)) return name;
+  }
+}
+
+// Replaces a folder by a new one with the same content. On failure, it is as it was.
+void rebuild(FdRef parent, const std::string& name, int depth) {
+  check_depth(depth, name);
+  const Fd handle = open_beneath(parent, name, O_PATH | O_DIRECTORY);
+  if (mount_of(handle) != mount_of(parent)) fail("{} is a mount point", name);
+  const Stat status = stat_of(handle);
+  set_mode(handle, status.st_mode | S_IRWXU, name);
+  const Fd old_folder = open_file(handle, ".", kOpenFolder);
+  const std::string spare = make_spare_folder(parent);
+  const Fd new_folder = open_beneath(parent, spare, kOpenFolder);
+  const auto restore = [&](FdRef folder) {
+    const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
+    futimens(folder.get(), times.data());
+    set_mode(folder, status.st_mode, name);
+  };
+  try {
+    move_content(old_folder, new_folder, depth);
+    check(move_entry(parent, spare, parent, name), "replace {}", name);
+  } catch (const Error&) {
+    move_content(new_folder, old_folder, depth);
+    unlinkat(parent.get(), spare.c_str(), AT_REMOVEDIR);
+    restore(old_folder);
+    throw;
+  }
+  restore(new_folder);
+}
+
+// Asks for a rename that cannot succeed, onto a folder that is not empty. The overlay's own
+// objection comes first, if it has one.
+bool is_stuck(const Entry& entry) {
+  const std::string spare = make_spare_folder(entry.folder);
+  const bool stuck = mkdirat(entry.folder.get(), (spare + "/x").c_str(), S_IRWXU) == 0 &&
+                     move_entry(entry.folder, entry.name, entry.folder, spare) < 0 &&
+                     errno == EXDEV;
+  remove_tree(entry.folder, spare);
+  return stuck;
+}
+
+void make_movable(int pid, const Argument& source, const Argument& target) {
+  const Entry entry = locate(pid, source);
+  const std::optional<Stat> status = try_stat(entry.folder, entry.name);
+  if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return;
+  struct statfs filesystem {};
+  check(fstatfs(entry.folder.get(), &filesystem), "examine a folder");
+  if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return;
+  if (mount_of(locate(pid, target).folder) != mount_of(entry.folder)) return;
+  if (is_stuck(entry)) rebuild(entry.folder, entry.name, 0);
+}
+
+}  // namespace
+
+void prepare_rename(const HeldCall& call) noexcept {
+  const auto& values = call.arguments;
+  Argument source{static_cast<int>(values[0]), values[1]};
+  Argument target{static_cast<int>(values[2]), values[3]};
+#ifdef SYS_rename
+  if (call.number == SYS_rename) {
+    source = {AT_FDCWD, values[0]};
+    target = {AT_FDCWD, values[1]};
+  }
+#endif
+  try {
+    make_movable(call.pid, source, target);
+    if (call.number == SYS_renameat2 && (values[4] & RENAME_EXCHANGE) != 0) {
+      make_movable(call.pid, target, source);  // NOLINT(readability-suspicious-call-argument)
+    }
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace cordon
