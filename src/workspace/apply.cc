@@ -1,0 +1,148 @@
+#include "workspace/apply.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+#include "workspace/snapshot.h"
+
+namespace cordon {
+namespace {
+
+class Applier {
+ public:
+  Applier(std::span<const StagedTree> trees, const ChangeSet& chosen, const Progress& progress)
+      : changes_(chosen.changes), progress_(progress) {
+    for (const StagedTree& tree : trees) {
+      journal.roots.push_back(tree.host_path());
+      host_.emplace_back(tree.host());
+      staged_.emplace_back(tree.staged());
+    }
+    for (const Change& change : changes_) times_.push_back(change.after.modified);
+    std::ranges::sort(times_);
+    plan_steps();
+  }
+
+  TransactionWork work(FdRef folder) {
+    return {[this](size_t step, FdRef place, const std::string& name) {
+              build_step(step, place, name);
+            },
+            [this, folder] {
+              verify();
+              save_snapshots(folder, snapshots_);
+            }};
+  }
+
+  Journal journal;
+
+ private:
+  void plan_steps() {
+    for (size_t index = 0; index < changes_.size();) {
+      const Change& change = changes_[index];
+      const Spot spot{change.tree, change.path};
+      if (change.before.is_folder() && change.after.is_folder()) {
+        const mode_t mode = host_[change.tree].stat(change.path).value_or(Stat{}).st_mode;
+        journal.modes.push_back({spot, mode, (mode & S_ISGID) | change.after.mode});
+        ++index;
+        continue;
+      }
+      journal.steps.push_back({spot, change.before, change.after.exists()});
+      first_changes_.push_back(index);
+      index = end_of_subtree(changes_, index);
+    }
+    snapshots_.resize(journal.steps.size());
+    open_up_folders(journal);
+  }
+
+  void build_step(size_t step, FdRef folder, const std::string& name) {
+    const Change& change = changes_[first_changes_[step]];
+    build(first_changes_[step], folder, name, stat_of(folder));
+    snapshots_[step] = take_snapshot(folder, name, change.path, change.tree != 0);
+  }
+
+  // Applied files are newer than anything built from the old ones, and keep their order in time.
+  [[nodiscard]] timespec time_for(const Change& change) const {
+    const int64_t time =
+        now_ + (std::ranges::lower_bound(times_, change.after.modified) - times_.begin());
+    return {time / 1'000'000'000, time % 1'000'000'000};
+  }
+
+  // A file keeps its owner, and a new one takes its folder's.
+  void build(size_t index, FdRef folder, const std::string& name, const Stat& folder_status) {
+    const Change& change = changes_[index];
+    TreeReader& staged = staged_[change.tree];
+    const std::optional<Stat> replaced =
+        change.before.exists() ? host_[change.tree].stat(change.path) : std::nullopt;
+    Finish finish{change.after.carried_mode(), time_for(change),
+                  owner_of(replaced.value_or(folder_status))};
+    progress_(index + 1, changes_.size());
+    if (change.after.is_folder()) {
+      finish.mode |= folder_status.st_mode & S_ISGID;
+      return build_folder(index, folder, name, finish);
+    }
+    const std::optional<Stat> source = staged.stat(change.path);
+    if (!source || Stamp::of(source).mode != change.after.mode) {
+      fail("the sandbox's version of {} changed meanwhile", change.path);
+    }
+    copy_leaf(staged.folder(parent_of(change.path)), std::string(name_of(change.path)), *source,
+              folder, name, finish);
+    if (change.before.is_file() && change.after.is_file()) keep_attributes(change, folder, name);
+  }
+
+  void build_folder(size_t index, FdRef parent, const std::string& name, const Finish& finish) {
+    const std::string& path = changes_[index].path;
+    check(mkdirat(parent.get(), name.c_str(), S_IRWXU), "make the folder {}", path);
+    const Fd folder = open_beneath(parent, name, kOpenFolder);
+    const Stat status{
+        .st_mode = finish.mode, .st_uid = finish.owner.uid, .st_gid = finish.owner.gid};
+    const size_t end = end_of_subtree(changes_, index);
+    for (size_t next = index + 1; next < end; next = end_of_subtree(changes_, next)) {
+      build(next, folder, std::string(name_of(changes_[next].path)), status);
+    }
+    finish_entry(folder, finish, path);
+  }
+
+  // The host file's ACL and labels; never the sandbox's.
+  void keep_attributes(const Change& change, FdRef folder, const std::string& name) {
+    const Fd old_file = try_open_beneath(host_[change.tree].folder(parent_of(change.path)),
+                                         name_of(change.path), O_RDONLY | O_NONBLOCK);
+    if (!old_file || !has_attributes(old_file)) return;
+    const Fd new_file = open_own(folder, name, O_RDONLY);
+    copy_attributes(old_file, new_file);
+    set_mode(new_file, change.after.carried_mode(), change.path);
+  }
+
+  // The transaction looks at each step's own path; this is for what lies in a folder that goes.
+  void verify() {
+    for (size_t step = 0; step < first_changes_.size(); ++step) {
+      const size_t end = end_of_subtree(changes_, first_changes_[step]);
+      for (size_t index = first_changes_[step] + 1; index < end; ++index) {
+        const Change& change = changes_[index];
+        if (change.before.exists() && host_[change.tree].stamp(change.path) != change.before) {
+          throw HostMoved(change.path);
+        }
+      }
+    }
+  }
+
+  const std::vector<Change>& changes_;
+  const Progress& progress_;
+  std::vector<TreeReader> host_;
+  std::vector<TreeReader> staged_;
+  std::vector<size_t> first_changes_;  // of each step
+  std::vector<Snapshot> snapshots_;
+  std::vector<int64_t> times_;
+  int64_t now_ = wall_clock_now();
+};
+
+}  // namespace
+
+void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const StagedTree> trees,
+                   const ChangeSet& chosen, const Progress& progress) {
+  Applier applier(trees, chosen, progress);
+  applier.journal.sandbox = sandbox;
+  ledger.run(applier.journal, [&](FdRef folder) { return applier.work(folder); });
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+// For each path that a sandbox holds a version of: which host version that was based on.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "sys/path.h"
+#include "workspace/stamp.h"
+
+namespace cordon {
+
+using PathSet = std::set<std::string, PathOrder>;
+
+struct Record {
+  Stamp base;
+  std::string base_fingerprint;  // may be empty
+  // The sandbox's version, if that is known to be the same as `base`.
+  Stamp pristine;
+  bool doubt = false;    // the host changed the path while a run could see it
+  bool covers = false;   // the sandbox has deleted or replaced the folder, with all in it
+  bool omitted = false;  // a copy had to leave it out, so its absence is no deletion
+
+  static auto fields(auto& self) {
+    return std::tie(self.base, self.base_fingerprint, self.pristine, self.doubt, self.covers,
+                    self.omitted);
+  }
+};
+
+using Baseline = std::map<std::string, Record, PathOrder>;
+
+// An absent file is an empty baseline.
+Baseline load_baseline(FdRef storage);
+void save_baseline(FdRef storage, const Baseline& baseline);
+
+}  // namespace cordon

@@ -1,0 +1,108 @@
+#include "workspace/change_set.h"
+
+#include <algorithm>
+
+#include "workspace/git_layout.h"
+#include "workspace/risk.h"
+
+namespace cordon {
+namespace {
+
+class Judge {
+ public:
+  Judge(const StagedTree& tree, std::span<const Change> changes)
+      : tree_(tree), changes_(changes), layout_(tree), host_(tree.host()), staged_(tree.staged()) {}
+
+  void mark(Change& change) {
+    const std::optional<GitPlace> place = layout_.place_of(change);
+    change.in_git = place.has_value();
+    change.risk = place ? risk_in_git(change, *place) : risk_in_work_tree(change);
+  }
+
+ private:
+  [[nodiscard]] const Change* find(std::string_view path) const {
+    const auto found = std::ranges::lower_bound(changes_, path, PathOrder(), &Change::path);
+    return found != changes_.end() && found->path == path ? &*found : nullptr;
+  }
+
+  std::string_view risk_in_git(const Change& change, const GitPlace& place) {
+    const Change* whole = find(place.folder);
+    if (whole != nullptr && whole->before.is_folder() && !whole->after.is_folder()) {
+      return "it deletes a git repository";
+    }
+    if (change.after.is_link()) return "a link among git's own files";
+    if (!change.before.is_file() && !change.before.is_link() && !change.after.is_file()) return {};
+    return risk_in_git_folder(place.inner);
+  }
+
+  std::string_view risk_in_work_tree(const Change& change) {
+    if (!change.after.exists())
+      return name_of(change.path) == "cordon.toml" ? risk_of_path(change.path) : "";
+    if (const std::string_view risk = risk_of_path(change.path); !risk.empty()) return risk;
+    if (completes_a_repository(change.path)) return "git would take its folder for a repository";
+    if (!change.after.is_link()) return {};
+    const auto future_link = [this](const std::string& path) -> std::optional<std::string> {
+      TreeReader& tree = find(path) != nullptr ? staged_ : host_;
+      if (!tree.stamp(path).is_link()) return std::nullopt;
+      return read_all(tree.open(path));
+    };
+    return leads_outside(change.path, tree_.host_path(), future_link)
+               ? "it links out of the workspace"
+               : "";
+  }
+
+  // Git obeys the config of any folder that has these, whatever that folder is called.
+  bool completes_a_repository(const std::string& path) {
+    if (name_of(path) != "config" && name_of(path) != "HEAD" && name_of(path) != "commondir")
+      return false;
+    const auto has = [&](const char* name) {
+      const std::string beside = join(parent_of(path), name);
+      return staged_.stamp(beside).exists() || host_.stamp(beside).exists();
+    };
+    return has("HEAD") && (has("config") || has("commondir"));
+  }
+
+  const StagedTree& tree_;
+  std::span<const Change> changes_;
+  GitLayout layout_;
+  TreeReader host_;
+  TreeReader staged_;
+};
+
+}  // namespace
+
+ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys) {
+  ChangeSet set;
+  for (size_t index = 0; index < trees.size(); ++index) {
+    const std::vector<Change>& found = surveys[index].changes;
+    if (found.empty()) continue;
+    Judge judge(trees[index], found);
+    for (Change change : found) {
+      change.tree = trees[index].is_git_folder() ? 1 : 0;
+      judge.mark(change);
+      set.changes.push_back(std::move(change));
+    }
+  }
+  return set;
+}
+
+std::string shown_path(const Change& change) {
+  return change.tree == 0 ? change.path : join(".git", change.path);
+}
+
+size_t end_of_subtree(std::span<const Change> changes, size_t index) {
+  const Change& top = changes[index];
+  const auto end = std::partition_point(
+      changes.begin() + static_cast<ptrdiff_t>(index), changes.end(), [&](const Change& change) {
+        return change.tree == top.tree && is_within(change.path, top.path);
+      });
+  return end - changes.begin();
+}
+
+bool is_worth_listing(std::span<const Change> changes, size_t index) {
+  const Change& change = changes[index];
+  const bool is_folder = change.before.is_folder() || change.after.is_folder();
+  return !is_folder || change.status() == 'M' || end_of_subtree(changes, index) == index + 1;
+}
+
+}  // namespace cordon

@@ -1,0 +1,137 @@
+#include "workspace/copy.h"
+
+#include <sys/ioctl.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+// Last, as it clashes with the C library's headers otherwise.
+#include <linux/fs.h>
+
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view subject) {
+  off_t written = start;
+  while (start < end &&
+         copy_file_range(from.get(), &start, to.get(), &written, end - start, 0) > 0) {
+  }
+  // The kernel copies only within one file system. A real fault shows again below.
+  std::array<char, 64 << 10> block;
+  while (start < end) {
+    const size_t wanted = std::min<off_t>(block.size(), end - start);
+    const ssize_t count = check(pread(from.get(), block.data(), wanted, start), "read {}", subject);
+    if (count == 0) return;
+    start += check(pwrite(to.get(), block.data(), count, start), "write {}", subject);
+  }
+}
+
+// Only root can give a file away; anyone may try for the group.
+void give_to(FdRef entry, Owner owner, std::string_view subject) {
+  const Owner present = owner_of(stat_of(entry));
+  if (present == owner) return;
+  if (fchownat(entry.get(), "", owner.uid, owner.gid, AT_EMPTY_PATH) == 0) return;
+  if (errno != EPERM && errno != EINVAL) fail_errno("set the owner of {}", subject);
+  [[maybe_unused]] const int tried = fchownat(entry.get(), "", -1, owner.gid, AT_EMPTY_PATH);
+}
+
+void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
+                const std::string& path, int depth, const TreeCopy& how) {
+  const std::optional<Stat> status = stat_own(from, name);
+  if (!status) return;
+  const std::optional<Finish> finish =
+      how.choose ? how.choose(from, path, *status) : Finish::as(*status);
+  if (!finish) return;
+  if (S_ISDIR(status->st_mode)) {
+    check_depth(depth, path);
+    const Fd source = open_own(from, name, kOpenFolder);
+    if (!source) fail("{} changed while it was being copied", path);
+    check(mkdirat(to.get(), new_name.c_str(), S_IRWXU), "make the folder {}", new_name);
+    const Fd target = open_beneath(to, new_name, kOpenFolder);
+    for (const FolderEntry& entry : list_folder(source)) {
+      copy_entry(source, entry.name, target, entry.name, join(path, entry.name), depth + 1, how);
+    }
+    if (finish->with_attributes) copy_attributes(source, target);
+    finish_entry(target, *finish, path);
+  } else {
+    copy_leaf(from, name, *status, to, new_name, *finish);
+  }
+  if (how.done) how.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
+}
+
+}  // namespace
+
+void copy_bytes(FdRef from, FdRef to, std::string_view subject) {
+  const off_t size = stat_of(from).st_size;
+  if (size == 0 || ioctl(to.get(), FICLONE, from.get()) == 0) return;
+  off_t end = 0;
+  while (end < size) {
+    const off_t start = lseek(from.get(), end, SEEK_DATA);
+    if (start < 0 && errno == ENXIO) break;
+    const off_t hole = start < 0 ? -1 : lseek(from.get(), start, SEEK_HOLE);
+    const off_t begin = hole < 0 ? end : start;
+    end = hole < 0 ? size : std::min(hole, size);
+    copy_range(from, to, begin, end, subject);
+  }
+  if (end < size) check(ftruncate(to.get(), size), "write {}", subject);
+}
+
+void copy_attributes(FdRef from, FdRef to) {
+  std::array<char, 4096> names;
+  const ssize_t size = flistxattr(from.get(), names.data(), names.size());
+  for (const std::string_view name : split({names.data(), size > 0 ? size : size_t{0}}, '\0')) {
+    if (name == "security.capability") continue;
+    const std::string key(name);
+    std::array<char, 8192> value;
+    const ssize_t length = fgetxattr(from.get(), key.c_str(), value.data(), value.size());
+    // An overlay's own marks carry meaning, so losing one is a failure.
+    if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
+        key == "user.overlay.opaque") {
+      fail_errno("mark a copied folder as replaced");
+    }
+  }
+}
+
+bool has_attributes(FdRef file) { return flistxattr(file.get(), nullptr, 0) > 0; }
+
+void finish_entry(FdRef entry, const Finish& finish, std::string_view subject) {
+  give_to(entry, finish.owner, subject);
+  if (!S_ISLNK(finish.mode)) set_mode(entry, finish.mode, subject);
+  const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, finish.modified};
+  utimensat(entry.get(), "", times.data(), AT_EMPTY_PATH);
+}
+
+void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
+               const std::string& new_name, const Finish& finish) {
+  const bool is_file = S_ISREG(status.st_mode);
+  const Fd source = open_own(from, name, is_file ? O_RDONLY | O_NONBLOCK : O_PATH | O_NOFOLLOW);
+  if (!source || ((stat_of(source).st_mode ^ status.st_mode) & S_IFMT) != 0) {
+    fail("{} changed while it was being copied", name);
+  }
+  if (is_file) {
+    const Fd target = try_open_beneath(to, new_name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (!target) fail_errno("write {}", name);
+    copy_bytes(source, target, name);
+    if (finish.with_attributes) copy_attributes(source, target);
+    return finish_entry(target, finish, name);
+  }
+  check(S_ISLNK(status.st_mode)
+            ? symlinkat(read_link(source, "").c_str(), to.get(), new_name.c_str())
+            : mknodat(to.get(), new_name.c_str(), status.st_mode & S_IFMT, status.st_rdev),
+        "write {}", name);
+  finish_entry(open_beneath(to, new_name, O_PATH | O_NOFOLLOW), finish, name);
+}
+
+void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
+               const TreeCopy& how) {
+  copy_entry(from, name, to, new_name, "", 0, how);
+}
+
+}  // namespace cordon

@@ -1,0 +1,53 @@
+// Git's index file (gitformat-index(5)), versions 2 to 4. The input may be hostile.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "workspace/tree_reader.h"
+
+namespace cordon {
+
+inline constexpr size_t kLargestIndex = 512 << 20;
+
+struct GitIndex {
+  static constexpr uint16_t kSkipWorkTree = 0x4000;
+
+  struct Entry {
+    std::string stat_and_id;
+    uint16_t flags;  // assume-unchanged and the merge stage
+    uint16_t extended_flags;
+    std::string path;
+
+    [[nodiscard]] bool skips_work_tree() const { return (extended_flags & kSkipWorkTree) != 0; }
+  };
+  struct Extension {
+    std::string name;
+    std::string content;
+  };
+
+  size_t hash_bytes = 0;
+  std::vector<Entry> entries;
+  std::vector<Extension> extensions;
+
+  // Nothing if it is not an index.
+  static std::optional<GitIndex> parse(std::string_view bytes);
+  [[nodiscard]] std::string serialize() const;
+
+  // Whether most entries are in a second file.
+  [[nodiscard]] bool is_split() const;
+  // A fingerprint of what is staged, which a refresh of the cached stat data leaves as it is.
+  [[nodiscard]] std::string meaning() const;
+};
+
+// A fingerprint of a file or link; for an index, of its meaning.
+std::string fingerprint_version(TreeReader& tree, const std::string& path, bool is_index);
+
+// Whether a path's name and place are those of an index: in a git folder, or alone if `path` is
+// relative to one.
+bool is_index_path(std::string_view path, bool within_git_folder);
+
+}  // namespace cordon

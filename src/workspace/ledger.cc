@@ -1,0 +1,123 @@
+#include "workspace/ledger.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "sys/error.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kPending = "applying";
+constexpr const char* kFinished = "undo";
+
+Fd open_or_make(FdRef state, const char* name) {
+  make_folder(state, name, S_IRWXU);
+  return open_file(state, name, kOpenFolder);
+}
+
+bool lock(FdRef folder, bool wait, const Notify& notify) {
+  if (flock(folder.get(), LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) fail_errno("take a lock");
+  if (!wait) return false;
+  notify("waiting for another apply or undo to finish");
+  check(retry([&] { return flock(folder.get(), LOCK_EX); }), "take a lock");
+  return true;
+}
+
+}  // namespace
+
+Ledger::Ledger(FdRef state, const Notify& notify) : Ledger(state, notify, true) {}
+
+Ledger::Ledger(FdRef state, const Notify& notify, bool wait)
+    : notify_(notify),
+      pending_(open_or_make(state, kPending)),
+      finished_(open_or_make(state, kFinished)) {
+  if (lock(pending_, wait, notify)) recover();
+}
+
+void Ledger::recover_if_needed(FdRef state, const Notify& notify) {
+  const Fd pending = try_open(state, kPending, kOpenFolder);
+  if (pending && !list_folder(pending, 1).empty()) const Ledger recovering(state, notify, false);
+}
+
+void Ledger::recover() {
+  for (const FolderEntry& entry : list_folder(pending_)) {
+    Recovery recovery;
+    try {
+      recovery = recover_transaction(open_file(pending_, entry.name, kOpenFolder));
+    } catch (const Error& error) {
+      // Its workspace may be on a disk that is not there now, so the journal is kept.
+      if (error.code() != ENOENT) throw;
+      notify_(fmt::format("an interrupted apply cannot be finished yet: {}", error.what()));
+      continue;
+    }
+    recovery.completed ? archive(entry.name) : remove_tree(pending_, entry.name);
+    if (recovery.journal.roots.empty()) continue;
+    notify_(fmt::format(
+        "{} an interrupted {} in {}", recovery.completed ? "completed" : "rolled back",
+        recovery.journal.undoes.empty() ? "apply" : "undo", recovery.journal.roots.front()));
+    for (const std::string& warning : recovery.warnings) notify_(warning);
+  }
+}
+
+void Ledger::archive(const std::string& id) {
+  check(renameat(pending_.get(), id.c_str(), finished_.get(), id.c_str()), "keep the undo data");
+}
+
+void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work) {
+  journal.time = wall_clock_now();
+  // Ids order the history, even if the clock is set back.
+  uint64_t number = journal.time;
+  for (const FolderEntry& entry : list_folder(finished_)) {
+    number = std::max(number, parse_number<uint64_t>(entry.name, 16).value_or(0) + 1);
+  }
+  journal.id = fmt::format("{:016x}", number);
+  const Fd folder = open_or_make(pending_, journal.id.c_str());
+  try {
+    check(fsync(pending_.get()), "flush the journal");
+    for (const std::string& warning : run_transaction(folder, journal, work(folder)))
+      notify_(warning);
+  } catch (const std::exception&) {
+    // Only a failure after the last rename leaves a transaction that can still be completed.
+    if (!recover_transaction(folder).completed) {
+      remove_tree(pending_, journal.id);
+      throw;
+    }
+  }
+  archive(journal.id);
+}
+
+std::vector<Journal> Ledger::history() const {
+  std::vector<Journal> journals;
+  for (const FolderEntry& entry : list_folder(finished_)) {
+    const Fd folder = open_file(finished_, entry.name, kOpenFolder);
+    if (std::optional<Journal> journal = read_journal(folder))
+      journals.push_back(std::move(*journal));
+  }
+  return journals;
+}
+
+Fd Ledger::folder_of(const Journal& journal) const {
+  return open_file(finished_, journal.id, kOpenFolder);
+}
+
+// Out of the history first: what a crash leaves without a journal is then removed as litter.
+void Ledger::forget(const Journal& journal) {
+  remove_file(folder_of(journal), "done");
+  check(renameat(finished_.get(), journal.id.c_str(), pending_.get(), journal.id.c_str()),
+        "remove undo data");
+  remove_tree(pending_, journal.id);
+}
+
+Fd lock_tree(const std::string& path, const Notify& notify) {
+  Fd tree = open_without_links(path, kOpenFolder);
+  lock(tree, true, notify);
+  return tree;
+}
+
+}  // namespace cordon

@@ -1,0 +1,217 @@
+#include "workspace/patch.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "sys/error.h"
+#include "sys/text.h"
+#include "workspace/hash.h"
+#include "workspace/line_diff.h"
+
+namespace cordon {
+namespace {
+
+// Anything larger counts as binary, and is streamed.
+constexpr size_t kLargestText = 8 << 20;
+constexpr size_t kMostLines = 200'000;
+
+using Block = std::array<char, 64 << 10>;
+
+// One side of a file's patch.
+class Version {
+ public:
+  Version(TreeReader& tree, const std::string& path, const Stamp& stamp)
+      : tree_(tree), path_(path), stamp_(stamp.is_file() || stamp.is_link() ? stamp : Stamp{}) {}
+
+  [[nodiscard]] bool exists() const { return stamp_.exists(); }
+  [[nodiscard]] bool is_link() const { return stamp_.is_link(); }
+  [[nodiscard]] uint64_t size() const { return stamp_.size; }
+  [[nodiscard]] Version absent() const { return {tree_, path_, {}}; }
+  [[nodiscard]] Fd open() const { return exists() ? tree_.open(path_) : make_memory_file(); }
+
+  [[nodiscard]] std::string_view git_mode() const {
+    if (is_link()) return "120000";
+    return (stamp_.mode & S_IXUSR) != 0 ? "100755" : "100644";
+  }
+
+  // Nothing if it is binary.
+  [[nodiscard]] std::optional<std::string> text() const {
+    if (!exists()) return "";
+    if (size() > kLargestText) return std::nullopt;
+    std::string content = read_all(open(), kLargestText);
+    const auto lines = static_cast<size_t>(std::ranges::count(content, '\n'));
+    if (content.find('\0') != std::string::npos || lines > kMostLines) return std::nullopt;
+    return content;
+  }
+
+  [[nodiscard]] std::string blob_id() const {
+    if (!exists()) return to_hex(std::string(kSha1Bytes, '\0'));
+    GitHash hash(kSha1Bytes);
+    hash.add(fmt::format("blob {}", size()) + '\0');
+    const Fd file = open();
+    Block block;
+    for (std::string_view bytes; !(bytes = read_up_to(file, block)).empty();) hash.add(bytes);
+    return to_hex(hash.finish());
+  }
+
+ private:
+  TreeReader& tree_;
+  const std::string& path_;
+  Stamp stamp_;
+};
+
+std::string base85_line(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+  std::string line(1, kDigits[9 + bytes.size()]);  // the length, as A to Z and then a to z
+  for (size_t at = 0; at < bytes.size(); at += 4) {
+    uint32_t group = 0;
+    for (size_t next = at; next < at + 4; ++next) {
+      group = group << 8 | (next < bytes.size() ? static_cast<unsigned char>(bytes[next]) : 0);
+    }
+    line.append(5, ' ');
+    for (size_t digit = 1; digit <= 5; ++digit, group /= 85)
+      line[line.size() - digit] = kDigits[group % 85];
+  }
+  return line + '\n';
+}
+
+void write_literal(const Version& version, const PatchSink& sink) {
+  constexpr size_t kBytesInLine = 52;
+  sink(PatchPart::header, fmt::format("literal {}\n", version.size()));
+  z_stream stream{};
+  if (deflateInit(&stream, Z_BEST_SPEED) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, decltype(&deflateEnd)> cleanup(&stream, deflateEnd);
+  const Fd file = version.open();
+  Block input;
+  Block output;
+  std::string pending;
+  for (int state = Z_OK; state != Z_STREAM_END;) {
+    if (stream.avail_in == 0) {
+      stream.avail_in = read_up_to(file, input).size();
+      stream.next_in = reinterpret_cast<Bytef*>(input.data());
+    }
+    stream.next_out = reinterpret_cast<Bytef*>(output.data());
+    stream.avail_out = output.size();
+    state = deflate(&stream, stream.avail_in == 0 ? Z_FINISH : Z_NO_FLUSH);
+    if (state != Z_OK && state != Z_STREAM_END) fail("a file changed while it was being read");
+    pending.append(output.data(), output.size() - stream.avail_out);
+    std::string_view rest = pending;
+    while (rest.size() >= kBytesInLine || (state == Z_STREAM_END && !rest.empty())) {
+      sink(PatchPart::data, base85_line(rest.substr(0, kBytesInLine)));
+      rest.remove_prefix(std::min(rest.size(), kBytesInLine));
+    }
+    pending.erase(0, pending.size() - rest.size());
+  }
+  sink(PatchPart::data, "\n");
+}
+
+void write_hunk(const Hunk& hunk, const PatchSink& sink) {
+  const auto range = [&](size_t start, char other_mark) {
+    const size_t count =
+        hunk.lines.size() - std::ranges::count(hunk.lines, other_mark, &DiffLine::mark);
+    if (count == 1) return std::to_string(start + 1);
+    return fmt::format("{},{}", count == 0 ? start : start + 1, count);
+  };
+  sink(PatchPart::range,
+       fmt::format("@@ -{} +{} @@\n", range(hunk.old_start, '+'), range(hunk.new_start, '-')));
+  for (const auto& [mark, text] : hunk.lines) {
+    const PatchPart part =
+        mark == ' ' ? PatchPart::context : (mark == '+' ? PatchPart::added : PatchPart::removed);
+    sink(part, fmt::format("{}{}{}", mark, text, text.ends_with('\n') ? "" : "\n"));
+    if (!text.ends_with('\n')) sink(PatchPart::context, "\\ No newline at end of file\n");
+  }
+}
+
+bool same_content(const Version& before, const Version& after) {
+  return before.size() == after.size() && same_bytes(before.open(), after.open());
+}
+
+void write_file_patch(const std::string& path, const Version& before, const Version& after,
+                      bool with_binary, const PatchSink& sink) {
+  const auto header = [&](const std::string& line) { sink(PatchPart::header, line + "\n"); };
+  const std::string old_name = quote_path("a/" + path);
+  const std::string new_name = quote_path("b/" + path);
+  header(fmt::format("diff --git {} {}", old_name, new_name));
+  if (!before.exists()) {
+    header(fmt::format("new file mode {}", after.git_mode()));
+  } else if (!after.exists()) {
+    header(fmt::format("deleted file mode {}", before.git_mode()));
+  } else if (before.git_mode() != after.git_mode()) {
+    header(fmt::format("old mode {}", before.git_mode()));
+    header(fmt::format("new mode {}", after.git_mode()));
+  }
+  if (same_content(before, after)) return;
+
+  const std::optional<std::string> old_text = before.text();
+  const std::optional<std::string> new_text = old_text ? after.text() : std::nullopt;
+  if (!old_text || !new_text) {
+    if (!with_binary)
+      return header(fmt::format("Binary files {} and {} differ", old_name, new_name));
+    header(fmt::format("index {}..{}", before.blob_id(), after.blob_id()));
+    header("GIT binary patch");
+    return write_literal(after, sink);
+  }
+  // A tab marks the end of a name that has a space in it.
+  const std::string_view end = path.find(' ') != std::string::npos ? "\t" : "";
+  header(before.exists() ? fmt::format("--- {}{}", old_name, end) : "--- /dev/null");
+  header(after.exists() ? fmt::format("+++ {}{}", new_name, end) : "+++ /dev/null");
+  for (const Hunk& hunk : diff_lines(*old_text, *new_text)) write_hunk(hunk, sink);
+}
+
+}  // namespace
+
+bool fits_in_patch(const Change& change, TreeReader& host, TreeReader& staged) {
+  const Version before(host, change.path, change.before);
+  const Version after(staged, change.path, change.after);
+  if (!before.exists() || !after.exists()) return before.exists() || after.exists();
+  return before.git_mode() != after.git_mode() || !same_content(before, after);
+}
+
+void write_patch(const Change& change, TreeReader& host, TreeReader& staged, bool with_binary,
+                 const PatchSink& sink) {
+  if (!fits_in_patch(change, host, staged)) return;
+  const Version before(host, change.path, change.before);
+  const Version after(staged, change.path, change.after);
+  if (before.exists() && after.exists() && before.is_link() != after.is_link()) {
+    write_file_patch(change.path, before, after.absent(), with_binary, sink);
+    return write_file_patch(change.path, before.absent(), after, with_binary, sink);
+  }
+  write_file_patch(change.path, before, after, with_binary, sink);
+}
+
+LineCounts count_lines(const Change& change, TreeReader& host, TreeReader& staged) {
+  const std::optional<std::string> before = Version(host, change.path, change.before).text();
+  const std::optional<std::string> after = Version(staged, change.path, change.after).text();
+  if (!before || !after) return {.binary = true};
+  LineCounts counts;
+  for (const Hunk& hunk : diff_lines(*before, *after)) {
+    counts.added += std::ranges::count(hunk.lines, '+', &DiffLine::mark);
+    counts.removed += std::ranges::count(hunk.lines, '-', &DiffLine::mark);
+  }
+  return counts;
+}
+
+std::string quote_path(std::string_view path) {
+  if (path.find_first_of("\"\\") == std::string_view::npos && printable(path) == path) {
+    return std::string(path);
+  }
+  constexpr std::string_view kEscaped = "\"\\\t\n\r";
+  std::string quoted = "\"";
+  for (const char letter : path) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (const size_t index = kEscaped.find(letter); index != std::string_view::npos) {
+      quoted += {'\\', std::string_view("\"\\tnr")[index]};
+    } else if (byte < 0x20 || byte >= 0x7f) {
+      quoted += fmt::format("\\{:03o}", byte);
+    } else {
+      quoted += letter;
+    }
+  }
+  return quoted + '"';
+}
+
+}  // namespace cordon

@@ -1,0 +1,83 @@
+#include "workspace/scan.h"
+
+#include <sys/xattr.h>
+
+#include "sys/error.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+Stamp carried(const Stat& status) {
+  const Stamp stamp = Stamp::of(status);
+  return stamp.is_special() ? Stamp{} : stamp;
+}
+
+// The overlay's own attribute `name` on an entry; "-" stands for an empty one.
+std::string overlay_mark(FdRef folder, const std::string& name, const char* attribute) {
+  const Fd entry = open_own(folder, name, O_RDONLY | O_NONBLOCK);
+  if (!entry) return {};
+  std::string value(256, '\0');
+  ssize_t size = fgetxattr(entry.get(), attribute, value.data(), value.size());
+  if (size < 0 && errno == EACCES) {
+    // Reading an attribute takes the right to read, even through an open descriptor.
+    const mode_t mode = stat_of(entry).st_mode;
+    set_mode(entry, mode | S_IRUSR, name);
+    size = fgetxattr(entry.get(), attribute, value.data(), value.size());
+    const int error = errno;
+    set_mode(entry, mode, name);
+    errno = error;
+  }
+  if (size < 0 && errno != ENODATA) fail_errno("read the overlay's marks on {}", name);
+  return size < 0 ? "" : (size == 0 ? "-" : value.substr(0, size));
+}
+
+}  // namespace
+
+// The kernel's other form of whiteout, an empty file with a mark, counts only in a lower layer.
+Holdings scan_upper(FdRef upper, const PathSet& hidden) {
+  Holdings holdings;
+  walk_tree(upper, [&](FdRef folder, const std::string& name, const std::string& path,
+                       const Stat& status) {
+    if (hidden.contains(path)) return false;
+    Held held{carried(status)};
+    if (held.stamp.is_folder()) {
+      const auto parent = holdings.find(parent_of(path));
+      held.replaces =
+          (parent != holdings.end() && parent->second.replaces) || replaces_folder(folder, name);
+    }
+    holdings.emplace_hint(holdings.end(), path, held);
+    return true;
+  });
+  return holdings;
+}
+
+bool replaces_folder(FdRef upper, const std::string& path) {
+  return overlay_mark(upper, path, "user.overlay.opaque") == "y";
+}
+
+bool was_copied_up(FdRef upper, const std::string& path) {
+  return !overlay_mark(upper, path, "user.overlay.origin").empty();
+}
+
+Holdings scan_copy(FdRef copy, const PathSet& hidden, const Baseline& baseline) {
+  Holdings holdings;
+  // The walk and the baseline are in the same order, so what the walk skips has been deleted.
+  auto record = baseline.begin();
+  const auto note_deleted = [&] {
+    if (!record->second.omitted && !is_within_any(record->first, hidden)) holdings[record->first];
+    ++record;
+  };
+  walk_tree(copy, [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
+    while (record != baseline.end() && PathOrder()(record->first, path)) note_deleted();
+    const bool known = record != baseline.end() && record->first == path;
+    const bool untouched = known && record++->second.pristine == Stamp::of(status);
+    if (hidden.contains(path)) return false;
+    if (!untouched) holdings[path].stamp = carried(status);
+    return true;
+  });
+  while (record != baseline.end()) note_deleted();
+  return holdings;
+}
+
+}  // namespace cordon

@@ -1,0 +1,46 @@
+#include "workspace/snapshot.h"
+
+#include <unistd.h>
+
+#include "sys/codec.h"
+#include "sys/path.h"
+#include "sys/tree.h"
+#include "workspace/git_index.h"
+#include "workspace/tree_reader.h"
+
+namespace cordon {
+
+Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string& path,
+                       bool within_git_folder) {
+  Snapshot snapshot;
+  TreeReader tree(folder);
+  const auto add = [&](const std::string& below, const Stamp& stamp) {
+    SnapshotEntry entry{join(path, below), stamp.mode};
+    if (stamp.is_file() || stamp.is_link()) {
+      const bool is_index = is_index_path(entry.path, within_git_folder);
+      entry.fingerprint = fingerprint_version(tree, join(name, below), is_index);
+      if (is_index) entry.mode = S_IFREG;  // git rewrites it with the mode of the day
+    }
+    snapshot.push_back(std::move(entry));
+  };
+  const Stamp top = tree.stamp(name);
+  if (top.exists()) add("", top);
+  if (!top.is_folder()) return snapshot;
+  walk_tree(open_own(folder, name, kOpenFolder),
+            [&](FdRef, const std::string&, const std::string& below, const Stat& status) {
+              add(below, Stamp::of(status));
+              return true;
+            });
+  return snapshot;
+}
+
+void save_snapshots(FdRef folder, const std::vector<Snapshot>& snapshots) {
+  create_file(folder, "placed", encoded(snapshots), 0600);
+  check(fsync(open_file(folder, "placed", O_RDONLY).get()), "flush the undo data");
+}
+
+std::vector<Snapshot> load_snapshots(FdRef folder) {
+  return decoded<std::vector<Snapshot>>(read_file(folder, "placed"), "the undo data");
+}
+
+}  // namespace cordon

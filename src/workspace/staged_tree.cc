@@ -1,0 +1,228 @@
+#include "workspace/staged_tree.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "sys/codec.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+
+namespace cordon {
+namespace {
+
+bool is_readable(FdRef folder, const std::string& name, const Stat& status) {
+  const int needed = S_ISDIR(status.st_mode) ? R_OK | X_OK : R_OK;
+  return S_ISLNK(status.st_mode) || faccessat(folder.get(), name.c_str(), needed, 0) == 0;
+}
+
+// The copy counts only once its baseline is there, so an interrupted one is made again.
+void make_copy(FdRef storage, const StagedTree::Settings& settings,
+               std::vector<std::string>& left_out) {
+  Baseline baseline;
+  const auto choose = [&](FdRef folder, const std::string& path,
+                          const Stat& status) -> std::optional<Finish> {
+    if (settings.hidden.contains(path)) return std::nullopt;
+    const Stamp stamp = Stamp::of(status);
+    const bool readable = path.empty() || is_readable(folder, std::string(name_of(path)), status);
+    if (readable && !stamp.is_special()) {
+      return Finish{status.st_mode & (S_IFMT | kCarriedBits), status.st_mtim, settings.owner};
+    }
+    if (!readable) left_out.push_back(path);
+    baseline[path] = {.base = stamp, .omitted = true};
+    return std::nullopt;
+  };
+  const auto done = [&](const std::string& path, const Stat& original, const Stat& copy) {
+    if (!path.empty()) baseline[path] = {.base = Stamp::of(original), .pristine = Stamp::of(copy)};
+  };
+  copy_tree(open_without_links(settings.host_path, kOpenFolder), ".", storage, "copy",
+            {choose, done});
+  save_baseline(storage, baseline);
+}
+
+// The overlay shows its root with the mode of the upper layer's.
+void make_upper(FdRef storage, const StagedTree::Settings& settings) {
+  const mode_t mode = stat_entry(kCurrentFolder, settings.host_path).value_or(Stat{}).st_mode;
+  const std::optional<Stat> present = stat_entry(storage, "upper");
+  if (present && present->st_mode == mode && owner_of(*present) == settings.owner) return;
+  make_folder(storage, "work", S_IRWXU);
+  make_folder(storage, "upper", S_IRWXU);
+  const Fd upper = open_own(storage, "upper", kOpenFolder);
+  hand_over(upper, settings.owner);
+  set_mode(upper, mode, "the upper layer");
+}
+
+void save_hidden(FdRef storage, const PathSet& hidden) {
+  if (hidden.empty()) return remove_file(storage, "hidden");
+  replace_file(storage, "hidden", encoded(hidden));
+}
+
+// Runs `action` on a folder of the staged tree, whatever mode the workload gave that.
+template <typename Action>
+void with_folder(FdRef root, std::string_view path, const Action& action) {
+  const Fd folder = open_own(root, path, kOpenFolder);
+  if (!folder) return;
+  const mode_t mode = stat_of(folder).st_mode;
+  const bool locked = (mode & S_IRWXU) != S_IRWXU;
+  if (locked) set_mode(folder, mode | S_IRWXU, path);
+  action(folder);
+  if (locked) set_mode(folder, mode, path);
+}
+
+}  // namespace
+
+void hand_over(FdRef tree, Owner owner) {
+  if (owner_of(stat_of(tree)) == owner) return;
+  walk_tree(tree, [&](FdRef folder, const std::string& name, const std::string&, const Stat&) {
+    set_owner(folder, name, owner);
+    return true;
+  });
+  set_owner(tree, "", owner);
+}
+
+std::optional<StagedTree> StagedTree::open(const std::string& storage) {
+  StagedTree tree;
+  tree.storage_path_ = storage;
+  tree.storage_ = try_open(kCurrentFolder, storage, kOpenFolder);
+  if (!tree.storage_ && errno == ENOENT) return std::nullopt;
+  if (!tree.storage_) fail_errno("open {}", storage);
+  tree.staged_ = open_own(tree.storage_, "upper", kOpenFolder);
+  if (!tree.staged_ && stat_entry(tree.storage_, "baseline")) {
+    tree.staged_ = open_own(tree.storage_, "copy", kOpenFolder);
+    tree.is_copy_ = true;
+  }
+  const std::optional<std::string> source = try_read_link(tree.storage_, "source");
+  if (!tree.staged_ || !source) return std::nullopt;
+  tree.host_path_ = *source;
+  if (stat_entry(tree.storage_, "hidden")) {
+    tree.hidden_ = decoded<PathSet>(read_file(tree.storage_, "hidden"), "the list of hidden paths");
+  }
+  return tree;
+}
+
+StagedTree StagedTree::prepare(const std::string& storage, const Settings& settings, bool keep,
+                               std::vector<std::string>& left_out) {
+  std::optional<StagedTree> tree = open(storage);
+  // An empty overlay is as good as a new one, and much quicker.
+  const bool reusable = tree && tree->host_path_ == settings.host_path &&
+                        (keep || (!settings.is_copy && tree->is_untouched()));
+  if (reusable) {
+    if (keep) tree->hide_more(settings.hidden);
+    if (!keep && tree->hidden_ != settings.hidden) {
+      save_hidden(tree->storage_, tree->hidden_ = settings.hidden);
+    }
+    if (tree->is_copy_) hand_over(tree->staged_, settings.owner);
+    if (!tree->is_copy_) make_upper(tree->storage_, settings);
+    return std::move(*tree);
+  }
+  remove_tree(kCurrentFolder, storage);
+  try {
+    make_folders(storage, S_IRWXU);
+    const Fd folder = open_file(kCurrentFolder, storage, kOpenFolder);
+    check(symlinkat(settings.host_path.c_str(), folder.get(), "source"), "write to {}", storage);
+    save_hidden(folder, settings.hidden);
+    settings.is_copy ? make_copy(folder, settings, left_out) : make_upper(folder, settings);
+  } catch (const Error& error) {
+    remove_tree(kCurrentFolder, storage);
+    throw Error(fmt::format("cannot stage {} in {}: {}", settings.host_path, storage, error.what()),
+                error.code());
+  }
+  return open(storage).value();
+}
+
+// What was hidden stays so: the staged changes were made without a sight of it.
+void StagedTree::hide_more(const PathSet& hidden) {
+  PathSet added;
+  std::ranges::set_difference(hidden, hidden_, std::inserter(added, added.end()), PathOrder());
+  if (added.empty()) return;
+  for (const Change& change : look(nullptr).changes) {
+    if (!is_within_any(change.path, added)) continue;
+    fail(
+        "cannot hide {}, because the sandbox holds a change to it; apply or discard that first, or "
+        "pass --new",
+        change.path);
+  }
+  hidden_.insert(added.begin(), added.end());
+  for (const std::string& path : added) {
+    with_folder(staged_, parent_of(path),
+                [&](FdRef folder) { remove_tree(folder, std::string(name_of(path))); });
+  }
+  save_hidden(storage_, hidden_);
+}
+
+FdRef StagedTree::host() const {
+  if (!host_) host_ = open_without_links(host_path_, kOpenFolder);
+  return host_;
+}
+
+bool StagedTree::is_untouched() const { return !is_copy_ && list_folder(staged_, 1).empty(); }
+
+Survey StagedTree::look(const RunStart* run) const {
+  if (is_untouched()) return {};
+  return survey({host_path_, host(), staged_, is_copy_, is_git_folder(), hidden_, run},
+                load_baseline(storage_));
+}
+
+void StagedTree::settle(const Survey& survey) {
+  if (is_untouched()) return remove_file(storage_, "baseline");
+  Baseline baseline = survey.baseline;
+  for (const std::string& path : survey.redundant | std::views::reverse) {
+    const std::string name(name_of(path));
+    with_folder(staged_, parent_of(path), [&](FdRef folder) {
+      // A folder stays for as long as it holds a change.
+      if (unlinkat(folder.get(), name.c_str(), 0) == 0 || errno == ENOENT ||
+          unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR) == 0) {
+        baseline.erase(path);
+      }
+    });
+  }
+  save_baseline(storage_, baseline);
+}
+
+void StagedTree::clear() {
+  if (is_untouched()) return remove_file(storage_, "baseline");
+  // Without its source it is no tree any more, however far the rest gets.
+  remove_file(storage_, "source");
+  remove_tree(kCurrentFolder, storage_path_);
+}
+
+bool StagedTree::shows_host_at(std::string_view path) const {
+  if (is_copy_ || is_within_any(path, hidden_)) return false;
+  TreeReader upper(staged_);
+  if (upper.stat(path)) return false;
+  for (std::string_view above = parent_of(path); !above.empty(); above = parent_of(above)) {
+    const Stamp stamp = upper.stamp(above);
+    if (stamp.exists() && (!stamp.is_folder() || replaces_folder(staged_, std::string(above)))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::optional<std::string> StagedTree::read(const std::string& path, size_t limit) const {
+  return TreeReader(shows_host_at(path) ? host() : staged()).read(path, limit);
+}
+
+Fd StagedTree::copy_up_folder(std::string_view path) {
+  if (Fd present = open_own(staged_, path, kOpenFolder)) return present;
+  const Fd above = copy_up_folder(parent_of(path));
+  const Stat original = stat_of(open_beneath(host(), path, O_PATH | O_DIRECTORY));
+  make_folder(above, std::string(name_of(path)), S_IRWXU);
+  Fd folder = open_beneath(above, name_of(path), kOpenFolder);
+  finish_entry(folder, {original.st_mode, original.st_mtim, owner_of(stat_of(staged_))}, path);
+  return folder;
+}
+
+void StagedTree::write(const std::string& path, std::string_view content) {
+  const std::optional<Stat> original =
+      TreeReader(shows_host_at(path) ? host() : staged()).stat(path);
+  if (!original) fail("{} is not in the sandbox", path);
+  const Fd folder = copy_up_folder(parent_of(path));
+  const std::string name(name_of(path));
+  replace_file(folder, name, content);
+  finish_entry(open_beneath(folder, name, O_PATH),
+               {original->st_mode, original->st_mtim, owner_of(stat_of(staged_))}, path);
+}
+
+}  // namespace cordon

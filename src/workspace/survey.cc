@@ -1,0 +1,223 @@
+#include "workspace/survey.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/mount.h"
+#include "sys/tree.h"
+#include "workspace/git_index.h"
+#include "workspace/tree_reader.h"
+
+namespace cordon {
+namespace {
+
+// Fingerprints spare a conflict where the host rewrote a file with the same content. Past this
+// much reading for one run, such a file is a conflict.
+constexpr int64_t kFingerprintBudget = 256 << 20;
+constexpr int64_t kCostOfAFile = 32 << 10;
+
+class Surveyor {
+ public:
+  Surveyor(const SurveyInput& input, Baseline baseline)
+      : input_(input), host_(input.host), staged_(input.staged), old_(std::move(baseline)) {}
+
+  Survey run() {
+    holdings_ = input_.is_copy ? scan_copy(input_.staged, input_.hidden, old_)
+                               : scan_upper(input_.staged, input_.hidden);
+    // Judging a folder may add its entries, which come later in the order.
+    for (const auto& [path, held] : holdings_) judge(path, held);
+    add_missing_folders();
+    if (input_.is_copy) result_.baseline.merge(old_);
+    return std::move(result_);
+  }
+
+ private:
+  void judge(const std::string& path, const Held& held) {
+    const Stamp now = host_.stamp(path);
+    const Stamp& staged = held.stamp;
+    Record record = find_record(path, staged, now);
+    record.covers = !staged.is_folder() || held.replaces;
+    if (record.covers && now.is_folder()) hold_host_entries(path);
+
+    if (staged.exists() && record.pristine == staged) {
+      note_repeat(path, held, record.base != now || staged.is_folder());
+    } else if (is_same(path, staged, now)) {
+      record = {.base = now, .pristine = staged, .covers = record.covers};
+      note_repeat(path, held, staged.modified == now.modified || is_index(path));
+    } else {
+      record.pristine = {};
+      add_change(path, staged, now, record);
+    }
+    result_.baseline.emplace_hint(result_.baseline.end(), path, std::move(record));
+  }
+
+  Record find_record(const std::string& path, const Stamp& staged, const Stamp& now) {
+    if (const auto known = old_.find(path); known != old_.end()) return known->second;
+    // A copy has a record of all that it was made from, and a folder deleted in an earlier run took
+    // with it all that it held then. So whatever the host has here is new.
+    if (input_.is_copy || input_.run == nullptr || was_covered(parent_of(path))) return {};
+    Record record{.base = now};
+    if (now.is_folder()) return record;
+    if (!now.exists()) {
+      record.doubt = staged.is_file() && may_have_been_deleted(path);
+    } else if (now.changed >= input_.run->time) {
+      const std::optional<GitIndex> earlier = index_at_start(path);
+      record.doubt = !earlier;
+      if (earlier) record = {.base = {now.mode}, .base_fingerprint = earlier->meaning()};
+    }
+    return record;
+  }
+
+  [[nodiscard]] bool was_covered(std::string_view folder) const {
+    for (; !folder.empty(); folder = parent_of(folder)) {
+      if (const auto known = old_.find(folder); known != old_.end()) return known->second.covers;
+    }
+    return false;
+  }
+
+  // Nothing records what the host had at the start, so this goes by traces.
+  bool may_have_been_deleted(const std::string& path) {
+    std::string_view folder = parent_of(path);
+    std::optional<Stat> status = host_.stat(folder);
+    while (!status) status = host_.stat(folder = parent_of(folder));
+    if (nanoseconds(status->st_ctim) < input_.run->time) return false;
+    if (!tracked_) {
+      tracked_.emplace();
+      for (auto& entry : index_at_start(".git/index").value_or(GitIndex{}).entries) {
+        tracked_->insert(std::move(entry.path));
+      }
+    }
+    return tracked_->contains(path) || was_copied_up(input_.staged, path);
+  }
+
+  [[nodiscard]] std::optional<GitIndex> index_at_start(const std::string& path) const {
+    const auto kept = input_.run->indexes.find(path);
+    if (kept == input_.run->indexes.end()) return std::nullopt;
+    lseek(kept->second.get(), 0, SEEK_SET);
+    return GitIndex::parse(read_all(kept->second, kLargestIndex));
+  }
+
+  void hold_host_entries(const std::string& folder) {
+    check_depth(static_cast<int>(std::ranges::count(folder, '/')), folder);
+    for (const FolderEntry& entry : host_.list(folder)) {
+      std::string path = join(folder, entry.name);
+      if (!input_.hidden.contains(path)) holdings_.try_emplace(std::move(path));
+    }
+  }
+
+  [[nodiscard]] bool is_index(std::string_view path) const {
+    return is_index_path(path, input_.is_git_folder);
+  }
+
+  std::string fingerprint_in(TreeReader& tree, const std::string& path) {
+    return fingerprint_version(tree, path, is_index(path));
+  }
+
+  bool is_same(const std::string& path, const Stamp& staged, const Stamp& now) {
+    if (staged.is_file() && now.is_file() && is_index(path)) {
+      return fingerprint_in(staged_, path) == fingerprint_in(host_, path);
+    }
+    if (staged.carried_mode() != now.carried_mode() || staged.size != now.size) return false;
+    return !staged.exists() || staged.is_folder() ||
+           same_bytes(staged_.open(path), host_.open(path));
+  }
+
+  // A file that was changed and changed back keeps its newer time, or builds would go stale.
+  void note_repeat(const std::string& path, const Held& held, bool redundant) {
+    const auto parent = holdings_.find(parent_of(path));
+    if (input_.is_copy || held.replaces || (parent != holdings_.end() && parent->second.replaces)) {
+      return;
+    }
+    if (redundant) result_.redundant.push_back(path);
+    result_.holds_repeats |= !redundant;
+  }
+
+  void add_change(const std::string& path, const Stamp& staged, const Stamp& now, Record& record) {
+    Change change{path, now, staged, find_conflict(path, now, record)};
+    if (now.is_folder() && !staged.is_folder() && must_stay(path)) {
+      if (!staged.exists()) return;
+      change.conflict = Conflict::blocked;
+    }
+    const bool has_content = now.is_file() || now.is_link();
+    const auto cost = static_cast<int64_t>(now.size) + kCostOfAFile;
+    if (input_.run != nullptr && change.conflict == Conflict::none && has_content &&
+        record.base_fingerprint.empty() &&
+        (is_index(path) || (cost <= budget_ && is_readable(path)))) {
+      budget_ -= cost;
+      record.base_fingerprint = fingerprint_in(host_, path);
+    }
+    result_.changes.push_back(std::move(change));
+  }
+
+  bool is_readable(const std::string& path) {
+    const std::string name(name_of(path));
+    return faccessat(host_.folder(parent_of(path)).get(), name.c_str(), R_OK,
+                     AT_SYMLINK_NOFOLLOW) == 0;
+  }
+
+  Conflict find_conflict(const std::string& path, const Stamp& now, const Record& record) {
+    if (record.doubt) return Conflict::doubt;
+    if (record.base == now) return Conflict::none;
+    if (!now.exists()) return Conflict::deleted;
+    if (!record.base.exists()) return Conflict::added;
+    const bool comparable = !record.base_fingerprint.empty() && record.base.mode == now.mode;
+    return comparable && fingerprint_in(host_, path) == record.base_fingerprint ? Conflict::none
+                                                                                : Conflict::changed;
+  }
+
+  bool must_stay(const std::string& folder) {
+    if (!anchors_) {
+      anchors_ = input_.hidden;
+      for (const auto& mount :
+           parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"))) {
+        if (is_within(mount.point, input_.host_path)) {
+          anchors_->emplace(relative_to(mount.point, input_.host_path));
+        }
+      }
+    }
+    const auto next = anchors_->lower_bound(folder);
+    return next != anchors_->end() && is_within(*next, folder);
+  }
+
+  // A change may lie in a folder that the sandbox left alone and the host has since removed.
+  void add_missing_folders() {
+    std::vector<Change>& changes = result_.changes;
+    PathSet checked;
+    for (const Change& change : changes) {
+      if (change.after.is_folder()) checked.insert(change.path);
+    }
+    const size_t count = changes.size();
+    for (size_t index = 0; index < count; ++index) {
+      if (!changes[index].after.exists()) continue;
+      for (std::string folder(parent_of(changes[index].path));
+           !folder.empty() && checked.insert(folder).second;
+           folder.resize(parent_of(folder).size())) {
+        const Stamp now = host_.stamp(folder);
+        if (now.is_folder()) break;
+        changes.push_back({folder, now, staged_.stamp(folder),
+                           now.exists() ? Conflict::changed : Conflict::deleted});
+      }
+    }
+    if (changes.size() > count) std::ranges::sort(changes, PathOrder(), &Change::path);
+  }
+
+  const SurveyInput& input_;
+  TreeReader host_;
+  TreeReader staged_;
+  Baseline old_;
+  Holdings holdings_;
+  Survey result_;
+  int64_t budget_ = kFingerprintBudget;
+  std::optional<PathSet> tracked_;
+  std::optional<PathSet> anchors_;
+};
+
+}  // namespace
+
+Survey survey(const SurveyInput& input, Baseline baseline) {
+  return Surveyor(input, std::move(baseline)).run();
+}
+
+}  // namespace cordon

@@ -1,0 +1,91 @@
+// Changes host trees wholly or not at all.
+//
+// Each new version is built beside its place under a temporary name, and each old one is renamed
+// aside, so the step that counts is a run of renames: it needs no space, and can be continued or
+// reversed from the names alone. The journal's own name says how far things got:
+//
+//   preparing -> committing -> committed -> done
+//       ^             |
+//       '-------- aborting
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "workspace/stamp.h"
+
+namespace cordon {
+
+// A path in one of a journal's trees.
+struct Spot {
+  uint32_t root = 0;
+  std::string path;
+  static auto fields(auto& self) { return std::tie(self.root, self.path); }
+};
+
+// Replaces, adds or removes one file, or one folder with all in it.
+struct Step {
+  Spot spot;
+  Stamp old;            // what must be there now
+  bool places = false;  // whether something new goes there
+  static auto fields(auto& self) { return std::tie(self.spot, self.old, self.places); }
+};
+
+// A folder whose mode changes, or that must be made writable meanwhile.
+struct ModeStep {
+  Spot spot;
+  uint32_t before = 0;
+  uint32_t after = 0;
+  static auto fields(auto& self) { return std::tie(self.spot, self.before, self.after); }
+};
+
+struct Journal {
+  std::string id;  // part of the temporary names
+  std::string sandbox;
+  std::string undoes;  // for an undo, the id of the apply
+  int64_t time = 0;
+  std::vector<std::string> roots;
+  std::vector<Step> steps;
+  std::vector<ModeStep> modes;  // in path order
+  std::vector<Spot> locks;      // git's lock files
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.sandbox, self.undoes, self.time, self.roots, self.steps,
+                    self.modes, self.locks);
+  }
+};
+
+// The host changed a path between the planning of a transaction and its renames.
+class HostMoved : public std::runtime_error {
+ public:
+  explicit HostMoved(const std::string& path) : std::runtime_error(path) {}
+};
+
+struct TransactionWork {
+  // Builds the new version for step `index` as `name` in `folder`.
+  std::function<void(size_t index, FdRef folder, const std::string& name)> build;
+  // The last look before the renames, with the locks held. Throws to call it off.
+  std::function<void()> verify;
+};
+
+// `folder` is an empty folder for the journal and, as "old/INDEX", the replaced versions. On a
+// throw the trees are as they were, or `recover` will make them so. Returns warnings.
+std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
+                                         const TransactionWork& work);
+
+struct Recovery {
+  bool completed = false;
+  Journal journal;
+  std::vector<std::string> warnings;
+};
+// Completes or rolls back whatever a crash left in `folder`. Safe to repeat.
+Recovery recover_transaction(FdRef folder);
+
+// The journal of a finished transaction.
+std::optional<Journal> read_journal(FdRef folder);
+
+// Makes sure that the folders which `journal` renames in can be written, by adding mode steps.
+void open_up_folders(Journal& journal);
+
+}  // namespace cordon

@@ -1,0 +1,86 @@
+#include "workspace/tree_reader.h"
+
+#include <xxhash.h>
+
+#include <array>
+#include <memory>
+
+#include "sys/codec.h"
+#include "sys/path.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Block = std::array<char, 64 << 10>;
+
+std::string as_bytes(XXH128_hash_t hash) { return encoded(hash.high64) + encoded(hash.low64); }
+
+}  // namespace
+
+const Fd& TreeReader::folder(std::string_view path) {
+  if (!folder_ || path != folder_path_) {
+    folder_ = open_own(root_, path, O_PATH | O_DIRECTORY);
+    folder_path_ = path;
+  }
+  return folder_;
+}
+
+std::optional<Stat> TreeReader::stat(std::string_view path) {
+  const Fd& parent = folder(parent_of(path));
+  if (!parent) return std::nullopt;
+  return path.empty() ? stat_of(parent) : stat_own(parent, std::string(name_of(path)));
+}
+
+std::vector<FolderEntry> TreeReader::list(std::string_view path) {
+  const Fd opened = open_own(root_, path, kOpenFolder);
+  return opened ? list_folder(opened) : std::vector<FolderEntry>();
+}
+
+Fd TreeReader::open(std::string_view path) {
+  const Stamp found = stamp(path);
+  const std::string name(name_of(path));
+  if (found.is_link()) {
+    return make_memory_file(read_link(open_own(folder_, name, O_PATH | O_NOFOLLOW), ""));
+  }
+  // Non-blocking, in case a live workload has just put a FIFO there.
+  Fd file = found.is_file() ? open_own(folder_, name, O_RDONLY | O_NONBLOCK | O_NOCTTY) : Fd();
+  if (!file || !S_ISREG(stat_of(file).st_mode)) fail("{} changed while it was being read", path);
+  return file;
+}
+
+std::optional<std::string> TreeReader::read(std::string_view path, size_t limit) {
+  const Stamp found = stamp(path);
+  if (!found.is_file() || found.size > limit) return std::nullopt;
+  return read_all(open(path), limit);
+}
+
+bool same_bytes(FdRef left, FdRef right) {
+  Block one;
+  Block other;
+  for (;;) {
+    const std::string_view bytes = read_up_to(left, one);
+    if (bytes != read_up_to(right, other)) return false;
+    if (bytes.size() < one.size()) return true;
+  }
+}
+
+std::string fingerprint(FdRef file) {
+  Block block;
+  std::string_view bytes = read_up_to(file, block);
+  if (bytes.size() < block.size()) return fingerprint_of(bytes);
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  if (!state) throw std::bad_alloc();
+  XXH3_128bits_reset(state.get());
+  for (; !bytes.empty(); bytes = read_up_to(file, block)) {
+    XXH3_128bits_update(state.get(), bytes.data(), bytes.size());
+  }
+  return as_bytes(XXH3_128bits_digest(state.get()));
+}
+
+std::string fingerprint_of(std::string_view bytes) {
+  return as_bytes(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+}  // namespace cordon
