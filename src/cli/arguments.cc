@@ -1,0 +1,143 @@
+#include "cli/arguments.h"
+
+#include <getopt.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "cli/output.h"
+#include "sys/error.h"
+#include "sys/process.h"
+
+namespace cordon {
+namespace {
+
+constexpr int kFirstOptionCode = 256;
+constexpr int kPlainWord = 1;
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string_view option_name(std::string_view word) {
+  word = word.substr(0, word.find('='));
+  return word.substr(std::min(word.find_first_not_of('-'), word.size()));
+}
+
+}  // namespace
+
+Parser::Parser(std::string usage, std::string about)
+    : usage_(std::move(usage)), about_(std::move(about)) {}
+
+void Parser::option(const char* name, const char* value_name, const char* help,
+                    std::function<void(const std::string&)> action) {
+  options_.push_back({name, value_name, help, section_, std::move(action)});
+}
+
+void Parser::flag(const char* name, const char* help, bool& target) {
+  option(name, nullptr, help, [&target](const std::string&) { target = true; });
+}
+
+Parser::Words Parser::parse(const Arguments& arguments, size_t most_before) {
+  Words words = read(arguments, false);
+  if (words.before.size() > most_before) {
+    fail("unexpected argument '{}'; usage: cordon {}", words.before[most_before], usage_);
+  }
+  if (!words.after.empty() && usage_.find("[-- ") == std::string::npos) {
+    fail("unexpected argument '{}'; usage: cordon {}", words.after.front(), usage_);
+  }
+  return words;
+}
+
+Arguments Parser::parse_until_command(const Arguments& arguments) {
+  return read(arguments, true).after;
+}
+
+Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
+  section("General");
+  option("quiet", nullptr, "say nothing but errors", [](const std::string&) { set_quiet(); });
+  option("help", nullptr, "show this help", [this](const std::string&) { show_help(); });
+  std::vector<::option> table;
+  for (const Option& each : options_) {
+    table.push_back({each.name, each.value_name != nullptr ? required_argument : no_argument,
+                     nullptr, kFirstOptionCode + static_cast<int>(table.size())});
+  }
+  table.push_back({});
+  std::vector<char*> words = c_strings(arguments);
+  words.insert(words.begin(), const_cast<char*>("cordon"));
+  const int count = static_cast<int>(words.size()) - 1;
+
+  Words found;
+  optind = 0;
+  for (;;) {
+    const char* word = words[std::max(optind, 1)];
+    const int code =
+        getopt_long(count, words.data(), stop_at_word ? "+:h" : "-:h", table.data(), nullptr);
+    if (code == -1) break;
+    if (code == 'h') show_help();
+    if (code == kPlainWord) {
+      found.before.emplace_back(word);
+      continue;
+    }
+    // An abbreviation would stop working as soon as a new option shared it.
+    if (code < kFirstOptionCode || option_name(word) != options_[code - kFirstOptionCode].name)
+      reject(word);
+    try {
+      options_[code - kFirstOptionCode].action(optarg != nullptr ? optarg : "");
+    } catch (const Error& error) {
+      fail("--{}: {}", option_name(word), error.what());
+    }
+  }
+  found.after.assign(words.begin() + optind, words.end() - 1);
+  return found;
+}
+
+void Parser::reject(std::string_view word) const {
+  std::vector<std::string> names;
+  for (const Option& each : options_) {
+    names.emplace_back(each.name);
+    if (each.name != option_name(word) || !word.starts_with("--")) continue;
+    if (each.value_name == nullptr) fail("--{} takes no value", each.name);
+    fail("--{0} needs a value: --{0} {1}", each.name, each.value_name);
+  }
+  const std::string_view shown = word.substr(0, word.find('='));
+  if (const auto nearest = nearest_word(option_name(word), names)) {
+    fail("unknown option {}; did you mean --{}?", shown, *nearest);
+  }
+  fail("unknown option {}; `cordon {} --help` lists the options", shown,
+       usage_.substr(0, usage_.find(' ')));
+}
+
+void Parser::show_help() const {
+  print(fmt::format("Usage: cordon {}\n\n{}\n", usage_, about_));
+  std::string_view section;
+  for (const Option& each : options_) {
+    if (section != each.section) print(fmt::format("\n{}:\n", section = each.section));
+    const std::string name =
+        fmt::format("--{} {}", each.name, each.value_name != nullptr ? each.value_name : "");
+    print(fmt::format("  {:<22}{}\n", name, each.help));
+  }
+  throw HelpShown();
+}
+
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& known) {
+  const auto distance = [&](const std::string& candidate) {
+    return word.size() >= 3 && candidate.starts_with(word) ? 1 : edit_distance(word, candidate);
+  };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (nearest == known.end() || distance(*nearest) > std::min<size_t>(2, word.size() / 2))
+    return std::nullopt;
+  return *nearest;
+}
+
+}  // namespace cordon

@@ -1,0 +1,59 @@
+// Command-line parsing, on the C library's getopt_long.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cordon {
+
+using Arguments = std::vector<std::string>;
+
+// Thrown after --help has been answered.
+struct HelpShown {};
+
+class Parser {
+ public:
+  // `usage` follows "cordon " in the help.
+  Parser(std::string usage, std::string about);
+
+  // Options added from here on are listed under this title.
+  void section(std::string title) { section_ = std::move(title); }
+  // `name` is without its dashes. An option may be repeated, and `action` gets each value.
+  void option(const char* name, const char* value_name, const char* help,
+              std::function<void(const std::string&)> action);
+  void flag(const char* name, const char* help, bool& target);
+
+  struct Words {
+    Arguments before;  // the words that are no options, up to "--"
+    Arguments after;
+  };
+  Words parse(const Arguments& arguments, size_t most_before);
+  // The first word that is no option starts the command, which is returned.
+  Arguments parse_until_command(const Arguments& arguments);
+
+ private:
+  struct Option {
+    const char* name;
+    const char* value_name;  // null for a flag
+    const char* help;
+    std::string section;
+    std::function<void(const std::string&)> action;
+  };
+
+  Words read(const Arguments& arguments, bool stop_at_word);
+  [[noreturn]] void reject(std::string_view word) const;
+  [[noreturn]] void show_help() const;
+
+  std::string usage_;
+  std::string about_;
+  std::string section_ = "Options";
+  std::vector<Option> options_;
+};
+
+// The closest of `known` to a mistyped word, if one is close.
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& known);
+
+}  // namespace cordon

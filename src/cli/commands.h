@@ -1,0 +1,15 @@
+// The commands. Each returns its exit status, or throws for an error.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace cordon {
+
+int run_command(const Arguments& arguments);
+int explain_command(const Arguments& arguments);
+int diff_command(const Arguments& arguments);
+int apply_command(const Arguments& arguments);
+int discard_command(const Arguments& arguments);
+int doctor_command(const Arguments& arguments);
+
+}  // namespace cordon

@@ -1,0 +1,103 @@
+#include "cli/explain.h"
+
+#include <algorithm>
+
+#include "policy/units.h"
+#include "sys/error.h"
+#include "sys/landlock.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+std::string row(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<13} {}\n", label, printable(text));
+}
+
+// The fixed furniture of /proc and /dev is in the JSON, and would only crowd the text.
+bool is_worth_showing(const Mount& mount) {
+  if (mount.kind == Kind::link || is_within(mount.target, kOwnFolder)) return false;
+  const bool is_furniture = mount.target.starts_with("/proc/") || mount.kind == Kind::terminals ||
+                            (mount.kind == Kind::device && mount.reason[0] != '-');
+  return !is_furniture;
+}
+
+std::string describe_files(const Plan& plan) {
+  std::string text = "\nFiles (nothing else is there)\n";
+  for (const Mount& mount : plan.mounts) {
+    if (is_worth_showing(mount))
+      text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason));
+  }
+  for (const StagedTreePlan& tree : plan.trees) {
+    for (const std::string& path : tree.hidden) text += row("hidden", join(tree.path, path));
+  }
+  return text;
+}
+
+std::string describe_process(const Plan& plan) {
+  std::vector<std::string> names;
+  names.reserve(plan.environment.size());
+  for (const Variable& variable : plan.environment) names.push_back(variable.name);
+  const std::vector<std::string> capabilities = capability_names(plan.capabilities);
+  std::string landlock =
+      plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
+  if (plan.landlock_files) landlock += ", files";
+  if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
+  return "\nProcess\n" + row("folder", plan.workdir) +
+         row("user", fmt::format("{} inside, {} on the host", plan.inside.uid, plan.outside.uid)) +
+         row("capabilities", capabilities.empty() ? "none" : join_words(capabilities, " ")) +
+         row("system calls",
+             plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +
+         row("nesting", plan.filter.allow_nesting ? "allowed" : "refused") +
+         row("Landlock", landlock) + row("variables", join_words(names, " ")) +
+         row("network", "none; a private loopback");
+}
+
+}  // namespace
+
+std::string_view access_of(const Mount& mount, const Plan& plan) {
+  if (std::ranges::count(plan.trees, mount.target, &StagedTreePlan::path) > 0) return "staged";
+  switch (mount.kind) {
+    case Kind::host: return mount.writable ? "write" : "read";
+    case Kind::device: return "device";
+    case Kind::socket: return "connect";
+    case Kind::mask: return "hidden";
+    default: return mount.writable ? "private" : "read";
+  }
+}
+
+std::vector<NamedLimit> list_limits(const LimitPlan& limits) {
+  std::vector<NamedLimit> list;
+  const auto add = [&](const char* name, const std::optional<Limit>& limit, const auto& format) {
+    if (limit) list.push_back({name, *limit, format(limit->value)});
+  };
+  add("memory", limits.memory, format_size);
+  add("cpus", limits.cpus, format_cpus);
+  add("pids", limits.pids, [](uint64_t count) { return std::to_string(count); });
+  add("disk", limits.disk, format_size);
+  add("timeout", limits.timeout,
+      [](uint64_t time) { return format_duration(std::chrono::milliseconds(time)); });
+  return list;
+}
+
+std::string describe_plan(const Plan& plan) {
+  std::string text =
+      "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
+      row("workspace", plan.workspace) +
+      row("mode", fmt::format("{} ({})", name_of(plan.mode), name_of(plan.strategy))) +
+      describe_files(plan) + describe_process(plan) + "\nLimits\n";
+  for (const auto& [name, limit, value] : list_limits(plan.limits)) {
+    text += row(name, fmt::format("{}, by {}{}", value, name_of(limit.enforcer),
+                                  limit.enforcer == Enforcer::watchdog ? " (approximate)" : ""));
+  }
+  if (!plan.notices.empty() || !plan.caveats.empty()) text += "\nNotes\n";
+  for (const auto* notes : {&plan.notices, &plan.caveats}) {
+    for (const std::string& note : *notes) text += fmt::format("  - {}\n", printable(note));
+  }
+  return text;
+}
+
+}  // namespace cordon

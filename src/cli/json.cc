@@ -1,0 +1,185 @@
+#include "cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/explain.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// All ASCII, so that it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
+std::string document(const Json& value) {
+  return value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json path_entry(const std::string& path) {
+  Json entry = {{"path", path}};
+  if (!is_utf8(path)) entry["path_hex"] = to_hex(path);
+  return entry;
+}
+
+Json version_of(const Stamp& stamp) {
+  if (!stamp.exists()) return {};
+  const char* type = stamp.is_folder() ? "folder" : (stamp.is_link() ? "link" : "file");
+  return {{"type", stamp.is_special() ? "special" : type},
+          {"mode", fmt::format("{:04o}", stamp.mode & kCarriedBits)},
+          {"size", stamp.size}};
+}
+
+Json list_of(const ChangeSet& set) {
+  Json list = Json::array();
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    const Change& change = set.changes[index];
+    if (!is_worth_listing(set.changes, index)) continue;
+    Json entry = path_entry(shown_path(change));
+    entry["status"] = std::string(1, change.status());
+    entry["before"] = version_of(change.before);
+    entry["after"] = version_of(change.after);
+    entry["git"] = change.in_git;
+    entry["risk"] = text_or_null(change.risk);
+    entry["conflict"] = text_or_null(describe(change.conflict));
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+Json limits_of(const LimitPlan& limits) {
+  Json all = Json::object();
+  for (const auto& [name, limit, text] : list_limits(limits)) {
+    const bool in_thousandths =
+        name == std::string_view("cpus") || limit.enforcer == Enforcer::timer;
+    all[name] = {{"value", in_thousandths ? Json(static_cast<double>(limit.value) / 1000)
+                                          : Json(limit.value)},
+                 {"enforced_by", name_of(limit.enforcer)},
+                 {"approximate", limit.enforcer == Enforcer::watchdog}};
+  }
+  return all;
+}
+
+Json workspace_of(const Plan& plan) {
+  Json workspace = path_entry(plan.workspace);
+  workspace["mode"] = name_of(plan.mode);
+  workspace["strategy"] = name_of(plan.strategy);
+  return workspace;
+}
+
+Json mounts_of(const Plan& plan) {
+  Json mounts = Json::array();
+  for (const Mount& mount : plan.mounts) {
+    Json entry = path_entry(mount.target);
+    entry.update({{"kind", name_of(mount.kind)},
+                  {"access", access_of(mount, plan)},
+                  {"reason", mount.reason}});
+    mounts.push_back(std::move(entry));
+  }
+  return mounts;
+}
+
+Json hidden_of(const Plan& plan) {
+  Json hidden = Json::array();
+  for (const StagedTreePlan& tree : plan.trees) {
+    for (const std::string& path : tree.hidden) hidden.push_back(path_entry(join(tree.path, path)));
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Mount::Kind::mask && !mount.optional)
+      hidden.push_back(path_entry(mount.target));
+  }
+  return hidden;
+}
+
+Json outcome_of(const Outcome& outcome) {
+  return {{"outcome", name_of(outcome.kind)},
+          {"exit_code", outcome.exit_code},
+          {"message", text_or_null(outcome.message)}};
+}
+
+}  // namespace
+
+// Variables appear by name only: a value may be a key.
+std::string plan_json(const Plan& plan) {
+  Json variables = Json::array();
+  for (const Variable& variable : plan.environment) variables.push_back(variable.name);
+  const Guarantees& promised = plan.guarantees;
+  return document({{"name", plan.name},
+                   {"backend", promised.backend},
+                   {"guarantees",
+                    {{"files", promised.files},
+                     {"processes", promised.processes},
+                     {"privileges", promised.privileges},
+                     {"network", promised.network},
+                     {"secrets", promised.secrets}}},
+                   {"workspace", workspace_of(plan)},
+                   {"workdir", plan.workdir},
+                   {"mounts", mounts_of(plan)},
+                   {"hidden", hidden_of(plan)},
+                   {"user",
+                    {{"uid", plan.inside.uid},
+                     {"gid", plan.inside.gid},
+                     {"host_uid", plan.outside.uid},
+                     {"host_gid", plan.outside.gid}}},
+                   {"capabilities", capability_names(plan.capabilities)},
+                   {"allow_nesting", plan.filter.allow_nesting},
+                   {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
+                   {"environment", variables},
+                   {"network", {{"mode", "none"}}},
+                   {"limits", limits_of(plan.limits)},
+                   {"notices", plan.notices},
+                   {"caveats", plan.caveats}});
+}
+
+std::string report_json(const RunResult& result) {
+  Json report = {{"name", result.plan.name}, {"backend", result.plan.guarantees.backend}};
+  report.update(outcome_of(result.outcome));
+  report.update({{"workspace", workspace_of(result.plan)},
+                 {"usage",
+                  {{"wall_seconds", result.usage.wall_seconds},
+                   {"cpu_seconds", or_null(result.usage.cpu_seconds)},
+                   {"largest_process_bytes", or_null(result.usage.largest_process_bytes)}}},
+                 {"limits", limits_of(result.plan.limits)},
+                 {"changes", list_of(result.changes)},
+                 {"denials", Json::array()},
+                 {"caveats", result.plan.caveats}});
+  return document(report);
+}
+
+std::string failure_report_json(const RunRequest& request, const std::string& message) {
+  Json report = {{"name", request.name ? Json(request.name->text()) : Json()},
+                 {"backend", request.policy.backend}};
+  report.update(outcome_of({.message = message}));
+  return document(report);
+}
+
+std::string changes_json(const Sandbox* sandbox, const ChangeSet& set) {
+  return document(
+      {{"name", sandbox != nullptr ? Json(sandbox->name()) : Json()}, {"changes", list_of(set)}});
+}
+
+std::string apply_json(const ApplyResult& result) {
+  return document({{"applied", list_of(result.applied)},
+                   {"held", list_of(result.held)},
+                   {"conflicts", list_of(result.conflicts)}});
+}
+
+std::string findings_json(const std::vector<Finding>& findings) {
+  Json checks = Json::array();
+  for (const Finding& finding : findings) {
+    checks.push_back({{"id", finding.id},
+                      {"result", name_of(finding.level)},
+                      {"detail", finding.text},
+                      {"fix", text_or_null(finding.fix)}});
+  }
+  return document({{"ok", is_usable(findings)}, {"checks", checks}});
+}
+
+}  // namespace cordon

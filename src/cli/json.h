@@ -1,0 +1,22 @@
+// Every JSON document that Cordon prints. Only json.cc includes the library, which is slow to
+// compile.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sandbox/doctor.h"
+#include "sandbox/run.h"
+#include "sandbox/sandbox.h"
+
+namespace cordon {
+
+std::string plan_json(const Plan& plan);
+std::string report_json(const RunResult& result);
+std::string failure_report_json(const RunRequest& request, const std::string& message);
+// `sandbox` is null if there is none.
+std::string changes_json(const Sandbox* sandbox, const ChangeSet& set);
+std::string apply_json(const ApplyResult& result);
+std::string findings_json(const std::vector<Finding>& findings);
+
+}  // namespace cordon

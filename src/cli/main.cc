@@ -1,0 +1,85 @@
+#include <array>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "sandbox/outcome.h"
+#include "sys/error.h"
+#include "sys/fd.h"
+#include "sys/signals.h"
+
+namespace cordon {
+namespace {
+
+struct Command {
+  std::string_view name;
+  int (*perform)(const Arguments& arguments);
+  std::string_view help;
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"run", run_command, "run a command in a sandbox, with its changes staged"},
+    {"diff", diff_command, "show the staged changes"},
+    {"apply", apply_command, "bring them into the real files"},
+    {"discard", discard_command, "drop them"},
+    {"explain", explain_command, "show what a run would see and be allowed"},
+    {"doctor", doctor_command, "check what this machine can do"},
+});
+
+std::string help() {
+  std::string text =
+      "Cordon runs a command so that it cannot damage your files, read your secrets or\n"
+      "reach the network.\n\nUsage: cordon COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands)
+    text += fmt::format("  {:<12}{}\n", command.name, command.help);
+  return text +
+         "\nStart with `cordon run -- make test`. `cordon COMMAND --help` lists the options.\n";
+}
+
+int dispatch(Arguments arguments) {
+  if (arguments.empty()) fail("no command was given; try `cordon run`, or `cordon --help`");
+  if (arguments.size() > 1 && (arguments[0] == "--quiet" || arguments[0] == "help")) {
+    std::swap(arguments[0], arguments[1]);
+    if (arguments[1] == "help") arguments[1] = "--help";
+  }
+  const std::string name = arguments.front();
+  arguments.erase(arguments.begin());
+  for (const Command& command : kCommands) {
+    if (command.name == name) return command.perform(arguments);
+  }
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    print(name == "--version" ? "cordon " CORDON_VERSION "\n" : help());
+    return 0;
+  }
+  std::vector<std::string> names;
+  names.reserve(kCommands.size());
+  for (const Command& command : kCommands) names.emplace_back(command.name);
+  if (const auto nearest = nearest_word(name, names))
+    fail("unknown command '{}'; did you mean {}?", name, *nearest);
+  fail("unknown command '{}'; `cordon --help` lists the commands", name);
+}
+
+int answer(Arguments arguments) {
+  int status = 0;
+  try {
+    status = dispatch(std::move(arguments));
+  } catch (const HelpShown&) {
+    status = 0;
+  }
+  flush_output();
+  return status;
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  try {
+    cordon::fill_standard_fds();
+    // An ignored SIGCHLD is inherited, and would make the kernel discard children's statuses.
+    cordon::set_ignored(SIGCHLD, false);
+    return cordon::answer({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    cordon::complain(error.what());
+    return cordon::kExitError;
+  }
+}

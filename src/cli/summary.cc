@@ -1,0 +1,160 @@
+#include "cli/summary.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cli/output.h"
+#include "plan/place.h"
+#include "sys/error.h"
+#include "sys/text.h"
+#include "workspace/patch.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kUsualLines = 10;
+constexpr size_t kMostDeletionLines = 30;
+
+// A change, or a folder that comes or goes with all that is in it.
+struct Row {
+  const Change* change;
+  size_t files;
+};
+
+size_t count_files(std::span<const Change> changes) {
+  return std::ranges::count_if(changes, [](const Change& change) {
+    return !change.before.is_folder() && !change.after.is_folder();
+  });
+}
+
+std::vector<Row> fold(std::span<const Change> changes) {
+  std::vector<Row> rows;
+  for (size_t index = 0; index < changes.size();) {
+    const Change& change = changes[index];
+    const size_t end = change.status() == 'M' ? index + 1 : end_of_subtree(changes, index);
+    const auto inside = changes.subspan(index + 1, end - index - 1);
+    if (!change.in_git || !change.risk.empty()) rows.push_back({&change, count_files(inside)});
+    // A risk inside a new folder must not be folded away with it.
+    for (const Change& each : change.risk.empty() ? inside : inside.first(0)) {
+      const bool repeats = !rows.empty() && !rows.back().change->risk.empty() &&
+                           is_within(each.path, rows.back().change->path);
+      if (!each.risk.empty() && each.after.exists() && !repeats) rows.push_back({&each, 0});
+    }
+    index = end;
+  }
+  return rows;
+}
+
+std::string line_of(const Row& row) {
+  return fmt::format("{} {}{}{}", row.change->status(), listed_path(*row.change),
+                     row.files > 0 ? fmt::format(" ({})", count_of(row.files, "file")) : "",
+                     remarks(*row.change));
+}
+
+// Too many to name one by one are counted for each folder at the top of the workspace.
+std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
+  std::map<std::string, std::vector<Row>> groups;
+  for (const Row& row : rows) {
+    const std::string path = shown_path(*row.change);
+    const bool stands_alone =
+        rows.size() <= kMostDeletionLines || path.find('/') == std::string::npos;
+    groups[stands_alone ? path : path.substr(0, path.find('/'))].push_back(row);
+  }
+  std::vector<std::string> lines;
+  size_t unnamed = 0;
+  for (const auto& [folder, members] : groups) {
+    size_t files = 0;
+    for (const Row& row : members) files += std::max<size_t>(row.files, 1);
+    if (members.size() > 1) {
+      lines.push_back(fmt::format("D {} in {}/", count_of(files, "file"), quote_path(folder)));
+    } else if (lines.size() < kMostDeletionLines || members.front().files > 0) {
+      lines.push_back(line_of(members.front()));
+    } else {
+      ++unnamed;
+    }
+  }
+  if (unnamed > 0) lines.push_back(fmt::format("D {} more", unnamed));
+  return lines;
+}
+
+}  // namespace
+
+std::string tally(const ChangeSet& set) {
+  std::map<char, size_t> counts;
+  bool git_changed = false;
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    const Change& change = set.changes[index];
+    if (change.in_git && change.risk.empty()) {
+      git_changed = true;
+    } else if (is_worth_listing(set.changes, index)) {
+      ++counts[change.status()];
+    }
+  }
+  std::vector<std::string> parts;
+  for (const auto& [status, word] :
+       {std::pair{'A', "added"}, {'M', "modified"}, {'D', "deleted"}}) {
+    if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
+  }
+  if (git_changed) parts.emplace_back("git's own files");
+  return join_words(parts, ", ");
+}
+
+std::string listed_path(const Change& change) {
+  const bool is_folder = (change.after.exists() ? change.after : change.before).is_folder();
+  return quote_path(shown_path(change) + (is_folder ? "/" : ""));
+}
+
+std::string remarks(const Change& change) {
+  std::string text;
+  if (!change.risk.empty()) text += fmt::format(" (risky: {})", change.risk);
+  if (change.conflict != Conflict::none)
+    text += fmt::format(" (conflict: {})", describe(change.conflict));
+  return text;
+}
+
+std::vector<std::string> summary_lines(const ChangeSet& set) {
+  std::vector<Row> deletions;
+  std::vector<Row> others;
+  for (const Row& row : fold(set.changes))
+    (row.change->status() == 'D' ? deletions : others).push_back(row);
+  std::ranges::stable_partition(others,
+                                [](const Row& row) { return !remarks(*row.change).empty(); });
+
+  std::vector<std::string> lines = deletion_lines(deletions);
+  size_t shown = 0;
+  for (; shown < others.size() &&
+         shown < (remarks(*others[shown].change).empty() ? kUsualLines : kMostDeletionLines);
+       ++shown) {
+    lines.push_back(line_of(others[shown]));
+  }
+  if (shown < others.size()) lines.push_back(fmt::format("and {} more", others.size() - shown));
+  std::ranges::move(git_summary(set), std::back_inserter(lines));
+  return lines;
+}
+
+std::vector<std::string> git_summary(const ChangeSet& set) {
+  size_t written = 0;
+  size_t deleted = 0;
+  for (const Change& change : set.changes) {
+    if (!change.in_git || !change.risk.empty() || change.before.is_folder() ||
+        change.after.is_folder())
+      continue;
+    ++(change.after.exists() ? written : deleted);
+  }
+  if (written + deleted == 0) return {};
+  return {
+      fmt::format("git: {} of its own written, {} deleted", count_of(written, "file"), deleted)};
+}
+
+void summarise_run(const RunResult& result, bool discarded) {
+  if (discarded) return say(fmt::format("discarded the changes ({})", tally(result.changes)));
+  say(fmt::format("staged, and not in your files yet: {}", tally(result.changes)));
+  for (const std::string& line : summary_lines(result.changes)) say("  " + line);
+  std::string name;
+  if (!result.is_default || find_place(std::nullopt).workspace.path != result.plan.workspace) {
+    name = " " + result.plan.name;
+  }
+  say(fmt::format("next: `cordon diff{0}`, then `cordon apply{0}` or `cordon discard{0}`", name));
+}
+
+}  // namespace cordon

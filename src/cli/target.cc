@@ -1,0 +1,35 @@
+#include "cli/target.h"
+
+#include "cli/output.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+Target Target::parse(Parser& parser, const Arguments& arguments) {
+  Target target;
+  parser.option("workspace", "DIR", "take the default sandbox of this workspace",
+                [&](const std::string& path) { target.address.workspace = path; });
+  Parser::Words words = parser.parse(arguments, 1);
+  if (!words.before.empty()) {
+    const std::string& word = words.before.front();
+    if (word.find('/') != std::string::npos || word.starts_with('.')) {
+      fail("'{}' is not a sandbox name; to name a path, put -- before it", word);
+    }
+    target.address.name = SandboxName(word);
+  }
+  target.paths = std::move(words.after);
+  return target;
+}
+
+std::unique_ptr<Sandbox> Target::open() const { return Sandbox::open(address, say); }
+
+void Target::say_nothing_staged() const {
+  const auto others =
+      address.name ? std::vector<std::string>() : sandboxes_with_changes(address.workspace);
+  say(others.empty()
+          ? "no changes are staged"
+          : "the default sandbox has no changes, but these have: " + join_words(others, ", "));
+}
+
+}  // namespace cordon

@@ -1,0 +1,179 @@
+#include "sandbox/cgroups.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sandbox/sandbox_folder.h"
+#include "sandbox/systemd_scope.h"
+#include "sys/path.h"
+#include "sys/poller.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr uint64_t kCpuPeriod = 100'000;  // microseconds
+
+const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
+  if (controller == "memory") return limits.memory;
+  return controller == "cpu" ? limits.cpus : limits.pids;
+}
+
+bool enforces(const LimitPlan& limits, std::string_view controller, Enforcer enforcer) {
+  const std::optional<Limit>& limit = limit_of(limits, controller);
+  return limit && limit->enforcer == enforcer;
+}
+
+void set(const std::string& folder, const char* file, const auto& value) {
+  write_setting(kCurrentFolder, join(folder, file), fmt::format("{}", value));
+}
+
+bool has(const std::string& folder, const char* file) {
+  return try_stat(kCurrentFolder, join(folder, file)).has_value();
+}
+
+// A cgroup stays busy for a moment after its last process has been killed.
+void remove_when_empty(const std::string& folder) {
+  for (int attempt = 0; rmdir(folder.c_str()) < 0 && errno == EBUSY && attempt < 30'000;
+       ++attempt) {
+    usleep(1000);
+  }
+}
+
+void move_back(const std::string& leaf, const std::string& parent) {
+  for (const char* controller : kControllers)
+    set(parent, "cgroup.subtree_control", fmt::format("-{}", controller));
+  const std::string members = read_file(kCurrentFolder, join(leaf, "cgroup.procs"));
+  for (const std::string_view pid : split(members, '\n')) set(parent, "cgroup.procs", pid);
+  remove_when_empty(leaf);
+}
+
+}  // namespace
+
+bool MemoryAlarm::has_rung() const {
+  if (!is_v2) return wait_readable(fd, {});
+  lseek(fd.get(), 0, SEEK_SET);
+  return keyed_number(read_all(fd), "oom ") > 0;
+}
+
+Cgroups::Cgroups(const LimitPlan& limits) : limits_(limits) {
+  const Group* current = nullptr;
+  try {
+    choose_folders();
+    if (groups_.empty()) return;
+    start_janitor();
+    for (const Group& group : groups_) {
+      current = &group;
+      group.v1_controller.empty() ? set_up_v2(group.folder) : set_up_v1(group);
+    }
+  } catch (const Error& error) {
+    remove();
+    throw CgroupRefused(error, current != nullptr ? current->v1_controller : "");
+  }
+}
+
+void Cgroups::choose_folders() {
+  const auto uses_v2 = [&](const char* controller) {
+    return enforces(limits_, controller, Enforcer::cgroup_v2);
+  };
+  std::string name;
+  const auto inside = [&](const std::string& parent) {
+    if (name.empty()) name = "cordon-" + random_word(6);
+    return join(parent, name);
+  };
+  if (std::ranges::any_of(kControllers, uses_v2)) {
+    const CgroupFacts& facts = limits_.cgroups;
+    const std::string parent = facts.v2_route == CgroupRoute::systemd
+                                   ? enter_systemd_scope(facts.busctl)
+                                   : facts.v2_folder;
+    groups_.push_back({inside(parent), ""});
+    if (facts.v2_route != CgroupRoute::child) {
+      vacated_ = parent;
+      leaf_ = inside(parent) + "-supervisor";
+    }
+  }
+  for (const char* controller : kControllers) {
+    if (!enforces(limits_, controller, Enforcer::cgroup_v1)) continue;
+    groups_.push_back({inside(limits_.cgroups.v1_folders.at(controller)), controller});
+  }
+}
+
+// The janitor starts before any cgroup exists, and removes them all once this process lets go of
+// it, which a kill does too.
+void Cgroups::start_janitor() {
+  Pipe lifeline = make_pipe();
+  janitor_ = fork_process(0, [&] {
+    detach_helper("cordon-janitor", {lifeline.read.get()});
+    read_all(lifeline.read);
+    for (const Group& group : groups_) remove_when_empty(group.folder);
+    if (!vacated_.empty()) move_back(leaf_, vacated_);
+    return 0;
+  });
+  lifeline_ = std::move(lifeline.write);
+}
+
+void Cgroups::set_up_v2(const std::string& folder) {
+  // A cgroup that hands controllers down may hold no process itself.
+  if (!vacated_.empty()) {
+    make_folder(kCurrentFolder, leaf_, 0755);
+    for (const pid_t pid : {getpid(), janitor_.pid()}) set(leaf_, "cgroup.procs", pid);
+    for (const char* controller : kControllers) {
+      if (!enforces(limits_, controller, Enforcer::cgroup_v2)) continue;
+      set(vacated_, "cgroup.subtree_control", fmt::format("+{}", controller));
+    }
+  }
+  make_folder(kCurrentFolder, folder, 0755);
+  if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
+    set(folder, "memory.max", limits_.memory->value);
+    if (has(folder, "memory.swap.max")) set(folder, "memory.swap.max", 0);
+    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, true};
+  }
+  if (enforces(limits_, "cpu", Enforcer::cgroup_v2)) {
+    set(folder, "cpu.max",
+        fmt::format("{} {}", limits_.cpus->value * kCpuPeriod / 1000, kCpuPeriod));
+  }
+  if (enforces(limits_, "pids", Enforcer::cgroup_v2))
+    set(folder, "pids.max", limits_.all_processes);
+}
+
+void Cgroups::set_up_v1(const Group& group) {
+  const std::string& folder = group.folder;
+  const uint64_t value = limit_of(limits_, group.v1_controller)->value;
+  make_folder(kCurrentFolder, folder, 0755);
+  if (group.v1_controller == "pids") return set(folder, "pids.max", limits_.all_processes);
+  if (group.v1_controller == "cpu") {
+    set(folder, "cpu.cfs_period_us", kCpuPeriod);
+    return set(folder, "cpu.cfs_quota_us", value * kCpuPeriod / 1000);
+  }
+  set(folder, "memory.limit_in_bytes", value);
+  if (has(folder, "memory.memsw.limit_in_bytes")) {
+    set(folder, "memory.memsw.limit_in_bytes", value);
+  } else {
+    set(folder, "memory.swappiness", 0);
+  }
+  alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC), "make an event descriptor")), POLLIN, false};
+  const Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+  set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
+}
+
+void Cgroups::enrol(pid_t pid) const {
+  for (const Group& group : groups_) {
+    try {
+      set(group.folder, "cgroup.procs", pid);
+    } catch (const Error& error) {
+      throw CgroupRefused(error, group.v1_controller);
+    }
+  }
+}
+
+void Cgroups::remove() noexcept {
+  if (!janitor_) return;
+  lifeline_.close();
+  pollfd done{janitor_.pidfd().get(), POLLIN, 0};
+  retry([&] { return poll(&done, 1, -1); });
+  janitor_.end();
+}
+
+}  // namespace cordon

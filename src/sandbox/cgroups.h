@@ -1,0 +1,63 @@
+// The cgroups that hold one run under its limits. They are made beneath the caller's own.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+#include "sys/error.h"
+#include "sys/process.h"
+
+namespace cordon {
+
+// A cgroup that looked usable is not. The next mechanism may still serve.
+class CgroupRefused : public Error {
+ public:
+  CgroupRefused(const Error& cause, std::string controller)
+      : Error(cause), v1_controller(std::move(controller)) {}
+
+  std::string v1_controller;  // empty for v2
+};
+
+// Tells of a kill by the kernel for lack of memory.
+struct MemoryAlarm {
+  Fd fd;
+  short events = 0;  // to poll it for
+  bool is_v2 = false;
+
+  [[nodiscard]] bool has_rung() const;
+};
+
+class Cgroups {
+ public:
+  // Does nothing unless the plan has a limit that a cgroup enforces.
+  explicit Cgroups(const LimitPlan& limits);
+  Cgroups(const Cgroups&) = delete;
+  Cgroups& operator=(const Cgroups&) = delete;
+  ~Cgroups() { remove(); }
+
+  void enrol(pid_t pid) const;
+  [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
+
+ private:
+  struct Group {
+    std::string folder;
+    std::string v1_controller;
+  };
+
+  void choose_folders();
+  void start_janitor();
+  void set_up_v2(const std::string& folder);
+  void set_up_v1(const Group& group);
+  void remove() noexcept;
+
+  const LimitPlan& limits_;
+  std::vector<Group> groups_;
+  std::string vacated_;  // the v2 cgroup that this process has stepped out of, into `leaf_`
+  std::string leaf_;
+  MemoryAlarm alarm_;
+  Fd lifeline_;
+  Process janitor_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,146 @@
+#include "sandbox/doctor.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "plan/place.h"
+#include "sandbox/run.h"
+#include "sandbox/sandbox_folder.h"
+#include "sys/error.h"
+#include "sys/landlock.h"
+#include "sys/process.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Level = Finding::Level;
+
+class ThrowawayProject {
+ public:
+  ThrowawayProject() {
+    const std::string chosen = environment_value("TMPDIR");
+    path = join(chosen.starts_with('/') ? chosen : "/tmp", "cordon-doctor-" + random_word(6));
+    make_folder(kCurrentFolder, path, S_IRWXU);
+    make_folder(kCurrentFolder, join(path, "folder"), S_IRWXU);
+    create_file(kCurrentFolder, join(path, "folder/file"), "kept\n", 0600);
+  }
+  ThrowawayProject(const ThrowawayProject&) = delete;
+  ThrowawayProject& operator=(const ThrowawayProject&) = delete;
+  ~ThrowawayProject() {
+    try {
+      remove_tree(kCurrentFolder, path);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  RunResult run(const std::string& script, const Limits& limits) const {
+    RunRequest request{.discarded = true,
+                       .terminal = TerminalChoice::never,
+                       .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
+    request.policy.workspace = path;
+    request.policy.limits = limits;
+    return run_sandbox(request, [](const std::string&) {});
+  }
+
+  std::string path;
+};
+
+Finding examine_kernel() {
+  utsname names{};
+  uname(&names);
+  const auto parts = split(names.release, '.');
+  const auto number = [&](size_t index) {
+    return std::strtol(parts.at(index).data(), nullptr, 10);
+  };
+  if (parts.size() >= 2 && std::pair(number(0), number(1)) >= std::pair(5L, 14L)) {
+    return {"kernel", Level::ok, fmt::format("Linux {}", names.release)};
+  }
+  return {"kernel", Level::failed, fmt::format("Linux {} is too old", names.release),
+          "use Linux 5.14 or newer"};
+}
+
+Finding examine_landlock(int abi) {
+  if (abi < kLandlockFilesAbi) {
+    return {"landlock", Level::limited,
+            "no Landlock file rules, so files are guarded by mounts alone",
+            "use Linux 5.19 or newer, with landlock in the kernel's lsm= list"};
+  }
+  if (abi < kLandlockSocketsAbi) {
+    return {
+        "landlock", Level::limited,
+        fmt::format(
+            "Landlock version {}: a host's Unix socket inside a shown folder can be connected to",
+            abi),
+        "show no folder that holds a socket, or use a kernel with Landlock version 9"};
+  }
+  return {"landlock", Level::ok, fmt::format("Landlock version {}", abi)};
+}
+
+Finding examine_staging(const RunResult& result, const ThrowawayProject& project) {
+  if (result.changes.empty() ||
+      try_read_file(kCurrentFolder, join(project.path, "folder/file")) != "kept\n") {
+    return {"staging", Level::failed, "a deletion inside was not held back",
+            "report this as a bug"};
+  }
+  if (result.plan.strategy == Strategy::overlay)
+    return {"staging", Level::ok, "changes are staged on an overlay"};
+  return {"staging", Level::limited, join_words(result.plan.notices, "; "),
+          "keep projects and CORDON_STATE_DIR on a local disk, such as ext4, XFS or Btrfs"};
+}
+
+Finding examine_limit(const char* id, const std::optional<Limit>& limit) {
+  const std::string text =
+      fmt::format("--{} is enforced by {}", id, name_of(limit.value().enforcer));
+  if (limit->enforcer != Enforcer::watchdog) return {id, Level::ok, text};
+  return {id, Level::limited, text + ", which is approximate",
+          "for an exact limit, use cgroup v2 and a login session with `systemd --user`"};
+}
+
+void examine_sandbox(std::vector<Finding>& findings) {
+  const ThrowawayProject project;
+  const RunResult plain = project.run("rm -r folder && grep -q cordon-guest /proc/1/comm", {});
+  if (plain.outcome.exit_code != 0) {
+    fail("a test command ended with status {}. {}", plain.outcome.exit_code, plain.outcome.message);
+  }
+  findings.push_back(
+      {"sandbox", Level::ok,
+       fmt::format("a {} sandbox started and ran a command", plain.plan.guarantees.backend)});
+  findings.push_back(examine_staging(plain, project));
+
+  const RunResult limited =
+      project.run("true", {.memory = 256 << 20, .cpus = 1000, .pids = 64, .disk = 64 << 20});
+  if (limited.outcome.exit_code != 0) {
+    return findings.push_back({"limits", Level::failed, limited.outcome.message});
+  }
+  findings.push_back(examine_limit("memory", limited.plan.limits.memory));
+  findings.push_back(examine_limit("cpus", limited.plan.limits.cpus));
+  findings.push_back(examine_limit("pids", limited.plan.limits.pids));
+}
+
+}  // namespace
+
+std::vector<Finding> examine_host() {
+  std::vector<Finding> findings = {examine_kernel(), examine_landlock(landlock_abi())};
+  try {
+    examine_sandbox(findings);
+  } catch (const Error& error) {
+    findings.push_back({"sandbox", Level::failed, error.what()});
+  }
+  return findings;
+}
+
+bool is_usable(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Level::failed, &Finding::level) == 0;
+}
+
+std::string_view name_of(Level level) {
+  return std::array{"ok", "limited", "failed"}.at(static_cast<size_t>(level));
+}
+
+}  // namespace cordon

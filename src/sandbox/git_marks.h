@@ -1,0 +1,22 @@
+// Keeps hidden files out of commits. Git would take a tracked file that is not there for a
+// deletion, so for the length of a run its index entry is marked skip-worktree.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+#include "sandbox/sandbox_folder.h"
+#include "workspace/staged_tree.h"
+
+namespace cordon {
+
+// Marks the index that the workload will write: a staged one, or in direct mode the real one.
+// Returns the hidden paths that git tracks, as absolute paths.
+PathSet set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
+
+// Undoes that, also after a crash.
+void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees);
+
+}  // namespace cordon

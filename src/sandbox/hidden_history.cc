@@ -1,0 +1,43 @@
+#include "sandbox/hidden_history.h"
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
+                     const Notify& notify) {
+  for (const HiddenFromGit& hidden : plan.hidden_from_git) {
+    PathSet unknown;
+    std::string request = "--\n";
+    for (const std::string& path : hidden.paths) {
+      if (tracked.contains(join(hidden.work_tree, path)) || path.find('\n') != std::string::npos)
+        continue;
+      unknown.insert(path);
+      request += path + "\n";
+    }
+    if (unknown.empty()) continue;
+    const Clock::time_point start = Clock::now();
+    constexpr std::chrono::seconds kPatience(1);
+    const std::optional<std::string> answer =
+        supervisor.ask({"git", "--literal-pathspecs", "log", "--all", "--format=", "--name-only",
+                        "--no-renames", "-z", "--stdin"},
+                       hidden.work_tree, request, kPatience);
+    if (!answer && Clock::now() - start >= kPatience) {
+      notify(
+          "git's history is too long to search for the hidden files; an old commit may show them");
+    }
+    const std::string names = answer.value_or("");
+    for (std::string_view path : split(names, '\0')) {
+      while (!path.empty() && !unknown.contains(path)) path = parent_of(path);
+      if (!path.empty()) tracked.insert(join(hidden.work_tree, path));
+    }
+  }
+  if (tracked.empty()) return;
+  notify(fmt::format(
+      "warning: git's history still shows the hidden {}{}, and the command can read that",
+      relative_to(*tracked.begin(), plan.workspace),
+      tracked.size() > 1 ? fmt::format(" and {} more", tracked.size() - 1) : ""));
+}
+
+}  // namespace cordon

@@ -1,0 +1,15 @@
+// Hiding a file does not hide what git has recorded of it.
+#pragma once
+
+#include "sandbox/supervisor.h"
+#include "workspace/baseline.h"
+#include "workspace/ledger.h"
+
+namespace cordon {
+
+// Warns of hidden files that are `tracked`, or that an old commit holds. Git is asked inside the
+// sandbox, because the repository's config may be the workload's.
+void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
+                     const Notify& notify);
+
+}  // namespace cordon

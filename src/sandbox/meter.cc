@@ -1,0 +1,189 @@
+#include "sandbox/meter.h"
+
+#include <sys/shm.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Identity = std::pair<dev_t, ino_t>;
+
+// An empty file takes room too.
+uint64_t room_of(const Stat& status) { return std::max<uint64_t>(status.st_blocks, 1) * 512; }
+
+uint64_t room_beneath(FdRef store, std::set<Identity>& linked) {
+  const Stat top = stat_of(store);
+  if (!S_ISDIR(top.st_mode)) return room_of(top);
+  uint64_t total = 0;
+  walk_tree(open_file(store, ".", kOpenFolder), [&](FdRef folder, const std::string& name,
+                                                    const std::string&, const Stat& status) {
+    const bool is_folder = S_ISDIR(status.st_mode);
+    if (is_folder || status.st_nlink == 1 || linked.emplace(status.st_dev, status.st_ino).second) {
+      total += room_of(status);
+    }
+    return is_folder && faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+  });
+  return total;
+}
+
+// The fields of /proc/PID/stat from the state on; the name before them may hold anything.
+std::vector<std::string_view> stat_fields(const std::string& text) {
+  const size_t name_end = text.rfind(')');
+  if (name_end == std::string::npos) return {};
+  return split(std::string_view(text).substr(name_end + 1), ' ');
+}
+
+// A process whose first thread has ended shows its memory and descriptors only under the others.
+std::string living_thread(FdRef proc, const std::string& pid) {
+  if (try_read_link(proc, pid + "/exe") || errno != ENOENT) return pid;
+  const Fd threads = try_open(proc, pid + "/task", kOpenFolder);
+  try {
+    for (const FolderEntry& thread : threads ? list_folder(threads) : std::vector<FolderEntry>()) {
+      if (thread.name != pid) return fmt::format("{}/task/{}", pid, thread.name);
+    }
+  } catch (const Error&) {
+    return pid;  // it has just ended
+  }
+  return pid;
+}
+
+// Of the caller's IPC namespace, which the watchdog shares with the sandbox.
+uint64_t system_v_memory() {
+  shm_info info{};
+  if (shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&info)) < 0) return 0;
+  return (info.shm_rss + info.shm_swp) * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+Meter::Meter(const Plan& plan, pid_t guest) {
+  const Fd root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", guest), O_PATH);
+  proc_ = open_beneath(root, "proc", kOpenFolder);
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Mount::Kind::memory) {
+      memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
+    } else if (mount.kind == Mount::Kind::overlay) {
+      stores_.push_back(
+          open_without_links(join(plan.tree_at(mount.target).storage, "upper"), O_PATH));
+    } else if (mount.kind == Mount::Kind::storage ||
+               (mount.kind == Mount::Kind::host && mount.writable)) {
+      stores_.push_back(open_without_links(mount.source, O_PATH));
+    }
+  }
+}
+
+std::vector<std::string> Meter::processes() const {
+  std::vector<std::string> pids;
+  for (FolderEntry& entry : list_folder(proc_)) {
+    if (parse_number<int>(entry.name)) pids.push_back(std::move(entry.name));
+  }
+  return pids;
+}
+
+uint64_t Meter::sum_fields(const char* file, const std::vector<std::string_view>& keys) const {
+  uint64_t kilobytes = 0;
+  for (const std::string& pid : processes()) {
+    const std::string text =
+        try_read_file(proc_, join(living_thread(proc_, pid), file)).value_or("");
+    for (const std::string_view key : keys) kilobytes += keyed_number(text, key);
+  }
+  return kilobytes * 1024;
+}
+
+uint64_t Meter::memory_folders() const {
+  constexpr uint64_t kBytesForAnInode = 1024;
+  uint64_t total = 0;
+  for (const Fd& folder : memory_folders_) {
+    struct statfs usage {};
+    check(fstatfs(folder.get(), &usage), "measure a temporary folder");
+    total += (usage.f_blocks - usage.f_bfree) * usage.f_bsize +
+             (usage.f_files - usage.f_ffree) * kBytesForAnInode;
+  }
+  return total;
+}
+
+Meter::Unnamed Meter::unnamed_files() const {
+  Unnamed total;
+  std::set<Identity> seen;
+  for (const std::string& pid : processes()) {
+    const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenFolder);
+    std::vector<FolderEntry> entries;
+    try {
+      if (fds) entries = list_folder(fds);
+    } catch (const Error&) {
+      continue;  // it has just ended
+    }
+    for (const FolderEntry& entry : entries) {
+      Stat status{};
+      if (fstatat(fds.get(), entry.name.c_str(), &status, 0) < 0 || !S_ISREG(status.st_mode) ||
+          status.st_nlink != 0 || !seen.emplace(status.st_dev, status.st_ino).second) {
+        continue;
+      }
+      const auto holds_it = [&](const Fd& folder) {
+        return stat_of(folder).st_dev == status.st_dev;
+      };
+      if (std::ranges::any_of(memory_folders_, holds_it)) continue;  // counted with its folder
+      const bool in_memory = try_read_link(fds, entry.name).value_or("").starts_with("/memfd:");
+      (in_memory ? total.in_memory : total.on_disk) += room_of(status);
+    }
+  }
+  return total;
+}
+
+uint64_t Meter::memory(uint64_t limit) const {
+  const uint64_t stored = memory_folders() + unnamed_files().in_memory + system_v_memory();
+  const uint64_t rough =
+      stored + sum_fields("status", {"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"});
+  if (rough <= limit) return rough;
+  // Pages that forked processes share are counted once, and so are stored pages that are mapped.
+  return sum_fields("smaps_rollup", {"Pss_Anon:", "SwapPss:"}) + sum_fields("status", {"VmPTE:"}) +
+         std::max(stored, sum_fields("smaps_rollup", {"Pss_Shmem:"}));
+}
+
+uint64_t Meter::storage() const {
+  const Unnamed unnamed = unnamed_files();
+  uint64_t total = memory_folders() + unnamed.in_memory + unnamed.on_disk;
+  std::set<Identity> linked;
+  for (const Fd& store : stores_) total += room_beneath(store, linked);
+  return total;
+}
+
+double Meter::cpu_seconds() const {
+  // Its own user and system time, and that of the children that it has reaped.
+  constexpr size_t kFirstTime = 11;
+  constexpr size_t kTimes = 4;
+  uint64_t ticks = 0;
+  for (const std::string& pid : processes()) {
+    const std::string text = try_read_file(proc_, join(pid, "stat")).value_or("");
+    const auto fields = stat_fields(text);
+    for (size_t index = kFirstTime; index < std::min(fields.size(), kFirstTime + kTimes); ++index) {
+      ticks += parse_number<uint64_t>(fields[index]).value_or(0);
+    }
+  }
+  return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+std::vector<Fd> Meter::stop_processes() const {
+  std::vector<Fd> stopped;
+  for (const std::string& pid : processes()) {
+    Fd process = try_open(proc_, pid, kOpenFolder);
+    const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
+    const auto fields = stat_fields(text);
+    if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;
+    signal_process(process, SIGSTOP);
+    stopped.push_back(std::move(process));
+  }
+  return stopped;
+}
+
+}  // namespace cordon

@@ -1,0 +1,47 @@
+// Measures a running sandbox from outside, for the limits that no cgroup enforces.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+#include "sys/fd.h"
+
+namespace cordon {
+
+class Meter {
+ public:
+  // The guest must not have started a command yet, so that its view can be trusted.
+  Meter(const Plan& plan, pid_t guest);
+
+  // Private memory and swap of all processes, and all that is stored in memory. May overestimate
+  // while that leaves it under `limit`, which is much quicker.
+  [[nodiscard]] uint64_t memory(uint64_t limit) const;
+
+  // All that the sandbox can write to, with files that were deleted but are still open.
+  [[nodiscard]] uint64_t storage() const;
+
+  [[nodiscard]] double cpu_seconds() const;
+
+  // Stops every process that is not stopped already, except the guest, and returns those.
+  [[nodiscard]] std::vector<Fd> stop_processes() const;
+
+ private:
+  struct Unnamed {
+    uint64_t in_memory = 0;
+    uint64_t on_disk = 0;
+  };
+
+  [[nodiscard]] std::vector<std::string> processes() const;
+  [[nodiscard]] uint64_t sum_fields(const char* file,
+                                    const std::vector<std::string_view>& keys) const;
+  [[nodiscard]] uint64_t memory_folders() const;
+  [[nodiscard]] Unnamed unnamed_files() const;
+
+  Fd proc_;
+  std::vector<Fd> memory_folders_;
+  std::vector<Fd> stores_;
+};
+
+}  // namespace cordon

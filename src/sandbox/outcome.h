@@ -1,0 +1,39 @@
+// How a run ended. There is one cause, and the first one wins.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace cordon {
+
+inline constexpr int kExitNegative = 1;
+inline constexpr int kExitTimeout = 124;
+inline constexpr int kExitError = 125;
+inline constexpr int kExitNotExecutable = 126;
+inline constexpr int kExitNotFound = 127;
+inline constexpr int kExitSignalBase = 128;
+
+struct Outcome {
+  enum class Kind : uint8_t { exited, signaled, timeout, memory, disk, error };
+
+  Kind kind = Kind::error;
+  int exit_code = kExitError;
+  std::string message;  // for the user; empty if the exit code says it all
+};
+
+inline std::string_view name_of(Outcome::Kind kind) {
+  return std::array{"exited", "signaled", "timeout", "memory", "disk", "error"}.at(
+      static_cast<size_t>(kind));
+}
+
+struct Usage {
+  double wall_seconds = 0;
+  // Unknown if the guest was killed before it could report.
+  std::optional<double> cpu_seconds;
+  std::optional<uint64_t> largest_process_bytes;
+};
+
+}  // namespace cordon

@@ -1,0 +1,238 @@
+#include "sandbox/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "confine/root.h"
+#include "sandbox/backends.h"
+#include "sandbox/git_marks.h"
+#include "sandbox/hidden_history.h"
+#include "sandbox/staging.h"
+#include "sandbox/supervisor.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+SandboxName generated_name(const Place& place) {
+  return SandboxName::after(place.workspace.path, random_word(3));
+}
+
+void check_belongs(const SandboxFolder& folder, const Place& place) {
+  if (folder.workspace() == place.workspace.path) return;
+  fail("the sandbox {} belongs to the workspace {}; run it there, or choose another --name",
+       folder.name().text(), folder.workspace());
+}
+
+// The user's own shell if the sandbox has it, as it does in a system folder.
+std::vector<std::string> default_shell(const Plan& plan) {
+  const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
+  const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
+  const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
+  const auto shows_it = [&](const Mount& mount) {
+    return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);
+  };
+  return {program.exists() && std::ranges::any_of(plan.mounts, shows_it) ? path : "/bin/sh"};
+}
+
+class Run {
+ public:
+  Run(const RunRequest& request, const Notify& notify)
+      : request_(request),
+        notify_(notify),
+        backend_(backend_named(request.policy.backend)),
+        place_(find_place(request.policy.workspace)) {
+    check_workspace(place_);
+  }
+
+  RunResult perform() {
+    // Two first runs at once both find no sandbox, and one of them has to choose again.
+    while (!choose_and_plan()) {
+    }
+    try {
+      execute();
+    } catch (const std::exception&) {
+      abandon();
+      throw;
+    }
+    conclude();
+    return std::move(result_);
+  }
+
+ private:
+  // Claims the sandbox if it exists. Nothing is made before the policy is known to be good.
+  bool choose_and_plan() {
+    SandboxName name = request_.name.value_or(SandboxName::default_for(place_.workspace.path));
+    Lifetime lifetime = Lifetime::lasting;
+    std::optional<StateFolder> state = StateFolder::open(place_.state_folder.path);
+    if (state) Ledger::recover_if_needed(state->fd(), notify_);
+    const bool is_separate = request_.separate || request_.discarded;
+    if (state && is_separate) sweep_abandoned(*state);
+    if (state && (request_.name || !is_separate)) folder_ = SandboxFolder::open(*state, name);
+
+    const bool is_busy = folder_ && !claim_existing();
+    if (is_busy && std::exchange(folder_, std::nullopt)->is_removed()) return false;
+    if (is_busy && request_.name) {
+      fail("the sandbox {} is in use by another run; wait for that, or choose another --name",
+           name.text());
+    }
+    if (!request_.name && (is_separate || is_busy)) {
+      name = generated_name(place_);
+      lifetime = Lifetime::while_changed;
+    }
+    if (request_.discarded) lifetime = Lifetime::one_run;
+    result_.is_default = name == SandboxName::default_for(place_.workspace.path);
+
+    facts_ = gather_facts(
+        request_.policy, place_,
+        staging_ ? staging_->storage()
+                 : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
+    facts_.has_terminal = wants_terminal(request_.terminal);
+    result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
+    if (!folder_ && !create(name, lifetime)) return false;
+    if (is_busy)
+      notify_("the default sandbox is in use, so this run has a separate one: " + name.text());
+    return true;
+  }
+
+  bool claim_existing() {
+    if (request_.separate || request_.discarded) {
+      fail("a sandbox named {} exists already; choose another --name, or continue it without --{}",
+           folder_->name().text(), request_.separate ? "new" : "rm");
+    }
+    check_belongs(*folder_, place_);
+    if (!folder_->claim_for_run()) return false;
+    staging_.emplace(*folder_);
+    staging_->recover(notify_);
+    return true;
+  }
+
+  bool create(const SandboxName& name, Lifetime lifetime) {
+    folder_ = SandboxFolder::create(StateFolder::open_or_create(place_.state_folder.path), name,
+                                    place_.workspace.path, lifetime);
+    if (!folder_) return false;
+    is_new_ = true;
+    staging_.emplace(*folder_);
+    return true;
+  }
+
+  // A facility that the host refuses after all becomes a fact, and the plan is made again.
+  void execute() {
+    for (;; result_.plan = make_plan(request_.policy, facts_, backend_.guarantees())) {
+      try {
+        return attempt(result_.plan);
+      } catch (const OverlayRefused& refusal) {
+        if (facts_.storage.carried) throw;
+        staging_->clear();
+        facts_.overlay_obstacle = refusal.what();
+      } catch (const CgroupRefused& refusal) {
+        notify_(
+            fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
+        if (refusal.v1_controller.empty()) facts_.cgroups.v2_controllers.clear();
+        facts_.cgroups.v1_folders.erase(refusal.v1_controller);
+      }
+    }
+  }
+
+  void attempt(const Plan& plan) {
+    const Cgroups cgroups(plan.limits);
+    staging_->prepare(plan, notify_);
+    staging_->begin_run(started_);
+    const PathSet tracked = set_git_marks(plan, *folder_, staging_->trees());
+
+    SignalQueue signals(supervised_signals());
+    StartedGuest guest = backend_.start(plan, [&](pid_t pid) { cgroups.enrol(pid); });
+    Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
+    Supervisor supervisor(plan, guest, watchdog, signals);
+    announce(plan);
+    warn_of_history(plan, tracked, supervisor, notify_);
+    has_run_ = true;
+    result_.outcome =
+        supervisor.run(request_.command.empty() ? default_shell(plan) : request_.command,
+                       request_.terminal, result_.usage);
+    guest.process.end();
+    // A command that had exited by itself was not stopped by the clock.
+    const std::optional<Outcome> verdict = watchdog.verdict();
+    const bool exited = result_.outcome.kind == Outcome::Kind::exited;
+    if (verdict && !(exited && verdict->kind == Outcome::Kind::timeout)) result_.outcome = *verdict;
+  }
+
+  void announce(const Plan& plan) const {
+    for (const std::string& notice : plan.notices) notify_(notice);
+    const Status& status = staging_->status();
+    if (status.changes == 0) return;
+    const std::string changes = count_of(status.changes, "unapplied change");
+    notify_(plan.trees.empty() ? fmt::format("this mode does not show the sandbox's {}", changes)
+                               : fmt::format("continuing with {}; --new starts afresh", changes));
+  }
+
+  // The first error is the one to report; the next command settles whatever this cannot.
+  void abandon() noexcept {
+    try {
+      is_new_ && !has_run_ ? staging_->clear() : static_cast<void>(staging_->settle());
+      remove_if_spent();
+    } catch (const std::exception&) {
+      return;
+    }
+  }
+
+  void conclude() {
+    const std::string before = staging_->status().changes_hash;
+    try {
+      result_.changes = staging_->settle();
+      result_.changed = !result_.changes.empty() && staging_->status().changes_hash != before;
+    } catch (const Error& error) {
+      notify_(fmt::format("cannot list the staged changes: {}", error.what()));
+      if (!request_.discarded) return;
+    }
+    remove_if_spent();
+  }
+
+  void remove_if_spent() {
+    const Status& status = staging_->status();
+    const bool is_empty = status.changes == 0;
+    if (status.lifetime == Lifetime::one_run || (is_new_ && !has_run_) ||
+        (status.lifetime == Lifetime::while_changed && is_empty)) {
+      folder_->remove();
+    }
+  }
+
+  const RunRequest& request_;
+  const Notify& notify_;
+  const Backend& backend_;
+  // Early, because files are stamped by a clock that lags by up to a tick.
+  const int64_t started_ = wall_clock_now();
+  Place place_;
+  std::optional<SandboxFolder> folder_;
+  std::optional<Staging> staging_;
+  Facts facts_;
+  RunResult result_;
+  bool is_new_ = false;
+  bool has_run_ = false;
+};
+
+}  // namespace
+
+RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
+  return Run(request, notify).perform();
+}
+
+Plan explain_sandbox(const RunRequest& request) {
+  const Backend& backend = backend_named(request.policy.backend);
+  const Place place = find_place(request.policy.workspace);
+  check_workspace(place);
+  const bool is_separate = request.separate || request.discarded;
+  const SandboxName name = request.name.value_or(
+      is_separate ? generated_name(place) : SandboxName::default_for(place.workspace.path));
+  Storage storage{name.text(), sandbox_path(place.state_folder.path, name.text())};
+  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  if (auto folder = state && !is_separate ? SandboxFolder::open(*state, name) : std::nullopt) {
+    check_belongs(*folder, place);
+    storage = Staging(*folder).storage();
+  }
+  return make_plan(request.policy, gather_facts(request.policy, place, storage),
+                   backend.guarantees());
+}
+
+}  // namespace cordon

@@ -1,0 +1,37 @@
+// The folder in which Cordon keeps all that outlasts a run. docs/state.md describes it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+inline constexpr int kStateFormat = 1;
+
+class StateFolder {
+ public:
+  // Nothing if there is none yet. Throws if it is someone else's, or of a newer format.
+  static std::optional<StateFolder> open(const std::string& path);
+  // Leaves nothing behind if it fails.
+  static StateFolder open_or_create(const std::string& path);
+
+  [[nodiscard]] FdRef fd() const { return fd_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::vector<std::string> sandbox_names() const;
+
+ private:
+  StateFolder(std::string path, Fd fd) : path_(std::move(path)), fd_(std::move(fd)) {}
+
+  std::string path_;
+  Fd fd_;
+};
+
+std::string sandbox_path(std::string_view state_path, std::string_view name);
+
+// Throws an error that names the state folder and what to do about it.
+[[noreturn]] void fail_in_state(const std::string& state_path, int code);
+
+}  // namespace cordon

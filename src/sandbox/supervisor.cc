@@ -1,0 +1,286 @@
+#include "sandbox/supervisor.h"
+
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/memory.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A named FIFO is a host file, whose mode the workload could change through the descriptor.
+bool is_anonymous_pipe(int fd) {
+  struct statfs filesystem {};
+  return fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC;
+}
+
+// Root's workload has another id, and must still be able to open /dev/stdout. A pipe has no name,
+// so its mode lets nobody else in.
+void share_pipe(int fd, const Stat& status) {
+  fchmod(fd, (status.st_mode & ACCESSPERMS) | (fd == 0 ? S_IROTH : S_IWOTH));
+}
+
+bool same_file(const Stat& one, const Stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// SIGTSTP is blocked for the signal queue, so it takes effect when it is let through.
+void stop_until_continued(bool whole_group) {
+  const sigset_t stop = signal_set({SIGTSTP});
+  sigset_t previous;
+  kill(whole_group ? 0 : getpid(), SIGTSTP);
+  sigprocmask(SIG_UNBLOCK, &stop, &previous);
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+}
+
+}  // namespace
+
+std::vector<int> supervised_signals() {
+  std::vector<int> numbers = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP};
+  std::erase_if(numbers, is_ignored);
+  numbers.insert(numbers.end(), {SIGWINCH, SIGCONT, SIGPIPE});
+  return numbers;
+}
+
+Supervisor::Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog,
+                       SignalQueue& signals)
+    : plan_(plan),
+      passes_descriptors_(guest.passes_descriptors),
+      watchdog_(watchdog),
+      signals_(signals),
+      channel_(std::move(guest.channel), Channel::Side::supervisor,
+               [this](Message& each) { handle(each); }),
+      streams_(channel_) {}
+
+message::Spawn Supervisor::new_command(std::vector<std::string> arguments,
+                                       const std::string& folder) {
+  exited_.reset();
+  failed_.reset();
+  message::Spawn request{
+      .command = ++command_, .arguments = std::move(arguments), .folder = folder};
+  for (const Variable& variable : plan_.environment) {
+    request.environment.push_back(variable.name + "=" + variable.value.value_or(""));
+  }
+  return request;
+}
+
+std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
+                                           const std::string& folder, std::string_view input,
+                                           std::chrono::milliseconds patience) {
+  constexpr off_t kLongestAnswer = 16 << 20;
+  message::Spawn request = new_command(std::move(arguments), folder);
+  request.wiring = {Wiring::stream, Wiring::stream, Wiring::null};
+  const Fd output = make_memory_file();
+  streams_.send_from(stream_id(command_, Port::input), {make_memory_file(input)});
+  streams_.receive_into(stream_id(command_, Port::output), {duplicate(output)});
+  channel_.send(request);
+
+  const Clock::time_point deadline = Clock::now() + patience;
+  while (!wait(deadline)) {
+    if (Clock::now() < deadline && stat_of(output).st_size < kLongestAnswer) continue;
+    channel_.send(message::Signal{command_, SIGKILL, true});
+    streams_.drop(stream_id(command_, Port::output));
+    return std::nullopt;
+  }
+  if (!exited_ || exited_->code != 0 || exited_->signal != 0) return std::nullopt;
+  lseek(output.get(), 0, SEEK_SET);
+  return read_all(output);
+}
+
+Outcome Supervisor::run(std::vector<std::string> arguments, TerminalChoice choice, Usage& usage) {
+  const std::string program = arguments.at(0);
+  message::Spawn request = new_command(std::move(arguments), plan_.workdir);
+  request.ends_sandbox = is_main_ = true;
+  if (wants_terminal(choice)) {
+    terminal_.emplace(choice);
+    connect_terminal(request);
+  }
+  std::vector<Fd> passed;
+  for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
+  channel_.send(request, std::move(passed));
+
+  // A command that is not over at once may run for days.
+  const Clock::time_point start = Clock::now();
+  std::optional<Clock::time_point> settle_down = start + 100ms;
+  while (!wait(settle_down)) {
+    if (!settle_down || Clock::now() < *settle_down) continue;
+    settle_down.reset();
+    release_idle_memory();
+  }
+  terminal_.reset();
+
+  usage.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  if (exited_) {
+    usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
+    usage.largest_process_bytes = exited_->largest_process_bytes;
+  }
+  // What the command left unread is there for the caller's next reader.
+  if (input_start_ && (exited_ || failed_)) {
+    const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
+    lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
+  }
+  return outcome(program);
+}
+
+// Only pipes are handed over. A file, a socket or a device could be reopened or misused through its
+// descriptor, so those are relayed.
+void Supervisor::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
+  Wiring& wiring = request.wiring.at(fd);
+  const Stat status = stat_of(fd);
+  const StreamId stream = stream_id(command_, static_cast<Port>(fd));
+  if (terminal_ && terminal_->carries(fd)) {
+    wiring = Wiring::terminal;
+  } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
+    wiring = Wiring::null;
+  } else if (passes_descriptors_ && is_anonymous_pipe(fd)) {
+    wiring = Wiring::descriptor;
+    if (status.st_uid != plan_.outside.uid) share_pipe(fd, status);
+    passed.push_back(duplicate(fd));
+  } else if (fd == 2 && same_file(status, stat_of(1))) {
+    wiring = Wiring::output;  // two pipes would mix up the order
+  } else if (fd == 0) {
+    wiring = Wiring::stream;
+    if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
+    streams_.send_from(
+        stream, {duplicate(0), [this](std::string_view bytes) { input_sent_ += bytes.size(); }});
+  } else {
+    wiring = Wiring::stream;
+    streams_.receive_into(stream, {duplicate(fd), [this](int error, uint64_t /*written*/) {
+                                     if (error != 0 && error != EPIPE && error != ECONNRESET)
+                                       output_error_ = error;
+                                   }});
+  }
+}
+
+void Supervisor::connect_terminal(message::Spawn& request) {
+  request.has_terminal = true;
+  request.modes = terminal_->modes();
+  request.size = terminal_->size();
+  request.foreground = !terminal_->is_shared() && terminal_->is_foreground();
+  const auto notice_suspend_key = [this](std::string_view keys) {
+    if (std::ranges::any_of(keys, [this](char key) { return terminal_->is_suspend_key(key); })) {
+      suspend_key_time_ = Clock::now();
+    }
+  };
+  streams_.send_from(stream_id(command_, Port::keyboard),
+                     {duplicate(terminal_->keyboard()), notice_suspend_key});
+  streams_.receive_into(stream_id(command_, Port::screen), {duplicate(terminal_->screen())});
+  streams_.pause(stream_id(command_, Port::keyboard), !request.foreground);
+  if (request.foreground) terminal_->take();
+}
+
+// One turn of the loop. Returns true once the command is over and all its output has been passed
+// on.
+bool Supervisor::wait(std::optional<Clock::time_point> deadline) {
+  Poller poller;
+  streams_.watch(poller);
+  const auto is_open = [this](Port port) {
+    return streams_.is_receiving(stream_id(command_, port));
+  };
+  const bool is_over = exited_ || failed_ || channel_.is_closed();
+  if (is_over && !is_open(Port::output) && !is_open(Port::errors) && !is_open(Port::screen))
+    return true;
+  channel_.watch(poller);
+  watchdog_.watch(poller);
+  if (is_main_) poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
+  // A command may wait for input without trying to read it, so a typed line counts as asking too.
+  if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
+      !is_over) {
+    poller.watch(terminal_->keyboard(), POLLIN, [this] {
+      keyboard_is_others_ = !terminal_->is_foreground() || !terminal_->reads_lines();
+      if (!keyboard_is_others_) take_keyboard();
+    });
+  }
+  poller.wait(deadline);
+  return false;
+}
+
+void Supervisor::handle(Message& message) {
+  if (streams_.handle(message)) return;
+  if (const auto* exited = std::get_if<message::Exited>(&message)) {
+    if (exited->command == command_) exited_ = *exited;
+  } else if (const auto* failed = std::get_if<message::SpawnFailed>(&message)) {
+    if (failed->command == command_) failed_ = *failed;
+  } else if (const auto* stopped = std::get_if<message::Stopped>(&message)) {
+    if (!terminal_ || stopped->command != command_) return;
+    stopped->signal == SIGTSTP ? suspend() : take_keyboard();
+  } else {
+    fail("the guest sent a message that only the supervisor may send");
+  }
+}
+
+void Supervisor::forward_signals() {
+  while (const std::optional<ReceivedSignal> received = signals_.next()) {
+    const auto number = static_cast<uint8_t>(received->number);
+    if (number == SIGPIPE) continue;
+    if (number == SIGWINCH || number == SIGCONT) {
+      if (!terminal_) continue;
+      channel_.send(message::Resize{command_, terminal_->size()});
+      keyboard_is_others_ = false;
+      if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
+        take_keyboard();
+    } else if (number == SIGTSTP && !terminal_) {
+      // Without a terminal the command's group is an orphan, which only SIGSTOP stops.
+      channel_.send(message::Signal{command_, SIGSTOP, true});
+      suspend();
+    } else if (exited_ || failed_ || channel_.is_closed()) {
+      // Only output is left, and its reader is not reading.
+      for (const Port port : {Port::output, Port::errors, Port::screen})
+        streams_.drop(stream_id(command_, port));
+    } else {
+      channel_.send(
+          message::Signal{command_, number, received->from_terminal || number == SIGTSTP});
+    }
+  }
+}
+
+void Supervisor::take_keyboard() {
+  terminal_->take();
+  streams_.pause(stream_id(command_, Port::keyboard), false);
+  channel_.send(message::Foreground{command_});
+}
+
+void Supervisor::suspend() {
+  // What the command wrote on its way out, such as leaving the alternate screen, goes first.
+  if (terminal_) {
+    streams_.pause(stream_id(command_, Port::keyboard), true);
+    streams_.deliver_now(stream_id(command_, Port::screen));
+    terminal_->give_back();
+  }
+  channel_.flush();
+  // In raw mode Ctrl-Z reached nobody else, so it is passed on; a command cannot do that by itself.
+  stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
+  if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
+  channel_.send(message::Signal{command_, SIGCONT, true});
+}
+
+Outcome Supervisor::outcome(const std::string& program) const {
+  using Kind = Outcome::Kind;
+  if (failed_ && !failed_->in_exec) return {.message = failed_->text};
+  if (failed_ && failed_->error == ENOENT) {
+    return {
+        Kind::error, kExitNotFound,
+        fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
+                    program)};
+  }
+  if (failed_) {
+    return {Kind::error, kExitNotExecutable,
+            fmt::format("cannot run {}: {}", program,
+                        describe_errno(static_cast<int>(failed_->error)))};
+  }
+  if (!exited_) return {.message = "the sandbox ended before its command did"};
+  if (output_error_ != 0) {
+    return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
+  }
+  if (exited_->signal != 0) return {Kind::signaled, kExitSignalBase + (exited_->signal & 0x7f)};
+  return {Kind::exited, exited_->code};
+}
+
+}  // namespace cordon

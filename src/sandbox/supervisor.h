@@ -1,0 +1,64 @@
+// The host's side of the channel: it has the guest run commands, and relays for them.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "channel/channel.h"
+#include "channel/streams.h"
+#include "confine/backend.h"
+#include "sandbox/outcome.h"
+#include "sandbox/terminal.h"
+#include "sandbox/watchdog.h"
+#include "sys/signals.h"
+
+namespace cordon {
+
+// The signals that a supervisor passes on or acts on, except those that the caller ignores.
+std::vector<int> supervised_signals();
+
+class Supervisor {
+ public:
+  Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, SignalQueue& signals);
+
+  // Runs a command out of sight, and returns its output if it succeeds within `patience`.
+  std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
+                                 std::string_view input, std::chrono::milliseconds patience);
+
+  // Runs the sandbox's main command on this process's standard descriptors.
+  Outcome run(std::vector<std::string> arguments, TerminalChoice choice, Usage& usage);
+
+ private:
+  message::Spawn new_command(std::vector<std::string> arguments, const std::string& folder);
+  void wire(message::Spawn& request, int fd, std::vector<Fd>& passed);
+  void connect_terminal(message::Spawn& request);
+  bool wait(std::optional<Clock::time_point> deadline);
+  void handle(Message& message);
+  void forward_signals();
+  void take_keyboard();
+  void suspend();
+  [[nodiscard]] Outcome outcome(const std::string& program) const;
+
+  const Plan& plan_;
+  bool passes_descriptors_;
+  Watchdog& watchdog_;
+  SignalQueue& signals_;
+  Channel channel_;
+  Streams streams_;
+
+  CommandId command_ = 0;
+  bool is_main_ = false;
+  std::optional<message::Exited> exited_;
+  std::optional<message::SpawnFailed> failed_;
+  int output_error_ = 0;
+  std::optional<off_t> input_start_;
+  uint64_t input_sent_ = 0;
+
+  std::optional<HostTerminal> terminal_;
+  Clock::time_point suspend_key_time_;
+  bool keyboard_is_others_ = false;
+};
+
+}  // namespace cordon

@@ -1,0 +1,35 @@
+// Ends a run that passes a limit. It works in processes of its own, so that the limits hold while
+// the supervisor is suspended or waits on a terminal, and a long walk of the disk delays no other
+// check.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "plan/plan.h"
+#include "sandbox/cgroups.h"
+#include "sandbox/outcome.h"
+#include "sys/poller.h"
+#include "sys/process.h"
+
+namespace cordon {
+
+class Watchdog {
+ public:
+  // Starts nothing unless a limit needs it. Returns once the measures at the start are taken.
+  Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& alarm);
+
+  // Ends the sandbox if a watcher dies before it.
+  void watch(Poller& poller);
+
+  // Once the guest has ended: the first limit that was passed, if any.
+  std::optional<Outcome> verdict();
+
+ private:
+  const Process& guest_;
+  Pipe verdicts_;
+  std::vector<Process> watchers_;
+  bool lost_ = false;
+};
+
+}  // namespace cordon
