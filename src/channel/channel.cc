@@ -12,6 +12,7 @@ namespace cordon {
 namespace {
 
 constexpr size_t kMostDescriptors = 64;
+constexpr size_t kLargestRead = 128 << 10;
 
 struct Control {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
@@ -71,8 +72,7 @@ Fd Channel::take_descriptor() {
 }
 
 void Channel::receive() {
-  std::array<char, 64 << 10> buffer;
-  iovec data{buffer.data(), buffer.size()};
+  iovec data{buffer_.data(), buffer_.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
   Control control;
   if (side_ == Side::guest) {
@@ -95,7 +95,8 @@ void Channel::receive() {
     }
   }
 
-  inbox_.append(buffer.data(), count);
+  inbox_.append(buffer_.data(), count);
+  if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kLargestRead);
   std::string_view unread = inbox_;
   const size_t largest = side_ == Side::guest ? kLargestFrame : kLargestGuestFrame;
   while (std::optional<Message> message = take_frame(unread, largest)) deliver(*message);

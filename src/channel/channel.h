@@ -39,6 +39,8 @@ class Channel {
   Fd socket_;
   Side side_;
   Handler handler_;
+  // Small until there is traffic, because each page that a short run touches costs a fault.
+  std::string buffer_ = std::string(2048, '\0');
   std::string inbox_;
   std::string outbox_;
   std::vector<Fd> leaving_;

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <array>
 
 #include "cli/commands.h"
@@ -74,6 +76,7 @@ int answer(Arguments arguments) {
 
 int main(int argc, char** argv) {
   try {
+    mallopt(M_ARENA_MAX, 1);  // a second heap for a short-lived thread only costs page faults
     cordon::fill_standard_fds();
     // An ignored SIGCHLD is inherited, and would make the kernel discard children's statuses.
     cordon::set_ignored(SIGCHLD, false);

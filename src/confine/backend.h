@@ -20,9 +20,9 @@ class Backend {
 
   [[nodiscard]] virtual Guarantees guarantees() const = 0;
 
-  // `enrol` gets the first process before it does anything, to put it under the limits.
+  // The first process calls `enrol` before all else, to put itself under the limits.
   [[nodiscard]] virtual StartedGuest start(const Plan& plan,
-                                           const std::function<void(pid_t)>& enrol) const = 0;
+                                           const std::function<void()>& enrol) const = 0;
 };
 
 }  // namespace cordon

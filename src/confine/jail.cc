@@ -1,60 +1,49 @@
+// Building the mounts takes as long as all the other guards together, so two processes do the two
+// at once. Both share the supervisor's memory and descriptors, each in the place of one of its
+// threads.
+//
+//   first process:  namespaces -+- ids, limits, capabilities, seccomp -+- Landlock, exec
+//   mounter:                    '- mounts, pivot, Landlock rules ------'
 #include "confine/jail.h"
 
 #include <linux/keyctl.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 
 #include "channel/messages.h"
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
 #include "sys/mount.h"
+#include "sys/poller.h"
 #include "sys/signals.h"
 
 namespace cordon {
 namespace {
 
-constexpr int kFirstFreeFd = kGuestListenerFd + 1;
+class Event {
+ public:
+  void set() const { eventfd_write(fd_.get(), 1); }
+  [[nodiscard]] FdRef fd() const { return fd_; }
 
-// Leaves the channel where the guest expects it, and keeps the listener's number free.
-void arrange_descriptors(Fd channel, Fd& report) {
-  const auto lift = [](const Fd& fd) {
-    return Fd(check(fcntl(fd.get(), F_DUPFD_CLOEXEC, kFirstFreeFd), "move a descriptor"));
-  };
-  report = lift(report);
-  channel = lift(channel);
-  check(dup2(channel.get(), kGuestChannelFd), "place the channel");
-  check(dup3(channel.get(), kGuestListenerFd, O_CLOEXEC), "reserve a descriptor");
-  channel.close();
-  close_other_fds({kGuestChannelFd, kGuestListenerFd, report.get()});
-}
+ private:
+  Fd fd_{check(eventfd(0, EFD_CLOEXEC), "make an event descriptor")};
+};
 
-// Some hosts allow the namespace itself, and refuse its first use.
-Fd take_hold_of_namespaces(const Plan& plan) {
-  try {
-    if (!plan.caller_is_root) map_own_ids(plan.outside);
-    isolate_mounts();
-    return make_proc();
-  } catch (const Error& error) {
-    throw NamespacesRefused(error.what(), error.code());
-  }
-}
-
-void enter_namespaces(const Plan& plan, Ruleset& rules) {
-  const Fd proc = take_hold_of_namespaces(plan);
-  std::optional<InnerNamespaces> inner;
-  try {
-    inner.emplace(plan, proc);
-  } catch (const Error& error) {
-    throw NamespacesRefused(error.what(), error.code());
-  }
-  build_root(plan, proc, rules);
-  inner->enter();
+// The scheduler likes to put a process beside the one that woke it, where the two would take turns.
+void avoid_processor(unsigned processor) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
+  CPU_CLR(processor, &allowed);
+  if (CPU_COUNT(&allowed) > 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 // The filter refuses the key calls too; this keeps the kernel from using the caller's keys itself.
@@ -78,54 +67,159 @@ void set_resource_limits(const Plan& plan) {
   lower_limit(RLIMIT_CORE, 1, "core dumps");
 }
 
-// A change of ids clears this, so it comes after. If the parent has died already, the guest finds
-// its channel closed and leaves.
-void die_with_parent() {
-  check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
-}
-
-void filter_calls(const Plan& plan) {
-  if (!plan.filter.hold_renames) return load_filter(filter_program(plan.filter));
+// Returns the listener, if the plan has one.
+Fd filter_calls(const Plan& plan) {
+  if (!plan.filter.hold_renames) {
+    load_filter(filter_program(plan.filter));
+    return {};
+  }
   try {
-    const Fd listener = load_filter_with_listener(filter_program(plan.filter));
-    check(dup2(listener.get(), kGuestListenerFd), "place the listener");
+    return load_filter_with_listener(filter_program(plan.filter));
   } catch (const Error& error) {
     if (error.code() != EBUSY) throw;
     throw OverlayRefused("an outer sandbox holds the one seccomp listener that renames need");
   }
 }
 
-[[noreturn]] void run_guest(const Plan& plan, const Fd& report) {
-  close_other_fds({kGuestChannelFd, kGuestListenerFd, report.get()});
-  const char* option = plan.filter.hold_renames ? kGuestListenerArgument : nullptr;
-  const std::array<const char*, 3> arguments = {"cordon-guest", option, nullptr};
+// From here on the descriptors are the process's own. Only those that the guest expects survive.
+void arrange_descriptors(FdRef channel, const Fd& listener) {
+  check(unshare(CLONE_FILES), "stop sharing descriptors");
+  const auto lift = [](FdRef fd) {
+    return check(fcntl(fd.get(), F_DUPFD, kGuestListenerFd + 1), "move a descriptor");
+  };
+  const int spare_listener = listener ? lift(listener) : -1;
+  check(dup2(lift(channel), kGuestChannelFd), "place the channel");
+  if (listener) check(dup2(spare_listener, kGuestListenerFd), "place the listener");
+  close_other_fds({kGuestChannelFd, listener ? kGuestListenerFd : -1});
+  silence_standard_fds();
+}
+
+[[noreturn]] void run_guest(bool with_listener) {
+  const std::array<const char*, 3> arguments = {
+      "cordon-guest", with_listener ? kGuestListenerArgument : nullptr, nullptr};
   const std::array<char*, 1> no_variables = {nullptr};
   // It runs from a read-only mount, so /proc/self/exe offers no way to write the host's copy.
   execve(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
   fail_errno("run the helper program cordon-guest");
 }
 
+class Jail {
+ public:
+  explicit Jail(const Plan& plan) : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
+
+  Process start(FdRef channel, const std::function<void()>& enrol) {
+    std::thread mounter([this] { attend_mounter(); });
+    const uint64_t namespaces =
+        CLONE_NEWNS | CLONE_NEWPID | (plan_.caller_is_root ? 0 : CLONE_NEWUSER);
+    bool was_cloned = false;
+    Process guest;
+    std::exception_ptr failure;
+    try {
+      guest = spawn_process(namespaces | CLONE_FILES, [&] {
+        was_cloned = true;
+        enrol();
+        become_guest(channel);
+      });
+    } catch (const Error& error) {
+      failure = was_cloned ? std::current_exception()
+                           : std::make_exception_ptr(NamespacesRefused(error, false));
+    }
+    namespaces_made_.set();
+    mounter.join();
+    if (mount_failure_ || failure)
+      std::rethrow_exception(mount_failure_ ? mount_failure_ : failure);
+    return guest;
+  }
+
+ private:
+  // Order matters: the filter forbids most of what comes before it.
+  [[noreturn]] void become_guest(FdRef channel) {
+    take_hold_of_namespaces();
+    namespaces_made_.set();
+    check(setsid(), "leave the caller's session");
+    settle_in(plan_, proc_, settings_);
+    leave_keyring();
+    set_resource_limits(plan_);
+    drop_capabilities(plan_.capabilities);
+    reset_signals();
+    listener_ = filter_calls(plan_);
+    // A change of ids clears this setting, and the wait sees a supervisor that is gone already.
+    check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
+    wait_for(mounts_done_);
+    if (!is_mounted_) fail("the sandbox's file tree could not be built");
+    check(chdir("/"), "enter the new root");
+    rules_.enforce();
+    arrange_descriptors(channel, listener_);
+    run_guest(static_cast<bool>(listener_));
+  }
+
+  // Some hosts allow the namespaces themselves, and refuse their first use.
+  void take_hold_of_namespaces() {
+    try {
+      proc_ = make_proc();
+      if (!plan_.caller_is_root) {
+        map_own_ids(proc_, plan_.outside);
+        outer_user_ = open_file(proc_, "self/ns/user", O_RDONLY);
+      }
+      mounts_ = open_file(proc_, "self/ns/mnt", O_RDONLY);
+      settings_ = open_file(proc_, "sys", O_PATH);
+      enter_user_namespace(plan_, proc_);
+      getcpu(&first_processor_, nullptr);  // sched_getcpu would answer for the waiting thread
+      may_mount_ = true;
+    } catch (const Error& error) {
+      throw NamespacesRefused(error, true);
+    }
+  }
+
+  void wait_for(const Event& event) const {
+    Poller poller;
+    poller.watch(supervisor_, POLLIN, [] { fail("the supervisor has gone"); });
+    poller.watch(event.fd(), POLLIN, [] {});
+    poller.wait();
+  }
+
+  void attend_mounter() noexcept {
+    try {
+      spawn_process(CLONE_FILES, [this] { mount(); });
+    } catch (const std::exception&) {
+      mount_failure_ = std::current_exception();
+    }
+    mounts_done_.set();
+  }
+
+  void mount() {
+    wait_for(namespaces_made_);
+    if (!may_mount_) return;
+    avoid_processor(first_processor_);
+    if (outer_user_) check(setns(outer_user_.get(), CLONE_NEWUSER), "join the sandbox's users");
+    check(setns(mounts_.get(), CLONE_NEWNS), "join the sandbox's mounts");
+    isolate_mounts();
+    build_root(plan_, proc_, rules_);
+    is_mounted_ = true;
+    mounts_done_.set();
+  }
+
+  const Plan& plan_;
+  Ruleset rules_;
+  Fd supervisor_{check(syscall(SYS_pidfd_open, getpid(), 0), "watch the supervisor")};
+  Event namespaces_made_;
+  Event mounts_done_;
+  unsigned first_processor_ = 0;
+  std::atomic<bool> may_mount_ = false;
+  std::atomic<bool> is_mounted_ = false;
+  std::exception_ptr mount_failure_;
+  // What the first process opens in the shared table is owned here, so that it is closed after it.
+  Fd proc_;
+  Fd settings_;
+  Fd outer_user_;
+  Fd mounts_;
+  Fd listener_;
+};
+
 }  // namespace
 
-uint64_t jail_clone_flags(const Plan& plan) {
-  return CLONE_NEWNS | CLONE_NEWPID | (plan.caller_is_root ? 0 : CLONE_NEWUSER);
-}
-
-// Order matters: Landlock forbids mounting, and the filter forbids most of the rest.
-void become_guest(const Plan& plan, Fd channel, Fd& report) {
-  arrange_descriptors(std::move(channel), report);
-  check(setsid(), "leave the caller's session");
-  Ruleset rules(plan.landlock_abi, plan.landlock_files);
-  enter_namespaces(plan, rules);
-  silence_standard_fds();
-  leave_keyring();
-  set_resource_limits(plan);
-  drop_capabilities(plan.capabilities);
-  die_with_parent();
-  reset_signals();
-  rules.enforce();
-  filter_calls(plan);
-  run_guest(plan, report);
+Process start_in_jail(const Plan& plan, FdRef channel, const std::function<void()>& enrol) {
+  return Jail(plan).start(channel, enrol);
 }
 
 }  // namespace cordon

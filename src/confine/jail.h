@@ -1,25 +1,23 @@
-// Turns the first process of new mount and process namespaces into the confined guest.
+// Starts the guest as the first process of new namespaces, with every guard in place.
 #pragma once
 
-#include <cstdint>
+#include <functional>
 
 #include "plan/plan.h"
 #include "sys/error.h"
-#include "sys/fd.h"
+#include "sys/process.h"
 
 namespace cordon {
 
 // The kernel will not give this caller namespaces, or the rights in them. The errno tells why.
 class NamespacesRefused : public Error {
  public:
-  using Error::Error;
+  NamespacesRefused(const Error& cause, bool made) : Error(cause), were_made(made) {}
+
+  bool were_made;  // and it was their first use that failed
 };
 
-// The CLONE_ flags that the process must have been made with.
-uint64_t jail_clone_flags(const Plan& plan);
-
-// Returns only by throwing. `report` survives until the guest runs, though maybe under a new
-// number.
-[[noreturn]] void become_guest(const Plan& plan, Fd channel, Fd& report);
+// The process calls `enrol` before all else.
+Process start_in_jail(const Plan& plan, FdRef channel, const std::function<void()>& enrol);
 
 }  // namespace cordon

@@ -1,41 +1,26 @@
 // The user namespace that the workload lives in, and the namespaces that it owns.
 //
-// The mounts are made before it is entered, by root or in an outer user namespace, so no capability
-// inside it reaches them.
+// The mounts belong to an outer user namespace, or to root, so no capability inside reaches them.
 #pragma once
-
-#include <array>
-#include <functional>
-#include <memory>
 
 #include "plan/plan.h"
 #include "sys/fd.h"
 
 namespace cordon {
 
-// Gives the calling process's own new user namespace its one user and group.
-void map_own_ids(Owner ids);
+// In all of these, `proc` is a /proc of the caller's process namespace.
 
-// A user namespace for a shifted mount, in which `on_disk` maps to `workload`. Needs root.
-// `proc` is a /proc of the caller's process namespace.
-Fd make_shifting_namespace(FdRef proc, Owner on_disk, Owner workload);
+// Gives the caller's own new user namespace its one user and group.
+void map_own_ids(FdRef proc, Owner ids);
 
-// A network namespace takes as long to make as all the mounts, so a helper process makes these on
-// another processor meanwhile.
-class InnerNamespaces {
- public:
-  InnerNamespaces(const Plan& plan, FdRef proc);
-  ~InnerNamespaces();
+// A user namespace with no process in it, where `inside` stands for `outside`. Needs root.
+Fd make_user_namespace(FdRef proc, Owner inside, Owner outside);
 
-  // Waits for the helper to be gone, and moves the caller in, with the workload's ids.
-  void enter();
+// The kernel refuses this once something is stacked on the root, so it comes before the mounts.
+void enter_user_namespace(const Plan& plan, FdRef proc);
 
- private:
-  struct Helper;
-  const Plan& plan_;
-  std::unique_ptr<Helper> helper_;
-
-  friend Fd make_shifting_namespace(FdRef proc, Owner on_disk, Owner workload);
-};
+// Makes the other namespaces and takes the workload's ids. `settings` is "sys" in `proc`, opened
+// before a read-only mount covered it.
+void settle_in(const Plan& plan, FdRef proc, FdRef settings);
 
 }  // namespace cordon

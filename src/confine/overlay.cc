@@ -5,7 +5,6 @@
 #include "sys/error.h"
 #include "sys/mount.h"
 #include "sys/path.h"
-#include "sys/tree.h"
 
 namespace cordon {
 namespace {
@@ -46,9 +45,7 @@ Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
   // Layers are named through descriptors, so no character in a path needs escaping.
   const Fd upper = open_without_links(join(storage, "upper"), O_PATH);
   const Fd work = open_without_links(join(storage, "work"), O_PATH);
-  // Without "volatile", unmounting would flush the whole file system that holds the upper layer. A
-  // volatile mount leaves this mark, and the next one refuses to start while it is there.
-  if (const Fd inner = try_open_beneath(work, "work", O_PATH)) remove_tree(inner, "incompat");
+  // Without "volatile", unmounting would flush the whole file system that holds the upper layer.
   return new_filesystem("overlay",
                         {{"lowerdir", (hiding ? path_of(hiding) + ":" : "") + path_of(lower)},
                          {"upperdir", path_of(upper)},

@@ -22,8 +22,6 @@ constexpr uint64_t kReadOnly = kInert | MOUNT_ATTR_RDONLY;
 // A read-only mount still lets a device be written, but not its mode be changed on the host.
 constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
 
-std::string_view inside(std::string_view target) { return relative_to(target, "/"); }
-
 class RootBuilder {
  public:
   RootBuilder(const Plan& plan, FdRef proc, Ruleset& rules)
@@ -35,16 +33,24 @@ class RootBuilder {
       if (!mount.shifted_owner || mount.kind == Kind::device) continue;
       Fd& user_namespace = shifts_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
       if (user_namespace) continue;
-      user_namespace = make_shifting_namespace(proc_, *mount.shifted_owner, plan_.outside);
+      user_namespace = make_user_namespace(open_file(kCurrentFolder, "/proc", O_PATH),
+                                           *mount.shifted_owner, plan_.outside);
     }
     // Stacked on the old root, which absolute paths go on resolving in until the pivot.
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
-    attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "the new root");
-    parts_ = make_path(join(inside(kOwnFolder), "parts"));
-    make_folder(parts_, "empty-folder", 0555);
-    create_file(parts_, "empty-file", "", 0444);
-    rules_.allow(root_, Access::list, "/");
-    for (const Mount& mount : plan_.mounts) perform(mount);
+    attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
+    folders_["/"] = duplicate(root_);
+    parts_ = duplicate(folder_at(join(kOwnFolder, "parts")));
+    empty_folder_ = duplicate(folder_at(join(kOwnFolder, "parts/empty-folder")));
+    empty_file_ = open_file(parts_, "empty-file", O_RDONLY | O_CREAT, 0444);
+    rules_.allow(root_, true, Access::list, "/");
+    for (const Mount& mount : plan_.mounts) {
+      // With thousands of paths, the descriptors would run out.
+      if (folders_.size() > 64)
+        std::erase_if(folders_,
+                      [&](const auto& known) { return !is_within(mount.target, known.first); });
+      perform(mount);
+    }
     restrict_mount(root_, kReadOnly, "the new root");
     pivot_into(root_);
   }
@@ -59,10 +65,11 @@ class RootBuilder {
       case Kind::overlay: return add_overlay(mount);
       case Kind::memory: return attach(mount, make_memory_folder(), Access::write);
       case Kind::processes:
-        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : make_proc(),
+        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : clone_proc(),
                       Access::edit);
       case Kind::terminals: return attach(mount, make_terminals(), Access::device);
-      case Kind::folder: return rules_.allow(open_target(mount), Access::read, mount.target);
+      case Kind::folder:
+        return rules_.allow(folder_at(mount.target), true, Access::read, mount.target);
       case Kind::link: return add_link(mount);
       case Kind::file: return add_file(mount);
       case Kind::seed: return add_seed(mount);
@@ -84,36 +91,53 @@ class RootBuilder {
     check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
   }
 
-  Fd make_path(std::string_view path, bool is_folder = true) {
-    Fd existing = try_open_beneath(root_, path, O_PATH);
-    if (existing && S_ISDIR(stat_of(existing).st_mode) == is_folder) return existing;
-    const Fd folder = make_path(parent_of(path));
-    const std::string name(name_of(path));
+  // Makes an empty folder or file, unless one is there.
+  void make_entry(FdRef folder, const std::string& name, bool is_folder) const {
     const mode_t type = is_folder ? S_IFDIR : S_IFREG;
     const auto make = [&] {
       return is_folder ? mkdirat(folder.get(), name.c_str(), 0755)
                        : mknodat(folder.get(), name.c_str(), type | 0644, 0);
     };
     if (make() < 0) {
-      if (errno != EEXIST) fail_errno("make a place for /{}", path);
+      if (errno != EEXIST) fail_errno("make a place for {}", name);
+      if ((stat_entry(folder, name).value_or(Stat{}).st_mode & S_IFMT) == type) return;
       move_aside(folder, name);
-      check(make(), "make a place for /{}", path);
+      check(make(), "make a place for {}", name);
     }
     adopt(folder, name);
-    return open_beneath(folder, name, O_PATH);
+  }
+
+  // The folder `path` of the new tree, made if need be. A folder's mount comes before all inside
+  // it, so what is remembered is never covered later.
+  FdRef folder_at(std::string_view path) {
+    if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
+    const FdRef above = folder_at(parent_of(path));
+    make_entry(above, std::string(name_of(path)), true);
+    return folders_[std::string(path)] = open_beneath(above, name_of(path), O_PATH);
   }
 
   Fd open_target(const Mount& mount) {
-    if (mount.make_target) return make_path(inside(mount.target), mount.is_folder);
-    Fd target = try_open_beneath(root_, inside(mount.target), O_PATH);
+    if (mount.make_target) {
+      make_entry(folder_at(parent_of(mount.target)), std::string(name_of(mount.target)),
+                 mount.is_folder);
+    }
+    Fd target = try_open_beneath(root_, relative_to(mount.target, "/"), O_PATH);
     if (target || (mount.optional && errno == ENOENT)) return target;
     fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
          mount.target, describe_errno(errno));
   }
 
-  void attach(const Mount& mount, const Fd& tree, Access access) {
-    attach_mount(tree, open_target(mount), mount.target);
-    rules_.allow(tree, access, mount.target);
+  void attach(const Mount& mount, Fd tree, Access access) {
+    if (mount.make_target) {
+      const FdRef folder = folder_at(parent_of(mount.target));
+      const std::string name(name_of(mount.target));
+      make_entry(folder, name, mount.is_folder);
+      attach_mount(tree, folder, name, mount.target);
+    } else {
+      attach_mount(tree, open_target(mount), "", mount.target);
+    }
+    rules_.allow(tree, mount.is_folder, access, mount.target);
+    if (mount.is_folder) folders_[mount.target] = std::move(tree);
   }
 
   // The plan's paths hold no links, so one that has appeared since is refused.
@@ -126,7 +150,7 @@ class RootBuilder {
   }
 
   void add_host(const Mount& mount, Access access) {
-    const Fd tree = clone_host(mount, access == Access::write ? kInert : kReadOnly);
+    Fd tree = clone_host(mount, access == Access::write ? kInert : kReadOnly);
     // Without the shift, a read-only tree still shows all that anyone may read.
     if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
       fail(
@@ -134,7 +158,7 @@ class RootBuilder {
           "as its owner",
           mount.source, describe_errno(errno));
     }
-    attach(mount, tree, access);
+    attach(mount, std::move(tree), access);
   }
 
   void add_device(const Mount& mount) {
@@ -163,18 +187,18 @@ class RootBuilder {
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnly, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
-        attach_mount(lower, target, mount.source);
+        attach_mount(lower, target, "", mount.source);
       }
       Fd hiding;
       if (!tree.hidden.empty()) {
         hiding = make_hiding_layer(lower, tree.hidden, plan_.outside);
-        attach_mount(hiding, target, mount.source);
+        attach_mount(hiding, target, "", mount.source);
       }
       overlay = make_overlay(lower, hiding, tree.storage);
     } catch (const Error& error) {
       throw OverlayRefused(error.what(), error.code());
     }
-    attach(mount, overlay, Access::write);
+    attach(mount, std::move(overlay), Access::write);
   }
 
   [[nodiscard]] Fd make_memory_folder() const {
@@ -192,8 +216,14 @@ class RootBuilder {
                           MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   }
 
+  // Alone, without the mounts that cover parts of it.
+  Fd clone_proc() {
+    return Fd(check(open_tree(proc_.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH),
+                    "bind /proc"));
+  }
+
   void add_link(const Mount& mount) {
-    const Fd folder = make_path(parent_of(inside(mount.target)));
+    const FdRef folder = folder_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
     const auto make = [&] { return symlinkat(mount.source.c_str(), folder.get(), name.c_str()); };
     if (make() < 0) {
@@ -206,7 +236,7 @@ class RootBuilder {
 
   void add_file(const Mount& mount) {
     if (mount.make_target) {
-      const Fd folder = make_path(parent_of(inside(mount.target)));
+      const FdRef folder = folder_at(parent_of(mount.target));
       return create_file(folder, std::string(name_of(mount.target)), mount.source, 0444);
     }
     const std::string name = next_part();
@@ -215,7 +245,7 @@ class RootBuilder {
   }
 
   void add_seed(const Mount& mount) {
-    const Fd folder = make_path(parent_of(inside(mount.target)));
+    const FdRef folder = folder_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
     // An empty one is what a mount of an earlier run left behind.
     if (const auto status = stat_entry(folder, name)) {
@@ -229,13 +259,11 @@ class RootBuilder {
   void cover(const Mount& mount) {
     const Fd target = open_target(mount);
     if (!target) return;
-    Fd stand_in;
-    if (mount.kind == Kind::mask) {
-      const bool is_folder = S_ISDIR(stat_of(target).st_mode);
-      stand_in = open_beneath(parts_, is_folder ? "empty-folder" : "empty-file", O_PATH);
-    }
-    const Fd tree = clone_mounts(stand_in ? stand_in : target, kReadOnly, mount.target);
-    attach_mount(tree, target, mount.target);
+    const Fd* shown = &target;
+    if (mount.kind == Kind::mask)
+      shown = S_ISDIR(stat_of(target).st_mode) ? &empty_folder_ : &empty_file_;
+    const Fd tree = clone_mounts(*shown, kReadOnly, mount.target);
+    attach_mount(tree, target, "", mount.target);
   }
 
   std::string next_part() { return std::to_string(part_count_++); }
@@ -245,7 +273,10 @@ class RootBuilder {
   Ruleset& rules_;
   Fd root_;
   Fd parts_;  // what is mounted over other things
+  Fd empty_folder_;
+  Fd empty_file_;
   int part_count_ = 0;
+  std::map<std::string, Fd, PathOrder> folders_;
   std::map<std::pair<uid_t, gid_t>, Fd> shifts_;
 };
 
@@ -254,9 +285,8 @@ class RootBuilder {
 Fd make_proc() { return new_filesystem("proc", {}, kInert | MOUNT_ATTR_NOEXEC); }
 
 void build_root(const Plan& plan, FdRef proc, Ruleset& rules) {
-  const mode_t callers_mask = umask(022);
+  umask(022);
   RootBuilder(plan, proc, rules).build();
-  umask(callers_mask);
 }
 
 }  // namespace cordon

@@ -16,7 +16,7 @@ namespace cordon {
 struct Facts;
 
 inline constexpr const char* kOwnFolder = "/run/cordon";
-inline constexpr const char* kGuestPath = "/run/cordon/guest";
+inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
 inline constexpr const char* kHostName = "cordon";
 
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.

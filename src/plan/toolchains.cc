@@ -1,5 +1,7 @@
 #include "plan/toolchains.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -178,7 +180,11 @@ std::span<const char* const> toolchain_variables() { return kVariables; }
 Toolchains find_toolchains(const std::string& home, const std::string& workspace,
                            const std::vector<ResolvedPath>& shown) {
   Finder finder(home, workspace, shown);
-  for (const char* name : kManagers) finder.add_whole(join(home, name));
+  if (const Fd folder = try_open(kCurrentFolder, home, O_PATH)) {
+    for (const char* name : kManagers) {
+      if (faccessat(folder.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));
+    }
+  }
   for (const char* name : kVariables) {
     if (const std::string path = environment_value(name); path.starts_with('/')) {
       finder.add_whole(path);

@@ -158,10 +158,10 @@ void Cgroups::set_up_v1(const Group& group) {
   set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
 }
 
-void Cgroups::enrol(pid_t pid) const {
+void Cgroups::enrol() const {
   for (const Group& group : groups_) {
     try {
-      set(group.folder, "cgroup.procs", pid);
+      set(group.folder, "cgroup.procs", 0);
     } catch (const Error& error) {
       throw CgroupRefused(error, group.v1_controller);
     }

@@ -36,7 +36,8 @@ class Cgroups {
   Cgroups& operator=(const Cgroups&) = delete;
   ~Cgroups() { remove(); }
 
-  void enrol(pid_t pid) const;
+  // Moves the calling process in.
+  void enrol() const;
   [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
 
  private:

@@ -142,15 +142,16 @@ class Run {
     const PathSet tracked = set_git_marks(plan, *folder_, staging_->trees());
 
     SignalQueue signals(supervised_signals());
-    StartedGuest guest = backend_.start(plan, [&](pid_t pid) { cgroups.enrol(pid); });
+    StartedGuest guest = backend_.start(plan, [&] { cgroups.enrol(); });
     Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
     Supervisor supervisor(plan, guest, watchdog, signals);
     announce(plan);
     warn_of_history(plan, tracked, supervisor, notify_);
     has_run_ = true;
-    result_.outcome =
-        supervisor.run(request_.command.empty() ? default_shell(plan) : request_.command,
-                       request_.terminal, result_.usage);
+    supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,
+                     request_.terminal);
+    for (const StagedTree& tree : staging_->trees()) tree.tidy();
+    result_.outcome = supervisor.attend(result_.usage);
     guest.process.end();
     // A command that had exited by itself was not stopped by the clock.
     const std::optional<Outcome> verdict = watchdog.verdict();

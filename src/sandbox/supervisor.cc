@@ -94,8 +94,9 @@ std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
   return read_all(output);
 }
 
-Outcome Supervisor::run(std::vector<std::string> arguments, TerminalChoice choice, Usage& usage) {
-  const std::string program = arguments.at(0);
+void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice) {
+  program_ = arguments.at(0);
+  started_ = Clock::now();
   message::Spawn request = new_command(std::move(arguments), plan_.workdir);
   request.ends_sandbox = is_main_ = true;
   if (wants_terminal(choice)) {
@@ -105,10 +106,12 @@ Outcome Supervisor::run(std::vector<std::string> arguments, TerminalChoice choic
   std::vector<Fd> passed;
   for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
   channel_.send(request, std::move(passed));
+  channel_.flush();
+}
 
+Outcome Supervisor::attend(Usage& usage) {
   // A command that is not over at once may run for days.
-  const Clock::time_point start = Clock::now();
-  std::optional<Clock::time_point> settle_down = start + 100ms;
+  std::optional<Clock::time_point> settle_down = started_ + 100ms;
   while (!wait(settle_down)) {
     if (!settle_down || Clock::now() < *settle_down) continue;
     settle_down.reset();
@@ -116,7 +119,7 @@ Outcome Supervisor::run(std::vector<std::string> arguments, TerminalChoice choic
   }
   terminal_.reset();
 
-  usage.wall_seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (exited_) {
     usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
     usage.largest_process_bytes = exited_->largest_process_bytes;
@@ -126,7 +129,7 @@ Outcome Supervisor::run(std::vector<std::string> arguments, TerminalChoice choic
     const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
     lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
   }
-  return outcome(program);
+  return outcome();
 }
 
 // Only pipes are handed over. A file, a socket or a device could be reopened or misused through its
@@ -261,18 +264,18 @@ void Supervisor::suspend() {
   channel_.send(message::Signal{command_, SIGCONT, true});
 }
 
-Outcome Supervisor::outcome(const std::string& program) const {
+Outcome Supervisor::outcome() const {
   using Kind = Outcome::Kind;
   if (failed_ && !failed_->in_exec) return {.message = failed_->text};
   if (failed_ && failed_->error == ENOENT) {
     return {
         Kind::error, kExitNotFound,
         fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
-                    program)};
+                    program_)};
   }
   if (failed_) {
     return {Kind::error, kExitNotExecutable,
-            fmt::format("cannot run {}: {}", program,
+            fmt::format("cannot run {}: {}", program_,
                         describe_errno(static_cast<int>(failed_->error)))};
   }
   if (!exited_) return {.message = "the sandbox ended before its command did"};

@@ -27,8 +27,10 @@ class Supervisor {
   std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
                                  std::string_view input, std::chrono::milliseconds patience);
 
-  // Runs the sandbox's main command on this process's standard descriptors.
-  Outcome run(std::vector<std::string> arguments, TerminalChoice choice, Usage& usage);
+  // Starts the sandbox's main command on this process's standard descriptors.
+  void start(std::vector<std::string> arguments, TerminalChoice choice);
+  // Relays for it until it is over.
+  Outcome attend(Usage& usage);
 
  private:
   message::Spawn new_command(std::vector<std::string> arguments, const std::string& folder);
@@ -39,7 +41,7 @@ class Supervisor {
   void forward_signals();
   void take_keyboard();
   void suspend();
-  [[nodiscard]] Outcome outcome(const std::string& program) const;
+  [[nodiscard]] Outcome outcome() const;
 
   const Plan& plan_;
   bool passes_descriptors_;
@@ -50,6 +52,8 @@ class Supervisor {
 
   CommandId command_ = 0;
   bool is_main_ = false;
+  std::string program_;
+  Clock::time_point started_;
   std::optional<message::Exited> exited_;
   std::optional<message::SpawnFailed> failed_;
   int output_error_ = 0;

@@ -6,7 +6,6 @@
 
 #include "sys/abi.h"
 #include "sys/error.h"
-#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -59,17 +58,16 @@ Ruleset::Ruleset(int abi, bool files) : handled_(files ? rights_known_to(abi) : 
   fd_ = Fd(check(syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0), "start Landlock"));
 }
 
-void Ruleset::allow(FdRef path, Access access, std::string_view subject) {
+void Ruleset::allow(FdRef path, bool is_folder, Access access, std::string_view subject) {
   landlock_path_beneath_attr rule{rights_for(access) & handled_, path.get()};
-  if (!S_ISDIR(stat_of(path).st_mode)) rule.allowed_access &= kFileRights;
+  if (!is_folder) rule.allowed_access &= kFileRights;
   if (rule.allowed_access == 0) return;
   check(syscall(SYS_landlock_add_rule, fd_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
         "add a Landlock rule for {}", subject);
 }
 
-void Ruleset::enforce() {
+void Ruleset::enforce() const {
   if (fd_) check(syscall(SYS_landlock_restrict_self, fd_.get(), 0), "enforce the Landlock rules");
-  fd_.close();
 }
 
 }  // namespace cordon

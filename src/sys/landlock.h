@@ -23,10 +23,10 @@ class Ruleset {
   Ruleset(int abi, bool files);
 
   // Grants `access` to a file, or to all that lies beneath a folder.
-  void allow(FdRef path, Access access, std::string_view subject);
+  void allow(FdRef path, bool is_folder, Access access, std::string_view subject);
 
   // Needs no_new_privs.
-  void enforce();
+  void enforce() const;
 
  private:
   uint64_t handled_ = 0;

@@ -56,8 +56,8 @@ bool try_shift_owners(FdRef mount, FdRef user_namespace) {
   return set_attributes(mount, AT_RECURSIVE, shift) == 0;
 }
 
-void attach_mount(FdRef mount, FdRef target, std::string_view subject) {
-  check(move_mount(mount.get(), "", target.get(), "",
+void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject) {
+  check(move_mount(mount.get(), "", folder.get(), name.c_str(),
                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
         "mount {}", subject);
 }

@@ -27,7 +27,8 @@ void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject);
 // file system cannot.
 bool try_shift_owners(FdRef mount, FdRef user_namespace);
 
-void attach_mount(FdRef mount, FdRef target, std::string_view subject);
+// Onto `name` in `folder`, or with an empty name onto `folder` itself. A link is not followed.
+void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject);
 
 // No mount made here reaches the host, and none that the host makes later arrives here.
 void isolate_mounts();

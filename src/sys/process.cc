@@ -54,6 +54,31 @@ Process fork_process(uint64_t flags, const std::function<int()>& body) {
   }
 }
 
+Process spawn_process(uint64_t flags, const std::function<void()>& body) {
+  struct Child {
+    const std::function<void()>& body;
+    std::exception_ptr failure;
+  } child{body};
+  const auto run = [](void* argument) {
+    Child& self = *static_cast<Child*>(argument);
+    try {
+      self.body();
+    } catch (...) {
+      self.failure = std::current_exception();
+    }
+    return 0;
+  };
+  // The child runs on the unused part of this stack, which grows as it needs.
+  constexpr ptrdiff_t kRoomForClone = 2048;
+  char* const stack = static_cast<char*>(__builtin_frame_address(0)) - kRoomForClone;
+  int pidfd = -1;
+  const int all_flags = static_cast<int>(flags) | CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD;
+  const pid_t pid = check(clone(run, stack, all_flags, &child, &pidfd), "start a process");
+  Process process(pid, Fd(pidfd));
+  if (child.failure) std::rethrow_exception(child.failure);
+  return process;
+}
+
 std::vector<char*> c_strings(const std::vector<std::string>& words) {
   std::vector<char*> list;
   list.reserve(words.size() + 1);

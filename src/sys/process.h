@@ -46,6 +46,11 @@ class Process {
 // child exits with what `body` returns, or with 125 if it throws, and never returns to the caller.
 Process fork_process(uint64_t flags, const std::function<int()>& body);
 
+// Runs `body` in a new process that borrows this one's memory, while this thread waits for it to
+// return or exec. That spares a fork's page faults. What `body` throws is thrown here. Without
+// CLONE_FILES it has descriptors of its own, and must leave the caller's Fd objects as they are.
+Process spawn_process(uint64_t flags, const std::function<void()>& body);
+
 // A list of C strings that points into `words`, for exec.
 std::vector<char*> c_strings(const std::vector<std::string>& words);
 

@@ -2,8 +2,16 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <dtl/dtl.hpp>
+#include <ostream>
 #include <unordered_map>
+
+// dtl includes <iostream> for printers that are not used here, and that header would have every
+// start of Cordon set up the C++ locales. They only need the name.
+#define _GLIBCXX_IOSTREAM 1  // NOLINT(bugprone-reserved-identifier)
+namespace std {
+extern ostream cout;  // NOLINT(cert-dcl58-cpp)
+}
+#include <dtl/dtl.hpp>
 
 namespace cordon {
 namespace {

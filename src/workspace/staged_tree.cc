@@ -12,6 +12,8 @@
 namespace cordon {
 namespace {
 
+constexpr const char* kSpentScratch = "work/spent";
+
 bool is_readable(FdRef folder, const std::string& name, const Stat& status) {
   const int needed = S_ISDIR(status.st_mode) ? R_OK | X_OK : R_OK;
   return S_ISLNK(status.st_mode) || faccessat(folder.get(), name.c_str(), needed, 0) == 0;
@@ -51,6 +53,17 @@ void make_upper(FdRef storage, const StagedTree::Settings& settings) {
   const Fd upper = open_own(storage, "upper", kOpenFolder);
   hand_over(upper, settings.owner);
   set_mode(upper, mode, "the upper layer");
+}
+
+// A volatile overlay leaves a mark in its scratch folder, and the next mount refuses to start on
+// that. Removing folders can wait on the disk, so it is only set aside here.
+void set_scratch_aside(FdRef storage) {
+  const auto move = [&] {
+    return renameat(storage.get(), "work/work", storage.get(), kSpentScratch);
+  };
+  if (move() == 0 || errno == ENOENT) return;
+  remove_tree(storage, kSpentScratch);
+  if (move() < 0) remove_tree(storage, "work/work");
 }
 
 void save_hidden(FdRef storage, const PathSet& hidden) {
@@ -112,8 +125,12 @@ StagedTree StagedTree::prepare(const std::string& storage, const Settings& setti
     if (!keep && tree->hidden_ != settings.hidden) {
       save_hidden(tree->storage_, tree->hidden_ = settings.hidden);
     }
-    if (tree->is_copy_) hand_over(tree->staged_, settings.owner);
-    if (!tree->is_copy_) make_upper(tree->storage_, settings);
+    if (tree->is_copy_) {
+      hand_over(tree->staged_, settings.owner);
+    } else {
+      make_upper(tree->storage_, settings);
+      set_scratch_aside(tree->storage_);
+    }
     return std::move(*tree);
   }
   remove_tree(kCurrentFolder, storage);
@@ -150,6 +167,8 @@ void StagedTree::hide_more(const PathSet& hidden) {
   }
   save_hidden(storage_, hidden_);
 }
+
+void StagedTree::tidy() const { remove_tree(storage_, kSpentScratch); }
 
 FdRef StagedTree::host() const {
   if (!host_) host_ = open_without_links(host_path_, kOpenFolder);

@@ -36,6 +36,9 @@ class StagedTree {
   [[nodiscard]] FdRef staged() const { return staged_; }
   [[nodiscard]] FdRef host() const;
 
+  // Clean-up that `prepare` leaves for a moment when nothing waits on it.
+  void tidy() const;
+
   // True for an overlay that nothing has written to, which takes no comparing.
   [[nodiscard]] bool is_untouched() const;
 

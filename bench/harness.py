@@ -1,0 +1,100 @@
+"""What the benchmarks share: a throwaway account's world, alternating timings and the table."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+UNUSED_ID = 61234
+
+
+@dataclass(frozen=True)
+class World:
+    root: Path
+    cordon: str
+
+    def project(self, name: str, files: int = 10) -> Path:
+        """A folder of small files, a hundred to a subfolder."""
+        project = self.root / name
+        for number in range(files):
+            folder = project / f"d{number // 10000}" / f"d{number // 100}"
+            if number % 100 == 0:
+                folder.mkdir(parents=True)
+            (folder / f"f{number}").write_text(f"file {number}\n")
+        return project
+
+    def sandboxed(self, *command: str) -> list[str]:
+        return [self.cordon, "run", "--quiet", "--", *command]
+
+
+@contextmanager
+def ordinary_world() -> Iterator[World]:
+    """Installs the build in a throwaway folder, and from then on is an ordinary user."""
+    root = Path(tempfile.mkdtemp(prefix="cordon-bench-", dir="/var/tmp"))
+    for part in ("bin", "libexec"):
+        shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)
+    shutil.copytree(REPOSITORY / "src", root / "sources")
+    if os.geteuid() == 0:
+        for path in (root, *root.rglob("*")):
+            os.chown(path, UNUSED_ID, UNUSED_ID)
+        os.setgroups([])
+        os.setgid(UNUSED_ID)
+        os.setuid(UNUSED_ID)
+    home = root / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+    os.environ.clear()
+    os.environ.update(HOME=str(home), PATH="/usr/local/bin:/usr/bin:/bin", LANG="C.UTF-8")
+    try:
+        yield World(root, str(root / "install/bin/cordon"))
+    finally:
+        os.chdir("/")
+        subprocess.run(["chmod", "-R", "u+rwX", root], check=True)
+        shutil.rmtree(root)
+
+
+def seconds(command: Sequence[str]) -> float:
+    """Wall time from the spawn to the exit, in the current folder, with no input or output."""
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+    program = shutil.which(command[0]) or command[0]
+    environment = dict(os.environ)
+    start = time.perf_counter()
+    _, status = os.waitpid(os.posix_spawn(program, command, environment, file_actions=quiet), 0)
+    elapsed = time.perf_counter() - start
+    if status != 0:
+        raise RuntimeError(f"{command} failed with wait status {status}")
+    return elapsed
+
+
+def alternate(
+    ours: Callable[[], float], peer: Callable[[], float], rounds: int, pause: float = 0
+) -> tuple[float, float]:
+    """The two medians. Each goes first in every other round, after one round to warm up.
+
+    `pause` lets the kernel finish one's deferred teardown before the other is timed.
+    """
+    samples: tuple[list[float], list[float]] = ([], [])
+    for number in range(rounds + 1):
+        for side in (0, 1) if number % 2 else (1, 0):
+            time.sleep(pause)
+            samples[side].append((ours, peer)[side]())
+    return statistics.median(samples[0][1:]), statistics.median(samples[1][1:])
+
+
+def report(name: str, figures: str, value: float, unit: str, bound: float, at_most: bool) -> None:
+    met = value <= bound if at_most else value >= bound
+    target = f"{'<=' if at_most else '>='} {bound:g}{unit}"
+    verdict = "met" if met else "MISSED"
+    print(f"{name:<36} {figures:<42} {value:6.2f}{unit:<4} {target:<10} {verdict}", flush=True)
+
+
+def report_times(name: str, times: tuple[float, float], peer: str, bound: float) -> None:
+    figures = f"{times[0] * 1000:.2f} ms; {peer} {times[1] * 1000:.2f} ms"
+    report(name, figures, times[0] / times[1], "x", bound, at_most=True)
