@@ -1,0 +1,71 @@
+# A thin front for CMake and Ninja. On Debian, each target installs the packages that it lacks.
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+NINJA_FLAGS ?=
+PYTEST_FLAGS ?=
+FILES ?=
+
+# Debian's own, because its pytest is not visible from a virtual environment.
+PYTHON := /usr/bin/python3
+NEED := scripts/need-packages.sh
+CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+
+.PHONY: all install demo test test-unit test-e2e test-lab test-full sanitize bench lint format \
+	clean configure-tests
+# Ninja does the parallel work, and two runs of it or of apt would collide.
+.NOTPARALLEL:
+
+all:
+	@$(NEED) build
+	@test -f build/build.ninja -a -z '$(CMAKE_FLAGS)' || \
+		$(CONFIGURE) -B build -DCORDON_TESTS=OFF $(CMAKE_FLAGS)
+	@ninja -C build $(NINJA_FLAGS)
+
+install: all
+	DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(PREFIX)'
+
+demo: all
+	@$(NEED) demo
+	@scripts/demo.sh
+
+test: test-unit test-e2e
+
+test-full: test sanitize test-lab
+
+configure-tests:
+	@$(NEED) build unit
+	@$(CONFIGURE) -B build -DCORDON_TESTS=ON $(CMAKE_FLAGS) >/dev/null
+
+test-unit: configure-tests
+	@ninja -C build $(NINJA_FLAGS) unit-tests
+	build/tools/unit-tests --gtest_brief=1
+
+test-e2e: all
+	@$(NEED) unit e2e
+	$(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
+
+test-lab: all
+	@$(NEED) unit e2e lab
+	$(PYTHON) -m pytest tests/lab $(PYTEST_FLAGS)
+
+sanitize:
+	@$(NEED) build unit
+	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
+	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests
+	build/sanitize/tools/unit-tests --gtest_brief=1
+
+bench: all
+	@$(NEED) bench
+	$(PYTHON) bench/bench.py
+
+# clang-tidy reads the compiler's flags from the build folder, those of the tests too.
+lint: configure-tests
+	@$(NEED) lint
+	scripts/lint.sh $(FILES)
+
+format:
+	@$(NEED) lint
+	scripts/lint.sh --format $(FILES)
+
+clean:
+	rm -rf build

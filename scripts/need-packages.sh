@@ -1,0 +1,64 @@
+#!/bin/bash
+# Installs those Debian packages for the given purposes that this machine lacks.
+# Usage: need-packages.sh build|unit|e2e|lab|bench|demo|lint...
+set -euo pipefail
+
+readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+say() { echo "need-packages: $*" >&2; }
+
+# In PACKAGE:PROGRAM, any other build of the program serves as well as the package.
+packages_for() {
+  case $1 in
+    build)
+      echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
+        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev
+      ;;
+    unit) echo libgtest-dev librapidcheck-dev ;;
+    e2e)
+      echo python3-pytest python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
+        default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
+        e2fsprogs
+      ;;
+    lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
+    bench) echo python3 bubblewrap:bwrap git:git ;;
+    demo) echo python3 git:git ;;
+    lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
+    *) say "unknown purpose '$1'" && exit 2 ;;
+  esac
+}
+
+is_present() {
+  if [[ $1 == *:* ]] && PATH=$system_path command -v "${1#*:}" >/dev/null; then return; fi
+  dpkg-query --show --showformat '${db:Status-Status}\n' "${1%:*}" 2>/dev/null | grep -x installed >/dev/null
+}
+
+give_up() {
+  say "$1. As root, run: apt-get install --no-install-recommends ${missing[*]}"
+  exit 1
+}
+
+missing=()
+for purpose in "$@"; do
+  wanted=$(packages_for "$purpose")
+  for package in $wanted; do
+    is_present "$package" || missing+=("${package%:*}")
+  done
+done
+((${#missing[@]} > 0)) || exit 0
+
+# Elsewhere there is no telling what is installed, so the build gets its chance.
+if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+  say "this is not Debian. If the next step fails, install your distribution's: ${missing[*]}"
+  exit 0
+fi
+
+# The last two keep the packages' scripts from starting services, under systemd and under init.
+apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 RUNLEVEL=1 apt-get -q)
+if ((EUID != 0)); then
+  command -v sudo >/dev/null || give_up "packages are missing, and there is no sudo"
+  apt=(sudo "${apt[@]}")
+fi
+say "installing ${missing[*]}"
+"${apt[@]}" update || say "cannot refresh the package lists; trying those at hand"
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}" || give_up "cannot install them"
