@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "plan/environment.h"
 #include "plan/facts.h"
 #include "plan/view.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -85,6 +87,24 @@ void plan_filter(const Policy& policy, Plan& plan) {
                  .forbid_set_id = writes_as_another};
 }
 
+std::string read_only_inside_writable(const Plan& plan) {
+  constexpr size_t kMostNamed = 8;
+  std::set<std::string_view, PathOrder> writable;
+  std::vector<std::string> paths;
+  for (const Mount& mount : plan.mounts) {
+    if (mount.writable) {
+      writable.insert(mount.target);
+    } else if (mount.kind == Mount::Kind::host && is_within_any(mount.target, writable)) {
+      paths.push_back(mount.target);
+    }
+  }
+  if (paths.size() > kMostNamed) {
+    paths[kMostNamed] = fmt::format("and {} more", paths.size() - kMostNamed);
+    paths.resize(kMostNamed + 1);
+  }
+  return join_words(paths, ", ");
+}
+
 void plan_landlock(const Policy& policy, int abi, Plan& plan) {
   plan.landlock_abi = abi;
   plan.landlock_files = abi >= kLandlockFilesAbi && !policy.allow_nesting;
@@ -94,6 +114,13 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
         policy.allow_nesting ? "Landlock would forbid a nested sandbox's mounts"
                              : "this kernel has no Landlock, or only its first version"));
     plan.caveats.emplace_back("a host's FIFO inside a shown folder can be written");
+  }
+  if (const std::string paths = read_only_inside_writable(plan);
+      plan.landlock_files && !paths.empty()) {
+    plan.caveats.push_back(fmt::format(
+        "Landlock cannot take a right back inside a writable folder, so a mount alone keeps these "
+        "read-only, and a host's FIFO in them can be written: {}",
+        paths));
   }
   if (!plan.landlock_files || abi < kLandlockSocketsAbi) {
     plan.caveats.emplace_back(

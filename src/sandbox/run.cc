@@ -48,9 +48,9 @@ class Run {
 
   RunResult perform() {
     // Two first runs at once both find no sandbox, and one of them has to choose again.
-    while (!choose_and_plan()) {
-    }
     try {
+      while (!choose_and_plan()) {
+      }
       execute();
     } catch (const std::exception&) {
       abandon();
@@ -65,11 +65,11 @@ class Run {
   bool choose_and_plan() {
     SandboxName name = request_.name.value_or(SandboxName::default_for(place_.workspace.path));
     Lifetime lifetime = Lifetime::lasting;
-    std::optional<StateFolder> state = StateFolder::open(place_.state_folder.path);
-    if (state) Ledger::recover_if_needed(state->fd(), notify_);
+    if (!state_) state_ = StateFolder::open(place_.state_folder.path);
+    if (state_) Ledger::recover_if_needed(state_->fd(), notify_);
     const bool is_separate = request_.separate || request_.discarded;
-    if (state && is_separate) sweep_abandoned(*state);
-    if (state && (request_.name || !is_separate)) folder_ = SandboxFolder::open(*state, name);
+    if (state_ && is_separate) sweep_abandoned(*state_);
+    if (state_ && (request_.name || !is_separate)) folder_ = SandboxFolder::open(*state_, name);
 
     const bool is_busy = folder_ && !claim_existing();
     if (is_busy && std::exchange(folder_, std::nullopt)->is_removed()) return false;
@@ -109,8 +109,8 @@ class Run {
   }
 
   bool create(const SandboxName& name, Lifetime lifetime) {
-    folder_ = SandboxFolder::create(StateFolder::open_or_create(place_.state_folder.path), name,
-                                    place_.workspace.path, lifetime);
+    if (!state_) state_ = StateFolder::open_or_create(place_.state_folder.path);
+    folder_ = SandboxFolder::create(*state_, name, place_.workspace.path, lifetime);
     if (!folder_) return false;
     is_new_ = true;
     staging_.emplace(*folder_);
@@ -152,6 +152,7 @@ class Run {
                      request_.terminal);
     for (const StagedTree& tree : staging_->trees()) tree.tidy();
     result_.outcome = supervisor.attend(result_.usage);
+    has_run_ = supervisor.has_started();
     guest.process.end();
     // A command that had exited by itself was not stopped by the clock.
     const std::optional<Outcome> verdict = watchdog.verdict();
@@ -171,7 +172,7 @@ class Run {
   // The first error is the one to report; the next command settles whatever this cannot.
   void abandon() noexcept {
     try {
-      is_new_ && !has_run_ ? staging_->clear() : static_cast<void>(staging_->settle());
+      if (staging_ && staging_->status().run_started != 0) staging_->settle();
       remove_if_spent();
     } catch (const std::exception&) {
       return;
@@ -191,12 +192,8 @@ class Run {
   }
 
   void remove_if_spent() {
-    const Status& status = staging_->status();
-    const bool is_empty = status.changes == 0;
-    if (status.lifetime == Lifetime::one_run || (is_new_ && !has_run_) ||
-        (status.lifetime == Lifetime::while_changed && is_empty)) {
-      folder_->remove();
-    }
+    if (staging_ && (staging_->is_spent() || (is_new_ && !has_run_))) folder_->remove();
+    if (state_ && !has_run_) state_->unmake();
   }
 
   const RunRequest& request_;
@@ -205,6 +202,7 @@ class Run {
   // Early, because files are stamped by a clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   Place place_;
+  std::optional<StateFolder> state_;
   std::optional<SandboxFolder> folder_;
   std::optional<Staging> staging_;
   Facts facts_;

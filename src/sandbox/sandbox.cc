@@ -126,8 +126,7 @@ bool Sandbox::discard() {
 }
 
 void Sandbox::remove_if_spent() {
-  if (staging_->status().lifetime != Lifetime::lasting && staging_->status().changes == 0)
-    folder_.remove();
+  if (staging_->is_spent()) folder_.remove();
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {

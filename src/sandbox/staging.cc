@@ -30,6 +30,12 @@ Storage Staging::storage() const {
   return storage;
 }
 
+bool Staging::is_spent() const {
+  const bool is_empty = status_.changes == 0 && status_.run_started == 0;
+  return status_.lifetime == Lifetime::one_run ||
+         (status_.lifetime == Lifetime::while_changed && is_empty);
+}
+
 std::vector<Survey> Staging::survey_all() const {
   std::vector<Survey> surveys;
   const RunStart foreign{status_.run_started};

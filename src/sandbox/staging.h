@@ -19,6 +19,8 @@ class Staging {
   [[nodiscard]] std::span<StagedTree> trees() { return trees_; }
   [[nodiscard]] const Status& status() const { return status_; }
   [[nodiscard]] Storage storage() const;
+  // Whether the sandbox has outlived its purpose.
+  [[nodiscard]] bool is_spent() const;
 
   // Only reads, so it needs no claim, and works on a live sandbox too.
   [[nodiscard]] ChangeSet changes() const;

@@ -15,7 +15,7 @@ namespace {
 // The format is a link's text, which is made whole or not at all and takes no block on a full disk.
 constexpr const char* kFormatLink = "format";
 
-void make_state(const std::string& path) {
+std::vector<std::string> make_state(const std::string& path) {
   std::vector<std::string> missing;
   for (std::string folder = path; !try_stat(kCurrentFolder, folder) && folder != "/";
        folder.resize(parent_of(folder).size())) {
@@ -33,6 +33,7 @@ void make_state(const std::string& path) {
     for (const std::string& folder : missing) rmdir(folder.c_str());
     fail_in_state(path, error.code());
   }
+  return missing;
 }
 
 }  // namespace
@@ -50,7 +51,9 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
   const std::optional<std::string> format = try_read_link(fd, kFormatLink);
   if (!format) {
     const std::vector<FolderEntry> entries = list_folder(fd);
-    const auto is_foreign = [](const FolderEntry& entry) { return entry.name != "lost+found"; };
+    const auto is_foreign = [](const FolderEntry& entry) {
+      return entry.name != "lost+found" && entry.name != "sandboxes";
+    };
     if (std::ranges::none_of(entries, is_foreign)) return std::nullopt;
     // Another run may have set it up between the two looks.
     if (try_read_link(fd, kFormatLink)) return open(path);
@@ -69,8 +72,19 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
 
 StateFolder StateFolder::open_or_create(const std::string& path) {
   if (std::optional<StateFolder> state = open(path)) return std::move(*state);
-  make_state(path);
-  return open(path).value();
+  std::vector<std::string> made = make_state(path);
+  std::optional<StateFolder> state = open(path);
+  if (!state) fail("the state folder {} was removed meanwhile; try again", path);
+  state->made_ = std::move(made);
+  return std::move(*state);
+}
+
+void StateFolder::unmake() const {
+  if (!made_) return;
+  unlinkat(fd_.get(), "sandboxes", AT_REMOVEDIR);
+  if (list_folder(fd_).size() != 1) return;
+  remove_file(fd_, kFormatLink);
+  for (const std::string& folder : *made_) rmdir(folder.c_str());
 }
 
 std::vector<std::string> StateFolder::sandbox_names() const {

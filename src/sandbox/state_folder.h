@@ -18,6 +18,9 @@ class StateFolder {
   // Leaves nothing behind if it fails.
   static StateFolder open_or_create(const std::string& path);
 
+  // Takes back what `open_or_create` made, unless something has been stored in it since.
+  void unmake() const;
+
   [[nodiscard]] FdRef fd() const { return fd_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::vector<std::string> sandbox_names() const;
@@ -27,6 +30,8 @@ class StateFolder {
 
   std::string path_;
   Fd fd_;
+  std::optional<std::vector<std::string>>
+      made_;  // if it was set up here: the new folders, innermost first
 };
 
 std::string sandbox_path(std::string_view state_path, std::string_view name);

@@ -31,6 +31,7 @@ class Supervisor {
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // Relays for it until it is over.
   Outcome attend(Usage& usage);
+  [[nodiscard]] bool has_started() const { return !failed_; }
 
  private:
   message::Spawn new_command(std::vector<std::string> arguments, const std::string& folder);

@@ -1,0 +1,242 @@
+"""A throwaway home, project and state folder, and ways to act in them inside and outside."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pexpect
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+UNUSED_ID = 61234
+PYTHON = "/usr/bin/python3"
+# Emulated machines are far slower.
+PATIENCE = float(os.environ.get("CORDON_TEST_PATIENCE", "60"))
+
+
+@dataclass
+class Result:
+    status: int
+    data: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.data.decode(errors="surrogateescape")
+
+    def ok(self):
+        assert self.status == 0, f"status {self.status}\n{self.out}\n{self.err}"
+        return self.out
+
+    def refused(self, *words):
+        """Cordon's own refusal: status 125 and one line that has all of `words`."""
+        assert self.status == 125, f"status {self.status}\n{self.out}\n{self.err}"
+        assert self.err.startswith("cordon: ") and self.err.count("\n") == 1, self.err
+        for word in words:
+            assert str(word) in self.err
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def descendants(pid):
+    parents = {}
+    for entry in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            parents[int(entry.parent.name)] = int(entry.read_text().rsplit(")", 1)[1].split()[1])
+        except OSError:
+            continue
+    family = [pid]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    return family[1:]
+
+
+def process_state(pid):
+    """'S', 'T' and so on; None for one that has ended."""
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+    except OSError:
+        return None
+    return None if state == "Z" else state
+
+
+def tree_of(root, skip=()):
+    """Every entry's type, mode and content, by relative path."""
+    found = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name not in skip]
+        for name in folders + files:
+            path = Path(folder, name)
+            mode = path.lstat().st_mode
+            content = os.readlink(path) if stat.S_ISLNK(mode) else None
+            if stat.S_ISREG(mode):
+                content = path.read_bytes()
+            found[str(path.relative_to(root))] = (oct(mode), content)
+    return found
+
+
+def attempt(statement, imports="os"):
+    """Python code that prints "done", or the name of the errno that `statement` meets."""
+    return (
+        f"import errno, {imports}\n"
+        f"try:\n    {statement}\n    print('done', end='')\n"
+        "except OSError as error:\n    print(errno.errorcode[error.errno], end='')"
+    )
+
+
+def system_call(*arguments):
+    """The same for a raw system call."""
+    return (
+        "import ctypes, errno\n"
+        "libc = ctypes.CDLL(None, use_errno=True)\n"
+        f"result = libc.syscall(*[ctypes.c_long(value) for value in {list(arguments)}])\n"
+        "print('done' if result >= 0 else errno.errorcode[ctypes.get_errno()], end='')"
+    )
+
+
+class Box:
+    def __init__(self, root, program, uid):
+        self.root, self.program, self.uid = root, str(program), uid
+        self.gid = os.getegid() if uid == os.geteuid() else uid
+        self.home = root / "home"
+        self.project = self.home / "project"
+        self.state = self.home / ".local/state/cordon"
+        self.outside = root / "outside"
+        self.env = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+        self.env |= {"LANG": "C.UTF-8", "TERM": "xterm"}
+        self.own(root)
+        self.write(self.home / ".gitconfig", "[user]\nname = Ada Test\nemail = ada@example.com\n")
+        self.write("a.txt", "one\n")
+        self.write("src/b.txt", "two\n")
+        self.write(self.outside / "decoy", "decoy\n")
+
+    @property
+    def is_root(self):
+        return self.uid == 0
+
+    def own(self, path):
+        os.lchown(path, self.uid, self.gid)
+
+    def folder(self, path):
+        path = self.project / path
+        if not path.exists():
+            self.folder(path.parent)
+            path.mkdir()
+            self.own(path)
+        return path
+
+    def write(self, path, content, mode=0o644):
+        path = self.project / path
+        self.folder(path.parent)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.own(path)
+        path.chmod(mode)
+        return path
+
+    def link(self, path, target):
+        path = self.project / path
+        self.folder(path.parent)
+        path.symlink_to(target)
+        self.own(path)
+        return path
+
+    def read(self, path):
+        return (self.project / path).read_text()
+
+    def start(self, command, cwd=None, env=None, **options):
+        options = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")} | options
+        if self.uid != os.geteuid():
+            options = {"user": self.uid, "group": self.gid, "extra_groups": []} | options
+        return subprocess.Popen(
+            [str(word) for word in command],
+            cwd=cwd or self.project,
+            env=self.env | (env or {}),
+            start_new_session=True,
+            **options,
+        )
+
+    def call(self, command, input=b"", timeout=PATIENCE, **options):
+        with self.start(command, **options) as process:
+            try:
+                out, err = process.communicate(input if process.stdin else None, timeout)
+            finally:
+                process.kill()
+        return Result(process.returncode, out or b"", (err or b"").decode(errors="replace"))
+
+    def cordon(self, *arguments, **options):
+        return self.call([self.program, *arguments], **options)
+
+    def run(self, script, *flags, **options):
+        return self.cordon("run", *flags, "--", "sh", "-ec", script, **options)
+
+    def host(self, script, **options):
+        options["env"] = {"CORDON": self.program} | options.get("env", {})
+        return self.call(["sh", "-ec", script], **options)
+
+    def python(self, code, *flags, **options):
+        return self.cordon("run", *flags, "--", PYTHON, "-c", code, **options)
+
+    def both(self, code, *flags):
+        """What Python code prints without the sandbox, as the control, and inside it."""
+        return self.call([PYTHON, "-c", code]).ok(), self.python(code, *flags).ok()
+
+    def reported(self, script, *flags):
+        report = self.root / "report.json"
+        result = self.run(script, "--report", report, *flags)
+        return result, json.loads(report.read_text())
+
+    def plan(self, *flags):
+        return json.loads(self.cordon("explain", "--json", *flags).ok())
+
+    def changes(self, *arguments, **options):
+        return self.cordon("diff", "--name-status", *arguments, **options).ok().splitlines()
+
+    def sandboxes(self):
+        return sorted(path.name for path in (self.state / "sandboxes").glob("*"))
+
+    def init_git(self):
+        self.host("git init -q -b main; git add -A; git commit -qm first").ok()
+
+    @contextmanager
+    def live(self, before=":", after=":", *flags, status=0, **options):
+        """A run that has done `before`, and does `after` once the block ends."""
+        script = f"{before}; echo ready; read line; {after}"
+        with self.start([self.program, "run", *flags, "sh", "-ec", script], **options) as process:
+            try:
+                assert process.stdout.readline() == b"ready\n", process.stderr.read()
+                yield process
+                process.said, process.complained = process.communicate(b"\n", PATIENCE)
+                assert status is None or process.returncode == status, process.complained
+            finally:
+                process.kill()
+
+    def terminal(self, command):
+        def become_user():
+            if self.uid != os.geteuid():
+                os.fchown(0, self.uid, -1)
+                os.setgroups([])
+                os.setgid(self.gid)
+                os.setuid(self.uid)
+
+        child = pexpect.spawn(
+            str(command[0]),
+            [str(word) for word in command[1:]],
+            cwd=self.project,
+            env=self.env | {"PS1": "host> ", "CORDON": self.program},
+            preexec_fn=become_user,
+            encoding="utf-8",
+            codec_errors="replace",
+            timeout=PATIENCE,
+        )
+        child.logfile_read = sys.stdout
+        return child

@@ -1,0 +1,94 @@
+"""Every test runs as an ordinary user and as root, in a throwaway world.
+
+Run by root, the suite moves into network and mount namespaces of its own. Run by anyone else, it
+tests as that user, and skips what needs root.
+"""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from box import REPOSITORY, UNUSED_ID, Box
+
+CLONE_NEWNS = 0x20000
+CLONE_NEWNET = 0x40000000
+
+
+def remove(path):
+    subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
+    subprocess.run(["rm", "-rf", "--one-file-system", path], check=True)
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """A copy of the build that any user can reach."""
+    if os.geteuid() == 0:
+        assert ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) == 0
+        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    os.umask(0o022)
+    prefix = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    for part in ("bin", "libexec"):
+        shutil.copytree(REPOSITORY / "build" / part, prefix / part)
+    subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
+    yield prefix
+    remove(prefix)
+
+
+def make_box(installed, who):
+    if who == "root" and os.geteuid() != 0:
+        pytest.skip("needs root")
+    root = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    root.chmod(0o755)
+    yield Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or UNUSED_ID)
+    remove(root)
+
+
+@pytest.fixture(params=["user", "root"])
+def box(request, installed):
+    yield from make_box(installed, request.param)
+
+
+@pytest.fixture
+def user(installed):
+    yield from make_box(installed, "user")
+
+
+@pytest.fixture
+def root(installed):
+    yield from make_box(installed, "root")
+
+
+@pytest.fixture(params=["staged", "copy"])
+def mode(request):
+    """The flags for each of the two strategies."""
+    return ("--mode", request.param)
+
+
+@pytest.fixture
+def as_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root to set the scene")
+
+
+@pytest.fixture
+def mount(as_root, box):
+    """Mounts a tmpfs, or with `source` an image, that belongs to the box's user."""
+    points = []
+
+    def add(point, options="size=16m", source=None):
+        box.folder(point)
+        what = [source] if source else ["-t", "tmpfs", "none"]
+        subprocess.run(["mount", "-o", options, *what, point], check=True)
+        points.append(point)
+        box.own(point)
+        point.chmod(0o755)
+        return point
+
+    yield add
+    for point in reversed(points):
+        subprocess.run(["umount", "-l", point], check=True)

@@ -1,0 +1,158 @@
+"""Ordinary tools just work."""
+
+import shutil
+
+from box import PYTHON, REPOSITORY
+
+
+def test_git_commit_and_mv(box, mode):
+    box.init_git()
+    box.run("git mv src lib; echo more >> a.txt; git commit -qam second", *mode).ok()
+    assert box.run("git log -1 --format='%an %ae'", *mode).ok() == "Ada Test ada@example.com\n"
+    box.cordon("apply").ok()
+    assert box.host("git fsck --strict; git status --short; git log --format=%s").ok() == (
+        "second\nfirst\n"
+    )
+    assert box.read("lib/b.txt") == "two\n"
+
+
+def test_gits_identity_follows_includes_and_nothing_else_comes_along(box):
+    box.write(box.home / "work.inc", '[user]\n\temail = "ada@work.example" ; at work\n')
+    extra = '[includeIf "gitdir:~/project/"]\npath = work.inc\n[http]\nextraHeader = made-up\n'
+    box.write(box.home / ".gitconfig", box.read(box.home / ".gitconfig") + extra)
+    box.write(box.home / ".config/git/ignore", "*.swp\n")
+    box.init_git()
+    assert box.host("git config user.email").ok() == "ada@work.example\n"
+    assert box.run("git config user.email").ok() == "ada@work.example\n"
+    assert "made-up" not in box.run("git config -l").ok()
+    assert box.run("touch x.swp; git status --short").ok() == ""
+
+
+def test_building_cordons_own_unit_tests(box):
+    """From one subject's tests and the layer beneath them, which keeps the suite short."""
+    for name in ("src", "tests/unit"):
+        shutil.copytree(REPOSITORY / name, box.project / name, dirs_exist_ok=True)
+    shutil.copy(REPOSITORY / "CMakeLists.txt", box.project)
+    for path in box.project.rglob("*"):
+        box.own(path)
+    script = """
+        cmake -S . -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
+        ninja -C out unit-tests
+        out/tools/unit-tests
+    """
+    assert "[  PASSED  ]" in box.run(script, timeout=1800).ok()
+    assert not (box.project / "out").exists()
+
+
+def test_a_python_venv(box):
+    box.run(f"{PYTHON} -m venv .venv").ok()
+    assert ".venv/lib" in box.run(".venv/bin/pip --version").ok()
+
+
+def test_python_multiprocessing(box):
+    code = "import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))"
+    assert box.python(code).ok() == "[1, 2]\n"
+
+
+def test_a_node_script(box):
+    script = """
+        const fs = require("fs");
+        fs.renameSync("src", "lib");
+        const server = require("http").createServer((_, reply) => reply.end("served"));
+        server.listen(0, "127.0.0.1", async () => {
+            const reply = await fetch(`http://127.0.0.1:${server.address().port}`);
+            console.log(await reply.text(), require("child_process").execSync("ls lib") + "");
+            process.exit();
+        });
+    """
+    assert box.cordon("run", "node", "-e", script).ok() == "served b.txt\n\n"
+
+
+def test_gdb_and_strace(box):
+    box.write("p.c", "int twice(int x) { return 2 * x; }\nint main() { return twice(21); }\n")
+    debug = "gcc -g p.c; gdb -batch -ex 'break twice' -ex run -ex 'print x' -ex continue ./a.out"
+    result = box.run(debug)
+    assert "$1 = 21" in result.ok() and "exited with code 052" in result.out
+    assert "warning" not in result.err
+    assert "exit_group(42)" in box.run("strace -f ./a.out").err
+
+
+def test_unix_sockets_between_processes_inside(box):
+    code = """
+import os, socket
+for path in ("/tmp/s", "s", os.path.expanduser("~/s"), "\\0abstract"):
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(path)
+    server.listen()
+    if os.fork() == 0:
+        client = socket.socket(socket.AF_UNIX)
+        client.connect(path)
+        client.send(b"x")
+        os._exit(0)
+    print(server.accept()[0].recv(1).decode(), end="")
+"""
+    assert box.python(code).ok() == "xxxx"
+
+
+def test_caches_and_temporary_files_are_private(box):
+    script = "mkdir -p ~/.cache/t; echo kept > ~/.cache/t/f; touch /dev/shm/f /var/tmp/f; mktemp"
+    made = box.run(script, env={"TMPDIR": str(box.outside)}).ok().strip()
+    assert made.startswith("/tmp/") and not (box.project / made).exists()
+    assert not (box.home / ".cache").exists()
+    assert box.run(f"cat ~/.cache/t/f; test ! -e {made}").ok() == "kept\n"
+    assert box.changes() == []
+
+
+TOOLS = {
+    ".nvm/versions/node/v20.0.0/bin/fake-node": ".nvm/versions/node/v20.0.0/bin",
+    ".pyenv/shims/fake-python": ".pyenv/shims",
+    ".cargo/bin/fake-cargo": ".cargo/bin",
+    "go/bin/fake-go": "go/bin",
+}
+CREDENTIALS = [
+    ".cargo/credentials.toml",
+    ".npmrc",
+    ".nvm/.npmrc",
+    ".nvm/versions/node/v20.0.0/etc/npmrc",
+    ".local/share/keyrings/login",
+    ".local/bin/.env",
+    "apps/tool/token",
+]
+
+
+def test_tools_in_the_home_folder_run_and_credentials_beside_them_stay_hidden(box):
+    box.write(box.home / ".rustup/toolchains/stable/word", "works\n")
+    program = "#!/bin/sh\ncat ~/.rustup/toolchains/stable/word\n"
+    for path in [*TOOLS, ".local/share/pipx/venvs/x/bin/fake-pipx", "apps/tool/v2/fake-app"]:
+        box.write(box.home / path, program, 0o700)
+    box.link(box.home / ".local/bin/fake-pipx", "../share/pipx/venvs/x/bin/fake-pipx")
+    box.link(box.home / "apps/tool/current", "v2")
+    box.link(box.home / ".local/bin/fake-app", box.home / "apps/tool/current/fake-app")
+    box.link(box.home / ".local/bin/not-a-program", box.home / ".npmrc")
+    for path in CREDENTIALS:
+        box.write(box.home / path, "made-up\n", 0o600)
+    folders = [str(box.home / folder) for folder in (*TOOLS.values(), ".local/bin", "", ".local")]
+    box.env["PATH"] = ":".join([*folders, box.env["PATH"]])
+
+    tools = "fake-node; fake-python; fake-cargo; fake-go; fake-pipx; fake-app"
+    assert box.run(tools).ok() == "works\n" * 6
+    snoop = f"cd; cat {' '.join(CREDENTIALS)} .local/bin/not-a-program || true"
+    assert box.host(snoop).ok().count("made-up") == len(CREDENTIALS) + 1
+    assert box.run(snoop).ok() == ""
+    assert "Read-only" in box.run("touch ~/.cargo/bin/new").err
+
+
+def test_a_link_left_in_the_private_home_cannot_redirect_a_mount(box):
+    box.run(f"ln -s {box.outside} ~/.cargo").ok()
+    box.write(box.home / ".cargo/bin/tool", "#!/bin/sh\necho works\n", 0o755)
+    box.env["PATH"] += f":{box.home}/.cargo/bin"
+    assert box.run("tool").ok() == "works\n"
+    assert [path.name for path in box.outside.iterdir()] == ["decoy"]
+
+
+def test_variables(box):
+    box.write("vars", "\ufeff# a comment\r\nexport A=\"x y\"\r\nB='$z' # c\r\nC=file\r\nPASSED\r\n")
+    flags = ("--env-file", "vars", "--env", "C=a=b", "--env", "OWN", "--env", "UNSET")
+    result = box.run('echo "$A|$B|$C|$PASSED|$OWN"', *flags, env={"PASSED": "p", "OWN": "o"})
+    assert result.ok() == "x y|$z|a=b|p|o\n"
+    assert "UNSET is not set" in result.err
