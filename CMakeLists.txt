@@ -81,5 +81,6 @@ if(CORDON_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cc)
   add_executable(unit-tests EXCLUDE_FROM_ALL ${test_sources})
   target_compile_options(unit-tests PRIVATE -O0 -U_FORTIFY_SOURCE)
-  target_link_libraries(unit-tests cli GTest::gtest_main ${RAPIDCHECK_LIBRARY} ${SECCOMP_LIBRARY})
+  target_link_libraries(unit-tests backend workspace GTest::gtest_main ${RAPIDCHECK_LIBRARY}
+                        ${SECCOMP_LIBRARY})
 endif()

@@ -1,0 +1,120 @@
+// Paths, patterns, printable text and the codec: the parts of sys that need no kernel.
+#include "sys/text.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <set>
+
+#include "support.h"
+#include "sys/codec.h"
+#include "sys/glob.h"
+#include "sys/path.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::string_view_literals;
+
+TEST(Path, ComesApartAndTogether) {
+  EXPECT_EQ(join("/", "a"), "/a");
+  EXPECT_EQ(join("", "a"), "a");
+  EXPECT_EQ(join("a", ""), "a");
+  EXPECT_EQ(parent_of("/a"), "/");
+  EXPECT_EQ(parent_of("a"), "");
+  EXPECT_EQ(name_of("/a/b"), "b");
+  EXPECT_EQ(relative_to("/a/b/c", "/a"), "b/c");
+  EXPECT_EQ(normalize("//a/./b/../c/"), "/a/c");
+  EXPECT_EQ(normalize("/../../a"), "/a");
+}
+
+TEST(Path, ContainmentGoesByWholeNames) {
+  EXPECT_TRUE(is_within("/a", "/a"));
+  EXPECT_TRUE(is_within("/a/b", "/"));
+  EXPECT_FALSE(is_within("/ab", "/a"));
+  const std::set<std::string, PathOrder> paths = {"/a/b"};
+  EXPECT_TRUE(is_within_any("/a/b/c", paths));
+  EXPECT_FALSE(is_within_any("/a/bc", paths));
+  EXPECT_FALSE(is_within_any("/a", paths));
+}
+
+TEST(Path, AFolderSortsDirectlyBeforeItsContent) {
+  const std::set<std::string, PathOrder> paths = {"é", "a.b", "a/b", "a", "a b", "z"};
+  EXPECT_EQ(Strings(paths.begin(), paths.end()), (Strings{"a", "a/b", "a b", "a.b", "z", "é"}));
+}
+
+TEST(Glob, OnlyTwoStarsCrossFolders) {
+  EXPECT_TRUE(glob_matches("/a/*", "/a/.env"));
+  EXPECT_FALSE(glob_matches("/a/*", "/a/b/c"));
+  EXPECT_TRUE(glob_matches("/a/**/*.pem", "/a/k.pem"));
+  EXPECT_TRUE(glob_matches("/a/**/*.pem", "/a/b/c/k.pem"));
+  EXPECT_FALSE(glob_matches("/a/**/*.pem", "/b/k.pem"));
+  EXPECT_TRUE(has_wildcards("a[bc]"));
+  EXPECT_FALSE(has_wildcards("a.b"));
+}
+
+RC_GTEST_PROP(Glob, EscapedTextMatchesItselfAlone, ()) {
+  const auto name = rc::gen::container<std::string>(rc::gen::elementOf(std::string("ab*?[]\\!")));
+  const std::string text = *name;
+  const std::string other = *name;
+  RC_ASSERT(glob_matches(escape_glob(text), text));
+  RC_ASSERT(glob_matches(escape_glob(text), other) == (text == other));
+}
+
+TEST(Text, NumbersMustBeWhole) {
+  EXPECT_EQ(parse_number<int>("42"), 42);
+  EXPECT_EQ(parse_number<int>("42x"), std::nullopt);
+  EXPECT_EQ(parse_number<uint8_t>("256"), std::nullopt);
+  EXPECT_EQ(keyed_number("SwapPss: 1 kB\nPss:\t 27 kB\n", "Pss:"), 27);
+  EXPECT_EQ(keyed_number("Rss: 1 kB\n", "Pss:"), 0);
+}
+
+TEST(Text, PrintableEscapesWhatSteersATerminal) {
+  EXPECT_EQ(printable("naïve 日本 😀"), "naïve 日本 😀");
+  EXPECT_EQ(printable("\x1b[2J\r\x7f"), R"(\x1b[2J\x0d\x7f)");
+  EXPECT_EQ(printable("\xc2\x9b"), R"(\xc2\x9b)");
+  EXPECT_EQ(printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
+  EXPECT_EQ(printable("a\n\t", "\n"), "a\n\\x09");
+}
+
+TEST(Text, MalformedUtf8IsRecognised) {
+  for (const char* text : {"\x80", "\xc0\xaf", "\xe2\x82", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_FALSE(is_utf8(text)) << printable(text);
+  }
+}
+
+RC_GTEST_PROP(Text, AnyBytesBecomePrintable, (const std::string& bytes)) {
+  const std::string shown = printable(bytes);
+  RC_ASSERT(is_utf8(shown));
+  for (const char byte : shown) RC_ASSERT(static_cast<unsigned char>(byte) >= 0x20);
+  RC_ASSERT(printable(shown) == shown);
+}
+
+struct Record {
+  int64_t number = 0;
+  Strings names;
+  static auto fields(auto& self) { return std::tie(self.number, self.names); }
+};
+
+// Stored records outlive the program that wrote them.
+TEST(Codec, TheLayoutIsFixed) {
+  EXPECT_EQ(encoded(Record{0x0102, {"x"}}), "\2\1\0\0\0\0\0\0\1\0\0\0\1\0\0\0x"sv);
+}
+
+RC_GTEST_PROP(Codec, ValuesSurvive, (int64_t number, const Strings& names)) {
+  const auto record = decoded<Record>(encoded(Record{number, names}), "a record");
+  RC_ASSERT(record.number == number);
+  RC_ASSERT(record.names == names);
+}
+
+TEST(Codec, WrongLengthsAreRejected) {
+  const std::string bytes = encoded(Record{1, {"one", "two"}});
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_FAILS(decoded<Record>(bytes.substr(0, size), "a record"), "a record is malformed");
+  }
+  EXPECT_FAILS(decoded<Record>(bytes + "x", "a record"), "a record is malformed");
+  EXPECT_FAILS(decoded<Strings>("\xff\xff\xff\xff", "a list"), "a list is malformed");
+}
+
+}  // namespace
+}  // namespace cordon
