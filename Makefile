@@ -61,6 +61,7 @@ bench: all
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests
 	@$(NEED) lint
+	$(PYTHON) -m pytest --quiet scripts
 	scripts/lint.sh $(FILES)
 
 format:

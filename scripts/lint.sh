@@ -1,0 +1,75 @@
+#!/bin/bash
+# Runs every linter, or with --format the formatters, on the given files or else on all of them.
+# Usage: lint.sh [--format] [FILE...], with paths from the top of the repository.
+# clang-tidy needs a configured build folder: $BUILD, by default build.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+format=false
+if [[ ${1-} == --format ]]; then
+  format=true
+  shift
+fi
+files=("$@")
+if ((${#files[@]} == 0)); then
+  listing=$(git ls-files --cached --others --exclude-standard)
+  mapfile -t files < <(grep -vxFf <(git ls-files --deleted) <<<"$listing")
+fi
+
+cpp=() units=() python=() shell=()
+declare -A typed_folders=()
+for file in "${files[@]}"; do
+  [[ -f $file ]] || { echo "lint: $file is not a file" >&2 && exit 2; }
+  case $file in
+    *.cc) cpp+=("$file") units+=("$file") ;;
+    *.h) cpp+=("$file") ;;
+    *.py) python+=("$file") ;;
+    *.sh | .ci/run) shell+=("$file") ;;
+  esac
+  case $file in
+    */test_*.py | */conftest.py) ;;
+    bench/*.py | scripts/*.py | tests/lab/*.py) typed_folders[${file%/*}]+=" $file" ;;
+  esac
+done
+
+failed=()
+# Usage: run LIST COMMAND... Adds the files in the array LIST to the command, if there are any.
+run() {
+  local -n list=$1
+  shift
+  ((${#list[@]} > 0)) || return 0
+  echo "lint: $1"
+  "$@" "${list[@]}" || failed+=("$1")
+}
+
+# Version 16, because 14 cannot parse the views of libstdc++ 12. The flags on record are g++'s.
+tidy() {
+  printf '%s\0' "$@" |
+    xargs -0 -n 1 -P "${JOBS:-2}" clang-tidy-16 --quiet -p "${BUILD:-build}" \
+      --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error 2>&1 |
+    sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+if $format; then
+  run cpp clang-format -i
+  run python black --quiet
+else
+  run cpp clang-format --dry-run --Werror
+  run python black --quiet --check --diff
+  run python flake8
+  # One folder at a time, because each imports its own modules by their bare names.
+  for folder in "${!typed_folders[@]}"; do
+    read -ra typed <<<"${typed_folders[$folder]}"
+    echo "lint: mypy $folder"
+    mypy --no-error-summary "${typed[@]}" || failed+=(mypy)
+  done
+  run shell shellcheck
+  echo "lint: layers"
+  scripts/check_layers.py || failed+=(layers)
+  run units tidy
+fi
+
+if ((${#failed[@]} > 0)); then
+  echo "lint: failed: ${failed[*]}" >&2
+  exit 1
+fi
