@@ -66,7 +66,7 @@ def seconds(command: Sequence[str]) -> float:
     program = shutil.which(command[0]) or command[0]
     environment = dict(os.environ)
     start = time.perf_counter()
-    _, status = os.waitpid(os.posix_spawn(program, command, environment, file_actions=quiet), 0)
+    _, status = os.waitpid(os.posix_spawn(program, [*command], environment, file_actions=quiet), 0)
     elapsed = time.perf_counter() - start
     if status != 0:
         raise RuntimeError(f"{command} failed with wait status {status}")

@@ -1,59 +1,168 @@
+#include <algorithm>
+
 #include "cli/commands.h"
+#include "cli/dialogue.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/review.h"
 #include "cli/summary.h"
 #include "cli/target.h"
+#include "sandbox/housekeeping.h"
+#include "sandbox/path_filter.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
 namespace cordon {
 namespace {
 
-void report_conflicts(const ChangeSet& conflicts) {
-  for (const Change& change : conflicts.changes) {
-    complain(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
+// Asks about each file in turn. An answer holds only for the two versions that were shown.
+void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
+  const ChangeSet set = sandbox.changes();
+  const PathFilter filter(request.paths, sandbox.workspace());
+  Versions versions(sandbox);
+  std::vector<bool> accepted(set.changes.size(), true);
+  char standing = 0;
+  const auto agrees = [&](const std::string& question) {
+    const char answer =
+        standing != 0 ? standing : ask(question + " [y]es, [n]o, [a]ll the rest, [q]uit:", "ynaq");
+    if (answer == 'a' || answer == 'q') standing = answer;
+    return answer == 'y' || answer == 'a';
+  };
+  bool took_all = true;
+  for (const Item& item : list_items(set, [](std::string_view) { return false; })) {
+    const Change& change = *item.change;
+    if (!filter.takes(shown_path(change)) || (!change.risk.empty() && !request.risky)) continue;
+    if (standing == 0 && item.folded.empty()) versions.print_patch(change);
+    const std::string subject =
+        item.folded.empty() ? item.label() + remarks(change) : item.folded_line();
+    if (agrees(fmt::format("apply {} {}?", item.status(), subject))) continue;
+    took_all = false;
+    const std::string& refused = item.folded.empty() ? change.path : item.folded;
+    for (size_t index = &change - set.changes.data();
+         index < set.changes.size() && is_within(set.changes[index].path, refused); ++index) {
+      if (&set.changes[index] == &change ||
+          (!item.folded.empty() && set.changes[index].ignored_part != 0))
+        accepted[index] = false;
+    }
   }
+  const std::vector<std::string> git = git_summary(set);
+  request.accepts_git =
+      took_all && (git.empty() || agrees(fmt::format("apply {}?", join_words(git, "; "))));
+
+  // A new folder is not asked about, and comes only with something in it.
+  std::map<std::string, Change> chosen;
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    const Change& change = set.changes[index];
+    const bool follows = !is_worth_listing(set.changes, index) && change.after.exists();
+    if (accepted[index] && !follows && (!is_git_internal(change) || request.accepts_git))
+      chosen[shown_path(change)] = change;
+  }
+  request.accepts = [chosen = std::move(chosen)](const Change& change) {
+    const auto found = chosen.find(shown_path(change));
+    const auto alike = [](const Stamp& one, const Stamp& other) {
+      return one.mode == other.mode && one.modified == other.modified && one.size == other.size;
+    };
+    return found != chosen.end() && alike(found->second.before, change.before) &&
+           (found->second.after == change.after ||
+            ((change.after.mode & S_IRUSR) == 0 && alike(found->second.after, change.after)));
+  };
+}
+
+void report_conflicts(const ChangeSet& conflicts) {
+  for (const Change& change : conflicts.changes)
+    complain(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
+  for (const RefChange& ref : conflicts.refs)
+    complain(fmt::format("conflict: {}: {}", shown_path(ref), describe(ref.conflict)));
   complain(
       "nothing was written. Apply other paths with `-- PATH`, or take the sandbox's versions with "
       "--force");
 }
 
-void report_held(const ChangeSet& held) {
-  complain("held back as risky; review them, and apply them with --risky:");
-  for (const std::string& line : summary_lines(held)) complain("  " + line);
+void report(const ApplyResult& result, const Target& target) {
+  if (result.is_suspect)
+    complain(
+        "nothing was written. Check the changes with `cordon diff`, and apply them with --force");
+  if (!result.conflicts.empty()) report_conflicts(result.conflicts);
+  if (!result.applied.empty()) {
+    say(fmt::format("applied: {}; `cordon undo{}` takes it back", tally(result.applied),
+                    target.address.name ? " " + target.address.name->text() : ""));
+  }
+  if (!result.held.empty()) {
+    complain(
+        "held back as risky; apply them with --risky, or drop them with `cordon discard -- PATH`:");
+    for (const std::string& line : summary_lines(result.held)) complain("  " + line);
+  }
+  if (result.git_waits)
+    say("the commits stay staged until every other change is applied or discarded");
 }
 
 }  // namespace
 
 int apply_command(const Arguments& arguments) {
   ApplyRequest request;
+  bool interactive = false;
+  bool yes = false;
   bool json = false;
   Parser parser("apply [NAME] [OPTIONS] [-- PATH...]",
-                "Brings a sandbox's staged changes into the real files: all of them, or none.");
-  parser.flag("force", "overwrite what has changed on the host meanwhile", request.force);
+                "Brings a sandbox's staged changes into the real files, in one transaction.");
+  parser.flag("interactive", "show each file, and ask", interactive);
+  parser.flag("yes", "answer every question with yes", yes);
+  parser.flag("force", "overwrite what has changed on the host, and take suspect changes",
+              request.force);
   parser.flag("risky", "also apply what git, editors, shells and agents run by themselves",
               request.risky);
   parser.flag("json", "list what was applied, held back and in conflict as JSON", json);
   const Target target = Target::parse(parser, arguments);
   request.paths = target.paths;
+  if (interactive && !yes && !can_ask())
+    fail("--interactive needs a terminal; name the paths after -- instead");
 
   const std::unique_ptr<Sandbox> sandbox = target.open();
+  if (sandbox && interactive && !yes) choose_interactively(*sandbox, request);
+  ProgressBar bar("applying");
+  request.progress = [&](size_t done, size_t total) { bar.update(done, total); };
   const ApplyResult result = sandbox ? sandbox->apply(request) : ApplyResult();
+  bar.clear();
   if (json) print(apply_json(result));
-  if (!result.conflicts.empty()) report_conflicts(result.conflicts);
-  if (!result.applied.empty()) say("applied: " + tally(result.applied));
-  if (!result.held.empty()) report_held(result.held);
-  const bool refused = !result.conflicts.empty() || !result.held.empty();
-  if (result.applied.empty() && !refused) target.say_nothing_staged();
-  return result.applied.empty() && refused ? kExitNegative : 0;
+  report(result, target);
+  if (!result.applied.empty()) return 0;
+  if (result.is_suspect || !result.conflicts.empty() || !result.held.empty()) return kExitNegative;
+  interactive || result.git_waits ? say("nothing was applied") : target.say_nothing_staged();
+  return 0;
 }
 
 int discard_command(const Arguments& arguments) {
-  Parser parser("discard [NAME]", "Drops a sandbox's staged changes. Its private home stays.");
+  Parser parser("discard [NAME] [-- PATH...]",
+                "Drops a sandbox's staged changes. Its private home and checkpoints stay.");
   const Target target = Target::parse(parser, arguments);
   const std::unique_ptr<Sandbox> sandbox = target.open();
-  const bool had_changes = sandbox && sandbox->discard();
-  had_changes ? say("discarded the staged changes") : target.say_nothing_staged();
+  const bool had_changes = sandbox && sandbox->discard(target.paths);
+  had_changes ? say(target.paths.empty() ? "discarded the staged changes"
+                                         : "discarded the changes to those paths")
+              : target.say_nothing_staged();
+  return 0;
+}
+
+int undo_command(const Arguments& arguments) {
+  bool force = false;
+  bool json = false;
+  Parser parser(
+      "undo [NAME] [OPTIONS]",
+      "Takes back the last apply into this workspace, or the last one of the sandbox NAME.");
+  parser.flag("force", "also overwrite what was edited since", force);
+  parser.flag("json", "print the result as JSON", json);
+  const Target target = Target::parse(parser, arguments);
+  ProgressBar bar("undoing");
+  const UndoResult result = undo_last_apply(
+      target.address, force, [&](size_t done, size_t total) { bar.update(done, total); }, say);
+  bar.clear();
+  if (json) print(undo_json(result));
+  if (!result.found) complain("there is no apply to undo");
+  for (const std::string& path : result.edited)
+    complain(fmt::format("conflict: {}: edited since the apply", quote_path(path)));
+  if (!result.edited.empty()) complain("nothing was written. --force overwrites those edits");
+  if (!result.found || !result.edited.empty()) return kExitNegative;
+  say(fmt::format("took back the last apply of {}", result.sandbox));
   return 0;
 }
 

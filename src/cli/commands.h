@@ -10,6 +10,13 @@ int explain_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int apply_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
+int undo_command(const Arguments& arguments);
+int checkpoint_command(const Arguments& arguments);
+int rollback_command(const Arguments& arguments);
+int fork_command(const Arguments& arguments);
+int ls_command(const Arguments& arguments);
+int rm_command(const Arguments& arguments);
+int gc_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 
 }  // namespace cordon

@@ -19,7 +19,8 @@ std::string row(std::string_view label, std::string_view text) {
 
 // The fixed furniture of /proc and /dev is in the JSON, and would only crowd the text.
 bool is_worth_showing(const Mount& mount) {
-  if (mount.kind == Kind::link || is_within(mount.target, kOwnFolder)) return false;
+  if (mount.kind == Kind::link || mount.kind == Kind::pin || is_within(mount.target, kOwnFolder))
+    return false;
   const bool is_furniture = mount.target.starts_with("/proc/") || mount.kind == Kind::terminals ||
                             (mount.kind == Kind::device && mount.reason[0] != '-');
   return !is_furniture;
@@ -64,6 +65,7 @@ std::string_view access_of(const Mount& mount, const Plan& plan) {
     case Kind::host: return mount.writable ? "write" : "read";
     case Kind::device: return "device";
     case Kind::socket: return "connect";
+    case Kind::pin: return "write";
     case Kind::mask: return "hidden";
     default: return mount.writable ? "private" : "read";
   }

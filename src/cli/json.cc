@@ -46,9 +46,24 @@ Json list_of(const ChangeSet& set) {
     entry["status"] = std::string(1, change.status());
     entry["before"] = version_of(change.before);
     entry["after"] = version_of(change.after);
-    entry["git"] = change.in_git;
+    entry["git"] = change.git != GitRole::none;
+    entry["ignored"] = change.ignored_part != 0;
     entry["risk"] = text_or_null(change.risk);
     entry["conflict"] = text_or_null(describe(change.conflict));
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+Json refs_of(const ChangeSet& set) {
+  Json list = Json::array();
+  for (const RefChange& ref : set.refs) {
+    Json entry = path_entry(shown_path(ref));
+    entry.update({{"name", ref.name},
+                  {"before", text_or_null(ref.before)},
+                  {"after", text_or_null(ref.after)},
+                  {"commits", ref.commits},
+                  {"conflict", text_or_null(describe(ref.conflict))}});
     list.push_back(std::move(entry));
   }
   return list;
@@ -148,6 +163,7 @@ std::string report_json(const RunResult& result) {
                    {"largest_process_bytes", or_null(result.usage.largest_process_bytes)}}},
                  {"limits", limits_of(result.plan.limits)},
                  {"changes", list_of(result.changes)},
+                 {"refs", refs_of(result.changes)},
                  {"denials", Json::array()},
                  {"caveats", result.plan.caveats}});
   return document(report);
@@ -161,14 +177,49 @@ std::string failure_report_json(const RunRequest& request, const std::string& me
 }
 
 std::string changes_json(const Sandbox* sandbox, const ChangeSet& set) {
-  return document(
-      {{"name", sandbox != nullptr ? Json(sandbox->name()) : Json()}, {"changes", list_of(set)}});
+  return document({{"name", sandbox != nullptr ? Json(sandbox->name()) : Json()},
+                   {"suspect", sandbox != nullptr && sandbox->is_suspect()},
+                   {"changes", list_of(set)},
+                   {"refs", refs_of(set)}});
 }
 
 std::string apply_json(const ApplyResult& result) {
   return document({{"applied", list_of(result.applied)},
                    {"held", list_of(result.held)},
-                   {"conflicts", list_of(result.conflicts)}});
+                   {"conflicts", list_of(result.conflicts)},
+                   {"applied_refs", refs_of(result.applied)},
+                   {"conflicting_refs", refs_of(result.conflicts)},
+                   {"suspect", result.is_suspect}});
+}
+
+std::string undo_json(const UndoResult& result) {
+  Json conflicts = Json::array();
+  for (const std::string& path : result.edited) conflicts.push_back(path_entry(path));
+  return document({{"name", text_or_null(result.sandbox)},
+                   {"undone", result.found && result.edited.empty()},
+                   {"conflicts", conflicts}});
+}
+
+std::string sandboxes_json(const std::vector<SandboxInfo>& list) {
+  Json sandboxes = Json::array();
+  for (const SandboxInfo& info : list) {
+    sandboxes.push_back(
+        {{"name", info.name},
+         {"workspace", info.workspace},
+         {"default", info.is_default},
+         {"state", state_of(info)},
+         {"changes", info.status.run_started != 0 ? Json() : Json(info.status.changes)},
+         {"flushed", info.is_flushed},
+         {"checkpoints", info.checkpoints},
+         {"used", info.status.used / 1'000'000'000}});
+  }
+  return document({{"sandboxes", sandboxes}});
+}
+
+std::string collected_json(const Collected& collected) {
+  return document({{"sandboxes", collected.sandboxes},
+                   {"kept", collected.kept},
+                   {"undo_records", collected.undo_records}});
 }
 
 std::string findings_json(const std::vector<Finding>& findings) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sandbox/doctor.h"
+#include "sandbox/housekeeping.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
 
@@ -17,6 +18,9 @@ std::string failure_report_json(const RunRequest& request, const std::string& me
 // `sandbox` is null if there is none.
 std::string changes_json(const Sandbox* sandbox, const ChangeSet& set);
 std::string apply_json(const ApplyResult& result);
+std::string undo_json(const UndoResult& result);
+std::string sandboxes_json(const std::vector<SandboxInfo>& list);
+std::string collected_json(const Collected& collected);
 std::string findings_json(const std::vector<Finding>& findings);
 
 }  // namespace cordon

@@ -23,6 +23,13 @@ constexpr auto kCommands = std::to_array<Command>({
     {"diff", diff_command, "show the staged changes"},
     {"apply", apply_command, "bring them into the real files"},
     {"discard", discard_command, "drop them"},
+    {"undo", undo_command, "take back the last apply"},
+    {"checkpoint", checkpoint_command, "save a sandbox's files"},
+    {"rollback", rollback_command, "return it to such a checkpoint"},
+    {"fork", fork_command, "start another sandbox from its files"},
+    {"ls", ls_command, "list the sandboxes"},
+    {"rm", rm_command, "remove one"},
+    {"gc", gc_command, "remove old undo data and old, empty sandboxes"},
     {"explain", explain_command, "show what a run would see and be allowed"},
     {"doctor", doctor_command, "check what this machine can do"},
 });

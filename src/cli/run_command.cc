@@ -1,5 +1,7 @@
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -11,7 +13,6 @@
 #include "sandbox/run.h"
 #include "sandbox/sandbox_folder.h"
 #include "sys/error.h"
-#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -41,10 +42,11 @@ void add_run_options(Parser& parser, RunRequest& request) {
 // file is made after, so that no empty one shows up in the workspace.
 class ReportFile {
  public:
-  explicit ReportFile(const std::string& written) : written_(written) {
+  ReportFile(const std::string& written, const Place& place) : written_(written) {
     const std::string absolute =
-        absolute_path(written, current_folder(), environment_value("HOME"));
+        absolute_path(written, place.current_folder, place.caller.home.path);
     const ResolvedPath path = resolve_path(absolute);
+    check_not_led_astray("--report", path, place);
     const bool is_own_fd = absolute.starts_with("/dev/std") || absolute.starts_with("/dev/fd/");
     if (is_own_fd || (path.exists() && !S_ISREG(path.status.st_mode))) {
       stream_ = try_open(kCurrentFolder, absolute, O_WRONLY | O_APPEND | O_NOCTTY);
@@ -90,7 +92,7 @@ int run_command(const Arguments& arguments) {
   parser.option("report", "FILE", "write the outcome, usage and changes as JSON",
                 [&](const std::string& path) { report_path = path; });
   request.command = parser.parse_until_command(arguments);
-  if (report_path) report.emplace(*report_path);
+  if (report_path) report.emplace(*report_path, find_place(request.policy.workspace));
 
   RunResult result;
   try {
@@ -102,6 +104,11 @@ int run_command(const Arguments& arguments) {
   if (!result.outcome.message.empty()) complain(result.outcome.message);
   if (result.changed) summarise_run(result, request.discarded);
   if (report) report->write(report_json(result));
+  if (const auto [signal, is_unheard] = result.outcome.interrupt; signal != 0) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    kill(is_unheard ? 0 : getpid(), signal);
+  }
   return result.outcome.exit_code;
 }
 
@@ -112,6 +119,7 @@ int explain_command(const Arguments& arguments) {
       "explain [OPTIONS] [-- COMMAND...]",
       "Shows the plan that `cordon run` would follow with the same options. Runs nothing.");
   add_run_options(parser, request);
+  parser.option("report", "FILE", "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);
   parser.parse_until_command(arguments);
   const Plan plan = explain_sandbox(request);

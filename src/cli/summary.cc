@@ -33,7 +33,7 @@ std::vector<Row> fold(std::span<const Change> changes) {
     const Change& change = changes[index];
     const size_t end = change.status() == 'M' ? index + 1 : end_of_subtree(changes, index);
     const auto inside = changes.subspan(index + 1, end - index - 1);
-    if (!change.in_git || !change.risk.empty()) rows.push_back({&change, count_files(inside)});
+    if (!is_git_internal(change)) rows.push_back({&change, count_files(inside)});
     // A risk inside a new folder must not be folded away with it.
     for (const Change& each : change.risk.empty() ? inside : inside.first(0)) {
       const bool repeats = !rows.empty() && !rows.back().change->risk.empty() &&
@@ -47,7 +47,10 @@ std::vector<Row> fold(std::span<const Change> changes) {
 
 std::string line_of(const Row& row) {
   return fmt::format("{} {}{}{}", row.change->status(), listed_path(*row.change),
-                     row.files > 0 ? fmt::format(" ({})", count_of(row.files, "file")) : "",
+                     row.files > 0
+                         ? fmt::format(" ({}{})", count_of(row.files, "file"),
+                                       row.change->ignored_part != 0 ? " that git ignores" : "")
+                         : "",
                      remarks(*row.change));
 }
 
@@ -77,14 +80,28 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   return lines;
 }
 
+std::string describe_move(const RefChange& ref) {
+  const auto brief = [](std::string_view text) {
+    if (text.starts_with("ref: ")) text.remove_prefix(5);
+    if (!text.starts_with("refs/")) return std::string(text.substr(0, 7));
+    return std::string(text.substr(text.starts_with("refs/heads/") ? 11 : 5));
+  };
+  const std::string name = brief(ref.name);
+  if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
+  const std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
+  if (ref.commits > 0)
+    return fmt::format("{} on {} ({})", count_of(ref.commits, "commit"), name, origin);
+  return fmt::format("{} at {} ({})", name, brief(ref.after), origin);
+}
+
 }  // namespace
 
 std::string tally(const ChangeSet& set) {
   std::map<char, size_t> counts;
-  bool git_changed = false;
+  bool git_changed = !set.refs.empty();
   for (size_t index = 0; index < set.changes.size(); ++index) {
     const Change& change = set.changes[index];
-    if (change.in_git && change.risk.empty()) {
+    if (is_git_internal(change)) {
       git_changed = true;
     } else if (is_worth_listing(set.changes, index)) {
       ++counts[change.status()];
@@ -95,7 +112,7 @@ std::string tally(const ChangeSet& set) {
        {std::pair{'A', "added"}, {'M', "modified"}, {'D', "deleted"}}) {
     if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
   }
-  if (git_changed) parts.emplace_back("git's own files");
+  if (git_changed) parts.emplace_back("git's state");
   return join_words(parts, ", ");
 }
 
@@ -118,6 +135,8 @@ std::vector<std::string> summary_lines(const ChangeSet& set) {
   for (const Row& row : fold(set.changes))
     (row.change->status() == 'D' ? deletions : others).push_back(row);
   std::ranges::stable_partition(others,
+                                [](const Row& row) { return row.change->ignored_part == 0; });
+  std::ranges::stable_partition(others,
                                 [](const Row& row) { return !remarks(*row.change).empty(); });
 
   std::vector<std::string> lines = deletion_lines(deletions);
@@ -133,17 +152,30 @@ std::vector<std::string> summary_lines(const ChangeSet& set) {
 }
 
 std::vector<std::string> git_summary(const ChangeSet& set) {
-  size_t written = 0;
-  size_t deleted = 0;
-  for (const Change& change : set.changes) {
-    if (!change.in_git || !change.risk.empty() || change.before.is_folder() ||
-        change.after.is_folder())
+  std::vector<std::string> lines;
+  size_t unnamed = 0;
+  for (const RefChange& ref : set.refs) {
+    const bool is_plain = !ref.after.empty() && ref.conflict == Conflict::none;
+    if (is_plain && lines.size() >= kUsualLines) {
+      ++unnamed;
       continue;
-    ++(change.after.exists() ? written : deleted);
+    }
+    std::string line = "git: " + describe_move(ref);
+    if (ref.tree == 0 && ref.folder != ".git") line += " in " + quote_path(ref.folder);
+    if (ref.conflict != Conflict::none)
+      line += fmt::format(" (conflict: {})", describe(ref.conflict));
+    lines.push_back(std::move(line));
   }
-  if (written + deleted == 0) return {};
-  return {
-      fmt::format("git: {} of its own written, {} deleted", count_of(written, "file"), deleted)};
+  if (unnamed > 0) lines.push_back(fmt::format("git: {} more", count_of(unnamed, "reference")));
+  bool has_other = false;
+  for (const Change& change : set.changes) {
+    if (change.after.is_folder() && !change.before.exists() && name_of(change.path) == ".git") {
+      lines.push_back("git: a new repository in " + listed_path(change));
+    }
+    has_other |= is_git_internal(change);
+  }
+  if (has_other && lines.empty()) lines.emplace_back("git: the index or other files of its own");
+  return lines;
 }
 
 void summarise_run(const RunResult& result, bool discarded) {

@@ -6,18 +6,20 @@
 
 namespace cordon {
 
+std::optional<SandboxName> sandbox_named(const std::string& word) {
+  if (word == ".") return std::nullopt;
+  if (word.find('/') != std::string::npos || word.starts_with('.')) {
+    fail("'{}' is not a sandbox name; to name a path, put -- before it", word);
+  }
+  return SandboxName(word);
+}
+
 Target Target::parse(Parser& parser, const Arguments& arguments) {
   Target target;
   parser.option("workspace", "DIR", "take the default sandbox of this workspace",
                 [&](const std::string& path) { target.address.workspace = path; });
   Parser::Words words = parser.parse(arguments, 1);
-  if (!words.before.empty()) {
-    const std::string& word = words.before.front();
-    if (word.find('/') != std::string::npos || word.starts_with('.')) {
-      fail("'{}' is not a sandbox name; to name a path, put -- before it", word);
-    }
-    target.address.name = SandboxName(word);
-  }
+  if (!words.before.empty()) target.address.name = sandbox_named(words.before.front());
   target.paths = std::move(words.after);
   return target;
 }

@@ -8,6 +8,9 @@
 
 namespace cordon {
 
+// "." stands for the workspace's default sandbox, and gives nothing.
+std::optional<SandboxName> sandbox_named(const std::string& word);
+
 struct Target {
   SandboxAddress address;
   Arguments paths;

@@ -37,7 +37,8 @@ scmp_arg_cmp equals(unsigned argument, uint32_t value) {
 
 class Filter {
  public:
-  Filter() : context_(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release) {
+  explicit Filter(uint32_t otherwise = SCMP_ACT_ERRNO(ENOSYS))
+      : context_(seccomp_init(otherwise), seccomp_release) {
     if (!context_) fail("cannot start libseccomp");
     // Covers 32-bit and x32 calls, whose numbers mean something else.
     expect(seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
@@ -169,22 +170,35 @@ std::string compile(const FilterChoice& choice) {
   return filter.program();
 }
 
+std::string compile_ownerless() {
+  Filter filter(kAllow);
+  for (const unsigned argument : {1U, 2U}) {
+    filter.add(SCMP_ACT_ERRNO(0), "chown fchown lchown", {{argument, SCMP_CMP_NE, 0, 0}});
+    filter.add(SCMP_ACT_ERRNO(0), "fchownat", {{argument + 1, SCMP_CMP_NE, 0, 0}});
+  }
+  return filter.program();
+}
+
+std::string as_array(std::string_view name, const std::string& program) {
+  std::string words;
+  for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, &program[at], sizeof word);
+    words += fmt::format("{:#x},", word);
+  }
+  return fmt::format("static const uint64_t {}[] = {{{}}};\n", name, words);
+}
+
 std::string source_code() {
-  std::string arrays;
+  std::string arrays = as_array("kOwnerless", compile_ownerless());
   std::string cases;
   for (unsigned number = 0; number < kFilterVariants; ++number) {
-    const std::string program = compile(filter_variant(number));
-    arrays += fmt::format("static const uint64_t kProgram{}[] = {{", number);
-    for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
-      uint64_t word = 0;
-      std::memcpy(&word, &program[at], sizeof word);
-      arrays += fmt::format("{:#x},", word);
-    }
-    arrays += "};\n";
+    arrays += as_array(fmt::format("kProgram{}", number), compile(filter_variant(number)));
     cases += fmt::format("if (choice == filter_variant({0})) return kProgram{0};\n", number);
   }
   return fmt::format(
       "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
+      "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram filter_program(const FilterChoice& choice) {{\n{}return {{}};\n}}\n}}\n",
       arrays, cases);
 }

@@ -14,4 +14,8 @@ constexpr FilterChoice filter_variant(unsigned number) {
 
 FilterProgram filter_program(const FilterChoice& choice);
 
+// User 0 is expected to give files away, and tar and cp fail if it cannot. There is nobody to give
+// them to, so this second filter has such a call succeed and do nothing.
+FilterProgram ownerless_program();
+
 }  // namespace cordon

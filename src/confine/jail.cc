@@ -69,6 +69,7 @@ void set_resource_limits(const Plan& plan) {
 
 // Returns the listener, if the plan has one.
 Fd filter_calls(const Plan& plan) {
+  if (plan.inside.uid == 0) load_filter(ownerless_program());
   if (!plan.filter.hold_renames) {
     load_filter(filter_program(plan.filter));
     return {};

@@ -73,6 +73,7 @@ class RootBuilder {
       case Kind::link: return add_link(mount);
       case Kind::file: return add_file(mount);
       case Kind::seed: return add_seed(mount);
+      case Kind::pin: return pin(mount);
       case Kind::mask:
       case Kind::freeze: return cover(mount);
     }
@@ -264,6 +265,20 @@ class RootBuilder {
       shown = S_ISDIR(stat_of(target).st_mode) ? &empty_folder_ : &empty_file_;
     const Fd tree = clone_mounts(*shown, kReadOnly, mount.target);
     attach_mount(tree, target, "", mount.target);
+  }
+
+  // A folder cannot be renamed while anything is mounted on it, in any view of it. Using a second,
+  // covered view keeps the first in one piece, so that files can still be renamed across it.
+  void pin(const Mount& mount) {
+    const std::string name = next_part();
+    make_folder(parts_, name, 0);
+    const Fd view = clone_mounts(open_without_links(std::string(parent_of(mount.source)), O_PATH),
+                                 kReadOnly, mount.source);
+    attach_mount(view, parts_, name, mount.source);
+    for (const std::string_view place : {name_of(mount.source), std::string_view()}) {
+      attach_mount(clone_mounts(empty_folder_, kReadOnly, mount.source), view, std::string(place),
+                   mount.source);
+    }
   }
 
   std::string next_part() { return std::to_string(part_count_++); }

@@ -60,9 +60,7 @@ void Guest::serve() {
         // Receiving blocks on older kernels if the caller has died since the poll.
         if (!wait_readable(listener_, {})) return;
         const std::optional<HeldCall> call = receive_call(listener_);
-        if (!call) return;
-        prepare_rename(*call);
-        release_call(listener_, *call);
+        if (call) release_call(listener_, *call, prepare_rename(*call));
       });
     }
     poller.wait();
@@ -172,9 +170,13 @@ void Guest::receive_signals() {
     if (received->number == kGuestEndSignal && !received->from_namespace) kill(-1, SIGKILL);
   }
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-    // A process that asks to be traced by its parent, the guest, reports its stops here.
-    if (WIFSTOPPED(status)) continue;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+    if (WIFSTOPPED(status)) {
+      // A stopped leader would never let go of its command's status.
+      const auto leads = [&](const auto& entry) { return entry.second.launched.leader == pid; };
+      if (std::ranges::any_of(commands_, leads)) kill(pid, SIGCONT);
+      continue;
+    }
     const auto found = std::ranges::find_if(
         commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
     if (found != commands_.end()) finish(found->first, status);

@@ -75,11 +75,11 @@ void move_content(FdRef from, FdRef to, int depth) {
   }
 }
 
-std::string make_spare_folder(FdRef parent) {
-  for (int number = 0;; ++number) {
-    std::string name = ".cordon-rename-" + std::to_string(number);
-    if (make_folder(parent, name, S_IRWXU)) return name;
-  }
+// Its name tells the host where the content belongs, should the sandbox be killed meanwhile.
+std::string make_spare_folder(FdRef parent, const std::string& original) {
+  std::string name = (std::string(kSparePrefix) + original).substr(0, NAME_MAX);
+  if (!make_folder(parent, name, S_IRWXU)) fail("{} is in the way", name);
+  return name;
 }
 
 // Replaces a folder by a new one with the same content. On failure, it is as it was.
@@ -90,7 +90,7 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
   const Stat status = stat_of(handle);
   set_mode(handle, status.st_mode | S_IRWXU, name);
   const Fd old_folder = open_file(handle, ".", kOpenFolder);
-  const std::string spare = make_spare_folder(parent);
+  const std::string spare = make_spare_folder(parent, name);
   const Fd new_folder = open_beneath(parent, spare, kOpenFolder);
   const auto restore = [&](FdRef folder) {
     const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
@@ -112,7 +112,7 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
 // Asks for a rename that cannot succeed, onto a folder that is not empty. The overlay's own
 // objection comes first, if it has one.
 bool is_stuck(const Entry& entry) {
-  const std::string spare = make_spare_folder(entry.folder);
+  const std::string spare = make_spare_folder(entry.folder, entry.name);
   const bool stuck = mkdirat(entry.folder.get(), (spare + "/x").c_str(), S_IRWXU) == 0 &&
                      move_entry(entry.folder, entry.name, entry.folder, spare) < 0 &&
                      errno == EXDEV;
@@ -120,20 +120,35 @@ bool is_stuck(const Entry& entry) {
   return stuck;
 }
 
-void make_movable(int pid, const Argument& source, const Argument& target) {
+// The errno of a rename onto `target` that fails whatever the source is; else 0.
+int refusal_by(const Entry& target, uint64_t flags) {
+  const std::optional<Stat> status = try_stat(target.folder, target.name);
+  if ((flags & RENAME_EXCHANGE) != 0 || !status) return 0;
+  if ((flags & RENAME_NOREPLACE) != 0) return EEXIST;
+  if (!S_ISDIR(status->st_mode)) return ENOTDIR;
+  return list_folder(open_beneath(target.folder, target.name, kOpenFolder), 1).empty() ? 0
+                                                                                       : ENOTEMPTY;
+}
+
+int make_movable(int pid, const Argument& source, const Argument& target, uint64_t flags) {
   const Entry entry = locate(pid, source);
   const std::optional<Stat> status = try_stat(entry.folder, entry.name);
-  if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return;
+  if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return 0;
   struct statfs filesystem {};
   check(fstatfs(entry.folder.get(), &filesystem), "examine a folder");
-  if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return;
-  if (mount_of(locate(pid, target).folder) != mount_of(entry.folder)) return;
-  if (is_stuck(entry)) rebuild(entry.folder, entry.name, 0);
+  if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return 0;
+  const Entry destination = locate(pid, target);
+  const bool stays = destination.name == entry.name &&
+                     stat_of(destination.folder).st_ino == stat_of(entry.folder).st_ino;
+  if (stays || mount_of(destination.folder) != mount_of(entry.folder) || !is_stuck(entry)) return 0;
+  const int refusal = refusal_by(destination, flags);
+  if (refusal == 0) rebuild(entry.folder, entry.name, 0);
+  return refusal;
 }
 
 }  // namespace
 
-void prepare_rename(const HeldCall& call) noexcept {
+int prepare_rename(const HeldCall& call) noexcept {
   const auto& values = call.arguments;
   Argument source{static_cast<int>(values[0]), values[1]};
   Argument target{static_cast<int>(values[2]), values[3]};
@@ -143,13 +158,13 @@ void prepare_rename(const HeldCall& call) noexcept {
     target = {AT_FDCWD, values[1]};
   }
 #endif
+  const uint64_t flags = call.number == SYS_renameat2 ? values[4] : 0;
   try {
-    make_movable(call.pid, source, target);
-    if (call.number == SYS_renameat2 && (values[4] & RENAME_EXCHANGE) != 0) {
-      make_movable(call.pid, target, source);  // NOLINT(readability-suspicious-call-argument)
-    }
+    // NOLINTNEXTLINE(readability-suspicious-call-argument): an exchange moves both
+    if ((flags & RENAME_EXCHANGE) != 0) make_movable(call.pid, target, source, flags);
+    return make_movable(call.pid, source, target, flags);
   } catch (const std::exception&) {
-    return;
+    return 0;
   }
 }
 

@@ -7,7 +7,8 @@
 
 namespace cordon {
 
-// Never throws: whatever goes wrong, the kernel then answers the call itself.
-void prepare_rename(const HeldCall& call) noexcept;
+// Returns the errno of a rename that is not worth a rebuild because it must fail, else 0. Whatever
+// goes wrong here, the kernel then answers the call itself.
+int prepare_rename(const HeldCall& call) noexcept;
 
 }  // namespace cordon

@@ -100,6 +100,11 @@ Caller identify_caller() {
   if (account_home.starts_with('/') && account_home != caller.home_as_named) {
     caller.account_home = resolve_path(account_home).path;
   }
+  for (const std::string_view line : split(accounts, '\n')) {
+    constexpr uint64_t kFirstPerson = 1000;
+    const uint64_t id = number_in(field(line, 2));
+    if (id == 0 || id >= kFirstPerson) caller.other_homes.emplace_back(field(line, 5));
+  }
   if (!account) {
     caller.completed_accounts =
         fmt::format("{}\n{}:x:{}:{}::{}:/bin/sh\n", trim(accounts), caller.name, caller.ids.uid,

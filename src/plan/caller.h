@@ -18,7 +18,8 @@ struct Caller {
   std::string name;
   std::string home_as_named;
   ResolvedPath home;
-  std::string account_home;  // from /etc/passwd, free of links; may be empty
+  std::string account_home;              // from /etc/passwd, free of links; may be empty
+  std::vector<std::string> other_homes;  // of root and of people's accounts
   // /etc/passwd with a line for the caller, if the host's lacks one, as with directory accounts.
   std::string completed_accounts;
 };

@@ -108,8 +108,12 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
     if (!S_ISSOCK(path.status.st_mode)) fail("--socket {}: it is not a socket", written);
   }
   for (const std::string& written : policy.devices) add_devices(written, facts);
-  facts.hidden = find_hidden(policy.hidden, facts.storage.hidden,
-                             {place.workspace.path, place.current_folder, place.caller.home.path});
+  HidePlaces places{
+      place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
+  for (const auto* paths : {&facts.read_only, &facts.read_write}) {
+    for (const ResolvedPath& path : *paths) places.shown.insert(path.path);
+  }
+  facts.hidden = find_hidden(policy.hidden, facts.storage.hidden, places);
 }
 
 // Not only regular files: a shell's <(command) gives a pipe.
@@ -153,13 +157,18 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
   facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
-  facts.git = read_git_settings(home, join(workspace, ".git"));
+  facts.repository = find_outside_repository(workspace);
+  facts.git = read_git_settings(
+      home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
 
   const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
   if (policy.mode == WorkspaceMode::staged) {
     facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
+    if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
+      facts.overlay_obstacle = find_overlay_obstacle(facts.repository->folder, facts.place, mounts);
+    }
   }
   const Limits& limits = policy.limits;
   if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plan/cgroup_facts.h"
+#include "plan/git_folders.h"
 #include "plan/git_settings.h"
 #include "plan/guarantees.h"
 #include "plan/hidden.h"
@@ -39,6 +40,7 @@ struct Facts {
   ResolvedPath accounts_file;
   Toolchains toolchains;
   GitSettings git;
+  std::optional<OutsideRepository> repository;
 
   // The policy's paths. All exist and are of the right type.
   std::vector<ResolvedPath> read_only;

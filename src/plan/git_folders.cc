@@ -1,6 +1,9 @@
 #include "plan/git_folders.h"
 
+#include <algorithm>
+
 #include "plan/caller.h"
+#include "plan/git_settings.h"
 #include "sys/path.h"
 #include "sys/text.h"
 
@@ -26,6 +29,25 @@ std::optional<std::string> find_git_folder(const std::string& work_tree) {
   if (S_ISDIR(try_stat(kCurrentFolder, mark).value_or(Stat{}).st_mode)) return mark;
   const std::optional<ResolvedPath> folder = follow_pointer(mark, "gitdir:");
   return folder && folder->is_folder() ? std::optional(folder->path) : std::nullopt;
+}
+
+std::optional<OutsideRepository> find_outside_repository(const std::string& work_tree) {
+  const std::string mark = join(work_tree, ".git");
+  const std::optional<ResolvedPath> own = follow_pointer(mark, "gitdir:");
+  if (!own || !own->is_folder() || is_within(own->path, work_tree)) return std::nullopt;
+  if (std::optional<ResolvedPath> common = follow_pointer(join(own->path, "commondir"), "")) {
+    const std::optional<ResolvedPath> back = follow_pointer(join(own->path, "gitdir"), "");
+    const bool points_back =
+        back && back->path == mark && parent_of(own->path) == join(common->path, "worktrees");
+    common->links = own->links;
+    return OutsideRepository{std::move(*common), points_back};
+  }
+  const auto names_it = [&](const GitConfigEntry& entry) {
+    return entry.section == "core" && entry.key == "worktree" &&
+           resolve_path(absolute_path(entry.value, own->path, "/")).path == work_tree;
+  };
+  const std::string config = try_read_file(kCurrentFolder, join(own->path, "config")).value_or("");
+  return OutsideRepository{*own, std::ranges::any_of(parse_git_config(config), names_it)};
 }
 
 }  // namespace cordon

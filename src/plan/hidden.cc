@@ -97,7 +97,7 @@ class Search {
   }
 
   std::string work_tree_around(std::string_view folder) {
-    if (!is_within(folder, places_.workspace)) return {};
+    if (!is_within_any(folder, places_.shown) || folder == "/") return {};
     if (const auto known = work_trees_.find(folder); known != work_trees_.end())
       return known->second;
     std::string tree = try_stat(kCurrentFolder, join(folder, ".git"))

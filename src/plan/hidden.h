@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace cordon {
 
 struct HiddenPath {
   bool is_folder = false;
-  std::string work_tree;  // the nearest git work tree around it in the workspace; may be empty
+  std::string work_tree;  // the nearest git work tree around it that is shown; may be empty
 };
 
 struct HiddenPaths {
@@ -23,6 +24,7 @@ struct HidePlaces {
   std::string workspace;
   std::string current_folder;
   std::string home;
+  std::set<std::string, PathOrder> shown;  // the workspace, and what the policy adds
 };
 
 // A pattern without a slash matches names at any depth of the workspace, which takes a walk of it.

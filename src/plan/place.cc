@@ -1,5 +1,7 @@
 #include "plan/place.h"
 
+#include <algorithm>
+
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/process.h"
@@ -17,7 +19,8 @@ std::string enclosing_work_tree(const std::string& start, const Caller& caller) 
   const auto owner = [](const std::string& path) {
     return try_stat(kCurrentFolder, path).value_or(Stat{}).st_uid;
   };
-  for (std::string folder = start; !holds_a_home(folder, caller);
+  for (std::string folder = start;
+       !holds_a_home(folder, caller) && std::ranges::count(caller.other_homes, folder) == 0;
        folder.resize(parent_of(folder).size())) {
     const std::optional<Stat> mark = try_stat(kCurrentFolder, join(folder, ".git"));
     if (!mark) continue;
@@ -56,6 +59,9 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
   if (holds_a_home(path, place.caller)) {
     return fmt::format("it {} your home folder, so it would expose every secret there",
                        path == place.caller.home.path ? "is" : "holds");
+  }
+  if (std::ranges::count(place.caller.other_homes, path) > 0) {
+    return "it is an account's home folder, so it would expose every secret there";
   }
   if (is_within(path, place.state_folder.path)) return "it is part of Cordon's state folder";
   if (is_within(path, "/proc")) return "it would show the host's processes";

@@ -82,6 +82,8 @@ void plan_filter(const Policy& policy, Plan& plan) {
         "as root, --rw and --mode direct do not go with --allow-nesting or --cap-add SETFCAP: the "
         "command could leave a program with file capabilities on the host");
   }
+  // Only with this may user 0 give a nested namespace its own id.
+  if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .hold_renames = plan.strategy == Strategy::overlay,
                  .forbid_set_id = writes_as_another};
@@ -103,6 +105,23 @@ std::string read_only_inside_writable(const Plan& plan) {
     paths.resize(kMostNamed + 1);
   }
   return join_words(paths, ", ");
+}
+
+void note_watchdog(const Policy& policy, Plan& plan) {
+  const auto is_watched = [](const std::optional<Limit>& limit) {
+    return limit && limit->enforcer == Enforcer::watchdog;
+  };
+  if (is_watched(plan.limits.memory) || is_watched(plan.limits.disk)) {
+    plan.caveats.push_back(
+        fmt::format("the watchdog stops a runaway, but a command that sets out to can hide memory "
+                    "and files from it, "
+                    "in shared mappings and socket buffers{}",
+                    policy.allow_nesting ? " and in mounts of its own" : ""));
+  }
+  if (is_watched(plan.limits.cpus)) {
+    plan.caveats.emplace_back(
+        "the watchdog misses the processor time of brief processes that nobody waits for");
+  }
 }
 
 void plan_landlock(const Policy& policy, int abi, Plan& plan) {
@@ -158,6 +177,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan_environment(policy, facts, plan);
   plan_filter(policy, plan);
   plan_landlock(policy, facts.landlock_abi, plan);
+  note_watchdog(policy, plan);
   return plan;
 }
 
@@ -177,8 +197,9 @@ std::string_view name_of(Enforcer enforcer) {
 }
 
 std::string_view name_of(Mount::Kind kind) {
-  return std::array{"host",      "device", "socket", "storage", "overlay", "memory", "processes",
-                    "terminals", "folder", "link",   "file",    "seed",    "mask",   "freeze"}
+  return std::array{"host",   "device",    "socket",    "storage", "overlay",
+                    "memory", "processes", "terminals", "folder",  "link",
+                    "file",   "seed",      "mask",      "pin",     "freeze"}
       .at(static_cast<size_t>(kind));
 }
 

@@ -35,6 +35,7 @@ struct Mount {
     file,       // read-only, with `source` as its content
     seed,       // as `file`, but writable and made only if it is not there yet
     mask,       // an empty stand-in for whatever is there
+    pin,        // a host folder that cannot be renamed or removed
     freeze,     // whatever is there, read-only
   };
 

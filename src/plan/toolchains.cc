@@ -13,6 +13,9 @@
 namespace cordon {
 namespace {
 
+// The versions that asdf and mise use where a project names none.
+constexpr const char* kVersionList = ".tool-versions";
+
 // Beneath the home folder; each holds programs and nothing else but the files in kCredentials.
 constexpr std::array kManagers = {".asdf",
                                   ".ghcup",
@@ -37,7 +40,8 @@ constexpr std::array kManagers = {".asdf",
                                   "anaconda3",
                                   "mambaforge",
                                   "miniconda3",
-                                  "miniforge3"};
+                                  "miniforge3",
+                                  kVersionList};
 
 constexpr std::array kVariables = {"ASDF_DATA_DIR",   "CONDA_PREFIX", "CUDA_HOME",  "GOROOT",
                                    "HOMEBREW_PREFIX", "JAVA_HOME",    "NVM_DIR",    "PYENV_ROOT",
@@ -63,6 +67,13 @@ constexpr std::array kPrivateInHome = {".local/share", ".local/state",       ".c
                                        ".cache",       ".cargo/credentials", ".ssh",
                                        "Desktop",      "Documents",          "Downloads"};
 
+// For what lies among programs and is none itself.
+bool looks_private(const std::string& name, mode_t mode) {
+  if (S_ISREG(mode) && (mode & S_IXUSR) != 0) return false;
+  return name.starts_with('.') || (S_ISREG(mode) && (mode & S_IROTH) == 0) ||
+         std::ranges::count(kCredentials, name) > 0;
+}
+
 class Finder {
  public:
   Finder(const std::string& home, const std::string& workspace,
@@ -77,7 +88,8 @@ class Finder {
   void add_whole(const std::string& path) {
     if (!try_stat(kCurrentFolder, path)) return;
     const ResolvedPath folder = resolve_path(path);
-    if (folder.is_folder() && show(folder)) cover_credentials(folder.path);
+    const bool is_version_list = name_of(path) == kVersionList && S_ISREG(folder.status.st_mode);
+    if ((folder.is_folder() || is_version_list) && show(folder)) cover_credentials(folder.path);
   }
 
   void add_search_folder(const std::string& path) {
@@ -127,7 +139,9 @@ class Finder {
   void add_programs(const ResolvedPath& folder, int depth) {
     if (!folder.is_folder() || !show(folder)) return;
     const std::string prefix(parent_of(folder.path));
-    if (name_of(folder.path) == "bin" && prefix != home_) add_support(prefix);
+    // One link into another project is no reason to show that project's code.
+    const bool is_project = depth > 0 && try_stat(kCurrentFolder, join(prefix, ".git"));
+    if (name_of(folder.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
 
     const Fd listing = try_open(kCurrentFolder, folder.path, kOpenFolder);
     if (!listing) return;
@@ -135,9 +149,11 @@ class Finder {
       const std::string path = join(folder.path, entry.name);
       if (S_ISLNK(entry.type)) {
         add_link_target(resolve_path(path), depth + 1);
-      } else if (entry.name.starts_with('.') || std::ranges::count(kCredentials, entry.name) > 0) {
-        const mode_t mode = try_stat(listing, entry.name).value_or(Stat{}).st_mode;
-        if (!S_ISREG(mode) || (mode & S_IXUSR) == 0) cover(path);
+      } else if (looks_private(entry.name,
+                               try_stat(listing, entry.name).value_or(Stat{}).st_mode)) {
+        cover(path);
+      } else if (S_ISDIR(entry.type)) {
+        cover_credentials(path);
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "sys/error.h"
 #include "sys/glob.h"
@@ -148,18 +149,28 @@ class ViewBuilder {
       add_host(Kind::host, path, "toolchain");
   }
 
-  void add_workspace() {
-    const ResolvedPath& workspace = place_.workspace;
+  void add_tree(const ResolvedPath& tree, const char* name, const char* reason) {
     if (plan_.strategy == Strategy::bind) {
-      return add_host(Kind::host, workspace, "workspace", policy_.mode == WorkspaceMode::direct);
+      return add_host(Kind::host, tree, reason, policy_.mode == WorkspaceMode::direct);
     }
-    const std::string storage = join(facts_.storage.folder, "trees/workspace");
-    plan_.trees.push_back({workspace.path, plan_.strategy, storage});
-    if (plan_.strategy == Strategy::overlay) {
-      return add_host(Kind::overlay, workspace, "workspace", true);
+    const std::string storage = join(join(facts_.storage.folder, "trees"), name);
+    plan_.trees.push_back({tree.path, plan_.strategy, storage});
+    if (plan_.strategy == Strategy::overlay) return add_host(Kind::overlay, tree, reason, true);
+    add_links(tree.links);
+    add({Kind::storage, tree.path, join(storage, "copy"), reason, true});
+  }
+
+  void add_workspace() {
+    add_tree(place_.workspace, "workspace", "workspace");
+    if (!facts_.repository) return;
+    const ResolvedPath& folder = facts_.repository->folder;
+    if (facts_.repository->points_back && !exposure(folder.path, place_)) {
+      return add_tree(folder, "git", "the workspace's git repository");
     }
-    add_links(workspace.links);
-    add({Kind::storage, workspace.path, join(storage, "copy"), "workspace", true});
+    plan_.notices.push_back(fmt::format(
+        "the workspace's .git points to {}, which does not point back, so it is not shown unless "
+        "--ro or --rw names it",
+        folder.path));
   }
 
   void add_policy_path(Kind kind, const char* option, const ResolvedPath& path, bool writable) {
@@ -186,8 +197,12 @@ class ViewBuilder {
     const Mount* cover = cover_of(path);
     if (StagedTreePlan* tree = tree_of(cover)) {
       tree->hidden.emplace_back(relative_to(path, tree->path));
-    } else if (shows_host(cover)) {
-      add({.kind = Kind::mask, .target = path, .reason = reason, .is_folder = is_folder});
+    } else if (const bool in_proc = is_within(path, "/proc"); in_proc || shows_host(cover)) {
+      add({.kind = Kind::mask,
+           .target = path,
+           .reason = reason,
+           .is_folder = is_folder,
+           .optional = in_proc});
     }
   }
 
@@ -273,6 +288,7 @@ class ViewBuilder {
   }
 
   void finish() {
+    std::set<std::string> pinned;
     for (auto& [target, mount] : mounts_) {
       const Mount* cover = cover_of(parent_of(target));
       if (mount.kind == Kind::link && shows_host(cover)) continue;  // the host's own link shows
@@ -280,8 +296,16 @@ class ViewBuilder {
         fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
              cover->reason);
       }
+      // Or the workload could move the folder aside, and put another in its place.
+      if (cover != nullptr && cover->kind == Kind::host && cover->writable && !mount.writable) {
+        for (auto above = parent_of(target); above != cover->target; above = parent_of(above))
+          pinned.emplace(above);
+      }
       mount.make_target = !shows_host(cover) && !mount.optional;
       plan_.mounts.push_back(mount);
+    }
+    for (const std::string& folder : pinned) {
+      plan_.mounts.push_back({Kind::pin, folder, folder, "it leads to a read-only or hidden path"});
     }
     if (policy_.allow_nesting) {
       plan_.mounts.push_back({Kind::mask, join(kOwnFolder, "nesting"), "", "for nested sandboxes"});

@@ -169,11 +169,8 @@ void Cgroups::enrol() const {
 }
 
 void Cgroups::remove() noexcept {
-  if (!janitor_) return;
   lifeline_.close();
-  pollfd done{janitor_.pidfd().get(), POLLIN, 0};
-  retry([&] { return poll(&done, 1, -1); });
-  janitor_.end();
+  janitor_.await();
 }
 
 }  // namespace cordon

@@ -1,5 +1,6 @@
 #include "sandbox/git_marks.h"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -79,6 +80,26 @@ void edit_index(const Marks& marks, std::span<StagedTree> trees, bool set) {
     tree_of(marks, trees)->write(marks.index, *bytes);
 }
 
+bool is_writable(const Plan& plan, const std::string& path) {
+  const auto cover =
+      std::find_if(plan.mounts.rbegin(), plan.mounts.rend(), [&](const Mount& mount) {
+        return mount.kind != Mount::Kind::pin && is_within(path, mount.target);
+      });
+  return cover != plan.mounts.rend() && cover->writable;
+}
+
+// Empty if the git folder is gone.
+Fd lock_marks(const Marks& marks) {
+  Fd folder = try_open(kCurrentFolder, join(marks.root, parent_of(marks.index)), kOpenFolder);
+  if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+    fail(
+        "another run is hiding tracked files in {}, which share one index; wait for it, or use "
+        "--mode staged",
+        marks.root);
+  }
+  return folder;
+}
+
 std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree) {
   const std::optional<std::string> git_folder = find_git_folder(work_tree);
   if (!git_folder) return std::nullopt;
@@ -96,8 +117,8 @@ std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree
 
 }  // namespace
 
-PathSet set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees) {
-  PathSet tracked;
+GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees) {
+  GitMarks result;
   std::vector<Marks> all;
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     std::optional<Marks> marks = locate_index(plan, hidden.work_tree);
@@ -113,16 +134,21 @@ PathSet set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<S
     for (const GitIndex::Entry& entry : index->entries) {
       for (std::string_view path = entry.path; !path.empty(); path = parent_of(path)) {
         if (!paths.contains(path)) continue;
-        tracked.insert(join(hidden.work_tree, path));
+        result.tracked.insert(join(hidden.work_tree, path));
         if (!entry.skips_work_tree()) marks->entries.insert(entry.path);
       }
     }
-    if (!marks->entries.empty() && plan.mode != WorkspaceMode::readonly)
-      all.push_back(std::move(*marks));
+    const bool is_tracked = std::ranges::any_of(hidden.paths, [&](const std::string& path) {
+      return result.tracked.contains(join(hidden.work_tree, path));
+    });
+    if (!is_tracked || (marks->is_real && !is_writable(plan, join(marks->root, marks->index))))
+      continue;
+    if (marks->is_real) result.locks.push_back(lock_marks(*marks));
+    if (!marks->entries.empty()) all.push_back(std::move(*marks));
   }
   if (!all.empty()) replace_file(folder.fd(), kMarksFile, encoded(all));
   for (const Marks& marks : all) edit_index(marks, trees, true);
-  return tracked;
+  return result;
 }
 
 void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
@@ -130,7 +156,13 @@ void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
   if (!bytes) return;
   for (const Marks& marks :
        decoded<std::vector<Marks>>(*bytes, "the list of marked index entries")) {
-    edit_index(marks, trees, false);
+    try {
+      const Fd lock = marks.is_real ? lock_marks(marks) : Fd();
+      edit_index(marks, trees, false);
+    } catch (const Error& error) {
+      fail("git still skips the hidden {} in {}, until `cordon ls` can clear that: {}",
+           *marks.entries.begin(), marks.root, error.what());
+    }
   }
   remove_file(folder.fd(), kMarksFile);
 }

@@ -12,9 +12,13 @@
 
 namespace cordon {
 
+struct GitMarks {
+  PathSet tracked;        // the hidden paths that git tracks, as absolute paths
+  std::vector<Fd> locks;  // keep other runs from clearing the marks in a real index
+};
+
 // Marks the index that the workload will write: a staged one, or in direct mode the real one.
-// Returns the hidden paths that git tracks, as absolute paths.
-PathSet set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
+GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
 
 // Undoes that, also after a crash.
 void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees);

@@ -36,7 +36,8 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
   if (tracked.empty()) return;
   notify(fmt::format(
       "warning: git's history still shows the hidden {}{}, and the command can read that",
-      relative_to(*tracked.begin(), plan.workspace),
+      relative_to(*tracked.begin(),
+                  is_within(*tracked.begin(), plan.workspace) ? plan.workspace : "/"),
       tracked.size() > 1 ? fmt::format(" and {} more", tracked.size() - 1) : ""));
 }
 

@@ -16,12 +16,19 @@ inline constexpr int kExitNotExecutable = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
 
+// A key that killed the command. A shell goes on with its script unless Cordon dies of it too.
+struct Interrupt {
+  int signal = 0;
+  bool is_unheard = false;  // in raw mode it reached nobody else in the caller's process group
+};
+
 struct Outcome {
   enum class Kind : uint8_t { exited, signaled, timeout, memory, disk, error };
 
   Kind kind = Kind::error;
   int exit_code = kExitError;
   std::string message;  // for the user; empty if the exit code says it all
+  Interrupt interrupt;
 };
 
 inline std::string_view name_of(Outcome::Kind kind) {

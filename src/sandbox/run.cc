@@ -103,8 +103,7 @@ class Run {
     }
     check_belongs(*folder_, place_);
     if (!folder_->claim_for_run()) return false;
-    staging_.emplace(*folder_);
-    staging_->recover(notify_);
+    staging_.emplace(Staging::claimed(*folder_, notify_));
     return true;
   }
 
@@ -139,14 +138,14 @@ class Run {
     const Cgroups cgroups(plan.limits);
     staging_->prepare(plan, notify_);
     staging_->begin_run(started_);
-    const PathSet tracked = set_git_marks(plan, *folder_, staging_->trees());
+    const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
 
     SignalQueue signals(supervised_signals());
     StartedGuest guest = backend_.start(plan, [&] { cgroups.enrol(); });
     Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
     Supervisor supervisor(plan, guest, watchdog, signals);
     announce(plan);
-    warn_of_history(plan, tracked, supervisor, notify_);
+    warn_of_history(plan, marks.tracked, supervisor, notify_);
     has_run_ = true;
     supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,
                      request_.terminal);
@@ -171,28 +170,45 @@ class Run {
 
   // The first error is the one to report; the next command settles whatever this cannot.
   void abandon() noexcept {
-    try {
-      if (staging_ && staging_->status().run_started != 0) staging_->settle();
-      remove_if_spent();
-    } catch (const std::exception&) {
-      return;
-    }
+    const auto attempt_to = [](const auto& step) {
+      try {
+        step();
+      } catch (const std::exception&) {
+        return;
+      }
+    };
+    if (staging_ && staging_->status().run_started != 0) attempt_to([this] { staging_->settle(); });
+    attempt_to([this] { remove_if_spent(); });
   }
 
   void conclude() {
     const std::string before = staging_->status().changes_hash;
     try {
+      warn_of_hidden_writes();
       result_.changes = staging_->settle();
       result_.changed = !result_.changes.empty() && staging_->status().changes_hash != before;
     } catch (const Error& error) {
-      notify_(fmt::format("cannot list the staged changes: {}", error.what()));
-      if (!request_.discarded) return;
+      notify_(fmt::format("warning: {}", error.what()));
+      return abandon();
     }
     remove_if_spent();
   }
 
+  void warn_of_hidden_writes() {
+    for (const StagedTree& tree : staging_->trees()) {
+      TreeReader staged(tree.staged());
+      const auto is_written = [&](const std::string& path) {
+        return staged.stamp(path).exists() && !staged.stamp(path).is_special();
+      };
+      const auto found = std::ranges::find_if(tree.hidden(), is_written);
+      if (found != tree.hidden().end())
+        notify_(
+            fmt::format("the command wrote {}, which is hidden, so that is not staged", *found));
+    }
+  }
+
   void remove_if_spent() {
-    if (staging_ && (staging_->is_spent() || (is_new_ && !has_run_))) folder_->remove();
+    if (staging_ && (is_spent(*folder_) || (is_new_ && !has_run_))) folder_->remove();
     if (state_ && !has_run_) state_->unmake();
   }
 

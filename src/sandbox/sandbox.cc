@@ -2,51 +2,64 @@
 
 #include <algorithm>
 
+#include "sandbox/checkpoints.h"
+#include "sandbox/housekeeping.h"
+#include "sandbox/path_filter.h"
 #include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/text.h"
 #include "workspace/selection.h"
 
 namespace cordon {
 namespace {
 
-bool matches(const std::string& pattern, const std::string& path) {
-  return is_within(path, pattern) ||
-         (has_wildcards(pattern) && glob_matches(pattern + "/**", path));
+bool stands(Conflict conflict, bool force) {
+  return conflict == Conflict::blocked || (conflict != Conflict::none && !force);
+}
+
+// Git's state describes all of the work tree, so it comes with all of the changes there or not at
+// all.
+ApplyResult sort_for_apply(const ChangeSet& all, const PathFilter& filter,
+                           const ApplyRequest& request) {
+  const auto is_git_state = [](const Change& change) {
+    return is_merged(change) && change.risk.empty();
+  };
+  const auto is_wanted = [&](const auto& change) { return filter.takes(shown_path(change)); };
+  bool with_git = request.accepts_git && std::ranges::all_of(all.refs, is_wanted) &&
+                  std::ranges::all_of(all.changes, [&](const Change& change) {
+                    return !is_git_state(change) || is_wanted(change);
+                  });
+  const auto select = [&] {
+    const auto wanted = [&](size_t index) {
+      const Change& change = all.changes[index];
+      return is_git_state(change) ? with_git : is_wanted(change) && request.accepts(change);
+    };
+    return select_changes(all.changes, wanted, request.risky);
+  };
+  std::vector<Choice> choices = select();
+  for (size_t index = 0; index < choices.size() && with_git; ++index) {
+    const Change& change = all.changes[index];
+    const bool describes_work_tree =
+        change.git == GitRole::none || (is_merged(change) && name_of(change.path) == "index");
+    if (choices[index] == Choice::taken || !describes_work_tree) continue;
+    with_git = false;
+    choices = select();
+  }
+
+  ApplyResult result{.git_waits = !with_git && !all.refs.empty()};
+  for (size_t index = 0; index < choices.size(); ++index) {
+    const Change& change = all.changes[index];
+    if (choices[index] == Choice::held) result.held.changes.push_back(change);
+    if (choices[index] != Choice::taken) continue;
+    (stands(change.conflict, request.force) ? result.conflicts : result.applied)
+        .changes.push_back(change);
+  }
+  for (const RefChange& ref : all.refs) {
+    if (with_git)
+      (stands(ref.conflict, request.force) ? result.conflicts : result.applied).refs.push_back(ref);
+  }
+  return result;
 }
 
 }  // namespace
-
-PathFilter::PathFilter(const std::vector<std::string>& paths, const std::string& workspace)
-    : typed_(paths) {
-  if (paths.empty()) return;
-  const std::string here = current_folder();
-  for (const std::string& path : paths) {
-    const std::string absolute = normalize(
-        path.starts_with('/') ? path : join(is_within(here, workspace) ? here : workspace, path));
-    if (path.empty() || !is_within(absolute, workspace))
-      fail("'{}' is not in the workspace {}", path, workspace);
-    patterns_.emplace_back(relative_to(absolute, workspace));
-  }
-}
-
-bool PathFilter::takes(const Change& change) const {
-  if (takes_all()) return true;
-  const std::string path = shown_path(change);
-  return std::ranges::any_of(patterns_,
-                             [&](const std::string& pattern) { return matches(pattern, path); });
-}
-
-void PathFilter::check_all_match(const ChangeSet& set) const {
-  for (size_t index = 0; index < patterns_.size(); ++index) {
-    const auto is_taken = [&](const Change& change) {
-      return matches(patterns_[index], shown_path(change));
-    };
-    if (std::ranges::none_of(set.changes, is_taken)) {
-      fail("no staged change matches '{}'; `cordon diff --name-status` lists them", typed_[index]);
-    }
-  }
-}
 
 std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Notify& notify) {
   const Place place = find_place(address.workspace);
@@ -54,88 +67,136 @@ std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Noti
   if (state) Ledger::recover_if_needed(state->fd(), notify);
   const SandboxName name = address.name.value_or(SandboxName::default_for(place.workspace.path));
   std::optional<SandboxFolder> folder = state ? SandboxFolder::open(*state, name) : std::nullopt;
-  if (folder && (address.name || folder->workspace() == place.workspace.path)) {
+  if (state && folder && (address.name || folder->workspace() == place.workspace.path)) {
     return std::make_unique<Sandbox>(std::move(*state), std::move(*folder), notify);
   }
   if (address.name)
-    fail("there is no sandbox named {}; to name a path, put -- before it", name.text());
+    fail("there is no sandbox named {}; `cordon ls` lists them, and paths go after --",
+         name.text());
   return nullptr;
 }
 
-Sandbox::Sandbox(StateFolder state, SandboxFolder folder, const Notify& notify)
-    : state_(std::move(state)), folder_(std::move(folder)), notify_(notify) {}
+Sandbox::Sandbox(StateFolder state, SandboxFolder folder, Notify notify)
+    : state_(std::move(state)), folder_(std::move(folder)), notify_(std::move(notify)) {}
 
 void Sandbox::claim(std::string_view action) {
-  if (!folder_.claim_for_edit()) {
-    if (folder_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
-    fail("cannot {} while the sandbox {} is running; end its command first", action, name());
-  }
-  staging_.emplace(folder_);
+  if (folder_.claim_for_edit()) return;
+  if (folder_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
+  fail("cannot {} the sandbox {} while it is running; end its command first", action, name());
+}
+
+Staging& Sandbox::claim_settled(std::string_view action) {
+  claim(action);
+  return staging_.emplace(Staging::claimed(folder_, notify_));
+}
+
+bool Sandbox::holds_work() {
+  claim("remove");
+  return cordon::holds_work(folder_);
 }
 
 // The claim is not kept, so that an open pager holds up no run.
 ChangeSet Sandbox::changes() {
   const bool is_idle = folder_.claim_for_edit();
-  staging_.emplace(folder_);
-  if (is_idle) staging_->recover(notify_);
-  ChangeSet set = staging_->changes();
+  ChangeSet set =
+      staging_.emplace(is_idle ? Staging::claimed(folder_, notify_) : Staging(folder_)).changes();
   folder_.release();
   return set;
+}
+
+const StagedTree& Sandbox::tree_of(const Change& change) {
+  return staging_.value().trees()[change.tree];
 }
 
 ApplyResult Sandbox::apply(const ApplyRequest& request) {
   claim("apply");
   Ledger ledger(state_.fd(), notify_);
   const Fd lock = lock_tree(workspace(), notify_);
-  staging_->recover(notify_);
-  const ChangeSet all = staging_->changes();
+  Staging& staging = claim_settled("apply");
+  if (staging.status().suspect && !request.force) return {.is_suspect = true};
+  staging.flush();
+  const ChangeSet all = staging.changes();
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
-  const std::vector<Choice> choices = select_changes(
-      all.changes, [&](size_t index) { return filter.takes(all.changes[index]); }, request.risky);
 
-  ApplyResult result;
-  for (size_t index = 0; index < choices.size(); ++index) {
-    const Change& change = all.changes[index];
-    if (choices[index] == Choice::held) result.held.changes.push_back(change);
-    if (choices[index] != Choice::taken) continue;
-    const bool stands = change.conflict == Conflict::blocked ||
-                        (change.conflict != Conflict::none && !request.force);
-    (stands ? result.conflicts : result.applied).changes.push_back(change);
-  }
+  ApplyResult result = sort_for_apply(all, filter, request);
   try {
     if (result.conflicts.empty() && !result.applied.empty()) {
-      apply_changes(ledger, name(), staging_->trees(), result.applied, request.progress);
+      apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
     }
   } catch (const HostMoved& moved) {
     result.conflicts.changes.push_back({.path = moved.what(), .conflict = Conflict::changed});
   }
   if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
-  result.applied.changes.size() == all.changes.size() ? staging_->clear()
-                                                      : static_cast<void>(staging_->settle());
-  remove_if_spent();
+
+  // The apply has happened. What fails from here on is tried again by the next command.
+  try {
+    const bool took_all = result.applied.changes.size() == all.changes.size() && !result.git_waits;
+    took_all ? staging.clear() : static_cast<void>(staging.settle());
+    remove_if_spent();
+    forget_old_transactions(ledger, kKeptFor, false);
+  } catch (const Error& error) {
+    notify_(fmt::format("cannot tidy up after the apply: {}", error.what()));
+  }
   return result;
 }
 
-bool Sandbox::discard() {
+bool Sandbox::discard(const std::vector<std::string>& paths) {
+  if (!paths.empty()) {
+    Staging& staging = claim_settled("discard from");
+    ChangeSet set = staging.changes();
+    const PathFilter filter(paths, workspace());
+    filter.check_all_match(set);
+    staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
+    remove_if_spent();
+    return true;
+  }
+  // Without a look at the changes, so that it works whatever they are.
   claim("discard");
-  const bool had_changes = staging_->status().changes > 0 || staging_->status().run_started != 0;
-  staging_->clear();
+  finish_rollback(folder_);
+  Staging& staging = staging_.emplace(folder_);
+  const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
+  staging.clear();
   remove_if_spent();
   return had_changes;
 }
 
+std::string Sandbox::checkpoint(const std::optional<SandboxName>& label) {
+  Staging& staging = claim_settled("checkpoint");
+  const std::vector<std::string> taken = checkpoint_labels(folder_);
+  size_t number = 1;
+  while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
+  const SandboxName chosen = label.value_or(SandboxName(std::to_string(number)));
+  save_checkpoint(folder_, staging, chosen);
+  return chosen.text();
+}
+
+void Sandbox::rollback(const SandboxName& label) {
+  roll_back(folder_, claim_settled("roll back"), label);
+}
+
+void Sandbox::fork(const SandboxName& name) {
+  fork_sandbox(state_, folder_, claim_settled("fork"), name);
+}
+
+void Sandbox::remove() {
+  claim("remove");
+  folder_.remove();
+}
+
 void Sandbox::remove_if_spent() {
-  if (staging_->is_spent()) folder_.remove();
+  if (is_spent(folder_)) folder_.remove();
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {
   const Place place = find_place(workspace);
   const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
   std::vector<std::string> names;
-  for (const std::string& name : state ? state->sandbox_names() : std::vector<std::string>()) {
+  if (!state) return names;
+  for (const std::string& name : state->sandbox_names()) {
     const std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
-    if (folder && folder->workspace() == place.workspace.path && folder->status().changes > 0)
+    const bool is_other = name != SandboxName::default_for(place.workspace.path).text();
+    if (is_other && folder && folder->workspace() == place.workspace.path && holds_work(*folder))
       names.push_back(name);
   }
   return names;

@@ -17,55 +17,54 @@ struct SandboxAddress {
   std::optional<std::string> workspace;
 };
 
-// Paths as the user typed them, which may be patterns. None at all takes everything.
-class PathFilter {
- public:
-  PathFilter(const std::vector<std::string>& paths, const std::string& workspace);
-
-  [[nodiscard]] bool takes_all() const { return patterns_.empty(); }
-  [[nodiscard]] bool takes(const Change& change) const;
-  // Throws for a path that matches no change.
-  void check_all_match(const ChangeSet& set) const;
-
- private:
-  std::vector<std::string> typed_;
-  std::vector<std::string> patterns_;
-};
-
 struct ApplyRequest {
   std::vector<std::string> paths;
   bool force = false;
   bool risky = false;
+  // A further choice among the listed changes, and whether git's state may follow them.
+  std::function<bool(const Change& change)> accepts = [](const Change&) { return true; };
+  bool accepts_git = true;
   Progress progress = [](size_t, size_t) {};
 };
 
+// Nothing was written if there is a conflict, or if the changes are suspect.
 struct ApplyResult {
   ChangeSet applied;
-  ChangeSet held;       // as risky
-  ChangeSet conflicts;  // if there are any, nothing was written
+  ChangeSet held;  // as risky
+  ChangeSet conflicts;
+  bool is_suspect = false;
+  bool git_waits = false;  // references stay where they are, because the apply was partial
 };
 
 class Sandbox {
  public:
   // Nothing if the workspace has no default sandbox. Throws for a name that is not there.
   static std::unique_ptr<Sandbox> open(const SandboxAddress& address, const Notify& notify);
-  Sandbox(StateFolder state, SandboxFolder folder, const Notify& notify);
+  Sandbox(StateFolder state, SandboxFolder folder, Notify notify);
 
   [[nodiscard]] const std::string& name() const { return folder_.name().text(); }
   [[nodiscard]] const std::string& workspace() const { return folder_.workspace(); }
+  [[nodiscard]] bool is_suspect() const { return folder_.status().suspect; }
+  // Whether removing it would lose changes or checkpoints.
+  [[nodiscard]] bool holds_work();
 
   ChangeSet changes();
   // For reading the two versions of a change that `changes` gave.
-  [[nodiscard]] const StagedTree& tree_of(const Change& change) {
-    return staging_->trees()[change.tree];
-  }
+  [[nodiscard]] const StagedTree& tree_of(const Change& change);
 
+  // The rest are refused while it is running.
   ApplyResult apply(const ApplyRequest& request);
   // Returns whether there was anything to drop.
-  bool discard();
+  bool discard(const std::vector<std::string>& paths);
+  // Returns the label, which is the next free number unless one is given.
+  std::string checkpoint(const std::optional<SandboxName>& label);
+  void rollback(const SandboxName& label);
+  void fork(const SandboxName& name);
+  void remove();
 
  private:
   void claim(std::string_view action);
+  Staging& claim_settled(std::string_view action);
   void remove_if_spent();
 
   StateFolder state_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 
+#include "sandbox/git_marks.h"
 #include "sys/codec.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -97,10 +98,6 @@ void SandboxFolder::release() {
   set_lock(status_, kEditing, F_UNLCK, false);
 }
 
-bool SandboxFolder::is_running() const {
-  return is_locked(status_, kInUse) && !is_locked(status_, kEditing);
-}
-
 bool SandboxFolder::is_removed() const {
   return try_stat(kCurrentFolder, path_).value_or(Stat{}).st_ino != stat_of(fd_).st_ino;
 }
@@ -126,6 +123,7 @@ void SandboxFolder::save(const Status& status) {
 }
 
 void SandboxFolder::remove() {
+  clear_git_marks(*this, {});
   const std::string doomed = hidden_name(parent_of(path_));
   // A full disk may refuse even the new name.
   remove_tree(kCurrentFolder, rename(path_.c_str(), doomed.c_str()) == 0 ? doomed : path_);
@@ -142,8 +140,12 @@ void sweep_abandoned(const StateFolder& state) {
       const bool is_old = age && nanoseconds(age->st_ctim) < wall_clock_now() - kMinute;
       if (is_old && !(status && is_locked(status, kInUse))) remove_tree(all, entry.name);
     } else if (auto folder = SandboxFolder::open(state, SandboxName(entry.name))) {
-      if (folder->status().lifetime == Lifetime::one_run && folder->claim_for_edit())
-        folder->remove();
+      try {
+        if (folder->status().lifetime == Lifetime::one_run && folder->claim_for_edit())
+          folder->remove();
+      } catch (const Error&) {
+        continue;  // it is no business of this command's, and `ls` shows it
+      }
     }
   }
 }

@@ -22,14 +22,15 @@ struct Status {
   std::string boot;              // the boot in which it was last used
   int64_t used = 0;              // when
   int64_t run_started = 0;       // not 0 while the baseline lacks a run's changes
+  int64_t settled = 0;           // when the baseline was last brought up to date
   uint64_t changes = 0;          // how many a list would show
   std::string changes_hash;      // tells whether a run added to them
   bool review_at_start = false;  // it holds copies that the host may have left behind
   bool suspect = false;          // the machine went down before the changes were flushed
 
   static auto fields(auto& self) {
-    return std::tie(self.lifetime, self.boot, self.used, self.run_started, self.changes,
-                    self.changes_hash, self.review_at_start, self.suspect);
+    return std::tie(self.lifetime, self.boot, self.used, self.run_started, self.settled,
+                    self.changes, self.changes_hash, self.review_at_start, self.suspect);
   }
 };
 
@@ -50,7 +51,6 @@ class SandboxFolder {
   bool claim_for_run();
   bool claim_for_edit();
   void release();
-  [[nodiscard]] bool is_running() const;
   [[nodiscard]] bool is_removed() const;
 
   [[nodiscard]] Status status() const;

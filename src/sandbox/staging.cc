@@ -1,19 +1,67 @@
 #include "sandbox/staging.h"
 
+#include <algorithm>
+
+#include "sandbox/checkpoints.h"
+#include "sandbox/flush.h"
 #include "sandbox/git_marks.h"
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/text.h"
+#include "sys/tree.h"
+#include "workspace/spare_folders.h"
 
 namespace cordon {
+namespace {
+
+// Git's own files count as one, however many there are.
+size_t count_listed(const ChangeSet& set) {
+  size_t count = 0;
+  bool has_git = !set.refs.empty();
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    if (is_git_internal(set.changes[index])) {
+      has_git = true;
+    } else if (is_worth_listing(set.changes, index)) {
+      ++count;
+    }
+  }
+  return count + (has_git ? 1 : 0);
+}
+
+std::string hash_of(const ChangeSet& set) {
+  std::string text;
+  for (const Change& change : set.changes) {
+    const bool is_dated = change.git == GitRole::none;  // git rewrites its index for nothing
+    text += fmt::format("{} {} {} {}\n", change.after.mode, change.after.size,
+                        is_dated ? change.after.modified : 0, change.path);
+  }
+  for (const RefChange& ref : set.refs) text += ref.name + ref.after;
+  return fingerprint_of(text);
+}
+
+}  // namespace
 
 Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status()) {
   open_trees();
 }
 
+Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
+  finish_rollback(folder);
+  Staging staging(folder);
+  staging.recover();
+  if (staging.status_.suspect) {
+    notify(
+        fmt::format("warning: the machine went down before the changes of {} were on the disk, so "
+                    "they are suspect",
+                    folder.name().text()));
+  }
+  return staging;
+}
+
 void Staging::open_trees() {
   trees_.clear();
-  for (const char* name : {"trees/workspace", "trees/git"}) {
-    std::optional<StagedTree> tree = StagedTree::open(join(folder_.path(), name));
+  for (const char* name : kTreeNames) {
+    std::optional<StagedTree> tree =
+        StagedTree::open(fmt::format("{}/trees/{}", folder_.path(), name));
     if (!tree) break;
     trees_.push_back(std::move(*tree));
   }
@@ -30,40 +78,71 @@ Storage Staging::storage() const {
   return storage;
 }
 
-bool Staging::is_spent() const {
-  const bool is_empty = status_.changes == 0 && status_.run_started == 0;
-  return status_.lifetime == Lifetime::one_run ||
-         (status_.lifetime == Lifetime::while_changed && is_empty);
-}
-
 std::vector<Survey> Staging::survey_all() const {
   std::vector<Survey> surveys;
   const RunStart foreign{status_.run_started};
-  for (size_t index = 0; index < trees_.size(); ++index) {
-    const RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
-    surveys.push_back(trees_[index].look(status_.run_started != 0 ? start : nullptr));
+  try {
+    for (size_t index = 0; index < trees_.size(); ++index) {
+      const RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
+      surveys.push_back(trees_[index].look(status_.run_started != 0 ? start : nullptr));
+    }
+  } catch (const Error& error) {
+    if (error.code() != ELOOP) throw;
+    throw Error(fmt::format("{}; remove it in another run, or drop all with `cordon discard`",
+                            error.what()),
+                ELOOP);
   }
   return surveys;
 }
 
 ChangeSet Staging::changes() const { return collect_changes(trees_, survey_all()); }
 
-void Staging::recover(const Notify& notify) {
+// The status is no safer than the files, so it may be older than they are.
+bool Staging::survived_restart() const {
+  const int64_t safe = flushed_until(folder_.fd());
+  if (status_.run_started != 0 || (status_.changes > 0 && safe < status_.settled)) return false;
+  return std::ranges::none_of(changes().changes,
+                              [&](const Change& change) { return change.after.changed > safe; });
+}
+
+void Staging::recover() {
   const std::string boot = current_boot();
-  const bool restarted = status_.boot != boot;
-  if (!restarted && status_.run_started == 0 && !status_.review_at_start) return;
-  status_.boot = boot;
-  if (!settle().empty() && restarted) {
-    notify(
-        fmt::format("the machine has restarted since {} last ran; after a power cut its staged "
-                    "files may be incomplete",
-                    folder_.name().text()));
+  if (status_.boot == boot && status_.run_started == 0 && !status_.review_at_start) return;
+  try {
+    if (std::exchange(status_.boot, boot) != boot && !survived_restart()) {
+      status_.suspect = true;
+      // What the baseline lacks may stem from any run since the last flush.
+      if (status_.run_started == 0)
+        status_.run_started = std::max<int64_t>(flushed_until(folder_.fd()), 1);
+      for (StagedTree& tree : trees_) tree.drop_torn_records();
+    }
+    settle();
+  } catch (const Error& error) {
+    // A tree that is too deep to list must not keep a run from mending it.
+    if (error.code() != ELOOP) throw;
+    status_.changes = std::max<uint64_t>(status_.changes, 1);
+    folder_.save(status_);
   }
 }
 
 void Staging::prepare(const Plan& plan, const Notify& notify) {
-  hand_over(open_file(folder_.fd(), "home", kOpenFolder), plan.outside);
+  const Fd home = open_own(folder_.fd(), "home", kOpenFolder);
+  if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
+  if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
+  hand_over(home, plan.outside);
   if (plan.trees.empty()) return;
+
+  const bool keep = status_.changes > 0;
+  for (size_t index = 0; index < trees_.size(); ++index) {
+    if (index < plan.trees.size() && plan.trees[index].path == trees_[index].host_path()) continue;
+    if (keep && !trees_[index].is_untouched()) {
+      fail(
+          "the sandbox holds changes to {}, which the workspace no longer uses; apply or discard "
+          "them first",
+          trees_[index].host_path());
+    }
+    remove_tree(folder_.fd(), join("trees", kTreeNames.at(index)));
+  }
   trees_.clear();
   std::vector<std::string> left_out;
   for (const StagedTreePlan& tree : plan.trees) {
@@ -71,7 +150,7 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
                                         tree.strategy == Strategy::copy,
                                         {tree.hidden.begin(), tree.hidden.end()},
                                         plan.outside};
-    trees_.push_back(StagedTree::prepare(tree.storage, settings, status_.changes > 0, left_out));
+    trees_.push_back(StagedTree::prepare(tree.storage, settings, keep, left_out));
   }
   if (!left_out.empty()) {
     notify(fmt::format("the copy lacks {} that you cannot read, such as {}",
@@ -80,42 +159,69 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
 }
 
 void Staging::begin_run(int64_t time) {
-  starts_.clear();
-  for (const StagedTree& tree : trees_) {
-    RunStart& start = starts_.emplace_back(RunStart{time});
-    if (Fd index = try_open_beneath(tree.host(), ".git/index", O_RDONLY | O_NONBLOCK)) {
-      start.indexes[".git/index"] = std::move(index);
-    }
-  }
-  status_.used = status_.run_started = time;
+  if (status_.run_started == 0) status_.run_started = time;
+  status_.used = time;
   folder_.save(status_);
+  starts_.clear();
+  if (trees_.empty() || status_.run_started != time) return;
+  const std::string index = join(find_git_folder(folder_.workspace()).value_or(""), "index");
+  starts_.resize(trees_.size());
+  for (size_t number = 0; number < trees_.size(); ++number) {
+    starts_[number].time = time;
+    const StagedTree& tree = trees_[number];
+    if (!is_within(index, tree.host_path())) continue;
+    const std::string path(relative_to(index, tree.host_path()));
+    Fd file = try_open_beneath(tree.host(), path, O_RDONLY | O_NONBLOCK);
+    if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
+    // The workspace's own survey looks there for what git tracked.
+    if (path != ".git/index") starts_.front().indexes[".git/index"] = duplicate(file);
+    starts_[number].indexes[path] = std::move(file);
+  }
 }
 
 ChangeSet Staging::settle() {
   clear_git_marks(folder_, trees_);
-  const std::vector<Survey> surveys = survey_all();
+  std::vector<Survey> surveys = survey_all();
+  if (std::ranges::any_of(surveys,
+                          [](const Survey& survey) { return !survey.spare_folders.empty(); })) {
+    for (size_t index = 0; index < trees_.size(); ++index)
+      mend_spare_folders(trees_[index].staged(), surveys[index].spare_folders);
+    surveys = survey_all();
+  }
   ChangeSet set = collect_changes(trees_, surveys);
   if (set.empty()) {
     clear();
     return set;
   }
-  std::string summary;
-  status_.changes = 0;
-  for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
-    summary += fmt::format("{} {} {} {}\n", change.after.mode, change.after.size,
-                           change.after.modified, change.path);
-    if (is_worth_listing(set.changes, index)) ++status_.changes;
-  }
-  status_.changes_hash = fingerprint_of(summary);
+  status_.changes = count_listed(set);
+  status_.changes_hash = hash_of(set);
   status_.review_at_start = false;
   for (size_t index = 0; index < trees_.size(); ++index) {
     trees_[index].settle(surveys[index]);
     status_.review_at_start |= surveys[index].holds_repeats;
   }
   status_.run_started = 0;
+  status_.settled = wall_clock_now();
   folder_.save(status_);
+  if (status_.lifetime != Lifetime::one_run) flush_later(folder_.fd(), status_.settled);
   return set;
+}
+
+void Staging::flush() const {
+  if (status_.changes > 0) flush_now(folder_.fd(), status_.settled);
+}
+
+void Staging::revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen) {
+  std::vector<std::vector<std::string>> paths(trees_.size());
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    const Change& change = set.changes[index];
+    if (!is_chosen(change)) continue;
+    if (is_merged(change) && change.risk.empty())
+      fail("git's state can only be discarded with all the rest");
+    paths[change.tree].push_back(change.path);
+  }
+  for (size_t index = 0; index < trees_.size(); ++index) trees_[index].revert(paths[index]);
+  settle();
 }
 
 void Staging::clear() {
@@ -124,6 +230,17 @@ void Staging::clear() {
   trees_.clear();
   status_ = {.lifetime = status_.lifetime, .boot = current_boot(), .used = status_.used};
   folder_.save(status_);
+}
+
+bool holds_work(const SandboxFolder& folder) {
+  const Status status = folder.status();
+  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(folder).empty();
+}
+
+bool is_spent(const SandboxFolder& folder) {
+  const Lifetime lifetime = folder.status().lifetime;
+  return lifetime == Lifetime::one_run ||
+         (lifetime == Lifetime::while_changed && !holds_work(folder));
 }
 
 }  // namespace cordon

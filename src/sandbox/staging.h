@@ -1,6 +1,7 @@
 // A sandbox's staged trees taken together, and kept in step with its status.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -12,37 +13,50 @@
 
 namespace cordon {
 
+// The folders in a sandbox's "trees", in the order that a change's `tree` counts.
+inline constexpr std::array kTreeNames = {"workspace", "git"};
+
 class Staging {
  public:
   explicit Staging(SandboxFolder& folder);
+  // For the holder of a claim: first deals with a killed command, a restart, and staged copies that
+  // the host has left behind.
+  static Staging claimed(SandboxFolder& folder, const Notify& notify);
 
   [[nodiscard]] std::span<StagedTree> trees() { return trees_; }
   [[nodiscard]] const Status& status() const { return status_; }
   [[nodiscard]] Storage storage() const;
-  // Whether the sandbox has outlived its purpose.
-  [[nodiscard]] bool is_spent() const;
 
   // Only reads, so it needs no claim, and works on a live sandbox too.
   [[nodiscard]] ChangeSet changes() const;
 
   // The rest need a claim.
 
-  // Deals with a run that was killed, a restart, and copies that the host has left behind.
-  void recover(const Notify& notify);
   void prepare(const Plan& plan, const Notify& notify);
   void begin_run(int64_t time);
-  // Brings the baselines and the status up to date.
+  // Brings the baselines and the status up to date, and starts a flush if there is something new.
   ChangeSet settle();
+  // Waits until the staged files are on the disk.
+  void flush() const;
+  // Gives the chosen ones among `set`'s changes up, so that the host's versions show again.
+  void revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen);
   void clear();
 
  private:
   void open_trees();
+  void recover();
+  [[nodiscard]] bool survived_restart() const;
   [[nodiscard]] std::vector<Survey> survey_all() const;
 
   SandboxFolder& folder_;
   Status status_;
-  std::vector<StagedTree> trees_;  // the workspace first
-  std::vector<RunStart> starts_;   // one for each tree, during a run of this process
+  std::vector<StagedTree> trees_;
+  std::vector<RunStart> starts_;  // one for each tree, during a run of this process
 };
+
+// Whether it has changes, perhaps ones that are not counted yet, or checkpoints.
+bool holds_work(const SandboxFolder& folder);
+// Whether it has outlived its purpose.
+bool is_spent(const SandboxFolder& folder);
 
 }  // namespace cordon

@@ -1,7 +1,5 @@
 #include "sandbox/supervisor.h"
 
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -14,18 +12,6 @@ namespace cordon {
 namespace {
 
 using namespace std::chrono_literals;
-
-// A named FIFO is a host file, whose mode the workload could change through the descriptor.
-bool is_anonymous_pipe(int fd) {
-  struct statfs filesystem {};
-  return fstatfs(fd, &filesystem) == 0 && filesystem.f_type == PIPEFS_MAGIC;
-}
-
-// Root's workload has another id, and must still be able to open /dev/stdout. A pipe has no name,
-// so its mode lets nobody else in.
-void share_pipe(int fd, const Stat& status) {
-  fchmod(fd, (status.st_mode & ACCESSPERMS) | (fd == 0 ? S_IROTH : S_IWOTH));
-}
 
 bool same_file(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
@@ -132,8 +118,7 @@ Outcome Supervisor::attend(Usage& usage) {
   return outcome();
 }
 
-// Only pipes are handed over. A file, a socket or a device could be reopened or misused through its
-// descriptor, so those are relayed.
+// Nothing of the caller's is handed over, because it could be reopened through its descriptor.
 void Supervisor::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
   Wiring& wiring = request.wiring.at(fd);
   const Stat status = stat_of(fd);
@@ -142,12 +127,11 @@ void Supervisor::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) 
     wiring = Wiring::terminal;
   } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
     wiring = Wiring::null;
-  } else if (passes_descriptors_ && is_anonymous_pipe(fd)) {
-    wiring = Wiring::descriptor;
-    if (status.st_uid != plan_.outside.uid) share_pipe(fd, status);
-    passed.push_back(duplicate(fd));
   } else if (fd == 2 && same_file(status, stat_of(1))) {
     wiring = Wiring::output;  // two pipes would mix up the order
+  } else if (passes_descriptors_ && S_ISFIFO(status.st_mode)) {
+    wiring = Wiring::descriptor;
+    passed.push_back(relays_.emplace_back(fd, plan_.outside).take_inner_end());
   } else if (fd == 0) {
     wiring = Wiring::stream;
     if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
@@ -167,13 +151,15 @@ void Supervisor::connect_terminal(message::Spawn& request) {
   request.modes = terminal_->modes();
   request.size = terminal_->size();
   request.foreground = !terminal_->is_shared() && terminal_->is_foreground();
-  const auto notice_suspend_key = [this](std::string_view keys) {
-    if (std::ranges::any_of(keys, [this](char key) { return terminal_->is_suspend_key(key); })) {
-      suspend_key_time_ = Clock::now();
+  const auto notice_keys = [this](std::string_view keys) {
+    for (const char key : keys) {
+      const int signal = terminal_->signal_of(key);
+      if (signal == SIGTSTP) suspend_key_time_ = Clock::now();
+      if (signal == SIGINT || signal == SIGQUIT) interrupt_ = {signal, true};
     }
   };
   streams_.send_from(stream_id(command_, Port::keyboard),
-                     {duplicate(terminal_->keyboard()), notice_suspend_key});
+                     {duplicate(terminal_->keyboard()), notice_keys});
   streams_.receive_into(stream_id(command_, Port::screen), {duplicate(terminal_->screen())});
   streams_.pause(stream_id(command_, Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
@@ -188,8 +174,19 @@ bool Supervisor::wait(std::optional<Clock::time_point> deadline) {
     return streams_.is_receiving(stream_id(command_, port));
   };
   const bool is_over = exited_ || failed_ || channel_.is_closed();
-  if (is_over && !is_open(Port::output) && !is_open(Port::errors) && !is_open(Port::screen))
-    return true;
+  for (PipeRelay& relay : relays_) {
+    if (is_over) relay.finish();
+    relay.watch(poller);
+  }
+  const bool has_output = is_open(Port::output) || is_open(Port::errors) || is_open(Port::screen) ||
+                          std::ranges::any_of(relays_, &PipeRelay::is_open);
+  if (is_over && !has_output) return true;
+  // A limit ends the run even if nobody reads its last words.
+  if (is_over && watchdog_.has_ruled()) {
+    if (!last_call_) last_call_ = Clock::now() + 1s;
+    if (Clock::now() >= *last_call_) return true;
+    deadline = last_call_;
+  }
   channel_.watch(poller);
   watchdog_.watch(poller);
   if (is_main_) poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
@@ -237,7 +234,9 @@ void Supervisor::forward_signals() {
       // Only output is left, and its reader is not reading.
       for (const Port port : {Port::output, Port::errors, Port::screen})
         streams_.drop(stream_id(command_, port));
+      for (PipeRelay& relay : relays_) relay.close();
     } else {
+      if (received->from_terminal) interrupt_ = {number, false};
       channel_.send(
           message::Signal{command_, number, received->from_terminal || number == SIGTSTP});
     }
@@ -282,7 +281,10 @@ Outcome Supervisor::outcome() const {
   if (output_error_ != 0) {
     return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
   }
-  if (exited_->signal != 0) return {Kind::signaled, kExitSignalBase + (exited_->signal & 0x7f)};
+  if (exited_->signal != 0) {
+    return {Kind::signaled, kExitSignalBase + (exited_->signal & 0x7f), "",
+            exited_->signal == interrupt_.signal ? interrupt_ : Interrupt()};
+  }
   return {Kind::exited, exited_->code};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "channel/streams.h"
 #include "confine/backend.h"
 #include "sandbox/outcome.h"
+#include "sandbox/pipe_relay.h"
 #include "sandbox/terminal.h"
 #include "sandbox/watchdog.h"
 #include "sys/signals.h"
@@ -57,6 +59,9 @@ class Supervisor {
   Clock::time_point started_;
   std::optional<message::Exited> exited_;
   std::optional<message::SpawnFailed> failed_;
+  std::deque<PipeRelay> relays_;
+  std::optional<Clock::time_point> last_call_;
+  Interrupt interrupt_;
   int output_error_ = 0;
   std::optional<off_t> input_start_;
   uint64_t input_sent_ = 0;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 #include "sys/files.h"
 
 namespace cordon {
@@ -41,7 +43,8 @@ TerminalModes HostTerminal::modes() const {
   // A shared terminal goes on translating line ends itself. And whoever else holds it now, a pager
   // or the shell's line editor, may have it in a mode that the command does not expect.
   if (shared_) modes.output &= ~OPOST;
-  if (shared_ || !is_foreground()) {
+  if (shared_ || !is_foreground() || (modes.local & ISIG) == 0) {
+    if (!shared_) modes.output |= OPOST;
     modes.input |= ICRNL;
     modes.local |= ICANON | ECHO | ISIG;
   }
@@ -60,8 +63,12 @@ bool HostTerminal::reads_lines() const {
   return tcgetattr(keyboard_.get(), &now) == 0 && (now.c_lflag & ICANON) != 0;
 }
 
-bool HostTerminal::is_suspend_key(char key) const {
-  return device_ >= 0 && static_cast<cc_t>(key) == saved_.c_cc[VSUSP];
+int HostTerminal::signal_of(char key) const {
+  for (const auto& [index, signal] :
+       {std::pair{VINTR, SIGINT}, {VQUIT, SIGQUIT}, {VSUSP, SIGTSTP}}) {
+    if (key != 0 && static_cast<cc_t>(key) == saved_.c_cc[index]) return signal;
+  }
+  return 0;
 }
 
 void HostTerminal::take() {
@@ -71,6 +78,8 @@ void HostTerminal::take() {
   // saved are those that the shell leaves for a foreground one.
   tcdrain(keyboard_.get());
   if (tcgetattr(keyboard_.get(), &saved_) < 0) return;
+  // Another Cordon may have it in raw mode, and that one will restore the modes from before.
+  restores_ = (saved_.c_lflag & (ICANON | ECHO | ISIG)) != 0;
   termios raw = saved_;
   cfmakeraw(&raw);
   if (shared_) raw.c_oflag = saved_.c_oflag;
@@ -79,7 +88,7 @@ void HostTerminal::take() {
 
 // From the background the modes are someone else's by now.
 void HostTerminal::give_back() noexcept {
-  if (std::exchange(taken_, false) && is_foreground())
+  if (std::exchange(taken_, false) && restores_ && is_foreground())
     tcsetattr(keyboard_.get(), TCSADRAIN, &saved_);
 }
 

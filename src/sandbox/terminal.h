@@ -34,7 +34,8 @@ class HostTerminal {
   [[nodiscard]] bool is_taken() const { return taken_; }
   // Whether it gathers lines, which means that no full-screen program is reading it.
   [[nodiscard]] bool reads_lines() const;
-  [[nodiscard]] bool is_suspend_key(char key) const;
+  // What the key would raise outside raw mode; 0 for most.
+  [[nodiscard]] int signal_of(char key) const;
 
   // Raw mode. From the background, this stops the process until it is brought forward.
   void take();
@@ -44,6 +45,7 @@ class HostTerminal {
   bool forced_;
   bool shared_;
   bool taken_ = false;
+  bool restores_ = false;
   int device_ = -1;  // a standard descriptor that is a terminal, if one is
   Fd keyboard_;
   int screen_;

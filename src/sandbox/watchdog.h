@@ -22,6 +22,9 @@ class Watchdog {
   // Ends the sandbox if a watcher dies before it.
   void watch(Poller& poller);
 
+  [[nodiscard]] bool has_ruled() const {
+    return verdicts_.read && wait_readable(verdicts_.read, {});
+  }
   // Once the guest has ended: the first limit that was passed, if any.
   std::optional<Outcome> verdict();
 

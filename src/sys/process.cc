@@ -34,8 +34,12 @@ int Process::wait() {
 }
 
 void Process::end() noexcept {
+  if (pidfd_) signal(SIGKILL);
+  await();
+}
+
+void Process::await() noexcept {
   if (!pidfd_) return;
-  signal(SIGKILL);
   retry([&] { return waitpid(pid_, nullptr, __WALL); });
   pidfd_.close();
 }

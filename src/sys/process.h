@@ -30,6 +30,8 @@ class Process {
   void signal(int number) const;
   // Returns the status as waitpid gives it.
   int wait();
+  // Waits without asking how it ended.
+  void await() noexcept;
   void end() noexcept;
   // Lets it run on; reaping it is the caller's business from here.
   pid_t disown() {

@@ -30,7 +30,7 @@ struct HeldCall {
 
 // Nothing if the caller was interrupted first.
 std::optional<HeldCall> receive_call(FdRef listener);
-// Lets the kernel carry the call out as it was made.
-void release_call(FdRef listener, const HeldCall& call);
+// Fails the call with `error`, or if that is 0, lets the kernel carry it out as it was made.
+void release_call(FdRef listener, const HeldCall& call, int error = 0);
 
 }  // namespace cordon

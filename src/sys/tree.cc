@@ -11,31 +11,6 @@
 namespace cordon {
 namespace {
 
-// Lets the owner read a file or search a folder for as long as it lives.
-class Unlocked {
- public:
-  explicit Unlocked(FdRef entry) : entry_(entry), mode_(stat_of(entry).st_mode) {
-    const mode_t needed = S_ISDIR(mode_) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    raised_ = (mode_ & needed) != needed && change_mode(mode_ | needed);
-  }
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() {
-    const int saved = errno;
-    if (raised_) change_mode(mode_);
-    errno = saved;
-  }
-
- private:
-  bool change_mode(mode_t mode) {
-    return !S_ISLNK(mode) && chmod(path_of(entry_).c_str(), mode & ALLPERMS) == 0;
-  }
-
-  FdRef entry_;
-  mode_t mode_;
-  bool raised_;
-};
-
 Fd open_unlocking(FdRef folder, std::string_view path, int flags) {
   Fd entry = duplicate(folder);
   for (const std::string_view name : split(path, '/')) {
@@ -95,6 +70,18 @@ Fd descend(FdRef folder, const std::string& name, std::vector<Level>& levels) {
 }
 
 }  // namespace
+
+Unlocked::Unlocked(FdRef entry) : entry_(entry), mode_(stat_of(entry).st_mode) {
+  const mode_t needed = S_ISDIR(mode_) ? S_IRUSR | S_IXUSR : S_IRUSR;
+  raised_ = !S_ISLNK(mode_) && (mode_ & needed) != needed &&
+            chmod(path_of(entry_).c_str(), (mode_ | needed) & ALLPERMS) == 0;
+}
+
+Unlocked::~Unlocked() {
+  const int saved = errno;
+  if (raised_) chmod(path_of(entry_).c_str(), mode_ & ALLPERMS);
+  errno = saved;
+}
 
 void check_depth(int depth, std::string_view path) {
   if (depth <= kDeepestTree) return;

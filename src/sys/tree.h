@@ -12,8 +12,25 @@ namespace cordon {
 
 // Walks hold descriptors for each level, and stay within the usual limit of 1,024 this way.
 inline constexpr int kDeepestTree = 400;
+// The start of the name of a folder that holds another's content while that is being rebuilt.
+inline constexpr std::string_view kSparePrefix = ".cordon-rename.";
+
 // Throws ELOOP past kDeepestTree.
 void check_depth(int depth, std::string_view path);
+
+// Lets the owner read a file or search a folder for as long as it lives.
+class Unlocked {
+ public:
+  explicit Unlocked(FdRef entry);
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked();
+
+ private:
+  FdRef entry_;
+  mode_t mode_;
+  bool raised_;
+};
 
 // These reach entries of the caller's own whatever their modes, which they raise for a moment if
 // they must. A missing entry gives nothing; any other failure throws.

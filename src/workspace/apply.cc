@@ -5,6 +5,8 @@
 #include "sys/error.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
+#include "workspace/git_objects.h"
+#include "workspace/ref_steps.h"
 #include "workspace/snapshot.h"
 
 namespace cordon {
@@ -13,12 +15,16 @@ namespace {
 class Applier {
  public:
   Applier(std::span<const StagedTree> trees, const ChangeSet& chosen, const Progress& progress)
-      : changes_(chosen.changes), progress_(progress) {
+      : changes_(chosen.changes), refs_(chosen.refs), progress_(progress) {
     for (const StagedTree& tree : trees) {
       journal.roots.push_back(tree.host_path());
       host_.emplace_back(tree.host());
       staged_.emplace_back(tree.staged());
     }
+    std::ranges::move(plan_ref_files(refs_, host_, journal.locks), std::back_inserter(changes_));
+    std::ranges::sort(changes_, [](const Change& left, const Change& right) {
+      return left.tree != right.tree ? left.tree < right.tree : PathOrder()(left.path, right.path);
+    });
     for (const Change& change : changes_) times_.push_back(change.after.modified);
     std::ranges::sort(times_);
     plan_steps();
@@ -47,9 +53,20 @@ class Applier {
         ++index;
         continue;
       }
-      journal.steps.push_back({spot, change.before, change.after.exists()});
       first_changes_.push_back(index);
       index = end_of_subtree(changes_, index);
+    }
+    // Git may be reading meanwhile, so objects are there before anything points to them.
+    std::ranges::stable_partition(
+        first_changes_, [this](size_t index) { return changes_[index].git == GitRole::object; });
+    for (const size_t index : first_changes_) {
+      const Change& change = changes_[index];
+      journal.steps.push_back({{change.tree, change.path},
+                               change.before,
+                               change.after.exists(),
+                               change.git == GitRole::object});
+      if (is_merged(change) && name_of(change.path) == "index")
+        journal.locks.push_back({change.tree, change.path + ".lock"});
     }
     snapshots_.resize(journal.steps.size());
     open_up_folders(journal);
@@ -58,7 +75,8 @@ class Applier {
   void build_step(size_t step, FdRef folder, const std::string& name) {
     const Change& change = changes_[first_changes_[step]];
     build(first_changes_[step], folder, name, stat_of(folder));
-    snapshots_[step] = take_snapshot(folder, name, change.path, change.tree != 0);
+    if (change.git != GitRole::object)
+      snapshots_[step] = take_snapshot(folder, name, change.path, change.tree != 0);
   }
 
   // Applied files are newer than anything built from the old ones, and keep their order in time.
@@ -80,6 +98,17 @@ class Applier {
     if (change.after.is_folder()) {
       finish.mode |= folder_status.st_mode & S_ISGID;
       return build_folder(index, folder, name, finish);
+    }
+    if (change.content) {
+      create_file(folder, name, *change.content, S_IRUSR);
+      return finish_entry(open_beneath(folder, name, O_PATH), finish, change.path);
+    }
+    if (change.git == GitRole::object && change.after.is_file() &&
+        !is_true_to_its_name(staged, change.path)) {
+      fail(
+          "the git object {} is damaged or forged, so nothing was written; name the paths to apply "
+          "without the commits",
+          change.path);
     }
     const std::optional<Stat> source = staged.stat(change.path);
     if (!source || Stamp::of(source).mode != change.after.mode) {
@@ -115,6 +144,7 @@ class Applier {
 
   // The transaction looks at each step's own path; this is for what lies in a folder that goes.
   void verify() {
+    verify_refs(refs_, host_);
     for (size_t step = 0; step < first_changes_.size(); ++step) {
       const size_t end = end_of_subtree(changes_, first_changes_[step]);
       for (size_t index = first_changes_[step] + 1; index < end; ++index) {
@@ -126,7 +156,8 @@ class Applier {
     }
   }
 
-  const std::vector<Change>& changes_;
+  std::vector<Change> changes_;
+  const std::vector<RefChange>& refs_;
   const Progress& progress_;
   std::vector<TreeReader> host_;
   std::vector<TreeReader> staged_;

@@ -29,6 +29,17 @@ struct Record {
 
 using Baseline = std::map<std::string, Record, PathOrder>;
 
+// The same for git's references, by their path in the tree. A record for "packed-refs" says that
+// all the references of that folder have one.
+struct RefRecord {
+  std::string base;
+  bool doubt = false;
+  static auto fields(auto& self) { return std::tie(self.base, self.doubt); }
+};
+using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
+RefBaseline load_ref_baseline(FdRef storage);
+void save_ref_baseline(FdRef storage, const RefBaseline& baseline);
+
 // An absent file is an empty baseline.
 Baseline load_baseline(FdRef storage);
 void save_baseline(FdRef storage, const Baseline& baseline);

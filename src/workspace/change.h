@@ -1,6 +1,7 @@
 // One path that differs between the host's tree and a sandbox's version of it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,13 @@ enum class Conflict : uint8_t {
   blocked,  // a folder in the way holds a hidden file or a mount; --force does not help
 };
 
+enum class GitRole : uint8_t {
+  none,    // it is in a work tree
+  plain,   // one of git's own files, in a repository that comes or goes whole
+  merged,  // one of git's own files, in a repository that the host has too
+  object,  // the same, and part of its store of objects
+};
+
 struct Change {
   std::string path;  // relative to its tree; any bytes but NUL
   Stamp before;      // the host's, now
@@ -25,13 +33,33 @@ struct Change {
   Conflict conflict = Conflict::none;
   std::string_view risk;  // why it needs --risky; empty if it does not
   uint8_t tree = 0;       // which of the sandbox's trees it is in
-  bool in_git = false;    // one of git's own files
+  GitRole git = GitRole::none;
+  size_t ignored_part =
+      0;  // if git ignores it: the length of the outermost ignored part of the path
+  std::optional<std::string> content;  // for a file that Cordon writes itself
 
   // 'A', 'M' or 'D'.
   [[nodiscard]] char status() const {
     if (!before.exists()) return 'A';
     return after.exists() ? 'M' : 'D';
   }
+};
+
+inline bool is_merged(const Change& change) { return change.git >= GitRole::merged; }
+// Git's bookkeeping, which is summarised and not listed.
+inline bool is_git_internal(const Change& change) {
+  return change.git != GitRole::none && change.risk.empty();
+}
+
+// A reference that the sandbox has moved. A value is an object's id or "ref: NAME"; empty for none.
+struct RefChange {
+  uint8_t tree = 0;
+  std::string folder;  // the git folder, relative to the tree
+  std::string name;
+  std::string before;  // the host's, now
+  std::string after;
+  Conflict conflict = Conflict::none;
+  size_t commits = 0;  // new ones that lead to it, as far as they are known
 };
 
 inline std::string_view describe(Conflict conflict) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "workspace/git_ignore.h"
+#include "workspace/git_index.h"
 #include "workspace/git_layout.h"
 #include "workspace/risk.h"
 
@@ -10,13 +12,19 @@ namespace {
 
 class Judge {
  public:
-  Judge(const StagedTree& tree, std::span<const Change> changes)
-      : tree_(tree), changes_(changes), layout_(tree), host_(tree.host()), staged_(tree.staged()) {}
+  Judge(const StagedTree& tree, const PathSet& hidden, std::span<const Change> changes)
+      : tree_(tree),
+        hidden_(hidden),
+        changes_(changes),
+        layout_(tree),
+        host_(tree.host()),
+        staged_(tree.staged()) {}
 
   void mark(Change& change) {
     const std::optional<GitPlace> place = layout_.place_of(change);
-    change.in_git = place.has_value();
     change.risk = place ? risk_in_git(change, *place) : risk_in_work_tree(change);
+    if (!place && has_repository_ && change.risk.empty())
+      change.ignored_part = ignored_part(change);
   }
 
  private:
@@ -25,12 +33,49 @@ class Judge {
     return found != changes_.end() && found->path == path ? &*found : nullptr;
   }
 
+  // Only what is plainly output: never a deletion, a conflict, or an edit to a file such as ".env"
+  // that is ignored by its own name or tracked all the same.
+  size_t ignored_part(const Change& change) {
+    const bool is_edit = change.before.is_file() && change.after.is_file();
+    if ((change.before.exists() && !is_edit) || change.conflict != Conflict::none) return 0;
+    const size_t part = ignore_.ignored_part(change.path, change.after.is_folder());
+    return is_edit && part != 0 && (part == change.path.size() || is_tracked(change.path)) ? 0
+                                                                                           : part;
+  }
+
+  bool touches_hidden(const std::string& index) {
+    if (hidden_.empty()) return false;
+    const auto hidden_entries = [&](TreeReader& tree) {
+      GitIndex parsed =
+          GitIndex::parse(tree.read(index, kLargestIndex).value_or("")).value_or(GitIndex());
+      std::erase_if(parsed.entries, [&](const GitIndex::Entry& entry) {
+        return !is_within_any(entry.path, hidden_);
+      });
+      for (GitIndex::Entry& entry : parsed.entries) entry.extended_flags = 0;
+      parsed.extensions.clear();
+      return parsed.meaning();
+    };
+    return hidden_entries(host_) != hidden_entries(staged_);
+  }
+
+  // Also true if there is no telling.
+  bool is_tracked(const std::string& path) {
+    if (!has_read_index_)
+      index_ = GitIndex::parse(host_.read(".git/index", kLargestIndex).value_or(""));
+    has_read_index_ = true;
+    return !index_ || index_->is_split() ||
+           std::ranges::binary_search(index_->entries, path, {}, &GitIndex::Entry::path);
+  }
+
   std::string_view risk_in_git(const Change& change, const GitPlace& place) {
     const Change* whole = find(place.folder);
     if (whole != nullptr && whole->before.is_folder() && !whole->after.is_folder()) {
       return "it deletes a git repository";
     }
     if (change.after.is_link()) return "a link among git's own files";
+    if (is_merged(change) && place.inner == "index" && touches_hidden(change.path)) {
+      return "git's index, and so maybe a commit, has a change to a hidden file";
+    }
     if (!change.before.is_file() && !change.before.is_link() && !change.after.is_file()) return {};
     return risk_in_git_folder(place.inner);
   }
@@ -63,10 +108,15 @@ class Judge {
   }
 
   const StagedTree& tree_;
+  const PathSet& hidden_;  // in the workspace
   std::span<const Change> changes_;
   GitLayout layout_;
   TreeReader host_;
   TreeReader staged_;
+  bool has_repository_ = host_.stamp(".git").exists();
+  GitIgnore ignore_{tree_.host()};
+  bool has_read_index_ = false;
+  std::optional<GitIndex> index_;
 };
 
 }  // namespace
@@ -75,10 +125,14 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
   ChangeSet set;
   for (size_t index = 0; index < trees.size(); ++index) {
     const std::vector<Change>& found = surveys[index].changes;
+    for (RefChange ref : surveys[index].refs) {
+      ref.tree = static_cast<uint8_t>(index);
+      set.refs.push_back(std::move(ref));
+    }
     if (found.empty()) continue;
-    Judge judge(trees[index], found);
+    Judge judge(trees[index], trees.front().hidden(), found);
     for (Change change : found) {
-      change.tree = trees[index].is_git_folder() ? 1 : 0;
+      change.tree = static_cast<uint8_t>(index);
       judge.mark(change);
       set.changes.push_back(std::move(change));
     }
@@ -88,6 +142,10 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
 
 std::string shown_path(const Change& change) {
   return change.tree == 0 ? change.path : join(".git", change.path);
+}
+
+std::string shown_path(const RefChange& ref) {
+  return shown_path(Change{.path = join(ref.folder, ref.name), .tree = ref.tree});
 }
 
 size_t end_of_subtree(std::span<const Change> changes, size_t index) {

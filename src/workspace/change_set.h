@@ -12,7 +12,9 @@ namespace cordon {
 struct ChangeSet {
   std::vector<Change> changes;  // by tree, and then in path order
 
-  [[nodiscard]] bool empty() const { return changes.empty(); }
+  std::vector<RefChange> refs;
+
+  [[nodiscard]] bool empty() const { return changes.empty() && refs.empty(); }
 };
 
 // One survey for each tree.
@@ -20,6 +22,8 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
 
 // The path as a user sees it. A git folder outside the workspace appears as ".git".
 std::string shown_path(const Change& change);
+
+std::string shown_path(const RefChange& ref);
 
 // The index just past the changes that lie beneath changes[index].
 size_t end_of_subtree(std::span<const Change> changes, size_t index);

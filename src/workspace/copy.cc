@@ -84,8 +84,9 @@ void copy_bytes(FdRef from, FdRef to, std::string_view subject) {
 }
 
 void copy_attributes(FdRef from, FdRef to) {
-  std::array<char, 4096> names;
-  const ssize_t size = flistxattr(from.get(), names.data(), names.size());
+  const Unlocked readable(from);
+  std::string names(std::max<ssize_t>(flistxattr(from.get(), nullptr, 0), 0), '\0');
+  const ssize_t size = names.empty() ? 0 : flistxattr(from.get(), names.data(), names.size());
   for (const std::string_view name : split({names.data(), size > 0 ? size : size_t{0}}, '\0')) {
     if (name == "security.capability") continue;
     const std::string key(name);

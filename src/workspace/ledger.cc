@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "sys/error.h"
+#include "sys/path.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 
@@ -106,12 +107,19 @@ Fd Ledger::folder_of(const Journal& journal) const {
   return open_file(finished_, journal.id, kOpenFolder);
 }
 
-// Out of the history first: what a crash leaves without a journal is then removed as litter.
-void Ledger::forget(const Journal& journal) {
-  remove_file(folder_of(journal), "done");
-  check(renameat(finished_.get(), journal.id.c_str(), pending_.get(), journal.id.c_str()),
-        "remove undo data");
-  remove_tree(pending_, journal.id);
+std::vector<std::string> Ledger::ids_before(int64_t time) const {
+  std::vector<std::string> ids;
+  for (FolderEntry& entry : list_folder(finished_)) {
+    if (parse_number<int64_t>(entry.name, 16).value_or(time) < time)
+      ids.push_back(std::move(entry.name));
+  }
+  return ids;
+}
+
+// Without its journal it is out of the history, however far the rest gets.
+void Ledger::forget(const std::string& id) {
+  remove_file(finished_, join(id, "done"));
+  remove_tree(finished_, id);
 }
 
 Fd lock_tree(const std::string& path, const Notify& notify) {

@@ -27,7 +27,8 @@ class Ledger {
   // Finished transactions, oldest first.
   [[nodiscard]] std::vector<Journal> history() const;
   [[nodiscard]] Fd folder_of(const Journal& journal) const;
-  void forget(const Journal& journal);
+  [[nodiscard]] std::vector<std::string> ids_before(int64_t time) const;
+  void forget(const std::string& id);
 
  private:
   Ledger(FdRef state, const Notify& notify, bool wait);

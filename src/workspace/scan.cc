@@ -18,16 +18,9 @@ std::string overlay_mark(FdRef folder, const std::string& name, const char* attr
   const Fd entry = open_own(folder, name, O_RDONLY | O_NONBLOCK);
   if (!entry) return {};
   std::string value(256, '\0');
-  ssize_t size = fgetxattr(entry.get(), attribute, value.data(), value.size());
-  if (size < 0 && errno == EACCES) {
-    // Reading an attribute takes the right to read, even through an open descriptor.
-    const mode_t mode = stat_of(entry).st_mode;
-    set_mode(entry, mode | S_IRUSR, name);
-    size = fgetxattr(entry.get(), attribute, value.data(), value.size());
-    const int error = errno;
-    set_mode(entry, mode, name);
-    errno = error;
-  }
+  // Reading an attribute takes the right to read, even through an open descriptor.
+  const Unlocked readable(entry);
+  const ssize_t size = fgetxattr(entry.get(), attribute, value.data(), value.size());
   if (size < 0 && errno != ENODATA) fail_errno("read the overlay's marks on {}", name);
   return size < 0 ? "" : (size == 0 ? "-" : value.substr(0, size));
 }

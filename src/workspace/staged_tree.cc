@@ -8,6 +8,8 @@
 #include "sys/codec.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
+#include "workspace/git_index.h"
+#include "workspace/git_merge.h"
 
 namespace cordon {
 namespace {
@@ -20,7 +22,7 @@ bool is_readable(FdRef folder, const std::string& name, const Stat& status) {
 }
 
 // The copy counts only once its baseline is there, so an interrupted one is made again.
-void make_copy(FdRef storage, const StagedTree::Settings& settings,
+void make_copy(FdRef storage, bool is_git_folder, const StagedTree::Settings& settings,
                std::vector<std::string>& left_out) {
   Baseline baseline;
   const auto choose = [&](FdRef folder, const std::string& path,
@@ -40,6 +42,13 @@ void make_copy(FdRef storage, const StagedTree::Settings& settings,
   };
   copy_tree(open_without_links(settings.host_path, kOpenFolder), ".", storage, "copy",
             {choose, done});
+  // Git rewrites an index without changing its meaning, on both sides.
+  const Fd copy = open_own(storage, "copy", kOpenFolder);
+  TreeReader reader(copy);
+  for (auto& [path, record] : baseline) {
+    if (!record.pristine.is_file() || !is_index_path(path, is_git_folder)) continue;
+    record.base_fingerprint = fingerprint_version(reader, path, true);
+  }
   save_baseline(storage, baseline);
 }
 
@@ -139,7 +148,8 @@ StagedTree StagedTree::prepare(const std::string& storage, const Settings& setti
     const Fd folder = open_file(kCurrentFolder, storage, kOpenFolder);
     check(symlinkat(settings.host_path.c_str(), folder.get(), "source"), "write to {}", storage);
     save_hidden(folder, settings.hidden);
-    settings.is_copy ? make_copy(folder, settings, left_out) : make_upper(folder, settings);
+    settings.is_copy ? make_copy(folder, name_of(storage) == "git", settings, left_out)
+                     : make_upper(folder, settings);
   } catch (const Error& error) {
     remove_tree(kCurrentFolder, storage);
     throw Error(fmt::format("cannot stage {} in {}: {}", settings.host_path, storage, error.what()),
@@ -179,12 +189,15 @@ bool StagedTree::is_untouched() const { return !is_copy_ && list_folder(staged_,
 
 Survey StagedTree::look(const RunStart* run) const {
   if (is_untouched()) return {};
-  return survey({host_path_, host(), staged_, is_copy_, is_git_folder(), hidden_, run},
-                load_baseline(storage_));
+  Survey found = survey({host_path_, host(), staged_, is_copy_, is_git_folder(), hidden_, run},
+                        load_baseline(storage_));
+  merge_git(*this, run, found);
+  return found;
 }
 
 void StagedTree::settle(const Survey& survey) {
-  if (is_untouched()) return remove_file(storage_, "baseline");
+  if (is_untouched()) return clear();
+  save_ref_baseline(storage_, survey.ref_baseline);
   Baseline baseline = survey.baseline;
   for (const std::string& path : survey.redundant | std::views::reverse) {
     const std::string name(name_of(path));
@@ -199,7 +212,62 @@ void StagedTree::settle(const Survey& survey) {
   save_baseline(storage_, baseline);
 }
 
+void StagedTree::drop_torn_records() {
+  try {
+    load_baseline(storage_);
+    load_ref_baseline(storage_);
+  } catch (const Error&) {
+    save_baseline(storage_, {});
+    save_ref_baseline(storage_, {});
+  }
+}
+
+// The host's version is copied in, which serves both strategies; settling then drops the repeats.
+void StagedTree::revert(const std::vector<std::string>& paths) {
+  if (paths.empty()) return;
+  TreeReader real(host());
+  const Owner owner = owner_of(stat_of(staged_));
+  for (const std::string& path : paths | std::views::reverse) {
+    const std::string name(name_of(path));
+    const bool keeps_folder = real.stamp(path).is_folder();
+    with_folder(staged_, parent_of(path), [&](FdRef folder) {
+      if (unlinkat(folder.get(), name.c_str(), 0) < 0 && !keeps_folder)
+        unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR);
+    });
+  }
+  for (const std::string& path : paths) {
+    const std::optional<Stat> original = real.stat(path);
+    if (!original || Stamp::of(original).is_special()) continue;
+    const std::string name(name_of(path));
+    const Finish finish{original->st_mode & (S_IFMT | kCarriedBits), original->st_mtim, owner};
+    if (S_ISDIR(original->st_mode)) {
+      set_mode(copy_up_folder(path), finish.mode, path);
+      continue;
+    }
+    with_folder(copy_up_folder(parent_of(path)), "", [&](FdRef folder) {
+      copy_leaf(real.folder(parent_of(path)), name, *original, folder, name, finish);
+    });
+  }
+}
+
+void StagedTree::clone_into(FdRef folder, const std::string& name) const {
+  make_folder(folder, name, S_IRWXU);
+  const Fd target = open_file(folder, name, kOpenFolder);
+  Baseline baseline = load_baseline(storage_);
+  const auto restamp = [&](const std::string& path, const Stat& original, const Stat& copy) {
+    const auto record = baseline.find(path);
+    if (record == baseline.end() || record->second.pristine != Stamp::of(original)) return;
+    record->second.pristine = Stamp::of(copy);
+  };
+  const std::string layer = is_copy_ ? "copy" : "upper";
+  copy_tree(storage_, layer, target, layer, {.done = restamp});
+  if (!is_copy_) make_folder(target, "work", S_IRWXU);
+  save_baseline(target, baseline);
+  for (const char* file : {"refs", "hidden", "source"}) copy_tree(storage_, file, target, file);
+}
+
 void StagedTree::clear() {
+  remove_file(storage_, "refs");
   if (is_untouched()) return remove_file(storage_, "baseline");
   // Without its source it is no tree any more, however far the rest gets.
   remove_file(storage_, "source");
@@ -227,8 +295,20 @@ Fd StagedTree::copy_up_folder(std::string_view path) {
   if (Fd present = open_own(staged_, path, kOpenFolder)) return present;
   const Fd above = copy_up_folder(parent_of(path));
   const Stat original = stat_of(open_beneath(host(), path, O_PATH | O_DIRECTORY));
-  make_folder(above, std::string(name_of(path)), S_IRWXU);
-  Fd folder = open_beneath(above, name_of(path), kOpenFolder);
+  const std::string name(name_of(path));
+  const std::optional<Stat> in_the_way = stat_own(above, name);
+  if (in_the_way && !S_ISCHR(in_the_way->st_mode))
+    fail("the sandbox has a file in the place of the folder {}", path);
+  with_folder(above, "", [&](FdRef parent) {
+    remove_file(parent, name);
+    make_folder(parent, name, S_IRWXU);
+  });
+  Fd folder = open_own(above, name, kOpenFolder);
+  // The sandbox had deleted the folder, and the rest of what the host has there stays deleted.
+  for (const FolderEntry& entry :
+       in_the_way ? TreeReader(host()).list(path) : std::vector<FolderEntry>()) {
+    check(mknodat(folder.get(), entry.name.c_str(), S_IFCHR, 0), "restore {}", path);
+  }
   finish_entry(folder, {original.st_mode, original.st_mtim, owner_of(stat_of(staged_))}, path);
   return folder;
 }

@@ -45,6 +45,13 @@ class StagedTree {
   [[nodiscard]] Survey look(const RunStart* run) const;
   // Records what the changes are based on, and drops what is no change. No run may be going on.
   void settle(const Survey& survey);
+  // Forgets records that a power cut has made unreadable. The changes then count as doubtful.
+  void drop_torn_records();
+  // Makes `paths`, which are changes in path order, the host's again. A folder that holds other
+  // changes stays.
+  void revert(const std::vector<std::string>& paths);
+  // Makes `name` in `folder` a storage folder with the same content.
+  void clone_into(FdRef folder, const std::string& name) const;
   // Drops all that is staged.
   void clear();
 

@@ -8,6 +8,7 @@
 #include "sys/mount.h"
 #include "sys/tree.h"
 #include "workspace/git_index.h"
+#include "workspace/spare_folders.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {
@@ -37,6 +38,8 @@ class Surveyor {
   void judge(const std::string& path, const Held& held) {
     const Stamp now = host_.stamp(path);
     const Stamp& staged = held.stamp;
+    if (!input_.is_copy && staged.is_folder() && is_spare_folder(path))
+      result_.spare_folders.insert(path);
     Record record = find_record(path, staged, now);
     record.covers = !staged.is_folder() || held.replaces;
     if (record.covers && now.is_folder()) hold_host_entries(path);
@@ -45,7 +48,11 @@ class Surveyor {
       note_repeat(path, held, record.base != now || staged.is_folder());
     } else if (is_same(path, staged, now)) {
       record = {.base = now, .pristine = staged, .covers = record.covers};
-      note_repeat(path, held, staged.modified == now.modified || is_index(path));
+      if (staged.is_file() && is_index(path)) record.base_fingerprint = fingerprint_in(host_, path);
+      note_repeat(path, held, staged.modified == now.modified || is_in_git(path));
+    } else if (is_back_at_base(path, staged, record)) {
+      record.pristine = staged;
+      note_repeat(path, held, true);
     } else {
       record.pristine = {};
       add_change(path, staged, now, record);
@@ -124,6 +131,18 @@ class Surveyor {
            same_bytes(staged_.open(path), host_.open(path));
   }
 
+  // The host has moved on, and the sandbox's version is still the one that it began with.
+  bool is_back_at_base(const std::string& path, const Stamp& staged, const Record& record) {
+    if (record.base_fingerprint.empty() || record.doubt || !staged.is_file()) return false;
+    const bool alike =
+        staged.size == record.base.size && staged.carried_mode() == record.base.carried_mode();
+    return (alike || is_index(path)) && fingerprint_in(staged_, path) == record.base_fingerprint;
+  }
+
+  [[nodiscard]] bool is_in_git(const std::string& path) const {
+    return input_.is_git_folder || ("/" + path).find("/.git/") != std::string::npos;
+  }
+
   // A file that was changed and changed back keeps its newer time, or builds would go stale.
   void note_repeat(const std::string& path, const Held& held, bool redundant) {
     const auto parent = holdings_.find(parent_of(path));
@@ -162,7 +181,8 @@ class Surveyor {
     if (record.base == now) return Conflict::none;
     if (!now.exists()) return Conflict::deleted;
     if (!record.base.exists()) return Conflict::added;
-    const bool comparable = !record.base_fingerprint.empty() && record.base.mode == now.mode;
+    const bool comparable = !record.base_fingerprint.empty() &&
+                            (record.base.mode == now.mode || (is_index(path) && now.is_file()));
     return comparable && fingerprint_in(host_, path) == record.base_fingerprint ? Conflict::none
                                                                                 : Conflict::changed;
   }

@@ -29,9 +29,12 @@ struct SurveyInput {
 
 struct Survey {
   std::vector<Change> changes;  // in path order
-  Baseline baseline;            // brought up to date
+  std::vector<RefChange> refs;
+  RefBaseline ref_baseline;
+  Baseline baseline;  // brought up to date
   // Overlay entries that only repeat the host's, or a version that the host has left behind.
   std::vector<std::string> redundant;
+  PathSet spare_folders;
   bool holds_repeats = false;  // some remain, for their times
 };
 

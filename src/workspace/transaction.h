@@ -30,7 +30,11 @@ struct Step {
   Spot spot;
   Stamp old;            // what must be there now
   bool places = false;  // whether something new goes there
-  static auto fields(auto& self) { return std::tie(self.spot, self.old, self.places); }
+  bool is_permanent =
+      false;  // undo leaves it: a git object, which later work may have come to need
+  static auto fields(auto& self) {
+    return std::tie(self.spot, self.old, self.places, self.is_permanent);
+  }
 };
 
 // A folder whose mode changes, or that must be made writable meanwhile.

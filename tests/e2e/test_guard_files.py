@@ -90,7 +90,7 @@ def test_landlock_holds_where_the_mounts_alone_would_not(box, mount):
     assert "/srv" not in " ".join(box.plan("--ro", box.outside)["caveats"])
     fifo = box.outside / "fifo"
     os.mkfifo(fifo)
-    box.own(fifo)
+    fifo.chmod(0o666)
     reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
     code = attempt(f"open('{fifo}', 'w').write('x')")
     assert box.python(code, "--ro", box.outside).ok() == "EACCES"
@@ -178,3 +178,33 @@ def test_roots_workload_leaves_no_set_id_program_on_the_host(root):
     assert not subprocess.check_output(["find", root.project, "-perm", "/6000"])
     assert root.both(code)[0] == "done"
     root.run("true", "--mode", "direct", "--allow-nesting").refused("file capabilities")
+
+
+def test_the_callers_pipes_cannot_be_opened_the_other_way(box):
+    injected = box.outside / "injected"
+
+    def feed_a_shell(prefix):
+        line = f'{prefix} sh -c "echo touch {injected} > /dev/stdin"'
+        box.host(f"(echo '{line}'; sleep 0.5) | bash")
+
+    feed_a_shell("$CORDON run")
+    assert not injected.exists()
+    feed_a_shell("")
+    assert injected.exists()
+
+    def read_back(prefix):
+        steal = "timeout 0.5 sh -c 'exec 3</proc/self/fd/1; read x <&3; echo $x >&2'"
+        return box.host(f"(echo made-up; {prefix} {steal} || :) | (sleep 1; cat)").err
+
+    assert (read_back(""), read_back("$CORDON run")) == ("made-up\n", "")
+
+
+def test_a_guarded_path_cannot_be_moved_aside_with_its_folder(box):
+    box.write("conf/hooks/h", "x\n")
+    box.write("src/.env", "made-up\n")
+    flags = ("--mode", "direct", "--ro", "conf/hooks", "--hide", ".env")
+    for folder in ("conf", "src"):
+        code = attempt(f"os.rename('{folder}', 'moved'); os.rename('moved', '{folder}')")
+        assert box.both(code, *flags) == ("done", "EBUSY")
+    assert box.python(attempt("os.rename('src/b.txt', 'b.txt')"), *flags).ok() == "done"
+    assert box.run("grep -rs made-up /run/cordon . || true", *flags).ok() == ""

@@ -89,16 +89,14 @@ def test_nesting_needs_its_flag(box):
     assert "Operation not permitted" in box.run("unshare -U true").err
     assert box.run("cat /proc/sys/user/max_user_namespaces").ok() == "0\n"
     nested = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev echo nested"
-    if not box.is_root:
-        assert box.run(nested, "--allow-nesting").ok() == "nested\n"
-    box.run("unshare -U true", "--allow-nesting").ok()
+    assert box.run(nested, "--allow-nesting").ok() == "nested\n"
 
 
-def test_cordon_runs_inside_cordon(user):
-    prefix = Path(user.program).parents[1]
-    inner = f"{user.program} run -- sh -c 'rm a.txt' && cat a.txt"
-    assert user.run(inner, "--ro", prefix, "--allow-nesting").ok() == "one\n"
-    user.run(inner, "--ro", prefix).refused("--allow-nesting")
+def test_cordon_runs_inside_cordon(box):
+    prefix = Path(box.program).parents[1]
+    inner = f"{box.program} run -- sh -c 'rm a.txt' && cat a.txt"
+    assert box.run(inner, "--ro", prefix, "--allow-nesting").ok() == "one\n"
+    box.run(inner, "--ro", prefix).refused("--allow-nesting")
 
 
 @x86_only

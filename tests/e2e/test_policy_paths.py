@@ -151,3 +151,38 @@ def test_thousands_of_hidden_paths(box, workspace_mode):
         flags += ["--hide", box.write(f"d{number % 1500}/s{number}", "made-up\n")]
     assert box.run("grep -r made-up . | wc -l; cat a.txt", *flags).ok() == "0\none\n"
     assert len(box.run("cat /proc/1/cmdline", *flags).ok()) < 100
+
+
+def test_marks_are_cleared_for_a_killed_throwaway_run_and_never_shared(box):
+    box.init_git()
+    flags = ("--mode", "direct", "--hide", "a.txt", "--rm")
+    with box.live(":", ":", *flags, status=-9) as run:
+        box.run("true", *flags).refused("another run is hiding")
+        run.kill()
+    box.run("true", "--rm").ok()
+    assert "H a.txt" in box.host("git ls-files -v").ok() and box.sandboxes() == []
+
+
+def test_a_hidden_file_stays_out_of_commits_under_rw_too(box):
+    box.host("git init -q; git add -A; git commit -qm first", cwd=box.outside).ok()
+    script = f"cd {box.outside}; touch new; git add -A; git commit -qm second"
+    result = box.run(script, "--rw", box.outside, "--hide", box.outside / "decoy")
+    assert result.status == 0 and "history still shows" in result.err
+    assert box.host("git diff --name-status HEAD~", cwd=box.outside).ok() == "A\tnew\n"
+
+
+def test_a_commit_that_drops_a_hidden_file_all_the_same_is_held_back(box, mode):
+    box.init_git()
+    box.run("git read-tree --empty; git add -A; git commit -qm x", "--hide", "a.txt", *mode).ok()
+    result = box.cordon("apply")
+    assert result.status == 1 and "hidden file" in result.err
+    assert box.host("git log --format=%s; git status --short").ok() == "first\n"
+
+
+def test_a_write_to_a_hidden_name_is_reported(box, mode):
+    assert "wrote a.txt, which is hidden" in box.run("touch a.txt", "--hide", "a.txt", *mode).err
+
+
+def test_a_link_in_the_workspace_cannot_redirect_the_report(box):
+    box.link("out", box.outside)
+    box.run("true", "--report", "out/decoy").refused("leads out of the workspace")

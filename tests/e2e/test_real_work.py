@@ -156,3 +156,8 @@ def test_variables(box):
     result = box.run('echo "$A|$B|$C|$PASSED|$OWN"', *flags, env={"PASSED": "p", "OWN": "o"})
     assert result.ok() == "x y|$z|a=b|p|o\n"
     assert "UNSET is not set" in result.err
+
+
+def test_unpacking_and_copying_files_of_another_owner(box):
+    box.host("tar --owner 1234 --group 1234 -cf a.tar a.txt").ok()
+    box.run("tar -C /tmp -xf a.tar; cp -a /etc/group /tmp; cmp a.txt /tmp/a.txt").ok()

@@ -168,3 +168,14 @@ sys.exit(run.wait())
         wait_until(lambda: process_state(pid) == process_state(command) == "T")
         os.kill(pid, signal.SIGCONT)
         assert parent.communicate(b"y\n", PATIENCE)[0] == b"y\n"
+
+
+@pytest.mark.parametrize("feed", ["seq 3 |", "mkfifo ../f; seq 3 > ../f & < ../f"])
+def test_unread_input_stays_in_a_pipe_too(box, feed):
+    box.write("s", "$CORDON run sleep 0.1; $CORDON run sh -c 'read x; echo in $x'; cat")
+    assert box.host(f"{feed} sh s").ok() == "in 1\n2\n3\n"
+
+
+def test_a_time_limit_ends_cordon_even_if_nobody_reads(box):
+    with box.start([box.program, "run", "--timeout", "0.5s", "yes"]) as run:
+        assert run.wait(PATIENCE) == 124

@@ -172,3 +172,23 @@ def test_tty_and_no_tty(box):
     child = box.terminal([box.program, "run", "--no-tty", "sh", "-c", "test -t 1 || echo piped"])
     child.expect("piped")
     child.expect(pexpect.EOF)
+
+
+@pytest.mark.parametrize("redirect", ["", "</dev/null"])
+def test_ctrl_c_stops_the_script_that_called_cordon(box, shell, redirect):
+    enter(shell, f"bash -c '$CORDON run sleep 100 {redirect}; touch next'")
+    running(shell, "sleep")
+    shell.sendintr()
+    expect_status(shell, 130)
+    assert not (box.project / "next").exists()
+
+
+def test_overlapping_runs_restore_the_modes(box):
+    runs = "$CORDON run sleep 0.6 <&3 & sleep 0.3; $CORDON run sleep 1; wait"
+    child = box.terminal(["sh", "-c", f"exec 3<&0; a=$(stty -g); {runs}; [ $a = $(stty -g) ]"])
+    child.expect(pexpect.EOF)
+    assert child.wait() == 0
+
+
+def test_a_stopped_session_leader_hangs_nothing(box):
+    assert box.run("kill -STOP $PPID; exit 3", "--tty").status == 3

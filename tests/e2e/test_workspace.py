@@ -194,3 +194,29 @@ def test_a_direct_run_shows_its_writes_at_once(box):
     with box.live("touch new", ":", "--mode", "direct"):
         wait_until((box.project / "new").exists)
     assert box.changes() == []
+
+
+def test_a_rename_that_is_killed_halfway_changes_nothing(box):
+    for number in range(3000):
+        box.write(f"big/{'sub/' if number % 2 else ''}f{number}", "x")
+    with box.start([box.program, "run", "mv", "big", "moved"]) as run:
+        wait_until(lambda: any(box.state.glob("sandboxes/*/trees/*/upper/big/.cordon-*/f*")))
+        run.kill()
+    assert len(box.changes()) in (0, 6000)
+    assert not any("cordon" in line for line in box.changes())
+    assert box.run("find . -type f | wc -l").ok() == "3002\n"
+
+
+def test_a_failed_rename_leaves_the_current_folder_alone(box):
+    box.write("full/f", "x")
+    assert box.run("cd src; ! mv -T ../src ../full; ls").ok() == "b.txt\n"
+
+
+def test_another_accounts_home_is_refused(root):
+    root.cordon("explain", "--workspace", "/root").refused("every secret")
+
+
+def test_the_changes_of_a_killed_separate_run_can_be_found(box):
+    with box.live("touch new", ":", "--new", status=-9) as run:
+        run.kill()
+    assert box.sandboxes()[0] in box.cordon("diff").err

@@ -1,0 +1,84 @@
+#include "cli/dialogue.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "cli/output.h"
+#include "sys/error.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+void show(std::string_view text) {
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+std::string choose_pager() {
+  for (const char* variable : {"CORDON_PAGER", "PAGER"}) {
+    if (const char* chosen = getenv(variable)) return chosen;
+  }
+  return find_program("less", environment_value("PATH")) ? "less" : "";
+}
+
+}  // namespace
+
+Pager::Pager(bool wanted) {
+  const std::string command = wanted && output_is_terminal() ? choose_pager() : "";
+  if (command.empty() || command == "cat") return;
+  Pipe pipe = make_pipe();
+  process_ = fork_process(0, [&] {
+    dup2(pipe.read.get(), STDIN_FILENO);
+    setenv("LESS", "FRX", 0);  // leave at once if it fits, pass colour, and keep the screen
+    // The user's own setting, which is a shell command by convention.
+    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
+    return 127;
+  });
+  terminal_ = duplicate(STDOUT_FILENO);
+  check(dup2(pipe.write.get(), STDOUT_FILENO), "start the pager");
+  // Ctrl-C is the pager's, and its leaving early must come back as an error to unwind from.
+  for (const int number : {SIGINT, SIGPIPE}) set_ignored(number, true);
+}
+
+Pager::~Pager() {
+  if (!process_) return;
+  dup2(terminal_.get(), STDOUT_FILENO);
+  process_.await();
+  set_ignored(SIGINT, false);
+}
+
+bool can_ask() { return isatty(STDIN_FILENO) == 1 && isatty(STDERR_FILENO) == 1; }
+
+char ask(const std::string& question, std::string_view choices) {
+  flush_output();
+  for (;;) {
+    show(fmt::format("cordon: {} ", printable(question)));
+    std::string line;
+    for (char letter = 0; letter != '\n'; line += letter) {
+      if (read_up_to(STDIN_FILENO, {&letter, 1}).empty()) return choices.back();
+    }
+    const std::string answer = lower_case(trim(line));
+    if (!answer.empty() && choices.find(answer.front()) != std::string_view::npos)
+      return answer.front();
+  }
+}
+
+void ProgressBar::update(size_t done, size_t total) {
+  constexpr size_t kFewest = 1000;
+  constexpr size_t kWidth = 30;
+  static const bool kOnTerminal = isatty(STDERR_FILENO) == 1;
+  if (!kOnTerminal || total < kFewest || is_quiet() || (Clock::now() < next_ && done < total))
+    return;
+  next_ = Clock::now() + std::chrono::milliseconds(100);
+  is_shown_ = true;
+  show(fmt::format("\rcordon: {} [{:<{}}] {}/{}", label_, std::string(done * kWidth / total, '#'),
+                   kWidth, done, total));
+}
+
+void ProgressBar::clear() {
+  if (std::exchange(is_shown_, false)) show("\r\x1b[K");
+}
+
+}  // namespace cordon

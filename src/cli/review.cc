@@ -1,0 +1,71 @@
+#include "cli/review.h"
+
+#include "cli/output.h"
+#include "cli/summary.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+void print_patch_line(PatchPart part, std::string_view line) {
+  if (!output_is_terminal()) return print(line);
+  constexpr std::array kColours = {Colour::bold, Colour::cyan,  Colour::plain,
+                                   Colour::red,  Colour::green, Colour::plain};
+  line.remove_suffix(1);
+  print(paint(kColours.at(static_cast<size_t>(part)), printable(line, "\t")) + "\n");
+}
+
+}  // namespace
+
+char Item::status() const {
+  return folded.empty() || change->path == folded ? change->status() : 'M';
+}
+
+std::string Item::label() const {
+  return folded.empty() || change->path == folded ? listed_path(*change) : quote_path(folded + "/");
+}
+
+std::string Item::folded_line() const {
+  return fmt::format("{} ({} that git ignores)", label(), count_of(files, "file"));
+}
+
+std::vector<Item> list_items(const ChangeSet& set,
+                             const std::function<bool(std::string_view)>& unfolds) {
+  std::vector<Item> items;
+  std::map<std::string, size_t> folds;
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    const Change& change = set.changes[index];
+    if (is_git_internal(change)) continue;
+    const std::string ignored = change.path.substr(0, change.ignored_part);
+    if (!ignored.empty() && !unfolds(ignored)) {
+      const auto [fold, is_new] = folds.try_emplace(ignored, items.size());
+      if (is_new) items.push_back({&change, ignored});
+      if (!change.after.is_folder()) ++items[fold->second].files;
+    } else if (is_worth_listing(set.changes, index)) {
+      items.push_back({&change});
+    }
+  }
+  return items;
+}
+
+Versions::Readers& Versions::readers_for(const Change& change) {
+  const StagedTree& tree = sandbox_.tree_of(change);
+  return readers_
+      .try_emplace(change.tree, Readers{TreeReader(tree.host()), TreeReader(tree.staged())})
+      .first->second;
+}
+
+bool Versions::print_patch(const Change& change) {
+  auto& [host, staged] = readers_for(change);
+  if (!fits_in_patch(change, host, staged)) return false;
+  write_patch(change, host, staged, !output_is_terminal(), print_patch_line);
+  return true;
+}
+
+LineCounts Versions::count_lines(const Change& change) {
+  auto& [host, staged] = readers_for(change);
+  return cordon::count_lines(change, host, staged);
+}
+
+}  // namespace cordon

@@ -1,0 +1,156 @@
+// The commands about sandboxes as wholes: branching, listing and removing them.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/target.h"
+#include "policy/units.h"
+#include "sandbox/checkpoints.h"
+#include "sandbox/housekeeping.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+std::unique_ptr<Sandbox> open_existing(const std::string& word) {
+  std::unique_ptr<Sandbox> sandbox = Sandbox::open({sandbox_named(word)}, say);
+  if (!sandbox) fail("this workspace has no default sandbox yet; `cordon run` makes it");
+  return sandbox;
+}
+
+Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view example) {
+  Arguments words = parser.parse(arguments, 2).before;
+  if (words.size() < 2)
+    fail("give two names, as in `cordon {}`, where . is the default sandbox", example);
+  return words;
+}
+
+std::string age_of(int64_t time) {
+  const int64_t minutes = (wall_clock_now() - time) / 60'000'000'000;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return count_of(minutes, "minute") + " ago";
+  return (minutes < int64_t{48} * 60 ? count_of(minutes / 60, "hour")
+                                     : count_of(minutes / 60 / 24, "day")) +
+         " ago";
+}
+
+void print_table(const std::vector<Arguments>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Arguments& row : rows) {
+    for (size_t column = 0; column + 1 < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size() + 2);
+  }
+  for (const Arguments& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      print(fmt::format("{:<{}}", printable(row[column]), widths[column]));
+    print("\n");
+  }
+}
+
+}  // namespace
+
+int checkpoint_command(const Arguments& arguments) {
+  Parser parser("checkpoint NAME [LABEL]",
+                "Saves a sandbox's staged changes and home, and prints the label. The NAME . is "
+                "the\nworkspace's default sandbox.");
+  const Arguments words = parser.parse(arguments, 2).before;
+  const std::optional<SandboxName> label =
+      words.size() > 1 ? std::optional(SandboxName(words[1])) : std::nullopt;
+  print(open_existing(words.empty() ? "." : words[0])->checkpoint(label) + "\n");
+  return 0;
+}
+
+int rollback_command(const Arguments& arguments) {
+  Parser parser("rollback NAME LABEL",
+                "Returns a sandbox to a checkpoint. Your own files are not touched.");
+  const Arguments words = two_words(parser, arguments, "rollback . 1");
+  open_existing(words[0])->rollback(SandboxName(words[1]));
+  say(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}", words[1],
+                  kBeforeRollback));
+  return 0;
+}
+
+int fork_command(const Arguments& arguments) {
+  Parser parser("fork NAME NEW",
+                "Makes a new sandbox that starts with another's staged changes and home.");
+  const Arguments words = two_words(parser, arguments, "fork . attempt-2");
+  open_existing(words[0])->fork(SandboxName(words[1]));
+  say(fmt::format("next: `cordon run --name {}`", words[1]));
+  return 0;
+}
+
+int ls_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser("ls [--json]", "Lists all sandboxes.");
+  parser.flag("json", "print the list as JSON", json);
+  parser.parse(arguments, 0);
+  const std::vector<SandboxInfo> list = list_sandboxes(say);
+  std::vector<Arguments> rows = {{"NAME", "STATE", "CHANGES", "CHECKPOINTS", "USED", "WORKSPACE"}};
+  for (const SandboxInfo& info : list) {
+    rows.push_back({info.name, std::string(state_of(info)),
+                    info.status.run_started != 0 ? "?" : std::to_string(info.status.changes),
+                    info.checkpoints.empty() ? "-" : join_words(info.checkpoints, ","),
+                    age_of(info.status.used),
+                    info.workspace + (info.is_default ? " (default)" : "")});
+  }
+  json ? print(sandboxes_json(list)) : print_table(rows);
+  return 0;
+}
+
+int rm_command(const Arguments& arguments) {
+  bool force = false;
+  Parser parser(
+      "rm [OPTIONS] NAME...",
+      "Removes sandboxes, with their homes. The NAME . is the workspace's default sandbox.");
+  parser.flag("force", "also if they hold unapplied changes or checkpoints", force);
+  parser.flag("yes", "the same", force);
+  const Arguments names = parser.parse(arguments, SIZE_MAX).before;
+  if (names.empty()) fail("name the sandboxes to remove; `cordon ls` lists them");
+  for (const std::string& name : names) open_existing(name);
+  int status = 0;
+  for (const std::string& name : names) {
+    const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+    const std::string warning =
+        fmt::format("{} holds unapplied changes or checkpoints", sandbox->name());
+    if (force || !sandbox->holds_work() ||
+        (can_ask() && ask(warning + "; remove it? [y/n]", "yn") == 'y')) {
+      sandbox->remove();
+      continue;
+    }
+    complain(warning + ", so it stays; --force removes it");
+    status = kExitNegative;
+  }
+  return status;
+}
+
+int gc_command(const Arguments& arguments) {
+  CollectRequest request;
+  bool json = false;
+  Parser parser("gc [OPTIONS]",
+                "Removes old undo data, and old sandboxes that hold no change and no checkpoint.");
+  parser.option(
+      "older-than", "DURATION", "what counts as old (default: 30d)", [&](const std::string& value) {
+        request.older_than = value == "0" ? std::chrono::milliseconds(0) : parse_duration(value);
+      });
+  parser.flag("force", "also old sandboxes with unapplied changes or checkpoints",
+              request.unapplied_too);
+  parser.flag("dry-run", "only say what would go", request.dry_run);
+  parser.flag("json", "print the result as JSON", json);
+  parser.parse(arguments, 0);
+  const Collected collected = collect_garbage(request, say);
+  const std::string_view verb = request.dry_run ? "would remove" : "removed";
+  std::string text;
+  for (const std::string& name : collected.sandboxes)
+    text += fmt::format("{} the sandbox {}\n", verb, name);
+  for (const std::string& name : collected.kept)
+    text += fmt::format("kept {}, which holds unapplied changes or checkpoints\n", name);
+  print(json
+            ? collected_json(collected)
+            : text + fmt::format("{} {}\n", verb, count_of(collected.undo_records, "undo record")));
+  return 0;
+}
+
+}  // namespace cordon

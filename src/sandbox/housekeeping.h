@@ -1,0 +1,55 @@
+// The state folder as a whole: listing sandboxes, undoing applies, and collecting what is old.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "sandbox/sandbox.h"
+
+namespace cordon {
+
+inline constexpr std::chrono::hours kKeptFor(30 * 24);
+
+struct SandboxInfo {
+  std::string name;
+  std::string workspace;
+  bool is_default = false;
+  bool is_running = false;
+  Status status;
+  bool is_flushed = true;
+  std::vector<std::string> checkpoints;
+};
+inline std::string_view state_of(const SandboxInfo& info) {
+  if (info.is_running) return "running";
+  return info.status.suspect ? "suspect" : "stopped";
+}
+
+// Settles those that a crash or a restart left, so that the counts are true.
+std::vector<SandboxInfo> list_sandboxes(const Notify& notify);
+
+struct UndoResult {
+  bool found = false;  // whether there was an apply to undo
+  std::string sandbox;
+  std::vector<std::string> edited;  // if there are any, nothing was written
+};
+// The last apply of the named sandbox, or without a name the last one into the workspace.
+UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Progress& progress,
+                           const Notify& notify);
+
+struct CollectRequest {
+  std::chrono::milliseconds older_than = kKeptFor;
+  bool unapplied_too = false;
+  bool dry_run = false;
+};
+struct Collected {
+  std::vector<std::string> sandboxes;
+  std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
+  size_t undo_records = 0;
+};
+Collected collect_garbage(const CollectRequest& request, const Notify& notify);
+
+// Returns how many records were old enough.
+size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_than, bool dry_run);
+
+}  // namespace cordon

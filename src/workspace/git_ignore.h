@@ -1,0 +1,37 @@
+// What git ignores, by the host's ignore files. The sandbox's own do not count, or a workload could
+// keep a change out of the review by ignoring it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "workspace/tree_reader.h"
+
+namespace cordon {
+
+class GitIgnore {
+ public:
+  explicit GitIgnore(FdRef work_tree) : tree_(work_tree) {}
+
+  // The length of the outermost part of `path` that is ignored; 0 if none is.
+  size_t ignored_part(std::string_view path, bool is_folder);
+
+ private:
+  struct Rule {
+    std::string pattern;
+    bool negates = false;
+    bool folders_only = false;
+    bool anchored = false;
+  };
+
+  const std::vector<Rule>& rules_in(std::string_view folder);
+  bool is_ignored(std::string_view path, bool is_folder);
+
+  TreeReader tree_;
+  std::map<std::string, std::vector<Rule>, std::less<>> rules_;
+  std::string last_folder_;
+  size_t last_answer_ = 0;
+};
+
+}  // namespace cordon

@@ -1,0 +1,35 @@
+#include "workspace/spare_folders.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "sys/tree.h"
+
+namespace cordon {
+
+bool is_spare_folder(std::string_view path) {
+  return name_of(path).size() > kSparePrefix.size() && name_of(path).starts_with(kSparePrefix);
+}
+
+// A workload may have made such a folder itself, so whatever does not fit is left as it is.
+void mend_spare_folders(FdRef upper, const PathSet& spares) {
+  for (auto path = spares.rbegin(); path != spares.rend(); ++path) {
+    const Fd parent = open_own(upper, parent_of(*path), kOpenFolder);
+    const std::string name(name_of(*path));
+    const std::string original_name = name.substr(kSparePrefix.size());
+    if (!parent || original_name == "." || original_name == "..") continue;
+    const Fd spare = open_own(parent, name, kOpenFolder);
+    const Fd original = open_own(parent, original_name, kOpenFolder);
+    if (!spare || !original) continue;
+    for (const FolderEntry& entry : list_folder(spare)) {
+      const std::optional<Stat> left = try_stat(original, entry.name);
+      if (left && !S_ISCHR(left->st_mode)) continue;
+      unlinkat(original.get(), entry.name.c_str(), 0);
+      renameat(spare.get(), entry.name.c_str(), original.get(), entry.name.c_str());
+    }
+    unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);
+  }
+}
+
+}  // namespace cordon

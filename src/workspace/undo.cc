@@ -1,0 +1,122 @@
+#include "workspace/undo.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "workspace/copy.h"
+#include "workspace/snapshot.h"
+
+namespace cordon {
+namespace {
+
+void add_differences(const Snapshot& then, const Snapshot& now, std::vector<std::string>& paths) {
+  PathSet differing;
+  for (const auto& [one, other] : {std::tie(then, now), std::tie(now, then)}) {
+    for (const SnapshotEntry& entry : one) {
+      const auto match =
+          std::ranges::lower_bound(other, entry.path, PathOrder(), &SnapshotEntry::path);
+      if (match == other.end() || *match != entry) differing.insert(entry.path);
+    }
+  }
+  paths.insert(paths.end(), differing.begin(), differing.end());
+}
+
+class Undoer {
+ public:
+  Undoer(Ledger& ledger, const Journal& applied)
+      : applied_(applied), record_(ledger.folder_of(applied)), placed_(load_snapshots(record_)) {
+    for (const std::string& root : applied.roots)
+      roots_.push_back(open_without_links(root, kOpenFolder));
+    for (const Fd& root : roots_) trees_.emplace_back(root);
+  }
+
+  // Compares content, not stamps: undoing a later apply leaves the same files with new stamps.
+  std::vector<std::string> find_edits() {
+    std::vector<std::string> edited;
+    for (size_t index = 0; index < applied_.steps.size(); ++index) {
+      const Step& step = applied_.steps[index];
+      if (step.is_permanent) continue;
+      const std::string& path = step.spot.path;
+      const Fd& folder = trees_.at(step.spot.root).folder(parent_of(path));
+      if (!folder) {
+        edited.emplace_back(parent_of(path));
+        continue;
+      }
+      add_differences(placed_.at(index),
+                      take_snapshot(folder, std::string(name_of(path)), path, step.spot.root != 0),
+                      edited);
+    }
+    for (const ModeStep& step : applied_.modes) {
+      const uint32_t now = trees_.at(step.spot.root).stamp(step.spot.path).mode;
+      if (step.before != step.after && now != (step.after & (S_IFMT | kCarriedBits)))
+        edited.push_back(step.spot.path);
+    }
+    return edited;
+  }
+
+  Journal plan() {
+    Journal journal{.sandbox = applied_.sandbox,
+                    .undoes = applied_.id,
+                    .roots = applied_.roots,
+                    .locks = applied_.locks};
+    for (size_t index = 0; index < applied_.steps.size(); ++index) {
+      const Step& step = applied_.steps[index];
+      const Stamp now = trees_.at(step.spot.root).stamp(step.spot.path);
+      const bool restores = stat_entry(record_, fmt::format("old/{}", index)).has_value();
+      // Without its old version, a step is one that a recovery left out.
+      if (step.is_permanent || restores != step.old.exists() || (!restores && !now.exists()))
+        continue;
+      journal.steps.push_back({step.spot, now, restores});
+      sources_.push_back(index);
+    }
+    for (const ModeStep& step : applied_.modes) {
+      const std::optional<Stat> now = trees_.at(step.spot.root).stat(step.spot.path);
+      if (step.before != step.after && now && S_ISDIR(now->st_mode))
+        journal.modes.push_back({step.spot, now->st_mode, step.before});
+    }
+    open_up_folders(journal);
+    return journal;
+  }
+
+  // A file that takes another's place is newer than anything built from that one.
+  void build(size_t index, FdRef folder, const std::string& name) {
+    const bool replaces = applied_.steps[sources_[index]].places;
+    const auto choose = [&](FdRef, const std::string& path, const Stat& status) {
+      Finish finish = Finish::as(status);
+      if (replaces && path.empty()) finish.modified = {0, UTIME_NOW};
+      return std::optional(finish);
+    };
+    copy_tree(record_, fmt::format("old/{}", sources_[index]), folder, name, {choose});
+  }
+
+ private:
+  const Journal& applied_;
+  Fd record_;
+  std::vector<Snapshot> placed_;
+  std::vector<Fd> roots_;
+  std::vector<TreeReader> trees_;
+  std::vector<size_t> sources_;  // for each step, the apply's step that it reverses
+};
+
+}  // namespace
+
+std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool force,
+                                    const Progress& progress) {
+  Undoer undoer(ledger, applied);
+  try {
+    // The stamps come first, so an edit is seen either here or by the transaction.
+    Journal journal = undoer.plan();
+    if (auto edited = force ? std::vector<std::string>() : undoer.find_edits(); !edited.empty())
+      return edited;
+    const auto build = [&](size_t index, FdRef folder, const std::string& name) {
+      progress(index + 1, journal.steps.size());
+      undoer.build(index, folder, name);
+    };
+    ledger.run(journal, [&](FdRef) { return TransactionWork{build, [] {}}; });
+  } catch (const HostMoved& moved) {
+    return {moved.what()};
+  }
+  return {};
+}
+
+}  // namespace cordon

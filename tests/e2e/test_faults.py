@@ -1,0 +1,151 @@
+"""A kill or a full disk at any point leaves the tree wholly old or wholly new."""
+
+import collections
+import re
+import subprocess
+
+import pytest
+from box import tree_of
+
+WRITES = (
+    "openat,openat2,write,pwrite64,copy_file_range,ftruncate,mkdirat,mknodat,symlinkat,unlinkat,"
+    "renameat,renameat2,rename,fchmod,chmod,fchownat,utimensat,fsync,syncfs"
+)
+SCRIPT = """
+    echo box >> a.txt; rm -r src; mkdir -p new/deep; echo n > new/deep/f; ln -s a.txt link
+    chmod u+w locked; echo box > locked/f; chmod 500 locked; rm kind; mkdir kind
+    git commit -qm inside a.txt
+"""
+
+
+class Scene:
+    """A project and a sandbox with changes of every kind, which can be laid out again and again."""
+
+    def __init__(self, box, command):
+        self.box, self.command = box, command
+        box.write("kind", "a file\n")
+        box.write("locked/f", "old\n").parent.chmod(0o555)
+        box.init_git()
+        self.trees = [self.tree()]
+        box.run(SCRIPT).ok()
+        box.cordon("checkpoint", ".", "start").ok()
+        box.cordon("apply").ok()
+        self.trees.append(self.tree())
+        self.reset()
+
+    def tree(self):
+        # Undo leaves objects, and git rewrites nothing else here.
+        return tree_of(self.box.project, skip=["objects"])
+
+    def reset(self):
+        box = self.box
+        if self.tree() == self.trees[1]:
+            box.cordon("undo").ok()
+        box.cordon("rollback", ".", "start").ok()
+        if self.command == "undo":
+            box.cordon("apply").ok()
+
+    def traced(self, *options):
+        strace = ["strace", "-o", self.box.outside / "trace", "-e", f"trace={WRITES}", *options]
+        return self.box.call([*strace, self.box.program, self.command])
+
+    def writes(self):
+        """Each write of one whole run, as a call's name and its number among those calls."""
+        self.traced().ok()
+        seen, writes = collections.Counter(), []
+        for line in (self.box.outside / "trace").read_text().splitlines():
+            if match := re.match(r"(\w+)\(", line):
+                seen[match[1]] += 1
+                if not match[1].startswith("open") or "O_CREAT" in line:
+                    writes.append((match[1], seen[match[1]]))
+        self.reset()
+        return writes
+
+    def recover(self, fault):
+        """Returns whether the tree is the applied one."""
+        self.box.cordon("ls").ok()
+        tree = self.tree()
+        assert tree in self.trees, fault
+        assert not list(self.box.project.glob("**/.cordon-*")), fault
+        self.box.host("git fsck --no-dangling").ok()
+        if tree == self.trees[0] and self.command == "apply":
+            assert "M\ta.txt" in self.box.changes(), fault
+        return tree == self.trees[1]
+
+
+@pytest.mark.parametrize("command", ["apply", "undo"])
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.parametrize("disks", [1, 2])
+def test_a_fault_at_every_write(user, request, command, fault, disks):
+    """With ENOSPC, that write and every later one of its kind fails."""
+    if disks == 2:
+        user.env["CORDON_STATE_DIR"] = f"{request.getfixturevalue('other_disk')}/state"
+    scene = Scene(user, command)
+    outcomes = set()
+    writes = scene.writes()
+    assert len(writes) > 40
+    for call, number in writes:
+        when = f"{number}+" if "ENOSPC" in fault and not call.startswith("open") else number
+        result = scene.traced("-e", f"inject={call}:{fault}:when={when}")
+        is_new = scene.recover((call, number, result.err))
+        if result.status == 0:
+            assert is_new == (command == "apply"), (call, number)
+        outcomes.add(is_new)
+        scene.reset()
+    assert outcomes == {False, True}
+
+
+@pytest.fixture
+def other_disk(user, as_root):
+    point = user.folder(user.root / "disk")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"uid={user.uid}", "none", point], check=True)
+    yield point
+    subprocess.run(["umount", "-l", point], check=True)
+
+
+@pytest.mark.parametrize("full", ["workspace", "state"])
+def test_a_disk_that_is_really_full(box, mount, full):
+    disk = mount(box.root / "disk", "size=4m")
+    if full == "workspace":
+        box.project = box.folder(disk / "project")
+    else:
+        box.env["CORDON_STATE_DIR"] = f"{disk}/state"
+    for name in "abc":
+        box.write(name, name * 200_000)
+    trees = [tree_of(box.project)]
+    box.run("for f in a b c; do head -c 200000 /dev/urandom > $f; done").ok()
+
+    for command in ("apply", "undo"):
+        filler = disk / "filler"
+        subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], capture_output=True)
+        failures = 0
+        while (result := box.cordon(command)).status != 0:
+            result.refused("No space left")
+            assert tree_of(box.project) == trees[-1]
+            failures += 1
+            subprocess.run(["truncate", "-s", "-100K", filler], check=True)
+        assert failures >= 5
+        trees.append(tree_of(box.project))
+    assert trees[0] == trees[2] != trees[1]
+
+
+def test_an_edit_after_the_crash_survives_the_recovery(box):
+    box.run("for f in a.txt src/b.txt; do echo box > $f; done").ok()
+    inject = "inject=renameat2:signal=KILL:when=3"
+    box.call(["strace", "-o", "/dev/null", "-e", inject, box.program, "apply"])
+    box.write("src/b.txt", "edited after the crash\n")
+    result = box.cordon("ls")
+    assert "completed an interrupted apply" in result.err and "src/b.txt" in result.err
+    assert (box.read("a.txt"), box.read("src/b.txt")) == ("box\n", "edited after the crash\n")
+
+
+def test_a_killed_rollback_is_completed_or_never_happened(user):
+    user.run("echo 1 > f; echo 1 > ~/f").ok()
+    user.cordon("checkpoint", ".", "one").ok()
+    seen = set()
+    for number in range(1, 12):
+        user.run("echo 2 > f; echo 2 > ~/f").ok()
+        inject = f"inject=renameat:signal=KILL:when={number}"
+        user.call(["strace", "-o", "/dev/null", "-e", inject, user.program, "rollback", ".", "one"])
+        seen.add(user.run("cat f ~/f").ok())
+    assert seen == {"1\n1\n", "2\n2\n"}
