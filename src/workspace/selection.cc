@@ -33,8 +33,7 @@ std::vector<Choice> select_changes(std::span<const Change> changes,
   std::vector<bool> barred(changes.size());
   for (size_t index = 0; index < changes.size(); ++index) {
     const bool parent_barred = parents[index] != kNone && barred[parents[index]];
-    barred[index] = (!risky && !changes[index].risk.empty()) ||
-                    (parent_barred && changes[index].after.exists());
+    barred[index] = (!risky && !changes[index].risk.empty()) || parent_barred;
     if (wanted(index)) choices[index] = barred[index] ? Choice::held : Choice::taken;
   }
   for (size_t index = changes.size(); index-- > 0;) {

@@ -245,6 +245,7 @@ void StagedTree::revert(const std::vector<std::string>& paths) {
       continue;
     }
     with_folder(copy_up_folder(parent_of(path)), "", [&](FdRef folder) {
+      remove_file(folder, name);
       copy_leaf(real.folder(parent_of(path)), name, *original, folder, name, finish);
     });
   }

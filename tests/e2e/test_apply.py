@@ -68,7 +68,7 @@ def test_host_edits_between_runs_show_on_an_overlay(box):
     "inside, on_host, name",
     [
         ("rm -r src", "echo host > src/new", "src/new"),
-        ("rm -r src; mkdir src", "echo host > src/new", "src/new"),
+        ("rm -r src; touch src", "echo host > src/new", "src/new"),
         ("rm a.txt", "echo host >> a.txt", "a.txt"),
         ("echo box > new", "echo host > new", "new"),
         ("echo box > src/b.txt", "rm -r src; ln -s ../../outside src", "src/"),
@@ -207,7 +207,7 @@ def test_undo_refuses_to_overwrite_later_edits(box, mode):
     refused(box, "a.txt", "n/later", "src", command=["undo"])
     box.cordon("undo", "--force").ok()
     assert tree_of(box.project) == before
-    assert any(b"later" in (content or b"") for _, content in tree_of(box.state).values())
+    assert ("0o100644", b"one\nx\nlater\n") in tree_of(box.state).values()
 
 
 def test_applies_are_undone_one_after_another(box):

@@ -23,7 +23,8 @@ class Scene:
 
     def __init__(self, box, command):
         self.box, self.command = box, command
-        box.write("kind", "a file\n")
+        for path in ("a.txt", "src/b.txt", "kind"):
+            box.write(path, "old\n")
         box.write("locked/f", "old\n").parent.chmod(0o555)
         box.init_git()
         self.trees = [self.tree()]
@@ -76,11 +77,14 @@ class Scene:
 @pytest.mark.parametrize("command", ["apply", "undo"])
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 @pytest.mark.parametrize("disks", [1, 2])
-def test_a_fault_at_every_write(user, request, command, fault, disks):
+def test_a_fault_at_every_write(box, mount, command, fault, disks):
     """With ENOSPC, that write and every later one of its kind fails."""
-    if disks == 2:
-        user.env["CORDON_STATE_DIR"] = f"{request.getfixturevalue('other_disk')}/state"
-    scene = Scene(user, command)
+    # In memory, because hundreds of rounds flush the file system.
+    first = mount(box.root / "first")
+    second = mount(box.root / "second") if disks == 2 else first
+    box.project = box.folder(first / "project")
+    box.env["CORDON_STATE_DIR"] = f"{second}/state"
+    scene = Scene(box, command)
     outcomes = set()
     writes = scene.writes()
     assert len(writes) > 40
@@ -93,14 +97,6 @@ def test_a_fault_at_every_write(user, request, command, fault, disks):
         outcomes.add(is_new)
         scene.reset()
     assert outcomes == {False, True}
-
-
-@pytest.fixture
-def other_disk(user, as_root):
-    point = user.folder(user.root / "disk")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"uid={user.uid}", "none", point], check=True)
-    yield point
-    subprocess.run(["umount", "-l", point], check=True)
 
 
 @pytest.mark.parametrize("full", ["workspace", "state"])

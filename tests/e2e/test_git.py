@@ -191,7 +191,7 @@ def test_a_forged_object_is_refused(box):
 
 
 def test_a_new_repository_arrives_without_its_config(box, mode):
-    result = box.run("git clone -q . vendor/copy", *mode)
+    result = box.run("git clone -q --no-hardlinks . vendor/copy", *mode)
     assert "a new repository in vendor/copy/.git/" in result.err
     box.cordon("apply", "--", "vendor").ok()
     assert git(box, "-C vendor/copy log --format=%s") == "first"
