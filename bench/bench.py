@@ -3,12 +3,13 @@
 
 import sys
 
+import changes
 import running
 from harness import ordinary_world
 
 
 def main() -> None:
-    known = {benchmark.__name__: benchmark for benchmark in running.BENCHMARKS}
+    known = {benchmark.__name__: benchmark for benchmark in running.BENCHMARKS + changes.BENCHMARKS}
     names = sys.argv[1:] or list(known)
     if unknown := set(names) - set(known):
         sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")

@@ -30,6 +30,16 @@ class World:
             (folder / f"f{number}").write_text(f"file {number}\n")
         return project
 
+    def large_project(self) -> Path:
+        """100,000 files, made once, and on the disk before anything is timed."""
+        if not (self.root / "large").exists():
+            self.project("large", 100_000)
+            os.sync()
+        return self.root / "large"
+
+    def command(self, *arguments: str) -> float:
+        return seconds([self.cordon, "--quiet", *arguments])
+
     def sandboxed(self, *command: str) -> list[str]:
         return [self.cordon, "run", "--quiet", "--", *command]
 

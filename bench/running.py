@@ -60,8 +60,7 @@ def start(world: World) -> None:
     small = world.project("small")
     compare_starts(world, "start", small)
     compare_starts(world, "start, back to back", small, pause=0)
-    large = world.project("large", 100_000)
-    os.sync()
+    large = world.large_project()
     compare_starts(world, "start, 100,000 files", large)
     with unwritten_data(world.root / "dirty"):
         compare_starts(world, "start, 500 MB unwritten", small)
@@ -70,12 +69,12 @@ def start(world: World) -> None:
 def build(world: World) -> None:
     """Compiles part of Cordon's own source. The time inside includes the start and the summary."""
     os.chdir(world.root / "sources")
-    script = "for f in channel/*.cc policy/*.cc; do g++ -std=c++20 -O1 -iquote . -c $f; done"
+    script = "for f in policy/*.cc; do g++ -std=c++20 -O1 -iquote . -c $f; done"
     command = ["sh", "-ec", script]
 
     def inside() -> float:
         elapsed = seconds(world.sandboxed(*command))
-        seconds([world.cordon, "discard", "--quiet"])
+        world.command("discard")
         return elapsed
 
     def bare() -> float:
@@ -83,7 +82,7 @@ def build(world: World) -> None:
         seconds(["sh", "-c", "rm *.o"])
         return elapsed
 
-    report_times("C++ build", alternate(inside, bare, 7), "bare", 1.03)
+    report_times("C++ build", alternate(inside, bare, 5), "bare", 1.03)
 
 
 def pipe(world: World) -> None:

@@ -21,7 +21,7 @@ packages_for() {
         e2fsprogs
       ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
-    bench) echo python3 bubblewrap:bwrap git:git ;;
+    bench) echo python3 bubblewrap:bwrap git:git time ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;

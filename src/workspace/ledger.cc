@@ -30,6 +30,14 @@ bool lock(FdRef folder, bool wait, const Notify& notify) {
   return true;
 }
 
+bool recover_at_once(FdRef folder) {
+  try {
+    return recover_transaction(folder).completed;
+  } catch (const Error& error) {
+    fail("{}; the next Cordon command will complete the transaction or roll it back", error.what());
+  }
+}
+
 }  // namespace
 
 Ledger::Ledger(FdRef state, const Notify& notify) : Ledger(state, notify, true) {}
@@ -52,8 +60,9 @@ void Ledger::recover() {
     try {
       recovery = recover_transaction(open_file(pending_, entry.name, kOpenFolder));
     } catch (const Error& error) {
-      // Its workspace may be on a disk that is not there now, so the journal is kept.
-      if (error.code() != ENOENT) throw;
+      // Other commands must still work, since they may be the way to free some space. A workspace
+      // that is not there now holds up no other.
+      is_stuck_ |= error.code() != ENOENT;
       notify_(fmt::format("an interrupted apply cannot be finished yet: {}", error.what()));
       continue;
     }
@@ -71,6 +80,7 @@ void Ledger::archive(const std::string& id) {
 }
 
 void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work) {
+  if (is_stuck_) fail("nothing more is applied or undone until that one is finished");
   journal.time = wall_clock_now();
   // Ids order the history, even if the clock is set back.
   uint64_t number = journal.time;
@@ -85,7 +95,7 @@ void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef fol
       notify_(warning);
   } catch (const std::exception&) {
     // Only a failure after the last rename leaves a transaction that can still be completed.
-    if (!recover_transaction(folder).completed) {
+    if (!recover_at_once(folder)) {
       remove_tree(pending_, journal.id);
       throw;
     }

@@ -38,6 +38,7 @@ class Ledger {
   Notify notify_;
   Fd pending_;  // locked
   Fd finished_;
+  bool is_stuck_ = false;
 };
 
 // Keeps transactions with another state folder, such as root's, out of a tree.

@@ -129,11 +129,15 @@ class Transaction {
     }
   }
 
+  // For tidying that can never succeed. What may work later, as on a full disk, is left to
+  // recovery.
   template <typename Action>
   void tolerate(const Action& action) {
     try {
       action();
     } catch (const Error& error) {
+      const int code = error.code();
+      if (code != EPERM && code != EACCES && code != EBUSY && code != ELOOP) throw;
       warnings.emplace_back(error.what());
     }
   }

@@ -1,0 +1,87 @@
+"""What reviewing, branching and applying staged changes cost."""
+
+import itertools
+import os
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import World, alternate, report, report_times, seconds
+
+TEN_CHANGES = "for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> d0/d0/f$n; done"
+
+
+def stage_ten_changes(world: World, project: Path, name: str) -> None:
+    os.chdir(project)
+    world.command("run", "--name", name, "sh", "-c", TEN_CHANGES)
+
+
+def diff(world: World) -> None:
+    os.chdir(world.large_project())
+    # Git's status reads no blob, so none is written.
+    script = """
+        git init -q; git add -N .; git ls-files -z | git update-index -z --info-only --stdin
+        git update-ref HEAD $(git commit-tree -m first $(git write-tree --missing-ok))
+        sleep 1; git status; sync
+    """
+    seconds(["sh", "-ec", script])
+    stage_ten_changes(world, world.large_project(), "diffed")
+    times = alternate(
+        lambda: world.command("diff", "diffed"), lambda: seconds(["git", "status"]), 15
+    )
+    report_times("diff of 10 in 100,000 files", times, "git status", 1.0)
+
+
+def branch(world: World) -> None:
+    """The bound leaves room for the disk's noise; growth with the tree would be a thousandfold."""
+    stage_ten_changes(world, world.large_project(), "in-large")
+    stage_ten_changes(world, world.project("hundred", 100), "in-small")
+    labels = (f"n{number}" for number in itertools.count())
+
+    def timer(command: str, name: str) -> Callable[[], float]:
+        return lambda: world.command(command, name, next(labels))
+
+    for command in ("checkpoint", "fork"):
+        times = alternate(timer(command, "in-large"), timer(command, "in-small"), 21)
+        report_times(f"{command}, 100,000 files", times, "100 files", 1.25)
+
+
+def apply(world: World) -> None:
+    """Adds files to folders that the host has, so that each is a step of the transaction."""
+
+    def seconds_for(count: int, name: str) -> float:
+        project = world.root / name
+        for number in range(count // 100):
+            (project / str(number)).mkdir(parents=True)
+        os.chdir(project)
+        code = f"for n in range({count}): open(f'{{n // 100}}/{{n}}', 'w').write(str(n))"
+        world.command("run", "/usr/bin/python3", "-c", code)
+        os.sync()
+        return world.command("apply")
+
+    before = seconds_for(10_000, "before")
+    large = seconds_for(100_000, "applied")
+    small = (before + seconds_for(10_000, "after")) / 2
+    report_times("apply of 100,000 files", (large, small), "10,000", 12)
+
+
+def large_file(world: World) -> None:
+    os.chdir(world.project("video"))
+    subprocess.run("yes | head -c 2G > big", shell=True, check=True)
+    peaks = {}
+    for command in ("run sh -c", "diff", "apply", "undo"):
+        script = ["echo more >> big"] if command.startswith("run") else []
+        arguments = [world.cordon, "--quiet", *command.split(), *script]
+        # Through GNU time, because a direct child's peak would include this interpreter's.
+        result = subprocess.run(
+            ["/usr/bin/time", "-f", "%M", *arguments],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            check=True,
+        )
+        peaks[command.split()[0]] = int(result.stderr) / 1024
+    figures = ", ".join(f"{name} {peak:.1f}" for name, peak in peaks.items())
+    report("peak memory for a 2 GiB file", figures, max(peaks.values()), " MiB", 64, at_most=True)
+
+
+BENCHMARKS = [diff, branch, apply, large_file]
