@@ -59,12 +59,8 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   }
   request.accepts = [chosen = std::move(chosen)](const Change& change) {
     const auto found = chosen.find(shown_path(change));
-    const auto alike = [](const Stamp& one, const Stamp& other) {
-      return one.mode == other.mode && one.modified == other.modified && one.size == other.size;
-    };
-    return found != chosen.end() && alike(found->second.before, change.before) &&
-           (found->second.after == change.after ||
-            ((change.after.mode & S_IRUSR) == 0 && alike(found->second.after, change.after)));
+    return found != chosen.end() && found->second.before == change.before &&
+           found->second.after == change.after;
   };
 }
 
@@ -162,7 +158,9 @@ int undo_command(const Arguments& arguments) {
     complain(fmt::format("conflict: {}: edited since the apply", quote_path(path)));
   if (!result.edited.empty()) complain("nothing was written. --force overwrites those edits");
   if (!result.found || !result.edited.empty()) return kExitNegative;
-  say(fmt::format("took back the last apply of {}", result.sandbox));
+  say(fmt::format(
+      "took back the last apply of {}; it is not staged again, and its files are kept in {}",
+      result.sandbox, result.kept_in));
   return 0;
 }
 

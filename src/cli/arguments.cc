@@ -67,6 +67,7 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
   option("quiet", nullptr, "say nothing but errors", [](const std::string&) { set_quiet(); });
   option("help", nullptr, "show this help", [this](const std::string&) { show_help(); });
   std::vector<::option> table;
+  table.reserve(options_.size() + 1);
   for (const Option& each : options_) {
     table.push_back({each.name, each.value_name != nullptr ? required_argument : no_argument,
                      nullptr, kFirstOptionCode + static_cast<int>(table.size())});

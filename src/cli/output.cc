@@ -25,7 +25,8 @@ Output& output() {
 }  // namespace
 
 void print(std::string_view text) {
-  if ((output().pending += text).size() >= (64 << 10)) flush_output();
+  output().pending += text;
+  if (output().pending.size() >= (64 << 10)) flush_output();
 }
 
 void flush_output() { write_all(STDOUT_FILENO, std::exchange(output().pending, {}), "the output"); }

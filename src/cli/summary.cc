@@ -7,6 +7,7 @@
 #include "plan/place.h"
 #include "sys/error.h"
 #include "sys/text.h"
+#include "workspace/git_refs.h"
 #include "workspace/patch.h"
 
 namespace cordon {
@@ -88,7 +89,9 @@ std::string describe_move(const RefChange& ref) {
   };
   const std::string name = brief(ref.name);
   if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
-  const std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
+  std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
+  if (is_object_id(ref.before) && !ref.rests_on.contains(ref.before))
+    origin += "; history may be rewritten";
   if (ref.commits > 0)
     return fmt::format("{} on {} ({})", count_of(ref.commits, "commit"), name, origin);
   return fmt::format("{} at {} ({})", name, brief(ref.after), origin);

@@ -19,6 +19,9 @@ Target Target::parse(Parser& parser, const Arguments& arguments) {
   parser.option("workspace", "DIR", "take the default sandbox of this workspace",
                 [&](const std::string& path) { target.address.workspace = path; });
   Parser::Words words = parser.parse(arguments, 1);
+  // To a user of git this means the current folder, and here it would mean every change.
+  if (words.before == Arguments{"."})
+    fail("leave the name out for the default sandbox; for this folder, write `-- .`");
   if (!words.before.empty()) target.address.name = sandbox_named(words.before.front());
   target.paths = std::move(words.after);
   return target;

@@ -66,7 +66,11 @@ UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Prog
   const auto last = std::find_if(history.rbegin(), history.rend(), is_wanted);
   if (last == history.rend()) return {};
   const Fd lock = lock_tree(last->roots.at(0), notify);
-  return {true, last->sandbox, undo_apply(ledger, *last, force, progress)};
+  UndoResult result{true, last->sandbox, "", undo_apply(ledger, *last, force, progress)};
+  if (result.edited.empty())
+    result.kept_in =
+        fmt::format("{}/undo/{}/old", state->path(), ledger.ids_before(INT64_MAX).back());
+  return result;
 }
 
 // Oldest first, so an apply never outlasts the record that it was undone.

@@ -31,6 +31,7 @@ std::vector<SandboxInfo> list_sandboxes(const Notify& notify);
 struct UndoResult {
   bool found = false;  // whether there was an apply to undo
   std::string sandbox;
+  std::string kept_in;              // the folder with what it removed
   std::vector<std::string> edited;  // if there are any, nothing was written
 };
 // The last apply of the named sandbox, or without a name the last one into the workspace.

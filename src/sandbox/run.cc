@@ -156,7 +156,7 @@ class Run {
     // A command that had exited by itself was not stopped by the clock.
     const std::optional<Outcome> verdict = watchdog.verdict();
     const bool exited = result_.outcome.kind == Outcome::Kind::exited;
-    if (verdict && !(exited && verdict->kind == Outcome::Kind::timeout)) result_.outcome = *verdict;
+    if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) result_.outcome = *verdict;
   }
 
   void announce(const Plan& plan) const {

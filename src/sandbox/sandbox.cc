@@ -15,6 +15,12 @@ bool stands(Conflict conflict, bool force) {
   return conflict == Conflict::blocked || (conflict != Conflict::none && !force);
 }
 
+// The index, and the notes of a rebase or a series of picks that has stopped halfway.
+bool is_work_in_progress(const std::string& path) {
+  const std::string_view folder = name_of(parent_of(path));
+  return name_of(path) == "index" || folder.starts_with("rebase-") || folder == "sequencer";
+}
+
 // Git's state describes all of the work tree, so it comes with all of the changes there or not at
 // all.
 ApplyResult sort_for_apply(const ChangeSet& all, const PathFilter& filter,
@@ -38,7 +44,7 @@ ApplyResult sort_for_apply(const ChangeSet& all, const PathFilter& filter,
   for (size_t index = 0; index < choices.size() && with_git; ++index) {
     const Change& change = all.changes[index];
     const bool describes_work_tree =
-        change.git == GitRole::none || (is_merged(change) && name_of(change.path) == "index");
+        change.git == GitRole::none || (is_merged(change) && is_work_in_progress(change.path));
     if (choices[index] == Choice::taken || !describes_work_tree) continue;
     with_git = false;
     choices = select();

@@ -5,6 +5,7 @@
 #include "sandbox/checkpoints.h"
 #include "sandbox/flush.h"
 #include "sandbox/git_marks.h"
+#include "sandbox/host_hooks.h"
 #include "sys/error.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -95,7 +96,13 @@ std::vector<Survey> Staging::survey_all() const {
   return surveys;
 }
 
-ChangeSet Staging::changes() const { return collect_changes(trees_, survey_all()); }
+ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
+  const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
+  return collect_changes(trees_, surveys,
+                         has_files ? find_host_hooks(folder_.workspace()) : PathSet());
+}
+
+ChangeSet Staging::changes() const { return collect(survey_all()); }
 
 // The status is no safer than the files, so it may be older than they are.
 bool Staging::survived_restart() const {
@@ -188,7 +195,7 @@ ChangeSet Staging::settle() {
       mend_spare_folders(trees_[index].staged(), surveys[index].spare_folders);
     surveys = survey_all();
   }
-  ChangeSet set = collect_changes(trees_, surveys);
+  ChangeSet set = collect(surveys);
   if (set.empty()) {
     clear();
     return set;

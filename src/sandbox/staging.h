@@ -47,6 +47,7 @@ class Staging {
   void recover();
   [[nodiscard]] bool survived_restart() const;
   [[nodiscard]] std::vector<Survey> survey_all() const;
+  [[nodiscard]] ChangeSet collect(const std::vector<Survey>& surveys) const;
 
   SandboxFolder& folder_;
   Status status_;

@@ -64,7 +64,8 @@ class Applier {
       journal.steps.push_back({{change.tree, change.path},
                                change.before,
                                change.after.exists(),
-                               change.git == GitRole::object});
+                               change.git == GitRole::object,
+                               change.git == GitRole::note});
       if (is_merged(change) && name_of(change.path) == "index")
         journal.locks.push_back({change.tree, change.path + ".lock"});
     }
@@ -104,7 +105,7 @@ class Applier {
       return finish_entry(open_beneath(folder, name, O_PATH), finish, change.path);
     }
     if (change.git == GitRole::object && change.after.is_file() &&
-        !is_true_to_its_name(staged, change.path)) {
+        !is_intact(staged, change.path)) {
       fail(
           "the git object {} is damaged or forged, so nothing was written; name the paths to apply "
           "without the commits",
@@ -142,9 +143,24 @@ class Applier {
     set_mode(new_file, change.after.carried_mode(), change.path);
   }
 
+  // The host may have pruned what the sandbox's commits are built on.
+  void check_objects_are_there(const RefChange& ref) {
+    const std::string objects = object_folder_of(ref.folder);
+    for (const std::string& id : ref.rests_on) {
+      if (may_have_object(host_[ref.tree], objects, id) ||
+          may_have_object(staged_[ref.tree], objects, id))
+        continue;
+      fail(
+          "{} needs the git object {}, which is missing, so nothing was written; name the paths to "
+          "apply without the commits",
+          ref.name, id);
+    }
+  }
+
   // The transaction looks at each step's own path; this is for what lies in a folder that goes.
   void verify() {
     verify_refs(refs_, host_);
+    for (const RefChange& ref : refs_) check_objects_are_there(ref);
     for (size_t step = 0; step < first_changes_.size(); ++step) {
       const size_t end = end_of_subtree(changes_, first_changes_[step]);
       for (size_t index = first_changes_[step] + 1; index < end; ++index) {

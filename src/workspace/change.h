@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -15,14 +16,16 @@ enum class Conflict : uint8_t {
   changed,
   deleted,
   added,
-  doubt,    // it changed during a run, so it is unknown which version the sandbox saw
-  blocked,  // a folder in the way holds a hidden file or a mount; --force does not help
+  doubt,     // it changed during a run, so it is unknown which version the sandbox saw
+  checkout,  // the host has since checked out, or committed on, another branch than the sandbox saw
+  blocked,   // a folder in the way holds a hidden file or a mount; --force does not help
 };
 
 enum class GitRole : uint8_t {
   none,    // it is in a work tree
   plain,   // one of git's own files, in a repository that comes or goes whole
   merged,  // one of git's own files, in a repository that the host has too
+  note,    // the same, and a reflog or the like
   object,  // the same, and part of its store of objects
 };
 
@@ -59,7 +62,8 @@ struct RefChange {
   std::string before;  // the host's, now
   std::string after;
   Conflict conflict = Conflict::none;
-  size_t commits = 0;  // new ones that lead to it, as far as they are known
+  std::set<std::string> rests_on;  // the objects that its new commits need beyond themselves
+  size_t commits = 0;              // new ones that lead to it, as far as they are known
 };
 
 inline std::string_view describe(Conflict conflict) {
@@ -69,6 +73,7 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::deleted: return "deleted on the host";
     case Conflict::added: return "added on the host";
     case Conflict::doubt: return "changed on the host during the run";
+    case Conflict::checkout: return "what the host has checked out has changed";
     case Conflict::blocked: return "the folder there holds a hidden file or a mount";
   }
   return "";

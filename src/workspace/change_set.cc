@@ -10,6 +10,9 @@
 namespace cordon {
 namespace {
 
+constexpr std::string_view kHiddenInIndex =
+    "git's index, and so maybe a commit, has a change to a hidden file";
+
 class Judge {
  public:
   Judge(const StagedTree& tree, const PathSet& hidden, std::span<const Change> changes)
@@ -36,26 +39,30 @@ class Judge {
   // Only what is plainly output: never a deletion, a conflict, or an edit to a file such as ".env"
   // that is ignored by its own name or tracked all the same.
   size_t ignored_part(const Change& change) {
-    const bool is_edit = change.before.is_file() && change.after.is_file();
+    const bool is_edit = change.before.is_file() && change.after.is_file() && change.after.size > 0;
     if ((change.before.exists() && !is_edit) || change.conflict != Conflict::none) return 0;
     const size_t part = ignore_.ignored_part(change.path, change.after.is_folder());
     return is_edit && part != 0 && (part == change.path.size() || is_tracked(change.path)) ? 0
                                                                                            : part;
   }
 
-  bool touches_hidden(const std::string& index) {
-    if (hidden_.empty()) return false;
-    const auto hidden_entries = [&](TreeReader& tree) {
-      GitIndex parsed =
-          GitIndex::parse(tree.read(index, kLargestIndex).value_or("")).value_or(GitIndex());
-      std::erase_if(parsed.entries, [&](const GitIndex::Entry& entry) {
-        return !is_within_any(entry.path, hidden_);
-      });
-      for (GitIndex::Entry& entry : parsed.entries) entry.extended_flags = 0;
-      parsed.extensions.clear();
-      return parsed.meaning();
-    };
-    return hidden_entries(host_) != hidden_entries(staged_);
+  // The index stands for the commits too, which can hold what the work tree does not show.
+  std::string_view risk_of_index(const std::string& path) {
+    const std::optional<GitIndex> ours =
+        GitIndex::parse(staged_.read(path, kLargestIndex).value_or(""));
+    if (!ours) return "it is no index that git can read";
+    const GitIndex theirs =
+        GitIndex::parse(host_.read(path, kLargestIndex).value_or("")).value_or(GitIndex());
+    for (const GitIndex::Entry& entry : theirs.entries) {
+      if (is_within_any(entry.path, hidden_) && !ours->has(entry)) return kHiddenInIndex;
+    }
+    for (const GitIndex::Entry& entry : ours->entries) {
+      if (theirs.has(entry)) continue;
+      if (is_within_any(entry.path, hidden_)) return kHiddenInIndex;
+      if (!risk_of_path(entry.path).empty() && find(entry.path) == nullptr)
+        return "git's index, and so maybe a commit, has a risky file";
+    }
+    return {};
   }
 
   // Also true if there is no telling.
@@ -73,9 +80,10 @@ class Judge {
       return "it deletes a git repository";
     }
     if (change.after.is_link()) return "a link among git's own files";
-    if (is_merged(change) && place.inner == "index" && touches_hidden(change.path)) {
-      return "git's index, and so maybe a commit, has a change to a hidden file";
-    }
+    if (is_merged(change) && place.inner == "index" && change.after.is_file())
+      return risk_of_index(change.path);
+    if (is_merged(change) && place.inner == "shallow") return "it cuts git's history short";
+    if (is_merged(change) && place.inner == "info/exclude") return "it hides files from git";
     if (!change.before.is_file() && !change.before.is_link() && !change.after.is_file()) return {};
     return risk_in_git_folder(place.inner);
   }
@@ -121,7 +129,8 @@ class Judge {
 
 }  // namespace
 
-ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys) {
+ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
+                          const PathSet& hooks) {
   ChangeSet set;
   for (size_t index = 0; index < trees.size(); ++index) {
     const std::vector<Change>& found = surveys[index].changes;
@@ -134,6 +143,11 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
     for (Change change : found) {
       change.tree = static_cast<uint8_t>(index);
       judge.mark(change);
+      if (index == 0 && change.risk.empty() && change.after.exists() &&
+          is_within_any(change.path, hooks)) {
+        change.risk = "your git settings or a link make it a hook or a setting";
+        change.ignored_part = 0;
+      }
       set.changes.push_back(std::move(change));
     }
   }

@@ -17,8 +17,9 @@ struct ChangeSet {
   [[nodiscard]] bool empty() const { return changes.empty() && refs.empty(); }
 };
 
-// One survey for each tree.
-ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys);
+// One survey for each tree. `hooks` are further paths in the workspace that the host runs.
+ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
+                          const PathSet& hooks);
 
 // The path as a user sees it. A git folder outside the workspace appears as ".git".
 std::string shown_path(const Change& change);

@@ -134,6 +134,15 @@ std::string GitIndex::serialize() const {
   return bytes + GitHash(hash_bytes).add(bytes).finish();
 }
 
+bool GitIndex::has(const Entry& entry) const {
+  const auto id_of = [](const Entry& each) {
+    return std::string_view(each.stat_and_id).substr(kStatBytes);
+  };
+  const auto same_path = std::ranges::equal_range(entries, entry.path, {}, &Entry::path);
+  return std::ranges::any_of(same_path,
+                             [&](const Entry& own) { return id_of(own) == id_of(entry); });
+}
+
 bool GitIndex::is_split() const {
   return std::ranges::count(extensions, "link", &Extension::name) > 0;
 }

@@ -37,6 +37,8 @@ struct GitIndex {
   static std::optional<GitIndex> parse(std::string_view bytes);
   [[nodiscard]] std::string serialize() const;
 
+  // Whether it stages the same content at that path.
+  [[nodiscard]] bool has(const Entry& entry) const;
   // Whether most entries are in a second file.
   [[nodiscard]] bool is_split() const;
   // A fingerprint of what is staged, which a refresh of the cached stat data leaves as it is.

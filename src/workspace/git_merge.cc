@@ -107,7 +107,11 @@ class Merger {
       }
       change.conflict = Conflict::none;
     }
-    if (change.conflict != Conflict::none) return;
+    // A reflog only grows, so that the host can still find what the sandbox has rewritten.
+    const bool shrinks = change.after.is_file() && change.after.size < change.before.size &&
+                         is_within(place.inner, "logs");
+    if (change.conflict != Conflict::none || shrinks) return;
+    change.git = GitRole::note;
     const bool is_deleted_log = !change.after.exists() && is_within(place.inner, "logs");
     std::string log_of = is_deleted_log ? join(place.folder, relative_to(place.inner, "logs")) : "";
     kept.push_back({std::move(change), true, std::move(log_of)});
@@ -158,6 +162,33 @@ class Merger {
       if (*after == before || (*after == record.base && !record.doubt)) continue;
       add_ref_change({.folder = folder, .name = name, .before = before, .after = *after}, record);
     }
+    check_checkout(folder, theirs);
+  }
+
+  // The index and the work tree go with HEAD, so what the host had checked out must still be so.
+  void check_checkout(const std::string& folder, const Refs& theirs) {
+    const std::string head = theirs.value_of("HEAD").value_or("");
+    const std::string branch = head.starts_with("ref: ") ? head.substr(5) : "HEAD";
+    const std::string now = head + "\n" + theirs.value_of(branch).value_or("");
+    const std::string key = join(folder, "HEAD^{}");
+    const auto known = old_.find(key);
+    const RefRecord then =
+        known != old_.end() ? known->second : RefRecord{now, host_moved(join(folder, "HEAD"))};
+    const std::string old_head = then.base.substr(0, then.base.find('\n'));
+    const auto is_here = [&](const RefChange& ref) { return ref.folder == folder; };
+    const bool head_moves = std::ranges::any_of(
+        survey_.refs, [&](const RefChange& ref) { return is_here(ref) && ref.name == "HEAD"; });
+    for (RefChange& ref : survey_.refs) {
+      if (!is_here(ref)) continue;
+      survey_.ref_baseline[key] = then;
+      const bool is_checked_out = ref.name == branch || "ref: " + ref.name == old_head ||
+                                  (then.doubt && is_within(ref.name, "refs/heads"));
+      const bool clashes = ref.name == "HEAD"
+                               ? then.base != now
+                               : (is_checked_out && (then.doubt || old_head != head)) ||
+                                     (ref.name == branch && ref.after.empty() && !head_moves);
+      if (clashes && ref.conflict == Conflict::none) ref.conflict = Conflict::checkout;
+    }
   }
 
   void add_ref_change(RefChange ref, const RefRecord& record) {
@@ -168,13 +199,11 @@ class Merger {
                          ? Conflict::deleted
                          : (record.base.empty() ? Conflict::added : Conflict::changed);
     }
-    // A linked work tree keeps its objects in the main folder.
-    const bool is_linked = name_of(parent_of(ref.folder)) == "worktrees";
-    const std::string objects =
-        join(is_linked ? parent_of(parent_of(ref.folder)) : ref.folder, "objects");
-    ref.commits = count_new_commits(staged_, objects, ref.after, [this](const std::string& path) {
-      return new_objects_.contains(path);
-    });
+    NewHistory history =
+        trace_new_history(staged_, object_folder_of(ref.folder), ref.after,
+                          [this](const std::string& path) { return new_objects_.contains(path); });
+    ref.commits = history.commits;
+    ref.rests_on = std::move(history.rests_on);
     if (ref.after.empty()) deleted_refs_.insert(join(ref.folder, ref.name));
     survey_.refs.push_back(std::move(ref));
   }

@@ -1,19 +1,33 @@
-// Git's loose objects, as a workload left them.
+// Git's objects, as a workload left them.
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include "workspace/tree_reader.h"
 
 namespace cordon {
 
-// How many commits, from `tip` back, are loose objects for which `is_new` holds. `objects` is the
-// object folder's path in `tree`.
-size_t count_new_commits(TreeReader& tree, const std::string& objects, const std::string& tip,
-                         const std::function<bool(const std::string& path)>& is_new);
+// In these, `objects` is the path of a repository's object folder in `tree`.
 
-// Whether a file that is named like a loose object has the content that its name stands for.
-bool is_true_to_its_name(TreeReader& tree, const std::string& path);
+// That of a git folder; a linked work tree keeps its objects in the main one.
+std::string object_folder_of(const std::string& git_folder);
+
+struct NewHistory {
+  size_t commits = 0;
+  std::set<std::string>
+      rests_on;  // what those need beyond themselves: parents and trees, or the tip
+};
+// From `tip` back, over the loose commits for which `is_new` holds.
+NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,
+                             const std::function<bool(const std::string& path)>& is_new);
+
+// Loose or in a pack. Also true where the repository borrows objects from elsewhere.
+bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id);
+
+// Whether a loose object has the content that its name stands for, or a pack or its index the
+// checksum that it ends with.
+bool is_intact(TreeReader& tree, const std::string& path);
 
 }  // namespace cordon

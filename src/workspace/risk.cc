@@ -17,7 +17,9 @@ struct RiskyNames {
 constexpr auto kRisky = std::to_array<RiskyNames>({
     {"Cordon's own policy", "cordon.toml"},
     {"git acts on it", ".gitmodules .gitconfig .lfsconfig"},
-    {"a git hook", ".husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml"},
+    {"a git hook",
+     ".husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml lefthook.yaml "
+     "lefthook-local.yml"},
     {"an editor runs it",
      ".vscode .idea .zed .helix .devcontainer .devcontainer.json .dir-locals.el .exrc .vimrc "
      ".nvimrc "
@@ -25,11 +27,12 @@ constexpr auto kRisky = std::to_array<RiskyNames>({
     {"a shell runs it",
      ".envrc .bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile .mise.toml "
      "mise.toml "
-     ".autoenv"},
-    {"a tool runs it as it starts", ".gdbinit .lldbinit .ripgreprc .yarnrc.yml .pnpmfile.cjs"},
+     ".autoenv .envrc.local .mise.local.toml mise.local.toml"},
+    {"a tool runs it as it starts",
+     ".gdbinit .lldbinit .ripgreprc .yarnrc.yml .pnpmfile.cjs .npmrc .yarnrc .cargo"},
     {"an agent acts on it",
      ".claude .codex .cursor .gemini .opencode .windsurf .mcp.json .cursorrules .aider.conf.yml "
-     "opencode.json"},
+     "opencode.json opencode.jsonc claude.md agents.md gemini.md"},
 });
 
 // Git only reads these as data.
@@ -55,7 +58,8 @@ bool lists(std::string_view names, std::string_view name) {
 std::string_view risk_of_path(std::string_view path) {
   const std::string lowered = lower_case(path);
   if (name_of(lowered) == ".git") return "it points git to another repository";
-  if (lowered.starts_with(".github/workflows/")) return "CI runs it";
+  if (is_within(lowered, ".github/workflows") || lowered == ".gitlab-ci.yml") return "CI runs it";
+  if (lowered.ends_with(".code-workspace")) return "an editor runs it";
   for (const std::string_view name : split(lowered, '/')) {
     // Packages ship their own editor settings by the hundred, and nothing opens them there.
     if (name == "node_modules" || name == "site-packages") break;

@@ -39,8 +39,11 @@ struct Stamp {
       constexpr time_t kFarthest = 9'000'000'000;
       return time.tv_sec > kFarthest || time.tv_sec < -kFarthest ? 0 : nanoseconds(time);
     };
+    // Reading a file that its owner may not read takes a change of mode, and so of this time.
+    const int64_t changed =
+        (status->st_mode & S_IRUSR) != 0 ? bounded(status->st_ctim) : bounded(status->st_mtim);
     return {status->st_mode, static_cast<uint64_t>(status->st_size), status->st_ino,
-            bounded(status->st_mtim), bounded(status->st_ctim)};
+            bounded(status->st_mtim), changed};
   }
 
   [[nodiscard]] bool exists() const { return mode != 0; }

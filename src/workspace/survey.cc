@@ -66,7 +66,16 @@ class Surveyor {
     // with it all that it held then. So whatever the host has here is new.
     if (input_.is_copy || input_.run == nullptr || was_covered(parent_of(path))) return {};
     Record record{.base = now};
-    if (now.is_folder()) return record;
+    if (now.exists() &&
+        may_have_been_moved_in(now.is_folder() ? path : parent_of(path), !staged.exists())) {
+      record.doubt = !now.is_folder() || staged != now;
+      return record;
+    }
+    if (now.is_folder()) {
+      record.doubt = staged.is_folder() && staged != now &&
+                     is_recent(host_.stat(path).value_or(Stat{}).st_ctim);
+      return record;
+    }
     if (!now.exists()) {
       record.doubt = staged.is_file() && may_have_been_deleted(path);
     } else if (now.changed >= input_.run->time) {
@@ -75,6 +84,28 @@ class Surveyor {
       if (earlier) record = {.base = {now.mode}, .base_fingerprint = earlier->meaning()};
     }
     return record;
+  }
+
+  [[nodiscard]] bool is_recent(const timespec& time) const {
+    return nanoseconds(time) >= input_.run->time;
+  }
+
+  // What is in a folder keeps its old times when that is renamed. The rename shows as a new change
+  // time on the folder and a new time on its parent. Work inside the folder gives it such a time
+  // too, with an equal time of modification; that counts only where the sandbox has deleted it all.
+  bool may_have_been_moved_in(std::string_view folder, bool is_deletion) {
+    if (folder.empty()) return false;
+    const std::string key = (is_deletion ? "-" : "+") + std::string(folder);
+    if (const auto known = moved_in_.find(key); known != moved_in_.end()) return known->second;
+    const Stat own = host_.stat(folder).value_or(Stat{});
+    const auto held = holdings_.find(folder);
+    const bool is_deleted = is_deletion && held != holdings_.end() && !held->second.stamp.exists();
+    const bool moved = is_recent(own.st_ctim) &&
+                       (is_deleted || !is_recent(own.st_mtim) ||
+                        nanoseconds(own.st_ctim) != nanoseconds(own.st_mtim)) &&
+                       is_recent(host_.stat(parent_of(folder)).value_or(Stat{}).st_mtim);
+    const bool answer = moved || may_have_been_moved_in(parent_of(folder), is_deletion);
+    return moved_in_[key] = answer;
   }
 
   [[nodiscard]] bool was_covered(std::string_view folder) const {
@@ -230,6 +261,7 @@ class Surveyor {
   Holdings holdings_;
   Survey result_;
   int64_t budget_ = kFingerprintBudget;
+  std::map<std::string, bool> moved_in_;
   std::optional<PathSet> tracked_;
   std::optional<PathSet> anchors_;
 };

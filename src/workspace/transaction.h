@@ -32,8 +32,10 @@ struct Step {
   bool places = false;  // whether something new goes there
   bool is_permanent =
       false;  // undo leaves it: a git object, which later work may have come to need
+  bool yields =
+      false;  // undo leaves it if it has changed since: a reflog, or another note of git's
   static auto fields(auto& self) {
-    return std::tie(self.spot, self.old, self.places, self.is_permanent);
+    return std::tie(self.spot, self.old, self.places, self.is_permanent, self.yields);
   }
 };
 

@@ -35,16 +35,7 @@ class Undoer {
     std::vector<std::string> edited;
     for (size_t index = 0; index < applied_.steps.size(); ++index) {
       const Step& step = applied_.steps[index];
-      if (step.is_permanent) continue;
-      const std::string& path = step.spot.path;
-      const Fd& folder = trees_.at(step.spot.root).folder(parent_of(path));
-      if (!folder) {
-        edited.emplace_back(parent_of(path));
-        continue;
-      }
-      add_differences(placed_.at(index),
-                      take_snapshot(folder, std::string(name_of(path)), path, step.spot.root != 0),
-                      edited);
+      if (!step.is_permanent && !step.yields) add_edits(index, edited);
     }
     for (const ModeStep& step : applied_.modes) {
       const uint32_t now = trees_.at(step.spot.root).stamp(step.spot.path).mode;
@@ -66,6 +57,9 @@ class Undoer {
       // Without its old version, a step is one that a recovery left out.
       if (step.is_permanent || restores != step.old.exists() || (!restores && !now.exists()))
         continue;
+      std::vector<std::string> edited;
+      if (step.yields) add_edits(index, edited);
+      if (!edited.empty()) continue;
       journal.steps.push_back({step.spot, now, restores});
       sources_.push_back(index);
     }
@@ -90,6 +84,15 @@ class Undoer {
   }
 
  private:
+  void add_edits(size_t index, std::vector<std::string>& edited) {
+    const Spot& spot = applied_.steps[index].spot;
+    const Fd& folder = trees_.at(spot.root).folder(parent_of(spot.path));
+    if (!folder) return edited.push_back(std::string(parent_of(spot.path)));
+    add_differences(
+        placed_.at(index),
+        take_snapshot(folder, std::string(name_of(spot.path)), spot.path, spot.root != 0), edited);
+  }
+
   const Journal& applied_;
   Fd record_;
   std::vector<Snapshot> placed_;

@@ -251,3 +251,37 @@ def test_a_workspace_that_has_vanished(box):
     subprocess.run(["rm", "-r", box.project], check=True)
     box.cordon("apply", "s", cwd=box.outside).refused(box.project)
     box.cordon("rm", "--force", "s", cwd=box.outside).ok()
+
+
+@pytest.mark.parametrize(
+    "inside, on_host, name",
+    [
+        ("rm -r src", "mv ../other src/in", "src/in/b.txt"),
+        ("echo box >> src/b.txt", "mv src ../old; mv ../other src", "src/b.txt"),
+        ("touch src/new", "chmod 700 src", "src/"),
+    ],
+)
+def test_a_folder_that_the_host_moves_or_locks_during_the_run(box, inside, on_host, name):
+    box.write(box.home / "other/b.txt", "precious\n")
+    meanwhile(box, "during", inside, on_host)
+    refused(box, name)
+
+
+def test_paths_that_the_host_has_made_into_hooks_are_risky(box):
+    box.init_git()
+    box.host("git config core.hooksPath tools; git config include.path ../shared.conf").ok()
+    box.link(".envrc", "src/b.txt")
+    box.run("mkdir tools; touch tools/pre-push shared.conf plain; echo x >> src/b.txt").ok()
+    box.cordon("apply").ok()
+    assert box.changes() == ["A\tshared.conf", "M\tsrc/b.txt", "A\ttools/pre-push"]
+
+
+def test_an_unreadable_file_can_be_undone(box):
+    box.run("echo x > f; chmod 0 f").ok()
+    box.cordon("apply").ok()
+    box.cordon("undo").ok()
+
+
+def test_a_dot_is_not_taken_for_the_whole_sandbox(box):
+    box.run("touch new").ok()
+    box.cordon("discard", ".").refused("-- .")

@@ -196,3 +196,55 @@ def test_a_new_repository_arrives_without_its_config(box, mode):
     box.cordon("apply", "--", "vendor").ok()
     assert git(box, "-C vendor/copy log --format=%s") == "first"
     assert box.changes() == ["A\tvendor/copy/.git/config"]
+
+
+def test_no_ref_moves_to_objects_that_are_missing(box):
+    box.host("git checkout -qb side; git commit -q --allow-empty -m s; git checkout -q main").ok()
+    box.run("git branch work $(git commit-tree -p side -m w side^{tree})").ok()
+    box.host(
+        "git branch -qD side; git reflog expire --expire=now --all; git gc -q --prune=now"
+    ).ok()
+    box.cordon("apply").refused("refs/heads/work", "missing")
+    assert_sound(box)
+
+
+@pytest.mark.parametrize(
+    "inside, on_host, name",
+    [
+        ("git branch -qD side", "git checkout -q side", "refs/heads/side"),
+        (COMMIT, "git checkout -q side", "refs/heads/main"),
+        ("git checkout -qb new", "git commit -q --allow-empty -m outside", "HEAD"),
+    ],
+)
+def test_what_the_host_has_checked_out_is_respected(box, mode, inside, on_host, name):
+    git(box, "branch side")
+    meanwhile(box, "between", inside, on_host, *mode)
+    refused(box, f".git/{name}")
+
+
+def test_rewritten_history_is_named_and_stays_in_the_reflog(box):
+    assert "rewritten" not in box.run(COMMIT, "--name", "other").err
+    result = box.run("git commit -q --amend -m new; git reflog expire --expire=now --all")
+    assert "history may be rewritten" in result.err
+    box.cordon("apply").ok()
+    assert "first" in git(box, "reflog main")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "touch .envrc; git add -A; git commit -qm x; rm .envrc",
+        "git commit -q --allow-empty -m x; echo junk > .git/index",
+    ],
+)
+def test_a_risky_index_holds_the_commits_back(box, script):
+    box.run(script).ok()
+    assert box.cordon("apply").status == 1 and git(box, "log --format=%s") == "first"
+
+
+def test_a_longer_reflog_does_not_block_undo(box):
+    box.run(COMMIT).ok()
+    box.cordon("apply").ok()
+    box.host("git checkout -qb other; git checkout -q main").ok()
+    box.cordon("undo").ok()
+    assert git(box, "log --format=%s") == "first"
