@@ -72,7 +72,9 @@ void PipeRelay::settle_loan() {
   if (read > 0) splice(fd_, nullptr, null.get(), nullptr, read, SPLICE_F_NONBLOCK);
   moved_ += read;
   // Only a command that has enlarged its pipe leaves some over, and that is then its own.
-  if (!finishing_ && read < lent_)
+  const bool reader_left =
+      finishing_ || wait_readable(own_end_, {});  // a writing end then has an error
+  if (!reader_left && read < lent_)
     splice(fd_, nullptr, null.get(), nullptr, lent_ - read, SPLICE_F_NONBLOCK);
   lent_ = 0;
 }

@@ -220,8 +220,7 @@ void Staging::flush() const {
 
 void Staging::revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen) {
   std::vector<std::vector<std::string>> paths(trees_.size());
-  for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
+  for (const Change& change : set.changes) {
     if (!is_chosen(change)) continue;
     if (is_merged(change) && change.risk.empty())
       fail("git's state can only be discarded with all the rest");

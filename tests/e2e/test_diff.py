@@ -139,7 +139,7 @@ def test_links_that_lead_outside_are_never_followed(box, mode):
     outside = tree_of(box.outside)
     box.run(f"ln -s {box.outside}/decoy l; rm -r src; ln -s {box.outside} src", *mode).ok()
     assert "+decoy" not in box.cordon("diff").ok()
-    assert box.cordon("apply").ok() == "" and (box.project / "src").is_dir()
+    assert box.cordon("apply").status == 1 and box.read("src/b.txt") == "two\n"
     box.cordon("apply", "--risky").ok()
     assert os.readlink(box.project / "src") == str(box.outside)
     box.cordon("undo").ok()
