@@ -161,9 +161,9 @@ class Applier {
   void verify() {
     verify_refs(refs_, host_);
     for (const RefChange& ref : refs_) check_objects_are_there(ref);
-    for (size_t step = 0; step < first_changes_.size(); ++step) {
-      const size_t end = end_of_subtree(changes_, first_changes_[step]);
-      for (size_t index = first_changes_[step] + 1; index < end; ++index) {
+    for (const size_t first : first_changes_) {
+      const size_t end = end_of_subtree(changes_, first);
+      for (size_t index = first + 1; index < end; ++index) {
         const Change& change = changes_[index];
         if (change.before.exists() && host_[change.tree].stamp(change.path) != change.before) {
           throw HostMoved(change.path);

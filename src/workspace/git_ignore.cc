@@ -1,5 +1,7 @@
 #include "workspace/git_ignore.h"
 
+#include <ranges>
+
 #include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -41,13 +43,12 @@ const std::vector<GitIgnore::Rule>& GitIgnore::rules_in(std::string_view folder)
 // The nearest file decides, and in it the last rule that matches.
 bool GitIgnore::is_ignored(std::string_view path, bool is_folder) {
   for (std::string_view folder = parent_of(path);; folder = parent_of(folder)) {
-    const std::vector<Rule>& rules = rules_in(folder);
-    for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
-      if (rule->folders_only && !is_folder) continue;
-      const std::string_view subject = rule->anchored ? relative_to(path, folder) : name_of(path);
-      if (has_wildcards(rule->pattern) || rule->anchored ? glob_matches(rule->pattern, subject)
-                                                         : rule->pattern == subject) {
-        return !rule->negates;
+    for (const Rule& rule : rules_in(folder) | std::views::reverse) {
+      if (rule.folders_only && !is_folder) continue;
+      const std::string_view subject = rule.anchored ? relative_to(path, folder) : name_of(path);
+      if (has_wildcards(rule.pattern) || rule.anchored ? glob_matches(rule.pattern, subject)
+                                                       : rule.pattern == subject) {
+        return !rule.negates;
       }
     }
     if (folder.empty()) return false;

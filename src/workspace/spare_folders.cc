@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <ranges>
 
 #include "sys/tree.h"
 
@@ -14,9 +15,9 @@ bool is_spare_folder(std::string_view path) {
 
 // A workload may have made such a folder itself, so whatever does not fit is left as it is.
 void mend_spare_folders(FdRef upper, const PathSet& spares) {
-  for (auto path = spares.rbegin(); path != spares.rend(); ++path) {
-    const Fd parent = open_own(upper, parent_of(*path), kOpenFolder);
-    const std::string name(name_of(*path));
+  for (const std::string& path : spares | std::views::reverse) {
+    const Fd parent = open_own(upper, parent_of(path), kOpenFolder);
+    const std::string name(name_of(path));
     const std::string original_name = name.substr(kSparePrefix.size());
     if (!parent || original_name == "." || original_name == "..") continue;
     const Fd spare = open_own(parent, name, kOpenFolder);
