@@ -22,7 +22,8 @@ def hole():
         file.truncate(300000)
 def chmod():
     target, pick = path(), choice.randrange(3)
-    os.chmod(target, ([0o755, 0o700, 0o1777] if os.path.isdir(target) else [0o644, 0o755, 0o600])[pick])
+    modes = [0o755, 0o700, 0o1777] if os.path.isdir(target) else [0o644, 0o755, 0o600]
+    os.chmod(target, modes[pick])
 def remake():
     target = path()
     shutil.rmtree(target)
@@ -30,8 +31,9 @@ def remake():
 ACTIONS = [
     lambda: write("wb"), lambda: write("wb"), lambda: write("ab"), hole, chmod, remake,
     lambda: os.makedirs(path()), lambda: os.makedirs(path()), lambda: os.remove(path()),
-    lambda: shutil.rmtree(path()), lambda: os.rename(path(), path()), lambda: os.rename(path(), path()),
-    lambda: os.symlink(path(), path()), lambda: open(path(), "r+b").close(), lambda: os.utime(path()),
+    lambda: shutil.rmtree(path()), lambda: os.rename(path(), path()),
+    lambda: os.rename(path(), path()), lambda: os.symlink(path(), path()),
+    lambda: open(path(), "r+b").close(), lambda: os.utime(path()),
 ]
 for _ in range(int(sys.argv[2])):
     try:
