@@ -213,7 +213,7 @@ class Box:
         script = f"{before}; echo ready; read line; {after}"
         with self.start([self.program, "run", *flags, "sh", "-ec", script], **options) as process:
             try:
-                assert process.stdout.readline() == b"ready\n", process.stderr.read()
+                assert b"ready\n" in process.stdout, process.stderr.read()
                 yield process
                 process.said, process.complained = process.communicate(b"\n", PATIENCE)
                 assert status is None or process.returncode == status, process.complained
