@@ -37,12 +37,13 @@ configure-tests:
 	@$(CONFIGURE) -B build -DCORDON_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 
 test-unit: configure-tests
-	@ninja -C build $(NINJA_FLAGS) unit-tests
+	@ninja -C build $(NINJA_FLAGS) unit-tests gateway-tests
 	build/tools/unit-tests --gtest_brief=1
+	build/tools/gateway-tests --gtest_brief=1
 
 test-e2e: all
 	@$(NEED) unit e2e
-	$(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
 
 test-lab: all
 	@$(NEED) unit e2e lab
@@ -51,8 +52,9 @@ test-lab: all
 sanitize:
 	@$(NEED) build unit
 	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
-	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests
+	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests gateway-tests
 	build/sanitize/tools/unit-tests --gtest_brief=1
+	build/sanitize/tools/gateway-tests --gtest_brief=1
 
 bench: all
 	@$(NEED) bench

@@ -4,12 +4,14 @@
 import sys
 
 import changes
+import network
 import running
 from harness import ordinary_world
 
 
 def main() -> None:
-    known = {benchmark.__name__: benchmark for benchmark in running.BENCHMARKS + changes.BENCHMARKS}
+    benchmarks = running.BENCHMARKS + changes.BENCHMARKS + network.BENCHMARKS
+    known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     names = sys.argv[1:] or list(known)
     if unknown := set(names) - set(known):
         sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")

@@ -1,5 +1,6 @@
 """What the benchmarks share: a throwaway account's world, alternating timings and the table."""
 
+import ctypes
 import os
 import shutil
 import statistics
@@ -13,6 +14,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 UNUSED_ID = 61234
+CLONE_NEWNET = 0x40000000
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def ordinary_world() -> Iterator[World]:
         shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)
     shutil.copytree(REPOSITORY / "src", root / "sources")
     if os.geteuid() == 0:
+        if ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         for path in (root, *root.rglob("*")):
             os.chown(path, UNUSED_ID, UNUSED_ID)
         os.setgroups([])

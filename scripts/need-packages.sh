@@ -12,16 +12,16 @@ packages_for() {
   case $1 in
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
-        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev
+        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev
       ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
-      echo python3-pytest python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
+      echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
-        e2fsprogs
+        e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql
       ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
-    bench) echo python3 bubblewrap:bwrap git:git time ;;
+    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;
@@ -55,10 +55,19 @@ fi
 
 # The last two keep the packages' scripts from starting services, under systemd and under init.
 apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 RUNLEVEL=1 apt-get -q)
+as_root=()
 if ((EUID != 0)); then
   command -v sudo >/dev/null || give_up "packages are missing, and there is no sudo"
-  apt=(sudo "${apt[@]}")
+  as_root=(sudo)
 fi
+apt=("${as_root[@]}" "${apt[@]}")
 say "installing ${missing[*]}"
 "${apt[@]}" update || say "cannot refresh the package lists; trying those at hand"
 "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" || give_up "cannot install them"
+
+# The tests start these two servers by themselves, so neither may come up with the machine.
+for server in openssh-server:ssh postgresql:postgresql; do
+  if [[ " ${missing[*]} " == *" ${server%:*} "* ]] && command -v systemctl >/dev/null; then
+    "${as_root[@]}" env SYSTEMD_OFFLINE=1 systemctl --quiet disable "${server#*:}"
+  fi
+done

@@ -146,12 +146,29 @@ struct Refuse {
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
+// Comes before the first command, and with the gateway's socket if there is one.
+struct OpenNetwork {
+  std::string access;  // a NetworkAccess
+  bool has_gateway = false;
+  bool holds_connects = false;
+  static auto fields(auto& self) {
+    return std::tie(self.access, self.has_gateway, self.holds_connects);
+  }
+};
+
+// The guest refused a connection, or with port 0 a lookup, without troubling the gateway.
+struct Blocked {
+  std::string host;
+  uint16_t port = 0;
+  static auto fields(auto& self) { return std::tie(self.host, self.port); }
+};
+
 }  // namespace message
 
 // A message's place in this list is its number on the wire: add new ones at the end.
-using Message =
-    std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
-                 message::Foreground, message::SpawnFailed, message::Stopped, message::Exited,
-                 message::Data, message::Credit, message::End, message::Refuse>;
+using Message = std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
+                             message::Foreground, message::SpawnFailed, message::Stopped,
+                             message::Exited, message::Data, message::Credit, message::End,
+                             message::Refuse, message::OpenNetwork, message::Blocked>;
 
 }  // namespace cordon

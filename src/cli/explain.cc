@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/network_summary.h"
 #include "policy/units.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
@@ -53,8 +54,7 @@ std::string describe_process(const Plan& plan) {
          row("system calls",
              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +
          row("nesting", plan.filter.allow_nesting ? "allowed" : "refused") +
-         row("Landlock", landlock) + row("variables", join_words(names, " ")) +
-         row("network", "none; a private loopback");
+         row("Landlock", landlock) + row("variables", join_words(names, " "));
 }
 
 }  // namespace
@@ -90,7 +90,9 @@ std::string describe_plan(const Plan& plan) {
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
       row("workspace", plan.workspace) +
       row("mode", fmt::format("{} ({})", name_of(plan.mode), name_of(plan.strategy))) +
-      describe_files(plan) + describe_process(plan) + "\nLimits\n";
+      describe_files(plan) + describe_process(plan) + "\nNetwork\n";
+  for (const auto& [label, words] : describe_network(plan.network)) text += row(label, words);
+  text += "\nLimits\n";
   for (const auto& [name, limit, value] : list_limits(plan.limits)) {
     text += row(name, fmt::format("{}, by {}{}", value, name_of(limit.enforcer),
                                   limit.enforcer == Enforcer::watchdog ? " (approximate)" : ""));

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/explain.h"
+#include "cli/network_summary.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -113,6 +114,54 @@ Json hidden_of(const Plan& plan) {
   return hidden;
 }
 
+Json rules_of(const std::vector<Rule>& rules) {
+  Json list = Json::array();
+  for (const Rule& rule : rules)
+    list.push_back({{"rule", rule.text}, {"preset", text_or_null(rule.preset)}});
+  return list;
+}
+
+Json network_of(const NetworkPlan& network) {
+  const NetworkAccess& access = network.access;
+  Json hosts = Json::array();
+  Json published = Json::array();
+  Json secrets = Json::array();
+  for (const PinnedHost& host : access.pinned)
+    hosts.push_back({{"name", host.name}, {"address", host.address.text()}});
+  for (const Publication& each : network.published)
+    published.push_back({{"port", each.port}, {"at", host_side_of(each)}});
+  for (const SecretUse& secret : access.secrets) {
+    secrets.push_back(
+        {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", secret.placeholder()}});
+  }
+  return {{"mode", name_of(access.mode)},
+          {"allow", rules_of(access.allow)},
+          {"deny", rules_of(access.deny)},
+          {"hosts", hosts},
+          {"host_ports", access.host_ports},
+          {"published", published},
+          {"secrets", secrets},
+          {"proxy", text_or_null(proxy_place(network.upstream.for_tunnels))},
+          {"idle_seconds", std::chrono::duration<double>(network.idle_timeout).count()}};
+}
+
+Json incidents_of(const Incidents& incidents, bool denials) {
+  Json list = Json::array();
+  for (const Incident& each : incidents.list) {
+    if (each.is_denial != denials) continue;
+    const bool has_remedy = !each.why.option.empty();
+    list.push_back(
+        {{"kind", "network"},
+         {"host", text_or_null(each.host)},
+         {"port", each.port == 0 ? Json() : Json(each.port)},
+         {"method", text_or_null(each.method)},
+         {"path", text_or_null(each.path)},
+         {"reason", each.why.reason},
+         {"remedy", has_remedy ? Json::array({each.why.option, each.why.value}) : Json()}});
+  }
+  return list;
+}
+
 Json outcome_of(const Outcome& outcome) {
   return {{"outcome", name_of(outcome.kind)},
           {"exit_code", outcome.exit_code},
@@ -147,7 +196,7 @@ std::string plan_json(const Plan& plan) {
                    {"allow_nesting", plan.filter.allow_nesting},
                    {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
                    {"environment", variables},
-                   {"network", {{"mode", "none"}}},
+                   {"network", network_of(plan.network)},
                    {"limits", limits_of(plan.limits)},
                    {"notices", plan.notices},
                    {"caveats", plan.caveats}});
@@ -164,7 +213,9 @@ std::string report_json(const RunResult& result) {
                  {"limits", limits_of(result.plan.limits)},
                  {"changes", list_of(result.changes)},
                  {"refs", refs_of(result.changes)},
-                 {"denials", Json::array()},
+                 {"denials", incidents_of(result.incidents, true)},
+                 {"network_failures", incidents_of(result.incidents, false)},
+                 {"gateway_died", result.incidents.gateway_died},
                  {"caveats", result.plan.caveats}});
   return document(report);
 }

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/explain.h"
 #include "cli/json.h"
+#include "cli/network_summary.h"
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "policy/settings.h"
@@ -28,7 +29,7 @@ void add_run_options(Parser& parser, RunRequest& request) {
       title[0] = static_cast<char>(title[0] - 'a' + 'A');
       parser.section(title);
     }
-    parser.option(setting.key, setting.value_name, setting.help,
+    parser.option(setting.option, setting.value_name, setting.help,
                   [&](const std::string& value) { setting.apply(request.policy, value); });
   }
   parser.section("General");
@@ -102,6 +103,7 @@ int run_command(const Arguments& arguments) {
     throw;
   }
   if (!result.outcome.message.empty()) complain(result.outcome.message);
+  summarise_network(result.incidents);
   if (result.changed) summarise_run(result, request.discarded);
   if (report) report->write(report_json(result));
   if (const auto [signal, is_unheard] = result.outcome.interrupt; signal != 0) {

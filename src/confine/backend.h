@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "plan/plan.h"
+#include "sys/error.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -12,6 +13,12 @@ struct StartedGuest {
   Fd channel;
   bool passes_descriptors = false;  // the channel is a local socket
   Process process;                  // ending it ends everything in the sandbox
+};
+
+// An outer sandbox has a seccomp listener, and the kernel allows no second one.
+class ListenerRefused : public Error {
+ public:
+  using Error::Error;
 };
 
 class Backend {

@@ -6,7 +6,9 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -133,6 +135,15 @@ void add_rename_rules(Filter& filter, bool hold) {
   filter.add(kAllow, "renameat2", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
 }
 
+// The C library connects to a Unix socket for most lookups, and that call's length gives it away.
+void add_connect_rules(Filter& filter, bool hold) {
+  if (!hold) return filter.add(kAllow, "connect");
+  const scmp_arg_cmp watched = {5, SCMP_CMP_NE, kUnwatchedCall, 0};
+  filter.add(SCMP_ACT_NOTIFY, "connect", {watched, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
+  filter.add(kAllow, "connect", {watched, {2, SCMP_CMP_EQ, sizeof(sockaddr_un), 0}});
+  filter.add(kAllow, "connect", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
+}
+
 void add_mode_rules(Filter& filter, bool forbid_set_id) {
   constexpr std::array<std::pair<std::string_view, unsigned>, 4> kModeArguments = {
       {{"chmod fchmod creat mknod", 1}, {"fchmodat mknodat", 2}, {"open", 2}, {"openat", 3}}};
@@ -166,6 +177,7 @@ std::string compile(const FilterChoice& choice) {
   add_terminal_rules(filter);
   add_personality_rules(filter);
   add_rename_rules(filter, choice.hold_renames);
+  add_connect_rules(filter, choice.hold_connects);
   add_mode_rules(filter, choice.forbid_set_id);
   return filter.program();
 }
@@ -176,6 +188,16 @@ std::string compile_ownerless() {
     filter.add(SCMP_ACT_ERRNO(0), "chown fchown lchown", {{argument, SCMP_CMP_NE, 0, 0}});
     filter.add(SCMP_ACT_ERRNO(0), "fchownat", {{argument + 1, SCMP_CMP_NE, 0, 0}});
   }
+  return filter.program();
+}
+
+std::string compile_gateway() {
+  Filter filter(kRefuse);
+  for (const CallGroup& group : kGatewayCalls) filter.add(kAllow, group.calls);
+  for (const int family : {AF_INET, AF_INET6})
+    filter.add(kAllow, "socket", {equals(0, family), masked(1, 0xf, SOCK_STREAM), equals(2, 0)});
+  filter.add(kAllow, "mmap mprotect", {masked(2, PROT_EXEC, 0)});
+  filter.add(kAllow, "ioctl", {equals(1, FIONBIO)});
   return filter.program();
 }
 
@@ -190,7 +212,8 @@ std::string as_array(std::string_view name, const std::string& program) {
 }
 
 std::string source_code() {
-  std::string arrays = as_array("kOwnerless", compile_ownerless());
+  std::string arrays =
+      as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway());
   std::string cases;
   for (unsigned number = 0; number < kFilterVariants; ++number) {
     arrays += as_array(fmt::format("kProgram{}", number), compile(filter_variant(number)));
@@ -199,6 +222,7 @@ std::string source_code() {
   return fmt::format(
       "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
+      "FilterProgram gateway_program() {{ return kGateway; }}\n"
       "FilterProgram filter_program(const FilterChoice& choice) {{\n{}return {{}};\n}}\n}}\n",
       arrays, cases);
 }

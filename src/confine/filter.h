@@ -6,10 +6,10 @@
 
 namespace cordon {
 
-inline constexpr unsigned kFilterVariants = 8;
+inline constexpr unsigned kFilterVariants = 16;
 
 constexpr FilterChoice filter_variant(unsigned number) {
-  return {(number & 1) != 0, (number & 2) != 0, (number & 4) != 0};
+  return {(number & 1) != 0, (number & 2) != 0, (number & 4) != 0, (number & 8) != 0};
 }
 
 FilterProgram filter_program(const FilterChoice& choice);
@@ -17,5 +17,8 @@ FilterProgram filter_program(const FilterChoice& choice);
 // User 0 is expected to give files away, and tar and cp fail if it cannot. There is nobody to give
 // them to, so this second filter has such a call succeed and do nothing.
 FilterProgram ownerless_program();
+
+// What the gateway loads into itself.
+FilterProgram gateway_program();
 
 }  // namespace cordon

@@ -19,6 +19,7 @@
 #include <thread>
 
 #include "channel/messages.h"
+#include "confine/backend.h"
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
@@ -70,7 +71,7 @@ void set_resource_limits(const Plan& plan) {
 // Returns the listener, if the plan has one.
 Fd filter_calls(const Plan& plan) {
   if (plan.inside.uid == 0) load_filter(ownerless_program());
-  if (!plan.filter.hold_renames) {
+  if (!plan.filter.has_listener()) {
     load_filter(filter_program(plan.filter));
     return {};
   }
@@ -78,7 +79,7 @@ Fd filter_calls(const Plan& plan) {
     return load_filter_with_listener(filter_program(plan.filter));
   } catch (const Error& error) {
     if (error.code() != EBUSY) throw;
-    throw OverlayRefused("an outer sandbox holds the one seccomp listener that renames need");
+    throw ListenerRefused("an outer sandbox holds the one seccomp listener that renames need");
   }
 }
 

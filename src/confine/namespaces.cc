@@ -58,6 +58,8 @@ void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
   check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
         "make a network namespace");
   raise_loopback();
+  // For the guest's DNS stub. This setting belongs to the writer's own network namespace.
+  write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
   check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
   check(setdomainname("", 0), "clear the domain name");
   // This setting belongs to the writer's own user namespace.

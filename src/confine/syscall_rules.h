@@ -46,7 +46,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
      "rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo sigaltstack signalfd "
      "signalfd4"},
     {"debuggers, which reach only the sandbox's own processes",
-     "ptrace process_vm_readv process_vm_writev"},
+     "ptrace process_vm_readv process_vm_writev pidfd_getfd"},
     {"clocks and timers",
      "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer "
      "setitimer timer_create timer_delete timer_gettime timer_settime timer_getoverrun "
@@ -55,7 +55,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
      "getuid geteuid getresuid getgid getegid getresgid getgroups setuid setreuid setresuid "
      "setfsuid setgid setregid setresgid setfsgid setgroups capget capset"},
     {"sockets, which the network namespace confines",
-     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
+     "bind listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt "
      "sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg"},
     {"System V and POSIX messaging, which the IPC namespace confines",
      "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open "
@@ -77,7 +77,7 @@ inline constexpr auto kRefusedCalls = std::to_array<CallGroup>({
     {"keyrings are shared with the host", "add_key request_key keyctl"},
     {"large parts of the kernel that builds and tests do not need",
      "bpf perf_event_open userfaultfd fanotify_init fanotify_mark modify_ldt"},
-    {"they reach a file or a descriptor without a path", "open_by_handle_at pidfd_getfd"},
+    {"it reaches a file without a path", "open_by_handle_at"},
     {"the machine's own state",
      "syslog reboot kexec_load kexec_file_load init_module finit_module delete_module swapon "
      "swapoff "
@@ -89,6 +89,20 @@ inline constexpr auto kAbsentCalls = std::to_array<CallGroup>({
     {"its flags are behind a pointer, and the C library falls back only on ENOSYS", "clone3"},
     {"queued operations never pass through the filter",
      "io_uring_setup io_uring_enter io_uring_register"},
+});
+
+// All that the gateway may do, besides making TCP sockets and memory that cannot be run. Anything
+// else gets EPERM: it opens no file, starts no process, binds no port and signals nobody.
+inline constexpr auto kGatewayCalls = std::to_array<CallGroup>({
+    {"relaying",
+     "accept4 connect shutdown getsockname getsockopt setsockopt read write sendto sendmsg "
+     "recvfrom "
+     "recvmsg close"},
+    {"its event loop", "epoll_ctl epoll_wait epoll_pwait poll ppoll timerfd_settime futex"},
+    {"memory", "brk munmap mremap madvise"},
+    {"TLS, which wants the time, random bytes and a sign of forks",
+     "clock_gettime gettimeofday time getrandom getpid"},
+    {"ending", "exit exit_group rt_sigreturn restart_syscall"},
 });
 
 }  // namespace cordon

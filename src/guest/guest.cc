@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 
 #include "guest/renames.h"
 #include "guest/session_leader.h"
+#include "sys/codec.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/seccomp.h"
@@ -52,18 +54,39 @@ void Guest::serve() {
   while (!channel_.is_closed()) {
     streams_.watch(poller);
     channel_.watch(poller);
-    if (leaving_ && !streams_.is_sending() && channel_.is_flushed()) return;
+    const bool is_done = leaving_ && !streams_.is_sending() && channel_.is_flushed();
+    if (is_done && (!capture_ || capture_->flush())) return;
     poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
-    if (listener_) {
-      poller.watch(listener_, POLLIN, [this] {
-        // Receiving blocks on older kernels if the caller has died since the poll.
-        if (!wait_readable(listener_, {})) return;
-        const std::optional<HeldCall> call = receive_call(listener_);
-        if (call) release_call(listener_, *call, prepare_rename(*call));
-      });
-    }
+    if (listener_) poller.watch(listener_, POLLIN, [this] { answer_call(); });
+    if (capture_) capture_->watch(poller);
     poller.wait();
+  }
+}
+
+void Guest::answer_call() {
+  // Receiving blocks on older kernels if the caller has died since the poll.
+  if (!wait_readable(listener_, {})) return;
+  const std::optional<HeldCall> call = receive_call(listener_);
+  if (!call) return;
+  std::optional<int> error;
+  if (call->number == SYS_connect) {
+    if (capture_) error = capture_->handle_connect(*call);
+  } else if (const int refusal = prepare_rename(*call); refusal != 0) {
+    error = refusal;
+  }
+  release_call(listener_, *call, error);
+}
+
+// A failure is reported when the first command is asked for.
+void Guest::open_network(const message::OpenNetwork& request) {
+  try {
+    capture_.emplace(decoded<NetworkAccess>(request.access, "the network's rules"),
+                     request.has_gateway ? channel_.take_descriptor() : Fd(),
+                     request.holds_connects,
+                     [this](const message::Blocked& blocked) { channel_.send(blocked); });
+  } catch (const Error& error) {
+    network_failure_ = error.what();
   }
 }
 
@@ -71,6 +94,8 @@ void Guest::handle(Message& message) {
   if (const auto* refusal = std::get_if<message::Refuse>(&message)) hang_up(refusal->stream);
   if (streams_.handle(message)) return;
   if (const auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
+  if (const auto* request = std::get_if<message::OpenNetwork>(&message))
+    return open_network(*request);
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
   if (const auto* request = std::get_if<message::Resize>(&message)) {
     const auto found = commands_.find(request->command);
@@ -91,6 +116,7 @@ void Guest::spawn(const message::Spawn& request) {
   command.ends_sandbox = request.ends_sandbox;
   message::SpawnFailed failure{request.command};
   try {
+    if (!network_failure_.empty()) throw Error(network_failure_);
     if (request.has_terminal) open_terminal(request, command);
     StandardFds fds;
     fds[0] = wire(request, command, Port::input);

@@ -6,6 +6,7 @@
 
 #include "channel/channel.h"
 #include "channel/streams.h"
+#include "guest/capture.h"
 #include "guest/launch.h"
 #include "sys/signals.h"
 
@@ -29,6 +30,8 @@ class Guest {
   };
 
   void handle(Message& message);
+  void answer_call();
+  void open_network(const message::OpenNetwork& request);
   void spawn(const message::Spawn& request);
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(StreamId refused);
@@ -43,6 +46,8 @@ class Guest {
   Streams streams_;
   SignalQueue signals_;
   Fd listener_;
+  std::optional<Capture> capture_;
+  std::string network_failure_;
   Pipe stops_;
   std::map<CommandId, Command> commands_;
   bool leaving_ = false;

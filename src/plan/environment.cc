@@ -35,6 +35,7 @@ void plan_environment(const Policy& policy, const Facts& facts, Plan& plan) {
   for (const Variable& variable : facts.caller_variables) {
     if (passes(variable.name)) values[variable.name] = variable.value;
   }
+  for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto* list : {&facts.file_variables, &policy.variables}) {
     for (const Variable& variable : *list) {
       const auto own = std::ranges::find(facts.caller_variables, variable.name, &Variable::name);
@@ -47,6 +48,7 @@ void plan_environment(const Policy& policy, const Facts& facts, Plan& plan) {
       }
     }
   }
+  for (const SecretUse& secret : policy.network.secrets) values[secret.name] = secret.placeholder();
   for (auto& [name, value] : values) plan.environment.push_back({name, std::move(value)});
 }
 

@@ -26,16 +26,6 @@ constexpr std::array kSystemSecrets = {
     "/etc/apt/auth.conf.d", "/etc/kubernetes",      "/etc/rancher",     "/etc/wireguard",
     "/etc/openvpn",         "/etc/letsencrypt"};
 
-std::string find_guest_program() {
-  const std::string own = read_link(kCurrentFolder, "/proc/self/exe");
-  const std::string path = join(parent_of(parent_of(own)), "libexec/cordon/cordon-guest");
-  const ResolvedPath guest = resolve_path(path);
-  if (!guest.exists() || !S_ISREG(guest.status.st_mode)) {
-    fail("the helper program {} is missing, so nothing was run; install Cordon again", path);
-  }
-  return guest.path;
-}
-
 void find_system(Facts& facts) {
   for (const char* path : kSystemFolders) {
     ResolvedPath folder = resolve_path(path);
@@ -113,7 +103,15 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   for (const auto* paths : {&facts.read_only, &facts.read_write}) {
     for (const ResolvedPath& path : *paths) places.shown.insert(path.path);
   }
-  facts.hidden = find_hidden(policy.hidden, facts.storage.hidden, places);
+  std::vector<std::string> exact = facts.storage.hidden;
+  // Or the command could simply read the secret.
+  for (const auto& [name, source] : policy.network.secret_sources) {
+    if (source.kind != SecretSource::Kind::file) continue;
+    const ResolvedPath file =
+        resolve_path(absolute_path(source.text, place.current_folder, place.caller.home.path));
+    if (file.exists() && S_ISREG(file.status.st_mode)) exact.push_back(file.path);
+  }
+  facts.hidden = find_hidden(policy.hidden, exact, places);
 }
 
 // Not only regular files: a shell's <(command) gives a pipe.
@@ -149,13 +147,24 @@ uint64_t installed_memory() {
 
 }  // namespace
 
+std::string find_helper(std::string_view name) {
+  const std::string own = read_link(kCurrentFolder, "/proc/self/exe");
+  const std::string path = join(join(parent_of(parent_of(own)), "libexec/cordon"), name);
+  const ResolvedPath helper = resolve_path(path);
+  if (!helper.exists() || !S_ISREG(helper.status.st_mode)) {
+    fail("the helper program {} is missing, so nothing was run; install Cordon again", path);
+  }
+  return helper.path;
+}
+
 Facts gather_facts(const Policy& policy, Place place, Storage storage) {
-  Facts facts{std::move(place), std::move(storage), find_guest_program()};
+  Facts facts{std::move(place), std::move(storage), find_helper("cordon-guest")};
   const std::string& home = facts.place.caller.home.path;
   const std::string& workspace = facts.place.workspace.path;
   find_system(facts);
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
+  facts.network = gather_network_facts(policy.network, facts.place);
   facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
   facts.repository = find_outside_repository(workspace);
   facts.git = read_git_settings(

@@ -10,6 +10,7 @@
 #include "plan/git_settings.h"
 #include "plan/guarantees.h"
 #include "plan/hidden.h"
+#include "plan/network_facts.h"
 #include "plan/place.h"
 #include "plan/toolchains.h"
 #include "policy/policy.h"
@@ -52,12 +53,18 @@ struct Facts {
   std::vector<Variable> caller_variables;
   std::vector<Variable> file_variables;
 
+  NetworkFacts network;
+
   bool has_terminal = false;
+  bool listener_is_taken = false;
   int landlock_abi = 0;
   uint64_t memory_bytes = 0;
   std::optional<std::string> overlay_obstacle;
   CgroupFacts cgroups;  // only probed if a limit needs them
 };
+
+// The path of one of Cordon's programs in libexec. Throws if it is missing.
+std::string find_helper(std::string_view name);
 
 // Throws if a path in the policy is missing or of the wrong type.
 Facts gather_facts(const Policy& policy, Place place, Storage storage);

@@ -71,7 +71,7 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
   return plan;
 }
 
-void plan_filter(const Policy& policy, Plan& plan) {
+void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   // What the workload writes through a shifted mount belongs to someone else on disk, often root.
   const bool writes_as_another = std::ranges::any_of(plan.mounts, [](const Mount& mount) {
     return mount.kind == Mount::Kind::host && mount.writable && mount.shifted_owner;
@@ -87,6 +87,15 @@ void plan_filter(const Policy& policy, Plan& plan) {
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .hold_renames = plan.strategy == Strategy::overlay,
                  .forbid_set_id = writes_as_another};
+  // With the network off, a held connect only explains a denial. A nested sandbox needs the one
+  // listener more.
+  const bool is_online = plan.network.access.mode != NetworkMode::none;
+  plan.filter.hold_connects = !facts.listener_is_taken && (is_online || !policy.allow_nesting);
+  if (facts.listener_is_taken && is_online) {
+    plan.caveats.emplace_back(
+        "an outer sandbox holds the one seccomp listener, so only clients that use the proxy "
+        "variables reach literal addresses and wide port ranges");
+  }
 }
 
 std::string read_only_inside_writable(const Plan& plan) {
@@ -173,9 +182,10 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
     plan.memory_folder_bytes =
         std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
+  plan_network(policy, facts, plan);
   plan_view(policy, facts, plan);
   plan_environment(policy, facts, plan);
-  plan_filter(policy, plan);
+  plan_filter(policy, facts, plan);
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
   return plan;

@@ -8,6 +8,7 @@
 
 #include "plan/cgroup_facts.h"
 #include "plan/guarantees.h"
+#include "plan/network_plan.h"
 #include "policy/policy.h"
 #include "sys/files.h"
 
@@ -87,6 +88,8 @@ struct FilterChoice {
   bool allow_nesting = false;
   bool hold_renames = false;
   bool forbid_set_id = false;
+  bool hold_connects = false;
+  [[nodiscard]] bool has_listener() const { return hold_renames || hold_connects; }
   bool operator==(const FilterChoice&) const = default;
 };
 
@@ -112,6 +115,7 @@ struct Plan {
 
   std::string workdir;
   std::vector<Variable> environment;
+  NetworkPlan network;
   LimitPlan limits;
 
   std::vector<std::string> notices;  // said at every start

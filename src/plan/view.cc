@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "channel/tunnels.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 #include "sys/text.h"
@@ -47,6 +48,7 @@ class ViewBuilder {
   void build() {
     add_kernel_folders();
     add_system();
+    add_resolver_file();
     add_home();
     add_workspace();
     add_policy_paths();
@@ -85,7 +87,7 @@ class ViewBuilder {
 
   // The step that provides `path`; null for the sandbox's bare root.
   [[nodiscard]] const Mount* cover_of(std::string_view path) const {
-    for (; path != "/"; path = parent_of(path)) {
+    for (; path.size() > 1; path = parent_of(path)) {
       if (const auto found = mounts_.find(path); found != mounts_.end()) return &found->second;
     }
     return nullptr;
@@ -138,6 +140,16 @@ class ViewBuilder {
         !accounts.empty() && facts_.accounts_file.exists()) {
       add_file(facts_.accounts_file.path, accounts, "the accounts, with yours added");
     }
+  }
+
+  // Often a link into /run, which the sandbox does not have. Where the host has no such file, the
+  // C library asks the stub's address anyway.
+  void add_resolver_file() {
+    const ResolvedPath& file = facts_.network.resolver_file;
+    const bool is_shown = shows_host(cover_of(file.path));
+    if (is_shown ? !file.exists() : file.links.empty()) return;
+    add_links(file.links);
+    add_file(file.path, fmt::format("nameserver {}\n", kDnsStub.address.text()), "the DNS stub");
   }
 
   void add_home() {
@@ -285,6 +297,10 @@ class ViewBuilder {
     add({Kind::host, kGuestPath, facts_.guest_program, "the sandbox's first process", false,
          false});
     add_git_settings();
+    for (const NetworkFile& file : plan_.network.files) {
+      if (is_within(file.path, kOwnFolder) || shows_host(cover_of(file.path)))
+        add_file(file.path, file.content, file.reason);
+    }
   }
 
   void finish() {

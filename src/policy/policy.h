@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/network.h"
 #include "sys/capabilities.h"
 
 namespace cordon {
@@ -47,6 +48,7 @@ struct Policy {
   CapabilitySet capabilities = 0;
   bool allow_nesting = false;
 
+  NetworkPolicy network;
   Limits limits;
 };
 

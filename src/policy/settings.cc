@@ -60,6 +60,33 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"process", "allow-nesting", nullptr, "let the command make sandboxes of its own",
      [](Policy& policy, Text /*value*/) { policy.allow_nesting = true; }},
 
+    {"network", "mode", "MODE", "none, allowlist (the default with --allow) or public",
+     [](Policy& policy, Text value) { policy.network.mode = parse_network_mode(value); },
+     "network"},
+    {"network", "allow", "RULE",
+     "host, *.domain, host:port, CIDR:port, 'GET host/path/**', @preset",
+     [](Policy& policy, Text value) { policy.network.allow.add(value); }},
+    {"network", "deny", "RULE", "the same forms; it wins over all that allows",
+     [](Policy& policy, Text value) { policy.network.deny.add(value); }},
+    {"network", "secret", "NAME@HOST", "show a placeholder, and send the real value to HOST only",
+     [](Policy& policy, Text value) { add_secret_use(policy.network.secrets, value); }},
+    {"network", "secret-from", "NAME=SOURCE",
+     "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
+     [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); }},
+    {"network", "add-host", "NAME=ADDR", "give a name its address, which may be a private one",
+     [](Policy& policy, Text value) { policy.network.pinned.push_back(parse_pinned_host(value)); }},
+    {"network", "host-port", "PORT", "reach this port of the host's loopback, as localhost",
+     [](Policy& policy, Text value) {
+       policy.network.host_ports.push_back(parse_host_port(value));
+     }},
+    {"network", "publish", "[HOSTPORT:]PORT", "offer a server inside on the host's loopback",
+     [](Policy& policy, Text value) {
+       policy.network.published.push_back(parse_publication(value));
+     }},
+    {"network", "idle-timeout", "DURATION",
+     "close a connection that is silent this long (default: 1h)",
+     [](Policy& policy, Text value) { policy.network.idle_timeout = parse_duration(value); }},
+
     {"limits", "memory", "SIZE", "memory of all processes together, such as 512M",
      [](Policy& policy, Text value) { policy.limits.memory = memory_size(value); }},
     {"limits", "cpus", "N", "processors, such as 2 or 0.5",

@@ -15,6 +15,7 @@ struct Setting {
   const char* help;
   // Parses `value` into the policy: a later value wins, and lists add up. Throws on a bad one.
   void (*apply)(Policy& policy, const std::string& value);
+  const char* option = key;  // its name on the command line
 };
 
 std::span<const Setting> policy_settings();

@@ -8,6 +8,7 @@
 #include "sandbox/backends.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/hidden_history.h"
+#include "sandbox/secrets.h"
 #include "sandbox/staging.h"
 #include "sandbox/supervisor.h"
 #include "sys/text.h"
@@ -89,7 +90,13 @@ class Run {
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
     facts_.has_terminal = wants_terminal(request_.terminal);
-    result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
+    if (request_.policy.network.may_open_tls() && authority_.key.empty())
+      authority_ = fetch_authority();
+    facts_.network.authority = authority_.certificate;
+    const Plan& plan = result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
+    if (!network_)
+      network_.emplace(plan, authority_, fetch_secrets(plan, place_, request_.command),
+                       request_.command);
     if (!folder_ && !create(name, lifetime)) return false;
     if (is_busy)
       notify_("the default sandbox is in use, so this run has a separate one: " + name.text());
@@ -121,10 +128,11 @@ class Run {
     for (;; result_.plan = make_plan(request_.policy, facts_, backend_.guarantees())) {
       try {
         return attempt(result_.plan);
+      } catch (const ListenerRefused& refusal) {
+        facts_.listener_is_taken = true;
+        if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
       } catch (const OverlayRefused& refusal) {
-        if (facts_.storage.carried) throw;
-        staging_->clear();
-        facts_.overlay_obstacle = refusal.what();
+        give_up_overlay(refusal);
       } catch (const CgroupRefused& refusal) {
         notify_(
             fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
@@ -132,6 +140,12 @@ class Run {
         facts_.cgroups.v1_folders.erase(refusal.v1_controller);
       }
     }
+  }
+
+  void give_up_overlay(const Error& refusal) {
+    if (facts_.storage.carried) throw Error(refusal);
+    staging_->clear();
+    facts_.overlay_obstacle = refusal.what();
   }
 
   void attempt(const Plan& plan) {
@@ -143,7 +157,7 @@ class Run {
     SignalQueue signals(supervised_signals());
     StartedGuest guest = backend_.start(plan, [&] { cgroups.enrol(); });
     Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
-    Supervisor supervisor(plan, guest, watchdog, signals);
+    Supervisor supervisor(plan, guest, watchdog, *network_, signals);
     announce(plan);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
     has_run_ = true;
@@ -157,6 +171,7 @@ class Run {
     const std::optional<Outcome> verdict = watchdog.verdict();
     const bool exited = result_.outcome.kind == Outcome::Kind::exited;
     if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) result_.outcome = *verdict;
+    result_.incidents = network_->close();
   }
 
   void announce(const Plan& plan) const {
@@ -222,6 +237,8 @@ class Run {
   std::optional<SandboxFolder> folder_;
   std::optional<Staging> staging_;
   Facts facts_;
+  Authority authority_;
+  std::optional<Network> network_;
   RunResult result_;
   bool is_new_ = false;
   bool has_run_ = false;

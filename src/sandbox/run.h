@@ -7,6 +7,7 @@
 
 #include "plan/plan.h"
 #include "policy/sandbox_name.h"
+#include "sandbox/incidents.h"
 #include "sandbox/outcome.h"
 #include "sandbox/terminal.h"
 #include "workspace/change_set.h"
@@ -27,6 +28,7 @@ struct RunResult {
   Plan plan;
   Outcome outcome;
   Usage usage;
+  Incidents incidents;
   bool is_default = false;  // commands find the sandbox without its name
   // All that the sandbox holds after the run, or for --rm held, and whether the run added to it.
   ChangeSet changes;

@@ -35,15 +35,18 @@ std::vector<int> supervised_signals() {
   return numbers;
 }
 
-Supervisor::Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog,
+Supervisor::Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, Network& network,
                        SignalQueue& signals)
     : plan_(plan),
       passes_descriptors_(guest.passes_descriptors),
       watchdog_(watchdog),
+      network_(network),
       signals_(signals),
       channel_(std::move(guest.channel), Channel::Side::supervisor,
                [this](Message& each) { handle(each); }),
-      streams_(channel_) {}
+      streams_(channel_) {
+  network_.open(channel_, plan.filter.hold_connects);
+}
 
 message::Spawn Supervisor::new_command(std::vector<std::string> arguments,
                                        const std::string& folder) {
@@ -189,6 +192,7 @@ bool Supervisor::wait(std::optional<Clock::time_point> deadline) {
   }
   channel_.watch(poller);
   watchdog_.watch(poller);
+  network_.watch(poller);
   if (is_main_) poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
   // A command may wait for input without trying to read it, so a typed line counts as asking too.
   if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
@@ -211,6 +215,8 @@ void Supervisor::handle(Message& message) {
   } else if (const auto* stopped = std::get_if<message::Stopped>(&message)) {
     if (!terminal_ || stopped->command != command_) return;
     stopped->signal == SIGTSTP ? suspend() : take_keyboard();
+  } else if (const auto* blocked = std::get_if<message::Blocked>(&message)) {
+    network_.note(*blocked);
   } else {
     fail("the guest sent a message that only the supervisor may send");
   }

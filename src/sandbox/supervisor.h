@@ -10,6 +10,7 @@
 #include "channel/channel.h"
 #include "channel/streams.h"
 #include "confine/backend.h"
+#include "sandbox/network.h"
 #include "sandbox/outcome.h"
 #include "sandbox/pipe_relay.h"
 #include "sandbox/terminal.h"
@@ -23,7 +24,8 @@ std::vector<int> supervised_signals();
 
 class Supervisor {
  public:
-  Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, SignalQueue& signals);
+  Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, Network& network,
+             SignalQueue& signals);
 
   // Runs a command out of sight, and returns its output if it succeeds within `patience`.
   std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
@@ -49,6 +51,7 @@ class Supervisor {
   const Plan& plan_;
   bool passes_descriptors_;
   Watchdog& watchdog_;
+  Network& network_;
   SignalQueue& signals_;
   Channel channel_;
   Streams streams_;

@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr int kExitKilled = kExitSignalBase + SIGKILL;
 
-struct Verdict {
+struct Ruling {
   Outcome::Kind kind = Outcome::Kind::error;
   std::string message;
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }
@@ -29,7 +29,7 @@ struct Verdict {
 
 // One limit's check. It runs when it is due, and once more after the sandbox has ended.
 struct Check {
-  std::function<std::optional<Verdict>(bool is_last)> run;
+  std::function<std::optional<Ruling>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
 };
@@ -38,7 +38,7 @@ bool by_watchdog(const std::optional<Limit>& limit) {
   return limit && limit->enforcer == Enforcer::watchdog;
 }
 
-Verdict out_of_memory(const Limit& limit) {
+Ruling out_of_memory(const Limit& limit) {
   return {Outcome::Kind::memory,
           fmt::format("stopped: the command passed its memory limit of {} (--memory)",
                       format_size(limit.value))};
@@ -46,9 +46,9 @@ Verdict out_of_memory(const Limit& limit) {
 
 Check timeout_check(const Limit& limit) {
   const std::chrono::milliseconds duration(limit.value);
-  return {[duration](bool is_last) -> std::optional<Verdict> {
+  return {[duration](bool is_last) -> std::optional<Ruling> {
             if (is_last) return std::nullopt;
-            return Verdict{
+            return Ruling{
                 Outcome::Kind::timeout,
                 fmt::format("stopped: the command passed its time limit of {} (--timeout)",
                             format_duration(duration))};
@@ -57,7 +57,7 @@ Check timeout_check(const Limit& limit) {
 }
 
 Check memory_check(const Limit& limit, const Meter& meter) {
-  return {[&](bool /*is_last*/) -> std::optional<Verdict> {
+  return {[&](bool /*is_last*/) -> std::optional<Ruling> {
             if (meter.memory(limit.value) <= limit.value) return std::nullopt;
             return out_of_memory(limit);
           },
@@ -66,11 +66,11 @@ Check memory_check(const Limit& limit, const Meter& meter) {
 
 Check disk_check(const Limit& limit, const Meter& meter) {
   const uint64_t allowed = meter.storage() + limit.value;
-  return {[&, allowed](bool /*is_last*/) -> std::optional<Verdict> {
+  return {[&, allowed](bool /*is_last*/) -> std::optional<Ruling> {
             if (meter.storage() <= allowed) return std::nullopt;
-            return Verdict{Outcome::Kind::disk,
-                           fmt::format("stopped: the command passed its disk limit of {} (--disk)",
-                                       format_size(limit.value))};
+            return Ruling{Outcome::Kind::disk,
+                          fmt::format("stopped: the command passed its disk limit of {} (--disk)",
+                                      format_size(limit.value))};
           },
           50ms};
 }
@@ -113,7 +113,7 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
               for (const Fd& process : std::exchange(account->stopped, {}))
                 signal_process(process, SIGCONT);
             }
-            return std::optional<Verdict>();
+            return std::optional<Ruling>();
           },
           50ms};
 }
@@ -140,7 +140,7 @@ class Watcher {
     }
   }
 
-  std::optional<Verdict> run() {
+  std::optional<Ruling> run() {
     for (bool ended = false; !ended;) {
       Poller poller;
       poller.watch(guest_.pidfd(), POLLIN, [&] { ended = true; });
@@ -151,7 +151,7 @@ class Watcher {
       for (Check& check : checks_) {
         const Clock::time_point start = Clock::now();
         if (!ended && start < check.due) continue;
-        if (std::optional<Verdict> verdict = check.run(ended)) return verdict;
+        if (std::optional<Ruling> verdict = check.run(ended)) return verdict;
         // Measuring takes at most a third of a processor.
         check.due = Clock::now() + std::max(check.period, 2 * (Clock::now() - start));
       }
@@ -200,7 +200,7 @@ Watchdog::Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& al
     watchers_.push_back(fork_process(0, [&] {
       detach_helper("cordon-watchdog", {guest.pidfd().get(), alarm.fd.get(), verdicts_.write.get(),
                                         ready.write.get()});
-      std::optional<Verdict> verdict;
+      std::optional<Ruling> verdict;
       try {
         Watcher watcher(plan, guest, alarm, duty);
         write_all(std::exchange(ready.write, {}), "x", "to the supervisor");
@@ -243,7 +243,7 @@ std::optional<Outcome> Watchdog::verdict() {
   if (said.empty() && !killed) return std::nullopt;
   if (said.empty())
     return Outcome{.message = "stopped: the watchdog that enforces the limits was killed"};
-  const auto first = Decoder(said, "the watchdog's verdict").take<Verdict>();
+  const auto first = Decoder(said, "the watchdog's verdict").take<Ruling>();
   if (first.kind == Outcome::Kind::error) return Outcome{.message = first.message};
   return Outcome{first.kind, first.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
                  first.message};

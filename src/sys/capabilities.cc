@@ -99,6 +99,11 @@ std::vector<std::string> capability_names(CapabilitySet set) {
   return names;
 }
 
+void clear_capabilities() {
+  set_process_sets(0);
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
 void drop_capabilities(CapabilitySet kept) {
   constexpr unsigned long kSecureBits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED |
                                         SECBIT_NO_SETUID_FIXUP | SECBIT_NO_SETUID_FIXUP_LOCKED |

@@ -20,4 +20,7 @@ std::vector<std::string> capability_names(CapabilitySet set);
 // user 0, and not through a set-id or file-capability program. Reads the result back.
 void drop_capabilities(CapabilitySet kept);
 
+// For a process that may have none to begin with, and that will run no program.
+void clear_capabilities();
+
 }  // namespace cordon

@@ -114,6 +114,42 @@ ProgramResult run_program(const std::vector<std::string>& arguments) {
   return {child.wait(), std::move(text)};
 }
 
+ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
+                                 const std::vector<std::string>& variables) {
+  Pipe output = make_pipe();
+  Process child = fork_process(0, [&] {
+    reset_signals();
+    silence_standard_fds();
+    dup2(output.write.get(), STDOUT_FILENO);
+    check(chdir("/"), "enter the root folder");
+    execve(arguments.front().c_str(), c_strings(arguments).data(), c_strings(variables).data());
+    return 127;
+  });
+  output.write.close();
+  std::string text = read_all(output.read);
+  return {child.wait(), std::move(text)};
+}
+
+Process start_helper(const std::vector<std::string>& arguments,
+                     const std::vector<std::string>& variables, const std::vector<int>& fds) {
+  const std::vector<char*> words = c_strings(arguments);
+  const std::vector<char*> environment = c_strings(variables);
+  const int end = 3 + static_cast<int>(fds.size());
+  std::vector<int> lifted = fds;
+  return spawn_process(0, [&] {
+    setsid();
+    reset_signals();
+    for (int& fd : lifted) fd = check(fcntl(fd, F_DUPFD, end), "move a descriptor");
+    for (int number = 3; number < end; ++number)
+      check(dup2(lifted[number - 3], number), "place a descriptor");
+    check(close_range(end, ~0U, 0), "close inherited descriptors");
+    silence_standard_fds();
+    check(chdir("/"), "enter the root folder");
+    execve(words.front(), words.data(), environment.data());
+    fail_errno("run the helper program {}", arguments.front());
+  });
+}
+
 void detach_helper(const char* name, std::vector<int> kept) {
   prctl(PR_SET_NAME, name, 0, 0, 0);
   setsid();

@@ -66,6 +66,15 @@ struct ProgramResult {
 // Runs a host program, given by its path, with this process's environment and no input.
 ProgramResult run_program(const std::vector<std::string>& arguments);
 
+// The same in the root folder, with just the given variables, and without its standard error.
+ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
+                                 const std::vector<std::string>& variables);
+
+// Starts one of Cordon's own programs out of the terminal's reach, with `fds` numbered from 3 on
+// and nothing else of this process's.
+Process start_helper(const std::vector<std::string>& arguments,
+                     const std::vector<std::string>& variables, const std::vector<int>& fds);
+
 // For a forked helper: takes it out of the terminal's reach, and closes all but `kept`, so that it
 // holds none of its parent's locks or pipes.
 void detach_helper(const char* name, std::vector<int> kept);

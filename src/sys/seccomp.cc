@@ -46,9 +46,9 @@ std::optional<HeldCall> receive_call(FdRef listener) {
   return call;
 }
 
-void release_call(FdRef listener, const HeldCall& call, int error) {
-  seccomp_notif_resp answer{.id = call.id, .error = -error};
-  if (error == 0) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+void release_call(FdRef listener, const HeldCall& call, std::optional<int> error) {
+  seccomp_notif_resp answer{.id = call.id, .error = -error.value_or(0)};
+  if (!error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) < 0 && errno != ENOENT) {
     fail_errno("release a held system call");
   }

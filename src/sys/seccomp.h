@@ -13,8 +13,8 @@ namespace cordon {
 // One BPF instruction a word.
 using FilterProgram = std::span<const uint64_t>;
 
-// A rename that carries this in its sixth argument, which the kernel ignores, skips the listener.
-// The listener itself renames that way. It decides nothing, so anyone may.
+// A rename or connect with this in its sixth argument, which the kernel ignores, skips the
+// listener. The listener makes its own calls that way. It decides nothing, so anyone may.
 inline constexpr uint32_t kUnwatchedCall = 0x636f7264;
 
 // Both need no_new_privs.
@@ -30,7 +30,7 @@ struct HeldCall {
 
 // Nothing if the caller was interrupted first.
 std::optional<HeldCall> receive_call(FdRef listener);
-// Fails the call with `error`, or if that is 0, lets the kernel carry it out as it was made.
-void release_call(FdRef listener, const HeldCall& call, int error = 0);
+// Ends the call with `error`, which is 0 for success. Without one, the kernel carries it out.
+void release_call(FdRef listener, const HeldCall& call, std::optional<int> error);
 
 }  // namespace cordon

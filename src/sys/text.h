@@ -17,6 +17,9 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
+// Quoted if a shell would not take it as one plain word.
+std::string shell_word(std::string_view text);
+
 // "1 file", "2 files".
 std::string count_of(size_t count, std::string_view noun);
 

@@ -7,12 +7,14 @@ tests as that user, and skips what needs root.
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 from box import REPOSITORY, UNUSED_ID, Box
+from internet import Internet
 
 CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
@@ -31,6 +33,10 @@ def installed():
         subprocess.run(["mount", "--make-rprivate", "/"], check=True)
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.umask(0o022)
+    # A suite that is started in the background ignores these, and every child would too.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     prefix = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, prefix / part)
@@ -92,3 +98,31 @@ def mount(as_root, box):
     yield add
     for point in reversed(points):
         subprocess.run(["umount", "-l", point], check=True)
+
+
+@pytest.fixture(scope="session")
+def whole_internet(installed):
+    if os.geteuid() != 0:
+        pytest.skip("needs root for a network namespace of its own")
+    folder = installed / "internet"
+    folder.mkdir()
+    return Internet(folder)
+
+
+@pytest.fixture
+def internet(whole_internet):
+    whole_internet.reset()
+    return whole_internet
+
+
+@pytest.fixture
+def online(box, internet):
+    """A box on a host that trusts the test servers' CA."""
+    box.env["SSL_CERT_FILE"] = str(internet.roots)
+    return box
+
+
+@pytest.fixture(params=["captured", "proxied"])
+def curl(request):
+    """A curl that knows of no proxy, or one that heeds the variables."""
+    return "curl -sS --noproxy '*'" if request.param == "captured" else "curl -sS"

@@ -57,9 +57,9 @@ def test_there_are_no_capabilities_and_no_way_to_gain_any(box):
 
 
 def test_cap_add_grants_just_the_named_capability(box):
-    code = attempt("socket.socket().bind(('127.0.0.1', 80))", "socket")
-    assert box.python(code).ok() == "EACCES"
-    assert box.python(code, "--cap-add", "net_bind_service").ok() == "done"
+    code = attempt("socket.socket(type=socket.SOCK_RAW, proto=1)", "socket")
+    assert box.python(code).ok() == "EPERM"
+    assert box.python(code, "--cap-add", "net_raw").ok() == "done"
     status = box.run("cat /proc/self/status", "--cap-add", "CAP_NET_BIND_SERVICE").ok()
     assert int(status_field(status, "CapEff"), 16) == 1 << 10
 

@@ -5,6 +5,7 @@
 #include "confine/filter.h"
 
 #include <linux/netlink.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -13,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,12 +104,14 @@ class Filter : public testing::TestWithParam<unsigned> {
     }
   }
 
+  [[nodiscard]] virtual FilterProgram program() const { return filter_program(choice); }
+
   void run_probes() const {
     ASSERT_FALSE(probes.empty());
     const std::vector<uint64_t> shield = compile_shield();
     ASSERT_EQ(errors_under({shield}, {{SYS_getpid}}), std::vector{kAllowed});
     ASSERT_EQ(errors_under({shield}, probes), std::vector(probes.size(), kAllowed));
-    const std::vector<int> errors = errors_under({shield, filter_program(choice)}, probes);
+    const std::vector<int> errors = errors_under({shield, program()}, probes);
     for (size_t index = 0; index < probes.size(); ++index) {
       EXPECT_EQ(errors[index], probes[index].expected)
           << "call " << probes[index].number << testing::PrintToString(probes[index].arguments);
@@ -127,6 +131,7 @@ TEST_P(Filter, EveryCallGetsItsListedAnswerOrIsAbsent) {
   expect(choice.allow_nesting ? kAllowed : EPERM, kNestingCalls.calls);
   // Those with rules about their arguments, which are all 0 here.
   expect(kAllowed, "clone unshare seccomp ioctl personality rename renameat renameat2");
+  expect(kAllowed, "connect");
   expect(kAllowed, "chmod fchmod fchmodat creat mknod mknodat open openat");
   expect(choice.forbid_set_id ? ENOSYS : kAllowed, "openat2");
 
@@ -224,6 +229,39 @@ TEST_P(Filter, RenamesAreHeldWhereAskedUnlessMarked) {
             std::vector(probes.size(), choice.hold_renames ? ENOSYS : EFAULT));
   EXPECT_EQ(errors_under({filter_program(choice)}, {{SYS_renameat2, {}, kUnwatchedCall}}),
             std::vector{EFAULT});
+}
+
+TEST_P(Filter, ConnectsAreHeldWhereAskedUnlessMarkedOrLocal) {
+  constexpr uint64_t kNoFd = UINT32_MAX;
+  const std::vector<Probe> connects = {
+      {SYS_connect, {kNoFd, 0, sizeof(sockaddr_in)}},
+      {SYS_connect, {kNoFd, 0, sizeof(sockaddr_un)}},
+      {SYS_connect, {kNoFd, 0, sizeof(sockaddr_in)}, kUnwatchedCall}};
+  EXPECT_EQ(errors_under({filter_program(choice)}, connects),
+            (std::vector{choice.hold_connects ? ENOSYS : EBADF, EBADF, EBADF}));
+}
+
+class GatewayFilter : public Filter {
+ protected:
+  [[nodiscard]] FilterProgram program() const override { return gateway_program(); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Only, GatewayFilter, testing::Values(0U));
+
+TEST_P(GatewayFilter, LeavesNothingButRelaying) {
+  for (const CallGroup& group : kGatewayCalls) expect(kAllowed, group.calls);
+  expect(kAllowed, "mmap mprotect", {0, 0, PROT_READ | PROT_WRITE});
+  expect(kAllowed, "socket", {AF_INET6, SOCK_STREAM | SOCK_NONBLOCK});
+  std::set<long> covered = {335, 336};
+  for (const Probe& probe : probes) covered.insert(probe.number);
+  for (long number = 0; number < 1024; ++number) {
+    if (!covered.contains(number)) probes.push_back({.number = number, .expected = EPERM});
+  }
+  expect(EPERM, "open openat openat2 execve execveat clone clone3 fork kill ptrace bind listen");
+  expect(EPERM, "mmap mprotect", {0, 0, PROT_READ | PROT_EXEC});
+  expect(EPERM, "socket", {AF_UNIX, SOCK_STREAM});
+  expect(EPERM, "socket", {AF_INET, SOCK_DGRAM});
+  run_probes();
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
   EXPECT_EQ(made.workdir, "/home/ada/app/src");
   EXPECT_EQ(made.notices, Strings{});
   EXPECT_EQ(made.caveats, Strings{});
-  EXPECT_EQ(made.filter, FilterChoice{.hold_renames = true});
+  EXPECT_EQ(made.filter, (FilterChoice{.hold_renames = true, .hold_connects = true}));
   EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
   EXPECT_EQ(mount_at("/home/ada").source, "/srv/state/app-1/home");
   for (const Mount& mount : made.mounts) {

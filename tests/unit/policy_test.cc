@@ -123,7 +123,7 @@ Policy policy_from(const std::vector<std::pair<std::string, std::string>>& value
   Policy policy;
   for (const auto& [key, value] : values) {
     for (const Setting& setting : policy_settings()) {
-      if (setting.key == key) setting.apply(policy, value);
+      if (setting.option == key) setting.apply(policy, value);
     }
   }
   return policy;

@@ -1,0 +1,70 @@
+#include "cli/network_summary.h"
+
+#include <algorithm>
+
+#include "cli/output.h"
+#include "policy/units.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+std::string host_side_of(const Publication& publication) {
+  const Host host = publication.address ? Host{"", *publication.address} : Host{"localhost"};
+  return Destination{host, publication.host_port}.text();
+}
+
+std::string proxy_place(const std::string& url) {
+  return url.empty() ? "" : parse_proxy(url)->destination.text();
+}
+
+std::vector<std::pair<std::string, std::string>> describe_network(const NetworkPlan& network) {
+  const NetworkAccess& access = network.access;
+  std::vector<std::pair<std::string, std::string>> rows = {
+      {"mode", std::array{"none; a private loopback", "allowlist",
+                          "public: the internet, but no private, loopback or metadata address"}
+                   .at(static_cast<size_t>(access.mode))}};
+  for (const auto& [label, rules] : {std::pair{"allow", &access.allow}, {"deny", &access.deny}}) {
+    for (const Rule& rule : *rules) {
+      const bool has_usual_ports = rules == &access.allow && rule.target.first_port == 0;
+      const std::string remark = has_usual_ports ? "ports 80 and 443" : rule.preset;
+      rows.emplace_back(label,
+                        remark.empty() ? rule.text : fmt::format("{}  ({})", rule.text, remark));
+    }
+  }
+  for (const PinnedHost& host : access.pinned)
+    rows.emplace_back("host", host.name + " is " + host.address.text());
+  for (const uint16_t port : access.host_ports)
+    rows.emplace_back("host port", std::to_string(port));
+  for (const Publication& each : network.published)
+    rows.emplace_back("publish", fmt::format("{} at {}", each.port, host_side_of(each)));
+  for (const SecretUse& secret : access.secrets)
+    rows.emplace_back("secret", secret.name + " goes to " + join_words(secret.written, ", "));
+  if (!network.upstream.for_tunnels.empty())
+    rows.emplace_back("proxy", proxy_place(network.upstream.for_tunnels));
+  if (!network.upstream.for_plain_http.empty())
+    rows.emplace_back("HTTP proxy", proxy_place(network.upstream.for_plain_http));
+  if (network.needs_gateway())
+    rows.emplace_back("idle timeout", format_duration(network.idle_timeout));
+  return rows;
+}
+
+void summarise_network(const Incidents& incidents) {
+  constexpr size_t kMostShown = 8;
+  if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
+  std::vector<std::string> remedies;
+  for (size_t index = 0; index < std::min(incidents.list.size(), kMostShown); ++index) {
+    const Incident& incident = incidents.list[index];
+    say(fmt::format("{} {}: {}", incident.is_denial ? "denied" : "could not reach",
+                    incident.subject(), incident.why.reason));
+    const std::string remedy = incident.why.remedy();
+    if (!remedy.empty() && std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
+  }
+  if (incidents.list.size() > kMostShown) {
+    say(fmt::format("and {}{} more, which --report lists", incidents.has_more ? "over " : "",
+                    incidents.list.size() - kMostShown));
+  }
+  if (!remedies.empty()) say("if you want to allow that, add: " + join_words(remedies, " "));
+}
+
+}  // namespace cordon

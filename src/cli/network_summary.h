@@ -1,0 +1,24 @@
+// The network in words: what a plan opens, and what a run was denied.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "plan/network_plan.h"
+#include "sandbox/incidents.h"
+
+namespace cordon {
+
+// Labels and their texts.
+std::vector<std::pair<std::string, std::string>> describe_network(const NetworkPlan& network);
+
+// "127.0.0.1:8080" or "localhost:8080".
+std::string host_side_of(const Publication& publication);
+
+// The proxy's host and port, without its password; empty if there is none.
+std::string proxy_place(const std::string& url);
+
+void summarise_network(const Incidents& incidents);
+
+}  // namespace cordon

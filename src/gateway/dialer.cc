@@ -1,0 +1,184 @@
+#include "gateway/dialer.h"
+
+#include <algorithm>
+
+#include "gateway/refusal.h"
+#include "policy/address_kind.h"
+#include "sys/codec.h"
+#include "sys/packets.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMostLookups = 4096;
+
+bool is_loopback(Address address) { return kind_of(address) == AddressKind::loopback; }
+
+}  // namespace
+
+Task<> Dialer::receive_answers() {
+  for (;;) {
+    const std::optional<Packet> packet = receive_packet(resolver_.fd());
+    if (!packet) {
+      co_await resolver_.wait(Waitable::For::reading);
+      continue;
+    }
+    if (packet->bytes.empty()) fail("the resolver has gone");
+    auto answer = decoded<Resolved>(packet->bytes, "the resolver's answer");
+    const auto found = lookups_.find(answer.name);
+    if (found == lookups_.end()) continue;
+    found->second->asked = Clock::now();
+    found->second->answer = std::move(answer);
+    found->second->answered.ring();
+  }
+}
+
+Task<Resolved> Dialer::resolve(std::string name) {
+  if (std::vector<Address> pinned = setup_.access.pinned_addresses(name); !pinned.empty())
+    co_return Resolved{name, std::move(pinned)};
+  const auto is_stale = [](const auto& entry) {
+    const Lookup& lookup = *entry.second;
+    const bool has_failed = lookup.answer && lookup.answer->addresses.empty();
+    return Clock::now() - lookup.asked > (has_failed ? 2s : 30s);
+  };
+  if (const auto old = lookups_.find(name); old != lookups_.end() && is_stale(*old))
+    lookups_.erase(old);
+  if (lookups_.size() >= kMostLookups)
+    std::erase_if(lookups_, [](const auto& entry) { return entry.second->answer.has_value(); });
+
+  const auto [entry, is_new] = lookups_.try_emplace(name, std::make_shared<Lookup>());
+  const std::shared_ptr<Lookup> lookup = entry->second;
+  const Clock::time_point deadline = Clock::now() + kDialPatience;
+  while (is_new && send_packet(resolver_.fd(), name) == EAGAIN)
+    co_await resolver_.wait(Waitable::For::writing, deadline);
+  while (!lookup->answer && Clock::now() < deadline) co_await lookup->answered.wait(deadline);
+  if (lookup->answer) co_return *lookup->answer;
+  co_return Resolved{name, {}, "no answer came"};
+}
+
+// An address that is silent, as IPv6 often is where it half works, gets a short turn and then
+// another at the end. The family that got through goes first from then on.
+Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Address> addresses) {
+  const Clock::time_point deadline = Clock::now() + kDialPatience;
+  const auto put_first = [&](size_t from, bool v4) {
+    std::stable_partition(addresses.begin() + static_cast<ptrdiff_t>(from), addresses.end(),
+                          [&](Address each) { return each.is_v4() == v4; });
+  };
+  if (prefers_v4_) put_first(0, *prefers_v4_);
+  const size_t count = addresses.size();
+  std::string reason;
+  for (size_t index = 0; index < addresses.size(); ++index) {
+    const Address address = addresses[index];
+    const bool is_hurried = index < count && index + 1 < addresses.size();
+    try {
+      co_await server.connect({address, to.port},
+                              is_hurried ? std::min(deadline, Clock::now() + 1s) : deadline);
+      if (addresses.size() > count) prefers_v4_ = address.is_v4();
+      co_return address;
+    } catch (const Error& error) {
+      server.reset();
+      const bool is_missing_family = error.code() == ENETUNREACH || error.code() == EAFNOSUPPORT ||
+                                     error.code() == EADDRNOTAVAIL;
+      if (reason.empty() || !is_missing_family) reason = error.what();
+      if (error.code() == ECANCELED) break;
+      if (error.code() != ETIMEDOUT || !is_hurried) continue;
+      put_first(index + 1, !address.is_v4());
+      addresses.push_back(address);
+    }
+  }
+  throw Refusal::failed(to, reason);
+}
+
+bool Dialer::depends_on_protocol(const Destination& to) const {
+  return to.port == 80 && !setup_.upstream.for_plain_http.empty() &&
+         !setup_.upstream.is_excepted(to);
+}
+
+Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
+  const NetworkAccess& access = setup_.access;
+  const UpstreamProxies& upstream = setup_.upstream;
+  Resolved found;
+  if (to.host.is_name()) {
+    found = co_await resolve(to.host.name);
+  } else {
+    found.addresses.push_back(to.host.address);
+  }
+  // Inside another sandbox of Cordon's, the name has only a stand-in, and its proxy knows the rest.
+  if (to.host.is_name() && upstream.for_tunnels == "http://" + kProxy.text())
+    std::erase_if(found.addresses, [](Address each) { return kStandIns.holds(each); });
+  std::vector<Address> addresses = found.addresses;
+  if (to.host.is_name()) {
+    std::erase_if(addresses,
+                  [&](Address each) { return access.check_address(to, each).has_value(); });
+    if (addresses.empty() && !found.addresses.empty())
+      enforce(to, access.check_address(to, found.addresses.front()));
+  }
+
+  const bool takes_urls = is_plain_http && !upstream.for_plain_http.empty();
+  const std::string& proxy = takes_urls ? upstream.for_plain_http : upstream.for_tunnels;
+  const auto goes_directly = [&](Address each) {
+    return is_loopback(each) || upstream.is_excepted({{"", each}, to.port});
+  };
+  if (!proxy.empty() && !upstream.is_excepted(to) &&
+      std::ranges::none_of(addresses, goes_directly)) {
+    // The proxy looks the name up for itself, so it must not find what was just refused.
+    const bool is_exact =
+        addresses.size() < found.addresses.size() || !access.pinned_addresses(to.host.name).empty();
+    Destination target = to;
+    if (is_exact) target.host = Host{"", addresses.front()};
+    co_return co_await ask_proxy(server, to, target, *parse_proxy(proxy), takes_urls && !is_exact);
+  }
+  if (addresses.empty()) throw Refusal::failed(to, "the name was not found: " + found.error);
+  const Address address = co_await try_each(server, to, std::move(addresses));
+  co_return Route{.is_near = kind_of(address) != AddressKind::internet};
+}
+
+Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
+                              bool takes_urls) {
+  Route route{.takes_urls = takes_urls};
+  if (!proxy.user.empty()) {
+    const char* no_password = proxy.user.find(':') == std::string::npos ? ":" : "";
+    route.proxy_credentials = "Basic " + to_base64(unescape_url(proxy.user) + no_password);
+  }
+  std::string problem;
+  try {
+    Resolved found;
+    if (proxy.destination.host.is_name()) {
+      found = co_await resolve(proxy.destination.host.name);
+    } else {
+      found.addresses.push_back(proxy.destination.host.address);
+    }
+    if (found.addresses.empty()) fail("its name was not found");
+    co_await try_each(server, proxy.destination, found.addresses);
+    if (takes_urls) co_return route;
+
+    Head request{.method = "CONNECT", .target = target.text()};
+    request.set("Host", target.text());
+    if (!route.proxy_credentials.empty())
+      request.set("Proxy-Authorization", route.proxy_credentials);
+    const std::string text = request.text();
+    co_await server.write(text);
+    MessageReader reply(MessageReader::Kind::reply_without_body);
+    const bool has_reply = co_await server.read_head(reply, Clock::now() + kDialPatience);
+    if (has_reply && reply.head().status / 100 == 2) co_return Route();
+    problem =
+        has_reply ? fmt::format("it answered with status {}", reply.head().status) : "it hung up";
+  } catch (const std::exception& error) {
+    problem = error.what();
+  }
+  server.reset();
+  throw Refusal::failed(to,
+                        fmt::format("the host's proxy {}: {}", proxy.destination.text(), problem));
+}
+
+Task<> Dialer::dial_host_port(Stream& server, uint16_t port) {
+  const Destination to{{"localhost"}, port};
+  enforce(to, setup_.access.check_host_port(port));
+  std::vector<Address> addresses = {kLoopback4, kLoopback6};
+  co_await try_each(server, to, std::move(addresses));
+}
+
+}  // namespace cordon

@@ -1,0 +1,141 @@
+#include "gateway/gateway.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "gateway/passage.h"
+#include "gateway/proxy.h"
+#include "sys/packets.h"
+#include "sys/socket.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+using For = Waitable::For;
+
+constexpr size_t kMostConnections = 4096;
+constexpr size_t kSpareDescriptors = 64;
+
+// If one of these loops fails, the gateway ends, and the network is closed.
+void spawn_vital(Task<> task) {
+  spawn(std::move(task), [](const std::exception_ptr& thrown) { _exit(thrown ? 125 : 0); });
+}
+
+Task<> await_supervisor() {
+  Waitable supervisor{Fd(kGatewaySupervisorFd)};
+  while (!receive_packet(supervisor.fd())) co_await supervisor.wait(For::reading);
+}
+
+Task<> serve(Connection& connection, Tunnel tunnel) {
+  if (tunnel.kind == Tunnel::Kind::proxy) co_return co_await serve_proxy(connection);
+  if (tunnel.kind == Tunnel::Kind::host_port) {
+    co_await connection.services.dialer.dial_host_port(connection.server, tunnel.port);
+    co_return co_await connection.tunnel();
+  }
+  const std::optional<Host> host = parse_host(tunnel.host);
+  if (!host || tunnel.port == 0) fail("the guest named no valid destination");
+  connection.to = Destination{*host, tunnel.port};
+  co_await serve_direct(connection);
+}
+
+Task<> serve_visitor(Connection& connection, uint16_t port) {
+  connection.is_published = true;
+  Fd inside = co_await connection.services.guest.connect_inside(port);
+  if (!inside) fail("nothing listens on port {} inside", port);
+  connection.server.reset(std::move(inside));
+  co_await connection.tunnel();
+}
+
+}  // namespace
+
+Gateway::Gateway(const GatewaySetup& setup, size_t most_descriptors)
+    : setup_(setup),
+      services_(setup),
+      most_connections_(
+          std::min(kMostConnections,
+                   (most_descriptors -
+                    std::min(most_descriptors, kSpareDescriptors + setup.published.size())) /
+                       2)) {}
+
+void Gateway::start() {
+  spawn_vital(receive_tunnels());
+  spawn_vital(services_.dialer.receive_answers());
+  spawn_vital(await_supervisor());
+  spawn_vital(close_idle());
+  int fd = kGatewayFirstListenerFd;
+  for (const uint16_t port : setup_.published) spawn_vital(accept_visitors(Fd(fd++), port));
+}
+
+void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it) {
+  if (connections_.size() >= most_connections_) {
+    reset_on_close(socket);
+    return services_.report(
+        {.why = {fmt::format("{} are open, which is the limit", most_connections_)}});
+  }
+  const auto connection = connections_.insert(connections_.end(), Connection{services_});
+  connection->client.reset(std::move(socket));
+  spawn(serve_it(*connection), [this, connection](const std::exception_ptr& thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const Refusal& refusal) {
+      services_.report(refusal.incident);
+      connection->abort();
+    } catch (const std::exception&) {
+      connection->abort();
+    }
+    connections_.erase(connection);
+    connection_ended_.ring();
+  });
+}
+
+Task<> Gateway::receive_tunnels() {
+  for (;;) {
+    std::optional<GuestLink::Arrival> arrival = co_await services_.guest.next();
+    if (!arrival) co_return co_await finish();
+    if (arrival->socket)
+      admit(std::move(arrival->socket),
+            [&](Connection& each) { return serve(each, arrival->tunnel); });
+    co_await yield();
+  }
+}
+
+Task<> Gateway::accept_visitors(Fd socket, uint16_t port) {
+  Waitable listener(std::move(socket));
+  for (;;) {
+    if (Fd visitor = try_accept(listener.fd()))
+      admit(std::move(visitor), [&](Connection& each) { return serve_visitor(each, port); });
+    co_await listener.wait(For::reading);
+  }
+}
+
+Task<> Gateway::close_idle() {
+  const std::chrono::milliseconds limit = services_.idle_timeout;
+  for (Bell timer;;) {
+    co_await timer.wait(Clock::now() + std::clamp<std::chrono::milliseconds>(limit / 8, 10ms, 10s));
+    for (Connection& connection : connections_) {
+      const auto last =
+          std::max(connection.client.last_activity(), connection.server.last_activity());
+      if (Clock::now() - last < limit || !connection.client) continue;
+      if (connection.to.port != 0) {
+        services_.report(
+            Refusal::denied(connection.to, {"it was silent for longer than --idle-timeout"})
+                .incident);
+      }
+      connection.abort();
+    }
+  }
+}
+
+// A command may write, close and exit before a byte of it has left.
+Task<> Gateway::finish() {
+  const auto is_sending = [](const Connection& each) {
+    if (each.is_published) return each.server && !each.server.has_ended();
+    return !each.client.has_ended() && !each.is_answering;
+  };
+  while (std::ranges::any_of(connections_, is_sending))
+    co_await connection_ended_.wait(Clock::now() + 2ms);
+}
+
+}  // namespace cordon

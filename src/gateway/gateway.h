@@ -1,0 +1,31 @@
+// Takes connections from the guest and for published ports, and keeps them within the limits.
+#pragma once
+
+#include <list>
+
+#include "gateway/connection.h"
+
+namespace cordon {
+
+class Gateway {
+ public:
+  Gateway(const GatewaySetup& setup, size_t most_descriptors);
+
+  // The process exits when the supervisor goes, or when the guest has and its last bytes are out.
+  void start();
+
+ private:
+  Task<> receive_tunnels();
+  Task<> accept_visitors(Fd socket, uint16_t port);
+  Task<> close_idle();
+  Task<> finish();
+  void admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it);
+
+  const GatewaySetup& setup_;
+  Services services_;
+  size_t most_connections_;
+  std::list<Connection> connections_;
+  Bell connection_ended_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,75 @@
+// HTTP/1 messages, read piece by piece. What is passed on is written afresh from what was read, so
+// the server cannot see other boundaries than the gateway did.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sys/error.h"
+
+namespace cordon {
+
+struct Field {
+  std::string name;
+  std::string value;
+};
+
+struct Head {
+  std::string method;  // of a request
+  std::string target;
+  int status = 0;  // of a reply
+  std::string reason;
+  bool is_old = false;  // HTTP/1.0
+  std::vector<Field> fields;
+
+  // Field names are given in lower case.
+  [[nodiscard]] size_t count(std::string_view name) const;
+  // All of that name, joined by commas.
+  [[nodiscard]] std::string value(std::string_view name) const;
+  [[nodiscard]] bool lists(std::string_view name, std::string_view word) const;
+  void remove(std::string_view name);
+  void set(std::string name, std::string value);
+
+  [[nodiscard]] std::string text() const;
+};
+
+// A message that must not be passed on. Its code is the HTTP status that says why.
+class BadMessage : public Error {
+ public:
+  using Error::Error;
+};
+
+class MessageReader {
+ public:
+  enum class Kind { request, reply, reply_without_body };
+  explicit MessageReader(Kind kind);
+  MessageReader(MessageReader&& other) noexcept;
+  ~MessageReader();
+
+  // Takes what it can off the front of `bytes`: the head, and in later calls the body, of which it
+  // returns what it found. Throws BadMessage.
+  std::string feed(std::string_view& bytes);
+  // The connection has ended. Throws unless that ends the message.
+  void end();
+
+  [[nodiscard]] bool has_head() const;
+  [[nodiscard]] bool is_done() const;
+  [[nodiscard]] Head& head();
+  [[nodiscard]] bool is_chunked() const;
+  [[nodiscard]] bool keeps_alive() const;
+
+  // A piece of the body, framed as the head says. After the last comes the body's end.
+  [[nodiscard]] std::string framed(std::string piece) const;
+
+ private:
+  struct Parsers;
+  std::unique_ptr<Parsers> parsers_;
+};
+
+std::string to_base64(std::string_view bytes);
+std::optional<std::string> from_base64(std::string_view text);
+
+}  // namespace cordon

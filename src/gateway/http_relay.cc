@@ -1,0 +1,259 @@
+#include "gateway/http_relay.h"
+
+#include <algorithm>
+
+#include "gateway/request_check.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Kind = MessageReader::Kind;
+
+// Only the user can say that a port on the internet takes a key without TLS.
+bool may_go_in_clear(const SecretUse& secret, const Destination& to) {
+  return to.port != 443 && std::ranges::any_of(secret.targets, [&](const HostPattern& target) {
+           return target.has(to) && target.first_port == to.port && target.last_port == to.port;
+         });
+}
+
+class Exchange {
+ public:
+  Exchange(Connection& connection, const std::optional<Destination>& fixed, MessageReader request)
+      : connection_(connection),
+        services_(connection.services),
+        client_(connection.client),
+        server_(connection.server),
+        fixed_(fixed),
+        request_(std::move(request)) {}
+
+  // Returns whether another may follow.
+  Task<bool> perform() {
+    std::optional<Refusal> refusal;
+    try {
+      const bool has_request = co_await read_request();
+      if (!has_request) co_return false;
+      checked_ = check_request_head(services_.access, fixed_, request_.head());
+      co_await reach_server();
+      prepare_head();
+      co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
+    } catch (const Refusal& thrown) {
+      refusal = thrown;
+    } catch (const BadMessage& bad) {
+      refusal = Refusal::denied(fixed_.value_or(checked_.to), {bad.what()}, bad.code());
+    }
+    if (refusal) {
+      std::string words = has_replied_ ? "" : refusal->http_reply();
+      co_await connection_.refuse(*refusal, std::move(words));
+      co_return false;
+    }
+    if (is_switched_) co_await relay_websocket();
+    co_return keeps_alive_&& is_request_sent_;
+  }
+
+ private:
+  // The clock starts with a request's first byte: a kept connection may rest until it is idle.
+  Task<bool> read_request() {
+    if (request_.has_head()) co_return true;
+    if (client_.unread.empty()) co_await client_.fill();
+    if (client_.unread.empty()) co_return false;
+    try {
+      co_return co_await client_.read_head(request_, services_.head_deadline());
+    } catch (const Error& error) {
+      if (error.code() == ETIMEDOUT) throw BadMessage("its head took too long to arrive", 408);
+      throw;
+    }
+  }
+
+  Task<> reach_server() {
+    const Destination to = checked_.to;
+    const bool is_secure = fixed_ ? client_.has_tls() : checked_.is_secure;
+    // A server that speaks out of turn has closed a kept connection.
+    const bool is_usable = server_ && connection_.to == to && !server_.has_news() &&
+                           (is_secure || !server_.has_tls()) &&
+                           !(is_secure && connection_.route.takes_urls);
+    if (!is_usable) {
+      connection_.to = to;
+      connection_.route = co_await services_.dialer.dial(server_, to, !is_secure);
+    }
+    if (!is_secure || server_.has_tls()) co_return;
+    try {
+      co_await server_.start_tls(services_.tls.connect_to(to.host), Clock::now() + kDialPatience);
+    } catch (const Error& error) {
+      throw Refusal::failed(to, error.what());
+    }
+  }
+
+  void prepare_head() {
+    Head& head = request_.head();
+    const Route& route = connection_.route;
+    if (services_.access.has_secret_for(checked_.to)) insert_secrets(head);
+    if (!route.takes_urls) return;
+    head.target = Url{.destination = checked_.to, .path = head.target}.text();
+    if (route.proxy_credentials.empty()) return;
+    head.set("Proxy-Authorization", route.proxy_credentials);
+    // A proxy's error page may quote the request.
+    needles_.push_back(make_needle(route.proxy_credentials.substr(sizeof "Basic"), ""));
+  }
+
+  void insert_secrets(Head& head) {
+    const Destination& to = checked_.to;
+    needles_ = services_.secrets.needles();
+    scrubs_secrets_ = true;
+    head.set("Accept-Encoding", "identity");
+    head.remove("sec-websocket-extensions");
+    for (const SecretUse* secret : services_.secrets.insert(to, head, needles_)) {
+      if (server_.has_tls() || connection_.route.is_near || may_go_in_clear(*secret, to)) continue;
+      Denial denial{fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
+      if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
+      throw Refusal::denied(to, denial);
+    }
+  }
+
+  // A server may refuse an upload and hang up, and its reply is still wanted.
+  Task<bool> send(std::string bytes) {
+    try {
+      co_await server_.write(bytes);
+    } catch (const Error&) {
+      co_return false;
+    }
+    co_return true;
+  }
+
+  Task<> send_request() {
+    bool is_taken = co_await send(request_.head().text());
+    while (!request_.is_done() && is_taken) {
+      std::string piece = co_await client_.read_body(request_);
+      is_taken = co_await send(request_.framed(std::move(piece)));
+    }
+    is_request_sent_ = is_taken;
+    connection_.is_answering = true;
+  }
+
+  // The half that failed knows why. The other must only stop waiting.
+  void interrupt() {
+    is_interrupted_ = true;
+    server_.abort();
+    if (has_replied_ || is_reply_broken_) client_.abort();
+  }
+
+  Task<> relay_reply() {
+    std::optional<Refusal> refusal;
+    try {
+      co_await relay_messages();
+    } catch (const BadMessage& bad) {
+      refusal =
+          Refusal::failed(checked_.to, fmt::format("its reply was refused, as {}", bad.what()));
+    } catch (const Error&) {
+      if (is_interrupted_) co_return;
+      is_reply_broken_ = true;
+      throw;
+    }
+    if (!refusal) co_return;
+    if (std::exchange(has_replied_, true)) fail("{}", refusal->what());
+    services_.report(refusal->incident);
+    server_.abort();
+    const std::string words = refusal->http_reply();
+    co_await client_.write(words);
+    client_.end_writing();
+  }
+
+  Task<> relay_messages() {
+    for (;;) {
+      MessageReader reply(request_.head().method == "HEAD" ? Kind::reply_without_body
+                                                           : Kind::reply);
+      const bool has_reply = co_await server_.read_head(reply, kNever);
+      // A client that finds a kept connection closed tries again, which it would not after a 502.
+      if (!has_reply) co_return client_.end_writing();
+      const int status = reply.head().status;
+      check_reply(reply);
+      Scrubber scrubber(needles_);
+      const std::string head = scrubbed_head(reply.head(), scrubber);
+      has_replied_ = status >= 200 || status == 101;
+      co_await client_.write(head);
+      while (!reply.is_done()) {
+        std::string piece = co_await server_.read_body(reply);
+        if (!needles_.empty()) piece = scrubber.feed(piece);
+        if (reply.is_done()) piece += scrubber.finish();
+        piece = reply.framed(std::move(piece));
+        co_await client_.write(piece);
+      }
+      if (!has_replied_) continue;
+      is_switched_ = status == 101;
+      keeps_alive_ = !is_switched_ && reply.keeps_alive() && request_.keeps_alive();
+      if (!keeps_alive_ && !is_switched_) client_.end_writing();
+      co_return;
+    }
+  }
+
+  void check_reply(MessageReader& reply) const {
+    const Head& head = reply.head();
+    if (head.status == 101 && (!checked_.wants_websocket || !head.lists("upgrade", "websocket")))
+      throw BadMessage("it switches to a protocol that was not asked for");
+    if (head.status == 407 && connection_.route.takes_urls)
+      throw BadMessage("it is the host's proxy asking for another password");
+    const std::string encoding = lower_case(head.value("content-encoding"));
+    if (scrubs_secrets_ && !reply.is_done() && !encoding.empty() && encoding != "identity")
+      throw BadMessage("it is compressed, and so cannot be checked for secrets");
+  }
+
+  // The fields that frame the body stay as they were read, or the client would read on past it.
+  static std::string scrubbed_head(Head head, const Scrubber& scrubber) {
+    head.reason = scrubber.whole(head.reason);
+    for (auto& [name, value] : head.fields) {
+      if (lower_case(name) == "content-length" || lower_case(name) == "transfer-encoding") continue;
+      name = scrubber.whole(name);
+      value = scrubber.whole(value);
+    }
+    return head.text();
+  }
+
+  Task<> relay_frames() {
+    FrameScrubber scrubber(needles_);
+    do {
+      const std::string frames = scrubber.feed(std::exchange(server_.unread, {}));
+      co_await client_.write(frames);
+      co_await server_.fill();
+    } while (!server_.has_ended());
+    client_.end_writing();
+  }
+
+  Task<> relay_websocket() {
+    connection_.is_answering = false;
+    if (!scrubs_secrets_) return connection_.tunnel();
+    return run_both(pump(client_, server_), relay_frames(), [this] { connection_.abort(); });
+  }
+
+  Connection& connection_;
+  Services& services_;
+  Stream& client_;
+  Stream& server_;
+  const std::optional<Destination>& fixed_;
+  MessageReader request_;
+  CheckedRequest checked_;
+  std::vector<Needle> needles_;
+  bool scrubs_secrets_ = false;
+  bool is_request_sent_ = false;
+  bool has_replied_ = false;
+  bool is_reply_broken_ = false;
+  bool is_interrupted_ = false;
+  bool is_switched_ = false;
+  bool keeps_alive_ = false;
+};
+
+}  // namespace
+
+Task<> relay_http(Connection& connection, bool is_fixed, MessageReader first) {
+  const std::optional<Destination> fixed = is_fixed ? std::optional(connection.to) : std::nullopt;
+  std::optional<Exchange> exchange(std::in_place, connection, fixed, std::move(first));
+  for (;;) {
+    const bool goes_on = co_await exchange->perform();
+    connection.is_answering = false;
+    if (!goes_on) break;
+    exchange.emplace(connection, fixed, MessageReader(Kind::request));
+  }
+  connection.server.reset();
+  co_await connection.client.close_gently();
+}
+
+}  // namespace cordon

@@ -1,0 +1,51 @@
+// cordon-gateway: all of a sandbox's traffic crosses it. It gets what it needs by descriptor.
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "gateway/confinement.h"
+#include "gateway/gateway.h"
+#include "sys/codec.h"
+#include "sys/signals.h"
+
+namespace cordon {
+namespace {
+
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
+  limit.rlim_cur = limit.rlim_max;
+  check(setrlimit(RLIMIT_NOFILE, &limit), "raise the limit on descriptors");
+  return limit.rlim_cur;
+}
+
+int run(int argc, char** argv) {
+  start_tls_library();
+  if (argc == 2 && std::string_view(argv[1]) == kMakeAuthorityArgument) {
+    write_all(kGatewaySetupFd, encoded(make_authority()), "the authority");
+    return 0;
+  }
+  const auto setup = decoded<GatewaySetup>(read_all(Fd(kGatewaySetupFd)), "the gateway's setup");
+  const size_t most_descriptors = raise_descriptor_limit();
+  set_ignored(SIGPIPE, true);
+  prepare_loop();
+  confine_gateway({setup.user, setup.group});
+  Gateway gateway(setup, most_descriptors);
+  gateway.start();
+  run_loop();
+  return 125;
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  try {
+    return cordon::run(argc, argv);
+  } catch (const std::exception&) {
+    constexpr std::string_view kRefusal =
+        "cordon-gateway is started by `cordon run`, not by hand\n";
+    return write(STDERR_FILENO, kRefusal.data(), kRefusal.size()) < 0 ? 1 : 125;
+  }
+}

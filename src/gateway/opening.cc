@@ -1,0 +1,115 @@
+#include "gateway/opening.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr std::string_view kHandshakeRecord = "\x16\x03";
+constexpr size_t kRecordHeader = 5;
+constexpr size_t kHandshakeHeader = 4;
+
+// TLS's big-endian numbers, and its lists that follow their length.
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  std::string_view bytes(size_t count) {
+    if (count > rest_.size()) reject();
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+  size_t number(size_t width) {
+    size_t value = 0;
+    for (const char byte : bytes(width)) value = value << 8 | static_cast<uint8_t>(byte);
+    return value;
+  }
+  Reader list(size_t width) { return Reader(bytes(number(width))); }
+  [[nodiscard]] size_t left() const { return rest_.size(); }
+  [[noreturn]] static void reject() { fail("its TLS hello is malformed"); }
+
+ private:
+  std::string_view rest_;
+};
+
+// A hello may be cut across any number of records.
+std::optional<std::string> join_records(Reader records) {
+  std::string message;
+  while (records.left() >= kRecordHeader) {
+    if (!records.bytes(3).starts_with(kHandshakeRecord)) Reader::reject();
+    const size_t size = records.number(2);
+    if (size > records.left()) break;
+    message += records.bytes(size);
+    if (message.size() < kHandshakeHeader) continue;
+    Reader header(message);
+    if (header.number(1) != 1) Reader::reject();
+    const size_t whole = header.number(3);
+    if (header.left() > whole) Reader::reject();
+    if (header.left() == whole) return message.substr(kHandshakeHeader);
+  }
+  return std::nullopt;
+}
+
+bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+}  // namespace
+
+// Lax on purpose: what any server might take for HTTP has to count as HTTP.
+Opening classify_opening(std::string_view bytes) {
+  constexpr size_t kLongestMethod = 32;
+  if (bytes.starts_with(kHandshakeRecord)) return Opening::tls;
+  if (kHandshakeRecord.starts_with(bytes)) return Opening::unfinished_request;
+  const bool is_full = bytes.size() >= kLargestHead;
+  bytes.remove_prefix(std::ranges::find_if_not(bytes, is_blank) - bytes.begin());
+  const std::string line = lower_case(bytes.substr(0, std::min(bytes.find('\n'), kLargestHead)));
+  const std::string_view method(line.begin(), std::ranges::find_if(line, is_blank));
+  const auto is_binary = [](unsigned char byte) { return byte < ' ' || byte > '~'; };
+  if (method.size() > kLongestMethod || std::ranges::any_of(method, is_binary))
+    return Opening::other;
+  if (line.starts_with("pri * http/2")) return Opening::other;
+  for (size_t at = 0; (at = line.find("http/", at + 1)) != kNowhere;) {
+    if (is_blank(line[at - 1]) && at + 5 < line.size()) return Opening::http;
+  }
+  if (bytes.find('\n') != kNowhere)
+    return bytes.starts_with("SSH-") ? Opening::ssh : Opening::other;
+  const std::string_view target = trim(std::string_view(line).substr(method.size()));
+  const bool is_like_request = target.starts_with('/') || target.starts_with("http");
+  if (is_full) return is_like_request || line.empty() ? Opening::http : Opening::other;
+  return is_like_request ? Opening::unfinished_request : Opening::unfinished;
+}
+
+std::optional<ClientHello> parse_client_hello(std::string_view bytes) {
+  const std::optional<std::string> message = join_records(Reader(bytes));
+  if (!message && bytes.size() > kLargestHead) fail("its TLS hello is larger than 64 KiB");
+  if (!message) return std::nullopt;
+  Reader body(*message);
+  body.bytes(2 + 32);  // version and random bytes
+  body.list(1);        // session
+  body.list(2);        // ciphers
+  body.list(1);        // compression
+  ClientHello hello;
+  for (Reader extensions = body.left() > 0 ? body.list(2) : body; extensions.left() > 0;) {
+    const size_t type = extensions.number(2);
+    Reader content = extensions.list(2);
+    if (type != 0) continue;
+    // With two names, the server might heed the one that was not checked.
+    Reader names = content.list(2);
+    if (hello.server_name || names.number(1) != 0) Reader::reject();
+    hello.server_name = names.bytes(names.number(2));
+    if (names.left() > 0 || content.left() > 0) Reader::reject();
+  }
+  if (body.left() > 0) Reader::reject();
+  return hello;
+}
+
+std::string tls_alert(bool is_denial) {
+  return {0x15, 3, 3, 0, 2, 2, static_cast<char>(is_denial ? 49 : 80)};
+}
+
+}  // namespace cordon

@@ -1,0 +1,171 @@
+#include "gateway/passage.h"
+
+#include "gateway/http_relay.h"
+#include "gateway/opening.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Where servers commonly host many names, so that nothing passes whose name cannot be checked.
+bool is_web_port(uint16_t port) { return port == 80 || port == 443; }
+
+bool is_unfinished(Opening opening) {
+  return opening == Opening::unfinished || opening == Opening::unfinished_request;
+}
+
+[[noreturn]] void deny(const Destination& to, std::string reason) {
+  throw Refusal::denied(to, {std::move(reason)});
+}
+
+Task<> dial_if_needed(Connection& connection) {
+  if (connection.server) co_return;
+  connection.route =
+      co_await connection.services.dialer.dial(connection.server, connection.to, false);
+}
+
+Task<Opening> read_opening(Connection& connection) {
+  Stream& client = connection.client;
+  while (connection.server && !client.has_news()) {
+    if (connection.server.has_news()) co_return Opening::unfinished;
+    co_await client.wait_with(connection.server);
+  }
+  const bool must_know = is_web_port(connection.to.port) || !connection.server;
+  const Clock::time_point deadline = connection.services.head_deadline();
+  for (;;) {
+    const Opening opening = classify_opening(client.unread);
+    const bool waits =
+        opening == Opening::unfinished_request || (opening == Opening::unfinished && must_know);
+    if (!waits) co_return opening;
+    const bool has_more = co_await client.fill(deadline);
+    if (!has_more) co_return Opening::unfinished;
+  }
+}
+
+Task<> check_hello(Connection& connection) {
+  const Destination& to = connection.to;
+  const Clock::time_point deadline = connection.services.head_deadline();
+  std::optional<ClientHello> hello;
+  try {
+    while (!(hello = parse_client_hello(connection.client.unread))) {
+      const bool has_more = co_await connection.client.fill(deadline);
+      if (!has_more) fail("its TLS hello was cut short");
+    }
+  } catch (const Error& error) {
+    deny(to, error.what());
+  }
+  const NetworkAccess& access = connection.services.access;
+  if (!hello->server_name) {
+    if (to.host.is_name() && is_web_port(to.port) && !access.opens_tls(to))
+      deny(to, "its TLS hello names no server");
+    co_return;
+  }
+  const std::optional<Host> named = parse_host(*hello->server_name);
+  if (!named) deny(to, "its TLS hello has a malformed server name");
+  enforce(to, access.check_name(to, *named));
+}
+
+Task<> carry_tls(Connection& connection) {
+  Services& services = connection.services;
+  std::optional<Refusal> refusal;
+  try {
+    co_await check_hello(connection);
+    if (!services.access.opens_tls(connection.to)) co_await dial_if_needed(connection);
+  } catch (const Refusal& thrown) {
+    refusal = thrown;
+  }
+  if (refusal)
+    co_return co_await connection.refuse(*refusal, tls_alert(refusal->incident.is_denial));
+  if (!services.access.opens_tls(connection.to)) co_return co_await connection.tunnel();
+  try {
+    co_await connection.client.start_tls(services.tls.accept_as(connection.to.host),
+                                         services.head_deadline());
+  } catch (const Error& error) {
+    const char* hint = "a client must speak HTTP/1.1 and trust the CA in $SSL_CERT_FILE";
+    services.report(
+        Refusal::failed(connection.to, fmt::format("{} ({})", hint, error.what())).incident);
+    co_return;
+  }
+  co_await relay_http(connection, true);
+}
+
+// The client's first line went on as it came, because the server spoke first or the client paused.
+// It must not turn into HTTP or TLS after all, whose names would then go unchecked.
+Task<> pump_with_care(Connection& connection) {
+  Stream& client = connection.client;
+  const bool is_strict = is_web_port(connection.to.port);
+  for (size_t sent = 0;;) {
+    const Opening opening = classify_opening(client.unread);
+    if (opening == Opening::http || opening == Opening::tls ||
+        (opening == Opening::other && is_strict))
+      deny(connection.to, "the client began in a way that hides which host it asks for");
+    if (!is_unfinished(opening)) {
+      client.unread.erase(0, sent);
+      break;
+    }
+    if (!is_strict) {
+      const std::string piece = client.unread.substr(std::exchange(sent, client.unread.size()));
+      co_await connection.server.write(piece);
+    }
+    const bool has_more = co_await client.fill();
+    if (!has_more) co_return connection.server.end_writing();
+  }
+  co_await pump(client, connection.server);
+}
+
+Task<> carry_other(Connection& connection, Opening opening) {
+  const Destination& to = connection.to;
+  if (connection.client.has_ended() && connection.client.unread.empty() && !connection.server)
+    co_return;
+  if (connection.services.access.checks_requests(to))
+    deny(to, "it has rules for methods or paths, so only HTTP/1 may pass");
+  if (opening == Opening::other && is_web_port(to.port))
+    deny(to, "only HTTP/1, TLS and SSH may pass on ports 80 and 443");
+  co_await dial_if_needed(connection);
+  co_await run_both(pump_with_care(connection), pump(connection.server, connection.client),
+                    [&connection] { connection.abort(); });
+}
+
+// A client that speaks first is answered in its own protocol. Any other can only be reset.
+Task<> explain(Connection& connection, Refusal refusal) {
+  connection.services.report(refusal.incident);
+  if (connection.client.unread.empty()) co_await connection.client.fill(Clock::now() + 200ms);
+  const Opening opening = classify_opening(connection.client.unread);
+  std::string words;
+  if (opening == Opening::http) words = refusal.http_reply();
+  if (opening == Opening::tls) words = tls_alert(refusal.incident.is_denial);
+  co_await connection.refuse(refusal, std::move(words));
+}
+
+}  // namespace
+
+Task<> open_passage(Connection& connection) {
+  const Services& services = connection.services;
+  const Destination& to = connection.to;
+  enforce(to, services.access.check_connection(to));
+  if (services.access.checks_requests(to) || services.dialer.depends_on_protocol(to)) co_return;
+  co_await dial_if_needed(connection);
+}
+
+Task<> carry(Connection& connection) {
+  if (connection.server && !connection.services.access.checks_names(connection.to))
+    co_return co_await connection.tunnel();
+  const Opening opening = co_await read_opening(connection);
+  if (opening == Opening::tls) co_return co_await carry_tls(connection);
+  if (opening == Opening::http) co_return co_await relay_http(connection, true);
+  co_await carry_other(connection, opening);
+}
+
+Task<> serve_direct(Connection& connection) {
+  std::optional<Refusal> refusal;
+  try {
+    co_await open_passage(connection);
+  } catch (const Refusal& thrown) {
+    refusal = thrown;
+  }
+  if (refusal) co_return co_await explain(connection, *refusal);
+  co_await carry(connection);
+}
+
+}  // namespace cordon

@@ -1,0 +1,10 @@
+// For clients that are told of a proxy: HTTP, with CONNECT, and SOCKS5 share one port.
+#pragma once
+
+#include "gateway/connection.h"
+
+namespace cordon {
+
+Task<> serve_proxy(Connection& connection);
+
+}  // namespace cordon

@@ -1,0 +1,51 @@
+#include "gateway/refusal.h"
+
+#include <algorithm>
+
+#include "gateway/http_message.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+Refusal Refusal::denied(const Destination& to, Denial why, int status) {
+  Refusal refusal;
+  refusal.incident = {
+      .host = to.port == 0 ? "" : to.host.text(), .port = to.port, .why = std::move(why)};
+  refusal.status = status;
+  return refusal;
+}
+
+Refusal Refusal::failed(const Destination& to, std::string reason, int status) {
+  Refusal refusal = denied(to, {std::move(reason)}, status);
+  refusal.incident.is_denial = false;
+  return refusal;
+}
+
+std::string Refusal::http_reply() const {
+  constexpr size_t kLongestReason = 400;
+  std::string gist =
+      fmt::format("Cordon {} {}: {}", incident.is_denial ? "denied" : "could not reach",
+                  incident.subject(), incident.why.reason);
+  std::string body = printable(gist) + ".\n";
+  if (const std::string remedy = incident.why.remedy(); !remedy.empty()) {
+    gist += "; it needs " + remedy;
+    body += fmt::format(
+        "This command runs in a sandbox. The person who started it can allow this with: {}\n",
+        printable(remedy));
+  }
+  gist = printable(gist).substr(0, kLongestReason);
+  std::ranges::replace_if(
+      gist, [](unsigned char byte) { return byte > '~'; }, '?');
+  const Head head{.status = status,
+                  .reason = gist,
+                  .fields = {{"Content-Type", "text/plain; charset=utf-8"},
+                             {"Content-Length", std::to_string(body.size())},
+                             {"Connection", "close"}}};
+  return head.text() + (incident.method == "HEAD" ? "" : body);
+}
+
+void enforce(const Destination& to, const Verdict& verdict) {
+  if (verdict) throw Refusal::denied(to, *verdict);
+}
+
+}  // namespace cordon

@@ -1,0 +1,93 @@
+#include "gateway/request_check.h"
+
+#include <algorithm>
+#include <array>
+
+#include "gateway/refusal.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// Frameworks take these in the place of the request's own method or path.
+constexpr auto kOverrides =
+    std::to_array<std::string_view>({"x-http-method-override", "x-http-method", "x-method-override",
+                                     "x-original-url", "x-rewrite-url"});
+
+[[noreturn]] void reject(const Destination& to, std::string reason) {
+  throw Refusal::denied(to, {std::move(reason)}, 400);
+}
+
+CheckedRequest locate(const NetworkAccess& access, const std::optional<Destination>& fixed,
+                      Head& request) {
+  CheckedRequest checked{fixed.value_or(Destination())};
+  if (request.method == "CONNECT")
+    reject(checked.to, "CONNECT is only for the start of a connection to the proxy");
+  if (fixed && (request.target.starts_with('/') || request.target == "*")) return checked;
+  const std::optional<Url> url = parse_url(request.target);
+  if (!url) reject(checked.to, "its target is not a URL with a valid host");
+  request.target = url->path;
+  if (fixed) {
+    enforce(*fixed, access.check_name(*fixed, url->destination.host));
+    return checked;
+  }
+  enforce(url->destination, access.check_connection(url->destination));
+  return {url->destination, url->is_secure};
+}
+
+void check_host(const NetworkAccess& access, const Destination& to, Head& request) {
+  if (request.count("host") == 0)
+    request.set("Host", to.port == 80 || to.port == 443 ? to.host.text() : to.text());
+  const std::optional<Destination> named = parse_destination(request.value("host"));
+  if (!named) reject(to, "it has more than one Host header, or a malformed one");
+  enforce(to, access.check_name(to, named->host));
+}
+
+void check_method_and_path(const NetworkAccess& access, const Destination& to, Head& request) {
+  const size_t query = std::min(request.target.find('?'), request.target.size());
+  const std::optional<RequestPath> path = parse_request_path(request.target.substr(0, query));
+  if (!path) reject(to, "its path is one that servers read in different ways");
+  for (const Field& field : request.fields) {
+    std::string name = lower_case(field.name);
+    std::ranges::replace(name, '_', '-');
+    if (std::ranges::count(kOverrides, name) > 0)
+      reject(to, field.name + " would override what the rules check");
+  }
+  if (const Verdict denial = access.check_request(to, {request.method, *path})) {
+    Refusal refusal = Refusal::denied(to, *denial);
+    refusal.incident.method = request.method;
+    refusal.incident.path = path->normal;
+    throw Refusal(refusal);
+  }
+  request.target.replace(0, query, path->normal);
+}
+
+// Any other upgrade, such as to HTTP/2, would carry further requests past the checks. And a
+// client's own Connection header could have a proxy further on drop the fields that frame the
+// message.
+bool rewrite_hop_fields(Head& request) {
+  const bool wants_websocket = lower_case(request.value("upgrade")) == "websocket";
+  const bool closes = request.is_old ? !request.lists("connection", "keep-alive")
+                                     : request.lists("connection", "close");
+  const bool had_connection = request.count("connection") > 0;
+  for (const char* name :
+       {"connection", "proxy-connection", "proxy-authorization", "http2-settings", "te", "trailer"})
+    request.remove(name);
+  if (!wants_websocket) request.remove("upgrade");
+  if (had_connection || wants_websocket)
+    request.set("Connection", wants_websocket ? "Upgrade" : (closes ? "close" : "keep-alive"));
+  return wants_websocket;
+}
+
+}  // namespace
+
+CheckedRequest check_request_head(const NetworkAccess& access,
+                                  const std::optional<Destination>& fixed, Head& request) {
+  CheckedRequest checked = locate(access, fixed, request);
+  check_host(access, checked.to, request);
+  if (access.checks_requests(checked.to)) check_method_and_path(access, checked.to, request);
+  checked.wants_websocket = rewrite_hop_fields(request);
+  return checked;
+}
+
+}  // namespace cordon

@@ -1,0 +1,68 @@
+// cordon-resolver: looks names up for the gateway as any program on the host would. That takes the
+// C library's files and modules, which neither the static supervisor nor the confined gateway has.
+#include <netdb.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+#include <semaphore>
+#include <thread>
+
+#include "channel/tunnels.h"
+#include "policy/host.h"
+#include "sys/codec.h"
+#include "sys/packets.h"
+
+namespace cordon {
+namespace {
+
+constexpr int kGatewayFd = 3;
+constexpr size_t kMostAddresses = 16;
+constexpr ptrdiff_t kMostAtOnce = 64;
+
+Resolved resolve(const std::string& name) {
+  Resolved answer{name};
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  const int error =
+      normal_name(name) == name ? getaddrinfo(name.c_str(), nullptr, &hints, &first) : EAI_NONAME;
+  if (error != 0) return {name, {}, gai_strerror(error)};
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
+  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+    const std::optional<Endpoint> found = endpoint_of(each->ai_addr);
+    if (!found || std::ranges::count(answer.addresses, found->address) > 0) continue;
+    if (answer.addresses.size() < kMostAddresses) answer.addresses.push_back(found->address);
+  }
+  return answer;
+}
+
+// One slow name must not hold up the others.
+[[noreturn]] void serve() {
+  std::counting_semaphore<kMostAtOnce> room(kMostAtOnce);
+  for (;;) {
+    pollfd gateway{kGatewayFd, POLLIN, 0};
+    poll(&gateway, 1, -1);
+    std::optional<Packet> packet = receive_packet(kGatewayFd);
+    if (!packet) continue;
+    if (packet->bytes.empty()) _exit(0);
+    room.acquire();
+    std::thread([&room, name = std::move(packet->bytes)] {
+      const std::string answer = encoded(resolve(name));
+      send(kGatewayFd, answer.data(), answer.size(), MSG_NOSIGNAL);
+      room.release();
+    }).detach();
+  }
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main() {
+  try {
+    cordon::serve();
+  } catch (const std::exception&) {
+    _exit(125);
+  }
+}

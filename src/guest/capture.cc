@@ -1,0 +1,232 @@
+#include "guest/capture.h"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+
+#include "guest/connects.h"
+#include "guest/dns.h"
+#include "sys/codec.h"
+#include "sys/packets.h"
+#include "sys/socket.h"
+
+namespace cordon {
+namespace {
+
+// Well below the listener's backlog, at which a blocking connect would hold up the guest itself.
+constexpr size_t kMostDiverted = 2048;
+constexpr size_t kMostListeners = 512;
+constexpr size_t kMostReports = 1000;
+
+// Linux takes the unspecified address for the machine itself.
+bool is_inside(Address address) {
+  return AddressRange{Address::v4(0x7f000000), 104}.holds(address) || address == kLoopback6 ||
+         address == Address::v4(0) || address == Address();
+}
+
+bool has_own_server(const Endpoint& endpoint) {
+  return !try_bind(endpoint, SOCK_STREAM) && errno == EADDRINUSE;
+}
+
+std::set<uint16_t> likely_ports(const NetworkAccess& access, const Host& host) {
+  constexpr unsigned kWidestRange = 16;
+  std::set<uint16_t> ports = {22, 80, 443};
+  for (const Rule& rule : access.allow) {
+    const unsigned first = rule.target.first_port;
+    const unsigned last = rule.target.last_port;
+    if (!rule.target.has_host(host) || first == 0 || last - first >= kWidestRange) continue;
+    for (unsigned port = first; port <= last; ++port) ports.insert(port);
+  }
+  std::erase_if(ports, [&](uint16_t port) {
+    return access.check_connection({host, port}).has_value();
+  });
+  return ports;
+}
+
+Fd connect_inside(uint16_t port) {
+  for (const Address address : {kLoopback4, kLoopback6}) {
+    Fd socket = try_socket(address, SOCK_STREAM);
+    // On a loopback the first call has the whole handshake behind it, and the second tells.
+    int error = connect_socket(socket, SocketAddress({address, port}));
+    if (error == EINPROGRESS) error = connect_socket(socket, SocketAddress({address, port}));
+    if (error == 0 || error == EALREADY) return socket;
+  }
+  return {};
+}
+
+}  // namespace
+
+Capture::Capture(NetworkAccess access, Fd gateway, bool holds_connects, Report report)
+    : access_(std::move(access)),
+      gateway_(std::move(gateway)),
+      holds_connects_(holds_connects),
+      report_(std::move(report)),
+      dns_(try_bind(kDnsStub, SOCK_DGRAM)) {
+  if (!gateway_) return;
+  if (!dns_) fail_errno("answer DNS at {}", kDnsStub.text());
+  const auto listen = [this](const Endpoint& endpoint, const Tunnel& tunnel) {
+    Fd socket = try_listen(endpoint);
+    if (!socket && endpoint.address.is_v4()) fail_errno("listen at {}", endpoint.text());
+    if (socket) listeners_.push_back({std::move(socket), tunnel});
+  };
+  if (access_.mode != NetworkMode::none) listen(kProxy, {Tunnel::Kind::proxy});
+  for (const uint16_t port : access_.host_ports) {
+    for (const Address address : {kLoopback4, kLoopback6})
+      listen({address, port}, {Tunnel::Kind::host_port, "", port});
+  }
+}
+
+// While the gateway is behind, new connections wait in the kernel, and take no descriptor here.
+void Capture::watch(Poller& poller) {
+  if (dns_) poller.watch(dns_, POLLIN, [this] { answer_lookup(); });
+  if (!gateway_) return;
+  if (!outbox_.empty()) return poller.watch(gateway_, POLLOUT, [this] { hand_over(); });
+  for (size_t index = 0; index < listeners_.size(); ++index) {
+    poller.watch(listeners_[index].socket, POLLIN, [this, index] {
+      if (gateway_) accept_from(listeners_[index]);
+    });
+  }
+  poller.watch(gateway_, POLLIN, [this] { answer_question(); });
+}
+
+bool Capture::flush() {
+  for (size_t index = 0; gateway_ && index < listeners_.size(); ++index)
+    accept_from(listeners_[index]);
+  return outbox_.empty();
+}
+
+void Capture::answer_lookup() {
+  std::array<char, 1024> packet;
+  SocketAddress client;
+  const ssize_t size =
+      recvfrom(dns_.get(), packet.data(), packet.size(), 0, client.get(), &client.size);
+  if (size < 0) return;
+  const auto question = parse_dns_question({packet.data(), static_cast<size_t>(size)});
+  if (!question) return;
+  const std::string answer =
+      dns_answer(*question, look_up(question->name, question->wants_v4 || question->wants_v6));
+  sendto(dns_.get(), answer.data(), answer.size(), 0, client.get(), client.size);
+}
+
+std::optional<Address> Capture::look_up(const std::string& name, bool is_for_address) {
+  const std::string rooted = "x." + name;
+  if (is_subdomain(rooted, "localhost")) return kLoopback4;
+  // Test suites count on these two having no address.
+  if (name.empty() || is_subdomain(rooted, "invalid") || is_subdomain(rooted, "arpa")) {
+    const auto names_it = [&](const Rule& rule) { return rule.target.has_host({name}); };
+    if (name.empty() || std::ranges::none_of(access_.allow, names_it)) return std::nullopt;
+  }
+  if (access_.check_lookup(name)) {
+    if (is_for_address) report({{name}});
+    return std::nullopt;
+  }
+  const Address address = stand_ins_.address_for(name);
+  if (!holds_connects_) listen_on_stand_ins();
+  return address;
+}
+
+std::optional<int> Capture::handle_connect(const HeldCall& call) noexcept {
+  try {
+    try {
+      return redirect(call);
+    } catch (const Error&) {
+      listen_on_stand_ins();
+      return std::nullopt;
+    }
+  } catch (const std::exception&) {
+    return ENOMEM;
+  }
+}
+
+std::optional<int> Capture::redirect(const HeldCall& call) {
+  const std::optional<Endpoint> target = connect_target(call);
+  if (!target || target->port == 0) return std::nullopt;
+  const std::optional<std::string> name = stand_ins_.name_at(target->address);
+  const Destination to{name ? Host{*name} : Host{"", target->address}, target->port};
+  const bool is_denied = access_.check_connection(to).has_value();
+  // A rule may name the host's loopback, but a server of the workload's own comes first.
+  if (!name && is_inside(target->address) && (is_denied || has_own_server(*target)))
+    return std::nullopt;
+  const Fd socket = connect_caller_socket(call);
+  if (!socket) return std::nullopt;
+  if (!is_denied) return divert(socket, to);
+  report(to);
+  return access_.mode == NetworkMode::none ? ENETUNREACH : EACCES;
+}
+
+int Capture::divert(FdRef socket, const Destination& to) {
+  if (!gateway_) return ENETDOWN;
+  if (diverted_.size() >= kMostDiverted) return EAGAIN;
+  const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
+  if (family == AF_INET6) set_socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  // Programs call connect again to learn how the first call went.
+  SocketAddress peer;
+  const bool is_repeated = getpeername(socket.get(), peer.get(), &peer.size) == 0;
+  const int error = connect_socket(socket, SocketAddress(kProxy, family));
+  if (const std::optional<Endpoint> client = local_endpoint(socket);
+      client && !is_repeated && (error == 0 || error == EINPROGRESS)) {
+    diverted_[*client] = {Tunnel::Kind::direct, to.host.text(), to.port};
+  }
+  return error;
+}
+
+// For callers whose `connect` cannot be seen into. A port that is listened on this way is lost to a
+// server of the workload's that binds every address.
+void Capture::listen_on_stand_ins() {
+  for (const auto& [name, address] : stand_ins_.all()) {
+    if (!gateway_ || listeners_.size() >= kMostListeners) return;
+    if (!listened_on_.insert(address).second) continue;
+    for (const uint16_t port : likely_ports(access_, {name})) {
+      if (Fd socket = try_listen({address, port}))
+        listeners_.push_back({std::move(socket), {Tunnel::Kind::direct, name, port}});
+    }
+  }
+}
+
+void Capture::accept_from(const Listener& listener) {
+  while (gateway_ && outbox_.empty()) {
+    Endpoint client;
+    Fd connection = try_accept(listener.socket, &client);
+    if (!connection) return;
+    const auto diverted = listener.tunnel.kind == Tunnel::Kind::proxy
+                              ? diverted_.extract(client)
+                              : decltype(diverted_)::node_type();
+    outbox_.emplace_back(diverted ? diverted.mapped() : listener.tunnel, std::move(connection));
+    hand_over();
+  }
+}
+
+void Capture::answer_question() {
+  const std::optional<Packet> packet = gateway_ ? receive_packet(gateway_) : std::nullopt;
+  if (!packet) return;
+  if (packet->bytes.empty()) return close_gateway();
+  const auto [ticket, port, stand_in] = decoded<Question>(packet->bytes, "the gateway's question");
+  outbox_.emplace_back(
+      Tunnel{Tunnel::Kind::answer, stand_ins_.name_at(stand_in).value_or(""), port, ticket},
+      port != 0 ? connect_inside(port) : Fd());
+  hand_over();
+}
+
+void Capture::hand_over() {
+  for (; !outbox_.empty(); outbox_.pop_front()) {
+    const auto& [tunnel, connection] = outbox_.front();
+    const int error = send_packet(gateway_, encoded(tunnel), connection);
+    if (error == EAGAIN) return;
+    if (error != 0 && connection) reset_on_close(connection);
+    if (error == EPIPE || error == ECONNRESET) return close_gateway();
+  }
+}
+
+void Capture::close_gateway() {
+  gateway_.close();
+  listeners_.clear();
+  outbox_.clear();
+}
+
+void Capture::report(const Destination& blocked) {
+  if (reported_.size() < kMostReports && reported_.insert(blocked.text()).second)
+    report_({blocked.host.text(), blocked.port});
+}
+
+}  // namespace cordon

@@ -1,0 +1,29 @@
+#include "guest/stand_ins.h"
+
+#include "channel/tunnels.h"
+
+namespace cordon {
+namespace {
+
+Address numbered(uint32_t number) {
+  constexpr uint32_t kCount = (1U << (128 - kStandIns.bits)) - 1;
+  return {0, kStandIns.base.low + 1 + number % kCount};
+}
+
+}  // namespace
+
+Address StandIns::address_for(const std::string& name) {
+  if (const auto known = addresses_.find(name); known != addresses_.end()) return known->second;
+  if (names_.size() == kMostNames)
+    addresses_.erase(names_.extract(numbered(count_ - kMostNames)).mapped());
+  const Address address = numbered(count_++);
+  names_[address] = name;
+  return addresses_[name] = address;
+}
+
+std::optional<std::string> StandIns::name_at(Address address) const {
+  const auto known = names_.find(address);
+  return known != names_.end() ? std::optional(known->second) : std::nullopt;
+}
+
+}  // namespace cordon

@@ -1,0 +1,27 @@
+// Addresses on the private loopback that stand for outside names.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "sys/address.h"
+
+namespace cordon {
+
+class StandIns {
+ public:
+  // The oldest name is forgotten once there are this many. Its address is not used again soon.
+  static constexpr size_t kMostNames = 16384;
+
+  Address address_for(const std::string& name);
+  [[nodiscard]] std::optional<std::string> name_at(Address address) const;
+  [[nodiscard]] const std::map<std::string, Address>& all() const { return addresses_; }
+
+ private:
+  std::map<std::string, Address> addresses_;
+  std::map<Address, std::string> names_;
+  uint32_t count_ = 0;
+};
+
+}  // namespace cordon

@@ -1,0 +1,67 @@
+// What the supervisor and the gateway say to each other.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/access.h"
+#include "policy/upstream.h"
+
+namespace cordon {
+
+// The gateway's descriptors. Those that listen for published ports follow, in their list's order.
+inline constexpr int kGatewaySetupFd = 3;
+inline constexpr int kGatewayGuestFd = 4;
+inline constexpr int kGatewaySupervisorFd = 5;
+inline constexpr int kGatewayResolverFd = 6;
+inline constexpr int kGatewayFirstListenerFd = 7;
+
+// With this argument it only writes a new Authority to descriptor 3.
+inline constexpr const char* kMakeAuthorityArgument = "--make-authority";
+
+// A sandbox's own CA, as PEM. It lasts for one run, and is never stored.
+struct Authority {
+  std::string certificate;
+  std::string key;
+  static auto fields(auto& self) { return std::tie(self.certificate, self.key); }
+};
+
+struct GatewaySetup {
+  NetworkAccess access;
+  std::vector<std::string> secret_values;  // in the order of access.secrets
+  UpstreamProxies upstream;
+  Authority authority;
+  std::string trust_roots;
+  std::vector<uint16_t> published;  // the ports inside
+  uint64_t idle_milliseconds = 0;
+  uint32_t user = 0;  // that it becomes, if not 0
+  uint32_t group = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.access, self.secret_values, self.upstream, self.authority,
+                    self.trust_roots, self.published, self.idle_milliseconds, self.user,
+                    self.group);
+  }
+};
+
+// Something that did not get through.
+struct Incident {
+  bool is_denial = true;  // else it was allowed, and failed
+  std::string host;       // empty if it never got so far
+  uint16_t port = 0;      // 0 for a lookup
+  std::string method;
+  std::string path;
+  Denial why;
+
+  // "GET example.com:443/a"
+  [[nodiscard]] std::string subject() const {
+    if (host.empty()) return "a connection";
+    return (method.empty() ? "" : method + " ") + host +
+           (port == 0 ? "" : ":" + std::to_string(port)) + path;
+  }
+  static auto fields(auto& self) {
+    return std::tie(self.is_denial, self.host, self.port, self.method, self.path, self.why);
+  }
+};
+
+}  // namespace cordon

@@ -1,0 +1,139 @@
+#include "plan/network_plan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "channel/tunnels.h"
+#include "plan/facts.h"
+#include "plan/plan.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// Those of OpenSSL and Go, curl, git, requests, pip, cargo, the AWS SDKs, conda, Deno and gRPC.
+constexpr std::array kTrustVariables = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE",
+                                        "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
+                                        "PIP_CERT",       "CARGO_HTTP_CAINFO",
+                                        "AWS_CA_BUNDLE",  "CONDA_SSL_VERIFY",
+                                        "DENO_CERT",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
+
+void add_mirror_rules(const std::string& tool, const Mirrors& mirrors, std::vector<Rule>& rules) {
+  for (const Destination& mirror : mirrors.hosts) {
+    Rule rule = parse_rule(mirror.text());
+    rule.preset = tool;
+    rule.may_be_private = true;
+    rules.push_back(std::move(rule));
+  }
+}
+
+void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& plan) {
+  NetworkAccess& access = plan.network.access;
+  access.deny = policy.deny.rules;
+  for (const std::string& tool : policy.deny.tools)
+    add_mirror_rules(tool, facts.mirrors.at(tool), access.deny);
+  if (access.mode == NetworkMode::none) {
+    if (!policy.allow.empty()) plan.notices.emplace_back("--network none overrides --allow");
+    return;
+  }
+  access.allow = policy.allow.rules;
+  for (const Rule& rule : access.allow) {
+    if (!rule.target.has_host({"localhost"})) continue;
+    plan.notices.push_back(fmt::format(
+        "--allow {} opens nothing, as localhost is the sandbox's own; use --host-port", rule.text));
+  }
+  for (const std::string& tool : policy.allow.tools) {
+    const Mirrors& mirrors = facts.mirrors.at(tool);
+    add_mirror_rules(tool, mirrors, access.allow);
+    for (const Destination& mirror : mirrors.hosts) {
+      if (mirror.host.name == "localhost") access.host_ports.push_back(mirror.port);
+    }
+    if (mirrors.settings.empty()) continue;
+    const std::string path = join(kOwnFolder, tool.substr(1) + "rc");
+    plan.network.files.push_back({path, mirrors.settings, "your mirrors, without credentials"});
+    plan.network.variables[mirrors.variable] = path;
+  }
+}
+
+bool can_be_reached(const HostPattern& target, const NetworkAccess& access) {
+  if (target.kind == HostPattern::Kind::range || access.mode == NetworkMode::internet)
+    return access.mode != NetworkMode::none;
+  return std::ranges::any_of(access.allow, [&](const Rule& rule) {
+    return rule.target.has_host({target.name}) || target.has_host({rule.target.name}) ||
+           rule.target.name == target.name;
+  });
+}
+
+void plan_secrets(const NetworkPolicy& policy, Plan& plan) {
+  NetworkPlan& network = plan.network;
+  network.secret_sources = policy.secret_sources;
+  for (const auto& [name, source] : policy.secret_sources) {
+    if (std::ranges::count(policy.secrets, name, &SecretUse::name) == 0)
+      fail("--secret-from {0} has no --secret {0}@HOST to say where it may go", name);
+  }
+  for (const SecretUse& secret : policy.secrets) {
+    network.secret_sources.insert({secret.name, {SecretSource::Kind::variable, secret.name}});
+    for (size_t index = 0; index < secret.targets.size(); ++index) {
+      if (can_be_reached(secret.targets[index], network.access)) continue;
+      plan.notices.push_back(
+          fmt::format("the secret {} is for a host that no rule allows; add --allow {}",
+                      secret.name, shell_word(secret.written[index])));
+    }
+  }
+}
+
+// No client needs these. One that heeds them is told why it was refused.
+void offer_proxy(NetworkPlan& network) {
+  const auto set = [&](const std::string& name, const std::string& value) {
+    network.variables[name] = network.variables[lower_case(name)] = value;
+  };
+  set("HTTP_PROXY", "http://" + kProxy.text());
+  set("HTTPS_PROXY", "http://" + kProxy.text());
+  set("NO_PROXY",
+      fmt::format("localhost,.localhost,{},127.0.0.1,::1,0.0.0.0,127.0.0.0/8", kHostName));
+  // Not ALL_PROXY, at which some Python clients stop unless they have a SOCKS library.
+  network.variables["SOCKS_PROXY"] = "socks5h://" + kProxy.text();
+}
+
+void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkPlan& network) {
+  if (policy.may_open_tls()) network.trust_roots = facts.trust_roots;
+  if (!policy.may_open_tls() && !facts.has_own_roots) return;
+  const std::string all = facts.authority + facts.trust_roots;
+  network.files.push_back({kTrustFile, all, "the certificates that are trusted"});
+  if (facts.system_roots.exists())
+    network.files.push_back({facts.system_roots.path, all, "the certificates that are trusted"});
+  for (const char* name : kTrustVariables) network.variables[name] = kTrustFile;
+  // Node adds these to its own, and parses them all at every start.
+  network.files.push_back(
+      {kAuthorityFile, facts.has_own_roots ? all : facts.authority, "what Node trusts besides"});
+  network.variables["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
+}
+
+}  // namespace
+
+void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
+  const NetworkPolicy& policy = whole.network;
+  NetworkPlan& network = plan.network;
+  NetworkAccess& access = network.access;
+  access = {.mode = policy.effective_mode(),
+            .pinned = policy.pinned,
+            .host_ports = policy.host_ports,
+            .secrets = policy.secrets,
+            .own_addresses = facts.network.own_addresses};
+  network.published = policy.published;
+  network.upstream = facts.network.upstream;
+  network.idle_timeout = policy.idle_timeout;
+  plan_rules(policy, facts.network, plan);
+  plan_secrets(policy, plan);
+  std::ranges::sort(access.host_ports);
+  access.host_ports.erase(std::unique(access.host_ports.begin(), access.host_ports.end()),
+                          access.host_ports.end());
+  if (access.mode == NetworkMode::none) return;
+  if (std::ranges::count(access.host_ports, kProxy.port) > 0)
+    fail("--host-port {}: Cordon needs that port inside the sandbox", kProxy.port);
+  offer_proxy(network);
+  plan_trust(policy, facts.network, network);
+}
+
+}  // namespace cordon

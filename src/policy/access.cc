@@ -1,0 +1,178 @@
+#include "policy/access.h"
+
+#include <algorithm>
+
+#include "policy/address_kind.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using std::ranges::any_of;
+
+bool is_local_name(const std::string& name) {
+  return name == "localhost" || is_subdomain(name, "localhost");
+}
+
+// An address that is translated on the way is denied under either spelling.
+bool reaches(const Rule& denying, const Destination& to) {
+  return denying.target.has(to) ||
+         (!to.host.is_name() && denying.target.has({{"", translated(to.host.address)}, to.port}));
+}
+
+Verdict first_denial(const std::vector<Rule>& deny, const auto& applies) {
+  const auto rule = std::ranges::find_if(deny, applies);
+  if (rule == deny.end()) return std::nullopt;
+  return Denial{"--deny " + shell_word(rule->preset.empty() ? rule->text : rule->preset) +
+                " forbids it"};
+}
+
+std::string rule_for(const Destination& to) {
+  return to.port == 80 || to.port == 443 ? to.host.text() : to.text();
+}
+
+Denial not_allowed(const NetworkAccess& access, std::string rule) {
+  return {access.mode == NetworkMode::none ? "the network is off" : "no rule allows it", "--allow",
+          std::move(rule)};
+}
+
+// Why it is not on the internet; empty if it is.
+std::string_view nearness(const NetworkAccess& access, Address address) {
+  if (const AddressKind kind = kind_of(address); kind != AddressKind::internet)
+    return describe(kind);
+  const bool is_own = std::ranges::count(access.own_addresses, translated(address)) > 0;
+  return is_own ? "an address of this machine" : "";
+}
+
+bool opens(const NetworkAccess& access, const Rule& rule, const Destination& to) {
+  return rule.opens(to) && (to.host.is_name() || nearness(access, to.host.address).empty() ||
+                            names_on_purpose(rule.target.range, to.host.address));
+}
+
+// Whether it is allowed whatever is sent over it.
+bool is_wide_open(const NetworkAccess& access, const Destination& to) {
+  if (access.mode == NetworkMode::internet &&
+      (to.host.is_name() || nearness(access, to.host.address).empty())) {
+    return true;
+  }
+  return any_of(access.allow, [&](const Rule& rule) {
+    return !rule.is_about_requests() && opens(access, rule, to);
+  });
+}
+
+}  // namespace
+
+std::string Denial::remedy() const {
+  return option.empty() ? "" : option + " " + shell_word(value);
+}
+
+Verdict NetworkAccess::check_lookup(const std::string& name) const {
+  if (!pinned_addresses(name).empty()) return std::nullopt;
+  const Host host{name};
+  const auto closes_it = [&](const Rule& rule) {
+    return rule.target.has_host(host) && rule.target.first_port == 0 && !rule.is_about_requests();
+  };
+  if (Verdict denial = first_denial(deny, closes_it)) return denial;
+  const auto names_it = [&](const Rule& rule) { return rule.target.has_host(host); };
+  if (mode == NetworkMode::internet || any_of(allow, names_it)) return std::nullopt;
+  return not_allowed(*this, name);
+}
+
+Verdict NetworkAccess::check_connection(const Destination& to) const {
+  const auto closes_it = [&](const Rule& rule) {
+    return reaches(rule, to) && !rule.is_about_requests();
+  };
+  if (Verdict denial = first_denial(deny, closes_it)) return denial;
+  if (is_local_name(to.host.name))
+    return Denial{"the host's loopback is closed", "--host-port", std::to_string(to.port)};
+  const auto opens_it = [&](const Rule& rule) { return opens(*this, rule, to); };
+  if (is_wide_open(*this, to) || any_of(allow, opens_it)) return std::nullopt;
+
+  Denial denial = not_allowed(*this, rule_for(to));
+  const std::string_view near = to.host.is_name() ? "" : nearness(*this, to.host.address);
+  if (!near.empty() && mode != NetworkMode::none)
+    denial.reason = fmt::format("it is {}, and no rule names it", near);
+  // Nobody should paste this one in without a thought.
+  if (!to.host.is_name() && kind_of(to.host.address) == AddressKind::metadata)
+    return Denial{fmt::format("it is {}", near)};
+  return denial;
+}
+
+Verdict NetworkAccess::check_host_port(uint16_t port) const {
+  const auto closes_it = [&](const Rule& rule) {
+    return rule.target.has({{"", kLoopback4}, port}) || rule.target.has({{"", kLoopback6}, port}) ||
+           rule.target.has({{"localhost"}, port});
+  };
+  if (Verdict denial = first_denial(deny, closes_it)) return denial;
+  if (std::ranges::count(host_ports, port) > 0) return std::nullopt;
+  return Denial{"the host's loopback is closed", "--host-port", std::to_string(port)};
+}
+
+Verdict NetworkAccess::check_address(const Destination& to, Address address) const {
+  const Destination literal{{"", address}, to.port};
+  if (Verdict denial = first_denial(deny, [&](const Rule& rule) { return reaches(rule, literal); }))
+    return Denial{fmt::format("it resolves to {}, and {}", address.text(), denial->reason)};
+  const std::string_view near = nearness(*this, address);
+  const AddressKind kind = kind_of(address);
+  const auto expects_it = [&](const Rule& rule) {
+    return rule.may_be_private && rule.opens(to) &&
+           (kind == AddressKind::private_network || kind == AddressKind::loopback ||
+            kind == AddressKind::internet);
+  };
+  if (near.empty() || std::ranges::count(pinned_addresses(to.host.name), address) > 0 ||
+      is_wide_open(*this, literal) || any_of(allow, expects_it)) {
+    return std::nullopt;
+  }
+  std::string reason = fmt::format("it resolves to {}, {}", address.text(), near);
+  if (kind == AddressKind::metadata || kind == AddressKind::reserved) return Denial{reason};
+  return Denial{reason, "--add-host", to.host.name + "=" + address.text()};
+}
+
+Verdict NetworkAccess::check_name(const Destination& to, const Host& named) const {
+  if (named == to.host) return std::nullopt;
+  if (to.host.is_name() || opens_tls(to))
+    return Denial{fmt::format("the client asked it for another host, {}", named.text())};
+  // A rule for an address allows no name in particular, but is no way around a denied one.
+  return first_denial(deny, [&](const Rule& rule) { return reaches(rule, {named, to.port}); });
+}
+
+Verdict NetworkAccess::check_request(const Destination& to, const Request& request) const {
+  const auto catches_it = [&](const Rule& rule) {
+    return reaches(rule, to) && rule.catches(request);
+  };
+  if (Verdict denial = first_denial(deny, catches_it)) return denial;
+  const auto admits_it = [&](const Rule& rule) {
+    return opens(*this, rule, to) && rule.admits(request);
+  };
+  if (is_wide_open(*this, to) || any_of(allow, admits_it)) return std::nullopt;
+  const std::string target = to.host.is_name() ? rule_for(to) : to.text();
+  // Pasted into a rule, a path with a star in it would allow more than was asked for.
+  if (request.path.normal.find('*') != std::string::npos) return Denial{"no rule allows it"};
+  return not_allowed(*this, fmt::format("{} {}{}", request.method, target, request.path.normal));
+}
+
+bool NetworkAccess::checks_requests(const Destination& to) const {
+  return !is_wide_open(*this, to) ||
+         any_of(deny, [&](const Rule& rule) { return reaches(rule, to); });
+}
+
+bool NetworkAccess::has_secret_for(const Destination& to) const {
+  return any_of(secrets, [&](const SecretUse& secret) { return secret.goes_to(to); });
+}
+
+bool NetworkAccess::checks_names(const Destination& to) const {
+  return to.host.is_name() || opens_tls(to) || any_of(deny, [&](const Rule& rule) {
+           return rule.target.kind != HostPattern::Kind::range && rule.target.has_port(to.port);
+         });
+}
+
+std::vector<Address> NetworkAccess::pinned_addresses(const std::string& name) const {
+  std::vector<Address> addresses;
+  for (const PinnedHost& host : pinned) {
+    if (host.name == name) addresses.push_back(host.address);
+  }
+  return addresses;
+}
+
+}  // namespace cordon

@@ -1,0 +1,66 @@
+// Every decision about the network, as pure functions. The gateway's count; the guest makes the
+// same ones first, only so that a client is refused at once.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/network.h"
+
+namespace cordon {
+
+struct Denial {
+  std::string reason;
+  // The option that would let it through, and its value. Empty if none would.
+  std::string option;
+  std::string value;
+
+  // "--allow 'GET example.com/a'", ready for a shell.
+  [[nodiscard]] std::string remedy() const;
+  static auto fields(auto& self) { return std::tie(self.reason, self.option, self.value); }
+};
+
+// Nothing means that it is allowed.
+using Verdict = std::optional<Denial>;
+
+struct NetworkAccess {
+  NetworkMode mode = NetworkMode::none;
+  std::vector<Rule> allow;
+  std::vector<Rule> deny;
+  std::vector<PinnedHost> pinned;
+  std::vector<uint16_t> host_ports;
+  std::vector<SecretUse> secrets;
+  // The host's own, which lead past its firewall and so are not the internet.
+  std::vector<Address> own_addresses;
+
+  // Whether the name has a port that is open, or an address that the policy gives.
+  [[nodiscard]] Verdict check_lookup(const std::string& name) const;
+  [[nodiscard]] Verdict check_connection(const Destination& to) const;
+  [[nodiscard]] Verdict check_host_port(uint16_t port) const;
+
+  // These three are for a connection that is allowed.
+  // `address` is one that its name resolved to.
+  [[nodiscard]] Verdict check_address(const Destination& to, Address address) const;
+  // `named` is its TLS server name, or its Host header.
+  [[nodiscard]] Verdict check_name(const Destination& to, const Host& named) const;
+  [[nodiscard]] Verdict check_request(const Destination& to, const Request& request) const;
+
+  // Whether the answer depends on methods or paths.
+  [[nodiscard]] bool checks_requests(const Destination& to) const;
+  [[nodiscard]] bool has_secret_for(const Destination& to) const;
+  [[nodiscard]] bool opens_tls(const Destination& to) const {
+    return checks_requests(to) || has_secret_for(to);
+  }
+  // Whether check_name can refuse anything.
+  [[nodiscard]] bool checks_names(const Destination& to) const;
+
+  [[nodiscard]] std::vector<Address> pinned_addresses(const std::string& name) const;
+
+  static auto fields(auto& self) {
+    return std::tie(self.mode, self.allow, self.deny, self.pinned, self.host_ports, self.secrets,
+                    self.own_addresses);
+  }
+};
+
+}  // namespace cordon

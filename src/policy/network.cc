@@ -1,0 +1,114 @@
+#include "policy/network.h"
+
+#include <algorithm>
+#include <array>
+
+#include "policy/presets.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr std::array kModeNames = {"none", "allowlist", "public"};
+
+bool is_variable_name(std::string_view text) {
+  constexpr std::string_view kLetters =
+      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+  return !text.empty() && text.find_first_not_of(kLetters) == kNowhere && text[0] > '9';
+}
+
+const Preset& preset_named(std::string_view name) {
+  const auto* const preset = std::ranges::find(kPresets, name, &Preset::name);
+  if (preset != kPresets.end()) return *preset;
+  std::string known;
+  for (const Preset& each : kPresets) known.append(" ").append(each.name);
+  fail("there is no preset {}; there are{}", name, known);
+}
+
+}  // namespace
+
+std::string_view name_of(NetworkMode mode) { return kModeNames.at(static_cast<size_t>(mode)); }
+
+NetworkMode parse_network_mode(std::string_view text) {
+  const auto* const found = std::ranges::find(kModeNames, text);
+  if (found == kModeNames.end()) fail("'{}' is not none, allowlist or public", text);
+  return static_cast<NetworkMode>(found - kModeNames.begin());
+}
+
+void RuleList::add(std::string_view text) {
+  if (!text.starts_with('@')) return rules.push_back(parse_rule(text));
+  const Preset& preset = preset_named(text);
+  if (preset.rules.empty() && std::ranges::count(tools, text) == 0) tools.emplace_back(text);
+  for (const std::string_view rule : split(preset.rules, ' '))
+    rules.emplace_back(parse_rule(rule)).preset = text;
+}
+
+bool NetworkPolicy::may_open_tls() const {
+  return effective_mode() != NetworkMode::none &&
+         (!secrets.empty() || std::ranges::any_of(allow.rules, &Rule::is_about_requests) ||
+          std::ranges::any_of(deny.rules, &Rule::is_about_requests));
+}
+
+PinnedHost parse_pinned_host(std::string_view text) {
+  const size_t equals = text.find('=');
+  const std::optional<std::string> name = normal_name(text.substr(0, equals));
+  const std::optional<Host> host =
+      equals == kNowhere ? std::nullopt : parse_host(text.substr(equals + 1));
+  if (!name || !host || host->is_name())
+    fail("'{}' is not NAME=ADDRESS, such as db.example.com=10.0.0.5", text);
+  if (*name == "localhost") fail("localhost is the sandbox's own; use --host-port");
+  return {*name, host->address};
+}
+
+Publication parse_publication(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const std::optional<uint16_t> port = parse_port(text.substr(colon + 1));
+  const std::string_view outside = text.substr(0, colon);
+  if (const std::optional<uint16_t> host_port = parse_port(outside); port && host_port)
+    return {std::nullopt, *host_port, *port};
+  const std::optional<Destination> place = parse_destination(outside);
+  if (!port || !place || place->host.is_name() || place->port == 0)
+    fail("'{}' is not PORT, HOSTPORT:PORT or ADDRESS:HOSTPORT:PORT", text);
+  return {place->host.address, place->port, *port};
+}
+
+uint16_t parse_host_port(std::string_view text) {
+  const std::optional<uint16_t> port = parse_port(text);
+  if (!port) fail("'{}' is not a port from 1 to 65535", text);
+  return *port;
+}
+
+bool SecretUse::goes_to(const Destination& to) const {
+  return std::ranges::any_of(targets, [&](const HostPattern& target) { return target.has(to); });
+}
+
+void add_secret_use(std::vector<SecretUse>& uses, std::string_view text) {
+  const size_t at = text.find('@');
+  const std::string_view name = text.substr(0, at);
+  if (at == kNowhere || !is_variable_name(name) || split(text.substr(at + 1), ',').empty())
+    fail("write it as NAME@HOST, where NAME is the variable that holds the secret");
+  auto use = std::ranges::find(uses, name, &SecretUse::name);
+  if (use == uses.end()) use = uses.insert(use, {std::string(name)});
+  for (const std::string_view host : split(text.substr(at + 1), ',')) {
+    use->targets.push_back(parse_host_pattern(trim(host)));
+    use->written.emplace_back(trim(host));
+  }
+}
+
+void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text) {
+  using Kind = SecretSource::Kind;
+  const std::string name(text.substr(0, text.find('=')));
+  text.remove_prefix(name.size());
+  for (const auto& [mark, kind] : {std::pair<std::string_view, Kind>{"=env:", Kind::variable},
+                                   {"=file:", Kind::file},
+                                   {"=cmd:", Kind::command}}) {
+    if (!is_variable_name(name) || !text.starts_with(mark) || text == mark) continue;
+    sources[name] = {kind, std::string(text.substr(mark.size()))};
+    return;
+  }
+  fail("write it as NAME=env:VARIABLE, NAME=file:PATH or NAME=cmd:COMMAND");
+}
+
+}  // namespace cordon

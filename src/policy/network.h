@@ -1,0 +1,85 @@
+// The network part of a policy, and how its options are written.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/rule.h"
+
+namespace cordon {
+
+enum class NetworkMode : uint8_t { none, allowlist, internet };
+std::string_view name_of(NetworkMode mode);
+NetworkMode parse_network_mode(std::string_view text);
+
+struct RuleList {
+  std::vector<Rule> rules;
+  std::vector<std::string> tools;  // presets that are read from a tool's configuration
+
+  // Takes a rule or a preset. Throws on a bad one, and stays as it was.
+  void add(std::string_view text);
+  [[nodiscard]] bool empty() const { return rules.empty() && tools.empty(); }
+};
+
+struct PinnedHost {
+  std::string name;
+  Address address;
+  static auto fields(auto& self) { return std::tie(self.name, self.address); }
+};
+// NAME=ADDR
+PinnedHost parse_pinned_host(std::string_view text);
+
+struct Publication {
+  std::optional<Address> address;  // none: the host's loopback
+  uint16_t host_port = 0;
+  uint16_t port = 0;
+};
+// [[ADDR:]HOSTPORT:]PORT
+Publication parse_publication(std::string_view text);
+
+uint16_t parse_host_port(std::string_view text);
+
+// Which hosts get a secret. The value is not here.
+struct SecretUse {
+  std::string name;
+  std::vector<std::string> written;
+  std::vector<HostPattern> targets;
+
+  // What the sandbox sees. It is the same in every run, since tools store it.
+  [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
+  [[nodiscard]] bool goes_to(const Destination& to) const;
+  static auto fields(auto& self) { return std::tie(self.name, self.written, self.targets); }
+};
+// NAME@HOST[,HOST]. No message repeats the text, which may be a key given by mistake.
+void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
+
+struct SecretSource {
+  enum class Kind { variable, file, command };
+  Kind kind = Kind::variable;
+  std::string text;
+};
+// NAME=env:VAR, NAME=file:PATH or NAME=cmd:COMMAND
+void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);
+
+struct NetworkPolicy {
+  std::optional<NetworkMode> mode;  // unset: an allowlist if there is a rule, else none
+  RuleList allow;
+  RuleList deny;
+  std::vector<PinnedHost> pinned;
+  std::vector<uint16_t> host_ports;
+  std::vector<Publication> published;
+  std::vector<SecretUse> secrets;
+  std::map<std::string, SecretSource> secret_sources;
+  std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
+
+  [[nodiscard]] NetworkMode effective_mode() const {
+    return mode.value_or(allow.empty() ? NetworkMode::none : NetworkMode::allowlist);
+  }
+  // Whether the sandbox needs a CA.
+  [[nodiscard]] bool may_open_tls() const;
+};
+
+}  // namespace cordon

@@ -1,0 +1,141 @@
+#include "policy/rule.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/glob.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+void parse_ports(std::string_view text, HostPattern& target) {
+  if (text == "*") text = "1-65535";
+  const size_t dash = text.find('-');
+  const std::optional<uint16_t> first = parse_port(text.substr(0, dash));
+  const std::optional<uint16_t> last = dash == kNowhere ? first : parse_port(text.substr(dash + 1));
+  if (!first || !last || *first > *last) {
+    fail("'{}' is not a port from 1 to 65535, a range such as 8000-8100, or *", text);
+  }
+  target.first_port = *first;
+  target.last_port = *last;
+}
+
+[[noreturn]] void reject_host(std::string_view text) {
+  if (text == "*") fail("'*' is not a host; --network public opens the whole internet");
+  if (text.find('*') != kNowhere) fail("'{}' is not a host; a wildcard goes first: *.domain", text);
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; }))
+    fail("'{}' is not ASCII; write it in punycode (xn--...)", text);
+  fail("'{}' is not a host name, an address or a CIDR range", text);
+}
+
+// Where the target ends and the path begins. After an address, "/8" is a prefix length.
+size_t path_start(std::string_view text) {
+  const size_t slash = text.find('/', text.starts_with('[') ? text.find(']') : 0);
+  const std::optional<Host> host = parse_host(text.substr(0, slash));
+  if (slash == kNowhere || !host || host->is_name()) return slash;
+  const std::string_view rest = text.substr(slash + 1);
+  const bool is_length =
+      parse_number<unsigned>(rest.substr(0, rest.find_first_of(":/"))).has_value();
+  return is_length ? text.find('/', slash + 1) : slash;
+}
+
+std::vector<std::string> parse_methods(std::string_view text) {
+  std::vector<std::string> methods;
+  for (const std::string_view method : split(text, ',')) {
+    if (method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != kNowhere)
+      methods.clear();
+    else
+      methods.emplace_back(method);
+    if (methods.empty()) break;
+  }
+  if (methods.empty())
+    fail("'{}' is not a method in capitals, such as GET or GET,HEAD; give one rule an option",
+         text);
+  return methods;
+}
+
+bool path_matches(std::string_view pattern, std::string_view path) {
+  std::string glob;
+  for (const char letter : pattern) glob += letter == '*' ? "*" : escape_glob({&letter, 1});
+  return glob_matches(glob, path);
+}
+
+}  // namespace
+
+bool HostPattern::has_host(const Host& host) const {
+  if (kind == Kind::range) return !host.is_name() && range.holds(host.address);
+  return kind == Kind::name ? host.name == name : is_subdomain(host.name, name);
+}
+
+HostPattern parse_host_pattern(std::string_view text) {
+  HostPattern target;
+  const bool is_bracketed = text.starts_with('[') && text.find(']') != kNowhere;
+  if (!is_bracketed && std::ranges::count(text, ':') > 1)
+    fail("'{}' has several colons; IPv6 goes in brackets, as in [2001:db8::1]:443", text);
+  const size_t colon = text.find(':', is_bracketed ? text.find(']') : 0);
+  if (colon != kNowhere) parse_ports(text.substr(colon + 1), target);
+  std::string host(text.substr(0, colon));
+  if (is_bracketed) host.erase(host.find(']'), 1).erase(0, 1);
+
+  if (const std::optional<AddressRange> range = parse_range(host)) {
+    target.kind = HostPattern::Kind::range;
+    target.range = *range;
+    return target;
+  }
+  const bool is_wildcard = host.starts_with("*.");
+  const std::optional<std::string> name = normal_name(host.substr(is_wildcard ? 2 : 0));
+  if (!name || is_bracketed) reject_host(text.substr(0, colon));
+  target.kind = is_wildcard ? HostPattern::Kind::subdomains : HostPattern::Kind::name;
+  target.name = *name;
+  return target;
+}
+
+Rule parse_rule(std::string_view text) {
+  text = trim(text);
+  if (text.empty()) fail("the rule is empty");
+  Rule rule{.text = std::string(text)};
+  if (const size_t space = text.find(' '); space != kNowhere) {
+    rule.methods = parse_methods(text.substr(0, space));
+    text = trim(text.substr(space));
+  }
+  if (text.find("://") != kNowhere) {
+    const std::optional<Url> url = parse_url(text);
+    fail("a rule is not a URL; write it as {}", url ? url->destination.text() : "host:port");
+  }
+  const size_t slash = path_start(text);
+  rule.target = parse_host_pattern(text.substr(0, slash));
+  if (slash == kNowhere) return rule;
+  const std::optional<RequestPath> path = parse_request_path(text.substr(slash));
+  if (!path || text.find("/..") != kNowhere)
+    fail("'{}' is not a plain path; a rule has no query, spaces or '..'", text.substr(slash));
+  rule.path = path->normal;
+  return rule;
+}
+
+bool Rule::opens(const Destination& to) const {
+  return target.has(to) && (target.first_port != 0 || to.port == 80 || to.port == 443);
+}
+
+bool Rule::admits(const Request& request) const {
+  if (!methods.empty() && std::ranges::count(methods, request.method) == 0) return false;
+  if (path.empty()) return true;
+  const std::optional<RequestPath> pattern = parse_request_path(path);
+  return pattern && path_matches(path, request.path.normal) &&
+         path_matches(pattern->lax, request.path.lax);
+}
+
+bool Rule::catches(const Request& request) const {
+  const auto is_its_method = [&](const std::string& method) {
+    return lower_case(method) == lower_case(request.method);
+  };
+  if (!methods.empty() && std::ranges::none_of(methods, is_its_method)) return false;
+  if (path.empty()) return true;
+  const std::optional<RequestPath> pattern = parse_request_path(path);
+  return !pattern || path_matches(lower_case(path), lower_case(request.path.normal)) ||
+         path_matches(lower_case(pattern->lax), lower_case(request.path.lax));
+}
+
+}  // namespace cordon

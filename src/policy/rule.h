@@ -1,0 +1,71 @@
+// One --allow or --deny rule.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/host.h"
+#include "policy/request_path.h"
+
+namespace cordon {
+
+// Hosts and ports.
+struct HostPattern {
+  enum class Kind : uint8_t { name, subdomains, range };
+
+  Kind kind = Kind::name;
+  std::string name;
+  AddressRange range;
+  uint16_t first_port = 0;  // 0 if it gives none
+  uint16_t last_port = 0;
+
+  [[nodiscard]] bool has_host(const Host& host) const;
+  // Every port, if it gives none.
+  [[nodiscard]] bool has_port(uint16_t port) const {
+    return first_port == 0 || (first_port <= port && port <= last_port);
+  }
+  [[nodiscard]] bool has(const Destination& to) const {
+    return has_host(to.host) && has_port(to.port);
+  }
+
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.name, self.range, self.first_port, self.last_port);
+  }
+};
+
+// "host", "*.domain" or a CIDR, then maybe ":port", ":first-last" or ":*". Throws on a bad one.
+HostPattern parse_host_pattern(std::string_view text);
+
+struct Request {
+  std::string method;
+  RequestPath path;
+};
+
+struct Rule {
+  std::string text;    // as written
+  std::string preset;  // that it comes from, if any
+  HostPattern target;
+  std::vector<std::string> methods;  // empty: all
+  std::string path;                  // empty: all; `*` stays within a segment, and `**` does not
+  // The user's own configuration names this host, so it may lie on a private network.
+  bool may_be_private = false;
+
+  [[nodiscard]] bool is_about_requests() const { return !methods.empty() || !path.empty(); }
+
+  // As an allowing rule. One that gives no port opens 80 and 443.
+  [[nodiscard]] bool opens(const Destination& to) const;
+  [[nodiscard]] bool admits(const Request& request) const;
+  // As a denying rule, which takes in every spelling that a server might.
+  [[nodiscard]] bool catches(const Request& request) const;
+
+  static auto fields(auto& self) {
+    return std::tie(self.text, self.preset, self.target, self.methods, self.path,
+                    self.may_be_private);
+  }
+};
+
+// "[METHOD[,METHOD] ]TARGET[/PATH]". Throws on a bad one.
+Rule parse_rule(std::string_view text);
+
+}  // namespace cordon

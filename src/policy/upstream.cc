@@ -1,0 +1,38 @@
+#include "policy/upstream.h"
+
+#include <algorithm>
+
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// There is no standard. As in curl and Go, a name stands for its subdomains too.
+bool entry_matches(std::string_view entry, const Destination& to) {
+  if (entry == "*") return true;
+  if (const std::optional<AddressRange> range = parse_range(entry))
+    return !to.host.is_name() && range->holds(to.host.address);
+  if (entry.starts_with('*')) entry.remove_prefix(1);
+  if (entry.starts_with('.')) entry.remove_prefix(1);
+  const std::optional<Destination> named = parse_destination(entry, to.port);
+  return named && named->port == to.port &&
+         (named->host == to.host ||
+          (named->host.is_name() && is_subdomain(to.host.name, named->host.name)));
+}
+
+}  // namespace
+
+bool UpstreamProxies::is_excepted(const Destination& to) const {
+  std::string list = exceptions;
+  std::ranges::replace(list, ' ', ',');
+  return std::ranges::any_of(split(list, ','),
+                             [&](std::string_view entry) { return entry_matches(entry, to); });
+}
+
+std::optional<Url> parse_proxy(const std::string& text) {
+  const std::optional<Url> url =
+      parse_url(text.find("://") == std::string::npos ? "http://" + text : text);
+  return url && !url->is_secure ? url : std::nullopt;
+}
+
+}  // namespace cordon

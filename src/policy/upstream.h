@@ -1,0 +1,29 @@
+// The proxy that the host itself must use, as HTTPS_PROXY, HTTP_PROXY and NO_PROXY describe it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "policy/rule.h"
+
+namespace cordon {
+
+struct UpstreamProxies {
+  // Each is a URL or empty, and may hold a password.
+  std::string for_tunnels;
+  std::string for_plain_http;
+  std::string exceptions;
+
+  // Whether NO_PROXY sends it directly.
+  [[nodiscard]] bool is_excepted(const Destination& to) const;
+
+  static auto fields(auto& self) {
+    return std::tie(self.for_tunnels, self.for_plain_http, self.exceptions);
+  }
+};
+
+// Takes a URL without a scheme too. Nothing if it is not a proxy that speaks plain HTTP.
+std::optional<Url> parse_proxy(const std::string& text);
+
+}  // namespace cordon

@@ -1,0 +1,26 @@
+// What a run's network denied or failed to reach, without repeats.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "channel/messages.h"
+#include "plan/gateway_setup.h"
+
+namespace cordon {
+
+struct Incidents {
+  static constexpr size_t kMost = 100;
+
+  std::vector<Incident> list;
+  bool has_more = false;
+  bool gateway_died = false;
+
+  void add(Incident incident);
+  // The reason is worked out here, so the guest cannot put words in Cordon's mouth. A lookup has no
+  // port, so the one that `command` gives with the name is taken.
+  void add(const message::Blocked& blocked, const NetworkAccess& access,
+           const std::vector<std::string>& command);
+};
+
+}  // namespace cordon

@@ -1,0 +1,82 @@
+#include "sandbox/secrets.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/process.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLongestSecret = 16 << 10;
+constexpr size_t kShortestTelling = 6;  // a shorter one turns up anywhere by chance
+
+// It keeps the terminal and standard error, so a password manager can ask. The standard input is
+// the sandboxed command's.
+std::string output_of(const std::string& command) {
+  Pipe output = make_pipe();
+  Process child = fork_process(0, [&] {
+    reset_signals();
+    if (isatty(STDIN_FILENO) == 0)
+      dup2(open_file(kCurrentFolder, "/dev/null", O_RDONLY).get(), STDIN_FILENO);
+    dup2(output.write.get(), STDOUT_FILENO);
+    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
+    return 127;
+  });
+  output.write.close();
+  std::string text = read_all(output.read, kLongestSecret);
+  if (child.wait() != 0) fail("its command failed");
+  return text;
+}
+
+std::string read_source(const SecretSource& source, const Place& place) {
+  if (source.kind == SecretSource::Kind::command) return output_of(source.text);
+  if (source.kind == SecretSource::Kind::variable) {
+    if (getenv(source.text.c_str()) == nullptr)
+      fail("the variable is not set; set it, or name another source with --secret-from");
+    return environment_value(source.text.c_str());
+  }
+  const std::string path = absolute_path(source.text, place.current_folder, place.caller.home.path);
+  check_not_led_astray("the file", resolve_path(path), place);
+  return read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLongestSecret);
+}
+
+void check_value(const std::string& value, const Plan& plan,
+                 const std::vector<std::string>& command) {
+  if (value.empty()) fail("it is empty");
+  if (value.size() > kLongestSecret) fail("it is longer than 16 KiB");
+  if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
+    fail("it has several lines or a control character, so no header can carry it");
+  if (value.size() < kShortestTelling) return;
+  const auto holds_it = [&](const std::string& text) {
+    return text.find(value) != std::string::npos;
+  };
+  for (const Variable& variable : plan.environment) {
+    if (holds_it(variable.value.value_or("")))
+      fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
+  }
+  if (std::ranges::any_of(command, holds_it))
+    fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
+}
+
+}  // namespace
+
+std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
+                                       const std::vector<std::string>& command) {
+  std::vector<std::string> values;
+  for (const SecretUse& secret : plan.network.access.secrets) {
+    try {
+      values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
+      check_value(values.back(), plan, command);
+    } catch (const Error& error) {
+      fail("the secret {}: {}", secret.name, error.what());
+    }
+  }
+  return values;
+}
+
+}  // namespace cordon

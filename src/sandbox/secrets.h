@@ -1,0 +1,17 @@
+// Fetches secrets on the host. No message here repeats a value.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/place.h"
+#include "plan/plan.h"
+
+namespace cordon {
+
+// One value for each of the plan's secrets. Throws if one cannot be had, or if `command` or the
+// plan's environment would bring it into the sandbox after all.
+std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
+                                       const std::vector<std::string>& command);
+
+}  // namespace cordon

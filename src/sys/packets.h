@@ -1,0 +1,29 @@
+// Local sockets that keep messages apart, each with one descriptor at most.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+inline constexpr size_t kLargestPacket = 8 << 10;
+
+std::pair<Fd, Fd> make_packet_pair();
+
+struct Packet {
+  std::string bytes;  // empty once the peer has gone
+  Fd descriptor;
+};
+
+// Neither waits. Sending returns 0 or an errno.
+int send_packet(FdRef socket, std::string_view bytes, FdRef descriptor = -1);
+std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor = false);
+
+// Whether a packet is waiting, and not just the news that the peer has gone.
+bool has_packet(FdRef socket);
+
+}  // namespace cordon

@@ -1,0 +1,167 @@
+// The parsers and filters that face a sandbox's traffic.
+#include <gtest/gtest.h>
+#include <openssl/ssl.h>
+#include <rapidcheck/gtest.h>
+
+#include "gateway/opening.h"
+#include "gateway/secrets.h"
+#include "gateway/tls.h"
+#include "guest/dns.h"
+#include "guest/stand_ins.h"
+#include "support.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::string_literals;
+
+std::string real_hello(const std::string& name) {
+  const Authority none;
+  const std::string no_roots;
+  Tls tls(none, no_roots);
+  const Owned<SSL> session = tls.connect_to(parse_host(name).value());
+  SSL_set_bio(session.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+  SSL_do_handshake(session.get());
+  char* data = nullptr;
+  const long size = BIO_get_mem_data(SSL_get_wbio(session.get()), &data);
+  return {data, static_cast<size_t>(size)};
+}
+
+std::string in_pieces(auto&& filter, std::string_view bytes, size_t size) {
+  std::string out;
+  for (size_t at = 0; at < bytes.size(); at += size) out += filter.feed(bytes.substr(at, size));
+  return out;
+}
+
+TEST(Hello, GivesItsNameOnceItIsWhole) {
+  const std::string hello = real_hello("a.test");
+  EXPECT_EQ(classify_opening(hello), Opening::tls);
+  EXPECT_EQ(parse_client_hello(hello).value().server_name, "a.test");
+  for (size_t size = 0; size < hello.size(); ++size)
+    EXPECT_FALSE(parse_client_hello(hello.substr(0, size)));
+  EXPECT_FALSE(parse_client_hello(real_hello("10.0.0.1")).value().server_name);
+}
+
+TEST(Hello, MayComeOneByteARecord) {
+  std::string records;
+  for (const char byte : real_hello("a.test").substr(5)) records += "\x16\x03\x01\x00\x01"s + byte;
+  EXPECT_EQ(parse_client_hello(records).value().server_name, "a.test");
+}
+
+TEST(Hello, WithTwoNamesIsRefused) {
+  const auto counted = [](const std::string& bytes) {
+    return "\0"s + static_cast<char>(bytes.size()) + bytes;
+  };
+  const auto hello_with = [&](const std::string& extensions) {
+    return "\x16\x03\x01" +
+           counted("\x01\0"s + counted(std::string(38, '\0') + counted(extensions)));
+  };
+  const std::string name = "\0"s + counted("a.test");
+  const std::string extension = "\0\0"s + counted(counted(name));
+  EXPECT_EQ(parse_client_hello(hello_with(extension)).value().server_name, "a.test");
+  EXPECT_FAILS(parse_client_hello(hello_with(extension + extension)), "malformed");
+  EXPECT_FAILS(parse_client_hello(hello_with("\0\0"s + counted(counted(name + name)))),
+               "malformed");
+}
+
+RC_GTEST_PROP(Hello, ADamagedOneIsReadOrRefused, (uint16_t place, char byte)) {
+  static const std::string kHello = real_hello("a.test");
+  std::string hello = kHello;
+  hello[place % hello.size()] = byte;
+  const std::string error = error_of([&] { return parse_client_hello(hello); });
+  RC_ASSERT(error.empty() || error.ends_with("is malformed"));
+}
+
+TEST(Opening, WhatAServerMightTakeForHttpIsHttp) {
+  for (const char* each : {"GET / HTTP/1.1", "\r\n get\t/a b\thttp/1", "SSH-2.0 / HTTP/1.1\r\n"})
+    EXPECT_EQ(classify_opening(each), Opening::http) << each;
+  for (const char* each : {"GET key\r\n", "\x01\x02", "\x16\x01", "PRI * HTTP/2.0\r\n"})
+    EXPECT_EQ(classify_opening(each), Opening::other) << each;
+  EXPECT_EQ(classify_opening("SSH-2.0-OpenSSH_9.2 Debian\r\n"), Opening::ssh);
+  EXPECT_EQ(classify_opening("GET /a"), Opening::unfinished_request);
+  EXPECT_EQ(classify_opening("ping"), Opening::unfinished);
+}
+
+RC_GTEST_PROP(Scrubber, GivesTheSameHoweverTheStreamIsCut, ()) {
+  const std::vector<Needle> needles = {make_needle("abab", "#"), make_needle("bba", "#")};
+  const auto text = *rc::gen::container<std::string>(rc::gen::element('a', 'b', 'c'));
+  Scrubber scrubber(needles);
+  std::string out = in_pieces(scrubber, text, *rc::gen::inRange<size_t>(1, 9));
+  out += scrubber.finish();
+  const std::string whole = scrubber.whole(text);
+  RC_ASSERT(out.size() == text.size());
+  RC_ASSERT(out.find("abab") == std::string::npos && out.find("bba") == std::string::npos);
+  for (size_t at = 0; at < out.size(); ++at)
+    RC_ASSERT((out[at] == text[at]) == (whole[at] == text[at]));
+}
+
+TEST(Scrubber, KeepsWebSocketFramesAsTheyAre) {
+  const std::vector<Needle> needles = {make_needle("secret", "XXXXXX")};
+  const auto frames = [](const std::string& word) {
+    return "\x01\x03" + word.substr(0, 3) + "\x89\x06" + word + "\0\0\x80\x03"s + word.substr(3) +
+           "\x82\x7e\x01\x00"s + std::string(247, '.') + word + "sec\x81\0"s;
+  };
+  for (const size_t size : {1, 2, 7, 1000})
+    EXPECT_EQ(in_pieces(FrameScrubber(needles), frames("secret"), size), frames("XXXXXX"));
+  EXPECT_FAILS(FrameScrubber(needles).feed("\xc1\x01x"), "cannot be checked");
+}
+
+TEST(Secrets, GoIntoHeadersButNotIntoWhatSteersTheRequest) {
+  std::vector<SecretUse> uses;
+  add_secret_use(uses, "KEY@*.a.test:443");
+  const Strings values = {"real/\"value\""};
+  const Secrets secrets(uses, values);
+  const std::string placeholder = uses[0].placeholder();
+  Head head{.method = "GET",
+            .target = "/" + placeholder,
+            .fields = {{"Host", placeholder}, {"X-Key", placeholder}}};
+  std::vector<Needle> needles = secrets.needles();
+  EXPECT_TRUE(secrets.insert({{"x.a.test"}, 80}, head, needles).empty());
+  EXPECT_EQ(secrets.insert({{"x.a.test"}, 443}, head, needles).size(), 1);
+  EXPECT_EQ(head.text(), fmt::format("GET /{0} HTTP/1.1\r\nHost: {0}\r\nX-Key: {1}\r\n\r\n",
+                                     placeholder, values[0]));
+  for (const char* echoed : {"real%2F%22value%22", R"(real\/\"value\")", R"(real/\"value\")"})
+    EXPECT_TRUE(Scrubber(needles).whole(echoed).starts_with("cordon-KEY")) << echoed;
+}
+
+TEST(Http, ABodyIsFramedAfreshWithoutExtensionsOrTrailers) {
+  std::string_view bytes =
+      "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nHost: "
+      "b\r\n\r\nnext";
+  MessageReader request(MessageReader::Kind::request);
+  EXPECT_EQ(request.feed(bytes), "");
+  EXPECT_EQ(request.framed(request.feed(bytes)), "3\r\nabc\r\n0\r\n\r\n");
+  EXPECT_EQ(request.head().count("host"), 0);
+  EXPECT_EQ(bytes, "next");
+}
+
+std::string question(const std::string& labels, char type = 1) {
+  return "id\x01\0\0\x01\0\0\0\0\0\0"s + labels + "\0\0"s + type + "\0\x01"s;
+}
+
+TEST(Dns, AnswersWithOneRecordOrNone) {
+  const DnsQuestion asked = parse_dns_question(question("\1A\4test")).value();
+  EXPECT_EQ(asked.name, "a.test");
+  EXPECT_TRUE(dns_answer(asked, kLoopback4).ends_with("\0\x04\x7f\0\0\x01"s));
+  EXPECT_EQ(dns_answer(asked, std::nullopt).substr(0, 8), "id\x85\x83\0\x01\0\0"s);
+  const DnsQuestion for_six = parse_dns_question(question("\1A\4test", 28)).value();
+  EXPECT_EQ(dns_answer(for_six, kLoopback4).substr(0, 8), "id\x85\x80\0\x01\0\0"s);
+  EXPECT_EQ(parse_dns_question(question("\6a.test")).value().name, "");
+  EXPECT_FALSE(parse_dns_question(question("\xc0\x0c")));
+  for (size_t size = 0; size < asked.packet.size(); ++size)
+    EXPECT_FALSE(parse_dns_question(asked.packet.substr(0, size)));
+}
+
+TEST(Dns, StandInsAreStableAndBounded) {
+  StandIns stand_ins;
+  const Address first = stand_ins.address_for("first");
+  EXPECT_EQ(stand_ins.address_for("first"), first);
+  EXPECT_EQ(stand_ins.name_at(first), "first");
+  for (size_t number = 0; number < StandIns::kMostNames; ++number)
+    stand_ins.address_for(std::to_string(number));
+  EXPECT_EQ(stand_ins.all().size(), StandIns::kMostNames);
+  EXPECT_FALSE(stand_ins.name_at(first));
+}
+
+}  // namespace
+}  // namespace cordon
