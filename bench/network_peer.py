@@ -50,6 +50,8 @@ def first(address: tuple[str, int]) -> float:
 
 
 def later(address: tuple[str, int]) -> float:
+    """The same without the lookup, which a direct connection to an address does not make either."""
+    address = socket.gethostbyname(address[0]), address[1]
     return statistics.median([first(address) for _ in range(301)][1:])
 
 

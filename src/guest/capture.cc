@@ -167,6 +167,7 @@ int Capture::divert(FdRef socket, const Destination& to) {
   if (const std::optional<Endpoint> client = local_endpoint(socket);
       client && !is_repeated && (error == 0 || error == EINPROGRESS)) {
     diverted_[*client] = {Tunnel::Kind::direct, to.host.text(), to.port};
+    accept_from(listeners_.front());  // so that the gateway dials while the caller wakes
   }
   return error;
 }

@@ -22,9 +22,11 @@ Fd open_process(int thread) {
   return Fd(check(syscall(SYS_pidfd_open, keyed_number(status, "Tgid:"), 0), "open a process"));
 }
 
-bool shares_network(int thread) {
-  static const std::string kOwn = read_link(kCurrentFolder, "/proc/self/ns/net");
-  return read_link(kCurrentFolder, fmt::format("/proc/{}/ns/net", thread)) == kOwn;
+uint64_t network_of(FdRef socket) {
+  uint64_t cookie = 0;
+  socklen_t size = sizeof cookie;
+  getsockopt(socket.get(), SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size);
+  return cookie;
 }
 
 }  // namespace
@@ -41,13 +43,13 @@ std::optional<Endpoint> connect_target(const HeldCall& call) {
 }
 
 Fd connect_caller_socket(const HeldCall& call) {
-  if (!shares_network(call.pid)) return {};
+  static const uint64_t kOwnNetwork = network_of(try_socket(kLoopback4, SOCK_DGRAM));
   Fd socket(syscall(SYS_pidfd_getfd, open_process(call.pid).get(), call.arguments[0], 0));
   if (!socket && errno != EBADF) fail_errno("reach a socket");
   const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
   const bool is_tcp = (family == AF_INET || family == AF_INET6) &&
                       socket_option(socket, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
-  return is_tcp ? std::move(socket) : Fd();
+  return is_tcp && network_of(socket) == kOwnNetwork ? std::move(socket) : Fd();
 }
 
 }  // namespace cordon
