@@ -49,12 +49,14 @@ test-lab: all
 	@$(NEED) unit e2e lab
 	$(PYTHON) -m pytest tests/lab $(PYTEST_FLAGS)
 
-sanitize:
-	@$(NEED) build unit
+sanitize: all
+	@$(NEED) build unit e2e
 	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
-	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests gateway-tests
+	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests gateway-tests cordon-gateway
 	build/sanitize/tools/unit-tests --gtest_brief=1
 	build/sanitize/tools/gateway-tests --gtest_brief=1
+	CORDON_TEST_GATEWAY=build/sanitize/libexec/cordon/cordon-gateway $(PYTHON) -m pytest -n 2 \
+		tests/e2e/test_network*.py tests/e2e/test_gateway.py -k 'not root' $(PYTEST_FLAGS)
 
 bench: all
 	@$(NEED) bench

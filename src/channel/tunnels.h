@@ -35,7 +35,13 @@ struct Question {
   static auto fields(auto& self) { return std::tie(self.ticket, self.port, self.stand_in); }
 };
 
-// The resolver's answer to a packet that holds a name.
+struct Query {
+  std::string name;
+  // Whether the host's search domains may complete it, and so make it a name that no rule has seen.
+  bool may_search = false;
+  static auto fields(auto& self) { return std::tie(self.name, self.may_search); }
+};
+
 struct Resolved {
   std::string name;
   std::vector<Address> addresses;

@@ -49,7 +49,7 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
   return rows;
 }
 
-void summarise_network(const Incidents& incidents) {
+void summarise_network(const Incidents& incidents, bool is_switched_off) {
   constexpr size_t kMostShown = 8;
   if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
   std::vector<std::string> remedies;
@@ -64,6 +64,7 @@ void summarise_network(const Incidents& incidents) {
     say(fmt::format("and {}{} more, which --report lists", incidents.has_more ? "over " : "",
                     incidents.list.size() - kMostShown));
   }
+  if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
   if (!remedies.empty()) say("if you want to allow that, add: " + join_words(remedies, " "));
 }
 

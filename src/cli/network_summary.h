@@ -19,6 +19,7 @@ std::string host_side_of(const Publication& publication);
 // The proxy's host and port, without its password; empty if there is none.
 std::string proxy_place(const std::string& url);
 
-void summarise_network(const Incidents& incidents);
+// `is_switched_off`: by --network none, which would override the advice.
+void summarise_network(const Incidents& incidents, bool is_switched_off);
 
 }  // namespace cordon

@@ -103,7 +103,7 @@ int run_command(const Arguments& arguments) {
     throw;
   }
   if (!result.outcome.message.empty()) complain(result.outcome.message);
-  summarise_network(result.incidents);
+  summarise_network(result.incidents, request.policy.network.mode == NetworkMode::none);
   if (result.changed) summarise_run(result, request.discarded);
   if (report) report->write(report_json(result));
   if (const auto [signal, is_unheard] = result.outcome.interrupt; signal != 0) {

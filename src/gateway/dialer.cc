@@ -36,7 +36,7 @@ Task<> Dialer::receive_answers() {
   }
 }
 
-Task<Resolved> Dialer::resolve(std::string name) {
+Task<Resolved> Dialer::resolve(std::string name, bool may_search) {
   if (std::vector<Address> pinned = setup_.access.pinned_addresses(name); !pinned.empty())
     co_return Resolved{name, std::move(pinned)};
   const auto is_stale = [](const auto& entry) {
@@ -52,7 +52,8 @@ Task<Resolved> Dialer::resolve(std::string name) {
   const auto [entry, is_new] = lookups_.try_emplace(name, std::make_shared<Lookup>());
   const std::shared_ptr<Lookup> lookup = entry->second;
   const Clock::time_point deadline = Clock::now() + kDialPatience;
-  while (is_new && send_packet(resolver_.fd(), name) == EAGAIN)
+  const std::string query = encoded(Query{name, may_search});
+  while (is_new && send_packet(resolver_.fd(), query) == EAGAIN)
     co_await resolver_.wait(Waitable::For::writing, deadline);
   while (!lookup->answer && Clock::now() < deadline) co_await lookup->answered.wait(deadline);
   if (lookup->answer) co_return *lookup->answer;
@@ -102,7 +103,10 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
   const UpstreamProxies& upstream = setup_.upstream;
   Resolved found;
   if (to.host.is_name()) {
-    found = co_await resolve(to.host.name);
+    const bool is_named = std::ranges::any_of(access.allow, [&](const Rule& rule) {
+      return rule.target.kind == HostPattern::Kind::name && rule.target.has_host(to.host);
+    });
+    found = co_await resolve(to.host.name, is_named);
   } else {
     found.addresses.push_back(to.host.address);
   }
@@ -147,7 +151,7 @@ Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target
   try {
     Resolved found;
     if (proxy.destination.host.is_name()) {
-      found = co_await resolve(proxy.destination.host.name);
+      found = co_await resolve(proxy.destination.host.name, true);
     } else {
       found.addresses.push_back(proxy.destination.host.address);
     }

@@ -42,7 +42,7 @@ class Dialer {
     Bell answered;
   };
 
-  Task<Resolved> resolve(std::string name);
+  Task<Resolved> resolve(std::string name, bool may_search);
   Task<Address> try_each(Stream& server, Destination to, std::vector<Address> addresses);
   Task<Route> ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
                         bool takes_urls);

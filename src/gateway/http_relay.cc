@@ -47,8 +47,9 @@ class Exchange {
       co_await connection_.refuse(*refusal, std::move(words));
       co_return false;
     }
-    if (is_switched_) co_await relay_websocket();
-    co_return keeps_alive_&& is_request_sent_;
+    if (is_switched_) co_await relay_switched();
+    const bool goes_on = keeps_alive_ && is_request_sent_;
+    co_return goes_on;
   }
 
  private:
@@ -128,13 +129,18 @@ class Exchange {
     }
     is_request_sent_ = is_taken;
     connection_.is_answering = true;
+    // A client that gives up must stop the server's work too.
+    while (!is_reply_over_ && !client_.has_news()) co_await client_.wait_for_news();
+    if (is_reply_over_ || !client_.unread.empty()) co_return;
+    if (!client_) fail("the client has gone");
+    server_.end_writing();
   }
 
   // The half that failed knows why. The other must only stop waiting.
   void interrupt() {
     is_interrupted_ = true;
     server_.abort();
-    if (has_replied_ || is_reply_broken_) client_.abort();
+    if (has_replied_ || is_reply_over_) client_.abort();
   }
 
   Task<> relay_reply() {
@@ -146,9 +152,11 @@ class Exchange {
           Refusal::failed(checked_.to, fmt::format("its reply was refused, as {}", bad.what()));
     } catch (const Error&) {
       if (is_interrupted_) co_return;
-      is_reply_broken_ = true;
+      is_reply_over_ = true;
       throw;
     }
+    is_reply_over_ = true;
+    client_.wake();
     if (!refusal) co_return;
     if (std::exchange(has_replied_, true)) fail("{}", refusal->what());
     services_.report(refusal->incident);
@@ -167,6 +175,7 @@ class Exchange {
       if (!has_reply) co_return client_.end_writing();
       const int status = reply.head().status;
       check_reply(reply);
+      if (checked_.is_last && status >= 200) reply.head().set("Connection", "close");
       Scrubber scrubber(needles_);
       const std::string head = scrubbed_head(reply.head(), scrubber);
       has_replied_ = status >= 200 || status == 101;
@@ -180,7 +189,8 @@ class Exchange {
       }
       if (!has_replied_) continue;
       is_switched_ = status == 101;
-      keeps_alive_ = !is_switched_ && reply.keeps_alive() && request_.keeps_alive();
+      keeps_alive_ =
+          !is_switched_ && !checked_.is_last && reply.keeps_alive() && request_.keeps_alive();
       if (!keeps_alive_ && !is_switched_) client_.end_writing();
       co_return;
     }
@@ -188,7 +198,8 @@ class Exchange {
 
   void check_reply(MessageReader& reply) const {
     const Head& head = reply.head();
-    if (head.status == 101 && (!checked_.wants_websocket || !head.lists("upgrade", "websocket")))
+    if (head.status == 101 && (checked_.upgrade.empty() || (checked_.upgrade == "websocket" &&
+                                                            !head.lists("upgrade", "websocket"))))
       throw BadMessage("it switches to a protocol that was not asked for");
     if (head.status == 407 && connection_.route.takes_urls)
       throw BadMessage("it is the host's proxy asking for another password");
@@ -218,7 +229,7 @@ class Exchange {
     client_.end_writing();
   }
 
-  Task<> relay_websocket() {
+  Task<> relay_switched() {
     connection_.is_answering = false;
     if (!scrubs_secrets_) return connection_.tunnel();
     return run_both(pump(client_, server_), relay_frames(), [this] { connection_.abort(); });
@@ -235,7 +246,7 @@ class Exchange {
   bool scrubs_secrets_ = false;
   bool is_request_sent_ = false;
   bool has_replied_ = false;
-  bool is_reply_broken_ = false;
+  bool is_reply_over_ = false;
   bool is_interrupted_ = false;
   bool is_switched_ = false;
   bool keeps_alive_ = false;

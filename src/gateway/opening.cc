@@ -69,15 +69,18 @@ Opening classify_opening(std::string_view bytes) {
   bytes.remove_prefix(std::ranges::find_if_not(bytes, is_blank) - bytes.begin());
   const std::string line = lower_case(bytes.substr(0, std::min(bytes.find('\n'), kLargestHead)));
   const std::string_view method(line.begin(), std::ranges::find_if(line, is_blank));
-  const auto is_binary = [](unsigned char byte) { return byte < ' ' || byte > '~'; };
-  if (method.size() > kLongestMethod || std::ranges::any_of(method, is_binary))
+  const auto is_foreign = [](unsigned char byte) {
+    return byte < ' ' || byte > '~' ||
+           std::string_view("\"(),:;<=>?@[\\]{}").find(static_cast<char>(byte)) != kNowhere;
+  };
+  const bool is_ssh = bytes.starts_with("SSH-");  // whose first word is the client's name
+  if (!is_ssh && (method.size() > kLongestMethod || std::ranges::any_of(method, is_foreign)))
     return Opening::other;
   if (line.starts_with("pri * http/2")) return Opening::other;
   for (size_t at = 0; (at = line.find("http/", at + 1)) != kNowhere;) {
     if (is_blank(line[at - 1]) && at + 5 < line.size()) return Opening::http;
   }
-  if (bytes.find('\n') != kNowhere)
-    return bytes.starts_with("SSH-") ? Opening::ssh : Opening::other;
+  if (bytes.find('\n') != kNowhere) return is_ssh ? Opening::ssh : Opening::other;
   const std::string_view target = trim(std::string_view(line).substr(method.size()));
   const bool is_like_request = target.starts_with('/') || target.starts_with("http");
   if (is_full) return is_like_request || line.empty() ? Opening::http : Opening::other;

@@ -8,9 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Where servers commonly host many names, so that nothing passes whose name cannot be checked.
-bool is_web_port(uint16_t port) { return port == 80 || port == 443; }
-
 bool is_unfinished(Opening opening) {
   return opening == Opening::unfinished || opening == Opening::unfinished_request;
 }
@@ -31,7 +28,7 @@ Task<Opening> read_opening(Connection& connection) {
     if (connection.server.has_news()) co_return Opening::unfinished;
     co_await client.wait_with(connection.server);
   }
-  const bool must_know = is_web_port(connection.to.port) || !connection.server;
+  const bool must_know = connection.to.is_web_port() || !connection.server;
   const Clock::time_point deadline = connection.services.head_deadline();
   for (;;) {
     const Opening opening = classify_opening(client.unread);
@@ -57,7 +54,9 @@ Task<> check_hello(Connection& connection) {
   }
   const NetworkAccess& access = connection.services.access;
   if (!hello->server_name) {
-    if (to.host.is_name() && is_web_port(to.port) && !access.opens_tls(to))
+    // Servers on these ports commonly host many names.
+    const bool needs_name = to.host.is_name() || access.mode == NetworkMode::internet;
+    if (needs_name && access.checks_names(to) && to.is_web_port() && !access.opens_tls(to))
       deny(to, "its TLS hello names no server");
     co_return;
   }
@@ -94,7 +93,7 @@ Task<> carry_tls(Connection& connection) {
 // It must not turn into HTTP or TLS after all, whose names would then go unchecked.
 Task<> pump_with_care(Connection& connection) {
   Stream& client = connection.client;
-  const bool is_strict = is_web_port(connection.to.port);
+  const bool is_strict = connection.to.is_web_port();
   for (size_t sent = 0;;) {
     const Opening opening = classify_opening(client.unread);
     if (opening == Opening::http || opening == Opening::tls ||
@@ -120,7 +119,7 @@ Task<> carry_other(Connection& connection, Opening opening) {
     co_return;
   if (connection.services.access.checks_requests(to))
     deny(to, "it has rules for methods or paths, so only HTTP/1 may pass");
-  if (opening == Opening::other && is_web_port(to.port))
+  if (opening == Opening::other && to.is_web_port())
     deny(to, "only HTTP/1, TLS and SSH may pass on ports 80 and 443");
   co_await dial_if_needed(connection);
   co_await run_both(pump_with_care(connection), pump(connection.server, connection.client),

@@ -18,6 +18,11 @@ constexpr auto kOverrides =
   throw Refusal::denied(to, {std::move(reason)}, 400);
 }
 
+bool has_body(const Head& request) {
+  return request.count("transfer-encoding") > 0 ||
+         parse_number<uint64_t>(request.value("content-length")) > 0;
+}
+
 CheckedRequest locate(const NetworkAccess& access, const std::optional<Destination>& fixed,
                       Head& request) {
   CheckedRequest checked{fixed.value_or(Destination())};
@@ -37,7 +42,7 @@ CheckedRequest locate(const NetworkAccess& access, const std::optional<Destinati
 
 void check_host(const NetworkAccess& access, const Destination& to, Head& request) {
   if (request.count("host") == 0)
-    request.set("Host", to.port == 80 || to.port == 443 ? to.host.text() : to.text());
+    request.set("Host", to.is_web_port() ? to.host.text() : to.text());
   const std::optional<Destination> named = parse_destination(request.value("host"));
   if (!named) reject(to, "it has more than one Host header, or a malformed one");
   enforce(to, access.check_name(to, named->host));
@@ -59,24 +64,38 @@ void check_method_and_path(const NetworkAccess& access, const Destination& to, H
     refusal.incident.path = path->normal;
     throw Refusal(refusal);
   }
+  if (has_body(request) && (request.method == "GET" || request.method == "HEAD"))
+    reject(to, "a server might take the body of a " + request.method + " for another request");
   request.target.replace(0, query, path->normal);
+  for (const char* name : {"x-forwarded-host", "x-host", "forwarded"}) request.remove(name);
 }
 
-// Any other upgrade, such as to HTTP/2, would carry further requests past the checks. And a
-// client's own Connection header could have a proxy further on drop the fields that frame the
+// Another upgrade than to a WebSocket, such as to HTTP/2, would carry further requests past the
+// checks. That is no loss only where any protocol may pass anyway.
+std::string permitted_upgrade(const NetworkAccess& access, const Destination& to,
+                              const Head& request) {
+  std::string protocol = lower_case(request.value("upgrade"));
+  const bool is_free =
+      !access.opens_tls(to) && !to.is_web_port() && protocol.find("h2") == std::string::npos;
+  return protocol == "websocket" || is_free ? protocol : "";
+}
+
+// A client's own Connection header could have a proxy further on drop the fields that frame the
 // message.
-bool rewrite_hop_fields(Head& request) {
-  const bool wants_websocket = lower_case(request.value("upgrade")) == "websocket";
-  const bool closes = request.is_old ? !request.lists("connection", "keep-alive")
-                                     : request.lists("connection", "close");
+void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
+  const bool closes =
+      checked.is_last || (request.is_old ? !request.lists("connection", "keep-alive")
+                                         : request.lists("connection", "close"));
   const bool had_connection = request.count("connection") > 0;
   for (const char* name :
        {"connection", "proxy-connection", "proxy-authorization", "http2-settings", "te", "trailer"})
     request.remove(name);
-  if (!wants_websocket) request.remove("upgrade");
-  if (had_connection || wants_websocket)
-    request.set("Connection", wants_websocket ? "Upgrade" : (closes ? "close" : "keep-alive"));
-  return wants_websocket;
+  if (checked.upgrade.empty()) request.remove("upgrade");
+  if (!checked.upgrade.empty()) {
+    request.set("Connection", "Upgrade");
+  } else if (had_connection || closes) {
+    request.set("Connection", closes ? "close" : "keep-alive");
+  }
 }
 
 }  // namespace
@@ -85,8 +104,13 @@ CheckedRequest check_request_head(const NetworkAccess& access,
                                   const std::optional<Destination>& fixed, Head& request) {
   CheckedRequest checked = locate(access, fixed, request);
   check_host(access, checked.to, request);
-  if (access.checks_requests(checked.to)) check_method_and_path(access, checked.to, request);
-  checked.wants_websocket = rewrite_hop_fields(request);
+  if (access.checks_requests(checked.to)) {
+    check_method_and_path(access, checked.to, request);
+    // A server that leaves a body unread would read it as the next request.
+    checked.is_last = has_body(request);
+  }
+  if (!checked.is_last) checked.upgrade = permitted_upgrade(access, checked.to, request);
+  rewrite_hop_fields(checked, request);
   return checked;
 }
 

@@ -11,7 +11,8 @@ namespace cordon {
 struct CheckedRequest {
   Destination to;
   bool is_secure = false;  // it asks the proxy for an https URL
-  bool wants_websocket = false;
+  std::string upgrade;     // the protocol that the server may switch to
+  bool is_last = false;    // the server must close the connection after it
 };
 
 // Without `fixed`, the request is one to the proxy, and its URL says where it goes. Throws a

@@ -1,6 +1,7 @@
 #include "gateway/scrubber.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "sys/error.h"
@@ -16,14 +17,26 @@ void mask(const std::vector<Needle>& needles, std::string_view original, std::st
   }
 }
 
+bool is_usual_in_keys(unsigned char byte) {
+  return std::isalnum(byte) != 0 ||
+         std::string_view("+/=_.~%\\-").find(static_cast<char>(byte)) != std::string_view::npos;
+}
+
+// It must not depend on how well the tail matches. A workload that can make a server repeat its
+// words would see what is held back, and so guess a secret one byte at a time.
 size_t doubtful_tail(const std::vector<Needle>& needles, std::string_view text) {
   size_t longest = 0;
+  bool are_usual = true;
   for (const Needle& needle : needles) {
-    for (size_t size = std::min(needle.text.size() - 1, text.size()); size > longest; --size) {
-      if (needle.text.starts_with(text.substr(text.size() - size))) longest = size;
-    }
+    longest = std::max(longest, needle.text.size() - 1);
+    are_usual = are_usual && std::ranges::all_of(needle.text, is_usual_in_keys);
   }
-  return longest;
+  size_t size = 0;
+  for (; size < std::min(longest, text.size()); ++size) {
+    const auto byte = static_cast<unsigned char>(text[text.size() - size - 1]);
+    if (are_usual ? !is_usual_in_keys(byte) : byte < ' ') break;
+  }
+  return size;
 }
 
 }  // namespace

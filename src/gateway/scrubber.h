@@ -21,7 +21,7 @@ class Scrubber {
  public:
   explicit Scrubber(const std::vector<Needle>& needles) : needles_(needles) {}
 
-  // Returns all but a tail that could be the start of a secret.
+  // Returns all but an unfinished last word, which could be the start of a secret.
   std::string feed(std::string_view bytes);
   std::string finish();
 

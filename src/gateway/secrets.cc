@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <set>
 
 #include "sys/text.h"
@@ -9,29 +10,52 @@
 namespace cordon {
 namespace {
 
-// These steer the request, and have been checked as they are.
+// The beginnings of the names of headers that steer the request, and have been checked as they are,
+// or that hold no credentials and that servers like to repeat.
 constexpr auto kUntouched = std::to_array<std::string_view>(
-    {"host", "content-length", "transfer-encoding", "connection", "upgrade"});
+    {"host", "content-", "transfer-encoding", "connection", "upgrade", "accept", "access-control-",
+     "origin", "referer", "user-agent", "range", "if-", "via", "forwarded", "x-forwarded-",
+     "x-request-id", "x-correlation-id"});
 
-std::string with_backslashes(std::string_view text, std::string_view special) {
+bool is_untouched(const std::string& name) {
+  return std::ranges::any_of(kUntouched,
+                             [&](auto start) { return lower_case(name).starts_with(start); });
+}
+
+std::string escaped(std::string_view text, std::string_view spared, const char* form) {
   std::string result;
   for (const char letter : text) {
-    if (special.find(letter) != std::string_view::npos) result += '\\';
-    result += letter;
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool stays = std::isalnum(byte) != 0 || spared.find(letter) != std::string_view::npos;
+    result += stays ? std::string(1, letter) : fmt::format(fmt::runtime(form), byte, letter);
   }
   return result;
 }
 
 std::set<std::string> spellings(const std::string& value) {
-  constexpr size_t kShortestSafe = 8;  // a shorter one would turn up by chance
-  std::set<std::string> all = {value, escape_url(value), with_backslashes(value, "\"\\"),
-                               with_backslashes(value, "\"\\/")};
+  constexpr size_t kShortestBase64 = 8;  // a shorter one would turn up by chance
+  constexpr size_t kShortestPart = 16;   // and this must be too long to guess
+  std::set<std::string> all = {value, escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ /", "\\{1}"),
+                               escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ ", "\\{1}")};
+  for (const char* form : {"%{0:02X}", "%{0:02x}", "\\u{0:04X}", "\\u{0:04x}"}) {
+    for (const char* spared : {"-._~", "-._~/", "-._~/=", "-._~/+"})
+      all.insert(escaped(value, spared, form));
+  }
+  // Whatever the escapes, they leave runs of letters and digits alone.
+  const std::string runs = escaped(value, "", " ");
+  for (const std::string_view run : split(runs, ' ')) {
+    if (run.size() >= kShortestPart) all.emplace(run);
+  }
   // Inside longer base64, it starts at one of three offsets, and its edges mix with its neighbours.
   for (size_t offset = 0; offset < 3; ++offset) {
     const size_t first = (offset * 8 + 5) / 6;
     const size_t end = (offset + value.size()) * 8 / 6;
-    if (end < first + kShortestSafe) continue;
-    all.insert(to_base64(std::string(offset, 'x') + value).substr(first, end - first));
+    if (end < first + kShortestBase64) continue;
+    std::string text = to_base64(std::string(offset, 'x') + value).substr(first, end - first);
+    all.insert(text);
+    std::ranges::replace(text, '+', '-');
+    std::ranges::replace(text, '/', '_');
+    all.insert(text);
   }
   return all;
 }
@@ -44,6 +68,8 @@ Secrets::Secrets(const std::vector<SecretUse>& uses, const std::vector<std::stri
     for (const std::string& text : spellings(values.at(index)))
       needles_.push_back(make_needle(text, uses[index].placeholder()));
   }
+  // A longer match overwrites the parts of it that matched before.
+  std::ranges::stable_sort(needles_, {}, [](const Needle& needle) { return needle.text.size(); });
 }
 
 std::string Secrets::replace(const Destination& to, std::string_view text,
@@ -66,7 +92,7 @@ std::vector<const SecretUse*> Secrets::insert(const Destination& to, Head& reque
   constexpr std::string_view kBasic = "basic ";
   std::vector<const SecretUse*> used;
   for (auto& [name, value] : request.fields) {
-    if (std::ranges::count(kUntouched, lower_case(name)) > 0) continue;
+    if (is_untouched(name)) continue;
     const std::optional<std::string> credentials =
         lower_case(value).starts_with(kBasic) ? from_base64(trim(value.substr(kBasic.size())))
                                               : std::nullopt;

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 using For = Waitable::For;
 
 // Shared by all streams, so an idle connection holds no buffer.
-std::array<char, 256 << 10> scratch;
+std::array<char, 64 << 10> scratch;
 
 [[noreturn]] void throw_code(int code) { throw Error(describe_errno(code), code); }
 
@@ -214,14 +214,19 @@ void Stream::abort() {
   socket_.reset();
 }
 
+// A peer that stops reading may have answered first, so the other direction is left to end by
+// itself.
 Task<> pump(Stream& from, Stream& to) {
   const std::string early = std::exchange(from.unread, {});
-  co_await to.write(early);
-  for (;;) {
-    const std::string_view bytes = co_await from.read();
-    if (bytes.empty()) break;
-    co_await to.write(bytes);
-  }
+  std::string_view bytes = early;
+  do {
+    try {
+      co_await to.write(bytes);
+    } catch (const Error&) {
+      co_return;
+    }
+    bytes = co_await from.read();
+  } while (!bytes.empty());
   to.end_writing();
 }
 

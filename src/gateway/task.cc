@@ -115,8 +115,12 @@ Task<> Waitable::wait(For event, Clock::time_point deadline) {
 Task<> Waitable::wait_with(Waitable& other) {
   other.state_->descriptor.async_wait(Descriptor::wait_read, waking(state_));
   co_await wait(For::reading);
+  other.wake();
+}
+
+void Waitable::wake() {
   Code ignored;
-  other.state_->descriptor.cancel(ignored);
+  state_->descriptor.cancel(ignored);
 }
 
 }  // namespace cordon

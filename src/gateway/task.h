@@ -61,6 +61,7 @@ class Waitable {
   Task<> wait(For event, Clock::time_point deadline = kNever);
   // Until there is something to read on this one or the other.
   Task<> wait_with(Waitable& other);
+  void wake();
 
  private:
   struct State;

@@ -60,10 +60,16 @@ std::string ask_tool(std::vector<std::string> command, const Place& place) {
 
 using Settings = std::map<std::string, std::string>;
 
+// A variable in a URL's path is left for the tool to expand, as it is most likely a token.
 std::string with_variables(std::string text) {
   for (size_t at = 0; (at = text.find("${", at)) != kNowhere;) {
     const size_t end = text.find('}', at);
     if (end == kNowhere) break;
+    if (const size_t scheme = text.rfind("://", at);
+        scheme != kNowhere && text.find('/', scheme + 3) < at) {
+      at = end;
+      continue;
+    }
     const std::string value = environment_value(text.substr(at + 2, end - at - 2).c_str());
     text.replace(at, end + 1 - at, value);
     at += value.size();
@@ -151,8 +157,8 @@ void read_conda_channels(std::string_view text, Mirrors& mirrors) {
        "mirrored_channels"});
   bool is_kept = false;
   for (const std::string_view whole : split(text, '\n')) {
-    std::string line = with_variables(std::string(whole.substr(0, whole.find('#'))));
-    if (trim(line).empty()) continue;
+    std::string line = with_variables(std::string(whole.substr(0, whole.find(" #"))));
+    if (trim(line).empty() || line[0] == '#') continue;
     if (line[0] != ' ' && line[0] != '-') {
       const std::string key = line.substr(0, line.find(':'));
       // The first file to set a key decides it.
@@ -161,12 +167,17 @@ void read_conda_channels(std::string_view text, Mirrors& mirrors) {
     }
     if (!is_kept) continue;
     for (size_t at = 0; (at = line.find("http", at)) != kNowhere; ++at) {
-      const size_t length = line.find_first_of(" \t\r\"',}", at) - at;
-      std::string word = line.substr(at, length);
-      if (word.ends_with(']')) word.pop_back();
+      if (line.compare(at, 7, "http://") != 0 && line.compare(at, 8, "https://") != 0) continue;
+      // A password may hold any punctuation.
+      const size_t host = line.find("//", at) + 2;
+      const size_t user_end = line.rfind('@', line.find(' ', at));
+      if (user_end != kNowhere && user_end >= host) line.erase(host, user_end + 1 - host);
+      std::string word = line.substr(at, line.find_first_of(" \t\r\"',", at) - at);
+      if (word.ends_with(']') || (word.ends_with('}') && word.find('{') == kNowhere))
+        word.pop_back();
       std::optional<Url> url = parse_url(word);
-      if (!url && word.find("://") != kNowhere) line.erase(at, word.size());
-      if (!url) continue;
+      if (!url) line.clear();
+      if (!url) break;
       url->path = without_token(url->path);
       add_host(mirrors.hosts, url->destination);
       line.replace(at, word.size(), url->text());

@@ -35,10 +35,10 @@ std::string proxy_variable(const std::string& name) {
 void read_trust_roots(const NetworkPolicy& policy, const Place& place, NetworkFacts& facts) {
   const std::string own = environment_value("SSL_CERT_FILE");
   facts.has_own_roots = !own.empty();
-  if (!facts.has_own_roots && !policy.may_open_tls()) return;
   for (const char* path : kSystemRoots) {
     if ((facts.system_roots = resolve_path(path)).exists()) break;
   }
+  if (!facts.has_own_roots && !policy.may_open_tls()) return;
   const std::string path = facts.has_own_roots
                                ? absolute_path(own, place.current_folder, place.caller.home.path)
                                : facts.system_roots.path;

@@ -83,6 +83,55 @@ void plan_secrets(const NetworkPolicy& policy, Plan& plan) {
   }
 }
 
+void check_ports(const NetworkPlan& network) {
+  const NetworkAccess& access = network.access;
+  std::vector<uint16_t> taken = access.host_ports;
+  if (access.mode != NetworkMode::none) taken.push_back(kProxy.port);
+  if (std::ranges::count(taken, kProxy.port) > 1)
+    fail("--host-port {}: Cordon needs that port inside the sandbox", kProxy.port);
+  for (const Publication& each : network.published) {
+    if (std::ranges::count(taken, each.port) > 0)
+      fail("--publish: port {} inside leads out of the sandbox, so no server can have it",
+           each.port);
+  }
+  for (const uint16_t port : access.host_ports) {
+    for (const Host& host : {Host{"localhost"}, Host{"", kLoopback4}, Host{"", kLoopback6}}) {
+      const auto narrows_it = [&](const Rule& rule) {
+        return rule.is_about_requests() && rule.opens({host, port});
+      };
+      if (!access.has_secret_for({host, port}) && std::ranges::none_of(access.allow, narrows_it))
+        continue;
+      fail(
+          "--host-port {0} passes everything as it is; for a secret or a request rule, use "
+          "--add-host "
+          "NAME=127.0.0.1 and NAME:{0} in its place",
+          port);
+    }
+  }
+}
+
+void note_weak_rules(Plan& plan) {
+  const NetworkAccess& access = plan.network.access;
+  const bool is_public = access.mode == NetworkMode::internet;
+  for (const Rule& rule : access.allow) {
+    const Destination to{{rule.target.name},
+                         rule.target.first_port != 0 ? rule.target.first_port : uint16_t{443}};
+    if (rule.is_about_requests() && to.host.is_name() && !access.checks_requests(to))
+      plan.notices.push_back(fmt::format(
+          "--allow {} narrows nothing, as all of that host is allowed", shell_word(rule.text)));
+  }
+  const auto is_by_name = [](const Rule& rule) {
+    return rule.target.kind != HostPattern::Kind::range;
+  };
+  const auto is_wide = [](const Rule& rule) { return rule.target.kind != HostPattern::Kind::name; };
+  if (std::ranges::any_of(access.deny, is_by_name) &&
+      (is_public || std::ranges::any_of(access.allow, is_wide))) {
+    plan.caveats.emplace_back(
+        "a host that is denied by name may still answer under another name or address that is "
+        "allowed");
+  }
+}
+
 // No client needs these. One that heeds them is told why it was refused.
 void offer_proxy(NetworkPlan& network) {
   const auto set = [&](const std::string& name, const std::string& value) {
@@ -97,7 +146,8 @@ void offer_proxy(NetworkPlan& network) {
 }
 
 void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkPlan& network) {
-  if (policy.may_open_tls()) network.trust_roots = facts.trust_roots;
+  network.trust_roots = facts.trust_roots;
+  network.trust_file = facts.system_roots.path;
   if (!policy.may_open_tls() && !facts.has_own_roots) return;
   const std::string all = facts.authority + facts.trust_roots;
   network.files.push_back({kTrustFile, all, "the certificates that are trusted"});
@@ -129,9 +179,9 @@ void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
   std::ranges::sort(access.host_ports);
   access.host_ports.erase(std::unique(access.host_ports.begin(), access.host_ports.end()),
                           access.host_ports.end());
+  check_ports(network);
   if (access.mode == NetworkMode::none) return;
-  if (std::ranges::count(access.host_ports, kProxy.port) > 0)
-    fail("--host-port {}: Cordon needs that port inside the sandbox", kProxy.port);
+  note_weak_rules(plan);
   offer_proxy(network);
   plan_trust(policy, facts.network, network);
 }

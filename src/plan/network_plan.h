@@ -31,7 +31,8 @@ struct NetworkPlan {
   std::map<std::string, SecretSource> secret_sources;  // one for each secret
   UpstreamProxies upstream;
   std::chrono::milliseconds idle_timeout{};
-  std::string trust_roots;  // the host's, as PEM; only if TLS may be opened
+  std::string trust_roots;  // the host's, as PEM; if empty, read from the file when they are needed
+  std::string trust_file;
 
   std::vector<NetworkFile> files;
   std::map<std::string, std::string> variables;

@@ -29,7 +29,7 @@ Verdict first_denial(const std::vector<Rule>& deny, const auto& applies) {
 }
 
 std::string rule_for(const Destination& to) {
-  return to.port == 80 || to.port == 443 ? to.host.text() : to.text();
+  return to.is_web_port() ? to.host.text() : to.text();
 }
 
 Denial not_allowed(const NetworkAccess& access, std::string rule) {

@@ -35,6 +35,7 @@ struct Destination {
   Host host;
   uint16_t port = 0;
 
+  [[nodiscard]] bool is_web_port() const { return port == 80 || port == 443; }
   [[nodiscard]] std::string text() const;
   bool operator==(const Destination&) const = default;
 };

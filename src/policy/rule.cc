@@ -116,7 +116,7 @@ Rule parse_rule(std::string_view text) {
 }
 
 bool Rule::opens(const Destination& to) const {
-  return target.has(to) && (target.first_port != 0 || to.port == 80 || to.port == 443);
+  return target.has(to) && (target.first_port != 0 || to.is_web_port());
 }
 
 bool Rule::admits(const Request& request) const {

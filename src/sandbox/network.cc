@@ -43,7 +43,8 @@ Network::Network(const Plan& plan, Authority authority, std::vector<std::string>
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
              .user = plan.caller_is_root ? plan.outside.uid : 0,
              .group = plan.outside.gid},
-      command_(command) {
+      command_(command),
+      trust_file_(plan.network.trust_file) {
   if (!plan.network.needs_gateway()) return;
   gateway_program_ = find_helper("cordon-gateway");
   resolver_program_ = find_helper("cordon-resolver");
@@ -98,6 +99,9 @@ void Network::start_gateway() {
   try {
     const auto [lookups, answers] = make_packet_pair();
     auto [reports, reporter] = make_packet_pair();
+    // A client may ask the proxy for an https URL, and leave the TLS to it.
+    if (setup_.trust_roots.empty())
+      setup_.trust_roots = try_read_file(kCurrentFolder, trust_file_).value_or("");
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());

@@ -36,6 +36,7 @@ class Network {
 
   GatewaySetup setup_;
   const std::vector<std::string>& command_;
+  std::string trust_file_;
   std::string gateway_program_;
   std::string resolver_program_;
   // These two are watched until the gateway takes them over.

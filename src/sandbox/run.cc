@@ -95,7 +95,7 @@ class Run {
     facts_.network.authority = authority_.certificate;
     const Plan& plan = result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
     if (!network_)
-      network_.emplace(plan, authority_, fetch_secrets(plan, place_, request_.command),
+      network_.emplace(plan, authority_, fetch_secrets(plan, place_, request_.command, notify_),
                        request_.command);
     if (!folder_ && !create(name, lifetime)) return false;
     if (is_busy)

@@ -59,6 +59,10 @@ void check_value(const std::string& value, const Plan& plan,
     if (holds_it(variable.value.value_or("")))
       fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
   }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Mount::Kind::file && holds_it(mount.source))
+      fail("its value would be in {}, which holds {}", mount.target, mount.reason);
+  }
   if (std::ranges::any_of(command, holds_it))
     fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
 }
@@ -66,12 +70,16 @@ void check_value(const std::string& value, const Plan& plan,
 }  // namespace
 
 std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
-                                       const std::vector<std::string>& command) {
+                                       const std::vector<std::string>& command,
+                                       const std::function<void(const std::string&)>& warn) {
   std::vector<std::string> values;
   for (const SecretUse& secret : plan.network.access.secrets) {
     try {
       values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
       check_value(values.back(), plan, command);
+      if (values.back().size() < kShortestTelling)
+        warn(fmt::format("warning: the secret {} is so short that scrubbing may damage replies",
+                         secret.name));
     } catch (const Error& error) {
       fail("the secret {}: {}", secret.name, error.what());
     }

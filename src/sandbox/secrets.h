@@ -1,6 +1,7 @@
 // Fetches secrets on the host. No message here repeats a value.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,9 @@
 namespace cordon {
 
 // One value for each of the plan's secrets. Throws if one cannot be had, or if `command` or the
-// plan's environment would bring it into the sandbox after all.
+// plan would bring it into the sandbox after all.
 std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
-                                       const std::vector<std::string>& command);
+                                       const std::vector<std::string>& command,
+                                       const std::function<void(const std::string&)>& warn);
 
 }  // namespace cordon

@@ -171,6 +171,7 @@ class Box:
                 out, err = process.communicate(input if process.stdin else None, timeout)
             finally:
                 process.kill()
+        assert b"the gateway died" not in (err or b""), err
         return Result(process.returncode, out or b"", (err or b"").decode(errors="replace"))
 
     def cordon(self, *arguments, **options):

@@ -40,6 +40,8 @@ def installed():
     prefix = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, prefix / part)
+    if sanitized := os.environ.get("CORDON_TEST_GATEWAY"):
+        shutil.copy(REPOSITORY / sanitized, prefix / "libexec/cordon")
     subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
     yield prefix
     remove(prefix)

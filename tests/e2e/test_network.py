@@ -111,6 +111,7 @@ def test_an_address_is_no_way_around_a_denied_name(online, internet):
     for scheme in ("http", "https"):
         assert online.run(f"{fetch} {scheme}://other.test", *flags).status != 0
         online.run(f"{fetch} {scheme}://api.test", *flags).ok()
+    assert online.run(f"curl -k -H 'Host: other.test' https://{PUBLIC}", *flags).status != 0
     assert [host for _, host, _ in internet.requests] == ["api.test"] * 2
 
 
@@ -256,3 +257,21 @@ def test_explain_shows_the_network_and_no_password(user, internet):
 def test_a_bad_option_is_refused(user, flag, words):
     user.run("touch ran", flag).refused(words)
     assert user.sandboxes() == []
+
+
+def test_the_advice_works_after_network_none_too(user, internet):
+    fetch, off = "curl -f http://api.test/", ("--network", "none")
+    assert user.run(fetch, *off, *remedy(user.run(fetch, *off))).ok() == "hello\n"
+
+
+@pytest.mark.parametrize("name", ["secret", "secret.in"])
+def test_a_search_domain_completes_only_a_name_that_a_rule_gives(user, internet, name):
+    user.env["LOCALDOMAIN"] = "corp.test"
+    assert user.run(f"curl -f http://{name}/", "--network=public", "--deny=*.corp.test").status != 0
+    assert f"{name}.corp.test" not in internet.lookups
+    assert user.run(f"curl -f http://{name}/", "--allow", name).ok() == "hello\n"
+
+
+def test_rules_that_do_less_than_they_seem_to_are_pointed_out(user):
+    plan = user.plan("--network=public", "--allow=GET api.test", "--deny=other.test")
+    assert "narrows nothing" in plan["notices"][0] and "denied by name" in plan["caveats"][0]

@@ -37,13 +37,13 @@ def test_a_denial_wins_over_a_host_port(user, internet):
 
 
 @contextmanager
-def dev_server(box, address, *flags):
+def dev_server(box, address, *flags, prefix=()):
     code = (
         f"import socket; own = socket.create_server(({address!r}, 3000), "
         f"family={10 if ':' in address else 2}); print('ready', flush=True)\n"
         "while True: peer = own.accept()[0]; peer.sendall(peer.recv(9).upper()); peer.close()"
     )
-    with box.start([box.program, "run", *flags, PYTHON, "-c", code]) as process:
+    with box.start([*prefix, box.program, "run", *flags, PYTHON, "-c", code]) as process:
         try:
             assert process.stdout.readline() == b"ready\n"
             yield
@@ -78,20 +78,57 @@ def test_publishing_elsewhere(user, internet):
         user.run(":", "--rm", "--publish", "3002:80").refused("127.0.0.1:3002", "in use")
 
 
-@pytest.mark.parametrize("left, gone", [("127.0.0.1", "::1/128"), ("::1", "127.0.0.1/8")])
-def test_a_host_with_one_kind_of_address(root, left, gone):
+# As a kernel without IPv6 does: such a socket gets EAFNOSUPPORT.
+WITHOUT_IPV6 = """
+import ctypes, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+context = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+call = seccomp.seccomp_syscall_resolve_name(b"socket")
+test = (ctypes.c_uint64 * 3)(4 << 32, 10, 0)
+assert seccomp.seccomp_rule_add_array(context, 0x50061, call, 1, test) == 0
+assert seccomp.seccomp_load(context) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_a_host_without_ipv6(user, internet):
+    prefix = [PYTHON, "-c", WITHOUT_IPV6]
+    fetch = ["--host-port=80", "--allow=half.test", "curl", "-sS", "localhost", "half.test"]
+    assert user.call([*prefix, user.program, "run", *fetch]).ok() == "hello\n" * 2
+    with dev_server(user, "127.0.0.1", "--publish", "3000", prefix=prefix):
+        assert (visit("127.0.0.1", 3000), visit("::1", 3000)) == ("PING", "ConnectionRefusedError")
+
+
+def test_a_host_without_ipv4(root):
     root.write("site/index.html", "hello\n")
-    script = f"""ip link set lo up; ip address delete {gone} dev lo
-        {PYTHON} -u -m http.server -b {left} -d site 4000 | (read line
-        $CORDON run --host-port 4000 --publish 4001 -- curl -sS localhost:4000; kill 0)"""
-    assert root.call(
-        ["unshare", "--net", "sh", "-c", script], env={"CORDON": root.program}
-    ).out == ("hello\n")
+    inside = (
+        f"""curl -sS localhost:4000 six.test:4000; exec {PYTHON} -m http.server -d site 4001 >&2"""
+    )
+    script = f"""ip link set lo up; ip address delete 127.0.0.1/8 dev lo
+        fetch() {{ curl -s --retry 30 --retry-delay 1 --retry-all-errors "[::1]:$1"; }}
+        {PYTHON} -m http.server -b ::1 -d site 4000 >&2 & server=$!; fetch 4000
+        $CORDON run --host-port 4000 --publish 4001 --add-host six.test=::1 --allow six.test:4000 \\
+            sh -c '{inside}' & fetch 4001; kill $server $!"""
+    result = root.call(["unshare", "--net", "sh", "-c", script], env={"CORDON": root.program})
+    assert result.out == "hello\n" * 4, result.err
+
+
+@pytest.mark.parametrize(
+    "flag, words",
+    [
+        ("--publish=80", "leads out"),
+        ("--secret=HOME@localhost", "--add-host"),
+        ("--allow=GET 127.0.0.1", "--add-host"),
+    ],
+)
+def test_what_does_not_go_with_a_host_port(user, flag, words):
+    user.run(":", "--host-port=80", flag).refused(words)
 
 
 @pytest.fixture
 def company(online):
-    """A proxy with a password, which alone can resolve far.nowhere.test. Yields its request lines."""
+    """A proxy with a password, which alone knows far.nowhere.test. Yields its request lines."""
     lines = []
 
     def serve(client):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from box import PATIENCE, PYTHON
-from internet import connecting, echo, saying, tcp_server
+from internet import connecting, echo, read_head, saying, tcp_server
 
 API = ("--allow", "api.test")
 READING = ("--allow", "GET api.test/v1/**")
@@ -194,3 +194,63 @@ def test_a_kept_connection_outlives_the_servers(user, internet):
     with tcp_server(answer_once) as port:
         code = "import time\n" + connecting("api.test", port, f"{ask}; {ask}")
         assert user.python(code, "--allow", "api.test:*").ok() == "200\n200\n"
+
+
+def test_a_body_is_never_read_as_a_request(user, internet):
+    hidden = b"DELETE /admin HTTP/1.1\r\nHost: other.test\r\n\r\n"
+    words = get(b"/echo", b"Content-Length: %d" % len(hidden)) + hidden
+    flags = ("--allow", "GET,POST api.test/echo")
+    assert statuses(user, words, *flags) == ["400"]
+    assert statuses(user, b"POST" + words[3:], *flags) == ["200"]
+    assert internet.requests == [("POST", "api.test", "/echo")]
+    # The control: this server does leave the body unread.
+    assert statuses(user, words + get(b"/"), *API)[:2] == ["200", "200"]
+    assert ("DELETE", "other.test", "/admin") in internet.requests
+
+
+def test_a_client_that_gives_up_is_not_waited_for(user, internet, curl):
+    def stall(peer):
+        peer.makefile("rb").read()
+        internet.go.set()
+
+    with tcp_server(stall) as port:
+        with user.live(f"{curl} -m 0.3 api.test:{port} || true", ":", "--allow=api.test:*"):
+            assert internet.go.wait(PATIENCE)
+
+
+def test_a_reply_that_cuts_an_upload_short_arrives(user, internet):
+    def refuse(peer):
+        peer.recv(1)
+        peer.sendall(b"too large")
+        peer.shutdown(1)
+
+    upload = (
+        "import contextlib\n    with contextlib.suppress(OSError): peer.sendall(bytes(1 << 25))"
+    )
+    with tcp_server(refuse) as port:
+        code = connecting("api.test", port, upload + "\n    print(peer.recv(99))")
+        assert (
+            user.python(f"exec({code!r});" * 10, "--allow=api.test:*").ok() == "b'too large'\n" * 10
+        )
+
+
+def test_another_upgrade_passes_where_any_protocol_may(user, internet):
+    def switch(peer):
+        if b"Upgrade: tcp" in read_head(peer):
+            peer.sendall(b"HTTP/1.1 101 Yes\r\nUpgrade: tcp\r\n\r\n")
+            echo(peer)
+
+    with tcp_server(switch) as port:
+        code = saying("api.test", port, get(b"/", b"Connection: Upgrade", b"Upgrade: tcp") + b"raw")
+        assert user.python(code, "--allow=api.test:*").ok().endswith("raw")
+        assert user.python(code, "--allow=GET api.test:*").ok() == ""
+
+
+def test_the_proxy_fetches_an_https_url_with_the_systems_roots(root, internet):
+    code = saying("127.0.0.1", 1023, b"GET https://api.test/ HTTP/1.0\r\n\r\n").replace(
+        "peer.shutdown(1); ", ""
+    )
+    assert "not trusted" in root.python(code, *API).ok()
+    trust = f'mount --bind {internet.roots} /etc/ssl/certs/ca-certificates.crt; exec "$@"'
+    command = ["unshare", "--mount", "sh", "-ec", trust, "sh", root.program, "run", *API]
+    assert root.call([*command, PYTHON, "-c", code]).ok().endswith("hello\n")

@@ -87,7 +87,10 @@ def test_a_compressed_reply_is_not_passed_on(keeper, internet):
 
 def test_a_websocket_is_scrubbed_and_not_held_back(keeper, internet):
     head = "GET /socket HTTP/1.1|Host: api.test|Connection: Upgrade|Upgrade: websocket|"
-    head += "Sec-WebSocket-Extensions: permessage-deflate|Authorization: Bearer cordon-KEY-placeholder||"
+    head += (
+        "Sec-WebSocket-Extensions: permessage-deflate|"
+        "Authorization: Bearer cordon-KEY-placeholder||"
+    )
     talk = [
         "import ssl",
         "peer = ssl.create_default_context().wrap_socket(peer, server_hostname='api.test')",
@@ -182,3 +185,13 @@ def test_a_key_beside_the_hosts_roots_stays_outside(box, internet):
 )
 def test_runtimes_trust_the_authority(keeper, internet, command):
     assert keeper.cordon("run", *FLAGS, "--", *command).ok() == "200\n"
+
+
+def test_a_mirrors_address_does_not_carry_it_in(keeper, internet):
+    keeper.write(keeper.home / ".npmrc", "registry=https://npm.test/${KEY}/me/")
+    keeper.write(keeper.home / ".condarc", "channel_alias: https://me:pa,ss#word@a.test/${KEY}")
+    flags = (*FLAGS, "--allow=@npm", "--allow=@conda")
+    inside = keeper.run("cat $NPM_CONFIG_GLOBALCONFIG $CONDARC", *flags).ok()
+    assert inside == "registry=https://npm.test/${KEY}/me/\nchannel_alias: https://a.test/${KEY}\n"
+    keeper.write(keeper.home / ".npmrc", f"registry=https://npm.test/{VALUE}/me/")
+    keeper.run(":", *flags).refused("would be in /run/cordon/npmrc")

@@ -2,6 +2,7 @@
 // C library's files and modules, which neither the static supervisor nor the confined gateway has.
 #include <netdb.h>
 #include <poll.h>
+#include <resolv.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -22,7 +23,12 @@ constexpr int kGatewayFd = 3;
 constexpr size_t kMostAddresses = 16;
 constexpr ptrdiff_t kMostAtOnce = 64;
 
-Resolved resolve(const std::string& name) {
+Resolved resolve(const Query& query) {
+  const std::string& name = query.name;
+  // These options are this thread's own. Other resolvers complete only names without a dot.
+  if (!query.may_search && (name.find('.') == std::string::npos || res_init() != 0))
+    return {name, {}, "only a rule with exactly this name lets it be completed"};
+  if (!query.may_search) _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);
   Resolved answer{name};
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -48,8 +54,8 @@ Resolved resolve(const std::string& name) {
     if (!packet) continue;
     if (packet->bytes.empty()) _exit(0);
     room.acquire();
-    std::thread([&room, name = std::move(packet->bytes)] {
-      const std::string answer = encoded(resolve(name));
+    std::thread([&room, query = decoded<Query>(packet->bytes, "a query")] {
+      const std::string answer = encoded(resolve(query));
       send(kGatewayFd, answer.data(), answer.size(), MSG_NOSIGNAL);
       room.release();
     }).detach();

@@ -75,7 +75,8 @@ RC_GTEST_PROP(Hello, ADamagedOneIsReadOrRefused, (uint16_t place, char byte)) {
 TEST(Opening, WhatAServerMightTakeForHttpIsHttp) {
   for (const char* each : {"GET / HTTP/1.1", "\r\n get\t/a b\thttp/1", "SSH-2.0 / HTTP/1.1\r\n"})
     EXPECT_EQ(classify_opening(each), Opening::http) << each;
-  for (const char* each : {"GET key\r\n", "\x01\x02", "\x16\x01", "PRI * HTTP/2.0\r\n"})
+  for (const char* each : {"GET key\r\n", "\x01\x02", "\x16\x01", "PRI * HTTP/2.0\r\n",
+                           R"({"line":"GET / HTTP/1.1"})"})
     EXPECT_EQ(classify_opening(each), Opening::other) << each;
   EXPECT_EQ(classify_opening("SSH-2.0-OpenSSH_9.2 Debian\r\n"), Opening::ssh);
   EXPECT_EQ(classify_opening("GET /a"), Opening::unfinished_request);
@@ -93,6 +94,30 @@ RC_GTEST_PROP(Scrubber, GivesTheSameHoweverTheStreamIsCut, ()) {
   RC_ASSERT(out.find("abab") == std::string::npos && out.find("bba") == std::string::npos);
   for (size_t at = 0; at < out.size(); ++at)
     RC_ASSERT((out[at] == text[at]) == (whole[at] == text[at]));
+}
+
+TEST(Scrubber, HoldsBackARightGuessJustAsAWrongOne) {
+  for (const std::string secret : {"sk-made-up-key", "sk-made up!key"}) {
+    const std::vector<Needle> needles = {make_needle(secret, "#")};
+    for (size_t size = 1; size < secret.size(); ++size) {
+      EXPECT_EQ(Scrubber(needles).feed("\n" + secret.substr(0, size)), "\n");
+      EXPECT_EQ(Scrubber(needles).feed("\n" + std::string(size, 'X')), "\n");
+    }
+    EXPECT_EQ(Scrubber(needles).feed("data: sk-\n"), "data: sk-\n");
+  }
+}
+
+TEST(Secrets, AreScrubbedInTheUsualSpellings) {
+  std::vector<SecretUse> uses;
+  add_secret_use(uses, "KEY@a.test");
+  const Strings values = {"a/b+0123456789abcdef~~~="};
+  const Secrets secrets(uses, values);
+  for (const char* echoed : {"a/b%2B0123456789abcdef~~~%3D", "a%2fb%2b0123456789abcdef~~~%3d",
+                             R"(a/b\u002B0123456789abcdef~~~=)", R"(a/b+0123456789abcdef~~~\u003d)",
+                             "YS9iKzAxMjM0NTY3ODlhYmNkZWZ-fn49"}) {
+    EXPECT_TRUE(Scrubber(secrets.needles()).whole(echoed).starts_with("cordon-KEY")) << echoed;
+  }
+  EXPECT_EQ(Scrubber(secrets.needles()).whole("&#43;0123456789abcdef"), "&#43;cordon-KEY-place");
 }
 
 TEST(Scrubber, KeepsWebSocketFramesAsTheyAre) {
