@@ -43,10 +43,13 @@ run() {
 }
 
 # Version 16, because 14 cannot parse the views of libstdc++ 12. The flags on record are g++'s.
+# The analyzer would spend two thirds of the time on paths through the standard library.
 tidy() {
+  local extra=(-Wno-unknown-warning-option -Wno-error -Wreserved-identifier
+    -Xclang -analyzer-config -Xclang 'c++-stdlib-inlining=false,max-nodes=20000')
   printf '%s\0' "$@" |
     xargs -0 -n 1 -P "${JOBS:-2}" clang-tidy-16 --quiet -p "${BUILD:-build}" \
-      --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-error 2>&1 |
+      "${extra[@]/#/--extra-arg=}" 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 

@@ -82,17 +82,17 @@ void Capture::watch(Poller& poller) {
   if (dns_) poller.watch(dns_, POLLIN, [this] { answer_lookup(); });
   if (!gateway_) return;
   if (!outbox_.empty()) return poller.watch(gateway_, POLLOUT, [this] { hand_over(); });
-  for (size_t index = 0; index < listeners_.size(); ++index) {
-    poller.watch(listeners_[index].socket, POLLIN, [this, index] {
-      if (gateway_) accept_from(listeners_[index]);
+  for (const Listener& listener : listeners_) {
+    poller.watch(listener.socket, POLLIN, [this, &listener] {
+      if (gateway_) accept_from(listener);
     });
   }
   poller.watch(gateway_, POLLIN, [this] { answer_question(); });
 }
 
 bool Capture::flush() {
-  for (size_t index = 0; gateway_ && index < listeners_.size(); ++index)
-    accept_from(listeners_[index]);
+  for (size_t left = listeners_.size(); gateway_ && left > 0; --left)
+    accept_from(listeners_[left - 1]);
   return outbox_.empty();
 }
 

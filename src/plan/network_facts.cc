@@ -36,7 +36,8 @@ void read_trust_roots(const NetworkPolicy& policy, const Place& place, NetworkFa
   const std::string own = environment_value("SSL_CERT_FILE");
   facts.has_own_roots = !own.empty();
   for (const char* path : kSystemRoots) {
-    if ((facts.system_roots = resolve_path(path)).exists()) break;
+    facts.system_roots = resolve_path(path);
+    if (facts.system_roots.exists()) break;
   }
   if (!facts.has_own_roots && !policy.may_open_tls()) return;
   const std::string path = facts.has_own_roots

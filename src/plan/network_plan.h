@@ -42,6 +42,6 @@ struct NetworkPlan {
   }
 };
 
-void plan_network(const Policy& policy, const Facts& facts, Plan& plan);
+void plan_network(const Policy& whole, const Facts& facts, Plan& plan);
 
 }  // namespace cordon
