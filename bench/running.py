@@ -69,7 +69,7 @@ def start(world: World) -> None:
 def build(world: World) -> None:
     """Compiles part of Cordon's own source. The time inside includes the start and the summary."""
     os.chdir(world.root / "sources")
-    script = "for f in policy/*.cc; do g++ -std=c++20 -O1 -iquote . -c $f; done"
+    script = "for f in policy/[su]*.cc; do g++ -std=c++20 -O1 -iquote . -c $f; done"
     command = ["sh", "-ec", script]
 
     def inside() -> float:
