@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "sys/error.h"
 
 namespace cordon {
@@ -46,7 +48,10 @@ void set_ignored(int number, bool ignored) {
 }
 
 void reset_signals() {
-  for (int number = 1; number < NSIG; ++number) set_ignored(number, false);
+  // The C library refuses to touch its own two signals, yet its posix_spawn leaves them ignored.
+  constexpr std::array<uint64_t, 4> kDefaultAction{};
+  for (int number = 1; number < NSIG; ++number)
+    syscall(SYS_rt_sigaction, number, kDefaultAction.data(), nullptr, sizeof(uint64_t));
   const sigset_t none = signal_set({});
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }

@@ -106,9 +106,10 @@ def mount(as_root, box):
 def whole_internet(installed):
     if os.geteuid() != 0:
         pytest.skip("needs root for a network namespace of its own")
-    folder = installed / "internet"
-    folder.mkdir()
-    return Internet(folder)
+    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    yield Internet(folder)
+    remove(folder)
 
 
 @pytest.fixture
