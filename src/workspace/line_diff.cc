@@ -7,7 +7,8 @@
 
 // dtl includes <iostream> for printers that are not used here, and that header would have every
 // start of Cordon set up the C++ locales. They only need the name.
-#define _GLIBCXX_IOSTREAM 1  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-macro-identifier)
+#define _GLIBCXX_IOSTREAM 1
 namespace std {
 extern ostream cout;  // NOLINT(cert-dcl58-cpp)
 }
