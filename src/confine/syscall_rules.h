@@ -103,6 +103,9 @@ inline constexpr auto kGatewayCalls = std::to_array<CallGroup>({
     {"TLS, which wants the time, random bytes and a sign of forks",
      "clock_gettime gettimeofday time getrandom getpid"},
     {"ending", "exit exit_group rt_sigreturn restart_syscall"},
+#ifdef __SANITIZE_ADDRESS__
+    {"ASan asks at each throw", "sigaltstack"},
+#endif
 });
 
 }  // namespace cordon
