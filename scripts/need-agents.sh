@@ -1,0 +1,43 @@
+#!/bin/bash
+# Installs the agents that the tests run from npm into build/agents/NAME, at fixed versions.
+# Usage: need-agents.sh all|codex|claude|gemini|opencode...
+set -euo pipefail
+
+agents=$(cd "$(dirname "$0")/.." && pwd)/build/agents
+readonly agents
+
+say() { echo "need-agents: $*" >&2; }
+
+case $(uname -m) in
+  aarch64) readonly claude_build=linux-arm64 opencode_build=linux-arm64 ;;
+  *) readonly claude_build=linux-x64 opencode_build=linux-x64-baseline ;;
+esac
+
+# No install script runs. Those of Claude Code and OpenCode only pick the package that holds this
+# machine's program, so that package is named here.
+choose() {
+  case $1 in
+    codex) package=@openai/codex version=0.177.3 program=bin/codex.js ;;
+    claude) package=@anthropic-ai/claude-code-$claude_build version=2.1.358 program=claude ;;
+    gemini) package=@google/gemini-cli version=0.72.0 program=bundle/gemini.js ;;
+    opencode) package=opencode-$opencode_build version=1.19.5 program=bin/opencode ;;
+    *) say "unknown agent '$1'" && exit 2 ;;
+  esac
+}
+
+[[ $* != all ]] || set -- codex claude gemini opencode
+for agent in "$@"; do
+  choose "$agent"
+  folder=$agents/$agent
+  [[ $(cat "$folder/installed" 2>/dev/null) != "$package@$version" ]] || continue
+  say "installing $package@$version"
+  rm -rf "$folder"
+  mkdir -p "$folder/bin"
+  (umask 022 && npm install --prefix "$folder" --ignore-scripts --no-save --no-package-lock \
+    --no-audit --no-fund --no-update-notifier --loglevel error "$package@$version")
+  ln -s "../node_modules/$package/$program" "$folder/bin/$agent"
+  # The tests run it as another user.
+  chmod -R a+rX "$folder"
+  chmod a+x "$folder/bin/$agent"
+  echo "$package@$version" >"$folder/installed"
+done
