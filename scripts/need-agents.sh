@@ -2,6 +2,8 @@
 # Installs the agents that the tests run from npm into build/agents/NAME, at fixed versions.
 # Usage: need-agents.sh all|codex|claude|gemini|opencode...
 set -euo pipefail
+# The tests run them as another user.
+umask 022
 
 agents=$(cd "$(dirname "$0")/.." && pwd)/build/agents
 readonly agents
@@ -33,11 +35,8 @@ for agent in "$@"; do
   say "installing $package@$version"
   rm -rf "$folder"
   mkdir -p "$folder/bin"
-  (umask 022 && npm install --prefix "$folder" --ignore-scripts --no-save --no-package-lock \
-    --no-audit --no-fund --no-update-notifier --loglevel error "$package@$version")
-  ln -s "../node_modules/$package/$program" "$folder/bin/$agent"
-  # The tests run it as another user.
-  chmod -R a+rX "$folder"
-  chmod a+x "$folder/bin/$agent"
+  npm install --global --prefix "$folder" --ignore-scripts \
+    --no-audit --no-fund --no-update-notifier --loglevel error "$package@$version"
+  ln -sf "../lib/node_modules/$package/$program" "$folder/bin/$agent"
   echo "$package@$version" >"$folder/installed"
 done
