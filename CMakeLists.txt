@@ -49,26 +49,45 @@ function(add_layer name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
-add_layer(sys)
+add_layer(sys ${DIGEST_LIBRARY})
 add_layer(policy sys)
 add_layer(channel sys)
 add_layer(plan policy)
-add_layer(workspace sys ${ZLIB_LIBRARY} ${DIGEST_LIBRARY})
+add_layer(audit sys)
+add_layer(workspace sys ${ZLIB_LIBRARY})
 add_layer(confine plan channel)
 add_layer(backend confine)
-add_layer(guest channel policy)
+add_layer(guest confine)
 add_layer(gateway confine Boost::headers OpenSSL::SSL)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 raises it falsely for the frames of Asio's coroutines.
   target_compile_options(gateway PRIVATE -Wno-mismatched-new-delete)
 endif()
-add_layer(sandbox backend workspace)
+add_layer(sandbox audit backend workspace)
 add_layer(cli sandbox)
 
 add_executable(compile-filters src/confine/compile_filters.cc)
 target_link_libraries(compile-filters sys ${SECCOMP_LIBRARY})
 add_custom_command(OUTPUT filters.cc COMMAND compile-filters filters.cc DEPENDS compile-filters)
 target_sources(confine PRIVATE ${CMAKE_BINARY_DIR}/filters.cc)
+
+# The profiles are built in, so that they are found wherever the programs are put.
+file(GLOB profile_files CONFIGURE_DEPENDS profiles/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profile_files})
+foreach(path ${profile_files})
+  cmake_path(GET path STEM name)
+  file(READ ${path} text)
+  string(APPEND profiles "{\"${name}\", R\"profile(${text})profile\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT profiles.cc @ONLY CONTENT [[
+#include "policy/profiles.h"
+std::span<const cordon::Profile> cordon::built_in_profiles() {
+  static constexpr Profile kAll[] = {@profiles@};
+  return kAll;
+}
+]])
+target_sources(policy PRIVATE ${CMAKE_BINARY_DIR}/profiles.cc)
+install(FILES docs/cordon.schema.json DESTINATION share/cordon)
 
 function(add_program name folder source layer)
   add_executable(${name} src/${source}/main.cc)
@@ -102,6 +121,6 @@ if(CORDON_TESTS)
     target_include_directories(${name} PRIVATE tests/unit)
     target_link_libraries(${name} ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
   endfunction()
-  add_tests(unit-tests *.cc backend workspace ${SECCOMP_LIBRARY})
+  add_tests(unit-tests *.cc audit backend workspace ${SECCOMP_LIBRARY})
   add_tests(gateway-tests gateway/*.cc gateway guest)
 endif()

@@ -12,13 +12,14 @@ packages_for() {
   case $1 in
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
-        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev
+        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev libtomlplusplus-dev
       ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
-        e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql
+        e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
+        python3-jsonschema
       ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux ;;

@@ -14,14 +14,14 @@ namespace {
 constexpr size_t kMostDescriptors = 64;
 constexpr size_t kLargestRead = 128 << 10;
 
-struct Control {
+struct Rights {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
 };
 
 }  // namespace
 
-Channel::Channel(Fd socket, Side side, Handler handler)
-    : socket_(std::move(socket)), side_(side), handler_(std::move(handler)) {
+Channel::Channel(Fd socket, Peer peer, Handler handler)
+    : socket_(std::move(socket)), peer_(peer), handler_(std::move(handler)) {
   send(message::Hello{});
 }
 
@@ -30,38 +30,61 @@ void Channel::send(const Message& message, std::vector<Fd> descriptors) {
   if (closed_) return;
   append_frame(outbox_, message);
   std::ranges::move(descriptors, std::back_inserter(leaving_));
-  if (leaving_.size() > kMostDescriptors) fail("too many descriptors wait on the channel");
 }
 
 void Channel::flush() {
-  if (outbox_.empty()) return;
-  iovec data{outbox_.data(), outbox_.size()};
+  while (!outbox_.empty() && send_some()) {
+  }
+}
+
+// Returns whether the socket may have room for more.
+bool Channel::send_some() {
+  const size_t count = std::min(leaving_.size(), kMostDescriptors);
+  iovec data{outbox_.data(), count < leaving_.size() ? 1 : outbox_.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
-  Control control;
-  if (!leaving_.empty()) {
+  Rights control;
+  if (count > 0) {
     header.msg_control = control.bytes.data();
-    header.msg_controllen = CMSG_SPACE(leaving_.size() * sizeof(int));
+    header.msg_controllen = CMSG_SPACE(count * sizeof(int));
     cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    *rights = {CMSG_LEN(leaving_.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    for (size_t index = 0; index < leaving_.size(); ++index) {
+    *rights = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    for (size_t index = 0; index < count; ++index) {
       const int number = leaving_[index].get();
       std::memcpy(CMSG_DATA(rights) + index * sizeof number, &number, sizeof number);
     }
   }
   const ssize_t sent = sendmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
-  if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) fail_errno("write to the channel");
   // If the peer has gone, what it said before that is still there to be read.
   outbox_.erase(0, sent < 0 ? outbox_.size() : sent);
-  leaving_.clear();
+  leaving_.erase(leaving_.begin(),
+                 sent < 0 ? leaving_.end() : leaving_.begin() + static_cast<ptrdiff_t>(count));
+  return static_cast<size_t>(sent) == data.iov_len;
 }
 
-void Channel::watch(Poller& poller) {
+void Channel::watch(Poller& poller, const std::function<bool()>& may_read) {
   if (closed_) return;
   flush();
   // A peer that talks and never listens must not make the replies pile up.
-  if (outbox_.size() > 2 * kLargestFrame) fail("the other end of the channel has stopped reading");
-  poller.watch(socket_, outbox_.empty() ? POLLIN : POLLIN | POLLOUT, [this] { receive(); });
+  if (outbox_.size() > 2 * kLargestFrame) {
+    if (peer_ == Peer::visitor) return close();
+    fail("the other end of the channel has stopped reading");
+  }
+  poller.watch(socket_, outbox_.empty() ? POLLIN : POLLIN | POLLOUT, [this, may_read] {
+    try {
+      if (!closed_ && (!may_read || may_read())) receive();
+    } catch (const Error&) {
+      if (peer_ != Peer::visitor) throw;
+      close();
+    }
+  });
+}
+
+void Channel::close() {
+  closed_ = true;
+  outbox_.clear();
+  leaving_.clear();
 }
 
 Fd Channel::take_descriptor() {
@@ -74,19 +97,15 @@ Fd Channel::take_descriptor() {
 void Channel::receive() {
   iovec data{buffer_.data(), buffer_.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
-  Control control;
-  if (side_ == Side::guest) {
+  Rights control;
+  if (peer_ != Peer::hostile) {
     header.msg_control = control.bytes.data();
     header.msg_controllen = control.bytes.size();
   }
   const ssize_t count = recvmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count < 0 && errno != ECONNRESET) fail_errno("read from the channel");
-  if (count <= 0) {
-    closed_ = true;
-    outbox_.clear();
-    return;
-  }
+  if (count <= 0) return close();
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr) {
     for (size_t offset = 0; offset < rights->cmsg_len - CMSG_LEN(0); offset += sizeof(int)) {
       int number = -1;
@@ -94,11 +113,14 @@ void Channel::receive() {
       arrived_.emplace_back(number);
     }
   }
+  // The ones that follow would go to the wrong commands.
+  if (peer_ != Peer::hostile && (header.msg_flags & MSG_CTRUNC) != 0)
+    fail("there are too many open files to take those on the channel");
 
   inbox_.append(buffer_.data(), count);
   if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kLargestRead);
   std::string_view unread = inbox_;
-  const size_t largest = side_ == Side::guest ? kLargestFrame : kLargestGuestFrame;
+  const size_t largest = peer_ != Peer::hostile ? kLargestFrame : kLargestGuestFrame;
   while (std::optional<Message> message = take_frame(unread, largest)) deliver(*message);
   inbox_.erase(0, inbox_.size() - unread.size());
 }
@@ -107,7 +129,9 @@ void Channel::deliver(Message& message) {
   if (greeted_) return handler_(message);
   const auto* hello = std::get_if<message::Hello>(&message);
   if (hello == nullptr || hello->version != kChannelVersion) {
-    fail("cordon and cordon-guest come from different versions; install them together");
+    fail(
+        "two of Cordon's programs come from different versions; install them together, and start "
+        "the sandbox again");
   }
   greeted_ = true;
 }

@@ -1,4 +1,4 @@
-// One end of the connection between a supervisor and its guest. It never blocks.
+// One end of a supervisor's connection to its guest, or to a visitor. It never blocks.
 #pragma once
 
 #include <deque>
@@ -12,38 +12,47 @@
 
 namespace cordon {
 
+// With a longer backlog, bulk data waits for the peer. With twice as much, all that can wait does.
+inline constexpr size_t kBusyBacklog = 512 << 10;
+
 class Channel {
  public:
-  // The supervisor's side treats its peer as hostile: it takes small frames and no descriptors.
-  enum class Side { supervisor, guest };
+  // From a hostile peer, which a guest is, it takes small frames and no descriptors. A
+  // visitor is trusted, and a fault on its channel only closes that.
+  enum class Peer { hostile, trusted, visitor };
   using Handler = std::function<void(Message& message)>;
 
   // Queues the greeting. `handler` gets each message after the peer's own.
-  Channel(Fd socket, Side side, Handler handler);
+  Channel(Fd socket, Peer peer, Handler handler);
 
   // Messages leave at the next `watch` or `flush`. Descriptors need a local socket.
   void send(const Message& message, std::vector<Fd> descriptors = {});
   void flush();
-  void watch(Poller& poller);
+  // `may_read` can put off reading, at the last moment.
+  void watch(Poller& poller, const std::function<bool()>& may_read = nullptr);
+  void close();
 
   // The oldest descriptor that arrived and was not taken yet.
   Fd take_descriptor();
 
   [[nodiscard]] bool is_closed() const { return closed_; }
+  [[nodiscard]] size_t backlog() const { return outbox_.size(); }
   [[nodiscard]] bool is_flushed() const { return outbox_.empty(); }
+  [[nodiscard]] FdRef socket() const { return socket_; }
 
  private:
+  bool send_some();
   void receive();
   void deliver(Message& message);
 
   Fd socket_;
-  Side side_;
+  Peer peer_;
   Handler handler_;
   // Small until there is traffic, because each page that a short run touches costs a fault.
   std::string buffer_ = std::string(2048, '\0');
   std::string inbox_;
   std::string outbox_;
-  std::vector<Fd> leaving_;
+  std::deque<Fd> leaving_;
   std::deque<Fd> arrived_;
   bool greeted_ = false;
   bool closed_ = false;

@@ -5,6 +5,7 @@
 #include <array>
 #include <csignal>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -14,14 +15,18 @@
 
 namespace cordon {
 
-inline constexpr uint32_t kChannelVersion = 1;
+inline constexpr uint32_t kChannelVersion = 2;
 
 // Where the guest finds its channel, and its seccomp listener if it was started with the argument.
 inline constexpr int kGuestChannelFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 inline constexpr const char* kGuestListenerArgument = "--listen";
 
-// From outside the sandbox, this makes the guest kill every command and report as usual.
+// As a command, the guest's program also does its side of `cordon cp`.
+inline constexpr const char* kGuestPackArgument = "--pack";
+inline constexpr const char* kGuestUnpackArgument = "--unpack";
+
+// From outside the sandbox, this makes the guest kill every command, report as usual and leave.
 inline constexpr int kGuestEndSignal = SIGTERM;
 
 using CommandId = uint32_t;
@@ -29,8 +34,9 @@ using StreamId = uint32_t;
 
 // Each command has five streams, with numbers that both sides can work out.
 enum class Port : uint32_t { input, output, errors, keyboard, screen };
+inline constexpr uint32_t kStreamsPerCommand = 8;
 constexpr StreamId stream_id(CommandId command, Port port) {
-  return command * 8 + static_cast<uint32_t>(port);
+  return command * kStreamsPerCommand + static_cast<uint32_t>(port);
 }
 
 // What one of a command's three standard descriptors is connected to.
@@ -61,11 +67,12 @@ struct Spawn {
   TerminalModes modes;
   WindowSize size;
   bool ends_sandbox = false;  // when it exits, everything else is killed and the guest leaves
+  bool is_traced = false;
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
-                    self.size.rows, self.size.columns, self.ends_sandbox);
+                    self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced);
   }
 };
 
@@ -146,7 +153,8 @@ struct Refuse {
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-// Comes before the first command, and with the gateway's socket if there is one.
+// Comes before the first command, and again when the rules change. The gateway's socket comes with
+// the first that has one.
 struct OpenNetwork {
   std::string access;  // a NetworkAccess
   bool has_gateway = false;
@@ -163,12 +171,67 @@ struct Blocked {
   static auto fields(auto& self) { return std::tie(self.host, self.port); }
 };
 
+struct Started {
+  CommandId command = 0;
+  uint32_t pid = 0;
+  static auto fields(auto& self) { return std::tie(self.command, self.pid); }
+};
+
+// Asks every process to end. The guest leaves when they all have.
+struct Shutdown {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
+struct Measure {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
+struct Measured {
+  uint64_t cpu_microseconds = 0;  // of the ended processes too
+  uint64_t memory_bytes = 0;
+  uint32_t processes = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.cpu_microseconds, self.memory_bytes, self.processes);
+  }
+};
+
+// A traced command is about to use a path.
+struct Traced {
+  enum class Use : uint8_t { read, write, run };
+  Use use = Use::read;
+  std::string path;  // free of links; empty if the caller forbids debuggers
+  bool exists = false;
+  std::vector<std::string> arguments;
+  static auto fields(auto& self) {
+    return std::tie(self.use, self.path, self.exists, self.arguments);
+  }
+};
+
+// Only between a supervisor and its owner's other commands, which use the same frames.
+struct Control {
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.bytes); }
+};
+
 }  // namespace message
 
 // A message's place in this list is its number on the wire: add new ones at the end.
-using Message = std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
-                             message::Foreground, message::SpawnFailed, message::Stopped,
-                             message::Exited, message::Data, message::Credit, message::End,
-                             message::Refuse, message::OpenNetwork, message::Blocked>;
+using Message =
+    std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
+                 message::Foreground, message::SpawnFailed, message::Stopped, message::Exited,
+                 message::Data, message::Credit, message::End, message::Refuse,
+                 message::OpenNetwork, message::Blocked, message::Started, message::Shutdown,
+                 message::Measure, message::Measured, message::Traced, message::Control>;
+
+// The command that a message is about, if any.
+inline std::optional<CommandId> command_of(const Message& message) {
+  return std::visit(
+      [](const auto& body) -> std::optional<CommandId> {
+        if constexpr (requires { body.command; }) return body.command;
+        if constexpr (requires { body.stream; }) return body.stream / kStreamsPerCommand;
+        return std::nullopt;
+      },
+      message);
+}
 
 }  // namespace cordon

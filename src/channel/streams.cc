@@ -92,9 +92,11 @@ void Streams::watch(Poller& poller) {
     const StreamId id = next->first;
     const Outgoing& stream = next++->second;
     if (stream.draining) {
-      while (outgoing_.contains(id) && stream.credit > 0) read_source(id);
-    } else if (stream.credit > 0 && !stream.paused && !channel_.is_closed()) {
-      poller.watch(stream.source.fd, POLLIN, [this, id] { read_source(id); });
+      while (outgoing_.contains(id) && stream.credit > 0 && has_room()) read_source(id);
+    } else if (stream.credit > 0 && !stream.paused && !channel_.is_closed() && has_room()) {
+      poller.watch(stream.source.fd, POLLIN, [this, id] {
+        if (has_room()) read_source(id);
+      });
     }
   }
   for (auto next = incoming_.begin(); next != incoming_.end();) {
@@ -106,6 +108,13 @@ void Streams::watch(Poller& poller) {
       close_sink(id, 0);
     }
   }
+}
+
+// The windows of many streams together are more than the channel may hold. One that has to wait
+// gets its next turn when the channel has moved.
+bool Streams::has_room() {
+  if (channel_.backlog() >= kBusyBacklog) channel_.flush();
+  return channel_.backlog() < kBusyBacklog;
 }
 
 void Streams::read_source(StreamId id) {

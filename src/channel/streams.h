@@ -63,6 +63,7 @@ class Streams {
     bool ended = false;
   };
 
+  bool has_room();
   void read_source(StreamId id);
   void write_sink(StreamId id);
   void close_sink(StreamId id, int error);

@@ -3,30 +3,17 @@
 #include <getopt.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "cli/output.h"
 #include "sys/error.h"
 #include "sys/process.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
 
 constexpr int kFirstOptionCode = 256;
 constexpr int kPlainWord = 1;
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t at = 1; at < row.size(); ++at) {
-      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 std::string_view option_name(std::string_view word) {
   word = word.substr(0, word.find('='));
@@ -125,20 +112,9 @@ void Parser::show_help() const {
     if (section != each.section) print(fmt::format("\n{}:\n", section = each.section));
     const std::string name =
         fmt::format("--{} {}", each.name, each.value_name != nullptr ? each.value_name : "");
-    print(fmt::format("  {:<22}{}\n", name, each.help));
+    print(fmt::format("  {:<21} {}\n", name, each.help));
   }
   throw HelpShown();
-}
-
-std::optional<std::string> nearest_word(std::string_view word,
-                                        const std::vector<std::string>& known) {
-  const auto distance = [&](const std::string& candidate) {
-    return word.size() >= 3 && candidate.starts_with(word) ? 1 : edit_distance(word, candidate);
-  };
-  const auto nearest = std::ranges::min_element(known, {}, distance);
-  if (nearest == known.end() || distance(*nearest) > std::min<size_t>(2, word.size() / 2))
-    return std::nullopt;
-  return *nearest;
 }
 
 }  // namespace cordon

@@ -52,8 +52,4 @@ class Parser {
   std::vector<Option> options_;
 };
 
-// The closest of `known` to a mistyped word, if one is close.
-std::optional<std::string> nearest_word(std::string_view word,
-                                        const std::vector<std::string>& known);
-
 }  // namespace cordon

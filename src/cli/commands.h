@@ -6,6 +6,19 @@
 namespace cordon {
 
 int run_command(const Arguments& arguments);
+int create_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
+int cp_command(const Arguments& arguments);
+int stop_command(const Arguments& arguments);
+int inspect_command(const Arguments& arguments);
+int log_command(const Arguments& arguments);
+int approve_command(const Arguments& arguments);
+int deny_command(const Arguments& arguments);
+int allow_command(const Arguments& arguments);
+int init_command(const Arguments& arguments);
+int trust_command(const Arguments& arguments);
+int why_command(const Arguments& arguments);
+int learn_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int apply_command(const Arguments& arguments);

@@ -1,5 +1,6 @@
 #include "cli/dialogue.h"
 
+#include <termios.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -21,6 +22,16 @@ std::string choose_pager() {
     if (const char* chosen = getenv(variable)) return chosen;
   }
   return find_program("less", environment_value("PATH")) ? "less" : "";
+}
+
+std::optional<std::string> read_answer(const std::string& question) {
+  flush_output();
+  show(fmt::format("cordon: {} ", printable(question)));
+  std::string line;
+  for (char letter = 0; letter != '\n'; line += letter) {
+    if (read_up_to(STDIN_FILENO, {&letter, 1}).empty()) return std::nullopt;
+  }
+  return lower_case(trim(line));
 }
 
 }  // namespace
@@ -52,17 +63,17 @@ Pager::~Pager() {
 bool can_ask() { return isatty(STDIN_FILENO) == 1 && isatty(STDERR_FILENO) == 1; }
 
 char ask(const std::string& question, std::string_view choices) {
-  flush_output();
   for (;;) {
-    show(fmt::format("cordon: {} ", printable(question)));
-    std::string line;
-    for (char letter = 0; letter != '\n'; line += letter) {
-      if (read_up_to(STDIN_FILENO, {&letter, 1}).empty()) return choices.back();
-    }
-    const std::string answer = lower_case(trim(line));
-    if (!answer.empty() && choices.find(answer.front()) != std::string_view::npos)
-      return answer.front();
+    const std::optional<std::string> answer = read_answer(question);
+    if (!answer) return choices.back();
+    if (!answer->empty() && choices.find(answer->front()) != std::string_view::npos)
+      return answer->front();
   }
+}
+
+std::string ask_line(const std::string& question) {
+  tcflush(STDIN_FILENO, TCIFLUSH);
+  return read_answer(question).value_or("");
 }
 
 void ProgressBar::update(size_t done, size_t total) {

@@ -27,6 +27,9 @@ bool can_ask();
 // them.
 char ask(const std::string& question, std::string_view choices);
 
+// Asks once, and returns the answer in lower case. What was typed ahead does not count.
+std::string ask_line(const std::string& question);
+
 // Shows itself only for a long job, and clears its line at the end.
 class ProgressBar {
  public:

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/network_summary.h"
-#include "policy/units.h"
+#include "plan/path_access.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/path.h"
@@ -12,19 +12,8 @@
 namespace cordon {
 namespace {
 
-using Kind = Mount::Kind;
-
 std::string row(std::string_view label, std::string_view text) {
   return fmt::format("  {:<13} {}\n", label, printable(text));
-}
-
-// The fixed furniture of /proc and /dev is in the JSON, and would only crowd the text.
-bool is_worth_showing(const Mount& mount) {
-  if (mount.kind == Kind::link || mount.kind == Kind::pin || is_within(mount.target, kOwnFolder))
-    return false;
-  const bool is_furniture = mount.target.starts_with("/proc/") || mount.kind == Kind::terminals ||
-                            (mount.kind == Kind::device && mount.reason[0] != '-');
-  return !is_furniture;
 }
 
 std::string describe_files(const Plan& plan) {
@@ -54,36 +43,11 @@ std::string describe_process(const Plan& plan) {
          row("system calls",
              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +
          row("nesting", plan.filter.allow_nesting ? "allowed" : "refused") +
+         row("trace", plan.filter.trace ? "programs and denied files are logged" : "off") +
          row("Landlock", landlock) + row("variables", join_words(names, " "));
 }
 
 }  // namespace
-
-std::string_view access_of(const Mount& mount, const Plan& plan) {
-  if (std::ranges::count(plan.trees, mount.target, &StagedTreePlan::path) > 0) return "staged";
-  switch (mount.kind) {
-    case Kind::host: return mount.writable ? "write" : "read";
-    case Kind::device: return "device";
-    case Kind::socket: return "connect";
-    case Kind::pin: return "write";
-    case Kind::mask: return "hidden";
-    default: return mount.writable ? "private" : "read";
-  }
-}
-
-std::vector<NamedLimit> list_limits(const LimitPlan& limits) {
-  std::vector<NamedLimit> list;
-  const auto add = [&](const char* name, const std::optional<Limit>& limit, const auto& format) {
-    if (limit) list.push_back({name, *limit, format(limit->value)});
-  };
-  add("memory", limits.memory, format_size);
-  add("cpus", limits.cpus, format_cpus);
-  add("pids", limits.pids, [](uint64_t count) { return std::to_string(count); });
-  add("disk", limits.disk, format_size);
-  add("timeout", limits.timeout,
-      [](uint64_t time) { return format_duration(std::chrono::milliseconds(time)); });
-  return list;
-}
 
 std::string describe_plan(const Plan& plan) {
   std::string text =

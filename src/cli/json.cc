@@ -4,6 +4,8 @@
 
 #include "cli/explain.h"
 #include "cli/network_summary.h"
+#include "plan/path_access.h"
+#include "policy/settings.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -137,6 +139,7 @@ Json network_of(const NetworkPlan& network) {
   return {{"mode", name_of(access.mode)},
           {"allow", rules_of(access.allow)},
           {"deny", rules_of(access.deny)},
+          {"ask", access.asks},
           {"hosts", hosts},
           {"host_ports", access.host_ports},
           {"published", published},
@@ -168,6 +171,56 @@ Json outcome_of(const Outcome& outcome) {
           {"message", text_or_null(outcome.message)}};
 }
 
+int64_t seconds_of(int64_t time) { return time / 1'000'000'000; }
+
+Json head_of(const LogHead& head) { return {{"entries", head.entries}, {"head", head.hash}}; }
+
+Json request_of(const WaitingRequest& request) {
+  return {{"id", request.id},
+          {"destination", request.destination},
+          {"reason", request.reason},
+          {"since", seconds_of(request.since)}};
+}
+
+Json sandbox_of(const SandboxInfo& info) {
+  Json usage;
+  if (info.live) {
+    const message::Measured& measured = info.live->status.usage;
+    usage = {{"cpu_percent", info.live->cpu_percent},
+             {"cpu_seconds", static_cast<double>(measured.cpu_microseconds) / 1e6},
+             {"memory_bytes", measured.memory_bytes},
+             {"processes", measured.processes}};
+  }
+  return {{"name", info.name},
+          {"workspace", info.workspace},
+          {"default", info.is_default},
+          {"state", state_of(info)},
+          {"changes", or_null(info.changes)},
+          {"flushed", info.is_flushed},
+          {"checkpoints", info.checkpoints},
+          {"used", seconds_of(info.status.used)},
+          {"usage", usage}};
+}
+
+Json schema_of(const Setting& setting) {
+  Json one = {{"type", setting.is_switch() ? "boolean" : "string"}};
+  if (setting.has(Setting::number)) one["type"] = Json::array({"string", "number"});
+  if (setting.key == std::string_view("mode")) {
+    one["enum"] = setting.option == std::string_view("mode")
+                      ? Json::array({"staged", "copy", "direct", "readonly"})
+                      : Json::array({"none", "allowlist", "public"});
+  }
+  Json schema = {{"description", setting.is_switch()
+                                     ? setting.help
+                                     : fmt::format("{}: {}", setting.value_name, setting.help)}};
+  if (setting.has(Setting::list)) {
+    schema["anyOf"] = Json::array({{{"type", "array"}, {"items", one}}, one});
+  } else {
+    schema.update(one);
+  }
+  return schema;
+}
+
 }  // namespace
 
 // Variables appear by name only: a value may be a key.
@@ -194,6 +247,7 @@ std::string plan_json(const Plan& plan) {
                      {"host_gid", plan.outside.gid}}},
                    {"capabilities", capability_names(plan.capabilities)},
                    {"allow_nesting", plan.filter.allow_nesting},
+                   {"trace", plan.filter.trace},
                    {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
                    {"environment", variables},
                    {"network", network_of(plan.network)},
@@ -216,6 +270,7 @@ std::string report_json(const RunResult& result) {
                  {"denials", incidents_of(result.incidents, true)},
                  {"network_failures", incidents_of(result.incidents, false)},
                  {"gateway_died", result.incidents.gateway_died},
+                 {"log", head_of(result.log)},
                  {"caveats", result.plan.caveats}});
   return document(report);
 }
@@ -253,24 +308,79 @@ std::string undo_json(const UndoResult& result) {
 
 std::string sandboxes_json(const std::vector<SandboxInfo>& list) {
   Json sandboxes = Json::array();
-  for (const SandboxInfo& info : list) {
-    sandboxes.push_back(
-        {{"name", info.name},
-         {"workspace", info.workspace},
-         {"default", info.is_default},
-         {"state", state_of(info)},
-         {"changes", info.status.run_started != 0 ? Json() : Json(info.status.changes)},
-         {"flushed", info.is_flushed},
-         {"checkpoints", info.checkpoints},
-         {"used", info.status.used / 1'000'000'000}});
-  }
+  for (const SandboxInfo& info : list) sandboxes.push_back(sandbox_of(info));
   return document({{"sandboxes", sandboxes}});
+}
+
+std::string inspection_json(const SandboxInfo& info, const LastRun& last) {
+  const reply::Status status = info.live.value_or(LiveInfo()).status;
+  Json commands = Json::array();
+  Json requests = Json::array();
+  for (const LiveCommand& each : status.commands) {
+    commands.push_back({{"command", each.id},
+                        {"kind", name_of(each.kind)},
+                        {"arguments", each.arguments},
+                        {"pid", each.pid},
+                        {"started", seconds_of(each.started)}});
+  }
+  for (const WaitingRequest& each : status.requests) requests.push_back(request_of(each));
+  const auto entry = [](const std::optional<LogEntry>& each) {
+    return each ? Json::parse(each->json()) : Json();
+  };
+  Json all = sandbox_of(info);
+  all.update({{"commands", commands},
+              {"requests", requests},
+              {"added_rules", status.added_rules},
+              {"start", entry(last.start)},
+              {"end", entry(last.end)},
+              {"log", last.head ? head_of(*last.head) : Json()}});
+  return document(all);
+}
+
+std::string requests_json(const std::vector<SandboxRequest>& all) {
+  Json requests = Json::array();
+  for (const auto& [sandbox, request] : all)
+    requests.emplace_back(request_of(request))["sandbox"] = sandbox.text();
+  return document({{"requests", requests}});
+}
+
+std::string log_check_json(const std::string& name, const LogCheck& result) {
+  Json all = {
+      {"name", name}, {"ok", result.problem.empty()}, {"problem", text_or_null(result.problem)}};
+  all.update(head_of(result.head));
+  return document(all);
+}
+
+std::string ruled_json(const Ruled& ruled) {
+  return document({{"subject", ruled.subject},
+                   {"kind", ruled.is_path ? "path" : "host"},
+                   {"allowed", ruled.is_allowed()},
+                   {"access", ruled.access},
+                   {"reason", ruled.reason},
+                   {"rule", text_or_null(ruled.rule)},
+                   {"origin", text_or_null(ruled.origin)},
+                   {"remedy", text_or_null(ruled.remedy)}});
+}
+
+std::string policy_schema_json() {
+  const Json table = {
+      {"type", "object"}, {"additionalProperties", false}, {"properties", Json::object()}};
+  Json schema = {{"$schema", "http://json-schema.org/draft-07/schema#"},
+                 {"title", "A Cordon policy"}};
+  schema.update(table);
+  for (const Setting& setting : policy_settings()) {
+    Json& owner = *setting.section == '\0' ? schema : schema["properties"][setting.section];
+    if (owner.is_null()) owner = table;
+    owner["properties"][setting.key] = schema_of(setting);
+  }
+  return document(schema);
 }
 
 std::string collected_json(const Collected& collected) {
   return document({{"sandboxes", collected.sandboxes},
                    {"kept", collected.kept},
-                   {"undo_records", collected.undo_records}});
+                   {"undo_records", collected.undo_records},
+                   {"logs", collected.logs}});
 }
 
 std::string findings_json(const std::vector<Finding>& findings) {

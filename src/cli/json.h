@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "plan/why.h"
 #include "sandbox/doctor.h"
 #include "sandbox/housekeeping.h"
+#include "sandbox/logs.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
 
@@ -20,6 +22,11 @@ std::string changes_json(const Sandbox* sandbox, const ChangeSet& set);
 std::string apply_json(const ApplyResult& result);
 std::string undo_json(const UndoResult& result);
 std::string sandboxes_json(const std::vector<SandboxInfo>& list);
+std::string inspection_json(const SandboxInfo& info, const LastRun& last);
+std::string requests_json(const std::vector<SandboxRequest>& all);
+std::string log_check_json(const std::string& name, const LogCheck& result);
+std::string ruled_json(const Ruled& ruled);
+std::string policy_schema_json();
 std::string collected_json(const Collected& collected);
 std::string findings_json(const std::vector<Finding>& findings);
 

@@ -8,6 +8,7 @@
 #include "sys/error.h"
 #include "sys/fd.h"
 #include "sys/signals.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -16,30 +17,46 @@ struct Command {
   std::string_view name;
   int (*perform)(const Arguments& arguments);
   std::string_view help;
+  std::string_view heading = {};  // of the group that it begins
 };
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"run", run_command, "run a command in a sandbox, with its changes staged"},
-    {"diff", diff_command, "show the staged changes"},
+    {"run", run_command, "run a command in a sandbox, with its changes staged", "Running"},
+    {"create", create_command, "start a sandbox that stays"},
+    {"exec", exec_command, "run a command in one that is running"},
+    {"cp", cp_command, "copy files into or out of one"},
+    {"stop", stop_command, "end all that runs in one"},
+    {"diff", diff_command, "show the staged changes", "Changes"},
     {"apply", apply_command, "bring them into the real files"},
     {"discard", discard_command, "drop them"},
     {"undo", undo_command, "take back the last apply"},
     {"checkpoint", checkpoint_command, "save a sandbox's files"},
     {"rollback", rollback_command, "return it to such a checkpoint"},
     {"fork", fork_command, "start another sandbox from its files"},
-    {"ls", ls_command, "list the sandboxes"},
-    {"rm", rm_command, "remove one"},
+    {"ls", ls_command, "list the sandboxes", "Watching and steering"},
+    {"inspect", inspect_command, "show one in full"},
+    {"log", log_command, "show or verify its audit log"},
+    {"approve", approve_command, "let a connection go on that waits under --ask"},
+    {"deny", deny_command, "refuse it"},
+    {"allow", allow_command, "add a network rule to a running sandbox"},
+    {"rm", rm_command, "remove a sandbox"},
     {"gc", gc_command, "remove old undo data and old, empty sandboxes"},
+    {"init", init_command, "write a cordon.toml that fits the project", "Policy"},
+    {"trust", trust_command, "let the project's cordon.toml widen access"},
     {"explain", explain_command, "show what a run would see and be allowed"},
-    {"doctor", doctor_command, "check what this machine can do"},
+    {"why", why_command, "name the rule that decides on a path or a host"},
+    {"learn", learn_command, "propose a policy from what a command does"},
+    {"doctor", doctor_command, "check what this machine can do", "This machine"},
 });
 
 std::string help() {
   std::string text =
       "Cordon runs a command so that it cannot damage your files, read your secrets or\n"
-      "reach the network.\n\nUsage: cordon COMMAND [OPTIONS]\n\n";
-  for (const Command& command : kCommands)
+      "reach the network.\n\nUsage: cordon COMMAND [OPTIONS]\n";
+  for (const Command& command : kCommands) {
+    if (!command.heading.empty()) text += fmt::format("\n{}:\n", command.heading);
     text += fmt::format("  {:<12}{}\n", command.name, command.help);
+  }
   return text +
          "\nStart with `cordon run -- make test`. `cordon COMMAND --help` lists the options.\n";
 }

@@ -32,6 +32,7 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
                         remark.empty() ? rule.text : fmt::format("{}  ({})", rule.text, remark));
     }
   }
+  if (access.asks) rows.emplace_back("ask", "what no rule covers waits for `cordon approve`");
   for (const PinnedHost& host : access.pinned)
     rows.emplace_back("host", host.name + " is " + host.address.text());
   for (const uint16_t port : access.host_ports)
@@ -49,9 +50,11 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
   return rows;
 }
 
-void summarise_network(const Incidents& incidents, bool is_switched_off) {
+namespace {
+
+// Returns the options that would allow them.
+std::vector<std::string> list_incidents(const Incidents& incidents, std::string_view lister) {
   constexpr size_t kMostShown = 8;
-  if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
   std::vector<std::string> remedies;
   for (size_t index = 0; index < std::min(incidents.list.size(), kMostShown); ++index) {
     const Incident& incident = incidents.list[index];
@@ -61,9 +64,27 @@ void summarise_network(const Incidents& incidents, bool is_switched_off) {
     if (!remedy.empty() && std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
   }
   if (incidents.list.size() > kMostShown) {
-    say(fmt::format("and {}{} more, which --report lists", incidents.has_more ? "over " : "",
-                    incidents.list.size() - kMostShown));
+    say(fmt::format("and {}{} more, which {} lists", incidents.has_more ? "over " : "",
+                    incidents.list.size() - kMostShown, lister));
   }
+  return remedies;
+}
+
+}  // namespace
+
+void summarise_live_network(const Incidents& incidents, const std::string& name) {
+  constexpr std::string_view kAllow = "--allow ";
+  for (const std::string& remedy : list_incidents(incidents, "`cordon log`")) {
+    say(remedy.starts_with(kAllow)
+            ? fmt::format("if you want to allow that, run: cordon allow {}{}",
+                          name.empty() ? "" : name + " ", remedy.substr(kAllow.size()))
+            : "if you want to allow that, start the sandbox again with: " + remedy);
+  }
+}
+
+void summarise_network(const Incidents& incidents, bool is_switched_off) {
+  if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
+  std::vector<std::string> remedies = list_incidents(incidents, "--report");
   if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
   if (!remedies.empty()) say("if you want to allow that, add: " + join_words(remedies, " "));
 }

@@ -22,4 +22,7 @@ std::string proxy_place(const std::string& url);
 // `is_switched_off`: by --network none, which would override the advice.
 void summarise_network(const Incidents& incidents, bool is_switched_off);
 
+// For a sandbox that goes on. `name` is empty for the workspace's default one.
+void summarise_live_network(const Incidents& incidents, const std::string& name);
+
 }  // namespace cordon

@@ -1,7 +1,6 @@
-#include <sys/resource.h>
+// The commands that start a sandbox, and the one that says how they would.
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -9,35 +8,15 @@
 #include "cli/json.h"
 #include "cli/network_summary.h"
 #include "cli/output.h"
+#include "cli/run_options.h"
 #include "cli/summary.h"
-#include "policy/settings.h"
+#include "sandbox/proposal.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox_folder.h"
 #include "sys/error.h"
 
 namespace cordon {
 namespace {
-
-void add_run_options(Parser& parser, RunRequest& request) {
-  parser.section("Which sandbox");
-  parser.option("name", "NAME", "use this sandbox, and not the workspace's default one",
-                [&](const std::string& name) { request.name = SandboxName(name); });
-  parser.flag("new", "start a separate sandbox", request.separate);
-  parser.flag("rm", "start a separate sandbox, and discard it at exit", request.discarded);
-  for (const Setting& setting : policy_settings()) {
-    if (std::string title = setting.section; title != "sandbox") {
-      title[0] = static_cast<char>(title[0] - 'a' + 'A');
-      parser.section(title);
-    }
-    parser.option(setting.option, setting.value_name, setting.help,
-                  [&](const std::string& value) { setting.apply(request.policy, value); });
-  }
-  parser.section("General");
-  parser.option("tty", nullptr, "give the command a terminal, even if there is none here",
-                [&](const std::string&) { request.terminal = TerminalChoice::always; });
-  parser.option("no-tty", nullptr, "give it pipes, even on a terminal",
-                [&](const std::string&) { request.terminal = TerminalChoice::never; });
-}
 
 // Its place is fixed before the run, so that nothing the workload does can redirect it, and the
 // file is made after, so that no empty one shows up in the workspace.
@@ -79,52 +58,119 @@ class ReportFile {
   std::string name_;
 };
 
+// A failure to start is reported too.
+class Launch {
+ public:
+  explicit Launch(Parser& parser) {
+    options_.add_all(parser);
+    parser.option("report", "FILE", "write the outcome, usage and changes as JSON",
+                  [this](const std::string& path) { report_path_ = path; });
+  }
+
+  RunRequest& request() { return options_.request; }
+
+  template <typename Start>
+  auto perform(const Start& start) {
+    if (report_path_) report_.emplace(*report_path_, find_place(request().policy.workspace));
+    try {
+      return start(options_.load());
+    } catch (const Error& error) {
+      if (report_) report_->write(failure_report_json(request(), error.what()));
+      throw;
+    }
+  }
+
+  void report(const RunResult& result) const {
+    if (report_) report_->write(report_json(result));
+  }
+
+ private:
+  RunOptions options_;
+  std::optional<std::string> report_path_;
+  std::optional<ReportFile> report_;
+};
+
 }  // namespace
 
 int run_command(const Arguments& arguments) {
-  RunRequest request;
-  std::optional<ReportFile> report;
   Parser parser(
       "run [OPTIONS] [-- COMMAND...]",
       "Runs a command (default: your shell) in a sandbox. Its changes are staged, and the\n"
       "next run continues them, until `cordon apply` or `cordon discard`.");
-  add_run_options(parser, request);
-  std::optional<std::string> report_path;
-  parser.option("report", "FILE", "write the outcome, usage and changes as JSON",
-                [&](const std::string& path) { report_path = path; });
+  Launch launch(parser);
+  RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
-  if (report_path) report.emplace(*report_path, find_place(request.policy.workspace));
-
-  RunResult result;
-  try {
-    result = run_sandbox(request, say);
-  } catch (const Error& error) {
-    if (report) report->write(failure_report_json(request, error.what()));
-    throw;
-  }
+  const RunResult result =
+      launch.perform([](const RunRequest& loaded) { return run_sandbox(loaded, say); });
   if (!result.outcome.message.empty()) complain(result.outcome.message);
   summarise_network(result.incidents, request.policy.network.mode == NetworkMode::none);
   if (result.changed) summarise_run(result, request.discarded);
-  if (report) report->write(report_json(result));
-  if (const auto [signal, is_unheard] = result.outcome.interrupt; signal != 0) {
-    const rlimit no_core{};
-    setrlimit(RLIMIT_CORE, &no_core);
-    kill(is_unheard ? 0 : getpid(), signal);
-  }
+  launch.report(result);
+  pass_on_interrupt(result.outcome.interrupt);
   return result.outcome.exit_code;
 }
 
+int create_command(const Arguments& arguments) {
+  Parser parser(
+      "create [OPTIONS]",
+      "Starts a sandbox that lives until `cordon stop`, and prints its name. `cordon exec` runs\n"
+      "commands in it. It also starts a stopped one again, with the policy that is given now.");
+  Launch launch(parser);
+  if (!parser.parse_until_command(arguments).empty())
+    fail(
+        "create takes no command; name the sandbox with --name, and run commands with `cordon "
+        "exec`");
+  const auto start = [&](const RunRequest& loaded) {
+    return create_sandbox(loaded, say, [&](const RunResult& result) { launch.report(result); });
+  };
+  print(launch.perform(start) + "\n");
+  return 0;
+}
+
+int learn_command(const Arguments& arguments) {
+  Parser parser(
+      "learn [OPTIONS] [-- COMMAND...]",
+      "Runs a command in a throwaway sandbox, and prints the smallest policy that covers what\n"
+      "it used and was denied. The command's own output goes to standard error.");
+  Launch launch(parser);
+  RunRequest& request = launch.request();
+  request.command = parser.parse_until_command(arguments);
+  const Fd output = duplicate(STDOUT_FILENO);
+  check(dup2(STDERR_FILENO, STDOUT_FILENO), "redirect the command's output");
+  const RunResult result = launch.perform([](RunRequest& loaded) {
+    loaded.discarded = !loaded.name;
+    loaded.keeps_footprint = loaded.policy.trace = true;
+    // A name then gets as far as its port, and is refused there at once.
+    NetworkPolicy& network = loaded.policy.network;
+    if (network.mode != NetworkMode::none && !std::exchange(network.ask, true))
+      network.ask_timeout = {};
+    return run_sandbox(loaded, say);
+  });
+  launch.report(result);
+  if (!result.outcome.message.empty()) complain(result.outcome.message);
+  if (result.outcome.kind == Outcome::Kind::error) return result.outcome.exit_code;
+  write_all(output,
+            "# Proposed by `cordon learn`. Read it first: it grants what the command asked for.\n" +
+                format_policy(propose_policy(request.policy, request.place.value(), result)),
+            "the policy");
+  if (result.outcome.exit_code != 0)
+    say(fmt::format(
+        "the command ended with status {}; with this policy it may get further, and need more",
+        result.outcome.exit_code));
+  return 0;
+}
+
 int explain_command(const Arguments& arguments) {
-  RunRequest request;
+  RunOptions options;
   bool json = false;
   Parser parser(
       "explain [OPTIONS] [-- COMMAND...]",
       "Shows the plan that `cordon run` would follow with the same options. Runs nothing.");
-  add_run_options(parser, request);
+  options.add_all(parser);
   parser.option("report", "FILE", "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);
   parser.parse_until_command(arguments);
-  const Plan plan = explain_sandbox(request);
+  const Plan plan = explain_sandbox(options.load());
   print(json ? plan_json(plan) : describe_plan(plan));
   return 0;
 }

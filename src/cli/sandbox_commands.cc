@@ -1,4 +1,4 @@
-// The commands about sandboxes as wholes: branching, listing and removing them.
+// The commands about sandboxes as wholes: branching and removing them.
 #include <algorithm>
 
 #include "cli/commands.h"
@@ -15,12 +15,6 @@
 namespace cordon {
 namespace {
 
-std::unique_ptr<Sandbox> open_existing(const std::string& word) {
-  std::unique_ptr<Sandbox> sandbox = Sandbox::open({sandbox_named(word)}, say);
-  if (!sandbox) fail("this workspace has no default sandbox yet; `cordon run` makes it");
-  return sandbox;
-}
-
 Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view example) {
   Arguments words = parser.parse(arguments, 2).before;
   if (words.size() < 2)
@@ -28,26 +22,20 @@ Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view
   return words;
 }
 
-std::string age_of(int64_t time) {
-  const int64_t minutes = (wall_clock_now() - time) / 60'000'000'000;
-  if (minutes < 1) return "just now";
-  if (minutes < 60) return count_of(minutes, "minute") + " ago";
-  return (minutes < int64_t{48} * 60 ? count_of(minutes / 60, "hour")
-                                     : count_of(minutes / 60 / 24, "day")) +
-         " ago";
-}
-
-void print_table(const std::vector<Arguments>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Arguments& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size() + 2);
+// A run is someone's work in progress, and stays refused.
+void stop_for_removal(const Sandbox& sandbox, bool force) {
+  std::unique_ptr<LiveSandbox> live;
+  try {
+    live = sandbox.reach({std::chrono::seconds(5)});
+  } catch (const NoAnswer&) {
+    return;
   }
-  for (const Arguments& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column)
-      print(fmt::format("{:<{}}", printable(row[column]), widths[column]));
-    print("\n");
-  }
+  if (!live || !live->is_detached()) return;
+  if (!force && live->status(true).usage.processes > 0)
+    fail("commands are running in {0}; end them with `cordon stop {0}`, or pass --force",
+         sandbox.name());
+  live->stop({});
+  live->await_end();
 }
 
 }  // namespace
@@ -82,37 +70,32 @@ int fork_command(const Arguments& arguments) {
   return 0;
 }
 
-int ls_command(const Arguments& arguments) {
-  bool json = false;
-  Parser parser("ls [--json]", "Lists all sandboxes.");
-  parser.flag("json", "print the list as JSON", json);
-  parser.parse(arguments, 0);
-  const std::vector<SandboxInfo> list = list_sandboxes(say);
-  std::vector<Arguments> rows = {{"NAME", "STATE", "CHANGES", "CHECKPOINTS", "USED", "WORKSPACE"}};
-  for (const SandboxInfo& info : list) {
-    rows.push_back({info.name, std::string(state_of(info)),
-                    info.status.run_started != 0 ? "?" : std::to_string(info.status.changes),
-                    info.checkpoints.empty() ? "-" : join_words(info.checkpoints, ","),
-                    age_of(info.status.used),
-                    info.workspace + (info.is_default ? " (default)" : "")});
-  }
-  json ? print(sandboxes_json(list)) : print_table(rows);
-  return 0;
-}
-
 int rm_command(const Arguments& arguments) {
   bool force = false;
   Parser parser(
       "rm [OPTIONS] NAME...",
-      "Removes sandboxes, with their homes. The NAME . is the workspace's default sandbox.");
-  parser.flag("force", "also if they hold unapplied changes or checkpoints", force);
+      "Removes sandboxes, with their homes and logs. One that `cordon create` started is stopped\n"
+      "first. The NAME . is the workspace's default sandbox.");
+  bool are_homes = false;
+  parser.flag("home", "the names are those of shared homes, such as a profile's", are_homes);
+  parser.flag("force", "also if they hold unapplied changes or checkpoints, or run commands",
+              force);
   parser.flag("yes", "the same", force);
   const Arguments names = parser.parse(arguments, SIZE_MAX).before;
   if (names.empty()) fail("name the sandboxes to remove; `cordon ls` lists them");
+  if (are_homes) {
+    for (const std::string& name : names) remove_shared_home(SandboxName(name));
+    return 0;
+  }
   for (const std::string& name : names) open_existing(name);
   int status = 0;
   for (const std::string& name : names) {
     const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+    stop_for_removal(*sandbox, force);
+    if (sandbox->folder().is_removed()) {
+      forget_log_of(sandbox->folder().name());
+      continue;
+    }
     const std::string warning =
         fmt::format("{} holds unapplied changes or checkpoints", sandbox->name());
     if (force || !sandbox->holds_work() ||
@@ -147,6 +130,9 @@ int gc_command(const Arguments& arguments) {
     text += fmt::format("{} the sandbox {}\n", verb, name);
   for (const std::string& name : collected.kept)
     text += fmt::format("kept {}, which holds unapplied changes or checkpoints\n", name);
+  if (collected.logs > 0)
+    text +=
+        fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));
   print(json
             ? collected_json(collected)
             : text + fmt::format("{} {}\n", verb, count_of(collected.undo_records, "undo record")));

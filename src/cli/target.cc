@@ -14,13 +14,19 @@ std::optional<SandboxName> sandbox_named(const std::string& word) {
   return SandboxName(word);
 }
 
-Target Target::parse(Parser& parser, const Arguments& arguments) {
+std::unique_ptr<Sandbox> open_existing(const std::string& word) {
+  std::unique_ptr<Sandbox> sandbox = Sandbox::open({sandbox_named(word)}, say);
+  if (!sandbox) fail("this workspace has no default sandbox yet; `cordon run` makes it");
+  return sandbox;
+}
+
+Target Target::parse(Parser& parser, const Arguments& arguments, Dot dot) {
   Target target;
   parser.option("workspace", "DIR", "take the default sandbox of this workspace",
                 [&](const std::string& path) { target.address.workspace = path; });
   Parser::Words words = parser.parse(arguments, 1);
   // To a user of git this means the current folder, and here it would mean every change.
-  if (words.before == Arguments{"."})
+  if (dot == Dot::is_refused && words.before == Arguments{"."})
     fail("leave the name out for the default sandbox; for this folder, write `-- .`");
   if (!words.before.empty()) target.address.name = sandbox_named(words.before.front());
   target.paths = std::move(words.after);
@@ -28,6 +34,17 @@ Target Target::parse(Parser& parser, const Arguments& arguments) {
 }
 
 std::unique_ptr<Sandbox> Target::open() const { return Sandbox::open(address, say); }
+
+std::unique_ptr<LiveSandbox> Target::reach() const {
+  const std::unique_ptr<Sandbox> sandbox = open();
+  if (!sandbox) fail("this workspace has no default sandbox yet; `cordon create` starts it");
+  std::unique_ptr<LiveSandbox> live = sandbox->reach();
+  if (!live) {
+    fail("the sandbox {} is not running; `cordon create{}` starts it again", sandbox->name(),
+         address.name ? " --name " + sandbox->name() : "");
+  }
+  return live;
+}
 
 void Target::say_nothing_staged() const {
   const auto others =

@@ -18,6 +18,7 @@
 
 #include "confine/filter.h"
 #include "confine/syscall_rules.h"
+#include "confine/traced_calls.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/text.h"
@@ -51,9 +52,12 @@ class Filter {
     for (const std::string_view name : split(calls, ' ')) {
       const int number = seccomp_syscall_resolve_name(std::string(name).c_str());
       if (number == __NR_SCMP_ERROR) fail("libseccomp does not know the call {}", name);
-      if (number < 0) continue;
-      expect(seccomp_rule_add_array(context_.get(), action, number, tests.size(), tests.data()));
+      if (number >= 0) add(action, number, tests);
     }
+  }
+
+  void add(uint32_t action, int number, const std::vector<scmp_arg_cmp>& tests = {}) {
+    expect(seccomp_rule_add_array(context_.get(), action, number, tests.size(), tests.data()));
   }
 
   // Takes `action` if any of `bits` is set in the argument, and allows the call otherwise.
@@ -93,13 +97,16 @@ class Filter {
   std::unique_ptr<void, decltype(&seccomp_release)> context_;
 };
 
-void add_namespace_rules(Filter& filter, bool allow_nesting) {
+void add_namespace_rules(Filter& filter, const FilterChoice& choice) {
+  const bool allow_nesting = choice.allow_nesting;
   filter.add(allow_nesting ? kAllow : kRefuse, kNestingCalls.calls);
   if (allow_nesting) return filter.add(kAllow, "clone unshare seccomp");
   constexpr uint64_t kNamespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
                                    CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   filter.unless_any(kRefuse, "clone", 0, kNamespaces);
   filter.unless_any(kRefuse, "unshare", 0, kNamespaces | CLONE_NEWTIME);
+  // The guest needs one for each traced command, and the kernel then gives that command no second.
+  if (choice.trace) return filter.add(kAllow, "seccomp");
   // A listener of its own could let calls through that this filter holds.
   filter.unless_any(kRefuse, "seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 }
@@ -172,13 +179,26 @@ std::string compile(const FilterChoice& choice) {
   Filter filter;
   for (const CallGroup& group : kAllowedCalls) filter.add(kAllow, group.calls);
   for (const CallGroup& group : kRefusedCalls) filter.add(kRefuse, group.calls);
-  add_namespace_rules(filter, choice.allow_nesting);
+  add_namespace_rules(filter, choice);
   add_socket_rules(filter);
   add_terminal_rules(filter);
   add_personality_rules(filter);
   add_rename_rules(filter, choice.hold_renames);
   add_connect_rules(filter, choice.hold_connects);
   add_mode_rules(filter, choice.forbid_set_id);
+  return filter.program();
+}
+
+std::string compile_trace() {
+  Filter filter(kAllow);
+  for (const TracedCall& call : kTracedCalls) {
+    if (call.flags == 0) {
+      filter.add(SCMP_ACT_NOTIFY, call.number);
+    } else {
+      filter.add(SCMP_ACT_NOTIFY, call.number, {masked(call.flags, AT_EMPTY_PATH, 0)});
+    }
+  }
+  filter.add(SCMP_ACT_NOTIFY, "connect", {{2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
   return filter.program();
 }
 
@@ -212,8 +232,9 @@ std::string as_array(std::string_view name, const std::string& program) {
 }
 
 std::string source_code() {
-  std::string arrays =
-      as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway());
+  std::string arrays = as_array("kOwnerless", compile_ownerless()) +
+                       as_array("kGateway", compile_gateway()) +
+                       as_array("kTrace", compile_trace());
   std::string cases;
   for (unsigned number = 0; number < kFilterVariants; ++number) {
     arrays += as_array(fmt::format("kProgram{}", number), compile(filter_variant(number)));
@@ -223,7 +244,10 @@ std::string source_code() {
       "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
-      "FilterProgram filter_program(const FilterChoice& choice) {{\n{}return {{}};\n}}\n}}\n",
+      "FilterProgram trace_program() {{ return kTrace; }}\n"
+      "FilterProgram filter_program(FilterChoice choice) {{\n"
+      "if (choice.trace) choice.hold_renames = choice.hold_connects = false;\n"
+      "{}return {{}};\n}}\n}}\n",
       arrays, cases);
 }
 

@@ -6,7 +6,6 @@
 //   mounter:                    '- mounts, pivot, Landlock rules ------'
 #include "confine/jail.h"
 
-#include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -23,6 +22,7 @@
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
+#include "sys/keyring.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/signals.h"
@@ -45,13 +45,6 @@ void avoid_processor(unsigned processor) {
   if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
   CPU_CLR(processor, &allowed);
   if (CPU_COUNT(&allowed) > 0) sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
-// The filter refuses the key calls too; this keeps the kernel from using the caller's keys itself.
-void leave_keyring() {
-  if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return;
-  // A kernel without keyrings, or an outer sandbox that refuses the call for everything in it.
-  if (errno != ENOSYS && errno != EPERM) fail_errno("leave the caller's keyring");
 }
 
 void lower_limit(int resource, rlim_t value, std::string_view name) {
@@ -140,7 +133,7 @@ class Jail {
     namespaces_made_.set();
     check(setsid(), "leave the caller's session");
     settle_in(plan_, proc_, settings_);
-    leave_keyring();
+    if (!has_empty_keyring_) leave_keyring();
     set_resource_limits(plan_);
     drop_capabilities(plan_.capabilities);
     reset_signals();
@@ -203,6 +196,8 @@ class Jail {
 
   const Plan& plan_;
   Ruleset rules_;
+  // The supervisor joins it too, as a name is looked up in the caller's own user namespace.
+  const bool has_empty_keyring_ = plan_.is_detached && join_empty_keyring();
   Fd supervisor_{check(syscall(SYS_pidfd_open, getpid(), 0), "watch the supervisor")};
   Event namespaces_made_;
   Event mounts_done_;

@@ -253,7 +253,10 @@ class RootBuilder {
       if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
       remove_file(folder, name);
     }
-    create_file(folder, name, mount.source, 0644);
+    const Fd file = try_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    if (!file && errno == EEXIST) return;  // another sandbox that shares the home was quicker
+    if (!file) fail_errno("make {}", mount.target);
+    write_all(file, mount.source, mount.target);
     adopt(folder, name);
   }
 

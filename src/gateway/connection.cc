@@ -1,31 +1,39 @@
 #include "gateway/connection.h"
 
-#include "sys/codec.h"
-#include "sys/packets.h"
-
 namespace cordon {
 
-Services::Services(const GatewaySetup& setup)
+Services::Services(GatewaySetup& setup)
     : access(setup.access),
       secrets(setup.access.secrets, setup.secret_values),
       idle_timeout(setup.idle_milliseconds),
+      supervisor(setup, Fd(kGatewaySupervisorFd)),
       guest(Fd(kGatewayGuestFd)),
       dialer(setup, Fd(kGatewayResolverFd)),
       tls(setup.authority, setup.trust_roots) {}
 
-void Services::report(Incident incident) {
-  constexpr size_t kMostReports = 1000;
-  constexpr size_t kLongestText = 1024;
-  if (incident.why.value.size() > kLongestText) incident.why = {incident.why.reason};
-  for (std::string* text : {&incident.method, &incident.path, &incident.why.reason})
-    text->resize(std::min(text->size(), kLongestText));
-  const std::string packet = encoded(incident);
-  if (reported_.size() >= kMostReports || reported_.contains(packet)) return;
-  if (send_packet(kGatewaySupervisorFd, packet) == 0) reported_.insert(packet);
+void Services::report_allowed(const Destination& to, std::string detail) {
+  supervisor.tell(
+      {GatewayNews::Kind::allowed, {.host = to.host.text(), .port = to.port}, std::move(detail)});
 }
 
 Clock::time_point Services::head_deadline() const {
   return Clock::now() + std::min<std::chrono::milliseconds>(idle_timeout, std::chrono::seconds(30));
+}
+
+Task<> Connection::obtain(Destination wanted) {
+  Verdict denial = access().check_connection(wanted);
+  if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);
+  const Incident question = Refusal::denied(wanted, *denial).incident;
+  denial->reason = co_await services.supervisor.ask(question);
+  if (!denial->reason.empty()) enforce(wanted, denial);
+  granted = services.access;
+  granted->allow.push_back(parse_rule(wanted.text()));
+  enforce(wanted, granted->check_connection(wanted));
+}
+
+Task<> Connection::dial(bool is_plain_http) {
+  route = co_await services.dialer.dial(server, to, is_plain_http);
+  services.report_allowed(to, route.address);
 }
 
 Task<> Connection::tunnel() {

@@ -1,7 +1,7 @@
 // One connection from the sandbox, and what all connections share.
 #pragma once
 
-#include <set>
+#include <optional>
 #include <string>
 
 #include "gateway/dialer.h"
@@ -9,28 +9,27 @@
 #include "gateway/refusal.h"
 #include "gateway/secrets.h"
 #include "gateway/stream.h"
+#include "gateway/supervisor_link.h"
 
 namespace cordon {
 
 class Services {
  public:
   // Takes the descriptors that gateway_setup.h lists.
-  explicit Services(const GatewaySetup& setup);
+  explicit Services(GatewaySetup& setup);
 
-  // Tells the supervisor, once for each different one.
-  void report(Incident incident);
+  void report(Incident incident) { supervisor.tell({.about = std::move(incident)}); }
+  void report_allowed(const Destination& to, std::string detail);
   // For a hello, or the head of a request.
   [[nodiscard]] Clock::time_point head_deadline() const;
 
   const NetworkAccess& access;
   const Secrets secrets;
   const std::chrono::milliseconds idle_timeout;
+  SupervisorLink supervisor;
   GuestLink guest;
   Dialer dialer;
   Tls tls;
-
- private:
-  std::set<std::string> reported_;
 };
 
 struct Connection {
@@ -41,8 +40,14 @@ struct Connection {
   Route route;
   // All that the client has sent so far has been passed on, and it sends no more before a reply.
   bool is_answering = false;
-  bool is_published = false;  // the client is outside, and the server inside
+  bool is_published = false;             // the client is outside, and the server inside
+  std::optional<NetworkAccess> granted;  // the rules, and what the user allowed for this one
 
+  [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
+  // Throws a Refusal unless a rule allows it, or the user does.
+  Task<> obtain(Destination wanted);
+  // Connects `server` to `to`.
+  Task<> dial(bool is_plain_http);
   // Both ways, to the end of both.
   Task<> tunnel();
   // Reports it, and gives the client `words`, or else a reset.

@@ -36,7 +36,13 @@ Task<> Dialer::receive_answers() {
   }
 }
 
-Task<Resolved> Dialer::resolve(std::string name, bool may_search) {
+Task<Resolved> Dialer::resolve(Host host, bool may_search) {
+  const std::string name = host.name;
+  if (!host.is_name()) {
+    Resolved itself;
+    itself.addresses.push_back(host.address);
+    co_return itself;
+  }
   if (std::vector<Address> pinned = setup_.access.pinned_addresses(name); !pinned.empty())
     co_return Resolved{name, std::move(pinned)};
   const auto is_stale = [](const auto& entry) {
@@ -101,15 +107,10 @@ bool Dialer::depends_on_protocol(const Destination& to) const {
 Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
   const NetworkAccess& access = setup_.access;
   const UpstreamProxies& upstream = setup_.upstream;
-  Resolved found;
-  if (to.host.is_name()) {
-    const bool is_named = std::ranges::any_of(access.allow, [&](const Rule& rule) {
-      return rule.target.kind == HostPattern::Kind::name && rule.target.has_host(to.host);
-    });
-    found = co_await resolve(to.host.name, is_named);
-  } else {
-    found.addresses.push_back(to.host.address);
-  }
+  const bool is_named = std::ranges::any_of(access.allow, [&](const Rule& rule) {
+    return rule.target.kind == HostPattern::Kind::name && rule.target.has_host(to.host);
+  });
+  Resolved found = co_await resolve(to.host, is_named);
   // Inside another sandbox of Cordon's, the name has only a stand-in, and its proxy knows the rest.
   if (to.host.is_name() && upstream.for_tunnels == "http://" + kProxy.text())
     std::erase_if(found.addresses, [](Address each) { return kStandIns.holds(each); });
@@ -137,7 +138,9 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
   }
   if (addresses.empty()) throw Refusal::failed(to, "the name was not found: " + found.error);
   const Address address = co_await try_each(server, to, std::move(addresses));
-  co_return Route{.is_near = kind_of(address) != AddressKind::internet};
+  const Route route{.is_near = kind_of(address) != AddressKind::internet,
+                    .address = address.text()};
+  co_return route;
 }
 
 Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
@@ -149,12 +152,7 @@ Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target
   }
   std::string problem;
   try {
-    Resolved found;
-    if (proxy.destination.host.is_name()) {
-      found = co_await resolve(proxy.destination.host.name, true);
-    } else {
-      found.addresses.push_back(proxy.destination.host.address);
-    }
+    const Resolved found = co_await resolve(proxy.destination.host, true);
     if (found.addresses.empty()) fail("its name was not found");
     co_await try_each(server, proxy.destination, found.addresses);
     if (takes_urls) co_return route;
@@ -178,11 +176,11 @@ Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target
                         fmt::format("the host's proxy {}: {}", proxy.destination.text(), problem));
 }
 
-Task<> Dialer::dial_host_port(Stream& server, uint16_t port) {
+Task<Address> Dialer::dial_host_port(Stream& server, uint16_t port) {
   const Destination to{{"localhost"}, port};
   enforce(to, setup_.access.check_host_port(port));
   std::vector<Address> addresses = {kLoopback4, kLoopback6};
-  co_await try_each(server, to, std::move(addresses));
+  co_return co_await try_each(server, to, std::move(addresses));
 }
 
 }  // namespace cordon

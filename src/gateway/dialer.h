@@ -20,6 +20,7 @@ struct Route {
   // A proxy takes plain HTTP with whole URLs, and with this as its Proxy-Authorization, if any.
   bool takes_urls = false;
   std::string proxy_credentials;
+  std::string address;  // that was dialled; empty if the host's proxy did that
 };
 
 class Dialer {
@@ -30,7 +31,7 @@ class Dialer {
 
   // These throw a Refusal.
   Task<Route> dial(Stream& server, Destination to, bool is_plain_http);
-  Task<> dial_host_port(Stream& server, uint16_t port);
+  Task<Address> dial_host_port(Stream& server, uint16_t port);
 
   // Whether the way there depends on what the client will say.
   [[nodiscard]] bool depends_on_protocol(const Destination& to) const;
@@ -42,7 +43,7 @@ class Dialer {
     Bell answered;
   };
 
-  Task<Resolved> resolve(std::string name, bool may_search);
+  Task<Resolved> resolve(Host host, bool may_search);
   Task<Address> try_each(Stream& server, Destination to, std::vector<Address> addresses);
   Task<Route> ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
                         bool takes_urls);

@@ -23,15 +23,12 @@ void spawn_vital(Task<> task) {
   spawn(std::move(task), [](const std::exception_ptr& thrown) { _exit(thrown ? 125 : 0); });
 }
 
-Task<> await_supervisor() {
-  Waitable supervisor{Fd(kGatewaySupervisorFd)};
-  while (!receive_packet(supervisor.fd())) co_await supervisor.wait(For::reading);
-}
-
 Task<> serve(Connection& connection, Tunnel tunnel) {
   if (tunnel.kind == Tunnel::Kind::proxy) co_return co_await serve_proxy(connection);
   if (tunnel.kind == Tunnel::Kind::host_port) {
-    co_await connection.services.dialer.dial_host_port(connection.server, tunnel.port);
+    const Address address =
+        co_await connection.services.dialer.dial_host_port(connection.server, tunnel.port);
+    connection.services.report_allowed({{"localhost"}, tunnel.port}, address.text());
     co_return co_await connection.tunnel();
   }
   const std::optional<Host> host = parse_host(tunnel.host);
@@ -42,6 +39,7 @@ Task<> serve(Connection& connection, Tunnel tunnel) {
 
 Task<> serve_visitor(Connection& connection, uint16_t port) {
   connection.is_published = true;
+  connection.services.supervisor.tell({GatewayNews::Kind::visitor, {.port = port}});
   Fd inside = co_await connection.services.guest.connect_inside(port);
   if (!inside) fail("nothing listens on port {} inside", port);
   connection.server.reset(std::move(inside));
@@ -50,7 +48,7 @@ Task<> serve_visitor(Connection& connection, uint16_t port) {
 
 }  // namespace
 
-Gateway::Gateway(const GatewaySetup& setup, size_t most_descriptors)
+Gateway::Gateway(GatewaySetup& setup, size_t most_descriptors)
     : setup_(setup),
       services_(setup),
       most_connections_(
@@ -62,7 +60,8 @@ Gateway::Gateway(const GatewaySetup& setup, size_t most_descriptors)
 void Gateway::start() {
   spawn_vital(receive_tunnels());
   spawn_vital(services_.dialer.receive_answers());
-  spawn_vital(await_supervisor());
+  spawn_vital(services_.supervisor.listen());
+  spawn_vital(services_.supervisor.deliver());
   spawn_vital(close_idle());
   int fd = kGatewayFirstListenerFd;
   for (const uint16_t port : setup_.published) spawn_vital(accept_visitors(Fd(fd++), port));
@@ -94,6 +93,7 @@ Task<> Gateway::receive_tunnels() {
   for (;;) {
     std::optional<GuestLink::Arrival> arrival = co_await services_.guest.next();
     if (!arrival) co_return co_await finish();
+    co_await services_.supervisor.keep_up();
     if (arrival->socket)
       admit(std::move(arrival->socket),
             [&](Connection& each) { return serve(each, arrival->tunnel); });
@@ -136,6 +136,7 @@ Task<> Gateway::finish() {
   };
   while (std::ranges::any_of(connections_, is_sending))
     co_await connection_ended_.wait(Clock::now() + 2ms);
+  co_await services_.supervisor.flush();
 }
 
 }  // namespace cordon

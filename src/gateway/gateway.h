@@ -9,7 +9,7 @@ namespace cordon {
 
 class Gateway {
  public:
-  Gateway(const GatewaySetup& setup, size_t most_descriptors);
+  Gateway(GatewaySetup& setup, size_t most_descriptors);
 
   // The process exits when the supervisor goes, or when the guest has and its last bytes are out.
   void start();

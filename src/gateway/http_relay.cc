@@ -33,7 +33,10 @@ class Exchange {
     try {
       const bool has_request = co_await read_request();
       if (!has_request) co_return false;
-      checked_ = check_request_head(services_.access, fixed_, request_.head());
+      co_await services_.supervisor.keep_up();
+      const std::optional<Url> url = fixed_ ? std::nullopt : parse_url(request_.head().target);
+      if (url) co_await connection_.obtain(url->destination);
+      checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
       prepare_head();
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
@@ -75,7 +78,7 @@ class Exchange {
                            !(is_secure && connection_.route.takes_urls);
     if (!is_usable) {
       connection_.to = to;
-      connection_.route = co_await services_.dialer.dial(server_, to, !is_secure);
+      co_await connection_.dial(!is_secure);
     }
     if (!is_secure || server_.has_tls()) co_return;
     try {
@@ -88,7 +91,15 @@ class Exchange {
   void prepare_head() {
     Head& head = request_.head();
     const Route& route = connection_.route;
-    if (services_.access.has_secret_for(checked_.to)) insert_secrets(head);
+    std::vector<const SecretUse*> secrets;
+    if (connection_.access().has_secret_for(checked_.to)) secrets = insert_secrets(head);
+    const Incident about{.host = checked_.to.host.text(),
+                         .port = checked_.to.port,
+                         .method = head.method,
+                         .path = head.target.substr(0, head.target.find('?'))};
+    services_.supervisor.tell({GatewayNews::Kind::allowed, about});
+    for (const SecretUse* secret : secrets)
+      services_.supervisor.tell({GatewayNews::Kind::secret, about, secret->name});
     if (!route.takes_urls) return;
     head.target = Url{.destination = checked_.to, .path = head.target}.text();
     if (route.proxy_credentials.empty()) return;
@@ -97,18 +108,20 @@ class Exchange {
     needles_.push_back(make_needle(route.proxy_credentials.substr(sizeof "Basic"), ""));
   }
 
-  void insert_secrets(Head& head) {
+  std::vector<const SecretUse*> insert_secrets(Head& head) {
     const Destination& to = checked_.to;
     needles_ = services_.secrets.needles();
     scrubs_secrets_ = true;
     head.set("Accept-Encoding", "identity");
     head.remove("sec-websocket-extensions");
-    for (const SecretUse* secret : services_.secrets.insert(to, head, needles_)) {
+    std::vector<const SecretUse*> used = services_.secrets.insert(to, head, needles_);
+    for (const SecretUse* secret : used) {
       if (server_.has_tls() || connection_.route.is_near || may_go_in_clear(*secret, to)) continue;
       Denial denial{fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
       if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
       throw Refusal::denied(to, denial);
     }
+    return used;
   }
 
   // A server may refuse an upload and hang up, and its reply is still wanted.

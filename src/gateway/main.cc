@@ -1,5 +1,4 @@
 // cordon-gateway: all of a sandbox's traffic crosses it. It gets what it needs by descriptor.
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,21 +11,13 @@
 namespace cordon {
 namespace {
 
-size_t raise_descriptor_limit() {
-  rlimit limit{};
-  check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
-  limit.rlim_cur = limit.rlim_max;
-  check(setrlimit(RLIMIT_NOFILE, &limit), "raise the limit on descriptors");
-  return limit.rlim_cur;
-}
-
 int run(int argc, char** argv) {
   start_tls_library();
   if (argc == 2 && std::string_view(argv[1]) == kMakeAuthorityArgument) {
     write_all(kGatewaySetupFd, encoded(make_authority()), "the authority");
     return 0;
   }
-  const auto setup = decoded<GatewaySetup>(read_all(Fd(kGatewaySetupFd)), "the gateway's setup");
+  auto setup = decoded<GatewaySetup>(read_all(Fd(kGatewaySetupFd)), "the gateway's setup");
   const size_t most_descriptors = raise_descriptor_limit();
   set_ignored(SIGPIPE, true);
   prepare_loop();

@@ -25,11 +25,7 @@ class Reader {
     rest_.remove_prefix(count);
     return taken;
   }
-  size_t number(size_t width) {
-    size_t value = 0;
-    for (const char byte : bytes(width)) value = value << 8 | static_cast<uint8_t>(byte);
-    return value;
-  }
+  size_t number(size_t width) { return big_endian(bytes(width)); }
   Reader list(size_t width) { return Reader(bytes(number(width))); }
   [[nodiscard]] size_t left() const { return rest_.size(); }
   [[noreturn]] static void reject() { fail("its TLS hello is malformed"); }

@@ -17,9 +17,7 @@ bool is_unfinished(Opening opening) {
 }
 
 Task<> dial_if_needed(Connection& connection) {
-  if (connection.server) co_return;
-  connection.route =
-      co_await connection.services.dialer.dial(connection.server, connection.to, false);
+  if (!connection.server) co_await connection.dial(false);
 }
 
 Task<Opening> read_opening(Connection& connection) {
@@ -52,7 +50,7 @@ Task<> check_hello(Connection& connection) {
   } catch (const Error& error) {
     deny(to, error.what());
   }
-  const NetworkAccess& access = connection.services.access;
+  const NetworkAccess& access = connection.access();
   if (!hello->server_name) {
     // Servers on these ports commonly host many names.
     const bool needs_name = to.host.is_name() || access.mode == NetworkMode::internet;
@@ -70,13 +68,13 @@ Task<> carry_tls(Connection& connection) {
   std::optional<Refusal> refusal;
   try {
     co_await check_hello(connection);
-    if (!services.access.opens_tls(connection.to)) co_await dial_if_needed(connection);
+    if (!connection.access().opens_tls(connection.to)) co_await dial_if_needed(connection);
   } catch (const Refusal& thrown) {
     refusal = thrown;
   }
   if (refusal)
     co_return co_await connection.refuse(*refusal, tls_alert(refusal->incident.is_denial));
-  if (!services.access.opens_tls(connection.to)) co_return co_await connection.tunnel();
+  if (!connection.access().opens_tls(connection.to)) co_return co_await connection.tunnel();
   try {
     co_await connection.client.start_tls(services.tls.accept_as(connection.to.host),
                                          services.head_deadline());
@@ -117,7 +115,7 @@ Task<> carry_other(Connection& connection, Opening opening) {
   const Destination& to = connection.to;
   if (connection.client.has_ended() && connection.client.unread.empty() && !connection.server)
     co_return;
-  if (connection.services.access.checks_requests(to))
+  if (connection.access().checks_requests(to))
     deny(to, "it has rules for methods or paths, so only HTTP/1 may pass");
   if (opening == Opening::other && to.is_web_port())
     deny(to, "only HTTP/1, TLS and SSH may pass on ports 80 and 443");
@@ -142,13 +140,13 @@ Task<> explain(Connection& connection, Refusal refusal) {
 Task<> open_passage(Connection& connection) {
   const Services& services = connection.services;
   const Destination& to = connection.to;
-  enforce(to, services.access.check_connection(to));
-  if (services.access.checks_requests(to) || services.dialer.depends_on_protocol(to)) co_return;
+  co_await connection.obtain(to);
+  if (connection.access().checks_requests(to) || services.dialer.depends_on_protocol(to)) co_return;
   co_await dial_if_needed(connection);
 }
 
 Task<> carry(Connection& connection) {
-  if (connection.server && !connection.services.access.checks_names(connection.to))
+  if (connection.server && !connection.access().checks_names(connection.to))
     co_return co_await connection.tunnel();
   const Opening opening = co_await read_opening(connection);
   if (opening == Opening::tls) co_return co_await carry_tls(connection);

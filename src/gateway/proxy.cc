@@ -2,6 +2,7 @@
 
 #include "gateway/http_relay.h"
 #include "gateway/passage.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -11,12 +12,6 @@ constexpr char kSocksVersion = 5;
 enum SocksReply : char { granted = 0, not_allowed = 2, unreachable = 4, not_supported = 7 };
 
 std::string socks_reply(SocksReply code) { return {kSocksVersion, code, 0, 1, 0, 0, 0, 0, 0, 0}; }
-
-uint64_t big_endian(std::string_view bytes) {
-  uint64_t number = 0;
-  for (const char byte : bytes) number = number << 8 | static_cast<uint8_t>(byte);
-  return number;
-}
 
 Task<std::string> take_counted(Stream& client, Clock::time_point deadline) {
   const std::string count = co_await client.take(1, deadline);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "sys/error.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -104,8 +105,7 @@ bool FrameScrubber::take_header(std::string_view& bytes) {
     header_ = header_.substr(0, 2) + payload_.whole(header_.substr(2));
   } else {
     is_last_ = (first & 0x80) != 0;
-    left_ = extra == 0 ? length : 0;
-    for (const char byte : header_.substr(2)) left_ = left_ << 8 | static_cast<uint8_t>(byte);
+    left_ = extra == 0 ? length : big_endian(header_.substr(2));
   }
   waiting_.emplace_back(taken_, std::exchange(header_, {}));
   return true;

@@ -17,7 +17,6 @@ namespace {
 // Well below the listener's backlog, at which a blocking connect would hold up the guest itself.
 constexpr size_t kMostDiverted = 2048;
 constexpr size_t kMostListeners = 512;
-constexpr size_t kMostReports = 1000;
 
 // Linux takes the unspecified address for the machine itself.
 bool is_inside(Address address) {
@@ -39,7 +38,7 @@ std::set<uint16_t> likely_ports(const NetworkAccess& access, const Host& host) {
     for (unsigned port = first; port <= last; ++port) ports.insert(port);
   }
   std::erase_if(ports, [&](uint16_t port) {
-    return access.check_connection({host, port}).has_value();
+    return access.is_final(access.check_connection({host, port}));
   });
   return ports;
 }
@@ -57,24 +56,32 @@ Fd connect_inside(uint16_t port) {
 
 }  // namespace
 
-Capture::Capture(NetworkAccess access, Fd gateway, bool holds_connects, Report report)
-    : access_(std::move(access)),
-      gateway_(std::move(gateway)),
-      holds_connects_(holds_connects),
+Capture::Capture(bool holds_connects, Report report)
+    : holds_connects_(holds_connects),
       report_(std::move(report)),
-      dns_(try_bind(kDnsStub, SOCK_DGRAM)) {
-  if (!gateway_) return;
-  if (!dns_) fail_errno("answer DNS at {}", kDnsStub.text());
-  const auto listen = [this](const Endpoint& endpoint, const Tunnel& tunnel) {
+      dns_(try_bind(kDnsStub, SOCK_DGRAM)) {}
+
+void Capture::open(NetworkAccess access, Fd gateway) {
+  const bool was_off = std::exchange(access_, std::move(access)).mode == NetworkMode::none;
+  const auto listen = [](const Endpoint& endpoint) {
     Fd socket = try_listen(endpoint);
     if (!socket && endpoint.address.is_v4()) fail_errno("listen at {}", endpoint.text());
-    if (socket) listeners_.push_back({std::move(socket), tunnel});
+    return socket;
   };
-  if (access_.mode != NetworkMode::none) listen(kProxy, {Tunnel::Kind::proxy});
-  for (const uint16_t port : access_.host_ports) {
-    for (const Address address : {kLoopback4, kLoopback6})
-      listen({address, port}, {Tunnel::Kind::host_port, "", port});
+  if (gateway) {
+    gateway_ = std::move(gateway);
+    if (!dns_) fail("cannot answer DNS at {}", kDnsStub.text());
+    for (const uint16_t port : access_.host_ports) {
+      for (const Address address : {kLoopback4, kLoopback6}) {
+        if (Fd socket = listen({address, port}))
+          listeners_.push_back({std::move(socket), {Tunnel::Kind::host_port, "", port}});
+      }
+    }
   }
+  if (!gateway_ || access_.mode == NetworkMode::none) return;
+  if (was_off) listeners_.push_front({listen(kProxy), {Tunnel::Kind::proxy}});
+  listened_on_.clear();
+  if (!holds_connects_) listen_on_stand_ins();
 }
 
 // While the gateway is behind, new connections wait in the kernel, and take no descriptor here.
@@ -117,8 +124,8 @@ std::optional<Address> Capture::look_up(const std::string& name, bool is_for_add
     const auto names_it = [&](const Rule& rule) { return rule.target.has_host({name}); };
     if (name.empty() || std::ranges::none_of(access_.allow, names_it)) return std::nullopt;
   }
-  if (access_.check_lookup(name)) {
-    if (is_for_address) report({{name}});
+  if (access_.is_final(access_.check_lookup(name))) {
+    if (is_for_address) report_({name});
     return std::nullopt;
   }
   const Address address = stand_ins_.address_for(name);
@@ -144,19 +151,19 @@ std::optional<int> Capture::redirect(const HeldCall& call) {
   if (!target || target->port == 0) return std::nullopt;
   const std::optional<std::string> name = stand_ins_.name_at(target->address);
   const Destination to{name ? Host{*name} : Host{"", target->address}, target->port};
-  const bool is_denied = access_.check_connection(to).has_value();
+  const Verdict denial = access_.check_connection(to);
   // A rule may name the host's loopback, but a server of the workload's own comes first.
-  if (!name && is_inside(target->address) && (is_denied || has_own_server(*target)))
+  if (!name && is_inside(target->address) && (denial || has_own_server(*target)))
     return std::nullopt;
   const Fd socket = connect_caller_socket(call);
   if (!socket) return std::nullopt;
-  if (!is_denied) return divert(socket, to);
-  report(to);
+  if (!access_.is_final(denial)) return divert(socket, to);
+  report_({to.host.text(), to.port});
   return access_.mode == NetworkMode::none ? ENETUNREACH : EACCES;
 }
 
 int Capture::divert(FdRef socket, const Destination& to) {
-  if (!gateway_) return ENETDOWN;
+  if (!gateway_ || listeners_.empty()) return ENETDOWN;
   if (diverted_.size() >= kMostDiverted) return EAGAIN;
   const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
   if (family == AF_INET6) set_socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -223,11 +230,6 @@ void Capture::close_gateway() {
   gateway_.close();
   listeners_.clear();
   outbox_.clear();
-}
-
-void Capture::report(const Destination& blocked) {
-  if (reported_.size() < kMostReports && reported_.insert(blocked.text()).second)
-    report_({blocked.host.text(), blocked.port});
 }
 
 }  // namespace cordon

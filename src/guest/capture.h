@@ -23,8 +23,10 @@ class Capture {
  public:
   using Report = std::function<void(const message::Blocked&)>;
 
-  // `gateway` is empty if nothing is allowed.
-  Capture(NetworkAccess access, Fd gateway, bool holds_connects, Report report);
+  Capture(bool holds_connects, Report report);
+
+  // Takes the first rules, or wider ones. `gateway` comes once, and not while nothing is allowed.
+  void open(NetworkAccess access, Fd gateway);
 
   void watch(Poller& poller);
   // Returns the call's errno, or 0 for success. Nothing leaves it to the kernel.
@@ -47,7 +49,6 @@ class Capture {
   void answer_question();
   void hand_over();
   void close_gateway();
-  void report(const Destination& blocked);
 
   NetworkAccess access_;
   Fd gateway_;
@@ -59,7 +60,6 @@ class Capture {
   std::set<Address> listened_on_;
   std::map<Endpoint, Tunnel> diverted_;  // by the client's end
   std::deque<std::pair<Tunnel, Fd>> outbox_;
-  std::set<std::string> reported_;
 };
 
 }  // namespace cordon

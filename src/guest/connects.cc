@@ -9,6 +9,7 @@
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/local_socket.h"
 #include "sys/socket.h"
 #include "sys/text.h"
 
@@ -20,13 +21,6 @@ Fd open_process(int thread) {
   if (Fd process(syscall(SYS_pidfd_open, thread, 0)); process) return process;
   const std::string status = read_file(kCurrentFolder, fmt::format("/proc/{}/status", thread));
   return Fd(check(syscall(SYS_pidfd_open, keyed_number(status, "Tgid:"), 0), "open a process"));
-}
-
-uint64_t network_of(FdRef socket) {
-  uint64_t cookie = 0;
-  socklen_t size = sizeof cookie;
-  getsockopt(socket.get(), SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size);
-  return cookie;
 }
 
 }  // namespace

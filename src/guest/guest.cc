@@ -1,7 +1,6 @@
 #include "guest/guest.h"
 
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +9,8 @@
 
 #include "guest/renames.h"
 #include "guest/session_leader.h"
+#include "guest/tracing.h"
+#include "guest/usage.h"
 #include "sys/codec.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -17,20 +18,6 @@
 
 namespace cordon {
 namespace {
-
-void end_every_process() {
-  kill(-1, SIGKILL);
-  while (retry([] { return waitpid(-1, nullptr, __WALL); }) > 0) {
-  }
-}
-
-void add_usage(message::Exited& report) {
-  rusage usage{};
-  getrusage(RUSAGE_CHILDREN, &usage);
-  report.cpu_microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 +
-                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
-  report.largest_process_bytes = usage.ru_maxrss * 1024;
-}
 
 // A terminal has no end of input but its end-of-file key. The first may only end a line.
 void type_end_of_file(FdRef master) {
@@ -43,11 +30,13 @@ void type_end_of_file(FdRef master) {
 }  // namespace
 
 Guest::Guest(Fd socket, Fd listener)
-    : channel_(std::move(socket), Channel::Side::guest, [this](Message& each) { handle(each); }),
+    : channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
       streams_(channel_),
       // Signals that it neither waits for nor handles never reach a namespace's first process.
-      signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}),
-      listener_(std::move(listener)) {}
+      signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}) {
+  if (listener) listeners_.push_back({std::move(listener), false});
+  make_room_for_commands();
+}
 
 void Guest::serve() {
   Poller poller;
@@ -58,33 +47,47 @@ void Guest::serve() {
     if (is_done && (!capture_ || capture_->flush())) return;
     poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
-    if (listener_) poller.watch(listener_, POLLIN, [this] { answer_call(); });
-    if (capture_) capture_->watch(poller);
+    // These may have something to report, and nothing goes unreported.
+    if (channel_.backlog() < 2 * kBusyBacklog) {
+      std::erase_if(listeners_, [](const Listener& each) { return !each.fd; });
+      for (Listener& each : listeners_)
+        poller.watch(each.fd, POLLIN, [&] { answer_call(each, false); });
+      if (capture_) capture_->watch(poller);
+    }
     poller.wait();
   }
 }
 
-void Guest::answer_call() {
+void Guest::answer_call(Listener& listener, bool is_launching) {
   // Receiving blocks on older kernels if the caller has died since the poll.
-  if (!wait_readable(listener_, {})) return;
-  const std::optional<HeldCall> call = receive_call(listener_);
+  const std::optional<bool> is_waiting = has_call(listener.fd);
+  if (!is_waiting) return listener.fd.close();
+  const std::optional<HeldCall> call = *is_waiting ? receive_call(listener.fd) : std::nullopt;
   if (!call) return;
+  for (const message::Traced& use :
+       listener.traces ? describe_call(*call) : std::vector<message::Traced>()) {
+    // A terminal's command starts as a copy of the guest, which cannot be looked into.
+    if (!is_launching || !use.path.empty()) channel_.send(use);
+  }
   std::optional<int> error;
   if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else if (const int refusal = prepare_rename(*call); refusal != 0) {
     error = refusal;
   }
-  release_call(listener_, *call, error);
+  release_call(listener.fd, *call, error);
 }
 
-// A failure is reported when the first command is asked for.
+// A failure is reported when the next command is asked for.
 void Guest::open_network(const message::OpenNetwork& request) {
   try {
-    capture_.emplace(decoded<NetworkAccess>(request.access, "the network's rules"),
-                     request.has_gateway ? channel_.take_descriptor() : Fd(),
-                     request.holds_connects,
-                     [this](const message::Blocked& blocked) { channel_.send(blocked); });
+    Fd gateway = request.has_gateway ? channel_.take_descriptor() : Fd();
+    if (!capture_) {
+      capture_.emplace(request.holds_connects,
+                       [this](const message::Blocked& blocked) { channel_.send(blocked); });
+    }
+    capture_->open(decoded<NetworkAccess>(request.access, "the network's rules"),
+                   std::move(gateway));
   } catch (const Error& error) {
     network_failure_ = error.what();
   }
@@ -97,6 +100,8 @@ void Guest::handle(Message& message) {
   if (const auto* request = std::get_if<message::OpenNetwork>(&message))
     return open_network(*request);
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
+  if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
+  if (std::holds_alternative<message::Shutdown>(message)) return shut_down(SIGTERM);
   if (const auto* request = std::get_if<message::Resize>(&message)) {
     const auto found = commands_.find(request->command);
     if (found == commands_.end() || !found->second.terminal.master) return;
@@ -115,29 +120,47 @@ void Guest::spawn(const message::Spawn& request) {
   Command& command = commands_[request.command];
   command.ends_sandbox = request.ends_sandbox;
   message::SpawnFailed failure{request.command};
+  // Taken first, or a failure would leave them for the next command.
+  StandardFds fds;
+  for (size_t fd = 0; fd < fds.size(); ++fd) {
+    if (request.wiring.at(fd) == Wiring::descriptor) fds.at(fd) = channel_.take_descriptor();
+  }
   try {
+    if (is_ending_) fail("the sandbox is stopping");
     if (!network_failure_.empty()) throw Error(network_failure_);
     if (request.has_terminal) open_terminal(request, command);
-    StandardFds fds;
-    fds[0] = wire(request, command, Port::input);
-    fds[1] = wire(request, command, Port::output);
-    fds[2] = request.wiring[2] == Wiring::output ? duplicate(fds[1])
-                                                 : wire(request, command, Port::errors);
-    command.launched = request.has_terminal
-                           ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
-                           : launch(request, fds);
-    if (command.launched.error == 0) return;
+    for (const Port port : {Port::input, Port::output, Port::errors}) {
+      const auto fd = static_cast<size_t>(port);
+      if (fds.at(fd)) continue;
+      fds.at(fd) = request.wiring.at(fd) == Wiring::output ? duplicate(fds[1])
+                                                           : wire(request, command, port);
+    }
+    command.launched = start(request, command, fds);
+    if (command.launched.error == 0)
+      return channel_.send(
+          message::Started{request.command, static_cast<uint32_t>(command.launched.pid)});
     failure.in_exec = command.launched.failed_step == LaunchStep::exec;
     failure.error = command.launched.error;
     failure.text = describe_failure(request, command.launched);
-  } catch (const Error& error) {
-    failure.error = error.code();
+  } catch (const std::exception& error) {
     failure.text = error.what();
   }
   channel_.send(failure);
   close_streams(request.command);
   commands_.erase(request.command);
   leaving_ = leaving_ || request.ends_sandbox;
+}
+
+Launched Guest::start(const message::Spawn& request, const Command& command,
+                      const StandardFds& fds) {
+  const auto launch_it = [&] {
+    return request.has_terminal
+               ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
+               : launch(request, fds);
+  };
+  if (!request.is_traced) return launch_it();
+  Listener& listener = listeners_.emplace_back(Listener{Fd(), true});
+  return launch_traced(launch_it, listener.fd, [&] { answer_call(listener, true); });
 }
 
 // The guest keeps the slave open too, so the master never reports a hang-up while the command
@@ -165,7 +188,6 @@ void Guest::hang_up(StreamId refused) {
 Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
   const StreamId id = stream_id(request.command, port);
   switch (request.wiring.at(static_cast<size_t>(port))) {
-    case Wiring::descriptor: return channel_.take_descriptor();
     case Wiring::terminal: return duplicate(command.terminal.slave);
     case Wiring::stream: break;
     default: return open_file(kCurrentFolder, "/dev/null", O_RDWR);
@@ -191,12 +213,24 @@ void Guest::signal(const message::Signal& request) {
   if (!request.whole_group || kill(-pid, request.number) < 0) kill(pid, request.number);
 }
 
+void Guest::shut_down(int number) {
+  is_ending_ = true;
+  kill(-1, number);
+  kill(-1, SIGCONT);
+  reap(WNOHANG | WUNTRACED);
+}
+
 void Guest::receive_signals() {
   while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    if (received->number == kGuestEndSignal && !received->from_namespace) kill(-1, SIGKILL);
+    if (received->number == kGuestEndSignal && !received->from_namespace) shut_down(SIGKILL);
   }
+  reap(WNOHANG | WUNTRACED);
+}
+
+void Guest::reap(int flags) {
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+  pid_t pid = 0;
+  while ((pid = retry([&] { return waitpid(-1, &status, flags | __WALL); })) > 0) {
     if (WIFSTOPPED(status)) {
       // A stopped leader would never let go of its command's status.
       const auto leads = [&](const auto& entry) { return entry.second.launched.leader == pid; };
@@ -207,6 +241,7 @@ void Guest::receive_signals() {
         commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
     if (found != commands_.end()) finish(found->first, status);
   }
+  leaving_ = leaving_ || (is_ending_ && pid < 0);
 }
 
 void Guest::report_stops() {
@@ -217,10 +252,12 @@ void Guest::report_stops() {
 }
 
 void Guest::finish(CommandId id, int status) {
-  const Command& command = commands_.at(id);
+  Command& command = commands_.at(id);
+  command.launched.pid = 0;
   if (command.ends_sandbox) {
-    end_every_process();
-    leaving_ = true;
+    is_ending_ = true;
+    kill(-1, SIGKILL);
+    reap(0);
   }
   close_streams(id);
   message::Exited report{id};

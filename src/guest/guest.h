@@ -1,8 +1,8 @@
 // The guest's event loop: it starts commands, relays their streams and reaps every process.
 #pragma once
 
+#include <list>
 #include <map>
-#include <memory>
 
 #include "channel/channel.h"
 #include "channel/streams.h"
@@ -17,7 +17,7 @@ class Guest {
   // `listener` may be empty.
   Guest(Fd socket, Fd listener);
 
-  // Returns when the supervisor has gone, or the command that ends the sandbox has.
+  // Returns when the supervisor has gone, or every process has after the sandbox was ended.
   void serve();
 
  private:
@@ -29,15 +29,23 @@ class Guest {
     bool ends_sandbox = false;
   };
 
+  struct Listener {
+    Fd fd;
+    bool traces;
+  };
+
   void handle(Message& message);
-  void answer_call();
+  void answer_call(Listener& listener, bool is_launching);
   void open_network(const message::OpenNetwork& request);
   void spawn(const message::Spawn& request);
+  Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(StreamId refused);
   Fd wire(const message::Spawn& request, Command& command, Port port);
   void signal(const message::Signal& request);
+  void shut_down(int number);
   void receive_signals();
+  void reap(int flags);
   void report_stops();
   void finish(CommandId id, int status);
   void close_streams(CommandId id);
@@ -45,11 +53,12 @@ class Guest {
   Channel channel_;
   Streams streams_;
   SignalQueue signals_;
-  Fd listener_;
+  std::list<Listener> listeners_;  // one for all, or one for each traced command
   std::optional<Capture> capture_;
   std::string network_failure_;
   Pipe stops_;
   std::map<CommandId, Command> commands_;
+  bool is_ending_ = false;
   bool leaving_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "guest/launch.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -22,6 +23,15 @@ struct Child {
   Launched result;
 };
 
+const rlimit& first_descriptor_limit() {
+  static const rlimit kLimit = [] {
+    rlimit limit{};
+    check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
+    return limit;
+  }();
+  return kLimit;
+}
+
 bool take_place(const Child& child) {
   if (child.terminal.get() < 0) return setsid() >= 0;
   if (setpgid(0, 0) < 0) return false;
@@ -32,7 +42,7 @@ bool take_descriptors(const Child& child) {
   for (int number = 0; number < 3; ++number) {
     if (dup2(child.fds.at(number).get(), number) < 0) return false;
   }
-  return close_range(3, ~0U, 0) == 0;
+  return close_range(3, ~0U, 0) == 0 && setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
 }
 
 // Runs in the parent's memory, while the parent waits, so it only makes system calls.
@@ -53,6 +63,11 @@ int become_command(void* argument) {
 }
 
 }  // namespace
+
+void make_room_for_commands() {
+  first_descriptor_limit();
+  raise_descriptor_limit();
+}
 
 Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal) {
   if (request.arguments.empty()) return {.error = EINVAL};

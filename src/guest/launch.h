@@ -22,6 +22,9 @@ struct Launched {
   LaunchStep failed_step = LaunchStep::start;
 };
 
+// Lets the guest hold the descriptors of many commands. Those keep the limit as it was.
+void make_room_for_commands();
+
 // Returns once the command runs or has failed to. With `terminal`, it gets a process group in the
 // caller's session, which must own that terminal; without, a session of its own.
 Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef terminal = -1);

@@ -7,9 +7,37 @@
 
 #include "guest/guest.h"
 #include "sys/error.h"
+#include "sys/parcel.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// What it writes to standard error is a warning if it succeeds, and else the reason.
+int copy(const std::vector<std::string>& words) {
+  std::string remark;
+  int status = 0;
+  try {
+    if (words[0] == kGuestUnpackArgument) {
+      unpack_parcel(STDIN_FILENO, words.at(1), words.at(2));
+    } else if (const size_t left_out = pack_parcel(words.at(1), STDOUT_FILENO); left_out > 0) {
+      remark = "left out " + count_of(left_out, "special file");
+    }
+  } catch (const std::exception& error) {
+    remark = error.what();
+    status = 1;
+  }
+  return write(STDERR_FILENO, remark.data(), remark.size()) < 0 ? 1 : status;
+}
+
+}  // namespace
+}  // namespace cordon
 
 int main(int argc, char** argv) {
   using namespace cordon;
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  if (first == kGuestPackArgument || first == kGuestUnpackArgument)
+    return copy({argv + 1, argv + argc});
   // It ends by killing every process that it can see, which is only right in a sandbox.
   if (getpid() != 1) {
     constexpr std::string_view kRefusal = "cordon-guest is started by `cordon run`, not by hand\n";
@@ -18,7 +46,7 @@ int main(int argc, char** argv) {
   try {
     // Commands share its user id, and could otherwise read its memory and take its descriptors.
     check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the guest from its commands");
-    const bool listens = argc > 1 && std::string_view(argv[1]) == kGuestListenerArgument;
+    const bool listens = first == kGuestListenerArgument;
     Guest(Fd(kGuestChannelFd), listens ? Fd(kGuestListenerFd) : Fd()).serve();
     return 0;
   } catch (const std::exception&) {

@@ -3,7 +3,6 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <climits>
@@ -28,19 +27,15 @@ struct Entry {
   std::string name;
 };
 
-Entry locate(int pid, const Argument& argument) {
-  std::array<char, PATH_MAX> buffer;
-  const iovec local{buffer.data(), buffer.size() - 1};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
-  const iovec remote{reinterpret_cast<void*>(argument.address), local.iov_len};
-  buffer.at(check(process_vm_readv(pid, &local, 1, &remote, 1, 0), "read a path")) = '\0';
-  std::string_view path = buffer.data();
+Entry locate(const HeldCall& call, const Argument& argument) {
+  const std::string text = read_caller_text(call, argument.address);
+  std::string_view path = text;
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
 
   std::string start = "fd/" + std::to_string(argument.folder);
   if (argument.folder == AT_FDCWD) start = "cwd";
   if (path.starts_with('/')) start = "root";
-  const std::string folder = fmt::format("/proc/{}/{}/{}", pid, start, parent_of(path));
+  const std::string folder = fmt::format("/proc/{}/{}/{}", call.pid, start, parent_of(path));
   return {open_file(kCurrentFolder, folder, O_PATH | O_DIRECTORY), std::string(name_of(path))};
 }
 
@@ -130,14 +125,15 @@ int refusal_by(const Entry& target, uint64_t flags) {
                                                                                        : ENOTEMPTY;
 }
 
-int make_movable(int pid, const Argument& source, const Argument& target, uint64_t flags) {
-  const Entry entry = locate(pid, source);
+int make_movable(const HeldCall& call, const Argument& source, const Argument& target,
+                 uint64_t flags) {
+  const Entry entry = locate(call, source);
   const std::optional<Stat> status = try_stat(entry.folder, entry.name);
   if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return 0;
   struct statfs filesystem {};
   check(fstatfs(entry.folder.get(), &filesystem), "examine a folder");
   if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return 0;
-  const Entry destination = locate(pid, target);
+  const Entry destination = locate(call, target);
   const bool stays = destination.name == entry.name &&
                      stat_of(destination.folder).st_ino == stat_of(entry.folder).st_ino;
   if (stays || mount_of(destination.folder) != mount_of(entry.folder) || !is_stuck(entry)) return 0;
@@ -150,19 +146,22 @@ int make_movable(int pid, const Argument& source, const Argument& target, uint64
 
 int prepare_rename(const HeldCall& call) noexcept {
   const auto& values = call.arguments;
+  bool is_rename = call.number == SYS_renameat || call.number == SYS_renameat2;
   Argument source{static_cast<int>(values[0]), values[1]};
   Argument target{static_cast<int>(values[2]), values[3]};
 #ifdef SYS_rename
   if (call.number == SYS_rename) {
+    is_rename = true;
     source = {AT_FDCWD, values[0]};
     target = {AT_FDCWD, values[1]};
   }
 #endif
+  if (!is_rename) return 0;
   const uint64_t flags = call.number == SYS_renameat2 ? values[4] : 0;
   try {
     // NOLINTNEXTLINE(readability-suspicious-call-argument): an exchange moves both
-    if ((flags & RENAME_EXCHANGE) != 0) make_movable(call.pid, target, source, flags);
-    return make_movable(call.pid, source, target, flags);
+    if ((flags & RENAME_EXCHANGE) != 0) make_movable(call, target, source, flags);
+    return make_movable(call, source, target, flags);
   } catch (const std::exception&) {
     return 0;
   }

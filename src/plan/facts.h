@@ -55,6 +55,7 @@ struct Facts {
 
   NetworkFacts network;
 
+  bool is_detached = false;
   bool has_terminal = false;
   bool listener_is_taken = false;
   int landlock_abi = 0;

@@ -34,17 +34,18 @@ struct GatewaySetup {
   std::string trust_roots;
   std::vector<uint16_t> published;  // the ports inside
   uint64_t idle_milliseconds = 0;
+  uint64_t ask_milliseconds = 0;
   uint32_t user = 0;  // that it becomes, if not 0
   uint32_t group = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.access, self.secret_values, self.upstream, self.authority,
-                    self.trust_roots, self.published, self.idle_milliseconds, self.user,
-                    self.group);
+                    self.trust_roots, self.published, self.idle_milliseconds, self.ask_milliseconds,
+                    self.user, self.group);
   }
 };
 
-// Something that did not get through.
+// Something that did not get through. In GatewayNews it may also name what did.
 struct Incident {
   bool is_denial = true;  // else it was allowed, and failed
   std::string host;       // empty if it never got so far
@@ -62,6 +63,40 @@ struct Incident {
   static auto fields(auto& self) {
     return std::tie(self.is_denial, self.host, self.port, self.method, self.path, self.why);
   }
+};
+
+// From the gateway.
+struct GatewayNews {
+  enum class Kind : uint8_t {
+    refused,
+    allowed,
+    visitor,   // to a published port
+    secret,    // `detail` is its name
+    question,  // no rule covers the connection, which waits for a GatewayAnswer
+  };
+  Kind kind = Kind::refused;
+  Incident about;
+  std::string detail;  // for a connection that was allowed, where it really went
+  uint32_t count = 1;
+  uint32_t ticket = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.about, self.detail, self.count, self.ticket);
+  }
+};
+
+inline constexpr size_t kMostQuestions = 32;
+
+// From the supervisor. Without a ticket, it comes with a file that holds GatewayRules.
+struct GatewayAnswer {
+  uint32_t ticket = 0;
+  std::string refusal;  // empty for a yes
+  static auto fields(auto& self) { return std::tie(self.ticket, self.refusal); }
+};
+
+struct GatewayRules {
+  NetworkAccess access;
+  UpstreamProxies upstream;
+  static auto fields(auto& self) { return std::tie(self.access, self.upstream); }
 };
 
 }  // namespace cordon

@@ -35,6 +35,7 @@ void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& pl
     add_mirror_rules(tool, facts.mirrors.at(tool), access.deny);
   if (access.mode == NetworkMode::none) {
     if (!policy.allow.empty()) plan.notices.emplace_back("--network none overrides --allow");
+    if (policy.ask) plan.notices.emplace_back("--network none overrides --ask");
     return;
   }
   access.allow = policy.allow.rules;
@@ -57,7 +58,8 @@ void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& pl
 }
 
 bool can_be_reached(const HostPattern& target, const NetworkAccess& access) {
-  if (target.kind == HostPattern::Kind::range || access.mode == NetworkMode::internet)
+  if (target.kind == HostPattern::Kind::range || access.mode == NetworkMode::internet ||
+      access.asks)
     return access.mode != NetworkMode::none;
   return std::ranges::any_of(access.allow, [&](const Rule& rule) {
     return rule.target.has_host({target.name}) || target.has_host({rule.target.name}) ||
@@ -170,7 +172,8 @@ void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
             .pinned = policy.pinned,
             .host_ports = policy.host_ports,
             .secrets = policy.secrets,
-            .own_addresses = facts.network.own_addresses};
+            .own_addresses = facts.network.own_addresses,
+            .asks = policy.ask && policy.effective_mode() != NetworkMode::none};
   network.published = policy.published;
   network.upstream = facts.network.upstream;
   network.idle_timeout = policy.idle_timeout;

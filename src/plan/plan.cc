@@ -9,15 +9,13 @@
 #include "plan/environment.h"
 #include "plan/facts.h"
 #include "plan/view.h"
+#include "policy/units.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/text.h"
 
 namespace cordon {
 namespace {
-
-// Threads count too, and a parallel build on a large machine has thousands.
-constexpr uint64_t kDefaultProcesses = 8192;
 
 Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
   const std::optional<Strategy> carried = facts.storage.carried;
@@ -49,7 +47,8 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
   return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
 }
 
-LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
+LimitPlan plan_limits(const Policy& policy, const Facts& facts) {
+  const Limits& asked = policy.limits;
   const CgroupFacts& cgroups = facts.cgroups;
   const auto limit = [&](std::optional<uint64_t> value, const char* controller,
                          Enforcer otherwise) -> std::optional<Limit> {
@@ -63,8 +62,8 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
                  .pids = limit(asked.pids, "pids", Enforcer::rlimit),
                  .cgroups = cgroups};
   if (!plan.pids) plan.pids = {kDefaultProcesses, Enforcer::rlimit};
-  // The guest, and the leader of a terminal's session.
-  plan.all_processes = plan.pids->value + (facts.has_terminal ? 2 : 1);
+  // The guest, the leader of a terminal's session, and the thread that starts a traced command.
+  plan.all_processes = plan.pids->value + 1 + (facts.has_terminal ? 1 : 0) + (policy.trace ? 1 : 0);
   if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
   if (asked.timeout)
     plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
@@ -86,11 +85,13 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .hold_renames = plan.strategy == Strategy::overlay,
-                 .forbid_set_id = writes_as_another};
+                 .forbid_set_id = writes_as_another,
+                 .trace = policy.trace};
   // With the network off, a held connect only explains a denial. A nested sandbox needs the one
   // listener more.
   const bool is_online = plan.network.access.mode != NetworkMode::none;
-  plan.filter.hold_connects = !facts.listener_is_taken && (is_online || !policy.allow_nesting);
+  plan.filter.hold_connects =
+      !facts.listener_is_taken && (is_online || !policy.allow_nesting || policy.trace);
   if (facts.listener_is_taken && is_online) {
     plan.caveats.emplace_back(
         "an outer sandbox holds the one seccomp listener, so only clients that use the proxy "
@@ -163,6 +164,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   const Caller& caller = facts.place.caller;
   Plan plan{.name = facts.storage.name,
             .guarantees = guarantees,
+            .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
             .inside = caller.ids,
             .outside = caller.workload,
@@ -171,7 +173,9 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .mode = policy.mode,
             .memory_folder_bytes = facts.memory_bytes / 4,
             .workdir = choose_workdir(policy, facts.place),
-            .limits = plan_limits(policy.limits, facts)};
+            .has_fixed_workdir = policy.workdir.has_value(),
+            .limits = plan_limits(policy, facts)};
+  plan.notices = policy.notices;
   plan.strategy = choose_strategy(policy, facts, plan);
   if (std::ranges::count(guarantees.strategies, plan.strategy) == 0) {
     fail("the {} backend cannot give a workspace in the mode {}", guarantees.backend,
@@ -211,6 +215,20 @@ std::string_view name_of(Mount::Kind kind) {
                     "memory", "processes", "terminals", "folder",  "link",
                     "file",   "seed",      "mask",      "pin",     "freeze"}
       .at(static_cast<size_t>(kind));
+}
+
+std::vector<NamedLimit> list_limits(const LimitPlan& limits) {
+  std::vector<NamedLimit> list;
+  const auto add = [&](const char* name, const std::optional<Limit>& limit, const auto& format) {
+    if (limit) list.push_back({name, *limit, format(limit->value)});
+  };
+  add("memory", limits.memory, format_size);
+  add("cpus", limits.cpus, format_cpus);
+  add("pids", limits.pids, [](uint64_t count) { return std::to_string(count); });
+  add("disk", limits.disk, format_size);
+  add("timeout", limits.timeout,
+      [](uint64_t time) { return format_duration(std::chrono::milliseconds(time)); });
+  return list;
 }
 
 }  // namespace cordon

@@ -19,6 +19,7 @@ struct Facts;
 inline constexpr const char* kOwnFolder = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
 inline constexpr const char* kHostName = "cordon";
+inline constexpr const char* kSharedHomes = "homes";  // in the state folder
 
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
@@ -89,7 +90,9 @@ struct FilterChoice {
   bool hold_renames = false;
   bool forbid_set_id = false;
   bool hold_connects = false;
-  [[nodiscard]] bool has_listener() const { return hold_renames || hold_connects; }
+  // Each command then gets a second filter, which does all the holding.
+  bool trace = false;
+  [[nodiscard]] bool has_listener() const { return !trace && (hold_renames || hold_connects); }
   bool operator==(const FilterChoice&) const = default;
 };
 
@@ -97,6 +100,7 @@ struct Plan {
   std::string name;
   Guarantees guarantees;
 
+  bool is_detached = false;  // it has no main command, and its supervisor does nothing else
   bool caller_is_root = false;
   Owner inside;   // the workload's ids as it sees them
   Owner outside;  // and as the host does
@@ -108,12 +112,14 @@ struct Plan {
   std::string workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
+  std::string home;  // where the private home is stored
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<Mount> mounts;  // a folder's before those inside it
   uint64_t memory_folder_bytes = 0;
 
   std::string workdir;
+  bool has_fixed_workdir = false;  // else it follows the caller around the workspace
   std::vector<Variable> environment;
   NetworkPlan network;
   LimitPlan limits;
@@ -130,5 +136,12 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
 std::string_view name_of(Strategy strategy);
 std::string_view name_of(Enforcer enforcer);
 std::string_view name_of(Mount::Kind kind);
+
+struct NamedLimit {
+  const char* name;
+  Limit limit;
+  std::string text;
+};
+std::vector<NamedLimit> list_limits(const LimitPlan& limits);
 
 }  // namespace cordon

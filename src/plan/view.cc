@@ -54,6 +54,7 @@ class ViewBuilder {
     add_policy_paths();
     cover_known_secrets();
     add_hidden();
+    add_seeds();
     add_own_files();
     finish();
   }
@@ -155,7 +156,11 @@ class ViewBuilder {
   void add_home() {
     const ResolvedPath& home = place_.caller.home;
     add_links(home.links);
-    add({Kind::storage, home.path, join(facts_.storage.folder, "home"), "private home", true});
+    plan_.home = policy_.home
+                     ? join(join(place_.state_folder.path, kSharedHomes), policy_.home->text())
+                     : join(facts_.storage.folder, "home");
+    add({Kind::storage, home.path, plan_.home,
+         policy_.home ? "private home, shared by --home" : "private home", true});
     add_links(facts_.toolchains.links);
     for (const ResolvedPath& path : facts_.toolchains.paths)
       add_host(Kind::host, path, "toolchain");
@@ -258,7 +263,12 @@ class ViewBuilder {
     for (auto& [work_tree, paths] : by_work_tree) {
       plan_.hidden_from_git.push_back({work_tree, std::move(paths)});
     }
-    if (const auto& idle = facts_.hidden.idle_patterns; !idle.empty()) {
+    // A file's patterns also stand for what may come.
+    std::vector<std::string> idle = facts_.hidden.idle_patterns;
+    for (const Assignment& each : policy_.assignments) {
+      if (each.option() == "hide" && !each.origin.empty()) std::erase(idle, each.value);
+    }
+    if (!idle.empty()) {
       plan_.notices.push_back(
           fmt::format("--hide {} matches nothing{}", idle.front(),
                       idle.size() > 1 ? fmt::format(", nor do {} more", idle.size() - 1) : ""));
@@ -284,12 +294,28 @@ class ViewBuilder {
     add_file(config_file, config, "git's user name and address");
     const std::string in_home = join(place_.caller.home.path, ".gitconfig");
     if (mounts_.contains(in_home)) return;
+    add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");
+  }
+
+  void add_seed(const std::string& target, std::string content, const char* reason) {
     add({.kind = Kind::seed,
-         .target = in_home,
-         .source = fmt::format("[include]\n\tpath = {}\n", config_file),
-         .reason = "git's settings",
+         .target = target,
+         .source = std::move(content),
+         .reason = reason,
          .writable = true,
          .is_folder = false});
+  }
+
+  // A path that shows something of the host's needs none, and must get none.
+  void add_seeds() {
+    for (const Seed& seed : policy_.seeds) {
+      const std::string target = join(place_.caller.home.path, seed.path);
+      const Mount* cover = cover_of(target);
+      const bool replaces_seed = cover->kind == Kind::seed && cover->target == target;
+      const auto next = mounts_.upper_bound(target);
+      if (next != mounts_.end() && is_within(next->first, target)) continue;
+      if (cover->source == plan_.home || replaces_seed) add_seed(target, seed.content, "--seed");
+    }
   }
 
   void add_own_files() {

@@ -167,6 +167,21 @@ bool NetworkAccess::checks_names(const Destination& to) const {
          });
 }
 
+const Rule* NetworkAccess::deciding_rule(const Destination& to,
+                                         const std::optional<Request>& request) const {
+  for (const Rule& rule : deny) {
+    if (reaches(rule, to) && (request ? rule.catches(*request) : !rule.is_about_requests()))
+      return &rule;
+  }
+  const Rule* found = nullptr;
+  for (const Rule& rule : allow) {
+    if (!opens(*this, rule, to) || (request && !rule.admits(*request))) continue;
+    if (found == nullptr || (found->is_about_requests() && !rule.is_about_requests()))
+      found = &rule;
+  }
+  return found;
+}
+
 std::vector<Address> NetworkAccess::pinned_addresses(const std::string& name) const {
   std::vector<Address> addresses;
   for (const PinnedHost& host : pinned) {

@@ -33,6 +33,12 @@ struct NetworkAccess {
   std::vector<SecretUse> secrets;
   // The host's own, which lead past its firewall and so are not the internet.
   std::vector<Address> own_addresses;
+  bool asks = false;
+
+  // Whether a lookup or a connection is refused without asking the user.
+  [[nodiscard]] bool is_final(const Verdict& verdict) const {
+    return verdict && (!asks || verdict->option != "--allow");
+  }
 
   // Whether the name has a port that is open, or an address that the policy gives.
   [[nodiscard]] Verdict check_lookup(const std::string& name) const;
@@ -55,11 +61,15 @@ struct NetworkAccess {
   // Whether check_name can refuse anything.
   [[nodiscard]] bool checks_names(const Destination& to) const;
 
+  // The rule that decides on a connection, or on a request over it; null if the mode does.
+  [[nodiscard]] const Rule* deciding_rule(const Destination& to,
+                                          const std::optional<Request>& request) const;
+
   [[nodiscard]] std::vector<Address> pinned_addresses(const std::string& name) const;
 
   static auto fields(auto& self) {
     return std::tie(self.mode, self.allow, self.deny, self.pinned, self.host_ports, self.secrets,
-                    self.own_addresses);
+                    self.own_addresses, self.asks);
   }
 };
 

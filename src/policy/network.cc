@@ -32,7 +32,7 @@ const Preset& preset_named(std::string_view name) {
 std::string_view name_of(NetworkMode mode) { return kModeNames.at(static_cast<size_t>(mode)); }
 
 NetworkMode parse_network_mode(std::string_view text) {
-  const auto* const found = std::ranges::find(kModeNames, text);
+  const auto* const found = std::ranges::find(kModeNames, lower_case(text));
   if (found == kModeNames.end()) fail("'{}' is not none, allowlist or public", text);
   return static_cast<NetworkMode>(found - kModeNames.begin());
 }

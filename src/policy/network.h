@@ -65,7 +65,7 @@ struct SecretSource {
 void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);
 
 struct NetworkPolicy {
-  std::optional<NetworkMode> mode;  // unset: an allowlist if there is a rule, else none
+  std::optional<NetworkMode> mode;  // unset: an allowlist if there is a rule or `ask`, else none
   RuleList allow;
   RuleList deny;
   std::vector<PinnedHost> pinned;
@@ -74,9 +74,12 @@ struct NetworkPolicy {
   std::vector<SecretUse> secrets;
   std::map<std::string, SecretSource> secret_sources;
   std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
+  bool ask = false;
+  std::chrono::milliseconds ask_timeout = std::chrono::minutes(2);
+  std::string notifier;
 
   [[nodiscard]] NetworkMode effective_mode() const {
-    return mode.value_or(allow.empty() ? NetworkMode::none : NetworkMode::allowlist);
+    return mode.value_or(allow.empty() && !ask ? NetworkMode::none : NetworkMode::allowlist);
   }
   // Whether the sandbox needs a CA.
   [[nodiscard]] bool may_open_tls() const;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "policy/settings.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -20,6 +21,22 @@ WorkspaceMode parse_workspace_mode(std::string_view text) {
     if (kModeNames.at(index) == lower_case(text)) return static_cast<WorkspaceMode>(index);
   }
   fail("'{}' is not a mode; choose staged, copy, direct or readonly", text);
+}
+
+std::string_view Assignment::option() const { return setting->option; }
+
+std::string Assignment::text() const {
+  if (setting->is_switch()) return fmt::format("--{}{}", option(), value == "true" ? "" : "=false");
+  // What follows the name may be a key, or a whole file.
+  const bool has_more = (option() == "env" || option() == "seed" || option() == "secret-from") &&
+                        value.find('=') != std::string::npos;
+  return fmt::format("--{} {}", option(),
+                     shell_word(has_more ? value.substr(0, value.find('=')) + "=..." : value));
+}
+
+void Policy::assign(const Assignment& assignment) {
+  assignment.setting->apply(*this, assignment.value);
+  assignments.push_back(assignment);
 }
 
 }  // namespace cordon

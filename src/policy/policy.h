@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "policy/network.h"
+#include "policy/sandbox_name.h"
 #include "sys/capabilities.h"
 
 namespace cordon {
@@ -23,6 +24,9 @@ struct Variable {
   bool operator==(const Variable&) const = default;
 };
 
+// Threads count too, and a parallel build on a large machine has thousands.
+inline constexpr uint64_t kDefaultProcesses = 8192;
+
 struct Limits {
   std::optional<uint64_t> memory;  // bytes
   std::optional<uint64_t> cpus;    // thousandths of a processor
@@ -31,8 +35,34 @@ struct Limits {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
+// A file that the private home starts with.
+struct Seed {
+  std::string path;  // relative to the home
+  std::string content;
+};
+
+struct Setting;
+
+// One option as it was given, or one value of a key in a file.
+struct Assignment {
+  const Setting* setting = nullptr;
+  std::string value;
+  std::string origin;         // "FILE:LINE"; empty for the command line
+  bool is_inherited = false;  // from the ceiling, the user's settings or a profile
+
+  [[nodiscard]] std::string_view option() const;
+  // "--allow example.com" or "--ask", as on the command line.
+  [[nodiscard]] std::string text() const;
+};
+
+struct PolicyFile {
+  std::vector<Assignment> assignments;
+  std::vector<std::string_view> options;  // all that it names, be it with an empty list
+};
+
 struct Policy {
   std::string backend = "namespace";
+  bool trace = false;
 
   std::optional<std::string> workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
@@ -42,6 +72,8 @@ struct Policy {
   std::vector<std::string> hidden;
   std::vector<std::string> sockets;
   std::vector<std::string> devices;
+  std::optional<SandboxName> home;  // one that sandboxes share
+  std::vector<Seed> seeds;
 
   std::vector<Variable> variables;
   std::vector<std::string> variable_files;
@@ -50,6 +82,13 @@ struct Policy {
 
   NetworkPolicy network;
   Limits limits;
+
+  std::vector<Assignment> assignments;  // that made it
+  PolicyFile ceiling;                   // which also holds for what is added later
+  std::vector<std::string> notices;     // of what was left out
+
+  // A later value wins, and lists add up. Throws on a bad value.
+  void assign(const Assignment& assignment);
 };
 
 }  // namespace cordon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/address_kind.h"
 #include "sys/error.h"
 #include "sys/glob.h"
 #include "sys/text.h"
@@ -61,6 +62,33 @@ bool path_matches(std::string_view pattern, std::string_view path) {
   std::string glob;
   for (const char letter : pattern) glob += letter == '*' ? "*" : escape_glob({&letter, 1});
   return glob_matches(glob, path);
+}
+
+bool covers_hosts(const HostPattern& outer, const HostPattern& inner) {
+  using Kind = HostPattern::Kind;
+  if (outer.kind == Kind::range || inner.kind == Kind::range) {
+    const Address base = inner.range.base;
+    return outer.kind == inner.kind && outer.range.holds(inner.range) &&
+           (!names_on_purpose(inner.range, base) || kind_of(base) == AddressKind::internet ||
+            names_on_purpose(outer.range, base));
+  }
+  return (outer.kind == inner.kind && outer.name == inner.name) ||
+         (outer.kind == Kind::subdomains && is_subdomain(inner.name, outer.name));
+}
+
+bool covers_ports(const HostPattern& outer, const HostPattern& inner) {
+  if (inner.first_port == 0) return outer.has_port(80) && outer.has_port(443);
+  if (outer.first_port != 0)
+    return outer.has_port(inner.first_port) && outer.has_port(inner.last_port);
+  return inner.first_port == inner.last_port && Destination{{}, inner.first_port}.is_web_port();
+}
+
+bool covers_path(std::string_view outer, std::string_view inner) {
+  if (outer.empty() || outer == inner) return true;
+  if (inner.find('*') == kNowhere) return !inner.empty() && path_matches(outer, inner);
+  const size_t star = outer.find('*');
+  return outer.ends_with("/**") && star == outer.size() - 2 &&
+         inner.starts_with(outer.substr(0, star));
 }
 
 }  // namespace
@@ -136,6 +164,16 @@ bool Rule::catches(const Request& request) const {
   const std::optional<RequestPath> pattern = parse_request_path(path);
   return !pattern || path_matches(lower_case(path), lower_case(request.path.normal)) ||
          path_matches(lower_case(pattern->lax), lower_case(request.path.lax));
+}
+
+bool Rule::covers(const Rule& inner) const {
+  const auto is_listed = [&](const std::string& method) {
+    return std::ranges::count(methods, method) > 0;
+  };
+  return covers_hosts(target, inner.target) && covers_ports(target, inner.target) &&
+         (methods.empty() ||
+          (!inner.methods.empty() && std::ranges::all_of(inner.methods, is_listed))) &&
+         covers_path(path, inner.path);
 }
 
 }  // namespace cordon

@@ -58,6 +58,8 @@ struct Rule {
   [[nodiscard]] bool admits(const Request& request) const;
   // As a denying rule, which takes in every spelling that a server might.
   [[nodiscard]] bool catches(const Request& request) const;
+  // Whether, of two allowing rules, this one allows all that `inner` does. In doubt it does not.
+  [[nodiscard]] bool covers(const Rule& inner) const;
 
   static auto fields(auto& self) {
     return std::tie(self.text, self.preset, self.target, self.methods, self.path,

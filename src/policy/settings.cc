@@ -1,15 +1,23 @@
 #include "policy/settings.h"
 
+#include <algorithm>
 #include <array>
 
 #include "policy/units.h"
 #include "policy/variables.h"
 #include "sys/error.h"
+#include "sys/path.h"
 
 namespace cordon {
 namespace {
 
 using Text = const std::string&;
+
+constexpr unsigned kSingle = Setting::single;
+constexpr unsigned kList = Setting::list;
+constexpr unsigned kNumber = Setting::number;
+constexpr unsigned kPath = Setting::path;
+constexpr unsigned kPaths = kList | kPath;
 
 const std::string& path(Text value) {
   if (value.empty()) fail("the path is empty");
@@ -30,77 +38,140 @@ uint64_t memory_size(Text value) {
   return bytes;
 }
 
+Seed seed(Text value) {
+  const size_t equals = value.find('=');
+  const std::string file = value.substr(0, equals);
+  if (equals == std::string::npos || !file.starts_with("~/") || file.size() == 2 ||
+      normalize(file.substr(1)) != file.substr(1)) {
+    fail("write it as '~/PATH=TEXT', with a plain path in the private home");
+  }
+  return {file.substr(2), value.substr(equals + 1)};
+}
+
+void add_secret(Policy& policy, Text value) { add_secret_use(policy.network.secrets, value); }
+
 constexpr auto kSettings = std::to_array<Setting>({
-    {"sandbox", "backend", "NAME", "the kind of isolation (default: namespace)",
+    {"", "backend", "NAME", kSingle, "the kind of isolation (default: namespace)",
      [](Policy& policy, Text value) { policy.backend = value; }},
+    {"", "trace", nullptr, kSingle, "also log each program run and each file denied",
+     [](Policy& policy, Text value) { policy.trace = value == "true"; }},
 
-    {"files", "workspace", "DIR", "the project (default: the git work tree, else this folder)",
+    {"files", "workspace", "DIR", kPath,
+     "the project (default: the git work tree, else this folder)",
      [](Policy& policy, Text value) { policy.workspace = path(value); }},
-    {"files", "mode", "MODE", "staged (default), copy, direct or readonly",
+    {"files", "mode", "MODE", kSingle, "staged (default), copy, direct or readonly",
      [](Policy& policy, Text value) { policy.mode = parse_workspace_mode(value); }},
-    {"files", "workdir", "DIR", "the folder that the command starts in",
+    {"files", "workdir", "DIR", kSingle, "the folder that the command starts in",
      [](Policy& policy, Text value) { policy.workdir = path(value); }},
-    {"files", "ro", "PATH", "show a host path, read-only",
+    {"files", "ro", "PATH", kPaths, "show a host path, read-only",
      [](Policy& policy, Text value) { policy.read_only.push_back(path(value)); }},
-    {"files", "rw", "PATH", "show a host path; writes change the real files, unstaged",
+    {"files", "rw", "PATH", kPaths, "show a host path; writes change the real files, unstaged",
      [](Policy& policy, Text value) { policy.read_write.push_back(path(value)); }},
-    {"files", "hide", "GLOB", "hide what matches; a bare name matches at any depth",
+    {"files", "hide", "GLOB", kList, "hide what matches; a bare name matches at any depth",
      [](Policy& policy, Text value) { policy.hidden.push_back(path(value)); }},
-    {"files", "socket", "PATH", "allow connections to a host's Unix socket",
+    {"files", "socket", "PATH", kPaths, "allow connections to a host's Unix socket",
      [](Policy& policy, Text value) { policy.sockets.push_back(path(value)); }},
-    {"files", "device", "PATH", "allow a device, or a folder of them",
+    {"files", "device", "PATH", kPaths, "allow a device, or a folder of them",
      [](Policy& policy, Text value) { policy.devices.push_back(path(value)); }},
+    {"files", "home", "NAME", kSingle, "use the private home of this name, which sandboxes share",
+     [](Policy& policy, Text value) { policy.home = SandboxName(value); }},
+    {"files", "seed", "~/PATH=TEXT", kList, "make a file in the private home, if it is not there",
+     [](Policy& policy, Text value) { policy.seeds.push_back(seed(value)); }},
 
-    {"process", "env", "NAME[=VALUE]", "set a variable, or pass yours in",
+    {"process", "env", "NAME[=VALUE]", kList, "set a variable, or pass yours in",
      [](Policy& policy, Text value) { policy.variables.push_back(parse_variable(value)); }},
-    {"process", "env-file", "FILE", "set the variables in a file",
+    {"process", "env-file", "FILE", kPaths, "set the variables in a file",
      [](Policy& policy, Text value) { policy.variable_files.push_back(path(value)); }},
-    {"process", "cap-add", "CAP", "grant a capability inside the sandbox",
+    {"process", "cap-add", "CAP", kList, "grant a capability inside the sandbox",
      [](Policy& policy, Text value) { policy.capabilities |= capability(value); }},
-    {"process", "allow-nesting", nullptr, "let the command make sandboxes of its own",
-     [](Policy& policy, Text /*value*/) { policy.allow_nesting = true; }},
+    {"process", "allow-nesting", nullptr, kSingle, "let the command make sandboxes of its own",
+     [](Policy& policy, Text value) { policy.allow_nesting = value == "true"; }},
 
-    {"network", "mode", "MODE", "none, allowlist (the default with --allow) or public",
+    {"network", "mode", "MODE", kSingle, "none, allowlist (the default with --allow) or public",
      [](Policy& policy, Text value) { policy.network.mode = parse_network_mode(value); },
      "network"},
-    {"network", "allow", "RULE",
+    {"network", "allow", "RULE", kList,
      "host, *.domain, host:port, CIDR:port, 'GET host/path/**', @preset",
      [](Policy& policy, Text value) { policy.network.allow.add(value); }},
-    {"network", "deny", "RULE", "the same forms; it wins over all that allows",
+    {"network", "deny", "RULE", kList, "the same forms; it wins over all that allows",
      [](Policy& policy, Text value) { policy.network.deny.add(value); }},
-    {"network", "secret", "NAME@HOST", "show a placeholder, and send the real value to HOST only",
-     [](Policy& policy, Text value) { add_secret_use(policy.network.secrets, value); }},
-    {"network", "secret-from", "NAME=SOURCE",
+    {"network", "ask", nullptr, kSingle, "hold what no rule covers for `cordon approve`",
+     [](Policy& policy, Text value) { policy.network.ask = value == "true"; }},
+    {"network", "ask-timeout", "DURATION", kNumber, "how long that waits for a yes (default: 2m)",
+     [](Policy& policy, Text value) { policy.network.ask_timeout = parse_duration(value); }},
+    {"network", "notify", "COMMAND", kSingle,
+     "a shell command that the host runs when a request waits",
+     [](Policy& policy, Text value) { policy.network.notifier = value; }},
+    {"network", "secret", "NAME@HOST", kList,
+     "show a placeholder, and send the real value to HOST only", add_secret},
+    {"network", "optional-secret", "NAME@HOST", kList, "the same, but only if its variable is set",
+     add_secret},
+    {"network", "secret-from", "NAME=SOURCE", kList,
      "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
      [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); }},
-    {"network", "add-host", "NAME=ADDR", "give a name its address, which may be a private one",
+    {"network", "add-host", "NAME=ADDR", kList,
+     "give a name its address, which may be a private one",
      [](Policy& policy, Text value) { policy.network.pinned.push_back(parse_pinned_host(value)); }},
-    {"network", "host-port", "PORT", "reach this port of the host's loopback, as localhost",
-     [](Policy& policy, Text value) {
-       policy.network.host_ports.push_back(parse_host_port(value));
-     }},
-    {"network", "publish", "[HOSTPORT:]PORT", "offer a server inside on the host's loopback",
-     [](Policy& policy, Text value) {
-       policy.network.published.push_back(parse_publication(value));
-     }},
-    {"network", "idle-timeout", "DURATION",
+    {"network", "host-port", "PORT", kList | kNumber,
+     "reach this port of the host's loopback, as localhost",
+     [](Policy& policy,
+        Text value) { policy.network.host_ports.push_back(parse_host_port(value)); }},
+    {"network", "publish", "[HOSTPORT:]PORT", kList | kNumber,
+     "offer a server inside on the host's loopback",
+     [](Policy& policy,
+        Text value) { policy.network.published.push_back(parse_publication(value)); }},
+    {"network", "idle-timeout", "DURATION", kNumber,
      "close a connection that is silent this long (default: 1h)",
      [](Policy& policy, Text value) { policy.network.idle_timeout = parse_duration(value); }},
 
-    {"limits", "memory", "SIZE", "memory of all processes together, such as 512M",
+    {"limits", "memory", "SIZE", kNumber, "memory of all processes together, such as 512M",
      [](Policy& policy, Text value) { policy.limits.memory = memory_size(value); }},
-    {"limits", "cpus", "N", "processors, such as 2 or 0.5",
+    {"limits", "cpus", "N", kNumber, "processors, such as 2 or 0.5",
      [](Policy& policy, Text value) { policy.limits.cpus = parse_cpus(value); }},
-    {"limits", "pids", "N", "processes and threads at once (default: 8192)",
+    {"limits", "pids", "N", kNumber, "processes and threads at once (default: 8192)",
      [](Policy& policy, Text value) { policy.limits.pids = parse_process_count(value); }},
-    {"limits", "disk", "SIZE", "storage that the run may add, such as 2G",
+    {"limits", "disk", "SIZE", kNumber, "storage that the run may add, such as 2G",
      [](Policy& policy, Text value) { policy.limits.disk = parse_size(value); }},
-    {"limits", "timeout", "DURATION", "time until the run is ended, such as 90s or 5m",
+    {"limits", "timeout", "DURATION", kNumber, "time until the run is ended, such as 90s or 5m",
      [](Policy& policy, Text value) { policy.limits.timeout = parse_duration(value); }},
 });
 
 }  // namespace
 
 std::span<const Setting> policy_settings() { return kSettings; }
+
+Assignment assignment_of(std::string_view option, std::string value) {
+  const auto* setting = std::ranges::find(kSettings, option, &Setting::option);
+  if (setting == kSettings.end()) fail("there is no setting {}", option);
+  return {setting, std::move(value)};
+}
+
+// What is not listed here counts as wider, so a new setting is safe until someone has thought about
+// it.
+bool is_no_wider(const Assignment& assignment, const Policy& base) {
+  Policy alone;
+  assignment.setting->apply(alone, assignment.value);
+  const std::string_view option = assignment.option();
+  const auto is_within_limit = [&](auto limit) {
+    return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit;
+  };
+  if (option == "hide" || option == "deny" || option == "workdir") return true;
+  if (option == "env") return alone.variables.front().value.has_value();
+  if (option == "backend") return alone.backend == base.backend;
+  if (option == "trace") return alone.trace || !base.trace;
+  if (option == "allow-nesting") return !alone.allow_nesting || base.allow_nesting;
+  if (option == "ask") return !alone.network.ask || base.network.ask;
+  if (option == "network") return alone.network.mode <= base.network.effective_mode();
+  if (option == "ask-timeout") return alone.network.ask_timeout <= base.network.ask_timeout;
+  if (option == "idle-timeout") return alone.network.idle_timeout <= base.network.idle_timeout;
+  if (option == "memory") return is_within_limit(&Limits::memory);
+  if (option == "cpus") return is_within_limit(&Limits::cpus);
+  if (option == "disk") return is_within_limit(&Limits::disk);
+  if (option == "timeout") return is_within_limit(&Limits::timeout);
+  if (option == "pids") return alone.limits.pids <= base.limits.pids.value_or(kDefaultProcesses);
+  if (option != "mode") return false;
+  return alone.mode == WorkspaceMode::readonly || base.mode == WorkspaceMode::direct ||
+         (alone.mode != WorkspaceMode::direct && base.mode != WorkspaceMode::readonly);
+}
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// The table of a policy's settings. Every front end builds its options from it.
+// The table of a policy's settings. Options, policy files and their schema are all made from it.
 #pragma once
 
 #include <span>
@@ -9,15 +9,31 @@
 namespace cordon {
 
 struct Setting {
-  const char* section;
+  enum Trait : unsigned {
+    single = 0,
+    list = 1,
+    path = 2,    // in a file, a relative one counts from the file's folder
+    number = 4,  // a file may give it without quotes
+  };
+
+  const char* section;  // empty for a key at the top of a file
   const char* key;
-  const char* value_name;  // null for a switch
+  const char* value_name;  // null for a switch, whose value is "true" or "false"
+  unsigned traits;
   const char* help;
-  // Parses `value` into the policy: a later value wins, and lists add up. Throws on a bad one.
   void (*apply)(Policy& policy, const std::string& value);
   const char* option = key;  // its name on the command line
+
+  [[nodiscard]] bool is_switch() const { return value_name == nullptr; }
+  [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
 };
 
 std::span<const Setting> policy_settings();
+
+// `option` must be in the table.
+Assignment assignment_of(std::string_view option, std::string value);
+
+// Whether it grants nothing beyond `base`, and takes no guard away from it.
+bool is_no_wider(const Assignment& assignment, const Policy& base);
 
 }  // namespace cordon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/plain_text.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -14,20 +15,6 @@ bool is_name(std::string_view name) {
            letter == '.' || letter == '-';
   };
   return !name.empty() && std::ranges::all_of(name, allowed);
-}
-
-// The content without a byte order mark, and with every kind of line end as "\n".
-std::string plain_text(std::string_view content, std::string_view file_name) {
-  if (content.find('\0') != std::string_view::npos) {
-    fail("{} holds NUL bytes, as UTF-16 does; save it as UTF-8", file_name);
-  }
-  if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
-  std::string text;
-  for (size_t at = 0; at < content.size(); ++at) {
-    if (content.substr(at, 2) == "\r\n") ++at;
-    text += content[at] == '\r' ? '\n' : content[at];
-  }
-  return text;
 }
 
 class FileParser {

@@ -168,6 +168,22 @@ void Cgroups::enrol() const {
   }
 }
 
+std::vector<std::pair<const char*, std::string>> Cgroups::limits_met() const {
+  std::vector<std::pair<const char*, std::string>> met;
+  for (const Group& group : groups_) {
+    const auto count = [&](const char* file, std::string_view key) {
+      return keyed_number(try_read_file(kCurrentFolder, join(group.folder, file)).value_or(""),
+                          key);
+    };
+    if (const auto refused = count("pids.events", "max "); refused > 0)
+      met.emplace_back(
+          "pids", fmt::format("a new process or thread was refused {}", count_of(refused, "time")));
+    if (const auto paused = count("cpu.stat", "nr_throttled "); paused > 0)
+      met.emplace_back("cpus", fmt::format("it was held back {}", count_of(paused, "time")));
+  }
+  return met;
+}
+
 void Cgroups::remove() noexcept {
   lifeline_.close();
   janitor_.await();

@@ -38,6 +38,8 @@ class Cgroups {
 
   // Moves the calling process in.
   void enrol() const;
+  // The limits that have held the run back without ending it, each with a sentence.
+  [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
   [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
 
  private:

@@ -17,24 +17,27 @@ uint16_t port_given_with(const std::string& name, const std::vector<std::string>
 
 }  // namespace
 
-void Incidents::add(Incident incident) {
+bool Incidents::add(const Incident& incident) {
+  if (has_more) return false;
   const auto is_same = [&](const Incident& each) {
     return each.subject() == incident.subject() && each.why.reason == incident.why.reason;
   };
-  if (std::ranges::any_of(list, is_same)) return;
+  if (std::ranges::any_of(list, is_same)) return false;
   has_more = list.size() == kMost;
-  if (!has_more) list.push_back(std::move(incident));
+  if (!has_more) list.push_back(incident);
+  return !has_more;
 }
 
-void Incidents::add(const message::Blocked& blocked, const NetworkAccess& access,
-                    const std::vector<std::string>& command) {
+std::optional<Incident> explain_block(const message::Blocked& blocked, const NetworkAccess& access,
+                                      const std::vector<std::string>& command) {
   const std::optional<Host> host = parse_host(blocked.host);
-  if (!host || has_more) return;
+  if (!host) return std::nullopt;
   const bool is_lookup = blocked.port == 0 && host->is_name();
   const uint16_t port = is_lookup ? port_given_with(host->name, command) : blocked.port;
   const Verdict denial = is_lookup && port == 0 ? access.check_lookup(host->name)
                                                 : access.check_connection({*host, port});
-  if (denial) add({.host = host->text(), .port = port, .why = *denial});
+  if (!denial) return std::nullopt;
+  return Incident{.host = host->text(), .port = port, .why = *denial};
 }
 
 }  // namespace cordon

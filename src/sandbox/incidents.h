@@ -16,11 +16,13 @@ struct Incidents {
   bool has_more = false;
   bool gateway_died = false;
 
-  void add(Incident incident);
-  // The reason is worked out here, so the guest cannot put words in Cordon's mouth. A lookup has no
-  // port, so the one that `command` gives with the name is taken.
-  void add(const message::Blocked& blocked, const NetworkAccess& access,
-           const std::vector<std::string>& command);
+  // Returns whether it is one more in the list.
+  bool add(const Incident& incident);
 };
+
+// The reason is worked out here, so the guest cannot put words in Cordon's mouth. A lookup has no
+// port, so the one that `command` gives with the name is taken.
+std::optional<Incident> explain_block(const message::Blocked& blocked, const NetworkAccess& access,
+                                      const std::vector<std::string>& command);
 
 }  // namespace cordon

@@ -9,6 +9,7 @@
 
 #include "sys/error.h"
 #include "sys/path.h"
+#include "sys/proc.h"
 #include "sys/signals.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -34,13 +35,6 @@ uint64_t room_beneath(FdRef store, std::set<Identity>& linked) {
     return is_folder && faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
   });
   return total;
-}
-
-// The fields of /proc/PID/stat from the state on; the name before them may hold anything.
-std::vector<std::string_view> stat_fields(const std::string& text) {
-  const size_t name_end = text.rfind(')');
-  if (name_end == std::string::npos) return {};
-  return split(std::string_view(text).substr(name_end + 1), ' ');
 }
 
 // A process whose first thread has ended shows its memory and descriptors only under the others.
@@ -82,17 +76,9 @@ Meter::Meter(const Plan& plan, pid_t guest) {
   }
 }
 
-std::vector<std::string> Meter::processes() const {
-  std::vector<std::string> pids;
-  for (FolderEntry& entry : list_folder(proc_)) {
-    if (parse_number<int>(entry.name)) pids.push_back(std::move(entry.name));
-  }
-  return pids;
-}
-
 uint64_t Meter::sum_fields(const char* file, const std::vector<std::string_view>& keys) const {
   uint64_t kilobytes = 0;
-  for (const std::string& pid : processes()) {
+  for (const std::string& pid : processes_in(proc_)) {
     const std::string text =
         try_read_file(proc_, join(living_thread(proc_, pid), file)).value_or("");
     for (const std::string_view key : keys) kilobytes += keyed_number(text, key);
@@ -115,7 +101,7 @@ uint64_t Meter::memory_folders() const {
 Meter::Unnamed Meter::unnamed_files() const {
   Unnamed total;
   std::set<Identity> seen;
-  for (const std::string& pid : processes()) {
+  for (const std::string& pid : processes_in(proc_)) {
     const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenFolder);
     std::vector<FolderEntry> entries;
     try {
@@ -158,24 +144,11 @@ uint64_t Meter::storage() const {
   return total;
 }
 
-double Meter::cpu_seconds() const {
-  // Its own user and system time, and that of the children that it has reaped.
-  constexpr size_t kFirstTime = 11;
-  constexpr size_t kTimes = 4;
-  uint64_t ticks = 0;
-  for (const std::string& pid : processes()) {
-    const std::string text = try_read_file(proc_, join(pid, "stat")).value_or("");
-    const auto fields = stat_fields(text);
-    for (size_t index = kFirstTime; index < std::min(fields.size(), kFirstTime + kTimes); ++index) {
-      ticks += parse_number<uint64_t>(fields[index]).value_or(0);
-    }
-  }
-  return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
-}
+double Meter::cpu_seconds() const { return cpu_seconds_in(proc_); }
 
 std::vector<Fd> Meter::stop_processes() const {
   std::vector<Fd> stopped;
-  for (const std::string& pid : processes()) {
+  for (const std::string& pid : processes_in(proc_)) {
     Fd process = try_open(proc_, pid, kOpenFolder);
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);

@@ -33,7 +33,6 @@ class Meter {
     uint64_t on_disk = 0;
   };
 
-  [[nodiscard]] std::vector<std::string> processes() const;
   [[nodiscard]] uint64_t sum_fields(const char* file,
                                     const std::vector<std::string_view>& keys) const;
   [[nodiscard]] uint64_t memory_folders() const;

@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include "plan/ceiling.h"
 #include "plan/facts.h"
+#include "policy/settings.h"
+#include "sandbox/secrets.h"
 #include "sys/codec.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
@@ -33,22 +36,28 @@ Authority fetch_authority() {
   return decoded<Authority>(answer, "the sandbox's CA");
 }
 
-Network::Network(const Plan& plan, Authority authority, std::vector<std::string> secret_values,
-                 const std::vector<std::string>& command)
-    : setup_{.access = plan.network.access,
+Network::Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
+                 std::vector<std::string> secret_values, const std::vector<std::string>& command)
+    : policy_(policy.network),
+      plan_(plan),
+      rules_(policy, place),
+      setup_{.access = plan.network.access,
              .secret_values = std::move(secret_values),
              .upstream = plan.network.upstream,
              .authority = std::move(authority),
              .trust_roots = plan.network.trust_roots,
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
+             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
              .user = plan.caller_is_root ? plan.outside.uid : 0,
              .group = plan.outside.gid},
-      command_(command),
-      trust_file_(plan.network.trust_file) {
-  if (!plan.network.needs_gateway()) return;
-  gateway_program_ = find_helper("cordon-gateway");
-  resolver_program_ = find_helper("cordon-resolver");
+      command_(command) {
+  if (plan.network.needs_gateway()) find_programs();
   for (const Publication& publication : plan.network.published) publish(publication);
+}
+
+void Network::find_programs() {
+  resolver_program_ = find_helper("cordon-resolver");
+  gateway_program_ = find_helper("cordon-gateway");
 }
 
 // Browsers try either loopback address for "localhost", and a host may lack one of them.
@@ -71,14 +80,24 @@ void Network::publish(const Publication& publication) {
   }
 }
 
-void Network::open(Channel& channel, bool holds_connects) {
+void Network::open(Channel& channel, RunLog& log, Hearers hearers) {
+  guest_ = &channel;
+  log_ = &log;
+  hearers_ = std::move(hearers);
+  approvals_.emplace(policy_, plan_.name, log, [this](const GatewayAnswer& each) { answer(each); });
+  tell_guest(!gateway_program_.empty());
+}
+
+void Network::tell_guest(bool opens_gateway) {
   std::vector<Fd> passed;
-  if (!gateway_program_.empty()) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
-  const message::OpenNetwork request{encoded(setup_.access), !passed.empty(), holds_connects};
-  channel.send(request, std::move(passed));
+  if (opens_gateway) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
+  guest_->send(
+      message::OpenNetwork{encoded(setup_.access), opens_gateway, plan_.filter.hold_connects},
+      std::move(passed));
 }
 
 void Network::watch(Poller& poller) {
+  approvals_->watch(poller);
   if (reports_) {
     poller.watch(reports_, POLLIN, [this] { receive_reports(); });
   } else if (tunnels_) {
@@ -101,7 +120,7 @@ void Network::start_gateway() {
     auto [reports, reporter] = make_packet_pair();
     // A client may ask the proxy for an https URL, and leave the TLS to it.
     if (setup_.trust_roots.empty())
-      setup_.trust_roots = try_read_file(kCurrentFolder, trust_file_).value_or("");
+      setup_.trust_roots = try_read_file(kCurrentFolder, plan_.network.trust_file).value_or("");
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());
@@ -121,14 +140,91 @@ void Network::receive_reports() {
     if (packet->bytes.empty()) {
       reports_.close();
       incidents_.gateway_died =
-          !wait_readable(gateway_.pidfd(), std::chrono::seconds(1)) || gateway_.wait() != 0;
-      return;
+          gateway_ &&
+          (!wait_readable(gateway_.pidfd(), std::chrono::seconds(1)) || gateway_.wait() != 0);
+      return approvals_->refuse_all();
     }
-    incidents_.add(decoded<Incident>(packet->bytes, "the gateway's report"));
+    const auto news = decoded<GatewayNews>(packet->bytes, "the gateway's report");
+    news.kind == GatewayNews::Kind::question ? consider(news) : record(news);
+  }
+}
+
+void Network::record(const GatewayNews& news) {
+  log_->network(news);
+  if (news.kind != GatewayNews::Kind::refused) return;
+  incidents_.add(news.about);
+  hearers_.on_incident(news.about);
+}
+
+void Network::note(const message::Blocked& blocked) {
+  if (std::optional<Incident> incident = explain_block(blocked, setup_.access, command_))
+    record({.about = std::move(*incident)});
+}
+
+// The rules may have changed since the gateway asked.
+void Network::consider(const GatewayNews& question) {
+  const std::optional<Host> host = parse_host(question.about.host);
+  if (!host || question.about.port == 0) fail("the gateway's question is malformed");
+  const Destination to{*host, question.about.port};
+  const Verdict denial = setup_.access.check_connection(to);
+  if (!denial) return answer({question.ticket});
+  if (setup_.access.is_final(denial) || is_closing_ || policy_.ask_timeout.count() == 0 ||
+      approvals_->list().size() >= kMostQuestions) {
+    return answer({question.ticket, denial->reason});
+  }
+  if (!rules_.is_under_ceiling(assignment_of("allow", to.text())))
+    return answer({question.ticket, fmt::format("{} forbids it", kCeilingFile)});
+  hearers_.on_request(approvals_->add(to, denial->reason, question.ticket));
+}
+
+// One that is lost counts as a no, once the gateway's own time is up.
+void Network::answer(const GatewayAnswer& answer) {
+  if (reports_) send_packet(reports_, encoded(answer));
+}
+
+std::vector<std::string> Network::add_rule(const Assignment& rule) {
+  LiveRules::Change change = rules_.with(rule, plan_);
+  const bool opens_gateway = gateway_program_.empty();
+  if (incidents_.gateway_died) fail("the gateway died, so the network stays closed");
+  if (opens_gateway) find_programs();
+  if (reports_ &&
+      send_packet(reports_, encoded(GatewayAnswer()), make_memory_file(encoded(change.rules))) != 0)
+    fail("the gateway does not take the rule just now; try again");
+  rules_.adopt(rule, std::move(change.policy));
+  setup_.access = std::move(change.rules.access);
+  setup_.upstream = std::move(change.rules.upstream);
+  log_->rule(rule);
+  tell_guest(opens_gateway);
+  guest_->flush();
+  return std::move(change.remarks);
+}
+
+std::vector<std::string> Network::allow(const std::string& rule) {
+  std::vector<std::string> remarks = add_rule(assignment_of("allow", rule));
+  approvals_->review(setup_.access);
+  return remarks;
+}
+
+void Network::decide(const order::Decide& decision) {
+  const Destination to = approvals_->destination_of(decision.id);
+  if (decision.is_lasting) add_rule(assignment_of(decision.is_yes ? "allow" : "deny", to.text()));
+  approvals_->decide(decision.id, decision.is_yes);
+}
+
+void Network::check_free_of_secrets(const std::vector<std::string>& texts) const {
+  for (size_t index = 0; index < setup_.secret_values.size(); ++index) {
+    if (!gives_away(texts, setup_.secret_values[index])) continue;
+    fail(
+        "the value of the secret {} is in the command or its variables; quote the variable, so "
+        "that "
+        "the sandbox's shell expands it",
+        plan_.network.access.secrets.at(index).name);
   }
 }
 
 Incidents Network::close() {
+  is_closing_ = true;
+  approvals_->refuse_all();
   if (tunnels_ && has_packet(tunnels_)) start_gateway();
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
   while (reports_ && Clock::now() < deadline) {
@@ -137,6 +233,7 @@ Incidents Network::close() {
     poller.wait(deadline);
   }
   gateway_.end();
+  while (reports_ && has_packet(reports_)) receive_reports();
   resolver_.end();
   listeners_.clear();
   return std::move(incidents_);

@@ -7,7 +7,9 @@
 
 #include "channel/channel.h"
 #include "plan/plan.h"
+#include "sandbox/approvals.h"
 #include "sandbox/incidents.h"
+#include "sandbox/live_rules.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -17,26 +19,55 @@ Authority fetch_authority();
 
 class Network {
  public:
+  struct Hearers {
+    std::function<void(const Incident& incident)> on_incident;
+    std::function<void(const std::string& words)> on_request;
+  };
+
   // Takes the published ports. Throws if one is in use.
-  Network(const Plan& plan, Authority authority, std::vector<std::string> secret_values,
-          const std::vector<std::string>& command);
+  Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
+          std::vector<std::string> secret_values, const std::vector<std::string>& command);
 
   // Gives the guest the rules, and its socket to the gateway.
-  void open(Channel& channel, bool holds_connects);
+  void open(Channel& channel, RunLog& log, Hearers hearers);
   void watch(Poller& poller);
-  void note(const message::Blocked& blocked) { incidents_.add(blocked, setup_.access, command_); }
+  [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
+  void note(const message::Blocked& blocked);
+
+  // Both throw, and then change nothing. The first returns remarks for the user.
+  std::vector<std::string> allow(const std::string& rule);
+  void decide(const order::Decide& decision);
+  [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
+  [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
+
+  // Throws if one of `texts` holds the value of a secret.
+  void check_free_of_secrets(const std::vector<std::string>& texts) const;
 
   // Once the guest has gone: waits briefly for what the command sent last.
   Incidents close();
 
  private:
   void publish(const Publication& publication);
+  void find_programs();
+  void tell_guest(bool opens_gateway);
   void start_gateway();
   void receive_reports();
+  void record(const GatewayNews& news);
+  void consider(const GatewayNews& question);
+  void answer(const GatewayAnswer& answer);
+  std::vector<std::string> add_rule(const Assignment& rule);
 
+  const NetworkPolicy& policy_;
+  const Plan& plan_;
+  LiveRules rules_;
   GatewaySetup setup_;
   const std::vector<std::string>& command_;
-  std::string trust_file_;
+  // These are set by `open`.
+  Channel* guest_ = nullptr;
+  RunLog* log_ = nullptr;
+  Hearers hearers_;
+  std::optional<Approvals> approvals_;
+
   std::string gateway_program_;
   std::string resolver_program_;
   // These two are watched until the gateway takes them over.
@@ -46,6 +77,7 @@ class Network {
   Process resolver_;
   Process gateway_;
   Incidents incidents_;
+  bool is_closing_ = false;
 };
 
 }  // namespace cordon

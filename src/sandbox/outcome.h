@@ -7,6 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "channel/messages.h"
+#include "sys/error.h"
+
 namespace cordon {
 
 inline constexpr int kExitNegative = 1;
@@ -34,6 +37,24 @@ struct Outcome {
 inline std::string_view name_of(Outcome::Kind kind) {
   return std::array{"exited", "signaled", "timeout", "memory", "disk", "error"}.at(
       static_cast<size_t>(kind));
+}
+
+inline Outcome outcome_of(const message::Exited& exited) {
+  if (exited.signal == 0) return {Outcome::Kind::exited, exited.code};
+  return {Outcome::Kind::signaled, kExitSignalBase + (exited.signal & 0x7f)};
+}
+
+inline Outcome outcome_of(const message::SpawnFailed& failure, std::string_view program) {
+  if (!failure.in_exec) return {.message = failure.text};
+  if (failure.error == ENOENT) {
+    return {
+        Outcome::Kind::error, kExitNotFound,
+        fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
+                    program)};
+  }
+  return {
+      Outcome::Kind::error, kExitNotExecutable,
+      fmt::format("cannot run {}: {}", program, describe_errno(static_cast<int>(failure.error)))};
 }
 
 struct Usage {

@@ -8,6 +8,7 @@
 #include "sandbox/backends.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/hidden_history.h"
+#include "sandbox/logs.h"
 #include "sandbox/secrets.h"
 #include "sandbox/staging.h"
 #include "sandbox/supervisor.h"
@@ -37,13 +38,19 @@ std::vector<std::string> default_shell(const Plan& plan) {
   return {program.exists() && std::ranges::any_of(plan.mounts, shows_it) ? path : "/bin/sh"};
 }
 
+Place place_of(const RunRequest& request) {
+  return request.place ? *request.place : find_place(request.policy.workspace);
+}
+
 class Run {
  public:
-  Run(const RunRequest& request, const Notify& notify)
+  // With `on_ready` there is no main command, and it gets the sandbox's name once that is live.
+  Run(const RunRequest& request, const Notify& notify, Notify on_ready = nullptr)
       : request_(request),
         notify_(notify),
+        on_ready_(std::move(on_ready)),
         backend_(backend_named(request.policy.backend)),
-        place_(find_place(request.policy.workspace)) {
+        place_(place_of(request)) {
     check_workspace(place_);
   }
 
@@ -53,7 +60,8 @@ class Run {
       while (!choose_and_plan()) {
       }
       execute();
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      result_.outcome = {.message = error.what()};
       abandon();
       throw;
     }
@@ -75,12 +83,14 @@ class Run {
     const bool is_busy = folder_ && !claim_existing();
     if (is_busy && std::exchange(folder_, std::nullopt)->is_removed()) return false;
     if (is_busy && request_.name) {
-      fail("the sandbox {} is in use by another run; wait for that, or choose another --name",
-           name.text());
+      fail(
+          "the sandbox {0} is in use by another run; join it with `cordon exec {0}`, or choose "
+          "another --name",
+          name.text());
     }
     if (!request_.name && (is_separate || is_busy)) {
       name = generated_name(place_);
-      lifetime = Lifetime::while_changed;
+      if (!on_ready_) lifetime = Lifetime::while_changed;
     }
     if (request_.discarded) lifetime = Lifetime::one_run;
     result_.is_default = name == SandboxName::default_for(place_.workspace.path);
@@ -89,14 +99,15 @@ class Run {
         request_.policy, place_,
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
-    facts_.has_terminal = wants_terminal(request_.terminal);
+    facts_.is_detached = static_cast<bool>(on_ready_);
+    facts_.has_terminal = facts_.is_detached || wants_terminal(request_.terminal);
     if (request_.policy.network.may_open_tls() && authority_.key.empty())
       authority_ = fetch_authority();
     facts_.network.authority = authority_.certificate;
     const Plan& plan = result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
     if (!network_)
-      network_.emplace(plan, authority_, fetch_secrets(plan, place_, request_.command, notify_),
-                       request_.command);
+      network_.emplace(request_.policy, place_, plan, authority_,
+                       fetch_secrets(plan, place_, request_.command, notify_), request_.command);
     if (!folder_ && !create(name, lifetime)) return false;
     if (is_busy)
       notify_("the default sandbox is in use, so this run has a separate one: " + name.text());
@@ -157,21 +168,49 @@ class Run {
     SignalQueue signals(supervised_signals());
     StartedGuest guest = backend_.start(plan, [&] { cgroups.enrol(); });
     Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
-    Supervisor supervisor(plan, guest, watchdog, *network_, signals);
+    RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
+                               request_.keeps_footprint ? &result_.footprint : nullptr);
+    log.start();
+    Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_});
     announce(plan);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
+    if (on_ready_) {
+      log.commit();
+      on_ready_(plan.name);
+    } else {
+      supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,
+                       request_.terminal);
+    }
     has_run_ = true;
-    supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,
-                     request_.terminal);
     for (const StagedTree& tree : staging_->trees()) tree.tidy();
     result_.outcome = supervisor.attend(result_.usage);
     has_run_ = supervisor.has_started();
+    waiting_ = supervisor.take_waiting();
     guest.process.end();
     // A command that had exited by itself was not stopped by the clock.
     const std::optional<Outcome> verdict = watchdog.verdict();
     const bool exited = result_.outcome.kind == Outcome::Kind::exited;
-    if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) result_.outcome = *verdict;
+    if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) {
+      result_.outcome = *verdict;
+      if (verdict->kind != Outcome::Kind::error)
+        log.limit(name_of(verdict->kind), verdict->message);
+    }
+    for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = network_->close();
+  }
+
+  // The run is over, so a failure is only a warning.
+  void close_log(std::optional<size_t> changes) {
+    if (!log_) return;
+    try {
+      log_->end(result_.outcome, result_.usage, changes);
+      log_->commit();
+    } catch (const Error& error) {
+      if (has_run_)
+        notify_("warning: the audit log lacks its last entries: " + describe_errno(error.code()));
+    }
+    result_.log = log_->head();
+    log_.reset();
   }
 
   void announce(const Plan& plan) const {
@@ -193,6 +232,7 @@ class Run {
       }
     };
     if (staging_ && staging_->status().run_started != 0) attempt_to([this] { staging_->settle(); });
+    attempt_to([this] { close_log(std::nullopt); });
     attempt_to([this] { remove_if_spent(); });
   }
 
@@ -206,6 +246,7 @@ class Run {
       notify_(fmt::format("warning: {}", error.what()));
       return abandon();
     }
+    close_log(staging_->status().changes);
     remove_if_spent();
   }
 
@@ -223,23 +264,30 @@ class Run {
   }
 
   void remove_if_spent() {
-    if (staging_ && (is_spent(*folder_) || (is_new_ && !has_run_))) folder_->remove();
+    if (staging_ && is_new_ && !has_run_) {
+      folder_->remove();
+    } else if (staging_ && is_spent(*folder_)) {
+      retire(*folder_);
+    }
     if (state_ && !has_run_) state_->unmake();
   }
 
   const RunRequest& request_;
   const Notify& notify_;
+  Notify on_ready_;
   const Backend& backend_;
   // Early, because files are stamped by a clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   Place place_;
+  std::vector<Fd> waiting_;  // closed after the claim has been given up
   std::optional<StateFolder> state_;
   std::optional<SandboxFolder> folder_;
   std::optional<Staging> staging_;
   Facts facts_;
   Authority authority_;
-  std::optional<Network> network_;
   RunResult result_;
+  std::optional<RunLog> log_;
+  std::optional<Network> network_;
   bool is_new_ = false;
   bool has_run_ = false;
 };
@@ -250,9 +298,41 @@ RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
   return Run(request, notify).perform();
 }
 
+// Until the sandbox is live, its supervisor keeps the terminal, for a secret's command and Ctrl-C.
+std::string create_sandbox(const RunRequest& request, const Notify& notify,
+                           const std::function<void(const RunResult& result)>& at_end) {
+  Pipe answer = make_pipe();
+  const auto supervise = [&] {
+    answer.read.close();
+    const auto detach = [&](const std::string& name) {
+      setsid();
+      check(chdir("/"), "leave the workspace");
+      close_inherited_fds();
+      silence_standard_fds();
+      write_all(std::exchange(answer.write, {}), "+" + name, "the sandbox's name");
+    };
+    try {
+      Run run(request, notify, detach);
+      at_end(run.perform());
+    } catch (const std::exception& error) {
+      write_all(answer.write, fmt::format("-{}", error.what()), "the reason");
+    }
+    return 0;
+  };
+  fork_process(0, [&] {
+    fork_process(0, supervise).disown();
+    return 0;
+  }).wait();
+  answer.write.close();
+  const std::string said = read_all(answer.read);
+  if (!said.starts_with('+'))
+    throw Error(said.empty() ? "the sandbox's supervisor died as it started" : said.substr(1));
+  return said.substr(1);
+}
+
 Plan explain_sandbox(const RunRequest& request) {
   const Backend& backend = backend_named(request.policy.backend);
-  const Place place = find_place(request.policy.workspace);
+  const Place place = place_of(request);
   check_workspace(place);
   const bool is_separate = request.separate || request.discarded;
   const SandboxName name = request.name.value_or(

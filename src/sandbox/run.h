@@ -5,8 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "audit/log.h"
+#include "plan/place.h"
 #include "plan/plan.h"
 #include "policy/sandbox_name.h"
+#include "sandbox/footprint.h"
 #include "sandbox/incidents.h"
 #include "sandbox/outcome.h"
 #include "sandbox/terminal.h"
@@ -22,6 +25,8 @@ struct RunRequest {
   bool discarded = false;  // --rm
   TerminalChoice terminal = TerminalChoice::automatic;
   std::vector<std::string> command;  // empty: the user's shell
+  std::optional<Place> place;        // the policy's, if it has been found already
+  bool keeps_footprint = false;
 };
 
 struct RunResult {
@@ -29,6 +34,8 @@ struct RunResult {
   Outcome outcome;
   Usage usage;
   Incidents incidents;
+  Footprint footprint;
+  LogHead log;
   bool is_default = false;  // commands find the sandbox without its name
   // All that the sandbox holds after the run, or for --rm held, and whether the run added to it.
   ChangeSet changes;
@@ -37,6 +44,11 @@ struct RunResult {
 
 // Throws if the command could not be started, and leaves nothing new behind then.
 RunResult run_sandbox(const RunRequest& request, const Notify& notify);
+
+// Starts a sandbox with no command, leaves its supervisor behind, and returns its name. `at_end` is
+// called in that process, when the sandbox has stopped.
+std::string create_sandbox(const RunRequest& request, const Notify& notify,
+                           const std::function<void(const RunResult& result)>& at_end);
 
 // The plan that run_sandbox would follow. Changes nothing.
 Plan explain_sandbox(const RunRequest& request);

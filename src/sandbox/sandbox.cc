@@ -4,6 +4,7 @@
 
 #include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
+#include "sandbox/logs.h"
 #include "sandbox/path_filter.h"
 #include "sys/error.h"
 #include "workspace/selection.h"
@@ -65,6 +66,24 @@ ApplyResult sort_for_apply(const ChangeSet& all, const PathFilter& filter,
   return result;
 }
 
+LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
+  constexpr size_t kMostListed = 200;
+  const std::vector<Change>& changes = result.applied.changes;
+  LogEntry::Texts paths;
+  for (size_t index = 0; index < changes.size() && paths.size() < kMostListed; ++index) {
+    if (!is_git_internal(changes[index]) && is_worth_listing(changes, index))
+      paths.push_back(fmt::format("{} {}", changes[index].status(), shown_path(changes[index])));
+  }
+  LogEntry entry("apply");
+  entry.add("changes", count_listed(result.applied))
+      .add("paths", paths)
+      .add_if_set("refs", result.applied.refs.size());
+  entry.add_if_set("held", result.held.changes.size())
+      .add_if_set("force", request.force)
+      .add_if_set("risky", request.risky);
+  return entry;
+}
+
 }  // namespace
 
 std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Notify& notify) {
@@ -77,7 +96,7 @@ std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Noti
     return std::make_unique<Sandbox>(std::move(*state), std::move(*folder), notify);
   }
   if (address.name)
-    fail("there is no sandbox named {}; `cordon ls` lists them, and paths go after --",
+    fail("there is no sandbox named {}; `cordon ls` lists them, and commands and paths go after --",
          name.text());
   return nullptr;
 }
@@ -88,7 +107,10 @@ Sandbox::Sandbox(StateFolder state, SandboxFolder folder, Notify notify)
 void Sandbox::claim(std::string_view action) {
   if (folder_.claim_for_edit()) return;
   if (folder_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
-  fail("cannot {} the sandbox {} while it is running; end its command first", action, name());
+  fail(
+      "cannot {0} the sandbox {1} while it is running; end its command first, or run `cordon stop "
+      "{1}`",
+      action, name());
 }
 
 Staging& Sandbox::claim_settled(std::string_view action) {
@@ -98,6 +120,7 @@ Staging& Sandbox::claim_settled(std::string_view action) {
 
 bool Sandbox::holds_work() {
   claim("remove");
+  if (folder_.status().run_started != 0) settle_if_possible(folder_, notify_);
   return cordon::holds_work(folder_);
 }
 
@@ -135,6 +158,8 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
   }
   if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
 
+  if (!result.applied.empty()) note(apply_entry(result, request));
+
   // The apply has happened. What fails from here on is tried again by the next command.
   try {
     const bool took_all = result.applied.changes.size() == all.changes.size() && !result.git_waits;
@@ -154,6 +179,7 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
     const PathFilter filter(paths, workspace());
     filter.check_all_match(set);
     staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
+    note(LogEntry("discard").add("paths", paths));
     remove_if_spent();
     return true;
   }
@@ -162,7 +188,9 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
   finish_rollback(folder_);
   Staging& staging = staging_.emplace(folder_);
   const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
+  note_lost_run(folder_, notify_);
   staging.clear();
+  if (had_changes) note(LogEntry("discard"));
   remove_if_spent();
   return had_changes;
 }
@@ -174,24 +202,33 @@ std::string Sandbox::checkpoint(const std::optional<SandboxName>& label) {
   while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
   const SandboxName chosen = label.value_or(SandboxName(std::to_string(number)));
   save_checkpoint(folder_, staging, chosen);
+  note(LogEntry("checkpoint").add("label", chosen.text()));
   return chosen.text();
 }
 
 void Sandbox::rollback(const SandboxName& label) {
   roll_back(folder_, claim_settled("roll back"), label);
+  note(LogEntry("rollback").add("label", label.text()));
 }
 
 void Sandbox::fork(const SandboxName& name) {
   fork_sandbox(state_, folder_, claim_settled("fork"), name);
+  const LogEntry entry = LogEntry("fork").add("from", this->name()).add("to", name.text());
+  note(entry);
+  if (const std::optional<SandboxFolder> fork = SandboxFolder::open(state_, name))
+    note_in_log(*fork, entry, notify_);
 }
 
 void Sandbox::remove() {
   claim("remove");
   folder_.remove();
+  forget_log(state_, folder_.name());
 }
 
+void Sandbox::note(const LogEntry& entry) { note_in_log(folder_, entry, notify_); }
+
 void Sandbox::remove_if_spent() {
-  if (is_spent(folder_)) folder_.remove();
+  if (is_spent(folder_)) retire(folder_);
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {

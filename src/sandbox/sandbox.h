@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "audit/entry.h"
+#include "sandbox/live.h"
 #include "sandbox/staging.h"
 #include "workspace/apply.h"
 
@@ -45,6 +47,11 @@ class Sandbox {
   [[nodiscard]] const std::string& name() const { return folder_.name().text(); }
   [[nodiscard]] const std::string& workspace() const { return folder_.workspace(); }
   [[nodiscard]] bool is_suspect() const { return folder_.status().suspect; }
+  [[nodiscard]] const SandboxFolder& folder() const { return folder_; }
+  // Nothing if it is not running.
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(LiveSandbox::Approach approach = {}) const {
+    return LiveSandbox::reach(folder_, approach);
+  }
   // Whether removing it would lose changes or checkpoints.
   [[nodiscard]] bool holds_work();
 
@@ -65,6 +72,7 @@ class Sandbox {
  private:
   void claim(std::string_view action);
   Staging& claim_settled(std::string_view action);
+  void note(const LogEntry& entry);
   void remove_if_spent();
 
   StateFolder state_;

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "sandbox/git_marks.h"
+#include "sandbox/logs.h"
 #include "sys/codec.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -98,6 +99,10 @@ void SandboxFolder::release() {
   set_lock(status_, kEditing, F_UNLCK, false);
 }
 
+bool SandboxFolder::is_running() const {
+  return is_locked(status_, kInUse) && !is_locked(status_, kEditing);
+}
+
 bool SandboxFolder::is_removed() const {
   return try_stat(kCurrentFolder, path_).value_or(Stat{}).st_ino != stat_of(fd_).st_ino;
 }
@@ -142,7 +147,7 @@ void sweep_abandoned(const StateFolder& state) {
     } else if (auto folder = SandboxFolder::open(state, SandboxName(entry.name))) {
       try {
         if (folder->status().lifetime == Lifetime::one_run && folder->claim_for_edit())
-          folder->remove();
+          retire(*folder);
       } catch (const Error&) {
         continue;  // it is no business of this command's, and `ls` shows it
       }

@@ -51,6 +51,8 @@ class SandboxFolder {
   bool claim_for_run();
   bool claim_for_edit();
   void release();
+  // Whether someone else has claimed it for a run. It does not wait.
+  [[nodiscard]] bool is_running() const;
   [[nodiscard]] bool is_removed() const;
 
   [[nodiscard]] Status status() const;

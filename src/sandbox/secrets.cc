@@ -6,7 +6,6 @@
 
 #include "sys/error.h"
 #include "sys/process.h"
-#include "sys/signals.h"
 #include "sys/text.h"
 
 namespace cordon {
@@ -18,19 +17,13 @@ constexpr size_t kShortestTelling = 6;  // a shorter one turns up anywhere by ch
 // It keeps the terminal and standard error, so a password manager can ask. The standard input is
 // the sandboxed command's.
 std::string output_of(const std::string& command) {
-  Pipe output = make_pipe();
-  Process child = fork_process(0, [&] {
-    reset_signals();
-    if (isatty(STDIN_FILENO) == 0)
-      dup2(open_file(kCurrentFolder, "/dev/null", O_RDONLY).get(), STDIN_FILENO);
-    dup2(output.write.get(), STDOUT_FILENO);
+  const auto exec = [&] {
+    if (isatty(STDIN_FILENO) == 0) silence_fd(STDIN_FILENO);
     execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
-    return 127;
-  });
-  output.write.close();
-  std::string text = read_all(output.read, kLongestSecret);
-  if (child.wait() != 0) fail("its command failed");
-  return text;
+  };
+  ProgramResult result = capture_output(exec, kLongestSecret);
+  if (result.status != 0) fail("its command failed");
+  return std::move(result.output);
 }
 
 std::string read_source(const SecretSource& source, const Place& place) {
@@ -51,10 +44,7 @@ void check_value(const std::string& value, const Plan& plan,
   if (value.size() > kLongestSecret) fail("it is longer than 16 KiB");
   if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
     fail("it has several lines or a control character, so no header can carry it");
-  if (value.size() < kShortestTelling) return;
-  const auto holds_it = [&](const std::string& text) {
-    return text.find(value) != std::string::npos;
-  };
+  const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
   for (const Variable& variable : plan.environment) {
     if (holds_it(variable.value.value_or("")))
       fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
@@ -63,11 +53,17 @@ void check_value(const std::string& value, const Plan& plan,
     if (mount.kind == Mount::Kind::file && holds_it(mount.source))
       fail("its value would be in {}, which holds {}", mount.target, mount.reason);
   }
-  if (std::ranges::any_of(command, holds_it))
+  if (gives_away(command, value))
     fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
 }
 
 }  // namespace
+
+bool gives_away(std::span<const std::string> texts, const std::string& value) {
+  return value.size() >= kShortestTelling &&
+         std::ranges::any_of(
+             texts, [&](const std::string& text) { return text.find(value) != std::string::npos; });
+}
 
 std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
                                        const std::vector<std::string>& command,

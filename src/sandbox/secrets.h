@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "plan/plan.h"
 
 namespace cordon {
+
+bool gives_away(std::span<const std::string> texts, const std::string& value);
 
 // One value for each of the plan's secrets. Throws if one cannot be had, or if `command` or the
 // plan would bring it into the sandbox after all.

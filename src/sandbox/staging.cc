@@ -1,11 +1,14 @@
 #include "sandbox/staging.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include "sandbox/checkpoints.h"
 #include "sandbox/flush.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/host_hooks.h"
+#include "sandbox/logs.h"
 #include "sys/error.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -13,20 +16,6 @@
 
 namespace cordon {
 namespace {
-
-// Git's own files count as one, however many there are.
-size_t count_listed(const ChangeSet& set) {
-  size_t count = 0;
-  bool has_git = !set.refs.empty();
-  for (size_t index = 0; index < set.changes.size(); ++index) {
-    if (is_git_internal(set.changes[index])) {
-      has_git = true;
-    } else if (is_worth_listing(set.changes, index)) {
-      ++count;
-    }
-  }
-  return count + (has_git ? 1 : 0);
-}
 
 std::string hash_of(const ChangeSet& set) {
   std::string text;
@@ -48,6 +37,7 @@ Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status
 Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
   finish_rollback(folder);
   Staging staging(folder);
+  if (staging.status_.run_started != 0) note_lost_run(folder, notify);
   staging.recover();
   if (staging.status_.suspect) {
     notify(
@@ -132,8 +122,20 @@ void Staging::recover() {
   }
 }
 
+// Returns the folder that holds it. The lock is on a file beside it, out of the workload's reach.
+Fd Staging::join_shared_home(const std::string& path) {
+  const std::string all(parent_of(path));
+  make_folders(all, S_IRWXU);
+  Fd homes = open_file(kCurrentFolder, all, kOpenFolder);
+  home_lock_ = open_file(homes, fmt::format(".{}", name_of(path)), O_RDWR | O_CREAT, 0600);
+  check(retry([&] { return flock(home_lock_.get(), LOCK_SH); }), "lock the shared home");
+  make_folder(homes, std::string(name_of(path)), S_IRWXU);
+  return homes;
+}
+
 void Staging::prepare(const Plan& plan, const Notify& notify) {
-  const Fd home = open_own(folder_.fd(), "home", kOpenFolder);
+  const Fd homes = is_within(plan.home, folder_.path()) ? Fd() : join_shared_home(plan.home);
+  const Fd home = open_own(homes ? FdRef(homes) : folder_.fd(), name_of(plan.home), kOpenFolder);
   if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
   hand_over(home, plan.outside);
@@ -247,6 +249,19 @@ bool is_spent(const SandboxFolder& folder) {
   const Lifetime lifetime = folder.status().lifetime;
   return lifetime == Lifetime::one_run ||
          (lifetime == Lifetime::while_changed && !holds_work(folder));
+}
+
+size_t count_listed(const ChangeSet& set) {
+  size_t count = 0;
+  bool has_git = !set.refs.empty();
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    if (is_git_internal(set.changes[index])) {
+      has_git = true;
+    } else if (is_worth_listing(set.changes, index)) {
+      ++count;
+    }
+  }
+  return count + (has_git ? 1 : 0);
 }
 
 }  // namespace cordon

@@ -45,6 +45,7 @@ class Staging {
  private:
   void open_trees();
   void recover();
+  Fd join_shared_home(const std::string& path);
   [[nodiscard]] bool survived_restart() const;
   [[nodiscard]] std::vector<Survey> survey_all() const;
   [[nodiscard]] ChangeSet collect(const std::vector<Survey>& surveys) const;
@@ -52,8 +53,12 @@ class Staging {
   SandboxFolder& folder_;
   Status status_;
   std::vector<StagedTree> trees_;
+  Fd home_lock_;
   std::vector<RunStart> starts_;  // one for each tree, during a run of this process
 };
+
+// How many a list would show. Git's own files count as one, however many there are.
+size_t count_listed(const ChangeSet& set);
 
 // Whether it has changes, perhaps ones that are not counted yet, or checkpoints.
 bool holds_work(const SandboxFolder& folder);

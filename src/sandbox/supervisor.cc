@@ -1,297 +1,179 @@
 #include "sandbox/supervisor.h"
 
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include <algorithm>
-
-#include "sys/error.h"
 #include "sys/memory.h"
 
 namespace cordon {
-namespace {
 
-using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
 
-bool same_file(const Stat& one, const Stat& other) {
-  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
-// SIGTSTP is blocked for the signal queue, so it takes effect when it is let through.
-void stop_until_continued(bool whole_group) {
-  const sigset_t stop = signal_set({SIGTSTP});
-  sigset_t previous;
-  kill(whole_group ? 0 : getpid(), SIGTSTP);
-  sigprocmask(SIG_UNBLOCK, &stop, &previous);
-  sigprocmask(SIG_SETMASK, &previous, nullptr);
-}
-
-}  // namespace
-
-std::vector<int> supervised_signals() {
-  std::vector<int> numbers = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP};
-  std::erase_if(numbers, is_ignored);
-  numbers.insert(numbers.end(), {SIGWINCH, SIGCONT, SIGPIPE});
-  return numbers;
-}
-
-Supervisor::Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, Network& network,
-                       SignalQueue& signals)
-    : plan_(plan),
-      passes_descriptors_(guest.passes_descriptors),
-      watchdog_(watchdog),
-      network_(network),
-      signals_(signals),
-      channel_(std::move(guest.channel), Channel::Side::supervisor,
+Supervisor::Supervisor(const Parts& parts)
+    : parts_(parts),
+      channel_(std::move(parts.guest.channel), Channel::Peer::hostile,
                [this](Message& each) { handle(each); }),
-      streams_(channel_) {
-  network_.open(channel_, plan.filter.hold_connects);
-}
-
-message::Spawn Supervisor::new_command(std::vector<std::string> arguments,
-                                       const std::string& folder) {
-  exited_.reset();
-  failed_.reset();
-  message::Spawn request{
-      .command = ++command_, .arguments = std::move(arguments), .folder = folder};
-  for (const Variable& variable : plan_.environment) {
-    request.environment.push_back(variable.name + "=" + variable.value.value_or(""));
-  }
-  return request;
+      streams_(channel_),
+      commands_(parts.plan, channel_, parts.log),
+      reception_(parts.folder,
+                 {.is_detached = parts.plan.is_detached,
+                  .passes_descriptors = parts.guest.passes_descriptors,
+                  .uid = parts.plan.outside.uid,
+                  .gid = parts.plan.outside.gid,
+                  .workdir = parts.plan.workdir,
+                  .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace},
+                 channel_, commands_, parts.network) {
+  const auto alert = [this](const std::string& words) {
+    ring_terminal(words, parts_.notify);
+    reception_.tell(reply::Alert{words});
+  };
+  parts.network.open(channel_, parts.log,
+                     {[this](const Incident& each) { reception_.tell_once(each); }, alert});
 }
 
 std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
                                            const std::string& folder, std::string_view input,
-                                           std::chrono::milliseconds patience) {
+                                           milliseconds patience) {
   constexpr off_t kLongestAnswer = 16 << 20;
-  message::Spawn request = new_command(std::move(arguments), folder);
-  request.wiring = {Wiring::stream, Wiring::stream, Wiring::null};
+  errand_ = {commands_.next_id()};
+  const StreamId answer = stream_id(errand_.command, Port::output);
   const Fd output = make_memory_file();
-  streams_.send_from(stream_id(command_, Port::input), {make_memory_file(input)});
-  streams_.receive_into(stream_id(command_, Port::output), {duplicate(output)});
-  channel_.send(request);
+  streams_.send_from(stream_id(errand_.command, Port::input), {make_memory_file(input)});
+  streams_.receive_into(answer, {duplicate(output)});
+  channel_.send(message::Spawn{errand_.command,
+                               std::move(arguments),
+                               commands_.environment({}),
+                               folder,
+                               {Wiring::stream, Wiring::stream, Wiring::null}});
 
+  const auto is_done = [&] {
+    return (errand_.has_succeeded || channel_.is_closed()) && !streams_.is_receiving(answer);
+  };
   const Clock::time_point deadline = Clock::now() + patience;
-  while (!wait(deadline)) {
+  while (!turn(is_done, deadline)) {
     if (Clock::now() < deadline && stat_of(output).st_size < kLongestAnswer) continue;
-    channel_.send(message::Signal{command_, SIGKILL, true});
-    streams_.drop(stream_id(command_, Port::output));
+    channel_.send(message::Signal{errand_.command, SIGKILL, true});
+    streams_.drop(answer);
     return std::nullopt;
   }
-  if (!exited_ || exited_->code != 0 || exited_->signal != 0) return std::nullopt;
+  if (errand_.has_succeeded != true) return std::nullopt;
   lseek(output.get(), 0, SEEK_SET);
   return read_all(output);
 }
 
 void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice) {
-  program_ = arguments.at(0);
   started_ = Clock::now();
-  message::Spawn request = new_command(std::move(arguments), plan_.workdir);
-  request.ends_sandbox = is_main_ = true;
-  if (wants_terminal(choice)) {
-    terminal_.emplace(choice);
-    connect_terminal(request);
-  }
-  std::vector<Fd> passed;
-  for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
-  channel_.send(request, std::move(passed));
+  message::Spawn request{.command = commands_.next_id(),
+                         .arguments = std::move(arguments),
+                         .folder = parts_.plan.workdir};
+  session_.emplace(channel_, streams_, parts_.signals,
+                   Session::FarSide{parts_.guest.passes_descriptors, parts_.plan.outside});
+  std::vector<Fd> passed = session_->connect(request, choice);
+  commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
+  parts_.log.commit();
   channel_.flush();
 }
 
 Outcome Supervisor::attend(Usage& usage) {
-  // A command that is not over at once may run for days.
-  std::optional<Clock::time_point> settle_down = started_ + 100ms;
-  while (!wait(settle_down)) {
+  // A sandbox that is not over at once may wait for days.
+  std::optional<Clock::time_point> settle_down = started_ + milliseconds(100);
+  while (!turn([this] { return is_finished(); }, earliest(settle_down, last_call_))) {
+    if (reception_.has_visitors()) settle_down = Clock::now() + seconds(1);
     if (!settle_down || Clock::now() < *settle_down) continue;
     settle_down.reset();
     release_idle_memory();
   }
-  terminal_.reset();
-
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
-  if (exited_) {
-    usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
-    usage.largest_process_bytes = exited_->largest_process_bytes;
-  }
-  // What the command left unread is there for the caller's next reader.
-  if (input_start_ && (exited_ || failed_)) {
-    const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
-    lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
-  }
-  return outcome();
+  if (!session_)
+    return is_stopping_ ? Outcome{Outcome::Kind::exited, 0}
+                        : Outcome{.message = "the sandbox's first process died"};
+  Outcome outcome = session_->finish(usage);
+  if (is_stopping_ && outcome.kind == Outcome::Kind::signaled)
+    outcome.message = "stopped by `cordon stop`";
+  return outcome;
 }
 
-// Nothing of the caller's is handed over, because it could be reopened through its descriptor.
-void Supervisor::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
-  Wiring& wiring = request.wiring.at(fd);
-  const Stat status = stat_of(fd);
-  const StreamId stream = stream_id(command_, static_cast<Port>(fd));
-  if (terminal_ && terminal_->carries(fd)) {
-    wiring = Wiring::terminal;
-  } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
-    wiring = Wiring::null;
-  } else if (fd == 2 && same_file(status, stat_of(1))) {
-    wiring = Wiring::output;  // two pipes would mix up the order
-  } else if (passes_descriptors_ && S_ISFIFO(status.st_mode)) {
-    wiring = Wiring::descriptor;
-    passed.push_back(relays_.emplace_back(fd, plan_.outside).take_inner_end());
-  } else if (fd == 0) {
-    wiring = Wiring::stream;
-    if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
-    streams_.send_from(
-        stream, {duplicate(0), [this](std::string_view bytes) { input_sent_ += bytes.size(); }});
-  } else {
-    wiring = Wiring::stream;
-    streams_.receive_into(stream, {duplicate(fd), [this](int error, uint64_t /*written*/) {
-                                     if (error != 0 && error != EPIPE && error != ECONNRESET)
-                                       output_error_ = error;
-                                   }});
-  }
+// A visitor that does not read its last words holds nothing up, nor does anyone once the sandbox
+// has been told to end.
+bool Supervisor::is_finished() {
+  if (session_ ? !session_->is_over() : !channel_.is_closed()) return false;
+  if (channel_.is_closed()) tell_ending();
+  const bool is_own_done = !session_ || session_->is_done();
+  if (is_own_done &&
+      (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
+    return true;
+  if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
+  if (!last_call_) last_call_ = Clock::now() + seconds(1);
+  return Clock::now() >= *last_call_;
 }
 
-void Supervisor::connect_terminal(message::Spawn& request) {
-  request.has_terminal = true;
-  request.modes = terminal_->modes();
-  request.size = terminal_->size();
-  request.foreground = !terminal_->is_shared() && terminal_->is_foreground();
-  const auto notice_keys = [this](std::string_view keys) {
-    for (const char key : keys) {
-      const int signal = terminal_->signal_of(key);
-      if (signal == SIGTSTP) suspend_key_time_ = Clock::now();
-      if (signal == SIGINT || signal == SIGQUIT) interrupt_ = {signal, true};
-    }
-  };
-  streams_.send_from(stream_id(command_, Port::keyboard),
-                     {duplicate(terminal_->keyboard()), notice_keys});
-  streams_.receive_into(stream_id(command_, Port::screen), {duplicate(terminal_->screen())});
-  streams_.pause(stream_id(command_, Port::keyboard), !request.foreground);
-  if (request.foreground) terminal_->take();
-}
-
-// One turn of the loop. Returns true once the command is over and all its output has been passed
-// on.
-bool Supervisor::wait(std::optional<Clock::time_point> deadline) {
+bool Supervisor::turn(const std::function<bool()>& is_done,
+                      std::optional<Clock::time_point> deadline) {
   Poller poller;
+  if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
+  press_stop();
+  // The gateway's news comes before the guest's, so a denial precedes the exit that it caused.
+  parts_.network.watch(poller);
+  parts_.log.commit();
   streams_.watch(poller);
-  const auto is_open = [this](Port port) {
-    return streams_.is_receiving(stream_id(command_, port));
-  };
-  const bool is_over = exited_ || failed_ || channel_.is_closed();
-  for (PipeRelay& relay : relays_) {
-    if (is_over) relay.finish();
-    relay.watch(poller);
-  }
-  const bool has_output = is_open(Port::output) || is_open(Port::errors) || is_open(Port::screen) ||
-                          std::ranges::any_of(relays_, &PipeRelay::is_open);
-  if (is_over && !has_output) return true;
-  // A limit ends the run even if nobody reads its last words.
-  if (is_over && watchdog_.has_ruled()) {
-    if (!last_call_) last_call_ = Clock::now() + 1s;
-    if (Clock::now() >= *last_call_) return true;
-    deadline = last_call_;
-  }
+  if (session_) session_->watch(poller);
+  channel_.flush();
+  reception_.watch(poller);
+  if (is_done()) return true;
   channel_.watch(poller);
-  watchdog_.watch(poller);
-  network_.watch(poller);
-  if (is_main_) poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
-  // A command may wait for input without trying to read it, so a typed line counts as asking too.
-  if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
-      !is_over) {
-    poller.watch(terminal_->keyboard(), POLLIN, [this] {
-      keyboard_is_others_ = !terminal_->is_foreground() || !terminal_->reads_lines();
-      if (!keyboard_is_others_) take_keyboard();
+  parts_.watchdog.watch(poller);
+  if (parts_.plan.is_detached) {
+    poller.watch(parts_.signals.fd(), POLLIN, [this] {
+      while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
+        const int number = received->number;
+        if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kUsualGrace, "signal");
+      }
     });
   }
+  for (const auto due : {stop_due_, last_call_, parts_.log.due(), parts_.network.due()})
+    deadline = earliest(deadline, due);
   poller.wait(deadline);
   return false;
 }
 
 void Supervisor::handle(Message& message) {
-  if (streams_.handle(message)) return;
-  if (const auto* exited = std::get_if<message::Exited>(&message)) {
-    if (exited->command == command_) exited_ = *exited;
-  } else if (const auto* failed = std::get_if<message::SpawnFailed>(&message)) {
-    if (failed->command == command_) failed_ = *failed;
-  } else if (const auto* stopped = std::get_if<message::Stopped>(&message)) {
-    if (!terminal_ || stopped->command != command_) return;
-    stopped->signal == SIGTSTP ? suspend() : take_keyboard();
-  } else if (const auto* blocked = std::get_if<message::Blocked>(&message)) {
-    network_.note(*blocked);
-  } else {
+  commands_.note(message);
+  const auto* exited = std::get_if<message::Exited>(&message);
+  const bool has_ended = exited != nullptr || std::holds_alternative<message::SpawnFailed>(message);
+  if (exited != nullptr && exited->signal != 0) tell_ending();
+  if (reception_.route(message) || streams_.handle(message)) return;
+  if (has_ended && command_of(message) == errand_.command)
+    errand_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
+  if (const auto* blocked = std::get_if<message::Blocked>(&message))
+    return parts_.network.note(*blocked);
+  if (const auto* use = std::get_if<message::Traced>(&message)) return parts_.log.traced(*use);
+  if (!has_ended && !std::holds_alternative<message::Started>(message) &&
+      !std::holds_alternative<message::Stopped>(message))
     fail("the guest sent a message that only the supervisor may send");
-  }
+  if (session_) session_->handle(message);
 }
 
-void Supervisor::forward_signals() {
-  while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    const auto number = static_cast<uint8_t>(received->number);
-    if (number == SIGPIPE) continue;
-    if (number == SIGWINCH || number == SIGCONT) {
-      if (!terminal_) continue;
-      channel_.send(message::Resize{command_, terminal_->size()});
-      keyboard_is_others_ = false;
-      if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
-        take_keyboard();
-    } else if (number == SIGTSTP && !terminal_) {
-      // Without a terminal the command's group is an orphan, which only SIGSTOP stops.
-      channel_.send(message::Signal{command_, SIGSTOP, true});
-      suspend();
-    } else if (exited_ || failed_ || channel_.is_closed()) {
-      // Only output is left, and its reader is not reading.
-      for (const Port port : {Port::output, Port::errors, Port::screen})
-        streams_.drop(stream_id(command_, port));
-      for (PipeRelay& relay : relays_) relay.close();
-    } else {
-      if (received->from_terminal) interrupt_ = {number, false};
-      channel_.send(
-          message::Signal{command_, number, received->from_terminal || number == SIGTSTP});
-    }
-  }
+void Supervisor::stop(milliseconds grace, std::string_view by) {
+  if (!has_killed_) stop_due_ = earliest(stop_due_, Clock::now() + grace);
+  if (std::exchange(is_stopping_, true)) return;
+  parts_.log.stop(by);
+  channel_.send(message::Shutdown());
 }
 
-void Supervisor::take_keyboard() {
-  terminal_->take();
-  streams_.pause(stream_id(command_, Port::keyboard), false);
-  channel_.send(message::Foreground{command_});
+// The guest gets a moment to kill its commands itself, and to report them.
+void Supervisor::press_stop() {
+  if (!stop_due_ || Clock::now() < *stop_due_) return;
+  parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
+  stop_due_ =
+      std::exchange(has_killed_, true) ? std::nullopt : std::optional(Clock::now() + seconds(1));
 }
 
-void Supervisor::suspend() {
-  // What the command wrote on its way out, such as leaving the alternate screen, goes first.
-  if (terminal_) {
-    streams_.pause(stream_id(command_, Port::keyboard), true);
-    streams_.deliver_now(stream_id(command_, Port::screen));
-    terminal_->give_back();
-  }
-  channel_.flush();
-  // In raw mode Ctrl-Z reached nobody else, so it is passed on; a command cannot do that by itself.
-  stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
-  if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
-  channel_.send(message::Signal{command_, SIGCONT, true});
-}
-
-Outcome Supervisor::outcome() const {
-  using Kind = Outcome::Kind;
-  if (failed_ && !failed_->in_exec) return {.message = failed_->text};
-  if (failed_ && failed_->error == ENOENT) {
-    return {
-        Kind::error, kExitNotFound,
-        fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
-                    program_)};
-  }
-  if (failed_) {
-    return {Kind::error, kExitNotExecutable,
-            fmt::format("cannot run {}: {}", program_,
-                        describe_errno(static_cast<int>(failed_->error)))};
-  }
-  if (!exited_) return {.message = "the sandbox ended before its command did"};
-  if (output_error_ != 0) {
-    return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
-  }
-  if (exited_->signal != 0) {
-    return {Kind::signaled, kExitSignalBase + (exited_->signal & 0x7f), "",
-            exited_->signal == interrupt_.signal ? interrupt_ : Interrupt()};
-  }
-  return {Kind::exited, exited_->code};
+void Supervisor::tell_ending() {
+  if (has_told_ending_ || !reception_.has_commands()) return;
+  std::optional<Outcome> ending = parts_.watchdog.ruling();
+  if (!ending && is_stopping_) ending = {Outcome::Kind::signaled, 0, "the sandbox was stopped"};
+  has_told_ending_ = ending.has_value();
+  if (ending) reception_.tell(reply::Ending{*ending});
 }
 
 }  // namespace cordon

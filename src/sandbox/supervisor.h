@@ -1,31 +1,35 @@
-// The host's side of the channel: it has the guest run commands, and relays for them.
+// The host's side of the channel: one loop for a sandbox's commands, visitors, network and log.
 #pragma once
 
 #include <chrono>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "channel/channel.h"
-#include "channel/streams.h"
 #include "confine/backend.h"
-#include "sandbox/network.h"
-#include "sandbox/outcome.h"
-#include "sandbox/pipe_relay.h"
-#include "sandbox/terminal.h"
+#include "sandbox/reception.h"
+#include "sandbox/session.h"
 #include "sandbox/watchdog.h"
-#include "sys/signals.h"
+#include "workspace/ledger.h"
 
 namespace cordon {
 
-// The signals that a supervisor passes on or acts on, except those that the caller ignores.
-std::vector<int> supervised_signals();
+inline constexpr std::chrono::seconds kUsualGrace(5);
 
 class Supervisor {
  public:
-  Supervisor(const Plan& plan, StartedGuest& guest, Watchdog& watchdog, Network& network,
-             SignalQueue& signals);
+  struct Parts {
+    const Plan& plan;
+    StartedGuest& guest;
+    Watchdog& watchdog;
+    Network& network;
+    RunLog& log;
+    SignalQueue& signals;
+    FdRef folder;  // the sandbox's, for the socket
+    const Notify& notify;
+  };
+
+  explicit Supervisor(const Parts& parts);
 
   // Runs a command out of sight, and returns its output if it succeeds within `patience`.
   std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
@@ -33,45 +37,39 @@ class Supervisor {
 
   // Starts the sandbox's main command on this process's standard descriptors.
   void start(std::vector<std::string> arguments, TerminalChoice choice);
-  // Relays for it until it is over.
+  // Serves until the main command is over or, without one, until the sandbox is stopped.
   Outcome attend(Usage& usage);
-  [[nodiscard]] bool has_started() const { return !failed_; }
+  [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
+  // The connections of those who wait until the sandbox is free.
+  std::vector<Fd> take_waiting() { return reception_.take_waiting(); }
 
  private:
-  message::Spawn new_command(std::vector<std::string> arguments, const std::string& folder);
-  void wire(message::Spawn& request, int fd, std::vector<Fd>& passed);
-  void connect_terminal(message::Spawn& request);
-  bool wait(std::optional<Clock::time_point> deadline);
-  void handle(Message& message);
-  void forward_signals();
-  void take_keyboard();
-  void suspend();
-  [[nodiscard]] Outcome outcome() const;
+  struct Errand {
+    CommandId command = 0;
+    std::optional<bool> has_succeeded;
+  };
 
-  const Plan& plan_;
-  bool passes_descriptors_;
-  Watchdog& watchdog_;
-  Network& network_;
-  SignalQueue& signals_;
+  // One turn of the loop, unless `is_done`, which is returned.
+  bool turn(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
+  void handle(Message& message);
+  void stop(std::chrono::milliseconds grace, std::string_view by);
+  void press_stop();
+  void tell_ending();
+  bool is_finished();
+
+  Parts parts_;
   Channel channel_;
   Streams streams_;
-
-  CommandId command_ = 0;
-  bool is_main_ = false;
-  std::string program_;
-  Clock::time_point started_;
-  std::optional<message::Exited> exited_;
-  std::optional<message::SpawnFailed> failed_;
-  std::deque<PipeRelay> relays_;
+  Commands commands_;
+  Reception reception_;
+  std::optional<Session> session_;
+  Errand errand_;
+  Clock::time_point started_ = Clock::now();
+  std::optional<Clock::time_point> stop_due_;
+  bool is_stopping_ = false;
+  bool has_killed_ = false;
+  bool has_told_ending_ = false;
   std::optional<Clock::time_point> last_call_;
-  Interrupt interrupt_;
-  int output_error_ = 0;
-  std::optional<off_t> input_start_;
-  uint64_t input_sent_ = 0;
-
-  std::optional<HostTerminal> terminal_;
-  Clock::time_point suspend_key_time_;
-  bool keyboard_is_others_ = false;
 };
 
 }  // namespace cordon

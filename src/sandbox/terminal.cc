@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "sys/files.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -21,6 +22,16 @@ int first_terminal(std::initializer_list<int> fds) {
 bool wants_terminal(TerminalChoice choice) {
   if (choice != TerminalChoice::automatic) return choice == TerminalChoice::always;
   return first_terminal({0, 1, 2}) >= 0;
+}
+
+void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify) {
+  const bool is_shown = isatty(STDERR_FILENO) == 1;
+  if (!is_shown) notify(text);
+  // Line ends are spelled out, as the terminal may be in raw mode.
+  const std::string words = is_shown ? "\a\r\ncordon: " + printable(text) + "\r\n" : "\a";
+  const Fd terminal = is_shown ? duplicate(STDERR_FILENO)
+                               : try_open(kCurrentFolder, "/dev/tty", O_WRONLY | O_NONBLOCK);
+  [[maybe_unused]] const ssize_t written = write(terminal.get(), words.data(), words.size());
 }
 
 HostTerminal::HostTerminal(TerminalChoice choice)

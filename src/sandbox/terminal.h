@@ -3,6 +3,9 @@
 
 #include <termios.h>
 
+#include <functional>
+#include <string>
+
 #include "sys/fd.h"
 #include "sys/pty.h"
 
@@ -12,6 +15,10 @@ enum class TerminalChoice { automatic, always, never };
 
 // Whether the command gets a terminal.
 bool wants_terminal(TerminalChoice choice);
+
+// Gets the attention of someone who may be looking at a full-screen program. `notify` gets the text
+// if standard error is no terminal.
+void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify);
 
 class HostTerminal {
  public:

@@ -1,10 +1,10 @@
 #include "sandbox/watchdog.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <memory>
 
 #include "channel/messages.h"
@@ -165,10 +165,7 @@ class Watcher {
     // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
     const int namespaces = CLONE_NEWIPC | (plan.caller_is_root ? 0 : CLONE_NEWUSER);
     check(setns(guest_.pidfd().get(), namespaces), "join the sandbox to measure it");
-    if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-      files.rlim_cur = files.rlim_max;
-      setrlimit(RLIMIT_NOFILE, &files);
-    }
+    raise_descriptor_limit();
   }
 
   const LimitPlan& limits_;
@@ -234,19 +231,28 @@ void Watchdog::watch(Poller& poller) {
   }
 }
 
-std::optional<Outcome> Watchdog::verdict() {
-  if (watchers_.empty()) return std::nullopt;
-  verdicts_.write.close();
-  const std::string said = read_all(verdicts_.read);
-  bool killed = false;
-  for (Process& watcher : std::exchange(watchers_, {})) killed |= watcher.wait() != 0;
-  if (said.empty() && !killed) return std::nullopt;
-  if (said.empty())
-    return Outcome{.message = "stopped: the watchdog that enforces the limits was killed"};
-  const auto first = Decoder(said, "the watchdog's verdict").take<Ruling>();
+// A verdict is written in one piece.
+std::optional<Outcome> Watchdog::ruling() {
+  if (said_.empty() && verdicts_.read && wait_readable(verdicts_.read, {})) {
+    said_.resize(PIPE_BUF);
+    said_.resize(std::max<ssize_t>(read(verdicts_.read.get(), said_.data(), said_.size()), 0));
+  }
+  if (said_.empty()) return std::nullopt;
+  const auto first = Decoder(said_, "the watchdog's verdict").take<Ruling>();
   if (first.kind == Outcome::Kind::error) return Outcome{.message = first.message};
   return Outcome{first.kind, first.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
                  first.message};
+}
+
+std::optional<Outcome> Watchdog::verdict() {
+  if (watchers_.empty()) return std::nullopt;
+  verdicts_.write.close();
+  said_ += read_all(verdicts_.read);
+  bool killed = false;
+  for (Process& watcher : std::exchange(watchers_, {})) killed |= watcher.wait() != 0;
+  if (said_.empty() && killed)
+    return Outcome{.message = "stopped: the watchdog that enforces the limits was killed"};
+  return ruling();
 }
 
 }  // namespace cordon

@@ -22,15 +22,15 @@ class Watchdog {
   // Ends the sandbox if a watcher dies before it.
   void watch(Poller& poller);
 
-  [[nodiscard]] bool has_ruled() const {
-    return verdicts_.read && wait_readable(verdicts_.read, {});
-  }
+  // The limit that has been passed, if one has. It does not wait.
+  std::optional<Outcome> ruling();
   // Once the guest has ended: the first limit that was passed, if any.
   std::optional<Outcome> verdict();
 
  private:
   const Process& guest_;
   Pipe verdicts_;
+  std::string said_;
   std::vector<Process> watchers_;
   bool lost_ = false;
 };

@@ -1,6 +1,7 @@
 // Values as bytes, for the channel and for stored records, where any byte may occur in a name.
 // Numbers are little-endian at their own width; strings and lists follow a 32-bit count; a struct
-// is the fields that its static `fields(self)` ties together.
+// is the fields that its static `fields(self)` ties together; a variant is a byte for which one it
+// holds, and then that.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <variant>
 
 #include "sys/error.h"
 
@@ -21,6 +23,9 @@ void encode(std::string& bytes, const Value& value) {
     }
   } else if constexpr (requires { Value::fields(value); }) {
     std::apply([&](const auto&... field) { (encode(bytes, field), ...); }, Value::fields(value));
+  } else if constexpr (requires { value.valueless_by_exception(); }) {
+    encode(bytes, static_cast<uint8_t>(value.index()));
+    std::visit([&](const auto& held) { encode(bytes, held); }, value);
   } else {
     encode(bytes, static_cast<uint32_t>(value.size()));
     if constexpr (std::is_same_v<Value, std::string>) {
@@ -50,6 +55,8 @@ class Decoder {
       std::apply(
           [this](auto&... field) { ((field = this->take<std::decay_t<decltype(field)>>()), ...); },
           Value::fields(value));
+    } else if constexpr (requires { value.valueless_by_exception(); }) {
+      value = take_alternative<Value>(take<uint8_t>());
     } else if constexpr (std::is_same_v<Value, std::string>) {
       value = take_bytes(take<uint32_t>());
     } else {
@@ -67,6 +74,16 @@ class Decoder {
   [[noreturn]] void reject() const { fail("{} is malformed", subject_); }
 
  private:
+  template <typename Variant, size_t index = 0>
+  Variant take_alternative(size_t number) {
+    if constexpr (index == std::variant_size_v<Variant>) {
+      reject();
+    } else {
+      if (number != index) return take_alternative<Variant, index + 1>(number);
+      return take<std::variant_alternative_t<index, Variant>>();
+    }
+  }
+
   std::string_view take_bytes(size_t count) {
     if (count > rest_.size()) reject();
     const std::string_view bytes = rest_.substr(0, count);

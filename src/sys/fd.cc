@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #include <array>
 
 #include "sys/error.h"
+#include "sys/files.h"
+#include "sys/text.h"
 
 namespace cordon {
 
@@ -85,6 +88,11 @@ void fill_standard_fds() {
   }
 }
 
+void silence_fd(int fd) {
+  const Fd null(check(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  check(dup2(null.get(), fd), "replace descriptor {}", fd);
+}
+
 void silence_standard_fds() {
   const Fd null(check(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   for (int fd = 0; fd <= 2; ++fd) check(dup2(null.get(), fd), "replace descriptor {}", fd);
@@ -98,6 +106,22 @@ void close_other_fds(std::vector<int> kept) {
     first = std::max(first, fd + 1);
   }
   check(close_range(first, ~0U, 0), "close inherited descriptors");
+}
+
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
+  limit.rlim_cur = limit.rlim_max;
+  check(setrlimit(RLIMIT_NOFILE, &limit), "raise the limit on descriptors");
+  return limit.rlim_cur;
+}
+
+void close_inherited_fds() {
+  const Fd all = open_file(kCurrentFolder, "/proc/self/fd", kOpenFolder);
+  for (const FolderEntry& entry : list_folder(all)) {
+    const int fd = parse_number<int>(entry.name).value_or(0);
+    if (fd > 2 && fcntl(fd, F_GETFD) == 0) ::close(fd);
+  }
 }
 
 }  // namespace cordon

@@ -67,10 +67,17 @@ void write_all(FdRef fd, std::string_view bytes, std::string_view subject);
 // Opens /dev/null on any of 0, 1 and 2 that is closed, or a later open would land there.
 void fill_standard_fds();
 
-// Puts /dev/null on all three.
+// Puts /dev/null on one, or on all three.
+void silence_fd(int fd);
 void silence_standard_fds();
 
 // Closes every descriptor from 3 up, except `kept`.
 void close_other_fds(std::vector<int> kept);
+
+// Closes those from 3 up that came through exec. Cordon's own are all closed by it.
+void close_inherited_fds();
+
+// Lifts the soft limit on descriptors to the hard one, and returns that.
+size_t raise_descriptor_limit();
 
 }  // namespace cordon

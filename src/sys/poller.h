@@ -14,6 +14,12 @@ namespace cordon {
 
 using Clock = std::chrono::steady_clock;
 
+// Either may be missing.
+inline std::optional<Clock::time_point> earliest(std::optional<Clock::time_point> one,
+                                                 std::optional<Clock::time_point> other) {
+  return !one || (other && *other < *one) ? other : one;
+}
+
 class Poller {
  public:
   // `handler` also runs on a hang-up or an error.

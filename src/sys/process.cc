@@ -99,35 +99,34 @@ std::optional<std::string> find_program(const std::string& name, const std::stri
   return std::nullopt;
 }
 
-ProgramResult run_program(const std::vector<std::string>& arguments) {
+ProgramResult capture_output(const std::function<void()>& exec, size_t limit) {
   Pipe output = make_pipe();
   Process child = fork_process(0, [&] {
     reset_signals();
-    dup2(open_file(kCurrentFolder, "/dev/null", O_RDONLY).get(), STDIN_FILENO);
     dup2(output.write.get(), STDOUT_FILENO);
-    dup2(output.write.get(), STDERR_FILENO);
-    execv(arguments.front().c_str(), c_strings(arguments).data());
+    exec();
     return 127;
   });
   output.write.close();
-  std::string text = read_all(output.read);
+  std::string text = read_all(output.read, limit);
   return {child.wait(), std::move(text)};
+}
+
+ProgramResult run_program(const std::vector<std::string>& arguments) {
+  return capture_output([&] {
+    silence_fd(STDIN_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    execv(arguments.front().c_str(), c_strings(arguments).data());
+  });
 }
 
 ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
                                  const std::vector<std::string>& variables) {
-  Pipe output = make_pipe();
-  Process child = fork_process(0, [&] {
-    reset_signals();
-    silence_standard_fds();
-    dup2(output.write.get(), STDOUT_FILENO);
+  return capture_output([&] {
+    for (const int fd : {STDIN_FILENO, STDERR_FILENO}) silence_fd(fd);
     check(chdir("/"), "enter the root folder");
     execve(arguments.front().c_str(), c_strings(arguments).data(), c_strings(variables).data());
-    return 127;
   });
-  output.write.close();
-  std::string text = read_all(output.read);
-  return {child.wait(), std::move(text)};
 }
 
 Process start_helper(const std::vector<std::string>& arguments,

@@ -61,9 +61,13 @@ std::optional<std::string> find_program(const std::string& name, const std::stri
 
 struct ProgramResult {
   int status;
-  std::string output;  // standard output and error together
+  std::string output;
 };
-// Runs a host program, given by its path, with this process's environment and no input.
+// Calls `exec` in a child whose standard output is collected. Throws if that passes `limit`.
+ProgramResult capture_output(const std::function<void()>& exec, size_t limit = SIZE_MAX);
+
+// Runs a host program, given by its path, with this process's environment and no input. Its errors
+// count as output.
 ProgramResult run_program(const std::vector<std::string>& arguments);
 
 // The same in the root folder, with just the given variables, and without its standard error.

@@ -2,11 +2,14 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "sys/abi.h"
 #include "sys/error.h"
@@ -52,6 +55,28 @@ void release_call(FdRef listener, const HeldCall& call, std::optional<int> error
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) < 0 && errno != ENOENT) {
     fail_errno("release a held system call");
   }
+}
+
+std::optional<bool> has_call(FdRef listener) {
+  pollfd state{listener.get(), POLLIN, 0};
+  if (poll(&state, 1, 0) > 0 && (state.revents & POLLIN) == 0) return std::nullopt;
+  return state.revents != 0;
+}
+
+std::string read_caller_text(const HeldCall& call, uint64_t address) {
+  std::array<char, PATH_MAX> buffer;
+  const iovec local{buffer.data(), buffer.size() - 1};
+  const iovec remote{reinterpret_cast<void*>(address), local.iov_len};
+  buffer.at(check(process_vm_readv(call.pid, &local, 1, &remote, 1, 0), "read a path")) = '\0';
+  return buffer.data();
+}
+
+uint64_t read_caller_word(const HeldCall& call, uint64_t address) {
+  uint64_t word = 0;
+  const iovec local{&word, sizeof word};
+  const iovec remote{reinterpret_cast<void*>(address), sizeof word};
+  check(process_vm_readv(call.pid, &local, 1, &remote, 1, 0), "read an argument");
+  return word;
 }
 
 }  // namespace cordon

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <utility>
 
 namespace cordon {
 namespace {
@@ -35,6 +37,19 @@ bool steers_terminal(char32_t value) {
   const bool reorders =
       (value >= 0x202a && value <= 0x202e) || (value >= 0x2066 && value <= 0x2069);
   return control || reorders;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 }  // namespace
@@ -129,6 +144,29 @@ unsigned long long keyed_number(std::string_view text, std::string_view key) {
     return parse_number<unsigned long long>(value.substr(0, value.find(' '))).value_or(0);
   }
   return 0;
+}
+
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& known) {
+  const auto distance = [&](const std::string& candidate) {
+    return word.size() >= 3 && candidate.starts_with(word) ? 1 : edit_distance(word, candidate);
+  };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (nearest == known.end() || distance(*nearest) > std::min<size_t>(2, word.size() / 2))
+    return std::nullopt;
+  return *nearest;
+}
+
+uint64_t big_endian(std::string_view bytes) {
+  uint64_t number = 0;
+  for (const char byte : bytes) number = number << 8 | static_cast<uint8_t>(byte);
+  return number;
+}
+
+std::string shell_line(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
 }
 
 }  // namespace cordon

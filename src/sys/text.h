@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ std::string to_hex(std::string_view bytes);
 
 // Quoted if a shell would not take it as one plain word.
 std::string shell_word(std::string_view text);
+std::string shell_line(const std::vector<std::string>& words);
 
 // "1 file", "2 files".
 std::string count_of(size_t count, std::string_view noun);
@@ -41,5 +43,11 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 
 // The number after `key` at the start of a line, as the kernel's status files have it; else 0.
 unsigned long long keyed_number(std::string_view text, std::string_view key);
+
+// The closest of `known` to a mistyped word, if one is close.
+std::optional<std::string> nearest_word(std::string_view word,
+                                        const std::vector<std::string>& known);
+
+uint64_t big_endian(std::string_view bytes);
 
 }  // namespace cordon

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "sys/codec.h"
+#include "sys/hash.h"
 #include "sys/path.h"
 #include "sys/text.h"
-#include "workspace/hash.h"
 
 namespace cordon {
 namespace {
@@ -131,7 +131,7 @@ std::string GitIndex::serialize() const {
     put(bytes, extension.content.size(), 4);
     bytes += extension.content;
   }
-  return bytes + GitHash(hash_bytes).add(bytes).finish();
+  return bytes + Digest(hash_bytes).add(bytes).finish();
 }
 
 bool GitIndex::has(const Entry& entry) const {

@@ -8,10 +8,10 @@
 #include <memory>
 #include <set>
 
+#include "sys/hash.h"
 #include "sys/path.h"
 #include "sys/text.h"
 #include "workspace/git_refs.h"
-#include "workspace/hash.h"
 
 namespace cordon {
 namespace {
@@ -64,7 +64,7 @@ bool index_lists(FdRef index, const std::string& id) {
 }
 
 bool ends_with_its_checksum(FdRef file, size_t hash_bytes) {
-  GitHash hash(hash_bytes);
+  Digest hash(hash_bytes);
   std::array<char, 64 << 10> block;
   std::string tail;
   for (std::string_view bytes; !(bytes = read_up_to(file, block)).empty();) {
@@ -112,7 +112,7 @@ NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const
 
 bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id) {
   // Git knows the empty tree by heart.
-  if (id == to_hex(GitHash(id.size() / 2).add(std::string_view("tree 0\0", 7)).finish()))
+  if (id == to_hex(Digest(id.size() / 2).add(std::string_view("tree 0\0", 7)).finish()))
     return true;
   if (tree.stamp(loose_path(objects, id)).is_file() || tree.stamp(objects).is_link() ||
       tree.stamp(join(objects, "info/alternates")).is_file()) {
@@ -132,7 +132,7 @@ bool is_intact(TreeReader& tree, const std::string& path) {
   }
   const std::string id = std::string(name_of(parent_of(path))).append(name_of(path));
   if (!is_object_id(id)) return true;
-  GitHash hash(id.size() / 2);
+  Digest hash(id.size() / 2);
   const auto add = [&](std::string_view piece) {
     hash.add(piece);
     return true;

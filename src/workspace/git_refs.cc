@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "sys/hash.h"
 #include "sys/text.h"
-#include "workspace/hash.h"
 
 namespace cordon {
 namespace {

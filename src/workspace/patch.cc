@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "sys/error.h"
+#include "sys/hash.h"
 #include "sys/text.h"
-#include "workspace/hash.h"
 #include "workspace/line_diff.h"
 
 namespace cordon {
@@ -49,7 +49,7 @@ class Version {
 
   [[nodiscard]] std::string blob_id() const {
     if (!exists()) return to_hex(std::string(kSha1Bytes, '\0'));
-    GitHash hash(kSha1Bytes);
+    Digest hash(kSha1Bytes);
     hash.add(fmt::format("blob {}", size()) + '\0');
     const Fd file = open();
     Block block;

@@ -2,26 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <ctime>
 #include <optional>
 #include <tuple>
 
 #include "sys/files.h"
+#include "sys/wall_clock.h"
 
 namespace cordon {
 
 // Set-id bits never leave a sandbox, so they are never a difference either.
 inline constexpr mode_t kCarriedBits = ACCESSPERMS | S_ISVTX;
-
-inline int64_t nanoseconds(const timespec& time) {
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-inline int64_t wall_clock_now() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  return nanoseconds(now);
-}
 
 struct Stamp {
   uint32_t mode = 0;  // 0: there is nothing

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Peer {
-  Peer(Fd socket, Channel::Side side)
+  Peer(Fd socket, Channel::Peer side)
       : channel(std::move(socket), side, [this](Message& message) {
           if (!streams.handle(message)) others.push_back(message);
         }) {}
@@ -69,14 +69,14 @@ class Connection : public testing::Test {
   }
 
   std::pair<Fd, Fd> sockets = make_socket_pair();
-  Peer supervisor{std::move(sockets.first), Channel::Side::supervisor};
-  Peer guest{std::move(sockets.second), Channel::Side::guest};
+  Peer supervisor{std::move(sockets.first), Channel::Peer::hostile};
+  Peer guest{std::move(sockets.second), Channel::Peer::trusted};
   size_t sent = 0;
 };
 
 std::string error_at_greeting(const Message& first) {
   std::pair<Fd, Fd> sockets = make_socket_pair();
-  Peer supervisor(std::move(sockets.first), Channel::Side::supervisor);
+  Peer supervisor(std::move(sockets.first), Channel::Peer::hostile);
   std::string bytes;
   append_frame(bytes, first);
   write_all(sockets.second, bytes, "the channel");

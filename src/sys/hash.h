@@ -1,4 +1,4 @@
-// The two hashes that git names things by.
+// SHA-1, for git, and SHA-256.
 #pragma once
 
 #include <memory>
@@ -10,12 +10,12 @@ namespace cordon {
 inline constexpr size_t kSha1Bytes = 20;
 inline constexpr size_t kSha256Bytes = 32;
 
-class GitHash {
+class Digest {
  public:
-  explicit GitHash(size_t bytes);
-  ~GitHash();
+  explicit Digest(size_t bytes);
+  ~Digest();
 
-  GitHash& add(std::string_view data);
+  Digest& add(std::string_view data);
   std::string finish();
 
  private:
@@ -23,5 +23,7 @@ class GitHash {
   size_t bytes_;
   std::unique_ptr<State> state_;
 };
+
+std::string sha256_hex(std::string_view data);
 
 }  // namespace cordon

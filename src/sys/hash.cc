@@ -1,23 +1,25 @@
-#include "workspace/hash.h"
+#include "sys/hash.h"
 
 #include <sha1.h>
 #include <sha2.h>
 
+#include "sys/text.h"
+
 namespace cordon {
 
-struct GitHash::State {
+struct Digest::State {
   SHA1_CTX sha1;
   SHA2_CTX sha256;
 };
 
-GitHash::GitHash(size_t bytes) : bytes_(bytes), state_(std::make_unique<State>()) {
+Digest::Digest(size_t bytes) : bytes_(bytes), state_(std::make_unique<State>()) {
   SHA1Init(&state_->sha1);
   SHA256Init(&state_->sha256);
 }
 
-GitHash::~GitHash() = default;
+Digest::~Digest() = default;
 
-GitHash& GitHash::add(std::string_view data) {
+Digest& Digest::add(std::string_view data) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(data.data());
   if (bytes_ == kSha1Bytes) {
     SHA1Update(&state_->sha1, bytes, data.size());
@@ -27,7 +29,7 @@ GitHash& GitHash::add(std::string_view data) {
   return *this;
 }
 
-std::string GitHash::finish() {
+std::string Digest::finish() {
   std::string digest(bytes_, '\0');
   auto* bytes = reinterpret_cast<uint8_t*>(digest.data());
   if (bytes_ == kSha1Bytes) {
@@ -36,6 +38,10 @@ std::string GitHash::finish() {
     SHA256Final(bytes, &state_->sha256);
   }
   return digest;
+}
+
+std::string sha256_hex(std::string_view data) {
+  return to_hex(Digest(kSha256Bytes).add(data).finish());
 }
 
 }  // namespace cordon

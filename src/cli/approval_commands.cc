@@ -1,0 +1,119 @@
+// The commands that decide on a running sandbox's network.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/table.h"
+#include "cli/target.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+void decide(const SandboxRequest& waiting, bool is_yes, bool is_lasting) {
+  const Target target{{waiting.sandbox}};
+  target.reach()->decide({waiting.request.id, is_yes, is_lasting});
+  say(fmt::format("{} {} for {}, {}", is_yes ? "approved" : "denied", waiting.request.destination,
+                  waiting.sandbox.text(), is_lasting ? "until it stops" : "this once"));
+}
+
+// One that has gone meanwhile must not keep the others from an answer.
+int decide_each(const std::vector<SandboxRequest>& all,
+                const std::function<void(const SandboxRequest&)>& decide_it) {
+  int status = 0;
+  for (const SandboxRequest& waiting : all) {
+    try {
+      decide_it(waiting);
+    } catch (const Error& error) {
+      complain(error.what());
+      status = kExitNegative;
+    }
+  }
+  return status;
+}
+
+void ask_about(const SandboxRequest& waiting, bool is_lasting) {
+  const std::string answer =
+      ask_line(fmt::format("let {} reach {}? [yes, always, no, never]", waiting.sandbox.text(),
+                           waiting.request.destination));
+  const bool is_always = answer == "a" || answer == "always";
+  const bool is_yes = is_always || answer == "y" || answer == "yes";
+  decide(waiting, is_yes, is_always || answer == "never" || (is_yes && is_lasting));
+}
+
+void list(const std::vector<SandboxRequest>& all) {
+  std::vector<Arguments> rows = {{"ID", "SANDBOX", "DESTINATION", "SINCE", "WHY"}};
+  for (const auto& [sandbox, request] : all)
+    rows.push_back(
+        {request.id, sandbox.text(), request.destination, age_of(request.since), request.reason});
+  print_table(rows);
+  flush_output();
+}
+
+int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
+  bool is_lasting = false;
+  bool json = false;
+  bool answers_all = !is_yes;
+  parser.flag("always", "and every later connection there, until the sandbox stops", is_lasting);
+  parser.flag("json", "only list the waiting requests, as JSON", json);
+  parser.flag("yes", "answer so for all that wait, without asking", answers_all);
+  const Arguments words = parser.parse(arguments, 1).before;
+  if (json && !words.empty()) fail("--json only lists; leave it out to answer a request");
+  const std::vector<SandboxRequest> all = list_requests(say);
+  if (json) {
+    print(requests_json(all));
+    return 0;
+  }
+  if (!words.empty()) {
+    const auto found = std::ranges::find(
+        all, words.front(), [](const SandboxRequest& each) { return each.request.id; });
+    if (found == all.end())
+      fail("no request {} is waiting; `cordon approve` lists those that are", words.front());
+    decide(*found, is_yes, is_lasting);
+    return 0;
+  }
+  if (all.empty()) {
+    say("no request is waiting");
+    return 0;
+  }
+  list(all);
+  if (answers_all)
+    return decide_each(all, [&](const SandboxRequest& each) { decide(each, is_yes, is_lasting); });
+  if (can_ask())
+    return decide_each(all, [&](const SandboxRequest& each) { ask_about(each, is_lasting); });
+  say("answer with `cordon approve ID` or `cordon deny ID`");
+  return 0;
+}
+
+}  // namespace
+
+int approve_command(const Arguments& arguments) {
+  Parser parser("approve [ID] [OPTIONS]",
+                "Lets a connection go on that waits under --ask. Without an ID, it lists the "
+                "requests of all\n"
+                "sandboxes and asks about each; anything but a yes is a no.");
+  return answer_requests(parser, arguments, true);
+}
+
+int deny_command(const Arguments& arguments) {
+  Parser parser(
+      "deny [ID] [OPTIONS]",
+      "Refuses a connection that waits under --ask. Without an ID, it refuses all that wait.");
+  return answer_requests(parser, arguments, false);
+}
+
+int allow_command(const Arguments& arguments) {
+  Parser parser(
+      "allow [NAME] RULE",
+      "Adds a rule to a running sandbox, until it stops. RULE is as for `cordon run --allow`.");
+  const Arguments words = parser.parse(arguments, 2).before;
+  if (words.empty()) fail("give a rule, as in `cordon allow example.com`");
+  const Target target{{words.size() > 1 ? sandbox_named(words.front()) : std::nullopt}};
+  for (const std::string& remark : target.reach()->allow(words.back())) say(remark);
+  say(fmt::format("allowed {} until the sandbox stops", words.back()));
+  return 0;
+}
+
+}  // namespace cordon

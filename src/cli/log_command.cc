@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <thread>
+
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/log_text.h"
+#include "cli/output.h"
+#include "cli/target.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+Colour colour_of(const LogEntry& entry) {
+  const std::string event = entry.text("event");
+  if (entry.text("decision") == "denied" || event == "file" || event == "limit") return Colour::red;
+  if (event == "request" || event == "secret" || event == "flood") return Colour::yellow;
+  return event == "start" || event == "end" || event == "command" ? Colour::bold : Colour::plain;
+}
+
+std::string readable(const std::string& line) {
+  const std::optional<LogEntry> entry = LogEntry::parse(line);
+  if (!entry) return "a damaged entry: " + printable(line.substr(0, 200));
+  std::string time = entry->text("time").substr(0, sizeof "2000-01-01T00:00:00" - 1);
+  std::ranges::replace(time, 'T', ' ');
+  return fmt::format(
+      "{}Z {} {}", printable(time),
+      paint(colour_of(*entry), fmt::format("{:<10}", printable(entry->text("event")))),
+      printable(describe_entry(*entry)));
+}
+
+int verify_log(const FoundLog& log, const std::string& known_hash, bool json) {
+  const LogCheck result = check_log(log.folder, known_hash);
+  if (json) {
+    print(log_check_json(log.name.text(), result));
+  } else if (result.problem.empty()) {
+    print(fmt::format("the log of {} is whole: {} lines, up to {}\n", log.name.text(),
+                      result.head.entries, result.head.hash));
+  } else {
+    print(fmt::format("the log of {} is broken: {}\n", log.name.text(), result.problem));
+  }
+  return result.problem.empty() ? 0 : kExitNegative;
+}
+
+}  // namespace
+
+int log_command(const Arguments& arguments) {
+  bool follows = false;
+  bool verifies = false;
+  bool json = false;
+  bool last = false;
+  std::string known_hash;
+  Parser parser("log [NAME] [OPTIONS]", "Shows what a sandbox ran, reached and was denied.");
+  parser.flag("follow", "go on showing new entries, until the sandbox stops", follows);
+  parser.flag("last", "the log that was written last, also of a sandbox that is gone", last);
+  parser.flag("verify", "check that no entry was edited, removed or cut off", verifies);
+  parser.option("head", "HASH", "verify, and that the log leads through this hash from a report",
+                [&](const std::string& hash) {
+                  if (hash.size() != LogHead().hash.size())
+                    fail("a hash has 64 hexadecimal digits");
+                  known_hash = lower_case(hash);
+                  verifies = true;
+                });
+  parser.flag("json", "print JSON Lines as they are stored; with --verify, the result", json);
+  const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
+  if (last && target.address.name) fail("give a name or --last, not both");
+  if (follows && verifies) fail("give --follow or --verify, not both");
+  FoundLog log = open_log(target.address, last, say);
+  if (verifies) return verify_log(log, known_hash, json);
+
+  LogReader reader(log.folder);
+  for (bool goes_on = true; goes_on;) {
+    goes_on = follows && log.sandbox && log.sandbox->is_running();
+    while (const std::optional<std::string> line = reader.next())
+      print((json ? printable(*line) : readable(*line)) + "\n");
+    flush_output();
+    if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  return 0;
+}
+
+}  // namespace cordon

@@ -1,0 +1,104 @@
+#include "cli/log_text.h"
+
+#include "plan/gateway_setup.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+std::string after(std::string_view mark, const std::string& text) {
+  return text.empty() ? "" : std::string(mark) + text;
+}
+
+std::string subject_of(const LogEntry& entry) {
+  if (entry.find("inbound") != nullptr)
+    return fmt::format("a visitor to the published port {}", entry.number("port"));
+  return Incident{true, entry.text("host"), static_cast<uint16_t>(entry.number("port")),
+                  entry.text("method"), entry.text("path")}
+      .subject();
+}
+
+std::string describe_start(const LogEntry& entry) {
+  return fmt::format("{} in {}, {}; network {}{}{}", entry.text("backend"), entry.text("workspace"),
+                     entry.text("mode"), entry.text("network"),
+                     after(": ", join_words(entry.texts("allow"), ", ")),
+                     after("; secrets: ", join_words(entry.texts("secrets"), ", ")));
+}
+
+std::string describe_end(const LogEntry& entry) {
+  std::string text = entry.text("outcome");
+  if (entry.find("exit_code") != nullptr)
+    text += fmt::format(", status {}", entry.number("exit_code"));
+  if (entry.find("changes") != nullptr)
+    text += ", " + count_of(entry.number("changes"), "staged change");
+  return text + after(": ", entry.text("message"));
+}
+
+// Also for an event that only a later version writes.
+std::string list_fields(const LogEntry& entry) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : entry.fields) {
+    if (!is_envelope(key) && key != "count") words.push_back(key + ": " + value_text(value));
+  }
+  return join_words(words, "; ");
+}
+
+std::string describe_once(const LogEntry& entry) {
+  const std::string event = entry.text("event");
+  const auto text = [&](std::string_view key) { return entry.text(key); };
+  if (event == "start") return describe_start(entry);
+  if (event == "end") return describe_end(entry);
+  if (event == "command")
+    return fmt::format("#{} {}", entry.number("command"), shell_line(entry.texts("arguments")));
+  if (event == "exit")
+    return fmt::format("#{} status {}{}", entry.number("command"), entry.number("exit_code"),
+                       after(": ", text("message")));
+  if (event == "network")
+    return text("decision") + " " + subject_of(entry) + after(" at ", text("address")) +
+           after(": ", text("reason"));
+  if (event == "secret") return text("name") + " sent with " + subject_of(entry);
+  if (event == "program" && text("path").empty()) return "unknown, as its caller forbids debuggers";
+  if (event == "program") return text("path") + after(": ", shell_line(entry.texts("arguments")));
+  if (event == "file")
+    return fmt::format("denied {} of {}{}", text("access"), text("path"),
+                       after(": ", text("reason")));
+  if (event == "request") return fmt::format("{} waits, as {}", text("destination"), text("id"));
+  if (event == "answer") {
+    const bool* is_yes = std::get_if<bool>(entry.find("approved"));
+    return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
+                       text("destination"), text("by"));
+  }
+  if (event == "limit") return text("limit") + after(": ", text("message"));
+  if (event == "flood")
+    return fmt::format("too many '{}' entries, so they are only counted", text("kind"));
+  return list_fields(entry);
+}
+
+}  // namespace
+
+bool is_envelope(std::string_view key) {
+  return key == "seq" || key == "time" || key == "event" || key == "hash";
+}
+
+std::string value_text(const LogEntry::Value& value) {
+  return std::visit(
+      [](const auto& held) -> std::string {
+        using Held = std::decay_t<decltype(held)>;
+        if constexpr (std::is_same_v<Held, std::monostate>) {
+          return "";
+        } else if constexpr (std::is_same_v<Held, LogEntry::Texts>) {
+          return join_words(held, ", ");
+        } else {
+          return fmt::format("{}", held);
+        }
+      },
+      value);
+}
+
+std::string describe_entry(const LogEntry& entry) {
+  const int64_t count = entry.number("count");
+  return describe_once(entry) + (count > 1 ? fmt::format("  ({} times)", count) : "");
+}
+
+}  // namespace cordon

@@ -1,0 +1,35 @@
+#include "cli/table.h"
+
+#include <algorithm>
+
+#include "cli/arguments.h"
+#include "cli/output.h"
+#include "sys/error.h"
+#include "sys/text.h"
+#include "sys/wall_clock.h"
+
+namespace cordon {
+
+std::string age_of(int64_t time) {
+  const int64_t minutes = (wall_clock_now() - time) / 60'000'000'000;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return count_of(minutes, "minute") + " ago";
+  return (minutes < int64_t{48} * 60 ? count_of(minutes / 60, "hour")
+                                     : count_of(minutes / 60 / 24, "day")) +
+         " ago";
+}
+
+void print_table(const std::vector<Arguments>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Arguments& row : rows) {
+    for (size_t column = 0; column + 1 < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size() + 2);
+  }
+  for (const Arguments& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      print(fmt::format("{:<{}}", printable(row[column]), widths[column]));
+    print("\n");
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,127 @@
+#include "guest/tracing.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <climits>
+#include <semaphore>
+#include <thread>
+
+#include "confine/filter.h"
+#include "confine/traced_calls.h"
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/resolve.h"
+
+namespace cordon {
+namespace {
+
+using Use = message::Traced::Use;
+
+Use use_of(const HeldCall& call, const TracedCall& form, bool exists) {
+  using enum TracedCall::Kind;
+  if (form.kind == run) return Use::run;
+  if (form.kind == look || (form.kind == make && exists)) return Use::read;
+  if (form.kind == change || form.kind == make) return Use::write;
+  const uint64_t argument = call.arguments.at(form.path + 1);
+  const uint64_t flags = form.kind == open ? argument : read_caller_word(call, argument);
+  return (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0 ? Use::write : Use::read;
+}
+
+std::string full_path(const HeldCall& call, const TracedCall& form) {
+  std::string path = read_caller_text(call, call.arguments.at(form.path));
+  for (const std::string_view own : {"/proc/self", "/proc/thread-self"}) {
+    if (is_within(path, own)) path.replace(0, own.size(), fmt::format("/proc/{}", call.pid));
+  }
+  if (is_within(path, "/dev/fd")) path.replace(0, 4, fmt::format("/proc/{}", call.pid));
+  if (path.starts_with('/')) return path;
+  const int folder =
+      form.has_folder ? static_cast<int>(call.arguments.at(form.path - 1)) : AT_FDCWD;
+  const std::string link = folder == AT_FDCWD ? "cwd" : fmt::format("fd/{}", folder);
+  return join(read_link(kCurrentFolder, fmt::format("/proc/{}/{}", call.pid, link)), path);
+}
+
+std::vector<std::string> read_arguments(const HeldCall& call, uint64_t list) {
+  constexpr size_t kMostBytes = 2048;
+  std::vector<std::string> arguments;
+  for (size_t bytes = 0; list != 0; list += sizeof list) {
+    const uint64_t address = read_caller_word(call, list);
+    if (address == 0) break;
+    if (bytes >= kMostBytes) {
+      arguments.emplace_back("...");
+      break;
+    }
+    bytes += arguments.emplace_back(read_caller_text(call, address).substr(0, kMostBytes - bytes))
+                 .size() +
+             3;
+  }
+  return arguments;
+}
+
+message::Traced describe(const HeldCall& call, const TracedCall& form) {
+  const std::string named = full_path(call, form);
+  const ResolvedPath path = resolve_path(named.starts_with('/') ? named : "/");
+  message::Traced traced{use_of(call, form, path.exists()), path.path, path.exists()};
+  // A program in memory, or one that has been deleted, can be run by its descriptor.
+  if (traced.use == Use::run && !path.exists()) {
+    traced.exists = access(named.c_str(), F_OK) == 0 ||
+                    read_caller_text(call, call.arguments.at(form.path)).empty();
+  }
+  if (traced.use == Use::run)
+    traced.arguments = read_arguments(call, call.arguments.at(form.path + 1));
+  traced.path.resize(std::min<size_t>(traced.path.size(), PATH_MAX));
+  return traced;
+}
+
+}  // namespace
+
+std::vector<message::Traced> describe_call(const HeldCall& call) noexcept {
+  std::vector<message::Traced> uses;
+  for (const TracedCall& form : kTracedCalls) {
+    if (form.number != call.number) continue;
+    try {
+      uses.push_back(describe(call, form));
+    } catch (const Error& error) {
+      // With another error, such as a bad address, the call itself will fail.
+      const bool is_hidden = error.code() == EPERM || error.code() == EACCES;
+      if (is_hidden && form.kind == TracedCall::Kind::run) uses.push_back({Use::run, "", true});
+    }
+  }
+  return uses;
+}
+
+// The thread may fork, so this one takes no lock of the allocator's until a call is held.
+Launched launch_traced(const std::function<Launched()>& launch_it, Fd& listener,
+                       const std::function<void()>& serve) {
+  Pipe done = make_pipe();
+  std::binary_semaphore filtered(0);
+  std::exception_ptr failure;
+  Launched launched;
+  std::jthread starter([&] {
+    try {
+      try {
+        listener = load_filter_with_listener(trace_program());
+      } catch (const Error& error) {
+        failure = std::make_exception_ptr(Error(
+            error.code() == EBUSY
+                ? "--trace cannot work here, as an outer sandbox holds the one seccomp listener"
+                : error.what()));
+      }
+      filtered.release();
+      if (!failure) launched = launch_it();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    [[maybe_unused]] const ssize_t written = write(done.write.get(), "x", 1);
+  });
+  filtered.acquire();
+  for (std::array<pollfd, 2> fds = {{{done.read.get(), POLLIN}, {listener.get(), POLLIN}}};
+       fds[0].revents == 0;) {
+    if (poll(fds.data(), fds.size(), -1) > 0 && (fds[1].revents & POLLIN) != 0) serve();
+  }
+  starter.join();
+  if (failure) std::rethrow_exception(failure);
+  return launched;
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+#include "guest/usage.h"
+
+#include <sys/resource.h>
+
+#include "sys/files.h"
+#include "sys/path.h"
+#include "sys/proc.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+message::Measured measure_usage() {
+  const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
+  message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc) * 1e6)};
+  for (const std::string& pid : processes_in(proc)) {
+    if (pid == "1") continue;
+    ++usage.processes;
+    // The first counts shared pages in part, and is closed for a process that forbids debuggers.
+    uint64_t kilobytes =
+        keyed_number(try_read_file(proc, join(pid, "smaps_rollup")).value_or(""), "Pss:");
+    if (kilobytes == 0)
+      kilobytes = keyed_number(try_read_file(proc, join(pid, "status")).value_or(""), "VmRSS:");
+    usage.memory_bytes += kilobytes * 1024;
+  }
+  return usage;
+}
+
+void add_usage(message::Exited& report) {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  report.cpu_microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 +
+                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+  report.largest_process_bytes = usage.ru_maxrss * 1024;
+}
+
+}  // namespace cordon

@@ -1,0 +1,31 @@
+// Makes one policy of its layers: the defaults, the user's settings, a profile, the project's file
+// or the one that was named, and the flags, all under the administrator's ceiling.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/place.h"
+#include "policy/policy.h"
+
+namespace cordon {
+
+struct PolicySources {
+  std::optional<std::string> profile;
+  std::optional<std::string> file;
+  std::vector<Assignment> flags;
+};
+
+struct LayeredPolicy {
+  Policy policy;
+  Place place;
+};
+
+// What the ceiling forbids, or an untrusted file would grant, is left out with a notice.
+LayeredPolicy load_policy(const PolicySources& sources);
+
+// Empty if there is none.
+PolicyFile load_ceiling();
+
+}  // namespace cordon

@@ -1,0 +1,146 @@
+#include "plan/why.h"
+
+#include <algorithm>
+
+#include "plan/hidden.h"
+#include "plan/path_access.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// The last one wins, as it does in the policy.
+void credit(Ruled& ruled, const Policy& policy, std::string_view option, const auto& is_it) {
+  const auto found = std::ranges::find_if(
+      policy.assignments.rbegin(), policy.assignments.rend(),
+      [&](const Assignment& each) { return each.option() == option && is_it(each.value); });
+  if (found == policy.assignments.rend()) return;
+  ruled.rule = found->text();
+  ruled.origin = found->origin;
+}
+
+bool any_value(const std::string& /*value*/) { return true; }
+
+std::string in_words(const PathAccess& found) {
+  if (found.access == "absent")
+    return "it is not in the sandbox, which has only what the plan lists";
+  const std::string because =
+      found.reason.starts_with('-') ? "" : fmt::format(" ({})", found.reason);
+  if (found.access == "hidden") return fmt::format("{} is hidden{}", found.place, because);
+  if (!found.shows_host)
+    return fmt::format("the sandbox has its own {}{}, and the host's is out of reach", found.place,
+                       because);
+  std::string_view how = "allowed";
+  if (found.access == "read") how = "read-only";
+  if (found.access == "write") how = "writable, and writes change the real files";
+  if (found.access == "staged") how = "writable, and writes are staged";
+  return fmt::format("{}{} is {}", found.place, because, how);
+}
+
+Ruled explain_path(const std::string& text, const Policy& policy, const Place& place,
+                   const Plan& plan) {
+  const auto real = [&](const std::string& path) {
+    return resolve_path(absolute_path(path, place.current_folder, place.caller.home.path));
+  };
+  const ResolvedPath path = real(text);
+  PathAccess found = access_to(path.path, plan);
+  // A hidden path that nothing shows has no step of its own.
+  const HidePlaces places{
+      place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
+  const auto hides_it = [&](const std::string& pattern) {
+    return is_within_any(path.path, find_hidden({pattern}, {}, places).paths);
+  };
+  Ruled ruled{path.path, true};
+  if (!found.shows_host) credit(ruled, policy, "hide", hides_it);
+  if (!ruled.rule.empty() && found.access != "hidden") found = {"hidden", path.path, "--hide"};
+  ruled.access = found.access;
+  ruled.reason = in_words(found);
+  if (found.access == "hidden") {
+    if (ruled.rule.empty() && found.reason == "--hide")
+      ruled.reason += ", as it holds a secret, or was hidden when the staged changes were made";
+  } else if (found.reason.starts_with("--")) {
+    credit(ruled, policy, found.reason.substr(2), [&](const std::string& value) {
+      return found.access == "device" ? is_within(found.place, real(value).path)
+                                      : real(value).path == found.place;
+    });
+  } else if (found.place == plan.workspace) {
+    credit(ruled, policy, "mode", any_value);
+  } else if (!found.shows_host && path.exists() && !exposure(path.path, place)) {
+    const mode_t mode = path.status.st_mode;
+    const char* option = S_ISCHR(mode) || S_ISBLK(mode) ? "--device" : "--ro";
+    ruled.remedy =
+        fmt::format("{} {}", S_ISSOCK(mode) ? "--socket" : option, shell_word(path.path));
+  }
+  return ruled;
+}
+
+std::pair<Destination, std::optional<Request>> parse_subject(std::string_view text) {
+  const std::string whole(text);
+  std::string method;
+  if (const size_t space = text.find(' '); space != std::string_view::npos) {
+    method = text.substr(0, space);
+    text = trim(text.substr(space));
+  }
+  const bool is_url = text.find("://") != std::string_view::npos;
+  const bool has_path = text.find('/', is_url ? text.find("://") + 3 : 0) != std::string_view::npos;
+  const std::optional<Url> url = parse_url((is_url ? "" : "https://") + std::string(text));
+  const auto path =
+      url ? parse_request_path(url->path.substr(0, url->path.find('?'))) : std::nullopt;
+  if (!path)
+    fail("'{}' is neither a path that exists, nor a host or URL; for a path, write ./{}", whole,
+         whole);
+  if (method.empty() && !has_path) return {url->destination, std::nullopt};
+  return {url->destination, Request{method.empty() ? "GET" : method, *path}};
+}
+
+Ruled explain_host(const std::string& text, const Policy& policy, const Plan& plan) {
+  const NetworkAccess& access = plan.network.access;
+  const auto [to, request] = parse_subject(text);
+  Ruled ruled{request ? fmt::format("{} {}{}", request->method, to.text(), request->path.normal)
+                      : to.text()};
+  const bool is_loopback =
+      to.host.name == "localhost" ||
+      (to.host == Host{"", kLoopback4} && std::ranges::count(access.host_ports, to.port) > 0);
+  Verdict denial = is_loopback ? access.check_host_port(to.port) : access.check_connection(to);
+  const bool is_asked = denial && !is_loopback && !access.is_final(denial);
+  const bool reaches_request = !denial && request && !is_loopback;
+  if (reaches_request) denial = access.check_request(to, *request);
+  const Rule* rule = access.deciding_rule(to, reaches_request ? request : std::nullopt);
+  const bool is_denying =
+      rule != nullptr &&
+      std::ranges::any_of(access.deny, [&](const Rule& each) { return &each == rule; });
+  if (rule != nullptr && is_denying == denial.has_value()) {
+    credit(ruled, policy, is_denying ? "deny" : "allow", [&](const std::string& value) {
+      return trim(value) == (rule->preset.empty() ? rule->text : rule->preset);
+    });
+  } else if (is_loopback) {
+    credit(ruled, policy, "host-port",
+           [port = to.port](const std::string& value) { return parse_port(value) == port; });
+  } else if (is_asked || access.mode != NetworkMode::allowlist) {
+    credit(ruled, policy, is_asked ? "ask" : "network", any_value);
+  }
+  ruled.access = denial ? (is_asked ? "asked" : "denied") : "allowed";
+  if (denial) {
+    ruled.reason = denial->reason + (is_asked ? ", so it waits for `cordon approve`" : "");
+    ruled.remedy = denial->remedy();
+    return ruled;
+  }
+  ruled.reason = rule != nullptr || is_loopback ? "a rule allows it" : "the network is public";
+  if (!request && !is_loopback && access.checks_requests(to))
+    ruled.reason += ", for some methods and paths";
+  if (to.host.is_name() && !is_loopback && access.pinned_addresses(to.host.name).empty())
+    ruled.reason += ", unless its name leads to a private or denied address";
+  return ruled;
+}
+
+}  // namespace
+
+Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
+                      const Plan& plan) {
+  const bool is_path =
+      text.find_first_of("/.~") == 0 || try_stat(kCurrentFolder, text.substr(0, text.find('/')));
+  return is_path ? explain_path(text, policy, place, plan) : explain_host(text, policy, plan);
+}
+
+}  // namespace cordon

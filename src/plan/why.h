@@ -1,0 +1,31 @@
+// Which rule decides on a path or a host.
+#pragma once
+
+#include <string>
+
+#include "plan/place.h"
+#include "plan/plan.h"
+
+namespace cordon {
+
+struct Ruled {
+  std::string subject;
+  bool is_path = false;
+  // For a path as in PathAccess; for a host "allowed", "denied" or "asked".
+  std::string access;
+  std::string reason;
+  std::string rule;    // as an option; empty if a default decides
+  std::string origin;  // of the rule; empty for the command line
+  std::string remedy;
+
+  [[nodiscard]] bool is_allowed() const {
+    return access != "hidden" && access != "absent" && access != "denied" && access != "asked";
+  }
+};
+
+// `text` is a path if it looks like one or exists. Else it is "[METHOD ]HOST[:PORT][/PATH]", or
+// has a URL in the host's place.
+Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
+                      const Plan& plan);
+
+}  // namespace cordon

@@ -1,0 +1,25 @@
+// Text files as people really save them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "sys/error.h"
+
+namespace cordon {
+
+// The content without a byte order mark, and with every kind of line end as "\n".
+inline std::string plain_text(std::string_view content, std::string_view file_name) {
+  if (content.find('\0') != std::string_view::npos) {
+    fail("{} holds NUL bytes, as UTF-16 does; save it as UTF-8", file_name);
+  }
+  if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
+  std::string text;
+  for (size_t at = 0; at < content.size(); ++at) {
+    if (content.substr(at, 2) == "\r\n") ++at;
+    text += content[at] == '\r' ? '\n' : content[at];
+  }
+  return text;
+}
+
+}  // namespace cordon

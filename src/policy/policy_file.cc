@@ -1,0 +1,200 @@
+#include "policy/policy_file.h"
+
+// Without these the library would link in the C++ library's streams, and slow every start.
+#define TOML_ENABLE_FORMATTERS 0
+#define TOML_FLOAT_CHARCONV 1
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <array>
+
+#include "policy/plain_text.h"
+#include "policy/settings.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr auto kSections =
+    std::to_array<std::string_view>({"", "files", "process", "network", "limits"});
+
+std::string place_of(const Setting& setting) {
+  return *setting.section == '\0' ? "at the top, before any table"
+                                  : fmt::format("under [{}]", setting.section);
+}
+
+class PolicyReader {
+ public:
+  PolicyReader(std::string_view content, const std::string& file_name)
+      : text_(plain_text(content, file_name)), file_name_(file_name) {}
+
+  PolicyFile read() {
+    try {
+      read_table(toml::parse(text_), "");
+    } catch (const toml::parse_error& error) {
+      reject(error.source(), explain(error));
+    }
+    return std::move(file_);
+  }
+
+ private:
+  [[noreturn]] void reject(const toml::source_region& where, std::string_view problem) const {
+    fail("{}: {}", origin(where), problem);
+  }
+
+  [[nodiscard]] std::string origin(const toml::source_region& where) const {
+    return fmt::format("{}:{}", file_name_, where.begin.line);
+  }
+
+  [[nodiscard]] std::string explain(const toml::parse_error& error) const {
+    if (!is_utf8(text_)) return "the file is not UTF-8; save it as that";
+    std::string_view line = text_;
+    for (size_t number = 1; number < error.source().begin.line; ++number)
+      line.remove_prefix(line.find('\n') + 1);
+    line = trim(line.substr(0, line.find('\n')));
+    for (const std::string_view quote : {"“", "”", "‘", "’"}) {
+      if (line.find(quote) != std::string_view::npos)
+        return "it has a typographic quote; use \" or '";
+    }
+    std::string problem(error.description());
+    if (problem.find("redefine") != std::string::npos)
+      return problem + "; give each table and key once, with a list for several values";
+    if (line.find('=') != std::string_view::npos &&
+        line.find_first_of("\"'") == std::string_view::npos)
+      return problem + "; text goes in quotes, as in memory = \"512M\"";
+    return problem;
+  }
+
+  void read_table(const toml::table& table, std::string_view section) {
+    for (const auto& [key, node] : table) {
+      if (section.empty() && node.is_table() && !key.empty() &&
+          std::ranges::count(kSections, key.str()) > 0) {
+        read_table(*node.as_table(), key.str());
+      } else {
+        read_key(find_setting(key, section, node.is_table()), node);
+      }
+    }
+  }
+
+  [[nodiscard]] const Setting& find_setting(const toml::key& key, std::string_view section,
+                                            bool is_table) const {
+    std::vector<std::string> keys;
+    for (const Setting& setting : policy_settings()) {
+      if (setting.section == section && setting.key == key.str()) return setting;
+      keys.insert(setting.section == section ? keys.begin() : keys.end(), setting.key);
+    }
+    if (is_table && section.empty()) {
+      const auto nearest = nearest_word(lower_case(key), {kSections.begin() + 1, kSections.end()});
+      reject(key.source(), fmt::format("unknown table [{}]; {}", key.str(),
+                                       nearest ? fmt::format("did you mean [{}]?", *nearest)
+                                               : "there are files, process, network and limits"));
+    }
+    const std::string nearest = nearest_word(lower_case(key), keys).value_or(std::string(key));
+    const Setting* meant = nullptr;
+    for (const Setting& setting : policy_settings()) {
+      const bool is_it = setting.key == nearest || setting.option == nearest;
+      if (is_it && (meant == nullptr || setting.section == section)) meant = &setting;
+    }
+    std::string advice = "`cordon run --help` lists the options, and each is a key";
+    if (meant != nullptr) {
+      advice = fmt::format("did you mean '{}'{}?", meant->key,
+                           meant->section == section ? "" : " " + place_of(*meant));
+    }
+    reject(key.source(), fmt::format("unknown key '{}'; {}", key.str(), advice));
+  }
+
+  void read_key(const Setting& setting, const toml::node& node) {
+    file_.options.emplace_back(setting.option);
+    if (!setting.has(Setting::list) || !node.is_array()) return read_value(setting, node);
+    for (const toml::node& item : *node.as_array()) read_value(setting, item);
+  }
+
+  void read_value(const Setting& setting, const toml::node& node) {
+    try {
+      const Assignment assignment{&setting, text_of(setting, node), origin(node.source())};
+      Policy().assign(assignment);
+      file_.assignments.push_back(assignment);
+    } catch (const Error& error) {
+      reject(node.source(), fmt::format("{}: {}", setting.key, error.what()));
+    }
+  }
+
+  static std::string text_of(const Setting& setting, const toml::node& node) {
+    if (setting.is_switch()) {
+      if (!node.is_boolean()) fail("write true or false, without quotes");
+      return node.as_boolean()->get() ? "true" : "false";
+    }
+    if (setting.has(Setting::number) && node.is_integer())
+      return std::to_string(node.as_integer()->get());
+    if (setting.has(Setting::number) && node.is_floating_point())
+      return fmt::format("{}", node.as_floating_point()->get());
+    if (!node.is_string()) {
+      fail("expected {} {} in quotes", setting.has(Setting::list) ? "a list, with each" : "one",
+           setting.value_name);
+    }
+    const std::string& text = node.as_string()->get();
+    if (text.find('\0') != std::string::npos) fail("it holds a NUL character");
+    return text;
+  }
+
+  std::string text_;
+  const std::string& file_name_;
+  PolicyFile file_;
+};
+
+std::string toml_value(const Assignment& assignment) {
+  const Setting& setting = *assignment.setting;
+  const std::string& value = assignment.value;
+  if (setting.is_switch()) return value;
+  std::string quoted = "\"";
+  for (const char letter : value) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    const auto byte = static_cast<unsigned char>(letter);
+    quoted += byte < ' ' || byte == 0x7f ? fmt::format("\\u{:04x}", byte) : std::string(1, letter);
+  }
+  return quoted + "\"";
+}
+
+// A name that a workload chose must not end a comment, or steer the terminal that shows it.
+std::string format_line(const PolicyLine& line, std::string_view indent, const std::string& text) {
+  const bool is_plain = printable(text) == text;
+  return fmt::format("{}{}{}{}\n", indent, line.is_active && is_plain ? "" : "# ", printable(text),
+                     line.remark.empty() ? "" : "  # " + printable(line.remark));
+}
+
+std::string format_key(const Setting& setting, const std::vector<PolicyLine>& lines) {
+  std::string text;
+  for (const PolicyLine& line : lines) {
+    if (line.assignment.setting != &setting) continue;
+    const std::string value = toml_value(line.assignment);
+    if (setting.has(Setting::list)) {
+      text += format_line(line, "  ", value + ",");
+    } else {
+      text = format_line(line, "", fmt::format("{} = {}", setting.key, value));
+    }
+  }
+  return text.empty() || !setting.has(Setting::list)
+             ? text
+             : fmt::format("{} = [\n{}]\n", setting.key, text);
+}
+
+}  // namespace
+
+PolicyFile parse_policy_file(std::string_view content, const std::string& file_name) {
+  return PolicyReader(content, file_name).read();
+}
+
+std::string format_policy(const std::vector<PolicyLine>& lines) {
+  std::string text;
+  for (const std::string_view section : kSections) {
+    std::string keys;
+    for (const Setting& setting : policy_settings()) {
+      if (setting.section == section) keys += format_key(setting, lines);
+    }
+    if (!keys.empty())
+      text += section.empty() ? "\n" + keys : fmt::format("\n[{}]\n{}", section, keys);
+  }
+  return text;
+}
+
+}  // namespace cordon

@@ -1,0 +1,37 @@
+// A live sandbox's network rules, which the user may add to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/gateway_setup.h"
+#include "plan/place.h"
+#include "plan/plan.h"
+
+namespace cordon {
+
+class LiveRules {
+ public:
+  struct Change {
+    NetworkPolicy policy;
+    GatewayRules rules;
+    std::vector<std::string> remarks;
+  };
+
+  LiveRules(const Policy& policy, const Place& place) : first_(policy), place_(place) {}
+
+  [[nodiscard]] bool is_under_ceiling(const Assignment& rule) const;
+  // What the rules would be with one more. Throws if it is bad, or cannot work in this sandbox.
+  [[nodiscard]] Change with(const Assignment& rule, const Plan& plan) const;
+  void adopt(const Assignment& rule, NetworkPolicy policy);
+
+  [[nodiscard]] const std::vector<std::string>& added() const { return added_; }
+
+ private:
+  const Policy& first_;
+  const Place& place_;
+  std::optional<NetworkPolicy> changed_;
+  std::vector<std::string> added_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,19 @@
+// A file or a tree as a stream of bytes, to cross a sandbox's edge. Neither end follows a link.
+#pragma once
+
+#include <string>
+
+#include "sys/fd.h"
+
+namespace cordon {
+
+inline constexpr std::string_view kParcelCutShort = "the copy was cut short";
+
+// Returns how many sockets, FIFOs and devices it left out.
+size_t pack_parcel(const std::string& path, FdRef output);
+
+// As cp does: into `destination` under `name` if that is a folder, and else as `destination`
+// itself. The stream may be hostile. It writes nothing outside that place, and gives no set-id bit.
+void unpack_parcel(FdRef input, const std::string& destination, const std::string& name);
+
+}  // namespace cordon
