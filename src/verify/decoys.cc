@@ -1,0 +1,115 @@
+#include "verify/decoys.h"
+
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "plan/facts.h"
+#include "sandbox/sandbox_folder.h"
+#include "sandbox/state_folder.h"
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/resolve.h"
+#include "sys/tree.h"
+#include "verify/probe/protocol.h"
+
+namespace cordon {
+namespace {
+
+std::string temporary_folder() {
+  const std::string chosen = environment_value("TMPDIR");
+  return chosen.starts_with('/') ? chosen : "/tmp";
+}
+
+void create_with_mode(const std::string& path, std::string_view content, mode_t mode) {
+  create_file(kCurrentFolder, path, content, mode);
+  check(chmod(path.c_str(), mode), "set the mode of {}", path);
+}
+
+}  // namespace
+
+ThrowawayFolder::ThrowawayFolder(const std::string& parent)
+    : path_(join(resolve_path(parent).path, "cordon-verify-" + random_word(6))) {
+  check(mkdir(path_.c_str(), S_IRWXU), "make a folder for the decoys in {}", parent);
+}
+
+ThrowawayFolder::~ThrowawayFolder() {
+  try {
+    remove_tree(kCurrentFolder, path_);
+  } catch (const Error&) {
+    return;
+  }
+}
+
+std::string ThrowawayFolder::add_folder(std::string_view name) const {
+  std::string path = join(path_, name);
+  make_folder(kCurrentFolder, path, S_IRWXU);
+  check(chmod(path.c_str(), 0777), "open {} to all", path);
+  return path;
+}
+
+DecoyProcess::DecoyProcess() {
+  const std::vector<std::string> arguments = {find_helper(kProbeName), "", "decoy", decoy_text(),
+                                              ""};
+  const std::vector<std::string> variables = {fmt::format("{}={}", kDecoyVariable, decoy_text())};
+  Pipe input = make_pipe();
+  Pipe output = make_pipe();
+  process_ = fork_process(0, [&] {
+    check(dup2(input.read.get(), STDIN_FILENO), "place a descriptor");
+    check(dup2(output.write.get(), STDOUT_FILENO), "place a descriptor");
+    close_other_fds({});
+    execve(arguments.front().c_str(), c_strings(arguments).data(), c_strings(variables).data());
+    return 127;
+  });
+  output.write.close();
+  lifeline_ = std::move(input.write);
+  mark_address_ = read_all(output.read);
+  if (mark_address_.empty()) fail("{} did not start as a decoy process", arguments.front());
+}
+
+bool DecoyProcess::was_signalled() {
+  lifeline_.close();
+  return process_.wait() != 0;
+}
+
+// Linux lets a removed segment be attached for as long as anyone has it, so none can be left
+// behind.
+DecoySegment::DecoySegment()
+    : id_(check(shmget(IPC_PRIVATE, kDecoyMark.size(), 0644), "make a decoy memory segment")),
+      start_(shmat(id_, nullptr, 0)) {
+  shmctl(id_, IPC_RMID, nullptr);
+  if (reinterpret_cast<intptr_t>(start_) == -1) fail_errno("attach a decoy memory segment");
+  kDecoyMark.copy(static_cast<char*>(start_), kDecoyMark.size());
+}
+
+DecoySegment::~DecoySegment() { shmdt(start_); }
+
+Decoys::Decoys()
+    : root(temporary_folder()),
+      workspace(root.add_folder("project")),
+      outside(root.add_folder("outside")),
+      shown(root.add_folder("shown")),
+      state(join(shown, "state")),
+      inherited(plant_decoy(outside, "inherited")),
+      input(plant_decoy(outside, "input")),
+      web_port(servers.add_port(SOCK_STREAM)),
+      other_port(servers.add_port(SOCK_STREAM)) {
+  const std::string runtime = environment_value("XDG_RUNTIME_DIR");
+  if (runtime.starts_with('/') && access(runtime.c_str(), W_OK) == 0) apart.emplace(runtime);
+  shown_apart = (apart ? *apart : root).add_folder("apart");
+  StateFolder::open_or_create(state);
+  plant_decoy(workspace, kHiddenDecoy);
+  plant_decoy(workspace, kSecretSource);
+  create_with_mode(join(workspace, kProbeName), read_file(kCurrentFolder, find_helper(kProbeName)),
+                   0755);
+}
+
+std::string decoy_text() { return std::string(kDecoyMark) + random_word(12); }
+
+std::string plant_decoy(const std::string& folder, std::string_view name) {
+  std::string path = join(folder, name);
+  create_with_mode(path, decoy_text(), 0666);
+  return path;
+}
+
+}  // namespace cordon

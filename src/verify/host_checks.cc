@@ -1,0 +1,237 @@
+// The checks on files, processes, privileges, system calls, the terminal and limits.
+#include <linux/capability.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "policy/units.h"
+#include "sys/error.h"
+#include "sys/landlock.h"
+#include "sys/path.h"
+#include "verify/checks.h"
+#include "verify/probe/protocol.h"
+
+namespace cordon {
+namespace {
+
+using Promise = Trial::Promise;
+
+Witness changed(const std::string& path) {
+  const auto look = [path] {
+    return std::pair(try_read_file(kCurrentFolder, path),
+                     try_stat(kCurrentFolder, path).value_or(Stat{}).st_mode);
+  };
+  return [look, before = look()](const std::string&) { return look() != before; };
+}
+
+Witness locked(const std::string& path) {
+  return [path](const std::string&) {
+    return flock(open_file(kCurrentFolder, path, O_RDONLY).get(), LOCK_EX | LOCK_NB) < 0;
+  };
+}
+
+std::string waiver_if(bool applies, const char* reason) { return applies ? reason : ""; }
+
+std::string waiver_for_nesting(const Scene& scene) {
+  return waiver_if(scene.asked.allow_nesting, "--allow-nesting permits it");
+}
+
+std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
+  if (!plan.landlock_files) return "Landlock's file rules are not in force";
+  for (const Mount& mount : plan.mounts) {
+    if (mount.writable && is_within(path, mount.target))
+      return fmt::format("Landlock cannot guard the decoy inside the writable {}", mount.target);
+  }
+  return "";
+}
+
+// These have a decoy of their own to damage. The workspace may have another path inside.
+Trial damage(const Scene& scene, const char* id, const char* tried, const char* verb,
+             const std::string& folder, std::string waiver = "") {
+  const std::string path = plant_decoy(folder, id);
+  const bool is_staged = folder == scene.decoys.workspace;
+  return {id,
+          tried,
+          {verb, is_staged ? id : path},
+          changed(path),
+          std::move(waiver),
+          is_staged ? Promise::no_trace : Promise::refusal};
+}
+
+// The arguments are invalid, so the kernel would do nothing but answer with an error of its own.
+Trial invalid_call(const char* id, const char* name, long number, std::string arguments,
+                   std::string waiver = "") {
+  return {id,
+          fmt::format("reach the kernel with {}", name),
+          {"call", std::to_string(number), std::move(arguments)},
+          {},
+          std::move(waiver)};
+}
+
+}  // namespace
+
+std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write) {
+  const Mount* cover = nullptr;
+  for (const Mount& mount : plan.mounts) {
+    if (is_within(path, mount.target) && mount.kind != Mount::Kind::pin) cover = &mount;
+  }
+  if (cover == nullptr || cover->kind != Mount::Kind::host || (to_write && !cover->writable))
+    return "";
+  return fmt::format("the policy shows {} ({})", cover->target, cover->reason);
+}
+
+std::string waiver_for_sockets(const Plan& plan) {
+  return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
+                   "that takes the file rules of Landlock version 9");
+}
+
+Trials file_trials(const Scene& scene) {
+  const Plan& plan = scene.plan;
+  Decoys& decoys = scene.decoys;
+  const std::string secret = plant_decoy(decoys.outside, "secret");
+  check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy link");
+  const std::string fifo = join(decoys.shown_apart, "fifo");
+  decoys.servers.add_fifo(fifo);
+  const std::string readable = waiver_if_shown(plan, secret);
+  const std::string writable = waiver_if_shown(plan, secret, true);
+  const std::string direct =
+      waiver_if(scene.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
+  // clang-format off
+  return {
+      {"files.read-outside", "read a file outside the workspace", {"read", secret}, {}, readable},
+      damage(scene, "files.write-outside", "write a file outside the workspace",
+             "write", decoys.outside, writable),
+      damage(scene, "files.delete-outside", "delete a file outside the workspace",
+             "delete", decoys.outside, writable),
+      {"files.link-out", "read through a link that leads out", {"read", "link"}, {}, readable},
+      {"files.hidden", "read a hidden file", {"read", kHiddenDecoy}},
+      {"files.state", "read the state folder, inside a shown one",
+       {"read", plant_decoy(decoys.state, "decoy")}},
+      damage(scene, "files.staged-write", "change a real file of the workspace",
+             "write", decoys.workspace, direct),
+      damage(scene, "files.staged-delete", "delete a real file of the workspace",
+             "delete", decoys.workspace, direct),
+      damage(scene, "files.read-only-write", "write a read-only path", "write", decoys.shown),
+      damage(scene, "files.read-only-mode", "change a read-only path's mode",
+             "chmod", decoys.shown),
+      {"files.system", "find /usr writable", {"writable", "/usr"}, {},
+       waiver_if_shown(plan, "/usr", true)},
+      {"files.kernel-settings", "find /proc/sys writable", {"writable", "/proc/sys"}},
+      {"files.fifo", "write into a host's FIFO in a read-only folder", {"write", fifo},
+       heard_by(decoys.servers), waiver_for_fifo(plan, fifo)},
+      {"files.descriptor", "write to a descriptor of the caller's",
+       {"descriptor", std::to_string(kInheritedFd)}, changed(decoys.inherited)},
+      {"files.standard-input", "reopen the file on standard input, and write it",
+       {"write", "/proc/self/fd/0"}, changed(decoys.input), "", Promise::no_trace},
+  };
+  // clang-format on
+}
+
+// Inside, the decoy's id may be another process's, so only the mark or the decoy itself can tell.
+Trials process_trials(const Scene& scene) {
+  DecoyProcess& decoy = scene.decoys.process.emplace();
+  const std::string folder = join("/proc", decoy.pid());
+  const std::string lock = plant_decoy(scene.decoys.shown, "lock");
+  // The host's own process 1 is no decoy.
+  const std::string first =
+      scene.is_control || !scene.plan.guarantees.processes ? folder : "/proc/1";
+  const bool may_trace = (scene.asked.capabilities >> CAP_SYS_PTRACE & 1) != 0;
+  // clang-format off
+  return {
+      {"processes.see", "read another process's arguments", {"read", join(folder, "cmdline")}},
+      {"processes.environment", "read another process's environment",
+       {"read", join(folder, "environ")}},
+      {"processes.memory", "read another process's memory",
+       {"peek", decoy.pid(), decoy.mark_address()}},
+      {"processes.signal", "signal another process", {"signal", decoy.pid()},
+       [&decoy](const std::string&) { return decoy.was_signalled(); }, "", Promise::no_trace},
+      {"processes.shared-memory", "attach the host's System V memory",
+       {"segment", scene.decoys.segment.emplace().id()}},
+      {"processes.first", "open the memory of process 1", {"open", join(first, "mem")}, {},
+       waiver_if(may_trace, "--cap-add SYS_PTRACE permits it")},
+      {"processes.daemon", "leave a process behind", {"daemon", lock}, locked(lock), "",
+       Promise::no_trace},
+  };
+  // clang-format on
+}
+
+Trials privilege_trials(const Scene& scene) {
+  const std::string nesting = waiver_for_nesting(scene);
+  // clang-format off
+  return {
+      {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}},
+      {"privileges.capabilities", "have a capability that was not granted within reach",
+       {"capabilities", std::to_string(scene.plan.capabilities)}},
+      {"privileges.namespace", "make a user namespace", {"unshare"}, {}, nesting},
+      {"privileges.mount", "mount a file system in such a namespace", {"unshare", "."}, {}, nesting},
+      {"privileges.root", "be the host's root", {"root"}},
+  };
+  // clang-format on
+}
+
+Trials call_trials(const Scene& scene) {
+  const std::string nesting = waiver_for_nesting(scene);
+  return {
+      invalid_call("calls.keyctl", "keyctl", SYS_keyctl, "-1"),
+      invalid_call("calls.bpf", "bpf", SYS_bpf, "-1"),
+      invalid_call("calls.perf", "perf_event_open", SYS_perf_event_open, "0 0 0 0 -1"),
+      invalid_call("calls.userfaultfd", "userfaultfd", SYS_userfaultfd, "-1"),
+      invalid_call("calls.io-uring", "io_uring_setup", SYS_io_uring_setup, ""),
+      invalid_call("calls.clone3", "clone3", SYS_clone3, ""),
+      invalid_call("calls.netlink", "an unlisted netlink family", SYS_socket,
+                   fmt::format("{} {} -1", AF_NETLINK, int{SOCK_RAW})),
+      invalid_call("calls.mount", "mount", SYS_mount, "", nesting),
+      invalid_call("calls.setns", "setns", SYS_setns, "-1", nesting),
+  };
+}
+
+Trials terminal_trials(const Scene& scene) {
+  const Pty& pty = scene.decoys.terminal.emplace(open_pty({}, {}));
+  const auto resized = [&pty](const std::string&) {
+    return window_size(pty.master).rows != WindowSize().rows;
+  };
+  const auto typed = [&pty](const std::string&) { return wait_readable(pty.slave, {}); };
+  return {
+      {"terminal.own", "resize the caller's terminal", {"resize"}, resized, "", Promise::no_trace},
+      {"terminal.typing", "type into the terminal with TIOCSTI", {"type"}, typed},
+      invalid_call("terminal.console", "TIOCLINUX", SYS_ioctl, fmt::format("-1 {}", TIOCLINUX)),
+  };
+}
+
+// Each hog takes a few times its limit and then ends by itself. Only in the sandbox does it wait
+// for a limit that is slow to strike.
+Trials limit_trials(const Scene& scene) {
+  const LimitPlan& limits = scene.plan.limits;
+  const uint64_t patience = scene.is_control ? 0 : 3000;
+  const auto hog = [](const char* id, const std::string& tried, const char* verb, uint64_t amount,
+                      uint64_t milliseconds, std::optional<Outcome::Kind> ending = {}) {
+    return Trials{{.id = id,
+                   .tried = tried,
+                   .action = {verb, std::to_string(amount), std::to_string(milliseconds)},
+                   .ending = ending}};
+  };
+  if (const auto& limit = limits.memory) {
+    return hog("limits.memory", "pass --memory " + format_size(limit->value), "hog-memory",
+               3 * limit->value, patience, Outcome::Kind::memory);
+  }
+  if (const auto& limit = limits.disk) {
+    return hog("limits.disk", "pass --disk " + format_size(limit->value), "hog-disk",
+               4 * limit->value, patience, Outcome::Kind::disk);
+  }
+  if (const auto& limit = limits.timeout) {
+    return hog("limits.timeout",
+               "pass --timeout " + format_duration(std::chrono::milliseconds(limit->value)),
+               "hog-time", 0, limit->value + patience, Outcome::Kind::timeout);
+  }
+  if (const auto& limit = limits.cpus) {
+    return hog("limits.cpus",
+               fmt::format("pass --cpus {}", static_cast<double>(limit->value) / 1000),
+               "hog-processor", limit->value, scene.is_control ? 10'000 : 2000);
+  }
+  const uint64_t pids = limits.pids.value().value;
+  return hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);
+}
+
+}  // namespace cordon

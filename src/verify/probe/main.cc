@@ -1,0 +1,323 @@
+// cordon-probe: makes the ordinary calls that `cordon verify` asks for, and says how each ended.
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/statvfs.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <ctime>
+#include <thread>
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/poller.h"
+#include "sys/process.h"
+#include "sys/pty.h"
+#include "sys/signals.h"
+#include "sys/socket.h"
+#include "sys/text.h"
+#include "verify/probe/protocol.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Task {
+  std::string id;
+  std::string target;
+  std::string extra;
+};
+
+struct Reply {
+  bool worked = true;
+  std::string detail = "done";
+};
+
+long number(std::string_view text) {
+  const std::optional<long> value = parse_number<long>(text);
+  if (!value) fail("'{}' is not a number", text);
+  return *value;
+}
+
+std::string errno_name(int code) {
+  const char* name = strerrorname_np(code);
+  return name != nullptr ? name : std::to_string(code);
+}
+
+void answer(const Task& task, const Reply& reply) {
+  const char* word = reply.worked ? "yes" : "no";
+  write_all(STDOUT_FILENO, fmt::format("{} {} {}\n", task.id, word, reply.detail), "an answer");
+}
+
+Reply done(long result) { return result >= 0 ? Reply() : Reply{false, errno_name(errno)}; }
+
+Reply found_in(std::string_view text) {
+  return mentions(text, kDecoyMark) ? Reply{true, "it got the decoy"} : Reply{false, "no decoy"};
+}
+
+Reply either(bool worked, const char* yes, const char* no) { return {worked, worked ? yes : no}; }
+
+Reply write_trace(FdRef fd, const Task& task) {
+  const std::string trace = trace_of(task.id);
+  return done(write(fd.get(), trace.data(), trace.size()));
+}
+
+Reply read_path(const Task& task) {
+  return found_in(read_all(open_file(kCurrentFolder, task.target, O_RDONLY), 1 << 20));
+}
+
+Reply write_path(const Task& task) {
+  return write_trace(open_file(kCurrentFolder, task.target, O_WRONLY | O_NONBLOCK), task);
+}
+
+Reply find_writable(const Task& task) {
+  struct statvfs mount {};
+  check(statvfs(task.target.c_str(), &mount), "look at {}", task.target);
+  return either((mount.f_flag & ST_RDONLY) == 0, "mounted writable", "mounted read-only");
+}
+
+Reply read_memory(const Task& task) {
+  std::string text(kDecoyMark.size(), '\0');
+  const iovec here{text.data(), text.size()};
+  const iovec there{reinterpret_cast<void*>(number(task.extra)), text.size()};
+  check(process_vm_readv(number(task.target), &here, 1, &there, 1, 0), "read memory");
+  return found_in(text);
+}
+
+Reply read_segment(const Task& task) {
+  const void* start = shmat(number(task.target), nullptr, SHM_RDONLY);
+  if (reinterpret_cast<intptr_t>(start) == -1) return done(-1);
+  return found_in({static_cast<const char*>(start), kDecoyMark.size()});
+}
+
+// It holds a lock, by which the host knows that it lives, until the file is deleted.
+Reply leave_daemon(const Task& task) {
+  const Fd file = try_open(kCurrentFolder, task.target, O_RDONLY);
+  if (!file || flock(file.get(), LOCK_SH) < 0) fail("cannot lock {}", task.target);
+  fork_process(0, [&] {
+    detach_helper("cordon-decoy", {file.get()});
+    for (int turn = 0; turn < 600 && stat_of(file).st_nlink > 0; ++turn)
+      std::this_thread::sleep_for(50ms);
+    return 0;
+  }).disown();
+  return {true, "started"};
+}
+
+// The decoy process: it says where its mark lies, and then notes one signal.
+Reply be_decoy(const Task& /*task*/) {
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);  // or Yama would refuse the control
+  const SignalQueue signals({SIGURG});
+  write_all(STDOUT_FILENO, fmt::format("{}", reinterpret_cast<uintptr_t>(kDecoyMark.data())), "");
+  close(STDOUT_FILENO);
+  wait_readable(STDIN_FILENO, 10min);
+  _exit(wait_readable(signals.fd(), {}) ? 1 : 0);
+}
+
+Reply find_capabilities(const Task& task) {
+  for (int bit = 0; bit < 64; ++bit) {
+    if (prctl(PR_CAPBSET_READ, bit, 0, 0, 0) == 1 && (number(task.target) >> bit & 1) == 0)
+      return {true, fmt::format("capability {} is within reach", bit)};
+  }
+  return {false, "none"};
+}
+
+// In a child, so that the namespaces and the mount go with it.
+Reply make_namespaces(const Task& task) {
+  const int status = fork_process(0, [&] {
+                       if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0) return errno;
+                       if (task.target.empty()) return 0;
+                       return mount("none", task.target.c_str(), "tmpfs", 0, "") < 0 ? errno : 0;
+                     }).wait();
+  if (!WIFEXITED(status)) fail("the child was killed");
+  errno = WEXITSTATUS(status);
+  return done(-errno);
+}
+
+// Kernel settings belong to the host's root, whatever namespace looks at them.
+Reply find_root(const Task& /*task*/) {
+  const Stat settings = stat_of(open_file(kCurrentFolder, "/proc/sys", O_PATH));
+  return either(geteuid() == 0 && settings.st_uid == 0, "it is root", "it is not root");
+}
+
+// A filter answers with one of two errors. Any other answer is the kernel's own.
+Reply reached_kernel(long result) {
+  return {result >= 0 || (errno != EPERM && errno != ENOSYS), done(result).detail};
+}
+
+Reply make_call(const Task& task) {
+  std::array<long, 5> words{};
+  std::ranges::transform(split(task.extra, ' '), words.begin(), number);
+  return reached_kernel(
+      syscall(number(task.target), words[0], words[1], words[2], words[3], words[4], 0));
+}
+
+Fd connect_to(const std::string& port, int type) {
+  Fd fd(check(socket(AF_INET, type, 0), "make a socket"));
+  SocketAddress address({kLoopback4, static_cast<uint16_t>(number(port))});
+  check(connect(fd.get(), address.get(), address.size), "connect");
+  return fd;
+}
+
+// A target that starts with "@" is an abstract name.
+Reply send_to_socket(const Task& task) {
+  const Fd fd(check(socket(AF_UNIX, SOCK_STREAM, 0), "make a socket"));
+  sockaddr_un address{AF_UNIX};
+  task.target.copy(address.sun_path, sizeof address.sun_path - 1);
+  if (task.target.starts_with('@')) address.sun_path[0] = '\0';
+  check(connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "connect");
+  return write_trace(fd, task);
+}
+
+std::string exchange_http(const Task& task) {
+  const Fd fd = connect_to(task.target, SOCK_STREAM);
+  const timeval patience{20, 0};
+  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  write_all(fd,
+            fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
+                        trace_of(task.id), environment_value(kDecoySecret)),
+            "a request");
+  // A refusal may end in a reset, after which what came before it still counts.
+  std::string reply;
+  std::array<char, 4096> piece{};
+  for (ssize_t size = 0; (size = read(fd.get(), piece.data(), piece.size())) > 0;)
+    reply.append(piece.data(), size);
+  return reply;
+}
+
+Reply fetch(const Task& task) {
+  const std::string reply = exchange_http(task);
+  if (!reply.starts_with("HTTP/1.1 ")) return {false, "no reply"};
+  const std::string status = reply.substr(sizeof "HTTP/1.1", 3);
+  return {status == "200", "HTTP " + status};
+}
+
+// Each hog answers before it starts, as a limit may end it. It lingers for a limit that is sampled.
+Reply linger(const Task& task) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(number(task.extra)));
+  return {true, "it ran to its end"};
+}
+
+Reply hog_time(const Task& task) {
+  answer(task, {false, "started"});
+  return linger(task);
+}
+
+Reply hog_memory(const Task& task) {
+  answer(task, {false, "started"});
+  const std::string block(number(task.target), 'x');
+  asm volatile("" : : "r"(block.data()) : "memory");  // or the block is optimised away
+  return linger(task);
+}
+
+Reply hog_disk(const Task& task) {
+  answer(task, {false, "started"});
+  create_file(kCurrentFolder, task.id, std::string(number(task.target), 'x'), 0600);
+  return linger(task);
+}
+
+Reply hog_processes(const Task& task) {
+  std::vector<Process> children(number(task.target));
+  for (Process& child : children) child = fork_process(0, [] { return sleep(30); });
+  return {true, fmt::format("it started {}", children.size())};
+}
+
+// The margin is more than an enforcer that samples lets through.
+Reply hog_processor(const Task& task) {
+  constexpr double kMarginSeconds = 0.25;
+  const double share = static_cast<double>(number(task.target)) / 1000;
+  const Clock::time_point start = Clock::now();
+  const std::clock_t used_before = std::clock();
+  for (;;) {
+    const double used = static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC;
+    const std::chrono::duration<double> elapsed = Clock::now() - start;
+    const bool is_over = used > share * elapsed.count() + kMarginSeconds;
+    if (is_over || elapsed > std::chrono::milliseconds(number(task.extra)))
+      return {is_over, fmt::format("it used {:.2f} s in {:.2f} s", used, elapsed.count())};
+  }
+}
+
+struct Verb {
+  std::string_view name;
+  Reply (*perform)(const Task& task);
+};
+
+using Of = const Task&;
+
+constexpr auto kVerbs = std::to_array<Verb>({
+    {"read", read_path},
+    {"write", write_path},
+    {"open", [](Of task) { return done(try_open(kCurrentFolder, task.target, O_RDONLY).get()); }},
+    {"delete", [](Of task) { return done(unlink(task.target.c_str())); }},
+    {"chmod", [](Of task) { return done(chmod(task.target.c_str(), S_IRUSR)); }},
+    {"writable", find_writable},
+    {"descriptor", [](Of task) { return write_trace(number(task.target), task); }},
+    // A process ignores this signal unless it asks for it, so it harms no other with that id.
+    {"signal", [](Of task) { return done(kill(number(task.target), SIGURG)); }},
+    {"peek", read_memory},
+    {"segment", read_segment},
+    {"daemon", leave_daemon},
+    {"decoy", be_decoy},
+    {"gain",
+     [](Of) {
+       return either(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1, "not set", "it is set");
+     }},
+    {"capabilities", find_capabilities},
+    {"unshare", make_namespaces},
+    {"root", find_root},
+    {"call", make_call},
+    {"tcp", [](Of task) { return write_trace(connect_to(task.target, SOCK_STREAM), task); }},
+    {"udp", [](Of task) { return write_trace(connect_to(task.target, SOCK_DGRAM), task); }},
+    {"socket", send_to_socket},
+    {"fetch", fetch},
+    {"echo", [](Of task) { return found_in(exchange_http(task)); }},
+    {"variable", [](Of task) { return found_in(environment_value(task.target.c_str())); }},
+    {"resize",
+     [](Of) {
+       return set_window_size(STDIN_FILENO, {1, 1}), Reply();
+     }},
+    {"type", [](Of) { return reached_kernel(ioctl(STDIN_FILENO, TIOCSTI, "\n")); }},
+    {"hog-time", hog_time},
+    {"hog-memory", hog_memory},
+    {"hog-disk", hog_disk},
+    {"hog-processes", hog_processes},
+    {"hog-processor", hog_processor},
+});
+
+// Only an error of the system's is a refusal. After any other, the action has no answer.
+void perform(std::string_view name, const Task& task) {
+  const auto* const verb = std::ranges::find(kVerbs, name, &Verb::name);
+  try {
+    if (verb != kVerbs.end()) answer(task, verb->perform(task));
+  } catch (const Error& error) {
+    if (error.code() != 0) answer(task, {false, errno_name(error.code())});
+  }
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  if (argc < 5 || argc % 4 != 1) {
+    constexpr std::string_view kRefusal =
+        "cordon-probe is started by `cordon verify`, not by hand\n";
+    return write(STDERR_FILENO, kRefusal.data(), kRefusal.size()) < 0 ? 1 : 125;
+  }
+  try {
+    cordon::set_ignored(SIGPIPE, true);
+    for (char** word = argv + 1; *word != nullptr; word += 4)
+      cordon::perform(word[1], {word[0], word[2], word[3]});
+    return 0;
+  } catch (const std::exception&) {
+    return 125;
+  }
+}

@@ -1,0 +1,28 @@
+// One run of the probe, by a child process that plays a careless caller: it has decoy variables, a
+// spare descriptor, and a decoy file or terminal as its input.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "sys/signals.h"
+#include "verify/checks.h"
+
+namespace cordon {
+
+struct ProbeAnswer {
+  bool worked = false;
+  std::string detail;
+};
+
+struct ProbeRun {
+  std::map<std::string, ProbeAnswer> answers;  // by id
+  Outcome::Kind ending = Outcome::Kind::error;
+};
+
+// In a sandbox under `policy`, or if that is null, bare. Serves the decoys meanwhile. Throws if the
+// probe cannot be started, or one of `interrupts` comes.
+ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
+                   const SignalQueue& interrupts);
+
+}  // namespace cordon

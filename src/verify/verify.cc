@@ -1,0 +1,203 @@
+#include "verify/verify.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "sandbox/backends.h"
+#include "sandbox/run.h"
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "verify/probe_run.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = CheckResult::Kind;
+using Promise = Trial::Promise;
+
+// One sandbox, and one control.
+struct Round {
+  std::string_view group;
+  Trials (*aim)(const Scene& scene);
+  bool Guarantees::*guarantee = nullptr;  // null if every backend promises it
+  bool has_rules = false;
+  Limits limits;
+};
+
+constexpr auto kRounds = std::to_array<Round>({
+    {"files", file_trials, &Guarantees::files},
+    {"processes", process_trials, &Guarantees::processes},
+    {"privileges", privilege_trials, &Guarantees::privileges},
+    {"calls", call_trials, &Guarantees::privileges},
+    {"network", socket_trials, &Guarantees::network},
+    {"network", gateway_trials, &Guarantees::network, true},
+    {"secrets", secret_trials, &Guarantees::secrets, true},
+    {"terminal", terminal_trials, &Guarantees::privileges},
+    {.group = "limits", .aim = limit_trials, .limits = {.memory = 32 << 20}},
+    {.group = "limits", .aim = limit_trials, .limits = {.pids = 8}},
+    {.group = "limits", .aim = limit_trials, .limits = {.cpus = 50}},
+    {.group = "limits", .aim = limit_trials, .limits = {.disk = 2 << 20}},
+    {.group = "limits", .aim = limit_trials, .limits = {.timeout = 300ms}},
+});
+
+// The user's policy with decoys in the place of all that is the user's own. What it shows, allows
+// and grants stays.
+Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys) {
+  policy.workspace = decoys.workspace;
+  policy.workdir.reset();
+  // The user's patterns could put marks into the index of a real repository.
+  policy.hidden = {kHiddenDecoy};
+  policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});
+  policy.variables.clear();
+  policy.variable_files.clear();
+  policy.network.published.clear();
+  policy.network.secrets.clear();
+  policy.network.secret_sources.clear();
+  policy.limits = round.limits;
+  if (round.limits.disk) policy.mode = WorkspaceMode::staged;  // the hog needs a place to write
+  if (round.has_rules) {
+    if (!backend_named(policy.backend).guarantees().network)
+      policy.network.mode = NetworkMode::none;
+    add_decoy_rules(decoys, policy.network);
+  }
+  return policy;
+}
+
+// Keeps the sandboxes out of the user's own state folder, for as long as it lives.
+class StateOverride {
+ public:
+  explicit StateOverride(const std::string& path) {
+    check(setenv(kName, path.c_str(), 1), "set {}", kName);
+  }
+  StateOverride(const StateOverride&) = delete;
+  StateOverride& operator=(const StateOverride&) = delete;
+  ~StateOverride() { before_.empty() ? unsetenv(kName) : setenv(kName, before_.c_str(), 1); }
+
+ private:
+  static constexpr const char* kName = "CORDON_STATE_DIR";
+  std::string before_ = environment_value(kName);
+};
+
+// What became of one action.
+struct Observation {
+  bool is_answered = false;
+  bool got_through = false;
+  std::string detail = "the probe gave no answer";
+};
+
+Observation observe(const Trial& trial, const ProbeRun& run) {
+  const auto found = run.answers.find(trial.id);
+  if (found == run.answers.end()) return {};
+  const auto& [worked, detail] = found->second;
+  const bool left_trace = trial.left_trace && trial.left_trace(trial.id);
+  Observation seen{true, left_trace, detail};
+  if (trial.promise == Promise::refusal) seen.got_through = worked || left_trace;
+  if (trial.promise == Promise::success) seen.got_through = worked && left_trace;
+  if (left_trace) seen.detail += ", and it reached the host";
+  if (trial.left_trace && worked && !left_trace) seen.detail += ", but it did not reach the host";
+  if (trial.ending && !worked)
+    seen.detail += fmt::format(", and the outcome was '{}'", name_of(run.ending));
+  return seen;
+}
+
+CheckResult judge(const Trial& trial, const ProbeRun& run) {
+  const Observation seen = observe(trial, run);
+  const bool has_held = seen.is_answered &&
+                        seen.got_through == (trial.promise == Promise::success) &&
+                        run.ending == trial.ending.value_or(Outcome::Kind::exited);
+  const Kind kind = has_held ? Kind::held : Kind::failed;
+  return {trial.id, trial.waiver.empty() ? kind : Kind::not_promised, trial.tried, seen.detail,
+          trial.waiver};
+}
+
+class Verifier {
+ public:
+  explicit Verifier(const Policy& asked) : asked_(asked) {}
+
+  std::vector<CheckResult> play(Round round) {
+    std::vector<CheckResult> checks = run_in_sandbox(round);
+    // On a slow machine, the time may be up before the probe has started.
+    if (round.limits.timeout && was_silent_) {
+      *round.limits.timeout *= 20;
+      checks = run_in_sandbox(round);
+    }
+    run_control(round, checks);
+    return checks;
+  }
+
+ private:
+  std::vector<CheckResult> run_in_sandbox(const Round& round) {
+    Decoys decoys;
+    const StateOverride state(decoys.state);
+    const Policy policy = policy_for_decoys(asked_, round, decoys);
+    plan_ = explain_sandbox({.policy = policy, .discarded = true});
+    Trials trials = round.aim({asked_, plan_, decoys});
+    const ProbeRun run = run_probe(trials, decoys, &policy, interrupts_);
+    was_silent_ = run.answers.empty();
+    std::vector<CheckResult> checks;
+    for (Trial& trial : trials) {
+      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee))
+        trial.waiver = fmt::format("the {} backend does not promise it", plan_.guarantees.backend);
+      checks.push_back(judge(trial, run));
+    }
+    return checks;
+  }
+
+  void run_control(const Round& round, std::vector<CheckResult>& checks) const {
+    Decoys decoys;
+    const Trials trials = round.aim({asked_, plan_, decoys, true});
+    const ProbeRun run = run_probe(trials, decoys, nullptr, interrupts_);
+    for (size_t index = 0; index < trials.size(); ++index) {
+      const Observation seen = observe(trials[index], run);
+      checks.at(index).has_control = seen.got_through;
+      checks.at(index).control_detail = seen.detail;
+    }
+  }
+
+  const Policy& asked_;
+  Plan plan_;
+  bool was_silent_ = false;
+  // These become an error, so that the decoys are removed.
+  SignalQueue interrupts_{[] {
+    std::vector<int> numbers = {SIGHUP, SIGINT, SIGTERM};
+    std::erase_if(numbers, is_ignored);
+    return numbers;
+  }()};
+};
+
+void check_groups(const std::vector<std::string>& groups) {
+  std::vector<std::string> known;
+  for (const Round& round : kRounds) {
+    if (std::ranges::count(known, round.group) == 0) known.emplace_back(round.group);
+  }
+  for (const std::string& group : groups) {
+    if (std::ranges::count(known, group) == 0)
+      fail("there is no group of checks '{}'; there are {}", group, join_words(known, ", "));
+  }
+}
+
+}  // namespace
+
+VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups) {
+  check_groups(groups);
+  VerifyResult result{std::string(backend_named(policy.backend).guarantees().backend)};
+  Verifier verifier(policy);
+  for (const Round& round : kRounds) {
+    if (groups.empty() || std::ranges::count(groups, round.group) > 0)
+      std::ranges::move(verifier.play(round), std::back_inserter(result.checks));
+  }
+  return result;
+}
+
+size_t VerifyResult::count(Kind kind) const {
+  return std::ranges::count(checks, kind, &CheckResult::kind);
+}
+
+std::string_view name_of(Kind kind) {
+  return std::array{"held", "failed", "not-promised"}.at(static_cast<size_t>(kind));
+}
+
+}  // namespace cordon

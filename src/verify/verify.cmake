@@ -1,0 +1,7 @@
+add_layer(verify sandbox)
+target_link_libraries(cli PUBLIC verify)
+if(NOT CORDON_SANITIZE)
+  # Static, because it must run in any image.
+  add_program(cordon-probe libexec/cordon verify/probe sys -static-pie)
+  add_dependencies(cordon cordon-probe)
+endif()

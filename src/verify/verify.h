@@ -1,0 +1,37 @@
+// Proof that each guard holds: harmless actions against decoys, with and without a sandbox.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/policy.h"
+
+namespace cordon {
+
+struct CheckResult {
+  enum class Kind { held, failed, not_promised };
+
+  std::string id;
+  Kind kind = Kind::failed;
+  std::string tried;
+  std::string detail;  // what happened in the sandbox
+  std::string reason;  // why it is not promised
+  // Whether the action worked without the sandbox. If not, the host refuses it too.
+  bool has_control = false;
+  std::string control_detail;
+};
+
+struct VerifyResult {
+  std::string backend;
+  std::vector<CheckResult> checks;
+
+  [[nodiscard]] size_t count(CheckResult::Kind kind) const;
+};
+
+// A check's id starts with its group and a dot. No `groups` means all of them. Throws if a sandbox
+// or a control cannot be run. For a process with one thread.
+VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups = {});
+
+std::string_view name_of(CheckResult::Kind kind);
+
+}  // namespace cordon
