@@ -227,7 +227,14 @@ Reply hog_disk(const Task& task) {
 
 Reply hog_processes(const Task& task) {
   std::vector<Process> children(number(task.target));
-  for (Process& child : children) child = fork_process(0, [] { return sleep(30); });
+  Pipe lifeline = make_pipe();
+  for (Process& child : children) {
+    child = fork_process(0, [&] {
+      lifeline.write.close();
+      wait_readable(lifeline.read, 30s);
+      return 0;
+    });
+  }
   return {true, fmt::format("it started {}", children.size())};
 }
 
