@@ -42,17 +42,6 @@ run() {
   "$@" "${list[@]}" || failed+=("$1")
 }
 
-# Version 16, because 14 cannot parse the views of libstdc++ 12. The flags on record are g++'s.
-# The analyzer would spend two thirds of the time on paths through the standard library.
-tidy() {
-  local extra=(-Wno-unknown-warning-option -Wno-error -Wreserved-identifier
-    -Xclang -analyzer-config -Xclang 'c++-stdlib-inlining=false,max-nodes=20000')
-  printf '%s\0' "$@" |
-    xargs -0 -n 1 -P "${JOBS:-2}" clang-tidy-16 --quiet -p "${BUILD:-build}" \
-      "${extra[@]/#/--extra-arg=}" 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated\.$/d'
-}
-
 if $format; then
   run cpp clang-format -i
   run python black --quiet
@@ -69,7 +58,7 @@ else
   run shell shellcheck
   echo "lint: layers"
   scripts/check_layers.py || failed+=(layers)
-  run units tidy
+  run units scripts/tidy.py
 fi
 
 if ((${#failed[@]} > 0)); then
