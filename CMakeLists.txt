@@ -111,6 +111,9 @@ else()
   add_dependencies(cordon cordon-guest cordon-gateway cordon-resolver)
 endif()
 
+include(src/verify/verify.cmake)
+include(tests/weak/weak.cmake)
+
 if(CORDON_TESTS)
   find_package(GTest REQUIRED)
   find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)

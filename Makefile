@@ -43,6 +43,7 @@ test-unit: configure-tests
 
 test-e2e: all
 	@$(NEED) unit e2e
+	@ninja -C build $(NINJA_FLAGS) weak-programs
 	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
 
 test-lab: all

@@ -31,5 +31,6 @@ int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
+int verify_command(const Arguments& arguments);
 
 }  // namespace cordon

@@ -394,4 +394,18 @@ std::string findings_json(const std::vector<Finding>& findings) {
   return document({{"ok", is_usable(findings)}, {"checks", checks}});
 }
 
+std::string verify_json(const VerifyResult& result) {
+  Json checks = Json::array();
+  for (const CheckResult& check : result.checks) {
+    checks.push_back({{"id", check.id},
+                      {"result", name_of(check.kind)},
+                      {"tried", check.tried},
+                      {"detail", check.detail},
+                      {"reason", text_or_null(check.reason)},
+                      {"control", check.has_control},
+                      {"control_detail", check.control_detail}});
+  }
+  return document({{"backend", result.backend}, {"checks", checks}});
+}
+
 }  // namespace cordon

@@ -11,6 +11,7 @@
 #include "sandbox/logs.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
+#include "verify/verify.h"
 
 namespace cordon {
 
@@ -29,5 +30,6 @@ std::string ruled_json(const Ruled& ruled);
 std::string policy_schema_json();
 std::string collected_json(const Collected& collected);
 std::string findings_json(const std::vector<Finding>& findings);
+std::string verify_json(const VerifyResult& result);
 
 }  // namespace cordon

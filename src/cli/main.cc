@@ -47,6 +47,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"why", why_command, "name the rule that decides on a path or a host"},
     {"learn", learn_command, "propose a policy from what a command does"},
     {"doctor", doctor_command, "check what this machine can do", "This machine"},
+    {"verify", verify_command, "prove against decoys that each guard holds"},
 });
 
 std::string help() {

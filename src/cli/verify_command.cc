@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/run_options.h"
 #include "sys/error.h"
 #include "sys/text.h"
 #include "verify/verify.h"
@@ -32,16 +33,18 @@ std::string describe_checks(const VerifyResult& result) {
 }  // namespace
 
 int verify_command(const Arguments& arguments) {
-  RunRequest request;
+  RunOptions options;
   bool json = false;
   Parser parser("verify [OPTIONS] [GROUP...]",
                 "Tries harmless actions against decoys, in real sandboxes under the given policy,\n"
                 "and says which promises held. The groups are files, processes, privileges,\n"
                 "calls, network, secrets, terminal and limits (default: all).");
-  add_run_options(parser, request);
+  options.add_all(parser);
   parser.flag("json", "print the results as JSON", json);
   const Arguments groups = parser.parse(arguments, SIZE_MAX).before;
-  const VerifyResult result = verify_policy(request.policy, groups);
+  const Policy& policy = options.load().policy;
+  for (const std::string& notice : policy.notices) say(notice);
+  const VerifyResult result = verify_policy(policy, groups);
   print(json ? verify_json(result) : describe_checks(result));
   return result.count(Kind::failed) == 0 ? 0 : kExitNegative;
 }

@@ -51,6 +51,8 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   // The user's patterns could put marks into the index of a real repository.
   policy.hidden = {kHiddenDecoy};
   policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});
+  policy.home.reset();
+  policy.network.ask = false;
   policy.variables.clear();
   policy.variable_files.clear();
   policy.network.published.clear();

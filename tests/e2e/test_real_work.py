@@ -29,7 +29,7 @@ def test_gits_identity_follows_includes_and_nothing_else_comes_along(box):
 
 
 def test_building_cordons_own_unit_tests(box):
-    for name in ("src", "profiles", "tests/unit"):
+    for name in ("src", "profiles", "tests/unit", "tests/weak"):
         shutil.copytree(REPOSITORY / name, box.project / name, dirs_exist_ok=True)
     shutil.copy(REPOSITORY / "CMakeLists.txt", box.project)
     for path in box.project.rglob("*"):
