@@ -4,13 +4,14 @@
 import sys
 
 import changes
+import live
 import network
 import running
 from harness import ordinary_world
 
 
 def main() -> None:
-    benchmarks = running.BENCHMARKS + changes.BENCHMARKS + network.BENCHMARKS
+    benchmarks = running.BENCHMARKS + live.BENCHMARKS + changes.BENCHMARKS + network.BENCHMARKS
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     names = sys.argv[1:] or list(known)
     if unknown := set(names) - set(known):

@@ -98,17 +98,21 @@ def pipe(world: World) -> None:
     report("pipe throughput", figures, bare / ours, "x", 0.8, at_most=False)
 
 
-def family(pid: int) -> list[int]:
+def family(*pids: int) -> list[int]:
     parents = {}
     for entry in Path("/proc").glob("[0-9]*/stat"):
         try:
             parents[int(entry.parent.name)] = int(entry.read_text().rsplit(")", 1)[1].split()[1])
         except OSError:
             continue
-    members = [pid]
+    members = list(pids)
     for member in members:
         members += [child for child, parent in parents.items() if parent == member]
     return members
+
+
+def pss_kibibytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
 
 
 def idle_mebibytes(command: list[str], own_prefix: str) -> float:
@@ -118,8 +122,7 @@ def idle_mebibytes(command: list[str], own_prefix: str) -> float:
         kilobytes = 0
         for pid in family(process.pid):
             if Path(f"/proc/{pid}/comm").read_text().startswith(own_prefix):
-                rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-                kilobytes += int(rollup.split("Pss:")[1].split()[0])
+                kilobytes += pss_kibibytes(pid)
     return kilobytes * 1024 / MIB
 
 

@@ -69,6 +69,8 @@ std::string describe_once(const LogEntry& entry) {
     return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
                        text("destination"), text("by"));
   }
+  if (event == "stop")
+    return text("by") == "stop" ? "asked for by the user" : "asked for by a signal";
   if (event == "limit") return text("limit") + after(": ", text("message"));
   if (event == "flood")
     return fmt::format("too many '{}' entries, so they are only counted", text("kind"));

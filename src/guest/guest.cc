@@ -39,6 +39,7 @@ Guest::Guest(Fd socket, Fd listener)
 }
 
 void Guest::serve() {
+  idle_.after(std::chrono::milliseconds(100));
   Poller poller;
   while (!channel_.is_closed()) {
     streams_.watch(poller);
@@ -54,7 +55,7 @@ void Guest::serve() {
         poller.watch(each.fd, POLLIN, [&] { answer_call(each, false); });
       if (capture_) capture_->watch(poller);
     }
-    poller.wait();
+    idle_.wait(poller);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "channel/streams.h"
 #include "guest/capture.h"
 #include "guest/launch.h"
+#include "sys/memory.h"
 #include "sys/signals.h"
 
 namespace cordon {
@@ -56,6 +57,7 @@ class Guest {
   std::list<Listener> listeners_;  // one for all, or one for each traced command
   std::optional<Capture> capture_;
   std::string network_failure_;
+  IdleRelease idle_;
   Pipe stops_;
   std::map<CommandId, Command> commands_;
   bool is_ending_ = false;

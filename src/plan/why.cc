@@ -54,7 +54,8 @@ Ruled explain_path(const std::string& text, const Policy& policy, const Place& p
   Ruled ruled{path.path, true};
   if (!found.shows_host) credit(ruled, policy, "hide", hides_it);
   if (!ruled.rule.empty() && found.access != "hidden") found = {"hidden", path.path, "--hide"};
-  ruled.access = found.access;
+  const bool is_shadowed = found.access == "private" && path.exists() && path.path != found.place;
+  ruled.access = is_shadowed ? "absent" : found.access;
   ruled.reason = in_words(found);
   if (found.access == "hidden") {
     if (ruled.rule.empty() && found.reason == "--hide")

@@ -51,7 +51,7 @@ void Commands::note(const Message& message) {
     log_.exit(*exited);
     running_.erase(found);
   } else if (const auto* failure = std::get_if<message::SpawnFailed>(&message)) {
-    log_.exit(*failure);
+    log_.exit(*failure, found->second.arguments.front());
     running_.erase(found);
   }
 }

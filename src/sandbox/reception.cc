@@ -90,6 +90,7 @@ void Reception::spawn(Visitor& visitor, message::Spawn& request) {
   for (auto count = std::ranges::count(request.wiring, Wiring::descriptor); count > 0; --count)
     descriptors.push_back(visitor.channel->take_descriptor());
   try {
+    if (request.arguments.empty()) fail("no command was given");
     if (commands_.count() >= kMostCommands)
       fail("{} commands are running, which is the limit", kMostCommands);
     network_.check_free_of_secrets(request.arguments);

@@ -109,8 +109,8 @@ void RunLog::exit(const message::Exited& exited) {
                        .add_if_set("signal", exited.signal));
 }
 
-void RunLog::exit(const message::SpawnFailed& failure) {
-  const Outcome outcome = outcome_of(failure, "the program");
+void RunLog::exit(const message::SpawnFailed& failure, std::string_view program) {
+  const Outcome outcome = outcome_of(failure, program);
   recorder_.record(LogEntry("exit")
                        .add("command", failure.command)
                        .add("exit_code", outcome.exit_code)

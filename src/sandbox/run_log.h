@@ -19,7 +19,7 @@ class RunLog {
   void start();
   void command(const LiveCommand& command, const std::string& folder);
   void exit(const message::Exited& exited);
-  void exit(const message::SpawnFailed& failure);
+  void exit(const message::SpawnFailed& failure, std::string_view program);
   void network(const GatewayNews& news);
   void traced(const message::Traced& use);
   void request(const WaitingRequest& request);

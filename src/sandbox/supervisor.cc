@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "sys/memory.h"
-
 namespace cordon {
 
 using std::chrono::milliseconds;
@@ -76,12 +74,9 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
 
 Outcome Supervisor::attend(Usage& usage) {
   // A sandbox that is not over at once may wait for days.
-  std::optional<Clock::time_point> settle_down = started_ + milliseconds(100);
-  while (!turn([this] { return is_finished(); }, earliest(settle_down, last_call_))) {
-    if (reception_.has_visitors()) settle_down = Clock::now() + seconds(1);
-    if (!settle_down || Clock::now() < *settle_down) continue;
-    settle_down.reset();
-    release_idle_memory();
+  idle_.after(milliseconds(100));
+  while (!turn([this] { return is_finished(); }, std::nullopt)) {
+    if (reception_.has_visitors()) idle_.after(seconds(1));
   }
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (!session_)
@@ -132,7 +127,7 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   }
   for (const auto due : {stop_due_, last_call_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);
-  poller.wait(deadline);
+  idle_.wait(poller, deadline);
   return false;
 }
 

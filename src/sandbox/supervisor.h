@@ -10,6 +10,7 @@
 #include "sandbox/reception.h"
 #include "sandbox/session.h"
 #include "sandbox/watchdog.h"
+#include "sys/memory.h"
 #include "workspace/ledger.h"
 
 namespace cordon {
@@ -64,6 +65,7 @@ class Supervisor {
   Reception reception_;
   std::optional<Session> session_;
   Errand errand_;
+  IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
   bool is_stopping_ = false;

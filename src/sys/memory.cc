@@ -9,6 +9,8 @@
 
 namespace cordon {
 
+namespace {
+
 void release_idle_memory() {
   malloc_trim(0);
   dl_iterate_phdr(
@@ -25,6 +27,16 @@ void release_idle_memory() {
         return 1;  // the program itself comes first, and is the only one wanted
       },
       nullptr);
+}
+
+}  // namespace
+
+void IdleRelease::wait(Poller& poller, std::optional<Clock::time_point> deadline) {
+  if (due_ && Clock::now() >= *due_) {
+    due_.reset();
+    release_idle_memory();
+  }
+  poller.wait(earliest(deadline, due_));
 }
 
 }  // namespace cordon
