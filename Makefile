@@ -11,7 +11,7 @@ NEED := scripts/need-packages.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
 .PHONY: all install demo test test-unit test-e2e test-lab test-full sanitize bench lint format \
-	clean configure-tests
+	clean configure-tests agents
 # Ninja does the parallel work, and two runs of it or of apt would collide.
 .NOTPARALLEL:
 
@@ -30,7 +30,11 @@ demo: all
 
 test: test-unit test-e2e
 
-test-full: test sanitize test-lab
+test-full: agents test sanitize test-lab
+
+agents:
+	@$(NEED) e2e
+	@scripts/need-agents.sh all
 
 configure-tests:
 	@$(NEED) build unit
@@ -43,6 +47,7 @@ test-unit: configure-tests
 
 test-e2e: all
 	@$(NEED) unit e2e
+	@scripts/need-agents.sh codex
 	@ninja -C build $(NINJA_FLAGS) weak-programs
 	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
 

@@ -38,7 +38,9 @@ def supervisors(world: World) -> list[int]:
 
 def kernel_kibibytes() -> int:
     fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    return sum(int(fields[name].split()[0]) for name in ("Slab", "KernelStack", "PageTables", "Percpu"))
+    return sum(
+        int(fields[name].split()[0]) for name in ("Slab", "KernelStack", "PageTables", "Percpu")
+    )
 
 
 def wakings(pids: list[int]) -> int:

@@ -90,6 +90,13 @@ bool follow(LogHead& head, std::string_view line) {
   return true;
 }
 
+// Whether `text` can be the start of the chain's next line, as a writer at work or a killed one
+// leaves it.
+bool begins_next(const LogHead& head, std::string_view text) {
+  const std::string opening = fmt::format("{{\"seq\":{},", head.entries + 1);
+  return opening.starts_with(text.substr(0, opening.size()));
+}
+
 std::string describe_break(const LogHead& reached, std::string_view line) {
   const auto expected = static_cast<int64_t>(reached.entries + 1);
   const int64_t found = LogEntry::parse(line).value_or(LogEntry()).number("seq");
@@ -125,9 +132,7 @@ std::optional<LogEntry> AuditLog::adopt_surplus(LogHead& head) const {
     if (!follow(reached, line)) return std::nullopt;
     note_event(reached, LogEntry::parse(line).value_or(LogEntry()));
   }
-  const std::string opening = fmt::format("{{\"seq\":{},", reached.entries + 1);
-  if (!opening.starts_with(std::string_view(surplus).substr(at, opening.size())))
-    return std::nullopt;
+  if (!begins_next(reached, std::string_view(surplus).substr(at))) return std::nullopt;
   head = reached;
   check(ftruncate(lines_.get(), static_cast<off_t>(head.bytes)), "mend the audit log");
   return LogEntry("recovered")
@@ -193,6 +198,8 @@ LogCheck check_log(FdRef folder, const std::string& known_hash) {
     return {
         fmt::format("it has been cut off after entry {} of {}", reached.entries, stored->entries),
         reached};
+  if (!begins_next(reached, reader.rest()))
+    return {fmt::format("something was added after entry {}", reached.entries), reached};
   if (!is_known) return {"no entry has the hash that was given", reached};
   return {"", reached};
 }

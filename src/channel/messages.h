@@ -201,9 +201,10 @@ struct Traced {
   Use use = Use::read;
   std::string path;  // free of links; empty if the caller forbids debuggers
   bool exists = false;
+  bool has_folder = false;  // the one that holds it, or would
   std::vector<std::string> arguments;
   static auto fields(auto& self) {
-    return std::tie(self.use, self.path, self.exists, self.arguments);
+    return std::tie(self.use, self.path, self.exists, self.has_folder, self.arguments);
   }
 };
 

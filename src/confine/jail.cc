@@ -56,7 +56,9 @@ void lower_limit(int resource, rlim_t value, std::string_view name) {
 
 void set_resource_limits(const Plan& plan) {
   // The count is kept for each user namespace, so it covers this sandbox alone.
-  lower_limit(RLIMIT_NPROC, plan.limits.all_processes, "processes");
+  // A cgroup gets to refuse first, as only it counts its refusals.
+  const bool has_cgroup = plan.limits.pids && plan.limits.pids->enforcer != Enforcer::rlimit;
+  lower_limit(RLIMIT_NPROC, plan.limits.all_processes + (has_cgroup ? 1 : 0), "processes");
   // A limit of 1 byte, unlike 0, also stops a core dump that is piped to a program on the host.
   lower_limit(RLIMIT_CORE, 1, "core dumps");
 }

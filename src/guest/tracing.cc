@@ -61,7 +61,10 @@ std::vector<std::string> read_arguments(const HeldCall& call, uint64_t list) {
 message::Traced describe(const HeldCall& call, const TracedCall& form) {
   const std::string named = full_path(call, form);
   const ResolvedPath path = resolve_path(named.starts_with('/') ? named : "/");
-  message::Traced traced{use_of(call, form, path.exists()), path.path, path.exists()};
+  message::Traced traced{use_of(call, form, path.exists()), path.path, path.exists(),
+                         path.exists()};
+  if (traced.use == Use::write && !path.exists())
+    traced.has_folder = try_stat(kCurrentFolder, std::string(parent_of(path.path))).has_value();
   // A program in memory, or one that has been deleted, can be run by its descriptor.
   if (traced.use == Use::run && !path.exists()) {
     traced.exists = access(named.c_str(), F_OK) == 0 ||

@@ -77,7 +77,8 @@ void plan_secrets(const NetworkPolicy& policy, Plan& plan) {
   for (const SecretUse& secret : policy.secrets) {
     network.secret_sources.insert({secret.name, {SecretSource::Kind::variable, secret.name}});
     for (size_t index = 0; index < secret.targets.size(); ++index) {
-      if (can_be_reached(secret.targets[index], network.access)) continue;
+      if (policy.mode == NetworkMode::none || can_be_reached(secret.targets[index], network.access))
+        continue;
       plan.notices.push_back(
           fmt::format("the secret {} is for a host that no rule allows; add --allow {}",
                       secret.name, shell_word(secret.written[index])));

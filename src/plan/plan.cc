@@ -47,8 +47,7 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
   return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
 }
 
-LimitPlan plan_limits(const Policy& policy, const Facts& facts) {
-  const Limits& asked = policy.limits;
+LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
   const CgroupFacts& cgroups = facts.cgroups;
   const auto limit = [&](std::optional<uint64_t> value, const char* controller,
                          Enforcer otherwise) -> std::optional<Limit> {
@@ -62,8 +61,8 @@ LimitPlan plan_limits(const Policy& policy, const Facts& facts) {
                  .pids = limit(asked.pids, "pids", Enforcer::rlimit),
                  .cgroups = cgroups};
   if (!plan.pids) plan.pids = {kDefaultProcesses, Enforcer::rlimit};
-  // The guest, the leader of a terminal's session, and the thread that starts a traced command.
-  plan.all_processes = plan.pids->value + 1 + (facts.has_terminal ? 1 : 0) + (policy.trace ? 1 : 0);
+  // The guest, and the leader of a terminal's session.
+  plan.all_processes = plan.pids->value + (facts.has_terminal ? 2 : 1);
   if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
   if (asked.timeout)
     plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
@@ -174,7 +173,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .memory_folder_bytes = facts.memory_bytes / 4,
             .workdir = choose_workdir(policy, facts.place),
             .has_fixed_workdir = policy.workdir.has_value(),
-            .limits = plan_limits(policy, facts)};
+            .limits = plan_limits(policy.limits, facts)};
   plan.notices = policy.notices;
   plan.strategy = choose_strategy(policy, facts, plan);
   if (std::ranges::count(guarantees.strategies, plan.strategy) == 0) {

@@ -100,7 +100,7 @@ class Run {
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
     facts_.is_detached = static_cast<bool>(on_ready_);
-    facts_.has_terminal = facts_.is_detached || wants_terminal(request_.terminal);
+    facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
     if (request_.policy.network.may_open_tls() && authority_.key.empty())
       authority_ = fetch_authority();
     facts_.network.authority = authority_.certificate;

@@ -157,7 +157,9 @@ void RunLog::judge(const message::Traced& use) {
   if (footprint_ != nullptr && rule.shows_host)
     remember(footprint_->used_places, rule.place, writes && rule.is_writable);
   const bool is_hidden = rule.access == "hidden";
-  if (!is_hidden && (writes ? rule.is_writable : rule.shows_host || use.exists)) return;
+  if (!is_hidden && (writes ? rule.is_writable && (rule.shows_host || use.has_folder)
+                            : rule.shows_host || use.exists))
+    return;
   if (!try_stat(kCurrentFolder, std::string(writes ? parent_of(use.path) : use.path))) return;
   const char* reason = rule.access == "read" && writes ? "it is read-only" : "it is not shown";
   recorder_.record_repeatable("file", LogEntry("file")

@@ -70,7 +70,7 @@ size_t pack(FdRef folder, const std::string& name, const std::string& path, FdRe
 void replace_with(FdRef input, const Item& item, FdRef folder, const std::string& name,
                   const std::string& path) {
   const std::string draft = fmt::format(".cordon-copy.{}", getpid());
-  remove_file(folder, draft);
+  unlinkat(folder.get(), draft.c_str(), 0);
   try {
     if (S_ISLNK(item.mode)) {
       check(symlinkat(item.link.c_str(), folder.get(), draft.c_str()), "write {}", path);

@@ -149,7 +149,9 @@ unsigned long long keyed_number(std::string_view text, std::string_view key) {
 std::optional<std::string> nearest_word(std::string_view word,
                                         const std::vector<std::string>& known) {
   const auto distance = [&](const std::string& candidate) {
-    return word.size() >= 3 && candidate.starts_with(word) ? 1 : edit_distance(word, candidate);
+    return word.size() >= 3 && candidate != word && candidate.starts_with(word)
+               ? 1
+               : edit_distance(word, candidate);
   };
   const auto nearest = std::ranges::min_element(known, {}, distance);
   if (nearest == known.end() || distance(*nearest) > std::min<size_t>(2, word.size() / 2))

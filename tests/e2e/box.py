@@ -205,6 +205,34 @@ class Box:
     def sandboxes(self):
         return sorted(path.name for path in (self.state / "sandboxes").glob("*"))
 
+    def listed(self):
+        return {each["name"]: each for each in self.json("ls")["sandboxes"]}
+
+    def json(self, *arguments):
+        return json.loads(self.cordon(*arguments, "--json").ok())
+
+    def create(self, *flags, **options):
+        return self.cordon("create", *flags, **options).ok().strip()
+
+    def exec(self, script, *flags, **options):
+        return self.cordon("exec", *flags, "--", "sh", "-ec", script, **options)
+
+    def log(self, *arguments, event=None):
+        entries = map(json.loads, self.cordon("log", "--json", *arguments).ok().splitlines())
+        return [entry for entry in entries if event in (None, entry["event"])]
+
+    def supervisors(self):
+        """Those that `create` has left behind."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                is_ours = f"HOME={self.home}\0".encode() in (process / "environ").read_bytes()
+                if is_ours and (process / "comm").read_text() == "cordon\n":
+                    found.append(int(process.name))
+            except OSError:
+                continue
+        return found
+
     def init_git(self):
         self.host("git init -q -b main; git add -A; git commit -qm first").ok()
 

@@ -52,7 +52,10 @@ def make_box(installed, who):
         pytest.skip("needs root")
     root = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
     root.chmod(0o755)
-    yield Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or UNUSED_ID)
+    box = Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or UNUSED_ID)
+    yield box
+    if os.path.isdir(box.state) and any(box.state.glob("sandboxes/*/control")):
+        box.cordon("stop", "--all", "--grace", "0", cwd=root)
     remove(root)
 
 

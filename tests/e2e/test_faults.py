@@ -80,8 +80,8 @@ class Scene:
 def test_a_fault_at_every_write(box, mount, command, fault, disks):
     """With ENOSPC, that write and every later one of its kind fails."""
     # In memory, because hundreds of rounds flush the file system.
-    first = mount(box.root / "first")
-    second = mount(box.root / "second") if disks == 2 else first
+    first = mount(box.root / "first", "size=32m")
+    second = mount(box.root / "second", "size=32m") if disks == 2 else first
     box.project = box.folder(first / "project")
     box.env["CORDON_STATE_DIR"] = f"{second}/state"
     scene = Scene(box, command)
@@ -97,6 +97,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
         outcomes.add(is_new)
         scene.reset()
     assert outcomes == {False, True}
+    box.cordon("log", "--verify").ok()
 
 
 @pytest.mark.parametrize("full", ["workspace", "state"])

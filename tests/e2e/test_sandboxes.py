@@ -7,10 +7,6 @@ from pathlib import Path
 from box import tree_of, wait_until
 
 
-def listed(box):
-    return {each["name"]: each for each in json.loads(box.cordon("ls", "--json").ok())["sandboxes"]}
-
-
 def test_checkpoint_and_rollback(box, mode):
     box.run("rm -r src; mkdir src; echo 1 > f; echo 1 > ~/f", *mode).ok()
     changes = box.changes()
@@ -50,16 +46,16 @@ def test_a_running_sandbox_is_not_branched_or_removed(box):
     with box.live("touch new"):
         for command in (["checkpoint", "."], ["fork", ".", "x"], ["rm", "--force", "."]):
             box.cordon(*command).refused("running")
-        assert [each["state"] for each in listed(box).values()] == ["running"]
+        assert [each["state"] for each in box.listed().values()] == ["running"]
         box.cordon("gc", "--older-than", "0", "--force").ok()
     assert box.changes() == ["A\tnew"]
 
 
 def test_ls_and_rm(box):
-    assert listed(box) == {} and not box.state.exists()
+    assert box.listed() == {} and not box.state.exists()
     box.run("touch 1 2", "--name", "busy").ok()
     box.run("true", "--name", "idle").ok()
-    assert {name: each["changes"] for name, each in listed(box).items()} == {"busy": 2, "idle": 0}
+    assert {name: each["changes"] for name, each in box.listed().items()} == {"busy": 2, "idle": 0}
     assert box.cordon("ls").ok().splitlines()[1].split()[:3] == ["busy", "stopped", "2"]
     box.cordon("rm", "idle", "absent").refused("absent")
     assert box.cordon("rm", "idle", "busy").status == 1 and box.sandboxes() == ["busy"]
@@ -77,8 +73,9 @@ def test_gc_takes_what_is_old_and_never_unapplied_changes_unasked(box):
     def collect(*flags):
         return json.loads(box.cordon("gc", "--json", *flags).ok())
 
-    assert collect() == {"sandboxes": [], "kept": [], "undo_records": 0}
+    assert collect() == {"sandboxes": [], "kept": [], "undo_records": 0, "logs": 0}
     expected = {"sandboxes": ["applied"], "kept": ["killed", "staged"], "undo_records": 1}
+    expected["logs"] = 0
     assert collect("--older-than", "0", "--dry-run") == expected == collect("--older-than", "0")
     assert box.cordon("undo").status == 1 and box.changes("staged") == ["A\tnew"]
     collect("--older-than", "0", "--force")
@@ -87,7 +84,7 @@ def test_gc_takes_what_is_old_and_never_unapplied_changes_unasked(box):
 
 def test_a_newer_format_is_refused_and_left_alone(box):
     box.run("touch new").ok()
-    wait_until(lambda: all(each["flushed"] for each in listed(box).values()))
+    wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
     assert os.readlink(box.state / "format") == "1" and box.state.stat().st_mode & 0o777 == 0o700
     (box.state / "format").unlink()
     box.link(box.state / "format", "2")
@@ -107,7 +104,7 @@ def restart(box):
 
 def test_flushed_changes_survive_a_restart(box, mode):
     box.run("echo x > new", *mode).ok()
-    wait_until(lambda: all(each["flushed"] for each in listed(box).values()))
+    wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
     restart(box)
     assert "suspect" not in box.cordon("diff").err
     box.cordon("apply").ok()
@@ -118,7 +115,7 @@ def test_unflushed_changes_are_suspect_after_a_restart(box, mode):
         run.kill()
     restart(box)
     assert "suspect" in box.cordon("diff").err and "suspect" in box.run("true", *mode).err
-    assert [each["state"] for each in listed(box).values()] == ["suspect"]
+    assert [each["state"] for each in box.listed().values()] == ["suspect"]
     assert box.cordon("apply").status == 1 and not (box.project / "new").exists()
     box.cordon("apply", "--force").ok()
     assert box.read("new") == "x\n" and box.run("true", *mode).err == ""
@@ -126,7 +123,7 @@ def test_unflushed_changes_are_suspect_after_a_restart(box, mode):
 
 def test_records_torn_by_a_power_cut_lose_no_change(box):
     box.run("echo x >> a.txt").ok()
-    wait_until(lambda: all(each["flushed"] for each in listed(box).values()))
+    wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
     folder = restart(box)
     (folder / "status").write_bytes(b"")
     (folder / "trees/workspace/baseline").write_bytes(b"\xff" * 9)
@@ -141,8 +138,8 @@ def test_the_flush_is_off_the_callers_path_and_apply_waits_for_it(box):
         return trace.read_text().count("sync")
 
     assert flushes("run", "touch", "new") == 0
-    wait_until(lambda: all(each["flushed"] for each in listed(box).values()))
+    wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
     (box.state / "sandboxes" / box.sandboxes()[0] / "flushed").write_text("")
-    assert not any(each["flushed"] for each in listed(box).values())
+    assert not any(each["flushed"] for each in box.listed().values())
     box.cordon("checkpoint", ".").ok()
-    assert all(each["flushed"] for each in listed(box).values())
+    assert all(each["flushed"] for each in box.listed().values())

@@ -161,7 +161,8 @@ TEST_P(Filter, NamespacesAndListenersNeedNesting) {
     expect(nested, "clone unshare", {flag | CLONE_FS | kHighBits});
   }
   expect(nested, "unshare", {CLONE_NEWTIME});
-  expect(nested, "seccomp", {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER});
+  expect(choice.trace ? kAllowed : nested, "seccomp",
+         {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER});
   expect(kAllowed, "seccomp", {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC});
   expect(kAllowed, "clone", {CLONE_VM | CLONE_THREAD | CLONE_SIGHAND | SIGCHLD});
   expect(kAllowed, "unshare", {CLONE_FILES});

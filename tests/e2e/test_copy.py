@@ -1,0 +1,86 @@
+"""cordon cp."""
+
+import os
+
+import pytest
+from box import tree_of
+
+
+@pytest.fixture(params=["running", "stopped"])
+def sandbox(request, box):
+    box.create("--name", "work")
+    if request.param == "stopped":
+        box.cordon("stop", "work").ok()
+    yield "work"
+    assert box.listed()["work"]["state"] == request.param
+
+
+def test_a_tree_goes_in_staged_and_comes_out_the_same(box, sandbox):
+    source = box.outside / "tree"
+    box.write(source / "deep/er/data", os.urandom(3 << 20))
+    box.write(source / os.fsdecode(b"odd \xff\n:name"), "", 0o755)
+    box.link(source / "link", "/absent")
+    box.folder(source / "empty")
+    box.cordon("cp", source, f"{sandbox}:src").ok()
+    assert "A\tsrc/tree/deep/er/data" in box.changes(sandbox)
+    assert not (box.project / "src/tree").exists()
+    box.cordon("cp", f"{sandbox}:src/tree", box.outside / "back").ok()
+    assert tree_of(box.outside / "back") == tree_of(source)
+    assert (box.outside / "back/deep/er/data").stat().st_uid == box.uid
+
+
+def test_names_work_as_with_cp(box):
+    box.create()
+    box.create("--name", "other")
+    box.cordon("cp", "a.txt", ":/tmp/renamed").ok()
+    box.cordon("cp", "src/.", ".:/tmp").ok()
+    box.cordon("cp", ":/tmp/renamed", "other:~").ok()
+    assert box.exec("ls /tmp").ok() == "b.txt\nrenamed\n"
+    assert box.exec("cat ~/renamed", "other").ok() == "one\n"
+    box.cordon("cp", ":/tmp/b.txt", "./with:colon").ok()
+    assert box.read("with:colon") == "two\n"
+
+
+def test_bad_input(box):
+    box.create()
+    box.cordon("cp", "a.txt", "b.txt").refused("neither path")
+    box.cordon("cp", "a.txt").refused("two paths")
+    box.cordon("cp", "a.txt", "absent:/tmp").refused("no sandbox named absent")
+    box.cordon("cp", "absent", ":/tmp").refused("absent", "No such file")
+    box.cordon("cp", ":/absent", "a.txt").refused("/absent", "No such file")
+    box.cordon("cp", "a.txt", ":/usr").refused("/usr/a.txt")
+    box.cordon("cp", "a.txt", ":/tmp/absent/").refused("/tmp/absent/")
+    box.cordon("cp", ":src", "a.txt").refused("not one")
+    box.cordon("cp", ":/dev/zero", "zero").refused("no file")
+    assert sorted(os.listdir(box.project)) == ["a.txt", "src"] and box.read("a.txt") == "one\n"
+
+
+def test_links_made_inside_are_never_followed(box):
+    decoy = box.outside / "decoy"
+    box.create()
+    box.exec(f"mkdir /tmp/out; ln -s {decoy} /tmp/out/link; ln -s {box.outside} /tmp/way").ok()
+    box.cordon("cp", ":/tmp/out", ".").ok()
+    assert os.readlink(box.project / "out/link") == str(decoy)
+    box.cordon("cp", ":/tmp/way/decoy", "stolen").refused("No such file")
+    box.cordon("cp", "a.txt", ":/tmp/way/decoy").refused("No such file")
+
+    # The first copy has left links on the host, for a second to write through.
+    box.exec(
+        f"rm /tmp/out/link; echo evil > /tmp/out/link; ln -s {box.outside} /tmp/out/folder"
+    ).ok()
+    box.cordon("cp", ":/tmp/out", ".").ok()
+    box.exec("rm /tmp/out/folder; mkdir /tmp/out/folder; echo evil > /tmp/out/folder/decoy").ok()
+    box.cordon("cp", ":/tmp/out", ".").refused("out/folder")
+    box.cordon("cp", ":/tmp/out/link", "out/folder/decoy").refused("leads out of the workspace")
+    box.cordon("cp", "out/folder/decoy", ":/tmp").refused("leads out of the workspace")
+    assert decoy.read_text() == "decoy\n"
+
+
+def test_hidden_files_set_id_bits_and_special_files_stay_behind(box):
+    box.write(".env", "KEY=decoy\n")
+    box.create("--hide", ".env")
+    box.exec("chmod 6755 a.txt; mkfifo fifo").ok()
+    result = box.cordon("cp", ":.", box.outside / "copy")
+    assert result.status == 0 and "left out 1 special file" in result.err
+    assert sorted(os.listdir(box.outside / "copy")) == ["a.txt", "src"]
+    assert (box.outside / "copy/a.txt").stat().st_mode & 0o7777 == 0o755
