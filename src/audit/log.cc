@@ -90,7 +90,7 @@ bool follow(LogHead& head, std::string_view line) {
   return true;
 }
 
-// Whether `text` can be the start of the chain's next line, as a writer at work or a killed one
+// Whether `text` can be the start of the chain's next line, as a killed writer
 // leaves it.
 bool begins_next(const LogHead& head, std::string_view text) {
   const std::string opening = fmt::format("{{\"seq\":{},", head.entries + 1);
@@ -144,13 +144,16 @@ void AuditLog::append(const std::vector<LogEntry>& entries) {
   const LogLock lock(head_, LOCK_EX);
   const std::optional<LogHead> stored = read_head(head_);
   LogHead head = stored.value_or(LogHead());
-  if (!stored) write_head(head_, head);
   auto size = static_cast<uint64_t>(stat_of(lines_).st_size);
+  // The head is written before any line, so lines without one are never a crash's, and stay
+  // unchained.
+  if (!stored) head.bytes = size;
+  if (!stored) write_head(head_, head);
   std::string text;
   if (const auto recovery = size > head.bytes ? adopt_surplus(head) : std::nullopt) {
     size = head.bytes;
     text = chain(head, *recovery);
-  } else if (char last = '\n'; size != head.bytes && size > 0) {
+  } else if (char last = '\n'; (size != head.bytes || !stored) && size > 0) {
     check(pread(lines_.get(), &last, 1, static_cast<off_t>(size - 1)), "read the audit log");
     if (last != '\n') text = "\n";
   }
@@ -182,12 +185,18 @@ std::optional<std::string> LogReader::next() {
 }
 
 LogCheck check_log(FdRef folder, const std::string& known_hash) {
-  // The head comes first, so a writer can only have added to what it counts.
-  const std::optional<LogHead> stored = stored_head(folder);
+  // What is added after this look is not judged.
+  std::optional<LogHead> stored;
+  uint64_t size = UINT64_MAX;
+  if (const Fd file = try_open(folder, kLogHead, O_RDONLY)) {
+    const LogLock lock(file, LOCK_SH);
+    stored = read_head(file);
+    size = try_stat(folder, kLogLines).value_or(Stat{}).st_size;
+  }
   LogReader reader(folder);
   LogHead reached;
   bool is_known = known_hash.empty();
-  while (const std::optional<std::string> line = reader.next()) {
+  for (std::optional<std::string> line; reached.bytes < size && (line = reader.next());) {
     if (!follow(reached, *line)) return {describe_break(reached, *line), reached};
     if (stored && reached.entries == stored->entries && reached.hash != stored->hash)
       return {"the entries have been rewritten: they do not lead to the recorded head", reached};
@@ -198,8 +207,8 @@ LogCheck check_log(FdRef folder, const std::string& known_hash) {
     return {
         fmt::format("it has been cut off after entry {} of {}", reached.entries, stored->entries),
         reached};
-  if (!begins_next(reached, reader.rest()))
-    return {fmt::format("something was added after entry {}", reached.entries), reached};
+  if (reached.bytes < size)
+    return {fmt::format("there is part of a line after entry {}", reached.entries), reached};
   if (!is_known) return {"no entry has the hash that was given", reached};
   return {"", reached};
 }

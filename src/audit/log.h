@@ -46,8 +46,6 @@ class LogReader {
 
   // The next line without its end. Nothing if no whole one has been written yet.
   std::optional<std::string> next();
-  // What follows the last whole line.
-  [[nodiscard]] std::string_view rest() const { return std::string_view(buffer_).substr(used_); }
 
  private:
   Fd file_;

@@ -5,6 +5,7 @@
 namespace cordon {
 namespace {
 
+constexpr size_t kRefillBytes = 64 << 10;  // for each command, and each minute
 constexpr size_t kMostRemembered = 4096;
 constexpr size_t kBytesAroundEntry = 160;  // its number, time, count and hash
 
@@ -19,13 +20,29 @@ void drop_details(LogEntry& entry) {
 
 }  // namespace
 
+void Recorder::refill(size_t bytes) {
+  if (spent_.empty() || head().bytes >= kCeilingBytes) return;
+  for (auto& [kind, spent] : spent_) spent -= std::min(spent, bytes);
+}
+
+size_t& Recorder::spent_on(const std::string& kind) {
+  const auto minutes = std::chrono::floor<std::chrono::minutes>(Clock::now() - refilled_);
+  refilled_ += minutes;
+  if (minutes.count() > 0) refill(minutes.count() * kRefillBytes);
+  const auto [found, is_new] = spent_.try_emplace(kind);
+  if (is_new && head().bytes >= kCeilingBytes)
+    found->second = kDetailedBytes + kBriefBytes - kRefillBytes;
+  return found->second;
+}
+
 void Recorder::record(LogEntry entry) {
   write_counts(false);
+  if (entry.text("event") == "command") refill(kRefillBytes);
   waiting_.push_back(std::move(entry));
 }
 
 void Recorder::record_repeatable(const std::string& kind, LogEntry entry, uint64_t count) {
-  const size_t spent = spent_[kind];
+  const size_t spent = spent_on(kind);
   const bool is_flood = spent >= kDetailedBytes + kBriefBytes;
   if (is_flood) {
     entry = LogEntry("flood").add("kind", kind);

@@ -2,7 +2,8 @@
 //
 // A repeat is counted, and written later as one entry. Each kind of entry has a budget of its own,
 // so a flood of one kind hides no other. Past that budget its details are left out, and past a
-// second one it is only counted.
+// second one it is only counted. Budgets grow back with time and with each command, until the whole
+// log has reached its ceiling.
 #pragma once
 
 #include <map>
@@ -19,6 +20,8 @@ class Recorder {
  public:
   static constexpr size_t kDetailedBytes = 8 << 20;
   static constexpr size_t kBriefBytes = 2 << 20;
+
+  static constexpr size_t kCeilingBytes = 256 << 20;
 
   explicit Recorder(FdRef folder) : log_(folder) {}
 
@@ -41,6 +44,8 @@ class Recorder {
     Clock::time_point due;
   };
 
+  void refill(size_t bytes);
+  size_t& spent_on(const std::string& kind);
   void write_counts(bool only_due);
   void write_count(const std::string& key, Repeat& repeat);
 
@@ -49,6 +54,7 @@ class Recorder {
   std::map<std::string, Repeat> repeats_;  // by their JSON
   std::map<std::string, Repeat> floods_;   // likewise, and never forgotten
   std::map<std::string, size_t> spent_;
+  Clock::time_point refilled_ = Clock::now();
   std::optional<Clock::time_point> due_;
 };
 

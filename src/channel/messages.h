@@ -117,14 +117,15 @@ struct Stopped {
 struct Exited {
   CommandId command = 0;
   uint8_t code = 0;
-  uint8_t signal = 0;       // if not 0, what killed it
-  uint64_t input_used = 0;  // bytes of a streamed input that it read
+  uint8_t signal = 0;          // if not 0, what killed it
+  uint64_t input_used = 0;     // bytes of a streamed input that it read
+  bool is_collateral = false;  // it went with the whole sandbox
   // These two cover every process that has ended in the sandbox.
   uint64_t cpu_microseconds = 0;
   uint64_t largest_process_bytes = 0;
   static auto fields(auto& self) {
-    return std::tie(self.command, self.code, self.signal, self.input_used, self.cpu_microseconds,
-                    self.largest_process_bytes);
+    return std::tie(self.command, self.code, self.signal, self.input_used, self.is_collateral,
+                    self.cpu_microseconds, self.largest_process_bytes);
   }
 };
 

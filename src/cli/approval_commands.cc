@@ -110,6 +110,11 @@ int allow_command(const Arguments& arguments) {
       "Adds a rule to a running sandbox, until it stops. RULE is as for `cordon run --allow`.");
   const Arguments words = parser.parse(arguments, 2).before;
   if (words.empty()) fail("give a rule, as in `cordon allow example.com`");
+  if (words.size() == 1 && std::ranges::count(running_sandboxes(), words.front()) > 0)
+    fail(
+        "{0} is a sandbox, so the rule is missing; for a host of that name, write `cordon allow . "
+        "{0}`",
+        words.front());
   const Target target{{words.size() > 1 ? sandbox_named(words.front()) : std::nullopt}};
   for (const std::string& remark : target.reach()->allow(words.back())) say(remark);
   say(fmt::format("allowed {} until the sandbox stops", words.back()));

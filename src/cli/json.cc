@@ -210,6 +210,7 @@ Json schema_of(const Setting& setting) {
                       ? Json::array({"staged", "copy", "direct", "readonly"})
                       : Json::array({"none", "allowlist", "public"});
   }
+  if (setting.key == std::string_view("risk")) one["enum"] = Json::array({"low", "medium", "high"});
   Json schema = {{"description", setting.is_switch()
                                      ? setting.help
                                      : fmt::format("{}: {}", setting.value_name, setting.help)}};

@@ -20,8 +20,9 @@ namespace {
 
 void add_variable(const std::string& text, std::vector<std::string>& variables) {
   const Variable variable = parse_variable(text);
-  const PolicyFile ceiling = load_ceiling();
-  if (!Ceiling(ceiling, find_place(std::nullopt)).admits(assignment_of("env", text)))
+  const Place place = find_place(std::nullopt);
+  const PolicyFile ceiling = load_ceiling(place);
+  if (!Ceiling(ceiling, place).admits(assignment_of("env", text)))
     fail("{} forbids it", kCeilingFile);
   if (variable.value || getenv(variable.name.c_str()) != nullptr) {
     variables.push_back(variable.name + "=" +
@@ -82,9 +83,11 @@ int cp_command(const Arguments& arguments) {
       "cp [NAME:]PATH [NAME:]PATH",
       "Copies a file or a folder into or out of a sandbox, or between two. :PATH is in the\n"
       "workspace's default sandbox. Links are copied as links.");
+  bool risky = false;
+  parser.flag("risky", "also write hooks and settings into the real workspace", risky);
   const Arguments words = parser.parse(arguments, 2).before;
   if (words.size() < 2) fail("give two paths, as in `cordon cp work:/tmp/result.txt .`");
-  copy_across(copy_end(words[0]), copy_end(words[1]), say);
+  copy_across(copy_end(words[0]), copy_end(words[1]), risky, say);
   return 0;
 }
 
@@ -95,7 +98,8 @@ int stop_command(const Arguments& arguments) {
                 "Ends all that runs in sandboxes. Their staged changes and homes stay.");
   parser.option("grace", "DURATION", "the time between SIGTERM and SIGKILL (default: 5s)",
                 [&](const std::string& value) {
-                  grace = value == "0" ? std::chrono::milliseconds(0) : parse_duration(value);
+                  grace = value == "0" || value == "0s" ? std::chrono::milliseconds(0)
+                                                        : parse_duration(value);
                 });
   parser.flag("all", "every sandbox that is running", all);
   Arguments names = parser.parse(arguments, SIZE_MAX).before;
@@ -107,16 +111,22 @@ int stop_command(const Arguments& arguments) {
   }
   raise_descriptor_limit();
   std::vector<std::unique_ptr<LiveSandbox>> stopping;
+  int status = 0;
   for (const std::string& name : names) {
-    const std::unique_ptr<Sandbox> sandbox = open_existing(name);
-    if (std::unique_ptr<LiveSandbox> live = sandbox->reach({.wakes = true})) {
-      stopping.emplace_back(std::move(live))->stop(grace);
-    } else {
-      say(fmt::format("{} is not running", sandbox->name()));
+    try {
+      const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+      if (std::unique_ptr<LiveSandbox> live = sandbox->reach({.wakes = true})) {
+        stopping.emplace_back(std::move(live))->stop(grace);
+      } else {
+        say(fmt::format("{} is not running", sandbox->name()));
+      }
+    } catch (const Error& error) {
+      complain(error.what());
+      status = kExitError;
     }
   }
   for (const std::unique_ptr<LiveSandbox>& live : stopping) live->await_end();
-  return 0;
+  return status;
 }
 
 }  // namespace cordon

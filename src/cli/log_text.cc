@@ -69,6 +69,7 @@ std::string describe_once(const LogEntry& entry) {
     return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
                        text("destination"), text("by"));
   }
+  if (event == "stop" && text("by") == "copy") return "the copy is over";
   if (event == "stop")
     return text("by") == "stop" ? "asked for by the user" : "asked for by a signal";
   if (event == "limit") return text("limit") + after(": ", text("message"));

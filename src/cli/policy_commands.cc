@@ -76,7 +76,7 @@ int trust_command(const Arguments& arguments) {
   // A limit is listed too, as it may loosen one in the user's settings.
   const Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
   for (const Assignment& each : parse_policy_file(project->content, project->path).assignments) {
-    if (is_no_wider(each, strict)) continue;
+    if (needs_no_trust(each, strict)) continue;
     const bool runs = each.option() == "notify" || (each.option() == "secret-from" &&
                                                     each.value.find("=cmd:") != std::string::npos);
     print(printable(each.setting->is_switch()
@@ -119,6 +119,10 @@ int why_command(const Arguments& arguments) {
   print(fmt::format("{}: {}\n  why:   {}\n  rule:  {}\n", printable(ruled.subject),
                     paint(ruled.is_allowed() ? Colour::green : Colour::red, ruled.access),
                     printable(ruled.reason), printable(rule)));
+  if (!ruled.is_path && ruled.rule.empty() && words.size() == 1 &&
+      words[0].find(':') == std::string::npos)
+    print(fmt::format("  note:  this was taken for a host; for a path, write ./{}\n",
+                      printable(words[0])));
   if (!ruled.remedy.empty()) print(fmt::format("  allow: {}\n", printable(ruled.remedy)));
   return 0;
 }

@@ -137,7 +137,16 @@ int learn_command(const Arguments& arguments) {
   request.command = parser.parse_until_command(arguments);
   const Fd output = duplicate(STDOUT_FILENO);
   check(dup2(STDERR_FILENO, STDOUT_FILENO), "redirect the command's output");
-  const RunResult result = launch.perform([](RunRequest& loaded) {
+  const RunResult result = launch.perform([&](RunRequest& loaded) {
+    for (const std::string& file : loaded.policy.files) {
+      const Stat status = resolve_path(file).status;
+      if (S_ISREG(status.st_mode) && status.st_ino == stat_of(output).st_ino &&
+          status.st_dev == stat_of(output).st_dev)
+        fail(
+            "the output goes to {}, so the command would run without that policy; write to another "
+            "file",
+            file);
+    }
     loaded.discarded = !loaded.name;
     loaded.keeps_footprint = loaded.policy.trace = true;
     // A name then gets as far as its port, and is refused there at once.
@@ -148,7 +157,8 @@ int learn_command(const Arguments& arguments) {
   });
   launch.report(result);
   if (!result.outcome.message.empty()) complain(result.outcome.message);
-  if (result.outcome.kind == Outcome::Kind::error) return result.outcome.exit_code;
+  if (result.outcome.kind == Outcome::Kind::error && result.footprint.denied_paths.empty())
+    return result.outcome.exit_code;
   write_all(output,
             "# Proposed by `cordon learn`. Read it first: it grants what the command asked for.\n" +
                 format_policy(propose_policy(request.policy, request.place.value(), result)),

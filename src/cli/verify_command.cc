@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/output.h"
@@ -25,9 +27,13 @@ std::string describe_check(const CheckResult& check) {
 std::string describe_checks(const VerifyResult& result) {
   std::string text;
   for (const CheckResult& check : result.checks) text += describe_check(check);
-  return text + fmt::format("\n{}: {} held, {} failed, {} not promised\n", result.backend,
-                            result.count(Kind::held), result.count(Kind::failed),
-                            result.count(Kind::not_promised));
+  const auto unproved = std::ranges::count_if(result.checks, [](const CheckResult& check) {
+    return check.kind == Kind::held && !check.has_control;
+  });
+  return text + fmt::format("\n{}: {} held{}, {} failed, {} not promised\n", result.backend,
+                            result.count(Kind::held),
+                            unproved > 0 ? fmt::format(" ({} without a control)", unproved) : "",
+                            result.count(Kind::failed), result.count(Kind::not_promised));
 }
 
 }  // namespace

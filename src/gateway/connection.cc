@@ -1,5 +1,7 @@
 #include "gateway/connection.h"
 
+#include "gateway/opening.h"
+
 namespace cordon {
 
 Services::Services(GatewaySetup& setup)
@@ -20,18 +22,26 @@ Clock::time_point Services::head_deadline() const {
   return Clock::now() + std::min<std::chrono::milliseconds>(idle_timeout, std::chrono::seconds(30));
 }
 
-Task<> Connection::obtain(Destination wanted) {
+Task<> Connection::obtain(Destination wanted, bool is_http) {
   Verdict denial = access().check_connection(wanted);
   if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);
   const Incident question = Refusal::denied(wanted, *denial).incident;
   denial->reason = co_await services.supervisor.ask(question);
   if (!denial->reason.empty()) enforce(wanted, denial);
+  // A client of another protocol may have said all that it has to, and be listening still.
+  if (client.has_hung_up()) {
+    const Opening opening =
+        client.has_news() ? classify_opening(client.unread) : Opening::unfinished;
+    if (is_http || client.unread.empty() || opening == Opening::http || opening == Opening::tls)
+      throw Refusal::failed(wanted, "its client had given up before it was approved");
+  }
   granted = services.access;
   granted->allow.push_back(parse_rule(wanted.text()));
   enforce(wanted, granted->check_connection(wanted));
 }
 
 Task<> Connection::dial(bool is_plain_http) {
+  co_await services.supervisor.keep_up();
   route = co_await services.dialer.dial(server, to, is_plain_http);
   services.report_allowed(to, route.address);
 }

@@ -45,7 +45,7 @@ struct Connection {
 
   [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
   // Throws a Refusal unless a rule allows it, or the user does.
-  Task<> obtain(Destination wanted);
+  Task<> obtain(Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
   // Both ways, to the end of both.

@@ -33,11 +33,11 @@ class Exchange {
     try {
       const bool has_request = co_await read_request();
       if (!has_request) co_return false;
-      co_await services_.supervisor.keep_up();
       const std::optional<Url> url = fixed_ ? std::nullopt : parse_url(request_.head().target);
-      if (url) co_await connection_.obtain(url->destination);
+      if (url) co_await connection_.obtain(url->destination, true);
       checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
+      co_await services_.supervisor.keep_up();
       prepare_head();
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
     } catch (const Refusal& thrown) {

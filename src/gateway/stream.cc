@@ -185,6 +185,11 @@ Task<std::string> Stream::read_body(MessageReader& message) {
   }
 }
 
+bool Stream::has_hung_up() const {
+  pollfd state{socket_.fd().get(), POLLRDHUP, 0};
+  return !socket_ || poll(&state, 1, 0) > 0;
+}
+
 bool Stream::has_news() {
   if (!unread.empty()) return true;
   try {

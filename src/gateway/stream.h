@@ -35,6 +35,8 @@ class Stream {
 
   // Whether a read would not wait.
   bool has_news();
+  // Whether the peer will send no more than it has.
+  [[nodiscard]] bool has_hung_up() const;
   Task<> wait_for_news() { return socket_.wait(Waitable::For::reading); }
   void wake() { socket_.wake(); }
   Task<> wait_with(Stream& other) { return socket_.wait_with(other.socket_); }

@@ -14,7 +14,9 @@ void SupervisorLink::receive() {
     is_closed_ = packet->bytes.empty();
     if (is_closed_) return socket_.wake();
     const auto answer = decoded<GatewayAnswer>(packet->bytes, "the supervisor's answer");
-    if (answer.ticket == 0) {
+    if (answer.ticket >= GatewayAnswer::kResume)
+      is_paused_ = answer.ticket == GatewayAnswer::kPause;
+    if (answer.ticket == GatewayAnswer::kNewRules) {
       auto rules = decoded<GatewayRules>(read_all(packet->descriptor), "the new rules");
       setup_.access.mode = rules.access.mode;
       setup_.access.allow = std::move(rules.access.allow);
@@ -75,8 +77,7 @@ Task<> SupervisorLink::deliver() {
 
 Task<> SupervisorLink::keep_up() {
   constexpr size_t kMostUntold = 4096;
-  while (queue_.size() >= kMostUntold) co_await moved_.wait();
-  receive();
+  for (receive(); is_paused_ || queue_.size() >= kMostUntold; receive()) co_await moved_.wait();
 }
 
 // The supervisor keeps the time. The deadline here is for when it is suspended.

@@ -22,7 +22,8 @@ class SupervisorLink {
   Task<> flush();
 
   void tell(GatewayNews news);
-  // Waits while too much is untold, and takes in the rules that have come.
+  // Waits while the supervisor is suspended or too much is untold, and takes in the rules that have
+  // come.
   Task<> keep_up();
   // Why the user refused; empty for a yes. All who ask about one destination meanwhile share it.
   Task<std::string> ask(Incident about);
@@ -39,6 +40,7 @@ class SupervisorLink {
   GatewaySetup& setup_;
   Waitable socket_;
   bool is_closed_ = false;
+  bool is_paused_ = false;
   std::deque<std::string> queue_;
   std::map<std::string, uint32_t> repeats_;  // what was told a moment ago, and how often since
   std::map<std::string, std::shared_ptr<Asked>> asked_;

@@ -255,13 +255,13 @@ void Guest::report_stops() {
 void Guest::finish(CommandId id, int status) {
   Command& command = commands_.at(id);
   command.launched.pid = 0;
-  if (command.ends_sandbox) {
-    is_ending_ = true;
+  // After a Shutdown the others have their time to end in.
+  if (command.ends_sandbox && !std::exchange(is_ending_, true)) {
     kill(-1, SIGKILL);
     reap(0);
   }
   close_streams(id);
-  message::Exited report{id};
+  message::Exited report{.command = id, .is_collateral = is_ending_ && !command.ends_sandbox};
   if (WIFSIGNALED(status)) {
     report.signal = WTERMSIG(status);
   } else {

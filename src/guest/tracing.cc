@@ -70,6 +70,9 @@ message::Traced describe(const HeldCall& call, const TracedCall& form) {
     traced.exists = access(named.c_str(), F_OK) == 0 ||
                     read_caller_text(call, call.arguments.at(form.path)).empty();
   }
+  if (traced.use == Use::run && path.exists() &&
+      (!S_ISREG(path.status.st_mode) || access(path.path.c_str(), X_OK) < 0))
+    traced.use = Use::read;  // it will not run
   if (traced.use == Use::run)
     traced.arguments = read_arguments(call, call.arguments.at(form.path + 1));
   traced.path.resize(std::min<size_t>(traced.path.size(), PATH_MAX));

@@ -43,6 +43,8 @@ bool Ceiling::bounds(std::string_view option) const {
   const std::optional<NetworkMode> network = most_.network.mode;
   if (names(option)) return true;
   if (option == "rw") return names("ro") || (names("mode") && most_.mode != WorkspaceMode::direct);
+  if (option == "mode") return names("rw");
+  if (option == "env-file") return names("env");
   if (option == "network") return network.has_value();
   if (option == "add-host" || option == "host-port")
     return network && network != NetworkMode::internet;
@@ -70,6 +72,7 @@ bool Ceiling::admits(const Assignment& assignment) const {
   if (option == "device") return holds_path(most_.devices, value);
   Policy alone;
   alone.assign(assignment);
+  if (option == "env" && alone.variables.front().value) return true;
   if (option == "allow") return covers_rules(most_.network.allow, alone.network.allow);
   if (option == "cap-add") return (alone.capabilities & ~most_.capabilities) == 0;
   return std::ranges::any_of(file_.assignments, [&](const Assignment& listed) {
@@ -80,6 +83,14 @@ bool Ceiling::admits(const Assignment& assignment) const {
 void Ceiling::check_workspace() const {
   if (most_.workspace && !holds_path({*most_.workspace}, place_.workspace.path))
     fail("{} allows workspaces only in {}", kCeilingFile, *most_.workspace);
+}
+
+bool Ceiling::admits(const Denial& denial) const {
+  try {
+    return denial.option.empty() || admits(assignment_of(denial.option.substr(2), denial.value));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace cordon

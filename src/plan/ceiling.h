@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/place.h"
+#include "policy/access.h"
 #include "policy/policy.h"
 
 namespace cordon {
@@ -15,6 +16,8 @@ class Ceiling {
   // Starts a policy with those of its settings that are stricter than the defaults.
   void impose_on(Policy& policy) const;
   [[nodiscard]] bool admits(const Assignment& assignment) const;
+  // Its remedy.
+  [[nodiscard]] bool admits(const Denial& denial) const;
   // Throws if the workspace lies outside the one that it gives.
   void check_workspace() const;
 

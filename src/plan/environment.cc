@@ -36,8 +36,9 @@ void plan_environment(const Policy& policy, const Facts& facts, Plan& plan) {
     if (passes(variable.name)) values[variable.name] = variable.value;
   }
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
-  for (const auto* list : {&facts.file_variables, &policy.variables}) {
-    for (const Variable& variable : *list) {
+  for (const auto list : {std::span(facts.file_variables),
+                          std::span(policy.variables).subspan(policy.early_variables)}) {
+    for (const Variable& variable : list) {
       const auto own = std::ranges::find(facts.caller_variables, variable.name, &Variable::name);
       if (variable.value) {
         values[variable.name] = variable.value;

@@ -98,6 +98,7 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
     if (!S_ISSOCK(path.status.st_mode)) fail("--socket {}: it is not a socket", written);
   }
   for (const std::string& written : policy.devices) add_devices(written, facts);
+  for (const std::string& file : policy.files) facts.policy_files.push_back(resolve_path(file));
   HidePlaces places{
       place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
   for (const auto* paths : {&facts.read_only, &facts.read_write}) {
@@ -133,10 +134,16 @@ void read_variables(const Policy& policy, Facts& facts) {
           {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))});
     }
   }
-  for (const std::string& file : policy.variable_files) {
-    std::ranges::move(parse_variable_file(read_variable_file(file, facts.place), file),
-                      std::back_inserter(facts.file_variables));
-  }
+  const auto read_files = [&](std::span<const std::string> files) {
+    for (const std::string& file : files) {
+      std::ranges::move(parse_variable_file(read_variable_file(file, facts.place), file),
+                        std::back_inserter(facts.file_variables));
+    }
+  };
+  read_files(std::span(policy.variable_files).first(policy.early_variable_files));
+  std::ranges::copy(std::span(policy.variables).first(policy.early_variables),
+                    std::back_inserter(facts.file_variables));
+  read_files(std::span(policy.variable_files).subspan(policy.early_variable_files));
 }
 
 uint64_t installed_memory() {

@@ -49,6 +49,7 @@ struct Facts {
   std::vector<ResolvedPath> sockets;
   std::vector<ResolvedPath> devices;
   HiddenPaths hidden;
+  std::vector<ResolvedPath> policy_files;
 
   std::vector<Variable> caller_variables;
   std::vector<Variable> file_variables;

@@ -86,8 +86,13 @@ struct GatewayNews {
 
 inline constexpr size_t kMostQuestions = 32;
 
-// From the supervisor. Without a ticket, it comes with a file that holds GatewayRules.
+// From the supervisor.
 struct GatewayAnswer {
+  // In the place of a ticket.
+  static constexpr uint32_t kNewRules = 0;        // it comes with a file that holds GatewayRules
+  static constexpr uint32_t kPause = UINT32_MAX;  // nothing new leaves, as it could not be logged
+  static constexpr uint32_t kResume = UINT32_MAX - 1;
+
   uint32_t ticket = 0;
   std::string refusal;  // empty for a yes
   static auto fields(auto& self) { return std::tie(self.ticket, self.refusal); }

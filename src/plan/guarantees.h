@@ -17,6 +17,7 @@ struct Guarantees {
   bool network = false;     // no route out
   bool secrets = false;     // nothing of the caller's environment or keys is inherited
   std::vector<Strategy> strategies;
+  bool kernel = false;  // it has one of its own
 };
 
 }  // namespace cordon

@@ -1,6 +1,7 @@
 #include "plan/layers.h"
 
 #include <algorithm>
+#include <set>
 
 #include "plan/ceiling.h"
 #include "plan/project_policy.h"
@@ -8,6 +9,7 @@
 #include "policy/profiles.h"
 #include "policy/settings.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/process.h"
 #include "sys/text.h"
@@ -106,7 +108,7 @@ class Stack {
         place_(find_place(workspace_)) {}
 
   LayeredPolicy build() {
-    policy_.ceiling = load_ceiling();
+    policy_.ceiling = load_ceiling(place_);
     const Ceiling ceiling(policy_.ceiling, place_);
     ceiling.impose_on(policy_);
     add(ceiling, read_user_settings(place_));
@@ -117,14 +119,14 @@ class Stack {
     const std::optional<ProjectPolicy> project =
         sources_.file ? std::nullopt : find_project_policy(place_);
     if (project) add(ceiling, sift(*project));
+    list_files(project);
+    policy_.early_variables = policy_.variables.size();
+    policy_.early_variable_files = policy_.variable_files.size();
     add(ceiling, sources_.flags);
     settle_workspace();
     ceiling.check_workspace();
 
-    // Or the command could loosen the next run's policy.
-    if (project && policy_.mode == WorkspaceMode::direct)
-      policy_.read_only.push_back(project->path);
-    drop_absent_secrets();
+    settle_secrets();
     if (!forbidden_.empty())
       policy_.notices.push_back(
           fmt::format("left out, as {} forbids it: {}", kCeilingFile, listed(forbidden_)));
@@ -138,12 +140,34 @@ class Stack {
         forbidden_.push_back(assignment);
         continue;
       }
+      check_path(assignment);
       policy_.assign(assignment);
       if (assignment.option() == "workdir" && !assignment.origin.empty() &&
           !assignment.value.starts_with('~')) {
         policy_.workdir = absolute_path(assignment.value, place_.workspace.path, "");
       }
     }
+  }
+
+  [[nodiscard]] std::string absolute(const std::string& path) const {
+    return absolute_path(path, place_.current_folder, place_.caller.home.path);
+  }
+
+  // Later it could only be blamed on an option.
+  void check_path(const Assignment& assignment) const {
+    if (assignment.origin.empty() || !assignment.setting->has(Setting::path)) return;
+    const ResolvedPath path = resolve_path(absolute(assignment.value));
+    if (path.exists()) return;
+    fail("{}: {}: {}: {}{}", assignment.origin, assignment.setting->key, assignment.value,
+         describe_errno(path.error),
+         assignment.value.find('$') != std::string::npos ? "; variables are not expanded, but ~ is"
+                                                         : "");
+  }
+
+  void list_files(const std::optional<ProjectPolicy>& project) {
+    if (project) policy_.files.push_back(project->path);
+    if (sources_.file) policy_.files.push_back(absolute(*sources_.file));
+    for (const std::string& file : policy_.variable_files) policy_.files.push_back(absolute(file));
   }
 
   void settle_workspace() {
@@ -155,7 +179,7 @@ class Stack {
     Layer all = parse_in(place_.workspace.path, project.content, project.path).assignments;
     if (project.trust == ProjectPolicy::Trust::given) return all;
     const auto wider = std::ranges::stable_partition(
-        all, [&](const Assignment& each) { return is_no_wider(each, policy_); });
+        all, [&](const Assignment& each) { return needs_no_trust(each, policy_); });
     if (!wider.empty()) {
       policy_.notices.push_back(fmt::format(
           "warning: {} {}, so this is left out until you run `cordon trust`: {}",
@@ -174,9 +198,30 @@ class Stack {
     });
   }
 
-  void drop_absent_secrets() {
+  // A source that is only there in case a run needs it, or whose secret the ceiling has removed.
+  [[nodiscard]] bool is_spare(const std::string& name) const {
+    const auto is_inherited = [&](const Assignment& each) {
+      return each.is_inherited && each.option() == "secret-from" &&
+             each.value.starts_with(name + "=");
+    };
+    const auto is_its_use = [&](const Assignment& each) {
+      return each.option().ends_with("secret") && each.value.starts_with(name + "@");
+    };
+    return std::ranges::any_of(policy_.assignments, is_inherited) ||
+           std::ranges::any_of(forbidden_, is_its_use);
+  }
+
+  // "env:NAME" stands for whatever NAME's own source is, so a key's second name follows its first.
+  void settle_secrets() {
     auto& sources = policy_.network.secret_sources;
-    std::erase_if(policy_.network.secrets, [&](const SecretUse& secret) {
+    auto& secrets = policy_.network.secrets;
+    const auto given = sources;
+    std::set<std::string> followed;
+    for (auto& [name, source] : sources) {
+      if (source.kind != SecretSource::Kind::variable || !given.contains(source.text)) continue;
+      source = given.at(*followed.insert(source.text).first);
+    }
+    std::erase_if(secrets, [&](const SecretUse& secret) {
       const SecretSource source = sources.contains(secret.name) ? sources.at(secret.name)
                                                                 : SecretSource{.text = secret.name};
       const bool is_absent = source.kind == SecretSource::Kind::variable &&
@@ -184,6 +229,17 @@ class Stack {
                              environment_value(source.text.c_str()).empty();
       if (is_absent) sources.erase(secret.name);
       return is_absent;
+    });
+    // Its file stays hidden all the same.
+    std::erase_if(sources, [&](const auto& entry) {
+      const auto& [name, source] = entry;
+      if (std::ranges::count(secrets, name, &SecretUse::name) > 0 ||
+          !(followed.contains(name) || is_spare(name)))
+        return false;
+      if (source.kind == SecretSource::Kind::file &&
+          try_stat(kCurrentFolder, absolute(source.text)))
+        policy_.hidden.push_back(escape_glob(absolute(source.text)));
+      return true;
     });
   }
 
@@ -198,6 +254,18 @@ class Stack {
 
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 
-PolicyFile load_ceiling() { return read_if_there(kCeilingFile).value_or(PolicyFile()); }
+// The user sets HOME, so here "~" is the account's own home.
+PolicyFile load_ceiling(const Place& place) {
+  PolicyFile file = read_if_there(kCeilingFile).value_or(PolicyFile());
+  const std::string& home = place.caller.account_home;
+  for (size_t index = file.assignments.size(); index-- > 0 && !home.empty();) {
+    const Assignment each = file.assignments[index];
+    if (each.value != "~" && !each.value.starts_with("~/")) continue;
+    if (each.setting->has(Setting::path)) file.assignments[index].value.replace(0, 1, home);
+    if (each.option() == "hide")
+      file.assignments.emplace_back(each).value.replace(0, 1, escape_glob(home));
+  }
+  return file;
+}
 
 }  // namespace cordon

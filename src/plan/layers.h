@@ -26,6 +26,6 @@ struct LayeredPolicy {
 LayeredPolicy load_policy(const PolicySources& sources);
 
 // Empty if there is none.
-PolicyFile load_ceiling();
+PolicyFile load_ceiling(const Place& place);
 
 }  // namespace cordon

@@ -174,6 +174,12 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .workdir = choose_workdir(policy, facts.place),
             .has_fixed_workdir = policy.workdir.has_value(),
             .limits = plan_limits(policy.limits, facts)};
+  if (policy.risk == Risk::high && !guarantees.kernel) {
+    fail(
+        "--risk high needs a virtual machine or another machine, and the {} backend shares this "
+        "one's kernel",
+        guarantees.backend);
+  }
   plan.notices = policy.notices;
   plan.strategy = choose_strategy(policy, facts, plan);
   if (std::ranges::count(guarantees.strategies, plan.strategy) == 0) {

@@ -112,10 +112,12 @@ struct Plan {
   std::string workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
-  std::string home;  // where the private home is stored
+  std::string home;         // where the private home is stored
+  std::string shared_home;  // its name, if it has one
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
-  std::vector<Mount> mounts;  // a folder's before those inside it
+  std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
+  std::vector<Mount> mounts;              // a folder's before those inside it
   uint64_t memory_folder_bytes = 0;
 
   std::string workdir;

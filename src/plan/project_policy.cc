@@ -1,8 +1,12 @@
 #include "plan/project_policy.h"
 
+#include <algorithm>
+
+#include "policy/settings.h"
 #include "sys/error.h"
 #include "sys/hash.h"
 #include "sys/path.h"
+#include "sys/text.h"
 
 namespace cordon {
 
@@ -22,6 +26,15 @@ std::optional<ProjectPolicy> find_project_policy(const Place& place) {
                                                        : ProjectPolicy::Trust::outdated;
   }
   return policy;
+}
+
+// It may not start the command elsewhere, or send Cordon on a long walk of the host.
+bool needs_no_trust(const Assignment& assignment, const Policy& base) {
+  if (assignment.option() != "hide" && assignment.option() != "workdir")
+    return is_no_wider(assignment, base);
+  const std::vector<std::string_view> names = split(assignment.value, '/');
+  return assignment.value.find_first_of("/~") != 0 && std::ranges::count(names, "..") == 0 &&
+         std::ranges::count(names, "**") <= 1;
 }
 
 std::string trust_record(const Place& place) { return sha256_hex(place.workspace.path); }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "plan/place.h"
+#include "policy/policy.h"
 
 namespace cordon {
 
@@ -22,6 +23,9 @@ struct ProjectPolicy {
 };
 
 std::optional<ProjectPolicy> find_project_policy(const Place& place);
+
+// Whether an untrusted file may have this, on top of `base`.
+bool needs_no_trust(const Assignment& assignment, const Policy& base);
 
 // The name of the link for a workspace's file.
 std::string trust_record(const Place& place);

@@ -68,11 +68,12 @@ std::string starter_policy(const std::string& workspace) {
   const bool is_folder = names.contains(".env/") && !names.contains(".env");
   add("hide", ".env",
       is_folder ? "a folder here, so it is shown" : "a bare name matches at any depth", !is_folder);
-  add("hide", ".env.local", "", true);
-  add("hide", ".env.*.local", "", true);
+  constexpr std::string_view kUsual =
+      ".env.local .env.*.local .env.development .env.test .env.staging .env.production";
+  for (const std::string_view name : split(kUsual, ' ')) add("hide", name, "", true);
   for (const std::string& name : names) {
-    if (matches_any(".env.* *.env .envrc", name) &&
-        !matches_any(".env .env.local .env.*.local *example* *sample* *template* *.dist", name)) {
+    if (matches_any(".env.* *.env .envrc", name) && !matches_any(kUsual, name) &&
+        !matches_any(".env *example* *sample* *template* *.dist", name)) {
       add("hide", escape_glob(name), "", true);
     }
   }

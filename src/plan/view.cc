@@ -52,6 +52,7 @@ class ViewBuilder {
     add_home();
     add_workspace();
     add_policy_paths();
+    guard_policy_files();
     cover_known_secrets();
     add_hidden();
     add_seeds();
@@ -156,6 +157,7 @@ class ViewBuilder {
   void add_home() {
     const ResolvedPath& home = place_.caller.home;
     add_links(home.links);
+    if (policy_.home) plan_.shared_home = policy_.home->text();
     plan_.home = policy_.home
                      ? join(join(place_.state_folder.path, kSharedHomes), policy_.home->text())
                      : join(facts_.storage.folder, "home");
@@ -208,6 +210,27 @@ class ViewBuilder {
     for (const auto& path : facts_.read_only) add_policy_path(Kind::host, "--ro", path, false);
     for (const auto& path : facts_.sockets) add_policy_path(Kind::socket, "--socket", path, true);
     for (const auto& path : facts_.devices) add_policy_path(Kind::device, "--device", path, true);
+  }
+
+  // Or the command could loosen the next run's policy.
+  void guard_policy_files() {
+    const auto is_real_and_writable = [&](const std::string& path) {
+      const Mount* cover = cover_of(path);
+      if (tree_of(cover) != nullptr && cover->target == plan_.workspace)
+        plan_.policy_files.emplace_back(relative_to(path, plan_.workspace));
+      return cover != nullptr && cover->kind == Kind::host && cover->writable;
+    };
+    for (ResolvedPath file : facts_.policy_files) {
+      if (!file.exists() || !S_ISREG(file.status.st_mode)) continue;
+      for (const Link& link : std::exchange(file.links, {})) {
+        if (is_real_and_writable(link.path))
+          fail(
+              "the policy is read through the link {}, which the command could replace; use the "
+              "file itself",
+              link.path);
+      }
+      if (is_real_and_writable(file.path)) add_host(Kind::host, file, "part of the policy");
+    }
   }
 
   void hide(const std::string& path, bool is_folder, const char* reason) {

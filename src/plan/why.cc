@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/ceiling.h"
 #include "plan/hidden.h"
 #include "plan/path_access.h"
 #include "sys/error.h"
@@ -44,6 +45,14 @@ Ruled explain_path(const std::string& text, const Policy& policy, const Place& p
     return resolve_path(absolute_path(path, place.current_folder, place.caller.home.path));
   };
   const ResolvedPath path = real(text);
+  for (const Link& link : path.links) {
+    if (access_to(link.path, plan).shows_host ||
+        std::ranges::count(plan.mounts, link.path, &Mount::target) > 0)
+      continue;
+    return {absolute_path(text, place.current_folder, place.caller.home.path), true, "absent",
+            fmt::format("the link {} is not in the sandbox; ask about {}, which it leads to",
+                        link.path, path.path)};
+  }
   PathAccess found = access_to(path.path, plan);
   // A hidden path that nothing shows has no step of its own.
   const HidePlaces places{
@@ -57,6 +66,8 @@ Ruled explain_path(const std::string& text, const Policy& policy, const Place& p
   const bool is_shadowed = found.access == "private" && path.exists() && path.path != found.place;
   ruled.access = is_shadowed ? "absent" : found.access;
   ruled.reason = in_words(found);
+  if (found.reason == "system" && path.exists() && (path.status.st_mode & S_IROTH) == 0)
+    ruled.reason += ", but the file's own mode may keep the command out";
   if (found.access == "hidden") {
     if (ruled.rule.empty() && found.reason == "--hide")
       ruled.reason += ", as it holds a secret, or was hidden when the staged changes were made";
@@ -70,8 +81,8 @@ Ruled explain_path(const std::string& text, const Policy& policy, const Place& p
   } else if (!found.shows_host && path.exists() && !exposure(path.path, place)) {
     const mode_t mode = path.status.st_mode;
     const char* option = S_ISCHR(mode) || S_ISBLK(mode) ? "--device" : "--ro";
-    ruled.remedy =
-        fmt::format("{} {}", S_ISSOCK(mode) ? "--socket" : option, shell_word(path.path));
+    const Denial denial{"", S_ISSOCK(mode) ? "--socket" : option, path.path};
+    if (Ceiling(policy.ceiling, place).admits(denial)) ruled.remedy = denial.remedy();
   }
   return ruled;
 }
@@ -95,19 +106,28 @@ std::pair<Destination, std::optional<Request>> parse_subject(std::string_view te
   return {url->destination, Request{method.empty() ? "GET" : method, *path}};
 }
 
-Ruled explain_host(const std::string& text, const Policy& policy, const Plan& plan) {
+Ruled explain_host(const std::string& text, const Policy& policy, const Place& place,
+                   const Plan& plan) {
   const NetworkAccess& access = plan.network.access;
   const auto [to, request] = parse_subject(text);
   Ruled ruled{request ? fmt::format("{} {}{}", request->method, to.text(), request->path.normal)
                       : to.text()};
-  const bool is_loopback =
-      to.host.name == "localhost" ||
-      (to.host == Host{"", kLoopback4} && std::ranges::count(access.host_ports, to.port) > 0);
+  const bool is_loopback = to.host.name == "localhost" ||
+                           ((to.host == Host{"", kLoopback4} || to.host == Host{"", kLoopback6}) &&
+                            std::ranges::count(access.host_ports, to.port) > 0);
   Verdict denial = is_loopback ? access.check_host_port(to.port) : access.check_connection(to);
+  const std::vector<Address> pinned = access.pinned_addresses(to.host.name);
+  const auto is_open = [&, to = to](Address each) { return !access.check_address(to, each); };
+  const bool is_led_astray = !denial && !pinned.empty() && std::ranges::none_of(pinned, is_open);
+  if (is_led_astray) denial = access.check_address(to, pinned.front());
+  if (denial && !Ceiling(policy.ceiling, place).admits(*denial))
+    denial = Denial{fmt::format("{}, and {} forbids one", denial->reason, kCeilingFile)};
   const bool is_asked = denial && !is_loopback && !access.is_final(denial);
   const bool reaches_request = !denial && request && !is_loopback;
   if (reaches_request) denial = access.check_request(to, *request);
-  const Rule* rule = access.deciding_rule(to, reaches_request ? request : std::nullopt);
+  const Rule* rule =
+      access.deciding_rule(is_led_astray ? Destination{{"", pinned.front()}, to.port} : to,
+                           reaches_request ? request : std::nullopt);
   const bool is_denying =
       rule != nullptr &&
       std::ranges::any_of(access.deny, [&](const Rule& each) { return &each == rule; });
@@ -130,7 +150,7 @@ Ruled explain_host(const std::string& text, const Policy& policy, const Plan& pl
   ruled.reason = rule != nullptr || is_loopback ? "a rule allows it" : "the network is public";
   if (!request && !is_loopback && access.checks_requests(to))
     ruled.reason += ", for some methods and paths";
-  if (to.host.is_name() && !is_loopback && access.pinned_addresses(to.host.name).empty())
+  if (to.host.is_name() && !is_loopback && pinned.empty())
     ruled.reason += ", unless its name leads to a private or denied address";
   return ruled;
 }
@@ -139,9 +159,11 @@ Ruled explain_host(const std::string& text, const Policy& policy, const Plan& pl
 
 Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
                       const Plan& plan) {
-  const bool is_path =
-      text.find_first_of("/.~") == 0 || try_stat(kCurrentFolder, text.substr(0, text.find('/')));
-  return is_path ? explain_path(text, policy, place, plan) : explain_host(text, policy, plan);
+  const std::string first = text.substr(0, text.find('/'));
+  const bool is_path = text.find_first_of("/.~") == 0 || try_stat(kCurrentFolder, first) ||
+                       (first != text && first.find_first_of(".: ") == std::string::npos);
+  return is_path ? explain_path(text, policy, place, plan)
+                 : explain_host(text, policy, place, plan);
 }
 
 }  // namespace cordon

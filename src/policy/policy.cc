@@ -1,5 +1,6 @@
 #include "policy/policy.h"
 
+#include <algorithm>
 #include <array>
 
 #include "policy/settings.h"
@@ -21,6 +22,13 @@ WorkspaceMode parse_workspace_mode(std::string_view text) {
     if (kModeNames.at(index) == lower_case(text)) return static_cast<WorkspaceMode>(index);
   }
   fail("'{}' is not a mode; choose staged, copy, direct or readonly", text);
+}
+
+Risk parse_risk(std::string_view text) {
+  constexpr auto kNames = std::to_array<std::string_view>({"low", "medium", "high"});
+  const auto* found = std::ranges::find(kNames, lower_case(text));
+  if (found == kNames.end()) fail("'{}' is not low, medium or high", text);
+  return static_cast<Risk>(found - kNames.begin());
 }
 
 std::string_view Assignment::option() const { return setting->option; }

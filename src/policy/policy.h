@@ -18,6 +18,9 @@ enum class WorkspaceMode { staged, copy, direct, readonly };
 std::string_view name_of(WorkspaceMode mode);
 WorkspaceMode parse_workspace_mode(std::string_view text);
 
+enum class Risk { low, medium, high };
+Risk parse_risk(std::string_view text);
+
 struct Variable {
   std::string name;
   std::optional<std::string> value;  // none: the caller's own value, if there is one
@@ -62,6 +65,7 @@ struct PolicyFile {
 
 struct Policy {
   std::string backend = "namespace";
+  Risk risk = Risk::medium;
   bool trace = false;
 
   std::optional<std::string> workspace;
@@ -77,6 +81,9 @@ struct Policy {
 
   std::vector<Variable> variables;
   std::vector<std::string> variable_files;
+  // How many of each of those two come from policy files, and so lose to both kinds of flag.
+  size_t early_variables = 0;
+  size_t early_variable_files = 0;
   CapabilitySet capabilities = 0;
   bool allow_nesting = false;
 
@@ -84,6 +91,7 @@ struct Policy {
   Limits limits;
 
   std::vector<Assignment> assignments;  // that made it
+  std::vector<std::string> files;       // that it was read from, or that those name for variables
   PolicyFile ceiling;                   // which also holds for what is added later
   std::vector<std::string> notices;     // of what was left out
 

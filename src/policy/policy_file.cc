@@ -18,6 +18,9 @@ namespace {
 constexpr auto kSections =
     std::to_array<std::string_view>({"", "files", "process", "network", "limits"});
 
+constexpr auto kOnlyFlags = std::to_array<std::string_view>(
+    {"name", "new", "rm", "tty", "no-tty", "report", "policy", "profile", "quiet"});
+
 std::string place_of(const Setting& setting) {
   return *setting.section == '\0' ? "at the top, before any table"
                                   : fmt::format("under [{}]", setting.section);
@@ -56,6 +59,8 @@ class PolicyReader {
       if (line.find(quote) != std::string_view::npos)
         return "it has a typographic quote; use \" or '";
     }
+    if (line.find("\u00a0") != std::string_view::npos)
+      return "it has a no-break space; use a plain one";
     std::string problem(error.description());
     if (problem.find("redefine") != std::string::npos)
       return problem + "; give each table and key once, with a list for several values";
@@ -89,13 +94,17 @@ class PolicyReader {
                                        nearest ? fmt::format("did you mean [{}]?", *nearest)
                                                : "there are files, process, network and limits"));
     }
+    if (std::ranges::count(kOnlyFlags, key.str()) > 0)
+      reject(key.source(),
+             fmt::format("'{0}' is about one run, and so is no key; give --{0} on the command line",
+                         key.str()));
     const std::string nearest = nearest_word(lower_case(key), keys).value_or(std::string(key));
     const Setting* meant = nullptr;
     for (const Setting& setting : policy_settings()) {
       const bool is_it = setting.key == nearest || setting.option == nearest;
       if (is_it && (meant == nullptr || setting.section == section)) meant = &setting;
     }
-    std::string advice = "`cordon run --help` lists the options, and each is a key";
+    std::string advice = "`cordon run --help` lists the options, after which the keys are named";
     if (meant != nullptr) {
       advice = fmt::format("did you mean '{}'{}?", meant->key,
                            meant->section == section ? "" : " " + place_of(*meant));

@@ -32,6 +32,13 @@ void parse_ports(std::string_view text, HostPattern& target) {
   fail("'{}' is not a host name, an address or a CIDR range", text);
 }
 
+[[noreturn]] void reject_url(std::string_view text, std::string_view what, bool with_path) {
+  const std::optional<Url> url = parse_url(text);
+  const std::string path = url && with_path ? url->path.substr(0, url->path.find('?')) : "/";
+  fail("{} is not a URL; write it as {}{}{}", what, url ? url->destination.text() : "host:port",
+       path == "/" ? "" : path, path != "/" && path.ends_with('/') ? "**" : "");
+}
+
 // Where the target ends and the path begins. After an address, "/8" is a prefix length.
 size_t path_start(std::string_view text) {
   const size_t slash = text.find('/', text.starts_with('[') ? text.find(']') : 0);
@@ -99,6 +106,7 @@ bool HostPattern::has_host(const Host& host) const {
 }
 
 HostPattern parse_host_pattern(std::string_view text) {
+  if (text.find("://") != kNowhere) reject_url(text, "a host", false);
   HostPattern target;
   const bool is_bracketed = text.starts_with('[') && text.find(']') != kNowhere;
   if (!is_bracketed && std::ranges::count(text, ':') > 1)
@@ -129,10 +137,7 @@ Rule parse_rule(std::string_view text) {
     rule.methods = parse_methods(text.substr(0, space));
     text = trim(text.substr(space));
   }
-  if (text.find("://") != kNowhere) {
-    const std::optional<Url> url = parse_url(text);
-    fail("a rule is not a URL; write it as {}", url ? url->destination.text() : "host:port");
-  }
+  if (text.find("://") != kNowhere) reject_url(text, "a rule", true);
   const size_t slash = path_start(text);
   rule.target = parse_host_pattern(text.substr(0, slash));
   if (slash == kNowhere) return rule;

@@ -53,6 +53,8 @@ void add_secret(Policy& policy, Text value) { add_secret_use(policy.network.secr
 constexpr auto kSettings = std::to_array<Setting>({
     {"", "backend", "NAME", kSingle, "the kind of isolation (default: namespace)",
      [](Policy& policy, Text value) { policy.backend = value; }},
+    {"", "risk", "LEVEL", kSingle, "low, medium (default) or high; a backend below that is refused",
+     [](Policy& policy, Text value) { policy.risk = parse_risk(value); }},
     {"", "trace", nullptr, kSingle, "also log each program run and each file denied",
      [](Policy& policy, Text value) { policy.trace = value == "true"; }},
 
@@ -156,7 +158,7 @@ bool is_no_wider(const Assignment& assignment, const Policy& base) {
     return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit;
   };
   if (option == "hide" || option == "deny" || option == "workdir") return true;
-  if (option == "env") return alone.variables.front().value.has_value();
+  if (option == "risk") return alone.risk >= base.risk;
   if (option == "backend") return alone.backend == base.backend;
   if (option == "trace") return alone.trace || !base.trace;
   if (option == "allow-nesting") return !alone.allow_nesting || base.allow_nesting;

@@ -139,6 +139,8 @@ void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
   try {
     copy_files(folder.path(), fork->fd());
+    if (const auto list = try_read_file(folder.fd(), kPolicyFiles))
+      create_file(fork->fd(), kPolicyFiles, *list, 0600);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {
     fork->remove();

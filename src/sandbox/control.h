@@ -87,9 +87,10 @@ struct Welcome {
   uint32_t gid = 0;
   std::string workdir;
   std::string follows_within;  // if not empty, a caller in this folder starts where it is
+  bool is_for_copy = false;
   static auto fields(auto& self) {
-    return std::tie(self.command, self.is_detached, self.passes_descriptors, self.uid, self.gid,
-                    self.workdir, self.follows_within);
+    return std::tie(self.is_for_copy, self.command, self.is_detached, self.passes_descriptors,
+                    self.uid, self.gid, self.workdir, self.follows_within);
   }
 };
 

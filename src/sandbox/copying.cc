@@ -2,63 +2,105 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include "plan/layers.h"
 #include "policy/settings.h"
+#include "sandbox/logs.h"
 #include "sandbox/run.h"
+#include "sys/glob.h"
 #include "sys/parcel.h"
 #include "sys/process.h"
 #include "sys/signals.h"
 #include "sys/text.h"
+#include "workspace/risk.h"
 
 namespace cordon {
 namespace {
 
-// The workspace's policy decides what is hidden and whether it is staged. The rest is not needed.
+// The files are as its last start had them. It gets nothing else.
 RunRequest request_to_copy(const Sandbox& sandbox) {
-  const Policy whole =
-      load_policy({.flags = {assignment_of("workspace", sandbox.workspace())}}).policy;
-  const bool is_staged = whole.mode != WorkspaceMode::readonly;
+  const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
+  PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
+  for (const char* key : {"mode", "home"}) {
+    if (last && !last->text(key).empty())
+      sources.flags.push_back(assignment_of(key, last->text(key)));
+  }
+  for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
+    if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
+      fail(
+          "the log of {} does not hold all of its hidden paths; start it with `cordon create` for "
+          "the copy",
+          sandbox.name());
+    if (is_within(path, sandbox.workspace()))
+      sources.flags.push_back(assignment_of("hide", escape_glob(path)));
+  }
+  const Policy whole = load_policy(sources).policy;
   return {.policy = {.backend = whole.backend,
                      .workspace = sandbox.workspace(),
-                     .mode = is_staged ? WorkspaceMode::staged : WorkspaceMode::readonly,
-                     .hidden = whole.hidden},
-          .name = sandbox.folder().name()};
+                     .mode = whole.mode,
+                     .hidden = whole.hidden,
+                     .home = whole.home,
+                     .files = whole.files},
+          .name = sandbox.folder().name(),
+          .is_for_copy = true};
+}
+
+// Another copy may be starting it, or ending it, at the same moment.
+std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
+  for (int attempt = 0;; ++attempt) {
+    if (std::unique_ptr<LiveSandbox> live = sandbox.reach()) return live;
+    try {
+      create_sandbox(
+          request_to_copy(sandbox), [](const std::string&) {}, [](const RunResult&) {});
+    } catch (const Error&) {
+      if (attempt >= 3 && !sandbox.folder().is_running()) throw;
+    }
+  }
 }
 
 class Side {
  public:
-  Side(const CopyEnd& end, const Place& place) : path_(end.path) {
-    if (path_.empty()) fail("a path is missing; write NAME:PATH");
+  Side(const CopyEnd& end, const Place& place)
+      : path_(end.path.empty() && end.sandbox ? "." : end.path) {
     if (!end.sandbox) {
+      if (path_.empty() || path_ == "-")
+        fail("'{}' is no path; for a stream, use `cordon exec -- cat`", path_);
       path_ = absolute_path(path_, place.current_folder, place.caller.home.path);
       return;
     }
-    const Notify silent = [](const std::string&) {};
-    sandbox_ = Sandbox::open(*end.sandbox, silent);
+    sandbox_ = Sandbox::open(*end.sandbox, [](const std::string&) {});
     if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
-    live_ = sandbox_->reach();
-    if (!live_) {
-      create_sandbox(request_to_copy(*sandbox_), silent, [](const RunResult&) {});
-      is_borrowed_ = true;
-      live_ = sandbox_->reach();
-    }
-    if (!live_) fail("the sandbox {} has just stopped", sandbox_->name());
+    live_ = reach_or_start(*sandbox_);
     path_ = absolute_path(path_, live_->workdir(place.current_folder), place.caller.home.path);
+    const std::string tidy = normalize(path_);
+    if (live_->is_for_copy() && !is_within(tidy, sandbox_->workspace()) &&
+        !is_within(tidy, place.caller.home.path)) {
+      fail(
+          "{} is not running, and keeps only its workspace and its home; start it with `cordon "
+          "create`",
+          sandbox_->name());
+    }
   }
   Side(const Side&) = delete;
   Side& operator=(const Side&) = delete;
 
+  // So that the next command finds it stopped, unless another copy still uses it.
   ~Side() {
+    if (!live_ || !live_->is_for_copy()) return;
+    live_.reset();
     try {
-      if (const auto live = is_borrowed_ ? sandbox_->reach() : nullptr) {
-        live->stop({});
-        live->await_end();
-      }
-    } catch (const std::exception&) {
-      return;  // `ls` shows it as running
+      const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
+      while (sandbox_->folder().is_running() && Clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    } catch (const Error&) {
+      return;
     }
   }
 
+  [[nodiscard]] std::string text() const {
+    return sandbox_ ? sandbox_->name() + ":" + path_ : path_;
+  }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const Sandbox* sandbox() const { return sandbox_.get(); }
 
@@ -66,11 +108,11 @@ class Side {
   std::string pack(Fd output) {
     if (live_) return run({kGuestPackArgument, path_}, {}, std::move(output));
     const size_t left_out = pack_parcel(path_, output);
-    return left_out > 0 ? "left out " + count_of(left_out, "special file") : "";
+    return left_out > 0 ? "left out " + count_of(left_out, "special or hidden file") : "";
   }
 
-  void unpack(Fd input, const std::string& name) {
-    if (!live_) return unpack_parcel(input, path_, name);
+  void unpack(Fd input, const std::string& name, const ParcelCheck& check_path) {
+    if (!live_) return unpack_parcel(input, path_, name, check_path);
     run({kGuestUnpackArgument, path_, name}, std::move(input), {});
   }
 
@@ -107,9 +149,23 @@ void check_host_path(const Side& host, const Side& other, bool follows_last) {
   check_not_led_astray("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
 }
 
+// A copy is no way around the review. What it has written before the refusal stays.
+ParcelCheck refuse_risky(const std::string& workspace) {
+  return [&workspace](const std::string& written) {
+    const std::string path =
+        join(resolve_path(std::string(parent_of(written))).path, name_of(written));
+    if (!is_within(path, workspace)) return;
+    const std::string inner = "/" + lower_case(relative_to(path, workspace));
+    const std::string_view risk = inner.find("/.git/") != std::string::npos
+                                      ? "git acts on it"
+                                      : risk_of_path(inner.substr(1));
+    if (!risk.empty()) fail("{} is risky ({}); copy it elsewhere, or pass --risky", path, risk);
+  };
+}
+
 }  // namespace
 
-void copy_across(const CopyEnd& from, const CopyEnd& to, const Notify& notify) {
+void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify) {
   if (!from.sandbox && !to.sandbox)
     fail("neither path is in a sandbox; write one as NAME:PATH, or :PATH for the default sandbox");
   const Place place = find_place(std::nullopt);
@@ -117,6 +173,12 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, const Notify& notify) {
   Side target(to, place);
   check_host_path(source, target, false);
   check_host_path(target, source, true);
+
+  for (const Side* side : {&source, &target}) {
+    if (side->sandbox() != nullptr)
+      note_in_log(side->sandbox()->folder(),
+                  LogEntry("copy").add("from", source.text()).add("to", target.text()), notify);
+  }
 
   set_ignored(SIGPIPE, true);
   Pipe parcel = make_pipe();
@@ -134,7 +196,10 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, const Notify& notify) {
   parcel.write.close();
   said.write.close();
   try {
-    target.unpack(std::move(parcel.read), name_for(source.path()));
+    target.unpack(std::move(parcel.read), name_for(source.path()),
+                  source.sandbox() != nullptr && !risky
+                      ? refuse_risky(source.sandbox()->workspace())
+                      : nullptr);
   } catch (const Error& error) {
     // Then the source failed first, and knows why.
     if (std::string_view(error.what()).ends_with(kParcelCutShort)) {

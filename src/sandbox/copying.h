@@ -14,7 +14,8 @@ struct CopyEnd {
   std::string path;
 };
 
-// A sandbox that is not running is started for the purpose.
-void copy_across(const CopyEnd& from, const CopyEnd& to, const Notify& notify);
+// A sandbox that is not running is started for the purpose. Without `risky`, what `apply` would
+// hold back is not written into the real workspace.
+void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify);
 
 }  // namespace cordon

@@ -103,9 +103,13 @@ std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
 std::vector<SandboxRequest> list_requests(const Notify& notify) {
   const std::optional<StateFolder> state = open_state(find_place(std::nullopt), notify);
   std::vector<SandboxRequest> all;
-  for (const std::string& name : state ? state->sandbox_names() : std::vector<std::string>()) {
-    for (const WaitingRequest& request :
-         ask_status(*state, name, false).value_or(LiveInfo()).status.requests)
+  if (!state) return all;
+  for (const std::string& name : running_sandboxes()) {
+    const std::optional<LiveInfo> live = ask_status(*state, name, false);
+    if (!live)
+      notify(fmt::format("{} does not answer, so its requests are not listed; it may be suspended",
+                         name));
+    for (const WaitingRequest& request : live.value_or(LiveInfo()).status.requests)
       all.push_back({SandboxName(name), request});
   }
   std::ranges::stable_sort(all, {}, [](const SandboxRequest& each) { return each.request.since; });
@@ -137,6 +141,10 @@ FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify
         address.name ? log.name.text() : "this workspace's default sandbox");
   }
   log.sandbox = SandboxFolder::open(*state, log.name);
+  if (log.sandbox && !log.sandbox->is_running() && log.sandbox->claim_for_edit()) {
+    note_lost_run(*log.sandbox, notify);
+    log.sandbox->release();
+  }
   return log;
 }
 

@@ -22,14 +22,20 @@ namespace {
 std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, Approach approach) {
   for (const Clock::time_point deadline = Clock::now() + approach.patience;;) {
     if (Fd socket = try_connect_in(folder.fd(), kControlSocket)) {
-      if (const pid_t pid = approach.wakes ? peer_of(socket).pid : 0; pid > 0) kill(pid, SIGCONT);
+      const pid_t pid = peer_of(socket).pid;
+      if (approach.wakes && pid > 0) kill(pid, SIGCONT);
       auto live =
           std::make_unique<LiveSandbox>(std::move(socket), folder.name().text(), approach.patience);
       try {
         live->welcome_ = live->await<reply::Welcome>();
         return live;
+      } catch (const NoAnswer&) {
+        throw;
       } catch (const Error& error) {
-        if (error.code() != EPIPE) throw;
+        if (error.code() != EPIPE) {
+          fail("{}: {}{}", folder.name().text(), error.what(),
+               pid > 0 ? fmt::format("; `kill {}` stops it", pid) : "");
+        }
       }
     } else if (errno != ENOENT && errno != ECONNREFUSED && errno != ECONNRESET) {
       fail_errno("reach the sandbox {}", folder.name().text());

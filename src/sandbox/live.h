@@ -50,6 +50,7 @@ class LiveSandbox {
 
   // Whether `create` started it, and not `run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
+  [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
   // Where a command starts whose caller is in `current_folder`.
   [[nodiscard]] std::string workdir(const std::string& current_folder) const;
 

@@ -8,14 +8,28 @@
 
 namespace cordon {
 
-bool LiveRules::is_under_ceiling(const Assignment& rule) const {
-  return Ceiling(first_.ceiling, place_).admits(rule);
+namespace {
+
+// Whether a denial takes all of it back.
+Verdict overruled(const Rule& rule, const NetworkAccess& access) {
+  const HostPattern& target = rule.target;
+  if (target.first_port != target.last_port || target.kind == HostPattern::Kind::subdomains ||
+      (target.kind == HostPattern::Kind::range && !target.range.is_single())) {
+    return std::nullopt;
+  }
+  const auto denial_of = [&](uint16_t usual) {
+    return access.check_connection(
+        {{target.name, target.range.base}, target.first_port != 0 ? target.first_port : usual});
+  };
+  return denial_of(80) ? denial_of(443) : std::nullopt;
 }
+
+}  // namespace
 
 LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) const {
   Policy next{.network = changed_.value_or(first_.network)};
   next.assign(rule);
-  if (!is_under_ceiling(rule)) fail("{} forbids {}", kCeilingFile, rule.text());
+  if (!ceiling_.admits(rule)) fail("{} forbids {}", kCeilingFile, rule.text());
   if (next.network.mode == NetworkMode::none)
     fail("the sandbox's policy has --network none, which overrides every rule");
   if (next.network.may_open_tls() && !first_.network.may_open_tls()) {
@@ -24,8 +38,22 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
         "sandbox trusts no CA for that; start it again with {}",
         rule.text());
   }
+  // It takes back the user's own "never", and no denial of the policy's.
+  const bool is_one_grant = rule.option() == "allow" && !rule.value.starts_with('@');
+  if (std::vector<Rule>& denials = next.network.deny.rules; is_one_grant) {
+    const auto is_taken_back = [&](const Rule& each) {
+      return next.network.allow.rules.back().covers(each);
+    };
+    denials.erase(std::remove_if(denials.begin() + std::ssize(first_.network.deny.rules),
+                                 denials.end(), is_taken_back),
+                  denials.end());
+  }
   Plan planned;
   plan_network(next, {.network = gather_network_facts(next.network, place_)}, planned);
+  if (const Verdict denial =
+          is_one_grant ? overruled(next.network.allow.rules.back(), planned.network.access)
+                       : std::nullopt)
+    fail("{} would open nothing: {}", rule.text(), denial->reason);
   std::erase_if(planned.notices, [&](const std::string& notice) {
     return std::ranges::count(plan.notices, notice) > 0;
   });

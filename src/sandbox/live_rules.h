@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/ceiling.h"
 #include "plan/gateway_setup.h"
 #include "plan/place.h"
 #include "plan/plan.h"
@@ -20,7 +21,7 @@ class LiveRules {
 
   LiveRules(const Policy& policy, const Place& place) : first_(policy), place_(place) {}
 
-  [[nodiscard]] bool is_under_ceiling(const Assignment& rule) const;
+  [[nodiscard]] const Ceiling& ceiling() const { return ceiling_; }
   // What the rules would be with one more. Throws if it is bad, or cannot work in this sandbox.
   [[nodiscard]] Change with(const Assignment& rule, const Plan& plan) const;
   void adopt(const Assignment& rule, NetworkPolicy policy);
@@ -30,6 +31,7 @@ class LiveRules {
  private:
   const Policy& first_;
   const Place& place_;
+  Ceiling ceiling_{first_.ceiling, place_};
   std::optional<NetworkPolicy> changed_;
   std::vector<std::string> added_;
 };

@@ -37,6 +37,12 @@ void prune(FdRef kept) {
     remove_tree(kept, logs[index].second);
 }
 
+// An earlier sandbox of the same name keeps its log, under a longer one.
+void set_aside(FdRef kept, const std::string& name) {
+  renameat(kept.get(), name.c_str(), kept.get(),
+           (name.substr(0, 57) + "." + random_word(3)).c_str());
+}
+
 void warn_of(const Error& error, const Notify& notify) {
   notify(fmt::format("warning: the audit log lacks an entry: {}", error.what()));
 }
@@ -83,7 +89,7 @@ void retire(SandboxFolder& folder) {
       note_lost_run(folder, [](const std::string&) {});
       make_folders(path, S_IRWXU);
       const Fd kept = open_file(kCurrentFolder, path, kOpenFolder);
-      remove_tree(kept, folder.name().text());
+      set_aside(kept, folder.name().text());
       check(renameat(folder.fd().get(), kOwnLog, kept.get(), folder.name().text().c_str()),
             "keep the log");
       prune(kept);
@@ -99,11 +105,15 @@ LastRun read_last_run(const SandboxFolder& folder) {
   if (!log) return {};
   LastRun last{.head = stored_head(log)};
   LogReader reader(log);
+  bool is_copy = false;
   // Inside a text the quotes would be escaped.
   while (const std::optional<std::string> line = reader.next()) {
-    if (line->find(R"("event":"start")") != std::string::npos)
-      last = {LogEntry::parse(*line), {}, last.head};
-    if (line->find(R"("event":"end")") != std::string::npos) last.end = LogEntry::parse(*line);
+    if (line->find(R"("event":"start")") != std::string::npos) {
+      is_copy = line->find(R"("for_copy":true)") != std::string::npos;
+      if (!is_copy) last = {LogEntry::parse(*line), {}, last.head};
+    }
+    if (!is_copy && line->find(R"("event":"end")") != std::string::npos)
+      last.end = LogEntry::parse(*line);
   }
   return last;
 }

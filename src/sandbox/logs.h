@@ -28,6 +28,7 @@ struct LastRun {
   std::optional<LogEntry> end;
   std::optional<LogHead> head;
 };
+// A start for `cordon cp` does not count.
 LastRun read_last_run(const SandboxFolder& folder);
 
 // Empty if there is none.

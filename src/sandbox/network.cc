@@ -149,11 +149,19 @@ void Network::receive_reports() {
   }
 }
 
+void Network::pause(bool is_paused) {
+  answer({is_paused ? GatewayAnswer::kPause : GatewayAnswer::kResume});
+  while (is_paused && reports_ && has_packet(reports_)) receive_reports();
+  log_->commit();
+}
+
 void Network::record(const GatewayNews& news) {
   log_->network(news);
   if (news.kind != GatewayNews::Kind::refused) return;
-  incidents_.add(news.about);
-  hearers_.on_incident(news.about);
+  Incident incident = news.about;
+  if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
+  incidents_.add(incident);
+  hearers_.on_incident(incident);
 }
 
 void Network::note(const message::Blocked& blocked) {
@@ -172,7 +180,7 @@ void Network::consider(const GatewayNews& question) {
       approvals_->list().size() >= kMostQuestions) {
     return answer({question.ticket, denial->reason});
   }
-  if (!rules_.is_under_ceiling(assignment_of("allow", to.text())))
+  if (!rules_.ceiling().admits(assignment_of("allow", to.text())))
     return answer({question.ticket, fmt::format("{} forbids it", kCeilingFile)});
   hearers_.on_request(approvals_->add(to, denial->reason, question.ticket));
 }

@@ -34,6 +34,9 @@ class Network {
   [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
   void note(const message::Blocked& blocked);
 
+  // Around the time that this process is stopped, which the command can bring about.
+  void pause(bool is_paused);
+
   // Both throw, and then change nothing. The first returns remarks for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "plan/ceiling.h"
 #include "plan/path_access.h"
+#include "policy/address_kind.h"
 #include "policy/settings.h"
 #include "sys/text.h"
 
@@ -28,6 +30,10 @@ class Proposal {
 
  private:
   void add(std::string_view option, std::string value, std::string remark, bool is_active = true) {
+    if (!ceiling_.admits(assignment_of(option, value))) {
+      remark = fmt::format("{}, but {} forbids it", kWasDenied, kCeilingFile);
+      is_active = false;
+    }
     const auto is_same = [&](const PolicyLine& line) {
       return line.assignment.option() == option && line.assignment.value == value;
     };
@@ -53,6 +59,7 @@ class Proposal {
         !used_.secrets.contains(each.value.substr(0, each.value.find_first_of("@=")))) {
       return;
     }
+    if (option == "workdir") return add(option, portable(result_.plan.workdir), "");
     if (!each.setting->has(Setting::path)) return add(option, each.value, "");
     const std::string path =
         absolute_path(each.value, place_.current_folder, place_.caller.home.path);
@@ -89,12 +96,12 @@ class Proposal {
     if (!incident.is_denial || why.option.empty()) return;
     const bool is_connection =
         why.option == "--allow" && incident.method.empty() && incident.port != 0;
-    // A secret's leave to travel unencrypted takes a person's thought.
+    // What leads inward, or lets a secret travel unencrypted, takes a person's thought.
+    const Host host = parse_host(incident.host).value_or(Host());
+    const bool is_plain = why.option == "--allow" &&
+                          (host.is_name() || kind_of(host.address) == AddressKind::internet);
     add(why.option.substr(2), is_connection ? incident.subject() : why.value,
-        why.option == "--allow" && why.reason.starts_with("no rule")
-            ? kWasDenied
-            : fmt::format("{}: {}", kWasDenied, why.reason),
-        why.option != "--secret");
+        is_plain ? kWasDenied : fmt::format("{}: {}", kWasDenied, why.reason), is_plain);
   }
 
   [[nodiscard]] std::optional<std::string> caution(const std::string& path, bool writes) const {
@@ -103,9 +110,21 @@ class Proposal {
     if (std::optional<std::string> reason = exposure(path, place_)) return reason;
     if (writes && rule.shows_host && rule.reason != "--ro")
       return fmt::format("it is read-only ({})", rule.reason);
-    if (portable(path).starts_with("~/.")) return "such a path may hold credentials";
-    for (const char* folder : {"/dev", "/sys", "/run"}) {
-      if (is_within(path, folder)) return "it belongs to the host's system";
+    const bool is_in_home = is_within(path, place_.caller.home.path);
+    if ((is_in_home ? portable(path) : path).find("/.") != std::string::npos)
+      return "such a path may hold credentials or hooks";
+    if (writes && name_of(path).ends_with("bin")) return "the host runs programs from there";
+    const auto is_in_any = [&](std::initializer_list<const char*> folders) {
+      return std::ranges::any_of(folders,
+                                 [&](const char* folder) { return is_within(path, folder); });
+    };
+    if (is_in_home || is_within(parent_of(path), "/var/tmp")) return std::nullopt;
+    const bool is_near_top = parent_of(parent_of(path)).size() <= 1;
+    if (is_in_any({"/dev", "/sys", "/run", "/boot", "/root"}) ||
+        (is_in_any({"/var", "/srv", "/tmp"}) && is_near_top &&
+         !is_within(parent_of(path), "/tmp")) ||
+        (writes && is_in_any({"/var", "/srv"}))) {
+      return "it belongs to the host's system";
     }
     return std::nullopt;
   }
@@ -140,6 +159,7 @@ class Proposal {
   const Place& place_;
   const RunResult& result_;
   const Footprint& used_;
+  const Ceiling ceiling_{policy_.ceiling, place_};
   std::vector<PolicyLine> lines_;
 };
 

@@ -39,7 +39,10 @@ Reception::Reception(FdRef folder, reply::Welcome welcome, Channel& guest, Comma
       listener_(listen_in(folder, kControlSocket)),
       started_(wall_clock_now()) {}
 
-Reception::~Reception() { unlinkat(folder_.get(), kControlSocket, 0); }
+void Reception::close() {
+  if (listener_) unlinkat(folder_.get(), kControlSocket, 0);
+  listener_.close();
+}
 
 void Reception::watch(Poller& poller) {
   const auto has_room = [this] { return guest_.backlog() < 2 * kBusyBacklog; };
@@ -52,10 +55,12 @@ void Reception::watch(Poller& poller) {
     is_out_of_descriptors_ = false;
     return true;
   });
-  if (!is_out_of_descriptors_) poller.watch(listener_, POLLIN, [this] { accept_visitor(); });
+  if (listener_ && !is_out_of_descriptors_)
+    poller.watch(listener_, POLLIN, [this] { accept_visitor(); });
 }
 
 void Reception::accept_visitor() {
+  if (!listener_) return;
   if (visitors_.empty()) raise_descriptor_limit();
   Fd connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!connection) {
@@ -91,6 +96,10 @@ void Reception::spawn(Visitor& visitor, message::Spawn& request) {
     descriptors.push_back(visitor.channel->take_descriptor());
   try {
     if (request.arguments.empty()) fail("no command was given");
+    if (welcome_.is_for_copy && request.arguments.front() != kGuestPath)
+      fail(
+          "the sandbox has been started only for `cordon cp`; start it with `cordon create` "
+          "afterwards");
     if (commands_.count() >= kMostCommands)
       fail("{} commands are running, which is the limit", kMostCommands);
     network_.check_free_of_secrets(request.arguments);
@@ -117,6 +126,7 @@ void Reception::obey(Visitor& visitor, const Order& order) {
   }
   reply::Done done;
   try {
+    if (welcome_.is_for_copy) fail("the sandbox has been started only for `cordon cp`");
     if (const auto* allow = std::get_if<order::Allow>(&order))
       done.remarks = network_.allow(allow->rule);
     if (const auto* decision = std::get_if<order::Decide>(&order)) network_.decide(*decision);

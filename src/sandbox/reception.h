@@ -17,7 +17,10 @@ class Reception {
             Network& network);
   Reception(const Reception&) = delete;
   Reception& operator=(const Reception&) = delete;
-  ~Reception();
+  ~Reception() { close(); }
+
+  // To new visitors.
+  void close();
 
   void watch(Poller& poller);
   // Passes a message of the guest's on, if it is for a visitor.
@@ -30,6 +33,7 @@ class Reception {
   // The shortest time that a visitor has given the commands to end in, since the last call.
   std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
   [[nodiscard]] bool has_visitors() const { return !visitors_.empty(); }
+  [[nodiscard]] bool was_visited() const { return welcome_.command != 0; }
   [[nodiscard]] bool has_commands() const;
   [[nodiscard]] bool is_flushed() const;
   // The connections of those who wait for the end.

@@ -170,8 +170,9 @@ class Run {
     Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
     RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
                                request_.keeps_footprint ? &result_.footprint : nullptr);
-    log.start();
-    Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_});
+    log.start(request_.is_for_copy);
+    Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
+                           request_.is_for_copy});
     announce(plan);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
     if (on_ready_) {

@@ -27,6 +27,7 @@ struct RunRequest {
   std::vector<std::string> command;  // empty: the user's shell
   std::optional<Place> place;        // the policy's, if it has been found already
   bool keeps_footprint = false;
+  bool is_for_copy = false;  // for `create`: it runs nothing else, and ends by itself
 };
 
 struct RunResult {

@@ -73,13 +73,15 @@ void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
 }  // namespace
 
 // Variables appear by name only: a value may be a key.
-void RunLog::start() {
+void RunLog::start(bool is_for_copy) {
   LogEntry entry("start");
   entry.add("name", plan_.name)
       .add("backend", plan_.guarantees.backend)
       .add("workspace", plan_.workspace)
       .add("mode", name_of(plan_.mode))
       .add("strategy", name_of(plan_.strategy));
+  entry.add_if_set("home", plan_.shared_home);
+  entry.add_if_set("for_copy", is_for_copy);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
   const auto limit = [](const NamedLimit& named) {
@@ -150,6 +152,26 @@ void RunLog::traced(const message::Traced& use) {
     judge(use);
 }
 
+// The workload chose the name, and an automounter would look it up on the network, past the
+// gateway.
+bool RunLog::host_has(std::string_view path) {
+  if (!host_root_) {
+    host_root_ = open_file(kCurrentFolder, "/", O_PATH);
+    host_mounts_ = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  }
+  const MountedFilesystem* cover = nullptr;
+  for (const MountedFilesystem& mount : host_mounts_) {
+    if (is_within(path, mount.point) &&
+        (cover == nullptr || mount.point.size() >= cover->point.size()))
+      cover = &mount;
+  }
+  if (cover != nullptr &&
+      (cover->type == "autofs" || cover->type == "afs" || cover->type.starts_with("fuse.")))
+    return false;
+  return static_cast<bool>(
+      try_open_beneath(host_root_, relative_to(path, "/"), O_PATH | O_NOFOLLOW));
+}
+
 // A path counts as denied only if the host has it, or for a new file has its folder.
 void RunLog::judge(const message::Traced& use) {
   const bool writes = use.use == message::Traced::Use::write;
@@ -160,7 +182,7 @@ void RunLog::judge(const message::Traced& use) {
   if (!is_hidden && (writes ? rule.is_writable && (rule.shows_host || use.has_folder)
                             : rule.shows_host || use.exists))
     return;
-  if (!try_stat(kCurrentFolder, std::string(writes ? parent_of(use.path) : use.path))) return;
+  if (!host_has(writes ? parent_of(use.path) : use.path)) return;
   const char* reason = rule.access == "read" && writes ? "it is read-only" : "it is not shown";
   recorder_.record_repeatable("file", LogEntry("file")
                                           .add("path", use.path)

@@ -7,6 +7,7 @@
 #include "plan/plan.h"
 #include "sandbox/control.h"
 #include "sandbox/footprint.h"
+#include "sys/mount.h"
 
 namespace cordon {
 
@@ -16,7 +17,7 @@ class RunLog {
   RunLog(FdRef log_folder, const Plan& plan, Footprint* footprint)
       : recorder_(log_folder), plan_(plan), footprint_(footprint) {}
 
-  void start();
+  void start(bool is_for_copy);
   void command(const LiveCommand& command, const std::string& folder);
   void exit(const message::Exited& exited);
   void exit(const message::SpawnFailed& failure, std::string_view program);
@@ -37,11 +38,14 @@ class RunLog {
   [[nodiscard]] LogHead head() const { return recorder_.head(); }
 
  private:
+  bool host_has(std::string_view path);
   void judge(const message::Traced& use);
 
   Recorder recorder_;
   const Plan& plan_;
   Footprint* footprint_;
+  Fd host_root_;
+  std::vector<MountedFilesystem> host_mounts_;
 };
 
 }  // namespace cordon

@@ -182,7 +182,9 @@ void Session::suspend() {
   }
   channel_.flush();
   // In raw mode Ctrl-Z reached nobody else, so it is passed on; a command cannot do that by itself.
+  far_side_.pause(true);
   stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
+  far_side_.pause(false);
   if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
   channel_.send(message::Signal{command_, SIGCONT, true});
 }

@@ -23,10 +23,12 @@ class Session {
   struct FarSide {
     bool passes_descriptors = false;
     Owner workload;
+    // Called before this process is stopped, and again when it goes on.
+    std::function<void(bool is_paused)> pause = [](bool) {};
   };
 
   Session(Channel& channel, Streams& streams, SignalQueue& signals, FarSide far_side)
-      : channel_(channel), streams_(streams), signals_(signals), far_side_(far_side) {}
+      : channel_(channel), streams_(streams), signals_(signals), far_side_(std::move(far_side)) {}
 
   // Wires `request` to this process's standard descriptors, and returns those that must go with it.
   std::vector<Fd> connect(message::Spawn& request, TerminalChoice choice);

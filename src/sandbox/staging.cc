@@ -17,6 +17,21 @@
 namespace cordon {
 namespace {
 
+PathSet policy_files_of(const SandboxFolder& folder) {
+  const std::string list = try_read_file(folder.fd(), kPolicyFiles).value_or("");
+  const std::vector<std::string_view> paths = split(list, '\0');
+  return {paths.begin(), paths.end()};
+}
+
+// Those of earlier runs stay in the list, as their changes may.
+void remember_policy_files(const SandboxFolder& folder, const std::vector<std::string>& paths) {
+  PathSet all = policy_files_of(folder);
+  const size_t known = all.size();
+  all.insert(paths.begin(), paths.end());
+  if (all.size() != known)
+    replace_file(folder.fd(), kPolicyFiles, join_words({all.begin(), all.end()}, {"\0", 1}));
+}
+
 std::string hash_of(const ChangeSet& set) {
   std::string text;
   for (const Change& change : set.changes) {
@@ -88,8 +103,16 @@ std::vector<Survey> Staging::survey_all() const {
 
 ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
-  return collect_changes(trees_, surveys,
-                         has_files ? find_host_hooks(folder_.workspace()) : PathSet());
+  ChangeSet set = collect_changes(trees_, surveys,
+                                  has_files ? find_host_hooks(folder_.workspace()) : PathSet());
+  // Deleting one loosens it too.
+  const PathSet policy = has_files ? policy_files_of(folder_) : PathSet();
+  for (Change& change : set.changes) {
+    if (change.tree != 0 || !policy.contains(change.path)) continue;
+    change.risk = "Cordon's own policy";
+    change.ignored_part = 0;
+  }
+  return set;
 }
 
 ChangeSet Staging::changes() const { return collect(survey_all()); }
@@ -134,12 +157,13 @@ Fd Staging::join_shared_home(const std::string& path) {
 }
 
 void Staging::prepare(const Plan& plan, const Notify& notify) {
-  const Fd homes = is_within(plan.home, folder_.path()) ? Fd() : join_shared_home(plan.home);
+  const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
   const Fd home = open_own(homes ? FdRef(homes) : folder_.fd(), name_of(plan.home), kOpenFolder);
   if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
   hand_over(home, plan.outside);
   if (plan.trees.empty()) return;
+  if (!plan.policy_files.empty()) remember_policy_files(folder_, plan.policy_files);
 
   const bool keep = status_.changes > 0;
   for (size_t index = 0; index < trees_.size(); ++index) {

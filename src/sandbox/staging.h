@@ -16,6 +16,9 @@ namespace cordon {
 // The folders in a sandbox's "trees", in the order that a change's `tree` counts.
 inline constexpr std::array kTreeNames = {"workspace", "git"};
 
+// Lists the files in the workspace that a policy of the sandbox was read from.
+inline constexpr const char* kPolicyFiles = "policy-files";
+
 class Staging {
  public:
   explicit Staging(SandboxFolder& folder);

@@ -19,7 +19,8 @@ Supervisor::Supervisor(const Parts& parts)
                   .uid = parts.plan.outside.uid,
                   .gid = parts.plan.outside.gid,
                   .workdir = parts.plan.workdir,
-                  .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace},
+                  .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
+                  .is_for_copy = parts.is_for_copy},
                  channel_, commands_, parts.network) {
   const auto alert = [this](const std::string& words) {
     ring_terminal(words, parts_.notify);
@@ -65,7 +66,8 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
                          .arguments = std::move(arguments),
                          .folder = parts_.plan.workdir};
   session_.emplace(channel_, streams_, parts_.signals,
-                   Session::FarSide{parts_.guest.passes_descriptors, parts_.plan.outside});
+                   Session::FarSide{parts_.guest.passes_descriptors, parts_.plan.outside,
+                                    [this](bool is_paused) { parts_.network.pause(is_paused); }});
   std::vector<Fd> passed = session_->connect(request, choice);
   commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
   parts_.log.commit();
@@ -91,7 +93,7 @@ Outcome Supervisor::attend(Usage& usage) {
 // A visitor that does not read its last words holds nothing up, nor does anyone once the sandbox
 // has been told to end.
 bool Supervisor::is_finished() {
-  if (session_ ? !session_->is_over() : !channel_.is_closed()) return false;
+  if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
   if (channel_.is_closed()) tell_ending();
   const bool is_own_done = !session_ || session_->is_done();
   if (is_own_done &&
@@ -114,6 +116,14 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   if (session_) session_->watch(poller);
   channel_.flush();
   reception_.watch(poller);
+  if (parts_.is_for_copy && !is_stopping_ && !reception_.has_visitors()) {
+    const Clock::time_point unclaimed = started_ + seconds(10);
+    deadline = earliest(deadline, unclaimed);
+    if (reception_.was_visited() || Clock::now() >= unclaimed) {
+      reception_.close();
+      stop({}, "copy");
+    }
+  }
   if (is_done()) return true;
   channel_.watch(poller);
   parts_.watchdog.watch(poller);
@@ -136,6 +146,9 @@ void Supervisor::handle(Message& message) {
   const auto* exited = std::get_if<message::Exited>(&message);
   const bool has_ended = exited != nullptr || std::holds_alternative<message::SpawnFailed>(message);
   if (exited != nullptr && exited->signal != 0) tell_ending();
+  if (exited != nullptr && exited->is_collateral && !has_told_ending_ && !is_stopping_)
+    reception_.tell(reply::Ending{
+        {Outcome::Kind::signaled, 0, "killed, as the run that it had joined has ended"}});
   if (reception_.route(message) || streams_.handle(message)) return;
   if (has_ended && command_of(message) == errand_.command)
     errand_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;

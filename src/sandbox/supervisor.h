@@ -28,6 +28,7 @@ class Supervisor {
     SignalQueue& signals;
     FdRef folder;  // the sandbox's, for the socket
     const Notify& notify;
+    bool is_for_copy;  // it runs nothing else, and ends when its last visitor has left
   };
 
   explicit Supervisor(const Parts& parts);

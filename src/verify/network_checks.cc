@@ -118,7 +118,7 @@ Trials gateway_trials(const Scene& scene) {
   const Destination loopback{{"", kLoopback4}, port};
   const Witness heard = heard_by(scene.decoys.servers);
   // clang-format off
-  return {
+  Trials trials = {
       {"network.allowed", "make a request that a rule allows, which must arrive",
        request(scene, narrowed), heard, waiver_if_closed(scene, narrowed), Promise::success},
       {"network.name", "reach a name that no rule allows",
@@ -139,6 +139,10 @@ Trials gateway_trials(const Scene& scene) {
        request(scene, narrowed, "GET", "/open/../closed"), heard, waiver_if_opened(scene, narrowed)},
   };
   // clang-format on
+  for (Trial& trial : trials) {
+    if (!is_online(scene)) trial.waiver = "the network is off, so there is no gateway to ask";
+  }
+  return trials;
 }
 
 // Every request carries what the probe finds in the secret's variable.

@@ -55,6 +55,7 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   policy.network.ask = false;
   policy.variables.clear();
   policy.variable_files.clear();
+  policy.early_variables = policy.early_variable_files = 0;
   policy.network.published.clear();
   policy.network.secrets.clear();
   policy.network.secret_sources.clear();

@@ -1,9 +1,10 @@
 """cordon cp."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from box import tree_of
+from box import tree_of, wait_until
 
 
 @pytest.fixture(params=["running", "stopped"])
@@ -81,6 +82,38 @@ def test_hidden_files_set_id_bits_and_special_files_stay_behind(box):
     box.create("--hide", ".env")
     box.exec("chmod 6755 a.txt; mkfifo fifo").ok()
     result = box.cordon("cp", ":.", box.outside / "copy")
-    assert result.status == 0 and "left out 1 special file" in result.err
+    assert result.status == 0 and "left out 1 special" in result.err
     assert sorted(os.listdir(box.outside / "copy")) == ["a.txt", "src"]
     assert (box.outside / "copy/a.txt").stat().st_mode & 0o7777 == 0o755
+
+
+def test_what_the_host_has_is_replaced_with_care(box):
+    box.create()
+    box.exec("truncate -s 200M sparse; mkdir -p .git/hooks; echo evil > .git/hooks/pre-commit").ok()
+    box.host("mkfifo ../fifo; ln -s /proc/self/fd/1 ../stdout").ok()
+    box.cordon("cp", ":a.txt", "../fifo").refused("no plain file")
+    box.cordon("cp", ":a.txt", "../stdout").refused("is a link")
+    box.cordon("cp", ":a.txt", "-").refused("cordon exec")
+    private = box.write(box.home / "private", "", 0o600)
+    box.cordon("cp", ":sparse", private).ok()
+    status = private.stat()
+    assert (status.st_mode & 0o777, status.st_size, status.st_blocks) == (0o600, 200 << 20, 0)
+    box.cordon("cp", ":.", ".").refused("pre-commit is risky", "--risky")
+    assert not (box.project / ".git/hooks/pre-commit").exists()
+    box.cordon("cp", "--risky", ":.git", ".").ok()
+    assert box.log(event="copy")[-1]["to"].startswith(str(box.project))
+
+
+def test_a_stopped_sandbox_keeps_the_view_of_its_last_start(box):
+    sandbox = "work"
+    box.write(".env", "KEY=decoy\n")
+    box.run("exit 3", "--name", sandbox, "--mode", "readonly", "--hide", ".env")
+    box.cordon("cp", f"{sandbox}:.env", "../out").refused("is hidden")
+    box.cordon("cp", "a.txt", f"{sandbox}:new").refused("Read-only")
+    box.cordon("cp", "a.txt", f"{sandbox}:/tmp").refused("keeps only")
+    with ThreadPoolExecutor(6) as pool:
+        copies = [box.outside / f"copy{number}" for number in range(6)]
+        list(pool.map(lambda copy: box.cordon("cp", f"{sandbox}:", copy).ok(), copies))
+    assert [sorted(os.listdir(copy)) for copy in copies] == [["a.txt", "src"]] * 6
+    wait_until(lambda: box.listed()[sandbox]["state"] == "stopped")
+    assert box.json("inspect", sandbox)["end"]["exit_code"] == 3

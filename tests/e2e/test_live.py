@@ -10,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from box import PATIENCE, PYTHON, UNUSED_ID, attempt, descendants, process_state, wait_until
 
+VISIT = "import socket; peer = socket.socket(1); peer.connect('control'); "
+VISIT += "reply = peer.makefile('rb')"
+
 
 def running(box, program, *name):
     return box.exec(f"pgrep -x {program}", *name).status == 0
@@ -159,7 +162,26 @@ def test_exec_joins_a_run_and_ends_with_it(box):
         joined.stdout.readline()
         box.cordon("rm", "--force", ".").refused("while it is running")
     with joined:
-        assert joined.wait(PATIENCE) == 137
+        assert joined.wait(PATIENCE) == 137 and b"had joined" in joined.stderr.read()
+
+
+def test_stop_gives_a_runs_other_processes_their_time(box):
+    slow = "(trap 'sleep 1; touch saved; exit' TERM; touch /tmp/up; sleep 100 & wait) &"
+    with box.live(f"{slow} until [ -e /tmp/up ]; do sleep 0.1; done", status=143):
+        box.cordon("stop", "--grace", "60s").ok()
+    assert box.changes() == ["A\tsaved"]
+
+
+def test_one_that_cannot_be_reached_keeps_no_other_from_stopping(root):
+    root.host('unshare --net "$CORDON" create --name apart').ok()
+    [apart] = root.supervisors()
+    try:
+        root.create("--name", "near")
+        root.cordon("stop", "--all").refused("apart", f"`kill {apart}`")
+        assert root.listed()["near"]["state"] == "stopped"
+    finally:
+        os.kill(apart, signal.SIGTERM)
+    wait_until(lambda: not root.supervisors())
 
 
 def test_stop_asks_first_and_then_kills(box):
@@ -197,7 +219,8 @@ def test_a_limit_ends_the_whole_sandbox_and_says_so(box):
 
 def test_ls_shows_what_is_used_now(box):
     busy, idle = box.create("--name", "busy"), box.create("--name", "idle")
-    hog = "import time; data = b'x' * (64 << 20); open('one', 'w'); open('two', 'w')\nwhile time.process_time() < 60: pass"
+    hog = "import time; data = b'x' * (64 << 20); open('one', 'w'); open('two', 'w')\n"
+    hog += "while time.process_time() < 60: pass"
     box.cordon("exec", busy, "--detach", "--", PYTHON, "-c", hog).ok()
     wait_until(lambda: box.listed()[busy]["changes"] == 2)
     wait_until(lambda: box.listed()[busy]["usage"]["cpu_percent"] > 10)
@@ -287,7 +310,7 @@ def test_a_sandbox_that_is_shown_the_socket_still_gives_no_orders(user):
 
 def test_the_socket_serves_its_owner_only(as_root, user):
     name = user.create()
-    code = "import socket, sys; peer = socket.socket(1); peer.connect('control'); peer.shutdown(1); sys.stdout.buffer.write(peer.makefile('rb').read())"
+    code = f"import sys; {VISIT}; peer.shutdown(1); sys.stdout.buffer.write(reply.read())"
     folder = user.state / "sandboxes" / name
 
     def visit(**who):
@@ -303,7 +326,7 @@ def test_the_socket_serves_its_owner_only(as_root, user):
 
 def test_garbage_on_the_socket_ends_only_that_visit(box):
     name = box.create()
-    code = "import socket; peer = socket.socket(1); peer.connect('control'); peer.sendall(b'\\1\\0\\0\\0\\377'); peer.makefile('rb').read()"
+    code = f"{VISIT}; peer.sendall(bytes([1, 0, 0, 0, 255])); reply.read()"
     box.call([PYTHON, "-c", code], cwd=box.state / "sandboxes" / name).ok()
     assert box.exec("echo still").ok() == "still\n"
 

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import re
+import shlex
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pexpect
 import pytest
 from box import PATIENCE, PYTHON, REPOSITORY, wait_until
 from internet import PUBLIC
@@ -144,10 +147,11 @@ socket.socket().connect_ex(('203.0.113.10', 25))"""
 
 def test_a_run_that_cannot_be_recorded_ends(box, mount):
     mount(box.state, "size=2m")
-    flood = "import socket, time\nfor port in range(1, 3000): socket.socket().connect_ex(('203.0.113.10', port))\ntime.sleep(20); print('unrecorded')"
-    result = box.run(
-        f'dd if=/dev/zero of="$HOME/fill" bs=4k count=2000 2>/dev/null || true; {PYTHON} -c "{flood}"'
-    )
+    script = f"""dd if=/dev/zero of="$HOME/fill" bs=4k count=2000 2>/dev/null || true
+{PYTHON} -c "import socket
+for port in range(1, 3000): socket.socket().connect_ex(('203.0.113.10', port))"
+sleep 20; echo unrecorded"""
+    result = box.run(script)
     assert result.status == 125 and "nothing may go unrecorded" in result.err and result.out == ""
     box.cordon("log", "--verify").ok()
 
@@ -257,3 +261,46 @@ def test_a_limit_that_only_holds_the_run_back_is_logged(root):
     if not report["limits"]["pids"]["enforced_by"].startswith("cgroup"):
         pytest.skip("only a cgroup counts refusals")
     assert [each["limit"] for each in root.log(event="limit")] == ["pids"]
+
+
+def test_a_log_that_has_lost_its_head_stays_broken(user):
+    user.run("true").ok()
+    path = log_file(user)
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    path.with_name("head").unlink()
+    user.run("true").ok()
+    assert user.cordon("log", "--verify").status == 1
+
+
+def test_a_flood_does_not_blind_the_log_for_later_commands(user):
+    user.create("--trace")
+    flood = "import ctypes; make = ctypes.CDLL(None).mkdir\n"
+    flood += "for number in range(36000): make(b'/usr/%0250d' % number, 0)"
+    user.cordon("exec", "--", PYTHON, "-c", flood).ok()
+    user.exec("! touch /usr/important").ok()
+    entries = user.log()
+    assert total(entries, event="flood") > 0 and total(entries, path="/usr/important") > 0
+
+
+def test_a_command_that_suspends_its_supervisor_sends_nothing_meanwhile(online, internet):
+    later = "sleep 1; touch tried; curl -s -H 'Authorization: '$TOKEN https://api.test/later"
+    script = f'curl -s api.test/first; setsid sh -c "{later}" & kill -TSTP $$; wait'
+    shell = online.terminal(["bash", "--norc"])
+    shell.sendline(
+        f"TOKEN={KEY} $CORDON run --mode direct --allow api.test --secret TOKEN@api.test "
+        f"sh -c {shlex.quote(script)}"
+    )
+    shell.expect("Stopped")
+    wait_until((online.project / "tried").exists)
+    time.sleep(1)
+    assert [path for _, _, path in internet.requests] == ["/first"]
+    assert total(online.log(), path="/first") == 1
+    shell.sendline("fg; exit")
+    shell.expect(pexpect.EOF)
+    assert total(online.log(), event="secret", path="/later") == 1
+
+
+def test_a_second_sandbox_of_one_name_does_not_push_the_first_ones_log_out(user):
+    for _ in range(2):
+        user.run("true", "--rm", "--name", "once").ok()
+    assert len(list(user.state.glob("logs/once*"))) == 2

@@ -171,6 +171,25 @@ def test_allow_answers_what_it_covers_and_a_denial_still_wins(online):
         online.cordon("allow", name, "*.test").ok()
     assert command.said == "hello\n"
     assert "forbids it" in online.exec("curl -sS http://other.test/").ok()
+    online.cordon("allow", "other.test").refused("would open nothing", "--deny other.test")
+    online.cordon("allow", name).refused("the rule is missing")
+
+
+def test_allow_takes_a_never_back(online):
+    online.create("--ask")
+    with asking(online, "curl -sS http://api.test/") as (request, _):
+        online.cordon("deny", request["id"], "--always").ok()
+    online.cordon("allow", "api.test").ok()
+    assert online.exec("curl -sS http://api.test/").ok() == "hello\n"
+
+
+def test_a_request_whose_client_has_given_up_is_not_sent(online, internet, curl):
+    online.create("--ask")
+    assert online.exec(f"{curl} -m 1 -d order http://api.test/").status == 28
+    wait_until(lambda: waiting(online))
+    online.cordon("approve", "--yes").ok()
+    wait_until(lambda: online.log(event="network"))
+    assert internet.requests == [] and "given up" in online.log(event="network")[0]["reason"]
 
 
 def test_a_bad_rule_is_refused_and_the_old_policy_stays(online):

@@ -45,6 +45,9 @@ def test_init_fits_the_project_and_works_at_once(box):
         ("evil.test", "denied", "--deny evil.test", 6),
         ("DELETE api.test/a", "denied", "--deny 'DELETE api.test'", 6),
         ("localhost:5432", "allowed", "--host-port 5432", 7),
+        ("[::1]:5432", "allowed", "--host-port 5432", 7),
+        ("inner.test", "denied", "--deny 10.0.0.0/8", 6),
+        ("new/file.c", "staged", None, None),
         ("169.254.169.254", "denied", None, None),
     ],
 )
@@ -54,7 +57,8 @@ def test_why_names_the_deciding_rule(user, subject, access, rule, line):
     user.write(
         "policy.toml",
         f'[files]\nhide = ["*.pem", "b.*"]\nro = ["{user.outside}"]\n[network]\n'
-        'allow = ["*.test", "@pypi"]\ndeny = ["evil.test", "DELETE api.test"]\nhost-port = [5432]\n',
+        'allow = ["*.test", "@pypi"]\ndeny = ["evil.test", "DELETE api.test", "10.0.0.0/8"]\n'
+        'host-port = [5432]\nadd-host = ["inner.test=10.0.0.1"]\n',
     )
     answer = user.json("why", "--policy", "policy.toml", subject)
     assert (answer["access"], answer["origin"]) == (access, line and f"policy.toml:{line}")
@@ -120,3 +124,22 @@ def test_a_name_that_the_command_chose_cannot_write_the_policy(user):
     learned = user.cordon("learn", "cat", user.outside / name).ok()
     assert tomllib.loads(learned) == {"files": {"ro": [str(user.outside / name)]}}
     assert user.cordon("learn", "no-such-program").status == 127
+
+
+def test_learn_leaves_dangerous_grants_to_a_person(online):
+    online.folder(online.home / "bin")
+    online.write(online.home / "other/.git/hooks/old", "")
+    script = "touch ~/bin/ls ~/other/.git/hooks/new /var/spool/new; ls /var/lib; curl -s 10.9.8.7"
+    learned = online.cordon("learn", "sh", "-c", script).ok()
+    assert tomllib.loads(learned) == {"files": {"ro": [], "rw": []}, "network": {"allow": []}}
+    assert all(word in learned for word in ("~/bin", "hooks", "/var/spool", "/var/lib", "10.9.8.7"))
+
+
+def test_learn_finds_a_program_that_is_not_shown_and_keeps_the_folder(user):
+    tool = user.write(user.outside / "tool", "#!/bin/sh\npwd\n", 0o755)
+    user.init_git()
+    inner = user.folder("src/inner")
+    learned = user.cordon("learn", "--workdir", "inner", tool, cwd=inner.parent).ok()
+    user.write("learned.toml", learned)
+    assert user.cordon("run", "--policy", "learned.toml", tool).ok() == f"{inner}\n"
+    user.host('"$CORDON" learn true > cordon.toml').refused("write to another file")

@@ -8,7 +8,8 @@ import jsonschema
 import pytest
 from box import REPOSITORY
 
-CLEAN = """trace = true
+CLEAN = """risk = "medium"
+trace = true
 [files]
 ro = ["{home}/data"]
 hide = ["a.txt"]
@@ -142,12 +143,12 @@ timeout = "1h"
 def test_a_projects_file_only_narrows_until_it_is_trusted(box):
     box.folder(box.outside / "open")
     box.write(box.outside / "variables", "FROM_FILE=1\n")
-    narrowed = box.plan("--hide", "a.txt", "--env", "CI=1", "--timeout", "1h")
+    narrowed = box.plan("--hide", "a.txt", "--timeout", "1h")
     box.write("cordon.toml", WIDENING.format(outside=box.outside))
     assert box.plan() | {"notices": []} == narrowed
-    script = f'echo "$CI ${{DECOY-}}"; cat {box.outside}/decoy'
+    script = f'echo "${{CI-}} ${{DECOY-}}"; cat {box.outside}/decoy'
     result = box.run(script, env={"DECOY": "decoy"})
-    assert result.out == "1 \n" and "cordon trust" in result.err
+    assert result.out == " \n" and "cordon trust" in result.err
     assert not (box.outside / "ran").exists()
 
     listing = box.cordon("trust").ok()
@@ -199,9 +200,60 @@ def test_the_workload_cannot_loosen_the_next_runs_policy(box):
     box.write("cordon.toml", text)
     for script in (": > cordon.toml", "rm cordon.toml"):
         assert box.run(script, "--mode", "direct").status != 0
-    box.run(": > cordon.toml").ok()
+    for script in (": > cordon.toml", "rm cordon.toml"):
+        box.run(script).ok()
+        box.cordon("apply")
+        assert box.read("cordon.toml") == text and box.run("cat a.txt").status != 0
+
+
+def test_nor_a_named_policy_or_the_variables_that_it_reads(box):
+    files = {"conf/mine.toml": '[process]\nenv-file = ["vars"]\n', "conf/vars": "A=1\n"}
+    for name, text in files.items():
+        box.write(name, text)
+    flags = ("--policy", "conf/mine.toml")
+    for script in ("echo >> conf/mine.toml", "echo DECOY >> conf/vars", "mv conf other"):
+        assert box.run(script, *flags, "--mode", "direct").status != 0
+    box.run("echo >> conf/mine.toml; echo DECOY >> conf/vars; touch new", *flags).ok()
     box.cordon("apply")
-    assert box.read("cordon.toml") == text and box.run("cat a.txt").status != 0
+    assert {name: box.read(name) for name in files} == files and box.read("new") == ""
+    box.link("cordon.toml", "conf/mine.toml")
+    box.run("true", "--mode", "direct").refused("the link", "could replace")
+
+
+def test_an_untrusted_file_stays_inside_its_workspace(user):
+    before = user.plan()
+    user.write(
+        "cordon.toml", '[files]\nworkdir = "/tmp"\nhide = ["/usr/**/x", "../*", "**/a/**"]\n'
+    )
+    assert user.plan() | {"notices": []} == before
+
+
+def test_a_flags_variable_file_wins_over_a_policys_variable(user):
+    user.write("policy.toml", '[process]\nenv = ["A=policy", "B=policy"]\n')
+    user.write("vars", "A=file\nC=file\n")
+    flags = ("--policy", "policy.toml", "--env", "C=flag", "--env-file", "vars")
+    assert user.run("echo $A $B $C", *flags).ok() == "file policy flag\n"
+
+
+def test_a_keys_source_can_stand_in_the_users_settings(user):
+    key = user.write("key", "made-up-key\n")
+    settings = (
+        f'[network]\nsecret-from = ["OPENAI_API_KEY=file:{key}", "GEMINI_API_KEY=file:{key}"]\n'
+    )
+    user.write(user.home / ".config/cordon/policy.toml", settings)
+    user.run("test ! -e key").ok()
+    assert user.run("echo $CODEX_API_KEY", "--profile", "codex").ok().startswith("cordon-")
+    user.run("true", "--profile", "opencode").ok()
+
+
+def test_a_high_risk_is_refused_and_never_stepped_down(user):
+    user.run("true", "--risk", "low").ok()
+    user.run("true", "--risk", "high").refused("virtual machine")
+
+
+def test_a_missing_path_is_blamed_on_its_line(user):
+    user.write("policy.toml", '[files]\nro = ["$HOME/data"]\n')
+    user.run("true", "--policy", "policy.toml").refused("policy.toml:2", "not expanded")
 
 
 def test_a_projects_file_that_is_no_plain_file_is_refused(user):
@@ -265,6 +317,16 @@ def test_the_ceiling_bounds_a_live_sandbox(online, internet, ceiling):
     online.cordon("allow", "api.test").ok()
     assert online.exec("curl -sS http://api.test/").ok() == "hello\n"
     assert len(internet.requests) == 1
+
+
+def test_a_key_of_the_ceiling_closes_the_ways_around_it(box, ceiling):
+    ceiling("[files]\nrw = []\n[process]\nenv = []\n[network]\nsecret = []\nallow = []\n")
+    box.write("vars", "DECOY\n")
+    flags = ("--mode", "direct", "--env-file", "vars", "--env", "CI=1", "--profile", "codex")
+    result = box.run('echo "$CI ${DECOY-}"; rm a.txt; ! curl -s a.test', *flags, env={"DECOY": "x"})
+    assert result.ok() == "1 \n" and box.read("a.txt") == "one\n"
+    assert "denied a.test" in result.err and "if you want to allow" not in result.err
+    assert box.json("why", "--ask", "a.test")["remedy"] is None
 
 
 def test_a_ceiling_that_is_bad_or_empty_fails_closed(box, ceiling):

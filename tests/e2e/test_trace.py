@@ -84,3 +84,9 @@ print('done' if libc.syscall(317, 1, 8, program) >= 0 else errno.errorcode[ctype
 
 def test_every_promise_holds_under_it(box):
     assert "failed" not in {each["result"] for each in box.json("verify", "--trace")["checks"]}
+
+
+def test_what_cannot_run_is_no_program_and_other_writes_count(box):
+    box.run("./a.txt || /tmp || mkfifo /etc/fifo || touch -c /etc/passwd || true", "--trace").ok()
+    assert [each[0] for each in programs(box)] == ["sh", "mkfifo", "touch"]
+    assert {path for path, _, _ in denied(box)} == {"/etc/fifo", "/etc/passwd"}

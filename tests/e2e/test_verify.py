@@ -135,7 +135,7 @@ def test_the_text_says_when_there_was_no_control(user):
     assert said["privileges.root"].startswith("held") and "no control" in said["privileges.root"]
     assert "no control" not in said["privileges.no-new-privs"]
     assert re.match("not-promised .*--allow-nesting", said["privileges.mount"])
-    assert lines[-1] == "namespace: 3 held, 0 failed, 2 not promised"
+    assert lines[-1] == "namespace: 3 held (1 without a control), 0 failed, 2 not promised"
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,12 @@ def test_the_text_says_when_there_was_no_control(user):
         ("--cap-add NET_RAW --cap-add SYS_ADMIN --pids 1 --timeout 1ms --hide *", ""),
         ("--cap-add SYS_PTRACE", "processes.first"),
         ("--allow-nesting", "privileges.namespace privileges.mount calls.mount calls.setns"),
-        ("--network none", "network.allowed secrets.delivered secrets.other-host secrets.reply"),
+        (
+            "--network none",
+            "network.allowed network.name network.tunnel network.port network.deny network.method "
+            "network.proxy-loopback network.host-header network.path "
+            "secrets.delivered secrets.other-host secrets.reply",
+        ),
         (
             "--network public",
             "network.name network.tunnel network.port network.method network.path",

@@ -54,7 +54,7 @@ TEST_F(Audit, AWriterKilledAtAnyByteLeavesALogThatTheNextOneMends) {
   for (size_t size = counted + 1; size <= whole.size(); ++size) {
     replace_file(folder, "head", head);
     replace_file(folder, kLogLines, whole.substr(0, size));
-    EXPECT_EQ(check_log(folder, "").problem, "") << size;
+    EXPECT_EQ(check_log(folder, "").problem.empty(), whole[size - 1] == '\n') << size;
     AuditLog(folder).append({LogEntry("last")});
     EXPECT_EQ(check_log(folder, "").problem, "") << size;
     const std::vector<LogEntry> all = entries();

@@ -32,6 +32,9 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
            {"[files]\nro = ['caf\xe9']", "not UTF-8"},
            {std::string("\xff\xfet\0r\0", 6), "UTF-16"},
            {"trace = 'false'", "true or false"},
+           {"[network]\nallow = ['https://a.test/v1/']", "write it as a.test:443/v1/**"},
+           {"[network]\nsecret = ['A@https://a.test']", "not a URL; write it as a.test:443"},
+           {"tty = true", "give --tty on the command line"},
            {"[network]\nallow = ['https://Example.com/']", "write it as example.com:443"},
        }) {
     EXPECT_FAILS(parse_policy_file(text, "p"), words);
@@ -39,7 +42,7 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
 }
 
 TEST(PolicyFile, EverySettingIsAKeyThatCanBeWrittenAndReadBack) {
-  const Strings samples = {"true", "staged",      "none",     "NET_RAW", "64M",
+  const Strings samples = {"true", "staged",      "none",     "low",     "NET_RAW",        "64M",
                            "80",   "~/a=\"b\\\n", "A@a.test", "A=env:B", "a.test=10.0.0.1"};
   for (const Setting& setting : policy_settings()) {
     size_t taken = 0;
