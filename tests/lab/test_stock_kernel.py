@@ -61,3 +61,22 @@ def test_doctor_names_the_older_landlock(vm):
 def test_the_suite_passes(vm, subject):
     result = vm.run([*PYTEST, f"tests/e2e/test_{subject}.py", "-k", "not thousands"], user=False)
     assert result.status == 0, result.output
+
+
+@pytest.mark.parametrize(
+    "subject, chosen",
+    [
+        ("live", "shown_the_socket or keyring or share_the_sandbox or test_a_terminal"),
+        ("trace", "programs_and_denied or no_listener or that_join"),
+        ("network_approvals", "one_connection and captured"),
+    ],
+)
+def test_live_sandboxes_work(vm, subject, chosen):
+    result = vm.run([*PYTEST, f"tests/e2e/test_{subject}.py", "-k", chosen], user=False)
+    assert result.status == 0, result.output
+
+
+@pytest.mark.parametrize("user", [True, False], ids=["user", "root"])
+def test_every_promise_holds(vm, user):
+    result = shell(vm, "cordon verify", user)
+    assert result.status == 0, result.output
