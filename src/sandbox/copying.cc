@@ -132,7 +132,6 @@ class Side {
   std::string path_;
   std::unique_ptr<Sandbox> sandbox_;
   std::unique_ptr<LiveSandbox> live_;
-  bool is_borrowed_ = false;
 };
 
 // "folder/." copies what the folder holds.
