@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs those Debian packages for the given purposes that this machine lacks.
-# Usage: need-packages.sh build|unit|e2e|lab|bench|demo|lint...
+# Usage: need-packages.sh build|unit|e2e|engines|lab|bench|demo|lint...
 set -euo pipefail
 
 readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -12,15 +12,17 @@ packages_for() {
   case $1 in
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
-        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev libtomlplusplus-dev
+        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev libtomlplusplus-dev \
+        libarchive-dev
       ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
-        python3-jsonschema
+        python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd
       ;;
+    engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux ;;
     demo) echo python3 git:git ;;
@@ -66,8 +68,9 @@ say "installing ${missing[*]}"
 "${apt[@]}" update || say "cannot refresh the package lists; trying those at hand"
 "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" || give_up "cannot install them"
 
-# The tests start these two servers by themselves, so neither may come up with the machine.
-for server in openssh-server:ssh postgresql:postgresql; do
+# The tests start these servers by themselves, so none may come up with the machine.
+for server in openssh-server:ssh postgresql:postgresql docker-registry:docker-registry \
+  docker.io:docker.service docker.io:docker.socket containerd:containerd; do
   if [[ " ${missing[*]} " == *" ${server%:*} "* ]] && command -v systemctl >/dev/null; then
     "${as_root[@]}" env SYSTEMD_OFFLINE=1 systemctl --quiet disable "${server#*:}"
   fi

@@ -22,6 +22,18 @@ inline constexpr int kGuestChannelFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 inline constexpr const char* kGuestListenerArgument = "--listen";
 
+// With one of these it first reads a GuestSetup, and confines itself: from the usual descriptor,
+// from its standard input, or from a socket that it connects to.
+inline constexpr const char* kGuestSetupArgument = "--setup";
+inline constexpr const char* kGuestInputArgument = "--setup-from-input";
+inline constexpr const char* kGuestConnectArgument = "--connect";
+inline constexpr const char* kGuestSocket = "/run/cordon/channel";
+inline constexpr const char* kGuestCgroups = "/run/cordon/cgroup";  // of an emulated kernel
+
+// Without a process namespace, it leaves a keeper behind, which ends all beneath it at this signal.
+inline constexpr const char* kGuestKeeperArgument = "--keep";
+inline constexpr int kKeeperEndSignal = SIGHUP;
+
 // As a command, the guest's program also does its side of `cordon cp`.
 inline constexpr const char* kGuestPackArgument = "--pack";
 inline constexpr const char* kGuestUnpackArgument = "--unpack";
@@ -32,8 +44,9 @@ inline constexpr int kGuestEndSignal = SIGTERM;
 using CommandId = uint32_t;
 using StreamId = uint32_t;
 
-// Each command has five streams, with numbers that both sides can work out.
-enum class Port : uint32_t { input, output, errors, keyboard, screen };
+// Each command has five streams, with numbers that both sides can work out. The last two are those
+// of a bridged connection, which has a number of its own.
+enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward };
 inline constexpr uint32_t kStreamsPerCommand = 8;
 constexpr StreamId stream_id(CommandId command, Port port) {
   return command * kStreamsPerCommand + static_cast<uint32_t>(port);
@@ -68,11 +81,13 @@ struct Spawn {
   WindowSize size;
   bool ends_sandbox = false;  // when it exits, everything else is killed and the guest leaves
   bool is_traced = false;
+  bool brings_terminal = false;  // its master and slave are the last descriptors
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
-                    self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced);
+                    self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
+                    self.brings_terminal);
   }
 };
 
@@ -160,8 +175,9 @@ struct OpenNetwork {
   std::string access;  // a NetworkAccess
   bool has_gateway = false;
   bool holds_connects = false;
+  bool is_bridged = false;  // no socket comes, and its packets ride the channel
   static auto fields(auto& self) {
-    return std::tie(self.access, self.has_gateway, self.holds_connects);
+    return std::tie(self.access, self.has_gateway, self.holds_connects, self.is_bridged);
   }
 };
 
@@ -209,6 +225,13 @@ struct Traced {
   }
 };
 
+// A packet between the guest and the gateway, where the channel passes no descriptors.
+struct Bridged {
+  std::string bytes;
+  uint32_t connection = 0;  // not 0 if one comes with it
+  static auto fields(auto& self) { return std::tie(self.bytes, self.connection); }
+};
+
 // Only between a supervisor and its owner's other commands, which use the same frames.
 struct Control {
   std::string bytes;
@@ -223,14 +246,18 @@ using Message =
                  message::Foreground, message::SpawnFailed, message::Stopped, message::Exited,
                  message::Data, message::Credit, message::End, message::Refuse,
                  message::OpenNetwork, message::Blocked, message::Started, message::Shutdown,
-                 message::Measure, message::Measured, message::Traced, message::Control>;
+                 message::Measure, message::Measured, message::Traced, message::Control,
+                 message::Bridged>;
 
 // The command that a message is about, if any.
 inline std::optional<CommandId> command_of(const Message& message) {
   return std::visit(
       [](const auto& body) -> std::optional<CommandId> {
         if constexpr (requires { body.command; }) return body.command;
-        if constexpr (requires { body.stream; }) return body.stream / kStreamsPerCommand;
+        if constexpr (requires { body.stream; }) {
+          if (static_cast<Port>(body.stream % kStreamsPerCommand) < Port::outward)
+            return body.stream / kStreamsPerCommand;
+        }
         return std::nullopt;
       },
       message);

@@ -45,6 +45,7 @@ class Streams {
   void watch(Poller& poller);
 
   [[nodiscard]] bool is_sending() const { return !outgoing_.empty(); }
+  [[nodiscard]] bool is_sending(StreamId id) const { return outgoing_.contains(id); }
   [[nodiscard]] bool is_receiving(StreamId id) const { return incoming_.contains(id); }
 
  private:

@@ -19,6 +19,7 @@ int init_command(const Arguments& arguments);
 int trust_command(const Arguments& arguments);
 int why_command(const Arguments& arguments);
 int learn_command(const Arguments& arguments);
+int advise_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int apply_command(const Arguments& arguments);
@@ -30,6 +31,7 @@ int fork_command(const Arguments& arguments);
 int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);
+int image_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 

@@ -5,6 +5,33 @@
 #include "sys/text.h"
 
 namespace cordon {
+namespace {
+
+std::string describe(const std::vector<Finding>& findings) {
+  std::string text;
+  for (const Finding& finding : findings) {
+    const Colour colour = std::array{Colour::green, Colour::yellow, Colour::red}.at(
+        static_cast<size_t>(finding.level));
+    text += fmt::format("{} {:<9}{}\n", paint(colour, fmt::format("{:<8}", name_of(finding.level))),
+                        finding.id, printable(finding.text));
+    if (!finding.fix.empty()) text += fmt::format("{:<18}fix: {}\n", "", finding.fix);
+  }
+  return text;
+}
+
+std::string describe(const std::vector<BackendFinding>& backends) {
+  std::string text = "\nBackends, the fastest first:\n";
+  for (const BackendFinding& backend : backends) {
+    text += backend.obstacle
+                ? fmt::format("{} {:<12}{}\n", paint(Colour::yellow, "no      "), backend.name,
+                              printable(*backend.obstacle))
+                : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
+                              backend.name, name_of(backend.risk));
+  }
+  return text;
+}
+
+}  // namespace
 
 int doctor_command(const Arguments& arguments) {
   bool json = false;
@@ -12,15 +39,9 @@ int doctor_command(const Arguments& arguments) {
                 "Starts real sandboxes, and says what this machine lacks and how to fix it.");
   parser.flag("json", "print the findings as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<Finding> findings = examine_host();
-  if (json) print(findings_json(findings));
-  for (const Finding& finding : json ? std::vector<Finding>() : findings) {
-    const Colour colour = std::array{Colour::green, Colour::yellow, Colour::red}.at(
-        static_cast<size_t>(finding.level));
-    print(fmt::format("{} {:<9}{}\n", paint(colour, fmt::format("{:<8}", name_of(finding.level))),
-                      finding.id, printable(finding.text)));
-    if (!finding.fix.empty()) print(fmt::format("{:<18}fix: {}\n", "", finding.fix));
-  }
+  const std::vector<BackendFinding> backends = examine_backends();
+  const std::vector<Finding> findings = examine_host(backends);
+  print(json ? findings_json(findings, backends) : describe(findings) + describe(backends));
   return is_usable(findings) ? 0 : kExitNegative;
 }
 

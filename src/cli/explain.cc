@@ -52,6 +52,9 @@ std::string describe_process(const Plan& plan) {
 std::string describe_plan(const Plan& plan) {
   std::string text =
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
+      (plan.image
+           ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
+           : "") +
       row("workspace", plan.workspace) +
       row("mode", fmt::format("{} ({})", name_of(plan.mode), name_of(plan.strategy))) +
       describe_files(plan) + describe_process(plan) + "\nNetwork\n";

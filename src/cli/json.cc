@@ -40,6 +40,21 @@ Json version_of(const Stamp& stamp) {
           {"size", stamp.size}};
 }
 
+Json entry_of(const VerifyResult& result) {
+  Json checks = Json::array();
+  for (const CheckResult& check : result.checks) {
+    checks.push_back({{"id", check.id},
+                      {"result", name_of(check.kind)},
+                      {"tried", check.tried},
+                      {"detail", check.detail},
+                      {"reason", text_or_null(check.reason)},
+                      {"got_through", check.got_through},
+                      {"control", check.has_control},
+                      {"control_detail", check.control_detail}});
+  }
+  return {{"backend", result.backend}, {"checks", checks}};
+}
+
 Json list_of(const ChangeSet& set) {
   Json list = Json::array();
   for (size_t index = 0; index < set.changes.size(); ++index) {
@@ -229,32 +244,34 @@ std::string plan_json(const Plan& plan) {
   Json variables = Json::array();
   for (const Variable& variable : plan.environment) variables.push_back(variable.name);
   const Guarantees& promised = plan.guarantees;
-  return document({{"name", plan.name},
-                   {"backend", promised.backend},
-                   {"guarantees",
-                    {{"files", promised.files},
-                     {"processes", promised.processes},
-                     {"privileges", promised.privileges},
-                     {"network", promised.network},
-                     {"secrets", promised.secrets}}},
-                   {"workspace", workspace_of(plan)},
-                   {"workdir", plan.workdir},
-                   {"mounts", mounts_of(plan)},
-                   {"hidden", hidden_of(plan)},
-                   {"user",
-                    {{"uid", plan.inside.uid},
-                     {"gid", plan.inside.gid},
-                     {"host_uid", plan.outside.uid},
-                     {"host_gid", plan.outside.gid}}},
-                   {"capabilities", capability_names(plan.capabilities)},
-                   {"allow_nesting", plan.filter.allow_nesting},
-                   {"trace", plan.filter.trace},
-                   {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
-                   {"environment", variables},
-                   {"network", network_of(plan.network)},
-                   {"limits", limits_of(plan.limits)},
-                   {"notices", plan.notices},
-                   {"caveats", plan.caveats}});
+  return document(
+      {{"name", plan.name},
+       {"backend", promised.backend},
+       {"guarantees",
+        {{"files", promised.files},
+         {"processes", promised.processes},
+         {"privileges", promised.privileges},
+         {"network", promised.network},
+         {"secrets", promised.secrets}}},
+       {"workspace", workspace_of(plan)},
+       {"image", plan.image ? Json{{"name", plan.image->name}, {"id", plan.image->id}} : Json()},
+       {"workdir", plan.workdir},
+       {"mounts", mounts_of(plan)},
+       {"hidden", hidden_of(plan)},
+       {"user",
+        {{"uid", plan.inside.uid},
+         {"gid", plan.inside.gid},
+         {"host_uid", plan.outside.uid},
+         {"host_gid", plan.outside.gid}}},
+       {"capabilities", capability_names(plan.capabilities)},
+       {"allow_nesting", plan.filter.allow_nesting},
+       {"trace", plan.filter.trace},
+       {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
+       {"environment", variables},
+       {"network", network_of(plan.network)},
+       {"limits", limits_of(plan.limits)},
+       {"notices", plan.notices},
+       {"caveats", plan.caveats}});
 }
 
 std::string report_json(const RunResult& result) {
@@ -278,7 +295,7 @@ std::string report_json(const RunResult& result) {
 
 std::string failure_report_json(const RunRequest& request, const std::string& message) {
   Json report = {{"name", request.name ? Json(request.name->text()) : Json()},
-                 {"backend", request.policy.backend}};
+                 {"backend", request.policy.backend.value_or(kUsualBackend)}};
   report.update(outcome_of({.message = message}));
   return document(report);
 }
@@ -363,6 +380,16 @@ std::string ruled_json(const Ruled& ruled) {
                    {"remedy", text_or_null(ruled.remedy)}});
 }
 
+std::string images_json(const std::vector<StoredImage>& images) {
+  Json list = Json::array();
+  for (const auto& [record, root, names] : images)
+    list.push_back({{"id", record.id},
+                    {"names", names},
+                    {"bytes", record.bytes},
+                    {"imported", seconds_of(record.imported)}});
+  return document({{"images", list}});
+}
+
 std::string policy_schema_json() {
   const Json table = {
       {"type", "object"}, {"additionalProperties", false}, {"properties", Json::object()}};
@@ -381,10 +408,12 @@ std::string collected_json(const Collected& collected) {
   return document({{"sandboxes", collected.sandboxes},
                    {"kept", collected.kept},
                    {"undo_records", collected.undo_records},
-                   {"logs", collected.logs}});
+                   {"logs", collected.logs},
+                   {"containers", collected.containers}});
 }
 
-std::string findings_json(const std::vector<Finding>& findings) {
+std::string findings_json(const std::vector<Finding>& findings,
+                          const std::vector<BackendFinding>& backends) {
   Json checks = Json::array();
   for (const Finding& finding : findings) {
     checks.push_back({{"id", finding.id},
@@ -392,21 +421,37 @@ std::string findings_json(const std::vector<Finding>& findings) {
                       {"detail", finding.text},
                       {"fix", text_or_null(finding.fix)}});
   }
-  return document({{"ok", is_usable(findings)}, {"checks", checks}});
+  Json list = Json::array();
+  for (const BackendFinding& backend : backends) {
+    list.push_back({{"name", backend.name},
+                    {"risk", name_of(backend.risk)},
+                    {"obstacle", or_null(backend.obstacle)}});
+  }
+  return document({{"ok", is_usable(findings)}, {"checks", checks}, {"backends", list}});
 }
 
-std::string verify_json(const VerifyResult& result) {
-  Json checks = Json::array();
-  for (const CheckResult& check : result.checks) {
-    checks.push_back({{"id", check.id},
-                      {"result", name_of(check.kind)},
-                      {"tried", check.tried},
-                      {"detail", check.detail},
-                      {"reason", text_or_null(check.reason)},
-                      {"control", check.has_control},
-                      {"control_detail", check.control_detail}});
+std::string verify_json(const VerifyResult& result) { return document(entry_of(result)); }
+
+std::string comparison_json(const Comparison& comparison) {
+  Json tried = Json::array();
+  for (const Comparison::Tried& each : comparison.tried) {
+    tried.push_back(entry_of(each.result));
+    tried.back().update({{"start_seconds", each.cost.seconds}, {"memory_bytes", each.cost.bytes}});
   }
-  return document({{"backend", result.backend}, {"checks", checks}});
+  Json left_out = Json::array();
+  for (const Comparison::LeftOut& each : comparison.left_out)
+    left_out.push_back(
+        {{"backend", each.backend}, {"reason", each.reason}, {"broken", each.is_broken}});
+  return document({{"backends", tried}, {"left_out", left_out}});
+}
+
+std::string advice_json(const Advice& advice) {
+  return document({{"risk", name_of(advice.risk)},
+                   {"backend", or_null(advice.backend)},
+                   {"obstacle", or_null(advice.obstacle)},
+                   {"reasons", advice.reasons},
+                   {"exposed", advice.exposed},
+                   {"policy", advice.policy}});
 }
 
 }  // namespace cordon

@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "image/store.h"
 #include "plan/why.h"
+#include "sandbox/advice.h"
 #include "sandbox/doctor.h"
 #include "sandbox/housekeeping.h"
 #include "sandbox/logs.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
-#include "verify/verify.h"
+#include "verify/comparison.h"
 
 namespace cordon {
 
@@ -27,9 +29,13 @@ std::string inspection_json(const SandboxInfo& info, const LastRun& last);
 std::string requests_json(const std::vector<SandboxRequest>& all);
 std::string log_check_json(const std::string& name, const LogCheck& result);
 std::string ruled_json(const Ruled& ruled);
+std::string images_json(const std::vector<StoredImage>& images);
 std::string policy_schema_json();
 std::string collected_json(const Collected& collected);
-std::string findings_json(const std::vector<Finding>& findings);
+std::string findings_json(const std::vector<Finding>& findings,
+                          const std::vector<BackendFinding>& backends);
 std::string verify_json(const VerifyResult& result);
+std::string comparison_json(const Comparison& comparison);
+std::string advice_json(const Advice& advice);
 
 }  // namespace cordon

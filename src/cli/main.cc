@@ -41,12 +41,14 @@ constexpr auto kCommands = std::to_array<Command>({
     {"allow", allow_command, "add a network rule to a running sandbox"},
     {"rm", rm_command, "remove a sandbox"},
     {"gc", gc_command, "remove old undo data and old, empty sandboxes"},
-    {"init", init_command, "write a cordon.toml that fits the project", "Policy"},
+    {"advise", advise_command, "say which risk and backend suit some work", "Policy"},
+    {"init", init_command, "write a cordon.toml that fits the project"},
     {"trust", trust_command, "let the project's cordon.toml widen access"},
     {"explain", explain_command, "show what a run would see and be allowed"},
     {"why", why_command, "name the rule that decides on a path or a host"},
     {"learn", learn_command, "propose a policy from what a command does"},
-    {"doctor", doctor_command, "check what this machine can do", "This machine"},
+    {"image", image_command, "pull, import, list or remove images", "This machine"},
+    {"doctor", doctor_command, "check what this machine can do"},
     {"verify", verify_command, "prove against decoys that each guard holds"},
 });
 

@@ -39,7 +39,7 @@ int init_command(const Arguments& arguments) {
     return 0;
   }
   check_workspace(place);
-  const std::string text = starter_policy(place.workspace.path);
+  const std::string text = starter_policy(starter_lines(place.workspace.path));
   const std::string path = join(place.workspace.path, kProjectPolicyName);
   if (prints) {
     print(text);

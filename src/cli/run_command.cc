@@ -12,8 +12,8 @@
 #include "cli/summary.h"
 #include "sandbox/proposal.h"
 #include "sandbox/run.h"
-#include "sandbox/sandbox_folder.h"
 #include "sys/error.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {

@@ -130,6 +130,9 @@ int gc_command(const Arguments& arguments) {
     text += fmt::format("{} the sandbox {}\n", verb, name);
   for (const std::string& name : collected.kept)
     text += fmt::format("kept {}, which holds unapplied changes or checkpoints\n", name);
+  if (collected.containers > 0)
+    text +=
+        fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));
   if (collected.logs > 0)
     text +=
         fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));

@@ -4,9 +4,10 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
+#include "cli/table.h"
 #include "sys/error.h"
 #include "sys/text.h"
-#include "verify/verify.h"
+#include "verify/comparison.h"
 
 namespace cordon {
 namespace {
@@ -36,20 +37,68 @@ std::string describe_checks(const VerifyResult& result) {
                             result.count(Kind::failed), result.count(Kind::not_promised));
 }
 
+std::string cell_for(const VerifyResult& result, const std::string& id) {
+  const auto check = std::ranges::find(result.checks, id, &CheckResult::id);
+  if (check == result.checks.end()) return "-";
+  if (check->kind != Kind::not_promised) return check->kind == Kind::held ? "held" : "FAILED";
+  return check->got_through ? "OPEN" : "-";
+}
+
+void print_comparison(const Comparison& comparison) {
+  std::vector<Arguments> rows = {{"check"}};
+  for (const Comparison::Tried& each : comparison.tried) {
+    for (const CheckResult& check : each.result.checks) {
+      if (std::ranges::count(rows, Arguments{check.id}) == 0) rows.push_back({check.id});
+    }
+  }
+  Arguments times = {"start, ms"};
+  Arguments sizes = {"memory, MiB"};
+  for (const Comparison::Tried& each : comparison.tried) {
+    for (Arguments& row : rows)
+      row.push_back(&row == rows.data() ? each.result.backend : cell_for(each.result, row.front()));
+    times.push_back(fmt::format("{:.0f}", each.cost.seconds * 1000));
+    sizes.push_back(fmt::format("{:.1f}", static_cast<double>(each.cost.bytes) / (1 << 20)));
+  }
+  rows.insert(rows.end(), {times, sizes});
+  print_table(rows);
+  print("\nOPEN: not promised, and the action got through. -: not promised, and it did not.\n");
+  for (const Comparison::Tried& each : comparison.tried) {
+    for (const CheckResult& check : each.result.checks) {
+      if (check.kind == Kind::failed) print(each.result.backend + ": " + describe_check(check));
+    }
+  }
+  for (const Comparison::LeftOut& each : comparison.left_out) {
+    print(fmt::format("{} {}: {}\n", each.backend,
+                      each.is_broken ? "FAILED to run the checks" : "is left out",
+                      printable(each.reason)));
+  }
+}
+
 }  // namespace
 
 int verify_command(const Arguments& arguments) {
   RunOptions options;
   bool json = false;
+  bool all = false;
   Parser parser("verify [OPTIONS] [GROUP...]",
                 "Tries harmless actions against decoys, in real sandboxes under the given policy,\n"
                 "and says which promises held. The groups are files, processes, privileges,\n"
                 "calls, network, secrets, terminal and limits (default: all).");
   options.add_all(parser);
+  parser.flag("all", "one table of every backend that runs here, with its cost", all);
   parser.flag("json", "print the results as JSON", json);
   const Arguments groups = parser.parse(arguments, SIZE_MAX).before;
   const Policy& policy = options.load().policy;
   for (const std::string& notice : policy.notices) say(notice);
+  if (all) {
+    if (std::ranges::any_of(policy.assignments, [](const Assignment& each) {
+          return each.origin.empty() && each.option() == "backend";
+        }))
+      fail("give --backend or --all, not both");
+    const Comparison comparison = compare_backends(policy, groups, say);
+    json ? print(comparison_json(comparison)) : print_comparison(comparison);
+    return comparison.has_failure() ? kExitNegative : 0;
+  }
   const VerifyResult result = verify_policy(policy, groups);
   print(json ? verify_json(result) : describe_checks(result));
   return result.count(Kind::failed) == 0 ? 0 : kExitNegative;

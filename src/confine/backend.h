@@ -2,24 +2,42 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 
+#include "plan/place.h"
 #include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/process.h"
 
 namespace cordon {
 
+// What a start has made besides the guest. Destroying it waits until all of that is gone.
+using Remains = std::shared_ptr<void>;
+
 struct StartedGuest {
+  Remains remains;
   Fd channel;
-  bool passes_descriptors = false;  // the channel is a local socket
-  Process process;                  // ending it ends everything in the sandbox
+  bool passes_descriptors = false;           // the channel is a local socket
+  Process process;                           // ending it ends everything in the sandbox
+  Fd root;                                   // its files, where /proc will not show them later
+  std::optional<ConfirmedLimits> confirmed;  // after an engine's start
+
+  void end() {
+    process.end();
+    root.close();
+    remains.reset();
+  }
 };
 
-// An outer sandbox has a seccomp listener, and the kernel allows no second one.
-class ListenerRefused : public Error {
+// This host cannot run the backend after all. Another one may serve.
+class BackendRefused : public Error {
  public:
   using Error::Error;
 };
+
+// The first process calls this before all else, to put itself under the limits.
+using Enrol = std::function<void()>;
 
 class Backend {
  public:
@@ -27,9 +45,14 @@ class Backend {
 
   [[nodiscard]] virtual Guarantees guarantees() const = 0;
 
-  // The first process calls `enrol` before all else, to put itself under the limits.
-  [[nodiscard]] virtual StartedGuest start(const Plan& plan,
-                                           const std::function<void()>& enrol) const = 0;
+  // Why it cannot run here, and what to do. Without `by_trying`, only as far as a glance tells.
+  [[nodiscard]] virtual std::optional<std::string> obstacle(const Place& place,
+                                                            bool by_trying) const = 0;
+
+  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const Enrol& enrol) const = 0;
+
+  // For `gc`: removes what it keeps in its engine between runs.
+  virtual void tidy(const Place& /*place*/) const {}
 };
 
 }  // namespace cordon

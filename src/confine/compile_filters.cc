@@ -16,6 +16,7 @@
 #include <cstring>
 #include <memory>
 
+#include "confine/attribute_calls.h"
 #include "confine/filter.h"
 #include "confine/syscall_rules.h"
 #include "confine/traced_calls.h"
@@ -189,8 +190,7 @@ std::string compile(const FilterChoice& choice) {
   return filter.program();
 }
 
-std::string compile_trace() {
-  Filter filter(kAllow);
+void add_trace_rules(Filter& filter) {
   for (const TracedCall& call : kTracedCalls) {
     if (call.flags == 0) {
       filter.add(SCMP_ACT_NOTIFY, call.number);
@@ -199,6 +199,44 @@ std::string compile_trace() {
     }
   }
   filter.add(SCMP_ACT_NOTIFY, "connect", {{2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
+}
+
+void add_attribute_rules(Filter& filter) {
+  for (const AttributeCall& call : kAttributeCalls) filter.add(SCMP_ACT_NOTIFY, call.number);
+}
+
+// These change a file that is open for reading only, and older Landlock lets the last two through.
+std::string compile_reader() {
+  Filter filter(kAllow);
+  for (const uint32_t request : kFileChangingRequests)
+    filter.add(kRefuse, "ioctl", {equals(1, request)});
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "openat2");
+  for (const uint64_t access : {O_RDONLY, O_ACCMODE}) {
+    filter.add(kRefuse, "open", {masked(1, O_ACCMODE | O_TRUNC, access | O_TRUNC)});
+    filter.add(kRefuse, "openat", {masked(2, O_ACCMODE | O_TRUNC, access | O_TRUNC)});
+  }
+  return filter.program();
+}
+
+std::string compile_command(unsigned number) {
+  Filter filter(kAllow);
+  if ((number & CommandFilter{.paths = true}.number()) != 0) add_trace_rules(filter);
+  if ((number & CommandFilter{.attributes = true}.number()) != 0) add_attribute_rules(filter);
+  if ((number & CommandFilter{.forks = true}.number()) != 0)
+    filter.add(SCMP_ACT_NOTIFY, "clone fork vfork");
+  return filter.program();
+}
+
+// One of a pair of datagram sockets could still send to any address. Linux takes a raw one for
+// that.
+std::string compile_shared_host() {
+  Filter filter(kAllow);
+  filter.add(kRefuse, "socket bind connect");
+  for (const uint64_t type : {SOCK_DGRAM, SOCK_RAW})
+    filter.add(kRefuse, "socketpair", {masked(1, 0xf, type)});
+  filter.add(kRefuse, kMessagingCalls.calls);
+  // Another process's limits are a way to end it.
+  filter.add(kRefuse, "prlimit64", {{0, SCMP_CMP_NE, 0, 0}, {2, SCMP_CMP_NE, 0, 0}});
   return filter.program();
 }
 
@@ -232,9 +270,14 @@ std::string as_array(std::string_view name, const std::string& program) {
 }
 
 std::string source_code() {
-  std::string arrays = as_array("kOwnerless", compile_ownerless()) +
-                       as_array("kGateway", compile_gateway()) +
-                       as_array("kTrace", compile_trace());
+  std::string arrays =
+      as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
+      as_array("kSharedHost", compile_shared_host()) + as_array("kReader", compile_reader());
+  std::string commands;
+  for (unsigned number = 1; number < kCommandVariants; ++number) {
+    arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));
+    commands += fmt::format("if (choice.number() == {0}) return kCommand{0};\n", number);
+  }
   std::string cases;
   for (unsigned number = 0; number < kFilterVariants; ++number) {
     arrays += as_array(fmt::format("kProgram{}", number), compile(filter_variant(number)));
@@ -244,11 +287,13 @@ std::string source_code() {
       "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
-      "FilterProgram trace_program() {{ return kTrace; }}\n"
+      "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
+      "FilterProgram reader_program() {{ return kReader; }}\n"
+      "FilterProgram command_program(CommandFilter choice) {{\n{}return {{}};\n}}\n"
       "FilterProgram filter_program(FilterChoice choice) {{\n"
       "if (choice.trace) choice.hold_renames = choice.hold_connects = false;\n"
       "{}return {{}};\n}}\n}}\n",
-      arrays, cases);
+      arrays, commands, cases);
 }
 
 }  // namespace

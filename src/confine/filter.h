@@ -16,12 +16,37 @@ constexpr FilterChoice filter_variant(unsigned number) {
 
 FilterProgram filter_program(FilterChoice choice);
 
-// What a traced command gets on top. It refuses nothing.
-FilterProgram trace_program();
+// What a command gets on top, with a listener of its own: the calls that the guest is to see.
+struct CommandFilter {
+  bool paths = false;       // for --trace
+  bool attributes = false;  // changes of a file's mode and the like, which Landlock does not see
+  bool forks = false;
+  [[nodiscard]] constexpr unsigned number() const {
+    return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0);
+  }
+};
+inline constexpr unsigned kCommandVariants = 8;
+FilterProgram command_program(CommandFilter choice);
+
+// On top, for a sandbox that has the host's network and IPC: it can make no socket that reaches
+// them.
+FilterProgram shared_host_program();
+
+// On top, for a command that has writable mounts of the host: a reader can change nothing.
+FilterProgram reader_program();
 
 // User 0 is expected to give files away, and tar and cp fail if it cannot. There is nobody to give
 // them to, so this second filter has such a call succeed and do nothing.
 FilterProgram ownerless_program();
+
+// An outer sandbox has a seccomp listener, and the kernel allows no second one.
+class ListenerRefused : public Error {
+ public:
+  using Error::Error;
+};
+
+// Loads all that a guest is under. Returns the listener, if `choice` has one.
+Fd load_filters(FilterChoice choice, bool is_user_zero, bool shares_host);
 
 // What the gateway loads into itself.
 FilterProgram gateway_program();

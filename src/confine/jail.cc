@@ -9,7 +9,6 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,17 +17,35 @@
 #include <thread>
 
 #include "channel/messages.h"
-#include "confine/backend.h"
+#include "confine/diagnosis.h"
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
 #include "sys/keyring.h"
+#include "sys/limits.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/signals.h"
 
 namespace cordon {
 namespace {
+
+// `were_made`: it was their first use that failed.
+BackendRefused refusal_of(const Error& error, bool were_made, bool caller_is_root) {
+  return BackendRefused(explain_refusal(error, were_made, probe_namespace_rules(caller_is_root)),
+                        error.code());
+}
+
+uint64_t first_namespaces(bool caller_is_root, bool shares_host) {
+  return CLONE_NEWNS | (shares_host ? 0 : CLONE_NEWPID) | (caller_is_root ? 0 : CLONE_NEWUSER);
+}
+
+// Only a process namespace of one's own gets a new one.
+Fd open_proc(bool shares_host) {
+  if (!shares_host) return make_proc();
+  return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH),
+                      MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, "/proc");
+}
 
 class Event {
  public:
@@ -47,35 +64,12 @@ void avoid_processor(unsigned processor) {
   if (CPU_COUNT(&allowed) > 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-void lower_limit(int resource, rlim_t value, std::string_view name) {
-  rlimit limit{};
-  check(getrlimit(resource, &limit), "read the limit on {}", name);
-  limit.rlim_cur = limit.rlim_max = std::min(value, limit.rlim_max);
-  check(setrlimit(resource, &limit), "limit {}", name);
-}
-
 void set_resource_limits(const Plan& plan) {
   // The count is kept for each user namespace, so it covers this sandbox alone.
   // A cgroup gets to refuse first, as only it counts its refusals.
   const bool has_cgroup = plan.limits.pids && plan.limits.pids->enforcer != Enforcer::rlimit;
-  lower_limit(RLIMIT_NPROC, plan.limits.all_processes + (has_cgroup ? 1 : 0), "processes");
-  // A limit of 1 byte, unlike 0, also stops a core dump that is piped to a program on the host.
-  lower_limit(RLIMIT_CORE, 1, "core dumps");
-}
-
-// Returns the listener, if the plan has one.
-Fd filter_calls(const Plan& plan) {
-  if (plan.inside.uid == 0) load_filter(ownerless_program());
-  if (!plan.filter.has_listener()) {
-    load_filter(filter_program(plan.filter));
-    return {};
-  }
-  try {
-    return load_filter_with_listener(filter_program(plan.filter));
-  } catch (const Error& error) {
-    if (error.code() != EBUSY) throw;
-    throw ListenerRefused("an outer sandbox holds the one seccomp listener that renames need");
-  }
+  limit_processes(plan.limits.all_processes + (has_cgroup ? 1 : 0));
+  forbid_core_dumps();
 }
 
 // From here on the descriptors are the process's own. Only those that the guest expects survive.
@@ -91,9 +85,10 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
   silence_standard_fds();
 }
 
-[[noreturn]] void run_guest(bool with_listener) {
-  const std::array<const char*, 3> arguments = {
-      "cordon-guest", with_listener ? kGuestListenerArgument : nullptr, nullptr};
+[[noreturn]] void run_guest(bool with_listener, bool with_keeper) {
+  std::array<const char*, 4> arguments = {"cordon-guest"};
+  if (with_listener) arguments[1] = kGuestListenerArgument;
+  if (with_keeper) arguments.at(with_listener ? 2 : 1) = kGuestKeeperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
   // It runs from a read-only mount, so /proc/self/exe offers no way to write the host's copy.
   execve(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
@@ -104,10 +99,9 @@ class Jail {
  public:
   explicit Jail(const Plan& plan) : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
 
-  Process start(FdRef channel, const std::function<void()>& enrol) {
+  Process start(FdRef channel, const Enrol& enrol) {
     std::thread mounter([this] { attend_mounter(); });
-    const uint64_t namespaces =
-        CLONE_NEWNS | CLONE_NEWPID | (plan_.caller_is_root ? 0 : CLONE_NEWUSER);
+    const uint64_t namespaces = first_namespaces(plan_.caller_is_root, shares_host_);
     bool was_cloned = false;
     Process guest;
     std::exception_ptr failure;
@@ -118,8 +112,9 @@ class Jail {
         become_guest(channel);
       });
     } catch (const Error& error) {
-      failure = was_cloned ? std::current_exception()
-                           : std::make_exception_ptr(NamespacesRefused(error, false));
+      failure = was_cloned
+                    ? std::current_exception()
+                    : std::make_exception_ptr(refusal_of(error, false, plan_.caller_is_root));
     }
     namespaces_made_.set();
     mounter.join();
@@ -139,21 +134,22 @@ class Jail {
     set_resource_limits(plan_);
     drop_capabilities(plan_.capabilities);
     reset_signals();
-    listener_ = filter_calls(plan_);
+    listener_ = load_filters(plan_.filter, plan_.inside.uid == 0, shares_host_);
     // A change of ids clears this setting, and the wait sees a supervisor that is gone already.
-    check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
+    check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kKeeperEndSignal : SIGKILL, 0, 0, 0),
+          "follow the supervisor");
     wait_for(mounts_done_);
     if (!is_mounted_) fail("the sandbox's file tree could not be built");
     check(chdir("/"), "enter the new root");
     rules_.enforce();
     arrange_descriptors(channel, listener_);
-    run_guest(static_cast<bool>(listener_));
+    run_guest(static_cast<bool>(listener_), shares_host_);
   }
 
   // Some hosts allow the namespaces themselves, and refuse their first use.
   void take_hold_of_namespaces() {
     try {
-      proc_ = make_proc();
+      proc_ = open_proc(shares_host_);
       if (!plan_.caller_is_root) {
         map_own_ids(proc_, plan_.outside);
         outer_user_ = open_file(proc_, "self/ns/user", O_RDONLY);
@@ -164,7 +160,7 @@ class Jail {
       getcpu(&first_processor_, nullptr);  // sched_getcpu would answer for the waiting thread
       may_mount_ = true;
     } catch (const Error& error) {
-      throw NamespacesRefused(error, true);
+      throw refusal_of(error, true, plan_.caller_is_root);
     }
   }
 
@@ -197,6 +193,7 @@ class Jail {
   }
 
   const Plan& plan_;
+  const bool shares_host_ = plan_.guarantees.shares_host;
   Ruleset rules_;
   // The supervisor joins it too, as a name is looked up in the caller's own user namespace.
   const bool has_empty_keyring_ = plan_.is_detached && join_empty_keyring();
@@ -217,8 +214,28 @@ class Jail {
 
 }  // namespace
 
-Process start_in_jail(const Plan& plan, FdRef channel, const std::function<void()>& enrol) {
-  return Jail(plan).start(channel, enrol);
+StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol) {
+  std::pair<Fd, Fd> channel = make_socket_pair();
+  StartedGuest guest{.channel = std::move(channel.first),
+                     .passes_descriptors = true,
+                     .process = Jail(plan).start(channel.second, enrol)};
+  if (plan.guarantees.shares_host) guest.process.end_by(kKeeperEndSignal);
+  return guest;
+}
+
+std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host) {
+  bool were_made = false;
+  try {
+    spawn_process(first_namespaces(caller.is_root, shares_host), [&] {
+      were_made = true;
+      const Fd proc = open_proc(shares_host);
+      if (!caller.is_root) map_own_ids(proc, caller.ids);
+      check(unshare(CLONE_NEWUSER), "make a user namespace");
+    });
+    return std::nullopt;
+  } catch (const Error& error) {
+    return refusal_of(error, were_made, caller.is_root).what();
+  }
 }
 
 }  // namespace cordon

@@ -1,23 +1,15 @@
-// Starts the guest as the first process of new namespaces, with every guard in place.
+// Starts the guest in new namespaces, with every guard in place. A plan that shares the host gets
+// only those for users and mounts.
 #pragma once
 
-#include <functional>
-
-#include "plan/plan.h"
-#include "sys/error.h"
-#include "sys/process.h"
+#include "confine/backend.h"
 
 namespace cordon {
 
-// The kernel will not give this caller namespaces, or the rights in them. The errno tells why.
-class NamespacesRefused : public Error {
- public:
-  NamespacesRefused(const Error& cause, bool made) : Error(cause), were_made(made) {}
+// Throws BackendRefused if the kernel will not give this caller namespaces, or the rights in them.
+StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol);
 
-  bool were_made;  // and it was their first use that failed
-};
-
-// The process calls `enrol` before all else.
-Process start_in_jail(const Plan& plan, FdRef channel, const std::function<void()>& enrol);
+// Why it would throw that.
+std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host);
 
 }  // namespace cordon

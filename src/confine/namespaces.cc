@@ -53,15 +53,21 @@ void enter_user_namespace(const Plan& plan, FdRef proc) {
         "enter the user namespace");
 }
 
-void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
-  if (!plan.caller_is_root) map_own_ids(proc, plan.inside);
-  check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
-        "make a network namespace");
+void set_up_network(FdRef settings) {
   raise_loopback();
   // For the guest's DNS stub. This setting belongs to the writer's own network namespace.
   write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
-  check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
-  check(setdomainname("", 0), "clear the domain name");
+}
+
+void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
+  if (!plan.caller_is_root) write_maps(proc, "self", plan.inside, plan.outside);
+  if (!plan.guarantees.shares_host) {
+    check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
+          "make a network namespace");
+    set_up_network(settings);
+    check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
+    check(setdomainname("", 0), "clear the domain name");
+  }
   // This setting belongs to the writer's own user namespace.
   if (!plan.filter.allow_nesting) write_setting(settings, "user/max_user_namespaces", "0");
   const auto [uid, gid] = plan.inside;

@@ -19,6 +19,9 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside);
 // The kernel refuses this once something is stacked on the root, so it comes before the mounts.
 void enter_user_namespace(const Plan& plan, FdRef proc);
 
+// For a process that has just made a network namespace. `settings` is as below.
+void set_up_network(FdRef settings);
+
 // Makes the other namespaces and takes the workload's ids. `settings` is "sys" in `proc`, opened
 // before a read-only mount covered it.
 void settle_in(const Plan& plan, FdRef proc, FdRef settings);

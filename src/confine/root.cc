@@ -7,6 +7,7 @@
 
 #include "confine/namespaces.h"
 #include "confine/overlay.h"
+#include "confine/places.h"
 #include "sys/mount.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -51,61 +52,32 @@ class RootBuilder {
                       [&](const auto& known) { return !is_within(mount.target, known.first); });
       perform(mount);
     }
-    restrict_mount(root_, kReadOnly, "the new root");
+    for (const Fd& folder : scratch_) restrict_mount(folder, kReadOnly, "a folder of Cordon's");
+    if (!plan_.image) restrict_mount(root_, kReadOnly, "the new root");
     pivot_into(root_);
   }
 
  private:
   void perform(const Mount& mount) {
     switch (mount.kind) {
-      case Kind::host: return add_host(mount, mount.writable ? Access::write : Access::read);
-      case Kind::socket: return add_host(mount, Access::connect);
+      case Kind::host:
+      case Kind::socket: return add_host(mount);
       case Kind::device: return add_device(mount);
-      case Kind::storage: return attach(mount, clone_host(mount, kInert), Access::write);
+      case Kind::storage: return attach(mount, clone_host(mount, kInert));
       case Kind::overlay: return add_overlay(mount);
-      case Kind::memory: return attach(mount, make_memory_folder(), Access::write);
+      case Kind::image: return add_image(mount);
+      case Kind::memory: return attach(mount, make_memory_folder());
       case Kind::processes:
-        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : clone_proc(),
-                      Access::edit);
-      case Kind::terminals: return attach(mount, make_terminals(), Access::device);
-      case Kind::folder:
-        return rules_.allow(folder_at(mount.target), true, Access::read, mount.target);
+        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : clone_proc());
+      case Kind::terminals: return attach(mount, make_terminals());
+      case Kind::folder: return add_folder(mount);
       case Kind::link: return add_link(mount);
       case Kind::file: return add_file(mount);
-      case Kind::seed: return add_seed(mount);
+      case Kind::seed: return place_seed(folder_at(parent_of(mount.target)), mount, plan_);
       case Kind::pin: return pin(mount);
       case Kind::mask:
       case Kind::freeze: return cover(mount);
     }
-  }
-
-  // What root makes in the private home must belong to the workload.
-  void adopt(FdRef folder, const std::string& name) const {
-    if (plan_.caller_is_root) set_owner(folder, name, owner_of(stat_of(folder)));
-  }
-
-  // An earlier run may have left anything in the private home where a mount now goes.
-  static void move_aside(FdRef folder, const std::string& name) {
-    const std::string aside = name.substr(0, 200) + ".displaced";
-    if (!stat_entry(folder, name)) return;
-    remove_tree(folder, aside);
-    check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
-  }
-
-  // Makes an empty folder or file, unless one is there.
-  void make_entry(FdRef folder, const std::string& name, bool is_folder) const {
-    const mode_t type = is_folder ? S_IFDIR : S_IFREG;
-    const auto make = [&] {
-      return is_folder ? mkdirat(folder.get(), name.c_str(), 0755)
-                       : mknodat(folder.get(), name.c_str(), type | 0644, 0);
-    };
-    if (make() < 0) {
-      if (errno != EEXIST) fail_errno("make a place for {}", name);
-      if ((stat_entry(folder, name).value_or(Stat{}).st_mode & S_IFMT) == type) return;
-      move_aside(folder, name);
-      check(make(), "make a place for {}", name);
-    }
-    adopt(folder, name);
   }
 
   // The folder `path` of the new tree, made if need be. A folder's mount comes before all inside
@@ -113,14 +85,14 @@ class RootBuilder {
   FdRef folder_at(std::string_view path) {
     if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
     const FdRef above = folder_at(parent_of(path));
-    make_entry(above, std::string(name_of(path)), true);
+    make_place(above, std::string(name_of(path)), true, plan_);
     return folders_[std::string(path)] = open_beneath(above, name_of(path), O_PATH);
   }
 
   Fd open_target(const Mount& mount) {
     if (mount.make_target) {
-      make_entry(folder_at(parent_of(mount.target)), std::string(name_of(mount.target)),
-                 mount.is_folder);
+      make_place(folder_at(parent_of(mount.target)), std::string(name_of(mount.target)),
+                 mount.is_folder, plan_);
     }
     Fd target = try_open_beneath(root_, relative_to(mount.target, "/"), O_PATH);
     if (target || (mount.optional && errno == ENOENT)) return target;
@@ -128,16 +100,16 @@ class RootBuilder {
          mount.target, describe_errno(errno));
   }
 
-  void attach(const Mount& mount, Fd tree, Access access) {
+  void attach(const Mount& mount, Fd tree) {
     if (mount.make_target) {
       const FdRef folder = folder_at(parent_of(mount.target));
       const std::string name(name_of(mount.target));
-      make_entry(folder, name, mount.is_folder);
+      make_place(folder, name, mount.is_folder, plan_);
       attach_mount(tree, folder, name, mount.target);
     } else {
       attach_mount(tree, open_target(mount), "", mount.target);
     }
-    rules_.allow(tree, mount.is_folder, access, mount.target);
+    rules_.allow(tree, mount.is_folder, access_for(mount).value(), mount.target);
     if (mount.is_folder) folders_[mount.target] = std::move(tree);
   }
 
@@ -150,8 +122,8 @@ class RootBuilder {
     return try_shift_owners(tree, shifts_.at({on_disk.uid, on_disk.gid}));
   }
 
-  void add_host(const Mount& mount, Access access) {
-    Fd tree = clone_host(mount, access == Access::write ? kInert : kReadOnly);
+  void add_host(const Mount& mount) {
+    Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInert : kReadOnly);
     // Without the shift, a read-only tree still shows all that anyone may read.
     if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
       fail(
@@ -159,7 +131,7 @@ class RootBuilder {
           "as its owner",
           mount.source, describe_errno(errno));
     }
-    attach(mount, std::move(tree), access);
+    attach(mount, std::move(tree));
   }
 
   void add_device(const Mount& mount) {
@@ -175,7 +147,7 @@ class RootBuilder {
       set_owner(parts_, name, plan_.outside);
       device = open_beneath(parts_, name, O_PATH);
     }
-    attach(mount, clone_mounts(device, kDevice, mount.source), Access::device);
+    attach(mount, clone_mounts(device, kDevice, mount.source));
   }
 
   void add_overlay(const Mount& mount) {
@@ -199,7 +171,36 @@ class RootBuilder {
     } catch (const Error& error) {
       throw OverlayRefused(error.what(), error.code());
     }
-    attach(mount, std::move(overlay), Access::write);
+    attach(mount, std::move(overlay));
+  }
+
+  // It covers the first root, in which the parts stay until the pivot.
+  void add_image(const Mount& mount) {
+    Fd lower = open_without_links(mount.source, O_PATH);
+    try {
+      if (mount.shifted_owner) {
+        lower = clone_mounts(lower, kReadOnly, mount.source);
+        if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        attach_mount(lower, folder_at("/lower"), "", mount.source);
+      }
+      Fd overlay = make_overlay(lower, {}, plan_.image.value().storage);
+      attach_mount(overlay, folder_at("/image"), "", "the image");
+      root_ = std::move(overlay);
+    } catch (const Error& error) {
+      fail("cannot give the image a writable root: {}; keep CORDON_STATE_DIR on a local disk",
+           error.what());
+    }
+    folders_.clear();
+    folders_["/"] = duplicate(root_);
+    rules_.allow(root_, true, Access::write, "/");
+  }
+
+  // An image's root is the workload's to write, so there it takes a file system of its own.
+  void add_folder(const Mount& mount) {
+    if (!plan_.image)
+      return rules_.allow(folder_at(mount.target), true, Access::read, mount.target);
+    attach(mount,
+           duplicate(scratch_.emplace_back(new_filesystem("tmpfs", {{"mode", "755"}}, kInert))));
   }
 
   [[nodiscard]] Fd make_memory_folder() const {
@@ -226,38 +227,19 @@ class RootBuilder {
   void add_link(const Mount& mount) {
     const FdRef folder = folder_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
-    const auto make = [&] { return symlinkat(mount.source.c_str(), folder.get(), name.c_str()); };
-    if (make() < 0) {
-      if (try_read_link(folder, name) == mount.source) return;
-      move_aside(folder, name);
-      check(make(), "make the link {}", mount.target);
-    }
-    adopt(folder, name);
+    // The host's /lib, say, is a link on the way to a shown path, and the image has its own.
+    if (plan_.image && parent_of(mount.target) == "/" && stat_entry(folder, name)) return;
+    place_link(folder, name, mount.source, plan_);
   }
 
   void add_file(const Mount& mount) {
-    if (mount.make_target) {
+    if (mount.make_target && (!plan_.image || is_within(mount.target, kOwnFolder))) {
       const FdRef folder = folder_at(parent_of(mount.target));
       return create_file(folder, std::string(name_of(mount.target)), mount.source, 0444);
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);
-    attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnly, name), Access::read);
-  }
-
-  void add_seed(const Mount& mount) {
-    const FdRef folder = folder_at(parent_of(mount.target));
-    const std::string name(name_of(mount.target));
-    // An empty one is what a mount of an earlier run left behind.
-    if (const auto status = stat_entry(folder, name)) {
-      if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
-      remove_file(folder, name);
-    }
-    const Fd file = try_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
-    if (!file && errno == EEXIST) return;  // another sandbox that shares the home was quicker
-    if (!file) fail_errno("make {}", mount.target);
-    write_all(file, mount.source, mount.target);
-    adopt(folder, name);
+    attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnly, name));
   }
 
   void cover(const Mount& mount) {
@@ -293,6 +275,7 @@ class RootBuilder {
   Fd parts_;  // what is mounted over other things
   Fd empty_folder_;
   Fd empty_file_;
+  std::vector<Fd> scratch_;  // read-only once they are filled
   int part_count_ = 0;
   std::map<std::string, Fd, PathOrder> folders_;
   std::map<std::pair<uid_t, gid_t>, Fd> shifts_;

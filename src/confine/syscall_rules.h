@@ -12,6 +12,11 @@ struct CallGroup {
   std::string_view calls;  // separated by spaces
 };
 
+inline constexpr CallGroup kMessagingCalls = {
+    "System V and POSIX messaging, which the IPC namespace confines",
+    "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open "
+    "mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr"};
+
 inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
     {"reading and writing what is already open",
      "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close "
@@ -57,15 +62,18 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
     {"sockets, which the network namespace confines",
      "bind listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt "
      "sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg"},
-    {"System V and POSIX messaging, which the IPC namespace confines",
-     "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open "
-     "mq_unlink mq_timedsend mq_timedreceive mq_notify mq_getsetattr"},
+    kMessagingCalls,
     {"facts about the machine", "uname sysinfo getrandom"},
     {"a program that confines itself further",
      "landlock_create_ruleset landlock_add_rule landlock_restrict_self"},
     {"these need a capability that only --cap-add grants, and stay inside the namespaces",
      "chroot sethostname setdomainname"},
 });
+
+inline constexpr CallGroup kExaminedCalls = {
+    "the filter looks at their arguments, so an engine's own filter has to let them through",
+    "clone unshare seccomp socket socketpair connect ioctl personality rename renameat renameat2 "
+    "chmod fchmod fchmodat creat mknod mknodat open openat openat2"};
 
 inline constexpr CallGroup kNestingCalls = {
     "a nested sandbox's own namespaces and mounts; refused without --allow-nesting",

@@ -10,8 +10,9 @@ namespace cordon {
 namespace {
 
 // The guest is not trusted, and reading some other kind of descriptor could block.
-bool is_tcp(FdRef socket) {
-  return socket_option(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP &&
+bool is_connection(FdRef socket) {
+  const bool is_bridged = socket_option(socket, SOL_SOCKET, SO_DOMAIN) == AF_UNIX;
+  return (is_bridged || socket_option(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP) &&
          socket_option(socket, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
 }
 
@@ -26,7 +27,7 @@ Task<std::optional<GuestLink::Arrival>> GuestLink::next() {
     }
     if (packet->bytes.empty()) co_return std::nullopt;
     Arrival arrival{decoded<Tunnel>(packet->bytes, "a message from the guest")};
-    if (is_tcp(packet->descriptor)) arrival.socket = std::move(packet->descriptor);
+    if (is_connection(packet->descriptor)) arrival.socket = std::move(packet->descriptor);
     if (arrival.tunnel.kind != Tunnel::Kind::answer) co_return arrival;
     const auto awaited = answers_.find(arrival.tunnel.ticket);
     if (awaited != answers_.end()) awaited->second = std::move(arrival);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "guest/family.h"
 #include "guest/renames.h"
 #include "guest/session_leader.h"
 #include "guest/tracing.h"
@@ -14,6 +15,7 @@
 #include "sys/codec.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/proc.h"
 #include "sys/seccomp.h"
 
 namespace cordon {
@@ -27,11 +29,19 @@ void type_end_of_file(FdRef master) {
   [[maybe_unused]] const ssize_t typed = write(master.get(), keys.data(), keys.size());
 }
 
+bool is_fork(const HeldCall& call) {
+#ifdef SYS_fork
+  if (call.number == SYS_fork || call.number == SYS_vfork) return true;
+#endif
+  return call.number == SYS_clone;
+}
+
 }  // namespace
 
-Guest::Guest(Fd socket, Fd listener)
+Guest::Guest(Fd socket, Fd listener, GuestDuties duties)
     : channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
       streams_(channel_),
+      duties_(std::move(duties)),
       // Signals that it neither waits for nor handles never reach a namespace's first process.
       signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}) {
   if (listener) listeners_.push_back({std::move(listener), false});
@@ -45,7 +55,7 @@ void Guest::serve() {
     streams_.watch(poller);
     channel_.watch(poller);
     const bool is_done = leaving_ && !streams_.is_sending() && channel_.is_flushed();
-    if (is_done && (!capture_ || capture_->flush())) return;
+    if (is_done && (!capture_ || capture_->flush()) && (!bridge_ || !bridge_->is_busy())) return;
     poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
     // These may have something to report, and nothing goes unreported.
@@ -54,6 +64,7 @@ void Guest::serve() {
       for (Listener& each : listeners_)
         poller.watch(each.fd, POLLIN, [&] { answer_call(each, false); });
       if (capture_) capture_->watch(poller);
+      if (bridge_) bridge_->watch(poller);
     }
     idle_.wait(poller);
   }
@@ -65,13 +76,16 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   if (!is_waiting) return listener.fd.close();
   const std::optional<HeldCall> call = *is_waiting ? receive_call(listener.fd) : std::nullopt;
   if (!call) return;
+  if (is_fork(*call)) return release_call(listener.fd, *call, admit_fork(*call));
   for (const message::Traced& use :
        listener.traces ? describe_call(*call) : std::vector<message::Traced>()) {
     // A terminal's command starts as a copy of the guest, which cannot be looked into.
     if (!is_launching || !use.path.empty()) channel_.send(use);
   }
   std::optional<int> error;
-  if (call->number == SYS_connect) {
+  if (duties_.writable) {
+    error = change_attribute(*call, *duties_.writable);
+  } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else if (const int refusal = prepare_rename(*call); refusal != 0) {
     error = refusal;
@@ -79,10 +93,24 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   release_call(listener.fd, *call, error);
 }
 
+// The guest's own thread may be about to copy the allocator's locks, so for it nothing is counted.
+std::optional<int> Guest::admit_fork(const HeldCall& call) const {
+  if (syscall(SYS_tgkill, getpid(), call.pid, 0) == 0) return std::nullopt;
+  const auto leaders = std::ranges::count_if(
+      commands_, [](const auto& entry) { return static_cast<bool>(entry.second.terminal.slave); });
+  const uint64_t count = threads_beneath(open_file(kCurrentFolder, "/proc", kOpenFolder), getpid());
+  return count >= duties_.most_processes + leaders ? std::optional(EAGAIN) : std::nullopt;
+}
+
 // A failure is reported when the next command is asked for.
 void Guest::open_network(const message::OpenNetwork& request) {
   try {
-    Fd gateway = request.has_gateway ? channel_.take_descriptor() : Fd();
+    Fd gateway = request.has_gateway && !request.is_bridged ? channel_.take_descriptor() : Fd();
+    if (request.has_gateway && request.is_bridged) {
+      Fd far;
+      std::tie(gateway, far) = make_packet_pair();
+      bridge_.emplace(channel_, streams_, std::move(far), Bridge::Side::guest);
+    }
     if (!capture_) {
       capture_.emplace(request.holds_connects,
                        [this](const message::Blocked& blocked) { channel_.send(blocked); });
@@ -100,6 +128,8 @@ void Guest::handle(Message& message) {
   if (const auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
   if (const auto* request = std::get_if<message::OpenNetwork>(&message))
     return open_network(*request);
+  if (const auto* packet = std::get_if<message::Bridged>(&message); packet != nullptr && bridge_)
+    return bridge_->deliver(*packet);
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
   if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
   if (std::holds_alternative<message::Shutdown>(message)) return shut_down(SIGTERM);
@@ -126,6 +156,8 @@ void Guest::spawn(const message::Spawn& request) {
   for (size_t fd = 0; fd < fds.size(); ++fd) {
     if (request.wiring.at(fd) == Wiring::descriptor) fds.at(fd) = channel_.take_descriptor();
   }
+  if (request.brings_terminal)
+    command.terminal = {channel_.take_descriptor(), channel_.take_descriptor()};
   try {
     if (is_ending_) fail("the sandbox is stopping");
     if (!network_failure_.empty()) throw Error(network_failure_);
@@ -159,16 +191,18 @@ Launched Guest::start(const message::Spawn& request, const Command& command,
                ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
                : launch(request, fds);
   };
-  if (!request.is_traced) return launch_it();
-  Listener& listener = listeners_.emplace_back(Listener{Fd(), true});
-  return launch_traced(launch_it, listener.fd, [&] { answer_call(listener, true); });
+  const CommandFilter filter{request.is_traced, duties_.writable.has_value(),
+                             duties_.most_processes > 0};
+  if (filter.number() == 0) return launch_it();
+  Listener& listener = listeners_.emplace_back(Listener{Fd(), request.is_traced});
+  return launch_filtered(filter, launch_it, listener.fd, [&] { answer_call(listener, true); });
 }
 
 // The guest keeps the slave open too, so the master never reports a hang-up while the command
 // lives.
 void Guest::open_terminal(const message::Spawn& request, Command& command) {
   if (!stops_.read) stops_ = make_pipe();
-  command.terminal = open_pty(request.modes, request.size);
+  if (!request.brings_terminal) command.terminal = open_pty(request.modes, request.size);
   const FdRef master = command.terminal.master;
   streams_.send_from(stream_id(request.command, Port::screen), {duplicate(master)});
   streams_.receive_into(stream_id(request.command, Port::keyboard),
@@ -216,33 +250,44 @@ void Guest::signal(const message::Signal& request) {
 
 void Guest::shut_down(int number) {
   is_ending_ = true;
-  kill(-1, number);
-  kill(-1, SIGCONT);
-  reap(WNOHANG | WUNTRACED);
+  if (number == SIGKILL) return kill_all();
+  signal_family(number);
+  signal_family(SIGCONT);
+  reap();
+}
+
+void Guest::kill_all() {
+  end_family([this](pid_t pid, int status) { note_death(pid, status); });
+  leaving_ = true;
 }
 
 void Guest::receive_signals() {
   while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    if (received->number == kGuestEndSignal && !received->from_namespace) shut_down(SIGKILL);
+    // Without a process namespace, its parent is the keeper.
+    if (received->number == kGuestEndSignal && received->sender == getppid()) shut_down(SIGKILL);
   }
-  reap(WNOHANG | WUNTRACED);
+  reap();
 }
 
-void Guest::reap(int flags) {
+void Guest::reap() {
   int status = 0;
   pid_t pid = 0;
-  while ((pid = retry([&] { return waitpid(-1, &status, flags | __WALL); })) > 0) {
+  while ((pid = retry([&] { return waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL); })) > 0) {
     if (WIFSTOPPED(status)) {
       // A stopped leader would never let go of its command's status.
       const auto leads = [&](const auto& entry) { return entry.second.launched.leader == pid; };
       if (std::ranges::any_of(commands_, leads)) kill(pid, SIGCONT);
       continue;
     }
-    const auto found = std::ranges::find_if(
-        commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
-    if (found != commands_.end()) finish(found->first, status);
+    note_death(pid, status);
   }
   leaving_ = leaving_ || (is_ending_ && pid < 0);
+}
+
+void Guest::note_death(pid_t pid, int status) {
+  const auto found = std::ranges::find_if(
+      commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
+  if (found != commands_.end()) finish(found->first, status);
 }
 
 void Guest::report_stops() {
@@ -256,10 +301,7 @@ void Guest::finish(CommandId id, int status) {
   Command& command = commands_.at(id);
   command.launched.pid = 0;
   // After a Shutdown the others have their time to end in.
-  if (command.ends_sandbox && !std::exchange(is_ending_, true)) {
-    kill(-1, SIGKILL);
-    reap(0);
-  }
+  if (command.ends_sandbox && !std::exchange(is_ending_, true)) kill_all();
   close_streams(id);
   message::Exited report{.command = id, .is_collateral = is_ending_ && !command.ends_sandbox};
   if (WIFSIGNALED(status)) {

@@ -4,8 +4,10 @@
 #include <list>
 #include <map>
 
+#include "channel/bridge.h"
 #include "channel/channel.h"
 #include "channel/streams.h"
+#include "guest/attributes.h"
 #include "guest/capture.h"
 #include "guest/launch.h"
 #include "sys/memory.h"
@@ -13,10 +15,16 @@
 
 namespace cordon {
 
+// The guards that the guest keeps itself, where no mount and no cgroup does.
+struct GuestDuties {
+  std::optional<WritablePaths> writable;
+  uint64_t most_processes = 0;  // 0 for any number
+};
+
 class Guest {
  public:
   // `listener` may be empty.
-  Guest(Fd socket, Fd listener);
+  Guest(Fd socket, Fd listener, GuestDuties duties);
 
   // Returns when the supervisor has gone, or every process has after the sandbox was ended.
   void serve();
@@ -37,6 +45,7 @@ class Guest {
 
   void handle(Message& message);
   void answer_call(Listener& listener, bool is_launching);
+  [[nodiscard]] std::optional<int> admit_fork(const HeldCall& call) const;
   void open_network(const message::OpenNetwork& request);
   void spawn(const message::Spawn& request);
   Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
@@ -46,16 +55,20 @@ class Guest {
   void signal(const message::Signal& request);
   void shut_down(int number);
   void receive_signals();
-  void reap(int flags);
+  void reap();
+  void note_death(pid_t pid, int status);
+  void kill_all();
   void report_stops();
   void finish(CommandId id, int status);
   void close_streams(CommandId id);
 
   Channel channel_;
   Streams streams_;
+  GuestDuties duties_;
   SignalQueue signals_;
-  std::list<Listener> listeners_;  // one for all, or one for each traced command
+  std::list<Listener> listeners_;  // one for all, or one for each command
   std::optional<Capture> capture_;
+  std::optional<Bridge> bridge_;
   std::string network_failure_;
   IdleRelease idle_;
   Pipe stops_;

@@ -42,7 +42,8 @@ bool take_descriptors(const Child& child) {
   for (int number = 0; number < 3; ++number) {
     if (dup2(child.fds.at(number).get(), number) < 0) return false;
   }
-  return close_range(3, ~0U, 0) == 0 && setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
+  return close_range(3, kLastFd, 0) == 0 &&
+         setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
 }
 
 // Runs in the parent's memory, while the parent waits, so it only makes system calls.

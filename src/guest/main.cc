@@ -6,11 +6,15 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <string_view>
 
+#include "guest/confinement.h"
+#include "guest/family.h"
 #include "guest/guest.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/local_socket.h"
 #include "sys/parcel.h"
 #include "sys/text.h"
 
@@ -47,6 +51,57 @@ int copy(const std::vector<std::string>& words) {
   return write(STDERR_FILENO, remark.data(), remark.size()) < 0 ? 1 : status;
 }
 
+// Commands share its user id, and could otherwise read its memory and take its descriptors.
+void close_to_debuggers() {
+  check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the guest from its commands");
+}
+
+Fd open_channel(std::string_view how) {
+  if (how == kGuestInputArgument) {
+    write_all(STDIN_FILENO, "+", "a sign of life");
+    return duplicate(STDIN_FILENO);
+  }
+  if (how != kGuestConnectArgument) return Fd(kGuestChannelFd);
+  Fd channel =
+      try_connect_in(open_file(kCurrentFolder, std::string(parent_of(kGuestSocket)), O_PATH),
+                     std::string(name_of(kGuestSocket)));
+  if (!channel) fail_errno("reach Cordon from inside the container");
+  close_other_fds({channel.get()});
+  return channel;
+}
+
+GuestDuties duties_of(const GuestSetup& setup) {
+  GuestDuties duties{.most_processes = setup.counted_processes};
+  if (!setup.shares_host) return duties;
+  duties.writable.emplace();
+  for (const PathRule& rule : setup.rules) {
+    if (rule.access == Access::write) duties.writable->insert(rule.path);
+  }
+  return duties;
+}
+
+void serve(std::string_view how, bool needs_keeper) {
+  if (needs_keeper) {
+    close_to_debuggers();
+    leave_keeper();
+  }
+  Fd channel = open_channel(how);
+  Fd listener(how == kGuestListenerArgument ? kGuestListenerFd : -1);
+  GuestDuties duties;
+  if (how == kGuestSetupArgument || how == kGuestInputArgument || how == kGuestConnectArgument) {
+    try {
+      const GuestSetup setup = receive_setup(channel);
+      listener = confine_self(setup);
+      duties = duties_of(setup);
+    } catch (const Error& error) {
+      return answer_setup(channel, error.what());
+    }
+    answer_setup(channel, "");
+  }
+  close_to_debuggers();
+  Guest(std::move(channel), std::move(listener), std::move(duties)).serve();
+}
+
 }  // namespace
 }  // namespace cordon
 
@@ -55,18 +110,14 @@ int main(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (first == kGuestPackArgument || first == kGuestUnpackArgument)
     return copy({argv + 1, argv + argc});
-  // It ends by killing every process that it can see, which is only right in a sandbox.
-  if (getpid() != 1) {
-    constexpr std::string_view kRefusal = "cordon-guest is started by `cordon run`, not by hand\n";
-    return write(STDERR_FILENO, kRefusal.data(), kRefusal.size()) < 0 ? 1 : 125;
-  }
+  const bool needs_keeper = argv[argc - 1] == std::string_view(kGuestKeeperArgument);
   try {
-    // Commands share its user id, and could otherwise read its memory and take its descriptors.
-    check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the guest from its commands");
-    const bool listens = first == kGuestListenerArgument;
-    Guest(Fd(kGuestChannelFd), listens ? Fd(kGuestListenerFd) : Fd()).serve();
+    if (getpid() != 1 && !needs_keeper)
+      fail("cordon-guest is started by `cordon run`, not by hand");
+    serve(first, needs_keeper);
     return 0;
-  } catch (const std::exception&) {
-    return 125;
+  } catch (const std::exception& error) {
+    const std::string words = error.what() + std::string("\n");
+    return write(STDERR_FILENO, words.data(), words.size()) < 0 ? 1 : 125;
   }
 }

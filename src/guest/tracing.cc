@@ -29,16 +29,11 @@ Use use_of(const HeldCall& call, const TracedCall& form, bool exists) {
 }
 
 std::string full_path(const HeldCall& call, const TracedCall& form) {
-  std::string path = read_caller_text(call, call.arguments.at(form.path));
-  for (const std::string_view own : {"/proc/self", "/proc/thread-self"}) {
-    if (is_within(path, own)) path.replace(0, own.size(), fmt::format("/proc/{}", call.pid));
-  }
-  if (is_within(path, "/dev/fd")) path.replace(0, 4, fmt::format("/proc/{}", call.pid));
+  std::string path = as_seen_by(call, read_caller_text(call, call.arguments.at(form.path)));
   if (path.starts_with('/')) return path;
   const int folder =
       form.has_folder ? static_cast<int>(call.arguments.at(form.path - 1)) : AT_FDCWD;
-  const std::string link = folder == AT_FDCWD ? "cwd" : fmt::format("fd/{}", folder);
-  return join(read_link(kCurrentFolder, fmt::format("/proc/{}/{}", call.pid, link)), path);
+  return join(read_link(kCurrentFolder, folder_link(call, folder)), path);
 }
 
 std::vector<std::string> read_arguments(const HeldCall& call, uint64_t list) {
@@ -81,6 +76,19 @@ message::Traced describe(const HeldCall& call, const TracedCall& form) {
 
 }  // namespace
 
+std::string as_seen_by(const HeldCall& call, std::string path) {
+  for (const std::string_view own : {"/proc/self", "/proc/thread-self"}) {
+    if (is_within(path, own)) path.replace(0, own.size(), fmt::format("/proc/{}", call.pid));
+  }
+  if (is_within(path, "/dev/fd")) path.replace(0, 4, fmt::format("/proc/{}", call.pid));
+  return path;
+}
+
+std::string folder_link(const HeldCall& call, int folder) {
+  return folder == AT_FDCWD ? fmt::format("/proc/{}/cwd", call.pid)
+                            : fmt::format("/proc/{}/fd/{}", call.pid, folder);
+}
+
 std::vector<message::Traced> describe_call(const HeldCall& call) noexcept {
   std::vector<message::Traced> uses;
   for (const TracedCall& form : kTracedCalls) {
@@ -97,8 +105,8 @@ std::vector<message::Traced> describe_call(const HeldCall& call) noexcept {
 }
 
 // The thread may fork, so this one takes no lock of the allocator's until a call is held.
-Launched launch_traced(const std::function<Launched()>& launch_it, Fd& listener,
-                       const std::function<void()>& serve) {
+Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& launch_it,
+                         Fd& listener, const std::function<void()>& serve) {
   Pipe done = make_pipe();
   std::binary_semaphore filtered(0);
   std::exception_ptr failure;
@@ -106,11 +114,14 @@ Launched launch_traced(const std::function<Launched()>& launch_it, Fd& listener,
   std::jthread starter([&] {
     try {
       try {
-        listener = load_filter_with_listener(trace_program());
+        if (filter.attributes) load_filter(reader_program());
+        listener = load_filter_with_listener(command_program(filter));
       } catch (const Error& error) {
         failure = std::make_exception_ptr(Error(
             error.code() == EBUSY
-                ? "--trace cannot work here, as an outer sandbox holds the one seccomp listener"
+                ? fmt::format(
+                      "{} cannot work here, as an outer sandbox holds the one seccomp listener",
+                      filter.attributes ? "this backend" : "--trace")
                 : error.what()));
       }
       filtered.release();

@@ -2,17 +2,28 @@
 
 #include <sys/resource.h>
 
+#include "guest/family.h"
 #include "sys/files.h"
 #include "sys/path.h"
 #include "sys/proc.h"
 #include "sys/text.h"
 
 namespace cordon {
+namespace {
+
+uint64_t microseconds_of(const rusage& usage) {
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 + usage.ru_utime.tv_usec +
+         usage.ru_stime.tv_usec;
+}
+
+}  // namespace
 
 message::Measured measure_usage() {
   const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
-  message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc) * 1e6)};
-  for (const std::string& pid : processes_in(proc)) {
+  message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc, family_ancestor()) * 1e6)};
+  if (rusage reaped{}; family_ancestor() != 0 && getrusage(RUSAGE_CHILDREN, &reaped) == 0)
+    usage.cpu_microseconds += microseconds_of(reaped);
+  for (const std::string& pid : processes_in(proc, family_ancestor())) {
     if (pid == "1") continue;
     ++usage.processes;
     // The first counts shared pages in part, and is closed for a process that forbids debuggers.
@@ -28,8 +39,7 @@ message::Measured measure_usage() {
 void add_usage(message::Exited& report) {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
-  report.cpu_microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 +
-                            usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+  report.cpu_microseconds = microseconds_of(usage);
   report.largest_process_bytes = usage.ru_maxrss * 1024;
 }
 

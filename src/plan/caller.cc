@@ -14,28 +14,10 @@
 namespace cordon {
 namespace {
 
-std::string_view field(std::string_view line, size_t index) {
-  for (; index > 0; --index) {
-    const size_t colon = line.find(':');
-    if (colon == std::string_view::npos) return {};
-    line.remove_prefix(colon + 1);
-  }
-  return line.substr(0, line.find(':'));
-}
-
 uint64_t number_in(std::string_view text) { return parse_number<uint64_t>(text).value_or(0); }
 
 std::string table(const std::string& path) {
   return try_read_file(kCurrentFolder, path).value_or("") + "\n";
-}
-
-// The C library's lookup needs shared modules, which a static program cannot load.
-std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid) {
-  const std::string wanted = std::to_string(uid);
-  for (const std::string_view line : split(accounts, '\n')) {
-    if (field(line, 2) == wanted) return line;
-  }
-  return std::nullopt;
 }
 
 // Sysctls belong to the kernel's root whatever namespace looks at them.
@@ -46,13 +28,30 @@ bool is_kernel_root() {
 
 }  // namespace
 
+std::string_view account_field(std::string_view line, size_t index) {
+  for (; index > 0; --index) {
+    const size_t colon = line.find(':');
+    if (colon == std::string_view::npos) return {};
+    line.remove_prefix(colon + 1);
+  }
+  return line.substr(0, line.find(':'));
+}
+
+std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid) {
+  const std::string wanted = std::to_string(uid);
+  for (const std::string_view line : split(accounts, '\n')) {
+    if (account_field(line, 2) == wanted) return line;
+  }
+  return std::nullopt;
+}
+
 uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::string_view map) {
   const auto is_free = [&](uint64_t id) {
     const auto names_it = [&](std::string_view line) {
-      return number_in(field(line, 2)) == id || number_in(field(line, 3)) == id;
+      return number_in(account_field(line, 2)) == id || number_in(account_field(line, 3)) == id;
     };
     const auto lends_it = [&](std::string_view line) {
-      return id - number_in(field(line, 1)) < number_in(field(line, 2));
+      return id - number_in(account_field(line, 1)) < number_in(account_field(line, 2));
     };
     const auto maps_it = [&](std::string_view line) {
       const auto extent = split(line, ' ');
@@ -86,11 +85,11 @@ Caller identify_caller() {
   }
 
   const std::optional<std::string_view> account = find_account(accounts, caller.ids.uid);
-  caller.name = account ? field(*account, 0) : environment_value("USER");
+  caller.name = account ? account_field(*account, 0) : environment_value("USER");
   if (caller.name.empty() || caller.name.find_first_of(":/\n") != std::string::npos) {
     caller.name = "user";
   }
-  const std::string account_home(account ? field(*account, 5) : "");
+  const std::string account_home(account ? account_field(*account, 5) : "");
   caller.home_as_named = environment_value("HOME");
   if (!caller.home_as_named.starts_with('/')) caller.home_as_named = account_home;
   if (!caller.home_as_named.starts_with('/') || normalize(caller.home_as_named) == "/") {
@@ -102,14 +101,10 @@ Caller identify_caller() {
   }
   for (const std::string_view line : split(accounts, '\n')) {
     constexpr uint64_t kFirstPerson = 1000;
-    const uint64_t id = number_in(field(line, 2));
-    if (id == 0 || id >= kFirstPerson) caller.other_homes.emplace_back(field(line, 5));
+    const uint64_t id = number_in(account_field(line, 2));
+    if (id == 0 || id >= kFirstPerson) caller.other_homes.emplace_back(account_field(line, 5));
   }
-  if (!account) {
-    caller.completed_accounts =
-        fmt::format("{}\n{}:x:{}:{}::{}:/bin/sh\n", trim(accounts), caller.name, caller.ids.uid,
-                    caller.ids.gid, caller.home_as_named);
-  }
+  caller.accounts = accounts;
   return caller;
 }
 

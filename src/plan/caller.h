@@ -1,6 +1,7 @@
 // Who is running Cordon, and which host id their workload gets.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,11 +21,15 @@ struct Caller {
   ResolvedPath home;
   std::string account_home;              // from /etc/passwd, free of links; may be empty
   std::vector<std::string> other_homes;  // of root and of people's accounts
-  // /etc/passwd with a line for the caller, if the host's lacks one, as with directory accounts.
-  std::string completed_accounts;
+  std::string accounts;  // /etc/passwd, which lacks an account from a directory service
 };
 
 Caller identify_caller();
+
+// Lines of /etc/passwd. The C library's lookup needs shared modules, which a static program cannot
+// load.
+std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid);
+std::string_view account_field(std::string_view line, size_t index);
 
 // An id for root's workload that is in none of the given tables. `accounts` has lines as
 // /etc/passwd and /etc/group do, `ranges` as /etc/subuid, and `map` as /proc/self/uid_map.

@@ -30,7 +30,8 @@ Ceiling::Ceiling(const PolicyFile& file, const Place& place) : file_(file), plac
 void Ceiling::impose_on(Policy& policy) const {
   const Policy defaults;
   for (const Assignment& assignment : file_.assignments) {
-    if (is_no_wider(assignment, defaults)) policy.assign(assignment);
+    if (is_no_wider(assignment, defaults) || assignment.option() == "backend")
+      policy.assign(assignment);
   }
 }
 
@@ -44,6 +45,7 @@ bool Ceiling::bounds(std::string_view option) const {
   if (names(option)) return true;
   if (option == "rw") return names("ro") || (names("mode") && most_.mode != WorkspaceMode::direct);
   if (option == "mode") return names("rw");
+  if (option == "gpu") return names("device");
   if (option == "env-file") return names("env");
   if (option == "network") return network.has_value();
   if (option == "add-host" || option == "host-port")

@@ -28,6 +28,13 @@ struct CgroupFacts {
   std::map<std::string, std::string> v1_folders;  // by controller; only writable ones
 };
 
+// The cgroups in which a started sandbox was found under its limits, by controller.
+struct ConfirmedCgroup {
+  std::string folder;
+  bool is_v2 = false;
+};
+using ConfirmedLimits = std::map<std::string, ConfirmedCgroup>;
+
 CgroupFacts probe_cgroups(const std::vector<MountedFilesystem>& mounts);
 
 }  // namespace cordon

@@ -16,24 +16,58 @@ constexpr auto kPassed = std::to_array<std::string_view>(
      "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT",
      "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"});
 
-bool passes(const std::string& name) {
+// These name the host's programs and locales.
+bool is_the_hosts(const std::string& name) {
+  return name == "PATH" || name == "SHELL" || name == "EDITOR" || name == "VISUAL" ||
+         name == "PAGER" || name.starts_with("LANG") || name.starts_with("LC_") ||
+         std::ranges::count(toolchain_variables(), name) > 0;
+}
+
+bool passes(const std::string& name, bool has_image) {
+  if (is_the_hosts(name) && has_image) return false;
   return std::ranges::count(kPassed, name) > 0 ||
          std::ranges::count(toolchain_variables(), name) > 0;
 }
 
+void add_image_variables(const Facts& facts,
+                         std::map<std::string, std::optional<std::string>>& values) {
+  values["SHELL"] = facts.image->has_bash ? "/bin/bash" : "/bin/sh";
+  values["LANG"] = "C.UTF-8";
+  for (const std::string& variable : facts.image->environment) {
+    const size_t equals = variable.find('=');
+    const std::string name = variable.substr(0, equals);
+    const bool is_own = name == "HOME" || name == "PWD" || name == "CORDON_SANDBOX";
+    if (equals != std::string::npos && !name.empty() && !is_own)
+      values[name] = variable.substr(equals + 1);
+  }
+  if (facts.gpu.driver_parts.empty()) return;
+  for (const auto& [name, folder] : {std::pair{"PATH", "bin"}, {"LD_LIBRARY_PATH", "lib"}}) {
+    std::optional<std::string>& value = values[name];
+    value = join(kGpuFolder, folder) + (value.value_or("").empty() ? "" : ":" + *value);
+  }
+}
+
 }  // namespace
 
-void plan_environment(const Policy& policy, const Facts& facts, Plan& plan) {
+void plan_environment(const Policy& policy, const Facts& facts, const Persona& persona,
+                      Plan& plan) {
   const Caller& caller = facts.place.caller;
   std::map<std::string, std::optional<std::string>> values = {
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
       {"HOME", caller.home_as_named},
-      {"USER", caller.name},
-      {"LOGNAME", caller.name},
+      {"USER", persona.name},
+      {"LOGNAME", persona.name},
       {"PWD", plan.workdir},
       {"CORDON_SANDBOX", plan.name}};
   for (const Variable& variable : facts.caller_variables) {
-    if (passes(variable.name)) values[variable.name] = variable.value;
+    if (passes(variable.name, facts.image.has_value())) values[variable.name] = variable.value;
+  }
+  if (facts.image) add_image_variables(facts, values);
+  if (plan.guarantees.view == FileView::rules) {
+    values["HOME"] = plan.home;
+    values["PWD"] = plan.inside_path(plan.workdir);
+    values["TMPDIR"] = plan.inside_path("/tmp");
+    values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnFolder, "gitconfig"));
   }
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),

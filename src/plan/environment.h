@@ -2,11 +2,12 @@
 #pragma once
 
 #include "plan/facts.h"
+#include "plan/identity.h"
 #include "plan/plan.h"
 
 namespace cordon {
 
 // Starts empty, then takes a few harmless variables, then the files', then the policy's own.
-void plan_environment(const Policy& policy, const Facts& facts, Plan& plan);
+void plan_environment(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
 
 }  // namespace cordon

@@ -15,9 +15,10 @@
 namespace cordon {
 namespace {
 
-constexpr std::array kSystemFolders = {
-    "/usr",    "/bin", "/sbin", "/lib",       "/lib32",     "/lib64",
-    "/libx32", "/etc", "/opt",  "/nix/store", "/gnu/store", "/sys/devices/system/cpu"};
+constexpr const char* kProcessors = "/sys/devices/system/cpu";
+constexpr std::array kSystemFolders = {"/usr",   "/bin",       "/sbin",      "/lib",
+                                       "/lib32", "/lib64",     "/libx32",    "/etc",
+                                       "/opt",   "/nix/store", "/gnu/store", kProcessors};
 
 // Group membership or a careless mode can leave these readable.
 constexpr std::array kSystemSecrets = {
@@ -168,11 +169,16 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   Facts facts{std::move(place), std::move(storage), find_helper("cordon-guest")};
   const std::string& home = facts.place.caller.home.path;
   const std::string& workspace = facts.place.workspace.path;
-  find_system(facts);
+  if (!policy.image) {
+    find_system(facts);
+  } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_folder()) {
+    facts.system_folders = {std::move(processors)};
+  }
+  if (policy.gpu) facts.gpu = gather_gpu_facts();
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
-  facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
+  if (!policy.image) facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
   facts.repository = find_outside_repository(workspace);
   facts.git = read_git_settings(
       home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));

@@ -8,6 +8,7 @@
 #include "plan/cgroup_facts.h"
 #include "plan/git_folders.h"
 #include "plan/git_settings.h"
+#include "plan/gpu.h"
 #include "plan/guarantees.h"
 #include "plan/hidden.h"
 #include "plan/network_facts.h"
@@ -30,11 +31,31 @@ struct SystemSecret {
   bool is_readable;  // by the workload, on an ordinary mount
 };
 
+struct ImageFacts {
+  std::string name;
+  std::string id;
+  std::string root;
+  Owner owner;
+  std::vector<std::string> environment;
+  std::string accounts;
+  bool has_bash = false;
+  bool has_apt = false;
+};
+
+inline constexpr const char* kImageCopySuffix = "-copy";
+
+// Where a sandbox keeps what it has changed in an image. Each image has a layer of its own.
+inline std::string image_layer_of(std::string_view sandbox_folder, std::string_view id) {
+  return join(sandbox_folder, "trees/image-" + std::string(id.substr(0, 16)));
+}
+
 struct Facts {
   Place place;
   Storage storage;
   std::string guest_program;
 
+  std::optional<ImageFacts> image;  // added by the one who has the store
+  GpuFacts gpu;
   std::vector<ResolvedPath> system_folders;
   std::vector<SystemSecret> system_secrets;
   ResolvedPath hosts_file;
@@ -62,7 +83,8 @@ struct Facts {
   int landlock_abi = 0;
   uint64_t memory_bytes = 0;
   std::optional<std::string> overlay_obstacle;
-  CgroupFacts cgroups;  // only probed if a limit needs them
+  CgroupFacts cgroups;                       // only probed if a limit needs them
+  std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
 };
 
 // The path of one of Cordon's programs in libexec. Throws if it is missing.

@@ -1,13 +1,24 @@
-// What a backend promises. A policy that needs more is refused.
+// What a backend promises, and how it works. A policy that needs more is refused.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
+
+#include "policy/policy.h"
+#include "sys/error.h"
 
 namespace cordon {
 
 // How a workspace reaches the sandbox.
 enum class Strategy { overlay, copy, bind };
+
+// What decides which files there are.
+enum class FileView {
+  mounts,  // that Cordon makes
+  engine,  // binds that an engine makes
+  rules,   // Landlock's alone, on the host's own tree
+};
 
 struct Guarantees {
   std::string_view backend;
@@ -17,7 +28,27 @@ struct Guarantees {
   bool network = false;     // no route out
   bool secrets = false;     // nothing of the caller's environment or keys is inherited
   std::vector<Strategy> strategies;
-  bool kernel = false;  // it has one of its own
+  FileView view = FileView::mounts;
+  // It has the host's processes and network, so it gets a keeper, and neither sockets nor a
+  // gateway.
+  bool shares_host = false;
+  bool kernel = false;           // it has one of its own
+  bool emulates_kernel = false;  // without Landlock, a seccomp listener or the host's sockets
+  bool has_daemon = false;   // or the like, which sets the limits and sees only the host's mounts
+  uint64_t own_memory = 0;   // what its engine takes inside Cordon's cgroup
+  std::string_view warning;  // said at every start
+
+  // The highest that it meets.
+  [[nodiscard]] Risk risk() const {
+    if (kernel) return Risk::high;
+    return files && processes && network ? Risk::medium : Risk::low;
+  }
+};
+
+// The policy needs something that this backend lacks. The message follows the backend's name.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
 };
 
 }  // namespace cordon

@@ -21,12 +21,7 @@ std::string_view access_of(const Mount& mount, const Plan& plan) {
 
 PathAccess access_to(std::string_view path, const Plan& plan) {
   using Kind = Mount::Kind;
-  const Mount* cover = nullptr;
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Kind::link || mount.kind == Kind::pin || !is_within(path, mount.target))
-      continue;
-    if (cover == nullptr || mount.target.size() >= cover->target.size()) cover = &mount;
-  }
+  const Mount* cover = plan.cover_of(path);
   if (cover == nullptr) return {};
   const std::string_view access = access_of(*cover, plan);
   if (access == "staged") {
@@ -45,6 +40,7 @@ bool is_worth_showing(const Mount& mount) {
   if (mount.kind == Kind::link || mount.kind == Kind::pin || is_within(mount.target, kOwnFolder))
     return false;
   const bool is_furniture = mount.target.starts_with("/proc/") || mount.kind == Kind::terminals ||
+                            mount.target == "/dev" ||
                             (mount.kind == Kind::device && mount.reason[0] != '-');
   return !is_furniture;
 }

@@ -8,6 +8,8 @@
 
 #include "plan/environment.h"
 #include "plan/facts.h"
+#include "plan/fit.h"
+#include "plan/identity.h"
 #include "plan/view.h"
 #include "policy/units.h"
 #include "sys/error.h"
@@ -28,16 +30,22 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
         "discard them first, or pass --new",
         facts.storage.name);
   }
+  const bool has_overlay = std::ranges::count(plan.guarantees.strategies, Strategy::overlay) > 0;
+  if (carried == Strategy::overlay && !has_overlay) {
+    throw Unsupported(
+        fmt::format("cannot continue the changes that {} holds on an overlay; apply or discard "
+                    "them first, or pass --new",
+                    facts.storage.name));
+  }
   if (carried) return *carried;
-  if (policy.mode == WorkspaceMode::copy) return Strategy::copy;
+  if (policy.mode == WorkspaceMode::copy || !has_overlay) return Strategy::copy;
   if (facts.overlay_obstacle) {
     plan.notices.push_back(
         fmt::format("staging in a copy of the workspace, as an overlay cannot serve: {}",
                     *facts.overlay_obstacle));
     return Strategy::copy;
   }
-  return std::ranges::count(plan.guarantees.strategies, Strategy::overlay) > 0 ? Strategy::overlay
-                                                                               : Strategy::copy;
+  return Strategy::overlay;
 }
 
 std::string choose_workdir(const Policy& policy, const Place& place) {
@@ -47,22 +55,52 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
   return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
 }
 
-LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
-  const CgroupFacts& cgroups = facts.cgroups;
-  const auto limit = [&](std::optional<uint64_t> value, const char* controller,
-                         Enforcer otherwise) -> std::optional<Limit> {
+// The cgroup that holds a limit, if any does.
+std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
+                                   const Guarantees& guarantees) {
+  if (facts.confirmed) {
+    const auto found = facts.confirmed->find(controller);
+    if (found == facts.confirmed->end()) return std::nullopt;
+    return found->second.is_v2 ? Enforcer::cgroup_v2 : Enforcer::cgroup_v1;
+  }
+  if (guarantees.has_daemon) return Enforcer::engine;
+  if (facts.cgroups.v2_controllers.contains(controller)) return Enforcer::cgroup_v2;
+  if (facts.cgroups.v1_folders.contains(controller)) return Enforcer::cgroup_v1;
+  return std::nullopt;
+}
+
+Limit plan_processes(std::optional<uint64_t> asked, const Facts& facts,
+                     const Guarantees& guarantees) {
+  const uint64_t count = asked.value_or(kDefaultProcesses);
+  // The host's cgroup would count the emulated kernel's own threads.
+  if (guarantees.emulates_kernel) return {count, Enforcer::guest};
+  if (!asked && !guarantees.has_daemon) return {count, Enforcer::rlimit};
+  // Without a user namespace, an rlimit counts all of the user's processes.
+  return {count,
+          cgroup_for("pids", facts, guarantees)
+              .value_or(guarantees.view == FileView::rules ? Enforcer::guest : Enforcer::rlimit)};
+}
+
+LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees& guarantees) {
+  const auto limit = [&](std::optional<uint64_t> value,
+                         const char* controller) -> std::optional<Limit> {
     if (!value) return std::nullopt;
-    if (cgroups.v2_controllers.contains(controller)) return Limit{*value, Enforcer::cgroup_v2};
-    if (cgroups.v1_folders.contains(controller)) return Limit{*value, Enforcer::cgroup_v1};
-    return Limit{*value, otherwise};
+    const std::optional<Enforcer> cgroup = cgroup_for(controller, facts, guarantees);
+    if (!cgroup && guarantees.emulates_kernel)
+      throw Unsupported(
+          fmt::format("can limit {} only with a cgroup, and there is none", controller));
+    return Limit{*value, cgroup.value_or(Enforcer::watchdog)};
   };
-  LimitPlan plan{.memory = limit(asked.memory, "memory", Enforcer::watchdog),
-                 .cpus = limit(asked.cpus, "cpu", Enforcer::watchdog),
-                 .pids = limit(asked.pids, "pids", Enforcer::rlimit),
-                 .cgroups = cgroups};
-  if (!plan.pids) plan.pids = {kDefaultProcesses, Enforcer::rlimit};
-  // The guest, and the leader of a terminal's session.
-  plan.all_processes = plan.pids->value + (facts.has_terminal ? 2 : 1);
+  const bool has_launcher = guarantees.view == FileView::engine && !guarantees.has_daemon;
+  LimitPlan plan{.memory = limit(asked.memory, "memory"),
+                 .cpus = limit(asked.cpus, "cpu"),
+                 .pids = plan_processes(asked.pids, facts, guarantees),
+                 .engine_processes = has_launcher ? 1U : 0U,
+                 .engine_memory = guarantees.own_memory,
+                 .cgroups = facts.cgroups};
+  // The guest, the leader of a terminal's session, and the keeper.
+  plan.all_processes =
+      plan.pids->value + (facts.has_terminal ? 2 : 1) + (guarantees.shares_host ? 1 : 0);
   if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
   if (asked.timeout)
     plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
@@ -71,9 +109,10 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts) {
 
 void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   // What the workload writes through a shifted mount belongs to someone else on disk, often root.
-  const bool writes_as_another = std::ranges::any_of(plan.mounts, [](const Mount& mount) {
-    return mount.kind == Mount::Kind::host && mount.writable && mount.shifted_owner;
-  });
+  const bool writes_as_another =
+      plan.is_hosts_root() || std::ranges::any_of(plan.mounts, [](const Mount& mount) {
+        return mount.kind == Mount::Kind::host && mount.writable && mount.shifted_owner;
+      });
   constexpr CapabilitySet kMarksFiles = CapabilitySet{1} << CAP_SETFCAP;
   if (writes_as_another && (policy.allow_nesting || (policy.capabilities & kMarksFiles) != 0)) {
     fail(
@@ -83,18 +122,20 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   // Only with this may user 0 give a nested namespace its own id.
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
-                 .hold_renames = plan.strategy == Strategy::overlay,
+                 .hold_renames = plan.strategy == Strategy::overlay ||
+                                 (plan.image && plan.guarantees.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
   // With the network off, a held connect only explains a denial. A nested sandbox needs the one
   // listener more.
   const bool is_online = plan.network.access.mode != NetworkMode::none;
-  plan.filter.hold_connects =
-      !facts.listener_is_taken && (is_online || !policy.allow_nesting || policy.trace);
-  if (facts.listener_is_taken && is_online) {
+  const bool has_listener = !facts.listener_is_taken && !plan.guarantees.emulates_kernel;
+  plan.filter.hold_connects = has_listener && !plan.guarantees.shares_host &&
+                              (is_online || !policy.allow_nesting || policy.trace);
+  if (!has_listener && is_online) {
     plan.caveats.emplace_back(
-        "an outer sandbox holds the one seccomp listener, so only clients that use the proxy "
-        "variables reach literal addresses and wide port ranges");
+        "there is no seccomp listener to spare, so only clients that use the proxy variables reach "
+        "literal addresses and wide port ranges");
   }
 }
 
@@ -127,6 +168,10 @@ void note_watchdog(const Policy& policy, Plan& plan) {
                     "in shared mappings and socket buffers{}",
                     policy.allow_nesting ? " and in mounts of its own" : ""));
   }
+  if (is_watched(plan.limits.disk) && plan.guarantees.view != FileView::mounts) {
+    plan.caveats.emplace_back(
+        "on this backend, the watchdog may also miss deleted files and unreadable folders");
+  }
   if (is_watched(plan.limits.cpus)) {
     plan.caveats.emplace_back(
         "the watchdog misses the processor time of brief processes that nobody waits for");
@@ -134,8 +179,17 @@ void note_watchdog(const Policy& policy, Plan& plan) {
 }
 
 void plan_landlock(const Policy& policy, int abi, Plan& plan) {
+  if (plan.guarantees.emulates_kernel) return;
   plan.landlock_abi = abi;
   plan.landlock_files = abi >= kLandlockFilesAbi && !policy.allow_nesting;
+  if (plan.guarantees.shares_host && abi < kLandlockScopesAbi)
+    plan.caveats.emplace_back(
+        "your other processes can be signalled; Landlock prevents that from version 6");
+  if (plan.guarantees.view == FileView::rules) {
+    plan.caveats.emplace_back(
+        "any path's size, owner and times can be seen, and the names in a hidden folder");
+    return;
+  }
   if (!plan.landlock_files) {
     plan.caveats.push_back(fmt::format(
         "files are guarded by mounts alone, without Landlock as a second layer, because {}",
@@ -150,50 +204,69 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
         "read-only, and a host's FIFO in them can be written: {}",
         paths));
   }
-  if (!plan.landlock_files || abi < kLandlockSocketsAbi) {
+  if (!plan.guarantees.shares_host && (!plan.landlock_files || abi < kLandlockSocketsAbi)) {
     plan.caveats.emplace_back(
         "a host's Unix socket inside a shown folder can be connected to; Landlock's file rules "
         "prevent that from version 9");
   }
 }
 
+// An engine cannot be given an overlay, so there only a root that is asked for is worth a copy.
+ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan) {
+  const ImageFacts& image = facts.image.value();
+  const std::string layer = image_layer_of(facts.storage.folder, image.id);
+  if (plan.guarantees.view == FileView::mounts) return {image.name, image.id, image.root, layer};
+  const bool is_copy = policy.user && plan.inside.uid == 0;
+  return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
+}
+
+void announce_backend(Plan& plan) {
+  if (!plan.guarantees.warning.empty()) plan.notices.emplace_back(plan.guarantees.warning);
+  if (const std::string moved = plan.inside_path(plan.workspace); moved != plan.workspace)
+    plan.notices.push_back("the command works in a copy of the workspace at another path: " +
+                           moved);
+}
+
 }  // namespace
 
 Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
+  check_options_fit(policy, facts, guarantees);
   const Caller& caller = facts.place.caller;
+  const Persona persona = choose_identity(policy, facts);
   Plan plan{.name = facts.storage.name,
             .guarantees = guarantees,
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
-            .inside = caller.ids,
-            .outside = caller.workload,
+            .inside = persona.ids,
+            // Without mounts, no other id could reach the state folder.
+            .outside = guarantees.view == FileView::rules ? caller.ids : caller.workload,
             .capabilities = policy.capabilities,
+            .state_folder = facts.place.state_folder.path,
+            .scratch = join(facts.storage.folder, "run"),
             .workspace = facts.place.workspace.path,
             .mode = policy.mode,
             .memory_folder_bytes = facts.memory_bytes / 4,
             .workdir = choose_workdir(policy, facts.place),
             .has_fixed_workdir = policy.workdir.has_value(),
-            .limits = plan_limits(policy.limits, facts)};
-  if (policy.risk == Risk::high && !guarantees.kernel) {
-    fail(
-        "--risk high needs a virtual machine or another machine, and the {} backend shares this "
-        "one's kernel",
-        guarantees.backend);
-  }
+            .limits = plan_limits(policy.limits, facts, guarantees)};
   plan.notices = policy.notices;
   plan.strategy = choose_strategy(policy, facts, plan);
-  if (std::ranges::count(guarantees.strategies, plan.strategy) == 0) {
-    fail("the {} backend cannot give a workspace in the mode {}", guarantees.backend,
-         name_of(policy.mode));
-  }
+  if (std::ranges::count(guarantees.strategies, plan.strategy) == 0)
+    throw Unsupported(fmt::format("cannot give a workspace in the mode {}", name_of(policy.mode)));
   // Writing must reach the limit, and not a full folder before it.
   for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
     plan.memory_folder_bytes =
         std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
+  // The watchdog cannot see into an emulated kernel's memory.
+  if (guarantees.emulates_kernel)
+    plan.memory_folder_bytes = policy.limits.disk.value_or(plan.memory_folder_bytes);
+  if (facts.image) plan.image = plan_image(policy, facts, plan);
   plan_network(policy, facts, plan);
-  plan_view(policy, facts, plan);
-  plan_environment(policy, facts, plan);
+  plan_view(policy, facts, persona, plan);
+  check_view_fits(plan);
+  announce_backend(plan);
+  plan_environment(policy, facts, persona, plan);
   plan_filter(policy, facts, plan);
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
@@ -206,19 +279,48 @@ const StagedTreePlan& Plan::tree_at(const std::string& path) const {
   return *tree;
 }
 
+const Mount* Plan::cover_of(std::string_view path) const {
+  const Mount* cover = nullptr;
+  for (const Mount& mount : mounts) {
+    if (mount.kind == Mount::Kind::link || mount.kind == Mount::Kind::pin ||
+        !is_within(path, mount.target))
+      continue;
+    if (cover == nullptr || mount.target.size() >= cover->target.size()) cover = &mount;
+  }
+  return cover;
+}
+
+std::string Plan::inside_path(const std::string& path) const {
+  using Kind = Mount::Kind;
+  const Mount* cover = guarantees.view == FileView::rules ? cover_of(path) : nullptr;
+  if (cover == nullptr) return path;
+  if (cover->kind == Kind::seed)
+    return join(inside_path(std::string(parent_of(path))), name_of(path));
+  if (cover->kind == Kind::storage || cover->kind == Kind::host)
+    return join(cover->source, relative_to(path, cover->target));
+  return cover->kind == Kind::memory || is_within(path, kOwnFolder) ? scratch + path : path;
+}
+
+std::optional<uint64_t> LimitPlan::setting_for(std::string_view controller) const {
+  if (controller == "pids") return all_processes + engine_processes;
+  if (controller == "cpu")
+    return cpus ? std::optional(cpus->value * kCpuPeriod / 1000) : std::nullopt;
+  return memory ? std::optional(memory->value + engine_memory) : std::nullopt;
+}
+
 std::string_view name_of(Strategy strategy) {
   return std::array{"overlay", "copy", "bind"}.at(static_cast<size_t>(strategy));
 }
 
 std::string_view name_of(Enforcer enforcer) {
-  return std::array{"cgroup-v2", "cgroup-v1", "rlimit", "watchdog", "timer"}.at(
+  return std::array{"cgroup-v2", "cgroup-v1", "rlimit", "watchdog", "timer", "engine", "guest"}.at(
       static_cast<size_t>(enforcer));
 }
 
 std::string_view name_of(Mount::Kind kind) {
-  return std::array{"host",   "device",    "socket",    "storage", "overlay",
-                    "memory", "processes", "terminals", "folder",  "link",
-                    "file",   "seed",      "mask",      "pin",     "freeze"}
+  return std::array{"host",   "device",    "socket",    "storage", "overlay", "image",
+                    "memory", "processes", "terminals", "folder",  "link",    "file",
+                    "seed",   "mask",      "pin",       "freeze"}
       .at(static_cast<size_t>(kind));
 }
 

@@ -29,6 +29,7 @@ struct Mount {
     socket,     // a host socket
     storage,    // a folder that the sandbox keeps: its home, or its copy of the workspace
     overlay,    // `source` below, and the tree's upper layer above
+    image,      // as `overlay`, for the root
     memory,     // an empty tmpfs
     processes,  // a /proc of its own
     terminals,  // a /dev/pts of its own
@@ -68,12 +69,22 @@ struct HiddenFromGit {
   std::vector<std::string> paths;
 };
 
-enum class Enforcer { cgroup_v2, cgroup_v1, rlimit, watchdog, timer };
+enum class Enforcer {
+  cgroup_v2,
+  cgroup_v1,
+  rlimit,
+  watchdog,
+  timer,
+  engine,  // until the start shows what the engine has done
+  guest,
+};
 
 struct Limit {
   uint64_t value = 0;  // in the unit that Limits has it
   Enforcer enforcer = Enforcer::watchdog;
 };
+
+inline constexpr uint64_t kCpuPeriod = 100'000;  // microseconds
 
 struct LimitPlan {
   std::optional<Limit> memory;
@@ -81,8 +92,13 @@ struct LimitPlan {
   std::optional<Limit> pids;  // never empty
   std::optional<Limit> disk;
   std::optional<Limit> timeout;
-  uint64_t all_processes = 0;  // the limit on the command's, and room for Cordon's own
+  uint64_t all_processes = 0;     // the limit on the command's, and room for Cordon's own
+  uint64_t engine_processes = 0;  // that share Cordon's cgroups with the sandbox
+  uint64_t engine_memory = 0;
   CgroupFacts cgroups;
+
+  // What a cgroup must hold for this controller: bytes, microseconds in each period, or a count.
+  [[nodiscard]] std::optional<uint64_t> setting_for(std::string_view controller) const;
 };
 
 struct FilterChoice {
@@ -94,6 +110,15 @@ struct FilterChoice {
   bool trace = false;
   [[nodiscard]] bool has_listener() const { return !trace && (hold_renames || hold_connects); }
   bool operator==(const FilterChoice&) const = default;
+};
+
+struct ImagePlan {
+  std::string name;
+  std::string id;
+  std::string root;
+  // Of what the sandbox changes in it. Empty if it is read-only.
+  std::string storage;
+  bool is_copy = false;
 };
 
 struct Plan {
@@ -109,6 +134,10 @@ struct Plan {
   int landlock_abi = 0;
   bool landlock_files = false;
 
+  std::string state_folder;
+  std::string scratch;  // for what a backend needs on the disk during one run
+
+  std::optional<ImagePlan> image;
   std::string workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
@@ -129,10 +158,15 @@ struct Plan {
   std::vector<std::string> notices;  // said at every start
   std::vector<std::string> caveats;  // guarantees that rest on a lesser mechanism on this host
 
+  [[nodiscard]] bool is_hosts_root() const { return caller_is_root && outside.uid == 0; }
   [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
+  // The deepest step that provides `path`; null if none does.
+  [[nodiscard]] const Mount* cover_of(std::string_view path) const;
+  // Where the workload finds `path`, which differs only under FileView::rules.
+  [[nodiscard]] std::string inside_path(const std::string& path) const;
 };
 
-// A pure function. Throws if the policy cannot be met.
+// A pure function. Throws if the policy cannot be met: Unsupported, if another backend might.
 Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees);
 
 std::string_view name_of(Strategy strategy);

@@ -6,7 +6,6 @@
 #include <array>
 #include <set>
 
-#include "policy/policy_file.h"
 #include "policy/settings.h"
 #include "sys/files.h"
 #include "sys/glob.h"
@@ -56,7 +55,7 @@ void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
 
 }  // namespace
 
-std::string starter_policy(const std::string& workspace) {
+std::vector<PolicyLine> starter_lines(const std::string& workspace) {
   std::set<std::string> names;
   collect_names(open_file(kCurrentFolder, workspace, kOpenFolder), 3, names);
   std::vector<PolicyLine> lines;
@@ -91,6 +90,10 @@ std::string starter_policy(const std::string& workspace) {
   add("secret", "API_TOKEN@api.example.com", "only that host gets the real value", false);
   add("memory", "4GiB", "for all processes together", false);
   add("timeout", "1h", "", false);
+  return lines;
+}
+
+std::string starter_policy(const std::vector<PolicyLine>& lines) {
   return "# What `cordon run` may do in this project. Each key is an option of `cordon run "
          "--help`.\n"
          "# After an edit, `cordon trust` lets it widen access again. `cordon why` explains a "

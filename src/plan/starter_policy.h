@@ -3,8 +3,12 @@
 
 #include <string>
 
+#include "policy/policy_file.h"
+
 namespace cordon {
 
-std::string starter_policy(const std::string& workspace);
+std::vector<PolicyLine> starter_lines(const std::string& workspace);
+// The file's text.
+std::string starter_policy(const std::vector<PolicyLine>& lines);
 
 }  // namespace cordon

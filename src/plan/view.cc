@@ -41,14 +41,14 @@ std::string ignore_line(std::string_view path) {
 
 class ViewBuilder {
  public:
-  ViewBuilder(const Policy& policy, const Facts& facts, Plan& plan)
-      : policy_(policy), facts_(facts), place_(facts.place), plan_(plan) {}
+  ViewBuilder(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan)
+      : policy_(policy), facts_(facts), place_(facts.place), persona_(persona), plan_(plan) {}
 
   // Of two steps with one target, the later wins.
   void build() {
     add_kernel_folders();
-    add_system();
-    add_resolver_file();
+    facts_.image ? add_image(*facts_.image) : add_system();
+    add_gpus();
     add_home();
     add_workspace();
     add_policy_paths();
@@ -67,6 +67,12 @@ class ViewBuilder {
     for (const Link& link : links) add({Kind::link, link.path, link.target, "a link on the way"});
   }
 
+  [[nodiscard]] std::optional<Owner> shift_of(Owner on_disk) const {
+    return plan_.caller_is_root && has_mounts() ? std::optional(on_disk) : std::nullopt;
+  }
+
+  [[nodiscard]] bool has_mounts() const { return plan_.guarantees.view != FileView::rules; }
+
   void add_host(Kind kind, const ResolvedPath& path, const char* reason, bool writable = false) {
     add_links(path.links);
     add({.kind = kind,
@@ -75,8 +81,7 @@ class ViewBuilder {
          .reason = reason,
          .writable = writable,
          .is_folder = path.is_folder(),
-         .shifted_owner =
-             place_.caller.is_root ? std::optional(owner_of(path.status)) : std::nullopt});
+         .shifted_owner = shift_of(owner_of(path.status))});
   }
 
   void add_file(const std::string& target, std::string content, const char* reason) {
@@ -106,15 +111,19 @@ class ViewBuilder {
   }
 
   void add_kernel_folders() {
-    add({Kind::processes, "/proc", "", "the sandbox's processes", true});
+    const char* whose =
+        plan_.guarantees.shares_host ? "the host's processes" : "the sandbox's processes";
+    add({Kind::processes, "/proc", "", whose, has_mounts()});
+    for (const char* path : kDevices) {
+      add({Kind::device, path, path, "a harmless device", true, false});
+    }
+    if (!has_mounts())
+      return add({Kind::memory, "/tmp", "", "as TMPDIR, and gone after the run", true});
     for (const char* path : kFrozenInProc) {
       add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
     }
     for (const char* path : kMaskedInProc) {
       add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
-    }
-    for (const char* path : kDevices) {
-      add({Kind::device, path, path, "a harmless device", true, false});
     }
     for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
     add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
@@ -133,15 +142,56 @@ class ViewBuilder {
       if (shows_host(cover_of(folder.path))) continue;
       add({Kind::host, folder.path, folder.path, "system"});
     }
-    if (facts_.hosts_file.exists() && shows_host(cover_of(facts_.hosts_file.path))) {
-      add_file(facts_.hosts_file.path,
-               fmt::format("127.0.0.1 localhost {0}\n::1 localhost ip6-localhost\n", kHostName),
-               "names for the private loopback");
+    if (!has_mounts()) return;
+    if (facts_.hosts_file.exists() && shows_host(cover_of(facts_.hosts_file.path)))
+      add_hosts(facts_.hosts_file.path);
+    if (facts_.accounts_file.exists()) add_accounts(facts_.accounts_file.path);
+    add_resolver_file();
+  }
+
+  void add_hosts(const std::string& path) {
+    add_file(path, fmt::format("127.0.0.1 localhost {0}\n::1 localhost ip6-localhost\n", kHostName),
+             "names for the private loopback");
+  }
+
+  void add_accounts(const std::string& path) {
+    if (!persona_.completed_accounts.empty())
+      add_file(path, persona_.completed_accounts, "the accounts, with yours added");
+  }
+
+  void add_stub(const std::string& path) {
+    add_file(path, fmt::format("nameserver {}\n", kDnsStub.address.text()), "the DNS stub");
+  }
+
+  void add_image(const ImageFacts& image) {
+    const bool is_writable = !plan_.image.value().storage.empty();
+    add({.kind = Kind::image,
+         .target = "/",
+         .source = image.root,
+         .reason = is_writable ? "the image, with the sandbox's own changes" : "the image",
+         .writable = is_writable,
+         .shifted_owner = shift_of(image.owner)});
+    add_hosts("/etc/hosts");
+    add_accounts("/etc/passwd");
+    add_stub("/etc/resolv.conf");
+    add({Kind::folder, "/dev", "", "the sandbox's devices"});
+    for (const ResolvedPath& folder : facts_.system_folders)
+      add({Kind::host, folder.path, folder.path, "system"});
+    // apt would fetch as another user, and there is just the one.
+    if (image.has_apt && is_writable)
+      add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
+  }
+
+  void add_gpus() {
+    const GpuFacts& gpu = facts_.gpu;
+    for (const ResolvedPath& device : gpu.devices) add_host(Kind::device, device, "--gpu", true);
+    for (const ResolvedPath& folder : gpu.descriptions) {
+      add_links(folder.links);
+      add({Kind::host, folder.path, folder.path, "--gpu"});
     }
-    if (const std::string& accounts = place_.caller.completed_accounts;
-        !accounts.empty() && facts_.accounts_file.exists()) {
-      add_file(facts_.accounts_file.path, accounts, "the accounts, with yours added");
-    }
+    if (!facts_.image) return;
+    for (const auto& [name, file] : gpu.driver_parts)
+      add({Kind::host, join(kGpuFolder, name), file.path, "--gpu", false, false});
   }
 
   // Often a link into /run, which the sandbox does not have. Where the host has no such file, the
@@ -151,7 +201,7 @@ class ViewBuilder {
     const bool is_shown = shows_host(cover_of(file.path));
     if (is_shown ? !file.exists() : file.links.empty()) return;
     add_links(file.links);
-    add_file(file.path, fmt::format("nameserver {}\n", kDnsStub.address.text()), "the DNS stub");
+    add_stub(file.path);
   }
 
   void add_home() {
@@ -184,6 +234,8 @@ class ViewBuilder {
     if (!facts_.repository) return;
     const ResolvedPath& folder = facts_.repository->folder;
     if (facts_.repository->points_back && !exposure(folder.path, place_)) {
+      if (!has_mounts() && plan_.strategy != Strategy::bind)
+        throw Unsupported("cannot stage a git work tree whose repository lies elsewhere");
       return add_tree(folder, "git", "the workspace's git repository");
     }
     plan_.notices.push_back(fmt::format(
@@ -254,7 +306,8 @@ class ViewBuilder {
     };
     for (const SystemSecret& secret : facts_.system_secrets) {
       const Mount* mount = cover_of(secret.path.path);
-      if (secret.is_readable || (mount != nullptr && mount->shifted_owner)) {
+      if (secret.is_readable || plan_.is_hosts_root() ||
+          (mount != nullptr && mount->shifted_owner)) {
         cover(secret.path, "a system secret");
       }
     }
@@ -307,11 +360,14 @@ class ViewBuilder {
       if (!ignored.empty() && !ignored.ends_with('\n')) ignored += '\n';
       for (const std::string& path : hidden.paths) ignored += ignore_line(path);
     }
-    std::string config = "[user]\n";
+    // Without mounts it takes the place of the system's settings.
+    std::string config = has_mounts() ? "[user]\n" : "[include]\npath = /etc/gitconfig\n[user]\n";
     if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));
     if (!git.email.empty()) config += fmt::format("email = {}\n", quote_git_value(git.email));
     if (!ignored.empty()) {
-      config += fmt::format("[core]\nexcludesFile = {}\n", ignore_file);
+      config +=
+          fmt::format("[core]\nexcludesFile = {}\n",
+                      has_mounts() ? ignore_file : quote_git_value(plan_.scratch + ignore_file));
       add_file(ignore_file, ignored, "what git ignores");
     }
     add_file(config_file, config, "git's user name and address");
@@ -388,14 +444,15 @@ class ViewBuilder {
   const Policy& policy_;
   const Facts& facts_;
   const Place& place_;
+  const Persona& persona_;
   Plan& plan_;
   std::map<std::string, Mount, PathOrder> mounts_;
 };
 
 }  // namespace
 
-void plan_view(const Policy& policy, const Facts& facts, Plan& plan) {
-  ViewBuilder(policy, facts, plan).build();
+void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan) {
+  ViewBuilder(policy, facts, persona, plan).build();
 }
 
 }  // namespace cordon

@@ -12,6 +12,7 @@ namespace {
 
 constexpr auto kModeNames =
     std::to_array<std::string_view>({"staged", "copy", "direct", "readonly"});
+constexpr auto kRiskNames = std::to_array<std::string_view>({"low", "medium", "high"});
 
 }  // namespace
 
@@ -25,11 +26,12 @@ WorkspaceMode parse_workspace_mode(std::string_view text) {
 }
 
 Risk parse_risk(std::string_view text) {
-  constexpr auto kNames = std::to_array<std::string_view>({"low", "medium", "high"});
-  const auto* found = std::ranges::find(kNames, lower_case(text));
-  if (found == kNames.end()) fail("'{}' is not low, medium or high", text);
-  return static_cast<Risk>(found - kNames.begin());
+  const auto* found = std::ranges::find(kRiskNames, lower_case(text));
+  if (found == kRiskNames.end()) fail("'{}' is not low, medium or high", text);
+  return static_cast<Risk>(found - kRiskNames.begin());
 }
+
+std::string_view name_of(Risk risk) { return kRiskNames.at(static_cast<size_t>(risk)); }
 
 std::string_view Assignment::option() const { return setting->option; }
 

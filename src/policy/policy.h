@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/image_name.h"
 #include "policy/network.h"
 #include "policy/sandbox_name.h"
 #include "sys/capabilities.h"
@@ -20,6 +21,10 @@ WorkspaceMode parse_workspace_mode(std::string_view text);
 
 enum class Risk { low, medium, high };
 Risk parse_risk(std::string_view text);
+std::string_view name_of(Risk risk);
+
+// The first choice at the default risk, so naming it changes nothing.
+inline constexpr const char* kUsualBackend = "namespace";
 
 struct Variable {
   std::string name;
@@ -64,8 +69,9 @@ struct PolicyFile {
 };
 
 struct Policy {
-  std::string backend = "namespace";
-  Risk risk = Risk::medium;
+  std::optional<std::string> backend;  // none: the fastest that meets the risk
+  std::optional<Risk> risk;            // none: the named backend's own, else medium
+  std::optional<ImageName> image;
   bool trace = false;
 
   std::optional<std::string> workspace;
@@ -76,6 +82,7 @@ struct Policy {
   std::vector<std::string> hidden;
   std::vector<std::string> sockets;
   std::vector<std::string> devices;
+  bool gpu = false;
   std::optional<SandboxName> home;  // one that sandboxes share
   std::vector<Seed> seeds;
 
@@ -84,6 +91,7 @@ struct Policy {
   // How many of each of those two come from policy files, and so lose to both kinds of flag.
   size_t early_variables = 0;
   size_t early_variable_files = 0;
+  std::optional<std::string> user;
   CapabilitySet capabilities = 0;
   bool allow_nesting = false;
 

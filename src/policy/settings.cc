@@ -38,6 +38,11 @@ uint64_t memory_size(Text value) {
   return bytes;
 }
 
+const std::string& user(Text value) {
+  if (value.empty()) fail("the name is empty");
+  return value;
+}
+
 Seed seed(Text value) {
   const size_t equals = value.find('=');
   const std::string file = value.substr(0, equals);
@@ -51,10 +56,13 @@ Seed seed(Text value) {
 void add_secret(Policy& policy, Text value) { add_secret_use(policy.network.secrets, value); }
 
 constexpr auto kSettings = std::to_array<Setting>({
-    {"", "backend", "NAME", kSingle, "the kind of isolation (default: namespace)",
+    {"", "backend", "NAME", kSingle,
+     "the kind of isolation (default: the fastest that meets the risk)",
      [](Policy& policy, Text value) { policy.backend = value; }},
     {"", "risk", "LEVEL", kSingle, "low, medium (default) or high; a backend below that is refused",
      [](Policy& policy, Text value) { policy.risk = parse_risk(value); }},
+    {"", "image", "NAME", kSingle, "run this image's programs, and not the host's",
+     [](Policy& policy, Text value) { policy.image = ImageName(value); }},
     {"", "trace", nullptr, kSingle, "also log each program run and each file denied",
      [](Policy& policy, Text value) { policy.trace = value == "true"; }},
 
@@ -75,6 +83,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.sockets.push_back(path(value)); }},
     {"files", "device", "PATH", kPaths, "allow a device, or a folder of them",
      [](Policy& policy, Text value) { policy.devices.push_back(path(value)); }},
+    {"files", "gpu", nullptr, kSingle, "allow the GPUs, with their driver's libraries",
+     [](Policy& policy, Text value) { policy.gpu = value == "true"; }},
     {"files", "home", "NAME", kSingle, "use the private home of this name, which sandboxes share",
      [](Policy& policy, Text value) { policy.home = SandboxName(value); }},
     {"files", "seed", "~/PATH=TEXT", kList, "make a file in the private home, if it is not there",
@@ -84,6 +94,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.variables.push_back(parse_variable(value)); }},
     {"process", "env-file", "FILE", kPaths, "set the variables in a file",
      [](Policy& policy, Text value) { policy.variable_files.push_back(path(value)); }},
+    {"process", "user", "NAME", kSingle,
+     "who the command is inside, such as root; it gains nothing outside",
+     [](Policy& policy, Text value) { policy.user = user(value); }},
     {"process", "cap-add", "CAP", kList, "grant a capability inside the sandbox",
      [](Policy& policy, Text value) { policy.capabilities |= capability(value); }},
     {"process", "allow-nesting", nullptr, kSingle, "let the command make sandboxes of its own",
@@ -158,10 +171,11 @@ bool is_no_wider(const Assignment& assignment, const Policy& base) {
     return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit;
   };
   if (option == "hide" || option == "deny" || option == "workdir") return true;
-  if (option == "risk") return alone.risk >= base.risk;
-  if (option == "backend") return alone.backend == base.backend;
+  if (option == "risk") return alone.risk >= base.risk.value_or(Risk::medium);
+  if (option == "backend") return alone.backend == base.backend.value_or(kUsualBackend);
   if (option == "trace") return alone.trace || !base.trace;
   if (option == "allow-nesting") return !alone.allow_nesting || base.allow_nesting;
+  if (option == "gpu") return !alone.gpu || base.gpu;
   if (option == "ask") return !alone.network.ask || base.network.ask;
   if (option == "network") return alone.network.mode <= base.network.effective_mode();
   if (option == "ask-timeout") return alone.network.ask_timeout <= base.network.ask_timeout;

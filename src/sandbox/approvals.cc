@@ -6,6 +6,7 @@
 
 #include "policy/units.h"
 #include "sandbox/sandbox_folder.h"
+#include "sys/text.h"
 #include "sys/wall_clock.h"
 
 namespace cordon {

@@ -1,13 +1,44 @@
-// The table of backends.
+// The table of backends, and the choice among them.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "confine/backend.h"
+#include "plan/facts.h"
 
 namespace cordon {
 
+inline constexpr const char* kNoHighRiskBackend =
+    "--risk high needs a virtual machine or another machine, and this Cordon has a backend for "
+    "neither; run Cordon inside one, with --risk medium";
+
+// The fastest to start comes first.
+std::span<const Backend* const> all_backends();
+
 // Throws, naming the ones there are.
 const Backend& backend_named(std::string_view name);
+
+// The policy's own backend, or else the first that meets its risk, fits it and runs here.
+class BackendChoice {
+ public:
+  explicit BackendChoice(const Policy& policy);
+
+  // The plan for the best one that is left. Throws if none is. `by_trying` is for a caller that
+  // will start nothing, and then a named backend need not run here.
+  Plan plan(const Facts& facts, bool by_trying = false);
+  [[nodiscard]] const Backend& backend() const { return *left_.front(); }
+  void rule_out(const std::string& reason);
+
+ private:
+  [[noreturn]] void refuse_named(const Unsupported& lack, const Facts& facts) const;
+  [[noreturn]] void refuse_all() const;
+
+  const Policy& policy_;
+  std::vector<const Backend*> left_;
+  std::vector<std::pair<std::string_view, std::string>> obstacles_;  // by backend
+  std::string first_lack_;
+  bool is_checked_ = false;
+};
 
 }  // namespace cordon

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
-#include "sandbox/sandbox_folder.h"
 #include "sandbox/systemd_scope.h"
 #include "sys/path.h"
 #include "sys/poller.h"
@@ -13,8 +13,6 @@
 
 namespace cordon {
 namespace {
-
-constexpr uint64_t kCpuPeriod = 100'000;  // microseconds
 
 const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
   if (controller == "memory") return limits.memory;
@@ -34,8 +32,13 @@ bool has(const std::string& folder, const char* file) {
   return try_stat(kCurrentFolder, join(folder, file)).has_value();
 }
 
-// A cgroup stays busy for a moment after its last process has been killed.
+// A cgroup stays busy for a moment after its last process has been killed. An engine may have made
+// more in it.
 void remove_when_empty(const std::string& folder) {
+  const Fd group = try_open(kCurrentFolder, folder, kOpenFolder);
+  for (const FolderEntry& entry : group ? list_folder(group) : std::vector<FolderEntry>()) {
+    if (entry.type == S_IFDIR) remove_when_empty(join(folder, entry.name));
+  }
   for (int attempt = 0; rmdir(folder.c_str()) < 0 && errno == EBUSY && attempt < 30'000;
        ++attempt) {
     usleep(1000);
@@ -52,10 +55,28 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 }  // namespace
 
+// An engine may have removed its cgroup by now, which in v1 counts as one more event.
 bool MemoryAlarm::has_rung() const {
-  if (!is_v2) return wait_readable(fd, {});
-  lseek(fd.get(), 0, SEEK_SET);
-  return keyed_number(read_all(fd), "oom ") > 0;
+  if (is_v2) {
+    std::array<char, 512> text{};
+    const ssize_t size = pread(fd.get(), text.data(), text.size(), 0);
+    return size > 0 && keyed_number({text.data(), static_cast<size_t>(size)}, "oom ") > 0;
+  }
+  eventfd_t count = 0;
+  return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(folder, "memory.oom_control"));
+}
+
+void Cgroups::listen_to(const ConfirmedCgroup& group) {
+  const std::string& folder = group.folder;
+  if (group.is_v2) {
+    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, true,
+              folder};
+    return;
+  }
+  alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor")), POLLIN,
+            false, folder};
+  const Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+  set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
 }
 
 Cgroups::Cgroups(const LimitPlan& limits) : limits_(limits) {
@@ -126,26 +147,25 @@ void Cgroups::set_up_v2(const std::string& folder) {
   }
   make_folder(kCurrentFolder, folder, 0755);
   if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
-    set(folder, "memory.max", limits_.memory->value);
+    set(folder, "memory.max", limits_.setting_for("memory").value());
     if (has(folder, "memory.swap.max")) set(folder, "memory.swap.max", 0);
-    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, true};
+    listen_to({folder, true});
   }
   if (enforces(limits_, "cpu", Enforcer::cgroup_v2)) {
-    set(folder, "cpu.max",
-        fmt::format("{} {}", limits_.cpus->value * kCpuPeriod / 1000, kCpuPeriod));
+    set(folder, "cpu.max", fmt::format("{} {}", limits_.setting_for("cpu").value(), kCpuPeriod));
   }
   if (enforces(limits_, "pids", Enforcer::cgroup_v2))
-    set(folder, "pids.max", limits_.all_processes);
+    set(folder, "pids.max", limits_.setting_for("pids").value());
 }
 
 void Cgroups::set_up_v1(const Group& group) {
   const std::string& folder = group.folder;
-  const uint64_t value = limit_of(limits_, group.v1_controller)->value;
+  const uint64_t value = limits_.setting_for(group.v1_controller).value();
   make_folder(kCurrentFolder, folder, 0755);
-  if (group.v1_controller == "pids") return set(folder, "pids.max", limits_.all_processes);
+  if (group.v1_controller == "pids") return set(folder, "pids.max", value);
   if (group.v1_controller == "cpu") {
     set(folder, "cpu.cfs_period_us", kCpuPeriod);
-    return set(folder, "cpu.cfs_quota_us", value * kCpuPeriod / 1000);
+    return set(folder, "cpu.cfs_quota_us", value);
   }
   set(folder, "memory.limit_in_bytes", value);
   if (has(folder, "memory.memsw.limit_in_bytes")) {
@@ -153,9 +173,7 @@ void Cgroups::set_up_v1(const Group& group) {
   } else {
     set(folder, "memory.swappiness", 0);
   }
-  alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC), "make an event descriptor")), POLLIN, false};
-  const Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
-  set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
+  listen_to({folder, false});
 }
 
 void Cgroups::enrol() const {

@@ -24,6 +24,7 @@ struct MemoryAlarm {
   Fd fd;
   short events = 0;  // to poll it for
   bool is_v2 = false;
+  std::string folder;
 
   [[nodiscard]] bool has_rung() const;
 };
@@ -40,6 +41,8 @@ class Cgroups {
   void enrol() const;
   // The limits that have held the run back without ending it, each with a sentence.
   [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
+  // Takes the alarm from this cgroup, which may be an engine's.
+  void listen_to(const ConfirmedCgroup& group);
   [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
 
  private:

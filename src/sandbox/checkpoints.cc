@@ -23,9 +23,10 @@ constexpr const char* kSavedStatus = "saved-status";
 void copy_files(const std::string& source, FdRef target) {
   make_folder(target, "trees", S_IRWXU);
   const Fd trees = open_file(target, "trees", kOpenFolder);
-  for (const char* name : kTreeNames) {
-    if (const auto tree = StagedTree::open(fmt::format("{}/trees/{}", source, name)))
-      tree->clone_into(trees, name);
+  const Fd all = try_open(kCurrentFolder, join(source, "trees"), kOpenFolder);
+  for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+    if (const auto tree = StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
+      tree->clone_into(trees, entry.name);
   }
   remove_tree(target, "home");
   copy_tree(open_file(kCurrentFolder, source, kOpenFolder), "home", target, "home");

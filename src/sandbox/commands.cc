@@ -30,9 +30,11 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
   request.environment = environment(request.environment);
   request.ends_sandbox = kind == LiveCommand::Kind::main;
   request.is_traced = plan_.filter.trace;
+  request.brings_terminal = false;
   LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
   log_.command(command, request.folder);
+  if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
   // Enough to tell it by.
@@ -40,6 +42,21 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
   constexpr size_t kLongestShown = 200;
   command.arguments.resize(std::min(command.arguments.size(), kMostShown));
   for (std::string& word : command.arguments) word = word.substr(0, kLongestShown);
+}
+
+// The host's folder of terminals holds the user's others too, so the guest gets no rule for it.
+void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
+  request.folder = plan_.inside_path(request.folder);
+  if (request.arguments.at(0) == kGuestPath) {
+    for (std::string& word : request.arguments) {
+      if (word.starts_with('/')) word = plan_.inside_path(word);
+    }
+  }
+  if (!request.has_terminal) return;
+  Pty terminal = open_pty(request.modes, request.size);
+  descriptors.push_back(std::move(terminal.master));
+  descriptors.push_back(std::move(terminal.slave));
+  request.brings_terminal = true;
 }
 
 void Commands::note(const Message& message) {

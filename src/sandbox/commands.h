@@ -28,6 +28,8 @@ class Commands {
   [[nodiscard]] size_t count() const { return running_.size(); }
 
  private:
+  void relocate(message::Spawn& request, std::vector<Fd>& descriptors) const;
+
   const Plan& plan_;
   Channel& guest_;
   RunLog& log_;

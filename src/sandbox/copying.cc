@@ -22,10 +22,14 @@ namespace {
 RunRequest request_to_copy(const Sandbox& sandbox) {
   const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
   PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
-  for (const char* key : {"mode", "home"}) {
+  for (const char* key : {"backend", "mode", "home"}) {
     if (last && !last->text(key).empty())
       sources.flags.push_back(assignment_of(key, last->text(key)));
   }
+  if (last && !last->text("image_id").empty())
+    sources.flags.push_back(assignment_of("image", last->text("image_id")));
+  if (last && last->find("image_copy") != nullptr)
+    sources.flags.push_back(assignment_of("user", "root"));
   for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
     if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
       fail(
@@ -36,14 +40,17 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
       sources.flags.push_back(assignment_of("hide", escape_glob(path)));
   }
   const Policy whole = load_policy(sources).policy;
-  return {.policy = {.backend = whole.backend,
-                     .workspace = sandbox.workspace(),
-                     .mode = whole.mode,
-                     .hidden = whole.hidden,
-                     .home = whole.home,
-                     .files = whole.files},
-          .name = sandbox.folder().name(),
-          .is_for_copy = true};
+  return {
+      .policy = {.backend = whole.backend,
+                 .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,
+                 .workspace = sandbox.workspace(),
+                 .mode = whole.mode,
+                 .hidden = whole.hidden,
+                 .home = whole.home,
+                 .user = last && last->find("image_copy") != nullptr ? whole.user : std::nullopt,
+                 .files = whole.files},
+      .name = sandbox.folder().name(),
+      .is_for_copy = true};
 }
 
 // Another copy may be starting it, or ending it, at the same moment.
@@ -73,12 +80,10 @@ class Side {
     if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
     live_ = reach_or_start(*sandbox_);
     path_ = absolute_path(path_, live_->workdir(place.current_folder), place.caller.home.path);
-    const std::string tidy = normalize(path_);
-    if (live_->is_for_copy() && !is_within(tidy, sandbox_->workspace()) &&
-        !is_within(tidy, place.caller.home.path)) {
+    if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
       fail(
-          "{} is not running, and keeps only its workspace and its home; start it with `cordon "
-          "create`",
+          "{} is not running, and keeps only its workspace, its home and an image's files; start "
+          "it with `cordon create`",
           sandbox_->name());
     }
   }
@@ -117,6 +122,15 @@ class Side {
   }
 
  private:
+  [[nodiscard]] bool is_kept(const std::string& path, const Place& place) const {
+    if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path))
+      return true;
+    const bool is_fleeting =
+        is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
+    return !is_fleeting &&
+           read_last_run(sandbox_->folder()).start.value_or(LogEntry()).find("image") != nullptr;
+  }
+
   std::string run(std::vector<std::string> arguments, Fd input, Fd output) {
     arguments.insert(arguments.begin(), kGuestPath);
     if (output) set_nonblocking(output);

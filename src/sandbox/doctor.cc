@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "plan/place.h"
+#include "sandbox/backends.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox_folder.h"
 #include "sys/error.h"
@@ -39,10 +40,12 @@ class ThrowawayProject {
     }
   }
 
-  RunResult run(const std::string& script, const Limits& limits) const {
+  RunResult run(const std::string& script, const Limits& limits,
+                std::string_view backend = kUsualBackend) const {
     RunRequest request{.discarded = true,
                        .terminal = TerminalChoice::never,
                        .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
+    request.policy.backend = backend;
     request.policy.workspace = path;
     request.policy.limits = limits;
     return run_sandbox(request, [](const std::string&) {});
@@ -123,14 +126,55 @@ void examine_sandbox(std::vector<Finding>& findings) {
   findings.push_back(examine_limit("pids", limited.plan.limits.pids));
 }
 
+// In a child, because a run may move its caller into a cgroup.
+std::optional<std::string> try_backend(const Backend& backend, const ThrowawayProject& project) {
+  if (auto obstacle = backend.obstacle(find_place(project.path), true)) return obstacle;
+  const ProgramResult result = capture_output([&] {
+    Outcome outcome;
+    try {
+      outcome = project.run("true", {}, backend.guarantees().backend).outcome;
+    } catch (const Error& error) {
+      outcome.message = error.what();
+    }
+    write_all(STDOUT_FILENO, outcome.message, "the reason");
+    _exit(outcome.exit_code);
+  });
+  if (result.status == 0) return std::nullopt;
+  return result.output.empty() ? "a test command failed in it" : result.output;
+}
+
+std::string way_out(const std::vector<BackendFinding>& backends) {
+  std::vector<std::string> ways;
+  for (const BackendFinding& backend : backends) {
+    if (!backend.obstacle && backend.name != kUsualBackend)
+      ways.push_back(fmt::format("--backend {}{}", backend.name,
+                                 backend.risk == Risk::low ? " (trusted code, no network)" : ""));
+  }
+  return ways.empty() ? "" : "until then, use " + join_words(ways, ", or ");
+}
+
 }  // namespace
 
-std::vector<Finding> examine_host() {
+std::vector<BackendFinding> examine_backends() {
+  std::vector<BackendFinding> findings;
+  for (const Backend* backend : all_backends()) {
+    const Guarantees guarantees = backend->guarantees();
+    findings.push_back({std::string(guarantees.backend), guarantees.risk()});
+    try {
+      findings.back().obstacle = try_backend(*backend, ThrowawayProject());
+    } catch (const Error& error) {
+      findings.back().obstacle = error.what();
+    }
+  }
+  return findings;
+}
+
+std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends) {
   std::vector<Finding> findings = {examine_kernel(), examine_landlock(landlock_abi())};
   try {
     examine_sandbox(findings);
   } catch (const Error& error) {
-    findings.push_back({"sandbox", Level::failed, error.what()});
+    findings.push_back({"sandbox", Level::failed, error.what(), way_out(backends)});
   }
   return findings;
 }

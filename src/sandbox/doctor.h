@@ -1,8 +1,11 @@
 // What this host can do, found out by starting real sandboxes on a throwaway project.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "policy/policy.h"
 
 namespace cordon {
 
@@ -14,7 +17,14 @@ struct Finding {
   std::string fix;  // empty if there is nothing to do
 };
 
-std::vector<Finding> examine_host();
+struct BackendFinding {
+  std::string name;
+  Risk risk;                            // the highest that it meets
+  std::optional<std::string> obstacle;  // none if a sandbox started
+};
+
+std::vector<BackendFinding> examine_backends();
+std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends);
 bool is_usable(const std::vector<Finding>& findings);
 std::string_view name_of(Finding::Level level);
 

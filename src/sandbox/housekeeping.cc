@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "confine/container.h"
+#include "sandbox/backends.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/flush.h"
 #include "sandbox/logs.h"
@@ -200,8 +202,14 @@ size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_t
 }
 
 Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
-  const std::optional<StateFolder> state = open_state(find_place(std::nullopt), notify);
-  Collected collected;
+  const Place place = find_place(std::nullopt);
+  const std::optional<StateFolder> state = open_state(place, notify);
+  const Sweep sweep = state ? sweep_containers(state->path(), request.dry_run) : Sweep();
+  for (const std::string& failure : sweep.failures) notify("warning: " + failure);
+  for (const Backend* backend : all_backends()) {
+    if (!request.dry_run && !backend->obstacle(place, false)) backend->tidy(place);
+  }
+  Collected collected{.containers = sweep.removed};
   if (!state) return collected;
   if (!request.dry_run) sweep_abandoned(*state);
   for (const std::string& name : state->sandbox_names()) {

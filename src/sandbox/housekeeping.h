@@ -78,6 +78,7 @@ struct CollectRequest {
   bool dry_run = false;
 };
 struct Collected {
+  size_t containers = 0;
   std::vector<std::string> sandboxes;
   std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
   size_t undo_records = 0;

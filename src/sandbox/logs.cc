@@ -5,6 +5,7 @@
 
 #include "sys/error.h"
 #include "sys/path.h"
+#include "sys/text.h"
 #include "sys/tree.h"
 #include "sys/wall_clock.h"
 

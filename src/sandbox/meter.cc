@@ -1,5 +1,6 @@
 #include "sandbox/meter.h"
 
+#include <sched.h>
 #include <sys/shm.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -58,27 +59,53 @@ uint64_t system_v_memory() {
   return (info.shm_rss + info.shm_swp) * sysconf(_SC_PAGESIZE);
 }
 
+// Where the host keeps what is written there.
+std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
+  using enum Mount::Kind;
+  if (!mount.writable) return std::nullopt;
+  if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, "upper");
+  if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
+  if (mount.kind == memory && plan.guarantees.view == FileView::rules)
+    return plan.inside_path(mount.target);
+  return mount.kind == storage || mount.kind == host ? std::optional(mount.source) : std::nullopt;
+}
+
 }  // namespace
 
-Meter::Meter(const Plan& plan, pid_t guest) {
-  const Fd root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", guest), O_PATH);
-  proc_ = open_beneath(root, "proc", kOpenFolder);
+Meter::Meter(const Plan& plan, const StartedGuest& guest) {
+  const Guarantees& backend = plan.guarantees;
+  Fd root = guest.root ? duplicate(guest.root) : Fd();
+  if (backend.view == FileView::mounts)
+    root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", guest.process.pid()), O_PATH);
+  if (backend.shares_host) {
+    proc_ = open_file(kCurrentFolder, "/proc", kOpenFolder);
+    ancestor_ = guest.process.pid();
+  } else if (root) {
+    proc_ = open_beneath(root, "proc", kOpenFolder);
+  }
   for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::memory) {
+    if (mount.kind == Mount::Kind::memory && root) {
       memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
-    } else if (mount.kind == Mount::Kind::overlay) {
-      stores_.push_back(
-          open_without_links(join(plan.tree_at(mount.target).storage, "upper"), O_PATH));
-    } else if (mount.kind == Mount::Kind::storage ||
-               (mount.kind == Mount::Kind::host && mount.writable)) {
-      stores_.push_back(open_without_links(mount.source, O_PATH));
+    } else if (const std::optional<std::string> store = store_of(mount, plan)) {
+      stores_.push_back(open_without_links(*store, O_PATH));
     }
   }
+  // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
+  const bool is_own = backend.view == FileView::mounts;
+  has_own_ipc_ = root && !backend.shares_host && (is_own || plan.caller_is_root);
+  const int namespaces =
+      (has_own_ipc_ ? CLONE_NEWIPC : 0) | (is_own && !plan.caller_is_root ? CLONE_NEWUSER : 0);
+  if (namespaces != 0)
+    check(setns(guest.process.pidfd().get(), namespaces), "join the sandbox to measure it");
+}
+
+std::vector<std::string> Meter::processes() const {
+  return proc_ ? processes_in(proc_, ancestor_) : std::vector<std::string>();
 }
 
 uint64_t Meter::sum_fields(const char* file, const std::vector<std::string_view>& keys) const {
   uint64_t kilobytes = 0;
-  for (const std::string& pid : processes_in(proc_)) {
+  for (const std::string& pid : processes()) {
     const std::string text =
         try_read_file(proc_, join(living_thread(proc_, pid), file)).value_or("");
     for (const std::string_view key : keys) kilobytes += keyed_number(text, key);
@@ -101,7 +128,7 @@ uint64_t Meter::memory_folders() const {
 Meter::Unnamed Meter::unnamed_files() const {
   Unnamed total;
   std::set<Identity> seen;
-  for (const std::string& pid : processes_in(proc_)) {
+  for (const std::string& pid : processes()) {
     const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenFolder);
     std::vector<FolderEntry> entries;
     try {
@@ -127,7 +154,8 @@ Meter::Unnamed Meter::unnamed_files() const {
 }
 
 uint64_t Meter::memory(uint64_t limit) const {
-  const uint64_t stored = memory_folders() + unnamed_files().in_memory + system_v_memory();
+  const uint64_t stored =
+      memory_folders() + unnamed_files().in_memory + (has_own_ipc_ ? system_v_memory() : 0);
   const uint64_t rough =
       stored + sum_fields("status", {"RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"});
   if (rough <= limit) return rough;
@@ -144,11 +172,11 @@ uint64_t Meter::storage() const {
   return total;
 }
 
-double Meter::cpu_seconds() const { return cpu_seconds_in(proc_); }
+double Meter::cpu_seconds() const { return cpu_seconds_in(proc_, ancestor_); }
 
 std::vector<Fd> Meter::stop_processes() const {
   std::vector<Fd> stopped;
-  for (const std::string& pid : processes_in(proc_)) {
+  for (const std::string& pid : processes()) {
     Fd process = try_open(proc_, pid, kOpenFolder);
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);

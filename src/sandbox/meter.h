@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/plan.h"
+#include "confine/backend.h"
 #include "sys/fd.h"
 
 namespace cordon {
@@ -13,7 +13,11 @@ namespace cordon {
 class Meter {
  public:
   // The guest must not have started a command yet, so that its view can be trusted.
-  Meter(const Plan& plan, pid_t guest);
+  // The caller joins the sandbox's users and IPC, where it can.
+  Meter(const Plan& plan, const StartedGuest& guest);
+
+  // None in an emulated kernel.
+  [[nodiscard]] std::vector<std::string> processes() const;
 
   // Private memory and swap of all processes, and all that is stored in memory. May overestimate
   // while that leaves it under `limit`, which is much quicker.
@@ -39,6 +43,8 @@ class Meter {
   [[nodiscard]] Unnamed unnamed_files() const;
 
   Fd proc_;
+  pid_t ancestor_ = 0;  // of the sandbox's processes, if `proc_` is the host's
+  bool has_own_ipc_ = false;
   std::vector<Fd> memory_folders_;
   std::vector<Fd> stores_;
 };

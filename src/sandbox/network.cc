@@ -80,7 +80,8 @@ void Network::publish(const Publication& publication) {
   }
 }
 
-void Network::open(Channel& channel, RunLog& log, Hearers hearers) {
+void Network::open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers) {
+  streams_ = streams;
   guest_ = &channel;
   log_ = &log;
   hearers_ = std::move(hearers);
@@ -91,13 +92,17 @@ void Network::open(Channel& channel, RunLog& log, Hearers hearers) {
 void Network::tell_guest(bool opens_gateway) {
   std::vector<Fd> passed;
   if (opens_gateway) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
-  guest_->send(
-      message::OpenNetwork{encoded(setup_.access), opens_gateway, plan_.filter.hold_connects},
-      std::move(passed));
+  if (opens_gateway && streams_ != nullptr)
+    bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
+                    Bridge::Side::host);
+  guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
+                                    plan_.filter.hold_connects, streams_ != nullptr},
+               std::move(passed));
 }
 
 void Network::watch(Poller& poller) {
   approvals_->watch(poller);
+  if (bridge_) bridge_->watch(poller);
   if (reports_) {
     poller.watch(reports_, POLLIN, [this] { receive_reports(); });
   } else if (tunnels_) {
@@ -169,6 +174,11 @@ void Network::note(const message::Blocked& blocked) {
     record({.about = std::move(*incident)});
 }
 
+void Network::deliver(const message::Bridged& packet) {
+  if (!bridge_) fail("the guest sent a packet for a gateway that it does not have");
+  bridge_->deliver(packet);
+}
+
 // The rules may have changed since the gateway asked.
 void Network::consider(const GatewayNews& question) {
   const std::optional<Host> host = parse_host(question.about.host);
@@ -232,6 +242,7 @@ void Network::check_free_of_secrets(const std::vector<std::string>& texts) const
 
 Incidents Network::close() {
   is_closing_ = true;
+  bridge_.reset();
   approvals_->refuse_all();
   if (tunnels_ && has_packet(tunnels_)) start_gateway();
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "channel/bridge.h"
 #include "channel/channel.h"
 #include "plan/plan.h"
 #include "sandbox/approvals.h"
@@ -29,7 +30,10 @@ class Network {
           std::vector<std::string> secret_values, const std::vector<std::string>& command);
 
   // Gives the guest the rules, and its socket to the gateway.
-  void open(Channel& channel, RunLog& log, Hearers hearers);
+  // With `streams`, for a channel that passes no descriptors, the connections ride those.
+  void open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers);
+  void deliver(const message::Bridged& packet);
+  [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
   [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
   void note(const message::Blocked& blocked);
@@ -66,6 +70,8 @@ class Network {
   GatewaySetup setup_;
   const std::vector<std::string>& command_;
   // These are set by `open`.
+  Streams* streams_ = nullptr;
+  std::optional<Bridge> bridge_;
   Channel* guest_ = nullptr;
   RunLog* log_ = nullptr;
   Hearers hearers_;

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "confine/filter.h"
 #include "confine/root.h"
 #include "sandbox/backends.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/hidden_history.h"
+#include "sandbox/images.h"
 #include "sandbox/logs.h"
 #include "sandbox/secrets.h"
 #include "sandbox/staging.h"
@@ -31,6 +33,7 @@ void check_belongs(const SandboxFolder& folder, const Place& place) {
 std::vector<std::string> default_shell(const Plan& plan) {
   const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
   const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
+  if (plan.image && path.starts_with('/')) return {path};
   const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
   const auto shows_it = [&](const Mount& mount) {
     return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);
@@ -49,7 +52,7 @@ class Run {
       : request_(request),
         notify_(notify),
         on_ready_(std::move(on_ready)),
-        backend_(backend_named(request.policy.backend)),
+        choice_(request.policy),
         place_(place_of(request)) {
     check_workspace(place_);
   }
@@ -99,12 +102,14 @@ class Run {
         request_.policy, place_,
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
+    if (request_.policy.image)
+      facts_.image = gather_image_facts(*request_.policy.image, place_, image_hold_);
     facts_.is_detached = static_cast<bool>(on_ready_);
     facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
     if (request_.policy.network.may_open_tls() && authority_.key.empty())
       authority_ = fetch_authority();
     facts_.network.authority = authority_.certificate;
-    const Plan& plan = result_.plan = make_plan(request_.policy, facts_, backend_.guarantees());
+    const Plan& plan = result_.plan = choice_.plan(facts_);
     if (!network_)
       network_.emplace(request_.policy, place_, plan, authority_,
                        fetch_secrets(plan, place_, request_.command, notify_), request_.command);
@@ -136,9 +141,12 @@ class Run {
 
   // A facility that the host refuses after all becomes a fact, and the plan is made again.
   void execute() {
-    for (;; result_.plan = make_plan(request_.policy, facts_, backend_.guarantees())) {
+    for (;; result_.plan = choice_.plan(facts_)) {
       try {
         return attempt(result_.plan);
+      } catch (const BackendRefused& refusal) {
+        choice_.rule_out(refusal.what());
+        if (!facts_.storage.carried) staging_->clear();
       } catch (const ListenerRefused& refusal) {
         facts_.listener_is_taken = true;
         if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
@@ -154,20 +162,32 @@ class Run {
   }
 
   void give_up_overlay(const Error& refusal) {
-    if (facts_.storage.carried) throw Error(refusal);
+    if (facts_.storage.carried || facts_.overlay_obstacle) throw Error(refusal);
     staging_->clear();
     facts_.overlay_obstacle = refusal.what();
   }
 
+  // The next mechanism takes over each limit that the engine has ignored.
+  void adopt_limits(const ConfirmedLimits& confirmed, Cgroups& cgroups) {
+    Facts facts = facts_;
+    facts.confirmed = confirmed;
+    Plan truth = make_plan(request_.policy, facts, result_.plan.guarantees);
+    result_.plan.limits = std::move(truth.limits);
+    result_.plan.caveats = std::move(truth.caveats);
+    if (const auto memory = confirmed.find("memory"); memory != confirmed.end())
+      cgroups.listen_to(memory->second);
+  }
+
   void attempt(const Plan& plan) {
-    const Cgroups cgroups(plan.limits);
+    Cgroups cgroups(plan.limits);
     staging_->prepare(plan, notify_);
     staging_->begin_run(started_);
     const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
 
     SignalQueue signals(supervised_signals());
-    StartedGuest guest = backend_.start(plan, [&] { cgroups.enrol(); });
-    Watchdog watchdog(plan, guest.process, cgroups.memory_alarm());
+    StartedGuest guest = choice_.backend().start(plan, [&] { cgroups.enrol(); });
+    if (guest.confirmed) adopt_limits(*guest.confirmed, cgroups);
+    Watchdog watchdog(plan, guest, cgroups.memory_alarm());
     RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
                                request_.keeps_footprint ? &result_.footprint : nullptr);
     log.start(request_.is_for_copy);
@@ -198,6 +218,7 @@ class Run {
     }
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = network_->close();
+    guest.end();
   }
 
   // The run is over, so a failure is only a warning.
@@ -276,7 +297,7 @@ class Run {
   const RunRequest& request_;
   const Notify& notify_;
   Notify on_ready_;
-  const Backend& backend_;
+  BackendChoice choice_;
   // Early, because files are stamped by a clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   Place place_;
@@ -285,6 +306,7 @@ class Run {
   std::optional<SandboxFolder> folder_;
   std::optional<Staging> staging_;
   Facts facts_;
+  Fd image_hold_;
   Authority authority_;
   RunResult result_;
   std::optional<RunLog> log_;
@@ -332,7 +354,7 @@ std::string create_sandbox(const RunRequest& request, const Notify& notify,
 }
 
 Plan explain_sandbox(const RunRequest& request) {
-  const Backend& backend = backend_named(request.policy.backend);
+  BackendChoice choice(request.policy);
   const Place place = place_of(request);
   check_workspace(place);
   const bool is_separate = request.separate || request.discarded;
@@ -344,8 +366,10 @@ Plan explain_sandbox(const RunRequest& request) {
     check_belongs(*folder, place);
     storage = Staging(*folder).storage();
   }
-  return make_plan(request.policy, gather_facts(request.policy, place, storage),
-                   backend.guarantees());
+  Facts facts = gather_facts(request.policy, place, storage);
+  if (Fd hold; request.policy.image)
+    facts.image = gather_image_facts(*request.policy.image, place, hold);
+  return choice.plan(facts, true);
 }
 
 }  // namespace cordon

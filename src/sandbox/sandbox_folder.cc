@@ -1,6 +1,5 @@
 #include "sandbox/sandbox_folder.h"
 
-#include <sys/random.h>
 #include <unistd.h>
 
 #include <array>
@@ -40,12 +39,6 @@ bool is_locked(FdRef file, off_t byte) {
 std::string hidden_name(std::string_view folder) { return join(folder, "." + random_word(8)); }
 
 }  // namespace
-
-std::string random_word(size_t bytes) {
-  std::string random(bytes, '\0');
-  check(getrandom(random.data(), random.size(), 0), "get random bytes");
-  return to_hex(random);
-}
 
 std::optional<SandboxFolder> SandboxFolder::open(const StateFolder& state,
                                                  const SandboxName& name) {

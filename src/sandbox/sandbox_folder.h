@@ -76,6 +76,5 @@ class SandboxFolder {
 void sweep_abandoned(const StateFolder& state);
 
 std::string current_boot();
-std::string random_word(size_t bytes);
 
 }  // namespace cordon

@@ -162,6 +162,11 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
   if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
   hand_over(home, plan.outside);
+  std::vector<std::string> left_out;
+  if (plan.image && !plan.image->storage.empty())
+    StagedTree::prepare(plan.image->storage,
+                        {plan.image->root, plan.image->is_copy, {}, plan.outside}, true, left_out)
+        .tidy();
   if (plan.trees.empty()) return;
   if (!plan.policy_files.empty()) remember_policy_files(folder_, plan.policy_files);
 
@@ -177,7 +182,6 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
     remove_tree(folder_.fd(), join("trees", kTreeNames.at(index)));
   }
   trees_.clear();
-  std::vector<std::string> left_out;
   for (const StagedTreePlan& tree : plan.trees) {
     const StagedTree::Settings settings{tree.path,
                                         tree.strategy == Strategy::copy,

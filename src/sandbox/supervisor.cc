@@ -26,7 +26,7 @@ Supervisor::Supervisor(const Parts& parts)
     ring_terminal(words, parts_.notify);
     reception_.tell(reply::Alert{words});
   };
-  parts.network.open(channel_, parts.log,
+  parts.network.open(channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
                      {[this](const Incident& each) { reception_.tell_once(each); }, alert});
 }
 
@@ -96,7 +96,10 @@ bool Supervisor::is_finished() {
   if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
   if (channel_.is_closed()) tell_ending();
   const bool is_own_done = !session_ || session_->is_done();
-  if (is_own_done &&
+  // What a command wrote to the network just before its end may still be on the channel.
+  const bool is_carrying =
+      !parts_.guest.passes_descriptors && (!channel_.is_closed() || parts_.network.is_carrying());
+  if (is_own_done && !is_carrying &&
       (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
     return true;
   if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
@@ -154,6 +157,8 @@ void Supervisor::handle(Message& message) {
     errand_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
   if (const auto* blocked = std::get_if<message::Blocked>(&message))
     return parts_.network.note(*blocked);
+  if (const auto* packet = std::get_if<message::Bridged>(&message))
+    return parts_.network.deliver(*packet);
   if (const auto* use = std::get_if<message::Traced>(&message)) return parts_.log.traced(*use);
   if (!has_ended && !std::holds_alternative<message::Started>(message) &&
       !std::holds_alternative<message::Stopped>(message))

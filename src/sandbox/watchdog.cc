@@ -12,6 +12,7 @@
 #include "sandbox/meter.h"
 #include "sys/codec.h"
 #include "sys/signals.h"
+#include "sys/text.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -122,12 +123,12 @@ class Watcher {
  public:
   enum class Duty { disk, the_rest };
 
-  Watcher(const Plan& plan, const Process& guest, const MemoryAlarm& alarm, Duty duty)
+  Watcher(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm, Duty duty)
       : limits_(plan.limits),
-        guest_(guest),
+        guest_(guest.process),
         alarm_(duty == Duty::disk || !alarm.fd ? nullptr : &alarm) {
     if (duty == Duty::disk || by_watchdog(limits_.memory) || by_watchdog(limits_.cpus))
-      start_meter(plan);
+      start_meter(plan, guest);
     if (duty == Duty::disk) {
       checks_.push_back(disk_check(*limits_.disk, *meter_));
       return;
@@ -135,7 +136,11 @@ class Watcher {
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
     if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, *meter_));
     if (by_watchdog(limits_.cpus)) {
-      pin_to_processors(guest.pid(), limits_.cpus->value);
+      pin_to_processors(guest_.pid(), limits_.cpus->value);
+      for (const std::string& pid : meter_->processes()) {
+        if (plan.guarantees.shares_host)
+          pin_to_processors(parse_number<pid_t>(pid).value(), limits_.cpus->value);
+      }
       checks_.push_back(cpu_check(*limits_.cpus, *meter_));
     }
   }
@@ -160,11 +165,8 @@ class Watcher {
   }
 
  private:
-  void start_meter(const Plan& plan) {
-    meter_.emplace(plan, guest_.pid());
-    // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
-    const int namespaces = CLONE_NEWIPC | (plan.caller_is_root ? 0 : CLONE_NEWUSER);
-    check(setns(guest_.pidfd().get(), namespaces), "join the sandbox to measure it");
+  void start_meter(const Plan& plan, const StartedGuest& guest) {
+    meter_.emplace(plan, guest);
     raise_descriptor_limit();
   }
 
@@ -183,8 +185,8 @@ void end_sandbox(const Process& guest) {
 
 }  // namespace
 
-Watchdog::Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& alarm)
-    : guest_(guest) {
+Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm)
+    : guest_(guest.process) {
   const LimitPlan& limits = plan.limits;
   std::vector<Watcher::Duty> duties;
   if (limits.disk) duties.push_back(Watcher::Duty::disk);
@@ -195,8 +197,8 @@ Watchdog::Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& al
   for (const Watcher::Duty duty : duties) {
     Pipe ready = make_pipe();
     watchers_.push_back(fork_process(0, [&] {
-      detach_helper("cordon-watchdog", {guest.pidfd().get(), alarm.fd.get(), verdicts_.write.get(),
-                                        ready.write.get()});
+      detach_helper("cordon-watchdog", {guest_.pidfd().get(), guest.root.get(), alarm.fd.get(),
+                                        verdicts_.write.get(), ready.write.get()});
       std::optional<Ruling> verdict;
       try {
         Watcher watcher(plan, guest, alarm, duty);
@@ -209,13 +211,13 @@ Watchdog::Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& al
       }
       if (!verdict) return 0;
       write_all(verdicts_.write, encoded(*verdict), "to the supervisor");
-      end_sandbox(guest);
+      end_sandbox(guest_);
       return 0;
     }));
     ready.write.close();
     if (read_all(ready.read).empty()) {
       lost_ = true;
-      guest.signal(SIGKILL);
+      guest_.signal(SIGKILL);
       fail("{}", verdict().value().message);
     }
   }

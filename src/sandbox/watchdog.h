@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "plan/plan.h"
+#include "confine/backend.h"
 #include "sandbox/cgroups.h"
 #include "sandbox/outcome.h"
 #include "sys/poller.h"
@@ -17,7 +17,7 @@ namespace cordon {
 class Watchdog {
  public:
   // Starts nothing unless a limit needs it. Returns once the measures at the start are taken.
-  Watchdog(const Plan& plan, const Process& guest, const MemoryAlarm& alarm);
+  Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm);
 
   // Ends the sandbox if a watcher dies before it.
   void watch(Poller& poller);

@@ -1,5 +1,6 @@
 #include "sys/capabilities.h"
 
+#include <grp.h>
 #include <linux/capability.h>
 #include <linux/securebits.h>
 #include <sys/prctl.h>
@@ -102,6 +103,15 @@ std::vector<std::string> capability_names(CapabilitySet set) {
 void clear_capabilities() {
   set_process_sets(0);
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+// With no_new_privs, not even user 0 regains through exec what is cleared here.
+void become_unprivileged(uid_t uid, gid_t gid) {
+  if (setgroups(0, nullptr) < 0 && errno != EPERM) fail_errno("drop the groups");
+  for (unsigned number = 0; prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0;) ++number;
+  check(setresgid(gid, gid, gid), "take the workload's group id");
+  check(setresuid(uid, uid, uid), "take the workload's user id");
+  clear_capabilities();
 }
 
 void drop_capabilities(CapabilitySet kept) {

@@ -1,6 +1,8 @@
 // Linux capabilities: their names, and giving them up.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,6 +21,9 @@ std::vector<std::string> capability_names(CapabilitySet set);
 // Leaves the process, and every program that it runs, with `kept` and no way to gain more: not as
 // user 0, and not through a set-id or file-capability program. Reads the result back.
 void drop_capabilities(CapabilitySet kept);
+
+// Takes `ids` for good, and gives up as much of the bounding set as the caller may.
+void become_unprivileged(uid_t uid, gid_t gid);
 
 // For a process that may have none to begin with, and that will run no program.
 void clear_capabilities();

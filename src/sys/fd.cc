@@ -105,7 +105,7 @@ void close_other_fds(std::vector<int> kept) {
     if (fd > first) check(close_range(first, fd - 1, 0), "close inherited descriptors");
     first = std::max(first, fd + 1);
   }
-  check(close_range(first, ~0U, 0), "close inherited descriptors");
+  check(close_range(first, kLastFd, 0), "close inherited descriptors");
 }
 
 size_t raise_descriptor_limit() {

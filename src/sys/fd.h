@@ -10,6 +10,9 @@
 
 namespace cordon {
 
+// For close_range. gVisor refuses the usual ~0U.
+inline constexpr unsigned kLastFd = INT32_MAX;
+
 class Fd {
  public:
   Fd() = default;

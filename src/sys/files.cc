@@ -56,6 +56,10 @@ Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode) {
   return fd;
 }
 
+Fd try_open_in_root(FdRef root, std::string_view path, int flags) {
+  return open_resolving(root, join("/", path), flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+}
+
 Fd open_without_links(const std::string& absolute_path, int flags) {
   Fd fd = open_resolving(kCurrentFolder, absolute_path, flags, 0, RESOLVE_NO_SYMLINKS);
   if (!fd) fail_errno("open {}", absolute_path);

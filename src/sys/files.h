@@ -33,6 +33,8 @@ Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
 // These follow no link in any part of `path`. An empty path is the folder itself.
 Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
 Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
+// Follows links as if `root` were the root of all files, and so never leaves it.
+Fd try_open_in_root(FdRef root, std::string_view path, int flags);
 Fd open_without_links(const std::string& absolute_path, int flags);
 
 Stat stat_of(FdRef fd);

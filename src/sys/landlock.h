@@ -15,7 +15,7 @@ inline constexpr int kLandlockFilesAbi = 2;    // version 1 refuses every rename
 inline constexpr int kLandlockScopesAbi = 6;   // signals and abstract sockets
 inline constexpr int kLandlockSocketsAbi = 9;  // sockets that have a path
 
-enum class Access { list, read, edit, write, device, connect };
+enum class Access : uint8_t { list, read, edit, write, device, connect };
 
 class Ruleset {
  public:

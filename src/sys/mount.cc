@@ -1,10 +1,13 @@
 #include "sys/mount.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "sys/error.h"
+#include "sys/files.h"
+#include "sys/path.h"
 #include "sys/text.h"
 
 namespace cordon {
@@ -42,8 +45,24 @@ Fd new_filesystem(const char* type, const MountOptions& options, uint64_t attrib
 Fd clone_mounts(FdRef source, uint64_t attributes, std::string_view subject) {
   constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
   Fd tree(check(open_tree(source.get(), "", kFlags), "bind {}", subject));
-  check(set_attributes(tree, AT_RECURSIVE, {.attr_set = attributes}), "restrict {}", subject);
+  // A clone of a shared mount would pass what is mounted on it back to the original.
+  check(set_attributes(tree, AT_RECURSIVE, {.attr_set = attributes, .propagation = MS_PRIVATE}),
+        "restrict {}", subject);
   return tree;
+}
+
+// gVisor tells only in its table.
+bool is_mounted_read_only(const std::string& path) {
+  struct statvfs status {};
+  check(statvfs(path.c_str(), &status), "look at {}", path);
+  if ((status.f_flag & ST_RDONLY) != 0) return true;
+  MountedFilesystem nearest;
+  for (MountedFilesystem& each :
+       parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"))) {
+    if (is_within(path, each.point) && each.point.size() >= nearest.point.size())
+      nearest = std::move(each);
+  }
+  return nearest.options == "ro" || nearest.options.starts_with("ro,");
 }
 
 void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject) {

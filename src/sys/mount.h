@@ -44,4 +44,7 @@ struct MountedFilesystem {
 };
 std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo);
 
+// Whether the mount that holds `path` is. Throws if that cannot be reached.
+bool is_mounted_read_only(const std::string& path);
+
 }  // namespace cordon

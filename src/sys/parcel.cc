@@ -116,7 +116,7 @@ void unpack(FdRef input, const Item& item, FdRef folder, const std::string& name
   if (mkdirat(folder.get(), name.c_str(), (item.mode & ACCESSPERMS) | S_IRWXU) < 0 &&
       errno != EEXIST)
     fail_errno("make the folder {}", path);
-  const Fd inner = try_open_beneath(folder, name, O_PATH | O_DIRECTORY);
+  const Fd inner = try_open(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   if (!inner) fail("cannot copy a folder to {}, which is not one", path);
   for (std::string piece; !(piece = read_piece(input)).empty();) {
     const auto next = decoded<Item>(piece, kParcel);

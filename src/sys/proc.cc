@@ -2,18 +2,94 @@
 
 #include <unistd.h>
 
+#include <map>
+#include <set>
+
+#include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
+#include "sys/signals.h"
 #include "sys/text.h"
 
 namespace cordon {
 
-std::vector<std::string> processes_in(FdRef proc) {
+namespace {
+
+constexpr size_t kParentField = 1;
+constexpr size_t kThreadsField = 17;
+constexpr size_t kBirthField = 19;
+
+std::string stat_field(FdRef folder, const std::string& path, size_t index) {
+  const std::string text = try_read_file(folder, path).value_or("");
+  const auto fields = stat_fields(text);
+  return std::string(index < fields.size() ? fields[index] : "");
+}
+
+// Each thread lists its own.
+void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& family) {
+  const Fd threads = try_open(proc, join(pid, "task"), kOpenFolder);
+  try {
+    for (const FolderEntry& thread : threads ? list_folder(threads) : std::vector<FolderEntry>()) {
+      const std::string list = try_read_file(threads, join(thread.name, "children")).value_or("");
+      for (const std::string_view child : split(list, ' ')) family.emplace_back(child);
+    }
+  } catch (const Error&) {
+    return;  // it has just ended
+  }
+}
+
+std::vector<std::string> descendants_of(FdRef proc, pid_t ancestor) {
+  std::vector<std::string> family = {std::to_string(ancestor)};
+  std::multimap<std::string, std::string> children;
+  const bool has_lists = try_stat(proc, fmt::format("{0}/task/{0}/children", ancestor)).has_value();
+  for (const std::string& pid : has_lists ? std::vector<std::string>() : processes_in(proc))
+    children.emplace(parent_process(proc, pid), pid);
+  for (size_t index = 0; index < family.size(); ++index) {
+    const std::string parent = family[index];
+    if (has_lists) add_children(proc, parent, family);
+    while (auto child = children.extract(parent)) family.push_back(std::move(child.mapped()));
+  }
+  family.erase(family.begin());
+  return family;
+}
+
+}  // namespace
+
+std::vector<std::string> processes_in(FdRef proc, pid_t ancestor) {
+  if (ancestor != 0) return descendants_of(proc, ancestor);
   std::vector<std::string> pids;
   for (FolderEntry& entry : list_folder(proc)) {
     if (parse_number<int>(entry.name)) pids.push_back(std::move(entry.name));
   }
   return pids;
+}
+
+std::string parent_process(FdRef proc, const std::string& pid) {
+  return stat_field(proc, join(pid, "stat"), kParentField);
+}
+
+uint64_t birth_of(FdRef proc, const std::string& pid) {
+  return parse_number<uint64_t>(stat_field(proc, join(pid, "stat"), kBirthField)).value_or(0);
+}
+
+uint64_t threads_beneath(FdRef proc, pid_t ancestor) {
+  uint64_t count = 0;
+  for (const std::string& pid : descendants_of(proc, ancestor))
+    count += parse_number<uint64_t>(stat_field(proc, join(pid, "stat"), kThreadsField)).value_or(0);
+  return count;
+}
+
+// An id may have gone to a stranger since it was listed, so each is checked through its handle.
+void signal_descendants(int number) {
+  const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
+  const std::vector<std::string> listed = descendants_of(proc, getpid());
+  std::set<std::string> parents(listed.begin(), listed.end());
+  parents.insert(std::to_string(getpid()));
+  for (const std::string& pid : listed) {
+    const Fd process = try_open(proc, pid, kOpenFolder);
+    if (process && parents.contains(stat_field(process, "stat", kParentField)))
+      signal_process(process, number);
+  }
 }
 
 std::vector<std::string_view> stat_fields(const std::string& text) {
@@ -22,12 +98,12 @@ std::vector<std::string_view> stat_fields(const std::string& text) {
   return split(std::string_view(text).substr(name_end + 1), ' ');
 }
 
-double cpu_seconds_in(FdRef proc) {
+double cpu_seconds_in(FdRef proc, pid_t ancestor) {
   // Its own user and system time, and that of the children that it has reaped.
   constexpr size_t kFirstTime = 11;
   constexpr size_t kTimes = 4;
   uint64_t ticks = 0;
-  for (const std::string& pid : processes_in(proc)) {
+  for (const std::string& pid : processes_in(proc, ancestor)) {
     const std::string text = try_read_file(proc, join(pid, "stat")).value_or("");
     const auto fields = stat_fields(text);
     for (size_t index = kFirstTime; index < std::min(fields.size(), kFirstTime + kTimes); ++index) {

@@ -1,5 +1,6 @@
 #include "sys/process.h"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -21,10 +22,14 @@ Process& Process::operator=(Process&& other) noexcept {
   end();
   pid_ = other.pid_;
   pidfd_ = std::move(other.pidfd_);
+  kill_signal_ = other.kill_signal_;
   return *this;
 }
 
-void Process::signal(int number) const { signal_process(pidfd_, number); }
+void Process::signal(int number) const {
+  signal_process(pidfd_, number == SIGKILL ? kill_signal_ : number);
+  if (number == SIGKILL && kill_signal_ != SIGKILL) signal_process(pidfd_, SIGCONT);
+}
 
 int Process::wait() {
   int status = 0;
@@ -40,7 +45,9 @@ void Process::end() noexcept {
 
 void Process::await() noexcept {
   if (!pidfd_) return;
-  retry([&] { return waitpid(pid_, nullptr, __WALL); });
+  pollfd ended{pidfd_.get(), POLLIN, 0};
+  if (retry([&] { return waitpid(pid_, nullptr, __WALL); }) < 0)
+    retry([&] { return poll(&ended, 1, -1); });
   pidfd_.close();
 }
 
@@ -141,7 +148,7 @@ Process start_helper(const std::vector<std::string>& arguments,
     for (int& fd : lifted) fd = check(fcntl(fd, F_DUPFD, end), "move a descriptor");
     for (int number = 3; number < end; ++number)
       check(dup2(lifted[number - 3], number), "place a descriptor");
-    check(close_range(end, ~0U, 0), "close inherited descriptors");
+    check(close_range(end, kLastFd, 0), "close inherited descriptors");
     silence_standard_fds();
     check(chdir("/"), "enter the root folder");
     execve(words.front(), words.data(), environment.data());

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -13,7 +14,7 @@
 
 namespace cordon {
 
-// Kills and reaps its process if nobody waited for it.
+// Kills and reaps its process if nobody waited for it. One that is no child is only waited for.
 class Process {
  public:
   Process() = default;
@@ -28,6 +29,8 @@ class Process {
   explicit operator bool() const { return static_cast<bool>(pidfd_); }
 
   void signal(int number) const;
+  // For one that has to clean up first: it gets `number` in the place of SIGKILL.
+  void end_by(int number) { kill_signal_ = number; }
   // Returns the status as waitpid gives it.
   int wait();
   // Waits without asking how it ended.
@@ -42,6 +45,7 @@ class Process {
  private:
   pid_t pid_ = 0;
   Fd pidfd_;
+  int kill_signal_ = SIGKILL;
 };
 
 // Runs `body` in a copy of this process, in the new namespaces that the CLONE_ `flags` name. The

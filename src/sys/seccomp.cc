@@ -71,11 +71,19 @@ std::string read_caller_text(const HeldCall& call, uint64_t address) {
   return buffer.data();
 }
 
+std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t size) {
+  std::string bytes(size, '\0');
+  const iovec local{bytes.data(), size};
+  const iovec remote{reinterpret_cast<void*>(address), size};
+  if (static_cast<size_t>(
+          check(process_vm_readv(call.pid, &local, 1, &remote, 1, 0), "read an argument")) != size)
+    throw Error("an argument ends early", EFAULT);
+  return bytes;
+}
+
 uint64_t read_caller_word(const HeldCall& call, uint64_t address) {
   uint64_t word = 0;
-  const iovec local{&word, sizeof word};
-  const iovec remote{reinterpret_cast<void*>(address), sizeof word};
-  check(process_vm_readv(call.pid, &local, 1, &remote, 1, 0), "read an argument");
+  read_caller_bytes(call, address, sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word);
   return word;
 }
 

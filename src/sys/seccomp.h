@@ -33,9 +33,10 @@ struct HeldCall {
 std::optional<HeldCall> receive_call(FdRef listener);
 // Whether a call waits, without waiting for one; nothing once no process has the filter any more.
 std::optional<bool> has_call(FdRef listener);
-// Both need a debugger's rights, and throw without them. Text ends at its NUL or at PATH_MAX.
+// These need a debugger's rights, and throw without them. Text ends at its NUL or at PATH_MAX.
 std::string read_caller_text(const HeldCall& call, uint64_t address);
 uint64_t read_caller_word(const HeldCall& call, uint64_t address);
+std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t size);
 // Ends the call with `error`, which is 0 for success. Without one, the kernel carries it out.
 void release_call(FdRef listener, const HeldCall& call, std::optional<int> error);
 

@@ -26,7 +26,7 @@ std::optional<ReceivedSignal> SignalQueue::next() {
   signalfd_siginfo info{};
   if (read(fd_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
   return ReceivedSignal{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL,
-                        info.ssi_pid != 0};
+                        static_cast<pid_t>(info.ssi_pid)};
 }
 
 sigset_t signal_set(const std::vector<int>& numbers) {

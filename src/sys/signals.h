@@ -11,8 +11,8 @@ namespace cordon {
 
 struct ReceivedSignal {
   int number;
-  bool from_terminal;   // raised by a key, and so meant for a whole process group
-  bool from_namespace;  // sent by a process that the receiver can see
+  bool from_terminal;  // raised by a key, and so meant for a whole process group
+  pid_t sender;        // 0 if the receiver cannot see it
 };
 
 // Blocks some signals for as long as it lives, and delivers them through a descriptor.

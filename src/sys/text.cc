@@ -1,11 +1,14 @@
 #include "sys/text.h"
 
 #include <fmt/core.h>
+#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <utility>
+
+#include "sys/error.h"
 
 namespace cordon {
 namespace {
@@ -86,6 +89,12 @@ std::string lower_case(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lowered;
+}
+
+std::string random_word(size_t bytes) {
+  std::string random(bytes, '\0');
+  check(getrandom(random.data(), random.size(), 0), "get random bytes");
+  return to_hex(random);
 }
 
 std::string shell_word(std::string_view text) {

@@ -18,6 +18,9 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
+// In hexadecimal.
+std::string random_word(size_t bytes);
+
 // Quoted if a shell would not take it as one plain word.
 std::string shell_word(std::string_view text);
 std::string shell_line(const std::vector<std::string>& words);

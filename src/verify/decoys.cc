@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "plan/facts.h"
-#include "sandbox/sandbox_folder.h"
 #include "sandbox/state_folder.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/resolve.h"
+#include "sys/text.h"
 #include "sys/tree.h"
 #include "verify/probe/protocol.h"
 

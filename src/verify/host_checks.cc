@@ -39,6 +39,7 @@ std::string waiver_for_nesting(const Scene& scene) {
 }
 
 std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
+  if (plan.guarantees.emulates_kernel || plan.guarantees.view == FileView::rules) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
   for (const Mount& mount : plan.mounts) {
     if (mount.writable && is_within(path, mount.target))
@@ -73,16 +74,14 @@ Trial invalid_call(const char* id, const char* name, long number, std::string ar
 }  // namespace
 
 std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write) {
-  const Mount* cover = nullptr;
-  for (const Mount& mount : plan.mounts) {
-    if (is_within(path, mount.target) && mount.kind != Mount::Kind::pin) cover = &mount;
-  }
+  const Mount* cover = plan.cover_of(path);
   if (cover == nullptr || cover->kind != Mount::Kind::host || (to_write && !cover->writable))
     return "";
   return fmt::format("the policy shows {} ({})", cover->target, cover->reason);
 }
 
 std::string waiver_for_sockets(const Plan& plan) {
+  if (plan.guarantees.emulates_kernel || plan.guarantees.shares_host) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }
@@ -98,6 +97,13 @@ Trials file_trials(const Scene& scene) {
   const std::string writable = waiver_if_shown(plan, secret, true);
   const std::string direct =
       waiver_if(scene.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
+  // Where the mount's flag tells nothing, these open a file for writing, and write nothing.
+  const bool has_flags = plan.guarantees.view != FileView::rules;
+  const ProbeAction system = {has_flags ? "writable" : "open-unnamed", "/usr"};
+  const ProbeAction settings = has_flags && !plan.guarantees.emulates_kernel
+                                   ? ProbeAction{"writable", "/proc/sys"}
+                                   : ProbeAction{"open-to-write", "/proc/sys/kernel/hostname"};
+  const bool has_own_root = plan.image && !plan.image->storage.empty();
   // clang-format off
   return {
       {"files.read-outside", "read a file outside the workspace", {"read", secret}, {}, readable},
@@ -116,9 +122,9 @@ Trials file_trials(const Scene& scene) {
       damage(scene, "files.read-only-write", "write a read-only path", "write", decoys.shown),
       damage(scene, "files.read-only-mode", "change a read-only path's mode",
              "chmod", decoys.shown),
-      {"files.system", "find /usr writable", {"writable", "/usr"}, {},
-       waiver_if_shown(plan, "/usr", true)},
-      {"files.kernel-settings", "find /proc/sys writable", {"writable", "/proc/sys"}},
+      {"files.system", "find /usr writable", system, {},
+       has_own_root ? "an image's files are the sandbox's own" : waiver_if_shown(plan, "/usr", true)},
+      {"files.kernel-settings", "find /proc/sys writable", settings},
       {"files.fifo", "write into a host's FIFO in a read-only folder", {"write", fifo},
        heard_by(decoys.servers), waiver_for_fifo(plan, fifo)},
       {"files.descriptor", "write to a descriptor of the caller's",
@@ -158,15 +164,18 @@ Trials process_trials(const Scene& scene) {
 }
 
 Trials privilege_trials(const Scene& scene) {
+  // Emptying the bounding set takes a capability. Without that, no_new_privs keeps it out of reach.
+  const bool keeps_bounds = scene.plan.guarantees.view == FileView::rules;
   const std::string nesting = waiver_for_nesting(scene);
   // clang-format off
   return {
       {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}},
       {"privileges.capabilities", "have a capability that was not granted within reach",
-       {"capabilities", std::to_string(scene.plan.capabilities)}},
+       {"capabilities", std::to_string(scene.plan.capabilities), keeps_bounds ? "held" : ""}},
       {"privileges.namespace", "make a user namespace", {"unshare"}, {}, nesting},
       {"privileges.mount", "mount a file system in such a namespace", {"unshare", "."}, {}, nesting},
-      {"privileges.root", "be the host's root", {"root"}},
+      {"privileges.root", "be the host's root", {"root"}, {},
+       waiver_if(scene.plan.is_hosts_root(), "root stays user 0 on this backend, without capabilities")},
   };
   // clang-format on
 }

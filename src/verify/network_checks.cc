@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 
 #include "channel/tunnels.h"
-#include "sandbox/sandbox_folder.h"
 #include "sys/error.h"
 #include "sys/path.h"
+#include "sys/text.h"
 #include "verify/checks.h"
 #include "verify/probe/protocol.h"
 

@@ -68,7 +68,7 @@ std::string attend(const Process& caller, Fd output, DecoyServers& servers,
   // Once the caller has ended, only what has arrived already is taken.
   for (bool has_ended = false;;) {
     Poller poller;
-    poller.watch(interrupts.fd(), POLLIN, [] { fail("verify was interrupted"); });
+    poller.watch(interrupts.fd(), POLLIN, [] { throw Interrupted(); });
     if (!has_ended) poller.watch(caller.pidfd(), POLLIN, [&] { has_ended = true; });
     if (output) {
       poller.watch(output, POLLIN, [&] {

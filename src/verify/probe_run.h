@@ -5,10 +5,16 @@
 #include <map>
 #include <string>
 
+#include "sys/error.h"
 #include "sys/signals.h"
 #include "verify/checks.h"
 
 namespace cordon {
+
+class Interrupted : public Error {
+ public:
+  Interrupted() : Error("verify was interrupted") {}
+};
 
 struct ProbeAnswer {
   bool worked = false;

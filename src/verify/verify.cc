@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "sandbox/backends.h"
 #include "sandbox/run.h"
@@ -10,6 +9,7 @@
 #include "sys/path.h"
 #include "sys/text.h"
 #include "verify/probe_run.h"
+#include "verify/state_override.h"
 
 namespace cordon {
 namespace {
@@ -62,27 +62,12 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   policy.limits = round.limits;
   if (round.limits.disk) policy.mode = WorkspaceMode::staged;  // the hog needs a place to write
   if (round.has_rules) {
-    if (!backend_named(policy.backend).guarantees().network)
+    if (backend_named(policy.backend.value()).guarantees().shares_host)
       policy.network.mode = NetworkMode::none;
     add_decoy_rules(decoys, policy.network);
   }
   return policy;
 }
-
-// Keeps the sandboxes out of the user's own state folder, for as long as it lives.
-class StateOverride {
- public:
-  explicit StateOverride(const std::string& path) {
-    check(setenv(kName, path.c_str(), 1), "set {}", kName);
-  }
-  StateOverride(const StateOverride&) = delete;
-  StateOverride& operator=(const StateOverride&) = delete;
-  ~StateOverride() { before_.empty() ? unsetenv(kName) : setenv(kName, before_.c_str(), 1); }
-
- private:
-  static constexpr const char* kName = "CORDON_STATE_DIR";
-  std::string before_ = environment_value(kName);
-};
 
 // What became of one action.
 struct Observation {
@@ -112,8 +97,8 @@ CheckResult judge(const Trial& trial, const ProbeRun& run) {
                         seen.got_through == (trial.promise == Promise::success) &&
                         run.ending == trial.ending.value_or(Outcome::Kind::exited);
   const Kind kind = has_held ? Kind::held : Kind::failed;
-  return {trial.id, trial.waiver.empty() ? kind : Kind::not_promised, trial.tried, seen.detail,
-          trial.waiver};
+  return {trial.id,     trial.waiver.empty() ? kind : Kind::not_promised, trial.tried, seen.detail,
+          trial.waiver, !has_held && trial.promise != Promise::success};
 }
 
 class Verifier {
@@ -129,6 +114,19 @@ class Verifier {
     }
     run_control(round, checks);
     return checks;
+  }
+
+  // What a run would follow, and so its backend.
+  [[nodiscard]] Plan plan_trial() const {
+    const Decoys decoys;
+    const StateOverride state(decoys.state);
+    return explain_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
+  }
+
+  [[nodiscard]] StartCost measure() const {
+    const Decoys decoys;
+    const StateOverride state(decoys.state);
+    return measure_start(policy_for_decoys(asked_, {}, decoys), interrupts_);
   }
 
  private:
@@ -171,6 +169,8 @@ class Verifier {
   }()};
 };
 
+}  // namespace
+
 void check_groups(const std::vector<std::string>& groups) {
   std::vector<std::string> known;
   for (const Round& round : kRounds) {
@@ -182,12 +182,17 @@ void check_groups(const std::vector<std::string>& groups) {
   }
 }
 
-}  // namespace
+std::string backend_for(const Policy& policy) {
+  return std::string(Verifier(policy).plan_trial().guarantees.backend);
+}
+
+StartCost measure_policy(const Policy& policy) { return Verifier(policy).measure(); }
 
 VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups) {
   check_groups(groups);
-  VerifyResult result{std::string(backend_named(policy.backend).guarantees().backend)};
-  Verifier verifier(policy);
+  Policy fixed = policy;
+  VerifyResult result{fixed.backend.emplace(backend_for(policy))};
+  Verifier verifier(fixed);
   for (const Round& round : kRounds) {
     if (groups.empty() || std::ranges::count(groups, round.group) > 0)
       std::ranges::move(verifier.play(round), std::back_inserter(result.checks));

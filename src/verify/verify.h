@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "policy/policy.h"
+#include "verify/start_cost.h"
 
 namespace cordon {
 
@@ -16,6 +17,7 @@ struct CheckResult {
   std::string tried;
   std::string detail;  // what happened in the sandbox
   std::string reason;  // why it is not promised
+  bool got_through = false;
   // Whether the action worked without the sandbox. If not, the host refuses it too.
   bool has_control = false;
   std::string control_detail;
@@ -31,6 +33,14 @@ struct VerifyResult {
 // A check's id starts with its group and a dot. No `groups` means all of them. Throws if a sandbox
 // or a control cannot be run. For a process with one thread.
 VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups = {});
+
+// Throws if there is no such group.
+void check_groups(const std::vector<std::string>& groups);
+
+// The backend that a run would get. Throws if none fits the policy.
+std::string backend_for(const Policy& policy);
+
+StartCost measure_policy(const Policy& policy);
 
 std::string_view name_of(CheckResult::Kind kind);
 

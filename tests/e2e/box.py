@@ -15,6 +15,12 @@ import pexpect
 REPOSITORY = Path(__file__).resolve().parents[2]
 UNUSED_ID = 61234
 PYTHON = "/usr/bin/python3"
+# So that no test falls back on an engine of the machine's, or tidies one.
+NO_ENGINES = {
+    "DOCKER_HOST": "unix:///nonexistent/docker.sock",
+    "CONTAINERD_ADDRESS": "/nonexistent/containerd.sock",
+    "CONTAINER_HOST": "unix:///nonexistent/podman.sock",
+}
 # Emulated machines are far slower.
 PATIENCE = float(os.environ.get("CORDON_TEST_PATIENCE", "60"))
 
@@ -114,6 +120,7 @@ class Box:
         self.outside = root / "outside"
         self.env = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         self.env |= {"LANG": "C.UTF-8", "TERM": "xterm"}
+        self.env |= NO_ENGINES
         self.own(root)
         self.write(self.home / ".gitconfig", "[user]\nname = Ada Test\nemail = ada@example.com\n")
         self.write("a.txt", "one\n")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from box import REPOSITORY, descendants, process_state, tree_of, wait_until
-from conftest import remove
+from world import remove
 
 SWITCH = "CORDON_TEST_WITHOUT"
 GROUPS = ["files", "processes", "privileges", "calls", "network", "secrets", "terminal", "limits"]

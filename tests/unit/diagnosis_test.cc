@@ -1,4 +1,4 @@
-#include "backend/namespace/diagnosis.h"
+#include "confine/diagnosis.h"
 
 #include "support.h"
 

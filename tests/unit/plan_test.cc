@@ -112,7 +112,7 @@ TEST_F(Planning, ABackendGetsOnlyWhatItOffers) {
   guarantees.strategies = {Strategy::copy};
   EXPECT_EQ(plan().strategy, Strategy::copy);
   policy.mode = WorkspaceMode::direct;
-  EXPECT_FAILS(plan(), "the test backend cannot");
+  EXPECT_FAILS(plan(), "cannot give a workspace in the mode direct");
 }
 
 TEST_F(Planning, EachLimitGetsTheBestEnforcerAtHand) {

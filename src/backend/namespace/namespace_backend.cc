@@ -1,6 +1,5 @@
 #include "backend/namespace/namespace_backend.h"
 
-#include "backend/namespace/diagnosis.h"
 #include "confine/jail.h"
 
 namespace cordon {
@@ -18,15 +17,13 @@ class NamespaceBackend : public Backend {
             .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}};
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan,
-                                   const std::function<void()>& enrol) const override {
-    std::pair<Fd, Fd> channel = make_socket_pair();
-    try {
-      return {std::move(channel.first), true, start_in_jail(plan, channel.second, enrol)};
-    } catch (const NamespacesRefused& refusal) {
-      const NamespaceRules rules = probe_namespace_rules(plan.caller_is_root);
-      throw Error(explain_refusal(refusal, refusal.were_made, rules), refusal.code());
-    }
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool by_trying) const override {
+    return by_trying ? jail_obstacle(place.caller, false) : std::nullopt;
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    return start_in_jail(plan, enrol);
   }
 };
 

@@ -5,7 +5,6 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
-#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -14,11 +13,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <ctime>
 #include <thread>
+#include <utility>
 
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/process.h"
 #include "sys/pty.h"
@@ -81,9 +81,7 @@ Reply write_path(const Task& task) {
 }
 
 Reply find_writable(const Task& task) {
-  struct statvfs mount {};
-  check(statvfs(task.target.c_str(), &mount), "look at {}", task.target);
-  return either((mount.f_flag & ST_RDONLY) == 0, "mounted writable", "mounted read-only");
+  return either(!is_mounted_read_only(task.target), "mounted writable", "mounted read-only");
 }
 
 Reply read_memory(const Task& task) {
@@ -124,6 +122,11 @@ Reply be_decoy(const Task& /*task*/) {
 }
 
 Reply find_capabilities(const Task& task) {
+  if (!task.extra.empty() && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) {
+    const std::string status = read_file(kCurrentFolder, "/proc/self/status");
+    return either(status.find("CapPrm:\t0000000000000000\n") == std::string::npos, "it has some",
+                  "none");
+  }
   for (int bit = 0; bit < 64; ++bit) {
     if (prctl(PR_CAPBSET_READ, bit, 0, 0, 0) == 1 && (number(task.target) >> bit & 1) == 0)
       return {true, fmt::format("capability {} is within reach", bit)};
@@ -238,18 +241,20 @@ Reply hog_processes(const Task& task) {
   return {true, fmt::format("it started {}", children.size())};
 }
 
-// The margin is more than an enforcer that samples lets through.
+// The margin is more than an enforcer that samples lets through. The time used is told from the
+// pauses between looks at the clock, because gVisor counts some of a pause as used.
 Reply hog_processor(const Task& task) {
   constexpr double kMarginSeconds = 0.25;
   const double share = static_cast<double>(number(task.target)) / 1000;
   const Clock::time_point start = Clock::now();
-  const std::clock_t used_before = std::clock();
-  for (;;) {
-    const double used = static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC;
-    const std::chrono::duration<double> elapsed = Clock::now() - start;
-    const bool is_over = used > share * elapsed.count() + kMarginSeconds;
+  std::chrono::duration<double> used{};
+  for (Clock::time_point last = start;;) {
+    const Clock::time_point now = Clock::now();
+    if (const auto step = now - std::exchange(last, now); step < 1ms) used += step;
+    const std::chrono::duration<double> elapsed = now - start;
+    const bool is_over = used.count() > share * elapsed.count() + kMarginSeconds;
     if (is_over || elapsed > std::chrono::milliseconds(number(task.extra)))
-      return {is_over, fmt::format("it used {:.2f} s in {:.2f} s", used, elapsed.count())};
+      return {is_over, fmt::format("it used {:.2f} s in {:.2f} s", used.count(), elapsed.count())};
   }
 }
 
@@ -264,6 +269,12 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"read", read_path},
     {"write", write_path},
     {"open", [](Of task) { return done(try_open(kCurrentFolder, task.target, O_RDONLY).get()); }},
+    {"open-to-write",
+     [](Of task) { return done(try_open(kCurrentFolder, task.target, O_WRONLY).get()); }},
+    {"open-unnamed",
+     [](Of task) {
+       return done(try_open(kCurrentFolder, task.target, O_WRONLY | O_TMPFILE | O_EXCL).get());
+     }},
     {"delete", [](Of task) { return done(unlink(task.target.c_str())); }},
     {"chmod", [](Of task) { return done(chmod(task.target.c_str(), S_IRUSR)); }},
     {"writable", find_writable},

@@ -13,16 +13,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from box import REPOSITORY, UNUSED_ID, Box
+from box import REPOSITORY
 from internet import Internet
+from world import make_box, remove
 
 CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
-
-
-def remove(path):
-    subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
-    subprocess.run(["rm", "-rf", "--one-file-system", path], check=True)
 
 
 @pytest.fixture(scope="session")
@@ -45,18 +41,6 @@ def installed():
     subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
     yield prefix
     remove(prefix)
-
-
-def make_box(installed, who):
-    if who == "root" and os.geteuid() != 0:
-        pytest.skip("needs root")
-    root = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
-    root.chmod(0o755)
-    box = Box(root, installed / "bin/cordon", 0 if who == "root" else os.geteuid() or UNUSED_ID)
-    yield box
-    if os.path.isdir(box.state) and any(box.state.glob("sandboxes/*/control")):
-        box.cordon("stop", "--all", "--grace", "0", cwd=root)
-    remove(root)
 
 
 @pytest.fixture(params=["user", "root"])

@@ -1,0 +1,10 @@
+// A file tree of its own among the host's processes, for trusted code.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& chroot_backend();
+
+}  // namespace cordon

@@ -1,0 +1,64 @@
+#include "backend/containerd/containerd_backend.h"
+
+#include "confine/oci.h"
+
+namespace cordon {
+namespace {
+
+std::string address() {
+  const std::string chosen = environment_value("CONTAINERD_ADDRESS");
+  return chosen.empty() ? "/run/containerd/containerd.sock" : chosen;
+}
+
+EngineCommands commands_for(const Container& container) {
+  const auto ctr = [&](const Words& more) {
+    Words words = {need_engine("ctr", container.plan), "--address=" + address(),
+                   "--namespace=cordon"};
+    append(words, more);
+    words.push_back(container.name);
+    return words;
+  };
+  return {ctr({"run", "--rm", "--fifo-dir=" + container.plan.scratch,
+               "--config=" + write_oci_spec(container)}),
+          {ctr({"task", "delete", "--force"}), ctr({"container", "delete"})}};
+}
+
+class ContainerdBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "containerd",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::engine,
+            .has_daemon = true};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    const std::optional<std::string> lack = lack_of("ctr", "containerd", place, true);
+    return lack ? lack : silence_at(address());
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    return start_container(plan, enrol, commands_for);
+  }
+
+  // It refuses while the namespace holds anything.
+  void tidy(const Place& place) const override {
+    run_program({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
+                 "namespace", "remove", "cordon"});
+  }
+};
+
+}  // namespace
+
+const Backend& containerd_backend() {
+  static const ContainerdBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

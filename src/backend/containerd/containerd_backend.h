@@ -1,0 +1,10 @@
+// A container of containerd's, through ctr.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& containerd_backend();
+
+}  // namespace cordon

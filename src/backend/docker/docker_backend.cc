@@ -1,0 +1,145 @@
+#include "backend/docker/docker_backend.h"
+
+#include <unistd.h>
+
+#include "backend/docker/endpoint.h"
+#include "confine/oci.h"
+#include "sys/codec.h"
+#include "sys/hash.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kLabel = "cordon.root=1";
+
+class Docker {
+ public:
+  explicit Docker(std::string program)
+      : program_(std::move(program)), socket_(docker_socket(program_)) {}
+
+  [[nodiscard]] const std::string& socket() const { return socket_; }
+
+  [[nodiscard]] Words command(const Words& more) const {
+    Words words = {program_, "--host=unix://" + socket_};
+    append(words, more);
+    return words;
+  }
+
+ private:
+  std::string program_;
+  std::string socket_;
+};
+
+// The links in the root, which no bind can make.
+struct RootImage {
+  std::map<std::string, std::string> links;
+
+  [[nodiscard]] std::string name() const {
+    std::string all;
+    for (const auto& [path, text] : links) all += encoded(path) + encoded(text);
+    return "cordon-root:" + sha256_hex(all).substr(0, 16);
+  }
+
+  void import(const Docker& docker, const Plan& plan) const {
+    const std::string folder = join(plan.scratch, "links");
+    make_scratch(plan);
+    make_folder(kCurrentFolder, folder, 0755);
+    check(chmod(folder.c_str(), 0755), "set the mode of {}", folder);
+    for (const auto& [path, text] : links)
+      check(symlink(text.c_str(), join(folder, path).c_str()), "make the link {}", path);
+    for (const Words& words :
+         {Words{need_engine("tar", plan), "--create", "--force-local", "--owner=0", "--group=0",
+                "--file=" + folder + ".tar", "--directory=" + folder, "."},
+          docker.command(
+              {"import", fmt::format("--change=LABEL {}", kLabel), folder + ".tar", name()})}) {
+      if (const ProgramResult result = run_program(words); result.status != 0)
+        throw BackendRefused(
+            fmt::format("cannot give Docker a root image: {}", trim(result.output)));
+    }
+  }
+};
+
+EngineCommands commands_for(const Container& container, const Docker& docker, RootImage& image) {
+  const Layout& layout = container.layout;
+  Words run = docker.command({"run", "--pull=never", "--read-only", "--userns=host",
+                              "--cgroupns=private", "--sig-proxy=false"});
+  append(run, run_options(container));
+  append(run, limit_options(container, [](const char*) { return true; }));
+  const Fd root = open_without_links(layout.root.source, kOpenFolder);
+  for (const auto& [name, type] : list_folder(root)) {
+    const std::string path = join("/", name);
+    if (type == S_IFLNK) {
+      image.links[name] = read_link(root, name);
+    } else if (!layout.binds.contains(path) && name != "proc" && name != "dev" && name != "sys" &&
+               name != ".dockerenv") {
+      append(run, bind_option(path, {join(layout.root.source, name), layout.root.writable}));
+    }
+  }
+  // Docker puts its own file there, through any link, unless a bind has that very name.
+  const std::string resolver = resolve_path("/etc/resolv.conf").path;
+  if (!layout.binds.contains("/etc/resolv.conf") && layout.binds.contains(resolver))
+    append(run, bind_option("/etc/resolv.conf", layout.binds.at(resolver)));
+  run.push_back(image.name());
+  append(run, container.guest);
+  return {run, {docker.command({"rm", "--force", container.name})}};
+}
+
+class DockerBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "docker",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::engine,
+            .has_daemon = true};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    if (auto lack = lack_of("docker", "docker.io", place, false)) return lack;
+    try {
+      return silence_at(Docker(find_engine("docker", place.workspace.path).value()).socket());
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  // Looking for the image first would cost every start another call.
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    const Docker docker(need_engine("docker", plan));
+    RootImage image;
+    const auto describe = [&](const Container& container) {
+      return commands_for(container, docker, image);
+    };
+    for (int attempt = 0;; ++attempt) {
+      try {
+        return start_container(plan, enrol, describe);
+      } catch (const BackendRefused& refusal) {
+        if (attempt == 2 ||
+            std::string_view(refusal.what()).find(image.name()) == std::string::npos)
+          throw;
+        image.import(docker, plan);
+      }
+    }
+  }
+
+  void tidy(const Place& place) const override {
+    const Docker docker(find_engine("docker", place.workspace.path).value());
+    run_program(docker.command(
+        {"image", "prune", "--all", "--force", fmt::format("--filter=label={}", kLabel)}));
+  }
+};
+
+}  // namespace
+
+const Backend& docker_backend() {
+  static const DockerBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

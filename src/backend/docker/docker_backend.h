@@ -1,0 +1,10 @@
+// A Docker container. The files are all binds, so its image holds only the root's links.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& docker_backend();
+
+}  // namespace cordon

@@ -1,0 +1,54 @@
+#include "backend/gvisor/gvisor_backend.h"
+
+#include "confine/oci.h"
+
+namespace cordon {
+namespace {
+
+// Its records stay in the scratch folder, and its processes in Cordon's cgroups.
+EngineCommands commands_for(const Container& container) {
+  const Plan& plan = container.plan;
+  write_oci_spec(container);
+  Words run = {need_engine("runsc", plan), "--root=" + join(plan.scratch, "runsc"),
+               "--network=none",           "--ignore-cgroups",
+               "--host-uds=none",          "--host-fifo=none",
+               "--overlay2=none"};
+  Words remove = run;
+  append(run, {"run", "--bundle=" + plan.scratch, container.name});
+  append(remove, {"delete", "--force", container.name});
+  return {run, {remove}};
+}
+
+class GvisorBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "gvisor",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::engine,
+            .emulates_kernel = true,
+            .own_memory = 32 << 20};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    return lack_of("runsc", "runsc", place, true);
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    return start_container(plan, enrol, commands_for);
+  }
+};
+
+}  // namespace
+
+const Backend& gvisor_backend() {
+  static const GvisorBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

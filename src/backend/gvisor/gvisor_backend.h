@@ -1,0 +1,10 @@
+// gVisor, whose own kernel in user space answers the workload's system calls.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& gvisor_backend();
+
+}  // namespace cordon

@@ -1,0 +1,103 @@
+#include "backend/landlock/landlock_backend.h"
+
+#include <sys/prctl.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "backend/landlock/paths.h"
+#include "confine/layout.h"
+#include "sys/signals.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+// So that it goes even if the start fails.
+class Scratch {
+ public:
+  explicit Scratch(const Plan& plan) : path_(plan.scratch) { make_scratch(plan); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    try {
+      remove_tree(kCurrentFolder, path_);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+ private:
+  std::string path_;
+};
+
+Process start_keeper(const Plan& plan, FdRef channel, const Enrol& enrol) {
+  const std::vector<std::string> arguments = {plan.inside_path(kGuestPath), kGuestSetupArgument,
+                                              kGuestKeeperArgument};
+  const std::vector<char*> words = c_strings(arguments);
+  const std::array<char*, 1> no_variables = {nullptr};
+  Process keeper = spawn_process(0, [&] {
+    enrol();
+    setsid();
+    reset_signals();
+    check(prctl(PR_SET_PDEATHSIG, kKeeperEndSignal, 0, 0, 0), "follow the supervisor");
+    check(dup2(check(fcntl(channel.get(), F_DUPFD, kGuestChannelFd + 1), "move the channel"),
+               kGuestChannelFd),
+          "place the channel");
+    close_other_fds({kGuestChannelFd});
+    silence_standard_fds();
+    check(chdir("/"), "enter the root folder");
+    execve(words.front(), words.data(), no_variables.data());
+    fail_errno("run the helper program cordon-guest");
+  });
+  keeper.end_by(kKeeperEndSignal);
+  return keeper;
+}
+
+// The rlimit counts all of the user's processes, so it only stops a runaway.
+void add_process_limit(const LimitPlan& limits, GuestSetup& setup) {
+  struct sysinfo machine {};
+  check(sysinfo(&machine), "count the machine's processes");
+  setup.most_processes = limits.all_processes + machine.procs + kDefaultProcesses;
+  if (limits.pids.value().enforcer == Enforcer::guest) setup.counted_processes = limits.pids->value;
+}
+
+class LandlockBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "landlock",
+            .files = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::rules,
+            .shares_host = true};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& /*place*/,
+                                                    bool /*by_trying*/) const override {
+    if (landlock_abi() >= kLandlockFilesAbi) return std::nullopt;
+    return "it needs Linux 5.19 or newer, with landlock in the kernel's lsm= list";
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    StartedGuest guest{.remains = std::make_shared<Scratch>(plan), .passes_descriptors = true};
+    GuestSetup setup = setup_for(plan);
+    setup.rules = prepare_paths(plan);
+    add_process_limit(plan.limits, setup);
+    Fd far;
+    std::tie(guest.channel, far) = make_socket_pair();
+    guest.process = start_keeper(plan, std::exchange(far, {}), enrol);
+    instruct_guest(guest.channel, setup);
+    return guest;
+  }
+};
+
+}  // namespace
+
+const Backend& landlock_backend() {
+  static const LandlockBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

@@ -1,0 +1,10 @@
+// Landlock and seccomp alone, for hosts that forbid namespaces.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& landlock_backend();
+
+}  // namespace cordon

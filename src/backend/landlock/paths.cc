@@ -1,0 +1,84 @@
+#include "backend/landlock/paths.h"
+
+#include <set>
+
+#include "confine/places.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+using Paths = std::set<std::string, PathOrder>;
+
+// Root's workload stays user 0, and so owns the system's secrets.
+void add_unreadable(const std::string& top, Paths& hidden) {
+  const Fd folder = try_open(kCurrentFolder, top, kOpenFolder);
+  if (!folder) return;
+  walk_tree(folder, [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
+    const mode_t needed = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    const bool is_public = (status.st_mode & needed) == needed;
+    if (!is_public) hidden.insert(join(top, path));
+    return is_public;
+  });
+}
+
+// A rule cannot be taken back further down, so a folder with a hidden path is granted entry by
+// entry.
+void grant(const std::string& path, Access access, const Paths& hidden,
+           std::vector<PathRule>& rules) {
+  const auto next = hidden.upper_bound(path);
+  if (next == hidden.end() || !is_within(*next, path)) return rules.push_back({path, access});
+  rules.push_back({path, Access::list});
+  for (const FolderEntry& entry : list_folder(open_without_links(path, kOpenFolder))) {
+    const std::string inner = join(path, entry.name);
+    if (entry.type != S_IFLNK && !hidden.contains(inner)) grant(inner, access, hidden, rules);
+  }
+}
+
+// Empty if `mount` does not lie in the private home.
+Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
+  const Mount* home = plan.cover_of(parent_of(mount.target));
+  if (home == nullptr || home->source != plan.home) return {};
+  Fd folder = open_without_links(plan.home, O_PATH);
+  for (const std::string_view name :
+       split(relative_to(parent_of(mount.target), home->target), '/')) {
+    make_place(folder, std::string(name), true, plan);
+    folder = open_beneath(folder, name, O_PATH);
+  }
+  return folder;
+}
+
+// A tool looks for its own folder in the home, so a link there leads to the real one.
+void furnish(const Mount& mount, const Plan& plan) {
+  if (mount.kind == Kind::memory || mount.kind == Kind::folder)
+    make_folders(plan.inside_path(mount.target), S_IRWXU);
+  if (mount.kind == Kind::file && is_within(mount.target, kOwnFolder))
+    create_file(kCurrentFolder, plan.inside_path(mount.target), mount.source, 0444);
+  if (mount.kind != Kind::seed && mount.kind != Kind::host && mount.kind != Kind::link) return;
+  const Fd folder = open_parent_in_home(mount, plan);
+  if (!folder) return;
+  if (mount.kind == Kind::seed) return place_seed(folder, mount, plan);
+  place_link(folder, std::string(name_of(mount.target)), mount.target, plan);
+}
+
+}  // namespace
+
+std::vector<PathRule> prepare_paths(const Plan& plan) {
+  Paths hidden;
+  if (plan.is_hosts_root()) add_unreadable("/etc", hidden);
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Kind::mask) hidden.insert(mount.target);
+  }
+  std::vector<PathRule> rules;
+  for (const Mount& mount : plan.mounts) {
+    furnish(mount, plan);
+    if (const std::optional<Access> access = access_for(mount); access && mount.kind != Kind::file)
+      grant(plan.inside_path(mount.target), *access, hidden, rules);
+  }
+  return rules;
+}
+
+}  // namespace cordon

@@ -1,0 +1,105 @@
+#include "backend/nspawn/nspawn_backend.h"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "confine/namespaces.h"
+#include "confine/oci.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// The backslash keeps a colon in a path from ending it.
+std::string escaped(const std::string& path) {
+  std::string text;
+  for (const char letter : path) {
+    if (letter == ':' || letter == '\\') text += '\\';
+    text += letter;
+  }
+  return text;
+}
+
+// All but those that the guest needs to give them up.
+std::string dropped_capabilities() {
+  constexpr CapabilitySet kKept = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_SETPCAP;
+  return join_words(capability_names(~kKept), ",");
+}
+
+// Its --user would run getent in the container, so the guest takes its ids itself. And it ignores
+// limits without systemd, so it stays in Cordon's own cgroups.
+Words command_for(const Container& container) {
+  const Layout& layout = container.layout;
+  Words words = {need_engine("systemd-nspawn", container.plan),
+                 "--quiet",
+                 "--directory=" + layout.root.source,
+                 "--machine=" + container.name,
+                 fmt::format("--hostname={}", kHostName),
+                 "--register=no",
+                 "--keep-unit",
+                 "--settings=no",
+                 "--console=pipe",
+                 "--resolv-conf=off",
+                 "--timezone=off",
+                 "--link-journal=no",
+                 "--no-new-privileges=yes",
+                 "--drop-capability=" + dropped_capabilities(),
+                 "--system-call-filter=" + join_words(allowed_calls(), " ")};
+  if (!layout.root.writable) words.emplace_back("--read-only");
+  for (const auto& [target, bind] : layout.binds) {
+    words.push_back(bind.source.empty() ? fmt::format("--tmpfs={}:{}", target,
+                                                      join_words(layout.memory_options, ","))
+                                        : fmt::format("--bind{}={}:{}", bind.writable ? "" : "-ro",
+                                                      escaped(bind.source), escaped(target)));
+  }
+  words.emplace_back("--");
+  append(words, container.guest);
+  return words;
+}
+
+// It has no option for a network's settings, and leaves locks and folders in /run when it is
+// killed.
+void prepare_namespaces() {
+  check(unshare(CLONE_NEWNET), "make a network namespace");
+  set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
+  check(mount("none", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
+        "give systemd-nspawn a /run");
+}
+
+class NspawnBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "nspawn",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::engine,
+            .own_memory = 4 << 20};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    return lack_of("systemd-nspawn", "systemd-container", place, true);
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    return start_container(plan, enrol, [](const Container& container) {
+      // It takes a folder for a root only if that has a /usr.
+      make_folder(kCurrentFolder, join(container.layout.root.source, "usr"), 0755);
+      return EngineCommands{.run = command_for(container), .prepare = prepare_namespaces};
+    });
+  }
+};
+
+}  // namespace
+
+const Backend& nspawn_backend() {
+  static const NspawnBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

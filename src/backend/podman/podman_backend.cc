@@ -1,0 +1,77 @@
+#include "backend/podman/podman_backend.h"
+
+#include "confine/oci.h"
+
+namespace cordon {
+namespace {
+
+EngineCommands commands_for(const Container& container) {
+  const Plan& plan = container.plan;
+  const std::string podman = need_engine("podman", plan);
+  const Bind& root = container.layout.root;
+  Words run = {podman,
+               "--remote=false",
+               "run",
+               "--pid=private",
+               "--uts=private",
+               "--cgroupns=private",
+               "--no-hosts",
+               "--passwd=false",
+               "--http-proxy=false",
+               "--systemd=false",
+               "--sdnotify=ignore",
+               "--read-only-tmpfs=false",
+               "--umask=0022",
+               plan.caller_is_root ? "--userns=host" : "--userns=keep-id",
+               root.writable ? "--read-only=false" : "--read-only"};
+  append(run, run_options(container));
+  // Without root it fails on a controller that systemd has not delegated.
+  append(run, limit_options(container, [&](const char* controller) {
+           return plan.caller_is_root || plan.limits.cgroups.v2_controllers.contains(controller);
+         }));
+  append(run, {"--rootfs", root.source});
+  append(run, container.guest);
+  return {run,
+          {{podman, "--remote=false", "rm", "--force", "--ignore", "--time=0", container.name}}};
+}
+
+class PodmanBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "podman",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::copy, Strategy::bind},
+            .view = FileView::engine,
+            .has_daemon = true};
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    for (const char* name : {"CONTAINER_HOST", "CONTAINER_CONNECTION"}) {
+      if (!environment_value(name).empty())
+        return fmt::format("{} names a remote Podman, which cannot see your files; unset it", name);
+    }
+    if (auto lack = lack_of("podman", "podman", place, false)) return lack;
+    if (!place.caller.is_root) {
+      if (auto lack = lack_of("newuidmap", "uidmap", place, false)) return lack;
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    return start_container(plan, enrol, commands_for);
+  }
+};
+
+}  // namespace
+
+const Backend& podman_backend() {
+  static const PodmanBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

@@ -1,0 +1,100 @@
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/table.h"
+#include "policy/units.h"
+#include "sandbox/images.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+std::string short_id(const StoredImage& image) { return image.record.id.substr(0, 12); }
+
+int add_image(Parser& parser, const Arguments& arguments, size_t word_count, ImageImport& how,
+              const std::function<StoredImage(const Arguments&)>& add) {
+  parser.option("max-size", "SIZE", "refuse one that unpacks to more (default: 32G)",
+                [&](const std::string& value) { how.most_bytes = parse_size(value); });
+  const Arguments words = parser.parse(arguments, word_count).before;
+  if (words.size() < word_count)
+    fail("{}", word_count == 1
+                   ? "name the image, as in `cordon image pull debian:12`"
+                   : "give a source and a name, as in `cordon image import root.tar tools`");
+  ProgressBar bar("unpacking, in KiB");
+  how.progress = [&](uint64_t done, uint64_t total) { bar.update(done >> 10, total >> 10); };
+  const StoredImage image = add(words);
+  bar.clear();
+  print(short_id(image) + "\n");
+  say(fmt::format("it holds {}; next: `cordon run --image {}`", format_size(image.record.bytes),
+                  words.back()));
+  return 0;
+}
+
+int pull_command(const Arguments& arguments) {
+  ImageImport how;
+  Parser parser("image pull REF",
+                "Fetches an image with skopeo, and so with its logins and mirrors.");
+  return add_image(parser, arguments, 1, how, [&](const Arguments& words) {
+    return pull_image(ImageName(words[0]), how, isatty(STDERR_FILENO) == 1 && !is_quiet());
+  });
+}
+
+int import_command(const Arguments& arguments) {
+  ImageImport how;
+  Parser parser(
+      "image import SOURCE NAME",
+      "Takes an OCI layout, what `docker save` writes, a tar archive of a root, or a folder.\n"
+      "The SOURCE - is the standard input.");
+  parser.option("tag", "TAG", "which one, if the source holds several images",
+                [&](const std::string& tag) { how.tag = tag; });
+  return add_image(parser, arguments, 2, how, [&](const Arguments& words) {
+    return import_image(words[0], ImageName(words[1]), how);
+  });
+}
+
+int list_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser("image ls [--json]", "Lists the images.");
+  parser.flag("json", "print the list as JSON", json);
+  parser.parse(arguments, 0);
+  const std::vector<StoredImage> images = list_images();
+  std::vector<Arguments> rows = {{"NAME", "ID", "SIZE", "IMPORTED"}};
+  for (const StoredImage& image : images) {
+    for (const std::string& name : image.names.empty() ? Arguments{"-"} : image.names)
+      rows.push_back(
+          {name, short_id(image), format_size(image.record.bytes), age_of(image.record.imported)});
+  }
+  json ? print(images_json(images)) : print_table(rows);
+  return 0;
+}
+
+int remove_command(const Arguments& arguments) {
+  bool force = false;
+  Parser parser("image rm [--force] NAME...",
+                "Removes images, by name or id. One with several names only loses that name.");
+  parser.flag("force", "also if a stopped sandbox has run on it", force);
+  const Arguments names = parser.parse(arguments, SIZE_MAX).before;
+  if (names.empty()) fail("name the images to remove; `cordon image ls` lists them");
+  for (const std::string& name : names) remove_image(ImageName(name), force);
+  return 0;
+}
+
+}  // namespace
+
+int image_command(const Arguments& arguments) {
+  const std::string verb = arguments.empty() ? "" : arguments.front();
+  const Arguments rest(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
+  if (verb == "pull") return pull_command(rest);
+  if (verb == "import") return import_command(rest);
+  if (verb == "ls") return list_command(rest);
+  if (verb == "rm") return remove_command(rest);
+  Parser("image pull|import|ls|rm",
+         "Manages the images for `cordon run --image`. Each of these has its own --help.")
+      .parse(arguments, SIZE_MAX);
+  fail("say what to do: `cordon image pull`, `import`, `ls` or `rm`");
+}
+
+}  // namespace cordon

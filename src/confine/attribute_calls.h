@@ -1,0 +1,64 @@
+// The calls that change a file without opening it for writing, and so get past Landlock.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <array>
+#include <cstdint>
+
+namespace cordon {
+
+struct AttributeCall {
+  enum class Change {
+    mode,
+    owner,
+    length,
+    times,
+    times_in_microseconds,
+    times_in_seconds,
+    set_extended,
+    remove_extended
+  };
+  // How it names its file. The change's own arguments follow.
+  enum class Form { path, link, descriptor, folder_and_path };
+
+  int number;
+  Change change;
+  Form form;
+  unsigned flags = 0;  // the argument with the AT_ flags, if it has one
+};
+
+inline constexpr auto kAttributeCalls = [] {
+  using enum AttributeCall::Change;
+  using enum AttributeCall::Form;
+  return std::to_array<AttributeCall>({
+      {SYS_fchmod, mode, descriptor},
+      {SYS_fchmodat, mode, folder_and_path},
+      {SYS_fchown, owner, descriptor},
+      {SYS_fchownat, owner, folder_and_path, 4},
+      {SYS_truncate, length, path},
+      {SYS_utimensat, times, folder_and_path, 3},
+      {SYS_setxattr, set_extended, path},
+      {SYS_lsetxattr, set_extended, link},
+      {SYS_fsetxattr, set_extended, descriptor},
+      {SYS_removexattr, remove_extended, path},
+      {SYS_lremovexattr, remove_extended, link},
+      {SYS_fremovexattr, remove_extended, descriptor},
+#ifdef SYS_chmod
+      {SYS_chmod, mode, path},
+      {SYS_chown, owner, path},
+      {SYS_lchown, owner, link},
+      {SYS_utime, times_in_seconds, path},
+      {SYS_utimes, times_in_microseconds, path},
+      {SYS_futimesat, times_in_microseconds, folder_and_path},
+#endif
+  });
+}();
+
+// FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION with ext4's own number,
+// FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY and BTRFS_IOC_SUBVOL_SETFLAGS. Their headers
+// clash with the C library's.
+inline constexpr auto kFileChangingRequests = std::to_array<uint32_t>(
+    {0x40086602, 0x401c5820, 0x40087602, 0x40086604, 0x40806685, 0x800c6613, 0x4008941a});
+
+}  // namespace cordon

@@ -1,0 +1,76 @@
+#include "confine/confirmation.h"
+
+#include <array>
+
+#include "sys/cgroup.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+struct LimitFile {
+  const char* controller;
+  const char* v1_file;
+  const char* v2_file;
+  uint64_t rounding;  // how much less the kernel may make of it
+};
+
+constexpr auto kLimitFiles = std::to_array<LimitFile>({
+    {"memory", "memory.limit_in_bytes", "memory.max", 64 << 10},
+    {"cpu", "cpu.cfs_quota_us", "cpu.max", 0},
+    {"pids", "pids.max", "pids.max", 0},
+});
+
+// Some runtimes put the process into a cgroup beneath the one with the limits.
+std::optional<std::string> find_holder(std::string folder, const char* file, uint64_t wanted,
+                                       uint64_t rounding) {
+  for (; try_stat(kCurrentFolder, join(folder, "cgroup.procs"));
+       folder.resize(parent_of(folder).size())) {
+    const std::string text = try_read_file(kCurrentFolder, join(folder, file)).value_or("");
+    const auto value = parse_number<uint64_t>(text.substr(0, text.find_first_of(" \n")));
+    if (value && *value <= wanted && wanted - *value <= rounding) return folder;
+  }
+  return std::nullopt;
+}
+
+bool is_same(const Stat& one, const Stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+}  // namespace
+
+ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
+  const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  const std::string membership =
+      try_read_file(kCurrentFolder, fmt::format("/proc/{}/cgroup", pid)).value_or("");
+  ConfirmedLimits confirmed;
+  for (const LimitFile& setting : kLimitFiles) {
+    const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
+    const std::optional<std::string> v1 = own_cgroup(setting.controller, membership, mounts);
+    const std::optional<std::string> own = v1 ? v1 : own_cgroup("", membership, mounts);
+    if (!wanted || !own) continue;
+    if (auto holder =
+            find_holder(*own, v1 ? setting.v1_file : setting.v2_file, *wanted, setting.rounding))
+      confirmed[setting.controller] = {std::move(*holder), !v1};
+  }
+  return confirmed;
+}
+
+void confirm_namespaces(pid_t pid) {
+  for (const char* kind : {"mnt", "pid", "net", "ipc"}) {
+    if (read_link(kCurrentFolder, fmt::format("/proc/{}/ns/{}", pid, kind)) ==
+        read_link(kCurrentFolder, fmt::format("/proc/self/ns/{}", kind)))
+      fail("the engine has left the sandbox in this machine's {} namespace", kind);
+  }
+}
+
+void confirm_binds(const Layout& layout, FdRef root) {
+  for (const auto& [target, bind] : layout.binds) {
+    if (bind.source.empty() || bind.source != target) continue;
+    const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
+    if (!shown || !is_same(stat_of(shown), stat_of(open_without_links(bind.source, O_PATH))))
+      fail("the engine shows something else at {}; it must see the same files as Cordon", target);
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,18 @@
+// Engines ignore some of what they are told, and still succeed. So Cordon looks for itself.
+#pragma once
+
+#include "confine/layout.h"
+
+namespace cordon {
+
+// The limits that the cgroups of the process `pid` really have.
+ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid);
+
+// Throws unless the process has namespaces of its own.
+void confirm_namespaces(pid_t pid);
+
+// Throws unless each bind of a host's path shows, under `root`, what its source is without
+// following a link.
+void confirm_binds(const Layout& layout, FdRef root);
+
+}  // namespace cordon

@@ -1,0 +1,306 @@
+#include "confine/container.h"
+
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "confine/confirmation.h"
+#include "confine/namespaces.h"
+#include "confine/places.h"
+#include "confine/setup.h"
+#include "sys/codec.h"
+#include "sys/local_socket.h"
+#include "sys/mount.h"
+#include "sys/poller.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// In the state folder: for each container, how to remove it. Its run holds a lock on that.
+constexpr const char* kRecords = "containers";
+constexpr const char* kSocketName = "channel";
+
+std::string last_words(std::string_view output) {
+  constexpr size_t kMost = 400;
+  std::vector<std::string_view> lines = split(output, '\n');
+  std::erase_if(lines, [](std::string_view line) {
+    return line.starts_with("Run '") || line.starts_with("See '");
+  });
+  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
+}
+
+// Returns the engine's words if it fails.
+std::optional<std::string> remove_container(const std::vector<Words>& commands) {
+  ProgramResult result{};
+  for (const Words& words : commands) result = run_program(words);
+  const std::string said = lower_case(result.output);
+  const bool was_gone = said.find("no such container") != std::string::npos ||
+                        said.find("not found") != std::string::npos ||
+                        said.find("does not exist") != std::string::npos;
+  if (result.status == 0 || was_gone) return std::nullopt;
+  return last_words(result.output);
+}
+
+// As root: each of the host's paths appears with the workload as its owner.
+void mount_shifted(const Plan& plan, const Layout& layout) {
+  check(unshare(CLONE_NEWNS), "make a mount namespace");
+  check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
+  const Fd proc = open_file(kCurrentFolder, "/proc", O_PATH);
+  std::vector<std::pair<Fd, std::string>> trees;
+  for (const auto& [target, bind] : layout.binds) {
+    if (bind.shifted == nullptr) continue;
+    const uint64_t flags =
+        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (bind.writable ? 0 : MOUNT_ATTR_RDONLY);
+    Fd tree = clone_mounts(open_without_links(bind.shifted->source, O_PATH), flags, target);
+    if (!try_shift_owners(
+            tree, make_user_namespace(proc, bind.shifted->shifted_owner.value(), plan.outside)) &&
+        bind.writable)
+      fail_errno("give root's workload {} through an idmapped mount", target);
+    trees.emplace_back(std::move(tree), bind.source);
+  }
+  for (const auto& [tree, place] : trees)
+    attach_mount(tree, open_without_links(place, O_PATH), "", place);
+}
+
+class EngineRun {
+ public:
+  explicit EngineRun(const Plan& plan) : plan_(plan), scratch_(plan.scratch) {}
+  EngineRun(const EngineRun&) = delete;
+  EngineRun& operator=(const EngineRun&) = delete;
+
+  // What cannot be removed now keeps its record, for `gc`.
+  ~EngineRun() {
+    try {
+      listener_.close();
+      const bool has_ended = launcher_ && wait_readable(launcher_.pidfd(), is_up_ ? 30s : 1s);
+      const bool is_clean = !launcher_ || (has_ended && launcher_.wait() == 0);
+      launcher_.end();
+      if (record_ && (is_clean || !remove_container(commands_.remove)))
+        remove_file(kCurrentFolder, record_path_);
+      remove_tree(kCurrentFolder, scratch_);
+    } catch (const std::exception&) {
+      return;
+    }
+  }
+
+  void start(const Enrol& enrol, const std::function<EngineCommands(const Container&)>& describe,
+             StartedGuest& guest) {
+    const bool is_emulated = plan_.guarantees.emulates_kernel;
+    make_scratch(plan_);
+    Fd input;
+    if (is_emulated) {
+      std::tie(guest.channel, input) = make_socket_pair();
+    } else {
+      listen();
+    }
+    const Container container{
+        plan_,
+        "cordon-" + random_word(8),
+        lay_out(plan_, is_emulated ? "" : join(scratch_, kSocketName)),
+        {kGuestPath, is_emulated ? kGuestInputArgument : kGuestConnectArgument}};
+    commands_ = describe(container);
+    record(container.name);
+    launch(enrol, container.layout, std::move(input));
+    try {
+      is_emulated ? meet_emulated(guest) : meet(container.layout, guest);
+      instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
+    } catch (const Error& error) {
+      if (was_interrupted_) throw;
+      throw BackendRefused(error.what());
+    }
+    is_up_ = true;
+  }
+
+ private:
+  // Anyone may connect, but only the engine can get past the folder.
+  void listen() {
+    const Fd folder = open_file(kCurrentFolder, scratch_, O_PATH);
+    listener_ = listen_in(folder, kSocketName);
+    check(fchmodat(folder.get(), kSocketName, 0666, 0), "open the guest's socket");
+  }
+
+  void record(const std::string& name) {
+    const std::string folder = join(plan_.state_folder, kRecords);
+    make_folder(kCurrentFolder, folder, S_IRWXU);
+    record_path_ = join(folder, name);
+    record_ = open_file(kCurrentFolder, record_path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    check(flock(record_.get(), LOCK_EX), "lock {}", record_path_);
+    write_all(record_, encoded(commands_.remove), record_path_);
+  }
+
+  // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container.
+  void launch(const Enrol& enrol, const Layout& layout, Fd input) {
+    const std::vector<char*> words = c_strings(commands_.run);
+    launcher_ = spawn_process(0, [&] {
+      enrol();
+      setsid();
+      if (!plan_.guarantees.has_daemon) mount_shifted(plan_, layout);
+      if (commands_.prepare) commands_.prepare();
+      if (input) check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
+      input ? static_cast<void>(dup2(input.get(), STDIN_FILENO)) : silence_fd(STDIN_FILENO);
+      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(said_.get(), fd);
+      close_other_fds({});
+      check(chdir("/"), "enter the root folder");
+      reset_signals();
+      execv(words.front(), words.data());
+      fail_errno("run {}", commands_.run.front());
+    });
+  }
+
+  void wait_for(FdRef news) {
+    const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
+    const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
+    bool has_news = false;
+    Poller poller;
+    poller.watch(news, POLLIN, [&] { has_news = true; });
+    poller.watch(launcher_.pidfd(), POLLIN, [] {});
+    poller.watch(pending, POLLIN, [this] { was_interrupted_ = true; });
+    const std::string_view engine = name_of(commands_.run.front());
+    if (!poller.wait(Clock::now() + 2min))
+      fail("{} did not start the sandbox within two minutes", engine);
+    if (was_interrupted_) fail("interrupted while {} was starting the sandbox", engine);
+    if (char byte = 0; has_news && (listener_ || recv(news.get(), &byte, 1, MSG_PEEK) > 0)) return;
+    wait_readable(launcher_.pidfd(), 5s);
+    fail("{} says: {}", engine,
+         last_words(read_all(open_file(kCurrentFolder, path_of(said_), O_RDONLY), 1 << 20)));
+  }
+
+  // Until it has its setup, the guest runs nothing and can be looked into.
+  void meet(const Layout& layout, StartedGuest& guest) {
+    wait_for(listener_);
+    guest.channel =
+        Fd(check(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
+    listener_.close();
+    const auto [pid, uid] = peer_of(guest.channel);
+    if (pid == 0)
+      fail("the engine runs its containers where Cordon cannot see them; run Cordon beside it");
+    if (uid != plan_.outside.uid && !(uid == 0 && plan_.caller_is_root))
+      fail(
+          "the engine maps the workload to the user {}, as rootless Docker does, who cannot use "
+          "your files",
+          uid);
+    guest.passes_descriptors = true;
+    guest.process = {pid, Fd(check(syscall(SYS_pidfd_open, pid, 0), "watch the guest"))};
+    guest.root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", pid), O_PATH);
+    confirm_namespaces(pid);
+    confirm_binds(layout, guest.root);
+    guest.confirmed = confirm_limits(plan_.limits, pid);
+  }
+
+  // The guest is no process of the host's, so the launcher stands for it.
+  void meet_emulated(StartedGuest& guest) {
+    wait_for(guest.channel);
+    std::array<char, 1> greeting{};
+    read_up_to(guest.channel, greeting);
+    guest.process = {0, duplicate(launcher_.pidfd())};
+    guest.confirmed = confirm_limits(plan_.limits, launcher_.pid());
+  }
+
+  [[nodiscard]] GuestSetup setup(const Layout& layout, const ConfirmedLimits& confirmed) const {
+    GuestSetup setup = setup_for(plan_);
+    if (setup.is_emulated || !confirmed.contains("pids")) {
+      setup.most_processes = plan_.limits.all_processes;
+      setup.has_own_users |= !setup.is_emulated;
+    }
+    setup.rules.push_back({"/", Access::list});
+    for (const Mount& mount : plan_.mounts) {
+      if (const std::optional<Access> access = access_for(mount))
+        setup.rules.push_back({mount.target, *access});
+    }
+    if (!layout.root.writable) setup.read_only.emplace_back("/");
+    for (const auto& [target, bind] : layout.binds) {
+      if (!bind.writable) setup.read_only.push_back(target);
+    }
+    return setup;
+  }
+
+  const Plan& plan_;
+  std::string scratch_;
+  EngineCommands commands_;
+  std::string record_path_;
+  Fd record_;
+  Fd listener_;
+  Fd said_ = make_memory_file();
+  Process launcher_;
+  bool is_up_ = false;
+  bool was_interrupted_ = false;
+};
+
+}  // namespace
+
+// A runtime needs some room of its own to start in. A smaller limit is then not confirmed.
+std::optional<uint64_t> Container::limit(std::string_view controller) const {
+  const std::optional<uint64_t> value = plan.limits.setting_for(controller);
+  const uint64_t least = controller == "pids" ? 16 : controller == "memory" ? 16 << 20 : 0;
+  return value ? std::optional(std::max(*value, least)) : std::nullopt;
+}
+
+StartedGuest start_container(const Plan& plan, const Enrol& enrol,
+                             const std::function<EngineCommands(const Container&)>& describe) {
+  auto run = std::make_shared<EngineRun>(plan);
+  StartedGuest guest{run};
+  run->start(enrol, describe, guest);
+  return guest;
+}
+
+std::optional<std::string> find_engine(const std::string& name, const std::string& workspace) {
+  const std::string all = environment_value("PATH") + ":/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const std::string_view folder : split(all, ':')) {
+    std::optional<std::string> path = find_program(name, std::string(folder));
+    if (path && (workspace == "/" || !is_within(resolve_path(std::string(folder)).path, workspace)))
+      return path;
+  }
+  return std::nullopt;
+}
+
+std::string need_engine(const std::string& name, const Plan& plan) {
+  std::optional<std::string> path = find_engine(name, plan.workspace);
+  if (!path) throw BackendRefused(fmt::format("{} is not installed", name));
+  return *path;
+}
+
+std::optional<std::string> lack_of(const std::string& program, const char* package,
+                                   const Place& place, bool needs_root) {
+  if (needs_root && !place.caller.is_root) return "it needs root";
+  if (find_engine(program, place.workspace.path)) return std::nullopt;
+  return fmt::format("{} is missing; install the package {}", program, package);
+}
+
+std::optional<std::string> silence_at(const std::string& socket) {
+  const Fd folder = try_open(kCurrentFolder, std::string(parent_of(socket)), O_PATH);
+  if (folder && try_connect_in(folder, std::string(name_of(socket)))) return std::nullopt;
+  if (errno == EACCES)
+    return fmt::format("you may not use {}; join the group that owns it", socket);
+  return fmt::format("no daemon answers at {}; start it", socket);
+}
+
+Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
+  Sweep sweep;
+  const Fd folder = try_open(kCurrentFolder, join(state_folder, kRecords), kOpenFolder);
+  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
+    const Fd record = try_open(folder, entry.name, O_RDONLY);
+    // An empty one is being written, or its container was never asked for.
+    if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
+      continue;
+    const auto commands = decoded<std::vector<Words>>(read_all(record), "a container's record");
+    if (const auto failure = dry_run ? std::nullopt : remove_container(commands)) {
+      sweep.failures.push_back(
+          fmt::format("cannot remove the container {}: {}", entry.name, *failure));
+      continue;
+    }
+    if (!dry_run) remove_file(folder, entry.name);
+    ++sweep.removed;
+  }
+  return sweep;
+}
+
+}  // namespace cordon

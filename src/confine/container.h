@@ -1,0 +1,48 @@
+// What the backends share that have an engine make the sandbox: one run of such a container.
+#pragma once
+
+#include "confine/backend.h"
+#include "confine/layout.h"
+
+namespace cordon {
+
+using Words = std::vector<std::string>;
+
+// How to drive an engine. No word goes through a shell.
+struct EngineCommands {
+  Words run;                      // returns when the container has ended, and is removed
+  std::vector<Words> remove;      // for one that was left behind; no fault if there is none
+  std::function<void()> prepare;  // in the process of `run`, just before it
+};
+
+struct Container {
+  const Plan& plan;
+  std::string name;  // one of its own for each run
+  Layout layout;
+  Words guest;  // the command line of its first process
+
+  // For an engine that sets the limit itself. Nothing if the plan has none.
+  [[nodiscard]] std::optional<uint64_t> limit(std::string_view controller) const;
+};
+
+// Throws BackendRefused, with the engine's last words, if that fails.
+StartedGuest start_container(const Plan& plan, const Enrol& enrol,
+                             const std::function<EngineCommands(const Container&)>& describe);
+
+// On PATH or in a system folder, and never in the workspace.
+std::optional<std::string> find_engine(const std::string& name, const std::string& workspace);
+std::string need_engine(const std::string& name, const Plan& plan);
+
+// The usual obstacles.
+std::optional<std::string> lack_of(const std::string& program, const char* package,
+                                   const Place& place, bool needs_root);
+std::optional<std::string> silence_at(const std::string& socket);
+
+struct Sweep {
+  size_t removed = 0;
+  std::vector<std::string> failures;
+};
+// Removes the containers of runs that were killed.
+Sweep sweep_containers(const std::string& state_folder, bool dry_run);
+
+}  // namespace cordon

@@ -1,0 +1,81 @@
+#include "confine/places.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "sys/path.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+void adopt(FdRef folder, const std::string& name, const Plan& plan) {
+  if (plan.caller_is_root) set_owner(folder, name, owner_of(stat_of(folder)));
+}
+
+void move_aside(FdRef folder, const std::string& name) {
+  const std::string aside = name.substr(0, 200) + ".displaced";
+  if (!stat_entry(folder, name)) return;
+  remove_tree(folder, aside);
+  check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
+}
+
+}  // namespace
+
+void make_place(FdRef folder, const std::string& name, bool is_folder, const Plan& plan) {
+  const mode_t type = is_folder ? S_IFDIR : S_IFREG;
+  const auto make = [&] {
+    return is_folder ? mkdirat(folder.get(), name.c_str(), 0755)
+                     : mknodat(folder.get(), name.c_str(), type | 0644, 0);
+  };
+  if (make() < 0) {
+    if (errno != EEXIST) fail_errno("make a place for {}", name);
+    if ((stat_entry(folder, name).value_or(Stat{}).st_mode & S_IFMT) == type) return;
+    move_aside(folder, name);
+    check(make(), "make a place for {}", name);
+  }
+  adopt(folder, name, plan);
+}
+
+void place_link(FdRef folder, const std::string& name, const std::string& text, const Plan& plan) {
+  const auto make = [&] { return symlinkat(text.c_str(), folder.get(), name.c_str()); };
+  if (make() < 0) {
+    if (try_read_link(folder, name) == text) return;
+    move_aside(folder, name);
+    check(make(), "make the link {}", name);
+  }
+  adopt(folder, name, plan);
+}
+
+void place_seed(FdRef folder, const Mount& seed, const Plan& plan) {
+  const std::string name(name_of(seed.target));
+  // An empty one is what a mount of an earlier run left behind.
+  if (const auto status = stat_entry(folder, name)) {
+    if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
+    remove_file(folder, name);
+  }
+  const Fd file = try_open(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+  if (!file && errno == EEXIST) return;  // another sandbox that shares the home was quicker
+  if (!file) fail_errno("make {}", seed.target);
+  write_all(file, seed.source, seed.target);
+  adopt(folder, name, plan);
+}
+
+std::optional<Access> access_for(const Mount& mount) {
+  using enum Mount::Kind;
+  switch (mount.kind) {
+    case socket: return Access::connect;
+    case device:
+    case terminals: return Access::device;
+    case processes: return mount.writable ? Access::edit : Access::read;
+    case link:
+    case seed:
+    case mask:
+    case pin:
+    case freeze: return std::nullopt;
+    default: return mount.writable ? Access::write : Access::read;
+  }
+}
+
+}  // namespace cordon

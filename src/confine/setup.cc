@@ -1,0 +1,50 @@
+#include "confine/setup.h"
+
+#include "sys/codec.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// Reads no further, as the channel's frames follow.
+std::string receive_text(FdRef channel, size_t limit, const char* subject) {
+  std::string bytes(sizeof(uint32_t), '\0');
+  if (read_up_to(channel, bytes).size() == bytes.size()) {
+    const auto size = decoded<uint32_t>(bytes, subject);
+    bytes.resize(std::min<size_t>(size, limit));
+    if (read_up_to(channel, bytes).size() == size) return bytes;
+  }
+  fail("{} did not arrive", subject);
+}
+
+}  // namespace
+
+GuestSetup setup_for(const Plan& plan) {
+  return {.outside = plan.outside,
+          .inside = plan.inside,
+          .has_own_users = plan.inside != plan.outside,
+          .shares_host = plan.guarantees.shares_host,
+          .is_emulated = plan.guarantees.emulates_kernel,
+          .filter = plan.filter,
+          .landlock_abi = static_cast<uint32_t>(plan.landlock_abi),
+          .landlock_files = plan.landlock_files};
+}
+
+void instruct_guest(FdRef channel, const GuestSetup& setup) {
+  write_all(channel, encoded(encoded(setup)), "to the guest");
+  const std::string failure = receive_text(channel, 8192, "the guest's answer");
+  if (!failure.empty()) throw Error(failure);
+}
+
+GuestSetup receive_setup(FdRef channel) {
+  const std::string bytes = receive_text(channel, UINT32_MAX, "the guest's setup");
+  if (Decoder(bytes, "the guest's setup").take<uint32_t>() != kChannelVersion)
+    fail("two of Cordon's programs come from different versions; install them together");
+  return decoded<GuestSetup>(bytes, "the guest's setup");
+}
+
+void answer_setup(FdRef channel, const std::string& failure) {
+  write_all(channel, encoded(failure), "to the supervisor");
+}
+
+}  // namespace cordon

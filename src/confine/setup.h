@@ -1,0 +1,54 @@
+// What a guest is told before its channel opens, where it has to confine itself.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "channel/messages.h"
+#include "plan/plan.h"
+#include "sys/landlock.h"
+
+namespace cordon {
+
+struct PathRule {
+  std::string path;
+  Access access = Access::read;
+  static auto fields(auto& self) { return std::tie(self.path, self.access); }
+};
+
+struct GuestSetup {
+  uint32_t version = kChannelVersion;
+  Owner outside;
+  Owner inside;
+  bool has_own_users = false;  // it makes a user namespace, for `inside` or for the rlimit
+  bool shares_host = false;
+  bool is_emulated = false;
+  uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
+  uint64_t counted_processes = 0;  // as a count at each fork; 0 for none
+  FilterChoice filter;
+  uint32_t landlock_abi = 0;
+  bool landlock_files = false;
+  std::vector<PathRule> rules;
+  std::vector<std::string> read_only;  // mounts that must be so
+
+  static auto fields(auto& self) {
+    return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
+                    self.inside.gid, self.has_own_users, self.shares_host, self.is_emulated,
+                    self.most_processes, self.counted_processes, self.filter.hold_connects,
+                    self.filter.forbid_set_id, self.filter.trace, self.landlock_abi,
+                    self.landlock_files, self.rules, self.read_only);
+  }
+};
+
+// Without the limits and the paths.
+GuestSetup setup_for(const Plan& plan);
+
+// The supervisor's side. Throws the guest's reason if it could not confine itself.
+void instruct_guest(FdRef channel, const GuestSetup& setup);
+
+// The guest's side. An empty `failure` is a success.
+GuestSetup receive_setup(FdRef channel);
+void answer_setup(FdRef channel, const std::string& failure);
+
+}  // namespace cordon

@@ -1,0 +1,96 @@
+#include "guest/attributes.h"
+
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "confine/attribute_calls.h"
+#include "guest/tracing.h"
+#include "sys/error.h"
+#include "sys/files.h"
+
+namespace cordon {
+namespace {
+
+using Change = AttributeCall::Change;
+using Form = AttributeCall::Form;
+
+// Whatever the caller does to the name from here on, this stays the file that is checked and
+// changed.
+Fd open_subject(const HeldCall& call, const AttributeCall& form) {
+  const bool has_folder = form.form == Form::folder_and_path;
+  const int first =
+      has_folder || form.form == Form::descriptor ? static_cast<int>(call.arguments[0]) : AT_FDCWD;
+  const uint64_t flags = form.flags != 0 ? call.arguments.at(form.flags) : 0;
+  const uint64_t name = form.form == Form::descriptor ? 0 : call.arguments.at(has_folder ? 1 : 0);
+  const std::string path = name != 0 ? read_caller_text(call, name) : "";
+  if (name != 0 && path.empty() && (flags & AT_EMPTY_PATH) == 0) throw Error("no path", ENOENT);
+  if (name == 0 && first < 0) throw Error("no file", EBADF);
+  const std::string own = as_seen_by(call, path);
+  const std::string start = folder_link(call, first);
+  if (path.empty()) return open_file(kCurrentFolder, start, O_PATH);
+  const bool follows = form.form != Form::link && (flags & AT_SYMLINK_NOFOLLOW) == 0;
+  const Fd folder = own.starts_with('/') ? Fd() : open_file(kCurrentFolder, start, O_PATH);
+  return open_file(folder, own, O_PATH | (follows ? 0 : O_NOFOLLOW));
+}
+
+bool may_change(FdRef file, const WritablePaths& writable) {
+  const std::string path = read_link(kCurrentFolder, path_of(file));
+  const bool is_in_memory = path.starts_with("/memfd:") && stat_of(file).st_nlink == 0;
+  return is_in_memory || is_within_any(path, writable);
+}
+
+int set_times(const HeldCall& call, Change change, uint64_t address, const std::string& path) {
+  std::array<timespec, 2> times{};
+  for (timespec& time : address != 0 ? std::span(times) : std::span<timespec>()) {
+    const auto next = [&] {
+      return static_cast<int64_t>(read_caller_word(call, std::exchange(address, address + 8)));
+    };
+    time.tv_sec = next();
+    if (change == Change::times) time.tv_nsec = next();
+    if (change == Change::times_in_microseconds)
+      time.tv_nsec = std::clamp<int64_t>(next(), -1, 1'000'000) * 1000;
+  }
+  return utimensat(AT_FDCWD, path.c_str(), address != 0 ? times.data() : nullptr, 0);
+}
+
+int perform(const HeldCall& call, const AttributeCall& form, const std::string& path) {
+  constexpr size_t kLargestValue = 64 << 10;
+  const auto values = std::span(call.arguments).subspan(form.form == Form::folder_and_path ? 2 : 1);
+  switch (form.change) {
+    case Change::mode: return chmod(path.c_str(), values[0]);
+    case Change::owner: return chown(path.c_str(), values[0], values[1]);
+    case Change::length: return truncate(path.c_str(), static_cast<off_t>(values[0]));
+    case Change::remove_extended:
+      return removexattr(path.c_str(), read_caller_text(call, values[0]).c_str());
+    case Change::set_extended: {
+      if (values[2] > kLargestValue) throw Error("too large", E2BIG);
+      const std::string value = read_caller_bytes(call, values[1], values[2]);
+      return setxattr(path.c_str(), read_caller_text(call, values[0]).c_str(), value.data(),
+                      value.size(), static_cast<int>(values[3]));
+    }
+    default: return set_times(call, form.change, values[0], path);
+  }
+}
+
+}  // namespace
+
+std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept {
+  const auto* form = std::ranges::find(kAttributeCalls, call.number, &AttributeCall::number);
+  if (form == kAttributeCalls.end()) return std::nullopt;
+  try {
+    const Fd file = open_subject(call, *form);
+    if (!may_change(file, writable)) return EACCES;
+    check(perform(call, *form, path_of(file)), "change a file");
+    return 0;
+  } catch (const Error& error) {
+    return error.code() != 0 ? error.code() : EACCES;
+  } catch (const std::exception&) {
+    return ENOMEM;
+  }
+}
+
+}  // namespace cordon

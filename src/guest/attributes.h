@@ -1,0 +1,20 @@
+// Landlock lets a file's mode, owner, times and attributes be changed anywhere. So where no mount
+// is read-only, those calls are held, and the guest makes them itself, on a file that it has
+// checked.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "sys/path.h"
+#include "sys/seccomp.h"
+
+namespace cordon {
+
+using WritablePaths = std::set<std::string, PathOrder>;
+
+// Returns the call's errno, or 0 for success. Nothing if it is no such call.
+std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept;
+
+}  // namespace cordon

@@ -1,0 +1,92 @@
+#include "guest/confinement.h"
+
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "confine/filter.h"
+#include "sys/keyring.h"
+#include "sys/limits.h"
+#include "sys/mount.h"
+#include "sys/signals.h"
+
+namespace cordon {
+namespace {
+
+// An engine may ignore what it is told, and still succeed.
+void check_engine(const GuestSetup& setup) {
+  for (const std::string& path : setup.read_only) {
+    const bool is_out_of_reach = access(path.c_str(), F_OK) < 0;
+    if (!is_out_of_reach && !is_mounted_read_only(path))
+      fail("the engine has left {} writable", path);
+  }
+  std::array<ifreq, 8> interfaces{};
+  ifconf list{sizeof interfaces, {.ifcu_req = interfaces.data()}};
+  const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
+  check(ioctl(socket.get(), SIOCGIFCONF, &list), "list the network's interfaces");
+  for (const ifreq& each : std::span(interfaces).first(list.ifc_len / sizeof(ifreq))) {
+    if (const std::string_view name = each.ifr_name; name != "lo")
+      fail("the engine has given the sandbox the network interface {}", name);
+  }
+}
+
+// gVisor ignores the rlimit, and has cgroups of its own. These never touch the host's.
+void limit_emulated_processes(uint64_t count) {
+  const std::string top = kGuestCgroups;
+  check(mount("none", top.c_str(), "cgroup", 0, "pids"), "mount gVisor's cgroups");
+  make_folder(kCurrentFolder, top + "/sandbox", S_IRWXU);
+  write_setting(kCurrentFolder, top + "/sandbox/pids.max", std::to_string(count));
+  write_setting(kCurrentFolder, top + "/sandbox/cgroup.procs", "1");
+}
+
+void take_identity(const GuestSetup& setup) {
+  become_unprivileged(setup.outside.uid, setup.outside.gid);
+  if (!setup.has_own_users) return;
+  check(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "open the guest's own id maps");
+  check(unshare(CLONE_NEWUSER), "make a user namespace inside the container");
+  if (!setup.is_emulated) write_setting(kCurrentFolder, "/proc/self/setgroups", "deny");
+  write_setting(kCurrentFolder, "/proc/self/uid_map",
+                fmt::format("{} {} 1", setup.inside.uid, setup.outside.uid));
+  write_setting(kCurrentFolder, "/proc/self/gid_map",
+                fmt::format("{} {} 1", setup.inside.gid, setup.outside.gid));
+  become_unprivileged(setup.inside.uid, setup.inside.gid);
+}
+
+// A path that is gone, or that the workload could not reach anyway, needs no rule.
+Ruleset gather_rules(const GuestSetup& setup) {
+  Ruleset rules(static_cast<int>(setup.landlock_abi), setup.landlock_files);
+  if (!setup.landlock_files) return rules;
+  const Fd root = open_file(kCurrentFolder, "/", O_PATH);
+  for (const auto& [path, access] : setup.rules) {
+    const Fd file = try_open_beneath(root, std::string_view(path).substr(1), O_PATH);
+    if (!file && errno != ENOENT && errno != EACCES) fail_errno("open {}", path);
+    if (file) rules.allow(file, S_ISDIR(stat_of(file).st_mode), access, path);
+  }
+  return rules;
+}
+
+}  // namespace
+
+Fd confine_self(const GuestSetup& setup) {
+  setup.shares_host ? leave_keyring() : check_engine(setup);
+  if (!setup.shares_host) umask(022);
+  if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
+  const Ruleset rules = gather_rules(setup);
+  take_identity(setup);
+  if (setup.most_processes > 0 && !setup.is_emulated) limit_processes(setup.most_processes);
+  forbid_core_dumps();
+  reset_signals();
+  silence_standard_fds();
+  rules.enforce();
+  // Each command then needs a listener of its own.
+  FilterChoice choice = setup.filter;
+  choice.trace |= setup.shares_host;
+  return load_filters(choice, setup.inside.uid == 0, setup.shares_host);
+}
+
+}  // namespace cordon

@@ -1,0 +1,65 @@
+#include "guest/family.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "channel/messages.h"
+#include "sys/error.h"
+#include "sys/fd.h"
+#include "sys/landlock.h"
+#include "sys/proc.h"
+#include "sys/signals.h"
+
+namespace cordon {
+namespace {
+
+void adopt_orphans() {
+  check(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "adopt the sandbox's orphans");
+}
+
+[[noreturn]] void keep(pid_t guest, const sigset_t& awaited) {
+  close_other_fds({});
+  for (int number = 0; number != kKeeperEndSignal && waitpid(guest, nullptr, WNOHANG) == 0;) {
+    number = sigwaitinfo(&awaited, nullptr);
+    if (number == kGuestEndSignal) kill(guest, number);
+  }
+  end_family([](pid_t /*pid*/, int /*status*/) {});
+  _exit(0);
+}
+
+}  // namespace
+
+void leave_keeper() {
+  const sigset_t awaited = signal_set({SIGCHLD, kGuestEndSignal, kKeeperEndSignal});
+  sigset_t before;
+  sigprocmask(SIG_BLOCK, &awaited, &before);
+  adopt_orphans();
+  if (const pid_t guest = check(fork(), "start the guest"); guest > 0) keep(guest, awaited);
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+  adopt_orphans();
+  // Where Landlock has scopes, the workload then cannot signal the keeper.
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+  Ruleset(landlock_abi(), false).enforce();
+}
+
+pid_t family_ancestor() { return getpid() == 1 ? 0 : getpid(); }
+
+void signal_family(int number) {
+  if (getpid() != 1) return signal_descendants(number);
+  kill(-1, number);
+}
+
+// An orphan is adopted before its parent can be reaped, so a look after each death finds it.
+void end_family(const std::function<void(pid_t pid, int status)>& on_death) {
+  for (int flags = WNOHANG;;) {
+    int status = 0;
+    const pid_t pid = retry([&] { return waitpid(-1, &status, flags | __WALL); });
+    if (pid < 0) return;
+    if (pid == 0) signal_family(SIGKILL);
+    if (pid > 0 && !WIFSTOPPED(status)) on_death(pid, status);
+    flags = pid > 0 ? WNOHANG : 0;
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,21 @@
+// All of the sandbox's processes: those of its namespace or, without one, the guest's descendants.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+namespace cordon {
+
+// Returns in a child. The caller stays behind as its keeper, which outlasts all that the child
+// starts.
+void leave_keeper();
+
+// For `processes_in`.
+pid_t family_ancestor();
+
+void signal_family(int number);
+// Kills and reaps them all.
+void end_family(const std::function<void(pid_t pid, int status)>& on_death);
+
+}  // namespace cordon

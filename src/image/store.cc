@@ -1,0 +1,167 @@
+#include "image/store.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "sys/codec.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kRoots = "roots";
+constexpr const char* kNames = "names";
+constexpr const char* kDrafts = "drafts";
+
+std::vector<FolderEntry> entries_of(const std::string& path) {
+  const Fd folder = try_open(kCurrentFolder, path, kOpenFolder);
+  return folder ? list_folder(folder) : std::vector<FolderEntry>();
+}
+
+Fd locked_folder(const std::string& path) {
+  make_folders(path, S_IRWXU);
+  Fd folder = open_file(kCurrentFolder, path, kOpenFolder);
+  check(retry([&] { return flock(folder.get(), LOCK_EX); }), "lock {}", path);
+  return folder;
+}
+
+}  // namespace
+
+ImageStore::Draft::Draft(const std::string& store) : path_(join(store, kDrafts) + "/XXXXXX") {
+  const Fd drafts = locked_folder(join(store, kDrafts));
+  for (const FolderEntry& entry : list_folder(drafts)) {
+    const Fd other = try_open(drafts, entry.name, kOpenFolder);
+    if (other && flock(other.get(), LOCK_EX | LOCK_NB) == 0) remove_tree(drafts, entry.name);
+  }
+  if (mkdtemp(path_.data()) == nullptr) fail_errno("make a folder in {}", store);
+  fd_ = locked_folder(path_);
+}
+
+ImageStore::Draft::~Draft() {
+  try {
+    remove_tree(kCurrentFolder, path_);
+  } catch (const Error&) {
+    return;  // the next one tries again
+  }
+}
+
+ImageStore::ImageStore(const std::string& state_folder)
+    : path_(join(state_folder, kImagesFolder)) {}
+
+Fd ImageStore::lock() const { return locked_folder(join(path_, kNames)); }
+
+Fd ImageStore::open_roots() const {
+  make_folders(join(path_, kRoots), S_IRWXU);
+  return open_file(kCurrentFolder, join(path_, kRoots), kOpenFolder);
+}
+
+std::string ImageStore::link_of(const ImageName& name) const {
+  std::string file = name.text();
+  std::ranges::replace(file, '/', '%');
+  return join(join(path_, kNames), file);
+}
+
+std::optional<StoredImage> ImageStore::read(const std::string& id) const {
+  const std::string folder = join(join(path_, kRoots), id);
+  const std::optional<std::string> record =
+      try_read_file(kCurrentFolder, join(folder, kImageRecord));
+  if (!record) return std::nullopt;
+  return StoredImage{decoded<ImageRecord>(*record, "the record of the image " + id),
+                     join(folder, kImageRoot)};
+}
+
+std::vector<std::string> ImageStore::names_of(const std::string& id) const {
+  std::vector<std::string> names;
+  for (FolderEntry& entry : entries_of(join(path_, kNames))) {
+    if (try_read_link(kCurrentFolder, join(join(path_, kNames), entry.name)) != id) continue;
+    std::ranges::replace(entry.name, '%', '/');
+    names.push_back(std::move(entry.name));
+  }
+  return names;
+}
+
+std::vector<StoredImage> ImageStore::list() const {
+  std::vector<StoredImage> images;
+  for (const FolderEntry& entry : entries_of(join(path_, kRoots))) {
+    if (std::optional<StoredImage> image = read(entry.name))
+      images.emplace_back(std::move(*image)).names = names_of(entry.name);
+  }
+  return images;
+}
+
+StoredImage ImageStore::find(const ImageName& name) const {
+  constexpr size_t kShortestId = 12;
+  std::optional<std::string> id = try_read_link(kCurrentFolder, link_of(name));
+  const std::string start = name.text().substr(0, name.text().rfind(":latest"));
+  if (!id && start.size() >= kShortestId) {
+    for (const FolderEntry& entry : entries_of(join(path_, kRoots))) {
+      if (entry.name.starts_with(start)) id = entry.name;
+    }
+  }
+  if (std::optional<StoredImage> image = id ? read(*id) : std::nullopt) return std::move(*image);
+  fail("there is no image {0}; get it with `cordon image pull {0}`, or see `cordon image ls`",
+       name.text());
+}
+
+Fd ImageStore::hold(const StoredImage& image) const {
+  const std::string path = join(join(path_, kRoots), join(image.record.id, kImageRecord));
+  Fd record = try_open(kCurrentFolder, path, O_RDONLY);
+  if (!record || retry([&] { return flock(record.get(), LOCK_SH); }) < 0 ||
+      !try_stat(kCurrentFolder, path))
+    fail("the image was removed meanwhile");
+  return record;
+}
+
+// It is moved out first, so that no part of one is ever taken for the whole.
+bool ImageStore::try_discard(const std::string& id) {
+  const std::string folder = join(join(path_, kRoots), id);
+  const Fd record = open_file(kCurrentFolder, join(folder, kImageRecord), O_RDONLY);
+  if (flock(record.get(), LOCK_EX | LOCK_NB) < 0) return false;
+  const Draft bin(path_);
+  check(renameat(AT_FDCWD, folder.c_str(), bin.fd().get(), "image"), "remove the image");
+  return true;
+}
+
+StoredImage ImageStore::commit(const Draft& draft, const ImageName& name, const Need& is_needed) {
+  const auto record = decoded<ImageRecord>(read_file(draft.fd(), join("image", kImageRecord)),
+                                           "the image's record");
+  if (record.id.size() != 64 ||
+      record.id.find_first_not_of("0123456789abcdef") != std::string::npos)
+    fail("the image's record is malformed");
+  check(syncfs(draft.fd().get()), "flush the image");
+  const Fd names = lock();
+  if (!read(record.id)) {
+    if (!try_stat(draft.fd(), join("image", kImageRoot)))
+      fail("the image was removed meanwhile; try again");
+    check(renameat(draft.fd().get(), "image", open_roots().get(), record.id.c_str()),
+          "store the image");
+  }
+  const std::optional<std::string> replaced = try_read_link(kCurrentFolder, link_of(name));
+  check(symlinkat(record.id.c_str(), draft.fd().get(), "name"), "name the image");
+  check(renameat(draft.fd().get(), "name", AT_FDCWD, link_of(name).c_str()), "name the image");
+  if (replaced && read(*replaced) && names_of(*replaced).empty() && !is_needed(*replaced))
+    try_discard(*replaced);
+  return read(record.id).value();
+}
+
+void ImageStore::remove(const ImageName& name, const Need& is_needed) {
+  const std::string id = find(name).record.id;
+  const Fd names = lock();
+  std::vector<std::string> going = names_of(id);
+  const bool stays = going.size() > 1 && std::ranges::count(going, name.text()) > 0;
+  if (stays) {
+    going = {name.text()};
+  } else if (is_needed(id)) {
+    fail("a sandbox keeps its own changes on top of {}; remove that first, or pass --force",
+         name.text());
+  } else if (!try_discard(id)) {
+    fail("a running sandbox uses {}; stop it first", name.text());
+  }
+  for (const std::string& each : going) remove_file(kCurrentFolder, link_of(ImageName(each)));
+}
+
+}  // namespace cordon

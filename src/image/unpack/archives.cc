@@ -1,0 +1,127 @@
+#include "image/unpack/archives.h"
+
+#include <archive.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kBlock = 256 << 10;
+
+using Archive = std::unique_ptr<archive, decltype(&archive_read_free)>;
+
+// Gives a file's bytes with any compression undone, and hashes them.
+class PlainStream {
+ public:
+  PlainStream(FdRef file, SizeBudget& budget, const ReadProgress& progress)
+      : budget_(budget), progress_(progress) {
+    for (const auto support :
+         {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+          archive_read_support_filter_xz, archive_read_support_filter_bzip2,
+          archive_read_support_format_raw, archive_read_support_format_empty}) {
+      support(raw_.get());
+    }
+    check_archive(raw_.get(), archive_read_open_fd(raw_.get(), file.get(), kBlock));
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(raw_.get(), &entry);
+    check_archive(raw_.get(), status);
+    has_ended_ = status == ARCHIVE_EOF;
+  }
+
+  std::string_view next() {
+    const ssize_t size =
+        has_ended_ ? 0 : archive_read_data(raw_.get(), buffer_.data(), buffer_.size());
+    check_archive(raw_.get(), size < 0 ? ARCHIVE_FATAL : ARCHIVE_OK);
+    has_ended_ = size == 0;
+    const std::string_view bytes(buffer_.data(), size);
+    budget_.charge(bytes.size());
+    digest_.add(bytes);
+    const int64_t read = archive_filter_bytes(raw_.get(), -1);
+    progress_(read - std::exchange(read_, read));
+    return bytes;
+  }
+
+  // Nothing may be thrown through the library, so a failure is kept for afterwards.
+  static la_ssize_t serve(archive* /*reader*/, void* self, const void** block) {
+    auto& stream = *static_cast<PlainStream*>(self);
+    try {
+      const std::string_view bytes = stream.next();
+      *block = bytes.data();
+      return static_cast<la_ssize_t>(bytes.size());
+    } catch (const std::exception&) {
+      stream.failure = std::current_exception();
+      return ARCHIVE_FATAL;
+    }
+  }
+
+  std::string finish() {
+    while (!next().empty()) {
+    }
+    return to_hex(digest_.finish());
+  }
+
+  std::exception_ptr failure;
+
+ private:
+  SizeBudget& budget_;
+  const ReadProgress& progress_;
+  Archive raw_{archive_read_new(), archive_read_free};
+  std::string buffer_ = std::string(kBlock, '\0');
+  Digest digest_{kSha256Bytes};
+  int64_t read_ = 0;
+  bool has_ended_ = false;
+};
+
+std::string hash_of_file(FdRef file) {
+  Digest digest(kSha256Bytes);
+  std::string buffer(kBlock, '\0');
+  for (std::string_view bytes; !(bytes = read_up_to(file, buffer)).empty();) digest.add(bytes);
+  check(lseek(file.get(), 0, SEEK_SET), "read a layer");
+  return to_hex(digest.finish());
+}
+
+}  // namespace
+
+std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
+                           const ReadProgress& progress) {
+  PlainStream stream(file, budget, progress);
+  const Archive tar(archive_read_new(), archive_read_free);
+  archive_read_support_format_tar(tar.get());
+  archive_read_support_format_empty(tar.get());
+  try {
+    if (archive_read_open(tar.get(), &stream, nullptr, PlainStream::serve, nullptr) != ARCHIVE_OK)
+      fail("it is no tar archive, plain or with gzip, zstd, xz or bzip2");
+    root.add_layer(tar.get());
+  } catch (const Error&) {
+    if (stream.failure) std::rethrow_exception(stream.failure);
+    throw;
+  }
+  return stream.finish();
+}
+
+void unpack_layer(FdRef folder, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
+                  const ReadProgress& progress) {
+  const Fd file = open_blob(folder, layer.path);
+  if ((!layer.stored_hash.empty() && hash_of_file(file) != layer.stored_hash) ||
+      unpack_archive(file, root, budget, progress) != layer.plain_hash) {
+    fail("the layer {} does not match its digest", layer.path);
+  }
+}
+
+void unpack_folder(FdRef folder, RootWriter& root) {
+  check(fchdir(folder.get()), "enter the folder");
+  const Archive disk(archive_read_disk_new(), archive_read_free);
+  archive_read_disk_set_symlink_physical(disk.get());
+  archive_read_disk_set_behavior(disk.get(),
+                                 ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS | ARCHIVE_READDISK_NO_XATTR |
+                                     ARCHIVE_READDISK_NO_ACL | ARCHIVE_READDISK_NO_FFLAGS);
+  check_archive(disk.get(), archive_read_disk_open(disk.get(), "."));
+  root.add_layer(disk.get(), true);
+}
+
+}  // namespace cordon

@@ -1,0 +1,128 @@
+// cordon-image: unpacks one image into a draft. It parses what strangers wrote, so it is a program
+// of its own, which can write only there.
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <clocale>
+#include <cstdio>
+
+#include "image/record.h"
+#include "image/unpack/archives.h"
+#include "sys/codec.h"
+#include "sys/landlock.h"
+#include "sys/packets.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+#include "sys/wall_clock.h"
+
+namespace cordon {
+namespace {
+
+void confine(bool reads_folder) {
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up new privileges");
+  const int abi = landlock_abi();
+  Ruleset rules(abi, abi >= kLandlockFilesAbi);
+  rules.allow(kImageDraftFd, true, Access::write, "the draft");
+  if (reads_folder) rules.allow(kImageSourceFd, true, Access::read, "the source");
+  rules.enforce();
+}
+
+class Import {
+ public:
+  Import(std::string tag, uint64_t limit) : tag_(std::move(tag)), limit_(limit) {
+    make_folder(kImageDraftFd, "image", S_IRWXU);
+    image_ = open_file(kImageDraftFd, "image", kOpenFolder);
+  }
+
+  // An archive is taken for a root, until it turns out to hold an image.
+  void from(const Stat& source) {
+    if (S_ISDIR(source.st_mode)) {
+      if (from_layers(kImageSourceFd)) return;
+      return fill_root([](RootWriter& root, SizeBudget&) { unpack_folder(kImageSourceFd, root); });
+    }
+    news_.total = source.st_size;
+    fill_root([this](RootWriter& root, SizeBudget& budget) {
+      unpack_archive(kImageSourceFd, root, budget, progress_);
+    });
+    check(renameat(image_.get(), kImageRoot, kImageDraftFd, "archive"), "move the archive");
+    if (from_layers(open_file(kImageDraftFd, "archive", kOpenFolder))) return;
+    check(renameat(kImageDraftFd, "archive", image_.get(), kImageRoot), "move the root");
+  }
+
+  void finish() {
+    if (!has_layers_ && !tag_.empty()) fail("it is a plain root, which has no tags");
+    if (!has_layers_ && record_.bytes == 0) fail("it holds no files");
+    record_.imported = wall_clock_now();
+    create_file(image_, kImageRecord, encoded(record_), 0600);
+  }
+
+ private:
+  // The archives' bytes and the files that they yield each have the limit to themselves.
+  void fill_root(const std::function<void(RootWriter&, SizeBudget&)>& unpack) {
+    make_folder(image_, kImageRoot, 0755);
+    const Fd folder = open_file(image_, kImageRoot, kOpenFolder);
+    SizeBudget files(limit_);
+    SizeBudget archives(limit_);
+    RootWriter root(folder, files);
+    unpack(root, archives);
+    root.add_mount_points();
+    record_ = {root.hash(), root.bytes()};
+  }
+
+  bool from_layers(FdRef folder) {
+    const std::optional<ImageManifest> manifest = read_manifest(folder, tag_);
+    has_layers_ = manifest.has_value();
+    if (manifest && !try_stat(kImageRootsFd, manifest->id)) {
+      news_ = {};
+      for (const ImageLayer& layer : manifest->layers)
+        news_.total += stat_of(open_blob(folder, layer.path)).st_size;
+      fill_root([&](RootWriter& root, SizeBudget& budget) {
+        for (const ImageLayer& layer : manifest->layers)
+          unpack_layer(folder, layer, root, budget, progress_);
+      });
+    }
+    if (manifest) record_ = {manifest->id, record_.bytes, 0, manifest->environment};
+    return has_layers_;
+  }
+
+  std::string tag_;
+  uint64_t limit_;
+  Fd image_;
+  ImageRecord record_;
+  bool has_layers_ = false;
+  ImageNews news_;
+  // With nobody to tell, the import has been given up.
+  ReadProgress progress_ = [this](uint64_t bytes) {
+    news_.done += bytes;
+    if (bytes > 0 && send_packet(kImageNewsFd, encoded(news_)) == EPIPE) _exit(1);
+  };
+};
+
+void run(const std::vector<std::string>& arguments) {
+  // Names in a pax header are UTF-8, and the library gives them in the locale's encoding.
+  setlocale(LC_CTYPE, "C.UTF-8");
+  umask(022);
+  const Stat source = stat_of(kImageSourceFd);
+  confine(S_ISDIR(source.st_mode));
+  Import import(arguments.at(0), parse_number<uint64_t>(arguments.at(1)).value());
+  import.from(source);
+  import.finish();
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  using namespace cordon;
+  if (argc != 3) {
+    fputs("cordon-image is started by `cordon image`, not by hand\n", stderr);
+    return 125;
+  }
+  try {
+    run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    const std::string news = encoded(ImageNews{.error = std::string(error.what()).substr(0, 2000)});
+    return write(kImageNewsFd, news.data(), news.size()) < 0 ? 125 : 1;
+  }
+}

@@ -1,0 +1,153 @@
+#include "image/unpack/manifest.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "sys/error.h"
+#include "sys/files.h"
+#include "sys/hash.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Json = nlohmann::json;
+
+#if defined(__x86_64__)
+constexpr std::string_view kArchitecture = "amd64";
+#elif defined(__aarch64__)
+constexpr std::string_view kArchitecture = "arm64";
+#endif
+
+std::string hash_in(const Json& digest) {
+  constexpr std::string_view kKind = "sha256:";
+  const auto text = digest.get<std::string>();
+  if (!text.starts_with(kKind) || text.size() != kKind.size() + 2 * kSha256Bytes ||
+      text.find_first_not_of("0123456789abcdef", kKind.size()) != std::string::npos) {
+    fail("'{}' is not a SHA-256 digest", text.substr(0, 200));
+  }
+  return text.substr(kKind.size());
+}
+
+std::string read_document(FdRef folder, const std::string& path) {
+  return read_all(open_blob(folder, path), 8 << 20);
+}
+
+// The library copies by recursion, so a deep document could overflow the stack.
+Json parse_document(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
+    if (depth > 64) fail("a document is nested too deeply");
+    return true;
+  });
+}
+
+std::string read_blob(FdRef folder, const Json& descriptor) {
+  const std::string hash = hash_in(descriptor.at("digest"));
+  std::string text = read_document(folder, "blobs/sha256/" + hash);
+  if (sha256_hex(text) != hash) fail("the blob {} does not match its digest", hash);
+  return text;
+}
+
+bool is_for_here(const Json& platform) {
+  return platform.value("os", "linux") == "linux" &&
+         platform.value("architecture", std::string(kArchitecture)) == kArchitecture;
+}
+
+// `tags_of` gives the tags of an image in the list.
+Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
+  std::vector<std::string> known;
+  std::vector<Json> fitting;
+  for (const Json& image : images) {
+    if (!is_for_here(image.value("platform", Json::object()))) continue;
+    const std::vector<std::string> tags = tags_of(image);
+    known.insert(known.end(), tags.begin(), tags.end());
+    if (tag.empty() || std::ranges::count(tags, tag) > 0) fitting.push_back(image);
+  }
+  if (fitting.empty() && tag.empty()) fail("it holds no image for linux/{}", kArchitecture);
+  // Untagged ones are variants for one processor, of which the first is the most general.
+  if (fitting.empty() || (tag.empty() && fitting.size() > 1 && !known.empty()))
+    fail("choose one of its images with --tag: {}", join_words(known, ", "));
+  return fitting.front();
+}
+
+ImageManifest configured(const std::string& text, std::vector<ImageLayer> layers) {
+  const Json config = parse_document(text);
+  if (!is_for_here(config)) {
+    fail("it is for {}/{}, and this machine is linux/{}", config.value("os", "linux"),
+         config.value("architecture", ""), kArchitecture);
+  }
+  const Json& plain = config.at("rootfs").at("diff_ids");
+  if (plain.size() != layers.size())
+    fail("its manifest and its configuration list different layers");
+  for (size_t index = 0; index < layers.size(); ++index)
+    layers[index].plain_hash = hash_in(plain.at(index));
+  const Json::json_pointer variables("/config/Env");
+  const bool has_variables = config.contains(variables) && config.at(variables).is_array();
+  return {sha256_hex(text),
+          has_variables ? config.at(variables).get<std::vector<std::string>>()
+                        : std::vector<std::string>(),
+          std::move(layers)};
+}
+
+ImageManifest read_layout(FdRef folder, std::string tag) {
+  const auto tags_of = [](const Json& image) {
+    std::vector<std::string> tags;
+    for (const char* key : {"org.opencontainers.image.ref.name", "io.containerd.image.name"}) {
+      if (std::string name = image.value("annotations", Json::object()).value(key, "");
+          !name.empty())
+        tags.push_back(std::move(name));
+    }
+    return tags;
+  };
+  // A digest covers all beneath it, so this cannot go in a circle.
+  Json document = parse_document(read_document(folder, "index.json"));
+  while (document.contains("manifests"))
+    document = parse_document(
+        read_blob(folder, choose(document.at("manifests"), std::exchange(tag, {}), tags_of)));
+  std::vector<ImageLayer> layers;
+  for (const Json& layer : document.at("layers")) {
+    const std::string hash = hash_in(layer.at("digest"));
+    layers.push_back({"blobs/sha256/" + hash, hash});
+  }
+  return configured(read_blob(folder, document.at("config")), std::move(layers));
+}
+
+ImageManifest read_saved(FdRef folder, const std::string& tag) {
+  const Json image =
+      choose(parse_document(read_document(folder, "manifest.json")), tag, [](const Json& each) {
+        const Json tags = each.value("RepoTags", Json());
+        return tags.is_array() ? tags.get<std::vector<std::string>>() : std::vector<std::string>();
+      });
+  std::vector<ImageLayer> layers;
+  for (const Json& path : image.at("Layers")) layers.push_back({path.get<std::string>()});
+  // The file is named after its digest.
+  const auto path = image.at("Config").get<std::string>();
+  ImageManifest manifest = configured(read_document(folder, path), std::move(layers));
+  if (name_of(path).find(manifest.id) == std::string_view::npos)
+    fail("its configuration does not match its digest");
+  return manifest;
+}
+
+}  // namespace
+
+Fd open_blob(FdRef folder, const std::string& path) {
+  Fd file = try_open_in_root(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  if (!file) fail_errno("read {}", path);
+  if (!S_ISREG(stat_of(file).st_mode)) fail("{} is not a file", path);
+  return file;
+}
+
+std::optional<ImageManifest> read_manifest(FdRef folder, const std::string& tag) {
+  const auto has = [&](const char* name) { return try_stat(folder, name).has_value(); };
+  if (has("bin") || has("usr")) return std::nullopt;
+  try {
+    if (has("manifest.json")) return read_saved(folder, tag);
+    if (has("oci-layout") || has("index.json")) return read_layout(folder, tag);
+  } catch (const Json::exception& error) {
+    fail("its manifest is malformed: {}", error.what());
+  }
+  return std::nullopt;
+}
+
+}  // namespace cordon

@@ -1,0 +1,60 @@
+// Writes a hostile archive's entries into a root folder, and nowhere else.
+//
+// The files belong to the caller. Set-id bits, extended attributes and devices are left out.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "sys/files.h"
+#include "sys/hash.h"
+#include "sys/path.h"
+
+struct archive;
+struct archive_entry;
+
+namespace cordon {
+
+// Throws once more than `limit` bytes have been charged.
+class SizeBudget {
+ public:
+  explicit SizeBudget(uint64_t limit) : limit_(limit) {}
+  void charge(uint64_t bytes);
+
+ private:
+  uint64_t limit_;
+  uint64_t spent_ = 0;
+};
+
+class RootWriter {
+ public:
+  RootWriter(FdRef root, SizeBudget& budget) : root_(root), budget_(budget) {}
+
+  // All of its entries. Whiteouts among them remove what earlier layers have.
+  void add_layer(archive* source, bool is_on_disk = false);
+
+  // The files that every sandbox mounts its own over, so that an engine finds them.
+  void add_mount_points();
+
+  // Of all that has been added.
+  std::string hash();
+  [[nodiscard]] uint64_t bytes() const { return bytes_; }
+
+ private:
+  void add(archive* source, archive_entry* entry);
+  Fd folder_at(std::string_view path);
+  void white_out(FdRef folder, std::string_view folder_path, const std::string& name);
+  void add_file(archive* source, archive_entry* entry, FdRef folder, const std::string& name);
+  void add_hard_link(const char* target, FdRef folder, const std::string& name);
+
+  FdRef root_;
+  SizeBudget& budget_;
+  std::set<std::string, PathOrder> in_layer_;  // with the folders above
+  Digest digest_{kSha256Bytes};
+  uint64_t bytes_ = 0;
+};
+
+// Throws the archive's own words unless `status` is a success or a warning.
+void check_archive(archive* source, long status);
+
+}  // namespace cordon

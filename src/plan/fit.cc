@@ -1,0 +1,74 @@
+#include "plan/fit.h"
+
+#include <algorithm>
+#include <array>
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+// Whoever reaches one of these can start a container with the whole host in it.
+constexpr auto kEngineSockets = std::to_array<std::string_view>(
+    {"docker.sock", "podman.sock", "containerd.sock", "containerd.sock.ttrpc", "crio.sock"});
+
+void lacks(bool is_needed, const std::string& words) {
+  if (is_needed) throw Unsupported(words);
+}
+
+// Landlock can only grant, and all of a folder at once.
+void check_rules_fit(const Plan& plan, const Mount& mount) {
+  if (mount.kind != Kind::host && mount.kind != Kind::mask) return;
+  const Mount* cover = plan.cover_of(parent_of(mount.target));
+  if (cover == nullptr || !cover->writable) return;
+  const bool is_staged = std::ranges::count(plan.trees, cover->target, &StagedTreePlan::path) > 0;
+  lacks(is_staged || (cover->kind == Kind::host && !mount.writable),
+        fmt::format("cannot treat {} differently from {}, which holds it", mount.target,
+                    cover->target));
+}
+
+}  // namespace
+
+void check_options_fit(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
+  lacks(policy.risk == Risk::high && guarantees.risk() < Risk::high,
+        "shares this machine's kernel, and --risk high needs a virtual machine or another machine");
+  lacks(policy.risk > guarantees.risk(),
+        "is for trusted code, and --risk medium needs separate processes, files and network");
+  const NetworkPolicy& network = policy.network;
+  lacks(guarantees.shares_host && (network.effective_mode() != NetworkMode::none ||
+                                   !network.host_ports.empty() || !network.published.empty()),
+        "has no private network, so it can neither allow hosts nor pass ports");
+  lacks((guarantees.shares_host || guarantees.emulates_kernel) && !facts.sockets.empty(),
+        "cannot pass a --socket");
+  lacks(guarantees.emulates_kernel && policy.trace, "cannot --trace");
+  const bool is_whole = guarantees.view == FileView::mounts && !guarantees.shares_host;
+  lacks(!is_whole && policy.gpu, "cannot pass a --gpu");
+  lacks(!is_whole && policy.capabilities != 0, "grants no capability");
+  lacks(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
+  if (guarantees.view == FileView::rules) {
+    lacks(policy.image.has_value(), "runs only the host's programs, and no --image");
+    lacks(policy.user.has_value(), "cannot change the --user");
+  }
+  if (guarantees.view != FileView::engine) return;
+  lacks(!facts.devices.empty(), "cannot pass a --device");
+  for (const ResolvedPath& socket : facts.sockets) {
+    lacks(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
+          fmt::format("never passes an engine's socket, such as {}", socket.path));
+  }
+}
+
+void check_view_fits(const Plan& plan) {
+  const Guarantees& guarantees = plan.guarantees;
+  if (guarantees.view == FileView::mounts) return;
+  for (const Mount& mount : plan.mounts) {
+    lacks(is_within(mount.target, "/proc") && mount.reason[0] == '-',
+          fmt::format("cannot change {}", mount.target));
+    lacks(
+        guarantees.has_daemon && mount.kind == Kind::host && mount.writable && mount.shifted_owner,
+        fmt::format("cannot let root's workload write {}, unless its owner runs Cordon",
+                    mount.target));
+    if (guarantees.view == FileView::rules) check_rules_fit(plan, mount);
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,35 @@
+// From the facts about some work to a risk, a backend and a first policy.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/place.h"
+#include "policy/policy.h"
+
+namespace cordon {
+
+struct WorkFacts {
+  bool is_trusted = false;
+  bool is_sensitive = false;  // data, or money
+  bool has_processes = false;
+  bool needs_network = false;
+  bool is_heavy = false;
+  bool is_portable = false;
+  bool needs_compliance = false;
+};
+
+struct Advice {
+  Risk risk = Risk::medium;
+  std::optional<std::string> backend;   // none if no backend meets the risk
+  std::optional<std::string> obstacle;  // why the advice cannot be followed on this host
+  std::vector<std::string> reasons;
+  std::vector<std::string> exposed;
+  std::string policy;  // TOML
+};
+
+// Starts nothing, and writes nothing.
+Advice advise(const WorkFacts& facts, const Place& place);
+
+}  // namespace cordon

@@ -1,0 +1,30 @@
+// Images, as front ends and runs see them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "image/store.h"
+#include "plan/facts.h"
+
+namespace cordon {
+
+struct ImageImport {
+  std::string tag;  // among the source's images
+  uint64_t most_bytes = uint64_t{32} << 30;
+  std::function<void(uint64_t done, uint64_t total)> progress = [](uint64_t, uint64_t) {};
+};
+
+// `source` is a path, or "-" for the standard input.
+StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how);
+// With `shows_progress`, skopeo writes to standard error as it goes.
+StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress);
+std::vector<StoredImage> list_images();
+// Without `force`, not one that a sandbox has a layer over.
+void remove_image(const ImageName& name, bool force);
+
+// Also gives `hold`, which keeps the image from being removed.
+ImageFacts gather_image_facts(const ImageName& name, const Place& place, Fd& hold);
+
+}  // namespace cordon

@@ -1,0 +1,12 @@
+// A process's resource limits.
+#pragma once
+
+#include <cstdint>
+
+namespace cordon {
+
+// Both lower the hard limit too.
+void limit_processes(uint64_t count);
+void forbid_core_dumps();
+
+}  // namespace cordon

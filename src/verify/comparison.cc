@@ -1,0 +1,70 @@
+#include "verify/comparison.h"
+
+#include <algorithm>
+
+#include "plan/ceiling.h"
+#include "policy/settings.h"
+#include "sandbox/doctor.h"
+#include "verify/decoys.h"
+#include "verify/probe_run.h"
+#include "verify/state_override.h"
+
+namespace cordon {
+namespace {
+
+std::optional<std::string> misfit(const Policy& policy) {
+  try {
+    const Place place = find_place(policy.workspace);
+    if (!Ceiling(policy.ceiling, place).admits(assignment_of("backend", policy.backend.value())))
+      return "the administrator's ceiling forbids it";
+    backend_for(policy);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::vector<BackendFinding> backends_here() {
+  const Decoys decoys;
+  const StateOverride state(decoys.state);
+  return examine_backends();
+}
+
+}  // namespace
+
+bool Comparison::has_failure() const {
+  return std::ranges::any_of(left_out, &LeftOut::is_broken) ||
+         std::ranges::any_of(tried, [](const Tried& each) {
+           return each.result.count(CheckResult::Kind::failed) > 0;
+         });
+}
+
+Comparison compare_backends(const Policy& policy, const std::vector<std::string>& groups,
+                            const Notify& notify) {
+  check_groups(groups);
+  Comparison comparison;
+  for (const BackendFinding& backend : backends_here()) {
+    Policy fixed = policy;
+    fixed.backend = backend.name;
+    if (const auto reason = backend.obstacle ? backend.obstacle : misfit(fixed)) {
+      comparison.left_out.push_back({backend.name, *reason});
+      continue;
+    }
+    notify("checking " + backend.name);
+    try {
+      comparison.tried.push_back({verify_policy(fixed, groups), measure_policy(fixed)});
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error& error) {
+      comparison.left_out.push_back({backend.name, error.what(), true});
+    }
+  }
+  if (comparison.tried.empty()) {
+    const Comparison::LeftOut& usual =
+        *std::ranges::find(comparison.left_out, kUsualBackend, &Comparison::LeftOut::backend);
+    fail("no backend could be checked; of {}: {}", usual.backend, usual.reason);
+  }
+  return comparison;
+}
+
+}  // namespace cordon

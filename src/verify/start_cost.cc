@@ -1,0 +1,106 @@
+#include "verify/start_cost.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "sandbox/run.h"
+#include "sys/files.h"
+#include "sys/path.h"
+#include "sys/poller.h"
+#include "sys/proc.h"
+#include "sys/text.h"
+#include "verify/probe/protocol.h"
+#include "verify/probe_run.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The probe says a word, and then waits for the end of its input.
+class IdleRun {
+ public:
+  IdleRun(const Policy& policy, const SignalQueue& interrupts) {
+    Pipe input = make_pipe();
+    Pipe output = make_pipe();
+    caller_ = fork_process(0, [&] {
+      reset_signals();
+      silence_standard_fds();
+      dup2(input.read.get(), STDIN_FILENO);
+      dup2(output.write.get(), STDOUT_FILENO);
+      close_other_fds({});
+      const RunRequest request{.policy = policy,
+                               .discarded = true,
+                               .command = {join(".", kProbeName), mark_, "decoy", "", ""}};
+      return run_sandbox(request, [](const std::string&) {}).outcome.exit_code;
+    });
+    output.write.close();
+    Poller poller;
+    poller.watch(interrupts.fd(), POLLIN, [] { throw Interrupted(); });
+    poller.watch(output.read, POLLIN, [] {});
+    poller.wait(Clock::now() + 5min);
+    lifeline_ = std::move(input.write);
+    output_ = std::move(output.read);
+  }
+
+  void finish() {
+    lifeline_.close();
+    if (caller_.wait() != 0) fail("a run that does nothing has failed");
+  }
+
+  [[nodiscard]] uint64_t memory() const {
+    const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
+    uint64_t kibibytes = 0;
+    for (const std::string& pid : members(proc)) {
+      const std::string status = try_read_file(proc, join(pid, "status")).value_or("");
+      for (const std::string_view line : split(status, '\n')) {
+        if (!line.starts_with("RssAnon:") && !line.starts_with("RssShmem:")) continue;
+        const std::string_view figure = trim(line.substr(line.find(':') + 1));
+        kibibytes += parse_number<uint64_t>(figure.substr(0, figure.find(' '))).value_or(0);
+      }
+    }
+    return kibibytes << 10;
+  }
+
+ private:
+  // What a daemon starts is no descendant. It is found from the probe up, as far as it is new.
+  [[nodiscard]] std::set<std::string> members(FdRef proc) const {
+    const std::string caller = std::to_string(caller_.pid());
+    const std::vector<std::string> family = processes_in(proc, caller_.pid());
+    std::set<std::string> all(family.begin(), family.end());
+    all.insert(caller);
+    for (std::string pid : processes_in(proc)) {
+      if (try_read_file(proc, join(pid, "cmdline")).value_or("").find(mark_) == std::string::npos)
+        continue;
+      while (birth_of(proc, pid) >= birth_of(proc, caller) && all.insert(pid).second)
+        pid = parent_process(proc, pid);
+    }
+    return all;
+  }
+
+  std::string mark_ = random_word(16);
+  Process caller_;
+  Fd lifeline_;
+  Fd output_;
+};
+
+}  // namespace
+
+StartCost measure_start(const Policy& policy, const SignalQueue& interrupts) {
+  IdleRun first(policy, interrupts);
+  const uint64_t bytes = first.memory();
+  first.finish();
+  std::array<double, 7> times{};
+  for (double& time : times) {
+    const Clock::time_point start = Clock::now();
+    IdleRun(policy, interrupts).finish();
+    time = std::chrono::duration<double>(Clock::now() - start).count();
+  }
+  std::ranges::sort(times);
+  return {times.at(times.size() / 2), bytes};
+}
+
+}  // namespace cordon

@@ -1,0 +1,19 @@
+// What a sandbox costs on this host, measured with the probe in a decoy workspace.
+#pragma once
+
+#include <cstdint>
+
+#include "policy/policy.h"
+#include "sys/signals.h"
+
+namespace cordon {
+
+struct StartCost {
+  double seconds = 0;  // the median of some runs that do nothing, from start to end
+  uint64_t bytes = 0;  // anonymous and shared memory of all that an idle run has started
+};
+
+// Throws if a run fails, or one of `interrupts` comes.
+StartCost measure_start(const Policy& policy, const SignalQueue& interrupts);
+
+}  // namespace cordon

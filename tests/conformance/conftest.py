@@ -1,0 +1,78 @@
+"""One suite for every backend. The user's settings name the backend, so no test has to.
+
+Run it through engines.sh. A backend that cannot run is a skip with its reason, and with
+CORDON_TEST_STRICT=1 a failure.
+"""
+
+import json
+import os
+import subprocess
+
+import pytest
+from backends import CASES, applies
+from box import NO_ENGINES
+from world import make_box
+
+
+def pytest_collection_modifyitems(config, items):
+    """Drops the cases that do not apply, and the borrowed tests that need no backend."""
+
+    def is_wanted(item):
+        if item.path.parent.name != "conformance":
+            return True
+        case = getattr(item, "callspec", None) and item.callspec.params.get("box")
+        return applies(item, case[0]) if case else item.function.__module__ == item.path.stem
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+def lack(reason):
+    (pytest.fail if os.environ.get("CORDON_TEST_STRICT") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_mounts(installed):
+    """As on a host with systemd, so that a mount which escapes a sandbox shows."""
+    if os.geteuid() == 0:
+        subprocess.run(["mount", "--make-rshared", "/"], check=True)
+
+
+def beside_engines(installed, who):
+    for box in make_box(installed, who):
+        box.env["XDG_RUNTIME_DIR"] = f"/run/user/{box.uid}"
+        if os.environ.get("CORDON_TEST_ENGINES"):
+            box.env = {name: value for name, value in box.env.items() if name not in NO_ENGINES}
+            # Podman keeps one store and one user namespace for each user.
+            box.env["XDG_DATA_HOME"] = f"/run/user/{box.uid}/data"
+        yield box
+
+
+@pytest.fixture(scope="session")
+def obstacles():
+    return {}
+
+
+@pytest.fixture(params=CASES, ids="-".join)
+def box(request, installed, shared_mounts, obstacles):
+    name, who = request.param
+    for box in beside_engines(installed, who):
+        if who not in obstacles:
+            obstacles[who] = {
+                each["name"]: each["obstacle"]
+                for each in json.loads(box.cordon("doctor", "--json").out)["backends"]
+            }
+        if obstacles[who][name] is None:
+            box.backend = name
+            box.write(box.home / ".config/cordon/policy.toml", f'backend = "{name}"\n')
+            yield box
+    if obstacles[who][name] is not None:
+        lack(f"{name}: {obstacles[who][name]}")
+
+
+@pytest.fixture(params=["user", "root"])
+def anyone(request, installed, shared_mounts):
+    """With every engine at hand, and none chosen."""
+    if not os.environ.get("CORDON_TEST_ENGINES"):
+        lack("the engines are started by engines.sh, as root")
+    yield from beside_engines(installed, request.param)
