@@ -8,9 +8,10 @@ FILES ?=
 # Debian's own, because its pytest is not visible from a virtual environment.
 PYTHON := /usr/bin/python3
 NEED := scripts/need-packages.sh
+ENGINES := tests/conformance/engines.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
-.PHONY: all install demo test test-unit test-e2e test-lab test-full sanitize bench lint format \
+.PHONY: all install demo test test-unit test-e2e test-smoke test-conformance test-lab test-full sanitize bench lint format \
 	clean configure-tests agents
 # Ninja does the parallel work, and two runs of it or of apt would collide.
 .NOTPARALLEL:
@@ -30,7 +31,7 @@ demo: all
 
 test: test-unit test-e2e
 
-test-full: agents test sanitize test-lab
+test-full: agents test test-conformance sanitize test-lab
 
 agents:
 	@$(NEED) e2e
@@ -51,6 +52,15 @@ test-e2e: all
 	@ninja -C build $(NINJA_FLAGS) weak-programs
 	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
 
+test-smoke: all
+	@$(NEED) e2e engines
+	$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs -m smoke $(PYTEST_FLAGS)
+
+test-conformance: all
+	@$(NEED) e2e engines
+	@scripts/need-gvisor.sh
+	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
+
 test-lab: all
 	@$(NEED) unit e2e lab
 	$(PYTHON) -m pytest tests/lab $(PYTEST_FLAGS)
@@ -67,6 +77,8 @@ sanitize: all
 bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
+	@$(NEED) engines
+	$(ENGINES) $(PYTHON) bench/backends.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

@@ -34,6 +34,9 @@ inline constexpr const char* kGuestCgroups = "/run/cordon/cgroup";  // of an emu
 inline constexpr const char* kGuestKeeperArgument = "--keep";
 inline constexpr int kKeeperEndSignal = SIGHUP;
 
+// The time of modification that marks what covers a hidden path in a container.
+inline constexpr int kCoverTime = 1;
+
 // As a command, the guest's program also does its side of `cordon cp`.
 inline constexpr const char* kGuestPackArgument = "--pack";
 inline constexpr const char* kGuestUnpackArgument = "--unpack";

@@ -22,6 +22,7 @@ struct StartedGuest {
   Process process;                           // ending it ends everything in the sandbox
   Fd root;                                   // its files, where /proc will not show them later
   std::optional<ConfirmedLimits> confirmed;  // after an engine's start
+  std::string warning;
 
   void end() {
     process.end();

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "confine/confirmation.h"
 #include "confine/namespaces.h"
 #include "confine/places.h"
@@ -48,6 +50,21 @@ std::optional<std::string> remove_container(const std::vector<Words>& commands) 
                         said.find("does not exist") != std::string::npos;
   if (result.status == 0 || was_gone) return std::nullopt;
   return last_words(result.output);
+}
+
+// Those that tell an engine where things are. Others may be secrets, or switch off its guards.
+Words engine_variables() {
+  constexpr std::string_view kStarts =
+      "PATH= HOME= USER= LOGNAME= TMPDIR= XDG_ DBUS_SESSION_BUS_ADDRESS= DOCKER_API_VERSION= "
+      "DOCKER_CONFIG= CONTAINERS_ STORAGE_";
+  Words variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto begins_it = [&](std::string_view start) {
+      return std::string_view(*entry).starts_with(start);
+    };
+    if (std::ranges::any_of(split(kStarts, ' '), begins_it)) variables.emplace_back(*entry);
+  }
+  return variables;
 }
 
 // As root: each of the host's paths appears with the workload as its owner.
@@ -140,6 +157,8 @@ class EngineRun {
   // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container.
   void launch(const Enrol& enrol, const Layout& layout, Fd input) {
     const std::vector<char*> words = c_strings(commands_.run);
+    const Words variables = engine_variables();
+    const std::vector<char*> environment = c_strings(variables);
     launcher_ = spawn_process(0, [&] {
       enrol();
       setsid();
@@ -151,7 +170,7 @@ class EngineRun {
       close_other_fds({});
       check(chdir("/"), "enter the root folder");
       reset_signals();
-      execv(words.front(), words.data());
+      execve(words.front(), words.data(), environment.data());
       fail_errno("run {}", commands_.run.front());
     });
   }
@@ -201,6 +220,9 @@ class EngineRun {
     wait_for(guest.channel);
     std::array<char, 1> greeting{};
     read_up_to(guest.channel, greeting);
+    if (greeting.front() != '+')
+      guest.warning =
+          "warning: this gVisor is so old that `ls` and job control fail in it; Debian 13's works";
     guest.process = {0, duplicate(launcher_.pidfd())};
     guest.confirmed = confirm_limits(plan_.limits, launcher_.pid());
   }

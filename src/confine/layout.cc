@@ -1,8 +1,10 @@
 #include "confine/layout.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "channel/messages.h"
 #include "confine/places.h"
@@ -159,15 +161,30 @@ class LayoutBuilder {
       case Kind::storage:
         return attach(mount, {mount.source, true},
                       mount.source == plan_.home ? Ground::open : Ground::closed);
-      case Kind::memory: return attach(mount, {"", true});
+      case Kind::memory: return add_memory(mount);
       case Kind::folder: return attach(mount, {new_folder()}, Ground::open);
       case Kind::file: return add_file(mount);
-      case Kind::mask: return attach(mount, {mount.is_folder ? new_folder() : new_file("")});
+      case Kind::mask: return add_mask(mount);
       case Kind::link: return add_link(mount);
       case Kind::seed: return place_seed(open_folder(parent_of(mount.target)), mount, plan_);
       case Kind::pin: return add_pin(mount);
       default: return add_host(mount);
     }
+  }
+
+  // runc gives it the mode of its mount point.
+  void add_memory(const Mount& mount) {
+    if (const Fd point = mount.make_target ? open_folder(mount.target) : Fd())
+      check(chmod(path_of(point).c_str(), 01777), "set the mode of {}", mount.target);
+    attach(mount, {"", true});
+  }
+
+  void add_mask(const Mount& mount) {
+    const std::string cover = mount.is_folder ? new_folder() : new_file("");
+    const std::array<timespec, 2> times = {{{kCoverTime}, {kCoverTime}}};
+    check(utimensat(AT_FDCWD, cover.c_str(), times.data(), 0), "mark the cover of {}",
+          mount.target);
+    attach(mount, {cover});
   }
 
   void add_host(const Mount& mount) {

@@ -35,7 +35,7 @@ void check_engine(const GuestSetup& setup) {
   }
 }
 
-// gVisor ignores the rlimit, and has cgroups of its own. These never touch the host's.
+// An old gVisor ignores the rlimit. Its cgroups are its own, and never touch the host's.
 void limit_emulated_processes(uint64_t count) {
   const std::string top = kGuestCgroups;
   check(mount("none", top.c_str(), "cgroup", 0, "pids"), "mount gVisor's cgroups");
@@ -78,7 +78,8 @@ Fd confine_self(const GuestSetup& setup) {
   if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
   const Ruleset rules = gather_rules(setup);
   take_identity(setup);
-  if (setup.most_processes > 0 && !setup.is_emulated) limit_processes(setup.most_processes);
+  // gVisor counts the guest as root's.
+  if (setup.most_processes > 0) limit_processes(setup.most_processes - (setup.is_emulated ? 1 : 0));
   forbid_core_dumps();
   reset_signals();
   silence_standard_fds();

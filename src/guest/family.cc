@@ -40,7 +40,7 @@ void leave_keeper() {
   adopt_orphans();
   // Where Landlock has scopes, the workload then cannot signal the keeper.
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
-  Ruleset(landlock_abi(), false).enforce();
+  Ruleset::scopes_alone(landlock_abi()).enforce();
 }
 
 pid_t family_ancestor() { return getpid() == 1 ? 0 : getpid(); }

@@ -136,7 +136,9 @@ void Guest::handle(Message& message) {
   if (const auto* request = std::get_if<message::Resize>(&message)) {
     const auto found = commands_.find(request->command);
     if (found == commands_.end() || !found->second.terminal.master) return;
-    return set_window_size(found->second.terminal.master, request->size);
+    set_window_size(found->second.terminal.master, request->size);
+    if (duties_.announces_resizes) kill(found->second.launched.leader, SIGWINCH);
+    return;
   }
   if (const auto* request = std::get_if<message::Foreground>(&message)) {
     const auto found = commands_.find(request->command);

@@ -18,7 +18,8 @@ namespace cordon {
 // The guards that the guest keeps itself, where no mount and no cgroup does.
 struct GuestDuties {
   std::optional<WritablePaths> writable;
-  uint64_t most_processes = 0;  // 0 for any number
+  uint64_t most_processes = 0;     // 0 for any number
+  bool announces_resizes = false;  // as gVisor sends no SIGWINCH
 };
 
 class Guest {

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,15 +22,17 @@
 namespace cordon {
 namespace {
 
-// What covers a hidden path is an empty, read-only mount from memory. Its copy could replace the
-// real file.
+// What covers a hidden path is empty and read-only: a mount from memory, or an engine's bind of a
+// marked file. Its copy could replace the real file.
 bool is_cover(FdRef file) {
   struct statx status {};
   struct statfs filesystem {};
-  return statx(file.get(), "", AT_EMPTY_PATH, STATX_TYPE | STATX_SIZE, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 &&
-         fstatfs(file.get(), &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC &&
-         (filesystem.f_flags & ST_RDONLY) != 0 &&
+  if (statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS, &status) < 0 ||
+      fstatfs(file.get(), &filesystem) < 0 || (filesystem.f_flags & ST_RDONLY) == 0)
+    return false;
+  const bool is_in_memory =
+      (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && filesystem.f_type == TMPFS_MAGIC;
+  return (is_in_memory || status.stx_mtime.tv_sec == kCoverTime) &&
          (S_ISDIR(status.stx_mode) ? list_folder(file, 1).empty() : status.stx_size == 0);
 }
 
@@ -58,7 +61,9 @@ void close_to_debuggers() {
 
 Fd open_channel(std::string_view how) {
   if (how == kGuestInputArgument) {
-    write_all(STDIN_FILENO, "+", "a sign of life");
+    struct statx status {};
+    const bool is_old = syscall(SYS_statx, AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) < 0;
+    write_all(STDIN_FILENO, is_old ? "-" : "+", "a sign of life");
     return duplicate(STDIN_FILENO);
   }
   if (how != kGuestConnectArgument) return Fd(kGuestChannelFd);
@@ -71,7 +76,8 @@ Fd open_channel(std::string_view how) {
 }
 
 GuestDuties duties_of(const GuestSetup& setup) {
-  GuestDuties duties{.most_processes = setup.counted_processes};
+  GuestDuties duties{.most_processes = setup.counted_processes,
+                     .announces_resizes = setup.is_emulated};
   if (!setup.shares_host) return duties;
   duties.writable.emplace();
   for (const PathRule& rule : setup.rules) {

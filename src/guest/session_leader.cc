@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "sys/error.h"
+#include "sys/poller.h"
 #include "sys/process.h"
 #include "sys/signals.h"
 
@@ -34,9 +35,11 @@ void lead(CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
   const sigset_t awaited = signal_set({SIGCHLD, SIGWINCH, SIGHUP, kForegroundSignal});
   while (report_if_stopped(command, pid, stops)) {
     const int signal = sigwaitinfo(&awaited, nullptr);
-    if (signal == SIGWINCH || signal == SIGHUP) kill(-pid, signal);
+    const pid_t front = tcgetpgrp(terminal.get());
+    if (signal == SIGWINCH) kill(front > 0 && front != getpid() ? -front : -pid, signal);
+    if (signal == SIGHUP) kill(-pid, signal);
     if (signal != kForegroundSignal) continue;
-    if (tcgetpgrp(terminal.get()) == getpid()) tcsetpgrp(terminal.get(), pid);
+    if (front == getpid()) tcsetpgrp(terminal.get(), pid);
     kill(-pid, SIGCONT);
   }
 }
@@ -59,6 +62,8 @@ Launched launch_in_session(const message::Spawn& request, const StandardFds& fds
     return 0;
   });
   report.write.close();
+  // The command runs already, and may stop its leader before that has reported.
+  while (!wait_readable(report.read, std::chrono::milliseconds(20))) kill(leader.pid(), SIGCONT);
   Launched launched;
   const std::span record(reinterpret_cast<char*>(&launched), sizeof launched);
   if (read_up_to(report.read, record).size() != sizeof launched) {

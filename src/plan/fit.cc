@@ -63,10 +63,9 @@ void check_view_fits(const Plan& plan) {
   for (const Mount& mount : plan.mounts) {
     lacks(is_within(mount.target, "/proc") && mount.reason[0] == '-',
           fmt::format("cannot change {}", mount.target));
-    lacks(
-        guarantees.has_daemon && mount.kind == Kind::host && mount.writable && mount.shifted_owner,
-        fmt::format("cannot let root's workload write {}, unless its owner runs Cordon",
-                    mount.target));
+    lacks((guarantees.has_daemon || guarantees.emulates_kernel) && mount.kind == Kind::host &&
+              mount.writable && mount.shifted_owner,
+          fmt::format("cannot let root's workload write the real {}", mount.target));
     if (guarantees.view == FileView::rules) check_rules_fit(plan, mount);
   }
 }

@@ -57,10 +57,10 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 // An engine may have removed its cgroup by now, which in v1 counts as one more event.
 bool MemoryAlarm::has_rung() const {
-  if (is_v2) {
+  if (counter != nullptr) {
     std::array<char, 512> text{};
     const ssize_t size = pread(fd.get(), text.data(), text.size(), 0);
-    return size > 0 && keyed_number({text.data(), static_cast<size_t>(size)}, "oom ") > 0;
+    return size > 0 && keyed_number({text.data(), static_cast<size_t>(size)}, counter) > 0;
   }
   eventfd_t count = 0;
   return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(folder, "memory.oom_control"));
@@ -69,13 +69,18 @@ bool MemoryAlarm::has_rung() const {
 void Cgroups::listen_to(const ConfirmedCgroup& group) {
   const std::string& folder = group.folder;
   if (group.is_v2) {
-    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, true,
+    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, "oom ",
               folder};
     return;
   }
+  Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+  // A daemon's cgroup may belong to root.
+  if (access(join(folder, "cgroup.event_control").c_str(), W_OK) < 0) {
+    alarm_ = {std::move(control), 0, "oom_kill ", folder};
+    return;
+  }
   alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor")), POLLIN,
-            false, folder};
-  const Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+            nullptr, folder};
   set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
 }
 

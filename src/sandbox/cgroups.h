@@ -22,8 +22,8 @@ class CgroupRefused : public Error {
 // Tells of a kill by the kernel for lack of memory.
 struct MemoryAlarm {
   Fd fd;
-  short events = 0;  // to poll it for
-  bool is_v2 = false;
+  short events = 0;               // to poll it for; with none, it has to be asked now and then
+  const char* counter = nullptr;  // its key, if `fd` is a file of counts
   std::string folder;
 
   [[nodiscard]] bool has_rung() const;

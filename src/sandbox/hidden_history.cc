@@ -22,7 +22,7 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     const std::optional<std::string> answer =
         supervisor.ask({"git", "--literal-pathspecs", "log", "--all", "--format=", "--name-only",
                         "--no-renames", "-z", "--stdin"},
-                       hidden.work_tree, request, kPatience);
+                       plan.inside_path(hidden.work_tree), request, kPatience);
     if (!answer && Clock::now() - start >= kPatience) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");

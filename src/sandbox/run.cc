@@ -194,6 +194,7 @@ class Run {
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
     announce(plan);
+    if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
     if (on_ready_) {
       log.commit();

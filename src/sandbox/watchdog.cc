@@ -133,6 +133,8 @@ class Watcher {
       checks_.push_back(disk_check(*limits_.disk, *meter_));
       return;
     }
+    if (alarm_ != nullptr && alarm_->events == 0)
+      checks_.push_back({[](bool) { return std::optional<Ruling>(); }, 50ms});
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
     if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, *meter_));
     if (by_watchdog(limits_.cpus)) {

@@ -1,5 +1,6 @@
 #include "sys/landlock.h"
 
+#include <fcntl.h>
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -49,7 +50,15 @@ int landlock_abi() {
   return version < 0 ? 0 : static_cast<int>(version);
 }
 
-Ruleset::Ruleset(int abi, bool files) : handled_(files ? rights_known_to(abi) : 0) {
+Ruleset::Ruleset(int abi, bool files) : Ruleset(abi, files ? rights_known_to(abi) : uint64_t{0}) {}
+
+Ruleset Ruleset::scopes_alone(int abi) {
+  Ruleset rules(abi, uint64_t{abi >= kLandlockScopesAbi ? LANDLOCK_ACCESS_FS_REFER : 0});
+  rules.allow(Fd(check(open("/", O_PATH | O_CLOEXEC), "open /")), true, Access::write, "/");
+  return rules;
+}
+
+Ruleset::Ruleset(int abi, uint64_t handled) : handled_(handled) {
   abi::LandlockRuleset rules{.files = handled_};
   if (abi >= kLandlockScopesAbi) {
     rules.scopes = abi::kLandlockScopeAbstractSocket | abi::kLandlockScopeSignal;

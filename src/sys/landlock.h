@@ -21,6 +21,8 @@ class Ruleset {
  public:
   // Handles every right that `abi` knows. Without `files`, only signals and abstract sockets.
   Ruleset(int abi, bool files);
+  // The same without files, for beside a layer that has them. Else no file could change its folder.
+  static Ruleset scopes_alone(int abi);
 
   // Grants `access` to a file, or to all that lies beneath a folder.
   void allow(FdRef path, bool is_folder, Access access, std::string_view subject);
@@ -29,6 +31,8 @@ class Ruleset {
   void enforce() const;
 
  private:
+  Ruleset(int abi, uint64_t handled);
+
   uint64_t handled_ = 0;
   Fd fd_;
 };

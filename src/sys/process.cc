@@ -55,8 +55,10 @@ Process fork_process(uint64_t flags, const std::function<int()>& body) {
   int pidfd = -1;
   // Plain clone, because filters commonly answer clone3 with ENOSYS. Without a new stack it acts as
   // fork does; skipping libc's fork handlers is safe in a program with one thread.
-  const long pid = check(syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, 0, 0),
-                         "start a process");
+  long pid = syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, 0, 0);
+  // gVisor has no pidfds. There, a child can only be waited for or disowned.
+  if (pid < 0 && errno == EINVAL && flags == 0) pid = syscall(SYS_clone, SIGCHLD, nullptr, 0, 0, 0);
+  check(pid, "start a process");
   if (pid > 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
   try {
     _exit(body());

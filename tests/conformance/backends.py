@@ -28,26 +28,36 @@ def only_for(trait):
     return pytest.mark.only_for(trait)
 
 
-def applies(item, name):
+def applies(item, name, who):
+    traits = set(TRAITS[name])
+    if who == "root" and traits & {"daemon", "emulated"}:
+        traits.add("no-real-writes")
     lacking = {trait for mark in item.iter_markers("not_for") for trait in mark.args}
     needed = {trait for mark in item.iter_markers("only_for") for trait in mark.args}
-    return not lacking & TRAITS[name] and needed <= TRAITS[name]
+    if item.callspec.params.get("mode") == "copy":
+        lacking.add("copies")  # the same as the default there
+    if item.callspec.params.get("workspace_mode") == "direct":
+        lacking |= {"no-real-writes", "moves-paths"}
+    return not lacking & traits and needed <= traits
 
 
-def borrow(into, module_name, left_out=None):
+def borrow(into, module_name, left_out=None, never=""):
     """Takes over the fixtures of a file in tests/e2e, and each of its tests that acts in a `box`.
 
-    `left_out` maps a test's name, less "test_", to the traits that rule it out, or to "all".
+    `left_out` maps traits to the tests that they rule out, named by a part of their name. A backend
+    with a trait in `never` gets none of them.
     """
-    left_out = dict(left_out or {})
-    for name, value in vars(importlib.import_module(module_name)).items():
+    members = vars(importlib.import_module(module_name))
+    tests = {name: test for name, test in members.items() if name.startswith("test_")}
+    ruled_out = dict.fromkeys(tests, never)
+    for traits, parts in (left_out or {}).items():
+        for part in parts.split():
+            [name] = [name for name in tests if part in name]
+            ruled_out[name] += " " + traits
+    for name, value in members.items():
         if hasattr(value, "_pytestfixturefunction") or hasattr(value, "_fixture_function_marker"):
             into[name] = value
-        elif name.startswith("test_") and not {"user", "root"} & set(
-            inspect.getfullargspec(value).args
-        ):
-            traits = left_out.pop(name.removeprefix("test_"), "")
+    for name, test in tests.items():
+        if not {"user", "root"} & set(inspect.getfullargspec(test).args):
             assert name not in into, name
-            if traits != "all":
-                into[name] = not_for(traits)(value)
-    assert not left_out, f"{module_name} has no test {left_out}"
+            into[name] = not_for(ruled_out[name])(test)

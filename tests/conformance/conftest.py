@@ -9,7 +9,7 @@ import os
 import subprocess
 
 import pytest
-from backends import CASES, applies
+from backends import CASES, TRAITS, applies
 from box import NO_ENGINES
 from world import make_box
 
@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(config, items):
         if item.path.parent.name != "conformance":
             return True
         case = getattr(item, "callspec", None) and item.callspec.params.get("box")
-        return applies(item, case[0]) if case else item.function.__module__ == item.path.stem
+        return applies(item, *case) if case else item.function.__module__ == item.path.stem
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
@@ -58,12 +58,11 @@ def box(request, installed, shared_mounts, obstacles):
     name, who = request.param
     for box in beside_engines(installed, who):
         if who not in obstacles:
-            obstacles[who] = {
-                each["name"]: each["obstacle"]
-                for each in json.loads(box.cordon("doctor", "--json").out)["backends"]
-            }
+            report = json.loads(box.cordon("doctor", "--json", timeout=600).out)
+            obstacles[who] = {each["name"]: each["obstacle"] for each in report["backends"]}
         if obstacles[who][name] is None:
-            box.backend = name
+            box.backend, box.is_apart = name, bool(TRAITS[name] & {"daemon", "emulated"})
+            box.notice = "^cordon: (chroot is for trusted|the command works in a copy).*\n"
             box.write(box.home / ".config/cordon/policy.toml", f'backend = "{name}"\n')
             yield box
     if obstacles[who][name] is not None:

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs a command beside real container engines, which have namespaces and cgroups of their own and
 # no route out. All of it ends with the command. Without root, the command just runs.
-# Usage: engines.sh COMMAND...
+# Usage: [ENGINES_RUNSC=PROGRAM] engines.sh COMMAND...
 set -euo pipefail
 
 readonly tester=61234 # the ordinary user of the tests
@@ -63,6 +63,7 @@ cover_system() {
   done
   mount -t tmpfs -o mode=755 none /run
   mount -t tmpfs none /dev/shm
+  [[ -z ${ENGINES_RUNSC-} ]] || mount --bind "$ENGINES_RUNSC" "$(command -v runsc)"
   mkdir -p /run/lock /etc/docker /etc/containers
   install -d -m 700 -o "$tester" -g "$tester" "/run/user/$tester"
   install -d -m 700 /run/user/0

@@ -1,8 +1,39 @@
-"""Limits, and what can be seen."""
+"""Limits, and what can be seen. `verify` covers the guards that these leave out."""
 
 from backends import borrow
 
-borrow(globals(), "test_limits")
-borrow(globals(), "test_guard_files")
-borrow(globals(), "test_guard_processes")
-borrow(globals(), "test_policy_paths")
+borrow(
+    globals(),
+    "test_limits",
+    {
+        "daemon emulated shares-host": "the_default_process_limit",
+        "moves-paths": "what_no_process_shows",
+        # It counts paused time as used.
+        "emulated": "test_cpus",
+    },
+)
+borrow(
+    globals(),
+    "test_guard_files",
+    {
+        # An engine's /dev and /sys are its own, and it passes no device.
+        "engine": """system_folders_are_read_only a_device_needs kernel_internals
+            cannot_be_moved_aside landlock_holds_where""",
+        # The daemon does not see the test's own mounts.
+        "daemon": "a_mount_inside_a_read_only_path",
+        "emulated shares-host": "a_host_socket_needs",
+        "shares-host": "landlock_holds_where callers_pipes",
+        "no-real-writes": "rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out",
+    },
+    never="moves-paths",
+)
+borrow(
+    globals(),
+    "test_policy_paths",
+    {
+        "engine moves-paths": "a_home_behind_links",
+        "shares-host": "thousands_of_hidden",
+        # Neither can hide a path among real, writable ones.
+        "moves-paths no-real-writes": "marks_in_the_real_index marks_are_cleared_for under_rw_too",
+    },
+)

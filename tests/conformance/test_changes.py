@@ -1,10 +1,21 @@
-"""Staged changes."""
+"""Staged changes, and cp."""
 
 from backends import borrow
 
-borrow(globals(), "test_workspace")
-borrow(globals(), "test_apply")
-borrow(globals(), "test_git")
-borrow(globals(), "test_diff")
-borrow(globals(), "test_sandboxes")
-borrow(globals(), "test_copy")
+borrow(
+    globals(),
+    "test_copy",
+    {"moves-paths": "names_work_as_with_cp links_made_inside keeps_the_view_of_its_last_start"},
+)
+borrow(
+    globals(),
+    "test_workspace",
+    {
+        # These are about the overlay.
+        "copies": """does_not_walk_the_tree switching_modes a_nested_mount_means
+            state_folder_on_an_overlay another_owners_file killed_halfway""",
+        "moves-paths": "renames_that_must_fail is_the_enclosing_work_tree",
+        "no-real-writes": "a_direct_run_shows",
+        "emulated": "can_be_exchanged",
+    },
+)

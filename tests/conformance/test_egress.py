@@ -2,9 +2,23 @@
 
 from backends import borrow
 
-borrow(globals(), "test_network")
-borrow(globals(), "test_network_secrets")
-borrow(globals(), "test_network_ports")
-borrow(globals(), "test_network_approvals")
-borrow(globals(), "test_network_requests")
-borrow(globals(), "test_network_clients")
+borrow(
+    globals(),
+    "test_network",
+    {
+        # With no seccomp listener, a denial has another errno and an address needs the proxy.
+        "emulated": """udp_goes_nowhere forbids_debuggers an_address_is_no_way_around
+            add_host_allows_nothing an_empty_allowlist opens_its_listed_ports each_kind_of_rule"""
+    },
+    never="shares-host",
+)
+borrow(globals(), "test_network_secrets", never="shares-host")
+borrow(
+    globals(), "test_network_ports", {"emulated": "yields_to_a_server_inside"}, never="shares-host"
+)
+borrow(
+    globals(),
+    "test_network_approvals",
+    {"emulated": "any_protocol from_now_on"},
+    never="shares-host",
+)

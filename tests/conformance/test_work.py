@@ -2,6 +2,21 @@
 
 from backends import borrow
 
-borrow(globals(), "test_real_work")
-borrow(globals(), "test_log")
-borrow(globals(), "test_trace")
+borrow(
+    globals(),
+    "test_real_work",
+    {
+        # It takes minutes.
+        "engine shares-host": "building_cordons_own",
+        "shares-host": "a_node_script unix_sockets_between",
+        "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
+            multiprocessing""",
+        "emulated moves-paths": "gdb_and_strace",
+    },
+)
+borrow(
+    globals(),
+    "test_trace",
+    {"shares-host": "the_network_still_work", "moves-paths": "programs_and_denied_files"},
+    never="emulated",
+)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -56,9 +57,11 @@ def wait_until(condition):
 
 def descendants(pid):
     parents = {}
-    for entry in Path("/proc").glob("[0-9]*/stat"):
+    for entry in Path("/proc").glob("[0-9]*"):
         try:
-            parents[int(entry.parent.name)] = int(entry.read_text().rsplit(")", 1)[1].split()[1])
+            parents[int(entry.name)] = int(
+                (entry / "stat").read_text().rsplit(")", 1)[1].split()[1]
+            )
         except OSError:
             continue
     family = [pid]
@@ -111,6 +114,11 @@ def system_call(*arguments):
 
 
 class Box:
+    # The conformance suite sets these three.
+    backend = "namespace"
+    is_apart = False  # the workload is not among the descendants of Cordon's process
+    notice = "^$"  # what the backend says at every start, which `call` drops
+
     def __init__(self, root, program, uid):
         self.root, self.program, self.uid = root, str(program), uid
         self.gid = os.getegid() if uid == os.geteuid() else uid
@@ -179,7 +187,8 @@ class Box:
             finally:
                 process.kill()
         assert b"the gateway died" not in (err or b""), err
-        return Result(process.returncode, out or b"", (err or b"").decode(errors="replace"))
+        said = re.sub(self.notice, "", (err or b"").decode(errors="replace"), flags=re.MULTILINE)
+        return Result(process.returncode, out or b"", said)
 
     def cordon(self, *arguments, **options):
         return self.call([self.program, *arguments], **options)
@@ -215,8 +224,8 @@ class Box:
     def listed(self):
         return {each["name"]: each for each in self.json("ls")["sandboxes"]}
 
-    def json(self, *arguments):
-        return json.loads(self.cordon(*arguments, "--json").ok())
+    def json(self, *arguments, **options):
+        return json.loads(self.cordon(*arguments, "--json", **options).ok())
 
     def create(self, *flags, **options):
         return self.cordon("create", *flags, **options).ok().strip()
@@ -274,5 +283,5 @@ class Box:
             codec_errors="replace",
             timeout=PATIENCE,
         )
-        child.logfile_read = sys.stdout
+        child.logfile_read, child.box = sys.stdout, self
         return child

@@ -66,7 +66,9 @@ def test_whiteouts_remove_only_what_is_beneath(user):
     above += [file("c"), folder("d"), file("e/new"), file("e/.wh.new"), file(".wh.never")]
     take(user, Layout(user).add(tar(*below), tar(*above))).ok()
     names = "a a/both a/both/new a/new c d e e/new e/old"
-    assert sorted(tree_of(root_of(user))) == names.split() and (root_of(user) / "d").is_dir()
+    assert (
+        sorted(tree_of(root_of(user), ["etc"])) == names.split() and (root_of(user) / "d").is_dir()
+    )
 
 
 def test_nothing_privileged_or_unreadable_is_stored(box):
@@ -76,7 +78,7 @@ def test_nothing_privileged_or_unreadable_is_stored(box):
     entries += [entry("null", kind=tarfile.CHRTYPE), link("also", "null", tarfile.LNKTYPE)]
     take(box, tar(*entries)).ok()
     root = root_of(box)
-    modes = {name: mode for name, (mode, _) in tree_of(root).items()}
+    modes = {name: mode for name, (mode, _) in tree_of(root, ["etc"]).items()}
     assert modes == {
         "su": "0o100755",
         "same": "0o100755",
@@ -180,7 +182,7 @@ def test_a_tag_and_the_platform_choose_among_several(user):
     layout.tag(layout.blob(json.dumps({"manifests": variants}).encode(), "index.v1+json"), "two")
     take(user, layout.path).refused("--tag", "one, two")
     take(user, layout.path, "--tag", "two").ok()
-    assert os.listdir(root_of(user)) == ["amd64"]
+    assert list(tree_of(root_of(user), ["etc"])) == ["amd64"]
 
 
 def test_it_is_unpacked_once_whatever_its_names(box):
@@ -246,8 +248,8 @@ def registry(as_root, box):
     ]
     mirror = f'[[registry]]\nprefix = "images.test"\nlocation = "{place}"\ninsecure = true\n'
     box.write(box.home / ".config/containers/registries.conf", mirror)
-    box.env["REGISTRY_AUTH_FILE"] = str(box.outside / "logins.json")
     with box.start(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        box.env["REGISTRY_AUTH_FILE"] = str(box.outside / "logins.json")
         try:
             wait_until(lambda: box.call(["curl", "-sf", f"http://{place}/v2/"]).status == 0)
             yield place

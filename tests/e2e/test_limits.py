@@ -130,11 +130,12 @@ def test_timeout(box):
 def test_the_report_names_what_enforced_each_limit(box):
     flags = ("--memory", "1G", "--cpus", "1.5", "--pids", "99", "--disk", "1G", "--timeout", "90s")
     report = box.reported("true", *flags)[1]
-    assert (report["backend"], report["outcome"], report["exit_code"]) == ("namespace", "exited", 0)
+    assert (report["backend"], report["outcome"], report["exit_code"]) == (box.backend, "exited", 0)
     assert report["name"] == box.sandboxes()[0] and report["denials"] == []
     values = {name: limit["value"] for name, limit in report["limits"].items()}
     assert values == {"memory": 1 << 30, "cpus": 1.5, "pids": 99, "disk": 1 << 30, "timeout": 90}
-    assert report["limits"] == box.plan(*flags)["limits"]
+    for name, planned in box.plan(*flags)["limits"].items():
+        assert planned == report["limits"][name] or planned["enforced_by"] == "engine"
 
 
 def test_a_limit_by_cgroup_is_in_a_cgroup_beneath_the_callers(root):

@@ -55,10 +55,10 @@ def test_the_root_is_writable_private_and_kept(box, image):
 
 
 def test_what_a_run_leaves_in_the_root_misleads_no_later_start(box, image):
-    shown = ("--ro", box.outside / "decoy")
-    box.run(f"for f in /etc /run; do mv $f ${{f}}2; ln -s {box.outside} $f; done", *image).ok()
+    decoy = box.write(box.root / "shown/inner/decoy", "decoy\n")
+    box.run(f"ln -s {box.outside} {box.root}/shown", *image).ok()
     before = tree_of(box.outside)
-    assert box.run(f"cat {box.outside}/decoy; ls /run", *image, *shown).ok() == "decoy\ncordon\n"
+    assert box.run(f"cat {decoy}", *image, "--ro", decoy).ok() == "decoy\n"
     assert tree_of(box.outside) == before
 
 
@@ -138,8 +138,8 @@ def test_dpkg_installs_a_package_as_root_inside(box):
     box.write("greet/usr/bin/greet", "#!/bin/sh\necho greetings\n", 0o755)
     box.host("dpkg-deb --build greet").ok()
     if not box.is_root:
-        assert "superuser" in box.run("dpkg -i greet.deb", *IMAGE).err
-    box.run("dpkg -i greet.deb", *IMAGE, "--user", "root").ok()
+        assert "superuser" in box.run("/usr/bin/dpkg -i greet.deb", *IMAGE, "--rm").err
+    box.run("/usr/bin/dpkg -i greet.deb", *IMAGE, "--user", "root").ok()
     assert box.run("greet", *IMAGE).ok() == "greetings\n" and box.changes() == []
 
 

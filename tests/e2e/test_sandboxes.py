@@ -73,9 +73,9 @@ def test_gc_takes_what_is_old_and_never_unapplied_changes_unasked(box):
     def collect(*flags):
         return json.loads(box.cordon("gc", "--json", *flags).ok())
 
-    assert collect() == {"sandboxes": [], "kept": [], "undo_records": 0, "logs": 0}
-    expected = {"sandboxes": ["applied"], "kept": ["killed", "staged"], "undo_records": 1}
-    expected["logs"] = 0
+    expected = {"sandboxes": [], "kept": [], "undo_records": 0, "logs": 0, "containers": 0}
+    assert collect() == expected
+    expected |= {"sandboxes": ["applied"], "kept": ["killed", "staged"], "undo_records": 1}
     assert collect("--older-than", "0", "--dry-run") == expected == collect("--older-than", "0")
     assert box.cordon("undo").status == 1 and box.changes("staged") == ["A\tnew"]
     collect("--older-than", "0", "--force")

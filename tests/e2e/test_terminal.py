@@ -39,7 +39,10 @@ def running(shell, name):
             except OSError:
                 continue
 
-    wait_until(lambda: name in names())
+    box = shell.box
+    wait_until(
+        lambda: box.exec(f"pgrep -x {name}").status == 0 if box.is_apart else name in names()
+    )
 
 
 def test_it_gets_a_terminal_of_its_own(box, shell):

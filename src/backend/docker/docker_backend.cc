@@ -66,6 +66,9 @@ EngineCommands commands_for(const Container& container, const Docker& docker, Ro
                               "--cgroupns=private", "--sig-proxy=false"});
   append(run, run_options(container));
   append(run, limit_options(container, [](const char*) { return true; }));
+  // Docker switches it off, even on the loopback.
+  if (try_stat(kCurrentFolder, "/proc/sys/net/ipv6"))
+    run.emplace_back("--sysctl=net.ipv6.conf.all.disable_ipv6=0");
   const Fd root = open_without_links(layout.root.source, kOpenFolder);
   for (const auto& [name, type] : list_folder(root)) {
     const std::string path = join("/", name);

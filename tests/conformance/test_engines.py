@@ -1,0 +1,130 @@
+"""An engine is not taken at its word, and the choice among backends never steps down."""
+
+import json
+import shutil
+import socket
+
+import pytest
+from backends import TRAITS, only_for
+from box import PYTHON, attempt
+from test_limits import FORKER, MEMORY_HOG
+from test_refusals import FILTERED
+
+pytestmark = pytest.mark.smoke
+
+
+def deaf_docker(box, *ignored):
+    """The real Docker, behind a script that drops some options and may add others."""
+    script = f"""#!{PYTHON}
+import os, re, sys
+words = sys.argv[1:]
+for old, new in {list(ignored)!r}:
+    words = [re.sub(old, new, word) for word in words]
+os.execv({shutil.which("docker", path=box.env["PATH"])!r}, ["docker", *filter(None, words)])
+"""
+    box.write(box.outside / "bin/docker", script, 0o755)
+    box.env["PATH"] = f"{box.outside}/bin:{box.env['PATH']}"
+
+
+def test_a_limit_that_the_engine_ignores_is_enforced_all_the_same(anyone):
+    flags = ("--backend", "docker", "--memory", "128M", "--pids", "10")
+    limits = anyone.reported("true", *flags)[1]["limits"]
+    assert all(limit["enforced_by"].startswith("cgroup") for limit in limits.values())
+    deaf_docker(anyone, ("^--(memory|pids).*", ""))
+    report = anyone.reported(MEMORY_HOG.format(seconds=20), *flags)[1]
+    assert report["outcome"] == "memory"
+    assert [limit["enforced_by"] for limit in report["limits"].values()] == ["watchdog", "rlimit"]
+    assert anyone.python(FORKER, *flags).ok() == "10\n"
+
+
+@pytest.mark.parametrize(
+    "changes, words",
+    [
+        ([("^--network=none", "--network=host"), ("^--sysctl.*", "")], "net namespace"),
+        ([("^--init=false", "--pid=host")], "cannot run here"),
+        ([(",ro=true$", "")], "writable"),
+        ([("^--user=.*", "--user=4321:4321")], "4321"),
+    ],
+    ids=["network", "processes", "read-only", "user"],
+)
+def test_an_engine_that_drops_a_guard_runs_nothing(anyone, changes, words):
+    deaf_docker(anyone, *changes)
+    result = anyone.run("echo ran", "--backend", "docker")
+    result.refused(words)
+    assert result.out == "" and not list(anyone.state.glob("containers/*"))
+
+
+def test_the_guest_confines_itself_whatever_the_engine_does(anyone):
+    deaf_docker(
+        anyone,
+        ("^--cap-drop.*", ""),
+        ("^--security-opt=no-new.*", ""),
+        ("seccomp=.*", "seccomp=unconfined"),
+    )
+    script = "grep -E '^(CapPrm|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2"
+    assert anyone.run(script, "--backend", "docker").ok().split() == ["0" * 16, "1", "2"]
+
+
+def test_a_remote_docker_is_refused_without_a_word_to_it(anyone):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        place = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        flags = ("--backend", "docker")
+        anyone.run("true", *flags, env={"DOCKER_HOST": place}).refused("remote", place)
+        anyone.host(f"docker context create far --docker host={place}; docker context use far").ok()
+        anyone.run("true", *flags).refused("remote", place, "docker context use default")
+        anyone.run("true", *flags, env={"DOCKER_CONTEXT": "default"}).ok()
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@only_for("no-real-writes")
+def test_real_writes_are_refused_where_roots_workload_cannot_own_them(box):
+    box.run("true", "--mode", "direct").refused(f"the real {box.project}", "namespace")
+
+
+@only_for("engine")
+def test_an_engines_socket_is_never_passed(box):
+    box.run("true", "--socket", "/run/docker.sock").refused(f"the {box.backend} backend")
+    code = attempt("socket.socket(socket.AF_UNIX).connect('/run/docker.sock')", "socket")
+    assert box.both(code) == ("done", "ENOENT")
+
+
+def test_a_program_in_the_workspace_is_no_engine(anyone):
+    anyone.write("bin/docker", f"#!/bin/sh\ntouch {anyone.outside}/ran\n", 0o755)
+    anyone.env["PATH"] = f"{anyone.project}/bin:{anyone.env['PATH']}"
+    anyone.run("true", "--backend", "docker").ok()
+    assert not (anyone.outside / "ran").exists()
+
+
+@pytest.mark.parametrize("anyone", ["user"], indirect=True)
+def test_without_user_namespaces_another_backend_of_the_same_risk_serves(anyone):
+    report = anyone.root / "report.json"
+    filtered = [PYTHON, "-c", FILTERED, anyone.program, "run", "--report", report, "true"]
+    result = anyone.call(filtered)
+    chosen = json.loads(report.read_text())["backend"]
+    assert result.status == 0 and f"using the {chosen} backend" in result.err
+    assert "engine" in TRAITS[chosen]
+
+
+def test_verify_all_shows_what_a_chroot_does_not_stop(anyone):
+    report = anyone.json("verify", "--all", "processes", timeout=600)
+    found = {each["backend"]: each for each in report["backends"]}
+    absent = {name for name in TRAITS if "root-only" in TRAITS[name] and not anyone.is_root}
+    assert set(found) == set(TRAITS) - absent
+    assert {each["backend"]: each["reason"] for each in report["left_out"]} == dict.fromkeys(
+        absent, "it needs root"
+    )
+    for name, each in found.items():
+        [see] = [check for check in each["checks"] if check["id"] == "processes.see"]
+        is_open = "shares-host" in TRAITS[name]
+        assert (see["result"], see["got_through"]) == (
+            ("not-promised", True) if is_open else ("held", False)
+        )
+        assert each["start_seconds"] > 0 and each["memory_bytes"] > 0
+    assert found["docker"]["memory_bytes"] > found["namespace"]["memory_bytes"]
+    assert anyone.sandboxes() == []
+
+
+def test_the_suite_knows_every_backend(anyone):
+    assert {each["name"] for each in anyone.json("doctor")["backends"]} == set(TRAITS)

@@ -1,0 +1,163 @@
+"""Choosing a backend: --risk, advise, doctor and verify --all, with no engine at hand."""
+
+import json
+import os
+import re
+import tomllib
+
+import pytest
+from box import PYTHON, REPOSITORY, attempt, tree_of
+from test_refusals import FILTERED
+
+LANDLOCK = ("--backend", "landlock")
+
+
+def without_namespaces(user, *arguments):
+    return user.call([PYTHON, "-c", FILTERED, user.program, *arguments])
+
+
+@pytest.mark.parametrize(
+    "flags, backend",
+    [
+        ("", "namespace"),
+        ("--risk medium", "namespace"),
+        ("--risk low", "chroot"),
+        ("--risk low --allow api.test", "namespace"),
+        ("--risk low --backend namespace", "namespace"),
+        ("--backend landlock", "landlock"),
+    ],
+)
+def test_the_fastest_backend_that_meets_the_risk_and_the_policy(box, flags, backend):
+    assert box.reported("true", *flags.split())[1]["backend"] == backend
+    assert box.plan(*flags.split())["backend"] == backend
+
+
+def test_it_never_steps_down(user):
+    user.run("true", "--risk", "high").refused("virtual machine")
+    user.run("true", "--risk", "high", "--backend", "namespace").refused(
+        "shares this machine's kernel"
+    )
+    user.run("true", "--risk", "medium", "--backend", "chroot").refused("trusted code")
+    without_namespaces(user, "run", "true").refused("needs root", "no daemon answers", "--risk low")
+    assert user.sandboxes() == []
+
+
+@pytest.mark.parametrize("line", ['risk = "low"', 'backend = "chroot"'])
+def test_a_cloned_policy_cannot_lower_the_isolation(user, line):
+    user.write("cordon.toml", line + "\n")
+    assert user.plan()["backend"] == "namespace"
+    user.cordon("trust", "--yes").ok()
+    assert user.plan()["backend"] == "chroot"
+
+
+def test_chroot_says_that_it_is_for_trusted_code(box):
+    assert "trusted code" in box.run("true", "--risk", "low").err
+
+
+def test_landlock_is_the_way_out_where_namespaces_are_forbidden(user):
+    result = without_namespaces(user, "doctor")
+    assert result.status == 1 and re.search("fix: .*--backend landlock", result.out)
+    for flags in (LANDLOCK, ("--risk", "low")):
+        result = without_namespaces(user, "run", *flags, "sh", "-c", "rm -f a.txt; pwd")
+        assert result.ok().startswith(str(user.state)) and "copy" in result.err
+    assert user.changes() == ["D\ta.txt"] and user.read("a.txt") == "one\n"
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "os.chmod(path, 0o600)",
+        "os.utime(path, (1, 1))",
+        "os.truncate(path, 1)",
+        "os.setxattr(path, 'user.x', b'1')",
+        "os.fchmod(os.open(path, os.O_RDONLY), 0o600)",
+        "os.symlink(path, 'link'); os.chmod('link', 0o600)",
+        "os.chmod(f'/proc/self/fd/{os.open(path, os.O_PATH)}', 0o600)",
+    ],
+)
+def test_landlock_keeps_a_files_attributes_too(box, action):
+    decoy = box.outside / "decoy"
+
+    def marks():
+        return tree_of(box.outside), decoy.stat().st_mtime_ns, os.listxattr(decoy)
+
+    before = marks()
+    code = attempt(f"path = '{decoy}'; {action}")
+    assert box.python(code, *LANDLOCK, "--rm", "--ro", box.outside).ok() == "EACCES"
+    assert marks() == before
+    own = attempt(f"path = os.path.abspath('a.txt'); {action}")
+    assert box.python(own, *LANDLOCK, "--rm").ok() == "done"
+    assert box.call([PYTHON, "-c", code]).ok() == "done" and marks() != before
+
+
+@pytest.mark.parametrize(
+    "facts, risk, backend",
+    [
+        ("--trusted", "low", "chroot"),
+        ("", "medium", "namespace"),
+        ("--untrusted --network --compute", "medium", "namespace"),
+        ("--trusted --network", "medium", "namespace"),
+        ("--trusted --processes", "medium", "namespace"),
+        ("--trusted --sensitive", "medium", "namespace"),
+        ("--trusted --compute", "low", "namespace"),
+        ("--untrusted --money", "high", None),
+        ("--trusted --compliance", "high", None),
+    ],
+)
+def test_advice_and_its_policy_agree(user, facts, risk, backend):
+    user.write("package.json", "{}")
+    advice = user.json("advise", *facts.split())
+    assert (advice["risk"], advice["backend"]) == (risk, backend)
+    assert advice["reasons"] and advice["exposed"] and bool(advice["obstacle"]) == (not backend)
+    assert advice["policy"] == user.cordon("advise", "--toml", *facts.split()).ok()
+    allowed = tomllib.loads(advice["policy"]).get("network", {}).get("allow")
+    assert allowed == (["@npm"] if "--network" in facts else None)
+    policy = ("--policy", user.write(user.outside / "advised.toml", advice["policy"]))
+    if backend:
+        assert user.reported("true", *policy)[1]["backend"] == backend
+    else:
+        user.run("true", *policy).refused("--risk high")
+
+
+def test_advise_asks_on_a_terminal(user):
+    child = user.terminal([user.program, "advise"])
+    for answer in "ynnynnn":
+        child.expect(r"\[y/n\]")
+        child.sendline(answer)
+    child.expect("Risk: +medium.*private network.*each allowed host.*risk = ")
+    user.cordon("advise", "--trusted", "--untrusted").refused("not both")
+
+
+def test_verify_all_prints_one_table_and_says_what_it_left_out(user):
+    lines = user.cordon("verify", "--all", "processes").ok().splitlines()
+    rows = {line.split()[0]: line.split()[1:] for line in lines if line}
+    assert rows["check"] == ["chroot", "namespace", "landlock"]
+    assert rows["processes.see"] == ["OPEN", "held", "OPEN"]
+    assert len(rows["start,"]) == len(rows["memory,"]) == 4
+    assert "nspawn is left out: it needs root" in lines
+    report = json.loads(
+        user.cordon("verify", "--all", "--json", "--risk", "medium", "terminal").ok()
+    )
+    assert [each["backend"] for each in report["backends"]] == ["namespace"]
+    user.cordon("verify", "--all", "--backend", "chroot").refused("not both")
+    user.cordon("verify", "--all", "--ro", "absent").refused("absent")
+
+
+def test_no_code_outside_its_folder_and_the_table_names_a_backend():
+    source = REPOSITORY / "src"
+    names = {path.name for path in (source / "backend").iterdir()}
+    assert len(names) >= 8
+    found = set()
+    for path in [*source.rglob("*.cc"), *source.rglob("*.h")]:
+        text = path.read_text()
+        for name in names - {path.parent.name}:
+            if re.search(rf'"{name}"|\b{name}_backend\b', text):
+                found.add((str(path.relative_to(source)), name))
+    # The others are a namespace of containerd's, a field's name, and the default's own name.
+    others = {
+        ("cli/json.cc", "landlock"),
+        ("sandbox/doctor.cc", "landlock"),
+        ("policy/policy.h", "namespace"),
+        ("backend/containerd/containerd_backend.cc", "namespace"),
+    }
+    assert found - others == {("sandbox/backends.cc", name) for name in names}
