@@ -7,7 +7,7 @@ import changes
 import live
 import network
 import running
-from harness import ordinary_world
+from harness import throwaway_world
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     names = sys.argv[1:] or list(known)
     if unknown := set(names) - set(known):
         sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")
-    with ordinary_world() as world:
+    with throwaway_world(ordinary=True) as world:
         for name in names:
             known[name](world)
 

@@ -47,13 +47,13 @@ class World:
 
 
 @contextmanager
-def ordinary_world() -> Iterator[World]:
-    """Installs the build in a throwaway folder, and from then on is an ordinary user."""
+def throwaway_world(ordinary: bool = False) -> Iterator[World]:
+    """Installs the build in a throwaway folder. With `ordinary`, root then gives up being root."""
     root = Path(tempfile.mkdtemp(prefix="cordon-bench-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)
     shutil.copytree(REPOSITORY / "src", root / "sources")
-    if os.geteuid() == 0:
+    if ordinary and os.geteuid() == 0:
         if ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         for path in (root, *root.rglob("*")):
@@ -65,7 +65,7 @@ def ordinary_world() -> Iterator[World]:
     home.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.com\n")
     os.environ.clear()
-    os.environ.update(HOME=str(home), PATH="/usr/local/bin:/usr/bin:/bin", LANG="C.UTF-8")
+    os.environ.update(HOME=str(home), PATH="/usr/local/bin:/usr/bin:/usr/sbin:/bin", LANG="C.UTF-8")
     try:
         yield World(root, str(root / "install/bin/cordon"))
     finally:

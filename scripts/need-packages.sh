@@ -24,7 +24,7 @@ packages_for() {
       ;;
     engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
-    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux ;;
+    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;

@@ -40,17 +40,29 @@ std::string last_words(std::string_view output) {
   return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
 }
 
-// Returns the engine's words if it fails.
-std::optional<std::string> remove_container(const std::vector<Words>& commands) {
-  ProgramResult result{};
-  for (const Words& words : commands) result = run_program(words);
-  const std::string said = lower_case(result.output);
-  const bool was_gone = said.find("no such container") != std::string::npos ||
-                        said.find("not found") != std::string::npos ||
-                        said.find("does not exist") != std::string::npos;
-  if (result.status == 0 || was_gone) return std::nullopt;
-  return last_words(result.output);
-}
+struct Removal {
+  std::string name;
+  std::vector<Words> commands;
+  Words variables;  // which decide, for one, where Podman keeps its containers
+  static auto fields(auto& self) { return std::tie(self.name, self.commands, self.variables); }
+
+  // Returns the engine's words if it fails.
+  [[nodiscard]] std::optional<std::string> perform() const {
+    ProgramResult result{};
+    for (const Words& words : commands) {
+      result = capture_output([&] {
+        silence_fd(STDIN_FILENO);
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+        execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
+      });
+    }
+    const std::string said = lower_case(result.output);
+    const auto says = [&](std::string_view words) { return said.find(words) != std::string::npos; };
+    const bool was_gone = says(name) && (says("no such container") || says("not found"));
+    if (result.status == 0 || was_gone) return std::nullopt;
+    return last_words(result.output);
+  }
+};
 
 // Those that tell an engine where things are. Others may be secrets, or switch off its guards.
 Words engine_variables() {
@@ -101,8 +113,7 @@ class EngineRun {
       const bool has_ended = launcher_ && wait_readable(launcher_.pidfd(), is_up_ ? 30s : 1s);
       const bool is_clean = !launcher_ || (has_ended && launcher_.wait() == 0);
       launcher_.end();
-      if (record_ && (is_clean || !remove_container(commands_.remove)))
-        remove_file(kCurrentFolder, record_path_);
+      if (record_ && (is_clean || !removal_.perform())) remove_file(kCurrentFolder, record_path_);
       remove_tree(kCurrentFolder, scratch_);
     } catch (const std::exception&) {
       return;
@@ -151,14 +162,14 @@ class EngineRun {
     record_path_ = join(folder, name);
     record_ = open_file(kCurrentFolder, record_path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
     check(flock(record_.get(), LOCK_EX), "lock {}", record_path_);
-    write_all(record_, encoded(commands_.remove), record_path_);
+    removal_ = {name, commands_.remove, engine_variables()};
+    write_all(record_, encoded(removal_), record_path_);
   }
 
   // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container.
   void launch(const Enrol& enrol, const Layout& layout, Fd input) {
     const std::vector<char*> words = c_strings(commands_.run);
-    const Words variables = engine_variables();
-    const std::vector<char*> environment = c_strings(variables);
+    const std::vector<char*> environment = c_strings(removal_.variables);
     launcher_ = spawn_process(0, [&] {
       enrol();
       setsid();
@@ -248,6 +259,7 @@ class EngineRun {
   const Plan& plan_;
   std::string scratch_;
   EngineCommands commands_;
+  Removal removal_;
   std::string record_path_;
   Fd record_;
   Fd listener_;
@@ -313,10 +325,13 @@ Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
     // An empty one is being written, or its container was never asked for.
     if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
       continue;
-    const auto commands = decoded<std::vector<Words>>(read_all(record), "a container's record");
-    if (const auto failure = dry_run ? std::nullopt : remove_container(commands)) {
+    try {
+      const auto removal = decoded<Removal>(read_all(record), "its record");
+      if (const auto failure = dry_run ? std::nullopt : removal.perform()) throw Error(*failure);
+    } catch (const Error& error) {
       sweep.failures.push_back(
-          fmt::format("cannot remove the container {}: {}", entry.name, *failure));
+          fmt::format("cannot remove the container {0}: {1}; once it is gone, delete {2}/{3}/{0}",
+                      entry.name, error.what(), state_folder, kRecords));
       continue;
     }
     if (!dry_run) remove_file(folder, entry.name);

@@ -102,8 +102,10 @@ Json linux_of(const Container& container) {
   return settings;
 }
 
-// --mount takes a line of CSV.
+// --mount takes a line of CSV, whose reader drops a carriage return and so names another file.
 std::string field(std::string_view key, const std::string& path) {
+  if (path.find('\r') != std::string::npos)
+    fail("this engine cannot be given the path {}, which has a carriage return", path);
   std::string text = fmt::format("\"{}=", key);
   for (const char letter : as_text(path)) text.append(letter == '"' ? 2 : 1, letter);
   return text + '"';

@@ -14,14 +14,29 @@ void adopt(FdRef folder, const std::string& name, const Plan& plan) {
   if (plan.caller_is_root) set_owner(folder, name, owner_of(stat_of(folder)));
 }
 
+// Nothing that the workload wrote is lost, but for a link of the kind that Cordon makes itself.
 void move_aside(FdRef folder, const std::string& name) {
-  const std::string aside = name.substr(0, 200) + ".displaced";
-  if (!stat_entry(folder, name)) return;
-  remove_tree(folder, aside);
-  check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
+  const std::optional<std::string> text = try_read_link(folder, name);
+  if (text ? text->starts_with('/') && name_of(*text) == name : !holds_data(folder, name))
+    return remove_tree(folder, name);
+  for (int number = 1;; ++number) {
+    const std::string aside = fmt::format("{}.displaced{}", name.substr(0, 200),
+                                          number > 1 ? std::to_string(number) : "");
+    if (stat_entry(folder, aside)) continue;
+    check(renameat(folder.get(), name.c_str(), folder.get(), aside.c_str()), "move {} aside", name);
+    return;
+  }
 }
 
 }  // namespace
+
+bool holds_data(FdRef folder, const std::string& name) {
+  const std::optional<Stat> status = stat_entry(folder, name);
+  if (!status || !S_ISDIR(status->st_mode))
+    return status && S_ISREG(status->st_mode) && status->st_size > 0;
+  const Fd inner = try_open_beneath(folder, name, kOpenFolder);
+  return !inner || !list_folder(inner, 1).empty();
+}
 
 void make_place(FdRef folder, const std::string& name, bool is_folder, const Plan& plan) {
   const mode_t type = is_folder ? S_IFDIR : S_IFREG;

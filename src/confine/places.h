@@ -8,6 +8,9 @@
 
 namespace cordon {
 
+// Whether it is a file or a folder that is not empty.
+bool holds_data(FdRef folder, const std::string& name);
+
 // What is in the way is moved aside. What root makes goes to the folder's owner.
 
 // An empty folder or file, unless one is there.

@@ -33,6 +33,11 @@ void check_engine(const GuestSetup& setup) {
     if (const std::string_view name = each.ifr_name; name != "lo")
       fail("the engine has given the sandbox the network interface {}", name);
   }
+  // The engine's own network may not be Cordon's, and have nothing but a loopback too.
+  constexpr std::string_view kListening = " 00010000 ";
+  const std::string sockets = try_read_file(kCurrentFolder, "/proc/net/unix").value_or("");
+  if (sockets.find(kListening) != std::string::npos)
+    fail("the engine has put the sandbox into a net namespace that others use");
 }
 
 // An old gVisor ignores the rlimit. Its cgroups are its own, and never touch the host's.

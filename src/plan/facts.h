@@ -40,6 +40,7 @@ struct ImageFacts {
   std::string accounts;
   bool has_bash = false;
   bool has_apt = false;
+  bool is_copied = false;  // by an earlier run of this sandbox
 };
 
 inline constexpr const char* kImageCopySuffix = "-copy";

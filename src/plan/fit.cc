@@ -18,13 +18,26 @@ void lacks(bool is_needed, const std::string& words) {
 
 // Landlock can only grant, and all of a folder at once.
 void check_rules_fit(const Plan& plan, const Mount& mount) {
-  if (mount.kind != Kind::host && mount.kind != Kind::mask) return;
+  if (mount.kind != Kind::host && mount.kind != Kind::mask && mount.kind != Kind::storage) return;
   const Mount* cover = plan.cover_of(parent_of(mount.target));
   if (cover == nullptr || !cover->writable) return;
   const bool is_staged = std::ranges::count(plan.trees, cover->target, &StagedTreePlan::path) > 0;
-  lacks(is_staged || (cover->kind == Kind::host && !mount.writable),
-        fmt::format("cannot treat {} differently from {}, which holds it", mount.target,
-                    cover->target));
+  lacks(
+      is_staged || (cover->kind == Kind::host && (!mount.writable || mount.kind == Kind::storage)),
+      fmt::format("cannot treat {} differently from {}, which holds it", mount.target,
+                  cover->target));
+}
+
+// Before Landlock version 9, a folder that is shown gives its sockets away.
+void check_holds_no_engine(const Plan& plan, const Mount& mount) {
+  if (mount.kind != Kind::host) return;
+  for (const std::string& top :
+       {std::string("/run"), fmt::format("/run/user/{}", plan.outside.uid)}) {
+    for (const char* name : {"docker.sock", "podman/podman.sock", "containerd/containerd.sock"}) {
+      lacks(is_within(join(top, name), mount.source),
+            fmt::format("never shows {}, where an engine keeps its socket", mount.source));
+    }
+  }
 }
 
 }  // namespace
@@ -66,7 +79,8 @@ void check_view_fits(const Plan& plan) {
     lacks((guarantees.has_daemon || guarantees.emulates_kernel) && mount.kind == Kind::host &&
               mount.writable && mount.shifted_owner,
           fmt::format("cannot let root's workload write the real {}", mount.target));
-    if (guarantees.view == FileView::rules) check_rules_fit(plan, mount);
+    guarantees.view == FileView::rules ? check_rules_fit(plan, mount)
+                                       : check_holds_no_engine(plan, mount);
   }
 }
 

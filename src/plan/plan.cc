@@ -188,6 +188,7 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
   if (plan.guarantees.view == FileView::rules) {
     plan.caveats.emplace_back(
         "any path's size, owner and times can be seen, and the names in a hidden folder");
+    plan.caveats.emplace_back("programs that need /tmp, /dev/shm or a new terminal fail");
     return;
   }
   if (!plan.landlock_files) {
@@ -216,11 +217,14 @@ ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan)
   const ImageFacts& image = facts.image.value();
   const std::string layer = image_layer_of(facts.storage.folder, image.id);
   if (plan.guarantees.view == FileView::mounts) return {image.name, image.id, image.root, layer};
-  const bool is_copy = policy.user && plan.inside.uid == 0;
+  const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
   return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
 }
 
 void announce_backend(Plan& plan) {
+  if (plan.guarantees.has_daemon && plan.caller_is_root)
+    plan.caveats.emplace_back(
+        "outside the staged workspace, root's command can read only what anyone can");
   if (!plan.guarantees.warning.empty()) plan.notices.emplace_back(plan.guarantees.warning);
   if (const std::string moved = plan.inside_path(plan.workspace); moved != plan.workspace)
     plan.notices.push_back("the command works in a copy of the workspace at another path: " +

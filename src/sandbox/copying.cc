@@ -28,8 +28,6 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
   }
   if (last && !last->text("image_id").empty())
     sources.flags.push_back(assignment_of("image", last->text("image_id")));
-  if (last && last->find("image_copy") != nullptr)
-    sources.flags.push_back(assignment_of("user", "root"));
   for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
     if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
       fail(
@@ -40,17 +38,15 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
       sources.flags.push_back(assignment_of("hide", escape_glob(path)));
   }
   const Policy whole = load_policy(sources).policy;
-  return {
-      .policy = {.backend = whole.backend,
-                 .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,
-                 .workspace = sandbox.workspace(),
-                 .mode = whole.mode,
-                 .hidden = whole.hidden,
-                 .home = whole.home,
-                 .user = last && last->find("image_copy") != nullptr ? whole.user : std::nullopt,
-                 .files = whole.files},
-      .name = sandbox.folder().name(),
-      .is_for_copy = true};
+  return {.policy = {.backend = whole.backend,
+                     .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,
+                     .workspace = sandbox.workspace(),
+                     .mode = whole.mode,
+                     .hidden = whole.hidden,
+                     .home = whole.home,
+                     .files = whole.files},
+          .name = sandbox.folder().name(),
+          .is_for_copy = true};
 }
 
 // Another copy may be starting it, or ending it, at the same moment.

@@ -1,12 +1,14 @@
 #include "sandbox/images.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "confine/container.h"
 #include "sandbox/state_folder.h"
 #include "sys/codec.h"
 #include "sys/packets.h"
@@ -63,13 +65,15 @@ StoredImage add_image(const ImageName& name, const ImageImport& how, std::string
 
 // It runs in the draft, as a colon in a path would mean a tag to it.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
-                bool shows_progress) {
+                uint64_t most_bytes, bool shows_progress) {
   const ProgramResult result = capture_output([&] {
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     const Fd collected = duplicate(STDOUT_FILENO);
     shows_progress ? static_cast<void>(dup2(STDERR_FILENO, STDOUT_FILENO))
                    : silence_fd(STDOUT_FILENO);
     dup2(collected.get(), STDERR_FILENO);
+    const rlimit each_file{most_bytes, most_bytes};
+    setrlimit(RLIMIT_FSIZE, &each_file);
     check(chdir(draft.c_str()), "enter the draft");
     execv(arguments.front().c_str(), c_strings(arguments).data());
   });
@@ -101,7 +105,8 @@ StoredImage import_image(const std::string& source, const ImageName& name, const
 }
 
 StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress) {
-  const std::optional<std::string> skopeo = find_program("skopeo", environment_value("PATH"));
+  const std::optional<std::string> skopeo =
+      find_engine("skopeo", find_place(std::nullopt).workspace.path);
   if (!skopeo)
     fail(
         "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
@@ -109,7 +114,7 @@ StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows
   return add_image(name, how, "pull " + name.text(), [&](const std::string& draft) {
     run_skopeo(
         {*skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
-        draft, shows_progress);
+        draft, how.most_bytes, shows_progress);
     return open_file(kCurrentFolder, join(draft, "layout"), kOpenFolder);
   });
 }
@@ -128,8 +133,8 @@ void remove_image(const ImageName& name, bool force) {
       .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
 }
 
-ImageFacts gather_image_facts(const ImageName& name, const Place& place, Fd& hold) {
-  const ImageStore store(place.state_folder.path);
+ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {
+  const ImageStore store(facts.place.state_folder.path);
   const StoredImage image = store.find(name);
   hold = store.hold(image);
   const Fd root = open_file(kCurrentFolder, image.root, O_PATH);
@@ -143,7 +148,11 @@ ImageFacts gather_image_facts(const ImageName& name, const Place& place, Fd& hol
           .environment = image.record.environment,
           .accounts = read_in_image(root, "etc/passwd"),
           .has_bash = has("bin/bash"),
-          .has_apt = has("etc/apt/apt.conf.d")};
+          .has_apt = has("etc/apt/apt.conf.d"),
+          .is_copied =
+              try_stat(kCurrentFolder,
+                       image_layer_of(facts.storage.folder, image.record.id) + kImageCopySuffix)
+                  .has_value()};
 }
 
 }  // namespace cordon

@@ -25,6 +25,6 @@ std::vector<StoredImage> list_images();
 void remove_image(const ImageName& name, bool force);
 
 // Also gives `hold`, which keeps the image from being removed.
-ImageFacts gather_image_facts(const ImageName& name, const Place& place, Fd& hold);
+ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold);
 
 }  // namespace cordon

@@ -103,7 +103,7 @@ class Run {
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
     if (request_.policy.image)
-      facts_.image = gather_image_facts(*request_.policy.image, place_, image_hold_);
+      facts_.image = gather_image_facts(*request_.policy.image, facts_, image_hold_);
     facts_.is_detached = static_cast<bool>(on_ready_);
     facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
     if (request_.policy.network.may_open_tls() && authority_.key.empty())
@@ -369,7 +369,7 @@ Plan explain_sandbox(const RunRequest& request) {
   }
   Facts facts = gather_facts(request.policy, place, storage);
   if (Fd hold; request.policy.image)
-    facts.image = gather_image_facts(*request.policy.image, place, hold);
+    facts.image = gather_image_facts(*request.policy.image, facts, hold);
   return choice.plan(facts, true);
 }
 

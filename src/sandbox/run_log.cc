@@ -83,7 +83,6 @@ void RunLog::start(bool is_for_copy) {
   entry.add_if_set("home", plan_.shared_home);
   entry.add_if_set("for_copy", is_for_copy);
   if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
-  entry.add_if_set("image_copy", plan_.image && plan_.image->is_copy);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
   const auto limit = [](const NamedLimit& named) {

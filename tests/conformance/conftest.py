@@ -64,6 +64,8 @@ def box(request, installed, shared_mounts, obstacles):
             box.backend, box.is_apart = name, bool(TRAITS[name] & {"daemon", "emulated"})
             box.notice = "^cordon: (chroot is for trusted|the command works in a copy).*\n"
             box.write(box.home / ".config/cordon/policy.toml", f'backend = "{name}"\n')
+            if name == "podman":
+                box.host("podman ps").ok()  # it makes folders in the home at its first use
             yield box
     if obstacles[who][name] is not None:
         lack(f"{name}: {obstacles[who][name]}")

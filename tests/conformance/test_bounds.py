@@ -23,7 +23,8 @@ borrow(
         "daemon": "a_mount_inside_a_read_only_path",
         "emulated shares-host": "a_host_socket_needs",
         "shares-host": "landlock_holds_where callers_pipes",
-        "no-real-writes": "rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out",
+        "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out
+            read_only_paths_cannot readonly_mode a_host_socket_needs""",
     },
     never="moves-paths",
 )

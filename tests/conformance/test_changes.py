@@ -5,7 +5,7 @@ from backends import borrow
 borrow(
     globals(),
     "test_copy",
-    {"moves-paths": "names_work_as_with_cp links_made_inside keeps_the_view_of_its_last_start"},
+    {"moves-paths": "names_work_as_with_cp links_made_inside keeps_the_view set_id_bits"},
 )
 borrow(
     globals(),

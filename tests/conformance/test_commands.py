@@ -12,6 +12,8 @@ borrow(
         "daemon emulated": "sigtstp_without_a_terminal",
         # Its notice is among the output.
         "shares-host": "keep_their_order standard_names_in_dev",
+        # It sees the host's processes.
+        "shares-host moves-paths": "orphans_are_reaped",
         # Its /proc lacks the fields, and input that it is sent cannot be put back.
         "emulated": "signal_that_the_caller_ignores stays_in_a_pipe_too",
     },

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from backends import TRAITS, not_for, only_for
 from box import descendants, process_state, tree_of, wait_until
-from images import Layout, busybox, file, tar
+from images import Layout, busybox, file, link, tar
 
 pytestmark = pytest.mark.smoke
 
@@ -117,10 +117,22 @@ def test_an_image(box):
         ).ok()
         == "0\n"
     )
-    assert box.run("cat /usr/share/data", *as_root).ok() == "new\n"
+    assert box.run("cat /usr/share/data", "--image", "test").ok() == "new\n"
     assert box.run("cat /usr/share/data", *as_root, "--rm").ok() == "data\n"
     assert box.changes() == ["D\ta.txt", "A\tmade"] and tree_of(box.state / "images") == shared
     box.cordon("rm", "--force", ".").ok()
+
+
+@not_for("moves-paths")
+@pytest.mark.parametrize(
+    "name, twin", [("a\r\nb", "a\nb"), ("a ", "a"), ('a"', "a"), ("a,ro", "a")]
+)
+def test_no_name_in_an_image_makes_an_engine_follow_a_link_to_the_host(box, name, twin):
+    layer = tar(*busybox(), file(f"{name}/own", b"own\n"), link(twin, box.outside))
+    box.cordon("image", "import", Layout(box).add(layer), "test").ok()
+    for user in ((), ("--user", "root")):
+        result = box.run("cat /a*/own /a*/decoy", "--image", "test", "--rm", *user)
+        assert result.out == "own\n" or (result.status, result.out) == (125, "")
 
 
 @pytest.mark.parametrize("victims", ["nobody", "cordon", "cordon and the engine's client"])

@@ -27,14 +27,14 @@ os.execv({shutil.which("docker", path=box.env["PATH"])!r}, ["docker", *filter(No
 
 
 def test_a_limit_that_the_engine_ignores_is_enforced_all_the_same(anyone):
-    flags = ("--backend", "docker", "--memory", "128M", "--pids", "10")
+    flags = ("--backend", "docker", "--memory", "128M", "--pids", "20")
     limits = anyone.reported("true", *flags)[1]["limits"]
     assert all(limit["enforced_by"].startswith("cgroup") for limit in limits.values())
     deaf_docker(anyone, ("^--(memory|pids).*", ""))
     report = anyone.reported(MEMORY_HOG.format(seconds=20), *flags)[1]
     assert report["outcome"] == "memory"
     assert [limit["enforced_by"] for limit in report["limits"].values()] == ["watchdog", "rlimit"]
-    assert anyone.python(FORKER, *flags).ok() == "10\n"
+    assert anyone.python(FORKER, *flags).ok() == "20\n"
 
 
 @pytest.mark.parametrize(
@@ -43,9 +43,10 @@ def test_a_limit_that_the_engine_ignores_is_enforced_all_the_same(anyone):
         ([("^--network=none", "--network=host"), ("^--sysctl.*", "")], "net namespace"),
         ([("^--init=false", "--pid=host")], "cannot run here"),
         ([(",ro=true$", "")], "writable"),
+        ([('source=[^"]*/home"', 'source=/usr/share"')], "something else"),
         ([("^--user=.*", "--user=4321:4321")], "4321"),
     ],
-    ids=["network", "processes", "read-only", "user"],
+    ids=["network", "processes", "read-only", "bind", "user"],
 )
 def test_an_engine_that_drops_a_guard_runs_nothing(anyone, changes, words):
     deaf_docker(anyone, *changes)
@@ -86,6 +87,8 @@ def test_real_writes_are_refused_where_roots_workload_cannot_own_them(box):
 @only_for("engine")
 def test_an_engines_socket_is_never_passed(box):
     box.run("true", "--socket", "/run/docker.sock").refused(f"the {box.backend} backend")
+    folder = box.folder(f"/run/user/{box.uid}/podman" if not box.is_root else "/run/containerd")
+    box.run("true", "--ro", folder).refused("where an engine keeps its socket")
     code = attempt("socket.socket(socket.AF_UNIX).connect('/run/docker.sock')", "socket")
     assert box.both(code) == ("done", "ENOENT")
 

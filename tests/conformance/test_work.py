@@ -11,6 +11,7 @@ borrow(
         "shares-host": "a_node_script unix_sockets_between",
         "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
             multiprocessing""",
+        "no-real-writes": "tools_in_the_home",
         "emulated moves-paths": "gdb_and_strace",
     },
 )

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 from box import PYTHON, REPOSITORY, attempt, tree_of
@@ -61,6 +62,39 @@ def test_landlock_is_the_way_out_where_namespaces_are_forbidden(user):
         result = without_namespaces(user, "run", *flags, "sh", "-c", "rm -f a.txt; pwd")
         assert result.ok().startswith(str(user.state)) and "copy" in result.err
     assert user.changes() == ["D\ta.txt"] and user.read("a.txt") == "one\n"
+
+
+def test_landlock_shows_no_real_workspace_or_home_inside_a_shown_folder(as_root, box, mount):
+    work = box.write(box.outside / "work/.env", "made-up\n").parent
+    flags = (*LANDLOCK, "--workspace", work, "--hide", ".env")
+    assert box.both(attempt(f"open('{work}/.env')"), *flags, "--ro", box.outside) == (
+        "done",
+        "EACCES",
+    )
+    assert box.run(f"cat {box.outside}/decoy", *flags, "--ro", box.outside).ok() == "decoy\n"
+    box.run("true", *flags, "--rw", box.outside).refused(f"cannot treat {work} differently")
+    key = box.write(mount(Path("/opt")) / "home/key", "made-up\n")
+    box.env["HOME"] = str(key.parent)
+    assert box.both(attempt(f"open('{key}')"), *LANDLOCK) == ("done", "EACCES")
+
+
+def test_nothing_in_the_private_home_is_lost_to_a_shown_path(box):
+    shown = box.write(box.home / "data/real", "real\n").parent
+    box.run("mkdir ~/data; echo kept > ~/data/notes").ok()
+    for flags in (LANDLOCK, (), LANDLOCK):
+        box.run(f"cat {shown}/real", *flags, "--ro", shown).ok()
+    assert box.run("cat ~/data/notes").ok() == "kept\n"
+    for text in ("first", "second"):
+        box.run(f"rm -r ~/data; echo {text} > ~/data").ok()
+        box.run("true", "--ro", shown).ok()
+    assert box.run("cat ~/data.displaced ~/data.displaced2").ok() == "first\nsecond\n"
+
+
+def test_a_damaged_record_of_a_container_does_not_stop_gc(user):
+    user.run("true", "--name", "old").ok()
+    record = user.write(user.state / "containers/cordon-1", "x")
+    assert str(record) in user.cordon("gc", "--older-than", "0").err
+    assert user.sandboxes() == []
 
 
 @pytest.mark.parametrize(

@@ -263,8 +263,8 @@ def test_pull(box, registry):
     box.cordon("image", "pull", "images.test/tools:1").ok()
     assert box.run("echo $FROM_IMAGE", "--image", "images.test/tools:1").ok() == "1\n"
     box.cordon("image", "pull", "images.test/tools:2").refused("skopeo says", "manifest unknown")
-    box.cordon("image", "pull", "images.test/tools:1", env={"PATH": "/absent"}).refused(
-        "needs skopeo"
-    )
+    box.cordon("image", "pull", "images.test/tools:1", "--max-size", "100K").refused("too large")
+    planted = box.write("bin/skopeo", "#!/bin/sh\nexit 1\n", 0o755)
+    box.cordon("image", "pull", "images.test/tools:1", env={"PATH": str(planted.parent)}).ok()
     assert list(listed(box)) == ["images.test/tools:1"]
     assert os.listdir(box.state / "images/drafts") == []

@@ -6,12 +6,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from box import UNUSED_ID, Box
+from box import UNUSED_ID, Box, wait_until
 
 
 def remove(path):
     subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
-    subprocess.run(["rm", "-rf", "--one-file-system", path], check=True)
+    # An engine may still be clearing up after a killed run.
+    wait_until(lambda: subprocess.run(["rm", "-rf", "--one-file-system", path]).returncode == 0)
 
 
 def make_box(installed, who):

@@ -61,7 +61,8 @@ void furnish(const Mount& mount, const Plan& plan) {
   const Fd folder = open_parent_in_home(mount, plan);
   if (!folder) return;
   if (mount.kind == Kind::seed) return place_seed(folder, mount, plan);
-  place_link(folder, std::string(name_of(mount.target)), mount.target, plan);
+  const std::string name(name_of(mount.target));
+  if (!holds_data(folder, name)) place_link(folder, name, mount.target, plan);
 }
 
 }  // namespace
@@ -70,7 +71,8 @@ std::vector<PathRule> prepare_paths(const Plan& plan) {
   Paths hidden;
   if (plan.is_hosts_root()) add_unreadable("/etc", hidden);
   for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Kind::mask) hidden.insert(mount.target);
+    // No mount covers the real workspace and home, which may lie in a folder that is shown.
+    if (mount.kind == Kind::mask || mount.kind == Kind::storage) hidden.insert(mount.target);
   }
   std::vector<PathRule> rules;
   for (const Mount& mount : plan.mounts) {

@@ -63,8 +63,9 @@ Words command_for(const Container& container) {
 void prepare_namespaces() {
   check(unshare(CLONE_NEWNET), "make a network namespace");
   set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
-  check(mount("none", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
-        "give systemd-nspawn a /run");
+  make_folder(kCurrentFolder, "/run/systemd", 0755);
+  check(mount("none", "/run/systemd", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
+        "cover /run/systemd");
 }
 
 class NspawnBackend : public Backend {
