@@ -66,9 +66,9 @@ void confirm_namespaces(pid_t pid) {
 
 void confirm_binds(const Layout& layout, FdRef root) {
   for (const auto& [target, bind] : layout.binds) {
-    if (bind.source.empty() || bind.shifted != nullptr) continue;
+    if (bind.source.empty()) continue;
     const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
-    if (!shown || !is_same(stat_of(shown), stat_of(open_without_links(bind.source, O_PATH))))
+    if (!shown || !is_same(stat_of(shown), stat_of(open_without_links(bind.real_path(), O_PATH))))
       fail("the engine shows something else at {}; it must see the same files as Cordon", target);
   }
 }

@@ -141,9 +141,7 @@ class LayoutBuilder {
         make_place(folder, std::string(name_of(mount.target)), mount.is_folder, plan_);
     } else if (!is_there) {
       // Or the engine would make it, among the host's files or staged ones.
-      const Bind& cover = binds_.at(above);
-      const Fd top = open_without_links(
-          cover.shifted != nullptr ? cover.shifted->source : cover.source, O_PATH);
+      const Fd top = open_without_links(binds_.at(above).real_path(), O_PATH);
       if (!try_open_beneath(top, relative_to(mount.target, above), O_PATH))
         fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
              mount.target, describe_errno(errno));
@@ -191,7 +189,7 @@ class LayoutBuilder {
     if (!mount.shifted_owner || plan_.guarantees.has_daemon)
       return attach(mount, {mount.source, mount.kind == Kind::host && mount.writable});
     attach(mount, {mount.is_folder ? new_folder() : new_file(""),
-                   mount.kind == Kind::host && mount.writable, &mount});
+                   mount.kind == Kind::host && mount.writable, &mount, mount.source});
   }
 
   void add_file(const Mount& mount) {
@@ -210,7 +208,8 @@ class LayoutBuilder {
   // A mount point cannot be renamed.
   void add_pin(const Mount& mount) {
     const std::string above = ground_of(mount.target);
-    set(mount.target, {join(binds_.at(above).source, relative_to(mount.target, above)), true},
+    const std::string source = join(binds_.at(above).source, relative_to(mount.target, above));
+    set(mount.target, {.source = source, .writable = true, .original = mount.source},
         Ground::closed);
   }
 

@@ -15,6 +15,11 @@ struct Bind {
   bool writable = false;
   // Without a daemon, the launcher mounts this on `source` in a mount namespace of its own.
   const Mount* shifted = nullptr;
+  std::string original;  // where Cordon sees it, if only the launcher sees it at `source`
+
+  [[nodiscard]] const std::string& real_path() const {
+    return original.empty() ? source : original;
+  }
 };
 
 struct Layout {

@@ -4,6 +4,7 @@ import importlib
 import inspect
 
 import pytest
+from test_policy_paths import NOT_UTF8
 
 # What sets a backend apart. A test that cannot apply to one of these says so with `not_for`.
 TRAITS = {
@@ -18,6 +19,8 @@ TRAITS = {
 }
 CASES = [(name, "root") for name in TRAITS]
 CASES += [(name, "user") for name in TRAITS if "root-only" not in TRAITS[name]]
+# Where --disk is a full folder instead, or misses something and `explain` says so.
+UNMETERED = {"root-tmp": "emulated", "root-deleted": "emulated", "user-locked": "copies"}
 
 
 def not_for(traits):
@@ -38,6 +41,10 @@ def applies(item, name, who):
         lacking.add("copies")  # the same as the default there
     if item.callspec.params.get("workspace_mode") == "direct":
         lacking |= {"no-real-writes", "moves-paths"}
+    if item.callspec.params.get("name") == NOT_UTF8:
+        lacking |= {"daemon", "emulated"}  # their settings are JSON
+    if item.originalname == "test_disk":
+        lacking.add(UNMETERED.get(item.callspec.id.partition(name + "-")[2], ""))
     return not lacking & traits and needed <= traits
 
 

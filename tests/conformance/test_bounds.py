@@ -1,6 +1,6 @@
 """Limits, and what can be seen. `verify` covers the guards that these leave out."""
 
-from backends import borrow
+from backends import borrow, only_for
 
 borrow(
     globals(),
@@ -38,3 +38,9 @@ borrow(
         "moves-paths no-real-writes": "marks_in_the_real_index marks_are_cleared_for under_rw_too",
     },
 )
+
+
+@only_for("emulated")
+def test_a_folder_in_memory_is_no_larger_than_the_disk_limit(box):
+    box.run("head -c 40M /dev/zero > /tmp/big").ok()
+    assert "No space left" in box.run("head -c 40M /dev/zero > /tmp/big", "--disk", "10M").err

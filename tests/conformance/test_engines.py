@@ -8,6 +8,7 @@ import pytest
 from backends import TRAITS, only_for
 from box import PYTHON, attempt
 from test_limits import FORKER, MEMORY_HOG
+from test_policy_paths import NOT_UTF8
 from test_refusals import FILTERED
 
 pytestmark = pytest.mark.smoke
@@ -131,3 +132,9 @@ def test_verify_all_shows_what_a_chroot_does_not_stop(anyone):
 
 def test_the_suite_knows_every_backend(anyone):
     assert {each["name"] for each in anyone.json("doctor")["backends"]} == set(TRAITS)
+
+
+@only_for("daemon")
+def test_a_path_that_the_engine_would_misread_is_refused(box):
+    result = box.run("echo ran", "--ro", box.folder(box.outside / NOT_UTF8))
+    assert (result.status, result.out) == (125, "") and "is not UTF-8" in result.err

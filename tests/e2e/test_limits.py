@@ -92,7 +92,7 @@ def test_cpus(box, cpus):
         "head -c 40M /dev/zero > big; sleep 20",
         "head -c 40M /dev/zero > big",
         "head -c 40M /dev/zero > ~/big; sleep 20",
-        "head -c 40M /dev/zero > /tmp/big; sleep 20",
+        "head -c 40M /dev/zero > ${TMPDIR-/tmp}/big; sleep 20",
         "exec 3> big; rm big; head -c 40M /dev/zero >&3; sleep 20",
         "mkdir d; exec 3> d/big; chmod 0 d; head -c 40M /dev/zero >&3; sleep 20",
     ],

@@ -5,7 +5,8 @@ import os
 import pytest
 from box import tree_of
 
-AWKWARD = ["a space", "a,comma", "a:colon", "back\\slash", "new\nline", os.fsdecode(b"\xff\xfe")]
+NOT_UTF8 = os.fsdecode(b"\xff\xfe")
+AWKWARD = ["a space", "a,comma", "a:colon", "back\\slash", "new\nline", "100%#", NOT_UTF8]
 
 
 @pytest.mark.parametrize("name", AWKWARD)

@@ -55,10 +55,11 @@ def test_the_root_is_writable_private_and_kept(box, image):
 
 
 def test_what_a_run_leaves_in_the_root_misleads_no_later_start(box, image):
-    decoy = box.write(box.root / "shown/inner/decoy", "decoy\n")
-    box.run(f"ln -s {box.outside} {box.root}/shown", *image).ok()
+    shown = Path("/usr/share/common-licenses/BSD")  # the test's own folder is beneath a tmpfs
+    box.run(f"ln -s {box.outside} {shown.parent}", *image).ok()
     before = tree_of(box.outside)
-    assert box.run(f"cat {decoy}", *image, "--ro", decoy).ok() == "decoy\n"
+    script = f"readlink {shown.parent}.displaced; cat {shown}"
+    assert box.run(script, *image, "--ro", shown).ok() == f"{box.outside}\n{shown.read_text()}"
     assert tree_of(box.outside) == before
 
 

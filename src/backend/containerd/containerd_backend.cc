@@ -1,5 +1,7 @@
 #include "backend/containerd/containerd_backend.h"
 
+#include <algorithm>
+
 #include "confine/oci.h"
 
 namespace cordon {
@@ -18,9 +20,14 @@ EngineCommands commands_for(const Container& container) {
     words.push_back(container.name);
     return words;
   };
-  return {ctr({"run", "--rm", "--fifo-dir=" + container.plan.scratch,
-               "--config=" + write_oci_spec(container)}),
-          {ctr({"task", "delete", "--force"}), ctr({"container", "delete"})}};
+  Words run = {"run", "--rm", "--config=" + write_oci_spec(container)};
+  // In its own folder they would outlast a crash, but it reads this path as a URL.
+  const auto upsets_a_url = [](unsigned char letter) {
+    return std::iscntrl(letter) != 0 || letter == '%' || letter == '?' || letter == '#';
+  };
+  if (std::ranges::none_of(container.plan.scratch, upsets_a_url))
+    run.push_back("--fifo-dir=" + container.plan.scratch);
+  return {ctr(run), {ctr({"task", "delete", "--force"}), ctr({"container", "delete"})}};
 }
 
 class ContainerdBackend : public Backend {
