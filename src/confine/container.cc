@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "confine/confirmation.h"
 #include "confine/namespaces.h"
@@ -46,8 +47,17 @@ struct Removal {
   Words variables;  // which decide, for one, where Podman keeps its containers
   static auto fields(auto& self) { return std::tie(self.name, self.commands, self.variables); }
 
-  // Returns the engine's words if it fails.
+  // Returns the engine's words if it fails. The engine may have begun the same by itself.
   [[nodiscard]] std::optional<std::string> perform() const {
+    const Clock::time_point deadline = Clock::now() + 30s;
+    for (;; std::this_thread::sleep_for(50ms)) {
+      std::optional<std::string> failure = attempt();
+      if (!failure || !failure->ends_with("already in progress") || Clock::now() > deadline)
+        return failure;
+    }
+  }
+
+  [[nodiscard]] std::optional<std::string> attempt() const {
     ProgramResult result{};
     for (const Words& words : commands) {
       result = capture_output([&] {

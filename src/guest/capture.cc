@@ -49,6 +49,9 @@ Fd connect_inside(uint16_t port) {
     // On a loopback the first call has the whole handshake behind it, and the second tells.
     int error = connect_socket(socket, SocketAddress({address, port}));
     if (error == EINPROGRESS) error = connect_socket(socket, SocketAddress({address, port}));
+    // Not so in gVisor.
+    if (pollfd done{socket.get(), POLLOUT, 0}; error == EALREADY && poll(&done, 1, 100) > 0)
+      error = socket_option(socket, SOL_SOCKET, SO_ERROR);
     if (error == 0 || error == EALREADY) return socket;
   }
   return {};

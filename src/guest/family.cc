@@ -36,6 +36,9 @@ void leave_keeper() {
   sigprocmask(SIG_BLOCK, &awaited, &before);
   adopt_orphans();
   if (const pid_t guest = check(fork(), "start the guest"); guest > 0) keep(guest, awaited);
+  // Without its keeper, the sandbox would be beyond the supervisor's signals.
+  check(prctl(PR_SET_PDEATHSIG, kGuestEndSignal, 0, 0, 0), "follow the keeper");
+  sigaddset(&before, kGuestEndSignal);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   adopt_orphans();
   // Where Landlock has scopes, the workload then cannot signal the keeper.

@@ -265,8 +265,7 @@ void Guest::kill_all() {
 
 void Guest::receive_signals() {
   while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    // Without a process namespace, its parent is the keeper.
-    if (received->number == kGuestEndSignal && received->sender == getppid()) shut_down(SIGKILL);
+    if (received->number == kGuestEndSignal && received->sender == parent_) shut_down(SIGKILL);
   }
   reap();
 }

@@ -1,6 +1,8 @@
 // The guest's event loop: it starts commands, relays their streams and reaps every process.
 #pragma once
 
+#include <unistd.h>
+
 #include <list>
 #include <map>
 
@@ -66,6 +68,7 @@ class Guest {
   Channel channel_;
   Streams streams_;
   GuestDuties duties_;
+  pid_t parent_ = getppid();  // the keeper, or 0 for anyone outside the process namespace
   SignalQueue signals_;
   std::list<Listener> listeners_;  // one for all, or one for each command
   std::optional<Capture> capture_;

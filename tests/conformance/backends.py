@@ -43,6 +43,8 @@ def applies(item, name, who):
         lacking |= {"no-real-writes", "moves-paths"}
     if item.callspec.params.get("name") == NOT_UTF8:
         lacking |= {"daemon", "emulated"}  # their settings are JSON
+    if "--allow-nesting" in item.callspec.params.get("flags", ()):
+        lacking.add("engine")
     if item.originalname == "test_disk":
         lacking.add(UNMETERED.get(item.callspec.id.partition(name + "-")[2], ""))
     return not lacking & traits and needed <= traits

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from box import PATIENCE, PYTHON, UNUSED_ID, attempt, descendants, process_state, wait_until
@@ -236,7 +237,8 @@ def test_after_a_crash_ls_tells_the_truth_and_the_changes_are_there(box, mode, v
     box.exec("echo new > b.txt; sleep 100 >/dev/null 2>&1 &").ok()
     [supervisor] = box.supervisors()
     family = [supervisor, *descendants(supervisor)]
-    os.kill(family[victim == "guest"], signal.SIGKILL)
+    guests = [pid for pid in family if Path(f"/proc/{pid}/comm").read_text() == "cordon-guest\n"]
+    os.kill((guests or family[1:])[0] if victim == "guest" else supervisor, signal.SIGKILL)
     wait_until(lambda: not any(map(process_state, family)))
     assert (box.listed()[name]["state"], box.listed()[name]["changes"]) == ("stopped", 1)
     assert box.log()[-1]["outcome"] == ("lost" if victim == "supervisor" else "error")
