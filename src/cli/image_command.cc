@@ -85,8 +85,10 @@ int remove_command(const Arguments& arguments) {
 }  // namespace
 
 int image_command(const Arguments& arguments) {
-  const std::string verb = arguments.empty() ? "" : arguments.front();
-  const Arguments rest(arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end());
+  Arguments rest = arguments;
+  if (rest.size() > 1 && (rest[0] == "--quiet" || rest[0] == "--help")) std::swap(rest[0], rest[1]);
+  const std::string verb = rest.empty() ? "" : rest.front();
+  if (!rest.empty()) rest.erase(rest.begin());
   if (verb == "pull") return pull_command(rest);
   if (verb == "import") return import_command(rest);
   if (verb == "ls") return list_command(rest);

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -146,8 +147,9 @@ def test_nothing_is_left_after_a_crash_and_gc(box, victims):
             run.send_signal(signal.SIGSTOP)
             if victims != "cordon" and names:
                 for pid in family:
-                    if names[0].encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
-                        os.kill(pid, signal.SIGKILL)
+                    with suppress(OSError):
+                        if names[0].encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
+                            os.kill(pid, signal.SIGKILL)
             run.kill()
     if victims != "nobody":
         wait_until(lambda: not any(map(process_state, family)))

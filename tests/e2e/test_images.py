@@ -268,3 +268,8 @@ def test_pull(box, registry):
     box.cordon("image", "pull", "images.test/tools:1", env={"PATH": str(planted.parent)}).ok()
     assert list(listed(box)) == ["images.test/tools:1"]
     assert os.listdir(box.state / "images/drafts") == []
+
+
+def test_quiet_and_help_may_come_first(user):
+    assert user.cordon("--quiet", "image", "ls", "--json").ok().startswith("{")
+    assert "image rm [--force]" in user.cordon("help", "image", "rm").ok()
