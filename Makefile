@@ -78,7 +78,8 @@ bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
 	@$(NEED) engines
-	$(ENGINES) $(PYTHON) bench/backends.py
+	@scripts/need-gvisor.sh
+	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

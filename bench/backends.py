@@ -42,6 +42,7 @@ def bare_run(backend: str, root: Path) -> str:
     if backend == "gvisor":
         quietly("runsc", "spec", "--bundle", str(root.parent), "--", TRUE)
     nspawn = "--quiet --register=no --keep-unit --private-network --read-only --console=pipe"
+    nspawn += " --timezone=off"
     return {
         "chroot": f"chroot {root} {TRUE}",
         "namespace": f"bwrap --unshare-all --ro-bind {root} / --proc /proc --dev /dev {TRUE}",

@@ -93,6 +93,8 @@ Words engine_variables() {
 void mount_shifted(const Plan& plan, const Layout& layout) {
   check(unshare(CLONE_NEWNS), "make a mount namespace");
   check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
+  if (getpid() == 1)
+    check(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV, nullptr), "mount /proc");
   const Fd proc = open_file(kCurrentFolder, "/proc", O_PATH);
   std::vector<std::pair<Fd, std::string>> trees;
   for (const auto& [target, bind] : layout.binds) {
@@ -176,11 +178,12 @@ class EngineRun {
     write_all(record_, encoded(removal_), record_path_);
   }
 
-  // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container.
+  // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container. An
+  // emulated kernel has nothing to remove but its processes, and those end with their namespace.
   void launch(const Enrol& enrol, const Layout& layout, Fd input) {
     const std::vector<char*> words = c_strings(commands_.run);
     const std::vector<char*> environment = c_strings(removal_.variables);
-    launcher_ = spawn_process(0, [&] {
+    launcher_ = spawn_process(plan_.guarantees.emulates_kernel ? CLONE_NEWPID : 0, [&] {
       enrol();
       setsid();
       if (!plan_.guarantees.has_daemon) mount_shifted(plan_, layout);

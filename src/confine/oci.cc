@@ -19,6 +19,17 @@ const std::string& as_text(const std::string& path) {
   return path;
 }
 
+// What the engine's own filter allows. The guest narrows that.
+Words allowed_calls() {
+  Words names;
+  const auto add = [&](const CallGroup& group) {
+    for (const std::string_view name : split(group.calls, ' ')) names.emplace_back(name);
+  };
+  for (const CallGroup& group : kAllowedCalls) add(group);
+  add(kExaminedCalls);
+  return names;
+}
+
 Json seccomp_profile() {
   return {{"defaultAction", "SCMP_ACT_ERRNO"},
           {"defaultErrnoRet", ENOSYS},
@@ -167,16 +178,6 @@ Words limit_options(const Container& container,
   words.push_back(
       fmt::format("--pids-limit={}", can_limit("pids") ? container.limit("pids").value() : 0));
   return words;
-}
-
-Words allowed_calls() {
-  Words names;
-  const auto add = [&](const CallGroup& group) {
-    for (const std::string_view name : split(group.calls, ' ')) names.emplace_back(name);
-  };
-  for (const CallGroup& group : kAllowedCalls) add(group);
-  add(kExaminedCalls);
-  return names;
 }
 
 }  // namespace cordon

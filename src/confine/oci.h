@@ -14,9 +14,6 @@ Words bind_option(const std::string& target, const Bind& bind);
 Words limit_options(const Container& container,
                     const std::function<bool(const char* controller)>& can_limit);
 
-// What the engine's own filter allows. The guest narrows that.
-Words allowed_calls();
-
 inline void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }

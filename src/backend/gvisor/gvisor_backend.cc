@@ -13,10 +13,8 @@ EngineCommands commands_for(const Container& container) {
                "--network=none",           "--ignore-cgroups",
                "--host-uds=none",          "--host-fifo=none",
                "--overlay2=none"};
-  Words remove = run;
   append(run, {"run", "--bundle=" + plan.scratch, container.name});
-  append(remove, {"delete", "--force", container.name});
-  return {run, {remove}};
+  return {run};
 }
 
 class GvisorBackend : public Backend {

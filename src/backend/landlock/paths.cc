@@ -17,12 +17,16 @@ using Paths = std::set<std::string, PathOrder>;
 void add_unreadable(const std::string& top, Paths& hidden) {
   const Fd folder = try_open(kCurrentFolder, top, kOpenFolder);
   if (!folder) return;
-  walk_tree(folder, [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
-    const mode_t needed = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
-    const bool is_public = (status.st_mode & needed) == needed;
-    if (!is_public) hidden.insert(join(top, path));
-    return is_public;
-  });
+  for (const auto& [name, type] : list_folder(folder)) {
+    const std::optional<Stat> status = type == S_IFLNK ? std::nullopt : stat_entry(folder, name);
+    if (!status) continue;
+    const mode_t needed = S_ISDIR(status->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    if ((status->st_mode & needed) != needed) {
+      hidden.insert(join(top, name));
+    } else if (S_ISDIR(status->st_mode)) {
+      add_unreadable(join(top, name), hidden);
+    }
+  }
 }
 
 // A rule cannot be taken back further down, so a folder with a hidden path is granted entry by
