@@ -114,6 +114,7 @@ else()
   add_dependencies(cordon cordon-image cordon-guest cordon-gateway cordon-resolver)
 endif()
 
+include(src/backend/vm/vm.cmake)
 include(src/verify/verify.cmake)
 include(tests/weak/weak.cmake)
 

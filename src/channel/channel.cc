@@ -1,6 +1,7 @@
 #include "channel/channel.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -37,6 +38,15 @@ void Channel::flush() {
   }
 }
 
+// The first call for a socket finds that out.
+bool Channel::is_device(ssize_t result) {
+  if (result < 0 && errno == ENOTSOCK) {
+    set_nonblocking(socket_);
+    is_device_ = true;
+  }
+  return is_device_;
+}
+
 // Returns whether the socket may have room for more.
 bool Channel::send_some() {
   const size_t count = std::min(leaving_.size(), kMostDescriptors);
@@ -53,7 +63,8 @@ bool Channel::send_some() {
       std::memcpy(CMSG_DATA(rights) + index * sizeof number, &number, sizeof number);
     }
   }
-  const ssize_t sent = sendmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+  ssize_t sent = is_device_ ? 0 : sendmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (is_device(sent)) sent = write(socket_.get(), data.iov_base, data.iov_len);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) fail_errno("write to the channel");
   // If the peer has gone, what it said before that is still there to be read.
@@ -102,7 +113,11 @@ void Channel::receive() {
     header.msg_control = control.bytes.data();
     header.msg_controllen = control.bytes.size();
   }
-  const ssize_t count = recvmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  ssize_t count = is_device_ ? 0 : recvmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (is_device(count)) {
+    header.msg_controllen = 0;
+    count = read(socket_.get(), data.iov_base, data.iov_len);
+  }
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count < 0 && errno != ECONNRESET) fail_errno("read from the channel");
   if (count <= 0) return close();
@@ -126,6 +141,7 @@ void Channel::receive() {
 }
 
 void Channel::deliver(Message& message) {
+  if (std::holds_alternative<message::Goodbye>(message)) return close();
   if (greeted_) return handler_(message);
   const auto* hello = std::get_if<message::Hello>(&message);
   if (hello == nullptr || hello->version != kChannelVersion) {

@@ -42,6 +42,7 @@ class Channel {
 
  private:
   bool send_some();
+  bool is_device(ssize_t result);
   void receive();
   void deliver(Message& message);
 
@@ -54,6 +55,7 @@ class Channel {
   std::string outbox_;
   std::deque<Fd> leaving_;
   std::deque<Fd> arrived_;
+  bool is_device_ = false;  // a serial port, which passes no descriptors
   bool greeted_ = false;
   bool closed_ = false;
 };

@@ -85,12 +85,13 @@ struct Spawn {
   bool ends_sandbox = false;  // when it exits, everything else is killed and the guest leaves
   bool is_traced = false;
   bool brings_terminal = false;  // its master and slave are the last descriptors
+  uint8_t more_descriptors = 0;  // that come with it, and are numbered from 3 on
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
                     self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
-                    self.brings_terminal);
+                    self.brings_terminal, self.more_descriptors);
   }
 };
 
@@ -199,7 +200,8 @@ struct Started {
 
 // Asks every process to end. The guest leaves when they all have.
 struct Shutdown {
-  static auto fields(auto& /*self*/) { return std::tie(); }
+  bool kills = false;  // as kGuestEndSignal does, for a guest that no signal reaches
+  static auto fields(auto& self) { return std::tie(self.kills); }
 };
 
 struct Measure {
@@ -241,6 +243,11 @@ struct Control {
   static auto fields(auto& self) { return std::tie(self.bytes); }
 };
 
+// Stands for the end of a channel that cannot be closed.
+struct Goodbye {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace message
 
 // A message's place in this list is its number on the wire: add new ones at the end.
@@ -250,7 +257,7 @@ using Message =
                  message::Data, message::Credit, message::End, message::Refuse,
                  message::OpenNetwork, message::Blocked, message::Started, message::Shutdown,
                  message::Measure, message::Measured, message::Traced, message::Control,
-                 message::Bridged>;
+                 message::Bridged, message::Goodbye>;
 
 // The command that a message is about, if any.
 inline std::optional<CommandId> command_of(const Message& message) {

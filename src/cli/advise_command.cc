@@ -39,8 +39,8 @@ std::string list_of(const char* title, const std::vector<std::string>& lines) {
 }
 
 std::string describe(const Advice& advice) {
-  std::string text = fmt::format("Risk:     {}\nBackend:  {}\n", name_of(advice.risk),
-                                 advice.backend.value_or("none"));
+  std::string text =
+      fmt::format("Risk:     {}\nBackend:  {}\n", name_of(advice.risk), advice.backend);
   if (advice.obstacle) text += fmt::format("Not here: {}\n", printable(*advice.obstacle));
   return text + list_of("Why", advice.reasons) + list_of("What stays exposed", advice.exposed) +
          fmt::format("\n{}\n\n{}",

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "plan/layers.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -27,8 +28,22 @@ std::string describe(const std::vector<BackendFinding>& backends) {
                               printable(*backend.obstacle))
                 : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
                               backend.name, name_of(backend.risk));
+    if (!backend.machine) continue;
+    text += fmt::format("{:<21}{}\n", "", printable(backend.machine->text()));
+    if (!backend.machine->is_prepared)
+      text += fmt::format("{:<21}not started, as its first use prepares it\n", "");
   }
   return text;
+}
+
+// A policy that cannot be read is no fault of the machine's.
+Policy settings() {
+  try {
+    return load_policy({}).policy;
+  } catch (const Error& error) {
+    say(fmt::format("warning: {}", error.what()));
+    return {};
+  }
 }
 
 }  // namespace
@@ -39,7 +54,7 @@ int doctor_command(const Arguments& arguments) {
                 "Starts real sandboxes, and says what this machine lacks and how to fix it.");
   parser.flag("json", "print the findings as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<BackendFinding> backends = examine_backends();
+  const std::vector<BackendFinding> backends = examine_backends(settings());
   const std::vector<Finding> findings = examine_host(backends);
   print(json ? findings_json(findings, backends) : describe(findings) + describe(backends));
   return is_usable(findings) ? 0 : kExitNegative;

@@ -52,6 +52,7 @@ std::string describe_process(const Plan& plan) {
 std::string describe_plan(const Plan& plan) {
   std::string text =
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
+      (plan.machine ? row("machine", plan.machine->text()) : "") +
       (plan.image
            ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
            : "") +

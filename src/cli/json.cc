@@ -107,6 +107,15 @@ Json workspace_of(const Plan& plan) {
   return workspace;
 }
 
+Json machine_of(const std::optional<MachinePlan>& machine) {
+  if (!machine) return {};
+  return {{"accelerator", machine->accelerator},
+          {"reason", machine->reason},
+          {"memory_bytes", machine->memory},
+          {"processors", machine->processors},
+          {"prepared", machine->is_prepared}};
+}
+
 Json mounts_of(const Plan& plan) {
   Json mounts = Json::array();
   for (const Mount& mount : plan.mounts) {
@@ -231,6 +240,8 @@ Json schema_of(const Setting& setting) {
                                      : fmt::format("{}: {}", setting.value_name, setting.help)}};
   if (setting.has(Setting::list)) {
     schema["anyOf"] = Json::array({{{"type", "array"}, {"items", one}}, one});
+    if (setting.has(Setting::table))
+      schema["anyOf"].push_back({{"type", "object"}, {"additionalProperties", one}});
   } else {
     schema.update(one);
   }
@@ -247,6 +258,7 @@ std::string plan_json(const Plan& plan) {
   return document(
       {{"name", plan.name},
        {"backend", promised.backend},
+       {"machine", machine_of(plan.machine)},
        {"guarantees",
         {{"files", promised.files},
          {"processes", promised.processes},
@@ -277,7 +289,8 @@ std::string plan_json(const Plan& plan) {
 std::string report_json(const RunResult& result) {
   Json report = {{"name", result.plan.name}, {"backend", result.plan.guarantees.backend}};
   report.update(outcome_of(result.outcome));
-  report.update({{"workspace", workspace_of(result.plan)},
+  report.update({{"machine", machine_of(result.plan.machine)},
+                 {"workspace", workspace_of(result.plan)},
                  {"usage",
                   {{"wall_seconds", result.usage.wall_seconds},
                    {"cpu_seconds", or_null(result.usage.cpu_seconds)},
@@ -425,7 +438,8 @@ std::string findings_json(const std::vector<Finding>& findings,
   for (const BackendFinding& backend : backends) {
     list.push_back({{"name", backend.name},
                     {"risk", name_of(backend.risk)},
-                    {"obstacle", or_null(backend.obstacle)}});
+                    {"obstacle", or_null(backend.obstacle)},
+                    {"machine", machine_of(backend.machine)}});
   }
   return document({{"ok", is_usable(findings)}, {"checks", checks}, {"backends", list}});
 }
@@ -447,7 +461,7 @@ std::string comparison_json(const Comparison& comparison) {
 
 std::string advice_json(const Advice& advice) {
   return document({{"risk", name_of(advice.risk)},
-                   {"backend", or_null(advice.backend)},
+                   {"backend", advice.backend},
                    {"obstacle", or_null(advice.obstacle)},
                    {"reasons", advice.reasons},
                    {"exposed", advice.exposed},

@@ -99,7 +99,7 @@ int verify_command(const Arguments& arguments) {
     json ? print(comparison_json(comparison)) : print_comparison(comparison);
     return comparison.has_failure() ? kExitNegative : 0;
   }
-  const VerifyResult result = verify_policy(policy, groups);
+  const VerifyResult result = verify_policy(policy, groups, say);
   print(json ? verify_json(result) : describe_checks(result));
   return result.count(Kind::failed) == 0 ? 0 : kExitNegative;
 }

@@ -32,15 +32,6 @@ using namespace std::chrono_literals;
 constexpr const char* kRecords = "containers";
 constexpr const char* kSocketName = "channel";
 
-std::string last_words(std::string_view output) {
-  constexpr size_t kMost = 400;
-  std::vector<std::string_view> lines = split(output, '\n');
-  std::erase_if(lines, [](std::string_view line) {
-    return line.starts_with("Run '") || line.starts_with("See '");
-  });
-  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
-}
-
 struct Removal {
   std::string name;
   std::vector<Words> commands;
@@ -297,6 +288,15 @@ StartedGuest start_container(const Plan& plan, const Enrol& enrol,
   StartedGuest guest{run};
   run->start(enrol, describe, guest);
   return guest;
+}
+
+std::string last_words(std::string_view output) {
+  constexpr size_t kMost = 400;
+  std::vector<std::string_view> lines = split(output, '\n');
+  std::erase_if(lines, [](std::string_view line) {
+    return line.starts_with("Run '") || line.starts_with("See '");
+  });
+  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
 }
 
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace) {

@@ -29,6 +29,9 @@ struct Container {
 StartedGuest start_container(const Plan& plan, const Enrol& enrol,
                              const std::function<EngineCommands(const Container&)>& describe);
 
+// The line of a program's output that tells why it failed.
+std::string last_words(std::string_view output);
+
 // On PATH or in a system folder, and never in the workspace.
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace);
 std::string need_engine(const std::string& name, const Plan& plan);

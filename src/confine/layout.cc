@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "channel/messages.h"
 #include "confine/places.h"
@@ -179,9 +178,7 @@ class LayoutBuilder {
 
   void add_mask(const Mount& mount) {
     const std::string cover = mount.is_folder ? new_folder() : new_file("");
-    const std::array<timespec, 2> times = {{{kCoverTime}, {kCoverTime}}};
-    check(utimensat(AT_FDCWD, cover.c_str(), times.data(), 0), "mark the cover of {}",
-          mount.target);
+    mark_as_cover(cover);
     attach(mount, {cover});
   }
 

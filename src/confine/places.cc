@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 
+#include "channel/messages.h"
 #include "sys/path.h"
 #include "sys/tree.h"
 
@@ -75,6 +77,11 @@ void place_seed(FdRef folder, const Mount& seed, const Plan& plan) {
   if (!file) fail_errno("make {}", seed.target);
   write_all(file, seed.source, seed.target);
   adopt(folder, name, plan);
+}
+
+void mark_as_cover(const std::string& path) {
+  const std::array<timespec, 2> times = {{{kCoverTime}, {kCoverTime}}};
+  check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the cover of a hidden path");
 }
 
 std::optional<Access> access_for(const Mount& mount) {

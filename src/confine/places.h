@@ -22,4 +22,7 @@ void place_seed(FdRef folder, const Mount& seed, const Plan& plan);
 // The Landlock rights that go with a step; nothing if it needs no rule of its own.
 std::optional<Access> access_for(const Mount& mount);
 
+// For a guest that cannot tell by its mount what covers a hidden path.
+void mark_as_cover(const std::string& path);
+
 }  // namespace cordon

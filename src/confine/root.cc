@@ -44,6 +44,9 @@ class RootBuilder {
     parts_ = duplicate(folder_at(join(kOwnFolder, "parts")));
     empty_folder_ = duplicate(folder_at(join(kOwnFolder, "parts/empty-folder")));
     empty_file_ = open_file(parts_, "empty-file", O_RDONLY | O_CREAT, 0444);
+    if (plan_.guarantees.kernel) {
+      for (const Fd* cover : {&empty_folder_, &empty_file_}) mark_as_cover(path_of(*cover));
+    }
     rules_.allow(root_, true, Access::list, "/");
     for (const Mount& mount : plan_.mounts) {
       // With thousands of paths, the descriptors would run out.
@@ -53,7 +56,7 @@ class RootBuilder {
       perform(mount);
     }
     for (const Fd& folder : scratch_) restrict_mount(folder, kReadOnly, "a folder of Cordon's");
-    if (!plan_.image) restrict_mount(root_, kReadOnly, "the new root");
+    if (image_top_ != "/") restrict_mount(root_, kReadOnly, "the new root");
     pivot_into(root_);
   }
 
@@ -174,7 +177,7 @@ class RootBuilder {
     attach(mount, std::move(overlay));
   }
 
-  // It covers the first root, in which the parts stay until the pivot.
+  // At the top, it covers the first root, in which the parts stay until the pivot.
   void add_image(const Mount& mount) {
     Fd lower = open_without_links(mount.source, O_PATH);
     try {
@@ -184,6 +187,8 @@ class RootBuilder {
         attach_mount(lower, folder_at("/lower"), "", mount.source);
       }
       Fd overlay = make_overlay(lower, {}, plan_.image.value().storage);
+      image_top_ = mount.target;
+      if (image_top_ != "/") return attach(mount, std::move(overlay));
       attach_mount(overlay, folder_at("/image"), "", "the image");
       root_ = std::move(overlay);
     } catch (const Error& error) {
@@ -228,7 +233,7 @@ class RootBuilder {
     const FdRef folder = folder_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
     // The host's /lib, say, is a link on the way to a shown path, and the image has its own.
-    if (plan_.image && parent_of(mount.target) == "/" && stat_entry(folder, name)) return;
+    if (parent_of(mount.target) == image_top_ && stat_entry(folder, name)) return;
     place_link(folder, name, mount.source, plan_);
   }
 
@@ -272,6 +277,7 @@ class RootBuilder {
   FdRef proc_;
   Ruleset& rules_;
   Fd root_;
+  std::string image_top_;
   Fd parts_;  // what is mounted over other things
   Fd empty_folder_;
   Fd empty_file_;

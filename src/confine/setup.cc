@@ -4,9 +4,7 @@
 #include "sys/text.h"
 
 namespace cordon {
-namespace {
 
-// Reads no further, as the channel's frames follow.
 std::string receive_text(FdRef channel, size_t limit, const char* subject) {
   std::string bytes(sizeof(uint32_t), '\0');
   if (read_up_to(channel, bytes).size() == bytes.size()) {
@@ -17,12 +15,11 @@ std::string receive_text(FdRef channel, size_t limit, const char* subject) {
   fail("{} did not arrive", subject);
 }
 
-}  // namespace
-
 GuestSetup setup_for(const Plan& plan) {
   return {.outside = plan.outside,
           .inside = plan.inside,
           .has_own_users = plan.inside != plan.outside,
+          .capabilities = plan.capabilities,
           .shares_host = plan.guarantees.shares_host,
           .is_emulated = plan.guarantees.emulates_kernel,
           .filter = plan.filter,
@@ -31,7 +28,15 @@ GuestSetup setup_for(const Plan& plan) {
 }
 
 void instruct_guest(FdRef channel, const GuestSetup& setup) {
+  send_setup(channel, setup);
+  await_setup(channel);
+}
+
+void send_setup(FdRef channel, const GuestSetup& setup) {
   write_all(channel, encoded(encoded(setup)), "to the guest");
+}
+
+void await_setup(FdRef channel) {
   const std::string failure = receive_text(channel, 8192, "the guest's answer");
   if (!failure.empty()) throw Error(failure);
 }

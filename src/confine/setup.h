@@ -21,7 +21,8 @@ struct GuestSetup {
   uint32_t version = kChannelVersion;
   Owner outside;
   Owner inside;
-  bool has_own_users = false;  // it makes a user namespace, for `inside` or for the rlimit
+  bool has_own_users = false;      // it makes a user namespace, for `inside` or for the rlimit
+  CapabilitySet capabilities = 0;  // in that namespace
   bool shares_host = false;
   bool is_emulated = false;
   uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
@@ -34,7 +35,8 @@ struct GuestSetup {
 
   static auto fields(auto& self) {
     return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
-                    self.inside.gid, self.has_own_users, self.shares_host, self.is_emulated,
+                    self.inside.gid, self.has_own_users, self.capabilities,
+                    self.filter.allow_nesting, self.shares_host, self.is_emulated,
                     self.most_processes, self.counted_processes, self.filter.hold_connects,
                     self.filter.forbid_set_id, self.filter.trace, self.landlock_abi,
                     self.landlock_files, self.rules, self.read_only);
@@ -44,8 +46,14 @@ struct GuestSetup {
 // Without the limits and the paths.
 GuestSetup setup_for(const Plan& plan);
 
+// A string as `encoded` gives it. Reads no further, as the channel's frames follow.
+std::string receive_text(FdRef channel, size_t limit, const char* subject);
+
 // The supervisor's side. Throws the guest's reason if it could not confine itself.
 void instruct_guest(FdRef channel, const GuestSetup& setup);
+// Its two halves.
+void send_setup(FdRef channel, const GuestSetup& setup);
+void await_setup(FdRef channel);
 
 // The guest's side. An empty `failure` is a success.
 GuestSetup receive_setup(FdRef channel);

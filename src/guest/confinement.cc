@@ -59,6 +59,7 @@ void take_identity(const GuestSetup& setup) {
                 fmt::format("{} {} 1", setup.inside.uid, setup.outside.uid));
   write_setting(kCurrentFolder, "/proc/self/gid_map",
                 fmt::format("{} {} 1", setup.inside.gid, setup.outside.gid));
+  if (setup.capabilities != 0) return drop_capabilities(setup.capabilities);
   become_unprivileged(setup.inside.uid, setup.inside.gid);
 }
 

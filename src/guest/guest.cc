@@ -132,7 +132,8 @@ void Guest::handle(Message& message) {
     return bridge_->deliver(*packet);
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
   if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
-  if (std::holds_alternative<message::Shutdown>(message)) return shut_down(SIGTERM);
+  if (const auto* request = std::get_if<message::Shutdown>(&message))
+    return shut_down(request->kills ? SIGKILL : SIGTERM);
   if (const auto* request = std::get_if<message::Resize>(&message)) {
     const auto found = commands_.find(request->command);
     if (found == commands_.end() || !found->second.terminal.master) return;
@@ -154,12 +155,14 @@ void Guest::spawn(const message::Spawn& request) {
   command.ends_sandbox = request.ends_sandbox;
   message::SpawnFailed failure{request.command};
   // Taken first, or a failure would leave them for the next command.
-  StandardFds fds;
+  StandardFds fds(request.wiring.size());
   for (size_t fd = 0; fd < fds.size(); ++fd) {
     if (request.wiring.at(fd) == Wiring::descriptor) fds.at(fd) = channel_.take_descriptor();
   }
   if (request.brings_terminal)
     command.terminal = {channel_.take_descriptor(), channel_.take_descriptor()};
+  while (fds.size() < request.wiring.size() + request.more_descriptors)
+    fds.push_back(channel_.take_descriptor());
   try {
     if (is_ending_) fail("the sandbox is stopping");
     if (!network_failure_.empty()) throw Error(network_failure_);
@@ -169,6 +172,11 @@ void Guest::spawn(const message::Spawn& request) {
       if (fds.at(fd)) continue;
       fds.at(fd) = request.wiring.at(fd) == Wiring::output ? duplicate(fds[1])
                                                            : wire(request, command, port);
+    }
+    // Or placing one could replace another that is yet to be placed.
+    for (Fd& fd : fds) {
+      if (fd.get() < std::ssize(fds))
+        fd = Fd(check(fcntl(fd.get(), F_DUPFD_CLOEXEC, fds.size()), "move a descriptor"));
     }
     command.launched = start(request, command, fds);
     if (command.launched.error == 0)

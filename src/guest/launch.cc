@@ -39,10 +39,11 @@ bool take_place(const Child& child) {
 }
 
 bool take_descriptors(const Child& child) {
-  for (int number = 0; number < 3; ++number) {
+  const int count = static_cast<int>(child.fds.size());
+  for (int number = 0; number < count; ++number) {
     if (dup2(child.fds.at(number).get(), number) < 0) return false;
   }
-  return close_range(3, kLastFd, 0) == 0 &&
+  return close_range(count, kLastFd, 0) == 0 &&
          setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
 }
 

@@ -3,15 +3,16 @@
 
 #include <sys/types.h>
 
-#include <array>
 #include <string>
+#include <vector>
 
 #include "channel/messages.h"
 #include "sys/fd.h"
 
 namespace cordon {
 
-using StandardFds = std::array<Fd, 3>;
+// The three standard ones, and perhaps more.
+using StandardFds = std::vector<Fd>;
 
 enum class LaunchStep { start, enter_folder, exec };
 

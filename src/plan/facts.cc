@@ -7,6 +7,7 @@
 #include <array>
 
 #include "plan/overlay_facts.h"
+#include "plan/plan.h"
 #include "policy/variables.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
@@ -15,7 +16,6 @@
 namespace cordon {
 namespace {
 
-constexpr const char* kProcessors = "/sys/devices/system/cpu";
 constexpr std::array kSystemFolders = {"/usr",   "/bin",       "/sbin",      "/lib",
                                        "/lib32", "/lib64",     "/libx32",    "/etc",
                                        "/opt",   "/nix/store", "/gnu/store", kProcessors};
@@ -182,6 +182,7 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   facts.repository = find_outside_repository(workspace);
   facts.git = read_git_settings(
       home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
+  facts.has_cache_apart = has_cache_apart(facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
 

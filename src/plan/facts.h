@@ -78,6 +78,7 @@ struct Facts {
 
   NetworkFacts network;
 
+  bool has_cache_apart = false;  // one that exists, outside the state folder
   bool is_detached = false;
   bool has_terminal = false;
   bool listener_is_taken = false;

@@ -51,18 +51,18 @@ void check_options_fit(const Policy& policy, const Facts& facts, const Guarantee
   lacks(guarantees.shares_host && (network.effective_mode() != NetworkMode::none ||
                                    !network.host_ports.empty() || !network.published.empty()),
         "has no private network, so it can neither allow hosts nor pass ports");
-  lacks((guarantees.shares_host || guarantees.emulates_kernel) && !facts.sockets.empty(),
+  lacks((guarantees.shares_host || guarantees.has_other_kernel()) && !facts.sockets.empty(),
         "cannot pass a --socket");
   lacks(guarantees.emulates_kernel && policy.trace, "cannot --trace");
   const bool is_whole = guarantees.view == FileView::mounts && !guarantees.shares_host;
-  lacks(!is_whole && policy.gpu, "cannot pass a --gpu");
-  lacks(!is_whole && policy.capabilities != 0, "grants no capability");
+  lacks((!is_whole || guarantees.kernel) && policy.gpu, "cannot pass a --gpu");
+  lacks((!is_whole || guarantees.kernel) && policy.capabilities != 0, "grants no capability");
   lacks(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
   if (guarantees.view == FileView::rules) {
     lacks(policy.image.has_value(), "runs only the host's programs, and no --image");
     lacks(policy.user.has_value(), "cannot change the --user");
   }
-  if (guarantees.view != FileView::engine) return;
+  if (guarantees.view != FileView::engine && !guarantees.kernel) return;
   lacks(!facts.devices.empty(), "cannot pass a --device");
   for (const ResolvedPath& socket : facts.sockets) {
     lacks(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
@@ -72,7 +72,7 @@ void check_options_fit(const Policy& policy, const Facts& facts, const Guarantee
 
 void check_view_fits(const Plan& plan) {
   const Guarantees& guarantees = plan.guarantees;
-  if (guarantees.view == FileView::mounts) return;
+  if (guarantees.view == FileView::mounts && !guarantees.kernel) return;
   for (const Mount& mount : plan.mounts) {
     lacks(is_within(mount.target, "/proc") && mount.reason[0] == '-',
           fmt::format("cannot change {}", mount.target));

@@ -37,6 +37,10 @@ struct Guarantees {
   bool has_daemon = false;   // or the like, which sets the limits and sees only the host's mounts
   uint64_t own_memory = 0;   // what its engine takes inside Cordon's cgroup
   std::string_view warning;  // said at every start
+  std::string_view options;  // its keys for --backend-option, separated by spaces
+
+  // The host's kernel then has none of the workload's processes, sockets or folders in memory.
+  [[nodiscard]] bool has_other_kernel() const { return kernel || emulates_kernel; }
 
   // The highest that it meets.
   [[nodiscard]] Risk risk() const {

@@ -52,7 +52,16 @@ Place find_place(const std::optional<std::string>& workspace) {
     fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));
   }
   place.state_folder = resolve_path(state_path(place));
+  place.cache_folder = join(place.state_folder.path, kCacheName);
+  if (const std::string chosen = environment_value(kCacheVariable); !chosen.empty())
+    place.cache_folder =
+        resolve_path(absolute_path(chosen, place.current_folder, place.caller.home.path)).path;
   return place;
+}
+
+bool has_cache_apart(const Place& place) {
+  return !is_within(place.cache_folder, place.state_folder.path) &&
+         try_stat(kCurrentFolder, place.cache_folder);
 }
 
 std::optional<std::string> exposure(const std::string& path, const Place& place) {
@@ -64,6 +73,7 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
     return "it is an account's home folder, so it would expose every secret there";
   }
   if (is_within(path, place.state_folder.path)) return "it is part of Cordon's state folder";
+  if (is_within(path, place.cache_folder)) return "it is part of Cordon's cache";
   if (is_within(path, "/proc")) return "it would show the host's processes";
   if (path == "/dev" || path == "/run" || is_within(path, "/dev/pts")) {
     return "it holds the host's devices or sockets; name single ones with --device or --socket";

@@ -13,7 +13,13 @@ struct Place {
   std::string current_folder;
   ResolvedPath workspace;
   ResolvedPath state_folder;  // need not exist yet
+  std::string cache_folder;   // nor this; by default, it lies in that
 };
+
+inline constexpr const char* kCacheVariable = "CORDON_CACHE_DIR";
+inline constexpr const char* kCacheName = "cache";
+
+bool has_cache_apart(const Place& place);
 
 // Without `workspace`, that is the enclosing git work tree, else the current folder.
 Place find_place(const std::optional<std::string>& workspace);

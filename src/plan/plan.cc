@@ -74,7 +74,7 @@ Limit plan_processes(std::optional<uint64_t> asked, const Facts& facts,
   const uint64_t count = asked.value_or(kDefaultProcesses);
   // The host's cgroup would count the emulated kernel's own threads.
   if (guarantees.emulates_kernel) return {count, Enforcer::guest};
-  if (!asked && !guarantees.has_daemon) return {count, Enforcer::rlimit};
+  if (guarantees.kernel || (!asked && !guarantees.has_daemon)) return {count, Enforcer::rlimit};
   // Without a user namespace, an rlimit counts all of the user's processes.
   return {count,
           cgroup_for("pids", facts, guarantees)
@@ -85,6 +85,7 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees&
   const auto limit = [&](std::optional<uint64_t> value,
                          const char* controller) -> std::optional<Limit> {
     if (!value) return std::nullopt;
+    if (guarantees.kernel) return Limit{*value, Enforcer::guest};
     const std::optional<Enforcer> cgroup = cgroup_for(controller, facts, guarantees);
     if (!cgroup && guarantees.emulates_kernel)
       throw Unsupported(
@@ -129,7 +130,8 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   // With the network off, a held connect only explains a denial. A nested sandbox needs the one
   // listener more.
   const bool is_online = plan.network.access.mode != NetworkMode::none;
-  const bool has_listener = !facts.listener_is_taken && !plan.guarantees.emulates_kernel;
+  const bool has_listener =
+      plan.guarantees.kernel || (!facts.listener_is_taken && !plan.guarantees.emulates_kernel);
   plan.filter.hold_connects = has_listener && !plan.guarantees.shares_host &&
                               (is_online || !policy.allow_nesting || policy.trace);
   if (!has_listener && is_online) {
@@ -181,7 +183,9 @@ void note_watchdog(const Policy& policy, Plan& plan) {
 void plan_landlock(const Policy& policy, int abi, Plan& plan) {
   if (plan.guarantees.emulates_kernel) return;
   plan.landlock_abi = abi;
-  plan.landlock_files = abi >= kLandlockFilesAbi && !policy.allow_nesting;
+  plan.landlock_files =
+      abi >= kLandlockFilesAbi && (!policy.allow_nesting || plan.guarantees.kernel);
+  if (plan.guarantees.kernel) return;  // it is for the machine's own process
   if (plan.guarantees.shares_host && abi < kLandlockScopesAbi)
     plan.caveats.emplace_back(
         "your other processes can be signalled; Landlock prevents that from version 6");
@@ -239,6 +243,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   const Persona persona = choose_identity(policy, facts);
   Plan plan{.name = facts.storage.name,
             .guarantees = guarantees,
+            .backend_options = policy.backend_options,
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
             .inside = persona.ids,
@@ -246,6 +251,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .outside = guarantees.view == FileView::rules ? caller.ids : caller.workload,
             .capabilities = policy.capabilities,
             .state_folder = facts.place.state_folder.path,
+            .cache_folder = facts.place.cache_folder,
             .scratch = join(facts.storage.folder, "run"),
             .workspace = facts.place.workspace.path,
             .mode = policy.mode,
@@ -262,8 +268,8 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
     plan.memory_folder_bytes =
         std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
-  // The watchdog cannot see into an emulated kernel's memory.
-  if (guarantees.emulates_kernel)
+  // The watchdog cannot see into another kernel's memory.
+  if (guarantees.has_other_kernel())
     plan.memory_folder_bytes = policy.limits.disk.value_or(plan.memory_folder_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
   plan_network(policy, facts, plan);
@@ -275,6 +281,11 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
   return plan;
+}
+
+std::string MachinePlan::text() const {
+  return fmt::format("{}, {}; accelerator {}: {}", format_size(memory),
+                     count_of(processors, "processor"), accelerator, reason);
 }
 
 const StagedTreePlan& Plan::tree_at(const std::string& path) const {

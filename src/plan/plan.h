@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@ struct Facts;
 inline constexpr const char* kOwnFolder = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
 inline constexpr const char* kHostName = "cordon";
+inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
 inline constexpr const char* kSharedHomes = "homes";  // in the state folder
 
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
@@ -121,9 +123,21 @@ struct ImagePlan {
   bool is_copy = false;
 };
 
+struct MachinePlan {
+  std::string accelerator;
+  std::string reason;  // for that one
+  uint64_t memory = 0;
+  uint32_t processors = 0;
+  bool is_prepared = false;  // else its start takes long, and may fetch something
+
+  [[nodiscard]] std::string text() const;
+};
+
 struct Plan {
   std::string name;
   Guarantees guarantees;
+  std::map<std::string, std::string> backend_options;
+  std::optional<MachinePlan> machine;  // added by a backend that has one
 
   bool is_detached = false;  // it has no main command, and its supervisor does nothing else
   bool caller_is_root = false;
@@ -135,6 +149,7 @@ struct Plan {
   bool landlock_files = false;
 
   std::string state_folder;
+  std::string cache_folder;
   std::string scratch;  // for what a backend needs on the disk during one run
 
   std::optional<ImagePlan> image;

@@ -119,16 +119,17 @@ class ViewBuilder {
     }
     if (!has_mounts())
       return add({Kind::memory, "/tmp", "", "as TMPDIR, and gone after the run", true});
+    for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
+    add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
+    for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"}) {
+      add({Kind::memory, path, "", "private, and gone after the run", true});
+    }
+    if (plan_.guarantees.kernel) return;  // its /proc tells nothing of the host
     for (const char* path : kFrozenInProc) {
       add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
     }
     for (const char* path : kMaskedInProc) {
       add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
-    }
-    for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
-    add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
-    for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"}) {
-      add({Kind::memory, path, "", "private, and gone after the run", true});
     }
     if (policy_.allow_nesting) {
       // The kernel lets a nested sandbox mount /proc only if one with nothing covered exists.
@@ -315,6 +316,8 @@ class ViewBuilder {
     ResolvedPath state{place_.state_folder.path};
     state.status.st_mode = S_IFDIR;
     cover(state, "Cordon's state");
+    state.path = place_.cache_folder;
+    if (facts_.has_cache_apart) cover(state, "Cordon's cache");
   }
 
   void add_hidden() {
@@ -428,7 +431,7 @@ class ViewBuilder {
     for (const std::string& folder : pinned) {
       plan_.mounts.push_back({Kind::pin, folder, folder, "it leads to a read-only or hidden path"});
     }
-    if (policy_.allow_nesting) {
+    if (policy_.allow_nesting && !plan_.guarantees.kernel) {
       plan_.mounts.push_back({Kind::mask, join(kOwnFolder, "nesting"), "", "for nested sandboxes"});
     }
     for (StagedTreePlan& tree : plan_.trees) {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -71,6 +72,7 @@ struct PolicyFile {
 struct Policy {
   std::optional<std::string> backend;  // none: the fastest that meets the risk
   std::optional<Risk> risk;            // none: the named backend's own, else medium
+  std::map<std::string, std::string> backend_options;
   std::optional<ImageName> image;
   bool trace = false;
 

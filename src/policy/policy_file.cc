@@ -114,13 +114,19 @@ class PolicyReader {
 
   void read_key(const Setting& setting, const toml::node& node) {
     file_.options.emplace_back(setting.option);
+    if (setting.has(Setting::table) && node.is_table()) {
+      for (const auto& [key, item] : *node.as_table())
+        read_value(setting, item, fmt::format("{}=", key.str()));
+      return;
+    }
     if (!setting.has(Setting::list) || !node.is_array()) return read_value(setting, node);
     for (const toml::node& item : *node.as_array()) read_value(setting, item);
   }
 
-  void read_value(const Setting& setting, const toml::node& node) {
+  void read_value(const Setting& setting, const toml::node& node, const std::string& start = "") {
     try {
-      const Assignment assignment{&setting, text_of(setting, node), origin(node.source())};
+      if (!start.empty() && !node.is_string()) fail("write each value in quotes");
+      const Assignment assignment{&setting, start + text_of(setting, node), origin(node.source())};
       Policy().assign(assignment);
       file_.assignments.push_back(assignment);
     } catch (const Error& error) {

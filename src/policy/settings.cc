@@ -53,12 +53,20 @@ Seed seed(Text value) {
   return {file.substr(2), value.substr(equals + 1)};
 }
 
+void set_backend_option(Policy& policy, Text value) {
+  const size_t equals = value.find('=');
+  if (equals == 0 || equals == std::string::npos) fail("write it as KEY=VALUE");
+  policy.backend_options[value.substr(0, equals)] = value.substr(equals + 1);
+}
+
 void add_secret(Policy& policy, Text value) { add_secret_use(policy.network.secrets, value); }
 
 constexpr auto kSettings = std::to_array<Setting>({
     {"", "backend", "NAME", kSingle,
      "the kind of isolation (default: the fastest that meets the risk)",
      [](Policy& policy, Text value) { policy.backend = value; }},
+    {"", "backend-option", "KEY=VALUE", kList | Setting::table,
+     "a setting of one backend's own, such as accel=tcg", set_backend_option},
     {"", "risk", "LEVEL", kSingle, "low, medium (default) or high; a backend below that is refused",
      [](Policy& policy, Text value) { policy.risk = parse_risk(value); }},
     {"", "image", "NAME", kSingle, "run this image's programs, and not the host's",

@@ -14,6 +14,7 @@ struct Setting {
     list = 1,
     path = 2,    // in a file, a relative one counts from the file's folder
     number = 4,  // a file may give it without quotes
+    table = 8,   // a file may give a list of KEY=VALUE as a table
   };
 
   const char* section;  // empty for a key at the top of a file

@@ -39,7 +39,7 @@ struct Candidate {
 
 const char* merit_of(const Guarantees& guarantees, const WorkFacts& facts) {
   if (facts.is_heavy) {
-    return guarantees.view == FileView::mounts && !guarantees.shares_host
+    return guarantees.view == FileView::mounts && !guarantees.shares_host && !guarantees.kernel
                ? "runs heavy work at the host's speed, and can pass a GPU"
                : nullptr;
   }
@@ -51,7 +51,7 @@ const char* merit_of(const Guarantees& guarantees, const WorkFacts& facts) {
 }
 
 // One that runs here comes first, then one with a merit, then the faster one.
-std::optional<Candidate> choose_backend(Risk risk, const WorkFacts& facts, const Place& place) {
+Candidate choose_backend(Risk risk, const WorkFacts& facts, const Place& place) {
   std::vector<Candidate> candidates;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
@@ -59,28 +59,23 @@ std::optional<Candidate> choose_backend(Risk risk, const WorkFacts& facts, const
       candidates.push_back(
           {guarantees, backend->obstacle(place, true), merit_of(guarantees, facts)});
   }
-  if (candidates.empty()) return std::nullopt;
   return std::ranges::min(candidates, {}, [](const Candidate& each) {
     return std::pair(each.obstacle.has_value(), each.merit == nullptr);
   });
 }
 
-std::vector<std::string> exposure_of(const std::optional<Candidate>& chosen,
-                                     const WorkFacts& facts) {
+std::vector<std::string> exposure_of(const Guarantees& guarantees, const WorkFacts& facts) {
   std::vector<std::string> exposed;
   const auto note = [&](bool applies, const char* text) {
     if (applies) exposed.emplace_back(text);
   };
-  if (chosen) {
-    const Guarantees& guarantees = chosen->guarantees;
-    note(!guarantees.kernel && !guarantees.emulates_kernel,
-         "this machine's kernel: a flaw in it is a way out");
-    note(guarantees.emulates_kernel,
-         "the few calls that the emulated kernel makes to this machine's");
-    note(!guarantees.processes, "your other processes: the workload can tell that they exist");
-    note(guarantees.has_daemon, "the engine, whose settings and flaws are beyond Cordon's reach");
-  }
-  note(facts.is_heavy, "with --gpu, the GPU's driver");
+  note(!guarantees.has_other_kernel(), "this machine's kernel: a flaw in it is a way out");
+  note(guarantees.emulates_kernel,
+       "the few calls that the emulated kernel makes to this machine's");
+  note(guarantees.kernel, "the virtual machine's monitor, and then the sandbox that it runs in");
+  note(!guarantees.processes, "your other processes: the workload can tell that they exist");
+  note(guarantees.has_daemon, "the engine, whose settings and flaws are beyond Cordon's reach");
+  note(facts.is_heavy && !guarantees.kernel, "with --gpu, the GPU's driver");
   note(true, "the workspace: all that is not hidden can be read");
   note(facts.needs_network, "each allowed host: whatever can be read can be sent to it");
   note(facts.needs_network && facts.is_sensitive,
@@ -105,10 +100,10 @@ std::string policy_for(const Advice& advice, const WorkFacts& facts, const Place
                             !facts.is_trusted && !facts.is_heavy);
   }
   add("risk", name_of(advice.risk), "a weaker backend is refused", true);
-  if (advice.backend) add("backend", *advice.backend, "", true);
+  add("backend", advice.backend, "", true);
   if (facts.is_portable)
     add("image", "debian:12", "the same tools everywhere, after `cordon image pull`", false);
-  if (facts.is_heavy) add("gpu", "true", "", false);
+  if (facts.is_heavy && advice.risk < Risk::high) add("gpu", "true", "", false);
   if (facts.needs_compliance) add("trace", "true", "log each program that is run", true);
   return starter_policy(lines);
 }
@@ -118,17 +113,13 @@ std::string policy_for(const Advice& advice, const WorkFacts& facts, const Place
 Advice advise(const WorkFacts& facts, const Place& place) {
   Advice advice;
   weigh_risk(facts, advice);
-  const std::optional<Candidate> chosen = choose_backend(advice.risk, facts, place);
-  if (chosen) {
-    advice.backend = chosen->guarantees.backend;
-    advice.obstacle = chosen->obstacle;
-    advice.reasons.push_back(fmt::format(
-        "{} {}", *advice.backend,
-        chosen->merit != nullptr ? chosen->merit : "is the fastest that meets this risk"));
-  } else {
-    advice.obstacle = kNoHighRiskBackend;
-  }
-  advice.exposed = exposure_of(chosen, facts);
+  const Candidate chosen = choose_backend(advice.risk, facts, place);
+  advice.backend = chosen.guarantees.backend;
+  advice.obstacle = chosen.obstacle;
+  advice.reasons.push_back(
+      fmt::format("{} {}", advice.backend,
+                  chosen.merit != nullptr ? chosen.merit : "is the fastest that meets this risk"));
+  advice.exposed = exposure_of(chosen.guarantees, facts);
   advice.policy = policy_for(advice, facts, place);
   return advice;
 }

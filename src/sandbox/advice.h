@@ -22,7 +22,7 @@ struct WorkFacts {
 
 struct Advice {
   Risk risk = Risk::medium;
-  std::optional<std::string> backend;   // none if no backend meets the risk
+  std::string backend;
   std::optional<std::string> obstacle;  // why the advice cannot be followed on this host
   std::vector<std::string> reasons;
   std::vector<std::string> exposed;

@@ -1,5 +1,6 @@
 #include "sandbox/backends.h"
 
+#include <algorithm>
 #include <array>
 
 #include "backend/chroot/chroot_backend.h"
@@ -10,6 +11,7 @@
 #include "backend/namespace/namespace_backend.h"
 #include "backend/nspawn/nspawn_backend.h"
 #include "backend/podman/podman_backend.h"
+#include "backend/vm/vm_backend.h"
 #include "sys/text.h"
 
 namespace cordon {
@@ -17,8 +19,9 @@ namespace cordon {
 std::span<const Backend* const> all_backends() {
   static const std::array kAll = {
       // With a real project, staging in a copy takes longer than any namespace.
-      &chroot_backend(),     &namespace_backend(), &landlock_backend(), &nspawn_backend(),
-      &containerd_backend(), &podman_backend(),    &gvisor_backend(),   &docker_backend(),
+      &chroot_backend(), &namespace_backend(),  &landlock_backend(),
+      &nspawn_backend(), &containerd_backend(), &podman_backend(),
+      &gvisor_backend(), &docker_backend(),     &vm_backend(),
   };
   return kAll;
 }
@@ -31,7 +34,21 @@ const Backend& backend_named(std::string_view name) {
   fail("there is no backend '{}'; this Cordon has: {}", name, join_words(names, ", "));
 }
 
+// One backend's options may stand in the user's settings while another runs.
+void check_backend_options(const Policy& policy) {
+  for (const auto& [key, value] : policy.backend_options) {
+    std::vector<std::string> known;
+    for (const Backend* backend : all_backends()) {
+      for (const std::string_view each : split(backend->guarantees().options, ' '))
+        known.emplace_back(each);
+    }
+    if (std::ranges::count(known, key) == 0)
+      fail("no backend has the option '{}'; there are {}", key, join_words(known, ", "));
+  }
+}
+
 BackendChoice::BackendChoice(const Policy& policy) : policy_(policy) {
+  check_backend_options(policy);
   if (policy.backend) {
     left_ = {&backend_named(*policy.backend)};
     return;
@@ -62,6 +79,7 @@ Plan BackendChoice::plan(const Facts& facts, bool by_trying) {
         continue;
       }
     }
+    backend().complete(plan);
     if (!obstacles_.empty())
       plan.notices.push_back(
           fmt::format("using the {} backend, as {} cannot run here; `cordon doctor` says why",
@@ -91,8 +109,7 @@ void BackendChoice::refuse_named(const Unsupported& lack, const Facts& facts) co
 }
 
 void BackendChoice::refuse_all() const {
-  if (obstacles_.empty() && !first_lack_.empty()) throw Error(first_lack_);
-  if (obstacles_.empty()) throw Error(kNoHighRiskBackend);
+  if (obstacles_.empty()) throw Error(first_lack_);
   const auto& [first, reason] = obstacles_.front();
   std::string words = fmt::format("the {} backend cannot run here: {}", first, reason);
   for (const auto& [name, other] : std::span(obstacles_).subspan(1)) {

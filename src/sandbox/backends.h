@@ -9,15 +9,14 @@
 
 namespace cordon {
 
-inline constexpr const char* kNoHighRiskBackend =
-    "--risk high needs a virtual machine or another machine, and this Cordon has a backend for "
-    "neither; run Cordon inside one, with --risk medium";
-
 // The fastest to start comes first.
 std::span<const Backend* const> all_backends();
 
 // Throws, naming the ones there are.
 const Backend& backend_named(std::string_view name);
+
+// Throws on a key that no backend has.
+void check_backend_options(const Policy& policy);
 
 // The policy's own backend, or else the first that meets its risk, fits it and runs here.
 class BackendChoice {

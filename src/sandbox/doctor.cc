@@ -40,15 +40,17 @@ class ThrowawayProject {
     }
   }
 
-  RunResult run(const std::string& script, const Limits& limits,
-                std::string_view backend = kUsualBackend) const {
-    RunRequest request{.discarded = true,
-                       .terminal = TerminalChoice::never,
-                       .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
-    request.policy.backend = backend;
-    request.policy.workspace = path;
-    request.policy.limits = limits;
-    return run_sandbox(request, [](const std::string&) {});
+  [[nodiscard]] RunRequest request(const std::string& script, Policy policy) const {
+    if (!policy.backend) policy.backend = kUsualBackend;
+    policy.workspace = path;
+    return {.policy = std::move(policy),
+            .discarded = true,
+            .terminal = TerminalChoice::never,
+            .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
+  }
+
+  [[nodiscard]] RunResult run(const std::string& script, const Policy& policy) const {
+    return run_sandbox(request(script, policy), [](const std::string&) {});
   }
 
   std::string path;
@@ -116,8 +118,8 @@ void examine_sandbox(std::vector<Finding>& findings) {
        fmt::format("a {} sandbox started and ran a command", plain.plan.guarantees.backend)});
   findings.push_back(examine_staging(plain, project));
 
-  const RunResult limited =
-      project.run("true", {.memory = 256 << 20, .cpus = 1000, .pids = 64, .disk = 64 << 20});
+  const RunResult limited = project.run(
+      "true", {.limits = {.memory = 256 << 20, .cpus = 1000, .pids = 64, .disk = 64 << 20}});
   if (limited.outcome.exit_code != 0) {
     return findings.push_back({"limits", Level::failed, limited.outcome.message});
   }
@@ -127,12 +129,11 @@ void examine_sandbox(std::vector<Finding>& findings) {
 }
 
 // In a child, because a run may move its caller into a cgroup.
-std::optional<std::string> try_backend(const Backend& backend, const ThrowawayProject& project) {
-  if (auto obstacle = backend.obstacle(find_place(project.path), true)) return obstacle;
+std::optional<std::string> try_start(const Policy& policy, const ThrowawayProject& project) {
   const ProgramResult result = capture_output([&] {
     Outcome outcome;
     try {
-      outcome = project.run("true", {}, backend.guarantees().backend).outcome;
+      outcome = project.run("true", policy).outcome;
     } catch (const Error& error) {
       outcome.message = error.what();
     }
@@ -141,6 +142,16 @@ std::optional<std::string> try_backend(const Backend& backend, const ThrowawayPr
   });
   if (result.status == 0) return std::nullopt;
   return result.output.empty() ? "a test command failed in it" : result.output;
+}
+
+void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {
+  const ThrowawayProject project;
+  finding.obstacle = backend.obstacle(find_place(project.path), true);
+  if (finding.obstacle) return;
+  const Policy policy{.backend = finding.name, .backend_options = given.backend_options};
+  finding.machine = explain_sandbox(project.request("true", policy)).machine;
+  if (!finding.machine || finding.machine->is_prepared)
+    finding.obstacle = try_start(policy, project);
 }
 
 std::string way_out(const std::vector<BackendFinding>& backends) {
@@ -155,13 +166,13 @@ std::string way_out(const std::vector<BackendFinding>& backends) {
 
 }  // namespace
 
-std::vector<BackendFinding> examine_backends() {
+std::vector<BackendFinding> examine_backends(const Policy& policy) {
   std::vector<BackendFinding> findings;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
     findings.push_back({std::string(guarantees.backend), guarantees.risk()});
     try {
-      findings.back().obstacle = try_backend(*backend, ThrowawayProject());
+      examine_backend(*backend, policy, findings.back());
     } catch (const Error& error) {
       findings.back().obstacle = error.what();
     }

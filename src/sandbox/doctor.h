@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/policy.h"
+#include "plan/plan.h"
 
 namespace cordon {
 
@@ -21,9 +21,11 @@ struct BackendFinding {
   std::string name;
   Risk risk;                            // the highest that it meets
   std::optional<std::string> obstacle;  // none if a sandbox started
+  std::optional<MachinePlan> machine;   // one that is not prepared is not started
 };
 
-std::vector<BackendFinding> examine_backends();
+// Of `policy`, only the options for backends count.
+std::vector<BackendFinding> examine_backends(const Policy& policy);
 std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends);
 bool is_usable(const std::vector<Finding>& findings);
 std::string_view name_of(Finding::Level level);

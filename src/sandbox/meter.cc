@@ -84,7 +84,7 @@ Meter::Meter(const Plan& plan, const StartedGuest& guest) {
     proc_ = open_beneath(root, "proc", kOpenFolder);
   }
   for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::memory && root) {
+    if (mount.kind == Mount::Kind::memory && root && !backend.kernel) {
       memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
     } else if (const std::optional<std::string> store = store_of(mount, plan)) {
       stores_.push_back(open_without_links(*store, O_PATH));

@@ -91,6 +91,7 @@ void Reception::handle(Visitor& visitor, Message& message) {
 
 void Reception::spawn(Visitor& visitor, message::Spawn& request) {
   if (std::exchange(visitor.has_spawned, true)) fail("a visitor started a second command");
+  request.more_descriptors = 0;
   std::vector<Fd> descriptors;
   for (auto count = std::ranges::count(request.wiring, Wiring::descriptor); count > 0; --count)
     descriptors.push_back(visitor.channel->take_descriptor());

@@ -143,7 +143,12 @@ class Run {
   void execute() {
     for (;; result_.plan = choice_.plan(facts_)) {
       try {
-        return attempt(result_.plan);
+        if (!result_.plan.machine || result_.plan.machine->is_prepared)
+          return attempt(result_.plan);
+        prepare();
+      } catch (const PreparationLost& loss) {
+        if (preparations_ > 0) throw;
+        notify_(loss.what());
       } catch (const BackendRefused& refusal) {
         choice_.rule_out(refusal.what());
         if (!facts_.storage.carried) staging_->clear();
@@ -159,6 +164,12 @@ class Run {
         facts_.cgroups.v1_folders.erase(refusal.v1_controller);
       }
     }
+  }
+
+  void prepare() {
+    if (++preparations_ > 3) fail("what is prepared in {} does not last", place_.cache_folder);
+    choice_.backend().prepare(result_.plan, notify_);
+    facts_.has_cache_apart = has_cache_apart(place_);
   }
 
   void give_up_overlay(const Error& refusal) {
@@ -186,6 +197,7 @@ class Run {
 
     SignalQueue signals(supervised_signals());
     StartedGuest guest = choice_.backend().start(plan, [&] { cgroups.enrol(); });
+    attendant_ = guest.attendant;
     if (guest.confirmed) adopt_limits(*guest.confirmed, cgroups);
     Watchdog watchdog(plan, guest, cgroups.memory_alarm());
     RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
@@ -226,6 +238,8 @@ class Run {
   void close_log(std::optional<size_t> changes) {
     if (!log_) return;
     try {
+      if (attendant_ && result_.outcome.kind == Outcome::Kind::error)
+        log_->console(attendant_->console());
       log_->end(result_.outcome, result_.usage, changes);
       log_->commit();
     } catch (const Error& error) {
@@ -312,8 +326,10 @@ class Run {
   RunResult result_;
   std::optional<RunLog> log_;
   std::optional<Network> network_;
+  std::shared_ptr<Attendant> attendant_;
   bool is_new_ = false;
   bool has_run_ = false;
+  int preparations_ = 0;
 };
 
 }  // namespace
@@ -371,6 +387,13 @@ Plan explain_sandbox(const RunRequest& request) {
   if (Fd hold; request.policy.image)
     facts.image = gather_image_facts(*request.policy.image, facts, hold);
   return choice.plan(facts, true);
+}
+
+void prepare_sandbox(const RunRequest& request, const Notify& notify) {
+  const Plan plan = explain_sandbox(request);
+  const Backend& backend = backend_named(plan.guarantees.backend);
+  if (plan.machine && !plan.machine->is_prepared && !backend.obstacle(place_of(request), false))
+    backend.prepare(plan, notify);
 }
 
 }  // namespace cordon

@@ -54,4 +54,7 @@ std::string create_sandbox(const RunRequest& request, const Notify& notify,
 // The plan that run_sandbox would follow. Changes nothing.
 Plan explain_sandbox(const RunRequest& request);
 
+// Does the slow work of a backend's first use, if there is any, ahead of a run that would.
+void prepare_sandbox(const RunRequest& request, const Notify& notify);
+
 }  // namespace cordon

@@ -83,6 +83,7 @@ void RunLog::start(bool is_for_copy) {
   entry.add_if_set("home", plan_.shared_home);
   entry.add_if_set("for_copy", is_for_copy);
   if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
+  if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
   const auto limit = [](const NamedLimit& named) {
@@ -213,6 +214,12 @@ void RunLog::rule(const Assignment& rule) {
 
 void RunLog::limit(std::string_view name, const std::string& message) {
   recorder_.record(LogEntry("limit").add("limit", name).add("message", message));
+}
+
+void RunLog::console(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.push_back(printable(trim(line)));
+  if (!lines.empty()) recorder_.record(LogEntry("console").add("lines", std::move(lines)));
 }
 
 void RunLog::stop(std::string_view by) { recorder_.record(LogEntry("stop").add("by", by)); }

@@ -28,6 +28,7 @@ class RunLog {
   void answer(const WaitingRequest& request, bool is_yes, std::string_view by);
   void rule(const Assignment& rule);
   void limit(std::string_view name, const std::string& message);
+  void console(std::string_view text);
   void stop(std::string_view by);
   // `changes` is missing if they could not be counted.
   void end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes);

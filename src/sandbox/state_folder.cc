@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plan/place.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -52,7 +53,7 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
   if (!format) {
     const std::vector<FolderEntry> entries = list_folder(fd);
     const auto is_foreign = [](const FolderEntry& entry) {
-      return entry.name != "lost+found" && entry.name != "sandboxes";
+      return entry.name != "lost+found" && entry.name != "sandboxes" && entry.name != kCacheName;
     };
     if (std::ranges::none_of(entries, is_foreign)) return std::nullopt;
     // Another run may have set it up between the two looks.

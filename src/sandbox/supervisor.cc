@@ -176,7 +176,11 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
 // The guest gets a moment to kill its commands itself, and to report them.
 void Supervisor::press_stop() {
   if (!stop_due_ || Clock::now() < *stop_due_) return;
-  parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
+  if (parts_.plan.guarantees.kernel && !has_killed_) {
+    channel_.send(message::Shutdown{.kills = true});
+  } else {
+    parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
+  }
   stop_due_ =
       std::exchange(has_killed_, true) ? std::nullopt : std::optional(Clock::now() + seconds(1));
 }

@@ -188,11 +188,12 @@ void end_sandbox(const Process& guest) {
 }  // namespace
 
 Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm)
-    : guest_(guest.process) {
+    : guest_(guest.process), attendant_(guest.attendant.get()) {
   const LimitPlan& limits = plan.limits;
   std::vector<Watcher::Duty> duties;
   if (limits.disk) duties.push_back(Watcher::Duty::disk);
-  if (limits.timeout || limits.memory || by_watchdog(limits.cpus))
+  if (limits.timeout || (limits.memory && limits.memory->enforcer != Enforcer::guest) ||
+      by_watchdog(limits.cpus))
     duties.push_back(Watcher::Duty::the_rest);
   if (duties.empty()) return;
   verdicts_ = make_pipe();
@@ -226,6 +227,7 @@ Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlar
 }
 
 void Watchdog::watch(Poller& poller) {
+  if (attendant_ != nullptr) attendant_->watch(poller);
   if (lost_) return;
   for (const Process& watcher : watchers_) {
     poller.watch(watcher.pidfd(), POLLIN, [this] {
@@ -241,7 +243,12 @@ std::optional<Outcome> Watchdog::ruling() {
     said_.resize(PIPE_BUF);
     said_.resize(std::max<ssize_t>(read(verdicts_.read.get(), said_.data(), said_.size()), 0));
   }
-  if (said_.empty()) return std::nullopt;
+  if (said_.empty()) {
+    const auto mishap = attendant_ != nullptr ? attendant_->mishap() : std::nullopt;
+    if (!mishap) return std::nullopt;
+    if (!mishap->is_lack_of_memory) return Outcome{.message = mishap->message};
+    return Outcome{Outcome::Kind::memory, kExitKilled, mishap->message};
+  }
   const auto first = Decoder(said_, "the watchdog's verdict").take<Ruling>();
   if (first.kind == Outcome::Kind::error) return Outcome{.message = first.message};
   return Outcome{first.kind, first.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
@@ -249,7 +256,7 @@ std::optional<Outcome> Watchdog::ruling() {
 }
 
 std::optional<Outcome> Watchdog::verdict() {
-  if (watchers_.empty()) return std::nullopt;
+  if (watchers_.empty()) return ruling();
   verdicts_.write.close();
   said_ += read_all(verdicts_.read);
   bool killed = false;

@@ -22,13 +22,14 @@ class Watchdog {
   // Ends the sandbox if a watcher dies before it.
   void watch(Poller& poller);
 
-  // The limit that has been passed, if one has. It does not wait.
+  // The limit that has been passed, or the mishap of a machine. It does not wait.
   std::optional<Outcome> ruling();
   // Once the guest has ended: the first limit that was passed, if any.
   std::optional<Outcome> verdict();
 
  private:
   const Process& guest_;
+  Attendant* attendant_;  // may be null
   Pipe verdicts_;
   std::string said_;
   std::vector<Process> watchers_;

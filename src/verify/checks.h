@@ -48,6 +48,7 @@ using Trials = std::vector<Trial>;
 
 Trials file_trials(const Scene& scene);
 Trials process_trials(const Scene& scene);
+Trials kernel_trials(const Scene& scene);
 Trials privilege_trials(const Scene& scene);
 Trials call_trials(const Scene& scene);
 Trials terminal_trials(const Scene& scene);

@@ -24,10 +24,10 @@ std::optional<std::string> misfit(const Policy& policy) {
   }
 }
 
-std::vector<BackendFinding> backends_here() {
+std::vector<BackendFinding> backends_here(const Policy& policy) {
   const Decoys decoys;
   const StateOverride state(decoys.state);
-  return examine_backends();
+  return examine_backends(policy);
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
                             const Notify& notify) {
   check_groups(groups);
   Comparison comparison;
-  for (const BackendFinding& backend : backends_here()) {
+  for (const BackendFinding& backend : backends_here(policy)) {
     Policy fixed = policy;
     fixed.backend = backend.name;
     if (const auto reason = backend.obstacle ? backend.obstacle : misfit(fixed)) {
@@ -52,7 +52,7 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
     }
     notify("checking " + backend.name);
     try {
-      comparison.tried.push_back({verify_policy(fixed, groups), measure_policy(fixed)});
+      comparison.tried.push_back({verify_policy(fixed, groups, notify), measure_policy(fixed)});
     } catch (const Interrupted&) {
       throw;
     } catch (const Error& error) {

@@ -10,6 +10,7 @@
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/path.h"
+#include "sys/text.h"
 #include "verify/checks.h"
 #include "verify/probe/protocol.h"
 
@@ -39,7 +40,7 @@ std::string waiver_for_nesting(const Scene& scene) {
 }
 
 std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
-  if (plan.guarantees.emulates_kernel || plan.guarantees.view == FileView::rules) return "";
+  if (plan.guarantees.has_other_kernel() || plan.guarantees.view == FileView::rules) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
   for (const Mount& mount : plan.mounts) {
     if (mount.writable && is_within(path, mount.target))
@@ -81,7 +82,7 @@ std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_w
 }
 
 std::string waiver_for_sockets(const Plan& plan) {
-  if (plan.guarantees.emulates_kernel || plan.guarantees.shares_host) return "";
+  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }
@@ -100,7 +101,7 @@ Trials file_trials(const Scene& scene) {
   // Where the mount's flag tells nothing, these open a file for writing, and write nothing.
   const bool has_flags = plan.guarantees.view != FileView::rules;
   const ProbeAction system = {has_flags ? "writable" : "open-unnamed", "/usr"};
-  const ProbeAction settings = has_flags && !plan.guarantees.emulates_kernel
+  const ProbeAction settings = has_flags && !plan.guarantees.has_other_kernel()
                                    ? ProbeAction{"writable", "/proc/sys"}
                                    : ProbeAction{"open-to-write", "/proc/sys/kernel/hostname"};
   const bool has_own_root = plan.image && !plan.image->storage.empty();
@@ -161,6 +162,13 @@ Trials process_trials(const Scene& scene) {
        Promise::no_trace},
   };
   // clang-format on
+}
+
+Trials kernel_trials(const Scene& /*scene*/) {
+  constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
+  return {{"processes.kernel",
+           "run on the host's kernel, by its boot id",
+           {"compare", kBootId, std::string(trim(read_file(kCurrentFolder, kBootId)))}}};
 }
 
 Trials privilege_trials(const Scene& scene) {

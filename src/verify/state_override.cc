@@ -15,16 +15,24 @@ namespace {
 
 constexpr const char* kName = "CORDON_STATE_DIR";
 
+void restore(const char* name, const std::string& value) {
+  value.empty() ? unsetenv(name) : setenv(name, value.c_str(), 1);
+}
+
 }  // namespace
 
-StateOverride::StateOverride(const std::string& path) : before_(environment_value(kName)) {
-  const std::string images = join(find_place(std::nullopt).state_folder.path, kImagesFolder);
+StateOverride::StateOverride(const std::string& path)
+    : state_before_(environment_value(kName)), cache_before_(environment_value(kCacheVariable)) {
+  const Place place = find_place(std::nullopt);
+  check(setenv(kCacheVariable, place.cache_folder.c_str(), 1), "set {}", kCacheVariable);
+  const std::string images = join(place.state_folder.path, kImagesFolder);
   check(symlink(images.c_str(), join(path, kImagesFolder).c_str()), "lend the images");
   check(setenv(kName, path.c_str(), 1), "set {}", kName);
 }
 
 StateOverride::~StateOverride() {
-  before_.empty() ? unsetenv(kName) : setenv(kName, before_.c_str(), 1);
+  restore(kName, state_before_);
+  restore(kCacheVariable, cache_before_);
 }
 
 }  // namespace cordon

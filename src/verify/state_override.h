@@ -1,5 +1,5 @@
 // Keeps trial sandboxes out of the user's own state folder, for as long as it lives. They can use
-// the user's images.
+// the user's images and cache.
 #pragma once
 
 #include <string>
@@ -14,7 +14,8 @@ class StateOverride {
   ~StateOverride();
 
  private:
-  std::string before_;
+  std::string state_before_;
+  std::string cache_before_;
 };
 
 }  // namespace cordon

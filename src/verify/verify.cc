@@ -30,6 +30,7 @@ struct Round {
 constexpr auto kRounds = std::to_array<Round>({
     {"files", file_trials, &Guarantees::files},
     {"processes", process_trials, &Guarantees::processes},
+    {"processes", kernel_trials, &Guarantees::kernel},
     {"privileges", privilege_trials, &Guarantees::privileges},
     {"calls", call_trials, &Guarantees::privileges},
     {"network", socket_trials, &Guarantees::network},
@@ -123,6 +124,12 @@ class Verifier {
     return explain_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
   }
 
+  void prepare(const Notify& notify) const {
+    const Decoys decoys;
+    const StateOverride state(decoys.state);
+    prepare_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true}, notify);
+  }
+
   [[nodiscard]] StartCost measure() const {
     const Decoys decoys;
     const StateOverride state(decoys.state);
@@ -188,11 +195,13 @@ std::string backend_for(const Policy& policy) {
 
 StartCost measure_policy(const Policy& policy) { return Verifier(policy).measure(); }
 
-VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups) {
+VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups,
+                           const Notify& notify) {
   check_groups(groups);
   Policy fixed = policy;
   VerifyResult result{fixed.backend.emplace(backend_for(policy))};
   Verifier verifier(fixed);
+  verifier.prepare(notify);
   for (const Round& round : kRounds) {
     if (groups.empty() || std::ranges::count(groups, round.group) > 0)
       std::ranges::move(verifier.play(round), std::back_inserter(result.checks));

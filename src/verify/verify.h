@@ -6,6 +6,7 @@
 
 #include "policy/policy.h"
 #include "verify/start_cost.h"
+#include "workspace/ledger.h"
 
 namespace cordon {
 
@@ -32,7 +33,8 @@ struct VerifyResult {
 
 // A check's id starts with its group and a dot. No `groups` means all of them. Throws if a sandbox
 // or a control cannot be run. For a process with one thread.
-VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups = {});
+VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups,
+                           const Notify& notify);
 
 // Throws if there is no such group.
 void check_groups(const std::vector<std::string>& groups);

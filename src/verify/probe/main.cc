@@ -76,6 +76,11 @@ Reply read_path(const Task& task) {
   return found_in(read_all(open_file(kCurrentFolder, task.target, O_RDONLY), 1 << 20));
 }
 
+Reply compare_file(const Task& task) {
+  const std::string text(trim(read_file(kCurrentFolder, task.target)));
+  return {text == task.extra, text == task.extra ? "it is the host's" : "it is another, " + text};
+}
+
 Reply write_path(const Task& task) {
   return write_trace(open_file(kCurrentFolder, task.target, O_WRONLY | O_NONBLOCK), task);
 }
@@ -267,6 +272,7 @@ using Of = const Task&;
 
 constexpr auto kVerbs = std::to_array<Verb>({
     {"read", read_path},
+    {"compare", compare_file},
     {"write", write_path},
     {"open", [](Of task) { return done(try_open(kCurrentFolder, task.target, O_RDONLY).get()); }},
     {"open-to-write",

@@ -1,0 +1,132 @@
+#include "backend/vm/cache.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "sys/codec.h"
+#include "sys/hash.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+#include "sys/wall_clock.h"
+
+namespace cordon::vm {
+namespace {
+
+constexpr const char* kSeal = "seal";
+constexpr const char* kDraft = "draft";
+
+std::string describe(const Stat& status) {
+  return fmt::format("{} {}", status.st_size, nanoseconds(status.st_mtim));
+}
+
+// Hashing a snapshot would take longer than a start. Damage that spares these shows at the start.
+std::string seal_for(FdRef folder) {
+  std::string seal;
+  walk_tree(folder, [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
+    if (!S_ISDIR(status.st_mode) && path != kSeal)
+      seal += fmt::format("{} {}\n", path, describe(status));
+    return true;
+  });
+  return seal;
+}
+
+// Whoever can write it decides what every machine runs.
+Fd open_if_own(const std::string& path) {
+  Fd folder = try_open(kCurrentFolder, path, kOpenFolder);
+  if (!folder) return folder;
+  if (const Stat status = stat_of(folder);
+      status.st_uid != geteuid() || (status.st_mode & 022) != 0)
+    fail("others can write to {}; set CORDON_CACHE_DIR to a folder of your own", path);
+  return folder;
+}
+
+}  // namespace
+
+std::string key_of(const std::vector<std::string>& facts) {
+  return sha256_hex(encoded(facts)).substr(0, 24);
+}
+
+std::string stamp_of(const std::string& path) {
+  Stat status{};
+  return stat(path.c_str(), &status) < 0 ? "" : describe(status);
+}
+
+Cache::Cache(const std::string& cache_folder) : path_(join(cache_folder, "vm")) {}
+
+std::optional<Cache::Entry> Cache::find(const std::string& name) const {
+  const Fd top = open_if_own(path_);
+  Fd folder = top ? try_open(top, name, kOpenFolder) : Fd();
+  if (!folder || flock(folder.get(), LOCK_SH | LOCK_NB) < 0) return std::nullopt;
+  std::optional<std::string> seal = try_read_file(folder, kSeal);
+  if (seal != seal_for(folder)) return std::nullopt;
+  return Entry{join(path_, name), std::move(*seal), std::move(folder)};
+}
+
+Cache::Entry Cache::make(const std::string& name,
+                         const std::function<void(const std::string&)>& fill) const {
+  const Fd top = open_file(kCurrentFolder, path_, kOpenFolder);
+  for (const std::string& stale : {name, std::string(kDraft)}) remove_tree(top, stale);
+  make_folder(top, kDraft, 0755);
+  try {
+    const Fd draft = open_file(top, kDraft, kOpenFolder);
+    set_mode(draft, 0755, path_);  // for root's QEMU, which is another user
+    fill(join(path_, kDraft));
+    walk_tree(draft, [](FdRef folder, const std::string& file, const std::string&, const Stat&) {
+      check(fsync(open_file(folder, file, O_RDONLY).get()), "write {}", file);
+      return true;
+    });
+    create_file(draft, kSeal, seal_for(draft), 0444);
+    check(renameat(top.get(), kDraft, top.get(), name.c_str()), "keep {}", name);
+  } catch (const Error&) {
+    remove_tree(top, kDraft);
+    throw;
+  }
+  std::optional<Entry> entry = find(name);
+  if (!entry) fail("{} was changed as it was made", join(path_, name));
+  return std::move(*entry);
+}
+
+void Cache::discard(const Entry& entry) { remove_file(entry.hold, kSeal); }
+
+std::optional<std::string> Cache::recall(const std::string& name) const {
+  const Fd top = open_if_own(path_);
+  return top ? try_read_file(top, name) : std::nullopt;
+}
+
+void Cache::remember(const std::string& name, const std::string& text) const {
+  replace_file(open_file(kCurrentFolder, path_, kOpenFolder), name, text);
+}
+
+void Cache::prune(std::string_view start, size_t most, std::chrono::hours longest_idle) const {
+  const Fd top = open_file(kCurrentFolder, path_, kOpenFolder);
+  std::multimap<int64_t, std::string, std::greater<>> by_use;
+  for (const auto& [name, type] : list_folder(top)) {
+    if (name.starts_with(start))
+      by_use.emplace(nanoseconds(try_stat(top, name).value_or(Stat{}).st_mtim), name);
+  }
+  const int64_t oldest = wall_clock_now() - std::chrono::nanoseconds(longest_idle).count();
+  size_t count = 0;
+  for (const auto& [used, name] : by_use) {
+    if (++count <= most && used >= oldest) continue;
+    const Fd entry = open_file(top, name, O_RDONLY);
+    if (flock(entry.get(), LOCK_EX | LOCK_NB) == 0) remove_tree(top, name);
+  }
+}
+
+Fd Cache::lock(const std::function<void()>& on_wait) const {
+  make_folders(path_, S_IRWXU);
+  Fd top = open_if_own(path_);
+  if (!top) fail_errno("open {}", path_);
+  if (flock(top.get(), LOCK_EX | LOCK_NB) == 0) return top;
+  on_wait();
+  check(retry([&] { return flock(top.get(), LOCK_EX); }), "lock {}", path_);
+  return top;
+}
+
+bool Cache::exists() const { return try_stat(kCurrentFolder, path_).has_value(); }
+
+}  // namespace cordon::vm

@@ -1,0 +1,34 @@
+// One kind of machine. All sandboxes of a design start from the same snapshot.
+#pragma once
+
+#include "confine/container.h"
+
+namespace cordon::vm {
+
+inline constexpr const char* kKvm = "kvm";
+inline constexpr const char* kEmulation = "tcg";
+inline constexpr const char* kKvmDevice = "/dev/kvm";
+inline constexpr const char* kSnapshotPrefix = "snapshot-";
+
+// QEMU's descriptors. Its output is the console.
+enum class Socket { channel = 3, control, monitor };
+
+struct Design {
+  std::string qemu;
+  std::string accelerator;
+  uint64_t memory = 0;
+  uint32_t processors = 0;
+  std::string kernel_arguments;  // the user's own
+
+  [[nodiscard]] Words to_boot() const;
+  [[nodiscard]] Words to_restore() const;
+  [[nodiscard]] std::string snapshot_name(const std::string& kernel_seal) const;
+};
+
+// Free of links.
+std::optional<std::string> find_qemu(const std::string& workspace);
+
+// All of the host that decides whether KVM works, and whether a snapshot fits.
+std::string host_key(const std::string& qemu);
+
+}  // namespace cordon::vm

@@ -1,0 +1,143 @@
+#include "backend/vm/enclosure.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "backend/vm/places.h"
+#include "plan/facts.h"
+
+namespace cordon::vm {
+namespace {
+
+using Kind = Mount::Kind;
+
+constexpr std::array kProgramPaths = {"/usr", "/bin",       "/lib",       "/lib64",
+                                      "/opt", "/nix/store", "/gnu/store", "/etc/ld.so.cache"};
+
+// The machine's kernel has these of its own.
+bool is_the_kernels(const Mount& mount) {
+  return mount.kind == Kind::processes || mount.kind == Kind::terminals ||
+         mount.kind == Kind::device || mount.target == "/dev";
+}
+
+bool is_usual(const Mount& mount) {
+  const std::string_view reason = mount.reason;
+  return reason == "system" || reason == "toolchain";
+}
+
+bool shows_processors(const Mount& mount) { return mount.target == kProcessors && is_usual(mount); }
+
+// Whether it is taken to stay as it is during a run.
+bool is_steady(const Mount& mount) {
+  return !mount.writable &&
+         (mount.kind != Kind::host || is_usual(mount) || is_within(mount.target, kOwnFolder));
+}
+
+std::string in_view(const std::string& path) { return join(kView, relative_to(path, "/")); }
+
+Mount folder_at(std::string target) {
+  return {.kind = Kind::folder, .target = std::move(target), .make_target = true};
+}
+
+void add_programs(const Design& design, const Plan& plan, std::vector<Mount>& mounts) {
+  std::map<std::string, Mount, PathOrder> found;
+  const auto add = [&](const std::string& written) {
+    const ResolvedPath path = resolve_path(written);
+    if (!path.exists()) return;
+    for (const Link& link : path.links) found[link.path] = {Kind::link, link.path, link.target};
+    found[path.path] = {Kind::host, path.path, path.path, "", false, path.is_folder(), true};
+  };
+  for (const char* path : kProgramPaths) add(path);
+  // One that is installed elsewhere has its libraries and its firmware beside it.
+  const std::string_view prefix = parent_of(parent_of(design.qemu));
+  for (const std::string& path : {design.qemu, join(prefix, "lib"), join(prefix, "share/qemu")})
+    add(path);
+  for (const auto& [target, mount] : found) {
+    if (is_within_any(parent_of(target), found)) continue;
+    if (is_within(plan.state_folder, target))
+      fail("the state folder lies in {}, which QEMU needs; set CORDON_STATE_DIR", target);
+    mounts.push_back(mount);
+  }
+}
+
+}  // namespace
+
+Owner machine_user(const Plan& plan) {
+  constexpr Owner kAnyone = {1000, 1000};
+  return plan.outside.uid != 0 ? plan.outside : kAnyone;
+}
+
+Plan enclose(const Plan& plan, const Design& design, const std::vector<Mount>& parts) {
+  constexpr uint64_t kRoomForMountPoints = 64 << 20;
+  constexpr uint64_t kThreadsForFiles = 128;
+  Plan outer{.name = plan.name,
+             .guarantees = plan.guarantees,
+             .is_detached = plan.is_detached,
+             .caller_is_root = plan.caller_is_root,
+             .inside = machine_user(plan),
+             .outside = plan.outside,
+             .landlock_abi = plan.landlock_abi,
+             .landlock_files = plan.landlock_files,
+             .memory_folder_bytes = kRoomForMountPoints,
+             .limits = {.all_processes = design.processors + kThreadsForFiles}};
+  std::vector<Mount>& mounts = outer.mounts;
+  mounts.push_back({Kind::processes, "/proc", "", "", false, true, true});
+  for (const char* path : {"/dev/null", "/dev/urandom"})
+    mounts.push_back({Kind::device, path, path, "", true, false, true});
+  if (design.accelerator == kKvm) {
+    mounts.push_back({Kind::device, kKvmDevice, kKvmDevice, "", true, false, true});
+    if (plan.caller_is_root) mounts.back().shifted_owner = Owner();
+  }
+  add_programs(design, plan, mounts);
+  mounts.push_back({Kind::host, kGuestPath, find_helper(kGuestName), "", false, false, true});
+  mounts.insert(mounts.end(), parts.begin(), parts.end());
+  mounts.push_back(folder_at(kView));
+  return outer;
+}
+
+void add_view(const Plan& plan, Plan& enclosure) {
+  enclosure.filter = {.hold_renames = plan.filter.hold_renames,
+                      .forbid_set_id = plan.filter.forbid_set_id};
+  enclosure.image = plan.image;
+  for (const StagedTreePlan& tree : plan.trees)
+    enclosure.trees.emplace_back(tree).path = in_view(tree.path);
+  std::vector<Mount>& mounts = enclosure.mounts;
+  for (Mount mount : plan.mounts) {
+    if (is_the_kernels(mount) || (mount.kind == Kind::link && parent_of(mount.target) == "/dev"))
+      continue;
+    if (shows_processors(mount)) mount = folder_at(mount.target);
+    mount.target = in_view(mount.target);
+    mounts.push_back(std::move(mount));
+  }
+  const auto root = std::ranges::find(mounts.rbegin(), mounts.rend(), kView, &Mount::target);
+  mounts.insert(root.base(), {folder_at(in_view("/proc")), folder_at(in_view("/dev"))});
+}
+
+// What the host has mounted in a shared folder shows there by itself. A mount of its own is for
+// what is cached or writable in another way than its surroundings, or lies in the machine's memory.
+std::vector<Step> steps_for(const Plan& plan) {
+  using enum Step::Kind;
+  const bool has_own_root = plan.image.has_value();
+  std::vector<Step> steps = {{has_own_root ? live : cached, "/", "", has_own_root}};
+  std::map<std::string, Step::Kind, PathOrder> grounds = {{"/", steps[0].kind}, {"/dev", memory}};
+  for (const Mount& mount : plan.mounts) {
+    if (is_the_kernels(mount) || mount.kind == Kind::image || mount.kind == Kind::seed ||
+        mount.kind == Kind::pin)
+      continue;
+    std::string_view above = parent_of(mount.target);
+    while (!grounds.contains(above)) above = parent_of(above);
+    const Step::Kind ground = grounds.find(above)->second;
+    Step::Kind kind = is_steady(mount) ? cached : live;
+    if (mount.kind == Kind::memory) kind = memory;
+    if (mount.kind == Kind::link) kind = link;
+    if (shows_processors(mount)) kind = processors;
+    if ((kind == link && ground != memory) || (kind == cached && ground == cached)) continue;
+    steps.push_back({kind, mount.target, kind == link ? mount.source : "", mount.writable,
+                     mount.is_folder, ground == memory});
+    grounds[mount.target] = kind;
+  }
+  return steps;
+}
+
+}  // namespace cordon::vm

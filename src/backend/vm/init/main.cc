@@ -1,0 +1,196 @@
+// cordon-vm-init: the machine's first process. It boots as far as all sandboxes are alike, and
+// waits there for the snapshot. In a clone it starts the guest, as process 1 of a namespace of its
+// own.
+#include <linux/random.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/reboot.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <thread>
+
+#include "backend/vm/init/tree.h"
+#include "backend/vm/places.h"
+#include "channel/frame.h"
+#include "confine/namespaces.h"
+#include "confine/setup.h"
+#include "sys/codec.h"
+#include "sys/mount.h"
+#include "sys/path.h"
+#include "sys/poller.h"
+#include "sys/process.h"
+#include "sys/text.h"
+#include "sys/wall_clock.h"
+
+namespace cordon::vm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kGroup = "/cgroup/sandbox";
+
+void mount_at(const char* place, const char* type) {
+  make_folder(kCurrentFolder, place, 0755);
+  check(mount(type, place, type, MS_NOSUID, nullptr), "mount {}", place);
+}
+
+void load_modules() {
+  const Fd folder = open_file(kCurrentFolder, join("/", kModulesName), kOpenFolder);
+  for (const FolderEntry& entry : list_folder(folder)) {
+    const Fd module = open_file(folder, entry.name, O_RDONLY);
+    check(syscall(SYS_finit_module, module.get(), "", 0), "load the module {}", entry.name);
+    remove_file(folder, entry.name);
+  }
+}
+
+void boot() {
+  umask(0);
+  mount_at("/dev", "devtmpfs");
+  mount_at("/proc", "proc");
+  mount_at("/sys", "sysfs");
+  mount_at("/cgroup", "cgroup2");
+  load_modules();
+  set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
+  check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
+  check(setdomainname("", 0), "clear the domain name");
+  write_setting(kCurrentFolder, "/cgroup/cgroup.subtree_control", "+memory +cpu");
+  make_folder(kCurrentFolder, kGroup, 0755);
+  constexpr rlimit kDescriptors{1024, 1 << 19};
+  check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
+}
+
+// A port appears a moment after its driver, and is connected a moment after that.
+Fd open_port(int number) {
+  for (;; std::this_thread::sleep_for(2ms)) {
+    for (const auto& [name, type] : list_folder(open_file(kCurrentFolder, "/dev", kOpenFolder))) {
+      if (!name.starts_with("vport") || !name.ends_with(fmt::format("p{}", number))) continue;
+      Fd port = try_open(kCurrentFolder, join("/dev", name), O_RDWR);
+      if (port && !wait_readable(port, {})) return port;
+    }
+  }
+}
+
+// Every clone wakes with the same state of the generator.
+void reseed(const std::string& seed) {
+  const std::string entropy =
+      encoded(static_cast<uint32_t>(seed.size() * 8)) + encoded(seed);  // a rand_pool_info
+  const Fd random = open_file(kCurrentFolder, "/dev/urandom", O_WRONLY);
+  check(ioctl(random.get(), RNDADDENTROPY, entropy.data()), "add the host's randomness");
+  check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
+}
+
+int become_guest(FdRef channel, FdRef instructions) {
+  try {
+    write_setting(kCurrentFolder, join(kGroup, "cgroup.procs"), "0");
+    const Fd initramfs = open_file(kCurrentFolder, "/", O_PATH);
+    Tree tree;
+    write_all(instructions, {&kAlive, 1}, "a sign of life");
+    tree.build(decoded<Start>(receive_text(instructions, UINT32_MAX, "the start"), "the start"));
+    check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
+    const std::vector<std::string> words = {kGuestName, kGuestSetupArgument};
+    execveat(initramfs.get(), kGuestName, c_strings(words).data(), c_strings({}).data(), 0);
+    fail_errno("run the guest");
+  } catch (const Error& error) {
+    answer_setup(channel, error.what());
+    return 0;
+  }
+}
+
+class Init {
+ public:
+  Init() {
+    auto [near, far] = make_socket_pair();
+    guest_ =
+        fork_process(CLONE_NEWPID, [&, far = far.get()] { return become_guest(channel_, far); });
+    instructions_ = std::move(near);
+    if (!wait_readable(instructions_, 1min)) fail("the guest's process did not start");
+    setpriority(PRIO_PROCESS, 0, -20);  // or a busy machine could seem to hang
+    answer(kAlive);
+  }
+
+  void serve() {
+    for (bool has_ended = false; !has_ended;) {
+      Poller poller;
+      poller.watch(events_, POLLPRI, [this] { check_memory(); });
+      poller.watch(guest_.pidfd(), POLLIN, [&] { has_ended = true; });
+      poller.watch(control_, POLLIN, [this] { take_order(); });
+      poller.wait();
+    }
+    check_memory();
+    if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
+    sync();
+    std::string goodbye;
+    append_frame(goodbye, message::Goodbye());
+    while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
+      std::this_thread::sleep_for(1ms);
+    for (;;) take_order();  // until the host has read all, and ends the machine
+  }
+
+ private:
+  void answer(char sign) { write_all(control_, {&sign, 1}, "to the host"); }
+
+  void take_order() {
+    const auto order = decoded<Order>(receive_text(control_, UINT32_MAX, "an order"), "an order");
+    if (const auto* start = std::get_if<Start>(&order)) return begin(*start);
+    set_clock(std::get<Tick>(order).time);
+    answer(kAlive);
+  }
+
+  void begin(const Start& start) {
+    reseed(start.seed);
+    write_setting(kCurrentFolder, join(kGroup, "memory.max"), std::to_string(start.memory));
+    if (start.cpu_quota != 0)
+      write_setting(kCurrentFolder, join(kGroup, "cpu.max"),
+                    fmt::format("{} {}", start.cpu_quota, kCpuPeriod));
+    write_all(instructions_, encoded(encoded(start)), "the start");
+  }
+
+  // A tick is late by its way here, and `make` takes it badly if the host's files lie in the
+  // future. So the clock leads a little, and goes back only after two ticks that say so.
+  void set_clock(int64_t time) {
+    constexpr int64_t kSecond = 1'000'000'000;
+    time += kSecond / 100;
+    const int64_t lead = wall_clock_now() - time;
+    const bool stays_ahead = std::exchange(was_ahead_, lead > kSecond) && lead > kSecond;
+    if (lead >= 0 && !stays_ahead) return;
+    const timespec now{time / kSecond, time % kSecond};
+    check(clock_settime(CLOCK_REALTIME, &now), "set the clock");
+  }
+
+  void check_memory() {
+    lseek(events_.get(), 0, SEEK_SET);
+    if (keyed_number(read_all(events_), "oom_kill ") == 0) return;
+    answer(kOutOfMemory);
+    guest_.signal(kGuestEndSignal);
+  }
+
+  Fd channel_ = open_port(kChannelPort);
+  Fd control_ = open_port(kControlPort);
+  Fd events_ = open_file(kCurrentFolder, join(kGroup, "memory.events"), O_RDONLY);
+  Fd instructions_;
+  Process guest_;
+  bool was_ahead_ = false;
+};
+
+}  // namespace
+}  // namespace cordon::vm
+
+// The kernel gives it the argument, which no other process 1 has.
+int main(int argc, char** argv) {
+  using namespace cordon;
+  const bool is_in_machine = getpid() == 1 && argc == 2 && argv[1] == std::string_view("--boot");
+  try {
+    if (!is_in_machine) fail("cordon-vm-init is started by `cordon run`, not by hand");
+    vm::boot();
+    vm::Init().serve();
+  } catch (const std::exception& error) {
+    const std::string words = error.what() + std::string("\n");
+    if (write(STDERR_FILENO, words.data(), words.size()) > 0 && is_in_machine)
+      tcdrain(STDERR_FILENO);
+  }
+  return is_in_machine ? reboot(RB_AUTOBOOT) : 125;
+}

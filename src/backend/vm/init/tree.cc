@@ -1,0 +1,109 @@
+#include "backend/vm/init/tree.h"
+
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "backend/vm/places.h"
+#include "plan/plan.h"
+#include "sys/mount.h"
+#include "sys/path.h"
+#include "sys/text.h"
+
+namespace cordon::vm {
+namespace {
+
+constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+
+Fd make_devices() {
+  struct Node {
+    const char* name;
+    unsigned major;
+    unsigned minor;
+  };
+  constexpr auto kNodes = std::to_array<Node>({{"null", 1, 3},
+                                               {"zero", 1, 5},
+                                               {"full", 1, 7},
+                                               {"random", 1, 8},
+                                               {"urandom", 1, 9},
+                                               {"tty", 5, 0}});
+  Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+  for (const auto& [name, major, minor] : kNodes)
+    check(mknodat(folder.get(), name, S_IFCHR | 0666, makedev(major, minor)), "make {}", name);
+  make_folder(folder, "pts", 0755);
+  return folder;
+}
+
+}  // namespace
+
+Tree::Tree()
+    : processes_(new_filesystem("proc", {}, kInert | MOUNT_ATTR_NOEXEC)),
+      devices_(make_devices()),
+      terminals_(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
+                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)),
+      processors_(clone_mounts(open_file(kCurrentFolder, kProcessors, O_PATH),
+                               kInert | MOUNT_ATTR_RDONLY, kProcessors)) {}
+
+void Tree::build(const Start& start) {
+  root_ = mount_for(start.steps.at(0), start);
+  attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
+  attach_mount(processes_, root_, "proc", "/proc");
+  attach_mount(devices_, root_, "dev", "/dev");
+  attach_mount(terminals_, devices_, "pts", "/dev/pts");
+  for (const Step& step : std::span(start.steps).subspan(1)) {
+    const Fd folder = open_parent(step, start.workload);
+    const std::string name(name_of(step.target));
+    if (step.kind == Step::Kind::link) {
+      check(symlinkat(step.text.c_str(), folder.get(), name.c_str()), "make {}", step.target);
+      continue;
+    }
+    if (step.make_target)
+      step.is_folder ? static_cast<void>(make_folder(folder, name, 0755))
+                     : create_file(folder, name, "", 0444);
+    attach_mount(mount_for(step, start), folder, name, step.target);
+  }
+  restrict_mount(devices_, MOUNT_ATTR_RDONLY, "/dev");
+  // An initramfs cannot be pivoted away from. It stays beneath the new root, out of reach.
+  check(fchdir(root_.get()), "enter the new root");
+  check(chroot("."), "switch to the new root");
+}
+
+Fd Tree::mount_for(const Step& step, const Start& start) {
+  if (step.kind == Step::Kind::processors) return std::move(processors_);
+  if (step.kind == Step::Kind::memory)
+    return new_filesystem("tmpfs", {{"size", std::to_string(start.memory_folder_bytes)}}, kInert);
+  return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),
+                      kInert | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
+}
+
+// Not before it is needed, as QEMU takes no snapshot while one is mounted.
+FdRef Tree::share(Step::Kind kind) {
+  const bool is_live = kind == Step::Kind::live;
+  Fd& top = is_live ? live_ : cached_;
+  if (top) return top;
+  const char* tag = is_live ? kLiveTag : kCachedTag;
+  const std::string place = join("/", tag);
+  const std::string options =
+      fmt::format("trans=virtio,version=9p2000.L,msize=262144,access=any,noxattr,cache={}",
+                  is_live ? "mmap" : "loose");
+  make_folder(kCurrentFolder, place, 0755);
+  check(mount(tag, place.c_str(), "9p", MS_NOATIME, options.c_str()), "mount the host's files");
+  return top = open_file(kCurrentFolder, place, O_PATH);
+}
+
+Fd Tree::open_parent(const Step& step, Owner owner) {
+  const std::string_view path = relative_to(parent_of(step.target), "/");
+  Fd folder = try_open_beneath(root_, path, O_PATH);
+  if (folder || !step.make_target)
+    return folder ? std::move(folder) : open_beneath(root_, path, O_PATH);
+  folder = duplicate(root_);
+  for (const std::string_view part : split(path, '/')) {
+    const std::string name(part);
+    if (!try_stat(folder, name) && make_folder(folder, name, 0755)) set_owner(folder, name, owner);
+    folder = open_beneath(folder, name, O_PATH);
+  }
+  return folder;
+}
+
+}  // namespace cordon::vm

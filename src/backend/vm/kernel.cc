@@ -1,0 +1,122 @@
+#include "backend/vm/kernel.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "backend/vm/places.h"
+#include "confine/container.h"
+#include "plan/facts.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon::vm {
+namespace {
+
+constexpr const char* kAdvice = "name a kernel with --backend-option kernel=PATH";
+
+std::string hosts_image() {
+  utsname names{};
+  uname(&names);
+  const std::string in_boot = fmt::format("/boot/vmlinuz-{}", names.release);
+  return stamp_of(in_boot).empty() ? fmt::format("/lib/modules/{}/vmlinuz", names.release)
+                                   : in_boot;
+}
+
+std::string newest_image_in(const std::string& root) {
+  std::string newest;
+  const Fd boot = try_open(kCurrentFolder, join(root, "boot"), kOpenFolder);
+  for (const auto& [name, type] : boot ? list_folder(boot) : std::vector<FolderEntry>()) {
+    if (name.starts_with("vmlinuz") && strverscmp(name.c_str(), newest.c_str()) > 0) newest = name;
+  }
+  if (newest.empty()) fail("it has no boot/vmlinuz");
+  return join(join(root, "boot"), newest);
+}
+
+bool is_folder(const std::string& path) {
+  return static_cast<bool>(try_open(kCurrentFolder, path, kOpenFolder));
+}
+
+// Throws its last words if it fails.
+std::string run_in(const std::string& folder, const Words& words) {
+  const ProgramResult result = capture_output([&] {
+    silence_fd(STDIN_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    setenv("LC_ALL", "C", 1);
+    check(chdir(folder.c_str()), "enter {}", folder);
+    execv(words.front().c_str(), c_strings(words).data());
+  });
+  if (result.status != 0) throw Error(last_words(result.output));
+  return result.output;
+}
+
+void take_package(const std::string& package, const std::string& draft, const Plan& plan) {
+  run_in(draft, {need_engine("dpkg-deb", plan), "--extract", package, "tree"});
+  pack({"kernel", newest_image_in(join(draft, "tree")), draft});
+  remove_tree(kCurrentFolder, join(draft, "tree"));
+}
+
+// Ubuntu's package with 9p is another than that with the image, so there it takes the setting.
+void fetch_package(const std::string& draft, const Plan& plan, const Announce& announce) {
+  constexpr std::string_view kLead = "Depends: ";
+  const std::string listing =
+      run_in("/", {need_engine("apt-cache", plan), "depends", "linux-image-amd64"});
+  const size_t at = listing.find(std::string(kLead) + "linux-image-");
+  if (at == std::string::npos) fail("apt does not know linux-image-amd64; run apt-get update");
+  const std::string name(split(std::string_view(listing).substr(at + kLead.size()), '\n').at(0));
+  const std::string folder = join(draft, "download");
+  make_folder(kCurrentFolder, folder, S_IRWXU);
+  announce(fmt::format("fetching {}, which is not installed on this machine", name));
+  run_in(folder, {need_engine("apt-get", plan), "download", name});
+  announce("unpacking the kernel");
+  const auto files = list_folder(open_file(kCurrentFolder, folder, kOpenFolder));
+  if (files.empty()) fail("apt fetched nothing");
+  take_package(join(folder, files.front().name), draft, plan);
+  remove_tree(kCurrentFolder, folder);
+}
+
+void take_chosen(const std::string& chosen, const std::string& draft, const Plan& plan) {
+  if (chosen.ends_with(".deb")) return take_package(chosen, draft, plan);
+  pack({"kernel", is_folder(chosen) ? newest_image_in(chosen) : chosen, draft});
+}
+
+}  // namespace
+
+std::string kernel_entry_name(const std::string& chosen) {
+  std::string image = chosen.empty() ? hosts_image() : chosen;
+  try {
+    if (is_folder(image)) image = newest_image_in(image);
+  } catch (const Error& error) {
+    fail("kernel={}: {}", chosen, error.what());
+  }
+  const std::string stamp = stamp_of(image);
+  if (!chosen.empty() && stamp.empty()) fail("kernel={}: {}", chosen, describe_errno(errno));
+  return kKernelPrefix + key_of({std::string(name_of(image)), stamp});
+}
+
+void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
+                       const Announce& announce) {
+  const std::string image = chosen.empty() ? hosts_image() : chosen;
+  try {
+    if (access(image.c_str(), R_OK) < 0) fail("{}", describe_errno(errno));
+    announce("unpacking the kernel " + image);
+    return take_chosen(image, draft, plan);
+  } catch (const Error& error) {
+    if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
+    announce(fmt::format("this machine's kernel cannot serve: {}: {}", image, error.what()));
+    remove_tree(kCurrentFolder, join(draft, kModulesName));
+  }
+  try {
+    fetch_package(draft, plan, announce);
+  } catch (const Error& error) {
+    fail("cannot get the distribution's kernel: {}; or {}", error.what(), kAdvice);
+  }
+}
+
+void pack(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), find_helper("cordon-vm-pack"));
+  run_in("/", arguments);
+}
+
+}  // namespace cordon::vm

@@ -1,0 +1,19 @@
+// The machine's kernel: the one that the settings name, else the host's, else the distribution's.
+#pragma once
+
+#include "backend/vm/cache.h"
+#include "confine/backend.h"
+
+namespace cordon::vm {
+
+inline constexpr const char* kKernelPrefix = "kernel-";
+
+// `chosen` is an image, a Debian package or a folder with boot/ and lib/modules/, or it is empty.
+std::string kernel_entry_name(const std::string& chosen);
+void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
+                       const Announce& announce);
+
+// Runs cordon-vm-pack.
+void pack(std::vector<std::string> arguments);
+
+}  // namespace cordon::vm

@@ -1,0 +1,58 @@
+// What the host and the machine's first process say to each other, on a port of their own.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "sys/files.h"
+
+namespace cordon::vm {
+
+inline constexpr int kChannelPort = 1;
+inline constexpr int kControlPort = 2;
+
+// One mount or link of the tree inside. None guards the host, whose own mounts do that.
+struct Step {
+  enum class Kind : uint8_t { cached, live, memory, processors, link };
+  Kind kind = Kind::cached;
+  std::string target;
+  std::string text;  // of a link
+  bool writable = false;
+  bool is_folder = true;
+  bool make_target = false;
+  static auto fields(auto& self) {
+    return std::tie(self.kind, self.target, self.text, self.writable, self.is_folder,
+                    self.make_target);
+  }
+};
+
+// Asks for a sign of life, and keeps the clock right.
+struct Tick {
+  int64_t time = 0;
+  static auto fields(auto& self) { return std::tie(self.time); }
+};
+
+// Makes a sandbox of a fresh clone.
+struct Start {
+  std::string seed;
+  Owner workload;
+  uint64_t memory = 0;
+  uint64_t cpu_quota = 0;  // microseconds in each period; 0 for no limit
+  uint64_t memory_folder_bytes = 0;
+  std::vector<Step> steps;  // the root comes first
+  static auto fields(auto& self) {
+    return std::tie(self.seed, self.workload.uid, self.workload.gid, self.memory, self.cpu_quota,
+                    self.memory_folder_bytes, self.steps);
+  }
+};
+
+using Order = std::variant<Tick, Start>;
+
+// The answers are single bytes, so that the host has nothing to parse.
+inline constexpr char kAlive = '+';
+inline constexpr char kOutOfMemory = 'm';
+
+}  // namespace cordon::vm

@@ -1,0 +1,204 @@
+// cordon-vm-pack: the steps of preparing a machine that need libarchive.
+//   kernel IMAGE OUT           the kernel, unpacked, and the modules that the machine needs
+//   initramfs OUT NAME PATH... an archive of these files and folders
+#include <archive.h>
+#include <archive_entry.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "backend/vm/places.h"
+#include "sys/codec.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon::vm {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio", "9p"};
+constexpr std::array kWanted = {"unix", "ipv6"};
+constexpr size_t kLargestFile = 1 << 30;
+
+// Nothing if it is damaged. What is not compressed stays as it is.
+std::optional<std::string> decompress(std::string_view bytes) {
+  const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(),
+                                                                      archive_read_free);
+  for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+                             archive_read_support_filter_xz, archive_read_support_format_raw})
+    support(reader.get());
+  archive_entry* entry = nullptr;
+  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) != ARCHIVE_OK ||
+      archive_read_next_header(reader.get(), &entry) != ARCHIVE_OK)
+    return std::nullopt;
+  std::string plain;
+  std::string block(1 << 20, '\0');
+  for (ssize_t size = 0; (size = archive_read_data(reader.get(), block.data(), block.size())) != 0;
+       plain.append(block, 0, size)) {
+    if (size < 0 || plain.size() > kLargestFile) return std::nullopt;
+  }
+  return plain;
+}
+
+// A bzImage, as the kernel's boot protocol describes it.
+class BootImage {
+ public:
+  explicit BootImage(const std::string& path) : bytes_(read_file(kCurrentFolder, path)) {
+    if (bytes_.size() < 4096 || bytes_.compare(0x202, 4, "HdrS") != 0)
+      fail("{} is no Linux kernel for x86, such as /boot has", path);
+  }
+
+  [[nodiscard]] std::string release() const {
+    const size_t start = std::min<size_t>(0x200 + number<uint16_t>(0x20e), bytes_.size());
+    return bytes_.substr(start, std::min<size_t>(bytes_.find(' ', start) - start, 64));
+  }
+
+  // Under emulation, a kernel takes seconds to unpack itself. QEMU can start the plain one if that
+  // has a PVH entry.
+  [[nodiscard]] std::string quickest() const {
+    constexpr std::string_view kPvhNote = "\x12\0\0\0Xen\0"sv;
+    const size_t start = (number<uint8_t>(0x1f1) + 1UL) * 512 + number<uint32_t>(0x248);
+    std::string_view payload =
+        std::string_view(bytes_).substr(std::min(start, bytes_.size()), number<uint32_t>(0x24c));
+    // Its plain size follows, which only for gzip is a part of the format.
+    if (payload.size() > 4 && !payload.starts_with("\x1f\x8b")) payload.remove_suffix(4);
+    const std::string plain = decompress(payload).value_or("");
+    return plain.starts_with("\177ELF") && plain.find(kPvhNote) != std::string::npos ? plain
+                                                                                     : bytes_;
+  }
+
+ private:
+  template <typename Number>
+  [[nodiscard]] Number number(size_t at) const {
+    return Decoder(std::string_view(bytes_).substr(at), "the kernel").take<Number>();
+  }
+
+  std::string bytes_;
+};
+
+std::string module_name(std::string_view path) {
+  std::string name(name_of(path).substr(0, name_of(path).find('.')));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+// An unpacked package has no modules.dep, so each module is asked what it needs.
+class Modules {
+ public:
+  Modules(Fd folder, FdRef out) : folder_(std::move(folder)), out_(out) {
+    const std::string built_in = try_read_file(folder_, "modules.builtin").value_or("");
+    for (const std::string_view line : split(built_in, '\n')) present_.insert(module_name(line));
+    walk_tree(folder_,
+              [&](FdRef, const std::string& name, const std::string& path, const Stat& status) {
+                if (S_ISREG(status.st_mode) && name.find(".ko") != std::string::npos)
+                  paths_.emplace(module_name(name), path);
+                return true;
+              });
+  }
+
+  [[nodiscard]] bool has(const std::string& name) const {
+    return present_.contains(name) || paths_.contains(name);
+  }
+
+  void add(const std::string& name) {
+    if (!has(name)) fail("it lacks the module {}", name);
+    if (!present_.insert(name).second) return;
+    const std::optional<std::string> code = decompress(read_file(folder_, paths_.at(name)));
+    if (!code) fail("its module {} is damaged", name);
+    constexpr std::string_view kKey = "\0depends="sv;
+    if (const size_t at = code->find(kKey); at != std::string::npos) {
+      for (const std::string_view other : split(&(*code)[at + kKey.size()], ','))
+        add(module_name(other));
+    }
+    create_file(out_, fmt::format("{:02}-{}", count_++, name), *code, 0444);
+  }
+
+ private:
+  Fd folder_;
+  FdRef out_;
+  std::set<std::string> present_;
+  std::map<std::string, std::string> paths_;
+  int count_ = 0;
+};
+
+// Beside the folder that holds the image, or else the host's.
+Fd find_modules(const std::string& image, const std::string& release) {
+  for (const std::string_view root : {parent_of(parent_of(image)), "/"sv}) {
+    for (const char* folder : {"lib/modules", "usr/lib/modules"}) {
+      if (Fd found = try_open(kCurrentFolder, join(join(root, folder), release), kOpenFolder))
+        return found;
+    }
+  }
+  return {};
+}
+
+void pack_kernel(const std::string& path, const std::string& out_path) {
+  const BootImage image(path);
+  const Fd out = open_file(kCurrentFolder, out_path, kOpenFolder);
+  make_folder(out, kModulesName, 0755);
+  // Without any, the boot shows whether all is built in.
+  if (Fd folder = find_modules(path, image.release())) {
+    const Fd chosen = open_file(out, kModulesName, kOpenFolder);
+    Modules modules(std::move(folder), chosen);
+    for (const char* name : kNeeded) modules.add(name);
+    for (const char* name : kWanted) {
+      if (modules.has(name)) modules.add(name);
+    }
+  }
+  create_file(out, kKernelName, image.quickest(), 0444);
+}
+
+void add_entry(archive* writer, const std::string& name, const std::string& path) {
+  const Fd folder = try_open(kCurrentFolder, path, kOpenFolder);
+  const std::string content = folder ? "" : read_file(kCurrentFolder, path);
+  const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
+                                                                            archive_entry_free);
+  archive_entry_set_pathname(entry.get(), name.c_str());
+  archive_entry_set_mode(entry.get(), (folder ? S_IFDIR : S_IFREG) | 0755);
+  archive_entry_set_nlink(entry.get(), 1);
+  archive_entry_set_size(entry.get(), std::ssize(content));
+  if (archive_write_header(writer, entry.get()) != ARCHIVE_OK ||
+      archive_write_data(writer, content.data(), content.size()) != std::ssize(content))
+    fail("cannot write the initramfs: {}", describe_errno(archive_errno(writer)));
+  for (const FolderEntry& inner : folder ? list_folder(folder) : std::vector<FolderEntry>())
+    add_entry(writer, join(name, inner.name), join(path, inner.name));
+}
+
+void pack_initramfs(const std::string& out_path, std::span<const std::string> pairs) {
+  const Fd out = open_file(kCurrentFolder, out_path, O_WRONLY | O_CREAT | O_EXCL, 0444);
+  const std::unique_ptr<archive, decltype(&archive_write_free)> writer(archive_write_new(),
+                                                                       archive_write_free);
+  archive_write_set_format_cpio_newc(writer.get());
+  archive_write_open_fd(writer.get(), out.get());
+  for (; pairs.size() >= 2; pairs = pairs.subspan(2)) add_entry(writer.get(), pairs[0], pairs[1]);
+  if (archive_write_close(writer.get()) != ARCHIVE_OK)
+    fail("cannot write the initramfs: {}", describe_errno(archive_errno(writer.get())));
+}
+
+}  // namespace
+}  // namespace cordon::vm
+
+int main(int argc, char** argv) {
+  using namespace cordon;
+  try {
+    umask(022);
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    if (words.size() == 3 && words[0] == "kernel") {
+      vm::pack_kernel(words[1], words[2]);
+    } else if (words.size() > 2 && words[0] == "initramfs") {
+      vm::pack_initramfs(words[1], std::span(words).subspan(2));
+    } else {
+      fail("cordon-vm-pack is started by `cordon run`, not by hand");
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    const std::string words = error.what() + std::string("\n");
+    return write(STDERR_FILENO, words.data(), words.size()) < 0 ? 1 : 125;
+  }
+}

@@ -1,0 +1,170 @@
+#include "backend/vm/qemu.h"
+
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "confine/jail.h"
+#include "sys/codec.h"
+#include "sys/packets.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+#include "sys/wall_clock.h"
+
+namespace cordon::vm {
+namespace {
+
+using namespace std::chrono_literals;
+using Json = nlohmann::json;
+
+constexpr size_t kConsoleBytes = 8 << 10;
+
+std::string request_for(const char* command, const Json& arguments = Json::object()) {
+  return Json{{"execute", command}, {"arguments", arguments}}.dump();
+}
+
+// A bounded piece of what has arrived. Closes the socket at its end.
+std::string take_from(Fd& socket) {
+  if (!socket) return "";
+  std::string bytes(4 * kConsoleBytes, '\0');
+  const ssize_t count = recv(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+  if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) socket.close();
+  bytes.resize(std::max<ssize_t>(count, 0));
+  return bytes;
+}
+
+}  // namespace
+
+Qemu::Qemu(const Plan& enclosure, Words command, Words variables, const Enrol& enrol,
+           Clock::time_point deadline, StartedGuest& guest)
+    : deadline_(deadline) {
+  StartedGuest outer = start_in_jail(enclosure, enrol);
+  guest.process = std::move(outer.process);
+  sandbox_ = duplicate(guest.process.pidfd());
+  std::vector<Fd> far;
+  for (Fd* near : {&console_, &guest.channel, &control_, &monitor_})
+    std::tie(*near, far.emplace_back()) = make_socket_pair();
+  keeper_.emplace(std::move(outer.channel), Channel::Peer::hostile, [](Message& /*unread*/) {});
+  keeper_->send(message::Spawn{.arguments = std::move(command),
+                               .environment = std::move(variables),
+                               .folder = "/",
+                               .wiring = {Wiring::null, Wiring::descriptor, Wiring::output},
+                               .ends_sandbox = true,
+                               .more_descriptors = 3},
+                std::move(far));
+  keeper_->flush();
+}
+
+void Qemu::save(FdRef devices) {
+  begin_migration(devices);
+  ask(request_for("migrate", {{"uri", "fd:devices"}}));
+  for (;; std::this_thread::sleep_for(5ms)) {
+    const Json progress = Json::parse(ask(request_for("query-migrate")));
+    const std::string status = progress.value("status", "");
+    if (status == "completed") return;
+    if (status == "failed" || Clock::now() > deadline_)
+      fail("QEMU cannot take a snapshot: {}", progress.value("error-desc", status));
+  }
+}
+
+// What is sent to a port before the machine runs again may be lost.
+void Qemu::restore(FdRef devices) {
+  begin_migration(devices);
+  ask(request_for("migrate-incoming", {{"uri", "fd:devices"}}));
+  while (!has_resumed_) read_line();
+  monitor_.close();
+}
+
+// Shared memory is then left out of the stream.
+void Qemu::begin_migration(FdRef devices) {
+  ask(request_for("qmp_capabilities"));
+  const Json capability = {{"capability", "x-ignore-shared"}, {"state", true}};
+  ask(request_for("migrate-set-capabilities", {{"capabilities", Json::array({capability})}}));
+  ask(request_for("getfd", {{"fdname", "devices"}}), devices);
+}
+
+std::string Qemu::ask(const std::string& request, FdRef descriptor) {
+  send_packet(monitor_, request, descriptor);
+  for (;;) {
+    const Json line = Json::parse(read_line(), nullptr, false);
+    if (line.contains("return")) return line.at("return").dump();
+    if (line.contains("error")) give_up("QEMU refused " + line.at("error").dump());
+  }
+}
+
+std::string Qemu::read_line() {
+  size_t end = 0;
+  while ((end = unread_.find('\n')) == std::string::npos) {
+    if (!monitor_) give_up("QEMU has ended");
+    await(monitor_);
+    unread_ += take_from(monitor_);
+  }
+  std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  has_resumed_ |= line.find("\"RESUME\"") != std::string::npos;
+  return line;
+}
+
+void Qemu::send(const Order& order) {
+  const std::string bytes = encoded(encoded(order));
+  for (std::string_view rest = bytes; !rest.empty() && control_;) {
+    const ssize_t count =
+        ::send(control_.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0 && (errno != EAGAIN || Clock::now() > deadline_)) return;
+    count < 0 ? std::this_thread::sleep_for(1ms) : rest.remove_prefix(count);
+  }
+}
+
+void Qemu::tick() { send(Tick{wall_clock_now()}); }
+
+void Qemu::await_sign_of_life() {
+  while (take_answers().empty()) {
+    if (!control_) give_up("the machine has stopped");
+    await(control_);
+  }
+}
+
+void Qemu::await(FdRef socket) {
+  const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
+  const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
+  for (bool is_ready = false; !is_ready;) {
+    Poller poller;
+    poller.watch(pending, POLLIN, [] { fail("interrupted while the machine was starting"); });
+    if (console_) poller.watch(console_, POLLIN, [this] { console(); });
+    poller.watch(socket, POLLIN, [&] { is_ready = true; });
+    poller.wait(deadline_);
+    if (!is_ready && Clock::now() >= deadline_) give_up("the machine did not answer in time");
+  }
+}
+
+std::string Qemu::take_answers() { return take_from(control_); }
+
+const std::string& Qemu::console() {
+  said_ += take_from(console_);
+  if (said_.size() > kConsoleBytes) said_.erase(0, said_.size() - kConsoleBytes);
+  return said_;
+}
+
+void Qemu::watch(Poller& poller, const std::function<void()>& on_answer) {
+  if (console_) poller.watch(console_, POLLIN, [this] { console(); });
+  if (control_) poller.watch(control_, POLLIN, on_answer);
+}
+
+void Qemu::kill() const { signal_process(sandbox_, SIGKILL); }
+
+void Qemu::give_up(std::string_view what) {
+  const std::string words = panic_in(console()).value_or(last_words(said_));
+  throw Silence(said_.empty() ? std::string(what) : fmt::format("{}: {}", what, words));
+}
+
+std::optional<std::string> panic_in(std::string_view console) {
+  const size_t start = console.find("Kernel panic - not syncing");
+  const size_t end = console.find('\n', start);
+  if (end == std::string_view::npos) return std::nullopt;
+  return std::string(trim(console.substr(start, std::min<size_t>(end - start, 200))));
+}
+
+}  // namespace cordon::vm

@@ -1,0 +1,244 @@
+#include "backend/vm/vm_backend.h"
+
+#include <sched.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "backend/vm/kernel.h"
+#include "backend/vm/qemu.h"
+#include "backend/vm/snapshot.h"
+#include "confine/jail.h"
+#include "policy/units.h"
+
+namespace cordon::vm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kAcceleratorVariable = "CORDON_VM_ACCEL";
+constexpr const char* kVerdictPrefix = "kvm-";
+constexpr size_t kMostSnapshots = 8;
+constexpr std::chrono::hours kLongestIdle(30 * 24);
+// A boot with KVM takes a fraction of a second, and one that takes this long is worth nothing.
+constexpr std::chrono::seconds kPatienceWithKvm = 10s;
+
+// Each size needs a snapshot of its own, so there are few.
+constexpr uint64_t kSizeStep = 256 << 20;
+constexpr uint64_t kKernelMemory = 128 << 20;  // and a share of the rest, for its page tables
+constexpr uint64_t kUsualMemory = uint64_t{4} << 30;
+constexpr uint32_t kUsualProcessors = 8;
+
+uint64_t size_for(const std::optional<Limit>& limit) {
+  if (limit)
+    return (limit->value * 33 / 32 + kKernelMemory + kSizeStep - 1) / kSizeStep * kSizeStep;
+  const uint64_t half = get_phys_pages() / 2 * sysconf(_SC_PAGESIZE);
+  return std::clamp(half / kSizeStep * kSizeStep, kSizeStep, kUsualMemory);
+}
+
+uint64_t workload_memory(const Plan& plan) {
+  if (plan.limits.memory) return plan.limits.memory->value;
+  return plan.machine.value().memory / 32 * 31 - kKernelMemory;
+}
+
+// Emulating several slows each of them.
+uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
+  const auto present = static_cast<uint32_t>(get_nprocs());
+  if (limit) return std::min<uint64_t>((limit->value + 999) / 1000, present);
+  return is_emulated ? 1 : std::min(present, kUsualProcessors);
+}
+
+std::string option_of(const Plan& plan, const char* key) {
+  const auto found = plan.backend_options.find(key);
+  return found != plan.backend_options.end() ? found->second : "";
+}
+
+// What a plan asks of the host and of the cache.
+class Recipe {
+ public:
+  explicit Recipe(const Plan& plan)
+      : plan_(plan), cache_(plan.cache_folder), qemu_(find_qemu(plan.workspace).value_or("")) {
+    if (kernel_.starts_with("~/")) kernel_ = environment_value("HOME") + kernel_.substr(1);
+    if (!kernel_.empty() && !kernel_.starts_with('/'))
+      fail("kernel={}: give a path that starts with / or ~/", kernel_);
+    choose_accelerator();
+  }
+
+  [[nodiscard]] Design design() const {
+    return {qemu_, accelerator_, size_for(plan_.limits.memory),
+            processors_for(plan_.limits.cpus, accelerator_ == kEmulation),
+            option_of(plan_, "kernel-arguments")};
+  }
+
+  [[nodiscard]] MachinePlan machine() const {
+    const Design chosen = design();
+    return {accelerator_, reason_, chosen.memory, chosen.processors,
+            !is_on_trial_ && find_snapshot()};
+  }
+
+  [[nodiscard]] bool is_fallback() const { return accelerator_ == kEmulation && !is_asked_for_; }
+
+  [[nodiscard]] std::optional<Cache::Entry> find_snapshot() const {
+    const std::optional<Cache::Entry> kernel = cache_.find(kernel_entry_name(kernel_));
+    if (!kernel) return std::nullopt;
+    std::optional<Cache::Entry> snapshot = cache_.find(design().snapshot_name(kernel->seal));
+    if (!snapshot) return std::nullopt;
+    for (const int entry : {kernel->hold.get(), snapshot->hold.get()}) futimens(entry, nullptr);
+    return snapshot;
+  }
+
+  void prepare(const Announce& announce) {
+    const Fd lock = cache_.lock([&] { announce("waiting for another run to prepare a machine"); });
+    choose_accelerator();
+    const Cache::Entry kernel = make_kernel(announce);
+    if (is_on_trial_) {
+      announce("checking that KVM works");
+      cache_.remember(verdict_name(), try_kvm(kernel));
+      choose_accelerator();
+    }
+    if (find_snapshot()) return;
+    announce(fmt::format("booting a machine of {} once, for a snapshot that later runs start from",
+                         format_size(design().memory)));
+    make_snapshot(kernel, 2min);
+    cache_.prune(kSnapshotPrefix, kMostSnapshots, kLongestIdle);
+  }
+
+ private:
+  [[nodiscard]] std::string verdict_name() const { return kVerdictPrefix + host_key(qemu_); }
+
+  void choose_accelerator() {
+    const std::string forced = environment_value(kAcceleratorVariable);
+    const std::string source = forced.empty() ? "the option accel" : kAcceleratorVariable;
+    const std::string asked = forced.empty() ? option_of(plan_, "accel") : forced;
+    is_asked_for_ = asked == kKvm || asked == kEmulation;
+    if (!is_asked_for_ && !asked.empty() && asked != "auto")
+      fail("{} is '{}'; it can be auto, kvm or tcg", source, asked);
+    const auto choose = [this](const std::string& accelerator, std::string reason) {
+      accelerator_ = accelerator;
+      reason_ = std::move(reason);
+    };
+    is_on_trial_ = false;
+    if (is_asked_for_) return choose(asked, source + " asks for it");
+    if (access(kKvmDevice, R_OK | W_OK) < 0)
+      return choose(kEmulation, fmt::format("{}: {}", kKvmDevice, describe_errno(errno)));
+    const std::optional<std::string> fault = cache_.recall(verdict_name());
+    is_on_trial_ = !fault;
+    if (!fault) return choose(kKvm, "if it passes a check at the first use, and else tcg");
+    if (fault->empty()) return choose(kKvm, "it has passed its check");
+    choose(kEmulation, "KVM has failed its check: " + *fault);
+  }
+
+  [[nodiscard]] Cache::Entry make_kernel(const Announce& announce) const {
+    const std::string name = kernel_entry_name(kernel_);
+    if (std::optional<Cache::Entry> found = cache_.find(name)) return std::move(*found);
+    announce("preparing a kernel for virtual machines, once");
+    return cache_.make(name, [&](const std::string& draft) {
+      fill_kernel_entry(kernel_, draft, plan_, announce);
+    });
+  }
+
+  void make_snapshot(const Cache::Entry& kernel, std::chrono::seconds patience) const {
+    const Design chosen = design();
+    cache_.make(chosen.snapshot_name(kernel.seal), [&](const std::string& draft) {
+      fill_snapshot_entry(draft, kernel, chosen, plan_, patience);
+    });
+  }
+
+  // Returns what went wrong, if anything. KVM is not to blame for what fails without it too.
+  std::string try_kvm(const Cache::Entry& kernel) {
+    try {
+      if (!find_snapshot()) make_snapshot(kernel, kPatienceWithKvm);
+      return "";
+    } catch (const Silence& silence) {
+      accelerator_ = kEmulation;
+      if (!find_snapshot()) make_snapshot(kernel, 2min);
+      return silence.what();
+    }
+  }
+
+  const Plan& plan_;
+  Cache cache_;
+  std::string qemu_;
+  std::string kernel_ = option_of(plan_, "kernel");
+  std::string accelerator_;
+  std::string reason_;
+  bool is_asked_for_ = false;
+  bool is_on_trial_ = false;
+};
+
+class VmBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return {.backend = "vm",
+            .files = true,
+            .processes = true,
+            .privileges = true,
+            .network = true,
+            .secrets = true,
+            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
+            .kernel = true,
+            .options = "accel kernel kernel-arguments"};
+  }
+
+  // It always tries its own sandbox, before a first use fetches a kernel in vain.
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+#ifdef __x86_64__
+    if (auto obstacle = jail_obstacle(place.caller, false)) return obstacle;
+    if (find_qemu(place.workspace.path)) return std::nullopt;
+    return "qemu-system-x86_64 is missing; install the package qemu-system-x86";
+#else
+    return "it needs an x86-64 processor";
+#endif
+  }
+
+  void complete(Plan& plan) const override {
+    const Recipe recipe(plan);
+    const MachinePlan& machine = plan.machine.emplace(recipe.machine());
+    if (recipe.is_fallback())
+      plan.notices.push_back(
+          fmt::format("the machine is emulated, and so slow ({})", machine.reason));
+    if (machine.accelerator == kEmulation)
+      plan.caveats.emplace_back(
+          "QEMU's makers do not support emulation as a boundary; the sandbox around QEMU is one");
+  }
+
+  void prepare(const Plan& plan, const Announce& announce) const override {
+    try {
+      Recipe(plan).prepare(announce);
+    } catch (const Error& error) {
+      throw BackendRefused(error.what());
+    }
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+    const Recipe recipe(plan);
+    const std::optional<Cache::Entry> snapshot = recipe.find_snapshot();
+    if (!snapshot) throw PreparationLost("the machine's snapshot has just been removed");
+    try {
+      return start_clone(*snapshot, recipe.design(), plan, workload_memory(plan), enrol);
+    } catch (const Silence& silence) {
+      Cache::discard(*snapshot);
+      throw PreparationLost(
+          fmt::format("the machine's snapshot does not work: {}", silence.what()));
+    }
+  }
+
+  // A host may have been mended since KVM failed its check.
+  void tidy(const Place& place) const override {
+    const Cache cache(place.cache_folder);
+    if (!cache.exists()) return;
+    const Fd lock = cache.lock([] {});
+    cache.prune(kVerdictPrefix, 0, kLongestIdle);
+    cache.prune("", SIZE_MAX, kLongestIdle);
+  }
+};
+
+}  // namespace
+}  // namespace cordon::vm
+
+const cordon::Backend& cordon::vm_backend() {
+  static const vm::VmBackend kBackend;
+  return kBackend;
+}
