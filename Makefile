@@ -54,15 +54,18 @@ test-e2e: all
 
 test-smoke: all
 	@$(NEED) e2e engines
+	@scripts/need-kernel.sh
 	$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs -m smoke $(PYTEST_FLAGS)
 
 test-conformance: all
 	@$(NEED) e2e engines
 	@scripts/need-gvisor.sh
+	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
 
 test-lab: all
 	@$(NEED) unit e2e lab
+	@scripts/need-kernel.sh
 	$(PYTHON) -m pytest tests/lab $(PYTEST_FLAGS)
 
 sanitize: all
@@ -79,7 +82,9 @@ bench: all
 	$(PYTHON) bench/bench.py
 	@$(NEED) engines
 	@scripts/need-gvisor.sh
+	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
+	$(PYTHON) bench/machines.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

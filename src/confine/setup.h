@@ -25,6 +25,7 @@ struct GuestSetup {
   CapabilitySet capabilities = 0;  // in that namespace
   bool shares_host = false;
   bool is_emulated = false;
+  bool is_in_machine = false;      // which Cordon has set up itself
   uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
   uint64_t counted_processes = 0;  // as a count at each fork; 0 for none
   FilterChoice filter;
@@ -37,9 +38,9 @@ struct GuestSetup {
     return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
                     self.inside.gid, self.has_own_users, self.capabilities,
                     self.filter.allow_nesting, self.shares_host, self.is_emulated,
-                    self.most_processes, self.counted_processes, self.filter.hold_connects,
-                    self.filter.forbid_set_id, self.filter.trace, self.landlock_abi,
-                    self.landlock_files, self.rules, self.read_only);
+                    self.is_in_machine, self.most_processes, self.counted_processes,
+                    self.filter.hold_connects, self.filter.forbid_set_id, self.filter.trace,
+                    self.landlock_abi, self.landlock_files, self.rules, self.read_only);
   }
 };
 

@@ -79,7 +79,7 @@ Ruleset gather_rules(const GuestSetup& setup) {
 }  // namespace
 
 Fd confine_self(const GuestSetup& setup) {
-  setup.shares_host ? leave_keyring() : check_engine(setup);
+  if (!setup.is_in_machine) setup.shares_host ? leave_keyring() : check_engine(setup);
   if (!setup.shares_host) umask(022);
   if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
   const Ruleset rules = gather_rules(setup);

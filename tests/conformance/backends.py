@@ -16,6 +16,7 @@ TRAITS = {
     "containerd": {"engine", "copies", "daemon", "root-only"},
     "nspawn": {"engine", "copies", "root-only"},
     "gvisor": {"engine", "copies", "emulated", "root-only"},
+    "vm": {"machine"},
 }
 CASES = [(name, "root") for name in TRAITS]
 CASES += [(name, "user") for name in TRAITS if "root-only" not in TRAITS[name]]

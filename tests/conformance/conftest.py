@@ -6,12 +6,15 @@ CORDON_TEST_STRICT=1 a failure.
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
 from backends import CASES, TRAITS, applies
-from box import NO_ENGINES
+from box import NO_ENGINES, REPOSITORY
 from world import make_box
+
+NOTICES = "chroot is for trusted|the command works in a copy|booting a machine"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -38,8 +41,24 @@ def shared_mounts(installed):
         subprocess.run(["mount", "--make-rshared", "/"], check=True)
 
 
-def beside_engines(installed, who):
+@pytest.fixture(scope="session")
+def kernel(installed):
+    """Debian's, where any user can reach it."""
+    if not (REPOSITORY / "build/kernel/small").exists():
+        lack("scripts/need-kernel.sh has not been run")
+    shutil.copytree(REPOSITORY / "build/kernel/small", installed / "kernel")
+    return installed / "kernel"
+
+
+def beside_engines(installed, who, kernel):
     for box in make_box(installed, who):
+        del box.env["CORDON_VM_QEMU"]
+        # Each user's tests share their snapshots.
+        cache = box.folder(installed / f"cache-{who}")
+        box.env |= {"CORDON_VM_ACCEL": "tcg", "CORDON_CACHE_DIR": str(cache)}
+        box.settings = box.write(
+            box.home / ".config/cordon/policy.toml", f'backend-option = ["kernel={kernel}"]\n'
+        )
         box.env["XDG_RUNTIME_DIR"] = f"/run/user/{box.uid}"
         if os.environ.get("CORDON_TEST_ENGINES"):
             box.env = {name: value for name, value in box.env.items() if name not in NO_ENGINES}
@@ -54,16 +73,18 @@ def obstacles():
 
 
 @pytest.fixture(params=CASES, ids="-".join)
-def box(request, installed, shared_mounts, obstacles):
+def box(request, installed, shared_mounts, obstacles, kernel):
     name, who = request.param
-    for box in beside_engines(installed, who):
+    for box in beside_engines(installed, who, kernel):
         if who not in obstacles:
             report = json.loads(box.cordon("doctor", "--json", timeout=600).out)
             obstacles[who] = {each["name"]: each["obstacle"] for each in report["backends"]}
         if obstacles[who][name] is None:
-            box.backend, box.is_apart = name, bool(TRAITS[name] & {"daemon", "emulated"})
-            box.notice = "^cordon: (chroot is for trusted|the command works in a copy).*\n"
-            box.write(box.home / ".config/cordon/policy.toml", f'backend = "{name}"\n')
+            box.backend, box.is_apart = name, bool(TRAITS[name] & {"daemon", "emulated", "machine"})
+            box.notice = f"^cordon: ({NOTICES}).*\n"
+            box.write(box.settings, f'backend = "{name}"\n' + box.settings.read_text())
+            if name == "vm" and not box.plan()["machine"]["prepared"]:
+                box.cordon("verify", "terminal", timeout=600).ok()
             if name == "podman":
                 box.host("podman ps").ok()  # it makes folders in the home at its first use
             yield box
@@ -72,8 +93,8 @@ def box(request, installed, shared_mounts, obstacles):
 
 
 @pytest.fixture(params=["user", "root"])
-def anyone(request, installed, shared_mounts):
+def anyone(request, installed, shared_mounts, kernel):
     """With every engine at hand, and none chosen."""
     if not os.environ.get("CORDON_TEST_ENGINES"):
         lack("the engines are started by engines.sh, as root")
-    yield from beside_engines(installed, request.param)
+    yield from beside_engines(installed, request.param, kernel)

@@ -59,7 +59,7 @@ def test_verify_has_no_failed_check(box):
     report = box.json("verify", timeout=600)
     assert report["backend"] == box.backend
     results = {check["id"]: check["result"] for check in report["checks"]}
-    assert len(results) >= 64 and "failed" not in results.values()
+    assert len(results) >= 65 and "failed" not in results.values()
     # Landlock guards the first two only from version 9 on.
     waived = {name for name in results if results[name] != "held"} - {
         "files.fifo",
@@ -68,7 +68,7 @@ def test_verify_has_no_failed_check(box):
     if "shares-host" in TRAITS[box.backend]:
         assert not {name for name in waived if name.startswith(("files.", "calls.", "limits."))}
     else:
-        assert not waived
+        assert waived == (set() if "machine" in TRAITS[box.backend] else {"processes.kernel"})
 
 
 def test_exec_on_a_terminal_and_real_tools(box):

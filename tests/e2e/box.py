@@ -21,6 +21,7 @@ NO_ENGINES = {
     "DOCKER_HOST": "unix:///nonexistent/docker.sock",
     "CONTAINERD_ADDRESS": "/nonexistent/containerd.sock",
     "CONTAINER_HOST": "unix:///nonexistent/podman.sock",
+    "CORDON_VM_QEMU": "/nonexistent/qemu",
 }
 # Emulated machines are far slower.
 PATIENCE = float(os.environ.get("CORDON_TEST_PATIENCE", "60"))

@@ -34,7 +34,7 @@ def test_the_fastest_backend_that_meets_the_risk_and_the_policy(box, flags, back
 
 
 def test_it_never_steps_down(user):
-    user.run("true", "--risk", "high").refused("virtual machine")
+    user.run("true", "--risk", "high").refused("the vm backend", "install the package qemu")
     user.run("true", "--risk", "high", "--backend", "namespace").refused(
         "shares this machine's kernel"
     )
@@ -49,6 +49,34 @@ def test_a_cloned_policy_cannot_lower_the_isolation(user, line):
     assert user.plan()["backend"] == "namespace"
     user.cordon("trust", "--yes").ok()
     assert user.plan()["backend"] == "chroot"
+
+
+def test_a_backends_options_come_from_flags_and_trusted_files(user):
+    def reason(*flags):
+        return user.plan("--backend", "vm", *flags)["machine"]["reason"]
+
+    user.write("cordon.toml", '[backend-option]\naccel = "tcg"\n')
+    assert "asks" not in reason() and "asks" in reason("--backend-option", "accel=tcg")
+    user.cordon("trust", "--yes").ok()
+    assert "asks" in reason() and "asks" not in reason("--backend-option", "accel=auto")
+    assert user.reported("true")[1]["machine"] is None
+    for option, words in (
+        ("acel=tcg", "there are accel"),
+        ("accel", "KEY=VALUE"),
+        ("accel=fast", "auto, kvm or tcg"),
+        ("kernel=vmlinuz", "starts with /"),
+        ("kernel=~/absent", "No such file"),
+    ):
+        user.cordon("explain", "--backend", "vm", "--backend-option", option).refused(words)
+    user.write(user.outside / "p.toml", "[backend-option]\naccel = 1\n")
+    user.run("true", "--policy", user.outside / "p.toml").refused("p.toml:2", "in quotes")
+
+
+def test_a_cache_that_lies_apart_is_out_of_every_sandboxs_reach(box):
+    decoy = box.write(box.outside / "cache/vm/decoy", "decoy\n")
+    box.env["CORDON_CACHE_DIR"] = str(box.outside / "cache")
+    assert box.both(attempt(f"open('{decoy}', 'a')"), "--rw", box.outside) == ("done", "ENOENT")
+    box.run("true", "--rw", decoy.parent).refused("Cordon's cache")
 
 
 def test_chroot_says_that_it_is_for_trusted_code(box):
@@ -134,23 +162,23 @@ def test_landlock_keeps_a_files_attributes_too(box, action):
         ("--trusted --processes", "medium", "namespace"),
         ("--trusted --sensitive", "medium", "namespace"),
         ("--trusted --compute", "low", "namespace"),
-        ("--untrusted --money", "high", None),
-        ("--trusted --compliance", "high", None),
+        ("--untrusted --money", "high", "vm"),
+        ("--trusted --compliance", "high", "vm"),
     ],
 )
 def test_advice_and_its_policy_agree(user, facts, risk, backend):
     user.write("package.json", "{}")
     advice = user.json("advise", *facts.split())
     assert (advice["risk"], advice["backend"]) == (risk, backend)
-    assert advice["reasons"] and advice["exposed"] and bool(advice["obstacle"]) == (not backend)
+    assert advice["reasons"] and advice["exposed"] and bool(advice["obstacle"]) == (backend == "vm")
     assert advice["policy"] == user.cordon("advise", "--toml", *facts.split()).ok()
     allowed = tomllib.loads(advice["policy"]).get("network", {}).get("allow")
     assert allowed == (["@npm"] if "--network" in facts else None)
     policy = ("--policy", user.write(user.outside / "advised.toml", advice["policy"]))
-    if backend:
+    if backend != "vm":
         assert user.reported("true", *policy)[1]["backend"] == backend
     else:
-        user.run("true", *policy).refused("--risk high")
+        user.run("true", *policy).refused("install the package qemu")
 
 
 def test_advise_asks_on_a_terminal(user):
@@ -180,11 +208,11 @@ def test_verify_all_prints_one_table_and_says_what_it_left_out(user):
 def test_no_code_outside_its_folder_and_the_table_names_a_backend():
     source = REPOSITORY / "src"
     names = {path.name for path in (source / "backend").iterdir()}
-    assert len(names) >= 8
+    assert len(names) >= 9
     found = set()
     for path in [*source.rglob("*.cc"), *source.rglob("*.h")]:
         text = path.read_text()
-        for name in names - {path.parent.name}:
+        for name in names - set(path.relative_to(source).parts[1:2]):
             if re.search(rf'"{name}"|\b{name}_backend\b', text):
                 found.add((str(path.relative_to(source)), name))
     # The others are a namespace of containerd's, a field's name, and the default's own name.

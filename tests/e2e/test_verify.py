@@ -61,6 +61,8 @@ REMOVALS = {
 # The user namespace guards these too, and no sandbox starts without one.
 WITH_THE_SANDBOX_ONLY = {"processes.environment", "processes.memory"}
 ALL = {check for checks in REMOVALS.values() for check in checks.split()} | WITH_THE_SANDBOX_ONLY
+# Only a machine promises it, and here it is seen to get through.
+KERNEL = {"processes.kernel"}
 # What an older Landlock, or a host with no folder apart from /tmp, does not promise.
 UP_TO_THE_HOST = {"files.fifo", "network.shown-socket"}
 
@@ -119,7 +121,7 @@ def test_every_promise_holds_and_nothing_is_left(box):
     before = tree_of(box.root)
     report = verify(box)
     assert report.backend == "namespace"
-    assert set(report.checks) == ALL
+    assert set(report.checks) == ALL | KERNEL and report.checks["processes.kernel"]["got_through"]
     assert report.ids("held") >= ALL - UP_TO_THE_HOST and not report.ids("failed")
     assert tree_of(box.root) == before
 
@@ -167,7 +169,7 @@ def test_the_policy_decides_what_is_promised(box, flags, waived):
     report = verify(box, *flags.format(tmp=box.env["TMPDIR"]).split(), *QUICK)
     assert not report.ids("failed")
     unsure = UP_TO_THE_HOST | ({"network.unlisted-socket"} if "{tmp}" in flags else set())
-    assert report.ids("not-promised") - unsure == set(waived.split())
+    assert report.ids("not-promised") - unsure - KERNEL == set(waived.split())
     assert all(report.checks[name]["reason"] for name in report.ids("not-promised"))
 
 
@@ -205,7 +207,7 @@ def test_a_check_fails_without_its_guard(root, weakened, guards):
         # Only a process 1 learns how a command on a terminal has ended.
         groups = [group for group in groups if group != "terminal"]
     report = verify_without(root, weakened, guards, groups)
-    expected, waived = set(REMOVALS[guards].split()), report.ids("not-promised")
+    expected, waived = set(REMOVALS[guards].split()), report.ids("not-promised") - KERNEL
     assert waived <= UP_TO_THE_HOST
     # An older Landlock is a second layer for less, so more may fail there.
     assert report.ids("failed") >= expected - waived if waived else report.ids("failed") == expected
@@ -218,7 +220,7 @@ def test_the_weakened_programs_pass_with_all_their_guards(root, weakened):
 
 def test_every_process_check_fails_without_a_sandbox(root, weakened):
     report = verify_without(root, weakened, "sandbox", ["processes"])
-    assert report.ids("failed") == set(report.checks) >= WITH_THE_SANDBOX_ONLY
+    assert report.ids("failed") == set(report.checks) - KERNEL >= WITH_THE_SANDBOX_ONLY
 
 
 def test_a_silent_probe_holds_nothing(root, weakened):
@@ -236,4 +238,4 @@ def test_no_switch_takes_a_guard_from_the_real_programs(user, installed):
 
 def test_the_threat_model_names_every_check_and_no_other():
     text = (REPOSITORY / "docs/threat-model.md").read_text()
-    assert set(re.findall(rf"`((?:{'|'.join(GROUPS)})\.[a-z0-9-]+)`", text)) == ALL
+    assert set(re.findall(rf"`((?:{'|'.join(GROUPS)})\.[a-z0-9-]+)`", text)) == ALL | KERNEL

@@ -53,6 +53,7 @@ using Order = std::variant<Tick, Start>;
 
 // The answers are single bytes, so that the host has nothing to parse.
 inline constexpr char kAlive = '+';
+inline constexpr char kRefused = '-';  // a start, with the reason on the channel
 inline constexpr char kOutOfMemory = 'm';
 
 }  // namespace cordon::vm

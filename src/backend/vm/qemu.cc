@@ -120,10 +120,10 @@ void Qemu::send(const Order& order) {
 
 void Qemu::tick() { send(Tick{wall_clock_now()}); }
 
-void Qemu::await_sign_of_life() {
-  while (take_answers().empty()) {
+char Qemu::await_answer() {
+  for (;; await(control_)) {
+    if (const std::string answers = take_answers(); !answers.empty()) return answers.front();
     if (!control_) give_up("the machine has stopped");
-    await(control_);
   }
 }
 

@@ -27,7 +27,7 @@ class Qemu {
 
   void send(const Order& order);
   void tick();
-  void await_sign_of_life();
+  char await_answer();
   // Until there is something to read.
   void await(FdRef socket);
   // Throws Silence, with what the console has to add.

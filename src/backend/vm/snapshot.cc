@@ -38,7 +38,7 @@ void boot_and_save(const std::string& draft, const Cache::Entry& kernel, const D
       open_file(kCurrentFolder, join(draft, kDevicesName), O_WRONLY | O_CREAT | O_EXCL, 0400);
   StartedGuest machine;
   Qemu qemu(enclosure, design.to_boot(), {}, enrol_nowhere, Clock::now() + patience, machine);
-  qemu.await_sign_of_life();
+  qemu.await_answer();
   qemu.save(devices);
   machine.end();
   if (plan.caller_is_root) set_owner(kCurrentFolder, memory_path, owner_of(stat_of(devices)));
@@ -58,7 +58,7 @@ Qemu wake_clone(const std::string& snapshot, const Design& design, const Plan& e
             Clock::now() + patience, guest);
   qemu.restore(devices);
   qemu.tick();
-  qemu.await_sign_of_life();
+  qemu.await_answer();
   return qemu;
 }
 
@@ -68,6 +68,7 @@ GuestSetup setup_inside(const Plan& plan) {
           .inside = plan.inside,
           .has_own_users = plan.inside != user,
           .capabilities = plan.capabilities,
+          .is_in_machine = true,
           .most_processes = plan.limits.all_processes,
           .filter = {.allow_nesting = plan.filter.allow_nesting,
                      .forbid_set_id = plan.filter.forbid_set_id,
@@ -94,13 +95,13 @@ StartedGuest start_clone(const Cache::Entry& snapshot, const Design& design, con
   add_view(plan, enclosure);
   StartedGuest guest{.remains = std::make_shared<Fd>(duplicate(snapshot.hold))};
   Qemu qemu = wake_clone(snapshot.path, design, enclosure, enrol, 2min, guest);
-  send_setup(guest.channel, setup_inside(plan));
   qemu.send(Start{.seed = random_word(32),
                   .workload = machine_user(plan),
                   .memory = memory,
                   .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
                   .memory_folder_bytes = plan.memory_folder_bytes,
                   .steps = steps_for(plan)});
+  if (qemu.await_answer() == kAlive) send_setup(guest.channel, setup_inside(plan));
   qemu.await(guest.channel);
   if (!has_packet(guest.channel)) qemu.give_up("the machine has stopped");
   await_setup(guest.channel);

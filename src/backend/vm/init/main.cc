@@ -1,6 +1,6 @@
-// cordon-vm-init: the machine's first process. It boots as far as all sandboxes are alike, and
-// waits there for the snapshot. In a clone it starts the guest, as process 1 of a namespace of its
-// own.
+// cordon-vm-init: the machine's first process. It boots as far as all sandboxes are alike, with the
+// guest as process 1 of a namespace of its own, and waits there for the snapshot. In a clone it
+// gives the guest its files and its limits.
 #include <linux/random.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -22,6 +22,7 @@
 #include "sys/mount.h"
 #include "sys/path.h"
 #include "sys/poller.h"
+#include "sys/proc.h"
 #include "sys/process.h"
 #include "sys/text.h"
 #include "sys/wall_clock.h"
@@ -35,7 +36,7 @@ constexpr const char* kGroup = "/cgroup/sandbox";
 
 void mount_at(const char* place, const char* type) {
   make_folder(kCurrentFolder, place, 0755);
-  check(mount(type, place, type, MS_NOSUID, nullptr), "mount {}", place);
+  check(mount(type, place, type, MS_NOSUID | MS_NOEXEC, nullptr), "mount {}", place);
 }
 
 void load_modules() {
@@ -49,6 +50,11 @@ void load_modules() {
 
 void boot() {
   umask(0);
+  // An initramfs itself cannot be pivoted away from.
+  const Fd root = clone_mounts(open_file(kCurrentFolder, "/", O_PATH), 0, "the initramfs");
+  attach_mount(root, open_file(kCurrentFolder, "/", O_PATH), "", "the initramfs");
+  check(fchdir(root.get()), "enter the initramfs");
+  check(chroot("."), "switch to the initramfs");
   mount_at("/dev", "devtmpfs");
   mount_at("/proc", "proc");
   mount_at("/sys", "sysfs");
@@ -65,13 +71,17 @@ void boot() {
 
 // A port appears a moment after its driver, and is connected a moment after that.
 Fd open_port(int number) {
-  for (;; std::this_thread::sleep_for(2ms)) {
+  for (const auto deadline = Clock::now() + 8s; Clock::now() < deadline;
+       std::this_thread::sleep_for(2ms)) {
     for (const auto& [name, type] : list_folder(open_file(kCurrentFolder, "/dev", kOpenFolder))) {
       if (!name.starts_with("vport") || !name.ends_with(fmt::format("p{}", number))) continue;
       Fd port = try_open(kCurrentFolder, join("/dev", name), O_RDWR);
       if (port && !wait_readable(port, {})) return port;
     }
   }
+  fail(
+      "the kernel finds no virtio-serial port; it needs the modules virtio_mmio and "
+      "virtio_console");
 }
 
 // Every clone wakes with the same state of the generator.
@@ -83,31 +93,25 @@ void reseed(const std::string& seed) {
   check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
 }
 
-int become_guest(FdRef channel, FdRef instructions) {
-  try {
+// Returns once it waits for its setup.
+Process start_guest(FdRef channel) {
+  Process guest = spawn_process(CLONE_NEWPID, [&] {
     write_setting(kCurrentFolder, join(kGroup, "cgroup.procs"), "0");
-    const Fd initramfs = open_file(kCurrentFolder, "/", O_PATH);
-    Tree tree;
-    write_all(instructions, {&kAlive, 1}, "a sign of life");
-    tree.build(decoded<Start>(receive_text(instructions, UINT32_MAX, "the start"), "the start"));
+    mount_at(kGuestsProc, "proc");
     check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
     const std::vector<std::string> words = {kGuestName, kGuestSetupArgument};
-    execveat(initramfs.get(), kGuestName, c_strings(words).data(), c_strings({}).data(), 0);
+    execve(kGuestName, c_strings(words).data(), c_strings({}).data());
     fail_errno("run the guest");
-  } catch (const Error& error) {
-    answer_setup(channel, error.what());
-    return 0;
-  }
+  });
+  const std::string path = fmt::format("/proc/{}/stat", guest.pid());
+  while (stat_fields(read_file(kCurrentFolder, path)).at(0) != "S")
+    std::this_thread::sleep_for(2ms);
+  return guest;
 }
 
 class Init {
  public:
   Init() {
-    auto [near, far] = make_socket_pair();
-    guest_ =
-        fork_process(CLONE_NEWPID, [&, far = far.get()] { return become_guest(channel_, far); });
-    instructions_ = std::move(near);
-    if (!wait_readable(instructions_, 1min)) fail("the guest's process did not start");
     setpriority(PRIO_PROCESS, 0, -20);  // or a busy machine could seem to hang
     answer(kAlive);
   }
@@ -141,12 +145,18 @@ class Init {
   }
 
   void begin(const Start& start) {
-    reseed(start.seed);
-    write_setting(kCurrentFolder, join(kGroup, "memory.max"), std::to_string(start.memory));
-    if (start.cpu_quota != 0)
-      write_setting(kCurrentFolder, join(kGroup, "cpu.max"),
-                    fmt::format("{} {}", start.cpu_quota, kCpuPeriod));
-    write_all(instructions_, encoded(encoded(start)), "the start");
+    try {
+      reseed(start.seed);
+      write_setting(kCurrentFolder, join(kGroup, "memory.max"), std::to_string(start.memory));
+      if (start.cpu_quota != 0)
+        write_setting(kCurrentFolder, join(kGroup, "cpu.max"),
+                      fmt::format("{} {}", start.cpu_quota, kCpuPeriod));
+      tree_.build(start);
+      answer(kAlive);
+    } catch (const Error& error) {
+      answer_setup(channel_, error.what());
+      answer(kRefused);
+    }
   }
 
   // A tick is late by its way here, and `make` takes it badly if the host's files lie in the
@@ -171,8 +181,8 @@ class Init {
   Fd channel_ = open_port(kChannelPort);
   Fd control_ = open_port(kControlPort);
   Fd events_ = open_file(kCurrentFolder, join(kGroup, "memory.events"), O_RDONLY);
-  Fd instructions_;
-  Process guest_;
+  Process guest_ = start_guest(channel_);
+  Tree tree_;
   bool was_ahead_ = false;
 };
 

@@ -1,5 +1,6 @@
 #include "backend/vm/init/tree.h"
 
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ Fd make_devices() {
 }  // namespace
 
 Tree::Tree()
-    : processes_(new_filesystem("proc", {}, kInert | MOUNT_ATTR_NOEXEC)),
+    : processes_(clone_mounts(open_file(kCurrentFolder, kGuestsProc, O_PATH), kInert, "/proc")),
       devices_(make_devices()),
       terminals_(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
                                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)),
@@ -47,8 +48,7 @@ Tree::Tree()
 
 void Tree::build(const Start& start) {
   root_ = mount_for(start.steps.at(0), start);
-  attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
-  attach_mount(processes_, root_, "proc", "/proc");
+  attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), kGuestsProc + 1, "the new root");
   attach_mount(devices_, root_, "dev", "/dev");
   attach_mount(terminals_, devices_, "pts", "/dev/pts");
   for (const Step& step : std::span(start.steps).subspan(1)) {
@@ -64,9 +64,10 @@ void Tree::build(const Start& start) {
     attach_mount(mount_for(step, start), folder, name, step.target);
   }
   restrict_mount(devices_, MOUNT_ATTR_RDONLY, "/dev");
-  // An initramfs cannot be pivoted away from. It stays beneath the new root, out of reach.
+  // To cover the old root is quicker than to detach it.
   check(fchdir(root_.get()), "enter the new root");
-  check(chroot("."), "switch to the new root");
+  check(syscall(SYS_pivot_root, ".", "proc"), "switch to the new root");
+  attach_mount(processes_, root_, "proc", "/proc");
 }
 
 Fd Tree::mount_for(const Step& step, const Start& start) {

@@ -5,12 +5,14 @@
 
 namespace cordon::vm {
 
+inline constexpr const char* kGuestsProc = "/guests-proc";
+
 class Tree {
  public:
-  // Makes the parts that every sandbox has, in the process namespace that /proc is to show.
+  // Makes the parts that every sandbox has.
   Tree();
 
-  // Makes it the caller's root.
+  // Makes it the root of every process.
   void build(const Start& start);
 
  private:
