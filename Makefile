@@ -61,7 +61,8 @@ test-conformance: all
 	@$(NEED) e2e engines
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
-	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
+	CORDON_TEST_PATIENCE=300 ENGINES_RUNSC=build/engines/runsc \
+		$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
 
 test-lab: all
 	@$(NEED) unit e2e lab

@@ -86,7 +86,8 @@ def main() -> None:
         os.chdir(world.project("doctor"))
         root = make_root(world)
         for each in json.loads(quietly(world.cordon, "doctor", "--json"))["backends"]:
-            if each["name"] not in (sys.argv[1:] or [each["name"]]):
+            # machines.py has the one with a machine.
+            if each["risk"] == "high" or each["name"] not in (sys.argv[1:] or [each["name"]]):
                 continue
             if each["obstacle"]:
                 print(f"{each['name']} is left out: {each['obstacle']}")

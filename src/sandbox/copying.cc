@@ -26,6 +26,8 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
     if (last && !last->text(key).empty())
       sources.flags.push_back(assignment_of(key, last->text(key)));
   }
+  for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
+    sources.flags.push_back(assignment_of("backend-option", option));
   if (last && !last->text("image_id").empty())
     sources.flags.push_back(assignment_of("image", last->text("image_id")));
   for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
@@ -39,6 +41,7 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
   }
   const Policy whole = load_policy(sources).policy;
   return {.policy = {.backend = whole.backend,
+                     .backend_options = whole.backend_options,
                      .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,
                      .workspace = sandbox.workspace(),
                      .mode = whole.mode,

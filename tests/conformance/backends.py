@@ -21,15 +21,20 @@ TRAITS = {
 CASES = [(name, "root") for name in TRAITS]
 CASES += [(name, "user") for name in TRAITS if "root-only" not in TRAITS[name]]
 # Where --disk is a full folder instead, or misses something and `explain` says so.
-UNMETERED = {"root-tmp": "emulated", "root-deleted": "emulated", "user-locked": "copies"}
+UNMETERED = {
+    "root-tmp": {"emulated", "machine"},
+    "user-tmp": {"machine"},
+    "root-deleted": {"emulated"},
+    "user-locked": {"copies"},
+}
 
 
 def not_for(traits):
     return pytest.mark.not_for(*traits.split())
 
 
-def only_for(trait):
-    return pytest.mark.only_for(trait)
+def only_for(traits):
+    return pytest.mark.only_for(*traits.split())
 
 
 def applies(item, name, who):
@@ -37,7 +42,7 @@ def applies(item, name, who):
     if who == "root" and traits & {"daemon", "emulated"}:
         traits.add("no-real-writes")
     lacking = {trait for mark in item.iter_markers("not_for") for trait in mark.args}
-    needed = {trait for mark in item.iter_markers("only_for") for trait in mark.args}
+    needed = [set(mark.args) for mark in item.iter_markers("only_for")]
     if item.callspec.params.get("mode") == "copy":
         lacking.add("copies")  # the same as the default there
     if item.callspec.params.get("workspace_mode") == "direct":
@@ -47,8 +52,8 @@ def applies(item, name, who):
     if "--allow-nesting" in item.callspec.params.get("flags", ()):
         lacking.add("engine")
     if item.originalname == "test_disk":
-        lacking.add(UNMETERED.get(item.callspec.id.partition(name + "-")[2], ""))
-    return not lacking & traits and needed <= traits
+        lacking |= UNMETERED.get(item.callspec.id.partition(name + "-")[2], set())
+    return not lacking & traits and all(traits & either for either in needed)
 
 
 def borrow(into, module_name, left_out=None, never=""):

@@ -16,13 +16,14 @@ borrow(
     globals(),
     "test_guard_files",
     {
-        # An engine's /dev and /sys are its own, and it passes no device.
-        "engine": """system_folders_are_read_only a_device_needs kernel_internals
-            cannot_be_moved_aside landlock_holds_where""",
+        # Their /dev and /proc are their own, and they pass no device.
+        "engine machine": "system_folders_are_read_only a_device_needs kernel_internals",
+        "engine": "cannot_be_moved_aside",
         # The daemon does not see the test's own mounts.
         "daemon": "a_mount_inside_a_read_only_path",
-        "emulated shares-host": "a_host_socket_needs",
-        "shares-host": "landlock_holds_where callers_pipes",
+        "emulated machine shares-host": "a_host_socket_needs",
+        "engine machine shares-host": "landlock_holds_where",
+        "shares-host": "callers_pipes",
         "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out
             read_only_paths_cannot readonly_mode a_host_socket_needs""",
     },
@@ -40,7 +41,7 @@ borrow(
 )
 
 
-@only_for("emulated")
+@only_for("emulated machine")
 def test_a_folder_in_memory_is_no_larger_than_the_disk_limit(box):
     box.run("head -c 40M /dev/zero > /tmp/big").ok()
     assert "No space left" in box.run("head -c 40M /dev/zero > /tmp/big", "--disk", "10M").err

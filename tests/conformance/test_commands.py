@@ -7,15 +7,17 @@ borrow(
     "test_signals_and_streams",
     {
         # These count Cordon's own processes. test_contract.py has their like for every backend.
-        "engine shares-host": "background_processes_end",
-        "daemon": "nothing_outlives_a_killed",
-        "daemon emulated": "sigtstp_without_a_terminal",
+        "engine machine shares-host": "background_processes_end",
+        "daemon machine": "nothing_outlives_a_killed",
+        "daemon emulated machine": "sigtstp_without_a_terminal",
         # Its notice is among the output.
         "shares-host": "keep_their_order standard_names_in_dev",
         # It sees the host's processes.
         "shares-host moves-paths": "orphans_are_reaped",
-        # Its /proc lacks the fields, and input that it is sent cannot be put back.
-        "emulated": "signal_that_the_caller_ignores stays_in_a_pipe_too",
+        # Its /proc lacks the fields.
+        "emulated": "signal_that_the_caller_ignores",
+        # Input that they are sent cannot be put back.
+        "emulated machine": "stays_in_a_pipe_too",
     },
 )
 borrow(
@@ -33,7 +35,8 @@ borrow(
     globals(),
     "test_live",
     {
-        "daemon": "stop_asks_first after_a_crash_ls_tells",
+        "daemon machine": "stop_asks_first",
+        "daemon": "after_a_crash_ls_tells",
         "shares-host": "create_holds_none a_secrets_value_is_refused commands_share_the_sandbox",
         # These use /tmp, or the workspace's own path.
         "moves-paths": """a_second_create folder_and_variables

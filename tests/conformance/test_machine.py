@@ -103,6 +103,22 @@ def test_what_cannot_cross_into_a_machine_is_refused(box, flags):
     box.run("true", *flags.split()).refused("the vm backend", "namespace")
 
 
+def test_stop_kills_a_command_that_will_not_end(box):
+    with box.live("trap '' TERM", status=137) as run:
+        qemu = qemu_of(run)
+        box.cordon("stop", "--grace", "0").ok()
+    assert process_state(qemu) is None and b"stopped by" in run.complained
+
+
+def test_a_shared_mapping_reaches_the_staged_file(box):
+    code = """import mmap, os
+with open('a.txt', 'r+b') as file:
+    mmap.mmap(file.fileno(), 0)[:3] = b'two'
+    os._exit(0)"""
+    box.python(code).ok()
+    assert "+two" in box.cordon("diff").ok()
+
+
 def check_mishap(box, said, *words):
     assert all(word in said for word in words), said
     assert box.changes() == ["A\tnew"] and box.log()[-1]["outcome"] == "error"

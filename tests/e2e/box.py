@@ -23,6 +23,8 @@ NO_ENGINES = {
     "CONTAINER_HOST": "unix:///nonexistent/podman.sock",
     "CORDON_VM_QEMU": "/nonexistent/qemu",
 }
+# What must enforce --memory, where the machine is known to have it.
+ENFORCER = os.environ.get("CORDON_TEST_ENFORCER")
 # Emulated machines are far slower.
 PATIENCE = float(os.environ.get("CORDON_TEST_PATIENCE", "60"))
 
@@ -130,6 +132,8 @@ class Box:
         self.env = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin"}
         self.env |= {"LANG": "C.UTF-8", "TERM": "xterm"}
         self.env |= NO_ENGINES
+        if ENFORCER and uid != 0:
+            self.env["XDG_RUNTIME_DIR"] = os.environ.get("XDG_RUNTIME_DIR", "")
         self.own(root)
         self.write(self.home / ".gitconfig", "[user]\nname = Ada Test\nemail = ada@example.com\n")
         self.write("a.txt", "one\n")

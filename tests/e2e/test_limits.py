@@ -1,7 +1,7 @@
 """Limits on the whole process tree. Every hog ends by itself if its limit fails."""
 
 import pytest
-from box import PYTHON, descendants
+from box import ENFORCER, PYTHON, descendants
 
 # Four processes, each well under the limit.
 MEMORY_HOG = (
@@ -34,7 +34,7 @@ def test_memory_covers_the_whole_tree(box):
     assert "memory limit of 128 MiB (--memory)" in result.err
     assert report["outcome"] == "memory" and "--memory" in report["message"]
     limit = report["limits"]["memory"]
-    assert limit["value"] == 128 << 20
+    assert limit["value"] == 128 << 20 and ENFORCER in (None, limit["enforced_by"])
     assert limit["approximate"] == (limit["enforced_by"] == "watchdog")
 
 

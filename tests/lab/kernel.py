@@ -1,15 +1,13 @@
-"""Fetches Debian's stock kernel and unpacks it into a cache, without installing it."""
+"""Readies Debian's stock kernel for the lab, as the vm backend does, but with all its modules."""
 
 import fcntl
-import lzma
-import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 BUSYBOX = Path("/bin/busybox")
-XZ_MAGIC = b"\xfd7zXZ\x00"
+REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 class LabError(Exception):
@@ -26,18 +24,15 @@ def call(*command: str | Path, cwd: Path | None = None, stdin: bytes = b"") -> b
     return done.stdout
 
 
-def fetch(cache: Path) -> Path:
+def fetch() -> Path:
     """Returns a folder that holds vmlinux, lib/modules and a busybox to load them with."""
-    cache.mkdir(parents=True, exist_ok=True)
-    (cache / ".gitignore").write_text("*\n")
-    package = _current_package()
-    kernel = cache / package
-    with open(cache / "kernel.lock", "w") as lock:
+    tree = REPOSITORY / "build/kernel/whole"
+    with open(REPOSITORY / "build/kernel.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not kernel.exists():
-            with tempfile.TemporaryDirectory(dir=cache) as staging:
-                _unpack(package, Path(staging)).rename(kernel)
-    return kernel
+        call(REPOSITORY / "scripts/need-kernel.sh")
+        if not (tree / "vmlinux").exists():
+            _complete(tree)
+    return tree
 
 
 def load_order(kernel: Path, names: list[str]) -> list[Path]:
@@ -56,24 +51,11 @@ def load_order(kernel: Path, names: list[str]) -> list[Path]:
     return list(dict.fromkeys(path for name in names for path in after_dependencies(name)))
 
 
-def _current_package() -> str:
-    listing = call("env", "LC_ALL=C", "apt-cache", "depends", "linux-image-amd64").decode()
-    match = re.search(r"Depends: (linux-image-\S+)", listing)
-    if not match:
-        raise LabError("apt does not know linux-image-amd64; run apt-get update")
-    return match[1]
-
-
-def _unpack(package: str, staging: Path) -> Path:
-    tree = staging / "tree"
-    call("apt-get", "download", package, cwd=staging)
-    call("dpkg", "-x", next(staging.glob("*.deb")), tree)
-    release = package.removeprefix("linux-image-")
-    # Under emulation a kernel takes seconds to decompress itself; QEMU can boot the bare ELF.
-    image = (tree / "boot" / f"vmlinuz-{release}").read_bytes()
-    start = image.index(XZ_MAGIC)
-    (tree / "vmlinux").write_bytes(lzma.LZMADecompressor().decompress(image[start:]))
-    call(BUSYBOX, "depmod", "-b", tree, release)
-    (tree / "bin").mkdir()
+def _complete(tree: Path) -> None:
+    (image,) = tree.glob("boot/vmlinuz-*")
+    call(BUSYBOX, "depmod", "-b", tree, image.name.removeprefix("vmlinuz-"))
+    (tree / "bin").mkdir(exist_ok=True)
     shutil.copy(BUSYBOX, tree / "bin")
-    return tree
+    with tempfile.TemporaryDirectory(dir=tree) as draft:
+        call(REPOSITORY / "build/libexec/cordon/cordon-vm-pack", "kernel", image, draft)
+        Path(draft, "kernel").rename(tree / "vmlinux")

@@ -63,6 +63,15 @@ def test_the_suite_passes(vm, subject):
     assert result.status == 0, result.output
 
 
+@pytest.mark.parametrize("who", ["user", "root"])
+def test_the_limit_tests_pass_on_cgroup_v2(vm, who):
+    """The user is logged in, and so has the subtree that systemd delegates."""
+    chosen = f"{who} and not beneath_the_callers"
+    command = ["env", "CORDON_TEST_ENFORCER=cgroup-v2", *PYTEST, "tests/e2e/test_limits.py"]
+    result = vm.run([*command, "-k", chosen], user=who == "user")
+    assert result.status == 0 and "skipped" not in result.output, result.output
+
+
 @pytest.mark.parametrize(
     "subject, chosen",
     [

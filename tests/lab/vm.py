@@ -26,10 +26,9 @@ from pathlib import Path
 from typing import IO, NoReturn, Self
 
 import kernel
-from kernel import LabError, call
+from kernel import REPOSITORY, LabError, call
 
 HERE = Path(__file__).resolve().parent
-REPOSITORY = HERE.parents[1]
 CACHE = REPOSITORY / "build" / "lab"
 USER = "tester"
 
@@ -96,7 +95,8 @@ class Vm:
                 echo.flush()
 
     def _boot(self, stack: contextlib.ExitStack) -> None:
-        tree = kernel.fetch(CACHE)
+        tree = kernel.fetch()
+        CACHE.mkdir(exist_ok=True)
         # Files without names leave nothing behind, however this process ends.
         disk, initramfs, self._console = (
             stack.enter_context(tempfile.TemporaryFile(dir=CACHE)) for _ in range(3)

@@ -156,8 +156,13 @@ void Qemu::watch(Poller& poller, const std::function<void()>& on_answer) {
 void Qemu::kill() const { signal_process(sandbox_, SIGKILL); }
 
 void Qemu::give_up(std::string_view what) {
-  const std::string words = panic_in(console()).value_or(last_words(said_));
-  throw Silence(said_.empty() ? std::string(what) : fmt::format("{}: {}", what, words));
+  std::string words;
+  // The kernel's own lines start with the time, and its last one only says that it stops.
+  for (const std::string_view line : split(console(), '\n')) {
+    if (!line.starts_with('[')) words = last_words(line);
+  }
+  words = panic_in(said_).value_or(words);
+  throw Silence(words.empty() ? std::string(what) : fmt::format("{}: {}", what, words));
 }
 
 std::optional<std::string> panic_in(std::string_view console) {

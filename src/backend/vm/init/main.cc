@@ -97,6 +97,10 @@ void reseed(const std::string& seed) {
 Process start_guest(FdRef channel) {
   Process guest = spawn_process(CLONE_NEWPID, [&] {
     write_setting(kCurrentFolder, join(kGroup, "cgroup.procs"), "0");
+    // It serves all commands, and they get no share of this.
+    constexpr sched_param kNone{};
+    check(sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &kNone), "set a priority");
+    check(setpriority(PRIO_PROCESS, 0, -15), "set a priority");
     mount_at(kGuestsProc, "proc");
     check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
     const std::vector<std::string> words = {kGuestName, kGuestSetupArgument};

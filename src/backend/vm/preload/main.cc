@@ -1,5 +1,4 @@
-// Loaded into a clone's QEMU, which before version 8.2 opens a file for writing even if it maps it
-// privately. The snapshot is on a read-only mount, as every later sandbox starts from it.
+// Loaded into a clone's QEMU, to mend two of its habits. No guard rests on it.
 #undef _FORTIFY_SOURCE
 #include <linux/fcntl.h>
 #include <sys/syscall.h>
@@ -9,12 +8,34 @@
 
 #include "backend/vm/places.h"
 
-// The names and the arguments are the C library's. A mode that was not passed is not used.
+#ifdef __x86_64__
+#include <asm/stat.h>
+
+// The names and the arguments are the C library's.
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
+
+// It opens its memory for writing even to map it privately, and the snapshot is on a read-only
+// mount. A mode that was not passed is not used.
 extern "C" int open64(const char* path, int flags, unsigned mode) {
   if (std::strcmp(path, cordon::vm::kMemoryPath) == 0) flags = O_RDONLY | O_CLOEXEC;
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
 }
 
 extern "C" int __open64_2(const char* path, int flags) { return open64(path, flags, 0); }
+
+// It rightly opens no FIFO or socket for the machine. But it also refuses the O_PATH descriptor
+// with which it sets the mode of a new one, so that none could be made.
+extern "C" int fstat64(int fd, struct stat* status) {
+  constexpr unsigned kType = 0170000;
+  constexpr unsigned kFifo = 0010000;
+  constexpr unsigned kSocket = 0140000;
+  constexpr unsigned kRegular = 0100000;
+  if (syscall(SYS_fstat, fd, status) < 0) return -1;
+  const unsigned type = status->st_mode & kType;
+  if ((type == kFifo || type == kSocket) && (syscall(SYS_fcntl, fd, F_GETFL) & O_PATH) != 0)
+    status->st_mode ^= type ^ kRegular;
+  return 0;
+}
+
 // NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
+#endif

@@ -1,0 +1,101 @@
+#!/usr/bin/python3
+"""Times the vm backend under emulation, beside a cold boot that does the same with its kernel."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from harness import REPOSITORY, World, alternate, report, report_times, seconds, throwaway_world
+
+ROUNDS = 15
+AT_ONCE = 50
+
+INIT = """#!/busybox sh
+for module in /modules/*; do /busybox insmod $module; done
+/busybox mkdir /usr
+/busybox mount -t 9p -o ro,trans=virtio,msize=262144,cache=loose usr /usr
+/busybox ln -s usr/lib usr/lib64 /
+/usr/bin/true && /busybox reboot -f
+/busybox sleep 600
+"""
+
+
+def cold_boot(world: World) -> list[str]:
+    """Plain QEMU, with the kernel already unpacked, and the same hardware and kernel arguments."""
+    [kernel] = Path.home().glob(".local/state/cordon/cache/vm/kernel-*")
+    init, initramfs = world.root / "init", world.root / "initramfs"
+    init.write_text(INIT)
+    pack = world.root / "install/libexec/cordon/cordon-vm-pack"
+    files = f"init {init} busybox /bin/busybox modules {kernel}/modules"
+    subprocess.run([pack, "initramfs", initramfs, *files.split()], check=True)
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    megahertz = next(float(line.split(":")[1]) for line in lines if "MHz" in line)
+    arguments = (
+        "console=ttyS0 loglevel=3 reboot=t transparent_hugepage=never no_timer_check "
+        "cryptomgr.notests lsm=landlock,yama mitigations=off tsc=reliable "
+        f"tsc_early_khz={megahertz * 1000:.0f}"
+    )
+    command = f"""timeout 60 qemu-system-x86_64 -nodefaults -no-reboot -display none -serial null
+        -machine microvm,acpi=on,pcie=off,usb=off,rtc=on -accel tcg -cpu max,la57=off,erms=off -m 4G
+        -fsdev local,id=usr,path=/usr,security_model=none,readonly=on
+        -device virtio-9p-device,fsdev=usr,mount_tag=usr -kernel {kernel}/kernel -initrd {initramfs}"""
+    return [*command.split(), "-append", arguments]
+
+
+def private_mebibytes() -> float:
+    """Of the processes of Cordon and QEMU that this user may look into."""
+    kibibytes = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if (process / "comm").read_text().startswith(("qemu", "cordon")):
+                lines = (process / "smaps_rollup").read_text().splitlines()
+                kibibytes += sum(int(line.split()[1]) for line in lines if "Private_" in line)
+        except OSError:
+            continue
+    return kibibytes / 1024
+
+
+def many(world: World) -> None:
+    command = [world.cordon, "run", "--quiet", "--rm", "--risk", "high", "--", "cat"]
+    before, start = private_mebibytes(), time.perf_counter()
+    runs = [
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        for _ in range(AT_ONCE)
+    ]
+    answered = 0
+    for run in runs:
+        assert run.stdin and run.stdout
+        run.stdin.write(b"x\n")
+        answered += run.stdout.readline() == b"x\n"
+    elapsed = time.perf_counter() - start
+    time.sleep(10)
+    each = (private_mebibytes() - before) / AT_ONCE
+    for run in runs:
+        run.communicate()
+    good = min(answered, sum(run.returncode == 0 for run in runs))
+    report("machines at once", f"all answering after {elapsed:.1f} s", good, "", AT_ONCE, False)
+    report("private memory of an idle machine", f"the mean of {AT_ONCE}", each, " MiB", 40, True)
+
+
+def main() -> None:
+    with throwaway_world(ordinary=True, extra=REPOSITORY / "build/kernel/small") as world:
+        if not shutil.which("qemu-system-x86_64"):
+            print("the vm backend is left out: qemu-system-x86_64 is missing")
+            return
+        os.environ["CORDON_VM_ACCEL"] = "tcg"
+        settings = Path.home() / ".config/cordon/policy.toml"
+        settings.parent.mkdir(parents=True)
+        settings.write_text(f'[backend-option]\nkernel = "{world.root}/extra"\n')
+        os.chdir(world.project("project"))
+        ours = [world.cordon, "run", "--quiet", "--backend", "vm", "--", "/bin/true"]
+        seconds(ours)
+        peer = cold_boot(world)
+        times = alternate(lambda: seconds(ours), lambda: seconds(peer), ROUNDS, 0.05)
+        report_times("start on vm", times, "cold boot", 0.15)
+        many(world)
+
+
+if __name__ == "__main__":
+    main()
