@@ -17,12 +17,6 @@ using Kind = Mount::Kind;
 
 constexpr std::array kDevices = {"/dev/null",   "/dev/zero",    "/dev/full",
                                  "/dev/random", "/dev/urandom", "/dev/tty"};
-constexpr auto kDeviceLinks =
-    std::to_array<std::pair<const char*, const char*>>({{"/dev/fd", "/proc/self/fd"},
-                                                        {"/dev/stdin", "/proc/self/fd/0"},
-                                                        {"/dev/stdout", "/proc/self/fd/1"},
-                                                        {"/dev/stderr", "/proc/self/fd/2"},
-                                                        {"/dev/ptmx", "pts/ptmx"}});
 constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
                                       "/proc/fs"};
 constexpr std::array kMaskedInProc = {

@@ -1,11 +1,20 @@
 // What the sandbox sees of the file system.
 #pragma once
 
+#include <array>
+
 #include "plan/facts.h"
 #include "plan/identity.h"
 #include "plan/plan.h"
 
 namespace cordon {
+
+inline constexpr auto kDeviceLinks =
+    std::to_array<std::pair<const char*, const char*>>({{"/dev/fd", "/proc/self/fd"},
+                                                        {"/dev/stdin", "/proc/self/fd/0"},
+                                                        {"/dev/stdout", "/proc/self/fd/1"},
+                                                        {"/dev/stderr", "/proc/self/fd/2"},
+                                                        {"/dev/ptmx", "pts/ptmx"}});
 
 // Fills in the plan's mounts and staged trees. Its strategy must be chosen.
 void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);

@@ -18,7 +18,8 @@ constexpr std::array kProgramPaths = {"/usr", "/bin",       "/lib",       "/lib6
 // The machine's kernel has these of its own.
 bool is_the_kernels(const Mount& mount) {
   return mount.kind == Kind::processes || mount.kind == Kind::terminals ||
-         mount.kind == Kind::device || mount.target == "/dev";
+         mount.kind == Kind::device || mount.target == "/dev" ||
+         (mount.kind == Kind::link && parent_of(mount.target) == "/dev");
 }
 
 bool is_usual(const Mount& mount) {
@@ -104,8 +105,7 @@ void add_view(const Plan& plan, Plan& enclosure) {
     enclosure.trees.emplace_back(tree).path = in_view(tree.path);
   std::vector<Mount>& mounts = enclosure.mounts;
   for (Mount mount : plan.mounts) {
-    if (is_the_kernels(mount) || (mount.kind == Kind::link && parent_of(mount.target) == "/dev"))
-      continue;
+    if (is_the_kernels(mount)) continue;
     if (shows_processors(mount)) mount = folder_at(mount.target);
     mount.target = in_view(mount.target);
     mounts.push_back(std::move(mount));

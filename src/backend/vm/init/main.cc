@@ -85,10 +85,9 @@ Fd open_port(int number) {
 }
 
 // Every clone wakes with the same state of the generator.
-void reseed(const std::string& seed) {
+void reseed(FdRef random, const std::string& seed) {
   const std::string entropy =
       encoded(static_cast<uint32_t>(seed.size() * 8)) + encoded(seed);  // a rand_pool_info
-  const Fd random = open_file(kCurrentFolder, "/dev/urandom", O_WRONLY);
   check(ioctl(random.get(), RNDADDENTROPY, entropy.data()), "add the host's randomness");
   check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
 }
@@ -150,7 +149,7 @@ class Init {
 
   void begin(const Start& start) {
     try {
-      reseed(start.seed);
+      reseed(random_, start.seed);
       write_setting(kCurrentFolder, join(kGroup, "memory.max"), std::to_string(start.memory));
       if (start.cpu_quota != 0)
         write_setting(kCurrentFolder, join(kGroup, "cpu.max"),
@@ -185,6 +184,7 @@ class Init {
   Fd channel_ = open_port(kChannelPort);
   Fd control_ = open_port(kControlPort);
   Fd events_ = open_file(kCurrentFolder, join(kGroup, "memory.events"), O_RDONLY);
+  Fd random_ = open_file(kCurrentFolder, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
   bool was_ahead_ = false;

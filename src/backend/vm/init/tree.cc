@@ -7,7 +7,7 @@
 #include <array>
 
 #include "backend/vm/places.h"
-#include "plan/plan.h"
+#include "plan/view.h"
 #include "sys/mount.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -32,7 +32,9 @@ Fd make_devices() {
   Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   for (const auto& [name, major, minor] : kNodes)
     check(mknodat(folder.get(), name, S_IFCHR | 0666, makedev(major, minor)), "make {}", name);
-  make_folder(folder, "pts", 0755);
+  for (const auto& [path, text] : kDeviceLinks)
+    check(symlinkat(text, folder.get(), std::string(name_of(path)).c_str()), "make {}", path);
+  for (const char* name : {"pts", "shm"}) make_folder(folder, name, 0755);
   return folder;
 }
 
@@ -44,7 +46,9 @@ Tree::Tree()
       terminals_(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
                                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)),
       processors_(clone_mounts(open_file(kCurrentFolder, kProcessors, O_PATH),
-                               kInert | MOUNT_ATTR_RDONLY, kProcessors)) {}
+                               kInert | MOUNT_ATTR_RDONLY, kProcessors)) {
+  for (Fd& spare : spare_memory_) spare = new_filesystem("tmpfs", {{"size", "100%"}}, kInert);
+}
 
 void Tree::build(const Start& start) {
   root_ = mount_for(start.steps.at(0), start);
@@ -72,6 +76,12 @@ void Tree::build(const Start& start) {
 
 Fd Tree::mount_for(const Step& step, const Start& start) {
   if (step.kind == Step::Kind::processors) return std::move(processors_);
+  if (step.kind == Step::Kind::memory && start.memory_folder_bytes >= start.memory &&
+      !spare_memory_.empty()) {
+    Fd spare = std::move(spare_memory_.back());
+    spare_memory_.pop_back();
+    return spare;
+  }
   if (step.kind == Step::Kind::memory)
     return new_filesystem("tmpfs", {{"size", std::to_string(start.memory_folder_bytes)}}, kInert);
   return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),

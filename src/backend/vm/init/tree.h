@@ -9,7 +9,8 @@ inline constexpr const char* kGuestsProc = "/guests-proc";
 
 class Tree {
  public:
-  // Makes the parts that every sandbox has.
+  // Makes the parts that every sandbox has. Under emulation, code is slow the first time that a
+  // clone runs it.
   Tree();
 
   // Makes it the root of every process.
@@ -24,6 +25,7 @@ class Tree {
   Fd devices_;
   Fd terminals_;
   Fd processors_;
+  std::vector<Fd> spare_memory_ = std::vector<Fd>(3);
   Fd cached_;
   Fd live_;
   Fd root_;
