@@ -34,7 +34,7 @@ def cold_boot(world: World) -> list[str]:
     megahertz = next(float(line.split(":")[1]) for line in lines if "MHz" in line)
     arguments = (
         "console=ttyS0 loglevel=3 reboot=t transparent_hugepage=never no_timer_check "
-        "cryptomgr.notests lsm=landlock,yama mitigations=off tsc=reliable "
+        "cryptomgr.notests lsm=landlock,yama audit=0 psi=0 mitigations=off tsc=reliable nowatchdog "
         f"tsc_early_khz={megahertz * 1000:.0f}"
     )
     command = f"""timeout 60 qemu-system-x86_64 -nodefaults -no-reboot -display none -serial null
@@ -44,22 +44,18 @@ def cold_boot(world: World) -> list[str]:
     return [*command.split(), "-append", arguments]
 
 
-def private_mebibytes() -> float:
-    """Of the processes of Cordon and QEMU that this user may look into."""
-    kibibytes = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (process / "comm").read_text().startswith(("qemu", "cordon")):
-                lines = (process / "smaps_rollup").read_text().splitlines()
-                kibibytes += sum(int(line.split()[1]) for line in lines if "Private_" in line)
-        except OSError:
-            continue
-    return kibibytes / 1024
+def private_mebibytes(pid: int) -> float:
+    """Of a process and all beneath it."""
+    process = Path(f"/proc/{pid}")
+    lines = (process / "smaps_rollup").read_text().splitlines()
+    own = sum(int(line.split()[1]) for line in lines if "Private_" in line) / 1024
+    children = " ".join(path.read_text() for path in process.glob("task/*/children"))
+    return own + sum(private_mebibytes(int(child)) for child in children.split())
 
 
 def many(world: World) -> None:
     command = [world.cordon, "run", "--quiet", "--rm", "--risk", "high", "--", "cat"]
-    before, start = private_mebibytes(), time.perf_counter()
+    start = time.perf_counter()
     runs = [
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         for _ in range(AT_ONCE)
@@ -71,7 +67,7 @@ def many(world: World) -> None:
         answered += run.stdout.readline() == b"x\n"
     elapsed = time.perf_counter() - start
     time.sleep(10)
-    each = (private_mebibytes() - before) / AT_ONCE
+    each = sum(private_mebibytes(run.pid) for run in runs) / AT_ONCE
     for run in runs:
         run.communicate()
     good = min(answered, sum(run.returncode == 0 for run in runs))

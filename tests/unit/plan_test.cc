@@ -30,7 +30,8 @@ class Planning : public testing::Test {
                               .home = existing("/home/ada")},
                    .current_folder = "/home/ada/app/src",
                    .workspace = existing("/home/ada/app"),
-                   .state_folder = existing("/srv/state")};
+                   .state_folder = existing("/srv/state"),
+                   .cache_folder = "/srv/state/cache"};
     facts.storage = {"app-1", "/srv/state/app-1"};
     facts.guest_program = "/usr/libexec/cordon/cordon-guest";
     facts.system_folders = {existing("/usr"), existing("/etc")};

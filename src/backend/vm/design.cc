@@ -93,9 +93,9 @@ Words hardware(const Design& design, bool is_template) {
 std::string kernel_line(const Design& design) {
   std::string line =
       "console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=t transparent_hugepage=never "
-      "no_timer_check cryptomgr.notests lsm=landlock,yama";
+      "no_timer_check cryptomgr.notests lsm=landlock,yama audit=0 psi=0";
   // An emulated processor does not speculate.
-  if (design.accelerator == kEmulation) line += " mitigations=off tsc=reliable";
+  if (design.accelerator == kEmulation) line += " mitigations=off tsc=reliable nowatchdog";
   return line + " " + design.kernel_arguments;
 }
 

@@ -54,8 +54,8 @@ Plan enclose_clone(const std::string& snapshot, const Design& design, const Plan
 Qemu wake_clone(const std::string& snapshot, const Design& design, const Plan& enclosure,
                 const Enrol& enrol, std::chrono::seconds patience, StartedGuest& guest) {
   const Fd devices = open_file(kCurrentFolder, join(snapshot, kDevicesName), O_RDONLY);
-  Qemu qemu(enclosure, design.to_restore(), {fmt::format("LD_PRELOAD={}", kPreloadPath)}, enrol,
-            Clock::now() + patience, guest);
+  const Words variables = {fmt::format("LD_PRELOAD={}", kPreloadPath), "MALLOC_ARENA_MAX=1"};
+  Qemu qemu(enclosure, design.to_restore(), variables, enrol, Clock::now() + patience, guest);
   qemu.restore(devices);
   qemu.tick();
   qemu.await_answer();

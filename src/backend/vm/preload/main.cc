@@ -1,6 +1,7 @@
-// Loaded into a clone's QEMU, to mend two of its habits. No guard rests on it.
+// Loaded into a clone's QEMU, to mend three of its habits. No guard rests on it.
 #undef _FORTIFY_SOURCE
 #include <linux/fcntl.h>
+#include <linux/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,11 @@
 
 #ifdef __x86_64__
 #include <asm/stat.h>
+
+// It asks for huge pages, for its translated code too, and leaves much of each unused.
+__attribute__((constructor)) static void refuse_huge_pages() {
+  syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
 
 // The names and the arguments are the C library's.
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
