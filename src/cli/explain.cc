@@ -37,6 +37,7 @@ std::string describe_process(const Plan& plan) {
       plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
   if (plan.landlock_files) landlock += ", files";
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
+  if (plan.machine) landlock += "; for QEMU, and not inside";
   return "\nProcess\n" + row("folder", plan.workdir) +
          row("user", fmt::format("{} inside, {} on the host", plan.inside.uid, plan.outside.uid)) +
          row("capabilities", capabilities.empty() ? "none" : join_words(capabilities, " ")) +

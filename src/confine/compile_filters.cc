@@ -205,6 +205,19 @@ void add_attribute_rules(Filter& filter) {
   for (const AttributeCall& call : kAttributeCalls) filter.add(SCMP_ACT_NOTIFY, call.number);
 }
 
+void add_open_file_rules(Filter& filter) {
+  filter.add(SCMP_ACT_NOTIFY, "ftruncate fchmod fchown");
+  filter.add(SCMP_ACT_NOTIFY, "utimensat", {{1, SCMP_CMP_EQ, 0, 0}});
+}
+
+std::string compile_machine() {
+  Filter filter(kAllow);
+  add_open_file_rules(filter);
+  filter.add(SCMP_ACT_NOTIFY, "connect",
+             {{5, SCMP_CMP_NE, kUnwatchedCall, 0}, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
+  return filter.program();
+}
+
 // These change a file that is open for reading only, and older Landlock lets the last two through.
 std::string compile_reader() {
   Filter filter(kAllow);
@@ -224,6 +237,7 @@ std::string compile_command(unsigned number) {
   if ((number & CommandFilter{.attributes = true}.number()) != 0) add_attribute_rules(filter);
   if ((number & CommandFilter{.forks = true}.number()) != 0)
     filter.add(SCMP_ACT_NOTIFY, "clone fork vfork");
+  if ((number & CommandFilter{.open_files = true}.number()) != 0) add_open_file_rules(filter);
   return filter.program();
 }
 
@@ -272,7 +286,8 @@ std::string as_array(std::string_view name, const std::string& program) {
 std::string source_code() {
   std::string arrays =
       as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
-      as_array("kSharedHost", compile_shared_host()) + as_array("kReader", compile_reader());
+      as_array("kSharedHost", compile_shared_host()) + as_array("kReader", compile_reader()) +
+      as_array("kMachine", compile_machine());
   std::string commands;
   for (unsigned number = 1; number < kCommandVariants; ++number) {
     arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));
@@ -288,6 +303,7 @@ std::string source_code() {
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
+      "FilterProgram machine_program() {{ return kMachine; }}\n"
       "FilterProgram reader_program() {{ return kReader; }}\n"
       "FilterProgram command_program(CommandFilter choice) {{\n{}return {{}};\n}}\n"
       "FilterProgram filter_program(FilterChoice choice) {{\n"

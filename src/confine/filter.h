@@ -21,11 +21,12 @@ struct CommandFilter {
   bool paths = false;       // for --trace
   bool attributes = false;  // changes of a file's mode and the like, which Landlock does not see
   bool forks = false;
+  bool open_files = false;  // changes through a descriptor, which 9p may get wrong
   [[nodiscard]] constexpr unsigned number() const {
-    return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0);
+    return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0) | (open_files ? 8 : 0);
   }
 };
-inline constexpr unsigned kCommandVariants = 8;
+inline constexpr unsigned kCommandVariants = 16;
 FilterProgram command_program(CommandFilter choice);
 
 // On top, for a sandbox that has the host's network and IPC: it can make no socket that reaches
@@ -47,6 +48,9 @@ class ListenerRefused : public Error {
 
 // Loads all that a guest is under. Returns the listener, if `choice` has one.
 Fd load_filters(FilterChoice choice, bool is_user_zero, bool shares_host);
+
+// In a machine, where this holds the connects too.
+FilterProgram machine_program();
 
 // What the gateway loads into itself.
 FilterProgram gateway_program();

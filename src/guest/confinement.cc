@@ -93,7 +93,12 @@ Fd confine_self(const GuestSetup& setup) {
   // Each command then needs a listener of its own.
   FilterChoice choice = setup.filter;
   choice.trace |= setup.shares_host;
-  return load_filters(choice, setup.inside.uid == 0, setup.shares_host);
+  if (!setup.is_in_machine || choice.trace)
+    return load_filters(choice, setup.inside.uid == 0, setup.shares_host);
+  Fd listener = load_filter_with_listener(machine_program());
+  choice.hold_connects = false;
+  load_filters(choice, setup.inside.uid == 0, false);
+  return listener;
 }
 
 }  // namespace cordon

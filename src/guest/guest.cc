@@ -10,6 +10,7 @@
 #include "guest/family.h"
 #include "guest/renames.h"
 #include "guest/session_leader.h"
+#include "guest/stale.h"
 #include "guest/tracing.h"
 #include "guest/usage.h"
 #include "sys/codec.h"
@@ -85,6 +86,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   std::optional<int> error;
   if (duties_.writable) {
     error = change_attribute(*call, *duties_.writable);
+  } else if (duties_.checks_open_files && changes_stale_file(*call)) {
+    error = ESTALE;
   } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else if (const int refusal = prepare_rename(*call); refusal != 0) {
@@ -202,7 +205,8 @@ Launched Guest::start(const message::Spawn& request, const Command& command,
                : launch(request, fds);
   };
   const CommandFilter filter{request.is_traced, duties_.writable.has_value(),
-                             duties_.most_processes > 0};
+                             duties_.most_processes > 0,
+                             request.is_traced && duties_.checks_open_files};
   if (filter.number() == 0) return launch_it();
   Listener& listener = listeners_.emplace_back(Listener{Fd(), request.is_traced});
   return launch_filtered(filter, launch_it, listener.fd, [&] { answer_call(listener, true); });

@@ -22,6 +22,7 @@ struct GuestDuties {
   std::optional<WritablePaths> writable;
   uint64_t most_processes = 0;     // 0 for any number
   bool announces_resizes = false;  // as gVisor sends no SIGWINCH
+  bool checks_open_files = false;  // for 9p
 };
 
 class Guest {

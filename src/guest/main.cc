@@ -77,7 +77,8 @@ Fd open_channel(std::string_view how) {
 
 GuestDuties duties_of(const GuestSetup& setup) {
   GuestDuties duties{.most_processes = setup.counted_processes,
-                     .announces_resizes = setup.is_emulated};
+                     .announces_resizes = setup.is_emulated,
+                     .checks_open_files = setup.is_in_machine};
   if (!setup.shares_host) return duties;
   duties.writable.emplace();
   for (const PathRule& rule : setup.rules) {

@@ -132,8 +132,9 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   const bool is_online = plan.network.access.mode != NetworkMode::none;
   const bool has_listener =
       plan.guarantees.kernel || (!facts.listener_is_taken && !plan.guarantees.emulates_kernel);
-  plan.filter.hold_connects = has_listener && !plan.guarantees.shares_host &&
-                              (is_online || !policy.allow_nesting || policy.trace);
+  plan.filter.hold_connects =
+      has_listener && !plan.guarantees.shares_host &&
+      (is_online || !policy.allow_nesting || policy.trace || plan.guarantees.kernel);
   if (!has_listener && is_online) {
     plan.caveats.emplace_back(
         "there is no seccomp listener to spare, so only clients that use the proxy variables reach "

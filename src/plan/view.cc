@@ -19,10 +19,6 @@ constexpr std::array kDevices = {"/dev/null",   "/dev/zero",    "/dev/full",
                                  "/dev/random", "/dev/urandom", "/dev/tty"};
 constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
                                       "/proc/fs"};
-constexpr std::array kMaskedInProc = {
-    "/proc/kcore",       "/proc/keys",        "/proc/timer_list",
-    "/proc/timer_stats", "/proc/sched_debug", "/proc/latency_stats",
-    "/proc/acpi",        "/proc/asound",      "/proc/scsi"};
 
 // A line for a git ignore file that matches this one path.
 std::string ignore_line(std::string_view path) {

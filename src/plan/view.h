@@ -16,6 +16,11 @@ inline constexpr auto kDeviceLinks =
                                                         {"/dev/stderr", "/proc/self/fd/2"},
                                                         {"/dev/ptmx", "pts/ptmx"}});
 
+inline constexpr std::array kMaskedInProc = {
+    "/proc/kcore",       "/proc/keys",        "/proc/timer_list",
+    "/proc/timer_stats", "/proc/sched_debug", "/proc/latency_stats",
+    "/proc/acpi",        "/proc/asound",      "/proc/scsi"};
+
 // Fills in the plan's mounts and staged trees. Its strategy must be chosen.
 void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
 

@@ -103,7 +103,10 @@ bool Supervisor::is_finished() {
       (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
     return true;
   if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
-  if (!last_call_) last_call_ = Clock::now() + seconds(1);
+  if (!last_call_)
+    last_call_ =
+        Clock::now() +
+        (parts_.plan.guarantees.kernel && !channel_.is_closed() ? kMachineEnding : seconds(1));
   return Clock::now() >= *last_call_;
 }
 
@@ -175,14 +178,16 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
 
 // The guest gets a moment to kill its commands itself, and to report them.
 void Supervisor::press_stop() {
+  const bool is_machine = parts_.plan.guarantees.kernel;
+  if (is_machine && !has_killed_ && parts_.watchdog.has_ruled()) stop_due_ = Clock::now();
   if (!stop_due_ || Clock::now() < *stop_due_) return;
-  if (parts_.plan.guarantees.kernel && !has_killed_) {
+  if (is_machine && !has_killed_) {
     channel_.send(message::Shutdown{.kills = true});
   } else {
     parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
   }
-  stop_due_ =
-      std::exchange(has_killed_, true) ? std::nullopt : std::optional(Clock::now() + seconds(1));
+  stop_due_ = Clock::now() + (is_machine ? kMachineEnding : seconds(1));
+  if (std::exchange(has_killed_, true)) stop_due_.reset();
 }
 
 void Supervisor::tell_ending() {

@@ -179,8 +179,10 @@ class Watcher {
   std::vector<Check> checks_;
 };
 
-// The guest gets a moment to kill its commands itself, and to report what they used.
-void end_sandbox(const Process& guest) {
+// The guest gets a moment to kill its commands itself, and to report what they used. A machine is
+// told by the supervisor, and has to write out what it holds of mapped files.
+void end_sandbox(const Process& guest, bool lets_machine_finish) {
+  if (lets_machine_finish) wait_readable(guest.pidfd(), kMachineEnding);
   guest.signal(kGuestEndSignal);
   if (!wait_readable(guest.pidfd(), 100ms)) guest.signal(SIGKILL);
 }
@@ -214,7 +216,7 @@ Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlar
       }
       if (!verdict) return 0;
       write_all(verdicts_.write, encoded(*verdict), "to the supervisor");
-      end_sandbox(guest_);
+      end_sandbox(guest_, attendant_ != nullptr && verdict->kind == Outcome::Kind::timeout);
       return 0;
     }));
     ready.write.close();
@@ -229,6 +231,8 @@ Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlar
 void Watchdog::watch(Poller& poller) {
   if (attendant_ != nullptr) attendant_->watch(poller);
   if (lost_) return;
+  if (attendant_ != nullptr && verdicts_.read && said_.empty())
+    poller.watch(verdicts_.read, POLLIN, [this] { ruling(); });
   for (const Process& watcher : watchers_) {
     poller.watch(watcher.pidfd(), POLLIN, [this] {
       lost_ = true;

@@ -14,6 +14,8 @@
 
 namespace cordon {
 
+inline constexpr std::chrono::seconds kMachineEnding(5);
+
 class Watchdog {
  public:
   // Starts nothing unless a limit needs it. Returns once the measures at the start are taken.
@@ -24,6 +26,8 @@ class Watchdog {
 
   // The limit that has been passed, or the mishap of a machine. It does not wait.
   std::optional<Outcome> ruling();
+  // Whether `watch` has seen a limit passed.
+  [[nodiscard]] bool has_ruled() const { return !said_.empty(); }
   // Once the guest has ended: the first limit that was passed, if any.
   std::optional<Outcome> verdict();
 

@@ -19,6 +19,8 @@ smoke = pytest.mark.smoke
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 BOOTING = "booting a machine"
 PIDFD_GETFD = 438
+# Or the processor would give clones different numbers by itself.
+WITHOUT_RDRAND = ("--backend-option", "kernel-arguments=clearcpuid=rdrand,rdseed")
 
 
 def qemu_of(run):
@@ -49,9 +51,9 @@ def test_high_risk_gets_a_kernel_of_its_own_with_fresh_randomness_and_the_right_
     seen = []
     for _ in range(2):
         before = int(time.time())
-        result, report = box.reported(script + "; grep -c : /proc/net/dev", "--risk", "high")
-        first, second, boot, now, cards = result.ok().split()
-        assert before <= int(now) <= time.time() + 1 and cards == "1"
+        result, report = box.reported(script, "--risk", "high", *WITHOUT_RDRAND)
+        first, second, boot, now = result.ok().split()
+        assert before <= int(now) <= time.time() + 1
         assert (report["backend"], report["machine"]["accelerator"]) == ("vm", "tcg")
         seen += [first, second, boot]
         time.sleep(2)
@@ -63,20 +65,29 @@ def test_high_risk_gets_a_kernel_of_its_own_with_fresh_randomness_and_the_right_
 @smoke
 def test_qemu_has_a_sandbox_with_just_the_plans_files_and_cannot_write_its_snapshot(box):
     box.write(".env", "made-up\n")
-    flags = ("--hide", ".env", "--ro", box.folder(box.outside / "shown"))
+    flags = ("--hide", ".env", "--hide", "/usr/lib/os-release")
+    flags += ("--ro", box.folder(box.outside / "shown"))
     with box.live(":", ":", *flags) as run:
         qemu = Path(f"/proc/{qemu_of(run)}")
         status = dict(line.split(":\t") for line in (qemu / "status").read_text().splitlines())
         assert (status["NoNewPrivs"], int(status["CapPrm"], 16)) == ("1", 0)
         assert int(status["Seccomp_filters"]) >= 2 and status["Uid"].split()[0] != "0"
-        assert b"\0-sandbox\0on," in (qemu / "cmdline").read_bytes()
+        words = (qemu / "cmdline").read_text().split("\0")
+        assert words[words.index("-sandbox") + 1].startswith("on,") and "-nodefaults" in words
+        devices = {
+            words[at + 1].split(",")[0] for at, word in enumerate(words) if word == "-device"
+        }
+        assert devices == {"virtio-serial-device", "virtserialport", "virtio-9p-device"}
+        assert not {"-net", "-nic", "-netdev", "-drive"} & set(words)
         for kind in ("user", "mnt", "net", "pid", "ipc"):
             assert os.readlink(qemu / "ns" / kind) != os.readlink(f"/proc/self/ns/{kind}")
         root, view = Path(f"{qemu}/root"), Path(f"{qemu}/root/view")
         project = Path(f"{view}{box.project}")
         assert sorted(os.listdir(project)) == ["a.txt", "src"]
         assert os.listdir(f"{view}{box.outside}") == ["shown"] and not os.listdir(view / "proc")
-        assert not Path(f"{root}{box.root}").exists()
+        assert not Path(f"{root}{box.root}").exists() and not (root / "opt").exists()
+        for path in (view / "usr/lib/os-release", root / "usr/lib/os-release", root / "proc/keys"):
+            assert path.read_text() == "", path
         for path in (view, view / "usr", f"{view}{box.outside}/shown", root / "snapshot/memory"):
             assert os.statvfs(path).f_flag & os.ST_RDONLY, path
         [memory] = [fd for fd in qemu.glob("fd/*") if os.readlink(fd) == "/snapshot/memory"]
@@ -89,6 +100,15 @@ def test_memory_and_cpus_size_the_machine(box):
     processors, kibibytes = map(int, result.ok().split())
     assert processors == report["machine"]["processors"] == min(2, os.cpu_count())
     assert 300 << 20 < kibibytes << 10 < report["machine"]["memory_bytes"] == 512 << 20
+
+
+def test_no_limit_makes_a_machine_larger_than_its_host(box):
+    box.write("cordon.toml", '[limits]\nmemory = "900T"\ncpus = 999\n')
+    plan = box.plan()
+    hosts = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    assert hosts / 2 < plan["machine"]["memory_bytes"] <= hosts
+    assert plan["machine"]["processors"] == os.cpu_count()
+    assert any("this host has no more" in notice for notice in plan["notices"])
 
 
 def test_a_sandbox_can_be_nested_and_the_workload_is_no_root_of_the_kernel(box):
@@ -119,7 +139,44 @@ with open('a.txt', 'r+b') as file:
     assert "+two" in box.cordon("diff").ok()
 
 
+def test_a_shared_mapping_is_written_out_at_the_time_limit(box):
+    code = """import itertools, mmap, time
+with open('a.txt', 'r+b') as file:
+    shared = mmap.mmap(file.fileno(), 0)
+for count in itertools.count():
+    shared[:3] = b'%03d' % count
+    print(count, flush=True)
+    time.sleep(0.2)"""
+    result = box.python(code, "--timeout", "20s")
+    assert result.status == 124
+    assert int(box.run("head -c 3 a.txt").ok()) >= int(result.out.split()[-1])
+
+
+@smoke
+@pytest.mark.parametrize("flags", [(), ("--trace",)])
+def test_a_change_through_a_descriptor_spares_the_file_that_took_its_name(box, flags):
+    code = """import errno, os
+old, temporary = os.open('a.txt', os.O_RDWR), os.open('/tmp', os.O_RDWR | os.O_TMPFILE)
+os.write(os.open('new', os.O_WRONLY | os.O_CREAT, 0o644), b'precious')
+os.rename('new', 'a.txt')
+for change, value in ((os.ftruncate, 0), (os.fchmod, 0o600), (os.utime, (1, 1))):
+    change(temporary, value)
+    try:
+        change(old, value)
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+status = os.stat('a.txt')
+print(open('a.txt').read(), oct(status.st_mode), status.st_mtime > 1)"""
+    assert box.python(code, *flags).ok() == "ESTALE\n" * 3 + "precious 0o100644 True\n"
+
+
+def test_a_sparse_read_only_file_can_be_copied(box):
+    script = "truncate -s 1M a; chmod 444 a; cp --sparse=always a b; stat -c '%s %a' b"
+    assert box.run(script + "; ! echo x 2>/dev/null >> b").ok() == "1048576 444\n"
+
+
 def check_mishap(box, said, *words):
+    assert len(box.log(event="console")) == 1
     assert all(word in said for word in words), said
     assert box.changes() == ["A\tnew"] and box.log()[-1]["outcome"] == "error"
     box.cordon("log", "--verify").ok()
@@ -298,6 +355,17 @@ def test_a_kernel_that_cannot_serve_is_named(newcomer, kernel):
     result = newcomer.run("rm a.txt", "--backend-option", f"kernel={newcomer.outside}/k")
     assert result.status == 125 and "no virtio-serial port" in result.err
     assert tree_of(newcomer.project) == before and newcomer.sandboxes() == []
+    shutil.copytree(kernel / "lib", newcomer.outside / "k/lib")
+    newcomer.run("true", "--backend-option", f"kernel={newcomer.outside}/k").ok()
+
+
+def test_a_qemu_or_an_accelerator_that_cannot_serve_is_named(newcomer):
+    newcomer.run("true", "--backend-option", "accel=KVM").refused("accel is 'KVM'")
+    newcomer.env["CORDON_VM_QEMU"] = "qemu"
+    newcomer.run("true").refused("CORDON_VM_QEMU is 'qemu'")
+    newcomer.env["CORDON_VM_QEMU"] = "/usr/bin/false"
+    result = newcomer.run("true")
+    assert result.status == 125 and "/usr/bin/false said nothing" in result.err
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/kvm"), reason="there is no /dev/kvm to cover")

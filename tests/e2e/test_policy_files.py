@@ -246,11 +246,6 @@ def test_a_keys_source_can_stand_in_the_users_settings(user):
     user.run("true", "--profile", "opencode").ok()
 
 
-def test_a_high_risk_is_refused_and_never_stepped_down(user):
-    user.run("true", "--risk", "low").ok()
-    user.run("true", "--risk", "high").refused("virtual machine")
-
-
 def test_a_missing_path_is_blamed_on_its_line(user):
     user.write("policy.toml", '[files]\nro = ["$HOME/data"]\n')
     user.run("true", "--policy", "policy.toml").refused("policy.toml:2", "not expanded")
@@ -327,6 +322,12 @@ def test_a_key_of_the_ceiling_closes_the_ways_around_it(box, ceiling):
     assert result.ok() == "1 \n" and box.read("a.txt") == "one\n"
     assert "denied a.test" in result.err and "if you want to allow" not in result.err
     assert box.json("why", "--ask", "a.test")["remedy"] is None
+
+
+def test_the_ceiling_imposes_its_backend_options(box, ceiling):
+    ceiling('[backend-option]\naccel = "tcg"\n')
+    box.run("true", "--backend-option", "accel=kvm", "--backend-option", "kernel=/mine").ok()
+    assert box.log(event="start")[0]["backend_options"] == ["accel=tcg"]
 
 
 def test_a_ceiling_that_is_bad_or_empty_fails_closed(box, ceiling):

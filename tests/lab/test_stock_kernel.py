@@ -57,7 +57,15 @@ def test_doctor_names_the_older_landlock(vm):
     assert result.status == 0 and "Landlock version 2" in result.output
 
 
-@pytest.mark.parametrize("subject", ["guard_files", "guard_processes", "workspace", "policy_paths"])
+@pytest.mark.parametrize("who", ["user", "root"])
+@pytest.mark.parametrize("subject", ["guard_files", "guard_processes"])
+def test_the_guard_tests_pass(vm, subject, who):
+    chosen = "user and not root" if who == "user" else "root or not user"
+    result = vm.run([*PYTEST, f"tests/e2e/test_{subject}.py", "-k", chosen], user=who == "user")
+    assert result.status == 0, result.output
+
+
+@pytest.mark.parametrize("subject", ["workspace", "policy_paths"])
 def test_the_suite_passes(vm, subject):
     result = vm.run([*PYTEST, f"tests/e2e/test_{subject}.py", "-k", "not thousands"], user=False)
     assert result.status == 0, result.output

@@ -92,6 +92,8 @@ Cache::Entry Cache::make(const std::string& name,
 
 void Cache::discard(const Entry& entry) { remove_file(entry.hold, kSeal); }
 
+bool Cache::is_in_place(const Entry& entry) { return try_stat(entry.hold, kSeal).has_value(); }
+
 std::optional<std::string> Cache::recall(const std::string& name) const {
   const Fd top = open_if_own(path_);
   return top ? try_read_file(top, name) : std::nullopt;

@@ -33,6 +33,7 @@ class Cache {
   Entry make(const std::string& name, const std::function<void(const std::string&)>& fill) const;
   // Unless another process has made it anew.
   static void discard(const Entry& entry);
+  static bool is_in_place(const Entry& entry);
 
   [[nodiscard]] std::optional<std::string> recall(const std::string& name) const;
   void remember(const std::string& name, const std::string& text) const;

@@ -126,7 +126,7 @@ std::string Design::snapshot_name(const std::string& kernel_seal) const {
 }
 
 std::optional<std::string> find_qemu(const std::string& workspace) {
-  const std::string chosen = environment_value("CORDON_VM_QEMU");
+  const std::string chosen = environment_value(kQemuVariable);
   const std::optional<std::string> path =
       chosen.empty() ? find_engine("qemu-system-x86_64", workspace) : chosen;
   if (!path || !path->starts_with('/') || access(path->c_str(), X_OK) < 0) return std::nullopt;

@@ -13,6 +13,8 @@ inline constexpr const char* kSnapshotPrefix = "snapshot-";
 // QEMU's descriptors. Its output is the console.
 enum class Socket { channel = 3, control, monitor };
 
+inline constexpr const char* kQemuVariable = "CORDON_VM_QEMU";
+
 struct Design {
   std::string qemu;
   std::string accelerator;

@@ -6,14 +6,18 @@
 
 #include "backend/vm/places.h"
 #include "plan/facts.h"
+#include "plan/view.h"
 
 namespace cordon::vm {
 namespace {
 
 using Kind = Mount::Kind;
 
-constexpr std::array kProgramPaths = {"/usr", "/bin",       "/lib",       "/lib64",
-                                      "/opt", "/nix/store", "/gnu/store", "/etc/ld.so.cache"};
+// Its libraries and its firmware.
+constexpr std::array kProgramPaths = {
+    "/lib",           "/lib64",           "/usr/lib",        "/usr/lib64",
+    "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/qemu", "/usr/share/seabios",
+    "/nix/store",     "/gnu/store"};
 
 // The machine's kernel has these of its own.
 bool is_the_kernels(const Mount& mount) {
@@ -60,6 +64,17 @@ void add_programs(const Design& design, const Plan& plan, std::vector<Mount>& mo
       fail("the state folder lies in {}, which QEMU needs; set CORDON_STATE_DIR", target);
     mounts.push_back(mount);
   }
+  // What the plan hides must not show among them.
+  const auto cover = [&](const std::string& path) {
+    if (is_within_any(path, found))
+      mounts.push_back({.kind = Kind::mask, .target = path, .optional = true});
+  };
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Kind::mask) cover(mount.target);
+  }
+  for (const StagedTreePlan& tree : plan.trees) {
+    for (const std::string& path : tree.hidden) cover(join(tree.path, path));
+  }
 }
 
 }  // namespace
@@ -84,6 +99,8 @@ Plan enclose(const Plan& plan, const Design& design, const std::vector<Mount>& p
              .limits = {.all_processes = design.processors + kThreadsForFiles}};
   std::vector<Mount>& mounts = outer.mounts;
   mounts.push_back({Kind::processes, "/proc", "", "", false, true, true});
+  for (const char* path : kMaskedInProc)
+    mounts.push_back({.kind = Kind::mask, .target = path, .optional = true});
   for (const char* path : {"/dev/null", "/dev/urandom"})
     mounts.push_back({Kind::device, path, path, "", true, false, true});
   if (design.accelerator == kKvm) {

@@ -101,17 +101,27 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
   try {
     if (access(image.c_str(), R_OK) < 0) fail("{}", describe_errno(errno));
     announce("unpacking the kernel " + image);
-    return take_chosen(image, draft, plan);
+    take_chosen(image, draft, plan);
+    // The boot shows whether one that was asked for has all built in.
+    if (chosen.empty() && !is_folder(join(draft, kModulesName))) fail("it has no modules");
+    make_folder(kCurrentFolder, join(draft, kModulesName), 0755);
+    return;
   } catch (const Error& error) {
     if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
     announce(fmt::format("this machine's kernel cannot serve: {}: {}", image, error.what()));
-    remove_tree(kCurrentFolder, join(draft, kModulesName));
+    for (const char* name : {kModulesName, kKernelName})
+      remove_tree(kCurrentFolder, join(draft, name));
   }
   try {
     fetch_package(draft, plan, announce);
   } catch (const Error& error) {
     fail("cannot get the distribution's kernel: {}; or {}", error.what(), kAdvice);
   }
+}
+
+void discard_if_without_modules(const Cache::Entry& kernel) {
+  if (list_folder(open_file(kernel.hold, kModulesName, kOpenFolder)).empty())
+    Cache::discard(kernel);
 }
 
 void pack(std::vector<std::string> arguments) {

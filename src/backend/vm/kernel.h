@@ -13,6 +13,9 @@ std::string kernel_entry_name(const std::string& chosen);
 void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
                        const Announce& announce);
 
+// After a boot that has failed: they may be there the next time.
+void discard_if_without_modules(const Cache::Entry& kernel);
+
 // Runs cordon-vm-pack.
 void pack(std::vector<std::string> arguments);
 

@@ -40,7 +40,7 @@ std::string take_from(Fd& socket) {
 
 Qemu::Qemu(const Plan& enclosure, Words command, Words variables, const Enrol& enrol,
            Clock::time_point deadline, StartedGuest& guest)
-    : deadline_(deadline) {
+    : program_(command.at(0)), deadline_(deadline) {
   StartedGuest outer = start_in_jail(enclosure, enrol);
   guest.process = std::move(outer.process);
   sandbox_ = duplicate(guest.process.pidfd());
@@ -161,7 +161,7 @@ void Qemu::give_up(std::string_view what) {
   for (const std::string_view line : split(console(), '\n')) {
     if (!line.starts_with('[')) words = last_words(line);
   }
-  words = panic_in(said_).value_or(words);
+  words = panic_in(said_).value_or(said_.empty() ? program_ + " said nothing" : words);
   throw Silence(words.empty() ? std::string(what) : fmt::format("{}: {}", what, words));
 }
 

@@ -46,6 +46,7 @@ class Qemu {
   std::string read_line();
   void begin_migration(FdRef devices);
 
+  std::string program_;
   Clock::time_point deadline_;
   Fd sandbox_;  // a pidfd
   Fd control_;

@@ -30,16 +30,35 @@ constexpr uint64_t kKernelMemory = 128 << 20;  // and a share of the rest, for i
 constexpr uint64_t kUsualMemory = uint64_t{4} << 30;
 constexpr uint32_t kUsualProcessors = 8;
 
+// A limit may come from a file that nobody has trusted, and a snapshot grows with the machine.
 uint64_t size_for(const std::optional<Limit>& limit) {
-  if (limit)
-    return (limit->value * 33 / 32 + kKernelMemory + kSizeStep - 1) / kSizeStep * kSizeStep;
-  const uint64_t half = get_phys_pages() / 2 * sysconf(_SC_PAGESIZE);
-  return std::clamp(half / kSizeStep * kSizeStep, kSizeStep, kUsualMemory);
+  const uint64_t hosts = get_phys_pages() * sysconf(_SC_PAGESIZE);
+  const uint64_t wanted = limit
+                              ? std::min(limit->value, hosts) * 33 / 32 + kKernelMemory + kSizeStep
+                              : std::min(hosts / 2, kUsualMemory);
+  return std::max(std::min(wanted, hosts) / kSizeStep * kSizeStep, kSizeStep);
 }
 
 uint64_t workload_memory(const Plan& plan) {
-  if (plan.limits.memory) return plan.limits.memory->value;
-  return plan.machine.value().memory / 32 * 31 - kKernelMemory;
+  const uint64_t size = plan.machine.value().memory;
+  const uint64_t room = (size - kKernelMemory) * 32 / 33;
+  return plan.limits.memory ? std::min(plan.limits.memory->value, room) : room;
+}
+
+void note_weak_points(Plan& plan) {
+  const auto is_shared = [](const Mount& mount) {
+    return mount.kind == Mount::Kind::host && mount.writable;
+  };
+  if (plan.machine.value().accelerator == kEmulation)
+    plan.caveats.emplace_back(
+        "QEMU's makers do not support emulation as a boundary; the sandbox around QEMU is one");
+  if (plan.limits.memory || plan.limits.cpus)
+    plan.caveats.emplace_back(
+        "the machine's size and its kernel keep --memory and --cpus; QEMU itself has no such "
+        "limit");
+  if (!plan.shared_home.empty() || std::ranges::any_of(plan.mounts, is_shared))
+    plan.caveats.emplace_back(
+        "a file's lock holds inside the machine only, not against the host or other sandboxes");
 }
 
 // Emulating several slows each of them.
@@ -112,8 +131,11 @@ class Recipe {
     const std::string source = forced.empty() ? "the option accel" : kAcceleratorVariable;
     const std::string asked = forced.empty() ? option_of(plan_, "accel") : forced;
     is_asked_for_ = asked == kKvm || asked == kEmulation;
-    if (!is_asked_for_ && !asked.empty() && asked != "auto")
-      fail("{} is '{}'; it can be auto, kvm or tcg", source, asked);
+    for (const std::string& word : {asked, option_of(plan_, "accel")}) {
+      if (!word.empty() && word != "auto" && word != kKvm && word != kEmulation)
+        fail("{} is '{}'; it can be auto, kvm or tcg", word == asked ? source : "the option accel",
+             word);
+    }
     const auto choose = [this](const std::string& accelerator, std::string reason) {
       accelerator_ = accelerator;
       reason_ = std::move(reason);
@@ -140,9 +162,14 @@ class Recipe {
 
   void make_snapshot(const Cache::Entry& kernel, std::chrono::seconds patience) const {
     const Design chosen = design();
-    cache_.make(chosen.snapshot_name(kernel.seal), [&](const std::string& draft) {
-      fill_snapshot_entry(draft, kernel, chosen, plan_, patience);
-    });
+    try {
+      cache_.make(chosen.snapshot_name(kernel.seal), [&](const std::string& draft) {
+        fill_snapshot_entry(draft, kernel, chosen, plan_, patience);
+      });
+    } catch (const Silence&) {
+      if (chosen.accelerator == kEmulation || !is_on_trial_) discard_if_without_modules(kernel);
+      throw;
+    }
   }
 
   // Returns what went wrong, if anything. KVM is not to blame for what fails without it too.
@@ -187,6 +214,9 @@ class VmBackend : public Backend {
 #ifdef __x86_64__
     if (auto obstacle = jail_obstacle(place.caller, false)) return obstacle;
     if (find_qemu(place.workspace.path)) return std::nullopt;
+    if (const std::string named = environment_value(kQemuVariable); !named.empty())
+      return fmt::format("{} is '{}', which is not the full path of a program", kQemuVariable,
+                         named);
     return "qemu-system-x86_64 is missing; install the package qemu-system-x86";
 #else
     return "it needs an x86-64 processor";
@@ -199,9 +229,10 @@ class VmBackend : public Backend {
     if (recipe.is_fallback())
       plan.notices.push_back(
           fmt::format("the machine is emulated, and so slow ({})", machine.reason));
-    if (machine.accelerator == kEmulation)
-      plan.caveats.emplace_back(
-          "QEMU's makers do not support emulation as a boundary; the sandbox around QEMU is one");
+    if (plan.limits.memory && workload_memory(plan) < plan.limits.memory->value)
+      plan.notices.push_back(fmt::format("the machine has just {}, as this host has no more",
+                                         format_size(machine.memory)));
+    note_weak_points(plan);
   }
 
   void prepare(const Plan& plan, const Announce& announce) const override {
@@ -222,6 +253,9 @@ class VmBackend : public Backend {
       Cache::discard(*snapshot);
       throw PreparationLost(
           fmt::format("the machine's snapshot does not work: {}", silence.what()));
+    } catch (const Error&) {
+      if (Cache::is_in_place(*snapshot)) throw;
+      throw PreparationLost("the machine's snapshot has just been replaced");
     }
   }
 

@@ -141,9 +141,8 @@ Fd find_modules(const std::string& image, const std::string& release) {
 void pack_kernel(const std::string& path, const std::string& out_path) {
   const BootImage image(path);
   const Fd out = open_file(kCurrentFolder, out_path, kOpenFolder);
-  make_folder(out, kModulesName, 0755);
-  // Without any, the boot shows whether all is built in.
   if (Fd folder = find_modules(path, image.release())) {
+    make_folder(out, kModulesName, 0755);
     const Fd chosen = open_file(out, kModulesName, kOpenFolder);
     Modules modules(std::move(folder), chosen);
     for (const char* name : kNeeded) modules.add(name);
