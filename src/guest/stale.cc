@@ -1,13 +1,30 @@
 #include "guest/stale.h"
 
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
+
+#include <algorithm>
 
 #include "guest/tracing.h"
 #include "sys/files.h"
+#include "sys/proc.h"
+#include "sys/text.h"
 
 namespace cordon {
+namespace {
+
+// statfs would give the type of the host's file system.
+bool is_on_9p(const HeldCall& call) {
+  const std::string facts =
+      read_file(kCurrentFolder,
+                fmt::format("/proc/{}/fdinfo/{}", call.pid, static_cast<int>(call.arguments[0])));
+  const std::string lead = fmt::format("{} ", keyed_number(facts, "mnt_id:"));
+  const std::string mounts = read_file(kCurrentFolder, fmt::format("/proc/{}/mountinfo", call.pid));
+  return std::ranges::any_of(split(mounts, '\n'), [&](std::string_view line) {
+    return line.starts_with(lead) && line.find(" - 9p ") != std::string_view::npos;
+  });
+}
+
+}  // namespace
 
 bool changes_stale_file(const HeldCall& call) noexcept {
   const bool is_by_descriptor = call.number == SYS_ftruncate || call.number == SYS_fchmod ||
@@ -15,11 +32,9 @@ bool changes_stale_file(const HeldCall& call) noexcept {
                                 (call.number == SYS_utimensat && call.arguments[1] == 0);
   if (!is_by_descriptor) return false;
   try {
-    const std::string link = folder_link(call, static_cast<int>(call.arguments[0]));
-    const std::string path = read_link(kCurrentFolder, link);
-    if (!path.ends_with(" (deleted)") || try_stat(kCurrentFolder, path)) return false;
-    struct statfs filesystem {};
-    return statfs(link.c_str(), &filesystem) < 0 || filesystem.f_type == V9FS_MAGIC;
+    const std::string path =
+        read_link(kCurrentFolder, folder_link(call, static_cast<int>(call.arguments[0])));
+    return path.ends_with(" (deleted)") && is_on_9p(call) && !try_stat(kCurrentFolder, path);
   } catch (const std::exception&) {
     return false;  // no such descriptor, or a caller that forbids debuggers
   }

@@ -117,10 +117,12 @@ def offers(tool, request):
 
 
 def openai_events(model, request):
-    for kind in ("function_call_output", "custom_tool_call_output"):
+    # Codex also asks for a title, in a conversation that has no shell.
+    has_no_shell = "exec_command is not a function" in json.dumps(request)
+    for kind in () if has_no_shell else ("function_call_output", "custom_tool_call_output"):
         for result in of_type(kind, request):
             model.results[result["call_id"]] = json.dumps(result["output"])
-    call, command = model.next_call()
+    call, command = (None, None) if has_no_shell else model.next_call()
     text = {"type": "output_text", "text": ANSWER, "annotations": []}
     item = {"type": "message", "id": "answer", "role": "assistant", "content": [text]}
     # Codex lists its tools once for a connection, and reaches its shell through JavaScript.
