@@ -7,6 +7,8 @@ namespace cordon {
 
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {
+  // An emulated machine takes a second just to start git.
+  const std::chrono::seconds patience(plan.guarantees.kernel ? 15 : 1);
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     PathSet unknown;
     std::string request = "--\n";
@@ -18,12 +20,11 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     }
     if (unknown.empty()) continue;
     const Clock::time_point start = Clock::now();
-    constexpr std::chrono::seconds kPatience(1);
     const std::optional<std::string> answer =
         supervisor.ask({"git", "--literal-pathspecs", "log", "--all", "--format=", "--name-only",
                         "--no-renames", "-z", "--stdin"},
-                       plan.inside_path(hidden.work_tree), request, kPatience);
-    if (!answer && Clock::now() - start >= kPatience) {
+                       plan.inside_path(hidden.work_tree), request, patience);
+    if (!answer && Clock::now() - start >= patience) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");
     }

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -19,8 +20,7 @@ smoke = pytest.mark.smoke
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 BOOTING = "booting a machine"
 PIDFD_GETFD = 438
-# Or the processor would give clones different numbers by itself.
-WITHOUT_RDRAND = ("--backend-option", "kernel-arguments=clearcpuid=rdrand,rdseed")
+RNDADDENTROPY, RNDRESEEDCRNG = 0x40085203, 0x5207
 
 
 def qemu_of(run):
@@ -51,7 +51,7 @@ def test_high_risk_gets_a_kernel_of_its_own_with_fresh_randomness_and_the_right_
     seen = []
     for _ in range(2):
         before = int(time.time())
-        result, report = box.reported(script, "--risk", "high", *WITHOUT_RDRAND)
+        result, report = box.reported(script, "--risk", "high")
         first, second, boot, now = result.ok().split()
         assert before <= int(now) <= time.time() + 1
         assert (report["backend"], report["machine"]["accelerator"]) == ("vm", "tcg")
@@ -60,6 +60,20 @@ def test_high_risk_gets_a_kernel_of_its_own_with_fresh_randomness_and_the_right_
     assert len({*seen, BOOT_ID.read_text().strip()}) == 7
     assert "accelerator tcg" in box.cordon("explain", "--risk", "high").ok()
     assert "accelerator tcg" in box.cordon("doctor", timeout=600).out
+
+
+def test_each_clone_gets_a_seed_of_its_own(box):
+    """Clones also drift apart by their timing, so the kernel is asked to print what it is given."""
+    probe = "kprobe_event=p,random_ioctl,call=$arg2:x32,seed=+u8($arg3):x64 tp_printk loglevel=8"
+    seeds = set()
+    for _ in range(2):
+        with box.live(":", ":", "--backend-option", f"kernel-arguments={probe}", status=125) as run:
+            os.kill(qemu_of(run), signal.SIGKILL)
+        console = "\n".join(box.log(event="console")[-1]["lines"])
+        calls = re.findall(r"call=(\w+) seed=(\S+)", console)
+        assert [int(call, 16) for call, _ in calls] == [RNDADDENTROPY, RNDRESEEDCRNG], console
+        seeds.add(calls[0][1])
+    assert len(seeds) == 2
 
 
 @smoke
