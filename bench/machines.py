@@ -40,7 +40,8 @@ def cold_boot(world: World) -> list[str]:
     command = f"""timeout 60 qemu-system-x86_64 -nodefaults -no-reboot -display none -serial null
         -machine microvm,acpi=on,pcie=off,usb=off,rtc=on -accel tcg -cpu max,la57=off,erms=off -m 4G
         -fsdev local,id=usr,path=/usr,security_model=none,readonly=on
-        -device virtio-9p-device,fsdev=usr,mount_tag=usr -kernel {kernel}/kernel -initrd {initramfs}"""
+        -device virtio-9p-device,fsdev=usr,mount_tag=usr
+        -kernel {kernel}/kernel -initrd {initramfs}"""
     return [*command.split(), "-append", arguments]
 
 

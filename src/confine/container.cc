@@ -217,7 +217,7 @@ class EngineRun {
     const auto [pid, uid] = peer_of(guest.channel);
     if (pid == 0)
       fail("the engine runs its containers where Cordon cannot see them; run Cordon beside it");
-    if (uid != plan_.outside.uid && !(uid == 0 && plan_.caller_is_root))
+    if (uid != plan_.outside.uid && (uid != 0 || !plan_.caller_is_root))
       fail(
           "the engine maps the workload to the user {}, as rootless Docker does, who cannot use "
           "your files",

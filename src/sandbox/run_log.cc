@@ -221,7 +221,7 @@ void RunLog::limit(std::string_view name, const std::string& message) {
 void RunLog::console(std::string_view text) {
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n')) lines.push_back(printable(trim(line)));
-  recorder_.record(LogEntry("console").add("lines", std::move(lines)));
+  recorder_.record(LogEntry("console").add("lines", lines));
 }
 
 void RunLog::stop(std::string_view by) { recorder_.record(LogEntry("stop").add("by", by)); }

@@ -316,7 +316,8 @@ def test_the_hosts_kernel_serves_if_it_can(as_root, without_setting, kernel):
     box.write(root / f"boot/vmlinuz-{os.uname().release}", image.read_bytes())
     script = f"""mount --bind {root}/boot /boot
         mount -t overlay -o lowerdir={root}/lib:/usr/lib none /usr/lib
-        exec setpriv --reuid {box.uid} --regid {box.gid} --clear-groups {box.program} run uname -r"""
+        exec setpriv --reuid {box.uid} --regid {box.gid} --clear-groups \
+            {box.program} run uname -r"""
     result = box.call(["unshare", "--mount", "sh", "-ec", script], user=0, group=0)
     assert result.ok() == modules.name + "\n" and "fetching" not in result.err
 

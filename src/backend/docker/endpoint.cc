@@ -20,7 +20,7 @@ bool may_have_context() {
 
 std::string endpoint_of(const std::string& docker) {
   const std::string context = environment_value("DOCKER_CONTEXT");
-  const std::string host = environment_value("DOCKER_HOST");
+  std::string host = environment_value("DOCKER_HOST");
   if (context.empty() && !host.empty()) return host;
   if (context.empty() && !may_have_context()) return "unix:///var/run/docker.sock";
   std::vector<std::string> words = {docker, "context", "inspect",

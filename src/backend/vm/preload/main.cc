@@ -1,5 +1,4 @@
 // Loaded into a clone's QEMU, to mend some of its habits. No guard rests on it.
-#undef _FORTIFY_SOURCE
 #include <linux/fcntl.h>
 #include <linux/prctl.h>
 #include <sys/syscall.h>
@@ -13,15 +12,19 @@
 #ifdef __x86_64__
 #include <asm/stat.h>
 
+namespace {
+
 constexpr unsigned kType = 0170000;
 constexpr unsigned kFifo = 0010000;
 constexpr unsigned kSocket = 0140000;
 constexpr unsigned kRegular = 0100000;
 
 // It asks for huge pages, for its translated code too, and leaves much of each unused.
-__attribute__((constructor)) static void refuse_huge_pages() {
+__attribute__((constructor)) void refuse_huge_pages() {
   syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
+
+}  // namespace
 
 // The names and the arguments are the C library's.
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
