@@ -215,8 +215,10 @@ class VmBackend : public Backend {
     if (auto obstacle = jail_obstacle(place.caller, false)) return obstacle;
     if (find_qemu(place.workspace.path)) return std::nullopt;
     if (const std::string named = environment_value(kQemuVariable); !named.empty())
-      return fmt::format("{} is '{}', which is not the full path of a program", kQemuVariable,
-                         named);
+      return fmt::format(
+          "{} is '{}', which is not the full path of a program; "
+          "correct it, or unset it and install the package qemu-system-x86",
+          kQemuVariable, named);
     return "qemu-system-x86_64 is missing; install the package qemu-system-x86";
 #else
     return "it needs an x86-64 processor";
