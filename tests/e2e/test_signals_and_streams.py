@@ -43,7 +43,9 @@ def test_without_a_command_it_is_a_shell(box):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1])
 def test_a_signal_to_cordon_reaches_the_command(box, number):
-    with box.live(f"trap 'echo caught; exit 7' {int(number)}", status=7) as run:
+    # Not in `read`: dash puts off a trap that comes just before that blocks.
+    script = f"trap 'echo caught; exit 7' {int(number)}; echo ready; while :; do sleep 0.05; done"
+    with box.live(script, status=7) as run:
         run.send_signal(number)
         run.wait(PATIENCE)
     assert run.said == b"caught\n"
