@@ -40,6 +40,9 @@ std::string describe_process(const Plan& plan) {
   if (plan.machine) landlock += "; for QEMU, and not inside";
   return "\nProcess\n" + row("folder", plan.workdir) +
          row("user", fmt::format("{} inside, {} on the host", plan.inside.uid, plan.outside.uid)) +
+         (plan.lent ? row("more users", fmt::format("1 to {} inside, from {} on the host",
+                                                    plan.lent->users.count, plan.lent->users.first))
+                    : "") +
          row("capabilities", capabilities.empty() ? "none" : join_words(capabilities, " ")) +
          row("system calls",
              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +

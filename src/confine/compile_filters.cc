@@ -117,6 +117,9 @@ void add_socket_rules(Filter& filter) {
   for (const int family : {AF_UNIX, AF_INET, AF_INET6})
     filter.add(kAllow, "socket", {equals(0, family)});
   filter.add(kAllow, "socket", {equals(0, AF_NETLINK), equals(2, NETLINK_ROUTE)});
+  // su and useradd go on without an audit log only after this answer.
+  filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
+             {equals(0, AF_NETLINK), equals(2, NETLINK_AUDIT)});
   filter.add(kAllow, "socketpair", {equals(0, AF_UNIX)});
 }
 

@@ -36,8 +36,8 @@ FilterProgram shared_host_program();
 // On top, for a command that has writable mounts of the host: a reader can change nothing.
 FilterProgram reader_program();
 
-// User 0 is expected to give files away, and tar and cp fail if it cannot. There is nobody to give
-// them to, so this second filter has such a call succeed and do nothing.
+// User 0 is expected to give files away, and tar and cp fail if it cannot. With one id there is
+// nobody to give them to, so this second filter has such a call succeed and do nothing.
 FilterProgram ownerless_program();
 
 // An outer sandbox has a seccomp listener, and the kernel allows no second one.
@@ -47,7 +47,7 @@ class ListenerRefused : public Error {
 };
 
 // Loads all that a guest is under. Returns the listener, if `choice` has one.
-Fd load_filters(FilterChoice choice, bool is_user_zero, bool shares_host);
+Fd load_filters(FilterChoice choice, bool is_lone_root, bool shares_host);
 
 // In a machine, where this holds the connects too.
 FilterProgram machine_program();

@@ -6,6 +6,7 @@
 //   mounter:                    '- mounts, pivot, Landlock rules ------'
 #include "confine/jail.h"
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -101,12 +102,11 @@ class Jail {
 
   Process start(FdRef channel, const Enrol& enrol) {
     std::thread mounter([this] { attend_mounter(); });
-    const uint64_t namespaces = first_namespaces(plan_.caller_is_root, shares_host_);
     bool was_cloned = false;
     Process guest;
     std::exception_ptr failure;
     try {
-      guest = spawn_process(namespaces | CLONE_FILES, [&] {
+      guest = spawn_first([&] {
         was_cloned = true;
         enrol();
         become_guest(channel);
@@ -124,6 +124,27 @@ class Jail {
   }
 
  private:
+  // An ordinary user's outer namespace is the lending one, if there is that.
+  Process spawn_first(const std::function<void()>& body) {
+    const uint64_t flags = first_namespaces(plan_.caller_is_root, shares_host_) | CLONE_FILES;
+    if (!lending_ || plan_.caller_is_root) return spawn_process(flags, body);
+    Process first;
+    spawn_process(CLONE_FILES, [&] {
+      check(setns(lending_.get(), CLONE_NEWUSER), "use the subordinate ids");
+      first = spawn_process((flags & ~uint64_t{CLONE_NEWUSER}) | CLONE_PARENT, body);
+    });
+    return first;
+  }
+
+  // Each id has a count of processes of its own. Only the limit under which their namespace is
+  // made holds for all of them together.
+  void take_lent_ids() {
+    if (plan_.caller_is_root)
+      check(setns(lending_.get(), CLONE_NEWUSER), "use the subordinate ids");
+    set_resource_limits(plan_);
+    enter_lent_namespace(plan_, proc_);
+  }
+
   // Order matters: the filter forbids most of what comes before it.
   [[noreturn]] void become_guest(FdRef channel) {
     take_hold_of_namespaces();
@@ -132,9 +153,11 @@ class Jail {
     settle_in(plan_, proc_, settings_);
     if (!has_empty_keyring_) leave_keyring();
     set_resource_limits(plan_);
-    drop_capabilities(plan_.capabilities);
+    // The guest has to look into the calls of commands that have become another user.
+    lending_ ? limit_root(plan_.capabilities, CapabilitySet{1} << CAP_SYS_PTRACE)
+             : drop_capabilities(plan_.capabilities);
     reset_signals();
-    listener_ = load_filters(plan_.filter, plan_.inside.uid == 0, shares_host_);
+    listener_ = load_filters(plan_.filter, plan_.inside.uid == 0 && !lending_, shares_host_);
     // A change of ids clears this setting, and the wait sees a supervisor that is gone already.
     check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kKeeperEndSignal : SIGKILL, 0, 0, 0),
           "follow the supervisor");
@@ -151,12 +174,12 @@ class Jail {
     try {
       proc_ = open_proc(shares_host_);
       if (!plan_.caller_is_root) {
-        map_own_ids(proc_, plan_.outside);
+        if (!lending_) map_own_ids(proc_, plan_.outside);
         outer_user_ = open_file(proc_, "self/ns/user", O_RDONLY);
       }
       mounts_ = open_file(proc_, "self/ns/mnt", O_RDONLY);
       settings_ = open_file(proc_, "sys", O_PATH);
-      enter_user_namespace(plan_, proc_);
+      lending_ ? take_lent_ids() : enter_user_namespace(plan_, proc_);
       getcpu(&first_processor_, nullptr);  // sched_getcpu would answer for the waiting thread
       may_mount_ = true;
     } catch (const Error& error) {
@@ -194,6 +217,7 @@ class Jail {
 
   const Plan& plan_;
   const bool shares_host_ = plan_.guarantees.shares_host;
+  const Fd lending_ = plan_.lent ? make_lending_namespace(*plan_.lent, plan_.outside) : Fd();
   Ruleset rules_;
   // The supervisor joins it too, as a name is looked up in the caller's own user namespace.
   const bool has_empty_keyring_ = plan_.is_detached && join_empty_keyring();

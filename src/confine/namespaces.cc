@@ -42,6 +42,23 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside) {
   return user;
 }
 
+// The workload may set its groups, as the host has agreed to by lending some.
+void enter_lent_namespace(const Plan& plan, FdRef proc) {
+  Fd user;
+  {
+    const Process maker = spawn_process(CLONE_NEWUSER | CLONE_FILES,
+                                        [&] { user = open_file(proc, "self/ns/user", O_RDONLY); });
+    const auto write_map = [&](const char* name, uint32_t own, IdRange range) {
+      write_setting(proc, fmt::format("{}/{}", maker.pid(), name),
+                    fmt::format("0 {} 1\n1 {} {}", own, range.first, range.count));
+    };
+    write_map("uid_map", plan.outside.uid, plan.lent.value().users);
+    write_map("gid_map", plan.outside.gid, plan.lent.value().groups);
+  }
+  if (plan.caller_is_root) check(syscall(SYS_setgroups, 0, nullptr), "drop root's groups");
+  check(setns(user.get(), CLONE_NEWUSER), "enter the user namespace");
+}
+
 // The C library's own calls for ids would signal every thread that shares this memory.
 void enter_user_namespace(const Plan& plan, FdRef proc) {
   if (!plan.caller_is_root) {
@@ -60,7 +77,7 @@ void set_up_network(FdRef settings) {
 }
 
 void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
-  if (!plan.caller_is_root) write_maps(proc, "self", plan.inside, plan.outside);
+  if (!plan.caller_is_root && !plan.lent) write_maps(proc, "self", plan.inside, plan.outside);
   if (!plan.guarantees.shares_host) {
     check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
           "make a network namespace");

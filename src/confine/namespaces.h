@@ -16,6 +16,9 @@ void map_own_ids(FdRef proc, Owner ids);
 // A user namespace with no process in it, where `inside` stands for `outside`. Needs root.
 Fd make_user_namespace(FdRef proc, Owner inside, Owner outside);
 
+// With subordinate ids, in the place of the next one. The caller is in their lending namespace.
+void enter_lent_namespace(const Plan& plan, FdRef proc);
+
 // The kernel refuses this once something is stacked on the root, so it comes before the mounts.
 void enter_user_namespace(const Plan& plan, FdRef proc);
 

@@ -56,7 +56,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
      "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer "
      "setitimer timer_create timer_delete timer_gettime timer_settime timer_getoverrun "
      "timerfd_create timerfd_gettime timerfd_settime"},
-    {"identity, of which the user namespace offers just one",
+    {"identity, which the user namespace confines",
      "getuid geteuid getresuid getgid getegid getresgid getgroups setuid setreuid setresuid "
      "setfsuid setgid setregid setresgid setfsgid setgroups capget capset"},
     {"sockets, which the network namespace confines",

@@ -13,6 +13,7 @@
 #include "guest/confinement.h"
 #include "guest/family.h"
 #include "guest/guest.h"
+#include "sys/capabilities.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
@@ -106,6 +107,7 @@ void serve(std::string_view how, bool needs_keeper) {
     answer_setup(channel, "");
   }
   close_to_debuggers();
+  keep_from_children();
   Guest(std::move(channel), std::move(listener), std::move(duties)).serve();
 }
 

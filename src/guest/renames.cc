@@ -101,6 +101,8 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
     restore(old_folder);
     throw;
   }
+  // Only with subordinate ids is there another owner.
+  [[maybe_unused]] const int tried = fchown(new_folder.get(), status.st_uid, status.st_gid);
   restore(new_folder);
 }
 

@@ -29,6 +29,7 @@ Ceiling::Ceiling(const PolicyFile& file, const Place& place) : file_(file), plac
 
 void Ceiling::impose_on(Policy& policy) const {
   const Policy defaults;
+  if (names("cap-add")) policy.most_capabilities = most_.capabilities;
   for (const Assignment& assignment : file_.assignments) {
     if (is_no_wider(assignment, defaults) || assignment.option().starts_with("backend"))
       policy.assign(assignment);

@@ -174,6 +174,10 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_folder()) {
     facts.system_folders = {std::move(processors)};
   }
+  if (const Caller& caller = facts.place.caller; policy.image && policy.user == "root") {
+    facts.lent = find_lent_ids(caller.name, caller.ids);
+    facts.can_use_lent = caller.ids.uid == 0 || has_lending_programs();
+  }
   if (policy.gpu) facts.gpu = gather_gpu_facts();
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);

@@ -15,6 +15,7 @@
 #include "plan/place.h"
 #include "plan/toolchains.h"
 #include "policy/policy.h"
+#include "sys/lent_ids.h"
 
 namespace cordon {
 
@@ -56,6 +57,8 @@ struct Facts {
   std::string guest_program;
 
   std::optional<ImageFacts> image;  // added by the one who has the store
+  std::optional<LentIds> lent;      // only looked up for root in an image
+  bool can_use_lent = false;
   GpuFacts gpu;
   std::vector<ResolvedPath> system_folders;
   std::vector<SystemSecret> system_secrets;

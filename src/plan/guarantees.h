@@ -35,6 +35,7 @@ struct Guarantees {
   bool kernel = false;           // it has one of its own
   bool emulates_kernel = false;  // without Landlock, a seccomp listener or the host's sockets
   bool has_daemon = false;   // or the like, which sets the limits and sees only the host's mounts
+  bool lends_ids = false;    // root in an image can have the caller's subordinate ids
   uint64_t own_memory = 0;   // what its engine takes inside Cordon's cgroup
   std::string_view warning;  // said at every start
   std::string_view options;  // its keys for --backend-option, separated by spaces

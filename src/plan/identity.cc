@@ -1,6 +1,9 @@
 #include "plan/identity.h"
 
+#include <linux/capability.h>
+
 #include "plan/facts.h"
+#include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -30,6 +33,22 @@ Owner ids_of(const std::string& user, std::string_view accounts, const Facts& fa
   return {*uid, *gid};
 }
 
+constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
+                                        1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_KILL |
+                                        1U << CAP_SETGID | 1U << CAP_SETUID;
+
+// Files that others use too could be left to an id that the caller cannot remove them from.
+const char* obstacle_to_loan(const Policy& policy, const Facts& facts, const Plan& plan) {
+  if (!plan.guarantees.lends_ids) return "this backend has no more";
+  if (!facts.lent) return "/etc/subuid and /etc/subgid lend you none that can be used";
+  if (!facts.can_use_lent) return "newuidmap is missing; install the package uidmap";
+  if ((kManagesUsers & ~policy.most_capabilities) != 0)
+    return "the administrator's ceiling forbids the capabilities for that";
+  if (policy.mode == WorkspaceMode::direct || !facts.read_write.empty() || policy.home)
+    return "it can write real files or a shared home";
+  return nullptr;
+}
+
 }  // namespace
 
 Persona choose_identity(const Policy& policy, const Facts& facts) {
@@ -46,6 +65,17 @@ Persona choose_identity(const Policy& policy, const Facts& facts) {
                                            trim(accounts).empty() ? "" : "\n", persona.name,
                                            persona.ids.uid, persona.ids.gid, caller.home_as_named);
   return persona;
+}
+
+void plan_lent_ids(const Policy& policy, const Facts& facts, Plan& plan) {
+  if (!plan.image || policy.user != "root") return;
+  if (const char* obstacle = obstacle_to_loan(policy, facts, plan)) {
+    plan.caveats.push_back(
+        fmt::format("root has one id, and cannot become another user: {}", obstacle));
+    return;
+  }
+  plan.lent = facts.lent;
+  plan.capabilities |= kManagesUsers;
 }
 
 }  // namespace cordon

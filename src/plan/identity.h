@@ -8,6 +8,7 @@
 namespace cordon {
 
 struct Facts;
+struct Plan;
 struct Policy;
 
 struct Persona {
@@ -18,5 +19,9 @@ struct Persona {
 
 // Throws if --user names nobody.
 Persona choose_identity(const Policy& policy, const Facts& facts);
+
+// Gives root in an image the caller's subordinate ids and the capabilities to use them, or else
+// says among the caveats why not.
+void plan_lent_ids(const Policy& policy, const Facts& facts, Plan& plan);
 
 }  // namespace cordon

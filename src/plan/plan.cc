@@ -273,6 +273,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   if (guarantees.has_other_kernel())
     plan.memory_folder_bytes = policy.limits.disk.value_or(plan.memory_folder_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
+  plan_lent_ids(policy, facts, plan);
   plan_network(policy, facts, plan);
   plan_view(policy, facts, persona, plan);
   check_view_fits(plan);

@@ -12,6 +12,7 @@
 #include "plan/network_plan.h"
 #include "policy/policy.h"
 #include "sys/files.h"
+#include "sys/lent_ids.h"
 
 namespace cordon {
 
@@ -141,8 +142,9 @@ struct Plan {
 
   bool is_detached = false;  // it has no main command, and its supervisor does nothing else
   bool caller_is_root = false;
-  Owner inside;   // the workload's ids as it sees them
-  Owner outside;  // and as the host does
+  Owner inside;                 // the workload's ids as it sees them
+  Owner outside;                // and as the host does
+  std::optional<LentIds> lent;  // the ids after 0, for root in an image
   CapabilitySet capabilities = 0;
   FilterChoice filter;
   int landlock_abi = 0;

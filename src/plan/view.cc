@@ -168,8 +168,8 @@ class ViewBuilder {
     add({Kind::folder, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& folder : facts_.system_folders)
       add({Kind::host, folder.path, folder.path, "system"});
-    // apt would fetch as another user, and there is just the one.
-    if (image.has_apt && is_writable)
+    // apt would fetch as another user.
+    if (image.has_apt && is_writable && !plan_.lent)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
   }
 

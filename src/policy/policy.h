@@ -95,6 +95,7 @@ struct Policy {
   size_t early_variable_files = 0;
   std::optional<std::string> user;
   CapabilitySet capabilities = 0;
+  CapabilitySet most_capabilities = ~CapabilitySet{0};  // by the ceiling
   bool allow_nesting = false;
 
   NetworkPolicy network;

@@ -10,6 +10,7 @@
 #include "sandbox/git_marks.h"
 #include "sandbox/hidden_history.h"
 #include "sandbox/images.h"
+#include "sandbox/loan.h"
 #include "sandbox/logs.h"
 #include "sandbox/secrets.h"
 #include "sandbox/staging.h"
@@ -144,7 +145,7 @@ class Run {
     for (;; result_.plan = choice_.plan(facts_)) {
       try {
         if (!result_.plan.machine || result_.plan.machine->is_prepared)
-          return attempt(result_.plan);
+          return attempt_with_loan(result_.plan);
         prepare();
       } catch (const PreparationLost& loss) {
         if (preparations_ > 0) throw;
@@ -157,6 +158,10 @@ class Run {
         if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
       } catch (const OverlayRefused& refusal) {
         give_up_overlay(refusal);
+      } catch (const LoanRefused& refusal) {
+        notify_(fmt::format("root has one id, as your subordinate ones cannot be used: {}",
+                            refusal.what()));
+        facts_.lent.reset();
       } catch (const CgroupRefused& refusal) {
         notify_(
             fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
@@ -189,11 +194,23 @@ class Run {
       cgroups.listen_to(memory->second);
   }
 
+  void attempt_with_loan(const Plan& plan) {
+    if (!plan.lent) return attempt(plan);
+    try {
+      attempt(plan);
+    } catch (const std::exception&) {
+      end_loan(folder_->fd());
+      throw;
+    }
+    end_loan(folder_->fd());
+  }
+
   void attempt(const Plan& plan) {
     Cgroups cgroups(plan.limits);
     staging_->prepare(plan, notify_);
     staging_->begin_run(started_);
     const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
+    if (plan.lent) begin_loan(folder_->fd(), plan);
 
     SignalQueue signals(supervised_signals());
     StartedGuest guest = choice_.backend().start(plan, [&] { cgroups.enrol(); });

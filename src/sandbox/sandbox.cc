@@ -4,6 +4,7 @@
 
 #include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
+#include "sandbox/loan.h"
 #include "sandbox/logs.h"
 #include "sandbox/path_filter.h"
 #include "sys/error.h"
@@ -127,6 +128,7 @@ bool Sandbox::holds_work() {
 // The claim is not kept, so that an open pager holds up no run.
 ChangeSet Sandbox::changes() {
   const bool is_idle = folder_.claim_for_edit();
+  if (!is_idle) see_lent_files(folder_.fd());
   ChangeSet set =
       staging_.emplace(is_idle ? Staging::claimed(folder_, notify_) : Staging(folder_)).changes();
   folder_.release();
@@ -185,6 +187,7 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
   }
   // Without a look at the changes, so that it works whatever they are.
   claim("discard");
+  end_loan(folder_.fd());
   finish_rollback(folder_);
   Staging& staging = staging_.emplace(folder_);
   const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;

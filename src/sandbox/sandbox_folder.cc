@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "sandbox/git_marks.h"
+#include "sandbox/loan.h"
 #include "sandbox/logs.h"
 #include "sys/codec.h"
 #include "sys/path.h"
@@ -121,6 +122,7 @@ void SandboxFolder::save(const Status& status) {
 }
 
 void SandboxFolder::remove() {
+  end_loan(fd_);
   clear_git_marks(*this, {});
   const std::string doomed = hidden_name(parent_of(path_));
   // A full disk may refuse even the new name.

@@ -8,6 +8,7 @@
 #include "sandbox/flush.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/host_hooks.h"
+#include "sandbox/loan.h"
 #include "sandbox/logs.h"
 #include "sys/error.h"
 #include "sys/text.h"
@@ -50,6 +51,7 @@ Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status
 }
 
 Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
+  end_loan(folder.fd());
   finish_rollback(folder);
   Staging staging(folder);
   if (staging.status_.run_started != 0) note_lost_run(folder, notify);

@@ -71,14 +71,30 @@ void empty_bounding_set(CapabilitySet kept) {
   }
 }
 
-void set_process_sets(CapabilitySet kept) {
+struct ProcessSets {
+  CapabilitySet permitted = 0;  // and effective
+  CapabilitySet inheritable = 0;
+  bool operator==(const ProcessSets&) const = default;
+};
+
+ProcessSets process_sets() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  const auto low = static_cast<uint32_t>(kept);
-  const auto high = static_cast<uint32_t>(kept >> 32);
-  std::array<__user_cap_data_struct, 2> sets{{{low, low, low}, {high, high, high}}};
-  check(syscall(SYS_capset, &header, sets.data()), "drop capabilities");
-  check(syscall(SYS_capget, &header, sets.data()), "read capabilities back");
-  if (sets[0].permitted != low || sets[1].permitted != high) fail("capabilities survived the drop");
+  std::array<__user_cap_data_struct, 2> halves{};
+  check(syscall(SYS_capget, &header, halves.data()), "read capabilities");
+  return {CapabilitySet{halves[1].permitted} << 32 | halves[0].permitted,
+          CapabilitySet{halves[1].inheritable} << 32 | halves[0].inheritable};
+}
+
+void set_process_sets(ProcessSets sets) {
+  const auto half = [&](int shift) {
+    const auto permitted = static_cast<uint32_t>(sets.permitted >> shift);
+    return __user_cap_data_struct{permitted, permitted,
+                                  static_cast<uint32_t>(sets.inheritable >> shift)};
+  };
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array halves = {half(0), half(32)};
+  check(syscall(SYS_capset, &header, halves.data()), "drop capabilities");
+  if (process_sets() != sets) fail("capabilities survived the drop");
 }
 
 }  // namespace
@@ -101,7 +117,7 @@ std::vector<std::string> capability_names(CapabilitySet set) {
 }
 
 void clear_capabilities() {
-  set_process_sets(0);
+  set_process_sets({});
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 
@@ -120,12 +136,31 @@ void drop_capabilities(CapabilitySet kept) {
                                         SECBIT_KEEP_CAPS_LOCKED;
   check(prctl(PR_SET_SECUREBITS, kSecureBits, 0, 0, 0), "lock the secure bits");
   empty_bounding_set(kept);
-  set_process_sets(kept);
+  set_process_sets({kept, kept});
   for (unsigned number = 0; number < kMostCapabilities; ++number) {
     if (!holds(kept, number)) continue;
     check(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0), "keep capability {}", number);
   }
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+// At each exec, user 0 gets the bounding set and the inheritable one. That can be filled only from
+// the bounding set.
+void limit_root(CapabilitySet kept, CapabilitySet own) {
+  set_process_sets({process_sets().permitted, own});
+  empty_bounding_set(kept);
+  set_process_sets({kept | own, own});
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+}
+
+void keep_from_children() {
+  const ProcessSets before = process_sets();
+  ProcessSets after = before;
+  for (unsigned number = 0; number < kMostCapabilities; ++number) {
+    if (holds(before.inheritable, number) && prctl(PR_CAPBSET_READ, number, 0, 0, 0) != 1)
+      after.inheritable &= ~(CapabilitySet{1} << number);
+  }
+  if (after != before) set_process_sets(after);
 }
 
 }  // namespace cordon

@@ -22,6 +22,12 @@ std::vector<std::string> capability_names(CapabilitySet set);
 // user 0, and not through a set-id or file-capability program. Reads the result back.
 void drop_capabilities(CapabilitySet kept);
 
+// The same for a user 0 that can become another user, and then loses them. The next program alone
+// also gets `own`, and must call `keep_from_children`.
+void limit_root(CapabilitySet kept, CapabilitySet own);
+// No program that this one runs will have a capability from outside the bounding set.
+void keep_from_children();
+
 // Takes `ids` for good, and gives up as much of the bounding set as the caller may.
 void become_unprivileged(uid_t uid, gid_t gid);
 

@@ -264,7 +264,8 @@ void StagedTree::clone_into(FdRef folder, const std::string& name) const {
   copy_tree(storage_, layer, target, layer, {.done = restamp});
   if (!is_copy_) make_folder(target, "work", S_IRWXU);
   save_baseline(target, baseline);
-  for (const char* file : {"refs", "hidden", "source"}) copy_tree(storage_, file, target, file);
+  for (const char* file : {"refs", "hidden", kOwnersFile, "source"})
+    copy_tree(storage_, file, target, file);
 }
 
 void StagedTree::clear() {

@@ -11,6 +11,9 @@
 
 namespace cordon {
 
+// In an image's storage folder: who owns its files while a run has subordinate ids.
+inline constexpr const char* kOwnersFile = "owners";
+
 class StagedTree {
  public:
   struct Settings {

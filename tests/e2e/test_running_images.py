@@ -91,7 +91,7 @@ def test_the_network_and_exec(online, image):
 
 @pytest.mark.parametrize(
     "name, ids",
-    [("root", "0 0 root"), ("builder", "1500 1600 builder"), ("4242:43", "4242 43 user")],
+    [("0", "0 0 root"), ("builder", "1500 1600 builder"), ("4242:43", "4242 43 user")],
 )
 def test_the_user_is_that_inside_only(box, image, name, ids):
     script = "echo $(id -u) $(id -g) $(whoami); test $USER = $(whoami); touch made; "

@@ -186,12 +186,13 @@ TEST_P(Filter, OnlyCommonSocketFamiliesExist) {
   for (uint64_t family = 0; family < 64; ++family) {
     const bool common = family == AF_UNIX || family == AF_INET || family == AF_INET6;
     for (const uint64_t argument : {family, family | kHighBits}) {
-      expect(common ? kAllowed : ENOSYS, "socket", {argument, SOCK_RAW, NETLINK_AUDIT});
+      expect(common ? kAllowed : ENOSYS, "socket", {argument, SOCK_RAW, NETLINK_NETFILTER});
       expect(family == AF_UNIX ? kAllowed : ENOSYS, "socketpair", {argument, SOCK_STREAM});
     }
   }
   for (uint64_t protocol = 0; protocol < MAX_LINKS; ++protocol) {
-    expect(protocol == NETLINK_ROUTE ? kAllowed : ENOSYS, "socket",
+    const int refusal = protocol == NETLINK_AUDIT ? EPROTONOSUPPORT : ENOSYS;
+    expect(protocol == NETLINK_ROUTE ? kAllowed : refusal, "socket",
            {AF_NETLINK, SOCK_RAW, protocol});
   }
   run_probes();

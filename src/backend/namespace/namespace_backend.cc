@@ -14,7 +14,8 @@ class NamespaceBackend : public Backend {
             .privileges = true,
             .network = true,
             .secrets = true,
-            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}};
+            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
+            .lends_ids = true};
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,

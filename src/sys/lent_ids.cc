@@ -1,0 +1,85 @@
+#include "sys/lent_ids.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "sys/process.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr uint32_t kMostLent = 65535;
+// Never the caller's PATH, which may lead into a workspace.
+constexpr const char* kProgramFolders = "/usr/bin:/bin:/usr/local/bin:/run/wrappers/bin";
+
+void write_map(pid_t holder, std::string_view kind, uint32_t own, uint32_t workload,
+               IdRange range) {
+  std::vector<IdRange> extents = {{own, 1}, range};
+  if (workload != own) extents.push_back({workload, 1});
+  std::string map;
+  std::vector<std::string> words = {
+      find_program(fmt::format("new{}map", kind), kProgramFolders).value_or(""),
+      std::to_string(holder)};
+  for (const auto [first, count] : extents) {
+    map += fmt::format("{0} {0} {1}\n", first, count);
+    words.insert(words.end(),
+                 {std::to_string(first), std::to_string(first), std::to_string(count)});
+  }
+  if (geteuid() == 0)
+    return write_setting(kCurrentFolder, fmt::format("/proc/{}/{}_map", holder, kind), map);
+  if (words.front().empty()) fail("new{}map is missing; install the package uidmap", kind);
+  if (const ProgramResult result = run_program(words); result.status != 0)
+    fail("{}", trim(result.output));
+}
+
+}  // namespace
+
+std::optional<IdRange> find_lent_range(std::string_view table, std::string_view name, uid_t uid,
+                                       uint32_t own) {
+  std::optional<IdRange> largest;
+  for (const std::string_view line : split(table, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ':');
+    if (fields.size() != 3 || (fields[0] != name && fields[0] != std::to_string(uid))) continue;
+    const IdRange range{parse_number<uint32_t>(fields[1]).value_or(0),
+                        std::min(parse_number<uint32_t>(fields[2]).value_or(0), kMostLent)};
+    const bool is_sound =
+        range.first != 0 && range.count <= UINT32_MAX - range.first && range.inside(own) == 0;
+    if (is_sound && range.count > largest.value_or(IdRange()).count) largest = range;
+  }
+  return largest;
+}
+
+std::optional<LentIds> find_lent_ids(std::string_view name, Owner own) {
+  const auto range_in = [&](const char* path, uint32_t id) {
+    return find_lent_range(try_read_file(kCurrentFolder, path).value_or(""), name, own.uid, id);
+  };
+  const std::optional<IdRange> users = range_in("/etc/subuid", own.uid);
+  const std::optional<IdRange> groups = range_in("/etc/subgid", own.gid);
+  if (!users || !groups) return std::nullopt;
+  return LentIds{*users, *groups};
+}
+
+bool has_lending_programs() {
+  return find_program("newuidmap", kProgramFolders) && find_program("newgidmap", kProgramFolders);
+}
+
+// The programs write only the maps of a process that lives.
+Fd make_lending_namespace(const LentIds& lent, Owner workload) {
+  try {
+    Pipe life = make_pipe();
+    const Process holder = fork_process(CLONE_NEWUSER, [&] {
+      life.write.close();
+      return static_cast<int>(read_all(life.read).size());
+    });
+    write_map(holder.pid(), "uid", geteuid(), workload.uid, lent.users);
+    write_map(holder.pid(), "gid", getegid(), workload.gid, lent.groups);
+    return open_file(kCurrentFolder, fmt::format("/proc/{}/ns/user", holder.pid()), O_RDONLY);
+  } catch (const Error& error) {
+    throw LoanRefused(error.what(), error.code());
+  }
+}
+
+}  // namespace cordon
