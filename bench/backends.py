@@ -64,6 +64,12 @@ def start(world: World, backend: str, root: Path) -> None:
     figures = f"{mine * 1000:.1f} ms; {Path(peer[0]).name} {bare * 1000:.1f} ms; {mine / bare:.2f}x"
     bound = round(max(20, 0.15 * bare * 1000))
     report(f"start on {backend}, added", figures, (mine - bare) * 1000, " ms", bound, True)
+    if backend == "containerd":
+        # Docker and Podman load a filter of their own unasked, and this one does not.
+        peer.insert(2, "--seccomp")
+        mine, bare = alternate(lambda: seconds(ours), lambda: seconds(peer), ROUNDS, 0.05)
+        figures = f"{mine * 1000:.1f} ms; ctr --seccomp {bare * 1000:.1f} ms"
+        report("  beside its own filter, added", figures, (mine - bare) * 1000, " ms", bound, True)
 
 
 def join_docker(world: World) -> None:

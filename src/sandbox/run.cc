@@ -248,6 +248,8 @@ class Run {
     }
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = network_->close();
+    // A daemon takes long to forget a container, and nothing in that runs any more.
+    if (plan.guarantees.has_daemon) remains_ = guest.remains;
     guest.end();
   }
 
@@ -318,6 +320,7 @@ class Run {
   }
 
   void remove_if_spent() {
+    remains_.reset();
     if (staging_ && is_new_ && !has_run_) {
       folder_->remove();
     } else if (staging_ && is_spent(*folder_)) {
@@ -344,6 +347,7 @@ class Run {
   std::optional<RunLog> log_;
   std::optional<Network> network_;
   std::shared_ptr<Attendant> attendant_;
+  Remains remains_;  // refers to the plan
   bool is_new_ = false;
   bool has_run_ = false;
   int preparations_ = 0;
