@@ -58,7 +58,8 @@ add_layer(audit sys)
 add_layer(image policy)
 add_layer(workspace sys ${ZLIB_LIBRARY})
 add_layer(confine plan channel)
-add_layer(backend confine)
+add_layer(remote confine workspace)
+add_layer(backend remote)
 add_layer(guest confine)
 add_layer(gateway confine Boost::headers OpenSSL::SSL)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -66,6 +67,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(gateway PRIVATE -Wno-mismatched-new-delete)
 endif()
 add_layer(sandbox audit backend image workspace)
+add_layer(far sandbox)
 add_layer(cli sandbox)
 
 add_executable(compile-filters src/confine/compile_filters.cc)
@@ -89,7 +91,7 @@ std::span<const cordon::Profile> cordon::built_in_profiles() {
 }
 ]])
 target_sources(policy PRIVATE ${CMAKE_BINARY_DIR}/profiles.cc)
-install(FILES docs/cordon.schema.json DESTINATION share/cordon)
+install(FILES docs/cordon.schema.json packaging/kubernetes.yaml DESTINATION share/cordon)
 
 function(add_program name folder source layer)
   add_executable(${name} src/${source}/main.cc)
@@ -105,13 +107,15 @@ else()
   # Static, because loading shared libraries would take a third of a sandbox's start.
   add_program(cordon bin cli cli -static-pie)
   add_program(cordon-guest libexec/cordon guest guest -static-pie)
+  # Without symbols, as it is uploaded to each new machine.
+  add_program(cordon-far libexec/cordon far far -static-pie -s)
   # These get the distribution's updates of OpenSSL and the C library. The first connection waits
   # for them to load, so the C++ library is built in.
   set(helper_flags -pie -static-libstdc++ -static-libgcc)
   add_program(cordon-gateway libexec/cordon gateway gateway ${helper_flags})
   add_program(cordon-resolver libexec/cordon gateway/resolver "policy;Threads::Threads" ${helper_flags})
   add_program(cordon-image libexec/cordon image/unpack "image;LibArchive::LibArchive" -pie)
-  add_dependencies(cordon cordon-image cordon-guest cordon-gateway cordon-resolver)
+  add_dependencies(cordon cordon-image cordon-guest cordon-far cordon-gateway cordon-resolver)
 endif()
 
 include(src/backend/vm/vm.cmake)

@@ -55,12 +55,14 @@ test-e2e: all
 test-smoke: all
 	@$(NEED) e2e engines
 	@scripts/need-kernel.sh
+	@scripts/need-remote.sh
 	$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs -m smoke $(PYTEST_FLAGS)
 
 test-conformance: all
 	@$(NEED) e2e engines
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
+	@scripts/need-remote.sh
 	CORDON_TEST_PATIENCE=300 ENGINES_RUNSC=build/engines/runsc \
 		$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
 
@@ -86,6 +88,8 @@ bench: all
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 	$(PYTHON) bench/machines.py
+	@scripts/need-remote.sh
+	$(ENGINES) $(PYTHON) bench/remote.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

@@ -92,7 +92,7 @@ def main() -> None:
         os.chdir(world.project("doctor"))
         root = make_root(world)
         for each in json.loads(quietly(world.cordon, "doctor", "--json"))["backends"]:
-            # machines.py has the one with a machine.
+            # machines.py and remote.py have those with a machine.
             if each["risk"] == "high" or each["name"] not in (sys.argv[1:] or [each["name"]]):
                 continue
             if each["obstacle"]:

@@ -11,10 +11,11 @@ LAYERS = [
     "sys",
     "policy channel",
     "plan audit workspace image",
-    "confine remote",
+    "confine",
+    "remote",
     "backend guest gateway",
     "sandbox",
-    "verify mcp",
+    "verify far mcp",
     "cli serve",
 ]
 RANKS = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}

@@ -22,7 +22,8 @@ packages_for() {
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap
       ;;
-    engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 ;;
+    engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
+      containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ;;
     demo) echo python3 git:git ;;

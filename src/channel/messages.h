@@ -28,6 +28,10 @@ inline constexpr const char* kGuestSetupArgument = "--setup";
 inline constexpr const char* kGuestInputArgument = "--setup-from-input";
 inline constexpr const char* kGuestConnectArgument = "--connect";
 inline constexpr const char* kGuestSocket = "/run/cordon/channel";
+// With this it calls an agent in the container beside its own, at this abstract socket, and passes
+// it a channel and its root folder. When that call ends, the sandbox does.
+inline constexpr const char* kGuestRelayArgument = "--call-relay";
+inline constexpr const char* kRelaySocket = "cordon-relay";
 inline constexpr const char* kGuestCgroups = "/run/cordon/cgroup";  // of an emulated kernel
 
 // Without a process namespace, it leaves a keeper behind, which ends all beneath it at this signal.

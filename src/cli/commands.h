@@ -28,6 +28,7 @@ int undo_command(const Arguments& arguments);
 int checkpoint_command(const Arguments& arguments);
 int rollback_command(const Arguments& arguments);
 int fork_command(const Arguments& arguments);
+int move_command(const Arguments& arguments);
 int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);

@@ -28,6 +28,9 @@ std::string describe(const std::vector<BackendFinding>& backends) {
                               printable(*backend.obstacle))
                 : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
                               backend.name, name_of(backend.risk));
+    if (backend.is_far && !backend.obstacle)
+      text += fmt::format("{:<21}not tried, as it is used only by name; `cordon verify` tries it\n",
+                          "");
     if (!backend.machine) continue;
     text += fmt::format("{:<21}{}\n", "", printable(backend.machine->text()));
     if (!backend.machine->is_prepared)

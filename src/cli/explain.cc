@@ -17,7 +17,8 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 std::string describe_files(const Plan& plan) {
-  std::string text = "\nFiles (nothing else is there)\n";
+  std::string text = plan.far ? "\nFiles (beside that side's own programs; only these are sent)\n"
+                              : "\nFiles (nothing else is there)\n";
   for (const Mount& mount : plan.mounts) {
     if (is_worth_showing(mount))
       text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason));
@@ -37,9 +38,12 @@ std::string describe_process(const Plan& plan) {
       plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
   if (plan.landlock_files) landlock += ", files";
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
+  if (plan.far) landlock = "as far as that machine has it";
   if (plan.machine) landlock += "; for QEMU, and not inside";
   return "\nProcess\n" + row("folder", plan.workdir) +
-         row("user", fmt::format("{} inside, {} on the host", plan.inside.uid, plan.outside.uid)) +
+         row("user", plan.far ? fmt::format("{} inside", plan.inside.uid)
+                              : fmt::format("{} inside, {} on the host", plan.inside.uid,
+                                            plan.outside.uid)) +
          (plan.lent ? row("more users", fmt::format("1 to {} inside, from {} on the host",
                                                     plan.lent->users.count, plan.lent->users.first))
                     : "") +
@@ -51,11 +55,17 @@ std::string describe_process(const Plan& plan) {
          row("Landlock", landlock) + row("variables", join_words(names, " "));
 }
 
+std::string describe_place(const FarPlan& far) {
+  return row("place", far.place) + (far.image.empty() ? "" : row("image", far.image)) +
+         (far.expense.empty() ? "" : row("creates", far.expense));
+}
+
 }  // namespace
 
 std::string describe_plan(const Plan& plan) {
   std::string text =
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
+      (plan.far ? describe_place(*plan.far) : "") +
       (plan.machine ? row("machine", plan.machine->text()) : "") +
       (plan.image
            ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
@@ -73,6 +83,8 @@ std::string describe_plan(const Plan& plan) {
   for (const auto* notes : {&plan.notices, &plan.caveats}) {
     for (const std::string& note : *notes) text += fmt::format("  - {}\n", printable(note));
   }
+  if (plan.far && !plan.far->manifest.empty())
+    text += "\nManifest\n" + printable(plan.far->manifest, "\n");
   return text;
 }
 

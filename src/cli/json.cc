@@ -128,6 +128,19 @@ Json mounts_of(const Plan& plan) {
   return mounts;
 }
 
+Json remote_of(const std::optional<FarPlan>& far) {
+  if (!far) return {};
+  return {{"place", far->place},
+          {"image", far->image},
+          {"manifest", far->manifest},
+          {"expense", far->expense}};
+}
+
+Json transfer_of(const std::optional<TransferCounts>& counts) {
+  if (!counts) return {};
+  return {{"sent_bytes", counts->sent}, {"received_bytes", counts->received}};
+}
+
 Json hidden_of(const Plan& plan) {
   Json hidden = Json::array();
   for (const StagedTreePlan& tree : plan.trees) {
@@ -259,6 +272,7 @@ std::string plan_json(const Plan& plan) {
       {{"name", plan.name},
        {"backend", promised.backend},
        {"machine", machine_of(plan.machine)},
+       {"remote", remote_of(plan.far)},
        {"guarantees",
         {{"files", promised.files},
          {"processes", promised.processes},
@@ -291,6 +305,7 @@ std::string report_json(const RunResult& result) {
   Json report = {{"name", result.plan.name}, {"backend", result.plan.guarantees.backend}};
   report.update(outcome_of(result.outcome));
   report.update({{"machine", machine_of(result.plan.machine)},
+                 {"transfer", transfer_of(result.transferred)},
                  {"workspace", workspace_of(result.plan)},
                  {"usage",
                   {{"wall_seconds", result.usage.wall_seconds},
@@ -423,7 +438,8 @@ std::string collected_json(const Collected& collected) {
                    {"kept", collected.kept},
                    {"undo_records", collected.undo_records},
                    {"logs", collected.logs},
-                   {"containers", collected.containers}});
+                   {"containers", collected.containers},
+                   {"machines", collected.machines}});
 }
 
 std::string findings_json(const std::vector<Finding>& findings,
@@ -440,6 +456,7 @@ std::string findings_json(const std::vector<Finding>& findings,
     list.push_back({{"name", backend.name},
                     {"risk", name_of(backend.risk)},
                     {"obstacle", or_null(backend.obstacle)},
+                    {"remote", backend.is_far},
                     {"machine", machine_of(backend.machine)}});
   }
   return document({{"ok", is_usable(findings)}, {"checks", checks}, {"backends", list}});

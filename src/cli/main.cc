@@ -33,6 +33,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"checkpoint", checkpoint_command, "save a sandbox's files"},
     {"rollback", rollback_command, "return it to such a checkpoint"},
     {"fork", fork_command, "start another sandbox from its files"},
+    {"move", move_command, "carry it to another backend"},
     {"ls", ls_command, "list the sandboxes", "Watching and steering"},
     {"inspect", inspect_command, "show one in full"},
     {"log", log_command, "show or verify its audit log"},

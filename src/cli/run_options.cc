@@ -3,9 +3,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
+#include "cli/dialogue.h"
+#include "cli/output.h"
 #include "policy/settings.h"
+#include "sandbox/moving.h"
 
 namespace cordon {
 
@@ -42,13 +46,43 @@ void RunOptions::add_all(Parser& parser) {
   add_choice_of_sandbox(parser);
   add_policy(parser);
   add_terminal_options(parser, request.terminal);
+  add_dialogue(parser, request);
 }
 
 RunRequest& RunOptions::load() {
   LayeredPolicy layered = load_policy(sources_);
+  if (!request.separate && !request.discarded &&
+      std::ranges::count(sources_.flags, "backend", &Assignment::option) == 0) {
+    const std::vector<Assignment> moved = options_of_move(
+        layered.place,
+        request.name ? *request.name : SandboxName::default_for(layered.place.workspace.path));
+    sources_.flags.insert(sources_.flags.begin(), moved.begin(), moved.end());
+    if (!moved.empty()) layered = load_policy(sources_);
+  }
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   return request;
+}
+
+void add_dialogue(Parser& parser, RunRequest& request) {
+  const auto show = [](const std::string& expense) { complain("this creates " + expense); };
+  request.confirm = [show](const std::string& expense) {
+    show(expense);
+    return can_ask() && ask("it costs money; go on? [y/n]", "yn") == 'y';
+  };
+  parser.option("yes", nullptr, "create a machine that costs money without asking",
+                [&request, show](const std::string&) {
+                  request.confirm = [show](const std::string& expense) {
+                    show(expense);
+                    return true;
+                  };
+                });
+  request.progress = [bar = std::shared_ptr<ProgressBar>()](const char* label, uint64_t done,
+                                                            uint64_t total) mutable {
+    if (!bar) bar = std::make_shared<ProgressBar>(label + std::string(" KiB"));
+    bar->update(done >> 10, total >> 10);
+    if (done == total) bar.reset();
+  };
 }
 
 void add_terminal_options(Parser& parser, TerminalChoice& choice) {

@@ -24,6 +24,9 @@ class RunOptions {
   PolicySources sources_;
 };
 
+// Lets the request ask before it spends money, and show its transfers. Adds --yes.
+void add_dialogue(Parser& parser, RunRequest& request);
+
 void add_terminal_options(Parser& parser, TerminalChoice& choice);
 
 // Dies of the key that killed it, so that a script stops too.

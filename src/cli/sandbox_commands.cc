@@ -5,10 +5,13 @@
 #include "cli/dialogue.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/run_options.h"
 #include "cli/target.h"
+#include "policy/settings.h"
 #include "policy/units.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
+#include "sandbox/moving.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -67,6 +70,30 @@ int fork_command(const Arguments& arguments) {
   const Arguments words = two_words(parser, arguments, "fork . attempt-2");
   open_existing(words[0])->fork(SandboxName(words[1]));
   say(fmt::format("next: `cordon run --name {}`", words[1]));
+  return 0;
+}
+
+int move_command(const Arguments& arguments) {
+  Parser parser("move NAME --backend BACKEND [OPTIONS]",
+                "Carries a sandbox's changes, home and log to another backend, where its later "
+                "runs are too.\n"
+                "One that `cordon create` started is stopped, and started there with the policy "
+                "that it had.");
+  std::vector<Assignment> options;
+  for (const char* name : {"backend", "backend-option", "image", "risk"}) {
+    const Setting& setting = *assignment_of(name, "").setting;
+    parser.option(setting.option, setting.value_name, setting.help, [&](const std::string& value) {
+      options.push_back({&setting, value});
+    });
+  }
+  RunRequest request;
+  add_dialogue(parser, request);
+  const Arguments words = parser.parse(arguments, 1).before;
+  if (words.empty())
+    fail("name the sandbox, as in `cordon move . --backend vm`, where . is the default one");
+  const std::unique_ptr<Sandbox> sandbox = open_existing(words[0]);
+  const bool is_live = move_sandbox(*sandbox, options, request, say);
+  say(fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
   return 0;
 }
 
@@ -133,6 +160,8 @@ int gc_command(const Arguments& arguments) {
   if (collected.containers > 0)
     text +=
         fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));
+  if (collected.machines > 0)
+    text += fmt::format("{} {} of killed runs\n", verb, count_of(collected.machines, "machine"));
   if (collected.logs > 0)
     text +=
         fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));

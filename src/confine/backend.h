@@ -16,20 +16,32 @@ namespace cordon {
 // What a start has made besides the guest. Destroying it waits until all of that is gone.
 using Remains = std::shared_ptr<void>;
 
+struct Mishap {
+  enum class Kind : uint8_t { error, memory, disk, timeout };
+  Kind kind = Kind::error;
+  std::string message;
+  static auto fields(auto& self) { return std::tie(self.kind, self.message); }
+};
+
+// Bytes on the link to another machine, without Cordon's own programs.
+struct TransferCounts {
+  uint64_t sent = 0;
+  uint64_t received = 0;
+  static auto fields(auto& self) { return std::tie(self.sent, self.received); }
+};
+
 // Looks after a machine from within the supervisor's loop.
 class Attendant {
  public:
-  struct Mishap {
-    bool is_lack_of_memory = false;
-    std::string message;
-  };
-
   virtual ~Attendant() = default;
+  // Puts into the plan what only the start has shown.
+  virtual void amend(Plan& /*plan*/) const {}
   virtual void watch(Poller& poller) = 0;
   // What has ended the machine, or is ending it.
   virtual std::optional<Mishap> mishap() = 0;
   // The end of what its kernel and its own process have said.
   virtual std::string console() = 0;
+  [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }
 };
 
 struct StartedGuest {
@@ -63,6 +75,17 @@ class PreparationLost : public Error {
 
 using Announce = std::function<void(const std::string& step)>;
 
+// How a slow start keeps the user informed.
+struct Herald {
+  Announce announce;
+  std::function<void(const char* label, uint64_t done, uint64_t total)> progress;  // may be empty
+};
+
+struct Tidied {
+  size_t machines = 0;
+  std::vector<std::string> failures;
+};
+
 // The first process calls this before all else, to put itself under the limits.
 using Enrol = std::function<void()>;
 
@@ -71,6 +94,9 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual Guarantees guarantees() const = 0;
+
+  // The one that does its work, where the user's setup of its engine decides that.
+  [[nodiscard]] virtual const Backend& variant(const Place& /*place*/) const { return *this; }
 
   // Why it cannot run here, and what to do. Without `by_trying`, only as far as a glance tells.
   [[nodiscard]] virtual std::optional<std::string> obstacle(const Place& place,
@@ -82,10 +108,13 @@ class Backend {
   // The slow work of a first use, for a plan whose machine is not prepared. Plan again after it.
   virtual void prepare(const Plan& /*plan*/, const Announce& /*announce*/) const {}
 
-  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const Enrol& enrol) const = 0;
+  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                           const Herald& herald) const = 0;
 
   // For `gc`: removes what it keeps in its engine between runs.
   virtual void tidy(const Place& /*place*/) const {}
+  // For `gc` too: removes the machines of runs that were killed.
+  [[nodiscard]] virtual Tidied sweep(const Place& /*place*/) const { return {}; }
 };
 
 }  // namespace cordon

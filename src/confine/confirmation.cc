@@ -56,6 +56,21 @@ ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
   return confirmed;
 }
 
+// The process limit is the guest's own there.
+ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root) {
+  const std::string top = join(path_of(root), "sys/fs/cgroup");
+  const bool is_v2 = try_stat(kCurrentFolder, join(top, "cgroup.controllers")).has_value();
+  ConfirmedLimits confirmed;
+  for (const LimitFile& setting : std::span(kLimitFiles).first(2)) {
+    const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
+    const std::string own = is_v2 ? top : join(top, setting.controller);
+    if (wanted &&
+        find_holder(own, is_v2 ? setting.v2_file : setting.v1_file, *wanted, setting.rounding))
+      confirmed[setting.controller] = {own, is_v2};
+  }
+  return confirmed;
+}
+
 void confirm_namespaces(pid_t pid) {
   for (const char* kind : {"mnt", "pid", "net", "ipc"}) {
     if (read_link(kCurrentFolder, fmt::format("/proc/{}/ns/{}", pid, kind)) ==

@@ -15,4 +15,7 @@ void confirm_namespaces(pid_t pid);
 // following a link.
 void confirm_binds(const Layout& layout, FdRef root);
 
+// The same for a container whose cgroups show only in its own /sys. `root` must stay open.
+ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root);
+
 }  // namespace cordon

@@ -1,7 +1,6 @@
 #include "confine/container.h"
 
 #include <sched.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -9,13 +8,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "confine/confirmation.h"
 #include "confine/namespaces.h"
 #include "confine/places.h"
 #include "confine/setup.h"
-#include "sys/codec.h"
 #include "sys/local_socket.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -28,56 +25,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// In the state folder: for each container, how to remove it. Its run holds a lock on that.
-constexpr const char* kRecords = "containers";
 constexpr const char* kSocketName = "channel";
-
-struct Removal {
-  std::string name;
-  std::vector<Words> commands;
-  Words variables;  // which decide, for one, where Podman keeps its containers
-  static auto fields(auto& self) { return std::tie(self.name, self.commands, self.variables); }
-
-  // Returns the engine's words if it fails. The engine may have begun the same by itself.
-  [[nodiscard]] std::optional<std::string> perform() const {
-    const Clock::time_point deadline = Clock::now() + 30s;
-    for (;; std::this_thread::sleep_for(50ms)) {
-      std::optional<std::string> failure = attempt();
-      if (!failure || !failure->ends_with("already in progress") || Clock::now() > deadline)
-        return failure;
-    }
-  }
-
-  [[nodiscard]] std::optional<std::string> attempt() const {
-    ProgramResult result{};
-    for (const Words& words : commands) {
-      result = capture_output([&] {
-        silence_fd(STDIN_FILENO);
-        dup2(STDOUT_FILENO, STDERR_FILENO);
-        execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
-      });
-    }
-    const std::string said = lower_case(result.output);
-    const auto says = [&](std::string_view words) { return said.find(words) != std::string::npos; };
-    const bool was_gone = says(name) && (says("no such container") || says("not found"));
-    if (result.status == 0 || was_gone) return std::nullopt;
-    return last_words(result.output);
-  }
-};
 
 // Those that tell an engine where things are. Others may be secrets, or switch off its guards.
 Words engine_variables() {
-  constexpr std::string_view kStarts =
+  return variables_starting(
       "PATH= HOME= USER= LOGNAME= TMPDIR= XDG_ DBUS_SESSION_BUS_ADDRESS= DOCKER_API_VERSION= "
-      "DOCKER_CONFIG= CONTAINERS_ STORAGE_";
-  Words variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const auto begins_it = [&](std::string_view start) {
-      return std::string_view(*entry).starts_with(start);
-    };
-    if (std::ranges::any_of(split(kStarts, ' '), begins_it)) variables.emplace_back(*entry);
-  }
-  return variables;
+      "DOCKER_CONFIG= CONTAINERS_ STORAGE_");
 }
 
 // As root: each of the host's paths appears with the workload as its owner.
@@ -109,14 +63,14 @@ class EngineRun {
   EngineRun(const EngineRun&) = delete;
   EngineRun& operator=(const EngineRun&) = delete;
 
-  // What cannot be removed now keeps its record, for `gc`.
   ~EngineRun() {
     try {
       listener_.close();
       const bool has_ended = launcher_ && wait_readable(launcher_.pidfd(), is_up_ ? 30s : 1s);
       const bool is_clean = !launcher_ || (has_ended && launcher_.wait() == 0);
       launcher_.end();
-      if (record_ && (is_clean || !removal_.perform())) remove_file(kCurrentFolder, record_path_);
+      if (leftover_ && is_clean) leftover_->set_gone();
+      leftover_.reset();
       remove_tree(kCurrentFolder, scratch_);
     } catch (const std::exception&) {
       return;
@@ -139,7 +93,7 @@ class EngineRun {
         lay_out(plan_, is_emulated ? "" : join(scratch_, kSocketName)),
         {kGuestPath, is_emulated ? kGuestInputArgument : kGuestConnectArgument}};
     commands_ = describe(container);
-    record(container.name);
+    leftover_.emplace(plan_.state_folder, Removal{container.name, commands_.remove, variables_});
     launch(enrol, container.layout, std::move(input));
     try {
       is_emulated ? meet_emulated(guest) : meet(container.layout, guest);
@@ -159,21 +113,11 @@ class EngineRun {
     check(fchmodat(folder.get(), kSocketName, 0666, 0), "open the guest's socket");
   }
 
-  void record(const std::string& name) {
-    const std::string folder = join(plan_.state_folder, kRecords);
-    make_folder(kCurrentFolder, folder, S_IRWXU);
-    record_path_ = join(folder, name);
-    record_ = open_file(kCurrentFolder, record_path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    check(flock(record_.get(), LOCK_EX), "lock {}", record_path_);
-    removal_ = {name, commands_.remove, engine_variables()};
-    write_all(record_, encoded(removal_), record_path_);
-  }
-
   // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container. An
   // emulated kernel has nothing to remove but its processes, and those end with their namespace.
   void launch(const Enrol& enrol, const Layout& layout, Fd input) {
     const std::vector<char*> words = c_strings(commands_.run);
-    const std::vector<char*> environment = c_strings(removal_.variables);
+    const std::vector<char*> environment = c_strings(variables_);
     launcher_ = spawn_process(plan_.guarantees.emulates_kernel ? CLONE_NEWPID : 0, [&] {
       enrol();
       setsid();
@@ -263,9 +207,8 @@ class EngineRun {
   const Plan& plan_;
   std::string scratch_;
   EngineCommands commands_;
-  Removal removal_;
-  std::string record_path_;
-  Fd record_;
+  Words variables_ = engine_variables();
+  std::optional<Leftover> leftover_;
   Fd listener_;
   Fd said_ = make_memory_file();
   Process launcher_;
@@ -288,15 +231,6 @@ StartedGuest start_container(const Plan& plan, const Enrol& enrol,
   StartedGuest guest{run};
   run->start(enrol, describe, guest);
   return guest;
-}
-
-std::string last_words(std::string_view output) {
-  constexpr size_t kMost = 400;
-  std::vector<std::string_view> lines = split(output, '\n');
-  std::erase_if(lines, [](std::string_view line) {
-    return line.starts_with("Run '") || line.starts_with("See '");
-  });
-  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
 }
 
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace) {
@@ -328,29 +262,6 @@ std::optional<std::string> silence_at(const std::string& socket) {
   if (errno == EACCES)
     return fmt::format("you may not use {}; join the group that owns it", socket);
   return fmt::format("no daemon answers at {}; start it", socket);
-}
-
-Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
-  Sweep sweep;
-  const Fd folder = try_open(kCurrentFolder, join(state_folder, kRecords), kOpenFolder);
-  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
-    const Fd record = try_open(folder, entry.name, O_RDONLY);
-    // An empty one is being written, or its container was never asked for.
-    if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
-      continue;
-    try {
-      const auto removal = decoded<Removal>(read_all(record), "its record");
-      if (const auto failure = dry_run ? std::nullopt : removal.perform()) throw Error(*failure);
-    } catch (const Error& error) {
-      sweep.failures.push_back(
-          fmt::format("cannot remove the container {0}: {1}; once it is gone, delete {2}/{3}/{0}",
-                      entry.name, error.what(), state_folder, kRecords));
-      continue;
-    }
-    if (!dry_run) remove_file(folder, entry.name);
-    ++sweep.removed;
-  }
-  return sweep;
 }
 
 }  // namespace cordon

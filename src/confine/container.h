@@ -3,10 +3,9 @@
 
 #include "confine/backend.h"
 #include "confine/layout.h"
+#include "confine/leftover.h"
 
 namespace cordon {
-
-using Words = std::vector<std::string>;
 
 // How to drive an engine. No word goes through a shell.
 struct EngineCommands {
@@ -29,9 +28,6 @@ struct Container {
 StartedGuest start_container(const Plan& plan, const Enrol& enrol,
                              const std::function<EngineCommands(const Container&)>& describe);
 
-// The line of a program's output that tells why it failed.
-std::string last_words(std::string_view output);
-
 // On PATH or in a system folder, and never in the workspace.
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace);
 std::string need_engine(const std::string& name, const Plan& plan);
@@ -40,12 +36,5 @@ std::string need_engine(const std::string& name, const Plan& plan);
 std::optional<std::string> lack_of(const std::string& program, const char* package,
                                    const Place& place, bool needs_root);
 std::optional<std::string> silence_at(const std::string& socket);
-
-struct Sweep {
-  size_t removed = 0;
-  std::vector<std::string> failures;
-};
-// Removes the containers of runs that were killed.
-Sweep sweep_containers(const std::string& state_folder, bool dry_run);
 
 }  // namespace cordon

@@ -135,6 +135,8 @@ std::string write_oci_spec(const Container& container) {
                      {"linux", linux_of(container)}});
 }
 
+std::string seccomp_profile_text() { return seccomp_profile().dump(); }
+
 Words bind_option(const std::string& target, const Bind& bind) {
   return {"--mount", fmt::format("type=bind,{},{}{}", field("source", bind.source),
                                  field("target", target), bind.writable ? "" : ",ro=true")};

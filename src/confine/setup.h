@@ -26,6 +26,7 @@ struct GuestSetup {
   bool shares_host = false;
   bool is_emulated = false;
   bool is_in_machine = false;      // which Cordon has set up itself
+  bool has_interfaces = false;     // a Pod's, which its cluster keeps closed
   uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
   uint64_t counted_processes = 0;  // as a count at each fork; 0 for none
   FilterChoice filter;
@@ -35,12 +36,12 @@ struct GuestSetup {
   std::vector<std::string> read_only;  // mounts that must be so
 
   static auto fields(auto& self) {
-    return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
-                    self.inside.gid, self.has_own_users, self.capabilities,
-                    self.filter.allow_nesting, self.shares_host, self.is_emulated,
-                    self.is_in_machine, self.most_processes, self.counted_processes,
-                    self.filter.hold_connects, self.filter.forbid_set_id, self.filter.trace,
-                    self.landlock_abi, self.landlock_files, self.rules, self.read_only);
+    return std::tie(
+        self.version, self.outside.uid, self.outside.gid, self.inside.uid, self.inside.gid,
+        self.has_own_users, self.capabilities, self.filter.allow_nesting, self.shares_host,
+        self.is_emulated, self.is_in_machine, self.has_interfaces, self.most_processes,
+        self.counted_processes, self.filter.hold_connects, self.filter.forbid_set_id,
+        self.filter.trace, self.landlock_abi, self.landlock_files, self.rules, self.read_only);
   }
 };
 

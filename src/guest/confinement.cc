@@ -30,7 +30,7 @@ void check_engine(const GuestSetup& setup) {
   const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
   check(ioctl(socket.get(), SIOCGIFCONF, &list), "list the network's interfaces");
   for (const ifreq& each : std::span(interfaces).first(list.ifc_len / sizeof(ifreq))) {
-    if (const std::string_view name = each.ifr_name; name != "lo")
+    if (const std::string_view name = each.ifr_name; name != "lo" && !setup.has_interfaces)
       fail("the engine has given the sandbox the network interface {}", name);
   }
   // The engine's own network may not be Cordon's, and have nothing but a loopback too.

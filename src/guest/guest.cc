@@ -16,6 +16,7 @@
 #include "sys/codec.h"
 #include "sys/error.h"
 #include "sys/files.h"
+#include "sys/packets.h"
 #include "sys/proc.h"
 #include "sys/seccomp.h"
 
@@ -49,7 +50,13 @@ Guest::Guest(Fd socket, Fd listener, GuestDuties duties)
   make_room_for_commands();
 }
 
+// The agent learns that the sandbox has ended in good order, and not by its engine's doing.
 void Guest::serve() {
+  serve_until_done();
+  if (duties_.relay && !was_signalled_) send_packet(duties_.relay, ".");
+}
+
+void Guest::serve_until_done() {
   idle_.after(std::chrono::milliseconds(100));
   Poller poller;
   while (!channel_.is_closed()) {
@@ -58,6 +65,12 @@ void Guest::serve() {
     const bool is_done = leaving_ && !streams_.is_sending() && channel_.is_flushed();
     if (is_done && (!capture_ || capture_->flush()) && (!bridge_ || !bridge_->is_busy())) return;
     poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
+    if (duties_.relay) {
+      poller.watch(duties_.relay, POLLIN, [this] {
+        duties_.relay.close();
+        shut_down(SIGKILL);
+      });
+    }
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
     // These may have something to report, and nothing goes unreported.
     if (channel_.backlog() < 2 * kBusyBacklog) {
@@ -128,7 +141,7 @@ void Guest::open_network(const message::OpenNetwork& request) {
 void Guest::handle(Message& message) {
   if (const auto* refusal = std::get_if<message::Refuse>(&message)) hang_up(refusal->stream);
   if (streams_.handle(message)) return;
-  if (const auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
+  if (auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
   if (const auto* request = std::get_if<message::OpenNetwork>(&message))
     return open_network(*request);
   if (const auto* packet = std::get_if<message::Bridged>(&message); packet != nullptr && bridge_)
@@ -153,7 +166,13 @@ void Guest::handle(Message& message) {
   fail("the supervisor sent a message that only a guest may send");
 }
 
-void Guest::spawn(const message::Spawn& request) {
+void Guest::spawn(message::Spawn& request) {
+  for (const std::string& variable : duties_.variables) {
+    const auto sets_it = [&](const std::string& each) {
+      return each.starts_with(std::string_view(variable).substr(0, variable.find('=') + 1));
+    };
+    if (std::ranges::none_of(request.environment, sets_it)) request.environment.push_back(variable);
+  }
   Command& command = commands_[request.command];
   command.ends_sandbox = request.ends_sandbox;
   message::SpawnFailed failure{request.command};
@@ -277,7 +296,9 @@ void Guest::kill_all() {
 
 void Guest::receive_signals() {
   while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    if (received->number == kGuestEndSignal && received->sender == parent_) shut_down(SIGKILL);
+    if (received->number != kGuestEndSignal || received->sender != parent_) continue;
+    was_signalled_ = true;
+    shut_down(SIGKILL);
   }
   reap();
 }

@@ -20,9 +20,11 @@ namespace cordon {
 // The guards that the guest keeps itself, where no mount and no cgroup does.
 struct GuestDuties {
   std::optional<WritablePaths> writable;
-  uint64_t most_processes = 0;     // 0 for any number
-  bool announces_resizes = false;  // as gVisor sends no SIGWINCH
-  bool checks_open_files = false;  // for 9p
+  uint64_t most_processes = 0;         // 0 for any number
+  bool announces_resizes = false;      // as gVisor sends no SIGWINCH
+  bool checks_open_files = false;      // for 9p
+  Fd relay;                            // its end is the sandbox's
+  std::vector<std::string> variables;  // for each command that lacks them
 };
 
 class Guest {
@@ -48,10 +50,11 @@ class Guest {
   };
 
   void handle(Message& message);
+  void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const HeldCall& call) const;
   void open_network(const message::OpenNetwork& request);
-  void spawn(const message::Spawn& request);
+  void spawn(message::Spawn& request);
   Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(StreamId refused);
@@ -80,6 +83,7 @@ class Guest {
   std::map<CommandId, Command> commands_;
   bool is_ending_ = false;
   bool leaving_ = false;
+  bool was_signalled_ = false;
 };
 
 }  // namespace cordon

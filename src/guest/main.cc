@@ -13,6 +13,7 @@
 #include "guest/confinement.h"
 #include "guest/family.h"
 #include "guest/guest.h"
+#include "guest/relay.h"
 #include "sys/capabilities.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -93,10 +94,12 @@ void serve(std::string_view how, bool needs_keeper) {
     close_to_debuggers();
     leave_keeper();
   }
-  Fd channel = open_channel(how);
+  RelayCall relay = how == kGuestRelayArgument ? call_relay() : RelayCall();
+  Fd channel = relay.call ? std::move(relay.channel) : open_channel(how);
   Fd listener(how == kGuestListenerArgument ? kGuestListenerFd : -1);
   GuestDuties duties;
-  if (how == kGuestSetupArgument || how == kGuestInputArgument || how == kGuestConnectArgument) {
+  if (how == kGuestSetupArgument || how == kGuestInputArgument || how == kGuestConnectArgument ||
+      relay.call) {
     try {
       const GuestSetup setup = receive_setup(channel);
       listener = confine_self(setup);
@@ -106,6 +109,8 @@ void serve(std::string_view how, bool needs_keeper) {
     }
     answer_setup(channel, "");
   }
+  if (relay.call) duties.variables = image_variables();
+  duties.relay = std::move(relay.call);
   close_to_debuggers();
   keep_from_children();
   Guest(std::move(channel), std::move(listener), std::move(duties)).serve();

@@ -60,8 +60,12 @@ void plan_environment(const Policy& policy, const Facts& facts, const Persona& p
       {"PWD", plan.workdir},
       {"CORDON_SANDBOX", plan.name}};
   for (const Variable& variable : facts.caller_variables) {
-    if (passes(variable.name, facts.image.has_value())) values[variable.name] = variable.value;
+    if (passes(variable.name, facts.image || plan.guarantees.is_far()))
+      values[variable.name] = variable.value;
   }
+  if (plan.guarantees.far_side == FarSide::jail) values["LANG"] = "C.UTF-8";
+  // There the guest adds the image's own.
+  if (plan.guarantees.far_side == FarSide::containers) values.erase("PATH");
   if (facts.image) add_image_variables(facts, values);
   if (plan.guarantees.view == FileView::rules) {
     values["HOME"] = plan.home;

@@ -27,11 +27,7 @@ constexpr std::array kSystemSecrets = {
     "/etc/apt/auth.conf.d", "/etc/kubernetes",      "/etc/rancher",     "/etc/wireguard",
     "/etc/openvpn",         "/etc/letsencrypt"};
 
-void find_system(Facts& facts) {
-  for (const char* path : kSystemFolders) {
-    ResolvedPath folder = resolve_path(path);
-    if (folder.is_folder()) facts.system_folders.push_back(std::move(folder));
-  }
+void find_system_secrets(Facts& facts) {
   for (const char* path : kSystemSecrets) {
     if (!try_stat(kCurrentFolder, path)) continue;
     const ResolvedPath secret = resolve_path(path);
@@ -42,6 +38,14 @@ void find_system(Facts& facts) {
                               : access(path, secret.is_folder() ? X_OK : R_OK) == 0;
     facts.system_secrets.push_back({secret, readable});
   }
+}
+
+void find_system(Facts& facts) {
+  for (const char* path : kSystemFolders) {
+    ResolvedPath folder = resolve_path(path);
+    if (folder.is_folder()) facts.system_folders.push_back(std::move(folder));
+  }
+  find_system_secrets(facts);
   facts.hosts_file = resolve_path("/etc/hosts");
   facts.accounts_file = resolve_path("/etc/passwd");
 }
@@ -174,6 +178,8 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_folder()) {
     facts.system_folders = {std::move(processors)};
   }
+  if (policy.image && !(policy.read_only.empty() && policy.read_write.empty()))
+    find_system_secrets(facts);
   if (const Caller& caller = facts.place.caller; policy.image && policy.user == "root") {
     facts.lent = find_lent_ids(caller.name, caller.ids);
     facts.can_use_lent = caller.ids.uid == 0 || has_lending_programs();
@@ -199,6 +205,17 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   }
   const Limits& limits = policy.limits;
   if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);
+  return facts;
+}
+
+Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program) {
+  Facts facts{std::move(place), {}, std::move(guest_program)};
+  find_system(facts);
+  facts.network = gather_network_facts(policy.network, facts.place);
+  facts.landlock_abi = landlock_abi();
+  facts.memory_bytes = installed_memory();
+  facts.cgroups =
+      probe_cgroups(parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo")));
   return facts;
 }
 

@@ -13,6 +13,7 @@
 #include "plan/hidden.h"
 #include "plan/network_facts.h"
 #include "plan/place.h"
+#include "plan/plan.h"
 #include "plan/toolchains.h"
 #include "policy/policy.h"
 #include "sys/lent_ids.h"
@@ -81,7 +82,11 @@ struct Facts {
 
   NetworkFacts network;
 
+  // On the far side of a run: the steps that have come from home, in path order.
+  std::optional<std::vector<Mount>> brought;
+
   bool has_cache_apart = false;  // one that exists, outside the state folder
+  bool is_fleeting = false;
   bool is_detached = false;
   bool has_terminal = false;
   bool listener_is_taken = false;
@@ -97,5 +102,8 @@ std::string find_helper(std::string_view name);
 
 // Throws if a path in the policy is missing or of the wrong type.
 Facts gather_facts(const Policy& policy, Place place, Storage storage);
+
+// On the far side of a run, where the policy has no paths.
+Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program);
 
 }  // namespace cordon

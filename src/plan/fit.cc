@@ -40,6 +40,16 @@ void check_holds_no_engine(const Plan& plan, const Mount& mount) {
   }
 }
 
+void check_far_options_fit(const Policy& policy, const Facts& facts, FarSide side) {
+  lacks(policy.mode == WorkspaceMode::direct || !facts.read_write.empty(),
+        "works on copies on another machine, and writes no real file");
+  lacks(!facts.sockets.empty(), "cannot pass a --socket");
+  lacks(side == FarSide::jail && policy.image, "runs that machine's own programs, and no --image");
+  lacks(side == FarSide::containers && !policy.image,
+        "needs an --image that its engine can pull, with sh and the usual tools");
+  lacks(side == FarSide::containers && policy.user, "cannot change the --user");
+}
+
 }  // namespace
 
 void check_options_fit(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
@@ -54,8 +64,11 @@ void check_options_fit(const Policy& policy, const Facts& facts, const Guarantee
   lacks((guarantees.shares_host || guarantees.has_other_kernel()) && !facts.sockets.empty(),
         "cannot pass a --socket");
   lacks(guarantees.emulates_kernel && policy.trace, "cannot --trace");
-  const bool is_whole = guarantees.view == FileView::mounts && !guarantees.shares_host;
-  lacks((!is_whole || guarantees.kernel) && policy.gpu, "cannot pass a --gpu");
+  if (guarantees.is_far()) check_far_options_fit(policy, facts, guarantees.far_side);
+  const bool is_whole = (guarantees.view == FileView::mounts && !guarantees.shares_host) ||
+                        guarantees.far_side == FarSide::jail;
+  lacks((!is_whole || guarantees.kernel || guarantees.is_far()) && policy.gpu,
+        "cannot pass a --gpu");
   lacks((!is_whole || guarantees.kernel) && policy.capabilities != 0, "grants no capability");
   lacks(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
   if (guarantees.view == FileView::rules) {

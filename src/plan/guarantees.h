@@ -20,6 +20,13 @@ enum class FileView {
   rules,   // Landlock's alone, on the host's own tree
 };
 
+// What holds the sandbox, if it is on another machine.
+enum class FarSide : uint8_t {
+  none,
+  jail,        // Cordon's own, among that machine's programs
+  containers,  // an engine's, on an image that it pulls
+};
+
 struct Guarantees {
   std::string_view backend;
   bool files = false;       // only the planned paths can be read, and only the planned ones written
@@ -29,6 +36,7 @@ struct Guarantees {
   bool secrets = false;     // nothing of the caller's environment or keys is inherited
   std::vector<Strategy> strategies;
   FileView view = FileView::mounts;
+  FarSide far_side = FarSide::none;
   // It has the host's processes and network, so it gets a keeper, and neither sockets nor a
   // gateway.
   bool shares_host = false;
@@ -40,12 +48,15 @@ struct Guarantees {
   std::string_view warning;  // said at every start
   std::string_view options;  // its keys for --backend-option, separated by spaces
 
+  // Such a backend gets the workspace, so it is used only by its name.
+  [[nodiscard]] bool is_far() const { return far_side != FarSide::none; }
+
   // The host's kernel then has none of the workload's processes, sockets or folders in memory.
   [[nodiscard]] bool has_other_kernel() const { return kernel || emulates_kernel; }
 
   // The highest that it meets.
   [[nodiscard]] Risk risk() const {
-    if (kernel) return Risk::high;
+    if (kernel || is_far()) return Risk::high;
     return files && processes && network ? Risk::medium : Risk::low;
   }
 };

@@ -108,16 +108,17 @@ class Stack {
         place_(find_place(workspace_)) {}
 
   LayeredPolicy build() {
+    if (sources_.whole) place_.current_folder = sources_.whole->folder;
     policy_.ceiling = load_ceiling(place_);
     const Ceiling ceiling(policy_.ceiling, place_);
     ceiling.impose_on(policy_);
-    add(ceiling, read_user_settings(place_));
+    if (!sources_.whole) add(ceiling, read_user_settings(place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
     for (Assignment& each : policy_.assignments) each.is_inherited = true;
     if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
     settle_workspace();
     const std::optional<ProjectPolicy> project =
-        sources_.file ? std::nullopt : find_project_policy(place_);
+        sources_.file || sources_.whole ? std::nullopt : find_project_policy(place_);
     if (project) add(ceiling, sift(*project));
     list_files(project);
     policy_.early_variables = policy_.variables.size();
@@ -165,6 +166,7 @@ class Stack {
   }
 
   void list_files(const std::optional<ProjectPolicy>& project) {
+    if (sources_.whole) policy_.files = sources_.whole->files;
     if (project) policy_.files.push_back(project->path);
     if (sources_.file) policy_.files.push_back(absolute(*sources_.file));
     for (const std::string& file : policy_.variable_files) policy_.files.push_back(absolute(file));

@@ -15,6 +15,13 @@ struct PolicySources {
   std::optional<std::string> profile;
   std::optional<std::string> file;
   std::vector<Assignment> flags;
+
+  // If set, the flags are all of a policy that was made in `folder`, and no file is read again.
+  struct Whole {
+    std::string folder;
+    std::vector<std::string> files;
+  };
+  std::optional<Whole> whole;
 };
 
 struct LayeredPolicy {

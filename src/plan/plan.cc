@@ -63,7 +63,7 @@ std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
     if (found == facts.confirmed->end()) return std::nullopt;
     return found->second.is_v2 ? Enforcer::cgroup_v2 : Enforcer::cgroup_v1;
   }
-  if (guarantees.has_daemon) return Enforcer::engine;
+  if (guarantees.has_daemon || guarantees.is_far()) return Enforcer::engine;
   if (facts.cgroups.v2_controllers.contains(controller)) return Enforcer::cgroup_v2;
   if (facts.cgroups.v1_folders.contains(controller)) return Enforcer::cgroup_v1;
   return std::nullopt;
@@ -245,6 +245,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   Plan plan{.name = facts.storage.name,
             .guarantees = guarantees,
             .backend_options = policy.backend_options,
+            .is_fleeting = facts.is_fleeting,
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
             .inside = persona.ids,
@@ -280,6 +281,12 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   announce_backend(plan);
   plan_environment(policy, facts, persona, plan);
   plan_filter(policy, facts, plan);
+  // The far side plans these for itself, and tells its caveats at the start.
+  if (guarantees.is_far()) {
+    plan.far = {.image = policy.image ? policy.image->text() : "",
+                .needs_other_kernel = policy.risk == Risk::high};
+    return plan;
+  }
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
   return plan;

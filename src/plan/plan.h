@@ -134,12 +134,22 @@ struct MachinePlan {
   [[nodiscard]] std::string text() const;
 };
 
+struct FarPlan {
+  std::string place;  // as messages name it
+  std::string image;  // that its engine pulls
+  std::string manifest;
+  std::string expense;  // what will be paid for, if the user agrees
+  bool needs_other_kernel = false;
+};
+
 struct Plan {
   std::string name;
   Guarantees guarantees;
   std::map<std::string, std::string> backend_options;
   std::optional<MachinePlan> machine;  // added by a backend that has one
+  std::optional<FarPlan> far;          // which its backend completes
 
+  bool is_fleeting = false;  // no later run is expected
   bool is_detached = false;  // it has no main command, and its supervisor does nothing else
   bool caller_is_root = false;
   Owner inside;                 // the workload's ids as it sees them

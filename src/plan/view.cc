@@ -37,7 +37,8 @@ class ViewBuilder {
   // Of two steps with one target, the later wins.
   void build() {
     add_kernel_folders();
-    facts_.image ? add_image(*facts_.image) : add_system();
+    if (facts_.brought) return build_on_far_side(*facts_.brought);
+    if (!plan_.guarantees.is_far()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
     add_home();
     add_workspace();
@@ -51,6 +52,20 @@ class ViewBuilder {
   }
 
  private:
+  // What is brought covers all that this machine has at its place.
+  void build_on_far_side(const std::vector<Mount>& brought) {
+    add_system();
+    cover_known_secrets();
+    for (const Mount& mount : brought) {
+      std::erase_if(mounts_, [&](const auto& entry) {
+        return is_within(entry.first, mount.target) && !is_within(entry.first, kOwnFolder);
+      });
+      add(mount);
+    }
+    add_guest();
+    finish();
+  }
+
   void add(Mount mount) { mounts_.insert_or_assign(std::string(mount.target), std::move(mount)); }
 
   void add_links(const std::vector<Link>& links) {
@@ -141,8 +156,7 @@ class ViewBuilder {
   }
 
   void add_hosts(const std::string& path) {
-    add_file(path, fmt::format("127.0.0.1 localhost {0}\n::1 localhost ip6-localhost\n", kHostName),
-             "names for the private loopback");
+    add_file(path, hosts_file_text(), "names for the private loopback");
   }
 
   void add_accounts(const std::string& path) {
@@ -150,9 +164,7 @@ class ViewBuilder {
       add_file(path, persona_.completed_accounts, "the accounts, with yours added");
   }
 
-  void add_stub(const std::string& path) {
-    add_file(path, fmt::format("nameserver {}\n", kDnsStub.address.text()), "the DNS stub");
-  }
+  void add_stub(const std::string& path) { add_file(path, resolver_file_text(), "the DNS stub"); }
 
   void add_image(const ImageFacts& image) {
     const bool is_writable = !plan_.image.value().storage.empty();
@@ -204,6 +216,7 @@ class ViewBuilder {
                      : join(facts_.storage.folder, "home");
     add({Kind::storage, home.path, plan_.home,
          policy_.home ? "private home, shared by --home" : "private home", true});
+    if (plan_.guarantees.is_far()) return;
     add_links(facts_.toolchains.links);
     for (const ResolvedPath& path : facts_.toolchains.paths)
       add_host(Kind::host, path, "toolchain");
@@ -390,10 +403,14 @@ class ViewBuilder {
     }
   }
 
-  void add_own_files() {
-    add({Kind::folder, kOwnFolder, "", "Cordon's own files"});
+  void add_guest() {
     add({Kind::host, kGuestPath, facts_.guest_program, "the sandbox's first process", false,
          false});
+  }
+
+  void add_own_files() {
+    add({Kind::folder, kOwnFolder, "", "Cordon's own files"});
+    add_guest();
     add_git_settings();
     for (const NetworkFile& file : plan_.network.files) {
       if (is_within(file.path, kOwnFolder) || shows_host(cover_of(file.path)))
@@ -443,6 +460,12 @@ class ViewBuilder {
 };
 
 }  // namespace
+
+std::string hosts_file_text() {
+  return fmt::format("127.0.0.1 localhost {}\n::1 localhost ip6-localhost\n", kHostName);
+}
+
+std::string resolver_file_text() { return fmt::format("nameserver {}\n", kDnsStub.address.text()); }
 
 void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan) {
   ViewBuilder(policy, facts, persona, plan).build();

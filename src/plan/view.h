@@ -21,6 +21,9 @@ inline constexpr std::array kMaskedInProc = {
     "/proc/timer_stats", "/proc/sched_debug", "/proc/latency_stats",
     "/proc/acpi",        "/proc/asound",      "/proc/scsi"};
 
+std::string hosts_file_text();
+std::string resolver_file_text();
+
 // Fills in the plan's mounts and staged trees. Its strategy must be chosen.
 void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
 

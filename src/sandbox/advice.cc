@@ -55,7 +55,8 @@ Candidate choose_backend(Risk risk, const WorkFacts& facts, const Place& place) 
   std::vector<Candidate> candidates;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
-    if (guarantees.risk() >= risk && (!facts.is_portable || guarantees.view != FileView::rules))
+    if (!guarantees.is_far() && guarantees.risk() >= risk &&
+        (!facts.is_portable || guarantees.view != FileView::rules))
       candidates.push_back(
           {guarantees, backend->obstacle(place, true), merit_of(guarantees, facts)});
   }

@@ -6,11 +6,15 @@
 #include "backend/chroot/chroot_backend.h"
 #include "backend/containerd/containerd_backend.h"
 #include "backend/docker/docker_backend.h"
+#include "backend/ec2/ec2_backend.h"
 #include "backend/gvisor/gvisor_backend.h"
+#include "backend/kubernetes/kubernetes_backend.h"
 #include "backend/landlock/landlock_backend.h"
 #include "backend/namespace/namespace_backend.h"
 #include "backend/nspawn/nspawn_backend.h"
 #include "backend/podman/podman_backend.h"
+#include "backend/ssh/ssh_backend.h"
+#include "backend/vagrant/vagrant_backend.h"
 #include "backend/vm/vm_backend.h"
 #include "sys/text.h"
 
@@ -19,9 +23,10 @@ namespace cordon {
 std::span<const Backend* const> all_backends() {
   static const std::array kAll = {
       // With a real project, staging in a copy takes longer than any namespace.
-      &chroot_backend(), &namespace_backend(),  &landlock_backend(),
-      &nspawn_backend(), &containerd_backend(), &podman_backend(),
-      &gvisor_backend(), &docker_backend(),     &vm_backend(),
+      &chroot_backend(),     &namespace_backend(), &landlock_backend(),   &nspawn_backend(),
+      &containerd_backend(), &podman_backend(),    &gvisor_backend(),     &docker_backend(),
+      &vm_backend(),         &ssh_backend(),       &kubernetes_backend(), &vagrant_backend(),
+      &ec2_backend(),
   };
   return kAll;
 }
@@ -40,21 +45,22 @@ void check_backend_options(const Policy& policy) {
     std::vector<std::string> known;
     for (const Backend* backend : all_backends()) {
       for (const std::string_view each : split(backend->guarantees().options, ' '))
-        known.emplace_back(each);
+        if (std::ranges::count(known, each) == 0) known.emplace_back(each);
     }
     if (std::ranges::count(known, key) == 0)
       fail("no backend has the option '{}'; there are {}", key, join_words(known, ", "));
   }
 }
 
-BackendChoice::BackendChoice(const Policy& policy) : policy_(policy) {
+BackendChoice::BackendChoice(const Policy& policy, const Place& place) : policy_(policy) {
   check_backend_options(policy);
   if (policy.backend) {
-    left_ = {&backend_named(*policy.backend)};
+    left_ = {&backend_named(*policy.backend).variant(place)};
     return;
   }
   for (const Backend* backend : all_backends()) {
-    if (backend->guarantees().risk() >= policy.risk.value_or(Risk::medium))
+    const Guarantees guarantees = backend->guarantees();
+    if (!guarantees.is_far() && guarantees.risk() >= policy.risk.value_or(Risk::medium))
       left_.push_back(backend);
   }
 }
@@ -98,6 +104,8 @@ void BackendChoice::rule_out(const std::string& reason) {
 void BackendChoice::refuse_named(const Unsupported& lack, const Facts& facts) const {
   std::vector<std::string> able;
   for (const Backend* other : all_backends()) {
+    // Without the image's facts, a local backend's plan would say nothing.
+    if (other->guarantees().is_far() || (policy_.image && !facts.image)) continue;
     try {
       able.emplace_back(make_plan(policy_, facts, other->guarantees()).guarantees.backend);
     } catch (const Error&) {

@@ -21,7 +21,10 @@ void check_backend_options(const Policy& policy);
 // The policy's own backend, or else the first that meets its risk, fits it and runs here.
 class BackendChoice {
  public:
-  explicit BackendChoice(const Policy& policy);
+  BackendChoice(const Policy& policy, const Place& place);
+
+  // Then an image is not one from the store.
+  [[nodiscard]] bool is_far() const { return backend().guarantees().is_far(); }
 
   // The plan for the best one that is left. Throws if none is. `by_trying` is for a caller that
   // will start nothing, and then a named backend need not run here.

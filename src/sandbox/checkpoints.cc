@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "sandbox/flush.h"
+#include "sandbox/moving.h"
 #include "sys/codec.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -140,8 +141,8 @@ void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
   try {
     copy_files(folder.path(), fork->fd());
-    if (const auto list = try_read_file(folder.fd(), kPolicyFiles))
-      create_file(fork->fd(), kPolicyFiles, *list, 0600);
+    for (const char* file : {kPolicyFiles, kMoveFile})
+      copy_tree(folder.fd(), file, fork->fd(), file);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {
     fork->remove();

@@ -8,6 +8,7 @@
 
 #include "channel/channel.h"
 #include "plan/gateway_setup.h"
+#include "policy/policy.h"
 #include "sandbox/outcome.h"
 #include "sys/codec.h"
 
@@ -43,6 +44,24 @@ struct WaitingRequest {
   }
 };
 
+struct StoredAssignment {
+  std::string option;
+  std::string value;
+  std::string origin;
+  bool is_inherited = false;
+  static auto fields(auto& self) {
+    return std::tie(self.option, self.value, self.origin, self.is_inherited);
+  }
+};
+
+inline std::vector<StoredAssignment> stored_assignments(const std::vector<Assignment>& all) {
+  std::vector<StoredAssignment> stored;
+  stored.reserve(all.size());
+  for (const Assignment& each : all)
+    stored.push_back({std::string(each.option()), each.value, each.origin, each.is_inherited});
+  return stored;
+}
+
 namespace order {
 
 struct Inspect {
@@ -73,9 +92,14 @@ struct Detach {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+struct ShowPolicy {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace order
 
-using Order = std::variant<order::Inspect, order::Stop, order::Allow, order::Decide, order::Detach>;
+using Order = std::variant<order::Inspect, order::Stop, order::Allow, order::Decide, order::Detach,
+                           order::ShowPolicy>;
 
 namespace reply {
 
@@ -111,6 +135,14 @@ struct Status {
   }
 };
 
+// With the rules that were added since the start.
+struct WholePolicy {
+  std::vector<StoredAssignment> assignments;
+  std::vector<std::string> files;
+  std::string folder;  // that its relative paths start from
+  static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.folder); }
+};
+
 // The rest come unasked, to a visitor whose command runs.
 
 struct Alert {
@@ -128,8 +160,8 @@ struct Ending {
 
 }  // namespace reply
 
-using Reply =
-    std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending, Incident>;
+using Reply = std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending,
+                           Incident, reply::WholePolicy>;
 
 inline message::Control as_message(const Order& order) { return {encoded(order)}; }
 inline message::Control as_message(const Reply& reply) { return {encoded(reply)}; }

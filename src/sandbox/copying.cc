@@ -6,6 +6,7 @@
 
 #include "plan/layers.h"
 #include "policy/settings.h"
+#include "sandbox/backends.h"
 #include "sandbox/logs.h"
 #include "sandbox/run.h"
 #include "sys/glob.h"
@@ -22,8 +23,10 @@ namespace {
 RunRequest request_to_copy(const Sandbox& sandbox) {
   const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
   PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
-  for (const char* key : {"backend", "mode", "home"}) {
-    if (last && !last->text(key).empty())
+  // What ran on another machine has its files here too, so any backend of this one serves.
+  const bool was_far = last && !last->text("place").empty();
+  for (const std::string_view key : {"backend", "mode", "home"}) {
+    if (last && !last->text(key).empty() && !(was_far && key == "backend"))
       sources.flags.push_back(assignment_of(key, last->text(key)));
   }
   for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
@@ -39,7 +42,11 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
     if (is_within(path, sandbox.workspace()))
       sources.flags.push_back(assignment_of("hide", escape_glob(path)));
   }
-  const Policy whole = load_policy(sources).policy;
+  auto [whole, place] = load_policy(sources);
+  if (BackendChoice(whole, place).is_far()) {
+    whole.backend.reset();
+    whole.image.reset();
+  }
   return {.policy = {.backend = whole.backend,
                      .backend_options = whole.backend_options,
                      .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,

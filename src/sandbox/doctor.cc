@@ -147,7 +147,7 @@ std::optional<std::string> try_start(const Policy& policy, const ThrowawayProjec
 void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {
   const ThrowawayProject project;
   finding.obstacle = backend.obstacle(find_place(project.path), true);
-  if (finding.obstacle) return;
+  if (finding.obstacle || finding.is_far) return;
   const Policy policy{.backend = finding.name, .backend_options = given.backend_options};
   finding.machine = explain_sandbox(project.request("true", policy)).machine;
   if (!finding.machine || finding.machine->is_prepared)
@@ -157,7 +157,7 @@ void examine_backend(const Backend& backend, const Policy& given, BackendFinding
 std::string way_out(const std::vector<BackendFinding>& backends) {
   std::vector<std::string> ways;
   for (const BackendFinding& backend : backends) {
-    if (!backend.obstacle && backend.name != kUsualBackend)
+    if (!backend.obstacle && !backend.is_far && backend.name != kUsualBackend)
       ways.push_back(fmt::format("--backend {}{}", backend.name,
                                  backend.risk == Risk::low ? " (trusted code, no network)" : ""));
   }
@@ -170,7 +170,7 @@ std::vector<BackendFinding> examine_backends(const Policy& policy) {
   std::vector<BackendFinding> findings;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
-    findings.push_back({std::string(guarantees.backend), guarantees.risk()});
+    findings.push_back({std::string(guarantees.backend), guarantees.risk(), guarantees.is_far()});
     try {
       examine_backend(*backend, policy, findings.back());
     } catch (const Error& error) {

@@ -20,6 +20,7 @@ struct Finding {
 struct BackendFinding {
   std::string name;
   Risk risk;                            // the highest that it meets
+  bool is_far = false;                  // then only its program is looked for
   std::optional<std::string> obstacle;  // none if a sandbox started
   std::optional<MachinePlan> machine;   // one that is not prepared is not started
 };

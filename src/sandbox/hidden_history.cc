@@ -8,7 +8,7 @@ namespace cordon {
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {
   // An emulated machine takes a second just to start git.
-  const std::chrono::seconds patience(plan.guarantees.kernel ? 15 : 1);
+  const std::chrono::seconds patience(plan.guarantees.kernel || plan.far ? 15 : 1);
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     PathSet unknown;
     std::string request = "--\n";

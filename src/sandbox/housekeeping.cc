@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "confine/container.h"
+#include "remote/ssh.h"
 #include "sandbox/backends.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/flush.h"
@@ -206,10 +207,14 @@ Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
   const std::optional<StateFolder> state = open_state(place, notify);
   const Sweep sweep = state ? sweep_containers(state->path(), request.dry_run) : Sweep();
   for (const std::string& failure : sweep.failures) notify("warning: " + failure);
-  for (const Backend* backend : all_backends()) {
-    if (!request.dry_run && !backend->obstacle(place, false)) backend->tidy(place);
-  }
   Collected collected{.containers = sweep.removed};
+  for (const Backend* backend :
+       request.dry_run ? std::span<const Backend* const>() : all_backends()) {
+    if (!backend->obstacle(place, false)) backend->tidy(place);
+    const Tidied tidied = backend->sweep(place);
+    collected.machines += tidied.machines;
+    for (const std::string& failure : tidied.failures) notify("warning: " + failure);
+  }
   if (!state) return collected;
   if (!request.dry_run) sweep_abandoned(*state);
   for (const std::string& name : state->sandbox_names()) {
@@ -219,7 +224,10 @@ Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
     settle_if_possible(*folder, notify);
     const bool is_kept = holds_work(*folder) && !request.unapplied_too;
     (is_kept ? collected.kept : collected.sandboxes).push_back(name);
-    if (!is_kept && !request.dry_run) folder->remove();
+    if (is_kept || request.dry_run) continue;
+    for (const std::string& failure : forget_far_copies(folder->fd()))
+      notify("warning: " + failure);
+    folder->remove();
   }
   collected.logs = forget_logs_before(*state, time_before(request.older_than), request.dry_run);
   Ledger ledger(state->fd(), notify);

@@ -78,7 +78,8 @@ struct CollectRequest {
   bool dry_run = false;
 };
 struct Collected {
-  size_t containers = 0;
+  size_t containers = 0;  // and Pods
+  size_t machines = 0;
   std::vector<std::string> sandboxes;
   std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
   size_t undo_records = 0;

@@ -182,6 +182,11 @@ reply::Status LiveSandbox::status(bool with_usage) {
   return await<reply::Status>();
 }
 
+reply::WholePolicy LiveSandbox::policy() {
+  channel_.send(as_message(Order(order::ShowPolicy())));
+  return await<reply::WholePolicy>();
+}
+
 std::vector<std::string> LiveSandbox::allow(const std::string& rule) {
   channel_.send(as_message(Order(order::Allow{rule})));
   return await<reply::Done>().remarks;

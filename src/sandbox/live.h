@@ -62,6 +62,7 @@ class LiveSandbox {
   Outcome exec_between(const ExecRequest& request, Fd input, Fd output, std::string& errors);
 
   reply::Status status(bool with_usage);
+  reply::WholePolicy policy();
   // Returns remarks for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);

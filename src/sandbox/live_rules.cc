@@ -67,6 +67,13 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
 void LiveRules::adopt(const Assignment& rule, NetworkPolicy policy) {
   changed_ = std::move(policy);
   added_.push_back(rule.text());
+  assigned_.push_back(rule);
+}
+
+reply::WholePolicy LiveRules::whole() const {
+  std::vector<Assignment> all = first_.assignments;
+  all.insert(all.end(), assigned_.begin(), assigned_.end());
+  return {stored_assignments(all), first_.files, place_.current_folder};
 }
 
 }  // namespace cordon

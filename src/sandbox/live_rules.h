@@ -8,6 +8,7 @@
 #include "plan/gateway_setup.h"
 #include "plan/place.h"
 #include "plan/plan.h"
+#include "sandbox/control.h"
 
 namespace cordon {
 
@@ -27,6 +28,7 @@ class LiveRules {
   void adopt(const Assignment& rule, NetworkPolicy policy);
 
   [[nodiscard]] const std::vector<std::string>& added() const { return added_; }
+  [[nodiscard]] reply::WholePolicy whole() const;
 
  private:
   const Policy& first_;
@@ -34,6 +36,7 @@ class LiveRules {
   Ceiling ceiling_{first_.ceiling, place_};
   std::optional<NetworkPolicy> changed_;
   std::vector<std::string> added_;
+  std::vector<Assignment> assigned_;  // the same
 };
 
 }  // namespace cordon

@@ -46,6 +46,7 @@ class Network {
   void decide(const order::Decide& decision);
   [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
+  [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
 
   // Throws if one of `texts` holds the value of a secret.
   void check_free_of_secrets(const std::vector<std::string>& texts) const;

@@ -125,6 +125,8 @@ void Reception::obey(Visitor& visitor, const Order& order) {
     stop_ = std::min(stop_.value_or(grace), grace);
     return waiting_.push_back(duplicate(visitor.channel->socket()));
   }
+  if (std::holds_alternative<order::ShowPolicy>(order))
+    return visitor.channel->send(as_message(Reply(network_.whole_policy())));
   reply::Done done;
   try {
     if (welcome_.is_for_copy) fail("the sandbox has been started only for `cordon cp`");

@@ -35,6 +35,7 @@ std::vector<std::string> default_shell(const Plan& plan) {
   const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
   const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
   if (plan.image && path.starts_with('/')) return {path};
+  if (plan.far) return {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"};
   const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
   const auto shows_it = [&](const Mount& mount) {
     return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);
@@ -53,8 +54,8 @@ class Run {
       : request_(request),
         notify_(notify),
         on_ready_(std::move(on_ready)),
-        choice_(request.policy),
-        place_(place_of(request)) {
+        place_(place_of(request)),
+        choice_(request.policy, place_) {
     check_workspace(place_);
   }
 
@@ -103,14 +104,16 @@ class Run {
         request_.policy, place_,
         staging_ ? staging_->storage()
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
-    if (request_.policy.image)
+    if (request_.policy.image && !choice_.is_far())
       facts_.image = gather_image_facts(*request_.policy.image, facts_, image_hold_);
+    facts_.is_fleeting = (folder_ ? folder_->status().lifetime : lifetime) != Lifetime::lasting;
     facts_.is_detached = static_cast<bool>(on_ready_);
     facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
     if (request_.policy.network.may_open_tls() && authority_.key.empty())
       authority_ = fetch_authority();
     facts_.network.authority = authority_.certificate;
     const Plan& plan = result_.plan = choice_.plan(facts_);
+    if (!network_) confirm_expense(plan, request_);
     if (!network_)
       network_.emplace(request_.policy, place_, plan, authority_,
                        fetch_secrets(plan, place_, request_.command, notify_), request_.command);
@@ -213,8 +216,10 @@ class Run {
     if (plan.lent) begin_loan(folder_->fd(), plan);
 
     SignalQueue signals(supervised_signals());
-    StartedGuest guest = choice_.backend().start(plan, [&] { cgroups.enrol(); });
+    StartedGuest guest =
+        choice_.backend().start(plan, [&] { cgroups.enrol(); }, {notify_, request_.progress});
     attendant_ = guest.attendant;
+    if (attendant_) attendant_->amend(result_.plan);
     if (guest.confirmed) adopt_limits(*guest.confirmed, cgroups);
     Watchdog watchdog(plan, guest, cgroups.memory_alarm());
     RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
@@ -249,7 +254,8 @@ class Run {
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = network_->close();
     // A daemon takes long to forget a container, and nothing in that runs any more.
-    if (plan.guarantees.has_daemon) remains_ = guest.remains;
+    if (plan.guarantees.has_daemon || plan.far) remains_ = guest.remains;
+    if (attendant_) result_.transferred = attendant_->transferred();
     guest.end();
   }
 
@@ -320,6 +326,7 @@ class Run {
   }
 
   void remove_if_spent() {
+    attendant_.reset();
     remains_.reset();
     if (staging_ && is_new_ && !has_run_) {
       folder_->remove();
@@ -332,10 +339,10 @@ class Run {
   const RunRequest& request_;
   const Notify& notify_;
   Notify on_ready_;
-  BackendChoice choice_;
   // Early, because files are stamped by a clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   Place place_;
+  BackendChoice choice_;
   std::vector<Fd> waiting_;  // closed after the claim has been given up
   std::optional<StateFolder> state_;
   std::optional<SandboxFolder> folder_;
@@ -354,6 +361,12 @@ class Run {
 };
 
 }  // namespace
+
+void confirm_expense(const Plan& plan, const RunRequest& request) {
+  if (!plan.far || plan.far->expense.empty()) return;
+  if (!request.confirm || !request.confirm(plan.far->expense))
+    fail("nothing was created, as that costs money and needs a yes on a terminal, or --yes");
+}
 
 RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
   return Run(request, notify).perform();
@@ -392,8 +405,8 @@ std::string create_sandbox(const RunRequest& request, const Notify& notify,
 }
 
 Plan explain_sandbox(const RunRequest& request) {
-  BackendChoice choice(request.policy);
   const Place place = place_of(request);
+  BackendChoice choice(request.policy, place);
   check_workspace(place);
   const bool is_separate = request.separate || request.discarded;
   const SandboxName name = request.name.value_or(
@@ -405,7 +418,7 @@ Plan explain_sandbox(const RunRequest& request) {
     storage = Staging(*folder).storage();
   }
   Facts facts = gather_facts(request.policy, place, storage);
-  if (Fd hold; request.policy.image)
+  if (Fd hold; request.policy.image && !choice.is_far())
     facts.image = gather_image_facts(*request.policy.image, facts, hold);
   return choice.plan(facts, true);
 }

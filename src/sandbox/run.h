@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audit/log.h"
+#include "confine/backend.h"
 #include "plan/place.h"
 #include "plan/plan.h"
 #include "policy/sandbox_name.h"
@@ -28,12 +29,16 @@ struct RunRequest {
   std::optional<Place> place;        // the policy's, if it has been found already
   bool keeps_footprint = false;
   bool is_for_copy = false;  // for `create`: it runs nothing else, and ends by itself
+  // Shows what will be paid for, and says whether the user agrees. Without it, nobody does.
+  std::function<bool(const std::string& expense)> confirm;
+  decltype(Herald::progress) progress;
 };
 
 struct RunResult {
   Plan plan;
   Outcome outcome;
   Usage usage;
+  std::optional<TransferCounts> transferred;
   Incidents incidents;
   Footprint footprint;
   LogHead log;
@@ -42,6 +47,9 @@ struct RunResult {
   ChangeSet changes;
   bool changed = false;
 };
+
+// Throws if the plan costs money, and the user does not agree.
+void confirm_expense(const Plan& plan, const RunRequest& request);
 
 // Throws if the command could not be started, and leaves nothing new behind then.
 RunResult run_sandbox(const RunRequest& request, const Notify& notify);

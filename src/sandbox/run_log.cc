@@ -85,6 +85,7 @@ void RunLog::start(bool is_for_copy) {
   if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
   const auto option = [](const auto& pair) { return pair.first + "=" + pair.second; };
   entry.add_if_set("backend_options", each(plan_.backend_options, option));
+  if (plan_.far) entry.add("place", plan_.far->place).add_if_set("far_image", plan_.far->image);
   if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
   add_files(entry, plan_);
   add_network(entry, plan_.network);

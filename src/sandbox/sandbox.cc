@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "remote/courier.h"
+#include "remote/ssh.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
 #include "sandbox/loan.h"
 #include "sandbox/logs.h"
+#include "sandbox/moving.h"
 #include "sandbox/path_filter.h"
 #include "sys/error.h"
 #include "workspace/selection.h"
@@ -128,7 +131,10 @@ bool Sandbox::holds_work() {
 // The claim is not kept, so that an open pager holds up no run.
 ChangeSet Sandbox::changes() {
   const bool is_idle = folder_.claim_for_edit();
-  if (!is_idle) see_lent_files(folder_.fd());
+  if (!is_idle) {
+    fetch_now(folder_.fd());
+    see_lent_files(folder_.fd());
+  }
   ChangeSet set =
       staging_.emplace(is_idle ? Staging::claimed(folder_, notify_) : Staging(folder_)).changes();
   folder_.release();
@@ -222,8 +228,21 @@ void Sandbox::fork(const SandboxName& name) {
     note_in_log(*fork, entry, notify_);
 }
 
+void Sandbox::note_move(const Plan& plan, const std::string& options) {
+  Staging& staging = claim_settled("move");
+  const std::vector<Strategy>& strategies = plan.guarantees.strategies;
+  if (std::ranges::count(strategies, Strategy::overlay) == 0)
+    staging.turn_into_copies(plan.outside);
+  replace_file(folder_.fd(), kMoveFile, options);
+  note(LogEntry("move")
+           .add_if_set("from", read_last_run(folder_).start.value_or(LogEntry()).text("backend"))
+           .add("to", plan.guarantees.backend));
+  folder_.release();
+}
+
 void Sandbox::remove() {
   claim("remove");
+  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
   folder_.remove();
   forget_log(state_, folder_.name());
 }

@@ -67,6 +67,8 @@ class Sandbox {
   std::string checkpoint(const std::optional<SandboxName>& label);
   void rollback(const SandboxName& label);
   void fork(const SandboxName& name);
+  // Readies the files for the plan's backend, and keeps `options` for later runs.
+  void note_move(const Plan& plan, const std::string& options);
   void remove();
 
  private:

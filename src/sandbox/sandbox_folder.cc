@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 
+#include "remote/courier.h"
 #include "sandbox/git_marks.h"
 #include "sandbox/loan.h"
 #include "sandbox/logs.h"
@@ -79,7 +80,11 @@ std::optional<SandboxFolder> SandboxFolder::create(const StateFolder& state,
 
 bool SandboxFolder::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
-  if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) return true;
+  if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
+    // A killed run's changes may still be arriving.
+    if (status().run_started != 0) await_courier(fd_);
+    return true;
+  }
   release();
   return false;
 }

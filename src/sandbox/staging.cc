@@ -13,6 +13,7 @@
 #include "sys/error.h"
 #include "sys/text.h"
 #include "sys/tree.h"
+#include "workspace/conversion.h"
 #include "workspace/spare_folders.h"
 
 namespace cordon {
@@ -268,6 +269,15 @@ void Staging::clear() {
   trees_.clear();
   status_ = {.lifetime = status_.lifetime, .boot = current_boot(), .used = status_.used};
   folder_.save(status_);
+}
+
+// The workspace comes last, as its tree decides how the sandbox is continued.
+void Staging::turn_into_copies(Owner owner) {
+  if (status_.changes == 0) return;
+  for (size_t index = trees_.size(); index-- > 0;)
+    convert_to_copy(fmt::format("{}/trees/{}", folder_.path(), kTreeNames.at(index)), owner);
+  open_trees();
+  settle();
 }
 
 bool holds_work(const SandboxFolder& folder) {

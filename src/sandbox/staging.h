@@ -44,6 +44,8 @@ class Staging {
   // Gives the chosen ones among `set`'s changes up, so that the host's versions show again.
   void revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen);
   void clear();
+  // For a backend that has no overlay. `owner` is its workload.
+  void turn_into_copies(Owner owner);
 
  private:
   void open_trees();

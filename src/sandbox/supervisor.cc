@@ -105,8 +105,7 @@ bool Supervisor::is_finished() {
   if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
   if (!last_call_)
     last_call_ =
-        Clock::now() +
-        (parts_.plan.guarantees.kernel && !channel_.is_closed() ? kMachineEnding : seconds(1));
+        Clock::now() + (is_elsewhere() && !channel_.is_closed() ? kMachineEnding : seconds(1));
   return Clock::now() >= *last_call_;
 }
 
@@ -178,7 +177,7 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
 
 // The guest gets a moment to kill its commands itself, and to report them.
 void Supervisor::press_stop() {
-  const bool is_machine = parts_.plan.guarantees.kernel;
+  const bool is_machine = is_elsewhere();
   if (is_machine && !has_killed_ && parts_.watchdog.has_ruled()) stop_due_ = Clock::now();
   if (!stop_due_ || Clock::now() < *stop_due_) return;
   if (is_machine && !has_killed_) {

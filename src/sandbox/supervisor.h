@@ -58,6 +58,10 @@ class Supervisor {
   void press_stop();
   void tell_ending();
   bool is_finished();
+  // No signal reaches the guest then, and its answers take time.
+  [[nodiscard]] bool is_elsewhere() const {
+    return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_far();
+  }
 
   Parts parts_;
   Channel channel_;

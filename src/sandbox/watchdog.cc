@@ -28,6 +28,12 @@ struct Ruling {
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }
 };
 
+Outcome outcome_of(const Ruling& ruling) {
+  if (ruling.kind == Outcome::Kind::error) return {.message = ruling.message};
+  return {ruling.kind, ruling.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
+          ruling.message};
+}
+
 // One limit's check. It runs when it is due, and once more after the sandbox has ended.
 struct Check {
   std::function<std::optional<Ruling>(bool is_last)> run;
@@ -191,6 +197,7 @@ void end_sandbox(const Process& guest, bool lets_machine_finish) {
 
 Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm)
     : guest_(guest.process), attendant_(guest.attendant.get()) {
+  if (plan.guarantees.is_far()) return;  // the agent there has one
   const LimitPlan& limits = plan.limits;
   std::vector<Watcher::Duty> duties;
   if (limits.disk) duties.push_back(Watcher::Duty::disk);
@@ -250,13 +257,12 @@ std::optional<Outcome> Watchdog::ruling() {
   if (said_.empty()) {
     const auto mishap = attendant_ != nullptr ? attendant_->mishap() : std::nullopt;
     if (!mishap) return std::nullopt;
-    if (!mishap->is_lack_of_memory) return Outcome{.message = mishap->message};
-    return Outcome{Outcome::Kind::memory, kExitKilled, mishap->message};
+    using enum Outcome::Kind;
+    return outcome_of(
+        Ruling{std::array{error, memory, disk, timeout}.at(static_cast<size_t>(mishap->kind)),
+               mishap->message});
   }
-  const auto first = Decoder(said_, "the watchdog's verdict").take<Ruling>();
-  if (first.kind == Outcome::Kind::error) return Outcome{.message = first.message};
-  return Outcome{first.kind, first.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
-                 first.message};
+  return outcome_of(Decoder(said_, "the watchdog's verdict").take<Ruling>());
 }
 
 std::optional<Outcome> Watchdog::verdict() {

@@ -26,6 +26,8 @@ class Watchdog {
 
   // The limit that has been passed, or the mishap of a machine. It does not wait.
   std::optional<Outcome> ruling();
+  // Becomes readable with the first ruling. Empty if no limit needs a watcher.
+  [[nodiscard]] FdRef verdicts() const { return verdicts_.read; }
   // Whether `watch` has seen a limit passed.
   [[nodiscard]] bool has_ruled() const { return !said_.empty(); }
   // Once the guest has ended: the first limit that was passed, if any.

@@ -16,30 +16,49 @@ sockaddr_un address_in(FdRef folder, const std::string& name) {
   return address;
 }
 
-Fd local_socket(int flags) {
-  return Fd(check(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0), "make a socket"));
+sockaddr_un abstract_address(std::string_view name) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  return address;
 }
 
-}  // namespace
+Fd local_socket(int type) {
+  return Fd(check(socket(AF_UNIX, type | SOCK_CLOEXEC, 0), "make a socket"));
+}
 
-Fd listen_in(FdRef folder, const std::string& name) {
-  Fd socket = local_socket(SOCK_NONBLOCK);
-  const sockaddr_un address = address_in(folder, name);
-  check(fchmod(socket.get(), S_IRUSR | S_IWUSR), "set a socket's mode");
-  remove_file(folder, name);
+Fd listen_at(Fd socket, const sockaddr_un& address, std::string_view name) {
   check(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
         "make the socket {}", name);
   check(listen(socket.get(), SOMAXCONN), "listen on the socket {}", name);
   return socket;
 }
 
-Fd try_connect_in(FdRef folder, const std::string& name) {
-  Fd socket = local_socket(0);
-  const sockaddr_un address = address_in(folder, name);
+Fd try_connect_to(Fd socket, const sockaddr_un& address) {
   const auto connect_it = [&] {
     return connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
   };
   return retry(connect_it) == 0 ? std::move(socket) : Fd();
+}
+
+}  // namespace
+
+Fd listen_in(FdRef folder, const std::string& name) {
+  Fd socket = local_socket(SOCK_STREAM | SOCK_NONBLOCK);
+  check(fchmod(socket.get(), S_IRUSR | S_IWUSR), "set a socket's mode");
+  remove_file(folder, name);
+  return listen_at(std::move(socket), address_in(folder, name), name);
+}
+
+Fd try_connect_in(FdRef folder, const std::string& name) {
+  return try_connect_to(local_socket(SOCK_STREAM), address_in(folder, name));
+}
+
+Fd listen_abstract(std::string_view name) {
+  return listen_at(local_socket(SOCK_SEQPACKET | SOCK_NONBLOCK), abstract_address(name), name);
+}
+
+Fd try_connect_abstract(std::string_view name) {
+  return try_connect_to(local_socket(SOCK_SEQPACKET), abstract_address(name));
 }
 
 SocketPeer peer_of(FdRef socket) {

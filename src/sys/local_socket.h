@@ -14,6 +14,10 @@ Fd listen_in(FdRef folder, const std::string& name);
 // Empty, with errno set, if nobody listens.
 Fd try_connect_in(FdRef folder, const std::string& name);
 
+// For packets, under an abstract name. The first is non-blocking.
+Fd listen_abstract(std::string_view name);
+Fd try_connect_abstract(std::string_view name);
+
 struct SocketPeer {
   pid_t pid = 0;  // 0 if it cannot be seen from here
   uid_t uid = 0;

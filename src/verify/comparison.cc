@@ -44,6 +44,7 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
   check_groups(groups);
   Comparison comparison;
   for (const BackendFinding& backend : backends_here(policy)) {
+    if (backend.is_far) continue;
     Policy fixed = policy;
     fixed.backend = backend.name;
     if (const auto reason = backend.obstacle ? backend.obstacle : misfit(fixed)) {

@@ -40,6 +40,7 @@ std::string waiver_for_nesting(const Scene& scene) {
 }
 
 std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
+  if (plan.far) return "";
   if (plan.guarantees.has_other_kernel() || plan.guarantees.view == FileView::rules) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
   for (const Mount& mount : plan.mounts) {
@@ -82,7 +83,7 @@ std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_w
 }
 
 std::string waiver_for_sockets(const Plan& plan) {
-  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host) return "";
+  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host || plan.far) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }

@@ -147,7 +147,10 @@ class Verifier {
     was_silent_ = run.answers.empty();
     std::vector<CheckResult> checks;
     for (Trial& trial : trials) {
-      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee))
+      // Another machine is known to have another kernel only under --risk high.
+      const bool is_promised_far =
+          round.guarantee == &Guarantees::kernel && plan_.far && plan_.far->needs_other_kernel;
+      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee) && !is_promised_far)
         trial.waiver = fmt::format("the {} backend does not promise it", plan_.guarantees.backend);
       checks.push_back(judge(trial, run));
     }

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 
 import pytest
 from test_policy_paths import NOT_UTF8
@@ -17,7 +18,11 @@ TRAITS = {
     "nspawn": {"engine", "copies", "root-only"},
     "gvisor": {"engine", "copies", "emulated", "root-only"},
     "vm": {"machine"},
+    "ssh": {"far", "copies", "no-real-writes"},
+    "kubernetes": {"far", "pod", "copies", "no-real-writes"},
 }
+# These add a machine to `ssh`, and have tests of their own.
+PROVISIONERS = {"vagrant", "ec2"}
 CASES = [(name, "root") for name in TRAITS]
 CASES += [(name, "user") for name in TRAITS if "root-only" not in TRAITS[name]]
 # Where --disk is a full folder instead, or misses something and `explain` says so.
@@ -27,6 +32,10 @@ UNMETERED = {
     "root-deleted": {"emulated"},
     "user-locked": {"copies"},
 }
+
+
+def lack(reason):
+    (pytest.fail if os.environ.get("CORDON_TEST_STRICT") else pytest.skip)(reason)
 
 
 def not_for(traits):
@@ -41,6 +50,9 @@ def applies(item, name, who):
     traits = set(TRAITS[name])
     if who == "root" and traits & {"daemon", "emulated"}:
         traits.add("no-real-writes")
+    # The caller's id has no bearing on a Pod, which takes seconds to start, so root has one test.
+    if "pod" in traits and who == "root" and not item.originalname.startswith("test_a_run_gives"):
+        return False
     lacking = {trait for mark in item.iter_markers("not_for") for trait in mark.args}
     needed = [set(mark.args) for mark in item.iter_markers("only_for")]
     if item.callspec.params.get("mode") == "copy":

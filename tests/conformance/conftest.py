@@ -10,11 +10,13 @@ import shutil
 import subprocess
 
 import pytest
-from backends import CASES, TRAITS, applies
+from backends import CASES, TRAITS, applies, lack
 from box import NO_ENGINES, REPOSITORY
+from far_sides import KUBERNETES, TOOLS, Cluster, Sshd, serving
 from world import make_box
 
 NOTICES = "chroot is for trusted|the command works in a copy|booting a machine"
+NOTICES += "|warning: .* own kernel|warning: with open-network"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -28,10 +30,6 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
-
-
-def lack(reason):
-    (pytest.fail if os.environ.get("CORDON_TEST_STRICT") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +65,47 @@ def beside_engines(installed, who, kernel):
         yield box
 
 
+def need_engines():
+    if not os.environ.get("CORDON_TEST_ENGINES"):
+        lack("the engines are started by engines.sh, as root")
+
+
+@pytest.fixture(scope="session")
+def sshd(installed):
+    need_engines()
+    (installed / "sshd").mkdir()
+    server = Sshd(installed / "sshd")
+    with serving(server.command, server.port):
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cluster(installed):
+    need_engines()
+    if not KUBERNETES.exists():
+        lack("scripts/need-remote.sh has not been run")
+    (installed / "cluster").mkdir()
+    started = Cluster(installed / "cluster")
+    with serving(started.relay, 6443):
+        yield started
+
+
+def go_far(box, name, request):
+    """Only the core of the suite waits for a canary at each start."""
+    if name == "ssh":
+        settings = (
+            f"backend-option = {json.dumps(request.getfixturevalue('sshd').options_for(box))}\n"
+        )
+    else:
+        request.getfixturevalue("cluster").admit(box)
+        settings = f'image = "{TOOLS}"\n'
+        if not request.node.get_closest_marker("smoke"):
+            settings += 'backend-option = ["open-network=true"]\n'
+    box.write(box.settings, f'backend = "{name}"\n{settings}')
+    box.backend, box.is_apart, box.notice = name, True, f"^cordon: ({NOTICES}).*\n"
+    return box
+
+
 @pytest.fixture(scope="session")
 def obstacles():
     return {}
@@ -75,6 +114,9 @@ def obstacles():
 @pytest.fixture(params=CASES, ids="-".join)
 def box(request, installed, shared_mounts, obstacles, kernel):
     name, who = request.param
+    if "far" in TRAITS[name]:
+        yield from (go_far(box, name, request) for box in beside_engines(installed, who, kernel))
+        return
     for box in beside_engines(installed, who, kernel):
         if who not in obstacles:
             report = json.loads(box.cordon("doctor", "--json", timeout=600).out)
@@ -95,6 +137,5 @@ def box(request, installed, shared_mounts, obstacles, kernel):
 @pytest.fixture(params=["user", "root"])
 def anyone(request, installed, shared_mounts, kernel):
     """With every engine at hand, and none chosen."""
-    if not os.environ.get("CORDON_TEST_ENGINES"):
-        lack("the engines are started by engines.sh, as root")
+    need_engines()
     yield from beside_engines(installed, request.param, kernel)

@@ -5,7 +5,7 @@ import shutil
 import socket
 
 import pytest
-from backends import TRAITS, only_for
+from backends import PROVISIONERS, TRAITS, not_for, only_for
 from box import PYTHON, attempt
 from test_limits import FORKER, MEMORY_HOG
 from test_policy_paths import NOT_UTF8
@@ -67,13 +67,15 @@ def test_the_guest_confines_itself_whatever_the_engine_does(anyone):
     assert anyone.run(script, "--backend", "docker").ok().split() == ["0" * 16, "1", "2"]
 
 
-def test_a_remote_docker_is_refused_without_a_word_to_it(anyone):
+def test_a_remote_docker_hears_nothing_unless_it_is_named_with_an_image(anyone):
     with socket.create_server(("127.0.0.1", 0)) as server:
         place = f"tcp://127.0.0.1:{server.getsockname()[1]}"
         flags = ("--backend", "docker")
-        anyone.run("true", *flags, env={"DOCKER_HOST": place}).refused("remote", place)
+        anyone.run("true", *flags, env={"DOCKER_HOST": place}).refused("needs an --image")
         anyone.host(f"docker context create far --docker host={place}; docker context use far").ok()
-        anyone.run("true", *flags).refused("remote", place, "docker context use default")
+        anyone.run("true", *flags).refused("needs an --image")
+        [found] = [each for each in anyone.json("doctor")["backends"] if each["name"] == "docker"]
+        assert place in found["obstacle"] and "docker context use default" in found["obstacle"]
         anyone.run("true", *flags, env={"DOCKER_CONTEXT": "default"}).ok()
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
@@ -81,6 +83,7 @@ def test_a_remote_docker_is_refused_without_a_word_to_it(anyone):
 
 
 @only_for("no-real-writes")
+@not_for("far")
 def test_real_writes_are_refused_where_roots_workload_cannot_own_them(box):
     box.run("true", "--mode", "direct").refused(f"the real {box.project}", "namespace")
 
@@ -115,7 +118,7 @@ def test_verify_all_shows_what_a_chroot_does_not_stop(anyone):
     report = anyone.json("verify", "--all", "processes", timeout=600)
     found = {each["backend"]: each for each in report["backends"]}
     absent = {name for name in TRAITS if "root-only" in TRAITS[name] and not anyone.is_root}
-    assert set(found) == set(TRAITS) - absent
+    assert set(found) == {name for name in TRAITS if "far" not in TRAITS[name]} - absent
     assert {each["backend"]: each["reason"] for each in report["left_out"]} == dict.fromkeys(
         absent, "it needs root"
     )
@@ -131,7 +134,9 @@ def test_verify_all_shows_what_a_chroot_does_not_stop(anyone):
 
 
 def test_the_suite_knows_every_backend(anyone):
-    assert {each["name"] for each in anyone.json("doctor")["backends"]} == set(TRAITS)
+    assert {each["name"] for each in anyone.json("doctor")["backends"]} == set(
+        TRAITS
+    ) | PROVISIONERS
 
 
 @only_for("daemon")

@@ -215,11 +215,15 @@ def test_no_code_outside_its_folder_and_the_table_names_a_backend():
         for name in names - set(path.relative_to(source).parts[1:2]):
             if re.search(rf'"{name}"|\b{name}_backend\b', text):
                 found.add((str(path.relative_to(source)), name))
-    # The others are a namespace of containerd's, a field's name, and the default's own name.
+    # The others are an engine's namespaces, a program's or a field's name, and the default's name.
     others = {
         ("cli/json.cc", "landlock"),
         ("sandbox/doctor.cc", "landlock"),
         ("policy/policy.h", "namespace"),
         ("backend/containerd/containerd_backend.cc", "namespace"),
+        ("backend/kubernetes/cluster.cc", "namespace"),
+        ("backend/ec2/ec2_backend.cc", "ssh"),
+        ("backend/vagrant/vagrant_backend.cc", "ssh"),
+        ("remote/ssh.cc", "ssh"),
     }
     assert found - others == {("sandbox/backends.cc", name) for name in names}

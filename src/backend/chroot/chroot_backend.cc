@@ -25,7 +25,8 @@ class ChrootBackend : public Backend {
     return by_trying ? jail_obstacle(place.caller, true) : std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     return start_in_jail(plan, enrol);
   }
 };

@@ -50,7 +50,8 @@ class ContainerdBackend : public Backend {
     return lack ? lack : silence_at(address());
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     return start_container(plan, enrol, commands_for);
   }
 

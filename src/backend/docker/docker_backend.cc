@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "backend/docker/endpoint.h"
+#include "backend/docker/remote_docker.h"
 #include "confine/oci.h"
 #include "sys/codec.h"
 #include "sys/hash.h"
@@ -15,8 +16,16 @@ constexpr const char* kLabel = "cordon.root=1";
 
 class Docker {
  public:
-  explicit Docker(std::string program)
-      : program_(std::move(program)), socket_(docker_socket(program_)) {}
+  explicit Docker(std::string program) : program_(std::move(program)) {
+    const DockerEndpoint endpoint = docker_endpoint(program_);
+    if (!endpoint.socket())
+      fail(
+          "Docker is set to the remote daemon {}, which gets your workspace only with --backend "
+          "docker and an --image; for a local one, run `docker context use default`, and unset "
+          "DOCKER_HOST and DOCKER_CONTEXT",
+          endpoint.address);
+    socket_ = *endpoint.socket();
+  }
 
   [[nodiscard]] const std::string& socket() const { return socket_; }
 
@@ -102,6 +111,17 @@ class DockerBackend : public Backend {
             .has_daemon = true};
   }
 
+  // Whatever is wrong with the setup is for `obstacle` to say.
+  [[nodiscard]] const Backend& variant(const Place& place) const override {
+    const std::optional<std::string> docker = find_engine("docker", place.workspace.path);
+    try {
+      return docker && !docker_endpoint(*docker).socket() ? remote_docker_backend(guarantees())
+                                                          : *this;
+    } catch (const Error&) {
+      return *this;
+    }
+  }
+
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
     if (auto lack = lack_of("docker", "docker.io", place, false)) return lack;
@@ -113,7 +133,8 @@ class DockerBackend : public Backend {
   }
 
   // Looking for the image first would cost every start another call.
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     const Docker docker(need_engine("docker", plan));
     RootImage image;
     const auto describe = [&](const Container& container) {

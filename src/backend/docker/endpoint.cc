@@ -18,32 +18,29 @@ bool may_have_context() {
   return lower_case(settings).find("currentcontext") != std::string::npos;
 }
 
-std::string endpoint_of(const std::string& docker) {
+}  // namespace
+
+std::optional<std::string> DockerEndpoint::socket() const {
+  constexpr std::string_view kLocal = "unix://";
+  return address.starts_with(kLocal) ? std::optional(address.substr(kLocal.size())) : std::nullopt;
+}
+
+// A context also holds the keys for its daemon.
+DockerEndpoint docker_endpoint(const std::string& docker) {
   const std::string context = environment_value("DOCKER_CONTEXT");
   std::string host = environment_value("DOCKER_HOST");
-  if (context.empty() && !host.empty()) return host;
-  if (context.empty() && !may_have_context()) return "unix:///var/run/docker.sock";
+  if (context.empty() && host.empty() && !may_have_context()) host = "unix:///var/run/docker.sock";
+  if (context.empty() && !host.empty()) return {host, "--host=" + host};
   std::vector<std::string> words = {docker, "context", "inspect",
-                                    "--format={{.Endpoints.docker.Host}}"};
+                                    "--format={{.Name}} {{.Endpoints.docker.Host}}"};
   if (!context.empty()) words.insert(words.end(), {"--", context});
   const ProgramResult result = run_program(words);
   const std::vector<std::string_view> lines = split(result.output, '\n');
-  if (result.status != 0 || lines.empty())
+  const size_t space = lines.empty() ? std::string::npos : lines.back().find(' ');
+  if (result.status != 0 || space == std::string::npos)
     fail("docker cannot tell its context: {}", trim(result.output));
-  return std::string(lines.back());
-}
-
-}  // namespace
-
-std::string docker_socket(const std::string& docker) {
-  constexpr std::string_view kLocal = "unix://";
-  const std::string endpoint = endpoint_of(docker);
-  if (endpoint.starts_with(kLocal)) return endpoint.substr(kLocal.size());
-  fail(
-      "Docker is set to the remote daemon {}, and Cordon cannot send a workspace there; choose a "
-      "local one with "
-      "`docker context use default`, and unset DOCKER_HOST and DOCKER_CONTEXT",
-      endpoint);
+  return {std::string(lines.back().substr(space + 1)),
+          fmt::format("--context={}", lines.back().substr(0, space))};
 }
 
 }  // namespace cordon

@@ -37,7 +37,8 @@ class GvisorBackend : public Backend {
     return lack_of("runsc", "runsc", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     return start_container(plan, enrol, commands_for);
   }
 };

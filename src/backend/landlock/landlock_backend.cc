@@ -80,7 +80,8 @@ class LandlockBackend : public Backend {
     return "it needs Linux 5.19 or newer, with landlock in the kernel's lsm= list";
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     StartedGuest guest{.remains = std::make_shared<Scratch>(plan), .passes_descriptors = true};
     GuestSetup setup = setup_for(plan);
     setup.rules = prepare_paths(plan);

@@ -92,7 +92,8 @@ class NspawnBackend : public Backend {
     return lack_of("systemd-nspawn", "systemd-container", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     return start_container(plan, enrol, [](const Container& container) {
       // It takes a folder for a root only if that has a /usr.
       make_folder(kCurrentFolder, join(container.layout.root.source, "usr"), 0755);

@@ -62,7 +62,8 @@ class PodmanBackend : public Backend {
     return std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     return start_container(plan, enrol, commands_for);
   }
 };

@@ -29,7 +29,7 @@ class MachineAttendant : public Attendant {
   std::optional<Mishap> mishap() override {
     listen();
     if (const std::optional<std::string> panic = panic_in(qemu_.console()); panic && !mishap_)
-      mishap_ = {false, "the virtual machine has crashed: " + *panic};
+      mishap_ = {Mishap::Kind::error, "the virtual machine has crashed: " + *panic};
     return mishap_;
   }
 
@@ -39,7 +39,7 @@ class MachineAttendant : public Attendant {
   void listen() {
     for (const char answer : qemu_.take_answers()) {
       if (answer == kAlive) silent_beats_ = 0;
-      if (answer == kOutOfMemory && !mishap_) mishap_ = {true, lack_of_memory_};
+      if (answer == kOutOfMemory && !mishap_) mishap_ = {Mishap::Kind::memory, lack_of_memory_};
     }
   }
 
@@ -49,8 +49,9 @@ class MachineAttendant : public Attendant {
     if (silent_beats_++ == 0) return qemu_.tick();
     if (silent_beats_ <= kMostSilentBeats) return;
     if (!mishap_)
-      mishap_ = {false, fmt::format("stopped: the virtual machine has not answered for {} seconds",
-                                    kBeatSeconds * kMostSilentBeats)};
+      mishap_ = {Mishap::Kind::error,
+                 fmt::format("stopped: the virtual machine has not answered for {} seconds",
+                             kBeatSeconds * kMostSilentBeats)};
     qemu_.kill();
   }
 

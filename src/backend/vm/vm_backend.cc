@@ -11,6 +11,7 @@
 #include "backend/vm/snapshot.h"
 #include "confine/jail.h"
 #include "policy/units.h"
+#include "remote/tool.h"
 
 namespace cordon::vm {
 namespace {
@@ -66,11 +67,6 @@ uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
   const auto present = static_cast<uint32_t>(get_nprocs());
   if (limit) return std::min<uint64_t>((limit->value + 999) / 1000, present);
   return is_emulated ? 1 : std::min(present, kUsualProcessors);
-}
-
-std::string option_of(const Plan& plan, const char* key) {
-  const auto found = plan.backend_options.find(key);
-  return found != plan.backend_options.end() ? found->second : "";
 }
 
 // What a plan asks of the host and of the cache.
@@ -245,7 +241,8 @@ class VmBackend : public Backend {
     }
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
+                                   const Herald& /*herald*/) const override {
     const Recipe recipe(plan);
     const std::optional<Cache::Entry> snapshot = recipe.find_snapshot();
     if (!snapshot) throw PreparationLost("the machine's snapshot has just been removed");

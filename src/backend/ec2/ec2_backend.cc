@@ -1,0 +1,271 @@
+#include "backend/ec2/ec2_backend.h"
+
+#include <unistd.h>
+
+#include "backend/ec2/account.h"
+#include "backend/ec2/order.h"
+#include "remote/provisioner.h"
+#include "sys/codec.h"
+#include "sys/hash.h"
+#include "sys/text.h"
+
+namespace cordon::ec2 {
+namespace {
+
+using namespace std::chrono_literals;
+
+// In a machine's folder.
+constexpr const char* kAccountFile = "account";
+constexpr const char* kAddressFile = "address";
+constexpr const char* kLoginKey = "key";
+constexpr const char* kKnownHosts = "known-hosts";
+
+// In the state folder: the owner's tag, and each account that `gc` searches for it.
+constexpr const char* kAccounts = "aws";
+constexpr const char* kOwnerLink = "owner";
+
+Account account_for(const Plan& plan, const Order& order) {
+  Account account{need_engine("aws", plan),
+                  {},
+                  variables_starting("AWS_PROFILE= AWS_DEFAULT_PROFILE= AWS_REGION= "
+                                     "AWS_DEFAULT_REGION= AWS_CONFIG_FILE= "
+                                     "AWS_SHARED_CREDENTIALS_FILE= AWS_ENDPOINT_URL")};
+  if (!order.region.empty()) account.options.push_back("--region=" + order.region);
+  if (!order.profile.empty()) account.options.push_back("--profile=" + order.profile);
+  // Before version 2.13, it does not heed this by itself.
+  if (const std::string endpoint = environment_value("AWS_ENDPOINT_URL"); !endpoint.empty())
+    account.options.push_back("--endpoint-url=" + endpoint);
+  return account;
+}
+
+// Returns the owner's tag.
+std::string note_account(const std::string& state_folder, const Account& account) {
+  const std::string path = join(state_folder, kAccounts);
+  make_folders(path, S_IRWXU);
+  const Fd folder = open_file(kCurrentFolder, path, kOpenFolder);
+  if (symlinkat(random_word(12).c_str(), folder.get(), kOwnerLink) < 0 && errno != EEXIST)
+    fail_errno("write to {}", path);
+  replace_file(folder, sha256_hex(encoded(account)).substr(0, 16), encoded(account));
+  return read_link(folder, kOwnerLink);
+}
+
+std::string one_of(const Words& found, std::string_view what) {
+  if (found.size() != 1 || found.front() == "None") fail("EC2 has no {}", what);
+  return found.front();
+}
+
+class Launcher {
+ public:
+  Launcher(const Plan& plan, const std::string& folder)
+      : plan_(plan), folder_(folder), order_(plan), account_(account_for(plan, order_)) {
+    launch_.machine = name_of(folder);
+  }
+
+  // Returns the instance's id.
+  std::string create() {
+    check_type();
+    launch_.root_device = one_of(account_.ask({"describe-images", "--image-ids=" + order_.image,
+                                               "--query=Images[].RootDeviceName"}),
+                                 "image " + order_.image);
+    make_keys();
+    launch_.owner = note_account(plan_.state_folder, account_);
+    create_file(kCurrentFolder, join(folder_, kAccountFile), encoded(account_), 0600);
+    make_group();
+    return run_instance();
+  }
+
+  void await_address(const std::string& instance) const {
+    account_.tell({"wait", "instance-running", "--instance-ids=" + instance});
+    const char* field = order_.is_private ? "PrivateIpAddress" : "PublicIpAddress";
+    const std::string address =
+        one_of(account_.ask({"describe-instances", "--instance-ids=" + instance,
+                             fmt::format("--query=Reservations[].Instances[].{}", field)}),
+               "address for the instance " + instance);
+    create_file(kCurrentFolder, join(folder_, kAddressFile), address, 0600);
+  }
+
+  // It has given cloud-init the host's key, and has no more to say to anyone.
+  void close_metadata(const std::string& instance) const {
+    const std::string state = one_of(
+        account_.ask({"modify-instance-metadata-options", "--instance-id=" + instance,
+                      "--http-endpoint=disabled", "--query=InstanceMetadataOptions.HttpEndpoint"}),
+        "answer about the metadata service");
+    if (state != "disabled") fail("EC2 has not switched the metadata service off");
+  }
+
+ private:
+  void check_type() const {
+    const Words kind = account_.ask({"describe-instance-types", "--instance-types=" + order_.type,
+                                     "--query=InstanceTypes[].[Hypervisor,BareMetal]"});
+    if (kind.size() != 2 || (kind[0] != "nitro" && kind[1] != "True"))
+      fail("instance-type={} is not built on Nitro; take one such as t3.medium", order_.type);
+  }
+
+  std::string make_key(const std::string& name) const {
+    const std::string path = join(folder_, name);
+    const ToolResult result = call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519",
+                                          "-N", "", "-C", "", "-f", path}});
+    if (!result.has_succeeded) fail("ssh-keygen says: {}", last_words(result.complaints));
+    return std::string(trim(read_file(kCurrentFolder, path + ".pub")));
+  }
+
+  void make_keys() {
+    Keys& keys = launch_.keys;
+    keys.login_public = make_key(kLoginKey);
+    keys.host_public = make_key("host-key");
+    keys.host_private = read_file(kCurrentFolder, join(folder_, "host-key"));
+    create_file(kCurrentFolder, join(folder_, kKnownHosts),
+                fmt::format("{} {}\n", launch_.machine, keys.host_public), 0600);
+  }
+
+  // All of the sandbox's traffic goes through the gateway at home, so the instance needs no way
+  // out.
+  void make_group() {
+    const std::string network =
+        order_.subnet.empty()
+            ? ""
+            : one_of(account_.ask({"describe-subnets", "--subnet-ids=" + order_.subnet,
+                                   "--query=Subnets[].VpcId"}),
+                     "subnet " + order_.subnet);
+    const std::string& group = launch_.group = one_of(
+        account_.ask({"create-security-group",
+                      "--cli-input-json=" + group_request(launch_, network), "--query=GroupId"}),
+        "id for the security group");
+    account_.tell({"wait", "security-group-exists", "--group-ids=" + group});
+    account_.tell(
+        {"authorize-security-group-ingress", "--cli-input-json=" + ingress_request(order_, group)});
+    const bool has_v6 =
+        !account_
+             .ask({"describe-security-groups", "--group-ids=" + group,
+                   "--query=SecurityGroups[].IpPermissionsEgress[].Ipv6Ranges[].CidrIpv6"})
+             .empty();
+    account_.tell(
+        {"revoke-security-group-egress", "--group-id=" + group,
+         fmt::format(
+             R"(--ip-permissions=[{{"IpProtocol":"-1","IpRanges":[{{"CidrIp":"0.0.0.0/0"}}]{}}}])",
+             has_v6 ? R"(,"Ipv6Ranges":[{"CidrIpv6":"::/0"}])" : "")});
+  }
+
+  // An answer may be lost after EC2 has acted. The tag then finds the instance, and else the token
+  // keeps a second request from making another. The key is in no command line.
+  std::string run_instance() const {
+    const std::string data = join(folder_, "user-data");
+    create_file(kCurrentFolder, data, user_data(order_, launch_.keys), 0600);
+    for (int attempt = 0;; ++attempt) {
+      try {
+        return one_of(
+            account_.ask({"run-instances", "--cli-input-json=" + instance_request(order_, launch_),
+                          "--user-data=file://" + data, "--count=1",
+                          "--query=Instances[].InstanceId"}),
+            "id for the instance");
+      } catch (const StartInterrupted&) {
+        throw;
+      } catch (const Error&) {
+        if (const Words made = account_.instances_of(launch_.machine, false); !made.empty())
+          return made.front();
+        if (attempt == 1) throw;
+      }
+    }
+  }
+
+  const Plan& plan_;
+  const std::string& folder_;
+  Order order_;
+  Account account_;
+  Launch launch_;
+};
+
+class Instances : public Provisioner {
+ public:
+  void up(const Plan& plan, const std::string& folder, const Herald& herald) const override {
+    Launcher launcher(plan, folder);
+    const std::string instance = launcher.create();
+    herald.announce(fmt::format("waiting for the instance {}", instance));
+    launcher.await_address(instance);
+    await_login(plan, destination(plan, folder), start_patience(plan));
+    launcher.close_metadata(instance);
+  }
+
+  [[nodiscard]] SshDestination destination(const Plan& plan,
+                                           const std::string& folder) const override {
+    SshDestination destination{
+        Order(plan).login + "@" + read_file(kCurrentFolder, join(folder, kAddressFile)),
+        {},
+        option_of(plan, "folder")};
+    for (const std::string& option : {"IdentityFile=" + ssh_path(join(folder, kLoginKey)),
+                                      "UserKnownHostsFile=" + ssh_path(join(folder, kKnownHosts)),
+                                      fmt::format("HostKeyAlias={}", name_of(folder))})
+      append(destination.options, {"-o", option});
+    for (const char* option : {"IdentitiesOnly=yes", "GlobalKnownHostsFile=none",
+                               "ControlPath=none", "KnownHostsCommand=none", "VerifyHostKeyDNS=no"})
+      append(destination.options, {"-o", option});
+    return destination;
+  }
+
+  void down(const std::string& folder) const override {
+    if (const auto account = try_read_file(kCurrentFolder, join(folder, kAccountFile)))
+      decoded<Account>(*account, "the account's record").remove(std::string(name_of(folder)));
+  }
+};
+
+// A machine has its folder before EC2 hears of it, so one without is no run's.
+void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) {
+  const Fd all = try_open(kCurrentFolder, join(place.state_folder.path, kAccounts), kOpenFolder);
+  const std::string folders = machines_folder(place.state_folder.path, backend);
+  for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+    if (entry.type != S_IFREG) continue;
+    try {
+      const auto account = decoded<Account>(read_file(all, entry.name), "an account's record");
+      for (const std::string& machine : account.machines_of(read_link(all, kOwnerLink))) {
+        if (try_stat(kCurrentFolder, join(folders, machine))) continue;
+        account.remove(machine);
+        ++tidied.machines;
+      }
+    } catch (const Error& error) {
+      tidied.failures.push_back(
+          fmt::format("cannot look for stray instances: {}; to stop looking there, delete {}/{}/{}",
+                      error.what(), place.state_folder.path, kAccounts, entry.name));
+    }
+  }
+}
+
+class Ec2Backend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return far_guarantees("ec2", FarSide::jail, kOptions);
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    const std::optional<std::string> lack = lack_of("aws", "awscli", place, false);
+    return lack ? lack : lack_of("ssh", "openssh-client", place, false);
+  }
+
+  void complete(Plan& plan) const override {
+    start_patience(plan);
+    plan.far->place = "the EC2 instance";
+    plan.far->expense = Order(plan).summary();
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
+                                   const Herald& herald) const override {
+    return start_on_new_machine(plan, instances_, herald);
+  }
+
+  [[nodiscard]] Tidied sweep(const Place& place) const override {
+    Tidied tidied = sweep_machines(place, guarantees().backend, instances_);
+    sweep_strays(place, guarantees().backend, tidied);
+    return tidied;
+  }
+
+ private:
+  Instances instances_;
+};
+
+}  // namespace
+}  // namespace cordon::ec2
+
+const cordon::Backend& cordon::ec2_backend() {
+  static const ec2::Ec2Backend kBackend;
+  return kBackend;
+}

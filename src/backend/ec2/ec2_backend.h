@@ -1,0 +1,10 @@
+// An EC2 instance that is made for one run, with the namespace jail on it.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& ec2_backend();
+
+}  // namespace cordon

@@ -1,0 +1,138 @@
+#include "backend/ec2/order.h"
+
+#include <nlohmann/json.hpp>
+
+#include "policy/units.h"
+#include "remote/tool.h"
+#include "sys/address.h"
+#include "sys/text.h"
+
+namespace cordon::ec2 {
+namespace {
+
+using namespace std::chrono_literals;
+using Json = nlohmann::json;
+
+// Nothing in it can then be taken for an option, a file or a pattern.
+std::string plain(const Plan& plan, const char* key, const char* usual) {
+  const std::string given = option_of(plan, key);
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.@+";
+  if (given.starts_with('-') || given.find_first_not_of(kPlain) != std::string::npos)
+    fail("{}={}: it may have only letters, digits and -_.@+", key, given);
+  return given.empty() ? usual : given;
+}
+
+Json tags_for(const char* type, const Launch& launch) {
+  const auto tag = [](const char* key, const std::string& value) {
+    return Json{{"Key", key}, {"Value", value}};
+  };
+  return {{"ResourceType", type},
+          {"Tags",
+           {tag("Name", launch.machine), tag(kOwnerTag, launch.owner),
+            tag(kMachineTag, launch.machine)}}};
+}
+
+}  // namespace
+
+Order::Order(const Plan& plan)
+    : image(plain(plan, "ami", "")),
+      type(plain(plan, "instance-type", "t3.medium")),
+      region(plain(plan, "region", "")),
+      profile(plain(plan, "aws-profile", "")),
+      subnet(plain(plan, "subnet", "")),
+      source(option_of(plan, "source")),
+      login(plain(plan, "login", "cordon")) {
+  need_option(plan, "ami", "ID, of a Linux image with cloud-init");
+  if (source.empty()) source = "0.0.0.0/0";
+  const std::optional<AddressRange> range = parse_range(source);
+  if (!range || !range->base.is_v4()) fail("source={}: give an IPv4 address or range", source);
+  if (source.find('/') == std::string::npos) source += "/32";
+  const std::string address = plain(plan, "address", "public");
+  is_private = address == "private";
+  if (!is_private && address != "public") fail("address={}: it can be public or private", address);
+  gibibytes = (parse_size(plain(plan, "volume", "20G")) + (1 << 30) - 1) >> 30;
+  // With a timeout, there is a margin for the boot and the transfers.
+  std::chrono::milliseconds time = 8h;
+  if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
+  if (const std::string asked = option_of(plan, "lifetime"); !asked.empty())
+    time = parse_duration(asked);
+  lifetime = std::chrono::ceil<std::chrono::minutes>(time);
+}
+
+std::string Order::summary() const {
+  return fmt::format(
+      "one {} instance of {} in {}{}, with an encrypted disk of {} GiB, {} address, no role, and a "
+      "security group that lets in only SSH from {}; it is terminated after the run, and by "
+      "itself after {}",
+      type, image, region.empty() ? "your default region" : region,
+      profile.empty() ? "" : ", as " + profile, gibibytes, is_private ? "no public" : "a public",
+      source, format_duration(lifetime));
+}
+
+std::string group_request(const Launch& launch, const std::string& network) {
+  Json request = {{"GroupName", launch.machine},
+                  {"Description", "SSH to one sandbox of Cordon"},
+                  {"TagSpecifications", {tags_for("security-group", launch)}}};
+  if (!network.empty()) request["VpcId"] = network;
+  return request.dump();
+}
+
+std::string ingress_request(const Order& order, const std::string& group) {
+  const Json rule = {{"IpProtocol", "tcp"},
+                     {"FromPort", 22},
+                     {"ToPort", 22},
+                     {"IpRanges", Json::array({{{"CidrIp", order.source}}})}};
+  return Json{{"GroupId", group}, {"IpPermissions", Json::array({rule})}}.dump();
+}
+
+// The metadata service has to answer cloud-init once. It is switched off before any command runs.
+std::string instance_request(const Order& order, const Launch& launch) {
+  Json interface = {{"DeviceIndex", 0},
+                    {"Groups", Json::array({launch.group})},
+                    {"AssociatePublicIpAddress", !order.is_private},
+                    {"DeleteOnTermination", true}};
+  if (!order.subnet.empty()) interface["SubnetId"] = order.subnet;
+  const Json disk = {{"DeviceName", launch.root_device},
+                     {"Ebs",
+                      {{"Encrypted", true},
+                       {"DeleteOnTermination", true},
+                       {"VolumeType", "gp3"},
+                       {"VolumeSize", order.gibibytes}}}};
+  return Json{{"ImageId", order.image},
+              {"InstanceType", order.type},
+              {"ClientToken", launch.machine},
+              {"InstanceInitiatedShutdownBehavior", "terminate"},
+              {"MetadataOptions",
+               {{"HttpTokens", "required"},
+                {"HttpPutResponseHopLimit", 1},
+                {"InstanceMetadataTags", "disabled"}}},
+              {"NetworkInterfaces", Json::array({interface})},
+              {"BlockDeviceMappings", Json::array({disk})},
+              {"TagSpecifications", {tags_for("instance", launch), tags_for("volume", launch)}}}
+      .dump();
+}
+
+// JSON is YAML too. The timer is set at each boot, before all else, and the login has no sudo.
+// Ubuntu needs the setting for user namespaces.
+std::string user_data(const Order& order, const Keys& keys) {
+  const Json user = {{"name", order.login},
+                     {"shell", "/bin/sh"},
+                     {"ssh_authorized_keys", Json::array({keys.login_public})}};
+  const Json commands =
+      Json::array({fmt::format("(sleep {}; poweroff -f) </dev/null >/dev/null 2>&1 &",
+                               std::chrono::seconds(order.lifetime + 2min).count()),
+                   fmt::format("shutdown -P +{} || true", order.lifetime.count()),
+                   "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 || true"});
+  return "#cloud-config\n" +
+         Json{{"bootcmd", commands},
+              {"users", Json::array({user})},
+              {"disable_root", true},
+              {"ssh_pwauth", false},
+              {"ssh_keys",
+               {{"ed25519_private", keys.host_private}, {"ed25519_public", keys.host_public}}}}
+             .dump(1) +
+         "\n";
+}
+
+}  // namespace cordon::ec2

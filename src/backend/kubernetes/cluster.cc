@@ -1,0 +1,184 @@
+#include "backend/kubernetes/cluster.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "backend/kubernetes/manifests.h"
+#include "sys/text.h"
+
+namespace cordon::kubernetes {
+namespace {
+
+using namespace std::chrono_literals;
+using Json = nlohmann::json;
+
+std::string text_at(const Json& json, const char* path) {
+  const Json::json_pointer pointer(path);
+  return json.contains(pointer) && json.at(pointer).is_string()
+             ? json.at(pointer).get<std::string>().substr(0, 400)
+             : "";
+}
+
+Json list_at(const Json& json, const char* path) {
+  const Json::json_pointer pointer(path);
+  return json.contains(pointer) && json.at(pointer).is_array() ? json.at(pointer) : Json::array();
+}
+
+// A condition's message, if it has this status.
+std::string condition_of(const Json& pod, std::string_view type, std::string_view status) {
+  for (const Json& each : list_at(pod, "/status/conditions")) {
+    if (text_at(each, "/type") == type && text_at(each, "/status") == status)
+      return text_at(each, "/message") + " (" + text_at(each, "/reason") + ")";
+  }
+  return "";
+}
+
+std::optional<Mishap> end_of(const Json& pod) {
+  const std::string reason = text_at(pod, "/status/reason");
+  const std::string disruption = condition_of(pod, "DisruptionTarget", "True");
+  const auto because = [](std::string text) { return Mishap{.message = std::move(text)}; };
+  if (reason == "Evicted")
+    return because("the Pod was evicted: " + text_at(pod, "/status/message"));
+  if (!disruption.empty()) return because("the Pod was evicted: " + disruption);
+  if (reason == "DeadlineExceeded")
+    return because("the Pod reached its deadline; --backend-option lifetime=DURATION moves that");
+  if (!text_at(pod, "/metadata/deletionTimestamp").empty()) return because("the Pod was deleted");
+  for (const Json& each : list_at(pod, "/status/containerStatuses")) {
+    if (text_at(each, "/state/terminated/reason") != "OOMKilled") continue;
+    if (text_at(each, "/name") != kSandbox) return because("the Pod's relay ran out of memory");
+    return Mishap{Mishap::Kind::memory, "stopped: the command passed its memory limit (--memory)"};
+  }
+  if (!reason.empty())
+    return because(fmt::format("the Pod failed ({}): {}", reason, text_at(pod, "/status/message")));
+  return std::nullopt;
+}
+
+// Throws if it never will.
+bool is_running(const Json& container) {
+  const std::string reason = text_at(container, "/state/waiting/reason");
+  const std::string message = text_at(container, "/state/waiting/message");
+  if (reason.find("Image") != std::string::npos || reason == "RegistryUnavailable")
+    fail(
+        "the cluster cannot pull the image {}: {}; check its name, and for a private one give "
+        "--backend-option pull-secret=NAME",
+        text_at(container, "/image"), message);
+  const bool has_ended = !text_at(container, "/state/terminated/reason").empty();
+  if (has_ended || reason.ends_with("Error"))
+    fail(
+        "the Pod's container {} does not start, and its image needs sh, sleep, head and the like: "
+        "{}",
+        text_at(container, "/name"),
+        has_ended ? text_at(container, "/state/terminated/reason") + " " +
+                        text_at(container, "/state/terminated/message")
+                  : message);
+  return !text_at(container, "/state/running/startedAt").empty();
+}
+
+std::string advice_for(const std::string& complaint) {
+  if (complaint.find("quota") != std::string::npos)
+    return "; lower --memory or --cpus, or end other sandboxes";
+  if (complaint.find("cannot ") != std::string::npos &&
+      complaint.find("orbidden") != std::string::npos)
+    return "; Cordon's kubernetes.yaml has the rights that it needs";
+  return "";
+}
+
+}  // namespace
+
+Cluster::Cluster(const Plan& plan) : start_{need_engine("kubectl", plan)} {
+  if (const std::string file = path_option(plan, "kubeconfig"); !file.empty())
+    start_.push_back("--kubeconfig=" + file);
+  std::string context = option_of(plan, "context");
+  std::string space = option_of(plan, "namespace");
+  if (context.empty() || space.empty()) {
+    const Json settings =
+        Json::parse(ask({"config", "view", "--minify", "--context=" + context, "--output=json"},
+                        "read your kubeconfig"),
+                    nullptr, false);
+    context = text_at(settings, "/contexts/0/name");
+    if (space.empty()) space = text_at(settings, "/contexts/0/context/namespace");
+  }
+  append(start_, {"--context=" + context, "--namespace=" + (space.empty() ? "default" : space)});
+}
+
+Words Cluster::command(const Words& more) const {
+  Words words = start_;
+  append(words, more);
+  return words;
+}
+
+std::string Cluster::ask(const Words& words, std::string_view action,
+                         const std::string& input) const {
+  const ToolResult result = call_tool({.words = command(words), .input = input});
+  const std::string complaint = last_words(result.complaints);
+  if (!result.has_succeeded)
+    fail("cannot {}: kubectl says: {}{}", action, complaint, advice_for(complaint));
+  return result.output;
+}
+
+Words Cluster::exec(const std::string& pod, const Words& words) const {
+  Words all =
+      command({"exec", "--stdin", "--quiet", pod, fmt::format("--container={}", kRelay), "--"});
+  append(all, words);
+  return all;
+}
+
+Removal Cluster::removal_of(const std::string& pod) const {
+  Words variables = variables_starting("KUBECONFIG=");
+  variables.emplace_back(kCallersVariables);
+  return {pod,
+          {command({"delete", "pod", pod, "--ignore-not-found", "--wait=false",
+                    "--request-timeout=30s"})},
+          variables};
+}
+
+std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
+                           const Announce& announce) const {
+  Tool watcher(command({"get", "pod", pod, "--watch", R"(--output=jsonpath={@}{"\n"})"}));
+  std::string hindrance;
+  try {
+    while (const std::optional<std::string> line = watcher.read_line(deadline)) {
+      const Json state = Json::parse(*line, nullptr, false);
+      if (const std::optional<Mishap> end = end_of(state)) throw Error(end->message);
+      const Json containers = list_at(state, "/status/containerStatuses");
+      const auto running = std::count_if(containers.begin(), containers.end(), is_running);
+      const std::string address = text_at(state, "/status/podIP");
+      if (!address.empty() && running == std::ssize(list_at(state, "/spec/containers")))
+        return address;
+      const std::string waiting = condition_of(state, "PodScheduled", "False");
+      if (!waiting.empty() && hindrance.empty())
+        announce("waiting for room in the cluster: " + waiting);
+      hindrance = waiting;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ETIMEDOUT) throw;
+    fail("the Pod {} did not start in time{}; --backend-option start-timeout=DURATION waits longer",
+         pod, hindrance.empty() ? "" : ": " + hindrance);
+  }
+  watcher.finish();
+  fail("cannot follow the Pod {}: kubectl says: {}", pod, watcher.last_complaint());
+}
+
+// The kubelet takes a moment to report.
+std::optional<Mishap> Cluster::diagnose(const std::string& pod) const {
+  try {
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      const ToolResult result =
+          call_tool({.words = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
+                     .patience = 15s,
+                     .is_clearing_up = true});
+      if (!result.has_succeeded) break;
+      if (result.output.empty()) return Mishap{.message = "the Pod was deleted"};
+      if (std::optional<Mishap> end = end_of(Json::parse(result.output, nullptr, false)))
+        return end;
+      usleep(500'000);
+    }
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cordon::kubernetes

@@ -1,0 +1,91 @@
+#include "backend/kubernetes/kubernetes_backend.h"
+
+#include "backend/kubernetes/canary.h"
+#include "backend/kubernetes/manifests.h"
+#include "remote/bootstrap.h"
+#include "remote/far_guest.h"
+#include "remote/far_messages.h"
+#include "sys/text.h"
+
+namespace cordon::kubernetes {
+namespace {
+
+// Another run may be making them at the same moment.
+void ensure_policies(const Cluster& cluster, bool may_be_open) {
+  for (int attempt = 0;; ++attempt) {
+    const std::optional<std::string> missing = missing_policies(
+        cluster.ask({"get", "networkpolicies", "--output=json"}, "list the NetworkPolicies"),
+        may_be_open);
+    if (!missing) return;
+    if (attempt == 3) fail("the cluster does not keep Cordon's NetworkPolicies");
+    try {
+      cluster.ask({"create", "--validate=false", "--filename=-"}, "close the network", *missing);
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find("already exists") == std::string::npos) throw;
+    }
+  }
+}
+
+std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
+                                     const std::string& name, const std::string& manifest) {
+  auto pod = std::make_shared<Leftover>(plan.state_folder, cluster.removal_of(name));
+  cluster.ask({"create", "--validate=false", "--filename=-"}, "create a Pod", manifest);
+  return pod;
+}
+
+class KubernetesBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return far_guarantees("kubernetes", FarSide::containers,
+                          "kubeconfig context namespace runtime-class pull-secret open-network uid "
+                          "lifetime start-timeout");
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    return lack_of("kubectl", "kubernetes-client", place, false);
+  }
+
+  void complete(Plan& plan) const override {
+    complete_for_containers(plan);
+    plan.far->place = "the Pod";
+    plan.far->manifest = describe_manifests(plan);
+    if (!accepts_open_network(plan)) {
+      plan.caveats.emplace_back("a NetworkPolicy may leave the Pod's own node within its reach");
+      return;
+    }
+    plan.guarantees.network = false;
+    plan.notices.emplace_back(
+        "warning: with open-network, nothing has checked that the Pod's network is closed");
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
+                                   const Herald& herald) const override {
+    const Cluster cluster(plan);
+    const bool may_be_open = accepts_open_network(plan);
+    ensure_policies(cluster, may_be_open);
+    const Clock::time_point deadline = Clock::now() + start_patience(plan);
+    const std::string name = "cordon-" + random_word(8);
+    FarSite site{
+        .remains = create_pod(plan, cluster, name, sandbox_pod(plan, name)),
+        .transport = cluster.exec(name, bootstrap_command(kFarVolume, kFarOwnPart, {kFarServe})),
+        .has_interfaces = true,
+        .diagnose = [cluster, name] { return cluster.diagnose(name); }};
+    const std::string other = name + "-canary";
+    Remains canary =
+        may_be_open ? nullptr : create_pod(plan, cluster, other, canary_pod(plan, other));
+    const RunningPod sandbox{name, cluster.await(name, deadline, herald.announce)};
+    if (canary)
+      prove_closed(cluster, sandbox, {other, cluster.await(other, deadline, herald.announce)});
+    canary.reset();
+    return start_far_guest(plan, std::move(site), herald);
+  }
+};
+
+}  // namespace
+}  // namespace cordon::kubernetes
+
+const cordon::Backend& cordon::kubernetes_backend() {
+  static const kubernetes::KubernetesBackend kBackend;
+  return kBackend;
+}

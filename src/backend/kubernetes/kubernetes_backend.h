@@ -1,0 +1,10 @@
+// One restricted Pod a sandbox, through the user's kubeconfig.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& kubernetes_backend();
+
+}  // namespace cordon

@@ -1,0 +1,247 @@
+#include "backend/kubernetes/manifests.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "policy/units.h"
+#include "remote/cargo.h"
+#include "remote/far_guest.h"
+#include "sys/text.h"
+
+namespace cordon::kubernetes {
+namespace {
+
+using namespace std::chrono_literals;
+using Json = nlohmann::json;
+
+constexpr const char* kManagedBy = "app.kubernetes.io/managed-by";
+
+Json own_labels() { return {{kManagedBy, "cordon"}}; }
+
+Json policy(const char* name, Json spec) {
+  spec["policyTypes"] = {"Ingress", "Egress"};
+  return {{"apiVersion", "networking.k8s.io/v1"},
+          {"kind", "NetworkPolicy"},
+          {"metadata", {{"name", name}}},
+          {"spec", spec}};
+}
+
+Json policies() {
+  const Json canaries = {{"matchLabels", {{kManagedBy, "cordon"}, {kCanaryLabel, "true"}}}};
+  // The canary stays open to a sandbox, so that only the sandbox's own policy can stop the two.
+  const Json own = {{"matchLabels", own_labels()}};
+  const Json peers = Json::array({{{"podSelector", own}}});
+  return Json::array({policy("cordon-deny-all", {{"podSelector", own}}),
+                      policy("cordon-canary", {{"podSelector", canaries},
+                                               {"ingress", Json::array({{{"from", peers}}})},
+                                               {"egress", Json::array({{{"to", peers}}})}})});
+}
+
+// The kubelet would replace $(NAME), and take $$ for $.
+Words literally(Words words) {
+  for (std::string& word : words) {
+    for (size_t at = 0; (at = word.find('$', at)) != std::string::npos; at += 2)
+      word.insert(at, "$");
+  }
+  return words;
+}
+
+Json resources(uint64_t memory, uint64_t thousandths, uint64_t asked_memory,
+               uint64_t asked_thousandths) {
+  const auto amounts = [](uint64_t bytes, uint64_t share) {
+    return Json{{"memory", std::to_string(bytes)}, {"cpu", fmt::format("{}m", share)}};
+  };
+  return {{"limits", amounts(memory, thousandths)},
+          {"requests",
+           amounts(std::min(memory, asked_memory), std::min(thousandths, asked_thousandths))}};
+}
+
+Json container(const Plan& plan, const char* name, const Words& command, const Json& mounts) {
+  return {{"name", name},
+          {"image", plan.far.value().image},
+          {"command", literally(command)},
+          {"workingDir", "/"},
+          {"volumeMounts", mounts},
+          {"resources", resources(1 << 30, 1000, 32 << 20, 10)},
+          {"securityContext",
+           {{"allowPrivilegeEscalation", false},
+            {"readOnlyRootFilesystem", true},
+            {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
+}
+
+Json relay(const Plan& plan, const Words& command) {
+  return container(plan, kRelay, command,
+                   Json::array({{{"name", "files"}, {"mountPath", kFarVolume}}}));
+}
+
+// The next container starts only after this. Else the kubelet would make each as root's folder.
+Json make_mount_points(const std::vector<FarBind>& binds) {
+  Words words = {
+      "sh", "-c",
+      R"(cd "$0" && for p; do mkdir -p "${p%/*}" && case $p in */) ;; *) : >>"$p";; esac || exit; done)",
+      kFarVolume};
+  for (const FarBind& bind : binds) {
+    const char* end = bind.is_folder ? "/" : "";
+    words.push_back(bind.part + end);
+    const auto above = std::find_if(binds.rbegin(), binds.rend(), [&](const FarBind& each) {
+      return is_within(parent_of(bind.target), each.target);
+    });
+    if (above != binds.rend())
+      words.push_back(join(above->part, relative_to(bind.target, above->target)) + end);
+  }
+  return {{"postStart", {{"exec", {{"command", words}}}}}};
+}
+
+Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadline) {
+  Json spec = {{"restartPolicy", "Never"},
+               {"activeDeadlineSeconds", deadline.count()},
+               {"terminationGracePeriodSeconds", 1},
+               {"automountServiceAccountToken", false},
+               {"enableServiceLinks", false},
+               {"hostname", kHostName},
+               {"securityContext",
+                {{"runAsNonRoot", true},
+                 {"runAsUser", plan.inside.uid},
+                 {"runAsGroup", plan.inside.gid},
+                 {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
+               {"volumes", Json::array({{{"name", "files"}, {"emptyDir", Json::object()}}})}};
+  if (const std::string runtime = option_of(plan, "runtime-class"); !runtime.empty())
+    spec["runtimeClassName"] = runtime;
+  if (const std::string secret = option_of(plan, "pull-secret"); !secret.empty())
+    spec["imagePullSecrets"] = Json::array({{{"name", secret}}});
+  Json labels = own_labels();
+  if (!accepts_open_network(plan)) labels[kCanaryLabel] = "true";
+  return {{"apiVersion", "v1"},
+          {"kind", "Pod"},
+          {"metadata", {{"name", name}, {"labels", labels}}},
+          {"spec", spec}};
+}
+
+// With a timeout, there is a margin for the pull and the transfers.
+std::chrono::seconds deadline_of(const Plan& plan) {
+  std::chrono::milliseconds time = 24h;
+  if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
+  if (const std::string asked = option_of(plan, "lifetime"); !asked.empty())
+    time = parse_duration(asked);
+  return std::chrono::ceil<std::chrono::seconds>(time);
+}
+
+Json sandbox_json(const Plan& plan, const std::string& name) {
+  Json all = pod(plan, name, deadline_of(plan));
+  all["metadata"]["annotations"] = {{"cordon/sandbox", plan.name}};
+  Json& spec = all["spec"];
+  // Time for a last fetch, should someone delete it.
+  spec["terminationGracePeriodSeconds"] = 10;
+  spec["securityContext"]["sysctls"] =
+      Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}});
+  const std::vector<FarBind> binds = far_binds(plan);
+  Json mounts = Json::array();
+  for (const FarBind& bind : binds) {
+    mounts.push_back({{"name", "files"},
+                      {"subPath", bind.part},
+                      {"mountPath", bind.target},
+                      {"readOnly", !bind.writable}});
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind != Mount::Kind::memory) continue;
+    const std::string volume = fmt::format("memory-{}", spec["volumes"].size());
+    spec["volumes"].push_back({{"name", volume}, {"emptyDir", {{"medium", "Memory"}}}});
+    mounts.push_back({{"name", volume}, {"mountPath", mount.target}});
+  }
+  const std::string agent = fmt::format("{}/{}/cordon-far", kFarVolume, kFarOwnPart);
+  Json first = relay(plan, await_program(agent, {kFarVolume, kFarHold}));
+  first["lifecycle"] = make_mount_points(binds);
+  Json second = container(plan, kSandbox, await_program(kGuestPath, {kGuestRelayArgument}), mounts);
+  second["resources"] =
+      resources(plan.limits.memory.value().value, plan.limits.cpus.value().value, 128 << 20, 50);
+  spec["containers"] = {first, second};
+  return all;
+}
+
+Json canary_json(const Plan& plan, const std::string& name) {
+  const auto patience = std::chrono::ceil<std::chrono::seconds>(start_patience(plan) + 2min);
+  Json all = pod(plan, name, patience);
+  all["spec"]["containers"] =
+      Json::array({relay(plan, {"sleep", std::to_string(patience.count())})});
+  return all;
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json list_of(const Json& items) {
+  return {{"apiVersion", "v1"}, {"kind", "List"}, {"items", items}};
+}
+
+bool selects(const Json& selector, const Json& labels) {
+  const Json wanted = selector.value("matchLabels", Json::object());
+  for (const auto& [key, value] : wanted.items()) {
+    if (labels.value(key, Json()) != value) return false;
+  }
+  const Json tests = selector.value("matchExpressions", Json::array());
+  return std::ranges::all_of(tests, [&](const Json& test) {
+    const Json label = labels.value(test.value("key", ""), Json());
+    const Json values = test.value("values", Json::array());
+    const bool is_in = std::find(values.begin(), values.end(), label) != values.end();
+    const std::string kind = test.value("operator", "");
+    return kind == "In"             ? is_in
+           : kind == "NotIn"        ? !is_in
+           : kind == "DoesNotExist" ? label.is_null()
+                                    : kind != "Exists" || !label.is_null();
+  });
+}
+
+}  // namespace
+
+bool accepts_open_network(const Plan& plan) {
+  const std::string value = option_of(plan, "open-network");
+  if (!value.empty() && value != "true" && value != "false")
+    fail("open-network={}: it can be true or false", value);
+  return value == "true";
+}
+
+std::string sandbox_pod(const Plan& plan, const std::string& name) {
+  return text_of(sandbox_json(plan, name));
+}
+
+std::string canary_pod(const Plan& plan, const std::string& name) {
+  return text_of(canary_json(plan, name));
+}
+
+std::string describe_manifests(const Plan& plan) {
+  Json items = policies();
+  items.push_back(sandbox_json(plan, "cordon-ID"));
+  if (!accepts_open_network(plan)) items.push_back(canary_json(plan, "cordon-ID-canary"));
+  return text_of(list_of(items));
+}
+
+// Policies add up, so any other that selects the Pod and allows something opens it.
+std::optional<std::string> missing_policies(const std::string& present, bool may_be_open) {
+  Json missing = policies();
+  try {
+    for (const Json& each : Json::parse(present).value("items", Json::array())) {
+      const std::string name = each.at("metadata").at("name");
+      const Json& spec = each.at("spec");
+      const auto own = std::find_if(missing.begin(), missing.end(), [&](const Json& wanted) {
+        return wanted.at("metadata").at("name") == name;
+      });
+      if (own != missing.end() && own->at("spec") != spec)
+        fail("the NetworkPolicy {} is not as Cordon made it; delete it", name);
+      if (own != missing.end()) missing.erase(own);
+      const bool allows = !spec.value("egress", Json::array()).empty() ||
+                          !spec.value("ingress", Json::array()).empty();
+      if (allows && !may_be_open &&
+          selects(spec.value("podSelector", Json::object()), own_labels()))
+        fail(
+            "the NetworkPolicy {} would let the sandbox's traffic through; take a namespace of its "
+            "own with --backend-option namespace=NAME, or accept that with open-network=true",
+            name);
+    }
+  } catch (const Json::exception& error) {
+    fail("cannot read the namespace's NetworkPolicies: {}", error.what());
+  }
+  return missing.empty() ? std::nullopt : std::optional(text_of(list_of(missing)));
+}
+
+}  // namespace cordon::kubernetes

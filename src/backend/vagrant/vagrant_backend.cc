@@ -1,0 +1,142 @@
+#include "backend/vagrant/vagrant_backend.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "remote/provisioner.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kProgramLink = "vagrant";
+constexpr const char* kOwnSettings = "Vagrantfile.user";
+
+// Between single quotes, Ruby runs nothing.
+std::string ruby_text(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text) {
+    if (letter == '\\' || letter == '\'') quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + "'";
+}
+
+// Cordon's settings come last, and so win over the box's and the user's.
+std::string vagrantfile_for(const Plan& plan) {
+  const bool has_own = !path_option(plan, "vagrantfile").empty();
+  const std::string box = has_own ? option_of(plan, "box") : need_option(plan, "box", "NAME");
+  return (has_own ? fmt::format("load File.join(__dir__, '{}')\n", kOwnSettings) : "") +
+         "Vagrant.configure('2') do |config|\n" +
+         (box.empty() ? "" : fmt::format("  config.vm.box = {}\n", ruby_text(box))) +
+         "  config.vm.synced_folder '.', '/vagrant', disabled: true\n"
+         "  config.ssh.forward_agent = false\n"
+         "  config.ssh.forward_x11 = false\n"
+         "end\n";
+}
+
+// It ends with advice, and says what is wrong before that.
+std::string complaint_in(const ToolResult& result) {
+  std::string text(trim(result.complaints.empty() ? result.output : result.complaints));
+  std::ranges::replace(text, '\n', ' ');
+  return text.substr(0, 600);
+}
+
+std::string vagrant(const std::string& folder, Words words, bool is_clearing_up) {
+  words.insert(words.begin(), read_link(kCurrentFolder, join(folder, kProgramLink)));
+  const ToolResult result =
+      call_tool({.words = words,
+                 .changes = {"VAGRANT_CWD=" + folder, "VAGRANT_DOTFILE_PATH", "VAGRANT_VAGRANTFILE",
+                             "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_NO_COLOR=1"},
+                 .patience = 1h,
+                 .is_clearing_up = is_clearing_up});
+  if (!result.has_succeeded) fail("`vagrant {}` says: {}", words.at(1), complaint_in(result));
+  return result.output;
+}
+
+class VagrantMachines : public Provisioner {
+ public:
+  void up(const Plan& plan, const std::string& folder, const Herald& herald) const override {
+    if (const std::string own = path_option(plan, "vagrantfile"); !own.empty())
+      create_file(kCurrentFolder, join(folder, kOwnSettings), read_file(kCurrentFolder, own), 0600);
+    create_file(kCurrentFolder, join(folder, "Vagrantfile"), vagrantfile_for(plan), 0600);
+    check(symlink(need_engine("vagrant", plan).c_str(), join(folder, kProgramLink).c_str()),
+          "write to {}", folder);
+    herald.announce("starting a machine with Vagrant, which may take minutes");
+    Words words = {"up"};
+    if (const std::string provider = option_of(plan, "provider"); !provider.empty())
+      words.push_back("--provider=" + provider);
+    vagrant(folder, words, false);
+  }
+
+  // Nobody knows a new machine's key, so the first one that it shows is kept for the run.
+  [[nodiscard]] SshDestination destination(const Plan& plan,
+                                           const std::string& folder) const override {
+    const std::string settings = join(folder, "ssh-config");
+    create_file(kCurrentFolder, settings, vagrant(folder, {"ssh-config", "--host=cordon"}, false),
+                0600);
+    return {"cordon",
+            {"-F", settings, "-o", "StrictHostKeyChecking=accept-new", "-o", "LogLevel=ERROR", "-o",
+             "UserKnownHostsFile=" + ssh_path(join(folder, "known-hosts"))},
+            option_of(plan, "folder")};
+  }
+
+  // Vagrant notes a machine's id in its folder as soon as there is one.
+  void down(const std::string& folder) const override {
+    if (try_stat(kCurrentFolder, join(folder, ".vagrant")) == std::nullopt) return;
+    try {
+      vagrant(folder, {"destroy", "--force"}, true);
+    } catch (const Error&) {
+      bool has_machine = false;
+      walk_tree(open_file(kCurrentFolder, join(folder, ".vagrant"), kOpenFolder),
+                [&](FdRef, const std::string& name, const std::string&, const Stat&) {
+                  has_machine |= name == "id";
+                  return true;
+                });
+      if (has_machine) throw;
+    }
+  }
+};
+
+class VagrantBackend : public Backend {
+ public:
+  [[nodiscard]] Guarantees guarantees() const override {
+    return far_guarantees("vagrant", FarSide::jail, "box provider vagrantfile folder");
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+                                                    bool /*by_trying*/) const override {
+    const std::optional<std::string> lack = lack_of("vagrant", "vagrant", place, false);
+    return lack ? lack : lack_of("ssh", "openssh-client", place, false);
+  }
+
+  void complete(Plan& plan) const override {
+    plan.far->place = "the Vagrant machine";
+    plan.far->manifest = vagrantfile_for(plan);
+  }
+
+  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
+                                   const Herald& herald) const override {
+    return start_on_new_machine(plan, machines_, herald);
+  }
+
+  [[nodiscard]] Tidied sweep(const Place& place) const override {
+    return sweep_machines(place, guarantees().backend, machines_);
+  }
+
+ private:
+  VagrantMachines machines_;
+};
+
+}  // namespace
+
+const Backend& vagrant_backend() {
+  static const VagrantBackend kBackend;
+  return kBackend;
+}
+
+}  // namespace cordon

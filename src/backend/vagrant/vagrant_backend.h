@@ -1,0 +1,10 @@
+// A Vagrant machine that is made for one run, with the namespace jail on it.
+#pragma once
+
+#include "confine/backend.h"
+
+namespace cordon {
+
+const Backend& vagrant_backend();
+
+}  // namespace cordon

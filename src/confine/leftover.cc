@@ -1,0 +1,125 @@
+#include "confine/leftover.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "sys/codec.h"
+#include "sys/files.h"
+#include "sys/path.h"
+#include "sys/poller.h"
+#include "sys/process.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// In the state folder.
+constexpr const char* kRecords = "containers";
+
+Words environment_for(Words variables) {
+  if (std::erase(variables, kCallersVariables) == 0) return variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto replaces_it = [&](const std::string& set) {
+      return set.starts_with(text.substr(0, text.find('=') + 1));
+    };
+    if (std::ranges::none_of(variables, replaces_it)) variables.emplace_back(text);
+  }
+  return variables;
+}
+
+std::optional<std::string> attempt(const Removal& removal) {
+  const Words variables = environment_for(removal.variables);
+  ProgramResult result{};
+  for (const Words& words : removal.commands) {
+    result = capture_output([&] {
+      silence_fd(STDIN_FILENO);
+      dup2(STDOUT_FILENO, STDERR_FILENO);
+      check(chdir("/"), "enter the root folder");
+      execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
+    });
+  }
+  const std::string said = lower_case(result.output);
+  const auto says = [&](std::string_view words) { return said.find(words) != std::string::npos; };
+  const bool was_gone = says(removal.name) && (says("no such container") || says("not found"));
+  if (result.status == 0 || was_gone) return std::nullopt;
+  return last_words(result.output);
+}
+
+}  // namespace
+
+std::optional<std::string> Removal::perform() const {
+  const Clock::time_point deadline = Clock::now() + 30s;
+  for (;; std::this_thread::sleep_for(50ms)) {
+    std::optional<std::string> failure = attempt(*this);
+    const bool is_busy = failure && (failure->ends_with("already in progress") ||
+                                     failure->find("volume is in use") != std::string::npos);
+    if (!is_busy || Clock::now() > deadline) return failure;
+  }
+}
+
+Leftover::Leftover(const std::string& state_folder, Removal removal)
+    : removal_(std::move(removal)), path_(join(join(state_folder, kRecords), removal_.name)) {
+  make_folder(kCurrentFolder, std::string(parent_of(path_)), S_IRWXU);
+  record_ = open_file(kCurrentFolder, path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  check(flock(record_.get(), LOCK_EX), "lock {}", path_);
+  write_all(record_, encoded(removal_), path_);
+}
+
+Leftover::~Leftover() {
+  try {
+    if (is_gone_ || !removal_.perform()) remove_file(kCurrentFolder, path_);
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+Words variables_starting(std::string_view starts) {
+  Words variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto begins_it = [&](std::string_view start) {
+      return std::string_view(*entry).starts_with(start);
+    };
+    if (std::ranges::any_of(split(starts, ' '), begins_it)) variables.emplace_back(*entry);
+  }
+  return variables;
+}
+
+std::string last_words(std::string_view output) {
+  constexpr size_t kMost = 400;
+  std::vector<std::string_view> lines = split(output, '\n');
+  std::erase_if(lines, [](std::string_view line) {
+    return line.starts_with("Run '") || line.starts_with("See '");
+  });
+  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMost));
+}
+
+Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
+  Sweep sweep;
+  const Fd folder = try_open(kCurrentFolder, join(state_folder, kRecords), kOpenFolder);
+  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
+    const Fd record = try_open(folder, entry.name, O_RDONLY);
+    // An empty one is being written, or its container was never asked for.
+    if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
+      continue;
+    try {
+      const auto removal = decoded<Removal>(read_all(record), "its record");
+      if (const auto failure = dry_run ? std::nullopt : removal.perform()) throw Error(*failure);
+    } catch (const Error& error) {
+      sweep.failures.push_back(
+          fmt::format("cannot remove the container {0}: {1}; once it is gone, delete {2}/{3}/{0}",
+                      entry.name, error.what(), state_folder, kRecords));
+      continue;
+    }
+    if (!dry_run) remove_file(folder, entry.name);
+    ++sweep.removed;
+  }
+  return sweep;
+}
+
+}  // namespace cordon

@@ -1,0 +1,90 @@
+#include "remote/bootstrap.h"
+
+#include <sys/utsname.h>
+
+#include "plan/facts.h"
+#include "remote/far_messages.h"
+#include "sys/text.h"
+#include "workspace/tree_reader.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::array kPrograms = {"cordon-guest", "cordon-far"};
+
+// Any login shell passes these on between single quotes: they have no quote, backslash, line break
+// or exclamation mark.
+constexpr std::string_view kFindFolder =
+    R"(b=$1; [ "$b" = - ] && b=${XDG_CACHE_HOME:-$HOME/.cache}/cordon-far; )";
+// Nothing is sent until it is asked for, as `head` may read ahead.
+constexpr std::string_view kInstall =
+    R"(d=$b/$2; umask 077; echo; echo "cordon: on $(uname -sm) "; mkdir -p "$d" || exit; )"
+    R"(for p in $3 $4; do f=$d/${p%:*}; [ -x "$f" ] && continue; echo "cordon: need ${p%:*}"; )"
+    R"(head -c ${p#*:} >"$f.$$" && [ $(wc -c <"$f.$$") -eq ${p#*:} ] && chmod 755 "$f.$$" && )"
+    R"(mv -f "$f.$$" "$f" || { rm -f "$f.$$"; exit 1; }; done; shift 4; )"
+    R"(exec "$d/cordon-far" "$b" "$@")";
+constexpr std::string_view kForget =
+    R"(d=$b/sandboxes/$2; [ -d "$d" ] || exit 0; chmod -R u+rwx "$d"; rm -rf "$d")";
+
+Words script(std::string_view text, const std::string& folder) {
+  return {"sh", "-c", fmt::format("{}{}", kFindFolder, text), "sh", folder.empty() ? "-" : folder};
+}
+
+void check_system(std::string_view system, const std::string& place) {
+  utsname own{};
+  uname(&own);
+  if (trim(system) != fmt::format("Linux {}", own.machine))
+    fail("{} is '{}', and this Cordon's programs are for Linux {}", place, trim(system),
+         own.machine);
+}
+
+}  // namespace
+
+Words bootstrap_command(const std::string& folder, const std::string& part,
+                        const Words& arguments) {
+  std::string prints;
+  Words sizes;
+  for (const char* name : kPrograms) {
+    const Fd program = open_file(kCurrentFolder, find_helper(name), O_RDONLY);
+    sizes.push_back(fmt::format("{}:{}", name, stat_of(program).st_size));
+    if (part.empty()) prints += fingerprint(program);
+  }
+  Words words = script(kInstall, folder);
+  words.push_back(part.empty() ? "programs/" + to_hex(fingerprint_of(prints)) : part);
+  append(words, sizes);
+  append(words, arguments);
+  return words;
+}
+
+Words forget_command(const std::string& folder, const std::string& key) {
+  Words words = script(kForget, folder);
+  words.push_back(key);
+  return words;
+}
+
+// A login script may print anything first.
+std::string read_agent_line(Tool& transport, const std::string& place) {
+  const Clock::time_point deadline = Clock::now() + 10min;
+  while (const std::optional<std::string> line = transport.read_line(deadline)) {
+    if (line->starts_with(kFarMark)) return line->substr(kFarMark.size(), 200);
+  }
+  transport.finish();
+  fail("cannot start on {}: {} says: {}", place, transport.name(), transport.last_complaint());
+}
+
+std::string meet_agent(Tool& transport, const std::string& place) {
+  for (size_t count = 0; count < 2 + kPrograms.size(); ++count) {
+    const std::string line = read_agent_line(transport, place);
+    if (line.starts_with("ready ")) return line.substr(line.find(' ') + 1);
+    if (line.starts_with("on ")) check_system(line.substr(line.find(' ')), place);
+    for (const char* name : kPrograms) {
+      if (line == fmt::format("need {}", name))
+        transport.write(read_file(kCurrentFolder, find_helper(name)), Clock::now() + 10min);
+    }
+  }
+  fail("{} does not answer as Cordon's agent would", place);
+}
+
+}  // namespace cordon

@@ -1,0 +1,45 @@
+// Records in both directions of a blocking socket, compressed as one stream each way.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "sys/codec.h"
+#include "sys/fd.h"
+
+namespace cordon {
+
+class Conversation {
+ public:
+  explicit Conversation(Fd socket);
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation();
+
+  // What is sent may stay here until the next `flush` or `receive`.
+  template <typename Value>
+  void send(const Value& value) {
+    send_record(encoded(value));
+  }
+  void flush();
+
+  // The peer may be hostile. Throws with EPIPE if it has gone.
+  template <typename Value>
+  Value receive() {
+    return decoded<Value>(receive_record(), "a record of the transfer");
+  }
+
+ private:
+  struct Zlib;
+
+  void send_record(const std::string& bytes);
+  std::string receive_record();
+  void compress(std::string_view bytes, int flush);
+  std::string expand(size_t size);
+
+  Fd socket_;
+  std::unique_ptr<Zlib> zlib_;
+  bool is_flushed_ = true;
+};
+
+}  // namespace cordon

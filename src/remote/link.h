@@ -1,0 +1,66 @@
+// One end of the connection to another machine: messages, two lanes of bytes, and a heartbeat. It
+// never blocks.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "remote/far_messages.h"
+#include "sys/poller.h"
+
+namespace cordon {
+
+inline constexpr std::chrono::seconds kLongestSilence(45);
+
+class FarLink {
+ public:
+  using Handler = std::function<void(FarMessage& message)>;
+
+  // `handler` gets what is not about the lanes or the heartbeat.
+  FarLink(Fd input, Fd output, size_t largest_message, Handler handler);
+
+  // A lane ends in both directions at once. What arrives before it has a socket is kept.
+  void attach(far::Lane lane, Fd socket);
+  void send(const FarMessage& message);
+
+  // One turn of a loop, with what else `poller` holds. Throws if the peer's words are malformed.
+  void wait(Poller& poller, std::optional<Clock::time_point> deadline = std::nullopt);
+
+  [[nodiscard]] bool is_open(far::Lane lane) const;
+  [[nodiscard]] bool is_lost() const { return !input_; }
+  [[nodiscard]] bool fell_silent() const { return fell_silent_; }
+  // It has ended, and its socket has been given all that came.
+  [[nodiscard]] bool is_drained(far::Lane lane) const;
+  [[nodiscard]] uint64_t sent_bytes() const { return sent_bytes_; }
+  [[nodiscard]] uint64_t received_bytes() const { return received_bytes_; }
+
+ private:
+  struct LaneEnd {
+    Fd socket;
+    std::string pending;
+    bool has_ended = false;
+  };
+
+  void beat(bool is_listening);
+  void write_out();
+  void read_in();
+  void take(far::Bytes& bytes);
+  void read_lane(far::Lane lane);
+  static void write_lane(LaneEnd& lane);
+  void lose();
+
+  Fd input_;
+  Fd output_;
+  size_t largest_message_;
+  Handler handler_;
+  std::array<LaneEnd, 2> lanes_;
+  std::string inbox_;
+  std::string outbox_;
+  Clock::time_point next_beat_ = Clock::now();
+  int silent_beats_ = 0;
+  bool fell_silent_ = false;
+  uint64_t sent_bytes_ = 0;
+  uint64_t received_bytes_ = 0;
+};
+
+}  // namespace cordon

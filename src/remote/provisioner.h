@@ -1,0 +1,34 @@
+// A machine that is made for one run, and reached over ssh.
+#pragma once
+
+#include "remote/ssh.h"
+
+namespace cordon {
+
+// In all of these, `folder` is the machine's own. It lasts until the machine is known to be gone.
+class Provisioner {
+ public:
+  virtual ~Provisioner() = default;
+
+  // Before it makes anything, it writes into the folder all that `down` needs.
+  virtual void up(const Plan& plan, const std::string& folder, const Herald& herald) const = 0;
+  [[nodiscard]] virtual SshDestination destination(const Plan& plan,
+                                                   const std::string& folder) const = 0;
+  // Removes whatever `up` has made, however far that got. Throws if something may be left.
+  virtual void down(const std::string& folder) const = 0;
+};
+
+StartedGuest start_on_new_machine(const Plan& plan, const Provisioner& provisioner,
+                                  const Herald& herald);
+
+// Takes down the machines of `backend` whose runs were killed.
+Tidied sweep_machines(const Place& place, std::string_view backend, const Provisioner& provisioner);
+
+// Where a backend keeps its machines' folders, each under the machine's name.
+std::string machines_folder(const std::string& state_folder, std::string_view backend);
+
+// Returns once ssh can log in. Throws with its last words if that takes too long.
+void await_login(const Plan& plan, const SshDestination& destination,
+                 std::chrono::milliseconds patience);
+
+}  // namespace cordon

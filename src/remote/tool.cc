@@ -1,0 +1,162 @@
+#include "remote/tool.h"
+
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "policy/units.h"
+#include "sys/signals.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLongestOutput = 64 << 20;
+
+Words environment_with(const Words& changes) {
+  Words all;
+  for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
+  for (const std::string& change : changes) {
+    const std::string start = change.substr(0, change.find('=')) + "=";
+    std::erase_if(all, [&](const std::string& each) { return each.starts_with(start); });
+    if (change.starts_with(start)) all.push_back(change);
+  }
+  return all;
+}
+
+}  // namespace
+
+bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
+  const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
+  const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
+  Poller poller;
+  poller.watch(pending, POLLIN, [] { throw StartInterrupted(); });
+  if (fd.get() >= 0) poller.watch(fd, events, [] {});
+  return poller.wait(deadline);
+}
+
+Tool::Tool(const Words& words, const Words& changes) : name_(name_of(words.at(0))) {
+  Fd own_end;
+  std::tie(socket_, own_end) = make_socket_pair();
+  const Words variables = environment_with(changes);
+  const std::vector<char*> arguments = c_strings(words);
+  const std::vector<char*> environment = c_strings(variables);
+  process_ = spawn_process(0, [&] {
+    setsid();
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(own_end.get(), fd);
+    dup2(complaints_.get(), STDERR_FILENO);
+    close_other_fds({});
+    check(chdir("/"), "enter the root folder");
+    reset_signals();
+    execve(arguments.front(), arguments.data(), environment.data());
+    fail_errno("run {}", words.front());
+  });
+}
+
+void Tool::await(short events, Clock::time_point deadline) const {
+  Poller poller;
+  poller.watch(socket_, events, [] {});
+  if (heeds_interrupts_ ? !wait_or_interrupt(socket_, events, deadline) : !poller.wait(deadline))
+    throw Error(fmt::format("{} did not answer in time", name_), ETIMEDOUT);
+}
+
+std::optional<std::string> Tool::read_line(Clock::time_point deadline) {
+  std::array<char, 4096> piece{};
+  for (std::string line; line.size() < kLongestOutput;) {
+    await(POLLIN, deadline);
+    const ssize_t count = recv(socket_.get(), piece.data(), piece.size(), MSG_PEEK);
+    if (count <= 0) return std::nullopt;
+    const size_t end = std::string_view(piece.data(), count).find('\n');
+    const size_t wanted = end == std::string_view::npos ? count : end + 1;
+    line += read_up_to(socket_, {piece.data(), wanted});
+    if (line.ends_with('\n')) return line.substr(0, line.size() - 1);
+  }
+  fail("{} says too much", name_);
+}
+
+std::string Tool::read_rest(Clock::time_point deadline) {
+  std::array<char, 16 << 10> piece{};
+  for (std::string all; all.size() < kLongestOutput;) {
+    await(POLLIN, deadline);
+    const ssize_t count = read(socket_.get(), piece.data(), piece.size());
+    if (count <= 0) return all;
+    all.append(piece.data(), count);
+  }
+  fail("{} says too much", name_);
+}
+
+void Tool::write(std::string_view bytes, Clock::time_point deadline) {
+  while (!bytes.empty()) {
+    await(POLLOUT, deadline);
+    const ssize_t count =
+        send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) return;
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
+void Tool::end_input() { shutdown(socket_.get(), SHUT_WR); }
+
+// It leads a process group, with whatever it has started.
+bool Tool::finish(std::chrono::milliseconds patience) {
+  socket_.close();
+  if (!process_) return false;
+  if (!wait_readable(process_.pidfd(), patience)) kill(-process_.pid(), SIGKILL);
+  return process_.wait() == 0;
+}
+
+std::string Tool::complaints() const {
+  std::array<char, 16 << 10> tail{};
+  const off_t start = std::max<off_t>(stat_of(complaints_).st_size - std::ssize(tail), 0);
+  const ssize_t count = pread(complaints_.get(), tail.data(), tail.size(), start);
+  std::string text(tail.data(), std::max<ssize_t>(count, 0));
+  std::erase(text, '\r');
+  return text;
+}
+
+ToolResult call_tool(const ToolCall& call) {
+  const Clock::time_point deadline = Clock::now() + call.patience;
+  Tool tool(call.words, call.changes);
+  if (call.is_clearing_up) tool.ignore_interrupts();
+  ToolResult result;
+  try {
+    tool.write(call.input, deadline);
+    tool.end_input();
+    result.output = tool.read_rest(deadline);
+  } catch (const Error&) {
+    tool.finish({});
+    throw;
+  }
+  result.has_succeeded = tool.finish();
+  result.complaints = tool.complaints();
+  return result;
+}
+
+std::string option_of(const Plan& plan, const std::string& key) {
+  const auto found = plan.backend_options.find(key);
+  return found != plan.backend_options.end() ? found->second : "";
+}
+
+std::string need_option(const Plan& plan, const std::string& key, std::string_view example) {
+  std::string value = option_of(plan, key);
+  if (value.empty())
+    fail("the {} backend needs --backend-option {}={}", plan.guarantees.backend, key, example);
+  return value;
+}
+
+std::chrono::milliseconds start_patience(const Plan& plan) {
+  const std::string asked = option_of(plan, "start-timeout");
+  return asked.empty() ? std::chrono::minutes(5) : parse_duration(asked);
+}
+
+std::string path_option(const Plan& plan, const std::string& key) {
+  std::string path = option_of(plan, key);
+  if (path.starts_with("~/")) path = environment_value("HOME") + path.substr(1);
+  if (!path.empty() && !path.starts_with('/'))
+    fail("{}={}: give a path that starts with / or ~/", key, path);
+  if (!path.empty() && access(path.c_str(), R_OK) < 0) fail_errno("read {}={}", key, path);
+  return path;
+}
+
+}  // namespace cordon

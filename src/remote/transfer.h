@@ -1,0 +1,82 @@
+// Brings trees on one machine to the state of those on another, by sending what differs.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "remote/conversation.h"
+#include "remote/tree_index.h"
+
+namespace cordon {
+
+namespace transfer {
+
+// A batch is a Begin, any number of the next three, and a Finish.
+struct Begin {
+  uint64_t bytes = 0;
+  static auto fields(auto& self) { return std::tie(self.bytes); }
+};
+
+// Of the file that the next Put names.
+struct Block {
+  uint64_t offset = 0;
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.offset, self.bytes); }
+};
+
+struct Put {
+  uint32_t tree = 0;
+  std::string path;
+  IndexEntry entry;
+  bool keeps_content = false;  // only a file's mode or time is new
+  static auto fields(auto& self) {
+    return std::tie(self.tree, self.path, self.entry, self.keeps_content);
+  }
+};
+
+struct Remove {
+  uint32_t tree = 0;
+  std::string path;
+  static auto fields(auto& self) { return std::tie(self.tree, self.path); }
+};
+
+struct Finish {
+  uint64_t left_out = 0;  // paths that are too deep or too long
+  static auto fields(auto& self) { return std::tie(self.left_out); }
+};
+
+using Step = std::variant<Begin, Block, Put, Remove, Finish>;
+
+}  // namespace transfer
+
+using TransferProgress = std::function<void(uint64_t done, uint64_t total)>;
+
+// `shared` is what both sides hold of each tree, before and after. A tree without a top is not
+// sent. Returns how many paths were left out.
+size_t send_batch(Conversation& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
+                  int64_t steady_since, const TransferProgress& progress = nullptr);
+
+struct ReceivedTree {
+  Fd top;                     // empty for one that the peer may not change
+  bool keeps_inodes = false;  // its files are mounted one by one
+};
+
+struct Receiver {
+  std::vector<ReceivedTree> trees;
+  std::string drafts;  // a folder to make, on the trees' file system
+  Owner owner;         // of all that is written
+
+  // The peer may be hostile: nothing is written outside the trees, no link is followed, and no
+  // set-id bit or special file is made. No tree changes before the whole batch has arrived.
+  size_t receive_batch(Conversation& peer, std::span<TreeIndex> shared,
+                       const TransferProgress& progress = nullptr) const;
+};
+
+// For a peer whose idea of a tree is wrong.
+void send_index(Conversation& peer, const TreeIndex& index);
+TreeIndex receive_index(Conversation& peer);
+
+// Throws unless `path` is relative, plain and of a length that is sent.
+void check_sent_path(std::string_view path);
+
+}  // namespace cordon

@@ -1,0 +1,97 @@
+#include "workspace/conversion.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "sys/error.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+#include "workspace/scan.h"
+
+namespace cordon {
+namespace {
+
+// Lays an upper layer over a fresh copy of the host's folder.
+class Overwriter {
+ public:
+  Overwriter(const StagedTree& overlay, Baseline& baseline, Owner owner)
+      : overlay_(overlay), old_(load_baseline(overlay.storage())), new_(baseline), owner_(owner) {}
+
+  void lay(FdRef upper, FdRef copy, const std::string& path, int depth) {
+    check_depth(depth, path);
+    for (const FolderEntry& entry : list_folder(upper)) {
+      const std::string inner = join(path, entry.name);
+      if (overlay_.hidden().contains(inner)) continue;
+      const Stat status = stat_own(upper, entry.name).value();
+      const bool merges = S_ISDIR(status.st_mode) && !replaces_folder(upper, entry.name) &&
+                          S_ISDIR(stat_entry(copy, entry.name).value_or(Stat{}).st_mode);
+      if (!merges) take_away(copy, entry.name, inner);
+      const Finish finish{status.st_mode, status.st_mtim, owner_};
+      if (S_ISDIR(status.st_mode)) {
+        make_folder(copy, entry.name, S_IRWXU);
+        set_mode(open_beneath(copy, entry.name, O_PATH), S_IRWXU, inner);
+        const Fd target = open_beneath(copy, entry.name, kOpenFolder);
+        lay(open_own(upper, entry.name, kOpenFolder), target, inner, depth + 1);
+        finish_entry(target, finish, inner);
+      } else if (!Stamp::of(status).is_special()) {
+        copy_leaf(upper, entry.name, status, copy, entry.name, finish);
+      }
+      adopt_record(inner, Stamp::of(status), Stamp::of(stat_own(copy, entry.name)));
+    }
+  }
+
+ private:
+  // What the host has added there since is no part of what the sandbox deleted.
+  void take_away(FdRef copy, const std::string& name, const std::string& path) {
+    remove_tree(copy, name);
+    for (auto next = new_.lower_bound(path); next != new_.end() && is_within(next->first, path);
+         ++next) {
+      const auto known = old_.find(next->first);
+      next->second = known != old_.end() ? known->second : Record();
+    }
+  }
+
+  void adopt_record(const std::string& path, const Stamp& before, const Stamp& after) {
+    const auto known = old_.find(path);
+    if (known == old_.end()) return;
+    Record& record = new_[path] = known->second;
+    record.pristine = record.pristine == before ? after : Stamp();
+  }
+
+  const StagedTree& overlay_;
+  Baseline old_;
+  Baseline& new_;
+  Owner owner_;
+};
+
+}  // namespace
+
+// The draft keeps the tree's name, which says whether it is git's folder.
+void convert_to_copy(const std::string& storage, Owner owner) {
+  const std::optional<StagedTree> overlay = StagedTree::open(storage);
+  if (!overlay || overlay->is_copy()) return;
+  const std::string drafts = join(parent_of(parent_of(storage)), "converting");
+  const std::string draft = join(drafts, name_of(storage));
+  try {
+    std::vector<std::string> left_out;
+    const StagedTree copy = StagedTree::prepare(
+        draft, {overlay->host_path(), true, overlay->hidden(), owner}, false, left_out);
+    Baseline baseline = load_baseline(copy.storage());
+    const mode_t mode = stat_of(copy.staged()).st_mode;
+    set_mode(copy.staged(), S_IRWXU, "the copy");
+    Overwriter(*overlay, baseline, owner).lay(overlay->staged(), copy.staged(), "", 0);
+    set_mode(copy.staged(), mode, "the copy");
+    save_baseline(copy.storage(), baseline);
+    copy_tree(overlay->storage(), "refs", copy.storage(), "refs");
+    check(syncfs(copy.storage().get()), "flush the copy");
+    check(renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, storage.c_str(), RENAME_EXCHANGE),
+          "put the copy in the overlay's place");
+  } catch (const Error&) {
+    remove_tree(kCurrentFolder, drafts);
+    throw;
+  }
+  remove_tree(kCurrentFolder, drafts);
+}
+
+}  // namespace cordon

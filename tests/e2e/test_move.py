@@ -1,0 +1,86 @@
+"""`cordon move` among the backends that need no engine, and what the remote ones say untried."""
+
+import pytest
+
+LANDLOCK = ("--backend", "landlock")
+
+
+def test_an_overlays_changes_and_conflicts_are_the_same_in_the_copy(box):
+    for name in ("gone/old", "anew/old", "edited", "untouched", "became-folder", "became-file/x"):
+        box.write(name, "old\n")
+    box.init_git()
+    script = (
+        "rm -r gone anew became-*; mkdir anew became-folder; echo n > anew/new; touch became-file; "
+    )
+    script += (
+        "echo s >> edited; chmod 500 src; ln -s a.txt link; git add -A; git commit -qm second; "
+    )
+    box.run(script + "echo h > ~/note").ok()
+    box.write("edited", "host\n")
+    box.write("gone/added", "host\n")
+    box.write("untouched", "host\n")
+    before = box.cordon("diff")
+    box.run("true", *LANDLOCK).refused("on an overlay")
+    box.cordon("move", ".", *LANDLOCK).ok()
+    after = box.cordon("diff")
+    assert (after.out, after.err) == (before.out, before.err) and "edited" in after.err
+    result, report = box.reported("cat ~/note untouched; git log --format=%s")
+    assert (result.ok(), report["backend"]) == ("h\nhost\nsecond\nfirst\n", "landlock")
+    assert box.cordon("apply").status == 1 and box.read("gone/added") == "host\n"
+
+
+def test_a_move_lasts_for_that_sandbox_and_its_forks(box):
+    box.run("touch new").ok()
+    box.cordon("move", ".", "--backend", "chroot").ok()
+    box.cordon("fork", ".", "twin").ok()
+    backends = [box.plan(*flags)["backend"] for flags in ((), ("--name", "twin"), ("--new",))]
+    assert backends == ["chroot", "chroot", "namespace"]
+    assert box.plan("--backend", "namespace")["backend"] == "namespace"
+    assert [(each["from"], each["to"]) for each in box.log(event="move")] == [
+        ("namespace", "chroot")
+    ]
+
+
+def test_a_move_that_cannot_work_changes_nothing(box):
+    box.create("--allow", "api.test", "--secret", "KEY@api.test", env={"KEY": "made-up"})
+    box.cordon("move", ".").refused("--backend")
+    box.cordon("move", ".", "--backend", "absent").refused("no backend 'absent'")
+    box.cordon("move", ".", *LANDLOCK).refused("no private network")
+    box.cordon("move", ".", "--backend", "docker").refused("cannot run here")
+    box.cordon("move", ".", "--backend", "namespace").refused("set KEY")
+    box.exec("true").ok()
+    box.cordon("stop").ok()
+    with box.live():
+        box.cordon("move", ".", *LANDLOCK).refused("a command is running")
+    assert box.log(event="move") == []
+
+
+@pytest.mark.parametrize(
+    "flags, words",
+    [
+        ("ssh", "host=DESTINATION"),
+        ("ssh host=-oProxyCommand=x", "not a destination"),
+        ("ssh host=far folder=relative", "full path"),
+        ("vagrant", "box=NAME"),
+        ("ec2", "ami=ID"),
+        ("ec2 ami=file:///etc/passwd", "only letters"),
+        ("ec2 ami=a source=everyone", "IPv4"),
+        ("kubernetes", "needs an --image"),
+    ],
+)
+def test_a_remote_backend_checks_its_options(user, flags, words):
+    backend, *options = flags.split()
+    options = [f"--backend-option={each}" for each in options]
+    user.cordon("explain", "--backend", backend, *options).refused(words)
+
+
+def test_no_risk_chooses_another_machine_unasked(user):
+    result = user.run("true", "--risk", "high", "--backend-option", "host=far.invalid")
+    result.refused("the vm backend cannot run here")
+    assert "ssh" not in result.err
+
+
+def test_a_boxs_name_is_no_code_for_vagrant(user):
+    plan = user.plan("--backend", "vagrant", "--backend-option", "box=a'#{`id`}\\")
+    assert "config.vm.box = 'a\\'#{`id`}\\\\'\n" in plan["remote"]["manifest"]
+    assert "'/vagrant', disabled: true" in plan["remote"]["manifest"]
