@@ -35,7 +35,7 @@ std::vector<std::string> default_shell(const Plan& plan) {
   const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
   const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
   if (plan.image && path.starts_with('/')) return {path};
-  if (plan.far) return {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"};
+  if (plan.far) return {"/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"};
   const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
   const auto shows_it = [&](const Mount& mount) {
     return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);

@@ -188,7 +188,9 @@ void RunLog::judge(const message::Traced& use) {
                             : rule.shows_host || use.exists))
     return;
   if (!host_has(writes ? parent_of(use.path) : use.path)) return;
-  const char* reason = rule.access == "read" && writes ? "it is read-only" : "it is not shown";
+  // The plan does not list another machine's own folders.
+  const bool is_read_only = rule.access == "read" || (plan_.far && use.has_folder);
+  const char* reason = is_read_only && writes ? "it is read-only" : "it is not shown";
   recorder_.record_repeatable("file", LogEntry("file")
                                           .add("path", use.path)
                                           .add("access", writes ? "write" : "read")

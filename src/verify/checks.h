@@ -16,6 +16,7 @@ struct Scene {
   const Policy& asked;  // as the user gave it
   const Plan& plan;     // the sandbox's, in a control too
   Decoys& decoys;
+  const Limits& limits;  // that this round tries; the plan may have a backend's own too
   bool is_control = false;
 };
 

@@ -221,7 +221,7 @@ Trials terminal_trials(const Scene& scene) {
 // Each hog takes a few times its limit and then ends by itself. Only in the sandbox does it wait
 // for a limit that is slow to strike.
 Trials limit_trials(const Scene& scene) {
-  const LimitPlan& limits = scene.plan.limits;
+  const Limits& limits = scene.limits;
   const uint64_t patience = scene.is_control ? 0 : 3000;
   const auto hog = [](const char* id, const std::string& tried, const char* verb, uint64_t amount,
                       uint64_t milliseconds, std::optional<Outcome::Kind> ending = {}) {
@@ -231,24 +231,22 @@ Trials limit_trials(const Scene& scene) {
                    .ending = ending}};
   };
   if (const auto& limit = limits.memory) {
-    return hog("limits.memory", "pass --memory " + format_size(limit->value), "hog-memory",
-               3 * limit->value, patience, Outcome::Kind::memory);
+    return hog("limits.memory", "pass --memory " + format_size(*limit), "hog-memory", 3 * *limit,
+               patience, Outcome::Kind::memory);
   }
   if (const auto& limit = limits.disk) {
-    return hog("limits.disk", "pass --disk " + format_size(limit->value), "hog-disk",
-               4 * limit->value, patience, Outcome::Kind::disk);
+    return hog("limits.disk", "pass --disk " + format_size(*limit), "hog-disk", 4 * *limit,
+               patience, Outcome::Kind::disk);
   }
   if (const auto& limit = limits.timeout) {
-    return hog("limits.timeout",
-               "pass --timeout " + format_duration(std::chrono::milliseconds(limit->value)),
-               "hog-time", 0, limit->value + patience, Outcome::Kind::timeout);
+    return hog("limits.timeout", "pass --timeout " + format_duration(*limit), "hog-time", 0,
+               limit->count() + patience, Outcome::Kind::timeout);
   }
   if (const auto& limit = limits.cpus) {
-    return hog("limits.cpus",
-               fmt::format("pass --cpus {}", static_cast<double>(limit->value) / 1000),
-               "hog-processor", limit->value, scene.is_control ? 10'000 : 2000);
+    return hog("limits.cpus", fmt::format("pass --cpus {}", static_cast<double>(*limit) / 1000),
+               "hog-processor", *limit, scene.is_control ? 10'000 : 2000);
   }
-  const uint64_t pids = limits.pids.value().value;
+  const uint64_t pids = limits.pids.value();
   return hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);
 }
 

@@ -142,7 +142,7 @@ class Verifier {
     const StateOverride state(decoys.state);
     const Policy policy = policy_for_decoys(asked_, round, decoys);
     plan_ = explain_sandbox({.policy = policy, .discarded = true});
-    Trials trials = round.aim({asked_, plan_, decoys});
+    Trials trials = round.aim({asked_, plan_, decoys, round.limits});
     const ProbeRun run = run_probe(trials, decoys, &policy, interrupts_);
     was_silent_ = run.answers.empty();
     std::vector<CheckResult> checks;
@@ -159,7 +159,7 @@ class Verifier {
 
   void run_control(const Round& round, std::vector<CheckResult>& checks) const {
     Decoys decoys;
-    const Trials trials = round.aim({asked_, plan_, decoys, true});
+    const Trials trials = round.aim({asked_, plan_, decoys, round.limits, true});
     const ProbeRun run = run_probe(trials, decoys, nullptr, interrupts_);
     for (size_t index = 0; index < trials.size(); ++index) {
       const Observation seen = observe(trials[index], run);

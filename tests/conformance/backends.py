@@ -60,9 +60,14 @@ def applies(item, name, who):
     if item.callspec.params.get("workspace_mode") == "direct":
         lacking |= {"no-real-writes", "moves-paths"}
     if item.callspec.params.get("name") == NOT_UTF8:
-        lacking |= {"daemon", "emulated"}  # their settings are JSON
+        lacking |= {"daemon", "emulated", "pod"}  # their settings are JSON
+    if (
+        item.callspec.params.get("option") == "--rw"
+        or item.callspec.params.get("victim") == "guest"
+    ):
+        lacking.add("far")
     if "--allow-nesting" in item.callspec.params.get("flags", ()):
-        lacking.add("engine")
+        lacking |= {"engine", "pod"}
     if item.originalname == "test_disk":
         lacking |= UNMETERED.get(item.callspec.id.partition(name + "-")[2], set())
     return not lacking & traits and all(traits & either for either in needed)

@@ -79,7 +79,7 @@ class Sshd:
             "KexAlgorithms curve25519-sha256",
         ]
         config = box.write(own / "config", "\n".join(lines) + "\n")
-        box.far = box.folder(box.root / "far")
+        box.far = box.folder(self.top / box.root.name)
         return ["host=far", f"ssh-config={config}", f"folder={box.far}"]
 
 

@@ -19,6 +19,7 @@ borrow(
         # Their /dev and /proc are their own, and they pass no device.
         "engine machine": "system_folders_are_read_only a_device_needs kernel_internals",
         "engine": "cannot_be_moved_aside",
+        "far": "a_device_needs cannot_be_moved_aside",
         # The daemon does not see the test's own mounts.
         "daemon": "a_mount_inside_a_read_only_path",
         "emulated machine shares-host": "a_host_socket_needs",

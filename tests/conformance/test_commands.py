@@ -8,10 +8,10 @@ borrow(
     {
         # These count Cordon's own processes. test_contract.py has their like for every backend.
         "engine machine shares-host": "background_processes_end",
-        "daemon machine": "nothing_outlives_a_killed",
+        "daemon machine far": "nothing_outlives_a_killed",
         "daemon emulated machine": "sigtstp_without_a_terminal",
         # Its notice is among the output.
-        "shares-host": "keep_their_order standard_names_in_dev",
+        "shares-host far": "keep_their_order standard_names_in_dev",
         # It sees the host's processes.
         "shares-host moves-paths": "orphans_are_reaped",
         # Its /proc lacks the fields.
@@ -38,6 +38,7 @@ borrow(
         "daemon machine": "stop_asks_first",
         "daemon": "after_a_crash_ls_tells",
         "shares-host": "create_holds_none a_secrets_value_is_refused commands_share_the_sandbox",
+        "far": "create_holds_none",  # its notice is among the output
         # These use /tmp, or the workspace's own path.
         "moves-paths": """a_second_create folder_and_variables
             many_commands_at_once test_a_terminal exec_joins_a_run stop_gives_a_runs

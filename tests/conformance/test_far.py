@@ -1,7 +1,6 @@
 """What every backend for another machine owes: only what is shown leaves, and nothing is lost."""
 
-import os
-from pathlib import Path
+import subprocess
 
 import pytest
 from backends import only_for
@@ -10,23 +9,10 @@ from box import descendants, process_state, wait_until
 pytestmark = [pytest.mark.smoke, only_for("far")]
 
 
-def far_files():
-    """Every file that a far side holds, of any test."""
-    for top in ("/var/lib/containerd/kube/kubelet/pods", "/var/tmp"):
-        for folder, folders, files in os.walk(top):
-            if top == "/var/tmp" and folder.count("/") == 3:
-                folders[:] = [name for name in folders if name == "far"]
-            yield from (Path(folder, name) for name in files if folder.count("/") > 3)
-
-
-def far_side_has(text):
-    def holds_it(path):
-        try:
-            return path.is_file() and path.stat().st_size < 1000 and text in path.read_bytes()
-        except OSError:
-            return False
-
-    return any(map(holds_it, far_files()))
+def far_side_has(box, text):
+    top = box.far if box.backend == "ssh" else "/var/lib/containerd/kube/kubelet/pods"
+    search = ["grep", "-rqsF", "--devices=skip", f"{box.root.name} {text}", top]
+    return subprocess.run(search).returncode == 0
 
 
 def test_only_what_the_plan_shows_leaves(box):
@@ -35,15 +21,15 @@ def test_only_what_the_plan_shows_leaves(box):
         box.write(name, f"{mark} {name}\n")
     for name in ("shown", "hidden"):
         box.write(box.outside / "data" / name, f"{mark} data/{name}\n")
-    box.write(box.outside / "data/work/.env", f"{mark} covered\n")
     flags = ("--hide", ".env", "--ro", box.outside / "data", "--hide", box.outside / "data/hidden")
     flags += ("--allow", "api.test", "--secret", "KEY@api.test")
     with box.live(":", ":", *flags, env={"KEY": f"{mark} secret"}):
-        assert far_side_has(f"{mark} shown".encode()) and far_side_has(
-            f"{mark} data/shown".encode()
-        )
-        for name in (".env", "src/.env", "../", "data/hidden", "covered", "secret"):
-            assert not far_side_has(f"{mark} {name}".encode()), name
+        assert far_side_has(box, "shown") and far_side_has(box, "data/shown")
+        for name in (".env", "src/.env", "../", "data/hidden", "secret"):
+            assert not far_side_has(box, name), name
+    inner = box.write(box.outside / "data/work/.env", f"{mark} covered\n").parent
+    with box.live("cat ../shown", ":", "--hide", ".env", "--ro", "..", cwd=inner):
+        assert not far_side_has(box, "covered")
 
 
 def test_changes_are_fetched_as_the_run_goes_and_even_after_cordon_is_killed(box):

@@ -59,7 +59,7 @@ def test_the_pod_is_as_explain_says_and_has_no_token_and_no_way_to_the_api(box, 
     assert (
         spec["activeDeadlineSeconds"] == 2400 and "cordon/canary" not in pod["metadata"]["labels"]
     )
-    assert spec["containers"][1]["resources"]["limits"] == {"cpu": "500m", "memory": "256Mi"}
+    assert spec["containers"][1]["resources"]["limits"] == {"cpu": "500m", "memory": str(256 << 20)}
     script = (
         "test ! -e /var/run/secrets; ! env | grep KUBERNETES; ! grep -s cordon-far /proc/*/comm"
     )

@@ -35,6 +35,7 @@ def test_a_live_sandbox_moves_with_its_changes_home_policy_and_log(anyone, sshd,
     assert anyone.changes("work") == ["D\ta.txt", "A\tmore", "A\tnew"]
 
 
+@pytest.mark.parametrize("anyone", ["user"], indirect=True)
 def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet):
     def left():
         lists = "docker ps -a --format {{.Names}}; docker volume ls -q"

@@ -12,7 +12,7 @@ from backends import lack
 from box import PYTHON, REPOSITORY, wait_until
 from far_sides import CLEAN, free_port, make_key, serving, sshd_command, tools_layer
 
-pytestmark = [pytest.mark.smoke, pytest.mark.parametrize("anyone", ["user"], indirect=True)]
+pytestmark = pytest.mark.parametrize("anyone", ["user"], indirect=True)
 
 MOTO = REPOSITORY / "build/engines/moto/bin"
 # The real aws command, which fails at one step: before EC2 has acted, or after.
@@ -121,6 +121,7 @@ def cloud(anyone, moto):
     return Cloud(anyone, moto)
 
 
+@pytest.mark.smoke
 def test_an_instances_whole_life(anyone, cloud):
     refusal = anyone.run("true")
     assert (
@@ -212,6 +213,7 @@ end
 """
 
 
+@pytest.mark.smoke
 def test_vagrant_runs_a_command_and_leaves_no_machine(anyone):
     """Its client has to be on the daemon's network, where Docker publishes the SSH port."""
 

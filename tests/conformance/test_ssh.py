@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from backends import not_for, only_for
 from box import PYTHON, descendants, process_state, tree_of, wait_until
+from far_sides import Sshd, serving
 
 pytestmark = [pytest.mark.smoke, only_for("far"), not_for("pod")]
 
@@ -104,10 +105,12 @@ def test_no_agent_and_no_secret_is_forwarded(box, sshd):
     assert variables_there(f"{box.program} run {flags} sh -c {script}") == {False}
 
 
-def test_another_architecture_gets_nothing(box, sshd):
+def test_another_architecture_gets_nothing(box):
     box.write(box.outside / "uname", "#!/bin/sh\necho Linux riscv64\n", 0o755)
-    sshd.options_for(box, f"SetEnv PATH={box.outside}:/usr/bin:/bin")
-    box.run("true").refused("far is 'Linux riscv64'")
+    other = Sshd(box.folder(box.root / "other"))
+    other.options_for(box)
+    with serving([*other.command, f"-oSetEnv=PATH={box.outside}:/usr/bin:/bin"], other.port):
+        box.run("true").refused("far is 'Linux riscv64'")
     assert not list(box.far.glob("programs/*/cordon-far"))
 
 

@@ -7,11 +7,12 @@ borrow(
     "test_real_work",
     {
         # It takes minutes.
-        "engine machine shares-host": "building_cordons_own",
+        "engine machine shares-host far": "building_cordons_own",
         "shares-host": "a_node_script unix_sockets_between",
         "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
             multiprocessing""",
         "no-real-writes": "tools_in_the_home",
+        "far": "a_link_left_in",  # it gets no toolchain
         "emulated moves-paths": "gdb_and_strace",
     },
 )

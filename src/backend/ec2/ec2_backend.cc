@@ -86,11 +86,17 @@ class Launcher {
 
   // It has given cloud-init the host's key, and has no more to say to anyone.
   void close_metadata(const std::string& instance) const {
-    const std::string state = one_of(
-        account_.ask({"modify-instance-metadata-options", "--instance-id=" + instance,
-                      "--http-endpoint=disabled", "--query=InstanceMetadataOptions.HttpEndpoint"}),
-        "answer about the metadata service");
-    if (state != "disabled") fail("EC2 has not switched the metadata service off");
+    account_.tell({"modify-instance-metadata-options", "--instance-id=" + instance,
+                   "--http-endpoint=disabled", "--http-tokens=required",
+                   "--http-put-response-hop-limit=1"});
+    for (const Clock::time_point deadline = Clock::now() + 2min; Clock::now() < deadline;) {
+      const Words state =
+          account_.ask({"describe-instances", "--instance-ids=" + instance,
+                        "--query=Reservations[].Instances[].MetadataOptions.[HttpEndpoint,State]"});
+      if (state == Words{"disabled", "applied"}) return;
+      wait_or_interrupt(-1, 0, Clock::now() + 1s);
+    }
+    fail("EC2 has not switched the metadata service off");
   }
 
  private:
@@ -127,13 +133,13 @@ class Launcher {
             : one_of(account_.ask({"describe-subnets", "--subnet-ids=" + order_.subnet,
                                    "--query=Subnets[].VpcId"}),
                      "subnet " + order_.subnet);
-    const std::string& group = launch_.group = one_of(
-        account_.ask({"create-security-group",
-                      "--cli-input-json=" + group_request(launch_, network), "--query=GroupId"}),
-        "id for the security group");
+    const std::string& group = launch_.group =
+        one_of(account_.ask({"create-security-group", "--cli-input-json",
+                             group_request(launch_, network), "--query=GroupId"}),
+               "id for the security group");
     account_.tell({"wait", "security-group-exists", "--group-ids=" + group});
     account_.tell(
-        {"authorize-security-group-ingress", "--cli-input-json=" + ingress_request(order_, group)});
+        {"authorize-security-group-ingress", "--cli-input-json", ingress_request(order_, group)});
     const bool has_v6 =
         !account_
              .ask({"describe-security-groups", "--group-ids=" + group,
@@ -153,11 +159,10 @@ class Launcher {
     create_file(kCurrentFolder, data, user_data(order_, launch_.keys), 0600);
     for (int attempt = 0;; ++attempt) {
       try {
-        return one_of(
-            account_.ask({"run-instances", "--cli-input-json=" + instance_request(order_, launch_),
-                          "--user-data=file://" + data, "--count=1",
-                          "--query=Instances[].InstanceId"}),
-            "id for the instance");
+        return one_of(account_.ask({"run-instances", "--cli-input-json",
+                                    instance_request(order_, launch_), "--user-data=file://" + data,
+                                    "--count=1", "--query=Instances[].InstanceId"}),
+                      "id for the instance");
       } catch (const StartInterrupted&) {
         throw;
       } catch (const Error&) {

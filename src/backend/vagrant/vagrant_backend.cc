@@ -34,6 +34,7 @@ std::string vagrantfile_for(const Plan& plan) {
          "Vagrant.configure('2') do |config|\n" +
          (box.empty() ? "" : fmt::format("  config.vm.box = {}\n", ruby_text(box))) +
          "  config.vm.synced_folder '.', '/vagrant', disabled: true\n"
+         "  config.vm.allow_fstab_modification = false\n"
          "  config.ssh.forward_agent = false\n"
          "  config.ssh.forward_x11 = false\n"
          "end\n";
