@@ -3,13 +3,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "cli/dialogue.h"
 #include "cli/output.h"
 #include "policy/settings.h"
-#include "sandbox/moving.h"
+#include "sandbox/kept_options.h"
 
 namespace cordon {
 
@@ -50,15 +49,10 @@ void RunOptions::add_all(Parser& parser) {
 }
 
 RunRequest& RunOptions::load() {
-  LayeredPolicy layered = load_policy(sources_);
-  if (!request.separate && !request.discarded &&
-      std::ranges::count(sources_.flags, "backend", &Assignment::option) == 0) {
-    const std::vector<Assignment> moved = options_of_move(
-        layered.place,
-        request.name ? *request.name : SandboxName::default_for(layered.place.workspace.path));
-    sources_.flags.insert(sources_.flags.begin(), moved.begin(), moved.end());
-    if (!moved.empty()) layered = load_policy(sources_);
-  }
+  LayeredPolicy layered = request.separate || request.discarded
+                              ? load_policy(sources_)
+                              : load_policy_of(request.name, sources_);
+  if (!request.discarded) request.options = encode_options(sources_, layered.place);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   return request;

@@ -37,6 +37,8 @@ class Attendant {
   // Puts into the plan what only the start has shown.
   virtual void amend(Plan& /*plan*/) const {}
   virtual void watch(Poller& poller) = 0;
+  // Before the guest's process is ended, for what may take long and can be interrupted.
+  virtual void finish(const Process& /*guest*/) {}
   // What has ended the machine, or is ending it.
   virtual std::optional<Mishap> mishap() = 0;
   // The end of what its kernel and its own process have said.

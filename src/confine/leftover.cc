@@ -26,10 +26,12 @@ Words environment_for(Words variables) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const auto replaces_it = [&](const std::string& set) {
-      return set.starts_with(text.substr(0, text.find('=') + 1));
+      return set.substr(0, set.find('=')) == text.substr(0, text.find('='));
     };
     if (std::ranges::none_of(variables, replaces_it)) variables.emplace_back(text);
   }
+  std::erase_if(variables,
+                [](const std::string& each) { return each.find('=') == std::string::npos; });
   return variables;
 }
 
@@ -41,6 +43,7 @@ std::optional<std::string> attempt(const Removal& removal) {
       silence_fd(STDIN_FILENO);
       dup2(STDOUT_FILENO, STDERR_FILENO);
       check(chdir("/"), "enter the root folder");
+      alarm(120);
       execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
     });
   }

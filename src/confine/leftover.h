@@ -17,6 +17,7 @@ inline void append(Words& words, const Words& more) {
 }
 
 // Among a removal's variables: those of the process that performs it, for all that it does not set.
+// A name without a value then takes that one away.
 inline constexpr const char* kCallersVariables = "*";
 
 struct Removal {

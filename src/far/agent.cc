@@ -47,7 +47,7 @@ class Agent {
     // The last fetch comes now, and then the other side hangs up.
     while (!link_.is_lost() && !is_signalled_) turn(std::nullopt);
     packer_.process.end();
-    if (site_) site_->leave();
+    if (site_) site_->leave(has_run_);
   }
 
  private:
@@ -127,10 +127,11 @@ class Agent {
     orders_->side == FarSide::jail ? start_jail() : start_beside();
     Watchdog watchdog(plan_, guest_, cgroups_->memory_alarm());
     const auto enforcer = [](const std::optional<Limit>& limit) {
-      return limit.value_or(Limit()).enforcer;
+      return limit ? limit->enforcer : Enforcer::engine;
     };
     link_.send(Running{enforcer(plan_.limits.memory), enforcer(plan_.limits.cpus),
                        enforcer(plan_.limits.pids), plan_.filter.hold_connects, plan_.caveats});
+    has_run_ = true;
     link_.attach(Lane::channel, std::move(guest_.channel));
     relay(watchdog);
     const bool was_ended_elsewhere = orders_->side != FarSide::jail && exits_with_failure();
@@ -183,6 +184,7 @@ class Agent {
   std::optional<Cgroups> cgroups_;
   StartedGuest guest_;
   bool is_delivered_ = false;
+  bool has_run_ = false;
   bool is_ending_ = false;
   bool is_signalled_ = false;
 };

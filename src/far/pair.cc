@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include "confine/setup.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
-#include "sys/proc.h"
 #include "sys/signals.h"
 
 namespace cordon::far {
@@ -42,10 +42,30 @@ Process stand_in_for(Fd call) {
   });
 }
 
-// The kernel counts all processes of an id, and the relay's have the same.
+// The kernel counts all processes of an id, and the relay's and a Pod's first have the same. They
+// cannot all be seen from here, so this finds the lowest limit that lets one more start.
+uint64_t count_own_processes() {
+  constexpr rlim_t kMost = 32;
+  rlimit before{};
+  check(getrlimit(RLIMIT_NPROC, &before), "read the limit on processes");
+  rlimit trial = before;
+  for (trial.rlim_cur = 1; trial.rlim_cur < kMost; ++trial.rlim_cur) {
+    check(setrlimit(RLIMIT_NPROC, &trial), "limit processes");
+    try {
+      spawn_process(0, [] {});
+      break;
+    } catch (const Error& error) {
+      if (error.code() != EAGAIN) throw;
+    }
+  }
+  check(setrlimit(RLIMIT_NPROC, &before), "limit processes");
+  return trial.rlim_cur - 1;
+}
+
+// Without the guest, and with the watchdog's that are yet to come.
 uint64_t relays_processes(const LimitPlan& limits) {
-  const size_t present = processes_in(open_file(kCurrentFolder, "/proc", kOpenFolder)).size();
-  return present + (limits.disk ? 1 : 0) + (limits.timeout || limits.memory ? 1 : 0);
+  return std::max<uint64_t>(count_own_processes(), 1) - 1 + (limits.disk ? 1 : 0) +
+         (limits.timeout || limits.memory ? 1 : 0);
 }
 
 GuestSetup setup_beside(const Plan& plan, const Orders& orders) {

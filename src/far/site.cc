@@ -191,10 +191,10 @@ std::vector<SentTree> Site::trees(bool all) const {
   return trees;
 }
 
-void Site::leave() const {
+void Site::leave(bool has_run) const {
   if (orders_.side != FarSide::jail) return;
-  orders_.is_fleeting ? remove_tree(kCurrentFolder, folder_)
-                      : static_cast<void>(futimens(lock_.get(), nullptr));
+  orders_.is_fleeting || !has_run ? remove_tree(kCurrentFolder, folder_)
+                                  : static_cast<void>(futimens(lock_.get(), nullptr));
 }
 
 void expire(const std::string& base) {

@@ -21,7 +21,7 @@ class Site {
   [[nodiscard]] std::vector<SentTree> trees(bool all) const;
 
   // Removes the files, unless they are kept for the next run.
-  void leave() const;
+  void leave(bool has_run) const;
 
  private:
   [[nodiscard]] std::string folder_of(size_t piece) const;

@@ -12,6 +12,7 @@
 #include "sys/local_socket.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
+#include "sys/text.h"
 
 namespace cordon {
 
@@ -38,7 +39,8 @@ std::vector<std::string> image_variables() {
     const auto begins_it = [&](const char* start) {
       return std::string_view(*entry).starts_with(start);
     };
-    if (std::ranges::none_of(kAdded, begins_it)) variables.emplace_back(*entry);
+    if (std::ranges::none_of(kAdded, begins_it) && !lower_case(*entry).ends_with("_proxy="))
+      variables.emplace_back(*entry);
   }
   return variables;
 }

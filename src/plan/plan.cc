@@ -34,7 +34,7 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
   if (carried == Strategy::overlay && !has_overlay) {
     throw Unsupported(
         fmt::format("cannot continue the changes that {} holds on an overlay; apply or discard "
-                    "them first, or pass --new",
+                    "them first, pass --new, or carry them over with `cordon move`",
                     facts.storage.name));
   }
   if (carried) return *carried;
@@ -283,8 +283,16 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan_filter(policy, facts, plan);
   // The far side plans these for itself, and tells its caveats at the start.
   if (guarantees.is_far()) {
-    plan.far = {.image = policy.image ? policy.image->text() : "",
-                .needs_other_kernel = policy.risk == Risk::high};
+    const auto is_about_network = [](std::string_view option) {
+      return option == "network" || option == "allow" || option == "deny";
+    };
+    if (policy.home)
+      plan.notices.push_back(fmt::format("the shared home {} is sent there too", plan.shared_home));
+    plan.far = {
+        .image = policy.image ? policy.image->text() : "",
+        .needs_other_kernel = policy.risk == Risk::high,
+        .needs_closed_network = policy.risk >= Risk::medium ||
+                                std::ranges::any_of(policy.ceiling.options, is_about_network)};
     return plan;
   }
   plan_landlock(policy, facts.landlock_abi, plan);

@@ -140,6 +140,8 @@ struct FarPlan {
   std::string manifest;
   std::string expense;  // what will be paid for, if the user agrees
   bool needs_other_kernel = false;
+  bool needs_closed_network = false;  // by a risk that was asked for, or by the ceiling
+  bool has_usual_cpus = false;        // its backend's own limit, which nobody asked for
 };
 
 struct Plan {

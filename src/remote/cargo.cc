@@ -98,7 +98,7 @@ far::Orders orders_for(const Plan& plan) {
                      .capabilities = plan.capabilities,
                      .filter = plan.filter,
                      .memory = amount(limits.memory),
-                     .cpus = amount(limits.cpus),
+                     .cpus = plan.far.value().has_usual_cpus ? 0 : amount(limits.cpus),
                      .pids = limits.pids->enforcer == Enforcer::engine ? amount(limits.pids) : 0,
                      .disk = amount(limits.disk),
                      .timeout = amount(limits.timeout),

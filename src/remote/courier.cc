@@ -28,6 +28,8 @@ constexpr const char* kIndexFile = "far-index";
 
 // For a far side that goes on talking, but does not end its sandbox.
 constexpr std::chrono::seconds kLongestEnding(30);
+// Nor sends its files. It may first have to read them all.
+constexpr std::chrono::minutes kLongestPacking(10);
 
 // The supervisor may be suspended, and then only what matters is waited for.
 void tell(FdRef news, const CourierNews& item, bool matters = true) {
@@ -127,7 +129,7 @@ class Carrier {
 
   // Closing `ending` tells the fetcher that its next fetch is the last.
   void serve(const far::Orders& orders, Fd channel, Fd files, Fd ending, const Process& fetcher) {
-    SignalQueue signals({SIGTERM, kKeeperEndSignal});
+    SignalQueue signals({SIGTERM, kKeeperEndSignal, kCourierAbortSignal});
     link_.attach(far::Lane::channel, std::move(channel));
     link_.attach(far::Lane::files, std::move(files));
     link_.send(orders);
@@ -141,12 +143,13 @@ class Carrier {
     while (!is_done()) {
       if (!link_.is_open(far::Lane::channel)) end();
       if (has_ended_ || link_.is_lost()) ending.close();
-      const bool is_overdue = end_due_ && !has_ended_ && Clock::now() > *end_due_;
-      if (is_overdue) fail("the sandbox there does not end");
+      if (!has_fetched) keep_time(orders);
       Poller poller;
       if (!has_fetched) poller.watch(fetcher.pidfd(), POLLIN, [&] { has_fetched = true; });
       poller.watch(signals.fd(), POLLIN, [&] {
-        is_awaited |= signals.next().value_or(ReceivedSignal()).number == kKeeperEndSignal;
+        const int number = signals.next().value_or(ReceivedSignal()).number;
+        if (number == kCourierAbortSignal) fail("the last fetch was interrupted");
+        is_awaited |= number == kKeeperEndSignal;
         end();
       });
       link_.wait(poller);
@@ -157,6 +160,22 @@ class Carrier {
   }
 
  private:
+  // The far side keeps the timeout, but is not trusted to.
+  void keep_time(const far::Orders& orders) {
+    const Clock::time_point now = Clock::now();
+    if (!is_running_) started_ = now;
+    if (orders.timeout != 0 && !end_due_ &&
+        now > started_ + std::chrono::milliseconds(orders.timeout) + 10s) {
+      tell(news_,
+           Mishap{Mishap::Kind::timeout, "stopped: the command passed its time limit (--timeout)"});
+      end();
+    }
+    if (end_due_ && !has_ended_ && now > *end_due_) fail("the sandbox there does not end");
+    const uint64_t taken = link_.taken_bytes(far::Lane::files);
+    if (std::exchange(taken_, taken) != taken || !has_ended_) moved_ = now;
+    if (now > moved_ + kLongestPacking) fail("it does not send the changes");
+  }
+
   void end() {
     if (end_due_) return;
     end_due_ = Clock::now() + kLongestEnding;
@@ -191,6 +210,9 @@ class Carrier {
   bool is_running_ = false;
   bool has_ended_ = false;
   std::optional<Clock::time_point> end_due_;
+  Clock::time_point started_;
+  Clock::time_point moved_;
+  uint64_t taken_ = 0;
 };
 
 // A cut is no news of its own: the last fetch is missing then.
@@ -220,7 +242,8 @@ Courier start_courier(const Plan& plan, const far::Orders& orders, Fd link, cons
     prctl(PR_SET_PDEATHSIG, kKeeperEndSignal, 0, 0, 0);
     setsid();
     set_ignored(SIGPIPE, true);
-    for (const int number : {SIGTERM, kKeeperEndSignal}) set_ignored(number, false);
+    for (const int number : {SIGTERM, kKeeperEndSignal, kCourierAbortSignal})
+      set_ignored(number, false);
     close_other_fds({lock.get(), link.get(), channel.get(), news.get()});
     for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) silence_fd(fd);
     std::pair<Fd, Fd> files = make_socket_pair();

@@ -26,6 +26,9 @@ struct Fetched {
 using CourierNews =
     std::variant<far::Delivered, far::Running, Mishap, news::Lost, news::Fetched, TransferCounts>;
 
+// Makes it give up the last fetch.
+inline constexpr int kCourierAbortSignal = SIGUSR1;
+
 struct Courier {
   Process process;  // ending it ends the sandbox, and waits for the last fetch
   Fd channel;

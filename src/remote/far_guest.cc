@@ -37,6 +37,9 @@ class FarRun : public Attendant {
   void start(const Plan& plan, const Herald& herald, StartedGuest& guest) {
     check_kernel(plan, meet_agent(transport_, place_), guest);
     far::Orders orders = orders_for(plan);
+    if (!site_.remains && !plan.is_fleeting)
+      kept_there_ = fmt::format(
+          ", and are in sandboxes/{} of Cordon's folder there until the next run", orders.key);
     orders.has_interfaces = site_.has_interfaces;
     Courier courier = start_courier(plan, orders, transport_.take_socket(), herald);
     guest.process = std::move(courier.process);
@@ -66,6 +69,16 @@ class FarRun : public Attendant {
     if (news_) poller.watch(news_, POLLIN, [this] { listen(); });
   }
 
+  void finish(const Process& courier) override {
+    courier.signal(SIGKILL);
+    try {
+      while (!wait_or_interrupt(courier.pidfd(), POLLIN, Clock::now() + 1h)) {
+      }
+    } catch (const StartInterrupted&) {
+      courier.signal(kCourierAbortSignal);
+    }
+  }
+
   // Changes that are missing matter more than a limit.
   std::optional<Mishap> mishap() override {
     listen();
@@ -74,8 +87,8 @@ class FarRun : public Attendant {
       return Mishap{
           .message = fmt::format(
               "lost the sandbox on {}: {}. What was fetched is staged, and your files are "
-              "untouched; changes of the last {} may be missing",
-              place_, cause(), format_duration(age))};
+              "untouched; changes of the last {} may be missing{}",
+              place_, cause(), format_duration(age), kept_there_)};
     }
     if (ruling_ && ruling_->kind == Mishap::Kind::error) {
       if (diagnosis()) return diagnosis();
@@ -140,6 +153,7 @@ class FarRun : public Attendant {
   std::optional<Mishap> ruling_;
   std::optional<Mishap> diagnosis_;
   std::string fault_;
+  std::string kept_there_;
   Clock::time_point fetched_;
   bool is_whole_ = false;  // the last fetch is in place
   uint64_t left_out_ = 0;
@@ -171,7 +185,7 @@ StartedGuest start_far_guest(const Plan& plan, FarSite site, const Herald& heral
 
 void complete_for_containers(Plan& plan) {
   constexpr uid_t kFirstId = 100'000'000;
-  uid_t id = kFirstId + parse_number<uid_t>(far_key(plan).substr(0, 7), 16).value();
+  uid_t id = kFirstId + parse_number<uid_t>(random_word(4).substr(1), 16).value();
   if (const std::string asked = option_of(plan, "uid"); !asked.empty()) {
     id = parse_number<uid_t>(asked).value_or(0);
     if (id == 0 || id > INT32_MAX) fail("uid={}: give a number from 1 to {}", asked, INT32_MAX);
@@ -183,6 +197,7 @@ void complete_for_containers(Plan& plan) {
   }
   LimitPlan& limits = plan.limits;
   if (!limits.memory) limits.memory = {kUsualMemory, Enforcer::engine};
+  plan.far->has_usual_cpus = !limits.cpus;
   if (!limits.cpus) limits.cpus = {kUsualProcessors, Enforcer::engine};
   plan.memory_folder_bytes =
       2 * std::max(limits.memory->value, limits.disk.value_or(Limit()).value);

@@ -117,6 +117,7 @@ void FarLink::take(far::Bytes& bytes) {
   LaneEnd& lane = lanes_.at(number);
   if (lane.has_ended) return;
   lane.has_ended = bytes.bytes.empty();
+  lane.taken += bytes.bytes.size();
   lane.pending += bytes.bytes;
 }
 

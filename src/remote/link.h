@@ -31,6 +31,9 @@ class FarLink {
   [[nodiscard]] bool fell_silent() const { return fell_silent_; }
   // It has ended, and its socket has been given all that came.
   [[nodiscard]] bool is_drained(far::Lane lane) const;
+  [[nodiscard]] uint64_t taken_bytes(far::Lane lane) const {
+    return lanes_.at(static_cast<size_t>(lane)).taken;
+  }
   [[nodiscard]] uint64_t sent_bytes() const { return sent_bytes_; }
   [[nodiscard]] uint64_t received_bytes() const { return received_bytes_; }
 
@@ -39,6 +42,7 @@ class FarLink {
     Fd socket;
     std::string pending;
     bool has_ended = false;
+    uint64_t taken = 0;
   };
 
   void beat(bool is_listening);

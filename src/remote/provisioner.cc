@@ -87,7 +87,8 @@ void await_login(const Plan& plan, const SshDestination& destination,
                  std::chrono::milliseconds patience) {
   const Clock::time_point deadline = Clock::now() + patience;
   for (;;) {
-    const ToolResult result = call_tool({ssh_command(plan, destination, {"true"})});
+    const ToolResult result =
+        call_tool({ssh_command(plan, destination, {"true"}), without_secrets(plan)});
     if (result.has_succeeded) return;
     if (Clock::now() >= deadline)
       fail("cannot log in to {}: ssh says: {}", destination.name, last_words(result.complaints));

@@ -21,7 +21,7 @@ using transfer::Remove;
 // Of this process's memory, for what a peer names.
 constexpr size_t kMostNamed = size_t{1} << 30;
 constexpr size_t kCostOfAName = 256;
-constexpr uint64_t kSpareRoom = 64 << 20;
+constexpr uint64_t kSpareRoom = 1 << 30;
 
 [[noreturn]] void reject() { fail("the transfer is malformed"); }
 
@@ -150,7 +150,7 @@ class Batch {
 
   void add(const transfer::Block& block) {
     if (block.offset > INT64_MAX) reject();
-    reserve(block.bytes.size());
+    reserve(block.bytes.size() + 2 * kBytesForAnEntry);
     const FdRef file = draft();
     check(lseek(file.get(), static_cast<off_t>(block.offset), SEEK_SET), "write a fetched file");
     write_all(file, block.bytes, "a transferred file");
@@ -161,7 +161,6 @@ class Batch {
     const Finish finish = finish_for(put.entry, receiver_.owner);
     const bool is_new_file = S_ISREG(put.entry.mode) && !put.keeps_content;
     if (file_ && !is_new_file) reject();
-    reserve(kBytesForAnEntry);
     if (is_new_file) {
       check(ftruncate(draft().get(), static_cast<off_t>(put.entry.size)), "write {}", put.path);
       finish_entry(std::exchange(file_, {}), finish, put.path);
@@ -199,8 +198,17 @@ class Batch {
   void note(const Put& step) {
     if (step.tree >= receiver_.trees.size() || !receiver_.trees[step.tree].top)
       fail("the other side tried to change what it may only read");
+    reserve(kBytesForAnEntry * (1 + new_folders(step)));
     charge(named_, step);
     steps_.push_back(step);
+  }
+
+  // At most: those on its way that the step before did not have.
+  [[nodiscard]] size_t new_folders(const Put& step) const {
+    const std::string_view before =
+        steps_.empty() || steps_.back().tree != step.tree ? std::string_view() : steps_.back().path;
+    const auto rest = std::ranges::mismatch(step.path, before).in1;
+    return std::count(rest, step.path.end(), '/');
   }
 
   // Folders are made later, so the free space is looked at only once.

@@ -13,7 +13,20 @@ namespace {
 // In the sandbox's folder: for each machine, how to remove its copy.
 constexpr const char* kCopies = "far-copies";
 
-// Or a SendEnv in the user's configuration could pass them on.
+void note_copy(const Plan& plan, const SshDestination& destination) {
+  const Words words =
+      ssh_command(plan, destination, forget_command(destination.folder, far_key(plan)));
+  const std::string folder = join(parent_of(plan.scratch), kCopies);
+  make_folder(kCurrentFolder, folder, S_IRWXU);
+  Words variables = without_secrets(plan);
+  variables.emplace_back(kCallersVariables);
+  const std::string record = encoded(Removal{destination.name, {words}, variables});
+  replace_file(open_file(kCurrentFolder, folder, kOpenFolder),
+               sha256_hex(destination.name + "\n" + destination.folder).substr(0, 16), record);
+}
+
+}  // namespace
+
 Words without_secrets(const Plan& plan) {
   Words names;
   for (const auto& [name, source] : plan.network.secret_sources) {
@@ -22,18 +35,6 @@ Words without_secrets(const Plan& plan) {
   }
   return names;
 }
-
-void note_copy(const Plan& plan, const SshDestination& destination) {
-  const Words words =
-      ssh_command(plan, destination, forget_command(destination.folder, far_key(plan)));
-  const std::string folder = join(parent_of(plan.scratch), kCopies);
-  make_folder(kCurrentFolder, folder, S_IRWXU);
-  const std::string record = encoded(Removal{destination.name, {words}, {kCallersVariables}});
-  replace_file(open_file(kCurrentFolder, folder, kOpenFolder),
-               sha256_hex(destination.name + "\n" + destination.folder).substr(0, 16), record);
-}
-
-}  // namespace
 
 std::string ssh_path(std::string_view path) {
   std::string text = "\"";

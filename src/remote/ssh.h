@@ -14,6 +14,9 @@ struct SshDestination {
 // A path as the value of an option, in which ssh would act on spaces and percent signs.
 std::string ssh_path(std::string_view path);
 
+// The changes to ssh's environment, or a SendEnv in the user's settings could pass a secret on.
+Words without_secrets(const Plan& plan);
+
 // With all that makes it safe to log in to a machine that will run hostile code.
 Words ssh_command(const Plan& plan, const SshDestination& destination, const Words& command);
 

@@ -1,5 +1,6 @@
 #include "remote/tool.h"
 
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -25,6 +26,15 @@ Words environment_with(const Words& changes) {
   return all;
 }
 
+// The far side can write to a tool's standard error.
+Fd make_bounded_file() {
+  Fd file(
+      check(memfd_create("complaints", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a file in memory"));
+  check(ftruncate(file.get(), 1 << 20), "size a file in memory");
+  check(fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW), "bound a file in memory");
+  return file;
+}
+
 }  // namespace
 
 bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
@@ -36,7 +46,8 @@ bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
   return poller.wait(deadline);
 }
 
-Tool::Tool(const Words& words, const Words& changes) : name_(name_of(words.at(0))) {
+Tool::Tool(const Words& words, const Words& changes)
+    : name_(name_of(words.at(0))), complaints_(make_bounded_file()) {
   Fd own_end;
   std::tie(socket_, own_end) = make_socket_pair();
   const Words variables = environment_with(changes);
@@ -98,6 +109,17 @@ void Tool::write(std::string_view bytes, Clock::time_point deadline) {
 
 void Tool::end_input() { shutdown(socket_.get(), SHUT_WR); }
 
+void Tool::call_off() {
+  kill(-process_.pid(), SIGINT);
+  heeds_interrupts_ = false;
+  try {
+    read_rest(Clock::now() + std::chrono::minutes(1));
+  } catch (const Error&) {
+    kill(-process_.pid(), SIGKILL);
+  }
+  finish();
+}
+
 // It leads a process group, with whatever it has started.
 bool Tool::finish(std::chrono::milliseconds patience) {
   socket_.close();
@@ -108,8 +130,9 @@ bool Tool::finish(std::chrono::milliseconds patience) {
 
 std::string Tool::complaints() const {
   std::array<char, 16 << 10> tail{};
-  const off_t start = std::max<off_t>(stat_of(complaints_).st_size - std::ssize(tail), 0);
-  const ssize_t count = pread(complaints_.get(), tail.data(), tail.size(), start);
+  const off_t end = lseek(complaints_.get(), 0, SEEK_CUR);
+  const off_t start = std::max<off_t>(end - std::ssize(tail), 0);
+  const ssize_t count = pread(complaints_.get(), tail.data(), end - start, start);
   std::string text(tail.data(), std::max<ssize_t>(count, 0));
   std::erase(text, '\r');
   return text;
@@ -125,7 +148,7 @@ ToolResult call_tool(const ToolCall& call) {
     tool.end_input();
     result.output = tool.read_rest(deadline);
   } catch (const Error&) {
-    tool.finish({});
+    tool.call_off();
     throw;
   }
   result.has_succeeded = tool.finish();

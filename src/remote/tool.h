@@ -31,6 +31,8 @@ class Tool {
 
   // Waits briefly for its end, and then kills it. Returns whether it succeeded.
   bool finish(std::chrono::milliseconds patience = std::chrono::seconds(5));
+  // As Ctrl-C would, so that it can undo what it has half made.
+  void call_off();
   [[nodiscard]] const std::string& name() const { return name_; }
   // What it has written to standard error.
   [[nodiscard]] std::string complaints() const;
@@ -46,7 +48,7 @@ class Tool {
 
   std::string name_;
   Fd socket_;
-  Fd complaints_ = make_memory_file();
+  Fd complaints_;
   Process process_;
   bool heeds_interrupts_ = true;
 };

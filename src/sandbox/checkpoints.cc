@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "sandbox/flush.h"
-#include "sandbox/moving.h"
+#include "sandbox/kept_options.h"
 #include "sys/codec.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -141,7 +141,7 @@ void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
   try {
     copy_files(folder.path(), fork->fd());
-    for (const char* file : {kPolicyFiles, kMoveFile})
+    for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
       copy_tree(folder.fd(), file, fork->fd(), file);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {

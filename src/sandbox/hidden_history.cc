@@ -1,9 +1,18 @@
 #include "sandbox/hidden_history.h"
 
+#include "remote/tool.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
 namespace cordon {
+
+void check_history_stays(const Plan& plan, const PathSet& tracked) {
+  if (tracked.empty() || option_of(plan, "send-history") == "true") return;
+  fail(
+      "git tracks the hidden {}, so it would leave this machine in git's history; add --hide .git, "
+      "or accept that with --backend-option send-history=true",
+      *tracked.begin());
+}
 
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {

@@ -4,30 +4,29 @@
 
 #include "policy/settings.h"
 #include "sandbox/backends.h"
+#include "sandbox/kept_options.h"
 #include "sandbox/supervisor.h"
 
 namespace cordon {
 namespace {
 
-std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
-  std::vector<Assignment> all;
-  for (const StoredAssignment& each : stored) {
-    all.push_back(assignment_of(each.option, each.value));
-    all.back().origin = each.origin;
-    all.back().is_inherited = each.is_inherited;
-  }
-  return all;
+// One that is stopped has the options of its last start, or of a move since.
+PolicySources kept_sources(const Sandbox& sandbox, LiveSandbox* live) {
+  PolicySources sources =
+      read_options(join(sandbox.folder().path(), kLastOptionsFile)).value_or(PolicySources());
+  std::erase_if(sources.flags,
+                [](const Assignment& each) { return each.option().starts_with("backend"); });
+  if (live == nullptr) return sources;
+  const std::vector<Assignment> all = assignments_in(live->policy().assignments);
+  const auto added =
+      std::span(all).last(std::min(all.size(), live->status(false).added_rules.size()));
+  sources.flags.insert(sources.flags.end(), added.begin(), added.end());
+  return sources;
 }
 
-PolicySources sources_of(const Sandbox& sandbox, LiveSandbox* live) {
-  PolicySources sources;
-  if (live != nullptr) {
-    const reply::WholePolicy policy = live->policy();
-    sources = {.flags = assignments_in(policy.assignments),
-               .whole = {{policy.folder, policy.files}}};
-  }
-  sources.flags.push_back(assignment_of("workspace", sandbox.workspace()));
-  return sources;
+PolicySources live_sources(LiveSandbox& live) {
+  const reply::WholePolicy policy = live.policy();
+  return {.flags = assignments_in(policy.assignments), .whole = {{policy.folder, policy.files}}};
 }
 
 // As much as can be known before the sandbox is stopped.
@@ -37,7 +36,8 @@ Plan check_fit(RunRequest request, const std::string& backend, bool will_start) 
   request.name.reset();
   request.separate = true;
   Plan plan = explain_sandbox(request);
-  if (const auto obstacle = backend_named(backend).obstacle(request.place.value(), true))
+  if (const auto obstacle =
+          backend_named(backend).variant(request.place.value()).obstacle(*request.place, true))
     fail("the {} backend cannot run here: {}", backend, *obstacle);
   for (const auto& [name, source] : plan.network.secret_sources) {
     if (will_start && source.kind == SecretSource::Kind::variable &&
@@ -49,13 +49,6 @@ Plan check_fit(RunRequest request, const std::string& backend, bool will_start) 
 
 }  // namespace
 
-std::vector<Assignment> options_of_move(const Place& place, const SandboxName& name) {
-  const std::string path = join(sandbox_path(place.state_folder.path, name.text()), kMoveFile);
-  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
-  if (!bytes) return {};
-  return assignments_in(decoded<std::vector<StoredAssignment>>(*bytes, path));
-}
-
 bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunRequest request,
                   const Notify& notify) {
   const auto named =
@@ -64,8 +57,12 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunR
   const std::unique_ptr<LiveSandbox> live = sandbox.reach();
   if (live && (!live->is_detached() || live->is_for_copy()))
     fail("a command is running in {0}; end it first, or run `cordon stop {0}`", sandbox.name());
-  PolicySources sources = sources_of(sandbox, live.get());
-  sources.flags.insert(sources.flags.end(), options.begin(), options.end());
+  PolicySources kept = kept_sources(sandbox, live.get());
+  PolicySources sources = live ? live_sources(*live) : kept;
+  for (PolicySources* each : {&kept, &sources}) {
+    each->flags.push_back(assignment_of("workspace", sandbox.workspace()));
+    each->flags.insert(each->flags.end(), options.begin(), options.end());
+  }
   LayeredPolicy layered = load_policy(sources);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
@@ -77,7 +74,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunR
     live->stop(kUsualGrace);
     live->await_end();
   }
-  sandbox.note_move(plan, encoded(stored_assignments(options)));
+  sandbox.note_move(plan, encode_options(kept, *request.place));
   if (!live) return false;
   try {
     create_sandbox(request, notify, [](const RunResult&) {});

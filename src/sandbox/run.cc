@@ -10,6 +10,7 @@
 #include "sandbox/git_marks.h"
 #include "sandbox/hidden_history.h"
 #include "sandbox/images.h"
+#include "sandbox/kept_options.h"
 #include "sandbox/loan.h"
 #include "sandbox/logs.h"
 #include "sandbox/secrets.h"
@@ -213,6 +214,7 @@ class Run {
     staging_->prepare(plan, notify_);
     staging_->begin_run(started_);
     const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
+    if (plan.far) check_history_stays(plan, marks.tracked);
     if (plan.lent) begin_loan(folder_->fd(), plan);
 
     SignalQueue signals(supervised_signals());
@@ -227,6 +229,7 @@ class Run {
     log.start(request_.is_for_copy);
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
+    if (request_.options) keep_options(folder_->fd(), *request_.options);
     announce(plan);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
@@ -242,6 +245,7 @@ class Run {
     result_.outcome = supervisor.attend(result_.usage);
     has_run_ = supervisor.has_started();
     waiting_ = supervisor.take_waiting();
+    if (attendant_) attendant_->finish(guest.process);
     guest.process.end();
     // A command that had exited by itself was not stopped by the clock.
     const std::optional<Outcome> verdict = watchdog.verdict();

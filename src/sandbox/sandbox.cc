@@ -6,9 +6,9 @@
 #include "remote/ssh.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
+#include "sandbox/kept_options.h"
 #include "sandbox/loan.h"
 #include "sandbox/logs.h"
-#include "sandbox/moving.h"
 #include "sandbox/path_filter.h"
 #include "sys/error.h"
 #include "workspace/selection.h"
@@ -234,6 +234,7 @@ void Sandbox::note_move(const Plan& plan, const std::string& options) {
   if (std::ranges::count(strategies, Strategy::overlay) == 0)
     staging.turn_into_copies(plan.outside);
   replace_file(folder_.fd(), kMoveFile, options);
+  keep_options(folder_.fd(), options);
   note(LogEntry("move")
            .add_if_set("from", read_last_run(folder_).start.value_or(LogEntry()).text("backend"))
            .add("to", plan.guarantees.backend));

@@ -92,16 +92,15 @@ def cluster(installed):
 
 def go_far(box, name, request):
     """Only the core of the suite waits for a canary at each start."""
+    is_core = request.node.get_closest_marker("smoke")
+    settings, options = f'backend = "{name}"\n', [] if is_core else ["send-history=true"]
     if name == "ssh":
-        settings = (
-            f"backend-option = {json.dumps(request.getfixturevalue('sshd').options_for(box))}\n"
-        )
+        options += request.getfixturevalue("sshd").options_for(box)
     else:
         request.getfixturevalue("cluster").admit(box)
-        settings = f'image = "{TOOLS}"\n'
-        if not request.node.get_closest_marker("smoke"):
-            settings += 'backend-option = ["open-network=true"]\n'
-    box.write(box.settings, f'backend = "{name}"\n{settings}')
+        settings += f'image = "{TOOLS}"\n'
+        options += [] if is_core else ["open-network=true"]
+    box.write(box.settings, f"{settings}backend-option = {json.dumps(options)}\n")
     box.backend, box.is_apart, box.notice = name, True, f"^cordon: ({NOTICES}).*\n"
     return box
 

@@ -6,7 +6,7 @@ borrow(
     globals(),
     "test_limits",
     {
-        "daemon emulated shares-host": "the_default_process_limit",
+        "daemon emulated shares-host pod": "the_default_process_limit",
         "moves-paths": "what_no_process_shows",
         # It counts paused time as used.
         "emulated": "test_cpus",
@@ -17,7 +17,7 @@ borrow(
     "test_guard_files",
     {
         # Their /dev and /proc are their own, and they pass no device.
-        "engine machine": "system_folders_are_read_only a_device_needs kernel_internals",
+        "engine machine pod": "system_folders_are_read_only a_device_needs kernel_internals",
         "engine": "cannot_be_moved_aside",
         "far": "a_device_needs cannot_be_moved_aside",
         # The daemon does not see the test's own mounts.
@@ -34,7 +34,7 @@ borrow(
     globals(),
     "test_policy_paths",
     {
-        "engine moves-paths": "a_home_behind_links",
+        "engine moves-paths pod": "a_home_behind_links",
         "shares-host": "thousands_of_hidden",
         # Neither can hide a path among real, writable ones.
         "moves-paths no-real-writes": "marks_in_the_real_index marks_are_cleared_for under_rw_too",

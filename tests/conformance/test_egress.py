@@ -6,8 +6,8 @@ borrow(
     globals(),
     "test_network",
     {
-        # With no seccomp listener, a denial has another errno and an address needs the proxy.
-        "emulated": """udp_goes_nowhere forbids_debuggers an_address_is_no_way_around
+        # Where no connect is held, a denial has another errno and an address needs the proxy.
+        "emulated pod": """udp_goes_nowhere forbids_debuggers an_address_is_no_way_around
             add_host_allows_nothing an_empty_allowlist opens_its_listed_ports each_kind_of_rule"""
     },
     never="shares-host",
@@ -15,11 +15,11 @@ borrow(
 # The courier is a fork of the supervisor, and has all that it has.
 borrow(globals(), "test_network_secrets", {"far": "no_process_but"}, never="shares-host")
 borrow(
-    globals(), "test_network_ports", {"emulated": "yields_to_a_server_inside"}, never="shares-host"
+    globals(), "test_network_ports", {"emulated pod": "yields_to_a_server_inside"}, never="shares-host"
 )
 borrow(
     globals(),
     "test_network_approvals",
-    {"emulated": "any_protocol from_now_on"},
+    {"emulated pod": "any_protocol from_now_on"},
     never="shares-host",
 )

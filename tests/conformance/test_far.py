@@ -44,6 +44,12 @@ def test_changes_are_fetched_as_the_run_goes_and_even_after_cordon_is_killed(box
     assert box.json("gc")["containers"] == (box.backend == "kubernetes")
 
 
+def test_a_hidden_file_does_not_leave_in_gits_history_unasked(box):
+    box.init_git()
+    box.run("true", "--hide", "a.txt").refused("git tracks the hidden", "send-history=true")
+    box.run("test ! -e .git -a ! -e a.txt", "--hide", "a.txt", "--hide", ".git").ok()
+
+
 def test_what_cannot_work_there_is_refused(box):
     for flags in (("--mode", "direct"), ("--rw", box.outside)):
         box.run("true", *flags).refused("writes no real file", "namespace" * (box.backend == "ssh"))

@@ -39,6 +39,7 @@ def test_a_cluster_that_ignores_its_policies_is_refused_unless_that_is_accepted(
     accepted = [*bare, *option("open-network=true")]
     assert box.run("echo ran", *accepted).ok() == "ran\n"
     assert box.plan(*accepted)["guarantees"]["network"] is False
+    box.run("true", *accepted, "--risk", "medium").refused("open-network=true goes neither")
 
 
 def test_a_policy_that_opens_the_pod_is_refused(box, cluster, bare):
@@ -54,6 +55,8 @@ def test_the_pod_is_as_explain_says_and_has_no_token_and_no_way_to_the_api(box, 
     box.create(*flags)
     [pod] = cluster.pods_of(box)
     spec = pod["spec"]
+    for each in (spec, planned["spec"]):
+        assert each["securityContext"].pop("runAsUser") == each["securityContext"].pop("runAsGroup")
     for key in ("securityContext", "activeDeadlineSeconds", "automountServiceAccountToken"):
         assert spec[key] == planned["spec"][key]
     assert (

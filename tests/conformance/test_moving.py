@@ -1,5 +1,7 @@
 """`cordon move`, and a Docker daemon that is reached over the network."""
 
+import json
+
 import pytest
 from box import tree_of, wait_until
 from far_sides import free_port, serving
@@ -22,7 +24,7 @@ def test_a_live_sandbox_moves_with_its_changes_home_policy_and_log(anyone, sshd,
     script += "curl -sS http://api.test/ http://other.test/; echo more > more"
     assert anyone.exec(script, "work").ok() == "1\nnew\nkept\ndecoy\nhello\nhello\n"
     anyone.cordon("stop", "work").ok()
-    anyone.run("true", "--name", "work").ok()
+    anyone.run("test ! -e .env; curl -sSf http://other.test/", "--name", "work").ok()
     steps = [
         entry.get("backend", "move")
         for entry in anyone.log("work")
@@ -48,9 +50,13 @@ def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet):
     before = tree_of(anyone.project)
     with serving(relay, port):
         anyone.host(f"docker context create far --docker host=tcp://127.0.0.1:{port}").ok()
-        anyone.host("docker context use far").ok()
+        settings = {
+            "currentContext": "far",
+            "proxies": {"default": {"ftpProxy": "http://a:pw@b.test"}},
+        }
+        anyone.write(anyone.home / ".docker/config.json", json.dumps(settings))
         flags = ("--backend", "docker", "--image", "far-tools")
-        script = "test ! -e .env; rm a.txt; wget -q -O new http://api.test/"
+        script = 'test ! -e .env -a -z "$FTP_PROXY"; rm a.txt; wget -q -O new http://api.test/'
         with anyone.live(script, ":", *flags, "--hide", ".env", "--allow", "api.test"):
             [record] = [path.name for path in anyone.state.glob("containers/*")]
             assert len(left()) == 3

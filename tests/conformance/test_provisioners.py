@@ -137,7 +137,7 @@ def test_an_instances_whole_life(anyone, cloud):
         assert [each["Encrypted"] for each in cloud.ask("describe_volumes")["Volumes"]] == [True]
         assert [(rule["FromPort"], rule["ToPort"]) for rule in group["IpPermissions"]] == [(22, 22)]
         assert group["IpPermissionsEgress"] == []
-        assert "shutdown -P +60 || true" in cloud.settings_of(instance)["bootcmd"]
+        assert "--on-active=3600 systemctl poweroff" in cloud.settings_of(instance)["bootcmd"][0]
         attribute = "instanceInitiatedShutdownBehavior"
         ending = cloud.ask(
             "describe_instance_attribute", InstanceId=instance["InstanceId"], Attribute=attribute

@@ -41,6 +41,19 @@ def test_a_move_lasts_for_that_sandbox_and_its_forks(box):
     ]
 
 
+def test_a_stopped_sandbox_keeps_the_options_of_its_last_start(box):
+    for name in (".env", "src/key"):
+        box.write(name, "secret\n")
+    flags = ("--hide", ".env", "--hide", "./key", "--ro", "../../../outside", "--env", "A=made-up")
+    box.run("true", *flags, "--timeout", "1h", "--workspace", "..", cwd=box.project / "src").ok()
+    assert not any(b"made-up" in path.read_bytes() for path in box.state.glob("*/*/options"))
+    for backend in ("chroot", "namespace"):
+        box.cordon("move", ".", "--backend", backend).ok()
+        result, report = box.reported(f"test ! -e .env -a ! -e src/key; cat {box.outside}/decoy")
+        assert result.ok() == "decoy\n" and "since its move, it has --hide .env" in result.err
+        assert (report["backend"], report["limits"]["timeout"]["value"]) == (backend, 3600)
+
+
 def test_a_move_that_cannot_work_changes_nothing(box):
     box.create("--allow", "api.test", "--secret", "KEY@api.test", env={"KEY": "made-up"})
     box.cordon("move", ".").refused("--backend")

@@ -74,7 +74,11 @@ class Pair {
     return result.output;
   }
 
+  // The client would pass on its own proxies, with their passwords.
   void finish(Words& words, const Words& program) const {
+    for (const std::string name :
+         {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"})
+      append(words, {"--env=" + name + "=", "--env=" + lower_case(name) + "="});
     append(words, {"--rm", "--label=cordon=1", "--log-driver=none", "--init=false", "--read-only",
                    "--no-healthcheck", "--workdir=/", "--ipc=private", "--cap-drop=ALL",
                    "--security-opt=no-new-privileges", "--security-opt=label=disable",

@@ -25,11 +25,14 @@ constexpr const char* kAccounts = "aws";
 constexpr const char* kOwnerLink = "owner";
 
 Account account_for(const Plan& plan, const Order& order) {
-  Account account{need_engine("aws", plan),
-                  {},
-                  variables_starting("AWS_PROFILE= AWS_DEFAULT_PROFILE= AWS_REGION= "
-                                     "AWS_DEFAULT_REGION= AWS_CONFIG_FILE= "
-                                     "AWS_SHARED_CREDENTIALS_FILE= AWS_ENDPOINT_URL")};
+  Account account{need_engine("aws", plan)};
+  // One that is not set now must not be for `gc` either.
+  for (const std::string name :
+       {"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE", "AWS_ENDPOINT_URL"}) {
+    const std::string value = environment_value(name.c_str());
+    account.variables.push_back(value.empty() ? name : fmt::format("{}={}", name, value));
+  }
   if (!order.region.empty()) account.options.push_back("--region=" + order.region);
   if (!order.profile.empty()) account.options.push_back("--profile=" + order.profile);
   // Before version 2.13, it does not heed this by itself.

@@ -114,16 +114,16 @@ std::string instance_request(const Order& order, const Launch& launch) {
 }
 
 // JSON is YAML too. The timer is set at each boot, before all else, and the login has no sudo.
-// Ubuntu needs the setting for user namespaces.
+// `shutdown +N` would act at once this early. Ubuntu needs the setting for user namespaces.
 std::string user_data(const Order& order, const Keys& keys) {
   const Json user = {{"name", order.login},
                      {"shell", "/bin/sh"},
                      {"ssh_authorized_keys", Json::array({keys.login_public})}};
-  const Json commands =
-      Json::array({fmt::format("(sleep {}; poweroff -f) </dev/null >/dev/null 2>&1 &",
-                               std::chrono::seconds(order.lifetime + 2min).count()),
-                   fmt::format("shutdown -P +{} || true", order.lifetime.count()),
-                   "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 || true"});
+  const int64_t seconds = std::chrono::seconds(order.lifetime).count();
+  const Json commands = Json::array(
+      {fmt::format("systemd-run --no-block --on-active={} systemctl poweroff || true", seconds),
+       fmt::format("(sleep {}; poweroff -f) </dev/null >/dev/null 2>&1 &", seconds + 120),
+       "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 || true"});
   return "#cloud-config\n" +
          Json{{"bootcmd", commands},
               {"users", Json::array({user})},

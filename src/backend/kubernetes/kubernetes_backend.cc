@@ -38,7 +38,7 @@ class KubernetesBackend : public Backend {
   [[nodiscard]] Guarantees guarantees() const override {
     return far_guarantees("kubernetes", FarSide::containers,
                           "kubeconfig context namespace runtime-class pull-secret open-network uid "
-                          "lifetime start-timeout");
+                          "volume lifetime start-timeout");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -54,6 +54,10 @@ class KubernetesBackend : public Backend {
       plan.caveats.emplace_back("a NetworkPolicy may leave the Pod's own node within its reach");
       return;
     }
+    if (plan.far->needs_closed_network)
+      fail(
+          "open-network=true goes neither with a --risk above low nor with a ceiling on the "
+          "network");
     plan.guarantees.network = false;
     plan.notices.emplace_back(
         "warning: with open-network, nothing has checked that the Pod's network is closed");

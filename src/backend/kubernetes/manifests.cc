@@ -92,19 +92,27 @@ Json make_mount_points(const std::vector<FarBind>& binds) {
   return {{"postStart", {{"exec", {{"command", words}}}}}};
 }
 
+uint64_t volume_of(const Plan& plan) {
+  const std::string asked = option_of(plan, "volume");
+  return asked.empty() ? (uint64_t{20} << 30) + plan.limits.disk.value_or(Limit()).value
+                       : parse_size(asked);
+}
+
 Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadline) {
-  Json spec = {{"restartPolicy", "Never"},
-               {"activeDeadlineSeconds", deadline.count()},
-               {"terminationGracePeriodSeconds", 1},
-               {"automountServiceAccountToken", false},
-               {"enableServiceLinks", false},
-               {"hostname", kHostName},
-               {"securityContext",
-                {{"runAsNonRoot", true},
-                 {"runAsUser", plan.inside.uid},
-                 {"runAsGroup", plan.inside.gid},
-                 {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
-               {"volumes", Json::array({{{"name", "files"}, {"emptyDir", Json::object()}}})}};
+  Json spec = {
+      {"restartPolicy", "Never"},
+      {"activeDeadlineSeconds", deadline.count()},
+      {"terminationGracePeriodSeconds", 1},
+      {"automountServiceAccountToken", false},
+      {"enableServiceLinks", false},
+      {"hostname", kHostName},
+      {"securityContext",
+       {{"runAsNonRoot", true},
+        {"runAsUser", plan.inside.uid},
+        {"runAsGroup", plan.inside.gid},
+        {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
+      {"volumes", Json::array({{{"name", "files"},
+                                {"emptyDir", {{"sizeLimit", std::to_string(volume_of(plan))}}}}})}};
   if (const std::string runtime = option_of(plan, "runtime-class"); !runtime.empty())
     spec["runtimeClassName"] = runtime;
   if (const std::string secret = option_of(plan, "pull-secret"); !secret.empty())

@@ -17,7 +17,7 @@ SshDestination destination_of(const Plan& plan) {
 class SshBackend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override {
-    return far_guarantees("ssh", FarSide::jail, "host folder ssh-config");
+    return far_guarantees("ssh", FarSide::jail, "host folder ssh-config send-history");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,

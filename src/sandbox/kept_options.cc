@@ -1,0 +1,113 @@
+#include "sandbox/kept_options.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "policy/settings.h"
+#include "sandbox/state_folder.h"
+#include "sys/glob.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+struct KeptOptions {
+  std::string profile;
+  std::string file;
+  std::vector<StoredAssignment> flags;
+  static auto fields(auto& self) { return std::tie(self.profile, self.file, self.flags); }
+};
+
+std::string anchored(const Assignment& flag, const Place& place) {
+  const auto full = [&](const std::string& path) {
+    return absolute_path(path, place.current_folder, place.caller.home.path);
+  };
+  const std::string& value = flag.value;
+  if (flag.setting->has(Setting::path)) return full(value);
+  if (const size_t at = value.find("=file:");
+      flag.option() == "secret-from" && at == value.find('='))
+    return value.substr(0, at + 6) + full(value.substr(at + 6));
+  return value;
+}
+
+}  // namespace
+
+std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
+  std::vector<Assignment> all;
+  for (const StoredAssignment& each : stored) {
+    all.push_back(assignment_of(each.option, each.value));
+    all.back().origin = each.origin;
+    all.back().is_inherited = each.is_inherited;
+  }
+  return all;
+}
+
+std::string encode_options(const PolicySources& sources, const Place& place) {
+  KeptOptions kept{sources.profile.value_or("")};
+  if (sources.file)
+    kept.file = absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+  for (const Assignment& flag : sources.flags) {
+    const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
+    if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
+      kept.flags.push_back({std::string(flag.option()), anchored(flag, place)});
+    // Such a pattern counts from the workspace and from the current folder.
+    const bool is_relative =
+        flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
+    if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
+      kept.flags.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
+  }
+  return kept.profile.empty() && kept.file.empty() && kept.flags.empty() ? "" : encoded(kept);
+}
+
+// In place, as replacing a file makes some file systems flush it.
+void keep_options(FdRef sandbox, const std::string& encoded_options) {
+  if (encoded_options.empty()) return remove_file(sandbox, kLastOptionsFile);
+  const Fd file = open_file(sandbox, kLastOptionsFile, O_WRONLY | O_CREAT, 0600);
+  write_all(file, encoded_options, "the sandbox's options");
+  check(ftruncate(file.get(), std::ssize(encoded_options)), "write the sandbox's options");
+}
+
+std::optional<PolicySources> read_options(const std::string& path) {
+  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
+  if (!bytes) return std::nullopt;
+  const auto kept = decoded<KeptOptions>(*bytes, path);
+  PolicySources sources{.flags = assignments_in(kept.flags)};
+  if (!kept.profile.empty()) sources.profile = kept.profile;
+  if (!kept.file.empty()) sources.file = kept.file;
+  return sources;
+}
+
+bool chooses_backend(const Assignment& assignment) {
+  const std::string_view option = assignment.option();
+  return option.starts_with("backend") || option == "image" || option == "risk";
+}
+
+LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources) {
+  LayeredPolicy layered = load_policy(sources);
+  const Place& place = layered.place;
+  const SandboxName chosen = name ? *name : SandboxName::default_for(place.workspace.path);
+  std::optional<PolicySources> moved =
+      read_options(join(sandbox_path(place.state_folder.path, chosen.text()), kMoveFile));
+  if (!moved) return layered;
+  const bool names_backend = std::ranges::count(sources.flags, "backend", &Assignment::option) > 0;
+  std::vector<std::string> words;
+  std::erase_if(moved->flags, [&](const Assignment& kept) {
+    const auto repeats_it = [&](const Assignment& flag) {
+      return flag.setting == kept.setting && anchored(flag, place) == kept.value;
+    };
+    if ((names_backend && chooses_backend(kept)) || std::ranges::any_of(sources.flags, repeats_it))
+      return true;
+    words.push_back(kept.text());
+    return false;
+  });
+  sources.flags.insert(sources.flags.begin(), moved->flags.begin(), moved->flags.end());
+  if (!sources.profile) sources.profile = moved->profile;
+  if (!sources.file) sources.file = moved->file;
+  layered = load_policy(sources);
+  if (!words.empty())
+    layered.policy.notices.push_back("since its move, it has " + join_words(words, " "));
+  return layered;
+}
+
+}  // namespace cordon
