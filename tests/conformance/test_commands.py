@@ -17,7 +17,7 @@ borrow(
         # Its /proc lacks the fields.
         "emulated": "signal_that_the_caller_ignores",
         # Input that they are sent cannot be put back.
-        "emulated machine": "stays_in_a_pipe_too",
+        "emulated machine far": "stays_in_a_pipe_too",
     },
 )
 borrow(
