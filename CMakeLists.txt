@@ -68,7 +68,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 add_layer(sandbox audit backend image workspace)
 add_layer(far sandbox)
-add_layer(cli sandbox)
+add_layer(mcp sandbox Threads::Threads)
+target_compile_definitions(mcp PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
+add_layer(cli mcp)
 
 add_executable(compile-filters src/confine/compile_filters.cc)
 target_link_libraries(compile-filters sys ${SECCOMP_LIBRARY})
@@ -119,6 +121,7 @@ else()
 endif()
 
 include(src/backend/vm/vm.cmake)
+include(src/serve/serve.cmake)
 include(src/verify/verify.cmake)
 include(tests/weak/weak.cmake)
 

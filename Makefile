@@ -49,6 +49,7 @@ test-unit: configure-tests
 test-e2e: all
 	@$(NEED) unit e2e
 	@scripts/need-agents.sh codex
+	@scripts/need-clients.sh
 	@ninja -C build $(NINJA_FLAGS) weak-programs
 	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
 
@@ -56,6 +57,7 @@ test-smoke: all
 	@$(NEED) e2e engines
 	@scripts/need-kernel.sh
 	@scripts/need-remote.sh
+	@scripts/need-clients.sh
 	$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs -m smoke $(PYTEST_FLAGS)
 
 test-conformance: all
@@ -63,6 +65,7 @@ test-conformance: all
 	@scripts/need-gvisor.sh
 	@scripts/need-kernel.sh
 	@scripts/need-remote.sh
+	@scripts/need-clients.sh
 	CORDON_TEST_PATIENCE=300 ENGINES_RUNSC=build/engines/runsc \
 		$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
 
@@ -90,6 +93,9 @@ bench: all
 	$(PYTHON) bench/machines.py
 	@scripts/need-remote.sh
 	$(ENGINES) $(PYTHON) bench/remote.py
+	@$(NEED) e2e
+	@scripts/need-clients.sh
+	$(ENGINES) $(PYTHON) bench/serve.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

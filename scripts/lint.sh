@@ -28,7 +28,7 @@ for file in "${files[@]}"; do
   esac
   case $file in
     */test_*.py | */conftest.py) ;;
-    bench/*.py | scripts/*.py | tests/lab/*.py) typed_folders[${file%/*}]+=" $file" ;;
+    bench/*.py | scripts/*.py | src/*.py | tests/lab/*.py) typed_folders[${file%/*}]+=" $file" ;;
   esac
 done
 

@@ -20,7 +20,8 @@ packages_for() {
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
-        python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap
+        python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
+        python3-matplotlib
       ;;
     engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;

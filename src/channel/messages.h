@@ -252,6 +252,12 @@ struct Goodbye {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+// Stops every process, or continues them. No guard rests on it.
+struct Freeze {
+  bool is_frozen = false;
+  static auto fields(auto& self) { return std::tie(self.is_frozen); }
+};
+
 }  // namespace message
 
 // A message's place in this list is its number on the wire: add new ones at the end.
@@ -261,7 +267,7 @@ using Message =
                  message::Data, message::Credit, message::End, message::Refuse,
                  message::OpenNetwork, message::Blocked, message::Started, message::Shutdown,
                  message::Measure, message::Measured, message::Traced, message::Control,
-                 message::Bridged, message::Goodbye>;
+                 message::Bridged, message::Goodbye, message::Freeze>;
 
 // The command that a message is about, if any.
 inline std::optional<CommandId> command_of(const Message& message) {

@@ -35,9 +35,8 @@ int decide_each(const std::vector<SandboxRequest>& all,
 }
 
 void ask_about(const SandboxRequest& waiting, bool is_lasting) {
-  const std::string answer =
-      ask_line(fmt::format("let {} reach {}? [yes, always, no, never]", waiting.sandbox.text(),
-                           waiting.request.destination));
+  const std::string answer = ask_line(fmt::format("let {} {}? [yes, always, no, never]",
+                                                  waiting.sandbox.text(), waiting.request.wish()));
   const bool is_always = answer == "a" || answer == "always";
   const bool is_yes = is_always || answer == "y" || answer == "yes";
   decide(waiting, is_yes, is_always || answer == "never" || (is_yes && is_lasting));

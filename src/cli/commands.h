@@ -33,6 +33,8 @@ int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);
 int image_command(const Arguments& arguments);
+int mcp_command(const Arguments& arguments);
+int serve_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 

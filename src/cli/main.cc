@@ -48,6 +48,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"explain", explain_command, "show what a run would see and be allowed"},
     {"why", why_command, "name the rule that decides on a path or a host"},
     {"learn", learn_command, "propose a policy from what a command does"},
+    {"mcp", mcp_command, "offer a sandbox as tools, over MCP", "For agents"},
+    {"serve", serve_command, "offer sandboxes to the E2B SDKs, and over MCP"},
     {"image", image_command, "pull, import, list or remove images", "This machine"},
     {"doctor", doctor_command, "check what this machine can do"},
     {"verify", verify_command, "prove against decoys that each guard holds"},

@@ -18,6 +18,8 @@ class RunOptions {
   // Reads the policy's files. Throws if one is bad, and `request` then lacks only the policy.
   RunRequest& load();
 
+  PolicySources& sources() { return sources_; }
+
   RunRequest request;
 
  private:

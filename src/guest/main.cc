@@ -1,9 +1,6 @@
 // cordon-guest: process 1 of a sandbox. It runs commands for the supervisor at the other end of its
 // channel, and is as confined as they are.
-#include <linux/magic.h>
 #include <sys/prctl.h>
-#include <sys/statfs.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,49 +9,16 @@
 
 #include "guest/confinement.h"
 #include "guest/family.h"
+#include "guest/file_work.h"
 #include "guest/guest.h"
 #include "guest/relay.h"
 #include "sys/capabilities.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
-#include "sys/parcel.h"
-#include "sys/text.h"
 
 namespace cordon {
 namespace {
-
-// What covers a hidden path is empty and read-only: a mount from memory, or an engine's bind of a
-// marked file. Its copy could replace the real file.
-bool is_cover(FdRef file) {
-  struct statx status {};
-  struct statfs filesystem {};
-  if (statx(file.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS, &status) < 0 ||
-      fstatfs(file.get(), &filesystem) < 0 || (filesystem.f_flags & ST_RDONLY) == 0)
-    return false;
-  const bool is_in_memory =
-      (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && filesystem.f_type == TMPFS_MAGIC;
-  return (is_in_memory || status.stx_mtime.tv_sec == kCoverTime) &&
-         (S_ISDIR(status.stx_mode) ? list_folder(file, 1).empty() : status.stx_size == 0);
-}
-
-// What it writes to standard error is a warning if it succeeds, and else the reason.
-int copy(const std::vector<std::string>& words) {
-  std::string remark;
-  int status = 0;
-  try {
-    if (words[0] == kGuestUnpackArgument) {
-      unpack_parcel(STDIN_FILENO, words.at(1), words.at(2));
-    } else if (const size_t left_out = pack_parcel(words.at(1), STDOUT_FILENO, is_cover);
-               left_out > 0) {
-      remark = "left out " + count_of(left_out, "special or hidden file");
-    }
-  } catch (const std::exception& error) {
-    remark = error.what();
-    status = 1;
-  }
-  return write(STDERR_FILENO, remark.data(), remark.size()) < 0 ? 1 : status;
-}
 
 // Commands share its user id, and could otherwise read its memory and take its descriptors.
 void close_to_debuggers() {
@@ -122,8 +86,7 @@ void serve(std::string_view how, bool needs_keeper) {
 int main(int argc, char** argv) {
   using namespace cordon;
   const std::string_view first = argc > 1 ? argv[1] : "";
-  if (first == kGuestPackArgument || first == kGuestUnpackArgument)
-    return copy({argv + 1, argv + argc});
+  if (is_file_work(first)) return do_file_work({argv + 1, argv + argc});
   const bool needs_keeper = argv[argc - 1] == std::string_view(kGuestKeeperArgument);
   try {
     if (getpid() != 1 && !needs_keeper)

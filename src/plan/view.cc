@@ -48,6 +48,7 @@ class ViewBuilder {
     add_hidden();
     add_seeds();
     add_own_files();
+    add_home_alias();
     finish();
   }
 
@@ -220,6 +221,14 @@ class ViewBuilder {
     add_links(facts_.toolchains.links);
     for (const ResolvedPath& path : facts_.toolchains.paths)
       add_host(Kind::host, path, "toolchain");
+  }
+
+  void add_home_alias() {
+    const std::string& alias = policy_.home_alias;
+    const auto is_inside = [&](const auto& entry) { return is_within(entry.first, alias); };
+    if (!alias.empty() && has_mounts() && !policy_.image && cover_of(alias) == nullptr &&
+        std::ranges::none_of(mounts_, is_inside))
+      add({Kind::link, alias, place_.caller.home.path, "another name of the private home"});
   }
 
   void add_tree(const ResolvedPath& tree, const char* name, const char* reason) {

@@ -157,6 +157,16 @@ Ruled explain_host(const std::string& text, const Policy& policy, const Place& p
 
 }  // namespace
 
+Ruled explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
+                          const Plan& plan) {
+  if (!text.starts_with('/')) return explain_host(text, policy, place, plan);
+  const std::string path = normalize(text);
+  const PathAccess found = access_to(path, plan);
+  Ruled ruled{path, true, std::string(found.access), in_words(found)};
+  if (found.access == "absent") ruled.remedy = Denial{"", "--ro", path}.remedy();
+  return ruled;
+}
+
 Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
                       const Plan& plan) {
   const std::string first = text.substr(0, text.find('/'));

@@ -28,4 +28,9 @@ struct Ruled {
 Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
                       const Plan& plan);
 
+// The same for an absolute path or a host. A path is judged by its text, so the answer does not
+// tell what the host has beyond the sandbox.
+Ruled explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
+                          const Plan& plan);
+
 }  // namespace cordon

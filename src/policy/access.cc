@@ -61,6 +61,11 @@ bool is_wide_open(const NetworkAccess& access, const Destination& to) {
   });
 }
 
+Verdict beyond_narrowing(const NetworkAccess& access, const auto& names_it) {
+  if (!access.is_narrowed || any_of(access.only, names_it)) return std::nullopt;
+  return Denial{"the sandbox's client has closed it"};
+}
+
 }  // namespace
 
 std::string Denial::remedy() const {
@@ -70,6 +75,9 @@ std::string Denial::remedy() const {
 Verdict NetworkAccess::check_lookup(const std::string& name) const {
   if (!pinned_addresses(name).empty()) return std::nullopt;
   const Host host{name};
+  if (Verdict denial =
+          beyond_narrowing(*this, [&](const auto& each) { return each.has_host(host); }))
+    return denial;
   const auto closes_it = [&](const Rule& rule) {
     return rule.target.has_host(host) && rule.target.first_port == 0 && !rule.is_about_requests();
   };
@@ -80,6 +88,8 @@ Verdict NetworkAccess::check_lookup(const std::string& name) const {
 }
 
 Verdict NetworkAccess::check_connection(const Destination& to) const {
+  if (Verdict denial = beyond_narrowing(*this, [&](const auto& each) { return each.has(to); }))
+    return denial;
   const auto closes_it = [&](const Rule& rule) {
     return reaches(rule, to) && !rule.is_about_requests();
   };
@@ -100,6 +110,8 @@ Verdict NetworkAccess::check_connection(const Destination& to) const {
 }
 
 Verdict NetworkAccess::check_host_port(uint16_t port) const {
+  if (Verdict denial = beyond_narrowing(*this, [](const auto& /*each*/) { return false; }))
+    return denial;
   const auto closes_it = [&](const Rule& rule) {
     return rule.target.has({{"", kLoopback4}, port}) || rule.target.has({{"", kLoopback6}, port}) ||
            rule.target.has({{"localhost"}, port});

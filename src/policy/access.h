@@ -34,6 +34,9 @@ struct NetworkAccess {
   // The host's own, which lead past its firewall and so are not the internet.
   std::vector<Address> own_addresses;
   bool asks = false;
+  // If set, only what one of `only` names too can be reached, on any port.
+  bool is_narrowed = false;
+  std::vector<HostPattern> only;
 
   // Whether a lookup or a connection is refused without asking the user.
   [[nodiscard]] bool is_final(const Verdict& verdict) const {
@@ -69,7 +72,7 @@ struct NetworkAccess {
 
   static auto fields(auto& self) {
     return std::tie(self.mode, self.allow, self.deny, self.pinned, self.host_ports, self.secrets,
-                    self.own_addresses, self.asks);
+                    self.own_addresses, self.asks, self.is_narrowed, self.only);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/command_rules.h"
 #include "policy/image_name.h"
 #include "policy/network.h"
 #include "policy/sandbox_name.h"
@@ -100,6 +101,8 @@ struct Policy {
 
   NetworkPolicy network;
   Limits limits;
+  CommandRules commands;
+  std::string home_alias;  // a link to the private home, if the sandbox has nothing else there
 
   std::vector<Assignment> assignments;  // that made it
   std::vector<std::string> files;       // that it was read from, or that those name for variables

@@ -16,7 +16,7 @@ namespace cordon {
 namespace {
 
 constexpr auto kSections =
-    std::to_array<std::string_view>({"", "files", "process", "network", "limits"});
+    std::to_array<std::string_view>({"", "files", "process", "network", "limits", "commands"});
 
 constexpr auto kOnlyFlags = std::to_array<std::string_view>(
     {"name", "new", "rm", "tty", "no-tty", "report", "policy", "profile", "quiet"});

@@ -157,6 +157,17 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.limits.disk = parse_size(value); }},
     {"limits", "timeout", "DURATION", kNumber, "time until the run is ended, such as 90s or 5m",
      [](Policy& policy, Text value) { policy.limits.timeout = parse_duration(value); }},
+
+    {"commands", "deny", "PATTERN", kList, "for mcp and serve: refuse a command that starts so",
+     [](Policy& policy, Text value) {
+       policy.commands.deny.push_back(parse_command_pattern(value));
+     },
+     "deny-command"},
+    {"commands", "ask", "PATTERN", kList, "the same, but hold it for `cordon approve`",
+     [](Policy& policy, Text value) {
+       policy.commands.ask.push_back(parse_command_pattern(value));
+     },
+     "ask-command"},
 });
 
 }  // namespace
@@ -179,6 +190,7 @@ bool is_no_wider(const Assignment& assignment, const Policy& base) {
     return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit;
   };
   if (option == "hide" || option == "deny" || option == "workdir") return true;
+  if (option == "deny-command" || option == "ask-command") return true;
   if (option == "risk") return alone.risk >= base.risk.value_or(Risk::medium);
   if (option == "backend") return alone.backend == base.backend.value_or(kUsualBackend);
   if (option == "trace") return alone.trace || !base.trace;

@@ -12,12 +12,35 @@
 namespace cordon {
 
 std::string Approvals::add(const Destination& to, const std::string& reason, uint32_t ticket) {
-  const WaitingRequest request{random_word(3), to.text(), reason, wall_clock_now()};
-  waiting_.push_back({request, to, ticket, Clock::now() + policy_.ask_timeout});
+  return enqueue({{.destination = to.text(), .reason = reason},
+                  to,
+                  [this, ticket](const std::string& refusal) {
+                    send_({ticket, refusal});
+                  }});
+}
+
+std::string Approvals::add_command(const std::string& line, const std::string& reason,
+                                   CommandId asker, Reply reply) {
+  const std::string shown = std::string(WaitingRequest::kCommandMark) + printable(line);
+  return enqueue({{.destination = shown, .reason = reason}, std::nullopt, std::move(reply), asker});
+}
+
+void Approvals::withdraw(CommandId asker) {
+  std::erase_if(waiting_, [&](const Waiting& each) {
+    if (each.asker == asker) log_.answer(each.request, false, "end");
+    return each.asker == asker;
+  });
+}
+
+std::string Approvals::enqueue(Waiting waiting) {
+  waiting.request.id = random_word(3);
+  waiting.request.since = wall_clock_now();
+  waiting.due = Clock::now() + policy_.ask_timeout;
+  const WaitingRequest& request = waiting_.emplace_back(std::move(waiting)).request;
   log_.request(request);
   std::string words =
-      fmt::format("{0} asks to reach {1}; answer with `cordon approve {2}` or `cordon deny {2}`",
-                  sandbox_, request.destination, request.id);
+      fmt::format("{0} asks to {1}; answer with `cordon approve {2}` or `cordon deny {2}`",
+                  sandbox_, request.wish(), request.id);
   if (!policy_.notifier.empty()) start_notifier(request, words);
   return words;
 }
@@ -40,13 +63,13 @@ void Approvals::start_notifier(const WaitingRequest& request, const std::string&
 }
 
 // The log has the answer before the connection can go on.
-void Approvals::answer(const Waiting& waiting, std::string refusal, std::string_view by) {
+void Approvals::answer(const Waiting& waiting, const std::string& refusal, std::string_view by) {
   log_.answer(waiting.request, refusal.empty(), by);
   if (refusal.empty()) log_.commit();
-  send_({waiting.ticket, std::move(refusal)});
+  waiting.reply(refusal);
 }
 
-Destination Approvals::destination_of(const std::string& id) const {
+std::optional<Destination> Approvals::destination_of(const std::string& id) const {
   const auto found =
       std::ranges::find(waiting_, id, [](const Waiting& each) { return each.request.id; });
   if (found == waiting_.end()) fail("no request {} is waiting any more", id);
@@ -62,7 +85,8 @@ void Approvals::decide(const std::string& id, bool is_yes) {
 
 void Approvals::review(const NetworkAccess& access) {
   std::erase_if(waiting_, [&](const Waiting& each) {
-    const Verdict denial = access.check_connection(each.to);
+    if (!each.to) return false;
+    const Verdict denial = access.check_connection(*each.to);
     if (denial && !access.is_final(denial)) return false;
     answer(each, denial ? denial->reason : "", "rule");
     return true;

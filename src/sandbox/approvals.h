@@ -1,4 +1,5 @@
-// Connections that no rule covers, while they wait for the user. Anything but a yes is a no.
+// Connections that no rule covers, and commands that one asks about, while they wait for the user.
+// Anything but a yes is a no.
 #pragma once
 
 #include <functional>
@@ -19,9 +20,14 @@ class Approvals {
 
   // Starts the notifier, and returns the words for the user.
   std::string add(const Destination& to, const std::string& reason, uint32_t ticket);
+  // The same. `reply` gets the reason for a no, or nothing, unless `withdraw` comes first.
+  using Reply = std::function<void(const std::string& refusal)>;
+  std::string add_command(const std::string& line, const std::string& reason, CommandId asker,
+                          Reply reply);
+  void withdraw(CommandId asker);
 
-  // Throws if no such request waits.
-  [[nodiscard]] Destination destination_of(const std::string& id) const;
+  // Nothing for a command. Throws if no such request waits.
+  [[nodiscard]] std::optional<Destination> destination_of(const std::string& id) const;
   void decide(const std::string& id, bool is_yes);
   // Answers those that the rules now decide.
   void review(const NetworkAccess& access);
@@ -35,12 +41,14 @@ class Approvals {
  private:
   struct Waiting {
     WaitingRequest request;
-    Destination to;
-    uint32_t ticket;
+    std::optional<Destination> to;
+    Reply reply;
+    CommandId asker = 0;
     Clock::time_point due;
   };
 
-  void answer(const Waiting& waiting, std::string refusal, std::string_view by);
+  std::string enqueue(Waiting waiting);
+  void answer(const Waiting& waiting, const std::string& refusal, std::string_view by);
   void start_notifier(const WaitingRequest& request, const std::string& words);
 
   const NetworkPolicy& policy_;

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "sandbox/flush.h"
+#include "sandbox/git_marks.h"
 #include "sandbox/kept_options.h"
 #include "sys/codec.h"
 #include "sys/text.h"
@@ -143,6 +144,7 @@ void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging
     copy_files(folder.path(), fork->fd());
     for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
       copy_tree(folder.fd(), file, fork->fd(), file);
+    if (!staging.trees().empty()) copy_tree(folder.fd(), kMarksFile, fork->fd(), kMarksFile);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {
     fork->remove();

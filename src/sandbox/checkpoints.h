@@ -19,6 +19,7 @@ void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label
 // Completes a rollback that a crash interrupted.
 void finish_rollback(SandboxFolder& folder);
 
+// Of a running sandbox too, and then needs no claim. The fork is as a killed run would leave it.
 void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
                   const SandboxName& name);
 

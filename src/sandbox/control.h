@@ -33,7 +33,7 @@ inline std::string_view name_of(LiveCommand::Kind kind) {
   return std::array{"main", "attached", "detached"}.at(static_cast<size_t>(kind));
 }
 
-// Connections that wait for the user's answer.
+// Connections, or a command, that wait for the user's answer.
 struct WaitingRequest {
   std::string id;  // random, so that the workload cannot print a notice that has it
   std::string destination;
@@ -41,6 +41,15 @@ struct WaitingRequest {
   int64_t since = 0;
   static auto fields(auto& self) {
     return std::tie(self.id, self.destination, self.reason, self.since);
+  }
+
+  // A command stands in the place of the destination, after this.
+  static constexpr std::string_view kCommandMark = "$ ";
+  // "reach example.com:443" or "run `git push`"
+  [[nodiscard]] std::string wish() const {
+    return destination.starts_with(kCommandMark)
+               ? "run `" + destination.substr(kCommandMark.size()) + "`"
+               : "reach " + destination;
   }
 };
 
@@ -96,10 +105,31 @@ struct ShowPolicy {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+// Holds a shell's text against the policy's command rules. The answer may wait for the user.
+struct Vet {
+  std::string line;
+  static auto fields(auto& self) { return std::tie(self.line); }
+};
+
+// Takes from what the network's rules allow, in the place of the last such order.
+struct Narrow {
+  bool is_listed = false;  // then nothing but `only` stays
+  std::vector<std::string> only;
+  std::vector<std::string> deny;
+  static auto fields(auto& self) { return std::tie(self.is_listed, self.only, self.deny); }
+};
+
+// The sandbox stops when the visitor leaves.
+struct Tie {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
+using Freeze = message::Freeze;
+
 }  // namespace order
 
 using Order = std::variant<order::Inspect, order::Stop, order::Allow, order::Decide, order::Detach,
-                           order::ShowPolicy>;
+                           order::ShowPolicy, order::Vet, order::Narrow, order::Freeze, order::Tie>;
 
 namespace reply {
 

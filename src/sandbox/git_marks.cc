@@ -14,8 +14,6 @@
 namespace cordon {
 namespace {
 
-constexpr const char* kMarksFile = "git-marks";
-
 struct Marks {
   std::string root;   // a staged tree, or the real workspace
   std::string index;  // relative to it

@@ -12,6 +12,8 @@
 
 namespace cordon {
 
+inline constexpr const char* kMarksFile = "git-marks";  // in the sandbox's folder
+
 struct GitMarks {
   PathSet tracked;        // the hidden paths that git tracks, as absolute paths
   std::vector<Fd> locks;  // keep other runs from clearing the marks in a real index

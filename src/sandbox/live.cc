@@ -61,7 +61,7 @@ std::string LiveSandbox::workdir(const std::string& current_folder) const {
 void LiveSandbox::handle(Message& message) {
   if (const auto* control = std::get_if<message::Control>(&message)) {
     replies_.push_back(decoded<Reply>(control->bytes, "the supervisor's reply"));
-  } else if (!streams_.handle(message) && on_message_) {
+  } else if ((has_job_ || !streams_.handle(message)) && on_message_) {
     on_message_(message);
   }
 }
@@ -194,6 +194,22 @@ std::vector<std::string> LiveSandbox::allow(const std::string& rule) {
 
 void LiveSandbox::decide(const order::Decide& decision) {
   channel_.send(as_message(Order(decision)));
+  await<reply::Done>();
+}
+
+void LiveSandbox::narrow(const order::Narrow& narrowing) {
+  channel_.send(as_message(Order(narrowing)));
+  await<reply::Done>();
+}
+
+void LiveSandbox::freeze(bool is_frozen) {
+  channel_.send(as_message(Order(order::Freeze{is_frozen})));
+  await<reply::Done>();
+  status(true);
+}
+
+void LiveSandbox::tie() {
+  channel_.send(as_message(Order(order::Tie())));
   await<reply::Done>();
 }
 

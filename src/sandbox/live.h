@@ -66,11 +66,18 @@ class LiveSandbox {
   // Returns remarks for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);
+  void narrow(const order::Narrow& narrowing);
+  // Returns once the guest has sent the signals.
+  void freeze(bool is_frozen);
+  // The sandbox stops when this connection ends, however that comes about.
+  void tie();
   // `stop` only asks, so that many can end at once. After `await_end` the sandbox is free.
   void stop(std::chrono::milliseconds grace);
   void await_end();
 
  private:
+  friend class Job;
+
   void handle(Message& message);
   [[nodiscard]] message::Spawn request_for(const ExecRequest& request) const;
   void serve_until(const std::function<bool(Poller&)>& is_done);
@@ -84,6 +91,7 @@ class LiveSandbox {
   reply::Welcome welcome_;
   std::deque<Reply> replies_;
   std::function<void(const Message&)> on_message_;
+  bool has_job_ = false;  // which takes the streams' messages too
 };
 
 }  // namespace cordon

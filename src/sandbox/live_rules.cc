@@ -76,4 +76,29 @@ reply::WholePolicy LiveRules::whole() const {
   return {stored_assignments(all), first_.files, place_.current_folder};
 }
 
+NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing) {
+  access.is_narrowed = narrowing.is_listed;
+  for (const std::string& text : narrowing.only) access.only.push_back(parse_host_pattern(text));
+  for (const std::string& text : narrowing.deny) access.deny.push_back(parse_rule(text));
+  return access;
+}
+
+// A pattern is tried by one host of its own, at each port that a rule has.
+void check_within(const NetworkAccess& access, const order::Narrow& narrowing) {
+  const NetworkAccess result = narrowed(access, narrowing);
+  std::vector<uint16_t> ports = {443, 80};
+  for (const Rule& rule : access.allow) ports.push_back(rule.target.first_port);
+  for (const std::string& text : narrowing.only) {
+    const HostPattern pattern = parse_host_pattern(text);
+    const bool is_wild = pattern.kind == HostPattern::Kind::subdomains;
+    const Host host{is_wild ? "any." + pattern.name : pattern.name, pattern.range.base};
+    const auto is_open = [&](uint16_t port) { return !result.check_connection({host, port}); };
+    if (is_open(pattern.first_port) || std::ranges::any_of(ports, is_open)) continue;
+    fail("{} cannot be allowed: {}", text,
+         result.check_connection({host, pattern.first_port != 0 ? pattern.first_port : ports[0]})
+             .value_or(Denial())
+             .reason);
+  }
+}
+
 }  // namespace cordon

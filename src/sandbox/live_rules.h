@@ -39,4 +39,9 @@ class LiveRules {
   std::vector<Assignment> assigned_;  // the same
 };
 
+// It only ever refuses more.
+NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing);
+// Throws if the narrowing lists a host that `access` does not allow, or that it denies too.
+void check_within(const NetworkAccess& access, const order::Narrow& narrowing);
+
 }  // namespace cordon

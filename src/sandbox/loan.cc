@@ -15,8 +15,6 @@
 namespace cordon {
 namespace {
 
-constexpr const char* kLoanFile = "loan";
-
 struct Loan {
   LentIds ids;
   Owner workload;

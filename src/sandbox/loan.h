@@ -7,6 +7,8 @@
 
 namespace cordon {
 
+inline constexpr const char* kLoanFile = "loan";  // in the sandbox's folder, while there is one
+
 // In all of these, `sandbox` is its folder.
 
 // Before a run with `plan.lent`: gives the image's files their owners. Needs a claim.

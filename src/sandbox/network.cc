@@ -39,6 +39,7 @@ Authority fetch_authority() {
 Network::Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
                  std::vector<std::string> secret_values, const std::vector<std::string>& command)
     : policy_(policy.network),
+      command_rules_(policy.commands),
       plan_(plan),
       rules_(policy, place),
       setup_{.access = plan.network.access,
@@ -200,17 +201,52 @@ void Network::answer(const GatewayAnswer& answer) {
   if (reports_) send_packet(reports_, encoded(answer));
 }
 
+void Network::enforce(GatewayRules rules, const order::Narrow& narrowing) {
+  NetworkAccess whole = rules.access;
+  rules.access = narrowed(std::move(rules.access), narrowing);
+  if (reports_ &&
+      send_packet(reports_, encoded(GatewayAnswer()), make_memory_file(encoded(rules))) != 0)
+    fail("the gateway does not take the rule just now; try again");
+  unnarrowed_ = std::move(whole);
+  setup_.access = std::move(rules.access);
+  setup_.upstream = std::move(rules.upstream);
+}
+
+void Network::narrow(const order::Narrow& narrowing) {
+  const NetworkAccess whole = unnarrowed_.value_or(setup_.access);
+  check_within(whole, narrowing);
+  enforce({whole, setup_.upstream}, narrowing);
+  narrowing_ = narrowing;
+  log_->narrowing(narrowing);
+  tell_guest(false);
+  guest_->flush();
+  approvals_->review(setup_.access);
+}
+
+void Network::vet(const std::string& line, CommandId asker, const Approvals::Reply& reply) {
+  constexpr size_t kLongestAsked = 4 << 10;  // the user must be able to read all of it
+  check_free_of_secrets({line});
+  if (const auto pattern = match_command(command_rules_.deny, line)) {
+    const std::string rule = assignment_of("deny-command", *pattern).text();
+    log_->refusal(line.substr(0, kLongestAsked), rule);
+    return reply(rule + " forbids it");
+  }
+  const auto pattern = match_command(command_rules_.ask, line);
+  if (!pattern) return reply("");
+  const std::string rule = assignment_of("ask-command", *pattern).text();
+  if (line.size() > kLongestAsked)
+    return reply(rule + " holds it, and it is too long to ask about");
+  if (approvals_->list().size() >= kMostQuestions) return reply("too many requests wait already");
+  hearers_.on_request(approvals_->add_command(line, rule, asker, reply));
+}
+
 std::vector<std::string> Network::add_rule(const Assignment& rule) {
   LiveRules::Change change = rules_.with(rule, plan_);
   const bool opens_gateway = gateway_program_.empty();
   if (incidents_.gateway_died) fail("the gateway died, so the network stays closed");
   if (opens_gateway) find_programs();
-  if (reports_ &&
-      send_packet(reports_, encoded(GatewayAnswer()), make_memory_file(encoded(change.rules))) != 0)
-    fail("the gateway does not take the rule just now; try again");
+  enforce(std::move(change.rules), narrowing_);
   rules_.adopt(rule, std::move(change.policy));
-  setup_.access = std::move(change.rules.access);
-  setup_.upstream = std::move(change.rules.upstream);
   log_->rule(rule);
   tell_guest(opens_gateway);
   guest_->flush();
@@ -224,8 +260,11 @@ std::vector<std::string> Network::allow(const std::string& rule) {
 }
 
 void Network::decide(const order::Decide& decision) {
-  const Destination to = approvals_->destination_of(decision.id);
-  if (decision.is_lasting) add_rule(assignment_of(decision.is_yes ? "allow" : "deny", to.text()));
+  const std::optional<Destination> to = approvals_->destination_of(decision.id);
+  if (decision.is_lasting) {
+    if (!to) fail("a command is answered once at a time; leave --always out");
+    add_rule(assignment_of(decision.is_yes ? "allow" : "deny", to->text()));
+  }
   approvals_->decide(decision.id, decision.is_yes);
 }
 

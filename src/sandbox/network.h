@@ -41,9 +41,13 @@ class Network {
   // Around the time that this process is stopped, which the command can bring about.
   void pause(bool is_paused);
 
-  // Both throw, and then change nothing. The first returns remarks for the user.
+  // These three throw, and then change nothing. The first returns remarks for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);
+  void narrow(const order::Narrow& narrowing);
+  // `reply` gets the reason for a refusal, or nothing: at once, or when the user has answered.
+  void vet(const std::string& line, CommandId asker, const Approvals::Reply& reply);
+  void withdraw(CommandId asker) { approvals_->withdraw(asker); }
   [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
   [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
@@ -64,11 +68,15 @@ class Network {
   void consider(const GatewayNews& question);
   void answer(const GatewayAnswer& answer);
   std::vector<std::string> add_rule(const Assignment& rule);
+  void enforce(GatewayRules rules, const order::Narrow& narrowing);
 
   const NetworkPolicy& policy_;
+  const CommandRules& command_rules_;
   const Plan& plan_;
   LiveRules rules_;
   GatewaySetup setup_;
+  std::optional<NetworkAccess> unnarrowed_;  // if there is a narrowing
+  order::Narrow narrowing_;
   const std::vector<std::string>& command_;
   // These are set by `open`.
   Streams* streams_ = nullptr;

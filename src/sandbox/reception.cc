@@ -39,6 +39,11 @@ Reception::Reception(FdRef folder, reply::Welcome welcome, Channel& guest, Comma
       listener_(listen_in(folder, kControlSocket)),
       started_(wall_clock_now()) {}
 
+Reception::~Reception() {
+  close();
+  for (const Visitor& visitor : visitors_) network_.withdraw(visitor.command);
+}
+
 void Reception::close() {
   if (listener_) unlinkat(folder_.get(), kControlSocket, 0);
   listener_.close();
@@ -52,6 +57,8 @@ void Reception::watch(Poller& poller) {
   std::erase_if(visitors_, [this](const Visitor& visitor) {
     if (!visitor.channel->is_closed()) return false;
     if (visitor.has_spawned) commands_.abandon(visitor.command);
+    network_.withdraw(visitor.command);
+    if (visitor.is_tied) stop_ = stop_.value_or(std::chrono::seconds(1));
     is_out_of_descriptors_ = false;
     return true;
   });
@@ -134,6 +141,14 @@ void Reception::obey(Visitor& visitor, const Order& order) {
       done.remarks = network_.allow(allow->rule);
     if (const auto* decision = std::get_if<order::Decide>(&order)) network_.decide(*decision);
     if (std::holds_alternative<order::Detach>(order)) commands_.detach(visitor.command);
+    if (std::holds_alternative<order::Tie>(order)) visitor.is_tied = true;
+    if (const auto* narrowing = std::get_if<order::Narrow>(&order)) network_.narrow(*narrowing);
+    if (const auto* freeze = std::get_if<order::Freeze>(&order)) guest_.send(*freeze);
+    if (const auto* vet = std::get_if<order::Vet>(&order)) {
+      return network_.vet(vet->line, visitor.command, [&visitor](const std::string& refusal) {
+        visitor.channel->send(as_message(Reply(reply::Done{refusal})));
+      });
+    }
   } catch (const Error& error) {
     done.error = error.what();
   }

@@ -17,7 +17,7 @@ class Reception {
             Network& network);
   Reception(const Reception&) = delete;
   Reception& operator=(const Reception&) = delete;
-  ~Reception() { close(); }
+  ~Reception();
 
   // To new visitors.
   void close();
@@ -32,6 +32,7 @@ class Reception {
 
   // The shortest time that a visitor has given the commands to end in, since the last call.
   std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
+  [[nodiscard]] bool has_stop() const { return stop_.has_value(); }
   [[nodiscard]] bool has_visitors() const { return !visitors_.empty(); }
   [[nodiscard]] bool was_visited() const { return welcome_.command != 0; }
   [[nodiscard]] bool has_commands() const;
@@ -44,6 +45,7 @@ class Reception {
     CommandId command = 0;
     std::optional<Channel> channel;
     bool has_spawned = false;
+    bool is_tied = false;
     bool wants_usage = false;
     Incidents told;
   };

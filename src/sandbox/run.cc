@@ -235,6 +235,7 @@ class Run {
     warn_of_history(plan, marks.tracked, supervisor, notify_);
     if (on_ready_) {
       log.commit();
+      if (request_.on_live) request_.on_live(plan);
       on_ready_(plan.name);
     } else {
       supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,

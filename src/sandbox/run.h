@@ -28,8 +28,9 @@ struct RunRequest {
   std::vector<std::string> command;  // empty: the user's shell
   std::optional<Place> place;        // the policy's, if it has been found already
   bool keeps_footprint = false;
-  bool is_for_copy = false;            // for `create`: it runs nothing else, and ends by itself
-  std::optional<std::string> options;  // encoded, for a later move
+  bool is_for_copy = false;  // for `create`: it runs nothing else, and ends by itself
+  std::function<void(const Plan& plan)> on_live;  // for `create`: called by the supervisor
+  std::optional<std::string> options;             // encoded, for a later move
   // Shows what will be paid for, and says whether the user agrees. Without it, nobody does.
   std::function<bool(const std::string& expense)> confirm;
   decltype(Herald::progress) progress;

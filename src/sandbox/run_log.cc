@@ -217,6 +217,16 @@ void RunLog::rule(const Assignment& rule) {
   recorder_.record(LogEntry("rule").add(rule.option(), rule.value));
 }
 
+void RunLog::narrowing(const order::Narrow& narrowing) {
+  LogEntry entry("narrowing");
+  if (narrowing.is_listed) entry.add("only", narrowing.only);
+  recorder_.record(std::move(entry.add("deny", narrowing.deny)));
+}
+
+void RunLog::refusal(const std::string& line, const std::string& rule) {
+  recorder_.record(LogEntry("refusal").add("line", line).add("rule", rule));
+}
+
 void RunLog::limit(std::string_view name, const std::string& message) {
   recorder_.record(LogEntry("limit").add("limit", name).add("message", message));
 }

@@ -27,6 +27,8 @@ class RunLog {
   // `by` is "user", "rule", "timeout" or "end".
   void answer(const WaitingRequest& request, bool is_yes, std::string_view by);
   void rule(const Assignment& rule);
+  void narrowing(const order::Narrow& narrowing);
+  void refusal(const std::string& line, const std::string& rule);
   void limit(std::string_view name, const std::string& message);
   void console(std::string_view text);
   void stop(std::string_view by);

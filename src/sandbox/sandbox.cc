@@ -220,8 +220,18 @@ void Sandbox::rollback(const SandboxName& label) {
   note(LogEntry("rollback").add("label", label.text()));
 }
 
-void Sandbox::fork(const SandboxName& name) {
-  fork_sandbox(state_, folder_, claim_settled("fork"), name);
+void Sandbox::fork(const SandboxName& name) { fork_from(claim_settled("fork"), name); }
+
+void Sandbox::fork_as_it_is(const SandboxName& name) {
+  if (folder_.claim_for_edit()) return fork(name);
+  if (try_stat(folder_.fd(), kLoanFile))
+    fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
+  fetch_now(folder_.fd());
+  fork_from(staging_.emplace(folder_), name);
+}
+
+void Sandbox::fork_from(Staging& staging, const SandboxName& name) {
+  fork_sandbox(state_, folder_, staging, name);
   const LogEntry entry = LogEntry("fork").add("from", this->name()).add("to", name.text());
   note(entry);
   if (const std::optional<SandboxFolder> fork = SandboxFolder::open(state_, name))
@@ -246,6 +256,13 @@ void Sandbox::remove() {
   for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
   folder_.remove();
   forget_log(state_, folder_.name());
+}
+
+bool Sandbox::retire_if_empty() {
+  if (holds_work()) return false;
+  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
+  retire(folder_);
+  return true;
 }
 
 void Sandbox::note(const LogEntry& entry) { note_in_log(folder_, entry, notify_); }

@@ -59,6 +59,9 @@ class Sandbox {
   // For reading the two versions of a change that `changes` gave.
   [[nodiscard]] const StagedTree& tree_of(const Change& change);
 
+  // As `fork`, for one that may be running. Its commands should be frozen meanwhile.
+  void fork_as_it_is(const SandboxName& name);
+
   // The rest are refused while it is running.
   ApplyResult apply(const ApplyRequest& request);
   // Returns whether there was anything to drop.
@@ -70,10 +73,13 @@ class Sandbox {
   // Readies the files for the plan's backend, and keeps `options` for later runs.
   void note_move(const Plan& plan, const std::string& options);
   void remove();
+  // Removes it, and keeps its log, unless it holds work. Returns whether it did.
+  bool retire_if_empty();
 
  private:
   void claim(std::string_view action);
   Staging& claim_settled(std::string_view action);
+  void fork_from(Staging& staging, const SandboxName& name);
   void note(const LogEntry& entry);
   void remove_if_spent();
 

@@ -121,6 +121,7 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   if (session_) session_->watch(poller);
   channel_.flush();
   reception_.watch(poller);
+  if (reception_.has_stop()) deadline = Clock::now();
   if (parts_.is_for_copy && !is_stopping_ && !reception_.has_visitors()) {
     const Clock::time_point unclaimed = started_ + seconds(10);
     deadline = earliest(deadline, unclaimed);

@@ -129,8 +129,6 @@ def test_a_link_that_is_cut_while_files_are_sent(box, sshd):
 
 @pytest.mark.parametrize("how", ["close", "silence"])
 def test_a_link_that_is_cut_while_changes_are_fetched(box, sshd, how):
-    if how == "silence" and box.is_root:
-        pytest.skip("it takes a minute, so once is enough")
     before = tree_of(box.project)
     cut = through_proxy(box, sshd, down=2 << 20, how=how)
     later = "mv first moved; rm a.txt; head -c 8M /dev/urandom > z; sleep 100"

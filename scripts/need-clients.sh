@@ -1,0 +1,30 @@
+#!/bin/bash
+# Installs the clients that the tests of `mcp` and `serve` run into build/clients, at fixed versions.
+set -euo pipefail
+umask 022
+
+clients=$(cd "$(dirname "$0")/.." && pwd)/build/clients
+readonly clients
+readonly packages=(e2b@2.52.0 @e2b/code-interpreter@2.8.0 @modelcontextprotocol/sdk@1.32.3
+  @modelcontextprotocol/conformance@0.1.16)
+
+if [[ $(cat "$clients/installed" 2>/dev/null) != "${packages[*]}" ]]; then
+  echo "need-clients: installing ${packages[*]}" >&2
+  rm -rf "$clients"
+  mkdir -p "$clients"
+  npm install --prefix "$clients" --ignore-scripts --no-audit --no-fund --no-update-notifier \
+    --loglevel error "${packages[@]}"
+  echo "${packages[*]}" >"$clients/installed"
+fi
+
+# The conformance suite needs Node 22, and Debian 12 has 18.
+[[ ! -x $clients/node/bin/node ]] || exit 0
+if (($(node -p 'parseInt(process.versions.node)') >= 22)); then
+  mkdir -p "$clients/node/bin"
+  ln -sf "$(command -v node)" "$clients/node/bin/node"
+elif command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$clients/node" --override-channels \
+    --channel conda-forge nodejs=22
+else
+  echo "need-clients: without Node 22 or micromamba, the tests with these clients will not run" >&2
+fi

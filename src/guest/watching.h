@@ -1,0 +1,15 @@
+// Changes beneath a folder, as inotify reports them.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "channel/file_work.h"
+
+namespace cordon {
+
+// Goes on until the folder has gone. Throws if events are lost.
+void watch_folder(const std::string& path, bool is_deep,
+                  const std::function<void(const FileEvent& event)>& report);
+
+}  // namespace cordon

@@ -1,0 +1,91 @@
+// One message a line.
+#include <unistd.h>
+
+#include <future>
+#include <list>
+
+#include "mcp/session.h"
+#include "sys/signals.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+class Lines {
+ public:
+  explicit Lines(McpSession& session) : session_(session) {}
+
+  // At the input's end, the calls that have begun still get their answers.
+  void serve() {
+    bool has_ended = false;
+    for (bool is_signalled = false; !is_signalled && !is_deaf_;) {
+      std::erase_if(calls_, [](const std::future<void>& call) {
+        return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      if (has_ended && calls_.empty()) return;
+      Poller poller;
+      poller.watch(signals_.fd(), POLLIN, [&] { is_signalled = signals_.next().has_value(); });
+      poller.watch(STDOUT_FILENO, 0, [this] { is_deaf_ = true; });
+      if (!has_ended) poller.watch(STDIN_FILENO, POLLIN, [&] { has_ended = !take_input(); });
+      poller.wait(has_ended ? std::optional(Clock::now() + std::chrono::milliseconds(20))
+                            : std::nullopt);
+    }
+  }
+
+ private:
+  bool take_input() {
+    std::string piece(64 << 10, '\0');
+    const ssize_t count = retry([&] { return read(STDIN_FILENO, piece.data(), piece.size()); });
+    if (count < 0 && errno == EAGAIN) return true;
+    for (const char each : count > 0 ? std::string_view(piece).substr(0, count) : "\n") {
+      if (each == '\n') {
+        handle(std::exchange(line_, {}));
+      } else if (line_.size() <= kLargestMcpMessage) {
+        line_ += each;
+      }
+    }
+    return count > 0;
+  }
+
+  void handle(const std::string& line) {
+    if (trim(line).empty()) return;
+    if (line.size() > kLargestMcpMessage)
+      return send(McpSession::failure({}, -32600, "a message may have 8 MiB at most"));
+    McpSession::Response response = session_.accept(line);
+    if (!response.reply.is_null()) send(response.reply);
+    if (!response.call) return;
+    calls_.push_back(std::async(std::launch::async, [this, call = std::move(response.call)] {
+      call([this](const Json& message) { send(message); }, [] {});
+    }));
+  }
+
+  void send(const Json& message) {
+    const std::string line = message.dump() + "\n";
+    const std::lock_guard lock(writing_);
+    for (std::string_view rest = line; !rest.empty() && !is_deaf_;) {
+      pollfd room{STDOUT_FILENO, POLLOUT, 0};
+      poll(&room, 1, -1);
+      const ssize_t count = write(STDOUT_FILENO, rest.data(), rest.size());
+      if (count < 0 && errno != EAGAIN && errno != EINTR) is_deaf_ = true;
+      rest.remove_prefix(std::max<ssize_t>(count, 0));
+    }
+  }
+
+  McpSession& session_;
+  SignalQueue signals_{{SIGHUP, SIGINT, SIGTERM}};
+  std::string line_;
+  std::mutex writing_;
+  std::atomic<bool> is_deaf_ = false;
+  std::list<std::future<void>> calls_;  // last, as it waits for them
+};
+
+}  // namespace
+
+std::optional<std::string> serve_mcp_on_stdio(McpSession& session) {
+  set_ignored(SIGPIPE, true);
+  Lines lines(session);
+  lines.serve();
+  return session.close();
+}
+
+}  // namespace cordon

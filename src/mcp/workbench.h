@@ -1,0 +1,96 @@
+// The sandbox of one MCP session. It starts when a tool needs it, and again after a stop.
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "mcp/excerpt.h"
+#include "sandbox/job.h"
+#include "sandbox/steward.h"
+
+namespace cordon {
+
+// A command, and a thread that keeps the ends of its output.
+class KeptCommand {
+ public:
+  struct State {
+    Excerpt output;
+    Excerpt errors;
+    std::optional<Outcome> outcome;  // none while it runs
+    bool is_timed_out = false;
+    Incidents incidents;
+  };
+
+  KeptCommand(std::unique_ptr<LiveSandbox> live, const Job::Request& request, std::string input,
+              std::optional<std::chrono::seconds> timeout, const Tick& tick);
+  KeptCommand(const KeptCommand&) = delete;
+  KeptCommand& operator=(const KeptCommand&) = delete;
+  ~KeptCommand();
+
+  // Returns whether it has ended.
+  bool wait_for(std::chrono::milliseconds patience);
+  void kill() { job_.signal(SIGKILL); }
+  [[nodiscard]] uint64_t bytes();
+  // The output is that since the last call.
+  State take();
+
+ private:
+  void keep(const std::string& input, std::optional<Clock::time_point> deadline);
+
+  Job job_;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  State state_;
+  std::atomic<bool> is_dropped_ = false;
+  std::thread keeper_;
+};
+
+class Workbench {
+ public:
+  // Without a name, the sandbox is the one that the policy's request means.
+  Workbench(const Steward& steward, std::string name, errand::End::Removes removes)
+      : steward_(steward), started_{std::move(name)}, removes_(removes) {}
+
+  Started started();
+  std::unique_ptr<LiveSandbox> reach();
+  // Relative to the folder that commands start in, or with "~" to the home.
+  std::string absolute(const std::string& path);
+
+  // Nothing starts the sandbox while one of these has it stopped.
+  std::string checkpoint(const std::string& label);
+  void rollback(const std::string& label);
+  [[nodiscard]] const Steward& steward() const { return steward_; }
+
+  // Throws if there are too many. Those that have ended make room, oldest first.
+  void check_room();
+  uint32_t keep(std::shared_ptr<KeptCommand> command);
+  std::shared_ptr<KeptCommand> kept(uint32_t id);
+
+  void note(const Incidents& incidents);
+  std::vector<Incident> incidents();
+
+  // Returns the sandbox's name if it is still stored.
+  std::optional<std::string> close();
+
+  [[nodiscard]] std::mutex& editing() { return editing_; }
+
+ private:
+  void start();
+
+  const Steward& steward_;
+  std::mutex steering_;  // for the next six
+  Started started_;
+  errand::End::Removes removes_;
+  std::optional<Clock::time_point> first_start_;
+  std::unique_ptr<LiveSandbox> tie_;
+  bool is_rolled_back_ = false;
+  bool is_closed_ = false;
+
+  std::mutex editing_;
+  std::mutex mutex_;
+  std::map<uint32_t, std::shared_ptr<KeptCommand>> kept_;
+  uint32_t last_id_ = 0;
+  std::vector<Incident> incidents_;
+};
+
+}  // namespace cordon

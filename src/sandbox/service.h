@@ -1,0 +1,47 @@
+// What `cordon serve` hands to its helper, cordon-serve, which speaks HTTP and holds no policy.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace cordon {
+
+// The helper's arguments are the numbers of three descriptors: these settings, the listener, and
+// the steward's socket.
+struct ServiceSettings {
+  struct Template {
+    std::string name;
+    std::string policy;         // the steward's name for it
+    std::string digest;         // of that policy
+    uint64_t milliseconds = 0;  // its --timeout, or 0
+    static auto fields(auto& self) {
+      return std::tie(self.name, self.policy, self.digest, self.milliseconds);
+    }
+  };
+
+  std::string name;
+  std::string state_folder;
+  std::string key;
+  std::string certificate;  // these two are paths, and empty without TLS
+  std::string private_key;
+  std::vector<std::string> hosts;
+  std::vector<Template> templates;
+  uint64_t most_sandboxes = 100;
+  uint64_t most_rate = 1000;  // a second
+  uint64_t largest_upload = uint64_t{4} << 30;
+  std::string greeting;  // for the standard output, once it serves
+  bool is_quiet = false;
+
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.state_folder, self.key, self.certificate, self.private_key,
+                    self.hosts, self.templates, self.most_sandboxes, self.most_rate,
+                    self.largest_upload, self.greeting, self.is_quiet);
+  }
+};
+
+// Where the E2B SDKs' programs expect a home.
+inline constexpr const char* kServedHome = "/home/user";
+
+}  // namespace cordon

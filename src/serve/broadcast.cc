@@ -1,0 +1,109 @@
+#include "serve/broadcast.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "serve/exchange.h"
+
+namespace cordon {
+namespace {
+
+constexpr std::chrono::milliseconds kTick(100);
+constexpr size_t kMostUnread = 128 << 10;
+constexpr size_t kMostRunning = 4096;
+
+std::atomic<size_t>& running_count() {
+  static std::atomic<size_t> count;
+  return count;
+}
+
+}  // namespace
+
+bool Broadcast::has_ended() {
+  const std::lock_guard lock(mutex_);
+  return has_ended_;
+}
+
+std::shared_ptr<Broadcast::Listener> Broadcast::listen() {
+  auto listener = std::make_shared<Listener>();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(listeners_, [](const auto& each) { return each.expired(); });
+  listeners_.push_back(listener);
+  return listener;
+}
+
+std::optional<Job::Output> Broadcast::read(Listener& listener, const Tick& tick) {
+  for (;; tick()) {
+    std::unique_lock lock(mutex_);
+    if (!news_.wait_for(lock, kTick, [&] { return has_ended_ || !listener.unread.empty(); }))
+      continue;
+    if (listener.unread.empty()) return std::nullopt;
+    Job::Output output = std::move(listener.unread.front());
+    listener.unread.pop_front();
+    listener.bytes -= output.bytes.size() + sizeof output;
+    news_.notify_all();
+    return output;
+  }
+}
+
+void Broadcast::pump(std::optional<Clock::time_point> deadline) {
+  const Tick tick = [&] {
+    if (!deadline || Clock::now() < *deadline) return;
+    deadline.reset();
+    job_.signal(SIGKILL);
+  };
+  const auto has_room = [](const std::weak_ptr<Listener>& each) {
+    const std::shared_ptr<Listener> listener = each.lock();
+    return !listener || listener->bytes < kMostUnread;
+  };
+  try {
+    while (const std::optional<Job::Output> output = job_.read(tick)) {
+      std::unique_lock lock(mutex_);
+      do {
+        tick();
+      } while (
+          !news_.wait_for(lock, kTick, [&] { return std::ranges::all_of(listeners_, has_room); }));
+      for (const std::weak_ptr<Listener>& each : listeners_) {
+        const std::shared_ptr<Listener> listener = each.lock();
+        if (!listener) continue;
+        listener->unread.push_back(*output);
+        listener->bytes += output->bytes.size() + sizeof *output;
+      }
+      news_.notify_all();
+    }
+  } catch (const std::exception&) {
+    // Its outcome says that it did not end, and it is killed as it goes.
+  }
+  const std::lock_guard lock(mutex_);
+  has_ended_ = true;
+  news_.notify_all();
+}
+
+void Broadcasts::check_room() {
+  if (count() >= kMostRunning) refuse(429, "{} commands run, which is the limit", kMostRunning);
+}
+
+size_t Broadcasts::count() { return running_count(); }
+
+void Broadcasts::add(const std::shared_ptr<Broadcast>& command,
+                     std::optional<Clock::time_point> deadline) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(running_, [](const auto& each) { return each.expired(); });
+  running_.push_back(command);
+  std::thread([command, deadline] {
+    ++running_count();
+    command->pump(deadline);
+    --running_count();
+  }).detach();
+}
+
+std::vector<std::shared_ptr<Broadcast>> Broadcasts::list() {
+  std::vector<std::shared_ptr<Broadcast>> all;
+  const std::lock_guard lock(mutex_);
+  for (const std::weak_ptr<Broadcast>& each : running_) {
+    if (auto command = each.lock(); command && !command->has_ended()) all.push_back(command);
+  }
+  return all;
+}
+
+}  // namespace cordon

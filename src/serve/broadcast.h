@@ -1,0 +1,63 @@
+// Commands that outlive the request that started them. Each has a thread, which gives its output to
+// whoever listens just then. A slow listener holds up that command, and nothing else.
+#pragma once
+
+#include <list>
+
+#include "mcp/json.h"
+#include "sandbox/job.h"
+
+namespace cordon {
+
+class Broadcast {
+ public:
+  struct Listener {
+    std::deque<Job::Output> unread;
+    size_t bytes = 0;
+  };
+
+  Broadcast(std::unique_ptr<LiveSandbox> live, const Job::Request& request, Json description,
+            const Tick& tick)
+      : job_(std::move(live), request, tick),
+        description_(std::move(description)),
+        has_terminal_(request.terminal.has_value()) {}
+
+  Job& job() { return job_; }
+  [[nodiscard]] const Json& description() const { return description_; }
+  [[nodiscard]] bool has_terminal() const { return has_terminal_; }
+
+  [[nodiscard]] bool has_ended();
+  // It listens for as long as this is held.
+  std::shared_ptr<Listener> listen();
+  // Nothing once the command has ended.
+  std::optional<Job::Output> read(Listener& listener, const Tick& tick);
+  // Until the command ends. It is killed at `deadline`.
+  void pump(std::optional<Clock::time_point> deadline);
+
+ private:
+  Job job_;
+  Json description_;
+  bool has_terminal_;
+  std::mutex mutex_;
+  std::condition_variable news_;
+  std::list<std::weak_ptr<Listener>> listeners_;
+  bool has_ended_ = false;
+};
+
+// One sandbox's.
+class Broadcasts {
+ public:
+  // Throws 429 if the server has too many.
+  static void check_room();
+  static size_t count();
+
+  // Starts its thread. It is listed until it ends.
+  void add(const std::shared_ptr<Broadcast>& command, std::optional<Clock::time_point> deadline);
+  std::vector<std::shared_ptr<Broadcast>> list();
+
+ private:
+  std::mutex mutex_;
+  std::list<std::weak_ptr<Broadcast>> running_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,180 @@
+// A sandbox's files: /files, and the service filesystem.Filesystem.
+#include <array>
+
+#include "sandbox/file_job.h"
+#include "serve/routes.h"
+#include "serve/rpc.h"
+#include "serve/uploads.h"
+#include "sys/hash.h"
+#include "sys/path.h"
+#include "sys/text.h"
+#include "sys/wall_clock.h"
+
+namespace cordon {
+namespace {
+
+std::string permissions_of(uint32_t mode) {
+  std::string text = S_ISDIR(mode) ? "d" : (S_ISLNK(mode) ? "L" : "-");
+  for (size_t bit = 0; bit < 9; ++bit)
+    text += (mode & (S_IRUSR >> bit)) != 0 ? std::string_view("rwx").at(bit % 3) : '-';
+  return text;
+}
+
+Json entry_of(const std::string& path, const FileInfo& info) {
+  const char* type = S_ISDIR(info.mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
+  Json entry = Fields{{"name", std::string(name_of(path))},
+                      {"type", S_ISLNK(info.mode) ? "FILE_TYPE_SYMLINK" : type},
+                      {"path", path},
+                      {"size", std::to_string(info.size & INT64_MAX)},
+                      {"mode", info.mode & ALLPERMS},
+                      {"permissions", permissions_of(info.mode)},
+                      {"owner", info.owner},
+                      {"group", info.group},
+                      {"modifiedTime", format_time(info.modified)}};
+  if (S_ISLNK(info.mode)) entry.set("symlinkTarget", info.link);
+  return entry;
+}
+
+FileJob work(const Visit& visit, std::vector<std::string> words) {
+  return {visit.fleet.reach(visit.tenant), std::move(words), visit.exchange.tick()};
+}
+
+void download(const Visit& visit) {
+  FileJob job = work(visit, {"read", absolute_in(visit.lease, visit.exchange.parameter("path"))});
+  job.take();
+  visit.exchange.add_header("Content-Disposition", "attachment");
+  visit.exchange.begin("application/octet-stream");
+  for (std::string piece; !(piece = job.read()).empty();) visit.exchange.send(piece);
+  visit.exchange.end();
+}
+
+Json store(const Visit& visit, const std::string& written, const PieceSource& source) {
+  if (written.empty()) refuse(400, "the upload has no path");
+  const std::string path = absolute_in(visit.lease, written);
+  FileJob job = work(visit, {"write", path});
+  for (std::string piece; !(piece = source()).empty();) job.write(piece);
+  job.finish_writing();
+  return Fields{{"name", std::string(name_of(path))}, {"type", "file"}, {"path", path}};
+}
+
+void upload(const Visit& visit, uint64_t limit) {
+  constexpr size_t kMostFiles = 10'000;
+  Exchange& exchange = visit.exchange;
+  exchange.limit_body(limit);
+  PieceSource body = [&] { return exchange.read_piece(); };
+  const std::string packing = lower_case(exchange.header("content-encoding"));
+  if (packing == "gzip") {
+    body = gunzip(body, limit);
+  } else if (!packing.empty() && packing != "identity") {
+    refuse(415, "only gzip is understood as a Content-Encoding");
+  }
+  const std::string path = exchange.parameter("path");
+  const std::string type = exchange.header("content-type");
+  if (!lower_case(type).starts_with("multipart/form-data"))
+    return exchange.reply(200, Json::List{store(visit, path, body)});
+  Form form(type, body);
+  Json::List written;
+  for (std::string name; form.next_file(name);) {
+    if (written.size() == (path.empty() ? kMostFiles : 1))
+      refuse(413, "the form has too many files; the first {} are written", written.size());
+    written.push_back(store(visit, path.empty() ? name : path, [&] { return form.read(); }));
+  }
+  if (written.empty()) refuse(400, "the form has no field named file");
+  while (!body().empty()) {
+  }
+  exchange.reply(200, written);
+}
+
+// It is sent as it comes, so that no folder is too large.
+void list(const Visit& visit) {
+  const Json request = visit.exchange.read_json();
+  const std::string path = absolute_in(visit.lease, request.text("path", ""));
+  FileJob job = work(visit, {"list", path, std::to_string(request.number("depth", 0, 256, 1))});
+  std::optional<FileInfo> info = job.next<FileInfo>();
+  visit.exchange.begin("application/json");
+  std::string text = R"({"entries":[)";
+  while (info) {
+    text += entry_of(join(path, info->path), *info).dump();
+    if ((info = job.next<FileInfo>())) text += ',';
+    if (text.size() > kLargestFilePiece) visit.exchange.send(std::exchange(text, {}));
+  }
+  visit.exchange.send(text + "]}");
+  visit.exchange.end();
+}
+
+void watch(const Visit& visit) {
+  constexpr std::array kTypes = {"UNSPECIFIED", "CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"};
+  RpcStream stream(visit.exchange);
+  FileJob job(visit.fleet.reach(visit.tenant),
+              {"watch", absolute_in(visit.lease, stream.request().text("path", "")),
+               stream.request().flag("recursive") ? "deep" : "flat"},
+              stream.tick(R"({"keepalive":{}})"));
+  job.take<FileEvent>();
+  stream.send(R"({"start":{}})");
+  while (const std::optional<FileEvent> event = job.next<FileEvent>()) {
+    const Json change =
+        Fields{{"name", event->path},
+               {"type", std::string("EVENT_TYPE_") + kTypes.at(static_cast<size_t>(event->kind))}};
+    stream.send(Json(Fields{{"filesystem", change}}).dump());
+  }
+  stream.end();
+}
+
+// Returns false for another verb.
+bool work_on_entry(const Visit& visit, const std::string& call) {
+  const std::map<std::string, std::string> verbs = {
+      {"Stat", "stat"}, {"MakeDir", "mkdir"}, {"Move", "move"}, {"Remove", "remove"}};
+  if (!verbs.contains(call)) return false;
+  const Json request = visit.exchange.read_json();
+  const auto path_at = [&](const char* key) {
+    if (call != "Stat" && request.text(key, "").empty()) refuse(400, "{} is empty", key);
+    return absolute_in(visit.lease, request.text(key, ""));
+  };
+  std::vector<std::string> words = {verbs.at(call), path_at(call == "Move" ? "source" : "path")};
+  if (call == "Move") words.push_back(path_at("destination"));
+  const std::optional<FileInfo> info = work(visit, words).next<FileInfo>();
+  visit.exchange.reply(200, info ? Fields{{"entry", entry_of(words.back(), *info)}} : Fields());
+  return true;
+}
+
+}  // namespace
+
+bool route_files(const Visit& visit, uint64_t largest_upload) {
+  Exchange& exchange = visit.exchange;
+  if (exchange.is("GET", "/files")) {
+    download(visit);
+  } else if (exchange.is("POST", "/files")) {
+    upload(visit, largest_upload);
+  } else if (exchange.is("POST", "/filesystem.Filesystem/ListDir")) {
+    list(visit);
+  } else if (exchange.is("POST", "/filesystem.Filesystem/WatchDir")) {
+    watch(visit);
+  } else {
+    return exchange.is("POST", "/filesystem.Filesystem/*") && work_on_entry(visit, exchange.part());
+  }
+  return true;
+}
+
+// The URL does not say which sandbox it is for. A colon in the user would let a signature for one
+// path and use pass for another.
+std::shared_ptr<Tenant> find_signer(Exchange& exchange, const Fleet& fleet) {
+  const std::string user = exchange.parameter("username");
+  const std::string expiry = exchange.parameter("signature_expiration");
+  const std::string signed_part = fmt::format("{}:{}:{}:", exchange.parameter("path"),
+                                              exchange.method() == "GET" ? "read" : "write", user);
+  for (const std::shared_ptr<Tenant>& tenant : fleet.all()) {
+    const auto lease = tenant->lease();
+    const std::string text = signed_part + lease->token + (expiry.empty() ? "" : ":" + expiry);
+    const std::string digest = to_base64(Digest(kSha256Bytes).add(text).finish());
+    if (!is_secret(exchange.parameter("signature"), "v1_" + digest.substr(0, digest.find('='))) ||
+        user.find(':') != std::string::npos)
+      continue;
+    if (!expiry.empty() &&
+        parse_number<int64_t>(expiry).value_or(0) < wall_clock_now() / 1'000'000'000)
+      refuse(401, "the signature has expired");
+    return tenant;
+  }
+  refuse(401, "the signature is not that of any sandbox");
+}
+
+}  // namespace cordon

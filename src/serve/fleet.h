@@ -1,0 +1,103 @@
+// The server's sandboxes through their lives: started, paused, forked, ended, and found again.
+#pragma once
+
+#include <future>
+
+#include "sandbox/service.h"
+#include "serve/broadcast.h"
+#include "serve/guards.h"
+#include "serve/kernels.h"
+#include "serve/lease.h"
+
+namespace cordon {
+
+class Tenant {
+ public:
+  Tenant() = default;
+
+  [[nodiscard]] std::shared_ptr<const Lease> lease() const;
+  Rate& rate() { return rate_; }
+  Broadcasts& commands() { return commands_; }
+  Kernels& kernels() { return kernels_; }
+
+ private:
+  friend class Fleet;
+
+  std::mutex steering_;  // held for a whole change of state
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Lease> lease_;
+  Rate rate_;
+  Broadcasts commands_;
+  Kernels kernels_;
+};
+
+using Tenants = std::vector<std::shared_ptr<Tenant>>;
+
+// A failure is thrown with its HTTP status.
+class Fleet {
+ public:
+  using Seconds = std::optional<std::chrono::seconds>;
+  // One of the places that --max-sandboxes counts, for as long as it is held.
+  using Seat = std::shared_ptr<void>;
+
+  // Throws if another server has that name.
+  Fleet(const ServiceSettings& settings, const Steward& steward, Notify notify);
+
+  Seat take_seat();
+  // Null if there is none.
+  [[nodiscard]] std::shared_ptr<Tenant> find(const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<Tenant> find_snapshot(const std::string& id_or_label) const;
+  // With the snapshots, oldest first.
+  [[nodiscard]] Tenants all() const;
+  [[nodiscard]] uint64_t created() const { return created_; }
+
+  // `lease` has what the client chose.
+  std::shared_ptr<Tenant> create(Lease lease, Seconds timeout);
+  std::shared_ptr<Tenant> fork(Tenant& source, Seconds timeout);
+  std::shared_ptr<Tenant> snapshot(Tenant& source, const std::string& label);
+  // Its staged changes, if it has any, stay for the user. A snapshot goes whole.
+  bool kill(Tenant& tenant);
+  // False if it was paused already.
+  bool pause(Tenant& tenant, bool keeps_memory);
+  // Also for one that runs, whose time it only ever lengthens.
+  void resume(Tenant& tenant, Seconds timeout, bool keeps_memory);
+  void set_timeout(Tenant& tenant, std::chrono::seconds timeout);
+  void narrow(Tenant& tenant, const Lease::Egress& egress);
+
+  // Throws 502 unless it runs, or resumes by itself.
+  std::unique_ptr<LiveSandbox> reach(Tenant& tenant);
+  // Call it often, from one thread: it deals with those whose time is up, or which have died.
+  void sweep();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  struct Entry {
+    std::shared_ptr<Tenant> tenant;
+    Seat seat;
+  };
+
+  void adopt(Lease lease);
+  [[nodiscard]] const ServiceSettings::Template& template_of(const Lease& lease) const;
+  [[nodiscard]] int64_t end_after(const Lease& lease, Seconds timeout) const;
+  [[nodiscard]] bool is_live(const std::string& id) const;
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const std::string& id) const;
+  std::shared_ptr<Tenant> admit(Lease lease, Tenant* source, Seconds timeout);
+  void start(Lease& lease);
+  void copy_files(Tenant& source, const std::string& id);
+  static Lock steer(Tenant& tenant);
+  void change_state(Tenant& tenant, Lease::State state);
+  void expire(Tenant& tenant);
+  void store(Tenant& tenant, Lease lease);
+
+  const ServiceSettings& settings_;
+  const Steward& steward_;
+  Notify notify_;
+  Fd folder_;
+  mutable std::mutex mutex_;
+  std::atomic<uint64_t> seats_ = 0;
+  std::atomic<uint64_t> created_ = 0;
+  std::map<std::string, Entry> tenants_;
+  std::map<std::string, std::future<void>> expiring_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,54 @@
+#include "serve/guards.h"
+
+#include <openssl/crypto.h>
+
+#include <algorithm>
+
+#include "policy/host.h"
+#include "sys/hash.h"
+#include "sys/text.h"
+
+namespace cordon {
+
+bool is_secret(std::string_view given, std::string_view secret) {
+  const std::string one = Digest(kSha256Bytes).add(given).finish();
+  const std::string other = Digest(kSha256Bytes).add(secret).finish();
+  return CRYPTO_memcmp(one.data(), other.data(), kSha256Bytes) == 0 && !secret.empty();
+}
+
+// An address in Host cannot be rebound. One in Origin may be anybody's page.
+void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& names) {
+  const auto is_ours = [&](const Host& host) {
+    return host.is_name() ? host.name == "localhost" || std::ranges::count(names, host.name) > 0
+                          : host.address == kLoopback4 || host.address == kLoopback6;
+  };
+  const std::optional<Destination> asked = parse_destination(exchange.header("host"), 80);
+  if (!asked || (asked->host.is_name() && !is_ours(asked->host)))
+    refuse(403, "the Host header is not this server's; it takes further names with --hostname");
+  const std::string origin = exchange.header("origin");
+  if (const std::optional<Url> url = parse_url(origin);
+      !origin.empty() && (!url || !is_ours(url->destination.host)))
+    refuse(403, "a page of that Origin may not use this server");
+}
+
+void check_key(Exchange& exchange, const std::string& key) {
+  constexpr std::string_view kBearer = "bearer ";
+  std::string given = exchange.header("x-api-key");
+  if (const std::string other = exchange.header("authorization");
+      given.empty() && lower_case(other).starts_with(kBearer))
+    given = other.substr(kBearer.size());
+  if (is_secret(given, key)) return;
+  exchange.add_header("WWW-Authenticate", "Bearer");
+  refuse(401, "the server's key must come in X-API-KEY, or as a bearer token");
+}
+
+void Rate::spend(uint64_t most_a_second) {
+  constexpr Clock::duration kSecond = std::chrono::seconds(1);
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  const auto then = std::max(full_at_, now) + kSecond / static_cast<int64_t>(most_a_second);
+  if (then > now + kSecond) refuse(429, "the limit is {} requests a second", most_a_second);
+  full_at_ = then;
+}
+
+}  // namespace cordon

@@ -1,0 +1,142 @@
+#include "serve/kernels.h"
+
+#include <algorithm>
+
+#include "serve/exchange.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLongestErrors = 2 << 10;
+constexpr size_t kMostKernels = 32;
+
+}  // namespace
+
+Json Kernel::describe() const {
+  return Fields{{"id", id_}, {"language", language_}, {"cwd", folder_}};
+}
+
+std::unique_lock<std::timed_mutex> Kernel::take_turn(const Tick& tick) {
+  std::unique_lock lock(turn_, std::defer_lock);
+  while (!lock.try_lock_for(std::chrono::milliseconds(100))) tick();
+  return lock;
+}
+
+// Each answer ends with a NUL, which JSON never holds. Returns false if the interpreter ends first.
+bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
+  while (!is_answered_) {
+    const std::optional<Job::Output> output = job.read(tick);
+    if (!output) return false;
+    if (output->port == Port::output) {
+      const size_t end = output->bytes.find('\0');
+      is_answered_ = end != std::string::npos;
+      sink(std::string_view(output->bytes).substr(0, end));
+    } else if ((errors_ += output->bytes).size() > kLongestErrors) {
+      errors_.erase(0, errors_.size() - kLongestErrors);
+    }
+    tick();
+  }
+  return true;
+}
+
+std::shared_ptr<Job> Kernel::ready_job(const Starter& starter, const Tick& tick) {
+  if (const std::lock_guard lock(mutex_); job_ && job_->is_running()) return job_;
+  std::shared_ptr<Job> job = starter(language_, folder_);
+  errors_.clear();
+  is_answered_ = false;
+  if (!relay(
+          *job, [](std::string_view) {}, tick))
+    refuse(400, "the interpreter did not start: {}", trim(errors_));
+  const std::lock_guard lock(mutex_);
+  return job_ = job;
+}
+
+// Code that does not heed it loses its state.
+void Kernel::interrupt(Job& job) {
+  if (is_answered_) return;
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(10);
+  const Tick tick = [&] {
+    if (Clock::now() >= deadline) fail("it goes on");
+  };
+  try {
+    job.signal(SIGINT);
+    if (relay(
+            job, [](std::string_view) {}, tick))
+      return;
+  } catch (const Error&) {
+    // It is killed instead.
+  }
+  kill();
+}
+
+void Kernel::execute(const Json& request, const Starter& starter, const Sink& sink,
+                     const Tick& tick) {
+  const auto turn = take_turn(tick);
+  const std::shared_ptr<Job> job = ready_job(starter, tick);
+  bool is_mid_line = false;
+  const Sink pass_on = [&](std::string_view lines) {
+    if (!lines.empty()) is_mid_line = lines.back() != '\n';
+    sink(lines);
+  };
+  is_answered_ = false;
+  try {
+    sink("");
+    if (job->write(request.dump() + "\n", tick) && relay(*job, pass_on, tick)) return;
+  } catch (const std::exception&) {
+    interrupt(*job);
+    throw;
+  }
+  kill();
+  if (is_mid_line) fail("the interpreter ended in the middle of a result");
+  const Outcome outcome = job->outcome();
+  const Json error = Fields{
+      {"type", "error"},
+      {"name", "ContextEnded"},
+      {"value", outcome.message.empty() ? "the context's process ended, and its state is lost"
+                                        : outcome.message},
+      {"traceback", errors_}};
+  sink(error.dump() + "\n");
+}
+
+void Kernel::restart(const Starter& starter, const Tick& tick) {
+  kill();
+  const auto turn = take_turn(tick);
+  ready_job(starter, tick);
+}
+
+void Kernel::kill() {
+  const std::lock_guard lock(mutex_);
+  if (const std::shared_ptr<Job> job = std::move(job_)) job->signal(SIGKILL);
+}
+
+std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& folder,
+                                     bool is_usual) {
+  const std::string id = is_usual ? "default-" + language : random_word(12);
+  const std::lock_guard lock(mutex_);
+  if (const auto found = std::ranges::find(all_, id, &Kernel::id); found != all_.end())
+    return *found;
+  if (all_.size() >= kMostKernels) refuse(429, "a sandbox may have {} contexts", kMostKernels);
+  return all_.emplace_back(std::make_shared<Kernel>(id, language, folder));
+}
+
+std::shared_ptr<Kernel> Kernels::find(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(all_, id, &Kernel::id);
+  if (found == all_.end()) refuse(404, "the context {} was not found", id);
+  return *found;
+}
+
+void Kernels::remove(const std::string& id) {
+  const std::shared_ptr<Kernel> kernel = find(id);
+  kernel->kill();
+  const std::lock_guard lock(mutex_);
+  std::erase(all_, kernel);
+}
+
+std::vector<std::shared_ptr<Kernel>> Kernels::list() {
+  const std::lock_guard lock(mutex_);
+  return all_;
+}
+
+}  // namespace cordon

@@ -1,0 +1,62 @@
+// A sandbox's code contexts. Each is interpreter.py, running inside.
+#pragma once
+
+#include "mcp/json.h"
+#include "sandbox/job.h"
+
+namespace cordon {
+
+std::string_view interpreter_source();
+
+class Kernel {
+ public:
+  // Starts the interpreter with these arguments in this folder.
+  using Starter =
+      std::function<std::unique_ptr<Job>(const std::string& language, const std::string& folder)>;
+  using Sink = std::function<void(std::string_view lines)>;
+
+  Kernel(std::string id, std::string language, std::string folder)
+      : id_(std::move(id)), language_(std::move(language)), folder_(std::move(folder)) {}
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] Json describe() const;
+
+  // One at a time. `sink` first gets nothing, once the code is on its way. If it or `tick` throws,
+  // the code is interrupted.
+  void execute(const Json& request, const Starter& starter, const Sink& sink, const Tick& tick);
+  // Ends what it runs, and forgets its state.
+  void restart(const Starter& starter, const Tick& tick);
+  void kill();
+
+ private:
+  std::unique_lock<std::timed_mutex> take_turn(const Tick& tick);
+  std::shared_ptr<Job> ready_job(const Starter& starter, const Tick& tick);
+  bool relay(Job& job, const Sink& sink, const Tick& tick);
+  void interrupt(Job& job);
+
+  std::string id_;
+  std::string language_;
+  std::string folder_;
+  std::timed_mutex turn_;
+  std::string errors_;        // the last of the interpreter's own
+  bool is_answered_ = false;  // the last request
+  std::mutex mutex_;
+  std::shared_ptr<Job> job_;
+};
+
+class Kernels {
+ public:
+  // Throws 429 if there are too many. With `is_usual`, a language has just one.
+  std::shared_ptr<Kernel> add(const std::string& language, const std::string& folder,
+                              bool is_usual);
+  // Throws 404.
+  std::shared_ptr<Kernel> find(const std::string& id);
+  void remove(const std::string& id);
+  std::vector<std::shared_ptr<Kernel>> list();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Kernel>> all_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,53 @@
+// cordon-serve: the HTTP side of `cordon serve`, which becomes this program.
+#include <malloc.h>
+#include <unistd.h>
+
+#include "serve/server.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+void complain(const std::string& line) {
+  const std::string text = fmt::format("cordon: {}\n", printable(line));
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+Fd inherited(std::string_view number) {
+  Fd fd(parse_number<int>(number).value_or(-1));
+  check(fcntl(fd.get(), F_SETFD, FD_CLOEXEC), "take a descriptor over");
+  return fd;
+}
+
+[[noreturn]] void serve(const std::vector<std::string>& words) {
+  if (words.size() != 3) fail("cordon-serve is started by `cordon serve`, not by hand");
+  const auto settings = decoded<ServiceSettings>(read_all(inherited(words[0])), "the settings");
+  const Notify notify = [&](const std::string& line) {
+    if (!settings.is_quiet) complain(line);
+  };
+  set_ignored(SIGPIPE, true);
+  SignalQueue signals({SIGHUP, SIGINT, SIGTERM});
+  raise_descriptor_limit();
+  const Owned<SSL_CTX> tls = settings.certificate.empty()
+                                 ? nullptr
+                                 : load_server_tls(settings.certificate, settings.private_key);
+  const Steward steward(inherited(words[2]), settings.state_folder);
+  Router router(settings, steward, notify);
+  write_all(STDOUT_FILENO, settings.greeting, "the address");
+  Server server(inherited(words[1]), tls.get(), router, notify);
+  server.serve(signals);
+  _exit(0);  // the commands' threads are still at work
+}
+
+}  // namespace
+}  // namespace cordon
+
+int main(int argc, char** argv) {
+  try {
+    mallopt(M_ARENA_MAX, 2);  // each further heap would keep its own peak
+    cordon::serve({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    cordon::complain(error.what());
+    return cordon::kExitError;
+  }
+}

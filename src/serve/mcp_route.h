@@ -1,0 +1,41 @@
+// MCP's Streamable HTTP transport. Each session has a sandbox of its own.
+#pragma once
+
+#include "mcp/session.h"
+#include "serve/fleet.h"
+
+namespace cordon {
+
+class McpSessions {
+ public:
+  McpSessions(const Steward& steward, Fleet& fleet, Notify notify)
+      : steward_(steward), fleet_(fleet), notify_(std::move(notify)) {}
+
+  void answer(Exchange& exchange);
+  // Call it often, from one thread: it ends those that have long been idle.
+  void sweep();
+  void close_all();
+  [[nodiscard]] size_t count();
+
+ private:
+  struct Entry {
+    Entry(const Steward& steward, const std::string& name, Fleet::Seat held)
+        : seat(std::move(held)), session(steward, name, errand::End::Removes::if_empty) {}
+    Fleet::Seat seat;
+    McpSession session;
+    std::atomic<Clock::time_point> used = Clock::now();
+  };
+
+  void post(Exchange& exchange);
+  std::shared_ptr<Entry> find(const std::string& id, bool removes);
+  void close(Entry& entry);
+
+  const Steward& steward_;
+  Fleet& fleet_;
+  Notify notify_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Entry>> sessions_;
+  std::future<void> closing_;
+};
+
+}  // namespace cordon

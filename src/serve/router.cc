@@ -1,0 +1,134 @@
+#include "serve/router.h"
+
+#include <algorithm>
+
+#include "serve/routes.h"
+#include "serve/rpc.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr std::string_view kDaemonPort = "49983";
+constexpr std::string_view kInterpreterPort = "49999";
+
+// Longer than the SDKs keep an idle connection, so that they close it first.
+constexpr std::chrono::seconds kLongestSilence(75);
+
+std::string user_in(Exchange& exchange) {
+  constexpr std::string_view kBasic = "Basic ";
+  const std::string given = exchange.header("authorization");
+  if (!given.starts_with(kBasic)) return exchange.parameter("username");
+  const std::string pair = from_base64(given.substr(kBasic.size())).value_or("?");
+  return pair.substr(0, pair.find(':'));
+}
+
+// The interpreter's SDK shows only the reason phrase.
+void send_error(Exchange& exchange, int status, const std::string& message) {
+  if (status == 429) exchange.add_header("Retry-After", "1");
+  if (is_rpc(exchange.path()) &&
+      (exchange.status() == 0 ||
+       exchange.header("content-type").starts_with("application/connect")))
+    return send_rpc_error(exchange, status, message);
+  if (exchange.status() != 0) return;
+  exchange.set_reason(message);
+  exchange.reply(status, exchange.path() == "/mcp"
+                             ? McpSession::failure({}, -32000, message)
+                             : Json(Fields{{"code", status}, {"message", message}}));
+}
+
+}  // namespace
+
+void Router::answer(Exchange& exchange, const std::function<void()>& on_admitted) {
+  try {
+    exchange.read_head(Clock::now() + kLongestSilence);
+    route(exchange, on_admitted);
+  } catch (const Hangup&) {
+    throw;
+  } catch (const std::exception& error) {
+    send_error(exchange, status_for(error), error.what());
+  }
+  const std::lock_guard lock(mutex_);
+  ++answers_[exchange.status()];
+}
+
+void Router::route(Exchange& exchange, const std::function<void()>& on_admitted) {
+  check_host_and_origin(exchange, settings_.hosts);
+  if (!exchange.header("e2b-sandbox-id").empty() || exchange.path() == "/files") {
+    const std::shared_ptr<Tenant> tenant = admit_visitor(exchange);
+    on_admitted();
+    return visit(exchange, *tenant);
+  }
+  if (exchange.is("GET", "/health")) return exchange.reply(200, Fields{{"status", "ok"}});
+  check_key(exchange, settings_.key);
+  on_admitted();
+  rate_.spend(settings_.most_rate);
+  if (exchange.path() == "/mcp") return mcp_.answer(exchange);
+  if (exchange.is("GET", "/metrics"))
+    return exchange.reply(200, "text/plain; version=0.0.4", metrics());
+  if (!route_control(exchange, fleet_))
+    refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
+}
+
+std::shared_ptr<Tenant> Router::admit_visitor(Exchange& exchange) {
+  const std::string id = exchange.header("e2b-sandbox-id");
+  if (id.empty()) return find_signer(exchange, fleet_);
+  std::shared_ptr<Tenant> tenant = fleet_.find(id);
+  if (!tenant) refuse(502, "the sandbox {} was not found", id);
+  std::string token = exchange.header("x-access-token");
+  if (token.empty()) token = exchange.header("e2b-traffic-access-token");
+  if (!is_secret(token, tenant->lease()->token)) refuse(401, "that is not this sandbox's token");
+  return tenant;
+}
+
+void Router::visit(Exchange& exchange, Tenant& tenant) {
+  tenant.rate().spend(settings_.most_rate);
+  const std::shared_ptr<const Lease> lease = tenant.lease();
+  const std::string port = exchange.header("e2b-sandbox-port");
+  if (!port.empty() && port != kDaemonPort && port != kInterpreterPort)
+    refuse(501, "Cordon does not support traffic to a sandbox's ports");
+  check_user(*lease, user_in(exchange));
+  if (exchange.is("GET", "/health")) {
+    fleet_.reach(tenant);
+    return exchange.reply(204);
+  }
+  const Visit visit{exchange, fleet_, tenant, *lease};
+  if (!route_commands(visit) && !route_files(visit, settings_.largest_upload) && !route_code(visit))
+    refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
+}
+
+std::string Router::metrics() {
+  using State = Lease::State;
+  std::map<State, size_t> counts;
+  for (const std::shared_ptr<Tenant>& tenant : fleet_.all()) ++counts[tenant->lease()->state];
+  std::string text;
+  const auto add = [&](std::string_view name, std::string_view help, const auto& values) {
+    text += fmt::format("# HELP cordon_{0} {1}\n# TYPE cordon_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
+    for (const auto& [labels, value] : values)
+      text += fmt::format("cordon_{}{} {}\n", name, labels, value);
+  };
+  using Values = std::map<std::string, uint64_t>;
+  add("sandboxes", "Sandboxes that the server holds.",
+      Values{{R"({state="running"})", counts[State::running]},
+             {R"({state="paused"})", counts[State::frozen] + counts[State::stopped]},
+             {R"({state="snapshot"})", counts[State::snapshot]},
+             {R"({state="mcp"})", mcp_.count()}});
+  add("sandboxes_limit", "The most that it may hold.", Values{{"", settings_.most_sandboxes}});
+  add("sandboxes_created_total", "Sandboxes that clients have created.",
+      Values{{"", fleet_.created()}});
+  add("commands", "Commands and terminals that are running.", Values{{"", Broadcasts::count()}});
+  Values answers;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [status, count] : answers_)
+    answers[fmt::format(R"({{code="{}"}})", status)] = count;
+  add("requests_total", "Requests that were answered, by HTTP status.", answers);
+  return text;
+}
+
+void Router::sweep() {
+  fleet_.sweep();
+  mcp_.sweep();
+}
+
+}  // namespace cordon

@@ -1,0 +1,25 @@
+// The server's routes. Each function answers its own, and returns false for any other.
+#pragma once
+
+#include "serve/fleet.h"
+
+namespace cordon {
+
+// These come with the server's key.
+bool route_control(Exchange& exchange, Fleet& fleet);
+
+// And these with a sandbox's token.
+struct Visit {
+  Exchange& exchange;
+  Fleet& fleet;
+  Tenant& tenant;
+  const Lease& lease;
+};
+bool route_commands(const Visit& visit);
+bool route_files(const Visit& visit, uint64_t largest_upload);
+bool route_code(const Visit& visit);
+
+// The sandbox whose token has signed this request for /files. Throws 401.
+std::shared_ptr<Tenant> find_signer(Exchange& exchange, const Fleet& fleet);
+
+}  // namespace cordon

@@ -1,0 +1,92 @@
+#include "serve/rpc.h"
+
+#include <array>
+#include <ctime>
+
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr std::string_view kStreamType = "application/connect+json";
+constexpr size_t kFrameHead = 5;
+constexpr char kLastFrame = 2;
+constexpr std::chrono::seconds kKeepalive(20);
+
+void send_frame(Exchange& exchange, char flags, std::string_view json) {
+  if (exchange.status() == 0) exchange.begin(kStreamType);
+  std::string frame(1, flags);
+  for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(json.size() >> shift);
+  exchange.send(frame.append(json));
+  if (flags == kLastFrame) exchange.end();
+}
+
+const char* code_for(int status) {
+  switch (status) {
+    case 400: return "invalid_argument";
+    case 401: return "unauthenticated";
+    case 403: return "permission_denied";
+    case 404: return "not_found";
+    case 409: return "already_exists";
+    case 412: return "failed_precondition";
+    case 413:
+    case 429:
+    case 507: return "resource_exhausted";
+    case 501: return "unimplemented";
+    case 502:
+    case 503: return "unavailable";
+    case 504: return "deadline_exceeded";
+    default: return "internal";
+  }
+}
+
+}  // namespace
+
+bool is_rpc(const std::string& path) {
+  return path.starts_with("/process.Process/") || path.starts_with("/filesystem.Filesystem/");
+}
+
+void send_rpc_error(Exchange& exchange, int status, const std::string& message) {
+  const Json error = Fields{{"code", code_for(status)}, {"message", message}};
+  if (!exchange.header("content-type").starts_with(kStreamType))
+    return exchange.reply(status, error);
+  send_frame(exchange, kLastFrame, Json(Fields{{"error", error}}).dump());
+}
+
+RpcStream::RpcStream(Exchange& exchange) : exchange_(exchange) {
+  const std::string body = exchange.read_body();
+  if (!exchange.header("content-type").starts_with(kStreamType))
+    refuse(415, "this server speaks only {}", kStreamType);
+  if (body.size() < kFrameHead || body[0] != 0 ||
+      big_endian(body.substr(1, kFrameHead - 1)) != body.size() - kFrameHead)
+    refuse(400, "the request is not one uncompressed frame");
+  request_ = Json::parse(std::string_view(body).substr(kFrameHead));
+  if (const auto limit = parse_number<uint32_t>(exchange.header("connect-timeout-ms")).value_or(0))
+    deadline_ = Clock::now() + std::chrono::milliseconds(limit);
+}
+
+void RpcStream::send(std::string_view json) {
+  send_frame(exchange_, 0, json);
+  last_sent_ = Clock::now();
+}
+
+Tick RpcStream::tick(const char* keepalive) {
+  return [this, keepalive] {
+    exchange_.tick()();
+    if (deadline_ && Clock::now() >= *deadline_) refuse(504, "the time is up");
+    if (exchange_.status() != 0 && Clock::now() - last_sent_ >= kKeepalive) send(keepalive);
+  };
+}
+
+void RpcStream::end() { send_frame(exchange_, kLastFrame, "{}"); }
+
+std::string format_time(int64_t nanoseconds) {
+  const int64_t milliseconds = std::max<int64_t>(nanoseconds, 0) / 1'000'000;
+  const time_t seconds = milliseconds / 1000;
+  tm parts{};
+  std::array<char, 32> text{};
+  const size_t size = strftime(text.data(), text.size(), "%FT%T", gmtime_r(&seconds, &parts));
+  return fmt::format("{}.{:03}Z", std::string_view(text.data(), size), milliseconds % 1000);
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+// The Connect protocol with JSON, as the SDKs speak it to a sandbox.
+#pragma once
+
+#include "serve/exchange.h"
+
+namespace cordon {
+
+bool is_rpc(const std::string& path);
+
+// As an answer of its own, or as the end of a stream.
+void send_rpc_error(Exchange& exchange, int status, const std::string& message);
+
+// A call with one request, and a stream of replies.
+class RpcStream {
+ public:
+  explicit RpcStream(Exchange& exchange);
+
+  [[nodiscard]] const Json& request() const { return request_; }
+  [[nodiscard]] std::optional<Clock::time_point> deadline() const { return deadline_; }
+
+  void send(std::string_view json);
+  // For a wait: sends `keepalive` now and then, and throws at the deadline.
+  [[nodiscard]] Tick tick(const char* keepalive);
+  void end();
+
+ private:
+  Exchange& exchange_;
+  Json request_;
+  std::optional<Clock::time_point> deadline_;
+  Clock::time_point last_sent_ = Clock::now();
+};
+
+// As RFC 3339 has it, in UTC.
+std::string format_time(int64_t nanoseconds);
+
+}  // namespace cordon

@@ -1,0 +1,105 @@
+#include "serve/server.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "sys/socket.h"
+
+namespace cordon {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr ptrdiff_t kMostConnections = 1024;
+constexpr seconds kGrace(5);
+constexpr milliseconds kSweepInterval(500);
+
+}  // namespace
+
+void Server::serve(SignalQueue& signals) {
+  Clock::time_point due = Clock::now();
+  for (bool is_signalled = false; !is_signalled;) {
+    try {
+      if (Clock::now() >= due) {
+        due = Clock::now() + kSweepInterval;
+        router_.sweep();
+      }
+      Poller poller;
+      poller.watch(signals.fd(), POLLIN, [&] { is_signalled = signals.next().has_value(); });
+      poller.watch(listener_, POLLIN, [this] { accept_client(); });
+      poller.wait(due);
+    } catch (const std::exception& error) {
+      notify_(fmt::format("warning: {}", error.what()));
+      std::this_thread::sleep_for(kSweepInterval);
+    }
+  }
+  wind_down();
+}
+
+// A stranger's connections give way first, so that they cannot keep a client out.
+bool Server::make_room() {
+  if (std::ranges::count(clients_, false, &Client::is_dropped) < kMostConnections) return true;
+  Client& idlest = *std::ranges::min_element(clients_, {}, [](const Client& each) {
+    return std::tuple(each.is_dropped || !each.idle_since, each.is_known, each.idle_since);
+  });
+  if (idlest.is_dropped || !idlest.idle_since) return false;
+  idlest.is_dropped = true;
+  idlest.connection.abort();
+  return true;
+}
+
+void Server::accept_client() {
+  Fd socket = try_accept(listener_);
+  if (!socket && (errno == EMFILE || errno == ENFILE)) fail_errno("accept a connection");
+  const std::lock_guard lock(mutex_);
+  if (!socket || !make_room()) return;
+  const auto client = clients_.emplace(clients_.end(), std::move(socket), tls_);
+  try {
+    std::thread(&Server::attend, this, client).detach();
+  } catch (const std::system_error&) {
+    clients_.erase(client);
+    throw;
+  }
+}
+
+void Server::attend(Clients::iterator client) {
+  const auto on_admitted = [&] {
+    const std::lock_guard lock(mutex_);
+    client->idle_since.reset();
+    client->is_known = true;
+  };
+  try {
+    for (bool goes_on = true; goes_on;) {
+      Exchange exchange(client->connection);
+      router_.answer(exchange, on_admitted);
+      goes_on = exchange.finish();
+      const std::lock_guard lock(mutex_);
+      if (!client->idle_since) client->idle_since = Clock::now();
+      goes_on = goes_on && !is_closing_;
+    }
+  } catch (const std::exception&) {
+    // Its connection ends, and that is all there is to say to it.
+  }
+  const std::lock_guard lock(mutex_);
+  clients_.erase(client);
+  left_.notify_all();
+}
+
+// Work that a request has begun, such as a start, is seen through even without its client.
+void Server::wind_down() {
+  listener_.close();
+  std::unique_lock lock(mutex_);
+  is_closing_ = true;
+  const auto is_empty = [this] { return clients_.empty(); };
+  for (const Client& client : clients_) {
+    if (client.idle_since) client.connection.abort();
+  }
+  left_.wait_for(lock, kGrace, is_empty);
+  for (const Client& client : clients_) client.connection.abort();
+  left_.wait_for(lock, 6 * kGrace, is_empty);
+  lock.unlock();
+  router_.close();
+}
+
+}  // namespace cordon

@@ -1,0 +1,44 @@
+// The listener, and a thread for each connection.
+#pragma once
+
+#include "serve/router.h"
+#include "sys/signals.h"
+
+namespace cordon {
+
+class Server {
+ public:
+  // `tls` may be null.
+  Server(Fd listener, SSL_CTX* tls, Router& router, const Notify& notify)
+      : listener_(std::move(listener)), tls_(tls), router_(router), notify_(notify) {}
+
+  // Until a signal comes. Then requests that are under way get a few seconds to end in.
+  void serve(SignalQueue& signals);
+
+ private:
+  struct Client {
+    Client(Fd socket, SSL_CTX* tls) : connection(std::move(socket), tls) {}
+    Connection connection;
+    // Unless it has a request under way that has shown a key or a token.
+    std::optional<Clock::time_point> idle_since = Clock::now();
+    bool is_known = false;  // it has shown one before
+    bool is_dropped = false;
+  };
+  using Clients = std::list<Client>;
+
+  void accept_client();
+  bool make_room();
+  void attend(Clients::iterator client);
+  void wind_down();
+
+  Fd listener_;
+  SSL_CTX* tls_;
+  Router& router_;
+  const Notify& notify_;
+  std::mutex mutex_;
+  std::condition_variable left_;
+  Clients clients_;
+  bool is_closing_ = false;
+};
+
+}  // namespace cordon
