@@ -21,6 +21,8 @@ void SupervisorLink::receive() {
       setup_.access.mode = rules.access.mode;
       setup_.access.allow = std::move(rules.access.allow);
       setup_.access.deny = std::move(rules.access.deny);
+      setup_.access.is_narrowed = rules.access.is_narrowed;
+      setup_.access.only = std::move(rules.access.only);
       setup_.access.own_addresses = std::move(rules.access.own_addresses);
       setup_.upstream = std::move(rules.upstream);
     }

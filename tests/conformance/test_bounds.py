@@ -23,7 +23,7 @@ borrow(
         # The daemon does not see the test's own mounts.
         "daemon": "a_mount_inside_a_read_only_path",
         "emulated machine shares-host": "a_host_socket_needs",
-        "engine machine shares-host": "landlock_holds_where",
+        "engine machine shares-host far": "landlock_holds_where",
         "shares-host": "callers_pipes",
         "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out
             read_only_paths_cannot readonly_mode a_host_socket_needs""",
