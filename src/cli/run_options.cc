@@ -52,7 +52,7 @@ RunRequest& RunOptions::load() {
   LayeredPolicy layered = request.separate || request.discarded
                               ? load_policy(sources_)
                               : load_policy_of(request.name, sources_);
-  if (!request.discarded) request.options = encode_options(sources_, layered.place);
+  if (!request.discarded) request.options = encode_options(sources_, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   return request;

@@ -80,19 +80,26 @@ int move_command(const Arguments& arguments) {
                 "One that `cordon create` started is stopped, and started there with the policy "
                 "that it had.");
   std::vector<Assignment> options;
-  for (const char* name : {"backend", "backend-option", "image", "risk"}) {
+  for (const char* name : {"backend", "backend-option", "image", "risk", "hide"}) {
     const Setting& setting = *assignment_of(name, "").setting;
     parser.option(setting.option, setting.value_name, setting.help, [&](const std::string& value) {
       options.push_back({&setting, value});
     });
   }
+  Arguments dropped;
+  parser.option("without", "OPTION",
+                "leave out an option that it had, such as rw, image or profile",
+                [&](const std::string& name) {
+                  if (name != "profile" && name != "policy") assignment_of(name, "");
+                  dropped.push_back(name);
+                });
   RunRequest request;
   add_dialogue(parser, request);
   const Arguments words = parser.parse(arguments, 1).before;
   if (words.empty())
     fail("name the sandbox, as in `cordon move . --backend vm`, where . is the default one");
   const std::unique_ptr<Sandbox> sandbox = open_existing(words[0]);
-  const bool is_live = move_sandbox(*sandbox, options, request, say);
+  const bool is_live = move_sandbox(*sandbox, options, dropped, request, say);
   say(fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
   return 0;
 }

@@ -39,13 +39,17 @@ std::optional<std::string> attempt(const Removal& removal) {
   const Words variables = environment_for(removal.variables);
   ProgramResult result{};
   for (const Words& words : removal.commands) {
-    result = capture_output([&] {
+    const Fd output = make_memory_file();
+    Process remover = fork_process(0, [&] {
       silence_fd(STDIN_FILENO);
-      dup2(STDOUT_FILENO, STDERR_FILENO);
+      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), fd);
       check(chdir("/"), "enter the root folder");
-      alarm(120);
-      execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
+      return execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
     });
+    if (!wait_readable(remover.pidfd(), 2min)) return words.front() + " does not answer";
+    result.status = remover.wait();
+    lseek(output.get(), 0, SEEK_SET);
+    result.output = read_all(output);
   }
   const std::string said = lower_case(result.output);
   const auto says = [&](std::string_view words) { return said.find(words) != std::string::npos; };

@@ -69,8 +69,10 @@ Layer read_profile(const std::string& name, const Place& place) {
        join_words(names, ", "), folder);
 }
 
-// Not only regular files: a shell's <(command) gives a pipe.
+// Not only regular files: a shell's <(command) gives a pipe, which a second read would find empty.
 Layer read_named(const std::string& written, const Place& place) {
+  static std::map<std::string, Layer> piped;
+  if (const auto found = piped.find(written); found != piped.end()) return found->second;
   const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
   const ResolvedPath file = resolve_path(path);
   check_not_led_astray("--policy", file, place);
@@ -80,9 +82,8 @@ Layer read_named(const std::string& written, const Place& place) {
   } catch (const Error& error) {
     fail("--policy {}: {}", written, describe_errno(error.code()));
   }
-  const bool has_folder = file.exists() && S_ISREG(file.status.st_mode) && !is_within(path, "/dev");
-  return parse_in(has_folder ? parent_of(path) : place.current_folder, content, written)
-      .assignments;
+  if (is_lasting_file(path)) return parse_in(parent_of(path), content, written).assignments;
+  return piped[written] = parse_in(place.current_folder, content, written).assignments;
 }
 
 std::optional<std::string> workspace_in(const Layer& layer) {
@@ -113,12 +114,15 @@ class Stack {
     const Ceiling ceiling(policy_.ceiling, place_);
     ceiling.impose_on(policy_);
     if (!sources_.whole) add(ceiling, read_user_settings(place_));
+    for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
     for (Assignment& each : policy_.assignments) each.is_inherited = true;
+    for (const std::string& file : sources_.kept_files) add(ceiling, read_named(file, place_));
     if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
     settle_workspace();
+    const bool has_own = sources_.file || sources_.whole || !sources_.kept_files.empty();
     const std::optional<ProjectPolicy> project =
-        sources_.file || sources_.whole ? std::nullopt : find_project_policy(place_);
+        has_own ? std::nullopt : find_project_policy(place_);
     if (project) add(ceiling, sift(*project));
     list_files(project);
     policy_.early_variables = policy_.variables.size();
@@ -168,6 +172,8 @@ class Stack {
   void list_files(const std::optional<ProjectPolicy>& project) {
     if (sources_.whole) policy_.files = sources_.whole->files;
     if (project) policy_.files.push_back(project->path);
+    policy_.files.insert(policy_.files.end(), sources_.kept_files.begin(),
+                         sources_.kept_files.end());
     if (sources_.file) policy_.files.push_back(absolute(*sources_.file));
     for (const std::string& file : policy_.variable_files) policy_.files.push_back(absolute(file));
   }
@@ -253,6 +259,12 @@ class Stack {
 };
 
 }  // namespace
+
+bool is_lasting_file(const std::string& path) {
+  const ResolvedPath file = resolve_path(path);
+  return file.exists() && S_ISREG(file.status.st_mode) && !is_within(path, "/dev") &&
+         !is_within(path, "/proc");
+}
 
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 

@@ -15,6 +15,9 @@ struct PolicySources {
   std::optional<std::string> profile;
   std::optional<std::string> file;
   std::vector<Assignment> flags;
+  // Those that a move has kept. Each kind lies beneath the one above.
+  std::vector<std::string> kept_profiles;
+  std::vector<std::string> kept_files;
 
   // If set, the flags are all of a policy that was made in `folder`, and no file is read again.
   struct Whole {
@@ -28,6 +31,9 @@ struct LayeredPolicy {
   Policy policy;
   Place place;
 };
+
+// Whether another process would find the same at that absolute path, as it would not for a pipe.
+bool is_lasting_file(const std::string& path);
 
 // What the ceiling forbids, or an untrusted file would grant, is left out with a notice.
 LayeredPolicy load_policy(const PolicySources& sources);

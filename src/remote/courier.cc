@@ -143,7 +143,7 @@ class Carrier {
     while (!is_done()) {
       if (!link_.is_open(far::Lane::channel)) end();
       if (has_ended_ || link_.is_lost()) ending.close();
-      if (!has_fetched) keep_time(orders);
+      keep_time(orders, has_fetched);
       Poller poller;
       if (!has_fetched) poller.watch(fetcher.pidfd(), POLLIN, [&] { has_fetched = true; });
       poller.watch(signals.fd(), POLLIN, [&] {
@@ -160,8 +160,9 @@ class Carrier {
   }
 
  private:
-  // The far side keeps the timeout, but is not trusted to.
-  void keep_time(const far::Orders& orders) {
+  // The far side keeps the timeout, but is not trusted to. One that is late to end loses its
+  // channel, and with that the gateway. Its files are still fetched, as it may only be slow.
+  void keep_time(const far::Orders& orders, bool has_fetched) {
     const Clock::time_point now = Clock::now();
     if (!is_running_) started_ = now;
     if (orders.timeout != 0 && !end_due_ &&
@@ -170,9 +171,12 @@ class Carrier {
            Mishap{Mishap::Kind::timeout, "stopped: the command passed its time limit (--timeout)"});
       end();
     }
-    if (end_due_ && !has_ended_ && now > *end_due_) fail("the sandbox there does not end");
+    if (end_due_ && now > *end_due_) {
+      link_.cut(far::Lane::channel);
+      has_ended_ = true;
+    }
     const uint64_t taken = link_.taken_bytes(far::Lane::files);
-    if (std::exchange(taken_, taken) != taken || !has_ended_) moved_ = now;
+    if (std::exchange(taken_, taken) != taken || !has_ended_ || has_fetched) moved_ = now;
     if (now > moved_ + kLongestPacking) fail("it does not send the changes");
   }
 

@@ -21,6 +21,8 @@ class FarLink {
 
   // A lane ends in both directions at once. What arrives before it has a socket is kept.
   void attach(far::Lane lane, Fd socket);
+  // Takes no more of it. Its socket ends after what has come.
+  void cut(far::Lane lane) { lanes_.at(static_cast<size_t>(lane)).has_ended = true; }
   void send(const FarMessage& message);
 
   // One turn of a loop, with what else `poller` holds. Throws if the peer's words are malformed.

@@ -226,7 +226,8 @@ class Batch {
     struct statvfs disk {};
     check(fstatvfs(drafts_.get(), &disk), "measure the disk");
     const uint64_t free = disk.f_blocks == 0 ? UINT64_MAX : uint64_t{disk.f_bavail} * disk.f_frsize;
-    room_ = free - std::min(free / 2, kSpareRoom);
+    if (!receiver_.spare_room) receiver_.spare_room = std::min(free / 2, kSpareRoom);
+    room_ = free - std::min(free, *receiver_.spare_room);
     return drafts_;
   }
 

@@ -54,8 +54,8 @@ Words ssh_command(const Plan& plan, const SshDestination& destination, const Wor
   for (const char* option :
        {"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no",
         "ForwardAgent=no", "ClearAllForwardings=yes", "Tunnel=no", "GSSAPIDelegateCredentials=no",
-        "PermitLocalCommand=no", "RemoteCommand=none", "ControlMaster=no", "UpdateHostKeys=no",
-        "ConnectTimeout=30"})
+        "PermitLocalCommand=no", "RemoteCommand=none", "ControlMaster=no", "ControlPath=none",
+        "UpdateHostKeys=no", "ConnectTimeout=30"})
     append(words, {"-o", option});
   append(words, {"--", destination.name, "exec " + shell_line(command)});
   return words;

@@ -65,6 +65,8 @@ struct Receiver {
   std::vector<ReceivedTree> trees;
   std::string drafts;  // a folder to make, on the trees' file system
   Owner owner;         // of all that is written
+  // What stays free on the disk. The first batch fixes it, so that later ones cannot wear it down.
+  mutable std::optional<uint64_t> spare_room;
 
   // The peer may be hostile: nothing is written outside the trees, no link is followed, and no
   // set-id bit or special file is made. No tree changes before the whole batch has arrived.

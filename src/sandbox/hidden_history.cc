@@ -1,13 +1,42 @@
 #include "sandbox/hidden_history.h"
 
+#include "plan/git_folders.h"
+#include "plan/path_access.h"
 #include "remote/tool.h"
 #include "sys/error.h"
 #include "sys/text.h"
+#include "workspace/git_index.h"
 
 namespace cordon {
 
-void check_history_stays(const Plan& plan, const PathSet& tracked) {
-  if (tracked.empty() || option_of(plan, "send-history") == "true") return;
+namespace {
+
+// The sandbox's own index is the workload's to change, so the host's counts too.
+void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet& tracked) {
+  const std::optional<std::string> folder = find_git_folder(hidden.work_tree);
+  if (!folder || !access_to(*folder, plan).shows_host) return;
+  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, join(*folder, "index"));
+  if (!bytes && errno == ENOENT) return;
+  const std::optional<GitIndex> index = GitIndex::parse(bytes.value_or(""));
+  if (!index) {
+    fail(
+        "cannot tell whether git tracks a hidden file, as the index in {} cannot be read; add "
+        "--hide .git, or accept that with --backend-option send-history=true",
+        *folder);
+  }
+  const PathSet paths(hidden.paths.begin(), hidden.paths.end());
+  for (const GitIndex::Entry& entry : index->entries) {
+    if (is_within_any(entry.path, paths)) tracked.insert(join(hidden.work_tree, entry.path));
+  }
+}
+
+}  // namespace
+
+void check_history_stays(const Plan& plan, PathSet tracked) {
+  if (option_of(plan, "send-history") == "true") return;
+  for (const HiddenFromGit& hidden : plan.hidden_from_git)
+    add_tracked_on_host(plan, hidden, tracked);
+  if (tracked.empty()) return;
   fail(
       "git tracks the hidden {}, so it would leave this machine in git's history; add --hide .git, "
       "or accept that with --backend-option send-history=true",
@@ -36,6 +65,10 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     if (!answer && Clock::now() - start >= patience) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");
+    } else if (const auto folder = find_git_folder(hidden.work_tree);
+               !answer && plan.far && folder && access_to(*folder, plan).shows_host) {
+      notify(
+          "warning: git's history was sent, and git there cannot search it for the hidden files");
     }
     const std::string names = answer.value_or("");
     for (std::string_view path : split(names, '\0')) {

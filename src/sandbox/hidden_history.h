@@ -13,6 +13,6 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify);
 
 // Throws if a hidden file would go to another machine among git's objects, unless that is accepted.
-void check_history_stays(const Plan& plan, const PathSet& tracked);
+void check_history_stays(const Plan& plan, PathSet tracked);
 
 }  // namespace cordon

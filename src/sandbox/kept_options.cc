@@ -13,10 +13,10 @@ namespace cordon {
 namespace {
 
 struct KeptOptions {
-  std::string profile;
-  std::string file;
+  std::vector<std::string> profiles;
+  std::vector<std::string> files;
   std::vector<StoredAssignment> flags;
-  static auto fields(auto& self) { return std::tie(self.profile, self.file, self.flags); }
+  static auto fields(auto& self) { return std::tie(self.profiles, self.files, self.flags); }
 };
 
 std::string anchored(const Assignment& flag, const Place& place) {
@@ -31,6 +31,11 @@ std::string anchored(const Assignment& flag, const Place& place) {
   return value;
 }
 
+void add_last(std::vector<std::string>& all, const std::string& one) {
+  std::erase(all, one);
+  all.push_back(one);
+}
+
 }  // namespace
 
 std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
@@ -43,11 +48,23 @@ std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stor
   return all;
 }
 
-std::string encode_options(const PolicySources& sources, const Place& place) {
-  KeptOptions kept{sources.profile.value_or("")};
-  if (sources.file)
-    kept.file = absolute_path(*sources.file, place.current_folder, place.caller.home.path);
-  for (const Assignment& flag : sources.flags) {
+// Of a policy that came through a pipe the values are kept, and an empty file takes its place.
+std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded) {
+  const Place& place = loaded.place;
+  KeptOptions kept{sources.kept_profiles, sources.kept_files};
+  std::vector<Assignment> flags;
+  if (sources.profile) add_last(kept.profiles, *sources.profile);
+  if (sources.file) {
+    const std::string path =
+        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+    const bool lasts = is_lasting_file(path);
+    add_last(kept.files, lasts ? path : "/dev/null");
+    std::ranges::copy_if(
+        loaded.policy.assignments, std::back_inserter(flags),
+        [&](const auto& each) { return !lasts && each.origin.starts_with(*sources.file + ":"); });
+  }
+  flags.insert(flags.end(), sources.flags.begin(), sources.flags.end());
+  for (const Assignment& flag : flags) {
     const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
     if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
       kept.flags.push_back({std::string(flag.option()), anchored(flag, place)});
@@ -57,7 +74,7 @@ std::string encode_options(const PolicySources& sources, const Place& place) {
     if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
       kept.flags.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
   }
-  return kept.profile.empty() && kept.file.empty() && kept.flags.empty() ? "" : encoded(kept);
+  return kept.profiles.empty() && kept.files.empty() && kept.flags.empty() ? "" : encoded(kept);
 }
 
 // In place, as replacing a file makes some file systems flush it.
@@ -72,10 +89,9 @@ std::optional<PolicySources> read_options(const std::string& path) {
   const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
   if (!bytes) return std::nullopt;
   const auto kept = decoded<KeptOptions>(*bytes, path);
-  PolicySources sources{.flags = assignments_in(kept.flags)};
-  if (!kept.profile.empty()) sources.profile = kept.profile;
-  if (!kept.file.empty()) sources.file = kept.file;
-  return sources;
+  return PolicySources{.flags = assignments_in(kept.flags),
+                       .kept_profiles = kept.profiles,
+                       .kept_files = kept.files};
 }
 
 bool chooses_backend(const Assignment& assignment) {
@@ -102,8 +118,15 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
     return false;
   });
   sources.flags.insert(sources.flags.begin(), moved->flags.begin(), moved->flags.end());
-  if (!sources.profile) sources.profile = moved->profile;
-  if (!sources.file) sources.file = moved->file;
+  std::erase(moved->kept_profiles, sources.profile.value_or(""));
+  if (sources.file) {
+    std::erase(moved->kept_files,
+               absolute_path(*sources.file, place.current_folder, place.caller.home.path));
+  }
+  for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
+    words.push_back("--profile " + shell_word(each));
+  for (const std::string& each : sources.kept_files = moved->kept_files)
+    words.push_back("--policy " + shell_word(each));
   layered = load_policy(sources);
   if (!words.empty())
     layered.policy.notices.push_back("since its move, it has " + join_words(words, " "));

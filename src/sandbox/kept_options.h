@@ -14,7 +14,7 @@ inline constexpr const char* kMoveFile = "moved";
 std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored);
 
 // With full paths, and without the values of variables, which may be keys. Empty if there are none.
-std::string encode_options(const PolicySources& sources, const Place& place);
+std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded);
 void keep_options(FdRef sandbox, const std::string& encoded_options);
 // `path` is one of the two files. Nothing if it is not there.
 std::optional<PolicySources> read_options(const std::string& path);

@@ -4,6 +4,7 @@
 
 #include "policy/settings.h"
 #include "sandbox/backends.h"
+#include "sandbox/hidden_history.h"
 #include "sandbox/kept_options.h"
 #include "sandbox/supervisor.h"
 
@@ -14,8 +15,6 @@ namespace {
 PolicySources kept_sources(const Sandbox& sandbox, LiveSandbox* live) {
   PolicySources sources =
       read_options(join(sandbox.folder().path(), kLastOptionsFile)).value_or(PolicySources());
-  std::erase_if(sources.flags,
-                [](const Assignment& each) { return each.option().starts_with("backend"); });
   if (live == nullptr) return sources;
   const std::vector<Assignment> all = assignments_in(live->policy().assignments);
   const auto added =
@@ -29,6 +28,19 @@ PolicySources live_sources(LiveSandbox& live) {
   return {.flags = assignments_in(policy.assignments), .whole = {{policy.folder, policy.files}}};
 }
 
+// What the last backend was told does not hold for the next. The ceiling's values come back.
+void drop_options(PolicySources& sources, const std::vector<std::string>& dropped) {
+  const auto is_dropped = [&](std::string_view option) {
+    return std::ranges::count(dropped, option) > 0;
+  };
+  std::erase_if(sources.flags, [&](const Assignment& each) {
+    const bool is_backends = each.option().starts_with("backend") && !each.is_inherited;
+    return is_backends || is_dropped(each.option());
+  });
+  if (is_dropped("profile")) sources.kept_profiles.clear();
+  if (is_dropped("policy")) sources.kept_files.clear();
+}
+
 // As much as can be known before the sandbox is stopped.
 Plan check_fit(RunRequest request, const std::string& backend, bool will_start) {
   if (request.policy.backend != backend)
@@ -36,6 +48,7 @@ Plan check_fit(RunRequest request, const std::string& backend, bool will_start) 
   request.name.reset();
   request.separate = true;
   Plan plan = explain_sandbox(request);
+  if (plan.far && will_start) check_history_stays(plan, {});
   if (const auto obstacle =
           backend_named(backend).variant(request.place.value()).obstacle(*request.place, true))
     fail("the {} backend cannot run here: {}", backend, *obstacle);
@@ -49,7 +62,8 @@ Plan check_fit(RunRequest request, const std::string& backend, bool will_start) 
 
 }  // namespace
 
-bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunRequest request,
+bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
+                  const std::vector<std::string>& dropped, RunRequest request,
                   const Notify& notify) {
   const auto named =
       std::ranges::find(options.rbegin(), options.rend(), "backend", &Assignment::option);
@@ -57,13 +71,20 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunR
   const std::unique_ptr<LiveSandbox> live = sandbox.reach();
   if (live && (!live->is_detached() || live->is_for_copy()))
     fail("a command is running in {0}; end it first, or run `cordon stop {0}`", sandbox.name());
+  const auto is_a_layer = [](const std::string& name) {
+    return name == "profile" || name == "policy";
+  };
+  if (live && std::ranges::any_of(dropped, is_a_layer))
+    fail("a profile or a file can be left out only after `cordon stop {}`", sandbox.name());
   PolicySources kept = kept_sources(sandbox, live.get());
   PolicySources sources = live ? live_sources(*live) : kept;
   for (PolicySources* each : {&kept, &sources}) {
+    drop_options(*each, dropped);
     each->flags.push_back(assignment_of("workspace", sandbox.workspace()));
     each->flags.insert(each->flags.end(), options.begin(), options.end());
   }
   LayeredPolicy layered = load_policy(sources);
+  const std::string encoded_options = encode_options(kept, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   request.name = sandbox.folder().name();
@@ -74,7 +95,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunR
     live->stop(kUsualGrace);
     live->await_end();
   }
-  sandbox.note_move(plan, encode_options(kept, *request.place));
+  sandbox.note_move(plan, encoded_options);
   if (!live) return false;
   try {
     create_sandbox(request, notify, [](const RunResult&) {});

@@ -10,7 +10,9 @@ namespace cordon {
 
 // `options` name the backend. One that `create` has started is stopped, and started there with the
 // policy that it had; then the result is true. `request` brings the front end's part of that.
-bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options, RunRequest request,
+// `dropped` names options that it no longer has.
+bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
+                  const std::vector<std::string>& dropped, RunRequest request,
                   const Notify& notify);
 
 }  // namespace cordon

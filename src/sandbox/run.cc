@@ -215,6 +215,7 @@ class Run {
     staging_->begin_run(started_);
     const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
     if (plan.far) check_history_stays(plan, marks.tracked);
+    if (plan.far) announce(plan);  // before anything is sent
     if (plan.lent) begin_loan(folder_->fd(), plan);
 
     SignalQueue signals(supervised_signals());
@@ -230,7 +231,7 @@ class Run {
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
     if (request_.options) keep_options(folder_->fd(), *request_.options);
-    announce(plan);
+    if (!plan.far) announce(plan);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(plan, marks.tracked, supervisor, notify_);
     if (on_ready_) {

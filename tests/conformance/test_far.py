@@ -48,6 +48,8 @@ def test_a_hidden_file_does_not_leave_in_gits_history_unasked(box):
     box.init_git()
     box.run("true", "--hide", "a.txt").refused("git tracks the hidden", "send-history=true")
     box.run("test ! -e .git -a ! -e a.txt", "--hide", "a.txt", "--hide", ".git").ok()
+    box.run("git rm -q --cached a.txt").ok()
+    box.run("true", "--hide", "a.txt").refused("git tracks the hidden")
 
 
 def test_what_cannot_work_there_is_refused(box):

@@ -20,6 +20,8 @@ FAILING = f"""#!{PYTHON}
 import os, subprocess, sys
 step, _, when = os.environ.get("FAULT", "none").partition(":")
 is_hit = step in sys.argv
+if is_hit and when == "other":
+    sys.exit(print("999999999999"))
 if not is_hit:
     os.execv("/usr/bin/aws", sys.argv)
 if when:
@@ -35,10 +37,11 @@ class Cloud:
         self.box, self.endpoint = box, endpoint
         box.env |= {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}
         box.env |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": endpoint}
+        self.defaults = box.write(box.home / ".aws/config", "[default]\nregion = us-east-1\n")
         box.write(box.outside / "bin/aws", FAILING, 0o755)
         box.env["PATH"] = f"{box.outside}/bin:{box.env['PATH']}"
         image = self.ask("describe_images")["Images"][0]["ImageId"]
-        options = [f"ami={image}", "region=us-east-1", "login=tester", "start-timeout=20s"]
+        options = [f"ami={image}", "login=tester", "start-timeout=20s"]
         options += [f"folder={box.folder(box.root / 'far')}", "ssh-config=/dev/null"]
         box.write(box.settings, f'backend = "ec2"\nbackend-option = {json.dumps(options)}\n')
 
@@ -190,6 +193,10 @@ def test_gc_finds_the_instance_of_a_killed_run_and_no_other(anyone, cloud, loses
         run.send_signal(signal.SIGKILL)
     if loses_record:
         subprocess.run(["rm", "-r", *anyone.state.glob("machines/ec2/*")], check=True)
+    cloud.defaults.write_text("[default]\nregion = eu-west-1\n")
+    if not loses_record:
+        other = anyone.cordon("gc", env={"FAULT": "get-caller-identity:other"}, timeout=300)
+        assert "your keys are those of 999999999999" in other.err
     assert anyone.json("gc", timeout=300)["machines"] == 1 and not cloud.groups()
     assert [each["State"]["Name"] for each in cloud.instances()] == ["running", "terminated"]
 

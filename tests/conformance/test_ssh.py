@@ -48,6 +48,16 @@ def through_proxy(box, sshd, up=1 << 40, down=1 << 40, how="close"):
     return cut
 
 
+def test_a_transfer_shows_its_progress_on_a_terminal(box):
+    box.write("random", os.urandom(2 << 20))
+    script = "head -c 2M /dev/urandom > back"
+    screen = box.terminal([box.program, "run", "--no-tty", "sh", "-c", script])
+    for label in ("sending", "fetching"):
+        screen.expect(rf"{label} KiB \[#+\] 20\d\d/20\d\d")
+    screen.read()
+    screen.close()
+
+
 def test_a_second_run_sends_only_the_differences(box):
     def sent(script):
         return box.reported(script)[1]["transfer"]["sent_bytes"]

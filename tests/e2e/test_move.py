@@ -54,6 +54,43 @@ def test_a_stopped_sandbox_keeps_the_options_of_its_last_start(box):
         assert (report["backend"], report["limits"]["timeout"]["value"]) == (backend, 3600)
 
 
+def test_a_later_policy_adds_to_the_kept_one_and_a_pipe_is_read_once(user):
+    def visible(*flags, **options):
+        return user.run("ls *.env", *flags, **options).out.split()
+
+    for name in "abcd":
+        user.write(f"{name}.env", "secret\n")
+    hiding = {name: f'[files]\nhide = ["{name}.env"]\n' for name in "abc"}
+    piped = f"printf '%s' '{hiding['a']}' | $CORDON run --policy /dev/stdin true"
+    user.host(piped).ok()
+    user.cordon("move", ".", "--backend", "chroot").ok()
+    assert visible() == ["b.env", "c.env", "d.env"]
+    file = user.write(user.outside / "b.toml", hiding["b"])
+    assert visible("--policy", file) == ["c.env", "d.env"]
+    user.cordon("move", ".", "--backend", "namespace").ok()
+    result = user.host(f"printf '%s' '{hiding['c']}' | $CORDON run --policy /dev/stdin ls")
+    assert "d.env" in result.ok() and result.out.count(".env") == 1 and str(file) in result.err
+
+
+def test_a_move_can_leave_an_option_out(user):
+    user.create("--rw", user.outside, "--allow", "api.test")
+    user.cordon("move", ".", "--backend", "namespace", "--without", "absent").refused("absent")
+    user.cordon("move", ".", "--backend", "namespace", "--without", "rw").ok()
+    user.exec(f"test ! -e {user.outside}").ok()
+    user.cordon("stop").ok()
+    assert user.run(f"test ! -e {user.outside}").err.endswith(
+        "--allow api.test --backend namespace\n"
+    )
+
+
+def test_a_live_sandbox_goes_on_if_its_history_may_not_leave(user):
+    user.init_git()
+    user.create("--hide", "a.txt")
+    far = ("--backend", "ssh", "--backend-option", "host=far.invalid")
+    user.cordon("move", ".", *far).refused("git tracks the hidden")
+    user.exec("true").ok()
+
+
 def test_a_move_that_cannot_work_changes_nothing(box):
     box.create("--allow", "api.test", "--secret", "KEY@api.test", env={"KEY": "made-up"})
     box.cordon("move", ".").refused("--backend")

@@ -163,5 +163,13 @@ TEST(FarLink, AMalformedMessageEndsIt) {
   }
 }
 
+TEST_F(Transfer, LeavesTheSameRoomFreeAfterEachBatch) {
+  create_file(folder, "from/first", "1", 0644);
+  synchronise();
+  ASSERT_TRUE(receiver.spare_room.has_value());
+  receiver.spare_room = UINT64_MAX;
+  EXPECT_NE(receive({transfer::Block{0, "2"}}).find("would fill the disk"), std::string::npos);
+}
+
 }  // namespace
 }  // namespace cordon

@@ -16,23 +16,47 @@ std::string tagged(const char* tag, const std::string& value) {
   return fmt::format("Name=tag:{},Values={}", tag, value);
 }
 
-}  // namespace
-
-Words Account::ask(const Words& words, bool is_clearing_up) const {
-  ToolCall call{.words = {program, "ec2"},
+Words call_aws(const Account& account, const char* service, const Words& words,
+               bool is_clearing_up) {
+  ToolCall call{.words = {account.program, service},
                 .changes = {"AWS_PAGER=", "AWS_CLI_AUTO_PROMPT=off"},
                 .patience = std::chrono::minutes(12),
                 .is_clearing_up = is_clearing_up};
   append(call.words, words);
-  append(call.words, options);
+  append(call.words, account.options);
   call.words.emplace_back("--output=text");
-  append(call.changes, variables);
+  append(call.changes, account.variables);
   ToolResult result = call_tool(call);
   if (!result.has_succeeded)
-    fail("`aws ec2 {}` says: {}", words.front(), last_words(result.complaints));
+    fail("`aws {} {}` says: {}", service, words.front(), last_words(result.complaints));
   std::ranges::replace(result.output, '\t', '\n');
   const std::vector<std::string_view> found = split(result.output, '\n');
   return {found.begin(), found.end()};
+}
+
+std::string id_of(const Account& account, bool is_clearing_up) {
+  return join_words(
+      call_aws(account, "sts", {"get-caller-identity", "--query=Account"}, is_clearing_up), "");
+}
+
+}  // namespace
+
+Words Account::ask(const Words& words, bool is_clearing_up) const {
+  return call_aws(*this, "ec2", words, is_clearing_up);
+}
+
+void Account::pin() {
+  id = id_of(*this, false);
+  const auto is_region = [](const std::string& each) { return each.starts_with("--region="); };
+  if (std::ranges::any_of(options, is_region)) return;
+  const Words region =
+      ask({"describe-availability-zones", "--query=AvailabilityZones[0].RegionName"});
+  options.push_back("--region=" + join_words(region, ""));
+}
+
+void Account::check_is_same() const {
+  if (const std::string now = id_of(*this, true); now != id)
+    fail("it is in the AWS account {}, and your keys are those of {}", id, now);
 }
 
 void Account::tell(const Words& words, bool is_clearing_up) const {

@@ -7,9 +7,17 @@ namespace cordon::ec2 {
 
 struct Account {
   std::string program;
-  Words options;    // the region, the profile and the endpoint, as far as they were given
+  Words options;    // the region, the profile and the endpoint, as far as they are known
   Words variables;  // those that say where the settings are, and no key
-  static auto fields(auto& self) { return std::tie(self.program, self.options, self.variables); }
+  std::string id;
+  static auto fields(auto& self) {
+    return std::tie(self.program, self.options, self.variables, self.id);
+  }
+
+  // Fixes the account and the region, which the user's keys and defaults may later change.
+  void pin();
+  // Throws if today's keys are another account's, where nothing of this one would be found.
+  void check_is_same() const;
 
   // Runs `aws ec2 WORDS`, and returns the words that its query picks. Throws with its complaint.
   [[nodiscard]] Words ask(const Words& words, bool is_clearing_up = false) const;

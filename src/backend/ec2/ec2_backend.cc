@@ -71,6 +71,7 @@ class Launcher {
                                                "--query=Images[].RootDeviceName"}),
                                  "image " + order_.image);
     make_keys();
+    account_.pin();
     launch_.owner = note_account(plan_.state_folder, account_);
     create_file(kCurrentFolder, join(folder_, kAccountFile), encoded(account_), 0600);
     make_group();
@@ -205,14 +206,18 @@ class Instances : public Provisioner {
                                       fmt::format("HostKeyAlias={}", name_of(folder))})
       append(destination.options, {"-o", option});
     for (const char* option : {"IdentitiesOnly=yes", "GlobalKnownHostsFile=none",
-                               "ControlPath=none", "KnownHostsCommand=none", "VerifyHostKeyDNS=no"})
+                               "KnownHostsCommand=none", "VerifyHostKeyDNS=no"})
       append(destination.options, {"-o", option});
     return destination;
   }
 
   void down(const std::string& folder) const override {
-    if (const auto account = try_read_file(kCurrentFolder, join(folder, kAccountFile)))
-      decoded<Account>(*account, "the account's record").remove(std::string(name_of(folder)));
+    const std::optional<std::string> record =
+        try_read_file(kCurrentFolder, join(folder, kAccountFile));
+    if (!record) return;
+    const auto account = decoded<Account>(*record, "the account's record");
+    account.check_is_same();
+    account.remove(std::string(name_of(folder)));
   }
 };
 
@@ -224,6 +229,7 @@ void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) 
     if (entry.type != S_IFREG) continue;
     try {
       const auto account = decoded<Account>(read_file(all, entry.name), "an account's record");
+      account.check_is_same();
       for (const std::string& machine : account.machines_of(read_link(all, kOwnerLink))) {
         if (try_stat(kCurrentFolder, join(folders, machine))) continue;
         account.remove(machine);

@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 // For a network's plug-in to catch up with a Pod's labels.
 constexpr std::chrono::seconds kPatience = 10s;
+// One could be a lost packet.
+constexpr int kSilentRounds = 3;
 
 class Bird {
  public:
@@ -47,9 +49,12 @@ int answered(Bird& one, Bird& ones_peer, Bird& other, Bird& others_peer) {
   return (other.was_answered() ? 1 : 0) + (first ? 1 : 0);
 }
 
-bool comes_to(int count, Bird& one, Bird& other) {
-  for (const Clock::time_point deadline = Clock::now() + kPatience; Clock::now() < deadline;) {
-    if (answered(one, other, other, one) == count) return true;
+// In so many rounds in a row.
+bool comes_to(int count, int rounds, Bird& one, Bird& other) {
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  for (int run = 0; run > 0 || Clock::now() < deadline;) {
+    run = answered(one, other, other, one) == count ? run + 1 : 0;
+    if (run == rounds) return true;
     wait_or_interrupt(-1, 0, Clock::now() + 200ms);
   }
   return false;
@@ -64,14 +69,14 @@ void prove_closed(const Cluster& cluster, const RunningPod& sandbox, const Runni
   Bird outside(cluster, canary);
   inside.meet();
   outside.meet();
-  if (!comes_to(2, inside, outside))
+  if (!comes_to(2, 1, inside, outside))
     fail(
         "cannot tell whether the cluster enforces NetworkPolicies, as two Pods that may reach each "
         "other do not; mend that, {}",
         kWayOut);
   cluster.ask({"label", "pod", sandbox.name, fmt::format("{}-", kCanaryLabel)},
               "close the Pod's network");
-  if (!comes_to(0, inside, outside))
+  if (!comes_to(0, kSilentRounds, inside, outside))
     fail(
         "the cluster does not enforce NetworkPolicies: the sandbox's Pod still reaches another, so "
         "no file was sent; install a network plug-in that does, {}",
