@@ -48,7 +48,13 @@ uint64_t parse_count(const std::string& text) {
 
 std::string digest_of(const RunRequest& request) {
   std::vector<std::string> all = {request.place.value().workspace.path};
-  for (const Assignment& each : request.policy.assignments) all.push_back(each.text());
+  const Policy& policy = request.policy;
+  for (const auto* list : {&policy.assignments, &policy.ceiling.assignments}) {
+    for (const Assignment& each : *list) all.push_back(each.text());
+  }
+  all.insert(all.end(), policy.hidden.begin(), policy.hidden.end());
+  for (const std::string& path : policy.files)
+    all.push_back(try_read_file(kCurrentFolder, path).value_or(""));
   return sha256_hex(encoded(all));
 }
 

@@ -4,12 +4,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <map>
+
 #include "channel/messages.h"
 #include "sys/error.h"
-#include "sys/fd.h"
+#include "sys/files.h"
 #include "sys/landlock.h"
 #include "sys/proc.h"
 #include "sys/signals.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -26,6 +30,12 @@ void adopt_orphans() {
   }
   end_family([](pid_t /*pid*/, int /*status*/) {});
   _exit(0);
+}
+
+bool is_awake(FdRef proc, const std::string& pid) {
+  const std::string text = try_read_file(proc, pid + "/stat").value_or("");
+  const std::vector<std::string_view> fields = stat_fields(text);
+  return !fields.empty() && (fields.front() == "R" || fields.front() == "S");
 }
 
 }  // namespace
@@ -51,6 +61,28 @@ pid_t family_ancestor() { return getpid() == 1 ? 0 : getpid(); }
 void signal_family(int number) {
   if (getpid() != 1) return signal_descendants(number);
   kill(-1, number);
+}
+
+void freeze_family(bool is_frozen) {
+  const Fd proc = try_open(kCurrentFolder, "/proc", kOpenFolder);
+  std::multimap<std::string, std::string> children;
+  for (const std::string& pid :
+       proc ? processes_in(proc, family_ancestor()) : std::vector<std::string>())
+    children.emplace(parent_process(proc, pid), pid);
+  std::vector<std::string> order = {std::to_string(getpid())};
+  for (size_t index = 0; index < order.size(); ++index) {
+    while (auto child = children.extract(order[index])) order.push_back(std::move(child.mapped()));
+  }
+  order.erase(order.begin());
+  if (!is_frozen) std::ranges::reverse(order);
+  const int number = is_frozen ? SIGSTOP : SIGCONT;
+  // A waiting parent still hears of its child until it has had a turn to stop in.
+  int patience = 500;
+  for (const std::string& pid : order) {
+    if (const auto target = parse_number<pid_t>(pid); target > 1) kill(*target, number);
+    while (is_frozen && is_awake(proc, pid) && --patience > 0) usleep(1000);
+  }
+  signal_family(number);
 }
 
 // An orphan is adopted before its parent can be reaped, so a look after each death finds it.

@@ -15,6 +15,8 @@ void leave_keeper();
 pid_t family_ancestor();
 
 void signal_family(int number);
+// So that no shell sees its job stop, parents are stopped first and continued last.
+void freeze_family(bool is_frozen);
 // Kills and reaps them all.
 void end_family(const std::function<void(pid_t pid, int status)>& on_death);
 

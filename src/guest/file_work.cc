@@ -92,15 +92,32 @@ void take_pieces(FdRef file, const std::string& path) {
     write_all(file, take(size), path);
 }
 
+std::string draft_beside(const std::string& path) {
+  return join(parent_of(path), std::string(kDraftPrefix) + random_word(6));
+}
+
 // It has no name for long, and lies beside the file if it may.
 Fd make_draft(const std::string& path) {
   const std::string folder(parent_of(path));
   if (Fd draft = try_open(kCurrentFolder, folder, O_TMPFILE | O_RDWR, 0600)) return draft;
-  const std::string name = join(folder, ".cordon-draft-" + random_word(6));
+  const std::string name = draft_beside(path);
   Fd draft = try_open(kCurrentFolder, name, O_CREAT | O_EXCL | O_RDWR, 0600);
   if (!draft) return make_memory_file();
   remove_file(kCurrentFolder, name);
   return draft;
+}
+
+// In one step. Returns false where the file would lose its owner or a link, or is a mount.
+bool put_in_place(FdRef draft, const std::string& path) {
+  const Stat old = try_stat(kCurrentFolder, path).value_or(Stat());
+  const std::string name = draft_beside(path);
+  if (!S_ISREG(old.st_mode) || old.st_nlink != 1 || owner_of(old) != owner_of(stat_of(draft)) ||
+      fchmod(draft.get(), old.st_mode & ACCESSPERMS) < 0 ||
+      linkat(AT_FDCWD, path_of(draft).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) < 0)
+    return false;
+  if (rename(name.c_str(), path.c_str()) == 0) return true;
+  remove_file(kCurrentFolder, name);
+  return false;
 }
 
 // Content that is cut short changes nothing. A file that is there keeps its mode and its links.
@@ -118,9 +135,14 @@ void write_file(const std::string& path) {
   const Fd draft = make_draft(path);
   take_pieces(draft, path);
   const Fd file = open_regular(path, O_WRONLY | O_CREAT);
+  if (put_in_place(draft, path)) return;
+  const off_t size = stat_of(draft).st_size;
+  if (fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
+      (errno == ENOSPC || errno == EDQUOT))
+    fail_errno("write {}", path);
   lseek(draft.get(), 0, SEEK_SET);
-  check(ftruncate(file.get(), 0), "write {}", path);
   pour(draft, file, path);
+  check(ftruncate(file.get(), size), "write {}", path);
 }
 
 void list(const std::string& root, const std::string& path, FdRef folder, int depth) {

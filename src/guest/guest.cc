@@ -149,7 +149,7 @@ void Guest::handle(Message& message) {
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
   if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
   if (const auto* request = std::get_if<message::Freeze>(&message))
-    return signal_family(request->is_frozen ? SIGSTOP : SIGCONT);
+    return freeze_family(request->is_frozen);
   if (const auto* request = std::get_if<message::Shutdown>(&message))
     return shut_down(request->kills ? SIGKILL : SIGTERM);
   if (const auto* request = std::get_if<message::Resize>(&message)) {

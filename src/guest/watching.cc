@@ -10,6 +10,7 @@
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
+#include "sys/text.h"
 
 namespace cordon {
 namespace {
@@ -65,6 +66,15 @@ class Watch {
     const std::string path = join(folder->second, name);
     if ((event.mask & IN_IGNORED) != 0) folders_.erase(folder);
     if (*name == '\0') return;
+    if (std::string_view(name).starts_with(kDraftPrefix)) {
+      draft_ = event.cookie;
+      return;
+    }
+    if (event.cookie != 0 && event.cookie == draft_) return report_({Kind::write, path});
+    // The kernel's name for a file that has none yet.
+    if (*name == '#' && !try_stat(kCurrentFolder, join(root_, path)) &&
+        parse_number<uint64_t>(std::string_view(name).substr(1)))
+      return;
     for (const auto& [mask, kind] : kKinds) {
       if ((event.mask & mask) != 0) report_({kind, path});
     }
@@ -84,6 +94,7 @@ class Watch {
   const Report& report_;
   Fd events_{check(inotify_init1(IN_CLOEXEC), "watch files")};
   std::map<int, std::string> folders_;
+  uint32_t draft_ = 0;  // the cookie of its rename
 };
 
 }  // namespace

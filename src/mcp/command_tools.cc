@@ -40,8 +40,8 @@ ToolResult report(const ToolCall& call, KeptCommand& command, uint32_t id) {
                            {"outcome", "running"}}};
   if (state.output.size() > 0) result.text += "\nstdout:\n" + state.output.text();
   if (state.errors.size() > 0) result.text += "\nstderr:\n" + state.errors.text();
-  result.structured.set("denials",
-                        list_denials(state.incidents.list, call.bench.started().name, result.text));
+  result.structured.set(
+      "denials", list_denials(state.incidents.list, call.bench.started().run.name, result.text));
   if (id != 0) result.structured.set("id", id);
   if (!state.outcome) return result;
   const auto kind = state.is_timed_out ? Outcome::Kind::timeout : state.outcome->kind;

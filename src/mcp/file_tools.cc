@@ -19,7 +19,7 @@ ToolResult on_path(const ToolCall& call) {
     return work(call, path);
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != EACCES && error.code() != EROFS) throw;
-    const Reason why = call.bench.steward().ask(errand::Why{call.bench.started().name, path});
+    const Reason why = call.bench.steward().ask(errand::Why{call.bench.started().run, path});
     if (why.access == "staged" || why.access == "private" || why.access == "write") throw;
     fail("{}. By the policy, {}. {}", error.what(), why.reason, advice_for(why.remedy, ""));
   }
@@ -64,6 +64,7 @@ ToolResult read_file(const ToolCall& call, const std::string& path) {
 
 ToolResult write_file(const ToolCall& call, const std::string& path) {
   const std::string content = call.arguments.text("content");
+  const std::lock_guard lock(call.bench.editing());
   store(call, path, content);
   return {fmt::format("Wrote {} to {}.", count_of(content.size(), "byte"), path),
           Fields{{"path", path}, {"size", content.size()}}};

@@ -8,7 +8,7 @@ constexpr uint32_t kMostListed = 500;
 constexpr uint32_t kLongestPatch = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
-  const std::string name = call.bench.started().name;
+  const std::string name = call.bench.started().run.name;
   const Review review = call.bench.steward().ask(
       errand::Show{name, call.arguments.texts("paths"), kMostListed,
                    call.arguments.flag("patch", true) ? kLongestPatch : 0});
@@ -58,7 +58,7 @@ ToolResult rollback(const ToolCall& call) {
 }
 
 ToolResult explain_denial(const ToolCall& call) {
-  const std::string name = call.bench.started().name;
+  const std::string name = call.bench.started().run.name;
   std::string subject = call.arguments.text("subject", "");
   if (subject.empty()) {
     std::string text;
@@ -67,7 +67,7 @@ ToolResult explain_denial(const ToolCall& call) {
             Fields{{"denials", denials}}};
   }
   if (subject.find_first_of(".~") == 0) subject = call.bench.absolute(subject);
-  const Reason why = call.bench.steward().ask(errand::Why{name, subject});
+  const Reason why = call.bench.steward().ask(errand::Why{call.bench.started().run, subject});
   const bool is_closed = why.access == "denied" || why.access == "hidden" || why.access == "absent";
   const std::string advice = is_closed || !why.remedy.empty() ? advice_for(why.remedy, name) : "";
   return {fmt::format("{}: {}: {}. {}", subject, why.access, why.reason, advice),

@@ -23,7 +23,7 @@ constexpr const char* kInstructions =
     "that policy. When something is denied, do not look for a way around it: explain_denial says "
     "what to ask the user for.";
 
-class Cancelled : public std::exception {};
+class Cancelled : public Abandoned {};
 
 Json success(const Json& id, Json result) {
   return Fields{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
@@ -57,7 +57,9 @@ Json perform(const McpTool& tool, const ToolCall& call) {
                     refusal.what()),
         {},
         true};
-  } catch (const std::runtime_error& error) {
+  } catch (const Abandoned&) {
+    throw;
+  } catch (const std::exception& error) {
     result = {error.what(), {}, true};
   }
   Json reply = Fields{{"content", Json::List{Fields{{"type", "text"}, {"text", result.text}}}},
@@ -113,7 +115,7 @@ McpSession::Response McpSession::begin_call(const Json& id, const Json& paramete
   const std::lock_guard lock(mutex_);
   std::erase_if(calls_, [](const auto& entry) { return entry.second.expired(); });
   if (calls_.size() >= kMostCalls) fail("{} calls are going on, which is the limit", kMostCalls);
-  calls_[id.dump()] = is_cancelled;
+  if (!calls_.emplace(id.dump(), is_cancelled).second) fail("a call with that id is going on");
 
   return {
       {}, [this, tool, id, parameters, is_cancelled](const Send& send, const Tick& outer) {

@@ -1,6 +1,8 @@
 // One message a line.
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <future>
 #include <list>
 
@@ -15,6 +17,15 @@ class Lines {
  public:
   explicit Lines(McpSession& session) : session_(session) {}
 
+  Lines(const Lines&) = delete;
+  Lines& operator=(const Lines&) = delete;
+  // The signal is left waiting until then, so that each writer sees it.
+  ~Lines() {
+    calls_.clear();
+    while (signals_.next()) {
+    }
+  }
+
   // At the input's end, the calls that have begun still get their answers.
   void serve() {
     bool has_ended = false;
@@ -24,7 +35,7 @@ class Lines {
       });
       if (has_ended && calls_.empty()) return;
       Poller poller;
-      poller.watch(signals_.fd(), POLLIN, [&] { is_signalled = signals_.next().has_value(); });
+      poller.watch(signals_.fd(), POLLIN, [&] { is_signalled = true; });
       poller.watch(STDOUT_FILENO, 0, [this] { is_deaf_ = true; });
       if (!has_ended) poller.watch(STDIN_FILENO, POLLIN, [&] { has_ended = !take_input(); });
       poller.wait(has_ended ? std::optional(Clock::now() + std::chrono::milliseconds(20))
@@ -63,9 +74,12 @@ class Lines {
     const std::string line = message.dump() + "\n";
     const std::lock_guard lock(writing_);
     for (std::string_view rest = line; !rest.empty() && !is_deaf_;) {
-      pollfd room{STDOUT_FILENO, POLLOUT, 0};
-      poll(&room, 1, -1);
-      const ssize_t count = write(STDOUT_FILENO, rest.data(), rest.size());
+      // A client that does not read must not keep a signal from ending the session.
+      std::array ready = {pollfd{STDOUT_FILENO, POLLOUT, 0},
+                          pollfd{signals_.fd().get(), POLLIN, 0}};
+      if (poll(ready.data(), ready.size(), -1) > 0 && ready[1].revents != 0) return;
+      const ssize_t count =
+          write(STDOUT_FILENO, rest.data(), std::min<size_t>(rest.size(), PIPE_BUF));
       if (count < 0 && errno != EAGAIN && errno != EINTR) is_deaf_ = true;
       rest.remove_prefix(std::max<ssize_t>(count, 0));
     }
@@ -76,7 +90,7 @@ class Lines {
   std::string line_;
   std::mutex writing_;
   std::atomic<bool> is_deaf_ = false;
-  std::list<std::future<void>> calls_;  // last, as it waits for them
+  std::list<std::future<void>> calls_;
 };
 
 }  // namespace

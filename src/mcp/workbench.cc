@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "plan/caller.h"
-#include "sandbox/logs.h"
 
 namespace cordon {
 namespace {
@@ -82,22 +81,15 @@ KeptCommand::State KeptCommand::take() {
   return state;
 }
 
-// A new start would be a way around --timeout and --disk.
 void Workbench::start() {
   if (is_closed_) fail("the session has ended");
-  const auto folder = first_start_ ? steward_.folder(started_.name) : std::nullopt;
-  if (tie_ && folder && folder->is_running()) return;
-  if (folder && !is_rolled_back_ &&
-      read_last_run(*folder).end.value_or(LogEntry()).text("outcome") == "disk")
-    fail("the sandbox has passed its --disk limit; roll it back, or ask the user for more");
   const auto used = std::chrono::duration_cast<std::chrono::milliseconds>(
       Clock::now() - first_start_.value_or(Clock::now()));
-  tie_.reset();
-  started_ = steward_.ask(
-      errand::Start{"", started_.name, static_cast<uint64_t>(std::max<int64_t>(used.count(), 0))});
+  started_ = steward_.ask(errand::Start{"", started_.run.name,
+                                        static_cast<uint64_t>(std::max<int64_t>(used.count(), 0)),
+                                        started_.stored});
   if (!first_start_) first_start_ = Clock::now();
-  is_rolled_back_ = false;
-  tie_ = steward_.reach(started_.name);
+  tie_ = steward_.reach(started_.run);
   if (tie_) tie_->tie();
 }
 
@@ -109,12 +101,12 @@ Started Workbench::started() {
 
 std::unique_ptr<LiveSandbox> Workbench::reach() {
   const std::lock_guard lock(steering_);
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    start();
-    if (std::unique_ptr<LiveSandbox> live = steward_.reach(started_.name)) return live;
-  }
+  std::unique_ptr<LiveSandbox> live = tie_ ? steward_.reach(started_.run) : nullptr;
+  if (live) return live;
+  start();
+  if ((live = steward_.reach(started_.run))) return live;
   fail("the sandbox stops as soon as it has started; the user can see why with `cordon log {}`",
-       started_.name);
+       started_.run.name);
 }
 
 std::string Workbench::absolute(const std::string& path) {
@@ -123,15 +115,15 @@ std::string Workbench::absolute(const std::string& path) {
 }
 
 std::string Workbench::checkpoint(const std::string& label) {
-  const std::string name = started().name;
+  started();
   const std::lock_guard lock(steering_);
-  return steward_.ask(errand::Checkpoint{name, label, kMostCheckpoints});
+  return steward_.ask(errand::Checkpoint{started_.run, label, kMostCheckpoints});
 }
 
 void Workbench::rollback(const std::string& label) {
-  const std::string name = started().name;
+  started();
   const std::lock_guard lock(steering_);
-  is_rolled_back_ = steward_.ask(errand::Rollback{name, label});
+  steward_.ask(errand::Rollback{started_.run, label});
 }
 
 void Workbench::check_room() {
@@ -181,12 +173,12 @@ std::optional<std::string> Workbench::close() {
     tie->stop(std::chrono::seconds(1));
     tie->await_end();
   }
-  const std::optional<SandboxFolder> folder = steward_.folder(started_.name);
+  const std::optional<SandboxFolder> folder = steward_.folder(started_.run.name);
   if (!folder) return std::nullopt;
   if (removes_ != errand::End::Removes::never && !folder->is_running() &&
-      steward_.ask(errand::End{started_.name, removes_}))
+      steward_.ask(errand::End{started_.run, removes_}))
     return std::nullopt;
-  return started_.name;
+  return started_.run.name;
 }
 
 }  // namespace cordon

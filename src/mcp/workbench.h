@@ -49,7 +49,7 @@ class Workbench {
  public:
   // Without a name, the sandbox is the one that the policy's request means.
   Workbench(const Steward& steward, std::string name, errand::End::Removes removes)
-      : steward_(steward), started_{std::move(name)}, removes_(removes) {}
+      : steward_(steward), started_{{std::move(name)}}, removes_(removes) {}
 
   Started started();
   std::unique_ptr<LiveSandbox> reach();
@@ -78,12 +78,11 @@ class Workbench {
   void start();
 
   const Steward& steward_;
-  std::mutex steering_;  // for the next six
+  std::mutex steering_;  // for the next five
   Started started_;
   errand::End::Removes removes_;
   std::optional<Clock::time_point> first_start_;
   std::unique_ptr<LiveSandbox> tie_;
-  bool is_rolled_back_ = false;
   bool is_closed_ = false;
 
   std::mutex editing_;

@@ -20,24 +20,22 @@ constexpr auto kLeadIns = std::to_array<std::string_view>(
     {"!", "{", "command", "do", "elif", "else", "env", "exec", "if", "nice", "nohup", "sudo",
      "then", "time", "timeout", "until", "while", "xargs"});
 constexpr auto kShells = std::to_array<std::string_view>({"bash", "dash", "sh", "zsh", "eval"});
+constexpr std::string_view kBreaks = " \t;&|()`\n";
 constexpr int kDeepestShell = 4;
+constexpr size_t kMostLeadIns = 24;
 
-// Splits at a shell's operators, and takes the quotes away.
+// Splits at a shell's operators, and takes the quotes and comments away.
 class Splitter {
  public:
   std::vector<Words> split(std::string_view line) {
-    char quote = 0;
     for (size_t at = 0; at < line.size(); ++at) {
       const char each = line[at];
-      if (each == '\\' && quote != '\'' && at + 1 < line.size()) {
+      if (each == '\\' && quote_ != '\'' && at + 1 < line.size()) {
         if (line[++at] != '\n') word_ += line[at];
-      } else if (each == quote || (quote == 0 && (each == '"' || each == '\''))) {
-        quote = quote == 0 ? each : '\0';
-      } else if (quote == 0 && std::string_view(" \t;&|()`\n").find(each) != std::string::npos) {
-        end_word();
-        if (each != ' ' && each != '\t' && !all_.back().empty()) all_.emplace_back();
+      } else if (each == '#' && quote_ == 0 && word_.empty()) {
+        at = std::min(line.find('\n', at), line.size()) - 1;
       } else {
-        word_ += each;
+        take(each);
       }
     }
     end_word();
@@ -45,12 +43,34 @@ class Splitter {
   }
 
  private:
+  void take(char each) {
+    const bool substitutes =
+        quote_ == '"' && (each == '`' || (each == '(' && word_.ends_with('$')));
+    if (each == quote_ || (quote_ == 0 && (each == '"' || each == '\''))) {
+      quote_ = quote_ == 0 ? each : '\0';
+    } else if (substitutes || (quote_ == 0 && kBreaks.find(each) != std::string::npos)) {
+      end_word();
+      if (each != ' ' && each != '\t' && !all_.back().empty()) all_.emplace_back();
+      if (substitutes) {
+        closer_ = each == '(' ? ')' : each;
+        quote_ = 0;
+      } else if (each == closer_) {
+        quote_ = '"';
+        closer_ = 0;
+      }
+    } else {
+      word_ += each;
+    }
+  }
+
   void end_word() {
     if (!word_.empty()) all_.back().push_back(std::exchange(word_, {}));
   }
 
   std::vector<Words> all_ = {{}};
   std::string word_;
+  char quote_ = 0;
+  char closer_ = 0;  // of a substitution inside double quotes
 };
 
 bool is_lead_in(const std::string& word) {
@@ -63,17 +83,22 @@ bool matches(const std::string& pattern, const std::string& command) {
          fnmatch((pattern + " *").c_str(), command.c_str(), 0) == 0;
 }
 
-// Each command as it is written, and again from its program's bare name on.
+// Each command as it is written, and again from each word that may be its program, by its bare
+// name.
 void add_commands(std::string_view line, int depth, Words& commands) {
-  for (Words& words : Splitter().split(line)) {
+  for (const Words& words : Splitter().split(line)) {
     commands.push_back(join_words(words, " "));
-    words.erase(words.begin(), std::ranges::find_if_not(words, is_lead_in));
-    if (words.empty()) continue;
-    words.front() = std::string(name_of(words.front()));
-    commands.push_back(join_words(words, " "));
-    if (depth == kDeepestShell || std::ranges::count(kShells, words.front()) == 0) continue;
-    for (size_t index = 1; index < words.size(); ++index)
-      add_commands(words[index], depth + 1, commands);
+    for (size_t first = 0; first < std::min(words.size(), kMostLeadIns); ++first) {
+      if (is_lead_in(words[first])) continue;
+      Words rest(words.begin() + static_cast<ptrdiff_t>(first), words.end());
+      rest.front() = std::string(name_of(rest.front()));
+      commands.push_back(join_words(rest, " "));
+      const bool is_shell = depth < kDeepestShell && std::ranges::count(kShells, rest.front()) > 0;
+      for (size_t index = 1; is_shell && index < rest.size(); ++index)
+        add_commands(rest[index], depth + 1, commands);
+      // After an option, it may have been that option's value.
+      if (is_shell || first == 0 || !words[first - 1].starts_with('-')) break;
+    }
   }
 }
 
@@ -88,7 +113,12 @@ std::string parse_command_pattern(const std::string& text) {
 std::optional<std::string> match_command(const std::vector<std::string>& patterns,
                                          const std::string& line) {
   Words commands;
-  if (!patterns.empty()) add_commands(line, 0, commands);
+  if (patterns.empty()) return std::nullopt;
+  add_commands(line, 0, commands);
+  // A quote in a here-document is none, and would hide the lines after it.
+  if (line.find("<<") != std::string::npos) {
+    for (const std::string_view part : split(line, '\n')) add_commands(part, 0, commands);
+  }
   const auto found = std::ranges::find_if(patterns, [&](const std::string& pattern) {
     return std::ranges::any_of(commands, [&](const auto& each) { return matches(pattern, each); });
   });

@@ -13,17 +13,50 @@
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "sys/text.h"
+#include "sys/tree.h"
 #include "workspace/patch.h"
 
 namespace cordon {
 namespace {
 
-Started describe(const Plan& plan, const Place& place) {
+uint64_t stored_in(const std::string& sandbox) {
+  uint64_t bytes = 1;
+  for (const char* part : {"home", "trees"}) {
+    const Fd top = try_open(kCurrentFolder, join(sandbox, part), kOpenFolder);
+    if (!top) continue;
+    walk_tree(top, [&](FdRef, const std::string&, const std::string&, const Stat& status) {
+      bytes += status.st_blocks * S_BLKSIZE /
+               std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
+      return true;
+    });
+  }
+  return bytes;
+}
+
+// Or each new start would be a way around them.
+void charge_limits(const errand::Start& errand, const Place& place, Limits& limits) {
+  if (limits.timeout) {
+    const std::chrono::milliseconds used(errand.milliseconds);
+    if (used >= *limits.timeout)
+      fail("its --timeout of {} is over", format_duration(*limits.timeout));
+    *limits.timeout -= used;
+  }
+  if (!limits.disk || errand.stored == 0) return;
+  const uint64_t stored = stored_in(sandbox_path(place.state_folder.path, errand.name));
+  const uint64_t added = stored - std::min(stored, errand.stored);
+  if (added >= *limits.disk)
+    fail("its files have passed its --disk limit of {}", format_size(*limits.disk));
+  *limits.disk -= added;
+}
+
+Started describe(const Plan& plan, const Place& place, uint64_t stored) {
   const auto variable = [&](const char* name) {
     const auto found = std::ranges::find(plan.environment, name, &Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
   };
-  return {plan.name,
+  if (stored == 0 && plan.limits.disk)
+    stored = stored_in(sandbox_path(plan.state_folder, plan.name));
+  return {{plan.name, static_cast<uint32_t>(getpid())},
           std::string(plan.guarantees.backend),
           plan.workspace,
           plan.workdir,
@@ -31,7 +64,8 @@ Started describe(const Plan& plan, const Place& place) {
           place.caller.home.path,
           plan.inside.uid == 0 ? "root" : variable("USER"),
           plan.limits.memory.value_or(Limit()).value,
-          plan.limits.cpus.value_or(Limit()).value};
+          plan.limits.cpus.value_or(Limit()).value,
+          stored};
 }
 
 void add_patch(Sandbox& sandbox, const Change& change, size_t longest, Review& review) {
@@ -82,22 +116,22 @@ class Runner {
     return std::make_unique<Sandbox>(std::move(*state), std::move(*folder), notify_);
   }
 
-  static void stop(const Sandbox& sandbox) {
-    if (const std::unique_ptr<LiveSandbox> live = sandbox.reach({.wakes = true})) {
-      live->stop({});
-      live->await_end();
-    }
+  static void stop(const Sandbox& sandbox, const OwnRun& run) {
+    const std::unique_ptr<LiveSandbox> live = sandbox.reach();
+    if (!live) return;
+    if (live->supervisor() != run.supervisor)
+      fail("the sandbox {} is in use by another run", run.name);
+    live->stop({});
+    live->await_end();
   }
 
   // The supervisor answers, as only it has the plan.
   void perform(const errand::Start& errand) {
     RunRequest request = request_for(errand.policy, errand.name);
-    if (auto& timeout = request.policy.limits.timeout) {
-      const std::chrono::milliseconds used(errand.milliseconds);
-      if (used >= *timeout) fail("its --timeout of {} is over", format_duration(*timeout));
-      *timeout -= used;
-    }
-    request.on_live = [&](const Plan& plan) { answer(describe(plan, request.place.value())); };
+    charge_limits(errand, request.place.value(), request.policy.limits);
+    request.on_live = [&](const Plan& plan) {
+      answer(describe(plan, request.place.value(), errand.stored));
+    };
     create_sandbox(
         request, [](const std::string&) {}, [](const RunResult&) {});
   }
@@ -105,31 +139,31 @@ class Runner {
   void perform(const errand::Checkpoint& errand) {
     const auto label =
         errand.label.empty() ? std::nullopt : std::optional(SandboxName(errand.label));
-    const std::unique_ptr<Sandbox> sandbox = open(errand.name);
+    const std::unique_ptr<Sandbox> sandbox = open(errand.run.name);
     const std::vector<std::string> labels = checkpoint_labels(sandbox->folder());
     if (labels.size() >= errand.most)
       fail("there are {} checkpoints, which is the limit", errand.most);
     if (std::ranges::count(labels, errand.label) > 0)
       fail("the label {} is taken; choose another", errand.label);
-    stop(*sandbox);
+    stop(*sandbox, errand.run);
     answer(sandbox->checkpoint(label));
   }
 
   void perform(const errand::Rollback& errand) {
-    const std::unique_ptr<Sandbox> sandbox = open(errand.name);
+    const std::unique_ptr<Sandbox> sandbox = open(errand.run.name);
     const std::vector<std::string> labels = checkpoint_labels(sandbox->folder());
     if (std::ranges::count(labels, errand.label) == 0)
       fail("there is no checkpoint {}; there are: {}", errand.label,
            labels.empty() ? "none" : join_words(labels, ", "));
-    stop(*sandbox);
+    stop(*sandbox, errand.run);
     sandbox->rollback(SandboxName(errand.label));
     answer(true);
   }
 
   void perform(const errand::End& errand) {
     using enum errand::End::Removes;
-    const std::unique_ptr<Sandbox> sandbox = open(errand.name);
-    stop(*sandbox);
+    const std::unique_ptr<Sandbox> sandbox = open(errand.run.name);
+    stop(*sandbox, errand.run);
     if (errand.removes == always) sandbox->remove();
     answer(errand.removes == always || (errand.removes == if_empty && sandbox->retire_if_empty()));
   }
@@ -165,8 +199,9 @@ class Runner {
   }
 
   void perform(const errand::Why& errand) {
-    RunRequest request = request_for("", errand.name);
-    if (const std::unique_ptr<LiveSandbox> live = open(errand.name)->reach()) {
+    RunRequest request = request_for("", errand.run.name);
+    if (const std::unique_ptr<LiveSandbox> live = open(errand.run.name)->reach();
+        live && live->supervisor() == errand.run.supervisor) {
       const std::vector<Assignment> all = assignments_in(live->policy().assignments);
       for (size_t index = request.policy.assignments.size(); index < all.size(); ++index)
         request.policy.assign(all[index]);

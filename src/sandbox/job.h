@@ -12,6 +12,9 @@ namespace cordon {
 // Called some ten times a second during a wait, which it ends by throwing.
 using Tick = std::function<void()>;
 
+// What a Tick throws when nobody waits for an answer any more.
+class Abandoned : public std::exception {};
+
 // The code of an Error that says that the sandbox is not running any more.
 inline constexpr int kSandboxGone = EPIPE;
 

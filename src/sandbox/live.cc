@@ -52,6 +52,8 @@ LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds 
       channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
       streams_(channel_) {}
 
+uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }
+
 std::string LiveSandbox::workdir(const std::string& current_folder) const {
   const bool follows =
       !welcome_.follows_within.empty() && is_within(current_folder, welcome_.follows_within);

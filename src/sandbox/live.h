@@ -51,6 +51,8 @@ class LiveSandbox {
   // Whether `create` started it, and not `run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
   [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
+  // Tells one run of a sandbox from the next, which may be another's, with another policy.
+  [[nodiscard]] uint32_t supervisor() const;
   // Where a command starts whose caller is in `current_folder`.
   [[nodiscard]] std::string workdir(const std::string& current_folder) const;
 

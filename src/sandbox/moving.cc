@@ -34,7 +34,7 @@ void drop_options(PolicySources& sources, const std::vector<std::string>& droppe
     return std::ranges::count(dropped, option) > 0;
   };
   std::erase_if(sources.flags, [&](const Assignment& each) {
-    const bool is_backends = each.option().starts_with("backend") && !each.is_inherited;
+    const bool is_backends = each.option().starts_with("backend") && each.origin.empty();
     return is_backends || is_dropped(each.option());
   });
   if (is_dropped("profile")) sources.kept_profiles.clear();

@@ -6,9 +6,10 @@
 
 namespace cordon {
 
-std::unique_ptr<LiveSandbox> Steward::reach(const std::string& name) const {
-  const std::optional<SandboxFolder> found = folder(name);
-  return found ? LiveSandbox::reach(*found, {}) : nullptr;
+std::unique_ptr<LiveSandbox> Steward::reach(const OwnRun& run) const {
+  const std::optional<SandboxFolder> found = folder(run.name);
+  std::unique_ptr<LiveSandbox> live = found ? LiveSandbox::reach(*found, {}) : nullptr;
+  return live && live->supervisor() == run.supervisor ? std::move(live) : nullptr;
 }
 
 // Each errand has a socket of its own. The answer has its length first, as a process that the

@@ -12,9 +12,16 @@
 
 namespace cordon {
 
+// One run of a sandbox. Once it has stopped, the user may start another of that name.
+struct OwnRun {
+  std::string name;
+  uint32_t supervisor = 0;
+  static auto fields(auto& self) { return std::tie(self.name, self.supervisor); }
+};
+
 // What a front end needs to know of a plan.
 struct Started {
-  std::string name;
+  OwnRun run;
   std::string backend;
   std::string workspace;
   std::string workdir;
@@ -23,9 +30,10 @@ struct Started {
   std::string user;
   uint64_t memory = 0;  // these are 0 without a limit
   uint64_t cpus = 0;
+  uint64_t stored = 0;  // at its first start; what is beyond that counts against --disk
   static auto fields(auto& self) {
-    return std::tie(self.name, self.backend, self.workspace, self.workdir, self.has_fixed_workdir,
-                    self.home, self.user, self.memory, self.cpus);
+    return std::tie(self.run, self.backend, self.workspace, self.workdir, self.has_fixed_workdir,
+                    self.home, self.user, self.memory, self.cpus, self.stored);
   }
 };
 
@@ -67,32 +75,35 @@ struct Start {
   std::string policy;
   std::string name;           // empty: as the policy's request says
   uint64_t milliseconds = 0;  // that have been used of its --timeout
-  static auto fields(auto& self) { return std::tie(self.policy, self.name, self.milliseconds); }
+  uint64_t stored = 0;        // as its first start gave it
+  static auto fields(auto& self) {
+    return std::tie(self.policy, self.name, self.milliseconds, self.stored);
+  }
 };
 
-// These three stop the sandbox first.
+// These three stop the run first. They are refused while another's is going on.
 
 struct Checkpoint {
   using Answer = std::string;  // the label
-  std::string name;
+  OwnRun run;
   std::string label;  // may be empty
   uint32_t most = 0;
-  static auto fields(auto& self) { return std::tie(self.name, self.label, self.most); }
+  static auto fields(auto& self) { return std::tie(self.run, self.label, self.most); }
 };
 
 struct Rollback {
   using Answer = bool;
-  std::string name;
+  OwnRun run;
   std::string label;
-  static auto fields(auto& self) { return std::tie(self.name, self.label); }
+  static auto fields(auto& self) { return std::tie(self.run, self.label); }
 };
 
 struct End {
   using Answer = bool;  // whether it has been removed
   enum class Removes : uint8_t { never, if_empty, always };
-  std::string name;
+  OwnRun run;
   Removes removes = Removes::never;
-  static auto fields(auto& self) { return std::tie(self.name, self.removes); }
+  static auto fields(auto& self) { return std::tie(self.run, self.removes); }
 };
 
 struct Fork {
@@ -115,9 +126,9 @@ struct Show {
 
 struct Why {
   using Answer = Reason;
-  std::string name;
+  OwnRun run;
   std::string subject;
-  static auto fields(auto& self) { return std::tie(self.name, self.subject); }
+  static auto fields(auto& self) { return std::tie(self.run, self.subject); }
 };
 
 }  // namespace errand
@@ -146,8 +157,8 @@ class Steward {
   [[nodiscard]] std::optional<SandboxFolder> folder(const std::string& name) const {
     return SandboxFolder::open(state_, SandboxName(name));
   }
-  // Nothing if it is not running.
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const std::string& name) const;
+  // Nothing if that run is over.
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const OwnRun& run) const;
 
  private:
   [[nodiscard]] std::string exchange(const Errand& errand) const;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kTick(100);
 constexpr size_t kMostUnread = 128 << 10;
+constexpr size_t kMostOfOne = 256;
 constexpr size_t kMostRunning = 4096;
 
 std::atomic<size_t>& running_count() {
@@ -80,6 +81,7 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
 }
 
 void Broadcasts::check_room() {
+  if (list().size() >= kMostOfOne) refuse(429, "a sandbox may run {} commands at once", kMostOfOne);
   if (count() >= kMostRunning) refuse(429, "{} commands run, which is the limit", kMostRunning);
 }
 

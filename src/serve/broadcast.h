@@ -47,8 +47,8 @@ class Broadcast {
 // One sandbox's.
 class Broadcasts {
  public:
-  // Throws 429 if the server has too many.
-  static void check_room();
+  // Throws 429 if the sandbox or the server has too many.
+  void check_room();
   static size_t count();
 
   // Starts its thread. It is listed until it ends.

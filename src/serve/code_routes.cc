@@ -31,6 +31,7 @@ void execute(const Visit& visit) {
   Exchange& exchange = visit.exchange;
   const Json request = exchange.read_json();
   variables_in(request, "env_vars");
+  const Json order = Fields{{"code", request.text("code")}, {"env", request.pairs("env_vars")}};
   visit.fleet.reach(visit.tenant);
   Kernels& kernels = visit.tenant.kernels();
   const std::string id = request.text("context_id", "");
@@ -42,8 +43,7 @@ void execute(const Visit& visit) {
     exchange.send(lines);
   };
   try {
-    kernel->execute(Fields{{"code", request.text("code")}, {"env", request.pairs("env_vars")}},
-                    starter_for(visit), sink, exchange.tick());
+    kernel->execute(order, starter_for(visit), sink, exchange.tick());
   } catch (const Error&) {
     if (id.empty() && exchange.status() == 0) kernels.remove(kernel->id());
     throw;

@@ -62,6 +62,15 @@ void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener)
   stream.end();
 }
 
+// It is kept for as long as the command runs, so a long one is cut short.
+Json describe(const Json& config, const Job::Request& request, const std::string& tag) {
+  constexpr size_t kLongest = 4 << 10;
+  if (tag.size() > kLongest) refuse(400, "the tag is too long");
+  const Json brief = Fields{{"cmd", request.command.front().substr(0, kLongest)},
+                            {"args", Json::List{request.line.value_or("").substr(0, kLongest)}}};
+  return Fields{{"config", config.dump().size() > kLongest ? brief : config}, {"tag", tag}};
+}
+
 void start(const Visit& visit) {
   RpcStream stream(visit.exchange);
   const Json& asked = stream.request();
@@ -77,8 +86,8 @@ void start(const Visit& visit) {
       .line = is_for_shell && words.size() <= 4 ? words.back() : shell_line(words),
       .has_input = asked.flag("stdin", true),
       .terminal = asked["pty"].is_null() ? std::nullopt : std::optional(size_in(asked["pty"]))};
-  Broadcasts::check_room();
-  const Json description = Fields{{"config", config}, {"tag", asked.text("tag", "")}};
+  visit.tenant.commands().check_room();
+  const Json description = describe(config, request, asked.text("tag", ""));
   const auto command = std::make_shared<Broadcast>(visit.fleet.reach(visit.tenant), request,
                                                    description, stream.tick(kKeepalive));
   const auto listener = command->listen();

@@ -5,12 +5,12 @@
 #include <string>
 
 #include "gateway/tls.h"
-#include "sys/poller.h"
+#include "sandbox/job.h"
 
 namespace cordon {
 
 // The client has gone, or has kept the server waiting for too long. Nothing more can be said to it.
-class Hangup : public std::exception {};
+class Hangup : public Abandoned {};
 
 // For a client that neither sends nor takes a byte.
 inline constexpr std::chrono::seconds kClientPatience(30);

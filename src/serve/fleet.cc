@@ -50,13 +50,17 @@ void Fleet::adopt(Lease lease) {
       std::ranges::find(settings_.templates, lease.template_name, &ServiceSettings::Template::name);
   const bool is_current = known != settings_.templates.end() && known->digest == lease.digest;
   const bool has_processes = lease.state == State::running || lease.state == State::frozen;
-  if (has_processes && !(is_current && folder->is_running())) {
-    steward_.ask(errand::End{lease.id});
+  const std::unique_ptr<LiveSandbox> live = LiveSandbox::reach(*folder, {});
+  // A server that was killed during a start had not heard of the supervisor yet.
+  if (live && lease.digest.empty()) lease.started.run.supervisor = live->supervisor();
+  const bool is_ours = live && live->supervisor() == lease.started.run.supervisor;
+  if (has_processes && !(is_current && is_ours)) {
+    if (is_ours) steward_.ask(errand::End{lease.started.run});
     lease.state = State::stopped;
     notify_(fmt::format("{} is paused, as {}", lease.id,
                         is_current ? "it was not running" : "its policy has changed"));
   }
-  if (lease.state == State::running) reach(lease.id)->freeze(false);
+  if (lease.state == State::running) reach(lease)->freeze(false);
   const auto tenant = std::make_shared<Tenant>();
   ++seats_;
   tenants_[lease.id] = {tenant, Seat(this, [this](void* /*self*/) { --seats_; })};
@@ -111,9 +115,16 @@ const ServiceSettings::Template& Fleet::template_of(const Lease& lease) const {
 }
 
 // The policy's --timeout counts from the sandbox's creation.
+int64_t Fleet::last_moment(const Lease& lease) const {
+  const auto kind =
+      std::ranges::find(settings_.templates, lease.template_name, &ServiceSettings::Template::name);
+  if (kind == settings_.templates.end() || kind->milliseconds == 0) return INT64_MAX;
+  return lease.began + static_cast<int64_t>(kind->milliseconds) * kMillisecond;
+}
+
 int64_t Fleet::end_after(const Lease& lease, Seconds timeout) const {
-  const auto most = static_cast<int64_t>(template_of(lease).milliseconds);
-  const int64_t last = most == 0 ? INT64_MAX : lease.began + most * kMillisecond;
+  const uint64_t most = template_of(lease).milliseconds;
+  const int64_t last = last_moment(lease);
   const int64_t end =
       wall_clock_now() + std::chrono::nanoseconds(timeout.value_or(kUsualTimeout)).count();
   if (timeout && end - 1000 * kMillisecond > last)
@@ -121,14 +132,14 @@ int64_t Fleet::end_after(const Lease& lease, Seconds timeout) const {
   return std::min(end, last);
 }
 
-bool Fleet::is_live(const std::string& id) const {
-  const std::optional<SandboxFolder> folder = steward_.folder(id);
+bool Fleet::is_live(const Lease& lease) const {
+  const std::optional<SandboxFolder> folder = steward_.folder(lease.id);
   return folder && folder->is_running();
 }
 
-std::unique_ptr<LiveSandbox> Fleet::reach(const std::string& id) const {
-  std::unique_ptr<LiveSandbox> live = steward_.reach(id);
-  if (!live) refuse(502, "the sandbox {} was not found, as it has ended", id);
+std::unique_ptr<LiveSandbox> Fleet::reach(const Lease& lease) const {
+  std::unique_ptr<LiveSandbox> live = steward_.reach(lease.started.run);
+  if (!live) refuse(502, "the sandbox {} was not found, as it has ended", lease.id);
   return live;
 }
 
@@ -145,14 +156,15 @@ void Fleet::start(Lease& lease) {
   const ServiceSettings::Template& kind = template_of(lease);
   const order::Narrow narrowing = narrowing_for(lease.egress);
   const auto age = static_cast<uint64_t>(std::max<int64_t>(wall_clock_now() - lease.began, 0));
-  lease.started = steward_.ask(errand::Start{kind.policy, lease.id, age / kMillisecond});
+  lease.started =
+      steward_.ask(errand::Start{kind.policy, lease.id, age / kMillisecond, lease.started.stored});
   lease.digest = kind.digest;
   lease.state = State::running;
   if (!narrowing.is_listed && narrowing.only.empty() && narrowing.deny.empty()) return;
   try {
-    reach(lease.id)->narrow(narrowing);
+    reach(lease)->narrow(narrowing);
   } catch (const Error& error) {
-    steward_.ask(errand::End{lease.id});
+    steward_.ask(errand::End{lease.started.run});
     refuse(403, "{}", error.what());
   }
 }
@@ -167,7 +179,7 @@ Fleet::Lock Fleet::steer(Tenant& tenant) {
 void Fleet::copy_files(Tenant& source, const std::string& id) {
   const Lock lock = steer(source);
   const auto lease = source.lease();
-  const auto live = lease->state == State::running ? reach(lease->id) : nullptr;
+  const auto live = lease->state == State::running ? reach(*lease) : nullptr;
   if (live) live->freeze(true);
   try {
     steward_.ask(errand::Fork{lease->id, id});
@@ -186,6 +198,8 @@ std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeou
   lease.began = wall_clock_now();
   lease.ends = is_snapshot ? 0 : end_after(lease, timeout);
   lease.digest = "";
+  lease.started = {.run = {lease.id},
+                   .stored = source != nullptr ? source->lease()->started.stored : 0};
   narrowing_for(lease.egress);
   Entry entry{std::make_shared<Tenant>(), take_seat()};
   std::shared_ptr<Tenant> tenant = entry.tenant;
@@ -197,7 +211,7 @@ std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeou
     if (!is_snapshot) lease.ends += wall_clock_now() - lease.began;
     store(*tenant, lease);
   } catch (const Error&) {
-    if (steward_.folder(lease.id)) steward_.ask(errand::End{lease.id, Removes::always});
+    if (steward_.folder(lease.id)) steward_.ask(errand::End{lease.started.run, Removes::always});
     remove_file(folder_, lease.id);
     throw;
   }
@@ -234,10 +248,11 @@ std::shared_ptr<Tenant> Fleet::snapshot(Tenant& source, const std::string& label
 void Fleet::change_state(Tenant& tenant, State state) {
   Lease lease = *tenant.lease();
   if (state == State::frozen) {
-    reach(lease.id)->freeze(true);
-  } else if (steward_.folder(lease.id)) {
+    reach(lease)->freeze(true);
+  } else if (steward_.folder(lease.id) && (!is_live(lease) || steward_.reach(lease.started.run))) {
     const Removes removes = lease.state == State::snapshot ? Removes::always : Removes::if_empty;
-    if (!steward_.ask(errand::End{lease.id, state == State::gone ? removes : Removes::never}) &&
+    if (!steward_.ask(
+            errand::End{lease.started.run, state == State::gone ? removes : Removes::never}) &&
         state == State::gone)
       notify_(fmt::format("{0} has ended with staged changes; see `cordon diff {0}`", lease.id));
   }
@@ -267,12 +282,14 @@ void Fleet::resume(Tenant& tenant, Seconds timeout, bool keeps_memory) {
   Lease lease = *tenant.lease();
   const int64_t end = end_after(lease, timeout);
   lease.ends = lease.state == State::running ? std::max(lease.ends, end) : end;
-  if (!steward_.folder(lease.id) || (lease.state == State::running && !is_live(lease.id))) {
-    change_state(tenant, State::gone);
+  if (!steward_.folder(lease.id)) change_state(tenant, State::gone);
+  if (!steward_.folder(lease.id) || (lease.state == State::running && !is_live(lease)))
     refuse(404, "the sandbox {} was not found, as it has ended", lease.id);
-  }
-  if (lease.state == State::frozen && keeps_memory && is_live(lease.id)) {
-    reach(lease.id)->freeze(false);
+  if (lease.state == State::frozen && keeps_memory) {
+    if (!is_live(lease))
+      refuse(409, "{} has lost its processes; onResume: 'reboot' starts it from its files",
+             lease.id);
+    reach(lease)->freeze(false);
     lease.state = State::running;
   } else if (lease.state != State::running) {
     change_state(tenant, State::stopped);
@@ -294,7 +311,7 @@ void Fleet::narrow(Tenant& tenant, const Lease::Egress& egress) {
   const Lock lock = steer(tenant);
   Lease lease = *tenant.lease();
   if (lease.state != State::running) refuse(409, "the sandbox {} is paused", lease.id);
-  const std::unique_ptr<LiveSandbox> live = reach(lease.id);
+  const std::unique_ptr<LiveSandbox> live = reach(lease);
   try {
     live->narrow(narrowing);
   } catch (const Error& error) {
@@ -312,16 +329,24 @@ std::unique_ptr<LiveSandbox> Fleet::reach(Tenant& tenant) {
   if (lease->state != State::running)
     refuse(502, "the sandbox {} was not found, as it {}", lease->id,
            lease->state == State::gone ? "has ended" : "is paused");
-  return reach(lease->id);
+  return reach(*lease);
+}
+
+bool Fleet::is_due(const Lease& lease) const {
+  if (lease.state == State::running) return lease.ends <= wall_clock_now() || !is_live(lease);
+  const bool is_paused = lease.state == State::frozen || lease.state == State::stopped;
+  return is_paused && last_moment(lease) <= wall_clock_now();
 }
 
 void Fleet::expire(Tenant& tenant) {
   const Lock lock(tenant.steering_);
   const auto lease = tenant.lease();
   try {
-    if (lease->state != State::running) return;
-    if (!is_live(lease->id)) return change_state(tenant, State::gone);
-    if (lease->ends <= wall_clock_now()) change_state(tenant, lease->at_timeout);
+    if (!is_due(*lease)) return;
+    // One that was to be paused keeps its files even if it has died.
+    const bool lasts = lease->at_timeout != State::gone && last_moment(*lease) > wall_clock_now();
+    const State paused = is_live(*lease) ? lease->at_timeout : State::stopped;
+    change_state(tenant, lasts ? paused : State::gone);
   } catch (const Error& error) {
     notify_(fmt::format("warning: cannot end {}: {}", lease->id, error.what()));
     std::this_thread::sleep_for(std::chrono::seconds(5));
@@ -334,9 +359,7 @@ void Fleet::sweep() {
   });
   for (const std::shared_ptr<Tenant>& tenant : all()) {
     const auto lease = tenant->lease();
-    if (lease->state != State::running || expiring_.contains(lease->id) ||
-        (lease->ends > wall_clock_now() && is_live(lease->id)))
-      continue;
+    if (expiring_.contains(lease->id) || !is_due(*lease)) continue;
     expiring_[lease->id] = std::async(std::launch::async, [this, tenant] { expire(*tenant); });
   }
 }

@@ -17,6 +17,7 @@ class Tenant {
 
   [[nodiscard]] std::shared_ptr<const Lease> lease() const;
   Rate& rate() { return rate_; }
+  Quota& quota() { return quota_; }
   Broadcasts& commands() { return commands_; }
   Kernels& kernels() { return kernels_; }
 
@@ -27,6 +28,7 @@ class Tenant {
   mutable std::mutex mutex_;
   std::shared_ptr<const Lease> lease_;
   Rate rate_;
+  Quota quota_;
   Broadcasts commands_;
   Kernels kernels_;
 };
@@ -79,8 +81,10 @@ class Fleet {
   void adopt(Lease lease);
   [[nodiscard]] const ServiceSettings::Template& template_of(const Lease& lease) const;
   [[nodiscard]] int64_t end_after(const Lease& lease, Seconds timeout) const;
-  [[nodiscard]] bool is_live(const std::string& id) const;
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const std::string& id) const;
+  [[nodiscard]] bool is_live(const Lease& lease) const;
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const Lease& lease) const;
+  [[nodiscard]] bool is_due(const Lease& lease) const;
+  [[nodiscard]] int64_t last_moment(const Lease& lease) const;
   std::shared_ptr<Tenant> admit(Lease lease, Tenant* source, Seconds timeout);
   void start(Lease& lease);
   void copy_files(Tenant& source, const std::string& id);

@@ -51,4 +51,11 @@ void Rate::spend(uint64_t most_a_second) {
   full_at_ = then;
 }
 
+std::shared_ptr<void> Quota::take(size_t most, std::string_view whose) {
+  const size_t taken = ++taken_;
+  std::shared_ptr<void> held(this, [this](void* /*self*/) { --taken_; });
+  if (taken > most) refuse(429, "{} may have {} requests under way at once", whose, most);
+  return held;
+}
+
 }  // namespace cordon

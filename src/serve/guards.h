@@ -27,4 +27,14 @@ class Rate {
   Clock::time_point full_at_;
 };
 
+// Of requests that are under way at once.
+class Quota {
+ public:
+  // Counts for as long as it is held. Throws 429.
+  std::shared_ptr<void> take(size_t most, std::string_view whose);
+
+ private:
+  std::atomic<size_t> taken_ = 0;
+};
+
 }  // namespace cordon

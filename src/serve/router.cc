@@ -12,6 +12,10 @@ namespace {
 constexpr std::string_view kDaemonPort = "49983";
 constexpr std::string_view kInterpreterPort = "49999";
 
+// Of the server's connections, so that some are always left for others and for the key.
+constexpr size_t kMostOfOne = 128;
+constexpr size_t kMostOfAll = 896;
+
 // Longer than the SDKs keep an idle connection, so that they close it first.
 constexpr std::chrono::seconds kLongestSilence(75);
 
@@ -83,6 +87,8 @@ std::shared_ptr<Tenant> Router::admit_visitor(Exchange& exchange) {
 
 void Router::visit(Exchange& exchange, Tenant& tenant) {
   tenant.rate().spend(settings_.most_rate);
+  const auto own = tenant.quota().take(kMostOfOne, "a sandbox");
+  const auto shared = visits_.take(kMostOfAll, "all sandboxes together");
   const std::shared_ptr<const Lease> lease = tenant.lease();
   const std::string port = exchange.header("e2b-sandbox-port");
   if (!port.empty() && port != kDaemonPort && port != kInterpreterPort)

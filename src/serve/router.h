@@ -27,6 +27,7 @@ class Router {
   Fleet fleet_;
   McpSessions mcp_;
   Rate rate_;
+  Quota visits_;
   std::mutex mutex_;
   std::map<int, uint64_t> answers_;  // by status
 };

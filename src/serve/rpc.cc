@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kStreamType = "application/connect+json";
 constexpr size_t kFrameHead = 5;
+constexpr size_t kLargestOpening = 256 << 10;  // it is held for the stream's whole life
 constexpr char kLastFrame = 2;
 constexpr std::chrono::seconds kKeepalive(20);
 
@@ -54,6 +55,7 @@ void send_rpc_error(Exchange& exchange, int status, const std::string& message) 
 }
 
 RpcStream::RpcStream(Exchange& exchange) : exchange_(exchange) {
+  exchange.limit_body(kLargestOpening);
   const std::string body = exchange.read_body();
   if (!exchange.header("content-type").starts_with(kStreamType))
     refuse(415, "this server speaks only {}", kStreamType);

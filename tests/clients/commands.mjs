@@ -62,6 +62,11 @@ test("a terminal: create, sendInput, resize, connect and kill", async () => {
   await pty.resize(shell.pid, { cols: 70, rows: 20 });
   await type("stty size\n");
   await until(() => screen.includes("20 70"));
+  await type("tr a-z A-Z\n");
+  await until(async () => (await output(sandbox, "ps -eo comm")).includes("\ntr\n"));
+  for (let round = 0; round < 20; round++) await sandbox.pause().then(() => sandbox.connect());
+  await type("in front\n");
+  await until(() => screen.includes("IN FRONT"));
   assert.equal(await pty.kill(shell.pid), true);
   await assert.rejects(again.wait(), { exitCode: 137 });
 });

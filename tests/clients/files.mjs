@@ -64,6 +64,7 @@ test("watchDir", async () => {
   ];
   await output(sandbox, "cd watched; echo > in/f; mkdir -p n/m; touch n/m/x");
   await files.write("watched/a", "1");
+  await files.write("watched/a", "2");
   await output(sandbox, "cd watched; chmod 600 a; mv a b; rm b");
   await until(() => seen.flat.has("remove b") && seen.deep.has("remove b"));
   const own = ["create n", "create a", "write a", "chmod a", "rename a", "create b", "remove b"];

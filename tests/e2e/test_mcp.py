@@ -149,14 +149,35 @@ def test_the_user_can_apply_meanwhile_and_rm_leaves_nothing(user):
     assert len(user.sandboxes()) == 1
 
 
+def test_no_tool_reaches_a_run_that_the_user_has_started_since(user):
+    with session(user) as client:
+        client.call("checkpoint", label="good")
+        with user.live(":", ":", "--rw", user.outside):
+            assert "in use by another run" in client.run(f"rm {user.outside}/decoy")
+            assert "in use by another run" in client.call("rollback", label="good")
+        assert client.run("true") == "Exit code 0."
+    assert (user.outside / "decoy").exists()
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_links(user):
+    with session(user) as client:
+        client.run("chmod 750 a.txt; echo x > one; ln one two; ln -s src/b.txt link")
+        for name in ("a.txt", "one", "link"):
+            client.call("write_file", path=name, content=name[0])
+        said = client.run("stat -c %a a.txt; cat a.txt two src/b.txt; ls -A | wc -l")
+        assert said.endswith("750\naol5\n")
+
+
 def test_a_restart_lifts_no_limit_and_reads_no_policy_again(user):
     policy = user.write(user.outside / "policy.toml", '[files]\nhide = ["a.txt"]\n')
     with session(user, "--policy", policy, "--disk", "4M") as client:
         client.call("checkpoint", label="good")
         policy.write_text("")
         assert "No such file" in client.run("cat a.txt")
-        client.run("head -c 20M /dev/zero > big; sleep 50")
-        wait_until(lambda: user.log(event="limit") and user.log()[-1]["event"] == "end")
+        client.run("head -c 3M /dev/zero > one")
+        client.call("checkpoint")
+        assert "--disk" in client.run("head -c 3M /dev/zero > ~/two; sleep 50")
+        wait_until(lambda: user.log()[-1]["event"] == "end")
         assert "passed its --disk limit" in client.run("true")
         client.call("rollback", label="good")
         assert client.run("true") == "Exit code 0."

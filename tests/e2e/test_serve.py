@@ -70,12 +70,15 @@ def test_tls_and_its_key_is_hidden(user):
     folder = user.folder("tls")
     make_certificates(folder)
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+    with serve(user) as server:
+        earlier = server.create()["sandboxID"]
     flags = ["--tls-cert", "tls/server.pem", "--tls-key", "tls/server.key"]
     with serve(user, *flags, "--hostname", "api.test") as server:
         curl = ["curl", "-sSf", "--cacert", folder / "company.pem", "-HX-API-KEY:" + KEY]
         curl += ["--connect-to", f"::127.0.0.1:{server.port}"]
         made = json.loads(user.call([*curl, "-d{}", "https://api.test/sandboxes"]).ok())
         user.exec("test -e tls/server.pem -a ! -e tls/server.key", made["sandboxID"]).ok()
+        assert user.listed()[earlier]["state"] == "stopped"
         assert user.call([*curl, "http://api.test/health"]).status != 0
     wrong = user.cordon("serve", "--quiet", "--listen=0", *flags, "--tls-key", "tls/company.key")
     wrong.refused("--tls-key tls/company.key")
@@ -127,6 +130,43 @@ def test_a_flood_and_a_slow_or_vanished_client_harm_no_other(server):
     wait_until(lambda: DONE in server.run(sandbox, "test -e done -a ! -e half"))
     assert len(server.run(other, "head -c 60M /dev/zero")) > 80 << 20
     assert server.peak_memory() < FLAT
+
+
+def test_one_sandboxs_streams_keep_no_client_out(server):
+    greedy, other = server.create(), server.create()
+    replies = [server.start(greedy, "sleep 100").getresponse() for _ in range(128)]
+    assert server.ask("GET", "/health", None, greedy)[0] == 429
+    assert DONE in server.run(other, "true")
+    assert "resource_exhausted" in server.run(other, "#" * 300_000)
+    assert server.peak_memory() < 2 * FLAT
+    for reply in replies:
+        reply.close()
+    wait_until(lambda: server.ask("GET", "/health", None, greedy)[0] == 204)
+
+
+def test_a_flood_from_code_is_passed_on_and_a_bad_request_keeps_the_context(user):
+    def execute(**request):
+        return server.ask("POST", "/execute", request, sandbox)
+
+    with serve(user, "--hide", "/usr/lib/python3/dist-packages/jupyter_client") as server:
+        sandbox = server.create()
+        assert len(execute(code="for x in range(60): print('y' * 2**20)")[1]) > 60 << 20
+        assert execute()[0] == 400 and b'"text": "59"' in execute(code="x")[1]
+        assert server.peak_memory() < FLAT
+
+
+def test_a_sandbox_that_dies_keeps_what_a_pause_promised(server, user):
+    sandbox = server.create(autoPause=True)
+    name, place = sandbox["sandboxID"], f"/sandboxes/{sandbox['sandboxID']}"
+    assert DONE in server.run(sandbox, "touch note")
+    user.cordon("stop", name).ok()
+    wait_until(lambda: b"paused" in server.ask("GET", place)[1])
+    assert server.ask("POST", place + "/connect")[0] == 200
+    assert server.ask("POST", place + "/pause")[0] == 204
+    user.cordon("stop", name).ok()
+    assert server.ask("POST", place + "/connect")[0] == 409
+    assert server.ask("POST", place + "/connect", {"memory": False})[0] == 200
+    assert DONE in server.run(sandbox, "test -e note")
 
 
 def test_strangers_connections_keep_no_client_out(server):
