@@ -62,6 +62,13 @@ uint64_t count_own_processes() {
   return trial.rlim_cur - 1;
 }
 
+// The container starts as a shell, whose `sleep` would be counted, and then leave its place free.
+void await_holder() {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
+  while (try_read_file(kCurrentFolder, "/proc/1/comm") == "sh\n" && Clock::now() < deadline)
+    usleep(5000);
+}
+
 // Without the guest, and with the watchdog's that are yet to come.
 uint64_t relays_processes(const LimitPlan& limits) {
   return std::max<uint64_t>(count_own_processes(), 1) - 1 + (limits.disk ? 1 : 0) +
@@ -104,6 +111,7 @@ StartedGuest meet_guest(Fd listener, Site& site, Plan& plan) {
     plan.caveats.emplace_back(
         "the container's runtime lets Cordon look into no connect, so only clients that use the "
         "proxy variables reach literal addresses and wide port ranges");
+  await_holder();
   instruct_guest(guest.channel, setup_beside(plan, site.orders()));
   return guest;
 }

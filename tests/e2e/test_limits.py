@@ -121,9 +121,10 @@ def test_a_tree_too_deep_to_measure_stops_the_run(box):
 
 def test_timeout(box):
     box.run("sleep 0.1", "--timeout", "1m").ok()
-    result, report = box.reported("touch kept; trap '' TERM; sleep 30", "--timeout", "2s")
+    limit = "6s" if box.backend == "vm" else "2s"  # emulation is slow to get as far as `touch`
+    result, report = box.reported("touch kept; trap '' TERM; sleep 30", "--timeout", limit)
     assert (result.status, report["outcome"]) == (124, "timeout")
-    assert "time limit of 2s (--timeout)" in result.err
+    assert f"time limit of {limit} (--timeout)" in result.err
     assert [change["path"] for change in report["changes"]] == ["kept"]
 
 
