@@ -11,7 +11,9 @@
 #include "sys/path.h"
 #include "sys/poller.h"
 #include "sys/process.h"
+#include "sys/signals.h"
 #include "sys/text.h"
+#include "sys/transcript.h"
 
 namespace cordon {
 namespace {
@@ -39,17 +41,18 @@ std::optional<std::string> attempt(const Removal& removal) {
   const Words variables = environment_for(removal.variables);
   ProgramResult result{};
   for (const Words& words : removal.commands) {
-    const Fd output = make_memory_file();
+    const Fd output = make_transcript();
     Process remover = fork_process(0, [&] {
       silence_fd(STDIN_FILENO);
       for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), fd);
       check(chdir("/"), "enter the root folder");
+      reset_signals();
+      alarm(150);  // for when Cordon is killed meanwhile
       return execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
     });
     if (!wait_readable(remover.pidfd(), 2min)) return words.front() + " does not answer";
     result.status = remover.wait();
-    lseek(output.get(), 0, SEEK_SET);
-    result.output = read_all(output);
+    result.output = end_of_transcript(output);
   }
   const std::string said = lower_case(result.output);
   const auto says = [&](std::string_view words) { return said.find(words) != std::string::npos; };

@@ -117,7 +117,8 @@ class Stack {
     for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
     for (Assignment& each : policy_.assignments) each.is_inherited = true;
-    for (const std::string& file : sources_.kept_files) add(ceiling, read_named(file, place_));
+    for (const std::string& file : sources_.kept_files)
+      add(ceiling, file == kPipedFile ? sources_.kept_piped : read_named(file, place_));
     if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
     settle_workspace();
     const bool has_own = sources_.file || sources_.whole || !sources_.kept_files.empty();

@@ -11,6 +11,8 @@
 
 namespace cordon {
 
+inline constexpr const char* kPipedFile = "/dev/null";
+
 struct PolicySources {
   std::optional<std::string> profile;
   std::optional<std::string> file;
@@ -18,6 +20,7 @@ struct PolicySources {
   // Those that a move has kept. Each kind lies beneath the one above.
   std::vector<std::string> kept_profiles;
   std::vector<std::string> kept_files;
+  std::vector<Assignment> kept_piped;  // the values of the file that is kept as kPipedFile
 
   // If set, the flags are all of a policy that was made in `folder`, and no file is read again.
   struct Whole {

@@ -244,7 +244,8 @@ class ViewBuilder {
 
   void add_workspace() {
     add_tree(place_.workspace, "workspace", "workspace");
-    if (!facts_.repository) return;
+    if (!facts_.repository || facts_.hidden.paths.contains(join(place_.workspace.path, ".git")))
+      return;
     const ResolvedPath& folder = facts_.repository->folder;
     if (facts_.repository->points_back && !exposure(folder.path, place_)) {
       if (!has_mounts() && plan_.strategy != Strategy::bind)

@@ -1,6 +1,5 @@
 #include "remote/tool.h"
 
-#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 
 #include "policy/units.h"
 #include "sys/signals.h"
+#include "sys/transcript.h"
 
 namespace cordon {
 namespace {
@@ -26,15 +26,6 @@ Words environment_with(const Words& changes) {
   return all;
 }
 
-// The far side can write to a tool's standard error.
-Fd make_bounded_file() {
-  Fd file(
-      check(memfd_create("complaints", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a file in memory"));
-  check(ftruncate(file.get(), 1 << 20), "size a file in memory");
-  check(fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW), "bound a file in memory");
-  return file;
-}
-
 }  // namespace
 
 bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
@@ -47,7 +38,7 @@ bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
 }
 
 Tool::Tool(const Words& words, const Words& changes)
-    : name_(name_of(words.at(0))), complaints_(make_bounded_file()) {
+    : name_(name_of(words.at(0))), complaints_(make_transcript()) {
   Fd own_end;
   std::tie(socket_, own_end) = make_socket_pair();
   const Words variables = environment_with(changes);
@@ -129,11 +120,7 @@ bool Tool::finish(std::chrono::milliseconds patience) {
 }
 
 std::string Tool::complaints() const {
-  std::array<char, 16 << 10> tail{};
-  const off_t end = lseek(complaints_.get(), 0, SEEK_CUR);
-  const off_t start = std::max<off_t>(end - std::ssize(tail), 0);
-  const ssize_t count = pread(complaints_.get(), tail.data(), end - start, start);
-  std::string text(tail.data(), std::max<ssize_t>(count, 0));
+  std::string text = end_of_transcript(complaints_);
   std::erase(text, '\r');
   return text;
 }

@@ -151,7 +151,8 @@ std::string read_blocks(FdRef file, uint64_t size, const BlockReader& take) {
         check(pread(file.get(), block.data(), wanted, static_cast<off_t>(offset)), "read a file");
     const std::string_view bytes(block.data(), count);
     if (bytes.find_first_not_of('\0') != std::string_view::npos) {
-      chain = fingerprint_of(chain + encoded(offset) + fingerprint_of(bytes));
+      chain.append(encoded(offset)).append(fingerprint_of(bytes));
+      chain = fingerprint_of(chain);
       if (take) take(offset, bytes);
       continue;
     }

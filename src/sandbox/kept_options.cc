@@ -16,7 +16,10 @@ struct KeptOptions {
   std::vector<std::string> profiles;
   std::vector<std::string> files;
   std::vector<StoredAssignment> flags;
-  static auto fields(auto& self) { return std::tie(self.profiles, self.files, self.flags); }
+  std::vector<StoredAssignment> piped;
+  static auto fields(auto& self) {
+    return std::tie(self.profiles, self.files, self.flags, self.piped);
+  }
 };
 
 std::string anchored(const Assignment& flag, const Place& place) {
@@ -29,6 +32,21 @@ std::string anchored(const Assignment& flag, const Place& place) {
       flag.option() == "secret-from" && at == value.find('='))
     return value.substr(0, at + 6) + full(value.substr(at + 6));
   return value;
+}
+
+std::vector<StoredAssignment> storable(const std::vector<Assignment>& flags, const Place& place) {
+  std::vector<StoredAssignment> kept;
+  for (const Assignment& flag : flags) {
+    const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
+    if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
+      kept.push_back({std::string(flag.option()), anchored(flag, place)});
+    // Such a pattern counts from the workspace and from the current folder.
+    const bool is_relative =
+        flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
+    if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
+      kept.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
+  }
+  return kept;
 }
 
 void add_last(std::vector<std::string>& all, const std::string& one) {
@@ -48,32 +66,23 @@ std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stor
   return all;
 }
 
-// Of a policy that came through a pipe the values are kept, and an empty file takes its place.
+// Of a policy that came through a pipe the values are kept.
 std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded) {
   const Place& place = loaded.place;
   KeptOptions kept{sources.kept_profiles, sources.kept_files};
-  std::vector<Assignment> flags;
+  std::vector<Assignment> piped = sources.kept_piped;
   if (sources.profile) add_last(kept.profiles, *sources.profile);
   if (sources.file) {
     const std::string path =
         absolute_path(*sources.file, place.current_folder, place.caller.home.path);
     const bool lasts = is_lasting_file(path);
-    add_last(kept.files, lasts ? path : "/dev/null");
+    add_last(kept.files, lasts ? path : kPipedFile);
     std::ranges::copy_if(
-        loaded.policy.assignments, std::back_inserter(flags),
+        loaded.policy.assignments, std::back_inserter(piped),
         [&](const auto& each) { return !lasts && each.origin.starts_with(*sources.file + ":"); });
   }
-  flags.insert(flags.end(), sources.flags.begin(), sources.flags.end());
-  for (const Assignment& flag : flags) {
-    const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
-    if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
-      kept.flags.push_back({std::string(flag.option()), anchored(flag, place)});
-    // Such a pattern counts from the workspace and from the current folder.
-    const bool is_relative =
-        flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
-    if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
-      kept.flags.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
-  }
+  kept.piped = storable(piped, place);
+  kept.flags = storable(sources.flags, place);
   return kept.profiles.empty() && kept.files.empty() && kept.flags.empty() ? "" : encoded(kept);
 }
 
@@ -91,7 +100,8 @@ std::optional<PolicySources> read_options(const std::string& path) {
   const auto kept = decoded<KeptOptions>(*bytes, path);
   return PolicySources{.flags = assignments_in(kept.flags),
                        .kept_profiles = kept.profiles,
-                       .kept_files = kept.files};
+                       .kept_files = kept.files,
+                       .kept_piped = assignments_in(kept.piped)};
 }
 
 bool chooses_backend(const Assignment& assignment) {
@@ -125,8 +135,11 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
   }
   for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
     words.push_back("--profile " + shell_word(each));
-  for (const std::string& each : sources.kept_files = moved->kept_files)
-    words.push_back("--policy " + shell_word(each));
+  for (const std::string& each : sources.kept_files = moved->kept_files) {
+    if (each != kPipedFile) words.push_back("--policy " + shell_word(each));
+  }
+  for (const Assignment& each : sources.kept_piped = moved->kept_piped)
+    words.push_back(each.text());
   layered = load_policy(sources);
   if (!words.empty())
     layered.policy.notices.push_back("since its move, it has " + join_words(words, " "));

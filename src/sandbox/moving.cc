@@ -33,12 +33,40 @@ void drop_options(PolicySources& sources, const std::vector<std::string>& droppe
   const auto is_dropped = [&](std::string_view option) {
     return std::ranges::count(dropped, option) > 0;
   };
-  std::erase_if(sources.flags, [&](const Assignment& each) {
+  const auto goes = [&](const Assignment& each) {
     const bool is_backends = each.option().starts_with("backend") && each.origin.empty();
     return is_backends || is_dropped(each.option());
-  });
+  };
+  std::erase_if(sources.flags, goes);
+  std::erase_if(sources.kept_piped, goes);
   if (is_dropped("profile")) sources.kept_profiles.clear();
-  if (is_dropped("policy")) sources.kept_files.clear();
+  if (!is_dropped("policy")) return;
+  sources.kept_files.clear();
+  sources.kept_piped.clear();
+}
+
+// A file is read again at each start, so what it sets would come back.
+void check_dropped(const PolicySources& kept, const std::vector<std::string>& dropped) {
+  if (dropped.empty()) return;
+  const LayeredPolicy later = load_policy(kept);
+  for (const Assignment& each : later.policy.assignments) {
+    if (!each.origin.empty() && std::ranges::count(dropped, each.option()) > 0)
+      fail("--without {} would not last, as {} sets it; change that file, or leave it out",
+           each.option(), each.origin);
+  }
+}
+
+void check_can_hide(Sandbox& sandbox, const Plan& plan) {
+  for (const Change& change : sandbox.changes().changes) {
+    const StagedTree& tree = sandbox.tree_of(change);
+    const auto next = std::ranges::find(plan.trees, tree.host_path(), &StagedTreePlan::path);
+    const auto covers_it = [&](const std::string& path) {
+      return is_within(change.path, path) && !tree.hidden().contains(path);
+    };
+    if (next == plan.trees.end() || std::ranges::any_of(next->hidden, covers_it))
+      fail("the sandbox holds a change to {}, which it would not see; apply or discard that first",
+           join(tree.host_path(), change.path));
+  }
 }
 
 // As much as can be known before the sandbox is stopped.
@@ -83,12 +111,14 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
     each->flags.push_back(assignment_of("workspace", sandbox.workspace()));
     each->flags.insert(each->flags.end(), options.begin(), options.end());
   }
+  check_dropped(kept, dropped);
   LayeredPolicy layered = load_policy(sources);
   const std::string encoded_options = encode_options(kept, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   request.name = sandbox.folder().name();
   const Plan plan = check_fit(request, named->value, live != nullptr);
+  check_can_hide(sandbox, plan);
   if (live) {
     confirm_expense(plan, request);
     request.confirm = [](const std::string&) { return true; };

@@ -139,7 +139,11 @@ def start_cluster():
 class Cluster:
     """Its API is on this process's own loopback while `relay` runs."""
 
-    relay = ["socat", "TCP-LISTEN:6443,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=256"]
+    relay = [
+        "socat",
+        "-lf/dev/null",
+        "TCP-LISTEN:6443,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=256",
+    ]
     relay.append(f"UNIX:{CLUSTER}/api.sock")
 
     def __init__(self, top):

@@ -15,7 +15,10 @@ borrow(
 # The courier is a fork of the supervisor, and has all that it has.
 borrow(globals(), "test_network_secrets", {"far": "no_process_but"}, never="shares-host")
 borrow(
-    globals(), "test_network_ports", {"emulated pod": "yields_to_a_server_inside"}, never="shares-host"
+    globals(),
+    "test_network_ports",
+    {"emulated pod": "yields_to_a_server_inside"},
+    never="shares-host",
 )
 borrow(
     globals(),

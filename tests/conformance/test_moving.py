@@ -60,9 +60,8 @@ def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet):
         with anyone.live(script, ":", *flags, "--hide", ".env", "--allow", "api.test"):
             [record] = [path.name for path in anyone.state.glob("containers/*")]
             assert len(left()) == 3
-            mounts = anyone.host(
-                f"docker inspect --format '{{{{range .Mounts}}}}{{{{.Source}}}} {{{{end}}}}' {record}"
-            )
+            sources = "{{range .Mounts}}{{.Source}} {{end}}"
+            mounts = anyone.host(f"docker inspect --format '{sources}' {record}")
             assert str(anyone.root) not in mounts.ok()
         wait_until(lambda: not left())
         assert anyone.changes() == ["D\ta.txt", "A\tnew"] and tree_of(anyone.project) == before

@@ -83,6 +83,37 @@ def test_a_move_can_leave_an_option_out(user):
     )
 
 
+def test_a_move_cannot_leave_out_what_a_file_would_bring_back(user):
+    policy = user.write(user.outside / "p.toml", f'[files]\nro = ["{user.outside}/decoy"]\n')
+    user.create("--policy", policy)
+    user.cordon("move", ".", "--backend", "chroot", "--without", "ro").refused(policy, "not last")
+    user.exec("true").ok()
+
+
+def test_a_later_policy_outranks_a_kept_one_that_was_piped(user):
+    piped = "printf '[limits]\\ntimeout = \"1h\"\\n' | $CORDON run --policy /dev/stdin true"
+    user.host(piped).ok()
+    user.cordon("move", ".", "--backend", "chroot").ok()
+    strict = user.write(user.outside / "p.toml", '[limits]\ntimeout = "1m"\n')
+    limits = [user.reported("true", *flags)[1]["limits"] for flags in ((), ("--policy", strict))]
+    assert [each["timeout"]["value"] for each in limits] == [3600, 60]
+
+
+def test_a_move_hides_nothing_that_has_been_changed(user):
+    user.create()
+    user.exec("echo more >> src/b.txt").ok()
+    user.cordon("move", ".", "--backend", "chroot", "--hide", "src").refused("src/b.txt")
+    user.exec("true").ok()
+
+
+def test_hiding_a_linked_work_trees_mark_hides_its_repository(user):
+    user.init_git()
+    user.host("git worktree add -q ../linked").ok()
+    look, linked = f"test -e {user.project}/.git/HEAD", user.home / "linked"
+    assert user.run(look, "--rm", cwd=linked).status == 0
+    assert user.run(look, "--rm", "--hide", ".git", cwd=linked).status == 1
+
+
 def test_a_live_sandbox_goes_on_if_its_history_may_not_leave(user):
     user.init_git()
     user.create("--hide", "a.txt")

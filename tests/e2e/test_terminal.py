@@ -163,7 +163,9 @@ def test_closing_the_terminal_ends_the_sandbox(box):
 
 
 def test_a_command_that_suspends_itself_does_not_escape_its_time_limit(shell):
-    enter(shell, "$CORDON run --timeout 1s sh -c 'setsid sleep 100 & kill -TSTP $$'", "Stopped")
+    limit = 6 if shell.box.backend == "vm" else 1  # emulation is slow to get as far as `kill`
+    script = "setsid sleep 100 & kill -TSTP $$"
+    enter(shell, f"$CORDON run --timeout {limit}s sh -c '{script}'", "Stopped")
     wait_until(lambda: sum(bool(process_state(pid)) for pid in descendants(shell.pid)) == 1)
     enter(shell, "fg", "time limit")
     expect_status(shell, 124)

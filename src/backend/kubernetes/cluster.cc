@@ -144,7 +144,7 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
       if (const std::optional<Mishap> end = end_of(state)) throw Error(end->message);
       const Json containers = list_at(state, "/status/containerStatuses");
       const auto running = std::count_if(containers.begin(), containers.end(), is_running);
-      const std::string address = text_at(state, "/status/podIP");
+      std::string address = text_at(state, "/status/podIP");
       if (!address.empty() && running == std::ssize(list_at(state, "/spec/containers")))
         return address;
       const std::string waiting = condition_of(state, "PodScheduled", "False");

@@ -169,6 +169,9 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
 Json canary_json(const Plan& plan, const std::string& name) {
   const auto patience = std::chrono::ceil<std::chrono::seconds>(start_patience(plan) + 2min);
   Json all = pod(plan, name, patience);
+  // A node counts a user's processes across Pods, and --pids starts from that count.
+  if (option_of(plan, "uid").empty())
+    all["spec"]["securityContext"]["runAsUser"] = plan.inside.uid + 1;
   all["spec"]["containers"] =
       Json::array({relay(plan, {"sleep", std::to_string(patience.count())})});
   return all;
