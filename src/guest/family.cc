@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 
+#include "channel/frozen.h"
 #include "channel/messages.h"
 #include "sys/error.h"
 #include "sys/files.h"
@@ -64,6 +65,7 @@ void signal_family(int number) {
 }
 
 void freeze_family(bool is_frozen) {
+  prctl(PR_SET_NAME, is_frozen ? kFrozenGuestName : "cordon-guest");
   const Fd proc = try_open(kCurrentFolder, "/proc", kOpenFolder);
   std::multimap<std::string, std::string> children;
   for (const std::string& pid :

@@ -80,8 +80,8 @@ ToolResult edit_file(const ToolCall& call, const std::string& path) {
   job.take();
   std::string content;
   for (std::string piece; !(piece = job.read()).empty();) {
-    if ((content += piece).size() > kLargestEdited)
-      fail("{} is over 8 MiB; edit it with a command", path);
+    content += piece;
+    if (content.size() > kLargestEdited) fail("{} is over 8 MiB; edit it with a command", path);
   }
   std::string edited;
   size_t count = 0;

@@ -65,9 +65,11 @@ class Lines {
     McpSession::Response response = session_.accept(line);
     if (!response.reply.is_null()) send(response.reply);
     if (!response.call) return;
-    calls_.push_back(std::async(std::launch::async, [this, call = std::move(response.call)] {
-      call([this](const Json& message) { send(message); }, [] {});
-    }));
+    calls_.push_back(
+        std::async(std::launch::async, [this, call = std::move(response.call)]() mutable {
+          // The session counts a call for as long as it exists.
+          std::exchange(call, nullptr)([this](const Json& message) { send(message); }, [] {});
+        }));
   }
 
   void send(const Json& message) {

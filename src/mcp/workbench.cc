@@ -104,7 +104,8 @@ std::unique_ptr<LiveSandbox> Workbench::reach() {
   std::unique_ptr<LiveSandbox> live = tie_ ? steward_.reach(started_.run) : nullptr;
   if (live) return live;
   start();
-  if ((live = steward_.reach(started_.run))) return live;
+  live = steward_.reach(started_.run);
+  if (live) return live;
   fail("the sandbox stops as soon as it has started; the user can see why with `cordon log {}`",
        started_.run.name);
 }
@@ -169,13 +170,15 @@ std::vector<Incident> Workbench::incidents() {
 std::optional<std::string> Workbench::close() {
   const std::lock_guard lock(steering_);
   if (std::exchange(is_closed_, true) || !first_start_) return std::nullopt;
-  if (const std::unique_ptr<LiveSandbox> tie = std::move(tie_)) {
+  if (const std::unique_ptr<LiveSandbox> tie = std::exchange(tie_, nullptr)) {
     tie->stop(std::chrono::seconds(1));
     tie->await_end();
   }
   const std::optional<SandboxFolder> folder = steward_.folder(started_.run.name);
   if (!folder) return std::nullopt;
-  if (removes_ != errand::End::Removes::never && !folder->is_running() &&
+  // Reaching one that is ending waits for its end.
+  if (removes_ != errand::End::Removes::never &&
+      (steward_.reach(started_.run) || !folder->is_running()) &&
       steward_.ask(errand::End{started_.run, removes_}))
     return std::nullopt;
   return started_.run.name;

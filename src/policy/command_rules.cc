@@ -27,6 +27,8 @@ constexpr size_t kMostLeadIns = 24;
 // Splits at a shell's operators, and takes the quotes and comments away.
 class Splitter {
  public:
+  explicit Splitter(bool enters_quotes) : enters_quotes_(enters_quotes) {}
+
   std::vector<Words> split(std::string_view line) {
     for (size_t at = 0; at < line.size(); ++at) {
       const char each = line[at];
@@ -45,18 +47,17 @@ class Splitter {
  private:
   void take(char each) {
     const bool substitutes =
-        quote_ == '"' && (each == '`' || (each == '(' && word_.ends_with('$')));
+        enters_quotes_ && quote_ == '"' && (each == '`' || (each == '(' && word_.ends_with('$')));
     if (each == quote_ || (quote_ == 0 && (each == '"' || each == '\''))) {
       quote_ = quote_ == 0 ? each : '\0';
     } else if (substitutes || (quote_ == 0 && kBreaks.find(each) != std::string::npos)) {
       end_word();
       if (each != ' ' && each != '\t' && !all_.back().empty()) all_.emplace_back();
-      if (substitutes) {
-        closer_ = each == '(' ? ')' : each;
-        quote_ = 0;
-      } else if (each == closer_) {
-        quote_ = '"';
-        closer_ = 0;
+      if (!substitutes && !open_.empty() && each == open_.back().closer) {
+        quote_ = open_.back().quote;
+        open_.pop_back();
+      } else if (each == '(' || each == '`') {
+        open_.push_back({each == '(' ? ')' : each, std::exchange(quote_, 0)});
       }
     } else {
       word_ += each;
@@ -67,10 +68,16 @@ class Splitter {
     if (!word_.empty()) all_.back().push_back(std::exchange(word_, {}));
   }
 
+  struct Bracket {
+    char closer;
+    char quote;  // the one that it stands in
+  };
+
+  bool enters_quotes_;  // for the substitutions in them
   std::vector<Words> all_ = {{}};
   std::string word_;
   char quote_ = 0;
-  char closer_ = 0;  // of a substitution inside double quotes
+  std::vector<Bracket> open_;
 };
 
 bool is_lead_in(const std::string& word) {
@@ -85,8 +92,8 @@ bool matches(const std::string& pattern, const std::string& command) {
 
 // Each command as it is written, and again from each word that may be its program, by its bare
 // name.
-void add_commands(std::string_view line, int depth, Words& commands) {
-  for (const Words& words : Splitter().split(line)) {
+void add_commands(std::string_view line, bool enters_quotes, int depth, Words& commands) {
+  for (const Words& words : Splitter(enters_quotes).split(line)) {
     commands.push_back(join_words(words, " "));
     for (size_t first = 0; first < std::min(words.size(), kMostLeadIns); ++first) {
       if (is_lead_in(words[first])) continue;
@@ -95,7 +102,7 @@ void add_commands(std::string_view line, int depth, Words& commands) {
       commands.push_back(join_words(rest, " "));
       const bool is_shell = depth < kDeepestShell && std::ranges::count(kShells, rest.front()) > 0;
       for (size_t index = 1; is_shell && index < rest.size(); ++index)
-        add_commands(rest[index], depth + 1, commands);
+        add_commands(rest[index], enters_quotes, depth + 1, commands);
       // After an option, it may have been that option's value.
       if (is_shell || first == 0 || !words[first - 1].starts_with('-')) break;
     }
@@ -114,10 +121,10 @@ std::optional<std::string> match_command(const std::vector<std::string>& pattern
                                          const std::string& line) {
   Words commands;
   if (patterns.empty()) return std::nullopt;
-  add_commands(line, 0, commands);
-  // A quote in a here-document is none, and would hide the lines after it.
+  // A quote in a here-document is none, and would hide what follows. So it is read in several ways.
+  for (const bool enters_quotes : {true, false}) add_commands(line, enters_quotes, 0, commands);
   if (line.find("<<") != std::string::npos) {
-    for (const std::string_view part : split(line, '\n')) add_commands(part, 0, commands);
+    for (const std::string_view part : split(line, '\n')) add_commands(part, true, 0, commands);
   }
   const auto found = std::ranges::find_if(patterns, [&](const std::string& pattern) {
     return std::ranges::any_of(commands, [&](const auto& each) { return matches(pattern, each); });

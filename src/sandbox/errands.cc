@@ -7,6 +7,7 @@
 #include "policy/units.h"
 #include "sandbox/checkpoints.h"
 #include "sandbox/kept_options.h"
+#include "sandbox/meter.h"
 #include "sandbox/path_filter.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/steward.h"
@@ -19,22 +20,28 @@
 namespace cordon {
 namespace {
 
-uint64_t stored_in(const std::string& sandbox) {
-  uint64_t bytes = 1;
+// A checkpoint shares files with these, so a file counts by its share.
+uint64_t stored_in(const Plan& plan) {
+  const std::string sandbox = sandbox_path(plan.state_folder, plan.name);
+  uint64_t bytes = 1 + room_outside(plan, sandbox);
   for (const char* part : {"home", "trees"}) {
     const Fd top = try_open(kCurrentFolder, join(sandbox, part), kOpenFolder);
     if (!top) continue;
-    walk_tree(top, [&](FdRef, const std::string&, const std::string&, const Stat& status) {
-      bytes += status.st_blocks * S_BLKSIZE /
-               std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
-      return true;
-    });
+    walk_tree(top,
+              [&](FdRef folder, const std::string& name, const std::string&, const Stat& status) {
+                bytes += status.st_blocks * S_BLKSIZE /
+                         std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
+                // A subordinate id may own it.
+                return status.st_uid == geteuid() ||
+                       faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+              });
   }
   return bytes;
 }
 
 // Or each new start would be a way around them.
-void charge_limits(const errand::Start& errand, const Place& place, Limits& limits) {
+void charge_limits(const errand::Start& errand, RunRequest& request) {
+  Limits& limits = request.policy.limits;
   if (limits.timeout) {
     const std::chrono::milliseconds used(errand.milliseconds);
     if (used >= *limits.timeout)
@@ -42,7 +49,7 @@ void charge_limits(const errand::Start& errand, const Place& place, Limits& limi
     *limits.timeout -= used;
   }
   if (!limits.disk || errand.stored == 0) return;
-  const uint64_t stored = stored_in(sandbox_path(place.state_folder.path, errand.name));
+  const uint64_t stored = stored_in(explain_sandbox(request));
   const uint64_t added = stored - std::min(stored, errand.stored);
   if (added >= *limits.disk)
     fail("its files have passed its --disk limit of {}", format_size(*limits.disk));
@@ -54,8 +61,7 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
     const auto found = std::ranges::find(plan.environment, name, &Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
   };
-  if (stored == 0 && plan.limits.disk)
-    stored = stored_in(sandbox_path(plan.state_folder, plan.name));
+  if (stored == 0 && plan.limits.disk) stored = stored_in(plan);
   return {{plan.name, static_cast<uint32_t>(getpid())},
           std::string(plan.guarantees.backend),
           plan.workspace,
@@ -90,7 +96,7 @@ class Runner {
       std::visit([this](const auto& each) { this->perform(each); },
                  decoded<Errand>(read_all(socket_), "an errand"));
     } catch (const std::exception& error) {
-      reply({.error = error.what()});
+      if (socket_) reply({.error = error.what()});
     }
   }
 
@@ -125,15 +131,15 @@ class Runner {
     live->await_end();
   }
 
-  // The supervisor answers, as only it has the plan.
+  // This process stays, as the supervisor.
   void perform(const errand::Start& errand) {
     RunRequest request = request_for(errand.policy, errand.name);
-    charge_limits(errand, request.place.value(), request.policy.limits);
+    charge_limits(errand, request);
     request.on_live = [&](const Plan& plan) {
       answer(describe(plan, request.place.value(), errand.stored));
     };
-    create_sandbox(
-        request, [](const std::string&) {}, [](const RunResult&) {});
+    const auto ignore = [](const auto&) {};
+    supervise_sandbox(request, ignore, ignore, ignore);
   }
 
   void perform(const errand::Checkpoint& errand) {

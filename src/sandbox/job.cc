@@ -94,8 +94,8 @@ void Job::handle(const Message& message) {
   if (const auto* data = std::get_if<message::Data>(&message)) {
     const auto owed = owed_.find(data->stream);
     if (owed == owed_.end() || data->bytes.empty()) return;
-    if ((owed->second += data->bytes.size()) > kStreamWindow)
-      fail("a stream carried more than it had credit for");
+    owed->second += data->bytes.size();
+    if (owed->second > kStreamWindow) fail("a stream carried more than it had credit for");
     const auto port = static_cast<Port>(data->stream % kStreamsPerCommand);
     if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
     unread_.back().bytes += data->bytes;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <set>
 
+#include "channel/frozen.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/proc.h"
@@ -71,6 +72,18 @@ std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
 }
 
 }  // namespace
+
+uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
+  uint64_t total = 0;
+  std::set<Identity> linked;
+  for (const Mount& mount : plan.mounts) {
+    const bool is_hosts = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::storage;
+    if (!is_hosts || !mount.writable || is_within(mount.source, sandbox)) continue;
+    if (const Fd store = try_open(kCurrentFolder, mount.source, O_PATH))
+      total += room_beneath(store, linked);
+  }
+  return total;
+}
 
 Meter::Meter(const Plan& plan, const StartedGuest& guest) {
   const Guarantees& backend = plan.guarantees;
@@ -173,6 +186,15 @@ uint64_t Meter::storage() const {
 }
 
 double Meter::cpu_seconds() const { return cpu_seconds_in(proc_, ancestor_); }
+
+// A command that takes that name only keeps itself waiting.
+bool Meter::is_frozen() const {
+  std::vector<std::string> pids = ancestor_ != 0 ? processes() : std::vector<std::string>();
+  pids.push_back(std::to_string(ancestor_ != 0 ? ancestor_ : 1));
+  return std::ranges::any_of(pids, [this](const std::string& pid) {
+    return trim(try_read_file(proc_, join(pid, "comm")).value_or("")) == kFrozenGuestName;
+  });
+}
 
 std::vector<Fd> Meter::stop_processes() const {
   std::vector<Fd> stopped;

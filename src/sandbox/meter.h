@@ -10,6 +10,9 @@
 
 namespace cordon {
 
+// The room taken by what the plan lets a command write outside `sandbox`, its own folder.
+uint64_t room_outside(const Plan& plan, std::string_view sandbox);
+
 class Meter {
  public:
   // The guest must not have started a command yet, so that its view can be trusted.
@@ -30,6 +33,8 @@ class Meter {
 
   // Stops every process that is not stopped already, except the guest, and returns those.
   [[nodiscard]] std::vector<Fd> stop_processes() const;
+  // Whether the guest has stopped them itself, for a pause.
+  [[nodiscard]] bool is_frozen() const;
 
  private:
   struct Unnamed {

@@ -379,21 +379,29 @@ RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
 }
 
 // Until the sandbox is live, its supervisor keeps the terminal, for a secret's command and Ctrl-C.
+void supervise_sandbox(const RunRequest& request, const Notify& notify,
+                       const std::function<void(const RunResult& result)>& at_end,
+                       const std::function<void(const std::string& name)>& on_detached) {
+  const auto detach = [&](const std::string& name) {
+    setsid();
+    check(chdir("/"), "leave the workspace");
+    close_inherited_fds();
+    silence_standard_fds();
+    on_detached(name);
+  };
+  Run run(request, notify, detach);
+  at_end(run.perform());
+}
+
 std::string create_sandbox(const RunRequest& request, const Notify& notify,
                            const std::function<void(const RunResult& result)>& at_end) {
   Pipe answer = make_pipe();
   const auto supervise = [&] {
     answer.read.close();
-    const auto detach = [&](const std::string& name) {
-      setsid();
-      check(chdir("/"), "leave the workspace");
-      close_inherited_fds();
-      silence_standard_fds();
-      write_all(std::exchange(answer.write, {}), "+" + name, "the sandbox's name");
-    };
     try {
-      Run run(request, notify, detach);
-      at_end(run.perform());
+      supervise_sandbox(request, notify, at_end, [&](const std::string& name) {
+        write_all(std::exchange(answer.write, {}), "+" + name, "the sandbox's name");
+      });
     } catch (const std::exception& error) {
       write_all(answer.write, fmt::format("-{}", error.what()), "the reason");
     }

@@ -61,6 +61,11 @@ RunResult run_sandbox(const RunRequest& request, const Notify& notify);
 std::string create_sandbox(const RunRequest& request, const Notify& notify,
                            const std::function<void(const RunResult& result)>& at_end);
 
+// As create_sandbox, but this process becomes the supervisor.
+void supervise_sandbox(const RunRequest& request, const Notify& notify,
+                       const std::function<void(const RunResult& result)>& at_end,
+                       const std::function<void(const std::string& name)>& on_detached);
+
 // The plan that run_sandbox would follow. Changes nothing.
 Plan explain_sandbox(const RunRequest& request);
 

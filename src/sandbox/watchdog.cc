@@ -116,9 +116,10 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
             // limit.
             if (account->debt > 0.1) {
               std::ranges::move(meter.stop_processes(), std::back_inserter(account->stopped));
-            } else if (account->debt <= 0) {
+            } else if (account->debt <= 0 && !account->stopped.empty() && !meter.is_frozen()) {
               for (const Fd& process : std::exchange(account->stopped, {}))
                 signal_process(process, SIGCONT);
+              if (meter.is_frozen()) account->stopped = meter.stop_processes();
             }
             return std::optional<Ruling>();
           },

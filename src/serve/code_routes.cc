@@ -20,7 +20,7 @@ Kernel::Starter starter_for(const Visit& visit) {
 }
 
 std::string language_in(const Json& request) {
-  const std::string language = lower_case(request.text("language", "python"));
+  std::string language = lower_case(request.text("language", "python"));
   if (language.empty() || language.size() > 64 ||
       language.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != std::string::npos)
     refuse(400, "that is no language's name");

@@ -95,7 +95,8 @@ void list(const Visit& visit) {
   std::string text = R"({"entries":[)";
   while (info) {
     text += entry_of(join(path, info->path), *info).dump();
-    if ((info = job.next<FileInfo>())) text += ',';
+    info = job.next<FileInfo>();
+    if (info) text += ',';
     if (text.size() > kLargestFilePiece) visit.exchange.send(std::exchange(text, {}));
   }
   visit.exchange.send(text + "]}");

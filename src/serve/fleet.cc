@@ -18,6 +18,19 @@ using Removes = errand::End::Removes;
 constexpr std::chrono::seconds kUsualTimeout(300);
 constexpr int64_t kMillisecond = 1'000'000;
 
+// Replacing a file makes ext4 flush it, and swapping two does not. One that runs would not outlive
+// a power cut anyway.
+void save(FdRef folder, const Lease& lease) {
+  const std::string draft = lease.id + ".next";
+  if (lease.state != State::running || !try_stat(folder, lease.id))
+    return replace_file(folder, lease.id, encoded(lease));
+  remove_file(folder, draft);
+  create_file(folder, draft, encoded(lease), 0600);
+  if (renameat2(folder.get(), draft.c_str(), folder.get(), lease.id.c_str(), RENAME_EXCHANGE) < 0)
+    replace_file(folder, lease.id, encoded(lease));
+  remove_file(folder, draft);
+}
+
 }  // namespace
 
 std::shared_ptr<const Lease> Tenant::lease() const {
@@ -144,8 +157,7 @@ std::unique_ptr<LiveSandbox> Fleet::reach(const Lease& lease) const {
 }
 
 void Fleet::store(Tenant& tenant, Lease lease) {
-  lease.state == State::gone ? remove_file(folder_, lease.id)
-                             : replace_file(folder_, lease.id, encoded(lease));
+  lease.state == State::gone ? remove_file(folder_, lease.id) : save(folder_, lease);
   auto shared = std::make_shared<const Lease>(std::move(lease));
   const std::lock_guard lock(tenant.mutex_);
   tenant.lease_ = std::move(shared);
@@ -249,7 +261,8 @@ void Fleet::change_state(Tenant& tenant, State state) {
   Lease lease = *tenant.lease();
   if (state == State::frozen) {
     reach(lease)->freeze(true);
-  } else if (steward_.folder(lease.id) && (!is_live(lease) || steward_.reach(lease.started.run))) {
+  } else if (steward_.folder(lease.id) && (steward_.reach(lease.started.run) || !is_live(lease))) {
+    // In that order, as reaching one that is ending waits for its end.
     const Removes removes = lease.state == State::snapshot ? Removes::always : Removes::if_empty;
     if (!steward_.ask(
             errand::End{lease.started.run, state == State::gone ? removes : Removes::never}) &&
@@ -293,7 +306,17 @@ void Fleet::resume(Tenant& tenant, Seconds timeout, bool keeps_memory) {
     lease.state = State::running;
   } else if (lease.state != State::running) {
     change_state(tenant, State::stopped);
-    start(lease);
+    // As in `admit`, for a server that is killed meanwhile.
+    Lease starting = lease;
+    starting.state = State::running;
+    starting.digest = "";
+    save(folder_, starting);
+    try {
+      start(lease);
+    } catch (const Error&) {
+      store(tenant, *tenant.lease());
+      throw;
+    }
   }
   store(tenant, std::move(lease));
 }

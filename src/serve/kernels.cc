@@ -32,8 +32,9 @@ bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
       const size_t end = output->bytes.find('\0');
       is_answered_ = end != std::string::npos;
       sink(std::string_view(output->bytes).substr(0, end));
-    } else if ((errors_ += output->bytes).size() > kLongestErrors) {
-      errors_.erase(0, errors_.size() - kLongestErrors);
+    } else {
+      errors_ += output->bytes;
+      errors_.erase(0, errors_.size() - std::min(errors_.size(), kLongestErrors));
     }
     tick();
   }
@@ -107,7 +108,7 @@ void Kernel::restart(const Starter& starter, const Tick& tick) {
 
 void Kernel::kill() {
   const std::lock_guard lock(mutex_);
-  if (const std::shared_ptr<Job> job = std::move(job_)) job->signal(SIGKILL);
+  if (const std::shared_ptr<Job> job = std::exchange(job_, nullptr)) job->signal(SIGKILL);
 }
 
 std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& folder,

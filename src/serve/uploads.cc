@@ -31,8 +31,8 @@ class Inflater {
       is_at_end_ = result == Z_STREAM_END;
     }
     plain.resize(plain.size() - stream_.avail_out);
-    if ((size_ += plain.size()) > limit_)
-      refuse(413, "unpacked, the body is over the limit of {} bytes", limit_);
+    size_ += plain.size();
+    if (size_ > limit_) refuse(413, "unpacked, the body is over the limit of {} bytes", limit_);
     return plain;
   }
 

@@ -9,6 +9,7 @@ from test_mcp import session
 def test_the_e2b_sdk_works(box):
     with serve(box) as server:
         assert server.node("e2b-agent.mjs").endswith("tail -n 1\n14\n[0]\n")
+        assert server.node("code-smoke.mjs") == "42\n"
     assert box.sandboxes() == []
 
 

@@ -155,6 +155,7 @@ def test_no_tool_reaches_a_run_that_the_user_has_started_since(user):
         with user.live(":", ":", "--rw", user.outside):
             assert "in use by another run" in client.run(f"rm {user.outside}/decoy")
             assert "in use by another run" in client.call("rollback", label="good")
+            assert "in use by another run" in client.call("show_changes")
         assert client.run("true") == "Exit code 0."
     assert (user.outside / "decoy").exists()
 
@@ -184,6 +185,24 @@ def test_a_restart_lifts_no_limit_and_reads_no_policy_again(user):
     with session(user, "--new", "--timeout", "2s") as client:
         client.run("sleep 50")
         wait_until(lambda: "--timeout of 2s is over" in client.run("true"))
+
+
+@pytest.mark.parametrize(
+    "flags, path", [(("--home", "shared"), "~/big"), (("--mode", "direct"), "big")]
+)
+def test_a_restart_counts_what_is_stored_outside_the_sandbox(user, flags, path):
+    with session(user, "--disk", "2M", *flags) as client:
+        assert "--disk" in client.run(f"head -c 3M /dev/zero > {path}; sleep 50")
+        wait_until(lambda: user.log()[-1]["event"] == "end")
+        assert "passed its --disk limit" in client.run("true")
+
+
+def test_answered_calls_count_toward_no_limit(user):
+    with session(user) as client:
+        for _ in range(64):
+            client.begin("run_command", command="sleep 2")
+        assert {client.text() for _ in range(64)} == {"Exit code 0."}
+        assert client.run("true") == "Exit code 0."
 
 
 @pytest.mark.parametrize("answer", ["approve", "deny"])

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 import zlib
 from contextlib import ExitStack
 
@@ -209,6 +210,23 @@ def test_a_restart_with_another_policy_holds_for_the_old_sandboxes(user):
         assert "is paused" in server.run(sandbox, "true")
         assert server.ask("POST", f"/sandboxes/{sandbox['sandboxID']}/connect")[0] == 200
         assert DONE in server.run(sandbox, f"! {check} && test -e note")
+
+
+def test_a_pause_holds_a_command_that_is_being_throttled(user):
+    with serve(user, "--cpus", "0.2", "--mode", "direct") as server:
+        sandbox = server.create()
+        path, count = f"/sandboxes/{sandbox['sandboxID']}", user.project / "count"
+        spin = f"while :; do echo >> {count}; done"
+        server.run(sandbox, f"setsid timeout 60 sh -c '{spin}' >/dev/null 2>&1 &")
+        wait_until(count.exists)
+        for _ in range(3):
+            time.sleep(0.5)
+            assert server.ask("POST", path + "/pause")[0] == 204
+            size = count.stat().st_size
+            time.sleep(1.2)
+            assert count.stat().st_size == size
+            assert server.ask("POST", path + "/connect")[0] == 200
+            wait_until(lambda: count.stat().st_size > size)
 
 
 def test_command_rules_hold_and_a_dead_sandbox_is_dropped(user):

@@ -15,7 +15,9 @@ TEST(CommandRules, CatchTheUsualSpellings) {
         "A=1 sudo -n /usr/bin/git push", "echo $(git push)", "if git push; then :; fi",
         "timeout 5 git \\\npush", "bash -lc 'cd a; git push'", "# don't\ngit push",
         "cat <<E\ndon't\nE\ngit push", "timeout -s KILL 5 git push", "sudo -u root git push",
-        "echo \"a $(git push)\"", "echo \"$(a) b\"; git push"})
+        "echo \"a $(git push)\"", "echo \"$(a) b\"; git push",
+        R"x(cd "$(dirname "$(pwd)")" && git push)x",
+        "git commit -m \"$(cat <<'E'\nDon't\nE\n)\" && git push"})
     EXPECT_TRUE(catches(" git  push", line)) << line;
   EXPECT_TRUE(catches("sudo", "sudo ls"));
   EXPECT_TRUE(catches("git * --force", "git push origin --force"));
