@@ -25,6 +25,27 @@ Fd open_resolving(FdRef folder, const std::string& path, int flags, mode_t mode,
   }
 }
 
+// For the guest, whose filter has no openat2 where it must see each new file's mode.
+Fd open_by_steps(FdRef folder, std::string_view path, int flags, mode_t mode) {
+  for (Fd step;; folder = step) {
+    const std::string name(path.substr(0, path.find('/')));
+    const bool is_last = name.size() == path.size();
+    errno = EXDEV;
+    if (name.empty() || name == "..") return {};
+    const std::optional<Stat> status = try_stat(folder, name);
+    errno = ELOOP;
+    if (status && S_ISLNK(status->st_mode) && !(is_last && (flags & O_NOFOLLOW) != 0)) return {};
+    step = try_open(folder, name, O_NOFOLLOW | (is_last ? flags : O_PATH | O_DIRECTORY), mode);
+    if (is_last || !step) return step;
+    path.remove_prefix(name.size() + 1);
+  }
+}
+
+Fd open_part(FdRef folder, const std::string& path, int flags, mode_t mode) {
+  Fd fd = open_resolving(folder, path, flags, mode, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+  return fd || errno != ENOSYS ? std::move(fd) : open_by_steps(folder, path, flags, mode);
+}
+
 }  // namespace
 
 Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode) {
@@ -38,16 +59,15 @@ Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode) {
 }
 
 Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode) {
-  constexpr uint64_t kResolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
   Fd step;
   while (path.size() >= PATH_MAX) {
     const size_t slash = path.rfind('/', PATH_MAX - 1);
-    step = open_resolving(folder, std::string(path.substr(0, slash)), O_PATH, 0, kResolve);
+    step = open_part(folder, std::string(path.substr(0, slash)), O_PATH, 0);
     if (!step) return step;
     folder = step;
     path.remove_prefix(slash + 1);
   }
-  return open_resolving(folder, path.empty() ? "." : std::string(path), flags, mode, kResolve);
+  return open_part(folder, path.empty() ? "." : std::string(path), flags, mode);
 }
 
 Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode) {

@@ -15,7 +15,7 @@ borrow(
         "copies": """does_not_walk_the_tree switching_modes a_nested_mount_means
             state_folder_on_an_overlay another_owners_file killed_halfway""",
         "moves-paths": "renames_that_must_fail is_the_enclosing_work_tree",
-        "no-real-writes": "a_direct_run_shows",
+        "no-real-writes": "a_direct_run_shows beside_real_files",
         "emulated machine": "can_be_exchanged",
     },
 )

@@ -102,6 +102,15 @@ def test_renaming_a_folder_works_and_keeps_its_modes(box):
     assert tree_of(box.project / "lib") == before and not (box.project / "src").exists()
 
 
+def test_a_folder_can_be_renamed_beside_real_files(box):
+    """Root's filter then has no openat2."""
+    box.write("src/deep/c", "three\n")
+    box.link("src/link", box.outside)
+    assert box.python(attempt("os.rename('src', 'lib')"), "--rw", box.outside).ok() == "done"
+    assert box.run("cat lib/deep/c; ls -F lib").ok() == "three\nb.txt\ndeep/\nlink@\n"
+    assert box.read(box.outside / "decoy") == "decoy\n"
+
+
 def test_renames_that_must_fail_still_do(box):
     box.write("full/f", "x")
     assert box.python(attempt("os.rename('src', 'full')")).ok() == "ENOTEMPTY"
