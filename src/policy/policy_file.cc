@@ -1,15 +1,11 @@
 #include "policy/policy_file.h"
 
-// Without these the library would link in the C++ library's streams, and slow every start.
-#define TOML_ENABLE_FORMATTERS 0
-#define TOML_FLOAT_CHARCONV 1
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <array>
 
 #include "policy/plain_text.h"
 #include "policy/settings.h"
+#include "policy/toml.h"
 #include "sys/text.h"
 
 namespace cordon {
