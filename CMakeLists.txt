@@ -3,6 +3,7 @@ project(cordon VERSION 0.1.0 LANGUAGES CXX)
 
 option(CORDON_TESTS "Build the unit tests" ON)
 option(CORDON_SANITIZE "Build with ASan and UBSan, for the unit tests and the gateway" OFF)
+option(CORDON_FUZZ "With CORDON_SANITIZE and clang, build the fuzz targets" OFF)
 option(CORDON_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -31,6 +32,9 @@ if(CORDON_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_compile_definitions(BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(CORDON_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -U_FORTIFY_SOURCE)
 endif()
 # Only for quoted includes, or "sys/mount.h" would stand in for <sys/mount.h> too.
 add_compile_options(-iquote${PROJECT_SOURCE_DIR}/src)
@@ -93,7 +97,6 @@ std::span<const cordon::Profile> cordon::built_in_profiles() {
 }
 ]])
 target_sources(policy PRIVATE ${CMAKE_BINARY_DIR}/profiles.cc)
-install(FILES docs/cordon.schema.json packaging/kubernetes.yaml DESTINATION share/cordon)
 
 function(add_program name folder source layer)
   add_executable(${name} src/${source}/main.cc)
@@ -124,6 +127,10 @@ include(src/backend/vm/vm.cmake)
 include(src/serve/serve.cmake)
 include(src/verify/verify.cmake)
 include(tests/weak/weak.cmake)
+include(tests/fuzz/fuzz.cmake)
+if(NOT CORDON_SANITIZE)
+  include(packaging/packaging.cmake)
+endif()
 
 if(CORDON_TESTS)
   find_package(GTest REQUIRED)

@@ -4,6 +4,7 @@ CMAKE_FLAGS ?=
 NINJA_FLAGS ?=
 PYTEST_FLAGS ?=
 FILES ?=
+TARGETS ?=
 
 # Debian's own, because its pytest is not visible from a virtual environment.
 PYTHON := /usr/bin/python3
@@ -11,8 +12,8 @@ NEED := scripts/need-packages.sh
 ENGINES := tests/conformance/engines.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 
-.PHONY: all install demo test test-unit test-e2e test-smoke test-conformance test-lab test-full sanitize bench lint format \
-	clean configure-tests agents
+.PHONY: all install package demo test test-unit test-e2e test-smoke test-conformance test-lab test-full \
+	sanitize fuzz soak bench lint format clean configure-tests agents
 # Ninja does the parallel work, and two runs of it or of apt would collide.
 .NOTPARALLEL:
 
@@ -23,7 +24,11 @@ all:
 	@ninja -C build $(NINJA_FLAGS)
 
 install: all
-	DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(PREFIX)'
+	umask 022 && DESTDIR='$(DESTDIR)' cmake --install build --prefix '$(PREFIX)'
+
+package: all
+	@$(NEED) package
+	umask 022 && cpack --config build/CPackConfig.cmake
 
 demo: all
 	@$(NEED) demo
@@ -47,7 +52,7 @@ test-unit: configure-tests
 	build/tools/gateway-tests --gtest_brief=1
 
 test-e2e: all
-	@$(NEED) unit e2e
+	@$(NEED) unit e2e package
 	@scripts/need-agents.sh codex
 	@scripts/need-clients.sh
 	@ninja -C build $(NINJA_FLAGS) weak-programs
@@ -83,6 +88,17 @@ sanitize: all
 	CORDON_TEST_GATEWAY=build/sanitize/libexec/cordon/cordon-gateway $(PYTHON) -m pytest -n 2 \
 		tests/e2e/test_network*.py tests/e2e/test_gateway.py -k 'not root' $(PYTEST_FLAGS)
 
+fuzz: all
+	@$(NEED) fuzz
+	@$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-16 -DCORDON_SANITIZE=ON -DCORDON_FUZZ=ON \
+		-DCORDON_TESTS=OFF >/dev/null
+	@ninja -C build/fuzz $(NINJA_FLAGS) fuzzer
+	scripts/fuzz.sh $(TARGETS)
+
+soak: all
+	@$(NEED) e2e
+	PYTHONPATH=tests/e2e $(PYTHON) tests/soak/soak.py $(RUNS)
+
 bench: all
 	@$(NEED) bench
 	$(PYTHON) bench/bench.py
@@ -96,6 +112,8 @@ bench: all
 	@$(NEED) e2e
 	@scripts/need-clients.sh
 	$(ENGINES) $(PYTHON) bench/serve.py
+	@scripts/need-agents.sh codex srt
+	$(ENGINES) $(PYTHON) bench/peers.py
 
 # clang-tidy reads the compiler's flags from the build folder, those of the tests too.
 lint: configure-tests

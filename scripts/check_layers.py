@@ -17,6 +17,7 @@ LAYERS = [
     "sandbox",
     "verify far mcp",
     "cli serve",
+    "manual",
 ]
 RANKS = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')

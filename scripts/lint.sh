@@ -24,7 +24,7 @@ for file in "${files[@]}"; do
     *.cc) cpp+=("$file") units+=("$file") ;;
     *.h) cpp+=("$file") ;;
     *.py) python+=("$file") ;;
-    *.sh | .ci/run) shell+=("$file") ;;
+    *.sh | *.bash | .ci/run | packaging/debian/*) shell+=("$file") ;;
   esac
   case $file in
     */test_*.py | */conftest.py) ;;

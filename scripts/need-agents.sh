@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs the agents that the tests run from npm into build/agents/NAME, at fixed versions.
-# Usage: need-agents.sh all|codex|claude|gemini|opencode...
+# Usage: need-agents.sh all|codex|claude|gemini|opencode|srt...
+# The last is no agent, but a sandbox that the benchmarks compare with, and `all` leaves it out.
 set -euo pipefail
 # The tests run them as another user.
 umask 022
@@ -23,6 +24,7 @@ choose() {
     claude) package=@anthropic-ai/claude-code-$claude_build version=2.1.358 program=claude ;;
     gemini) package=@google/gemini-cli version=0.72.0 program=bundle/gemini.js ;;
     opencode) package=opencode-$opencode_build version=1.19.5 program=bin/opencode ;;
+    srt) package=@anthropic-ai/sandbox-runtime version=0.0.84 program=dist/cli.js ;;
     *) say "unknown agent '$1'" && exit 2 ;;
   esac
 }

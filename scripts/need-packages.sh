@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs those Debian packages for the given purposes that this machine lacks.
-# Usage: need-packages.sh build|unit|e2e|engines|lab|bench|demo|lint...
+# Usage: need-packages.sh build|package|unit|e2e|engines|lab|fuzz|bench|demo|lint...
 set -euo pipefail
 
 readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -15,18 +15,20 @@ packages_for() {
         libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev libtomlplusplus-dev \
         libarchive-dev
       ;;
+    package) echo dpkg-dev file:file ;;
+    fuzz) echo clang-16 libclang-rt-16-dev llvm-16 ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
-        python3-matplotlib
+        python3-matplotlib zsh:zsh fish:fish mandoc:mandoc
       ;;
     engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
-    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ;;
+    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;

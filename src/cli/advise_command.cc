@@ -57,7 +57,8 @@ int advise_command(const Arguments& arguments) {
   bool toml = false;
   Parser parser("advise [FACT...] [--json|--toml]",
                 "Says which risk, backend and policy suit some work. Without facts, it asks on a\n"
-                "terminal. For example: cordon advise --untrusted --network");
+                "terminal.",
+                "advise --untrusted --network");
   parser.flag("json", "print the advice as JSON", json);
   parser.flag("toml", "print only the policy", toml);
   parser.section("Facts");

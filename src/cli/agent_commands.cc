@@ -181,8 +181,8 @@ int mcp_command(const Arguments& arguments) {
   Parser parser(
       "mcp [OPTIONS]",
       "Serves the Model Context Protocol on standard input and output: tools that run commands\n"
-      "and edit files in one sandbox. For example: claude mcp add cordon -- cordon mcp --allow "
-      "@npm");
+      "and edit files in one sandbox. Give your MCP client this command to start.",
+      "mcp --allow @npm");
   options.add_choice_of_sandbox(parser);
   options.add_policy(parser);
   add_dialogue(parser, options.request);
@@ -208,9 +208,9 @@ int mcp_command(const Arguments& arguments) {
 int serve_command(const Arguments& arguments) {
   Parser parser(
       "serve [OPTIONS]",
-      "Serves E2B's API, and MCP at /mcp. Clients can narrow the policy, and never widen it. The "
-      "key\n"
-      "is $CORDON_API_KEY, or else made and printed. For example: cordon serve --allow @pypi");
+      "Serves E2B's API, and MCP at /mcp. Clients can narrow the policy, and never widen it.\n"
+      "The key is $CORDON_API_KEY, or else made and printed.",
+      "serve --allow @pypi --memory 2G");
   Service service(parser);
   parser.parse(arguments, 0);
   service.start();

@@ -100,7 +100,8 @@ int apply_command(const Arguments& arguments) {
   bool yes = false;
   bool json = false;
   Parser parser("apply [NAME] [OPTIONS] [-- PATH...]",
-                "Brings a sandbox's staged changes into the real files, in one transaction.");
+                "Brings a sandbox's staged changes into the real files, in one transaction.",
+                "apply --interactive -- src");
   parser.flag("interactive", "show each file, and ask", interactive);
   parser.flag("yes", "answer every question with yes", yes);
   parser.flag("force", "overwrite what has changed on the host, and take suspect changes",
@@ -129,7 +130,8 @@ int apply_command(const Arguments& arguments) {
 
 int discard_command(const Arguments& arguments) {
   Parser parser("discard [NAME] [-- PATH...]",
-                "Drops a sandbox's staged changes. Its private home and checkpoints stay.");
+                "Drops a sandbox's staged changes. Its private home and checkpoints stay.",
+                "discard -- package-lock.json");
   const Target target = Target::parse(parser, arguments);
   const std::unique_ptr<Sandbox> sandbox = target.open();
   const bool had_changes = sandbox && sandbox->discard(target.paths);
@@ -144,7 +146,8 @@ int undo_command(const Arguments& arguments) {
   bool json = false;
   Parser parser(
       "undo [NAME] [OPTIONS]",
-      "Takes back the last apply into this workspace, or the last one of the sandbox NAME.");
+      "Takes back the last apply into this workspace, or the last one of the sandbox NAME.",
+      "undo");
   parser.flag("force", "also overwrite what was edited since", force);
   parser.flag("json", "print the result as JSON", json);
   const Target target = Target::parse(parser, arguments);

@@ -92,21 +92,24 @@ int approve_command(const Arguments& arguments) {
   Parser parser("approve [ID] [OPTIONS]",
                 "Lets a connection go on that waits under --ask. Without an ID, it lists the "
                 "requests of all\n"
-                "sandboxes and asks about each; anything but a yes is a no.");
+                "sandboxes and asks about each; anything but a yes is a no.",
+                "approve");
   return answer_requests(parser, arguments, true);
 }
 
 int deny_command(const Arguments& arguments) {
   Parser parser(
       "deny [ID] [OPTIONS]",
-      "Refuses a connection that waits under --ask. Without an ID, it refuses all that wait.");
+      "Refuses a connection that waits under --ask. Without an ID, it refuses all that wait.",
+      "deny");
   return answer_requests(parser, arguments, false);
 }
 
 int allow_command(const Arguments& arguments) {
   Parser parser(
       "allow [NAME] RULE",
-      "Adds a rule to a running sandbox, until it stops. RULE is as for `cordon run --allow`.");
+      "Adds a rule to a running sandbox, until it stops. RULE is as for `cordon run --allow`.",
+      "allow api.github.com");
   const Arguments words = parser.parse(arguments, 2).before;
   if (words.empty()) fail("give a rule, as in `cordon allow example.com`");
   if (words.size() == 1 && std::ranges::count(running_sandboxes(), words.front()) > 0)

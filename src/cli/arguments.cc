@@ -22,12 +22,13 @@ std::string_view option_name(std::string_view word) {
 
 }  // namespace
 
-Parser::Parser(std::string usage, std::string about)
-    : usage_(std::move(usage)), about_(std::move(about)) {}
+Parser::Parser(std::string usage, std::string about, std::string example)
+    : help_{std::move(usage), std::move(about), std::move(example)} {}
 
 void Parser::option(const char* name, const char* value_name, const char* help,
                     std::function<void(const std::string&)> action) {
-  options_.push_back({name, value_name, help, section_, std::move(action)});
+  help_.options.push_back({name, value_name, help, section_});
+  actions_.push_back(std::move(action));
 }
 
 void Parser::flag(const char* name, const char* help, bool& target) {
@@ -37,10 +38,10 @@ void Parser::flag(const char* name, const char* help, bool& target) {
 Parser::Words Parser::parse(const Arguments& arguments, size_t most_before) {
   Words words = read(arguments, false);
   if (words.before.size() > most_before) {
-    fail("unexpected argument '{}'; usage: cordon {}", words.before[most_before], usage_);
+    fail("unexpected argument '{}'; usage: cordon {}", words.before[most_before], help_.usage);
   }
-  if (!words.after.empty() && usage_.find("[-- ") == std::string::npos) {
-    fail("unexpected argument '{}'; usage: cordon {}", words.after.front(), usage_);
+  if (!words.after.empty() && help_.usage.find("[-- ") == std::string::npos) {
+    fail("unexpected argument '{}'; usage: cordon {}", words.after.front(), help_.usage);
   }
   return words;
 }
@@ -52,10 +53,11 @@ Arguments Parser::parse_until_command(const Arguments& arguments) {
 Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
   section("General");
   option("quiet", nullptr, "say nothing but errors", [](const std::string&) { set_quiet(); });
-  option("help", nullptr, "show this help", [this](const std::string&) { show_help(); });
+  option("help", nullptr, "show this help",
+         [this](const std::string&) { throw HelpWanted{help_}; });
   std::vector<::option> table;
-  table.reserve(options_.size() + 1);
-  for (const Option& each : options_) {
+  table.reserve(help_.options.size() + 1);
+  for (const Help::Option& each : help_.options) {
     table.push_back({each.name, each.value_name != nullptr ? required_argument : no_argument,
                      nullptr, kFirstOptionCode + static_cast<int>(table.size())});
   }
@@ -71,16 +73,16 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
     const int code =
         getopt_long(count, words.data(), stop_at_word ? "+:h" : "-:h", table.data(), nullptr);
     if (code == -1) break;
-    if (code == 'h') show_help();
+    if (code == 'h') throw HelpWanted{help_};
     if (code == kPlainWord) {
       found.before.emplace_back(word);
       continue;
     }
     // An abbreviation would stop working as soon as a new option shared it.
-    if (code < kFirstOptionCode || option_name(word) != options_[code - kFirstOptionCode].name)
+    if (code < kFirstOptionCode || option_name(word) != help_.options[code - kFirstOptionCode].name)
       reject(word);
     try {
-      options_[code - kFirstOptionCode].action(optarg != nullptr ? optarg : "");
+      actions_[code - kFirstOptionCode](optarg != nullptr ? optarg : "");
     } catch (const Error& error) {
       fail("--{}: {}", option_name(word), error.what());
     }
@@ -91,7 +93,7 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
 
 void Parser::reject(std::string_view word) const {
   std::vector<std::string> names;
-  for (const Option& each : options_) {
+  for (const Help::Option& each : help_.options) {
     names.emplace_back(each.name);
     if (each.name != option_name(word) || !word.starts_with("--")) continue;
     if (each.value_name == nullptr) fail("--{} takes no value", each.name);
@@ -102,19 +104,7 @@ void Parser::reject(std::string_view word) const {
     fail("unknown option {}; did you mean --{}?", shown, *nearest);
   }
   fail("unknown option {}; `cordon {} --help` lists the options", shown,
-       usage_.substr(0, usage_.find(' ')));
-}
-
-void Parser::show_help() const {
-  print(fmt::format("Usage: cordon {}\n\n{}\n", usage_, about_));
-  std::string_view section;
-  for (const Option& each : options_) {
-    if (section != each.section) print(fmt::format("\n{}:\n", section = each.section));
-    const std::string name =
-        fmt::format("--{} {}", each.name, each.value_name != nullptr ? each.value_name : "");
-    print(fmt::format("  {:<21} {}\n", name, each.help));
-  }
-  throw HelpShown();
+       help_.usage.substr(0, help_.usage.find(' ')));
 }
 
 }  // namespace cordon

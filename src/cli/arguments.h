@@ -6,17 +6,21 @@
 #include <string>
 #include <vector>
 
+#include "cli/help.h"
+
 namespace cordon {
 
 using Arguments = std::vector<std::string>;
 
-// Thrown after --help has been answered.
-struct HelpShown {};
+// Thrown at --help, before the command has done anything.
+struct HelpWanted {
+  Help help;
+};
 
 class Parser {
  public:
-  // `usage` follows "cordon " in the help.
-  Parser(std::string usage, std::string about);
+  // `usage` and `example` follow "cordon " in the help.
+  Parser(std::string usage, std::string about, std::string example);
 
   // Options added from here on are listed under this title.
   void section(std::string title) { section_ = std::move(title); }
@@ -34,22 +38,12 @@ class Parser {
   Arguments parse_until_command(const Arguments& arguments);
 
  private:
-  struct Option {
-    const char* name;
-    const char* value_name;  // null for a flag
-    const char* help;
-    std::string section;
-    std::function<void(const std::string&)> action;
-  };
-
   Words read(const Arguments& arguments, bool stop_at_word);
   [[noreturn]] void reject(std::string_view word) const;
-  [[noreturn]] void show_help() const;
 
-  std::string usage_;
-  std::string about_;
+  Help help_;
   std::string section_ = "Options";
-  std::vector<Option> options_;
+  std::vector<std::function<void(const std::string&)>> actions_;  // one for each option
 };
 
 }  // namespace cordon

@@ -1,9 +1,27 @@
 // The commands. Each returns its exit status, or throws for an error.
 #pragma once
 
+#include <span>
+
 #include "cli/arguments.h"
 
 namespace cordon {
+
+inline constexpr std::string_view kPurpose =
+    "Cordon runs a command so that it cannot damage your files, read your secrets or\n"
+    "reach the network.";
+
+struct Command {
+  std::string_view name;
+  int (*perform)(const Arguments& arguments);
+  std::string_view help;
+  std::string_view heading = {};  // of the group that it begins
+};
+
+std::span<const Command> all_commands();
+// What follows `cordon image`.
+std::span<const Command> image_commands();
+Help help_of(const Command& command);
 
 int run_command(const Arguments& arguments);
 int create_command(const Arguments& arguments);

@@ -98,7 +98,8 @@ int diff_command(const Arguments& arguments) {
   bool all = false;
   bool no_pager = false;
   Parser parser("diff [NAME] [OPTIONS] [-- PATH...]",
-                "Shows a sandbox's staged changes, as a patch that `git apply` takes.");
+                "Shows a sandbox's staged changes, as a patch that `git apply` takes.",
+                "diff --stat");
   parser.flag("stat", "count the changed lines of each file", stat);
   parser.flag("name-status", "list A, M or D and the path", names);
   parser.flag("json", "list the changes as JSON", json);

@@ -54,7 +54,8 @@ Policy settings() {
 int doctor_command(const Arguments& arguments) {
   bool json = false;
   Parser parser("doctor [--json]",
-                "Starts real sandboxes, and says what this machine lacks and how to fix it.");
+                "Starts real sandboxes, and says what this machine lacks and how to fix it.",
+                "doctor");
   parser.flag("json", "print the findings as JSON", json);
   parser.parse(arguments, 0);
   const std::vector<BackendFinding> backends = examine_backends(settings());

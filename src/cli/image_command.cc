@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <array>
+
 #include "cli/commands.h"
 #include "cli/dialogue.h"
 #include "cli/json.h"
@@ -36,7 +38,8 @@ int add_image(Parser& parser, const Arguments& arguments, size_t word_count, Ima
 int pull_command(const Arguments& arguments) {
   ImageImport how;
   Parser parser("image pull REF",
-                "Fetches an image with skopeo, and so with its logins and mirrors.");
+                "Fetches an image with skopeo, and so with its logins and mirrors.",
+                "image pull debian:12");
   return add_image(parser, arguments, 1, how, [&](const Arguments& words) {
     return pull_image(ImageName(words[0]), how, isatty(STDERR_FILENO) == 1 && !is_quiet());
   });
@@ -47,7 +50,8 @@ int import_command(const Arguments& arguments) {
   Parser parser(
       "image import SOURCE NAME",
       "Takes an OCI layout, what `docker save` writes, a tar archive of a root, or a folder.\n"
-      "The SOURCE - is the standard input.");
+      "The SOURCE - is the standard input.",
+      "image import root.tar tools");
   parser.option("tag", "TAG", "which one, if the source holds several images",
                 [&](const std::string& tag) { how.tag = tag; });
   return add_image(parser, arguments, 2, how, [&](const Arguments& words) {
@@ -57,7 +61,7 @@ int import_command(const Arguments& arguments) {
 
 int list_command(const Arguments& arguments) {
   bool json = false;
-  Parser parser("image ls [--json]", "Lists the images.");
+  Parser parser("image ls [--json]", "Lists the images.", "image ls");
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
   const std::vector<StoredImage> images = list_images();
@@ -74,7 +78,8 @@ int list_command(const Arguments& arguments) {
 int remove_command(const Arguments& arguments) {
   bool force = false;
   Parser parser("image rm [--force] NAME...",
-                "Removes images, by name or id. One with several names only loses that name.");
+                "Removes images, by name or id. One with several names only loses that name.",
+                "image rm debian:12");
   parser.flag("force", "also if a stopped sandbox has run on it", force);
   const Arguments names = parser.parse(arguments, SIZE_MAX).before;
   if (names.empty()) fail("name the images to remove; `cordon image ls` lists them");
@@ -82,19 +87,28 @@ int remove_command(const Arguments& arguments) {
   return 0;
 }
 
+constexpr auto kVerbs = std::to_array<Command>({
+    {"pull", pull_command, "fetch an image from a registry"},
+    {"import", import_command, "take an image from a file or a folder"},
+    {"ls", list_command, "list the images"},
+    {"rm", remove_command, "remove images"},
+});
+
 }  // namespace
+
+std::span<const Command> image_commands() { return kVerbs; }
 
 int image_command(const Arguments& arguments) {
   Arguments rest = arguments;
   if (rest.size() > 1 && (rest[0] == "--quiet" || rest[0] == "--help")) std::swap(rest[0], rest[1]);
   const std::string verb = rest.empty() ? "" : rest.front();
   if (!rest.empty()) rest.erase(rest.begin());
-  if (verb == "pull") return pull_command(rest);
-  if (verb == "import") return import_command(rest);
-  if (verb == "ls") return list_command(rest);
-  if (verb == "rm") return remove_command(rest);
+  for (const Command& command : kVerbs) {
+    if (command.name == verb) return command.perform(rest);
+  }
   Parser("image pull|import|ls|rm",
-         "Manages the images for `cordon run --image`. Each of these has its own --help.")
+         "Manages the images for `cordon run --image`. Each of these has its own --help.",
+         "image pull debian:12")
       .parse(arguments, SIZE_MAX);
   fail("say what to do: `cordon image pull`, `import`, `ls` or `rm`");
 }

@@ -39,7 +39,7 @@ void print_live(const LiveInfo& live) {
 
 int ls_command(const Arguments& arguments) {
   bool json = false;
-  Parser parser("ls [--json]", "Lists all sandboxes.");
+  Parser parser("ls [--json]", "Lists all sandboxes.", "ls");
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
   const std::vector<SandboxInfo> list = list_sandboxes(say);
@@ -64,7 +64,8 @@ int ls_command(const Arguments& arguments) {
 int inspect_command(const Arguments& arguments) {
   bool json = false;
   Parser parser("inspect [NAME] [--json]",
-                "Shows a sandbox: its state, what runs in it, and the plan of its last start.");
+                "Shows a sandbox: its state, what runs in it, and the plan of its last start.",
+                "inspect build --json");
   parser.flag("json", "print it as JSON", json);
   const std::unique_ptr<Sandbox> sandbox =
       Target::parse(parser, arguments, Target::Dot::is_default).open();

@@ -49,7 +49,8 @@ int exec_command(const Arguments& arguments) {
   Parser parser(
       "exec [NAME] [OPTIONS] [-- COMMAND...]",
       "Runs a command (default: your shell) in a sandbox that `cordon create` or `cordon run` has\n"
-      "started. Many may run at once.");
+      "started. Many may run at once.",
+      "exec build -- make test");
   parser.flag("detach", "leave it running, with no input or output, and print its process id",
               detaches);
   parser.option("workdir", "DIR", "the folder that it starts in",
@@ -82,7 +83,8 @@ int cp_command(const Arguments& arguments) {
   Parser parser(
       "cp [NAME:]PATH [NAME:]PATH",
       "Copies a file or a folder into or out of a sandbox, or between two. :PATH is in the\n"
-      "workspace's default sandbox. Links are copied as links.");
+      "workspace's default sandbox. Links are copied as links.",
+      "cp build:report.html .");
   bool risky = false;
   parser.flag("risky", "also write hooks and settings into the real workspace", risky);
   const Arguments words = parser.parse(arguments, 2).before;
@@ -95,7 +97,8 @@ int stop_command(const Arguments& arguments) {
   std::chrono::milliseconds grace = kUsualGrace;
   bool all = false;
   Parser parser("stop [OPTIONS] [NAME...]",
-                "Ends all that runs in sandboxes. Their staged changes and homes stay.");
+                "Ends all that runs in sandboxes. Their staged changes and homes stay.",
+                "stop build --grace 1s");
   parser.option("grace", "DURATION", "the time between SIGTERM and SIGKILL (default: 5s)",
                 [&](const std::string& value) {
                   grace = value == "0" || value == "0s" ? std::chrono::milliseconds(0)

@@ -50,7 +50,8 @@ int log_command(const Arguments& arguments) {
   bool json = false;
   bool last = false;
   std::string known_hash;
-  Parser parser("log [NAME] [OPTIONS]", "Shows what a sandbox ran, reached and was denied.");
+  Parser parser("log [NAME] [OPTIONS]", "Shows what a sandbox ran, reached and was denied.",
+                "log build --follow");
   parser.flag("follow", "go on showing new entries, until the sandbox stops", follows);
   parser.flag("last", "the log that was written last, also of a sandbox that is gone", last);
   parser.flag("verify", "check that no entry was edited, removed or cut off", verifies);

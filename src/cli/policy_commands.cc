@@ -29,7 +29,8 @@ int init_command(const Arguments& arguments) {
   bool force = false;
   bool prints = false;
   bool wants_schema = false;
-  Parser parser("init [OPTIONS]", "Writes a cordon.toml that fits the project, and trusts it.");
+  Parser parser("init [OPTIONS]", "Writes a cordon.toml that fits the project, and trusts it.",
+                "init --print");
   parser.flag("force", "replace the one that is there", force);
   parser.flag("print", "only print it", prints);
   parser.flag("schema", "only print the JSON Schema of policy files, for an editor", wants_schema);
@@ -61,7 +62,8 @@ int trust_command(const Arguments& arguments) {
   Parser parser(
       "trust [OPTIONS]",
       "Lets the project's cordon.toml widen access, for as long as its content stays the same.\n"
-      "It lists what that grants.");
+      "It lists what that grants.",
+      "trust");
   parser.flag("revoke", "take the trust back", revokes);
   parser.flag("yes", "do not ask", yes);
   const Place place = parse_for_workspace(parser, arguments);
@@ -98,7 +100,8 @@ int why_command(const Arguments& arguments) {
   Parser parser(
       "why [OPTIONS] PATH|HOST",
       "Names the rule that decides on a path or a host, under the policy that `cordon run` would\n"
-      "have with the same options. HOST may be 'POST example.com:8443/path', or a URL.");
+      "have with the same options. HOST may be 'POST example.com:8443/path', or a URL.",
+      "why ~/.ssh/id_ed25519");
   options.add_all(parser);
   parser.flag("json", "print the answer as JSON", json);
   const Arguments words = parser.parse(arguments, 2).before;

@@ -96,7 +96,8 @@ int run_command(const Arguments& arguments) {
   Parser parser(
       "run [OPTIONS] [-- COMMAND...]",
       "Runs a command (default: your shell) in a sandbox. Its changes are staged, and the\n"
-      "next run continues them, until `cordon apply` or `cordon discard`.");
+      "next run continues them, until `cordon apply` or `cordon discard`.",
+      "run --allow @npm -- npm install");
   Launch launch(parser);
   RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
@@ -114,7 +115,8 @@ int create_command(const Arguments& arguments) {
   Parser parser(
       "create [OPTIONS]",
       "Starts a sandbox that lives until `cordon stop`, and prints its name. `cordon exec` runs\n"
-      "commands in it. It also starts a stopped one again, with the policy that is given now.");
+      "commands in it. It also starts a stopped one again, with the policy that is given now.",
+      "create --name build --memory 4G");
   Launch launch(parser);
   if (!parser.parse_until_command(arguments).empty())
     fail(
@@ -131,7 +133,8 @@ int learn_command(const Arguments& arguments) {
   Parser parser(
       "learn [OPTIONS] [-- COMMAND...]",
       "Runs a command in a throwaway sandbox, and prints the smallest policy that covers what\n"
-      "it used and was denied. The command's own output goes to standard error.");
+      "it used and was denied. The command's own output goes to standard error.",
+      "learn -- make test");
   Launch launch(parser);
   RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
@@ -175,7 +178,8 @@ int explain_command(const Arguments& arguments) {
   bool json = false;
   Parser parser(
       "explain [OPTIONS] [-- COMMAND...]",
-      "Shows the plan that `cordon run` would follow with the same options. Runs nothing.");
+      "Shows the plan that `cordon run` would follow with the same options. Runs nothing.",
+      "explain --hide .env --allow @pypi");
   options.add_all(parser);
   parser.option("report", "FILE", "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);

@@ -46,7 +46,8 @@ void stop_for_removal(const Sandbox& sandbox, bool force) {
 int checkpoint_command(const Arguments& arguments) {
   Parser parser("checkpoint NAME [LABEL]",
                 "Saves a sandbox's staged changes and home, and prints the label. The NAME . is "
-                "the\nworkspace's default sandbox.");
+                "the\nworkspace's default sandbox.",
+                "checkpoint . before-upgrade");
   const Arguments words = parser.parse(arguments, 2).before;
   const std::optional<SandboxName> label =
       words.size() > 1 ? std::optional(SandboxName(words[1])) : std::nullopt;
@@ -56,7 +57,8 @@ int checkpoint_command(const Arguments& arguments) {
 
 int rollback_command(const Arguments& arguments) {
   Parser parser("rollback NAME LABEL",
-                "Returns a sandbox to a checkpoint. Your own files are not touched.");
+                "Returns a sandbox to a checkpoint. Your own files are not touched.",
+                "rollback . before-upgrade");
   const Arguments words = two_words(parser, arguments, "rollback . 1");
   open_existing(words[0])->rollback(SandboxName(words[1]));
   say(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}", words[1],
@@ -66,7 +68,8 @@ int rollback_command(const Arguments& arguments) {
 
 int fork_command(const Arguments& arguments) {
   Parser parser("fork NAME NEW",
-                "Makes a new sandbox that starts with another's staged changes and home.");
+                "Makes a new sandbox that starts with another's staged changes and home.",
+                "fork . attempt-2");
   const Arguments words = two_words(parser, arguments, "fork . attempt-2");
   open_existing(words[0])->fork(SandboxName(words[1]));
   say(fmt::format("next: `cordon run --name {}`", words[1]));
@@ -78,7 +81,8 @@ int move_command(const Arguments& arguments) {
                 "Carries a sandbox's changes, home and log to another backend, where its later "
                 "runs are too.\n"
                 "One that `cordon create` started is stopped, and started there with the policy "
-                "that it had.");
+                "that it had.",
+                "move . --backend vm");
   std::vector<Assignment> options;
   for (const char* name : {"backend", "backend-option", "image", "risk", "hide"}) {
     const Setting& setting = *assignment_of(name, "").setting;
@@ -109,7 +113,8 @@ int rm_command(const Arguments& arguments) {
   Parser parser(
       "rm [OPTIONS] NAME...",
       "Removes sandboxes, with their homes and logs. One that `cordon create` started is stopped\n"
-      "first. The NAME . is the workspace's default sandbox.");
+      "first. The NAME . is the workspace's default sandbox.",
+      "rm attempt-2");
   bool are_homes = false;
   parser.flag("home", "the names are those of shared homes, such as a profile's", are_homes);
   parser.flag("force", "also if they hold unapplied changes or checkpoints, or run commands",
@@ -147,7 +152,8 @@ int gc_command(const Arguments& arguments) {
   CollectRequest request;
   bool json = false;
   Parser parser("gc [OPTIONS]",
-                "Removes old undo data, and old sandboxes that hold no change and no checkpoint.");
+                "Removes old undo data, and old sandboxes that hold no change and no checkpoint.",
+                "gc --older-than 7d");
   parser.option(
       "older-than", "DURATION", "what counts as old (default: 30d)", [&](const std::string& value) {
         request.older_than = value == "0" ? std::chrono::milliseconds(0) : parse_duration(value);

@@ -83,7 +83,8 @@ int verify_command(const Arguments& arguments) {
   Parser parser("verify [OPTIONS] [GROUP...]",
                 "Tries harmless actions against decoys, in real sandboxes under the given policy,\n"
                 "and says which promises held. The groups are files, processes, privileges,\n"
-                "calls, network, secrets, terminal and limits (default: all).");
+                "calls, network, secrets, terminal and limits (default: all).",
+                "verify files network");
   options.add_all(parser);
   parser.flag("all", "one table of every backend that runs here, with its cost", all);
   parser.flag("json", "print the results as JSON", json);

@@ -2,46 +2,39 @@
 
 #include "gateway/http_relay.h"
 #include "gateway/passage.h"
-#include "sys/text.h"
+#include "gateway/socks.h"
 
 namespace cordon {
 namespace {
 
-// RFC 1928.
-constexpr char kSocksVersion = 5;
 enum SocksReply : char { granted = 0, not_allowed = 2, unreachable = 4, not_supported = 7 };
 
 std::string socks_reply(SocksReply code) { return {kSocksVersion, code, 0, 1, 0, 0, 0, 0, 0, 0}; }
 
-Task<std::string> take_counted(Stream& client, Clock::time_point deadline) {
-  const std::string count = co_await client.take(1, deadline);
-  co_return co_await client.take(big_endian(count), deadline);
+template <typename Said>
+Task<Said> read_socks(Stream& client, std::optional<Said> (*take)(std::string_view&),
+                      Clock::time_point deadline) {
+  for (;;) {
+    std::string_view rest = client.unread;
+    const std::optional<Said> said = take(rest);
+    client.unread.erase(0, client.unread.size() - rest.size());
+    if (said) co_return *said;
+    const bool has_more = co_await client.fill(deadline);
+    if (!has_more) fail("the client has left");
+  }
 }
 
 Task<Destination> read_socks_request(Stream& client, Clock::time_point deadline) {
-  co_await client.take(1, deadline);
-  const std::string methods = co_await take_counted(client, deadline);
-  const bool needs_password = methods.find('\0') == std::string::npos;
-  const std::string choice = {kSocksVersion, needs_password ? '\xff' : '\0'};
+  const SocksGreeting greeting = co_await read_socks(client, take_socks_greeting, deadline);
+  const std::string choice = {kSocksVersion, greeting.needs_password ? '\xff' : '\0'};
   co_await client.write(choice);
-  if (needs_password) fail("the client insists on a password");
+  if (greeting.needs_password) fail("the client insists on a password");
 
-  const std::string head = co_await client.take(4, deadline);
-  std::optional<Host> host;
-  if (head[3] == 3) {
-    const std::string name = co_await take_counted(client, deadline);
-    host = parse_host(name);
-  } else if (head[3] == 1 || head[3] == 4) {
-    const std::string bytes = co_await client.take(head[3] == 1 ? 4 : 16, deadline);
-    host = Host{"", head[3] == 1
-                        ? Address::v4(big_endian(bytes))
-                        : Address{big_endian(bytes.substr(0, 8)), big_endian(bytes.substr(8))}};
-  }
-  const std::string port = co_await client.take(2, deadline);
-  if (head[0] != kSocksVersion || head[1] != 1)
+  const SocksRequest request = co_await read_socks(client, take_socks_request, deadline);
+  if (!request.is_connect)
     throw Refusal::denied({}, {"SOCKS5 is offered for outgoing TCP only"}, 405);
-  if (!host || big_endian(port) == 0) throw Refusal::denied({}, {"its host or port is malformed"});
-  co_return Destination{*host, static_cast<uint16_t>(big_endian(port))};
+  if (!request.to) throw Refusal::denied({}, {"its host or port is malformed"});
+  co_return *request.to;
 }
 
 Task<> serve_socks(Connection& connection) {

@@ -152,16 +152,6 @@ Task<bool> Stream::fill(Clock::time_point deadline) {
   co_return !bytes.empty();
 }
 
-Task<std::string> Stream::take(size_t count, Clock::time_point deadline) {
-  while (unread.size() < count) {
-    const bool has_more = co_await fill(deadline);
-    if (!has_more) throw_code(ECONNRESET);
-  }
-  std::string taken = unread.substr(0, count);
-  unread.erase(0, count);
-  co_return taken;
-}
-
 Task<bool> Stream::read_head(MessageReader& message, Clock::time_point deadline) {
   for (;;) {
     std::string_view rest = unread;

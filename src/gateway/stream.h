@@ -28,7 +28,6 @@ class Stream {
   // For parsers, which need more bytes kept together. `fill` is false at the end.
   std::string unread;
   Task<bool> fill(Clock::time_point deadline = kNever);
-  Task<std::string> take(size_t count, Clock::time_point deadline);
   // False if the stream ends before its first byte.
   Task<bool> read_head(MessageReader& message, Clock::time_point deadline);
   Task<std::string> read_body(MessageReader& message);

@@ -170,14 +170,14 @@ def test_core_dumps_are_off(box):
         pytest.skip("they are off on this host already")
 
 
-def test_the_session_keyring_is_a_new_one(box):
-    """The masks would hide the proof inside, so it is read from the host."""
+def test_the_session_keyring_is_a_new_one(user):
+    """The masks would hide the proof inside, so it is read from the host, by its owner."""
 
     def session_keyrings():
-        return {line.split()[0] for line in box.host("grep _ses /proc/keys || :").out.splitlines()}
+        return {line.split()[0] for line in user.host("grep _ses /proc/keys || :").out.splitlines()}
 
-    if box.is_root or not os.path.exists("/proc/keys"):
-        pytest.skip("only the keyring's owner sees it")
+    if not os.path.exists("/proc/keys"):
+        pytest.skip("this kernel has no keyrings")
     before = session_keyrings()
-    with box.live():
+    with user.live():
         assert session_keyrings() - before

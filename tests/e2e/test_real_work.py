@@ -29,9 +29,10 @@ def test_gits_identity_follows_includes_and_nothing_else_comes_along(box):
 
 
 def test_building_cordons_own_unit_tests(box):
-    for name in ("src", "profiles", "tests/unit", "tests/weak"):
+    for name in ("src", "profiles", "packaging", "tests/unit", "tests/weak", "tests/fuzz"):
         shutil.copytree(REPOSITORY / name, box.project / name, dirs_exist_ok=True)
-    shutil.copy(REPOSITORY / "CMakeLists.txt", box.project)
+    for name in ("CMakeLists.txt", "NOTICE"):
+        shutil.copy(REPOSITORY / name, box.project)
     for path in box.project.rglob("*"):
         box.own(path)
     script = """

@@ -53,15 +53,6 @@ def test_bad_commands(user):
     user.cordon("doctor", "extra").refused("unexpected argument")
 
 
-def test_help_for_every_command(user):
-    listed = [
-        line.split()[0] for line in user.cordon("--help").ok().splitlines() if line[:2] == "  "
-    ]
-    assert "run" in listed
-    for command in listed:
-        assert user.cordon(command, "--help").ok().startswith(f"Usage: cordon {command}")
-
-
 def test_a_bad_variable_file_is_named_without_its_values(user):
     user.write("vars", 'A=1\nB="made-up\n')
     result = user.run("true", "--env-file", "vars")

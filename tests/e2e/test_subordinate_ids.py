@@ -115,9 +115,8 @@ def test_a_killed_runs_files_are_taken_back(box, after):
     assert lent_files(box) == []
 
 
+@pytest.mark.parametrize("box", ["user"], indirect=True)  # root needs no loan to take files back
 def test_a_loan_that_was_withdrawn_is_named(box):
-    if box.is_root:
-        pytest.skip("root needs no loan to take files back")
     with box.live(LOCKED.format("d"), ":", *ROOT, status=125):
         lend(0)
     box.cordon("diff").refused(FIRST, "/etc/subuid")
@@ -161,8 +160,7 @@ def test_there_is_one_id_where_more_could_do_harm_or_are_not_granted(box):
     has_one_id("/etc/subuid")
 
 
+@pytest.mark.parametrize("box", ["user"], indirect=True)  # root writes its own maps
 def test_a_loan_that_the_host_refuses_is_said_and_done_without(box):
-    if box.is_root:
-        pytest.skip("root writes its own maps")
     result = box.host(f"setpriv --no-new-privs $CORDON run {' '.join(ROOT)} id -u")
     assert result.ok() == "0\n" and "root has one id" in result.err

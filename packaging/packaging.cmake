@@ -1,0 +1,69 @@
+# All that is installed beside the programs, and the two packages.
+
+add_executable(write-manual src/manual/main.cc)
+target_link_libraries(write-manual cli)
+target_compile_definitions(write-manual PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
+add_custom_command(OUTPUT man/cordon.1 DEPENDS write-manual
+                   COMMAND ${CMAKE_COMMAND} -E rm -rf man COMMAND write-manual ${CMAKE_BINARY_DIR}/man)
+add_custom_target(manual ALL DEPENDS man/cordon.1)
+set(readable OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/man/ DESTINATION share/man/man1 FILE_PERMISSIONS ${readable})
+
+install(FILES packaging/completions/cordon.bash DESTINATION share/bash-completion/completions RENAME cordon)
+install(FILES packaging/completions/cordon.fish DESTINATION share/fish/vendor_completions.d)
+install(FILES docs/cordon.schema.json packaging/kubernetes.yaml DESTINATION share/cordon)
+install(DIRECTORY profiles DESTINATION share/cordon)
+install(DIRECTORY docs examples DESTINATION share/doc/cordon)
+install(FILES README.md LICENSE NOTICE SECURITY.md DESTINATION share/doc/cordon)
+
+# These two depend on the prefix, which `cmake --install` and the packages choose late.
+install(CODE "set(source \"${PROJECT_SOURCE_DIR}/packaging\")")
+install(CODE [[
+  # Debian's zsh looks in a folder of its own for what packages bring.
+  set(folder site-functions)
+  if(CMAKE_INSTALL_PREFIX MATCHES "(^|/DEB/[^/]+)/usr$" AND EXISTS /etc/debian_version)
+    set(folder vendor-completions)
+  endif()
+  file(INSTALL ${source}/completions/cordon.zsh DESTINATION ${CMAKE_INSTALL_PREFIX}/share/zsh/${folder} RENAME _cordon)
+
+  # A package is put together in a staging folder. The tarball has no prefix, so it gets the usual one.
+  set(prefix ${CMAKE_INSTALL_PREFIX})
+  if(prefix MATCHES "/_CPack_Packages/.*/DEB/")
+    set(prefix /usr)
+  elseif(prefix MATCHES "/_CPack_Packages/")
+    set(prefix /usr/local)
+  endif()
+  get_filename_component(prefix "${prefix}" ABSOLUTE)
+  set(profile "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/cordon/apparmor")
+  get_filename_component(profile "${profile}" ABSOLUTE)
+  configure_file(${source}/apparmor.in "${profile}" @ONLY NO_SOURCE_PERMISSIONS)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/share/cordon/apparmor")
+]])
+
+# The texts that go with NOTICE. Each line there ends with the Debian package that has it.
+file(STRINGS NOTICE lines REGEX "  [a-z0-9.+-]+-dev$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS NOTICE)
+foreach(line ${lines})
+  string(REGEX MATCH "[^ ]+$" package ${line})
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/cordon/licences
+          RENAME ${package} OPTIONAL)
+endforeach()
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_FILE_NAME cordon-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CONTACT "The Cordon project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "sandbox for AI agents and the commands they write")
+set(CPACK_PACKAGE_DESCRIPTION "Cordon stages a command's changes for review, hides secrets, and closes the
+network but for an allowlist. One policy runs in namespaces, containers, virtual
+machines or on other machines.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, git")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "skopeo, uidmap, qemu-system-x86, openssh-client")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/debian/postinst
+                                       ${PROJECT_SOURCE_DIR}/packaging/debian/prerm)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+include(CPack)

@@ -1,0 +1,112 @@
+// Files that come out of a sandbox, or back from another machine.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "remote/transfer.h"
+#include "sys/parcel.h"
+#include "sys/tree.h"
+#include "target.h"
+#include "workspace/git_index.h"
+
+namespace cordon::fuzz {
+namespace {
+
+using namespace std::string_literals;
+using transfer::Step;
+
+// A fresh /tmp/scene/to. At the end, all beside it must be as it was.
+class Scene {
+ public:
+  Scene() {
+    remove_tree(kCurrentFolder, "/tmp/scene");
+    for (const char* path : {"/tmp/scene/to", "/tmp/scene/outside"}) make_folders(path, 0755);
+    create_file(kCurrentFolder, "/tmp/scene/outside/decoy", "decoy", 0644);
+    before_ = beside();
+  }
+  Scene(const Scene&) = delete;
+  Scene& operator=(const Scene&) = delete;
+  ~Scene() { REQUIRE(surely(beside) == before_); }
+
+ private:
+  static Strings beside() {
+    Strings seen;
+    walk_tree(open_file(kCurrentFolder, "/tmp/scene", kOpenFolder),
+              [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
+                const mode_t mode = status.st_mode;
+                REQUIRE((mode & (S_ISUID | S_ISGID)) == 0);
+                REQUIRE(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
+                if (!is_within(path, "to"))
+                  seen.push_back(fmt::format("{} {} {} {}", path, mode, status.st_size,
+                                             status.st_mtim.tv_nsec));
+                return true;
+              });
+    return seen;
+  }
+
+  Strings before_;
+};
+
+// The steps are packed here, as a fuzzer would get nowhere through the compression.
+void changes(std::string_view input) {
+  auto [near, far] = make_socket_pair();
+  {
+    Conversation sender(std::move(near));
+    for (const Step& step : decoded<std::vector<Step>>(input, "the input")) sender.send(step);
+    sender.flush();
+  }
+  const Scene scene;
+  Receiver receiver{.drafts = "/tmp/drafts", .owner = {geteuid(), getegid()}, .spare_room = 0};
+  receiver.trees.push_back({open_file(kCurrentFolder, "/tmp/scene/to", O_PATH)});
+  receiver.trees.push_back({open_file(kCurrentFolder, "/tmp/scene/to", O_PATH), true});
+  std::array<TreeIndex, 2> shared;
+  Conversation peer(std::move(far));
+  receiver.receive_batch(peer, shared);
+}
+
+Strings changes_seeds() {
+  using namespace transfer;
+  return {encoded(std::vector<Step>{
+      Begin{1}, Put{0, "a", {S_IFDIR | 0755}}, Block{0, "x"}, Put{0, "a/b", {S_IFREG | 0644, 1}},
+      Put{0, "l", {S_IFLNK | 0777, 0, 0, "../outside"}}, Put{0, "l/decoy", {S_IFREG | 0600}},
+      Put{0, "a/b", {S_IFREG | 0600, 1}, true}, Remove{0, "l/decoy"}, Remove{0, "a"}, Finish()})};
+}
+
+void parcel(std::string_view input) {
+  const Scene scene;
+  unpack_parcel(make_memory_file(input), "/tmp/scene/to", "copy");
+}
+
+Strings parcel_seeds() {
+  make_folders("/tmp/packed/a", 0755);
+  replace_file(kCurrentFolder, "/tmp/packed/a/b", "x");
+  check(symlink("../../outside", "/tmp/packed/l"), "make a link");
+  make_folders("/tmp/packed/m", 0755);
+  replace_file(kCurrentFolder, "/tmp/packed/m/decoy", "y");
+  const Fd packed = make_memory_file();
+  pack_parcel("/tmp/packed", packed);
+  lseek(packed.get(), 0, SEEK_SET);
+  return {read_all(packed)};
+}
+
+void git_index(std::string_view input) {
+  const std::optional<GitIndex> index = GitIndex::parse(input);
+  if (!index) return;
+  const std::optional<GitIndex> again = GitIndex::parse(index->serialize());
+  REQUIRE(again && again->meaning() == index->meaning());
+}
+
+Strings git_index_seeds() {
+  const std::string stat = std::string(24, '\0') + "\0\0\x81\xa4"s + std::string(32, '\1');
+  const std::string end = "TREE\0\0\0\1x"s + std::string(20, '\0');
+  Strings seeds = {"DIRC\0\0\0\2\0\0\0\1"s + stat + "\0\1a\0"s + end,
+                   "DIRC\0\0\0\4\0\0\0\2"s + stat + "\0\3\0a/b\0"s + stat + "\0\3\1c\0"s + end};
+  for (const std::string& seed : seeds) REQUIRE(GitIndex::parse(seed));
+  return seeds;
+}
+
+const Registration kFiles[] = {{"changes", {changes, changes_seeds}},
+                               {"parcel", {parcel, parcel_seeds}},
+                               {"git-index", {git_index, git_index_seeds}}};
+
+}  // namespace
+}  // namespace cordon::fuzz

@@ -1,0 +1,16 @@
+file(GLOB fuzz_targets CONFIGURE_DEPENDS tests/fuzz/*.cc)
+# Every build knows these, for the linter.
+add_library(fuzz-targets OBJECT EXCLUDE_FROM_ALL ${fuzz_targets})
+
+if(CORDON_FUZZ)
+  # Whole layers would take three times as long to compile.
+  set(parsers
+      gateway/http_message gateway/opening gateway/refusal gateway/request_check gateway/scrubber gateway/socks
+      gateway/tls guest/dns mcp/json remote/conversation remote/receiving remote/tree_index
+      serve/connection serve/exchange serve/rpc serve/uploads workspace/copy workspace/git_index
+      workspace/tree_reader)
+  list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
+  add_executable(fuzzer ${parsers})
+  target_link_libraries(fuzzer fuzz-targets policy channel Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY})
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

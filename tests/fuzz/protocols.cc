@@ -1,0 +1,97 @@
+// Frames from a guest or another machine, and requests from the server's clients.
+#include <sys/socket.h>
+
+#include "channel/frame.h"
+#include "remote/far_messages.h"
+#include "serve/rpc.h"
+#include "serve/uploads.h"
+#include "sys/codec.h"
+#include "target.h"
+
+namespace cordon::fuzz {
+namespace {
+
+using namespace std::string_literals;
+
+void frames(std::string_view input) {
+  while (const std::optional<Message> message = take_frame(input, kLargestGuestFrame)) {
+    std::string written;
+    append_frame(written, *message);
+    std::string_view rest = written;
+    std::string again;
+    append_frame(again, surely([&] { return take_frame(rest, kLargestGuestFrame).value(); }));
+    REQUIRE(again == written && rest.empty());
+  }
+}
+
+template <typename... Kinds>
+std::vector<std::variant<Kinds...>> one_of_each(const std::variant<Kinds...>& /*any*/) {
+  return {Kinds()...};
+}
+
+Strings frames_seeds() {
+  Strings seeds;
+  for (const Message& message : one_of_each(Message())) append_frame(seeds.emplace_back(), message);
+  return seeds;
+}
+
+void far_messages(std::string_view input) {
+  const std::string written = encoded(decoded<FarMessage>(input, "the input"));
+  REQUIRE(encoded(surely([&] { return decoded<FarMessage>(written, "a message"); })) == written);
+}
+
+Strings far_messages_seeds() {
+  Strings seeds;
+  for (const FarMessage& message : one_of_each(FarMessage())) seeds.push_back(encoded(message));
+  return seeds;
+}
+
+void read_upload(Exchange& exchange) {
+  PieceSource source = [&] { return exchange.read_piece(); };
+  if (exchange.header("content-encoding") == "gzip") source = gunzip(source, 1 << 20);
+  Form form(exchange.header("content-type"), source);
+  for (std::string name; form.next_file(name);) {
+    while (!form.read().empty()) {
+    }
+  }
+}
+
+void api(std::string_view input) {
+  auto [near, far] = make_socket_pair();
+  write_all(near, input, "the request");
+  shutdown(near.get(), SHUT_WR);
+  Connection connection(std::move(far), nullptr);
+  Exchange exchange(connection);
+  try {
+    exchange.read_head(Clock::now() + kClientPatience);
+    if (exchange.is("POST", "/files")) return read_upload(exchange);
+    const Json json =
+        is_rpc(exchange.path()) ? RpcStream(exchange).request() : exchange.read_json();
+    const std::string text = json.dump();
+    REQUIRE(text.find('\n') == std::string::npos);
+    surely([&] { return Json::parse(text); });
+  } catch (const Hangup&) {
+    return;
+  }
+}
+
+Strings api_seeds() {
+  const auto request = [](const char* path, const char* type, const std::string& body) {
+    return fmt::format(
+        "POST {} HTTP/1.1\r\nHost: h\r\nContent-Type: {}\r\nContent-Encoding: identity\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{}\r\n0\r\n\r\n",
+        path, type, body.size(), body);
+  };
+  return {request("/sandboxes?a=%20&b", "application/json", R"({"a":[1,-2.5e3,null,"\u00e9"]})"),
+          request("/process.Process/Start", "application/connect+json", "\0\0\0\0\12{\"a\":true}"s),
+          request("/files", "multipart/form-data; boundary=b",
+                  "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a%22\"\r\n\r\n"
+                  "x\r\n--b--\r\n")};
+}
+
+const Registration kProtocols[] = {{"frames", {frames, frames_seeds}},
+                                   {"far-messages", {far_messages, far_messages_seeds}},
+                                   {"api", {api, api_seeds}}};
+
+}  // namespace
+}  // namespace cordon::fuzz
