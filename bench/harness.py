@@ -111,6 +111,28 @@ def report(name: str, figures: str, value: float, unit: str, bound: float, at_mo
     print(f"{name:<36} {figures:<42} {value:6.2f}{unit:<4} {target:<10} {verdict}", flush=True)
 
 
+@contextmanager
+def at_once(world: World, name: str, count: int, *flags: str) -> Iterator[list[int]]:
+    """Starts that many runs together, and gives their process ids once each has answered."""
+    command = [world.cordon, "run", "--quiet", "--rm", *flags, "--", "cat"]
+    start = time.perf_counter()
+    runs = [
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        for _ in range(count)
+    ]
+    answered = 0
+    for run in runs:
+        assert run.stdin and run.stdout
+        run.stdin.write(b"x\n")
+        answered += run.stdout.readline() == b"x\n"
+    elapsed = time.perf_counter() - start
+    yield [run.pid for run in runs]
+    for run in runs:
+        run.communicate()
+    good = min(answered, sum(run.returncode == 0 for run in runs))
+    report(f"{name} at once", f"all answering after {elapsed:.1f} s", good, "", count, False)
+
+
 def report_times(name: str, times: tuple[float, float], peer: str, bound: float) -> None:
     figures = f"{times[0] * 1000:.2f} ms; {peer} {times[1] * 1000:.2f} ms"
     report(name, figures, times[0] / times[1], "x", bound, at_most=True)

@@ -7,7 +7,16 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import REPOSITORY, World, alternate, report, report_times, seconds, throwaway_world
+from harness import (
+    REPOSITORY,
+    World,
+    alternate,
+    at_once,
+    report,
+    report_times,
+    seconds,
+    throwaway_world,
+)
 
 ROUNDS = 15
 AT_ONCE = 50
@@ -55,24 +64,9 @@ def private_mebibytes(pid: int) -> float:
 
 
 def many(world: World) -> None:
-    command = [world.cordon, "run", "--quiet", "--rm", "--risk", "high", "--", "cat"]
-    start = time.perf_counter()
-    runs = [
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        for _ in range(AT_ONCE)
-    ]
-    answered = 0
-    for run in runs:
-        assert run.stdin and run.stdout
-        run.stdin.write(b"x\n")
-        answered += run.stdout.readline() == b"x\n"
-    elapsed = time.perf_counter() - start
-    time.sleep(10)
-    each = sum(private_mebibytes(run.pid) for run in runs) / AT_ONCE
-    for run in runs:
-        run.communicate()
-    good = min(answered, sum(run.returncode == 0 for run in runs))
-    report("machines at once", f"all answering after {elapsed:.1f} s", good, "", AT_ONCE, False)
+    with at_once(world, "machines", AT_ONCE, "--risk", "high") as pids:
+        time.sleep(10)
+        each = sum(map(private_mebibytes, pids)) / AT_ONCE
     report("private memory of an idle machine", f"the mean of {AT_ONCE}", each, " MiB", 40, True)
 
 

@@ -8,13 +8,20 @@ import importlib
 import json
 import os
 import random
-import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
-from harness import REPOSITORY, World, alternate, report, report_times, seconds, throwaway_world
+from harness import (
+    REPOSITORY,
+    World,
+    alternate,
+    at_once,
+    report,
+    report_times,
+    seconds,
+    throwaway_world,
+)
 
 FILES = 10_000
 AT_ONCE = 20
@@ -58,25 +65,6 @@ def transfer(world: World, sides: Any) -> None:
     report("second transfer of 10,000 files", figures, 100 * second / first, "%", 1, True)
 
 
-def many(world: World, flags: list[str]) -> None:
-    command = [world.cordon, "run", "--quiet", "--rm", *flags, "--", "cat"]
-    start = time.perf_counter()
-    runs = [
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        for _ in range(AT_ONCE)
-    ]
-    answered = 0
-    for run in runs:
-        assert run.stdin and run.stdout
-        run.stdin.write(b"x\n")
-        answered += run.stdout.readline() == b"x\n"
-    elapsed = time.perf_counter() - start
-    for run in runs:
-        run.communicate()
-    good = min(answered, sum(run.returncode == 0 for run in runs))
-    report("Pods at once", f"all answering after {elapsed:.1f} s", good, "", AT_ONCE, False)
-
-
 def pods(world: World, sides: Any) -> None:
     (top := world.root / "cluster").mkdir()
     cluster = sides.Cluster(top)
@@ -95,7 +83,8 @@ def pods(world: World, sides: Any) -> None:
             report_times("exec in a live Pod", times, "kubectl exec", 0.1)
         finally:
             world.command("rm", "--force", ".")
-        many(world, flags)
+        with at_once(world, "Pods", AT_ONCE, *flags):
+            pass
 
 
 def main() -> None:

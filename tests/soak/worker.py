@@ -11,6 +11,11 @@ from box import PATIENCE, Box, descendants
 
 SUPERVISOR, GUEST, GATEWAY = "cordon", "cordon-guest", "cordon-gateway"
 NO_ROOM = ("No space left", "is full")
+LOOK = """
+import glob, json, os
+names = filter(os.path.isfile, glob.glob("**", recursive=True))
+print(json.dumps({name: open(name).read() for name in names}))
+"""
 
 
 def kill_one(pids, name):
@@ -35,7 +40,7 @@ class Worker:
     def __init__(self, box: Box, port, seed, count):
         self.box, self.port, self.draw, self.count = box, port, random.Random(seed), count
         self.real = self.on_host()
-        # For each name, what the sandbox may hold: one version, or more after a write with no answer.
+        # What the sandbox may hold under each name: more than one version after a killed write.
         self.staged = {name: {text} for name, text in self.real.items()}
         self.serial = 0
 
@@ -106,9 +111,7 @@ class Worker:
     def review(self):
         """Returns the files as the sandbox has them."""
         self.count("runs")
-        look = "import glob, json, os\nnames = filter(os.path.isfile, glob.glob('**', recursive=True))\n"
-        look += "print(json.dumps({name: open(name).read() for name in names}))"
-        seen = json.loads(self.patiently("run", "--name", "main", "python3", "-Sc", look))
+        seen = json.loads(self.patiently("run", "--name", "main", "python3", "-Sc", LOOK))
         for name in seen.keys() | self.staged.keys():
             assert seen.get(name) in self.staged.get(name, ()), f"a staged change is lost: {name}"
         self.staged = {name: {text} for name, text in seen.items()}
