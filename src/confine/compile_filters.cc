@@ -7,6 +7,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -139,6 +140,21 @@ void add_personality_rules(Filter& filter) {
   filter.add(kAllow, "personality", {masked(0, ~(kLinux32 | kOldRelease | kNoRandomAddresses), 0)});
 }
 
+// The kernel withholds a core dump from the host's program only at a limit of exactly 1. Programs
+// that hold keys set it to 0, and insist on success.
+void add_limit_rules(Filter& filter) {
+  constexpr uint32_t kPretend = SCMP_ACT_ERRNO(0);
+  constexpr uint32_t kBelow16 = ~0xfU;
+  filter.allow_other_than("setrlimit", 0, {RLIMIT_CORE}, kBelow16);
+  filter.add(kPretend, "setrlimit", {equals(0, RLIMIT_CORE)});
+  filter.allow_other_than("prlimit64", 1, {RLIMIT_CORE}, kBelow16);
+  const scmp_arg_cmp is_core = equals(1, RLIMIT_CORE);
+  const scmp_arg_cmp sets = {2, SCMP_CMP_NE, 0, 0};
+  filter.add(kAllow, "prlimit64", {is_core, {2, SCMP_CMP_EQ, 0, 0}});
+  filter.add(kPretend, "prlimit64", {is_core, sets, {3, SCMP_CMP_EQ, 0, 0}});
+  filter.add(kRefuse, "prlimit64", {is_core, sets, {3, SCMP_CMP_NE, 0, 0}});
+}
+
 void add_rename_rules(Filter& filter, bool hold) {
   if (!hold) return filter.add(kAllow, "rename renameat renameat2");
   filter.add(SCMP_ACT_NOTIFY, "rename renameat");
@@ -187,6 +203,7 @@ std::string compile(const FilterChoice& choice) {
   add_socket_rules(filter);
   add_terminal_rules(filter);
   add_personality_rules(filter);
+  add_limit_rules(filter);
   add_rename_rules(filter, choice.hold_renames);
   add_connect_rules(filter, choice.hold_connects);
   add_mode_rules(filter, choice.forbid_set_id);

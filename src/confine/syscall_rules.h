@@ -42,7 +42,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
      "fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid "
      "getpgrp "
      "setpgid getsid setsid set_tid_address set_robust_list get_robust_list rseq arch_prctl prctl "
-     "pidfd_open getrlimit setrlimit prlimit64 getrusage times getpriority setpriority ioprio_get "
+     "pidfd_open getrlimit getrusage times getpriority setpriority ioprio_get "
      "ioprio_set sched_yield sched_getaffinity sched_setaffinity sched_getattr sched_setattr "
      "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_get_priority_max "
      "sched_get_priority_min sched_rr_get_interval getcpu restart_syscall"},
@@ -73,7 +73,7 @@ inline constexpr auto kAllowedCalls = std::to_array<CallGroup>({
 inline constexpr CallGroup kExaminedCalls = {
     "the filter looks at their arguments, so an engine's own filter has to let them through",
     "clone unshare seccomp socket socketpair connect ioctl personality rename renameat renameat2 "
-    "chmod fchmod fchmodat creat mknod mknodat open openat openat2"};
+    "chmod fchmod fchmodat creat mknod mknodat open openat openat2 setrlimit prlimit64"};
 
 inline constexpr CallGroup kNestingCalls = {
     "a nested sandbox's own namespaces and mounts; refused without --allow-nesting",

@@ -8,8 +8,6 @@ constexpr uint32_t kMostListed = 500;
 constexpr uint32_t kLongestPatch = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
-  // Another run of this sandbox may have hidden less.
-  call.bench.reach();
   const std::string name = call.bench.started().run.name;
   const Review review = call.bench.steward().ask(
       errand::Show{name, call.arguments.texts("paths"), kMostListed,

@@ -428,6 +428,16 @@ class ViewBuilder {
     }
   }
 
+  // Or the workload could move a real folder on the way aside, and put another in its place.
+  void find_pins(std::string_view target, std::set<std::string>& pinned) const {
+    for (auto above = parent_of(target); above.size() > 1; above = parent_of(above)) {
+      const Mount* cover = cover_of(above);
+      if (cover == nullptr) return;
+      if (cover->kind == Kind::host && cover->writable && cover->target != above)
+        pinned.emplace(above);
+    }
+  }
+
   void finish() {
     std::set<std::string> pinned;
     for (auto& [target, mount] : mounts_) {
@@ -437,11 +447,7 @@ class ViewBuilder {
         fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
              cover->reason);
       }
-      // Or the workload could move the folder aside, and put another in its place.
-      if (cover != nullptr && cover->kind == Kind::host && cover->writable && !mount.writable) {
-        for (auto above = parent_of(target); above != cover->target; above = parent_of(above))
-          pinned.emplace(above);
-      }
+      if (!mount.writable || tree_of(&mount) != nullptr) find_pins(target, pinned);
       mount.make_target = !shows_host(cover) && !mount.optional;
       plan_.mounts.push_back(mount);
     }

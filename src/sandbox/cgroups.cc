@@ -14,6 +14,7 @@
 namespace cordon {
 namespace {
 
+constexpr const char* kBeneath = "workload";
 const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
   if (controller == "memory") return limits.memory;
   return controller == "cpu" ? limits.cpus : limits.pids;
@@ -84,7 +85,8 @@ void Cgroups::listen_to(const ConfirmedCgroup& group) {
   set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
 }
 
-Cgroups::Cgroups(const LimitPlan& limits) : limits_(limits) {
+Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
+    : limits_(limits), is_beneath_(can_mount) {
   const Group* current = nullptr;
   try {
     choose_folders();
@@ -93,6 +95,7 @@ Cgroups::Cgroups(const LimitPlan& limits) : limits_(limits) {
     for (const Group& group : groups_) {
       current = &group;
       group.v1_controller.empty() ? set_up_v2(group.folder) : set_up_v1(group);
+      if (is_beneath_) make_folder(kCurrentFolder, join(group.folder, kBeneath), 0755);
     }
   } catch (const Error& error) {
     remove();
@@ -184,7 +187,7 @@ void Cgroups::set_up_v1(const Group& group) {
 void Cgroups::enrol() const {
   for (const Group& group : groups_) {
     try {
-      set(group.folder, "cgroup.procs", 0);
+      set(is_beneath_ ? join(group.folder, kBeneath) : group.folder, "cgroup.procs", 0);
     } catch (const Error& error) {
       throw CgroupRefused(error, group.v1_controller);
     }
@@ -194,11 +197,13 @@ void Cgroups::enrol() const {
 std::vector<std::pair<const char*, std::string>> Cgroups::limits_met() const {
   std::vector<std::pair<const char*, std::string>> met;
   for (const Group& group : groups_) {
-    const auto count = [&](const char* file, std::string_view key) {
+    const auto count = [&](const std::string& file, std::string_view key) {
       return keyed_number(try_read_file(kCurrentFolder, join(group.folder, file)).value_or(""),
                           key);
     };
-    if (const auto refused = count("pids.events", "max "); refused > 0)
+    if (const auto refused =
+            std::max(count("pids.events", "max "), count(join(kBeneath, "pids.events"), "max "));
+        refused > 0)
       met.emplace_back(
           "pids", fmt::format("a new process or thread was refused {}", count_of(refused, "time")));
     if (const auto paused = count("cpu.stat", "nr_throttled "); paused > 0)

@@ -32,7 +32,8 @@ struct MemoryAlarm {
 class Cgroups {
  public:
   // Does nothing unless the plan has a limit that a cgroup enforces.
-  explicit Cgroups(const LimitPlan& limits);
+  // A workload that `can_mount` could write to its own cgroup, so it gets one beneath the limits.
+  explicit Cgroups(const LimitPlan& limits, bool can_mount = false);
   Cgroups(const Cgroups&) = delete;
   Cgroups& operator=(const Cgroups&) = delete;
   ~Cgroups() { remove(); }
@@ -58,6 +59,7 @@ class Cgroups {
   void remove() noexcept;
 
   const LimitPlan& limits_;
+  bool is_beneath_;
   std::vector<Group> groups_;
   std::string vacated_;  // the v2 cgroup that this process has stepped out of, into `leaf_`
   std::string leaf_;

@@ -74,6 +74,14 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
           stored};
 }
 
+// The user's own run of the sandbox may have hidden less.
+bool is_hidden(const Plan& plan, const StagedTree& tree, const Change& change) {
+  const auto planned = std::ranges::find(plan.trees, tree.host_path(), &StagedTreePlan::path);
+  return planned == plan.trees.end() || std::ranges::any_of(planned->hidden, [&](const auto& path) {
+           return is_within(change.path, path);
+         });
+}
+
 void add_patch(Sandbox& sandbox, const Change& change, size_t longest, Review& review) {
   if (longest == 0 || review.is_cut) return;
   const StagedTree& tree = sandbox.tree_of(change);
@@ -183,12 +191,14 @@ class Runner {
     const std::unique_ptr<Sandbox> sandbox = open(errand.name);
     const ChangeSet set = sandbox->changes();
     const PathFilter filter(errand.paths, sandbox->workspace());
+    const Plan plan = explain_sandbox(request_for("", errand.name));
     Review review{.checkpoints = checkpoint_labels(sandbox->folder())};
     for (size_t index = 0; index < set.changes.size(); ++index) {
       const Change& change = set.changes[index];
       const std::string path = shown_path(change);
       if (is_git_internal(change) || !is_worth_listing(set.changes, index) || !filter.takes(path))
         continue;
+      if (is_hidden(plan, sandbox->tree_of(change), change)) continue;
       if (change.ignored_part != 0 && errand.paths.empty()) {
         ++review.ignored;
       } else if (review.changes.size() == errand.most_listed) {

@@ -13,18 +13,38 @@ class Finder {
  public:
   explicit Finder(const std::string& workspace) : workspace_(workspace) {}
 
-  void read_config(const std::string& file, int depth) {
+  // The user's files, be they in force now or only under other variables.
+  void read_settings(const std::string& work_tree) {
+    const std::string settings = environment_value("XDG_CONFIG_HOME");
+    for (const std::string& file :
+         {std::string("/etc/gitconfig"), environment_value("GIT_CONFIG_SYSTEM"),
+          environment_value("GIT_CONFIG_GLOBAL"), join(home_, ".gitconfig"),
+          join(home_, ".config/git/config"),
+          settings.empty() ? "" : join(settings, "git/config")}) {
+      if (!file.empty()) read_config(file, work_tree, 0);
+    }
+  }
+
+  void read_repository(const std::string& folder, const std::string& work_tree) {
+    read_settings(work_tree);
+    for (const char* name : {"config", "config.worktree"})
+      read_config(join(folder, name), work_tree, 0);
+    add_link_targets(join(folder, "hooks"), true);
+    read_submodules(join(folder, "modules"));
+  }
+
+  void read_config(const std::string& file, const std::string& work_tree, int depth) {
     constexpr int kDeepestInclude = 10;
     for (const auto& entry : parse_git_config(try_read_file(kCurrentFolder, file).value_or(""))) {
       const std::string name = entry.section + "." + entry.key;
       if (name == "core.hookspath" && !entry.value.empty()) {
-        const std::string folder = absolute_path(entry.value, workspace_, home_);
+        const std::string folder = absolute_path(entry.value, work_tree, home_);
         add(folder);
         add_link_targets(folder, true);
       } else if ((name == "include.path" || name == "includeif.path") && depth < kDeepestInclude) {
         const std::string included = absolute_path(entry.value, parent_of(file), home_);
         add(included);
-        read_config(included, depth + 1);
+        read_config(included, work_tree, depth + 1);
       }
     }
   }
@@ -41,6 +61,21 @@ class Finder {
   PathSet found;
 
  private:
+  // A submodule's name may hold slashes, so its folder is found by its config.
+  void read_submodules(const std::string& folder) {
+    if (const auto config = try_read_file(kCurrentFolder, join(folder, "config"))) {
+      for (const GitConfigEntry& entry : parse_git_config(*config)) {
+        if (entry.section == "core" && entry.key == "worktree")
+          return read_repository(folder, absolute_path(entry.value, folder, home_));
+      }
+      return;
+    }
+    const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder | O_NOFOLLOW);
+    for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
+      if (S_ISDIR(entry.type)) read_submodules(join(folder, entry.name));
+    }
+  }
+
   // With the links on the way, since replacing one of those does as much.
   void add(const std::string& path) {
     ResolvedPath resolved = resolve_path(path);
@@ -61,9 +96,9 @@ PathSet find_host_hooks(const std::string& workspace) {
   Finder finder(workspace);
   const std::optional<OutsideRepository> outside = find_outside_repository(workspace);
   const std::string repository = outside ? outside->folder.path : join(workspace, ".git");
-  finder.read_config(join(environment_value("HOME"), ".gitconfig"), 0);
-  finder.read_config(join(repository, "config"), 0);
-  finder.add_link_targets(join(repository, "hooks"), true);
+  finder.read_repository(repository, workspace);
+  if (const std::optional<std::string> own = outside ? find_git_folder(workspace) : std::nullopt)
+    finder.read_config(join(*own, "config.worktree"), workspace, 0);
   finder.add_link_targets(workspace, false);
   return std::move(finder.found);
 }

@@ -130,8 +130,9 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
   sources.flags.insert(sources.flags.begin(), moved->flags.begin(), moved->flags.end());
   std::erase(moved->kept_profiles, sources.profile.value_or(""));
   if (sources.file) {
-    std::erase(moved->kept_files,
-               absolute_path(*sources.file, place.current_folder, place.caller.home.path));
+    const std::string path =
+        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+    if (path != kPipedFile) std::erase(moved->kept_files, path);
   }
   for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
     words.push_back("--profile " + shell_word(each));

@@ -203,6 +203,8 @@ std::vector<Fd> Meter::stop_processes() const {
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);
     if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;
+    // Among the host's processes, the guest is its keeper's child.
+    if (ancestor_ != 0 && parent_process(proc_, pid) == std::to_string(ancestor_)) continue;
     signal_process(process, SIGSTOP);
     stopped.push_back(std::move(process));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/ceiling.h"
 #include "policy/settings.h"
 #include "sandbox/backends.h"
 #include "sandbox/hidden_history.h"
@@ -50,7 +51,10 @@ void check_dropped(const PolicySources& kept, const std::vector<std::string>& dr
   if (dropped.empty()) return;
   const LayeredPolicy later = load_policy(kept);
   for (const Assignment& each : later.policy.assignments) {
-    if (!each.origin.empty() && std::ranges::count(dropped, each.option()) > 0)
+    // A default that an option had replaced may come back, and the ceiling's values always do.
+    const bool is_due = each.origin.starts_with(kCeilingFile) ||
+                        (each.is_inherited && !each.setting->has(Setting::list));
+    if (!each.origin.empty() && !is_due && std::ranges::count(dropped, each.option()) > 0)
       fail("--without {} would not last, as {} sets it; change that file, or leave it out",
            each.option(), each.origin);
   }

@@ -210,7 +210,7 @@ class Run {
   }
 
   void attempt(const Plan& plan) {
-    Cgroups cgroups(plan.limits);
+    Cgroups cgroups(plan.limits, request_.policy.allow_nesting);
     staging_->prepare(plan, notify_);
     staging_->begin_run(started_);
     const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());

@@ -18,13 +18,10 @@ using Removes = errand::End::Removes;
 constexpr std::chrono::seconds kUsualTimeout(300);
 constexpr int64_t kMillisecond = 1'000'000;
 
-// Replacing a file makes ext4 flush it, and swapping two does not. One that runs would not outlive
-// a power cut anyway.
-void save(FdRef folder, const Lease& lease) {
+// Replacing a file makes ext4 flush it, and swapping two does not. So this is only for a record
+// that is too new to be on the disk anyway.
+void swap_in(FdRef folder, const Lease& lease) {
   const std::string draft = lease.id + ".next";
-  if (lease.state != State::running || !try_stat(folder, lease.id))
-    return replace_file(folder, lease.id, encoded(lease));
-  remove_file(folder, draft);
   create_file(folder, draft, encoded(lease), 0600);
   if (renameat2(folder.get(), draft.c_str(), folder.get(), lease.id.c_str(), RENAME_EXCHANGE) < 0)
     replace_file(folder, lease.id, encoded(lease));
@@ -157,7 +154,8 @@ std::unique_ptr<LiveSandbox> Fleet::reach(const Lease& lease) const {
 }
 
 void Fleet::store(Tenant& tenant, Lease lease) {
-  lease.state == State::gone ? remove_file(folder_, lease.id) : save(folder_, lease);
+  lease.state == State::gone ? remove_file(folder_, lease.id)
+                             : replace_file(folder_, lease.id, encoded(lease));
   auto shared = std::make_shared<const Lease>(std::move(lease));
   const std::lock_guard lock(tenant.mutex_);
   tenant.lease_ = std::move(shared);
@@ -221,7 +219,8 @@ std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeou
     if (!is_snapshot) start(lease);
     // A slow start takes nothing from the client's time.
     if (!is_snapshot) lease.ends += wall_clock_now() - lease.began;
-    store(*tenant, lease);
+    is_snapshot ? replace_file(folder_, lease.id, encoded(lease)) : swap_in(folder_, lease);
+    tenant->lease_ = std::make_shared<const Lease>(lease);
   } catch (const Error&) {
     if (steward_.folder(lease.id)) steward_.ask(errand::End{lease.started.run, Removes::always});
     remove_file(folder_, lease.id);
@@ -310,7 +309,7 @@ void Fleet::resume(Tenant& tenant, Seconds timeout, bool keeps_memory) {
     Lease starting = lease;
     starting.state = State::running;
     starting.digest = "";
-    save(folder_, starting);
+    replace_file(folder_, lease.id, encoded(starting));
     try {
       start(lease);
     } catch (const Error&) {

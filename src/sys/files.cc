@@ -34,7 +34,8 @@ Fd open_by_steps(FdRef folder, std::string_view path, int flags, mode_t mode) {
     if (name.empty() || name == "..") return {};
     const std::optional<Stat> status = try_stat(folder, name);
     errno = ELOOP;
-    if (status && S_ISLNK(status->st_mode) && !(is_last && (flags & O_NOFOLLOW) != 0)) return {};
+    const bool takes_link = is_last && (flags & O_NOFOLLOW) != 0;
+    if (status && S_ISLNK(status->st_mode) && !takes_link) return {};
     step = try_open(folder, name, O_NOFOLLOW | (is_last ? flags : O_PATH | O_DIRECTORY), mode);
     if (is_last || !step) return step;
     path.remove_prefix(name.size() + 1);

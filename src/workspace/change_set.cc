@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sys/text.h"
 #include "workspace/git_ignore.h"
 #include "workspace/git_index.h"
 #include "workspace/git_layout.h"
@@ -80,6 +81,9 @@ class Judge {
       return "it deletes a git repository";
     }
     if (change.after.is_link()) return "a link among git's own files";
+    if (change.after.is_file() && parent_of(change.path) != place.folder &&
+        completes_a_repository(change.path))
+      return kNewRepository;
     if (is_merged(change) && place.inner == "index" && change.after.is_file())
       return risk_of_index(change.path);
     if (is_merged(change) && place.inner == "shallow") return "it cuts git's history short";
@@ -92,7 +96,7 @@ class Judge {
     if (!change.after.exists())
       return name_of(change.path) == "cordon.toml" ? risk_of_path(change.path) : "";
     if (const std::string_view risk = risk_of_path(change.path); !risk.empty()) return risk;
-    if (completes_a_repository(change.path)) return "git would take its folder for a repository";
+    if (completes_a_repository(change.path)) return kNewRepository;
     if (!change.after.is_link()) return {};
     const auto future_link = [this](const std::string& path) -> std::optional<std::string> {
       TreeReader& tree = find(path) != nullptr ? staged_ : host_;
@@ -104,16 +108,35 @@ class Judge {
                : "";
   }
 
-  // Git obeys the config of any folder that has these, whatever that folder is called.
+  static bool marks_a_repository(std::string_view path) {
+    const std::string name = lower_case(name_of(path));
+    return name == "config" || name == "head" || name == "commondir";
+  }
+
+  // Git obeys the config of any folder that has these, whatever that folder is called. The host's
+  // file system may ignore case, which the staged copy does not.
   bool completes_a_repository(const std::string& path) {
-    if (name_of(path) != "config" && name_of(path) != "HEAD" && name_of(path) != "commondir")
+    if (!marks_a_repository(path)) return false;
+    if (!lowered_marks_) {
+      lowered_marks_.emplace();
+      for (const Change& each : changes_) {
+        if (each.after.exists() && !each.after.is_folder() && marks_a_repository(each.path))
+          lowered_marks_->insert(lower_case(each.path));
+      }
+    }
+    const std::string_view own = name_of(path);
+    if (own != "config" && own != "HEAD" && own != "commondir" &&
+        !lowered_marks_->contains(lower_case(path)))
       return false;
     const auto has = [&](const char* name) {
       const std::string beside = join(parent_of(path), name);
-      return staged_.stamp(beside).exists() || host_.stamp(beside).exists();
+      return staged_.stamp(beside).exists() || host_.stamp(beside).exists() ||
+             lowered_marks_->contains(lower_case(beside));
     };
     return has("HEAD") && (has("config") || has("commondir"));
   }
+
+  static constexpr std::string_view kNewRepository = "git would take its folder for a repository";
 
   const StagedTree& tree_;
   const PathSet& hidden_;  // in the workspace
@@ -123,6 +146,7 @@ class Judge {
   TreeReader staged_;
   bool has_repository_ = host_.stamp(".git").exists();
   GitIgnore ignore_{tree_.host()};
+  std::optional<PathSet> lowered_marks_;
   bool has_read_index_ = false;
   std::optional<GitIndex> index_;
 };

@@ -276,6 +276,48 @@ def test_paths_that_the_host_has_made_into_hooks_are_risky(box):
     assert box.changes() == ["A\tshared.conf", "M\tsrc/b.txt", "A\ttools/pre-push"]
 
 
+@pytest.mark.parametrize(
+    "setup, hook",
+    [
+        (
+            "mkdir -p ~/.config/git; git config -f ~/.config/git/config core.hooksPath tools",
+            "tools/x",
+        ),
+        ("git config -f .git/config.worktree core.hooksPath tools", "tools/x"),
+        (
+            "git clone -q . ../sub; git -c protocol.file.allow=always submodule -q add ~/sub lib/a; "
+            "git -C lib/a config core.hooksPath tools",
+            "lib/a/tools/x",
+        ),
+    ],
+    ids=["user", "work-tree", "submodule"],
+)
+def test_each_of_gits_files_can_name_the_hooks(user, setup, hook):
+    user.init_git()
+    user.host(setup).ok()
+    user.run(f"mkdir $(dirname {hook}); touch {hook} plain").ok()
+    user.cordon("apply").ok()
+    assert (user.project / "plain").exists() and not (user.project / hook).exists()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ".git/lfs/r/HEAD .git/lfs/r/config",
+        ".GIT/hooks/pre-push",
+        "r/head r/Config",
+        "R/HEAD r/config",
+    ],
+)
+def test_no_other_place_or_case_brings_git_a_config_or_a_hook(user, files):
+    user.init_git()
+    script = f"for f in {files}; do mkdir -p $(dirname $f); echo x > $f; done"
+    user.run(script + "; mkdir -p ui/Head ui/config; touch ui/Head/a ui/config/a").ok()
+    user.cordon("apply").ok()
+    assert (user.project / "ui/Head/a").exists() and (user.project / "ui/config/a").exists()
+    assert not any((user.project / name).exists() for name in files.split())
+
+
 def test_an_unreadable_file_can_be_undone(box):
     box.run("echo x > f; chmod 0 f").ok()
     box.cordon("apply").ok()

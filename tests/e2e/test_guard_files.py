@@ -199,6 +199,15 @@ def test_the_callers_pipes_cannot_be_opened_the_other_way(box):
     assert (read_back(""), read_back("$CORDON run")) == ("made-up\n", "")
 
 
+@pytest.mark.parametrize("mode", ["staged", "direct"])
+def test_a_workspace_cannot_be_moved_aside_with_a_real_folder_above_it(box, mode):
+    inner = box.write(box.outside / "team/project/.env", "made-up\n").parent
+    flags = ("--rw", box.outside, "--workspace", inner, "--hide", ".env", "--mode", mode)
+    here, there = box.outside / "team", box.outside / "moved"
+    code = attempt(f"os.rename('{here}', '{there}'); os.rename('{there}', '{here}')")
+    assert box.both(code, *flags) == ("done", "EBUSY")
+
+
 def test_a_guarded_path_cannot_be_moved_aside_with_its_folder(box):
     box.write("conf/hooks/h", "x\n")
     box.write("src/.env", "made-up\n")

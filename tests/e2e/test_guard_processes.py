@@ -162,6 +162,14 @@ def test_the_environment_starts_clean(box):
     assert "TZ=UTC" in inside and f"HOME={box.home}\n" in inside
 
 
+def test_core_dumps_stay_at_the_limit_that_stops_a_piped_one(box):
+    code = "import resource as r; c = r.RLIMIT_CORE; old = r.getrlimit(c); r.setrlimit(c, (0, 0)); "
+    control, inside = box.both(code + "print(r.getrlimit(c) == old)")
+    assert inside == "True\n"
+    if control == inside:
+        pytest.skip("they are off on this host already")
+
+
 def test_core_dumps_are_off(box):
     code = "import resource; print(resource.getrlimit(resource.RLIMIT_CORE)[1] in (0, 1))"
     control, inside = box.both(code)

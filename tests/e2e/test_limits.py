@@ -139,6 +139,15 @@ def test_the_report_names_what_enforced_each_limit(box):
         assert planned == report["limits"][name] or planned["enforced_by"] == "engine"
 
 
+def test_a_workload_that_can_mount_is_beneath_the_cgroup_that_limits_it(box):
+    flags = ("--memory", "128M", "--allow-nesting")
+    _, report = box.reported(MEMORY_HOG.format(seconds=20), *flags)
+    assert report["outcome"] == "memory"
+    with box.live(":", ":", *flags) as run:
+        cgroups = "".join(open(f"/proc/{pid}/cgroup").read() for pid in descendants(run.pid))
+    assert ("/workload\n" in cgroups) == (report["limits"]["memory"]["enforced_by"] != "watchdog")
+
+
 def test_a_limit_by_cgroup_is_in_a_cgroup_beneath_the_callers(root):
     if root.plan("--memory", "1G")["limits"]["memory"]["enforced_by"] != "cgroup-v1":
         pytest.skip("tests/lab covers cgroup v2")

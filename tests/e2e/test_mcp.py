@@ -155,9 +155,17 @@ def test_no_tool_reaches_a_run_that_the_user_has_started_since(user):
         with user.live(":", ":", "--rw", user.outside):
             assert "in use by another run" in client.run(f"rm {user.outside}/decoy")
             assert "in use by another run" in client.call("rollback", label="good")
-            assert "in use by another run" in client.call("show_changes")
         assert client.run("true") == "Exit code 0."
     assert (user.outside / "decoy").exists()
+
+
+def test_a_hidden_file_stays_so_after_the_user_has_changed_it(user):
+    with session(user, "--hide", "a.txt") as client:
+        client.run("true")
+        user.cordon("stop").ok()
+        user.run("echo made-up >> a.txt; touch new").ok()
+        shown = client.call("show_changes")
+    assert shown.startswith("A new\n") and "a.txt" not in shown and "made-up" not in shown
 
 
 def test_a_replaced_file_keeps_its_mode_and_its_links(user):

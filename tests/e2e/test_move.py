@@ -95,8 +95,9 @@ def test_a_later_policy_outranks_a_kept_one_that_was_piped(user):
     user.host(piped).ok()
     user.cordon("move", ".", "--backend", "chroot").ok()
     strict = user.write(user.outside / "p.toml", '[limits]\ntimeout = "1m"\n')
-    limits = [user.reported("true", *flags)[1]["limits"] for flags in ((), ("--policy", strict))]
-    assert [each["timeout"]["value"] for each in limits] == [3600, 60]
+    later = ((), ("--policy", "/dev/null"), ("--policy", strict))
+    limits = [user.reported("true", *flags)[1]["limits"] for flags in later]
+    assert [each["timeout"]["value"] for each in limits] == [3600, 3600, 60]
 
 
 def test_a_move_hides_nothing_that_has_been_changed(user):

@@ -212,8 +212,9 @@ def test_a_restart_with_another_policy_holds_for_the_old_sandboxes(user):
         assert DONE in server.run(sandbox, f"! {check} && test -e note")
 
 
-def test_a_pause_holds_a_command_that_is_being_throttled(user):
-    with serve(user, "--cpus", "0.2", "--mode", "direct") as server:
+@pytest.mark.parametrize("backend", ["namespace", "landlock"])
+def test_a_pause_holds_a_command_that_is_being_throttled(user, backend):
+    with serve(user, "--backend", backend, "--cpus", "0.2", "--mode", "direct") as server:
         sandbox = server.create()
         path, count = f"/sandboxes/{sandbox['sandboxID']}", user.project / "count"
         spin = f"while :; do echo >> {count}; done"

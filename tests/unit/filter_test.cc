@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -131,7 +132,7 @@ TEST_P(Filter, EveryCallGetsItsListedAnswerOrIsAbsent) {
   expect(choice.allow_nesting ? kAllowed : EPERM, kNestingCalls.calls);
   // Those with rules about their arguments, which are all 0 here.
   expect(kAllowed, "clone unshare seccomp ioctl personality rename renameat renameat2");
-  expect(kAllowed, "connect");
+  expect(kAllowed, "connect setrlimit prlimit64");
   expect(kAllowed, "chmod fchmod fchmodat creat mknod mknodat open openat");
   expect(choice.forbid_set_id ? ENOSYS : kAllowed, "openat2");
 
@@ -203,6 +204,21 @@ TEST_P(Filter, OnlyHarmlessPersonalitiesExist) {
   expect(kAllowed, "personality", {uint64_t{PER_LINUX32} | ADDR_NO_RANDOMIZE | UNAME26});
   expect(ENOSYS, "personality", {READ_IMPLIES_EXEC});
   expect(ENOSYS, "personality", {MMAP_PAGE_ZERO | ADDR_NO_RANDOMIZE});
+  run_probes();
+}
+
+TEST_P(Filter, OnlyTheLimitOnCoreDumpsCannotBeSet) {
+  for (uint64_t resource = 0; resource < RLIM_NLIMITS; ++resource) {
+    const bool is_core = resource == RLIMIT_CORE;
+    for (const uint64_t argument : {resource, resource | kHighBits}) {
+      expect(is_core ? 0 : kAllowed, "setrlimit", {argument, 8});
+      expect(kAllowed, "prlimit64", {0, argument, 0, 8});
+      for (const uint64_t pointer : {uint64_t{8}, kHighBits}) {
+        expect(is_core ? 0 : kAllowed, "prlimit64", {0, argument, pointer, 0});
+        expect(is_core ? EPERM : kAllowed, "prlimit64", {0, argument, pointer, pointer});
+      }
+    }
+  }
   run_probes();
 }
 
