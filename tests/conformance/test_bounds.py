@@ -8,6 +8,7 @@ borrow(
     {
         "daemon emulated shares-host pod": "the_default_process_limit",
         "moves-paths": "what_no_process_shows",
+        "engine machine shares-host far": "that_can_mount",
         # It counts paused time as used.
         "emulated": "test_cpus",
     },
@@ -26,7 +27,7 @@ borrow(
         "engine machine shares-host far": "landlock_holds_where",
         "shares-host": "callers_pipes",
         "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out
-            read_only_paths_cannot readonly_mode a_host_socket_needs""",
+            read_only_paths_cannot readonly_mode a_host_socket_needs above_the_workspace""",
     },
     never="moves-paths",
 )

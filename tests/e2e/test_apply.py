@@ -311,6 +311,7 @@ def test_each_of_gits_files_can_name_the_hooks(user, setup, hook):
 )
 def test_no_other_place_or_case_brings_git_a_config_or_a_hook(user, files):
     user.init_git()
+    user.folder(".GIT/hooks")  # as a host that ignores case seems to have
     script = f"for f in {files}; do mkdir -p $(dirname $f); echo x > $f; done"
     user.run(script + "; mkdir -p ui/Head ui/config; touch ui/Head/a ui/config/a").ok()
     user.cordon("apply").ok()

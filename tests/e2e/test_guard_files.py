@@ -200,7 +200,7 @@ def test_the_callers_pipes_cannot_be_opened_the_other_way(box):
 
 
 @pytest.mark.parametrize("mode", ["staged", "direct"])
-def test_a_workspace_cannot_be_moved_aside_with_a_real_folder_above_it(box, mode):
+def test_a_real_folder_above_the_workspace_stays_in_place(box, mode):
     inner = box.write(box.outside / "team/project/.env", "made-up\n").parent
     flags = ("--rw", box.outside, "--workspace", inner, "--hide", ".env", "--mode", mode)
     here, there = box.outside / "team", box.outside / "moved"
