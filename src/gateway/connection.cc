@@ -35,6 +35,10 @@ Task<> Connection::obtain(Destination wanted, bool is_http) {
     if (is_http || client.unread.empty() || opening == Opening::http || opening == Opening::tls)
       throw Refusal::failed(wanted, "its client had given up before it was approved");
   }
+  // The yes may be a new rule's, which can be narrower than the whole host.
+  co_await services.supervisor.keep_up();
+  granted.reset();
+  if (!services.access.check_connection(wanted)) co_return;
   granted = services.access;
   granted->allow.push_back(parse_rule(wanted.text()));
   enforce(wanted, granted->check_connection(wanted));

@@ -33,17 +33,20 @@ bool has(const std::string& folder, const char* file) {
   return try_stat(kCurrentFolder, join(folder, file)).has_value();
 }
 
-// A cgroup stays busy for a moment after its last process has been killed. An engine may have made
-// more in it.
-void remove_when_empty(const std::string& folder) {
-  const Fd group = try_open(kCurrentFolder, folder, kOpenFolder);
+// A cgroup stays busy for a moment after its last process has been killed. An engine or a workload
+// may have made more in it.
+void remove_when_empty(FdRef parent, const std::string& name, Clock::time_point deadline) {
+  const Fd group = try_open(parent, name, kOpenFolder);
   for (const FolderEntry& entry : group ? list_folder(group) : std::vector<FolderEntry>()) {
-    if (entry.type == S_IFDIR) remove_when_empty(join(folder, entry.name));
+    if (entry.type == S_IFDIR) remove_when_empty(group, entry.name, deadline);
   }
-  for (int attempt = 0; rmdir(folder.c_str()) < 0 && errno == EBUSY && attempt < 30'000;
-       ++attempt) {
+  while (unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) < 0 && errno == EBUSY &&
+         Clock::now() < deadline)
     usleep(1000);
-  }
+}
+
+void remove_when_empty(const std::string& folder) {
+  remove_when_empty(kCurrentFolder, folder, Clock::now() + std::chrono::seconds(30));
 }
 
 void move_back(const std::string& leaf, const std::string& parent) {
@@ -154,6 +157,7 @@ void Cgroups::set_up_v2(const std::string& folder) {
     }
   }
   make_folder(kCurrentFolder, folder, 0755);
+  if (is_beneath_) set(folder, "cgroup.max.depth", 16);
   if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
     set(folder, "memory.max", limits_.setting_for("memory").value());
     if (has(folder, "memory.swap.max")) set(folder, "memory.swap.max", 0);

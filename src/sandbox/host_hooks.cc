@@ -21,7 +21,7 @@ class Finder {
           environment_value("GIT_CONFIG_GLOBAL"), join(home_, ".gitconfig"),
           join(home_, ".config/git/config"),
           settings.empty() ? "" : join(settings, "git/config")}) {
-      if (!file.empty()) read_config(file, work_tree, 0);
+      if (file.starts_with('/')) read_config(file, work_tree, 0);
     }
   }
 
@@ -29,12 +29,15 @@ class Finder {
     read_settings(work_tree);
     for (const char* name : {"config", "config.worktree"})
       read_config(join(folder, name), work_tree, 0);
-    add_link_targets(join(folder, "hooks"), true);
+    const std::string hooks = join(folder, "hooks");
+    if (try_read_link(kCurrentFolder, hooks)) add(hooks);
+    add_link_targets(hooks, true);
     read_submodules(join(folder, "modules"));
   }
 
   void read_config(const std::string& file, const std::string& work_tree, int depth) {
     constexpr int kDeepestInclude = 10;
+    add(file);
     for (const auto& entry : parse_git_config(try_read_file(kCurrentFolder, file).value_or(""))) {
       const std::string name = entry.section + "." + entry.key;
       if (name == "core.hookspath" && !entry.value.empty()) {
@@ -43,7 +46,6 @@ class Finder {
         add_link_targets(folder, true);
       } else if ((name == "include.path" || name == "includeif.path") && depth < kDeepestInclude) {
         const std::string included = absolute_path(entry.value, parent_of(file), home_);
-        add(included);
         read_config(included, work_tree, depth + 1);
       }
     }

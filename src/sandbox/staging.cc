@@ -109,9 +109,11 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   ChangeSet set = collect_changes(trees_, surveys,
                                   has_files ? find_host_hooks(folder_.workspace()) : PathSet());
   // Deleting one loosens it too.
-  const PathSet policy = has_files ? policy_files_of(folder_) : PathSet();
+  PathSet policy;
+  for (const std::string& path : has_files ? policy_files_of(folder_) : PathSet())
+    policy.insert(lower_case(path));
   for (Change& change : set.changes) {
-    if (change.tree != 0 || !policy.contains(change.path)) continue;
+    if (change.tree != 0 || policy.empty() || !policy.contains(lower_case(change.path))) continue;
     change.risk = "Cordon's own policy";
     change.ignored_part = 0;
   }

@@ -155,6 +155,8 @@ class Judge {
 
 ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
                           const PathSet& hooks) {
+  PathSet lowered_hooks;  // some file systems ignore case
+  for (const std::string& path : hooks) lowered_hooks.insert(lower_case(path));
   ChangeSet set;
   for (size_t index = 0; index < trees.size(); ++index) {
     const std::vector<Change>& found = surveys[index].changes;
@@ -168,7 +170,7 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
       change.tree = static_cast<uint8_t>(index);
       judge.mark(change);
       if (index == 0 && change.risk.empty() && change.after.exists() &&
-          is_within_any(change.path, hooks)) {
+          is_within_any(lower_case(change.path), lowered_hooks)) {
         change.risk = "your git settings or a link make it a hook or a setting";
         change.ignored_part = 0;
       }

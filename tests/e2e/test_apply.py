@@ -289,8 +289,11 @@ def test_paths_that_the_host_has_made_into_hooks_are_risky(box):
             "git -C lib/a config core.hooksPath tools",
             "lib/a/tools/x",
         ),
+        ("rm -r .git/hooks; ln -s ../tools .git/hooks", "tools/x"),
+        ("ln -sf project/dotfiles/gitconfig ~/.gitconfig", "dotfiles/gitconfig"),
+        ("git config core.hooksPath tools", "Tools/x"),
     ],
-    ids=["user", "work-tree", "submodule"],
+    ids=["user", "work-tree", "submodule", "linked-hooks", "linked-config", "case"],
 )
 def test_each_of_gits_files_can_name_the_hooks(user, setup, hook):
     user.init_git()

@@ -175,6 +175,15 @@ def test_allow_answers_what_it_covers_and_a_denial_still_wins(online):
     online.cordon("allow", name).refused("the rule is missing")
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_narrow_rule_that_answers_a_request_stays_narrow(online, internet, curl, scheme):
+    online.create("--ask", "--allow", "GET other.test/a")
+    urls = f"{scheme}://api.test/closed {scheme}://api.test/open"
+    with asking(online, f"{curl} {urls}") as (_, command):
+        online.cordon("allow", "GET api.test/open").ok()
+    assert command.said.count("hello") == len(internet.requests) == 1
+
+
 def test_allow_takes_a_never_back(online):
     online.create("--ask")
     with asking(online, "curl -sS http://api.test/") as (request, _):

@@ -126,6 +126,8 @@ def test_a_pager_outside_keeps_the_keyboard(shell):
     enter(shell, "$CORDON run sh -c 'seq 1000 1999; exec sleep 100' | less", "1022")
     shell.send(" ")
     shell.expect("1045")
+    # If less is interrupted before it waits for a key, it drops the next one.
+    wait_until(lambda: all(process_state(pid) != "R" for pid in descendants(shell.pid)))
     shell.sendintr()
     wait_until(lambda: len(descendants(shell.pid)) == 1)
     shell.send("q")
