@@ -14,6 +14,7 @@ import os
 import queue
 import re
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -205,8 +206,9 @@ def start(language: str) -> Any:
     try:
         if language == "python":
             importlib.import_module("ipykernel")
+        socket.socket(socket.AF_UNIX).close()  # a backend that shares the host has none
         return Jupyter(language)
-    except (ImportError, KeyError):
+    except (ImportError, KeyError, OSError):
         if language != "python":
             sys.exit(f"the sandbox has no Jupyter kernel for {language}")
         sys.path = search

@@ -77,6 +77,7 @@ def test_a_runtime_class_and_an_image_with_nothing_but_busybox(box, cluster, bar
     script = "test ! -e /usr/bin/git; whoami > new; cat a.txt"
     assert box.run(script, *flags, *option(f"runtime-class={box.namespace}")).ok() == "one\n"
     assert box.changes() == ["A\tnew"]
+    box.cordon("discard").ok()
     box.run("true", *flags, *option("runtime-class=absent")).refused('RuntimeClass "absent"')
 
 

@@ -129,7 +129,7 @@ def test_a_link_that_is_cut_while_files_are_sent(box, sshd):
     box.cordon("cp", box.write(box.outside / "big", os.urandom(8 << 20)), ":big").ok()
     before = tree_of(box.project)
     cut = through_proxy(box, sshd, up=2 << 20)
-    result = box.run("echo ran")
+    result = box.run("echo ran", "--quiet")
     result.refused("cannot start on far")
     assert cut.exists() and result.out == "" and tree_of(box.project) == before
     wait_until(lambda: not agents_of(box))

@@ -13,7 +13,8 @@ borrow(
             multiprocessing""",
         "no-real-writes": "tools_in_the_home",
         "far": "a_link_left_in",  # it gets no toolchain
-        "emulated moves-paths": "gdb_and_strace",
+        # A Pod's own filter keeps gdb from turning random addresses off, and it warns.
+        "emulated moves-paths pod": "gdb_and_strace",
     },
 )
 borrow(
