@@ -21,5 +21,5 @@ borrow(
     globals(),
     "test_trace",
     {"shares-host": "the_network_still_work", "moves-paths": "programs_and_denied_files"},
-    never="emulated",
+    never="emulated pod",
 )

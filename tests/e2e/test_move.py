@@ -156,6 +156,12 @@ def test_a_remote_backend_checks_its_options(user, flags, words):
     user.cordon("explain", "--backend", backend, *options).refused(words)
 
 
+def test_a_pod_is_not_traced_in_name_only(user):
+    flags = ("--backend", "kubernetes", "--image", "tools")
+    user.cordon("explain", *flags).ok()
+    user.cordon("explain", *flags, "--trace").refused("cannot --trace")
+
+
 def test_no_risk_chooses_another_machine_unasked(user):
     result = user.run("true", "--risk", "high", "--backend-option", "host=far.invalid")
     result.refused("the vm backend cannot run here")

@@ -47,6 +47,9 @@ class KubernetesBackend : public Backend {
   }
 
   void complete(Plan& plan) const override {
+    // The runtime's filter may keep the guest from reading a call's arguments, and the log would
+    // then show nothing.
+    if (plan.filter.trace) throw Unsupported("cannot --trace");
     complete_for_containers(plan);
     plan.far->place = "the Pod";
     plan.far->manifest = describe_manifests(plan);
