@@ -285,7 +285,8 @@ def test_paths_that_the_host_has_made_into_hooks_are_risky(box):
         ),
         ("git config -f .git/config.worktree core.hooksPath tools", "tools/x"),
         (
-            "git clone -q . ../sub; git -c protocol.file.allow=always submodule -q add ~/sub lib/a; "
+            "git clone -q . ../sub; "
+            "git -c protocol.file.allow=always submodule -q add ~/sub lib/a; "
             "git -C lib/a config core.hooksPath tools",
             "lib/a/tools/x",
         ),
