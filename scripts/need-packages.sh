@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs those Debian packages for the given purposes that this machine lacks.
-# Usage: need-packages.sh build|package|unit|e2e|engines|lab|fuzz|bench|demo|lint...
+# Usage: need-packages.sh build|package|unit|e2e|engines|lab|fresh|fuzz|bench|demo|lint...
 set -euo pipefail
 
 readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -28,6 +28,7 @@ packages_for() {
     engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
+    fresh) echo debootstrap git:git util-linux ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
