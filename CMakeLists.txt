@@ -22,7 +22,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fPIE -fstack-
 # Without the last one, fmt would link in all of the C++ library's locales.
 add_compile_definitions(_GLIBCXX_ASSERTIONS XXH_INLINE_ALL "FMT_STATIC_THOUSANDS_SEPARATOR=','")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-restrict) # g++ 12 raises it falsely inside std::string
+  # g++ 12 raises these falsely inside std::string, whose own pragmas a precompiled header loses.
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread -Wno-array-bounds)
 endif()
 if(CORDON_WERROR)
   add_compile_options(-Werror)
@@ -47,12 +48,30 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 find_package(Threads REQUIRED)
 
+# Parsing the standard library is a third of a build, so it is done once. The linter does without
+# that, and so sees an include that is missing.
+set(common_headers <algorithm> <array> <chrono> <functional> <map> <memory> <optional> <set> <span>
+                   <stdexcept> <string> <tuple> <variant> <vector> <fmt/core.h>)
+
+# These loop over data. The others run once through, and are quicker to build and to load when small.
+set(busy_layers sys channel workspace remote gateway)
+
 # One library for each folder of src/, which links only to those above it.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/(main|compile_filters)\\.cc$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
+  set(first sys)
+  if(NOT name IN_LIST busy_layers AND NOT CORDON_SANITIZE)
+    set(first policy)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+  endif()
+  if(name STREQUAL first)
+    target_precompile_headers(${name} PRIVATE ${common_headers})
+  else()
+    target_precompile_headers(${name} REUSE_FROM ${first})
+  endif()
 endfunction()
 add_layer(sys ${DIGEST_LIBRARY})
 add_layer(policy sys)
@@ -143,5 +162,6 @@ if(CORDON_TESTS)
     target_link_libraries(${name} ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
   endfunction()
   add_tests(unit-tests *.cc audit backend workspace ${SECCOMP_LIBRARY})
+  target_precompile_headers(unit-tests PRIVATE ${common_headers} <gtest/gtest.h> <rapidcheck/gtest.h>)
   add_tests(gateway-tests gateway/*.cc gateway guest)
 endif()

@@ -11,8 +11,9 @@ PYTHON := /usr/bin/python3
 NEED := scripts/need-packages.sh
 ENGINES := tests/conformance/engines.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: all install package demo test test-unit test-e2e test-smoke test-conformance test-lab test-full \
+.PHONY: all install package demo test test-unit test-e2e test-smoke test-conformance test-lab test-full test-fresh \
 	sanitize fuzz soak bench lint format clean configure-tests agents
 # Ninja does the parallel work, and two runs of it or of apt would collide.
 .NOTPARALLEL:
@@ -79,9 +80,14 @@ test-lab: all
 	@scripts/need-kernel.sh
 	$(PYTHON) -m pytest tests/lab $(PYTEST_FLAGS)
 
+test-fresh:
+	@$(NEED) fresh
+	tests/fresh/debian.sh
+
 sanitize: all
 	@$(NEED) build unit e2e
-	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
+	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+		-DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
 	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests gateway-tests cordon-gateway
 	build/sanitize/tools/unit-tests --gtest_brief=1
 	build/sanitize/tools/gateway-tests --gtest_brief=1

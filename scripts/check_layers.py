@@ -14,6 +14,9 @@ LAYERS = [
     "confine",
     "remote",
     "backend guest gateway",
+    "sandbox/state",
+    "sandbox/limits",
+    "sandbox/supervisor",
     "sandbox",
     "verify far mcp",
     "cli serve",
@@ -23,14 +26,18 @@ RANKS = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.spl
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
-def owner(path: str) -> list[str]:
+def layer(path: str) -> str:
+    parts = path.split("/")
+    return next((name for name in ("/".join(parts[:2]), parts[0]) if name in RANKS), "")
+
+
+def owner(path: str) -> str:
     """The folder that a path belongs to. Each backend is one of its own."""
-    folders = path.split("/")[:-1]
-    return folders[: 2 if folders[:1] == ["backend"] else 1]
+    return "/".join(path.split("/")[:2]) if layer(path) == "backend" else layer(path)
 
 
 def rank(path: str) -> int | None:
-    return RANKS.get(path.split("/")[0])
+    return RANKS.get(layer(path))
 
 
 def violations(source: Path) -> Iterator[str]:

@@ -58,6 +58,8 @@ else
   run shell shellcheck
   echo "lint: layers"
   scripts/check_layers.py || failed+=(layers)
+  echo "lint: names"
+  scripts/check_names.py || failed+=(names)
   run units scripts/tidy.py
 fi
 

@@ -20,6 +20,8 @@ from itertools import accumulate
 from pathlib import Path
 
 BUILD = Path(os.environ.get("BUILD", "build")).resolve()
+PLAIN = BUILD / "tidy"
+DATABASE = "compile_commands.json"
 UNIT = "joined-for-tidy.cc"
 
 # Version 16, because 14 cannot parse the views of libstdc++ 12.
@@ -56,9 +58,16 @@ class Source:
         return {name for name in NAME.findall(self.text) if not name.isupper()}
 
 
+def copy_commands() -> None:
+    """Without the precompiled header, which only g++ can read."""
+    PLAIN.mkdir(exist_ok=True)
+    text = (BUILD / DATABASE).read_text()
+    (PLAIN / DATABASE).write_text(re.sub(r" -include \S*/cmake_pch\.hxx", "", text))
+
+
 def read_sources(files: list[str]) -> list[Source]:
     commands = defaultdict(list)
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+    for entry in json.loads((PLAIN / DATABASE).read_text()):
         words = shlex.split(entry["command"])
         commands[Path(entry["file"]).resolve()].append(tuple(words[: words.index("-o")]))
     sources = []
@@ -103,7 +112,7 @@ def tidy_joined(group: list[Source]) -> tuple[bool, str]:
         overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": [root]}))
         command = [*group[0].command, *UNIT_FLAGS, "-c", unit]
         entry = {"directory": str(BUILD), "file": unit, "arguments": command}
-        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
+        Path(folder, DATABASE).write_text(json.dumps([entry]))
         return tidy("-p", folder, f"--vfsoverlay={overlay}", unit)
 
 
@@ -121,7 +130,7 @@ def lint(group: list[Source]) -> bool:
     if not group:
         return True
     if len(group) == 1:
-        passed, output = tidy("-p", BUILD, group[0].path)
+        passed, output = tidy("-p", PLAIN, group[0].path)
         print(output, end="", flush=True)
         return passed
     passed, output = tidy_joined(group)
@@ -140,6 +149,7 @@ def lint(group: list[Source]) -> bool:
 
 
 if __name__ == "__main__":
+    copy_commands()
     with ThreadPoolExecutor(int(os.environ.get("JOBS", "2"))) as pool:
         verdicts = list(pool.map(lint, make_groups(read_sources(sys.argv[1:]))))
     sys.exit(not all(verdicts))

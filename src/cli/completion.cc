@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "policy/profiles.h"
 #include "sandbox/backends.h"
 #include "sandbox/images.h"
-#include "sandbox/state_folder.h"
+#include "sandbox/state/state_folder.h"
 #include "sys/text.h"
 
 namespace cordon {

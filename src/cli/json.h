@@ -10,9 +10,9 @@
 #include "sandbox/advice.h"
 #include "sandbox/doctor.h"
 #include "sandbox/housekeeping.h"
-#include "sandbox/logs.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/state/logs.h"
 #include "verify/comparison.h"
 
 namespace cordon {

@@ -1,9 +1,9 @@
 #include <malloc.h>
 
+#include "channel/outcome.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/output.h"
-#include "sandbox/outcome.h"
 #include "sys/error.h"
 #include "sys/fd.h"
 #include "sys/signals.h"

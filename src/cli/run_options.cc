@@ -8,7 +8,7 @@
 #include "cli/dialogue.h"
 #include "cli/output.h"
 #include "policy/settings.h"
-#include "sandbox/kept_options.h"
+#include "sandbox/state/kept_options.h"
 
 namespace cordon {
 

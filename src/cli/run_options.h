@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "plan/layers.h"
+#include "plan/layers/layers.h"
 #include "sandbox/run.h"
 
 namespace cordon {

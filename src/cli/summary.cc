@@ -4,10 +4,10 @@
 #include <map>
 
 #include "cli/output.h"
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "sys/error.h"
 #include "sys/text.h"
-#include "workspace/git_refs.h"
+#include "workspace/git/refs.h"
 #include "workspace/patch.h"
 
 namespace cordon {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/poller.h"

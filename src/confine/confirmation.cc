@@ -1,9 +1,12 @@
 #include "confine/confirmation.h"
 
+#include <algorithm>
 #include <array>
 
 #include "sys/cgroup.h"
+#include "sys/resolve.h"
 #include "sys/text.h"
+#include "sys/tree.h"
 
 namespace cordon {
 namespace {
@@ -35,6 +38,36 @@ std::optional<std::string> find_holder(std::string folder, const char* file, uin
 
 bool is_same(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// What Docker and Podman bring unasked.
+constexpr auto kEnginesOwn = std::to_array<std::string_view>(
+    {"/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/null", "/dev/zero", "/dev/full",
+     "/dev/random", "/dev/urandom", "/dev/tty", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf",
+     "/etc/localtime", "/run/.containerenv"});
+
+bool is_engines_own(const std::string& path) {
+  return is_within(path, "/proc") || is_within(path, "/sys") ||
+         std::ranges::count(kEnginesOwn, path) > 0;
+}
+
+// Whether `shown` is what the layout has at `path` anyway, as a host's own mount in a bind is.
+bool is_laid_out(const Layout& layout, const std::string& path, const Stat& shown) {
+  std::string_view above = path;
+  while (above.size() > 1 && !layout.binds.contains(above)) above = parent_of(above);
+  const Bind& bind = above.size() > 1 ? layout.binds.find(above)->second : layout.root;
+  if (above == path) return true;
+  if (bind.source.empty()) return false;
+  const Fd own = try_open_beneath(open_without_links(bind.real_path(), O_PATH),
+                                  relative_to(path, above), O_PATH);
+  return own && is_same(stat_of(own), shown);
+}
+
+[[noreturn]] void refuse_addition(const std::string& path) {
+  fail(
+      "the engine has added {} to the sandbox; take it out of the engine's own settings, such as "
+      "containers.conf",
+      path);
 }
 
 }  // namespace
@@ -86,6 +119,28 @@ void confirm_binds(const Layout& layout, FdRef root) {
     if (!shown || !is_same(stat_of(shown), stat_of(open_without_links(bind.real_path(), O_PATH))))
       fail("the engine shows something else at {}; it must see the same files as Cordon", target);
   }
+}
+
+void confirm_no_additions(const Layout& layout, pid_t pid, FdRef root) {
+  const std::string table = read_file(kCurrentFolder, fmt::format("/proc/{}/mountinfo", pid));
+  for (const MountedFilesystem& each : parse_mount_table(table)) {
+    if (is_engines_own(each.point)) continue;
+    const Fd shown = try_open_beneath(root, relative_to(each.point, "/"), O_PATH);
+    if (!shown && errno == ENOENT) continue;  // a later mount covers it
+    if (shown && is_laid_out(layout, each.point, stat_of(shown))) continue;
+    // Docker mounts its own files through links.
+    const auto leads_here = [&](std::string_view name) {
+      return name.starts_with("/etc/") && resolve_path(std::string(name)).path == each.point;
+    };
+    if (std::ranges::none_of(kEnginesOwn, leads_here)) refuse_addition(each.point);
+  }
+  walk_tree(open_beneath(root, "dev", kOpenFolder),
+            [](FdRef, const std::string&, const std::string& path, const Stat& status) {
+              const std::string whole = join("/dev", path);
+              if ((S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) && !is_engines_own(whole))
+                refuse_addition(whole);
+              return !is_engines_own(whole);
+            });
 }
 
 }  // namespace cordon

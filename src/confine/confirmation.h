@@ -15,7 +15,11 @@ void confirm_namespaces(pid_t pid);
 // following a link.
 void confirm_binds(const Layout& layout, FdRef root);
 
-// The same for a container whose cgroups show only in its own /sys. `root` must stay open.
+// Throws if the engine's own settings have given the process a further mount or device.
+void confirm_no_additions(const Layout& layout, pid_t pid, FdRef root);
+
+// Like `confirm_limits`, for a container whose cgroups show only in its own /sys. `root` must stay
+// open.
 ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root);
 
 }  // namespace cordon

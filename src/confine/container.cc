@@ -171,6 +171,7 @@ class EngineRun {
     guest.root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", pid), O_PATH);
     confirm_namespaces(pid);
     confirm_binds(layout, guest.root);
+    if (plan_.guarantees.has_daemon) confirm_no_additions(layout, pid, guest.root);
     guest.confirmed = confirm_limits(plan_.limits, pid);
   }
 

@@ -23,6 +23,7 @@
 #include "confine/namespaces.h"
 #include "confine/root.h"
 #include "sys/keyring.h"
+#include "sys/late_release.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -121,6 +122,13 @@ class Jail {
     if (mount_failure_ || failure)
       std::rethrow_exception(mount_failure_ ? mount_failure_ : failure);
     return guest;
+  }
+
+  // Else the guest's exit would have to take the mounts down, which is a sixteenth of a short run.
+  Remains take_mounts() {
+    return std::shared_ptr<Fd>(new Fd(std::move(mounts_)), [](Fd* mounts) {
+      release_late(std::move(*std::unique_ptr<Fd>(mounts)));
+    });
   }
 
  private:
@@ -240,9 +248,11 @@ class Jail {
 
 StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol) {
   std::pair<Fd, Fd> channel = make_socket_pair();
+  Jail jail(plan);
   StartedGuest guest{.channel = std::move(channel.first),
                      .passes_descriptors = true,
-                     .process = Jail(plan).start(channel.second, enrol)};
+                     .process = jail.start(channel.second, enrol)};
+  guest.remains = jail.take_mounts();
   if (plan.guarantees.shares_host) guest.process.end_by(kKeeperEndSignal);
   return guest;
 }

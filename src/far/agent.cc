@@ -9,7 +9,7 @@
 #include "far/packer.h"
 #include "far/pair.h"
 #include "remote/link.h"
-#include "sandbox/watchdog.h"
+#include "sandbox/limits/watchdog.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "sys/text.h"

@@ -1,7 +1,7 @@
 // The far side's folder for one sandbox, and the plan that it follows there.
 #pragma once
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "remote/far_messages.h"
 #include "remote/transfer.h"
 

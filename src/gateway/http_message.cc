@@ -142,6 +142,9 @@ std::string MessageReader::feed(std::string_view& bytes) {
       throw BadMessage("its head is larger than 64 KiB", 431);
     if (has_bare_line_end(bytes.substr(0, end))) reject("its lines do not end in CR LF");
     if (end == std::string_view::npos) return {};
+    // A short line takes far more room once it is parsed.
+    if (std::ranges::count(bytes.substr(0, end), '\n') > 1000)
+      throw BadMessage("its head has more than 1,000 fields", 431);
   }
   while (!bytes.empty() && !is_done() && had_head == has_head()) {
     Code error;

@@ -7,25 +7,30 @@
 
 namespace cordon {
 
+void SupervisorLink::take_rules(const GatewayAnswer& answer) {
+  new_rules_.resize(answer.piece_offset);
+  new_rules_ += answer.piece;
+  if (new_rules_.size() < answer.whole_size) return;
+  auto rules = decoded<GatewayRules>(std::exchange(new_rules_, {}), "the new rules");
+  setup_.access.mode = rules.access.mode;
+  setup_.access.allow = std::move(rules.access.allow);
+  setup_.access.deny = std::move(rules.access.deny);
+  setup_.access.is_narrowed = rules.access.is_narrowed;
+  setup_.access.only = std::move(rules.access.only);
+  setup_.access.own_addresses = std::move(rules.access.own_addresses);
+  setup_.upstream = std::move(rules.upstream);
+}
+
 void SupervisorLink::receive() {
   while (!is_closed_) {
-    const std::optional<Packet> packet = receive_packet(socket_.fd(), true);
+    const std::optional<Packet> packet = receive_packet(socket_.fd());
     if (!packet) return;
     is_closed_ = packet->bytes.empty();
     if (is_closed_) return socket_.wake();
     const auto answer = decoded<GatewayAnswer>(packet->bytes, "the supervisor's answer");
     if (answer.ticket >= GatewayAnswer::kResume)
       is_paused_ = answer.ticket == GatewayAnswer::kPause;
-    if (answer.ticket == GatewayAnswer::kNewRules) {
-      auto rules = decoded<GatewayRules>(read_all(packet->descriptor), "the new rules");
-      setup_.access.mode = rules.access.mode;
-      setup_.access.allow = std::move(rules.access.allow);
-      setup_.access.deny = std::move(rules.access.deny);
-      setup_.access.is_narrowed = rules.access.is_narrowed;
-      setup_.access.only = std::move(rules.access.only);
-      setup_.access.own_addresses = std::move(rules.access.own_addresses);
-      setup_.upstream = std::move(rules.upstream);
-    }
+    if (answer.ticket == GatewayAnswer::kNewRules) take_rules(answer);
     std::erase_if(asked_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
       return entry.second->refusal.has_value();

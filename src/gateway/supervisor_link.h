@@ -34,6 +34,7 @@ class SupervisorLink {
     std::optional<std::string> refusal;
   };
 
+  void take_rules(const GatewayAnswer& answer);
   void receive();
   void send_queued();
 
@@ -41,6 +42,7 @@ class SupervisorLink {
   Waitable socket_;
   bool is_closed_ = false;
   bool is_paused_ = false;
+  std::string new_rules_;  // the pieces so far
   std::deque<std::string> queue_;
   std::map<std::string, uint32_t> repeats_;  // what was told a moment ago, and how often since
   std::map<std::string, std::shared_ptr<Asked>> asked_;

@@ -1,7 +1,7 @@
 // The sandbox's environment variables.
 #pragma once
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/identity.h"
 #include "plan/plan.h"
 

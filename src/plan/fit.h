@@ -1,7 +1,7 @@
 // Whether a backend can do all that a policy asks. Both throw Unsupported.
 #pragma once
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/plan.h"
 
 namespace cordon {

@@ -89,13 +89,20 @@ inline constexpr size_t kMostQuestions = 32;
 // From the supervisor.
 struct GatewayAnswer {
   // In the place of a ticket.
-  static constexpr uint32_t kNewRules = 0;        // it comes with a file that holds GatewayRules
+  static constexpr uint32_t kNewRules = 0;
   static constexpr uint32_t kPause = UINT32_MAX;  // nothing new leaves, as it could not be logged
   static constexpr uint32_t kResume = UINT32_MAX - 1;
 
   uint32_t ticket = 0;
   std::string refusal;  // empty for a yes
-  static auto fields(auto& self) { return std::tie(self.ticket, self.refusal); }
+  // New GatewayRules come in pieces, and count from the last one. A file would not do: a workload
+  // can use up its user's allowance of descriptors in flight.
+  std::string piece;
+  uint64_t piece_offset = 0;
+  uint64_t whole_size = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.ticket, self.refusal, self.piece, self.piece_offset, self.whole_size);
+  }
 };
 
 struct GatewayRules {

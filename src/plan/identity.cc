@@ -2,7 +2,7 @@
 
 #include <linux/capability.h>
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/text.h"

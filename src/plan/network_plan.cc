@@ -4,7 +4,7 @@
 #include <array>
 
 #include "channel/tunnels.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/plan.h"
 #include "sys/error.h"
 #include "sys/text.h"

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "plan/environment.h"
-#include "plan/facts.h"
 #include "plan/fit.h"
+#include "plan/host/facts.h"
 #include "plan/identity.h"
 #include "plan/view.h"
 #include "policy/units.h"
@@ -309,6 +309,12 @@ const StagedTreePlan& Plan::tree_at(const std::string& path) const {
   const auto tree = std::ranges::find(trees, path, &StagedTreePlan::path);
   if (tree == trees.end()) fail("the plan stages nothing at {}", path);
   return *tree;
+}
+
+bool Plan::hides(std::string_view tree, std::string_view path) const {
+  const auto found = std::ranges::find(trees, tree, &StagedTreePlan::path);
+  const auto covers_it = [&](const std::string& hidden) { return is_within(path, hidden); };
+  return found == trees.end() || std::ranges::any_of(found->hidden, covers_it);
 }
 
 const Mount* Plan::cover_of(std::string_view path) const {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "plan/cgroup_facts.h"
 #include "plan/guarantees.h"
+#include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
 #include "policy/policy.h"
 #include "sys/files.h"
@@ -189,6 +189,8 @@ struct Plan {
 
   [[nodiscard]] bool is_hosts_root() const { return caller_is_root && outside.uid == 0; }
   [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
+  // Whether the workload would miss `path` of the staged tree at `tree`.
+  [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;
   // The deepest step that provides `path`; null if none does.
   [[nodiscard]] const Mount* cover_of(std::string_view path) const;
   // Where the workload finds `path`, which differs only under FileView::rules.

@@ -1,33 +1,19 @@
 #include "plan/view.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
 #include "channel/tunnels.h"
+#include "plan/git_files.h"
+#include "plan/kernel_view.h"
 #include "sys/error.h"
-#include "sys/glob.h"
 #include "sys/text.h"
 
 namespace cordon {
 namespace {
 
 using Kind = Mount::Kind;
-
-constexpr std::array kDevices = {"/dev/null",   "/dev/zero",    "/dev/full",
-                                 "/dev/random", "/dev/urandom", "/dev/tty"};
-constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
-                                      "/proc/fs"};
-
-// A line for a git ignore file that matches this one path.
-std::string ignore_line(std::string_view path) {
-  std::string line = "/" + escape_glob(path);
-  std::ranges::replace_if(
-      line, [](char letter) { return letter == '\n' || letter == '\r'; }, '?');
-  if (line.ends_with(' ')) line.insert(line.size() - 1, "\\");
-  return line + "\n";
-}
 
 class ViewBuilder {
  public:
@@ -36,7 +22,7 @@ class ViewBuilder {
 
   // Of two steps with one target, the later wins.
   void build() {
-    add_kernel_folders();
+    add_all(kernel_mounts(plan_.guarantees, policy_.allow_nesting));
     if (facts_.brought) return build_on_far_side(*facts_.brought);
     if (!plan_.guarantees.is_far()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
@@ -68,6 +54,10 @@ class ViewBuilder {
   }
 
   void add(Mount mount) { mounts_.insert_or_assign(std::string(mount.target), std::move(mount)); }
+
+  void add_all(std::vector<Mount> mounts) {
+    for (Mount& mount : mounts) add(std::move(mount));
+  }
 
   void add_links(const std::vector<Link>& links) {
     for (const Link& link : links) add({Kind::link, link.path, link.target, "a link on the way"});
@@ -114,33 +104,6 @@ class ViewBuilder {
 
   bool shows_host(const Mount* mount) {
     return mount != nullptr && (mount->kind == Kind::host || tree_of(mount) != nullptr);
-  }
-
-  void add_kernel_folders() {
-    const char* whose =
-        plan_.guarantees.shares_host ? "the host's processes" : "the sandbox's processes";
-    add({Kind::processes, "/proc", "", whose, has_mounts()});
-    for (const char* path : kDevices) {
-      add({Kind::device, path, path, "a harmless device", true, false});
-    }
-    if (!has_mounts())
-      return add({Kind::memory, "/tmp", "", "as TMPDIR, and gone after the run", true});
-    for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
-    add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
-    for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"}) {
-      add({Kind::memory, path, "", "private, and gone after the run", true});
-    }
-    if (plan_.guarantees.kernel) return;  // its /proc tells nothing of the host
-    for (const char* path : kFrozenInProc) {
-      add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
-    }
-    for (const char* path : kMaskedInProc) {
-      add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
-    }
-    if (policy_.allow_nesting) {
-      // The kernel lets a nested sandbox mount /proc only if one with nothing covered exists.
-      add({Kind::processes, join(kOwnFolder, "nesting/proc"), "", "for nested sandboxes", true});
-    }
   }
 
   void add_system() {
@@ -368,25 +331,11 @@ class ViewBuilder {
   }
 
   void add_git_settings() {
-    const GitSettings& git = facts_.git;
-    const std::string ignore_file = join(kOwnFolder, "gitignore");
+    const GitFiles files = plan_git_files(facts_.git, plan_);
+    if (!files.ignored.empty())
+      add_file(join(kOwnFolder, kGitIgnoreName), files.ignored, "what git ignores");
     const std::string config_file = join(kOwnFolder, "gitconfig");
-    std::string ignored = git.ignored;
-    for (const HiddenFromGit& hidden : plan_.hidden_from_git) {
-      if (!ignored.empty() && !ignored.ends_with('\n')) ignored += '\n';
-      for (const std::string& path : hidden.paths) ignored += ignore_line(path);
-    }
-    // Without mounts it takes the place of the system's settings.
-    std::string config = has_mounts() ? "[user]\n" : "[include]\npath = /etc/gitconfig\n[user]\n";
-    if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));
-    if (!git.email.empty()) config += fmt::format("email = {}\n", quote_git_value(git.email));
-    if (!ignored.empty()) {
-      config +=
-          fmt::format("[core]\nexcludesFile = {}\n",
-                      has_mounts() ? ignore_file : quote_git_value(plan_.scratch + ignore_file));
-      add_file(ignore_file, ignored, "what git ignores");
-    }
-    add_file(config_file, config, "git's user name and address");
+    add_file(config_file, files.config, "git's user name and address");
     const std::string in_home = join(place_.caller.home.path, ".gitconfig");
     if (mounts_.contains(in_home)) return;
     add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");

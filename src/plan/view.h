@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/identity.h"
 #include "plan/plan.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "plan/ceiling.h"
-#include "plan/hidden.h"
+#include "plan/host/hidden.h"
+#include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
 #include "sys/error.h"
 #include "sys/text.h"

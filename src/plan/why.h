@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "plan/plan.h"
 
 namespace cordon {

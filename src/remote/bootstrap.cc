@@ -2,7 +2,7 @@
 
 #include <sys/utsname.h>
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "remote/far_messages.h"
 #include "sys/text.h"
 #include "workspace/tree_reader.h"

@@ -8,6 +8,9 @@ namespace cordon {
 // For a backend to complete with its name and its options.
 Guarantees far_guarantees(std::string_view backend, FarSide side, std::string_view options);
 
+// A container's variable. Without it, NVIDIA's runtime gives an image the GPUs that it asks for.
+inline constexpr std::pair kNoGpus = {"NVIDIA_VISIBLE_DEVICES", "void"};
+
 struct FarSite {
   Remains remains;  // what was made there; it goes after the transport
   Words transport;  // runs `bootstrap_command`

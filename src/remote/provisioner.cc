@@ -87,7 +87,7 @@ void await_login(const Plan& plan, const SshDestination& destination,
                  std::chrono::milliseconds patience) {
   const Clock::time_point deadline = Clock::now() + patience;
   for (;;) {
-    const ToolResult result =
+    const ToolOutput result =
         call_tool({ssh_command(plan, destination, {"true"}), without_secrets(plan)});
     if (result.has_succeeded) return;
     if (Clock::now() >= deadline)

@@ -125,11 +125,11 @@ std::string Tool::complaints() const {
   return text;
 }
 
-ToolResult call_tool(const ToolCall& call) {
+ToolOutput call_tool(const ToolInput& call) {
   const Clock::time_point deadline = Clock::now() + call.patience;
   Tool tool(call.words, call.changes);
   if (call.is_clearing_up) tool.ignore_interrupts();
-  ToolResult result;
+  ToolOutput result;
   try {
     tool.write(call.input, deadline);
     tool.end_input();

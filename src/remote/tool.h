@@ -53,7 +53,7 @@ class Tool {
   bool heeds_interrupts_ = true;
 };
 
-struct ToolCall {
+struct ToolInput {
   Words words;
   Words changes;
   std::string input;
@@ -61,13 +61,13 @@ struct ToolCall {
   bool is_clearing_up = false;
 };
 
-struct ToolResult {
+struct ToolOutput {
   bool has_succeeded = false;
   std::string output;
   std::string complaints;
 };
 
-ToolResult call_tool(const ToolCall& call);
+ToolOutput call_tool(const ToolInput& call);
 
 // A backend's option; empty if it is not given.
 std::string option_of(const Plan& plan, const std::string& key);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/starter_policy.h"
+#include "plan/layers/starter_policy.h"
 #include "policy/settings.h"
 #include "sandbox/backends.h"
 

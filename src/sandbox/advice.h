@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "policy/policy.h"
 
 namespace cordon {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "confine/backend.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 
 namespace cordon {
 

@@ -4,11 +4,11 @@
 
 #include <thread>
 
-#include "plan/layers.h"
+#include "plan/layers/layers.h"
 #include "policy/settings.h"
 #include "sandbox/backends.h"
-#include "sandbox/logs.h"
 #include "sandbox/run.h"
+#include "sandbox/state/logs.h"
 #include "sys/glob.h"
 #include "sys/parcel.h"
 #include "sys/process.h"

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "sandbox/backends.h"
 #include "sandbox/run.h"
-#include "sandbox/sandbox_folder.h"
+#include "sandbox/state/sandbox_folder.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/process.h"

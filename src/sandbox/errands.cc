@@ -5,39 +5,19 @@
 
 #include "plan/why.h"
 #include "policy/units.h"
-#include "sandbox/checkpoints.h"
-#include "sandbox/kept_options.h"
-#include "sandbox/meter.h"
+#include "sandbox/limits/meter.h"
 #include "sandbox/path_filter.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/state/checkpoints.h"
+#include "sandbox/state/kept_options.h"
 #include "sandbox/steward.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "sys/text.h"
-#include "sys/tree.h"
 #include "workspace/patch.h"
 
 namespace cordon {
 namespace {
-
-// A checkpoint shares files with these, so a file counts by its share.
-uint64_t stored_in(const Plan& plan) {
-  const std::string sandbox = sandbox_path(plan.state_folder, plan.name);
-  uint64_t bytes = 1 + room_outside(plan, sandbox);
-  for (const char* part : {"home", "trees"}) {
-    const Fd top = try_open(kCurrentFolder, join(sandbox, part), kOpenFolder);
-    if (!top) continue;
-    walk_tree(top,
-              [&](FdRef folder, const std::string& name, const std::string&, const Stat& status) {
-                bytes += status.st_blocks * S_BLKSIZE /
-                         std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
-                // A subordinate id may own it.
-                return status.st_uid == geteuid() ||
-                       faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
-              });
-  }
-  return bytes;
-}
 
 // Or each new start would be a way around them.
 void charge_limits(const errand::Start& errand, RunRequest& request) {
@@ -49,7 +29,7 @@ void charge_limits(const errand::Start& errand, RunRequest& request) {
     *limits.timeout -= used;
   }
   if (!limits.disk || errand.stored == 0) return;
-  const uint64_t stored = stored_in(explain_sandbox(request));
+  const uint64_t stored = room_stored(explain_sandbox(request));
   const uint64_t added = stored - std::min(stored, errand.stored);
   if (added >= *limits.disk)
     fail("its files have passed its --disk limit of {}", format_size(*limits.disk));
@@ -61,7 +41,7 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
     const auto found = std::ranges::find(plan.environment, name, &Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
   };
-  if (stored == 0 && plan.limits.disk) stored = stored_in(plan);
+  if (stored == 0 && plan.limits.disk) stored = room_stored(plan);
   return {{plan.name, static_cast<uint32_t>(getpid())},
           std::string(plan.guarantees.backend),
           plan.workspace,
@@ -72,14 +52,6 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
           plan.limits.memory.value_or(Limit()).value,
           plan.limits.cpus.value_or(Limit()).value,
           stored};
-}
-
-// The user's own run of the sandbox may have hidden less.
-bool is_hidden(const Plan& plan, const StagedTree& tree, const Change& change) {
-  const auto planned = std::ranges::find(plan.trees, tree.host_path(), &StagedTreePlan::path);
-  return planned == plan.trees.end() || std::ranges::any_of(planned->hidden, [&](const auto& path) {
-           return is_within(change.path, path);
-         });
 }
 
 void add_patch(Sandbox& sandbox, const Change& change, size_t longest, Review& review) {
@@ -198,7 +170,8 @@ class Runner {
       const std::string path = shown_path(change);
       if (is_git_internal(change) || !is_worth_listing(set.changes, index) || !filter.takes(path))
         continue;
-      if (is_hidden(plan, sandbox->tree_of(change), change)) continue;
+      // The user's own run of the sandbox may have hidden less.
+      if (plan.hides(sandbox->tree_of(change).host_path(), change.path)) continue;
       if (change.ignored_part != 0 && errand.paths.empty()) {
         ++review.ignored;
       } else if (review.changes.size() == errand.most_listed) {

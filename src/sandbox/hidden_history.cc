@@ -1,11 +1,11 @@
 #include "sandbox/hidden_history.h"
 
-#include "plan/git_folders.h"
+#include "plan/host/git_folders.h"
 #include "plan/path_access.h"
 #include "remote/tool.h"
 #include "sys/error.h"
 #include "sys/text.h"
-#include "workspace/git_index.h"
+#include "workspace/git/index.h"
 
 namespace cordon {
 

@@ -1,7 +1,7 @@
 // Hiding a file does not hide what git has recorded of it.
 #pragma once
 
-#include "sandbox/supervisor.h"
+#include "sandbox/supervisor/supervisor.h"
 #include "workspace/baseline.h"
 #include "workspace/ledger.h"
 

@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "confine/container.h"
-#include "sandbox/state_folder.h"
+#include "sandbox/state/state_folder.h"
 #include "sys/codec.h"
 #include "sys/packets.h"
 #include "sys/poller.h"

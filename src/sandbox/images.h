@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "image/store.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 
 namespace cordon {
 

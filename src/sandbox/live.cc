@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "sandbox/session.h"
+#include "sandbox/supervisor/session.h"
 #include "sys/local_socket.h"
 #include "sys/path.h"
 

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "channel/streams.h"
-#include "sandbox/control.h"
-#include "sandbox/incidents.h"
-#include "sandbox/sandbox_folder.h"
-#include "sandbox/terminal.h"
+#include "sandbox/state/sandbox_folder.h"
+#include "sandbox/supervisor/control.h"
+#include "sandbox/supervisor/incidents.h"
+#include "sandbox/supervisor/terminal.h"
 #include "workspace/ledger.h"
 
 namespace cordon {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "plan/ceiling.h"
+#include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "sandbox/backends.h"
 #include "sandbox/hidden_history.h"
-#include "sandbox/kept_options.h"
-#include "sandbox/supervisor.h"
+#include "sandbox/state/kept_options.h"
+#include "sandbox/supervisor/supervisor.h"
 
 namespace cordon {
 namespace {
@@ -63,11 +63,7 @@ void check_dropped(const PolicySources& kept, const std::vector<std::string>& dr
 void check_can_hide(Sandbox& sandbox, const Plan& plan) {
   for (const Change& change : sandbox.changes().changes) {
     const StagedTree& tree = sandbox.tree_of(change);
-    const auto next = std::ranges::find(plan.trees, tree.host_path(), &StagedTreePlan::path);
-    const auto covers_it = [&](const std::string& path) {
-      return is_within(change.path, path) && !tree.hidden().contains(path);
-    };
-    if (next == plan.trees.end() || std::ranges::any_of(next->hidden, covers_it))
+    if (plan.hides(tree.host_path(), change.path) && !is_within_any(change.path, tree.hidden()))
       fail("the sandbox holds a change to {}, which it would not see; apply or discard that first",
            join(tree.host_path(), change.path));
   }

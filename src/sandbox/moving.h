@@ -2,7 +2,7 @@
 // backend, so they stay where they are.
 #pragma once
 
-#include "plan/layers.h"
+#include "plan/layers/layers.h"
 #include "sandbox/run.h"
 #include "sandbox/sandbox.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/ceiling.h"
+#include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
 #include "policy/address_kind.h"
 #include "policy/settings.h"

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "audit/log.h"
+#include "channel/outcome.h"
 #include "confine/backend.h"
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "plan/plan.h"
 #include "policy/sandbox_name.h"
-#include "sandbox/footprint.h"
-#include "sandbox/incidents.h"
-#include "sandbox/outcome.h"
-#include "sandbox/terminal.h"
+#include "sandbox/supervisor/footprint.h"
+#include "sandbox/supervisor/incidents.h"
+#include "sandbox/supervisor/terminal.h"
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
 

@@ -4,12 +4,12 @@
 
 #include "remote/courier.h"
 #include "remote/ssh.h"
-#include "sandbox/checkpoints.h"
 #include "sandbox/housekeeping.h"
-#include "sandbox/kept_options.h"
-#include "sandbox/loan.h"
-#include "sandbox/logs.h"
 #include "sandbox/path_filter.h"
+#include "sandbox/state/checkpoints.h"
+#include "sandbox/state/kept_options.h"
+#include "sandbox/state/loan.h"
+#include "sandbox/state/logs.h"
 #include "sys/error.h"
 #include "workspace/selection.h"
 

@@ -8,7 +8,7 @@
 
 #include "audit/entry.h"
 #include "sandbox/live.h"
-#include "sandbox/staging.h"
+#include "sandbox/state/staging.h"
 #include "workspace/apply.h"
 
 namespace cordon {

@@ -39,7 +39,7 @@ Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string
   return context;
 }
 
-Connection::Connection(Fd socket, SSL_CTX* tls) : socket_(std::move(socket)) {
+ClientConnection::ClientConnection(Fd socket, SSL_CTX* tls) : socket_(std::move(socket)) {
   set_socket_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   if (tls == nullptr) return;
   tls_.reset(SSL_new(tls));
@@ -47,7 +47,7 @@ Connection::Connection(Fd socket, SSL_CTX* tls) : socket_(std::move(socket)) {
   SSL_set_accept_state(tls_.get());
 }
 
-void Connection::await(int result, short usual, Clock::time_point deadline) {
+void ClientConnection::await(int result, short usual, Clock::time_point deadline) {
   short events = usual;
   if (tls_) {
     const int lack = SSL_get_error(tls_.get(), result);
@@ -62,7 +62,7 @@ void Connection::await(int result, short usual, Clock::time_point deadline) {
   if (!poller.wait(deadline) || Clock::now() > deadline) throw Hangup();
 }
 
-void Connection::fill(Clock::time_point deadline) {
+void ClientConnection::fill(Clock::time_point deadline) {
   std::array<char, kLargestStep> bytes;  // NOLINT(*-member-init)
   for (;;) {
     const int count = tls_ ? SSL_read(tls_.get(), bytes.data(), bytes.size())
@@ -72,7 +72,7 @@ void Connection::fill(Clock::time_point deadline) {
   }
 }
 
-void Connection::write(std::string_view bytes) {
+void ClientConnection::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const int size = static_cast<int>(std::min(bytes.size(), kLargestStep));
     const int count = tls_ ? SSL_write(tls_.get(), bytes.data(), size)
@@ -85,18 +85,18 @@ void Connection::write(std::string_view bytes) {
   }
 }
 
-void Connection::check_is_there() const {
+void ClientConnection::check_is_there() const {
   pollfd state{socket_.get(), POLLRDHUP, 0};
   if (poll(&state, 1, 0) > 0) throw Hangup();
 }
 
-void Connection::close_gently() {
+void ClientConnection::close_gently() {
   if (tls_) SSL_shutdown(tls_.get());
   shutdown(socket_.get(), SHUT_WR);
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
   for (; Clock::now() < deadline; unread.clear()) fill(deadline);
 }
 
-void Connection::abort() const { shutdown(socket_.get(), SHUT_RDWR); }
+void ClientConnection::abort() const { shutdown(socket_.get(), SHUT_RDWR); }
 
 }  // namespace cordon

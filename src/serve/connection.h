@@ -18,10 +18,10 @@ inline constexpr std::chrono::seconds kClientPatience(30);
 // Throws if the files do not make a pair.
 Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string& private_key);
 
-class Connection {
+class ClientConnection {
  public:
   // `tls` may be null. The handshake is part of the first read.
-  Connection(Fd socket, SSL_CTX* tls);
+  ClientConnection(Fd socket, SSL_CTX* tls);
 
   // What has come, and was not taken yet.
   std::string unread;

@@ -27,7 +27,7 @@ Query parse_query(std::string_view text);
 
 class Exchange {
  public:
-  explicit Exchange(Connection& connection) : connection_(connection) {}
+  explicit Exchange(ClientConnection& connection) : connection_(connection) {}
 
   void read_head(Clock::time_point deadline);
   [[nodiscard]] const std::string& method() { return reader_.head().method; }
@@ -67,7 +67,7 @@ class Exchange {
  private:
   void send_head(int status, std::string_view type, std::string_view body);
 
-  Connection& connection_;
+  ClientConnection& connection_;
   MessageReader reader_{MessageReader::Kind::request};
   std::string path_;
   std::string part_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/caller.h"
+#include "plan/host/caller.h"
 #include "serve/exchange.h"
 #include "sys/path.h"
 

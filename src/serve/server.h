@@ -18,7 +18,7 @@ class Server {
  private:
   struct Client {
     Client(Fd socket, SSL_CTX* tls) : connection(std::move(socket), tls) {}
-    Connection connection;
+    ClientConnection connection;
     // Unless it has a request under way that has shown a key or a token.
     std::optional<Clock::time_point> idle_since = Clock::now();
     bool is_known = false;  // it has shown one before

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "channel/outcome.h"
 #include "plan/plan.h"
-#include "sandbox/outcome.h"
 #include "verify/decoys.h"
 
 namespace cordon {

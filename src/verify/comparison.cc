@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/ceiling.h"
+#include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "sandbox/doctor.h"
 #include "verify/decoys.h"

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "plan/facts.h"
-#include "sandbox/state_folder.h"
+#include "plan/host/facts.h"
+#include "sandbox/state/state_folder.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/resolve.h"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "image/store.h"
-#include "plan/place.h"
+#include "plan/host/place.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/process.h"

@@ -5,8 +5,8 @@
 #include "sys/error.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
-#include "workspace/git_objects.h"
-#include "workspace/ref_steps.h"
+#include "workspace/git/objects.h"
+#include "workspace/git/ref_steps.h"
 #include "workspace/snapshot.h"
 
 namespace cordon {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "sys/text.h"
-#include "workspace/git_ignore.h"
-#include "workspace/git_index.h"
-#include "workspace/git_layout.h"
+#include "workspace/git/ignore.h"
+#include "workspace/git/index.h"
+#include "workspace/git/layout.h"
 #include "workspace/risk.h"
 
 namespace cordon {

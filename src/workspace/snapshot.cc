@@ -5,7 +5,7 @@
 #include "sys/codec.h"
 #include "sys/path.h"
 #include "sys/tree.h"
-#include "workspace/git_index.h"
+#include "workspace/git/index.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {

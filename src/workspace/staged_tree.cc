@@ -8,8 +8,8 @@
 #include "sys/codec.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
-#include "workspace/git_index.h"
-#include "workspace/git_merge.h"
+#include "workspace/git/index.h"
+#include "workspace/git/merge.h"
 
 namespace cordon {
 namespace {

@@ -7,7 +7,7 @@
 #include "sys/error.h"
 #include "sys/mount.h"
 #include "sys/tree.h"
-#include "workspace/git_index.h"
+#include "workspace/git/index.h"
 #include "workspace/spare_folders.h"
 #include "workspace/tree_reader.h"
 

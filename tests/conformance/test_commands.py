@@ -9,6 +9,7 @@ borrow(
         # These count Cordon's own processes. test_contract.py has their like for every backend.
         "engine machine shares-host": "background_processes_end",
         "daemon machine far": "nothing_outlives_a_killed",
+        "engine machine shares-host far": "the_mounts_end_with",
         "daemon emulated machine far": "sigtstp_without_a_terminal",
         # Its notice is among the output.
         "shares-host far": "keep_their_order standard_names_in_dev",

@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 from backends import PROVISIONERS, TRAITS, not_for, only_for
@@ -45,15 +46,31 @@ def test_a_limit_that_the_engine_ignores_is_enforced_all_the_same(anyone):
         ([("^--init=false", "--pid=host")], "cannot run here"),
         ([(",ro=true$", "")], "writable"),
         ([('source=[^"]*/home"', 'source=/usr/share"')], "something else"),
+        ([("^--init=false", "--volume=/usr/share:/extra:ro")], "has added /extra"),
         ([("^--user=.*", "--user=4321:4321")], "4321"),
     ],
-    ids=["network", "processes", "read-only", "bind", "user"],
+    ids=["network", "processes", "read-only", "bind", "more", "user"],
 )
 def test_an_engine_that_drops_a_guard_runs_nothing(anyone, changes, words):
     deaf_docker(anyone, *changes)
     result = anyone.run("echo ran", "--backend", "docker")
     result.refused(words)
     assert result.out == "" and not list(anyone.state.glob("containers/*"))
+
+
+@pytest.mark.parametrize("place", ["/extra", "/tmp/extra", "/dev/extra", "{home}/extra", "device"])
+def test_what_an_engines_settings_add_is_refused(anyone, place):
+    place = place.format(home=anyone.home)
+    setting = f'volumes = ["{anyone.outside}:{place}"]'
+    if place == "device":
+        place, setting = "/dev/extra", 'devices = ["/dev/zero:/dev/extra"]'
+    anyone.run("true", "--backend", "podman").ok()
+    env = {"CONTAINERS_CONF": str(anyone.outside / "containers.conf")}
+    usual = Path("/etc/containers/containers.conf").read_text()
+    anyone.write(env["CONTAINERS_CONF"], f"{usual}[containers]\n{setting}\n")
+    result = anyone.run(f"echo changed > {place}/decoy", "--backend", "podman", env=env)
+    result.refused(f"has added {place}", "containers.conf")
+    assert anyone.read(anyone.outside / "decoy") == "decoy\n"
 
 
 def test_the_guest_confines_itself_whatever_the_engine_does(anyone):

@@ -1,10 +1,11 @@
 """The kubernetes backend, against a real API server, kubelet and containerd."""
 
 import json
+import shutil
 
 import pytest
 from backends import only_for
-from box import tree_of, wait_until
+from box import PYTHON, tree_of, wait_until
 from far_sides import BUSYBOX
 
 pytestmark = [pytest.mark.smoke, only_for("pod")]
@@ -46,6 +47,30 @@ def test_a_policy_that_opens_the_pod_is_refused(box, cluster, bare):
     spec = {"podSelector": {"matchExpressions": [{"key": "team", "operator": "DoesNotExist"}]}}
     create(cluster, box, "NetworkPolicy", "networking.k8s.io/v1", spec=spec | {"egress": [{}]})
     box.run("true", *bare).refused(f"the NetworkPolicy {box.namespace} would let")
+
+
+def test_what_the_cluster_adds_to_the_pod_is_refused_unless_it_is_named(box, cluster, bare):
+    """A script before kubectl stands in for a webhook."""
+    real = shutil.which("kubectl", path=box.env["PATH"])
+    script = f"""#!{PYTHON}
+import json, os, subprocess, sys
+if "create" not in sys.argv:
+    os.execv({real!r}, sys.argv)
+made = json.load(sys.stdin)
+if made["kind"] == "Pod":
+    made["spec"]["volumes"].append(dict(name="token", emptyDir=dict()))
+    made["spec"]["containers"][-1]["env"].append(dict(name="CLOUD_KEY", value="made-up"))
+sys.exit(subprocess.run([{real!r}, *sys.argv[1:]], input=json.dumps(made), text=True).returncode)
+"""
+    box.write(box.outside / "hooked/kubectl", script, 0o755)
+    box.env["PATH"] = f"{box.outside}/hooked:{box.env['PATH']}"
+    flags = [*bare, *option("open-network=true")]
+    result = box.run("echo $CLOUD_KEY", *flags, *option("injected=token"))
+    result.refused("adds to the Pod", "injected=CLOUD_KEY,token")
+    assert result.out == ""
+    wait_until(lambda: not cluster.kubectl("get", "pods", "-n", box.namespace, "-oname"))
+    flags += option("injected=CLOUD_KEY,token")
+    assert box.run("echo $CLOUD_KEY", *flags).ok() == "made-up\n"
 
 
 def test_the_pod_is_as_explain_says_and_has_no_token_and_no_way_to_the_api(box, cluster):

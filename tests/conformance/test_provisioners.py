@@ -203,7 +203,9 @@ def test_gc_finds_the_instance_of_a_killed_run_and_no_other(anyone, cloud, loses
 
 VAGRANTFILE = """
 Vagrant.configure("2") do |config|
-  config.vm.provider "docker" do |docker|
+  config.vm.provider "docker" do |docker, override|
+    override.vm.synced_folder ".", "/opt/synced"
+    override.vm.synced_folder "{keys}", "/opt/wanted"
     docker.image = "{name}"
     docker.has_ssh = true
     docker.cmd = {command}
@@ -232,7 +234,12 @@ def test_vagrant_runs_a_command_and_leaves_no_machine(anyone):
             f"--setuid={anyone.uid}",
             f"--setgid={anyone.gid}",
         ]
-        return anyone.call([*enter, *command], user=0, group=0, timeout=300, **options)
+        # Vagrant inspects every container for its ports, and fails if another test's has just gone.
+        for _ in range(10):
+            result = anyone.call([*enter, *command], user=0, group=0, timeout=300, **options)
+            if "No such object" not in result.err:
+                break
+        return result
 
     name, keys = "cordon-test-box", anyone.folder(anyone.root / "keys")
     for key in ("key", "host"):
@@ -248,6 +255,7 @@ def test_vagrant_runs_a_command_and_leaves_no_machine(anyone):
     run += [f"--backend-option=vagrantfile={own}", "--backend-option=provider=docker"]
     try:
         script = f"test ! -e /vagrant -a ! -e {anyone.outside}; cat a.txt; echo new > new"
+        script += "; test ! -e /opt/synced -a -e /opt/wanted/key.pub"
         assert on_that_network(*run, "sh", "-ec", script).ok() == "one\n"
         assert anyone.changes() == ["A\tnew"]
         failure = on_that_network(*run, "--backend-option=folder=/proc/absent", "true")

@@ -6,8 +6,6 @@ borrow(
     globals(),
     "test_real_work",
     {
-        # It takes minutes.
-        "engine machine shares-host far": "building_cordons_own",
         "shares-host": "a_node_script unix_sockets_between",
         "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
             multiprocessing""",

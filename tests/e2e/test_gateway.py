@@ -64,6 +64,12 @@ def test_what_is_sent_just_before_the_exit_arrives(box, internet):
     assert received == [100000]
 
 
+def test_a_head_with_too_many_fields_is_refused(user, internet):
+    code = "peer.sendall(b'GET / HTTP/1.1\\r\\n' + b'a:\\r\\n' * 1001 + b'\\r\\n')"
+    said = user.python(connecting("api.test", 80, code + "; print(peer.recv(999))"), *API).ok()
+    assert " 431 " in said and "1,000 fields" in said and internet.requests == []
+
+
 def test_a_head_that_is_too_large_is_refused(user, internet):
     def request(size):
         code = f"peer.sendall(b'GET / HTTP/1.1\\r\\nX: ' + b'x' * {size} + b'\\r\\n\\r\\n')"

@@ -48,8 +48,9 @@ def test_memory_covers_the_whole_tree(box):
             "def hog(): time.sleep(0.3); x = b'x' * (200 << 20); time.sleep(20); os._exit(0)\n"
             "threading.Thread(target=hog).start(); ctypes.CDLL(None).pthread_exit(0)"
         ),
+        hold("ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); x = b'x' * (200 << 20)"),
     ],
-    ids=["tmpfs", "deleted", "memfd", "thread"],
+    ids=["tmpfs", "deleted", "memfd", "thread", "not-dumpable"],
 )
 def test_memory_counts_what_no_process_shows(box, hog):
     assert box.reported(hog, "--memory", "64M")[1]["outcome"] == "memory"

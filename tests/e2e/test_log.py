@@ -64,7 +64,7 @@ def test_the_chain_is_as_documented(user):
 
 def test_every_event_and_field_is_documented():
     manual = (REPOSITORY / "docs/monitoring.md").read_text()
-    sources = "".join(path.read_text() for path in (REPOSITORY / "src").glob("[as][ua]*/*.cc"))
+    sources = "".join(path.read_text() for path in (REPOSITORY / "src").glob("[as][ua]*/**/*.cc"))
     names = set(re.findall(r'(?:LogEntry(?: entry)?|\.add|\.add_if_set)\("(\w+)"', sources))
     assert len(names) > 50 and {name for name in names if f"`{name}`" not in manual} == set()
 

@@ -1,5 +1,6 @@
 """--ask, approve, deny and allow."""
 
+import errno
 import signal
 from contextlib import contextmanager
 
@@ -163,6 +164,31 @@ def test_allow_adds_a_rule_to_a_live_sandbox(online, curl, flags):
     assert online.exec(f"{curl} -k https://api.test/").ok() == "hello\n"
     assert online.exec(f"{curl} -f http://other.test/").status != 0
     assert [each["allow"] for each in online.log(event="rule")] == ["api.test"]
+
+
+def test_a_workload_cannot_keep_new_rules_from_the_gateway(user, internet):
+    """It sends more descriptors than its user may have in flight. The rules need many packets."""
+    code = f"""
+import socket, sys
+{connecting("git.test", 80, "pass")}
+parked = socket.socketpair()
+try:
+    for _ in range(10):
+        socket.send_fds(parked[0], [b"x"], [0] * 200)
+except OSError as error:
+    print(error.errno, flush=True)
+sys.stdin.readline()
+for each in parked:
+    each.close()
+{connecting("api.test", 80, "print('reached')")}
+"""
+    rules = [f"--allow={'long-' * 10}{number}.test" for number in range(300)]
+    command = ["prlimit", "--nofile=256", user.program, "run", "--allow=git.test", *rules]
+    with user.start([*command, PYTHON, "-c", code]) as run:
+        assert int(run.stdout.readline()) == errno.ETOOMANYREFS
+        wait_until(lambda: user.log(event="network"))
+        user.call(["prlimit", "--nofile=256", user.program, "allow", "api.test"]).ok()
+        assert run.communicate(b"\n", PATIENCE)[0] == b"reached\n"
 
 
 def test_allow_answers_what_it_covers_and_a_denial_still_wins(online):

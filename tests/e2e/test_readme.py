@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 from box import REPOSITORY
 
@@ -29,6 +30,11 @@ def test_its_make_targets_exist():
     targets = re.findall(r"(?m)(?:^|sudo |`)make ([a-z-]+)", README)
     assert "install" in targets
     subprocess.run(["make", "--dry-run", *targets], cwd=REPOSITORY, check=True)
+
+
+def test_its_chart_shows_the_measured_figures():
+    drawn = subprocess.check_output([sys.executable, REPOSITORY / "bench/chart.py"], text=True)
+    assert drawn == (REPOSITORY / "docs/start.svg").read_text() and drawn.count("<rect x=") == 5
 
 
 def test_every_link_has_its_page_and_heading():

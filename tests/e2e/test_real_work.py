@@ -28,20 +28,20 @@ def test_gits_identity_follows_includes_and_nothing_else_comes_along(box):
     assert box.run("touch x.swp; git status --short").ok() == ""
 
 
-def test_building_cordons_own_unit_tests(box):
+def test_building_cordons_own_unit_tests(user):
     for name in ("src", "profiles", "packaging", "tests/unit", "tests/weak", "tests/fuzz"):
-        shutil.copytree(REPOSITORY / name, box.project / name, dirs_exist_ok=True)
+        shutil.copytree(REPOSITORY / name, user.project / name, dirs_exist_ok=True)
     for name in ("CMakeLists.txt", "NOTICE"):
-        shutil.copy(REPOSITORY / name, box.project)
-    for path in box.project.rglob("*"):
-        box.own(path)
+        shutil.copy(REPOSITORY / name, user.project)
+    for path in user.project.rglob("*"):
+        user.own(path)
     script = """
         cmake -S . -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
         ninja -C out unit-tests
         out/tools/unit-tests
     """
-    assert "[  PASSED  ]" in box.run(script, timeout=1800).ok()
-    assert not (box.project / "out").exists()
+    assert "[  PASSED  ]" in user.run(script, timeout=1800).ok()
+    assert not (user.project / "out").exists()
 
 
 def test_a_python_venv(box):

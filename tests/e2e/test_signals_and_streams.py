@@ -1,9 +1,12 @@
 """Exit statuses, signals, and the three standard descriptors."""
 
+import ctypes
 import os
 import random
+import select
 import signal
 import socket
+import struct
 import subprocess
 from pathlib import Path
 
@@ -86,6 +89,18 @@ def test_background_processes_end_with_the_command(box):
     with box.live("setsid sleep 100 & :") as run:
         family = descendants(run.pid)
     assert len(family) == 3 and not any(process_state(pid) for pid in family)
+
+
+def test_the_mounts_end_with_the_run(box):
+    """A watch does not keep a file system alive, and tells of its end."""
+    libc, unmounted = ctypes.CDLL(None), 0x2000
+    with open(libc.inotify_init(), "rb", buffering=0) as events:
+        with box.live() as run:
+            path = f"/proc/{descendants(run.pid)[-1]}/root/tmp".encode()
+            assert libc.inotify_add_watch(events.fileno(), path, unmounted) > 0
+            assert not select.select([events], [], [], 0)[0]
+        assert select.select([events], [], [], PATIENCE)[0]
+        assert struct.unpack_from("iI", events.read(4096))[1] & unmounted
 
 
 def test_orphans_are_reaped(box):

@@ -6,7 +6,7 @@
 #include "sys/parcel.h"
 #include "sys/tree.h"
 #include "target.h"
-#include "workspace/git_index.h"
+#include "workspace/git/index.h"
 
 namespace cordon::fuzz {
 namespace {

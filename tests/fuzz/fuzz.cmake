@@ -7,7 +7,7 @@ if(CORDON_FUZZ)
   set(parsers
       gateway/http_message gateway/opening gateway/refusal gateway/request_check gateway/scrubber gateway/socks
       gateway/tls guest/dns mcp/json remote/conversation remote/receiving remote/tree_index
-      serve/connection serve/exchange serve/rpc serve/uploads workspace/copy workspace/git_index
+      serve/connection serve/exchange serve/rpc serve/uploads workspace/copy workspace/git/index
       workspace/tree_reader)
   list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
   add_executable(fuzzer ${parsers})

@@ -1,7 +1,7 @@
 // The network's decisions, with no packet sent.
 #include "policy/access.h"
 
-#include "plan/mirrors.h"
+#include "plan/host/mirrors.h"
 #include "policy/address_kind.h"
 #include "policy/presets.h"
 #include "policy/upstream.h"

@@ -1,9 +1,8 @@
-#include "workspace/git_index.h"
-
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "support.h"
+#include "workspace/git/index.h"
 
 namespace cordon {
 namespace {

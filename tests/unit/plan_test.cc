@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "support.h"
 #include "sys/landlock.h"
 

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "sandbox/run.h"
 #include "seam.h"
 #include "sys/error.h"

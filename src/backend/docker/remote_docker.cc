@@ -7,6 +7,7 @@
 #include "remote/bootstrap.h"
 #include "remote/cargo.h"
 #include "remote/far_guest.h"
+#include "remote/ssh.h"
 #include "sys/text.h"
 
 namespace cordon {
@@ -18,11 +19,13 @@ class Pair {
       : plan_(plan), start_{need_engine("docker", plan), endpoint.option} {
     Words variables =
         variables_starting("DOCKER_CONFIG= DOCKER_TLS DOCKER_CERT_PATH= DOCKER_API_VERSION=");
+    append(variables, without_secrets(plan));
     variables.emplace_back(kCallersVariables);
-    leftover_.emplace(plan.state_folder, Removal{name_,
-                                                 {command({"rm", "--force", name_, relay_}),
-                                                  command({"volume", "rm", "--force", name_})},
-                                                 variables});
+    leftover_.emplace(plan.state_folder,
+                      Removal{name_,
+                              {command({"rm", "--force", "--volumes", name_, relay_}),
+                               command({"volume", "rm", "--force", name_})},
+                              variables});
   }
 
   [[nodiscard]] Words relay_command() const {
@@ -69,7 +72,7 @@ class Pair {
   }
 
   std::string ask(const Words& words) const {
-    const ToolResult result = call_tool({command(words)});
+    const ToolOutput result = call_tool({command(words), without_secrets(plan_)});
     if (!result.has_succeeded) fail("docker says: {}", last_words(result.complaints));
     return result.output;
   }
@@ -79,6 +82,7 @@ class Pair {
     for (const std::string name :
          {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"})
       append(words, {"--env=" + name + "=", "--env=" + lower_case(name) + "="});
+    words.push_back(fmt::format("--env={}={}", kNoGpus.first, kNoGpus.second));
     append(words, {"--rm", "--label=cordon=1", "--log-driver=none", "--init=false", "--read-only",
                    "--no-healthcheck", "--workdir=/", "--ipc=private", "--cap-drop=ALL",
                    "--security-opt=no-new-privileges", "--security-opt=label=disable",
@@ -104,8 +108,7 @@ class RemoteDockerBackend : public Backend {
   explicit RemoteDockerBackend(std::string_view name) : name_(name) {}
 
   [[nodiscard]] Guarantees guarantees() const override {
-    Guarantees guarantees = far_guarantees(name_, FarSide::containers, "");
-    return guarantees;
+    return far_guarantees(name_, FarSide::containers, "");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& /*place*/,
@@ -124,6 +127,7 @@ class RemoteDockerBackend : public Backend {
     return start_far_guest(plan,
                            {.remains = pair,
                             .transport = pair->relay_command(),
+                            .changes = without_secrets(plan),
                             .on_delivered = [&own = *pair] { own.start_sandbox(); }},
                            herald);
   }

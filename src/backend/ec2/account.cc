@@ -18,15 +18,15 @@ std::string tagged(const char* tag, const std::string& value) {
 
 Words call_aws(const Account& account, const char* service, const Words& words,
                bool is_clearing_up) {
-  ToolCall call{.words = {account.program, service},
-                .changes = {"AWS_PAGER=", "AWS_CLI_AUTO_PROMPT=off"},
-                .patience = std::chrono::minutes(12),
-                .is_clearing_up = is_clearing_up};
+  ToolInput call{.words = {account.program, service},
+                 .changes = {"AWS_PAGER=", "AWS_CLI_AUTO_PROMPT=off"},
+                 .patience = std::chrono::minutes(12),
+                 .is_clearing_up = is_clearing_up};
   append(call.words, words);
   append(call.words, account.options);
   call.words.emplace_back("--output=text");
   append(call.changes, account.variables);
-  ToolResult result = call_tool(call);
+  ToolOutput result = call_tool(call);
   if (!result.has_succeeded)
     fail("`aws {} {}` says: {}", service, words.front(), last_words(result.complaints));
   std::ranges::replace(result.output, '\t', '\n');

@@ -113,7 +113,7 @@ class Launcher {
 
   std::string make_key(const std::string& name) const {
     const std::string path = join(folder_, name);
-    const ToolResult result = call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519",
+    const ToolOutput result = call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519",
                                           "-N", "", "-C", "", "-f", path}});
     if (!result.has_succeeded) fail("ssh-keygen says: {}", last_words(result.complaints));
     return std::string(trim(read_file(kCurrentFolder, path + ".pub")));

@@ -111,7 +111,7 @@ Words Cluster::command(const Words& more) const {
 
 std::string Cluster::ask(const Words& words, std::string_view action,
                          const std::string& input) const {
-  const ToolResult result = call_tool({.words = command(words), .input = input});
+  const ToolOutput result = call_tool({.words = command(words), .input = input});
   const std::string complaint = last_words(result.complaints);
   if (!result.has_succeeded)
     fail("cannot {}: kubectl says: {}{}", action, complaint, advice_for(complaint));
@@ -127,7 +127,8 @@ Words Cluster::exec(const std::string& pod, const Words& words) const {
 
 Removal Cluster::removal_of(const std::string& pod) const {
   Words variables = variables_starting("KUBECONFIG=");
-  variables.emplace_back(kCallersVariables);
+  // A kuberc may have it ask first, and then do nothing.
+  append(variables, {"KUBERC=off", kCallersVariables});
   return {pod,
           {command({"delete", "pod", pod, "--ignore-not-found", "--wait=false",
                     "--request-timeout=30s"})},
@@ -165,7 +166,7 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
 std::optional<Mishap> Cluster::diagnose(const std::string& pod) const {
   try {
     for (int attempt = 0; attempt < 4; ++attempt) {
-      const ToolResult result =
+      const ToolOutput result =
           call_tool({.words = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
                      .patience = 15s,
                      .is_clearing_up = true});

@@ -1,5 +1,6 @@
 #include "backend/kubernetes/kubernetes_backend.h"
 
+#include "backend/kubernetes/admission.h"
 #include "backend/kubernetes/canary.h"
 #include "backend/kubernetes/manifests.h"
 #include "remote/bootstrap.h"
@@ -29,7 +30,9 @@ void ensure_policies(const Cluster& cluster, bool may_be_open) {
 std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
                                      const std::string& name, const std::string& manifest) {
   auto pod = std::make_shared<Leftover>(plan.state_folder, cluster.removal_of(name));
-  cluster.ask({"create", "--validate=false", "--filename=-"}, "create a Pod", manifest);
+  const std::string admitted = cluster.ask(
+      {"create", "--validate=false", "--filename=-", "--output=json"}, "create a Pod", manifest);
+  check_admitted(manifest, admitted, option_of(plan, "injected"));
   return pod;
 }
 
@@ -38,7 +41,7 @@ class KubernetesBackend : public Backend {
   [[nodiscard]] Guarantees guarantees() const override {
     return far_guarantees("kubernetes", FarSide::containers,
                           "kubeconfig context namespace runtime-class pull-secret open-network uid "
-                          "volume lifetime start-timeout");
+                          "injected volume lifetime start-timeout");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,

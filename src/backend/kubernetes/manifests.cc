@@ -61,6 +61,7 @@ Json container(const Plan& plan, const char* name, const Words& command, const J
           {"image", plan.far.value().image},
           {"command", literally(command)},
           {"workingDir", "/"},
+          {"env", Json::array({{{"name", kNoGpus.first}, {"value", kNoGpus.second}}})},
           {"volumeMounts", mounts},
           {"resources", resources(1 << 30, 1000, 32 << 20, 10)},
           {"securityContext",

@@ -11,6 +11,7 @@ EngineCommands commands_for(const Container& container) {
   const Bind& root = container.layout.root;
   Words run = {podman,
                "--remote=false",
+               "--default-mounts-file=/dev/null",
                "run",
                "--pid=private",
                "--uts=private",

@@ -26,7 +26,23 @@ std::string ruby_text(std::string_view text) {
   return quoted + "'";
 }
 
-// Cordon's settings come last, and so win over the box's and the user's.
+// Vagrant runs what this folder holds, so the machine must not get it. A setting would not do, as a
+// provider's overrides come after all others.
+constexpr const char* kKeepFolder =
+    R"(require Vagrant.source_root.join('plugins/kernel_v2/config/vm').to_s
+VagrantPlugins::Kernel_V2::VMConfig.prepend(Module.new do
+  def synced_folders
+    own = File.join(File.realpath(__dir__), '')
+    super.reject do |_, folder|
+      path = File.expand_path(folder[:hostpath].to_s, own)
+      path = File.join(File.exist?(path) ? File.realpath(path) : path, '')
+      own.start_with?(path) || path.start_with?(own)
+    end
+  end
+end)
+)";
+
+// Cordon's settings come after the box's and the user's.
 std::string vagrantfile_for(const Plan& plan) {
   const bool has_own = !path_option(plan, "vagrantfile").empty();
   const std::string box = has_own ? option_of(plan, "box") : need_option(plan, "box", "NAME");
@@ -37,11 +53,12 @@ std::string vagrantfile_for(const Plan& plan) {
          "  config.vm.allow_fstab_modification = false\n"
          "  config.ssh.forward_agent = false\n"
          "  config.ssh.forward_x11 = false\n"
-         "end\n";
+         "end\n" +
+         kKeepFolder;
 }
 
 // It ends with advice, and says what is wrong before that.
-std::string complaint_in(const ToolResult& result) {
+std::string complaint_in(const ToolOutput& result) {
   std::string text(trim(result.complaints.empty() ? result.output : result.complaints));
   std::ranges::replace(text, '\n', ' ');
   return text.substr(0, 600);
@@ -49,7 +66,7 @@ std::string complaint_in(const ToolResult& result) {
 
 std::string vagrant(const std::string& folder, Words words, bool is_clearing_up) {
   words.insert(words.begin(), read_link(kCurrentFolder, join(folder, kProgramLink)));
-  const ToolResult result =
+  const ToolOutput result =
       call_tool({.words = words,
                  .changes = {"VAGRANT_CWD=" + folder, "VAGRANT_DOTFILE_PATH", "VAGRANT_VAGRANTFILE",
                              "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_NO_COLOR=1"},

@@ -9,7 +9,7 @@
 #include "backend/vm/cache.h"
 #include "backend/vm/orders.h"
 #include "backend/vm/places.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "sys/codec.h"
 
 #ifdef __x86_64__

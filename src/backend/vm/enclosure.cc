@@ -5,7 +5,7 @@
 #include <map>
 
 #include "backend/vm/places.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "plan/view.h"
 
 namespace cordon::vm {

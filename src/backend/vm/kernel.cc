@@ -7,7 +7,7 @@
 
 #include "backend/vm/places.h"
 #include "confine/container.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 

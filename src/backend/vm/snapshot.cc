@@ -7,7 +7,7 @@
 #include "backend/vm/kernel.h"
 #include "backend/vm/places.h"
 #include "confine/setup.h"
-#include "plan/facts.h"
+#include "plan/host/facts.h"
 #include "sys/packets.h"
 #include "sys/text.h"
 

@@ -25,7 +25,8 @@ constexpr ptrdiff_t kMostAtOnce = 64;
 
 Resolved resolve(const Query& query) {
   const std::string& name = query.name;
-  // These options are this thread's own. Other resolvers complete only names without a dot.
+  // These options are this thread's own. Other resolvers complete only names without a dot, but
+  // for nscd.
   if (!query.may_search && (name.find('.') == std::string::npos || res_init() != 0))
     return {name, {}, "only a rule with exactly this name lets it be completed"};
   if (!query.may_search) _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);

@@ -1,0 +1,51 @@
+#include "backend/kubernetes/admission.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon::kubernetes {
+namespace {
+
+using Json = nlohmann::json;
+
+void add_names(const Json& owner, const char* list, std::set<std::string>& names) {
+  for (const Json& each : owner.value(list, Json::array())) names.insert(each.value("name", list));
+}
+
+std::set<std::string> parts_of(const std::string& pod) {
+  const Json spec = Json::parse(pod).at("spec");
+  std::set<std::string> names;
+  for (const char* list : {"containers", "initContainers", "volumes"}) add_names(spec, list, names);
+  for (const Json& container : spec.at("containers")) {
+    for (const char* list : {"env", "envFrom"}) add_names(container, list, names);
+  }
+  for (const char* shared : {"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"}) {
+    if (spec.value(shared, false)) names.insert(shared);
+  }
+  return names;
+}
+
+}  // namespace
+
+void check_admitted(const std::string& asked, const std::string& admitted,
+                    const std::string& accepted) {
+  std::set<std::string> added;
+  try {
+    added = parts_of(admitted);
+    for (const std::string& name : parts_of(asked)) added.erase(name);
+  } catch (const Json::exception& error) {
+    fail("cannot read the Pod that the cluster made: {}", error.what());
+  }
+  const std::string all = join_words({added.begin(), added.end()}, ",");
+  for (const std::string_view name : split(accepted, ',')) added.erase(std::string(name));
+  if (added.empty()) return;
+  fail(
+      "the cluster adds to the Pod what may hold a key or a way out, so no file was sent; take a "
+      "namespace where it does not, or accept that with --backend-option injected={}",
+      all);
+}
+
+}  // namespace cordon::kubernetes

@@ -1,0 +1,219 @@
+// The commands that offer sandboxes to an agent.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/run_options.h"
+#include "mcp/session.h"
+#include "plan/host/facts.h"
+#include "policy/settings.h"
+#include "policy/units.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/service.h"
+#include "sys/glob.h"
+#include "sys/hash.h"
+#include "sys/socket.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kKeyVariable = "CORDON_API_KEY";
+
+// A policy that cannot work is refused now, and not at a model's first call.
+void try_out(RunRequest& request) {
+  const Plan plan = explain_sandbox(request);
+  for (const std::string& notice : plan.notices) say(notice);
+  confirm_expense(plan, request);
+  request.confirm = [](const std::string&) { return true; };
+  request.progress = nullptr;
+}
+
+Endpoint parse_listen(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const std::string name = colon == std::string::npos ? "localhost" : text.substr(0, colon);
+  const auto host = name == "localhost" ? Host{"", kLoopback4} : parse_host(name);
+  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
+  if (!host || host->is_name() || !port) fail("write it as ADDR:PORT, such as 127.0.0.1:3111");
+  return {host->address, *port};
+}
+
+uint64_t parse_count(const std::string& text) {
+  const std::optional<uint32_t> count = parse_number<uint32_t>(text);
+  if (count.value_or(0) == 0) fail("'{}' is not a whole number above 0", text);
+  return count.value_or(0);
+}
+
+std::string digest_of(const RunRequest& request) {
+  std::vector<std::string> all = {request.place.value().workspace.path};
+  const Policy& policy = request.policy;
+  for (const auto* list : {&policy.assignments, &policy.ceiling.assignments}) {
+    for (const Assignment& each : *list) all.push_back(each.text());
+  }
+  all.insert(all.end(), policy.hidden.begin(), policy.hidden.end());
+  for (const std::string& path : policy.files)
+    all.push_back(try_read_file(kCurrentFolder, path).value_or(""));
+  return sha256_hex(encoded(all));
+}
+
+class Service {
+ public:
+  explicit Service(Parser& parser) {
+    parser.section("The server");
+    parser.option("listen", "ADDR:PORT", "where it listens (default: 127.0.0.1:3111)",
+                  [this](const std::string& text) { endpoint_ = parse_listen(text); });
+    parser.option("name", "NAME", "which server this is (default: the workspace's)",
+                  [this](const std::string& name) { settings_.name = SandboxName(name).text(); });
+    parser.option("template", "NAME=KIND:VALUE",
+                  "offer image:REF or profile:NAME, on top of the policy, as a template",
+                  [this](const std::string& text) { add_template(text); });
+    parser.option("hostname", "NAME", "a name, beside localhost, that clients reach it by",
+                  [this](const std::string& name) { settings_.hosts.push_back(lower_case(name)); });
+    parser.option("tls-cert", "FILE", "serve HTTPS with this certificate chain, in PEM",
+                  [this](const std::string& path) { settings_.certificate = path; });
+    parser.option("tls-key", "FILE", "and this private key",
+                  [this](const std::string& path) { settings_.private_key = path; });
+    parser.option("max-sandboxes", "N",
+                  "with paused ones, snapshots and MCP sessions (default: 100)",
+                  [this](const std::string& n) { settings_.most_sandboxes = parse_count(n); });
+    parser.option("max-rate", "N", "requests a second, for the key and each token (default: 1000)",
+                  [this](const std::string& n) { settings_.most_rate = parse_count(n); });
+    parser.option("max-upload", "SIZE", "the largest upload (default: 4G)",
+                  [this](const std::string& size) { settings_.largest_upload = parse_size(size); });
+    options_.add_policy(parser);
+    add_dialogue(parser, options_.request);
+  }
+
+  [[noreturn]] void start() {
+    if (settings_.certificate.empty() != settings_.private_key.empty())
+      fail("give both of --tls-cert and --tls-key");
+    settings_.key = environment_value(kKeyVariable);
+    unsetenv(kKeyVariable);
+    const Policies policies = load_policies();
+    const Place& place = policies.at("").place.value();
+    settings_.state_folder = place.state_folder.path;
+    if (settings_.name.empty())
+      settings_.name = SandboxName::default_for(place.workspace.path).text();
+    const std::string program = find_helper("cordon-serve");
+
+    const Fd steward = start_steward(policies, say);
+    const Fd listener = try_listen(endpoint_);
+    if (!listener)
+      fail("cannot listen at {}: {}; choose another place with --listen", endpoint_.text(),
+           describe_errno(errno));
+    prepare_greeting(local_endpoint(listener).value_or(endpoint_));
+    say(fmt::format("each sandbox gets the workspace {}", place.workspace.path));
+    const Fd settings = make_memory_file(encoded(settings_));
+    std::vector<std::string> words = {program};
+    for (const int fd : {settings.get(), listener.get(), steward.get()}) {
+      check(fcntl(fd, F_SETFD, 0), "pass a descriptor on");
+      words.push_back(std::to_string(fd));
+    }
+    execve(program.c_str(), c_strings(words).data(), c_strings({}).data());
+    fail_errno("run the helper program {}", program);
+  }
+
+ private:
+  void add_template(const std::string& text) {
+    const size_t equals = text.find('=');
+    const std::string source = equals == std::string::npos ? "" : text.substr(equals + 1);
+    if (!source.starts_with("image:") && !source.starts_with("profile:"))
+      fail("write it as NAME=image:REF or NAME=profile:NAME");
+    templates_[SandboxName(text.substr(0, equals)).text()] = source;
+  }
+
+  RunRequest load(const std::string& source) {
+    RunOptions options = options_;
+    const std::string value = source.substr(source.find(':') + 1);
+    if (source.starts_with("image:"))
+      options.sources().flags.push_back(assignment_of("image", value));
+    if (source.starts_with("profile:")) options.sources().profile = value;
+    options.request.separate = true;
+    RunRequest request = options.load();
+    request.policy.home_alias = kServedHome;
+    if (const Place& place = request.place.value(); !settings_.private_key.empty()) {
+      request.policy.hidden.push_back(escape_glob(
+          absolute_path(settings_.private_key, place.current_folder, place.caller.home.path)));
+    }
+    try_out(request);
+    return request;
+  }
+
+  Policies load_policies() {
+    Policies policies = {{"", load("")}};
+    for (const char* name : {"base", "code-interpreter-v1"}) templates_.try_emplace(name);
+    for (const auto& [name, source] : templates_) {
+      if (!policies.contains(source)) policies.emplace(source, load(source));
+      const RunRequest& request = policies.at(source);
+      const auto timeout = request.policy.limits.timeout.value_or(std::chrono::milliseconds(0));
+      settings_.templates.push_back(
+          {name, source, digest_of(request), static_cast<uint64_t>(timeout.count())});
+    }
+    return policies;
+  }
+
+  void prepare_greeting(const Endpoint& endpoint) {
+    constexpr size_t kShortestGoodKey = 20;
+    const bool has_tls = !settings_.certificate.empty();
+    if (!has_tls && endpoint.address != kLoopback4 && endpoint.address != kLoopback6)
+      say("warning: without --tls-cert, the key crosses the network in the clear");
+    if (!settings_.key.empty() && settings_.key.size() < kShortestGoodKey)
+      say(fmt::format("warning: {} is short enough to guess", kKeyVariable));
+    const std::string url = (has_tls ? "https://" : "http://") + endpoint.text();
+    settings_.greeting = fmt::format("E2B_API_URL={0}\nE2B_SANDBOX_URL={0}\n", url);
+    if (settings_.key.empty())
+      settings_.greeting += "E2B_API_KEY=" + (settings_.key = "e2b_" + random_word(20)) + "\n";
+    settings_.is_quiet = is_quiet();
+  }
+
+  RunOptions options_;
+  Endpoint endpoint_{kLoopback4, 3111};
+  ServiceSettings settings_;
+  std::map<std::string, std::string> templates_;
+};
+
+}  // namespace
+
+int mcp_command(const Arguments& arguments) {
+  RunOptions options;
+  Parser parser(
+      "mcp [OPTIONS]",
+      "Serves the Model Context Protocol on standard input and output: tools that run commands\n"
+      "and edit files in one sandbox. Give your MCP client this command to start.",
+      "mcp --allow @npm");
+  options.add_choice_of_sandbox(parser);
+  options.add_policy(parser);
+  add_dialogue(parser, options.request);
+  parser.parse(arguments, 0);
+  RunRequest& request = options.load();
+  try_out(request);
+  if (request.name && (request.separate || request.discarded))
+    fail("give --name, or else --new or --rm");
+  const Place& place = request.place.value();
+  const Steward steward(start_steward({{"", request}}, say), place.state_folder.path);
+
+  using enum errand::End::Removes;
+  const auto removes = request.separate ? if_empty : never;
+  McpSession session(steward, "", request.discarded ? always : removes);
+  const std::optional<std::string> name = serve_mcp_on_stdio(session);
+  const std::optional<SandboxFolder> folder = name ? steward.folder(*name) : std::nullopt;
+  if (folder && folder->status().changes > 0)
+    say(fmt::format("{} staged; see `cordon diff {}`", count_of(folder->status().changes, "change"),
+                    folder->name().text()));
+  return 0;
+}
+
+int serve_command(const Arguments& arguments) {
+  Parser parser(
+      "serve [OPTIONS]",
+      "Serves E2B's API, and MCP at /mcp. Clients can narrow the policy, and never widen it.\n"
+      "The key is $CORDON_API_KEY, or else made and printed.",
+      "serve --allow @pypi --memory 2G");
+  Service service(parser);
+  parser.parse(arguments, 0);
+  service.start();
+}
+
+}  // namespace cordon

@@ -1,0 +1,67 @@
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "plan/layers/layers.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+std::string describe(const std::vector<Finding>& findings) {
+  std::string text;
+  for (const Finding& finding : findings) {
+    const Colour colour = std::array{Colour::green, Colour::yellow, Colour::red}.at(
+        static_cast<size_t>(finding.level));
+    text += fmt::format("{} {:<9}{}\n", paint(colour, fmt::format("{:<8}", name_of(finding.level))),
+                        finding.id, printable(finding.text));
+    if (!finding.fix.empty()) text += fmt::format("{:<18}fix: {}\n", "", finding.fix);
+  }
+  return text;
+}
+
+std::string describe(const std::vector<BackendFinding>& backends) {
+  std::string text = "\nBackends, the fastest first:\n";
+  for (const BackendFinding& backend : backends) {
+    text += backend.obstacle
+                ? fmt::format("{} {:<12}{}\n", paint(Colour::yellow, "no      "), backend.name,
+                              printable(*backend.obstacle))
+                : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
+                              backend.name, name_of(backend.risk));
+    if (backend.is_far && !backend.obstacle)
+      text += fmt::format("{:<21}not tried, as it is used only by name; `cordon verify` tries it\n",
+                          "");
+    if (!backend.machine) continue;
+    text += fmt::format("{:<21}{}\n", "", printable(backend.machine->text()));
+    if (!backend.machine->is_prepared)
+      text += fmt::format("{:<21}not started, as its first use prepares it\n", "");
+  }
+  return text;
+}
+
+// A policy that cannot be read is no fault of the machine's.
+Policy settings() {
+  try {
+    return load_policy({}).policy;
+  } catch (const Error& error) {
+    say(fmt::format("warning: {}", error.what()));
+    return {};
+  }
+}
+
+}  // namespace
+
+int doctor_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser("doctor [--json]",
+                "Starts real sandboxes, and says what this machine lacks and how to fix it.",
+                "doctor");
+  parser.flag("json", "print the findings as JSON", json);
+  parser.parse(arguments, 0);
+  const std::vector<BackendFinding> backends = examine_backends(settings());
+  const std::vector<Finding> findings = examine_host(backends);
+  print(json ? findings_json(findings, backends) : describe(findings) + describe(backends));
+  return is_usable(findings) ? 0 : kExitNegative;
+}
+
+}  // namespace cordon

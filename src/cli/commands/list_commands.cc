@@ -1,0 +1,100 @@
+// The commands that say how sandboxes are.
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/log_text.h"
+#include "cli/output.h"
+#include "cli/table.h"
+#include "cli/target.h"
+#include "policy/units.h"
+#include "sandbox/state/logs.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+std::string changes_of(const SandboxInfo& info) {
+  return info.changes ? std::to_string(*info.changes) : "?";
+}
+
+void print_row(std::string_view label, const std::string& text) {
+  if (!text.empty()) print(fmt::format("  {:<13} {}\n", label, printable(text)));
+}
+
+void print_live(const LiveInfo& live) {
+  const reply::Status& status = live.status;
+  print_row("started", age_of(status.started) + (live.is_detached ? ", by create" : ", by run"));
+  print_row("processes", std::to_string(status.usage.processes));
+  print_row("processor", fmt::format("{:.0f}% now, {:.1f} s in all", live.cpu_percent,
+                                     static_cast<double>(status.usage.cpu_microseconds) / 1e6));
+  print_row("memory", format_size(status.usage.memory_bytes));
+  for (const LiveCommand& command : status.commands)
+    print_row("command", fmt::format("{}  (process {}, {})", shell_line(command.arguments),
+                                     command.pid, name_of(command.kind)));
+  for (const std::string& rule : status.added_rules) print_row("added rule", rule);
+  for (const WaitingRequest& request : status.requests)
+    print_row("waiting", fmt::format("{}  (cordon approve {})", request.destination, request.id));
+}
+
+}  // namespace
+
+int ls_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser("ls [--json]", "Lists all sandboxes.", "ls");
+  parser.flag("json", "print the list as JSON", json);
+  parser.parse(arguments, 0);
+  const std::vector<SandboxInfo> list = list_sandboxes(say);
+  std::vector<Arguments> rows = {
+      {"NAME", "STATE", "CHANGES", "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE"}};
+  for (const SandboxInfo& info : list) {
+    const char* unknown = info.is_running ? "?" : "-";
+    rows.push_back({info.name, std::string(state_of(info)), changes_of(info),
+                    info.checkpoints.empty() ? "-" : join_words(info.checkpoints, ","),
+                    info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
+                    info.live ? format_size(info.live->status.usage.memory_bytes) : unknown,
+                    age_of(info.status.used),
+                    info.workspace + (info.is_default ? " (default)" : "")});
+    if (info.live && !info.live->status.requests.empty())
+      say(fmt::format("{} has {} waiting; see `cordon approve`", info.name,
+                      count_of(info.live->status.requests.size(), "request")));
+  }
+  json ? print(sandboxes_json(list)) : print_table(rows);
+  return 0;
+}
+
+int inspect_command(const Arguments& arguments) {
+  bool json = false;
+  Parser parser("inspect [NAME] [--json]",
+                "Shows a sandbox: its state, what runs in it, and the plan of its last start.",
+                "inspect build --json");
+  parser.flag("json", "print it as JSON", json);
+  const std::unique_ptr<Sandbox> sandbox =
+      Target::parse(parser, arguments, Target::Dot::is_default).open();
+  if (!sandbox) fail("this workspace has no default sandbox yet; `cordon ls` lists the others");
+  const std::vector<SandboxInfo> found = list_sandboxes(say, sandbox->name());
+  if (found.empty()) fail("the sandbox {} was removed meanwhile", sandbox->name());
+  const SandboxInfo& info = found.front();
+  const LastRun last = read_last_run(sandbox->folder());
+  if (json) {
+    print(inspection_json(info, last));
+    return 0;
+  }
+  print("Sandbox\n");
+  print_row("name", info.name + (info.is_default ? " (default)" : ""));
+  print_row("state", std::string(state_of(info)) +
+                         (info.is_running && !info.live ? ", and does not answer" : ""));
+  print_row("workspace", info.workspace);
+  print_row("changes", changes_of(info));
+  print_row("checkpoints", join_words(info.checkpoints, ", "));
+  if (info.live) print_live(*info.live);
+  if (last.end) print_row("last run", describe_entry(*last.end));
+  if (last.head)
+    print_row("log", fmt::format("{} lines, up to {}", last.head->entries, last.head->hash));
+  if (!last.start) return 0;
+  print("\nPlan of the last start\n");
+  for (const auto& [key, value] : last.start->fields) {
+    if (!is_envelope(key)) print_row(key, value_text(value));
+  }
+  return 0;
+}
+
+}  // namespace cordon

@@ -1,0 +1,135 @@
+// The commands that work in a running sandbox, or end it.
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/network_summary.h"
+#include "cli/output.h"
+#include "cli/run_options.h"
+#include "cli/target.h"
+#include "plan/layers/ceiling.h"
+#include "policy/settings.h"
+#include "policy/units.h"
+#include "policy/variables.h"
+#include "sandbox/copying.h"
+#include "sandbox/housekeeping.h"
+#include "sandbox/supervisor/supervisor.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+void add_variable(const std::string& text, std::vector<std::string>& variables) {
+  const Variable variable = parse_variable(text);
+  const Place place = find_place(std::nullopt);
+  const PolicyFile ceiling = load_ceiling(place);
+  if (!Ceiling(ceiling, place).admits(assignment_of("env", text)))
+    fail("{} forbids it", kCeilingFile);
+  if (variable.value || getenv(variable.name.c_str()) != nullptr) {
+    variables.push_back(variable.name + "=" +
+                        variable.value.value_or(environment_value(variable.name.c_str())));
+  } else {
+    say(fmt::format("{} is not set, so it is not passed in", variable.name));
+  }
+}
+
+// As with scp, a colon after a slash is part of a host's path.
+CopyEnd copy_end(const std::string& word) {
+  const size_t colon = word.find(':');
+  if (colon == std::string::npos || word.find('/') < colon) return {std::nullopt, word};
+  return {SandboxAddress{colon == 0 ? std::nullopt : sandbox_named(word.substr(0, colon))},
+          word.substr(colon + 1)};
+}
+
+}  // namespace
+
+int exec_command(const Arguments& arguments) {
+  ExecRequest request;
+  bool detaches = false;
+  std::string workdir = ".";
+  Parser parser(
+      "exec [NAME] [OPTIONS] [-- COMMAND...]",
+      "Runs a command (default: your shell) in a sandbox that `cordon create` or `cordon run` has\n"
+      "started. Many may run at once.",
+      "exec build -- make test");
+  parser.flag("detach", "leave it running, with no input or output, and print its process id",
+              detaches);
+  parser.option("workdir", "DIR", "the folder that it starts in",
+                [&](const std::string& path) { workdir = path; });
+  parser.option("env", "NAME[=VALUE]", "set a variable, or pass yours in",
+                [&](const std::string& text) { add_variable(text, request.variables); });
+  add_terminal_options(parser, request.terminal);
+  const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
+  if (detaches && (target.paths.empty() || request.terminal == TerminalChoice::always))
+    fail("--detach needs a command after --, and gives it no terminal");
+  const std::unique_ptr<LiveSandbox> live = target.reach();
+
+  request.command = target.paths;
+  if (request.command.empty())
+    request.command = {"/bin/sh", "-c", R"([ -x "$SHELL" ] && exec "$SHELL"; exec /bin/sh)"};
+  request.folder =
+      normalize(absolute_path(workdir, live->workdir(current_folder()),
+                              workdir.starts_with('~') ? identify_caller().home.path : ""));
+  if (const std::string kind = environment_value("TERM"); !kind.empty())
+    request.variables.insert(request.variables.begin(), "TERM=" + kind);
+  const ExecResult result = detaches ? live->exec_detached(request) : live->exec(request, say);
+  if (!result.outcome.message.empty()) complain(result.outcome.message);
+  if (result.pid != 0) print(fmt::format("{}\n", result.pid));
+  summarise_live_network(result.incidents, target.address.name ? target.address.name->text() : "");
+  pass_on_interrupt(result.outcome.interrupt);
+  return result.outcome.exit_code;
+}
+
+int cp_command(const Arguments& arguments) {
+  Parser parser(
+      "cp [NAME:]PATH [NAME:]PATH",
+      "Copies a file or a folder into or out of a sandbox, or between two. :PATH is in the\n"
+      "workspace's default sandbox. Links are copied as links.",
+      "cp build:report.html .");
+  bool risky = false;
+  parser.flag("risky", "also write hooks and settings into the real workspace", risky);
+  const Arguments words = parser.parse(arguments, 2).before;
+  if (words.size() < 2) fail("give two paths, as in `cordon cp work:/tmp/result.txt .`");
+  copy_across(copy_end(words[0]), copy_end(words[1]), risky, say);
+  return 0;
+}
+
+int stop_command(const Arguments& arguments) {
+  std::chrono::milliseconds grace = kUsualGrace;
+  bool all = false;
+  Parser parser("stop [OPTIONS] [NAME...]",
+                "Ends all that runs in sandboxes. Their staged changes and homes stay.",
+                "stop build --grace 1s");
+  parser.option("grace", "DURATION", "the time between SIGTERM and SIGKILL (default: 5s)",
+                [&](const std::string& value) {
+                  grace = value == "0" || value == "0s" ? std::chrono::milliseconds(0)
+                                                        : parse_duration(value);
+                });
+  parser.flag("all", "every sandbox that is running", all);
+  Arguments names = parser.parse(arguments, SIZE_MAX).before;
+  if (all && !names.empty()) fail("give names or --all, not both");
+  if (all) names = running_sandboxes();
+  if (names.empty() && !all) names = {"."};
+  if (!all) {
+    for (const std::string& name : names) open_existing(name);
+  }
+  raise_descriptor_limit();
+  std::vector<std::unique_ptr<LiveSandbox>> stopping;
+  int status = 0;
+  for (const std::string& name : names) {
+    try {
+      const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+      if (std::unique_ptr<LiveSandbox> live = sandbox->reach({.wakes = true})) {
+        stopping.emplace_back(std::move(live))->stop(grace);
+      } else {
+        say(fmt::format("{} is not running", sandbox->name()));
+      }
+    } catch (const Error& error) {
+      complain(error.what());
+      status = kExitError;
+    }
+  }
+  for (const std::unique_ptr<LiveSandbox>& live : stopping) live->await_end();
+  return status;
+}
+
+}  // namespace cordon

@@ -1,0 +1,133 @@
+// The commands for writing and understanding a policy.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/run_options.h"
+#include "plan/layers/starter_policy.h"
+#include "policy/policy_file.h"
+#include "policy/settings.h"
+#include "sandbox/state/trust.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+Place parse_for_workspace(Parser& parser, const Arguments& arguments) {
+  std::optional<std::string> workspace;
+  parser.option("workspace", "DIR", "the project (default: the git work tree, else this folder)",
+                [&](const std::string& path) { workspace = path; });
+  parser.parse(arguments, 0);
+  return find_place(workspace);
+}
+
+}  // namespace
+
+int init_command(const Arguments& arguments) {
+  bool force = false;
+  bool prints = false;
+  bool wants_schema = false;
+  Parser parser("init [OPTIONS]", "Writes a cordon.toml that fits the project, and trusts it.",
+                "init --print");
+  parser.flag("force", "replace the one that is there", force);
+  parser.flag("print", "only print it", prints);
+  parser.flag("schema", "only print the JSON Schema of policy files, for an editor", wants_schema);
+  const Place place = parse_for_workspace(parser, arguments);
+  if (wants_schema) {
+    print(policy_schema_json());
+    return 0;
+  }
+  check_workspace(place);
+  const std::string text = starter_policy(starter_lines(place.workspace.path));
+  const std::string path = join(place.workspace.path, kProjectPolicyName);
+  if (prints) {
+    print(text);
+    return 0;
+  }
+  if (force) remove_file(kCurrentFolder, path);
+  if (try_stat(kCurrentFolder, path))
+    fail("{} exists already; --force replaces it, and --print shows the new one", path);
+  create_file(kCurrentFolder, path, text, 0666);
+  grant_trust(place, text);
+  say(fmt::format("wrote {}, and trusted it as it is now; `cordon explain` shows what it allows",
+                  path));
+  return 0;
+}
+
+int trust_command(const Arguments& arguments) {
+  bool revokes = false;
+  bool yes = false;
+  Parser parser(
+      "trust [OPTIONS]",
+      "Lets the project's cordon.toml widen access, for as long as its content stays the same.\n"
+      "It lists what that grants.",
+      "trust");
+  parser.flag("revoke", "take the trust back", revokes);
+  parser.flag("yes", "do not ask", yes);
+  const Place place = parse_for_workspace(parser, arguments);
+  if (revokes) {
+    say(revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
+                            : "it was not trusted");
+    return 0;
+  }
+  const std::optional<ProjectPolicy> project = find_project_policy(place);
+  if (!project)
+    fail("{} has no {}; `cordon init` writes one", place.workspace.path, kProjectPolicyName);
+  // A limit is listed too, as it may loosen one in the user's settings.
+  const Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
+  for (const Assignment& each : parse_policy_file(project->content, project->path).assignments) {
+    if (needs_no_trust(each, strict)) continue;
+    const bool runs = each.option() == "notify" || (each.option() == "secret-from" &&
+                                                    each.value.find("=cmd:") != std::string::npos);
+    print(printable(each.setting->is_switch()
+                        ? each.text()
+                        : fmt::format("--{} {}", each.option(), shell_word(each.value))) +
+          (runs ? "   (runs on the host, outside the sandbox)\n" : "\n"));
+  }
+  if (!yes && can_ask() && ask(fmt::format("trust {}? [y/n]", project->path), "yn") != 'y')
+    return kExitNegative;
+  flush_output();
+  grant_trust(place, project->content);
+  say(fmt::format("trusted {} as it is now", project->path));
+  return 0;
+}
+
+int why_command(const Arguments& arguments) {
+  RunOptions options;
+  bool json = false;
+  Parser parser(
+      "why [OPTIONS] PATH|HOST",
+      "Names the rule that decides on a path or a host, under the policy that `cordon run` would\n"
+      "have with the same options. HOST may be 'POST example.com:8443/path', or a URL.",
+      "why ~/.ssh/id_ed25519");
+  options.add_all(parser);
+  parser.flag("json", "print the answer as JSON", json);
+  const Arguments words = parser.parse(arguments, 2).before;
+  if (words.empty() || words.front().empty())
+    fail("name a path or a host, as in `cordon why .env` or `cordon why example.com`");
+  const RunRequest& request = options.load();
+  for (const std::string& notice : request.policy.notices) say(notice);
+  const Ruled ruled = explain_subject(join_words(words, " "), request.policy, request.place.value(),
+                                      explain_sandbox(request));
+  if (json) {
+    print(ruled_json(ruled));
+    return 0;
+  }
+  const std::string rule =
+      ruled.rule.empty() ? "the default"
+                         : fmt::format("{}  ({})", ruled.rule,
+                                       ruled.origin.empty() ? "the command line" : ruled.origin);
+  print(fmt::format("{}: {}\n  why:   {}\n  rule:  {}\n", printable(ruled.subject),
+                    paint(ruled.is_allowed() ? Colour::green : Colour::red, ruled.access),
+                    printable(ruled.reason), printable(rule)));
+  if (!ruled.is_path && ruled.rule.empty() && words.size() == 1 &&
+      words[0].find(':') == std::string::npos)
+    print(fmt::format("  note:  this was taken for a host; for a path, write ./{}\n",
+                      printable(words[0])));
+  if (!ruled.remedy.empty()) print(fmt::format("  allow: {}\n", printable(ruled.remedy)));
+  return 0;
+}
+
+}  // namespace cordon

@@ -1,0 +1,187 @@
+// The commands about sandboxes as wholes: branching and removing them.
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/run_options.h"
+#include "cli/target.h"
+#include "policy/settings.h"
+#include "policy/units.h"
+#include "sandbox/housekeeping.h"
+#include "sandbox/moving.h"
+#include "sandbox/state/checkpoints.h"
+#include "sys/error.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view example) {
+  Arguments words = parser.parse(arguments, 2).before;
+  if (words.size() < 2)
+    fail("give two names, as in `cordon {}`, where . is the default sandbox", example);
+  return words;
+}
+
+// A run is someone's work in progress, and stays refused.
+void stop_for_removal(const Sandbox& sandbox, bool force) {
+  std::unique_ptr<LiveSandbox> live;
+  try {
+    live = sandbox.reach({std::chrono::seconds(5)});
+  } catch (const NoAnswer&) {
+    return;
+  }
+  if (!live || !live->is_detached()) return;
+  if (!force && live->status(true).usage.processes > 0)
+    fail("commands are running in {0}; end them with `cordon stop {0}`, or pass --force",
+         sandbox.name());
+  live->stop({});
+  live->await_end();
+}
+
+}  // namespace
+
+int checkpoint_command(const Arguments& arguments) {
+  Parser parser("checkpoint NAME [LABEL]",
+                "Saves a sandbox's staged changes and home, and prints the label. The NAME . is "
+                "the\nworkspace's default sandbox.",
+                "checkpoint . before-upgrade");
+  const Arguments words = parser.parse(arguments, 2).before;
+  const std::optional<SandboxName> label =
+      words.size() > 1 ? std::optional(SandboxName(words[1])) : std::nullopt;
+  print(open_existing(words.empty() ? "." : words[0])->checkpoint(label) + "\n");
+  return 0;
+}
+
+int rollback_command(const Arguments& arguments) {
+  Parser parser("rollback NAME LABEL",
+                "Returns a sandbox to a checkpoint. Your own files are not touched.",
+                "rollback . before-upgrade");
+  const Arguments words = two_words(parser, arguments, "rollback . 1");
+  open_existing(words[0])->rollback(SandboxName(words[1]));
+  say(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}", words[1],
+                  kBeforeRollback));
+  return 0;
+}
+
+int fork_command(const Arguments& arguments) {
+  Parser parser("fork NAME NEW",
+                "Makes a new sandbox that starts with another's staged changes and home.",
+                "fork . attempt-2");
+  const Arguments words = two_words(parser, arguments, "fork . attempt-2");
+  open_existing(words[0])->fork(SandboxName(words[1]));
+  say(fmt::format("next: `cordon run --name {}`", words[1]));
+  return 0;
+}
+
+int move_command(const Arguments& arguments) {
+  Parser parser("move NAME --backend BACKEND [OPTIONS]",
+                "Carries a sandbox's changes, home and log to another backend, where its later "
+                "runs are too.\n"
+                "One that `cordon create` started is stopped, and started there with the policy "
+                "that it had.",
+                "move . --backend vm");
+  std::vector<Assignment> options;
+  for (const char* name : {"backend", "backend-option", "image", "risk", "hide"}) {
+    const Setting& setting = *assignment_of(name, "").setting;
+    parser.option(setting.option, setting.value_name, setting.help, [&](const std::string& value) {
+      options.push_back({&setting, value});
+    });
+  }
+  Arguments dropped;
+  parser.option("without", "OPTION",
+                "leave out an option that it had, such as rw, image or profile",
+                [&](const std::string& name) {
+                  if (name != "profile" && name != "policy") assignment_of(name, "");
+                  dropped.push_back(name);
+                });
+  RunRequest request;
+  add_dialogue(parser, request);
+  const Arguments words = parser.parse(arguments, 1).before;
+  if (words.empty())
+    fail("name the sandbox, as in `cordon move . --backend vm`, where . is the default one");
+  const std::unique_ptr<Sandbox> sandbox = open_existing(words[0]);
+  const bool is_live = move_sandbox(*sandbox, options, dropped, request, say);
+  say(fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
+  return 0;
+}
+
+int rm_command(const Arguments& arguments) {
+  bool force = false;
+  Parser parser(
+      "rm [OPTIONS] NAME...",
+      "Removes sandboxes, with their homes and logs. One that `cordon create` started is stopped\n"
+      "first. The NAME . is the workspace's default sandbox.",
+      "rm attempt-2");
+  bool are_homes = false;
+  parser.flag("home", "the names are those of shared homes, such as a profile's", are_homes);
+  parser.flag("force", "also if they hold unapplied changes or checkpoints, or run commands",
+              force);
+  parser.flag("yes", "the same", force);
+  const Arguments names = parser.parse(arguments, SIZE_MAX).before;
+  if (names.empty()) fail("name the sandboxes to remove; `cordon ls` lists them");
+  if (are_homes) {
+    for (const std::string& name : names) remove_shared_home(SandboxName(name));
+    return 0;
+  }
+  for (const std::string& name : names) open_existing(name);
+  int status = 0;
+  for (const std::string& name : names) {
+    const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+    stop_for_removal(*sandbox, force);
+    if (sandbox->folder().is_removed()) {
+      forget_log_of(sandbox->folder().name());
+      continue;
+    }
+    const std::string warning =
+        fmt::format("{} holds unapplied changes or checkpoints", sandbox->name());
+    if (force || !sandbox->holds_work() ||
+        (can_ask() && ask(warning + "; remove it? [y/n]", "yn") == 'y')) {
+      sandbox->remove();
+      continue;
+    }
+    complain(warning + ", so it stays; --force removes it");
+    status = kExitNegative;
+  }
+  return status;
+}
+
+int gc_command(const Arguments& arguments) {
+  CollectRequest request;
+  bool json = false;
+  Parser parser("gc [OPTIONS]",
+                "Removes old undo data, and old sandboxes that hold no change and no checkpoint.",
+                "gc --older-than 7d");
+  parser.option(
+      "older-than", "DURATION", "what counts as old (default: 30d)", [&](const std::string& value) {
+        request.older_than = value == "0" ? std::chrono::milliseconds(0) : parse_duration(value);
+      });
+  parser.flag("force", "also old sandboxes with unapplied changes or checkpoints",
+              request.unapplied_too);
+  parser.flag("dry-run", "only say what would go", request.dry_run);
+  parser.flag("json", "print the result as JSON", json);
+  parser.parse(arguments, 0);
+  const Collected collected = collect_garbage(request, say);
+  const std::string_view verb = request.dry_run ? "would remove" : "removed";
+  std::string text;
+  for (const std::string& name : collected.sandboxes)
+    text += fmt::format("{} the sandbox {}\n", verb, name);
+  for (const std::string& name : collected.kept)
+    text += fmt::format("kept {}, which holds unapplied changes or checkpoints\n", name);
+  if (collected.containers > 0)
+    text +=
+        fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));
+  if (collected.machines > 0)
+    text += fmt::format("{} {} of killed runs\n", verb, count_of(collected.machines, "machine"));
+  if (collected.logs > 0)
+    text +=
+        fmt::format("{} {} of sandboxes that are gone\n", verb, count_of(collected.logs, "log"));
+  print(json
+            ? collected_json(collected)
+            : text + fmt::format("{} {}\n", verb, count_of(collected.undo_records, "undo record")));
+  return 0;
+}
+
+}  // namespace cordon

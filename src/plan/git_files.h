@@ -1,0 +1,21 @@
+// The settings that git gets inside.
+#pragma once
+
+#include <string>
+
+#include "plan/host/git_settings.h"
+#include "plan/plan.h"
+
+namespace cordon {
+
+// In Cordon's own folder.
+inline constexpr const char* kGitIgnoreName = "gitignore";
+
+struct GitFiles {
+  std::string config;
+  std::string ignored;  // the user's patterns and what the plan hides; may be empty
+};
+
+GitFiles plan_git_files(const GitSettings& git, const Plan& plan);
+
+}  // namespace cordon

@@ -1,0 +1,44 @@
+// Who is running Cordon, and which host id their workload gets.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "sys/files.h"
+#include "sys/resolve.h"
+
+namespace cordon {
+
+struct Caller {
+  Owner ids;
+  // The kernel's own root, and not just user 0 of some namespace.
+  bool is_root = false;
+  // The workload's ids on the host: the caller's, or for root an id that no account uses.
+  Owner workload;
+  std::string name;
+  std::string home_as_named;
+  ResolvedPath home;
+  std::string account_home;              // from /etc/passwd, free of links; may be empty
+  std::vector<std::string> other_homes;  // of root and of people's accounts
+  std::string accounts;  // /etc/passwd, which lacks an account from a directory service
+};
+
+Caller identify_caller();
+
+// Lines of /etc/passwd. The C library's lookup needs shared modules, which a static program cannot
+// load.
+std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid);
+std::string_view account_field(std::string_view line, size_t index);
+
+// An id for root's workload that is in none of the given tables. `accounts` has lines as
+// /etc/passwd and /etc/group do, `ranges` as /etc/subuid, and `map` as /proc/self/uid_map.
+uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::string_view map);
+
+// Where the user's programs keep their settings: $XDG_CONFIG_HOME, or its default.
+std::string settings_home(std::string_view home);
+
+// `path` made absolute, with a leading "~" standing for `home`.
+std::string absolute_path(std::string_view path, std::string_view from, std::string_view home);
+
+}  // namespace cordon

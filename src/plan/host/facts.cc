@@ -1,0 +1,222 @@
+#include "plan/host/facts.h"
+
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "plan/host/overlay_facts.h"
+#include "plan/plan.h"
+#include "policy/variables.h"
+#include "sys/error.h"
+#include "sys/landlock.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+constexpr std::array kSystemFolders = {"/usr",   "/bin",       "/sbin",      "/lib",
+                                       "/lib32", "/lib64",     "/libx32",    "/etc",
+                                       "/opt",   "/nix/store", "/gnu/store", kProcessors};
+
+// Group membership or a careless mode can leave these readable.
+constexpr std::array kSystemSecrets = {
+    "/etc/shadow",          "/etc/shadow-",         "/etc/gshadow",     "/etc/gshadow-",
+    "/etc/ssl/private",     "/etc/pki/tls/private", "/etc/krb5.keytab", "/etc/apt/auth.conf",
+    "/etc/apt/auth.conf.d", "/etc/kubernetes",      "/etc/rancher",     "/etc/wireguard",
+    "/etc/openvpn",         "/etc/letsencrypt"};
+
+void find_system_secrets(Facts& facts) {
+  for (const char* path : kSystemSecrets) {
+    if (!try_stat(kCurrentFolder, path)) continue;
+    const ResolvedPath secret = resolve_path(path);
+    if (!secret.exists()) continue;
+    const mode_t needed = secret.is_folder() ? S_IXOTH : S_IROTH;
+    const bool readable = facts.place.caller.is_root
+                              ? (secret.status.st_mode & needed) != 0
+                              : access(path, secret.is_folder() ? X_OK : R_OK) == 0;
+    facts.system_secrets.push_back({secret, readable});
+  }
+}
+
+void find_system(Facts& facts) {
+  for (const char* path : kSystemFolders) {
+    ResolvedPath folder = resolve_path(path);
+    if (folder.is_folder()) facts.system_folders.push_back(std::move(folder));
+  }
+  find_system_secrets(facts);
+  facts.hosts_file = resolve_path("/etc/hosts");
+  facts.accounts_file = resolve_path("/etc/passwd");
+}
+
+ResolvedPath resolve_option(std::string_view option, const std::string& written,
+                            const Place& place) {
+  ResolvedPath path =
+      resolve_path(absolute_path(written, place.current_folder, place.caller.home.path));
+  if (path.exists()) return path;
+  if (path.error == ENOENT && !path.links.empty()) {
+    fail("{} {}: it leads by a link to {}, which does not exist", option, written, path.path);
+  }
+  fail("{} {}: {}", option, written, describe_errno(path.error));
+}
+
+bool is_device(mode_t mode) { return S_ISCHR(mode) || S_ISBLK(mode); }
+
+std::vector<ResolvedPath> resolve_files(std::string_view option,
+                                        const std::vector<std::string>& paths, const Place& place) {
+  std::vector<ResolvedPath> resolved;
+  for (const std::string& written : paths) {
+    const mode_t mode =
+        resolved.emplace_back(resolve_option(option, written, place)).status.st_mode;
+    if (S_ISSOCK(mode)) fail("{} {}: it is a socket; use --socket", option, written);
+    if (is_device(mode)) fail("{} {}: it is a device; use --device", option, written);
+  }
+  return resolved;
+}
+
+void add_devices(const std::string& written, Facts& facts) {
+  const ResolvedPath path = resolve_option("--device", written, facts.place);
+  if (is_device(path.status.st_mode)) return facts.devices.push_back(path);
+  const size_t before = facts.devices.size();
+  if (path.is_folder() && !exposure(path.path, facts.place)) {
+    walk_tree(open_without_links(path.path, kOpenFolder),
+              [&](FdRef, const std::string&, const std::string& inner, const Stat& status) {
+                if (is_device(status.st_mode)) {
+                  facts.devices.push_back({join(path.path, inner), path.links, 0, status});
+                }
+                return true;
+              });
+  }
+  if (facts.devices.size() == before) {
+    fail("--device {}: it is neither a device nor a folder of them such as /dev/dri", written);
+  }
+}
+
+void resolve_policy_paths(const Policy& policy, Facts& facts) {
+  const Place& place = facts.place;
+  facts.read_only = resolve_files("--ro", policy.read_only, place);
+  facts.read_write = resolve_files("--rw", policy.read_write, place);
+  for (const std::string& written : policy.sockets) {
+    const ResolvedPath& path =
+        facts.sockets.emplace_back(resolve_option("--socket", written, place));
+    if (!S_ISSOCK(path.status.st_mode)) fail("--socket {}: it is not a socket", written);
+  }
+  for (const std::string& written : policy.devices) add_devices(written, facts);
+  for (const std::string& file : policy.files) facts.policy_files.push_back(resolve_path(file));
+  HidePlaces places{
+      place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
+  for (const auto* paths : {&facts.read_only, &facts.read_write}) {
+    for (const ResolvedPath& path : *paths) places.shown.insert(path.path);
+  }
+  std::vector<std::string> exact = facts.storage.hidden;
+  // Or the command could simply read the secret.
+  for (const auto& [name, source] : policy.network.secret_sources) {
+    if (source.kind != SecretSource::Kind::file) continue;
+    const ResolvedPath file =
+        resolve_path(absolute_path(source.text, place.current_folder, place.caller.home.path));
+    if (file.exists() && S_ISREG(file.status.st_mode)) exact.push_back(file.path);
+  }
+  facts.hidden = find_hidden(policy.hidden, exact, places);
+}
+
+// Not only regular files: a shell's <(command) gives a pipe.
+std::string read_variable_file(const std::string& written, const Place& place) {
+  const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
+  check_not_led_astray("--env-file", resolve_path(path), place);
+  try {
+    return read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), 4 << 20);
+  } catch (const Error& error) {
+    fail("--env-file {}: {}", written, describe_errno(error.code()));
+  }
+}
+
+void read_variables(const Policy& policy, Facts& facts) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos) {
+      facts.caller_variables.push_back(
+          {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))});
+    }
+  }
+  const auto read_files = [&](std::span<const std::string> files) {
+    for (const std::string& file : files) {
+      std::ranges::move(parse_variable_file(read_variable_file(file, facts.place), file),
+                        std::back_inserter(facts.file_variables));
+    }
+  };
+  read_files(std::span(policy.variable_files).first(policy.early_variable_files));
+  std::ranges::copy(std::span(policy.variables).first(policy.early_variables),
+                    std::back_inserter(facts.file_variables));
+  read_files(std::span(policy.variable_files).subspan(policy.early_variable_files));
+}
+
+uint64_t installed_memory() {
+  struct sysinfo machine {};
+  check(sysinfo(&machine), "measure the machine's memory");
+  return uint64_t{machine.totalram} * machine.mem_unit;
+}
+
+}  // namespace
+
+std::string find_helper(std::string_view name) {
+  const std::string own = read_link(kCurrentFolder, "/proc/self/exe");
+  const std::string path = join(join(parent_of(parent_of(own)), "libexec/cordon"), name);
+  const ResolvedPath helper = resolve_path(path);
+  if (!helper.exists() || !S_ISREG(helper.status.st_mode)) {
+    fail("the helper program {} is missing, so nothing was run; install Cordon again", path);
+  }
+  return helper.path;
+}
+
+Facts gather_facts(const Policy& policy, Place place, Storage storage) {
+  Facts facts{std::move(place), std::move(storage), find_helper("cordon-guest")};
+  const std::string& home = facts.place.caller.home.path;
+  const std::string& workspace = facts.place.workspace.path;
+  if (!policy.image) {
+    find_system(facts);
+  } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_folder()) {
+    facts.system_folders = {std::move(processors)};
+  }
+  if (policy.image && !(policy.read_only.empty() && policy.read_write.empty()))
+    find_system_secrets(facts);
+  if (const Caller& caller = facts.place.caller; policy.image && policy.user == "root") {
+    facts.lent = find_lent_ids(caller.name, caller.ids);
+    facts.can_use_lent = caller.ids.uid == 0 || has_lending_programs();
+  }
+  if (policy.gpu) facts.gpu = gather_gpu_facts();
+  resolve_policy_paths(policy, facts);
+  read_variables(policy, facts);
+  facts.network = gather_network_facts(policy.network, facts.place);
+  if (!policy.image) facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
+  facts.repository = find_outside_repository(workspace);
+  facts.git = read_git_settings(
+      home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
+  facts.has_cache_apart = has_cache_apart(facts.place);
+  facts.landlock_abi = landlock_abi();
+  facts.memory_bytes = installed_memory();
+
+  const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  if (policy.mode == WorkspaceMode::staged) {
+    facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
+    if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
+      facts.overlay_obstacle = find_overlay_obstacle(facts.repository->folder, facts.place, mounts);
+    }
+  }
+  const Limits& limits = policy.limits;
+  if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);
+  return facts;
+}
+
+Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program) {
+  Facts facts{std::move(place), {}, std::move(guest_program)};
+  find_system(facts);
+  facts.network = gather_network_facts(policy.network, facts.place);
+  facts.landlock_abi = landlock_abi();
+  facts.memory_bytes = installed_memory();
+  facts.cgroups =
+      probe_cgroups(parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo")));
+  return facts;
+}
+
+}  // namespace cordon

@@ -1,0 +1,109 @@
+// All that planning needs to know about the host. Gathering only reads.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/guarantees.h"
+#include "plan/host/cgroup_facts.h"
+#include "plan/host/git_folders.h"
+#include "plan/host/git_settings.h"
+#include "plan/host/gpu.h"
+#include "plan/host/hidden.h"
+#include "plan/host/network_facts.h"
+#include "plan/host/place.h"
+#include "plan/host/toolchains.h"
+#include "plan/plan.h"
+#include "policy/policy.h"
+#include "sys/lent_ids.h"
+
+namespace cordon {
+
+// What the chosen sandbox keeps between runs.
+struct Storage {
+  std::string name;
+  std::string folder;
+  std::optional<Strategy> carried;  // how its unapplied changes are held, if it has any
+  std::vector<std::string> hidden;  // what was hidden while those were made
+};
+
+struct SystemSecret {
+  ResolvedPath path;
+  bool is_readable;  // by the workload, on an ordinary mount
+};
+
+struct ImageFacts {
+  std::string name;
+  std::string id;
+  std::string root;
+  Owner owner;
+  std::vector<std::string> environment;
+  std::string accounts;
+  bool has_bash = false;
+  bool has_apt = false;
+  bool is_copied = false;  // by an earlier run of this sandbox
+};
+
+inline constexpr const char* kImageCopySuffix = "-copy";
+
+// Where a sandbox keeps what it has changed in an image. Each image has a layer of its own.
+inline std::string image_layer_of(std::string_view sandbox_folder, std::string_view id) {
+  return join(sandbox_folder, "trees/image-" + std::string(id.substr(0, 16)));
+}
+
+struct Facts {
+  Place place;
+  Storage storage;
+  std::string guest_program;
+
+  std::optional<ImageFacts> image;  // added by the one who has the store
+  std::optional<LentIds> lent;      // only looked up for root in an image
+  bool can_use_lent = false;
+  GpuFacts gpu;
+  std::vector<ResolvedPath> system_folders;
+  std::vector<SystemSecret> system_secrets;
+  ResolvedPath hosts_file;
+  ResolvedPath accounts_file;
+  Toolchains toolchains;
+  GitSettings git;
+  std::optional<OutsideRepository> repository;
+
+  // The policy's paths. All exist and are of the right type.
+  std::vector<ResolvedPath> read_only;
+  std::vector<ResolvedPath> read_write;
+  std::vector<ResolvedPath> sockets;
+  std::vector<ResolvedPath> devices;
+  HiddenPaths hidden;
+  std::vector<ResolvedPath> policy_files;
+
+  std::vector<Variable> caller_variables;
+  std::vector<Variable> file_variables;
+
+  NetworkFacts network;
+
+  // On the far side of a run: the steps that have come from home, in path order.
+  std::optional<std::vector<Mount>> brought;
+
+  bool has_cache_apart = false;  // one that exists, outside the state folder
+  bool is_fleeting = false;
+  bool is_detached = false;
+  bool has_terminal = false;
+  bool listener_is_taken = false;
+  int landlock_abi = 0;
+  uint64_t memory_bytes = 0;
+  std::optional<std::string> overlay_obstacle;
+  CgroupFacts cgroups;                       // only probed if a limit needs them
+  std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
+};
+
+// The path of one of Cordon's programs in libexec. Throws if it is missing.
+std::string find_helper(std::string_view name);
+
+// Throws if a path in the policy is missing or of the wrong type.
+Facts gather_facts(const Policy& policy, Place place, Storage storage);
+
+// On the far side of a run, where the policy has no paths.
+Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program);
+
+}  // namespace cordon

@@ -1,0 +1,154 @@
+#include "plan/host/hidden.h"
+
+#include <fnmatch.h>
+
+#include <set>
+
+#include "plan/host/caller.h"
+#include "sys/error.h"
+#include "sys/glob.h"
+#include "sys/resolve.h"
+#include "sys/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+class Search {
+ public:
+  explicit Search(const HidePlaces& places) : places_(places) {}
+
+  bool add(const std::string& path) {
+    const ResolvedPath resolved = resolve_path(path);
+    if (!resolved.exists()) return false;
+    found.paths.try_emplace(resolved.path, HiddenPath{resolved.is_folder(),
+                                                      work_tree_around(parent_of(resolved.path))});
+    return true;
+  }
+
+  // Follows `pattern` from `folder`, one name at a time.
+  bool expand(const std::string& folder, std::string_view pattern, int depth = 0) {
+    if (pattern.empty()) return add(folder);
+    check_depth(depth, folder);
+    const std::string name(pattern.substr(0, pattern.find('/')));
+    const std::string_view rest = relative_to(pattern, name);
+    // A name such as "[id].key" may be meant as it stands.
+    bool matched = expand(join(folder, name == "**" ? "" : name), rest, depth);
+    if (!has_wildcards(name)) return matched;
+    const Fd listing = open_listing(folder);
+    if (!listing) return matched;
+    for (const FolderEntry& entry : list_folder(listing)) {
+      const std::string path = join(folder, entry.name);
+      if (name == "**") {
+        if (S_ISDIR(entry.type) && entry.name != ".git")
+          matched |= expand(path, pattern, depth + 1);
+      } else if (fnmatch(name.c_str(), entry.name.c_str(), 0) == 0) {
+        matched |= expand(path, rest, depth + 1);
+      }
+    }
+    return matched;
+  }
+
+  // One walk serves all the patterns that are bare names. Returns those that matched.
+  std::set<std::string> match_names(const std::set<std::string>& names) {
+    names_ = &names;
+    for (const std::string& name : names) {
+      if (has_wildcards(name)) wild_names_.push_back(name);
+    }
+    walk(places_.workspace, 0);
+    return std::move(matched_names_);
+  }
+
+  HiddenPaths found;
+
+ private:
+  // The workload could open up a locked folder of the workspace, so one that cannot be searched for
+  // matches is hidden whole.
+  Fd open_listing(const std::string& folder) {
+    Fd listing = try_open(kCurrentFolder, join(folder, "."), kOpenFolder);
+    if (listing || errno == ENOENT || errno == ENOTDIR || errno == ELOOP) return listing;
+    if (errno != EACCES) fail_errno("search {} for files to hide", folder);
+    if (is_within(folder, places_.workspace)) add(folder);
+    return listing;
+  }
+
+  bool is_named(const std::string& name) {
+    bool named = names_->contains(name);
+    if (named) matched_names_.insert(name);
+    for (const std::string& pattern : wild_names_) {
+      if (fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+      matched_names_.insert(pattern);
+      named = true;
+    }
+    return named;
+  }
+
+  void walk(const std::string& folder, int depth) {
+    check_depth(depth, relative_to(folder, places_.workspace));
+    const Fd listing = open_listing(folder);
+    if (!listing) return;
+    for (const FolderEntry& entry : list_folder(listing)) {
+      if (is_named(entry.name)) {
+        add(join(folder, entry.name));
+      } else if (S_ISDIR(entry.type) && entry.name != ".git") {
+        walk(join(folder, entry.name), depth + 1);
+      }
+    }
+  }
+
+  std::string work_tree_around(std::string_view folder) {
+    if (!is_within_any(folder, places_.shown) || folder == "/") return {};
+    if (const auto known = work_trees_.find(folder); known != work_trees_.end())
+      return known->second;
+    std::string tree = try_stat(kCurrentFolder, join(folder, ".git"))
+                           ? std::string(folder)
+                           : work_tree_around(parent_of(folder));
+    return work_trees_[std::string(folder)] = std::move(tree);
+  }
+
+  const HidePlaces& places_;
+  const std::set<std::string>* names_ = nullptr;
+  std::vector<std::string> wild_names_;
+  std::set<std::string> matched_names_;
+  std::map<std::string, std::string, PathOrder> work_trees_;
+};
+
+std::string_view without_trailing_slashes(std::string_view pattern) {
+  while (pattern.size() > 1 && pattern.ends_with('/')) pattern.remove_suffix(1);
+  return pattern;
+}
+
+}  // namespace
+
+HiddenPaths find_hidden(const std::vector<std::string>& patterns,
+                        const std::vector<std::string>& remembered, const HidePlaces& places) {
+  Search search(places);
+  for (const std::string& path : remembered) search.add(path);
+  std::set<std::string> names;
+  for (const std::string& written : patterns) {
+    const std::string_view pattern = without_trailing_slashes(written);
+    bool matched = false;
+    if (pattern.starts_with('/') || pattern == "~" || pattern.starts_with("~/")) {
+      const std::string start = pattern.starts_with('/') ? "/" : places.home;
+      matched = search.expand(start, relative_to(pattern, pattern.substr(0, 1)));
+    } else if (pattern.find('/') == std::string_view::npos && pattern != "." && pattern != "..") {
+      names.emplace(pattern);
+      continue;
+    } else {
+      matched = search.expand(places.current_folder, pattern);
+      if (places.workspace != places.current_folder && !pattern.starts_with("..")) {
+        matched |= search.expand(places.workspace, pattern);
+      }
+    }
+    if (!matched) search.found.idle_patterns.push_back(written);
+  }
+  if (!names.empty()) {
+    const std::set<std::string> matched = search.match_names(names);
+    for (const std::string& name : names) {
+      if (!matched.contains(name)) search.found.idle_patterns.push_back(name);
+    }
+  }
+  return std::move(search.found);
+}
+
+}  // namespace cordon

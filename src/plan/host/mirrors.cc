@@ -1,0 +1,260 @@
+#include "plan/host/mirrors.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/process.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+void add_host(std::vector<Destination>& hosts, const Destination& host) {
+  if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
+}
+
+std::string_view unquoted(std::string_view text) {
+  text = trim(text);
+  const bool is_quoted = text.size() >= 2 && text.front() == text.back() &&
+                         (text.front() == '"' || text.front() == '\'');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+bool is_users_own(const std::string& path, const Place& place) {
+  if (!path.starts_with('/')) return false;
+  const ResolvedPath file = resolve_path(path);
+  const auto in_workspace = [&](const std::string& each) {
+    return is_within(each, place.workspace.path);
+  };
+  return file.exists() && !in_workspace(file.path) &&
+         std::ranges::none_of(file.links, in_workspace, &Link::path);
+}
+
+std::string read_own(const std::string& path, const Place& place) {
+  return is_users_own(path, place) ? try_read_file(kCurrentFolder, path).value_or("") : "";
+}
+
+// For the default that is built into the tool. It runs in the root folder, where no project has a
+// say, and finds no program in the workspace. Empty if it is missing or fails.
+std::string ask_tool(std::vector<std::string> command, const Place& place) {
+  std::vector<std::string> folders;
+  const std::string search_path = environment_value("PATH");
+  for (const std::string_view folder : split(search_path, ':')) {
+    if (is_users_own(std::string(folder), place)) folders.emplace_back(folder);
+  }
+  const std::string path = join_words(folders, ":");
+  const std::optional<std::string> program = find_program(command.front(), path);
+  if (!program || !is_users_own(*program, place)) return "";
+  command.front() = *program;
+  const ProgramResult result =
+      run_in_root_folder(command, {"PATH=" + path, "HOME=" + place.caller.home.path,
+                                   "npm_config_update_notifier=false", "npm_config_logs_max=0",
+                                   "npm_config_userconfig=/dev/null"});
+  return result.status == 0 ? result.output : "";
+}
+
+using Settings = std::map<std::string, std::string>;
+
+// A variable in a URL's path is left for the tool to expand, as it is most likely a token.
+std::string with_variables(std::string text) {
+  for (size_t at = 0; (at = text.find("${", at)) != kNowhere;) {
+    const size_t end = text.find('}', at);
+    if (end == kNowhere) break;
+    if (const size_t scheme = text.rfind("://", at);
+        scheme != kNowhere && text.find('/', scheme + 3) < at) {
+      at = end;
+      continue;
+    }
+    const std::string value = environment_value(text.substr(at + 2, end - at - 2).c_str());
+    text.replace(at, end + 1 - at, value);
+    at += value.size();
+  }
+  return text;
+}
+
+void read_npm_registries(std::string_view text, Settings& registries) {
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string key(trim(line.substr(0, line.find('='))));
+    const bool is_scoped = key.starts_with('@') && key.ends_with(":registry");
+    if ((key != "registry" && !is_scoped) || line.find('=') == kNowhere) continue;
+    const std::string_view value = trim(line.substr(line.find('=') + 1));
+    registries[key] = with_variables(std::string(unquoted(value.substr(0, value.find(' ')))));
+  }
+}
+
+// Under `npm run`, the lower-case variables repeat the project's own .npmrc.
+std::string npm_variable(const char* name) {
+  std::string value = environment_value(name);
+  const bool is_under_npm = !environment_value("npm_execpath").empty();
+  return value.empty() && !is_under_npm ? environment_value(lower_case(name).c_str()) : value;
+}
+
+Mirrors find_npm(const Place& place) {
+  const std::string user_file = npm_variable("NPM_CONFIG_USERCONFIG");
+  Settings registries;
+  const std::optional<std::string> node = find_program("node", environment_value("PATH"));
+  for (const std::string& file :
+       {std::string("/etc/npmrc"),
+        node && is_users_own(*node, place)
+            ? join(parent_of(parent_of(resolve_path(*node).path)), "etc/npmrc")
+            : "",
+        npm_variable("NPM_CONFIG_GLOBALCONFIG"),
+        user_file.empty() ? join(place.caller.home.path, ".npmrc") : user_file}) {
+    read_npm_registries(read_own(file, place), registries);
+  }
+  if (std::string set = npm_variable("NPM_CONFIG_REGISTRY"); !set.empty())
+    registries["registry"] = std::move(set);
+  if (!registries.contains("registry"))
+    registries["registry"] = trim(ask_tool({"npm", "config", "get", "registry"}, place));
+
+  Mirrors mirrors{.variable = "NPM_CONFIG_GLOBALCONFIG"};
+  for (const auto& [key, value] : registries) {
+    const std::optional<Url> url = parse_url(value);
+    if (!url) continue;
+    add_host(mirrors.hosts, url->destination);
+    mirrors.settings += fmt::format("{}={}\n", key, url->text());
+  }
+  return mirrors;
+}
+
+Mirrors find_apt(const Place& place) {
+  std::string text = read_own("/etc/apt/sources.list", place);
+  const std::string folder = "/etc/apt/sources.list.d";
+  if (const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder)) {
+    for (const FolderEntry& entry : list_folder(listing)) {
+      if (entry.name.ends_with(".list") || entry.name.ends_with(".sources"))
+        text += "\n\n" + read_own(join(folder, entry.name), place);
+    }
+  }
+  // Cloud images keep their mirrors in a list that the sources point to.
+  constexpr std::string_view kList = "mirror+file:";
+  std::string listed;
+  for (size_t at = 0; (at = text.find(kList, at)) != kNowhere;) {
+    at += kList.size();
+    const std::string content =
+        read_own(text.substr(at, text.find_first_of(" \t\n", at) - at), place);
+    for (const std::string_view line : split(content, '\n')) listed.append("\ndeb ").append(line);
+  }
+  return {parse_apt_sources(text + "\n" + listed)};
+}
+
+// A token rides in a channel's path as /t/TOKEN.
+std::string without_token(std::string path) {
+  if (const size_t at = path.find("/t/"); at != kNowhere)
+    path.erase(at, path.find('/', at + 3) - at);
+  return path;
+}
+
+// Keeps the lines of a .condarc that are about channels, with each URL cleaned of credentials.
+void read_conda_channels(std::string_view text, Mirrors& mirrors) {
+  constexpr auto kKeys = std::to_array<std::string_view>(
+      {"channels", "default_channels", "channel_alias", "custom_channels", "custom_multichannels",
+       "mirrored_channels"});
+  bool is_kept = false;
+  for (const std::string_view whole : split(text, '\n')) {
+    std::string line = with_variables(std::string(whole.substr(0, whole.find(" #"))));
+    if (trim(line).empty() || line[0] == '#') continue;
+    if (line[0] != ' ' && line[0] != '-') {
+      const std::string key = line.substr(0, line.find(':'));
+      // The first file to set a key decides it.
+      is_kept = std::ranges::count(kKeys, key) > 0 &&
+                ("\n" + mirrors.settings).find("\n" + key + ":") == kNowhere;
+    }
+    if (!is_kept) continue;
+    for (size_t at = 0; (at = line.find("http", at)) != kNowhere; ++at) {
+      if (line.compare(at, 7, "http://") != 0 && line.compare(at, 8, "https://") != 0) continue;
+      // A password may hold any punctuation.
+      const size_t host = line.find("//", at) + 2;
+      const size_t user_end = line.rfind('@', line.find(' ', at));
+      if (user_end != kNowhere && user_end >= host) line.erase(host, user_end + 1 - host);
+      std::string word = line.substr(at, line.find_first_of(" \t\r\"',", at) - at);
+      if (word.ends_with(']') || (word.ends_with('}') && word.find('{') == kNowhere))
+        word.pop_back();
+      std::optional<Url> url = parse_url(word);
+      if (!url) line.clear();
+      if (!url) break;
+      url->path = without_token(url->path);
+      add_host(mirrors.hosts, url->destination);
+      line.replace(at, word.size(), url->text());
+    }
+    mirrors.settings += line + "\n";
+  }
+}
+
+// Whether a channel is given by a bare name, which the tool completes with its own default.
+bool relies_on_defaults(const Mirrors& mirrors) {
+  if (mirrors.settings.find("channel_alias:") != kNowhere) return false;
+  return mirrors.hosts.empty() || std::ranges::any_of(split(mirrors.settings, '\n'), [](auto line) {
+           return trim(line).starts_with("- ") && line.find("://") == kNowhere &&
+                  line.find("nodefaults") == kNowhere;
+         });
+}
+
+Mirrors find_conda(const Place& place) {
+  const std::string& home = place.caller.home.path;
+  Mirrors mirrors{.variable = "CONDARC"};
+  if (const std::string alias = environment_value("CONDA_CHANNEL_ALIAS"); !alias.empty())
+    read_conda_channels("channel_alias: " + alias, mirrors);
+  for (const std::string& file :
+       {environment_value("MAMBARC"), environment_value("CONDARC"),
+        join(environment_value("CONDA_PREFIX"), ".condarc"), join(home, ".mambarc"),
+        join(home, ".condarc"), join(home, ".conda/.condarc"), join(home, ".config/conda/.condarc"),
+        std::string("/etc/conda/.condarc"), std::string("/etc/conda/condarc"),
+        std::string("/etc/conda/.mambarc")}) {
+    read_conda_channels(read_own(file, place), mirrors);
+  }
+  if (!relies_on_defaults(mirrors)) return mirrors;
+  std::string answer =
+      ask_tool({"conda", "config", "--show", "channel_alias", "default_channels"}, place);
+  for (const char* tool : {"mamba", "micromamba"}) {
+    if (answer.empty())
+      answer = ask_tool({tool, "config", "list", "--all", "channel_alias"}, place);
+  }
+  Mirrors defaults;
+  read_conda_channels(answer, defaults);
+  for (const Destination& host : defaults.hosts) add_host(mirrors.hosts, host);
+  return mirrors;
+}
+
+}  // namespace
+
+std::vector<Destination> parse_apt_sources(std::string_view text) {
+  std::vector<Destination> hosts;
+  for (size_t start = 0; start < text.size();) {
+    const std::string_view stanza = text.substr(start, text.find("\n\n", start) - start);
+    start += stanza.size() + 1;
+    if (("\n" + lower_case(stanza)).find("\nenabled: no") != kNowhere) continue;
+    bool lists_sources = false;
+    for (const std::string_view whole : split(stanza, '\n')) {
+      std::string line(whole.substr(0, whole.find('#')));
+      std::ranges::replace(line, '\t', ' ');
+      const std::vector<std::string_view> words = split(line, ' ');
+      if (words.empty()) continue;
+      const std::string first = lower_case(words.front());
+      lists_sources = first == "deb" || first == "deb-src" || first == "uris:" ||
+                      (lists_sources && line.starts_with(' '));
+      for (const std::string_view word : words) {
+        if (const auto url = parse_url(word); url && lists_sources)
+          add_host(hosts, url->destination);
+      }
+    }
+  }
+  return hosts;
+}
+
+Mirrors find_mirrors(std::string_view preset, const Place& place) {
+  Mirrors mirrors =
+      preset == "@npm" ? find_npm(place) : (preset == "@apt" ? find_apt : find_conda)(place);
+  if (mirrors.hosts.empty()) {
+    fail("{} found no host in your configuration of {}; set one there, or name it with --allow",
+         preset, preset.substr(1));
+  }
+  return mirrors;
+}
+
+}  // namespace cordon

@@ -1,0 +1,33 @@
+// What planning the network needs to know about the host.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "plan/host/mirrors.h"
+#include "plan/host/place.h"
+#include "policy/network.h"
+#include "policy/upstream.h"
+
+namespace cordon {
+
+struct NetworkFacts {
+  ResolvedPath resolver_file;
+  std::map<std::string, Mirrors> mirrors;  // by preset
+  UpstreamProxies upstream;
+  std::vector<Address> own_addresses;
+
+  // Read only if the sandbox's own trust has to change.
+  std::string trust_roots;
+  bool has_own_roots = false;  // they come from SSL_CERT_FILE
+  ResolvedPath system_roots;
+  std::string authority;  // the certificate of the sandbox's CA, once there is one
+};
+
+NetworkFacts gather_network_facts(const NetworkPolicy& policy, const Place& place);
+
+// The certificates in PEM text, without any key that lies among them.
+std::string certificates_in(std::string_view pem);
+
+}  // namespace cordon

@@ -1,0 +1,108 @@
+#include "plan/host/place.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/process.h"
+
+namespace cordon {
+namespace {
+
+bool holds_a_home(std::string_view path, const Caller& caller) {
+  return is_within(caller.home.path, path) || path == "/home" ||
+         (!caller.account_home.empty() && is_within(caller.account_home, path));
+}
+
+// A repository of dotfiles in the home folder does not count, nor one that someone else put above.
+std::string enclosing_work_tree(const std::string& start, const Caller& caller) {
+  const auto owner = [](const std::string& path) {
+    return try_stat(kCurrentFolder, path).value_or(Stat{}).st_uid;
+  };
+  for (std::string folder = start;
+       !holds_a_home(folder, caller) && std::ranges::count(caller.other_homes, folder) == 0;
+       folder.resize(parent_of(folder).size())) {
+    const std::optional<Stat> mark = try_stat(kCurrentFolder, join(folder, ".git"));
+    if (!mark) continue;
+    if (folder == start || mark->st_uid == caller.ids.uid || mark->st_uid == owner(folder)) {
+      return folder;
+    }
+  }
+  return start;
+}
+
+std::string state_path(const Place& place) {
+  const std::string& home = place.caller.home.path;
+  if (const std::string chosen = environment_value("CORDON_STATE_DIR"); !chosen.empty()) {
+    return absolute_path(chosen, place.current_folder, home);
+  }
+  const std::string base = environment_value("XDG_STATE_HOME");
+  return join(base.starts_with('/') ? base : join(home, ".local/state"), "cordon");
+}
+
+}  // namespace
+
+Place find_place(const std::optional<std::string>& workspace) {
+  Place place{identify_caller(), current_folder()};
+  place.workspace = resolve_path(
+      workspace ? absolute_path(*workspace, place.current_folder, place.caller.home.path)
+                : enclosing_work_tree(place.current_folder, place.caller));
+  if (!place.workspace.is_folder()) {
+    errno = place.workspace.exists() ? ENOTDIR : place.workspace.error;
+    fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));
+  }
+  place.state_folder = resolve_path(state_path(place));
+  place.cache_folder = join(place.state_folder.path, kCacheName);
+  if (const std::string chosen = environment_value(kCacheVariable); !chosen.empty())
+    place.cache_folder =
+        resolve_path(absolute_path(chosen, place.current_folder, place.caller.home.path)).path;
+  return place;
+}
+
+bool has_cache_apart(const Place& place) {
+  return !is_within(place.cache_folder, place.state_folder.path) &&
+         try_stat(kCurrentFolder, place.cache_folder);
+}
+
+std::optional<std::string> exposure(const std::string& path, const Place& place) {
+  if (holds_a_home(path, place.caller)) {
+    return fmt::format("it {} your home folder, so it would expose every secret there",
+                       path == place.caller.home.path ? "is" : "holds");
+  }
+  if (std::ranges::count(place.caller.other_homes, path) > 0) {
+    return "it is an account's home folder, so it would expose every secret there";
+  }
+  if (is_within(path, place.state_folder.path)) return "it is part of Cordon's state folder";
+  if (is_within(path, place.cache_folder)) return "it is part of Cordon's cache";
+  if (is_within(path, "/proc")) return "it would show the host's processes";
+  if (path == "/dev" || path == "/run" || is_within(path, "/dev/pts")) {
+    return "it holds the host's devices or sockets; name single ones with --device or --socket";
+  }
+  return std::nullopt;
+}
+
+void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place) {
+  if (is_within(path.path, place.workspace.path)) return;
+  for (const Link& link : path.links) {
+    if (!is_within(link.path, place.workspace.path)) continue;
+    fail("{}: the link {} leads out of the workspace, to {}; name that path itself if you mean it",
+         option, link.path, path.path);
+  }
+}
+
+void check_workspace(const Place& place) {
+  const std::string& path = place.workspace.path;
+  if (const auto reason = exposure(path, place)) {
+    fail("{} cannot be the workspace: {}. Run Cordon in a project's folder, or pass --workspace",
+         path, *reason);
+  }
+  if (is_within(path, "/sys")) fail("{} cannot be the workspace: it belongs to the kernel", path);
+  if (is_within(place.state_folder.path, path)) {
+    fail(
+        "the state folder {} lies inside the workspace; set CORDON_STATE_DIR to a folder outside "
+        "it",
+        place.state_folder.path);
+  }
+}
+
+}  // namespace cordon

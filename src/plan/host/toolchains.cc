@@ -1,0 +1,216 @@
+#include "plan/host/toolchains.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "sys/path.h"
+#include "sys/process.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// The versions that asdf and mise use where a project names none.
+constexpr const char* kVersionList = ".tool-versions";
+
+// Beneath the home folder; each holds programs and nothing else but the files in kCredentials.
+constexpr std::array kManagers = {".asdf",
+                                  ".ghcup",
+                                  ".goenv",
+                                  ".jenv",
+                                  ".linuxbrew",
+                                  ".local/pipx",
+                                  ".local/share/fnm",
+                                  ".local/share/mise",
+                                  ".local/share/pipx",
+                                  ".local/share/uv/python",
+                                  ".local/share/uv/tools",
+                                  ".nodenv",
+                                  ".nvm",
+                                  ".opam",
+                                  ".pyenv",
+                                  ".rbenv",
+                                  ".rustup",
+                                  ".rvm",
+                                  ".sdkman",
+                                  ".volta",
+                                  "anaconda3",
+                                  "mambaforge",
+                                  "miniconda3",
+                                  "miniforge3",
+                                  kVersionList};
+
+constexpr std::array kVariables = {"ASDF_DATA_DIR",   "CONDA_PREFIX", "CUDA_HOME",  "GOROOT",
+                                   "HOMEBREW_PREFIX", "JAVA_HOME",    "NVM_DIR",    "PYENV_ROOT",
+                                   "RBENV_ROOT",      "RUSTUP_HOME",  "SDKMAN_DIR", "VIRTUAL_ENV",
+                                   "VOLTA_HOME"};
+
+constexpr std::array kCredentials = {
+    ".condarc",         ".env",        ".git-credentials", ".netrc",      ".npmrc",
+    ".pypirc",          ".rbenv-vars", "auth.json",        "credentials", "credentials.json",
+    "credentials.toml", "etc/npmrc",   "pip.conf",         "vars"};
+
+// One of these beside a bin folder shows that its parent is a toolchain from top to bottom.
+constexpr std::array kWholeToolchainMarks = {"pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar",
+                                             "pkg/tool"};
+// Otherwise its programs get only these of its neighbours.
+constexpr std::array kSupportFolders = {"include", "lib", "lib64", "libexec"};
+
+// Folders that hold much besides programs, and those that the sandbox makes for itself.
+constexpr std::array kNeverWhole = {"/tmp", "/var/tmp", "/var/lib", "/run",
+                                    "/mnt", "/media",   "/srv"};
+constexpr std::array kNeverWithin = {"/dev", "/proc", "/sys", "/mnt/c"};
+constexpr std::array kPrivateInHome = {".local/share", ".local/state",       ".config",
+                                       ".cache",       ".cargo/credentials", ".ssh",
+                                       "Desktop",      "Documents",          "Downloads"};
+
+// For what lies among programs and is none itself.
+bool looks_private(const std::string& name, mode_t mode) {
+  if (S_ISREG(mode) && (mode & S_IXUSR) != 0) return false;
+  return name.starts_with('.') || (S_ISREG(mode) && (mode & S_IROTH) == 0) ||
+         std::ranges::count(kCredentials, name) > 0;
+}
+
+class Finder {
+ public:
+  Finder(const std::string& home, const std::string& workspace,
+         const std::vector<ResolvedPath>& shown)
+      : home_(home), workspace_(workspace) {
+    for (const ResolvedPath& folder : shown) {
+      shown_.insert(folder.path);
+      for (const Link& link : folder.links) shown_.insert(link.path);
+    }
+  }
+
+  void add_whole(const std::string& path) {
+    if (!try_stat(kCurrentFolder, path)) return;
+    const ResolvedPath folder = resolve_path(path);
+    const bool is_version_list = name_of(path) == kVersionList && S_ISREG(folder.status.st_mode);
+    if ((folder.is_folder() || is_version_list) && show(folder)) cover_credentials(folder.path);
+  }
+
+  void add_search_folder(const std::string& path) {
+    if (const std::string tidy = normalize(path); !is_within_any(tidy, shown_)) {
+      add_programs(resolve_path(path), 0);
+    } else if (is_within(tidy, home_)) {
+      cover_credentials(std::string(parent_of(tidy)));  // such as the Node version in use
+    }
+  }
+
+  Toolchains found;
+
+ private:
+  [[nodiscard]] bool is_too_wide(const std::string& path) const {
+    const auto holds = [&](std::string_view inner) { return is_within(inner, path); };
+    return holds(home_) || holds(workspace_) || std::ranges::any_of(kNeverWhole, holds) ||
+           std::ranges::any_of(kNeverWithin, [&](auto outer) { return is_within(path, outer); }) ||
+           std::ranges::any_of(kPrivateInHome, [&](auto name) { return holds(join(home_, name)); });
+  }
+
+  [[nodiscard]] bool is_trusted(const ResolvedPath& path) const {
+    const auto in_workspace = [&](const Link& link) { return is_within(link.path, workspace_); };
+    return path.exists() && std::ranges::none_of(path.links, in_workspace);
+  }
+
+  // Returns whether the path is new to the sandbox.
+  bool show(const ResolvedPath& path) {
+    if (!is_trusted(path) || is_too_wide(path.path)) return false;
+    std::ranges::copy(path.links, std::back_inserter(found.links));
+    if (is_within(path.path, workspace_) || is_within_any(path.path, shown_)) return false;
+    shown_.insert(path.path);
+    found.paths.push_back(path);
+    return true;
+  }
+
+  void cover(const std::string& path) {
+    if (!try_stat(kCurrentFolder, path)) return;
+    if (ResolvedPath secret = resolve_path(path); secret.exists()) {
+      found.credentials.push_back(std::move(secret));
+    }
+  }
+
+  void cover_credentials(const std::string& folder) {
+    for (const char* name : kCredentials) cover(join(folder, name));
+  }
+
+  void add_programs(const ResolvedPath& folder, int depth) {
+    if (!folder.is_folder() || !show(folder)) return;
+    const std::string prefix(parent_of(folder.path));
+    // One link into another project is no reason to show that project's code.
+    const bool is_project = depth > 0 && try_stat(kCurrentFolder, join(prefix, ".git"));
+    if (name_of(folder.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
+
+    const Fd listing = try_open(kCurrentFolder, folder.path, kOpenFolder);
+    if (!listing) return;
+    for (const FolderEntry& entry : list_folder(listing)) {
+      const std::string path = join(folder.path, entry.name);
+      if (S_ISLNK(entry.type)) {
+        add_link_target(resolve_path(path), depth + 1);
+      } else if (looks_private(entry.name,
+                               try_stat(listing, entry.name).value_or(Stat{}).st_mode)) {
+        cover(path);
+      } else if (S_ISDIR(entry.type)) {
+        cover_credentials(path);
+      }
+    }
+  }
+
+  void add_support(const std::string& prefix) {
+    const auto is_there = [&](const char* name) {
+      return try_stat(kCurrentFolder, join(prefix, name)).has_value();
+    };
+    if (!is_too_wide(prefix) && std::ranges::any_of(kWholeToolchainMarks, is_there)) {
+      return add_whole(prefix);
+    }
+    for (const char* name : kSupportFolders) {
+      if (is_there(name)) show(resolve_path(join(prefix, name)));
+    }
+  }
+
+  void add_link_target(const ResolvedPath& program, int depth) {
+    const mode_t mode = program.status.st_mode;
+    if (!is_trusted(program) || !S_ISREG(mode) || (mode & S_IXUSR) == 0) return;
+    constexpr int kMostHops = 3;
+    constexpr std::string_view kPackages = "/node_modules/";
+    const std::string folder(parent_of(program.path));
+    if (const size_t at = program.path.find(kPackages); at != std::string::npos) {
+      show(resolve_path(program.path.substr(0, at + kPackages.size())));
+    } else if (name_of(folder) == "bin" && depth < kMostHops && !is_within_any(folder, shown_)) {
+      add_programs(resolve_path(folder), depth);
+    }
+    show(program);
+  }
+
+  const std::string& home_;
+  const std::string& workspace_;
+  std::set<std::string, PathOrder> shown_;
+};
+
+}  // namespace
+
+std::span<const char* const> toolchain_variables() { return kVariables; }
+
+Toolchains find_toolchains(const std::string& home, const std::string& workspace,
+                           const std::vector<ResolvedPath>& shown) {
+  Finder finder(home, workspace, shown);
+  if (const Fd folder = try_open(kCurrentFolder, home, O_PATH)) {
+    for (const char* name : kManagers) {
+      if (faccessat(folder.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));
+    }
+  }
+  for (const char* name : kVariables) {
+    if (const std::string path = environment_value(name); path.starts_with('/')) {
+      finder.add_whole(path);
+    }
+  }
+  const std::string search_path = environment_value("PATH");
+  for (const std::string_view folder : split(search_path, ':')) {
+    if (folder.starts_with('/')) finder.add_search_folder(std::string(folder));
+  }
+  return std::move(finder.found);
+}
+
+}  // namespace cordon

@@ -1,0 +1,47 @@
+#include "plan/kernel_view.h"
+
+#include <array>
+
+#include "plan/view.h"
+#include "sys/path.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+constexpr std::array kDevices = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                 "/dev/random", "/dev/urandom", "/dev/tty"};
+constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
+                                      "/proc/fs"};
+
+}  // namespace
+
+std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting) {
+  std::vector<Mount> mounts;
+  const auto add = [&](Mount mount) { mounts.push_back(std::move(mount)); };
+  const bool has_mounts = backend.view != FileView::rules;
+  const char* whose = backend.shares_host ? "the host's processes" : "the sandbox's processes";
+  add({Kind::processes, "/proc", "", whose, has_mounts});
+  for (const char* path : kDevices)
+    add({Kind::device, path, path, "a harmless device", true, false});
+  if (!has_mounts) {
+    add({Kind::memory, "/tmp", "", "as TMPDIR, and gone after the run", true});
+    return mounts;
+  }
+  for (const auto& [path, target] : kDeviceLinks) add({Kind::link, path, target, "a usual link"});
+  add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
+  for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"})
+    add({Kind::memory, path, "", "private, and gone after the run", true});
+  if (backend.kernel) return mounts;  // its /proc tells nothing of the host
+  for (const char* path : kFrozenInProc)
+    add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
+  for (const char* path : kMaskedInProc)
+    add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
+  // The kernel lets a nested sandbox mount /proc only if one with nothing covered exists.
+  if (allows_nesting)
+    add({Kind::processes, join(kOwnFolder, "nesting/proc"), "", "for nested sandboxes", true});
+  return mounts;
+}
+
+}  // namespace cordon

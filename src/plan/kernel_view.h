@@ -1,0 +1,12 @@
+// What every sandbox sees of the kernel: /proc, the harmless devices, and folders in memory.
+#pragma once
+
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace cordon {
+
+std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting);
+
+}  // namespace cordon

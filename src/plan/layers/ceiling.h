@@ -1,0 +1,35 @@
+// The administrator's policy, beyond which no other layer may go.
+#pragma once
+
+#include "plan/host/place.h"
+#include "policy/access.h"
+#include "policy/policy.h"
+
+namespace cordon {
+
+inline constexpr const char* kCeilingFile = "/etc/cordon/policy.toml";
+
+class Ceiling {
+ public:
+  Ceiling(const PolicyFile& file, const Place& place);
+
+  // Starts a policy with those of its settings that are stricter than the defaults.
+  void impose_on(Policy& policy) const;
+  [[nodiscard]] bool admits(const Assignment& assignment) const;
+  // Its remedy.
+  [[nodiscard]] bool admits(const Denial& denial) const;
+  // Throws if the workspace lies outside the one that it gives.
+  void check_workspace() const;
+
+ private:
+  [[nodiscard]] bool names(std::string_view option) const;
+  [[nodiscard]] bool bounds(std::string_view option) const;
+  [[nodiscard]] bool holds_path(const std::vector<std::string>& folders,
+                                const std::string& path) const;
+
+  const PolicyFile& file_;
+  const Place& place_;
+  Policy most_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,285 @@
+#include "plan/layers/layers.h"
+
+#include <algorithm>
+#include <set>
+
+#include "plan/layers/ceiling.h"
+#include "plan/layers/project_policy.h"
+#include "policy/policy_file.h"
+#include "policy/profiles.h"
+#include "policy/settings.h"
+#include "sys/error.h"
+#include "sys/glob.h"
+#include "sys/path.h"
+#include "sys/process.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+using Layer = std::vector<Assignment>;
+
+PolicyFile parse_in(std::string_view folder, std::string_view content, const std::string& name) {
+  PolicyFile file = parse_policy_file(content, name);
+  const auto anchored = [&](const std::string& path) {
+    return path.starts_with('/') || path == "~" || path.starts_with("~/") ? path
+                                                                          : join(folder, path);
+  };
+  for (Assignment& each : file.assignments) {
+    if (each.setting->has(Setting::path)) each.value = anchored(each.value);
+    const size_t equals = each.value.find('=');
+    if (each.option() != "secret-from" || each.value.compare(equals, 6, "=file:") != 0) continue;
+    each.value = each.value.substr(0, equals + 6) + anchored(each.value.substr(equals + 6));
+  }
+  return file;
+}
+
+// Only a file that is not there may be passed over: one that cannot be read may hold a denial.
+std::optional<PolicyFile> read_if_there(const std::string& path) {
+  if (const std::optional<std::string> content = try_read_file(kCurrentFolder, path))
+    return parse_in(parent_of(path), *content, path);
+  const int error = errno;
+  if ((error == ENOENT || error == ENOTDIR) && !try_stat(kCurrentFolder, path)) return std::nullopt;
+  fail("cannot read the policy {}: {}", path, describe_errno(error));
+}
+
+std::string settings_folder(const Place& place) {
+  return join(settings_home(place.caller.home.path), "cordon");
+}
+
+// `sudo -u` can leave HOME at a folder that the user may not enter, and so has no settings in.
+Layer read_user_settings(const Place& place) {
+  const std::string folder = settings_folder(place);
+  if (!try_stat(kCurrentFolder, folder)) return {};
+  return read_if_there(join(folder, "policy.toml")).value_or(PolicyFile()).assignments;
+}
+
+Layer read_profile(const std::string& name, const Place& place) {
+  const std::string folder = join(settings_folder(place), "profiles");
+  if (name.find('/') != std::string::npos)
+    fail("--profile takes a name; give a file with --policy");
+  if (const auto own = read_if_there(join(folder, name + ".toml"))) return own->assignments;
+  std::vector<std::string> names;
+  for (const Profile& profile : built_in_profiles()) {
+    if (profile.name == name) return parse_policy_file(profile.text, "profile " + name).assignments;
+    names.emplace_back(profile.name);
+  }
+  fail("there is no profile {}; choose from {}, or write your own in {}", name,
+       join_words(names, ", "), folder);
+}
+
+// Not only regular files: a shell's <(command) gives a pipe, which a second read would find empty.
+Layer read_named(const std::string& written, const Place& place) {
+  static std::map<std::string, Layer> piped;
+  if (const auto found = piped.find(written); found != piped.end()) return found->second;
+  const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
+  const ResolvedPath file = resolve_path(path);
+  check_not_led_astray("--policy", file, place);
+  std::string content;
+  try {
+    content = read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLargestPolicy);
+  } catch (const Error& error) {
+    fail("--policy {}: {}", written, describe_errno(error.code()));
+  }
+  if (is_lasting_file(path)) return parse_in(parent_of(path), content, written).assignments;
+  return piped[written] = parse_in(place.current_folder, content, written).assignments;
+}
+
+std::optional<std::string> workspace_in(const Layer& layer) {
+  const auto last =
+      std::ranges::find(layer.rbegin(), layer.rend(), "workspace", &Assignment::option);
+  return last == layer.rend() ? std::nullopt : std::optional(last->value);
+}
+
+std::string listed(const Layer& layer) {
+  constexpr size_t kMostNamed = 4;
+  std::vector<std::string> words;
+  for (size_t index = 0; index < std::min(layer.size(), kMostNamed); ++index)
+    words.push_back(layer[index].text());
+  return join_words(words, ", ") +
+         (layer.size() > kMostNamed ? fmt::format(" and {} more", layer.size() - kMostNamed) : "");
+}
+
+class Stack {
+ public:
+  explicit Stack(const PolicySources& sources)
+      : sources_(sources),
+        workspace_(workspace_in(sources.flags)),
+        place_(find_place(workspace_)) {}
+
+  LayeredPolicy build() {
+    if (sources_.whole) place_.current_folder = sources_.whole->folder;
+    policy_.ceiling = load_ceiling(place_);
+    const Ceiling ceiling(policy_.ceiling, place_);
+    ceiling.impose_on(policy_);
+    if (!sources_.whole) add(ceiling, read_user_settings(place_));
+    for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
+    if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
+    for (Assignment& each : policy_.assignments) each.is_inherited = true;
+    for (const std::string& file : sources_.kept_files)
+      add(ceiling, file == kPipedFile ? sources_.kept_piped : read_named(file, place_));
+    if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
+    settle_workspace();
+    const bool has_own = sources_.file || sources_.whole || !sources_.kept_files.empty();
+    const std::optional<ProjectPolicy> project =
+        has_own ? std::nullopt : find_project_policy(place_);
+    if (project) add(ceiling, sift(*project));
+    list_files(project);
+    policy_.early_variables = policy_.variables.size();
+    policy_.early_variable_files = policy_.variable_files.size();
+    add(ceiling, sources_.flags);
+    settle_workspace();
+    ceiling.check_workspace();
+
+    settle_secrets();
+    if (!forbidden_.empty())
+      policy_.notices.push_back(
+          fmt::format("left out, as {} forbids it: {}", kCeilingFile, listed(forbidden_)));
+    return {std::move(policy_), std::move(place_)};
+  }
+
+ private:
+  void add(const Ceiling& ceiling, const Layer& layer) {
+    for (const Assignment& assignment : layer) {
+      if (!ceiling.admits(assignment)) {
+        forbidden_.push_back(assignment);
+        continue;
+      }
+      check_path(assignment);
+      policy_.assign(assignment);
+      if (assignment.option() == "workdir" && !assignment.origin.empty() &&
+          !assignment.value.starts_with('~')) {
+        policy_.workdir = absolute_path(assignment.value, place_.workspace.path, "");
+      }
+    }
+  }
+
+  [[nodiscard]] std::string absolute(const std::string& path) const {
+    return absolute_path(path, place_.current_folder, place_.caller.home.path);
+  }
+
+  // Later it could only be blamed on an option.
+  void check_path(const Assignment& assignment) const {
+    if (assignment.origin.empty() || !assignment.setting->has(Setting::path)) return;
+    const ResolvedPath path = resolve_path(absolute(assignment.value));
+    if (path.exists()) return;
+    fail("{}: {}: {}: {}{}", assignment.origin, assignment.setting->key, assignment.value,
+         describe_errno(path.error),
+         assignment.value.find('$') != std::string::npos ? "; variables are not expanded, but ~ is"
+                                                         : "");
+  }
+
+  void list_files(const std::optional<ProjectPolicy>& project) {
+    if (sources_.whole) policy_.files = sources_.whole->files;
+    if (project) policy_.files.push_back(project->path);
+    policy_.files.insert(policy_.files.end(), sources_.kept_files.begin(),
+                         sources_.kept_files.end());
+    if (sources_.file) policy_.files.push_back(absolute(*sources_.file));
+    for (const std::string& file : policy_.variable_files) policy_.files.push_back(absolute(file));
+  }
+
+  void settle_workspace() {
+    if (!workspace_in(sources_.flags) && policy_.workspace != workspace_)
+      place_ = find_place(workspace_ = policy_.workspace);
+  }
+
+  Layer sift(const ProjectPolicy& project) {
+    Layer all = parse_in(place_.workspace.path, project.content, project.path).assignments;
+    if (project.trust == ProjectPolicy::Trust::given) return all;
+    const auto wider = std::ranges::stable_partition(
+        all, [&](const Assignment& each) { return needs_no_trust(each, policy_); });
+    if (!wider.empty()) {
+      policy_.notices.push_back(fmt::format(
+          "warning: {} {}, so this is left out until you run `cordon trust`: {}",
+          kProjectPolicyName,
+          project.trust == ProjectPolicy::Trust::none ? "is not trusted"
+                                                      : "has changed since you trusted it",
+          listed({wider.begin(), wider.end()})));
+    }
+    all.erase(wider.begin(), wider.end());
+    return all;
+  }
+
+  [[nodiscard]] bool is_required(const std::string& name) const {
+    return std::ranges::any_of(policy_.assignments, [&](const Assignment& each) {
+      return each.option() == "secret" && each.value.starts_with(name + "@");
+    });
+  }
+
+  // A source that is only there in case a run needs it, or whose secret the ceiling has removed.
+  [[nodiscard]] bool is_spare(const std::string& name) const {
+    const auto is_inherited = [&](const Assignment& each) {
+      return each.is_inherited && each.option() == "secret-from" &&
+             each.value.starts_with(name + "=");
+    };
+    const auto is_its_use = [&](const Assignment& each) {
+      return each.option().ends_with("secret") && each.value.starts_with(name + "@");
+    };
+    return std::ranges::any_of(policy_.assignments, is_inherited) ||
+           std::ranges::any_of(forbidden_, is_its_use);
+  }
+
+  // "env:NAME" stands for whatever NAME's own source is, so a key's second name follows its first.
+  void settle_secrets() {
+    auto& sources = policy_.network.secret_sources;
+    auto& secrets = policy_.network.secrets;
+    const auto given = sources;
+    std::set<std::string> followed;
+    for (auto& [name, source] : sources) {
+      if (source.kind != SecretSource::Kind::variable || !given.contains(source.text)) continue;
+      source = given.at(*followed.insert(source.text).first);
+    }
+    std::erase_if(secrets, [&](const SecretUse& secret) {
+      const SecretSource source = sources.contains(secret.name) ? sources.at(secret.name)
+                                                                : SecretSource{.text = secret.name};
+      const bool is_absent = source.kind == SecretSource::Kind::variable &&
+                             !is_required(secret.name) &&
+                             environment_value(source.text.c_str()).empty();
+      if (is_absent) sources.erase(secret.name);
+      return is_absent;
+    });
+    // Its file stays hidden all the same.
+    std::erase_if(sources, [&](const auto& entry) {
+      const auto& [name, source] = entry;
+      if (std::ranges::count(secrets, name, &SecretUse::name) > 0 ||
+          !(followed.contains(name) || is_spare(name)))
+        return false;
+      if (source.kind == SecretSource::Kind::file &&
+          try_stat(kCurrentFolder, absolute(source.text)))
+        policy_.hidden.push_back(escape_glob(absolute(source.text)));
+      return true;
+    });
+  }
+
+  const PolicySources& sources_;
+  std::optional<std::string> workspace_;  // that `place_` was found for
+  Place place_;
+  Policy policy_;
+  Layer forbidden_;
+};
+
+}  // namespace
+
+bool is_lasting_file(const std::string& path) {
+  const ResolvedPath file = resolve_path(path);
+  return file.exists() && S_ISREG(file.status.st_mode) && !is_within(path, "/dev") &&
+         !is_within(path, "/proc");
+}
+
+LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
+
+// The user sets HOME, so here "~" is the account's own home.
+PolicyFile load_ceiling(const Place& place) {
+  PolicyFile file = read_if_there(kCeilingFile).value_or(PolicyFile());
+  const std::string& home = place.caller.account_home;
+  for (size_t index = file.assignments.size(); index-- > 0 && !home.empty();) {
+    const Assignment each = file.assignments[index];
+    if (each.value != "~" && !each.value.starts_with("~/")) continue;
+    if (each.setting->has(Setting::path)) file.assignments[index].value.replace(0, 1, home);
+    if (each.option() == "hide")
+      file.assignments.emplace_back(each).value.replace(0, 1, escape_glob(home));
+  }
+  return file;
+}
+
+}  // namespace cordon

@@ -1,0 +1,241 @@
+#include "workspace/git/merge.h"
+
+#include <algorithm>
+#include <array>
+
+#include "workspace/git/layout.h"
+#include "workspace/git/objects.h"
+#include "workspace/git/refs.h"
+
+namespace cordon {
+namespace {
+
+constexpr auto kNotes = std::to_array<std::string_view>(
+    {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
+
+// Locks, half-written objects, and caches that describe the sandbox's own set of packs.
+bool is_scratch(std::string_view inner) {
+  const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
+                        inner.starts_with("objects/pack/multi-pack-index");
+  return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
+         (is_within(inner, "objects") &&
+          (inner.find("/tmp_") != std::string_view::npos || name_of(inner).starts_with(".tmp-")));
+}
+
+// What has changed in one git folder.
+struct Touched {
+  PathSet ref_files;
+  bool packed = false;
+};
+
+class Merger {
+ public:
+  Merger(const StagedTree& tree, const RunStart* run, Survey& survey)
+      : tree_(tree),
+        run_(run),
+        survey_(survey),
+        layout_(tree),
+        host_(tree.host()),
+        staged_(tree.staged()) {}
+
+  void merge() {
+    std::vector<Change> found = std::exchange(survey_.changes, {});
+    for (const Change& change : found) {
+      if (change.before.is_folder() && !change.after.is_folder()) removed_.insert(change.path);
+    }
+    std::vector<Kept> kept;
+    for (Change& change : found) sort_out(std::move(change), kept);
+    if (!touched_.empty()) old_ = load_ref_baseline(tree_.storage());
+    for (const auto& [folder, touched] : touched_) find_ref_changes(folder, touched);
+
+    const auto is_substance = [](const Kept& each) {
+      return is_merged(each.change) && !each.is_note;
+    };
+    const bool has_substance = !survey_.refs.empty() || std::ranges::any_of(kept, is_substance);
+    for (Kept& each : kept) {
+      const bool ref_stays = !each.log_of.empty() && !deleted_refs_.contains(each.log_of);
+      if ((has_substance || !each.is_note) && !ref_stays)
+        survey_.changes.push_back(std::move(each.change));
+    }
+  }
+
+ private:
+  struct Kept {
+    Change change;
+    bool is_note = false;  // it matters only beside some other change
+    std::string log_of;    // for a deleted reflog: its reference
+  };
+
+  void sort_out(Change change, std::vector<Kept>& kept) {
+    const std::optional<GitPlace> place = layout_.place_of(change);
+    if (!place) return kept.push_back({std::move(change)});
+    change.git = GitRole::plain;
+    if (!is_shared(place->folder) || place->inner.empty())
+      return kept.push_back({std::move(change)});
+
+    change.git = GitRole::merged;
+    const std::string& inner = place->inner;
+    const bool is_folder = change.before.is_folder() || change.after.is_folder();
+    if (is_scratch(inner) || (!dropped_.empty() && is_within(change.path, dropped_))) return;
+    if (inner == kPackedRefs) {
+      touched_[place->folder].packed = true;
+    } else if (inner == "HEAD" || is_within(inner, "refs")) {
+      if (is_ref_name(inner) && (change.before.is_file() || change.after.is_file())) {
+        touched_[place->folder].ref_files.insert(inner);
+      }
+    } else if (is_within(inner, "objects") && !inner.ends_with("alternates")) {
+      if (change.before.exists()) return;
+      change.conflict = Conflict::none;
+      change.git = GitRole::object;
+      if (!is_folder) new_objects_.insert(change.path);
+      kept.push_back({std::move(change), is_folder});
+    } else if (is_within(inner, "logs") || std::ranges::count(kNotes, inner) > 0) {
+      sort_out_note(std::move(change), *place, kept);
+    } else {
+      kept.push_back({std::move(change)});
+    }
+  }
+
+  void sort_out_note(Change change, const GitPlace& place, std::vector<Kept>& kept) {
+    // The list of stashes exists nowhere but in its log.
+    if (place.inner == "logs/refs/stash") return kept.push_back({std::move(change)});
+    if (change.before.is_folder()) return;
+    if (change.after.is_folder()) {
+      if (change.before.exists()) {
+        dropped_ = change.path;
+        return;
+      }
+      change.conflict = Conflict::none;
+    }
+    // A reflog only grows, so that the host can still find what the sandbox has rewritten.
+    const bool shrinks = change.after.is_file() && change.after.size < change.before.size &&
+                         is_within(place.inner, "logs");
+    if (change.conflict != Conflict::none || shrinks) return;
+    change.git = GitRole::note;
+    const bool is_deleted_log = !change.after.exists() && is_within(place.inner, "logs");
+    std::string log_of = is_deleted_log ? join(place.folder, relative_to(place.inner, "logs")) : "";
+    kept.push_back({std::move(change), true, std::move(log_of)});
+  }
+
+  // Whether the host has this repository, and the sandbox still does.
+  bool is_shared(const std::string& folder) {
+    const auto [known, is_new] = shared_.try_emplace(folder);
+    if (is_new)
+      known->second = !removed_.contains(folder) && host_.stamp(join(folder, "HEAD")).is_file();
+    return known->second;
+  }
+
+  void find_ref_changes(const std::string& folder, const Touched& touched) {
+    const Refs ours([&](const std::string& name, size_t limit) {
+      return tree_.read(join(folder, name), limit);
+    });
+    const Refs theirs([&](const std::string& name, size_t limit) {
+      return host_.read(join(folder, name), limit);
+    });
+    PathSet names = touched.ref_files;
+    for (const Refs* side : {&ours, &theirs}) {
+      if (!touched.packed) break;
+      for (const auto& [name, value] : side->packed()) {
+        // A file of its own that the sandbox left alone outranks the list.
+        if (!tree_.read(join(folder, name), 4096)) names.insert(name);
+      }
+    }
+    const std::string list = join(folder, kPackedRefs);
+    if (touched.packed) survey_.ref_baseline[list] = {};
+    survey_.holds_repeats |= touched.packed;
+
+    for (const std::string& name : names) {
+      const std::optional<std::string> after = ours.value_of(name);
+      const std::string before = theirs.value_of(name).value_or("");
+      if (!after || (name == "HEAD" && after->empty())) continue;
+      const std::string path = join(folder, name);
+      RefRecord record{before};
+      if (const auto known = old_.find(path); known != old_.end() && *after != before) {
+        record = known->second;
+      } else if (*after != before && old_.contains(list) && !touched.ref_files.contains(name)) {
+        record = {};  // the sandbox's own list is older than this reference
+      } else if (*after != before) {
+        record.doubt = host_moved(path) ||
+                       (!before.empty() && !host_.stamp(path).exists() && host_moved(list));
+      }
+      survey_.ref_baseline[path] = record;
+      if (*after == before || (*after == record.base && !record.doubt)) continue;
+      add_ref_change({.folder = folder, .name = name, .before = before, .after = *after}, record);
+    }
+    check_checkout(folder, theirs);
+  }
+
+  // The index and the work tree go with HEAD, so what the host had checked out must still be so.
+  void check_checkout(const std::string& folder, const Refs& theirs) {
+    const std::string head = theirs.value_of("HEAD").value_or("");
+    const std::string branch = head.starts_with("ref: ") ? head.substr(5) : "HEAD";
+    const std::string now = head + "\n" + theirs.value_of(branch).value_or("");
+    const std::string key = join(folder, "HEAD^{}");
+    const auto known = old_.find(key);
+    const RefRecord then =
+        known != old_.end() ? known->second : RefRecord{now, host_moved(join(folder, "HEAD"))};
+    const std::string old_head = then.base.substr(0, then.base.find('\n'));
+    const auto is_here = [&](const RefChange& ref) { return ref.folder == folder; };
+    const bool head_moves = std::ranges::any_of(
+        survey_.refs, [&](const RefChange& ref) { return is_here(ref) && ref.name == "HEAD"; });
+    for (RefChange& ref : survey_.refs) {
+      if (!is_here(ref)) continue;
+      survey_.ref_baseline[key] = then;
+      const bool is_checked_out = ref.name == branch || "ref: " + ref.name == old_head ||
+                                  (then.doubt && is_within(ref.name, "refs/heads"));
+      const bool clashes = ref.name == "HEAD"
+                               ? then.base != now
+                               : (is_checked_out && (then.doubt || old_head != head)) ||
+                                     (ref.name == branch && ref.after.empty() && !head_moves);
+      if (clashes && ref.conflict == Conflict::none) ref.conflict = Conflict::checkout;
+    }
+  }
+
+  void add_ref_change(RefChange ref, const RefRecord& record) {
+    if (record.doubt) {
+      ref.conflict = Conflict::doubt;
+    } else if (ref.before != record.base) {
+      ref.conflict = ref.before.empty()
+                         ? Conflict::deleted
+                         : (record.base.empty() ? Conflict::added : Conflict::changed);
+    }
+    NewHistory history =
+        trace_new_history(staged_, object_folder_of(ref.folder), ref.after,
+                          [this](const std::string& path) { return new_objects_.contains(path); });
+    ref.commits = history.commits;
+    ref.rests_on = std::move(history.rests_on);
+    if (ref.after.empty()) deleted_refs_.insert(join(ref.folder, ref.name));
+    survey_.refs.push_back(std::move(ref));
+  }
+
+  // Whether a file may no longer be the one that the sandbox read.
+  bool host_moved(const std::string& path) {
+    const Stamp now = host_.stamp(path);
+    if (const auto known = survey_.baseline.find(path); known != survey_.baseline.end()) {
+      return known->second.doubt || known->second.base != now;
+    }
+    return now.exists() && (tree_.is_copy() || run_ == nullptr || now.changed >= run_->time);
+  }
+
+  const StagedTree& tree_;
+  const RunStart* run_;
+  Survey& survey_;
+  GitLayout layout_;
+  TreeReader host_;
+  TreeReader staged_;
+  RefBaseline old_;
+  PathSet removed_;
+  PathSet new_objects_;
+  PathSet deleted_refs_;
+  std::string dropped_;  // a folder that is left out with all in it
+  std::map<std::string, bool> shared_;
+  std::map<std::string, Touched> touched_;
+};
+
+}  // namespace
+
+void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey) {
+  Merger(tree, run, survey).merge();
+}
+
+}  // namespace cordon

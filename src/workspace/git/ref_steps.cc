@@ -1,0 +1,138 @@
+#include "workspace/git/ref_steps.h"
+
+#include <algorithm>
+#include <map>
+
+#include "sys/error.h"
+#include "sys/tree.h"
+#include "workspace/git/refs.h"
+
+namespace cordon {
+namespace {
+
+// Calls `action` for each run of references that share a git folder, with the host's view of that.
+template <typename Action>
+void for_each_folder(std::span<const RefChange> refs, std::span<TreeReader> host,
+                     const Action& action) {
+  while (!refs.empty()) {
+    const RefChange& first = refs.front();
+    const auto end = std::ranges::find_if(refs, [&](const RefChange& ref) {
+      return ref.tree != first.tree || ref.folder != first.folder;
+    });
+    TreeReader& tree = host[first.tree];
+    const Refs present([&](const std::string& name, size_t limit) {
+      return tree.read(join(first.folder, name), limit);
+    });
+    action(std::span(refs.begin(), end), tree, present);
+    refs = {end, refs.end()};
+  }
+}
+
+class FolderPlan {
+ public:
+  FolderPlan(std::span<const RefChange> refs, TreeReader& host, const Refs& present)
+      : refs_(refs), folder_(refs.front().folder), host_(host), present_(present) {
+    for (const RefChange& ref : refs) {
+      if (ref.after.empty()) deleted_.insert(ref.name);
+    }
+    for (const std::string& name : deleted_) {
+      if (host_.stamp(join(folder_, name)).is_file()) at(name);
+    }
+    if (std::ranges::any_of(
+            deleted_, [&](const std::string& name) { return present.packed().contains(name); })) {
+      write(kPackedRefs, present.packed_without(deleted_));
+    }
+    for (const RefChange& ref : refs) {
+      if (!ref.after.empty()) place(ref);
+    }
+  }
+
+  void add_to(std::vector<Change>& changes, std::vector<Spot>& locks) {
+    const uint32_t tree = refs_.front().tree;
+    locks.push_back({tree, join(folder_, "packed-refs.lock")});
+    for (const RefChange& ref : refs_) {
+      // A lock inside a folder that is itself replaced would go with it.
+      if (!is_within_any(parent_of(ref.name), files_))
+        locks.push_back({tree, join(folder_, ref.name + ".lock")});
+    }
+    std::string_view replaced;
+    for (auto& [name, change] : files_) {
+      if (!replaced.empty() && is_within(name, replaced)) continue;
+      if (change.before.is_folder()) replaced = name;
+      changes.push_back(std::move(change));
+    }
+  }
+
+ private:
+  Change& at(const std::string& name) {
+    const std::string path = join(folder_, name);
+    const Change fresh{.path = path,
+                       .before = host_.stamp(path),
+                       .tree = refs_.front().tree,
+                       .git = GitRole::merged};
+    return files_.try_emplace(name, fresh).first->second;
+  }
+
+  // With the mode that this repository gives such files.
+  void write(const std::string& name, std::string content) {
+    Change& change = at(name);
+    change.after = {S_IFREG | (host_.stamp(join(folder_, "HEAD")).mode & DEFFILEMODE),
+                    content.size()};
+    change.content = std::move(content);
+  }
+
+  // Git cannot hold both "a" and "a/b".
+  void check_free(const std::string& name, const RefChange& ref) const {
+    if (deleted_.contains(name) || present_.value_of(name) == "") return;
+    throw HostMoved(fmt::format("{} (in the way of {})", join(folder_, name), ref.name));
+  }
+
+  void place(const RefChange& ref) {
+    for (std::string above(parent_of(ref.name)); !above.empty();
+         above.resize(parent_of(above).size())) {
+      check_free(above, ref);
+      if (!host_.stamp(join(folder_, above)).is_folder()) at(above).after = host_.stamp(folder_);
+    }
+    for (auto below = present_.packed().upper_bound(ref.name);
+         below != present_.packed().end() && is_within(below->first, ref.name); ++below) {
+      check_free(below->first, ref);
+    }
+    if (const Fd old_folder = open_own(host_.folder(folder_), ref.name, kOpenFolder)) {
+      walk_tree(old_folder, [&](FdRef, const std::string&, const std::string& path, const Stat&) {
+        check_free(join(ref.name, path), ref);
+        return true;
+      });
+    }
+    write(ref.name, ref.after + "\n");
+  }
+
+  std::span<const RefChange> refs_;
+  const std::string& folder_;
+  TreeReader& host_;
+  const Refs& present_;
+  PathSet deleted_;
+  std::map<std::string, Change, PathOrder> files_;
+};
+
+}  // namespace
+
+std::vector<Change> plan_ref_files(std::span<const RefChange> refs, std::span<TreeReader> host,
+                                   std::vector<Spot>& locks) {
+  std::vector<Change> changes;
+  for_each_folder(refs, host,
+                  [&](std::span<const RefChange> own, TreeReader& tree, const Refs& present) {
+                    FolderPlan(own, tree, present).add_to(changes, locks);
+                  });
+  return changes;
+}
+
+void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host) {
+  for_each_folder(refs, host, [](std::span<const RefChange> own, TreeReader&, const Refs& present) {
+    for (const RefChange& ref : own) {
+      if (present.value_of(ref.name).value_or("") != ref.before)
+        throw HostMoved(join(ref.folder, ref.name));
+    }
+  });
+}
+
+}  // namespace cordon

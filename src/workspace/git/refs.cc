@@ -1,0 +1,66 @@
+#include "workspace/git/refs.h"
+
+#include <algorithm>
+
+#include "sys/hash.h"
+#include "sys/text.h"
+
+namespace cordon {
+namespace {
+
+// The name on a line of "packed-refs"; empty for its heading, or a tag's peeled value.
+std::string_view packed_name(std::string_view line) {
+  const size_t space = line.find(' ');
+  if (space == std::string_view::npos || !is_object_id(line.substr(0, space))) return {};
+  return line.substr(space + 1);
+}
+
+}  // namespace
+
+bool is_ref_name(std::string_view name) {
+  if (name == "HEAD") return true;
+  const auto is_forbidden = [](char letter) {
+    return static_cast<unsigned char>(letter) <= ' ' ||
+           std::string_view("\x7f~^:?*[\\").find(letter) != std::string_view::npos;
+  };
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  return name.starts_with("refs/") && std::ranges::none_of(name, is_forbidden) && !has("..") &&
+         !has("/.") && !has("//") && !has("@{") && !has(".lock/") && !name.ends_with(".lock") &&
+         !name.ends_with('/') && !name.ends_with('.');
+}
+
+bool is_object_id(std::string_view text) {
+  return (text.size() == 2 * kSha1Bytes || text.size() == 2 * kSha256Bytes) &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+Refs::Refs(GitFileReader read)
+    : read_(std::move(read)), packed_text_(read_(kPackedRefs, kLargestPackedRefs).value_or("")) {
+  for (const std::string_view line : split(packed_text_, '\n')) {
+    const std::string_view name = packed_name(line);
+    if (name != "HEAD" && is_ref_name(name)) packed_.emplace(name, line.substr(0, line.find(' ')));
+  }
+}
+
+std::optional<std::string> Refs::value_of(const std::string& name) const {
+  const std::optional<std::string> loose = read_(name, 4096);
+  if (!loose) {
+    const auto found = packed_.find(name);
+    return found != packed_.end() ? found->second : "";
+  }
+  const std::string_view value = trim(*loose);
+  const bool is_symbolic = value.starts_with("ref: refs/") && is_ref_name(value.substr(5));
+  return is_object_id(value) || is_symbolic ? std::optional(std::string(value)) : std::nullopt;
+}
+
+std::string Refs::packed_without(const PathSet& names) const {
+  std::string text;
+  bool dropped = false;
+  for (const std::string_view line : split(packed_text_, '\n')) {
+    if (!line.starts_with('^')) dropped = names.contains(packed_name(line));
+    if (!dropped) text.append(line) += '\n';
+  }
+  return text;
+}
+
+}  // namespace cordon
