@@ -239,28 +239,6 @@ Json sandbox_of(const SandboxInfo& info) {
           {"usage", usage}};
 }
 
-Json schema_of(const Setting& setting) {
-  Json one = {{"type", setting.is_switch() ? "boolean" : "string"}};
-  if (setting.has(Setting::number)) one["type"] = Json::array({"string", "number"});
-  if (setting.key == std::string_view("mode")) {
-    one["enum"] = setting.option == std::string_view("mode")
-                      ? Json::array({"staged", "copy", "direct", "readonly"})
-                      : Json::array({"none", "allowlist", "public"});
-  }
-  if (setting.key == std::string_view("risk")) one["enum"] = Json::array({"low", "medium", "high"});
-  Json schema = {{"description", setting.is_switch()
-                                     ? setting.help
-                                     : fmt::format("{}: {}", setting.value_name, setting.help)}};
-  if (setting.has(Setting::list)) {
-    schema["anyOf"] = Json::array({{{"type", "array"}, {"items", one}}, one});
-    if (setting.has(Setting::table))
-      schema["anyOf"].push_back({{"type", "object"}, {"additionalProperties", one}});
-  } else {
-    schema.update(one);
-  }
-  return schema;
-}
-
 }  // namespace
 
 // Variables appear by name only: a value may be a key.
@@ -417,20 +395,6 @@ std::string images_json(const std::vector<StoredImage>& images) {
                     {"bytes", record.bytes},
                     {"imported", seconds_of(record.imported)}});
   return document({{"images", list}});
-}
-
-std::string policy_schema_json() {
-  const Json table = {
-      {"type", "object"}, {"additionalProperties", false}, {"properties", Json::object()}};
-  Json schema = {{"$schema", "http://json-schema.org/draft-07/schema#"},
-                 {"title", "A Cordon policy"}};
-  schema.update(table);
-  for (const Setting& setting : policy_settings()) {
-    Json& owner = *setting.section == '\0' ? schema : schema["properties"][setting.section];
-    if (owner.is_null()) owner = table;
-    owner["properties"][setting.key] = schema_of(setting);
-  }
-  return document(schema);
 }
 
 std::string collected_json(const Collected& collected) {

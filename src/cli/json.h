@@ -1,5 +1,4 @@
-// Every JSON document that Cordon prints. Only json.cc includes the library, which is slow to
-// compile.
+// What commands print as JSON. They do not include the library, which is slow to compile.
 #pragma once
 
 #include <string>
@@ -30,7 +29,6 @@ std::string requests_json(const std::vector<SandboxRequest>& all);
 std::string log_check_json(const std::string& name, const LogCheck& result);
 std::string ruled_json(const Ruled& ruled);
 std::string images_json(const std::vector<StoredImage>& images);
-std::string policy_schema_json();
 std::string collected_json(const Collected& collected);
 std::string findings_json(const std::vector<Finding>& findings,
                           const std::vector<BackendFinding>& backends);

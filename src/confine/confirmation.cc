@@ -1,5 +1,7 @@
 #include "confine/confirmation.h"
 
+#include <sys/statvfs.h>
+
 #include <algorithm>
 #include <array>
 
@@ -51,16 +53,26 @@ bool is_engines_own(const std::string& path) {
          std::ranges::count(kEnginesOwn, path) > 0;
 }
 
-// Whether `shown` is what the layout has at `path` anyway, as a host's own mount in a bind is.
-bool is_laid_out(const Layout& layout, const std::string& path, const Stat& shown) {
+// Whether the mount at `path` shows what the layout has there anyway, as a host's own mount in a
+// bind does.
+bool is_laid_out(const Layout& layout, FdRef root, const std::string& path) {
   std::string_view above = path;
   while (above.size() > 1 && !layout.binds.contains(above)) above = parent_of(above);
-  const Bind& bind = above.size() > 1 ? layout.binds.find(above)->second : layout.root;
   if (above == path) return true;
+  const Bind& bind = above.size() > 1 ? layout.binds.find(above)->second : layout.root;
+  const Fd shown = try_open_beneath(root, relative_to(path, "/"), O_PATH);
+  if (!shown && errno == ENOENT) return true;  // a later mount covers it
   if (bind.source.empty()) return false;
-  const Fd own = try_open_beneath(open_without_links(bind.real_path(), O_PATH),
-                                  relative_to(path, above), O_PATH);
-  return own && is_same(stat_of(own), shown);
+  const std::string real = join(bind.real_path(), relative_to(path, above));
+  Stat status{};
+  if (!shown || fstat(shown.get(), &status) < 0) {
+    const auto own = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+    return std::ranges::count(own, real, &MountedFilesystem::point) > 0;  // and another user's
+  }
+  const std::optional<Stat> original = try_stat(kCurrentFolder, real);
+  struct statvfs mount {};
+  return original && is_same(*original, status) &&
+         (bind.writable || (fstatvfs(shown.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0));
 }
 
 [[noreturn]] void refuse_addition(const std::string& path) {
@@ -124,10 +136,7 @@ void confirm_binds(const Layout& layout, FdRef root) {
 void confirm_no_additions(const Layout& layout, pid_t pid, FdRef root) {
   const std::string table = read_file(kCurrentFolder, fmt::format("/proc/{}/mountinfo", pid));
   for (const MountedFilesystem& each : parse_mount_table(table)) {
-    if (is_engines_own(each.point)) continue;
-    const Fd shown = try_open_beneath(root, relative_to(each.point, "/"), O_PATH);
-    if (!shown && errno == ENOENT) continue;  // a later mount covers it
-    if (shown && is_laid_out(layout, each.point, stat_of(shown))) continue;
+    if (is_engines_own(each.point) || is_laid_out(layout, root, each.point)) continue;
     // Docker mounts its own files through links.
     const auto leads_here = [&](std::string_view name) {
       return name.starts_with("/etc/") && resolve_path(std::string(name)).path == each.point;

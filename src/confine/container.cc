@@ -226,6 +226,18 @@ std::optional<uint64_t> Container::limit(std::string_view controller) const {
   return value ? std::optional(std::max(*value, least)) : std::nullopt;
 }
 
+Guarantees daemon_guarantees(const char* backend) {
+  return {.backend = backend,
+          .files = true,
+          .processes = true,
+          .privileges = true,
+          .network = true,
+          .secrets = true,
+          .strategies = {Strategy::copy, Strategy::bind},
+          .view = FileView::engine,
+          .has_daemon = true};
+}
+
 StartedGuest start_container(const Plan& plan, const Enrol& enrol,
                              const std::function<EngineCommands(const Container&)>& describe) {
   auto run = std::make_shared<EngineRun>(plan);

@@ -24,6 +24,9 @@ struct Container {
   [[nodiscard]] std::optional<uint64_t> limit(std::string_view controller) const;
 };
 
+// Of an engine whose own process, and not Cordon's child, makes the container.
+Guarantees daemon_guarantees(const char* backend);
+
 // Throws BackendRefused, with the engine's last words, if that fails.
 StartedGuest start_container(const Plan& plan, const Enrol& enrol,
                              const std::function<EngineCommands(const Container&)>& describe);

@@ -23,7 +23,6 @@
 #include "confine/namespaces.h"
 #include "confine/root.h"
 #include "sys/keyring.h"
-#include "sys/late_release.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -122,13 +121,6 @@ class Jail {
     if (mount_failure_ || failure)
       std::rethrow_exception(mount_failure_ ? mount_failure_ : failure);
     return guest;
-  }
-
-  // Else the guest's exit would have to take the mounts down, which is a sixteenth of a short run.
-  Remains take_mounts() {
-    return std::shared_ptr<Fd>(new Fd(std::move(mounts_)), [](Fd* mounts) {
-      release_late(std::move(*std::unique_ptr<Fd>(mounts)));
-    });
   }
 
  private:
@@ -248,11 +240,9 @@ class Jail {
 
 StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol) {
   std::pair<Fd, Fd> channel = make_socket_pair();
-  Jail jail(plan);
   StartedGuest guest{.channel = std::move(channel.first),
                      .passes_descriptors = true,
-                     .process = jail.start(channel.second, enrol)};
-  guest.remains = jail.take_mounts();
+                     .process = Jail(plan).start(channel.second, enrol)};
   if (plan.guarantees.shares_host) guest.process.end_by(kKeeperEndSignal);
   return guest;
 }

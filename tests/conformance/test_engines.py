@@ -3,6 +3,8 @@
 import json
 import shutil
 import socket
+import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,25 @@ def test_what_an_engines_settings_add_is_refused(anyone, place):
     result = anyone.run(f"echo changed > {place}/decoy", "--backend", "podman", env=env)
     result.refused(f"has added {place}", "containers.conf")
     assert anyone.read(anyone.outside / "decoy") == "decoy\n"
+
+
+def test_a_volume_that_makes_a_shown_folder_writable_is_refused(anyone):
+    inner = anyone.folder(anyone.outside / "inner")
+    deaf_docker(anyone, ("^--init=false", f"--volume={inner}:{inner}"))
+    result = anyone.run("true", "--backend", "docker", "--ro", anyone.outside)
+    result.refused(f"has added {inner}")
+
+
+def test_a_hosts_own_mount_is_no_addition_even_out_of_reach(anyone):
+    points = [anyone.outside / "open", anyone.outside / "locked/inner"]
+    points[1].parent.mkdir(0o700)
+    with ExitStack() as stack:
+        for point in points:
+            point.mkdir()
+            subprocess.run(["mount", "-t", "tmpfs", "none", point], check=True)
+            stack.callback(subprocess.run, ["umount", "--lazy", point], check=True)
+        script = f"grep -c ' {anyone.outside}/.* - tmpfs ' /proc/self/mountinfo"
+        assert int(anyone.run(script, "--backend", "docker", "--ro", anyone.outside).ok()) >= 2
 
 
 def test_the_guest_confines_itself_whatever_the_engine_does(anyone):

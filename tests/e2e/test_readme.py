@@ -35,6 +35,7 @@ def test_its_make_targets_exist():
 def test_its_chart_shows_the_measured_figures():
     drawn = subprocess.check_output([sys.executable, REPOSITORY / "bench/chart.py"], text=True)
     assert drawn == (REPOSITORY / "docs/start.svg").read_text() and drawn.count("<rect x=") == 5
+    assert "(docs/start.svg)" in README
 
 
 def test_every_link_has_its_page_and_heading():

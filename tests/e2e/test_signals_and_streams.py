@@ -99,7 +99,7 @@ def test_the_mounts_end_with_the_run(box):
             path = f"/proc/{descendants(run.pid)[-1]}/root/tmp".encode()
             assert libc.inotify_add_watch(events.fileno(), path, unmounted) > 0
             assert not select.select([events], [], [], 0)[0]
-        assert select.select([events], [], [], PATIENCE)[0]
+        assert select.select([events], [], [], 0)[0]
         assert struct.unpack_from("iI", events.read(4096))[1] & unmounted
 
 

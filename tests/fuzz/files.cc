@@ -6,12 +6,10 @@
 #include "sys/parcel.h"
 #include "sys/tree.h"
 #include "target.h"
-#include "workspace/git/index.h"
 
 namespace cordon::fuzz {
 namespace {
 
-using namespace std::string_literals;
 using transfer::Step;
 
 // A fresh /tmp/scene/to. At the end, all beside it must be as it was.
@@ -88,25 +86,8 @@ Strings parcel_seeds() {
   return {read_all(packed)};
 }
 
-void git_index(std::string_view input) {
-  const std::optional<GitIndex> index = GitIndex::parse(input);
-  if (!index) return;
-  const std::optional<GitIndex> again = GitIndex::parse(index->serialize());
-  REQUIRE(again && again->meaning() == index->meaning());
-}
-
-Strings git_index_seeds() {
-  const std::string stat = std::string(24, '\0') + "\0\0\x81\xa4"s + std::string(32, '\1');
-  const std::string end = "TREE\0\0\0\1x"s + std::string(20, '\0');
-  Strings seeds = {"DIRC\0\0\0\2\0\0\0\1"s + stat + "\0\1a\0"s + end,
-                   "DIRC\0\0\0\4\0\0\0\2"s + stat + "\0\3\0a/b\0"s + stat + "\0\3\1c\0"s + end};
-  for (const std::string& seed : seeds) REQUIRE(GitIndex::parse(seed));
-  return seeds;
-}
-
 const Registration kFiles[] = {{"changes", {changes, changes_seeds}},
-                               {"parcel", {parcel, parcel_seeds}},
-                               {"git-index", {git_index, git_index_seeds}}};
+                               {"parcel", {parcel, parcel_seeds}}};
 
 }  // namespace
 }  // namespace cordon::fuzz

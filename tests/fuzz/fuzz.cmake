@@ -7,7 +7,8 @@ if(CORDON_FUZZ)
   set(parsers
       gateway/http_message gateway/opening gateway/refusal gateway/request_check gateway/scrubber gateway/socks
       gateway/tls guest/dns mcp/json remote/conversation remote/receiving remote/tree_index
-      serve/connection serve/exchange serve/rpc serve/uploads workspace/copy workspace/git/index
+      serve/connection serve/exchange serve/rpc serve/uploads plan/host/caller plan/host/git_settings
+      workspace/copy workspace/git/ignore workspace/git/index workspace/git/objects workspace/git/refs
       workspace/tree_reader)
   list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
   add_executable(fuzzer ${parsers})

@@ -32,17 +32,7 @@ EngineCommands commands_for(const Container& container) {
 
 class ContainerdBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "containerd",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::copy, Strategy::bind},
-            .view = FileView::engine,
-            .has_daemon = true};
-  }
+  [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("containerd"); }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {

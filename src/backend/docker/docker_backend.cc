@@ -99,17 +99,7 @@ EngineCommands commands_for(const Container& container, const Docker& docker, Ro
 
 class DockerBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "docker",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::copy, Strategy::bind},
-            .view = FileView::engine,
-            .has_daemon = true};
-  }
+  [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("docker"); }
 
   // Whatever is wrong with the setup is for `obstacle` to say.
   [[nodiscard]] const Backend& variant(const Place& place) const override {

@@ -12,7 +12,11 @@ namespace {
 using Json = nlohmann::json;
 
 void add_names(const Json& owner, const char* list, std::set<std::string>& names) {
-  for (const Json& each : owner.value(list, Json::array())) names.insert(each.value("name", list));
+  for (const Json& each : owner.value(list, Json::array())) {
+    // An entry of envFrom has its name one level down.
+    const Json named = each.value("secretRef", each.value("configMapRef", each));
+    names.insert(named.value("name", list));
+  }
 }
 
 std::set<std::string> parts_of(const std::string& pod) {
@@ -23,7 +27,8 @@ std::set<std::string> parts_of(const std::string& pod) {
     for (const char* list : {"env", "envFrom"}) add_names(container, list, names);
   }
   for (const char* shared : {"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"}) {
-    if (spec.value(shared, false)) names.insert(shared);
+    if (spec.value(shared, false))
+      fail("the cluster sets {} on the Pod, which no sandbox may have", shared);
   }
   return names;
 }

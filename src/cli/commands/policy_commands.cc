@@ -6,6 +6,7 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
+#include "cli/schema.h"
 #include "plan/layers/starter_policy.h"
 #include "policy/policy_file.h"
 #include "policy/settings.h"
