@@ -3,46 +3,13 @@
 #include <unistd.h>
 
 #include "remote/transfer.h"
+#include "scene.h"
 #include "sys/parcel.h"
-#include "sys/tree.h"
-#include "target.h"
 
 namespace cordon::fuzz {
 namespace {
 
 using transfer::Step;
-
-// A fresh /tmp/scene/to. At the end, all beside it must be as it was.
-class Scene {
- public:
-  Scene() {
-    remove_tree(kCurrentFolder, "/tmp/scene");
-    for (const char* path : {"/tmp/scene/to", "/tmp/scene/outside"}) make_folders(path, 0755);
-    create_file(kCurrentFolder, "/tmp/scene/outside/decoy", "decoy", 0644);
-    before_ = beside();
-  }
-  Scene(const Scene&) = delete;
-  Scene& operator=(const Scene&) = delete;
-  ~Scene() { REQUIRE(surely(beside) == before_); }
-
- private:
-  static Strings beside() {
-    Strings seen;
-    walk_tree(open_file(kCurrentFolder, "/tmp/scene", kOpenFolder),
-              [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
-                const mode_t mode = status.st_mode;
-                REQUIRE((mode & (S_ISUID | S_ISGID)) == 0);
-                REQUIRE(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
-                if (!is_within(path, "to"))
-                  seen.push_back(fmt::format("{} {} {} {}", path, mode, status.st_size,
-                                             status.st_mtim.tv_nsec));
-                return true;
-              });
-    return seen;
-  }
-
-  Strings before_;
-};
 
 // The steps are packed here, as a fuzzer would get nowhere through the compression.
 void changes(std::string_view input) {

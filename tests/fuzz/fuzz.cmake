@@ -6,12 +6,14 @@ if(CORDON_FUZZ)
   # Whole layers would take three times as long to compile.
   set(parsers
       gateway/http_message gateway/opening gateway/refusal gateway/request_check gateway/scrubber gateway/socks
-      gateway/tls guest/dns mcp/json remote/conversation remote/receiving remote/tree_index
+      gateway/tls guest/dns image/unpack/manifest image/unpack/root_writer mcp/json
+      remote/conversation remote/receiving remote/tree_index
       serve/connection serve/exchange serve/rpc serve/uploads plan/host/caller plan/host/git_settings
       workspace/copy workspace/git/ignore workspace/git/index workspace/git/objects workspace/git/refs
       workspace/tree_reader)
   list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
   add_executable(fuzzer ${parsers})
-  target_link_libraries(fuzzer fuzz-targets policy channel Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY})
+  target_link_libraries(fuzzer fuzz-targets policy channel Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY}
+                        LibArchive::LibArchive)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
