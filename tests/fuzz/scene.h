@@ -1,6 +1,8 @@
 // The place for a target that writes files.
 #pragma once
 
+#include <fmt/format.h>
+
 #include "sys/files.h"
 #include "sys/path.h"
 #include "sys/tree.h"
