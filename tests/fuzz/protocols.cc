@@ -60,7 +60,7 @@ void api(std::string_view input) {
   auto [near, far] = make_socket_pair();
   write_all(near, input, "the request");
   shutdown(near.get(), SHUT_WR);
-  Connection connection(std::move(far), nullptr);
+  ClientConnection connection(std::move(far), nullptr);
   Exchange exchange(connection);
   try {
     exchange.read_head(Clock::now() + kClientPatience);
