@@ -383,10 +383,15 @@ def test_a_qemu_or_an_accelerator_that_cannot_serve_is_named(newcomer):
     assert result.status == 125 and "/usr/bin/false said nothing" in result.err
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/kvm"), reason="there is no /dev/kvm to cover")
 def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
+    devices = newcomer.folder(newcomer.outside / "dev")
+
     def run(*arguments, **options):
-        script = f"""mount --bind /dev/null /dev/kvm
+        script = f"""mount -t tmpfs -o mode=755 none {devices}
+            cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/ptmx /dev/fd {devices}
+            cp -a /dev/null {devices}/kvm
+            for each in pts shm; do mkdir {devices}/$each; mount -B /dev/$each {devices}/$each; done
+            mount --move {devices} /dev
             exec setpriv --reuid {newcomer.uid} --regid {newcomer.gid} --clear-groups "$@" """
         prefix = ["unshare", "--mount", "sh", "-ec", script, "-", newcomer.program]
         return newcomer.call([*prefix, *arguments], user=0, group=0, **options)
