@@ -54,7 +54,7 @@ bool is_engines_own(const std::string& path) {
 }
 
 // Whether the mount at `path` shows what the layout has there anyway, as a host's own mount in a
-// bind does.
+// bind does. It must be no more writable than that bind.
 bool is_laid_out(const Layout& layout, FdRef root, const std::string& path) {
   std::string_view above = path;
   while (above.size() > 1 && !layout.binds.contains(above)) above = parent_of(above);
@@ -70,9 +70,11 @@ bool is_laid_out(const Layout& layout, FdRef root, const std::string& path) {
     return std::ranges::count(own, real, &MountedFilesystem::point) > 0;  // and another user's
   }
   const std::optional<Stat> original = try_stat(kCurrentFolder, real);
+  if (!original || !is_same(*original, status)) return false;
   struct statvfs mount {};
-  return original && is_same(*original, status) &&
-         (bind.writable || (fstatvfs(shown.get(), &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0));
+  if (!bind.writable && (fstatvfs(shown.get(), &mount) < 0 || (mount.f_flag & ST_RDONLY) == 0))
+    fail("the engine has left {} writable", path);
+  return true;
 }
 
 [[noreturn]] void refuse_addition(const std::string& path) {

@@ -1,6 +1,7 @@
 """An engine is not taken at its word, and the choice among backends never steps down."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -79,18 +80,21 @@ def test_a_volume_that_makes_a_shown_folder_writable_is_refused(anyone):
     inner = anyone.folder(anyone.outside / "inner")
     deaf_docker(anyone, ("^--init=false", f"--volume={inner}:{inner}"))
     result = anyone.run("true", "--backend", "docker", "--ro", anyone.outside)
-    result.refused(f"has added {inner}")
+    result.refused(f"has left {inner} writable")
 
 
 def test_a_hosts_own_mount_is_no_addition_even_out_of_reach(anyone):
     points = [anyone.outside / "open", anyone.outside / "locked/inner"]
     points[1].parent.mkdir(0o700)
+    assert os.environ["CORDON_TEST_ENGINES"], "process 1 would be the machine's"
     with ExitStack() as stack:
         for point in points:
             point.mkdir()
-            subprocess.run(["mount", "-t", "tmpfs", "none", point], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", point], check=True)
-        script = f"grep -c ' {anyone.outside}/.* - tmpfs ' /proc/self/mountinfo"
+            # Once for this process, and once for the engines.
+            for place in ([], ["nsenter", "--mount", "--target", "1"]):
+                subprocess.run([*place, "mount", "--bind", "-r", "/usr/share", point], check=True)
+                stack.callback(subprocess.run, [*place, "umount", "--lazy", point], check=True)
+        script = f"grep -c ' /usr/share {anyone.outside}/' /proc/self/mountinfo"
         assert int(anyone.run(script, "--backend", "docker", "--ro", anyone.outside).ok()) >= 2
 
 
