@@ -113,9 +113,9 @@ bench: all
 	@scripts/need-kernel.sh
 	ENGINES_RUNSC=build/engines/runsc $(ENGINES) $(PYTHON) bench/backends.py
 	$(PYTHON) bench/machines.py
+	@$(NEED) e2e
 	@scripts/need-remote.sh
 	$(ENGINES) $(PYTHON) bench/remote.py
-	@$(NEED) e2e
 	@scripts/need-clients.sh
 	$(ENGINES) $(PYTHON) bench/serve.py
 	@scripts/need-agents.sh codex srt
