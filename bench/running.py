@@ -82,7 +82,7 @@ def build(world: World) -> None:
         seconds(["sh", "-c", "rm *.o"])
         return elapsed
 
-    report_times("C++ build", alternate(inside, bare, 5), "bare", 1.03)
+    report_times("C++ build", alternate(inside, bare, 15), "bare", 1.03)
 
 
 def pipe(world: World) -> None:
