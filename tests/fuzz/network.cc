@@ -90,7 +90,8 @@ void http(std::string_view input) {
   try {
     check_request_head(kAccess, to, request.head());
   } catch (const Refusal& refusal) {
-    MessageReader reply(MessageReader::Kind::reply);
+    MessageReader reply(request.head().method == "HEAD" ? MessageReader::Kind::reply_without_body
+                                                        : MessageReader::Kind::reply);
     surely([&] { return reread(reply, refusal.http_reply(), SIZE_MAX); });
     return;
   }
@@ -108,6 +109,7 @@ void http(std::string_view input) {
 Strings http_seeds() {
   return {
       "GET /open/a/../%62?q HTTP/1.1\r\nHost: api.test\r\nUpgrade: websocket\r\n\r\n",
+      "HEAD /closed HTTP/1.1\r\n\r\n",
       "GET https://api.test/open/secret HTTP/1.0\r\nContent-Length: 1\r\n\r\nx",
       "POST /open/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;e\r\nx\r\n0\r\nT: 1\r\n\r\n"};
 }
