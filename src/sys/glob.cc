@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <span>
 
 #include "sys/text.h"
@@ -13,15 +14,30 @@ constexpr std::string_view kSpecial = "*?[\\";
 
 using Names = std::span<const std::string_view>;
 
+bool name_matches(std::string_view pattern, std::string_view name) {
+  return fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
+}
+
+// After a mismatch only the latest `**` takes one more name, since it can make up for any earlier
+// one. So the work is bounded by the product of the lengths, whoever wrote the pattern.
 bool names_match(Names pattern, Names path) {
-  if (pattern.empty()) return path.empty();
-  if (pattern.front() == "**") {
-    return names_match(pattern.subspan(1), path) ||
-           (!path.empty() && names_match(pattern, path.subspan(1)));
+  Names pattern_after_stars;
+  Names path_after_stars;
+  while (!path.empty()) {
+    if (!pattern.empty() && pattern.front() == "**") {
+      pattern = pattern_after_stars = pattern.subspan(1);
+      path_after_stars = path;
+    } else if (!pattern.empty() && name_matches(pattern.front(), path.front())) {
+      pattern = pattern.subspan(1);
+      path = path.subspan(1);
+    } else if (!path_after_stars.empty()) {
+      pattern = pattern_after_stars;
+      path = path_after_stars = path_after_stars.subspan(1);
+    } else {
+      return false;
+    }
   }
-  return !path.empty() &&
-         fnmatch(std::string(pattern.front()).c_str(), std::string(path.front()).c_str(), 0) == 0 &&
-         names_match(pattern.subspan(1), path.subspan(1));
+  return std::ranges::all_of(pattern, [](std::string_view name) { return name == "**"; });
 }
 
 }  // namespace

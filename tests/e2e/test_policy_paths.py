@@ -89,6 +89,13 @@ def test_a_hidden_file_enters_no_commit(box, workspace_mode):
     assert box.read("tracked.key") == "made-up\n"
 
 
+def test_a_folder_that_is_named_like_its_pattern_is_searched_once(box):
+    key = "*/" * 40 + "key"
+    box.write(key, "made-up\n")
+    assert box.run(f"cat '{key}'").ok() == "made-up\n"
+    assert box.run(f"cat '{key}' || echo hidden", "--hide", key).out == "hidden\n"
+
+
 def test_marks_in_the_real_index_are_cleared_after_a_kill(box):
     box.init_git()
     with box.live(":", ":", "--mode", "direct", "--hide", "a.txt", status=-9) as run:

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <regex>
 #include <set>
 
 #include "support.h"
@@ -51,6 +52,33 @@ TEST(Glob, OnlyTwoStarsCrossFolders) {
   EXPECT_FALSE(glob_matches("/a/**/*.pem", "/b/k.pem"));
   EXPECT_TRUE(has_wildcards("a[bc]"));
   EXPECT_FALSE(has_wildcards("a.b"));
+}
+
+TEST(Glob, ManyTwoStarsDoNotMultiplyTheWork) {
+  std::string pattern;
+  std::string path;
+  for (int i = 0; i < 40; ++i) {
+    pattern += "**/a/";
+    path += "a/a/";
+  }
+  EXPECT_TRUE(glob_matches(pattern + "b", path + "b"));
+  EXPECT_FALSE(glob_matches(pattern + "b", path + "c"));
+}
+
+RC_GTEST_PROP(Glob, AgreesWithARegularExpression, ()) {
+  const auto names = [](const std::vector<std::string>& choices) {
+    return *rc::gen::resize(7, rc::gen::container<std::vector<std::string>>(
+                                   rc::gen::resize(rc::kNominalSize, rc::gen::elementOf(choices))));
+  };
+  std::string pattern = "top";
+  std::string expression = "top";
+  for (const std::string& name : names({"a", "b", "*", "**"})) {
+    pattern += "/" + name;
+    expression += name == "**" ? "(/.)*" : name == "*" ? "/." : "/" + name;
+  }
+  std::string path = "top";
+  for (const std::string& name : names({"a", "b"})) path += "/" + name;
+  RC_ASSERT(glob_matches(pattern, path) == std::regex_match(path, std::regex(expression)));
 }
 
 RC_GTEST_PROP(Glob, EscapedTextMatchesItselfAlone, ()) {

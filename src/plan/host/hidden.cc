@@ -42,7 +42,7 @@ class Search {
       if (name == "**") {
         if (S_ISDIR(entry.type) && entry.name != ".git")
           matched |= expand(path, pattern, depth + 1);
-      } else if (fnmatch(name.c_str(), entry.name.c_str(), 0) == 0) {
+      } else if (entry.name != name && fnmatch(name.c_str(), entry.name.c_str(), 0) == 0) {
         matched |= expand(path, rest, depth + 1);
       }
     }
