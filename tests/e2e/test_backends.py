@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def test_it_never_steps_down(user):
         "shares this machine's kernel"
     )
     user.run("true", "--risk", "medium", "--backend", "chroot").refused("trusted code")
-    without_namespaces(user, "run", "true").refused("needs root", "no daemon answers", "--risk low")
+    docker = "no daemon answers" if shutil.which("docker") else "install the package docker.io"
+    without_namespaces(user, "run", "true").refused("needs root", docker, "--risk low")
     assert user.sandboxes() == []
 
 
