@@ -1,12 +1,11 @@
 #include "policy/command_rules.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/text.h"
 
@@ -86,8 +85,7 @@ bool is_lead_in(const std::string& word) {
 }
 
 bool matches(const std::string& pattern, const std::string& command) {
-  return fnmatch(pattern.c_str(), command.c_str(), 0) == 0 ||
-         fnmatch((pattern + " *").c_str(), command.c_str(), 0) == 0;
+  return name_matches(pattern, command) || name_matches(pattern + " *", command);
 }
 
 // Each command as it is written, and again from each word that may be its program, by its bare

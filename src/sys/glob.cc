@@ -14,10 +14,6 @@ constexpr std::string_view kSpecial = "*?[\\";
 
 using Names = std::span<const std::string_view>;
 
-bool name_matches(std::string_view pattern, std::string_view name) {
-  return fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
-}
-
 // After a mismatch only the latest `**` takes one more name, since it can make up for any earlier
 // one. So the work is bounded by the product of the lengths, whoever wrote the pattern.
 bool names_match(Names pattern, Names path) {
@@ -44,6 +40,10 @@ bool names_match(Names pattern, Names path) {
 
 bool has_wildcards(std::string_view pattern) {
   return pattern.find_first_of(kSpecial) != std::string_view::npos;
+}
+
+bool name_matches(std::string_view pattern, std::string_view name) {
+  return fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
 }
 
 bool glob_matches(std::string_view pattern, std::string_view path) {

@@ -9,6 +9,9 @@ namespace cordon {
 bool has_wildcards(std::string_view pattern);
 bool glob_matches(std::string_view pattern, std::string_view path);
 
+// For one name, or other text in which a slash is a letter like any other.
+bool name_matches(std::string_view pattern, std::string_view name);
+
 // A pattern that matches `text` alone.
 std::string escape_glob(std::string_view text);
 

@@ -1,12 +1,12 @@
 #include "plan/host/gpu.h"
 
-#include <fnmatch.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <array>
 
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/text.h"
 
@@ -29,9 +29,7 @@ std::vector<std::string> matching(std::string_view folder, const auto& patterns)
   std::vector<std::string> paths;
   const Fd listing = try_open(kCurrentFolder, std::string(folder), kOpenFolder);
   for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
-    const auto fits = [&](std::string_view pattern) {
-      return fnmatch(std::string(pattern).c_str(), entry.name.c_str(), 0) == 0;
-    };
+    const auto fits = [&](std::string_view pattern) { return name_matches(pattern, entry.name); };
     if (std::ranges::any_of(patterns, fits)) paths.push_back(join(folder, entry.name));
   }
   return paths;

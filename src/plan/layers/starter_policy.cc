@@ -1,7 +1,5 @@
 #include "plan/layers/starter_policy.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
@@ -33,9 +31,8 @@ constexpr auto kPackageManagers = std::to_array<PackageManager>({
 });
 
 bool matches_any(std::string_view patterns, const std::string& name) {
-  return std::ranges::any_of(split(patterns, ' '), [&](std::string_view pattern) {
-    return fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
-  });
+  return std::ranges::any_of(split(patterns, ' '),
+                             [&](std::string_view pattern) { return name_matches(pattern, name); });
 }
 
 void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
