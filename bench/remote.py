@@ -68,7 +68,7 @@ def transfer(world: World, sides: Any) -> None:
 def pods(world: World, sides: Any) -> None:
     (top := world.root / "cluster").mkdir()
     cluster = sides.Cluster(top)
-    os.environ["PATH"] += f":{top}"
+    os.environ["PATH"] = f"{top}:{os.environ['PATH']}"
     os.environ["KUBECONFIG"] = str(sides.CLUSTER / "tester")
     os.chdir(world.project("pods"))
     flags = ["--backend=kubernetes", "--image", sides.TOOLS]

@@ -153,7 +153,7 @@ class Cluster:
 
     def admit(self, box, who="tester"):
         """The tester has just the rights of packaging/kubernetes.yaml."""
-        box.env["PATH"] += f":{self.top}"
+        box.env["PATH"] = f"{self.top}:{box.env['PATH']}"
         box.env["KUBECONFIG"] = str(CLUSTER / who)
         box.env["KUBECACHEDIR"] = str(box.folder(self.top / f"cache-{box.uid}"))
 
