@@ -96,6 +96,17 @@ def test_the_pod_is_as_explain_says_and_has_no_token_and_no_way_to_the_api(box, 
     wait_until(lambda: not cluster.pods_of(box))
 
 
+def test_the_pod_goes_though_kubectl_is_set_to_ask_first(box, cluster):
+    asking = {"command": "delete", "options": [{"name": "interactive", "default": "true"}]}
+    settings = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    box.write(box.home / ".kube/kuberc", json.dumps(settings | {"defaults": [asking]}))
+    box.create()
+    name = cluster.pods_of(box)[0]["metadata"]["name"]
+    assert "cancelled" in box.host(f"kubectl delete pod {name} </dev/null").ok()
+    box.cordon("stop").ok()
+    wait_until(lambda: not cluster.pods_of(box))
+
+
 def test_a_runtime_class_and_an_image_with_nothing_but_busybox(box, cluster, bare):
     create(cluster, box, "RuntimeClass", "node.k8s.io/v1", handler="plain")
     flags = [*bare, "--image", BUSYBOX, *option("open-network=true")]

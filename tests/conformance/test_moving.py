@@ -1,6 +1,7 @@
 """`cordon move`, and a Docker daemon that is reached over the network."""
 
 import json
+import shutil
 
 import pytest
 from box import tree_of, wait_until
@@ -37,33 +38,65 @@ def test_a_live_sandbox_moves_with_its_changes_home_policy_and_log(anyone, sshd,
     assert anyone.changes("work") == ["D\ta.txt", "A\tmore", "A\tnew"]
 
 
+@pytest.fixture
+def far_docker():
+    """The address of the same daemon, over TCP."""
+    port = free_port()
+    relay = ["socat", "-t60", f"TCP-LISTEN:{port},bind=127.0.0.1,fork", "UNIX:/run/docker.sock"]
+    with serving(relay, port):
+        yield f"tcp://127.0.0.1:{port}"
+
+
 @pytest.mark.parametrize("anyone", ["user"], indirect=True)
-def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet):
+def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet, far_docker):
     def left():
         lists = "docker ps -a --format {{.Names}}; docker volume ls -q"
         return [name for name in anyone.host(lists).ok().split() if name.startswith(record)]
 
-    port = free_port()
-    relay = ["socat", "-t60", f"TCP-LISTEN:{port},bind=127.0.0.1,fork", "UNIX:/run/docker.sock"]
     anyone.call(["docker", "import", "-", "far-tools"], input=tar(*busybox()[:-1])).ok()
     anyone.write(".env", "secret\n")
     before = tree_of(anyone.project)
-    with serving(relay, port):
-        anyone.host(f"docker context create far --docker host=tcp://127.0.0.1:{port}").ok()
-        settings = {
-            "currentContext": "far",
-            "proxies": {"default": {"ftpProxy": "http://a:pw@b.test"}},
-        }
-        anyone.write(anyone.home / ".docker/config.json", json.dumps(settings))
-        flags = ("--backend", "docker", "--image", "far-tools")
-        script = 'test ! -e .env -a -z "$FTP_PROXY"; rm a.txt; wget -q -O new http://api.test/'
-        with anyone.live(script, ":", *flags, "--hide", ".env", "--allow", "api.test"):
-            [record] = [path.name for path in anyone.state.glob("containers/*")]
-            assert len(left()) == 3
-            sources = "{{range .Mounts}}{{.Source}} {{end}}"
-            mounts = anyone.host(f"docker inspect --format '{sources}' {record}")
-            assert str(anyone.root) not in mounts.ok()
-        wait_until(lambda: not left())
-        assert anyone.changes() == ["D\ta.txt", "A\tnew"] and tree_of(anyone.project) == before
-        results = [each["result"] for each in anyone.json("verify", *flags, timeout=600)["checks"]]
-        assert "failed" not in results and results.count("held") >= 64
+    anyone.host(f"docker context create far --docker host={far_docker}").ok()
+    settings = {
+        "currentContext": "far",
+        "proxies": {"default": {"ftpProxy": "http://a:pw@b.test"}},
+    }
+    anyone.write(anyone.home / ".docker/config.json", json.dumps(settings))
+    flags = ("--backend", "docker", "--image", "far-tools")
+    script = 'test ! -e .env -a -z "$FTP_PROXY"; rm a.txt; wget -q -O new http://api.test/'
+    with anyone.live(script, ":", *flags, "--hide", ".env", "--allow", "api.test"):
+        [record] = [path.name for path in anyone.state.glob("containers/*")]
+        assert len(left()) == 3
+        sources = "{{range .Mounts}}{{.Source}} {{end}}"
+        mounts = anyone.host(f"docker inspect --format '{sources}' {record}")
+        assert str(anyone.root) not in mounts.ok()
+    wait_until(lambda: not left())
+    assert anyone.changes() == ["D\ta.txt", "A\tnew"] and tree_of(anyone.project) == before
+    results = [each["result"] for each in anyone.json("verify", *flags, timeout=600)["checks"]]
+    assert "failed" not in results and results.count("held") >= 64
+
+
+@pytest.mark.parametrize("anyone", ["user"], indirect=True)
+def test_a_remote_docker_gets_no_secret_gives_no_gpu_and_keeps_no_volume(anyone, far_docker):
+    def inspect(form):
+        return anyone.call(["docker", "inspect", "--format", form, *names]).ok().split()
+
+    asks = ["--change=VOLUME /data", "--change=ENV NVIDIA_VISIBLE_DEVICES=all"]
+    anyone.call(["docker", "import", *asks, "-", "far-greedy"], input=tar(*busybox()[:-1])).ok()
+    real = shutil.which("docker", path=anyone.env["PATH"])
+    calls = anyone.outside / "calls"
+    script = f'#!/bin/sh\necho "$KEY $*" >> {calls}\nexec {real} "$@"\n'
+    anyone.write(anyone.outside / "bin/docker", script, 0o755)
+    env = {"DOCKER_HOST": far_docker, "KEY": "made-up-key"}
+    env["PATH"] = f"{anyone.outside}/bin:{anyone.env['PATH']}"
+    flags = ("--backend", "docker", "--image", "far-greedy", "--allow", "api.test")
+    with anyone.live(":", ":", *flags, "--secret", "KEY@api.test", env=env):
+        [record] = [path.name for path in anyone.state.glob("containers/*")]
+        names = [record, f"{record}-relay"]
+        gpus = [each for each in inspect('{{join .Config.Env " "}}') if "NVIDIA" in each]
+        assert gpus == ["NVIDIA_VISIBLE_DEVICES=void"] * 2
+        volumes = set(inspect("{{range .Mounts}}{{.Name}} {{end}}"))
+        assert len(volumes) == 3
+    wait_until(lambda: volumes.isdisjoint(anyone.host("docker volume ls -q").ok().split()))
+    connected = [line for line in calls.read_text().splitlines() if far_docker in line]
+    assert connected and not any("made-up-key" in line for line in connected)

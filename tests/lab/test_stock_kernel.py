@@ -41,6 +41,7 @@ def test_the_values_reach_the_cgroup_and_a_kill_removes_it(vm, user):
         read line <ready
         cd $(find /sys/fs/cgroup -type d -name 'cordon-*' ! -name '*.scope' ! -name '*-supervisor')
         cat memory.max cpu.max pids.max pids.current
+        mkdir -p locked/inner; chmod 0 locked
         cd /; kill -9 $!; sleep 3; find /sys/fs/cgroup -name 'cordon-*'
     """
     assert shell(vm, script, user).output.splitlines() == ["67108864", "50000 100000", "21", "2"]
