@@ -73,6 +73,12 @@ def descendants(pid):
     return family[1:]
 
 
+def cordon_cgroups():
+    """Unlike a glob, a walk gets past a cgroup that someone else removes meanwhile."""
+    folders = (Path(folder) for folder, _, _ in os.walk("/sys/fs/cgroup"))
+    return {folder for folder in folders if folder.name.startswith("cordon")}
+
+
 def process_state(pid):
     """'S', 'T' and so on; None for one that has ended."""
     try:

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, PYTHON, descendants, process_state, wait_until
+from box import PATIENCE, PYTHON, cordon_cgroups, descendants, process_state, wait_until
 
 NOISE = random.Random(1).randbytes(3_000_001)
 
@@ -65,10 +65,6 @@ def test_a_signal_that_the_caller_ignores_is_not_passed_on(box):
     with box.live(after="grep -E 'Sig(Ign|Blk)' /proc/self/status", preexec_fn=ignore) as run:
         run.send_signal(signal.SIGHUP)
     assert [int(line.split()[1], 16) for line in run.said.splitlines()] == [0, 0]
-
-
-def cordon_cgroups():
-    return set(Path("/sys/fs/cgroup").glob("**/cordon-*"))
 
 
 @pytest.mark.parametrize("flags", [(), ("--memory", "256M", "--pids", "50", "--disk", "1G")])

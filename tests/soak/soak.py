@@ -16,7 +16,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from box import REPOSITORY, UNUSED_ID, Box
+from box import REPOSITORY, UNUSED_ID, Box, cordon_cgroups
 from worker import GATEWAY, GUEST, SUPERVISOR, Worker
 
 AT_ONCE = 16
@@ -29,7 +29,7 @@ def holdings():
     return {
         "processes": sorted(path.read_text() for path in Path("/proc").glob("[0-9]*/comm")),
         "mounts": Path("/proc/self/mounts").read_text(),
-        "cgroups": sorted(map(str, Path("/sys/fs/cgroup").rglob("cordon*"))),
+        "cgroups": sorted(map(str, cordon_cgroups())),
         "temporary files": os.listdir("/tmp"),
     }
 
