@@ -1,6 +1,7 @@
 """A kill or a full disk at any point leaves the tree wholly old or wholly new."""
 
 import collections
+import ctypes
 import re
 import subprocess
 
@@ -16,6 +17,11 @@ SCRIPT = """
     chmod u+w locked; echo box > locked/f; chmod 500 locked; rm kind; mkdir kind
     git commit -qm inside a.txt
 """
+
+
+def on_one_cpu():
+    """A tracer and its tracee take turns at each call, which is slow between virtual CPUs."""
+    return ["taskset", "--cpu-list", str(ctypes.CDLL(None).sched_getcpu())]
 
 
 class Scene:
@@ -46,13 +52,13 @@ class Scene:
         if self.command == "undo":
             box.cordon("apply").ok()
 
-    def traced(self, *options):
-        strace = ["strace", "-o", self.box.outside / "trace", "-e", f"trace={WRITES}", *options]
-        return self.box.call([*strace, self.box.program, self.command])
+    def traced(self, calls, *options):
+        strace = ["strace", "-o", self.box.outside / "trace", "-e", f"trace={calls}", *options]
+        return self.box.call([*on_one_cpu(), *strace, self.box.program, self.command])
 
     def writes(self):
         """Each write of one whole run, as a call's name and its number among those calls."""
-        self.traced().ok()
+        self.traced(WRITES).ok()
         seen, writes = collections.Counter(), []
         for line in (self.box.outside / "trace").read_text().splitlines():
             if match := re.match(r"(\w+)\(", line):
@@ -90,7 +96,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
     assert len(writes) > 40
     for call, number in writes:
         when = f"{number}+" if "ENOSPC" in fault and not call.startswith("open") else number
-        result = scene.traced("-e", f"inject={call}:{fault}:when={when}")
+        result = scene.traced(call, "-e", f"inject={call}:{fault}:when={when}")
         is_new = scene.recover((call, number, result.err))
         if result.status == 0:
             assert is_new == (command == "apply"), (call, number)
