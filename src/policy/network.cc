@@ -10,13 +10,13 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-constexpr std::array kModeNames = {"none", "allowlist", "public"};
+constexpr std::array kNetworkModes = {"none", "allowlist", "public"};
 
 bool is_variable_name(std::string_view text) {
   constexpr std::string_view kLetters =
       "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
-  return !text.empty() && text.find_first_not_of(kLetters) == kNowhere && text[0] > '9';
+  return !text.empty() && text.find_first_not_of(kLetters) == std::string_view::npos &&
+         text[0] > '9';
 }
 
 const Preset& preset_named(std::string_view name) {
@@ -29,12 +29,12 @@ const Preset& preset_named(std::string_view name) {
 
 }  // namespace
 
-std::string_view name_of(NetworkMode mode) { return kModeNames.at(static_cast<size_t>(mode)); }
+std::string_view name_of(NetworkMode mode) { return kNetworkModes.at(static_cast<size_t>(mode)); }
 
 NetworkMode parse_network_mode(std::string_view text) {
-  const auto* const found = std::ranges::find(kModeNames, lower_case(text));
-  if (found == kModeNames.end()) fail("'{}' is not none, allowlist or public", text);
-  return static_cast<NetworkMode>(found - kModeNames.begin());
+  const auto* const found = std::ranges::find(kNetworkModes, lower_case(text));
+  if (found == kNetworkModes.end()) fail("'{}' is not none, allowlist or public", text);
+  return static_cast<NetworkMode>(found - kNetworkModes.begin());
 }
 
 void RuleList::add(std::string_view text) {
@@ -55,7 +55,7 @@ PinnedHost parse_pinned_host(std::string_view text) {
   const size_t equals = text.find('=');
   const std::optional<std::string> name = normal_name(text.substr(0, equals));
   const std::optional<Host> host =
-      equals == kNowhere ? std::nullopt : parse_host(text.substr(equals + 1));
+      equals == std::string_view::npos ? std::nullopt : parse_host(text.substr(equals + 1));
   if (!name || !host || host->is_name())
     fail("'{}' is not NAME=ADDRESS, such as db.example.com=10.0.0.5", text);
   if (*name == "localhost") fail("localhost is the sandbox's own; use --host-port");
@@ -87,7 +87,8 @@ bool SecretUse::goes_to(const Destination& to) const {
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text) {
   const size_t at = text.find('@');
   const std::string_view name = text.substr(0, at);
-  if (at == kNowhere || !is_variable_name(name) || split(text.substr(at + 1), ',').empty())
+  if (at == std::string_view::npos || !is_variable_name(name) ||
+      split(text.substr(at + 1), ',').empty())
     fail("write it as NAME@HOST, where NAME is the variable that holds the secret");
   auto use = std::ranges::find(uses, name, &SecretUse::name);
   if (use == uses.end()) use = uses.insert(use, {std::string(name)});

@@ -274,7 +274,7 @@ void write_journal(FdRef folder, const Journal& journal) {
   check(fsync(folder.get()), "flush the journal");
 }
 
-Journal load(FdRef folder, const char* phase) {
+Journal load_journal(FdRef folder, const char* phase) {
   return decoded<Journal>(read_file(folder, phase), "the journal of an apply");
 }
 
@@ -298,7 +298,7 @@ std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
 Recovery recover_transaction(FdRef folder) {
   for (const char* phase : {kDone, kCommitted, kCommitting, kAborting, kPreparing}) {
     if (!stat_entry(folder, phase)) continue;
-    Recovery recovery{phase != kAborting && phase != kPreparing, load(folder, phase)};
+    Recovery recovery{phase != kAborting && phase != kPreparing, load_journal(folder, phase)};
     if (phase == kDone) return recovery;
     Transaction transaction(folder, recovery.journal, phase);
     try {
@@ -315,7 +315,7 @@ Recovery recover_transaction(FdRef folder) {
 
 std::optional<Journal> read_journal(FdRef folder) {
   if (!stat_entry(folder, kDone)) return std::nullopt;
-  return load(folder, kDone);
+  return load_journal(folder, kDone);
 }
 
 void open_up_folders(Journal& journal) {

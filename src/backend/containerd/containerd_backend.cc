@@ -12,7 +12,7 @@ std::string address() {
   return chosen.empty() ? "/run/containerd/containerd.sock" : chosen;
 }
 
-EngineCommands commands_for(const Container& container) {
+EngineCommands containerd_commands(const Container& container) {
   const auto ctr = [&](const Words& more) {
     Words words = {need_engine("ctr", container.plan), "--address=" + address(),
                    "--namespace=cordon"};
@@ -42,7 +42,7 @@ class ContainerdBackend : public Backend {
 
   [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
                                    const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, commands_for);
+    return start_container(plan, enrol, containerd_commands);
   }
 
   // It refuses while the namespace holds anything.

@@ -69,7 +69,7 @@ struct RootImage {
   }
 };
 
-EngineCommands commands_for(const Container& container, const Docker& docker, RootImage& image) {
+EngineCommands docker_commands(const Container& container, const Docker& docker, RootImage& image) {
   const Layout& layout = container.layout;
   Words run = docker.command({"run", "--pull=never", "--read-only", "--userns=host",
                               "--cgroupns=private", "--sig-proxy=false"});
@@ -128,7 +128,7 @@ class DockerBackend : public Backend {
     const Docker docker(need_engine("docker", plan));
     RootImage image;
     const auto describe = [&](const Container& container) {
-      return commands_for(container, docker, image);
+      return docker_commands(container, docker, image);
     };
     for (int attempt = 0;; ++attempt) {
       try {

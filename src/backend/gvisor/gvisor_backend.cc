@@ -6,7 +6,7 @@ namespace cordon {
 namespace {
 
 // Its records stay in the scratch folder, and its processes in Cordon's cgroups.
-EngineCommands commands_for(const Container& container) {
+EngineCommands gvisor_commands(const Container& container) {
   const Plan& plan = container.plan;
   write_oci_spec(container);
   Words run = {need_engine("runsc", plan), "--root=" + join(plan.scratch, "runsc"),
@@ -39,7 +39,7 @@ class GvisorBackend : public Backend {
 
   [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
                                    const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, commands_for);
+    return start_container(plan, enrol, gvisor_commands);
   }
 };
 

@@ -5,7 +5,7 @@
 namespace cordon {
 namespace {
 
-EngineCommands commands_for(const Container& container) {
+EngineCommands podman_commands(const Container& container) {
   const Plan& plan = container.plan;
   const std::string podman = need_engine("podman", plan);
   const Bind& root = container.layout.root;
@@ -55,7 +55,7 @@ class PodmanBackend : public Backend {
 
   [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
                                    const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, commands_for);
+    return start_container(plan, enrol, podman_commands);
   }
 };
 
