@@ -31,11 +31,21 @@ endif()
 if(CORDON_SANITIZE)
   # The check of virtual tables makes system calls that the gateway's filter refuses.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
-  add_compile_definitions(BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
+  add_compile_definitions(CORDON_SANITIZE BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(CORDON_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -U_FORTIFY_SOURCE)
+endif()
+if(CMAKE_UNITY_BUILD)
+  # For test builds, which then expand the libraries' templates once for many files. Not for a
+  # release, nor for tests/weak: the linker cannot redirect a call within one unit.
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+  # Their macros change what a library's header declares.
+  set_source_files_properties(src/remote/conversation.cc src/workspace/line_diff.cc
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # g++ takes every file of a unit for a header.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 # Only for quoted includes, or "sys/mount.h" would stand in for <sys/mount.h> too.
 add_compile_options(-iquote${PROJECT_SOURCE_DIR}/src)

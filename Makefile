@@ -11,6 +11,8 @@ PYTHON := /usr/bin/python3
 NEED := scripts/need-packages.sh
 ENGINES := tests/conformance/engines.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+# clang instruments code in half of g++'s time, and has libFuzzer.
+SANITIZED := -DCMAKE_CXX_COMPILER=clang++-16 -DCORDON_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: all install package demo test test-unit test-e2e test-smoke test-conformance test-lab test-full test-fresh \
@@ -85,19 +87,18 @@ test-fresh:
 	tests/fresh/debian.sh
 
 sanitize: all
-	@$(NEED) build unit e2e
-	@$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
-		-DCORDON_SANITIZE=ON $(CMAKE_FLAGS) >/dev/null
-	@ninja -C build/sanitize $(NINJA_FLAGS) unit-tests gateway-tests cordon-gateway
-	build/sanitize/tools/unit-tests --gtest_brief=1
-	build/sanitize/tools/gateway-tests --gtest_brief=1
-	CORDON_TEST_GATEWAY=build/sanitize/libexec/cordon/cordon-gateway $(PYTHON) -m pytest -n 2 \
+	@$(NEED) unit e2e sanitize
+	@$(CONFIGURE) -B build/sanitized $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+		$(CMAKE_FLAGS) >/dev/null
+	@ninja -C build/sanitized $(NINJA_FLAGS) unit-tests gateway-tests cordon-gateway
+	build/sanitized/tools/unit-tests --gtest_brief=1
+	build/sanitized/tools/gateway-tests --gtest_brief=1
+	CORDON_TEST_GATEWAY=build/sanitized/libexec/cordon/cordon-gateway $(PYTHON) -m pytest -n 2 \
 		tests/e2e/test_network*.py tests/e2e/test_gateway.py -k 'not root' $(PYTEST_FLAGS)
 
 fuzz: all
-	@$(NEED) fuzz
-	@$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-16 -DCORDON_SANITIZE=ON -DCORDON_FUZZ=ON \
-		-DCORDON_TESTS=OFF >/dev/null
+	@$(NEED) sanitize
+	@$(CONFIGURE) -B build/fuzz $(SANITIZED) -DCORDON_FUZZ=ON -DCORDON_TESTS=OFF >/dev/null
 	@ninja -C build/fuzz $(NINJA_FLAGS) fuzzer
 	scripts/fuzz.sh $(TARGETS)
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs those Debian packages for the given purposes that this machine lacks.
-# Usage: need-packages.sh build|package|unit|e2e|engines|lab|fresh|fuzz|bench|demo|lint...
+# Usage: need-packages.sh build|package|unit|e2e|engines|lab|fresh|sanitize|bench|demo|lint...
 set -euo pipefail
 
 readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -16,7 +16,7 @@ packages_for() {
         libarchive-dev
       ;;
     package) echo dpkg-dev file:file ;;
-    fuzz) echo clang-16 libclang-rt-16-dev llvm-16 ;;
+    sanitize) echo clang-16 libclang-rt-16-dev llvm-16 ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \

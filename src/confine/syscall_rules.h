@@ -111,7 +111,7 @@ inline constexpr auto kGatewayCalls = std::to_array<CallGroup>({
     {"TLS, which wants the time, random bytes and a sign of forks",
      "clock_gettime gettimeofday time getrandom getpid"},
     {"ending", "exit exit_group rt_sigreturn restart_syscall"},
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CORDON_SANITIZE
     {"ASan asks at each throw", "sigaltstack"},
 #endif
 });

@@ -36,7 +36,8 @@ def test_building_cordons_own_unit_tests(user):
     for path in user.project.rglob("*"):
         user.own(path)
     script = """
-        cmake -S . -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
+        cmake -S . -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
+            -DCMAKE_UNITY_BUILD=ON
         ninja -C out unit-tests
         out/tools/unit-tests
     """

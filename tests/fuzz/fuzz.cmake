@@ -13,6 +13,12 @@ if(CORDON_FUZZ)
       workspace/tree_reader)
   list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
   add_executable(fuzzer ${parsers})
+  # Private names are unique only within a layer.
+  set_target_properties(fuzzer PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(parser ${parsers})
+    string(REGEX REPLACE "^src/([^/]+)/.*" "\\1" layer ${parser})
+    set_source_files_properties(${parser} PROPERTIES UNITY_GROUP ${layer})
+  endforeach()
   target_link_libraries(fuzzer fuzz-targets policy channel Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY}
                         LibArchive::LibArchive)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
