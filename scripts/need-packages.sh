@@ -31,7 +31,7 @@ packages_for() {
     fresh) echo debootstrap git:git util-linux ;;
     bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg ;;
     demo) echo python3 git:git ;;
-    lint) echo git:git clang-format clang-tidy-16 shellcheck flake8 black mypy python3-pytest ;;
+    lint) echo git:git clang-format clang-tidy-22 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;
   esac
 }

@@ -23,7 +23,8 @@ def source(tmp_path):
     shutil.copy(SCRIPTS.parent / ".clang-tidy", tmp_path)
     (tmp_path / "build").mkdir()
     (tmp_path / "src").mkdir()
-    (tmp_path / "src/shared.h").write_text("#pragma once\nint first();\n")
+    declared = "int first(), second(), a(), b(), broken(), ratio(int by);\nint* nothing();\n"
+    (tmp_path / "src/shared.h").write_text(f"#pragma once\n{declared}")
     return tmp_path / "src"
 
 
@@ -78,7 +79,6 @@ def test_a_fault_in_a_header_is_reported(source):
 
 
 def test_a_harmless_caller_hides_nothing(source):
-    (source / "shared.h").write_text("#pragma once\nint first();\nint ratio(int by);\n")
     findings, _ = tidy(source, "int first() { return 1; }\nint b() { return ratio(1); }", DIVISION)
     assert findings == {"b.cc:4 clang-analyzer-core.DivideZero"}
 
@@ -99,6 +99,11 @@ def test_a_harmless_caller_hides_nothing(source):
 def test_a_later_use_hides_nothing(source, unused, use, check):
     (source / "shared.h").write_text("#pragma once\nnamespace n {\nint f();\nstruct S {};\n}\n")
     assert f"a.cc:2 {check}" in tidy(source, unused, use)[0]
+
+
+def test_a_file_that_includes_dtl_is_still_checked(source):
+    findings, _ = tidy(source, f"#include <dtl/dtl.hpp>\n{NULL}")
+    assert findings == {"a.cc:3 modernize-use-nullptr"}
 
 
 def test_a_macro_stays_in_its_file(source):

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Runs clang-tidy on the given .cc files. Usage: [BUILD=build] [JOBS=2] tidy.py FILE...
 
-Most of its time goes to the libraries' headers, so the files of a folder are joined into one unit.
+Each unit parses the libraries' headers anew, so the files of a folder are joined into one unit.
 A unit can only clear files. Those that it reports are linted alone, and that verdict counts.
 """
 
@@ -24,16 +24,21 @@ PLAIN = BUILD / "tidy"
 DATABASE = "compile_commands.json"
 UNIT = "joined-for-tidy.cc"
 
-# Version 16, because 14 cannot parse the views of libstdc++ 12.
-TIDY = ["clang-tidy-16", "--quiet"]
+# Earlier versions run every check over the system's headers too, and take much longer.
+TIDY = ["clang-tidy-22", "--quiet"]
 # The flags on record are g++'s.
 FLAGS = ["-Wno-unknown-warning-option", "-Wno-error", "-Wreserved-identifier"]
+# clang raises it inside the stable_sort of libstdc++ 12. The build reports the project's own.
+FLAGS += ["-Wno-deprecated-declarations"]
+# dtl 1.19 has a method that nothing calls and that cannot compile, which clang sees without these.
+DTL_FLAGS = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
 # The analyzer would spend two thirds of the time on paths through the standard library.
 FLAGS += ["-Xclang", "-analyzer-config", "-Xclang", "c++-stdlib-inlining=false,max-nodes=20000"]
 # Or a function that another file calls would be analyzed only with that caller's arguments.
 UNIT_FLAGS = ["-Xclang", "-analyzer-inlining-mode=all", "-ferror-limit=0"]
 # Any #undef makes readability-duplicate-include forget the includes so far.
 SEPARATOR = "\n#undef CORDON_NEXT_FILE\n"
+CHATTER = re.compile(r"^(\d+ warnings? generated|\[1/1\] \(\d+/\d+\) Processing .*)\.\n", re.M)
 
 # Macros and pragmas would reach into later files. The rest are judged by what else the unit holds,
 # so another file could make them look used or paired.
@@ -93,12 +98,16 @@ def make_groups(sources: list[Source]) -> list[list[Source]]:
     return sorted(groups, key=len, reverse=True)
 
 
+def extra_arg(flag: str) -> str:
+    return f"--extra-arg={flag}"
+
+
 def tidy(*arguments: str | Path) -> tuple[bool, str]:
-    command = [*TIDY, *(f"--extra-arg={flag}" for flag in FLAGS), *arguments]
+    command = [*TIDY, *map(extra_arg, FLAGS), *arguments]
     result = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", text=True
     )
-    return result.returncode == 0, re.sub(r"(?m)^\d+ warnings? generated\.\n", "", result.stdout)
+    return result.returncode == 0, CHATTER.sub("", result.stdout)
 
 
 def tidy_joined(group: list[Source]) -> tuple[bool, str]:
@@ -130,7 +139,8 @@ def lint(group: list[Source]) -> bool:
     if not group:
         return True
     if len(group) == 1:
-        passed, output = tidy("-p", PLAIN, group[0].path)
+        extra = DTL_FLAGS if "#include <dtl/" in group[0].text else []
+        passed, output = tidy(*map(extra_arg, extra), "-p", PLAIN, group[0].path)
         print(output, end="", flush=True)
         return passed
     passed, output = tidy_joined(group)

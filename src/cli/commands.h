@@ -15,7 +15,7 @@ struct Command {
   std::string_view name;
   int (*perform)(const Arguments& arguments);
   std::string_view help;
-  std::string_view heading = {};  // of the group that it begins
+  std::string_view heading;  // of the group that it begins
 };
 
 std::span<const Command> all_commands();

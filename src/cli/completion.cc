@@ -15,7 +15,7 @@ namespace {
 
 struct Offer {
   std::string kind = "words";
-  std::vector<std::pair<std::string, std::string_view>> words = {};
+  std::vector<std::pair<std::string, std::string_view>> words;
 
   void add(std::string_view word, std::string_view meaning = "") {
     words.emplace_back(word, meaning);

@@ -17,7 +17,7 @@ struct Help {
   std::string usage;  // follows "cordon ", as the example does
   std::string about;
   std::string example;
-  std::vector<Option> options = {};
+  std::vector<Option> options;
 
   [[nodiscard]] std::string text() const;
 };

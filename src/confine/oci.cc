@@ -13,7 +13,7 @@ using Json = nlohmann::json;
 constexpr const char* kLowPorts = "net.ipv4.ip_unprivileged_port_start";
 
 // Engines speak JSON.
-const std::string& as_text(const std::string& path) {
+std::string as_text(const std::string& path) {
   if (!is_utf8(path))
     fail("a container engine cannot be given the path {}, which is not UTF-8", path);
   return path;

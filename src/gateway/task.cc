@@ -92,7 +92,7 @@ Waitable::Waitable(Fd fd) : state_(std::make_shared<State>()) { reset(std::move(
 
 void Waitable::reset(Fd fd) {
   Code ignored;
-  state_->descriptor.close(ignored);
+  state_->descriptor.close(ignored);  // NOLINT(bugprone-unused-return-value)
   if (!fd) return;
   state_->descriptor.assign(fd.get());
   fd.release();
@@ -120,7 +120,7 @@ Task<> Waitable::wait_with(Waitable& other) {
 
 void Waitable::wake() {
   Code ignored;
-  state_->descriptor.cancel(ignored);
+  state_->descriptor.cancel(ignored);  // NOLINT(bugprone-unused-return-value)
 }
 
 }  // namespace cordon

@@ -19,7 +19,7 @@ constexpr unsigned kNumber = Setting::number;
 constexpr unsigned kPath = Setting::path;
 constexpr unsigned kPaths = kList | kPath;
 
-const std::string& path(Text value) {
+std::string path(Text value) {
   if (value.empty()) fail("the path is empty");
   return value;
 }
@@ -38,7 +38,7 @@ uint64_t memory_size(Text value) {
   return bytes;
 }
 
-const std::string& user(Text value) {
+std::string user(Text value) {
   if (value.empty()) fail("the name is empty");
   return value;
 }

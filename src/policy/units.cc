@@ -25,8 +25,9 @@ std::optional<Quantity> take_quantity(std::string_view& text) {
   text.remove_prefix(unit.size());
 
   double number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, number);
+  const char* begin = digits.data();
+  const char* end = begin + digits.size();
+  const auto result = std::from_chars(begin, end, number);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
   return Quantity{number, lower_case(trim(unit))};
 }

@@ -101,6 +101,7 @@ class TreeWriter {
     }
     if (S_ISDIR(present)) remove_tree(parent, name);
     forget_beneath(put.path);
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): noting a step opens the drafts
     check(renameat(drafts.get(), draft.c_str(), parent.get(), name.c_str()), "write {}", put.path);
   }
 

@@ -67,6 +67,7 @@ std::optional<std::string> Tool::read_line(Clock::time_point deadline) {
   std::array<char, 4096> piece{};
   for (std::string line; line.size() < kLongestOutput;) {
     await(POLLIN, deadline);
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): a closed socket gives EBADF
     const ssize_t count = recv(socket_.get(), piece.data(), piece.size(), MSG_PEEK);
     if (count <= 0) return std::nullopt;
     const size_t end = std::string_view(piece.data(), count).find('\n');
@@ -92,6 +93,7 @@ void Tool::write(std::string_view bytes, Clock::time_point deadline) {
   while (!bytes.empty()) {
     await(POLLOUT, deadline);
     const ssize_t count =
+        // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): a closed socket gives EBADF
         send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN) return;
     bytes.remove_prefix(std::max<ssize_t>(count, 0));

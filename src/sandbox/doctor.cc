@@ -61,7 +61,7 @@ Finding examine_kernel() {
   uname(&names);
   const auto parts = split(names.release, '.');
   const auto number = [&](size_t index) {
-    return std::strtol(parts.at(index).data(), nullptr, 10);
+    return std::strtol(std::string(parts.at(index)).c_str(), nullptr, 10);
   };
   if (parts.size() >= 2 && std::pair(number(0), number(1)) >= std::pair(5L, 14L)) {
     return {"kernel", Level::ok, fmt::format("Linux {}", names.release)};

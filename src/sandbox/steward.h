@@ -149,7 +149,7 @@ class Steward {
       : socket_(std::move(socket)), state_(StateFolder::open_or_create(state_folder)) {}
 
   template <typename Kind>
-  typename Kind::Answer ask(const Kind& errand) const {
+  Kind::Answer ask(const Kind& errand) const {
     return decoded<typename Kind::Answer>(exchange(errand), "the steward's answer");
   }
 

@@ -72,7 +72,7 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
       }
       news_.notify_all();
     }
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // Its outcome says that it did not end, and it is killed as it goes.
   }
   const std::lock_guard lock(mutex_);

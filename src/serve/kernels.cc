@@ -65,7 +65,7 @@ void Kernel::interrupt(Job& job) {
     if (relay(
             job, [](std::string_view) {}, tick))
       return;
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // It is killed instead.
   }
   kill();

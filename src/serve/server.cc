@@ -78,7 +78,7 @@ void Server::attend(Clients::iterator client) {
       if (!client->idle_since) client->idle_since = Clock::now();
       goes_on = goes_on && !is_closing_;
     }
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // Its connection ends, and that is all there is to say to it.
   }
   const std::lock_guard lock(mutex_);

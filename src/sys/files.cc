@@ -50,6 +50,7 @@ Fd open_part(FdRef folder, const std::string& path, int flags, mode_t mode) {
 }  // namespace
 
 Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode) {
+  // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): an empty folder gives EBADF
   return Fd(openat(folder.get(), path.c_str(), flags | O_CLOEXEC, mode));
 }
 

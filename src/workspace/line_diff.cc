@@ -10,7 +10,7 @@
 // NOLINTNEXTLINE(clang-diagnostic-reserved-macro-identifier)
 #define _GLIBCXX_IOSTREAM 1
 namespace std {
-extern ostream cout;  // NOLINT(cert-dcl58-cpp)
+extern ostream cout;  // NOLINT(cert-dcl58-cpp,bugprone-std-namespace-modification)
 }
 #include <dtl/dtl.hpp>
 

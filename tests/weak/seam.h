@@ -10,12 +10,12 @@
 // Defines weak_NAME, which gets every call of `symbol` from another file, and declares real_NAME. A
 // method takes its object as the first parameter. If a signature changes, the link fails; `nm` on
 // the library gives the new symbol.
-// NOLINTBEGIN(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses,misc-use-internal-linkage)
 #define SEAM(symbol, Result, name, parameters)         \
   Result real_##name parameters asm("__real_" symbol); \
   Result weak_##name parameters asm("__wrap_" symbol); \
   Result weak_##name parameters
-// NOLINTEND(bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses,misc-use-internal-linkage)
 
 namespace cordon {
 

@@ -25,7 +25,7 @@ std::optional<ResolvedPath> follow_pointer(const std::string& file, std::string_
 }  // namespace
 
 std::optional<std::string> find_git_folder(const std::string& work_tree) {
-  const std::string mark = join(work_tree, ".git");
+  std::string mark = join(work_tree, ".git");
   if (S_ISDIR(try_stat(kCurrentFolder, mark).value_or(Stat{}).st_mode)) return mark;
   const std::optional<ResolvedPath> folder = follow_pointer(mark, "gitdir:");
   return folder && folder->is_folder() ? std::optional(folder->path) : std::nullopt;
