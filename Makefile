@@ -98,7 +98,7 @@ sanitize: all
 
 fuzz: all
 	@$(NEED) sanitize
-	@$(CONFIGURE) -B build/fuzz $(SANITIZED) -DCORDON_FUZZ=ON -DCORDON_TESTS=OFF >/dev/null
+	@$(CONFIGURE) -B build/fuzz $(SANITIZED) -DCORDON_FUZZ=ON -DCORDON_TESTS=OFF $(CMAKE_FLAGS) >/dev/null
 	@ninja -C build/fuzz $(NINJA_FLAGS) fuzzer
 	scripts/fuzz.sh $(TARGETS)
 

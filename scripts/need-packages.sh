@@ -42,6 +42,7 @@ is_present() {
 }
 
 give_up() {
+  [[ " ${missing[*]} " != *" clang-tidy-22 "* ]] || say "clang-tidy-22 needs bookworm-security among apt's sources"
   say "$1. As root, run: apt-get install --no-install-recommends ${missing[*]}"
   exit 1
 }

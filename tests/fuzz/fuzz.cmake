@@ -13,7 +13,7 @@ if(CORDON_FUZZ)
       workspace/tree_reader)
   list(TRANSFORM parsers REPLACE ".+" "src/\\0.cc")
   add_executable(fuzzer ${parsers})
-  # Private names are unique only within a layer.
+  # Layers have private names in common, so each is a unit of its own.
   set_target_properties(fuzzer PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(parser ${parsers})
     string(REGEX REPLACE "^src/([^/]+)/.*" "\\1" layer ${parser})

@@ -24,9 +24,7 @@ constexpr off_t kInUse = 0;
 constexpr off_t kEditing = 1;
 
 bool set_lock(FdRef file, off_t byte, short type, bool wait) {
-  struct flock lock {
-    .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
-  };
+  struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
   if (retry([&] { return fcntl(file.get(), wait ? F_OFD_SETLKW : F_OFD_SETLK, &lock); }) == 0)
     return true;
   if (errno != EAGAIN && errno != EACCES) fail_errno("lock a sandbox");
@@ -34,9 +32,7 @@ bool set_lock(FdRef file, off_t byte, short type, bool wait) {
 }
 
 bool is_locked(FdRef file, off_t byte) {
-  struct flock lock {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
-  };
+  struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
   check(fcntl(file.get(), F_OFD_GETLK, &lock), "test a sandbox's lock");
   return lock.l_type != F_UNLCK;
 }
