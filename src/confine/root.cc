@@ -260,11 +260,13 @@ class RootBuilder {
   // A folder cannot be renamed while anything is mounted on it, in any view of it. Using a second,
   // covered view keeps the first in one piece, so that files can still be renamed across it.
   void pin(const Mount& mount) {
+    // An image's root does not have `parts_`, which goes at the pivot.
+    const FdRef pins = folder_at(join(kOwnFolder, "pins"));
     const std::string name = next_part();
-    make_folder(parts_, name, 0);
+    make_folder(pins, name, 0);
     const Fd view = clone_mounts(open_without_links(std::string(parent_of(mount.source)), O_PATH),
                                  kReadOnly, mount.source);
-    attach_mount(view, parts_, name, mount.source);
+    attach_mount(view, pins, name, mount.source);
     for (const std::string_view place : {name_of(mount.source), std::string_view()}) {
       attach_mount(clone_mounts(empty_folder_, kReadOnly, mount.source), view, std::string(place),
                    mount.source);

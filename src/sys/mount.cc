@@ -86,10 +86,16 @@ void isolate_mounts() {
 }
 
 void pivot_into(FdRef root) {
+  const Fd old_root = open_file(kCurrentFolder, "/", O_PATH);
   check(fchdir(root.get()), "enter the new root");
-  // The old root ends up stacked on the new one, from where it is detached.
   check(syscall(SYS_pivot_root, ".", "."), "switch to the new root");
+  // The old root is now stacked on the new one, with all that was stacked on it, and `..` would
+  // lead into that stack. Each call detaches the topmost mount only.
+  check(fchdir(old_root.get()), "enter the old root");
   check(umount2(".", MNT_DETACH), "detach the host's mounts");
+  while (umount2(".", MNT_DETACH) == 0) {
+  }
+  if (errno != EINVAL) fail_errno("detach the host's mounts");
   check(chdir("/"), "enter the new root");
 }
 
