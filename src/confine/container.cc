@@ -129,8 +129,7 @@ class EngineRun {
       close_other_fds({});
       check(chdir("/"), "enter the root folder");
       reset_signals();
-      execve(words.front(), words.data(), environment.data());
-      fail_errno("run {}", commands_.run.front());
+      exec_program(words.front(), words.data(), environment.data());
     });
   }
 

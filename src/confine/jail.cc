@@ -92,8 +92,7 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
   if (with_keeper) arguments.at(with_listener ? 2 : 1) = kGuestKeeperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
   // It runs from a read-only mount, so /proc/self/exe offers no way to write the host's copy.
-  execve(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
-  fail_errno("run the helper program cordon-guest");
+  exec_program(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
 }
 
 class Jail {

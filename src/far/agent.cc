@@ -115,10 +115,9 @@ class Agent {
         cgroups_.emplace(plan_.limits);
         guest_ = start_in_jail(plan_, [this] { cgroups_->enrol(); });
       } catch (const ListenerRefused&) {
-        facts.listener_is_taken = true;
+        if (std::exchange(facts.listener_is_taken, true)) throw;
       } catch (const CgroupRefused& refusal) {
-        if (refusal.v1_controller.empty()) facts.cgroups.v2_controllers.clear();
-        facts.cgroups.v1_folders.erase(refusal.v1_controller);
+        refusal.rule_out(facts.cgroups);
       }
     }
   }

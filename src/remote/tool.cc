@@ -51,8 +51,7 @@ Tool::Tool(const Words& words, const Words& changes)
     close_other_fds({});
     check(chdir("/"), "enter the root folder");
     reset_signals();
-    execve(arguments.front(), arguments.data(), environment.data());
-    fail_errno("run {}", words.front());
+    exec_program(arguments.front(), arguments.data(), environment.data());
   });
 }
 

@@ -158,19 +158,19 @@ class Run {
         choice_.rule_out(refusal.what());
         if (!facts_.storage.carried) staging_->clear();
       } catch (const ListenerRefused& refusal) {
-        facts_.listener_is_taken = true;
+        if (std::exchange(facts_.listener_is_taken, true)) throw;
         if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
       } catch (const OverlayRefused& refusal) {
         give_up_overlay(refusal);
       } catch (const LoanRefused& refusal) {
+        if (!facts_.lent) throw;
         notify_(fmt::format("root has one id, as your subordinate ones cannot be used: {}",
                             refusal.what()));
         facts_.lent.reset();
       } catch (const CgroupRefused& refusal) {
+        refusal.rule_out(facts_.cgroups);
         notify_(
             fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
-        if (refusal.v1_controller.empty()) facts_.cgroups.v2_controllers.clear();
-        facts_.cgroups.v1_folders.erase(refusal.v1_controller);
       }
     }
   }

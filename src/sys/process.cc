@@ -17,6 +17,12 @@
 #include "sys/text.h"
 
 namespace cordon {
+namespace {
+
+// A child of spawn_process shares this with the thread that waits for it.
+thread_local bool has_child_finished = false;
+
+}  // namespace
 
 Process& Process::operator=(Process&& other) noexcept {
   end();
@@ -79,6 +85,7 @@ Process spawn_process(uint64_t flags, const std::function<void()>& body) {
     } catch (...) {
       self.failure = std::current_exception();
     }
+    has_child_finished = true;
     return 0;
   };
   // The child runs on the unused part of this stack, which grows as it needs.
@@ -88,8 +95,17 @@ Process spawn_process(uint64_t flags, const std::function<void()>& body) {
   const int all_flags = static_cast<int>(flags) | CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD;
   const pid_t pid = check(clone(run, stack, all_flags, &child, &pidfd), "start a process");
   Process process(pid, Fd(pidfd));
+  if (!std::exchange(has_child_finished, false))
+    fail("one of Cordon's helper processes was killed before it had done its work");
   if (child.failure) std::rethrow_exception(child.failure);
   return process;
+}
+
+void exec_program(const char* path, char* const* arguments, char* const* variables) {
+  has_child_finished = true;
+  execve(path, arguments, variables);
+  has_child_finished = false;
+  fail_errno("run {}", path);
 }
 
 std::vector<char*> c_strings(const std::vector<std::string>& words) {
@@ -153,8 +169,7 @@ Process start_helper(const std::vector<std::string>& arguments,
     check(close_range(end, kLastFd, 0), "close inherited descriptors");
     silence_standard_fds();
     check(chdir("/"), "enter the root folder");
-    execve(words.front(), words.data(), environment.data());
-    fail_errno("run the helper program {}", arguments.front());
+    exec_program(words.front(), words.data(), environment.data());
   });
 }
 

@@ -53,9 +53,13 @@ class Process {
 Process fork_process(uint64_t flags, const std::function<int()>& body);
 
 // Runs `body` in a new process that borrows this one's memory, while this thread waits for it to
-// return or exec. That spares a fork's page faults. What `body` throws is thrown here. Without
-// CLONE_FILES it has descriptors of its own, and must leave the caller's Fd objects as they are.
+// return or call `exec_program`. That spares a fork's page faults. What `body` throws is thrown
+// here, and a child that is killed before then is an error too. Without CLONE_FILES it has
+// descriptors of its own, and must leave the caller's Fd objects as they are.
 Process spawn_process(uint64_t flags, const std::function<void()>& body);
+
+// execve, for the `body` of spawn_process. Throws if that fails.
+[[noreturn]] void exec_program(const char* path, char* const* arguments, char* const* variables);
 
 // A list of C strings that points into `words`, for exec.
 std::vector<char*> c_strings(const std::vector<std::string>& words);

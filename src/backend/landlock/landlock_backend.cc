@@ -46,8 +46,7 @@ Process start_keeper(const Plan& plan, FdRef channel, const Enrol& enrol) {
     close_other_fds({kGuestChannelFd});
     silence_standard_fds();
     check(chdir("/"), "enter the root folder");
-    execve(words.front(), words.data(), no_variables.data());
-    fail_errno("run the helper program cordon-guest");
+    exec_program(words.front(), words.data(), no_variables.data());
   });
   keeper.end_by(kKeeperEndSignal);
   return keeper;

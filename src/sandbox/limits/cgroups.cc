@@ -66,6 +66,12 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 }  // namespace
 
+void CgroupRefused::rule_out(CgroupFacts& facts) const {
+  const bool was_there = v1_controller_.empty() ? !std::exchange(facts.v2_controllers, {}).empty()
+                                                : facts.v1_folders.erase(v1_controller_) > 0;
+  if (!was_there) throw Error(what(), code());
+}
+
 // An engine may have removed its cgroup by now, which in v1 counts as one more event.
 bool MemoryAlarm::has_rung() const {
   if (counter != nullptr) {

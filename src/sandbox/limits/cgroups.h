@@ -14,9 +14,14 @@ namespace cordon {
 class CgroupRefused : public Error {
  public:
   CgroupRefused(const Error& cause, std::string controller)
-      : Error(cause), v1_controller(std::move(controller)) {}
+      : Error(cause), v1_controller_(std::move(controller)) {}
 
-  std::string v1_controller;  // empty for v2
+  // Takes that cgroup out of `facts`. Throws if it was not among them, as the next try would then
+  // fail in the same way.
+  void rule_out(CgroupFacts& facts) const;
+
+ private:
+  std::string v1_controller_;  // empty for v2
 };
 
 // Tells of a kill by the kernel for lack of memory.

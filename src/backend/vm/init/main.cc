@@ -103,8 +103,7 @@ Process start_guest(FdRef channel) {
     mount_at(kGuestsProc, "proc");
     check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
     const std::vector<std::string> words = {kGuestName, kGuestSetupArgument};
-    execve(kGuestName, c_strings(words).data(), c_strings({}).data());
-    fail_errno("run the guest");
+    exec_program(kGuestName, c_strings(words).data(), c_strings({}).data());
   });
   const std::string path = fmt::format("/proc/{}/stat", guest.pid());
   while (stat_fields(read_file(kCurrentFolder, path)).at(0) != "S")
