@@ -1,4 +1,5 @@
-// The calls that change a file without opening it for writing, and so get past Landlock.
+// The calls that change a file, or read its extended attributes, without opening it for that. They
+// get past Landlock.
 #pragma once
 
 #include <sys/syscall.h>
@@ -17,7 +18,9 @@ struct AttributeCall {
     times_in_microseconds,
     times_in_seconds,
     set_extended,
-    remove_extended
+    remove_extended,
+    get_extended,
+    list_extended
   };
   // How it names its file. The change's own arguments follow.
   enum class Form { path, link, descriptor, folder_and_path };
@@ -44,6 +47,10 @@ inline constexpr auto kAttributeCalls = [] {
       {SYS_removexattr, remove_extended, path},
       {SYS_lremovexattr, remove_extended, link},
       {SYS_fremovexattr, remove_extended, descriptor},
+      {SYS_getxattr, get_extended, path},
+      {SYS_lgetxattr, get_extended, link},
+      {SYS_listxattr, list_extended, path},
+      {SYS_llistxattr, list_extended, link},
 #ifdef SYS_chmod
       {SYS_chmod, mode, path},
       {SYS_chown, owner, path},

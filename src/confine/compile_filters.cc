@@ -271,6 +271,13 @@ std::string compile_shared_host() {
   filter.add(kRefuse, kMessagingCalls.calls);
   // Another process's limits are a way to end it.
   filter.add(kRefuse, "prlimit64", {{0, SCMP_CMP_NE, 0, 0}, {2, SCMP_CMP_NE, 0, 0}});
+  // The kernel lets any process of the same user be rescheduled, and 0 is the caller itself.
+  filter.add(kRefuse, "sched_setaffinity sched_setattr sched_setparam sched_setscheduler",
+             {{0, SCMP_CMP_NE, 0, 0}});
+  filter.add(kRefuse, "setpriority ioprio_set", {{1, SCMP_CMP_NE, 0, 0}});
+  constexpr uint32_t kIoPriorityOfUser = 3;
+  filter.add(kRefuse, "setpriority", {equals(0, PRIO_USER)});
+  filter.add(kRefuse, "ioprio_set", {equals(0, kIoPriorityOfUser)});
   return filter.program();
 }
 

@@ -18,6 +18,8 @@ namespace {
 using Change = AttributeCall::Change;
 using Form = AttributeCall::Form;
 
+constexpr size_t kLargestValue = 64 << 10;
+
 // Whatever the caller does to the name from here on, this stays the file that is checked and
 // changed.
 Fd open_subject(const HeldCall& call, const AttributeCall& form) {
@@ -57,8 +59,28 @@ int set_times(const HeldCall& call, Change change, uint64_t address, const std::
   return utimensat(AT_FDCWD, path.c_str(), address != 0 ? times.data() : nullptr, 0);
 }
 
+// The guest is under the command's Landlock rules, so a file that it cannot open is none of the
+// command's business. That seems to have no attributes, as `ls -l` asks for each file's.
+ssize_t read_extended(const HeldCall& call, Change change, FdRef file) {
+  const std::string path = path_of(file);
+  const mode_t mode = stat_of(file).st_mode;
+  const bool is_list = change == Change::list_extended;
+  if ((S_ISREG(mode) || S_ISDIR(mode)) && !try_open(kCurrentFolder, path, O_RDONLY | O_NONBLOCK)) {
+    if (is_list) return 0;
+    throw Error("out of reach", ENODATA);
+  }
+  const auto values = std::span(call.arguments).subspan(is_list ? 1 : 2);
+  std::string bytes(std::min<uint64_t>(values[1], kLargestValue), '\0');
+  const ssize_t size =
+      check(is_list ? listxattr(path.c_str(), bytes.data(), bytes.size())
+                    : getxattr(path.c_str(), read_caller_text(call, call.arguments[1]).c_str(),
+                               bytes.data(), bytes.size()),
+            "read an attribute");
+  if (!bytes.empty()) write_caller_bytes(call, values[0], bytes.substr(0, size));
+  return size;
+}
+
 int perform(const HeldCall& call, const AttributeCall& form, const std::string& path) {
-  constexpr size_t kLargestValue = 64 << 10;
   const auto values = std::span(call.arguments).subspan(form.form == Form::folder_and_path ? 2 : 1);
   switch (form.change) {
     case Change::mode: return chmod(path.c_str(), values[0]);
@@ -83,6 +105,8 @@ std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& w
   if (form == kAttributeCalls.end()) return std::nullopt;
   try {
     const Fd file = open_subject(call, *form);
+    if (form->change == Change::get_extended || form->change == Change::list_extended)
+      return -static_cast<int>(read_extended(call, form->change, file));
     if (!may_change(file, writable)) return EACCES;
     check(perform(call, *form, path_of(file)), "change a file");
     return 0;

@@ -1,6 +1,6 @@
-// Landlock lets a file's mode, owner, times and attributes be changed anywhere. So where no mount
-// is read-only, those calls are held, and the guest makes them itself, on a file that it has
-// checked.
+// Landlock lets a file's mode, owner, times and attributes be changed, and its attributes be read,
+// anywhere. So where no mount is read-only, those calls are held, and the guest makes them itself,
+// on a file that it has checked.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@ namespace cordon {
 
 using WritablePaths = std::set<std::string, PathOrder>;
 
-// Returns the call's errno, or 0 for success. Nothing if it is no such call.
+// Returns the call's result as `release_call` takes it. Nothing if it is no such call.
 std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept;
 
 }  // namespace cordon

@@ -50,7 +50,9 @@ std::optional<HeldCall> receive_call(FdRef listener) {
 }
 
 void release_call(FdRef listener, const HeldCall& call, std::optional<int> error) {
-  seccomp_notif_resp answer{.id = call.id, .error = -error.value_or(0)};
+  seccomp_notif_resp answer{.id = call.id,
+                            .val = std::max(-error.value_or(0), 0),
+                            .error = std::min(-error.value_or(0), 0)};
   if (!error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) < 0 && errno != ENOENT) {
     fail_errno("release a held system call");
@@ -79,6 +81,14 @@ std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t siz
           check(process_vm_readv(call.pid, &local, 1, &remote, 1, 0), "read an argument")) != size)
     throw Error("an argument ends early", EFAULT);
   return bytes;
+}
+
+void write_caller_bytes(const HeldCall& call, uint64_t address, std::string bytes) {
+  const iovec local{bytes.data(), bytes.size()};
+  const iovec remote{reinterpret_cast<void*>(address), bytes.size()};
+  if (check(process_vm_writev(call.pid, &local, 1, &remote, 1, 0), "write a result") !=
+      std::ssize(bytes))
+    throw Error("a buffer ends early", EFAULT);
 }
 
 uint64_t read_caller_word(const HeldCall& call, uint64_t address) {

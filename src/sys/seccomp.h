@@ -37,7 +37,9 @@ std::optional<bool> has_call(FdRef listener);
 std::string read_caller_text(const HeldCall& call, uint64_t address);
 uint64_t read_caller_word(const HeldCall& call, uint64_t address);
 std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t size);
-// Ends the call with `error`, which is 0 for success. Without one, the kernel carries it out.
+void write_caller_bytes(const HeldCall& call, uint64_t address, std::string bytes);
+// Ends the call with `error`. The call returns the negation, so 0 or less is a success. Without an
+// `error`, the kernel carries it out.
 void release_call(FdRef listener, const HeldCall& call, std::optional<int> error);
 
 }  // namespace cordon
