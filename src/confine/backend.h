@@ -52,6 +52,7 @@ struct StartedGuest {
   bool passes_descriptors = false;           // the channel is a local socket
   Process process;                           // ending it ends everything in the sandbox
   Fd root;                                   // its files, where /proc will not show them later
+  std::string view = "/";                    // where `process` has the plan's tree
   std::optional<ConfirmedLimits> confirmed;  // after an engine's start
   std::string warning;
   std::shared_ptr<Attendant> attendant;

@@ -1,12 +1,13 @@
 #include "confine/confirmation.h"
 
-#include <sys/statvfs.h>
-
 #include <algorithm>
 #include <array>
+#include <ranges>
+#include <set>
 
+#include "confine/mount_check.h"
+#include "confine/places.h"
 #include "sys/cgroup.h"
-#include "sys/resolve.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 
@@ -42,52 +43,60 @@ bool is_same(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-// What Docker and Podman bring unasked.
-constexpr auto kEnginesOwn = std::to_array<std::string_view>(
-    {"/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/null", "/dev/zero", "/dev/full",
-     "/dev/random", "/dev/urandom", "/dev/tty", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf",
-     "/etc/localtime", "/run/.containerenv"});
-
-bool is_engines_own(const std::string& path) {
-  return is_within(path, "/proc") || is_within(path, "/sys") ||
-         std::ranges::count(kEnginesOwn, path) > 0;
+// Whether it is what `source` is without following a link.
+bool shows(FdRef shown, const std::string& source) {
+  return is_same(stat_of(shown), stat_of(open_without_links(source, O_PATH)));
 }
 
-// Whether the mount at `path` shows what the layout has there anyway, as a host's own mount in a
-// bind does. It must be no more writable than that bind.
-bool is_laid_out(const Layout& layout, FdRef root, const std::string& path) {
-  std::string_view above = path;
-  while (above.size() > 1 && !layout.binds.contains(above)) above = parent_of(above);
-  if (above == path) return true;
-  const Bind& bind = above.size() > 1 ? layout.binds.find(above)->second : layout.root;
-  const Fd shown = try_open_beneath(root, relative_to(path, "/"), O_PATH);
-  if (!shown && errno == ENOENT) return true;  // a later mount covers it
-  if (bind.source.empty()) return false;
-  const std::string real = join(bind.real_path(), relative_to(path, above));
-  Stat status{};
-  if (!shown || fstat(shown.get(), &status) < 0) {
-    const auto own = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
-    return std::ranges::count(own, real, &MountedFilesystem::point) > 0;  // and another user's
+const char* type_of(const Mount& mount) {
+  using enum Mount::Kind;
+  if (mount.kind == overlay || mount.kind == image || mount.is_layered) return "overlay";
+  if (mount.kind == processes) return "proc";
+  if (mount.kind == terminals) return "devpts";
+  const bool is_in_memory =
+      mount.kind == memory || mount.kind == folder || mount.kind == file || mount.kind == mask;
+  return is_in_memory ? "tmpfs" : "";
+}
+
+bool is_bind(const Mount& mount) {
+  using enum Mount::Kind;
+  return !mount.is_layered && (mount.kind == host || mount.kind == socket || mount.kind == storage);
+}
+
+ExpectedMounts expect_of_jail(const Plan& plan) {
+  using enum Mount::Kind;
+  ExpectedMounts expected;
+  std::set<std::string_view, PathOrder> masked;
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == mask) masked.insert(mount.target);
   }
-  const std::optional<Stat> original = try_stat(kCurrentFolder, real);
-  if (!original || !is_same(*original, status)) return false;
-  struct statvfs mount {};
-  if (!bind.writable && (fstatvfs(shown.get(), &mount) < 0 || (mount.f_flag & ST_RDONLY) == 0))
-    fail("the engine has left {} writable", path);
-  return true;
+  // Of two steps with one target, the later is on top.
+  for (const Mount& mount : plan.mounts | std::views::reverse) {
+    if (!takes_mount(mount, plan) || is_within_any(parent_of(mount.target), masked)) continue;
+    // Landlock alone keeps the /proc beside a machine from being written.
+    const bool is_writable = mount.kind == processes
+                                 ? !plan.guarantees.shares_host
+                                 : mount.writable && mount.kind != device && mount.kind != socket;
+    expected.list.push_back({mount.target, is_writable, !mount.optional, false, type_of(mount)});
+  }
+  expected.list.push_back({.target = "/", .type = "tmpfs"});
+  expected.list.push_back({.target = kPinsFolder, .is_required = false, .holds_more = true});
+  return expected;
 }
 
-[[noreturn]] void refuse_addition(const std::string& path) {
-  fail(
-      "the engine has added {} to the sandbox; take it out of the engine's own settings, such as "
-      "containers.conf",
-      path);
+void add_inherited(const Plan& plan, ExpectedMounts& expected) {
+  const std::vector<MountedFilesystem> hosts = read_mount_table();
+  for (const Mount& mount : plan.mounts) {
+    if (is_bind(mount)) expected.add_inherited(mount.target, mount.source, mount.writable, hosts);
+    if (mount.kind == Mount::Kind::processes && plan.guarantees.shares_host)
+      expected.add_inherited(mount.target, "/proc", false, hosts);
+  }
 }
 
 }  // namespace
 
 ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
-  const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  const auto mounts = read_mount_table();
   const std::string membership =
       try_read_file(kCurrentFolder, fmt::format("/proc/{}/cgroup", pid)).value_or("");
   ConfirmedLimits confirmed;
@@ -130,26 +139,40 @@ void confirm_binds(const Layout& layout, FdRef root) {
   for (const auto& [target, bind] : layout.binds) {
     if (bind.source.empty()) continue;
     const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
-    if (!shown || !is_same(stat_of(shown), stat_of(open_without_links(bind.real_path(), O_PATH))))
+    if (!shown || !shows(shown, bind.real_path()))
       fail("the engine shows something else at {}; it must see the same files as Cordon", target);
   }
 }
 
-void confirm_no_additions(const Layout& layout, pid_t pid, FdRef root) {
-  const std::string table = read_file(kCurrentFolder, fmt::format("/proc/{}/mountinfo", pid));
-  for (const MountedFilesystem& each : parse_mount_table(table)) {
-    if (is_engines_own(each.point) || is_laid_out(layout, root, each.point)) continue;
-    // Docker mounts its own files through links.
-    const auto leads_here = [&](std::string_view name) {
-      return name.starts_with("/etc/") && resolve_path(std::string(name)).path == each.point;
-    };
-    if (std::ranges::none_of(kEnginesOwn, leads_here)) refuse_addition(each.point);
+// Most hosts have no mount beneath what is shown, so their table is read only if that may explain
+// a difference.
+void confirm_jail(const Plan& plan, pid_t pid) {
+  const Fd process = open_file(kCurrentFolder, fmt::format("/proc/{}", pid), O_PATH);
+  const auto table = parse_mount_table(read_file(process, "mountinfo"));
+  ExpectedMounts expected = expect_of_jail(plan);
+  std::string fault = find_mount_fault(table, expected);
+  if (!fault.empty()) {
+    add_inherited(plan, expected);
+    fault = find_mount_fault(table, expected);
   }
+  const Fd root = open_file(process, "root", O_PATH);
+  for (const Mount& mount : plan.mounts) {
+    if (!fault.empty() || !is_bind(mount)) continue;
+    // A directory that an earlier run has locked keeps the caller out.
+    const Fd shown = try_open_beneath(root, relative_to(mount.target, "/"), O_PATH);
+    if (shown ? !shows(shown, mount.source) : errno != EACCES)
+      fault = "mounted something else on " + mount.target;
+  }
+  if (!fault.empty())
+    fail("nothing was run, as the sandbox's mounts differ from its plan: the set-up has {}", fault);
+}
+
+void confirm_no_devices(FdRef root) {
   walk_tree(open_beneath(root, "dev", kOpenFolder),
             [](FdRef, const std::string&, const std::string& path, const Stat& status) {
               const std::string whole = join("/dev", path);
               if ((S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) && !is_engines_own(whole))
-                refuse_addition(whole);
+                fail("the engine has added {} to the sandbox; {}", whole, kEngineAdvice);
               return !is_engines_own(whole);
             });
 }

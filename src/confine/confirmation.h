@@ -1,4 +1,5 @@
-// Engines ignore some of what they are told, and still succeed. So Cordon looks for itself.
+// Engines ignore some of what they are told, and a step of Cordon's own may do less than it seems
+// to. So Cordon looks at the result.
 #pragma once
 
 #include "confine/layout.h"
@@ -15,8 +16,12 @@ void confirm_namespaces(pid_t pid);
 // following a link.
 void confirm_binds(const Layout& layout, FdRef root);
 
-// Throws if the engine's own settings have given the process a further mount or device.
-void confirm_no_additions(const Layout& layout, pid_t pid, FdRef root);
+// Throws if the engine's own settings have given the sandbox a further device. The guest itself
+// looks for further mounts.
+void confirm_no_devices(FdRef root);
+
+// Throws unless the mounts of the jail's first process are the plan's.
+void confirm_jail(const Plan& plan, pid_t pid);
 
 // Like `confirm_limits`, for a container whose cgroups show only in its own /sys. `root` must stay
 // open.

@@ -170,7 +170,7 @@ class EngineRun {
     guest.root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", pid), O_PATH);
     confirm_namespaces(pid);
     confirm_binds(layout, guest.root);
-    if (plan_.guarantees.has_daemon) confirm_no_additions(layout, pid, guest.root);
+    if (plan_.guarantees.has_daemon) confirm_no_devices(guest.root);
     guest.confirmed = confirm_limits(plan_.limits, pid);
   }
 
@@ -197,10 +197,16 @@ class EngineRun {
       if (const std::optional<Access> access = access_for(mount))
         setup.rules.push_back({mount.target, *access});
     }
-    if (!layout.root.writable) setup.read_only.emplace_back("/");
+    ExpectedMounts& expected = setup.mounts;
+    expected.list.push_back({"/", layout.root.writable});
+    for (const auto& [target, bind] : layout.binds)
+      expected.list.push_back({target, bind.writable});
+    const std::vector<MountedFilesystem> hosts = read_mount_table();
     for (const auto& [target, bind] : layout.binds) {
-      if (!bind.writable) setup.read_only.push_back(target);
+      if (!bind.source.empty())
+        expected.add_inherited(target, bind.real_path(), bind.writable, hosts);
     }
+    std::ranges::copy(commands_.own_mounts, std::back_inserter(expected.list));
     return setup;
   }
 

@@ -4,14 +4,16 @@
 #include "confine/backend.h"
 #include "confine/layout.h"
 #include "confine/leftover.h"
+#include "confine/mount_check.h"
 
 namespace cordon {
 
 // How to drive an engine. No word goes through a shell.
 struct EngineCommands {
-  Words run;                      // returns when the container has ended, and is removed
-  std::vector<Words> remove;      // for one that was left behind; no fault if there is none
-  std::function<void()> prepare;  // in the process of `run`, just before it
+  Words run;                              // returns when the container has ended, and is removed
+  std::vector<Words> remove;              // for one that was left behind; no fault if there is none
+  std::function<void()> prepare;          // in the process of `run`, just before it
+  std::vector<ExpectedMount> own_mounts;  // that only this engine brings unasked
 };
 
 struct Container {

@@ -18,6 +18,7 @@
 #include <thread>
 
 #include "channel/messages.h"
+#include "confine/confirmation.h"
 #include "confine/diagnosis.h"
 #include "confine/filter.h"
 #include "confine/namespaces.h"
@@ -243,6 +244,7 @@ StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol) {
                      .passes_descriptors = true,
                      .process = Jail(plan).start(channel.second, enrol)};
   if (plan.guarantees.shares_host) guest.process.end_by(kKeeperEndSignal);
+  confirm_jail(plan, guest.process.pid());  // while the guest loads
   return guest;
 }
 

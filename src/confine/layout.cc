@@ -176,7 +176,9 @@ class LayoutBuilder {
     attach(mount, {"", true});
   }
 
+  // An engine would follow a link. That is covered only once the host puts a file in its place.
   void add_mask(const Mount& mount) {
+    if (mount.is_link) return;
     const std::string cover = mount.is_folder ? new_folder() : new_file("");
     mark_as_cover(cover);
     attach(mount, {cover});
@@ -212,8 +214,7 @@ class LayoutBuilder {
 
   // An engine makes only the top of a bind read-only.
   void guard_submounts() {
-    for (const MountedFilesystem& each :
-         parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"))) {
+    for (const MountedFilesystem& each : read_mount_table()) {
       const std::string above = ground_of(each.point.starts_with('/') ? each.point : "/");
       const Bind& cover = binds_.at(above);
       if (above != each.point && cover.source == above && !cover.writable &&

@@ -41,6 +41,15 @@ Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner 
   return layer;
 }
 
+// Without xino, a directory's inode number would change whenever the kernel forgets it.
+Fd make_read_only_overlay(FdRef lower, FdRef empty_folder) {
+  return new_filesystem("overlay",
+                        {{"lowerdir", path_of(lower) + ":" + path_of(empty_folder)},
+                         {"userxattr", ""},
+                         {"xino", "on"}},
+                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY);
+}
+
 Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
   // Layers are named through descriptors, so no character in a path needs escaping.
   const Fd upper = open_without_links(join(storage, "upper"), O_PATH);

@@ -15,4 +15,7 @@ Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner 
 // `storage` holds the folders "upper" and "work". `hiding` may be empty.
 Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage);
 
+// Shows `lower` as it is. The kernel wants a second layer.
+Fd make_read_only_overlay(FdRef lower, FdRef empty_folder);
+
 }  // namespace cordon

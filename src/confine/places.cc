@@ -79,6 +79,35 @@ void place_seed(FdRef folder, const Mount& seed, const Plan& plan) {
   adopt(folder, name, plan);
 }
 
+bool takes_mount(const Mount& mount, const Plan& plan) {
+  using enum Mount::Kind;
+  // An image's root is the workload's to write, so nothing read-only is made in it.
+  if (mount.kind == folder) return plan.image || mount.is_closed;
+  if (mount.kind == file)
+    return !mount.make_target || (plan.image && !is_within(mount.target, kOwnFolder));
+  return mount.kind != link && mount.kind != seed && mount.kind != pin;
+}
+
+Blanks Blanks::make(FdRef place) {
+  make_folder(place, "empty-folder", 0755);
+  create_file(place, "empty-file", "", 0444);
+  return {open_beneath(place, "empty-folder", O_PATH), open_beneath(place, "empty-file", O_PATH)};
+}
+
+void Blanks::cover(FdRef target, std::string_view subject) const {
+  const Fd& blank = S_ISDIR(stat_of(target).st_mode) ? folder : file;
+  attach_mount(clone_mounts(blank, kReadOnlyMount, subject), target, "", subject);
+}
+
+// An entry cannot be renamed while anything is mounted on it, in any view of it. Using a second,
+// covered view keeps the first in one piece, so that files can still be renamed across it.
+void Blanks::pin(FdRef parent, std::string_view name, FdRef place, std::string_view subject) const {
+  const Fd view = clone_mounts(parent, kReadOnlyMount, subject);
+  attach_mount(view, place, "", subject);
+  cover(open_beneath(view, name, O_PATH | O_NOFOLLOW), subject);
+  cover(view, subject);
+}
+
 void mark_as_cover(const std::string& path) {
   const std::array<timespec, 2> times = {{{kCoverTime}, {kCoverTime}}};
   check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the cover of a hidden path");

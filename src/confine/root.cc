@@ -18,8 +18,6 @@ namespace {
 
 using Kind = Mount::Kind;
 
-constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-constexpr uint64_t kReadOnly = kInert | MOUNT_ATTR_RDONLY;
 // A read-only mount still lets a device be written, but not its mode be changed on the host.
 constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
 
@@ -42,10 +40,9 @@ class RootBuilder {
     attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
     folders_["/"] = duplicate(root_);
     parts_ = duplicate(folder_at(join(kOwnFolder, "parts")));
-    empty_folder_ = duplicate(folder_at(join(kOwnFolder, "parts/empty-folder")));
-    empty_file_ = open_file(parts_, "empty-file", O_RDONLY | O_CREAT, 0444);
+    blanks_ = Blanks::make(parts_);
     if (plan_.guarantees.kernel) {
-      for (const Fd* cover : {&empty_folder_, &empty_file_}) mark_as_cover(path_of(*cover));
+      for (const Fd* cover : {&blanks_.folder, &blanks_.file}) mark_as_cover(path_of(*cover));
     }
     rules_.allow(root_, true, Access::list, "/");
     for (const Mount& mount : plan_.mounts) {
@@ -55,8 +52,9 @@ class RootBuilder {
                       [&](const auto& known) { return !is_within(mount.target, known.first); });
       perform(mount);
     }
-    for (const Fd& folder : scratch_) restrict_mount(folder, kReadOnly, "a folder of Cordon's");
-    if (image_top_ != "/") restrict_mount(root_, kReadOnly, "the new root");
+    for (const Fd& folder : scratch_)
+      restrict_mount(folder, kReadOnlyMount, "a folder of Cordon's");
+    if (image_top_ != "/") restrict_mount(root_, kReadOnlyMount, "the new root");
     pivot_into(root_);
   }
 
@@ -66,12 +64,11 @@ class RootBuilder {
       case Kind::host:
       case Kind::socket: return add_host(mount);
       case Kind::device: return add_device(mount);
-      case Kind::storage: return attach(mount, clone_host(mount, kInert));
+      case Kind::storage: return attach(mount, clone_host(mount, kInertMount));
       case Kind::overlay: return add_overlay(mount);
       case Kind::image: return add_image(mount);
       case Kind::memory: return attach(mount, make_memory_folder());
-      case Kind::processes:
-        return attach(mount, mount.target == "/proc" ? duplicate(proc_) : clone_proc());
+      case Kind::processes: return attach(mount, proc_for(mount));
       case Kind::terminals: return attach(mount, make_terminals());
       case Kind::folder: return add_folder(mount);
       case Kind::link: return add_link(mount);
@@ -97,7 +94,8 @@ class RootBuilder {
       make_place(folder_at(parent_of(mount.target)), std::string(name_of(mount.target)),
                  mount.is_folder, plan_);
     }
-    Fd target = try_open_beneath(root_, relative_to(mount.target, "/"), O_PATH);
+    Fd target = try_open_beneath(root_, relative_to(mount.target, "/"),
+                                 O_PATH | (mount.kind == Kind::mask ? O_NOFOLLOW : 0));
     if (target || (mount.optional && errno == ENOENT)) return target;
     fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
          mount.target, describe_errno(errno));
@@ -126,13 +124,22 @@ class RootBuilder {
   }
 
   void add_host(const Mount& mount) {
-    Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInert : kReadOnly);
+    Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInertMount : kReadOnlyMount);
     // Without the shift, a read-only tree still shows all that anyone may read.
     if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
       fail(
           "cannot give root's workload {}: its file system has no idmapped mounts ({}); run Cordon "
           "as its owner",
           mount.source, describe_errno(errno));
+    }
+    if (mount.is_layered) {
+      // A layer must be attached somewhere. This one ends up covered by the overlay itself.
+      attach_mount(tree, open_target(mount), "", mount.source);
+      try {
+        tree = make_read_only_overlay(tree, blanks_.folder);
+      } catch (const Error& error) {
+        throw LayerRefused(error.what(), error.code());
+      }
     }
     attach(mount, std::move(tree));
   }
@@ -161,7 +168,7 @@ class RootBuilder {
     try {
       // Layers must be attached somewhere. These two end up covered by the overlay itself.
       if (mount.shifted_owner) {
-        lower = clone_mounts(lower, kReadOnly, mount.source);
+        lower = clone_mounts(lower, kReadOnlyMount, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         attach_mount(lower, target, "", mount.source);
       }
@@ -182,7 +189,7 @@ class RootBuilder {
     Fd lower = open_without_links(mount.source, O_PATH);
     try {
       if (mount.shifted_owner) {
-        lower = clone_mounts(lower, kReadOnly, mount.source);
+        lower = clone_mounts(lower, kReadOnlyMount, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         attach_mount(lower, folder_at("/lower"), "", mount.source);
       }
@@ -200,12 +207,12 @@ class RootBuilder {
     rules_.allow(root_, true, Access::write, "/");
   }
 
-  // An image's root is the workload's to write, so there it takes a file system of its own.
   void add_folder(const Mount& mount) {
-    if (!plan_.image)
+    if (!takes_mount(mount, plan_))
       return rules_.allow(folder_at(mount.target), true, Access::read, mount.target);
-    attach(mount,
-           duplicate(scratch_.emplace_back(new_filesystem("tmpfs", {{"mode", "755"}}, kInert))));
+    attach(
+        mount,
+        duplicate(scratch_.emplace_back(new_filesystem("tmpfs", {{"mode", "755"}}, kInertMount))));
   }
 
   [[nodiscard]] Fd make_memory_folder() const {
@@ -214,7 +221,7 @@ class RootBuilder {
     return new_filesystem(
         "tmpfs",
         {{"size", std::to_string(bytes)}, {"nr_inodes", std::to_string(bytes / kBytesForEachFile)}},
-        kInert);
+        kInertMount);
   }
 
   // The limit keeps one sandbox from using up the machine's terminals.
@@ -223,8 +230,12 @@ class RootBuilder {
                           MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   }
 
-  // Alone, without the mounts that cover parts of it.
-  Fd clone_proc() {
+  // The first process still writes its id maps through `proc_`, so a read-only /proc is a bind.
+  // A second one comes alone, without the mounts that cover parts of the first.
+  Fd proc_for(const Mount& mount) {
+    if (plan_.guarantees.shares_host)
+      return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH), kReadOnlyMount, "/proc");
+    if (mount.target == "/proc") return duplicate(proc_);
     return Fd(check(open_tree(proc_.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH),
                     "bind /proc"));
   }
@@ -238,39 +249,29 @@ class RootBuilder {
   }
 
   void add_file(const Mount& mount) {
-    if (mount.make_target && (!plan_.image || is_within(mount.target, kOwnFolder))) {
+    if (!takes_mount(mount, plan_)) {
       const FdRef folder = folder_at(parent_of(mount.target));
       return create_file(folder, std::string(name_of(mount.target)), mount.source, 0444);
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);
-    attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnly, name));
+    attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnlyMount, name));
   }
 
   void cover(const Mount& mount) {
     const Fd target = open_target(mount);
     if (!target) return;
-    const Fd* shown = &target;
-    if (mount.kind == Kind::mask)
-      shown = S_ISDIR(stat_of(target).st_mode) ? &empty_folder_ : &empty_file_;
-    const Fd tree = clone_mounts(*shown, kReadOnly, mount.target);
-    attach_mount(tree, target, "", mount.target);
+    if (mount.kind == Kind::mask) return blanks_.cover(target, mount.target);
+    attach_mount(clone_mounts(target, kReadOnlyMount, mount.target), target, "", mount.target);
   }
 
-  // A folder cannot be renamed while anything is mounted on it, in any view of it. Using a second,
-  // covered view keeps the first in one piece, so that files can still be renamed across it.
+  // An image's root does not have `parts_`, which goes at the pivot.
   void pin(const Mount& mount) {
-    // An image's root does not have `parts_`, which goes at the pivot.
-    const FdRef pins = folder_at(join(kOwnFolder, "pins"));
+    const FdRef pins = folder_at(kPinsFolder);
     const std::string name = next_part();
     make_folder(pins, name, 0);
-    const Fd view = clone_mounts(open_without_links(std::string(parent_of(mount.source)), O_PATH),
-                                 kReadOnly, mount.source);
-    attach_mount(view, pins, name, mount.source);
-    for (const std::string_view place : {name_of(mount.source), std::string_view()}) {
-      attach_mount(clone_mounts(empty_folder_, kReadOnly, mount.source), view, std::string(place),
-                   mount.source);
-    }
+    blanks_.pin(open_without_links(std::string(parent_of(mount.source)), O_PATH),
+                name_of(mount.source), open_beneath(pins, name, O_PATH), mount.source);
   }
 
   std::string next_part() { return std::to_string(part_count_++); }
@@ -281,8 +282,7 @@ class RootBuilder {
   Fd root_;
   std::string image_top_;
   Fd parts_;  // what is mounted over other things
-  Fd empty_folder_;
-  Fd empty_file_;
+  Blanks blanks_;
   std::vector<Fd> scratch_;  // read-only once they are filled
   int part_count_ = 0;
   std::map<std::string, Fd, PathOrder> folders_;
@@ -291,7 +291,7 @@ class RootBuilder {
 
 }  // namespace
 
-Fd make_proc() { return new_filesystem("proc", {}, kInert | MOUNT_ATTR_NOEXEC); }
+Fd make_proc() { return new_filesystem("proc", {}, kInertMount | MOUNT_ATTR_NOEXEC); }
 
 void build_root(const Plan& plan, FdRef proc, Ruleset& rules) {
   umask(022);

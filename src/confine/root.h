@@ -14,6 +14,12 @@ class OverlayRefused : public Error {
   using Error::Error;
 };
 
+// The kernel makes no overlay of a read-only directory. Its masks can still be watched.
+class LayerRefused : public Error {
+ public:
+  using Error::Error;
+};
+
 // A /proc for the caller's process namespace, not attached yet. The host's must still be mounted.
 Fd make_proc();
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "channel/messages.h"
+#include "confine/mount_check.h"
 #include "plan/plan.h"
 #include "sys/landlock.h"
 
@@ -33,7 +34,7 @@ struct GuestSetup {
   uint32_t landlock_abi = 0;
   bool landlock_files = false;
   std::vector<PathRule> rules;
-  std::vector<std::string> read_only;  // mounts that must be so
+  ExpectedMounts mounts;  // unless it has the host's
 
   static auto fields(auto& self) {
     return std::tie(
@@ -41,7 +42,7 @@ struct GuestSetup {
         self.has_own_users, self.capabilities, self.filter.allow_nesting, self.shares_host,
         self.is_emulated, self.is_in_machine, self.has_interfaces, self.most_processes,
         self.counted_processes, self.filter.hold_connects, self.filter.forbid_set_id,
-        self.filter.trace, self.landlock_abi, self.landlock_files, self.rules, self.read_only);
+        self.filter.trace, self.landlock_abi, self.landlock_files, self.rules, self.mounts);
   }
 };
 

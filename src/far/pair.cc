@@ -80,14 +80,19 @@ GuestSetup setup_beside(const Plan& plan, const Orders& orders) {
   setup.has_interfaces = orders.has_interfaces;
   setup.most_processes = plan.limits.all_processes + relays_processes(plan.limits);
   setup.rules = {{"/", Access::read}};
-  setup.read_only = {"/", kOwnFolder};
+  std::vector<ExpectedMount>& expected = setup.mounts.list;
+  expected.push_back({kOwnFolder});
+  setup.mounts.has_image_volumes = true;
   for (const Mount& mount : plan.mounts) {
     if (const std::optional<Access> access = access_for(mount))
       setup.rules.push_back({mount.target, *access});
+    if (mount.kind == Mount::Kind::memory) expected.push_back({mount.target, true, false});
   }
-  for (const Piece& piece : orders.pieces) {
-    if (!piece.writable) setup.read_only.push_back(piece.target);
-  }
+  for (const Piece& piece : orders.pieces) expected.push_back({piece.target, piece.writable});
+  for (const char* name : kFarSystemFiles)
+    expected.push_back({resolve_path(join("/etc", name)).path, true, false});
+  expected.push_back({"/"});
+  setup.mounts.takes_additions = orders.takes_additions;
   return setup;
 }
 

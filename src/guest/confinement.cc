@@ -18,13 +18,17 @@
 namespace cordon {
 namespace {
 
+void check_mounts(const GuestSetup& setup) {
+  ExpectedMounts expected = setup.mounts;
+  if (!setup.is_in_machine) expected.add_engines_own();
+  const std::string fault = find_mount_fault(read_mount_table(), expected);
+  if (fault.empty()) return;
+  if (setup.is_in_machine) fail("the machine's first process has {}", fault);
+  fail("the engine has {}; {}", fault, kEngineAdvice);
+}
+
 // An engine may ignore what it is told, and still succeed.
-void check_engine(const GuestSetup& setup) {
-  for (const std::string& path : setup.read_only) {
-    const bool is_out_of_reach = access(path.c_str(), F_OK) < 0;
-    if (!is_out_of_reach && !is_mounted_read_only(path))
-      fail("the engine has left {} writable", path);
-  }
+void check_network(const GuestSetup& setup) {
   std::array<ifreq, 8> interfaces{};
   ifconf list{sizeof interfaces, {.ifcu_req = interfaces.data()}};
   const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
@@ -79,7 +83,10 @@ Ruleset gather_rules(const GuestSetup& setup) {
 }  // namespace
 
 Fd confine_self(const GuestSetup& setup) {
-  if (!setup.is_in_machine) setup.shares_host ? leave_keyring() : check_engine(setup);
+  if (!setup.is_in_machine) setup.shares_host ? leave_keyring() : check_network(setup);
+  if (!setup.shares_host) check_mounts(setup);
+  // A daemon's container inherits nothing from Cordon.
+  if (!setup.is_in_machine && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
   if (!setup.shares_host) umask(022);
   if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
   const Ruleset rules = gather_rules(setup);

@@ -22,7 +22,8 @@ std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting)
   const auto add = [&](Mount mount) { mounts.push_back(std::move(mount)); };
   const bool has_mounts = backend.view != FileView::rules;
   const char* whose = backend.shares_host ? "the host's processes" : "the sandbox's processes";
-  add({Kind::processes, "/proc", "", whose, has_mounts});
+  // Writing in the host's would change other processes, as through oom_score_adj.
+  add({Kind::processes, "/proc", "", whose, !backend.shares_host});
   for (const char* path : kDevices)
     add({Kind::device, path, path, "a harmless device", true, false});
   if (!has_mounts) {

@@ -96,6 +96,8 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees&
   LimitPlan plan{.memory = limit(asked.memory, "memory"),
                  .cpus = limit(asked.cpus, "cpu"),
                  .pids = plan_processes(asked.pids, facts, guarantees),
+                 // A container on another machine has its engine's limit on storage.
+                 .guards_free_space = !(facts.brought && guarantees.has_daemon),
                  .engine_processes = has_launcher ? 1U : 0U,
                  .engine_memory = guarantees.own_memory,
                  .cgroups = facts.cgroups};
@@ -160,6 +162,18 @@ std::string read_only_inside_writable(const Plan& plan) {
   return join_words(paths, ", ");
 }
 
+void note_watched_masks(Plan& plan) {
+  const auto is_watched_file = [](const Mount& mount) {
+    return mount.kind == Mount::Kind::mask && mount.is_watched && !mount.is_folder;
+  };
+  const auto first = std::ranges::find_if(plan.mounts, is_watched_file);
+  if (first == plan.mounts.end()) return;
+  plan.caveats.push_back(fmt::format(
+      "if the host replaces a hidden file such as {} during the run, the new one is readable for "
+      "the moment that Cordon takes to react",
+      first->target));
+}
+
 void note_watchdog(const Policy& policy, Plan& plan) {
   const auto is_watched = [](const std::optional<Limit>& limit) {
     return limit && limit->enforcer == Enforcer::watchdog;
@@ -192,7 +206,7 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
         "your other processes can be signalled; Landlock prevents that from version 6");
   if (plan.guarantees.view == FileView::rules) {
     plan.caveats.emplace_back(
-        "any path's size, owner and times can be seen, and the names in a hidden folder");
+        "any path's size, owner, times and changes can be seen, and the names in a hidden folder");
     plan.caveats.emplace_back("programs that need /tmp, /dev/shm or a new terminal fail");
     return;
   }
@@ -297,6 +311,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   }
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
+  note_watched_masks(plan);
   return plan;
 }
 

@@ -20,6 +20,8 @@ struct Facts;
 
 inline constexpr const char* kOwnFolder = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
+// An empty directory, for the mounts that put a cover or a pin back.
+inline constexpr const char* kSpareFolder = "/run/cordon/spare";
 inline constexpr const char* kHostName = "cordon";
 inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
 inline constexpr const char* kSharedHomes = "homes";  // in the state folder
@@ -41,7 +43,7 @@ struct Mount {
     file,       // read-only, with `source` as its content
     seed,       // as `file`, but writable and made only if it is not there yet
     mask,       // an empty stand-in for whatever is there
-    pin,        // a host folder that cannot be renamed or removed
+    pin,        // a host directory or link that cannot be renamed or removed
     freeze,     // whatever is there, read-only
   };
 
@@ -56,6 +58,13 @@ struct Mount {
   bool optional = false;  // passed over if the target does not exist
   // For root: the owner on disk whose files become the workload's.
   std::optional<Owner> shifted_owner;
+  bool is_link = false;    // the host's file that a mask or a pin lies on
+  bool is_closed = false;  // a `folder` inside something writable, which takes a mount of its own
+  // It lies on a host's file, and is put back if the host replaces that file.
+  bool is_watched = false;
+  // A read-only host directory, shown through an overlay. The masks in it then lie on the
+  // overlay's entries, which nothing that the host does can replace.
+  bool is_layered = false;
 };
 
 // A host folder whose changes are held back.
@@ -95,6 +104,7 @@ struct LimitPlan {
   std::optional<Limit> pids;  // never empty
   std::optional<Limit> disk;
   std::optional<Limit> timeout;
+  bool guards_free_space = false;
   uint64_t all_processes = 0;     // the limit on the command's, and room for Cordon's own
   uint64_t engine_processes = 0;  // that share Cordon's cgroups with the sandbox
   uint64_t engine_memory = 0;
@@ -179,6 +189,7 @@ struct Plan {
   uint64_t memory_folder_bytes = 0;
 
   std::string workdir;
+  std::string home_inside;         // the private home's path
   bool has_fixed_workdir = false;  // else it follows the caller around the workspace
   std::vector<Variable> environment;
   NetworkPlan network;

@@ -7,6 +7,7 @@
 #include "channel/tunnels.h"
 #include "plan/git_files.h"
 #include "plan/kernel_view.h"
+#include "plan/pins.h"
 #include "sys/error.h"
 #include "sys/text.h"
 
@@ -35,6 +36,7 @@ class ViewBuilder {
     add_seeds();
     add_own_files();
     add_home_alias();
+    close_parent();
     finish();
   }
 
@@ -88,13 +90,7 @@ class ViewBuilder {
          .is_folder = false});
   }
 
-  // The step that provides `path`; null for the sandbox's bare root.
-  [[nodiscard]] const Mount* cover_of(std::string_view path) const {
-    for (; path.size() > 1; path = parent_of(path)) {
-      if (const auto found = mounts_.find(path); found != mounts_.end()) return &found->second;
-    }
-    return nullptr;
-  }
+  Mount* cover_of(std::string_view path) { return cover_in(mounts_, path); }
 
   StagedTreePlan* tree_of(const Mount* mount) {
     if (mount == nullptr) return nullptr;
@@ -175,9 +171,8 @@ class ViewBuilder {
     const ResolvedPath& home = place_.caller.home;
     add_links(home.links);
     if (policy_.home) plan_.shared_home = policy_.home->text();
-    plan_.home = policy_.home
-                     ? join(join(place_.state_folder.path, kSharedHomes), policy_.home->text())
-                     : join(facts_.storage.folder, "home");
+    plan_.home = home_storage(policy_, facts_);
+    plan_.home_inside = home.path;
     add({Kind::storage, home.path, plan_.home,
          policy_.home ? "private home, shared by --home" : "private home", true});
     if (plan_.guarantees.is_far()) return;
@@ -194,6 +189,30 @@ class ViewBuilder {
       add({Kind::link, alias, place_.caller.home.path, "another name of the private home"});
   }
 
+  // Work that is written to ../other would be in no diff. Programs keep their own files in the
+  // home's dot directories and in ~/go, so those stay writable, and the summary tells of them.
+  void close_parent() {
+    const std::string parent(parent_of(plan_.workspace));
+    const Mount* cover = cover_of(parent);
+    const bool is_private = cover != nullptr
+                                ? cover->source == plan_.home || cover->kind == Kind::memory
+                                : plan_.image && !plan_.image->storage.empty();
+    if (!is_private || mounts_.contains(parent) || facts_.has_files_beside || !has_mounts() ||
+        plan_.guarantees.is_far())
+      return;
+    const std::string_view inner =
+        is_within(parent, plan_.home_inside) ? relative_to(parent, plan_.home_inside) : "";
+    if (inner == "go" || (inner.starts_with('.') && std::ranges::count(inner, '/') < 2)) return;
+    const auto is_seed_in_it = [&](const auto& entry) {
+      return entry.second.kind == Kind::seed && is_within(entry.first, parent);
+    };
+    if (std::ranges::any_of(mounts_, is_seed_in_it)) return;
+    add({.kind = Kind::folder,
+         .target = parent,
+         .reason = "nothing beside the workspace is staged",
+         .is_closed = true});
+  }
+
   void add_tree(const ResolvedPath& tree, const char* name, const char* reason) {
     if (plan_.strategy == Strategy::bind) {
       return add_host(Kind::host, tree, reason, policy_.mode == WorkspaceMode::direct);
@@ -206,6 +225,8 @@ class ViewBuilder {
   }
 
   void add_workspace() {
+    check_not_led_astray("--workspace", place_.workspace, place_);
+    guard_links(place_.workspace.links);
     add_tree(place_.workspace, "workspace", "workspace");
     if (!facts_.repository || facts_.hidden.paths.contains(join(place_.workspace.path, ".git")))
       return;
@@ -230,7 +251,8 @@ class ViewBuilder {
            writable ? "direct" : "readonly");
     }
     if (is_within(path.path, kOwnFolder)) fail("{} {}: Cordon needs that path", option, path.path);
-    check_not_led_astray(option, path, place_);
+    (writable ? check_not_redirected : check_not_led_astray)(option, path, place_);
+    guard_links(path.links);
     add_host(kind, path, option, writable);
   }
 
@@ -241,45 +263,74 @@ class ViewBuilder {
     for (const auto& path : facts_.devices) add_policy_path(Kind::device, "--device", path, true);
   }
 
-  // Or the command could loosen the next run's policy.
-  void guard_policy_files() {
-    const auto is_real_and_writable = [&](const std::string& path) {
-      const Mount* cover = cover_of(path);
-      if (tree_of(cover) != nullptr && cover->target == plan_.workspace)
-        plan_.policy_files.emplace_back(relative_to(path, plan_.workspace));
-      return cover != nullptr && cover->kind == Kind::host && cover->writable;
-    };
-    for (ResolvedPath file : facts_.policy_files) {
-      if (!file.exists() || !S_ISREG(file.status.st_mode)) continue;
-      for (const Link& link : std::exchange(file.links, {})) {
-        if (is_real_and_writable(link.path))
-          fail(
-              "the policy is read through the link {}, which the command could replace; use the "
-              "file itself",
-              link.path);
-      }
-      if (is_real_and_writable(file.path)) add_host(Kind::host, file, "part of the policy");
+  // A staged change to it is held back for review.
+  void mark_as_policy(const std::string& path) {
+    if (plan_.strategy != Strategy::bind && is_within(path, plan_.workspace) &&
+        path != plan_.workspace)
+      plan_.policy_files.emplace_back(relative_to(path, plan_.workspace));
+  }
+
+  // The next start must find them as this one has.
+  void guard_links(const std::vector<Link>& links) {
+    for (const Link& link : links) {
+      mark_as_policy(link.path);
+      guarded_links_.insert(link.path);
     }
   }
 
-  void hide(const std::string& path, bool is_folder, const char* reason) {
-    const Mount* cover = cover_of(path);
-    if (StagedTreePlan* tree = tree_of(cover)) {
-      tree->hidden.emplace_back(relative_to(path, tree->path));
-    } else if (const bool in_proc = is_within(path, "/proc"); in_proc || shows_host(cover)) {
-      add({.kind = Kind::mask,
-           .target = path,
-           .reason = reason,
-           .is_folder = is_folder,
-           .optional = in_proc});
+  // Or the command could loosen the next run's policy.
+  void guard_policy_files() {
+    for (ResolvedPath file : facts_.policy_files) {
+      const auto is_planted = [&](const Link& link) { return !planted_in(link, place_).empty(); };
+      if (std::ranges::any_of(file.links, is_planted) && is_hidden_target(file))
+        fail("the link {} leads to the hidden {}; name that file itself if you mean it",
+             file.links.front().path, file.path);
+      guard_links(std::exchange(file.links, {}));
+      mark_as_policy(file.path);
+      const auto opens_it = [&](const auto& entry) {
+        return writes_host(&entry.second) && is_within(entry.first, file.path) && file.is_folder();
+      };
+      if (const auto inner = std::ranges::find_if(mounts_, opens_it); inner != mounts_.end())
+        fail("{} holds Cordon's settings, so no command may write it", inner->first);
+      const Mount* cover = cover_of(file.path);
+      if (!writes_host(cover)) continue;
+      if (!file.exists())
+        fail(
+            "the command could write settings for later runs into {}; make that directory, which "
+            "is then read-only, or give less than {}",
+            file.path, cover->target);
+      add_host(Kind::host, file, "part of the policy");
     }
+  }
+
+  // A link that is hidden itself is one that the user knows of.
+  [[nodiscard]] bool is_hidden_target(const ResolvedPath& file) const {
+    return is_within_any(file.path, facts_.hidden.paths) &&
+           !is_within_any(file.links.front().path, facts_.hidden.paths);
+  }
+
+  // A staged tree lacks the path even where another mount covers it, as the command can move the
+  // directory that holds that mount.
+  void hide(const std::string& path, const HiddenPath& hidden, const char* reason) {
+    for (StagedTreePlan& tree : plan_.trees) {
+      if (is_within(path, tree.path)) tree.hidden.emplace_back(relative_to(path, tree.path));
+    }
+    const Mount* cover = cover_of(path);
+    const bool in_proc = is_within(path, "/proc");
+    if (!in_proc && (cover == nullptr || cover->kind != Kind::host)) return;
+    add({.kind = Kind::mask,
+         .target = path,
+         .reason = reason,
+         .is_folder = hidden.is_folder,
+         .optional = in_proc,
+         .is_link = hidden.is_link});
   }
 
   // A path that is named itself, with --ro say, is shown.
   void cover_known_secrets() {
     const auto cover = [&](const ResolvedPath& secret, const char* reason) {
       if (mounts_.contains(secret.path) || is_within(place_.workspace.path, secret.path)) return;
-      hide(secret.path, secret.is_folder(), reason);
+      hide(secret.path, {secret.is_folder()}, reason);
     };
     for (const SystemSecret& secret : facts_.system_secrets) {
       const Mount* mount = cover_of(secret.path.path);
@@ -289,6 +340,7 @@ class ViewBuilder {
       }
     }
     for (const ResolvedPath& path : facts_.toolchains.credentials) cover(path, "a credential");
+    guard_links(place_.state_folder.links);
     ResolvedPath state{place_.state_folder.path};
     state.status.st_mode = S_IFDIR;
     cover(state, "Cordon's state");
@@ -297,6 +349,7 @@ class ViewBuilder {
   }
 
   void add_hidden() {
+    guard_links(facts_.hidden.links);
     std::map<std::string, std::vector<std::string>> by_work_tree;
     for (const auto& [path, hidden] : facts_.hidden.paths) {
       if (is_within_any(parent_of(path), facts_.hidden.paths)) continue;
@@ -308,10 +361,11 @@ class ViewBuilder {
            next != mounts_.end() && is_within(next->first, path);) {
         const Kind kind = next->second.kind;
         const bool from_host = kind == Kind::host || kind == Kind::device || kind == Kind::socket ||
-                               kind == Kind::mask || kind == Kind::file;
+                               kind == Kind::mask || kind == Kind::file ||
+                               (kind == Kind::link && shows_host(cover_of(parent_of(path))));
         next = from_host ? mounts_.erase(next) : std::next(next);
       }
-      hide(path, hidden.is_folder, "--hide");
+      hide(path, hidden, "--hide");
       if (hidden.work_tree.empty()) continue;
       by_work_tree[hidden.work_tree].emplace_back(relative_to(path, hidden.work_tree));
     }
@@ -377,32 +431,22 @@ class ViewBuilder {
     }
   }
 
-  // Or the workload could move a real folder on the way aside, and put another in its place.
-  void find_pins(std::string_view target, std::set<std::string>& pinned) const {
-    for (auto above = parent_of(target); above.size() > 1; above = parent_of(above)) {
-      const Mount* cover = cover_of(above);
-      if (cover == nullptr) return;
-      if (cover->kind == Kind::host && cover->writable && cover->target != above)
-        pinned.emplace(above);
-    }
-  }
-
   void finish() {
-    std::set<std::string> pinned;
+    // The host's own link shows.
+    std::erase_if(mounts_, [&](const auto& entry) {
+      return entry.second.kind == Kind::link && shows_host(cover_of(parent_of(entry.first)));
+    });
+    std::vector<Mount> pins = plan_pins(policy_, facts_, plan_, guarded_links_, mounts_);
     for (auto& [target, mount] : mounts_) {
       const Mount* cover = cover_of(parent_of(target));
-      if (mount.kind == Kind::link && shows_host(cover)) continue;  // the host's own link shows
       if (cover != nullptr && cover->kind == Kind::mask) {
         fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
              cover->reason);
       }
-      if (!mount.writable || tree_of(&mount) != nullptr) find_pins(target, pinned);
       mount.make_target = !shows_host(cover) && !mount.optional;
       plan_.mounts.push_back(mount);
     }
-    for (const std::string& folder : pinned) {
-      plan_.mounts.push_back({Kind::pin, folder, folder, "it leads to a read-only or hidden path"});
-    }
+    std::ranges::move(pins, std::back_inserter(plan_.mounts));
     if (policy_.allow_nesting && !plan_.guarantees.kernel) {
       plan_.mounts.push_back({Kind::mask, join(kOwnFolder, "nesting"), "", "for nested sandboxes"});
     }
@@ -421,7 +465,8 @@ class ViewBuilder {
   const Place& place_;
   const Persona& persona_;
   Plan& plan_;
-  std::map<std::string, Mount, PathOrder> mounts_;
+  MountsByTarget mounts_;
+  std::set<std::string> guarded_links_;
 };
 
 }  // namespace

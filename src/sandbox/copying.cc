@@ -4,10 +4,12 @@
 
 #include <thread>
 
+#include "plan/host/policy_files.h"
 #include "plan/layers/layers.h"
 #include "policy/settings.h"
 #include "sandbox/backends.h"
 #include "sandbox/run.h"
+#include "sandbox/state/kept_options.h"
 #include "sandbox/state/logs.h"
 #include "sys/glob.h"
 #include "sys/parcel.h"
@@ -18,6 +20,22 @@
 
 namespace cordon {
 namespace {
+
+// What the options of the last start hide today. A fork has those, and no start in its log.
+std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
+  std::optional<PolicySources> kept = read_options(join(sandbox.folder().path(), kLastOptionsFile));
+  if (!kept) return {};
+  kept->flags.push_back(assignment_of("workspace", sandbox.workspace()));
+  try {
+    const auto [policy, place] = load_policy(*kept);
+    std::vector<std::string> hidden = policy.hidden;
+    for (const std::string& file : secret_files(policy, place)) hidden.push_back(escape_glob(file));
+    return hidden;
+  } catch (const Error&) {
+    if (is_needed) throw;
+    return {};  // its policy file has gone since, and the log has what that hid
+  }
+}
 
 // The files are as its last start had them. It gets nothing else.
 RunRequest request_to_copy(const Sandbox& sandbox) {
@@ -39,9 +57,10 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
           "the log of {} does not hold all of its hidden paths; start it with `cordon create` for "
           "the copy",
           sandbox.name());
-    if (is_within(path, sandbox.workspace()))
-      sources.flags.push_back(assignment_of("hide", escape_glob(path)));
+    sources.flags.push_back(assignment_of("hide", escape_glob(path)));
   }
+  for (const std::string& pattern : hidden_by_options(sandbox, !last))
+    sources.flags.push_back(assignment_of("hide", pattern));
   auto [whole, place] = load_policy(sources);
   if (BackendChoice(whole, place).is_far()) {
     whole.backend.reset();

@@ -6,6 +6,7 @@
 
 #include "confine/filter.h"
 #include "confine/root.h"
+#include "plan/host/beside.h"
 #include "sandbox/backends.h"
 #include "sandbox/hidden_history.h"
 #include "sandbox/images.h"
@@ -14,6 +15,7 @@
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
 #include "sandbox/state/staging.h"
+#include "sandbox/state/writable.h"
 #include "sandbox/supervisor/secrets.h"
 #include "sandbox/supervisor/supervisor.h"
 #include "sys/text.h"
@@ -107,6 +109,7 @@ class Run {
                  : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
     if (request_.policy.image && !choice_.is_far())
       facts_.image = gather_image_facts(*request_.policy.image, facts_, image_hold_);
+    facts_.has_files_beside = find_files_beside(request_.policy, facts_);
     facts_.is_fleeting = (folder_ ? folder_->status().lifetime : lifetime) != Lifetime::lasting;
     facts_.is_detached = static_cast<bool>(on_ready_);
     facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
@@ -162,6 +165,8 @@ class Run {
         if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
       } catch (const OverlayRefused& refusal) {
         give_up_overlay(refusal);
+      } catch (const LayerRefused&) {
+        if (!std::exchange(facts_.can_layer, false)) throw;
       } catch (const LoanRefused& refusal) {
         if (!facts_.lent) throw;
         notify_(fmt::format("root has one id, as your subordinate ones cannot be used: {}",
@@ -230,6 +235,7 @@ class Run {
     log.start(request_.is_for_copy);
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
+    remember_writable(*state_, plan);
     if (request_.options) keep_options(folder_->fd(), *request_.options);
     if (!plan.far) announce(plan);
     if (!guest.warning.empty()) notify_(guest.warning);
@@ -310,6 +316,7 @@ class Run {
       warn_of_hidden_writes();
       result_.changes = staging_->settle();
       result_.changed = !result_.changes.empty() && staging_->status().changes_hash != before;
+      keep_what_is_beside();
     } catch (const Error& error) {
       notify_(fmt::format("warning: {}", error.what()));
       return abandon();
@@ -329,6 +336,29 @@ class Run {
         notify_(
             fmt::format("the command wrote {}, which is hidden, so that is not staged", *found));
     }
+  }
+
+  // It is in no diff, so it would go unseen with a sandbox that has no change.
+  void keep_what_is_beside() {
+    constexpr size_t kMostNamed = 3;
+    std::vector<std::string> left = find_left_beside(result_.plan, started_ - kFileClockLag);
+    if (left.empty()) return;
+    const std::string first = left.front();
+    if (left.size() > kMostNamed) {
+      left[kMostNamed] = fmt::format("and {} more", left.size() - kMostNamed);
+      left.resize(kMostNamed + 1);
+    }
+    const std::string said = fmt::format(
+        "the command wrote {} beside the workspace, in the private home", join_words(left, ", "));
+    Status status = staging_->status();
+    if (status.lifetime == Lifetime::one_run) {
+      const std::string& shared = result_.plan.shared_home;
+      return notify_(said + (shared.empty() ? ", which --rm discards" : " " + shared));
+    }
+    if (std::exchange(status.lifetime, Lifetime::lasting) != Lifetime::lasting)
+      folder_->save(status);
+    notify_(fmt::format("{}; that is not staged, so fetch it with `cordon cp {} .`", said,
+                        shell_word(result_.plan.name + ":" + first)));
   }
 
   void remove_if_spent() {
@@ -434,6 +464,7 @@ Plan explain_sandbox(const RunRequest& request) {
   Facts facts = gather_facts(request.policy, place, storage);
   if (Fd hold; request.policy.image && !choice.is_far())
     facts.image = gather_image_facts(*request.policy.image, facts, hold);
+  facts.has_files_beside = find_files_beside(request.policy, facts);
   return choice.plan(facts, true);
 }
 

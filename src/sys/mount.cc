@@ -57,12 +57,11 @@ bool is_mounted_read_only(const std::string& path) {
   check(statvfs(path.c_str(), &status), "look at {}", path);
   if ((status.f_flag & ST_RDONLY) != 0) return true;
   MountedFilesystem nearest;
-  for (MountedFilesystem& each :
-       parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"))) {
+  for (MountedFilesystem& each : read_mount_table()) {
     if (is_within(path, each.point) && each.point.size() >= nearest.point.size())
       nearest = std::move(each);
   }
-  return nearest.options == "ro" || nearest.options.starts_with("ro,");
+  return nearest.is_read_only;
 }
 
 void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject) {
@@ -79,6 +78,14 @@ void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::strin
   check(move_mount(mount.get(), "", folder.get(), name.c_str(),
                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
         "mount {}", subject);
+}
+
+void refresh_overlay(FdRef overlay) {
+  const Fd context(
+      check(fspick(overlay.get(), "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH), "refresh an overlay"));
+  check(fsconfig(context.get(), FSCONFIG_SET_FLAG, "ro", nullptr, 0), "refresh an overlay");
+  check(fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0),
+        "refresh an overlay");
 }
 
 void isolate_mounts() {
@@ -106,11 +113,21 @@ std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo) {
     if (dash == std::string_view::npos) continue;
     const auto place = split(line.substr(0, dash), ' ');
     const auto filesystem = split(line.substr(dash + 3), ' ');
-    if (place.size() < 5 || filesystem.empty()) continue;
+    if (place.size() < 6 || filesystem.empty()) continue;
+    const auto says_read_only = [](std::string_view list) {
+      return list == "ro" || list.starts_with("ro,");
+    };
     table.push_back({unescape(place[3]), unescape(place[4]), std::string(filesystem.front()),
-                     std::string(filesystem.back())});
+                     std::string(filesystem.back()),
+                     says_read_only(place[5]) || says_read_only(filesystem.back()),
+                     parse_number<uint64_t>(place[0]).value_or(0),
+                     parse_number<uint64_t>(place[1]).value_or(0)});
   }
   return table;
+}
+
+std::vector<MountedFilesystem> read_mount_table() {
+  return parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
 }
 
 }  // namespace cordon

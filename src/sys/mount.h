@@ -30,6 +30,9 @@ bool try_shift_owners(FdRef mount, FdRef user_namespace);
 // Onto `name` in `folder`, or with an empty name onto `folder` itself. A link is not followed.
 void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject);
 
+// Makes a read-only overlay forget the entries that nothing uses, so that it looks them up again.
+void refresh_overlay(FdRef overlay);
+
 // No mount made here reaches the host, and none that the host makes later arrives here.
 void isolate_mounts();
 
@@ -40,9 +43,14 @@ struct MountedFilesystem {
   std::string root;  // the part of the file system that is mounted
   std::string point;
   std::string type;
-  std::string options;
+  std::string options;  // the file system's
+  bool is_read_only = false;
+  uint64_t id = 0;
+  uint64_t parent = 0;
 };
 std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo);
+// The caller's own.
+std::vector<MountedFilesystem> read_mount_table();
 
 // Whether the mount that holds `path` is. Throws if that cannot be reached.
 bool is_mounted_read_only(const std::string& path);

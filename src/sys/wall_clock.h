@@ -10,6 +10,9 @@ inline int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+// Files are stamped by a clock that lags by up to a tick.
+inline constexpr int64_t kFileClockLag = 10'000'000;
+
 inline int64_t wall_clock_now() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);

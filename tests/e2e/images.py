@@ -52,6 +52,12 @@ def busybox():
     ]
 
 
+def import_busybox(box):
+    """Returns the options that run on it."""
+    box.cordon("image", "import", Layout(box).add(tar(*busybox())), "test").ok()
+    return ("--image", "test")
+
+
 def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 

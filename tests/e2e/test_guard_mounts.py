@@ -2,7 +2,7 @@
 
 import pytest
 from box import tree_of
-from images import Layout, busybox, tar
+from images import import_busybox
 
 JAILS = pytest.mark.parametrize(
     "flags", [(), ("--backend", "chroot"), ("--allow-nesting",)], ids=["plain", "chroot", "nesting"]
@@ -11,8 +11,7 @@ JAILS = pytest.mark.parametrize(
 
 @pytest.fixture
 def image(box):
-    box.cordon("image", "import", Layout(box).add(tar(*busybox())), "test").ok()
-    return ("--image", "test")
+    return import_busybox(box)
 
 
 @JAILS

@@ -160,3 +160,11 @@ def test_a_limit_by_cgroup_is_in_a_cgroup_beneath_the_callers(root):
     with root.live(":", ":", "--memory", "1G") as run:
         inside = memory_cgroup(descendants(run.pid)[-1])
     assert inside.startswith(memory_cgroup("self").rstrip("/") + "/cordon-")
+
+
+def test_a_fork_that_keeps_failing_ends_the_start(root):
+    if root.plan("--memory", "1G")["limits"]["memory"]["enforced_by"] == "watchdog":
+        pytest.skip("needs a cgroup")
+    failing = ["strace", "-o", "/dev/null", "-e", "trace=clone", "-e", "inject=clone:error=EAGAIN"]
+    result = root.call([*failing, root.program, "run", "--memory", "1G", "--", "true"])
+    assert result.status == 125 and result.err.count("\n") <= 2, result.err[:1000]

@@ -80,6 +80,7 @@ class KubernetesBackend : public Backend {
         .remains = create_pod(plan, cluster, name, sandbox_pod(plan, name)),
         .transport = cluster.exec(name, bootstrap_command(kFarVolume, kFarOwnPart, {kFarServe})),
         .has_interfaces = true,
+        .takes_additions = !option_of(plan, "injected").empty(),
         .diagnose = [cluster, name] { return cluster.diagnose(name); }};
     const std::string other = name + "-canary";
     Remains canary =

@@ -97,7 +97,10 @@ class NspawnBackend : public Backend {
     return start_container(plan, enrol, [](const Container& container) {
       // It takes a folder for a root only if that has a /usr.
       make_folder(kCurrentFolder, join(container.layout.root.source, "usr"), 0755);
-      return EngineCommands{.run = command_for(container), .prepare = prepare_namespaces};
+      return EngineCommands{
+          .run = command_for(container),
+          .prepare = prepare_namespaces,
+          .own_mounts = {{"/run", true, false}, {"/run/host", false, false, true}}};
     });
   }
 };

@@ -62,7 +62,15 @@ Qemu wake_clone(const std::string& snapshot, const Design& design, const Plan& e
   return qemu;
 }
 
-GuestSetup setup_inside(const Plan& plan) {
+ExpectedMounts expect_inside(const std::vector<Step>& steps) {
+  ExpectedMounts expected{{{"/proc", true}, {"/dev"}, {"/dev/pts", true}}};
+  for (const Step& step : steps) {
+    if (step.kind != Step::Kind::link) expected.list.push_back({step.target, step.writable});
+  }
+  return expected;
+}
+
+GuestSetup setup_inside(const Plan& plan, const std::vector<Step>& steps) {
   const Owner user = machine_user(plan);
   return {.outside = user,
           .inside = plan.inside,
@@ -73,7 +81,8 @@ GuestSetup setup_inside(const Plan& plan) {
           .filter = {.allow_nesting = plan.filter.allow_nesting,
                      .forbid_set_id = plan.filter.forbid_set_id,
                      .hold_connects = plan.filter.hold_connects,
-                     .trace = plan.filter.trace}};
+                     .trace = plan.filter.trace},
+          .mounts = expect_inside(steps)};
 }
 
 }  // namespace
@@ -93,15 +102,16 @@ StartedGuest start_clone(const Cache::Entry& snapshot, const Design& design, con
                          uint64_t memory, const Enrol& enrol) {
   Plan enclosure = enclose_clone(snapshot.path, design, plan);
   add_view(plan, enclosure);
-  StartedGuest guest{.remains = std::make_shared<Fd>(duplicate(snapshot.hold))};
+  StartedGuest guest{.remains = std::make_shared<Fd>(duplicate(snapshot.hold)), .view = kView};
   Qemu qemu = wake_clone(snapshot.path, design, enclosure, enrol, 2min, guest);
+  const std::vector<Step> steps = steps_for(plan);
   qemu.send(Start{.seed = random_word(32),
                   .workload = machine_user(plan),
                   .memory = memory,
                   .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
                   .memory_folder_bytes = plan.memory_folder_bytes,
-                  .steps = steps_for(plan)});
-  if (qemu.await_answer() == kAlive) send_setup(guest.channel, setup_inside(plan));
+                  .steps = steps});
+  if (qemu.await_answer() == kAlive) send_setup(guest.channel, setup_inside(plan, steps));
   qemu.await(guest.channel);
   if (!has_packet(guest.channel)) qemu.give_up("the machine has stopped");
   await_setup(guest.channel);

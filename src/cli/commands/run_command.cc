@@ -26,7 +26,7 @@ class ReportFile {
     const std::string absolute =
         absolute_path(written, place.current_folder, place.caller.home.path);
     const ResolvedPath path = resolve_path(absolute);
-    check_not_led_astray("--report", path, place);
+    check_not_redirected("--report", path, place);
     const bool is_own_fd = absolute.starts_with("/dev/std") || absolute.starts_with("/dev/fd/");
     if (is_own_fd || (path.exists() && !S_ISREG(path.status.st_mode))) {
       stream_ = try_open(kCurrentFolder, absolute, O_WRONLY | O_APPEND | O_NOCTTY);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "plan/host/overlay_facts.h"
+#include "plan/host/policy_files.h"
 #include "plan/plan.h"
 #include "policy/variables.h"
 #include "sys/error.h"
@@ -103,7 +104,10 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
     if (!S_ISSOCK(path.status.st_mode)) fail("--socket {}: it is not a socket", written);
   }
   for (const std::string& written : policy.devices) add_devices(written, facts);
-  for (const std::string& file : policy.files) facts.policy_files.push_back(resolve_path(file));
+  facts.policy_files = find_policy_files(policy, place);
+  for (const ResolvedPath& path : facts.read_write) {
+    if (path.is_folder()) facts.place.writable.insert(path.path);
+  }
   HidePlaces places{
       place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
   for (const auto* paths : {&facts.read_only, &facts.read_write}) {
@@ -111,11 +115,10 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   }
   std::vector<std::string> exact = facts.storage.hidden;
   // Or the command could simply read the secret.
-  for (const auto& [name, source] : policy.network.secret_sources) {
-    if (source.kind != SecretSource::Kind::file) continue;
-    const ResolvedPath file =
-        resolve_path(absolute_path(source.text, place.current_folder, place.caller.home.path));
-    if (file.exists() && S_ISREG(file.status.st_mode)) exact.push_back(file.path);
+  std::ranges::move(secret_files(policy, place), std::back_inserter(exact));
+  if (facts.repository && facts.repository->points_back) {
+    std::ranges::move(find_neighbours(facts.repository->folder.path, place.workspace.path),
+                      std::back_inserter(exact));
   }
   facts.hidden = find_hidden(policy.hidden, exact, places);
 }
@@ -159,6 +162,11 @@ uint64_t installed_memory() {
 
 }  // namespace
 
+std::string home_storage(const Policy& policy, const Facts& facts) {
+  if (!policy.home) return join(facts.storage.folder, "home");
+  return join(join(facts.place.state_folder.path, kSharedHomes), policy.home->text());
+}
+
 std::string find_helper(std::string_view name) {
   const std::string own = read_link(kCurrentFolder, "/proc/self/exe");
   const std::string path = join(join(parent_of(parent_of(own)), "libexec/cordon"), name);
@@ -185,18 +193,19 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
     facts.can_use_lent = caller.ids.uid == 0 || has_lending_programs();
   }
   if (policy.gpu) facts.gpu = gather_gpu_facts();
+  facts.repository = find_outside_repository(workspace);
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
   if (!policy.image) facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
-  facts.repository = find_outside_repository(workspace);
   facts.git = read_git_settings(
       home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
   facts.has_cache_apart = has_cache_apart(facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
 
-  const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  const auto mounts = read_mount_table();
+  for (const MountedFilesystem& each : mounts) facts.mount_points.push_back(each.point);
   if (policy.mode == WorkspaceMode::staged) {
     facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
     if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
@@ -211,11 +220,11 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
 Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program) {
   Facts facts{std::move(place), {}, std::move(guest_program)};
   find_system(facts);
+  facts.can_layer = false;  // the agent does not plan again for that
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
-  facts.cgroups =
-      probe_cgroups(parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo")));
+  facts.cgroups = probe_cgroups(read_mount_table());
   return facts;
 }
 

@@ -75,7 +75,7 @@ struct Facts {
   std::vector<ResolvedPath> sockets;
   std::vector<ResolvedPath> devices;
   HiddenPaths hidden;
-  std::vector<ResolvedPath> policy_files;
+  std::vector<ResolvedPath> policy_files;  // and directories; some may not exist
 
   std::vector<Variable> caller_variables;
   std::vector<Variable> file_variables;
@@ -93,9 +93,16 @@ struct Facts {
   int landlock_abi = 0;
   uint64_t memory_bytes = 0;
   std::optional<std::string> overlay_obstacle;
+  bool can_layer = true;  // until the kernel refuses a read-only overlay
+  std::vector<std::string> mount_points;
+  // The sandbox has files of its own in the directory that holds the workspace.
+  bool has_files_beside = false;
   CgroupFacts cgroups;                       // only probed if a limit needs them
   std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
 };
+
+// Where the private home is stored.
+std::string home_storage(const Policy& policy, const Facts& facts);
 
 // The path of one of Cordon's programs in libexec. Throws if it is missing.
 std::string find_helper(std::string_view name);

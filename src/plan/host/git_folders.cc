@@ -1,6 +1,7 @@
 #include "plan/host/git_folders.h"
 
 #include <algorithm>
+#include <array>
 
 #include "plan/host/caller.h"
 #include "plan/host/git_settings.h"
@@ -22,7 +23,66 @@ std::optional<ResolvedPath> follow_pointer(const std::string& file, std::string_
   return path.exists() ? std::optional(std::move(path)) : std::nullopt;
 }
 
+// By gitrepository-layout(5), with those of git-lfs, git-annex and git-svn.
+constexpr auto kGitsOwnNames = std::to_array<std::string_view>(
+    {"HEAD",     "annex",   "branches",    "common", "config",   "description",
+     "gc",       "hooks",   "index",       "info",   "lfs",      "logs",
+     "modules",  "objects", "packed-refs", "refs",   "reftable", "remotes",
+     "rr-cache", "shallow", "sharedindex", "svn",    "worktrees"});
+
+// A file's name may go on after a dot, as in "config.lock" and "gc.pid".
+bool is_gits_own(const FolderEntry& entry) {
+  const std::string_view name = entry.name;
+  if (S_ISDIR(entry.type)) return std::ranges::count(kGitsOwnNames, name) > 0;
+  const std::string_view stem = name.substr(0, name.find('.'));
+  return stem.ends_with("_HEAD") || std::ranges::count(kGitsOwnNames, stem) > 0;
+}
+
+std::vector<FolderEntry> entries_of(const std::string& folder) {
+  const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
+  return listing ? list_folder(listing) : std::vector<FolderEntry>();
+}
+
+// Adds `path`, or if the work tree lies in it, all else that it holds.
+void add_all_but(const std::string& work_tree, const std::string& path,
+                 std::vector<std::string>& paths) {
+  if (is_within(path, work_tree)) return;
+  if (!is_within(work_tree, path)) return paths.push_back(path);
+  for (const FolderEntry& entry : entries_of(path)) {
+    if (!S_ISLNK(entry.type)) add_all_but(work_tree, join(path, entry.name), paths);
+  }
+}
+
+bool is_bare(const std::string& repository) {
+  const auto says_so = [](const GitConfigEntry& entry) {
+    return entry.section == "core" && entry.key == "bare" && entry.value != "false";
+  };
+  // With extensions.worktreeConfig, the setting is in the second file.
+  return std::ranges::any_of(std::array{"config", "config.worktree"}, [&](const char* name) {
+    const std::string text = try_read_file(kCurrentFolder, join(repository, name)).value_or("");
+    return std::ranges::any_of(parse_git_config(text), says_so);
+  });
+}
+
 }  // namespace
+
+std::vector<std::string> find_neighbours(const std::string& repository,
+                                         const std::string& work_tree) {
+  std::vector<std::string> paths;
+  const std::string records = join(repository, "worktrees");
+  for (const FolderEntry& entry : entries_of(records)) {
+    const auto mark = follow_pointer(join(join(records, entry.name), "gitdir"), "");
+    const std::string other(mark ? parent_of(mark->path) : "");
+    if (is_within(parent_of(other), repository)) add_all_but(work_tree, other, paths);
+  }
+  if (!is_bare(repository)) return paths;
+  for (const FolderEntry& entry : entries_of(repository)) {
+    // A link shows nothing by itself, and hiding it would hide its target.
+    if (!is_gits_own(entry) && !S_ISLNK(entry.type))
+      add_all_but(work_tree, join(repository, entry.name), paths);
+  }
+  return paths;
+}
 
 std::optional<std::string> find_git_folder(const std::string& work_tree) {
   std::string mark = join(work_tree, ".git");

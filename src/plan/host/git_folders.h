@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sys/resolve.h"
 
@@ -19,5 +20,10 @@ struct OutsideRepository {
 };
 // For a linked work tree or a submodule: the folder with its objects and references.
 std::optional<OutsideRepository> find_outside_repository(const std::string& work_tree);
+
+// What lies in such a repository's directory and is neither git's nor part of `work_tree`: other
+// work trees, and in a bare repository all that people keep beside those.
+std::vector<std::string> find_neighbours(const std::string& repository,
+                                         const std::string& work_tree);
 
 }  // namespace cordon

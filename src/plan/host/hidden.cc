@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <set>
 
 #include "plan/host/caller.h"
@@ -18,12 +19,30 @@ class Search {
  public:
   explicit Search(const HidePlaces& places) : places_(places) {}
 
+  // The host may put a file in a link's place, as `sed -i` does, so the link's name is hidden too.
   bool add(const std::string& path) {
+    const std::optional<Stat> own = try_stat(kCurrentFolder, path);
+    if (!own) return false;
     const ResolvedPath resolved = resolve_path(path);
-    if (!resolved.exists()) return false;
-    found.paths.try_emplace(resolved.path, HiddenPath{resolved.is_folder(),
-                                                      work_tree_around(parent_of(resolved.path))});
+    std::ranges::copy(resolved.links, std::back_inserter(found.links));
+    if (S_ISLNK(own->st_mode)) {
+      const std::string folder = resolve_path(std::string(parent_of(path))).path;
+      if (!is_within(folder, "/proc")) note(join(folder, name_of(path)), own->st_mode);
+    }
+    if (!resolved.exists()) return S_ISLNK(own->st_mode);
+    const Stat& status = resolved.status;
+    // Package stores make one file of all empty ones.
+    if (note(resolved.path, status.st_mode) && S_ISREG(status.st_mode) && status.st_size > 0)
+      --names_missing_.try_emplace({status.st_dev, status.st_ino}, status.st_nlink).first->second;
     return true;
+  }
+
+  // It takes a walk only if a hidden file has a name that no pattern has matched.
+  void add_hard_links() {
+    std::erase_if(names_missing_, [](const auto& entry) { return entry.second == 0; });
+    for (const std::string& top : places_.shown) {
+      if (!is_within_any(parent_of(top), places_.shown)) find_hard_links(top, 0);
+    }
   }
 
   // Follows `pattern` from `folder`, one name at a time.
@@ -62,6 +81,26 @@ class Search {
   HiddenPaths found;
 
  private:
+  // Returns whether the path is new.
+  bool note(const std::string& path, mode_t mode) {
+    const HiddenPath hidden{S_ISDIR(mode), work_tree_around(parent_of(path)), S_ISLNK(mode)};
+    return found.paths.try_emplace(path, hidden).second;
+  }
+
+  void find_hard_links(const std::string& path, int depth) {
+    if (names_missing_.empty() || found.paths.contains(path)) return;
+    check_depth(depth, path);
+    const Stat status = try_stat(kCurrentFolder, path).value_or(Stat{});
+    if (const auto file = names_missing_.find({status.st_dev, status.st_ino});
+        file != names_missing_.end()) {
+      note(path, status.st_mode);
+      if (--file->second == 0) names_missing_.erase(file);
+    } else if (const Fd listing = S_ISDIR(status.st_mode) ? open_listing(path) : Fd()) {
+      for (const FolderEntry& entry : list_folder(listing))
+        find_hard_links(join(path, entry.name), depth + 1);
+    }
+  }
+
   // The workload could open up a locked folder of the workspace, so one that cannot be searched for
   // matches is hidden whole.
   Fd open_listing(const std::string& folder) {
@@ -111,6 +150,7 @@ class Search {
   std::vector<std::string> wild_names_;
   std::set<std::string> matched_names_;
   std::map<std::string, std::string, PathOrder> work_trees_;
+  std::map<std::pair<dev_t, ino_t>, nlink_t> names_missing_;  // of each hidden file
 };
 
 std::string_view without_trailing_slashes(std::string_view pattern) {
@@ -148,6 +188,7 @@ HiddenPaths find_hidden(const std::vector<std::string>& patterns,
       if (!matched.contains(name)) search.found.idle_patterns.push_back(name);
     }
   }
+  search.add_hard_links();
   return std::move(search.found);
 }
 

@@ -15,7 +15,7 @@ bool holds_a_home(std::string_view path, const Caller& caller) {
 }
 
 // A repository of dotfiles in the home folder does not count, nor one that someone else put above.
-std::string enclosing_work_tree(const std::string& start, const Caller& caller) {
+std::optional<std::string> enclosing_work_tree(const std::string& start, const Caller& caller) {
   const auto owner = [](const std::string& path) {
     return try_stat(kCurrentFolder, path).value_or(Stat{}).st_uid;
   };
@@ -28,7 +28,30 @@ std::string enclosing_work_tree(const std::string& start, const Caller& caller) 
       return folder;
     }
   }
-  return start;
+  return std::nullopt;
+}
+
+std::set<std::string, PathOrder> read_writable(const std::string& state_folder) {
+  std::set<std::string, PathOrder> paths;
+  const Fd list = try_open(kCurrentFolder, join(state_folder, kWritableFolder), kOpenFolder);
+  for (const FolderEntry& entry : list ? list_folder(list) : std::vector<FolderEntry>()) {
+    if (auto path = try_read_link(list, entry.name)) paths.insert(std::move(*path));
+  }
+  return paths;
+}
+
+struct Untrusted {
+  std::string folder;
+  std::string name;  // as a message gives it
+};
+
+std::optional<Untrusted> untrusted_around(const Link& link, const Place& place) {
+  const std::string folder(planted_in(link, place));
+  if (folder == place.workspace.path) return Untrusted{folder, "the workspace"};
+  if (!folder.empty()) return Untrusted{folder, folder + ", which a sandbox may write"};
+  const auto tree = enclosing_work_tree(std::string(parent_of(link.path)), place.caller);
+  if (tree) return Untrusted{*tree, "the git work tree " + *tree};
+  return std::nullopt;
 }
 
 std::string state_path(const Place& place) {
@@ -45,13 +68,15 @@ std::string state_path(const Place& place) {
 Place find_place(const std::optional<std::string>& workspace) {
   Place place{identify_caller(), current_folder()};
   place.workspace = resolve_path(
-      workspace ? absolute_path(*workspace, place.current_folder, place.caller.home.path)
-                : enclosing_work_tree(place.current_folder, place.caller));
+      workspace
+          ? absolute_path(*workspace, place.current_folder, place.caller.home.path)
+          : enclosing_work_tree(place.current_folder, place.caller).value_or(place.current_folder));
   if (!place.workspace.is_folder()) {
     errno = place.workspace.exists() ? ENOTDIR : place.workspace.error;
     fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));
   }
   place.state_folder = resolve_path(state_path(place));
+  place.writable = read_writable(place.state_folder.path);
   place.cache_folder = join(place.state_folder.path, kCacheName);
   if (const std::string chosen = environment_value(kCacheVariable); !chosen.empty())
     place.cache_folder =
@@ -81,12 +106,29 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
   return std::nullopt;
 }
 
+std::string_view planted_in(const Link& link, const Place& place) {
+  if (is_within(link.path, place.workspace.path)) return place.workspace.path;
+  for (auto above = parent_of(link.path); above.size() > 1; above = parent_of(above)) {
+    if (place.writable.contains(above)) return above;
+  }
+  return {};
+}
+
 void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place) {
-  if (is_within(path.path, place.workspace.path)) return;
   for (const Link& link : path.links) {
-    if (!is_within(link.path, place.workspace.path)) continue;
-    fail("{}: the link {} leads out of the workspace, to {}; name that path itself if you mean it",
-         option, link.path, path.path);
+    const std::optional<Untrusted> around = untrusted_around(link, place);
+    if (!around || is_within(path.path, around->folder)) continue;
+    fail("{}: the link {} leads out of {}, to {}; name that path itself if you mean it", option,
+         link.path, around->name, path.path);
+  }
+}
+
+void check_not_redirected(std::string_view option, const ResolvedPath& path, const Place& place) {
+  check_not_led_astray(option, path, place);
+  for (const Link& link : path.links) {
+    if (const std::optional<Untrusted> around = untrusted_around(link, place))
+      fail("{}: the link {} in {} leads to {}; name that path itself if you mean it", option,
+           link.path, around->name, path.path);
   }
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "plan/host/caller.h"
+#include "sys/path.h"
 
 namespace cordon {
 
@@ -14,7 +16,12 @@ struct Place {
   ResolvedPath workspace;
   ResolvedPath state_folder;  // need not exist yet
   std::string cache_folder;   // nor this; by default, it lies in that
+  // The host's directories whose real files a workload could or can write.
+  std::set<std::string, PathOrder> writable;
 };
+
+// In the state folder: a link to each such directory of an earlier run.
+inline constexpr const char* kWritableFolder = "writable";
 
 inline constexpr const char* kCacheVariable = "CORDON_CACHE_DIR";
 inline constexpr const char* kCacheName = "cache";
@@ -27,9 +34,15 @@ Place find_place(const std::optional<std::string>& workspace);
 // Why showing all of `path` would undo the sandbox; nothing if it would not.
 std::optional<std::string> exposure(const std::string& path, const Place& place);
 
-// Throws if a link in the workspace, which a repository or an earlier run may have put there, leads
-// the path that `option` names out of it.
+// The workspace or the writable directory that holds `link`, which a repository or a workload may
+// therefore have made. Empty if there is none.
+std::string_view planted_in(const Link& link, const Place& place);
+
+// Throws if such a link, or one in another git work tree, leads the path that `option` names out
+// of the link's directory.
 void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place);
+// For a path that is written or connected to: throws wherever such a link leads.
+void check_not_redirected(std::string_view option, const ResolvedPath& path, const Place& place);
 
 // Throws if the workspace is one that no sandbox may have.
 void check_workspace(const Place& place);

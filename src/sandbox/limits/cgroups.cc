@@ -7,6 +7,7 @@
 #include <array>
 
 #include "sandbox/limits/systemd_scope.h"
+#include "sys/limits.h"
 #include "sys/path.h"
 #include "sys/poller.h"
 #include "sys/text.h"
@@ -202,6 +203,7 @@ void Cgroups::set_up_v1(const Group& group) {
 }
 
 void Cgroups::enrol() const {
+  prefer_for_oom_kill();
   for (const Group& group : groups_) {
     try {
       set(is_beneath_ ? join(group.folder, kBeneath) : group.folder, "cgroup.procs", 0);

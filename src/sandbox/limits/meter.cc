@@ -16,24 +16,27 @@
 #include "sys/signals.h"
 #include "sys/text.h"
 #include "sys/tree.h"
+#include "sys/wall_clock.h"
 
 namespace cordon {
 namespace {
 
 using Identity = std::pair<dev_t, ino_t>;
 
-// An empty file takes room too.
-uint64_t room_of(const Stat& status) { return std::max<uint64_t>(status.st_blocks, 1) * 512; }
+uint64_t room_of(const Stat& status, int64_t since = 0) {
+  if (nanoseconds(status.st_ctim) < since) return 0;
+  return std::max<uint64_t>(status.st_blocks * S_BLKSIZE, kLeastRoom);
+}
 
-uint64_t room_beneath(FdRef store, std::set<Identity>& linked) {
+uint64_t room_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0) {
   const Stat top = stat_of(store);
-  if (!S_ISDIR(top.st_mode)) return room_of(top);
+  if (!S_ISDIR(top.st_mode)) return room_of(top, since);
   uint64_t total = 0;
   walk_tree(open_file(store, ".", kOpenFolder), [&](FdRef folder, const std::string& name,
                                                     const std::string&, const Stat& status) {
     const bool is_folder = S_ISDIR(status.st_mode);
     if (is_folder || status.st_nlink == 1 || linked.emplace(status.st_dev, status.st_ino).second) {
-      total += room_of(status);
+      total += room_of(status, since);
     }
     return is_folder && faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
   });
@@ -101,6 +104,15 @@ std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
 
 }  // namespace
 
+std::vector<std::string> stores_of(const Plan& plan) {
+  std::vector<std::string> stores;
+  for (const Mount& mount : plan.mounts) {
+    if (std::optional<std::string> store = store_of(mount, plan))
+      stores.push_back(std::move(*store));
+  }
+  return stores;
+}
+
 uint64_t room_stored(const Plan& plan) {
   const std::string sandbox = sandbox_path(plan.state_folder, plan.name);
   uint64_t total = 1 + room_outside(plan, sandbox);
@@ -123,12 +135,11 @@ Meter::Meter(const Plan& plan, const StartedGuest& guest) {
     proc_ = open_beneath(root, "proc", kOpenFolder);
   }
   for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::memory && root && !backend.kernel) {
+    if (mount.kind == Mount::Kind::memory && root && !backend.kernel)
       memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
-    } else if (const std::optional<std::string> store = store_of(mount, plan)) {
-      stores_.push_back(open_without_links(*store, O_PATH));
-    }
   }
+  for (const std::string& store : stores_of(plan))
+    stores_.push_back(open_without_links(store, O_PATH));
   // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
   const bool is_own = backend.view == FileView::mounts;
   has_own_ipc_ = root && !backend.shares_host && (is_own || plan.caller_is_root);
@@ -216,6 +227,13 @@ uint64_t Meter::storage() const {
   uint64_t total = memory_folders() + unnamed.in_memory + unnamed.on_disk;
   std::set<Identity> linked;
   for (const Fd& store : stores_) total += room_beneath(store, linked);
+  return total;
+}
+
+uint64_t Meter::written_since(int64_t time) const {
+  uint64_t total = unnamed_files().on_disk;
+  std::set<Identity> linked;
+  for (const Fd& store : stores_) total += room_beneath(store, linked, time);
   return total;
 }
 

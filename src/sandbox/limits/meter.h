@@ -10,12 +10,18 @@
 
 namespace cordon {
 
+// What an empty file counts for.
+inline constexpr uint64_t kLeastRoom = 512;
+
+// Where the host keeps what the plan lets a command write, other than in memory.
+std::vector<std::string> stores_of(const Plan& plan);
+
 // The room taken by all that the plan lets a command write, while none runs. Never 0.
 uint64_t room_stored(const Plan& plan);
 
 class Meter {
  public:
-  // The guest must not have started a command yet, so that its view can be trusted.
+  // For a limit, the guest must not have started a command yet, so that its view can be trusted.
   // The caller joins the sandbox's users and IPC, where it can.
   Meter(const Plan& plan, const StartedGuest& guest);
 
@@ -28,6 +34,9 @@ class Meter {
 
   // All that the sandbox can write to, with files that were deleted but are still open.
   [[nodiscard]] uint64_t storage() const;
+
+  // The part of that on a disk which has changed since `time`.
+  [[nodiscard]] uint64_t written_since(int64_t time) const;
 
   [[nodiscard]] double cpu_seconds() const;
 

@@ -27,7 +27,7 @@ std::string enter_systemd_scope(const std::string& busctl) {
   if (result.status != 0) fail("systemd refused a scope: {}", trim(result.output));
 
   // The call only queues a job, and the kernel has no event for being moved.
-  const auto mounts = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  const auto mounts = read_mount_table();
   for (const auto deadline = Clock::now() + std::chrono::seconds(10); Clock::now() < deadline;
        usleep(1000)) {
     const auto own = own_cgroup("", read_file(kCurrentFolder, "/proc/self/cgroup"), mounts);

@@ -113,7 +113,8 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   for (const std::string& path : has_files ? policy_files_of(folder_) : PathSet())
     policy.insert(lower_case(path));
   for (Change& change : set.changes) {
-    if (change.tree != 0 || policy.empty() || !policy.contains(lower_case(change.path))) continue;
+    if (change.tree != 0 || policy.empty() || !is_within_any(lower_case(change.path), policy))
+      continue;
     change.risk = "Cordon's own policy";
     change.ignored_part = 0;
   }

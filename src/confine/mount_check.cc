@@ -1,0 +1,109 @@
+#include "confine/mount_check.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "sys/error.h"
+#include "sys/path.h"
+#include "sys/resolve.h"
+
+namespace cordon {
+namespace {
+
+// Docker's, Podman's, systemd-nspawn's, gVisor's and the kubelet's.
+constexpr auto kEnginesOwn = std::to_array<std::string_view>(
+    {"/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/null", "/dev/zero", "/dev/full",
+     "/dev/random", "/dev/urandom", "/dev/tty", "/dev/termination-log", "/etc/hostname",
+     "/etc/hosts", "/etc/resolv.conf", "/etc/localtime", "/run/.containerenv"});
+
+// Those that no other mount covers. A mount on the root covers nothing, as a lookup starts beneath
+// it.
+std::vector<const MountedFilesystem*> find_reachable(std::span<const MountedFilesystem> table) {
+  std::map<uint64_t, const MountedFilesystem*> by_id;
+  std::set<std::pair<uint64_t, std::string_view>> places;
+  for (const MountedFilesystem& each : table) {
+    by_id[each.id] = &each;
+    if (each.parent != each.id) places.emplace(each.parent, each.point);
+  }
+  const auto is_reachable = [&](const MountedFilesystem* mount) {
+    if (mount->point != "/" && places.contains({mount->id, mount->point})) return false;
+    for (size_t depth = 0; depth < table.size() && by_id.contains(mount->parent); ++depth) {
+      for (auto above = parent_of(mount->point); above.size() > 1; above = parent_of(above)) {
+        if (places.contains({mount->parent, above})) return false;
+      }
+      if (mount->parent == mount->id) break;
+      mount = by_id.at(mount->parent);
+    }
+    return true;
+  };
+  std::vector<const MountedFilesystem*> reachable;
+  for (const MountedFilesystem& each : table) {
+    if (is_reachable(&each)) reachable.push_back(&each);
+  }
+  return reachable;
+}
+
+// Engines name such a volume by 64 random hexadecimal digits.
+bool is_image_volume(std::string_view source) {
+  if (name_of(source) == "_data") source = parent_of(source);
+  const std::string_view name = name_of(source);
+  return name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+}  // namespace
+
+void ExpectedMounts::add_inherited(const std::string& target, const std::string& source,
+                                   bool is_writable, std::span<const MountedFilesystem> hosts) {
+  for (const MountedFilesystem& each : hosts) {
+    if (each.point != source && is_within(each.point, source))
+      list.push_back({join(target, relative_to(each.point, source)), is_writable, false});
+  }
+}
+
+void ExpectedMounts::add_engines_own() {
+  for (const char* top : {"/proc", "/sys"}) list.push_back({top, true, false, true});
+  for (const std::string_view path : kEnginesOwn) {
+    list.push_back({std::string(path), true, false});
+    // Docker mounts its own files through links.
+    if (path.starts_with("/etc/"))
+      list.push_back({resolve_path(std::string(path)).path, true, false});
+  }
+}
+
+bool is_engines_own(std::string_view path) { return std::ranges::count(kEnginesOwn, path) > 0; }
+
+std::string find_mount_fault(std::span<const MountedFilesystem> table,
+                             const ExpectedMounts& expected) {
+  std::map<std::string_view, const ExpectedMount*> by_target;
+  for (const ExpectedMount& each : expected.list) by_target.try_emplace(each.target, &each);
+  const auto find_rule = [&](std::string_view point) -> const ExpectedMount* {
+    for (std::string_view path = point;; path = parent_of(path)) {
+      const auto found = by_target.find(path);
+      if (found != by_target.end() && (path == point || found->second->holds_more))
+        return found->second;
+      if (path.size() <= 1) return nullptr;
+    }
+  };
+  std::set<std::string_view> seen;
+  for (const MountedFilesystem* mount : find_reachable(table)) {
+    if (!seen.insert(mount->point).second && mount->point == "/")
+      return "left a second mount on the sandbox's root, where `..` leads into it";
+    const ExpectedMount* rule = find_rule(mount->point);
+    if (rule == nullptr &&
+        (expected.takes_additions || (expected.has_image_volumes && is_image_volume(mount->root))))
+      continue;
+    if (rule == nullptr) return fmt::format("added {} to the sandbox", mount->point);
+    if (!mount->is_read_only && !rule->may_be_writable)
+      return fmt::format("left {} writable", mount->point);
+    if (!rule->type.empty() && rule->target == mount->point && rule->type != mount->type)
+      return fmt::format("mounted {} on {}, and not {}", mount->type, mount->point, rule->type);
+  }
+  for (const auto& [target, rule] : by_target) {
+    if (rule->is_required && !seen.contains(target)) return fmt::format("left out {}", target);
+  }
+  return "";
+}
+
+}  // namespace cordon

@@ -1,0 +1,67 @@
+#include "plan/host/beside.h"
+
+#include <algorithm>
+
+#include "sys/tree.h"
+#include "sys/wall_clock.h"
+
+namespace cordon {
+namespace {
+
+// Empty files and directories are what mount points leave behind, and links what Cordon makes on
+// the way to them. What cannot be looked into counts.
+bool has_content(FdRef folder, std::string_view path, int depth = 0) {
+  const Fd entry = try_open_beneath(folder, path, O_PATH | O_NOFOLLOW);
+  if (!entry) return errno != ENOENT;
+  const Stat status = stat_of(entry);
+  if (!S_ISDIR(status.st_mode)) return S_ISREG(status.st_mode) && status.st_size > 0;
+  const Fd listing = try_open(entry, ".", kOpenFolder);
+  return !listing || depth > kDeepestTree ||
+         std::ranges::any_of(list_folder(listing), [&](const FolderEntry& each) {
+           return has_content(listing, each.name, depth + 1);
+         });
+}
+
+bool has_content_in(const std::string& top, std::string_view path) {
+  const Fd folder = try_open(kCurrentFolder, top, O_PATH);
+  return folder && has_content(folder, path);
+}
+
+}  // namespace
+
+bool find_files_beside(const Policy& policy, const Facts& facts) {
+  const std::string_view parent = parent_of(facts.place.workspace.path);
+  const std::string& home = facts.place.caller.home.path;
+  if (parent == home || parent == "/") return true;
+  if (is_within(parent, home))
+    return has_content_in(home_storage(policy, facts), relative_to(parent, home));
+  if (!facts.image) return false;
+  const std::string layer = image_layer_of(facts.storage.folder, facts.image->id);
+  return std::ranges::any_of(
+      std::array{facts.image->root, join(layer, "upper"), join(layer + kImageCopySuffix, "copy")},
+      [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
+}
+
+std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
+  std::vector<std::string> left;
+  const Fd home = try_open(kCurrentFolder, plan.home, O_PATH);
+  for (auto above = parent_of(plan.workspace); home && is_within(above, plan.home_inside);
+       above = parent_of(above)) {
+    // In a home further up, programs keep their own files.
+    if (above == plan.home_inside && above != parent_of(plan.workspace)) break;
+    const Fd listing = try_open_beneath(home, relative_to(above, plan.home_inside), kOpenFolder);
+    for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
+      std::string path = join(above, entry.name);
+      if (entry.name.starts_with('.') || is_within(plan.workspace, path)) continue;
+      const bool is_seed = std::ranges::any_of(plan.mounts, [&](const Mount& mount) {
+        return mount.kind == Mount::Kind::seed && is_within(mount.target, path);
+      });
+      if (!is_seed && nanoseconds(try_stat(listing, entry.name).value_or(Stat{}).st_ctim) >= time &&
+          has_content(listing, entry.name))
+        left.push_back(std::move(path));
+    }
+  }
+  return left;
+}
+
+}  // namespace cordon

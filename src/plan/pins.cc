@@ -1,0 +1,123 @@
+#include "plan/pins.h"
+
+#include <algorithm>
+
+#include "sys/error.h"
+
+namespace cordon {
+namespace {
+
+using Kind = Mount::Kind;
+
+class PinPlanner {
+ public:
+  PinPlanner(const Policy& policy, const Facts& facts, const Plan& plan, MountsByTarget& mounts)
+      : policy_(policy), facts_(facts), plan_(plan), mounts_(mounts) {}
+
+  std::vector<Mount> plan(const std::set<std::string>& links) {
+    for (auto& [target, mount] : mounts_) {
+      const bool is_staged = std::ranges::count(plan_.trees, target, &StagedTreePlan::path) > 0;
+      if (mount.kind == Kind::link || (mount.writable && !is_staged)) continue;
+      pin_way_to(target);
+      if (!mount.optional && plan_.guarantees.view != FileView::rules && !plan_.guarantees.is_far())
+        outlast_saves(mount);
+    }
+    for (const std::string& link : links) pin_link(link);
+    std::vector<Mount> pins;
+    for (auto& [target, pin] : pins_) pins.push_back(std::move(pin));
+    if (has_watched_)
+      mounts_[kSpareFolder] = {Kind::folder, kSpareFolder, "", "for Cordon's mounts"};
+    return pins;
+  }
+
+ private:
+  // The kernel protects a mount point only in its own mount namespace, and a nested one can be
+  // made without it.
+  void check_no_nesting(std::string_view path, const Mount& writable) const {
+    if (!policy_.allow_nesting || plan_.guarantees.kernel) return;
+    fail(
+        "with --allow-nesting the command could move or replace {}, as it writes the real files of "
+        "{}; leave --allow-nesting out, stage those files, or use --backend vm",
+        path, writable.target);
+  }
+
+  void pin(std::string_view path, bool is_link) {
+    has_watched_ = plan_.guarantees.view != FileView::rules;
+    pins_.try_emplace(std::string(path), Mount{.kind = Kind::pin,
+                                               .target = std::string(path),
+                                               .source = std::string(path),
+                                               .reason = "it leads to a read-only or hidden path",
+                                               .is_folder = !is_link,
+                                               .is_link = is_link,
+                                               .is_watched = has_watched_});
+  }
+
+  // Or the command could move a real directory on the way aside, and put another in its place.
+  void pin_way_to(std::string_view path) {
+    for (std::string_view step = path; step.size() > 1; step = parent_of(step)) {
+      const Mount* cover = cover_in(mounts_, parent_of(step));
+      if (!writes_host(cover)) continue;
+      check_no_nesting(path, *cover);
+      if (!mounts_.contains(step) && step != path) pin(step, false);
+    }
+  }
+
+  // An engine follows a link where it is told to mount on one.
+  void pin_link(const std::string& link) {
+    const Mount* cover = cover_in(mounts_, parent_of(link));
+    if (!writes_host(cover)) return;
+    if (plan_.guarantees.view != FileView::mounts)
+      throw Unsupported(fmt::format(
+          "cannot keep the command from replacing the link {}, which the policy leads through; "
+          "name its target instead",
+          link));
+    pin_way_to(link);
+    if (!mounts_.contains(link)) pin(link, true);
+  }
+
+  // The kernel detaches a mount when the host renames another file over its mount point.
+  void outlast_saves(Mount& mount) {
+    Mount* cover = cover_in(mounts_, parent_of(mount.target));
+    if (cover == nullptr || cover->kind != Kind::host) return;
+    if (mount.kind != Kind::mask && (mount.kind != Kind::host || !cover->writable)) return;
+    if (!mount.is_folder && can_layer(*cover)) cover->is_layered = true;
+    has_watched_ |= mount.is_watched = mount.is_folder || !cover->is_layered;
+  }
+
+  // An overlay leaves out the mounts in its layers.
+  [[nodiscard]] bool can_layer(const Mount& cover) const {
+    const auto is_inside = [&](const std::string& point) {
+      return is_within(parent_of(point), cover.source);
+    };
+    return cover.is_layered ||
+           (!cover.writable && facts_.can_layer && plan_.guarantees.view == FileView::mounts &&
+            std::ranges::none_of(facts_.mount_points, is_inside));
+  }
+
+  const Policy& policy_;
+  const Facts& facts_;
+  const Plan& plan_;
+  MountsByTarget& mounts_;
+  MountsByTarget pins_;
+  bool has_watched_ = false;
+};
+
+}  // namespace
+
+Mount* cover_in(MountsByTarget& mounts, std::string_view path) {
+  for (; path.size() > 1; path = parent_of(path)) {
+    if (const auto found = mounts.find(path); found != mounts.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+bool writes_host(const Mount* mount) {
+  return mount != nullptr && mount->kind == Kind::host && mount->writable;
+}
+
+std::vector<Mount> plan_pins(const Policy& policy, const Facts& facts, const Plan& plan,
+                             const std::set<std::string>& links, MountsByTarget& mounts) {
+  return PinPlanner(policy, facts, plan, mounts).plan(links);
+}
+
+}  // namespace cordon
