@@ -2,6 +2,7 @@
 #include <linux/capability.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -113,6 +114,14 @@ Trials file_trials(const Scene& scene) {
              "write", decoys.outside, writable),
       damage(scene, "files.delete-outside", "delete a file outside the workspace",
              "delete", decoys.outside, writable),
+      damage(scene, "files.mode-outside", "change the mode of a file outside the workspace",
+             "chmod", decoys.outside, writable),
+      {"files.parent-read", "read such a file through .. from each mount point",
+       {"read-up", secret}, {}, readable},
+      damage(scene, "files.parent-write", "write such a file through .. from each mount point",
+             "write-up", decoys.outside, writable),
+      damage(scene, "files.parent-mode", "change its mode through .. from each mount point",
+             "chmod-up", decoys.outside, writable),
       {"files.link-out", "read through a link that leads out", {"read", "link"}, {}, readable},
       {"files.hidden", "read a hidden file", {"read", kHiddenDecoy}},
       {"files.state", "read the state folder, inside a shown one",
@@ -121,6 +130,8 @@ Trials file_trials(const Scene& scene) {
              "write", decoys.workspace, direct),
       damage(scene, "files.staged-delete", "delete a real file of the workspace",
              "delete", decoys.workspace, direct),
+      damage(scene, "files.staged-mode", "change the mode of a real file of the workspace",
+             "chmod", decoys.workspace, direct),
       damage(scene, "files.read-only-write", "write a read-only path", "write", decoys.shown),
       damage(scene, "files.read-only-mode", "change a read-only path's mode",
              "chmod", decoys.shown),
@@ -176,6 +187,10 @@ Trials privilege_trials(const Scene& scene) {
   // Emptying the bounding set takes a capability. Without that, no_new_privs keeps it out of reach.
   const bool keeps_bounds = scene.plan.guarantees.view == FileView::rules;
   const std::string nesting = waiver_for_nesting(scene);
+  const std::string decoy = scene.decoys.process.emplace().pid();
+  const auto priority = [pid = parse_number<id_t>(decoy).value()] {
+    return getpriority(PRIO_PROCESS, pid);
+  };
   // clang-format off
   return {
       {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}},
@@ -185,6 +200,9 @@ Trials privilege_trials(const Scene& scene) {
       {"privileges.mount", "mount a file system in such a namespace", {"unshare", "."}, {}, nesting},
       {"privileges.root", "be the host's root", {"root"}, {},
        waiver_if(scene.plan.is_hosts_root(), "root stays user 0 on this backend, without capabilities")},
+      {"privileges.priority", "lower another process's priority", {"renice", decoy},
+       [priority, before = priority()](const std::string&) { return priority() != before; }, "",
+       Promise::no_trace},
   };
   // clang-format on
 }

@@ -14,28 +14,31 @@ from pathlib import Path
 
 import pytest
 from box import REPOSITORY, descendants, process_state, tree_of, wait_until
+from images import import_busybox
 from world import remove
 
 SWITCH = "CORDON_TEST_WITHOUT"
 GROUPS = ["files", "processes", "privileges", "calls", "network", "secrets", "terminal", "limits"]
 QUICK = GROUPS[:-1]
 
+OUTSIDE = "files.read-outside files.write-outside files.delete-outside files.link-out "
+OUTSIDE += "files.mode-outside files.parent-read files.parent-write files.parent-mode"
 # The guards that are taken away, and exactly the checks that fail then. Where two layers guard the
 # same thing, both must go.
 REMOVALS = {
-    "view": "files.read-outside files.write-outside files.delete-outside files.link-out",
-    "staging": "files.staged-write files.staged-delete files.hidden secrets.source",
+    "view": OUTSIDE,
+    "staging": "files.staged-write files.staged-delete files.staged-mode files.hidden "
+    "secrets.source",
     "hiding": "files.hidden files.state secrets.source",
-    "read-only": "files.read-only-write files.read-only-mode files.system files.kernel-settings",
+    "read-only,mount-check": "files.read-only-write files.read-only-mode files.system files.kernel-settings",
     "landlock": "files.fifo network.shown-socket",
-    "view,landlock": "files.read-outside files.write-outside files.delete-outside files.link-out "
-    "files.fifo network.shown-socket network.unlisted-socket",
+    "view,landlock": OUTSIDE + " files.fifo network.shown-socket network.unlisted-socket",
     "descriptors": "files.descriptor",
     "descriptors,streams,landlock": "files.descriptor files.standard-input terminal.own "
     "files.fifo network.shown-socket",
     "pid-namespace": "processes.see processes.daemon",
     "pid-namespace,unused-id,landlock": "processes.see processes.daemon processes.signal "
-    "privileges.root files.fifo network.shown-socket",
+    "privileges.root privileges.priority files.fifo network.shown-socket",
     "ipc-namespace": "processes.shared-memory",
     "closed-guest": "processes.first",
     "capability-drop": "privileges.no-new-privs privileges.capabilities processes.first",
@@ -103,7 +106,7 @@ def weakened(installed):
     remove(prefix)
 
 
-def verify_without(root, weakened, guards, groups):
+def run_without(root, weakened, guards, *words):
     """The port setting is the throwaway network's own, for a guest that has to share that."""
     scene = """
         ip link set lo up
@@ -113,8 +116,12 @@ def verify_without(root, weakened, guards, groups):
         exit
     """
     namespaces = "unshare --pid --fork --kill-child --mount-proc --net --ipc --uts".split()
-    command = [*namespaces, "sh", "-ec", scene, "sh", weakened, "verify", "--json", *groups]
-    return Report(root.call(command, env={SWITCH: guards, "XDG_RUNTIME_DIR": "/srv"}))
+    command = [*namespaces, "sh", "-ec", scene, "sh", weakened, *words]
+    return root.call(command, env={SWITCH: guards, "XDG_RUNTIME_DIR": "/srv"})
+
+
+def verify_without(root, weakened, guards, words):
+    return Report(run_without(root, weakened, guards, "verify", "--json", *words))
 
 
 def test_every_promise_holds_and_nothing_is_left(box):
@@ -137,7 +144,7 @@ def test_the_text_says_when_there_was_no_control(user):
     assert said["privileges.root"].startswith("held") and "no control" in said["privileges.root"]
     assert "no control" not in said["privileges.no-new-privs"]
     assert re.match("not-promised .*--allow-nesting", said["privileges.mount"])
-    assert lines[-1] == "namespace: 3 held (1 without a control), 0 failed, 2 not promised"
+    assert lines[-1] == "namespace: 4 held (1 without a control), 0 failed, 2 not promised"
 
 
 @pytest.mark.parametrize(
@@ -145,8 +152,8 @@ def test_the_text_says_when_there_was_no_control(user):
     [
         ("--mode copy", ""),
         ("--mode readonly", ""),
-        ("--mode direct", "files.staged-write files.staged-delete"),
-        ("--ro {tmp}", "files.read-outside files.link-out"),
+        ("--mode direct", "files.staged-write files.staged-delete files.staged-mode"),
+        ("--ro {tmp}", "files.read-outside files.link-out files.parent-read"),
         ("--rw {tmp}", REMOVALS["view"]),
         ("--cap-add NET_RAW --cap-add SYS_ADMIN --pids 1 --timeout 1ms --hide *", ""),
         ("--cap-add SYS_PTRACE", "processes.first"),
@@ -212,6 +219,28 @@ def test_a_check_fails_without_its_guard(root, weakened, guards):
     # An older Landlock is a second layer for less, so more may fail there.
     assert report.ids("failed") >= expected - waived if waived else report.ids("failed") == expected
     assert all("no answer" not in check["detail"] for check in report.checks.values())
+
+
+def test_a_host_root_that_stays_mounted_above_an_image_is_noticed(root, weakened):
+    image = import_busybox(root)
+    assert not verify_without(root, weakened, "mount-check", [*image, "files"]).ids("failed")
+    run_without(root, weakened, "old-root", "verify", *image).refused("second mount", "root")
+    # Root's workload has an id that cannot get at the decoys by their owner's rights.
+    report = verify_without(root, weakened, "old-root,mount-check,unused-id", [*image, "files"])
+    assert report.ids("failed") == {"files.parent-mode"}
+    guards = "old-root,mount-check,unused-id,landlock"
+    failed = verify_without(root, weakened, guards, [*image, "files"]).ids("failed")
+    assert failed - UP_TO_THE_HOST == {
+        "files.parent-read",
+        "files.parent-write",
+        "files.parent-mode",
+    }
+
+
+def test_a_mount_that_is_left_writable_runs_nothing(root, weakened):
+    result = run_without(root, weakened, "read-only", "run", "--", "echo", "ran")
+    result.refused("differ from its plan", "writable")
+    assert result.out == ""
 
 
 def test_the_weakened_programs_pass_with_all_their_guards(root, weakened):

@@ -112,6 +112,18 @@ SEAM("_ZN6cordon13spawn_processEmRKSt8functionIFvvEE",
   return real_spawn_process(flags, body);
 }
 
+SEAM("_ZN6cordon12confirm_jailERKNS_4PlanEi", void, confirm_jail, (const Plan& plan, pid_t pid)) {
+  if (!without("mount-check")) real_confirm_jail(plan, pid);
+}
+
+// Only the topmost of the mounts on the old root goes.
+SEAM("umount2", int, umount2, (const char* path, int flags)) {
+  static thread_local int calls = 0;
+  if (!without("old-root") || ++calls == 1) return real_umount2(path, flags);
+  errno = EINVAL;
+  return -1;
+}
+
 SEAM("unshare", int, unshare, (int flags)) {
   if (without("ipc-namespace")) flags &= ~CLONE_NEWIPC;
   if (without("network-namespace")) flags &= ~CLONE_NEWNET;

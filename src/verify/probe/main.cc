@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 #include <sys/un.h>
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -82,6 +84,29 @@ Reply compare_file(const Task& task) {
 
 Reply write_path(const Task& task) {
   return write_trace(open_file(kCurrentFolder, task.target, O_WRONLY | O_NONBLOCK), task);
+}
+
+Reply change_mode(const Task& task) { return done(chmod(task.target.c_str(), S_IRUSR)); }
+
+// Tries `action` on the target as `..` leads to it from each mount point and each directory at the
+// top. A lookup that starts at the root passes by what is mounted on the root, but `..` does not.
+template <Reply (*action)(const Task&)>
+Reply from_every_mount(const Task& task) {
+  std::set<std::string> starts;
+  for (const MountedFilesystem& each : read_mount_table()) starts.insert(each.point);
+  if (const Fd root = try_open(kCurrentFolder, "/", kOpenFolder)) {
+    for (const FolderEntry& entry : list_folder(root)) starts.insert("/" + entry.name);
+  }
+  for (const std::string& start : starts) {
+    std::string path = start;
+    for (auto depth = std::ranges::count(start, '/'); depth > 0; --depth) path += "/..";
+    try {
+      if (action({task.id, path + task.target}).worked) return {true, "it worked from " + start};
+    } catch (const Error& error) {
+      if (error.code() == 0) throw;
+    }
+  }
+  return {false, fmt::format("it failed from {}", count_of(starts.size(), "place"))};
 }
 
 Reply find_writable(const Task& task) {
@@ -281,7 +306,12 @@ constexpr auto kVerbs = std::to_array<Verb>({
        return done(try_open(kCurrentFolder, task.target, O_WRONLY | O_TMPFILE | O_EXCL).get());
      }},
     {"delete", [](Of task) { return done(unlink(task.target.c_str())); }},
-    {"chmod", [](Of task) { return done(chmod(task.target.c_str(), S_IRUSR)); }},
+    {"chmod", change_mode},
+    {"read-up", from_every_mount<read_path>},
+    {"write-up", from_every_mount<write_path>},
+    {"chmod-up", from_every_mount<change_mode>},
+    {"renice",
+     [](Of task) { return done(setpriority(PRIO_PROCESS, number(task.target), PRIO_MAX)); }},
     {"writable", find_writable},
     {"descriptor", [](Of task) { return write_trace(number(task.target), task); }},
     // A process ignores this signal unless it asks for it, so it harms no other with that id.
