@@ -221,8 +221,7 @@ class Surveyor {
   bool must_stay(const std::string& folder) {
     if (!anchors_) {
       anchors_ = input_.hidden;
-      for (const auto& mount :
-           parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"))) {
+      for (const auto& mount : read_mount_table()) {
         if (is_within(mount.point, input_.host_path)) {
           anchors_->emplace(relative_to(mount.point, input_.host_path));
         }

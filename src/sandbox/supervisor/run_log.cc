@@ -162,7 +162,7 @@ void RunLog::traced(const message::Traced& use) {
 bool RunLog::host_has(std::string_view path) {
   if (!host_root_) {
     host_root_ = open_file(kCurrentFolder, "/", O_PATH);
-    host_mounts_ = parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+    host_mounts_ = read_mount_table();
   }
   const MountedFilesystem* cover = nullptr;
   for (const MountedFilesystem& mount : host_mounts_) {
