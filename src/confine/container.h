@@ -13,7 +13,7 @@ struct EngineCommands {
   Words run;                              // returns when the container has ended, and is removed
   std::vector<Words> remove;              // for one that was left behind; no fault if there is none
   std::function<void()> prepare;          // in the process of `run`, just before it
-  std::vector<ExpectedMount> own_mounts;  // that only this engine brings unasked
+  std::vector<ExpectedMount> own_mounts;  // beside the layout's, and those of all engines
 };
 
 struct Container {

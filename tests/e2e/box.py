@@ -73,6 +73,12 @@ def descendants(pid):
     return family[1:]
 
 
+def sandboxed(pid):
+    """The descendants, without the watchdogs that the supervisor forks beside its sandbox."""
+    names = {each: Path(f"/proc/{each}/comm").read_text() for each in descendants(pid)}
+    return [each for each, name in names.items() if name not in ("cordon\n", "cordon-watchdog\n")]
+
+
 def cordon_cgroups():
     """Unlike a glob, a walk gets past a cgroup that someone else removes meanwhile."""
     folders = (Path(folder) for folder, _, _ in os.walk("/sys/fs/cgroup"))

@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from box import attempt, descendants, system_call
+from box import attempt, sandboxed, system_call
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 call numbers")
 
@@ -75,13 +75,13 @@ def test_no_capability_reaches_the_mounts(box):
 
 def test_roots_workload_has_an_id_that_no_account_uses(root):
     with root.live("id -u | grep -qx 0", extra_groups=[42]) as run:
-        for pid in descendants(run.pid):
+        for pid in sandboxed(run.pid):
             status = Path(f"/proc/{pid}/status").read_text()
             uid, gid = int(status_field(status, "Uid")), int(status_field(status, "Gid"))
             assert uid not in [account.pw_uid for account in pwd.getpwall()]
             assert gid not in [group.gr_gid for group in grp.getgrall()]
             assert "Groups:\t \n" in status
-        assert descendants(run.pid)
+        assert sandboxed(run.pid)
 
 
 def test_nesting_needs_its_flag(box):

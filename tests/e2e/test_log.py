@@ -147,12 +147,12 @@ socket.socket().connect_ex(('203.0.113.10', 25))"""
 
 def test_a_run_that_cannot_be_recorded_ends(box, mount):
     mount(box.state, "size=2m")
-    script = f"""dd if=/dev/zero of="$HOME/fill" bs=4k count=2000 2>/dev/null || true
-{PYTHON} -c "import socket
+    script = f"""{PYTHON} -c "import socket
 for port in range(1, 3000): socket.socket().connect_ex(('203.0.113.10', port))"
 sleep 20; echo unrecorded"""
-    result = box.run(script)
-    assert result.status == 125 and "nothing may go unrecorded" in result.err and result.out == ""
+    with box.live(":", script, status=125) as run:
+        box.host(f"dd if=/dev/zero of={box.state}/fill bs=4k count=2000 || true").ok()
+    assert b"nothing may go unrecorded" in run.complained and run.said == b""
     box.cordon("log", "--verify").ok()
 
 

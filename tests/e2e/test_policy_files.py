@@ -217,7 +217,7 @@ def test_nor_a_named_policy_or_the_variables_that_it_reads(box):
     box.cordon("apply")
     assert {name: box.read(name) for name in files} == files and box.read("new") == ""
     box.link("cordon.toml", "conf/mine.toml")
-    box.run("true", "--mode", "direct").refused("the link", "could replace")
+    assert "busy" in box.run("rm cordon.toml", "--mode", "direct").err
 
 
 def test_an_untrusted_file_stays_inside_its_workspace(user):

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, PYTHON, cordon_cgroups, descendants, process_state, wait_until
+from box import PATIENCE, PYTHON, cordon_cgroups, descendants, process_state, sandboxed, wait_until
 
 NOISE = random.Random(1).randbytes(3_000_001)
 
@@ -83,7 +83,7 @@ def test_nothing_outlives_a_killed_cordon(box, flags):
 
 def test_background_processes_end_with_the_command(box):
     with box.live("setsid sleep 100 & :") as run:
-        family = descendants(run.pid)
+        family = sandboxed(run.pid)
     assert len(family) == 3 and not any(process_state(pid) for pid in family)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from box import PATIENCE, Box, descendants
 
 SUPERVISOR, GUEST, GATEWAY = "cordon", "cordon-guest", "cordon-gateway"
-NO_ROOM = ("No space left", "is full")
+NO_ROOM = ("No space left", "is full", "filling the disk")
 LOOK = """
 import glob, json, os
 names = filter(os.path.isfile, glob.glob("**", recursive=True))

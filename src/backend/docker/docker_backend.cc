@@ -78,6 +78,7 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
   // Docker switches it off, even on the loopback.
   if (try_stat(kCurrentFolder, "/proc/sys/net/ipv6"))
     run.emplace_back("--sysctl=net.ipv6.conf.all.disable_ipv6=0");
+  std::vector<ExpectedMount> root_parts;
   const Fd root = open_without_links(layout.root.source, kOpenFolder);
   for (const auto& [name, type] : list_folder(root)) {
     const std::string path = join("/", name);
@@ -86,6 +87,7 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
     } else if (!layout.binds.contains(path) && name != "proc" && name != "dev" && name != "sys" &&
                name != ".dockerenv") {
       append(run, bind_option(path, {join(layout.root.source, name), layout.root.writable}));
+      root_parts.push_back({path, layout.root.writable});
     }
   }
   // Docker puts its own file there, through any link, unless a bind has that very name.
@@ -94,7 +96,7 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
     append(run, bind_option("/etc/resolv.conf", layout.binds.at(resolver)));
   run.push_back(image.name());
   append(run, container.guest);
-  return {run, {docker.command({"rm", "--force", container.name})}};
+  return {run, {docker.command({"rm", "--force", container.name})}, {}, std::move(root_parts)};
 }
 
 class DockerBackend : public Backend {

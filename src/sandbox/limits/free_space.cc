@@ -7,6 +7,7 @@
 
 #include "policy/units.h"
 #include "sandbox/limits/meter.h"
+#include "sys/path.h"
 #include "sys/wall_clock.h"
 
 namespace cordon {
@@ -42,7 +43,8 @@ void FreeSpace::Gauge::read() {
 
 FreeSpace::FreeSpace(const Plan& plan) {
   std::set<dev_t> seen;
-  for (const std::string& store : stores_of(plan)) {
+  for (std::string& store : stores_of(plan)) {
+    if (is_within(store, plan.state_folder)) store = plan.state_folder;
     const std::optional<Stat> status = try_stat(kCurrentFolder, store);
     if (!status || !seen.insert(status->st_dev).second) continue;
     for (const bool counts_inodes : {false, true})
