@@ -119,6 +119,12 @@ def test_a_remote_docker_hears_nothing_unless_it_is_named_with_an_image(anyone):
         [found] = [each for each in anyone.json("doctor")["backends"] if each["name"] == "docker"]
         assert place in found["obstacle"] and "docker context use default" in found["obstacle"]
         anyone.run("true", *flags, env={"DOCKER_CONTEXT": "default"}).ok()
+        # As for Docker's own client, DOCKER_HOST wins over both kinds of context.
+        local = {"DOCKER_HOST": "unix:///var/run/docker.sock", "DOCKER_CONTEXT": "far"}
+        anyone.host("docker version", env=local).ok()
+        anyone.run("true", *flags, env=local).ok()
+        remote = {"DOCKER_HOST": place, "DOCKER_CONTEXT": "default"}
+        anyone.run("true", *flags, env=remote).refused("needs an --image")
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()

@@ -25,12 +25,13 @@ std::optional<std::string> DockerEndpoint::socket() const {
   return address.starts_with(kLocal) ? std::optional(address.substr(kLocal.size())) : std::nullopt;
 }
 
-// A context also holds the keys for its daemon.
+// In the order of Docker's client: DOCKER_HOST, DOCKER_CONTEXT, then the context in its settings.
+// A context is passed by name, as it also holds the keys for its daemon.
 DockerEndpoint docker_endpoint(const std::string& docker) {
   const std::string context = environment_value("DOCKER_CONTEXT");
   std::string host = environment_value("DOCKER_HOST");
   if (context.empty() && host.empty() && !may_have_context()) host = "unix:///var/run/docker.sock";
-  if (context.empty() && !host.empty()) return {host, "--host=" + host};
+  if (!host.empty()) return {host, "--host=" + host};
   std::vector<std::string> words = {docker, "context", "inspect",
                                     "--format={{.Name}} {{.Endpoints.docker.Host}}"};
   if (!context.empty()) words.insert(words.end(), {"--", context});
