@@ -22,6 +22,8 @@ std::string_view option_name(std::string_view word) {
 
 }  // namespace
 
+bool is_quiet_option(std::string_view word) { return word == "--quiet" || word == "-q"; }
+
 Parser::Parser(std::string usage, std::string about, std::string example)
     : help_{std::move(usage), std::move(about), std::move(example)} {}
 
@@ -52,7 +54,8 @@ Arguments Parser::parse_until_command(const Arguments& arguments) {
 
 Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
   section("General");
-  option("quiet", nullptr, "say nothing but errors", [](const std::string&) { set_quiet(); });
+  option("quiet", nullptr, "say nothing but errors (also -q)",
+         [](const std::string&) { set_quiet(); });
   option("help", nullptr, "show this help",
          [this](const std::string&) { throw HelpWanted{help_}; });
   std::vector<::option> table;
@@ -71,9 +74,13 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
   for (;;) {
     const char* word = words[std::max(optind, 1)];
     const int code =
-        getopt_long(count, words.data(), stop_at_word ? "+:h" : "-:h", table.data(), nullptr);
+        getopt_long(count, words.data(), stop_at_word ? "+:hq" : "-:hq", table.data(), nullptr);
     if (code == -1) break;
     if (code == 'h') throw HelpWanted{help_};
+    if (code == 'q') {
+      set_quiet();
+      continue;
+    }
     if (code == kPlainWord) {
       found.before.emplace_back(word);
       continue;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/help.h"
@@ -16,6 +17,9 @@ using Arguments = std::vector<std::string>;
 struct HelpWanted {
   Help help;
 };
+
+// It may also come before a command's name.
+bool is_quiet_option(std::string_view word);
 
 class Parser {
  public:

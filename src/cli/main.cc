@@ -24,7 +24,7 @@ std::string help() {
 
 int dispatch(Arguments arguments) {
   if (arguments.empty()) fail("no command was given; try `cordon run`, or `cordon --help`");
-  if (arguments.size() > 1 && (arguments[0] == "--quiet" || arguments[0] == "help")) {
+  if (arguments.size() > 1 && (is_quiet_option(arguments[0]) || arguments[0] == "help")) {
     std::swap(arguments[0], arguments[1]);
     if (arguments[1] == "help") arguments[1] = "--help";
   }

@@ -86,3 +86,13 @@ def test_a_real_shell_completes(user, shell):
             # Control-A goes to the line's start, so that it is printed and not run.
             terminal.send(f"cordon {typed}\t\x01printf '<%s>' \r")
             terminal.expect_exact("<cordon>" + "".join(f"<{word}>" for word in meant.split()))
+
+
+def test_q_works_wherever_quiet_does(user):
+    assert "staged" in user.cordon("run", "touch", "new").err
+    for words in (("run", "-q"), ("-q", "run")):
+        assert user.cordon(*words, "--", "sh", "-c", "date +%N > new").err == ""
+    assert user.cordon("run", "-q", "echo", "-q").ok() == "-q\n"
+    assert user.cordon("apply", "-q").err == "" and user.read("new")
+    for words in (("-q", "image", "ls"), ("image", "-q", "ls"), ("image", "ls", "-q")):
+        assert user.cordon(*words, "--json").ok().startswith("{")

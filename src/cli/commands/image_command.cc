@@ -100,7 +100,8 @@ std::span<const Command> image_commands() { return kVerbs; }
 
 int image_command(const Arguments& arguments) {
   Arguments rest = arguments;
-  if (rest.size() > 1 && (rest[0] == "--quiet" || rest[0] == "--help")) std::swap(rest[0], rest[1]);
+  if (rest.size() > 1 && (is_quiet_option(rest[0]) || rest[0] == "--help"))
+    std::swap(rest[0], rest[1]);
   const std::string verb = rest.empty() ? "" : rest.front();
   if (!rest.empty()) rest.erase(rest.begin());
   for (const Command& command : kVerbs) {
