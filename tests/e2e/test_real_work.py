@@ -1,6 +1,7 @@
 """Ordinary tools just work."""
 
 import shutil
+from pathlib import Path
 
 from box import PYTHON, REPOSITORY
 
@@ -141,6 +142,45 @@ def test_tools_in_the_home_folder_run_and_credentials_beside_them_stay_hidden(bo
     assert box.host(snoop).ok().count("made-up") == len(CREDENTIALS) + 1
     assert box.run(snoop).ok() == ""
     assert "Read-only" in box.run("touch ~/.cargo/bin/new").err
+
+
+VERSIONS = [
+    ".asdf/installs/nodejs/18.0.0/etc/npmrc",
+    ".local/share/fnm/node-versions/v18/installation/etc/npmrc",
+    ".local/share/mise/installs/python/3.12/pip.conf",
+    ".local/share/pipx/venvs/tool/pip.conf",
+    ".local/share/uv/python/cpython-3.12/pip.conf",
+    ".local/share/uv/tools/tool/pip.conf",
+    ".nvm/versions/node/v18/etc/npmrc",
+    ".pyenv/versions/3.12.0/pip.conf",
+    ".pyenv/versions/miniconda3/envs/ml/.condarc",
+    ".rbenv/versions/3.3.0/etc/gemrc",
+    ".sdkman/candidates/java/21/.netrc",
+    ".volta/tools/image/node/18/etc/npmrc",
+    "miniconda3/envs/ml/condarc.d/company.yml",
+    "named/versions/3.11.0/pip.conf",
+]
+
+
+def test_credentials_of_every_installed_version_stay_hidden(box):
+    for path in VERSIONS:
+        box.write(box.home / path, "made-up\n", 0o600)
+    box.write(box.home / ".nvm/versions/node/v18/bin/node", "#!/bin/sh\necho works\n", 0o755)
+    box.link(box.home / ".pyenv/versions/ml", "miniconda3/envs/ml")
+    box.env["PYENV_ROOT"] = str(box.home / "named")
+    snoop = f"cd; .nvm/versions/node/v18/bin/node; cat {' '.join(VERSIONS)} || true"
+    assert box.host(snoop).ok() == "works\n" + "made-up\n" * len(VERSIONS)
+    assert box.run(snoop).ok() == "works\n"
+
+
+def test_credentials_of_a_toolchain_in_a_system_directory_stay_hidden(box, mount):
+    mount(Path("/opt"))
+    for path in ("conda/.condarc", "conda/envs/ml/pip.conf"):
+        box.write(f"/opt/{path}", "made-up\n")
+    snoop = "cat /opt/conda/.condarc /opt/conda/envs/ml/pip.conf || true"
+    assert box.run(snoop).ok() == "made-up\n" * 2
+    assert box.run(snoop, env={"CONDA_PREFIX": "/opt/conda"}).ok() == ""
+    assert box.run(snoop, env={"PATH": "/opt/conda/bin:/usr/bin:/bin"}).ok() == ""
 
 
 def test_a_link_left_in_the_private_home_cannot_redirect_a_mount(box):

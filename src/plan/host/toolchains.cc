@@ -48,10 +48,31 @@ constexpr std::array kVariables = {"ASDF_DATA_DIR",   "CONDA_PREFIX", "CUDA_HOME
                                    "RBENV_ROOT",      "RUSTUP_HOME",  "SDKMAN_DIR", "VIRTUAL_ENV",
                                    "VOLTA_HOME"};
 
-constexpr std::array kCredentials = {
-    ".condarc",         ".env",        ".git-credentials", ".netrc",      ".npmrc",
-    ".pypirc",          ".rbenv-vars", "auth.json",        "credentials", "credentials.json",
-    "credentials.toml", "etc/npmrc",   "pip.conf",         "vars"};
+// Relative to a manager's directory, or to one installed version.
+constexpr auto kCredentials = std::to_array<std::string_view>(
+    {".condarc", ".env", ".git-credentials", ".mambarc", ".netrc", ".npmrc", ".pypirc",
+     ".rbenv-vars", "auth.json", "condarc", "condarc.d", "credentials", "credentials.json",
+     "credentials.toml", "etc/gemrc", "etc/npmrc", "etc/pip.conf", "pip.conf", "vars"});
+
+// Where managers install versions. Each version is searched in the same way, as pyenv may hold a
+// conda with environments of its own.
+constexpr auto kVersionPatterns = std::to_array<std::string_view>({
+    "candidates/*/*",                // SDKMAN
+    "envs/*",                        // conda, mamba and pyenv-virtualenv
+    "gems/*",                        // RVM
+    "ghc/*",                         // GHCup
+    "installs/*/*",                  // asdf and mise
+    "node-versions/*/installation",  // fnm
+    "rubies/*",                      // RVM
+    "toolchains/*",                  // rustup
+    "tools/image/*/*",               // Volta
+    "venvs/*",                       // pipx
+    "versions/*",                    // pyenv, rbenv, nodenv, goenv and jenv
+    "versions/io.js/*",              // nvm
+    "versions/node/*",
+});
+// These managers' directories hold their versions directly.
+constexpr std::array kFlatManagers = {"/.opam", "/uv/python", "/uv/tools"};
 
 // One of these beside a bin folder shows that its parent is a toolchain from top to bottom.
 constexpr std::array kWholeToolchainMarks = {"pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar",
@@ -74,6 +95,28 @@ bool looks_private(const std::string& name, mode_t mode) {
          std::ranges::count(kCredentials, name) > 0;
 }
 
+std::vector<FolderEntry> entries_of(const std::string& directory) {
+  const Fd listing = try_open(kCurrentFolder, directory, kOpenFolder);
+  return listing ? list_folder(listing) : std::vector<FolderEntry>();
+}
+
+// A wildcard matches no link: that is another name for a version, or leads out of what is shown.
+std::vector<std::string> expand(const std::string& root, std::string_view pattern) {
+  std::vector<std::string> paths = {root};
+  for (const std::string_view part : split(pattern, '/')) {
+    for (const std::string& parent : std::exchange(paths, {})) {
+      if (part != "*") {
+        paths.push_back(join(parent, part));
+        continue;
+      }
+      for (const FolderEntry& entry : entries_of(parent)) {
+        if (S_ISDIR(entry.type)) paths.push_back(join(parent, entry.name));
+      }
+    }
+  }
+  return paths;
+}
+
 class Finder {
  public:
   Finder(const std::string& home, const std::string& workspace,
@@ -89,14 +132,17 @@ class Finder {
     if (!try_stat(kCurrentFolder, path)) return;
     const ResolvedPath folder = resolve_path(path);
     const bool is_version_list = name_of(path) == kVersionList && S_ISREG(folder.status.st_mode);
-    if ((folder.is_folder() || is_version_list) && show(folder)) cover_credentials(folder.path);
+    if (folder.is_folder() || is_version_list) show(folder);
+    // It may have been shown already, as /opt/conda is.
+    if (folder.is_folder() && !is_too_wide(folder.path) && is_within_any(folder.path, shown_))
+      cover_credentials(folder.path);
   }
 
   void add_search_folder(const std::string& path) {
     if (const std::string tidy = normalize(path); !is_within_any(tidy, shown_)) {
       add_programs(resolve_path(path), 0);
-    } else if (is_within(tidy, home_)) {
-      cover_credentials(std::string(parent_of(tidy)));  // such as the Node version in use
+    } else if (is_within(tidy, home_) || is_within(parent_of(parent_of(tidy)), "/opt")) {
+      cover_credentials(std::string(parent_of(tidy)));
     }
   }
 
@@ -132,8 +178,28 @@ class Finder {
     }
   }
 
-  void cover_credentials(const std::string& folder) {
-    for (const char* name : kCredentials) cover(join(folder, name));
+  // One listing of each version costs less than a lookup of each name.
+  void cover_credentials(const std::string& directory, int depth = 0) {
+    constexpr int kDeepestVersion = 3;
+    if (depth > kDeepestVersion || !searched_.insert(directory).second) return;
+    const std::vector<FolderEntry> entries = entries_of(directory);
+    // A directory that cannot be listed may still be searchable.
+    const auto may_hold = [&](std::string_view path) {
+      return entries.empty() ||
+             std::ranges::count(entries, path.substr(0, path.find('/')), &FolderEntry::name) > 0;
+    };
+    for (const std::string_view name : kCredentials) {
+      if (may_hold(name)) cover(join(directory, name));
+    }
+    const auto cover_versions = [&](std::string_view pattern) {
+      for (const std::string& version : expand(directory, pattern))
+        cover_credentials(version, depth + 1);
+    };
+    for (const std::string_view pattern : kVersionPatterns) {
+      if (!entries.empty() && may_hold(pattern)) cover_versions(pattern);
+    }
+    if (std::ranges::any_of(kFlatManagers, [&](auto end) { return directory.ends_with(end); }))
+      cover_versions("*");
   }
 
   void add_programs(const ResolvedPath& folder, int depth) {
@@ -187,6 +253,7 @@ class Finder {
   const std::string& home_;
   const std::string& workspace_;
   std::set<std::string, PathOrder> shown_;
+  std::set<std::string> searched_;
 };
 
 }  // namespace
