@@ -8,12 +8,17 @@
 
 namespace cordon {
 
+// Enough for git's files, in which a lone carriage return and a NUL byte are no errors.
+inline std::string_view without_byte_order_mark(std::string_view content) {
+  return content.substr(content.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
 // The content without a byte order mark, and with every kind of line end as "\n".
 inline std::string plain_text(std::string_view content, std::string_view file_name) {
   if (content.find('\0') != std::string_view::npos) {
     fail("{} holds NUL bytes, as UTF-16 does; save it as UTF-8", file_name);
   }
-  if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
+  content = without_byte_order_mark(content);
   std::string text;
   for (size_t at = 0; at < content.size(); ++at) {
     if (content.substr(at, 2) == "\r\n") ++at;

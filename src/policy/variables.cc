@@ -55,17 +55,35 @@ class FileParser {
   }
 
   Variable take_variable() {
-    std::string_view name = trim(take_until("=\n"));
+    std::string_view name = trim(take_until("=:\n"));
     if (name.starts_with("export ") || name.starts_with("export\t")) name = trim(name.substr(6));
-    if (!is_name(name)) reject("expected NAME=VALUE, with a name of letters, digits and _");
+    if (!is_name(name) || rest_.starts_with("://"))
+      reject("expected NAME=VALUE, with a name of letters, digits and _");
     if (at_line_end()) return {std::string(name), std::nullopt};
     rest_.remove_prefix(1);
     const std::string_view opening = trim(rest_.substr(0, rest_.find('\n')));
     if (opening.starts_with("“") || opening.starts_with("‘")) {
       reject("the value starts with a typographic quote; use \" or '");
     }
-    const bool quoted = opening.starts_with('"') || opening.starts_with('\'');
+    const bool quoted = opening.starts_with('"') || opening.starts_with('\'') ||
+                        (opening.starts_with('`') && is_in_backticks());
     return {std::string(name), quoted ? take_quoted() : take_bare()};
+  }
+
+  // Whether the line has nothing but blanks or a comment from `at` on.
+  [[nodiscard]] bool ends_value(size_t at) const {
+    const size_t next = rest_.find_first_not_of(" \t", at);
+    return next == std::string_view::npos || rest_[next] == '\n' || rest_[next] == '#';
+  }
+
+  // As in dotenv, a value whose backticks do not enclose all of it is a bare one.
+  [[nodiscard]] bool is_in_backticks() const {
+    size_t at = rest_.find('`');
+    do {
+      at = rest_.find('`', at + 1);
+      if (at == std::string_view::npos) return false;
+    } while (rest_[at - 1] == '\\' && !ends_value(at + 1));
+    return ends_value(at + 1);
   }
 
   std::string take_bare() {
@@ -73,21 +91,29 @@ class FileParser {
     return std::string(trim(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
   }
 
+  // What the escape at the cursor stands for, if there is one. Outside double quotes, a backslash
+  // escapes only the quote, and not the last one: 'C:\dir\' ends in a backslash.
+  [[nodiscard]] std::optional<char> escape_in(char quote) const {
+    if (rest_.size() < 2 || rest_.front() != '\\') return std::nullopt;
+    if (quote != '"')
+      return rest_[1] == quote && !ends_value(2) ? std::optional(quote) : std::nullopt;
+    const size_t index = std::string_view("nrt\"\\$").find(rest_[1]);
+    if (index == std::string_view::npos) return std::nullopt;
+    return std::string_view("\n\r\t\"\\$")[index];
+  }
+
   std::string take_quoted() {
     skip_blanks();
     const char quote = rest_.front();
     std::string value;
-    for (rest_.remove_prefix(1); !rest_.starts_with(quote); rest_.remove_prefix(1)) {
+    for (rest_.remove_prefix(1); !rest_.starts_with(quote);) {
       if (rest_.empty()) reject("the quote is never closed");
-      constexpr std::string_view kEscapes = "nrt\"\\$";
-      const bool escaped = quote == '"' && rest_.size() > 1 && rest_.front() == '\\' &&
-                           kEscapes.find(rest_[1]) != std::string_view::npos;
-      if (escaped) rest_.remove_prefix(1);
-      value += escaped ? std::string_view("\n\r\t\"\\$")[kEscapes.find(rest_[0])] : rest_[0];
+      const std::optional<char> escaped = escape_in(quote);
+      value += escaped.value_or(rest_.front());
+      rest_.remove_prefix(escaped ? 2 : 1);
     }
-    rest_.remove_prefix(1);
-    const std::string_view after = trim(take_until("\n"));
-    if (!after.empty() && !after.starts_with('#')) reject("there is text after the closing quote");
+    if (!ends_value(1)) reject("there is text after the closing quote");
+    take_until("\n");
     return value;
   }
 

@@ -101,6 +101,18 @@ def test_a_terminal_gets_the_pager(box):
     assert "paged:" not in box.cordon("diff").ok()
 
 
+def test_ignore_files_are_read_as_git_reads_them(user):
+    user.init_git()
+    user.write(".gitignore", "\ufeffdist/\r\nIcon\r\r\n")
+    user.write(".git/info/exclude", "\ufeffcache/\n")
+    script = "for each in dist cache Icon; do mkdir $each; touch $each/1 $each/2; done"
+    said = user.run(script).err
+    user.host(script).ok()
+    assert user.host("git check-ignore dist cache Icon").ok() == "dist\ncache\n"
+    assert "dist/ (2 files that git" in said and "cache/ (2 files that git" in said
+    assert "Icon/ (2 files)" in said
+
+
 def test_ignored_output_is_folded_but_never_a_deletion(box, mode):
     box.write(".gitignore", "node_modules/\n*.log\n!keep.log\n.env\n/dist\n")
     for path in (".env", "dist/old", "dist/edited"):

@@ -162,6 +162,20 @@ def allowed(box, preset):
     return [entry["rule"] for entry in box.plan("--allow", preset)["network"]["allow"]]
 
 
+@pytest.mark.parametrize(
+    "preset, name, text",
+    [
+        ("@npm", ".npmrc", "registry=https://npm.test/\n"),
+        ("@conda", ".condarc", "channels:\n  - https://npm.test/main\n"),
+    ],
+)
+def test_a_tools_settings_may_be_saved_by_windows(user, preset, name, text):
+    user.write(user.home / name, "\ufeff" + text.replace("\n", "\r\n"))
+    assert "npm.test:443" in allowed(user, preset)
+    user.write(user.home / name, text.encode("utf-16"))
+    user.run(":", "--allow", preset).refused(name, "save it as UTF-8")
+
+
 def test_the_workspace_has_no_say_in_a_preset(user):
     user.write(".npmrc", "registry=https://evil.test/\n")
     user.write(".condarc", "channels:\n  - https://evil.test/\n")

@@ -91,9 +91,30 @@ F)";
   EXPECT_EQ(parse_variable_file(text, ".env"), expected);
 }
 
+TEST(Variables, TheDialectsOfDotenvAndComposeAreRead) {
+  for (const auto& [line, value] : std::vector<std::pair<std::string, std::string>>{
+           {"A=`room #4` # why", "room #4"},
+           {"A=`it's \"x\"\n\\n`", "it's \"x\"\n\\n"},
+           {R"(A=`a\`b`)", "a`b"},
+           {"A=`date`.log", "`date`.log"},
+           {"A=`open", "`open"},
+           {R"(A='Let\'s go')", "Let's go"},
+           {R"(A='\'q\'')", "'q'"},
+           {R"(A='C:\dir\')", R"(C:\dir\)"},
+           {"A: dev # why", "dev"},
+           {"A : \"x=y\"", "x=y"},
+           {"A: http://a.test/?b=c", "http://a.test/?b=c"},
+           {"A=b: c", "b: c"},
+           {"A:", ""},
+       }) {
+    EXPECT_EQ(parse_variable_file(line + "\nB=2", ".env"), (Variables{{"A", value}, {"B", "2"}}))
+        << line;
+  }
+}
+
 TEST(Variables, AMistakeNamesItsLineAndNeverItsValue) {
   for (const std::string line :
-       {"B=\"decoy", "B='decoy' x", "B=“decoy”", "B C=decoy", "B: decoy"}) {
+       {"B=\"decoy", "B='decoy' x", "B=“decoy”", "B C=decoy", "https://decoy"}) {
     const std::string error =
         error_of([&] { return parse_variable_file("A=1\r\n" + line, ".env"); });
     EXPECT_TRUE(contains(error, ".env, line 2: ")) << line;

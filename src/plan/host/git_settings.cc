@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "plan/host/caller.h"
+#include "policy/plain_text.h"
 #include "sys/files.h"
 #include "sys/glob.h"
 #include "sys/path.h"
@@ -105,7 +106,7 @@ class Reader {
 }  // namespace
 
 std::vector<GitConfigEntry> parse_git_config(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   std::vector<GitConfigEntry> entries;
   GitConfigEntry entry;
   while (!(text = trim(text)).empty()) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "policy/plain_text.h"
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/process.h"
@@ -36,7 +37,8 @@ bool is_users_own(const std::string& path, const Place& place) {
 }
 
 std::string read_own(const std::string& path, const Place& place) {
-  return is_users_own(path, place) ? try_read_file(kCurrentFolder, path).value_or("") : "";
+  if (!is_users_own(path, place)) return "";
+  return plain_text(try_read_file(kCurrentFolder, path).value_or(""), path);
 }
 
 // For the default that is built into the tool. It runs in the root folder, where no project has a

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "policy/plain_text.h"
 #include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -21,13 +22,15 @@ size_t GitIgnore::ignored_part(std::string_view path, bool is_folder) {
 const std::vector<GitIgnore::Rule>& GitIgnore::rules_in(std::string_view folder) {
   if (const auto known = rules_.find(folder); known != rules_.end()) return known->second;
   constexpr size_t kLargest = 1 << 20;
-  std::string text =
-      folder.empty() ? tree_.read(".git/info/exclude", kLargest).value_or("") + "\n" : "";
-  text += tree_.read(join(folder, ".gitignore"), kLargest).value_or("");
+  const auto read = [this](const std::string& path) {
+    return std::string(without_byte_order_mark(tree_.read(path, kLargest).value_or("")));
+  };
+  const std::string text =
+      (folder.empty() ? read(".git/info/exclude") + "\n" : "") + read(join(folder, ".gitignore"));
   std::vector<Rule>& rules = rules_[std::string(folder)];
   for (std::string_view line : split(text, '\n')) {
-    while (line.ends_with('\r') || (line.ends_with(' ') && !line.ends_with("\\ ")))
-      line.remove_suffix(1);
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
     if (line.empty() || line.starts_with('#')) continue;
     Rule rule{.negates = line.starts_with('!'), .folders_only = line.ends_with('/')};
     if (rule.negates) line.remove_prefix(1);
