@@ -195,3 +195,26 @@ def test_a_mirrors_address_does_not_carry_it_in(keeper, internet):
     assert inside == "registry=https://npm.test/${KEY}/me/\nchannel_alias: https://a.test/${KEY}\n"
     keeper.write(keeper.home / ".npmrc", f"registry=https://npm.test/{VALUE}/me/")
     keeper.run(":", *flags).refused("would be in /run/cordon/npmrc")
+
+
+@pytest.mark.parametrize(
+    "flag, words",
+    [
+        ("--seed=~/.netrc=password {}", ".netrc (--seed)"),
+        ("--seed=~/{}=", "a path from --seed"),
+        ("--env={}=1", "the name of a variable"),
+        ("--deny=api.test/bot{}/**", "a network rule"),
+    ],
+)
+def test_no_option_carries_it_in(keeper, flag, words):
+    keeper.env["KEY"] = "made-up-9e41c7"
+    keeper.run(":", "--rm", *FLAGS, flag.format("harmless")).ok()
+    result = keeper.run(":", *FLAGS, flag.format(keeper.env["KEY"]))
+    result.refused("the secret KEY", words)
+    assert keeper.env["KEY"] not in result.err
+
+
+def test_a_byte_order_mark_is_no_part_of_it(keeper, internet, curl):
+    file = keeper.write(keeper.outside / "key", f"\ufeff{VALUE}\r\n")
+    keeper.run(f"{curl} {BEARER} https://api.test/", *FLAGS, f"--secret-from=KEY=file:{file}").ok()
+    assert internet.headers[0]["Authorization"] == f"Bearer {VALUE}"

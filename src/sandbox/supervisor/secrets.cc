@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "policy/plain_text.h"
 #include "sys/error.h"
 #include "sys/process.h"
 #include "sys/text.h"
@@ -35,7 +36,32 @@ std::string read_source(const SecretSource& source, const Place& place) {
   }
   const std::string path = absolute_path(source.text, place.current_folder, place.caller.home.path);
   check_not_led_astray("the file", resolve_path(path), place);
-  return read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLongestSecret);
+  return plain_text(read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLongestSecret),
+                    source.text);
+}
+
+// A message names the place only where that name does not hold the value itself.
+void check_stays_outside(const std::string& value, const Plan& plan) {
+  const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
+  for (const Variable& variable : plan.environment) {
+    if (holds_it(variable.name)) fail("its value is in the name of a variable; leave that out");
+    if (holds_it(variable.value.value_or("")))
+      fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind != Mount::Kind::file && mount.kind != Mount::Kind::seed) continue;
+    if (holds_it(mount.target)) fail("its value is in a path from {}", mount.reason);
+    if (holds_it(mount.source))
+      fail("its value would be in {} ({}); leave it out there", mount.target, mount.reason);
+  }
+  // The guest gets the rules, and a denial quotes them to the workload.
+  for (const auto* rules : {&plan.network.access.allow, &plan.network.access.deny}) {
+    if (std::ranges::any_of(*rules, holds_it, &Rule::path))
+      fail("its value is in the path of a network rule; write * in its place");
+  }
+  for (const auto& [program, arguments] : plan.network.added_arguments) {
+    if (gives_away(arguments, value)) fail("its value is in an --endpoint-arg for {}", program);
+  }
 }
 
 void check_value(const std::string& value, const Plan& plan,
@@ -44,15 +70,7 @@ void check_value(const std::string& value, const Plan& plan,
   if (value.size() > kLongestSecret) fail("it is longer than 16 KiB");
   if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
     fail("it has several lines or a control character, so no header can carry it");
-  const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
-  for (const Variable& variable : plan.environment) {
-    if (holds_it(variable.value.value_or("")))
-      fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
-  }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::file && holds_it(mount.source))
-      fail("its value would be in {}, which holds {}", mount.target, mount.reason);
-  }
+  check_stays_outside(value, plan);
   if (gives_away(command, value))
     fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
 }
