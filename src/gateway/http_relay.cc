@@ -12,9 +12,8 @@ using Kind = MessageReader::Kind;
 
 // Only the user can say that a port on the internet takes a key without TLS.
 bool may_go_in_clear(const SecretUse& secret, const Destination& to) {
-  return to.port != 443 && std::ranges::any_of(secret.targets, [&](const HostPattern& target) {
-           return target.has(to) && target.first_port == to.port && target.last_port == to.port;
-         });
+  return to.port != 443 && std::ranges::any_of(secret.clear_targets,
+                                               [&](const auto& target) { return target.has(to); });
 }
 
 class Exchange {

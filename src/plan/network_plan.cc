@@ -176,6 +176,7 @@ void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
             .own_addresses = facts.network.own_addresses,
             .asks = policy.ask && policy.effective_mode() != NetworkMode::none};
   network.published = policy.published;
+  network.added_arguments = policy.added_arguments;
   network.upstream = facts.network.upstream;
   network.idle_timeout = policy.idle_timeout;
   plan_rules(policy, facts.network, plan);

@@ -36,6 +36,7 @@ struct NetworkPlan {
 
   std::vector<NetworkFile> files;
   std::map<std::string, std::string> variables;
+  std::map<std::string, std::vector<std::string>> added_arguments;  // by program name
 
   [[nodiscard]] bool needs_gateway() const {
     return access.mode != NetworkMode::none || !access.host_ports.empty() || !published.empty();

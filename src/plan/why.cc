@@ -131,7 +131,13 @@ Ruled explain_host(const std::string& text, const Policy& policy, const Place& p
   const bool is_denying =
       rule != nullptr &&
       std::ranges::any_of(access.deny, [&](const Rule& each) { return &each == rule; });
-  if (rule != nullptr && is_denying == denial.has_value()) {
+  if (rule != nullptr && is_denying == denial.has_value() && rule->is_from_endpoint()) {
+    credit(ruled, policy, "endpoint", [&](const std::string& value) {
+      const ApiEndpoint endpoint = parse_endpoint(value);
+      return endpoint.condition == rule->preset ||
+             std::ranges::count(endpoint.variables, rule->preset) > 0;
+    });
+  } else if (rule != nullptr && is_denying == denial.has_value()) {
     credit(ruled, policy, is_denying ? "deny" : "allow", [&](const std::string& value) {
       return trim(value) == (rule->preset.empty() ? rule->text : rule->preset);
     });

@@ -24,6 +24,8 @@ bool reaches(const Rule& denying, const Destination& to) {
 Verdict first_denial(const std::vector<Rule>& deny, const auto& applies) {
   const auto rule = std::ranges::find_if(deny, applies);
   if (rule == deny.end()) return std::nullopt;
+  if (rule->is_from_endpoint())
+    return Denial{fmt::format("{} is set, and names another endpoint in its place", rule->preset)};
   return Denial{"--deny " + shell_word(rule->preset.empty() ? rule->text : rule->preset) +
                 " forbids it"};
 }

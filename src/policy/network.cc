@@ -19,6 +19,11 @@ bool is_variable_name(std::string_view text) {
          text[0] > '9';
 }
 
+bool is_variable_list(std::string_view text) {
+  const std::vector<std::string_view> names = split(text, ',');
+  return !names.empty() && std::ranges::all_of(names, is_variable_name);
+}
+
 const Preset& preset_named(std::string_view name) {
   const auto* const preset = std::ranges::find(kPresets, name, &Preset::name);
   if (preset != kPresets.end()) return *preset;
@@ -93,7 +98,9 @@ void add_secret_use(std::vector<SecretUse>& uses, std::string_view text) {
   auto use = std::ranges::find(uses, name, &SecretUse::name);
   if (use == uses.end()) use = uses.insert(use, {std::string(name)});
   for (const std::string_view host : split(text.substr(at + 1), ',')) {
-    use->targets.push_back(parse_host_pattern(trim(host)));
+    const HostPattern& target = use->targets.emplace_back(parse_host_pattern(trim(host)));
+    if (target.first_port != 0 && target.first_port == target.last_port)
+      use->clear_targets.push_back(target);
     use->written.emplace_back(trim(host));
   }
 }
@@ -106,10 +113,43 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
                                    {"=file:", Kind::file},
                                    {"=cmd:", Kind::command}}) {
     if (!is_variable_name(name) || !text.starts_with(mark) || text == mark) continue;
+    if (kind == Kind::variable && split(text.substr(mark.size()), ',').empty()) continue;
     sources[name] = {kind, std::string(text.substr(mark.size()))};
     return;
   }
   fail("write it as NAME=env:VARIABLE, NAME=file:PATH or NAME=cmd:COMMAND");
+}
+
+ApiEndpoint parse_endpoint(std::string_view text) {
+  constexpr std::string_view kIf = " if ";
+  ApiEndpoint endpoint;
+  const size_t condition = text.find(kIf);
+  if (condition != std::string_view::npos)
+    endpoint.condition = trim(text.substr(condition + kIf.size()));
+  text = trim(text.substr(0, condition));
+  const size_t at = text.find('@');
+  if (at == std::string_view::npos || !is_variable_list(text.substr(0, at)) ||
+      split(text.substr(at + 1), ',').empty() ||
+      (condition != std::string_view::npos && !is_variable_name(endpoint.condition)))
+    fail("write it as VAR@HOST or 'VAR@HOST if VAR', where the URL in VAR replaces HOST");
+  for (const std::string_view name : split(text.substr(0, at), ','))
+    endpoint.variables.emplace_back(name);
+  for (const std::string_view host : split(text.substr(at + 1), ',')) {
+    const std::optional<std::string> name = normal_name(trim(host));
+    if (!name) fail("'{}' is not a host name; give one without a port or a wildcard", host);
+    endpoint.hosts.push_back(*name);
+  }
+  return endpoint;
+}
+
+EndpointArgument parse_endpoint_argument(std::string_view text) {
+  const std::vector<std::string_view> words = split(text, ' ');
+  const size_t dollar = words.size() == 2 ? words[1].find('$') : std::string_view::npos;
+  if (dollar == std::string_view::npos || !is_variable_name(words[1].substr(dollar + 1)) ||
+      words[0].find('/') != std::string_view::npos)
+    fail("write it as a program's name and one argument that ends in $VAR: 'agent --url=$API_URL'");
+  return {std::string(words[0]), std::string(words[1].substr(0, dollar)),
+          std::string(words[1].substr(dollar + 1))};
 }
 
 }  // namespace cordon

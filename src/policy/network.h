@@ -47,11 +47,15 @@ struct SecretUse {
   std::string name;
   std::vector<std::string> written;
   std::vector<HostPattern> targets;
+  // The targets that the user wrote with one port, which may take the secret without TLS.
+  std::vector<HostPattern> clear_targets;
 
   // What the sandbox sees. It is the same in every run, since tools store it.
   [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
   [[nodiscard]] bool goes_to(const Destination& to) const;
-  static auto fields(auto& self) { return std::tie(self.name, self.written, self.targets); }
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.written, self.targets, self.clear_targets);
+  }
 };
 // NAME@HOST[,HOST]. No message repeats the text, which may be a key given by mistake.
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
@@ -61,8 +65,26 @@ struct SecretSource {
   Kind kind = Kind::variable;
   std::string text;
 };
-// NAME=env:VAR, NAME=file:PATH or NAME=cmd:COMMAND
+// NAME=env:VAR[,VAR], NAME=file:PATH or NAME=cmd:COMMAND
 void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);
+
+// Variables that send an API's clients to another server, such as ANTHROPIC_BASE_URL.
+struct ApiEndpoint {
+  std::vector<std::string> variables;  // the first one that is set holds the URL
+  std::vector<std::string> hosts;      // those that the URL replaces
+  std::string condition;               // if given, a variable that must be true, such as 1
+};
+// VAR[,VAR]@HOST[,HOST][ if VAR]
+ApiEndpoint parse_endpoint(std::string_view text);
+
+// Gives an endpoint's URL to a program that does not read the variable.
+struct EndpointArgument {
+  std::string program;
+  std::string prefix;
+  std::string variable;
+};
+// PROGRAM PREFIX$VAR
+EndpointArgument parse_endpoint_argument(std::string_view text);
 
 struct NetworkPolicy {
   std::optional<NetworkMode> mode;  // unset: an allowlist if there is a rule or `ask`, else none
@@ -73,6 +95,8 @@ struct NetworkPolicy {
   std::vector<Publication> published;
   std::vector<SecretUse> secrets;
   std::map<std::string, SecretSource> secret_sources;
+  // By program name: the arguments that `endpoint-arg` puts first.
+  std::map<std::string, std::vector<std::string>> added_arguments;
   std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
   bool ask = false;
   std::chrono::milliseconds ask_timeout = std::chrono::minutes(2);

@@ -22,6 +22,25 @@ std::string place_of(const Setting& setting) {
                                   : fmt::format("under [{}]", setting.section);
 }
 
+// What the unknown table `name` may have been meant as: by its spelling, else by its keys.
+std::string advice_on_table(const std::string& name, const toml::table& table) {
+  std::vector<std::string> tables(kSections.begin() + 1, kSections.end());
+  for (const Setting& setting : policy_settings()) {
+    if (setting.has(Setting::table)) tables.emplace_back(setting.key);
+    if (!setting.has(Setting::table) && setting.key == name)
+      return fmt::format("'{}' is a key {}", name, place_of(setting));
+  }
+  std::optional<std::string> meant = nearest_word(name, tables);
+  for (const std::string& each : tables) {
+    if (!meant && name.starts_with(each)) meant = each;
+  }
+  for (const Setting& setting : policy_settings()) {
+    if (!meant && *setting.section != '\0' && table.contains(setting.key)) meant = setting.section;
+  }
+  return meant ? fmt::format("did you mean [{}]?", *meant)
+               : fmt::format("there are [{}]", join_words(tables, "], ["));
+}
+
 class PolicyReader {
  public:
   PolicyReader(std::string_view content, const std::string& file_name)
@@ -72,23 +91,23 @@ class PolicyReader {
           std::ranges::count(kSections, key.str()) > 0) {
         read_table(*node.as_table(), key.str());
       } else {
-        read_key(find_setting(key, section, node.is_table()), node);
+        read_key(find_setting(key, section, node), node);
       }
     }
   }
 
   [[nodiscard]] const Setting& find_setting(const toml::key& key, std::string_view section,
-                                            bool is_table) const {
+                                            const toml::node& node) const {
     std::vector<std::string> keys;
     for (const Setting& setting : policy_settings()) {
       if (setting.section == section && setting.key == key.str()) return setting;
       keys.insert(setting.section == section ? keys.begin() : keys.end(), setting.key);
     }
-    if (is_table && section.empty()) {
-      const auto nearest = nearest_word(lower_case(key), {kSections.begin() + 1, kSections.end()});
-      reject(key.source(), fmt::format("unknown table [{}]; {}", key.str(),
-                                       nearest ? fmt::format("did you mean [{}]?", *nearest)
-                                               : "there are files, process, network and limits"));
+    if (section.empty() && (node.is_table() || node.is_array_of_tables())) {
+      const toml::table& table = *(node.is_table() ? node : node.as_array()->front()).as_table();
+      reject(key.source(), fmt::format(fmt::runtime(node.is_table() ? "unknown table [{}]; {}"
+                                                                    : "unknown table [[{}]]; {}"),
+                                       key.str(), advice_on_table(lower_case(key), table)));
     }
     if (std::ranges::count(kOnlyFlags, key.str()) > 0)
       reject(key.source(),

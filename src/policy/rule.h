@@ -44,7 +44,7 @@ struct Request {
 
 struct Rule {
   std::string text;    // as written
-  std::string preset;  // that it comes from, if any
+  std::string preset;  // that it comes from, if any; or else an endpoint's variable
   HostPattern target;
   std::vector<std::string> methods;  // empty: all
   std::string path;                  // empty: all; `*` stays within a segment, and `**` does not
@@ -52,6 +52,8 @@ struct Rule {
   bool may_be_private = false;
 
   [[nodiscard]] bool is_about_requests() const { return !methods.empty() || !path.empty(); }
+
+  [[nodiscard]] bool is_from_endpoint() const { return !preset.empty() && preset[0] != '@'; }
 
   // As an allowing rule. One that gives no port opens 80 and 443.
   [[nodiscard]] bool opens(const Destination& to) const;

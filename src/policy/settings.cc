@@ -132,6 +132,13 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"network", "secret-from", "NAME=SOURCE", kList,
      "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
      [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); }},
+    // These two take effect once all layers are known; see plan/layers/endpoints.h.
+    {"network", "endpoint", "VAR@HOST", kList,
+     "if VAR holds a URL, that gets HOST's secrets, and HOST is closed",
+     [](Policy& /*policy*/, Text value) { parse_endpoint(value); }},
+    {"network", "endpoint-arg", "'PROGRAM TEXT$VAR'", kList,
+     "give PROGRAM that URL as its first argument",
+     [](Policy& /*policy*/, Text value) { parse_endpoint_argument(value); }},
     {"network", "add-host", "NAME=ADDR", kList,
      "give a name its address, which may be a private one",
      [](Policy& policy, Text value) { policy.network.pinned.push_back(parse_pinned_host(value)); }},

@@ -85,6 +85,7 @@ class Proposal {
     const Rule* rule = result_.plan.network.access.deciding_rule(
         to, path ? std::optional(Request{visit.method, *path}) : std::nullopt);
     if (rule == nullptr) return add("allow", to.text(), "was used");
+    if (rule->is_from_endpoint()) return;
     if (is_inherited(*rule) || (rule->is_about_requests() && !path)) return;
     // A tool's preset also brings that tool's settings.
     if (rule->may_be_private) return add("allow", rule->preset, "was used");

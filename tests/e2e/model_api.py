@@ -18,7 +18,9 @@ from urllib.parse import urlsplit
 from internet import Server, Web, serve_in_thread
 
 ADDRESS = "127.0.0.1"
+COMPANY = "models.example.test"
 HOSTS = [
+    COMPANY,
     "api.openai.com",
     "auth.openai.com",
     "chatgpt.com",

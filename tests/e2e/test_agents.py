@@ -10,7 +10,7 @@ import pexpect
 import pytest
 from box import REPOSITORY, tree_of
 from internet import PUBLIC
-from model_api import ADDRESS, ANSWER, HOSTS, TOKEN, USER_CODE, Model
+from model_api import ADDRESS, ANSWER, COMPANY, HOSTS, TOKEN, USER_CODE, Model
 
 AGENTS = REPOSITORY / "build/agents"
 TO_THE_MOCK = [word for host in HOSTS for word in ("--add-host", f"{host}={ADDRESS}")]
@@ -205,6 +205,31 @@ def test_codex_on_a_terminal_takes_the_key(user, equip, model):
 def test_another_agent_works_with_a_key(box, equip, model, command, variable):
     equip(box, command[0])
     assert_works_without_seeing_the_key(box, model, command, variable)
+
+
+@pytest.mark.parametrize(
+    "command, key, variable, path",
+    [
+        (CODEX, "CODEX_API_KEY", "OPENAI_BASE_URL", "/v1"),
+        (CLAUDE, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", ""),
+        (GEMINI, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""),
+        (OPENCODE, "OPENAI_API_KEY", "OPENAI_API_BASE", "/v1"),
+    ],
+    ids=["codex", "claude", "gemini", "opencode"],
+)
+def test_an_agent_works_with_a_companys_endpoint(user, equip, model, command, key, variable, path):
+    equip(user, command[0])
+    model.commands = [HARMLESS]
+    result = user.cordon(*profiled(command), env={key: KEY, variable: f"https://{COMPANY}{path}"})
+    assert ANSWER in result.ok() and HARMLESS_OUTPUT in model.results["call_0"]
+    assert {request.host for request in model.prompts} == {COMPANY}
+    assert credentials(model.prompts) == {KEY}
+    assert credentials(each for each in model.requests if each.host != COMPANY) == set()
+
+
+def test_claude_takes_a_subscriptions_token(user, equip, model):
+    equip(user, "claude")
+    assert_works_without_seeing_the_key(user, model, CLAUDE, "CLAUDE_CODE_OAUTH_TOKEN")
 
 
 def test_a_claude_login_lasts(user, equip, model):

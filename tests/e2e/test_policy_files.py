@@ -276,6 +276,25 @@ def ceiling(internet, box):
     subprocess.run(["umount", "-l", "/etc"], check=True)
 
 
+def test_the_ceiling_bounds_an_endpoint_and_the_vendor_stays_closed(box, ceiling):
+    box.env |= {"ANTHROPIC_BASE_URL": "https://other.test", "ANTHROPIC_API_KEY": "made-up-key"}
+
+    def grants():
+        network = box.plan("--profile", "claude")["network"]
+        hosts = [host for secret in network["secrets"] for host in secret["hosts"]]
+        return [entry["rule"] for entry in network["allow"]], hosts
+
+    ceiling('[network]\nallow = ["@anthropic"]\nsecret = ["ANTHROPIC_API_KEY@api.anthropic.com"]')
+    assert grants() == ([], [])
+    ceiling('[network]\nallow = ["other.test"]\nsecret = ["ANTHROPIC_API_KEY@other.test"]')
+    assert grants() == (["other.test:443"], ["other.test:443"])
+    ceiling('[network]\nallow = ["127.0.0.1:4000"]\nsecret = []')
+    box.env["ANTHROPIC_BASE_URL"] = "http://localhost:4000"
+    assert grants() == ([], [])
+    ceiling("[network]\nendpoint = []")
+    box.run(":", "--profile", "claude").refused("ANTHROPIC_BASE_URL is set", "forbids --endpoint")
+
+
 def test_the_ceiling_bounds_every_layer(box, ceiling):
     shared = box.folder(box.outside / "shared/inner").parent
     box.link(shared / "way-out", box.outside)

@@ -22,7 +22,16 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
            {"network = 'public'", "did you mean 'mode' under [network]?"},
            {"[network]\nmod = 'none'", "did you mean 'mode'?"},
            {"[Network]\nask = true", "unknown table [Network]; did you mean [network]?"},
-           {"[[files]]\nro = []", "p:1: unknown key 'files'"},
+           {"[[files]]\nro = []", "p:1: unknown table [[files]]; did you mean [files]?"},
+           {"[[netwrok]]", "did you mean [network]?"},
+           {"[backend-options]", "did you mean [backend-option]?"},
+           {"[filesystem]", "did you mean [files]?"},
+           {"[resources]\nmemory = '1G'", "did you mean [limits]?"},
+           {"[env]\nA = 'b'", "unknown table [env]; 'env' is a key under [process]"},
+           {"[zzz]", "there are [files], [process], [network], [limits], [commands], [backend-"},
+           {"[network]\nendpoint = ['A@a.test:443']", "without a port"},
+           {"[network]\nendpoint = ['A@a.test if $B']", "VAR@HOST if VAR"},
+           {"[network]\nendpoint-arg = ['--url=$A']", "a program's name"},
            {"[files.more]\nro = []", "p:1: unknown key 'more'"},
            {"[limits]\nmemory = 512M", "text goes in quotes"},
            {"[limits]\nmemory = 512", "p:2: memory: 512 bytes is too little"},
@@ -45,8 +54,9 @@ TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
 }
 
 TEST(PolicyFile, EverySettingIsAKeyThatCanBeWrittenAndReadBack) {
-  const Strings samples = {"true", "staged",      "none",     "low",     "NET_RAW",        "64M",
-                           "80",   "~/a=\"b\\\n", "A@a.test", "A=env:B", "a.test=10.0.0.1"};
+  const Strings samples = {
+      "true", "staged",      "none",     "low",     "NET_RAW",         "64M",
+      "80",   "~/a=\"b\\\n", "A@a.test", "A=env:B", "a.test=10.0.0.1", "a --b=$C"};
   for (const Setting& setting : policy_settings()) {
     size_t taken = 0;
     for (const std::string& value : setting.is_switch() ? Strings{"true", "false"} : samples) {

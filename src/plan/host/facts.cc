@@ -8,8 +8,8 @@
 
 #include "plan/host/overlay_facts.h"
 #include "plan/host/policy_files.h"
+#include "plan/host/variable_files.h"
 #include "plan/plan.h"
-#include "policy/variables.h"
 #include "sys/error.h"
 #include "sys/landlock.h"
 #include "sys/tree.h"
@@ -123,17 +123,6 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   facts.hidden = find_hidden(policy.hidden, exact, places);
 }
 
-// Not only regular files: a shell's <(command) gives a pipe.
-std::string read_variable_file(const std::string& written, const Place& place) {
-  const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
-  check_not_led_astray("--env-file", resolve_path(path), place);
-  try {
-    return read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), 4 << 20);
-  } catch (const Error& error) {
-    fail("--env-file {}: {}", written, describe_errno(error.code()));
-  }
-}
-
 void read_variables(const Policy& policy, Facts& facts) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -144,7 +133,7 @@ void read_variables(const Policy& policy, Facts& facts) {
   }
   const auto read_files = [&](std::span<const std::string> files) {
     for (const std::string& file : files) {
-      std::ranges::move(parse_variable_file(read_variable_file(file, facts.place), file),
+      std::ranges::move(read_variable_file(file, facts.place),
                         std::back_inserter(facts.file_variables));
     }
   };

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/host/variable_files.h"
 #include "plan/layers/ceiling.h"
+#include "plan/layers/endpoints.h"
 #include "plan/layers/project_policy.h"
 #include "policy/policy_file.h"
 #include "policy/profiles.h"
@@ -115,7 +117,9 @@ class Stack {
     if (!sources_.whole) add(ceiling, read_user_settings(place_));
     for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
-    for (Assignment& each : policy_.assignments) each.is_inherited = true;
+    for (Layer* layer : {&policy_.assignments, &forbidden_}) {
+      for (Assignment& each : *layer) each.is_inherited = true;
+    }
     for (const std::string& file : sources_.kept_files)
       add(ceiling, file == kPipedFile ? sources_.kept_piped : read_named(file, place_));
     if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
@@ -131,7 +135,10 @@ class Stack {
     settle_workspace();
     ceiling.check_workspace();
 
+    const Endpoints endpoints(ceiling, place_, policy_, forbidden_);
+    endpoints.apply(policy_, forbidden_);
     settle_secrets();
+    endpoints.check_secrets(policy_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
           fmt::format("left out, as {} forbids it: {}", kCeilingFile, listed(forbidden_)));
@@ -219,14 +226,31 @@ class Stack {
            std::ranges::any_of(forbidden_, is_its_use);
   }
 
+  // Of the list "A,B" in the source of `secret`: the first variable that has a value or a source of
+  // its own, else the last.
+  [[nodiscard]] std::string first_set(const std::string& secret, std::string_view list) const {
+    std::string name;
+    for (const std::string_view each : split(list, ',')) {
+      name = each;
+      const bool has_source = name != secret && policy_.network.secret_sources.contains(name);
+      if (has_source || !environment_value(name.c_str()).empty()) break;
+    }
+    return name;
+  }
+
   // "env:NAME" stands for whatever NAME's own source is, so a key's second name follows its first.
   void settle_secrets() {
     auto& sources = policy_.network.secret_sources;
     auto& secrets = policy_.network.secrets;
+    for (auto& [name, source] : sources) {
+      if (source.kind == SecretSource::Kind::variable) source.text = first_set(name, source.text);
+    }
     const auto given = sources;
     std::set<std::string> followed;
     for (auto& [name, source] : sources) {
-      if (source.kind != SecretSource::Kind::variable || !given.contains(source.text)) continue;
+      if (source.kind != SecretSource::Kind::variable || source.text == name ||
+          !given.contains(source.text))
+        continue;
       source = given.at(*followed.insert(source.text).first);
     }
     std::erase_if(secrets, [&](const SecretUse& secret) {
@@ -259,12 +283,6 @@ class Stack {
 };
 
 }  // namespace
-
-bool is_lasting_file(const std::string& path) {
-  const ResolvedPath file = resolve_path(path);
-  return file.exists() && S_ISREG(file.status.st_mode) && !is_within(path, "/dev") &&
-         !is_within(path, "/proc");
-}
 
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 

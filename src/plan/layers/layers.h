@@ -35,9 +35,6 @@ struct LayeredPolicy {
   Place place;
 };
 
-// Whether another process would find the same at that absolute path, as it would not for a pipe.
-bool is_lasting_file(const std::string& path);
-
 // What the ceiling forbids, or an untrusted file would grant, is left out with a notice.
 LayeredPolicy load_policy(const PolicySources& sources);
 

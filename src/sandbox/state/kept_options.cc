@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plan/host/variable_files.h"
 #include "policy/settings.h"
 #include "sandbox/state/state_folder.h"
 #include "sys/codec.h"

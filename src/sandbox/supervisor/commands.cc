@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sys/path.h"
 #include "sys/wall_clock.h"
 
 namespace cordon {
@@ -28,6 +29,12 @@ std::vector<std::string> Commands::environment(const std::vector<std::string>& a
 
 void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind) {
   request.environment = environment(request.environment);
+  const auto& added = plan_.network.added_arguments;
+  if (const auto found = added.find(std::string(name_of(request.arguments.at(0))));
+      found != added.end()) {
+    request.arguments.insert(request.arguments.begin() + 1, found->second.begin(),
+                             found->second.end());
+  }
   request.ends_sandbox = kind == LiveCommand::Kind::main;
   request.is_traced = plan_.filter.trace;
   request.brings_terminal = false;

@@ -1,0 +1,60 @@
+// Makes a policy follow variables such as ANTHROPIC_BASE_URL, as its `endpoint` settings describe.
+// The URL's host gets an allow rule and the replaced hosts' secrets, and those hosts are denied.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/layers/ceiling.h"
+
+namespace cordon {
+
+class Endpoints {
+ public:
+  // `policy` has all of its layers, and `forbidden` is what the ceiling left out of them. Throws if
+  // a variable is set and cannot be followed.
+  Endpoints(const Ceiling& ceiling, const Place& place, const Policy& policy,
+            const std::vector<Assignment>& forbidden);
+
+  // The grants that the ceiling does not admit go to `forbidden`. The replaced hosts stay closed.
+  void apply(Policy& policy, std::vector<Assignment>& forbidden) const;
+
+  // Once the secrets are settled: throws if an endpoint was given with a key of its own, and would
+  // get the caller's key in its place.
+  void check_secrets(const Policy& policy) const;
+
+ private:
+  struct Value {
+    std::string text;
+    std::string untrusted_file;  // its source, if a clone or a workload may have written that
+  };
+
+  // An endpoint whose variable is set.
+  struct Redirect {
+    Assignment setting;
+    ApiEndpoint endpoint;
+    std::string variable;           // that names it in messages
+    std::string url;                // as the sandbox gets it; may be empty
+    std::optional<Destination> to;  // none: the hosts are closed, and nothing is granted
+    std::string notice;
+
+    [[nodiscard]] bool replaces(const HostPattern& target, const Assignment& source) const;
+  };
+
+  void read_variables(const Policy& policy, const Place& place);
+  [[nodiscard]] Value value_of(const std::string& name) const;
+  [[nodiscard]] std::optional<Redirect> resolve(const Assignment& setting,
+                                                const Policy& policy) const;
+  void replace_rules(Policy& policy, std::vector<Assignment>& forbidden) const;
+  void move_secrets(Policy& policy, std::vector<Assignment>& forbidden) const;
+  void pass_urls(Policy& policy) const;
+
+  const Ceiling& ceiling_;
+  std::map<std::string, std::string> given_;  // by --env, or by a file that no workload can write
+  std::map<std::string, Value> untrusted_;
+  std::vector<Redirect> redirects_;
+};
+
+}  // namespace cordon
