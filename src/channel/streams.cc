@@ -105,7 +105,7 @@ void Streams::watch(Poller& poller) {
     if (!stream.pending.empty()) {
       poller.watch(stream.sink.fd, POLLOUT, [this, id] { write_sink(id); });
     } else if (channel_.is_closed()) {
-      close_sink(id, 0);
+      close_sink(id, ECONNRESET);
     }
   }
 }
@@ -156,7 +156,7 @@ void Streams::write_sink(StreamId id) {
 
 void Streams::close_sink(StreamId id, int error) {
   const auto node = incoming_.extract(id);
-  if (error != 0) channel_.send(message::Refuse{id});
+  if (error != 0 && !channel_.is_closed()) channel_.send(message::Refuse{id});
   const Incoming& stream = node.mapped();
   if (stream.sink.on_end) stream.sink.on_end(error, stream.written);
 }

@@ -21,7 +21,8 @@ class Streams {
   };
   struct Sink {
     Fd fd;
-    // Gets 0 at the stream's end or the errno of a failed write, and the count of bytes written.
+    // Gets 0 at the stream's end, ECONNRESET if the channel closed before that, or the errno of a
+    // failed write; and the count of bytes written.
     std::function<void(int error, uint64_t written)> on_end;
   };
 
@@ -46,6 +47,10 @@ class Streams {
 
   [[nodiscard]] bool is_sending() const { return !outgoing_.empty(); }
   [[nodiscard]] bool is_sending(StreamId id) const { return outgoing_.contains(id); }
+  // Whether an outgoing stream waits for its receiver's reader.
+  [[nodiscard]] bool is_stalled(StreamId id) const {
+    return is_sending(id) && outgoing_.at(id).credit == 0;
+  }
   [[nodiscard]] bool is_receiving(StreamId id) const { return incoming_.contains(id); }
 
  private:

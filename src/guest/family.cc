@@ -39,6 +39,22 @@ bool is_awake(FdRef proc, const std::string& pid) {
   return !fields.empty() && (fields.front() == "R" || fields.front() == "S");
 }
 
+bool is_running(FdRef proc, const std::string& pid, pid_t group) {
+  constexpr size_t kGroupField = 2;
+  const Fd threads = try_open(proc, pid + "/task", kOpenFolder);
+  const auto runs = [&](const std::string& thread) {
+    const std::string text = try_read_file(threads, thread + "/stat").value_or("");
+    const std::vector<std::string_view> fields = stat_fields(text);
+    return fields.size() > kGroupField && (fields.front() == "R" || fields.front() == "D") &&
+           (group == 0 || parse_number<pid_t>(fields[kGroupField]) == group);
+  };
+  try {
+    return threads && std::ranges::any_of(processes_in(threads), runs);
+  } catch (const Error&) {
+    return false;  // it has just ended
+  }
+}
+
 }  // namespace
 
 void leave_keeper() {
@@ -58,6 +74,20 @@ void leave_keeper() {
 }
 
 pid_t family_ancestor() { return getpid() == 1 ? 0 : getpid(); }
+
+// The guest adopts every orphan, so without a child it has no descendant.
+bool has_processes(pid_t group) {
+  if (group != 0) return kill(-group, 0) == 0 || errno == EPERM;
+  siginfo_t child{};
+  return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+bool has_running_thread(pid_t group) {
+  const Fd proc = try_open(kCurrentFolder, "/proc", kOpenFolder);
+  return proc && std::ranges::any_of(processes_in(proc, family_ancestor()), [&](const auto& pid) {
+           return parse_number<pid_t>(pid) != getpid() && is_running(proc, pid, group);
+         });
+}
 
 void signal_family(int number) {
   if (getpid() != 1) return signal_descendants(number);

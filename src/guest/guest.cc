@@ -23,6 +23,11 @@
 namespace cordon {
 namespace {
 
+// How much output of a command's leftover processes may wait for a slow reader. Without a bound,
+// one that never stops writing would keep the command from ending.
+constexpr int kMaxLateOutput = 1 << 20;
+constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
+
 // A terminal has no end of input but its end-of-file key. The first may only end a line.
 void type_end_of_file(FdRef master) {
   termios settings{};
@@ -60,6 +65,7 @@ void Guest::serve_until_done() {
   idle_.after(std::chrono::milliseconds(100));
   Poller poller;
   while (!channel_.is_closed()) {
+    const std::optional<Clock::time_point> due = settle_graces();
     streams_.watch(poller);
     channel_.watch(poller);
     const bool is_done = leaving_ && !streams_.is_sending() && channel_.is_flushed();
@@ -80,7 +86,7 @@ void Guest::serve_until_done() {
       if (capture_) capture_->watch(poller);
       if (bridge_) bridge_->watch(poller);
     }
-    idle_.wait(poller);
+    idle_.wait(poller, due);
   }
 }
 
@@ -156,7 +162,8 @@ void Guest::handle(Message& message) {
     const auto found = commands_.find(request->command);
     if (found == commands_.end() || !found->second.terminal.master) return;
     set_window_size(found->second.terminal.master, request->size);
-    if (duties_.announces_resizes) kill(found->second.launched.leader, SIGWINCH);
+    const pid_t leader = found->second.launched.leader;
+    if (duties_.announces_resizes && leader != 0) kill(leader, SIGWINCH);
     return;
   }
   if (const auto* request = std::get_if<message::Foreground>(&message)) {
@@ -203,6 +210,10 @@ void Guest::spawn(message::Spawn& request) {
         fd = Fd(check(fcntl(fd.get(), F_DUPFD_CLOEXEC, fds.size()), "move a descriptor"));
     }
     command.launched = start(request, command, fds);
+    for (const size_t fd : {STDOUT_FILENO, STDERR_FILENO}) {
+      if (request.wiring.at(fd) == Wiring::descriptor)
+        command.output_pipes.push_back(std::move(fds.at(fd)));
+    }
     if (command.launched.error == 0)
       return channel_.send(
           message::Started{request.command, static_cast<uint32_t>(command.launched.pid)});
@@ -239,11 +250,19 @@ void Guest::open_terminal(const message::Spawn& request, Command& command) {
   if (!stops_.read) stops_ = make_pipe();
   if (!request.brings_terminal) command.terminal = open_pty(request.modes, request.size);
   const FdRef master = command.terminal.master;
-  streams_.send_from(stream_id(request.command, Port::screen), {duplicate(master)});
+  send_output(request.command, Port::screen, duplicate(master));
   streams_.receive_into(stream_id(request.command, Port::keyboard),
                         {duplicate(master), [master](int error, uint64_t /*written*/) {
                            if (error == 0) type_end_of_file(master);
                          }});
+}
+
+void Guest::send_output(CommandId id, Port port, Fd source) {
+  const auto count_late = [this, id](std::string_view bytes) {
+    if (const auto found = commands_.find(id); found != commands_.end() && found->second.grace)
+      found->second.late_bytes += bytes.size();
+  };
+  streams_.send_from(stream_id(id, port), {std::move(source), count_late});
 }
 
 // When the screen has gone, closing the master tells the command so as a real terminal would.
@@ -265,7 +284,7 @@ Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
   Pipe pipe = make_pipe();
   if (port != Port::input) {
     set_nonblocking(pipe.read);
-    streams_.send_from(id, {std::move(pipe.read)});
+    send_output(request.command, port, std::move(pipe.read));
     return std::move(pipe.write);
   }
   set_nonblocking(pipe.write);
@@ -280,7 +299,13 @@ void Guest::signal(const message::Signal& request) {
   const auto found = commands_.find(request.command);
   if (found == commands_.end()) return;
   const pid_t pid = found->second.launched.pid;
-  if (!request.whole_group || kill(-pid, request.number) < 0) kill(pid, request.number);
+  if (!found->second.grace) {
+    if (!request.whole_group || kill(-pid, request.number) < 0) kill(pid, request.number);
+    return;
+  }
+  // The command has exited, and whoever sends a signal does not want to wait.
+  if (request.whole_group) kill(-pid, request.number);
+  if (request.number != SIGSTOP && request.number != SIGCONT) finish(request.command, false);
 }
 
 void Guest::shut_down(int number) {
@@ -321,9 +346,44 @@ void Guest::reap() {
 }
 
 void Guest::note_death(pid_t pid, int status) {
-  const auto found = std::ranges::find_if(
-      commands_, [&](const auto& entry) { return entry.second.launched.pid == pid; });
-  if (found != commands_.end()) finish(found->first, status);
+  const auto found = std::ranges::find_if(commands_, [&](const auto& entry) {
+    return entry.second.launched.pid == pid && !entry.second.grace;
+  });
+  if (found == commands_.end()) return;
+  found->second.status = status;
+  is_ending_ ? finish(found->first, !found->second.ends_sandbox) : begin_grace(found->first);
+}
+
+// The sandbox's end takes every process with it. Another command's end concerns only its group.
+void Guest::begin_grace(CommandId id) {
+  Command& command = commands_.at(id);
+  command.launched.leader = 0;
+  command.grace.emplace(command.ends_sandbox ? 0 : command.launched.pid);
+  close_input(id);
+  // The guest cannot tell how far the reader of such a pipe is, so the late output gets room in it.
+  for (const Fd& pipe : command.output_pipes) fcntl(pipe.get(), F_SETPIPE_SZ, kMaxLateOutput);
+}
+
+// Finishes the commands whose grace is over, and returns when to look again.
+std::optional<Clock::time_point> Guest::settle_graces() {
+  std::optional<Clock::time_point> due;
+  std::vector<CommandId> over;
+  for (auto& [id, command] : commands_) {
+    if (!command.grace) continue;
+    const auto waits_for_reader = [this, id = id](Port port) {
+      return streams_.is_stalled(stream_id(id, port));
+    };
+    const bool is_stalled =
+        command.late_bytes < kMaxLateOutput && std::ranges::any_of(kOutputPorts, waits_for_reader);
+    if (is_ending_ || command.grace->is_over(is_stalled)) {
+      over.push_back(id);
+    } else {
+      due = earliest(due, command.grace->due());
+    }
+  }
+  for (const CommandId id : over) finish(id, false);
+  // Ending the sandbox ends the other graces too.
+  return due && is_ending_ ? settle_graces() : due;
 }
 
 void Guest::report_stops() {
@@ -333,13 +393,16 @@ void Guest::report_stops() {
   channel_.send(stop);
 }
 
-void Guest::finish(CommandId id, int status) {
+void Guest::finish(CommandId id, bool is_collateral) {
   Command& command = commands_.at(id);
-  command.launched.pid = 0;
+  const int status = command.status;
+  const pid_t group = std::exchange(command.launched.pid, 0);
+  // What the session's leader spared them at its exit.
+  if (command.terminal.slave) kill(-group, SIGHUP);
   // After a Shutdown the others have their time to end in.
   if (command.ends_sandbox && !std::exchange(is_ending_, true)) kill_all();
   close_streams(id);
-  message::Exited report{.command = id, .is_collateral = is_ending_ && !command.ends_sandbox};
+  message::Exited report{.command = id, .is_collateral = is_collateral};
   if (WIFSIGNALED(status)) {
     report.signal = WTERMSIG(status);
   } else {
@@ -353,12 +416,14 @@ void Guest::finish(CommandId id, int status) {
   commands_.erase(id);
 }
 
+void Guest::close_input(CommandId id) {
+  for (const Port port : {Port::input, Port::keyboard}) streams_.drop(stream_id(id, port));
+}
+
 // Draining does not wait for the writers to close: one may have passed its end on to someone else.
 void Guest::close_streams(CommandId id) {
-  for (const Port port : {Port::input, Port::keyboard}) streams_.drop(stream_id(id, port));
-  for (const Port port : {Port::output, Port::errors, Port::screen}) {
-    streams_.drain(stream_id(id, port));
-  }
+  close_input(id);
+  for (const Port port : kOutputPorts) streams_.drain(stream_id(id, port));
 }
 
 }  // namespace cordon

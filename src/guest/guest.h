@@ -11,6 +11,7 @@
 #include "channel/streams.h"
 #include "guest/attributes.h"
 #include "guest/capture.h"
+#include "guest/exit_grace.h"
 #include "guest/launch.h"
 #include "sys/memory.h"
 #include "sys/signals.h"
@@ -42,6 +43,12 @@ class Guest {
     Fd input;  // the reading end of a streamed input, to learn how much is left in it
     uint64_t input_written = 0;
     bool ends_sandbox = false;
+    std::vector<Fd> output_pipes;  // the writing ends of those that do not ride the channel
+
+    // These are set when it has exited, while the processes that it left finish their output.
+    std::optional<ExitGrace> grace;
+    int status = 0;
+    uint64_t late_bytes = 0;
   };
 
   struct Listener {
@@ -66,7 +73,11 @@ class Guest {
   void note_death(pid_t pid, int status);
   void kill_all();
   void report_stops();
-  void finish(CommandId id, int status);
+  void send_output(CommandId id, Port port, Fd source);
+  void begin_grace(CommandId id);
+  std::optional<Clock::time_point> settle_graces();
+  void finish(CommandId id, bool is_collateral);
+  void close_input(CommandId id);
   void close_streams(CommandId id);
 
   Channel channel_;

@@ -42,6 +42,8 @@ void lead(CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
     if (front == getpid()) tcsetpgrp(terminal.get(), pid);
     kill(-pid, SIGCONT);
   }
+  // A leader's exit hangs up the foreground group, which may still have output to finish.
+  if (tcgetpgrp(terminal.get()) == pid) tcsetpgrp(terminal.get(), getpid());
 }
 
 }  // namespace

@@ -46,3 +46,4 @@ borrow(
             stop_asks_first out_of_a_sandboxs_sight""",
     },
 )
+borrow(globals(), "test_late_output")

@@ -14,7 +14,8 @@ namespace {
 // Up to here, input is only lent, a page at a time, so that what the command does not read is still
 // there for the caller's next reader. A command that takes more is streaming.
 constexpr uint64_t kCarefulBytes = 64 << 10;
-constexpr int kStreamingPipe = 1 << 20;
+// Half of the usual limit: the guest adds the rest when the command exits, for late output.
+constexpr int kStreamingPipe = 512 << 10;
 
 size_t bytes_in(FdRef pipe) {
   int count = 0;

@@ -1,0 +1,32 @@
+// The time that a command's leftover processes get to finish their output, as the `tee` in
+// `exec > >(tee log)` must. Outside a sandbox they would simply outlive the command.
+#pragma once
+
+#include <sys/types.h>
+
+#include "sys/poller.h"
+
+namespace cordon {
+
+class ExitGrace {
+ public:
+  // Waits for the process group `group`, or with 0 for every process in the sandbox.
+  explicit ExitGrace(pid_t group) : group_(group) {}
+
+  // Whether the processes have ended or have had their time. While `is_stalled`, they wait for the
+  // reader of their output, and their time starts afresh.
+  bool is_over(bool is_stalled);
+  // When `is_over` must be asked again at the latest.
+  [[nodiscard]] Clock::time_point due() const { return due_; }
+
+ private:
+  static constexpr std::chrono::milliseconds kIdleTime{500};
+  static constexpr std::chrono::milliseconds kBusyTime{2000};
+
+  pid_t group_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point due_ = start_ + kIdleTime;
+  bool was_stalled_ = false;
+};
+
+}  // namespace cordon
