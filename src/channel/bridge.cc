@@ -80,7 +80,9 @@ void Bridge::link(uint32_t connection, Fd socket) {
   open_.insert(connection);
   set_nonblocking(socket);
   streams_.send_from(stream_id(connection, sent_), {duplicate(socket)});
-  const auto close_half = [number = socket.get()](int /*error*/, uint64_t /*written*/) {
+  const auto close_half = [number = socket.get(), lost = lost_, &channel = channel_](
+                              int error, uint64_t /*written*/) {
+    if (error == ECONNRESET && channel.is_closed()) return lost->push_back(duplicate(number));
     shutdown(number, SHUT_WR);
   };
   streams_.receive_into(stream_id(connection, received_), {std::move(socket), close_half});

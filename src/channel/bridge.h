@@ -3,7 +3,9 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <set>
+#include <vector>
 
 #include "channel/streams.h"
 #include "sys/packets.h"
@@ -21,6 +23,8 @@ class Bridge {
   void deliver(const message::Bridged& bridged);
   // Whether something that has left the workload is still on its way.
   [[nodiscard]] bool is_busy() const;
+  // Whether the channel closed in the middle of a connection.
+  [[nodiscard]] bool has_lost_bytes() const { return !lost_->empty(); }
 
  private:
   void carry();
@@ -35,6 +39,9 @@ class Bridge {
   uint32_t last_connection_ = 0;
   std::set<uint32_t> open_;
   std::deque<Packet> outbox_;
+  // The sockets of such connections stay open, as closing one would look like an orderly end.
+  // Shared with the streams, which may outlive the bridge.
+  std::shared_ptr<std::vector<Fd>> lost_ = std::make_shared<std::vector<Fd>>();
 };
 
 }  // namespace cordon

@@ -39,8 +39,12 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
     rows.emplace_back("host port", std::to_string(port));
   for (const Publication& each : network.published)
     rows.emplace_back("publish", fmt::format("{} at {}", each.port, host_side_of(each)));
-  for (const SecretUse& secret : access.secrets)
-    rows.emplace_back("secret", secret.name + " goes to " + join_words(secret.written, ", "));
+  for (const SecretUse& secret : access.secrets) {
+    const std::string hosts = secret.written.empty() ? "no host" : join_words(secret.written, ", ");
+    rows.emplace_back("secret", secret.name + " goes to " + hosts);
+  }
+  for (const auto& [program, arguments] : network.added_arguments)
+    rows.emplace_back("argument", program + " " + shell_line(arguments));
   if (!network.upstream.for_tunnels.empty())
     rows.emplace_back("proxy", proxy_place(network.upstream.for_tunnels));
   if (!network.upstream.for_plain_http.empty())
@@ -58,6 +62,8 @@ std::vector<std::string> list_incidents(const Incidents& incidents, std::string_
   std::vector<std::string> remedies;
   for (size_t index = 0; index < std::min(incidents.list.size(), kMostShown); ++index) {
     const Incident& incident = incidents.list[index];
+    const auto is_it = [&](const Incident& each) { return each.why.reason == incident.why.reason; };
+    if (std::ranges::any_of(incidents.cut, is_it)) continue;
     say(fmt::format("{} {}: {}", incident.is_denial ? "denied" : "could not reach",
                     incident.subject(), incident.why.reason));
     const std::string remedy = incident.why.remedy();
@@ -84,6 +90,8 @@ void summarise_live_network(const Incidents& incidents, const std::string& name)
 
 void summarise_network(const Incidents& incidents, bool is_switched_off) {
   if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
+  for (const Incident& each : incidents.cut)
+    complain(fmt::format("reset {}: {}", each.subject(), each.why.reason));
   std::vector<std::string> remedies = list_incidents(incidents, "--report");
   if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
   if (!remedies.empty()) say("if you want to allow that, add: " + join_words(remedies, " "));

@@ -62,6 +62,14 @@ Task<> Connection::refuse(const Refusal& refusal, std::string words) {
   co_await client.close_gently();
 }
 
+bool Connection::is_sending() const {
+  if (!client) return false;
+  if (is_published) return server && (!client.has_ended_writing() || client.unsent() > 0);
+  if (server.unsent() > 0) return true;
+  if (!server && client.has_ended() && client.unread.empty()) return false;
+  return !server.has_ended_writing() && !(is_answering && client.unread.empty());
+}
+
 void Connection::abort() {
   client.abort();
   server.abort();

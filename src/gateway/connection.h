@@ -42,6 +42,9 @@ struct Connection {
   bool is_answering = false;
   bool is_published = false;             // the client is outside, and the server inside
   std::optional<NetworkAccess> granted;  // the rules, and what the user allowed for this one
+  // Once the sandbox has ended: what `outside` had left to send, and when that last changed.
+  size_t last_unsent = 0;
+  Clock::time_point last_progress;
 
   [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
   // Throws a Refusal unless a rule allows it, or the user does.
@@ -53,6 +56,11 @@ struct Connection {
   // Reports it, and gives the client `words`, or else a reset.
   Task<> refuse(const Refusal& refusal, std::string words);
   void abort();
+
+  // The side to which the sandbox's bytes go.
+  [[nodiscard]] Stream& outside() { return is_published ? client : server; }
+  // Whether the sandbox has sent, or may still send, something that has not left this machine.
+  [[nodiscard]] bool is_sending() const;
 };
 
 }  // namespace cordon

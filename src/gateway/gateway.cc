@@ -17,6 +17,14 @@ using For = Waitable::For;
 
 constexpr size_t kMostConnections = 4096;
 constexpr size_t kSpareDescriptors = 64;
+// After the sandbox's end. The first is short, as a client that gave up on a server leaves one.
+constexpr auto kLastDialTimeout = 2s;
+constexpr auto kUploadStallTimeout = 15s;
+
+Incident subject_of(const Connection& connection) {
+  const Destination& to = connection.to;
+  return {.is_denial = false, .host = to.port == 0 ? "" : to.host.text(), .port = to.port};
+}
 
 // If one of these loops fails, the gateway ends, and the network is closed.
 void spawn_vital(Task<> task) {
@@ -26,9 +34,10 @@ void spawn_vital(Task<> task) {
 Task<> serve(Connection& connection, Tunnel tunnel) {
   if (tunnel.kind == Tunnel::Kind::proxy) co_return co_await serve_proxy(connection);
   if (tunnel.kind == Tunnel::Kind::host_port) {
+    connection.to = Destination{Host{"localhost"}, tunnel.port};
     const Address address =
         co_await connection.services.dialer.dial_host_port(connection.server, tunnel.port);
-    connection.services.report_allowed({{"localhost"}, tunnel.port}, address.text());
+    connection.services.report_allowed(connection.to, address.text());
     co_return co_await connection.tunnel();
   }
   const std::optional<Host> host = parse_host(tunnel.host);
@@ -58,11 +67,14 @@ Gateway::Gateway(GatewaySetup& setup, size_t most_descriptors)
                        2)) {}
 
 void Gateway::start() {
-  spawn_vital(receive_tunnels());
+  spawn(receive_tunnels(), [](const std::exception_ptr& thrown) {
+    if (thrown) _exit(125);
+  });
   spawn_vital(services_.dialer.receive_answers());
   spawn_vital(services_.supervisor.listen());
   spawn_vital(services_.supervisor.deliver());
   spawn_vital(close_idle());
+  spawn_vital(finish());
   int fd = kGatewayFirstListenerFd;
   for (const uint16_t port : setup_.published) spawn_vital(accept_visitors(Fd(fd++), port));
 }
@@ -92,13 +104,16 @@ void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_i
 Task<> Gateway::receive_tunnels() {
   for (;;) {
     std::optional<GuestLink::Arrival> arrival = co_await services_.guest.next();
-    if (!arrival) co_return co_await finish();
+    if (!arrival) break;
     co_await services_.supervisor.keep_up();
     if (arrival->socket)
       admit(std::move(arrival->socket),
             [&](Connection& each) { return serve(each, arrival->tunnel); });
     co_await yield();
   }
+  has_guest_ = false;
+  services_.supervisor.begin_finishing();
+  connection_ended_.ring();
 }
 
 Task<> Gateway::accept_visitors(Fd socket, uint16_t port) {
@@ -128,15 +143,49 @@ Task<> Gateway::close_idle() {
   }
 }
 
-// A command may write, close and exit before a byte of it has left.
+// A command may write, close and exit before a byte of it has left. Where connections ride the
+// channel, this begins while the guest still has such bytes.
 Task<> Gateway::finish() {
-  const auto is_sending = [](const Connection& each) {
-    if (each.is_published) return each.server && !each.server.has_ended();
-    return !each.client.has_ended() && !each.is_answering;
-  };
-  while (std::ranges::any_of(connections_, is_sending))
-    co_await connection_ended_.wait(Clock::now() + 2ms);
-  co_await services_.supervisor.flush();
+  SupervisorLink& supervisor = services_.supervisor;
+  co_await supervisor.await_finishing();
+  const Clock::time_point start = Clock::now();
+  for (Clock::time_point told = start;;) {
+    for (Connection& connection : connections_) cut_if_due(connection, start);
+    const auto sending = std::ranges::find_if(connections_, &Connection::is_sending);
+    if (sending == connections_.end() && (!has_guest_ || supervisor.wants_cut())) break;
+    if (sending != connections_.end() && Clock::now() - told >= 1s) {
+      told = Clock::now();
+      supervisor.tell({GatewayNews::Kind::sending, subject_of(*sending)});
+    }
+    co_await connection_ended_.wait(Clock::now() + (Clock::now() - start < 100ms ? 2ms : 20ms));
+  }
+  for (Connection& connection : connections_) connection.outside().end_writing();
+  co_await supervisor.flush();
+}
+
+void Gateway::cut_if_due(Connection& connection, Clock::time_point since) {
+  if (!connection.is_sending()) return;
+  const Stream& outside = connection.outside();
+  // The kernel wakes a writer only when much of its buffer is free, which a slow reader delays.
+  if (const size_t unsent = outside.unsent();
+      std::exchange(connection.last_unsent, unsent) != unsent)
+    connection.last_progress = Clock::now();
+  const auto stalled =
+      Clock::now() - std::max({since, connection.last_progress, outside.last_write()});
+  Incident incident = subject_of(connection);
+  if (services_.supervisor.wants_cut()) {
+    incident.why.reason = "the run was ended first";
+  } else if (!outside.is_connected() && stalled > kLastDialTimeout) {
+    incident.why.reason = "no connection came about";
+  } else if (stalled > kUploadStallTimeout) {
+    incident.why.reason =
+        fmt::format("the other side read nothing for {} s", kUploadStallTimeout.count());
+  } else {
+    return;
+  }
+  incident.why.reason.insert(0, "not all that the command sent was delivered, as ");
+  services_.supervisor.tell({GatewayNews::Kind::cut, std::move(incident)});
+  connection.abort();
 }
 
 }  // namespace cordon

@@ -19,6 +19,7 @@ class Gateway {
   Task<> accept_visitors(Fd socket, uint16_t port);
   Task<> close_idle();
   Task<> finish();
+  void cut_if_due(Connection& connection, Clock::time_point since);
   void admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it);
 
   const GatewaySetup& setup_;
@@ -26,6 +27,7 @@ class Gateway {
   size_t most_connections_;
   std::list<Connection> connections_;
   Bell connection_ended_;
+  bool has_guest_ = true;
 };
 
 }  // namespace cordon

@@ -26,7 +26,8 @@ void Stream::reset(Fd socket) {
   if (socket) set_socket_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   tls_.reset();
   unread.clear();
-  has_ended_ = false;
+  has_ended_ = has_ended_writing_ = is_connecting_ = false;
+  if (socket_) reset_on_close(socket_.fd(), false);
   socket_.reset(std::move(socket));
 }
 
@@ -36,13 +37,17 @@ Task<> Stream::connect(Endpoint endpoint, Clock::time_point deadline) {
   // A router that forgets a silent connection tells nobody.
   set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  // Until its orderly end, so that no server takes the gateway's death for the end of an upload.
+  reset_on_close(socket);
   int error = connect_socket(socket, SocketAddress(endpoint));
   reset(std::move(socket));
+  is_connecting_ = true;
   while (error == EINPROGRESS || error == EALREADY) {
     if (error == EALREADY) co_await socket_.wait(For::writing, deadline);
     error = connect_socket(socket_.fd(), SocketAddress(endpoint));
   }
   if (error != 0) throw_code(error);
+  is_connecting_ = false;
 }
 
 // OpenSSL writes to the socket itself, and reads from memory, which can hold what was read before.
@@ -135,7 +140,7 @@ size_t Stream::try_write(std::string_view bytes) {
       count = sent;
     }
     written += count;
-    last_activity_ = Clock::now();
+    last_write_ = last_activity_ = Clock::now();
   }
   return written;
 }
@@ -193,10 +198,13 @@ bool Stream::has_news() {
 }
 
 void Stream::end_writing() {
-  if (!socket_) return;
+  if (!socket_ || std::exchange(has_ended_writing_, true)) return;
+  reset_on_close(socket_.fd(), false);
   if (tls_) SSL_shutdown(tls_.get());
   shutdown(socket_.fd().get(), SHUT_WR);
 }
+
+size_t Stream::unsent() const { return socket_ ? unsent_bytes(socket_.fd()) : 0; }
 
 Task<> Stream::close_gently() {
   end_writing();

@@ -47,7 +47,12 @@ class Stream {
   void abort();
 
   [[nodiscard]] Clock::time_point last_activity() const { return last_activity_; }
+  [[nodiscard]] Clock::time_point last_write() const { return last_write_; }
   [[nodiscard]] bool has_ended() const { return has_ended_; }
+  [[nodiscard]] bool has_ended_writing() const { return has_ended_writing_; }
+  [[nodiscard]] bool is_connected() const { return socket_ && !is_connecting_; }
+  // What was written, and still waits for the peer to make room.
+  [[nodiscard]] size_t unsent() const;
 
  private:
   std::optional<std::string_view> try_read();
@@ -58,8 +63,11 @@ class Stream {
   Waitable socket_;
   Owned<SSL> tls_;
   Clock::time_point last_activity_ = Clock::now();
+  Clock::time_point last_write_ = Clock::now();
   unsigned reads_without_rest_ = 0;
   bool has_ended_ = false;
+  bool has_ended_writing_ = false;
+  bool is_connecting_ = false;
 };
 
 // Copies to the end of `from`, and passes that on.

@@ -30,6 +30,8 @@ void SupervisorLink::receive() {
     const auto answer = decoded<GatewayAnswer>(packet->bytes, "the supervisor's answer");
     if (answer.ticket >= GatewayAnswer::kResume)
       is_paused_ = answer.ticket == GatewayAnswer::kPause;
+    wants_cut_ |= answer.ticket == GatewayAnswer::kCut;
+    is_finishing_ |= wants_cut_ || answer.ticket == GatewayAnswer::kFinish;
     if (answer.ticket == GatewayAnswer::kNewRules) take_rules(answer);
     std::erase_if(asked_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
@@ -41,6 +43,15 @@ void SupervisorLink::receive() {
 
 Task<> SupervisorLink::listen() {
   for (receive(); !is_closed_; receive()) co_await socket_.wait(Waitable::For::reading);
+}
+
+Task<> SupervisorLink::await_finishing() {
+  while (!is_finishing_) co_await moved_.wait();
+}
+
+void SupervisorLink::begin_finishing() {
+  is_finishing_ = true;
+  moved_.ring();
 }
 
 void SupervisorLink::send_queued() {

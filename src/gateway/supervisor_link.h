@@ -21,6 +21,12 @@ class SupervisorLink {
   Task<> deliver();
   Task<> flush();
 
+  // Returns once the supervisor, or a call of `begin_finishing`, says that the sandbox has ended.
+  Task<> await_finishing();
+  void begin_finishing();
+  // Whether nobody waits for the sandbox's uploads any more.
+  [[nodiscard]] bool wants_cut() const { return wants_cut_; }
+
   void tell(GatewayNews news);
   // Waits while the supervisor is suspended or too much is untold, and takes in the rules that have
   // come.
@@ -42,6 +48,8 @@ class SupervisorLink {
   Waitable socket_;
   bool is_closed_ = false;
   bool is_paused_ = false;
+  bool is_finishing_ = false;
+  bool wants_cut_ = false;
   std::string new_rules_;  // the pieces so far
   std::deque<std::string> queue_;
   std::map<std::string, uint32_t> repeats_;  // what was told a moment ago, and how often since

@@ -73,6 +73,8 @@ struct GatewayNews {
     visitor,   // to a published port
     secret,    // `detail` is its name
     question,  // no rule covers the connection, which waits for a GatewayAnswer
+    sending,   // once a second, while it delivers what the sandbox sent before its end
+    cut,       // it has reset a connection before all of that was delivered
   };
   Kind kind = Kind::refused;
   Incident about;
@@ -92,6 +94,8 @@ struct GatewayAnswer {
   static constexpr uint32_t kNewRules = 0;
   static constexpr uint32_t kPause = UINT32_MAX;  // nothing new leaves, as it could not be logged
   static constexpr uint32_t kResume = UINT32_MAX - 1;
+  static constexpr uint32_t kFinish = UINT32_MAX - 2;  // the sandbox's processes have ended
+  static constexpr uint32_t kCut = UINT32_MAX - 3;     // and nobody waits for its uploads any more
 
   uint32_t ticket = 0;
   std::string refusal;  // empty for a yes

@@ -252,7 +252,6 @@ class Run {
     for (const StagedTree& tree : staging_->trees()) tree.tidy();
     result_.outcome = supervisor.attend(result_.usage);
     has_run_ = supervisor.has_started();
-    waiting_ = supervisor.take_waiting();
     if (attendant_) attendant_->finish(guest.process);
     guest.process.end();
     // A command that had exited by itself was not stopped by the clock.
@@ -264,7 +263,8 @@ class Run {
         log.limit(name_of(verdict->kind), verdict->message);
     }
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
-    result_.incidents = network_->close();
+    result_.incidents = supervisor.close_network();
+    waiting_ = supervisor.take_waiting();
     // A daemon takes long to forget a container, and nothing in that runs any more.
     if (plan.guarantees.has_daemon || plan.far) remains_ = guest.remains;
     if (attendant_) result_.transferred = attendant_->transferred();

@@ -1,6 +1,7 @@
 #include "sys/socket.h"
 
 #include <ifaddrs.h>
+#include <linux/tcp.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <sys/syscall.h>
@@ -61,9 +62,17 @@ std::optional<Endpoint> local_endpoint(FdRef socket) {
   return address.endpoint();
 }
 
-void reset_on_close(FdRef socket) {
-  const linger at_once{1, 0};
+void reset_on_close(FdRef socket, bool resets) {
+  const linger at_once{resets ? 1 : 0, 0};
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+size_t unsent_bytes(FdRef socket) {
+  constexpr int kClosedState = 7;  // TCP_CLOSE, in which the count is stale
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size) < 0) return 0;
+  return info.tcpi_state == kClosedState ? 0 : info.tcpi_notsent_bytes;
 }
 
 std::vector<Address> interface_addresses() {

@@ -23,7 +23,9 @@ void set_socket_option(FdRef socket, int level, int name, int value);
 std::optional<Endpoint> local_endpoint(FdRef socket);
 
 // Makes closing the socket a reset, so that its peer sees a failure and not an empty reply.
-void reset_on_close(FdRef socket);
+void reset_on_close(FdRef socket, bool resets = true);
+// What was written to a TCP socket, and has not left yet. 0 for any other socket.
+size_t unsent_bytes(FdRef socket);
 
 // The addresses of this machine's interfaces, but for the loopback interface's.
 std::vector<Address> interface_addresses();

@@ -26,3 +26,4 @@ borrow(
     {"emulated pod": "any_protocol from_now_on"},
     never="shares-host",
 )
+borrow(globals(), "test_uploads", never="shares-host")

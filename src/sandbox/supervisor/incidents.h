@@ -14,6 +14,7 @@ struct Incidents {
 
   std::vector<Incident> list;
   bool has_more = false;
+  std::vector<Incident> cut;  // uploads that were lost in part; these are in the list too
   bool gateway_died = false;
 
   // Returns whether it is one more in the list.

@@ -149,6 +149,7 @@ void Network::start_gateway() {
     gateway_ = start_helper({gateway_program_}, {}, fds);
     resolver_ = start_helper({resolver_program_}, resolver_variables(), {answers.get()});
     reports_ = std::move(reports);
+    if (is_closing_) answer({GatewayAnswer::kFinish});
   } catch (const Error&) {
     gateway_.end();
     incidents_.gateway_died = true;
@@ -167,8 +168,27 @@ void Network::receive_reports() {
       return approvals_->refuse_all();
     }
     const auto news = decoded<GatewayNews>(packet->bytes, "the gateway's report");
-    news.kind == GatewayNews::Kind::question ? consider(news) : record(news);
+    switch (news.kind) {
+      case GatewayNews::Kind::question: consider(news); break;
+      case GatewayNews::Kind::sending: note_upload(news.about); break;
+      case GatewayNews::Kind::cut: note_cut(news.about); break;
+      default: record(news);
+    }
   }
+}
+
+void Network::note_upload(const Incident& about) {
+  constexpr unsigned kQuietSigns = 3;
+  uploading_until_ = Clock::now() + std::chrono::seconds(3);
+  if (++upload_signs_ == kQuietSigns) {
+    hearers_.on_long_upload(fmt::format(
+        "still delivering what the command sent to {}; Ctrl-C cuts it short", about.subject()));
+  }
+}
+
+void Network::note_cut(const Incident& incident) {
+  record({.about = incident});
+  if (incidents_.cut.size() < Incidents::kMost) incidents_.cut.push_back(incident);
 }
 
 void Network::pause(bool is_paused) {
@@ -293,12 +313,23 @@ void Network::check_free_of_secrets(const std::vector<std::string>& texts) const
   }
 }
 
-Incidents Network::close() {
-  is_closing_ = true;
-  bridge_.reset();
+void Network::begin_finishing() {
+  if (std::exchange(is_closing_, true)) return;
   approvals_->refuse_all();
+  answer({GatewayAnswer::kFinish});
+}
+
+void Network::release_guest() {
+  begin_finishing();
   if (tunnels_ && has_packet(tunnels_)) start_gateway();
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
+  // Without the bridge, the gateway would take a connection's missing rest for its end.
+  if (bridge_ && (bridge_->is_busy() || bridge_->has_lost_bytes())) answer({GatewayAnswer::kCut});
+  bridge_.reset();
+}
+
+Incidents Network::close() {
+  answer({GatewayAnswer::kCut});
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
   while (reports_ && Clock::now() < deadline) {
     Poller poller;
     watch(poller);

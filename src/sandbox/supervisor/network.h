@@ -23,6 +23,7 @@ class Network {
   struct Hearers {
     std::function<void(const Incident& incident)> on_incident;
     std::function<void(const std::string& words)> on_request;
+    std::function<void(const std::string& words)> on_long_upload;
   };
 
   // Takes the published ports. Throws if one is in use.
@@ -55,7 +56,14 @@ class Network {
   // Throws if one of `texts` holds the value of a secret.
   void check_free_of_secrets(const std::vector<std::string>& texts) const;
 
-  // Once the guest has gone: waits briefly for what the command sent last.
+  // The sandbox's processes have ended. From now on the gateway cuts the uploads that stall.
+  void begin_finishing();
+  // Until when the gateway's last sign of a moving upload holds.
+  [[nodiscard]] Clock::time_point uploading_until() const { return uploading_until_; }
+  // Once the guest has gone: lets the gateway deliver what is left.
+  void release_guest();
+  [[nodiscard]] bool has_gateway() const { return static_cast<bool>(reports_); }
+  // Resets the connections that are still sending, and ends the gateway.
   Incidents close();
 
  private:
@@ -65,6 +73,8 @@ class Network {
   void start_gateway();
   void receive_reports();
   void record(const GatewayNews& news);
+  void note_upload(const Incident& about);
+  void note_cut(const Incident& incident);
   void consider(const GatewayNews& question);
   void answer(const GatewayAnswer& answer);
   std::vector<std::string> add_rule(const Assignment& rule);
@@ -96,6 +106,8 @@ class Network {
   Process gateway_;
   Incidents incidents_;
   bool is_closing_ = false;
+  Clock::time_point uploading_until_;
+  unsigned upload_signs_ = 0;
 };
 
 }  // namespace cordon

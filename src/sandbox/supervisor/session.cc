@@ -112,6 +112,8 @@ void Session::watch(Poller& poller) {
     if (is_over()) relay.finish();
     relay.watch(poller);
   }
+  // Uploads may still take a while, and in raw mode Ctrl-C would raise no signal.
+  if (is_done()) terminal_.reset();
   poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
   // A command may wait for input without trying to read it, so a typed line counts as asking too.
   if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
@@ -155,7 +157,8 @@ void Session::forward_signals() {
       channel_.send(message::Signal{command_, SIGSTOP, true});
       suspend();
     } else if (is_over()) {
-      // Only output is left, and its reader is not reading.
+      // Only output and uploads are left, and their readers are slow.
+      is_interrupted_ = true;
       for (const Port port : {Port::output, Port::errors, Port::screen})
         streams_.drop(stream_id(command_, port));
       for (PipeRelay& relay : relays_) relay.close();

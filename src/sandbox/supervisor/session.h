@@ -41,6 +41,10 @@ class Session {
   [[nodiscard]] bool is_over() const { return exited_ || failed_ || channel_.is_closed(); }
   // It is over, and all of its output has been passed on.
   [[nodiscard]] bool is_done() const;
+  // Whether a signal has killed the command, or has come since its end.
+  [[nodiscard]] bool is_interrupted() const {
+    return is_interrupted_ || (exited_ && exited_->signal != 0);
+  }
   [[nodiscard]] bool has_started() const { return !failed_; }
   // Gives the terminal back.
   Outcome finish(Usage& usage);
@@ -64,6 +68,7 @@ class Session {
   std::optional<message::SpawnFailed> failed_;
   std::deque<PipeRelay> relays_;
   Interrupt interrupt_;
+  bool is_interrupted_ = false;
   int output_error_ = 0;
   std::optional<off_t> input_start_;
   uint64_t input_sent_ = 0;

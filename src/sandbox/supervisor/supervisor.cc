@@ -7,6 +7,9 @@ namespace cordon {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
+// What any upload gets after the sandbox's end, before the gateway has said whether it moves.
+constexpr seconds kFirstUploadWait(2);
+
 Supervisor::Supervisor(const Parts& parts)
     : parts_(parts),
       channel_(std::move(parts.guest.channel), Channel::Peer::hostile,
@@ -26,8 +29,9 @@ Supervisor::Supervisor(const Parts& parts)
     ring_terminal(words, parts_.notify);
     reception_.tell(reply::Alert{words});
   };
-  parts.network.open(channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
-                     {[this](const Incident& each) { reception_.tell_once(each); }, alert});
+  parts.network.open(
+      channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
+      {[this](const Incident& each) { reception_.tell_once(each); }, alert, parts.notify});
 }
 
 std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
@@ -103,10 +107,51 @@ bool Supervisor::is_finished() {
       (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
     return true;
   if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
-  if (!last_call_)
-    last_call_ =
-        Clock::now() + (is_elsewhere() && !channel_.is_closed() ? kMachineEnding : seconds(1));
-  return Clock::now() >= *last_call_;
+  if (!last_call_) {
+    const seconds wait = is_carrying ? kFirstUploadWait : seconds(1);
+    last_call_ = Clock::now() + (is_elsewhere() && !channel_.is_closed() ? kMachineEnding : wait);
+  }
+  if (is_carrying) parts_.network.begin_finishing();
+  end_due_ = is_carrying ? std::max(*last_call_, upload_deadline()) : *last_call_;
+  return Clock::now() >= *end_due_;
+}
+
+// Until when uploads hold up the end. It lies in the past if they do not.
+Clock::time_point Supervisor::upload_deadline() {
+  if ((session_ && session_->is_interrupted()) || parts_.watchdog.ruling()) return {};
+  Clock::time_point deadline = parts_.network.uploading_until();
+  if (const std::optional<Limit>& timeout = parts_.plan.limits.timeout)
+    deadline = std::min(deadline, started_ + milliseconds(timeout->value));
+  return std::min(deadline, stop_deadline_.value_or(deadline));
+}
+
+Incidents Supervisor::close_network() {
+  Network& network = parts_.network;
+  network.release_guest();
+  const Clock::time_point first = Clock::now() + kFirstUploadWait;
+  while (network.has_gateway()) {
+    Poller poller;
+    network.watch(poller);
+    if (session_) session_->watch(poller);
+    watch_signals(poller);
+    // A long wait must not be deaf to `cordon stop`.
+    if (Clock::now() >= first) reception_.watch(poller);
+    if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
+    const Clock::time_point deadline = std::max(first, upload_deadline());
+    if (Clock::now() >= deadline) break;
+    poller.wait(deadline);
+  }
+  return network.close();
+}
+
+void Supervisor::watch_signals(Poller& poller) {
+  if (!parts_.plan.is_detached) return;
+  poller.watch(parts_.signals.fd(), POLLIN, [this] {
+    while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
+      const int number = received->number;
+      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kUsualGrace, "signal");
+    }
+  });
 }
 
 bool Supervisor::turn(const std::function<bool()>& is_done,
@@ -133,15 +178,8 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   if (is_done()) return true;
   channel_.watch(poller);
   parts_.watchdog.watch(poller);
-  if (parts_.plan.is_detached) {
-    poller.watch(parts_.signals.fd(), POLLIN, [this] {
-      while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
-        const int number = received->number;
-        if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kUsualGrace, "signal");
-      }
-    });
-  }
-  for (const auto due : {stop_due_, last_call_, parts_.log.due(), parts_.network.due()})
+  watch_signals(poller);
+  for (const auto due : {stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);
   idle_.wait(poller, deadline);
   return false;
@@ -170,6 +208,7 @@ void Supervisor::handle(Message& message) {
 }
 
 void Supervisor::stop(milliseconds grace, std::string_view by) {
+  stop_deadline_ = earliest(stop_deadline_, Clock::now() + grace);
   if (!has_killed_) stop_due_ = earliest(stop_due_, Clock::now() + grace);
   if (std::exchange(is_stopping_, true)) return;
   parts_.log.stop(by);

@@ -41,6 +41,8 @@ class Supervisor {
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
   Outcome attend(Usage& usage);
+  // Once the guest has ended: waits for the uploads that still move, and closes the network.
+  Incidents close_network();
   [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
   // The connections of those who wait until the sandbox is free.
   std::vector<Fd> take_waiting() { return reception_.take_waiting(); }
@@ -58,6 +60,8 @@ class Supervisor {
   void press_stop();
   void tell_ending();
   bool is_finished();
+  void watch_signals(Poller& poller);
+  Clock::time_point upload_deadline();
   // No signal reaches the guest then, and its answers take time.
   [[nodiscard]] bool is_elsewhere() const {
     return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_far();
@@ -73,10 +77,12 @@ class Supervisor {
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
+  std::optional<Clock::time_point> stop_deadline_;  // the end of the grace that a stop gives
   bool is_stopping_ = false;
   bool has_killed_ = false;
   bool has_told_ending_ = false;
   std::optional<Clock::time_point> last_call_;
+  std::optional<Clock::time_point> end_due_;  // that, or later while an upload moves
 };
 
 }  // namespace cordon
