@@ -1,15 +1,13 @@
 """What a command sent before its exit arrives whole, or is cut with a reset and a message."""
 
 import json
-import signal
 import ssl
 import threading
-import time
 from contextlib import contextmanager
 
 import pexpect
 import pytest
-from box import PATIENCE, PYTHON, wait_until
+from box import PATIENCE, PYTHON, descendants, process_state, wait_until
 from internet import read_head, tcp_server
 
 # Small enough for the buffers on the way, so that the command exits long before it has arrived.
@@ -112,9 +110,10 @@ def test_ctrl_c_ends_the_wait(box, upload):
 
 
 def test_a_killed_cordon_leaves_a_reset(box, upload):
-    with upload("tunnel", 0.3) as (receiver, command), box.start(command) as run:
-        assert any(b"still delivering" in line for line in run.stderr)
-        run.send_signal(signal.SIGKILL)
-        run.wait()
-        time.sleep(1)  # for the gateway to notice
+    with upload("tunnel", 0.3) as (receiver, command):
+        with box.start([*command[:-1], str(20 * SIZE)]) as run:
+            wait_until(lambda: receiver.count)
+            helpers = descendants(run.pid)
+            run.kill()
+        wait_until(lambda: not any(map(process_state, helpers)))
         assert receiver.result() == (False, "reset")
