@@ -71,7 +71,7 @@ def pods(world: World, sides: Any) -> None:
     os.environ["PATH"] = f"{top}:{os.environ['PATH']}"
     os.environ["KUBECONFIG"] = str(sides.CLUSTER / "tester")
     os.chdir(world.project("pods"))
-    flags = ["--backend=kubernetes", "--image", sides.TOOLS]
+    flags = ["--backend=kubernetes", "--backend-option=node-mounts=/usr", "--image", sides.TOOLS]
     with sides.serving(cluster.relay, 6443):
         world.command("create", *flags)
         try:

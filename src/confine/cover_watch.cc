@@ -45,8 +45,8 @@ CoverWatch::CoverWatch(const Plan& plan, const StartedGuest& guest) {
   raise_descriptor_limit();
   const bool sees_mounts = !plan.guarantees.emulates_kernel;
   const pid_t pid = guest.process.pid();
-  const Fd root = open_file(
-      kCurrentFolder, sees_mounts ? fmt::format("/proc/{}/root{}", pid, guest.view) : "/", O_PATH);
+  const std::string root_path = sees_mounts ? fmt::format("/proc/{}/root{}", pid, guest.view) : "/";
+  const Fd root = guest.root ? duplicate(guest.root) : open_file(kCurrentFolder, root_path, O_PATH);
   std::set<std::string_view> shown;
   for (const Mount& mount : plan.mounts) {
     if (mount.kind == Kind::host) shown.insert(mount.target);
@@ -75,7 +75,7 @@ CoverWatch::CoverWatch(const Plan& plan, const StartedGuest& guest) {
 
 // An ordinary user cannot join the container of a daemon that runs as root.
 void CoverWatch::join_mounts(pid_t guest, FdRef root) {
-  const Fd mounts = open_file(kCurrentFolder, fmt::format("/proc/{}/ns/mnt", guest), O_RDONLY);
+  const Fd mounts = try_open(kCurrentFolder, fmt::format("/proc/{}/ns/mnt", guest), O_RDONLY);
   const Fd owner(ioctl(mounts.get(), NS_GET_USERNS));
   // This fails too if the owner is the caller's own namespace.
   if (owner) setns(owner.get(), CLONE_NEWUSER);

@@ -57,8 +57,11 @@ bool is_image_volume(std::string_view source) {
 void ExpectedMounts::add_inherited(const std::string& target, const std::string& source,
                                    bool is_writable, std::span<const MountedFilesystem> hosts) {
   for (const MountedFilesystem& each : hosts) {
-    if (each.point != source && is_within(each.point, source))
-      list.push_back({join(target, relative_to(each.point, source)), is_writable, false});
+    if (each.point == source || !is_within(each.point, source)) continue;
+    // An engine cannot be told to restrict one that the caller, and so the workload, cannot reach.
+    const bool is_out_of_reach = !try_stat(kCurrentFolder, each.point);
+    list.push_back(
+        {join(target, relative_to(each.point, source)), is_writable || is_out_of_reach, false});
   }
 }
 
@@ -91,8 +94,9 @@ std::string find_mount_fault(std::span<const MountedFilesystem> table,
     if (!seen.insert(mount->point).second && mount->point == "/")
       return "left a second mount on the sandbox's root, where `..` leads into it";
     const ExpectedMount* rule = find_rule(mount->point);
-    if (rule == nullptr &&
-        (expected.takes_additions || (expected.has_image_volumes && is_image_volume(mount->root))))
+    const auto holds_it = [&](const std::string& top) { return is_within(mount->point, top); };
+    if (rule == nullptr && (std::ranges::any_of(expected.accepted, holds_it) ||
+                            (expected.has_image_volumes && is_image_volume(mount->root))))
       continue;
     if (rule == nullptr) return fmt::format("added {} to the sandbox", mount->point);
     if (!mount->is_read_only && !rule->may_be_writable)

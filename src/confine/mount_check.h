@@ -27,11 +27,11 @@ struct ExpectedMount {
 };
 
 struct ExpectedMounts {
-  std::vector<ExpectedMount> list;  // of two with one target, the first counts
-  bool has_image_volumes = false;   // the empty ones that an engine makes for an image's VOLUME
-  bool takes_additions = false;     // the user has accepted what a cluster adds
+  std::vector<ExpectedMount> list;    // of two with one target, the first counts
+  bool has_image_volumes = false;     // the empty ones that an engine makes for an image's VOLUME
+  std::vector<std::string> accepted;  // directories in which the user lets a cluster add any
   static auto fields(auto& self) {
-    return std::tie(self.list, self.has_image_volumes, self.takes_additions);
+    return std::tie(self.list, self.has_image_volumes, self.accepted);
   }
 
   // A recursive bind of `source` brings along what `hosts`, the host's table, has beneath that.

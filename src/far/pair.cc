@@ -92,7 +92,7 @@ GuestSetup setup_beside(const Plan& plan, const Orders& orders) {
   for (const char* name : kFarSystemFiles)
     expected.push_back({resolve_path(join("/etc", name)).path, true, false});
   expected.push_back({"/"});
-  setup.mounts.takes_additions = orders.takes_additions;
+  setup.mounts.accepted = orders.accepted_mounts;
   return setup;
 }
 

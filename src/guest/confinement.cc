@@ -24,6 +24,8 @@ void check_mounts(const GuestSetup& setup) {
   const std::string fault = find_mount_fault(read_mount_table(), expected);
   if (fault.empty()) return;
   if (setup.is_in_machine) fail("the machine's first process has {}", fault);
+  if (setup.has_interfaces)
+    fail("the node has {}; --backend-option node-mounts=PATH accepts a mount that it adds", fault);
   fail("the engine has {}; {}", fault, kEngineAdvice);
 }
 

@@ -41,7 +41,7 @@ class FarRun : public Attendant {
       kept_there_ = fmt::format(
           ", and are in sandboxes/{} of Cordon's folder there until the next run", orders.key);
     orders.has_interfaces = site_.has_interfaces;
-    orders.takes_additions = site_.takes_additions;
+    orders.accepted_mounts = site_.accepted_mounts;
     Courier courier = start_courier(plan, orders, transport_.take_socket(), herald);
     guest.process = std::move(courier.process);
     guest.channel = std::move(courier.channel);

@@ -16,7 +16,7 @@ struct FarSite {
   Words transport;  // runs `bootstrap_command`
   Words changes;    // to the transport's environment
   bool has_interfaces = false;
-  bool takes_additions = false;
+  Words accepted_mounts;
   std::function<void()> on_delivered;
   // What its engine says has ended the sandbox, if anything.
   std::function<std::optional<Mishap>()> diagnose;

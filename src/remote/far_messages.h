@@ -66,15 +66,15 @@ struct Orders {
   uint64_t disk = 0;
   uint64_t timeout = 0;
   bool has_terminal = false;
-  bool has_interfaces = false;   // which something else keeps closed
-  bool takes_additions = false;  // mounts that the user lets the cluster add
+  bool has_interfaces = false;               // which something else keeps closed
+  std::vector<std::string> accepted_mounts;  // where the user lets a cluster add some
 
   static auto fields(auto& self) {
     return std::tie(self.side, self.key, self.is_fleeting, self.pieces, self.files, self.links,
                     self.workspace, self.home, self.user, self.inside.uid, self.inside.gid,
                     self.capabilities, self.filter.allow_nesting, self.filter.hold_connects,
                     self.filter.trace, self.memory, self.cpus, self.pids, self.disk, self.timeout,
-                    self.has_terminal, self.has_interfaces, self.takes_additions);
+                    self.has_terminal, self.has_interfaces, self.accepted_mounts);
   }
 };
 

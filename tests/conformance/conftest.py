@@ -99,7 +99,7 @@ def go_far(box, name, request):
     else:
         request.getfixturevalue("cluster").admit(box)
         settings += f'image = "{TOOLS}"\n'
-        options += [] if is_core else ["open-network=true"]
+        options += ["node-mounts=/usr"] + ([] if is_core else ["open-network=true"])
     box.write(box.settings, f"{settings}backend-option = {json.dumps(options)}\n")
     box.backend, box.is_apart, box.notice = name, True, f"^cordon: ({NOTICES}).*\n"
     return box

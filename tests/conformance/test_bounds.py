@@ -43,6 +43,37 @@ borrow(
 )
 
 
+borrow(
+    globals(),
+    "test_guard_hidden",
+    {
+        # They make no overlay, and another machine has a copy.
+        "far moves-paths no-real-writes daemon emulated": "is_covered_again stays_read_only",
+        "copies": "never_readable_while a_hidden_link_that",
+        "far moves-paths no-real-writes": "is_not_staged in_a_bare_repository",
+    },
+    never="moves-paths",
+)
+borrow(globals(), "test_beside_workspace", never="moves-paths far")
+borrow(
+    globals(),
+    "test_runaway",
+    {"daemon far moves-paths": "it_fills last_inode is_stopped_too goes_on"},
+)
+
+
+@only_for("engine")
+def test_a_hidden_file_that_the_host_replaces_is_covered_again_or_ends_the_run(box):
+    key = box.write(box.outside / "key", "made-up\n")
+    after = f"for _ in $(seq 600); do test -s {key} || exit 0; sleep .1; done"
+    can_mount = box.backend != "gvisor" and (box.is_root or box.backend != "docker")
+    flags = ("--ro", box.outside, "--hide", key)
+    with box.live(":", after if can_mount else "sleep 60", *flags, status=None) as run:
+        box.write(box.outside / "draft", "made-up\n").rename(key)
+    assert run.returncode == (0 if can_mount else 125), run.complained
+    assert can_mount or b"was replaced on the host" in run.complained
+
+
 @only_for("emulated machine")
 def test_a_folder_in_memory_is_no_larger_than_the_disk_limit(box):
     box.run("head -c 40M /dev/zero > /tmp/big").ok()

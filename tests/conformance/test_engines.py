@@ -80,7 +80,7 @@ def test_a_volume_that_makes_a_shown_folder_writable_is_refused(anyone):
     inner = anyone.folder(anyone.outside / "inner")
     deaf_docker(anyone, ("^--init=false", f"--volume={inner}:{inner}"))
     result = anyone.run("true", "--backend", "docker", "--ro", anyone.outside)
-    result.refused(f"has left {inner} writable")
+    result.refused(f"has added {inner}")
 
 
 def test_a_hosts_own_mount_is_no_addition_even_out_of_reach(anyone):

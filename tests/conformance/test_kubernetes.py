@@ -145,3 +145,9 @@ def test_a_pod_that_is_taken_away_in_mid_run(box, cluster, how):
     assert ("the Pod was evicted" if how == "evicted" else "the Pod was deleted") in said
     assert box.changes() == ["D\ta.txt", "A\tfirst"] and tree_of(box.project) == before
     assert box.log(event="end")[-1]["outcome"] == "error"
+
+
+def test_a_mount_that_the_node_adds_is_refused_unless_it_is_named(box, bare):
+    result = box.run("echo ran", *bare, *option("open-network=true", "node-mounts=/opt"))
+    result.refused("has added /usr", "node-mounts=PATH")
+    assert result.out == ""

@@ -39,6 +39,9 @@ def test_a_read_only_hidden_file_is_never_readable_while_the_host_replaces_it(bo
     key = box.write(top / "etc/npmrc", "made-up\n")
     flags = {"--ro": ["--ro", top], "readonly": ["--mode", "readonly"], "toolchain": []}[place]
     flags += [] if place == "toolchain" else ["--hide", key]
+    if place == "toolchain" and box.backend == "vm":
+        top = box.folder(box.root / "live")  # a machine keeps what it has read of a toolchain
+        flags += ["--ro", top]
     box.write(top / "state", "going\n")
     spy = f"""
 print('ready', flush=True)
@@ -65,11 +68,12 @@ def test_a_hidden_file_among_real_ones_is_covered_again(box, place, how):
     top = box.outside if place == "--rw" else box.project
     key = box.write(top / "conf/key", "made-up\n")
     flags = ["--hide", key, *(["--rw", top] if place == "--rw" else ["--mode", "direct"])]
-    after = soon(f"test ! -s {key}") + "; " + soon(f"! mv {top}/conf {top}/conf")
-    with box.live(":", f"{after}; mv {top}/conf {top}/moved || echo pinned", *flags) as run:
+    # Removing a directory that is not empty says whether it is pinned, and changes nothing.
+    after = soon(f"test ! -s {key}") + "; " + soon(f"rmdir {top}/conf 2>&1 | grep -q busy")
+    with box.live(":", after, *flags):
         for _ in range(3):
             save(box, how, key)
-    assert run.said == b"pinned\n" and key.read_text() == "made-up\n"
+    assert key.read_text() == "made-up\n"
 
 
 def test_a_policy_file_that_the_host_saves_stays_read_only(box):

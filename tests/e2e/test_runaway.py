@@ -1,9 +1,10 @@
 """With no limit set, a runaway still cannot take the machine down."""
 
 import os
+from pathlib import Path
 
 import pytest
-from box import wait_until
+from box import sandboxed, wait_until
 
 # At most 60 MiB or 3,000 files, and slow enough for a disk so small.
 FILL = "for n in $(seq 240); do head -c 256K /dev/zero >> {}/junk; sleep .01; done"
@@ -16,7 +17,13 @@ def free_blocks(path):
 
 def test_the_oom_killer_picks_the_sandbox_first(box):
     assert int(box.host("cat /proc/self/oom_score_adj").ok()) < 1000
-    assert box.run("cat /proc/self/oom_score_adj").ok() == "1000\n"
+    if box.backend not in ("vm", "gvisor"):
+        assert box.run("cat /proc/self/oom_score_adj").ok() == "1000\n"
+        return
+    # The host's kernel knows only the processes that run the other one.
+    with box.live() as run:
+        scores = {Path(f"/proc/{pid}/oom_score_adj").read_text() for pid in sandboxed(run.pid)}
+    assert scores == {"1000\n"}
 
 
 @pytest.mark.parametrize("place", [".", "~", "--rw"])

@@ -36,12 +36,20 @@ std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
   return pod;
 }
 
+// A webhook may mount a volume that the user has accepted anywhere.
+Words accepted_mounts(const Plan& plan) {
+  if (!option_of(plan, "injected").empty()) return {"/"};
+  const std::string option = option_of(plan, "node-mounts");
+  const std::vector<std::string_view> paths = split(option, ',');
+  return {paths.begin(), paths.end()};
+}
+
 class KubernetesBackend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override {
     return far_guarantees("kubernetes", FarSide::containers,
                           "kubeconfig context namespace runtime-class pull-secret open-network uid "
-                          "injected volume lifetime start-timeout");
+                          "injected node-mounts volume lifetime start-timeout");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -80,7 +88,7 @@ class KubernetesBackend : public Backend {
         .remains = create_pod(plan, cluster, name, sandbox_pod(plan, name)),
         .transport = cluster.exec(name, bootstrap_command(kFarVolume, kFarOwnPart, {kFarServe})),
         .has_interfaces = true,
-        .takes_additions = !option_of(plan, "injected").empty(),
+        .accepted_mounts = accepted_mounts(plan),
         .diagnose = [cluster, name] { return cluster.diagnose(name); }};
     const std::string other = name + "-canary";
     Remains canary =
