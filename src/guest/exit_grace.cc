@@ -6,7 +6,7 @@
 
 namespace cordon {
 
-bool ExitGrace::is_over(bool is_stalled) {
+bool ExitGrace::is_over(bool is_stalled, uint64_t written) {
   constexpr std::chrono::milliseconds kRecheck(50);
   if (!has_processes(group_)) return true;
   const Clock::time_point now = Clock::now();
@@ -16,7 +16,9 @@ bool ExitGrace::is_over(bool is_stalled) {
   }
   if (now < due_) return false;
   due_ = now + kRecheck;
-  return now >= start_ + kBusyTime || !has_running_thread(group_);
+  // A writer may be asleep only because the guest has not had its turn to read.
+  const bool has_written = std::exchange(written_, written) != written;
+  return now >= start_ + kBusyTime || (!has_written && !has_running_thread(group_));
 }
 
 }  // namespace cordon

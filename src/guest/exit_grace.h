@@ -4,6 +4,8 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+
 #include "sys/poller.h"
 
 namespace cordon {
@@ -14,8 +16,8 @@ class ExitGrace {
   explicit ExitGrace(pid_t group) : group_(group) {}
 
   // Whether the processes have ended or have had their time. While `is_stalled`, they wait for the
-  // reader of their output, and their time starts afresh.
-  bool is_over(bool is_stalled);
+  // reader of their output, and their time starts afresh. `written` counts that output's bytes.
+  bool is_over(bool is_stalled, uint64_t written);
   // When `is_over` must be asked again at the latest.
   [[nodiscard]] Clock::time_point due() const { return due_; }
 
@@ -26,6 +28,7 @@ class ExitGrace {
   pid_t group_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point due_ = start_ + kIdleTime;
+  uint64_t written_ = 0;  // at the last look
   bool was_stalled_ = false;
 };
 

@@ -375,7 +375,7 @@ std::optional<Clock::time_point> Guest::settle_graces() {
     };
     const bool is_stalled =
         command.late_bytes < kMaxLateOutput && std::ranges::any_of(kOutputPorts, waits_for_reader);
-    if (is_ending_ || command.grace->is_over(is_stalled)) {
+    if (is_ending_ || command.grace->is_over(is_stalled, command.late_bytes)) {
       over.push_back(id);
     } else {
       due = earliest(due, command.grace->due());
