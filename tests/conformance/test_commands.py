@@ -46,4 +46,5 @@ borrow(
             stop_asks_first out_of_a_sandboxs_sight""",
     },
 )
-borrow(globals(), "test_late_output")
+# Under emulation, that much output can take longer than the grace.
+borrow(globals(), "test_late_output", {"machine": "a_slow_reader"})

@@ -23,6 +23,8 @@ FIND_THE_KEY = """sh -c 'env; grep -rahoE "made-up-ke[y].{9}" /proc/[0-9]*/envir
 CODEX = ["codex", "exec", "--skip-git-repo-check", "Go"]
 CLAUDE = ["claude", "--print", "Go", "--allowedTools", "Bash"]
 GEMINI = ["gemini", "--skip-trust", "--yolo", "--prompt", "Go"]
+# What choosing "Use Gemini API Key" stores. With an endpoint, Gemini CLI needs that choice.
+GEMINI_CHOICE = json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})
 OPENCODE = ["opencode", "run", "Go"]
 
 
@@ -220,7 +222,9 @@ def test_another_agent_works_with_a_key(box, equip, model, command, variable):
 def test_an_agent_works_with_a_companys_endpoint(user, equip, model, command, key, variable, path):
     equip(user, command[0])
     model.commands = [HARMLESS]
-    result = user.cordon(*profiled(command), env={key: KEY, variable: f"https://{COMPANY}{path}"})
+    flags = [f"--seed=~/.gemini/settings.json={GEMINI_CHOICE}"] if command == GEMINI else []
+    env = {key: KEY, variable: f"https://{COMPANY}{path}"}
+    result = user.cordon(*profiled(command, *flags), env=env)
     assert ANSWER in result.ok() and HARMLESS_OUTPUT in model.results["call_0"]
     assert {request.host for request in model.prompts} == {COMPANY}
     assert credentials(model.prompts) == {KEY}
@@ -229,7 +233,10 @@ def test_an_agent_works_with_a_companys_endpoint(user, equip, model, command, ke
 
 def test_claude_takes_a_subscriptions_token(user, equip, model):
     equip(user, "claude")
-    assert_works_without_seeing_the_key(user, model, CLAUDE, "CLAUDE_CODE_OAUTH_TOKEN")
+    model.commands = [FIND_THE_KEY]
+    assert ANSWER in user.cordon(*profiled(CLAUDE), env={"CLAUDE_CODE_OAUTH_TOKEN": KEY}).ok()
+    assert credentials(model.prompts) == {KEY}
+    assert "CORDON_SANDBOX" in model.results["call_0"] and KEY not in model.results["call_0"]
 
 
 def test_a_claude_login_lasts(user, equip, model):
