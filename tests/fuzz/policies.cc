@@ -75,7 +75,7 @@ void variables(std::string_view input) {
 }
 
 Strings variables_seeds() {
-  return {"\xef\xbb\xbf# a\r\nexport A=1 # b\nB=\"c\\n\nd\"\nC='e'\nD\n"};
+  return {"\xef\xbb\xbf# a\r\nexport A=1 # b\nB=\"c\\n\nd\"\nC='e'\nD\nE: `f`\nF='\\'g'\n"};
 }
 
 const Registration kPolicies[] = {{"rules", {rules, rules_seeds}},

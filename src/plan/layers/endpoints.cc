@@ -268,7 +268,7 @@ void Endpoints::pass_urls(Policy& policy) const {
   std::map<std::string, std::string> urls;
   for (const Redirect& redirect : redirects_) {
     const auto set = [&](const std::string& name, const std::string& value) {
-      Assignment variable = assignment_of("env", name + "=" + value);
+      Assignment variable = assignment_of("env", fmt::format("{}={}", name, value));
       variable.origin = redirect.setting.origin;
       variable.is_inherited = true;
       policy.assign(variable);
