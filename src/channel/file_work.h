@@ -38,6 +38,7 @@ struct FileInfo {
 
 struct FileEvent {
   enum class Kind : uint8_t { ready, create, write, remove, rename, chmod };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::chmod; }
   Kind kind = Kind::ready;
   std::string path;  // relative to the watched folder
   static auto fields(auto& self) { return std::tie(self.kind, self.path); }

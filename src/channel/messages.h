@@ -67,6 +67,7 @@ enum class Wiring : uint8_t {
   terminal,    // the command's own terminal
   output,      // the same as standard output
 };
+constexpr Wiring last_value(Wiring /*any*/) { return Wiring::output; }
 
 namespace message {
 
@@ -224,6 +225,7 @@ struct Measured {
 // A traced command is about to use a path.
 struct Traced {
   enum class Use : uint8_t { read, write, run };
+  friend constexpr Use last_value(Use /*any*/) { return Use::run; }
   Use use = Use::read;
   std::string path;  // free of links; empty if the caller forbids debuggers
   bool exists = false;

@@ -27,6 +27,7 @@ struct Interrupt {
 
 struct Outcome {
   enum class Kind : uint8_t { exited, signaled, timeout, memory, disk, error };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::error; }
 
   Kind kind = Kind::error;
   int exit_code = kExitError;

@@ -18,6 +18,7 @@ struct Tunnel {
     host_port,  // to `port` on the host's loopback
     answer,     // to the Question with this ticket, and maybe without a connection
   };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::answer; }
   Kind kind = Kind::direct;
   std::string host;
   uint16_t port = 0;

@@ -18,6 +18,7 @@ using Remains = std::shared_ptr<void>;
 
 struct Mishap {
   enum class Kind : uint8_t { error, memory, disk, timeout };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::timeout; }
   Kind kind = Kind::error;
   std::string message;
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }

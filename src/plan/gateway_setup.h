@@ -76,6 +76,7 @@ struct GatewayNews {
     sending,   // once a second, while it delivers what the sandbox sent before its end
     cut,       // it has reset a connection before all of that was delivered
   };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::cut; }
   Kind kind = Kind::refused;
   Incident about;
   std::string detail;  // for a connection that was allowed, where it really went

@@ -26,6 +26,7 @@ enum class FarSide : uint8_t {
   jail,        // Cordon's own, among that machine's programs
   containers,  // an engine's, on an image that it pulls
 };
+constexpr FarSide last_value(FarSide /*any*/) { return FarSide::containers; }
 
 struct Guarantees {
   std::string_view backend;

@@ -90,6 +90,7 @@ enum class Enforcer {
   engine,  // until the start shows what the engine has done
   guest,
 };
+constexpr Enforcer last_value(Enforcer /*any*/) { return Enforcer::guest; }
 
 struct Limit {
   uint64_t value = 0;  // in the unit that Limits has it

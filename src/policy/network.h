@@ -12,6 +12,7 @@
 namespace cordon {
 
 enum class NetworkMode : uint8_t { none, allowlist, internet };
+constexpr NetworkMode last_value(NetworkMode /*any*/) { return NetworkMode::internet; }
 std::string_view name_of(NetworkMode mode);
 NetworkMode parse_network_mode(std::string_view text);
 

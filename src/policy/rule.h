@@ -13,6 +13,7 @@ namespace cordon {
 // Hosts and ports.
 struct HostPattern {
   enum class Kind : uint8_t { name, subdomains, range };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::range; }
 
   Kind kind = Kind::name;
   std::string name;

@@ -106,6 +106,7 @@ struct Ended {
 
 // The link carries two byte streams each way.
 enum class Lane : uint8_t { channel, files };
+constexpr Lane last_value(Lane /*any*/) { return Lane::files; }
 
 struct Bytes {
   Lane lane = Lane::channel;

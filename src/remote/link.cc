@@ -112,9 +112,7 @@ void FarLink::read_in() {
 }
 
 void FarLink::take(far::Bytes& bytes) {
-  const auto number = static_cast<size_t>(bytes.lane);
-  if (number >= lanes_.size()) fail("a message from the other machine is malformed");
-  LaneEnd& lane = lanes_.at(number);
+  LaneEnd& lane = lanes_.at(static_cast<size_t>(bytes.lane));
   if (lane.has_ended) return;
   lane.has_ended = bytes.bytes.empty();
   lane.taken += bytes.bytes.size();

@@ -101,6 +101,7 @@ struct Rollback {
 struct End {
   using Answer = bool;  // whether it has been removed
   enum class Removes : uint8_t { never, if_empty, always };
+  friend constexpr Removes last_value(Removes /*any*/) { return Removes::always; }
   OwnRun run;
   Removes removes = Removes::never;
   static auto fields(auto& self) { return std::tie(self.run, self.removes); }

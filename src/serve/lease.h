@@ -9,6 +9,7 @@ namespace cordon {
 struct Lease {
   // A frozen sandbox keeps its processes, and a stopped one only its files. Both count as paused.
   enum class State : uint8_t { running, frozen, stopped, snapshot, gone };
+  friend constexpr State last_value(State /*any*/) { return State::gone; }
   struct Pair {
     std::string name;
     std::string value;

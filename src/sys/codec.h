@@ -2,9 +2,13 @@
 // Numbers are little-endian at their own width; strings and lists follow a 32-bit count; a struct
 // is the fields that its static `fields(self)` ties together; a variant is a byte for which one it
 // holds, and then that.
+//
+// An enum's values must run from 0 without a gap, and a function `last_value(Enum)` beside it must
+// give the last. Code that decodes an enum without one does not compile.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -15,12 +19,21 @@
 
 namespace cordon {
 
+// A field that a stored record has had since its version `version`; see sys/record.h.
+template <uint8_t version, typename Value>
+struct AddedIn {
+  static constexpr uint8_t kAddedIn = version;
+  std::optional<Value> value;  // empty if it was read from an earlier version
+};
+
 template <typename Value>
 void encode(std::string& bytes, const Value& value) {
   if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
     for (size_t at = 0; at < sizeof value; ++at) {
       bytes += static_cast<char>(static_cast<uint64_t>(value) >> (8 * at));
     }
+  } else if constexpr (requires { Value::kAddedIn; }) {
+    encode(bytes, value.value.value());
   } else if constexpr (requires { Value::fields(value); }) {
     std::apply([&](const auto&... field) { (encode(bytes, field), ...); }, Value::fields(value));
   } else if constexpr (requires { value.valueless_by_exception(); }) {
@@ -39,7 +52,9 @@ void encode(std::string& bytes, const Value& value) {
 // Reads what `encode` wrote, and trusts none of it.
 class Decoder {
  public:
-  Decoder(std::string_view bytes, std::string_view subject) : rest_(bytes), subject_(subject) {}
+  // `version` is that of the stored record that the bytes belong to.
+  Decoder(std::string_view bytes, std::string_view subject, uint8_t version = UINT8_MAX)
+      : rest_(bytes), subject_(subject), version_(version) {}
 
   template <typename Value>
   Value take() {
@@ -50,7 +65,10 @@ class Decoder {
       for (size_t at = 0; at < bytes.size(); ++at) {
         number |= uint64_t{static_cast<unsigned char>(bytes[at])} << (8 * at);
       }
+      if (number > largest<Value>()) reject();
       value = static_cast<Value>(number);
+    } else if constexpr (requires { Value::kAddedIn; }) {
+      if (version_ >= Value::kAddedIn) value.value = take<std::decay_t<decltype(*value.value)>>();
     } else if constexpr (requires { Value::fields(value); }) {
       std::apply(
           [this](auto&... field) { ((field = this->take<std::decay_t<decltype(field)>>()), ...); },
@@ -74,6 +92,16 @@ class Decoder {
   [[noreturn]] void reject() const { fail("{} is malformed", subject_); }
 
  private:
+  template <typename Number>
+  static constexpr uint64_t largest() {
+    if constexpr (std::is_enum_v<Number>) {
+      static_assert(
+          requires { last_value(Number{}); }, "declare last_value beside this enum");
+      return static_cast<uint64_t>(last_value(Number{}));
+    }
+    return std::is_same_v<Number, bool> ? 1 : UINT64_MAX;
+  }
+
   template <typename Variant, size_t index = 0>
   Variant take_alternative(size_t number) {
     if constexpr (index == std::variant_size_v<Variant>) {
@@ -93,6 +121,7 @@ class Decoder {
 
   std::string_view rest_;
   std::string_view subject_;
+  uint8_t version_;
 };
 
 template <typename Value>

@@ -16,6 +16,7 @@ inline constexpr int kLandlockScopesAbi = 6;   // signals and abstract sockets
 inline constexpr int kLandlockSocketsAbi = 9;  // sockets that have a path
 
 enum class Access : uint8_t { list, read, edit, write, device, connect };
+constexpr Access last_value(Access /*any*/) { return Access::connect; }
 
 class Ruleset {
  public:

@@ -144,5 +144,16 @@ TEST(Codec, WrongLengthsAreRejected) {
   EXPECT_FAILS(decoded<Strings>("\xff\xff\xff\xff", "a list"), "a list is malformed");
 }
 
+enum class Shade : uint8_t { light, medium, dark };
+constexpr Shade last_value(Shade /*any*/) { return Shade::dark; }
+
+TEST(Codec, EnumsAndBoolsOutOfRangeAreRejected) {
+  EXPECT_EQ(decoded<Shade>("\2", "a shade"), Shade::dark);
+  EXPECT_TRUE(decoded<bool>("\1", "a flag"));
+  EXPECT_FAILS(decoded<Shade>("\3", "a shade"), "a shade is malformed");
+  EXPECT_FAILS(decoded<std::vector<Shade>>("\2\0\0\0\1\xff"sv, "a list"), "a list is malformed");
+  EXPECT_FAILS(decoded<bool>("\2", "a flag"), "a flag is malformed");
+}
+
 }  // namespace
 }  // namespace cordon

@@ -17,6 +17,7 @@ inline constexpr int kControlPort = 2;
 // One mount or link of the tree inside. None guards the host, whose own mounts do that.
 struct Step {
   enum class Kind : uint8_t { cached, live, memory, processors, link };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::link; }
   Kind kind = Kind::cached;
   std::string target;
   std::string text;  // of a link

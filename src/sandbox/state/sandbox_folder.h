@@ -16,6 +16,7 @@ enum class Lifetime : uint8_t {
   while_changed,  // one that Cordon named; it goes when it holds no change
   one_run,
 };
+constexpr Lifetime last_value(Lifetime /*any*/) { return Lifetime::one_run; }
 
 struct Status {
   Lifetime lifetime = Lifetime::lasting;

@@ -19,6 +19,7 @@ inline constexpr const char* kControlSocket = "control";
 
 struct LiveCommand {
   enum class Kind : uint8_t { main, attached, detached };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::detached; }
   CommandId id = 0;
   Kind kind = Kind::main;
   std::vector<std::string> arguments;
