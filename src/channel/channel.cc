@@ -23,7 +23,7 @@ struct Rights {
 
 Channel::Channel(Fd socket, Peer peer, Handler handler)
     : socket_(std::move(socket)), peer_(peer), handler_(std::move(handler)) {
-  send(message::Hello{});
+  if (peer_ != Peer::supervisor) send(message::Hello{});
 }
 
 // Descriptors travel with the next bytes that leave, so they never arrive after their message.
@@ -144,7 +144,11 @@ void Channel::deliver(Message& message) {
   if (std::holds_alternative<message::Goodbye>(message)) return close();
   if (greeted_) return handler_(message);
   const auto* hello = std::get_if<message::Hello>(&message);
-  if (hello == nullptr || hello->version != kChannelVersion) {
+  if (hello != nullptr && peer_ == Peer::supervisor) {
+    version_ = hello->version;
+    send(*hello);
+  }
+  if (hello == nullptr || hello->version != version_) {
     fail(
         "two of Cordon's programs come from different versions; install them together, and start "
         "the sandbox again");

@@ -18,8 +18,9 @@ inline constexpr size_t kBusyBacklog = 512 << 10;
 class Channel {
  public:
   // From a hostile peer, which a guest is, it takes small frames and no descriptors. A
-  // visitor is trusted, and a fault on its channel only closes that.
-  enum class Peer { hostile, trusted, visitor };
+  // visitor is trusted, and a fault on its channel only closes that. A supervisor is trusted, and
+  // may be of another release: it is greeted with its own version, once it has sent that.
+  enum class Peer { hostile, trusted, visitor, supervisor };
   using Handler = std::function<void(Message& message)>;
 
   // Queues the greeting. `handler` gets each message after the peer's own.
@@ -36,6 +37,7 @@ class Channel {
   Fd take_descriptor();
 
   [[nodiscard]] bool is_closed() const { return closed_; }
+  [[nodiscard]] uint32_t version() const { return version_; }
   [[nodiscard]] size_t backlog() const { return outbox_.size(); }
   [[nodiscard]] bool is_flushed() const { return outbox_.empty(); }
   [[nodiscard]] FdRef socket() const { return socket_; }
@@ -56,6 +58,7 @@ class Channel {
   std::deque<Fd> leaving_;
   std::deque<Fd> arrived_;
   bool is_device_ = false;  // a serial port, which passes no descriptors
+  uint32_t version_ = kChannelVersion;
   bool greeted_ = false;
   bool closed_ = false;
 };

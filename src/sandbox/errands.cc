@@ -103,7 +103,7 @@ class Runner {
   }
 
   static void stop(const Sandbox& sandbox, const OwnRun& run) {
-    const std::unique_ptr<LiveSandbox> live = sandbox.reach();
+    const std::unique_ptr<LiveSandbox> live = sandbox.reach({.accepts_any_release = true});
     if (!live) return;
     if (live->supervisor() != run.supervisor)
       fail("the sandbox {} is in use by another run", run.name);

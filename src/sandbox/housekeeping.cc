@@ -40,7 +40,9 @@ std::optional<LiveInfo> ask_status(const StateFolder& state, const std::string& 
                                    bool with_usage) {
   try {
     const std::optional<SandboxFolder> folder = SandboxFolder::open(state, SandboxName(name));
-    const auto live = folder ? LiveSandbox::reach(*folder, {std::chrono::seconds(2)}) : nullptr;
+    const auto live = folder ? LiveSandbox::reach(*folder, {.patience = std::chrono::seconds(2),
+                                                            .accepts_any_release = true})
+                             : nullptr;
     return live ? std::optional(LiveInfo{live->is_detached(), live->status(with_usage)})
                 : std::nullopt;
   } catch (const Error&) {

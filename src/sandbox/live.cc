@@ -28,7 +28,6 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, App
           std::make_unique<LiveSandbox>(std::move(socket), folder.name().text(), approach.patience);
       try {
         live->welcome_ = live->await<reply::Welcome>();
-        return live;
       } catch (const NoAnswer&) {
         throw;
       } catch (const Error& error) {
@@ -36,7 +35,15 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, App
           fail("{}: {}{}", folder.name().text(), error.what(),
                pid > 0 ? fmt::format("; `kill {}` stops it", pid) : "");
         }
+        live.reset();
       }
+      if (live && !live->is_of_this_release() && !approach.accepts_any_release) {
+        fail(
+            "the sandbox {0} was started by another release of Cordon; run `cordon stop {0}`, and "
+            "start it again",
+            folder.name().text());
+      }
+      if (live) return live;
     } else if (errno != ENOENT && errno != ECONNREFUSED && errno != ECONNRESET) {
       fail_errno("reach the sandbox {}", folder.name().text());
     }
@@ -49,7 +56,8 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, App
 LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds patience)
     : name_(std::move(name)),
       patience_(patience),
-      channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
+      channel_(std::move(socket), Channel::Peer::supervisor,
+               [this](Message& each) { handle(each); }),
       streams_(channel_) {}
 
 uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }

@@ -42,6 +42,8 @@ class LiveSandbox {
   struct Approach {
     std::chrono::milliseconds patience = std::chrono::seconds(30);  // for each answer
     bool wakes = false;  // a supervisor that is suspended
+    // For `status`, `stop` and `await_end` alone, which are the same in every release.
+    bool accepts_any_release = false;
   };
 
   // Nothing if it is not running.
@@ -51,6 +53,7 @@ class LiveSandbox {
   // Whether `create` started it, and not `run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
   [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
+  [[nodiscard]] bool is_of_this_release() const { return channel_.version() == kChannelVersion; }
   // Tells one run of a sandbox from the next, which may be another's, with another policy.
   [[nodiscard]] uint32_t supervisor() const;
   // Where a command starts whose caller is in `current_folder`.

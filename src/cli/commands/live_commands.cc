@@ -118,7 +118,8 @@ int stop_command(const Arguments& arguments) {
   for (const std::string& name : names) {
     try {
       const std::unique_ptr<Sandbox> sandbox = open_existing(name);
-      if (std::unique_ptr<LiveSandbox> live = sandbox->reach({.wakes = true})) {
+      if (std::unique_ptr<LiveSandbox> live =
+              sandbox->reach({.wakes = true, .accepts_any_release = true})) {
         stopping.emplace_back(std::move(live))->stop(grace);
       } else {
         say(fmt::format("{} is not running", sandbox->name()));

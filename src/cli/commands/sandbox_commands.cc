@@ -29,7 +29,7 @@ Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view
 void stop_for_removal(const Sandbox& sandbox, bool force) {
   std::unique_ptr<LiveSandbox> live;
   try {
-    live = sandbox.reach({std::chrono::seconds(5)});
+    live = sandbox.reach({.patience = std::chrono::seconds(5), .accepts_any_release = true});
   } catch (const NoAnswer&) {
     return;
   }

@@ -1,5 +1,9 @@
 // What a live sandbox's supervisor and its owner's other commands say to each other, beside the
 // channel's own messages about a command, which the supervisor passes on.
+//
+// A sandbox outlives an upgrade, and must then be listed and stopped. So these keep their numbers
+// and fields whatever the channel's version: message::Hello and Control, order::Inspect and Stop,
+// and reply::Welcome, Done and Status.
 #pragma once
 
 #include <string>
