@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "sys/codec.h"
 #include "sys/files.h"
 #include "sys/path.h"
 #include "sys/poller.h"
 #include "sys/process.h"
+#include "sys/record.h"
 #include "sys/signals.h"
 #include "sys/text.h"
 #include "sys/transcript.h"
@@ -22,6 +22,14 @@ using namespace std::chrono_literals;
 
 // In the state folder.
 constexpr const char* kRecords = "containers";
+
+struct StoredRemoval {
+  static constexpr uint8_t kVersion = 1;
+  std::string name;
+  std::vector<Words> commands;
+  Words variables;
+  static auto fields(auto& self) { return std::tie(self.name, self.commands, self.variables); }
+};
 
 Words environment_for(Words variables) {
   if (std::erase(variables, kCallersVariables) == 0) return variables;
@@ -73,12 +81,21 @@ std::optional<std::string> Removal::perform() const {
   }
 }
 
+std::string encode_removal(const Removal& removal) {
+  return encode_record(StoredRemoval{removal.name, removal.commands, removal.variables});
+}
+
+Removal decode_removal(std::string_view bytes) {
+  const auto stored = decode_record<StoredRemoval>(bytes, "its record");
+  return {stored.name, stored.commands, stored.variables};
+}
+
 Leftover::Leftover(const std::string& state_folder, Removal removal)
     : removal_(std::move(removal)), path_(join(join(state_folder, kRecords), removal_.name)) {
   make_folder(kCurrentFolder, std::string(parent_of(path_)), S_IRWXU);
   record_ = open_file(kCurrentFolder, path_, O_WRONLY | O_CREAT | O_EXCL, 0600);
   check(flock(record_.get(), LOCK_EX), "lock {}", path_);
-  write_all(record_, encoded(removal_), path_);
+  write_all(record_, encode_removal(removal_), path_);
 }
 
 Leftover::~Leftover() {
@@ -118,7 +135,7 @@ Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
     if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
       continue;
     try {
-      const auto removal = decoded<Removal>(read_all(record), "its record");
+      const Removal removal = decode_removal(read_all(record));
       if (const auto failure = dry_run ? std::nullopt : removal.perform()) throw Error(*failure);
     } catch (const Error& error) {
       sweep.failures.push_back(

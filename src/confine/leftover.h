@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "sys/fd.h"
@@ -24,11 +23,13 @@ struct Removal {
   std::string name;
   std::vector<Words> commands;  // the last one decides; no fault if there is nothing to remove
   Words variables;              // which decide, for one, where Podman keeps its containers
-  static auto fields(auto& self) { return std::tie(self.name, self.commands, self.variables); }
 
   // Returns the engine's words if it fails. The engine may have begun the same by itself.
   [[nodiscard]] std::optional<std::string> perform() const;
 };
+
+std::string encode_removal(const Removal& removal);
+Removal decode_removal(std::string_view bytes);
 
 // The record is locked for as long as this lives. What cannot be removed keeps it, for `gc`.
 class Leftover {

@@ -13,6 +13,7 @@ inline constexpr const char* kImageRoot = "root";
 inline constexpr const char* kImageRecord = "record";
 
 struct ImageRecord {
+  static constexpr uint8_t kVersion = 1;
   std::string id;  // SHA-256 of its configuration or, if it has none, of its files
   uint64_t bytes = 0;
   int64_t imported = 0;

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "sys/codec.h"
+#include "sys/record.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -70,7 +70,7 @@ std::optional<StoredImage> ImageStore::read(const std::string& id) const {
   const std::optional<std::string> record =
       try_read_file(kCurrentFolder, join(folder, kImageRecord));
   if (!record) return std::nullopt;
-  return StoredImage{decoded<ImageRecord>(*record, "the record of the image " + id),
+  return StoredImage{decode_record<ImageRecord>(*record, "the record of the image " + id),
                      join(folder, kImageRoot)};
 }
 
@@ -127,8 +127,8 @@ bool ImageStore::try_discard(const std::string& id) {
 }
 
 StoredImage ImageStore::commit(const Draft& draft, const ImageName& name, const Need& is_needed) {
-  const auto record = decoded<ImageRecord>(read_file(draft.fd(), join("image", kImageRecord)),
-                                           "the image's record");
+  const auto record = decode_record<ImageRecord>(read_file(draft.fd(), join("image", kImageRecord)),
+                                                 "the image's record");
   if (record.id.size() != 64 ||
       record.id.find_first_not_of("0123456789abcdef") != std::string::npos)
     fail("the image's record is malformed");

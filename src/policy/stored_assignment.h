@@ -1,4 +1,4 @@
-// A setting's value in the form in which it is stored, or sent to another process.
+// A setting's value in the form in which it is sent to another process.
 #pragma once
 
 #include <string>

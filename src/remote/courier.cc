@@ -13,6 +13,7 @@
 #include "remote/link.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
+#include "sys/record.h"
 #include "sys/signals.h"
 #include "sys/tree.h"
 
@@ -25,6 +26,24 @@ using namespace std::chrono_literals;
 constexpr const char* kLock = "courier";
 constexpr const char* kFetchSocket = "fetch";
 constexpr const char* kIndexFile = "far-index";
+
+// What was last sent of each tree.
+struct StoredIndexes {
+  static constexpr uint8_t kVersion = 1;
+  struct Entry {
+    std::string path;
+    uint32_t mode = 0;
+    uint64_t size = 0;
+    int64_t modified = 0;
+    std::string content;
+    static auto fields(auto& self) {
+      return std::tie(self.path, self.mode, self.size, self.modified, self.content);
+    }
+  };
+
+  std::vector<std::vector<Entry>> trees;
+  static auto fields(auto& self) { return std::tie(self.trees); }
+};
 
 // For a far side that goes on talking, but does not end its sandbox.
 constexpr std::chrono::seconds kLongestEnding(30);
@@ -64,21 +83,26 @@ class Fetcher {
       pause = std::clamp<Clock::duration>(10 * (Clock::now() - start), 2s, 1min);
     }
     if (plan_.is_fleeting || plan_.guarantees.far_side != FarSide::jail) return;
-    std::vector<std::vector<transfer::Put>> lists(shared_.size());
-    for (size_t number = 0; number < shared_.size(); ++number) {
-      for (const auto& [path, entry] : shared_[number]) lists[number].push_back({0, path, entry});
+    StoredIndexes stored;
+    for (const TreeIndex& index : shared_) {
+      auto& entries = stored.trees.emplace_back();
+      for (const auto& [path, entry] : index)
+        entries.push_back({path, entry.mode, entry.size, entry.modified, entry.content});
     }
-    replace_file(sandbox_, kIndexFile, encoded(lists));
+    replace_file(sandbox_, kIndexFile, encode_record(stored));
   }
 
  private:
   // It only spares asking, and counts only if the far side has the same.
   void recall() {
     try {
-      const auto lists = decoded<std::vector<std::vector<transfer::Put>>>(
-          read_file(sandbox_, kIndexFile), kIndexFile);
+      const std::string bytes = read_file(sandbox_, kIndexFile);
+      // Format 1 stored wire messages here. The far side is asked instead.
+      if (!bytes.starts_with(kRecordMagic)) return;
+      const auto lists = decode_record<StoredIndexes>(bytes, kIndexFile).trees;
       for (size_t number = 0; number < std::min(lists.size(), shared_.size()); ++number) {
-        for (const transfer::Put& put : lists[number]) shared_[number][put.path] = put.entry;
+        for (const StoredIndexes::Entry& entry : lists[number])
+          shared_[number][entry.path] = {entry.mode, entry.size, entry.modified, entry.content};
       }
     } catch (const Error&) {
       return;

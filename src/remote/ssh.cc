@@ -3,7 +3,7 @@
 #include "confine/leftover.h"
 #include "remote/bootstrap.h"
 #include "remote/cargo.h"
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/hash.h"
 #include "sys/text.h"
 
@@ -20,7 +20,7 @@ void note_copy(const Plan& plan, const SshDestination& destination) {
   make_folder(kCurrentFolder, folder, S_IRWXU);
   Words variables = without_secrets(plan);
   variables.emplace_back(kCallersVariables);
-  const std::string record = encoded(Removal{destination.name, {words}, variables});
+  const std::string record = encode_removal({destination.name, {words}, variables});
   replace_file(open_file(kCurrentFolder, folder, kOpenFolder),
                sha256_hex(destination.name + "\n" + destination.folder).substr(0, 16), record);
 }
@@ -85,7 +85,7 @@ std::vector<std::string> forget_far_copies(FdRef sandbox) {
   const Fd folder = try_open(sandbox, kCopies, kOpenFolder);
   for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
     try {
-      const auto removal = decoded<Removal>(read_file(folder, entry.name), "its record");
+      const Removal removal = decode_removal(read_file(folder, entry.name));
       if (const std::optional<std::string> failure = removal.perform())
         fail("on {}: {}", removal.name, *failure);
     } catch (const Error& error) {

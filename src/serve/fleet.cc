@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "serve/lease_record.h"
 #include "sys/path.h"
 #include "sys/text.h"
 #include "sys/wall_clock.h"
@@ -22,9 +23,9 @@ constexpr int64_t kMillisecond = 1'000'000;
 // that is too new to be on the disk anyway.
 void swap_in(FdRef folder, const Lease& lease) {
   const std::string draft = lease.id + ".next";
-  create_file(folder, draft, encoded(lease), 0600);
+  create_file(folder, draft, encode_lease(lease), 0600);
   if (renameat2(folder.get(), draft.c_str(), folder.get(), lease.id.c_str(), RENAME_EXCHANGE) < 0)
-    replace_file(folder, lease.id, encoded(lease));
+    replace_file(folder, lease.id, encode_lease(lease));
   remove_file(folder, draft);
 }
 
@@ -44,7 +45,7 @@ Fleet::Fleet(const ServiceSettings& settings, const Steward& steward, Notify not
     fail("the server {} is running already; give this one a --name of its own", settings.name);
   for (const FolderEntry& entry : list_folder(folder_)) {
     try {
-      const auto lease = decoded<Lease>(read_file(folder_, entry.name), "its record");
+      const Lease lease = decode_lease(read_file(folder_, entry.name));
       if (lease.id == entry.name) adopt(lease);
     } catch (const Error& error) {
       notify_(fmt::format("warning: {} is not served: {}", entry.name, error.what()));
@@ -52,7 +53,7 @@ Fleet::Fleet(const ServiceSettings& settings, const Steward& steward, Notify not
   }
 }
 
-// One that runs under another policy than today's is stopped, so that it resumes under this one.
+// One that runs under another policy or release is stopped, so that it resumes under this one.
 void Fleet::adopt(Lease lease) {
   const std::optional<SandboxFolder> folder = steward_.folder(lease.id);
   if (!folder) return remove_file(folder_, lease.id);
@@ -60,15 +61,19 @@ void Fleet::adopt(Lease lease) {
       std::ranges::find(settings_.templates, lease.template_name, &ServiceSettings::Template::name);
   const bool is_current = known != settings_.templates.end() && known->digest == lease.digest;
   const bool has_processes = lease.state == State::running || lease.state == State::frozen;
-  const std::unique_ptr<LiveSandbox> live = LiveSandbox::reach(*folder, {});
+  const std::unique_ptr<LiveSandbox> live =
+      LiveSandbox::reach(*folder, {.accepts_any_release = true});
   // A server that was killed during a start had not heard of the supervisor yet.
   if (live && lease.digest.empty()) lease.started.run.supervisor = live->supervisor();
   const bool is_ours = live && live->supervisor() == lease.started.run.supervisor;
-  if (has_processes && !(is_current && is_ours)) {
+  const char* obstacle = nullptr;
+  if (is_ours && !live->is_of_this_release()) obstacle = "another release of Cordon started it";
+  if (!is_ours) obstacle = "it was not running";
+  if (!is_current) obstacle = "its policy has changed";
+  if (has_processes && obstacle != nullptr) {
     if (is_ours) steward_.ask(errand::End{lease.started.run});
     lease.state = State::stopped;
-    notify_(fmt::format("{} is paused, as {}", lease.id,
-                        is_current ? "it was not running" : "its policy has changed"));
+    notify_(fmt::format("{} is paused, as {}", lease.id, obstacle));
   }
   if (lease.state == State::running) reach(lease)->freeze(false);
   const auto tenant = std::make_shared<Tenant>();
@@ -155,7 +160,7 @@ std::unique_ptr<LiveSandbox> Fleet::reach(const Lease& lease) const {
 
 void Fleet::store(Tenant& tenant, Lease lease) {
   lease.state == State::gone ? remove_file(folder_, lease.id)
-                             : replace_file(folder_, lease.id, encoded(lease));
+                             : replace_file(folder_, lease.id, encode_lease(lease));
   auto shared = std::make_shared<const Lease>(std::move(lease));
   const std::lock_guard lock(tenant.mutex_);
   tenant.lease_ = std::move(shared);
@@ -219,7 +224,7 @@ std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeou
     if (!is_snapshot) start(lease);
     // A slow start takes nothing from the client's time.
     if (!is_snapshot) lease.ends += wall_clock_now() - lease.began;
-    is_snapshot ? replace_file(folder_, lease.id, encoded(lease)) : swap_in(folder_, lease);
+    is_snapshot ? replace_file(folder_, lease.id, encode_lease(lease)) : swap_in(folder_, lease);
     tenant->lease_ = std::make_shared<const Lease>(lease);
   } catch (const Error&) {
     if (steward_.folder(lease.id)) steward_.ask(errand::End{lease.started.run, Removes::always});
@@ -309,7 +314,7 @@ void Fleet::resume(Tenant& tenant, Seconds timeout, bool keeps_memory) {
     Lease starting = lease;
     starting.state = State::running;
     starting.digest = "";
-    replace_file(folder_, lease.id, encoded(starting));
+    replace_file(folder_, lease.id, encode_lease(starting));
     try {
       start(lease);
     } catch (const Error&) {

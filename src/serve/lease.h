@@ -8,20 +8,19 @@ namespace cordon {
 
 struct Lease {
   // A frozen sandbox keeps its processes, and a stopped one only its files. Both count as paused.
+  // The numbers are stored.
   enum class State : uint8_t { running, frozen, stopped, snapshot, gone };
   friend constexpr State last_value(State /*any*/) { return State::gone; }
   struct Pair {
     std::string name;
     std::string value;
     bool operator==(const Pair&) const = default;
-    static auto fields(auto& self) { return std::tie(self.name, self.value); }
   };
   // As the client gave it.
   struct Egress {
     bool has_internet = true;
     std::vector<std::string> allow;
     std::vector<std::string> deny;
-    static auto fields(auto& self) { return std::tie(self.has_internet, self.allow, self.deny); }
   };
 
   std::string id;  // the sandbox's name
@@ -40,13 +39,6 @@ struct Lease {
   Started started;
   std::string source;  // these two are a snapshot's
   std::string label;
-
-  static auto fields(auto& self) {
-    return std::tie(self.id, self.token, self.state, self.at_timeout, self.resumes_by_itself,
-                    self.template_name, self.asked_for, self.digest, self.began, self.ends,
-                    self.metadata, self.variables, self.egress, self.started, self.source,
-                    self.label);
-  }
 };
 
 // Throws 400 for what cannot be kept to.

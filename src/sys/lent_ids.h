@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "sys/error.h"
 #include "sys/files.h"
@@ -24,13 +23,11 @@ struct IdRange {
     return id == 0 || id > count ? for_zero : first + id - 1;
   }
   bool operator==(const IdRange&) const = default;
-  static auto fields(auto& self) { return std::tie(self.first, self.count); }
 };
 
 struct LentIds {
   IdRange users;
   IdRange groups;
-  static auto fields(auto& self) { return std::tie(self.users, self.groups); }
 };
 
 // The host does not keep to what its tables say.

@@ -1,41 +1,26 @@
 #include "workspace/baseline.h"
 
-#include "sys/codec.h"
+#include "workspace/records.h"
 
 namespace cordon {
-namespace {
 
-template <typename Records>
-Records load(FdRef storage, const char* name) {
-  Records records;
-  if (!stat_entry(storage, name)) return records;
-  const std::string bytes = read_file(storage, name);
-  for (Decoder decoder(bytes, "the sandbox's baseline"); !decoder.at_end();) {
-    auto path = decoder.take<std::string>();
-    records.emplace_hint(records.end(), std::move(path),
-                         decoder.take<typename Records::mapped_type>());
-  }
-  return records;
+Baseline load_baseline(FdRef storage) {
+  if (!stat_entry(storage, "baseline")) return {};
+  return decode_baseline(read_file(storage, "baseline"));
 }
 
-template <typename Records>
-void save(FdRef storage, const char* name, const Records& records) {
-  std::string bytes;
-  for (const auto& [path, record] : records) {
-    encode(bytes, path);
-    encode(bytes, record);
-  }
-  replace_file(storage, name, bytes);
+void save_baseline(FdRef storage, const Baseline& baseline) {
+  replace_file(storage, "baseline", encode_baseline(baseline));
 }
 
-}  // namespace
+RefBaseline load_ref_baseline(FdRef storage) {
+  if (!stat_entry(storage, "refs")) return {};
+  return decode_ref_baseline(read_file(storage, "refs"));
+}
 
-Baseline load_baseline(FdRef storage) { return load<Baseline>(storage, "baseline"); }
-void save_baseline(FdRef storage, const Baseline& baseline) { save(storage, "baseline", baseline); }
-
-RefBaseline load_ref_baseline(FdRef storage) { return load<RefBaseline>(storage, "refs"); }
 void save_ref_baseline(FdRef storage, const RefBaseline& baseline) {
-  baseline.empty() ? remove_file(storage, "refs") : save(storage, "refs", baseline);
+  if (baseline.empty()) return remove_file(storage, "refs");
+  replace_file(storage, "refs", encode_ref_baseline(baseline));
 }
 
 }  // namespace cordon

@@ -20,11 +20,6 @@ struct Record {
   bool doubt = false;    // the host changed the path while a run could see it
   bool covers = false;   // the sandbox has deleted or replaced the folder, with all in it
   bool omitted = false;  // a copy had to leave it out, so its absence is no deletion
-
-  static auto fields(auto& self) {
-    return std::tie(self.base, self.base_fingerprint, self.pristine, self.doubt, self.covers,
-                    self.omitted);
-  }
 };
 
 using Baseline = std::map<std::string, Record, PathOrder>;
@@ -34,7 +29,6 @@ using Baseline = std::map<std::string, Record, PathOrder>;
 struct RefRecord {
   std::string base;
   bool doubt = false;
-  static auto fields(auto& self) { return std::tie(self.base, self.doubt); }
 };
 using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
 RefBaseline load_ref_baseline(FdRef storage);

@@ -2,10 +2,11 @@
 
 #include <unistd.h>
 
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/path.h"
 #include "sys/tree.h"
 #include "workspace/git/index.h"
+#include "workspace/records.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {
@@ -35,12 +36,12 @@ Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string&
 }
 
 void save_snapshots(FdRef folder, const std::vector<Snapshot>& snapshots) {
-  create_file(folder, "placed", encoded(snapshots), 0600);
+  create_file(folder, "placed", encode_snapshots(snapshots), 0600);
   check(fsync(open_file(folder, "placed", O_RDONLY).get()), "flush the undo data");
 }
 
 std::vector<Snapshot> load_snapshots(FdRef folder) {
-  return decoded<std::vector<Snapshot>>(read_file(folder, "placed"), "the undo data");
+  return decode_snapshots(read_file(folder, "placed"));
 }
 
 }  // namespace cordon

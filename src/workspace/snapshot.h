@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "sys/fd.h"
@@ -14,7 +13,6 @@ struct SnapshotEntry {
   uint32_t mode = 0;
   std::string fingerprint;
   bool operator==(const SnapshotEntry&) const = default;
-  static auto fields(auto& self) { return std::tie(self.path, self.mode, self.fingerprint); }
 };
 
 // In path order; empty if there is nothing.

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <ranges>
 
-#include "sys/codec.h"
+#include "sys/record.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/git/index.h"
 #include "workspace/git/merge.h"
+#include "workspace/records.h"
 
 namespace cordon {
 namespace {
@@ -77,7 +78,7 @@ void set_scratch_aside(FdRef storage) {
 
 void save_hidden(FdRef storage, const PathSet& hidden) {
   if (hidden.empty()) return remove_file(storage, "hidden");
-  replace_file(storage, "hidden", encoded(hidden));
+  replace_file(storage, "hidden", encode_hidden(hidden));
 }
 
 // Runs `action` on a folder of the staged tree, whatever mode the workload gave that.
@@ -118,7 +119,7 @@ std::optional<StagedTree> StagedTree::open(const std::string& storage) {
   if (!tree.staged_ || !source) return std::nullopt;
   tree.host_path_ = *source;
   if (stat_entry(tree.storage_, "hidden")) {
-    tree.hidden_ = decoded<PathSet>(read_file(tree.storage_, "hidden"), "the list of hidden paths");
+    tree.hidden_ = decode_hidden(read_file(tree.storage_, "hidden"));
   }
   return tree;
 }
@@ -216,6 +217,8 @@ void StagedTree::drop_torn_records() {
   try {
     load_baseline(storage_);
     load_ref_baseline(storage_);
+  } catch (const NewerRecord&) {
+    throw;
   } catch (const Error&) {
     save_baseline(storage_, {});
     save_ref_baseline(storage_, {});

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <tuple>
 
 #include "sys/files.h"
 #include "sys/wall_clock.h"
@@ -46,9 +45,6 @@ struct Stamp {
   [[nodiscard]] uint32_t carried_mode() const { return mode & (S_IFMT | kCarriedBits); }
 
   bool operator==(const Stamp&) const = default;
-  static auto fields(auto& self) {
-    return std::tie(self.mode, self.size, self.inode, self.modified, self.changed);
-  }
 };
 
 }  // namespace cordon

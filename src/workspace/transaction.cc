@@ -7,10 +7,11 @@
 #include <map>
 #include <ranges>
 
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/path.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
+#include "workspace/records.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {
@@ -268,14 +269,10 @@ class Transaction {
 
 void write_journal(FdRef folder, const Journal& journal) {
   make_folder(folder, "old", S_IRWXU);
-  create_file(folder, "draft", encoded(journal), 0600);
+  create_file(folder, "draft", encode_journal(journal), 0600);
   check(fsync(open_file(folder, "draft", O_RDONLY).get()), "flush the journal");
   check(renameat(folder.get(), "draft", folder.get(), kPreparing), "write the journal");
   check(fsync(folder.get()), "flush the journal");
-}
-
-Journal load_journal(FdRef folder, const char* phase) {
-  return decoded<Journal>(read_file(folder, phase), "the journal of an apply");
 }
 
 }  // namespace
@@ -298,7 +295,8 @@ std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
 Recovery recover_transaction(FdRef folder) {
   for (const char* phase : {kDone, kCommitted, kCommitting, kAborting, kPreparing}) {
     if (!stat_entry(folder, phase)) continue;
-    Recovery recovery{phase != kAborting && phase != kPreparing, load_journal(folder, phase)};
+    Recovery recovery{phase != kAborting && phase != kPreparing,
+                      decode_journal(read_file(folder, phase))};
     if (phase == kDone) return recovery;
     Transaction transaction(folder, recovery.journal, phase);
     try {
@@ -315,7 +313,7 @@ Recovery recover_transaction(FdRef folder) {
 
 std::optional<Journal> read_journal(FdRef folder) {
   if (!stat_entry(folder, kDone)) return std::nullopt;
-  return load_journal(folder, kDone);
+  return decode_journal(read_file(folder, kDone));
 }
 
 void open_up_folders(Journal& journal) {

@@ -22,7 +22,6 @@ namespace cordon {
 struct Spot {
   uint32_t root = 0;
   std::string path;
-  static auto fields(auto& self) { return std::tie(self.root, self.path); }
 };
 
 // Replaces, adds or removes one file, or one folder with all in it.
@@ -34,9 +33,6 @@ struct Step {
       false;  // undo leaves it: a git object, which later work may have come to need
   bool yields =
       false;  // undo leaves it if it has changed since: a reflog, or another note of git's
-  static auto fields(auto& self) {
-    return std::tie(self.spot, self.old, self.places, self.is_permanent, self.yields);
-  }
 };
 
 // A folder whose mode changes, or that must be made writable meanwhile.
@@ -44,7 +40,6 @@ struct ModeStep {
   Spot spot;
   uint32_t before = 0;
   uint32_t after = 0;
-  static auto fields(auto& self) { return std::tie(self.spot, self.before, self.after); }
 };
 
 struct Journal {
@@ -56,10 +51,6 @@ struct Journal {
   std::vector<Step> steps;
   std::vector<ModeStep> modes;  // in path order
   std::vector<Spot> locks;      // git's lock files
-  static auto fields(auto& self) {
-    return std::tie(self.id, self.sandbox, self.undoes, self.time, self.roots, self.steps,
-                    self.modes, self.locks);
-  }
 };
 
 // The host changed a path between the planning of a transaction and its renames.

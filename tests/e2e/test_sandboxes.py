@@ -86,12 +86,12 @@ def test_gc_takes_what_is_old_and_never_unapplied_changes_unasked(box):
 def test_a_newer_format_is_refused_and_left_alone(box):
     box.run("touch new").ok()
     wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
-    assert os.readlink(box.state / "format") == "1" and box.state.stat().st_mode & 0o777 == 0o700
+    assert os.readlink(box.state / "format") == "2" and box.state.stat().st_mode & 0o777 == 0o700
     (box.state / "format").unlink()
-    box.link(box.state / "format", "2")
+    box.link(box.state / "format", "3")
     before = tree_of(box.state)
     for command in (["run", "true"], ["diff"], ["apply"], ["undo"], ["ls"], ["gc"]):
-        box.cordon(*command).refused("format 2", "upgrade")
+        box.cordon(*command).refused("format 3", "upgrade")
     assert tree_of(box.state) == before
 
 

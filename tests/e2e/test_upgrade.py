@@ -1,10 +1,16 @@
 """What an earlier release stored, or left running, works with this build."""
 
+import fcntl
 import json
 import os
+import socket
+import struct
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from box import PATIENCE, tree_of
 from serving import serve
 from stored_state import SHOW_BUSYBOX, box_at_root, unpack
 
@@ -97,3 +103,105 @@ def test_a_served_sandbox_resumes(stored):
         assert server.ask("DELETE", f"/sandboxes/{name}")[0] == 204
     stored.cordon("apply", name).ok()
     assert stored.read("served.txt") == "served\nhello\n"
+
+
+def test_the_format_is_raised_so_that_the_earlier_release_refuses_it(stored):
+    assert os.readlink(stored.state / "format") == "1"
+    stored.cordon("ls").ok()
+    assert os.readlink(stored.state / "format") == "2"
+
+
+def test_a_killed_runs_container_is_removed_by_its_record_of_version_1(user):
+    def words(*texts):
+        return struct.pack("<I", len(texts)) + b"".join(map(text, texts))
+
+    user.run("true").ok()
+    removed = user.outside / "removed"
+    record = text("left") + struct.pack("<I", 1) + words("/bin/touch", str(removed)) + words("A=1")
+    user.write(user.state / "containers/left", record)
+    assert "removed 1 container" in user.cordon("gc").ok() and removed.exists()
+
+
+@pytest.mark.parametrize(
+    "record", ["status", "trees/workspace/baseline", "trees/workspace/hidden", "moved"]
+)
+def test_a_newer_record_is_refused_and_left_alone(user, record):
+    user.run("echo box >> a.txt", "--name", "s", "--hide", "src").ok()
+    user.cordon("move", "s", "--backend", "chroot").ok()
+    path = user.state / "sandboxes/s" / record
+    content = path.read_bytes()
+    assert content.startswith(b"\xff\xff\xff\xffREC")
+    newer = content[:7] + b"\x63" + content[8:]
+    path.write_bytes(newer)
+    before = tree_of(user.project)
+    command = ["run", "--name", "s", "true"] if record == "moved" else ["apply", "s"]
+    user.cordon(*command).refused("version 99", "upgrade Cordon")
+    assert path.read_bytes() == newer and tree_of(user.project) == before
+
+
+def text(value):
+    value = value.encode() if isinstance(value, str) else value
+    return struct.pack("<I", len(value)) + value
+
+
+def control(body):
+    return text(b"\x13" + text(body))
+
+
+# As a supervisor of the first release sends and expects them. They must never change.
+WELCOME = bytes.fromhex("00 00 02000000 01 01 f7100000 f7100000") + text("/p") + text("/p")
+STATUS = bytes.fromhex(
+    "02 67bf5831b198f618 01000000 01000000 02 02000000 05000000736c656570 020000003630"
+    "f9eb0632b198f618 02000000 00000000 00000000 0000000000000000 0064030000000000 01000000"
+)
+INSPECT = bytes.fromhex("00 01")
+STOP_IN_2_SECONDS = bytes.fromhex("01 d007000000000000")
+
+
+@contextmanager
+def earlier_supervisor(box, name, version):
+    """Holds a sandbox as a running one, and yields the frames that it receives."""
+    directory = box.state / "sandboxes" / name
+    hello, received = text(struct.pack("<BI", 0, version)), []
+
+    def attend(connection):
+        connection.sendall(hello + control(WELCOME))
+        while size := connection.recv(4, socket.MSG_WAITALL):
+            frame = size + connection.recv(struct.unpack("<I", size)[0], socket.MSG_WAITALL)
+            received.append("hello" if frame == hello else frame)
+            if frame == control(INSPECT):
+                connection.sendall(control(STATUS))
+            elif frame != hello:
+                return True
+        return False
+
+    def supervise():
+        with status, listener:
+            while True:
+                with listener.accept()[0] as connection:
+                    if attend(connection):
+                        return status.close()
+
+    status = open(directory / "status", "r+b")
+    fcntl.fcntl(status, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 1, 0))
+    listener = socket.socket(socket.AF_UNIX)
+    listener.settimeout(PATIENCE)
+    listener.bind(str(directory / "control"))
+    box.own(directory / "control")
+    thread = threading.Thread(target=supervise, daemon=True)
+    thread.start()
+    yield received
+    thread.join(PATIENCE)
+
+
+@pytest.mark.parametrize("version", [2, 1000], ids=["first-release", "any-other"])
+def test_a_sandbox_that_another_release_runs_is_listed_and_stopped(stored, version):
+    with earlier_supervisor(stored, "overlay", version) as received:
+        assert stored.listed()["overlay"]["state"] == "running"
+        assert "sleep 60  (process 2, detached)" in stored.cordon("inspect", "overlay").ok()
+        if version == 1000:
+            stored.exec("true", "overlay").refused("another release", "cordon stop overlay")
+        stored.cordon("stop", "overlay", "--grace", "2s").ok()
+    assert received[-2:] == ["hello", control(STOP_IN_2_SECONDS)]
+    assert set(received[:-1]) == {"hello", control(INSPECT)}
+    assert stored.listed()["overlay"]["state"] == "stopped"

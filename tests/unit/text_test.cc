@@ -8,9 +8,9 @@
 #include <set>
 
 #include "support.h"
-#include "sys/codec.h"
 #include "sys/glob.h"
 #include "sys/path.h"
+#include "sys/record.h"
 
 namespace cordon {
 namespace {
@@ -153,6 +153,43 @@ TEST(Codec, EnumsAndBoolsOutOfRangeAreRejected) {
   EXPECT_FAILS(decoded<Shade>("\3", "a shade"), "a shade is malformed");
   EXPECT_FAILS(decoded<std::vector<Shade>>("\2\0\0\0\1\xff"sv, "a list"), "a list is malformed");
   EXPECT_FAILS(decoded<bool>("\2", "a flag"), "a flag is malformed");
+}
+
+struct FirstVersion {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<Record> items;
+  static auto fields(auto& self) { return std::tie(self.items); }
+};
+
+struct SecondVersion {
+  static constexpr uint8_t kVersion = 2;
+  struct Item {
+    int64_t number = 0;
+    AddedIn<2, std::string> label;
+    Strings names;
+    static auto fields(auto& self) { return std::tie(self.number, self.label, self.names); }
+  };
+  std::vector<Item> items;
+  static auto fields(auto& self) { return std::tie(self.items); }
+};
+
+TEST(StoredRecord, GainsAFieldAtAnyDepth) {
+  const FirstVersion first{{{7, {"x"}}, {8, {"y"}}}};
+  for (const std::string& bytes : {encode_record(first), encoded(first)}) {
+    const auto second = decode_record<SecondVersion>(bytes, "a record");
+    ASSERT_EQ(second.items.size(), 2);
+    EXPECT_EQ(second.items[1].number, 8);
+    EXPECT_EQ(second.items[1].label.value, std::nullopt);
+    EXPECT_EQ(second.items[1].names, Strings{"y"});
+  }
+  const std::string bytes = encode_record(SecondVersion{{{7, {"new"}, {"x"}}}});
+  EXPECT_EQ(decode_record<SecondVersion>(bytes, "a record").items.at(0).label.value, "new");
+}
+
+TEST(StoredRecord, ANewerOneIsRefusedAndNotTakenForDamage) {
+  EXPECT_THROW(decode_record<FirstVersion>(encode_record(SecondVersion()), "it"), NewerRecord);
+  EXPECT_FAILS(decode_record<FirstVersion>(kRecordMagic, "it"), "it is malformed");
+  EXPECT_FAILS(decode_record<FirstVersion>(encode_record(FirstVersion()) + "x", "it"), "malformed");
 }
 
 }  // namespace

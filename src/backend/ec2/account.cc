@@ -4,10 +4,22 @@
 #include <set>
 
 #include "backend/ec2/order.h"
+#include "sys/record.h"
 #include "sys/text.h"
 
 namespace cordon::ec2 {
 namespace {
+
+struct StoredAccount {
+  static constexpr uint8_t kVersion = 1;
+  std::string program;
+  Words options;
+  Words variables;
+  std::string id;
+  static auto fields(auto& self) {
+    return std::tie(self.program, self.options, self.variables, self.id);
+  }
+};
 
 constexpr const char* kAlive =
     "Name=instance-state-name,Values=pending,running,shutting-down,stopping,stopped";
@@ -98,6 +110,16 @@ Words Account::machines_of(const std::string& owner) const {
   });
   const std::set<std::string> distinct(all.begin(), all.end());
   return {distinct.begin(), distinct.end()};
+}
+
+std::string encode_account(const Account& account) {
+  return encode_record(
+      StoredAccount{account.program, account.options, account.variables, account.id});
+}
+
+Account decode_account(std::string_view bytes) {
+  const auto stored = decode_record<StoredAccount>(bytes, "the AWS account's record");
+  return {stored.program, stored.options, stored.variables, stored.id};
 }
 
 }  // namespace cordon::ec2

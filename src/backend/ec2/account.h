@@ -10,9 +10,6 @@ struct Account {
   Words options;    // the region, the profile and the endpoint, as far as they are known
   Words variables;  // those that say where the settings are, and no key
   std::string id;
-  static auto fields(auto& self) {
-    return std::tie(self.program, self.options, self.variables, self.id);
-  }
 
   // Fixes the account and the region, which the user's keys and defaults may later change.
   void pin();
@@ -30,5 +27,8 @@ struct Account {
   // The names of all machines of which something is there.
   [[nodiscard]] Words machines_of(const std::string& owner) const;
 };
+
+std::string encode_account(const Account& account);
+Account decode_account(std::string_view bytes);
 
 }  // namespace cordon::ec2

@@ -5,7 +5,7 @@
 #include "backend/ec2/account.h"
 #include "backend/ec2/order.h"
 #include "remote/provisioner.h"
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/hash.h"
 #include "sys/text.h"
 
@@ -48,7 +48,8 @@ std::string note_account(const std::string& state_folder, const Account& account
   const Fd folder = open_file(kCurrentFolder, path, kOpenFolder);
   if (symlinkat(random_word(12).c_str(), folder.get(), kOwnerLink) < 0 && errno != EEXIST)
     fail_errno("write to {}", path);
-  replace_file(folder, sha256_hex(encoded(account)).substr(0, 16), encoded(account));
+  const std::string record = encode_account(account);
+  replace_file(folder, sha256_hex(record).substr(0, 16), record);
   return read_link(folder, kOwnerLink);
 }
 
@@ -73,7 +74,7 @@ class Launcher {
     make_keys();
     account_.pin();
     launch_.owner = note_account(plan_.state_folder, account_);
-    create_file(kCurrentFolder, join(folder_, kAccountFile), encoded(account_), 0600);
+    create_file(kCurrentFolder, join(folder_, kAccountFile), encode_account(account_), 0600);
     make_group();
     return run_instance();
   }
@@ -215,7 +216,7 @@ class Instances : public Provisioner {
     const std::optional<std::string> record =
         try_read_file(kCurrentFolder, join(folder, kAccountFile));
     if (!record) return;
-    const auto account = decoded<Account>(*record, "the account's record");
+    const Account account = decode_account(*record);
     account.check_is_same();
     account.remove(std::string(name_of(folder)));
   }
@@ -228,7 +229,7 @@ void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) 
   for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
     if (entry.type != S_IFREG) continue;
     try {
-      const auto account = decoded<Account>(read_file(all, entry.name), "an account's record");
+      const Account account = decode_account(read_file(all, entry.name));
       account.check_is_same();
       for (const std::string& machine : account.machines_of(read_link(all, kOwnerLink))) {
         if (try_stat(kCurrentFolder, join(folders, machine))) continue;

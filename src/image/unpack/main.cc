@@ -11,6 +11,7 @@
 #include "sys/codec.h"
 #include "sys/landlock.h"
 #include "sys/packets.h"
+#include "sys/record.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 #include "sys/wall_clock.h"
@@ -53,7 +54,7 @@ class Import {
     if (!has_layers_ && !tag_.empty()) fail("it is a plain root, which has no tags");
     if (!has_layers_ && record_.bytes == 0) fail("it holds no files");
     record_.imported = wall_clock_now();
-    create_file(image_, kImageRecord, encoded(record_), 0600);
+    create_file(image_, kImageRecord, encode_record(record_), 0600);
   }
 
  private:

@@ -8,7 +8,7 @@
 #include "sandbox/state/flush.h"
 #include "sandbox/state/git_marks.h"
 #include "sandbox/state/kept_options.h"
-#include "sys/codec.h"
+#include "sys/error.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
@@ -42,7 +42,7 @@ void make_copy(const SandboxFolder& folder, const std::string& source, const Sta
     make_folder(folder.fd(), kDraft, S_IRWXU);
     const Fd draft = open_file(folder.fd(), kDraft, kOpenFolder);
     copy_files(source, draft);
-    create_file(draft, kSavedStatus, encoded(status), 0600);
+    create_file(draft, kSavedStatus, encode_status(status), 0600);
     check(syncfs(draft.get()), "flush the copy");
     check(renameat(folder.fd().get(), kDraft, folder.fd().get(), name.c_str()), "name the copy");
     check(fsync(folder.fd().get()), "flush the copy");
@@ -52,9 +52,11 @@ void make_copy(const SandboxFolder& folder, const std::string& source, const Sta
   }
 }
 
-Status saved_status(const std::string& copy) {
-  return decoded<Status>(read_file(kCurrentFolder, join(copy, kSavedStatus)),
-                         "a checkpoint's status");
+// A rollback to a checkpoint that names no image leaves the sandbox on the one that it has.
+Status saved_status(const SandboxFolder& folder, const std::string& copy) {
+  Status status = decode_status(read_file(kCurrentFolder, join(copy, kSavedStatus)));
+  if (!status.image) status.image = folder.status().image;
+  return status;
 }
 
 // A copy's files are new, and so is the time up to which they must be flushed.
@@ -99,8 +101,8 @@ void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label
          labels.empty() ? "none" : join_words(labels, ", "));
   }
   const std::string source = join(join(folder.path(), kCheckpoints), label.text());
-  replace_file(folder.fd(), kSavedStatus, encoded(staging.status()));
-  make_copy(folder, source, saved_status(source), kRestoring);
+  replace_file(folder.fd(), kSavedStatus, encode_status(staging.status()));
+  make_copy(folder, source, saved_status(folder, source), kRestoring);
   finish_rollback(folder);
 }
 
@@ -128,7 +130,7 @@ void finish_rollback(SandboxFolder& folder) {
     move(join(kRestoring, part), part);
   }
   if (stat_entry(own, join(kRestoring, kSavedStatus))) {
-    adopt(folder, saved_status(join(folder.path(), kRestoring)), folder.status().lifetime);
+    adopt(folder, saved_status(folder, join(folder.path(), kRestoring)), folder.status().lifetime);
   }
   remove_tree(own, kRestoring);
 }

@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "plan/host/git_folders.h"
-#include "sys/codec.h"
+#include "sys/record.h"
 #include "workspace/copy.h"
 #include "workspace/git/index.h"
 
@@ -22,6 +22,12 @@ struct Marks {
   static auto fields(auto& self) {
     return std::tie(self.root, self.index, self.is_real, self.entries);
   }
+};
+
+struct StoredMarks {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<Marks> indexes;
+  static auto fields(auto& self) { return std::tie(self.indexes); }
 };
 
 StagedTree* tree_of(const Marks& marks, std::span<StagedTree> trees) {
@@ -144,7 +150,7 @@ GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<
     if (marks->is_real) result.locks.push_back(lock_marks(*marks));
     if (!marks->entries.empty()) all.push_back(std::move(*marks));
   }
-  if (!all.empty()) replace_file(folder.fd(), kMarksFile, encoded(all));
+  if (!all.empty()) replace_file(folder.fd(), kMarksFile, encode_record(StoredMarks{all}));
   for (const Marks& marks : all) edit_index(marks, trees, true);
   return result;
 }
@@ -153,7 +159,7 @@ void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
   const std::optional<std::string> bytes = try_read_file(folder.fd(), kMarksFile);
   if (!bytes) return;
   for (const Marks& marks :
-       decoded<std::vector<Marks>>(*bytes, "the list of marked index entries")) {
+       decode_record<StoredMarks>(*bytes, "the list of marked index entries").indexes) {
     try {
       const Fd lock = marks.is_real ? lock_marks(marks) : Fd();
       edit_index(marks, trees, false);

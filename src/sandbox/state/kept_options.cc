@@ -7,18 +7,29 @@
 #include "plan/host/variable_files.h"
 #include "policy/settings.h"
 #include "sandbox/state/state_folder.h"
-#include "sys/codec.h"
 #include "sys/glob.h"
+#include "sys/record.h"
 #include "sys/text.h"
 
 namespace cordon {
 namespace {
 
+struct KeptOption {
+  std::string option;
+  std::string value;
+  std::string origin;
+  bool is_inherited = false;
+  static auto fields(auto& self) {
+    return std::tie(self.option, self.value, self.origin, self.is_inherited);
+  }
+};
+
 struct KeptOptions {
+  static constexpr uint8_t kVersion = 1;
   std::vector<std::string> profiles;
   std::vector<std::string> files;
-  std::vector<StoredAssignment> flags;
-  std::vector<StoredAssignment> piped;
+  std::vector<KeptOption> flags;
+  std::vector<KeptOption> piped;
   static auto fields(auto& self) {
     return std::tie(self.profiles, self.files, self.flags, self.piped);
   }
@@ -36,8 +47,8 @@ std::string anchored(const Assignment& flag, const Place& place) {
   return value;
 }
 
-std::vector<StoredAssignment> storable(const std::vector<Assignment>& flags, const Place& place) {
-  std::vector<StoredAssignment> kept;
+std::vector<KeptOption> storable(const std::vector<Assignment>& flags, const Place& place) {
+  std::vector<KeptOption> kept;
   for (const Assignment& flag : flags) {
     const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
     if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
@@ -56,16 +67,21 @@ void add_last(std::vector<std::string>& all, const std::string& one) {
   all.push_back(one);
 }
 
-}  // namespace
-
-std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
+template <typename Option>
+std::vector<Assignment> to_assignments(const std::vector<Option>& options) {
   std::vector<Assignment> all;
-  for (const StoredAssignment& each : stored) {
+  for (const Option& each : options) {
     all.push_back(assignment_of(each.option, each.value));
     all.back().origin = each.origin;
     all.back().is_inherited = each.is_inherited;
   }
   return all;
+}
+
+}  // namespace
+
+std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
+  return to_assignments(stored);
 }
 
 // Of a policy that came through a pipe the values are kept.
@@ -85,7 +101,8 @@ std::string encode_options(const PolicySources& sources, const LayeredPolicy& lo
   }
   kept.piped = storable(piped, place);
   kept.flags = storable(sources.flags, place);
-  return kept.profiles.empty() && kept.files.empty() && kept.flags.empty() ? "" : encoded(kept);
+  return kept.profiles.empty() && kept.files.empty() && kept.flags.empty() ? ""
+                                                                           : encode_record(kept);
 }
 
 // In place, as replacing a file makes some file systems flush it.
@@ -99,11 +116,11 @@ void keep_options(FdRef sandbox, const std::string& encoded_options) {
 std::optional<PolicySources> read_options(const std::string& path) {
   const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
   if (!bytes) return std::nullopt;
-  const auto kept = decoded<KeptOptions>(*bytes, path);
-  return PolicySources{.flags = assignments_in(kept.flags),
+  const auto kept = decode_record<KeptOptions>(*bytes, path);
+  return PolicySources{.flags = to_assignments(kept.flags),
                        .kept_profiles = kept.profiles,
                        .kept_files = kept.files,
-                       .kept_piped = assignments_in(kept.piped)};
+                       .kept_piped = to_assignments(kept.piped)};
 }
 
 bool chooses_backend(const Assignment& assignment) {

@@ -6,9 +6,9 @@
 #include <climits>
 #include <cstdio>
 
-#include "sys/codec.h"
 #include "sys/path.h"
 #include "sys/process.h"
+#include "sys/record.h"
 #include "sys/tree.h"
 #include "workspace/staged_tree.h"
 
@@ -16,13 +16,16 @@ namespace cordon {
 namespace {
 
 struct Loan {
+  static constexpr uint8_t kVersion = 1;
   LentIds ids;
   Owner workload;
   std::string layer;  // the image's, from the sandbox's folder
   // The files may have owners that the list lacks. Else they have at most those in it.
   bool is_ahead = false;
   static auto fields(auto& self) {
-    return std::tie(self.ids, self.workload.uid, self.workload.gid, self.layer, self.is_ahead);
+    return std::tie(self.ids.users.first, self.ids.users.count, self.ids.groups.first,
+                    self.ids.groups.count, self.workload.uid, self.workload.gid, self.layer,
+                    self.is_ahead);
   }
 };
 
@@ -34,10 +37,16 @@ struct Ownership {
   static auto fields(auto& self) { return std::tie(self.path, self.uid, self.gid); }
 };
 
+struct StoredOwners {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<Ownership> files;
+  static auto fields(auto& self) { return std::tie(self.files); }
+};
+
 std::optional<Loan> read_loan(FdRef sandbox) {
   const std::optional<std::string> bytes = try_read_file(sandbox, kLoanFile);
   if (!bytes) return std::nullopt;
-  return decoded<Loan>(*bytes, "the record of subordinate ids");
+  return decode_record<Loan>(*bytes, "the record of subordinate ids");
 }
 
 // Without its record, nothing could remove such files after a power cut.
@@ -102,7 +111,7 @@ void list_owners(FdRef sandbox, const Loan& loan) {
   visit_lent(upper, loan.ids, [&](FdRef, const std::string&, const Ownership& entry) {
     if (!entry.path.empty()) list.push_back(entry);
   });
-  save(layer, kOwnersFile, encoded(list));
+  save(layer, kOwnersFile, encode_record(StoredOwners{std::move(list)}));
 }
 
 // A run with one id may have removed some since.
@@ -123,11 +132,11 @@ void begin_loan(FdRef sandbox, const Plan& plan) {
   const std::optional<std::string> list = try_read_file(sandbox, join(loan.layer, kOwnersFile));
   as_lender(loan, [&] {
     if (list) {
-      save(sandbox, kLoanFile, encoded(loan));
-      restore_owners(sandbox, loan, decoded<std::vector<Ownership>>(*list, "the list of owners"));
+      save(sandbox, kLoanFile, encode_record(loan));
+      restore_owners(sandbox, loan, decode_record<StoredOwners>(*list, "the list of owners").files);
     }
     loan.is_ahead = true;
-    save(sandbox, kLoanFile, encoded(loan));
+    save(sandbox, kLoanFile, encode_record(loan));
   });
 }
 
@@ -138,7 +147,7 @@ void end_loan(FdRef sandbox) {
     as_lender(*loan, [&] {
       if (std::exchange(loan->is_ahead, false)) {
         list_owners(sandbox, *loan);
-        save(sandbox, kLoanFile, encoded(*loan));
+        save(sandbox, kLoanFile, encode_record(*loan));
       }
       const auto take = [&](FdRef folder, const std::string& name, const Ownership& /*entry*/) {
         set_owner(folder, name, loan->workload);

@@ -7,10 +7,11 @@
 
 #include "remote/courier.h"
 #include "sandbox/state/git_marks.h"
+#include "sandbox/state/kept_image.h"
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
-#include "sys/codec.h"
 #include "sys/path.h"
+#include "sys/record.h"
 #include "sys/text.h"
 #include "sys/tree.h"
 #include "workspace/stamp.h"
@@ -68,7 +69,10 @@ std::optional<SandboxFolder> SandboxFolder::create(const StateFolder& state,
     set_lock(folder.status_, kInUse, F_WRLCK, true);
     check(symlinkat(workspace.c_str(), folder.fd_.get(), "workspace"), "name the workspace");
     make_folder(folder.fd_, "home", S_IRWXU);
-    folder.save({.lifetime = lifetime, .boot = current_boot(), .used = wall_clock_now()});
+    folder.save({.lifetime = lifetime,
+                 .boot = current_boot(),
+                 .used = wall_clock_now(),
+                 .image = KeptImage()});
     check(rename(draft.c_str(), folder.path_.c_str()), "name the sandbox");
   } catch (const Error& error) {
     if (try_stat(kCurrentFolder, draft)) remove_tree(kCurrentFolder, draft);
@@ -108,19 +112,24 @@ bool SandboxFolder::is_removed() const {
 
 // One that a power cut has torn reads as a run of unknown start, which makes every change a doubt.
 Status SandboxFolder::status() const {
-  std::array<char, 512> bytes{};
+  std::array<char, 4096> bytes{};
   const ssize_t size = check(pread(status_.get(), bytes.data(), bytes.size(), 0), "read {}", path_);
+  Status status;
   try {
-    return Decoder({bytes.data(), static_cast<size_t>(size)}, "the status").take<Status>();
+    status = decode_status({bytes.data(), static_cast<size_t>(size)});
+  } catch (const NewerRecord&) {
+    throw;
   } catch (const Error&) {
-    return {.run_started = 1};
+    status.run_started = 1;
   }
+  if (!status.image) status.image = infer_kept_image(*this);
+  return status;
 }
 
 // In place: replacing a file makes some file systems flush it, and this is on the way to every
 // start.
 void SandboxFolder::save(const Status& status) {
-  const std::string bytes = encoded(status);
+  const std::string bytes = encode_status(status);
   if (pwrite(status_.get(), bytes.data(), bytes.size(), 0) < 0) {
     fail_in_state(std::string(parent_of(parent_of(path_))), errno);
   }

@@ -3,37 +3,12 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 
 #include "policy/sandbox_name.h"
 #include "sandbox/state/state_folder.h"
+#include "sandbox/state/status.h"
 
 namespace cordon {
-
-// How long a sandbox is kept.
-enum class Lifetime : uint8_t {
-  lasting,        // the default one, or one that the user named
-  while_changed,  // one that Cordon named; it goes when it holds no change
-  one_run,
-};
-constexpr Lifetime last_value(Lifetime /*any*/) { return Lifetime::one_run; }
-
-struct Status {
-  Lifetime lifetime = Lifetime::lasting;
-  std::string boot;              // the boot in which it was last used
-  int64_t used = 0;              // when
-  int64_t run_started = 0;       // not 0 while the baseline lacks a run's changes
-  int64_t settled = 0;           // when the baseline was last brought up to date
-  uint64_t changes = 0;          // how many a list would show
-  std::string changes_hash;      // tells whether a run added to them
-  bool review_at_start = false;  // it holds copies that the host may have left behind
-  bool suspect = false;          // the machine went down before the changes were flushed
-
-  static auto fields(auto& self) {
-    return std::tie(self.lifetime, self.boot, self.used, self.run_started, self.settled,
-                    self.changes, self.changes_hash, self.review_at_start, self.suspect);
-  }
-};
 
 class SandboxFolder {
  public:
@@ -56,6 +31,7 @@ class SandboxFolder {
   [[nodiscard]] bool is_running() const;
   [[nodiscard]] bool is_removed() const;
 
+  // Its `image` is always set.
   [[nodiscard]] Status status() const;
   void save(const Status& status);
 

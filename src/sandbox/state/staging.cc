@@ -270,7 +270,10 @@ void Staging::clear() {
   clear_git_marks(folder_, trees_);
   for (StagedTree& tree : trees_) tree.clear();
   trees_.clear();
-  status_ = {.lifetime = status_.lifetime, .boot = current_boot(), .used = status_.used};
+  status_ = {.lifetime = status_.lifetime,
+             .boot = current_boot(),
+             .used = status_.used,
+             .image = status_.image};
   folder_.save(status_);
 }
 

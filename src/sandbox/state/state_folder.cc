@@ -1,8 +1,10 @@
 #include "sandbox/state/state_folder.h"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "plan/host/place.h"
 #include "sys/error.h"
@@ -15,6 +17,34 @@ namespace {
 
 // The format is a link's text, which is made whole or not at all and takes no block on a full disk.
 constexpr const char* kFormatLink = "format";
+// Its name during an upgrade on a disk that has no room for a second link.
+constexpr const char* kOldFormatLink = "format.old";
+
+std::optional<std::string> read_format(FdRef state) {
+  for (const char* name : {kFormatLink, kOldFormatLink}) {
+    if (std::optional<std::string> format = try_read_link(state, name)) return format;
+  }
+  return std::nullopt;
+}
+
+// Earlier records are read as they are, so only the link changes. Earlier releases refuse a state
+// directory without the link too, so a full disk need not stop the commands that free space.
+void upgrade_format(FdRef state, const std::string& path) {
+  const Fd lock = open_file(state, ".", kOpenFolder);
+  check(retry([&] { return flock(lock.get(), LOCK_EX); }), "lock {}", path);
+  if (parse_number<int>(read_format(state).value_or("")) >= kStateFormat) return;
+  constexpr const char* kDraft = "format.new";
+  remove_file(state, kDraft);
+  if (symlinkat(std::to_string(kStateFormat).c_str(), state.get(), kDraft) == 0) {
+    if (renameat(state.get(), kDraft, state.get(), kFormatLink) < 0) fail_in_state(path, errno);
+    remove_file(state, kOldFormatLink);
+  } else if (!is_disk_full(errno) ||
+             (renameat(state.get(), kFormatLink, state.get(), kOldFormatLink) < 0 &&
+              errno != ENOENT)) {
+    fail_in_state(path, errno);
+  }
+  check(fsync(state.get()), "flush {}", path);
+}
 
 std::vector<std::string> make_state(const std::string& path) {
   std::vector<std::string> missing;
@@ -49,7 +79,7 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
         "the state folder {} belongs to another user; set CORDON_STATE_DIR to a folder of your own",
         path);
   }
-  const std::optional<std::string> format = try_read_link(fd, kFormatLink);
+  const std::optional<std::string> format = read_format(fd);
   if (!format) {
     const std::vector<FolderEntry> entries = list_folder(fd);
     const auto is_foreign = [](const FolderEntry& entry) {
@@ -63,10 +93,14 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
         "folder",
         path);
   }
-  if (parse_number<int>(*format) != kStateFormat) {
-    fail("the state folder {} has format {}, and this Cordon reads only format {}; upgrade Cordon",
-         path, *format, kStateFormat);
+  const int number = parse_number<int>(*format).value_or(0);
+  if (number < 1 || number > kStateFormat) {
+    fail(
+        "the state directory {} has format {}, and this Cordon reads only up to format {}; upgrade "
+        "Cordon",
+        path, *format, kStateFormat);
   }
+  if (number < kStateFormat) upgrade_format(fd, path);
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) set_mode(fd, status.st_mode & S_IRWXU, path);
   return StateFolder(path, std::move(fd));
 }
@@ -103,10 +137,10 @@ std::string sandbox_path(std::string_view state_path, std::string_view name) {
 }
 
 void fail_in_state(const std::string& state_path, int code) {
-  const bool is_full = code == ENOSPC || code == EDQUOT;
   throw Error(
       fmt::format("cannot use the state folder {}: {}; {}set CORDON_STATE_DIR to another folder",
-                  state_path, describe_errno(code), is_full ? "free some space, or " : ""),
+                  state_path, describe_errno(code),
+                  is_disk_full(code) ? "free some space, or " : ""),
       code);
 }
 

@@ -1,6 +1,7 @@
 // The folder in which Cordon keeps all that outlasts a run. docs/state.md describes it.
 #pragma once
 
+#include <cerrno>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,11 +10,12 @@
 
 namespace cordon {
 
-inline constexpr int kStateFormat = 1;
+inline constexpr int kStateFormat = 2;
 
 class StateFolder {
  public:
-  // Nothing if there is none yet. Throws if it is someone else's, or of a newer format.
+  // Nothing if there is none yet. Throws if it is someone else's, or of a newer format. Marks
+  // one of an earlier format as this one, so that earlier releases no longer use it.
   static std::optional<StateFolder> open(const std::string& path);
   // Leaves nothing behind if it fails.
   static StateFolder open_or_create(const std::string& path);
@@ -35,6 +37,8 @@ class StateFolder {
 };
 
 std::string sandbox_path(std::string_view state_path, std::string_view name);
+
+inline bool is_disk_full(int code) { return code == ENOSPC || code == EDQUOT; }
 
 // Throws an error that names the state folder and what to do about it.
 [[noreturn]] void fail_in_state(const std::string& state_path, int code);

@@ -1,0 +1,203 @@
+#include "workspace/records.h"
+
+#include "sys/record.h"
+
+namespace cordon {
+namespace {
+
+struct StoredStamp {
+  uint32_t mode = 0;
+  uint64_t size = 0;
+  uint64_t inode = 0;
+  int64_t modified = 0;
+  int64_t changed = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.mode, self.size, self.inode, self.modified, self.changed);
+  }
+
+  static StoredStamp of(const Stamp& stamp) {
+    return {stamp.mode, stamp.size, stamp.inode, stamp.modified, stamp.changed};
+  }
+  [[nodiscard]] Stamp stamp() const { return {mode, size, inode, modified, changed}; }
+};
+
+// Both baselines are one header, and then entries up to the end of the file.
+
+struct StoredBaselineEntry {
+  static constexpr uint8_t kVersion = 1;
+  std::string path;
+  StoredStamp base;
+  std::string base_fingerprint;
+  StoredStamp pristine;
+  bool doubt = false;
+  bool covers = false;
+  bool omitted = false;
+  static auto fields(auto& self) {
+    return std::tie(self.path, self.base, self.base_fingerprint, self.pristine, self.doubt,
+                    self.covers, self.omitted);
+  }
+};
+
+struct StoredRefEntry {
+  static constexpr uint8_t kVersion = 1;
+  std::string path;
+  std::string base;
+  bool doubt = false;
+  static auto fields(auto& self) { return std::tie(self.path, self.base, self.doubt); }
+};
+
+struct StoredHidden {
+  static constexpr uint8_t kVersion = 1;
+  PathSet paths;
+  static auto fields(auto& self) { return std::tie(self.paths); }
+};
+
+struct StoredJournal {
+  static constexpr uint8_t kVersion = 1;
+  struct Step {
+    uint32_t root = 0;
+    std::string path;
+    StoredStamp old;
+    bool places = false;
+    bool is_permanent = false;
+    bool yields = false;
+    static auto fields(auto& self) {
+      return std::tie(self.root, self.path, self.old, self.places, self.is_permanent, self.yields);
+    }
+  };
+  struct Mode {
+    uint32_t root = 0;
+    std::string path;
+    uint32_t before = 0;
+    uint32_t after = 0;
+    static auto fields(auto& self) {
+      return std::tie(self.root, self.path, self.before, self.after);
+    }
+  };
+  struct Lock {
+    uint32_t root = 0;
+    std::string path;
+    static auto fields(auto& self) { return std::tie(self.root, self.path); }
+  };
+
+  std::string id;
+  std::string sandbox;
+  std::string undoes;
+  int64_t time = 0;
+  std::vector<std::string> roots;
+  std::vector<Step> steps;
+  std::vector<Mode> modes;
+  std::vector<Lock> locks;
+  static auto fields(auto& self) {
+    return std::tie(self.id, self.sandbox, self.undoes, self.time, self.roots, self.steps,
+                    self.modes, self.locks);
+  }
+};
+
+struct StoredSnapshots {
+  static constexpr uint8_t kVersion = 1;
+  struct Entry {
+    std::string path;
+    uint32_t mode = 0;
+    std::string fingerprint;
+    static auto fields(auto& self) { return std::tie(self.path, self.mode, self.fingerprint); }
+  };
+
+  std::vector<std::vector<Entry>> steps;
+  static auto fields(auto& self) { return std::tie(self.steps); }
+};
+
+}  // namespace
+
+std::string encode_baseline(const Baseline& baseline) {
+  std::string bytes = record_header<StoredBaselineEntry>();
+  for (const auto& [path, record] : baseline) {
+    encode(bytes, StoredBaselineEntry{path, StoredStamp::of(record.base), record.base_fingerprint,
+                                      StoredStamp::of(record.pristine), record.doubt, record.covers,
+                                      record.omitted});
+  }
+  return bytes;
+}
+
+Baseline decode_baseline(std::string_view bytes) {
+  Baseline baseline;
+  Decoder decoder = record_decoder<StoredBaselineEntry>(bytes, "the sandbox's baseline");
+  while (!decoder.at_end()) {
+    auto entry = decoder.take<StoredBaselineEntry>();
+    baseline.emplace_hint(baseline.end(), std::move(entry.path),
+                          Record{entry.base.stamp(), std::move(entry.base_fingerprint),
+                                 entry.pristine.stamp(), entry.doubt, entry.covers, entry.omitted});
+  }
+  return baseline;
+}
+
+std::string encode_ref_baseline(const RefBaseline& baseline) {
+  std::string bytes = record_header<StoredRefEntry>();
+  for (const auto& [path, record] : baseline)
+    encode(bytes, StoredRefEntry{path, record.base, record.doubt});
+  return bytes;
+}
+
+RefBaseline decode_ref_baseline(std::string_view bytes) {
+  RefBaseline baseline;
+  Decoder decoder = record_decoder<StoredRefEntry>(bytes, "the sandbox's baseline of git's refs");
+  while (!decoder.at_end()) {
+    const auto entry = decoder.take<StoredRefEntry>();
+    baseline[entry.path] = {entry.base, entry.doubt};
+  }
+  return baseline;
+}
+
+std::string encode_hidden(const PathSet& hidden) { return encode_record(StoredHidden{hidden}); }
+
+PathSet decode_hidden(std::string_view bytes) {
+  return decode_record<StoredHidden>(bytes, "the list of hidden paths").paths;
+}
+
+std::string encode_journal(const Journal& journal) {
+  StoredJournal stored{journal.id, journal.sandbox, journal.undoes, journal.time, journal.roots};
+  for (const Step& step : journal.steps) {
+    stored.steps.push_back({step.spot.root, step.spot.path, StoredStamp::of(step.old), step.places,
+                            step.is_permanent, step.yields});
+  }
+  for (const ModeStep& step : journal.modes)
+    stored.modes.push_back({step.spot.root, step.spot.path, step.before, step.after});
+  for (const Spot& lock : journal.locks) stored.locks.push_back({lock.root, lock.path});
+  return encode_record(stored);
+}
+
+Journal decode_journal(std::string_view bytes) {
+  const auto stored = decode_record<StoredJournal>(bytes, "the journal of an apply");
+  Journal journal{stored.id, stored.sandbox, stored.undoes, stored.time, stored.roots};
+  for (const StoredJournal::Step& step : stored.steps) {
+    journal.steps.push_back(
+        {{step.root, step.path}, step.old.stamp(), step.places, step.is_permanent, step.yields});
+  }
+  for (const StoredJournal::Mode& step : stored.modes)
+    journal.modes.push_back({{step.root, step.path}, step.before, step.after});
+  for (const StoredJournal::Lock& lock : stored.locks)
+    journal.locks.push_back({lock.root, lock.path});
+  return journal;
+}
+
+std::string encode_snapshots(const std::vector<Snapshot>& snapshots) {
+  StoredSnapshots stored;
+  for (const Snapshot& snapshot : snapshots) {
+    auto& entries = stored.steps.emplace_back();
+    for (const SnapshotEntry& entry : snapshot)
+      entries.push_back({entry.path, entry.mode, entry.fingerprint});
+  }
+  return encode_record(stored);
+}
+
+std::vector<Snapshot> decode_snapshots(std::string_view bytes) {
+  std::vector<Snapshot> snapshots;
+  for (const auto& entries : decode_record<StoredSnapshots>(bytes, "the undo data").steps) {
+    Snapshot& snapshot = snapshots.emplace_back();
+    for (const StoredSnapshots::Entry& entry : entries)
+      snapshot.push_back({entry.path, entry.mode, entry.fingerprint});
+  }
+  return snapshots;
+}
+
+}  // namespace cordon

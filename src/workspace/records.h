@@ -1,0 +1,29 @@
+// How the workspace's records are stored. Each decoder throws for a malformed or a newer record.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "workspace/baseline.h"
+#include "workspace/snapshot.h"
+#include "workspace/transaction.h"
+
+namespace cordon {
+
+std::string encode_baseline(const Baseline& baseline);
+Baseline decode_baseline(std::string_view bytes);
+
+std::string encode_ref_baseline(const RefBaseline& baseline);
+RefBaseline decode_ref_baseline(std::string_view bytes);
+
+std::string encode_hidden(const PathSet& hidden);
+PathSet decode_hidden(std::string_view bytes);
+
+std::string encode_journal(const Journal& journal);
+Journal decode_journal(std::string_view bytes);
+
+std::string encode_snapshots(const std::vector<Snapshot>& snapshots);
+std::vector<Snapshot> decode_snapshots(std::string_view bytes);
+
+}  // namespace cordon
