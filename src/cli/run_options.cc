@@ -8,6 +8,7 @@
 #include "cli/dialogue.h"
 #include "cli/output.h"
 #include "policy/settings.h"
+#include "sandbox/image_choice.h"
 #include "sandbox/state/kept_options.h"
 
 namespace cordon {
@@ -18,6 +19,8 @@ void RunOptions::add_choice_of_sandbox(Parser& parser) {
                 [this](const std::string& name) { request.name = SandboxName(name); });
   parser.flag("new", "start a separate sandbox", request.separate);
   parser.flag("rm", "start a separate sandbox, and discard it at exit", request.discarded);
+  parser.flag("no-image", "leave the image that the sandbox is on, for the host's programs",
+              leaves_image_);
 }
 
 void RunOptions::add_policy(Parser& parser) {
@@ -55,6 +58,12 @@ RunRequest& RunOptions::load() {
   if (!request.discarded) request.options = encode_options(sources_, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
+  if (!leaves_image_) {
+    continue_on_kept_image(request);
+  } else if (request.policy.image) {
+    fail("--no-image cannot be used while an option or a policy names the image {}",
+         request.policy.image->text());
+  }
   return request;
 }
 

@@ -24,6 +24,7 @@ class RunOptions {
 
  private:
   PolicySources sources_;
+  bool leaves_image_ = false;
 };
 
 // Lets the request ask before it spends money, and show its transfers. Adds --yes.

@@ -93,16 +93,19 @@ std::vector<StoredImage> ImageStore::list() const {
   return images;
 }
 
-StoredImage ImageStore::find(const ImageName& name) const {
-  constexpr size_t kShortestId = 12;
+std::optional<StoredImage> ImageStore::try_find(const ImageName& name) const {
   std::optional<std::string> id = try_read_link(kCurrentFolder, link_of(name));
   const std::string start = name.text().substr(0, name.text().rfind(":latest"));
-  if (!id && start.size() >= kShortestId) {
+  if (!id && start.size() >= kShortImageId) {
     for (const FolderEntry& entry : entries_of(join(path_, kRoots))) {
       if (entry.name.starts_with(start)) id = entry.name;
     }
   }
-  if (std::optional<StoredImage> image = id ? read(*id) : std::nullopt) return std::move(*image);
+  return id ? read(*id) : std::nullopt;
+}
+
+StoredImage ImageStore::find(const ImageName& name) const {
+  if (std::optional<StoredImage> image = try_find(name)) return std::move(*image);
   fail("there is no image {0}; get it with `cordon image pull {0}`, or see `cordon image ls`",
        name.text());
 }
@@ -156,8 +159,10 @@ void ImageStore::remove(const ImageName& name, const Need& is_needed) {
   if (stays) {
     going = {name.text()};
   } else if (is_needed(id)) {
-    fail("a sandbox keeps its own changes on top of {}; remove that first, or pass --force",
-         name.text());
+    fail(
+        "a sandbox is on {}, or keeps its own changes on top of it; remove that sandbox first, or "
+        "pass --force",
+        name.text());
   } else if (!try_discard(id)) {
     fail("a running sandbox uses {}; stop it first", name.text());
   }

@@ -14,6 +14,9 @@ namespace cordon {
 
 inline constexpr const char* kImagesFolder = "images";  // in the state folder
 
+inline constexpr size_t kShortImageId = 12;  // the fewest digits of an id that serve as a name
+inline std::string short_image_id(const std::string& id) { return id.substr(0, kShortImageId); }
+
 struct StoredImage {
   ImageRecord record;
   std::string root;
@@ -43,6 +46,7 @@ class ImageStore {
   [[nodiscard]] std::vector<StoredImage> list() const;
   // The start of an id serves as a name too. Throws if there is none.
   [[nodiscard]] StoredImage find(const ImageName& name) const;
+  [[nodiscard]] std::optional<StoredImage> try_find(const ImageName& name) const;
   // Keeps it from being removed, for as long as the result is open.
   [[nodiscard]] Fd hold(const StoredImage& image) const;
 

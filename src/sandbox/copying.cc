@@ -49,8 +49,6 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
   }
   for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
     sources.flags.push_back(assignment_of("backend-option", option));
-  if (last && !last->text("image_id").empty())
-    sources.flags.push_back(assignment_of("image", last->text("image_id")));
   for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
     if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
       fail(
@@ -62,13 +60,11 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
   for (const std::string& pattern : hidden_by_options(sandbox, !last))
     sources.flags.push_back(assignment_of("hide", pattern));
   auto [whole, place] = load_policy(sources);
-  if (BackendChoice(whole, place).is_far()) {
-    whole.backend.reset();
-    whole.image.reset();
-  }
+  if (BackendChoice(whole, place).is_far()) whole.backend.reset();
+  const std::string image = sandbox.folder().status().image.value().id;
   return {.policy = {.backend = whole.backend,
                      .backend_options = whole.backend_options,
-                     .image = last && last->text("image_id").empty() ? std::nullopt : whole.image,
+                     .image = image.empty() ? std::nullopt : std::optional(ImageName(image)),
                      .workspace = sandbox.workspace(),
                      .mode = whole.mode,
                      .hidden = whole.hidden,
@@ -152,8 +148,7 @@ class Side {
       return true;
     const bool is_fleeting =
         is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
-    return !is_fleeting &&
-           read_last_run(sandbox_->folder()).start.value_or(LogEntry()).find("image") != nullptr;
+    return !is_fleeting && !sandbox_->folder().status().image.value().id.empty();
   }
 
   std::string run(std::vector<std::string> arguments, Fd input, Fd output) {

@@ -5,6 +5,7 @@
 
 #include "plan/why.h"
 #include "policy/units.h"
+#include "sandbox/image_choice.h"
 #include "sandbox/limits/meter.h"
 #include "sandbox/path_filter.h"
 #include "sandbox/sandbox.h"
@@ -114,6 +115,7 @@ class Runner {
   // This process stays, as the supervisor.
   void perform(const errand::Start& errand) {
     RunRequest request = request_for(errand.policy, errand.name);
+    if (!errand.name.empty()) continue_on_kept_image(request, {.is_restart = true});
     charge_limits(errand, request);
     request.on_live = [&](const Plan& plan) {
       answer(describe(plan, request.place.value(), errand.stored));

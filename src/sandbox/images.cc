@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "confine/container.h"
-#include "sandbox/state/state_folder.h"
+#include "sandbox/state/sandbox_folder.h"
 #include "sys/codec.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
@@ -22,8 +22,11 @@ namespace {
 ImageStore::Need need_in(const StateFolder& state) {
   return [&state](const std::string& id) {
     return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
-      const std::string layer = image_layer_of(sandbox_path(state.path(), name), id);
-      return try_stat(kCurrentFolder, layer) || try_stat(kCurrentFolder, layer + kImageCopySuffix);
+      const std::optional<SandboxFolder> folder = SandboxFolder::open(state, SandboxName(name));
+      if (!folder) return false;
+      const std::string layer = image_layer_of(folder->path(), id);
+      return folder->status().image.value().id == id || try_stat(kCurrentFolder, layer) ||
+             try_stat(kCurrentFolder, layer + kImageCopySuffix);
     });
   };
 }

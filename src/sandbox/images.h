@@ -21,7 +21,7 @@ StoredImage import_image(const std::string& source, const ImageName& name, const
 // With `shows_progress`, skopeo writes to standard error as it goes.
 StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress);
 std::vector<StoredImage> list_images();
-// Without `force`, not one that a sandbox has a layer over.
+// Without `force`, not one that a sandbox is on or has a layer over.
 void remove_image(const ImageName& name, bool force);
 
 // Also gives `hold`, which keeps the image from being removed.

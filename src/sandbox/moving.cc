@@ -6,6 +6,7 @@
 #include "policy/settings.h"
 #include "sandbox/backends.h"
 #include "sandbox/hidden_history.h"
+#include "sandbox/image_choice.h"
 #include "sandbox/state/kept_options.h"
 #include "sandbox/supervisor/supervisor.h"
 
@@ -113,10 +114,16 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
   }
   check_dropped(kept, dropped);
   LayeredPolicy layered = load_policy(sources);
+  // The sandbox itself keeps its image, and by its id.
+  std::erase_if(kept.flags, [](const Assignment& each) { return each.option() == "image"; });
   const std::string encoded_options = encode_options(kept, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   request.name = sandbox.folder().name();
+  if (std::ranges::count(dropped, "image") +
+          std::ranges::count(options, "image", &Assignment::option) ==
+      0)
+    continue_on_kept_image(request, {.is_restart = true, .option_to_leave = "--without image"});
   const Plan plan = check_fit(request, named->value, live != nullptr);
   check_can_hide(sandbox, plan);
   if (live) {

@@ -236,6 +236,7 @@ class Run {
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
     remember_writable(*state_, plan);
+    if (!request_.is_for_copy) staging_->keep_image(plan, notify_);
     if (request_.options) keep_options(folder_->fd(), *request_.options);
     if (!plan.far) announce(plan);
     if (!guest.warning.empty()) notify_(guest.warning);

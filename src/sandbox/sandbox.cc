@@ -243,6 +243,7 @@ void Sandbox::note_move(const Plan& plan, const std::string& options) {
   const std::vector<Strategy>& strategies = plan.guarantees.strategies;
   if (std::ranges::count(strategies, Strategy::overlay) == 0)
     staging.turn_into_copies(plan.outside);
+  staging.keep_image(plan, notify_);
   replace_file(folder_.fd(), kMoveFile, options);
   keep_options(folder_.fd(), options);
   note(LogEntry("move")

@@ -42,7 +42,7 @@ def test_the_root_is_writable_private_and_kept(box, image):
     check = "cat /etc/new /usr/share/moved/data; test ! -e /etc/os-release"
     assert box.run(check, *image).ok() == "new\ndata\n" and box.changes() == []
     box.run("test ! -e /etc/new -a -e /etc/os-release", *image, "--new").ok()
-    box.run("test ! -e /etc/new").ok()
+    box.run("test ! -e /etc/new", "--no-image").ok()
     box.cordon("checkpoint", ".").ok()
     box.cordon("fork", ".", "twin").ok()
     box.run("rm /etc/new", *image).ok()

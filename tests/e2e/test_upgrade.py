@@ -86,10 +86,10 @@ def test_a_move_and_a_killed_run_are_remembered(stored):
 
 
 @pytest.mark.parametrize("name", ["imaged", "forked"])
-def test_an_image_and_the_changes_to_it_are_there(stored, name):
+def test_a_sandbox_goes_on_with_its_image_and_its_changes_to_it(stored, name):
     assert stored.json("image", "ls")["images"][0]["names"] == ["tiny:latest"]
     script = "read a < /etc/os-release; read b < /etc/layer; echo $a $b"
-    flags = ("--name", name, "--image", "tiny", *SHOW_BUSYBOX)
+    flags = ("--name", name, *SHOW_BUSYBOX)
     assert stored.run(script, *flags).ok() == "ID=stored layer\n"
 
 

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "image/store.h"
 #include "sandbox/state/checkpoints.h"
 #include "sandbox/state/flush.h"
 #include "sandbox/state/git_marks.h"
 #include "sandbox/state/host_hooks.h"
+#include "sandbox/state/kept_image.h"
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
 #include "sys/error.h"
@@ -199,6 +201,19 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
     notify(fmt::format("the copy lacks {} that you cannot read, such as {}",
                        count_of(left_out.size(), "path"), left_out.front()));
   }
+}
+
+void Staging::keep_image(const Plan& plan, const Notify& notify) {
+  const KeptImage before = status_.image.value();
+  const KeptImage after = image_after(before, plan);
+  if (after == before) return;
+  status_.image = after;
+  folder_.save(status_);
+  if (before.id.empty() || after.id == before.id || after.name.empty()) return;
+  notify(
+      fmt::format("the sandbox was on another image; `--image {}` returns to that one, with the "
+                  "sandbox's changes to it",
+                  short_image_id(before.id)));
 }
 
 void Staging::begin_run(int64_t time) {

@@ -36,6 +36,8 @@ class Staging {
   // The rest need a claim.
 
   void prepare(const Plan& plan, const Notify& notify);
+  // Records the image that later starts continue on, and says if it replaces another.
+  void keep_image(const Plan& plan, const Notify& notify);
   void begin_run(int64_t time);
   // Brings the baselines and the status up to date, and starts a flush if there is something new.
   ChangeSet settle();
