@@ -73,17 +73,19 @@ Json list_of(const ChangeSet& set) {
   return list;
 }
 
+Json ref_of(const RefChange& ref) {
+  Json entry = path_entry(shown_path(ref));
+  entry.update({{"name", ref.name},
+                {"before", text_or_null(ref.before)},
+                {"after", text_or_null(ref.after)},
+                {"commits", ref.commits},
+                {"conflict", text_or_null(describe(ref.conflict))}});
+  return entry;
+}
+
 Json refs_of(const ChangeSet& set) {
   Json list = Json::array();
-  for (const RefChange& ref : set.refs) {
-    Json entry = path_entry(shown_path(ref));
-    entry.update({{"name", ref.name},
-                  {"before", text_or_null(ref.before)},
-                  {"after", text_or_null(ref.after)},
-                  {"commits", ref.commits},
-                  {"conflict", text_or_null(describe(ref.conflict))}});
-    list.push_back(std::move(entry));
-  }
+  for (const RefChange& ref : set.refs) list.push_back(ref_of(ref));
   return list;
 }
 
@@ -315,11 +317,18 @@ std::string changes_json(const Sandbox* sandbox, const ChangeSet& set) {
 }
 
 std::string apply_json(const ApplyResult& result) {
+  Json held_refs = Json::array();
+  for (const HeldRef& held : result.held_refs) {
+    held_refs.push_back(ref_of(held.ref));
+    held_refs.back()["side_branch"] = text_or_null(held.side_branch);
+  }
   return document({{"applied", list_of(result.applied)},
                    {"held", list_of(result.held)},
                    {"conflicts", list_of(result.conflicts)},
                    {"applied_refs", refs_of(result.applied)},
                    {"conflicting_refs", refs_of(result.conflicts)},
+                   {"held_refs", held_refs},
+                   {"unknown_git_format", text_or_null(result.unknown_git_format)},
                    {"suspect", result.is_suspect}});
 }
 

@@ -4,6 +4,7 @@
 
 #include "remote/courier.h"
 #include "remote/ssh.h"
+#include "sandbox/apply_choice.h"
 #include "sandbox/housekeeping.h"
 #include "sandbox/path_filter.h"
 #include "sandbox/state/checkpoints.h"
@@ -11,64 +12,9 @@
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
 #include "sys/error.h"
-#include "workspace/selection.h"
 
 namespace cordon {
 namespace {
-
-bool stands(Conflict conflict, bool force) {
-  return conflict == Conflict::blocked || (conflict != Conflict::none && !force);
-}
-
-// The index, and the notes of a rebase or a series of picks that has stopped halfway.
-bool is_work_in_progress(const std::string& path) {
-  const std::string_view folder = name_of(parent_of(path));
-  return name_of(path) == "index" || folder.starts_with("rebase-") || folder == "sequencer";
-}
-
-// Git's state describes all of the work tree, so it comes with all of the changes there or not at
-// all.
-ApplyResult sort_for_apply(const ChangeSet& all, const PathFilter& filter,
-                           const ApplyRequest& request) {
-  const auto is_git_state = [](const Change& change) {
-    return is_merged(change) && change.risk.empty();
-  };
-  const auto is_wanted = [&](const auto& change) { return filter.takes(shown_path(change)); };
-  bool with_git = request.accepts_git && std::ranges::all_of(all.refs, is_wanted) &&
-                  std::ranges::all_of(all.changes, [&](const Change& change) {
-                    return !is_git_state(change) || is_wanted(change);
-                  });
-  const auto select = [&] {
-    const auto wanted = [&](size_t index) {
-      const Change& change = all.changes[index];
-      return is_git_state(change) ? with_git : is_wanted(change) && request.accepts(change);
-    };
-    return select_changes(all.changes, wanted, request.risky);
-  };
-  std::vector<Choice> choices = select();
-  for (size_t index = 0; index < choices.size() && with_git; ++index) {
-    const Change& change = all.changes[index];
-    const bool describes_work_tree =
-        change.git == GitRole::none || (is_merged(change) && is_work_in_progress(change.path));
-    if (choices[index] == Choice::taken || !describes_work_tree) continue;
-    with_git = false;
-    choices = select();
-  }
-
-  ApplyResult result{.git_waits = !with_git && !all.refs.empty()};
-  for (size_t index = 0; index < choices.size(); ++index) {
-    const Change& change = all.changes[index];
-    if (choices[index] == Choice::held) result.held.changes.push_back(change);
-    if (choices[index] != Choice::taken) continue;
-    (stands(change.conflict, request.force) ? result.conflicts : result.applied)
-        .changes.push_back(change);
-  }
-  for (const RefChange& ref : all.refs) {
-    if (with_git)
-      (stands(ref.conflict, request.force) ? result.conflicts : result.applied).refs.push_back(ref);
-  }
-  return result;
-}
 
 LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
   constexpr size_t kMostListed = 200;
@@ -156,7 +102,7 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
 
-  ApplyResult result = sort_for_apply(all, filter, request);
+  ApplyResult result = choose_for_apply(staging.trees(), all, filter, request);
   try {
     if (result.conflicts.empty() && !result.applied.empty()) {
       apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
@@ -170,7 +116,8 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
 
   // The apply has happened. What fails from here on is tried again by the next command.
   try {
-    const bool took_all = result.applied.changes.size() == all.changes.size() && !result.git_waits;
+    const bool took_all = result.applied.changes.size() == all.changes.size() &&
+                          !result.git_waits && !result.holds_git_back();
     took_all ? staging.clear() : static_cast<void>(staging.settle());
     remove_if_spent();
     forget_old_transactions(ledger, kKeptFor, false);

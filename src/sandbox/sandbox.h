@@ -29,6 +29,13 @@ struct ApplyRequest {
   Progress progress = [](size_t, size_t) {};
 };
 
+// A ref that stays staged in spite of --force.
+struct HeldRef {
+  RefChange ref;
+  bool is_contested = false;  // the host has changed it; else it stays with one that the host has
+  std::string side_branch;    // made for its commits; may be empty
+};
+
 // Nothing was written if there is a conflict, or if the changes are suspect.
 struct ApplyResult {
   ChangeSet applied;
@@ -36,6 +43,12 @@ struct ApplyResult {
   ChangeSet conflicts;
   bool is_suspect = false;
   bool git_waits = false;  // references stay where they are, because the apply was partial
+  std::vector<HeldRef> held_refs;
+  std::string unknown_git_format;  // if not empty, all of git's state stays staged
+
+  [[nodiscard]] bool holds_git_back() const {
+    return !held_refs.empty() || !unknown_git_format.empty();
+  }
 };
 
 class Sandbox {

@@ -18,8 +18,13 @@ enum class Conflict : uint8_t {
   added,
   doubt,     // it changed during a run, so it is unknown which version the sandbox saw
   checkout,  // the host has since checked out, or committed on, another branch than the sandbox saw
-  blocked,   // a folder in the way holds a hidden file or a mount; --force does not help
+  blocked,   // a folder in the way holds a hidden file or a mount
+  repository,  // the sandbox has deleted a repository in which the host has since changed a ref
 };
+
+inline bool can_be_forced(Conflict conflict) {
+  return conflict != Conflict::blocked && conflict != Conflict::repository;
+}
 
 enum class GitRole : uint8_t {
   none,    // it is in a work tree
@@ -64,6 +69,7 @@ struct RefChange {
   Conflict conflict = Conflict::none;
   std::set<std::string> rests_on;  // the objects that its new commits need beyond themselves
   size_t commits = 0;              // new ones that lead to it, as far as they are known
+  bool is_checked_out = false;     // it is HEAD, or HEAD's branch on either side
 };
 
 inline std::string_view describe(Conflict conflict) {
@@ -75,6 +81,8 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::doubt: return "changed on the host during the run";
     case Conflict::checkout: return "what the host has checked out has changed";
     case Conflict::blocked: return "the folder there holds a hidden file or a mount";
+    case Conflict::repository:
+      return "changed on the host, so its repository is not deleted, even with --force";
   }
   return "";
 }

@@ -113,10 +113,6 @@ def test_a_branch_that_moved_on_both_sides_is_a_conflict(box, mode, when):
     empty = "git commit -q --allow-empty -m"
     meanwhile(box, when, f"{empty} inside", f"{empty} outside", *mode)
     refused(box, ".git/refs/heads/main")
-    box.cordon("apply", "--force").ok()
-    assert git(box, "log -1 --format=%s") == "inside"
-    box.cordon("undo").ok()
-    assert git(box, "log -1 --format=%s") == "outside"
 
 
 def test_packing_on_either_side_moves_nothing_else(box, mode):

@@ -74,20 +74,45 @@ void report_conflicts(const ChangeSet& conflicts) {
       "--force");
 }
 
+void report_held_git(const ApplyResult& result, const std::string& name) {
+  if (!result.unknown_git_format.empty()) {
+    complain(fmt::format(
+        "git's state stays staged, as Cordon does not know the repository's format ({}). Commit "
+        "the applied files yourself; `cordon discard{}` then drops the sandbox's commits",
+        result.unknown_git_format, name));
+  }
+  for (const HeldRef& held : result.held_refs) {
+    std::string line = fmt::format(
+        "held back: {}: {}", shown_path(held.ref),
+        held.is_contested ? describe(held.ref.conflict) : "it goes with the checked-out branch");
+    if (!held.side_branch.empty()) {
+      line += fmt::format("; the sandbox's commits are on the new branch {}",
+                          relative_to(held.side_branch, "refs/heads"));
+    }
+    complain(line);
+  }
+  if (result.held_refs.empty()) return;
+  complain(
+      fmt::format("--force never drops your commits or refs. Take what you want with git; "
+                  "`cordon discard{}` then drops what is still staged",
+                  name));
+}
+
 void report(const ApplyResult& result, const Target& target) {
+  const std::string name = target.address.name ? " " + target.address.name->text() : "";
   if (result.is_suspect)
     complain(
         "nothing was written. Check the changes with `cordon diff`, and apply them with --force");
   if (!result.conflicts.empty()) report_conflicts(result.conflicts);
   if (!result.applied.empty()) {
-    say(fmt::format("applied: {}; `cordon undo{}` takes it back", tally(result.applied),
-                    target.address.name ? " " + target.address.name->text() : ""));
+    say(fmt::format("applied: {}; `cordon undo{}` takes it back", tally(result.applied), name));
   }
   if (!result.held.empty()) {
     complain(
         "held back as risky; apply them with --risky, or drop them with `cordon discard -- PATH`:");
     for (const std::string& line : summary_lines(result.held)) complain("  " + line);
   }
+  report_held_git(result, name);
   if (result.git_waits)
     say("the commits stay staged until every other change is applied or discarded");
 }
@@ -104,7 +129,7 @@ int apply_command(const Arguments& arguments) {
                 "apply --interactive -- src");
   parser.flag("interactive", "show each file, and ask", interactive);
   parser.flag("yes", "answer every question with yes", yes);
-  parser.flag("force", "overwrite what has changed on the host, and take suspect changes",
+  parser.flag("force", "overwrite files that have changed on the host, and take suspect changes",
               request.force);
   parser.flag("risky", "also apply what git, editors, shells and agents run by themselves",
               request.risky);
@@ -123,7 +148,9 @@ int apply_command(const Arguments& arguments) {
   if (json) print(apply_json(result));
   report(result, target);
   if (!result.applied.empty()) return 0;
-  if (result.is_suspect || !result.conflicts.empty() || !result.held.empty()) return kExitNegative;
+  if (result.is_suspect || !result.conflicts.empty() || !result.held.empty() ||
+      result.holds_git_back())
+    return kExitNegative;
   interactive || result.git_waits ? say("nothing was applied") : target.say_nothing_staged();
   return 0;
 }

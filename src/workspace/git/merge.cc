@@ -22,6 +22,11 @@ bool is_scratch(std::string_view inner) {
           (inner.find("/tmp_") != std::string_view::npos || name_of(inner).starts_with(".tmp-")));
 }
 
+bool holds_refs(std::string_view inner) {
+  return inner == "HEAD" || inner == kPackedRefs || is_within(inner, "refs") ||
+         is_within(inner, "reftable");
+}
+
 // What has changed in one git folder.
 struct Touched {
   PathSet ref_files;
@@ -70,6 +75,9 @@ class Merger {
     const std::optional<GitPlace> place = layout_.place_of(change);
     if (!place) return kept.push_back({std::move(change)});
     change.git = GitRole::plain;
+    if (removed_.contains(place->folder) && holds_refs(place->inner) && change.before.exists() &&
+        change.conflict != Conflict::none)
+      change.conflict = Conflict::repository;
     if (!is_shared(place->folder) || place->inner.empty())
       return kept.push_back({std::move(change)});
 
@@ -162,14 +170,15 @@ class Merger {
       if (*after == before || (*after == record.base && !record.doubt)) continue;
       add_ref_change({.folder = folder, .name = name, .before = before, .after = *after}, record);
     }
-    check_checkout(folder, theirs);
+    check_checkout(folder, ours, theirs);
   }
 
   // The index and the work tree go with HEAD, so what the host had checked out must still be so.
-  void check_checkout(const std::string& folder, const Refs& theirs) {
+  void check_checkout(const std::string& folder, const Refs& ours, const Refs& theirs) {
     const std::string head = theirs.value_of("HEAD").value_or("");
     const std::string branch = head.starts_with("ref: ") ? head.substr(5) : "HEAD";
     const std::string now = head + "\n" + theirs.value_of(branch).value_or("");
+    const std::optional<std::string> our_head = ours.value_of("HEAD");
     const std::string key = join(folder, "HEAD^{}");
     const auto known = old_.find(key);
     const RefRecord then =
@@ -181,11 +190,13 @@ class Merger {
     for (RefChange& ref : survey_.refs) {
       if (!is_here(ref)) continue;
       survey_.ref_baseline[key] = then;
-      const bool is_checked_out = ref.name == branch || "ref: " + ref.name == old_head ||
+      ref.is_checked_out =
+          ref.name == "HEAD" || ref.name == branch || "ref: " + ref.name == our_head;
+      const bool goes_with_head = ref.name == branch || "ref: " + ref.name == old_head ||
                                   (then.doubt && is_within(ref.name, "refs/heads"));
       const bool clashes = ref.name == "HEAD"
                                ? then.base != now
-                               : (is_checked_out && (then.doubt || old_head != head)) ||
+                               : (goes_with_head && (then.doubt || old_head != head)) ||
                                      (ref.name == branch && ref.after.empty() && !head_moves);
       if (clashes && ref.conflict == Conflict::none) ref.conflict = Conflict::checkout;
     }

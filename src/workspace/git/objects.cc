@@ -78,9 +78,13 @@ bool ends_with_its_checksum(FdRef file, size_t hash_bytes) {
 
 }  // namespace
 
-std::string object_folder_of(const std::string& git_folder) {
+std::string common_folder_of(const std::string& git_folder) {
   const bool is_linked = name_of(parent_of(git_folder)) == "worktrees";
-  return join(is_linked ? parent_of(parent_of(git_folder)) : git_folder, "objects");
+  return is_linked ? std::string(parent_of(parent_of(git_folder))) : git_folder;
+}
+
+std::string object_folder_of(const std::string& git_folder) {
+  return join(common_folder_of(git_folder), "objects");
 }
 
 NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,

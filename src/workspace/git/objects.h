@@ -11,7 +11,8 @@ namespace cordon {
 
 // In these, `objects` is the path of a repository's object folder in `tree`.
 
-// That of a git folder; a linked work tree keeps its objects in the main one.
+// A linked work tree keeps its objects, branches and config in the main git directory.
+std::string common_folder_of(const std::string& git_folder);
 std::string object_folder_of(const std::string& git_folder);
 
 struct NewHistory {
