@@ -232,6 +232,7 @@ Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
     folder->remove();
   }
   collected.logs = forget_logs_before(*state, time_before(request.older_than), request.dry_run);
+  if (!Ledger::exists(state->fd())) return collected;
   Ledger ledger(state->fd(), notify);
   collected.undo_records = forget_old_transactions(ledger, request.older_than, request.dry_run);
   return collected;

@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "confine/container.h"
+#include "sandbox/state/reserve.h"
 #include "sandbox/state/sandbox_folder.h"
 #include "sys/codec.h"
 #include "sys/packets.h"
@@ -132,8 +133,10 @@ void remove_image(const ImageName& name, bool force) {
   const std::optional<StateFolder> state =
       StateFolder::open(find_place(std::nullopt).state_folder.path);
   if (!state) fail("there is no image {}", name.text());
-  ImageStore(state->path())
-      .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
+  retry_with_reserve(state->path(), [&] {
+    ImageStore(state->path())
+        .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
+  });
 }
 
 ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {

@@ -8,9 +8,11 @@
 #include "sandbox/housekeeping.h"
 #include "sandbox/path_filter.h"
 #include "sandbox/state/checkpoints.h"
+#include "sandbox/state/git_marks.h"
 #include "sandbox/state/kept_options.h"
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
+#include "sandbox/state/reserve.h"
 #include "sys/error.h"
 
 namespace cordon {
@@ -93,10 +95,26 @@ const StagedTree& Sandbox::tree_of(const Change& change) {
 
 ApplyResult Sandbox::apply(const ApplyRequest& request) {
   claim("apply");
+  ApplyResult result;
+  try {
+    retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
+  } catch (const Error& error) {
+    if (!is_disk_full(error.code())) throw;
+    throw Error(fmt::format("{}; free some space, apply fewer paths, or drop large changes with "
+                            "`cordon discard -- PATH`",
+                            error.what()),
+                error.code());
+  }
+  return result;
+}
+
+ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   Ledger ledger(state_.fd(), notify_);
   const Fd lock = lock_tree(workspace(), notify_);
   Staging& staging = claim_settled("apply");
   if (staging.status().suspect && !request.force) return {.is_suspect = true};
+  // A full disk may have put this off, and the marks must not reach the host's index.
+  clear_git_marks(folder_, staging.trees());
   staging.flush();
   const ChangeSet all = staging.changes();
   const PathFilter filter(request.paths, workspace());
@@ -140,7 +158,7 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
   }
   // Without a look at the changes, so that it works whatever they are.
   claim("discard");
-  end_loan(folder_.fd());
+  retry_with_reserve(state_.path(), [this] { end_loan(folder_.fd()); });
   finish_rollback(folder_);
   Staging& staging = staging_.emplace(folder_);
   const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;

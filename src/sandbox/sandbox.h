@@ -92,6 +92,7 @@ class Sandbox {
  private:
   void claim(std::string_view action);
   Staging& claim_settled(std::string_view action);
+  ApplyResult apply_once(const ApplyRequest& request);
   void fork_from(Staging& staging, const SandboxName& name);
   void note(const LogEntry& entry);
   void remove_if_spent();

@@ -54,6 +54,8 @@ void Ledger::recover_if_needed(FdRef state, const Notify& notify) {
   if (pending && !list_folder(pending, 1).empty()) const Ledger recovering(state, notify, false);
 }
 
+bool Ledger::exists(FdRef state) { return stat_entry(state, kFinished).has_value(); }
+
 void Ledger::recover() {
   for (const FolderEntry& entry : list_folder(pending_)) {
     Recovery recovery;

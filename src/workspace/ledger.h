@@ -21,6 +21,9 @@ class Ledger {
   // The same for a command that makes none itself: quick, and it does not wait.
   static void recover_if_needed(FdRef state, const Notify& notify);
 
+  // Whether there has ever been a transaction. If not, the constructor needs disk space.
+  static bool exists(FdRef state);
+
   // Gives `journal` its id and time. `work` gets the transaction's own folder.
   void run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work);
 

@@ -225,7 +225,38 @@ void StagedTree::drop_torn_records() {
   }
 }
 
-// The host's version is copied in, which serves both strategies; settling then drops the repeats.
+DiskSpace StagedTree::space_to_revert(const std::vector<std::string>& paths) const {
+  if (paths.empty()) return {};
+  constexpr uint64_t kBlock = 4096;
+  TreeReader real(host());
+  TreeReader own(staged_);
+  const PathSet reverted(paths.begin(), paths.end());
+  PathSet reopened;  // deleted directories that come back, with a whiteout for each other entry
+  DiskSpace taken;
+  DiskSpace freed;
+  for (const std::string& path : paths) {
+    if (const auto held = own.stat(path); held && held->st_nlink == 1 && !S_ISDIR(held->st_mode))
+      freed = {freed.bytes + held->st_blocks * 512, freed.inodes + 1};
+    const std::optional<Stat> original = real.stat(path);
+    if (!original) continue;
+    bool is_copied = is_copy_;
+    for (std::string above(parent_of(path)); !is_copied && !above.empty();
+         above.resize(parent_of(above).size())) {
+      if (own.stamp(above).is_folder()) {
+        is_copied = replaces_folder(staged_, above);
+      } else if (!reverted.contains(above) && reopened.insert(above).second) {
+        taken = {taken.bytes + kBlock, taken.inodes + 1 + real.list(above).size()};
+      }
+    }
+    const uint64_t size = std::min<uint64_t>(original->st_size, original->st_blocks * 512);
+    if (is_copied) taken = {taken.bytes + (size + kBlock - 1) / kBlock * kBlock, taken.inodes + 1};
+  }
+  return {taken.bytes - std::min(taken.bytes, freed.bytes),
+          taken.inodes - std::min(taken.inodes, freed.inodes)};
+}
+
+// All removals come first, so that their space is free for the host's versions. Those are copied in
+// only where an overlay does not show them by itself.
 void StagedTree::revert(const std::vector<std::string>& paths) {
   if (paths.empty()) return;
   TreeReader real(host());
@@ -240,7 +271,7 @@ void StagedTree::revert(const std::vector<std::string>& paths) {
   }
   for (const std::string& path : paths) {
     const std::optional<Stat> original = real.stat(path);
-    if (!original || Stamp::of(original).is_special()) continue;
+    if (!original || Stamp::of(original).is_special() || shows_host_at(path)) continue;
     const std::string name(name_of(path));
     const Finish finish{original->st_mode & (S_IFMT | kCarriedBits), original->st_mtim, owner};
     if (S_ISDIR(original->st_mode)) {
@@ -249,7 +280,8 @@ void StagedTree::revert(const std::vector<std::string>& paths) {
     }
     with_folder(copy_up_folder(parent_of(path)), "", [&](FdRef folder) {
       remove_file(folder, name);
-      copy_leaf(real.folder(parent_of(path)), name, *original, folder, name, finish);
+      if (!shows_host_at(path))
+        copy_leaf(real.folder(parent_of(path)), name, *original, folder, name, finish);
     });
   }
 }

@@ -14,6 +14,11 @@ namespace cordon {
 // In an image's storage folder: who owns its files while a run has subordinate ids.
 inline constexpr const char* kOwnersFile = "owners";
 
+struct DiskSpace {
+  uint64_t bytes = 0;
+  uint64_t inodes = 0;
+};
+
 class StagedTree {
  public:
   struct Settings {
@@ -53,6 +58,8 @@ class StagedTree {
   // Makes `paths`, which are changes in path order, the host's again. A folder that holds other
   // changes stays.
   void revert(const std::vector<std::string>& paths);
+  // What that takes beyond what it frees.
+  [[nodiscard]] DiskSpace space_to_revert(const std::vector<std::string>& paths) const;
   // Makes `name` in `folder` a storage folder with the same content.
   void clone_into(FdRef folder, const std::string& name) const;
   // Drops all that is staged.

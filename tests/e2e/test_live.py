@@ -272,7 +272,7 @@ def test_rm_stops_a_created_sandbox_and_leaves_nothing(box):
     box.cordon("rm", "idle", "brief").ok()
     box.cordon("rm", "--force", "busy").ok()
     wait_until(lambda: not box.supervisors())
-    assert list(box.state.glob("*/*")) == []
+    assert {path.parent.name for path in box.state.glob("*/*")} == {"reserve"}
 
 
 def test_create_holds_none_of_the_callers_descriptors(box):

@@ -164,8 +164,10 @@ void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
       const Fd lock = marks.is_real ? lock_marks(marks) : Fd();
       edit_index(marks, trees, false);
     } catch (const Error& error) {
-      fail("git still skips the hidden {} in {}, until `cordon ls` can clear that: {}",
-           *marks.entries.begin(), marks.root, error.what());
+      throw Error(
+          fmt::format("git still skips the hidden {} in {}, until `cordon ls` can clear that: {}",
+                      *marks.entries.begin(), marks.root, error.what()),
+          error.code());
     }
   }
   remove_file(folder.fd(), kMarksFile);

@@ -84,7 +84,7 @@ void note_lost_run(const SandboxFolder& folder, const Notify& notify) {
 
 // A disk that is too full to keep the log must not keep the sandbox.
 void retire(SandboxFolder& folder) {
-  const std::string path = join(parent_of(parent_of(folder.path())), kKeptLogs);
+  const std::string path = join(folder.state_path(), kKeptLogs);
   try {
     if (try_stat(folder.fd(), kOwnLog)) {
       note_lost_run(folder, [](const std::string&) {});

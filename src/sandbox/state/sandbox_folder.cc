@@ -10,6 +10,7 @@
 #include "sandbox/state/kept_image.h"
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
+#include "sandbox/state/reserve.h"
 #include "sys/path.h"
 #include "sys/record.h"
 #include "sys/text.h"
@@ -82,6 +83,8 @@ std::optional<SandboxFolder> SandboxFolder::create(const StateFolder& state,
   return folder;
 }
 
+std::string SandboxFolder::state_path() const { return std::string(parent_of(parent_of(path_))); }
+
 bool SandboxFolder::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
@@ -131,12 +134,12 @@ Status SandboxFolder::status() const {
 void SandboxFolder::save(const Status& status) {
   const std::string bytes = encode_status(status);
   if (pwrite(status_.get(), bytes.data(), bytes.size(), 0) < 0) {
-    fail_in_state(std::string(parent_of(parent_of(path_))), errno);
+    fail_in_state(state_path(), errno);
   }
 }
 
 void SandboxFolder::remove() {
-  end_loan(fd_);
+  retry_with_reserve(state_path(), [this] { end_loan(fd_); });
   clear_git_marks(*this, {});
   const std::string doomed = hidden_name(parent_of(path_));
   // A full disk may refuse even the new name.

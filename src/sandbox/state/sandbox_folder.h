@@ -19,6 +19,7 @@ class SandboxFolder {
 
   [[nodiscard]] const SandboxName& name() const { return name_; }
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string state_path() const;
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
   [[nodiscard]] FdRef fd() const { return fd_; }
 

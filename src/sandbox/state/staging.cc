@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "image/store.h"
+#include "policy/units.h"
 #include "sandbox/state/checkpoints.h"
 #include "sandbox/state/flush.h"
 #include "sandbox/state/git_marks.h"
@@ -12,6 +13,7 @@
 #include "sandbox/state/kept_image.h"
 #include "sandbox/state/loan.h"
 #include "sandbox/state/logs.h"
+#include "sandbox/state/reserve.h"
 #include "sys/error.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -47,6 +49,17 @@ std::string hash_of(const ChangeSet& set) {
   return fingerprint_of(text);
 }
 
+// Returns false if the disk is too full for `write`.
+bool try_to_store(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const Error& error) {
+    if (!is_disk_full(error.code())) throw;
+    return false;
+  }
+}
+
 }  // namespace
 
 Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status()) {
@@ -54,7 +67,7 @@ Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status
 }
 
 Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
-  end_loan(folder.fd());
+  retry_with_reserve(folder.state_path(), [&] { end_loan(folder.fd()); });
   finish_rollback(folder);
   Staging staging(folder);
   if (staging.status_.run_started != 0) note_lost_run(folder, notify);
@@ -165,6 +178,7 @@ Fd Staging::join_shared_home(const std::string& path) {
 }
 
 void Staging::prepare(const Plan& plan, const Notify& notify) {
+  fill_reserve(folder_.state_path());
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
   const Fd home = open_own(homes ? FdRef(homes) : folder_.fd(), name_of(plan.home), kOpenFolder);
   if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
@@ -237,8 +251,12 @@ void Staging::begin_run(int64_t time) {
   }
 }
 
+// The changes can be listed, applied and discarded without an up-to-date baseline, as after a
+// killed run. So a full disk only puts off writing it, and the reserve stays for what cannot wait.
 ChangeSet Staging::settle() {
-  clear_git_marks(folder_, trees_);
+  const bool is_unmarked = try_to_store([this] {
+    retry_with_reserve(folder_.state_path(), [this] { clear_git_marks(folder_, trees_); });
+  });
   std::vector<Survey> surveys = survey_all();
   if (std::ranges::any_of(surveys,
                           [](const Survey& survey) { return !survey.spare_folders.empty(); })) {
@@ -253,12 +271,12 @@ ChangeSet Staging::settle() {
   }
   status_.changes = count_listed(set);
   status_.changes_hash = hash_of(set);
-  status_.review_at_start = false;
-  for (size_t index = 0; index < trees_.size(); ++index) {
-    trees_[index].settle(surveys[index]);
-    status_.review_at_start |= surveys[index].holds_repeats;
-  }
-  status_.run_started = 0;
+  const bool is_stored = is_unmarked && try_to_store([&] {
+                           for (size_t index = 0; index < trees_.size(); ++index)
+                             trees_[index].settle(surveys[index]);
+                         });
+  status_.review_at_start = !is_stored || std::ranges::any_of(surveys, &Survey::holds_repeats);
+  if (is_stored) status_.run_started = 0;
   status_.settled = wall_clock_now();
   folder_.save(status_);
   if (status_.lifetime != Lifetime::one_run) flush_later(folder_.fd(), status_.settled);
@@ -277,14 +295,26 @@ void Staging::revert(const ChangeSet& set, const std::function<bool(const Change
       fail("git's state can only be discarded with all the rest");
     paths[change.tree].push_back(change.path);
   }
+  // A file that is only half restored would look like a change, so the room is checked first.
+  DiskSpace needed;
+  for (size_t index = 0; index < trees_.size(); ++index) {
+    const DiskSpace part = trees_[index].space_to_revert(paths[index]);
+    needed = {needed.bytes + part.bytes, needed.inodes + part.inodes};
+  }
+  if (!make_room(folder_.state_path(), needed)) {
+    fail(
+        "nothing was discarded, as the disk has no room to restore your version ({} in {}); "
+        "discard large new files first",
+        format_size(needed.bytes), count_of(needed.inodes, "file"));
+  }
   for (size_t index = 0; index < trees_.size(); ++index) trees_[index].revert(paths[index]);
   settle();
 }
 
 void Staging::clear() {
-  clear_git_marks(folder_, trees_);
   for (StagedTree& tree : trees_) tree.clear();
   trees_.clear();
+  clear_git_marks(folder_, {});
   status_ = {.lifetime = status_.lifetime,
              .boot = current_boot(),
              .used = status_.used,

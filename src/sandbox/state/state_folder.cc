@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "plan/host/place.h"
+#include "sandbox/state/reserve.h"
 #include "sys/error.h"
 #include "sys/files.h"
 #include "sys/path.h"
@@ -117,7 +118,8 @@ StateFolder StateFolder::open_or_create(const std::string& path) {
 void StateFolder::unmake() const {
   if (!made_) return;
   unlinkat(fd_.get(), "sandboxes", AT_REMOVEDIR);
-  if (list_folder(fd_).size() != 1) return;
+  if (list_folder(fd_).size() != (try_stat(fd_, kReserve) ? 2 : 1)) return;
+  release_reserve(path_);
   remove_file(fd_, kFormatLink);
   for (const std::string& folder : *made_) rmdir(folder.c_str());
 }

@@ -1,0 +1,27 @@
+// Space that a state directory holds in reserve, so that a disk which a command has filled still
+// has room for the records that reviewing, applying and discarding its changes need.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "workspace/staged_tree.h"
+
+namespace cordon {
+
+inline constexpr const char* kReserve = "reserve";  // in the state directory
+
+// Sets the reserve aside, or as much of it as the disk can spare.
+void fill_reserve(const std::string& state_path) noexcept;
+
+// Returns whether there was one.
+bool release_reserve(const std::string& state_path);
+
+// If `action` fails for a full disk, releases the reserve and runs it once more.
+void retry_with_reserve(const std::string& state_path, const std::function<void()>& action);
+
+// For work that cannot be repeated: releases the reserve if the disk has little more than `needed`
+// free. Returns whether it has that much then.
+bool make_room(const std::string& state_path, DiskSpace needed);
+
+}  // namespace cordon
