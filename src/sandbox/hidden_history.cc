@@ -30,6 +30,25 @@ void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet&
   }
 }
 
+// Prints "ID PATH" for each version of the paths on its input. Unlike `git log`, rev-list obeys no
+// setting of the repository's, and shows what a merge or a root commit brings. Without
+// --full-history it would skip a merged branch, and a stash's untracked files.
+std::vector<std::string> search_command() {
+  return {"git",
+          "--literal-pathspecs",
+          "--no-replace-objects",
+          "rev-list",
+          "--objects",
+          "--full-history",
+          "--all",
+          "--reflog",
+          "--ignore-missing",
+          "ORIG_HEAD",
+          "FETCH_HEAD",
+          "MERGE_HEAD",
+          "--stdin"};
+}
+
 }  // namespace
 
 void check_history_stays(const Plan& plan, PathSet tracked) {
@@ -59,19 +78,21 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     if (unknown.empty()) continue;
     const Clock::time_point start = Clock::now();
     const std::optional<std::string> answer =
-        supervisor.ask({"git", "--literal-pathspecs", "log", "--all", "--format=", "--name-only",
-                        "--no-renames", "-z", "--stdin"},
-                       plan.inside_path(hidden.work_tree), request, patience);
+        supervisor.ask(search_command(), plan.inside_path(hidden.work_tree), request, patience);
     if (!answer && Clock::now() - start >= patience) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");
     } else if (const auto folder = find_git_folder(hidden.work_tree);
-               !answer && plan.far && folder && access_to(*folder, plan).shows_host) {
-      notify(
-          "warning: git's history was sent, and git there cannot search it for the hidden files");
+               !answer && folder && access_to(*folder, plan).shows_host) {
+      notify(plan.far ? "warning: git's history was sent, and git there cannot search it for the "
+                        "hidden files"
+                      : "warning: git in the sandbox cannot search its history for the hidden "
+                        "files; an old commit may show them");
     }
-    const std::string names = answer.value_or("");
-    for (std::string_view path : split(names, '\0')) {
+    const std::string objects = answer.value_or("");
+    for (const std::string_view line : split(objects, '\n')) {
+      const size_t space = line.find(' ');
+      std::string_view path = space == std::string_view::npos ? "" : line.substr(space + 1);
       while (!path.empty() && !unknown.contains(path)) path = parent_of(path);
       if (!path.empty()) tracked.insert(join(hidden.work_tree, path));
     }

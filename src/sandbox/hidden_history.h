@@ -7,8 +7,8 @@
 
 namespace cordon {
 
-// Warns of hidden files that are `tracked`, or that an old commit holds. Git is asked inside the
-// sandbox, because the repository's config may be the workload's.
+// Warns of hidden files that are `tracked`, or that any ref, stash or reflog leads to. Git is asked
+// inside the sandbox, because the repository's config may be the workload's.
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify);
 
