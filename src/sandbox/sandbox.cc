@@ -153,6 +153,7 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
     filter.check_all_match(set);
     staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
     note(LogEntry("discard").add("paths", paths));
+    fill_reserve(state_.path());
     remove_if_spent();
     return true;
   }

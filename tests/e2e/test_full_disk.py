@@ -3,6 +3,9 @@
 import os
 import shutil
 import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -29,27 +32,29 @@ def disk(request, box, mount):
     for name in ("a.txt", "src/b.txt", "gone", "secret"):
         box.write(name, "old\n")
     box.init_git()
+    (point / "ballast").touch()
     return point
 
 
 def use_up(disk, what="both"):
     """Takes what the command has left, or what Cordon has freed since."""
-    filler = disk / f"filler{len(os.listdir(disk))}"
-    script = f"mkdir {filler}; : > {filler}/0;"
-    script += f"(cd {filler} && seq 3000 | xargs touch);" if what != "bytes" else ""
+    if what != "bytes":
+        with suppress(OSError):
+            filler = Path(tempfile.mkdtemp(dir=disk))
+            for number in range(2000):
+                (filler / str(number)).touch()
     if what != "inodes":
-        script += (
-            f"for size in 1M 4k; do dd if=/dev/zero bs=$size count=64 >> $0; sync -f {disk}; done"
-        )
-    subprocess.run(["sh", "-c", script, disk / "ballast"], capture_output=True)
+        subprocess.run(["sync", "--file-system", disk], check=True)
+        with open(disk / "ballast", "ab") as ballast, suppress(OSError):
+            for offset in range(ballast.tell(), 32 << 20, 4096):
+                os.posix_fallocate(ballast.fileno(), offset, 4096)
     status = os.statvfs(disk)
     assert what == "inodes" or status.f_bavail == 0
     assert what == "bytes" or status.f_favail == 0
 
 
 def fill(box, disk, mode, what):
-    (disk / "ballast").touch()
-    box.run(f"{WORK}; set +e; {FILLERS[what]}", *mode, "--hide", "secret", "--timeout", "1m")
+    box.run(f"{WORK}; set +e; {FILLERS[what]}", *mode, "--hide", "secret")
     use_up(disk, what)
 
 
@@ -99,7 +104,6 @@ def test_freeing_space_needs_no_reserve_even_in_the_first_format(box, disk, mode
 
 def test_a_discard_never_leaves_a_file_half_restored(box, disk, mode):
     box.write("large", "x" * (2 << 20))
-    (disk / "ballast").touch()
     box.run("echo small > large; touch other", *mode).ok()
     use_up(disk)
     result = box.cordon("discard", "--", "large")
@@ -107,4 +111,4 @@ def test_a_discard_never_leaves_a_file_half_restored(box, disk, mode):
         assert result.status == 0 and box.changes() == ["A\tother"]
     else:
         result.refused("nothing was discarded")
-        assert box.json("diff", "--", "large")["changes"][0]["after"]["size"] == 6
+        assert box.json("diff")["changes"][0]["after"]["size"] == 6

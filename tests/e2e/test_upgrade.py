@@ -187,6 +187,7 @@ def earlier_supervisor(box, name, version):
     listener = socket.socket(socket.AF_UNIX)
     listener.settimeout(PATIENCE)
     listener.bind(str(directory / "control"))
+    listener.listen()
     box.own(directory / "control")
     thread = threading.Thread(target=supervise, daemon=True)
     thread.start()
