@@ -8,6 +8,7 @@
 #include "sys/mount.h"
 #include "sys/tree.h"
 #include "workspace/git/index.h"
+#include "workspace/git/ref_tables.h"
 #include "workspace/spare_folders.h"
 #include "workspace/tree_reader.h"
 
@@ -180,6 +181,7 @@ class Surveyor {
     if (input_.is_copy || held.replaces || (parent != holdings_.end() && parent->second.replaces)) {
       return;
     }
+    if (is_in_git(path) && is_ref_table(path)) return;
     if (redundant) result_.redundant.push_back(path);
     result_.holds_repeats |= !redundant;
   }

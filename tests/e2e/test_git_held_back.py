@@ -138,3 +138,12 @@ def test_known_extensions_hold_nothing_back(box):
     box.run(COMMIT).ok()
     box.cordon("apply").ok()
     assert git(box, "log -1 --format=%s") == "inside"
+
+
+def test_the_sandboxs_ref_tables_outlast_the_hosts_compaction(box, mode):
+    box.write(".git/reftable/1.ref", "shared\n")
+    box.write(".git/reftable/tables.list", "1.ref\n")
+    box.run("cd .git/reftable; echo own > 2.ref; echo 2.ref >> tables.list", *mode).ok()
+    box.host("cd .git/reftable; mv 1.ref 3.ref; echo 3.ref > tables.list").ok()
+    for _ in range(2):
+        assert box.run("cd .git/reftable; cat $(cat tables.list)", *mode).ok() == "shared\nown\n"

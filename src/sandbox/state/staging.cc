@@ -18,6 +18,7 @@
 #include "sys/text.h"
 #include "sys/tree.h"
 #include "workspace/conversion.h"
+#include "workspace/git/ref_tables.h"
 #include "workspace/spare_folders.h"
 
 namespace cordon {
@@ -264,6 +265,12 @@ ChangeSet Staging::settle() {
       mend_spare_folders(trees_[index].staged(), surveys[index].spare_folders);
     surveys = survey_all();
   }
+  bool has_new_copies = false;
+  try_to_store([&] {
+    for (size_t index = 0; index < trees_.size(); ++index)
+      has_new_copies |= copy_up_ref_tables(trees_[index], surveys[index]);
+  });
+  if (has_new_copies) surveys = survey_all();
   ChangeSet set = collect(surveys);
   if (set.empty()) {
     clear();
