@@ -12,7 +12,7 @@ import pytest
 FILLERS = {
     "bytes": "head -c 64M /dev/zero > junk/big",
     "inodes": "cd junk; seq 3000 | xargs touch",
-    "both": "cd junk; seq 3000 | xargs touch; head -c 64M /dev/zero > 1",
+    "both": "cd junk; head -c 2M /dev/zero > 0; seq 3000 | xargs touch; head -c 64M /dev/zero > 1",
 }
 WORK = "echo work >> a.txt; echo work >> src/b.txt; rm gone; mkdir junk"
 
@@ -79,7 +79,7 @@ def test_work_is_applied_and_undone_while_the_junk_stays(box, disk, mode, what):
     assert box.read("a.txt") == "old\nwork\n" and not (box.project / "gone").exists()
     box.cordon("apply", "--", "src").ok()
     box.cordon("undo").ok()
-    assert box.host("git status --short").ok() == " M a.txt\n D gone\n"
+    assert box.host("git --no-optional-locks status --short").ok() == " M a.txt\n D gone\n"
 
 
 def test_freeing_space_needs_no_reserve_even_in_the_first_format(box, disk, mode):
@@ -98,7 +98,7 @@ def test_freeing_space_needs_no_reserve_even_in_the_first_format(box, disk, mode
     assert box.read("a.txt") == "old\nwork\n" and os.readlink(box.state / "format") == "2"
     box.run("true", *mode).ok()
     assert (box.state / "reserve/blocks").stat().st_blocks > 0
-    use_up(disk)
+    use_up(disk, "bytes")
     assert "removed the sandbox old" in box.cordon("gc", "--force", "--older-than", "0").ok()
 
 
