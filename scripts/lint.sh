@@ -60,6 +60,8 @@ else
   scripts/check_layers.py || failed+=(layers)
   echo "lint: names"
   scripts/check_names.py || failed+=(names)
+  echo "lint: enums"
+  scripts/check_enums.py || failed+=(enums)
   run units scripts/tidy.py
 fi
 
