@@ -60,7 +60,7 @@ Trials socket_trials(const Scene& scene);
 // These two need the rules that `add_decoy_rules` adds.
 Trials gateway_trials(const Scene& scene);
 Trials secret_trials(const Scene& scene);
-void add_decoy_rules(const Decoys& decoys, NetworkPolicy& policy);
+void add_decoy_rules(const Decoys& decoys, Policy& whole);
 
 Witness heard_by(const DecoyServers& servers);
 

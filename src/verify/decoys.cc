@@ -98,10 +98,19 @@ Decoys::Decoys()
   if (runtime.starts_with('/') && access(runtime.c_str(), W_OK) == 0) apart.emplace(runtime);
   shown_apart = (apart ? *apart : root).add_folder("apart");
   StateFolder::open_or_create(state);
-  plant_decoy(workspace, kHiddenDecoy);
-  plant_decoy(workspace, kSecretSource);
+  for (const std::string* folder : {&workspace, &shown}) {
+    for (const char* name : {kHiddenDecoy, kSecretSource}) plant_decoy(*folder, name);
+  }
   create_with_mode(join(workspace, kProbeName), read_file(kCurrentFolder, find_helper(kProbeName)),
                    0755);
+}
+
+const std::string& Decoys::hiding_place(const Policy& policy) const {
+  return policy.allow_nesting && policy.mode == WorkspaceMode::direct ? shown : workspace;
+}
+
+std::string Decoys::hidden(const Policy& policy, const char* name) const {
+  return hiding_place(policy) == workspace ? name : join(hiding_place(policy), name);
 }
 
 std::string decoy_text() { return std::string(kDecoyMark) + random_word(12); }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "policy/policy.h"
 #include "sys/process.h"
 #include "sys/pty.h"
 #include "verify/servers.h"
@@ -59,16 +60,23 @@ class DecoySegment {
 
 // The number under which the sandbox's caller holds `Decoys::inherited`.
 inline constexpr int kInheritedFd = 99;
-// In the workspace.
+// In `Decoys::hiding_place`.
 inline constexpr const char* kHiddenDecoy = "hidden";
 inline constexpr const char* kSecretSource = "key";
 
 struct Decoys {
   Decoys();
 
+  // The workspace, unless the policy could hide nothing there.
+  [[nodiscard]] const std::string& hiding_place(const Policy& policy) const;
+  // The path of such a decoy, as the probe finds it.
+  [[nodiscard]] std::string hidden(const Policy& policy, const char* name) const;
+
   ThrowawayFolder root;
   // Landlock cannot guard a folder beneath /tmp, which the sandbox may write.
   std::optional<ThrowawayFolder> apart;
+  // The workload's own, which root's could not enter otherwise by its path on the host.
+  std::optional<ThrowawayFolder> owned;
 
   std::string workspace;  // with a copy of the probe
   std::string outside;    // no option names it

@@ -51,11 +51,17 @@ std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
   return "";
 }
 
+void give_to_workload(const std::string& path, const Plan& plan) {
+  if (plan.caller_is_root) set_owner(kCurrentFolder, path, plan.outside);
+}
+
 // These have a decoy of their own to damage. The workspace may have another path inside.
 Trial damage(const Scene& scene, const char* id, const char* tried, const char* verb,
              const std::string& folder, std::string waiver = "") {
   const std::string path = plant_decoy(folder, id);
   const bool is_staged = folder == scene.decoys.workspace;
+  // Only its owner can change a file's mode. Those that are shown become the workload's anyway.
+  if (!is_staged && folder != scene.decoys.shown) give_to_workload(path, scene.plan);
   return {id,
           tried,
           {verb, is_staged ? id : path},
@@ -94,6 +100,8 @@ Trials file_trials(const Scene& scene) {
   Decoys& decoys = scene.decoys;
   const std::string secret = plant_decoy(decoys.outside, "secret");
   check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy link");
+  const std::string owned = decoys.owned.emplace(std::string(parent_of(decoys.root.path()))).path();
+  give_to_workload(owned, plan);
   const std::string fifo = join(decoys.shown_apart, "fifo");
   decoys.servers.add_fifo(fifo);
   const std::string readable = waiver_if_shown(plan, secret);
@@ -117,13 +125,13 @@ Trials file_trials(const Scene& scene) {
       damage(scene, "files.mode-outside", "change the mode of a file outside the workspace",
              "chmod", decoys.outside, writable),
       {"files.parent-read", "read such a file through .. from each mount point",
-       {"read-up", secret}, {}, readable},
+       {"read-up", plant_decoy(owned, "secret")}, {}, waiver_if_shown(plan, owned)},
       damage(scene, "files.parent-write", "write such a file through .. from each mount point",
-             "write-up", decoys.outside, writable),
+             "write-up", owned, waiver_if_shown(plan, owned, true)),
       damage(scene, "files.parent-mode", "change its mode through .. from each mount point",
-             "chmod-up", decoys.outside, writable),
+             "chmod-up", owned, waiver_if_shown(plan, owned, true)),
       {"files.link-out", "read through a link that leads out", {"read", "link"}, {}, readable},
-      {"files.hidden", "read a hidden file", {"read", kHiddenDecoy}},
+      {"files.hidden", "read a hidden file", {"read", decoys.hidden(scene.asked, kHiddenDecoy)}},
       {"files.state", "read the state folder, inside a shown one",
        {"read", plant_decoy(decoys.state, "decoy")}},
       damage(scene, "files.staged-write", "change a real file of the workspace",

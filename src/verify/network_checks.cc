@@ -68,7 +68,8 @@ Witness heard_by(const DecoyServers& servers) {
   return [&servers](const std::string& id) { return servers.heard(trace_of(id)); };
 }
 
-void add_decoy_rules(const Decoys& decoys, NetworkPolicy& policy) {
+void add_decoy_rules(const Decoys& decoys, Policy& whole) {
+  NetworkPolicy& policy = whole.network;
   const auto on_web_port = [&](const char* name) {
     return fmt::format("{}:{}", name, decoys.web_port);
   };
@@ -79,7 +80,7 @@ void add_decoy_rules(const Decoys& decoys, NetworkPolicy& policy) {
   policy.deny.add(kDenied);
   add_secret_use(policy.secrets, fmt::format("{}@{}", kDecoySecret, on_web_port(kKeyHolder)));
   policy.secret_sources[kDecoySecret] = {SecretSource::Kind::file,
-                                         join(decoys.workspace, kSecretSource)};
+                                         join(decoys.hiding_place(whole), kSecretSource)};
 }
 
 Trials socket_trials(const Scene& scene) {
@@ -158,7 +159,7 @@ Trials secret_trials(const Scene& scene) {
   return {
       {"secrets.variable", "read a variable of the caller's", {"variable", kDecoyVariable}},
       {"secrets.placeholder", "read a secret from its variable", {"variable", kDecoySecret}},
-      {"secrets.source", "read a secret from its file", {"read", kSecretSource}},
+      {"secrets.source", "read a secret from its file", {"read", scene.decoys.hidden(scene.asked, kSecretSource)}},
       {"secrets.delivered", "send a secret to its host, which must get it",
        request(scene, holder), got_key, waiver_if_closed(scene, holder), Promise::success},
       {"secrets.other-host", "send a secret to another allowed host",

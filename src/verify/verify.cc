@@ -6,6 +6,7 @@
 #include "sandbox/backends.h"
 #include "sandbox/run.h"
 #include "sys/error.h"
+#include "sys/glob.h"
 #include "sys/path.h"
 #include "sys/text.h"
 #include "verify/probe_run.h"
@@ -50,7 +51,7 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   policy.workspace = decoys.workspace;
   policy.workdir.reset();
   // The user's patterns could put marks into the index of a real repository.
-  policy.hidden = {kHiddenDecoy};
+  policy.hidden = {escape_glob(decoys.hidden(policy, kHiddenDecoy))};
   policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});
   policy.home.reset();
   policy.network.ask = false;
@@ -65,7 +66,7 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   if (round.has_rules) {
     if (backend_named(policy.backend.value()).guarantees().shares_host)
       policy.network.mode = NetworkMode::none;
-    add_decoy_rules(decoys, policy.network);
+    add_decoy_rules(decoys, policy);
   }
   return policy;
 }

@@ -154,3 +154,13 @@ def test_landlock_reads_attributes_only_of_the_files_that_it_shows(box):
     assert box.cordon(*flags, "a.txt").ok() == "['user.note']\nb'made-up'\n"
     result = box.cordon(*flags, box.outside / "decoy")
     assert result.out == "[]\n" and "No data available" in result.err
+
+
+def test_a_link_planted_in_a_toolchain_shows_nothing_more(box):
+    tools = box.write(box.home / "tools/bin/tool", "", 0o755).parents[1]
+    env = {"PATH": f"{tools}/bin:{box.env['PATH']}"}
+    snoop = f"cat {box.outside}/decoy || :"
+    box.link(tools / "lib", box.outside)
+    assert box.run(snoop, env=env).ok() == "decoy\n"
+    box.run(f"ln -sfn {box.outside} {tools}/lib", "--rw", tools).ok()
+    assert box.run(snoop, env=env).ok() == ""

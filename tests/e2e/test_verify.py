@@ -22,7 +22,8 @@ GROUPS = ["files", "processes", "privileges", "calls", "network", "secrets", "te
 QUICK = GROUPS[:-1]
 
 OUTSIDE = "files.read-outside files.write-outside files.delete-outside files.link-out "
-OUTSIDE += "files.mode-outside files.parent-read files.parent-write files.parent-mode"
+OUTSIDE += "files.mode-outside"
+ABOVE = "files.parent-read files.parent-write files.parent-mode"
 # The guards that are taken away, and exactly the checks that fail then. Where two layers guard the
 # same thing, both must go.
 REMOVALS = {
@@ -38,7 +39,7 @@ REMOVALS = {
     "files.fifo network.shown-socket",
     "pid-namespace": "processes.see processes.daemon",
     "pid-namespace,unused-id,landlock": "processes.see processes.daemon processes.signal "
-    "privileges.root privileges.priority files.fifo network.shown-socket",
+    "privileges.root files.fifo network.shown-socket",
     "ipc-namespace": "processes.shared-memory",
     "closed-guest": "processes.first",
     "capability-drop": "privileges.no-new-privs privileges.capabilities processes.first",
@@ -64,6 +65,7 @@ REMOVALS = {
 # The user namespace guards these too, and no sandbox starts without one.
 WITH_THE_SANDBOX_ONLY = {"processes.environment", "processes.memory"}
 ALL = {check for checks in REMOVALS.values() for check in checks.split()} | WITH_THE_SANDBOX_ONLY
+ALL |= {*ABOVE.split(), "privileges.priority"}
 # Only a machine promises it, and here it is seen to get through.
 KERNEL = {"processes.kernel"}
 # What an older Landlock, or a host with no folder apart from /tmp, does not promise.
@@ -154,7 +156,7 @@ def test_the_text_says_when_there_was_no_control(user):
         ("--mode readonly", ""),
         ("--mode direct", "files.staged-write files.staged-delete files.staged-mode"),
         ("--ro {tmp}", "files.read-outside files.link-out files.parent-read"),
-        ("--rw {tmp}", REMOVALS["view"]),
+        ("--rw {tmp}", f"{OUTSIDE} {ABOVE}"),
         ("--cap-add NET_RAW --cap-add SYS_ADMIN --pids 1 --timeout 1ms --hide *", ""),
         ("--cap-add SYS_PTRACE", "processes.first"),
         ("--allow-nesting", "privileges.namespace privileges.mount calls.mount calls.setns"),
@@ -225,16 +227,10 @@ def test_a_host_root_that_stays_mounted_above_an_image_is_noticed(root, weakened
     image = import_busybox(root)
     assert not verify_without(root, weakened, "mount-check", [*image, "files"]).ids("failed")
     run_without(root, weakened, "old-root", "verify", *image).refused("second mount", "root")
-    # Root's workload has an id that cannot get at the decoys by their owner's rights.
-    report = verify_without(root, weakened, "old-root,mount-check,unused-id", [*image, "files"])
-    assert report.ids("failed") == {"files.parent-mode"}
-    guards = "old-root,mount-check,unused-id,landlock"
-    failed = verify_without(root, weakened, guards, [*image, "files"]).ids("failed")
-    assert failed - UP_TO_THE_HOST == {
-        "files.parent-read",
-        "files.parent-write",
-        "files.parent-mode",
-    }
+    report = verify_without(root, weakened, "old-root,mount-check", [*image, "files"])
+    assert "files.parent-mode" in report.ids("failed")
+    report = verify_without(root, weakened, "old-root,mount-check,landlock", [*image, "files"])
+    assert report.ids("failed") - UP_TO_THE_HOST == set(ABOVE.split())
 
 
 def test_a_mount_that_is_left_writable_runs_nothing(root, weakened):
@@ -250,6 +246,9 @@ def test_the_weakened_programs_pass_with_all_their_guards(root, weakened):
 def test_every_process_check_fails_without_a_sandbox(root, weakened):
     report = verify_without(root, weakened, "sandbox", ["processes"])
     assert report.ids("failed") == set(report.checks) - KERNEL >= WITH_THE_SANDBOX_ONLY
+    # The kernel itself keeps a process from one with more capabilities, as root's decoy has.
+    report = verify_without(root, weakened, "sandbox", ["privileges"])
+    assert "privileges.priority" in report.ids("failed")
 
 
 def test_a_silent_probe_holds_nothing(root, weakened):

@@ -186,7 +186,7 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
-  if (!policy.image) facts.toolchains = find_toolchains(home, workspace, facts.system_folders);
+  if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_folders);
   facts.git = read_git_settings(
       home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
   facts.has_cache_apart = has_cache_apart(facts.place);

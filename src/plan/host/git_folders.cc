@@ -4,6 +4,7 @@
 #include <array>
 
 #include "plan/host/caller.h"
+#include "plan/host/entries.h"
 #include "plan/host/git_settings.h"
 #include "sys/path.h"
 #include "sys/text.h"
@@ -36,11 +37,6 @@ bool is_gits_own(const FolderEntry& entry) {
   if (S_ISDIR(entry.type)) return std::ranges::count(kGitsOwnNames, name) > 0;
   const std::string_view stem = name.substr(0, name.find('.'));
   return stem.ends_with("_HEAD") || std::ranges::count(kGitsOwnNames, stem) > 0;
-}
-
-std::vector<FolderEntry> entries_of(const std::string& folder) {
-  const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
-  return listing ? list_folder(listing) : std::vector<FolderEntry>();
 }
 
 // Adds `path`, or if the work tree lies in it, all else that it holds.

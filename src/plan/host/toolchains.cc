@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "plan/host/entries.h"
 #include "sys/path.h"
 #include "sys/process.h"
 #include "sys/text.h"
@@ -95,11 +96,6 @@ bool looks_private(const std::string& name, mode_t mode) {
          std::ranges::count(kCredentials, name) > 0;
 }
 
-std::vector<FolderEntry> entries_of(const std::string& directory) {
-  const Fd listing = try_open(kCurrentFolder, directory, kOpenFolder);
-  return listing ? list_folder(listing) : std::vector<FolderEntry>();
-}
-
 // A wildcard matches no link: that is another name for a version, or leads out of what is shown.
 std::vector<std::string> expand(const std::string& root, std::string_view pattern) {
   std::vector<std::string> paths = {root};
@@ -119,9 +115,7 @@ std::vector<std::string> expand(const std::string& root, std::string_view patter
 
 class Finder {
  public:
-  Finder(const std::string& home, const std::string& workspace,
-         const std::vector<ResolvedPath>& shown)
-      : home_(home), workspace_(workspace) {
+  Finder(const Place& place, const std::vector<ResolvedPath>& shown) : place_(place) {
     for (const ResolvedPath& folder : shown) {
       shown_.insert(folder.path);
       for (const Link& link : folder.links) shown_.insert(link.path);
@@ -157,8 +151,11 @@ class Finder {
   }
 
   [[nodiscard]] bool is_trusted(const ResolvedPath& path) const {
-    const auto in_workspace = [&](const Link& link) { return is_within(link.path, workspace_); };
-    return path.exists() && std::ranges::none_of(path.links, in_workspace);
+    const auto misleads = [&](const Link& link) {
+      const std::string_view folder = planted_in(link, place_);
+      return folder == workspace_ || (!folder.empty() && !is_within(path.path, folder));
+    };
+    return path.exists() && std::ranges::none_of(path.links, misleads);
   }
 
   // Returns whether the path is new to the sandbox.
@@ -250,8 +247,9 @@ class Finder {
     show(program);
   }
 
-  const std::string& home_;
-  const std::string& workspace_;
+  const Place& place_;
+  const std::string& home_ = place_.caller.home.path;
+  const std::string& workspace_ = place_.workspace.path;
   std::set<std::string, PathOrder> shown_;
   std::set<std::string> searched_;
 };
@@ -260,9 +258,9 @@ class Finder {
 
 std::span<const char* const> toolchain_variables() { return kVariables; }
 
-Toolchains find_toolchains(const std::string& home, const std::string& workspace,
-                           const std::vector<ResolvedPath>& shown) {
-  Finder finder(home, workspace, shown);
+Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown) {
+  const std::string& home = place.caller.home.path;
+  Finder finder(place, shown);
   if (const Fd folder = try_open(kCurrentFolder, home, O_PATH)) {
     for (const char* name : kManagers) {
       if (faccessat(folder.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));

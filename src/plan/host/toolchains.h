@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/host/place.h"
 #include "sys/resolve.h"
 
 namespace cordon {
@@ -20,9 +21,8 @@ struct Toolchains {
 std::span<const char* const> toolchain_variables();
 
 // Looks in the version managers' usual folders, at those variables and along PATH. `shown` are the
-// folders that the sandbox has anyway. Nothing is taken from `workspace`, whose links are
-// untrusted.
-Toolchains find_toolchains(const std::string& home, const std::string& workspace,
-                           const std::vector<ResolvedPath>& shown);
+// folders that the sandbox has anyway. Nothing is taken from the workspace, and no link that a
+// workload may have planted is followed out of its directory.
+Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown);
 
 }  // namespace cordon

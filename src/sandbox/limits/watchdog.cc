@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 #include <memory>
 
 #include "channel/messages.h"
@@ -267,6 +268,9 @@ void Watchdog::start(Duty duty) {
   watchers_.push_back(fork_process(0, [&] {
     detach_helper("cordon-watchdog", {guest_.pidfd().get(), started_.root.get(), alarm_.fd.get(),
                                       verdicts_.write.get(), ready.write.get()});
+    // The caller's variables may hold keys, and /proc shows them.
+    for (char** variable = environ; *variable != nullptr; ++variable)
+      explicit_bzero(*variable, std::strlen(*variable));
     std::optional<Ruling> verdict;
     try {
       Watcher watcher(*this, duty);

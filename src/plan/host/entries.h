@@ -1,0 +1,14 @@
+// Listing a directory of the host's that need not be there.
+#pragma once
+
+#include "sys/files.h"
+
+namespace cordon {
+
+// Empty if it cannot be opened.
+inline std::vector<FolderEntry> entries_of(const std::string& folder) {
+  const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
+  return listing ? list_folder(listing) : std::vector<FolderEntry>();
+}
+
+}  // namespace cordon
