@@ -79,6 +79,8 @@ bool is_engines_own(std::string_view path) { return std::ranges::count(kEnginesO
 
 std::string find_mount_fault(std::span<const MountedFilesystem> table,
                              const ExpectedMounts& expected) {
+  if (std::ranges::count(table, "/", &MountedFilesystem::point) > 1)
+    return "left a second mount on the sandbox's root, where `..` leads into it";
   std::map<std::string_view, const ExpectedMount*> by_target;
   for (const ExpectedMount& each : expected.list) by_target.try_emplace(each.target, &each);
   const auto find_rule = [&](std::string_view point) -> const ExpectedMount* {
@@ -91,8 +93,7 @@ std::string find_mount_fault(std::span<const MountedFilesystem> table,
   };
   std::set<std::string_view> seen;
   for (const MountedFilesystem* mount : find_reachable(table)) {
-    if (!seen.insert(mount->point).second && mount->point == "/")
-      return "left a second mount on the sandbox's root, where `..` leads into it";
+    seen.insert(mount->point);
     const ExpectedMount* rule = find_rule(mount->point);
     const auto holds_it = [&](const std::string& top) { return is_within(mount->point, top); };
     if (rule == nullptr && (std::ranges::any_of(expected.accepted, holds_it) ||
