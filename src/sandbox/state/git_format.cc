@@ -5,6 +5,7 @@
 #include <set>
 
 #include "plan/host/git_settings.h"
+#include "sys/error.h"
 #include "sys/text.h"
 #include "workspace/git/layout.h"
 #include "workspace/git/objects.h"

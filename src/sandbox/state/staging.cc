@@ -278,10 +278,10 @@ ChangeSet Staging::settle() {
   }
   status_.changes = count_listed(set);
   status_.changes_hash = hash_of(set);
-  const bool is_stored = is_unmarked && try_to_store([&] {
-                           for (size_t index = 0; index < trees_.size(); ++index)
-                             trees_[index].settle(surveys[index]);
-                         });
+  const auto store_baselines = [&] {
+    for (size_t index = 0; index < trees_.size(); ++index) trees_[index].settle(surveys[index]);
+  };
+  const bool is_stored = is_unmarked && try_to_store(store_baselines);
   status_.review_at_start = !is_stored || std::ranges::any_of(surveys, &Survey::holds_repeats);
   if (is_stored) status_.run_started = 0;
   status_.settled = wall_clock_now();
