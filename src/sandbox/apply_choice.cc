@@ -37,6 +37,7 @@ class ApplyChooser {
     }
     result_.git_waits = !with_git_ && !all_.refs.empty() && result_.unknown_git_format.empty();
     if (with_git_) sort_refs();
+    if (with_git_ && request_.force) hold_stashes();
     for (size_t index = 0; index < choices.size(); ++index) {
       const Change& change = all_.changes[index];
       if (choices[index] == Choice::held) result_.held.changes.push_back(change);
@@ -98,6 +99,26 @@ class ApplyChooser {
       const std::optional<RefChange> side = side_branch_for(ref, trees_[ref.tree]);
       result_.held_refs.push_back({ref, must_stay(ref), side ? side->name : ""});
       if (side) result_.applied.refs.push_back(*side);
+    }
+  }
+
+  // The list of stashes exists nowhere but in the log of their ref, which the sandbox can change
+  // without moving that ref.
+  void hold_stashes() {
+    constexpr std::string_view kLog = "logs/refs/stash";
+    for (const Change& change : all_.changes) {
+      if (!is_merged(change) || change.conflict == Conflict::none || !change.path.ends_with(kLog) ||
+          !change.before.exists() || goes_with_held_refs(change))
+        continue;
+      const std::string folder(parent_of(parent_of(parent_of(change.path))));
+      std::erase_if(result_.applied.refs,
+                    [&](const RefChange& ref) { return is_log_of(change, ref); });
+      result_.held_refs.push_back({{.tree = change.tree,
+                                    .folder = folder,
+                                    .name = "refs/stash",
+                                    .conflict = change.conflict},
+                                   true,
+                                   ""});
     }
   }
 

@@ -147,3 +147,13 @@ def test_the_sandboxs_ref_tables_outlast_the_hosts_compaction(box, mode):
     box.host("cd .git/reftable; mv 1.ref 3.ref; echo 3.ref > tables.list").ok()
     for _ in range(2):
         assert box.run("cd .git/reftable; cat $(cat tables.list)", *mode).ok() == "shared\nown\n"
+
+
+def test_force_keeps_a_stash_of_the_hosts_when_the_sandbox_has_dropped_another(box, mode):
+    stash = "echo {0} > a.txt; git stash push -q -m {0}"
+    box.host(f"{stash.format('first')}; {stash.format('second')}").ok()
+    box.run("git stash drop -q 'stash@{1}'; echo x > new", *mode).ok()
+    box.host(stash.format("third")).ok()
+    result = box.cordon("apply", "--force")
+    assert "held back" in result.err and "refs/stash" in result.err and box.read("new") == "x\n"
+    assert git(box, "stash list --format=%s").count("On main") == 3

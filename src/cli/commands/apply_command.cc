@@ -69,9 +69,11 @@ void report_conflicts(const ChangeSet& conflicts) {
     complain(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
   for (const RefChange& ref : conflicts.refs)
     complain(fmt::format("conflict: {}: {}", shown_path(ref), describe(ref.conflict)));
-  complain(
-      "nothing was written. Apply other paths with `-- PATH`, or take the sandbox's versions with "
-      "--force");
+  const auto can_force = [](const auto& each) { return can_be_forced(each.conflict); };
+  const bool force_helps = std::ranges::all_of(conflicts.changes, can_force) &&
+                           std::ranges::all_of(conflicts.refs, can_force);
+  complain(fmt::format("nothing was written. Apply other paths with `-- PATH`{}",
+                       force_helps ? ", or take the sandbox's versions with --force" : ""));
 }
 
 void report_held_git(const ApplyResult& result, const std::string& name) {
