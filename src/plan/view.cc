@@ -33,6 +33,7 @@ class ViewBuilder {
     guard_policy_files();
     cover_known_secrets();
     add_hidden();
+    keep_other_work_trees();
     add_seeds();
     add_own_files();
     add_home_alias();
@@ -177,6 +178,12 @@ class ViewBuilder {
          policy_.home ? "private home, shared by --home" : "private home", true});
     if (plan_.guarantees.is_far()) return;
     add_links(facts_.toolchains.links);
+    if (const std::optional<Link>& link = facts_.toolchains.distrusted) {
+      plan_.notices.push_back(fmt::format(
+          "the link {} is not followed, as a sandbox may have made it; if you did, show its target "
+          "with --ro",
+          link->path));
+    }
     for (const ResolvedPath& path : facts_.toolchains.paths)
       add_host(Kind::host, path, "toolchain");
   }
@@ -281,10 +288,6 @@ class ViewBuilder {
   // Or the command could loosen the next run's policy.
   void guard_policy_files() {
     for (ResolvedPath file : facts_.policy_files) {
-      const auto is_planted = [&](const Link& link) { return !planted_in(link, place_).empty(); };
-      if (std::ranges::any_of(file.links, is_planted) && is_hidden_target(file))
-        fail("the link {} leads to the hidden {}; name that file itself if you mean it",
-             file.links.front().path, file.path);
       guard_links(std::exchange(file.links, {}));
       mark_as_policy(file.path);
       const auto opens_it = [&](const auto& entry) {
@@ -301,12 +304,6 @@ class ViewBuilder {
             file.path, cover->target);
       add_host(Kind::host, file, "part of the policy");
     }
-  }
-
-  // A link that is hidden itself is one that the user knows of.
-  [[nodiscard]] bool is_hidden_target(const ResolvedPath& file) const {
-    return is_within_any(file.path, facts_.hidden.paths) &&
-           !is_within_any(file.links.front().path, facts_.hidden.paths);
   }
 
   // A staged tree lacks the path even where another mount covers it, as the command can move the
@@ -381,6 +378,22 @@ class ViewBuilder {
       plan_.notices.push_back(
           fmt::format("--hide {} matches nothing{}", idle.front(),
                       idle.size() > 1 ? fmt::format(", nor do {} more", idle.size() - 1) : ""));
+    }
+  }
+
+  // Git prunes the record of a work tree whose .git it does not find, so among real files the cover
+  // of a hidden one has that name in it. The file that tells a later start of it is read-only.
+  void keep_other_work_trees() {
+    for (const OtherWorkTree& other : facts_.other_work_trees) {
+      if (!has_mounts() || !writes_host(cover_of(other.pointer.path))) continue;
+      add_host(Kind::host, other.pointer, "git's record of another work tree");
+      Mount* cover = cover_of(other.path);
+      if (cover->kind == Kind::mask)
+        *cover = {.kind = Kind::folder,
+                  .target = cover->target,
+                  .reason = "another work tree",
+                  .is_closed = true};
+      if (cover->is_closed) add_file(join(other.path, ".git"), "", "another work tree");
     }
   }
 

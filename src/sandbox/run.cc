@@ -235,7 +235,7 @@ class Run {
     log.start(request_.is_for_copy);
     Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
                            request_.is_for_copy});
-    remember_writable(*state_, plan);
+    remember_paths(*state_, plan, request_.policy, place_);
     if (!request_.is_for_copy) staging_->keep_image(plan, notify_);
     if (request_.options) keep_options(folder_->fd(), *request_.options);
     if (!plan.far) announce(plan);
@@ -344,6 +344,11 @@ class Run {
     constexpr size_t kMostNamed = 3;
     std::vector<std::string> left = find_left_beside(result_.plan, started_ - kFileClockLag);
     if (left.empty()) return;
+    const Plan& plan = result_.plan;
+    for (const std::string& path : left) {
+      if (staging_->status().lifetime != Lifetime::one_run)
+        note_left_beside(*folder_, join(plan.home, relative_to(path, plan.home_inside)));
+    }
     const std::string first = left.front();
     if (left.size() > kMostNamed) {
       left[kMostNamed] = fmt::format("and {} more", left.size() - kMostNamed);
@@ -351,13 +356,10 @@ class Run {
     }
     const std::string said = fmt::format(
         "the command wrote {} beside the workspace, in the private home", join_words(left, ", "));
-    Status status = staging_->status();
-    if (status.lifetime == Lifetime::one_run) {
+    if (staging_->status().lifetime == Lifetime::one_run) {
       const std::string& shared = result_.plan.shared_home;
       return notify_(said + (shared.empty() ? ", which --rm discards" : " " + shared));
     }
-    if (std::exchange(status.lifetime, Lifetime::lasting) != Lifetime::lasting)
-      folder_->save(status);
     notify_(fmt::format("{}; that is not staged, so fetch it with `cordon cp {} .`", said,
                         shell_word(result_.plan.name + ":" + first)));
   }

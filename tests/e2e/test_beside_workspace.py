@@ -30,7 +30,8 @@ def test_what_is_left_in_the_private_home_is_named_and_kept(box):
     [name] = box.sandboxes()
     assert f"wrote {box.home}/other beside the workspace" in result.err
     assert f"cordon cp {name}:{box.home}/other" in result.err
-    box.cordon("gc").ok()
+    box.cordon("gc", "--older-than", "1ms").ok()
+    assert box.cordon("rm", name).status == 1
     box.cordon("cp", f"{name}:{box.home}/other", box.outside).ok()
     assert box.read(box.outside / "other/notes") == "work\n"
     assert "which --rm discards" in box.run(WRITE, "--rm").err
@@ -45,3 +46,9 @@ def test_files_that_the_home_has_there_already_stay_in_sight(box):
 
 def test_programs_can_write_beside_a_workspace_in_a_dot_directory(box):
     box.run("mkdir ~/.config/tool", cwd=box.folder(box.home / ".config/editor")).ok()
+
+
+def test_what_is_left_further_up_is_named_too(box):
+    app = box.folder(box.home / "code/app")
+    result = box.run("echo plan > ../../plan.md; touch ../../empty", "--new", cwd=app)
+    assert f"{box.home}/empty, {box.home}/plan.md" in result.err and box.sandboxes()

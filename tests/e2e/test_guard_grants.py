@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from box import PYTHON, tree_of
+from box import PYTHON, tree_of, wait_until
 
 
 @pytest.fixture
@@ -164,3 +164,59 @@ def test_a_link_planted_in_a_toolchain_shows_nothing_more(box):
     assert box.run(snoop, env=env).ok() == "decoy\n"
     box.run(f"ln -sfn {box.outside} {tools}/lib", "--rw", tools).ok()
     assert box.run(snoop, env=env).ok() == ""
+
+
+def test_a_toolchains_link_from_before_the_grant_still_works(box):
+    program = box.write(box.home / "tools/t/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
+    folder = box.link(box.home / ".local/bin/tool", program).parent
+    env = {"PATH": f"{folder}:{box.env['PATH']}"}
+    wait_until(lambda: box.write("clock", "").stat().st_ctime_ns > folder.stat().st_ctime_ns)
+    for flags in (("--rw", folder), ()):
+        assert box.run("tool", *flags, env=env).ok() == "ran\n"
+    box.run(f"ln -sfn {program} {folder}/tool", "--rw", folder).ok()
+    result = box.run("tool", env=env)
+    assert result.status == 127 and f"the link {folder}/tool is not followed" in result.err
+
+
+@pytest.mark.parametrize("change", ["mkdir .git", "rm -rf ../.git"])
+def test_a_run_in_a_part_of_the_project_keeps_what_the_projects_policy_hides(box, change):
+    box.write("cordon.toml", '[files]\nhide = [".env", "src/key"]\n[process]\nenv = ["A=1"]\n')
+    box.init_git()
+    box.cordon("trust").ok()
+    for name in (".env", "key"):
+        box.write(f"src/{name}", "made-up\n")
+    options = {"cwd": box.project / "src"}
+    assert box.run(f"echo $A; {change}", "--mode", "direct", **options).ok() == "1\n"
+    assert box.run("echo $A; cat .env key b.txt || :", **options).ok() == "\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$PWD/ci/token",
+        '"${HOME}"/project/ci/token',
+        "cd ci && ./token",
+        "token",
+        "sh -c 'ci/token x'",
+    ],
+)
+def test_a_secrets_script_is_guarded_however_the_command_spells_it(box, command):
+    script = box.write("ci/token", "#!/bin/sh\necho made-up-value\n", 0o755)
+    flags = ("--secret", "K@a.test", "--secret-from", f"K=cmd:{command}", "--mode", "direct")
+    env = {"PATH": f"{box.env['PATH']}:{script.parent}"}
+    assert box.run("echo '#' >> ci/token || echo guarded", *flags, env=env).ok() == "guarded\n"
+
+
+def test_the_policy_files_of_other_runs_are_guarded(box):
+    box.write("strict.toml", "")
+    box.run("true", "--rm", "--policy", "strict.toml").ok()
+    box.run("echo '#' >> strict.toml").ok()
+    assert box.cordon("apply").status == 1 and box.read("strict.toml") == ""
+    other = box.write(box.outside / "cordon.toml", "# kept\n")
+    assert box.run(f": > {other}", "--rw", box.outside).status != 0
+    assert other.read_text() == "# kept\n"
+
+
+def test_a_projects_link_hides_no_directory_of_the_hosts(box):
+    box.link(".env", "/usr")
+    assert box.run("test ! -e .env; ls -d /usr/bin", "--hide", ".env").ok() == "/usr/bin\n"

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from box import PYTHON, tree_of, wait_until
+from images import import_busybox
 
 # As editors and `sed -i` save, as vim does, and as a checkout replaces a whole directory.
 SAVES = {
@@ -159,3 +160,28 @@ def test_a_work_tree_in_a_bare_repository_does_not_get_its_siblings(box, workspa
     count = box.host("git rev-list --count two", cwd=bare).ok()
     assert count == ("1\n" if workspace_mode == "readonly" else "2\n")
     box.host("git status", cwd=bare / f"{inner}one").ok()
+
+
+@pytest.mark.parametrize("workspace_mode", ["staged", "direct"])
+def test_a_hidden_sibling_survives_a_prune_and_stays_hidden(box, workspace_mode):
+    box.init_git()
+    bare = box.home / "bare.git"
+    box.host(f"git clone -q --bare . {bare}").ok()
+    box.host("git worktree add -q -b one one; git worktree add -q -b two two", cwd=bare).ok()
+    for path in ("one/.env", ".env"):
+        box.write(bare / path, "made-up\n")
+    flags, options = ("--mode", workspace_mode), {"cwd": bare / "two"}
+    box.run("git worktree prune || :; git config core.bare false", *flags, **options).ok()
+    box.cordon("apply", **options)
+    assert box.run(f"grep -rs made-up {bare} || :", *flags, **options).ok() == ""
+    assert box.host("git status --short", cwd=bare / "one").ok() == "?? .env\n"
+
+
+@pytest.mark.parametrize("option", ["--ro", "--rw"])
+def test_a_toolchains_credentials_are_hidden_in_a_directory_that_is_granted(box, option):
+    files = [".cargo/credentials.toml", ".nvm/versions/node/v18/etc/npmrc"]
+    paths = [box.write(box.home / name, "made-up\n") for name in files]
+    flags = [*import_busybox(box), option, box.home / ".cargo", option, box.home / ".nvm"]
+    script = f"cat {paths[0]} {paths[1]}"
+    assert box.run(script, *flags).ok() == ""
+    assert box.run(script, *flags, "--ro", paths[0]).ok() == "made-up\n"

@@ -135,8 +135,8 @@ int rm_command(const Arguments& arguments) {
       forget_log_of(sandbox->folder().name());
       continue;
     }
-    const std::string warning =
-        fmt::format("{} holds unapplied changes or checkpoints", sandbox->name());
+    const std::string warning = fmt::format(
+        "{} holds unapplied changes, checkpoints or files beside the workspace", sandbox->name());
     if (force || !sandbox->holds_work() ||
         (can_ask() && ask(warning + "; remove it? [y/n]", "yn") == 'y')) {
       sandbox->remove();
@@ -169,7 +169,9 @@ int gc_command(const Arguments& arguments) {
   for (const std::string& name : collected.sandboxes)
     text += fmt::format("{} the sandbox {}\n", verb, name);
   for (const std::string& name : collected.kept)
-    text += fmt::format("kept {}, which holds unapplied changes or checkpoints\n", name);
+    text += fmt::format(
+        "kept {}, which holds unapplied changes, checkpoints or files beside the workspace\n",
+        name);
   if (collected.containers > 0)
     text +=
         fmt::format("{} {} of killed runs\n", verb, count_of(collected.containers, "container"));

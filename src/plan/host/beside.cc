@@ -47,17 +47,23 @@ std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
   const Fd home = try_open(kCurrentFolder, plan.home, O_PATH);
   for (auto above = parent_of(plan.workspace); home && is_within(above, plan.home_inside);
        above = parent_of(above)) {
-    // In a home further up, programs keep their own files.
-    if (above == plan.home_inside && above != parent_of(plan.workspace)) break;
     const Fd listing = try_open_beneath(home, relative_to(above, plan.home_inside), kOpenFolder);
     for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
       std::string path = join(above, entry.name);
-      if (entry.name.starts_with('.') || is_within(plan.workspace, path)) continue;
-      const bool is_seed = std::ranges::any_of(plan.mounts, [&](const Mount& mount) {
-        return mount.kind == Mount::Kind::seed && is_within(mount.target, path);
-      });
-      if (!is_seed && nanoseconds(try_stat(listing, entry.name).value_or(Stat{}).st_ctim) >= time &&
-          has_content(listing, entry.name))
+      const bool is_programs =
+          above == plan.home_inside && (entry.name.starts_with('.') || entry.name == "go");
+      const Stat status = try_stat(listing, entry.name).value_or(Stat{});
+      if (is_programs || nanoseconds(status.st_ctim) < time || is_within(plan.workspace, path))
+        continue;
+      // Cordon itself makes seeds, links and empty mount points.
+      const auto is_in_it = [&](const Mount& mount) { return is_within(mount.target, path); };
+      const auto is_seed_in_it = [&](const Mount& mount) {
+        return mount.kind == Mount::Kind::seed && is_in_it(mount);
+      };
+      const bool is_bare_entry =
+          !S_ISDIR(status.st_mode) && std::ranges::none_of(plan.mounts, is_in_it);
+      if (is_bare_entry ||
+          (std::ranges::none_of(plan.mounts, is_seed_in_it) && has_content(listing, entry.name)))
         left.push_back(std::move(path));
     }
   }

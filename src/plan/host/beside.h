@@ -13,7 +13,7 @@ namespace cordon {
 bool find_files_beside(const Policy& policy, const Facts& facts);
 
 // What a run has left since `time` in the private home's directories that lead to the workspace,
-// by its paths inside. Dot files are programs' own, and do not count.
+// by its paths inside. The home's dot files and ~/go are programs' own, and do not count.
 std::vector<std::string> find_left_beside(const Plan& plan, int64_t time);
 
 }  // namespace cordon

@@ -94,6 +94,22 @@ void add_devices(const std::string& written, Facts& facts) {
   }
 }
 
+// A clone's link could pass a hidden file in as variables. A link that is hidden itself is one that
+// the user knows of.
+void check_variable_files(const Policy& policy, const Facts& facts) {
+  const Place& place = facts.place;
+  for (const std::string& written : policy.variable_files) {
+    const ResolvedPath file =
+        resolve_path(absolute_path(written, place.current_folder, place.caller.home.path));
+    for (const Link& link : file.links) {
+      if (is_within_any(file.path, facts.hidden.paths) &&
+          !is_within_any(link.path, facts.hidden.paths) && is_untrusted(link.path, place))
+        fail("the link {} leads to the hidden {}; name that file itself if you mean it", link.path,
+             file.path);
+    }
+  }
+}
+
 void resolve_policy_paths(const Policy& policy, Facts& facts) {
   const Place& place = facts.place;
   facts.read_only = resolve_files("--ro", policy.read_only, place);
@@ -104,10 +120,10 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
     if (!S_ISSOCK(path.status.st_mode)) fail("--socket {}: it is not a socket", written);
   }
   for (const std::string& written : policy.devices) add_devices(written, facts);
-  facts.policy_files = find_policy_files(policy, place);
   for (const ResolvedPath& path : facts.read_write) {
-    if (path.is_folder()) facts.place.writable.insert(path.path);
+    if (path.is_folder()) facts.place.writable.try_emplace(path.path, INT64_MAX);
   }
+  facts.policy_files = find_policy_files(policy, place, facts.read_write);
   HidePlaces places{
       place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
   for (const auto* paths : {&facts.read_only, &facts.read_write}) {
@@ -117,10 +133,12 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   // Or the command could simply read the secret.
   std::ranges::move(secret_files(policy, place), std::back_inserter(exact));
   if (facts.repository && facts.repository->points_back) {
-    std::ranges::move(find_neighbours(facts.repository->folder.path, place.workspace.path),
-                      std::back_inserter(exact));
+    Neighbours neighbours = find_neighbours(facts.repository->folder.path, place.workspace.path);
+    std::ranges::move(neighbours.paths, std::back_inserter(exact));
+    facts.other_work_trees = std::move(neighbours.work_trees);
   }
   facts.hidden = find_hidden(policy.hidden, exact, places);
+  check_variable_files(policy, facts);
 }
 
 void read_variables(const Policy& policy, Facts& facts) {
@@ -187,6 +205,8 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
   if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_folders);
+  for (const auto* paths : {&facts.read_only, &facts.read_write})
+    add_credentials_in(*paths, facts.place, facts.toolchains);
   facts.git = read_git_settings(
       home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
   facts.has_cache_apart = has_cache_apart(facts.place);

@@ -68,6 +68,7 @@ struct Facts {
   Toolchains toolchains;
   GitSettings git;
   std::optional<OutsideRepository> repository;
+  std::vector<OtherWorkTree> other_work_trees;  // that are hidden in it
 
   // The policy's paths. All exist and are of the right type.
   std::vector<ResolvedPath> read_only;

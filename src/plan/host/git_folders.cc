@@ -62,22 +62,27 @@ bool is_bare(const std::string& repository) {
 
 }  // namespace
 
-std::vector<std::string> find_neighbours(const std::string& repository,
-                                         const std::string& work_tree) {
-  std::vector<std::string> paths;
+Neighbours find_neighbours(const std::string& repository, const std::string& work_tree) {
+  Neighbours found;
   const std::string records = join(repository, "worktrees");
   for (const FolderEntry& entry : entries_of(records)) {
     const auto mark = follow_pointer(join(join(records, entry.name), "gitdir"), "");
     const std::string other(mark ? parent_of(mark->path) : "");
-    if (is_within(parent_of(other), repository)) add_all_but(work_tree, other, paths);
+    if (other == work_tree || !is_within(parent_of(other), repository)) continue;
+    add_all_but(work_tree, other, found.paths);
+    if (ResolvedPath pointer = resolve_path(join(join(records, entry.name), "gitdir"));
+        pointer.links.empty())
+      found.work_trees.push_back({other, std::move(pointer)});
   }
-  if (!is_bare(repository)) return paths;
+  // The name tells too, as a command could have changed the settings.
+  const bool is_linked = find_git_folder(work_tree) != repository;
+  if (!is_linked || (name_of(repository) == ".git" && !is_bare(repository))) return found;
   for (const FolderEntry& entry : entries_of(repository)) {
     // A link shows nothing by itself, and hiding it would hide its target.
     if (!is_gits_own(entry) && !S_ISLNK(entry.type))
-      add_all_but(work_tree, join(repository, entry.name), paths);
+      add_all_but(work_tree, join(repository, entry.name), found.paths);
   }
-  return paths;
+  return found;
 }
 
 std::optional<std::string> find_git_folder(const std::string& work_tree) {

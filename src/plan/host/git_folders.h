@@ -21,9 +21,18 @@ struct OutsideRepository {
 // For a linked work tree or a submodule: the folder with its objects and references.
 std::optional<OutsideRepository> find_outside_repository(const std::string& work_tree);
 
+struct OtherWorkTree {
+  std::string path;
+  ResolvedPath pointer;  // the repository's file that names it
+};
+
+struct Neighbours {
+  std::vector<std::string> paths;
+  std::vector<OtherWorkTree> work_trees;  // those among them
+};
+
 // What lies in such a repository's directory and is neither git's nor part of `work_tree`: other
 // work trees, and in a bare repository all that people keep beside those.
-std::vector<std::string> find_neighbours(const std::string& repository,
-                                         const std::string& work_tree);
+Neighbours find_neighbours(const std::string& repository, const std::string& work_tree);
 
 }  // namespace cordon

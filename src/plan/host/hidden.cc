@@ -29,7 +29,12 @@ class Search {
       const std::string folder = resolve_path(std::string(parent_of(path))).path;
       if (!is_within(folder, "/proc")) note(join(folder, name_of(path)), own->st_mode);
     }
-    if (!resolved.exists()) return S_ISLNK(own->st_mode);
+    // A project's link does not get to hide /usr, say.
+    const bool leads_astray = resolved.is_folder() && !resolved.links.empty() &&
+                              is_within(resolved.links.front().path, places_.workspace) &&
+                              !is_within_any(resolved.path, places_.shown) &&
+                              name_of(path) == name_of(resolved.links.front().path);
+    if (!resolved.exists() || leads_astray) return S_ISLNK(own->st_mode);
     const Stat& status = resolved.status;
     // Package stores make one file of all empty ones.
     if (note(resolved.path, status.st_mode) && S_ISREG(status.st_mode) && status.st_size > 0)

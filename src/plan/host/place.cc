@@ -5,6 +5,7 @@
 #include "sys/error.h"
 #include "sys/path.h"
 #include "sys/process.h"
+#include "sys/wall_clock.h"
 
 namespace cordon {
 namespace {
@@ -29,15 +30,6 @@ std::optional<std::string> enclosing_work_tree(const std::string& start, const C
     }
   }
   return std::nullopt;
-}
-
-std::set<std::string, PathOrder> read_writable(const std::string& state_folder) {
-  std::set<std::string, PathOrder> paths;
-  const Fd list = try_open(kCurrentFolder, join(state_folder, kWritableFolder), kOpenFolder);
-  for (const FolderEntry& entry : list ? list_folder(list) : std::vector<FolderEntry>()) {
-    if (auto path = try_read_link(list, entry.name)) paths.insert(std::move(*path));
-  }
-  return paths;
 }
 
 struct Untrusted {
@@ -65,6 +57,16 @@ std::string state_path(const Place& place) {
 
 }  // namespace
 
+std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, const char* list) {
+  std::map<std::string, int64_t, PathOrder> paths;
+  const Fd folder = try_open(kCurrentFolder, join(place.state_folder.path, list), kOpenFolder);
+  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
+    if (auto path = try_read_link(folder, entry.name))
+      paths[*path] = nanoseconds(try_stat(folder, entry.name).value_or(Stat{}).st_mtim);
+  }
+  return paths;
+}
+
 Place find_place(const std::optional<std::string>& workspace) {
   Place place{identify_caller(), current_folder()};
   place.workspace = resolve_path(
@@ -76,7 +78,7 @@ Place find_place(const std::optional<std::string>& workspace) {
     fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));
   }
   place.state_folder = resolve_path(state_path(place));
-  place.writable = read_writable(place.state_folder.path);
+  place.writable = read_remembered(place, kWritableFolder);
   place.cache_folder = join(place.state_folder.path, kCacheName);
   if (const std::string chosen = environment_value(kCacheVariable); !chosen.empty())
     place.cache_folder =
@@ -112,6 +114,18 @@ std::string_view planted_in(const Link& link, const Place& place) {
     if (place.writable.contains(above)) return above;
   }
   return {};
+}
+
+// Renaming a link changes its time, but renaming a directory above it does not.
+bool predates_workloads(const Link& link, const Place& place) {
+  const auto folder = place.writable.find(parent_of(link.path));
+  const std::optional<Stat> status = try_stat(kCurrentFolder, link.path);
+  return status && folder != place.writable.end() && planted_in({folder->first}, place).empty() &&
+         nanoseconds(status->st_ctim) < folder->second;
+}
+
+bool is_untrusted(const std::string& path, const Place& place) {
+  return untrusted_around({path}, place).has_value();
 }
 
 void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place) {

@@ -1,8 +1,8 @@
 // Where a command is given: by whom, in which workspace, and with its state kept where.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "plan/host/caller.h"
@@ -16,12 +16,17 @@ struct Place {
   ResolvedPath workspace;
   ResolvedPath state_folder;  // need not exist yet
   std::string cache_folder;   // nor this; by default, it lies in that
-  // The host's directories whose real files a workload could or can write.
-  std::set<std::string, PathOrder> writable;
+  // The host's directories whose real files a workload could or can write, and since when.
+  std::map<std::string, int64_t, PathOrder> writable;
 };
 
-// In the state folder: a link to each such directory of an earlier run.
+// In the state folder: links to each such directory of an earlier run, and to each file that a
+// policy was read from.
 inline constexpr const char* kWritableFolder = "writable";
+inline constexpr const char* kConfiguringFolder = "configuring";
+
+// The paths in one of those two, each with the time at which it was added.
+std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, const char* list);
 
 inline constexpr const char* kCacheVariable = "CORDON_CACHE_DIR";
 inline constexpr const char* kCacheName = "cache";
@@ -38,7 +43,13 @@ std::optional<std::string> exposure(const std::string& path, const Place& place)
 // therefore have made. Empty if there is none.
 std::string_view planted_in(const Link& link, const Place& place);
 
-// Throws if such a link, or one in another git work tree, leads the path that `option` names out
+// Whether a link in a writable directory is the one that was there before any workload came.
+bool predates_workloads(const Link& link, const Place& place);
+
+// Whether a workload or a clone may have written the file at `path`, which is free of links.
+bool is_untrusted(const std::string& path, const Place& place);
+
+// Throws if a planted link, or one in another git work tree, leads the path that `option` names out
 // of the link's directory.
 void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place);
 // For a path that is written or connected to: throws wherever such a link leads.

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <set>
 
 #include "plan/layers/ceiling.h"
 #include "plan/layers/project_policy.h"
+#include "sys/process.h"
 #include "sys/text.h"
 
 namespace cordon {
@@ -19,6 +22,41 @@ constexpr auto kPresetFiles = std::to_array<std::pair<std::string_view, const ch
     {"@conda", ".config/conda/.condarc"},
 });
 
+constexpr size_t kMostFolders = 8;
+
+// Without their quotes, and with $NAME and ${NAME} expanded. A quoted part counts whole and word by
+// word, as it may be a path with a space or the argument of `sh -c`.
+std::vector<std::string> words_of(std::string_view command) {
+  constexpr std::string_view kSeparators = " \t\n;|&<>()`=";
+  const auto is_in_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_';
+  };
+  std::string with_quotes;
+  std::string without;
+  char quote = 0;
+  for (size_t at = 0; at < command.size(); ++at) {
+    const char letter = command[at];
+    std::string text(1, letter);
+    if ((letter == '"' || letter == '\'') && (quote == 0 || quote == letter)) {
+      quote = quote == 0 ? letter : '\0';
+      continue;
+    }
+    if (letter == '$') {
+      const bool has_braces = command.substr(at + 1).starts_with('{');
+      const std::string_view rest = command.substr(at + (has_braces ? 2 : 1));
+      const std::string name(rest.begin(), std::ranges::find_if_not(rest, is_in_name));
+      text = name == "PWD" ? "." : environment_value(name.c_str());
+      at += name.size() + (has_braces ? 2 : 0);
+    }
+    const bool separates = kSeparators.find(letter) != std::string_view::npos;
+    without += separates ? std::string(1, '\0') : text;
+    with_quotes += separates && quote == 0 ? std::string(1, '\0') : text;
+  }
+  const std::string both = with_quotes + '\0' + (without != with_quotes ? without : "");
+  const std::vector<std::string_view> words = split(both, '\0');
+  return {words.begin(), words.end()};
+}
+
 class PolicyFileFinder {
  public:
   explicit PolicyFileFinder(const Place& place) : place_(place) {}
@@ -31,15 +69,20 @@ class PolicyFileFinder {
     if (file.exists() && S_ISREG(file.status.st_mode)) found.push_back(std::move(file));
   }
 
-  // A shell command may name its script anywhere.
-  void add_files_named_in(std::string command) {
-    const auto separates = [](char letter) {
-      return std::string_view(" \t\n;|&<>()'\"`=").find(letter) != std::string_view::npos;
-    };
-    std::ranges::replace_if(command, separates, '\0');
-    for (const std::string_view word : split(command, '\0')) {
-      const bool is_in_home = word.starts_with("$HOME/");
-      add_file(is_in_home ? join("~", relative_to(word, "$HOME")) : std::string(word));
+  // A shell command may name its script in any word, which counts from the current directory, from
+  // one that an earlier word names, as after `cd`, or from PATH.
+  void add_files_named_in(const std::string& command) {
+    std::vector<std::string> folders = {place_.current_folder};
+    for (const std::string& word : words_of(command)) {
+      if (const auto program = find_program(word, environment_value("PATH"));
+          program && word.find('/') == std::string::npos)
+        add_file(*program);
+      for (const std::string& folder : std::vector(folders)) {
+        std::string path = absolute_path(word, folder, place_.caller.home.path);
+        add_file(path);
+        if (folders.size() < kMostFolders && resolve_path(path).is_folder())
+          folders.push_back(std::move(path));
+      }
     }
   }
 
@@ -65,12 +108,18 @@ class PolicyFileFinder {
 
 }  // namespace
 
-std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& place) {
+std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& place,
+                                            const std::vector<ResolvedPath>& writable) {
   PolicyFileFinder finder(place);
   finder.add_settings();
   finder.add_file(kCeilingFile);
-  // A later start reads it, even if this one has another file.
-  finder.add_file(join(place.workspace.path, kProjectPolicyName));
+  // A later start reads these, even if this one has other files.
+  std::set<std::string, PathOrder> in_reach = {place.workspace.path};
+  for (const ResolvedPath& path : writable) in_reach.insert(path.path);
+  for (const std::string& top : in_reach) finder.add_file(join(top, kProjectPolicyName));
+  for (const auto& [file, since] : read_remembered(place, kConfiguringFolder)) {
+    if (is_within_any(file, in_reach)) finder.add_file(file);
+  }
   for (const auto* files : {&policy.files, &policy.variable_files}) {
     for (const std::string& file : *files) finder.add_file(file);
   }

@@ -140,6 +140,16 @@ class Finder {
     }
   }
 
+  void cover_if_granted(const char* name, const std::vector<ResolvedPath>& granted) {
+    if (!try_stat(kCurrentFolder, join(home_, name))) return;
+    const ResolvedPath folder = resolve_path(join(home_, name));
+    const auto overlaps = [&](const ResolvedPath& each) {
+      return is_within(folder.path, each.path) || is_within(each.path, folder.path);
+    };
+    if (folder.is_folder() && std::ranges::any_of(granted, overlaps))
+      cover_credentials(folder.path);
+  }
+
   Toolchains found;
 
  private:
@@ -150,10 +160,15 @@ class Finder {
            std::ranges::any_of(kPrivateInHome, [&](auto name) { return holds(join(home_, name)); });
   }
 
-  [[nodiscard]] bool is_trusted(const ResolvedPath& path) const {
+  bool is_trusted(const ResolvedPath& path) {
     const auto misleads = [&](const Link& link) {
       const std::string_view folder = planted_in(link, place_);
-      return folder == workspace_ || (!folder.empty() && !is_within(path.path, folder));
+      if (folder == workspace_) return true;
+      if (folder.empty() || is_within(path.path, folder) || is_within_any(path.path, shown_) ||
+          predates_workloads(link, place_))
+        return false;
+      if (!found.distrusted) found.distrusted = link;
+      return true;
     };
     return path.exists() && std::ranges::none_of(path.links, misleads);
   }
@@ -276,6 +291,15 @@ Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& 
     if (folder.starts_with('/')) finder.add_search_folder(std::string(folder));
   }
   return std::move(finder.found);
+}
+
+void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
+                        Toolchains& toolchains) {
+  if (granted.empty()) return;
+  Finder finder(place, {});
+  for (const char* name : kManagers) finder.cover_if_granted(name, granted);
+  finder.cover_if_granted(".cargo", granted);  // only its bin is shown otherwise
+  std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
 }
 
 }  // namespace cordon

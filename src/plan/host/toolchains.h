@@ -2,6 +2,7 @@
 // lie among them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@ struct Toolchains {
   std::vector<ResolvedPath> paths;
   std::vector<Link> links;  // those that lead to them
   std::vector<ResolvedPath> credentials;
+  std::optional<Link> distrusted;  // the first that was not followed out of a writable directory
 };
 
 // The variables that name a toolchain's folder. They pass into the sandbox with it.
@@ -24,5 +26,9 @@ std::span<const char* const> toolchain_variables();
 // folders that the sandbox has anyway. Nothing is taken from the workspace, and no link that a
 // workload may have planted is followed out of its directory.
 Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown);
+
+// Adds the credentials of the toolchains that `granted`, a policy's paths, hold or lie in.
+void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
+                        Toolchains& toolchains);
 
 }  // namespace cordon

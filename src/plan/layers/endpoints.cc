@@ -98,7 +98,7 @@ void Endpoints::read_variables(const Policy& policy, const Place& place) {
     for (const std::string& file : files) {
       const std::vector<Variable> variables = read_variable_file(file, place);
       const std::string path = absolute_path(file, place.current_folder, place.caller.home.path);
-      if (planted_in({resolve_path(path).path}, place).empty()) {
+      if (!is_untrusted(resolve_path(path).path, place)) {
         add(variables);
         continue;
       }

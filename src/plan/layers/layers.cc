@@ -129,6 +129,11 @@ class Stack {
         has_own ? std::nullopt : find_project_policy(place_);
     if (project) add(ceiling, sift(*project));
     list_files(project);
+    for (const ProjectPolicy& outer :
+         has_own ? std::vector<ProjectPolicy>() : find_outer_policies(place_)) {
+      add(ceiling, narrowing_part(outer));
+      policy_.files.push_back(outer.path);
+    }
     policy_.early_variables = policy_.variables.size();
     policy_.early_variable_files = policy_.variable_files.size();
     add(ceiling, sources_.flags);
@@ -188,6 +193,20 @@ class Stack {
   void settle_workspace() {
     if (!workspace_in(sources_.flags) && policy_.workspace != workspace_)
       place_ = find_place(workspace_ = policy_.workspace);
+  }
+
+  // Its patterns count from its own directory.
+  [[nodiscard]] Layer narrowing_part(const ProjectPolicy& outer) const {
+    const std::string_view folder = parent_of(outer.path);
+    Layer all = parse_in(folder, outer.content, outer.path).assignments;
+    std::erase_if(all, [&](const Assignment& each) {
+      return each.option() == "workdir" || !needs_no_trust(each, policy_);
+    });
+    for (Assignment& each : all) {
+      if (each.option() == "hide" && each.value.find('/') < each.value.size() - 1)
+        each.value = join(escape_glob(folder), each.value);
+    }
+    return all;
   }
 
   Layer sift(const ProjectPolicy& project) {

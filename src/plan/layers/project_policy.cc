@@ -9,16 +9,23 @@
 #include "sys/text.h"
 
 namespace cordon {
+namespace {
+
+std::string read_policy(const std::string& path, const Place& place) {
+  const ResolvedPath file = resolve_path(path);
+  check_not_led_astray(kProjectPolicyName, file, place);
+  if (!file.exists() || !S_ISREG(file.status.st_mode) ||
+      file.status.st_size > off_t{kLargestPolicy})
+    fail("{} is not a readable file of at most 4 MiB", path);
+  return read_file(kCurrentFolder, file.path);
+}
+
+}  // namespace
 
 std::optional<ProjectPolicy> find_project_policy(const Place& place) {
   ProjectPolicy policy{join(place.workspace.path, kProjectPolicyName)};
   if (!try_stat(kCurrentFolder, policy.path) && errno == ENOENT) return std::nullopt;
-  const ResolvedPath file = resolve_path(policy.path);
-  check_not_led_astray(kProjectPolicyName, file, place);
-  if (!file.exists() || !S_ISREG(file.status.st_mode) ||
-      file.status.st_size > off_t{kLargestPolicy})
-    fail("{} is not a readable file of at most 4 MiB", policy.path);
-  policy.content = read_file(kCurrentFolder, file.path);
+  policy.content = read_policy(policy.path, place);
 
   const std::string record = join(join(place.state_folder.path, kTrustFolder), trust_record(place));
   if (const std::optional<std::string> hash = try_read_link(kCurrentFolder, record)) {
@@ -26,6 +33,20 @@ std::optional<ProjectPolicy> find_project_policy(const Place& place) {
                                                        : ProjectPolicy::Trust::outdated;
   }
   return policy;
+}
+
+std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
+  std::vector<ProjectPolicy> found;
+  for (auto above = parent_of(place.workspace.path); !is_within(place.caller.home.path, above);
+       above = parent_of(above)) {
+    const std::string path = join(above, kProjectPolicyName);
+    const std::optional<Stat> status = try_stat(kCurrentFolder, path);
+    if (!status ||
+        (status->st_uid != place.caller.ids.uid && status->st_uid != place.workspace.status.st_uid))
+      continue;
+    found.push_back({path, read_policy(path, place)});
+  }
+  return found;
 }
 
 // It may not start the command elsewhere, or send Cordon on a long walk of the host.

@@ -24,6 +24,10 @@ struct ProjectPolicy {
 
 std::optional<ProjectPolicy> find_project_policy(const Place& place);
 
+// The user's own files of that name in the directories above the workspace, short of the home.
+// A command can make or remove a `.git`, and so decide which directory is a later workspace.
+std::vector<ProjectPolicy> find_outer_policies(const Place& place);
+
 // Whether an untrusted file may have this, on top of `base`.
 bool needs_no_trust(const Assignment& assignment, const Policy& base);
 

@@ -81,7 +81,7 @@ std::optional<std::string> FreeSpace::judge(const std::function<uint64_t(int64_t
                                    : format_size(gauge.free);
       return fmt::format(
           "stopped: the command was filling the disk that holds {}, which has {} left; make room "
-          "there, or drop what it wrote with `cordon discard -- PATH`",
+          "there. If what it wrote is staged, `cordon discard -- PATH` drops that",
           gauge.path, left);
     }
     gauge = {gauge.path, gauge.counts_inodes};

@@ -24,19 +24,22 @@
 namespace cordon {
 namespace {
 
-PathSet policy_files_of(const SandboxFolder& folder) {
-  const std::string list = try_read_file(folder.fd(), kPolicyFiles).value_or("");
+constexpr const char* kLeftBeside = "left-beside";
+
+PathSet read_list(const SandboxFolder& folder, const char* name) {
+  const std::string list = try_read_file(folder.fd(), name).value_or("");
   const std::vector<std::string_view> paths = split(list, '\0');
   return {paths.begin(), paths.end()};
 }
 
 // Those of earlier runs stay in the list, as their changes may.
-void remember_policy_files(const SandboxFolder& folder, const std::vector<std::string>& paths) {
-  PathSet all = policy_files_of(folder);
+void add_to_list(const SandboxFolder& folder, const char* name,
+                 const std::vector<std::string>& paths) {
+  PathSet all = read_list(folder, name);
   const size_t known = all.size();
   all.insert(paths.begin(), paths.end());
   if (all.size() != known)
-    replace_file(folder.fd(), kPolicyFiles, join_words({all.begin(), all.end()}, {"\0", 1}));
+    replace_file(folder.fd(), name, join_words({all.begin(), all.end()}, {"\0", 1}));
 }
 
 std::string hash_of(const ChangeSet& set) {
@@ -126,7 +129,7 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
                                   has_files ? find_host_hooks(folder_.workspace()) : PathSet());
   // Deleting one loosens it too.
   PathSet policy;
-  for (const std::string& path : has_files ? policy_files_of(folder_) : PathSet())
+  for (const std::string& path : has_files ? read_list(folder_, kPolicyFiles) : PathSet())
     policy.insert(lower_case(path));
   for (Change& change : set.changes) {
     if (change.tree != 0 || policy.empty() || !is_within_any(lower_case(change.path), policy))
@@ -191,7 +194,7 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
                         {plan.image->root, plan.image->is_copy, {}, plan.outside}, true, left_out)
         .tidy();
   if (plan.trees.empty()) return;
-  if (!plan.policy_files.empty()) remember_policy_files(folder_, plan.policy_files);
+  if (!plan.policy_files.empty()) add_to_list(folder_, kPolicyFiles, plan.policy_files);
 
   const bool keep = status_.changes > 0;
   for (size_t index = 0; index < trees_.size(); ++index) {
@@ -338,9 +341,19 @@ void Staging::turn_into_copies(Owner owner) {
   settle();
 }
 
+// The paths count from the state folder, which may be moved.
+void note_left_beside(const SandboxFolder& folder, const std::string& stored) {
+  add_to_list(folder, kLeftBeside,
+              {std::string(relative_to(stored, parent_of(parent_of(folder.path()))))});
+}
+
 bool holds_work(const SandboxFolder& folder) {
   const Status status = folder.status();
-  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(folder).empty();
+  const auto is_there = [&](const std::string& path) {
+    return try_stat(folder.fd(), join("../..", path)).has_value();
+  };
+  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(folder).empty() ||
+         std::ranges::any_of(read_list(folder, kLeftBeside), is_there);
 }
 
 bool is_spent(const SandboxFolder& folder) {

@@ -67,7 +67,10 @@ class Staging {
 // How many a list would show. Git's own files count as one, however many there are.
 size_t count_listed(const ChangeSet& set);
 
-// Whether it has changes, perhaps ones that are not counted yet, or checkpoints.
+// Makes the file at `stored`, in the state folder, count as its work for as long as that is there.
+void note_left_beside(const SandboxFolder& folder, const std::string& stored);
+
+// Whether it has changes, perhaps ones that are not counted yet, checkpoints, or such a file.
 bool holds_work(const SandboxFolder& folder);
 // Whether it has outlived its purpose.
 bool is_spent(const SandboxFolder& folder);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "plan/host/variable_files.h"
+#include "plan/pins.h"
 #include "sys/hash.h"
 
 namespace cordon {
@@ -14,24 +16,38 @@ void forget_removed(FdRef list) {
   }
 }
 
-}  // namespace
-
-void remember_writable(const StateFolder& state, const Plan& plan) {
-  Fd list;
+void remember(const StateFolder& state, const char* name, const std::vector<std::string>& paths) {
+  if (paths.empty()) return;
+  make_folder(state.fd(), name, S_IRWXU);
+  const Fd list = open_file(state.fd(), name, kOpenFolder);
   bool has_added = false;
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind != Mount::Kind::host || !mount.writable || !mount.is_folder) continue;
-    if (!list) {
-      make_folder(state.fd(), kWritableFolder, S_IRWXU);
-      list = open_file(state.fd(), kWritableFolder, kOpenFolder);
-    }
-    if (symlinkat(mount.source.c_str(), list.get(), sha256_hex(mount.source).c_str()) == 0) {
+  for (const std::string& path : paths) {
+    if (symlinkat(path.c_str(), list.get(), sha256_hex(path).c_str()) == 0) {
       has_added = true;
     } else if (errno != EEXIST) {
-      fail_errno("record that a sandbox may write {}", mount.source);
+      fail_errno("record {} in the state directory", path);
     }
   }
   if (has_added) forget_removed(list);
+}
+
+}  // namespace
+
+void remember_paths(const StateFolder& state, const Plan& plan, const Policy& policy,
+                    const Place& place) {
+  std::vector<std::string> paths;
+  for (const Mount& mount : plan.mounts) {
+    if (writes_host(&mount) && mount.is_folder) paths.push_back(mount.source);
+  }
+  remember(state, kWritableFolder, std::exchange(paths, {}));
+  for (const auto* files : {&policy.files, &policy.variable_files}) {
+    for (const std::string& written : *files) {
+      const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
+      if (is_lasting_file(path))
+        paths.push_back(join(resolve_path(std::string(parent_of(path))).path, name_of(path)));
+    }
+  }
+  remember(state, kConfiguringFolder, paths);
 }
 
 }  // namespace cordon

@@ -1,5 +1,5 @@
 // Remembers the host's directories that workloads could write, as links in them are untrusted from
-// then on.
+// then on, and the files that policies were read from, as every later run must guard them.
 #pragma once
 
 #include "plan/host/place.h"
@@ -8,7 +8,8 @@
 
 namespace cordon {
 
-// Adds those of `plan`. When it adds one, it forgets those that are gone.
-void remember_writable(const StateFolder& state, const Plan& plan);
+// When it adds a path, it forgets those that are gone.
+void remember_paths(const StateFolder& state, const Plan& plan, const Policy& policy,
+                    const Place& place);
 
 }  // namespace cordon
