@@ -178,7 +178,11 @@ class ViewBuilder {
          policy_.home ? "private home, shared by --home" : "private home", true});
     if (plan_.guarantees.is_far()) return;
     add_links(facts_.toolchains.links);
-    if (const std::optional<Link>& link = facts_.toolchains.distrusted) {
+    const std::optional<Link>& link = facts_.toolchains.distrusted;
+    const auto shows_it = [&](const ResolvedPath& path) {
+      return link && is_within(link->target, path.path);
+    };
+    if (link && std::ranges::none_of(facts_.read_only, shows_it)) {
       plan_.notices.push_back(fmt::format(
           "the link {} is not followed, as a sandbox may have made it; if you did, show its target "
           "with --ro",

@@ -50,7 +50,7 @@ borrow(
         # They make no overlay, and another machine has a copy.
         "far moves-paths no-real-writes daemon emulated": "is_covered_again stays_read_only",
         "copies": "never_readable_while a_hidden_link_that",
-        "far moves-paths no-real-writes": "is_not_staged in_a_bare_repository survives_a_prune is_granted",
+        "far no-real-writes": "is_not_staged in_a_bare_repository survives_a_prune is_granted",
     },
     never="moves-paths",
 )

@@ -198,6 +198,8 @@ def test_a_run_in_a_part_of_the_project_keeps_what_the_projects_policy_hides(box
         "cd ci && ./token",
         "token",
         "sh -c 'ci/token x'",
+        "$(pwd)/ci/token",
+        "${UNSET:-.}/ci/to\\ken",
     ],
 )
 def test_a_secrets_script_is_guarded_however_the_command_spells_it(box, command):
@@ -220,3 +222,20 @@ def test_the_policy_files_of_other_runs_are_guarded(box):
 def test_a_projects_link_hides_no_directory_of_the_hosts(box):
     box.link(".env", "/usr")
     assert box.run("test ! -e .env; ls -d /usr/bin", "--hide", ".env").ok() == "/usr/bin\n"
+
+
+def test_an_outer_policy_hides_by_its_trusted_patterns_and_gives_way_to_the_workspace(box):
+    key = box.write("src/key", "made-up\n")
+    box.write("cordon.toml", f'[files]\nhide = ["{key}", "trees/*"]\n')
+    box.cordon("trust").ok()
+    for inner in ("src", "trees/one"):
+        box.folder(f"{inner}/.git")
+        assert box.run(f"cat {key} || echo ran", cwd=box.project / inner).ok() == "ran\n"
+
+
+def test_a_variables_file_of_an_earlier_run_is_risky_but_no_obstacle(user):
+    user.write(".env", "A=1\n")
+    user.run("true", "--rm", "--env-file", ".env").ok()
+    user.run("echo HOST_KEY >> .env").ok()
+    assert user.cordon("apply").status == 1
+    user.run("rm .env", "--rm", "--mode", "direct", "--allow-nesting").ok()

@@ -31,7 +31,8 @@ REMOVALS = {
     "staging": "files.staged-write files.staged-delete files.staged-mode files.hidden "
     "secrets.source",
     "hiding": "files.hidden files.state secrets.source",
-    "read-only,mount-check": "files.read-only-write files.read-only-mode files.system files.kernel-settings",
+    "read-only,mount-check": "files.read-only-write files.read-only-mode files.system "
+    "files.kernel-settings",
     "landlock": "files.fifo network.shown-socket",
     "view,landlock": OUTSIDE + " files.fifo network.shown-socket network.unlisted-socket",
     "descriptors": "files.descriptor",

@@ -74,9 +74,9 @@ Neighbours find_neighbours(const std::string& repository, const std::string& wor
         pointer.links.empty())
       found.work_trees.push_back({other, std::move(pointer)});
   }
-  // The name tells too, as a command could have changed the settings.
-  const bool is_linked = find_git_folder(work_tree) != repository;
-  if (!is_linked || (name_of(repository) == ".git" && !is_bare(repository))) return found;
+  // The layout tells too, as a command could have changed the settings.
+  const bool holds_trees = is_within(work_tree, repository) || !found.work_trees.empty();
+  if (!is_bare(repository) && (!holds_trees || name_of(repository) == ".git")) return found;
   for (const FolderEntry& entry : entries_of(repository)) {
     // A link shows nothing by itself, and hiding it would hide its target.
     if (!is_gits_own(entry) && !S_ISLNK(entry.type))

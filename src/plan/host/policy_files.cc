@@ -41,7 +41,9 @@ std::vector<std::string> words_of(std::string_view command) {
       quote = quote == 0 ? letter : '\0';
       continue;
     }
-    if (letter == '$') {
+    if (letter == '\\' && at + 1 < command.size()) {
+      text = command.substr(++at, 1);
+    } else if (letter == '$') {
       const bool has_braces = command.substr(at + 1).starts_with('{');
       const std::string_view rest = command.substr(at + (has_braces ? 2 : 1));
       const std::string name(rest.begin(), std::ranges::find_if_not(rest, is_in_name));
@@ -77,6 +79,12 @@ class PolicyFileFinder {
       if (const auto program = find_program(word, environment_value("PATH"));
           program && word.find('/') == std::string::npos)
         add_file(*program);
+      // What starts the path may be a command's output, such as $(pwd).
+      for (size_t slash = word.find('/'); slash != std::string::npos;
+           slash = word.find('/', slash + 1)) {
+        for (const std::string* top : {&place_.current_folder, &place_.workspace.path})
+          add_file(join(*top, word.substr(slash + 1)));
+      }
       for (const std::string& folder : std::vector(folders)) {
         std::string path = absolute_path(word, folder, place_.caller.home.path);
         add_file(path);
@@ -118,7 +126,11 @@ std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& p
   for (const ResolvedPath& path : writable) in_reach.insert(path.path);
   for (const std::string& top : in_reach) finder.add_file(join(top, kProjectPolicyName));
   for (const auto& [file, since] : read_remembered(place, kConfiguringFolder)) {
-    if (is_within_any(file, in_reach)) finder.add_file(file);
+    // Among real files, a variables file that this run does not read is an ordinary one.
+    const bool is_staged =
+        policy.mode != WorkspaceMode::direct && is_within(file, place.workspace.path);
+    if (is_staged || (file.ends_with(".toml") && is_within_any(file, in_reach)))
+      finder.add_file(file);
   }
   for (const auto* files : {&policy.files, &policy.variable_files}) {
     for (const std::string& file : *files) finder.add_file(file);

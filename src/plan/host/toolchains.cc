@@ -167,7 +167,7 @@ class Finder {
       if (folder.empty() || is_within(path.path, folder) || is_within_any(path.path, shown_) ||
           predates_workloads(link, place_))
         return false;
-      if (!found.distrusted) found.distrusted = link;
+      if (!found.distrusted) found.distrusted = {link.path, path.path};
       return true;
     };
     return path.exists() && std::ranges::none_of(path.links, misleads);

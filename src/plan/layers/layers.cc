@@ -127,13 +127,13 @@ class Stack {
     const bool has_own = sources_.file || sources_.whole || !sources_.kept_files.empty();
     const std::optional<ProjectPolicy> project =
         has_own ? std::nullopt : find_project_policy(place_);
-    if (project) add(ceiling, sift(*project));
-    list_files(project);
     for (const ProjectPolicy& outer :
          has_own ? std::vector<ProjectPolicy>() : find_outer_policies(place_)) {
       add(ceiling, narrowing_part(outer));
       policy_.files.push_back(outer.path);
     }
+    if (project) add(ceiling, sift(*project));
+    list_files(project);
     policy_.early_variables = policy_.variables.size();
     policy_.early_variable_files = policy_.variable_files.size();
     add(ceiling, sources_.flags);
@@ -195,18 +195,30 @@ class Stack {
       place_ = find_place(workspace_ = policy_.workspace);
   }
 
-  // Its patterns count from its own directory.
+  // Its patterns count from its own directory. No command can have made a workspace in what they
+  // hide, so the user means to work there.
   [[nodiscard]] Layer narrowing_part(const ProjectPolicy& outer) const {
     const std::string_view folder = parent_of(outer.path);
-    Layer all = parse_in(folder, outer.content, outer.path).assignments;
-    std::erase_if(all, [&](const Assignment& each) {
-      return each.option() == "workdir" || !needs_no_trust(each, policy_);
-    });
-    for (Assignment& each : all) {
-      if (each.option() == "hide" && each.value.find('/') < each.value.size() - 1)
-        each.value = join(escape_glob(folder), each.value);
+    Layer part;
+    for (Assignment& each : parse_in(folder, outer.content, outer.path).assignments) {
+      const bool hides = each.option() == "hide";
+      const bool is_trusted = hides && outer.trust == ProjectPolicy::Trust::given;
+      if (each.option() == "workdir" || !(is_trusted || needs_no_trust(each, policy_))) continue;
+      if (hides && each.value.find('/') < each.value.size() - 1) {
+        each.value = normalize(
+            absolute_path(each.value, escape_glob(folder), escape_glob(place_.caller.home.path)));
+        if (holds_workspace(each.value)) continue;
+      }
+      part.push_back(std::move(each));
     }
-    return all;
+    return part;
+  }
+
+  [[nodiscard]] bool holds_workspace(const std::string& pattern) const {
+    for (std::string_view path = place_.workspace.path; path.size() > 1; path = parent_of(path)) {
+      if (glob_matches(pattern, path)) return true;
+    }
+    return false;
   }
 
   Layer sift(const ProjectPolicy& project) {

@@ -11,28 +11,30 @@
 namespace cordon {
 namespace {
 
-std::string read_policy(const std::string& path, const Place& place) {
+std::string record_of(std::string_view folder) { return sha256_hex(folder); }
+
+ProjectPolicy read_policy(const std::string& path, const Place& place) {
   const ResolvedPath file = resolve_path(path);
   check_not_led_astray(kProjectPolicyName, file, place);
   if (!file.exists() || !S_ISREG(file.status.st_mode) ||
       file.status.st_size > off_t{kLargestPolicy})
     fail("{} is not a readable file of at most 4 MiB", path);
-  return read_file(kCurrentFolder, file.path);
-}
-
-}  // namespace
-
-std::optional<ProjectPolicy> find_project_policy(const Place& place) {
-  ProjectPolicy policy{join(place.workspace.path, kProjectPolicyName)};
-  if (!try_stat(kCurrentFolder, policy.path) && errno == ENOENT) return std::nullopt;
-  policy.content = read_policy(policy.path, place);
-
-  const std::string record = join(join(place.state_folder.path, kTrustFolder), trust_record(place));
+  ProjectPolicy policy{path, read_file(kCurrentFolder, file.path)};
+  const std::string record =
+      join(join(place.state_folder.path, kTrustFolder), record_of(parent_of(path)));
   if (const std::optional<std::string> hash = try_read_link(kCurrentFolder, record)) {
     policy.trust = *hash == sha256_hex(policy.content) ? ProjectPolicy::Trust::given
                                                        : ProjectPolicy::Trust::outdated;
   }
   return policy;
+}
+
+}  // namespace
+
+std::optional<ProjectPolicy> find_project_policy(const Place& place) {
+  const std::string path = join(place.workspace.path, kProjectPolicyName);
+  if (!try_stat(kCurrentFolder, path) && errno == ENOENT) return std::nullopt;
+  return read_policy(path, place);
 }
 
 std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
@@ -44,7 +46,7 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
     if (!status ||
         (status->st_uid != place.caller.ids.uid && status->st_uid != place.workspace.status.st_uid))
       continue;
-    found.push_back({path, read_policy(path, place)});
+    found.push_back(read_policy(path, place));
   }
   return found;
 }
@@ -58,6 +60,6 @@ bool needs_no_trust(const Assignment& assignment, const Policy& base) {
          std::ranges::count(names, "**") <= 1;
 }
 
-std::string trust_record(const Place& place) { return sha256_hex(place.workspace.path); }
+std::string trust_record(const Place& place) { return record_of(place.workspace.path); }
 
 }  // namespace cordon

@@ -42,8 +42,8 @@ struct Check {
   std::function<std::optional<Ruling>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
-  FdRef event = -1;                         // makes it due at once
-  std::function<Clock::duration()> pace{};  // for a period that varies
+  FdRef event = -1;                       // makes it due at once
+  std::function<Clock::duration()> pace;  // for a period that varies
 };
 
 bool by_watchdog(const std::optional<Limit>& limit) {
