@@ -191,7 +191,9 @@ class RootBuilder {
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnlyMount, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
-        attach_mount(lower, folder_at("/lower"), "", mount.source);
+        // A layer must be attached somewhere. This one is covered, or goes with the first root.
+        attach_mount(lower, folder_at(mount.target == "/" ? "/lower" : mount.target), "",
+                     mount.source);
       }
       Fd overlay = make_overlay(lower, {}, plan_.image.value().storage);
       image_top_ = mount.target;

@@ -342,6 +342,8 @@ class Run {
   // It is in no diff, so it would go unseen with a sandbox that has no change.
   void keep_what_is_beside() {
     constexpr size_t kMostNamed = 3;
+    // A client of the server works in the home on purpose, and fetches its files itself.
+    if (!request_.policy.home_alias.empty()) return;
     std::vector<std::string> left = find_left_beside(result_.plan, started_ - kFileClockLag);
     if (left.empty()) return;
     const Plan& plan = result_.plan;
