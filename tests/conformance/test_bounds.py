@@ -58,7 +58,12 @@ borrow(globals(), "test_beside_workspace", never="moves-paths far")
 borrow(
     globals(),
     "test_runaway",
-    {"daemon far moves-paths": "it_fills last_inode is_stopped_too goes_on"},
+    {
+        "daemon far moves-paths": "it_fills last_inode is_stopped_too goes_on",
+        "no-real-writes": "it_fills",
+        # Under emulation, these start too many processes.
+        "machine": "it_fills last_inode is_stopped_too",
+    },
 )
 
 

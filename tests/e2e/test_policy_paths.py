@@ -57,7 +57,11 @@ def test_hidden_files_are_unreadable_and_leave_no_placeholder(box, workspace_mod
     box.link("alias", "real")
     box.link("dangling", "nowhere")
     flags = ["--mode", workspace_mode, "--ro", box.outside]
-    for pattern in (".env", "keys/", "*.pem", "alias", "dangling", "absent", box.outside / "tok*"):
+    links = ["alias", "dangling"]
+    if workspace_mode == "direct" and box.backend in ("docker", "podman", "nspawn"):
+        box.run("true", *flags, "--hide", "alias").refused("replacing the link", "its target")
+        links = ["real"]
+    for pattern in (".env", "keys/", "*.pem", *links, "absent", box.outside / "tok*"):
         flags += ["--hide", pattern]
     snoop = f"grep -rs made-up . {box.outside} | wc -l"
     assert box.run(snoop, *flags[:4]).ok() == "6\n"
