@@ -14,6 +14,7 @@
 #include "policy/units.h"
 #include "sandbox/limits/meter.h"
 #include "sys/codec.h"
+#include "sys/memory.h"
 #include "sys/signals.h"
 #include "sys/text.h"
 #include "sys/tree.h"
@@ -188,6 +189,8 @@ class Watchdog::Watcher {
   }
 
   std::optional<Ruling> run() {
+    IdleRelease idle;
+    idle.after(20ms);
     for (bool ended = false; !ended;) {
       Poller poller;
       poller.watch(guest_.pidfd(), POLLIN, [&] { ended = true; });
@@ -196,7 +199,7 @@ class Watchdog::Watcher {
         if (check.event.get() >= 0) poller.watch(check.event, POLLIN, [&] { check.due = {}; });
       }
       const auto next = std::ranges::min_element(checks_, {}, &Check::due);
-      poller.wait(next != checks_.end() ? std::optional(next->due) : std::nullopt);
+      idle.wait(poller, next != checks_.end() ? std::optional(next->due) : std::nullopt);
       if (alarm_ != nullptr && alarm_->has_rung()) return out_of_memory(*limits_.memory);
       for (Check& check : checks_) {
         const Clock::time_point start = Clock::now();
@@ -310,7 +313,7 @@ void Watchdog::watch(Poller& poller) {
   // A sandbox without a process writes nothing, and is not woken.
   if (free_space_ && !is_timer_set_ && (!plan_.is_detached || may_have_children(guest_.pid()))) {
     Clock::duration delay = free_space_->time_to_next_look();
-    if (!plan_.is_detached) delay = std::min<Clock::duration>(delay, 100ms);
+    if (!plan_.is_detached) delay = std::min<Clock::duration>(delay, 50ms);
     const itimerspec once{.it_value = {delay / 1s, (delay % 1s) / 1ns}};
     check(timerfd_settime(timer_.get(), 0, &once, nullptr), "set a timer");
     is_timer_set_ = true;
