@@ -6,11 +6,11 @@
 #include <array>
 #include <chrono>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/hash.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

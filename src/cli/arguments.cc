@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "cli/output.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

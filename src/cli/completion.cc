@@ -5,10 +5,10 @@
 #include "cli/commands.h"
 #include "plan/host/place.h"
 #include "policy/profiles.h"
-#include "sandbox/backends.h"
-#include "sandbox/images.h"
-#include "sandbox/state/state_folder.h"
-#include "sys/text.h"
+#include "backend/registry.h"
+#include "runtime/images.h"
+#include "state/state_folder.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

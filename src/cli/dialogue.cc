@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "cli/output.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/signals.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

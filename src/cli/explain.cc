@@ -4,10 +4,10 @@
 
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

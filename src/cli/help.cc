@@ -1,6 +1,6 @@
 #include "cli/help.h"
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

@@ -6,8 +6,8 @@
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
 #include "policy/settings.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

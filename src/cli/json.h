@@ -6,12 +6,12 @@
 
 #include "image/store.h"
 #include "plan/why.h"
-#include "sandbox/advice.h"
-#include "sandbox/doctor.h"
-#include "sandbox/housekeeping.h"
-#include "sandbox/run.h"
-#include "sandbox/sandbox.h"
-#include "sandbox/state/logs.h"
+#include "ops/advise.h"
+#include "ops/doctor.h"
+#include "ops/housekeeping.h"
+#include "runtime/run.h"
+#include "ops/sandbox.h"
+#include "state/logs.h"
 #include "verify/comparison.h"
 
 namespace cordon {

@@ -1,8 +1,8 @@
 #include "cli/log_text.h"
 
-#include "plan/gateway_setup.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "protocol/gateway_setup.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

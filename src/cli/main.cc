@@ -1,13 +1,13 @@
 #include <malloc.h>
 
-#include "channel/outcome.h"
+#include "protocol/outcome.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/output.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/fd.h"
 #include "sys/signals.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "cli/output.h"
 #include "policy/units.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plan/network_plan.h"
-#include "sandbox/supervisor/incidents.h"
+#include "supervisor/incidents.h"
 
 namespace cordon {
 

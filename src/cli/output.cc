@@ -4,10 +4,10 @@
 
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/fd.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sandbox/sandbox.h"
+#include "ops/sandbox.h"
 #include "workspace/patch.h"
 
 namespace cordon {

@@ -8,8 +8,8 @@
 #include "cli/dialogue.h"
 #include "cli/output.h"
 #include "policy/settings.h"
-#include "sandbox/image_choice.h"
-#include "sandbox/state/kept_options.h"
+#include "runtime/image_choice.h"
+#include "state/kept_options.h"
 
 namespace cordon {
 

@@ -3,7 +3,7 @@
 
 #include "cli/arguments.h"
 #include "plan/layers/layers.h"
-#include "sandbox/run.h"
+#include "runtime/run.h"
 
 namespace cordon {
 

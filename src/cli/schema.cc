@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "policy/settings.h"
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "cli/output.h"
 #include "plan/host/place.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "workspace/git/refs.h"
 #include "workspace/patch.h"
 

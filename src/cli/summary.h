@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sandbox/run.h"
+#include "runtime/run.h"
 
 namespace cordon {
 

@@ -4,9 +4,9 @@
 
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "sys/error.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 

@@ -1,8 +1,8 @@
 #include "cli/target.h"
 
 #include "cli/output.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 

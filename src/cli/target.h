@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "cli/arguments.h"
-#include "sandbox/sandbox.h"
+#include "ops/sandbox.h"
 
 namespace cordon {
 

@@ -21,9 +21,9 @@
 #include "confine/filter.h"
 #include "confine/syscall_rules.h"
 #include "confine/traced_calls.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

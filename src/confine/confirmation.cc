@@ -8,7 +8,7 @@
 #include "confine/mount_check.h"
 #include "confine/places.h"
 #include "sys/cgroup.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

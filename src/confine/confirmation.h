@@ -2,7 +2,7 @@
 // to. So Cordon looks at the result.
 #pragma once
 
-#include "confine/layout.h"
+#include "backend/engine/layout.h"
 
 namespace cordon {
 

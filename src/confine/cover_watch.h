@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 #include "confine/places.h"
 #include "sys/signals.h"
 

@@ -7,8 +7,8 @@
 #include "plan/plan.h"
 #include "sys/files.h"
 #include "sys/mount.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

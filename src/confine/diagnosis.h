@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

@@ -17,7 +17,7 @@
 #include <atomic>
 #include <thread>
 
-#include "channel/messages.h"
+#include "protocol/messages.h"
 #include "confine/confirmation.h"
 #include "confine/diagnosis.h"
 #include "confine/filter.h"

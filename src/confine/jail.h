@@ -2,7 +2,7 @@
 // only those for users and mounts.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

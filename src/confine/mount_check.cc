@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/resolve.h"
 
 namespace cordon {

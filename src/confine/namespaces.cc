@@ -9,7 +9,7 @@
 
 #include <cstring>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/process.h"
 
 namespace cordon {

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/mount.h"
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

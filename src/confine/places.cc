@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdio>
 
-#include "channel/messages.h"
-#include "sys/path.h"
+#include "protocol/messages.h"
+#include "base/path.h"
 #include "sys/tree.h"
 
 namespace cordon {

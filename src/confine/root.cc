@@ -9,8 +9,8 @@
 #include "confine/overlay.h"
 #include "confine/places.h"
 #include "sys/mount.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/fd.h"
 #include "sys/landlock.h"
 

@@ -1,7 +1,7 @@
 #include "confine/setup.h"
 
-#include "sys/codec.h"
-#include "sys/text.h"
+#include "base/codec.h"
+#include "base/text.h"
 
 namespace cordon {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "channel/messages.h"
+#include "protocol/messages.h"
 #include "confine/mount_check.h"
 #include "plan/plan.h"
 #include "sys/landlock.h"

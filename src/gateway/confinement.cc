@@ -6,7 +6,7 @@
 
 #include "confine/filter.h"
 #include "sys/capabilities.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
 
 namespace cordon {

@@ -4,9 +4,9 @@
 
 #include "gateway/refusal.h"
 #include "policy/address_kind.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <optional>
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 #include "gateway/stream.h"
-#include "plan/gateway_setup.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 

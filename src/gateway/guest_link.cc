@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 #include "gateway/task.h"
 #include "policy/host.h"
 

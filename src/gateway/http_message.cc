@@ -6,7 +6,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "gateway/opening.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

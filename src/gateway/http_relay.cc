@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gateway/request_check.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

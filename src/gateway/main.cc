@@ -5,7 +5,7 @@
 
 #include "gateway/confinement.h"
 #include "gateway/gateway.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/signals.h"
 
 namespace cordon {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "gateway/http_message.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 

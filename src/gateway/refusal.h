@@ -4,7 +4,7 @@
 #include <exception>
 #include <string>
 
-#include "plan/gateway_setup.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "gateway/refusal.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

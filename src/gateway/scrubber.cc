@@ -4,8 +4,8 @@
 #include <cctype>
 #include <utility>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

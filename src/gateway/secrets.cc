@@ -5,7 +5,7 @@
 #include <cctype>
 #include <set>
 
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

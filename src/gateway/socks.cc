@@ -1,6 +1,6 @@
 #include "gateway/socks.h"
 
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
 
 namespace cordon {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "gateway/task.h"
-#include "plan/gateway_setup.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 

@@ -9,7 +9,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <set>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -6,7 +6,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "plan/gateway_setup.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 

@@ -9,7 +9,7 @@
 
 #include "confine/attribute_calls.h"
 #include "guest/tracing.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 
 namespace cordon {

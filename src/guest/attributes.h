@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/seccomp.h"
 
 namespace cordon {

@@ -7,7 +7,7 @@
 
 #include "guest/connects.h"
 #include "guest/dns.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 

@@ -10,8 +10,8 @@
 #include <map>
 #include <set>
 
-#include "channel/messages.h"
-#include "channel/tunnels.h"
+#include "protocol/messages.h"
+#include "protocol/tunnels.h"
 #include "guest/stand_ins.h"
 #include "policy/access.h"
 #include "sys/poller.h"

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 #include "sys/socket.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "sys/address.h"
+#include "base/address.h"
 #include "sys/seccomp.h"
 
 namespace cordon {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "sys/address.h"
+#include "base/address.h"
 
 namespace cordon {
 

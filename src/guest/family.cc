@@ -7,14 +7,14 @@
 #include <algorithm>
 #include <map>
 
-#include "channel/frozen.h"
-#include "channel/messages.h"
-#include "sys/error.h"
+#include "protocol/frozen.h"
+#include "protocol/messages.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/landlock.h"
 #include "sys/proc.h"
 #include "sys/signals.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

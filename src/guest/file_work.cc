@@ -8,15 +8,15 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "channel/messages.h"
+#include "protocol/messages.h"
 #include "guest/watching.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/files.h"
-#include "sys/parcel.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "protocol/parcel.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

@@ -6,9 +6,9 @@
 #include <list>
 #include <map>
 
-#include "channel/bridge.h"
-#include "channel/channel.h"
-#include "channel/streams.h"
+#include "protocol/bridge.h"
+#include "protocol/channel.h"
+#include "protocol/streams.h"
 #include "guest/attributes.h"
 #include "guest/capture.h"
 #include "guest/exit_grace.h"

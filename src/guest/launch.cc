@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/process.h"
 
 namespace cordon {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "channel/messages.h"
+#include "protocol/messages.h"
 #include "sys/fd.h"
 
 namespace cordon {

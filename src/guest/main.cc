@@ -13,7 +13,7 @@
 #include "guest/guest.h"
 #include "guest/relay.h"
 #include "sys/capabilities.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 

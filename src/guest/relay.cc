@@ -6,13 +6,13 @@
 #include <array>
 #include <thread>
 
-#include "channel/messages.h"
-#include "sys/error.h"
+#include "protocol/messages.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 

@@ -8,9 +8,9 @@
 #include <climits>
 #include <cstdio>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/tree.h"
 
 namespace cordon {

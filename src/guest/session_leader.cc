@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/poller.h"
 #include "sys/process.h"
 #include "sys/signals.h"

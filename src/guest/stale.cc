@@ -7,7 +7,7 @@
 #include "guest/tracing.h"
 #include "sys/files.h"
 #include "sys/proc.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,6 +1,6 @@
 #include "guest/stand_ins.h"
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 
 namespace cordon {
 namespace {

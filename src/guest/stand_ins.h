@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "sys/address.h"
+#include "base/address.h"
 
 namespace cordon {
 

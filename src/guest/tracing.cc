@@ -9,8 +9,8 @@
 
 #include "confine/filter.h"
 #include "confine/traced_calls.h"
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/resolve.h"
 
 namespace cordon {

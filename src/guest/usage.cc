@@ -4,9 +4,9 @@
 
 #include "guest/family.h"
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/proc.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // What the sandbox's processes use, as its own /proc has it.
 #pragma once
 
-#include "channel/messages.h"
+#include "protocol/messages.h"
 
 namespace cordon {
 

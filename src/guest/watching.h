@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "channel/file_work.h"
+#include "protocol/file_work.h"
 
 namespace cordon {
 

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "sys/record.h"
+#include "base/record.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -2,9 +2,9 @@
 #include <cstdio>
 
 #include "cli/commands.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "mcp/tools.h"
-#include "sandbox/file_job.h"
-#include "sys/text.h"
+#include "client/file_job.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,5 +1,5 @@
 #include "mcp/tools.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // The Model Context Protocol's messages for one client, whatever carries them.
 #pragma once
 
-#include "mcp/json.h"
+#include "base/json.h"
 #include "mcp/workbench.h"
 
 namespace cordon {

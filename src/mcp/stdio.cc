@@ -8,7 +8,7 @@
 
 #include "mcp/session.h"
 #include "sys/signals.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

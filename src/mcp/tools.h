@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "mcp/json.h"
+#include "base/json.h"
 #include "mcp/workbench.h"
 
 namespace cordon {

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "mcp/excerpt.h"
-#include "sandbox/job.h"
-#include "sandbox/steward.h"
+#include "client/job.h"
+#include "client/steward.h"
 
 namespace cordon {
 

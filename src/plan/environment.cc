@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

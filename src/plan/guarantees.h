@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "policy/policy.h"
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

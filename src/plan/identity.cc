@@ -4,8 +4,8 @@
 
 #include "plan/host/facts.h"
 #include "plan/plan.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "plan/view.h"
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 #include "plan/host/facts.h"
 #include "plan/plan.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -12,9 +12,9 @@
 #include "plan/identity.h"
 #include "plan/view.h"
 #include "policy/units.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 #include "plan/git_files.h"
 #include "plan/kernel_view.h"
 #include "plan/pins.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

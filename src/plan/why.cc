@@ -5,8 +5,8 @@
 #include "plan/host/hidden.h"
 #include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "sys/address.h"
+#include "base/address.h"
 
 namespace cordon {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

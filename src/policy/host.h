@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "sys/address.h"
+#include "base/address.h"
 
 namespace cordon {
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "policy/settings.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,7 +6,7 @@
 #include "policy/plain_text.h"
 #include "policy/settings.h"
 #include "policy/toml.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

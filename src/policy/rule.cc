@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "policy/address_kind.h"
-#include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <cstdint>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

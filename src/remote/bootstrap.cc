@@ -4,7 +4,7 @@
 
 #include "plan/host/facts.h"
 #include "remote/far_messages.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {

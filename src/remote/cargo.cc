@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "confine/places.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/hash.h"
+#include "base/text.h"
 #include "workspace/copy.h"
 
 namespace cordon {

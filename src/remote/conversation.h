@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/fd.h"
 
 namespace cordon {

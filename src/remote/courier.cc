@@ -7,13 +7,13 @@
 
 #include <algorithm>
 
-#include "channel/frame.h"
-#include "confine/layout.h"
+#include "protocol/frame.h"
+#include "backend/engine/layout.h"
 #include "remote/cargo.h"
 #include "remote/link.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
-#include "sys/record.h"
+#include "base/record.h"
 #include "sys/signals.h"
 #include "sys/tree.h"
 

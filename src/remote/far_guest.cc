@@ -7,7 +7,7 @@
 #include "remote/cargo.h"
 #include "remote/courier.h"
 #include "sys/packets.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "channel/messages.h"
-#include "confine/backend.h"
+#include "protocol/messages.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "sys/codec.h"
+#include "base/codec.h"
 
 namespace cordon {
 namespace {

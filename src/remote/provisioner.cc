@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "remote/transfer.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/stamp.h"

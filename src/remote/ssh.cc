@@ -1,11 +1,11 @@
 #include "remote/ssh.h"
 
-#include "confine/leftover.h"
+#include "backend/engine/leftover.h"
 #include "remote/bootstrap.h"
 #include "remote/cargo.h"
-#include "sys/error.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

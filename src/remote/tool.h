@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "confine/container.h"
+#include "backend/engine/container.h"
 
 namespace cordon {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/tree.h"
 #include "workspace/tree_reader.h"
 

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 

@@ -4,8 +4,8 @@
 
 #include <list>
 
-#include "mcp/json.h"
-#include "sandbox/job.h"
+#include "base/json.h"
+#include "client/job.h"
 
 namespace cordon {
 

@@ -1,6 +1,6 @@
 // The code interpreter: /execute and /contexts.
 #include "serve/routes.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

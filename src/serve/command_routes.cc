@@ -3,7 +3,7 @@
 
 #include "serve/routes.h"
 #include "serve/rpc.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

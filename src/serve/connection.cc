@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/socket.h"
 
 namespace cordon {

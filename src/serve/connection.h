@@ -5,7 +5,7 @@
 #include <string>
 
 #include "gateway/tls.h"
-#include "sandbox/job.h"
+#include "client/job.h"
 
 namespace cordon {
 

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "sandbox/file_job.h"
+#include "client/file_job.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

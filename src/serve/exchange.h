@@ -4,9 +4,9 @@
 #include <map>
 
 #include "gateway/http_message.h"
-#include "mcp/json.h"
+#include "base/json.h"
 #include "policy/request_path.h"
-#include "sandbox/job.h"
+#include "client/job.h"
 #include "serve/connection.h"
 
 namespace cordon {

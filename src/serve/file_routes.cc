@@ -1,14 +1,14 @@
 // A sandbox's files: /files, and the service filesystem.Filesystem.
 #include <array>
 
-#include "sandbox/file_job.h"
+#include "client/file_job.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "serve/lease_record.h"
-#include "sys/path.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "sandbox/service.h"
+#include "protocol/service.h"
 #include "serve/broadcast.h"
 #include "serve/guards.h"
 #include "serve/kernels.h"

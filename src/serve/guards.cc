@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "policy/host.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/hash.h"
+#include "base/text.h"
 
 namespace cordon {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "serve/exchange.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

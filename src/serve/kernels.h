@@ -1,8 +1,8 @@
 // A sandbox's code contexts. Each is interpreter.py, running inside.
 #pragma once
 
-#include "mcp/json.h"
-#include "sandbox/job.h"
+#include "base/json.h"
+#include "client/job.h"
 
 namespace cordon {
 

@@ -4,7 +4,7 @@
 
 #include "plan/host/caller.h"
 #include "serve/exchange.h"
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

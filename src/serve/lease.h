@@ -1,8 +1,8 @@
 // What the server knows of one sandbox or snapshot. It is stored, so that a restart finds it.
 #pragma once
 
-#include "mcp/json.h"
-#include "sandbox/steward.h"
+#include "base/json.h"
+#include "client/steward.h"
 
 namespace cordon {
 

@@ -1,6 +1,6 @@
 #include "serve/lease_record.h"
 
-#include "sys/record.h"
+#include "base/record.h"
 
 namespace cordon {
 namespace {

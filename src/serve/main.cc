@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "serve/server.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <ctime>
 
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

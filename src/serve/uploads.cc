@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "serve/exchange.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <array>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 

@@ -9,8 +9,8 @@
 #include <array>
 #include <climits>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "sys/abi.h"
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

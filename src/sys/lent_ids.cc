@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

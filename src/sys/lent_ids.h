@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 
 namespace cordon {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 
 namespace cordon {

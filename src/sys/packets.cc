@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

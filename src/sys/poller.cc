@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

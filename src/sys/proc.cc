@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/signals.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 

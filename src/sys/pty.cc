@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 
 namespace cordon {

@@ -12,7 +12,7 @@
 #include <climits>
 
 #include "sys/abi.h"
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

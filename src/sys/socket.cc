@@ -9,7 +9,7 @@
 
 #include <memory>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/seccomp.h"
 
 namespace cordon {

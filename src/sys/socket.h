@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "sys/address.h"
+#include "base/address.h"
 #include "sys/fd.h"
 
 namespace cordon {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 
 namespace cordon {
 

@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "channel/outcome.h"
+#include "protocol/outcome.h"
 #include "plan/plan.h"
 #include "verify/decoys.h"
 

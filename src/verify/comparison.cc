@@ -4,7 +4,7 @@
 
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
-#include "sandbox/doctor.h"
+#include "ops/doctor.h"
 #include "verify/decoys.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"

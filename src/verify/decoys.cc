@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "plan/host/facts.h"
-#include "sandbox/state/state_folder.h"
-#include "sys/error.h"
-#include "sys/path.h"
+#include "state/state_folder.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/resolve.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
-#include "verify/probe/protocol.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 namespace {

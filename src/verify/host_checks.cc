@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 #include "policy/units.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "verify/checks.h"
-#include "verify/probe/protocol.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 namespace {

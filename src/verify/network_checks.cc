@@ -2,12 +2,12 @@
 // up, and only a rule stands between a request and a decoy server.
 #include <sys/socket.h>
 
-#include "channel/tunnels.h"
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "protocol/tunnels.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "verify/checks.h"
-#include "verify/probe/protocol.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 namespace {

@@ -7,11 +7,11 @@
 
 #include <array>
 
-#include "sandbox/run.h"
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
-#include "verify/probe/protocol.h"
+#include "runtime/run.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/signals.h"
 #include "verify/checks.h"
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/socket.h"
-#include "verify/probe/protocol.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 

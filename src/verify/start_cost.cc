@@ -6,13 +6,13 @@
 #include <array>
 #include <set>
 
-#include "sandbox/run.h"
+#include "runtime/run.h"
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/poller.h"
 #include "sys/proc.h"
-#include "sys/text.h"
-#include "verify/probe/protocol.h"
+#include "base/text.h"
+#include "protocol/probe.h"
 #include "verify/probe_run.h"
 
 namespace cordon {

@@ -6,8 +6,8 @@
 
 #include "image/store.h"
 #include "plan/host/place.h"
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/process.h"
 
 namespace cordon {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "sandbox/backends.h"
-#include "sandbox/run.h"
-#include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "backend/registry.h"
+#include "runtime/run.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
 

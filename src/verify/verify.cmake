@@ -1,4 +1,4 @@
-add_layer(verify sandbox)
+add_layer(verify ops)
 target_link_libraries(cli PUBLIC verify)
 if(NOT CORDON_SANITIZE)
   # Static, because it must run in any image.

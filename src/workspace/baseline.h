@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "sys/path.h"
+#include "base/path.h"
 #include "workspace/stamp.h"
 
 namespace cordon {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/text.h"
+#include "base/text.h"
 #include "workspace/git/ignore.h"
 #include "workspace/git/index.h"
 #include "workspace/git/layout.h"

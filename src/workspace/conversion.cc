@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/scan.h"

@@ -10,9 +10,9 @@
 // Last, as it clashes with the C library's headers otherwise.
 #include <linux/fs.h>
 
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -5,9 +5,9 @@
 
 #include <cstdio>
 
-#include "sys/error.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -6,9 +6,9 @@
 #include <array>
 #include <memory>
 
-#include "sys/error.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
 #include "workspace/line_diff.h"
 
 namespace cordon {

@@ -1,6 +1,6 @@
 #include "workspace/records.h"
 
-#include "sys/record.h"
+#include "base/record.h"
 
 namespace cordon {
 namespace {

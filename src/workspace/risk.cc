@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

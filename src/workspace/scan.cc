@@ -2,7 +2,7 @@
 
 #include <sys/xattr.h>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/tree.h"
 #include "workspace/git/index.h"
 #include "workspace/records.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "sys/record.h"
+#include "base/record.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/git/index.h"

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "sys/files.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/mount.h"
 #include "sys/tree.h"
 #include "workspace/git/index.h"

@@ -7,8 +7,8 @@
 #include <map>
 #include <ranges>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/records.h"

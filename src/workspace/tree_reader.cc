@@ -5,8 +5,8 @@
 #include <array>
 #include <memory>
 
-#include "sys/codec.h"
-#include "sys/path.h"
+#include "base/codec.h"
+#include "base/path.h"
 #include "sys/tree.h"
 
 namespace cordon {

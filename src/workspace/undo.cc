@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "workspace/copy.h"
 #include "workspace/snapshot.h"
 

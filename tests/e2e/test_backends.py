@@ -220,7 +220,7 @@ def test_no_code_outside_its_folder_and_the_table_names_a_backend():
     # The others are an engine's namespaces, a program's or a field's name, and the default's name.
     others = {
         ("cli/json.cc", "landlock"),
-        ("sandbox/doctor.cc", "landlock"),
+        ("ops/doctor.cc", "landlock"),
         ("policy/policy.h", "namespace"),
         ("backend/containerd/containerd_backend.cc", "namespace"),
         ("backend/kubernetes/cluster.cc", "namespace"),
@@ -228,4 +228,4 @@ def test_no_code_outside_its_folder_and_the_table_names_a_backend():
         ("backend/vagrant/vagrant_backend.cc", "ssh"),
         ("remote/ssh.cc", "ssh"),
     }
-    assert found - others == {("sandbox/backends.cc", name) for name in names}
+    assert found - others == {("backend/registry.cc", name) for name in names}

@@ -4,7 +4,7 @@
 
 #include "remote/transfer.h"
 #include "scene.h"
-#include "sys/parcel.h"
+#include "protocol/parcel.h"
 
 namespace cordon::fuzz {
 namespace {

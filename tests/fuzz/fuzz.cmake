@@ -6,7 +6,7 @@ if(CORDON_FUZZ)
   # Whole layers would take three times as long to compile.
   set(parsers
       gateway/http_message gateway/opening gateway/refusal gateway/request_check gateway/scrubber gateway/socks
-      gateway/tls guest/dns image/unpack/manifest image/unpack/root_writer mcp/json
+      gateway/tls guest/dns image/unpack/manifest image/unpack/root_writer
       remote/conversation remote/receiving remote/tree_index
       serve/connection serve/exchange serve/rpc serve/uploads plan/host/caller plan/host/git_settings
       workspace/copy workspace/git/ignore workspace/git/index workspace/git/objects workspace/git/refs
@@ -19,7 +19,7 @@ if(CORDON_FUZZ)
     string(REGEX REPLACE "^src/([^/]+)/.*" "\\1" layer ${parser})
     set_source_files_properties(${parser} PROPERTIES UNITY_GROUP ${layer})
   endforeach()
-  target_link_libraries(fuzzer fuzz-targets policy channel Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY}
+  target_link_libraries(fuzzer fuzz-targets protocol Boost::headers OpenSSL::SSL ${ZLIB_LIBRARY}
                         LibArchive::LibArchive)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

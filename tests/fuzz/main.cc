@@ -2,7 +2,7 @@
 // the corpus, which is the last argument.
 #include <unistd.h>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "target.h"
 

@@ -3,7 +3,7 @@
 
 #include "policy/policy_file.h"
 #include "policy/variables.h"
-#include "sys/glob.h"
+#include "base/glob.h"
 #include "target.h"
 
 namespace cordon::fuzz {

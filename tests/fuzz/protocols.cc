@@ -1,11 +1,11 @@
 // Frames from a guest or another machine, and requests from the server's clients.
 #include <sys/socket.h>
 
-#include "channel/frame.h"
+#include "protocol/frame.h"
 #include "remote/far_messages.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "target.h"
 
 namespace cordon::fuzz {

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/tree.h"
 #include "target.h"
 

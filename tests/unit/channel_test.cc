@@ -1,10 +1,10 @@
 // Both ends of a channel in one process, over a real socket pair.
-#include "channel/channel.h"
+#include "protocol/channel.h"
 
 #include <unistd.h>
 
-#include "channel/frame.h"
-#include "channel/streams.h"
+#include "protocol/frame.h"
+#include "protocol/streams.h"
 #include "support.h"
 
 namespace cordon {

@@ -25,7 +25,7 @@
 #include "confine/syscall_rules.h"
 #include "support.h"
 #include "sys/abi.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

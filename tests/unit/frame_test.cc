@@ -1,10 +1,10 @@
-#include "channel/frame.h"
+#include "protocol/frame.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "support.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 
 namespace cordon {
 namespace {

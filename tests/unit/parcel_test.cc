@@ -1,8 +1,8 @@
 // Streams that a hostile sandbox might send to `cordon cp`.
-#include "sys/parcel.h"
+#include "protocol/parcel.h"
 
 #include "support.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 
 namespace cordon {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/resolve.h"
 #include "sys/tree.h"

@@ -1,5 +1,5 @@
 // Paths, patterns, printable text and the codec: the parts of sys that need no kernel.
-#include "sys/text.h"
+#include "base/text.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -8,9 +8,9 @@
 #include <set>
 
 #include "support.h"
-#include "sys/glob.h"
-#include "sys/path.h"
-#include "sys/record.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/record.h"
 
 namespace cordon {
 namespace {

@@ -8,9 +8,9 @@
 #include <array>
 
 #include "plan/host/facts.h"
-#include "sandbox/run.h"
+#include "runtime/run.h"
 #include "seam.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
 #include "sys/mount.h"
 #include "sys/process.h"

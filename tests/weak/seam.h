@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "sys/text.h"
+#include "base/text.h"
 
 // Defines weak_NAME, which gets every call of `symbol` from another file, and declares real_NAME. A
 // method takes its object as the first parameter. If a signature changes, the link fails; `nm` on

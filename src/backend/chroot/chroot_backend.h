@@ -1,7 +1,7 @@
 // A file tree of its own among the host's processes, for trusted code.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "confine/oci.h"
+#include "backend/engine/oci.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // A container of containerd's, through ctr.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

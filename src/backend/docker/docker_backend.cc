@@ -4,10 +4,10 @@
 
 #include "backend/docker/endpoint.h"
 #include "backend/docker/remote_docker.h"
-#include "confine/oci.h"
-#include "sys/codec.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "backend/engine/oci.h"
+#include "base/codec.h"
+#include "base/hash.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // A Docker container. The files are all binds, so its image holds only the root's links.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

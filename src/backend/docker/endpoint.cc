@@ -1,10 +1,10 @@
 #include "backend/docker/endpoint.h"
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

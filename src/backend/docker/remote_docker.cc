@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "backend/docker/endpoint.h"
-#include "confine/oci.h"
+#include "backend/engine/oci.h"
 #include "remote/bootstrap.h"
 #include "remote/cargo.h"
 #include "remote/far_guest.h"
 #include "remote/ssh.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // The docker backend, where the daemon is on another machine: a pair of containers and a volume.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

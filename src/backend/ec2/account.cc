@@ -4,8 +4,8 @@
 #include <set>
 
 #include "backend/ec2/order.h"
-#include "sys/record.h"
-#include "sys/text.h"
+#include "base/record.h"
+#include "base/text.h"
 
 namespace cordon::ec2 {
 namespace {

@@ -5,9 +5,9 @@
 #include "backend/ec2/account.h"
 #include "backend/ec2/order.h"
 #include "remote/provisioner.h"
-#include "sys/error.h"
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
 
 namespace cordon::ec2 {
 namespace {

@@ -1,7 +1,7 @@
 // An EC2 instance that is made for one run, with the namespace jail on it.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

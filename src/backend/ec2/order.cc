@@ -4,8 +4,8 @@
 
 #include "policy/units.h"
 #include "remote/tool.h"
-#include "sys/address.h"
-#include "sys/text.h"
+#include "base/address.h"
+#include "base/text.h"
 
 namespace cordon::ec2 {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/gvisor/gvisor_backend.h"
 
-#include "confine/oci.h"
+#include "backend/engine/oci.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // gVisor, whose own kernel in user space answers the workload's system calls.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

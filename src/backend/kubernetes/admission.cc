@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/kubernetes/manifests.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {

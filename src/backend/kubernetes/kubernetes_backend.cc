@@ -6,7 +6,7 @@
 #include "remote/bootstrap.h"
 #include "remote/far_guest.h"
 #include "remote/far_messages.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {

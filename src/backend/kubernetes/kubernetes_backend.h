@@ -1,7 +1,7 @@
 // One restricted Pod a sandbox, through the user's kubeconfig.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -6,7 +6,7 @@
 #include "policy/units.h"
 #include "remote/cargo.h"
 #include "remote/far_guest.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {

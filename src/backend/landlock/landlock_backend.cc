@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "backend/landlock/paths.h"
-#include "confine/layout.h"
+#include "backend/engine/layout.h"
 #include "sys/signals.h"
 #include "sys/tree.h"
 

@@ -1,7 +1,7 @@
 // Landlock and seccomp alone, for hosts that forbid namespaces.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

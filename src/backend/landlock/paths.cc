@@ -3,8 +3,8 @@
 #include <set>
 
 #include "confine/places.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

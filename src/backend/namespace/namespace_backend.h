@@ -1,7 +1,7 @@
 // Isolation by the kernel's namespaces, seccomp and Landlock, with no daemon and no privilege.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -5,8 +5,8 @@
 #include <sys/mount.h>
 
 #include "confine/namespaces.h"
-#include "confine/oci.h"
-#include "sys/text.h"
+#include "backend/engine/oci.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -1,7 +1,7 @@
 // A systemd-nspawn container.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -1,6 +1,6 @@
 #include "backend/podman/podman_backend.h"
 
-#include "confine/oci.h"
+#include "backend/engine/oci.h"
 
 namespace cordon {
 namespace {

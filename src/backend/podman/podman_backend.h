@@ -1,7 +1,7 @@
 // A Podman container, with or without root.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -1,7 +1,7 @@
 // Any Linux machine that the user's ssh reaches, with the namespace jail on it.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

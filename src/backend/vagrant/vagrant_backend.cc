@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "remote/provisioner.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <map>
 
-#include "sys/codec.h"
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/codec.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon::vm {
 namespace {

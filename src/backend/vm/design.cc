@@ -7,10 +7,10 @@
 #include <thread>
 
 #include "backend/vm/cache.h"
-#include "backend/vm/orders.h"
+#include "protocol/vm_init.h"
 #include "backend/vm/places.h"
 #include "plan/host/facts.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>

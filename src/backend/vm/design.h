@@ -1,7 +1,7 @@
 // One kind of machine. All sandboxes of a design start from the same snapshot.
 #pragma once
 
-#include "confine/container.h"
+#include "backend/engine/container.h"
 
 namespace cordon::vm {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/vm/design.h"
-#include "backend/vm/orders.h"
+#include "protocol/vm_init.h"
 
 namespace cordon::vm {
 

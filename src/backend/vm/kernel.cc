@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "backend/vm/places.h"
-#include "confine/container.h"
+#include "backend/engine/container.h"
 #include "plan/host/facts.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon::vm {

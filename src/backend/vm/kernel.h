@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/vm/cache.h"
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon::vm {
 

@@ -8,11 +8,11 @@
 #include <thread>
 
 #include "confine/jail.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon::vm {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backend/vm/design.h"
-#include "backend/vm/orders.h"
-#include "channel/channel.h"
+#include "protocol/vm_init.h"
+#include "protocol/channel.h"
 
 namespace cordon::vm {
 

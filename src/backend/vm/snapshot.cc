@@ -9,7 +9,7 @@
 #include "confine/setup.h"
 #include "plan/host/facts.h"
 #include "sys/packets.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon::vm {
 namespace {

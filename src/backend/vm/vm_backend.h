@@ -1,7 +1,7 @@
 // A kernel of the workload's own, in QEMU's microvm, which itself runs in a namespace sandbox.
 #pragma once
 
-#include "confine/backend.h"
+#include "backend/backend.h"
 
 namespace cordon {
 

@@ -5,7 +5,7 @@
 #include "cli/dialogue.h"
 #include "cli/json.h"
 #include "cli/output.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -10,12 +10,12 @@
 #include "plan/host/facts.h"
 #include "policy/settings.h"
 #include "policy/units.h"
-#include "sandbox/sandbox.h"
-#include "sandbox/service.h"
-#include "sys/glob.h"
-#include "sys/hash.h"
+#include "ops/sandbox.h"
+#include "protocol/service.h"
+#include "base/glob.h"
+#include "base/hash.h"
 #include "sys/socket.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

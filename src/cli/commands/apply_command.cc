@@ -7,10 +7,10 @@
 #include "cli/review.h"
 #include "cli/summary.h"
 #include "cli/target.h"
-#include "sandbox/housekeeping.h"
-#include "sandbox/path_filter.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "ops/housekeeping.h"
+#include "ops/path_filter.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/table.h"
 #include "cli/target.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

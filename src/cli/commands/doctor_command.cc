@@ -2,8 +2,8 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "plan/layers/layers.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

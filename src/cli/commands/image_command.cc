@@ -8,8 +8,8 @@
 #include "cli/output.h"
 #include "cli/table.h"
 #include "policy/units.h"
-#include "sandbox/images.h"
-#include "sys/text.h"
+#include "runtime/images.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,8 +6,8 @@
 #include "cli/table.h"
 #include "cli/target.h"
 #include "policy/units.h"
-#include "sandbox/state/logs.h"
-#include "sys/text.h"
+#include "state/logs.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -10,10 +10,10 @@
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "policy/variables.h"
-#include "sandbox/copying.h"
-#include "sandbox/housekeeping.h"
-#include "sandbox/supervisor/supervisor.h"
-#include "sys/text.h"
+#include "ops/copy.h"
+#include "ops/housekeeping.h"
+#include "supervisor/supervisor.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,7 +6,7 @@
 #include "cli/log_text.h"
 #include "cli/output.h"
 #include "cli/target.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

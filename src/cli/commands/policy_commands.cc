@@ -10,8 +10,8 @@
 #include "plan/layers/starter_policy.h"
 #include "policy/policy_file.h"
 #include "policy/settings.h"
-#include "sandbox/state/trust.h"
-#include "sys/text.h"
+#include "state/trust.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

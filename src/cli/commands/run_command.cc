@@ -10,10 +10,10 @@
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/summary.h"
-#include "sandbox/proposal.h"
-#include "sandbox/run.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "ops/learn.h"
+#include "runtime/run.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -9,11 +9,11 @@
 #include "cli/target.h"
 #include "policy/settings.h"
 #include "policy/units.h"
-#include "sandbox/housekeeping.h"
-#include "sandbox/moving.h"
-#include "sandbox/state/checkpoints.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "ops/housekeeping.h"
+#include "ops/move.h"
+#include "state/checkpoints.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -5,8 +5,8 @@
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/table.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "verify/comparison.h"
 
 namespace cordon {

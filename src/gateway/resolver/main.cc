@@ -11,9 +11,9 @@
 #include <semaphore>
 #include <thread>
 
-#include "channel/tunnels.h"
+#include "protocol/tunnels.h"
 #include "policy/host.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/packets.h"
 
 namespace cordon {

@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

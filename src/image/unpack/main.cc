@@ -8,13 +8,13 @@
 
 #include "image/record.h"
 #include "image/unpack/archives.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/landlock.h"
 #include "sys/packets.h"
-#include "sys/record.h"
-#include "sys/text.h"
+#include "base/record.h"
+#include "base/text.h"
 #include "sys/tree.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

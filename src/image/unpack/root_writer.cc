@@ -8,8 +8,8 @@
 #include <climits>
 
 #include "policy/units.h"
-#include "sys/error.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

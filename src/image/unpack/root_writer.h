@@ -7,8 +7,8 @@
 #include <string>
 
 #include "sys/files.h"
-#include "sys/hash.h"
-#include "sys/path.h"
+#include "base/hash.h"
+#include "base/path.h"
 
 struct archive;
 struct archive_entry;

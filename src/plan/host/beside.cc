@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sys/tree.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

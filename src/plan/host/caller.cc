@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

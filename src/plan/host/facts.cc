@@ -10,7 +10,7 @@
 #include "plan/host/policy_files.h"
 #include "plan/host/variable_files.h"
 #include "plan/plan.h"
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/landlock.h"
 #include "sys/tree.h"
 

@@ -6,8 +6,8 @@
 #include "plan/host/caller.h"
 #include "plan/host/entries.h"
 #include "plan/host/git_settings.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

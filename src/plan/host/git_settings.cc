@@ -6,10 +6,10 @@
 #include "plan/host/caller.h"
 #include "policy/plain_text.h"
 #include "sys/files.h"
-#include "sys/glob.h"
-#include "sys/path.h"
+#include "base/glob.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

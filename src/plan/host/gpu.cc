@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "plan/host/caller.h"
-#include "sys/error.h"
-#include "sys/glob.h"
+#include "base/error.h"
+#include "base/glob.h"
 #include "sys/resolve.h"
-#include "sys/text.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {

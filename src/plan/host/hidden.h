@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/resolve.h"
 
 namespace cordon {

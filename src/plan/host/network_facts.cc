@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/process.h"
 #include "sys/socket.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 
 namespace cordon {
 namespace {

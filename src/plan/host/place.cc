@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/wall_clock.h"
+#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {

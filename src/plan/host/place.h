@@ -6,7 +6,7 @@
 #include <string>
 
 #include "plan/host/caller.h"
-#include "sys/path.h"
+#include "base/path.h"
 
 namespace cordon {
 

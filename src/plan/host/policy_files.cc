@@ -8,7 +8,7 @@
 #include "plan/layers/ceiling.h"
 #include "plan/layers/project_policy.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "plan/host/entries.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

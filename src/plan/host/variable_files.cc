@@ -3,8 +3,8 @@
 #include <map>
 
 #include "policy/variables.h"
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 
 namespace cordon {
 

@@ -6,10 +6,10 @@
 #include "plan/host/variable_files.h"
 #include "policy/address_kind.h"
 #include "policy/settings.h"
-#include "sys/error.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

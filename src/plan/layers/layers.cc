@@ -10,11 +10,11 @@
 #include "policy/policy_file.h"
 #include "policy/profiles.h"
 #include "policy/settings.h"
-#include "sys/error.h"
-#include "sys/glob.h"
-#include "sys/path.h"
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/path.h"
 #include "sys/process.h"
-#include "sys/text.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

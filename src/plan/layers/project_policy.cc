@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "policy/settings.h"
-#include "sys/error.h"
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "policy/settings.h"
 #include "sys/files.h"
-#include "sys/glob.h"
-#include "sys/text.h"
+#include "base/glob.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

@@ -17,7 +17,7 @@
 #include <thread>
 #include <utility>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/files.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -25,8 +25,8 @@
 #include "sys/pty.h"
 #include "sys/signals.h"
 #include "sys/socket.h"
-#include "sys/text.h"
-#include "verify/probe/protocol.h"
+#include "base/text.h"
+#include "protocol/probe.h"
 
 namespace cordon {
 namespace {

@@ -1,6 +1,6 @@
 #include "workspace/git/forced_refs.h"
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
 

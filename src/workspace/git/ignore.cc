@@ -3,9 +3,9 @@
 #include <ranges>
 
 #include "policy/plain_text.h"
-#include "sys/glob.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 

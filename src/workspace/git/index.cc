@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "sys/codec.h"
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/codec.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

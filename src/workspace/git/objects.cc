@@ -8,9 +8,9 @@
 #include <memory>
 #include <set>
 
-#include "sys/hash.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "workspace/git/refs.h"
 
 namespace cordon {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "sys/error.h"
+#include "base/error.h"
 #include "sys/tree.h"
 #include "workspace/git/refs.h"
 

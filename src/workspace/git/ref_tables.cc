@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "sys/text.h"
+#include "base/text.h"
 #include "workspace/git/refs.h"
 
 namespace cordon {

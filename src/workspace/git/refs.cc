@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sys/hash.h"
-#include "sys/text.h"
+#include "base/hash.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {

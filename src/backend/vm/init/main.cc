@@ -15,17 +15,17 @@
 
 #include "backend/vm/init/tree.h"
 #include "backend/vm/places.h"
-#include "channel/frame.h"
+#include "protocol/frame.h"
 #include "confine/namespaces.h"
 #include "confine/setup.h"
-#include "sys/codec.h"
+#include "base/codec.h"
 #include "sys/mount.h"
-#include "sys/path.h"
+#include "base/path.h"
 #include "sys/poller.h"
 #include "sys/proc.h"
 #include "sys/process.h"
-#include "sys/text.h"
-#include "sys/wall_clock.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 
 namespace cordon::vm {
 namespace {

@@ -9,8 +9,8 @@
 #include "backend/vm/places.h"
 #include "plan/view.h"
 #include "sys/mount.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/path.h"
+#include "base/text.h"
 
 namespace cordon::vm {
 namespace {

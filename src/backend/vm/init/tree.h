@@ -1,7 +1,7 @@
 // The file tree inside the machine.
 #pragma once
 
-#include "backend/vm/orders.h"
+#include "protocol/vm_init.h"
 
 namespace cordon::vm {
 

@@ -12,9 +12,9 @@
 #include <set>
 
 #include "backend/vm/places.h"
-#include "sys/codec.h"
-#include "sys/path.h"
-#include "sys/text.h"
+#include "base/codec.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon::vm {

@@ -1,0 +1,285 @@
+#include "backend/engine/container.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "confine/confirmation.h"
+#include "confine/namespaces.h"
+#include "confine/places.h"
+#include "confine/setup.h"
+#include "sys/local_socket.h"
+#include "sys/mount.h"
+#include "sys/poller.h"
+#include "sys/signals.h"
+#include "base/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kSocketName = "channel";
+
+// Those that tell an engine where things are. Others may be secrets, or switch off its guards.
+Words engine_variables() {
+  return variables_starting(
+      "PATH= HOME= USER= LOGNAME= TMPDIR= XDG_ DBUS_SESSION_BUS_ADDRESS= DOCKER_API_VERSION= "
+      "DOCKER_CONFIG= CONTAINERS_ STORAGE_");
+}
+
+// As root: each of the host's paths appears with the workload as its owner.
+void mount_shifted(const Plan& plan, const Layout& layout) {
+  check(unshare(CLONE_NEWNS), "make a mount namespace");
+  check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
+  if (getpid() == 1)
+    check(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV, nullptr), "mount /proc");
+  const Fd proc = open_file(kCurrentFolder, "/proc", O_PATH);
+  std::vector<std::pair<Fd, std::string>> trees;
+  for (const auto& [target, bind] : layout.binds) {
+    if (bind.shifted == nullptr) continue;
+    const uint64_t flags =
+        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (bind.writable ? 0 : MOUNT_ATTR_RDONLY);
+    Fd tree = clone_mounts(open_without_links(bind.shifted->source, O_PATH), flags, target);
+    if (!try_shift_owners(
+            tree, make_user_namespace(proc, bind.shifted->shifted_owner.value(), plan.outside)) &&
+        bind.writable)
+      fail_errno("give root's workload {} through an idmapped mount", target);
+    trees.emplace_back(std::move(tree), bind.source);
+  }
+  for (const auto& [tree, place] : trees)
+    attach_mount(tree, open_without_links(place, O_PATH), "", place);
+}
+
+class EngineRun {
+ public:
+  explicit EngineRun(const Plan& plan) : plan_(plan), scratch_(plan.scratch) {}
+  EngineRun(const EngineRun&) = delete;
+  EngineRun& operator=(const EngineRun&) = delete;
+
+  ~EngineRun() {
+    try {
+      listener_.close();
+      const bool has_ended = launcher_ && wait_readable(launcher_.pidfd(), is_up_ ? 30s : 1s);
+      const bool is_clean = !launcher_ || (has_ended && launcher_.wait() == 0);
+      launcher_.end();
+      if (leftover_ && is_clean) leftover_->set_gone();
+      leftover_.reset();
+      remove_tree(kCurrentFolder, scratch_);
+    } catch (const std::exception&) {
+      return;
+    }
+  }
+
+  void start(const Enrol& enrol, const std::function<EngineCommands(const Container&)>& describe,
+             StartedGuest& guest) {
+    const bool is_emulated = plan_.guarantees.emulates_kernel;
+    make_scratch(plan_);
+    Fd input;
+    if (is_emulated) {
+      std::tie(guest.channel, input) = make_socket_pair();
+    } else {
+      listen();
+    }
+    const Container container{
+        plan_,
+        "cordon-" + random_word(8),
+        lay_out(plan_, is_emulated ? "" : join(scratch_, kSocketName)),
+        {kGuestPath, is_emulated ? kGuestInputArgument : kGuestConnectArgument}};
+    commands_ = describe(container);
+    leftover_.emplace(plan_.state_folder, Removal{container.name, commands_.remove, variables_});
+    launch(enrol, container.layout, std::move(input));
+    try {
+      is_emulated ? meet_emulated(guest) : meet(container.layout, guest);
+      instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
+    } catch (const Error& error) {
+      if (was_interrupted_) throw;
+      throw BackendRefused(error.what());
+    }
+    is_up_ = true;
+  }
+
+ private:
+  // Anyone may connect, but only the engine can get past the folder.
+  void listen() {
+    const Fd folder = open_file(kCurrentFolder, scratch_, O_PATH);
+    listener_ = listen_in(folder, kSocketName);
+    check(fchmodat(folder.get(), kSocketName, 0666, 0), "open the guest's socket");
+  }
+
+  // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container. An
+  // emulated kernel has nothing to remove but its processes, and those end with their namespace.
+  void launch(const Enrol& enrol, const Layout& layout, Fd input) {
+    const std::vector<char*> words = c_strings(commands_.run);
+    const std::vector<char*> environment = c_strings(variables_);
+    launcher_ = spawn_process(plan_.guarantees.emulates_kernel ? CLONE_NEWPID : 0, [&] {
+      enrol();
+      setsid();
+      if (!plan_.guarantees.has_daemon) mount_shifted(plan_, layout);
+      if (commands_.prepare) commands_.prepare();
+      if (input) check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
+      input ? static_cast<void>(dup2(input.get(), STDIN_FILENO)) : silence_fd(STDIN_FILENO);
+      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(said_.get(), fd);
+      close_other_fds({});
+      check(chdir("/"), "enter the root folder");
+      reset_signals();
+      exec_program(words.front(), words.data(), environment.data());
+    });
+  }
+
+  void wait_for(FdRef news) {
+    const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
+    const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
+    bool has_news = false;
+    Poller poller;
+    poller.watch(news, POLLIN, [&] { has_news = true; });
+    poller.watch(launcher_.pidfd(), POLLIN, [] {});
+    poller.watch(pending, POLLIN, [this] { was_interrupted_ = true; });
+    const std::string_view engine = name_of(commands_.run.front());
+    if (!poller.wait(Clock::now() + 2min))
+      fail("{} did not start the sandbox within two minutes", engine);
+    if (was_interrupted_) fail("interrupted while {} was starting the sandbox", engine);
+    if (char byte = 0; has_news && (listener_ || recv(news.get(), &byte, 1, MSG_PEEK) > 0)) return;
+    wait_readable(launcher_.pidfd(), 5s);
+    fail("{} says: {}", engine,
+         last_words(read_all(open_file(kCurrentFolder, path_of(said_), O_RDONLY), 1 << 20)));
+  }
+
+  // Until it has its setup, the guest runs nothing and can be looked into.
+  void meet(const Layout& layout, StartedGuest& guest) {
+    wait_for(listener_);
+    guest.channel =
+        Fd(check(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
+    listener_.close();
+    const auto [pid, uid] = peer_of(guest.channel);
+    if (pid == 0)
+      fail("the engine runs its containers where Cordon cannot see them; run Cordon beside it");
+    if (uid != plan_.outside.uid && (uid != 0 || !plan_.caller_is_root))
+      fail(
+          "the engine maps the workload to the user {}, as rootless Docker does, who cannot use "
+          "your files",
+          uid);
+    guest.passes_descriptors = true;
+    guest.process = {pid, Fd(check(syscall(SYS_pidfd_open, pid, 0), "watch the guest"))};
+    guest.root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", pid), O_PATH);
+    confirm_namespaces(pid);
+    confirm_binds(layout, guest.root);
+    if (plan_.guarantees.has_daemon) confirm_no_devices(guest.root);
+    guest.confirmed = confirm_limits(plan_.limits, pid);
+  }
+
+  // The guest is no process of the host's, so the launcher stands for it.
+  void meet_emulated(StartedGuest& guest) {
+    wait_for(guest.channel);
+    std::array<char, 1> greeting{};
+    read_up_to(guest.channel, greeting);
+    if (greeting.front() != '+')
+      guest.warning =
+          "warning: this gVisor is so old that `ls` and job control fail in it; Debian 13's works";
+    guest.process = {0, duplicate(launcher_.pidfd())};
+    guest.confirmed = confirm_limits(plan_.limits, launcher_.pid());
+  }
+
+  [[nodiscard]] GuestSetup setup(const Layout& layout, const ConfirmedLimits& confirmed) const {
+    GuestSetup setup = setup_for(plan_);
+    if (setup.is_emulated || !confirmed.contains("pids")) {
+      setup.most_processes = plan_.limits.all_processes;
+      setup.has_own_users |= !setup.is_emulated;
+    }
+    setup.rules.push_back({"/", Access::list});
+    for (const Mount& mount : plan_.mounts) {
+      if (const std::optional<Access> access = access_for(mount))
+        setup.rules.push_back({mount.target, *access});
+    }
+    ExpectedMounts& expected = setup.mounts;
+    expected.list.push_back({"/", layout.root.writable});
+    for (const auto& [target, bind] : layout.binds)
+      expected.list.push_back({target, bind.writable});
+    const std::vector<MountedFilesystem> hosts = read_mount_table();
+    for (const auto& [target, bind] : layout.binds) {
+      if (!bind.source.empty())
+        expected.add_inherited(target, bind.real_path(), bind.writable, hosts);
+    }
+    std::ranges::copy(commands_.own_mounts, std::back_inserter(expected.list));
+    return setup;
+  }
+
+  const Plan& plan_;
+  std::string scratch_;
+  EngineCommands commands_;
+  Words variables_ = engine_variables();
+  std::optional<Leftover> leftover_;
+  Fd listener_;
+  Fd said_ = make_memory_file();
+  Process launcher_;
+  bool is_up_ = false;
+  bool was_interrupted_ = false;
+};
+
+}  // namespace
+
+// A runtime needs some room of its own to start in. A smaller limit is then not confirmed.
+std::optional<uint64_t> Container::limit(std::string_view controller) const {
+  const std::optional<uint64_t> value = plan.limits.setting_for(controller);
+  const uint64_t least = controller == "pids" ? 16 : controller == "memory" ? 16 << 20 : 0;
+  return value ? std::optional(std::max(*value, least)) : std::nullopt;
+}
+
+Guarantees daemon_guarantees(const char* backend) {
+  return {.backend = backend,
+          .files = true,
+          .processes = true,
+          .privileges = true,
+          .network = true,
+          .secrets = true,
+          .strategies = {Strategy::copy, Strategy::bind},
+          .view = FileView::engine,
+          .has_daemon = true};
+}
+
+StartedGuest start_container(const Plan& plan, const Enrol& enrol,
+                             const std::function<EngineCommands(const Container&)>& describe) {
+  auto run = std::make_shared<EngineRun>(plan);
+  StartedGuest guest{run};
+  run->start(enrol, describe, guest);
+  return guest;
+}
+
+std::optional<std::string> find_engine(const std::string& name, const std::string& workspace) {
+  const std::string all = environment_value("PATH") + ":/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const std::string_view folder : split(all, ':')) {
+    std::optional<std::string> path = find_program(name, std::string(folder));
+    if (path && (workspace == "/" || !is_within(resolve_path(std::string(folder)).path, workspace)))
+      return path;
+  }
+  return std::nullopt;
+}
+
+std::string need_engine(const std::string& name, const Plan& plan) {
+  std::optional<std::string> path = find_engine(name, plan.workspace);
+  if (!path) throw BackendRefused(fmt::format("{} is not installed", name));
+  return *path;
+}
+
+std::optional<std::string> lack_of(const std::string& program, const char* package,
+                                   const Place& place, bool needs_root) {
+  if (needs_root && !place.caller.is_root) return "it needs root";
+  if (find_engine(program, place.workspace.path)) return std::nullopt;
+  return fmt::format("{} is missing; install the package {}", program, package);
+}
+
+std::optional<std::string> silence_at(const std::string& socket) {
+  const Fd folder = try_open(kCurrentFolder, std::string(parent_of(socket)), O_PATH);
+  if (folder && try_connect_in(folder, std::string(name_of(socket)))) return std::nullopt;
+  if (errno == EACCES)
+    return fmt::format("you may not use {}; join the group that owns it", socket);
+  return fmt::format("no daemon answers at {}; start it", socket);
+}
+
+}  // namespace cordon

@@ -1,0 +1,58 @@
+#include "base/path.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace cordon {
+
+std::string join(std::string_view folder, std::string_view name) {
+  std::string path;
+  path.reserve(folder.size() + name.size() + 1);
+  path += folder;
+  if (!folder.empty() && !name.empty() && folder.back() != '/') path += '/';
+  path += name;
+  return path;
+}
+
+std::string_view parent_of(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return {};
+  return path.substr(0, std::max<size_t>(slash, 1));
+}
+
+std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_within(std::string_view path, std::string_view folder) {
+  if (!path.starts_with(folder)) return false;
+  return folder.empty() || folder == "/" || path.size() == folder.size() ||
+         path[folder.size()] == '/';
+}
+
+std::string_view relative_to(std::string_view path, std::string_view folder) {
+  path.remove_prefix(folder.size());
+  if (path.starts_with('/')) path.remove_prefix(1);
+  return path;
+}
+
+std::string normalize(std::string_view path) {
+  std::string clean = "/";
+  for (const std::string_view name : split(path, '/')) {
+    if (name == "..") {
+      clean.resize(parent_of(clean).size());
+    } else if (name != ".") {
+      clean = join(clean, name);
+    }
+  }
+  return clean;
+}
+
+bool PathOrder::operator()(std::string_view left, std::string_view right) const {
+  const auto [a, b] = std::mismatch(left.begin(), left.end(), right.begin(), right.end());
+  if (b == right.end()) return false;
+  if (a == left.end()) return true;
+  const auto rank = [](char byte) { return byte == '/' ? -1 : static_cast<unsigned char>(byte); };
+  return rank(*a) < rank(*b);
+}
+
+}  // namespace cordon

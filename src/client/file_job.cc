@@ -1,0 +1,97 @@
+#include "client/file_job.h"
+
+#include <algorithm>
+
+#include "plan/plan.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLongestErrors = 8 << 10;
+
+Job::Request request_for(std::vector<std::string> words, bool has_input) {
+  for (const std::string& word : words) {
+    if (word.find('\0') != std::string::npos) throw Error("the path holds a NUL", EINVAL);
+  }
+  words.insert(words.begin(), {kGuestPath, kGuestFilesArgument});
+  return {.command = std::move(words), .folder = "/", .has_input = has_input};
+}
+
+}  // namespace
+
+FileJob::FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> words, Tick tick)
+    : is_writing_(words.at(0) == "write"),
+      tick_(std::move(tick)),
+      job_(std::move(live), request_for(std::move(words), is_writing_), tick_) {}
+
+FileJob::~FileJob() {
+  if (!is_writing_) return;
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(10);
+  try {
+    job_.close_input();
+    const auto tick = [&] {
+      if (Clock::now() >= deadline) fail("it takes too long");
+    };
+    while (job_.read(tick)) tick();
+  } catch (const std::exception&) {
+    return;  // it is killed instead
+  }
+}
+
+// Returns false once the work has succeeded.
+bool FileJob::fill() {
+  while (const std::optional<Job::Output> output = job_.read(tick_)) {
+    tick_();
+    if (output->port == Port::output) {
+      unread_ += output->bytes;
+      return true;
+    }
+    errors_ = (errors_ + output->bytes).substr(0, kLongestErrors);
+  }
+  const Outcome outcome = job_.outcome();
+  if (outcome.kind != Outcome::Kind::exited)
+    throw Error(outcome.message.empty() ? "the work was killed" : outcome.message, EINTR);
+  if (outcome.exit_code != 0)
+    throw Error(errors_, outcome.exit_code == kSandboxGone ? EIO : outcome.exit_code);
+  return false;
+}
+
+std::optional<std::string> FileJob::next_record() {
+  constexpr size_t kPrefix = sizeof(uint32_t);
+  for (;;) {
+    const size_t size =
+        unread_.size() < kPrefix ? 0 : Decoder(unread_, "a record").take<uint32_t>();
+    if (size > kLargestFilePiece) fail("the sandbox's answer is malformed");
+    if (unread_.size() >= kPrefix + size) {
+      std::string record = unread_.substr(kPrefix, size);
+      unread_.erase(0, kPrefix + size);
+      return record;
+    }
+    if (!fill()) return std::nullopt;
+  }
+}
+
+std::string FileJob::read() {
+  if (unread_.empty()) fill();
+  return std::exchange(unread_, {});
+}
+
+void FileJob::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::string piece(bytes.substr(0, kLargestFilePiece));
+    bytes.remove_prefix(piece.size());
+    if (job_.write(encoded(piece), tick_)) continue;
+    while (fill()) unread_.clear();
+    fail("the sandbox stopped taking the file");
+  }
+}
+
+// From the last piece on it is seen through, as the old content is being replaced.
+FileInfo FileJob::finish_writing() {
+  job_.write(encoded(std::string()), tick_);
+  FileInfo info = take();
+  is_writing_ = false;
+  return info;
+}
+
+}  // namespace cordon

@@ -1,0 +1,193 @@
+#include "client/job.h"
+
+#include <algorithm>
+
+namespace cordon {
+namespace {
+
+constexpr std::chrono::milliseconds kTick(100);
+constexpr size_t kLargestData = 64 << 10;
+
+}  // namespace
+
+Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& tick)
+    : live_(std::move(live)),
+      id_(live_->welcome_.command),
+      program_(request.command.at(0)),
+      input_(request.terminal ? Port::keyboard : Port::input) {
+  live_->has_job_ = true;
+  live_->on_message_ = [this](const Message& message) { handle(message); };
+  Lock lock(mutex_);
+  if (request.line) vet(lock, *request.line, tick);
+
+  message::Spawn spawn = live_->request_for({request.command, request.folder, request.variables});
+  if (request.terminal) {
+    spawn.wiring.fill(Wiring::terminal);
+    spawn.has_terminal = spawn.foreground = true;
+    spawn.size = *request.terminal;
+    owed_ = {{stream(Port::screen), 0}};
+  } else {
+    spawn.wiring = {request.has_input ? Wiring::stream : Wiring::null, Wiring::stream,
+                    Wiring::stream};
+    owed_ = {{stream(Port::output), 0}, {stream(Port::errors), 0}};
+  }
+  if (request.has_input || request.terminal) credit_ = kStreamWindow;
+  // Linux would refuse it, and a frame could not hold much more.
+  if (encoded(spawn).size() > (2U << 20)) throw Error("the command is too long", E2BIG);
+  send(spawn);
+  wait(
+      lock, [this] { return has_started_ || failure_; }, tick);
+  if (failure_) throw Error(*failure_);
+  if (!has_started_) throw Error("the sandbox ended before the command started", kSandboxGone);
+}
+
+void Job::vet(Lock& lock, const std::string& line, const Tick& tick) {
+  if (line.size() > (2U << 20)) throw Error("the command is too long", E2BIG);
+  send(as_message(Order(order::Vet{line})));
+  wait(
+      lock, [this] { return answer_.has_value(); }, tick);
+  if (!answer_) throw Error("the sandbox ended before the command started", kSandboxGone);
+  if (!answer_->empty()) throw CommandRefused("the command was not run: " + *answer_, EACCES);
+}
+
+// Whichever waiting thread comes first polls for all. It returns too if the connection has ended.
+void Job::wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick) {
+  Channel& channel = live_->channel_;
+  for (auto due = Clock::now() + kTick; !is_ready() && !channel.is_closed();) {
+    if (Clock::now() >= due) {
+      lock.unlock();
+      tick();
+      lock.lock();
+      due = Clock::now() + kTick;
+    } else if (std::exchange(is_polled_, true)) {
+      news_.wait_until(lock, due);
+    } else {
+      pollfd socket{channel.socket().get(),
+                    static_cast<short>(channel.is_flushed() ? POLLIN : POLLIN | POLLOUT), 0};
+      lock.unlock();
+      poll(&socket, 1, kTick.count());
+      lock.lock();
+      is_polled_ = false;
+      news_.notify_all();
+      receive();
+    }
+  }
+}
+
+void Job::receive() {
+  try {
+    Poller poller;
+    live_->channel_.watch(poller);
+    poller.wait(Clock::now());
+  } catch (const Error& error) {
+    ending_ = Outcome{.message = error.what()};
+    live_->channel_.close();
+  }
+  for (const Reply& reply : std::exchange(live_->replies_, {})) {
+    if (const auto* done = std::get_if<reply::Done>(&reply)) answer_ = done->error;
+    if (const auto* incident = std::get_if<Incident>(&reply)) incidents_.add(*incident);
+    if (const auto* end = std::get_if<reply::Ending>(&reply)) ending_ = end->outcome;
+  }
+}
+
+void Job::handle(const Message& message) {
+  if (const auto* data = std::get_if<message::Data>(&message)) {
+    const auto owed = owed_.find(data->stream);
+    if (owed == owed_.end() || data->bytes.empty()) return;
+    owed->second += data->bytes.size();
+    if (owed->second > kStreamWindow) fail("a stream carried more than it had credit for");
+    const auto port = static_cast<Port>(data->stream % kStreamsPerCommand);
+    if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
+    unread_.back().bytes += data->bytes;
+  } else if (const auto* end = std::get_if<message::End>(&message)) {
+    owed_.erase(end->stream);
+  } else if (const auto* credit = std::get_if<message::Credit>(&message)) {
+    if (credit_) credit_ = std::min(*credit_ + credit->bytes, kStreamWindow);
+  } else if (std::holds_alternative<message::Refuse>(message)) {
+    credit_.reset();
+  } else if (const auto* started = std::get_if<message::Started>(&message)) {
+    if (!std::exchange(has_started_, true)) pid_ = started->pid;
+  } else if (const auto* exited = std::get_if<message::Exited>(&message)) {
+    outcome_ = outcome_of(*exited);
+    credit_.reset();
+  } else if (const auto* failure = std::get_if<message::SpawnFailed>(&message)) {
+    outcome_ = outcome_of(*failure, program_);
+    failure_.emplace(outcome_->message, EINVAL);
+  }
+}
+
+void Job::send(const Message& message) {
+  live_->channel_.send(message);
+  live_->channel_.flush();
+}
+
+bool Job::is_running() {
+  const Lock lock(mutex_);
+  if (!is_polled_) receive();
+  return !outcome_ && !live_->channel_.is_closed();
+}
+
+bool Job::is_over() const { return outcome_ && owed_.empty(); }
+
+std::optional<Job::Output> Job::read(const Tick& tick) {
+  Lock lock(mutex_);
+  wait(
+      lock, [this] { return !unread_.empty() || is_over(); }, tick);
+  if (unread_.empty()) return std::nullopt;
+  Output output = std::move(unread_.front());
+  unread_.pop_front();
+  if (const auto owed = owed_.find(stream(output.port)); owed != owed_.end()) {
+    owed->second -= output.bytes.size();
+    send(message::Credit{owed->first, static_cast<uint32_t>(output.bytes.size())});
+  }
+  return output;
+}
+
+bool Job::write(std::string_view bytes, const Tick& tick) {
+  Lock lock(mutex_);
+  const auto has_room = [this] {
+    return !credit_ || (*credit_ > 0 && live_->channel_.backlog() < kStreamWindow);
+  };
+  while (!bytes.empty()) {
+    wait(lock, has_room, tick);
+    if (!credit_ || live_->channel_.is_closed()) return false;
+    const size_t size = std::min({bytes.size(), *credit_, kLargestData});
+    send(message::Data{stream(input_), std::string(bytes.substr(0, size))});
+    *credit_ -= size;
+    bytes.remove_prefix(size);
+  }
+  wait(
+      lock, [this] { return live_->channel_.is_flushed(); }, tick);
+  return true;
+}
+
+void Job::close_input() {
+  const Lock lock(mutex_);
+  if (std::exchange(credit_, std::nullopt)) send(message::End{stream(input_)});
+}
+
+void Job::signal(int number) {
+  const Lock lock(mutex_);
+  send(message::Signal{id_, static_cast<uint8_t>(number), true});
+}
+
+void Job::resize(WindowSize size) {
+  const Lock lock(mutex_);
+  send(message::Resize{id_, size});
+}
+
+Outcome Job::outcome() {
+  const Lock lock(mutex_);
+  if (outcome_ && (!ending_ || outcome_->kind == Outcome::Kind::exited)) return *outcome_;
+  if (ending_ && ending_->kind != Outcome::Kind::signaled) return *ending_;
+  Outcome outcome = outcome_.value_or(Outcome());
+  outcome.message = ending_ ? ending_->message : "the sandbox ended before its command did";
+  return outcome;
+}
+
+Incidents Job::incidents() {
+  const Lock lock(mutex_);
+  return incidents_;
+}
+
+}  // namespace cordon

@@ -1,0 +1,239 @@
+#include "limits/cgroups.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "limits/systemd_scope.h"
+#include "sys/limits.h"
+#include "base/path.h"
+#include "sys/poller.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kBeneath = "workload";
+const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
+  if (controller == "memory") return limits.memory;
+  return controller == "cpu" ? limits.cpus : limits.pids;
+}
+
+bool enforces(const LimitPlan& limits, std::string_view controller, Enforcer enforcer) {
+  const std::optional<Limit>& limit = limit_of(limits, controller);
+  return limit && limit->enforcer == enforcer;
+}
+
+void set(const std::string& folder, const char* file, const auto& value) {
+  write_setting(kCurrentFolder, join(folder, file), fmt::format("{}", value));
+}
+
+bool has(const std::string& folder, const char* file) {
+  return try_stat(kCurrentFolder, join(folder, file)).has_value();
+}
+
+// A cgroup stays busy for a moment after its last process has been killed. An engine or a workload
+// may have made more in it, with any mode.
+void remove_when_empty(FdRef parent, const std::string& name, Clock::time_point deadline) {
+  if (fchmodat(parent.get(), name.c_str(), 0755, 0) < 0 && errno == ENOENT) return;
+  const Fd group = try_open(parent, name, kOpenFolder);
+  for (const FolderEntry& entry : group ? list_folder(group) : std::vector<FolderEntry>()) {
+    if (entry.type == S_IFDIR) remove_when_empty(group, entry.name, deadline);
+  }
+  while (unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) < 0 && errno == EBUSY &&
+         Clock::now() < deadline)
+    usleep(1000);
+}
+
+void remove_when_empty(const std::string& folder) {
+  remove_when_empty(kCurrentFolder, folder, Clock::now() + std::chrono::seconds(30));
+}
+
+void move_back(const std::string& leaf, const std::string& parent) {
+  for (const char* controller : kControllers)
+    set(parent, "cgroup.subtree_control", fmt::format("-{}", controller));
+  const std::string members = read_file(kCurrentFolder, join(leaf, "cgroup.procs"));
+  for (const std::string_view pid : split(members, '\n')) {
+    try {
+      set(parent, "cgroup.procs", pid);
+    } catch (const Error& error) {
+      if (error.code() != ESRCH) throw;
+    }
+  }
+  remove_when_empty(leaf);
+}
+
+}  // namespace
+
+void CgroupRefused::rule_out(CgroupFacts& facts) const {
+  const bool was_there = v1_controller_.empty() ? !std::exchange(facts.v2_controllers, {}).empty()
+                                                : facts.v1_folders.erase(v1_controller_) > 0;
+  if (!was_there) throw Error(what(), code());
+}
+
+// An engine may have removed its cgroup by now, which in v1 counts as one more event.
+bool MemoryAlarm::has_rung() const {
+  if (counter != nullptr) {
+    std::array<char, 512> text{};
+    const ssize_t size = pread(fd.get(), text.data(), text.size(), 0);
+    return size > 0 && keyed_number({text.data(), static_cast<size_t>(size)}, counter) > 0;
+  }
+  eventfd_t count = 0;
+  return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(folder, "memory.oom_control"));
+}
+
+void Cgroups::listen_to(const ConfirmedCgroup& group) {
+  const std::string& folder = group.folder;
+  if (group.is_v2) {
+    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, "oom ",
+              folder};
+    return;
+  }
+  Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+  // A daemon's cgroup may belong to root.
+  if (access(join(folder, "cgroup.event_control").c_str(), W_OK) < 0) {
+    alarm_ = {std::move(control), 0, "oom_kill ", folder};
+    return;
+  }
+  alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor")), POLLIN,
+            nullptr, folder};
+  set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
+}
+
+Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
+    : limits_(limits), is_beneath_(can_mount) {
+  const Group* current = nullptr;
+  try {
+    choose_folders();
+    if (groups_.empty()) return;
+    start_janitor();
+    for (const Group& group : groups_) {
+      current = &group;
+      group.v1_controller.empty() ? set_up_v2(group.folder) : set_up_v1(group);
+      if (is_beneath_) make_folder(kCurrentFolder, join(group.folder, kBeneath), 0755);
+    }
+  } catch (const Error& error) {
+    remove();
+    throw CgroupRefused(error, current != nullptr ? current->v1_controller : "");
+  }
+}
+
+void Cgroups::choose_folders() {
+  const auto uses_v2 = [&](const char* controller) {
+    return enforces(limits_, controller, Enforcer::cgroup_v2);
+  };
+  std::string name;
+  const auto inside = [&](const std::string& parent) {
+    if (name.empty()) name = "cordon-" + random_word(6);
+    return join(parent, name);
+  };
+  if (std::ranges::any_of(kControllers, uses_v2)) {
+    const CgroupFacts& facts = limits_.cgroups;
+    const std::string parent = facts.v2_route == CgroupRoute::systemd
+                                   ? enter_systemd_scope(facts.busctl)
+                                   : facts.v2_folder;
+    groups_.push_back({inside(parent), ""});
+    if (facts.v2_route != CgroupRoute::child) {
+      vacated_ = parent;
+      leaf_ = inside(parent) + "-supervisor";
+    }
+  }
+  for (const char* controller : kControllers) {
+    if (!enforces(limits_, controller, Enforcer::cgroup_v1)) continue;
+    groups_.push_back({inside(limits_.cgroups.v1_folders.at(controller)), controller});
+  }
+}
+
+// The janitor starts before any cgroup exists, and removes them all once this process lets go of
+// it, which a kill does too.
+void Cgroups::start_janitor() {
+  Pipe lifeline = make_pipe();
+  janitor_ = fork_process(0, [&] {
+    detach_helper("cordon-janitor", {lifeline.read.get()});
+    read_all(lifeline.read);
+    for (const Group& group : groups_) remove_when_empty(group.folder);
+    if (!vacated_.empty()) move_back(leaf_, vacated_);
+    return 0;
+  });
+  lifeline_ = std::move(lifeline.write);
+}
+
+void Cgroups::set_up_v2(const std::string& folder) {
+  // A cgroup that hands controllers down may hold no process itself.
+  if (!vacated_.empty()) {
+    make_folder(kCurrentFolder, leaf_, 0755);
+    for (const pid_t pid : {getpid(), janitor_.pid()}) set(leaf_, "cgroup.procs", pid);
+    for (const char* controller : kControllers) {
+      if (!enforces(limits_, controller, Enforcer::cgroup_v2)) continue;
+      set(vacated_, "cgroup.subtree_control", fmt::format("+{}", controller));
+    }
+  }
+  make_folder(kCurrentFolder, folder, 0755);
+  if (is_beneath_) set(folder, "cgroup.max.depth", 16);
+  if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
+    set(folder, "memory.max", limits_.setting_for("memory").value());
+    if (has(folder, "memory.swap.max")) set(folder, "memory.swap.max", 0);
+    listen_to({folder, true});
+  }
+  if (enforces(limits_, "cpu", Enforcer::cgroup_v2)) {
+    set(folder, "cpu.max", fmt::format("{} {}", limits_.setting_for("cpu").value(), kCpuPeriod));
+  }
+  if (enforces(limits_, "pids", Enforcer::cgroup_v2))
+    set(folder, "pids.max", limits_.setting_for("pids").value());
+}
+
+void Cgroups::set_up_v1(const Group& group) {
+  const std::string& folder = group.folder;
+  const uint64_t value = limits_.setting_for(group.v1_controller).value();
+  make_folder(kCurrentFolder, folder, 0755);
+  if (group.v1_controller == "pids") return set(folder, "pids.max", value);
+  if (group.v1_controller == "cpu") {
+    set(folder, "cpu.cfs_period_us", kCpuPeriod);
+    return set(folder, "cpu.cfs_quota_us", value);
+  }
+  set(folder, "memory.limit_in_bytes", value);
+  if (has(folder, "memory.memsw.limit_in_bytes")) {
+    set(folder, "memory.memsw.limit_in_bytes", value);
+  } else {
+    set(folder, "memory.swappiness", 0);
+  }
+  listen_to({folder, false});
+}
+
+void Cgroups::enrol() const {
+  prefer_for_oom_kill();
+  for (const Group& group : groups_) {
+    try {
+      set(is_beneath_ ? join(group.folder, kBeneath) : group.folder, "cgroup.procs", 0);
+    } catch (const Error& error) {
+      throw CgroupRefused(error, group.v1_controller);
+    }
+  }
+}
+
+std::vector<std::pair<const char*, std::string>> Cgroups::limits_met() const {
+  std::vector<std::pair<const char*, std::string>> met;
+  for (const Group& group : groups_) {
+    const auto count = [&](const std::string& file, std::string_view key) {
+      return keyed_number(try_read_file(kCurrentFolder, join(group.folder, file)).value_or(""),
+                          key);
+    };
+    if (const auto refused =
+            std::max(count("pids.events", "max "), count(join(kBeneath, "pids.events"), "max "));
+        refused > 0)
+      met.emplace_back(
+          "pids", fmt::format("a new process or thread was refused {}", count_of(refused, "time")));
+    if (const auto paused = count("cpu.stat", "nr_throttled "); paused > 0)
+      met.emplace_back("cpus", fmt::format("it was held back {}", count_of(paused, "time")));
+  }
+  return met;
+}
+
+void Cgroups::remove() noexcept {
+  lifeline_.close();
+  janitor_.await();
+}
+
+}  // namespace cordon

@@ -1,0 +1,266 @@
+#include "limits/meter.h"
+
+#include <sched.h>
+#include <sys/shm.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "protocol/frozen.h"
+#include "state/state_folder.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "sys/proc.h"
+#include "sys/signals.h"
+#include "base/text.h"
+#include "sys/tree.h"
+#include "base/wall_clock.h"
+
+namespace cordon {
+namespace {
+
+using Identity = std::pair<dev_t, ino_t>;
+
+uint64_t room_of(const Stat& status, int64_t since = 0) {
+  if (nanoseconds(status.st_ctim) < since) return 0;
+  return std::max<uint64_t>(status.st_blocks * S_BLKSIZE, kLeastRoom);
+}
+
+uint64_t room_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0) {
+  const Stat top = stat_of(store);
+  if (!S_ISDIR(top.st_mode)) return room_of(top, since);
+  uint64_t total = 0;
+  walk_tree(open_file(store, ".", kOpenFolder), [&](FdRef folder, const std::string& name,
+                                                    const std::string&, const Stat& status) {
+    const bool is_folder = S_ISDIR(status.st_mode);
+    if (is_folder || status.st_nlink == 1 || linked.emplace(status.st_dev, status.st_ino).second) {
+      total += room_of(status, since);
+    }
+    return is_folder && faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+  });
+  return total;
+}
+
+// A checkpoint shares files with a sandbox, so there a file counts by its share.
+uint64_t share_beneath(FdRef top) {
+  uint64_t total = 0;
+  walk_tree(top,
+            [&](FdRef folder, const std::string& name, const std::string&, const Stat& status) {
+              total += status.st_blocks * S_BLKSIZE /
+                       std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
+              // A subordinate id may own it.
+              return status.st_uid == geteuid() ||
+                     faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+            });
+  return total;
+}
+
+// What the plan lets a command write outside `sandbox`, its own folder.
+uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
+  uint64_t total = 0;
+  std::set<Identity> linked;
+  for (const Mount& mount : plan.mounts) {
+    const bool is_hosts = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::storage;
+    if (!is_hosts || !mount.writable || is_within(mount.source, sandbox)) continue;
+    if (const Fd store = try_open(kCurrentFolder, mount.source, O_PATH))
+      total += room_beneath(store, linked);
+  }
+  return total;
+}
+
+// A process whose first thread has ended shows its memory and descriptors only under the others.
+std::string living_thread(FdRef proc, const std::string& pid) {
+  if (try_read_link(proc, pid + "/exe") || errno != ENOENT) return pid;
+  const Fd threads = try_open(proc, pid + "/task", kOpenFolder);
+  try {
+    for (const FolderEntry& thread : threads ? list_folder(threads) : std::vector<FolderEntry>()) {
+      if (thread.name != pid) return fmt::format("{}/task/{}", pid, thread.name);
+    }
+  } catch (const Error&) {
+    return pid;  // it has just ended
+  }
+  return pid;
+}
+
+// Of the caller's IPC namespace, which the watchdog shares with the sandbox.
+uint64_t system_v_memory() {
+  shm_info info{};
+  if (shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&info)) < 0) return 0;
+  return (info.shm_rss + info.shm_swp) * sysconf(_SC_PAGESIZE);
+}
+
+// Where the host keeps what is written there.
+std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
+  using enum Mount::Kind;
+  if (!mount.writable) return std::nullopt;
+  if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, "upper");
+  if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
+  if (mount.kind == memory && plan.guarantees.view == FileView::rules)
+    return plan.inside_path(mount.target);
+  return mount.kind == storage || mount.kind == host ? std::optional(mount.source) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> stores_of(const Plan& plan) {
+  std::vector<std::string> stores;
+  for (const Mount& mount : plan.mounts) {
+    if (std::optional<std::string> store = store_of(mount, plan))
+      stores.push_back(std::move(*store));
+  }
+  return stores;
+}
+
+uint64_t room_stored(const Plan& plan) {
+  const std::string sandbox = sandbox_path(plan.state_folder, plan.name);
+  uint64_t total = 1 + room_outside(plan, sandbox);
+  for (const char* part : {"home", "trees"}) {
+    if (const Fd top = try_open(kCurrentFolder, join(sandbox, part), kOpenFolder))
+      total += share_beneath(top);
+  }
+  return total;
+}
+
+Meter::Meter(const Plan& plan, const StartedGuest& guest) {
+  const Guarantees& backend = plan.guarantees;
+  Fd root = guest.root ? duplicate(guest.root) : Fd();
+  if (backend.view == FileView::mounts)
+    root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", guest.process.pid()), O_PATH);
+  if (backend.shares_host) {
+    proc_ = open_file(kCurrentFolder, "/proc", kOpenFolder);
+    ancestor_ = guest.process.pid();
+  } else if (root) {
+    proc_ = open_beneath(root, "proc", kOpenFolder);
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Mount::Kind::memory && root && !backend.kernel)
+      memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
+  }
+  for (const std::string& store : stores_of(plan))
+    stores_.push_back(open_without_links(store, O_PATH));
+  // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
+  const bool is_own = backend.view == FileView::mounts;
+  has_own_ipc_ = root && !backend.shares_host && (is_own || plan.caller_is_root);
+  const int namespaces =
+      (has_own_ipc_ ? CLONE_NEWIPC : 0) | (is_own && !plan.caller_is_root ? CLONE_NEWUSER : 0);
+  if (namespaces != 0)
+    check(setns(guest.process.pidfd().get(), namespaces), "join the sandbox to measure it");
+}
+
+std::vector<std::string> Meter::processes() const {
+  return proc_ ? processes_in(proc_, ancestor_) : std::vector<std::string>();
+}
+
+// Anyone may read a process's status, which counts a shared page in full. One that is closed to
+// debuggers may have nothing better.
+Meter::Pages Meter::pages(bool by_shares) const {
+  Pages total;
+  for (const std::string& pid : processes()) {
+    const std::string thread = living_thread(proc_, pid);
+    const auto shares =
+        by_shares ? try_read_file(proc_, join(thread, "smaps_rollup")) : std::nullopt;
+    const std::string status = try_read_file(proc_, join(thread, "status")).value_or("");
+    const auto bytes = [&](std::string_view share, std::string_view whole) {
+      return 1024 * (shares ? keyed_number(*shares, share) : keyed_number(status, whole));
+    };
+    total.own += bytes("Pss_Anon:", "RssAnon:") + bytes("SwapPss:", "VmSwap:") +
+                 1024 * keyed_number(status, "VmPTE:");
+    total.shared += bytes("Pss_Shmem:", "RssShmem:");
+  }
+  return total;
+}
+
+uint64_t Meter::memory_folders() const {
+  constexpr uint64_t kBytesForAnInode = 1024;
+  uint64_t total = 0;
+  for (const Fd& folder : memory_folders_) {
+    struct statfs usage {};
+    check(fstatfs(folder.get(), &usage), "measure a temporary folder");
+    total += (usage.f_blocks - usage.f_bfree) * usage.f_bsize +
+             (usage.f_files - usage.f_ffree) * kBytesForAnInode;
+  }
+  return total;
+}
+
+Meter::Unnamed Meter::unnamed_files() const {
+  Unnamed total;
+  std::set<Identity> seen;
+  for (const std::string& pid : processes()) {
+    const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenFolder);
+    std::vector<FolderEntry> entries;
+    try {
+      if (fds) entries = list_folder(fds);
+    } catch (const Error&) {
+      continue;  // it has just ended
+    }
+    for (const FolderEntry& entry : entries) {
+      Stat status{};
+      if (fstatat(fds.get(), entry.name.c_str(), &status, 0) < 0 || !S_ISREG(status.st_mode) ||
+          status.st_nlink != 0 || !seen.emplace(status.st_dev, status.st_ino).second) {
+        continue;
+      }
+      const auto holds_it = [&](const Fd& folder) {
+        return stat_of(folder).st_dev == status.st_dev;
+      };
+      if (std::ranges::any_of(memory_folders_, holds_it)) continue;  // counted with its folder
+      const bool in_memory = try_read_link(fds, entry.name).value_or("").starts_with("/memfd:");
+      (in_memory ? total.in_memory : total.on_disk) += room_of(status);
+    }
+  }
+  return total;
+}
+
+uint64_t Meter::memory(uint64_t limit) const {
+  const uint64_t stored =
+      memory_folders() + unnamed_files().in_memory + (has_own_ipc_ ? system_v_memory() : 0);
+  const Pages rough = pages(false);
+  if (const uint64_t most = stored + rough.own + rough.shared; most <= limit) return most;
+  // Pages that forked processes share are counted once, and so are stored pages that are mapped.
+  const Pages exact = pages(true);
+  return exact.own + std::max(stored, exact.shared);
+}
+
+uint64_t Meter::storage() const {
+  const Unnamed unnamed = unnamed_files();
+  uint64_t total = memory_folders() + unnamed.in_memory + unnamed.on_disk;
+  std::set<Identity> linked;
+  for (const Fd& store : stores_) total += room_beneath(store, linked);
+  return total;
+}
+
+uint64_t Meter::written_since(int64_t time) const {
+  uint64_t total = unnamed_files().on_disk;
+  std::set<Identity> linked;
+  for (const Fd& store : stores_) total += room_beneath(store, linked, time);
+  return total;
+}
+
+double Meter::cpu_seconds() const { return cpu_seconds_in(proc_, ancestor_); }
+
+// A command that takes that name only keeps itself waiting.
+bool Meter::is_frozen() const {
+  std::vector<std::string> pids = ancestor_ != 0 ? processes() : std::vector<std::string>();
+  pids.push_back(std::to_string(ancestor_ != 0 ? ancestor_ : 1));
+  return std::ranges::any_of(pids, [this](const std::string& pid) {
+    return trim(try_read_file(proc_, join(pid, "comm")).value_or("")) == kFrozenGuestName;
+  });
+}
+
+std::vector<Fd> Meter::stop_processes() const {
+  std::vector<Fd> stopped;
+  for (const std::string& pid : processes()) {
+    Fd process = try_open(proc_, pid, kOpenFolder);
+    const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
+    const auto fields = stat_fields(text);
+    if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;
+    // Among the host's processes, the guest is its keeper's child.
+    if (ancestor_ != 0 && parent_process(proc_, pid) == std::to_string(ancestor_)) continue;
+    signal_process(process, SIGSTOP);
+    stopped.push_back(std::move(process));
+  }
+  return stopped;
+}
+
+}  // namespace cordon

@@ -1,0 +1,248 @@
+#include "ops/copy.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "plan/host/policy_files.h"
+#include "plan/layers/layers.h"
+#include "policy/settings.h"
+#include "backend/registry.h"
+#include "runtime/run.h"
+#include "state/kept_options.h"
+#include "state/logs.h"
+#include "base/glob.h"
+#include "protocol/parcel.h"
+#include "sys/process.h"
+#include "sys/signals.h"
+#include "base/text.h"
+#include "workspace/risk.h"
+
+namespace cordon {
+namespace {
+
+// What the options of the last start hide today. A fork has those, and no start in its log.
+std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
+  std::optional<PolicySources> kept = read_options(join(sandbox.folder().path(), kLastOptionsFile));
+  if (!kept) return {};
+  kept->flags.push_back(assignment_of("workspace", sandbox.workspace()));
+  try {
+    const auto [policy, place] = load_policy(*kept);
+    std::vector<std::string> hidden = policy.hidden;
+    for (const std::string& file : secret_files(policy, place)) hidden.push_back(escape_glob(file));
+    return hidden;
+  } catch (const Error&) {
+    if (is_needed) throw;
+    return {};  // its policy file has gone since, and the log has what that hid
+  }
+}
+
+// The files are as its last start had them. It gets nothing else.
+RunRequest request_to_copy(const Sandbox& sandbox) {
+  const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
+  PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
+  // What ran on another machine has its files here too, so any backend of this one serves.
+  const bool was_far = last && !last->text("place").empty();
+  for (const std::string_view key : {"backend", "mode", "home"}) {
+    if (last && !last->text(key).empty() && !(was_far && key == "backend"))
+      sources.flags.push_back(assignment_of(key, last->text(key)));
+  }
+  for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
+    sources.flags.push_back(assignment_of("backend-option", option));
+  for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
+    if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
+      fail(
+          "the log of {} does not hold all of its hidden paths; start it with `cordon create` for "
+          "the copy",
+          sandbox.name());
+    sources.flags.push_back(assignment_of("hide", escape_glob(path)));
+  }
+  for (const std::string& pattern : hidden_by_options(sandbox, !last))
+    sources.flags.push_back(assignment_of("hide", pattern));
+  auto [whole, place] = load_policy(sources);
+  if (BackendChoice(whole, place).is_far()) whole.backend.reset();
+  const std::string image = sandbox.folder().status().image.value().id;
+  return {.policy = {.backend = whole.backend,
+                     .backend_options = whole.backend_options,
+                     .image = image.empty() ? std::nullopt : std::optional(ImageName(image)),
+                     .workspace = sandbox.workspace(),
+                     .mode = whole.mode,
+                     .hidden = whole.hidden,
+                     .home = whole.home,
+                     .files = whole.files},
+          .name = sandbox.folder().name(),
+          .is_for_copy = true};
+}
+
+// Another copy may be starting it, or ending it, at the same moment.
+std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
+  for (int attempt = 0;; ++attempt) {
+    if (std::unique_ptr<LiveSandbox> live = sandbox.reach()) return live;
+    try {
+      create_sandbox(
+          request_to_copy(sandbox), [](const std::string&) {}, [](const RunResult&) {});
+    } catch (const Error&) {
+      if (attempt >= 3 && !sandbox.folder().is_running()) throw;
+    }
+  }
+}
+
+class Side {
+ public:
+  Side(const CopyEnd& end, const Place& place)
+      : path_(end.path.empty() && end.sandbox ? "." : end.path) {
+    if (!end.sandbox) {
+      if (path_.empty() || path_ == "-")
+        fail("'{}' is no path; for a stream, use `cordon exec -- cat`", path_);
+      path_ = absolute_path(path_, place.current_folder, place.caller.home.path);
+      return;
+    }
+    sandbox_ = Sandbox::open(*end.sandbox, [](const std::string&) {});
+    if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
+    live_ = reach_or_start(*sandbox_);
+    path_ = absolute_path(path_, live_->workdir(place.current_folder), place.caller.home.path);
+    if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
+      fail(
+          "{} is not running, and keeps only its workspace, its home and an image's files; start "
+          "it with `cordon create`",
+          sandbox_->name());
+    }
+  }
+  Side(const Side&) = delete;
+  Side& operator=(const Side&) = delete;
+
+  // So that the next command finds it stopped, unless another copy still uses it.
+  ~Side() {
+    if (!live_ || !live_->is_for_copy()) return;
+    live_.reset();
+    try {
+      const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
+      while (sandbox_->folder().is_running() && Clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    return sandbox_ ? sandbox_->name() + ":" + path_ : path_;
+  }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const Sandbox* sandbox() const { return sandbox_.get(); }
+
+  // Returns a remark, which may be empty.
+  std::string pack(Fd output) {
+    if (live_) return run({kGuestPackArgument, path_}, {}, std::move(output));
+    const size_t left_out = pack_parcel(path_, output);
+    return left_out > 0 ? "left out " + count_of(left_out, "special or hidden file") : "";
+  }
+
+  void unpack(Fd input, const std::string& name, const ParcelCheck& check_path) {
+    if (!live_) return unpack_parcel(input, path_, name, check_path);
+    run({kGuestUnpackArgument, path_, name}, std::move(input), {});
+  }
+
+ private:
+  [[nodiscard]] bool is_kept(const std::string& path, const Place& place) const {
+    if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path))
+      return true;
+    const bool is_fleeting =
+        is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
+    return !is_fleeting && !sandbox_->folder().status().image.value().id.empty();
+  }
+
+  std::string run(std::vector<std::string> arguments, Fd input, Fd output) {
+    arguments.insert(arguments.begin(), kGuestPath);
+    if (output) set_nonblocking(output);
+    std::string errors;
+    const Outcome outcome =
+        live_->exec_between({arguments, "/"}, std::move(input), std::move(output), errors);
+    if (outcome.exit_code == 0) return errors;
+    if (errors.empty())
+      errors = outcome.message.empty() ? std::string(kParcelCutShort) : outcome.message;
+    fail("in {}: {}", sandbox_->name(), errors);
+  }
+
+  std::string path_;
+  std::unique_ptr<Sandbox> sandbox_;
+  std::unique_ptr<LiveSandbox> live_;
+};
+
+// "folder/." copies what the folder holds.
+std::string name_for(std::string_view path) {
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view name = name_of(path);
+  return name.empty() || name == ".." ? "." : std::string(name);
+}
+
+// An apply, or a run in direct mode, may have left a link in the workspace.
+void check_host_path(const Side& host, const Side& other, bool follows_last) {
+  if (host.sandbox() != nullptr || !try_stat(kCurrentFolder, other.sandbox()->workspace())) return;
+  const std::string path = follows_last ? host.path() : std::string(parent_of(host.path()));
+  check_not_led_astray("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
+}
+
+// A copy is no way around the review. What it has written before the refusal stays.
+ParcelCheck refuse_risky(const std::string& workspace) {
+  return [&workspace](const std::string& written) {
+    const std::string path =
+        join(resolve_path(std::string(parent_of(written))).path, name_of(written));
+    if (!is_within(path, workspace)) return;
+    const std::string inner = "/" + lower_case(relative_to(path, workspace));
+    const std::string_view risk = inner.find("/.git/") != std::string::npos
+                                      ? "git acts on it"
+                                      : risk_of_path(inner.substr(1));
+    if (!risk.empty()) fail("{} is risky ({}); copy it elsewhere, or pass --risky", path, risk);
+  };
+}
+
+}  // namespace
+
+void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify) {
+  if (!from.sandbox && !to.sandbox)
+    fail("neither path is in a sandbox; write one as NAME:PATH, or :PATH for the default sandbox");
+  const Place place = find_place(std::nullopt);
+  Side source(from, place);
+  Side target(to, place);
+  check_host_path(source, target, false);
+  check_host_path(target, source, true);
+
+  for (const Side* side : {&source, &target}) {
+    if (side->sandbox() != nullptr)
+      note_in_log(side->sandbox()->folder(),
+                  LogEntry("copy").add("from", source.text()).add("to", target.text()), notify);
+  }
+
+  set_ignored(SIGPIPE, true);
+  Pipe parcel = make_pipe();
+  Pipe said = make_pipe();
+  Process packer = fork_process(0, [&] {
+    parcel.read.close();
+    try {
+      write_all(said.write, source.pack(std::move(parcel.write)), "a remark");
+      return 0;
+    } catch (const Error& error) {
+      write_all(said.write, error.what(), "the reason");
+      return 1;
+    }
+  });
+  parcel.write.close();
+  said.write.close();
+  try {
+    target.unpack(std::move(parcel.read), name_for(source.path()),
+                  source.sandbox() != nullptr && !risky
+                      ? refuse_risky(source.sandbox()->workspace())
+                      : nullptr);
+  } catch (const Error& error) {
+    // Then the source failed first, and knows why.
+    if (std::string_view(error.what()).ends_with(kParcelCutShort)) {
+      if (const std::string reason = read_all(said.read); !reason.empty()) throw Error(reason);
+    }
+    throw;
+  }
+  const std::string remark = read_all(said.read);
+  if (packer.wait() != 0) throw Error(remark);
+  if (!remark.empty()) notify(remark);
+}
+
+}  // namespace cordon

@@ -1,0 +1,201 @@
+#include "ops/doctor.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "plan/host/place.h"
+#include "backend/registry.h"
+#include "runtime/run.h"
+#include "state/sandbox_folder.h"
+#include "base/error.h"
+#include "sys/landlock.h"
+#include "sys/process.h"
+#include "base/text.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using Level = Finding::Level;
+
+class ThrowawayProject {
+ public:
+  ThrowawayProject() {
+    const std::string chosen = environment_value("TMPDIR");
+    path = join(chosen.starts_with('/') ? chosen : "/tmp", "cordon-doctor-" + random_word(6));
+    make_folder(kCurrentFolder, path, S_IRWXU);
+    make_folder(kCurrentFolder, join(path, "folder"), S_IRWXU);
+    create_file(kCurrentFolder, join(path, "folder/file"), "kept\n", 0600);
+  }
+  ThrowawayProject(const ThrowawayProject&) = delete;
+  ThrowawayProject& operator=(const ThrowawayProject&) = delete;
+  ~ThrowawayProject() {
+    try {
+      remove_tree(kCurrentFolder, path);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  [[nodiscard]] RunRequest request(const std::string& script, Policy policy) const {
+    if (!policy.backend) policy.backend = kUsualBackend;
+    policy.workspace = path;
+    return {.policy = std::move(policy),
+            .discarded = true,
+            .terminal = TerminalChoice::never,
+            .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
+  }
+
+  [[nodiscard]] RunResult run(const std::string& script, const Policy& policy) const {
+    return run_sandbox(request(script, policy), [](const std::string&) {});
+  }
+
+  std::string path;
+};
+
+Finding examine_kernel() {
+  utsname names{};
+  uname(&names);
+  const auto parts = split(names.release, '.');
+  const auto number = [&](size_t index) {
+    return std::strtol(std::string(parts.at(index)).c_str(), nullptr, 10);
+  };
+  if (parts.size() >= 2 && std::pair(number(0), number(1)) >= std::pair(5L, 14L)) {
+    return {"kernel", Level::ok, fmt::format("Linux {}", names.release)};
+  }
+  return {"kernel", Level::failed, fmt::format("Linux {} is too old", names.release),
+          "use Linux 5.14 or newer"};
+}
+
+Finding examine_landlock(int abi) {
+  if (abi < kLandlockFilesAbi) {
+    return {"landlock", Level::limited,
+            "no Landlock file rules, so files are guarded by mounts alone",
+            "use Linux 5.19 or newer, with landlock in the kernel's lsm= list"};
+  }
+  if (abi < kLandlockSocketsAbi) {
+    return {
+        "landlock", Level::limited,
+        fmt::format(
+            "Landlock version {}: a host's Unix socket inside a shown folder can be connected to",
+            abi),
+        "show no folder that holds a socket, or use a kernel with Landlock version 9"};
+  }
+  return {"landlock", Level::ok, fmt::format("Landlock version {}", abi)};
+}
+
+Finding examine_staging(const RunResult& result, const ThrowawayProject& project) {
+  if (result.changes.empty() ||
+      try_read_file(kCurrentFolder, join(project.path, "folder/file")) != "kept\n") {
+    return {"staging", Level::failed, "a deletion inside was not held back",
+            "report this as a bug"};
+  }
+  if (result.plan.strategy == Strategy::overlay)
+    return {"staging", Level::ok, "changes are staged on an overlay"};
+  return {"staging", Level::limited, join_words(result.plan.notices, "; "),
+          "keep projects and CORDON_STATE_DIR on a local disk, such as ext4, XFS or Btrfs"};
+}
+
+Finding examine_limit(const char* id, const std::optional<Limit>& limit) {
+  const std::string text =
+      fmt::format("--{} is enforced by {}", id, name_of(limit.value().enforcer));
+  if (limit->enforcer != Enforcer::watchdog) return {id, Level::ok, text};
+  return {id, Level::limited, text + ", which is approximate",
+          "for an exact limit, use cgroup v2 and a login session with `systemd --user`"};
+}
+
+void examine_sandbox(std::vector<Finding>& findings) {
+  const ThrowawayProject project;
+  const RunResult plain = project.run("rm -r folder && grep -q cordon-guest /proc/1/comm", {});
+  if (plain.outcome.exit_code != 0) {
+    fail("a test command ended with status {}. {}", plain.outcome.exit_code, plain.outcome.message);
+  }
+  findings.push_back(
+      {"sandbox", Level::ok,
+       fmt::format("a {} sandbox started and ran a command", plain.plan.guarantees.backend)});
+  findings.push_back(examine_staging(plain, project));
+
+  const RunResult limited = project.run(
+      "true", {.limits = {.memory = 256 << 20, .cpus = 1000, .pids = 64, .disk = 64 << 20}});
+  if (limited.outcome.exit_code != 0) {
+    return findings.push_back({"limits", Level::failed, limited.outcome.message});
+  }
+  findings.push_back(examine_limit("memory", limited.plan.limits.memory));
+  findings.push_back(examine_limit("cpus", limited.plan.limits.cpus));
+  findings.push_back(examine_limit("pids", limited.plan.limits.pids));
+}
+
+// In a child, because a run may move its caller into a cgroup.
+std::optional<std::string> try_start(const Policy& policy, const ThrowawayProject& project) {
+  const ProgramResult result = capture_output([&] {
+    Outcome outcome;
+    try {
+      outcome = project.run("true", policy).outcome;
+    } catch (const Error& error) {
+      outcome.message = error.what();
+    }
+    write_all(STDOUT_FILENO, outcome.message, "the reason");
+    _exit(outcome.exit_code);
+  });
+  if (result.status == 0) return std::nullopt;
+  return result.output.empty() ? "a test command failed in it" : result.output;
+}
+
+void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {
+  const ThrowawayProject project;
+  finding.obstacle = backend.obstacle(find_place(project.path), true);
+  if (finding.obstacle || finding.is_far) return;
+  const Policy policy{.backend = finding.name, .backend_options = given.backend_options};
+  finding.machine = explain_sandbox(project.request("true", policy)).machine;
+  if (!finding.machine || finding.machine->is_prepared)
+    finding.obstacle = try_start(policy, project);
+}
+
+std::string way_out(const std::vector<BackendFinding>& backends) {
+  std::vector<std::string> ways;
+  for (const BackendFinding& backend : backends) {
+    if (!backend.obstacle && !backend.is_far && backend.name != kUsualBackend)
+      ways.push_back(fmt::format("--backend {}{}", backend.name,
+                                 backend.risk == Risk::low ? " (trusted code, no network)" : ""));
+  }
+  return ways.empty() ? "" : "until then, use " + join_words(ways, ", or ");
+}
+
+}  // namespace
+
+std::vector<BackendFinding> examine_backends(const Policy& policy) {
+  std::vector<BackendFinding> findings;
+  for (const Backend* backend : all_backends()) {
+    const Guarantees guarantees = backend->guarantees();
+    findings.push_back({std::string(guarantees.backend), guarantees.risk(), guarantees.is_far()});
+    try {
+      examine_backend(*backend, policy, findings.back());
+    } catch (const Error& error) {
+      findings.back().obstacle = error.what();
+    }
+  }
+  return findings;
+}
+
+std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends) {
+  std::vector<Finding> findings = {examine_kernel(), examine_landlock(landlock_abi())};
+  try {
+    examine_sandbox(findings);
+  } catch (const Error& error) {
+    findings.push_back({"sandbox", Level::failed, error.what(), way_out(backends)});
+  }
+  return findings;
+}
+
+bool is_usable(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Level::failed, &Finding::level) == 0;
+}
+
+std::string_view name_of(Level level) {
+  return std::array{"ok", "limited", "failed"}.at(static_cast<size_t>(level));
+}
+
+}  // namespace cordon

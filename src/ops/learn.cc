@@ -1,0 +1,174 @@
+#include "ops/learn.h"
+
+#include <algorithm>
+
+#include "plan/layers/ceiling.h"
+#include "plan/path_access.h"
+#include "policy/address_kind.h"
+#include "policy/settings.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kWasDenied = "was denied";
+
+class Proposal {
+ public:
+  Proposal(const Policy& policy, const Place& place, const RunResult& result)
+      : policy_(policy), place_(place), result_(result), used_(result.footprint) {}
+
+  std::vector<PolicyLine> make() {
+    for (const Assignment& each : policy_.assignments) {
+      if (!each.is_inherited) keep_if_needed(each);
+    }
+    for (const Footprint::Visit& visit : used_.visits) add_visit(visit);
+    for (const Incident& incident : result_.incidents.list) add_incident(incident);
+    add_denied_paths();
+    return std::move(lines_);
+  }
+
+ private:
+  void add(std::string_view option, std::string value, std::string remark, bool is_active = true) {
+    if (!ceiling_.admits(assignment_of(option, value))) {
+      remark = fmt::format("{}, but {} forbids it", kWasDenied, kCeilingFile);
+      is_active = false;
+    }
+    const auto is_same = [&](const PolicyLine& line) {
+      return line.assignment.option() == option && line.assignment.value == value;
+    };
+    if (std::ranges::none_of(lines_, is_same) ||
+        !assignment_of(option, "").setting->has(Setting::list))
+      lines_.push_back({assignment_of(option, std::move(value)), std::move(remark), is_active});
+  }
+
+  // As a file in the workspace would write it.
+  [[nodiscard]] std::string portable(std::string_view path) const {
+    if (is_within(path, place_.workspace.path))
+      return join(".", relative_to(path, place_.workspace.path));
+    const std::string& home = place_.caller.home.path;
+    return is_within(path, home) ? join("~", relative_to(path, home)) : std::string(path);
+  }
+
+  void keep_if_needed(const Assignment& each) {
+    const std::string_view option = each.option();
+    if (option == "allow" || option == "workspace" ||
+        (option == "network" && policy_.network.mode != NetworkMode::none))
+      return;
+    if (option.find("secret") != std::string_view::npos &&
+        !used_.secrets.contains(each.value.substr(0, each.value.find_first_of("@=")))) {
+      return;
+    }
+    if (option == "workdir") return add(option, portable(result_.plan.workdir), "");
+    if (!each.setting->has(Setting::path)) return add(option, each.value, "");
+    const std::string path =
+        absolute_path(each.value, place_.current_folder, place_.caller.home.path);
+    if (option != "ro" && option != "rw") return add(option, portable(normalize(path)), "");
+    const auto use = used_.used_places.find(resolve_path(path).path);
+    if (use != used_.used_places.end())
+      add(use->second ? "rw" : "ro", portable(normalize(path)), "was used");
+  }
+
+  [[nodiscard]] bool is_inherited(const Rule& rule) const {
+    return std::ranges::any_of(policy_.assignments, [&](const Assignment& each) {
+      return each.is_inherited && each.option() == "allow" &&
+             (each.value == rule.text || each.value == rule.preset);
+    });
+  }
+
+  void add_visit(const Footprint::Visit& visit) {
+    const std::optional<Host> host = parse_host(visit.host);
+    if (!host || host->name == "localhost") return;
+    const Destination to{*host, visit.port};
+    const std::optional<RequestPath> path =
+        visit.method.empty() ? std::nullopt : parse_request_path(visit.path);
+    const Rule* rule = result_.plan.network.access.deciding_rule(
+        to, path ? std::optional(Request{visit.method, *path}) : std::nullopt);
+    if (rule == nullptr) return add("allow", to.text(), "was used");
+    if (rule->is_from_endpoint()) return;
+    if (is_inherited(*rule) || (rule->is_about_requests() && !path)) return;
+    // A tool's preset also brings that tool's settings.
+    if (rule->may_be_private) return add("allow", rule->preset, "was used");
+    add("allow", rule->is_about_requests() ? rule->text : to.text(), "was used");
+  }
+
+  void add_incident(const Incident& incident) {
+    const Denial& why = incident.why;
+    if (!incident.is_denial || why.option.empty()) return;
+    const bool is_connection =
+        why.option == "--allow" && incident.method.empty() && incident.port != 0;
+    // What leads inward, or lets a secret travel unencrypted, takes a person's thought.
+    const Host host = parse_host(incident.host).value_or(Host());
+    const bool is_plain = why.option == "--allow" &&
+                          (host.is_name() || kind_of(host.address) == AddressKind::internet);
+    add(why.option.substr(2), is_connection ? incident.subject() : why.value,
+        is_plain ? kWasDenied : fmt::format("{}: {}", kWasDenied, why.reason), is_plain);
+  }
+
+  [[nodiscard]] std::optional<std::string> caution(const std::string& path, bool writes) const {
+    const PathAccess rule = access_to(path, result_.plan);
+    if (rule.access == "hidden") return "it is hidden";
+    if (std::optional<std::string> reason = exposure(path, place_)) return reason;
+    if (writes && rule.shows_host && rule.reason != "--ro")
+      return fmt::format("it is read-only ({})", rule.reason);
+    const bool is_in_home = is_within(path, place_.caller.home.path);
+    if ((is_in_home ? portable(path) : path).find("/.") != std::string::npos)
+      return "such a path may hold credentials or hooks";
+    if (writes && name_of(path).ends_with("bin")) return "the host runs programs from there";
+    const auto is_in_any = [&](std::initializer_list<const char*> folders) {
+      return std::ranges::any_of(folders,
+                                 [&](const char* folder) { return is_within(path, folder); });
+    };
+    if (is_in_home || is_within(parent_of(path), "/var/tmp")) return std::nullopt;
+    const bool is_near_top = parent_of(parent_of(path)).size() <= 1;
+    if (is_in_any({"/dev", "/sys", "/run", "/boot", "/root"}) ||
+        (is_in_any({"/var", "/srv", "/tmp"}) && is_near_top &&
+         !is_within(parent_of(path), "/tmp")) ||
+        (writes && is_in_any({"/var", "/srv"}))) {
+      return "it belongs to the host's system";
+    }
+    return std::nullopt;
+  }
+
+  void add_denied_paths() {
+    Footprint::Paths wanted;
+    for (const auto& [path, writes] : used_.denied_paths)
+      wanted[try_stat(kCurrentFolder, path) ? path : std::string(parent_of(path))] |= writes;
+    std::set<std::string, PathOrder> readable;
+    std::set<std::string, PathOrder> writable;
+    for (const auto& [path, writes] : wanted) {
+      if (is_within_any(path, writable) || (!writes && is_within_any(path, readable))) continue;
+      const mode_t mode = try_stat(kCurrentFolder, path).value_or(Stat{}).st_mode;
+      const char* option = writes ? "rw" : "ro";
+      if (S_ISSOCK(mode)) option = "socket";
+      if (S_ISCHR(mode) || S_ISBLK(mode)) option = "device";
+      const std::optional<std::string> reason = caution(path, writes);
+      add(option, portable(path),
+          reason ? fmt::format("{}, but {}", kWasDenied, *reason) : kWasDenied, !reason);
+      if (!reason) (writes ? writable : readable).insert(path);
+    }
+    // Of the two on one path, --ro would win.
+    std::erase_if(lines_, [&](const PolicyLine& line) {
+      return line.assignment.option() == "ro" &&
+             std::ranges::any_of(writable, [&](const std::string& path) {
+               return portable(path) == line.assignment.value;
+             });
+    });
+  }
+
+  const Policy& policy_;
+  const Place& place_;
+  const RunResult& result_;
+  const Footprint& used_;
+  const Ceiling ceiling_{policy_.ceiling, place_};
+  std::vector<PolicyLine> lines_;
+};
+
+}  // namespace
+
+std::vector<PolicyLine> propose_policy(const Policy& policy, const Place& place,
+                                       const RunResult& result) {
+  return Proposal(policy, place, result).make();
+}
+
+}  // namespace cordon

@@ -1,0 +1,54 @@
+#include "ops/path_filter.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/glob.h"
+#include "sys/resolve.h"
+
+namespace cordon {
+namespace {
+
+bool matches(const std::string& pattern, const std::string& path) {
+  return is_within(path, pattern) ||
+         (has_wildcards(pattern) && glob_matches(pattern + "/**", path));
+}
+
+}  // namespace
+
+PathFilter::PathFilter(const std::vector<std::string>& paths, const std::string& workspace)
+    : typed_(paths) {
+  if (paths.empty()) return;
+  const std::string here = current_folder();
+  for (const std::string& path : paths) {
+    const std::string absolute = normalize(
+        path.starts_with('/') ? path : join(is_within(here, workspace) ? here : workspace, path));
+    if (path.empty() || !is_within(absolute, workspace))
+      fail("'{}' is not in the workspace {}", path, workspace);
+    patterns_.emplace_back(relative_to(absolute, workspace));
+  }
+}
+
+bool PathFilter::takes(const std::string& shown_path) const {
+  return patterns_.empty() || std::ranges::any_of(patterns_, [&](const std::string& pattern) {
+           return matches(pattern, shown_path);
+         });
+}
+
+bool PathFilter::reaches_into(std::string_view folder) const {
+  return std::ranges::any_of(
+      patterns_, [&](const std::string& pattern) { return is_within(pattern, folder); });
+}
+
+void PathFilter::check_all_match(const ChangeSet& set) const {
+  for (size_t index = 0; index < patterns_.size(); ++index) {
+    const auto is_taken = [&](const auto& change) {
+      return matches(patterns_[index], shown_path(change));
+    };
+    if (std::ranges::none_of(set.changes, is_taken) && std::ranges::none_of(set.refs, is_taken)) {
+      fail("no staged change matches '{}'; `cordon diff --name-status` lists them", typed_[index]);
+    }
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,255 @@
+#include "ops/sandbox.h"
+
+#include <algorithm>
+
+#include "remote/courier.h"
+#include "remote/ssh.h"
+#include "ops/apply_choice.h"
+#include "ops/housekeeping.h"
+#include "ops/path_filter.h"
+#include "state/checkpoints.h"
+#include "state/git_marks.h"
+#include "state/kept_options.h"
+#include "state/loan.h"
+#include "state/logs.h"
+#include "state/reserve.h"
+#include "base/error.h"
+
+namespace cordon {
+namespace {
+
+LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
+  constexpr size_t kMostListed = 200;
+  const std::vector<Change>& changes = result.applied.changes;
+  LogEntry::Texts paths;
+  for (size_t index = 0; index < changes.size() && paths.size() < kMostListed; ++index) {
+    if (!is_git_internal(changes[index]) && is_worth_listing(changes, index))
+      paths.push_back(fmt::format("{} {}", changes[index].status(), shown_path(changes[index])));
+  }
+  LogEntry entry("apply");
+  entry.add("changes", count_listed(result.applied))
+      .add("paths", paths)
+      .add_if_set("refs", result.applied.refs.size());
+  entry.add_if_set("held", result.held.changes.size())
+      .add_if_set("force", request.force)
+      .add_if_set("risky", request.risky);
+  return entry;
+}
+
+}  // namespace
+
+std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Notify& notify) {
+  const Place place = find_place(address.workspace);
+  std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  if (state) Ledger::recover_if_needed(state->fd(), notify);
+  const SandboxName name = address.name.value_or(SandboxName::default_for(place.workspace.path));
+  std::optional<SandboxFolder> folder = state ? SandboxFolder::open(*state, name) : std::nullopt;
+  if (state && folder && (address.name || folder->workspace() == place.workspace.path)) {
+    return std::make_unique<Sandbox>(std::move(*state), std::move(*folder), notify);
+  }
+  if (address.name)
+    fail("there is no sandbox named {}; `cordon ls` lists them, and commands and paths go after --",
+         name.text());
+  return nullptr;
+}
+
+Sandbox::Sandbox(StateFolder state, SandboxFolder folder, Notify notify)
+    : state_(std::move(state)), folder_(std::move(folder)), notify_(std::move(notify)) {}
+
+void Sandbox::claim(std::string_view action) {
+  if (folder_.claim_for_edit()) return;
+  if (folder_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
+  fail(
+      "cannot {0} the sandbox {1} while it is running; end its command first, or run `cordon stop "
+      "{1}`",
+      action, name());
+}
+
+Staging& Sandbox::claim_settled(std::string_view action) {
+  claim(action);
+  return staging_.emplace(Staging::claimed(folder_, notify_));
+}
+
+bool Sandbox::holds_work() {
+  claim("remove");
+  if (folder_.status().run_started != 0) settle_if_possible(folder_, notify_);
+  return cordon::holds_work(folder_);
+}
+
+// The claim is not kept, so that an open pager holds up no run.
+ChangeSet Sandbox::changes() {
+  const bool is_idle = folder_.claim_for_edit();
+  if (!is_idle) {
+    fetch_now(folder_.fd());
+    see_lent_files(folder_.fd());
+  }
+  ChangeSet set =
+      staging_.emplace(is_idle ? Staging::claimed(folder_, notify_) : Staging(folder_)).changes();
+  folder_.release();
+  return set;
+}
+
+const StagedTree& Sandbox::tree_of(const Change& change) {
+  return staging_.value().trees()[change.tree];
+}
+
+ApplyResult Sandbox::apply(const ApplyRequest& request) {
+  claim("apply");
+  ApplyResult result;
+  try {
+    retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
+  } catch (const Error& error) {
+    if (!is_disk_full(error.code())) throw;
+    throw Error(fmt::format("{}; free some space, apply fewer paths, or drop large changes with "
+                            "`cordon discard -- PATH`",
+                            error.what()),
+                error.code());
+  }
+  return result;
+}
+
+ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
+  Ledger ledger(state_.fd(), notify_);
+  const Fd lock = lock_tree(workspace(), notify_);
+  Staging& staging = claim_settled("apply");
+  if (staging.status().suspect && !request.force) return {.is_suspect = true};
+  // A full disk may have put this off, and the marks must not reach the host's index.
+  clear_git_marks(folder_, staging.trees());
+  staging.flush();
+  const ChangeSet all = staging.changes();
+  const PathFilter filter(request.paths, workspace());
+  filter.check_all_match(all);
+
+  ApplyResult result = choose_for_apply(staging.trees(), all, filter, request);
+  try {
+    if (result.conflicts.empty() && !result.applied.empty()) {
+      apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
+    }
+  } catch (const HostMoved& moved) {
+    result.conflicts.changes.push_back({.path = moved.what(), .conflict = Conflict::changed});
+  }
+  if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
+
+  if (!result.applied.empty()) note(apply_entry(result, request));
+
+  // The apply has happened. What fails from here on is tried again by the next command.
+  try {
+    const bool took_all = result.applied.changes.size() == all.changes.size() &&
+                          !result.git_waits && !result.holds_git_back();
+    took_all ? staging.clear() : static_cast<void>(staging.settle());
+    remove_if_spent();
+    forget_old_transactions(ledger, kKeptFor, false);
+  } catch (const Error& error) {
+    notify_(fmt::format("cannot tidy up after the apply: {}", error.what()));
+  }
+  return result;
+}
+
+bool Sandbox::discard(const std::vector<std::string>& paths) {
+  if (!paths.empty()) {
+    Staging& staging = claim_settled("discard from");
+    ChangeSet set = staging.changes();
+    const PathFilter filter(paths, workspace());
+    filter.check_all_match(set);
+    staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
+    note(LogEntry("discard").add("paths", paths));
+    fill_reserve(state_.path());
+    remove_if_spent();
+    return true;
+  }
+  // Without a look at the changes, so that it works whatever they are.
+  claim("discard");
+  retry_with_reserve(state_.path(), [this] { end_loan(folder_.fd()); });
+  finish_rollback(folder_);
+  Staging& staging = staging_.emplace(folder_);
+  const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
+  note_lost_run(folder_, notify_);
+  staging.clear();
+  if (had_changes) note(LogEntry("discard"));
+  remove_if_spent();
+  return had_changes;
+}
+
+std::string Sandbox::checkpoint(const std::optional<SandboxName>& label) {
+  Staging& staging = claim_settled("checkpoint");
+  const std::vector<std::string> taken = checkpoint_labels(folder_);
+  size_t number = 1;
+  while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
+  const SandboxName chosen = label.value_or(SandboxName(std::to_string(number)));
+  save_checkpoint(folder_, staging, chosen);
+  note(LogEntry("checkpoint").add("label", chosen.text()));
+  return chosen.text();
+}
+
+void Sandbox::rollback(const SandboxName& label) {
+  roll_back(folder_, claim_settled("roll back"), label);
+  note(LogEntry("rollback").add("label", label.text()));
+}
+
+void Sandbox::fork(const SandboxName& name) { fork_from(claim_settled("fork"), name); }
+
+void Sandbox::fork_as_it_is(const SandboxName& name) {
+  if (folder_.claim_for_edit()) return fork(name);
+  if (try_stat(folder_.fd(), kLoanFile))
+    fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
+  fetch_now(folder_.fd());
+  fork_from(staging_.emplace(folder_), name);
+}
+
+void Sandbox::fork_from(Staging& staging, const SandboxName& name) {
+  fork_sandbox(state_, folder_, staging, name);
+  const LogEntry entry = LogEntry("fork").add("from", this->name()).add("to", name.text());
+  note(entry);
+  if (const std::optional<SandboxFolder> fork = SandboxFolder::open(state_, name))
+    note_in_log(*fork, entry, notify_);
+}
+
+void Sandbox::note_move(const Plan& plan, const std::string& options) {
+  Staging& staging = claim_settled("move");
+  const std::vector<Strategy>& strategies = plan.guarantees.strategies;
+  if (std::ranges::count(strategies, Strategy::overlay) == 0)
+    staging.turn_into_copies(plan.outside);
+  staging.keep_image(plan, notify_);
+  replace_file(folder_.fd(), kMoveFile, options);
+  keep_options(folder_.fd(), options);
+  note(LogEntry("move")
+           .add_if_set("from", read_last_run(folder_).start.value_or(LogEntry()).text("backend"))
+           .add("to", plan.guarantees.backend));
+  folder_.release();
+}
+
+void Sandbox::remove() {
+  claim("remove");
+  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
+  folder_.remove();
+  forget_log(state_, folder_.name());
+}
+
+bool Sandbox::retire_if_empty() {
+  if (holds_work()) return false;
+  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
+  retire(folder_);
+  return true;
+}
+
+void Sandbox::note(const LogEntry& entry) { note_in_log(folder_, entry, notify_); }
+
+void Sandbox::remove_if_spent() {
+  if (is_spent(folder_)) retire(folder_);
+}
+
+std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {
+  const Place place = find_place(workspace);
+  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  std::vector<std::string> names;
+  if (!state) return names;
+  for (const std::string& name : state->sandbox_names()) {
+    const std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
+    const bool is_other = name != SandboxName::default_for(place.workspace.path).text();
+    if (is_other && folder && folder->workspace() == place.workspace.path && holds_work(*folder))
+      names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace cordon

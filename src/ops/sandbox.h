@@ -1,0 +1,109 @@
+// A stored sandbox, as front ends see it: its staged changes, and what can be done with them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/entry.h"
+#include "client/live.h"
+#include "state/staging.h"
+#include "workspace/apply.h"
+
+namespace cordon {
+
+// Without a name, the default sandbox of the workspace.
+struct SandboxAddress {
+  std::optional<SandboxName> name;
+  std::optional<std::string> workspace;
+};
+
+struct ApplyRequest {
+  std::vector<std::string> paths;
+  bool force = false;
+  bool risky = false;
+  // A further choice among the listed changes, and whether git's state may follow them.
+  std::function<bool(const Change& change)> accepts = [](const Change&) { return true; };
+  bool accepts_git = true;
+  Progress progress = [](size_t, size_t) {};
+};
+
+// A ref that stays staged in spite of --force.
+struct HeldRef {
+  RefChange ref;
+  bool is_contested = false;  // the host has changed it; else it stays with one that the host has
+  std::string side_branch;    // made for its commits; may be empty
+};
+
+// Nothing was written if there is a conflict, or if the changes are suspect.
+struct ApplyResult {
+  ChangeSet applied;
+  ChangeSet held;  // as risky
+  ChangeSet conflicts;
+  bool is_suspect = false;
+  bool git_waits = false;  // references stay where they are, because the apply was partial
+  std::vector<HeldRef> held_refs;
+  std::string unknown_git_format;  // if not empty, all of git's state stays staged
+
+  [[nodiscard]] bool holds_git_back() const {
+    return !held_refs.empty() || !unknown_git_format.empty();
+  }
+};
+
+class Sandbox {
+ public:
+  // Nothing if the workspace has no default sandbox. Throws for a name that is not there.
+  static std::unique_ptr<Sandbox> open(const SandboxAddress& address, const Notify& notify);
+  Sandbox(StateFolder state, SandboxFolder folder, Notify notify);
+
+  [[nodiscard]] const std::string& name() const { return folder_.name().text(); }
+  [[nodiscard]] const std::string& workspace() const { return folder_.workspace(); }
+  [[nodiscard]] bool is_suspect() const { return folder_.status().suspect; }
+  [[nodiscard]] const SandboxFolder& folder() const { return folder_; }
+  // Nothing if it is not running.
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(LiveSandbox::Approach approach = {}) const {
+    return LiveSandbox::reach(folder_, approach);
+  }
+  // Whether removing it would lose changes or checkpoints.
+  [[nodiscard]] bool holds_work();
+
+  ChangeSet changes();
+  // For reading the two versions of a change that `changes` gave.
+  [[nodiscard]] const StagedTree& tree_of(const Change& change);
+
+  // As `fork`, for one that may be running. Its commands should be frozen meanwhile.
+  void fork_as_it_is(const SandboxName& name);
+
+  // The rest are refused while it is running.
+  ApplyResult apply(const ApplyRequest& request);
+  // Returns whether there was anything to drop.
+  bool discard(const std::vector<std::string>& paths);
+  // Returns the label, which is the next free number unless one is given.
+  std::string checkpoint(const std::optional<SandboxName>& label);
+  void rollback(const SandboxName& label);
+  void fork(const SandboxName& name);
+  // Readies the files for the plan's backend, and keeps `options` for later runs.
+  void note_move(const Plan& plan, const std::string& options);
+  void remove();
+  // Removes it, and keeps its log, unless it holds work. Returns whether it did.
+  bool retire_if_empty();
+
+ private:
+  void claim(std::string_view action);
+  Staging& claim_settled(std::string_view action);
+  ApplyResult apply_once(const ApplyRequest& request);
+  void fork_from(Staging& staging, const SandboxName& name);
+  void note(const LogEntry& entry);
+  void remove_if_spent();
+
+  StateFolder state_;
+  SandboxFolder folder_;
+  Notify notify_;
+  std::optional<Staging> staging_;
+};
+
+// The names of a workspace's sandboxes that hold changes.
+std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace);
+
+}  // namespace cordon

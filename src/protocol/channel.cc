@@ -1,0 +1,159 @@
+#include "protocol/channel.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "protocol/frame.h"
+#include "base/error.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kMostDescriptors = 64;
+constexpr size_t kLargestRead = 128 << 10;
+
+struct Rights {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
+};
+
+}  // namespace
+
+Channel::Channel(Fd socket, Peer peer, Handler handler)
+    : socket_(std::move(socket)), peer_(peer), handler_(std::move(handler)) {
+  if (peer_ != Peer::supervisor) send(message::Hello{});
+}
+
+// Descriptors travel with the next bytes that leave, so they never arrive after their message.
+void Channel::send(const Message& message, std::vector<Fd> descriptors) {
+  if (closed_) return;
+  append_frame(outbox_, message);
+  std::ranges::move(descriptors, std::back_inserter(leaving_));
+}
+
+void Channel::flush() {
+  while (!outbox_.empty() && send_some()) {
+  }
+}
+
+// The first call for a socket finds that out.
+bool Channel::is_device(ssize_t result) {
+  if (result < 0 && errno == ENOTSOCK) {
+    set_nonblocking(socket_);
+    is_device_ = true;
+  }
+  return is_device_;
+}
+
+// Returns whether the socket may have room for more.
+bool Channel::send_some() {
+  const size_t count = std::min(leaving_.size(), kMostDescriptors);
+  iovec data{outbox_.data(), count < leaving_.size() ? 1 : outbox_.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+  Rights control;
+  if (count > 0) {
+    header.msg_control = control.bytes.data();
+    header.msg_controllen = CMSG_SPACE(count * sizeof(int));
+    cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    *rights = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    for (size_t index = 0; index < count; ++index) {
+      const int number = leaving_[index].get();
+      std::memcpy(CMSG_DATA(rights) + index * sizeof number, &number, sizeof number);
+    }
+  }
+  ssize_t sent = is_device_ ? 0 : sendmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (is_device(sent)) sent = write(socket_.get(), data.iov_base, data.iov_len);
+  if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+  if (sent < 0 && errno != EPIPE && errno != ECONNRESET) fail_errno("write to the channel");
+  // If the peer has gone, what it said before that is still there to be read.
+  outbox_.erase(0, sent < 0 ? outbox_.size() : sent);
+  leaving_.erase(leaving_.begin(),
+                 sent < 0 ? leaving_.end() : leaving_.begin() + static_cast<ptrdiff_t>(count));
+  return static_cast<size_t>(sent) == data.iov_len;
+}
+
+void Channel::watch(Poller& poller, const std::function<bool()>& may_read) {
+  if (closed_) return;
+  flush();
+  // A peer that talks and never listens must not make the replies pile up.
+  if (outbox_.size() > 2 * kLargestFrame) {
+    if (peer_ == Peer::visitor) return close();
+    fail("the other end of the channel has stopped reading");
+  }
+  poller.watch(socket_, outbox_.empty() ? POLLIN : POLLIN | POLLOUT, [this, may_read] {
+    try {
+      if (!closed_ && (!may_read || may_read())) receive();
+    } catch (const Error&) {
+      if (peer_ != Peer::visitor) throw;
+      close();
+    }
+  });
+}
+
+void Channel::close() {
+  closed_ = true;
+  outbox_.clear();
+  leaving_.clear();
+}
+
+Fd Channel::take_descriptor() {
+  if (arrived_.empty()) fail("a descriptor is missing from a message on the channel");
+  Fd fd = std::move(arrived_.front());
+  arrived_.pop_front();
+  return fd;
+}
+
+void Channel::receive() {
+  iovec data{buffer_.data(), buffer_.size()};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+  Rights control;
+  if (peer_ != Peer::hostile) {
+    header.msg_control = control.bytes.data();
+    header.msg_controllen = control.bytes.size();
+  }
+  ssize_t count = is_device_ ? 0 : recvmsg(socket_.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (is_device(count)) {
+    header.msg_controllen = 0;
+    count = read(socket_.get(), data.iov_base, data.iov_len);
+  }
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (count < 0 && errno != ECONNRESET) fail_errno("read from the channel");
+  if (count <= 0) return close();
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr) {
+    for (size_t offset = 0; offset < rights->cmsg_len - CMSG_LEN(0); offset += sizeof(int)) {
+      int number = -1;
+      std::memcpy(&number, CMSG_DATA(rights) + offset, sizeof number);
+      arrived_.emplace_back(number);
+    }
+  }
+  // The ones that follow would go to the wrong commands.
+  if (peer_ != Peer::hostile && (header.msg_flags & MSG_CTRUNC) != 0)
+    fail("there are too many open files to take those on the channel");
+
+  inbox_.append(buffer_.data(), count);
+  if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kLargestRead);
+  std::string_view unread = inbox_;
+  const size_t largest = peer_ != Peer::hostile ? kLargestFrame : kLargestGuestFrame;
+  while (std::optional<Message> message = take_frame(unread, largest)) deliver(*message);
+  inbox_.erase(0, inbox_.size() - unread.size());
+}
+
+void Channel::deliver(Message& message) {
+  if (std::holds_alternative<message::Goodbye>(message)) return close();
+  if (greeted_) return handler_(message);
+  const auto* hello = std::get_if<message::Hello>(&message);
+  if (hello != nullptr && peer_ == Peer::supervisor) {
+    version_ = hello->version;
+    send(*hello);
+  }
+  if (hello == nullptr || hello->version != version_) {
+    fail(
+        "two of Cordon's programs come from different versions; install them together, and start "
+        "the sandbox again");
+  }
+  greeted_ = true;
+}
+
+}  // namespace cordon

@@ -1,0 +1,24 @@
+// Messages as bytes. A frame is a 32-bit length, then a byte for the message's number, then its
+// fields: little-endian numbers, and strings and lists after a 32-bit count.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "protocol/messages.h"
+
+namespace cordon {
+
+// Holds the longest command line and environment that Linux takes.
+inline constexpr size_t kLargestFrame = 8 << 20;
+// All that the supervisor accepts from a guest.
+inline constexpr size_t kLargestGuestFrame = 128 << 10;
+
+void append_frame(std::string& bytes, const Message& message);
+
+// Takes one frame off the front of `bytes`; nothing if it is not all there yet. Throws if it is
+// malformed or longer than `largest`.
+std::optional<Message> take_frame(std::string_view& bytes, size_t largest);
+
+}  // namespace cordon

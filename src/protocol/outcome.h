@@ -1,0 +1,68 @@
+// How a run ended. There is one cause, and the first one wins.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "protocol/messages.h"
+#include "base/error.h"
+
+namespace cordon {
+
+inline constexpr int kExitNegative = 1;
+inline constexpr int kExitTimeout = 124;
+inline constexpr int kExitError = 125;
+inline constexpr int kExitNotExecutable = 126;
+inline constexpr int kExitNotFound = 127;
+inline constexpr int kExitSignalBase = 128;
+
+// A key that killed the command. A shell goes on with its script unless Cordon dies of it too.
+struct Interrupt {
+  int signal = 0;
+  bool is_unheard = false;  // in raw mode it reached nobody else in the caller's process group
+};
+
+struct Outcome {
+  enum class Kind : uint8_t { exited, signaled, timeout, memory, disk, error };
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::error; }
+
+  Kind kind = Kind::error;
+  int exit_code = kExitError;
+  std::string message;  // for the user; empty if the exit code says it all
+  Interrupt interrupt;
+};
+
+inline std::string_view name_of(Outcome::Kind kind) {
+  return std::array{"exited", "signaled", "timeout", "memory", "disk", "error"}.at(
+      static_cast<size_t>(kind));
+}
+
+inline Outcome outcome_of(const message::Exited& exited) {
+  if (exited.signal == 0) return {Outcome::Kind::exited, exited.code};
+  return {Outcome::Kind::signaled, kExitSignalBase + (exited.signal & 0x7f)};
+}
+
+inline Outcome outcome_of(const message::SpawnFailed& failure, std::string_view program) {
+  if (!failure.in_exec) return {.message = failure.text};
+  if (failure.error == ENOENT) {
+    return {
+        Outcome::Kind::error, kExitNotFound,
+        fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
+                    program)};
+  }
+  return {
+      Outcome::Kind::error, kExitNotExecutable,
+      fmt::format("cannot run {}: {}", program, describe_errno(static_cast<int>(failure.error)))};
+}
+
+struct Usage {
+  double wall_seconds = 0;
+  // Unknown if the guest was killed before it could report.
+  std::optional<double> cpu_seconds;
+  std::optional<uint64_t> largest_process_bytes;
+};
+
+}  // namespace cordon

@@ -1,0 +1,83 @@
+// Byte streams between descriptors on the two sides of a channel. A stream holds at most a window
+// of bytes in transit, so a slow reader holds up its own writer and nothing else.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "protocol/channel.h"
+
+namespace cordon {
+
+inline constexpr size_t kStreamWindow = 256 << 10;
+
+class Streams {
+ public:
+  struct Source {
+    Fd fd;
+    std::function<void(std::string_view bytes)> on_data;
+  };
+  struct Sink {
+    Fd fd;
+    // Gets 0 at the stream's end, ECONNRESET if the channel closed before that, or the errno of a
+    // failed write; and the count of bytes written.
+    std::function<void(int error, uint64_t written)> on_end;
+  };
+
+  explicit Streams(Channel& channel) : channel_(channel) {}
+
+  void send_from(StreamId id, Source source);
+  void receive_into(StreamId id, Sink sink);
+
+  void pause(StreamId id, bool paused);
+  // Ends an outgoing stream once its source, which must be non-blocking, has nothing more to read.
+  void drain(StreamId id);
+  // Waits briefly for an incoming stream's pending bytes to be written.
+  void deliver_now(StreamId id);
+  // Sends what an outgoing stream's source, which must be non-blocking, has ready.
+  void send_now(StreamId id);
+  // Ends an incoming stream now, without its pending bytes.
+  void drop(StreamId id);
+
+  // Returns false for a message that is not about streams.
+  bool handle(Message& message);
+  void watch(Poller& poller);
+
+  [[nodiscard]] bool is_sending() const { return !outgoing_.empty(); }
+  [[nodiscard]] bool is_sending(StreamId id) const { return outgoing_.contains(id); }
+  // Whether an outgoing stream waits for its receiver's reader.
+  [[nodiscard]] bool is_stalled(StreamId id) const {
+    return is_sending(id) && outgoing_.at(id).credit == 0;
+  }
+  [[nodiscard]] bool is_receiving(StreamId id) const { return incoming_.contains(id); }
+
+ private:
+  struct Outgoing {
+    Source source;
+    size_t credit = kStreamWindow;
+    bool paused = false;
+    bool draining = false;
+  };
+  struct Incoming {
+    Sink sink;
+    size_t largest_write;
+    bool is_socket;
+    std::string pending;
+    uint64_t written = 0;
+    bool ended = false;
+  };
+
+  bool has_room();
+  void read_source(StreamId id);
+  void write_sink(StreamId id);
+  void close_sink(StreamId id, int error);
+  void accept(const message::Data& data);
+
+  Channel& channel_;
+  std::map<StreamId, Outgoing> outgoing_;
+  std::map<StreamId, Incoming> incoming_;
+};
+
+}  // namespace cordon

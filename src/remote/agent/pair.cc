@@ -1,0 +1,124 @@
+#include "remote/agent/pair.h"
+
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "confine/confirmation.h"
+#include "confine/places.h"
+#include "confine/setup.h"
+#include "sys/local_socket.h"
+#include "sys/packets.h"
+#include "sys/signals.h"
+
+namespace cordon::far {
+namespace {
+
+Fd take_descriptor(FdRef call) {
+  wait_readable(call, std::chrono::seconds(30));
+  std::optional<Packet> packet = receive_packet(call, true);
+  if (!packet || !packet->descriptor) fail("the sandbox's container does not answer");
+  return std::move(packet->descriptor);
+}
+
+// The relay has the same runtime and the same filter as the sandbox.
+bool can_hold_connects() {
+  uint32_t action = SECCOMP_RET_USER_NOTIF;
+  const Fd self(syscall(SYS_pidfd_open, getpid(), 0));
+  return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0 &&
+         Fd(syscall(SYS_pidfd_getfd, self.get(), self.get(), 0));
+}
+
+Process stand_in_for(Fd call) {
+  return fork_process(0, [&] {
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    close_other_fds({call.get()});
+    reset_signals();
+    char farewell = 0;
+    return retry([&] { return read(call.get(), &farewell, 1); }) == 1 ? 0 : 1;
+  });
+}
+
+// The kernel counts all processes of an id, and the relay's and a Pod's first have the same. They
+// cannot all be seen from here, so this finds the lowest limit that lets one more start.
+uint64_t count_own_processes() {
+  constexpr rlim_t kMost = 32;
+  rlimit before{};
+  check(getrlimit(RLIMIT_NPROC, &before), "read the limit on processes");
+  rlimit trial = before;
+  for (trial.rlim_cur = 1; trial.rlim_cur < kMost; ++trial.rlim_cur) {
+    check(setrlimit(RLIMIT_NPROC, &trial), "limit processes");
+    try {
+      spawn_process(0, [] {});
+      break;
+    } catch (const Error& error) {
+      if (error.code() != EAGAIN) throw;
+    }
+  }
+  check(setrlimit(RLIMIT_NPROC, &before), "limit processes");
+  return trial.rlim_cur - 1;
+}
+
+// The container starts as a shell, whose `sleep` would be counted, and then leave its place free.
+void await_holder() {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
+  while (try_read_file(kCurrentFolder, "/proc/1/comm") == "sh\n" && Clock::now() < deadline)
+    usleep(5000);
+}
+
+// Without the guest, and with the watchdog's that are yet to come.
+uint64_t relays_processes(const LimitPlan& limits) {
+  return std::max<uint64_t>(count_own_processes(), 1) - 1 + (limits.disk ? 1 : 0) +
+         (limits.timeout || limits.memory ? 1 : 0);
+}
+
+GuestSetup setup_beside(const Plan& plan, const Orders& orders) {
+  GuestSetup setup = setup_for(plan);
+  setup.has_interfaces = orders.has_interfaces;
+  setup.most_processes = plan.limits.all_processes + relays_processes(plan.limits);
+  setup.rules = {{"/", Access::read}};
+  std::vector<ExpectedMount>& expected = setup.mounts.list;
+  expected.push_back({kOwnFolder});
+  setup.mounts.has_image_volumes = true;
+  for (const Mount& mount : plan.mounts) {
+    if (const std::optional<Access> access = access_for(mount))
+      setup.rules.push_back({mount.target, *access});
+    if (mount.kind == Mount::Kind::memory) expected.push_back({mount.target, true, false});
+  }
+  for (const Piece& piece : orders.pieces) expected.push_back({piece.target, piece.writable});
+  for (const char* name : kFarSystemFiles)
+    expected.push_back({resolve_path(join("/etc", name)).path, true, false});
+  expected.push_back({"/"});
+  setup.mounts.accepted = orders.accepted_mounts;
+  return setup;
+}
+
+}  // namespace
+
+Fd listen_for_guest() { return listen_abstract(kRelaySocket); }
+
+StartedGuest meet_guest(Fd listener, Site& site, Plan& plan) {
+  Fd call(check(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
+  listener.close();
+  StartedGuest guest{.channel = take_descriptor(call)};
+  guest.root = take_descriptor(call);
+  guest.process = stand_in_for(std::move(call));
+  Facts& facts = site.facts();
+  facts.listener_is_taken |= !can_hold_connects();
+  facts.confirmed = guest.confirmed = confirm_limits_inside(plan.limits, guest.root);
+  plan = site.plan();
+  if (plan.limits.cpus && plan.limits.cpus->enforcer == Enforcer::watchdog)
+    fail("the engine has not limited the container's processors, or does not show that it has");
+  if (!plan.filter.hold_connects)
+    plan.caveats.emplace_back(
+        "the container's runtime lets Cordon look into no connect, so only clients that use the "
+        "proxy variables reach literal addresses and wide port ranges");
+  await_holder();
+  instruct_guest(guest.channel, setup_beside(plan, site.orders()));
+  return guest;
+}
+
+}  // namespace cordon::far

@@ -1,0 +1,108 @@
+#include "runtime/hidden_history.h"
+
+#include "plan/host/git_folders.h"
+#include "plan/path_access.h"
+#include "remote/tool.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "workspace/git/index.h"
+
+namespace cordon {
+
+namespace {
+
+// The sandbox's own index is the workload's to change, so the host's counts too.
+void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet& tracked) {
+  const std::optional<std::string> folder = find_git_folder(hidden.work_tree);
+  if (!folder || !access_to(*folder, plan).shows_host) return;
+  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, join(*folder, "index"));
+  if (!bytes && errno == ENOENT) return;
+  const std::optional<GitIndex> index = GitIndex::parse(bytes.value_or(""));
+  if (!index) {
+    fail(
+        "cannot tell whether git tracks a hidden file, as the index in {} cannot be read; add "
+        "--hide .git, or accept that with --backend-option send-history=true",
+        *folder);
+  }
+  const PathSet paths(hidden.paths.begin(), hidden.paths.end());
+  for (const GitIndex::Entry& entry : index->entries) {
+    if (is_within_any(entry.path, paths)) tracked.insert(join(hidden.work_tree, entry.path));
+  }
+}
+
+// Prints "ID PATH" for each version of the paths on its input. Unlike `git log`, rev-list obeys no
+// setting of the repository's, and shows what a merge or a root commit brings. Without
+// --full-history it would skip a merged branch, and a stash's untracked files.
+std::vector<std::string> search_command() {
+  return {"git",
+          "--literal-pathspecs",
+          "--no-replace-objects",
+          "rev-list",
+          "--objects",
+          "--full-history",
+          "--all",
+          "--reflog",
+          "--ignore-missing",
+          "ORIG_HEAD",
+          "FETCH_HEAD",
+          "MERGE_HEAD",
+          "--stdin"};
+}
+
+}  // namespace
+
+void check_history_stays(const Plan& plan, PathSet tracked) {
+  if (option_of(plan, "send-history") == "true") return;
+  for (const HiddenFromGit& hidden : plan.hidden_from_git)
+    add_tracked_on_host(plan, hidden, tracked);
+  if (tracked.empty()) return;
+  fail(
+      "git tracks the hidden {}, so it would leave this machine in git's history; add --hide .git, "
+      "or accept that with --backend-option send-history=true",
+      *tracked.begin());
+}
+
+void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
+                     const Notify& notify) {
+  // An emulated machine takes a second just to start git.
+  const std::chrono::seconds patience(plan.guarantees.kernel || plan.far ? 15 : 1);
+  for (const HiddenFromGit& hidden : plan.hidden_from_git) {
+    PathSet unknown;
+    std::string request = "--\n";
+    for (const std::string& path : hidden.paths) {
+      if (tracked.contains(join(hidden.work_tree, path)) || path.find('\n') != std::string::npos)
+        continue;
+      unknown.insert(path);
+      request += path + "\n";
+    }
+    if (unknown.empty()) continue;
+    const Clock::time_point start = Clock::now();
+    const std::optional<std::string> answer =
+        supervisor.ask(search_command(), plan.inside_path(hidden.work_tree), request, patience);
+    if (!answer && Clock::now() - start >= patience) {
+      notify(
+          "git's history is too long to search for the hidden files; an old commit may show them");
+    } else if (const auto folder = find_git_folder(hidden.work_tree);
+               !answer && folder && access_to(*folder, plan).shows_host) {
+      notify(plan.far ? "warning: git's history was sent, and git there cannot search it for the "
+                        "hidden files"
+                      : "warning: git in the sandbox cannot search its history for the hidden "
+                        "files; an old commit may show them");
+    }
+    const std::string objects = answer.value_or("");
+    for (const std::string_view line : split(objects, '\n')) {
+      const size_t space = line.find(' ');
+      std::string_view path = space == std::string_view::npos ? "" : line.substr(space + 1);
+      while (!path.empty() && !unknown.contains(path)) path = parent_of(path);
+      if (!path.empty()) tracked.insert(join(hidden.work_tree, path));
+    }
+  }
+  if (tracked.empty()) return;
+  notify(fmt::format(
+      "warning: git's history still shows the hidden {}{}, and the command can read that",
+      relative_to(*tracked.begin(),
+                  is_within(*tracked.begin(), plan.workspace) ? plan.workspace : "/"),
+      tracked.size() > 1 ? fmt::format(" and {} more", tracked.size() - 1) : ""));
+}
+
+}  // namespace cordon

@@ -1,0 +1,80 @@
+#include "runtime/image_choice.h"
+
+#include "image/store.h"
+#include "plan/layers/ceiling.h"
+#include "policy/settings.h"
+#include "backend/registry.h"
+#include "state/sandbox_folder.h"
+
+namespace cordon {
+namespace {
+
+KeptImage image_of_sandbox(const RunRequest& request, const Place& place) {
+  if (request.separate || request.discarded) return {};
+  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  const SandboxName name = request.name.value_or(SandboxName::default_for(place.workspace.path));
+  const auto folder = state ? SandboxFolder::open(*state, name) : std::nullopt;
+  if (!folder || folder->workspace() != place.workspace.path) return {};
+  return folder->status().image.value();
+}
+
+// A local image and a remote engine's image of the same name may have nothing in common.
+bool can_run(const KeptImage& image, const Policy& policy, const Place& place) {
+  if (!policy.backend) return !image.id.empty();
+  const Guarantees backend = backend_named(*policy.backend).variant(place).guarantees();
+  if (image.id.empty()) return backend.far_side == FarSide::containers;
+  return !backend.is_far() && backend.view != FileView::rules;
+}
+
+// The ceiling lists names as they were written, with or without the default tag.
+bool is_admitted(const std::string& name, const Policy& policy, const Place& place) {
+  const Ceiling ceiling(policy.ceiling, place);
+  const std::string untagged = name.ends_with(":latest") ? name.substr(0, name.rfind(':')) : name;
+  return ceiling.admits(assignment_of("image", name)) ||
+         ceiling.admits(assignment_of("image", untagged));
+}
+
+// Its name if that still leads to it, and else its id. Nothing if it has been removed.
+std::optional<ImageName> find_again(const KeptImage& image, const Place& place) {
+  if (image.id.empty()) return ImageName(image.name);
+  const ImageStore store(place.state_folder.path);
+  for (const ImageName& name : {ImageName(image.name), ImageName(short_image_id(image.id))}) {
+    const std::optional<StoredImage> found = store.try_find(name);
+    if (found && found->record.id == image.id) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void continue_on_kept_image(RunRequest& request, const ImageContinuation& how) {
+  Policy& policy = request.policy;
+  if (policy.image && !how.is_restart) return;
+  const Place& place = request.place.value();
+  const KeptImage kept = image_of_sandbox(request, place);
+  if (kept.name.empty()) return;
+  const bool is_runnable = can_run(kept, policy, place);
+  const std::optional<ImageName> found = find_again(kept, place);
+  if (policy.image) {
+    if (policy.image->text() == kept.name && is_runnable && found) policy.image = found;
+    return;
+  }
+
+  const auto refuse = [&](std::string_view reason) {
+    fail("the sandbox is on the image {}, which {}; name another with --image, or leave it with {}",
+         kept.name, reason, how.option_to_leave);
+  };
+  if (!is_runnable)
+    refuse(kept.id.empty() ? "only a remote engine can run" : "this backend cannot run");
+  if (!is_admitted(kept.name, policy, place)) refuse(fmt::format("{} forbids", kCeilingFile));
+  if (!found) refuse("has been removed");
+  policy.image = found;
+  if (how.is_restart) return;
+  const bool has_moved = policy.image.value().text() != kept.name;
+  policy.notices.push_back(
+      fmt::format("continuing on the image {}{}; {} leaves it", kept.name,
+                  has_moved ? fmt::format(" as it was ({})", short_image_id(kept.id)) : "",
+                  how.option_to_leave));
+}
+
+}  // namespace cordon

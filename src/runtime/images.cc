@@ -1,0 +1,164 @@
+#include "runtime/images.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "backend/engine/container.h"
+#include "state/reserve.h"
+#include "state/sandbox_folder.h"
+#include "base/codec.h"
+#include "sys/packets.h"
+#include "sys/poller.h"
+#include "sys/process.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+ImageStore::Need need_in(const StateFolder& state) {
+  return [&state](const std::string& id) {
+    return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
+      const std::optional<SandboxFolder> folder = SandboxFolder::open(state, SandboxName(name));
+      if (!folder) return false;
+      const std::string layer = image_layer_of(folder->path(), id);
+      return folder->status().image.value().id == id || try_stat(kCurrentFolder, layer) ||
+             try_stat(kCurrentFolder, layer + kImageCopySuffix);
+    });
+  };
+}
+
+void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImport& how) {
+  auto [news, teller] = make_packet_pair();
+  Process helper =
+      start_helper({find_helper("cordon-image"), how.tag, std::to_string(how.most_bytes)}, {},
+                   {source.get(), draft.get(), store.open_roots().get(), teller.get()});
+  teller.close();
+  for (;;) {
+    wait_readable(news, std::chrono::hours(1));
+    const std::optional<Packet> packet = receive_packet(news);
+    if (packet && packet->bytes.empty()) break;
+    const ImageNews said =
+        packet ? decoded<ImageNews>(packet->bytes, "cordon-image's report") : ImageNews();
+    if (!said.error.empty()) throw Error(said.error);
+    how.progress(std::min(said.done, said.total), said.total);
+  }
+  const int status = helper.wait();
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 127)
+    fail("cordon-image cannot start; is libarchive installed?");
+  if (status != 0) fail("cordon-image died");
+}
+
+// `fetch` gets the draft's path, and opens the source.
+StoredImage add_image(const ImageName& name, const ImageImport& how, std::string_view action,
+                      const std::function<Fd(const std::string& draft)>& fetch) {
+  const StateFolder state = StateFolder::open_or_create(find_place(std::nullopt).state_folder.path);
+  ImageStore store(state.path());
+  try {
+    const ImageStore::Draft draft = store.draft();
+    unpack(fetch(draft.path()), draft.fd(), store, how);
+    return store.commit(draft, name, need_in(state));
+  } catch (const Error& error) {
+    fail("cannot {}: {}", action, error.what());
+  }
+}
+
+// It runs in the draft, as a colon in a path would mean a tag to it.
+void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
+                uint64_t most_bytes, bool shows_progress) {
+  const ProgramResult result = capture_output([&] {
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    const Fd collected = duplicate(STDOUT_FILENO);
+    shows_progress ? static_cast<void>(dup2(STDERR_FILENO, STDOUT_FILENO))
+                   : silence_fd(STDOUT_FILENO);
+    dup2(collected.get(), STDERR_FILENO);
+    const rlimit each_file{most_bytes, most_bytes};
+    setrlimit(RLIMIT_FSIZE, &each_file);
+    check(chdir(draft.c_str()), "enter the draft");
+    execv(arguments.front().c_str(), c_strings(arguments).data());
+  });
+  if (result.status == 0) return;
+  const std::vector<std::string_view> lines = split(result.output, '\n');
+  const std::string_view last = lines.empty() ? "it failed" : lines.back();
+  const size_t words = last.find("msg=");
+  fail("skopeo says: {}", words == std::string_view::npos ? last : last.substr(words + 4));
+}
+
+std::string read_in_image(FdRef root, const char* path) {
+  const Fd file = try_open_in_root(root, path, O_RDONLY | O_NONBLOCK);
+  return file && S_ISREG(stat_of(file).st_mode) ? read_all(file, 16 << 20) : "";
+}
+
+}  // namespace
+
+StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how) {
+  Fd input = source == "-" ? duplicate(STDIN_FILENO)
+                           : open_file(kCurrentFolder, source, O_RDONLY | O_NOCTTY);
+  if (isatty(input.get()) == 1) fail("the archive cannot come from a terminal");
+  // It would be copied into itself.
+  const Place place = find_place(std::nullopt);
+  const std::string real = resolve_path(absolute_path(source, place.current_folder, "~")).path;
+  if (S_ISDIR(stat_of(input).st_mode) && is_within(place.state_folder.path, real))
+    fail("cannot import {}: it holds Cordon's state folder", source);
+  return add_image(name, how, "import " + source,
+                   [&](const std::string&) { return std::move(input); });
+}
+
+StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress) {
+  const std::optional<std::string> skopeo =
+      find_engine("skopeo", find_place(std::nullopt).workspace.path);
+  if (!skopeo)
+    fail(
+        "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
+        "writes");
+  return add_image(name, how, "pull " + name.text(), [&](const std::string& draft) {
+    run_skopeo(
+        {*skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
+        draft, how.most_bytes, shows_progress);
+    return open_file(kCurrentFolder, join(draft, "layout"), kOpenFolder);
+  });
+}
+
+std::vector<StoredImage> list_images() {
+  const std::optional<StateFolder> state =
+      StateFolder::open(find_place(std::nullopt).state_folder.path);
+  return state ? ImageStore(state->path()).list() : std::vector<StoredImage>();
+}
+
+void remove_image(const ImageName& name, bool force) {
+  const std::optional<StateFolder> state =
+      StateFolder::open(find_place(std::nullopt).state_folder.path);
+  if (!state) fail("there is no image {}", name.text());
+  retry_with_reserve(state->path(), [&] {
+    ImageStore(state->path())
+        .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
+  });
+}
+
+ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {
+  const ImageStore store(facts.place.state_folder.path);
+  const StoredImage image = store.find(name);
+  hold = store.hold(image);
+  const Fd root = open_file(kCurrentFolder, image.root, O_PATH);
+  const auto has = [&](const char* path) {
+    return static_cast<bool>(try_open_in_root(root, path, O_PATH));
+  };
+  return {.name = name.text(),
+          .id = image.record.id,
+          .root = resolve_path(image.root).path,
+          .owner = owner_of(stat_of(root)),
+          .environment = image.record.environment,
+          .accounts = read_in_image(root, "etc/passwd"),
+          .has_bash = has("bin/bash"),
+          .has_apt = has("etc/apt/apt.conf.d"),
+          .is_copied =
+              try_stat(kCurrentFolder,
+                       image_layer_of(facts.storage.folder, image.record.id) + kImageCopySuffix)
+                  .has_value()};
+}
+
+}  // namespace cordon

@@ -1,0 +1,483 @@
+#include "runtime/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "confine/filter.h"
+#include "confine/root.h"
+#include "plan/host/beside.h"
+#include "backend/registry.h"
+#include "runtime/hidden_history.h"
+#include "runtime/images.h"
+#include "state/git_marks.h"
+#include "state/kept_options.h"
+#include "state/loan.h"
+#include "state/logs.h"
+#include "state/staging.h"
+#include "state/writable.h"
+#include "supervisor/secrets.h"
+#include "supervisor/supervisor.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+SandboxName generated_name(const Place& place) {
+  return SandboxName::after(place.workspace.path, random_word(3));
+}
+
+void check_belongs(const SandboxFolder& folder, const Place& place) {
+  if (folder.workspace() == place.workspace.path) return;
+  fail("the sandbox {} belongs to the workspace {}; run it there, or choose another --name",
+       folder.name().text(), folder.workspace());
+}
+
+// The user's own shell if the sandbox has it, as it does in a system folder.
+std::vector<std::string> default_shell(const Plan& plan) {
+  const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
+  const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
+  if (plan.image && path.starts_with('/')) return {path};
+  if (plan.far) return {"/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"};
+  const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
+  const auto shows_it = [&](const Mount& mount) {
+    return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);
+  };
+  return {program.exists() && std::ranges::any_of(plan.mounts, shows_it) ? path : "/bin/sh"};
+}
+
+Place place_of(const RunRequest& request) {
+  return request.place ? *request.place : find_place(request.policy.workspace);
+}
+
+class Run {
+ public:
+  // With `on_ready` there is no main command, and it gets the sandbox's name once that is live.
+  Run(const RunRequest& request, const Notify& notify, Notify on_ready = nullptr)
+      : request_(request),
+        notify_(notify),
+        on_ready_(std::move(on_ready)),
+        place_(place_of(request)),
+        choice_(request.policy, place_) {
+    check_workspace(place_);
+  }
+
+  RunResult perform() {
+    // Two first runs at once both find no sandbox, and one of them has to choose again.
+    try {
+      while (!choose_and_plan()) {
+      }
+      execute();
+    } catch (const std::exception& error) {
+      result_.outcome = {.message = error.what()};
+      abandon();
+      throw;
+    }
+    conclude();
+    return std::move(result_);
+  }
+
+ private:
+  // Claims the sandbox if it exists. Nothing is made before the policy is known to be good.
+  bool choose_and_plan() {
+    SandboxName name = request_.name.value_or(SandboxName::default_for(place_.workspace.path));
+    Lifetime lifetime = Lifetime::lasting;
+    if (!state_) state_ = StateFolder::open(place_.state_folder.path);
+    if (state_) Ledger::recover_if_needed(state_->fd(), notify_);
+    const bool is_separate = request_.separate || request_.discarded;
+    if (state_ && is_separate) sweep_abandoned(*state_);
+    if (state_ && (request_.name || !is_separate)) folder_ = SandboxFolder::open(*state_, name);
+
+    const bool is_busy = folder_ && !claim_existing();
+    if (is_busy && std::exchange(folder_, std::nullopt)->is_removed()) return false;
+    if (is_busy && request_.name) {
+      fail(
+          "the sandbox {0} is in use by another run; join it with `cordon exec {0}`, or choose "
+          "another --name",
+          name.text());
+    }
+    if (!request_.name && (is_separate || is_busy)) {
+      name = generated_name(place_);
+      if (!on_ready_) lifetime = Lifetime::while_changed;
+    }
+    if (request_.discarded) lifetime = Lifetime::one_run;
+    result_.is_default = name == SandboxName::default_for(place_.workspace.path);
+
+    facts_ = gather_facts(
+        request_.policy, place_,
+        staging_ ? staging_->storage()
+                 : Storage{name.text(), sandbox_path(place_.state_folder.path, name.text())});
+    if (request_.policy.image && !choice_.is_far())
+      facts_.image = gather_image_facts(*request_.policy.image, facts_, image_hold_);
+    facts_.has_files_beside = find_files_beside(request_.policy, facts_);
+    facts_.is_fleeting = (folder_ ? folder_->status().lifetime : lifetime) != Lifetime::lasting;
+    facts_.is_detached = static_cast<bool>(on_ready_);
+    facts_.has_terminal = !facts_.is_detached && wants_terminal(request_.terminal);
+    if (request_.policy.network.may_open_tls() && authority_.key.empty())
+      authority_ = fetch_authority();
+    facts_.network.authority = authority_.certificate;
+    const Plan& plan = result_.plan = choice_.plan(facts_);
+    if (!network_) confirm_expense(plan, request_);
+    if (!network_)
+      network_.emplace(request_.policy, place_, plan, authority_,
+                       fetch_secrets(plan, place_, request_.command, notify_), request_.command);
+    if (!folder_ && !create(name, lifetime)) return false;
+    if (is_busy)
+      notify_("the default sandbox is in use, so this run has a separate one: " + name.text());
+    return true;
+  }
+
+  bool claim_existing() {
+    if (request_.separate || request_.discarded) {
+      fail("a sandbox named {} exists already; choose another --name, or continue it without --{}",
+           folder_->name().text(), request_.separate ? "new" : "rm");
+    }
+    check_belongs(*folder_, place_);
+    if (!folder_->claim_for_run()) return false;
+    staging_.emplace(Staging::claimed(*folder_, notify_));
+    return true;
+  }
+
+  bool create(const SandboxName& name, Lifetime lifetime) {
+    if (!state_) state_ = StateFolder::open_or_create(place_.state_folder.path);
+    folder_ = SandboxFolder::create(*state_, name, place_.workspace.path, lifetime);
+    if (!folder_) return false;
+    is_new_ = true;
+    staging_.emplace(*folder_);
+    return true;
+  }
+
+  // A facility that the host refuses after all becomes a fact, and the plan is made again.
+  void execute() {
+    for (;; result_.plan = choice_.plan(facts_)) {
+      try {
+        if (!result_.plan.machine || result_.plan.machine->is_prepared)
+          return attempt_with_loan(result_.plan);
+        prepare();
+      } catch (const PreparationLost& loss) {
+        if (preparations_ > 0) throw;
+        notify_(loss.what());
+      } catch (const BackendRefused& refusal) {
+        choice_.rule_out(refusal.what());
+        if (!facts_.storage.carried) staging_->clear();
+      } catch (const ListenerRefused& refusal) {
+        if (std::exchange(facts_.listener_is_taken, true)) throw;
+        if (result_.plan.filter.hold_renames) give_up_overlay(refusal);
+      } catch (const OverlayRefused& refusal) {
+        give_up_overlay(refusal);
+      } catch (const LayerRefused&) {
+        if (!std::exchange(facts_.can_layer, false)) throw;
+      } catch (const LoanRefused& refusal) {
+        if (!facts_.lent) throw;
+        notify_(fmt::format("root has one id, as your subordinate ones cannot be used: {}",
+                            refusal.what()));
+        facts_.lent.reset();
+      } catch (const CgroupRefused& refusal) {
+        refusal.rule_out(facts_.cgroups);
+        notify_(
+            fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
+      }
+    }
+  }
+
+  void prepare() {
+    if (++preparations_ > 3) fail("what is prepared in {} does not last", place_.cache_folder);
+    choice_.backend().prepare(result_.plan, notify_);
+    facts_.has_cache_apart = has_cache_apart(place_);
+  }
+
+  void give_up_overlay(const Error& refusal) {
+    if (facts_.storage.carried || facts_.overlay_obstacle) throw Error(refusal);
+    staging_->clear();
+    facts_.overlay_obstacle = refusal.what();
+  }
+
+  // The next mechanism takes over each limit that the engine has ignored.
+  void adopt_limits(const ConfirmedLimits& confirmed, Cgroups& cgroups) {
+    Facts facts = facts_;
+    facts.confirmed = confirmed;
+    Plan truth = make_plan(request_.policy, facts, result_.plan.guarantees);
+    result_.plan.limits = std::move(truth.limits);
+    result_.plan.caveats = std::move(truth.caveats);
+    if (const auto memory = confirmed.find("memory"); memory != confirmed.end())
+      cgroups.listen_to(memory->second);
+  }
+
+  void attempt_with_loan(const Plan& plan) {
+    if (!plan.lent) return attempt(plan);
+    try {
+      attempt(plan);
+    } catch (const std::exception&) {
+      end_loan(folder_->fd());
+      throw;
+    }
+    end_loan(folder_->fd());
+  }
+
+  void attempt(const Plan& plan) {
+    Cgroups cgroups(plan.limits, request_.policy.allow_nesting);
+    staging_->prepare(plan, notify_);
+    staging_->begin_run(started_);
+    const GitMarks marks = set_git_marks(plan, *folder_, staging_->trees());
+    if (plan.far) check_history_stays(plan, marks.tracked);
+    if (plan.far) announce(plan);  // before anything is sent
+    if (plan.lent) begin_loan(folder_->fd(), plan);
+
+    SignalQueue signals(supervised_signals());
+    StartedGuest guest =
+        choice_.backend().start(plan, [&] { cgroups.enrol(); }, {notify_, request_.progress});
+    attendant_ = guest.attendant;
+    if (attendant_) attendant_->amend(result_.plan);
+    if (guest.confirmed) adopt_limits(*guest.confirmed, cgroups);
+    Watchdog watchdog(plan, guest, cgroups.memory_alarm());
+    RunLog& log = log_.emplace(open_log_folder(*folder_), plan,
+                               request_.keeps_footprint ? &result_.footprint : nullptr);
+    log.start(request_.is_for_copy);
+    Supervisor supervisor({plan, guest, watchdog, *network_, log, signals, folder_->fd(), notify_,
+                           request_.is_for_copy});
+    remember_paths(*state_, plan, request_.policy, place_);
+    if (!request_.is_for_copy) staging_->keep_image(plan, notify_);
+    if (request_.options) keep_options(folder_->fd(), *request_.options);
+    if (!plan.far) announce(plan);
+    if (!guest.warning.empty()) notify_(guest.warning);
+    warn_of_history(plan, marks.tracked, supervisor, notify_);
+    if (on_ready_) {
+      log.commit();
+      if (request_.on_live) request_.on_live(plan);
+      on_ready_(plan.name);
+    } else {
+      supervisor.start(request_.command.empty() ? default_shell(plan) : request_.command,
+                       request_.terminal);
+    }
+    has_run_ = true;
+    for (const StagedTree& tree : staging_->trees()) tree.tidy();
+    result_.outcome = supervisor.attend(result_.usage);
+    has_run_ = supervisor.has_started();
+    if (attendant_) attendant_->finish(guest.process);
+    guest.process.end();
+    // A command that had exited by itself was not stopped by the clock.
+    const std::optional<Outcome> verdict = watchdog.verdict();
+    const bool exited = result_.outcome.kind == Outcome::Kind::exited;
+    if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) {
+      result_.outcome = *verdict;
+      if (verdict->kind != Outcome::Kind::error)
+        log.limit(name_of(verdict->kind), verdict->message);
+    }
+    for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
+    result_.incidents = supervisor.close_network();
+    waiting_ = supervisor.take_waiting();
+    // A daemon takes long to forget a container, and nothing in that runs any more.
+    if (plan.guarantees.has_daemon || plan.far) remains_ = guest.remains;
+    if (attendant_) result_.transferred = attendant_->transferred();
+    guest.end();
+  }
+
+  // The run is over, so a failure is only a warning.
+  void close_log(std::optional<size_t> changes) {
+    if (!log_) return;
+    try {
+      if (attendant_ && result_.outcome.kind == Outcome::Kind::error)
+        log_->console(attendant_->console());
+      log_->end(result_.outcome, result_.usage, changes);
+      log_->commit();
+    } catch (const Error& error) {
+      if (has_run_)
+        notify_("warning: the audit log lacks its last entries: " + describe_errno(error.code()));
+    }
+    result_.log = log_->head();
+    log_.reset();
+  }
+
+  void announce(const Plan& plan) const {
+    for (const std::string& notice : plan.notices) notify_(notice);
+    const Status& status = staging_->status();
+    if (status.changes == 0) return;
+    const std::string changes = count_of(status.changes, "unapplied change");
+    notify_(plan.trees.empty() ? fmt::format("this mode does not show the sandbox's {}", changes)
+                               : fmt::format("continuing with {}; --new starts afresh", changes));
+  }
+
+  // The first error is the one to report; the next command settles whatever this cannot.
+  void abandon() noexcept {
+    const auto attempt_to = [](const auto& step) {
+      try {
+        step();
+      } catch (const std::exception&) {
+        return;
+      }
+    };
+    if (staging_ && staging_->status().run_started != 0) attempt_to([this] { staging_->settle(); });
+    attempt_to([this] { close_log(std::nullopt); });
+    attempt_to([this] { remove_if_spent(); });
+  }
+
+  void conclude() {
+    const std::string before = staging_->status().changes_hash;
+    try {
+      warn_of_hidden_writes();
+      result_.changes = staging_->settle();
+      result_.changed = !result_.changes.empty() && staging_->status().changes_hash != before;
+      keep_what_is_beside();
+    } catch (const Error& error) {
+      notify_(fmt::format("warning: {}", error.what()));
+      return abandon();
+    }
+    close_log(staging_->status().changes);
+    remove_if_spent();
+  }
+
+  void warn_of_hidden_writes() {
+    for (const StagedTree& tree : staging_->trees()) {
+      TreeReader staged(tree.staged());
+      const auto is_written = [&](const std::string& path) {
+        return staged.stamp(path).exists() && !staged.stamp(path).is_special();
+      };
+      const auto found = std::ranges::find_if(tree.hidden(), is_written);
+      if (found != tree.hidden().end())
+        notify_(
+            fmt::format("the command wrote {}, which is hidden, so that is not staged", *found));
+    }
+  }
+
+  // It is in no diff, so it would go unseen with a sandbox that has no change.
+  void keep_what_is_beside() {
+    constexpr size_t kMostNamed = 3;
+    // A client of the server works in the home on purpose, and fetches its files itself.
+    if (!request_.policy.home_alias.empty()) return;
+    std::vector<std::string> left = find_left_beside(result_.plan, started_ - kFileClockLag);
+    if (left.empty()) return;
+    const Plan& plan = result_.plan;
+    for (const std::string& path : left) {
+      if (staging_->status().lifetime != Lifetime::one_run)
+        note_left_beside(*folder_, join(plan.home, relative_to(path, plan.home_inside)));
+    }
+    const std::string first = left.front();
+    if (left.size() > kMostNamed) {
+      left[kMostNamed] = fmt::format("and {} more", left.size() - kMostNamed);
+      left.resize(kMostNamed + 1);
+    }
+    const std::string said = fmt::format(
+        "the command wrote {} beside the workspace, in the private home", join_words(left, ", "));
+    if (staging_->status().lifetime == Lifetime::one_run) {
+      const std::string& shared = result_.plan.shared_home;
+      return notify_(said + (shared.empty() ? ", which --rm discards" : " " + shared));
+    }
+    notify_(fmt::format("{}; that is not staged, so fetch it with `cordon cp {} .`", said,
+                        shell_word(result_.plan.name + ":" + first)));
+  }
+
+  void remove_if_spent() {
+    attendant_.reset();
+    remains_.reset();
+    if (staging_ && is_new_ && !has_run_) {
+      folder_->remove();
+    } else if (staging_ && is_spent(*folder_)) {
+      retire(*folder_);
+    }
+    if (state_ && !has_run_) state_->unmake();
+  }
+
+  const RunRequest& request_;
+  const Notify& notify_;
+  Notify on_ready_;
+  // Early, because files are stamped by a clock that lags by up to a tick.
+  const int64_t started_ = wall_clock_now();
+  Place place_;
+  BackendChoice choice_;
+  std::vector<Fd> waiting_;  // closed after the claim has been given up
+  std::optional<StateFolder> state_;
+  std::optional<SandboxFolder> folder_;
+  std::optional<Staging> staging_;
+  Facts facts_;
+  Fd image_hold_;
+  Authority authority_;
+  RunResult result_;
+  std::optional<RunLog> log_;
+  std::optional<Network> network_;
+  std::shared_ptr<Attendant> attendant_;
+  Remains remains_;  // refers to the plan
+  bool is_new_ = false;
+  bool has_run_ = false;
+  int preparations_ = 0;
+};
+
+}  // namespace
+
+void confirm_expense(const Plan& plan, const RunRequest& request) {
+  if (!plan.far || plan.far->expense.empty()) return;
+  if (!request.confirm || !request.confirm(plan.far->expense))
+    fail("nothing was created, as that costs money and needs a yes on a terminal, or --yes");
+}
+
+RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
+  return Run(request, notify).perform();
+}
+
+// Until the sandbox is live, its supervisor keeps the terminal, for a secret's command and Ctrl-C.
+void supervise_sandbox(const RunRequest& request, const Notify& notify,
+                       const std::function<void(const RunResult& result)>& at_end,
+                       const std::function<void(const std::string& name)>& on_detached) {
+  const auto detach = [&](const std::string& name) {
+    setsid();
+    check(chdir("/"), "leave the workspace");
+    close_inherited_fds();
+    silence_standard_fds();
+    on_detached(name);
+  };
+  Run run(request, notify, detach);
+  at_end(run.perform());
+}
+
+std::string create_sandbox(const RunRequest& request, const Notify& notify,
+                           const std::function<void(const RunResult& result)>& at_end) {
+  Pipe answer = make_pipe();
+  const auto supervise = [&] {
+    answer.read.close();
+    try {
+      supervise_sandbox(request, notify, at_end, [&](const std::string& name) {
+        write_all(std::exchange(answer.write, {}), "+" + name, "the sandbox's name");
+      });
+    } catch (const std::exception& error) {
+      write_all(answer.write, fmt::format("-{}", error.what()), "the reason");
+    }
+    return 0;
+  };
+  fork_process(0, [&] {
+    fork_process(0, supervise).disown();
+    return 0;
+  }).wait();
+  answer.write.close();
+  const std::string said = read_all(answer.read);
+  if (!said.starts_with('+'))
+    throw Error(said.empty() ? "the sandbox's supervisor died as it started" : said.substr(1));
+  return said.substr(1);
+}
+
+Plan explain_sandbox(const RunRequest& request) {
+  const Place place = place_of(request);
+  BackendChoice choice(request.policy, place);
+  check_workspace(place);
+  const bool is_separate = request.separate || request.discarded;
+  const SandboxName name = request.name.value_or(
+      is_separate ? generated_name(place) : SandboxName::default_for(place.workspace.path));
+  Storage storage{name.text(), sandbox_path(place.state_folder.path, name.text())};
+  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  if (auto folder = state && !is_separate ? SandboxFolder::open(*state, name) : std::nullopt) {
+    check_belongs(*folder, place);
+    storage = Staging(*folder).storage();
+  }
+  Facts facts = gather_facts(request.policy, place, storage);
+  if (Fd hold; request.policy.image && !choice.is_far())
+    facts.image = gather_image_facts(*request.policy.image, facts, hold);
+  facts.has_files_beside = find_files_beside(request.policy, facts);
+  return choice.plan(facts, true);
+}
+
+void prepare_sandbox(const RunRequest& request, const Notify& notify) {
+  const Plan plan = explain_sandbox(request);
+  const Backend& backend = backend_named(plan.guarantees.backend);
+  if (plan.machine && !plan.machine->is_prepared && !backend.obstacle(place_of(request), false))
+    backend.prepare(plan, notify);
+}
+
+}  // namespace cordon

@@ -1,0 +1,157 @@
+#include "state/checkpoints.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "state/flush.h"
+#include "state/git_marks.h"
+#include "state/kept_options.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kDraft = "draft";
+constexpr const char* kRestoring = "restoring";
+constexpr const char* kSavedStatus = "saved-status";
+
+// The home comes last. Its cost, like the trees', is that of what the sandbox has written.
+void copy_files(const std::string& source, FdRef target) {
+  make_folder(target, "trees", S_IRWXU);
+  const Fd trees = open_file(target, "trees", kOpenFolder);
+  const Fd all = try_open(kCurrentFolder, join(source, "trees"), kOpenFolder);
+  for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+    if (const auto tree = StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
+      tree->clone_into(trees, entry.name);
+  }
+  remove_tree(target, "home");
+  copy_tree(open_file(kCurrentFolder, source, kOpenFolder), "home", target, "home");
+}
+
+// It gets its name only when it is whole and on the disk.
+void make_copy(const SandboxFolder& folder, const std::string& source, const Status& status,
+               const std::string& name) {
+  remove_tree(folder.fd(), kDraft);
+  try {
+    make_folder(folder.fd(), kDraft, S_IRWXU);
+    const Fd draft = open_file(folder.fd(), kDraft, kOpenFolder);
+    copy_files(source, draft);
+    create_file(draft, kSavedStatus, encode_status(status), 0600);
+    check(syncfs(draft.get()), "flush the copy");
+    check(renameat(folder.fd().get(), kDraft, folder.fd().get(), name.c_str()), "name the copy");
+    check(fsync(folder.fd().get()), "flush the copy");
+  } catch (const Error& error) {
+    remove_tree(folder.fd(), kDraft);
+    fail("cannot copy the files of {}: {}", folder.name().text(), error.what());
+  }
+}
+
+// A rollback to a checkpoint that names no image leaves the sandbox on the one that it has.
+Status saved_status(const SandboxFolder& folder, const std::string& copy) {
+  Status status = decode_status(read_file(kCurrentFolder, join(copy, kSavedStatus)));
+  if (!status.image) status.image = folder.status().image;
+  return status;
+}
+
+// A copy's files are new, and so is the time up to which they must be flushed.
+void adopt(SandboxFolder& folder, Status status, Lifetime lifetime) {
+  status.lifetime = lifetime;
+  status.boot = current_boot();
+  status.used = status.settled = wall_clock_now();
+  folder.save(status);
+  flush_now(folder.fd(), status.settled);
+}
+
+}  // namespace
+
+std::vector<std::string> checkpoint_labels(const SandboxFolder& folder) {
+  std::vector<std::pair<int64_t, std::string>> dated;
+  const Fd all = try_open(folder.fd(), kCheckpoints, kOpenFolder);
+  for (FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+    const std::optional<Stat> status = try_stat(all, join(entry.name, kSavedStatus));
+    if (status) dated.emplace_back(nanoseconds(status->st_mtim), std::move(entry.name));
+  }
+  std::ranges::sort(dated);
+  std::vector<std::string> labels;
+  labels.reserve(dated.size());
+  for (auto& [time, label] : dated) labels.push_back(std::move(label));
+  return labels;
+}
+
+void save_checkpoint(const SandboxFolder& folder, Staging& staging, const SandboxName& label) {
+  if (label.text() == kBeforeRollback ||
+      std::ranges::count(checkpoint_labels(folder), label.text()) > 0) {
+    fail("the label {} is taken; choose another", label.text());
+  }
+  staging.flush();
+  make_folder(folder.fd(), kCheckpoints, S_IRWXU);
+  make_copy(folder, folder.path(), staging.status(), join(kCheckpoints, label.text()));
+}
+
+void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label) {
+  const std::vector<std::string> labels = checkpoint_labels(folder);
+  if (std::ranges::count(labels, label.text()) == 0) {
+    fail("{} has no checkpoint {}; it has {}", folder.name().text(), label.text(),
+         labels.empty() ? "none" : join_words(labels, ", "));
+  }
+  const std::string source = join(join(folder.path(), kCheckpoints), label.text());
+  replace_file(folder.fd(), kSavedStatus, encode_status(staging.status()));
+  make_copy(folder, source, saved_status(folder, source), kRestoring);
+  finish_rollback(folder);
+}
+
+// Each step can be repeated. The present files go to the spare checkpoint as the copy's replace
+// them.
+void finish_rollback(SandboxFolder& folder) {
+  const FdRef own = folder.fd();
+  if (!stat_entry(own, kRestoring)) return;
+  const std::string spare = join(kCheckpoints, kBeforeRollback);
+  const auto move = [&](const std::string& from, const std::string& to) {
+    if (renameat(own.get(), from.c_str(), own.get(), to.c_str()) < 0 && errno != ENOENT)
+      fail_errno("roll {} back", to);
+  };
+  if (stat_entry(own, kSavedStatus)) {
+    remove_tree(own, spare);
+    make_folder(own, spare, S_IRWXU);
+    move(kSavedStatus, join(spare, kSavedStatus));
+  }
+  for (const char* part : {"trees", "home"}) {
+    if (!stat_entry(own, join(kRestoring, part))) continue;
+    // Moving a folder takes the right to write it, and the workload sets its home's mode.
+    for (const std::string& path : {std::string(part), join(kRestoring, part)})
+      chmod(join(folder.path(), path).c_str(), S_IRWXU);
+    move(part, join(spare, part));
+    move(join(kRestoring, part), part);
+  }
+  if (stat_entry(own, join(kRestoring, kSavedStatus))) {
+    adopt(folder, saved_status(folder, join(folder.path(), kRestoring)), folder.status().lifetime);
+  }
+  remove_tree(own, kRestoring);
+}
+
+// Until it is whole, the new sandbox counts as a throwaway one, which is swept up after a crash.
+void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
+                  const SandboxName& name) {
+  staging.flush();
+  std::optional<SandboxFolder> fork =
+      SandboxFolder::create(state, name, folder.workspace(), Lifetime::one_run);
+  if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
+  try {
+    copy_files(folder.path(), fork->fd());
+    for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
+      copy_tree(folder.fd(), file, fork->fd(), file);
+    if (!staging.trees().empty()) copy_tree(folder.fd(), kMarksFile, fork->fd(), kMarksFile);
+    adopt(*fork, staging.status(), Lifetime::lasting);
+  } catch (const Error& error) {
+    fork->remove();
+    fail("cannot copy the files of {}: {}", folder.name().text(), error.what());
+  }
+}
+
+}  // namespace cordon

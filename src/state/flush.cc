@@ -1,0 +1,62 @@
+#include "state/flush.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.h"
+#include "sys/files.h"
+#include "sys/process.h"
+#include "base/text.h"
+
+namespace cordon {
+
+namespace {
+
+// It is written in place, so that a late flush adds nothing to a folder that is being removed.
+constexpr const char* kMark = "flushed";
+
+int64_t read_mark(FdRef mark) {
+  std::array<char, 20> digits{};
+  const ssize_t size = pread(mark.get(), digits.data(), digits.size(), 0);
+  return parse_number<int64_t>({digits.data(), size > 0 ? size : size_t{0}}).value_or(0);
+}
+
+// One at a time, so that this waits for a flush under way and the mark never goes back.
+void flush_and_mark(FdRef mark, int64_t until) {
+  check(retry([&] { return flock(mark.get(), LOCK_EX); }), "lock the sandbox to flush it");
+  if (read_mark(mark) >= until) return;
+  check(syncfs(mark.get()), "flush the staged files");
+  // The mark is only a record, so a disk that is too full for it holds up no apply.
+  const std::string digits = fmt::format("{:020}", until);
+  if (pwrite(mark.get(), digits.data(), digits.size(), 0) > 0) fsync(mark.get());
+}
+
+}  // namespace
+
+int64_t flushed_until(FdRef sandbox) { return read_mark(try_open(sandbox, kMark, O_RDONLY)); }
+
+void flush_now(FdRef sandbox, int64_t until) {
+  flush_and_mark(open_file(sandbox, kMark, O_RDWR | O_CREAT, 0600), until);
+}
+
+void flush_later(FdRef sandbox, int64_t until) noexcept {
+  try {
+    const Fd mark = open_file(sandbox, kMark, O_RDWR | O_CREAT, 0600);
+    // The middle process has let go of the caller's locks and pipes by the time it is waited for.
+    fork_process(0, [&] {
+      detach_helper("cordon-flush", {mark.get()});
+      check(chdir("/"), "leave the workspace");
+      fork_process(0, [&] {
+        flush_and_mark(mark, until);
+        return 0;
+      }).disown();
+      return 0;
+    }).wait();
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,73 @@
+#include "state/git_format.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "plan/host/git_settings.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "workspace/git/layout.h"
+#include "workspace/git/objects.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLargestGitConfig = 16 << 20;
+
+// These change nothing about how objects, refs and the index are stored.
+constexpr auto kHarmlessExtensions = std::to_array<std::string_view>(
+    {"noop", "noop-v1", "partialclone", "preciousobjects", "relativeworktrees", "worktreeconfig"});
+
+// See gitrepository-layout(5).
+bool is_unknown(const GitConfigEntry& entry) {
+  if (entry.section == "core" && entry.key == "repositoryformatversion")
+    return entry.value != "0" && entry.value != "1";
+  if (entry.section != "extensions") return false;
+  if (entry.key == "refstorage") return entry.value != "files";
+  if (entry.key == "objectformat") return entry.value != "sha1" && entry.value != "sha256";
+  return std::ranges::count(kHarmlessExtensions, entry.key) == 0;
+}
+
+std::string unknown_format_of(const StagedTree& tree, const std::string& common_directory) {
+  constexpr size_t kLongestShown = 100;
+  TreeReader host(tree.host());
+  const std::string config = join(common_directory, "config");
+  for (const auto& text :
+       {host.read(config, kLargestGitConfig), tree.read(config, kLargestGitConfig)}) {
+    for (const GitConfigEntry& entry : parse_git_config(text.value_or(""))) {
+      if (is_unknown(entry))
+        return fmt::format("{}.{} = {}", entry.section, entry.key, entry.value)
+            .substr(0, kLongestShown);
+    }
+  }
+  // The config may be a link, or the sandbox's change to it may have been discarded.
+  const std::string tables = join(common_directory, "reftable/tables.list");
+  return host.stamp(tables).exists() || TreeReader(tree.staged()).stamp(tables).exists()
+             ? "reftable"
+             : "";
+}
+
+}  // namespace
+
+std::string find_unknown_git_format(std::span<const StagedTree> trees, const ChangeSet& set) {
+  for (size_t index = 0; index < trees.size(); ++index) {
+    std::set<std::string> directories;
+    std::optional<GitLayout> layout;
+    for (const RefChange& ref : set.refs) {
+      if (ref.tree == index) directories.insert(common_folder_of(ref.folder));
+    }
+    for (const Change& change : set.changes) {
+      if (change.tree != index || !is_merged(change)) continue;
+      if (!layout) layout.emplace(trees[index]);
+      directories.insert(common_folder_of(layout->place_of(change).value().folder));
+    }
+    for (const std::string& directory : directories) {
+      if (std::string unknown = unknown_format_of(trees[index], directory); !unknown.empty())
+        return unknown;
+    }
+  }
+  return "";
+}
+
+}  // namespace cordon

@@ -1,0 +1,176 @@
+#include "state/git_marks.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "plan/host/git_folders.h"
+#include "base/record.h"
+#include "workspace/copy.h"
+#include "workspace/git/index.h"
+
+namespace cordon {
+namespace {
+
+struct Marks {
+  std::string root;   // a staged tree, or the real workspace
+  std::string index;  // relative to it
+  bool is_real = false;
+  PathSet entries;
+  static auto fields(auto& self) {
+    return std::tie(self.root, self.index, self.is_real, self.entries);
+  }
+};
+
+struct StoredMarks {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<Marks> indexes;
+  static auto fields(auto& self) { return std::tie(self.indexes); }
+};
+
+StagedTree* tree_of(const Marks& marks, std::span<StagedTree> trees) {
+  const auto tree = std::ranges::find(trees, marks.root, &StagedTree::host_path);
+  return tree != trees.end() ? &*tree : nullptr;
+}
+
+std::optional<GitIndex> read_index(const Marks& marks, std::span<StagedTree> trees) {
+  std::optional<std::string> bytes;
+  if (marks.is_real) {
+    const Fd root = try_open(kCurrentFolder, marks.root, kOpenFolder);
+    if (root) bytes = TreeReader(root).read(marks.index, kLargestIndex);
+  } else if (const StagedTree* tree = tree_of(marks, trees)) {
+    bytes = tree->read(marks.index, kLargestIndex);
+  }
+  return GitIndex::parse(bytes.value_or(""));
+}
+
+// Returns nothing if the index needs no change.
+std::optional<std::string> with_marks(const Marks& marks, std::span<StagedTree> trees, bool set) {
+  std::optional<GitIndex> index = read_index(marks, trees);
+  if (!index) return std::nullopt;
+  bool changed = false;
+  for (GitIndex::Entry& entry : index->entries) {
+    if (!marks.entries.contains(entry.path) || entry.skips_work_tree() == set) continue;
+    entry.extended_flags ^= GitIndex::kSkipWorkTree;
+    changed = true;
+  }
+  return changed ? std::optional(index->serialize()) : std::nullopt;
+}
+
+// As git does it: the lock file becomes the index.
+void edit_real_index(const Marks& marks, bool set) {
+  if (!with_marks(marks, {}, set)) return;
+  const Fd folder =
+      open_beneath(open_without_links(marks.root, O_PATH), parent_of(marks.index), O_PATH);
+  const Fd lock = try_open(folder, "index.lock", O_WRONLY | O_CREAT | O_EXCL, 0600);
+  if (!lock) fail_errno("lock {}", join(marks.root, marks.index + ".lock"));
+  try {
+    const Stat original = stat_entry(folder, "index").value_or(Stat{});
+    write_all(lock, with_marks(marks, {}, set).value(), "git's index");
+    finish_entry(lock, {original.st_mode & ACCESSPERMS, original.st_mtim, owner_of(original)},
+                 "index");
+    check(renameat(folder.get(), "index.lock", folder.get(), "index"), "replace git's index");
+  } catch (const std::exception&) {
+    remove_file(folder, "index.lock");
+    throw;
+  }
+}
+
+void edit_index(const Marks& marks, std::span<StagedTree> trees, bool set) {
+  if (marks.is_real) return edit_real_index(marks, set);
+  if (const auto bytes = with_marks(marks, trees, set))
+    tree_of(marks, trees)->write(marks.index, *bytes);
+}
+
+bool is_writable(const Plan& plan, const std::string& path) {
+  const auto cover =
+      std::find_if(plan.mounts.rbegin(), plan.mounts.rend(), [&](const Mount& mount) {
+        return mount.kind != Mount::Kind::pin && is_within(path, mount.target);
+      });
+  return cover != plan.mounts.rend() && cover->writable;
+}
+
+// Empty if the git folder is gone.
+Fd lock_marks(const Marks& marks) {
+  Fd folder = try_open(kCurrentFolder, join(marks.root, parent_of(marks.index)), kOpenFolder);
+  if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+    fail(
+        "another run is hiding tracked files in {}, which share one index; wait for it, or use "
+        "--mode staged",
+        marks.root);
+  }
+  return folder;
+}
+
+std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree) {
+  const std::optional<std::string> git_folder = find_git_folder(work_tree);
+  if (!git_folder) return std::nullopt;
+  const std::string index = join(*git_folder, "index");
+  for (const StagedTreePlan& tree : plan.trees) {
+    if (is_within(index, tree.path))
+      return Marks{tree.path, std::string(relative_to(index, tree.path))};
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind != Mount::Kind::host || !is_within(index, mount.target)) continue;
+    return Marks{mount.target, std::string(relative_to(index, mount.target)), true};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees) {
+  GitMarks result;
+  std::vector<Marks> all;
+  for (const HiddenFromGit& hidden : plan.hidden_from_git) {
+    std::optional<Marks> marks = locate_index(plan, hidden.work_tree);
+    const std::optional<GitIndex> index = marks ? read_index(*marks, trees) : std::nullopt;
+    if (!index) continue;
+    if (index->is_split()) {
+      fail(
+          "cannot keep hidden files out of commits, because the index in {} is split; run `git "
+          "update-index --no-split-index`",
+          hidden.work_tree);
+    }
+    const PathSet paths(hidden.paths.begin(), hidden.paths.end());
+    for (const GitIndex::Entry& entry : index->entries) {
+      for (std::string_view path = entry.path; !path.empty(); path = parent_of(path)) {
+        if (!paths.contains(path)) continue;
+        result.tracked.insert(join(hidden.work_tree, path));
+        if (!entry.skips_work_tree()) marks->entries.insert(entry.path);
+      }
+    }
+    const bool is_tracked = std::ranges::any_of(hidden.paths, [&](const std::string& path) {
+      return result.tracked.contains(join(hidden.work_tree, path));
+    });
+    if (!is_tracked || (marks->is_real && !is_writable(plan, join(marks->root, marks->index))))
+      continue;
+    if (marks->is_real) result.locks.push_back(lock_marks(*marks));
+    if (!marks->entries.empty()) all.push_back(std::move(*marks));
+  }
+  if (!all.empty()) replace_file(folder.fd(), kMarksFile, encode_record(StoredMarks{all}));
+  for (const Marks& marks : all) edit_index(marks, trees, true);
+  return result;
+}
+
+void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
+  const std::optional<std::string> bytes = try_read_file(folder.fd(), kMarksFile);
+  if (!bytes) return;
+  for (const Marks& marks :
+       decode_record<StoredMarks>(*bytes, "the list of marked index entries").indexes) {
+    try {
+      const Fd lock = marks.is_real ? lock_marks(marks) : Fd();
+      edit_index(marks, trees, false);
+    } catch (const Error& error) {
+      throw Error(
+          fmt::format("git still skips the hidden {} in {}, until `cordon ls` can clear that: {}",
+                      *marks.entries.begin(), marks.root, error.what()),
+          error.code());
+    }
+  }
+  remove_file(folder.fd(), kMarksFile);
+}
+
+}  // namespace cordon

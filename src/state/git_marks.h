@@ -1,0 +1,28 @@
+// Keeps hidden files out of commits. Git would take a tracked file that is not there for a
+// deletion, so for the length of a run its index entry is marked skip-worktree.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+#include "state/sandbox_folder.h"
+#include "workspace/staged_tree.h"
+
+namespace cordon {
+
+inline constexpr const char* kMarksFile = "git-marks";  // in the sandbox's folder
+
+struct GitMarks {
+  PathSet tracked;        // the hidden paths that git tracks, as absolute paths
+  std::vector<Fd> locks;  // keep other runs from clearing the marks in a real index
+};
+
+// Marks the index that the workload will write: a staged one, or in direct mode the real one.
+GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
+
+// Undoes that, also after a crash.
+void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees);
+
+}  // namespace cordon

@@ -1,0 +1,106 @@
+#include "state/host_hooks.h"
+
+#include "plan/host/caller.h"
+#include "plan/host/git_folders.h"
+#include "plan/host/git_settings.h"
+#include "sys/process.h"
+#include "workspace/risk.h"
+
+namespace cordon {
+namespace {
+
+class Finder {
+ public:
+  explicit Finder(const std::string& workspace) : workspace_(workspace) {}
+
+  // The user's files, be they in force now or only under other variables.
+  void read_settings(const std::string& work_tree) {
+    for (const std::string& file :
+         {std::string("/etc/gitconfig"), environment_value("GIT_CONFIG_SYSTEM"),
+          environment_value("GIT_CONFIG_GLOBAL"), join(home_, ".gitconfig"),
+          join(home_, ".config/git/config"), join(settings_home(home_), "git/config")}) {
+      if (file.starts_with('/')) read_config(file, work_tree, 0);
+    }
+  }
+
+  void read_repository(const std::string& folder, const std::string& work_tree) {
+    read_settings(work_tree);
+    for (const char* name : {"config", "config.worktree"})
+      read_config(join(folder, name), work_tree, 0);
+    const std::string hooks = join(folder, "hooks");
+    if (try_read_link(kCurrentFolder, hooks)) add(hooks);
+    add_link_targets(hooks, true);
+    read_submodules(join(folder, "modules"));
+  }
+
+  void read_config(const std::string& file, const std::string& work_tree, int depth) {
+    constexpr int kDeepestInclude = 10;
+    add(file);
+    for (const auto& entry : parse_git_config(try_read_file(kCurrentFolder, file).value_or(""))) {
+      const std::string name = entry.section + "." + entry.key;
+      if (name == "core.hookspath" && !entry.value.empty()) {
+        const std::string folder = absolute_path(entry.value, work_tree, home_);
+        add(folder);
+        add_link_targets(folder, true);
+      } else if ((name == "include.path" || name == "includeif.path") && depth < kDeepestInclude) {
+        const std::string included = absolute_path(entry.value, parent_of(file), home_);
+        read_config(included, work_tree, depth + 1);
+      }
+    }
+  }
+
+  void add_link_targets(const std::string& folder, bool of_all) {
+    const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
+    if (!listing) return;
+    for (const FolderEntry& entry : list_folder(listing)) {
+      if (S_ISLNK(entry.type) && (of_all || !risk_of_path(entry.name).empty()))
+        add(join(folder, entry.name));
+    }
+  }
+
+  PathSet found;
+
+ private:
+  // A submodule's name may hold slashes, so its folder is found by its config.
+  void read_submodules(const std::string& folder) {
+    if (const auto config = try_read_file(kCurrentFolder, join(folder, "config"))) {
+      for (const GitConfigEntry& entry : parse_git_config(*config)) {
+        if (entry.section == "core" && entry.key == "worktree")
+          return read_repository(folder, absolute_path(entry.value, folder, home_));
+      }
+      return;
+    }
+    const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder | O_NOFOLLOW);
+    for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
+      if (S_ISDIR(entry.type)) read_submodules(join(folder, entry.name));
+    }
+  }
+
+  // With the links on the way, since replacing one of those does as much.
+  void add(const std::string& path) {
+    ResolvedPath resolved = resolve_path(path);
+    resolved.links.push_back({resolved.path, ""});
+    for (const Link& step : resolved.links) {
+      if (step.path != workspace_ && is_within(step.path, workspace_))
+        found.emplace(relative_to(step.path, workspace_));
+    }
+  }
+
+  const std::string& workspace_;
+  const std::string home_ = environment_value("HOME");
+};
+
+}  // namespace
+
+PathSet find_host_hooks(const std::string& workspace) {
+  Finder finder(workspace);
+  const std::optional<OutsideRepository> outside = find_outside_repository(workspace);
+  const std::string repository = outside ? outside->folder.path : join(workspace, ".git");
+  finder.read_repository(repository, workspace);
+  if (const std::optional<std::string> own = outside ? find_git_folder(workspace) : std::nullopt)
+    finder.read_config(join(*own, "config.worktree"), workspace, 0);
+  finder.add_link_targets(workspace, false);
+  return std::move(finder.found);
+}
+
+}  // namespace cordon

@@ -1,0 +1,43 @@
+#include "state/kept_image.h"
+
+#include <set>
+
+#include "state/logs.h"
+#include "base/path.h"
+
+namespace cordon {
+namespace {
+
+// Each layer's source is images/roots/ID/root.
+std::set<std::string> images_with_layers(const SandboxFolder& folder) {
+  std::set<std::string> ids;
+  const Fd trees = try_open(folder.fd(), "trees", kOpenFolder);
+  for (const FolderEntry& entry : trees ? list_folder(trees) : std::vector<FolderEntry>()) {
+    if (!entry.name.starts_with("image-")) continue;
+    if (const auto source = try_read_link(trees, join(entry.name, "source")))
+      ids.emplace(name_of(parent_of(*source)));
+  }
+  return ids;
+}
+
+}  // namespace
+
+// A start by the id keeps the name, which is what an administrator's ceiling lists.
+KeptImage image_after(const KeptImage& before, const Plan& plan) {
+  if (!plan.image) return {plan.far ? plan.far->image : ""};
+  const std::string& name = plan.image->name;
+  const bool is_by_id = before.id.starts_with(name.substr(0, name.rfind(':')));
+  return before.id == plan.image->id && is_by_id ? before : KeptImage{name, plan.image->id};
+}
+
+KeptImage infer_kept_image(const SandboxFolder& folder) {
+  if (const std::optional<LogEntry> start = read_last_run(folder).start) {
+    const std::string id = start->text("image_id");
+    return {start->text(id.empty() ? "far_image" : "image"), id};
+  }
+  // A fork's log has no start until it runs.
+  const std::set<std::string> ids = images_with_layers(folder);
+  return ids.size() == 1 ? KeptImage{*ids.begin(), *ids.begin()} : KeptImage();
+}
+
+}  // namespace cordon

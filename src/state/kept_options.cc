@@ -1,0 +1,169 @@
+#include "state/kept_options.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "plan/host/variable_files.h"
+#include "policy/settings.h"
+#include "state/state_folder.h"
+#include "base/glob.h"
+#include "base/record.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+struct KeptOption {
+  std::string option;
+  std::string value;
+  std::string origin;
+  bool is_inherited = false;
+  static auto fields(auto& self) {
+    return std::tie(self.option, self.value, self.origin, self.is_inherited);
+  }
+};
+
+struct KeptOptions {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<std::string> profiles;
+  std::vector<std::string> files;
+  std::vector<KeptOption> flags;
+  std::vector<KeptOption> piped;
+  static auto fields(auto& self) {
+    return std::tie(self.profiles, self.files, self.flags, self.piped);
+  }
+};
+
+std::string anchored(const Assignment& flag, const Place& place) {
+  const auto full = [&](const std::string& path) {
+    return absolute_path(path, place.current_folder, place.caller.home.path);
+  };
+  const std::string& value = flag.value;
+  if (flag.setting->has(Setting::path)) return full(value);
+  if (const size_t at = value.find("=file:");
+      flag.option() == "secret-from" && at == value.find('='))
+    return value.substr(0, at + 6) + full(value.substr(at + 6));
+  return value;
+}
+
+std::vector<KeptOption> storable(const std::vector<Assignment>& flags, const Place& place) {
+  std::vector<KeptOption> kept;
+  for (const Assignment& flag : flags) {
+    const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
+    if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
+      kept.push_back({std::string(flag.option()), anchored(flag, place)});
+    // Such a pattern counts from the workspace and from the current folder.
+    const bool is_relative =
+        flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
+    if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
+      kept.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
+  }
+  return kept;
+}
+
+void add_last(std::vector<std::string>& all, const std::string& one) {
+  std::erase(all, one);
+  all.push_back(one);
+}
+
+template <typename Option>
+std::vector<Assignment> to_assignments(const std::vector<Option>& options) {
+  std::vector<Assignment> all;
+  for (const Option& each : options) {
+    all.push_back(assignment_of(each.option, each.value));
+    all.back().origin = each.origin;
+    all.back().is_inherited = each.is_inherited;
+  }
+  return all;
+}
+
+}  // namespace
+
+std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
+  return to_assignments(stored);
+}
+
+// Of a policy that came through a pipe the values are kept.
+std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded) {
+  const Place& place = loaded.place;
+  KeptOptions kept{sources.kept_profiles, sources.kept_files};
+  std::vector<Assignment> piped = sources.kept_piped;
+  if (sources.profile) add_last(kept.profiles, *sources.profile);
+  if (sources.file) {
+    const std::string path =
+        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+    const bool lasts = is_lasting_file(path);
+    add_last(kept.files, lasts ? path : kPipedFile);
+    std::ranges::copy_if(
+        loaded.policy.assignments, std::back_inserter(piped),
+        [&](const auto& each) { return !lasts && each.origin.starts_with(*sources.file + ":"); });
+  }
+  kept.piped = storable(piped, place);
+  kept.flags = storable(sources.flags, place);
+  return kept.profiles.empty() && kept.files.empty() && kept.flags.empty() ? ""
+                                                                           : encode_record(kept);
+}
+
+// In place, as replacing a file makes some file systems flush it.
+void keep_options(FdRef sandbox, const std::string& encoded_options) {
+  if (encoded_options.empty()) return remove_file(sandbox, kLastOptionsFile);
+  const Fd file = open_file(sandbox, kLastOptionsFile, O_WRONLY | O_CREAT, 0600);
+  write_all(file, encoded_options, "the sandbox's options");
+  check(ftruncate(file.get(), std::ssize(encoded_options)), "write the sandbox's options");
+}
+
+std::optional<PolicySources> read_options(const std::string& path) {
+  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
+  if (!bytes) return std::nullopt;
+  const auto kept = decode_record<KeptOptions>(*bytes, path);
+  return PolicySources{.flags = to_assignments(kept.flags),
+                       .kept_profiles = kept.profiles,
+                       .kept_files = kept.files,
+                       .kept_piped = to_assignments(kept.piped)};
+}
+
+bool chooses_backend(const Assignment& assignment) {
+  const std::string_view option = assignment.option();
+  return option.starts_with("backend") || option == "image" || option == "risk";
+}
+
+LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources) {
+  LayeredPolicy layered = load_policy(sources);
+  const Place& place = layered.place;
+  const SandboxName chosen = name ? *name : SandboxName::default_for(place.workspace.path);
+  std::optional<PolicySources> moved =
+      read_options(join(sandbox_path(place.state_folder.path, chosen.text()), kMoveFile));
+  if (!moved) return layered;
+  const bool names_backend = std::ranges::count(sources.flags, "backend", &Assignment::option) > 0;
+  std::vector<std::string> words;
+  std::erase_if(moved->flags, [&](const Assignment& kept) {
+    const auto repeats_it = [&](const Assignment& flag) {
+      return flag.setting == kept.setting && anchored(flag, place) == kept.value;
+    };
+    if ((names_backend && chooses_backend(kept)) || std::ranges::any_of(sources.flags, repeats_it))
+      return true;
+    words.push_back(kept.text());
+    return false;
+  });
+  sources.flags.insert(sources.flags.begin(), moved->flags.begin(), moved->flags.end());
+  std::erase(moved->kept_profiles, sources.profile.value_or(""));
+  if (sources.file) {
+    const std::string path =
+        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+    if (path != kPipedFile) std::erase(moved->kept_files, path);
+  }
+  for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
+    words.push_back("--profile " + shell_word(each));
+  for (const std::string& each : sources.kept_files = moved->kept_files) {
+    if (each != kPipedFile) words.push_back("--policy " + shell_word(each));
+  }
+  for (const Assignment& each : sources.kept_piped = moved->kept_piped)
+    words.push_back(each.text());
+  layered = load_policy(sources);
+  if (!words.empty())
+    layered.policy.notices.push_back("since its move, it has " + join_words(words, " "));
+  return layered;
+}
+
+}  // namespace cordon

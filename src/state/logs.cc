@@ -1,0 +1,156 @@
+#include "state/logs.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sys/tree.h"
+#include "base/wall_clock.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kOwnLog = "log";
+constexpr const char* kKeptLogs = "logs";
+
+int64_t written_at(FdRef parent, const std::string& log_folder) {
+  return nanoseconds(try_stat(parent, join(log_folder, kLogLines)).value_or(Stat{}).st_mtim);
+}
+
+// Oldest first.
+std::vector<std::pair<int64_t, std::string>> dated_logs(FdRef kept) {
+  std::vector<std::pair<int64_t, std::string>> logs;
+  for (const FolderEntry& entry : kept.get() >= 0 ? list_folder(kept) : std::vector<FolderEntry>())
+    logs.emplace_back(written_at(kept, entry.name), entry.name);
+  std::ranges::sort(logs);
+  return logs;
+}
+
+// In batches, so that most runs do not pay for it.
+void prune(FdRef kept) {
+  constexpr size_t kMost = 250;
+  constexpr size_t kLeft = 200;
+  if (list_folder(kept).size() <= kMost) return;
+  const auto logs = dated_logs(kept);
+  for (size_t index = 0; index + kLeft < logs.size(); ++index)
+    remove_tree(kept, logs[index].second);
+}
+
+// An earlier sandbox of the same name keeps its log, under a longer one.
+void set_aside(FdRef kept, const std::string& name) {
+  renameat(kept.get(), name.c_str(), kept.get(),
+           (name.substr(0, 57) + "." + random_word(3)).c_str());
+}
+
+void warn_of(const Error& error, const Notify& notify) {
+  notify(fmt::format("warning: the audit log lacks an entry: {}", error.what()));
+}
+
+}  // namespace
+
+Fd open_log_folder(const SandboxFolder& folder) {
+  if (Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY)) return log;
+  make_folder(folder.fd(), kOwnLog, S_IRWXU);
+  return open_file(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+}
+
+void note_in_log(FdRef log_folder, const LogEntry& entry, const Notify& notify) {
+  try {
+    AuditLog(log_folder).append({entry});
+  } catch (const Error& error) {
+    warn_of(error, notify);
+  }
+}
+
+void note_in_log(const SandboxFolder& folder, const LogEntry& entry, const Notify& notify) {
+  try {
+    note_in_log(open_log_folder(folder), entry, notify);
+  } catch (const Error& error) {
+    warn_of(error, notify);
+  }
+}
+
+void note_lost_run(const SandboxFolder& folder, const Notify& notify) {
+  const Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+  if (!log || !stored_head(log).value_or(LogHead()).is_running) return;
+  note_in_log(log,
+              LogEntry("end")
+                  .add("outcome", "lost")
+                  .add("message", "its supervisor was killed, or the machine went down"),
+              notify);
+}
+
+// A disk that is too full to keep the log must not keep the sandbox.
+void retire(SandboxFolder& folder) {
+  const std::string path = join(folder.state_path(), kKeptLogs);
+  try {
+    if (try_stat(folder.fd(), kOwnLog)) {
+      note_lost_run(folder, [](const std::string&) {});
+      make_folders(path, S_IRWXU);
+      const Fd kept = open_file(kCurrentFolder, path, kOpenFolder);
+      set_aside(kept, folder.name().text());
+      check(renameat(folder.fd().get(), kOwnLog, kept.get(), folder.name().text().c_str()),
+            "keep the log");
+      prune(kept);
+    }
+  } catch (const Error&) {
+    return folder.remove();
+  }
+  folder.remove();
+}
+
+LastRun read_last_run(const SandboxFolder& folder) {
+  const Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+  if (!log) return {};
+  LastRun last{.head = stored_head(log)};
+  LogReader reader(log);
+  bool is_copy = false;
+  // Inside a text the quotes would be escaped.
+  while (const std::optional<std::string> line = reader.next()) {
+    if (line->find(R"("event":"start")") != std::string::npos) {
+      is_copy = line->find(R"("for_copy":true)") != std::string::npos;
+      if (!is_copy) last = {LogEntry::parse(*line), {}, last.head};
+    }
+    if (!is_copy && line->find(R"("event":"end")") != std::string::npos)
+      last.end = LogEntry::parse(*line);
+  }
+  return last;
+}
+
+Fd find_log(const StateFolder& state, const SandboxName& name) {
+  const std::string own = join(sandbox_path(state.path(), name.text()), kOwnLog);
+  if (Fd log = try_open(kCurrentFolder, own, O_PATH | O_DIRECTORY)) return log;
+  return try_open(state.fd(), join(kKeptLogs, name.text()), O_PATH | O_DIRECTORY);
+}
+
+std::optional<SandboxName> last_logged(const StateFolder& state) {
+  auto logs = dated_logs(try_open(state.fd(), kKeptLogs, kOpenFolder));
+  for (const std::string& name : state.sandbox_names())
+    logs.emplace_back(written_at(kCurrentFolder, join(sandbox_path(state.path(), name), kOwnLog)),
+                      name);
+  const auto last = std::ranges::max_element(logs);
+  return last != logs.end() && last->first > 0 ? std::optional(SandboxName(last->second))
+                                               : std::nullopt;
+}
+
+size_t forget_log(const StateFolder& state, const SandboxName& name) {
+  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenFolder);
+  if (!kept || !try_stat(kept, name.text())) return 0;
+  remove_tree(kept, name.text());
+  return 1;
+}
+
+size_t forget_logs_before(const StateFolder& state, int64_t time, bool dry_run) {
+  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenFolder);
+  size_t count = 0;
+  for (const auto& [written, name] : dated_logs(kept)) {
+    if (written > time) break;
+    if (!dry_run) remove_tree(kept, name);
+    ++count;
+  }
+  return count;
+}
+
+}  // namespace cordon

@@ -1,0 +1,378 @@
+#include "state/staging.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "image/store.h"
+#include "policy/units.h"
+#include "state/checkpoints.h"
+#include "state/flush.h"
+#include "state/git_marks.h"
+#include "state/host_hooks.h"
+#include "state/kept_image.h"
+#include "state/loan.h"
+#include "state/logs.h"
+#include "state/reserve.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "sys/tree.h"
+#include "workspace/conversion.h"
+#include "workspace/git/ref_tables.h"
+#include "workspace/spare_folders.h"
+
+namespace cordon {
+namespace {
+
+constexpr const char* kLeftBeside = "left-beside";
+
+PathSet read_list(const SandboxFolder& folder, const char* name) {
+  const std::string list = try_read_file(folder.fd(), name).value_or("");
+  const std::vector<std::string_view> paths = split(list, '\0');
+  return {paths.begin(), paths.end()};
+}
+
+// Those of earlier runs stay in the list, as their changes may.
+void add_to_list(const SandboxFolder& folder, const char* name,
+                 const std::vector<std::string>& paths) {
+  PathSet all = read_list(folder, name);
+  const size_t known = all.size();
+  all.insert(paths.begin(), paths.end());
+  if (all.size() != known)
+    replace_file(folder.fd(), name, join_words({all.begin(), all.end()}, {"\0", 1}));
+}
+
+std::string hash_of(const ChangeSet& set) {
+  std::string text;
+  for (const Change& change : set.changes) {
+    const bool is_dated = change.git == GitRole::none;  // git rewrites its index for nothing
+    text += fmt::format("{} {} {} {}\n", change.after.mode, change.after.size,
+                        is_dated ? change.after.modified : 0, change.path);
+  }
+  for (const RefChange& ref : set.refs) text += ref.name + ref.after;
+  return fingerprint_of(text);
+}
+
+// Returns false if the disk is too full for `write`.
+bool try_to_store(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const Error& error) {
+    if (!is_disk_full(error.code())) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status()) {
+  open_trees();
+}
+
+Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
+  retry_with_reserve(folder.state_path(), [&] { end_loan(folder.fd()); });
+  finish_rollback(folder);
+  Staging staging(folder);
+  if (staging.status_.run_started != 0) note_lost_run(folder, notify);
+  staging.recover();
+  if (staging.status_.suspect) {
+    notify(
+        fmt::format("warning: the machine went down before the changes of {} were on the disk, so "
+                    "they are suspect",
+                    folder.name().text()));
+  }
+  return staging;
+}
+
+void Staging::open_trees() {
+  trees_.clear();
+  for (const char* name : kTreeNames) {
+    std::optional<StagedTree> tree =
+        StagedTree::open(fmt::format("{}/trees/{}", folder_.path(), name));
+    if (!tree) break;
+    trees_.push_back(std::move(*tree));
+  }
+}
+
+Storage Staging::storage() const {
+  Storage storage{folder_.name().text(), folder_.path()};
+  if (status_.changes == 0 || trees_.empty()) return storage;
+  storage.carried = trees_.front().is_copy() ? Strategy::copy : Strategy::overlay;
+  for (const StagedTree& tree : trees_) {
+    for (const std::string& path : tree.hidden())
+      storage.hidden.push_back(join(tree.host_path(), path));
+  }
+  return storage;
+}
+
+std::vector<Survey> Staging::survey_all() const {
+  std::vector<Survey> surveys;
+  const RunStart foreign{status_.run_started};
+  try {
+    for (size_t index = 0; index < trees_.size(); ++index) {
+      const RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
+      surveys.push_back(trees_[index].look(status_.run_started != 0 ? start : nullptr));
+    }
+  } catch (const Error& error) {
+    if (error.code() != ELOOP) throw;
+    throw Error(fmt::format("{}; remove it in another run, or drop all with `cordon discard`",
+                            error.what()),
+                ELOOP);
+  }
+  return surveys;
+}
+
+ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
+  const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
+  ChangeSet set = collect_changes(trees_, surveys,
+                                  has_files ? find_host_hooks(folder_.workspace()) : PathSet());
+  // Deleting one loosens it too.
+  PathSet policy;
+  for (const std::string& path : has_files ? read_list(folder_, kPolicyFiles) : PathSet())
+    policy.insert(lower_case(path));
+  for (Change& change : set.changes) {
+    if (change.tree != 0 || policy.empty() || !is_within_any(lower_case(change.path), policy))
+      continue;
+    change.risk = "Cordon's own policy";
+    change.ignored_part = 0;
+  }
+  return set;
+}
+
+ChangeSet Staging::changes() const { return collect(survey_all()); }
+
+// The status is no safer than the files, so it may be older than they are.
+bool Staging::survived_restart() const {
+  const int64_t safe = flushed_until(folder_.fd());
+  if (status_.run_started != 0 || (status_.changes > 0 && safe < status_.settled)) return false;
+  return std::ranges::none_of(changes().changes,
+                              [&](const Change& change) { return change.after.changed > safe; });
+}
+
+void Staging::recover() {
+  const std::string boot = current_boot();
+  if (status_.boot == boot && status_.run_started == 0 && !status_.review_at_start) return;
+  try {
+    if (std::exchange(status_.boot, boot) != boot && !survived_restart()) {
+      status_.suspect = true;
+      // What the baseline lacks may stem from any run since the last flush.
+      if (status_.run_started == 0)
+        status_.run_started = std::max<int64_t>(flushed_until(folder_.fd()), 1);
+      for (StagedTree& tree : trees_) tree.drop_torn_records();
+    }
+    settle();
+  } catch (const Error& error) {
+    // A tree that is too deep to list must not keep a run from mending it.
+    if (error.code() != ELOOP) throw;
+    status_.changes = std::max<uint64_t>(status_.changes, 1);
+    folder_.save(status_);
+  }
+}
+
+// Returns the folder that holds it. The lock is on a file beside it, out of the workload's reach.
+Fd Staging::join_shared_home(const std::string& path) {
+  const std::string all(parent_of(path));
+  make_folders(all, S_IRWXU);
+  Fd homes = open_file(kCurrentFolder, all, kOpenFolder);
+  home_lock_ = open_file(homes, fmt::format(".{}", name_of(path)), O_RDWR | O_CREAT, 0600);
+  check(retry([&] { return flock(home_lock_.get(), LOCK_SH); }), "lock the shared home");
+  make_folder(homes, std::string(name_of(path)), S_IRWXU);
+  return homes;
+}
+
+void Staging::prepare(const Plan& plan, const Notify& notify) {
+  fill_reserve(folder_.state_path());
+  const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
+  const Fd home = open_own(homes ? FdRef(homes) : folder_.fd(), name_of(plan.home), kOpenFolder);
+  if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
+  if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
+  hand_over(home, plan.outside);
+  std::vector<std::string> left_out;
+  if (plan.image && !plan.image->storage.empty())
+    StagedTree::prepare(plan.image->storage,
+                        {plan.image->root, plan.image->is_copy, {}, plan.outside}, true, left_out)
+        .tidy();
+  if (plan.trees.empty()) return;
+  if (!plan.policy_files.empty()) add_to_list(folder_, kPolicyFiles, plan.policy_files);
+
+  const bool keep = status_.changes > 0;
+  for (size_t index = 0; index < trees_.size(); ++index) {
+    if (index < plan.trees.size() && plan.trees[index].path == trees_[index].host_path()) continue;
+    if (keep && !trees_[index].is_untouched()) {
+      fail(
+          "the sandbox holds changes to {}, which the workspace no longer uses; apply or discard "
+          "them first",
+          trees_[index].host_path());
+    }
+    remove_tree(folder_.fd(), join("trees", kTreeNames.at(index)));
+  }
+  trees_.clear();
+  for (const StagedTreePlan& tree : plan.trees) {
+    const StagedTree::Settings settings{tree.path,
+                                        tree.strategy == Strategy::copy,
+                                        {tree.hidden.begin(), tree.hidden.end()},
+                                        plan.outside};
+    trees_.push_back(StagedTree::prepare(tree.storage, settings, keep, left_out));
+  }
+  if (!left_out.empty()) {
+    notify(fmt::format("the copy lacks {} that you cannot read, such as {}",
+                       count_of(left_out.size(), "path"), left_out.front()));
+  }
+}
+
+void Staging::keep_image(const Plan& plan, const Notify& notify) {
+  const KeptImage before = status_.image.value();
+  const KeptImage after = image_after(before, plan);
+  if (after == before) return;
+  status_.image = after;
+  folder_.save(status_);
+  if (before.id.empty() || after.id == before.id || after.name.empty()) return;
+  notify(
+      fmt::format("the sandbox was on another image; `--image {}` returns to that one, with the "
+                  "sandbox's changes to it",
+                  short_image_id(before.id)));
+}
+
+void Staging::begin_run(int64_t time) {
+  if (status_.run_started == 0) status_.run_started = time;
+  status_.used = time;
+  folder_.save(status_);
+  starts_.clear();
+  if (trees_.empty() || status_.run_started != time) return;
+  const std::string index = join(find_git_folder(folder_.workspace()).value_or(""), "index");
+  starts_.resize(trees_.size());
+  for (size_t number = 0; number < trees_.size(); ++number) {
+    starts_[number].time = time;
+    const StagedTree& tree = trees_[number];
+    if (!is_within(index, tree.host_path())) continue;
+    const std::string path(relative_to(index, tree.host_path()));
+    Fd file = try_open_beneath(tree.host(), path, O_RDONLY | O_NONBLOCK);
+    if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
+    // The workspace's own survey looks there for what git tracked.
+    if (path != ".git/index") starts_.front().indexes[".git/index"] = duplicate(file);
+    starts_[number].indexes[path] = std::move(file);
+  }
+}
+
+// The changes can be listed, applied and discarded without an up-to-date baseline, as after a
+// killed run. So a full disk only puts off writing it, and the reserve stays for what cannot wait.
+ChangeSet Staging::settle() {
+  const bool is_unmarked = try_to_store([this] {
+    retry_with_reserve(folder_.state_path(), [this] { clear_git_marks(folder_, trees_); });
+  });
+  std::vector<Survey> surveys = survey_all();
+  if (std::ranges::any_of(surveys,
+                          [](const Survey& survey) { return !survey.spare_folders.empty(); })) {
+    for (size_t index = 0; index < trees_.size(); ++index)
+      mend_spare_folders(trees_[index].staged(), surveys[index].spare_folders);
+    surveys = survey_all();
+  }
+  bool has_new_copies = false;
+  try_to_store([&] {
+    for (size_t index = 0; index < trees_.size(); ++index)
+      has_new_copies |= copy_up_ref_tables(trees_[index], surveys[index]);
+  });
+  if (has_new_copies) surveys = survey_all();
+  ChangeSet set = collect(surveys);
+  if (set.empty()) {
+    clear();
+    return set;
+  }
+  status_.changes = count_listed(set);
+  status_.changes_hash = hash_of(set);
+  const auto store_baselines = [&] {
+    for (size_t index = 0; index < trees_.size(); ++index) trees_[index].settle(surveys[index]);
+  };
+  const bool is_stored = is_unmarked && try_to_store(store_baselines);
+  status_.review_at_start = !is_stored || std::ranges::any_of(surveys, &Survey::holds_repeats);
+  if (is_stored) status_.run_started = 0;
+  status_.settled = wall_clock_now();
+  folder_.save(status_);
+  if (status_.lifetime != Lifetime::one_run) flush_later(folder_.fd(), status_.settled);
+  return set;
+}
+
+void Staging::flush() const {
+  if (status_.changes > 0) flush_now(folder_.fd(), status_.settled);
+}
+
+void Staging::revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen) {
+  std::vector<std::vector<std::string>> paths(trees_.size());
+  for (const Change& change : set.changes) {
+    if (!is_chosen(change)) continue;
+    if (is_merged(change) && change.risk.empty())
+      fail("git's state can only be discarded with all the rest");
+    paths[change.tree].push_back(change.path);
+  }
+  // A file that is only half restored would look like a change, so the room is checked first.
+  DiskSpace needed;
+  for (size_t index = 0; index < trees_.size(); ++index) {
+    const DiskSpace part = trees_[index].space_to_revert(paths[index]);
+    needed = {needed.bytes + part.bytes, needed.inodes + part.inodes};
+  }
+  if (!make_room(folder_.state_path(), needed)) {
+    fail(
+        "nothing was discarded, as the disk has no room to restore your version ({} in {}); "
+        "discard large new files first",
+        format_size(needed.bytes), count_of(needed.inodes, "file"));
+  }
+  for (size_t index = 0; index < trees_.size(); ++index) trees_[index].revert(paths[index]);
+  settle();
+}
+
+void Staging::clear() {
+  for (StagedTree& tree : trees_) tree.clear();
+  trees_.clear();
+  clear_git_marks(folder_, {});
+  status_ = {.lifetime = status_.lifetime,
+             .boot = current_boot(),
+             .used = status_.used,
+             .image = status_.image};
+  folder_.save(status_);
+}
+
+// The workspace comes last, as its tree decides how the sandbox is continued.
+void Staging::turn_into_copies(Owner owner) {
+  if (status_.changes == 0) return;
+  for (size_t index = trees_.size(); index-- > 0;)
+    convert_to_copy(fmt::format("{}/trees/{}", folder_.path(), kTreeNames.at(index)), owner);
+  open_trees();
+  settle();
+}
+
+// The paths count from the state folder, which may be moved.
+void note_left_beside(const SandboxFolder& folder, const std::string& stored) {
+  add_to_list(folder, kLeftBeside,
+              {std::string(relative_to(stored, parent_of(parent_of(folder.path()))))});
+}
+
+bool holds_work(const SandboxFolder& folder) {
+  const Status status = folder.status();
+  const auto is_there = [&](const std::string& path) {
+    return try_stat(folder.fd(), join("../..", path)).has_value();
+  };
+  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(folder).empty() ||
+         std::ranges::any_of(read_list(folder, kLeftBeside), is_there);
+}
+
+bool is_spent(const SandboxFolder& folder) {
+  const Lifetime lifetime = folder.status().lifetime;
+  return lifetime == Lifetime::one_run ||
+         (lifetime == Lifetime::while_changed && !holds_work(folder));
+}
+
+size_t count_listed(const ChangeSet& set) {
+  size_t count = 0;
+  bool has_git = !set.refs.empty();
+  for (size_t index = 0; index < set.changes.size(); ++index) {
+    if (is_git_internal(set.changes[index])) {
+      has_git = true;
+    } else if (is_worth_listing(set.changes, index)) {
+      ++count;
+    }
+  }
+  return count + (has_git ? 1 : 0);
+}
+
+}  // namespace cordon

@@ -1,0 +1,104 @@
+#include "supervisor/commands.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/wall_clock.h"
+
+namespace cordon {
+
+CommandId Commands::next_id() {
+  do {
+    last_id_ = last_id_ % (UINT32_MAX / kStreamsPerCommand) + 1;
+  } while (running_.contains(last_id_));
+  return last_id_;
+}
+
+std::vector<std::string> Commands::environment(const std::vector<std::string>& added) const {
+  std::vector<std::string> all;
+  all.reserve(plan_.environment.size() + added.size());
+  for (const Variable& variable : plan_.environment)
+    all.push_back(variable.name + "=" + variable.value.value_or(""));
+  for (const std::string& variable : added) {
+    const std::string_view name = std::string_view(variable).substr(0, variable.find('=') + 1);
+    std::erase_if(all, [&](const std::string& each) { return each.starts_with(name); });
+    all.push_back(variable);
+  }
+  return all;
+}
+
+void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind) {
+  request.environment = environment(request.environment);
+  const auto& added = plan_.network.added_arguments;
+  if (const auto found = added.find(std::string(name_of(request.arguments.at(0))));
+      found != added.end()) {
+    request.arguments.insert(request.arguments.begin() + 1, found->second.begin(),
+                             found->second.end());
+  }
+  request.ends_sandbox = kind == LiveCommand::Kind::main;
+  request.is_traced = plan_.filter.trace;
+  request.brings_terminal = false;
+  LiveCommand& command =
+      running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
+  log_.command(command, request.folder);
+  if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
+  guest_.send(request, std::move(descriptors));
+
+  // Enough to tell it by.
+  constexpr size_t kMostShown = 32;
+  constexpr size_t kLongestShown = 200;
+  command.arguments.resize(std::min(command.arguments.size(), kMostShown));
+  for (std::string& word : command.arguments) word = word.substr(0, kLongestShown);
+}
+
+// The host's folder of terminals holds the user's others too, so the guest gets no rule for it.
+void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
+  request.folder = plan_.inside_path(request.folder);
+  if (request.arguments.at(0) == kGuestPath) {
+    for (std::string& word : request.arguments) {
+      if (word.starts_with('/')) word = plan_.inside_path(word);
+    }
+  }
+  if (!request.has_terminal) return;
+  Pty terminal = open_pty(request.modes, request.size);
+  descriptors.push_back(std::move(terminal.master));
+  descriptors.push_back(std::move(terminal.slave));
+  request.brings_terminal = true;
+}
+
+void Commands::note(const Message& message) {
+  const auto found = running_.find(command_of(message).value_or(0));
+  if (found == running_.end()) return;
+  if (const auto* started = std::get_if<message::Started>(&message)) {
+    found->second.pid = started->pid;
+  } else if (const auto* exited = std::get_if<message::Exited>(&message)) {
+    log_.exit(*exited);
+    running_.erase(found);
+  } else if (const auto* failure = std::get_if<message::SpawnFailed>(&message)) {
+    log_.exit(*failure, found->second.arguments.front());
+    running_.erase(found);
+  }
+}
+
+void Commands::detach(CommandId id) {
+  if (const auto found = running_.find(id); found != running_.end())
+    found->second.kind = LiveCommand::Kind::detached;
+}
+
+void Commands::abandon(CommandId id) {
+  if (const auto found = running_.find(id); found != running_.end()) {
+    if (found->second.kind == LiveCommand::Kind::detached) return;
+    guest_.send(message::Signal{id, SIGKILL, true});
+  }
+  for (const Port port : {Port::output, Port::errors, Port::screen})
+    guest_.send(message::Refuse{stream_id(id, port)});
+}
+
+std::vector<LiveCommand> Commands::list() const {
+  std::vector<LiveCommand> all;
+  all.reserve(running_.size());
+  for (const auto& [id, command] : running_) all.push_back(command);
+  return all;
+}
+
+}  // namespace cordon

@@ -1,0 +1,104 @@
+#include "supervisor/live_rules.h"
+
+#include <algorithm>
+
+#include "plan/host/facts.h"
+#include "plan/layers/ceiling.h"
+#include "base/error.h"
+
+namespace cordon {
+
+namespace {
+
+// Whether a denial takes all of it back.
+Verdict overruled(const Rule& rule, const NetworkAccess& access) {
+  const HostPattern& target = rule.target;
+  if (target.first_port != target.last_port || target.kind == HostPattern::Kind::subdomains ||
+      (target.kind == HostPattern::Kind::range && !target.range.is_single())) {
+    return std::nullopt;
+  }
+  const auto denial_of = [&](uint16_t usual) {
+    return access.check_connection(
+        {{target.name, target.range.base}, target.first_port != 0 ? target.first_port : usual});
+  };
+  return denial_of(80) ? denial_of(443) : std::nullopt;
+}
+
+}  // namespace
+
+LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) const {
+  Policy next{.network = changed_.value_or(first_.network)};
+  next.assign(rule);
+  if (!ceiling_.admits(rule)) fail("{} forbids {}", kCeilingFile, rule.text());
+  if (next.network.mode == NetworkMode::none)
+    fail("the sandbox's policy has --network none, which overrides every rule");
+  if (next.network.may_open_tls() && !first_.network.may_open_tls()) {
+    fail(
+        "with this rule the gateway would open TLS, for a secret or a method or path rule, and the "
+        "sandbox trusts no CA for that; start it again with {}",
+        rule.text());
+  }
+  // It takes back the user's own "never", and no denial of the policy's.
+  const bool is_one_grant = rule.option() == "allow" && !rule.value.starts_with('@');
+  if (std::vector<Rule>& denials = next.network.deny.rules; is_one_grant) {
+    const auto is_taken_back = [&](const Rule& each) {
+      return next.network.allow.rules.back().covers(each);
+    };
+    denials.erase(std::remove_if(denials.begin() + std::ssize(first_.network.deny.rules),
+                                 denials.end(), is_taken_back),
+                  denials.end());
+  }
+  Plan planned;
+  plan_network(next, {.network = gather_network_facts(next.network, place_)}, planned);
+  if (const Verdict denial =
+          is_one_grant ? overruled(next.network.allow.rules.back(), planned.network.access)
+                       : std::nullopt)
+    fail("{} would open nothing: {}", rule.text(), denial->reason);
+  std::erase_if(planned.notices, [&](const std::string& notice) {
+    return std::ranges::count(plan.notices, notice) > 0;
+  });
+  // The guest opens these at the start only.
+  planned.network.access.host_ports = plan.network.access.host_ports;
+  return {std::move(next.network),
+          {std::move(planned.network.access), std::move(planned.network.upstream)},
+          std::move(planned.notices)};
+}
+
+void LiveRules::adopt(const Assignment& rule, NetworkPolicy policy) {
+  changed_ = std::move(policy);
+  added_.push_back(rule.text());
+  assigned_.push_back(rule);
+}
+
+reply::WholePolicy LiveRules::whole() const {
+  std::vector<Assignment> all = first_.assignments;
+  all.insert(all.end(), assigned_.begin(), assigned_.end());
+  return {stored_assignments(all), first_.files, place_.current_folder};
+}
+
+NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing) {
+  access.is_narrowed = narrowing.is_listed;
+  for (const std::string& text : narrowing.only) access.only.push_back(parse_host_pattern(text));
+  for (const std::string& text : narrowing.deny) access.deny.push_back(parse_rule(text));
+  return access;
+}
+
+// A pattern is tried by one host of its own, at each port that a rule has.
+void check_within(const NetworkAccess& access, const order::Narrow& narrowing) {
+  const NetworkAccess result = narrowed(access, narrowing);
+  std::vector<uint16_t> ports = {443, 80};
+  for (const Rule& rule : access.allow) ports.push_back(rule.target.first_port);
+  for (const std::string& text : narrowing.only) {
+    const HostPattern pattern = parse_host_pattern(text);
+    const bool is_wild = pattern.kind == HostPattern::Kind::subdomains;
+    const Host host{is_wild ? "any." + pattern.name : pattern.name, pattern.range.base};
+    const auto is_open = [&](uint16_t port) { return !result.check_connection({host, port}); };
+    if (is_open(pattern.first_port) || std::ranges::any_of(ports, is_open)) continue;
+    fail("{} cannot be allowed: {}", text,
+         result.check_connection({host, pattern.first_port != 0 ? pattern.first_port : ports[0]})
+             .value_or(Denial())
+             .reason);
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,47 @@
+// A live sandbox's network rules, which the user may add to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protocol/gateway_setup.h"
+#include "plan/host/place.h"
+#include "plan/layers/ceiling.h"
+#include "plan/plan.h"
+#include "protocol/control.h"
+
+namespace cordon {
+
+class LiveRules {
+ public:
+  struct Change {
+    NetworkPolicy policy;
+    GatewayRules rules;
+    std::vector<std::string> remarks;
+  };
+
+  LiveRules(const Policy& policy, const Place& place) : first_(policy), place_(place) {}
+
+  [[nodiscard]] const Ceiling& ceiling() const { return ceiling_; }
+  // What the rules would be with one more. Throws if it is bad, or cannot work in this sandbox.
+  [[nodiscard]] Change with(const Assignment& rule, const Plan& plan) const;
+  void adopt(const Assignment& rule, NetworkPolicy policy);
+
+  [[nodiscard]] const std::vector<std::string>& added() const { return added_; }
+  [[nodiscard]] reply::WholePolicy whole() const;
+
+ private:
+  const Policy& first_;
+  const Place& place_;
+  Ceiling ceiling_{first_.ceiling, place_};
+  std::optional<NetworkPolicy> changed_;
+  std::vector<std::string> added_;
+  std::vector<Assignment> assigned_;  // the same
+};
+
+// It only ever refuses more.
+NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing);
+// Throws if the narrowing lists a host that `access` does not allow, or that it denies too.
+void check_within(const NetworkAccess& access, const order::Narrow& narrowing);
+
+}  // namespace cordon

@@ -1,0 +1,345 @@
+#include "supervisor/network.h"
+
+#include <unistd.h>
+
+#include "plan/host/facts.h"
+#include "plan/layers/ceiling.h"
+#include "policy/settings.h"
+#include "supervisor/secrets.h"
+#include "base/codec.h"
+#include "sys/packets.h"
+#include "sys/socket.h"
+
+namespace cordon {
+namespace {
+
+// What the C library's resolver heeds. The helpers get nothing else of the caller's environment.
+std::vector<std::string> resolver_variables() {
+  std::vector<std::string> variables;
+  for (const char* name : {"RES_OPTIONS", "LOCALDOMAIN", "HOSTALIASES"}) {
+    if (const std::string value = environment_value(name); !value.empty())
+      variables.push_back(name + ("=" + value));
+  }
+  return variables;
+}
+
+void send_rules(FdRef gateway, std::string_view rules) {
+  constexpr size_t kPiece = kLargestPacket / 2;
+  for (size_t at = 0; at < rules.size(); at += kPiece) {
+    const std::string packet = encoded(GatewayAnswer{.piece = std::string(rules.substr(at, kPiece)),
+                                                     .piece_offset = at,
+                                                     .whole_size = rules.size()});
+    int error = send_packet(gateway, packet);
+    if (error == EAGAIN) {
+      Poller poller;
+      poller.watch(gateway, POLLOUT, [&] { error = send_packet(gateway, packet); });
+      poller.wait(Clock::now() + std::chrono::seconds(1));
+    }
+    if (error != 0) fail("the gateway does not take the rule just now; try again");
+  }
+}
+
+}  // namespace
+
+Authority fetch_authority() {
+  const std::string program = find_helper("cordon-gateway");
+  Pipe output = make_pipe();
+  Process maker = start_helper({program, kMakeAuthorityArgument}, {}, {output.write.get()});
+  output.write.close();
+  const std::string answer = read_all(output.read);
+  if (maker.wait() != 0)
+    fail("{} failed to make the sandbox's CA; is OpenSSL 3 installed?", program);
+  return decoded<Authority>(answer, "the sandbox's CA");
+}
+
+Network::Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
+                 std::vector<std::string> secret_values, const std::vector<std::string>& command)
+    : policy_(policy.network),
+      command_rules_(policy.commands),
+      plan_(plan),
+      rules_(policy, place),
+      setup_{.access = plan.network.access,
+             .secret_values = std::move(secret_values),
+             .upstream = plan.network.upstream,
+             .authority = std::move(authority),
+             .trust_roots = plan.network.trust_roots,
+             .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
+             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
+             .user = plan.caller_is_root ? plan.outside.uid : 0,
+             .group = plan.outside.gid},
+      command_(command) {
+  if (plan.network.needs_gateway()) find_programs();
+  for (const Publication& publication : plan.network.published) publish(publication);
+}
+
+void Network::find_programs() {
+  resolver_program_ = find_helper("cordon-resolver");
+  gateway_program_ = find_helper("cordon-gateway");
+}
+
+// Browsers try either loopback address for "localhost", and a host may lack one of them.
+void Network::publish(const Publication& publication) {
+  const std::vector<Address> addresses =
+      publication.address ? std::vector{*publication.address} : std::vector{kLoopback4, kLoopback6};
+  const size_t before = listeners_.size();
+  for (const Address address : addresses) {
+    const Endpoint endpoint{address, publication.host_port};
+    if (Fd listener = try_listen(endpoint)) {
+      listeners_.push_back(std::move(listener));
+      setup_.published.push_back(publication.port);
+      continue;
+    }
+    const bool is_missing = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
+    if (!is_missing || (address == addresses.back() && listeners_.size() == before)) {
+      fail("--publish: cannot listen at {}: {}; choose another with HOSTPORT:{}", endpoint.text(),
+           describe_errno(errno), publication.port);
+    }
+  }
+}
+
+void Network::open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers) {
+  streams_ = streams;
+  guest_ = &channel;
+  log_ = &log;
+  hearers_ = std::move(hearers);
+  approvals_.emplace(policy_, plan_.name, log, [this](const GatewayAnswer& each) { answer(each); });
+  tell_guest(!gateway_program_.empty());
+}
+
+void Network::tell_guest(bool opens_gateway) {
+  std::vector<Fd> passed;
+  if (opens_gateway) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
+  if (opens_gateway && streams_ != nullptr)
+    bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
+                    Bridge::Side::host);
+  guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
+                                    plan_.filter.hold_connects, streams_ != nullptr},
+               std::move(passed));
+}
+
+void Network::watch(Poller& poller) {
+  approvals_->watch(poller);
+  if (bridge_) bridge_->watch(poller);
+  if (reports_) {
+    poller.watch(reports_, POLLIN, [this] { receive_reports(); });
+  } else if (tunnels_) {
+    poller.watch(tunnels_, POLLIN, [this] {
+      if (has_packet(tunnels_)) start_gateway();
+      tunnels_.close();
+    });
+    for (const Fd& listener : listeners_)
+      poller.watch(listener, POLLIN, [this] { start_gateway(); });
+  }
+}
+
+// If it cannot start, the network stays closed, and the command goes on.
+void Network::start_gateway() {
+  if (!tunnels_) return;
+  const Fd tunnels = std::move(tunnels_);
+  const std::vector<Fd> listeners = std::exchange(listeners_, {});
+  try {
+    const auto [lookups, answers] = make_packet_pair();
+    auto [reports, reporter] = make_packet_pair();
+    // A client may ask the proxy for an https URL, and leave the TLS to it.
+    if (setup_.trust_roots.empty())
+      setup_.trust_roots = try_read_file(kCurrentFolder, plan_.network.trust_file).value_or("");
+    const Fd setup = make_memory_file(encoded(setup_));
+    std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
+    for (const Fd& listener : listeners) fds.push_back(listener.get());
+    gateway_ = start_helper({gateway_program_}, {}, fds);
+    resolver_ = start_helper({resolver_program_}, resolver_variables(), {answers.get()});
+    reports_ = std::move(reports);
+    if (is_closing_) answer({GatewayAnswer::kFinish});
+  } catch (const Error&) {
+    gateway_.end();
+    incidents_.gateway_died = true;
+  }
+}
+
+void Network::receive_reports() {
+  for (size_t count = 0; count < Incidents::kMost; ++count) {
+    const std::optional<Packet> packet = receive_packet(reports_);
+    if (!packet) return;
+    if (packet->bytes.empty()) {
+      reports_.close();
+      incidents_.gateway_died =
+          gateway_ &&
+          (!wait_readable(gateway_.pidfd(), std::chrono::seconds(1)) || gateway_.wait() != 0);
+      return approvals_->refuse_all();
+    }
+    const auto news = decoded<GatewayNews>(packet->bytes, "the gateway's report");
+    switch (news.kind) {
+      case GatewayNews::Kind::question: consider(news); break;
+      case GatewayNews::Kind::sending: note_upload(news.about); break;
+      case GatewayNews::Kind::cut: note_cut(news.about); break;
+      default: record(news);
+    }
+  }
+}
+
+void Network::note_upload(const Incident& about) {
+  constexpr unsigned kQuietSigns = 3;
+  uploading_until_ = Clock::now() + std::chrono::seconds(3);
+  if (++upload_signs_ == kQuietSigns) {
+    hearers_.on_long_upload(fmt::format(
+        "still delivering what the command sent to {}; Ctrl-C cuts it short", about.subject()));
+  }
+}
+
+void Network::note_cut(const Incident& incident) {
+  record({.about = incident});
+  if (incidents_.cut.size() < Incidents::kMost) incidents_.cut.push_back(incident);
+}
+
+void Network::pause(bool is_paused) {
+  answer({is_paused ? GatewayAnswer::kPause : GatewayAnswer::kResume});
+  while (is_paused && reports_ && has_packet(reports_)) receive_reports();
+  log_->commit();
+}
+
+void Network::record(const GatewayNews& news) {
+  log_->network(news);
+  if (news.kind != GatewayNews::Kind::refused) return;
+  Incident incident = news.about;
+  if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
+  incidents_.add(incident);
+  hearers_.on_incident(incident);
+}
+
+void Network::note(const message::Blocked& blocked) {
+  if (std::optional<Incident> incident = explain_block(blocked, setup_.access, command_))
+    record({.about = std::move(*incident)});
+}
+
+void Network::deliver(const message::Bridged& packet) {
+  if (!bridge_) fail("the guest sent a packet for a gateway that it does not have");
+  bridge_->deliver(packet);
+}
+
+// The rules may have changed since the gateway asked.
+void Network::consider(const GatewayNews& question) {
+  const std::optional<Host> host = parse_host(question.about.host);
+  if (!host || question.about.port == 0) fail("the gateway's question is malformed");
+  const Destination to{*host, question.about.port};
+  const Verdict denial = setup_.access.check_connection(to);
+  if (!denial) return answer({question.ticket});
+  if (setup_.access.is_final(denial) || is_closing_ || policy_.ask_timeout.count() == 0 ||
+      approvals_->list().size() >= kMostQuestions) {
+    return answer({question.ticket, denial->reason});
+  }
+  if (!rules_.ceiling().admits(assignment_of("allow", to.text())))
+    return answer({question.ticket, fmt::format("{} forbids it", kCeilingFile)});
+  hearers_.on_request(approvals_->add(to, denial->reason, question.ticket));
+}
+
+// One that is lost counts as a no, once the gateway's own time is up.
+void Network::answer(const GatewayAnswer& answer) {
+  if (reports_) send_packet(reports_, encoded(answer));
+}
+
+void Network::enforce(GatewayRules rules, const order::Narrow& narrowing) {
+  NetworkAccess whole = rules.access;
+  rules.access = narrowed(std::move(rules.access), narrowing);
+  if (reports_) send_rules(reports_, encoded(rules));
+  unnarrowed_ = std::move(whole);
+  setup_.access = std::move(rules.access);
+  setup_.upstream = std::move(rules.upstream);
+}
+
+void Network::narrow(const order::Narrow& narrowing) {
+  const NetworkAccess whole = unnarrowed_.value_or(setup_.access);
+  check_within(whole, narrowing);
+  enforce({whole, setup_.upstream}, narrowing);
+  narrowing_ = narrowing;
+  log_->narrowing(narrowing);
+  tell_guest(false);
+  guest_->flush();
+  approvals_->review(setup_.access);
+}
+
+void Network::vet(const std::string& line, CommandId asker, const Approvals::Reply& reply) {
+  constexpr size_t kLongestAsked = 4 << 10;  // the user must be able to read all of it
+  check_free_of_secrets({line});
+  if (const auto pattern = match_command(command_rules_.deny, line)) {
+    const std::string rule = assignment_of("deny-command", *pattern).text();
+    log_->refusal(line.substr(0, kLongestAsked), rule);
+    return reply(rule + " forbids it");
+  }
+  const auto pattern = match_command(command_rules_.ask, line);
+  if (!pattern) return reply("");
+  const std::string rule = assignment_of("ask-command", *pattern).text();
+  if (line.size() > kLongestAsked)
+    return reply(rule + " holds it, and it is too long to ask about");
+  if (approvals_->list().size() >= kMostQuestions) return reply("too many requests wait already");
+  hearers_.on_request(approvals_->add_command(line, rule, asker, reply));
+}
+
+std::vector<std::string> Network::add_rule(const Assignment& rule) {
+  LiveRules::Change change = rules_.with(rule, plan_);
+  const bool opens_gateway = gateway_program_.empty();
+  if (incidents_.gateway_died) fail("the gateway died, so the network stays closed");
+  if (opens_gateway) find_programs();
+  enforce(std::move(change.rules), narrowing_);
+  rules_.adopt(rule, std::move(change.policy));
+  log_->rule(rule);
+  tell_guest(opens_gateway);
+  guest_->flush();
+  return std::move(change.remarks);
+}
+
+std::vector<std::string> Network::allow(const std::string& rule) {
+  std::vector<std::string> remarks = add_rule(assignment_of("allow", rule));
+  approvals_->review(setup_.access);
+  return remarks;
+}
+
+void Network::decide(const order::Decide& decision) {
+  const std::optional<Destination> to = approvals_->destination_of(decision.id);
+  if (decision.is_lasting) {
+    if (!to) fail("a command is answered once at a time; leave --always out");
+    add_rule(assignment_of(decision.is_yes ? "allow" : "deny", to->text()));
+  }
+  approvals_->decide(decision.id, decision.is_yes);
+}
+
+void Network::check_free_of_secrets(const std::vector<std::string>& texts) const {
+  for (size_t index = 0; index < setup_.secret_values.size(); ++index) {
+    if (!gives_away(texts, setup_.secret_values[index])) continue;
+    fail(
+        "the value of the secret {} is in the command or its variables; quote the variable, so "
+        "that "
+        "the sandbox's shell expands it",
+        plan_.network.access.secrets.at(index).name);
+  }
+}
+
+void Network::begin_finishing() {
+  if (std::exchange(is_closing_, true)) return;
+  approvals_->refuse_all();
+  answer({GatewayAnswer::kFinish});
+}
+
+void Network::release_guest() {
+  begin_finishing();
+  if (tunnels_ && has_packet(tunnels_)) start_gateway();
+  // Without the bridge, the gateway would take a connection's missing rest for its end.
+  if (bridge_ && (bridge_->is_busy() || bridge_->has_lost_bytes())) answer({GatewayAnswer::kCut});
+  bridge_.reset();
+}
+
+Incidents Network::close() {
+  answer({GatewayAnswer::kCut});
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+  while (reports_ && Clock::now() < deadline) {
+    Poller poller;
+    watch(poller);
+    poller.wait(deadline);
+  }
+  gateway_.end();
+  while (reports_ && has_packet(reports_)) receive_reports();
+  resolver_.end();
+  listeners_.clear();
+  return std::move(incidents_);
+}
+
+}  // namespace cordon

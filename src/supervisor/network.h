@@ -1,0 +1,113 @@
+// The host's side of a sandbox's network. It starts the gateway when the first connection comes,
+// and never a second time.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "protocol/bridge.h"
+#include "protocol/channel.h"
+#include "plan/plan.h"
+#include "supervisor/approvals.h"
+#include "supervisor/incidents.h"
+#include "supervisor/live_rules.h"
+#include "sys/process.h"
+
+namespace cordon {
+
+// Has the gateway's program make a CA, as this one has no TLS library.
+Authority fetch_authority();
+
+class Network {
+ public:
+  struct Hearers {
+    std::function<void(const Incident& incident)> on_incident;
+    std::function<void(const std::string& words)> on_request;
+    std::function<void(const std::string& words)> on_long_upload;
+  };
+
+  // Takes the published ports. Throws if one is in use.
+  Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
+          std::vector<std::string> secret_values, const std::vector<std::string>& command);
+
+  // Gives the guest the rules, and its socket to the gateway.
+  // With `streams`, for a channel that passes no descriptors, the connections ride those.
+  void open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers);
+  void deliver(const message::Bridged& packet);
+  [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
+  void watch(Poller& poller);
+  [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
+  void note(const message::Blocked& blocked);
+
+  // Around the time that this process is stopped, which the command can bring about.
+  void pause(bool is_paused);
+
+  // These three throw, and then change nothing. The first returns remarks for the user.
+  std::vector<std::string> allow(const std::string& rule);
+  void decide(const order::Decide& decision);
+  void narrow(const order::Narrow& narrowing);
+  // `reply` gets the reason for a refusal, or nothing: at once, or when the user has answered.
+  void vet(const std::string& line, CommandId asker, const Approvals::Reply& reply);
+  void withdraw(CommandId asker) { approvals_->withdraw(asker); }
+  [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
+  [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
+  [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
+
+  // Throws if one of `texts` holds the value of a secret.
+  void check_free_of_secrets(const std::vector<std::string>& texts) const;
+
+  // The sandbox's processes have ended. From now on the gateway cuts the uploads that stall.
+  void begin_finishing();
+  // Until when the gateway's last sign of a moving upload holds.
+  [[nodiscard]] Clock::time_point uploading_until() const { return uploading_until_; }
+  // Once the guest has gone: lets the gateway deliver what is left.
+  void release_guest();
+  [[nodiscard]] bool has_gateway() const { return static_cast<bool>(reports_); }
+  // Resets the connections that are still sending, and ends the gateway.
+  Incidents close();
+
+ private:
+  void publish(const Publication& publication);
+  void find_programs();
+  void tell_guest(bool opens_gateway);
+  void start_gateway();
+  void receive_reports();
+  void record(const GatewayNews& news);
+  void note_upload(const Incident& about);
+  void note_cut(const Incident& incident);
+  void consider(const GatewayNews& question);
+  void answer(const GatewayAnswer& answer);
+  std::vector<std::string> add_rule(const Assignment& rule);
+  void enforce(GatewayRules rules, const order::Narrow& narrowing);
+
+  const NetworkPolicy& policy_;
+  const CommandRules& command_rules_;
+  const Plan& plan_;
+  LiveRules rules_;
+  GatewaySetup setup_;
+  std::optional<NetworkAccess> unnarrowed_;  // if there is a narrowing
+  order::Narrow narrowing_;
+  const std::vector<std::string>& command_;
+  // These are set by `open`.
+  Streams* streams_ = nullptr;
+  std::optional<Bridge> bridge_;
+  Channel* guest_ = nullptr;
+  RunLog* log_ = nullptr;
+  Hearers hearers_;
+  std::optional<Approvals> approvals_;
+
+  std::string gateway_program_;
+  std::string resolver_program_;
+  // These two are watched until the gateway takes them over.
+  Fd tunnels_;
+  std::vector<Fd> listeners_;
+  Fd reports_;
+  Process resolver_;
+  Process gateway_;
+  Incidents incidents_;
+  bool is_closing_ = false;
+  Clock::time_point uploading_until_;
+  unsigned upload_signs_ = 0;
+};
+
+}  // namespace cordon

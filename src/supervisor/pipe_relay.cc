@@ -1,0 +1,93 @@
+#include "supervisor/pipe_relay.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/error.h"
+
+namespace cordon {
+namespace {
+
+// Up to here, input is only lent, a page at a time, so that what the command does not read is still
+// there for the caller's next reader. A command that takes more is streaming.
+constexpr uint64_t kCarefulBytes = 64 << 10;
+// Half of the usual limit: the guest adds the rest when the command exits, for late output.
+constexpr int kStreamingPipe = 512 << 10;
+
+size_t bytes_in(FdRef pipe) {
+  int count = 0;
+  return ioctl(pipe.get(), FIONREAD, &count) == 0 ? count : 0;
+}
+
+}  // namespace
+
+PipeRelay::PipeRelay(int fd, Owner workload) : fd_(fd) {
+  Pipe pipe = make_pipe();
+  // Root's workload has another id, and must still be able to open /dev/stdout.
+  if (workload.uid != geteuid()) set_owner(pipe.read, "", workload);
+  // A pipe of one page has room only when it is empty, which tells when a loan has been read.
+  if (is_input()) check(fcntl(pipe.read.get(), F_SETPIPE_SZ, PIPE_BUF), "size a pipe");
+  own_end_ = std::move(is_input() ? pipe.write : pipe.read);
+  inner_end_ = std::move(is_input() ? pipe.read : pipe.write);
+}
+
+void PipeRelay::watch(Poller& poller) {
+  if (is_open() && finishing_ && bytes_in(own_end_) == 0) close();
+  if (!is_open()) return;
+  const FdRef source = is_input() ? FdRef(fd_) : own_end_;
+  const FdRef sink = is_input() ? own_end_ : FdRef(fd_);
+  if (needs_room_) return poller.watch(sink, POLLOUT, [this] { move_bytes(); });
+  poller.watch(source, POLLIN, [this] { move_bytes(); });
+  poller.watch(sink, 0, [this] { close(); });  // its reader has gone
+}
+
+void PipeRelay::move_bytes() {
+  if (!is_open()) return;
+  settle_loan();
+  const bool lends = is_input() && moved_ < kCarefulBytes;
+  const int source = is_input() ? fd_ : own_end_.get();
+  const int sink = is_input() ? own_end_.get() : fd_;
+  const ssize_t count =
+      lends ? tee(source, sink, kStreamingPipe, SPLICE_F_NONBLOCK)
+            : splice(source, nullptr, sink, nullptr, kStreamingPipe, SPLICE_F_NONBLOCK);
+  if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return close();
+  if (count > 0 && lends) {
+    lent_ = count;
+  } else if (count > 0 && std::exchange(moved_, moved_ + count) < 2 * kCarefulBytes &&
+             moved_ >= 2 * kCarefulBytes) {
+    // Larger pipes take fewer turns. Both are only speed-ups.
+    for (const int pipe : {source, sink})
+      fcntl(pipe, F_SETPIPE_SZ, std::max(kStreamingPipe, fcntl(pipe, F_GETPIPE_SZ)));
+  }
+  needs_room_ = lent_ > 0 || bytes_in(source) > 0;
+}
+
+// Takes out of the caller's pipe what the command has read of the loan.
+void PipeRelay::settle_loan() {
+  if (lent_ == 0) return;
+  const size_t read = lent_ - std::min(bytes_in(own_end_), lent_);
+  const Fd null = open_file(kCurrentFolder, "/dev/null", O_WRONLY);
+  if (read > 0) splice(fd_, nullptr, null.get(), nullptr, read, SPLICE_F_NONBLOCK);
+  moved_ += read;
+  // Only a command that has enlarged its pipe leaves some over, and that is then its own.
+  const bool reader_left =
+      finishing_ || wait_readable(own_end_, {});  // a writing end then has an error
+  if (!reader_left && read < lent_)
+    splice(fd_, nullptr, null.get(), nullptr, lent_ - read, SPLICE_F_NONBLOCK);
+  lent_ = 0;
+}
+
+void PipeRelay::finish() {
+  finishing_ = true;
+  if (is_input()) close();
+}
+
+void PipeRelay::close() {
+  if (is_open()) settle_loan();
+  own_end_.close();
+}
+
+}  // namespace cordon

@@ -1,0 +1,261 @@
+#include "supervisor/run_log.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "plan/path_access.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+using Texts = LogEntry::Texts;
+
+// A long list ends in a word that says how much is missing.
+Texts bounded(Texts texts) {
+  constexpr size_t kMostBytes = 32 << 10;
+  size_t bytes = 0;
+  for (size_t index = 0; index < texts.size(); ++index) {
+    const size_t before = std::exchange(bytes, bytes + texts[index].size() + 3);
+    if (bytes <= kMostBytes) continue;
+    const size_t missing = texts.size() - index - 1;
+    texts.resize(index + 1);
+    texts.back().resize(std::min(texts.back().size(), kMostBytes - before));
+    texts.push_back(fmt::format("... and {} more", missing));
+    break;
+  }
+  return texts;
+}
+
+Texts each(const auto& items, const auto& to_text) {
+  Texts texts;
+  for (const auto& item : items) texts.push_back(std::invoke(to_text, item));
+  return bounded(std::move(texts));
+}
+
+void add_files(LogEntry& entry, const Plan& plan) {
+  std::map<std::string_view, Texts> by_access;
+  for (const Mount& mount : plan.mounts) {
+    if (is_worth_showing(mount)) by_access[access_of(mount, plan)].push_back(mount.target);
+  }
+  for (const StagedTreePlan& tree : plan.trees) {
+    for (const std::string& path : tree.hidden)
+      by_access["hidden"].push_back(join(tree.path, path));
+  }
+  for (auto& [access, paths] : by_access) entry.add(access, bounded(std::move(paths)));
+}
+
+void add_network(LogEntry& entry, const NetworkPlan& network) {
+  const NetworkAccess& access = network.access;
+  const auto pinned = [](const PinnedHost& host) { return host.name + "=" + host.address.text(); };
+  const auto published = [](const Publication& each) {
+    return fmt::format("{}:{}", each.host_port, each.port);
+  };
+  const auto secret = [](const SecretUse& use) {
+    return use.name + "@" + join_words(use.written, ",");
+  };
+  entry.add("network", name_of(access.mode))
+      .add_if_set("allow", each(access.allow, &Rule::text))
+      .add_if_set("deny", each(access.deny, &Rule::text))
+      .add_if_set("ask", access.asks)
+      .add_if_set("hosts", each(access.pinned, pinned))
+      .add_if_set("host_ports",
+                  each(access.host_ports, [](uint16_t port) { return std::to_string(port); }))
+      .add_if_set("published", each(network.published, published))
+      .add_if_set("secrets", each(access.secrets, secret));
+}
+
+void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
+  if (paths.size() < Footprint::kMost || paths.contains(path)) paths[path] |= writes;
+}
+
+}  // namespace
+
+// Variables appear by name only: a value may be a key.
+void RunLog::start(bool is_for_copy) {
+  LogEntry entry("start");
+  entry.add("name", plan_.name)
+      .add("backend", plan_.guarantees.backend)
+      .add("workspace", plan_.workspace)
+      .add("mode", name_of(plan_.mode))
+      .add("strategy", name_of(plan_.strategy));
+  entry.add_if_set("home", plan_.shared_home);
+  entry.add_if_set("for_copy", is_for_copy);
+  if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
+  const auto option = [](const auto& pair) { return pair.first + "=" + pair.second; };
+  entry.add_if_set("backend_options", each(plan_.backend_options, option));
+  if (plan_.far) entry.add("place", plan_.far->place).add_if_set("far_image", plan_.far->image);
+  if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
+  add_files(entry, plan_);
+  add_network(entry, plan_.network);
+  const auto limit = [](const NamedLimit& named) {
+    return fmt::format("{} {} by {}", named.name, named.text, name_of(named.limit.enforcer));
+  };
+  entry.add("environment", each(plan_.environment, &Variable::name))
+      .add_if_set("capabilities", capability_names(plan_.capabilities))
+      .add_if_set("allow_nesting", plan_.filter.allow_nesting)
+      .add_if_set("trace", plan_.filter.trace)
+      .add("limits", each(list_limits(plan_.limits), limit))
+      .add_if_set("notices", plan_.notices);
+  recorder_.record(std::move(entry));
+}
+
+void RunLog::command(const LiveCommand& command, const std::string& folder) {
+  recorder_.record(LogEntry("command")
+                       .add("command", command.id)
+                       .add("by", command.kind == LiveCommand::Kind::main ? "run" : "exec")
+                       .add("arguments", bounded(command.arguments))
+                       .add("folder", folder));
+}
+
+void RunLog::exit(const message::Exited& exited) {
+  recorder_.record(LogEntry("exit")
+                       .add("command", exited.command)
+                       .add("exit_code", outcome_of(exited).exit_code)
+                       .add_if_set("signal", exited.signal));
+}
+
+void RunLog::exit(const message::SpawnFailed& failure, std::string_view program) {
+  const Outcome outcome = outcome_of(failure, program);
+  recorder_.record(LogEntry("exit")
+                       .add("command", failure.command)
+                       .add("exit_code", outcome.exit_code)
+                       .add("message", outcome.message.substr(0, PATH_MAX)));
+}
+
+void RunLog::network(const GatewayNews& news) {
+  using Kind = GatewayNews::Kind;
+  const Incident& about = news.about;
+  std::string kind = news.kind == Kind::secret ? "secret" : "allowed";
+  if (news.kind == Kind::refused) kind = about.is_denial ? "denied" : "failed";
+  LogEntry entry = news.kind == Kind::secret ? LogEntry("secret").add("name", news.detail)
+                                             : LogEntry("network").add("decision", kind);
+  entry.add_if_set("inbound", news.kind == Kind::visitor)
+      .add_if_set("host", about.host)
+      .add_if_set("port", about.port)
+      .add_if_set("method", about.method)
+      .add_if_set("path", about.path)
+      .add_if_set("address", news.kind == Kind::allowed ? news.detail : "")
+      .add_if_set("reason", about.why.reason);
+  recorder_.record_repeatable(kind, std::move(entry), news.count);
+  if (footprint_ == nullptr) return;
+  if (news.kind == Kind::secret) footprint_->secrets.insert(news.detail);
+  if (news.kind == Kind::allowed && footprint_->visits.size() < Footprint::kMost)
+    footprint_->visits.insert({about.host, about.port, about.method, about.path});
+}
+
+void RunLog::traced(const message::Traced& use) {
+  if (!plan_.filter.trace || use.path.size() > PATH_MAX)
+    fail("the guest sent a trace that is not wanted");
+  if (use.use == message::Traced::Use::run && use.exists) {
+    recorder_.record_repeatable("program", LogEntry("program")
+                                               .add_if_set("path", use.path)
+                                               .add_if_set("arguments", bounded(use.arguments)));
+  }
+  if (use.path.starts_with('/') && use.path == normalize(use.path) && !is_within(use.path, "/proc"))
+    judge(use);
+}
+
+// The workload chose the name, and an automounter would look it up on the network, past the
+// gateway.
+bool RunLog::host_has(std::string_view path) {
+  if (!host_root_) {
+    host_root_ = open_file(kCurrentFolder, "/", O_PATH);
+    host_mounts_ = read_mount_table();
+  }
+  const MountedFilesystem* cover = nullptr;
+  for (const MountedFilesystem& mount : host_mounts_) {
+    if (is_within(path, mount.point) &&
+        (cover == nullptr || mount.point.size() >= cover->point.size()))
+      cover = &mount;
+  }
+  if (cover != nullptr &&
+      (cover->type == "autofs" || cover->type == "afs" || cover->type.starts_with("fuse.")))
+    return false;
+  return static_cast<bool>(
+      try_open_beneath(host_root_, relative_to(path, "/"), O_PATH | O_NOFOLLOW));
+}
+
+// A path counts as denied only if the host has it, or for a new file has its folder.
+void RunLog::judge(const message::Traced& use) {
+  const bool writes = use.use == message::Traced::Use::write;
+  const PathAccess rule = access_to(use.path, plan_);
+  if (footprint_ != nullptr && rule.shows_host)
+    remember(footprint_->used_places, rule.place, writes && rule.is_writable);
+  const bool is_hidden = rule.access == "hidden";
+  if (!is_hidden && (writes ? rule.is_writable && (rule.shows_host || use.has_folder)
+                            : rule.shows_host || use.exists))
+    return;
+  if (!host_has(writes ? parent_of(use.path) : use.path)) return;
+  // The plan does not list another machine's own folders.
+  const bool is_read_only = rule.access == "read" || (plan_.far && use.has_folder);
+  const char* reason = is_read_only && writes ? "it is read-only" : "it is not shown";
+  recorder_.record_repeatable("file", LogEntry("file")
+                                          .add("path", use.path)
+                                          .add("access", writes ? "write" : "read")
+                                          .add("reason", is_hidden ? "it is hidden" : reason));
+  if (footprint_ != nullptr) remember(footprint_->denied_paths, use.path, writes);
+}
+
+void RunLog::request(const WaitingRequest& request) {
+  recorder_.record_repeatable(
+      "request", LogEntry("request").add("id", request.id).add("destination", request.destination));
+}
+
+void RunLog::answer(const WaitingRequest& request, bool is_yes, std::string_view by) {
+  LogEntry entry("answer");
+  entry.add("id", request.id)
+      .add("destination", request.destination)
+      .add("approved", is_yes)
+      .add("by", by);
+  if (by == "timeout") return recorder_.record_repeatable("request", std::move(entry));
+  recorder_.record(std::move(entry));
+}
+
+void RunLog::rule(const Assignment& rule) {
+  recorder_.record(LogEntry("rule").add(rule.option(), rule.value));
+}
+
+void RunLog::narrowing(const order::Narrow& narrowing) {
+  LogEntry entry("narrowing");
+  if (narrowing.is_listed) entry.add("only", narrowing.only);
+  recorder_.record(std::move(entry.add("deny", narrowing.deny)));
+}
+
+void RunLog::refusal(const std::string& line, const std::string& rule) {
+  recorder_.record(LogEntry("refusal").add("line", line).add("rule", rule));
+}
+
+void RunLog::limit(std::string_view name, const std::string& message) {
+  recorder_.record(LogEntry("limit").add("limit", name).add("message", message));
+}
+
+void RunLog::console(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.push_back(printable(trim(line)));
+  recorder_.record(LogEntry("console").add("lines", lines));
+}
+
+void RunLog::stop(std::string_view by) { recorder_.record(LogEntry("stop").add("by", by)); }
+
+void RunLog::end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes) {
+  LogEntry entry("end");
+  entry.add("outcome", name_of(outcome.kind))
+      .add("exit_code", outcome.exit_code)
+      .add_if_set("message", outcome.message)
+      .add("wall_seconds", usage.wall_seconds);
+  if (changes) entry.add("changes", *changes);
+  recorder_.record(std::move(entry));
+}
+
+void RunLog::commit() {
+  try {
+    recorder_.commit();
+  } catch (const Error& error) {
+    throw Error(fmt::format("stopped, as nothing may go unrecorded: {}", error.what()),
+                error.code());
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,54 @@
+// What one run writes in its sandbox's audit log. docs/monitoring.md lists the entries.
+#pragma once
+
+#include <string>
+
+#include "audit/recorder.h"
+#include "plan/plan.h"
+#include "protocol/control.h"
+#include "supervisor/footprint.h"
+#include "sys/mount.h"
+
+namespace cordon {
+
+class RunLog {
+ public:
+  // `footprint` may be null.
+  RunLog(FdRef log_folder, const Plan& plan, Footprint* footprint)
+      : recorder_(log_folder), plan_(plan), footprint_(footprint) {}
+
+  void start(bool is_for_copy);
+  void command(const LiveCommand& command, const std::string& folder);
+  void exit(const message::Exited& exited);
+  void exit(const message::SpawnFailed& failure, std::string_view program);
+  void network(const GatewayNews& news);
+  void traced(const message::Traced& use);
+  void request(const WaitingRequest& request);
+  // `by` is "user", "rule", "timeout" or "end".
+  void answer(const WaitingRequest& request, bool is_yes, std::string_view by);
+  void rule(const Assignment& rule);
+  void narrowing(const order::Narrow& narrowing);
+  void refusal(const std::string& line, const std::string& rule);
+  void limit(std::string_view name, const std::string& message);
+  void console(std::string_view text);
+  void stop(std::string_view by);
+  // `changes` is missing if they could not be counted.
+  void end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes);
+
+  // Writes what is waiting and due. Throws if it cannot, as nothing may go on unrecorded.
+  void commit();
+  [[nodiscard]] std::optional<Clock::time_point> due() const { return recorder_.due(); }
+  [[nodiscard]] LogHead head() const { return recorder_.head(); }
+
+ private:
+  bool host_has(std::string_view path);
+  void judge(const message::Traced& use);
+
+  Recorder recorder_;
+  const Plan& plan_;
+  Footprint* footprint_;
+  Fd host_root_;
+  std::vector<MountedFilesystem> host_mounts_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,104 @@
+#include "supervisor/secrets.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "policy/plain_text.h"
+#include "base/error.h"
+#include "sys/process.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+constexpr size_t kLongestSecret = 16 << 10;
+constexpr size_t kShortestTelling = 6;  // a shorter one turns up anywhere by chance
+
+// It keeps the terminal and standard error, so a password manager can ask. The standard input is
+// the sandboxed command's.
+std::string output_of(const std::string& command) {
+  const auto exec = [&] {
+    if (isatty(STDIN_FILENO) == 0) silence_fd(STDIN_FILENO);
+    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
+  };
+  ProgramResult result = capture_output(exec, kLongestSecret);
+  if (result.status != 0) fail("its command failed");
+  return std::move(result.output);
+}
+
+std::string read_source(const SecretSource& source, const Place& place) {
+  if (source.kind == SecretSource::Kind::command) return output_of(source.text);
+  if (source.kind == SecretSource::Kind::variable) {
+    if (getenv(source.text.c_str()) == nullptr)
+      fail("the variable is not set; set it, or name another source with --secret-from");
+    return environment_value(source.text.c_str());
+  }
+  const std::string path = absolute_path(source.text, place.current_folder, place.caller.home.path);
+  check_not_led_astray("the file", resolve_path(path), place);
+  return plain_text(read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLongestSecret),
+                    source.text);
+}
+
+// A message names the place only where that name does not hold the value itself.
+void check_stays_outside(const std::string& value, const Plan& plan) {
+  const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
+  for (const Variable& variable : plan.environment) {
+    if (holds_it(variable.name)) fail("its value is in the name of a variable; leave that out");
+    if (holds_it(variable.value.value_or("")))
+      fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
+  }
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind != Mount::Kind::file && mount.kind != Mount::Kind::seed) continue;
+    if (holds_it(mount.target)) fail("its value is in a path from {}", mount.reason);
+    if (holds_it(mount.source))
+      fail("its value would be in {} ({}); leave it out there", mount.target, mount.reason);
+  }
+  // The guest gets the rules, and a denial quotes them to the workload.
+  for (const auto* rules : {&plan.network.access.allow, &plan.network.access.deny}) {
+    if (std::ranges::any_of(*rules, holds_it, &Rule::path))
+      fail("its value is in the path of a network rule; write * in its place");
+  }
+  for (const auto& [program, arguments] : plan.network.added_arguments) {
+    if (gives_away(arguments, value)) fail("its value is in an --endpoint-arg for {}", program);
+  }
+}
+
+void check_value(const std::string& value, const Plan& plan,
+                 const std::vector<std::string>& command) {
+  if (value.empty()) fail("it is empty");
+  if (value.size() > kLongestSecret) fail("it is longer than 16 KiB");
+  if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
+    fail("it has several lines or a control character, so no header can carry it");
+  check_stays_outside(value, plan);
+  if (gives_away(command, value))
+    fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
+}
+
+}  // namespace
+
+bool gives_away(std::span<const std::string> texts, const std::string& value) {
+  return value.size() >= kShortestTelling &&
+         std::ranges::any_of(
+             texts, [&](const std::string& text) { return text.find(value) != std::string::npos; });
+}
+
+std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
+                                       const std::vector<std::string>& command,
+                                       const std::function<void(const std::string&)>& warn) {
+  std::vector<std::string> values;
+  for (const SecretUse& secret : plan.network.access.secrets) {
+    try {
+      values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
+      check_value(values.back(), plan, command);
+      if (values.back().size() < kShortestTelling)
+        warn(fmt::format("warning: the secret {} is so short that scrubbing may damage replies",
+                         secret.name));
+    } catch (const Error& error) {
+      fail("the secret {}: {}", secret.name, error.what());
+    }
+  }
+  return values;
+}
+
+}  // namespace cordon

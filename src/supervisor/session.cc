@@ -1,0 +1,206 @@
+#include "supervisor/session.h"
+
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool same_file(const Stat& one, const Stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// SIGTSTP is blocked for the signal queue, so it takes effect when it is let through.
+void stop_until_continued(bool whole_group) {
+  const sigset_t stop = signal_set({SIGTSTP});
+  sigset_t previous;
+  kill(whole_group ? 0 : getpid(), SIGTSTP);
+  sigprocmask(SIG_UNBLOCK, &stop, &previous);
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+}
+
+}  // namespace
+
+std::vector<int> supervised_signals() {
+  std::vector<int> numbers = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP};
+  std::erase_if(numbers, is_ignored);
+  numbers.insert(numbers.end(), {SIGWINCH, SIGCONT, SIGPIPE});
+  return numbers;
+}
+
+std::vector<Fd> Session::connect(message::Spawn& request, TerminalChoice choice) {
+  command_ = request.command;
+  program_ = request.arguments.at(0);
+  if (wants_terminal(choice)) {
+    terminal_.emplace(choice);
+    connect_terminal(request);
+  }
+  std::vector<Fd> passed;
+  for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
+  return passed;
+}
+
+Outcome Session::finish(Usage& usage) {
+  terminal_.reset();
+  if (exited_) {
+    usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
+    usage.largest_process_bytes = exited_->largest_process_bytes;
+  }
+  // What the command left unread is there for the caller's next reader.
+  if (input_start_ && (exited_ || failed_)) {
+    const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
+    lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
+  }
+  return outcome();
+}
+
+// Nothing of the caller's is handed over, because it could be reopened through its descriptor.
+void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
+  Wiring& wiring = request.wiring.at(fd);
+  const Stat status = stat_of(fd);
+  const StreamId stream = stream_id(command_, static_cast<Port>(fd));
+  if (terminal_ && terminal_->carries(fd)) {
+    wiring = Wiring::terminal;
+  } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
+    wiring = Wiring::null;
+  } else if (fd == 2 && same_file(status, stat_of(1))) {
+    wiring = Wiring::output;  // two pipes would mix up the order
+  } else if (far_side_.passes_descriptors && S_ISFIFO(status.st_mode)) {
+    wiring = Wiring::descriptor;
+    passed.push_back(relays_.emplace_back(fd, far_side_.workload).take_inner_end());
+  } else if (fd == 0) {
+    wiring = Wiring::stream;
+    if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
+    streams_.send_from(
+        stream, {duplicate(0), [this](std::string_view bytes) { input_sent_ += bytes.size(); }});
+  } else {
+    wiring = Wiring::stream;
+    streams_.receive_into(stream, {duplicate(fd), [this](int error, uint64_t /*written*/) {
+                                     if (error != 0 && error != EPIPE && error != ECONNRESET)
+                                       output_error_ = error;
+                                   }});
+  }
+}
+
+void Session::connect_terminal(message::Spawn& request) {
+  request.has_terminal = true;
+  request.modes = terminal_->modes();
+  request.size = terminal_->size();
+  request.foreground = !terminal_->is_shared() && terminal_->is_foreground();
+  const auto notice_keys = [this](std::string_view keys) {
+    for (const char key : keys) {
+      const int signal = terminal_->signal_of(key);
+      if (signal == SIGTSTP) suspend_key_time_ = Clock::now();
+      if (signal == SIGINT || signal == SIGQUIT) interrupt_ = {signal, true};
+    }
+  };
+  streams_.send_from(stream_id(command_, Port::keyboard),
+                     {duplicate(terminal_->keyboard()), notice_keys});
+  streams_.receive_into(stream_id(command_, Port::screen), {duplicate(terminal_->screen())});
+  streams_.pause(stream_id(command_, Port::keyboard), !request.foreground);
+  if (request.foreground) terminal_->take();
+}
+
+void Session::watch(Poller& poller) {
+  for (PipeRelay& relay : relays_) {
+    if (is_over()) relay.finish();
+    relay.watch(poller);
+  }
+  // Uploads may still take a while, and in raw mode Ctrl-C would raise no signal.
+  if (is_done()) terminal_.reset();
+  poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
+  // A command may wait for input without trying to read it, so a typed line counts as asking too.
+  if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
+      !is_over()) {
+    poller.watch(terminal_->keyboard(), POLLIN, [this] {
+      keyboard_is_others_ = !terminal_->is_foreground() || !terminal_->reads_lines();
+      if (!keyboard_is_others_) take_keyboard();
+    });
+  }
+}
+
+bool Session::is_done() const {
+  const auto is_open = [this](Port port) {
+    return streams_.is_receiving(stream_id(command_, port));
+  };
+  return is_over() && !is_open(Port::output) && !is_open(Port::errors) && !is_open(Port::screen) &&
+         std::ranges::none_of(relays_, &PipeRelay::is_open);
+}
+
+void Session::handle(const Message& message) {
+  if (command_of(message) != command_) return;
+  if (const auto* exited = std::get_if<message::Exited>(&message)) exited_ = *exited;
+  if (const auto* failed = std::get_if<message::SpawnFailed>(&message)) failed_ = *failed;
+  if (const auto* stopped = std::get_if<message::Stopped>(&message);
+      stopped != nullptr && terminal_)
+    stopped->signal == SIGTSTP ? suspend() : take_keyboard();
+}
+
+void Session::forward_signals() {
+  while (const std::optional<ReceivedSignal> received = signals_.next()) {
+    const auto number = static_cast<uint8_t>(received->number);
+    if (number == SIGPIPE) continue;
+    if (number == SIGWINCH || number == SIGCONT) {
+      if (!terminal_) continue;
+      channel_.send(message::Resize{command_, terminal_->size()});
+      keyboard_is_others_ = false;
+      if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
+        take_keyboard();
+    } else if (number == SIGTSTP && !terminal_) {
+      // Without a terminal the command's group is an orphan, which only SIGSTOP stops.
+      channel_.send(message::Signal{command_, SIGSTOP, true});
+      suspend();
+    } else if (is_over()) {
+      // Only output and uploads are left, and their readers are slow.
+      is_interrupted_ = true;
+      for (const Port port : {Port::output, Port::errors, Port::screen})
+        streams_.drop(stream_id(command_, port));
+      for (PipeRelay& relay : relays_) relay.close();
+    } else {
+      if (received->from_terminal) interrupt_ = {number, false};
+      channel_.send(
+          message::Signal{command_, number, received->from_terminal || number == SIGTSTP});
+    }
+  }
+}
+
+void Session::take_keyboard() {
+  terminal_->take();
+  streams_.pause(stream_id(command_, Port::keyboard), false);
+  channel_.send(message::Foreground{command_});
+}
+
+void Session::suspend() {
+  // What the command wrote on its way out, such as leaving the alternate screen, goes first.
+  if (terminal_) {
+    streams_.pause(stream_id(command_, Port::keyboard), true);
+    streams_.deliver_now(stream_id(command_, Port::screen));
+    terminal_->give_back();
+  }
+  channel_.flush();
+  // In raw mode Ctrl-Z reached nobody else, so it is passed on; a command cannot do that by itself.
+  far_side_.pause(true);
+  stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
+  far_side_.pause(false);
+  if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
+  channel_.send(message::Signal{command_, SIGCONT, true});
+}
+
+Outcome Session::outcome() const {
+  if (failed_) return outcome_of(*failed_, program_);
+  if (!exited_) return {.message = "the sandbox ended before its command did"};
+  if (output_error_ != 0) {
+    return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
+  }
+  Outcome outcome = outcome_of(*exited_);
+  if (exited_->signal == interrupt_.signal) outcome.interrupt = interrupt_;
+  return outcome;
+}
+
+}  // namespace cordon

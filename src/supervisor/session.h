@@ -1,0 +1,81 @@
+// The caller's side of one command: its standard descriptors, its terminal and its signals.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/channel.h"
+#include "protocol/outcome.h"
+#include "protocol/streams.h"
+#include "supervisor/pipe_relay.h"
+#include "supervisor/terminal.h"
+#include "sys/signals.h"
+
+namespace cordon {
+
+// The signals that a session passes on or acts on, except those that the caller ignores.
+std::vector<int> supervised_signals();
+
+class Session {
+ public:
+  struct FarSide {
+    bool passes_descriptors = false;
+    Owner workload;
+    // Called before this process is stopped, and again when it goes on.
+    std::function<void(bool is_paused)> pause = [](bool) {};
+  };
+
+  Session(Channel& channel, Streams& streams, SignalQueue& signals, FarSide far_side)
+      : channel_(channel), streams_(streams), signals_(signals), far_side_(std::move(far_side)) {}
+
+  // Wires `request` to this process's standard descriptors, and returns those that must go with it.
+  std::vector<Fd> connect(message::Spawn& request, TerminalChoice choice);
+
+  // Takes what is said about its command, and passes over the rest.
+  void handle(const Message& message);
+  // Comes after the streams' own turn.
+  void watch(Poller& poller);
+
+  [[nodiscard]] bool is_over() const { return exited_ || failed_ || channel_.is_closed(); }
+  // It is over, and all of its output has been passed on.
+  [[nodiscard]] bool is_done() const;
+  // Whether a signal has killed the command, or has come since its end.
+  [[nodiscard]] bool is_interrupted() const {
+    return is_interrupted_ || (exited_ && exited_->signal != 0);
+  }
+  [[nodiscard]] bool has_started() const { return !failed_; }
+  // Gives the terminal back.
+  Outcome finish(Usage& usage);
+
+ private:
+  void wire(message::Spawn& request, int fd, std::vector<Fd>& passed);
+  void connect_terminal(message::Spawn& request);
+  void forward_signals();
+  void take_keyboard();
+  void suspend();
+  [[nodiscard]] Outcome outcome() const;
+
+  Channel& channel_;
+  Streams& streams_;
+  SignalQueue& signals_;
+  FarSide far_side_;
+
+  CommandId command_ = 0;
+  std::string program_;
+  std::optional<message::Exited> exited_;
+  std::optional<message::SpawnFailed> failed_;
+  std::deque<PipeRelay> relays_;
+  Interrupt interrupt_;
+  bool is_interrupted_ = false;
+  int output_error_ = 0;
+  std::optional<off_t> input_start_;
+  uint64_t input_sent_ = 0;
+
+  std::optional<HostTerminal> terminal_;
+  Clock::time_point suspend_key_time_;
+  bool keyboard_is_others_ = false;
+};
+
+}  // namespace cordon

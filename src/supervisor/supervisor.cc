@@ -1,0 +1,240 @@
+#include "supervisor/supervisor.h"
+
+#include <unistd.h>
+
+namespace cordon {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+// What any upload gets after the sandbox's end, before the gateway has said whether it moves.
+constexpr seconds kFirstUploadWait(2);
+
+Supervisor::Supervisor(const Parts& parts)
+    : parts_(parts),
+      channel_(std::move(parts.guest.channel), Channel::Peer::hostile,
+               [this](Message& each) { handle(each); }),
+      streams_(channel_),
+      commands_(parts.plan, channel_, parts.log),
+      reception_(parts.folder,
+                 {.is_detached = parts.plan.is_detached,
+                  .passes_descriptors = parts.guest.passes_descriptors,
+                  .uid = parts.plan.outside.uid,
+                  .gid = parts.plan.outside.gid,
+                  .workdir = parts.plan.workdir,
+                  .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
+                  .is_for_copy = parts.is_for_copy},
+                 channel_, commands_, parts.network) {
+  const auto alert = [this](const std::string& words) {
+    ring_terminal(words, parts_.notify);
+    reception_.tell(reply::Alert{words});
+  };
+  parts.network.open(
+      channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
+      {[this](const Incident& each) { reception_.tell_once(each); }, alert, parts.notify});
+}
+
+std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
+                                           const std::string& folder, std::string_view input,
+                                           milliseconds patience) {
+  constexpr off_t kLongestAnswer = 16 << 20;
+  errand_ = {commands_.next_id()};
+  const StreamId answer = stream_id(errand_.command, Port::output);
+  const Fd output = make_memory_file();
+  streams_.send_from(stream_id(errand_.command, Port::input), {make_memory_file(input)});
+  streams_.receive_into(answer, {duplicate(output)});
+  channel_.send(message::Spawn{errand_.command,
+                               std::move(arguments),
+                               commands_.environment({}),
+                               folder,
+                               {Wiring::stream, Wiring::stream, Wiring::null}});
+
+  const auto is_done = [&] {
+    return (errand_.has_succeeded || channel_.is_closed()) && !streams_.is_receiving(answer);
+  };
+  const Clock::time_point deadline = Clock::now() + patience;
+  while (!turn(is_done, deadline)) {
+    if (Clock::now() < deadline && stat_of(output).st_size < kLongestAnswer) continue;
+    channel_.send(message::Signal{errand_.command, SIGKILL, true});
+    streams_.drop(answer);
+    return std::nullopt;
+  }
+  if (errand_.has_succeeded != true) return std::nullopt;
+  lseek(output.get(), 0, SEEK_SET);
+  return read_all(output);
+}
+
+void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice) {
+  started_ = Clock::now();
+  message::Spawn request{.command = commands_.next_id(),
+                         .arguments = std::move(arguments),
+                         .folder = parts_.plan.workdir};
+  session_.emplace(channel_, streams_, parts_.signals,
+                   Session::FarSide{parts_.guest.passes_descriptors, parts_.plan.outside,
+                                    [this](bool is_paused) { parts_.network.pause(is_paused); }});
+  std::vector<Fd> passed = session_->connect(request, choice);
+  commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
+  parts_.log.commit();
+  channel_.flush();
+}
+
+Outcome Supervisor::attend(Usage& usage) {
+  // A sandbox that is not over at once may wait for days.
+  idle_.after(milliseconds(100));
+  while (!turn([this] { return is_finished(); }, std::nullopt)) {
+    if (reception_.has_visitors()) idle_.after(seconds(1));
+  }
+  usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  if (!session_)
+    return is_stopping_ ? Outcome{Outcome::Kind::exited, 0}
+                        : Outcome{.message = "the sandbox's first process died"};
+  Outcome outcome = session_->finish(usage);
+  if (is_stopping_ && outcome.kind == Outcome::Kind::signaled)
+    outcome.message = "stopped by `cordon stop`";
+  return outcome;
+}
+
+// A visitor that does not read its last words holds nothing up, nor does anyone once the sandbox
+// has been told to end.
+bool Supervisor::is_finished() {
+  if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
+  if (channel_.is_closed()) tell_ending();
+  const bool is_own_done = !session_ || session_->is_done();
+  // What a command wrote to the network just before its end may still be on the channel.
+  const bool is_carrying =
+      !parts_.guest.passes_descriptors && (!channel_.is_closed() || parts_.network.is_carrying());
+  if (is_own_done && !is_carrying &&
+      (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
+    return true;
+  if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
+  if (!last_call_) {
+    const seconds wait = is_carrying ? kFirstUploadWait : seconds(1);
+    last_call_ = Clock::now() + (is_elsewhere() && !channel_.is_closed() ? kMachineEnding : wait);
+  }
+  if (is_carrying) parts_.network.begin_finishing();
+  end_due_ = is_carrying ? std::max(*last_call_, upload_deadline()) : *last_call_;
+  return Clock::now() >= *end_due_;
+}
+
+// Until when uploads hold up the end. It lies in the past if they do not.
+Clock::time_point Supervisor::upload_deadline() {
+  if ((session_ && session_->is_interrupted()) || parts_.watchdog.ruling()) return {};
+  Clock::time_point deadline = parts_.network.uploading_until();
+  if (const std::optional<Limit>& timeout = parts_.plan.limits.timeout)
+    deadline = std::min(deadline, started_ + milliseconds(timeout->value));
+  return std::min(deadline, stop_deadline_.value_or(deadline));
+}
+
+Incidents Supervisor::close_network() {
+  Network& network = parts_.network;
+  network.release_guest();
+  const Clock::time_point first = Clock::now() + kFirstUploadWait;
+  while (network.has_gateway()) {
+    Poller poller;
+    network.watch(poller);
+    if (session_) session_->watch(poller);
+    watch_signals(poller);
+    // A long wait must not be deaf to `cordon stop`.
+    if (Clock::now() >= first) reception_.watch(poller);
+    if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
+    const Clock::time_point deadline = std::max(first, upload_deadline());
+    if (Clock::now() >= deadline) break;
+    poller.wait(deadline);
+  }
+  return network.close();
+}
+
+void Supervisor::watch_signals(Poller& poller) {
+  if (!parts_.plan.is_detached) return;
+  poller.watch(parts_.signals.fd(), POLLIN, [this] {
+    while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
+      const int number = received->number;
+      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kUsualGrace, "signal");
+    }
+  });
+}
+
+bool Supervisor::turn(const std::function<bool()>& is_done,
+                      std::optional<Clock::time_point> deadline) {
+  Poller poller;
+  if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
+  press_stop();
+  // The gateway's news comes before the guest's, so a denial precedes the exit that it caused.
+  parts_.network.watch(poller);
+  parts_.log.commit();
+  streams_.watch(poller);
+  if (session_) session_->watch(poller);
+  channel_.flush();
+  reception_.watch(poller);
+  if (reception_.has_stop()) deadline = Clock::now();
+  if (parts_.is_for_copy && !is_stopping_ && !reception_.has_visitors()) {
+    const Clock::time_point unclaimed = started_ + seconds(10);
+    deadline = earliest(deadline, unclaimed);
+    if (reception_.was_visited() || Clock::now() >= unclaimed) {
+      reception_.close();
+      stop({}, "copy");
+    }
+  }
+  if (is_done()) return true;
+  channel_.watch(poller);
+  parts_.watchdog.watch(poller);
+  watch_signals(poller);
+  for (const auto due : {stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
+    deadline = earliest(deadline, due);
+  idle_.wait(poller, deadline);
+  return false;
+}
+
+void Supervisor::handle(Message& message) {
+  commands_.note(message);
+  const auto* exited = std::get_if<message::Exited>(&message);
+  const bool has_ended = exited != nullptr || std::holds_alternative<message::SpawnFailed>(message);
+  if (exited != nullptr && exited->signal != 0) tell_ending();
+  if (exited != nullptr && exited->is_collateral && !has_told_ending_ && !is_stopping_)
+    reception_.tell(reply::Ending{
+        {Outcome::Kind::signaled, 0, "killed, as the run that it had joined has ended"}});
+  if (reception_.route(message) || streams_.handle(message)) return;
+  if (has_ended && command_of(message) == errand_.command)
+    errand_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
+  if (const auto* blocked = std::get_if<message::Blocked>(&message))
+    return parts_.network.note(*blocked);
+  if (const auto* packet = std::get_if<message::Bridged>(&message))
+    return parts_.network.deliver(*packet);
+  if (const auto* use = std::get_if<message::Traced>(&message)) return parts_.log.traced(*use);
+  if (!has_ended && !std::holds_alternative<message::Started>(message) &&
+      !std::holds_alternative<message::Stopped>(message))
+    fail("the guest sent a message that only the supervisor may send");
+  if (session_) session_->handle(message);
+}
+
+void Supervisor::stop(milliseconds grace, std::string_view by) {
+  stop_deadline_ = earliest(stop_deadline_, Clock::now() + grace);
+  if (!has_killed_) stop_due_ = earliest(stop_due_, Clock::now() + grace);
+  if (std::exchange(is_stopping_, true)) return;
+  parts_.log.stop(by);
+  channel_.send(message::Shutdown());
+}
+
+// The guest gets a moment to kill its commands itself, and to report them.
+void Supervisor::press_stop() {
+  const bool is_machine = is_elsewhere();
+  if (is_machine && !has_killed_ && parts_.watchdog.has_ruled()) stop_due_ = Clock::now();
+  if (!stop_due_ || Clock::now() < *stop_due_) return;
+  if (is_machine && !has_killed_) {
+    channel_.send(message::Shutdown{.kills = true});
+  } else {
+    parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
+  }
+  stop_due_ = Clock::now() + (is_machine ? kMachineEnding : seconds(1));
+  if (std::exchange(has_killed_, true)) stop_due_.reset();
+}
+
+void Supervisor::tell_ending() {
+  if (has_told_ending_ || !reception_.has_commands()) return;
+  std::optional<Outcome> ending = parts_.watchdog.ruling();
+  if (!ending && is_stopping_) ending = {Outcome::Kind::signaled, 0, "the sandbox was stopped"};
+  has_told_ending_ = ending.has_value();
+  if (ending) reception_.tell(reply::Ending{*ending});
+}
+
+}  // namespace cordon

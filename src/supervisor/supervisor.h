@@ -1,0 +1,88 @@
+// The host's side of the channel: one loop for a sandbox's commands, visitors, network and log.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "limits/watchdog.h"
+#include "supervisor/reception.h"
+#include "supervisor/session.h"
+#include "sys/memory.h"
+#include "workspace/ledger.h"
+
+namespace cordon {
+
+inline constexpr std::chrono::seconds kUsualGrace(5);
+
+class Supervisor {
+ public:
+  struct Parts {
+    const Plan& plan;
+    StartedGuest& guest;
+    Watchdog& watchdog;
+    Network& network;
+    RunLog& log;
+    SignalQueue& signals;
+    FdRef folder;  // the sandbox's, for the socket
+    const Notify& notify;
+    bool is_for_copy;  // it runs nothing else, and ends when its last visitor has left
+  };
+
+  explicit Supervisor(const Parts& parts);
+
+  // Runs a command out of sight, and returns its output if it succeeds within `patience`.
+  std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
+                                 std::string_view input, std::chrono::milliseconds patience);
+
+  // Starts the sandbox's main command on this process's standard descriptors.
+  void start(std::vector<std::string> arguments, TerminalChoice choice);
+  // Serves until the main command is over or, without one, until the sandbox is stopped.
+  Outcome attend(Usage& usage);
+  // Once the guest has ended: waits for the uploads that still move, and closes the network.
+  Incidents close_network();
+  [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
+  // The connections of those who wait until the sandbox is free.
+  std::vector<Fd> take_waiting() { return reception_.take_waiting(); }
+
+ private:
+  struct Errand {
+    CommandId command = 0;
+    std::optional<bool> has_succeeded;
+  };
+
+  // One turn of the loop, unless `is_done`, which is returned.
+  bool turn(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
+  void handle(Message& message);
+  void stop(std::chrono::milliseconds grace, std::string_view by);
+  void press_stop();
+  void tell_ending();
+  bool is_finished();
+  void watch_signals(Poller& poller);
+  Clock::time_point upload_deadline();
+  // No signal reaches the guest then, and its answers take time.
+  [[nodiscard]] bool is_elsewhere() const {
+    return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_far();
+  }
+
+  Parts parts_;
+  Channel channel_;
+  Streams streams_;
+  Commands commands_;
+  Reception reception_;
+  std::optional<Session> session_;
+  Errand errand_;
+  IdleRelease idle_;
+  Clock::time_point started_ = Clock::now();
+  std::optional<Clock::time_point> stop_due_;
+  std::optional<Clock::time_point> stop_deadline_;  // the end of the grace that a stop gives
+  bool is_stopping_ = false;
+  bool has_killed_ = false;
+  bool has_told_ending_ = false;
+  std::optional<Clock::time_point> last_call_;
+  std::optional<Clock::time_point> end_due_;  // that, or later while an upload moves
+};
+
+}  // namespace cordon

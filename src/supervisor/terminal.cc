@@ -1,0 +1,106 @@
+#include "supervisor/terminal.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "sys/files.h"
+#include "base/text.h"
+
+namespace cordon {
+namespace {
+
+int first_terminal(std::initializer_list<int> fds) {
+  for (const int fd : fds) {
+    if (isatty(fd) == 1) return fd;
+  }
+  return -1;
+}
+
+}  // namespace
+
+bool wants_terminal(TerminalChoice choice) {
+  if (choice != TerminalChoice::automatic) return choice == TerminalChoice::always;
+  return first_terminal({0, 1, 2}) >= 0;
+}
+
+void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify) {
+  const bool is_shown = isatty(STDERR_FILENO) == 1;
+  if (!is_shown) notify(text);
+  // Line ends are spelled out, as the terminal may be in raw mode.
+  const std::string words = is_shown ? "\a\r\ncordon: " + printable(text) + "\r\n" : "\a";
+  const Fd terminal = is_shown ? duplicate(STDERR_FILENO)
+                               : try_open(kCurrentFolder, "/dev/tty", O_WRONLY | O_NONBLOCK);
+  [[maybe_unused]] const ssize_t written = write(terminal.get(), words.data(), words.size());
+}
+
+HostTerminal::HostTerminal(TerminalChoice choice)
+    : forced_(choice == TerminalChoice::always),
+      shared_(!forced_ && (isatty(0) == 0 || isatty(1) == 0)),
+      device_(first_terminal({0, 1, 2})),
+      screen_(forced_ ? 1 : first_terminal({1, 2, 0})) {
+  if (device_ >= 0) tcgetattr(device_, &saved_);
+  const int source = forced_ ? 0 : device_;
+  // A description of its own can be non-blocking without upsetting the caller's shell.
+  if (tcgetpgrp(source) >= 0) keyboard_ = try_open(kCurrentFolder, "/dev/tty", O_RDWR | O_NONBLOCK);
+  if (!keyboard_) keyboard_ = duplicate(source);
+}
+
+bool HostTerminal::carries(int fd) const { return forced_ || isatty(fd) == 1; }
+
+TerminalModes HostTerminal::modes() const {
+  if (device_ < 0) return {};
+  TerminalModes modes = modes_from(saved_);
+  // A shared terminal goes on translating line ends itself. And whoever else holds it now, a pager
+  // or the shell's line editor, may have it in a mode that the command does not expect.
+  if (shared_) modes.output &= ~OPOST;
+  if (shared_ || !is_foreground() || (modes.local & ISIG) == 0) {
+    if (!shared_) modes.output |= OPOST;
+    modes.input |= ICRNL;
+    modes.local |= ICANON | ECHO | ISIG;
+  }
+  return modes;
+}
+
+WindowSize HostTerminal::size() const { return window_size(device_); }
+
+bool HostTerminal::is_foreground() const {
+  const pid_t group = tcgetpgrp(keyboard_.get());
+  return group < 0 || group == getpgrp();
+}
+
+bool HostTerminal::reads_lines() const {
+  termios now{};
+  return tcgetattr(keyboard_.get(), &now) == 0 && (now.c_lflag & ICANON) != 0;
+}
+
+int HostTerminal::signal_of(char key) const {
+  for (const auto& [index, signal] :
+       {std::pair{VINTR, SIGINT}, {VQUIT, SIGQUIT}, {VSUSP, SIGTSTP}}) {
+    if (key != 0 && static_cast<cc_t>(key) == saved_.c_cc[index]) return signal;
+  }
+  return 0;
+}
+
+void HostTerminal::take() {
+  if (taken_) return;
+  taken_ = true;
+  // Waiting for output is the one harmless call that stops a background job, so the modes that are
+  // saved are those that the shell leaves for a foreground one.
+  tcdrain(keyboard_.get());
+  if (tcgetattr(keyboard_.get(), &saved_) < 0) return;
+  // Another Cordon may have it in raw mode, and that one will restore the modes from before.
+  restores_ = (saved_.c_lflag & (ICANON | ECHO | ISIG)) != 0;
+  termios raw = saved_;
+  cfmakeraw(&raw);
+  if (shared_) raw.c_oflag = saved_.c_oflag;
+  tcsetattr(keyboard_.get(), TCSADRAIN, &raw);
+}
+
+// From the background the modes are someone else's by now.
+void HostTerminal::give_back() noexcept {
+  if (std::exchange(taken_, false) && restores_ && is_foreground())
+    tcsetattr(keyboard_.get(), TCSADRAIN, &saved_);
+}
+
+}  // namespace cordon
