@@ -30,22 +30,23 @@ struct LogEntry {
       return put(key, value);
     }
   }
-  // Leaves out an empty text or list, or a zero.
+  // Omits the field if `value` is an empty string, an empty list, zero or false.
   template <typename Given>
   LogEntry& add_if_set(std::string_view key, const Given& value) {
     return value == Given() ? *this : add(key, value);
   }
   LogEntry& put(std::string_view key, Value value);
 
-  // These give nothing, an empty value or 0 for a field that is missing or of another type.
+  // For a missing field, `find` returns null. The other three return an empty value or 0, as they
+  // do for a field of another type.
   [[nodiscard]] const Value* find(std::string_view key) const;
   [[nodiscard]] std::string text(std::string_view key) const;
   [[nodiscard]] int64_t number(std::string_view key) const;
   [[nodiscard]] Texts texts(std::string_view key) const;
 
-  // One line, all ASCII, without its end. Bytes that are not UTF-8 become U+FFFD.
+  // The entry as one line of ASCII, without a newline. Bytes that are not UTF-8 become U+FFFD.
   [[nodiscard]] std::string json() const;
-  // Nothing if it is not a JSON object.
+  // Returns nullopt if `line` is not a JSON object.
   static std::optional<LogEntry> parse(std::string_view line);
 };
 

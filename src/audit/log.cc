@@ -43,14 +43,14 @@ std::optional<LogHead> read_head(FdRef file) {
   return LogHead{*entries, *length, std::string(words[2]), words[3] == "running"};
 }
 
-// In place and of one length, so that a full disk cannot refuse it.
+// The head has a fixed length and is overwritten in place, so an update cannot fail with ENOSPC.
 void write_head(FdRef file, const LogHead& head) {
   const std::string text = fmt::format("{:020} {:020} {} {}\n", head.entries, head.bytes, head.hash,
                                        head.is_running ? "running" : "stopped");
   check(pwrite(file.get(), text.data(), text.size(), 0), "write the audit log");
 }
 
-// Not by gmtime, which would load the time zone first.
+// Avoids gmtime, which would load the time zone first.
 std::string utc_text(int64_t time) {
   using namespace std::chrono;
   const sys_time<milliseconds> moment(milliseconds(time / 1'000'000));
@@ -82,7 +82,7 @@ std::string chain(LogHead& head, const LogEntry& entry) {
   return sealed(std::string(head.hash), body, head.hash) + "\n";
 }
 
-// Moves `head` past the line, if that is the chain's next.
+// Advances `head` past `line` and returns true, if `line` is the next link in the hash chain.
 bool follow(LogHead& head, std::string_view line) {
   std::string hash;
   if (sealed(head.hash, line.substr(0, line.rfind(kHashKey)), hash) != line) return false;
@@ -90,8 +90,8 @@ bool follow(LogHead& head, std::string_view line) {
   return true;
 }
 
-// Whether `text` can be the start of the chain's next line, as a killed writer
-// leaves it.
+// Whether `text` could be the start of the next entry, as left by a writer that was killed
+// mid-line.
 bool begins_next(const LogHead& head, std::string_view text) {
   const std::string opening = fmt::format("{{\"seq\":{},", head.entries + 1);
   return opening.starts_with(text.substr(0, opening.size()));
@@ -119,8 +119,9 @@ AuditLog::AuditLog(FdRef folder)
 
 LogHead AuditLog::head() const { return read_head(head_).value_or(LogHead()); }
 
-// A writer that was killed may have left entries that the head does not count, and part of one.
-// Any other difference stays as it is, for the check to find.
+// A writer that was killed may have left entries that the head does not count yet, and a partial
+// line. This counts the entries and truncates the partial line. Any other mismatch is left for
+// check_log to report.
 std::optional<LogEntry> AuditLog::adopt_surplus(LogHead& head) const {
   const uint64_t counted = head.entries;
   check(lseek(lines_.get(), static_cast<off_t>(head.bytes), SEEK_SET), "read the audit log");
@@ -145,8 +146,8 @@ void AuditLog::append(const std::vector<LogEntry>& entries) {
   const std::optional<LogHead> stored = read_head(head_);
   LogHead head = stored.value_or(LogHead());
   auto size = static_cast<uint64_t>(stat_of(lines_).st_size);
-  // The head is written before any line, so lines without one are never a crash's, and stay
-  // unchained.
+  // The head is written before any line, so a crash cannot leave lines without a head. Such lines
+  // are left out of the chain.
   if (!stored) head.bytes = size;
   if (!stored) write_head(head_, head);
   std::string text;
@@ -185,7 +186,7 @@ std::optional<std::string> LogReader::next() {
 }
 
 LogCheck check_log(FdRef folder, const std::string& known_hash) {
-  // What is added after this look is not judged.
+  // Entries that are appended after this snapshot of the head and the size are not checked.
   std::optional<LogHead> stored;
   uint64_t size = UINT64_MAX;
   if (const Fd file = try_open(folder, kLogHead, O_RDONLY)) {

@@ -1,5 +1,5 @@
-// An audit log: a folder with hash-chained JSON lines, and apart from them the chain's head.
-// docs/monitoring.md gives the format.
+// An audit log: a directory with a file of hash-chained JSON lines, and a separate file for the
+// head of the chain. docs/monitoring.md gives the format.
 #pragma once
 
 #include <optional>
@@ -20,16 +20,16 @@ struct LogHead {
   bool is_running = false;  // a "start" has had no "end" yet
 };
 
-// Nothing if it is missing or damaged.
+// Returns nullopt if the head file is missing or damaged.
 std::optional<LogHead> stored_head(FdRef folder);
 
 // Several processes may write one log.
 class AuditLog {
  public:
-  // Makes the files if they are not there.
+  // Creates the log's files if they do not exist.
   explicit AuditLog(FdRef folder);
 
-  // Adds all of them, or throws and adds none.
+  // Appends all of `entries`, or throws and appends none.
   void append(const std::vector<LogEntry>& entries);
   [[nodiscard]] LogHead head() const;
 
@@ -44,7 +44,7 @@ class LogReader {
  public:
   explicit LogReader(FdRef folder);
 
-  // The next line without its end. Nothing if no whole one has been written yet.
+  // The next line, without its newline. Returns nullopt if no complete line is available yet.
   std::optional<std::string> next();
 
  private:
@@ -54,10 +54,10 @@ class LogReader {
 };
 
 struct LogCheck {
-  std::string problem;  // empty if the log is whole
-  LogHead head;         // as far as the chain holds
+  std::string problem;  // empty if the log is intact
+  LogHead head;  // the last point up to which the chain is valid
 };
-// `known_hash`, if not empty, is a head from the past, which the chain must lead through.
+// `known_hash`, if not empty, is an earlier head hash that must occur in the chain.
 LogCheck check_log(FdRef folder, const std::string& known_hash);
 
 }  // namespace cordon

@@ -5,9 +5,9 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kRefillBytes = 64 << 10;  // for each command, and each minute
+constexpr size_t kRefillBytes = 64 << 10;  // refunded to each budget per command and per minute
 constexpr size_t kMostRemembered = 4096;
-constexpr size_t kBytesAroundEntry = 160;  // its number, time, count and hash
+constexpr size_t kBytesAroundEntry = 160;  // an entry's sequence number, time, count and hash
 
 void drop_details(LogEntry& entry) {
   const bool has_host = entry.find("host") != nullptr;
@@ -65,7 +65,8 @@ void Recorder::record_repeatable(const std::string& kind, LogEntry entry, uint64
   }
 }
 
-// The pause doubles, so a steady repeat soon takes little room. A flood's doubles without end.
+// The pause between counts doubles, so a steadily repeated entry soon takes little space. For a
+// flood entry, the pause has no upper bound.
 void Recorder::write_count(const std::string& key, Repeat& repeat) {
   constexpr Clock::duration kLongestPause = std::chrono::minutes(10);
   if (repeat.unwritten == 0) return;

@@ -1,9 +1,9 @@
-// Writes one run's entries, and keeps what a workload can cause within a bound.
+// Writes one run's audit entries, and bounds how much a workload can make the log grow.
 //
-// A repeat is counted, and written later as one entry. Each kind of entry has a budget of its own,
-// so a flood of one kind hides no other. Past that budget its details are left out, and past a
-// second one it is only counted. Budgets grow back with time and with each command, until the whole
-// log has reached its ceiling.
+// Repeats of an entry are counted, and written later as one entry. Each kind of entry has its own
+// byte budget, so a flood of one kind cannot hide another. Past kDetailedBytes, entries of that
+// kind lose their details; kBriefBytes later, they are only counted. Budgets refill over time and
+// with each command, until the whole log reaches kCeilingBytes.
 #pragma once
 
 #include <map>
@@ -25,12 +25,12 @@ class Recorder {
 
   explicit Recorder(FdRef folder) : log_(folder) {}
 
-  // For what Cordon or the user does. It follows all that has been counted so far.
+  // Records an action of Cordon or the user. Pending repeat counts are written before it.
   void record(LogEntry entry);
-  // For what the workload causes.
+  // Records an event that the workload caused, and so could repeat without limit.
   void record_repeatable(const std::string& kind, LogEntry entry, uint64_t count = 1);
 
-  // Writes what is waiting and due. Throws if it cannot.
+  // Appends the queued entries, and the repeat counts that are due. Throws if the write fails.
   void commit();
   [[nodiscard]] std::optional<Clock::time_point> due() const { return due_; }
   [[nodiscard]] LogHead head() const { return log_.head(); }
@@ -51,8 +51,8 @@ class Recorder {
 
   AuditLog log_;
   std::vector<LogEntry> waiting_;
-  std::map<std::string, Repeat> repeats_;  // by their JSON
-  std::map<std::string, Repeat> floods_;   // likewise, and never forgotten
+  std::map<std::string, Repeat> repeats_;  // keyed by the entry's JSON
+  std::map<std::string, Repeat> floods_;  // the same, but never evicted
   std::map<std::string, size_t> spent_;
   Clock::time_point refilled_ = Clock::now();
   std::optional<Clock::time_point> due_;

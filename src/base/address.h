@@ -1,5 +1,5 @@
-// IP addresses and ranges. An IPv4 address is held in its IPv6-mapped form, so that the two
-// spellings of one address cannot be judged differently.
+// IP addresses and ranges. An IPv4 address is stored in its IPv4-mapped IPv6 form, so that the two
+// spellings of one address cannot be treated differently.
 #pragma once
 
 #include <sys/socket.h>
@@ -32,9 +32,9 @@ std::optional<Address> parse_address(std::string_view text);
 
 struct AddressRange {
   Address base;
-  uint8_t bits = 128;  // of the IPv6 form
+  uint8_t bits = 128;  // the prefix length in IPv6 form: an IPv4 /8 is 104
 
-  // An IPv6 range holds no IPv4 address.
+  // An IPv6 range contains no IPv4 address.
   [[nodiscard]] bool holds(Address address) const;
   [[nodiscard]] bool holds(const AddressRange& inner) const {
     return bits <= inner.bits && holds(inner.base);
@@ -52,22 +52,22 @@ struct Endpoint {
   Address address;
   uint16_t port = 0;
 
-  // With brackets around IPv6.
+  // An IPv6 address is put in brackets.
   [[nodiscard]] std::string text() const;
   auto operator<=>(const Endpoint&) const = default;
 };
 
-// An endpoint as the kernel takes and gives it.
+// An endpoint as a sockaddr, for system calls.
 struct SocketAddress {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
 
   SocketAddress() = default;
-  // In the address's own family, unless `family` is AF_INET6.
+  // Uses the address's own family, unless `family` is AF_INET6, which maps an IPv4 address.
   explicit SocketAddress(const Endpoint& endpoint, int family = AF_UNSPEC);
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
-  // Nothing if it is not IP.
+  // Returns nullopt unless the family is AF_INET or AF_INET6.
   [[nodiscard]] std::optional<Endpoint> endpoint() const;
 };
 

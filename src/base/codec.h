@@ -1,7 +1,7 @@
-// Values as bytes, for the channel and for stored records, where any byte may occur in a name.
-// Numbers are little-endian at their own width; strings and lists follow a 32-bit count; a struct
-// is the fields that its static `fields(self)` ties together; a variant is a byte for which one it
-// holds, and then that.
+// A binary encoding for the channel and for stored records, where a name may contain any byte.
+// Numbers are little-endian at their own width. Strings and lists follow a 32-bit count. A struct
+// is the fields that its static `fields(self)` ties together. A variant is one byte for its index,
+// followed by its value.
 //
 // An enum's values must run from 0 without a gap, and a function `last_value(Enum)` beside it must
 // give the last. Code that decodes an enum without one does not compile.
@@ -23,7 +23,7 @@ namespace cordon {
 template <uint8_t version, typename Value>
 struct AddedIn {
   static constexpr uint8_t kAddedIn = version;
-  std::optional<Value> value;  // empty if it was read from an earlier version
+  std::optional<Value> value;  // empty if the record was read from an earlier version
 };
 
 template <typename Value>
@@ -49,7 +49,7 @@ void encode(std::string& bytes, const Value& value) {
   }
 }
 
-// Reads what `encode` wrote, and trusts none of it.
+// Reads what `encode` wrote, treating the bytes as untrusted.
 class Decoder {
  public:
   // `version` is that of the stored record that the bytes belong to.

@@ -14,8 +14,9 @@ constexpr std::string_view kSpecial = "*?[\\";
 
 using Names = std::span<const std::string_view>;
 
-// After a mismatch only the latest `**` takes one more name, since it can make up for any earlier
-// one. So the work is bounded by the product of the lengths, whoever wrote the pattern.
+// After a mismatch, only the latest `**` backtracks to take one more component, because it can
+// absorb whatever an earlier one could. So even a hostile pattern costs at most the product of the
+// two lengths.
 bool names_match(Names pattern, Names path) {
   Names pattern_after_stars;
   Names path_after_stars;

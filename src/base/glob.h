@@ -9,7 +9,7 @@ namespace cordon {
 bool has_wildcards(std::string_view pattern);
 bool glob_matches(std::string_view pattern, std::string_view path);
 
-// For one name, or other text in which a slash is a letter like any other.
+// Matches one file name, or other text in which a slash is an ordinary character.
 bool name_matches(std::string_view pattern, std::string_view name);
 
 // A pattern that matches `text` alone.

@@ -69,7 +69,8 @@ Json& Json::operator=(const Json& other) = default;
 Json& Json::operator=(Json&& other) noexcept = default;
 Json::~Json() = default;
 
-// Depth would cost stack, and many small values far more memory than their text.
+// Limits nesting, which costs stack, and the number of values, which take far more memory than
+// their text.
 Json Json::parse(std::string_view text) {
   constexpr int kDeepest = 64;
   size_t left = 50'000;

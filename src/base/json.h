@@ -39,7 +39,7 @@ class Json {
   Json& operator=(Json&& other) noexcept;
   ~Json();
 
-  // These throw an Error with EINVAL.
+  // Invalid input, here and in the typed getters below, throws an Error with EINVAL.
   static Json parse(std::string_view text);
   // One line, all ASCII. Bytes that are not UTF-8 become U+FFFD.
   [[nodiscard]] std::string dump() const;
@@ -50,14 +50,15 @@ class Json {
     return std::holds_alternative<Kind>(value_);
   }
   [[nodiscard]] bool is_null() const { return is<std::monostate>(); }
-  // Null, or an empty list or object.
+  // Whether the value is null, an empty list or an empty object.
   [[nodiscard]] bool is_blank() const;
 
-  // Null if it is missing, or if this is no object.
+  // Returns null if the key is missing, or if this value is not an object.
   const Json& operator[](std::string_view key) const;
   Json& set(std::string key, Json value);
 
-  // These throw for a field of another type. A missing one gives `usual`, or throws without that.
+  // These throw if the field has another type. A missing field gives `fallback`, or throws if there
+  // is none; `texts` and `pairs` give an empty list.
   [[nodiscard]] std::string text(std::string_view key, const char* usual = nullptr) const;
   [[nodiscard]] int64_t number(std::string_view key, int64_t least, int64_t most,
                                std::optional<int64_t> usual = std::nullopt) const;

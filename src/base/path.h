@@ -6,7 +6,7 @@
 
 namespace cordon {
 
-// Either part may be empty, which is how a relative path names its own root.
+// Either part may be empty. The empty path stands for the root of a tree of relative paths.
 std::string join(std::string_view folder, std::string_view name);
 
 // parent_of("/a") is "/" and parent_of("a") is "".
@@ -16,13 +16,13 @@ std::string_view name_of(std::string_view path);
 // Whether `path` is `folder` or lies beneath it.
 bool is_within(std::string_view path, std::string_view folder);
 
-// The part of `path` below `folder`, which must hold it.
+// The part of `path` below the given directory, which must contain it.
 std::string_view relative_to(std::string_view path, std::string_view folder);
 
 // Removes ".", ".." and repeated slashes from an absolute path, by its text alone.
 std::string normalize(std::string_view path);
 
-// Orders a folder directly before all that it holds, which plain byte order does not ("a.b" <
+// Sorts a directory immediately before its contents, which plain byte order does not ("a.b" <
 // "a/b").
 struct PathOrder {
   using is_transparent = void;

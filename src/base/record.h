@@ -13,10 +13,12 @@
 
 namespace cordon {
 
-// No record without a header starts so: its first four bytes are no possible count, id or enum.
+// No headerless record starts with these bytes, because 0xffffffff is not a valid count, id or
+// enum.
 inline constexpr std::string_view kRecordMagic = "\xff\xff\xff\xffREC";
 
-// Unlike a malformed record, this one is intact, and must not be dropped or replaced.
+// Thrown for a record from a newer release. Unlike a malformed record it is intact, and must not be
+// dropped or replaced.
 class NewerRecord : public Error {
  public:
   using Error::Error;

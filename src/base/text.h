@@ -18,10 +18,10 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
-// In hexadecimal.
+// `bytes` random bytes, in hexadecimal.
 std::string random_word(size_t bytes);
 
-// Quoted if a shell would not take it as one plain word.
+// Returns `text`, quoted if a shell would not take it as one plain word.
 std::string shell_word(std::string_view text);
 std::string shell_line(const std::vector<std::string>& words);
 
@@ -45,7 +45,7 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
   return value;
 }
 
-// The number after `key` at the start of a line, as the kernel's status files have it; else 0.
+// The number after `key` at the start of a line, as in /proc/PID/status; 0 if there is none.
 unsigned long long keyed_number(std::string_view text, std::string_view key);
 
 // The closest of `known` to a mistyped word, if one is close.

@@ -1,4 +1,5 @@
-// What is stored beside an image's files, and what cordon-image tells the one who started it.
+// The metadata stored beside an image's files, and the interface between cordon-image and its
+// parent.
 #pragma once
 
 #include <cstdint>
@@ -8,13 +9,13 @@
 
 namespace cordon {
 
-// In an image's folder.
+// Names within an image's directory.
 inline constexpr const char* kImageRoot = "root";
 inline constexpr const char* kImageRecord = "record";
 
 struct ImageRecord {
   static constexpr uint8_t kVersion = 1;
-  std::string id;  // SHA-256 of its configuration or, if it has none, of its files
+  std::string id;  // SHA-256 of the image's config, or of its files if it has no config
   uint64_t bytes = 0;
   int64_t imported = 0;
   std::vector<std::string> environment;
@@ -23,14 +24,14 @@ struct ImageRecord {
   }
 };
 
-// cordon-image takes a tag and a size limit as its arguments, and all else by descriptor.
+// cordon-image takes a tag and a size limit as arguments, and everything else on these descriptors.
 inline constexpr int kImageSourceFd = 3;
 inline constexpr int kImageDraftFd = 4;
-inline constexpr int kImageRootsFd = 5;  // the images that need not be unpacked again
+inline constexpr int kImageRootsFd = 5;  // the stored images, which need not be unpacked again
 inline constexpr int kImageNewsFd = 6;
 
 struct ImageNews {
-  uint64_t done = 0;  // bytes of the source
+  uint64_t done = 0;  // bytes read from the source
   uint64_t total = 0;
   std::string error;
   static auto fields(auto& self) { return std::tie(self.done, self.total, self.error); }

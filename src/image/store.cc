@@ -45,7 +45,7 @@ ImageStore::Draft::~Draft() {
   try {
     remove_tree(kCurrentFolder, path_);
   } catch (const Error&) {
-    return;  // the next one tries again
+    return;  // the next Draft removes what is left
   }
 }
 
@@ -119,7 +119,8 @@ Fd ImageStore::hold(const StoredImage& image) const {
   return record;
 }
 
-// It is moved out first, so that no part of one is ever taken for the whole.
+// The image is renamed out of the store before it is deleted, so a partly deleted image is never
+// mistaken for a complete one.
 bool ImageStore::try_discard(const std::string& id) {
   const std::string folder = join(join(path_, kRoots), id);
   const Fd record = open_file(kCurrentFolder, join(folder, kImageRecord), O_RDONLY);

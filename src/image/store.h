@@ -1,4 +1,4 @@
-// The images in a state folder. Each is unpacked once, and then only read.
+// The image store in a state directory. Each image is unpacked once, and is read-only afterwards.
 #pragma once
 
 #include <functional>
@@ -14,18 +14,19 @@ namespace cordon {
 
 inline constexpr const char* kImagesFolder = "images";  // in the state folder
 
-inline constexpr size_t kShortImageId = 12;  // the fewest digits of an id that serve as a name
+inline constexpr size_t kShortImageId = 12;  // the shortest id prefix that works as a name
 inline std::string short_image_id(const std::string& id) { return id.substr(0, kShortImageId); }
 
 struct StoredImage {
   ImageRecord record;
   std::string root;
-  std::vector<std::string> names;  // only in a list
+  std::vector<std::string> names;  // only set by `list`
 };
 
 class ImageStore {
  public:
-  // A folder in which an image is made. It goes with this, or at the next import after a crash.
+  // A temporary directory in which an image is built. The destructor removes it, or after a crash
+  // the next import does.
   class Draft {
    public:
     explicit Draft(const std::string& store);
@@ -44,20 +45,21 @@ class ImageStore {
   explicit ImageStore(const std::string& state_folder);
 
   [[nodiscard]] std::vector<StoredImage> list() const;
-  // The start of an id serves as a name too. Throws if there is none.
+  // An id prefix also works as a name. Throws if no image matches.
   [[nodiscard]] StoredImage find(const ImageName& name) const;
   [[nodiscard]] std::optional<StoredImage> try_find(const ImageName& name) const;
-  // Keeps it from being removed, for as long as the result is open.
+  // Takes a shared flock that prevents the image's removal while the returned descriptor is open.
   [[nodiscard]] Fd hold(const StoredImage& image) const;
 
   [[nodiscard]] Draft draft() const { return Draft(path_); }
   [[nodiscard]] Fd open_roots() const;
 
-  // `is_needed` tells by its id whether an image that has no name any more must stay.
+  // Given the id of an image that is losing its last name, returns whether the image must be kept.
   using Need = std::function<bool(const std::string& id)>;
-  // Takes what cordon-image has left in the draft.
+  // Moves the image that cordon-image built in `draft` into the store, under `name`.
   StoredImage commit(const Draft& draft, const ImageName& name, const Need& is_needed);
-  // Removes the name, and with its last name the image. Throws if that is held or needed.
+  // Removes the name, and the image too if that was its last name. Throws if the image would go but
+  // is locked by `hold` or still needed.
   void remove(const ImageName& name, const Need& is_needed);
 
  private:

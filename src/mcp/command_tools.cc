@@ -9,7 +9,7 @@ using std::chrono::seconds;
 constexpr int64_t kUsualSeconds = 120;
 constexpr int64_t kMostSeconds = int64_t{24} * 3600;
 
-// Bash if the sandbox has it, as that is what models write.
+// Prefers bash if the sandbox has it, because models write bash syntax.
 constexpr const char* kShell =
     R"([ -x /bin/bash ] && exec /bin/bash -c "$0"; exec /bin/sh -c "$0")";
 

@@ -1,4 +1,4 @@
-// The start and the end of output of any length.
+// Keeps the first and last 8 KiB of output of any length.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,8 @@ class Excerpt {
   void add(std::string_view bytes);
   [[nodiscard]] uint64_t size() const { return size_; }
   [[nodiscard]] bool is_cut() const { return size_ > 2 * kHalf; }
-  // With a line that says how much is left out. No character is split.
+  // The kept output, with a line that says how many bytes were omitted. No UTF-8 character is
+  // split.
   [[nodiscard]] std::string text() const;
 
  private:

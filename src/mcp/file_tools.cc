@@ -11,7 +11,8 @@ constexpr size_t kLongestRead = 64 << 10;
 constexpr size_t kLargestEdited = 8 << 20;
 constexpr size_t kMostListed = 1000;
 
-// Where the policy may be the cause, the model learns how to find out.
+// Runs a file tool on its `path` argument. If the policy may have caused a failure, the error tells
+// the model why, and what the user could do.
 template <ToolResult (*work)(const ToolCall&, const std::string&)>
 ToolResult on_path(const ToolCall& call) {
   const std::string path = call.bench.absolute(call.arguments.text("path", ""));

@@ -44,7 +44,7 @@ Json list_tools() {
   return Fields{{"tools", tools}};
 }
 
-// A failure is a result, so that the model sees it.
+// A tool's failure is returned as a result and not as a JSON-RPC error, so that the model sees it.
 Json perform(const McpTool& tool, const ToolCall& call) {
   ToolResult result;
   try {

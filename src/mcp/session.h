@@ -1,4 +1,4 @@
-// The Model Context Protocol's messages for one client, whatever carries them.
+// Handles one client's Model Context Protocol messages, independently of the transport.
 #pragma once
 
 #include "base/json.h"
@@ -13,20 +13,21 @@ bool is_mcp_version(std::string_view version);
 class McpSession {
  public:
   using Send = std::function<void(const Json& message)>;
-  // Sends progress, and then the reply unless the call was cancelled. `tick` may end it too.
+  // Runs a tool call. It sends progress, and then the reply unless the call was cancelled. `tick`
+  // can abort the call by throwing.
   using Call = std::function<void(const Send& send, const Tick& tick)>;
 
-  // One of the two, or for a notification neither.
+  // Exactly one member is set, except for a notification, which sets neither.
   struct Response {
     Json reply;
-    Call call;  // of a tool, which may take long, and so wants a thread
+    Call call;  // a tool call, which may be slow and so needs its own thread
   };
 
   McpSession(const Steward& steward, std::string name, errand::End::Removes removes)
       : bench_(steward, std::move(name), removes) {}
 
   Response accept(std::string_view text);
-  // Cancels all calls, and stops the sandbox. Returns its name if it is still stored.
+  // Cancels all calls and stops the sandbox. Returns the sandbox's name if it was not removed.
   std::optional<std::string> close();
 
   static Json failure(const Json& id, int code, const std::string& message);
@@ -42,7 +43,7 @@ class McpSession {
   std::map<std::string, std::weak_ptr<std::atomic<bool>>> calls_;  // whether each is cancelled
 };
 
-// On standard input and output, until that ends or a signal comes. Returns as `close` does.
+// Serves the session on stdin and stdout, until EOF or a signal. Returns the result of `close`.
 std::optional<std::string> serve_mcp_on_stdio(McpSession& session);
 
 }  // namespace cordon

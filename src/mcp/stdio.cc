@@ -1,4 +1,4 @@
-// One message a line.
+// MCP's stdio transport: one JSON message per line.
 #include <unistd.h>
 
 #include <array>
@@ -19,14 +19,14 @@ class Lines {
 
   Lines(const Lines&) = delete;
   Lines& operator=(const Lines&) = delete;
-  // The signal is left waiting until then, so that each writer sees it.
+  // A signal stays pending until all calls have ended, so that every thread in `send` sees it.
   ~Lines() {
     calls_.clear();
     while (signals_.next()) {
     }
   }
 
-  // At the input's end, the calls that have begun still get their answers.
+  // After EOF on stdin, calls that are in progress still get their replies.
   void serve() {
     bool has_ended = false;
     for (bool is_signalled = false; !is_signalled && !is_deaf_;) {
@@ -67,7 +67,7 @@ class Lines {
     if (!response.call) return;
     calls_.push_back(
         std::async(std::launch::async, [this, call = std::move(response.call)]() mutable {
-          // The session counts a call for as long as it exists.
+          // The session counts a call until its function object is destroyed, so destroy it here.
           std::exchange(call, nullptr)([this](const Json& message) { send(message); }, [] {});
         }));
   }

@@ -11,7 +11,7 @@ namespace cordon {
 struct ToolCall {
   Workbench& bench;
   const Json& arguments;
-  // Throws once the call is cancelled. It also reports progress, with `status` as its words.
+  // Throws once the call is cancelled. It also reports progress, with `status` as the message.
   const Tick& tick;
   std::string& status;
 };
@@ -24,7 +24,7 @@ struct ToolResult {
 
 struct ToolField {
   const char* name;
-  const char* type;  // JSON Schema's; "strings" and "objects" are lists
+  const char* type;  // a JSON Schema type; "strings" and "objects" are arrays
   const char* help;
   bool is_required = false;
 };
@@ -40,9 +40,9 @@ struct McpTool {
   std::vector<ToolField> gives;
   ToolResult (*call)(const ToolCall& call);
 
-  // As tools/list has it.
+  // The tool's entry in the reply to tools/list.
   [[nodiscard]] Json describe() const;
-  // Throws for a field that it does not have.
+  // Throws if `arguments` has a key that the tool does not take.
   void check(const Json& arguments) const;
 };
 
@@ -52,10 +52,10 @@ std::vector<McpTool> command_tools();
 std::vector<McpTool> file_tools();
 std::vector<McpTool> review_tools();
 
-// With what the user could do about each.
+// Lists the incidents, each with what the user could do about it, and appends the same to `text`.
 Json list_denials(const std::vector<Incident>& incidents, const std::string& sandbox,
                   std::string& text);
-// For the model to pass on. `remedy` is an option, and may be empty.
+// Advice for the model to relay to the user. `remedy` is a command-line option, or empty.
 std::string advice_for(const std::string& remedy, const std::string& sandbox);
 
 }  // namespace cordon

@@ -25,7 +25,7 @@ KeptCommand::~KeptCommand() {
   keeper_.join();
 }
 
-// The input has a thread of its own, as the command may write before it reads.
+// Stdin is fed from a separate thread, because the command may write before it reads.
 void KeptCommand::keep(const std::string& input, std::optional<Clock::time_point> deadline) {
   const Tick give_up = [this] {
     if (is_dropped_) fail("it was given up");
@@ -42,7 +42,7 @@ void KeptCommand::keep(const std::string& input, std::optional<Clock::time_point
     try {
       step();
     } catch (const std::exception&) {
-      return;  // the outcome says that it did not end
+      return;  // the job's outcome reports the failure
     }
   };
   const auto feed = [&] {
@@ -166,7 +166,7 @@ std::vector<Incident> Workbench::incidents() {
   return incidents_;
 }
 
-// One that someone else has started since is theirs.
+// If someone else has restarted the sandbox in the meantime, it is left to them.
 std::optional<std::string> Workbench::close() {
   const std::lock_guard lock(steering_);
   if (std::exchange(is_closed_, true) || !first_start_) return std::nullopt;
@@ -176,7 +176,7 @@ std::optional<std::string> Workbench::close() {
   }
   const std::optional<SandboxFolder> folder = steward_.folder(started_.run.name);
   if (!folder) return std::nullopt;
-  // Reaching one that is ending waits for its end.
+  // Connecting to a sandbox that is shutting down waits until it has ended.
   if (removes_ != errand::End::Removes::never &&
       (steward_.reach(started_.run) || !folder->is_running()) &&
       steward_.ask(errand::End{started_.run, removes_}))

@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-// A command, and a thread that keeps the ends of its output.
+// A running command, and a thread that collects the start and the end of its output.
 class KeptCommand {
  public:
   struct State {
@@ -27,11 +27,11 @@ class KeptCommand {
   KeptCommand& operator=(const KeptCommand&) = delete;
   ~KeptCommand();
 
-  // Returns whether it has ended.
+  // Returns whether the command has ended.
   bool wait_for(std::chrono::milliseconds patience);
   void kill() { job_.signal(SIGKILL); }
   [[nodiscard]] uint64_t bytes();
-  // The output is that since the last call.
+  // Returns the command's state, with only the output since the last call.
   State take();
 
  private:
@@ -47,21 +47,22 @@ class KeptCommand {
 
 class Workbench {
  public:
-  // Without a name, the sandbox is the one that the policy's request means.
+  // If `name` is empty, the sandbox is the one that the policy's run request selects.
   Workbench(const Steward& steward, std::string name, errand::End::Removes removes)
       : steward_(steward), started_{{std::move(name)}}, removes_(removes) {}
 
   Started started();
   std::unique_ptr<LiveSandbox> reach();
-  // Relative to the folder that commands start in, or with "~" to the home.
+  // Resolves `path` against the commands' working directory, or a leading "~" against the home.
   std::string absolute(const std::string& path);
 
-  // Nothing starts the sandbox while one of these has it stopped.
+  // Both stop the sandbox, and keep other calls from restarting it until they are done.
   std::string checkpoint(const std::string& label);
   void rollback(const std::string& label);
   [[nodiscard]] const Steward& steward() const { return steward_; }
 
-  // Throws if there are too many. Those that have ended make room, oldest first.
+  // Makes room for one more background command by dropping the oldest that has ended. Throws if all
+  // of them are still running.
   void check_room();
   uint32_t keep(std::shared_ptr<KeptCommand> command);
   std::shared_ptr<KeptCommand> kept(uint32_t id);
@@ -69,7 +70,7 @@ class Workbench {
   void note(const Incidents& incidents);
   std::vector<Incident> incidents();
 
-  // Returns the sandbox's name if it is still stored.
+  // Stops the sandbox. Returns its name if it was not removed.
   std::optional<std::string> close();
 
   [[nodiscard]] std::mutex& editing() { return editing_; }
@@ -78,7 +79,7 @@ class Workbench {
   void start();
 
   const Steward& steward_;
-  std::mutex steering_;  // for the next five
+  std::mutex steering_;  // guards the next five members
   Started started_;
   errand::End::Removes removes_;
   std::optional<Clock::time_point> first_start_;

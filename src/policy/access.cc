@@ -15,7 +15,7 @@ bool is_local_name(const std::string& name) {
   return name == "localhost" || is_subdomain(name, "localhost");
 }
 
-// An address that is translated on the way is denied under either spelling.
+// A deny rule for an IPv4 address also matches its NAT64 and 6to4 forms.
 bool reaches(const Rule& denying, const Destination& to) {
   return denying.target.has(to) ||
          (!to.host.is_name() && denying.target.has({{"", translated(to.host.address)}, to.port}));
@@ -39,7 +39,7 @@ Denial not_allowed(const NetworkAccess& access, std::string rule) {
           std::move(rule)};
 }
 
-// Why it is not on the internet; empty if it is.
+// Describes why `address` is not a public one, or returns "" if it is.
 std::string_view nearness(const NetworkAccess& access, Address address) {
   if (const AddressKind kind = kind_of(address); kind != AddressKind::internet)
     return describe(kind);
@@ -52,7 +52,7 @@ bool opens(const NetworkAccess& access, const Rule& rule, const Destination& to)
                             names_on_purpose(rule.target.range, to.host.address));
 }
 
-// Whether it is allowed whatever is sent over it.
+// Whether `to` is allowed regardless of the requests that are sent to it.
 bool is_wide_open(const NetworkAccess& access, const Destination& to) {
   if (access.mode == NetworkMode::internet &&
       (to.host.is_name() || nearness(access, to.host.address).empty())) {
@@ -105,7 +105,7 @@ Verdict NetworkAccess::check_connection(const Destination& to) const {
   const std::string_view near = to.host.is_name() ? "" : nearness(*this, to.host.address);
   if (!near.empty() && mode != NetworkMode::none)
     denial.reason = fmt::format("it is {}, and no rule names it", near);
-  // Nobody should paste this one in without a thought.
+  // Suggest no option for a metadata address, because a user might paste it without thinking.
   if (!to.host.is_name() && kind_of(to.host.address) == AddressKind::metadata)
     return Denial{fmt::format("it is {}", near)};
   return denial;
@@ -147,7 +147,8 @@ Verdict NetworkAccess::check_name(const Destination& to, const Host& named) cons
   if (named == to.host) return std::nullopt;
   if (to.host.is_name() || opens_tls(to))
     return Denial{fmt::format("the client asked it for another host, {}", named.text())};
-  // A rule for an address allows no name in particular, but is no way around a denied one.
+  // An allow rule for an address accepts any host name, but must not bypass a deny rule for that
+  // name.
   return first_denial(deny, [&](const Rule& rule) { return reaches(rule, {named, to.port}); });
 }
 
@@ -161,7 +162,7 @@ Verdict NetworkAccess::check_request(const Destination& to, const Request& reque
   };
   if (is_wide_open(*this, to) || any_of(allow, admits_it)) return std::nullopt;
   const std::string target = to.host.is_name() ? rule_for(to) : to.text();
-  // Pasted into a rule, a path with a star in it would allow more than was asked for.
+  // Suggest no rule for a path with `*`, which in a rule would be a wildcard and allow too much.
   if (request.path.normal.find('*') != std::string::npos) return Denial{"no rule allows it"};
   return not_allowed(*this, fmt::format("{} {}{}", request.method, target, request.path.normal));
 }

@@ -1,5 +1,5 @@
-// Every decision about the network, as pure functions. The gateway's count; the guest makes the
-// same ones first, only so that a client is refused at once.
+// Every network access decision, as pure functions. The gateway's decisions are authoritative; the
+// guest makes the same ones first, only so that a client is refused at once.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace cordon {
 
 struct Denial {
   std::string reason;
-  // The option that would let it through, and its value. Empty if none would.
+  // The option that would allow the access, and its value. Empty if no option would.
   std::string option;
   std::string value;
 
@@ -21,7 +21,7 @@ struct Denial {
   static auto fields(auto& self) { return std::tie(self.reason, self.option, self.value); }
 };
 
-// Nothing means that it is allowed.
+// nullopt means that the access is allowed.
 using Verdict = std::optional<Denial>;
 
 struct NetworkAccess {
@@ -31,10 +31,11 @@ struct NetworkAccess {
   std::vector<PinnedHost> pinned;
   std::vector<uint16_t> host_ports;
   std::vector<SecretUse> secrets;
-  // The host's own, which lead past its firewall and so are not the internet.
+  // The host's own addresses. They bypass its firewall, so they do not count as public.
   std::vector<Address> own_addresses;
   bool asks = false;
-  // If set, only what one of `only` names too can be reached, on any port.
+  // If set, a destination must also match one of `only`. A pattern without a port matches every
+  // port.
   bool is_narrowed = false;
   std::vector<HostPattern> only;
 
@@ -43,19 +44,19 @@ struct NetworkAccess {
     return verdict && (!asks || verdict->option != "--allow");
   }
 
-  // Whether the name has a port that is open, or an address that the policy gives.
+  // A lookup is allowed if some port of the name is allowed, or if the policy pins its address.
   [[nodiscard]] Verdict check_lookup(const std::string& name) const;
   [[nodiscard]] Verdict check_connection(const Destination& to) const;
   [[nodiscard]] Verdict check_host_port(uint16_t port) const;
 
-  // These three are for a connection that is allowed.
-  // `address` is one that its name resolved to.
+  // The next three checks apply to a connection that check_connection has allowed. `address` is one
+  // that the destination's name resolved to.
   [[nodiscard]] Verdict check_address(const Destination& to, Address address) const;
-  // `named` is its TLS server name, or its Host header.
+  // `named` is the connection's TLS server name, or its Host header.
   [[nodiscard]] Verdict check_name(const Destination& to, const Host& named) const;
   [[nodiscard]] Verdict check_request(const Destination& to, const Request& request) const;
 
-  // Whether the answer depends on methods or paths.
+  // Whether access to `to` depends on HTTP methods or paths.
   [[nodiscard]] bool checks_requests(const Destination& to) const;
   [[nodiscard]] bool has_secret_for(const Destination& to) const;
   [[nodiscard]] bool opens_tls(const Destination& to) const {

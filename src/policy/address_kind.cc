@@ -21,7 +21,7 @@ constexpr AddressRange six(uint64_t first_group, uint8_t bits) {
   return {{first_group << 48, 0}, bits};
 }
 
-// The first block that holds an address decides.
+// The first block that contains an address decides its kind.
 constexpr auto kBlocks = std::to_array<Block>({
     {four(169, 254, 169, 254, 32), metadata},        // most clouds
     {four(169, 254, 170, 2, 32), metadata},          // Amazon ECS
@@ -43,7 +43,7 @@ constexpr auto kBlocks = std::to_array<Block>({
     {four(198, 18, 0, 0, 15), private_network},
     {six(0xfc00, 7), private_network},
     {six(0xfec0, 10), private_network},
-    {four(0, 0, 0, 0, 8), reserved},  // 0.0.0.0 reaches the machine itself
+    {four(0, 0, 0, 0, 8), reserved},  // 0.0.0.0 reaches the local host
     {four(192, 0, 0, 0, 24), reserved},
     {four(224, 0, 0, 0, 3), reserved},
     {six(0x2001, 32), reserved},  // Teredo, a tunnel to any IPv4 address

@@ -1,4 +1,4 @@
-// Which addresses are on the internet, and which are nearer than that.
+// Classifies IP addresses as public, private, loopback, link-local, cloud metadata or reserved.
 #pragma once
 
 #include <string_view>
@@ -9,17 +9,17 @@ namespace cordon {
 
 enum class AddressKind { internet, private_network, loopback, link_local, metadata, reserved };
 
-// An IPv6 address that a translator turns into an IPv4 one counts as that.
+// A NAT64 or 6to4 address has the kind of the IPv4 address that it embeds.
 AddressKind kind_of(Address address);
 
-// "a loopback address"
+// A phrase for messages, such as "a loopback address".
 std::string_view describe(AddressKind kind);
 
-// Whether a rule for `range` means to open `address`, which it holds and which is not on the
-// internet. 10.0.0.0/8 does, 0.0.0.0/0 does not, and a metadata address needs a rule to itself.
+// Whether a rule for `range` is specific enough to allow `address`, a non-public address within it.
+// 10.0.0.0/8 is, 0.0.0.0/0 is not, and a metadata address needs a rule for that address alone.
 bool names_on_purpose(const AddressRange& range, Address address);
 
-// The IPv4 address behind a NAT64 or 6to4 one; any other as it is.
+// The IPv4 address embedded in a NAT64 or 6to4 address. Any other address is returned unchanged.
 Address translated(Address address);
 
 }  // namespace cordon

@@ -14,7 +14,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// What comes before a command without being it.
+// Shell keywords and wrapper programs that can precede the real command.
 constexpr auto kLeadIns = std::to_array<std::string_view>(
     {"!", "{", "command", "do", "elif", "else", "env", "exec", "if", "nice", "nohup", "sudo",
      "then", "time", "timeout", "until", "while", "xargs"});
@@ -23,7 +23,7 @@ constexpr std::string_view kBreaks = " \t;&|()`\n";
 constexpr int kDeepestShell = 4;
 constexpr size_t kMostLeadIns = 24;
 
-// Splits at a shell's operators, and takes the quotes and comments away.
+// Splits a shell line into simple commands at its operators, and strips quotes and comments.
 class Splitter {
  public:
   explicit Splitter(bool enters_quotes) : enters_quotes_(enters_quotes) {}
@@ -69,10 +69,10 @@ class Splitter {
 
   struct Bracket {
     char closer;
-    char quote;  // the one that it stands in
+    char quote;  // the quote that was open at the opening bracket, or 0
   };
 
-  bool enters_quotes_;  // for the substitutions in them
+  bool enters_quotes_;  // whether to split command substitutions inside double quotes
   std::vector<Words> all_ = {{}};
   std::string word_;
   char quote_ = 0;
@@ -88,8 +88,8 @@ bool matches(const std::string& pattern, const std::string& command) {
   return name_matches(pattern, command) || name_matches(pattern + " *", command);
 }
 
-// Each command as it is written, and again from each word that may be its program, by its bare
-// name.
+// Adds each command in `line` as written, and again from each word that may be its program, with
+// that word reduced to its basename.
 void add_commands(std::string_view line, bool enters_quotes, int depth, Words& commands) {
   for (const Words& words : Splitter(enters_quotes).split(line)) {
     commands.push_back(join_words(words, " "));
@@ -101,7 +101,7 @@ void add_commands(std::string_view line, bool enters_quotes, int depth, Words& c
       const bool is_shell = depth < kDeepestShell && std::ranges::count(kShells, rest.front()) > 0;
       for (size_t index = 1; is_shell && index < rest.size(); ++index)
         add_commands(rest[index], enters_quotes, depth + 1, commands);
-      // After an option, it may have been that option's value.
+      // A word after an option may be the option's value and not the program, so keep looking.
       if (is_shell || first == 0 || !words[first - 1].starts_with('-')) break;
     }
   }
@@ -119,7 +119,8 @@ std::optional<std::string> match_command(const std::vector<std::string>& pattern
                                          const std::string& line) {
   Words commands;
   if (patterns.empty()) return std::nullopt;
-  // A quote in a here-document is none, and would hide what follows. So it is read in several ways.
+  // A quote character in a here-document does not start a string, but the splitter would think so
+  // and miss the commands after it. So the line is split in several ways.
   for (const bool enters_quotes : {true, false}) add_commands(line, enters_quotes, 0, commands);
   if (line.find("<<") != std::string::npos) {
     for (const std::string_view part : split(line, '\n')) add_commands(part, true, 0, commands);

@@ -1,4 +1,5 @@
-// Where a connection goes. A name is normalised once, here, and that value is checked and dialled.
+// Host names, destinations and URLs. A name is normalised once, here, and that same value is both
+// checked and dialled.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +11,9 @@
 
 namespace cordon {
 
-// In lower case and without a trailing dot. Nothing for what is not ASCII letters, digits, hyphens
-// and underscores in labels, or for what a resolver would read as a number, such as "0x7f.1".
+// Returns the name in lower case, without a trailing dot. Returns nullopt unless its labels have
+// only ASCII letters, digits, hyphens and underscores, or if a resolver would read it as a numeric
+// address, such as "0x7f.1".
 std::optional<std::string> normal_name(std::string_view text);
 
 // A name or an address.
@@ -20,7 +22,7 @@ struct Host {
   Address address;
 
   [[nodiscard]] bool is_name() const { return !name.empty(); }
-  // With brackets around IPv6.
+  // An IPv6 address is put in brackets.
   [[nodiscard]] std::string text() const;
   bool operator==(const Host&) const = default;
 };
@@ -28,7 +30,7 @@ struct Host {
 // Takes IPv6 with or without brackets.
 std::optional<Host> parse_host(std::string_view text);
 
-// 1 to 65535.
+// Accepts 1 to 65535.
 std::optional<uint16_t> parse_port(std::string_view text);
 
 struct Destination {
@@ -49,14 +51,14 @@ struct Url {
   Destination destination;
   std::string path;  // with the query, and at least "/"
 
-  // Without the user.
+  // The URL without its user name and password.
   [[nodiscard]] std::string text() const;
 };
 
-// Only http and https.
+// Accepts only http and https URLs.
 std::optional<Url> parse_url(std::string_view text);
 
-// Whether `name` lies below `domain`, which is not below itself.
+// Whether `name` is a strict subdomain of `domain`.
 bool is_subdomain(std::string_view name, std::string_view domain);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// What an image is called in the store.
+// The validated name of an image in the store.
 #pragma once
 
 #include <algorithm>

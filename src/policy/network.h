@@ -18,9 +18,9 @@ NetworkMode parse_network_mode(std::string_view text);
 
 struct RuleList {
   std::vector<Rule> rules;
-  std::vector<std::string> tools;  // presets that are read from a tool's configuration
+  std::vector<std::string> tools;  // presets whose rules come from a tool's configuration
 
-  // Takes a rule or a preset. Throws on a bad one, and stays as it was.
+  // Adds a rule or a preset. Throws on an invalid one, and leaves the list unchanged.
   void add(std::string_view text);
   [[nodiscard]] bool empty() const { return rules.empty() && tools.empty(); }
 };
@@ -43,22 +43,22 @@ Publication parse_publication(std::string_view text);
 
 uint16_t parse_host_port(std::string_view text);
 
-// Which hosts get a secret. The value is not here.
+// The hosts that a secret is sent to. The secret's value is not stored here.
 struct SecretUse {
   std::string name;
   std::vector<std::string> written;
   std::vector<HostPattern> targets;
-  // The targets that the user wrote with one port, which may take the secret without TLS.
+  // The targets that the user wrote with one explicit port. They may get the secret without TLS.
   std::vector<HostPattern> clear_targets;
 
-  // What the sandbox sees. It is the same in every run, since tools store it.
+  // The value that the sandbox sees. It is the same in every run, because tools store it.
   [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
   [[nodiscard]] bool goes_to(const Destination& to) const;
   static auto fields(auto& self) {
     return std::tie(self.name, self.written, self.targets, self.clear_targets);
   }
 };
-// NAME@HOST[,HOST]. No message repeats the text, which may be a key given by mistake.
+// Parses NAME@HOST[,HOST]. Errors do not echo the whole text, which may be a key given by mistake.
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
 
 struct SecretSource {
@@ -72,7 +72,7 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
 // Variables that send an API's clients to another server, such as ANTHROPIC_BASE_URL.
 struct ApiEndpoint {
   std::vector<std::string> variables;  // the first one that is set holds the URL
-  std::vector<std::string> hosts;      // those that the URL replaces
+  std::vector<std::string> hosts;  // the hosts that the URL replaces
   std::string condition;               // if given, a variable that must be true, such as 1
 };
 // VAR[,VAR]@HOST[,HOST][ if VAR]
@@ -96,7 +96,7 @@ struct NetworkPolicy {
   std::vector<Publication> published;
   std::vector<SecretUse> secrets;
   std::map<std::string, SecretSource> secret_sources;
-  // By program name: the arguments that `endpoint-arg` puts first.
+  // Maps a program's name to the arguments that `endpoint-arg` prepends.
   std::map<std::string, std::vector<std::string>> added_arguments;
   std::chrono::milliseconds idle_timeout = std::chrono::hours(1);
   bool ask = false;
@@ -106,7 +106,7 @@ struct NetworkPolicy {
   [[nodiscard]] NetworkMode effective_mode() const {
     return mode.value_or(allow.empty() && !ask ? NetworkMode::none : NetworkMode::allowlist);
   }
-  // Whether the sandbox needs a CA.
+  // Whether the gateway may intercept TLS, in which case the sandbox needs a CA certificate.
   [[nodiscard]] bool may_open_tls() const;
 };
 

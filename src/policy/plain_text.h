@@ -1,4 +1,4 @@
-// Text files as people really save them.
+// Normalises the byte order marks and line endings that editors put in text files.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// Enough for git's files, in which a lone carriage return and a NUL byte are no errors.
+// Git's files need only this step, because a lone carriage return or a NUL byte is valid in them.
 inline std::string_view without_byte_order_mark(std::string_view content) {
   return content.substr(content.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }

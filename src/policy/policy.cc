@@ -37,7 +37,7 @@ std::string_view Assignment::option() const { return setting->option; }
 
 std::string Assignment::text() const {
   if (setting->is_switch()) return fmt::format("--{}{}", option(), value == "true" ? "" : "=false");
-  // What follows the name may be a key, or a whole file.
+  // Redact the text after `=`, which may be a secret or a whole file's content.
   const bool has_more = (option() == "env" || option() == "seed" || option() == "secret-from") &&
                         value.find('=') != std::string::npos;
   return fmt::format("--{} {}", option(),

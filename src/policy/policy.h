@@ -25,7 +25,7 @@ enum class Risk { low, medium, high };
 Risk parse_risk(std::string_view text);
 std::string_view name_of(Risk risk);
 
-// The first choice at the default risk, so naming it changes nothing.
+// The backend that is preferred at the default risk, so naming it explicitly changes nothing.
 inline constexpr const char* kUsualBackend = "namespace";
 
 struct Variable {
@@ -67,7 +67,7 @@ struct Assignment {
 
 struct PolicyFile {
   std::vector<Assignment> assignments;
-  std::vector<std::string_view> options;  // all that it names, be it with an empty list
+  std::vector<std::string_view> options;  // every option that the file sets, even to an empty list
 };
 
 struct Policy {
@@ -86,30 +86,31 @@ struct Policy {
   std::vector<std::string> sockets;
   std::vector<std::string> devices;
   bool gpu = false;
-  std::optional<SandboxName> home;  // one that sandboxes share
+  std::optional<SandboxName> home;  // the name of a private home that sandboxes share
   std::vector<Seed> seeds;
 
   std::vector<Variable> variables;
   std::vector<std::string> variable_files;
-  // How many of each of those two come from policy files, and so lose to both kinds of flag.
+  // How many entries of the two lists above come from policy files. --env and --env-file both
+  // override those entries.
   size_t early_variables = 0;
   size_t early_variable_files = 0;
   std::optional<std::string> user;
   CapabilitySet capabilities = 0;
-  CapabilitySet most_capabilities = ~CapabilitySet{0};  // by the ceiling
+  CapabilitySet most_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;
 
   NetworkPolicy network;
   Limits limits;
   CommandRules commands;
-  std::string home_alias;  // a link to the private home, if the sandbox has nothing else there
+  std::string home_alias;  // a symlink to the private home, made if that path is free
 
-  std::vector<Assignment> assignments;  // that made it
-  std::vector<std::string> files;       // that it was read from, or that those name for variables
-  PolicyFile ceiling;                   // which also holds for what is added later
-  std::vector<std::string> notices;     // of what was left out
+  std::vector<Assignment> assignments;  // the assignments that built this policy
+  std::vector<std::string> files;  // the policy files that were read, and the env files they name
+  PolicyFile ceiling;  // also applies to rules that are added later
+  std::vector<std::string> notices;  // tell the user which settings were ignored
 
-  // A later value wins, and lists add up. Throws on a bad value.
+  // A later value replaces an earlier one, and lists accumulate. Throws on an invalid value.
   void assign(const Assignment& assignment);
 };
 

@@ -22,7 +22,7 @@ std::string place_of(const Setting& setting) {
                                   : fmt::format("under [{}]", setting.section);
 }
 
-// What the unknown table `name` may have been meant as: by its spelling, else by its keys.
+// Suggests what the unknown table `name` was meant to be, judging by its spelling or else its keys.
 std::string advice_on_table(const std::string& name, const toml::table& table) {
   std::vector<std::string> tables(kSections.begin() + 1, kSections.end());
   for (const Setting& setting : policy_settings()) {
@@ -185,7 +185,8 @@ std::string toml_value(const Assignment& assignment) {
   return quoted + "\"";
 }
 
-// A name that a workload chose must not end a comment, or steer the terminal that shows it.
+// Text that a workload chose must not break out of a comment, or send control sequences to the
+// terminal that shows it.
 std::string format_line(const PolicyLine& line, std::string_view indent, const std::string& text) {
   const bool is_plain = printable(text) == text;
   return fmt::format("{}{}{}{}\n", indent, line.is_active && is_plain ? "" : "# ", printable(text),

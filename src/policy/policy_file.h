@@ -9,15 +9,15 @@
 
 namespace cordon {
 
-// Every value has been checked. An error names `file_name`, the line, and what may have been meant.
+// Validates every value. An error gives `file_name`, the line, and a suggested correction.
 PolicyFile parse_policy_file(std::string_view content, const std::string& file_name);
 
 struct PolicyLine {
   Assignment assignment;
   std::string remark;
-  bool is_active = true;  // else it is written as a comment
+  bool is_active = true;  // if false, the line is written as a comment
 };
-// The tables of a policy file, in the usual order.
+// Formats the lines as a policy file, with its tables in the standard order.
 std::string format_policy(const std::vector<PolicyLine>& lines);
 
 }  // namespace cordon

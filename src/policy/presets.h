@@ -8,11 +8,11 @@ namespace cordon {
 
 struct Preset {
   std::string_view name;
-  // Separated by spaces. Without any, they come from the user's configuration of that tool.
+  // Rules separated by spaces. If empty, the rules come from the user's configuration of that tool.
   std::string_view rules;
 };
 
-// A host that serves anyone's uploads under one name, such as a cloud's storage, is left out.
+// Presets omit hosts that serve anyone's uploads under one name, such as cloud storage.
 inline constexpr auto kPresets = std::to_array<Preset>({
     {"@github",
      "github.com:443 github.com:22 ssh.github.com:443 api.github.com:443 codeload.github.com:443 "

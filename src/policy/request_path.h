@@ -1,4 +1,4 @@
-// The path of an HTTP request, in the one form that a rule is checked on and the server is sent.
+// The path of an HTTP request, normalised so that the rules check exactly what the server is sent.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,12 @@ namespace cordon {
 struct RequestPath {
   // Without ".", "..", doubled slashes or needless escapes. This is what the server gets.
   std::string normal;
-  // As the laxest server would read that: unescaped until nothing changes, with "\" for "/" and
-  // without ";parameters". An allowing rule must match both, and a denying one either.
+  // The path as the most lenient server would read it: unescaped repeatedly, with "\" read as "/",
+  // and without ";parameters". An allow rule must match both forms; a deny rule may match either.
   std::string lax;
 };
 
-// Nothing if it is malformed, or if a lax server would find a ".." in it.
+// Returns nullopt if the path is malformed, or if a lenient server would find a ".." in it.
 std::optional<RequestPath> parse_request_path(std::string_view path);
 
 // Turns each %XX into its byte.

@@ -18,11 +18,11 @@ struct HostPattern {
   Kind kind = Kind::name;
   std::string name;
   AddressRange range;
-  uint16_t first_port = 0;  // 0 if it gives none
+  uint16_t first_port = 0;  // 0 if the pattern has no port
   uint16_t last_port = 0;
 
   [[nodiscard]] bool has_host(const Host& host) const;
-  // Every port, if it gives none.
+  // A pattern without a port matches every port.
   [[nodiscard]] bool has_port(uint16_t port) const {
     return first_port == 0 || (first_port <= port && port <= last_port);
   }
@@ -45,7 +45,7 @@ struct Request {
 
 struct Rule {
   std::string text;    // as written
-  std::string preset;  // that it comes from, if any; or else an endpoint's variable
+  std::string preset;  // the preset or endpoint variable that the rule came from, if any
   HostPattern target;
   std::vector<std::string> methods;  // empty: all
   std::string path;                  // empty: all; `*` stays within a segment, and `**` does not
@@ -56,12 +56,12 @@ struct Rule {
 
   [[nodiscard]] bool is_from_endpoint() const { return !preset.empty() && preset[0] != '@'; }
 
-  // As an allowing rule. One that gives no port opens 80 and 443.
+  // These two match as an allow rule. A rule without a port allows 80 and 443.
   [[nodiscard]] bool opens(const Destination& to) const;
   [[nodiscard]] bool admits(const Request& request) const;
-  // As a denying rule, which takes in every spelling that a server might.
+  // Matches as a deny rule, which covers every spelling of the request that a server might accept.
   [[nodiscard]] bool catches(const Request& request) const;
-  // Whether, of two allowing rules, this one allows all that `inner` does. In doubt it does not.
+  // For two allow rules: whether this one allows everything that `inner` does. False when unsure.
   [[nodiscard]] bool covers(const Rule& inner) const;
 
   static auto fields(auto& self) {

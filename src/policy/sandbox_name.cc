@@ -28,7 +28,7 @@ SandboxName::SandboxName(std::string_view text) : text_(text) {
 }
 
 SandboxName SandboxName::default_for(std::string_view workspace) {
-  // FNV-1a. Stored sandboxes are found by it, so it must never change.
+  // FNV-1a. Stored sandboxes are found by this hash, so it must never change.
   uint32_t hash = 2166136261U;
   for (const char byte : workspace) hash = (hash ^ static_cast<unsigned char>(byte)) * 16777619U;
   return after(workspace, fmt::format("{:08x}", hash));

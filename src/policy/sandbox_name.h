@@ -13,7 +13,7 @@ class SandboxName {
 
   // The name of a workspace's default sandbox: its folder's name and a hash of its path.
   static SandboxName default_for(std::string_view workspace);
-  // The folder's name and `suffix`.
+  // A name made of the workspace directory's name and `suffix`.
   static SandboxName after(std::string_view workspace, std::string_view suffix);
 
   [[nodiscard]] const std::string& text() const { return text_; }

@@ -30,7 +30,7 @@ CapabilitySet capability(Text name) {
   return *found;
 }
 
-// Less than this cannot hold even a shell, and mostly means that the unit was left out.
+// Less than 4 MiB cannot run even a shell, and usually means that the user forgot the unit.
 uint64_t memory_size(Text value) {
   const uint64_t bytes = parse_size(value);
   if (bytes < (4U << 20))
@@ -187,8 +187,7 @@ Assignment assignment_of(std::string_view option, std::string value) {
   return {setting, std::move(value)};
 }
 
-// What is not listed here counts as wider, so a new setting is safe until someone has thought about
-// it.
+// A setting that is not listed here counts as wider, so a new setting is safe by default.
 bool is_no_wider(const Assignment& assignment, const Policy& base) {
   Policy alone;
   assignment.setting->apply(alone, assignment.value);

@@ -12,8 +12,8 @@ struct Setting {
   enum Trait : unsigned {
     single = 0,
     list = 1,
-    path = 2,    // in a file, a relative one counts from the file's folder
-    number = 4,  // a file may give it without quotes
+    path = 2,  // in a file, a relative path is relative to the file's directory
+    number = 4,  // a file may give the value without quotes
     table = 8,   // a file may give a list of KEY=VALUE as a table
   };
 
@@ -23,7 +23,7 @@ struct Setting {
   unsigned traits;
   const char* help;
   void (*apply)(Policy& policy, const std::string& value);
-  const char* option = key;  // its name on the command line
+  const char* option = key;  // the setting's name on the command line
 
   [[nodiscard]] bool is_switch() const { return value_name == nullptr; }
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
@@ -34,7 +34,7 @@ std::span<const Setting> policy_settings();
 // `option` must be in the table.
 Assignment assignment_of(std::string_view option, std::string value);
 
-// Whether it grants nothing beyond `base`, and takes no guard away from it.
+// Whether `assignment` grants nothing beyond `base`, and removes none of its restrictions.
 bool is_no_wider(const Assignment& assignment, const Policy& base);
 
 }  // namespace cordon

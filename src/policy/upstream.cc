@@ -7,7 +7,7 @@
 namespace cordon {
 namespace {
 
-// There is no standard. As in curl and Go, a name stands for its subdomains too.
+// NO_PROXY has no standard. As in curl and Go, a name also matches its subdomains.
 bool entry_matches(std::string_view entry, const Destination& to) {
   if (entry == "*") return true;
   if (const std::optional<AddressRange> range = parse_range(entry))

@@ -15,7 +15,7 @@ struct UpstreamProxies {
   std::string for_plain_http;
   std::string exceptions;
 
-  // Whether NO_PROXY sends it directly.
+  // Whether NO_PROXY says to connect to `to` directly.
   [[nodiscard]] bool is_excepted(const Destination& to) const;
 
   static auto fields(auto& self) {
@@ -23,7 +23,7 @@ struct UpstreamProxies {
   }
 };
 
-// Takes a URL without a scheme too. Nothing if it is not a proxy that speaks plain HTTP.
+// The URL's scheme is optional. Returns nullopt unless the proxy speaks plain HTTP.
 std::optional<Url> parse_proxy(const std::string& text);
 
 }  // namespace cordon

@@ -76,7 +76,7 @@ class FileParser {
     return next == std::string_view::npos || rest_[next] == '\n' || rest_[next] == '#';
   }
 
-  // As in dotenv, a value whose backticks do not enclose all of it is a bare one.
+  // As in dotenv, backticks quote a value only if they enclose all of it.
   [[nodiscard]] bool is_in_backticks() const {
     size_t at = rest_.find('`');
     do {
@@ -91,8 +91,8 @@ class FileParser {
     return std::string(trim(value.substr(0, std::min(value.find(" #"), value.find("\t#")))));
   }
 
-  // What the escape at the cursor stands for, if there is one. Outside double quotes, a backslash
-  // escapes only the quote, and not the last one: 'C:\dir\' ends in a backslash.
+  // The character that the escape at the cursor stands for, if there is one. Outside double quotes,
+  // a backslash escapes only the quote, and never the closing one: 'C:\dir\' ends in a backslash.
   [[nodiscard]] std::optional<char> escape_in(char quote) const {
     if (rest_.size() < 2 || rest_.front() != '\\') return std::nullopt;
     if (quote != '"')

@@ -1,4 +1,5 @@
-// Environment variables, from a flag or a file. No message here repeats a value: it may be a key.
+// Parses environment variables from a flag or a file. Errors never echo a value, which may be a
+// secret.
 #pragma once
 
 #include <string_view>
@@ -8,7 +9,7 @@
 
 namespace cordon {
 
-// NAME or NAME=VALUE; the value is taken as it stands.
+// Parses NAME or NAME=VALUE. The value is taken literally.
 Variable parse_variable(std::string_view text);
 
 // One NAME, NAME=VALUE or "NAME: VALUE" a line, with comments, `export` and the three kinds of

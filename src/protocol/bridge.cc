@@ -9,7 +9,7 @@
 namespace cordon {
 namespace {
 
-// Each may hold a stream's window in the supervisor's memory.
+// Each connection can buffer up to kStreamWindow bytes in the supervisor's memory.
 constexpr size_t kMostConnections = 512;
 constexpr uint32_t kLastNumber = UINT32_MAX / kStreamsPerCommand;
 
@@ -24,7 +24,7 @@ Bridge::Bridge(Channel& channel, Streams& streams, Fd packets, Side side)
   raise_descriptor_limit();
 }
 
-// At the limit, the guest's new connections wait.
+// Near the connection limit, the guest's side stops reading packets, so new connections wait.
 void Bridge::watch(Poller& poller) {
   std::erase_if(open_, [this](uint32_t each) {
     return !streams_.is_sending(stream_id(each, sent_)) &&

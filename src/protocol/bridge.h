@@ -1,5 +1,5 @@
-// Stands in for the packet socket between the guest and the gateway, on a channel that passes no
-// descriptors. Each connection becomes two streams, and on the host's side a new pair of sockets.
+// Emulates the packet socket between the guest and the gateway over a channel that cannot pass
+// descriptors. Each connection becomes two streams, and a new socket pair on the host's side.
 #pragma once
 
 #include <deque>
@@ -16,12 +16,12 @@ class Bridge {
  public:
   enum class Side { guest, host };
 
-  // `packets` leads to this side's end: the guest's capture, or the gateway.
+  // `packets` is connected to this side's endpoint: the guest's network capture, or the gateway.
   Bridge(Channel& channel, Streams& streams, Fd packets, Side side);
 
   void watch(Poller& poller);
   void deliver(const message::Bridged& bridged);
-  // Whether something that has left the workload is still on its way.
+  // Whether data that the workload has sent is still in transit.
   [[nodiscard]] bool is_busy() const;
   // Whether the channel closed in the middle of a connection.
   [[nodiscard]] bool has_lost_bytes() const { return !lost_->empty(); }
@@ -39,8 +39,8 @@ class Bridge {
   uint32_t last_connection_ = 0;
   std::set<uint32_t> open_;
   std::deque<Packet> outbox_;
-  // The sockets of such connections stay open, as closing one would look like an orderly end.
-  // Shared with the streams, which may outlive the bridge.
+  // The sockets of connections that were cut off stay open, because closing one would look like a
+  // normal EOF. The list is shared with the streams, which may outlive the bridge.
   std::shared_ptr<std::vector<Fd>> lost_ = std::make_shared<std::vector<Fd>>();
 };
 

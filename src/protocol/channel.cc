@@ -38,7 +38,8 @@ void Channel::flush() {
   }
 }
 
-// The first call for a socket finds that out.
+// Whether the descriptor is a serial device and not a socket. The first socket call reveals that by
+// failing with ENOTSOCK.
 bool Channel::is_device(ssize_t result) {
   if (result < 0 && errno == ENOTSOCK) {
     set_nonblocking(socket_);
@@ -67,7 +68,7 @@ bool Channel::send_some() {
   if (is_device(sent)) sent = write(socket_.get(), data.iov_base, data.iov_len);
   if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) fail_errno("write to the channel");
-  // If the peer has gone, what it said before that is still there to be read.
+  // If the peer has gone, drop the output but stay open: its last messages can still be read.
   outbox_.erase(0, sent < 0 ? outbox_.size() : sent);
   leaving_.erase(leaving_.begin(),
                  sent < 0 ? leaving_.end() : leaving_.begin() + static_cast<ptrdiff_t>(count));
@@ -77,7 +78,7 @@ bool Channel::send_some() {
 void Channel::watch(Poller& poller, const std::function<bool()>& may_read) {
   if (closed_) return;
   flush();
-  // A peer that talks and never listens must not make the replies pile up.
+  // A peer that sends and never reads must not make the replies pile up.
   if (outbox_.size() > 2 * kLargestFrame) {
     if (peer_ == Peer::visitor) return close();
     fail("the other end of the channel has stopped reading");
@@ -128,7 +129,7 @@ void Channel::receive() {
       arrived_.emplace_back(number);
     }
   }
-  // The ones that follow would go to the wrong commands.
+  // MSG_CTRUNC means that descriptors were dropped, so later ones would go to the wrong commands.
   if (peer_ != Peer::hostile && (header.msg_flags & MSG_CTRUNC) != 0)
     fail("there are too many open files to take those on the channel");
 

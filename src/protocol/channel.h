@@ -1,4 +1,4 @@
-// One end of a supervisor's connection to its guest, or to a visitor. It never blocks.
+// One end of a supervisor's connection to its guest, or to a control client. It never blocks.
 #pragma once
 
 #include <deque>
@@ -12,24 +12,27 @@
 
 namespace cordon {
 
-// With a longer backlog, bulk data waits for the peer. With twice as much, all that can wait does.
+// Above this backlog, bulk data waits for the peer. Above twice as much, every message that can be
+// delayed waits.
 inline constexpr size_t kBusyBacklog = 512 << 10;
 
 class Channel {
  public:
-  // From a hostile peer, which a guest is, it takes small frames and no descriptors. A
-  // visitor is trusted, and a fault on its channel only closes that. A supervisor is trusted, and
-  // may be of another release: it is greeted with its own version, once it has sent that.
+  // Who is at the other end. A `hostile` peer, such as a guest, may send only small frames and no
+  // descriptors. A `client` is trusted, and an error on its channel closes only that
+  // channel. A `supervisor` is trusted and may be from another release, so this end waits for its
+  // Hello and replies with the same version.
   enum class Peer { hostile, trusted, visitor, supervisor };
   using Handler = std::function<void(Message& message)>;
 
-  // Queues the greeting. `handler` gets each message after the peer's own.
+  // Queues a Hello, unless the peer is a supervisor. `handler` gets each message that follows the
+  // peer's Hello.
   Channel(Fd socket, Peer peer, Handler handler);
 
-  // Messages leave at the next `watch` or `flush`. Descriptors need a local socket.
+  // Queues a message until the next `watch` or `flush`. Descriptors need a Unix socket.
   void send(const Message& message, std::vector<Fd> descriptors = {});
   void flush();
-  // `may_read` can put off reading, at the last moment.
+  // `may_read` is called just before each read, and can postpone it by returning false.
   void watch(Poller& poller, const std::function<bool()>& may_read = nullptr);
   void close();
 
@@ -51,7 +54,8 @@ class Channel {
   Fd socket_;
   Peer peer_;
   Handler handler_;
-  // Small until there is traffic, because each page that a short run touches costs a fault.
+  // Starts small and grows with traffic, because each page that a short run touches costs a page
+  // fault.
   std::string buffer_ = std::string(2048, '\0');
   std::string inbox_;
   std::string outbox_;

@@ -1,16 +1,16 @@
-// What the guest's program does with files as a command, for `mcp` and `serve`. Its arguments are
-// kGuestFilesArgument, a verb and a path. A failure is an errno as its status, and words on its
-// standard error.
+// The file operations that `mcp` and `serve` perform by running the guest program as a command. Its
+// arguments are kGuestFilesArgument, a verb and a path. On failure it exits with an errno as its
+// status, and prints a message to stderr.
 //
-//   stat, mkdir, move PATH TO   give a FileInfo
-//   list PATH DEPTH             gives one for each entry
-//   read                        gives one, and then the bytes as they are
-//   write                       takes pieces, of which an empty one is the last, and gives one
-//   watch PATH deep|flat        gives FileEvents, of which the first is `ready`
-//   space                       gives a FileSpace
-//   remove                      gives nothing
+//   stat, mkdir, move PATH TO   print a FileInfo
+//   list PATH DEPTH             prints a FileInfo for each entry
+//   read                        prints a FileInfo, and then the file's raw bytes
+//   write                       reads chunks up to an empty one, and prints a FileInfo
+//   watch PATH deep|flat        prints FileEvents, of which the first is `ready`
+//   space                       prints a FileSpace
+//   remove                      prints nothing
 //
-// Each record and piece is encoded as a string.
+// Each record and chunk is encoded as a string.
 #pragma once
 
 #include <cstdint>
@@ -23,13 +23,13 @@ inline constexpr const char* kGuestFilesArgument = "--files";
 inline constexpr size_t kLargestFilePiece = 64 << 10;
 
 struct FileInfo {
-  std::string path;   // only in a list, and relative to its folder
-  uint32_t mode = 0;  // with the type
+  std::string path;  // only set by `list`; relative to the listed directory
+  uint32_t mode = 0;  // st_mode, including the file type
   uint64_t size = 0;
   int64_t modified = 0;
   std::string owner;
   std::string group;
-  std::string link;  // its text, if it is one
+  std::string link;  // the target, if the file is a symlink
   static auto fields(auto& self) {
     return std::tie(self.path, self.mode, self.size, self.modified, self.owner, self.group,
                     self.link);

@@ -10,15 +10,15 @@
 
 namespace cordon {
 
-// Holds the longest command line and environment that Linux takes.
+// Large enough for the longest argv and environment that Linux accepts.
 inline constexpr size_t kLargestFrame = 8 << 20;
-// All that the supervisor accepts from a guest.
+// The largest frame that the supervisor accepts from a guest.
 inline constexpr size_t kLargestGuestFrame = 128 << 10;
 
 void append_frame(std::string& bytes, const Message& message);
 
-// Takes one frame off the front of `bytes`; nothing if it is not all there yet. Throws if it is
-// malformed or longer than `largest`.
+// Removes one frame from the front of `bytes`. Returns nullopt if the frame is still incomplete.
+// Throws if it is malformed or longer than `largest`.
 std::optional<Message> take_frame(std::string_view& bytes, size_t largest);
 
 }  // namespace cordon

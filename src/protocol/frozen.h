@@ -1,5 +1,5 @@
-// The guest takes this name while its commands are frozen. A watchdog that throttles them reads it,
-// as it must not wake them and does not see the channel.
+// The guest takes this process name while its commands are frozen. A watchdog that throttles the
+// commands must not resume them then, and reads the name because it cannot see the channel.
 #pragma once
 
 namespace cordon {

@@ -1,4 +1,4 @@
-// What the supervisor and the guest say to each other. Each message lists its fields once, in
+// The messages between the supervisor and the guest. Each message lists its fields once, in
 // `fields`, for both encoding and decoding.
 #pragma once
 
@@ -17,42 +17,47 @@ namespace cordon {
 
 inline constexpr uint32_t kChannelVersion = 2;
 
-// Where the guest finds its channel, and its seccomp listener if it was started with the argument.
+// The guest inherits its channel on the first descriptor, and with kGuestListenerArgument its
+// seccomp listener on the second.
 inline constexpr int kGuestChannelFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 inline constexpr const char* kGuestListenerArgument = "--listen";
 
-// With one of these it first reads a GuestSetup, and confines itself: from the usual descriptor,
-// from its standard input, or from a socket that it connects to.
+// With one of these arguments, the guest first reads a GuestSetup and confines itself. It reads
+// from kGuestChannelFd, from stdin, or from a socket that it connects to, respectively.
 inline constexpr const char* kGuestSetupArgument = "--setup";
 inline constexpr const char* kGuestInputArgument = "--setup-from-input";
 inline constexpr const char* kGuestConnectArgument = "--connect";
 inline constexpr const char* kGuestSocket = "/run/cordon/channel";
-// With this it calls an agent in the container beside its own, at this abstract socket, and passes
-// it a channel and its root folder. When that call ends, the sandbox does.
+// With this argument, the guest connects to the remote agent in the neighboring container, at the
+// abstract socket below, and passes it a channel and the guest's root directory. The sandbox ends
+// when that connection closes.
 inline constexpr const char* kGuestRelayArgument = "--call-relay";
 inline constexpr const char* kRelaySocket = "cordon-relay";
 inline constexpr const char* kGuestCgroups = "/run/cordon/cgroup";  // of an emulated kernel
 
-// Without a process namespace, it leaves a keeper behind, which ends all beneath it at this signal.
+// For sandboxes without a PID namespace. With this argument, the guest leaves a subreaper process
+// above itself, which kills all of its descendants when it gets the signal below.
 inline constexpr const char* kGuestKeeperArgument = "--keep";
 inline constexpr int kKeeperEndSignal = SIGHUP;
 
-// The time of modification that marks what covers a hidden path in a container.
+// The mtime that marks the empty file or directory mounted over a hidden path in a container.
 inline constexpr int kCoverTime = 1;
 
-// As a command, the guest's program also does its side of `cordon cp`.
+// With these arguments, the guest program runs as a command and does the sandbox's side of `cordon
+// cp`.
 inline constexpr const char* kGuestPackArgument = "--pack";
 inline constexpr const char* kGuestUnpackArgument = "--unpack";
 
-// From outside the sandbox, this makes the guest kill every command, report as usual and leave.
+// Sent from outside the sandbox, this signal makes the guest kill every command, report their exits
+// normally, and exit.
 inline constexpr int kGuestEndSignal = SIGTERM;
 
 using CommandId = uint32_t;
 using StreamId = uint32_t;
 
-// Each command has five streams, with numbers that both sides can work out. The last two are those
-// of a bridged connection, which has a number of its own.
+// Each command has five streams, whose ids both sides can compute. `outward` and `inward` belong to
+// a bridged connection instead, and take the connection's number in place of a command id.
 enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward };
 inline constexpr uint32_t kStreamsPerCommand = 8;
 constexpr StreamId stream_id(CommandId command, Port port) {
@@ -63,7 +68,7 @@ constexpr StreamId stream_id(CommandId command, Port port) {
 enum class Wiring : uint8_t {
   null,        // /dev/null
   descriptor,  // the next descriptor that came with the message
-  stream,      // a pipe that rides the channel
+  stream,  // a pipe that is relayed over the channel
   terminal,    // the command's own terminal
   output,      // the same as standard output
 };
@@ -84,13 +89,15 @@ struct Spawn {
   std::string folder;
   std::array<Wiring, 3> wiring{};
   bool has_terminal = false;
-  bool foreground = false;  // else its first use of the terminal stops it, and is reported
+  // If false, the command's first use of the terminal stops it, and is reported as Stopped.
+  bool foreground = false;
   TerminalModes modes;
   WindowSize size;
-  bool ends_sandbox = false;  // when it exits, everything else is killed and the guest leaves
+  // When the command exits, all other processes are killed and the guest exits.
+  bool ends_sandbox = false;
   bool is_traced = false;
-  bool brings_terminal = false;  // its master and slave are the last descriptors
-  uint8_t more_descriptors = 0;  // that come with it, and are numbered from 3 on
+  bool brings_terminal = false;  // the last two descriptors are the pty master and slave
+  uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
@@ -115,7 +122,7 @@ struct Resize {
   }
 };
 
-// Gives a command its terminal's keyboard, and continues it.
+// Makes a command the foreground job of its terminal, and continues it.
 struct Foreground {
   CommandId command = 0;
   static auto fields(auto& self) { return std::tie(self.command); }
@@ -123,7 +130,7 @@ struct Foreground {
 
 struct SpawnFailed {
   CommandId command = 0;
-  bool in_exec = false;  // else while preparing, such as entering the folder
+  bool in_exec = false;  // false if an earlier step failed, such as chdir
   uint32_t error = 0;
   std::string text;
   static auto fields(auto& self) {
@@ -141,10 +148,10 @@ struct Stopped {
 struct Exited {
   CommandId command = 0;
   uint8_t code = 0;
-  uint8_t signal = 0;          // if not 0, what killed it
-  uint64_t input_used = 0;     // bytes of a streamed input that it read
-  bool is_collateral = false;  // it went with the whole sandbox
-  // These two cover every process that has ended in the sandbox.
+  uint8_t signal = 0;  // the signal that killed the command, or 0
+  uint64_t input_used = 0;  // bytes that the command read from a streamed stdin
+  bool is_collateral = false;  // killed because the whole sandbox ended
+  // These two are measured over every process that has exited in the sandbox.
   uint64_t cpu_microseconds = 0;
   uint64_t largest_process_bytes = 0;
   static auto fields(auto& self) {
@@ -159,38 +166,38 @@ struct Data {
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
 };
 
-// The receiver has passed this many bytes on, so the sender may send as many more.
+// The receiver has delivered this many bytes, so the sender may send that many more.
 struct Credit {
   StreamId stream = 0;
   uint32_t bytes = 0;
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
 };
 
-// The sender has no more.
+// The sender has reached EOF.
 struct End {
   StreamId stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-// The receiver's reader has gone.
+// The receiver can no longer deliver the stream's data, as with EPIPE.
 struct Refuse {
   StreamId stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-// Comes before the first command, and again when the rules change. The gateway's socket comes with
-// the first that has one.
+// Sent before the first command, and again when the rules change. The gateway's socket is attached
+// to the first message that has `has_gateway` set.
 struct OpenNetwork {
-  std::string access;  // a NetworkAccess
+  std::string access;  // an encoded NetworkAccess
   bool has_gateway = false;
   bool holds_connects = false;
-  bool is_bridged = false;  // no socket comes, and its packets ride the channel
+  bool is_bridged = false;  // no socket is attached; its packets go over the channel
   static auto fields(auto& self) {
     return std::tie(self.access, self.has_gateway, self.holds_connects, self.is_bridged);
   }
 };
 
-// The guest refused a connection, or with port 0 a lookup, without troubling the gateway.
+// The guest refused a connection, or a DNS lookup if `port` is 0, without asking the gateway.
 struct Blocked {
   std::string host;
   uint16_t port = 0;
@@ -203,9 +210,9 @@ struct Started {
   static auto fields(auto& self) { return std::tie(self.command, self.pid); }
 };
 
-// Asks every process to end. The guest leaves when they all have.
+// Asks every process to exit. The guest exits once they all have.
 struct Shutdown {
-  bool kills = false;  // as kGuestEndSignal does, for a guest that no signal reaches
+  bool kills = false;  // acts like kGuestEndSignal, for a guest that the host cannot signal
   static auto fields(auto& self) { return std::tie(self.kills); }
 };
 
@@ -214,7 +221,7 @@ struct Measure {
 };
 
 struct Measured {
-  uint64_t cpu_microseconds = 0;  // of the ended processes too
+  uint64_t cpu_microseconds = 0;  // including processes that have exited
   uint64_t memory_bytes = 0;
   uint32_t processes = 0;
   static auto fields(auto& self) {
@@ -227,9 +234,9 @@ struct Traced {
   enum class Use : uint8_t { read, write, run };
   friend constexpr Use last_value(Use /*any*/) { return Use::run; }
   Use use = Use::read;
-  std::string path;  // free of links; empty if the caller forbids debuggers
+  std::string path;  // with symlinks resolved; empty if the calling process is not dumpable
   bool exists = false;
-  bool has_folder = false;  // the one that holds it, or would
+  bool has_folder = false;  // whether the path's parent directory exists
   std::vector<std::string> arguments;
   static auto fields(auto& self) {
     return std::tie(self.use, self.path, self.exists, self.has_folder, self.arguments);
@@ -239,22 +246,22 @@ struct Traced {
 // A packet between the guest and the gateway, where the channel passes no descriptors.
 struct Bridged {
   std::string bytes;
-  uint32_t connection = 0;  // not 0 if one comes with it
+  uint32_t connection = 0;  // nonzero if the packet carries a connection
   static auto fields(auto& self) { return std::tie(self.bytes, self.connection); }
 };
 
-// Only between a supervisor and its owner's other commands, which use the same frames.
+// Used only between a supervisor and its control clients, which share this framing.
 struct Control {
   std::string bytes;
   static auto fields(auto& self) { return std::tie(self.bytes); }
 };
 
-// Stands for the end of a channel that cannot be closed.
+// Replaces EOF on a channel that cannot be closed.
 struct Goodbye {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
-// Stops every process, or continues them. No guard rests on it.
+// Stops or continues every process. No security guarantee depends on this.
 struct Freeze {
   bool is_frozen = false;
   static auto fields(auto& self) { return std::tie(self.is_frozen); }

@@ -19,10 +19,12 @@ inline constexpr int kExitNotExecutable = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
 
-// A key that killed the command. A shell goes on with its script unless Cordon dies of it too.
+// The signal from a terminal key, such as Ctrl-C, that killed the command. A calling shell
+// continues its script unless Cordon dies of the same signal.
 struct Interrupt {
   int signal = 0;
-  bool is_unheard = false;  // in raw mode it reached nobody else in the caller's process group
+  // The terminal was in raw mode, so the rest of the caller's process group did not get the signal.
+  bool is_unheard = false;
 };
 
 struct Outcome {

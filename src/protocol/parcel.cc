@@ -14,7 +14,8 @@ namespace {
 constexpr size_t kLargestPiece = 64 << 10;
 constexpr std::string_view kParcel = "the copied data";
 
-// A file's pieces or a folder's items follow it, and then an empty piece.
+// The header of one entry. A file's chunks or a directory's items follow it, and then an empty
+// chunk.
 struct Item {
   std::string name;
   uint32_t mode = 0;
@@ -70,7 +71,7 @@ size_t pack(FdRef folder, const std::string& name, const std::string& path, FdRe
   return left_out;
 }
 
-// Zeros become holes, or a sparse file could fill the disk.
+// All-zero chunks become holes; otherwise copying a sparse file could fill the disk.
 void write_content(FdRef input, FdRef file, const std::string& path) {
   off_t size = 0;
   for (std::string piece; !(piece = read_piece(input)).empty(); size += std::ssize(piece)) {
@@ -81,7 +82,8 @@ void write_content(FdRef input, FdRef file, const std::string& path) {
   check(ftruncate(file.get(), size), "write {}", path);
 }
 
-// What is there stays whole until the new one is.
+// Writes a temporary file and renames it, so an existing file stays intact until the new one is
+// complete.
 void replace_with(FdRef input, const Item& item, FdRef folder, const std::string& name,
                   const std::string& path) {
   const mode_t present = try_stat(folder, name).value_or(Stat{}).st_mode;
@@ -139,7 +141,7 @@ void unpack_parcel(FdRef input, const std::string& destination, const std::strin
   const auto item = decoded<Item>(read_piece(input), kParcel);
   if (const Fd folder = try_open(kCurrentFolder, destination, O_PATH | O_DIRECTORY))
     return unpack(input, item, folder, name, join(destination, name), 0, check_path);
-  // Such as /dev/stdout, which must be neither replaced nor followed.
+  // Refuse a symlink such as /dev/stdout, which must be neither replaced nor followed.
   if (try_read_link(kCurrentFolder, destination) && !S_ISLNK(item.mode))
     fail("cannot copy to {}, which is a link", destination);
   std::string_view path = destination;

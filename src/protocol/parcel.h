@@ -1,4 +1,5 @@
-// A file or a tree as a stream of bytes, to cross a sandbox's edge. Neither end follows a link.
+// A file or a tree as a byte stream, for copying into or out of a sandbox. Neither end follows
+// symlinks.
 #pragma once
 
 #include <functional>
@@ -10,15 +11,17 @@ namespace cordon {
 
 inline constexpr std::string_view kParcelCutShort = "the copy was cut short";
 
-// Returns how many it left out: sockets, FIFOs and devices, and what `is_left_out` picks.
+// Returns the number of entries skipped: sockets, FIFOs, devices, and whatever `is_left_out`
+// selects.
 size_t pack_parcel(const std::string& path, FdRef output,
                    bool (*is_left_out)(FdRef file) = nullptr);
 
-// Gets the path of each file or link before it is written, and may throw.
+// Called with the path of each file or symlink before it is written. It may throw.
 using ParcelCheck = std::function<void(const std::string& path)>;
 
-// As cp does: into `destination` under `name` if that is a folder, and else as `destination`
-// itself. The stream may be hostile. It writes nothing outside that place, and gives no set-id bit.
+// Unpacks as cp would: as `name` inside `destination` if that is a directory, and otherwise as
+// `destination` itself. The stream may be hostile: nothing is written outside the destination, and
+// no setuid or setgid bit is set.
 void unpack_parcel(FdRef input, const std::string& destination, const std::string& name,
                    const ParcelCheck& check_path = nullptr);
 

@@ -16,8 +16,8 @@ void Streams::send_from(StreamId id, Source source) {
 }
 
 void Streams::receive_into(StreamId id, Sink sink) {
-  // A descriptor shared with the caller's shell must stay blocking. Small writes after a poll keep
-  // such a terminal or FIFO from holding up the loop.
+  // A descriptor that is shared with the caller's shell must stay blocking. Writing at most
+  // PIPE_BUF bytes after each poll keeps such a terminal or FIFO from blocking the event loop.
   const mode_t mode = stat_of(sink.fd).st_mode;
   const bool may_block =
       !S_ISREG(mode) && !S_ISSOCK(mode) && (fcntl(sink.fd.get(), F_GETFL) & O_NONBLOCK) == 0;
@@ -55,7 +55,8 @@ void Streams::drop(StreamId id) {
   if (incoming_.contains(id)) close_sink(id, EPIPE);
 }
 
-// A message for a stream that is gone crossed its End or Refuse on the way, and is passed over.
+// A message for an unknown stream was in flight when the stream's End or Refuse was sent, and is
+// ignored.
 bool Streams::handle(Message& message) {
   if (const auto* data = std::get_if<message::Data>(&message)) {
     accept(*data);
@@ -110,8 +111,8 @@ void Streams::watch(Poller& poller) {
   }
 }
 
-// The windows of many streams together are more than the channel may hold. One that has to wait
-// gets its next turn when the channel has moved.
+// The windows of many streams add up to more than the channel may buffer. A stream that finds no
+// room tries again once the channel's backlog has shrunk.
 bool Streams::has_room() {
   if (channel_.backlog() >= kBusyBacklog) channel_.flush();
   return channel_.backlog() < kBusyBacklog;

@@ -1,5 +1,5 @@
-// Byte streams between descriptors on the two sides of a channel. A stream holds at most a window
-// of bytes in transit, so a slow reader holds up its own writer and nothing else.
+// Byte streams between descriptors on the two sides of a channel. A stream has at most
+// kStreamWindow bytes in transit, so a slow reader blocks only its own writer.
 #pragma once
 
 #include <functional>
@@ -21,8 +21,8 @@ class Streams {
   };
   struct Sink {
     Fd fd;
-    // Gets 0 at the stream's end, ECONNRESET if the channel closed before that, or the errno of a
-    // failed write; and the count of bytes written.
+    // `error` is 0 at the end of the stream, ECONNRESET if the channel closed first, or the errno
+    // of a failed write.
     std::function<void(int error, uint64_t written)> on_end;
   };
 
@@ -36,9 +36,9 @@ class Streams {
   void drain(StreamId id);
   // Waits briefly for an incoming stream's pending bytes to be written.
   void deliver_now(StreamId id);
-  // Sends what an outgoing stream's source, which must be non-blocking, has ready.
+  // Sends whatever an outgoing stream's source has ready. The source must be non-blocking.
   void send_now(StreamId id);
-  // Ends an incoming stream now, without its pending bytes.
+  // Ends an incoming stream now, and discards its pending bytes.
   void drop(StreamId id);
 
   // Returns false for a message that is not about streams.
@@ -47,7 +47,7 @@ class Streams {
 
   [[nodiscard]] bool is_sending() const { return !outgoing_.empty(); }
   [[nodiscard]] bool is_sending(StreamId id) const { return outgoing_.contains(id); }
-  // Whether an outgoing stream waits for its receiver's reader.
+  // Whether an outgoing stream has run out of credit, because the other side is not reading.
   [[nodiscard]] bool is_stalled(StreamId id) const {
     return is_sending(id) && outgoing_.at(id).credit == 0;
   }

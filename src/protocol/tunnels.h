@@ -1,4 +1,4 @@
-// What the guest, the gateway and the resolver say to each other, one message a packet.
+// The messages between the guest, the gateway and the resolver. Each packet is one message.
 #pragma once
 
 #include <cstdint>
@@ -10,13 +10,13 @@
 
 namespace cordon {
 
-// From the guest, with a connection. All of it is a claim, which the gateway checks.
+// Sent by the guest, with a connection attached. The gateway trusts no field, and checks each.
 struct Tunnel {
   enum class Kind : uint8_t {
     direct,     // to `host` and `port`
-    proxy,      // the client says where to, with HTTP or SOCKS5
+    proxy,  // the client names the destination, with HTTP or SOCKS5
     host_port,  // to `port` on the host's loopback
-    answer,     // to the Question with this ticket, and maybe without a connection
+    answer,  // replies to the GatewayRequest with this ticket; may have no connection
   };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::answer; }
   Kind kind = Kind::direct;
@@ -26,9 +26,10 @@ struct Tunnel {
   static auto fields(auto& self) { return std::tie(self.kind, self.host, self.port, self.ticket); }
 };
 
-// To the guest. With a port, it asks for a connection to the server there, for a visitor to a
-// published port. The visitor's socket stays outside, because it could be connected anew to
-// anything that the host can reach. Without one, it asks for the name behind a stand-in.
+// Sent by the gateway to the guest. With a port, it asks for a connection to the sandbox's server
+// on that port, for a client of a published port. The client's own socket never enters the sandbox,
+// where it could be reconnected to anything that the host can reach. With port 0, it asks for the
+// host name behind `synthetic_address`.
 struct Question {
   uint32_t ticket = 0;
   uint16_t port = 0;
@@ -38,7 +39,8 @@ struct Question {
 
 struct Query {
   std::string name;
-  // Whether the host's search domains may complete it, and so make it a name that no rule has seen.
+  // Whether the resolver may append the host's search domains, which yields a name that no rule has
+  // checked.
   bool may_search = false;
   static auto fields(auto& self) { return std::tie(self.name, self.may_search); }
 };
@@ -50,10 +52,10 @@ struct Resolved {
   static auto fields(auto& self) { return std::tie(self.name, self.addresses, self.error); }
 };
 
-// The guest's own places on the private loopback. The port is one that IANA reserves.
+// The guest's own endpoints on the sandbox's loopback. The proxy's port is reserved by IANA.
 inline constexpr Endpoint kDnsStub = {kLoopback4, 53};
 inline constexpr Endpoint kProxy = {kLoopback4, 1023};
-// 127.128.0.0/10, far from where people put their own servers.
+// The synthetic addresses for allowed names: 127.128.0.0/10, which local servers rarely use.
 inline constexpr AddressRange kStandIns = {Address::v4(0x7f800000), 106};
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// What the kernel offers and Debian 12's headers lack.
+// Kernel ABI definitions that Debian 12's headers lack.
 #pragma once
 
 #include <cstdint>

@@ -63,7 +63,8 @@ constexpr unsigned kMostCapabilities = 64;
 bool holds(CapabilitySet set, size_t number) { return (set >> number & 1) != 0; }
 
 void empty_bounding_set(CapabilitySet kept) {
-  // The running kernel may know more capabilities than the headers; EINVAL marks its last.
+  // The running kernel may know more capabilities than the headers. It returns EINVAL past its last
+  // one.
   for (unsigned number = 0; number < kMostCapabilities; ++number) {
     if (holds(kept, number) || prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0) continue;
     if (errno == EINVAL) return;
@@ -72,7 +73,7 @@ void empty_bounding_set(CapabilitySet kept) {
 }
 
 struct ProcessSets {
-  CapabilitySet permitted = 0;  // and effective
+  CapabilitySet permitted = 0;  // also used as the effective set
   CapabilitySet inheritable = 0;
   bool operator==(const ProcessSets&) const = default;
 };
@@ -121,7 +122,7 @@ void clear_capabilities() {
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 
-// With no_new_privs, not even user 0 regains through exec what is cleared here.
+// With no_new_privs, not even UID 0 regains the cleared capabilities through exec.
 void become_unprivileged(uid_t uid, gid_t gid) {
   if (setgroups(0, nullptr) < 0 && errno != EPERM) fail_errno("drop the groups");
   for (unsigned number = 0; prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0;) ++number;
@@ -144,8 +145,8 @@ void drop_capabilities(CapabilitySet kept) {
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 }
 
-// At each exec, user 0 gets the bounding set and the inheritable one. That can be filled only from
-// the bounding set.
+// At each exec, UID 0 gets the union of the bounding and inheritable sets. Capabilities can be
+// added to the inheritable set only from the bounding set, so `own` goes in before that shrinks.
 void limit_root(CapabilitySet kept, CapabilitySet own) {
   set_process_sets({process_sets().permitted, own});
   empty_bounding_set(kept);

@@ -1,4 +1,4 @@
-// Linux capabilities: their names, and giving them up.
+// Linux capabilities: their names, and dropping them.
 #pragma once
 
 #include <sys/types.h>
@@ -18,20 +18,23 @@ using CapabilitySet = uint64_t;
 std::optional<CapabilitySet> capability_named(std::string_view name);
 std::vector<std::string> capability_names(CapabilitySet set);
 
-// Leaves the process, and every program that it runs, with `kept` and no way to gain more: not as
-// user 0, and not through a set-id or file-capability program. Reads the result back.
+// Leaves the process, and every program that it runs, with only `kept` and no way to gain more: not
+// as UID 0, and not through a setuid, setgid or file-capability program. Verifies the result with
+// capget.
 void drop_capabilities(CapabilitySet kept);
 
-// The same for a user 0 that can become another user, and then loses them. The next program alone
-// also gets `own`, and must call `keep_from_children`.
+// Like drop_capabilities, but UID 0 keeps its normal semantics: it can switch to another user, and
+// then loses its capabilities. Only the next program also gets `own`, and that program must call
+// `keep_from_children`.
 void limit_root(CapabilitySet kept, CapabilitySet own);
-// No program that this one runs will have a capability from outside the bounding set.
+// Ensures that no program that this one runs gets a capability from outside the bounding set.
 void keep_from_children();
 
-// Takes `ids` for good, and gives up as much of the bounding set as the caller may.
+// Switches permanently to `uid` and `gid`, and drops as much of the bounding set as the caller may.
 void become_unprivileged(uid_t uid, gid_t gid);
 
-// For a process that may have none to begin with, and that will run no program.
+// Clears the process's capabilities and sets no_new_privs. This needs no privilege, but leaves the
+// bounding set alone, so it suits a process that will not exec.
 void clear_capabilities();
 
 }  // namespace cordon

@@ -10,8 +10,8 @@
 
 namespace cordon {
 
-// The folder of the process's own cgroup in the v1 hierarchy of `controller`, or in the v2 one if
-// that is empty. `membership` is the content of /proc/self/cgroup.
+// The directory of this process's cgroup in the v1 hierarchy of `controller`, or in the v2
+// hierarchy if `controller` is empty. `membership` is the content of /proc/self/cgroup.
 std::optional<std::string> own_cgroup(std::string_view controller, std::string_view membership,
                                       const std::vector<MountedFilesystem>& mounts);
 

@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-// For close_range. gVisor refuses the usual ~0U.
+// The upper bound for close_range. gVisor rejects the conventional ~0U.
 inline constexpr unsigned kLastFd = INT32_MAX;
 
 class Fd {
@@ -59,28 +59,30 @@ Fd make_memory_file(std::string_view content = {});
 Fd duplicate(FdRef fd);
 void set_nonblocking(FdRef fd);
 
-// The name under which /proc lets a descriptor be used as a path.
+// The descriptor's /proc/self/fd path, for calls that take only a path.
 std::string path_of(FdRef fd);
 
-// Fills `buffer` unless the end comes first, and returns the part that was filled.
+// Reads until `buffer` is full or EOF, and returns the part that was filled.
 std::string_view read_up_to(FdRef fd, std::span<char> buffer);
 std::string read_all(FdRef fd, size_t limit = SIZE_MAX);
 void write_all(FdRef fd, std::string_view bytes, std::string_view subject);
 
-// Opens /dev/null on any of 0, 1 and 2 that is closed, or a later open would land there.
+// Opens /dev/null on any of fds 0, 1 and 2 that is closed; otherwise a later open would get that
+// number.
 void fill_standard_fds();
 
-// Puts /dev/null on one, or on all three.
+// Redirects one descriptor, or all three standard ones, to /dev/null.
 void silence_fd(int fd);
 void silence_standard_fds();
 
 // Closes every descriptor from 3 up, except `kept`.
 void close_other_fds(std::vector<int> kept);
 
-// Closes those from 3 up that came through exec. Cordon's own are all closed by it.
+// Closes the descriptors from 3 up that were inherited through exec. Cordon's own all have
+// FD_CLOEXEC, which tells them apart.
 void close_inherited_fds();
 
-// Lifts the soft limit on descriptors to the hard one, and returns that.
+// Raises the soft RLIMIT_NOFILE to the hard limit, and returns it.
 size_t raise_descriptor_limit();
 
 }  // namespace cordon

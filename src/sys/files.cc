@@ -25,7 +25,8 @@ Fd open_resolving(FdRef folder, const std::string& path, int flags, mode_t mode,
   }
 }
 
-// For the guest, whose filter has no openat2 where it must see each new file's mode.
+// Emulates openat2 one path component at a time. The guest needs this when its seccomp filter must
+// see each new file's mode, and so fails openat2 with ENOSYS.
 Fd open_by_steps(FdRef folder, std::string_view path, int flags, mode_t mode) {
   for (Fd step;; folder = step) {
     const std::string name(path.substr(0, path.find('/')));

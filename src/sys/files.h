@@ -1,5 +1,5 @@
-// Files and folders, reached through a folder's descriptor. The try_ forms return nothing and leave
-// errno set where the others throw.
+// Files and directories, relative to a directory descriptor. Where the other functions throw, the
+// try_ forms return an empty value and leave errno set.
 #pragma once
 
 #include <fcntl.h>
@@ -30,30 +30,30 @@ inline Owner owner_of(const Stat& status) { return {status.st_uid, status.st_gid
 Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
 Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
 
-// These follow no link in any part of `path`. An empty path is the folder itself.
+// These follow no symlink in any component of `path`. An empty path opens the directory itself.
 Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
 Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
-// Follows links as if `root` were the root of all files, and so never leaves it.
+// Resolves `path` and its symlinks as if `root` were "/", so the lookup never leaves `root`.
 Fd try_open_in_root(FdRef root, std::string_view path, int flags);
 Fd open_without_links(const std::string& absolute_path, int flags);
 
 Stat stat_of(FdRef fd);
-// Describes a link, not its target.
+// Like lstat: describes a symlink, not its target.
 std::optional<Stat> try_stat(FdRef folder, const std::string& path);
-// As try_stat, but only a missing entry gives nothing; any other failure throws.
+// Like try_stat, but returns nullopt only for ENOENT and ENOTDIR. Any other error throws.
 std::optional<Stat> stat_entry(FdRef folder, const std::string& path);
 
 std::optional<std::string> try_read_link(FdRef folder, const std::string& path);
 std::string read_link(FdRef folder, const std::string& path);
 
-// Regular files only, so that a FIFO in a file's place cannot hang the caller.
+// These read only regular files, so that a FIFO in a file's place cannot hang the caller.
 std::optional<std::string> try_read_file(FdRef folder, const std::string& path);
 std::string read_file(FdRef folder, const std::string& path);
 
-// One write to a file that exists, as the kernel's control files need it.
+// Writes `value` to an existing file in one write, as the kernel's control files require.
 void write_setting(FdRef folder, const std::string& path, std::string_view value);
 void create_file(FdRef folder, const std::string& name, std::string_view content, mode_t mode);
-// Readers see the old content or the new, never a part.
+// Replaces the file atomically: readers see either the old content or the new.
 void replace_file(FdRef folder, const std::string& name, std::string_view content);
 // Succeeds if the file is not there.
 void remove_file(FdRef folder, const std::string& name);

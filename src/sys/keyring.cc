@@ -10,16 +10,16 @@ namespace cordon {
 
 void leave_keyring() {
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return;
-  // A kernel without keyrings, or an outer sandbox that refuses the call for everything in it.
+  // ENOSYS: the kernel has no keyrings. EPERM: an outer sandbox blocks keyctl for everything in it.
   if (errno != ENOSYS && errno != EPERM) fail_errno("leave the caller's keyring");
 }
 
-// It is found by its name only if its owner may search it.
+// A keyring can be joined by name only if its owner has search permission.
 bool join_empty_keyring() {
   constexpr unsigned kViewReadSearch = 0x0b;
   const long keyring = syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, "cordon-empty");
   if (keyring < 0) return false;
-  // This fails for all but the first, who takes away the right to do it.
+  // KEYCTL_SETPERM fails for every caller but the first, which removes the setattr permission.
   syscall(SYS_keyctl, KEYCTL_SETPERM, KEY_SPEC_SESSION_KEYRING,
           kViewReadSearch << 24 | kViewReadSearch << 16);
   return syscall(SYS_keyctl, KEYCTL_READ, KEY_SPEC_SESSION_KEYRING, nullptr, 0) == 0;

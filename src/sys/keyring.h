@@ -1,13 +1,13 @@
-// The session keyring. The filter refuses the key calls too; a keyring without the caller's keys
-// keeps the kernel from using those by itself.
+// The session keyring. The seccomp filter already blocks the key management calls; leaving the
+// caller's keyring also keeps the kernel from using those keys implicitly.
 #pragma once
 
 namespace cordon {
 
-// Joins a new one. Each counts against the user's quota, which is 200 keys as a rule.
+// Joins a new session keyring. Each one counts against the user's quota, normally 200 keys.
 void leave_keyring();
 
-// Joins an empty one that cannot be written, and that all who call this share. False if it cannot.
+// Joins an empty, unwritable keyring that all callers share. Returns false on failure.
 bool join_empty_keyring();
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// Landlock: file access rules that hold whatever the mounts say.
+// Landlock: file access rules that apply independently of the mounts.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,9 @@ class Ruleset {
  public:
   // Handles every right that `abi` knows. Without `files`, only signals and abstract sockets.
   Ruleset(int abi, bool files);
-  // The same without files, for beside a layer that has them. Else no file could change its folder.
+  // A ruleset with only the scopes, to stack with another layer that restricts files. It grants
+  // LANDLOCK_ACCESS_FS_REFER on "/"; otherwise this layer would deny every rename between
+  // directories.
   static Ruleset scopes_alone(int abi);
 
   // Grants `access` to a file, or to all that lies beneath a folder.

@@ -12,7 +12,7 @@ namespace cordon {
 namespace {
 
 constexpr uint32_t kMostLent = 65535;
-// Never the caller's PATH, which may lead into a workspace.
+// The caller's PATH is never searched, because it may include a workspace directory.
 constexpr const char* kProgramFolders = "/usr/bin:/bin:/usr/local/bin:/run/wrappers/bin";
 
 void write_map(pid_t holder, std::string_view kind, uint32_t own, uint32_t workload,
@@ -66,7 +66,8 @@ bool has_lending_programs() {
   return find_program("newuidmap", kProgramFolders) && find_program("newgidmap", kProgramFolders);
 }
 
-// The programs write only the maps of a process that lives.
+// newuidmap and newgidmap need a live process, so a child stays in the namespace until its maps are
+// written.
 Fd make_lending_namespace(const LentIds& lent, Owner workload) {
   try {
     Pipe life = make_pipe();

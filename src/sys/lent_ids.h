@@ -1,4 +1,4 @@
-// Subordinate ids: those that /etc/subuid and /etc/subgid lend a user for namespaces of their own.
+// Subordinate ids: the ranges that /etc/subuid and /etc/subgid grant a user for user namespaces.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct IdRange {
   uint32_t first = 0;
   uint32_t count = 0;
 
-  // Inside, the range follows id 0. An id from outside it gives 0.
+  // Inside the sandbox, the range starts at id 1. A host id that is not in the range gives 0.
   [[nodiscard]] uint32_t inside(uint32_t id) const {
     return id - first < count ? id - first + 1 : 0;
   }
@@ -30,24 +30,24 @@ struct LentIds {
   IdRange groups;
 };
 
-// The host does not keep to what its tables say.
+// The host refused a mapping that /etc/subuid and /etc/subgid allow.
 class LoanRefused : public Error {
  public:
   using Error::Error;
 };
 
-// The largest range that `table` lends this account, as far as an image has use for it. One that
-// holds 0 or the account's `own` id is passed over.
+// The largest range that `table` grants this account, capped at the 65,535 ids that an image can
+// use. A range that contains 0 or the account's `own` id is skipped.
 std::optional<IdRange> find_lent_range(std::string_view table, std::string_view name, uid_t uid,
                                        uint32_t own);
 
 std::optional<LentIds> find_lent_ids(std::string_view name, Owner own);
 
-// Whether the programs are there that anyone but root needs to use them.
+// Whether newuidmap and newgidmap are installed. Every user but root needs them to map the ranges.
 bool has_lending_programs();
 
-// A user namespace with no process in it, where the caller's ids, the workload's and the lent ones
-// stand for themselves. Throws LoanRefused.
+// Creates a user namespace with no process in it, which maps the caller's ids, the workload's ids
+// and the subordinate ids to themselves. Throws IdMappingRefused.
 Fd make_lending_namespace(const LentIds& lent, Owner workload);
 
 }  // namespace cordon

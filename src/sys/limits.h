@@ -9,7 +9,7 @@ namespace cordon {
 void limit_processes(uint64_t count);
 void forbid_core_dumps();
 
-// When memory runs out, the kernel then kills this process and its children before any other.
+// Makes the OOM killer choose this process and its children before any other.
 void prefer_for_oom_kill();
 
 }  // namespace cordon

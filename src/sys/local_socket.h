@@ -1,4 +1,5 @@
-// Unix stream sockets that have a name in a folder, whose path may be of any length.
+// Unix sockets, named in a directory whose path may be longer than sun_path, or in the abstract
+// namespace.
 #pragma once
 
 #include <sys/types.h>
@@ -9,23 +10,23 @@
 
 namespace cordon {
 
-// Replaces what has that name. The socket is non-blocking.
+// Replaces any existing file of that name. The socket is non-blocking.
 Fd listen_in(FdRef folder, const std::string& name);
-// Empty, with errno set, if nobody listens.
+// Returns an empty Fd, with errno set, if nobody listens.
 Fd try_connect_in(FdRef folder, const std::string& name);
 
-// For packets, under an abstract name. The first is non-blocking.
+// SOCK_SEQPACKET sockets with an abstract name. The listening socket is non-blocking.
 Fd listen_abstract(std::string_view name);
 Fd try_connect_abstract(std::string_view name);
 
 struct SocketPeer {
-  pid_t pid = 0;  // 0 if it cannot be seen from here
+  pid_t pid = 0;  // 0 if the peer is outside this PID namespace
   uid_t uid = 0;
 };
 SocketPeer peer_of(FdRef socket);
 
-// Names a socket's network namespace, and is never reused. An accepted Unix socket has that of the
-// process that connected.
+// The cookie of a socket's network namespace, which is never reused. An accepted Unix socket has
+// the namespace of the process that connected.
 uint64_t network_of(FdRef socket);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// Keeps a long wait cheap.
+// Reduces a process's resident memory while it is idle.
 #pragma once
 
 #include <optional>
@@ -7,12 +7,13 @@
 
 namespace cordon {
 
-// Gives back free heap, and unmaps the program's own code and constants. They stay in the page
-// cache, so the little that is needed again costs one minor fault for each piece.
+// Returns free heap to the kernel, and drops the program's code and constant pages with
+// MADV_DONTNEED. They stay in the page cache, so each piece that is needed again costs only a minor
+// fault.
 class IdleRelease {
  public:
   void after(Clock::duration pause) { due_ = Clock::now() + pause; }
-  // In the place of the poller's own, so that no other code runs between the release and the wait.
+  // Use this instead of Poller::wait, so that no other code runs between the release and the wait.
   void wait(Poller& poller, std::optional<Clock::time_point> deadline = std::nullopt);
 
  private:

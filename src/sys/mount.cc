@@ -17,7 +17,7 @@ int set_attributes(FdRef mount, unsigned flags, mount_attr attributes) {
   return mount_setattr(mount.get(), "", AT_EMPTY_PATH | flags, &attributes, sizeof attributes);
 }
 
-// The table writes a space, tab, newline or backslash as three octal digits.
+// mountinfo escapes a space, tab, newline or backslash as a backslash and three octal digits.
 std::string unescape(std::string_view field) {
   std::string text;
   for (size_t at = 0; at < field.size(); ++at) {
@@ -45,13 +45,13 @@ Fd new_filesystem(const char* type, const MountOptions& options, uint64_t attrib
 Fd clone_mounts(FdRef source, uint64_t attributes, std::string_view subject) {
   constexpr unsigned kFlags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
   Fd tree(check(open_tree(source.get(), "", kFlags), "bind {}", subject));
-  // A clone of a shared mount would pass what is mounted on it back to the original.
+  // A clone of a shared mount would propagate new mounts back to the original.
   check(set_attributes(tree, AT_RECURSIVE, {.attr_set = attributes, .propagation = MS_PRIVATE}),
         "restrict {}", subject);
   return tree;
 }
 
-// gVisor tells only in its table.
+// gVisor reports a read-only mount only in mountinfo, not through statvfs.
 bool is_mounted_read_only(const std::string& path) {
   struct statvfs status {};
   check(statvfs(path.c_str(), &status), "look at {}", path);

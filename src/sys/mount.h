@@ -23,17 +23,18 @@ Fd clone_mounts(FdRef source, uint64_t attributes, std::string_view subject);
 // Adds flags to one mount. Flags are never cleared: the kernel locks the inherited ones.
 void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject);
 
-// Makes a detached mount show owners as `user_namespace` maps them. False, with errno set, if the
-// file system cannot.
+// Makes a detached mount an idmapped mount for `user_namespace`. Returns false, with errno set, if
+// the file system does not support that.
 bool try_shift_owners(FdRef mount, FdRef user_namespace);
 
-// Onto `name` in `folder`, or with an empty name onto `folder` itself. A link is not followed.
+// Attaches `mount` at `name` in the directory, or on the directory itself if `name` is empty. A
+// symlink is not followed.
 void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject);
 
-// Makes a read-only overlay forget the entries that nothing uses, so that it looks them up again.
+// Makes a read-only overlay drop its unused dentries, so that it looks those names up again.
 void refresh_overlay(FdRef overlay);
 
-// No mount made here reaches the host, and none that the host makes later arrives here.
+// Makes all mounts private, so that no mount propagates to or from the host.
 void isolate_mounts();
 
 // Makes `root` the root and the current folder, and drops every other mount.
@@ -43,16 +44,16 @@ struct MountedFilesystem {
   std::string root;  // the part of the file system that is mounted
   std::string point;
   std::string type;
-  std::string options;  // the file system's
+  std::string options;  // the superblock's options, not the mount's
   bool is_read_only = false;
   uint64_t id = 0;
   uint64_t parent = 0;
 };
 std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo);
-// The caller's own.
+// Reads /proc/self/mountinfo.
 std::vector<MountedFilesystem> read_mount_table();
 
-// Whether the mount that holds `path` is. Throws if that cannot be reached.
+// Whether the mount that contains `path` is read-only. Throws if `path` is not accessible.
 bool is_mounted_read_only(const std::string& path);
 
 }  // namespace cordon

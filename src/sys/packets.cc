@@ -44,10 +44,11 @@ std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor) {
   Control control;
   if (with_descriptor) {
     header.msg_control = control.bytes.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));  // its padding would have room for a second
+    header.msg_controllen = CMSG_LEN(sizeof(int));  // CMSG_SPACE's padding would fit a second fd
   }
   ssize_t count = 0;
-  // A peer that left something unread is reported as a reset, once, ahead of its last packets.
+  // If the peer closed with data unread, recvmsg fails once with ECONNRESET before it returns the
+  // peer's last packets.
   do {
     count = recvmsg(socket.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   } while (count < 0 && (errno == EINTR || errno == ECONNRESET));

@@ -1,4 +1,4 @@
-// Local sockets that keep messages apart, each with one descriptor at most.
+// SOCK_SEQPACKET Unix sockets, with at most one descriptor attached to each packet.
 #pragma once
 
 #include <optional>
@@ -19,11 +19,11 @@ struct Packet {
   Fd descriptor;
 };
 
-// Neither waits. Sending returns 0 or an errno.
+// Neither call blocks. send_packet returns 0 or an errno.
 int send_packet(FdRef socket, std::string_view bytes, FdRef descriptor = -1);
 std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor = false);
 
-// Whether a packet is waiting, and not just the news that the peer has gone.
+// Whether a packet is waiting. EOF does not count.
 bool has_packet(FdRef socket);
 
 }  // namespace cordon

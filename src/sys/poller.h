@@ -14,7 +14,7 @@ namespace cordon {
 
 using Clock = std::chrono::steady_clock;
 
-// Either may be missing.
+// The earlier of two deadlines, either of which may be unset.
 inline std::optional<Clock::time_point> earliest(std::optional<Clock::time_point> one,
                                                  std::optional<Clock::time_point> other) {
   return !one || (other && *other < *one) ? other : one;
@@ -25,8 +25,8 @@ class Poller {
   // `handler` also runs on a hang-up or an error.
   void watch(FdRef fd, short events, std::function<void()> handler);
 
-  // Runs the handlers of what is ready, in the order given, and forgets them all. Returns false if
-  // the deadline came first.
+  // Waits, runs the handlers of the ready descriptors in the order they were added, and then clears
+  // all watches. Returns false if the deadline came first.
   bool wait(std::optional<Clock::time_point> deadline = std::nullopt);
 
  private:
@@ -34,7 +34,7 @@ class Poller {
   std::vector<std::function<void()>> handlers_;
 };
 
-// Whether `fd` is readable within `patience`.
+// Whether `fd` becomes readable within `timeout`.
 bool wait_readable(FdRef fd, std::chrono::milliseconds patience);
 
 }  // namespace cordon

@@ -25,7 +25,7 @@ std::string stat_field(FdRef folder, const std::string& path, size_t index) {
   return std::string(index < fields.size() ? fields[index] : "");
 }
 
-// Each thread lists its own.
+// /proc lists children per thread, so every thread's list is read.
 void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& family) {
   const Fd threads = try_open(proc, join(pid, "task"), kOpenFolder);
   try {
@@ -34,7 +34,7 @@ void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& 
       for (const std::string_view child : split(list, ' ')) family.emplace_back(child);
     }
   } catch (const Error&) {
-    return;  // it has just ended
+    return;  // the process has just exited
   }
 }
 
@@ -79,7 +79,8 @@ uint64_t threads_beneath(FdRef proc, pid_t ancestor) {
   return count;
 }
 
-// An id may have gone to a stranger since it was listed, so each is checked through its handle.
+// A PID may have been reused since it was listed, so each process's parent is checked again through
+// the /proc descriptor that is then signalled.
 void signal_descendants(int number) {
   const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
   const std::vector<std::string> listed = descendants_of(proc, getpid());
@@ -99,7 +100,7 @@ std::vector<std::string_view> stat_fields(const std::string& text) {
 }
 
 double cpu_seconds_in(FdRef proc, pid_t ancestor) {
-  // Its own user and system time, and that of the children that it has reaped.
+  // utime, stime, cutime and cstime: the process's own time, and that of its reaped children.
   constexpr size_t kFirstTime = 11;
   constexpr size_t kTimes = 4;
   uint64_t ticks = 0;

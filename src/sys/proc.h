@@ -12,23 +12,23 @@
 
 namespace cordon {
 
-// With `ancestor`, only those that descend from it.
+// The PIDs in `proc`; with `ancestor`, only that process's descendants.
 std::vector<std::string> processes_in(FdRef proc, pid_t ancestor = 0);
 
-// The fields of /proc/PID/stat from the state on; the name before them may hold anything.
+// The fields of /proc/PID/stat from the state on. The comm field before them may contain anything.
 std::vector<std::string_view> stat_fields(const std::string& text);
 
-// Empty if it has ended.
+// The parent's PID; empty if the process has exited.
 std::string parent_process(FdRef proc, const std::string& pid);
-// In clock ticks since the boot; 0 if it has ended.
+// The process's start time in clock ticks since boot; 0 if it has exited.
 uint64_t birth_of(FdRef proc, const std::string& pid);
 
-// Of them all, and of the children that they have reaped.
+// The CPU time of the processes that processes_in lists, including their reaped children.
 double cpu_seconds_in(FdRef proc, pid_t ancestor = 0);
 
 uint64_t threads_beneath(FdRef proc, pid_t ancestor);
 
-// Signals all that descend from the caller. One that is born meanwhile may be missed.
+// Signals all of the caller's descendants. One that is forked meanwhile may be missed.
 void signal_descendants(int number);
 
 }  // namespace cordon

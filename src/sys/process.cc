@@ -19,7 +19,7 @@
 namespace cordon {
 namespace {
 
-// A child of spawn_process shares this with the thread that waits for it.
+// Shared between a child of spawn_process and the thread that waits for it.
 thread_local bool has_child_finished = false;
 
 }  // namespace
@@ -62,7 +62,7 @@ Process fork_process(uint64_t flags, const std::function<int()>& body) {
   // Plain clone, because filters commonly answer clone3 with ENOSYS. Without a new stack it acts as
   // fork does; skipping libc's fork handlers is safe in a program with one thread.
   long pid = syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, nullptr, &pidfd, 0, 0);
-  // gVisor has no pidfds. There, a child can only be waited for or disowned.
+  // gVisor has no pidfds, so there a child can only be waited for or disowned.
   if (pid < 0 && errno == EINVAL && flags == 0) pid = syscall(SYS_clone, SIGCHLD, nullptr, 0, 0, 0);
   check(pid, "start a process");
   if (pid > 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
@@ -88,7 +88,7 @@ Process spawn_process(uint64_t flags, const std::function<void()>& body) {
     has_child_finished = true;
     return 0;
   };
-  // The child runs on the unused part of this stack, which grows as it needs.
+  // The child runs on the unused part of this thread's stack, which grows on demand.
   constexpr ptrdiff_t kRoomForClone = 2048;
   char* const stack = static_cast<char*>(__builtin_frame_address(0)) - kRoomForClone;
   int pidfd = -1;

@@ -14,7 +14,8 @@
 
 namespace cordon {
 
-// Kills and reaps its process if nobody waited for it. One that is no child is only waited for.
+// The destructor kills and reaps the process, unless it was already waited for. A process that is
+// not a child cannot be reaped, so its exit is awaited on the pidfd.
 class Process {
  public:
   Process() = default;
@@ -29,14 +30,14 @@ class Process {
   explicit operator bool() const { return static_cast<bool>(pidfd_); }
 
   void signal(int number) const;
-  // For one that has to clean up first: it gets `number` in the place of SIGKILL.
+  // Sends `number` wherever SIGKILL would be sent, for a process that must clean up first.
   void end_by(int number) { kill_signal_ = number; }
   // Returns the status as waitpid gives it.
   int wait();
-  // Waits without asking how it ended.
+  // Waits for the process to exit, and discards its status.
   void await() noexcept;
   void end() noexcept;
-  // Lets it run on; reaping it is the caller's business from here.
+  // Lets the process keep running. The caller becomes responsible for reaping it.
   pid_t disown() {
     pidfd_.close();
     return pid_;
@@ -52,16 +53,16 @@ class Process {
 // child exits with what `body` returns, or with 125 if it throws, and never returns to the caller.
 Process fork_process(uint64_t flags, const std::function<int()>& body);
 
-// Runs `body` in a new process that borrows this one's memory, while this thread waits for it to
-// return or call `exec_program`. That spares a fork's page faults. What `body` throws is thrown
-// here, and a child that is killed before then is an error too. Without CLONE_FILES it has
-// descriptors of its own, and must leave the caller's Fd objects as they are.
+// Runs `body` in a new process that shares this one's memory, as with vfork, which avoids a fork's
+// page faults. This thread waits until `body` returns or calls `exec_program`. An exception from
+// `body` is rethrown here, and a child that is killed before then is an error too. Without
+// CLONE_FILES the child has its own descriptor table, and must not modify the caller's Fd objects.
 Process spawn_process(uint64_t flags, const std::function<void()>& body);
 
 // execve, for the `body` of spawn_process. Throws if that fails.
 [[noreturn]] void exec_program(const char* path, char* const* arguments, char* const* variables);
 
-// A list of C strings that points into `words`, for exec.
+// A null-terminated array of pointers into `words`, for exec.
 std::vector<char*> c_strings(const std::vector<std::string>& words);
 
 // Where a shell would find `name` on `search_path`.
@@ -71,24 +72,24 @@ struct ProgramResult {
   int status;
   std::string output;
 };
-// Calls `exec` in a child whose standard output is collected. Throws if that passes `limit`.
+// Calls `exec` in a child, and collects its stdout. Throws if the output exceeds `limit`.
 ProgramResult capture_output(const std::function<void()>& exec, size_t limit = SIZE_MAX);
 
-// Runs a host program, given by its path, with this process's environment and no input. Its errors
-// count as output.
+// Runs a host program, given by its path, with this process's environment and /dev/null as stdin.
+// Its stderr is collected together with its stdout.
 ProgramResult run_program(const std::vector<std::string>& arguments);
 
-// The same in the root folder, with just the given variables, and without its standard error.
+// Like run_program, but runs in "/" with only the given variables, and discards stderr.
 ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
                                  const std::vector<std::string>& variables);
 
-// Starts one of Cordon's own programs out of the terminal's reach, with `fds` numbered from 3 on
-// and nothing else of this process's.
+// Starts one of Cordon's own programs in a new session, with `fds` as descriptors 3 and up. It
+// inherits no other descriptor.
 Process start_helper(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& variables, const std::vector<int>& fds);
 
-// For a forked helper: takes it out of the terminal's reach, and closes all but `kept`, so that it
-// holds none of its parent's locks or pipes.
+// Called in a forked helper. Starts a new session and closes all descriptors but `kept`, so that
+// the helper holds none of its parent's locks or pipes.
 void detach_helper(const char* name, std::vector<int> kept);
 
 // The value of one of this process's environment variables; empty if it is not set.

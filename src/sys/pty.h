@@ -15,11 +15,11 @@ struct WindowSize {
   uint16_t columns = 80;
 };
 
-// The default size if `terminal` is none.
+// Returns the default size if `terminal` is not a terminal.
 WindowSize window_size(FdRef terminal);
 void set_window_size(FdRef terminal, WindowSize size);
 
-// Line settings in a form that does not depend on a C library's layout.
+// termios settings in a form that does not depend on a C library's struct layout.
 struct TerminalModes {
   uint32_t input = 0;
   uint32_t output = 0;

@@ -1,4 +1,4 @@
-// Resolves a path as the kernel would, and remembers the links on the way.
+// Resolves a path as the kernel would, and records the symlinks on the way.
 #pragma once
 
 #include <string>
@@ -9,12 +9,13 @@
 namespace cordon {
 
 struct Link {
-  std::string path;    // free of links up to its last name
+  std::string path;  // where the symlink is; no earlier component is a symlink
   std::string target;  // as written
 };
 
 struct ResolvedPath {
-  std::string path;  // absolute and free of links; past a missing name, tidied by its text alone
+  // Absolute and without symlinks; only normalised as text after a missing component.
+  std::string path;
   std::vector<Link> links;
   int error = 0;  // the errno that stopped the lookup
   Stat status{};  // meaningful if there was no error

@@ -1,4 +1,4 @@
-// Loading a compiled seccomp filter, and answering the calls that it passes to a listener.
+// Loads a compiled seccomp filter, and answers its user notifications.
 #pragma once
 
 #include <array>
@@ -11,11 +11,12 @@
 
 namespace cordon {
 
-// One BPF instruction a word.
+// Each element is one BPF instruction.
 using FilterProgram = std::span<const uint64_t>;
 
-// A rename or connect with this in its sixth argument, which the kernel ignores, skips the
-// listener. The listener makes its own calls that way. It decides nothing, so anyone may.
+// A rename or connect with this value in its sixth argument, which the kernel ignores, bypasses the
+// listener. The listener marks its own calls this way. A workload may do so too, because the
+// listener makes no security decisions.
 inline constexpr uint32_t kUnwatchedCall = 0x636f7264;
 
 // Both need no_new_privs.
@@ -29,17 +30,19 @@ struct HeldCall {
   std::array<uint64_t, 6> arguments;
 };
 
-// Nothing if the caller was interrupted first.
+// Returns nullopt if the calling process was interrupted before the notification was read.
 std::optional<HeldCall> receive_call(FdRef listener);
-// Whether a call waits, without waiting for one; nothing once no process has the filter any more.
+// Whether a notification is pending, without blocking. Returns nullopt once no process uses the
+// filter.
 std::optional<bool> has_call(FdRef listener);
-// These need a debugger's rights, and throw without them. Text ends at its NUL or at PATH_MAX.
+// These access the calling process's memory, and throw without ptrace permission. A string ends at
+// its NUL or at PATH_MAX.
 std::string read_caller_text(const HeldCall& call, uint64_t address);
 uint64_t read_caller_word(const HeldCall& call, uint64_t address);
 std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t size);
 void write_caller_bytes(const HeldCall& call, uint64_t address, std::string bytes);
-// Ends the call with `error`. The call returns the negation, so 0 or less is a success. Without an
-// `error`, the kernel carries it out.
+// Makes the system call return -`error`, so a value of 0 or less is a success. Without `error`, the
+// kernel runs the call itself (SECCOMP_USER_NOTIF_FLAG_CONTINUE).
 void release_call(FdRef listener, const HeldCall& call, std::optional<int> error);
 
 }  // namespace cordon

@@ -48,7 +48,8 @@ void set_ignored(int number, bool ignored) {
 }
 
 void reset_signals() {
-  // The C library refuses to touch its own two signals, yet its posix_spawn leaves them ignored.
+  // glibc's sigaction refuses its two internal signals, yet its posix_spawn leaves them ignored, so
+  // this uses the raw system call.
   constexpr std::array<uint64_t, 4> kDefaultAction{};
   for (int number = 1; number < NSIG; ++number)
     syscall(SYS_rt_sigaction, number, kDefaultAction.data(), nullptr, sizeof(uint64_t));

@@ -12,10 +12,10 @@ namespace cordon {
 struct ReceivedSignal {
   int number;
   bool from_terminal;  // raised by a key, and so meant for a whole process group
-  pid_t sender;        // 0 if the receiver cannot see it
+  pid_t sender;  // 0 if the sender is outside this PID namespace
 };
 
-// Blocks some signals for as long as it lives, and delivers them through a descriptor.
+// Blocks the given signals for its lifetime, and delivers them through a signalfd.
 class SignalQueue {
  public:
   explicit SignalQueue(const std::vector<int>& numbers);
@@ -35,10 +35,11 @@ sigset_t signal_set(const std::vector<int>& numbers);
 bool is_ignored(int number);
 void set_ignored(int number, bool ignored);
 
-// Unblocks every signal and ignores none, since exec passes both kinds of setting on.
+// Unblocks every signal and restores its default action, because the signal mask and SIG_IGN both
+// survive exec.
 void reset_signals();
 
-// `process` is a pidfd or a process's folder in /proc. One that has ended is no error.
+// `process` is a pidfd or a /proc/PID descriptor. It is not an error if the process has exited.
 void signal_process(FdRef process, int number) noexcept;
 
 }  // namespace cordon

@@ -14,20 +14,20 @@ Fd try_bind(const Endpoint& endpoint, int type);
 Fd try_listen(const Endpoint& endpoint);
 Fd try_accept(FdRef listener, Endpoint* peer = nullptr);
 
-// Returns 0 or an errno. A sandbox's seccomp listener is not asked.
+// Returns 0 or an errno. The call bypasses a sandbox's seccomp listener.
 int connect_socket(FdRef socket, SocketAddress address);
 
-// -1 if it cannot be read.
+// Returns -1 if the option cannot be read.
 int socket_option(FdRef socket, int level, int name);
 void set_socket_option(FdRef socket, int level, int name, int value);
 std::optional<Endpoint> local_endpoint(FdRef socket);
 
-// Makes closing the socket a reset, so that its peer sees a failure and not an empty reply.
+// Makes close send a TCP RST, so that the peer sees a failure and not an empty reply.
 void reset_on_close(FdRef socket, bool resets = true);
-// What was written to a TCP socket, and has not left yet. 0 for any other socket.
+// The number of bytes written to a TCP socket but not sent yet. 0 for any other socket.
 size_t unsent_bytes(FdRef socket);
 
-// The addresses of this machine's interfaces, but for the loopback interface's.
+// The addresses of the host's interfaces, except the loopback interface.
 std::vector<Address> interface_addresses();
 
 }  // namespace cordon

@@ -1,4 +1,5 @@
-// A file in memory for what another program prints, which may come from a hostile machine.
+// A size-limited memfd that captures another program's output, which may come from a hostile remote
+// machine.
 #pragma once
 
 #include <string>

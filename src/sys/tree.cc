@@ -46,7 +46,7 @@ void walk_folder(FdRef folder, const std::string& path, int depth, const Visitor
   }
 }
 
-// Returns false if `name` is a folder that still holds something.
+// Returns false if `name` is a directory that is not empty.
 bool remove_if_leaf(FdRef folder, const std::string& name) {
   if (unlinkat(folder.get(), name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (errno == EISDIR && unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR) == 0) return true;
@@ -105,7 +105,8 @@ Fd open_own(FdRef folder, std::string_view path, int flags) {
 
 void walk_tree(FdRef root, const Visitor& visit) { walk_folder(root, "", 0, visit); }
 
-// Holds one descriptor and climbs back by "..", so depth costs neither descriptors nor stack.
+// Keeps one descriptor open and climbs back through "..", so a deep tree costs neither descriptors
+// nor stack.
 void remove_tree(FdRef folder, const std::string& name) {
   if (remove_if_leaf(folder, name)) return;
   std::vector<Level> levels;

@@ -1,4 +1,5 @@
-// Trees that a workload wrote: any depth, any mode, links to anywhere. Nothing here follows a link.
+// Walks and removes trees that a workload wrote, which may have any depth, any modes, and symlinks
+// to anywhere. Nothing here follows a symlink.
 #pragma once
 
 #include <functional>
@@ -10,15 +11,18 @@
 
 namespace cordon {
 
-// Walks hold descriptors for each level, and stay within the usual limit of 1,024 this way.
+// A walk keeps descriptors open for each level. This depth keeps it within the default
+// RLIMIT_NOFILE of 1,024.
 inline constexpr int kDeepestTree = 400;
-// The start of the name of a folder that holds another's content while that is being rebuilt.
+// The name prefix of a temporary directory that holds another's contents while the guest rebuilds
+// that one for a rename.
 inline constexpr std::string_view kSparePrefix = ".cordon-rename.";
 
 // Throws ELOOP past kDeepestTree.
 void check_depth(int depth, std::string_view path);
 
-// Lets the owner read a file or search a folder for as long as it lives.
+// For its lifetime, adds the mode bits that the owner needs to read a file, or to list and search a
+// directory.
 class Unlocked {
  public:
   explicit Unlocked(FdRef entry);
@@ -32,13 +36,13 @@ class Unlocked {
   bool raised_;
 };
 
-// These reach entries of the caller's own whatever their modes, which they raise for a moment if
-// they must. A missing entry gives nothing; any other failure throws.
+// These access entries that the caller owns regardless of their modes, adding permission bits
+// briefly if necessary. A missing entry gives an empty result; any other failure throws.
 std::optional<Stat> stat_own(FdRef folder, const std::string& name);
 Fd open_own(FdRef folder, std::string_view path, int flags);
 
-// Calls `visit` for each entry beneath `root`, a folder before its content, which is skipped if
-// `visit` returns false. An entry that vanishes meanwhile is passed over.
+// Calls `visit` for each entry beneath `root`, with a directory before its contents. The contents
+// are skipped if `visit` returns false. An entry that vanishes meanwhile is ignored.
 using Visitor = std::function<bool(FdRef folder, const std::string& name, const std::string& path,
                                    const Stat& status)>;
 void walk_tree(FdRef root, const Visitor& visit);

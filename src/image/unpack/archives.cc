@@ -15,7 +15,7 @@ constexpr size_t kBlock = 256 << 10;
 
 using Archive = std::unique_ptr<archive, decltype(&archive_read_free)>;
 
-// Gives a file's bytes with any compression undone, and hashes them.
+// Reads a file, decompressing it if necessary, and hashes the decompressed bytes.
 class PlainStream {
  public:
   PlainStream(FdRef file, SizeBudget& budget, const ReadProgress& progress)
@@ -46,7 +46,8 @@ class PlainStream {
     return bytes;
   }
 
-  // Nothing may be thrown through the library, so a failure is kept for afterwards.
+  // libarchive's read callback. Exceptions must not unwind through libarchive, so they are saved in
+  // `failure`.
   static la_ssize_t serve(archive* /*reader*/, void* self, const void** block) {
     auto& stream = *static_cast<PlainStream*>(self);
     try {

@@ -1,4 +1,4 @@
-// The three things that a root is read from.
+// The three sources of a root filesystem: a tar archive, an image layer and a directory.
 #pragma once
 
 #include <functional>
@@ -8,18 +8,19 @@
 
 namespace cordon {
 
-// Gets the count of bytes that have been read from the source since the last call.
+// Called with the number of bytes read from the source since the last call.
 using ReadProgress = std::function<void(uint64_t bytes)>;
 
-// A tar archive, plain or with gzip, zstd, xz or bzip2. Returns the hash of the plain one.
+// Unpacks a tar archive, plain or compressed with gzip, zstd, xz or bzip2. Returns the SHA-256 of
+// the uncompressed archive.
 std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
                            const ReadProgress& progress);
 
-// Checks both of its hashes, the file's before any of it is parsed.
+// Verifies both of the layer's hashes. The stored file's hash is checked before any parsing.
 void unpack_layer(FdRef folder, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
                   const ReadProgress& progress);
 
-// Without what is mounted in it.
+// Copies a directory tree, without crossing mount points.
 void unpack_folder(FdRef folder, RootWriter& root);
 
 }  // namespace cordon

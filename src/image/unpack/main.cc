@@ -1,5 +1,5 @@
-// cordon-image: unpacks one image into a draft. It parses what strangers wrote, so it is a program
-// of its own, which can write only there.
+// cordon-image: unpacks one image into a draft directory. It parses untrusted input, so it is a
+// separate program that can write only to that directory.
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -35,7 +35,8 @@ class Import {
     image_ = open_file(kImageDraftFd, "image", kOpenFolder);
   }
 
-  // An archive is taken for a root, until it turns out to hold an image.
+  // An archive is first unpacked as a plain root filesystem. If that turns out to contain an image
+  // manifest, the layers are then unpacked from it.
   void from(const Stat& source) {
     if (S_ISDIR(source.st_mode)) {
       if (from_layers(kImageSourceFd)) return;
@@ -58,7 +59,7 @@ class Import {
   }
 
  private:
-  // The archives' bytes and the files that they yield each have the limit to themselves.
+  // The size limit applies separately to the decompressed archives and to the unpacked files.
   void fill_root(const std::function<void(RootWriter&, SizeBudget&)>& unpack) {
     make_folder(image_, kImageRoot, 0755);
     const Fd folder = open_file(image_, kImageRoot, kOpenFolder);
@@ -92,7 +93,7 @@ class Import {
   ImageRecord record_;
   bool has_layers_ = false;
   ImageNews news_;
-  // With nobody to tell, the import has been given up.
+  // EPIPE means that the parent has abandoned the import.
   ReadProgress progress_ = [this](uint64_t bytes) {
     news_.done += bytes;
     if (bytes > 0 && send_packet(kImageNewsFd, encoded(news_)) == EPIPE) _exit(1);
@@ -100,7 +101,7 @@ class Import {
 };
 
 void run(const std::vector<std::string>& arguments) {
-  // Names in a pax header are UTF-8, and the library gives them in the locale's encoding.
+  // Names in a pax header are UTF-8, and libarchive converts them to the locale's encoding.
   setlocale(LC_CTYPE, "C.UTF-8");
   umask(022);
   const Stat source = stat_of(kImageSourceFd);

@@ -34,7 +34,7 @@ std::string read_document(FdRef folder, const std::string& path) {
   return read_all(open_blob(folder, path), 8 << 20);
 }
 
-// The library copies by recursion, so a deep document could overflow the stack.
+// The JSON library copies values recursively, so a deep document could overflow the stack.
 Json parse_document(const std::string& text) {
   return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
     if (depth > 64) fail("a document is nested too deeply");
@@ -65,7 +65,7 @@ Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
     if (tag.empty() || std::ranges::count(tags, tag) > 0) fitting.push_back(image);
   }
   if (fitting.empty() && tag.empty()) fail("it holds no image for linux/{}", kArchitecture);
-  // Untagged ones are variants for one processor, of which the first is the most general.
+  // Untagged images are variants for one architecture, and the first is the most general.
   if (fitting.empty() || (tag.empty() && fitting.size() > 1 && !known.empty()))
     fail("choose one of its images with --tag: {}", join_words(known, ", "));
   return fitting.front();
@@ -100,7 +100,7 @@ ImageManifest read_layout(FdRef folder, std::string tag) {
     }
     return tags;
   };
-  // A digest covers all beneath it, so this cannot go in a circle.
+  // Each digest covers every document below it, so this loop cannot meet a cycle.
   Json document = parse_document(read_document(folder, "index.json"));
   while (document.contains("manifests"))
     document = parse_document(
@@ -121,7 +121,7 @@ ImageManifest read_saved(FdRef folder, const std::string& tag) {
       });
   std::vector<ImageLayer> layers;
   for (const Json& path : image.at("Layers")) layers.push_back({path.get<std::string>()});
-  // The file is named after its digest.
+  // `docker save` names the config file after its digest.
   const auto path = image.at("Config").get<std::string>();
   ImageManifest manifest = configured(read_document(folder, path), std::move(layers));
   if (name_of(path).find(manifest.id) == std::string_view::npos)

@@ -1,5 +1,5 @@
-// What an OCI layout or a `docker save` archive says about its image. Each document is checked
-// against its digest.
+// Reads the manifest of an OCI layout or a `docker save` archive. Each document is checked against
+// its digest.
 #pragma once
 
 #include <optional>
@@ -12,8 +12,8 @@ namespace cordon {
 
 struct ImageLayer {
   std::string path;
-  std::string stored_hash;  // of the file, if the manifest gives one
-  std::string plain_hash;   // of the archive in it
+  std::string stored_hash;  // of the layer file as stored, if the manifest gives one
+  std::string plain_hash;  // of the uncompressed tar archive
 };
 
 struct ImageManifest {
@@ -22,10 +22,11 @@ struct ImageManifest {
   std::vector<ImageLayer> layers;
 };
 
-// Nothing if the folder is neither. `tag` chooses among several images, and may be empty.
+// Returns nullopt if the directory is in neither format. `tag` chooses among several images, and
+// may be empty.
 std::optional<ImageManifest> read_manifest(FdRef folder, const std::string& tag);
 
-// A regular file, by a path that cannot leave the folder.
+// Opens a regular file. Neither `..` nor a symlink in `path` can escape the directory.
 Fd open_blob(FdRef folder, const std::string& path);
 
 }  // namespace cordon

@@ -77,8 +77,8 @@ void RootWriter::add_layer(archive* source, bool is_on_disk) {
   }
 }
 
-// A layer may write through a link of an earlier one, such as /lib, so links count, inside the
-// root.
+// A layer may write through a symlink from an earlier layer, such as /lib, so symlinks are
+// followed, with RESOLVE_IN_ROOT.
 Fd RootWriter::folder_at(std::string_view path) {
   if (Fd folder = try_open_in_root(root_, path, kOpenFolder)) return folder;
   if (errno != ENOENT) fail_errno("unpack into {}", path);
@@ -89,7 +89,7 @@ Fd RootWriter::folder_at(std::string_view path) {
   return open_beneath(above, name_of(path), kOpenFolder);
 }
 
-// What the layer itself has written stays, wherever its whiteout stands among its entries.
+// A whiteout removes only what earlier layers wrote, wherever it comes among this layer's entries.
 void RootWriter::white_out(FdRef folder, std::string_view folder_path, const std::string& name) {
   const std::string path = join(folder_path, name);
   if (!in_layer_.contains(path)) return remove_tree(folder, name);
@@ -165,7 +165,7 @@ void RootWriter::add_file(archive* source, archive_entry* entry, FdRef folder,
     digest_.add(bytes);
   }
   check(ftruncate(file.get(), size), "unpack {}", name);
-  // An overlay reads it with the owner's rights.
+  // overlayfs reads lower files with the owner's credentials, so the owner needs read permission.
   set_mode(file, (archive_entry_perm(entry) & ACCESSPERMS) | S_IRUSR, name);
 }
 
@@ -175,7 +175,7 @@ void RootWriter::add_hard_link(const char* target, FdRef folder, const std::stri
   if (above &&
       linkat(above.get(), std::string(name_of(path)).c_str(), folder.get(), name.c_str(), 0) == 0)
     return;
-  // It may be to a device, which was left out.
+  // The target may be a device node, which was skipped.
   if (errno != ENOENT || !in_layer_.contains(path)) fail_errno("link {} to {}", name, target);
 }
 

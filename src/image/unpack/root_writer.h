@@ -30,13 +30,14 @@ class RootWriter {
  public:
   RootWriter(FdRef root, SizeBudget& budget) : root_(root), budget_(budget) {}
 
-  // All of its entries. Whiteouts among them remove what earlier layers have.
+  // Writes all of the archive's entries. Whiteouts among them remove files of earlier layers.
   void add_layer(archive* source, bool is_on_disk = false);
 
-  // The files that every sandbox mounts its own over, so that an engine finds them.
+  // Creates the files in /etc that every sandbox mounts over, so that a container engine finds its
+  // mount points.
   void add_mount_points();
 
-  // Of all that has been added.
+  // A SHA-256 over everything that has been added.
   std::string hash();
   [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
@@ -49,12 +50,12 @@ class RootWriter {
 
   FdRef root_;
   SizeBudget& budget_;
-  std::set<std::string, PathOrder> in_layer_;  // with the folders above
+  std::set<std::string, PathOrder> in_layer_;  // this layer's paths, and their ancestors
   Digest digest_{kSha256Bytes};
   uint64_t bytes_ = 0;
 };
 
-// Throws the archive's own words unless `status` is a success or a warning.
+// Throws libarchive's error message unless `status` is a success or a warning.
 void check_archive(archive* source, long status);
 
 }  // namespace cordon
