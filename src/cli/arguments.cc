@@ -85,7 +85,7 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
       found.before.emplace_back(word);
       continue;
     }
-    // An abbreviation would stop working as soon as a new option shared it.
+    // Reject getopt's abbreviations: one would break as soon as a new option shared its prefix.
     if (code < kFirstOptionCode || option_name(word) != help_.options[code - kFirstOptionCode].name)
       reject(word);
     try {

@@ -13,12 +13,12 @@ namespace cordon {
 
 using Arguments = std::vector<std::string>;
 
-// Thrown at --help, before the command has done anything.
+// Thrown for --help, before the command has done anything.
 struct HelpWanted {
   Help help;
 };
 
-// It may also come before a command's name.
+// Whether the argument is --quiet or -q, which may also precede the command's name.
 bool is_quiet_option(std::string_view word);
 
 class Parser {
@@ -28,17 +28,17 @@ class Parser {
 
   // Options added from here on are listed under this title.
   void section(std::string title) { section_ = std::move(title); }
-  // `name` is without its dashes. An option may be repeated, and `action` gets each value.
+  // `name` has no leading dashes. An option may be repeated; `action` is called for each value.
   void option(const char* name, const char* value_name, const char* help,
               std::function<void(const std::string&)> action);
   void flag(const char* name, const char* help, bool& target);
 
   struct Words {
-    Arguments before;  // the words that are no options, up to "--"
+    Arguments before;  // non-option arguments before "--"
     Arguments after;
   };
   Words parse(const Arguments& arguments, size_t most_before);
-  // The first word that is no option starts the command, which is returned.
+  // Parses options up to the first non-option argument, and returns the argv that starts there.
   Arguments parse_until_command(const Arguments& arguments);
 
  private:

@@ -15,11 +15,11 @@ struct Command {
   std::string_view name;
   int (*perform)(const Arguments& arguments);
   std::string_view help;
-  std::string_view heading;  // of the group that it begins
+  std::string_view heading;  // set on the first command of each group in the help
 };
 
 std::span<const Command> all_commands();
-// What follows `cordon image`.
+// The subcommands of `cordon image`.
 std::span<const Command> image_commands();
 Help help_of(const Command& command);
 

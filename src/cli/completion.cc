@@ -69,7 +69,7 @@ Offer values_of(const Help::Option& option) {
   return offer;
 }
 
-// The option that `word` names, if that takes a value.
+// The option that `word` names, or null if there is none or it takes no value.
 const Help::Option* option_with_value(const Help& help, std::string_view word) {
   const auto found = std::ranges::find_if(help.options, [&](const Help::Option& option) {
     return option.value_name != nullptr && word.starts_with("--") && word.substr(2) == option.name;
@@ -90,7 +90,7 @@ Offer options_of(const Help& help, const std::string& word) {
   return offer;
 }
 
-// `first` is the index of the first word after the command's name.
+// `first` is the index of the first argument after the command's name.
 Offer within(const Help& help, const Arguments& words, size_t first) {
   const std::string& usage = help.usage;
   const bool runs = has(usage, "COMMAND");

@@ -1,13 +1,14 @@
-// Answers the shells' scripts in packaging/completions, so that they hold no list of their own.
+// Computes completions for the shell scripts in packaging/completions, so that they need no lists
+// of commands or options.
 #pragma once
 
 #include "cli/arguments.h"
 
 namespace cordon {
 
-// `words` follow "cordon", and the last is the one at the cursor. The answer's first line is
-// "words", "files", "folders", or "command N" if the Nth word begins a command to run. After
-// "words", each line is a candidate, a tab and what it means.
+// `words` are the arguments after "cordon"; the last is the one at the cursor. The reply's first
+// line is "words", "files", "folders", or "command N" if the Nth argument starts a command to run.
+// After "words", each line is a candidate, a tab and a description.
 std::string complete(const Arguments& words);
 
 }  // namespace cordon

@@ -42,14 +42,15 @@ Pager::Pager(bool wanted) {
   Pipe pipe = make_pipe();
   process_ = fork_process(0, [&] {
     dup2(pipe.read.get(), STDIN_FILENO);
-    setenv("LESS", "FRX", 0);  // leave at once if it fits, pass colour, and keep the screen
-    // The user's own setting, which is a shell command by convention.
+    setenv("LESS", "FRX", 0);  // quit if one screen, pass colours, do not clear the screen
+    // The pager comes from the user's environment, and by convention is a shell command.
     execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
     return 127;
   });
   terminal_ = duplicate(STDOUT_FILENO);
   check(dup2(pipe.write.get(), STDOUT_FILENO), "start the pager");
-  // Ctrl-C is the pager's, and its leaving early must come back as an error to unwind from.
+  // The pager handles Ctrl-C. If it exits early, writes must fail with EPIPE so that the stack
+  // unwinds.
   for (const int number : {SIGINT, SIGPIPE}) set_ignored(number, true);
 }
 

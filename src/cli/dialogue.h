@@ -1,4 +1,4 @@
-// What appears only on a terminal: the pager, questions and the progress bar.
+// Terminal-only interaction: the pager, prompts and the progress bar.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace cordon {
 
-// While it lives, standard output goes through $CORDON_PAGER, $PAGER or less.
+// Pipes standard output through $CORDON_PAGER, $PAGER or less for the object's lifetime.
 class Pager {
  public:
   explicit Pager(bool wanted);
@@ -23,14 +23,13 @@ class Pager {
 };
 
 bool can_ask();
-// Asks until the answer is one of the letters in `choices`. The end of input gives the last of
-// them.
+// Prompts until the answer is one of the letters in `choices`. Returns the last choice on EOF.
 char ask(const std::string& question, std::string_view choices);
 
-// Asks once, and returns the answer in lower case. What was typed ahead does not count.
+// Prompts once, and returns the answer in lower case. Type-ahead is discarded.
 std::string ask_line(const std::string& question);
 
-// Shows itself only for a long job, and clears its line at the end.
+// A progress bar that appears only for large jobs, and erases its line when done.
 class ProgressBar {
  public:
   explicit ProgressBar(std::string label) : label_(std::move(label)) {}

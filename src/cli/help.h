@@ -1,4 +1,4 @@
-// What a command says of itself. Its --help, its man page and its completions are made from this.
+// A command's description, from which its --help, man page and completions are generated.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ struct Help {
     std::string section;
   };
 
-  std::string usage;  // follows "cordon ", as the example does
+  std::string usage;  // printed after "cordon ", as is `example`
   std::string about;
   std::string example;
   std::vector<Option> options;

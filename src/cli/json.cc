@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// All ASCII, so that it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
+// The output is pure ASCII, so it is safe on a terminal. Invalid UTF-8 becomes U+FFFD.
 std::string document(const Json& value) {
   return value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
@@ -243,7 +243,7 @@ Json sandbox_of(const SandboxInfo& info) {
 
 }  // namespace
 
-// Variables appear by name only: a value may be a key.
+// Environment variables are listed by name only, because their values may be secrets.
 std::string plan_json(const Plan& plan) {
   Json variables = Json::array();
   for (const Variable& variable : plan.environment) variables.push_back(variable.name);

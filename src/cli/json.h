@@ -1,4 +1,5 @@
-// What commands print as JSON. They do not include the library, which is slow to compile.
+// The commands' JSON output. It is gathered here so that they need not include nlohmann/json, which
+// is slow to compile.
 #pragma once
 
 #include <string>
@@ -19,7 +20,7 @@ namespace cordon {
 std::string plan_json(const Plan& plan);
 std::string report_json(const RunResult& result);
 std::string failure_report_json(const RunRequest& request, const std::string& message);
-// `sandbox` is null if there is none.
+// `sandbox` is null if the sandbox does not exist.
 std::string changes_json(const Sandbox* sandbox, const ChangeSet& set);
 std::string apply_json(const ApplyResult& result);
 std::string undo_json(const UndoResult& result);

@@ -35,7 +35,7 @@ std::string describe_end(const LogEntry& entry) {
   return text + after(": ", entry.text("message"));
 }
 
-// Also for an event that only a later version writes.
+// The generic format, which also covers events that only a newer Cordon writes.
 std::string list_fields(const LogEntry& entry) {
   std::vector<std::string> words;
   for (const auto& [key, value] : entry.fields) {

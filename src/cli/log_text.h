@@ -1,4 +1,5 @@
-// Entries of an audit log in words. Nothing here is safe on a terminal yet.
+// Formats audit log entries as text. Callers must escape the results before printing them to a
+// terminal.
 #pragma once
 
 #include <string>
@@ -7,11 +8,11 @@
 
 namespace cordon {
 
-// Whether every entry has that field.
+// Whether `key` is one of the fields that every entry has.
 bool is_envelope(std::string_view key);
 std::string value_text(const LogEntry::Value& value);
 
-// Without its time and event.
+// Describes an entry, without its time and event name.
 std::string describe_entry(const LogEntry& entry);
 
 }  // namespace cordon

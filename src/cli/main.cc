@@ -65,7 +65,8 @@ int answer(Arguments arguments) {
 
 int main(int argc, char** argv) {
   try {
-    mallopt(M_ARENA_MAX, 1);  // a second heap for a short-lived thread only costs page faults
+    // A second malloc arena for a short-lived thread only adds page faults.
+    mallopt(M_ARENA_MAX, 1);
     cordon::fill_standard_fds();
     // An ignored SIGCHLD is inherited, and would make the kernel discard children's statuses.
     cordon::set_ignored(SIGCHLD, false);

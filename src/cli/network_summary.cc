@@ -56,7 +56,7 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
 
 namespace {
 
-// Returns the options that would allow them.
+// Prints the incidents, and returns the options that would allow those connections.
 std::vector<std::string> list_incidents(const Incidents& incidents, std::string_view lister) {
   constexpr size_t kMostShown = 8;
   std::vector<std::string> remedies;

@@ -1,4 +1,4 @@
-// The network in words: what a plan opens, and what a run was denied.
+// Formats network information as text: what a plan allows, and what a run was denied.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-// Labels and their texts.
+// Returns rows of (label, text).
 std::vector<std::pair<std::string, std::string>> describe_network(const NetworkPlan& network);
 
 // "127.0.0.1:8080" or "localhost:8080".
@@ -19,10 +19,11 @@ std::string host_side_of(const Publication& publication);
 // The proxy's host and port, without its password; empty if there is none.
 std::string proxy_place(const std::string& url);
 
-// `is_switched_off`: by --network none, which would override the advice.
+// `is_switched_off` means that --network none was set, which would override the suggested options.
 void summarise_network(const Incidents& incidents, bool is_switched_off);
 
-// For a sandbox that goes on. `name` is empty for the workspace's default one.
+// The summary for a sandbox that is still running. `name` is empty for the workspace's default
+// sandbox.
 void summarise_live_network(const Incidents& incidents, const std::string& name);
 
 }  // namespace cordon

@@ -43,7 +43,7 @@ void complain(const std::string& line) {
 void set_quiet() { output().quiet = true; }
 bool is_quiet() { return output().quiet; }
 
-// Asked once, before a pager takes the terminal's place.
+// Cached, because a pager later replaces standard output with a pipe.
 bool output_is_terminal() {
   static const bool kIsTerminal = isatty(STDOUT_FILENO) == 1;
   return kIsTerminal;

@@ -1,4 +1,4 @@
-// Results go to standard output, and Cordon's own words to standard error.
+// Results go to standard output; Cordon's notices and errors go to standard error.
 #pragma once
 
 #include <string>
@@ -10,16 +10,17 @@ namespace cordon {
 void print(std::string_view text);
 void flush_output();
 
-// One line each, prefixed "cordon: ", with anything that could steer a terminal escaped.
+// Both write one line to standard error, prefixed with "cordon: " and with control characters
+// escaped.
 void say(const std::string& line);
 void complain(const std::string& line);
-// From here on, `say` is silent.
+// Silences `print_notice`, but not `print_error`.
 void set_quiet();
 bool is_quiet();
 
 enum class Colour { plain, bold, red, green, yellow, cyan };
 bool output_is_terminal();
-// Coloured only if the output is a terminal, and NO_COLOR is not set.
+// Adds colour only if standard output is a terminal, NO_COLOR is unset and TERM is not "dumb".
 std::string paint(Colour colour, std::string_view text);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// Changes laid out for a person to read.
+// Formats staged changes for a person to review.
 #pragma once
 
 #include <functional>
@@ -10,29 +10,31 @@
 
 namespace cordon {
 
-// One line of a list: a change, or an ignored path that stands for all the changes in it.
+// One line of a listing: a single change, or a git-ignored path with all the changes beneath it.
 struct Item {
   const Change* change;
-  std::string folded;  // that path; empty for a single change
+  std::string folded;  // the ignored path; empty for a single change
   size_t files = 0;
 
   [[nodiscard]] char status() const;
   [[nodiscard]] std::string label() const;
-  // For a folded one: "node_modules/ (1200 files that git ignores)".
+  // For an ignored path: "node_modules/ (1200 files that git ignores)".
   [[nodiscard]] std::string folded_line() const;
 };
 
-// Without git's bookkeeping. An ignored path stays folded unless `unfolds` says otherwise.
+// Omits git's internal files. Each ignored path is folded into one item, unless `unfolds` returns
+// true for it.
 std::vector<Item> list_items(const ChangeSet& set,
                              const std::function<bool(std::string_view)>& unfolds);
 
-// Reads the two versions of one change after another.
+// Reads the host's and the sandbox's versions of changes, reusing one pair of readers for each
+// tree.
 class Versions {
  public:
   explicit Versions(Sandbox& sandbox) : sandbox_(sandbox) {}
 
-  // On a terminal it is coloured, and nothing in it can steer that. Returns false if a patch cannot
-  // express the change.
+  // On a terminal, the patch is coloured and control characters are escaped. Returns false if a
+  // patch cannot express the change.
   bool print_patch(const Change& change);
   LineCounts count_lines(const Change& change);
 

@@ -1,4 +1,4 @@
-// The options that say which sandbox, and with what policy.
+// The options that select a sandbox and its policy.
 #pragma once
 
 #include "cli/arguments.h"
@@ -7,15 +7,16 @@
 
 namespace cordon {
 
-// These must outlive the parser.
+// Must outlive the parser, whose callbacks refer to this object.
 class RunOptions {
  public:
   void add_choice_of_sandbox(Parser& parser);
   void add_policy(Parser& parser);
-  // Both of those, and the terminal's.
+  // Adds both of the above, the terminal options and --yes.
   void add_all(Parser& parser);
 
-  // Reads the policy's files. Throws if one is bad, and `request` then lacks only the policy.
+  // Loads the policy files into `request`. Throws if one is invalid; the other fields of `request`
+  // stay usable.
   RunRequest& load();
 
   PolicySources& sources() { return sources_; }
@@ -27,12 +28,13 @@ class RunOptions {
   bool leaves_image_ = false;
 };
 
-// Lets the request ask before it spends money, and show its transfers. Adds --yes.
+// Adds --yes, and sets the request's callbacks that confirm costs and show transfer progress.
 void add_dialogue(Parser& parser, RunRequest& request);
 
 void add_terminal_options(Parser& parser, TerminalChoice& choice);
 
-// Dies of the key that killed it, so that a script stops too.
+// If a keyboard signal such as SIGINT killed the command, raises it here too, so that a calling
+// script also stops.
 void pass_on_interrupt(const Interrupt& interrupt);
 
 }  // namespace cordon

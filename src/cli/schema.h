@@ -1,4 +1,4 @@
-// The JSON Schema of a policy file, from the table of settings.
+// Generates the JSON Schema of policy files from the table of settings.
 #pragma once
 
 #include <string>

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kUsualLines = 10;
 constexpr size_t kMostDeletionLines = 30;
 
-// A change, or a folder that comes or goes with all that is in it.
+// A single change, or a directory that is added or deleted with all of its contents.
 struct Row {
   const Change* change;
   size_t files;
@@ -35,7 +35,7 @@ std::vector<Row> fold(std::span<const Change> changes) {
     const size_t end = change.status() == 'M' ? index + 1 : end_of_subtree(changes, index);
     const auto inside = changes.subspan(index + 1, end - index - 1);
     if (!is_git_internal(change)) rows.push_back({&change, count_files(inside)});
-    // A risk inside a new folder must not be folded away with it.
+    // Risky files inside a new directory still get their own rows.
     for (const Change& each : change.risk.empty() ? inside : inside.first(0)) {
       const bool repeats = !rows.empty() && !rows.back().change->risk.empty() &&
                            is_within(each.path, rows.back().change->path);
@@ -55,7 +55,7 @@ std::string line_of(const Row& row) {
                      remarks(*row.change));
 }
 
-// Too many to name one by one are counted for each folder at the top of the workspace.
+// If there are too many deletions to list, they are counted by top-level directory.
 std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   std::map<std::string, std::vector<Row>> groups;
   for (const Row& row : rows) {

@@ -1,4 +1,4 @@
-// Changes in a few lines.
+// Short summaries of staged changes.
 #pragma once
 
 #include <string>
@@ -8,19 +8,21 @@
 
 namespace cordon {
 
-// "2 added, 1 deleted"
+// Returns text such as "2 added, 1 deleted".
 std::string tally(const ChangeSet& set);
 
-// A path for a list: quoted if it is unusual, and with a slash after a folder.
+// A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
+// directory.
 std::string listed_path(const Change& change);
 
-// " (risky: ...)" and " (conflict: ...)", as far as they apply.
+// Returns " (risky: ...)" and " (conflict: ...)", where they apply.
 std::string remarks(const Change& change);
 
-// Shortened if there are many, but never at the cost of a deletion or a risky change.
+// One line for each change. Long lists are truncated, with priority for deletions, risky changes
+// and conflicts.
 std::vector<std::string> summary_lines(const ChangeSet& set);
 
-// What has happened to git's own files; empty if nothing has.
+// Describes the changes to refs and other git files; empty if there are none.
 std::vector<std::string> git_summary(const ChangeSet& set);
 
 void summarise_run(const RunResult& result, bool discarded);

@@ -1,4 +1,4 @@
-// Lists in columns.
+// Prints tables with aligned columns.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace cordon {
 
-// "5 minutes ago"
+// Returns text such as "5 minutes ago".
 std::string age_of(int64_t time);
 
 // The first row is the heading.

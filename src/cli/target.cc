@@ -25,7 +25,7 @@ Target Target::parse(Parser& parser, const Arguments& arguments, Dot dot) {
   parser.option("workspace", "DIR", "take the default sandbox of this workspace",
                 [&](const std::string& path) { target.address.workspace = path; });
   Parser::Words words = parser.parse(arguments, 1);
-  // To a user of git this means the current folder, and here it would mean every change.
+  // Git users expect "." to mean the current directory, but here it would select every change.
   if (dot == Dot::is_refused && words.before == Arguments{"."})
     fail("leave the name out for the default sandbox; for this folder, write `-- .`");
   if (!words.before.empty()) target.address.name = sandbox_named(words.before.front());

@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// "." stands for the workspace's default sandbox, and gives nothing.
+// Returns nullopt for ".", which means the workspace's default sandbox.
 std::optional<SandboxName> sandbox_named(const std::string& word);
 
 std::unique_ptr<Sandbox> open_existing(const std::string& word);
@@ -19,13 +19,13 @@ struct Target {
   SandboxAddress address;
   Arguments paths;
 
-  // Adds --workspace, and takes "[NAME] [-- PATH...]".
+  // Adds --workspace, and parses "[NAME] [-- PATH...]".
   static Target parse(Parser& parser, const Arguments& arguments, Dot dot = Dot::is_refused);
 
   [[nodiscard]] std::unique_ptr<Sandbox> open() const;
-  // Throws if it is not running.
+  // Connects to the sandbox's supervisor. Throws if the sandbox is not running.
   [[nodiscard]] std::unique_ptr<LiveSandbox> reach() const;
-  // Says that there are no changes, and where there are some.
+  // Reports that nothing is staged, and names the workspace's other sandboxes that have changes.
   void say_nothing_staged() const;
 };
 

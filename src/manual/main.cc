@@ -9,7 +9,7 @@
 namespace cordon {
 namespace {
 
-// One line of roff for each of the text's. `Backquoted` words become bold.
+// Converts text to roff, line by line. `Backquoted` text becomes bold.
 std::string roff(std::string_view text) {
   std::string result;
   bool is_bold = false;

@@ -56,7 +56,8 @@ class Applier {
       first_changes_.push_back(index);
       index = end_of_subtree(changes_, index);
     }
-    // Git may be reading meanwhile, so objects are there before anything points to them.
+    // The host's git may be reading concurrently, so objects go in before anything that refers to
+    // them.
     std::ranges::stable_partition(
         first_changes_, [this](size_t index) { return changes_[index].git == GitRole::object; });
     for (const size_t index : first_changes_) {
@@ -80,14 +81,15 @@ class Applier {
       snapshots_[step] = take_snapshot(folder, name, change.path, change.tree != 0);
   }
 
-  // Applied files are newer than anything built from the old ones, and keep their order in time.
+  // Applied files get a current mtime, so that build tools see them as newer than existing outputs.
+  // Their mtimes keep the order that they had in the sandbox.
   [[nodiscard]] timespec time_for(const Change& change) const {
     const int64_t time =
         now_ + (std::ranges::lower_bound(times_, change.after.modified) - times_.begin());
     return {time / 1'000'000'000, time % 1'000'000'000};
   }
 
-  // A file keeps its owner, and a new one takes its folder's.
+  // A replaced file keeps its owner; a new file gets the owner of its directory.
   void build(size_t index, FdRef folder, const std::string& name, const Stat& folder_status) {
     const Change& change = changes_[index];
     TreeReader& staged = staged_[change.tree];
@@ -133,7 +135,8 @@ class Applier {
     finish_entry(folder, finish, path);
   }
 
-  // The host file's ACL and labels; never the sandbox's.
+  // Copies the replaced host file's xattrs (ACLs, security labels). The sandbox's xattrs are never
+  // applied.
   void keep_attributes(const Change& change, FdRef folder, const std::string& name) {
     const Fd old_file = try_open_beneath(host_[change.tree].folder(parent_of(change.path)),
                                          name_of(change.path), O_RDONLY | O_NONBLOCK);
@@ -143,7 +146,7 @@ class Applier {
     set_mode(new_file, change.after.carried_mode(), change.path);
   }
 
-  // The host may have pruned what the sandbox's commits are built on.
+  // The host may have pruned objects that the sandbox's commits depend on.
   void check_objects_are_there(const RefChange& ref) {
     const std::string objects = object_folder_of(ref.folder);
     for (const std::string& id : ref.rests_on) {
@@ -157,7 +160,8 @@ class Applier {
     }
   }
 
-  // The transaction looks at each step's own path; this is for what lies in a folder that goes.
+  // The transaction checks only each step's own path. This checks the refs, and the contents of
+  // directories that are removed or replaced.
   void verify() {
     verify_refs(refs_, host_);
     for (const RefChange& ref : refs_) check_objects_are_there(ref);
@@ -177,7 +181,7 @@ class Applier {
   const Progress& progress_;
   std::vector<TreeReader> host_;
   std::vector<TreeReader> staged_;
-  std::vector<size_t> first_changes_;  // of each step
+  std::vector<size_t> first_changes_;  // for each step, the index of its first change
   std::vector<Snapshot> snapshots_;
   std::vector<int64_t> times_;
   int64_t now_ = wall_clock_now();

@@ -1,4 +1,4 @@
-// Brings chosen changes onto the host, in one transaction.
+// Writes the chosen changes to the host, in one transaction.
 #pragma once
 
 #include <functional>
@@ -12,8 +12,8 @@ namespace cordon {
 
 using Progress = std::function<void(size_t done, size_t total)>;
 
-// `chosen` must be whole, as select_changes makes it. Throws HostMoved if the host no longer has
-// the versions that the changes name; nothing is written then.
+// `chosen` must be self-contained, as select_changes makes it. Throws HostChanged, with nothing
+// written, if a host file no longer matches its change's `before` stamp.
 void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const StagedTree> trees,
                    const ChangeSet& chosen, const Progress& progress);
 

@@ -1,4 +1,4 @@
-// For each path that a sandbox holds a version of: which host version that was based on.
+// For each path that a sandbox has its own version of, the host version that it was based on.
 #pragma once
 
 #include <map>
@@ -15,17 +15,17 @@ using PathSet = std::set<std::string, PathOrder>;
 struct Record {
   Stamp base;
   std::string base_fingerprint;  // may be empty
-  // The sandbox's version, if that is known to be the same as `base`.
+  // The stamp of the sandbox's version, if that version is known to be identical to `base`.
   Stamp pristine;
-  bool doubt = false;    // the host changed the path while a run could see it
-  bool covers = false;   // the sandbox has deleted or replaced the folder, with all in it
-  bool omitted = false;  // a copy had to leave it out, so its absence is no deletion
+  bool doubt = false;  // the host changed the path during a run
+  bool covers = false;  // the sandbox's version hides any host directory here
+  bool omitted = false;  // left out of the copy, so its absence is not a deletion
 };
 
 using Baseline = std::map<std::string, Record, PathOrder>;
 
-// The same for git's references, by their path in the tree. A record for "packed-refs" says that
-// all the references of that folder have one.
+// The baseline of git refs, keyed by their path in the tree. A record for "packed-refs" means that
+// every ref in that git directory has a record.
 struct RefRecord {
   std::string base;
   bool doubt = false;
@@ -34,7 +34,7 @@ using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
 RefBaseline load_ref_baseline(FdRef storage);
 void save_ref_baseline(FdRef storage, const RefBaseline& baseline);
 
-// An absent file is an empty baseline.
+// Returns an empty baseline if none is stored.
 Baseline load_baseline(FdRef storage);
 void save_baseline(FdRef storage, const Baseline& baseline);
 

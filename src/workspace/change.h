@@ -10,16 +10,17 @@
 
 namespace cordon {
 
-// What the host did to the path since the sandbox's version was based on it.
+// What happened to the path on the host since the sandbox's version was based on it.
 enum class Conflict : uint8_t {
   none,
   changed,
   deleted,
   added,
-  doubt,     // it changed during a run, so it is unknown which version the sandbox saw
-  checkout,  // the host has since checked out, or committed on, another branch than the sandbox saw
-  blocked,   // a folder in the way holds a hidden file or a mount
-  repository,  // the sandbox has deleted a repository in which the host has since changed a ref
+  doubt,  // changed during a run, so the version that the sandbox saw is unknown
+  // The host has since switched branches, or committed under a HEAD that the sandbox moves.
+  checkout,
+  blocked,  // a directory in the way contains a hidden file or a mount point
+  repository,  // the sandbox deleted a repository whose refs the host has since changed
 };
 
 inline bool can_be_forced(Conflict conflict) {
@@ -27,24 +28,25 @@ inline bool can_be_forced(Conflict conflict) {
 }
 
 enum class GitRole : uint8_t {
-  none,    // it is in a work tree
-  plain,   // one of git's own files, in a repository that comes or goes whole
-  merged,  // one of git's own files, in a repository that the host has too
-  note,    // the same, and a reflog or the like
-  object,  // the same, and part of its store of objects
+  none,  // a file in a work tree
+  plain,  // a git file, in a repository that is added or deleted as a whole
+  merged,  // a git file, in a repository that the host also has
+  note,  // like `merged`, for reflogs, ORIG_HEAD and similar files
+  object,  // like `merged`, for the object store
 };
 
 struct Change {
   std::string path;  // relative to its tree; any bytes but NUL
-  Stamp before;      // the host's, now
-  Stamp after;       // the sandbox's
+  Stamp before;  // the host's current version
+  Stamp after;  // the sandbox's version
   Conflict conflict = Conflict::none;
   std::string_view risk;  // why it needs --risky; empty if it does not
-  uint8_t tree = 0;       // which of the sandbox's trees it is in
+  uint8_t tree = 0;  // index into the sandbox's staged trees
   GitRole git = GitRole::none;
+  // The length of the shortest prefix of `path` that git ignores, or 0.
   size_t ignored_part =
-      0;  // if git ignores it: the length of the outermost ignored part of the path
-  std::optional<std::string> content;  // for a file that Cordon writes itself
+      0;
+  std::optional<std::string> content;  // set if Cordon generates the file, as for a ref
 
   // 'A', 'M' or 'D'.
   [[nodiscard]] char status() const {
@@ -54,22 +56,23 @@ struct Change {
 };
 
 inline bool is_merged(const Change& change) { return change.git >= GitRole::merged; }
-// Git's bookkeeping, which is summarised and not listed.
+// True for git's internal files, which are summarised rather than listed.
 inline bool is_git_internal(const Change& change) {
   return change.git != GitRole::none && change.risk.empty();
 }
 
-// A reference that the sandbox has moved. A value is an object's id or "ref: NAME"; empty for none.
+// A ref that the sandbox has changed. A value is an object id or "ref: NAME", or empty if the ref
+// does not exist.
 struct RefChange {
   uint8_t tree = 0;
   std::string folder;  // the git folder, relative to the tree
   std::string name;
-  std::string before;  // the host's, now
+  std::string before;  // the host's current value
   std::string after;
   Conflict conflict = Conflict::none;
-  std::set<std::string> rests_on;  // the objects that its new commits need beyond themselves
-  size_t commits = 0;              // new ones that lead to it, as far as they are known
-  bool is_checked_out = false;     // it is HEAD, or HEAD's branch on either side
+  std::set<std::string> rests_on;  // existing objects that the new commits refer to
+  size_t commits = 0;  // new commits reachable from the ref; packed ones are not counted
+  bool is_checked_out = false;  // HEAD, or the branch that HEAD names on either side
 };
 
 inline std::string_view describe(Conflict conflict) {

@@ -37,8 +37,8 @@ class Judge {
     return found != changes_.end() && found->path == path ? &*found : nullptr;
   }
 
-  // Only what is plainly output: never a deletion, a conflict, or an edit to a file such as ".env"
-  // that is ignored by its own name or tracked all the same.
+  // Only obvious build output counts as ignored. Deletions and conflicts never do, nor does an edit
+  // to a file that is ignored by its own name (such as ".env") or tracked despite an ignore rule.
   size_t ignored_part(const Change& change) {
     const bool is_edit = change.before.is_file() && change.after.is_file() && change.after.size > 0;
     if ((change.before.exists() && !is_edit) || change.conflict != Conflict::none) return 0;
@@ -47,7 +47,8 @@ class Judge {
                                                                                            : part;
   }
 
-  // The index stands for the commits too, which can hold what the work tree does not show.
+  // The index is checked as a proxy for the commits, which can contain changes that the work tree
+  // does not show.
   std::string_view risk_of_index(const std::string& path) {
     const std::optional<GitIndex> ours =
         GitIndex::parse(staged_.read(path, kLargestIndex).value_or(""));
@@ -66,7 +67,7 @@ class Judge {
     return {};
   }
 
-  // Also true if there is no telling.
+  // Also true if the index is unreadable or split, as the answer is then unknown.
   bool is_tracked(const std::string& path) {
     if (!has_read_index_)
       index_ = GitIndex::parse(host_.read(".git/index", kLargestIndex).value_or(""));
@@ -113,8 +114,9 @@ class Judge {
     return name == "config" || name == "head" || name == "commondir";
   }
 
-  // Git obeys the config of any folder that has these, whatever that folder is called. The host's
-  // file system may ignore case, which the staged copy does not.
+  // Git treats any directory with HEAD and either config or commondir as a repository, whatever its
+  // name, and obeys its config. The host's file system may be case-insensitive even though the
+  // staged tree is not.
   bool completes_a_repository(const std::string& path) {
     if (!marks_a_repository(path)) return false;
     if (!lowered_marks_) {
@@ -139,7 +141,7 @@ class Judge {
   static constexpr std::string_view kNewRepository = "git would take its folder for a repository";
 
   const StagedTree& tree_;
-  const PathSet& hidden_;  // in the workspace
+  const PathSet& hidden_;  // relative to the workspace
   std::span<const Change> changes_;
   GitLayout layout_;
   TreeReader host_;
@@ -155,7 +157,7 @@ class Judge {
 
 ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
                           const PathSet& hooks) {
-  PathSet lowered_hooks;  // some file systems ignore case
+  PathSet lowered_hooks;  // some file systems are case-insensitive
   for (const std::string& path : hooks) lowered_hooks.insert(lower_case(path));
   ChangeSet set;
   for (size_t index = 0; index < trees.size(); ++index) {

@@ -1,4 +1,4 @@
-// All that a sandbox would change on the host, whatever strategy holds it.
+// Everything that a sandbox would change on the host, whether it is staged in an overlay or a copy.
 #pragma once
 
 #include <span>
@@ -17,11 +17,12 @@ struct ChangeSet {
   [[nodiscard]] bool empty() const { return changes.empty() && refs.empty(); }
 };
 
-// One survey for each tree. `hooks` are further paths in the workspace that the host runs.
+// `surveys` has one entry for each tree. `hooks` lists extra workspace paths that the host
+// executes.
 ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
                           const PathSet& hooks);
 
-// The path as a user sees it. A git folder outside the workspace appears as ".git".
+// The path to show to the user. A git directory outside the workspace appears as ".git".
 std::string shown_path(const Change& change);
 
 std::string shown_path(const RefChange& ref);
@@ -29,7 +30,7 @@ std::string shown_path(const RefChange& ref);
 // The index just past the changes that lie beneath changes[index].
 size_t end_of_subtree(std::span<const Change> changes, size_t index);
 
-// Whether a list should name it: a folder that only comes or goes with its content need not be.
+// False for a directory that is only added or deleted along with its contents, which lists omit.
 bool is_worth_listing(std::span<const Change> changes, size_t index);
 
 }  // namespace cordon

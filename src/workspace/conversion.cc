@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-// Lays an upper layer over a fresh copy of the host's folder.
+// Merges an overlay's upper layer into a fresh copy of the host's directory.
 class Overwriter {
  public:
   Overwriter(const StagedTree& overlay, Baseline& baseline, Owner owner)
@@ -42,7 +42,8 @@ class Overwriter {
   }
 
  private:
-  // What the host has added there since is no part of what the sandbox deleted.
+  // Removes `path` from the copy and restores the overlay's baseline beneath it, so that files that
+  // the host has added since do not count as deleted by the sandbox.
   void take_away(FdRef copy, const std::string& name, const std::string& path) {
     remove_tree(copy, name);
     for (auto next = new_.lower_bound(path); next != new_.end() && is_within(next->first, path);
@@ -67,7 +68,7 @@ class Overwriter {
 
 }  // namespace
 
-// The draft keeps the tree's name, which says whether it is git's folder.
+// The draft has the same base name as `storage`, because that name marks a tree as a git directory.
 void convert_to_copy(const std::string& storage, Owner owner) {
   const std::optional<StagedTree> overlay = StagedTree::open(storage);
   if (!overlay || overlay->is_copy()) return;

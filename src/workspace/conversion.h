@@ -1,12 +1,12 @@
-// Turns what an overlay holds into a whole copy, for a backend that has no overlay.
+// Converts a staged overlay into a full copy, for backends without overlayfs.
 #pragma once
 
 #include "workspace/staged_tree.h"
 
 namespace cordon {
 
-// The copy has the same changes, with the same conflicts. The tree in `storage` must be settled,
-// and is replaced in one step.
+// The copy has the same changes and conflicts as the overlay, which it replaces atomically.
+// StagedTree::settle must have run on the tree in `storage`.
 void convert_to_copy(const std::string& storage, Owner owner);
 
 }  // namespace cordon

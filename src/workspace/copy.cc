@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-// Last, as it clashes with the C library's headers otherwise.
+// Included last, because it otherwise conflicts with libc's headers.
 #include <linux/fs.h>
 
 #include "base/error.h"
@@ -23,7 +23,8 @@ void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view s
   while (start < end &&
          copy_file_range(from.get(), &start, to.get(), &written, end - start, 0) > 0) {
   }
-  // The kernel copies only within one file system. A real fault shows again below.
+  // copy_file_range fails across file systems, so fall back to read and write. A real I/O error
+  // recurs below and is reported there.
   std::array<char, 64 << 10> block;
   while (start < end) {
     const size_t wanted = std::min<off_t>(block.size(), end - start);
@@ -33,7 +34,7 @@ void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view s
   }
 }
 
-// Only root can give a file away; anyone may try for the group.
+// Only root can change the uid. If that is refused, try to change the gid alone.
 void give_to(FdRef entry, Owner owner, std::string_view subject) {
   const Owner present = owner_of(stat_of(entry));
   if (present == owner) return;
@@ -92,7 +93,7 @@ void copy_attributes(FdRef from, FdRef to) {
     const std::string key(name);
     std::array<char, 8192> value;
     const ssize_t length = fgetxattr(from.get(), key.c_str(), value.data(), value.size());
-    // An overlay's own marks carry meaning, so losing one is a failure.
+    // Losing overlayfs's opaque xattr would bring deleted files back, so that failure is an error.
     if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
         key == "user.overlay.opaque") {
       fail_errno("mark a copied folder as replaced");

@@ -1,4 +1,4 @@
-// Copying files and trees: by reflink where the file system can, and with holes kept as holes.
+// Copies files and trees, using reflinks where the file system has them and preserving holes.
 #pragma once
 
 #include <functional>
@@ -11,15 +11,15 @@ namespace cordon {
 
 void copy_bytes(FdRef from, FdRef to, std::string_view subject);
 
-// Extended attributes such as ACLs, as far as the target takes them; never file capabilities.
+// Copies the xattrs that the target accepts, such as ACLs. File capabilities are never copied.
 void copy_attributes(FdRef from, FdRef to);
 bool has_attributes(FdRef file);
 
-// What a copy gets besides its content.
+// The metadata to set on a copy.
 struct Finish {
   mode_t mode;
   timespec modified;
-  Owner owner;  // as far as the caller may give it
+  Owner owner;  // best effort: only root can change the uid
   bool with_attributes = false;
 
   static Finish as(const Stat& status) {
@@ -29,19 +29,20 @@ struct Finish {
 
 void finish_entry(FdRef entry, const Finish& finish, std::string_view subject);
 
-// Copies anything but a folder, whose `status` the caller has taken, to a name that must be free.
+// Copies a non-directory, whose stat result is `status`. `new_name` must not exist.
 void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
                const std::string& new_name, const Finish& finish);
 
 struct TreeCopy {
-  // How to finish an entry, or nothing to leave it out. By default, exactly as it is.
+  // Returns an entry's metadata, or nullopt to skip the entry. If unset, all metadata is preserved.
   std::function<std::optional<Finish>(FdRef folder, const std::string& path, const Stat& status)>
       choose;
-  // Told of each finished entry.
+  // Called after each entry is copied.
   std::function<void(const std::string& path, const Stat& original, const Stat& copy)> done;
 };
 
-// Copies a file or a whole tree. The paths that `how` gets count from `name`, which is "".
+// Copies a file or a whole tree. Paths passed to `how` are relative to `name`, whose own path is
+// "".
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
                const TreeCopy& how = {});
 

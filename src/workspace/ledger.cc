@@ -62,8 +62,8 @@ void Ledger::recover() {
     try {
       recovery = recover_transaction(open_file(pending_, entry.name, kOpenFolder));
     } catch (const Error& error) {
-      // Other commands must still work, since they may be the way to free some space. A workspace
-      // that is not there now holds up no other.
+      // Do not throw: other commands must still work, as they may be needed to free disk space. A
+      // missing workspace (ENOENT) does not block transactions in other workspaces.
       is_stuck_ |= error.code() != ENOENT;
       notify_(fmt::format("an interrupted apply cannot be finished yet: {}", error.what()));
       continue;
@@ -84,7 +84,7 @@ void Ledger::archive(const std::string& id) {
 void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work) {
   if (is_stuck_) fail("nothing more is applied or undone until that one is finished");
   journal.time = wall_clock_now();
-  // Ids order the history, even if the clock is set back.
+  // The history is sorted by id, so ids must increase even if the clock is set back.
   uint64_t number = journal.time;
   for (const FolderEntry& entry : list_folder(finished_)) {
     number = std::max(number, parse_number<uint64_t>(entry.name, 16).value_or(0) + 1);
@@ -96,7 +96,7 @@ void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef fol
     for (const std::string& warning : run_transaction(folder, journal, work(folder)))
       notify_(warning);
   } catch (const std::exception&) {
-    // Only a failure after the last rename leaves a transaction that can still be completed.
+    // A transaction can still be completed only if it failed after its last rename.
     if (!recover_at_once(folder)) {
       remove_tree(pending_, journal.id);
       throw;
@@ -128,7 +128,8 @@ std::vector<std::string> Ledger::ids_before(int64_t time) const {
   return ids;
 }
 
-// Without its journal it is out of the history, however far the rest gets.
+// Removing the journal first takes the transaction out of the history, even if the rest is
+// interrupted.
 void Ledger::forget(const std::string& id) {
   remove_file(finished_, join(id, "done"));
   remove_tree(finished_, id);

@@ -1,5 +1,5 @@
-// The state folder's record of transactions: those under way in "applying", and finished ones, with
-// what they replaced, in "undo".
+// The transactions recorded in the state directory: unfinished ones in "applying", and finished
+// ones, with the files that they replaced, in "undo".
 #pragma once
 
 #include <functional>
@@ -10,21 +10,23 @@
 
 namespace cordon {
 
-// Takes one line of Cordon's own words for the user.
+// Receives a one-line notice for the user.
 using Notify = std::function<void(const std::string& line)>;
 
 class Ledger {
  public:
-  // Waits until no other transaction is under way, and then deals with what a crash left.
+  // Waits until no other transaction is running, then recovers any that a crash interrupted.
   Ledger(FdRef state, const Notify& notify);
 
-  // The same for a command that makes none itself: quick, and it does not wait.
+  // Recovery for commands that start no transaction. Does nothing if another process has the lock.
   static void recover_if_needed(FdRef state, const Notify& notify);
 
-  // Whether there has ever been a transaction. If not, the constructor needs disk space.
+  // Whether the ledger's directories exist. If not, the constructor needs disk space to create
+  // them.
   static bool exists(FdRef state);
 
-  // Gives `journal` its id and time. `work` gets the transaction's own folder.
+  // Runs a transaction, and sets the id and time of `journal`. `work` receives the transaction's
+  // directory.
   void run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work);
 
   // Finished transactions, oldest first.
@@ -39,12 +41,12 @@ class Ledger {
   void archive(const std::string& id);
 
   Notify notify_;
-  Fd pending_;  // locked
+  Fd pending_;  // locked with flock
   Fd finished_;
   bool is_stuck_ = false;
 };
 
-// Keeps transactions with another state folder, such as root's, out of a tree.
+// Locks a host tree against transactions that use another state directory, such as root's.
 Fd lock_tree(const std::string& path, const Notify& notify);
 
 }  // namespace cordon

@@ -5,8 +5,8 @@
 #include <ostream>
 #include <unordered_map>
 
-// dtl includes <iostream> for printers that are not used here, and that header would have every
-// start of Cordon set up the C++ locales. They only need the name.
+// dtl includes <iostream> for printers that are unused here, and that header would make every start
+// of Cordon initialise the C++ locales. The printers need only a declaration of std::cout.
 // NOLINTNEXTLINE(clang-diagnostic-reserved-macro-identifier)
 #define _GLIBCXX_IOSTREAM 1
 namespace std {
@@ -18,13 +18,14 @@ namespace cordon {
 namespace {
 
 constexpr size_t kContext = 3;
-// The search takes time and memory that grow with the square of this, at worst.
+// The search's worst-case time and memory are quadratic in the number of lines.
 constexpr size_t kMostLinesSearched = 30'000;
 
 struct Side {
   std::vector<std::string_view> lines;
   std::vector<bool> kept;
-  // The lines between the common start and end that the other side has too, and where they are.
+  // The lines between the common prefix and suffix that also occur on the other side: an id for
+  // each line's text, and its index in `lines`.
   std::vector<uint32_t> searched;
   std::vector<size_t> places;
 
@@ -94,7 +95,7 @@ std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {
   keep_longest_common(a, b);
 
   std::vector<Hunk> hunks;
-  size_t shown = 0;  // the old lines up to here are in a hunk, or passed over
+  size_t shown = 0;  // old lines before this index are already in a hunk, or skipped
   const auto add_context = [&](size_t end) {
     for (; shown < end; ++shown) hunks.back().lines.push_back({' ', a.lines[shown]});
   };

@@ -1,4 +1,4 @@
-// The difference between two texts, by lines.
+// A line-based diff of two texts.
 #pragma once
 
 #include <cstddef>
@@ -9,16 +9,16 @@ namespace cordon {
 
 struct DiffLine {
   char mark;              // ' ', '-' or '+'
-  std::string_view text;  // with its line end, if it has one
+  std::string_view text;  // includes the newline, if there is one
 };
 
 struct Hunk {
-  size_t old_start = 0;  // these two count from 0
+  size_t old_start = 0;  // both starts are zero-based
   size_t new_start = 0;
   std::vector<DiffLine> lines;
 };
 
-// With three lines of context. Very large rewrites get a correct diff that is not the shortest.
+// Hunks have three lines of context. A very large rewrite gets a correct but not minimal diff.
 std::vector<Hunk> diff_lines(std::string_view before, std::string_view after);
 
 }  // namespace cordon

@@ -14,7 +14,7 @@
 namespace cordon {
 namespace {
 
-// Anything larger counts as binary, and is streamed.
+// Files over either limit are treated as binary, and streamed.
 constexpr size_t kLargestText = 8 << 20;
 constexpr size_t kMostLines = 200'000;
 
@@ -37,7 +37,7 @@ class Version {
     return (stamp_.mode & S_IXUSR) != 0 ? "100755" : "100644";
   }
 
-  // Nothing if it is binary.
+  // Returns nullopt for a binary file.
   [[nodiscard]] std::optional<std::string> text() const {
     if (!exists()) return "";
     if (size() > kLargestText) return std::nullopt;

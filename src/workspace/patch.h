@@ -1,4 +1,4 @@
-// Changes in the form that `git apply` takes.
+// Writes changes as patches that `git apply` accepts.
 #pragma once
 
 #include <functional>
@@ -11,13 +11,15 @@ namespace cordon {
 
 enum class PatchPart { header, range, context, removed, added, data };
 
-// Gets a patch line by line, each with its line end.
+// Receives a patch one line at a time, including the newline.
 using PatchSink = std::function<void(PatchPart part, std::string_view line)>;
 
-// Whether a patch can express the change. It knows no folders, and of modes only the execute bit.
+// Whether a patch can express the change. Patches cannot represent directories, or mode bits other
+// than the execute bit.
 bool fits_in_patch(const Change& change, TreeReader& host, TreeReader& staged);
 
-// Without `with_binary`, a binary file gets one line, which git cannot apply.
+// Without `with_binary`, a binary file gets only a "Binary files differ" line, which git cannot
+// apply.
 void write_patch(const Change& change, TreeReader& host, TreeReader& staged, bool with_binary,
                  const PatchSink& sink);
 
@@ -28,7 +30,7 @@ struct LineCounts {
 };
 LineCounts count_lines(const Change& change, TreeReader& host, TreeReader& staged);
 
-// In double quotes with C escapes if it has any unusual byte, as git writes a path.
+// Quotes a path as git does: in double quotes with C escapes if it contains an unusual byte.
 std::string quote_path(std::string_view path);
 
 }  // namespace cordon

@@ -21,7 +21,7 @@ struct StoredStamp {
   [[nodiscard]] Stamp stamp() const { return {mode, size, inode, modified, changed}; }
 };
 
-// Both baselines are one header, and then entries up to the end of the file.
+// Each baseline file is one header followed by entries until the end of the file.
 
 struct StoredBaselineEntry {
   static constexpr uint8_t kVersion = 1;

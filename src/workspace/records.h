@@ -1,4 +1,5 @@
-// How the workspace's records are stored. Each decoder throws for a malformed or a newer record.
+// The on-disk encoding of the workspace's records. Decoders throw if a record is malformed or has a
+// newer version.
 #pragma once
 
 #include <string>

@@ -11,7 +11,7 @@ namespace {
 
 struct RiskyNames {
   std::string_view why;
-  std::string_view names;  // of a file, or of a folder with all in it, at any depth
+  std::string_view names;  // space-separated file or directory names, matched at any depth
 };
 
 constexpr auto kRisky = std::to_array<RiskyNames>({
@@ -35,7 +35,7 @@ constexpr auto kRisky = std::to_array<RiskyNames>({
      "opencode.json opencode.jsonc claude.md agents.md gemini.md"},
 });
 
-// Git only reads these as data.
+// Entries of a git directory that git reads only as data.
 constexpr std::string_view kPlainGitEntries =
     "objects refs logs lfs rr-cache reftable branches index packed-refs shallow description gc.log "
     "gc.pid head orig_head fetch_head merge_head merge_msg merge_mode merge_rr auto_merge "
@@ -62,7 +62,8 @@ std::string_view risk_of_path(std::string_view path) {
   if (is_within(lowered, ".github/workflows") || lowered == ".gitlab-ci.yml") return "CI runs it";
   if (lowered.ends_with(".code-workspace")) return "an editor runs it";
   for (const std::string_view name : split(lowered, '/')) {
-    // Packages ship their own editor settings by the hundred, and nothing opens them there.
+    // Installed packages contain hundreds of editor settings files, and no tool loads them from
+    // there.
     if (name == "node_modules" || name == "site-packages") break;
     for (const RiskyNames& risky : kRisky) {
       if (lists(risky.names, name)) return risky.why;

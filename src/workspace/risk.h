@@ -11,11 +11,11 @@ namespace cordon {
 // Why writing `path` in a work tree is risky; empty if it is not.
 std::string_view risk_of_path(std::string_view path);
 
-// The same for a path inside a git folder, relative to that folder.
+// Like risk_of_path, for a path relative to a git directory.
 std::string_view risk_in_git_folder(std::string_view path);
 
-// Whether following the link at `path` leaves the workspace. `read_link` gives the text of any link
-// there, as the tree will be.
+// Whether the symlink at `path` resolves to outside the workspace. `read_link` returns a path's
+// symlink target as it will be after the apply, or nullopt if the path is not a symlink.
 bool leads_outside(std::string_view path, std::string_view workspace,
                    const std::function<std::optional<std::string>(const std::string&)>& read_link);
 

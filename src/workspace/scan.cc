@@ -13,12 +13,12 @@ Stamp carried(const Stat& status) {
   return stamp.is_special() ? Stamp{} : stamp;
 }
 
-// The overlay's own attribute `name` on an entry; "-" stands for an empty one.
+// Reads an overlayfs xattr of the entry `name`. Returns "" if it is absent, and "-" if it is empty.
 std::string overlay_mark(FdRef folder, const std::string& name, const char* attribute) {
   const Fd entry = open_own(folder, name, O_RDONLY | O_NONBLOCK);
   if (!entry) return {};
   std::string value(256, '\0');
-  // Reading an attribute takes the right to read, even through an open descriptor.
+  // fgetxattr checks read permission on the inode, even though the file is already open.
   const Unlocked readable(entry);
   const ssize_t size = fgetxattr(entry.get(), attribute, value.data(), value.size());
   if (size < 0 && errno != ENODATA) fail_errno("read the overlay's marks on {}", name);
@@ -27,7 +27,8 @@ std::string overlay_mark(FdRef folder, const std::string& name, const char* attr
 
 }  // namespace
 
-// The kernel's other form of whiteout, an empty file with a mark, counts only in a lower layer.
+// Overlayfs's other form of whiteout, an empty file with an xattr, is honoured only in lower
+// layers, so it needs no handling here.
 Holdings scan_upper(FdRef upper, const PathSet& hidden) {
   Holdings holdings;
   walk_tree(upper, [&](FdRef folder, const std::string& name, const std::string& path,
@@ -55,7 +56,8 @@ bool was_copied_up(FdRef upper, const std::string& path) {
 
 Holdings scan_copy(FdRef copy, const PathSet& hidden, const Baseline& baseline) {
   Holdings holdings;
-  // The walk and the baseline are in the same order, so what the walk skips has been deleted.
+  // The walk and the baseline have the same order, so a record that the walk passes over is a
+  // deleted path.
   auto record = baseline.begin();
   const auto note_deleted = [&] {
     if (!record->second.omitted && !is_within_any(record->first, hidden)) holdings[record->first];

@@ -1,4 +1,5 @@
-// Lists what a sandbox holds its own version of. This is all that differs between the strategies.
+// Lists the paths that a sandbox has its own version of. This is the only step of finding changes
+// that is implemented separately for overlays and copies.
 #pragma once
 
 #include "workspace/baseline.h"
@@ -6,21 +7,21 @@
 namespace cordon {
 
 struct Held {
-  Stamp stamp;            // absent for a deletion, and for a special file, which never leaves
-  bool replaces = false;  // a folder that shows nothing of the host's folder
+  Stamp stamp;  // empty for a deletion, and for a special file, which is never applied
+  bool replaces = false;  // a directory that hides the host's directory entirely
 };
 
 using Holdings = std::map<std::string, Held, PathOrder>;
 
-// An overlay's upper layer.
+// Scans an overlay's upper layer.
 Holdings scan_upper(FdRef upper, const PathSet& hidden);
 
-// Whether a folder in it was made after the host's was removed.
+// Whether a directory in the upper layer is opaque, that is, created after the host's was removed.
 bool replaces_folder(FdRef upper, const std::string& path);
-// Whether a regular file in it began as a file of the host's.
+// Whether a regular file in the upper layer was copied up from the host.
 bool was_copied_up(FdRef upper, const std::string& path);
 
-// A whole copy. Leaves out what `baseline` shows to be untouched.
+// Scans a full copy, skipping entries that `baseline` shows to be unchanged.
 Holdings scan_copy(FdRef copy, const PathSet& hidden, const Baseline& baseline);
 
 }  // namespace cordon

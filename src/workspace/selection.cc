@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kNone = SIZE_MAX;
 
-// For each change, the change to the folder that it lies in, if that folder comes or goes.
+// For each change, the index of the nearest enclosing directory that is added or deleted, or kNone.
 std::vector<size_t> find_parents(std::span<const Change> changes) {
   std::vector<size_t> parents;
   std::vector<size_t> open;

@@ -1,4 +1,4 @@
-// Which of a sandbox's changes an apply takes.
+// Selects which of a sandbox's changes to apply.
 #pragma once
 
 #include <functional>
@@ -11,8 +11,9 @@ namespace cordon {
 
 enum class Choice : uint8_t { left, taken, held };
 
-// Starts from `wanted`, holds back what is risky unless `risky` is set, and then makes the result
-// whole: a new file brings its new folders, and a folder goes only with all that is in it.
+// Starts from `wanted`, holds back risky changes unless `risky` is set, and makes the result
+// self-contained: a new file brings its new parent directories, and a directory is deleted only if
+// all of its contents are.
 std::vector<Choice> select_changes(std::span<const Change> changes,
                                    const std::function<bool(size_t index)>& wanted, bool risky);
 

@@ -20,7 +20,7 @@ Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string&
     if (stamp.is_file() || stamp.is_link()) {
       const bool is_index = is_index_path(entry.path, within_git_folder);
       entry.fingerprint = fingerprint_version(tree, join(name, below), is_index);
-      if (is_index) entry.mode = S_IFREG;  // git rewrites it with the mode of the day
+      if (is_index) entry.mode = S_IFREG;  // the mode can change whenever git rewrites the index
     }
     snapshot.push_back(std::move(entry));
   };

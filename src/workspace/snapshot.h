@@ -1,4 +1,4 @@
-// What an apply put in place, closely enough to tell whether anyone has edited it since.
+// Fingerprints of the files that an apply wrote, so that undo can detect later edits.
 #pragma once
 
 #include <string>
@@ -15,14 +15,14 @@ struct SnapshotEntry {
   bool operator==(const SnapshotEntry&) const = default;
 };
 
-// In path order; empty if there is nothing.
+// In path order; empty if the path does not exist.
 using Snapshot = std::vector<SnapshotEntry>;
 
-// Of the file or tree `name` in `folder`, as if it were at `path`.
+// Snapshots the file or tree `name` in `directory`, recording its entries under `path`.
 Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string& path,
                        bool within_git_folder);
 
-// One snapshot for each step, in a transaction's folder.
+// Stores one snapshot for each step in a transaction's directory.
 void save_snapshots(FdRef folder, const std::vector<Snapshot>& snapshots);
 std::vector<Snapshot> load_snapshots(FdRef folder);
 

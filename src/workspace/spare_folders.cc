@@ -13,7 +13,7 @@ bool is_spare_folder(std::string_view path) {
   return name_of(path).size() > kSparePrefix.size() && name_of(path).starts_with(kSparePrefix);
 }
 
-// A workload may have made such a folder itself, so whatever does not fit is left as it is.
+// A workload can create a directory with such a name itself, so anything unexpected is left alone.
 void mend_spare_folders(FdRef upper, const PathSet& spares) {
   for (const std::string& path : spares | std::views::reverse) {
     const Fd parent = open_own(upper, parent_of(path), kOpenFolder);

@@ -1,5 +1,5 @@
-// To rename a folder, the guest first moves its content into a spare one beside it. If the sandbox
-// is killed meanwhile, the content is left in two halves.
+// To rename a lower directory on an overlay, the guest first moves its contents into a spare
+// sibling directory. If the sandbox is killed part-way, the contents are split between the two.
 #pragma once
 
 #include "workspace/scan.h"
@@ -8,7 +8,7 @@ namespace cordon {
 
 bool is_spare_folder(std::string_view path);
 
-// Puts the halves in an overlay's upper layer together again.
+// Moves the contents of each spare directory in an overlay's upper layer back to the original.
 void mend_spare_folders(FdRef upper, const PathSet& spares);
 
 }  // namespace cordon

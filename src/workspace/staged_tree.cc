@@ -22,7 +22,7 @@ bool is_readable(FdRef folder, const std::string& name, const Stat& status) {
   return S_ISLNK(status.st_mode) || faccessat(folder.get(), name.c_str(), needed, 0) == 0;
 }
 
-// The copy counts only once its baseline is there, so an interrupted one is made again.
+// A copy is valid only once its baseline is saved, so an interrupted copy is redone.
 void make_copy(FdRef storage, bool is_git_folder, const StagedTree::Settings& settings,
                std::vector<std::string>& left_out) {
   Baseline baseline;
@@ -43,7 +43,7 @@ void make_copy(FdRef storage, bool is_git_folder, const StagedTree::Settings& se
   };
   copy_tree(open_without_links(settings.host_path, kOpenFolder), ".", storage, "copy",
             {choose, done});
-  // Git rewrites an index without changing its meaning, on both sides.
+  // Git on either side rewrites the index without changing what is staged, so fingerprint it now.
   const Fd copy = open_own(storage, "copy", kOpenFolder);
   TreeReader reader(copy);
   for (auto& [path, record] : baseline) {
@@ -53,7 +53,7 @@ void make_copy(FdRef storage, bool is_git_folder, const StagedTree::Settings& se
   save_baseline(storage, baseline);
 }
 
-// The overlay shows its root with the mode of the upper layer's.
+// Overlayfs takes the mode of its root from the upper directory, so that must match the host's.
 void make_upper(FdRef storage, const StagedTree::Settings& settings) {
   const mode_t mode = stat_entry(kCurrentFolder, settings.host_path).value_or(Stat{}).st_mode;
   const std::optional<Stat> present = stat_entry(storage, "upper");
@@ -65,8 +65,8 @@ void make_upper(FdRef storage, const StagedTree::Settings& settings) {
   set_mode(upper, mode, "the upper layer");
 }
 
-// A volatile overlay leaves a mark in its scratch folder, and the next mount refuses to start on
-// that. Removing folders can wait on the disk, so it is only set aside here.
+// A volatile overlay leaves a marker in its workdir that makes the next mount fail. Removing
+// directories can block on the disk, so the old one is only renamed here and `tidy` removes it.
 void set_scratch_aside(FdRef storage) {
   const auto move = [&] {
     return renameat(storage.get(), "work/work", storage.get(), kSpentScratch);
@@ -81,7 +81,8 @@ void save_hidden(FdRef storage, const PathSet& hidden) {
   replace_file(storage, "hidden", encode_hidden(hidden));
 }
 
-// Runs `action` on a folder of the staged tree, whatever mode the workload gave that.
+// Runs `action` on a directory of the staged tree, temporarily adding u+rwx if the workload removed
+// it.
 template <typename Action>
 void with_folder(FdRef root, std::string_view path, const Action& action) {
   const Fd folder = open_own(root, path, kOpenFolder);
@@ -127,7 +128,7 @@ std::optional<StagedTree> StagedTree::open(const std::string& storage) {
 StagedTree StagedTree::prepare(const std::string& storage, const Settings& settings, bool keep,
                                std::vector<std::string>& left_out) {
   std::optional<StagedTree> tree = open(storage);
-  // An empty overlay is as good as a new one, and much quicker.
+  // Reusing an empty overlay is equivalent to creating one, and much faster.
   const bool reusable = tree && tree->host_path_ == settings.host_path &&
                         (keep || (!settings.is_copy && tree->is_untouched()));
   if (reusable) {
@@ -159,7 +160,7 @@ StagedTree StagedTree::prepare(const std::string& storage, const Settings& setti
   return open(storage).value();
 }
 
-// What was hidden stays so: the staged changes were made without a sight of it.
+// Paths that were hidden stay hidden, because the staged changes were made without seeing them.
 void StagedTree::hide_more(const PathSet& hidden) {
   PathSet added;
   std::ranges::set_difference(hidden, hidden_, std::inserter(added, added.end()), PathOrder());
@@ -203,7 +204,7 @@ void StagedTree::settle(const Survey& survey) {
   for (const std::string& path : survey.redundant | std::views::reverse) {
     const std::string name(name_of(path));
     with_folder(staged_, parent_of(path), [&](FdRef folder) {
-      // A folder stays for as long as it holds a change.
+      // rmdir fails, as intended, on a directory that still contains a change.
       if (unlinkat(folder.get(), name.c_str(), 0) == 0 || errno == ENOENT ||
           unlinkat(folder.get(), name.c_str(), AT_REMOVEDIR) == 0) {
         baseline.erase(path);
@@ -255,8 +256,8 @@ DiskSpace StagedTree::space_to_revert(const std::vector<std::string>& paths) con
           taken.inodes - std::min(taken.inodes, freed.inodes)};
 }
 
-// All removals come first, so that their space is free for the host's versions. Those are copied in
-// only where an overlay does not show them by itself.
+// Removals come first, to free space for the host's versions. A host version is copied in only
+// where the overlay's lower layer would not show through.
 void StagedTree::revert(const std::vector<std::string>& paths) {
   if (paths.empty()) return;
   TreeReader real(host());
@@ -306,7 +307,7 @@ void StagedTree::clone_into(FdRef folder, const std::string& name) const {
 void StagedTree::clear() {
   remove_file(storage_, "refs");
   if (is_untouched()) return remove_file(storage_, "baseline");
-  // Without its source it is no tree any more, however far the rest gets.
+  // Removing "source" first invalidates the tree, even if the rest is interrupted.
   remove_file(storage_, "source");
   remove_tree(kCurrentFolder, storage_path_);
 }
@@ -341,7 +342,8 @@ Fd StagedTree::copy_up_folder(std::string_view path) {
     make_folder(parent, name, S_IRWXU);
   });
   Fd folder = open_own(above, name, kOpenFolder);
-  // The sandbox had deleted the folder, and the rest of what the host has there stays deleted.
+  // If the sandbox had deleted the directory, add whiteouts so that the host's entries stay
+  // deleted.
   for (const FolderEntry& entry :
        in_the_way ? TreeReader(host()).list(path) : std::vector<FolderEntry>()) {
     check(mknodat(folder.get(), entry.name.c_str(), S_IFCHR, 0), "restore {}", path);

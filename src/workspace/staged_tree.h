@@ -1,5 +1,5 @@
-// A sandbox's version of one host folder, kept in a storage folder of its own: as an overlay's
-// upper layer, or as a whole copy.
+// A sandbox's version of one host directory, kept in its own storage directory as either an
+// overlay's upper layer or a full copy.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,8 @@
 
 namespace cordon {
 
-// In an image's storage folder: who owns its files while a run has subordinate ids.
+// A file in the storage directory of an image's layer. It lists the owners that the layer's files
+// have during a run with subordinate ids.
 inline constexpr const char* kOwnersFile = "owners";
 
 struct DiskSpace {
@@ -25,14 +26,14 @@ class StagedTree {
     std::string host_path;
     bool is_copy = false;
     PathSet hidden;
-    Owner owner;  // the workload, on the host
+    Owner owner;  // the workload's uid and gid on the host
   };
 
-  // Nothing if `storage` holds no complete tree.
+  // Returns nullopt if `storage` does not contain a complete tree.
   static std::optional<StagedTree> open(const std::string& storage);
 
-  // Continues what `storage` holds if `keep` is set, else starts afresh. Lists in `left_out` what a
-  // new copy could not read.
+  // Reuses the tree in `storage` if `keep` is set, and otherwise starts from the host's. Paths that
+  // a new copy could not read are added to `left_out`.
   static StagedTree prepare(const std::string& storage, const Settings& settings, bool keep,
                             std::vector<std::string>& left_out);
 
@@ -44,30 +45,31 @@ class StagedTree {
   [[nodiscard]] FdRef staged() const { return staged_; }
   [[nodiscard]] FdRef host() const;
 
-  // Clean-up that `prepare` leaves for a moment when nothing waits on it.
+  // Does the clean-up that `prepare` defers to keep it off the start-up path.
   void tidy() const;
 
-  // True for an overlay that nothing has written to, which takes no comparing.
+  // True for an overlay with an empty upper layer, which needs no comparison with the host.
   [[nodiscard]] bool is_untouched() const;
 
   [[nodiscard]] Survey look(const RunStart* run) const;
-  // Records what the changes are based on, and drops what is no change. No run may be going on.
+  // Saves the survey's baselines and removes redundant entries. The sandbox must not be running.
   void settle(const Survey& survey);
-  // Forgets records that a power cut has made unreadable. The changes then count as doubtful.
+  // Resets the baselines if a power cut has corrupted them. Changes to paths that exist on the host
+  // are then conflicts.
   void drop_torn_records();
-  // Makes `paths`, which are changes in path order, the host's again. A folder that holds other
-  // changes stays.
+  // Restores the host's version of `paths`, which must be changed paths in path order. A directory
+  // that contains other changes is kept.
   void revert(const std::vector<std::string>& paths);
-  // What that takes beyond what it frees.
+  // The disk space that `revert` needs, net of what it frees.
   [[nodiscard]] DiskSpace space_to_revert(const std::vector<std::string>& paths) const;
-  // Makes `name` in `folder` a storage folder with the same content.
+  // Copies this tree's storage to `name` in `directory`.
   void clone_into(FdRef folder, const std::string& name) const;
-  // Drops all that is staged.
+  // Discards everything that is staged.
   void clear();
 
-  // The sandbox's version of a regular file, which on an overlay may be the host's.
+  // Reads a regular file as the sandbox sees it. On an overlay, that may be the host's file.
   [[nodiscard]] std::optional<std::string> read(const std::string& path, size_t limit) const;
-  // Replaces such a file, and keeps its time.
+  // Replaces the content of a file that the sandbox sees, keeping its mtime.
   void write(const std::string& path, std::string_view content);
 
  private:
@@ -86,7 +88,8 @@ class StagedTree {
   mutable Fd host_;
 };
 
-// Makes a tree that a workload wrote belong to another host id.
+// Recursively changes the owner of a tree that a workload wrote, unless its root already has that
+// owner.
 void hand_over(FdRef tree, Owner owner);
 
 }  // namespace cordon

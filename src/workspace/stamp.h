@@ -1,4 +1,4 @@
-// What a look at a file says about its version, without reading it.
+// Identifies a version of a file from its stat data, without reading it.
 #pragma once
 
 #include <cstdint>
@@ -9,26 +9,28 @@
 
 namespace cordon {
 
-// Set-id bits never leave a sandbox, so they are never a difference either.
+// The setuid and setgid bits are never applied to the host, so comparisons ignore them too.
 inline constexpr mode_t kCarriedBits = ACCESSPERMS | S_ISVTX;
 
 struct Stamp {
-  uint32_t mode = 0;  // 0: there is nothing
+  uint32_t mode = 0;  // 0 if the path does not exist
   uint64_t size = 0;
   uint64_t inode = 0;
   int64_t modified = 0;
   int64_t changed = 0;
 
-  // A folder's times and size follow its entries, which are judged one by one.
+  // A directory's stamp is only its mode: its times and size depend on its entries, which are
+  // compared separately.
   static Stamp of(const std::optional<Stat>& status) {
     if (!status) return {};
     if (S_ISDIR(status->st_mode)) return {status->st_mode & (S_IFMT | kCarriedBits)};
-    // Some programs give files times that 64 bits of nanoseconds cannot hold.
+    // Some programs set timestamps that overflow 64 bits of nanoseconds.
     const auto bounded = [](const timespec& time) {
       constexpr time_t kFarthest = 9'000'000'000;
       return time.tv_sec > kFarthest || time.tv_sec < -kFarthest ? 0 : nanoseconds(time);
     };
-    // Reading a file that its owner may not read takes a change of mode, and so of this time.
+    // Cordon must chmod a file without u+r in order to read it, which updates the ctime. Use the
+    // mtime for such files.
     const int64_t changed =
         (status->st_mode & S_IRUSR) != 0 ? bounded(status->st_ctim) : bounded(status->st_mtim);
     return {status->st_mode, static_cast<uint64_t>(status->st_size), status->st_ino,

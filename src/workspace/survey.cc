@@ -15,8 +15,8 @@
 namespace cordon {
 namespace {
 
-// Fingerprints spare a conflict where the host rewrote a file with the same content. Past this
-// much reading for one run, such a file is a conflict.
+// Fingerprints avoid a conflict when the host rewrites a file with the same content. At most this
+// many bytes are hashed for each run; for the remaining files, such a rewrite is a conflict.
 constexpr int64_t kFingerprintBudget = 256 << 20;
 constexpr int64_t kCostOfAFile = 32 << 10;
 
@@ -28,7 +28,8 @@ class Surveyor {
   Survey run() {
     holdings_ = input_.is_copy ? scan_copy(input_.staged, input_.hidden, old_)
                                : scan_upper(input_.staged, input_.hidden);
-    // Judging a folder may add its entries, which come later in the order.
+    // Comparing a directory can insert its entries into the map. They sort later, so this loop
+    // visits them.
     for (const auto& [path, held] : holdings_) judge(path, held);
     add_missing_folders();
     if (input_.is_copy) result_.baseline.merge(old_);
@@ -63,8 +64,8 @@ class Surveyor {
 
   Record find_record(const std::string& path, const Stamp& staged, const Stamp& now) {
     if (const auto known = old_.find(path); known != old_.end()) return known->second;
-    // A copy has a record of all that it was made from, and a folder deleted in an earlier run took
-    // with it all that it held then. So whatever the host has here is new.
+    // A copy has a record for every path that it was made from, and so does a directory deleted in
+    // an earlier run. A host path without a record is therefore new.
     if (input_.is_copy || input_.run == nullptr || was_covered(parent_of(path))) return {};
     Record record{.base = now};
     if (now.exists() &&
@@ -91,9 +92,9 @@ class Surveyor {
     return nanoseconds(time) >= input_.run->time;
   }
 
-  // What is in a folder keeps its old times when that is renamed. The rename shows as a new change
-  // time on the folder and a new time on its parent. Work inside the folder gives it such a time
-  // too, with an equal time of modification; that counts only where the sandbox has deleted it all.
+  // Renaming a directory does not update the timestamps of its contents. It updates the directory's
+  // ctime and its parent's mtime. Creating or removing entries also updates the ctime, but sets an
+  // equal mtime; that case counts only if the sandbox deleted the whole directory.
   bool may_have_been_moved_in(std::string_view folder, bool is_deletion) {
     if (folder.empty()) return false;
     const std::string key = (is_deletion ? "-" : "+") + std::string(folder);
@@ -116,7 +117,8 @@ class Surveyor {
     return false;
   }
 
-  // Nothing records what the host had at the start, so this goes by traces.
+  // Whether the host may have deleted `path` during the run. There is no listing from the start of
+  // the run, so this infers it from the parent's ctime, git's index and the overlay's origin xattr.
   bool may_have_been_deleted(const std::string& path) {
     std::string_view folder = parent_of(path);
     std::optional<Stat> status = host_.stat(folder);
@@ -163,7 +165,7 @@ class Surveyor {
            same_bytes(staged_.open(path), host_.open(path));
   }
 
-  // The host has moved on, and the sandbox's version is still the one that it began with.
+  // Whether the sandbox's version still matches the base, although the host's has changed.
   bool is_back_at_base(const std::string& path, const Stamp& staged, const Record& record) {
     if (record.base_fingerprint.empty() || record.doubt || !staged.is_file()) return false;
     const bool alike =
@@ -175,7 +177,8 @@ class Surveyor {
     return input_.is_git_folder || ("/" + path).find("/.git/") != std::string::npos;
   }
 
-  // A file that was changed and changed back keeps its newer time, or builds would go stale.
+  // A file that was changed and then changed back stays in the upper layer with its newer mtime;
+  // otherwise build tools would take outputs of the intermediate version for current.
   void note_repeat(const std::string& path, const Held& held, bool redundant) {
     const auto parent = holdings_.find(parent_of(path));
     if (input_.is_copy || held.replaces || (parent != holdings_.end() && parent->second.replaces)) {
@@ -233,7 +236,8 @@ class Surveyor {
     return next != anchors_->end() && is_within(*next, folder);
   }
 
-  // A change may lie in a folder that the sandbox left alone and the host has since removed.
+  // Adds a change for each parent directory that the sandbox left unchanged but the host has since
+  // removed.
   void add_missing_folders() {
     std::vector<Change>& changes = result_.changes;
     PathSet checked;

@@ -1,4 +1,4 @@
-// Compares what a sandbox holds with the host's tree, and with the versions that it was based on.
+// Compares a sandbox's staged tree with the host's tree and with the baseline.
 #pragma once
 
 #include <optional>
@@ -9,11 +9,11 @@
 
 namespace cordon {
 
-// A run whose changes the baseline does not cover yet.
+// The start of a run whose changes are not in the baseline yet.
 struct RunStart {
   int64_t time = 0;
-  // Git's index as it was then, by its path in the tree. Git replaces the file rather than writing
-  // it, so a descriptor keeps the old content.
+  // Git's index files at the start of the run, keyed by path in the tree. Git replaces the index by
+  // rename, so an open descriptor keeps the old content.
   std::map<std::string, Fd, PathOrder> indexes;
 };
 
@@ -31,14 +31,15 @@ struct Survey {
   std::vector<Change> changes;  // in path order
   std::vector<RefChange> refs;
   RefBaseline ref_baseline;
-  Baseline baseline;  // brought up to date
-  // Overlay entries that only repeat the host's, or a version that the host has left behind.
+  Baseline baseline;  // updated to cover this survey
+  // Upper-layer entries that can be removed, because they match the host's current version or the
+  // base version.
   std::vector<std::string> redundant;
   PathSet spare_folders;
-  bool holds_repeats = false;  // some remain, for their times
+  bool holds_repeats = false;  // some such entries are kept, to preserve their mtimes
 };
 
-// Writes nothing.
+// Does not modify either tree or the stored baseline.
 Survey survey(const SurveyInput& input, Baseline baseline);
 
 }  // namespace cordon

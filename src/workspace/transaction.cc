@@ -27,7 +27,7 @@ void rename_to_free_name(FdRef folder, const std::string& from, const std::strin
                          std::string_view subject) {
   if (renameat2(folder.get(), from.c_str(), folder.get(), to.c_str(), RENAME_NOREPLACE) == 0)
     return;
-  // NFS lacks the flag.
+  // NFS rejects RENAME_NOREPLACE with EINVAL.
   if (errno == EINVAL && !stat_entry(folder, to) &&
       renameat(folder.get(), from.c_str(), folder.get(), to.c_str()) == 0) {
     return;
@@ -52,7 +52,8 @@ class Transaction {
     flush();
     for (const Spot& lock : journal_.locks) take_lock(lock);
     work.verify();
-    // Afresh, in case a folder was moved or removed while its new files were being built.
+    // Reopen the directories, in case one was moved or removed while its new files were being
+    // built.
     for (size_t root = 0; root < roots_.size(); ++root) trees_[root] = TreeReader(roots_[root]);
     size_t ready = 0;
     each_step([&](const Place& at) {
@@ -68,7 +69,7 @@ class Transaction {
     swap_forward();
   }
 
-  // After a crash the user may have gone on working. What they changed since stays as they left it.
+  // The user may have kept working after the crash, so steps whose paths have changed are skipped.
   void resume() {
     each_step([&](const Place& at) {
       const bool waiting = at.step.places ? has(at, at.fresh) : has(at, at.name);
@@ -98,7 +99,8 @@ class Transaction {
         if (has(at, at.aside)) rename_to_free_name(at.folder, at.aside, at.name, at.step.spot.path);
       });
       flush();
-      // Only now may the new versions go: until here, a missing one meant that it was in place.
+      // Change phase before deleting the new versions: in the later phases, recovery takes a
+      // missing ".new" file to mean that it was renamed into place.
       enter(kPreparing);
     }
     each_step([&](const Place& at) { remove_tree(at.folder, at.fresh); });
@@ -117,7 +119,7 @@ class Transaction {
     std::string aside;
   };
 
-  // Passes over a step whose folder has vanished.
+  // Skips steps whose parent directory no longer exists.
   template <typename Action>
   void each_step(const Action& action) {
     for (size_t index = 0; index < journal_.steps.size(); ++index) {
@@ -130,8 +132,8 @@ class Transaction {
     }
   }
 
-  // For tidying that can never succeed. What may work later, as on a full disk, is left to
-  // recovery.
+  // Turns permanent clean-up errors into warnings. Errors that may go away, such as ENOSPC, are
+  // rethrown so that recovery retries.
   template <typename Action>
   void tolerate(const Action& action) {
     try {
@@ -147,7 +149,7 @@ class Transaction {
     return stat_entry(at.folder, name).has_value();
   }
 
-  // Renaming one link to a file gives all its links a new change time.
+  // Renaming one hard link updates the ctime of all of them, so `after_renames` ignores the ctime.
   static bool is_as_expected(const Place& at, bool after_renames = false) {
     Stamp now = Stamp::of(stat_entry(at.folder, at.name));
     if (after_renames) now.changed = at.step.old.changed;
@@ -163,7 +165,8 @@ class Transaction {
       }
       if (at.step.places) rename_to_free_name(at.folder, at.fresh, at.name, at.step.spot.path);
     });
-    // Copies take space, so they are made while running out of it can still undo everything.
+    // Old versions on another file system must be copied. Do that before the commit point, while
+    // ENOSPC can still roll everything back.
     const dev_t own_device = stat_of(folder_).st_dev;
     each_step([&](const Place& at) {
       if (has(at, at.aside) && stat_of(at.folder).st_dev != own_device) copy_old(at);
@@ -181,7 +184,7 @@ class Transaction {
     move_tree(folder_, "part", old_name(at));
   }
 
-  // Moving a folder to another parent needs the right to write it.
+  // Renaming a directory to a different parent needs write permission on the directory itself.
   void move_tree(FdRef from, const std::string& name, const std::string& target) {
     const auto move = [&] {
       return renameat(from.get(), name.c_str(), folder_.get(), target.c_str());
@@ -213,12 +216,13 @@ class Transaction {
     }
   }
 
-  // A lock is a link that names its transaction, so making and signing it are one step.
+  // The lock is a symlink whose target names the transaction, so taking it and recording its owner
+  // is atomic.
   void take_lock(const Spot& lock) {
     const Fd& folder = trees_.at(lock.root).folder(parent_of(lock.path));
     if (!folder) return;
     const std::string name(name_of(lock.path));
-    // An editor's `git status` holds the index's lock for a moment now and then.
+    // Retry, because editors run `git status` periodically, which briefly takes index.lock.
     constexpr int kAttempts = 100;
     for (int attempt = 1; symlinkat(lock_text().c_str(), folder.get(), name.c_str()) < 0;
          ++attempt) {

@@ -24,18 +24,20 @@ struct Spot {
   std::string path;
 };
 
-// Replaces, adds or removes one file, or one folder with all in it.
+// Replaces, adds or removes one file, or one directory with its contents.
 struct Step {
   Spot spot;
-  Stamp old;            // what must be there now
-  bool places = false;  // whether something new goes there
+  Stamp old;  // the version that must be on the host now
+  bool places = false;  // false for a removal
+  // Undo skips this step. Set for git objects, which later commits may depend on.
   bool is_permanent =
-      false;  // undo leaves it: a git object, which later work may have come to need
+      false;
+  // Undo skips this step if the file has changed since. Set for reflogs and similar git files.
   bool yields =
-      false;  // undo leaves it if it has changed since: a reflog, or another note of git's
+      false;
 };
 
-// A folder whose mode changes, or that must be made writable meanwhile.
+// A directory whose mode changes, or that must be writable during the transaction.
 struct ModeStep {
   Spot spot;
   uint32_t before = 0;
@@ -62,12 +64,13 @@ class HostMoved : public std::runtime_error {
 struct TransactionWork {
   // Builds the new version for step `index` as `name` in `folder`.
   std::function<void(size_t index, FdRef folder, const std::string& name)> build;
-  // The last look before the renames, with the locks held. Throws to call it off.
+  // The final check before the renames, called with git's locks held. Throws to abort.
   std::function<void()> verify;
 };
 
-// `folder` is an empty folder for the journal and, as "old/INDEX", the replaced versions. On a
-// throw the trees are as they were, or `recover` will make them so. Returns warnings.
+// `directory` must be empty. It receives the journal and, as "old/INDEX", the replaced versions.
+// After an exception, either the trees are unchanged or recover_transaction must be called. Returns
+// warnings.
 std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
                                          const TransactionWork& work);
 
@@ -76,13 +79,13 @@ struct Recovery {
   Journal journal;
   std::vector<std::string> warnings;
 };
-// Completes or rolls back whatever a crash left in `folder`. Safe to repeat.
+// Completes or rolls back the interrupted transaction in `directory`. Idempotent.
 Recovery recover_transaction(FdRef folder);
 
 // The journal of a finished transaction.
 std::optional<Journal> read_journal(FdRef folder);
 
-// Makes sure that the folders which `journal` renames in can be written, by adding mode steps.
+// Adds mode steps so that every directory in which `journal` renames is writable.
 void open_up_folders(Journal& journal);
 
 }  // namespace cordon

@@ -43,7 +43,7 @@ Fd TreeReader::open(std::string_view path) {
   if (found.is_link()) {
     return make_memory_file(read_link(open_own(folder_, name, O_PATH | O_NOFOLLOW), ""));
   }
-  // Non-blocking, in case a live workload has just put a FIFO there.
+  // O_NONBLOCK, in case a running workload has just replaced the file with a FIFO.
   Fd file = found.is_file() ? open_own(folder_, name, O_RDONLY | O_NONBLOCK | O_NOCTTY) : Fd();
   if (!file || !S_ISREG(stat_of(file).st_mode)) fail("{} changed while it was being read", path);
   return file;

@@ -1,4 +1,5 @@
-// Reads a tree by relative path, never through a link. Paths in order are cheap.
+// Reads a tree by relative path without following symlinks. The last directory is cached, so access
+// in path order is cheap.
 #pragma once
 
 #include <optional>
@@ -16,13 +17,14 @@ class TreeReader {
   std::optional<Stat> stat(std::string_view path);
   Stamp stamp(std::string_view path) { return Stamp::of(stat(path)); }
 
-  // Empty if `path` is no folder. Valid until the next call.
+  // Returns an empty Fd if `path` is not a directory. The reference is valid until the next call.
   const Fd& folder(std::string_view path);
   std::vector<FolderEntry> list(std::string_view path);
 
-  // A regular file, or for a link a file in memory with its text. Throws for anything else.
+  // Opens a regular file. For a symlink, returns a memfd that contains its target. Throws for other
+  // types.
   Fd open(std::string_view path);
-  // Nothing unless it is a regular file of at most `limit` bytes.
+  // Returns nullopt unless `path` is a regular file of at most `limit` bytes.
   std::optional<std::string> read(std::string_view path, size_t limit);
 
  private:
@@ -33,7 +35,7 @@ class TreeReader {
 
 bool same_bytes(FdRef left, FdRef right);
 
-// A 128-bit hash that tells versions of a file apart. It is not proof against forgery.
+// A 128-bit non-cryptographic hash, for telling versions of a file apart.
 std::string fingerprint(FdRef file);
 std::string fingerprint_of(std::string_view bytes);
 

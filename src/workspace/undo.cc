@@ -54,7 +54,7 @@ class Undoer {
       const Step& step = applied_.steps[index];
       const Stamp now = trees_.at(step.spot.root).stamp(step.spot.path);
       const bool restores = stat_entry(record_, fmt::format("old/{}", index)).has_value();
-      // Without its old version, a step is one that a recovery left out.
+      // If the old version was not saved, recovery skipped this step, so there is nothing to undo.
       if (step.is_permanent || restores != step.old.exists() || (!restores && !now.exists()))
         continue;
       std::vector<std::string> edited;
@@ -72,7 +72,8 @@ class Undoer {
     return journal;
   }
 
-  // A file that takes another's place is newer than anything built from that one.
+  // A restored file that replaces another gets a current mtime, so that build tools rebuild from
+  // it.
   void build(size_t index, FdRef folder, const std::string& name) {
     const bool replaces = applied_.steps[sources_[index]].places;
     const auto choose = [&](FdRef, const std::string& path, const Stat& status) {
@@ -107,7 +108,8 @@ std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool
                                     const Progress& progress) {
   Undoer undoer(ledger, applied);
   try {
-    // The stamps come first, so an edit is seen either here or by the transaction.
+    // Take the stamps before comparing content, so that either find_edits or the transaction sees a
+    // concurrent edit.
     Journal journal = undoer.plan();
     if (auto edited = force ? std::vector<std::string>() : undoer.find_edits(); !edited.empty())
       return edited;

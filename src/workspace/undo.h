@@ -1,4 +1,4 @@
-// Takes an apply back, in a transaction of the same kind.
+// Reverses an apply, using another transaction.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace cordon {
 
-// Returns the paths that were edited since `applied`; nothing is written if there are any. With
-// `force` they are overwritten, and kept in the undo's own record.
+// Returns the paths edited since `applied`; if there are any, nothing is written. With `force` they
+// are overwritten instead, and the edited versions are kept in the undo's transaction directory.
 std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool force,
                                     const Progress& progress);
 

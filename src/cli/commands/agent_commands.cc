@@ -22,7 +22,7 @@ namespace {
 
 constexpr const char* kKeyVariable = "CORDON_API_KEY";
 
-// A policy that cannot work is refused now, and not at a model's first call.
+// Rejects an unusable policy at start-up, rather than at the agent's first call.
 void try_out(RunRequest& request) {
   const Plan plan = explain_sandbox(request);
   for (const std::string& notice : plan.notices) say(notice);

@@ -15,7 +15,7 @@
 namespace cordon {
 namespace {
 
-// Asks about each file in turn. An answer holds only for the two versions that were shown.
+// Prompts for each file. An answer applies only to the exact versions that were shown.
 void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   const ChangeSet set = sandbox.changes();
   const PathFilter filter(request.paths, sandbox.workspace());
@@ -49,7 +49,7 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   request.accepts_git =
       took_all && (git.empty() || agrees(fmt::format("apply {}?", join_words(git, "; "))));
 
-  // A new folder is not asked about, and comes only with something in it.
+  // There is no prompt for a new directory; it is created only if something inside it is accepted.
   std::map<std::string, Change> chosen;
   for (size_t index = 0; index < set.changes.size(); ++index) {
     const Change& change = set.changes[index];

@@ -1,4 +1,4 @@
-// The commands that decide on a running sandbox's network.
+// The commands that control a running sandbox's network access: approve, deny and allow.
 #include <algorithm>
 
 #include "cli/commands.h"
@@ -19,7 +19,7 @@ void decide(const SandboxRequest& waiting, bool is_yes, bool is_lasting) {
                   waiting.sandbox.text(), is_lasting ? "until it stops" : "this once"));
 }
 
-// One that has gone meanwhile must not keep the others from an answer.
+// Continues after an error, so that one expired request does not leave the others unanswered.
 int decide_each(const std::vector<SandboxRequest>& all,
                 const std::function<void(const SandboxRequest&)>& decide_it) {
   int status = 0;

@@ -14,14 +14,16 @@
 namespace cordon {
 namespace {
 
-// Each of these prints one form, and adds to `notes` what that form cannot say.
+// Each function below prints one output format, and adds to `notes` what that format cannot
+// express.
 using Notes = std::vector<std::string>;
 
 void print_patch(Versions& versions, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
     const Change& change = *item.change;
     if (!item.folded.empty()) continue;
-    // `git apply` refuses a whole patch that touches ".git", but a person must see a new hook.
+    // `git apply` rejects the whole patch if it touches ".git", so such files are printed only on a
+    // terminal, where a reviewer needs to see a new hook.
     const bool is_applicable =
         change.git == GitRole::none && lower_case(name_of(change.path)) != ".git";
     if (!is_applicable && (!output_is_terminal() || !change.after.exists())) continue;
@@ -71,7 +73,7 @@ void print_names(Versions& /*versions*/, const std::vector<Item>& items, Notes& 
   for (const Item& item : items) print(fmt::format("{}\t{}\n", item.status(), item.label()));
 }
 
-// A folder's remark stands for what is in it.
+// A remark on a directory is not repeated for its contents.
 void add_remarks(const ChangeSet& set, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
     if (!item.folded.empty())

@@ -39,7 +39,7 @@ std::string describe(const std::vector<BackendFinding>& backends) {
   return text;
 }
 
-// A policy that cannot be read is no fault of the machine's.
+// An invalid policy is not a problem with the host, so warn and use the defaults.
 Policy settings() {
   try {
     return load_policy({}).policy;

@@ -1,4 +1,4 @@
-// The commands that say how sandboxes are.
+// The commands that show the state of sandboxes: ls and inspect.
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/log_text.h"

@@ -1,4 +1,4 @@
-// The commands that work in a running sandbox, or end it.
+// The commands that act on a running sandbox: exec, cp and stop.
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -32,7 +32,7 @@ void add_variable(const std::string& text, std::vector<std::string>& variables) 
   }
 }
 
-// As with scp, a colon after a slash is part of a host's path.
+// As with scp, a colon after a slash is part of a host path.
 CopyEnd copy_end(const std::string& word) {
   const size_t colon = word.find(':');
   if (colon == std::string::npos || word.find('/') < colon) return {std::nullopt, word};

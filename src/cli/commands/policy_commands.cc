@@ -76,7 +76,8 @@ int trust_command(const Arguments& arguments) {
   const std::optional<ProjectPolicy> project = find_project_policy(place);
   if (!project)
     fail("{} has no {}; `cordon init` writes one", place.workspace.path, kProjectPolicyName);
-  // A limit is listed too, as it may loosen one in the user's settings.
+  // Compare with the strictest policy so that limits are listed too: they may loosen the user's own
+  // settings.
   const Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
   for (const Assignment& each : parse_policy_file(project->content, project->path).assignments) {
     if (needs_no_trust(each, strict)) continue;

@@ -1,4 +1,4 @@
-// The commands that start a sandbox, and the one that says how they would.
+// The commands that start a sandbox (run, create and learn), and explain, which shows the plan.
 #include <unistd.h>
 
 #include <cstdio>
@@ -18,8 +18,8 @@
 namespace cordon {
 namespace {
 
-// Its place is fixed before the run, so that nothing the workload does can redirect it, and the
-// file is made after, so that no empty one shows up in the workspace.
+// The --report file. Its directory is opened before the run, so that the workload cannot redirect
+// the write. The file is created afterwards, so that no empty report appears in the workspace.
 class ReportFile {
  public:
   ReportFile(const std::string& written, const Place& place) : written_(written) {
@@ -58,7 +58,8 @@ class ReportFile {
   std::string name_;
 };
 
-// A failure to start is reported too.
+// The options and --report handling shared by run, create and learn. A failure to start also writes
+// a report.
 class Launch {
  public:
   explicit Launch(Parser& parser) {
@@ -152,7 +153,8 @@ int learn_command(const Arguments& arguments) {
     }
     loaded.discarded = !loaded.name;
     loaded.keeps_footprint = loaded.policy.trace = true;
-    // A name then gets as far as its port, and is refused there at once.
+    // With --ask and a zero timeout, names resolve and connections are refused at once, so the port
+    // is recorded too.
     NetworkPolicy& network = loaded.policy.network;
     if (network.mode != NetworkMode::none && !std::exchange(network.ask, true))
       network.ask_timeout = {};

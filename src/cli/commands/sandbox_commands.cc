@@ -1,4 +1,4 @@
-// The commands about sandboxes as wholes: branching and removing them.
+// The commands that manage whole sandboxes: checkpoint, rollback, fork, move, rm and gc.
 #include <algorithm>
 
 #include "cli/commands.h"
@@ -25,7 +25,8 @@ Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view
   return words;
 }
 
-// A run is someone's work in progress, and stays refused.
+// Stops only a detached sandbox. A foreground `cordon run` is someone's work in progress, so
+// removing it is still refused.
 void stop_for_removal(const Sandbox& sandbox, bool force) {
   std::unique_ptr<LiveSandbox> live;
   try {

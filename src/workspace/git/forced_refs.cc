@@ -15,7 +15,8 @@ bool is_branch_or_head(const RefChange& ref) {
 
 bool would_drop_host_value(const RefChange& ref) {
   if (ref.conflict == Conflict::none || ref.before.empty()) return false;
-  if (ref.name == "HEAD" && !is_object_id(ref.before)) return false;  // its branch stays
+  // The branch that HEAD names is unaffected.
+  if (ref.name == "HEAD" && !is_object_id(ref.before)) return false;
   const bool is_fast_forward = is_branch_or_head(ref) && ref.rests_on.contains(ref.before);
   return !is_fast_forward;
 }

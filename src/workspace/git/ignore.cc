@@ -36,14 +36,14 @@ const std::vector<GitIgnore::Rule>& GitIgnore::rules_in(std::string_view folder)
     if (rule.negates) line.remove_prefix(1);
     if (rule.folders_only) line.remove_suffix(1);
     rule.anchored = line.find('/') != std::string_view::npos;
-    // For git, "a/**" is all that is in the folder, and not the folder itself.
+    // In git, "a/**" matches everything inside "a", but not "a" itself.
     rule.pattern = std::string(line) + (line.ends_with("/**") ? "/*" : "");
     rules.push_back(std::move(rule));
   }
   return rules;
 }
 
-// The nearest file decides, and in it the last rule that matches.
+// The nearest ignore file with a matching rule decides, and within it the last match wins.
 bool GitIgnore::is_ignored(std::string_view path, bool is_folder) {
   for (std::string_view folder = parent_of(path);; folder = parent_of(folder)) {
     for (const Rule& rule : rules_in(folder) | std::views::reverse) {

@@ -1,5 +1,5 @@
-// What git ignores, by the host's ignore files. The sandbox's own do not count, or a workload could
-// keep a change out of the review by ignoring it.
+// Evaluates git's ignore rules, using only the host's ignore files. Otherwise a workload could keep
+// a change out of the review by adding it to .gitignore.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@ class GitIgnore {
  public:
   explicit GitIgnore(FdRef work_tree) : tree_(work_tree) {}
 
-  // The length of the outermost part of `path` that is ignored; 0 if none is.
+  // The length of the shortest prefix of `path` that is ignored, or 0 if none is.
   size_t ignored_part(std::string_view path, bool is_folder);
 
  private:

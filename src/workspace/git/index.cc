@@ -33,7 +33,7 @@ class Cursor {
     return value;
   }
 
-  // Git's own encoding: each further byte also adds one.
+  // Git's offset varint, in which each continuation byte also adds one.
   size_t variable_number() {
     uint32_t byte = number(1);
     size_t value = byte & 0x7f;
@@ -96,7 +96,7 @@ GitIndex parse_with(std::string_view bytes, size_t hash_bytes) {
 
 }  // namespace
 
-// The file does not say which hash it uses, but only the right length makes it add up.
+// The index does not record its hash algorithm, but it parses only with the right hash length.
 std::optional<GitIndex> GitIndex::parse(std::string_view bytes) {
   for (const size_t hash_bytes : {kSha1Bytes, kSha256Bytes}) {
     try {
@@ -125,7 +125,7 @@ std::string GitIndex::serialize() const {
     bytes.append(8 - (bytes.size() - start) % 8, '\0');
   }
   for (const Extension& extension : extensions) {
-    // These two hold offsets into the file, and git does without them.
+    // These extensions contain file offsets, which would now be wrong. Both are optional.
     if (extension.name == "EOIE" || extension.name == "IEOT") continue;
     bytes += extension.name;
     put(bytes, extension.content.size(), 4);
@@ -155,7 +155,7 @@ std::string GitIndex::meaning() const {
     encode(staged, entry.extended_flags);
     encode(staged, entry.path);
   }
-  // An extension with a capital first letter is a cache.
+  // Extensions whose names start with a capital letter are optional caches.
   for (const Extension& extension : extensions) {
     if (extension.name.front() > 'Z') staged += extension.name + extension.content;
   }

@@ -33,23 +33,23 @@ struct GitIndex {
   std::vector<Entry> entries;
   std::vector<Extension> extensions;
 
-  // Nothing if it is not an index.
+  // Returns nullopt if `bytes` is not a valid index.
   static std::optional<GitIndex> parse(std::string_view bytes);
   [[nodiscard]] std::string serialize() const;
 
-  // Whether it stages the same content at that path.
+  // Whether this index has an entry with the same path and object id.
   [[nodiscard]] bool has(const Entry& entry) const;
-  // Whether most entries are in a second file.
+  // Whether this is a split index, which keeps most entries in a shared file.
   [[nodiscard]] bool is_split() const;
-  // A fingerprint of what is staged, which a refresh of the cached stat data leaves as it is.
+  // A fingerprint of what is staged. Refreshing the cached stat data does not change it.
   [[nodiscard]] std::string meaning() const;
 };
 
-// A fingerprint of a file or link; for an index, of its meaning.
+// Fingerprints a file or symlink. For an index, uses GitIndex::staged_fingerprint.
 std::string fingerprint_version(TreeReader& tree, const std::string& path, bool is_index);
 
-// Whether a path's name and place are those of an index: in a git folder, or alone if `path` is
-// relative to one.
+// Whether `path` is a file named "index" beneath a git directory. `within_git_directory` means that
+// `path` is already relative to one.
 bool is_index_path(std::string_view path, bool within_git_folder);
 
 }  // namespace cordon

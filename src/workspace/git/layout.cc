@@ -11,7 +11,8 @@ std::optional<GitPlace> GitLayout::place_of(const Change& change) {
     top = std::string_view(path).substr(0, at + 4);
     if (top == path && !change.before.is_folder() && !change.after.is_folder()) return std::nullopt;
   }
-  // A submodule's name may hold slashes, so the innermost git folder is found by its content.
+  // A submodule's name may contain slashes, so the innermost git directory is recognised by its
+  // contents.
   std::string_view folder = top;
   const std::string_view below = relative_to(path, top);
   if (below.starts_with("modules/") || below.starts_with("worktrees/")) {

@@ -1,5 +1,5 @@
-// Where git keeps its own files in a staged tree: in ".git", and beneath it for each submodule and
-// each linked work tree.
+// Finds the git directory that a path in a staged tree belongs to: ".git", or one beneath it for a
+// submodule or linked work tree.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ namespace cordon {
 
 struct GitPlace {
   std::string folder;  // the git folder, relative to the tree
-  std::string inner;   // the path within that
+  std::string inner;  // relative to the git directory
 };
 
 class GitLayout {
@@ -20,7 +20,7 @@ class GitLayout {
   explicit GitLayout(const StagedTree& tree)
       : tree_(tree), host_(tree.host()), staged_(tree.staged()) {}
 
-  // Nothing for a change in a work tree, which a file named ".git" is too.
+  // Returns nullopt for a work tree path. A non-directory named ".git" counts as a work tree path.
   std::optional<GitPlace> place_of(const Change& change);
 
  private:

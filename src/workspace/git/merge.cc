@@ -13,7 +13,7 @@ namespace {
 constexpr auto kNotes = std::to_array<std::string_view>(
     {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
 
-// Locks, half-written objects, and caches that describe the sandbox's own set of packs.
+// Lock files, temporary objects, and caches that are valid only for the sandbox's set of packs.
 bool is_scratch(std::string_view inner) {
   const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
                         inner.starts_with("objects/pack/multi-pack-index");
@@ -67,8 +67,8 @@ class Merger {
  private:
   struct Kept {
     Change change;
-    bool is_note = false;  // it matters only beside some other change
-    std::string log_of;    // for a deleted reflog: its reference
+    bool is_note = false;  // dropped unless something else in git has changed
+    std::string log_of;  // for a deleted reflog, the path of its ref
   };
 
   void sort_out(Change change, std::vector<Kept>& kept) {
@@ -105,7 +105,7 @@ class Merger {
   }
 
   void sort_out_note(Change change, const GitPlace& place, std::vector<Kept>& kept) {
-    // The list of stashes exists nowhere but in its log.
+    // The stash's reflog is the only list of stashes, so it is treated as real data.
     if (place.inner == "logs/refs/stash") return kept.push_back({std::move(change)});
     if (change.before.is_folder()) return;
     if (change.after.is_folder()) {
@@ -115,7 +115,7 @@ class Merger {
       }
       change.conflict = Conflict::none;
     }
-    // A reflog only grows, so that the host can still find what the sandbox has rewritten.
+    // Never shrink a reflog, so that the host can still find commits that the sandbox rewrote.
     const bool shrinks = change.after.is_file() && change.after.size < change.before.size &&
                          is_within(place.inner, "logs");
     if (change.conflict != Conflict::none || shrinks) return;
@@ -125,7 +125,7 @@ class Merger {
     kept.push_back({std::move(change), true, std::move(log_of)});
   }
 
-  // Whether the host has this repository, and the sandbox still does.
+  // Whether the host has this repository and the sandbox has not deleted it.
   bool is_shared(const std::string& folder) {
     const auto [known, is_new] = shared_.try_emplace(folder);
     if (is_new)
@@ -144,7 +144,7 @@ class Merger {
     for (const Refs* side : {&ours, &theirs}) {
       if (!touched.packed) break;
       for (const auto& [name, value] : side->packed()) {
-        // A file of its own that the sandbox left alone outranks the list.
+        // A loose ref overrides packed-refs. Changed loose refs are already in `names`.
         if (!tree_.read(join(folder, name), 4096)) names.insert(name);
       }
     }
@@ -161,7 +161,7 @@ class Merger {
       if (const auto known = old_.find(path); known != old_.end() && *after != before) {
         record = known->second;
       } else if (*after != before && old_.contains(list) && !touched.ref_files.contains(name)) {
-        record = {};  // the sandbox's own list is older than this reference
+        record = {};  // the host created this ref after the sandbox rewrote packed-refs
       } else if (*after != before) {
         record.doubt = host_moved(path) ||
                        (!before.empty() && !host_.stamp(path).exists() && host_moved(list));
@@ -173,7 +173,8 @@ class Merger {
     check_checkout(folder, ours, theirs);
   }
 
-  // The index and the work tree go with HEAD, so what the host had checked out must still be so.
+  // The sandbox's index and work tree are relative to HEAD, so it is a conflict if the host's
+  // checkout has changed.
   void check_checkout(const std::string& folder, const Refs& ours, const Refs& theirs) {
     const std::string head = theirs.value_of("HEAD").value_or("");
     const std::string branch = head.starts_with("ref: ") ? head.substr(5) : "HEAD";
@@ -219,7 +220,7 @@ class Merger {
     survey_.refs.push_back(std::move(ref));
   }
 
-  // Whether a file may no longer be the one that the sandbox read.
+  // Whether the host's file may have changed since the sandbox read it.
   bool host_moved(const std::string& path) {
     const Stamp now = host_.stamp(path);
     if (const auto known = survey_.baseline.find(path); known != survey_.baseline.end()) {
@@ -238,7 +239,7 @@ class Merger {
   PathSet removed_;
   PathSet new_objects_;
   PathSet deleted_refs_;
-  std::string dropped_;  // a folder that is left out with all in it
+  std::string dropped_;  // a directory that is dropped along with its contents
   std::map<std::string, bool> shared_;
   std::map<std::string, Touched> touched_;
 };

@@ -1,13 +1,14 @@
-// A repository that the host has too is merged by meaning, not as files: objects are only added,
-// references move one by one, and git's notes to itself give way to the host's.
+// A repository that the host also has is merged by git's semantics, not file by file: objects are
+// only added, refs are updated individually, and the host's reflogs and similar files win a
+// conflict.
 #pragma once
 
 #include "workspace/staged_tree.h"
 
 namespace cordon {
 
-// Marks git's own files among the survey's changes, drops those that mean nothing, and turns the
-// changes to references into `refs`.
+// Sets the GitRole of the survey's changes, drops irrelevant ones such as lock files, and converts
+// changes to ref files into `survey.refs`.
 void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey);
 
 }  // namespace cordon

@@ -16,7 +16,8 @@
 namespace cordon {
 namespace {
 
-// Passes the content on in pieces for as long as `take` wants more. Returns whether it got all.
+// Decompresses `file` and passes the pieces to `take` until that returns false. Returns whether the
+// whole stream was read.
 bool inflate_file(FdRef file, const std::function<bool(std::string_view piece)>& take) {
   z_stream stream{};
   if (inflateInit(&stream) != Z_OK) throw std::bad_alloc();
@@ -41,7 +42,7 @@ std::string loose_path(const std::string& objects, const std::string& id) {
   return join(join(objects, id.substr(0, 2)), id.substr(2));
 }
 
-// Version 2: a heading, 256 running counts, and then the ids in order.
+// Searches a version 2 pack index: an 8-byte header, a 256-entry fan-out table, then sorted ids.
 bool index_lists(FdRef index, const std::string& id) {
   constexpr off_t kIds = 8 + 256 * 4;
   const auto read_at = [&](off_t offset, size_t size) {
@@ -115,7 +116,7 @@ NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const
 }
 
 bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id) {
-  // Git knows the empty tree by heart.
+  // The empty tree is built into git, and need not be stored.
   if (id == to_hex(Digest(id.size() / 2).add(std::string_view("tree 0\0", 7)).finish()))
     return true;
   if (tree.stamp(loose_path(objects, id)).is_file() || tree.stamp(objects).is_link() ||

@@ -1,4 +1,4 @@
-// Git's objects, as a workload left them.
+// Reads and checks git objects, which a workload may have written.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,7 @@
 
 namespace cordon {
 
-// In these, `objects` is the path of a repository's object folder in `tree`.
+// In the functions below, `objects` is the path of a repository's object directory in `tree`.
 
 // A linked work tree keeps its objects, branches and config in the main git directory.
 std::string common_folder_of(const std::string& git_folder);
@@ -17,18 +17,20 @@ std::string object_folder_of(const std::string& git_folder);
 
 struct NewHistory {
   size_t commits = 0;
+  // The existing objects that the new commits refer to (parents and trees), or the tip if it is not
+  // new.
   std::set<std::string>
-      rests_on;  // what those need beyond themselves: parents and trees, or the tip
+      rests_on;
 };
-// From `tip` back, over the loose commits for which `is_new` holds.
+// Walks back from `tip` through the loose commits for which `is_new` is true.
 NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,
                              const std::function<bool(const std::string& path)>& is_new);
 
-// Loose or in a pack. Also true where the repository borrows objects from elsewhere.
+// Whether the object exists, loose or packed. Also true if the repository uses alternates or a
+// symlinked object directory, which are not searched.
 bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id);
 
-// Whether a loose object has the content that its name stands for, or a pack or its index the
-// checksum that it ends with.
+// Whether a loose object hashes to its name, or a pack or pack index matches its trailing checksum.
 bool is_intact(TreeReader& tree, const std::string& path);
 
 }  // namespace cordon

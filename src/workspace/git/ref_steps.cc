@@ -10,7 +10,8 @@
 namespace cordon {
 namespace {
 
-// Calls `action` for each run of references that share a git folder, with the host's view of that.
+// Calls `action` for each group of consecutive refs in one git directory, with the host's refs
+// there.
 template <typename Action>
 void for_each_folder(std::span<const RefChange> refs, std::span<TreeReader> host,
                      const Action& action) {
@@ -51,7 +52,8 @@ class FolderPlan {
     const uint32_t tree = refs_.front().tree;
     locks.push_back({tree, join(folder_, "packed-refs.lock")});
     for (const RefChange& ref : refs_) {
-      // A lock inside a folder that is itself replaced would go with it.
+      // Skip a lock whose directory is itself created or replaced: the rename would take the lock
+      // with it.
       if (!is_within_any(parent_of(ref.name), files_))
         locks.push_back({tree, join(folder_, ref.name + ".lock")});
     }
@@ -73,7 +75,7 @@ class FolderPlan {
     return files_.try_emplace(name, fresh).first->second;
   }
 
-  // With the mode that this repository gives such files.
+  // The file gets HEAD's permissions, which reflect the repository's sharing settings.
   void write(const std::string& name, std::string content) {
     Change& change = at(name);
     change.after = {S_IFREG | (host_.stamp(join(folder_, "HEAD")).mode & DEFFILEMODE),
@@ -81,7 +83,7 @@ class FolderPlan {
     change.content = std::move(content);
   }
 
-  // Git cannot hold both "a" and "a/b".
+  // Git cannot have both a ref "a" and a ref "a/b".
   void check_free(const std::string& name, const RefChange& ref) const {
     if (deleted_.contains(name) || present_.value_of(name) == "") return;
     throw HostMoved(fmt::format("{} (in the way of {})", join(folder_, name), ref.name));

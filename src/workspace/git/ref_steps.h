@@ -1,4 +1,4 @@
-// Moving references as git does: each under its lock, and only from the value that was expected.
+// Updates refs as git does: each under its lock file, and only if it has the expected old value.
 #pragma once
 
 #include <span>
@@ -10,13 +10,14 @@
 
 namespace cordon {
 
-// In both, `host` has one reader for each tree.
+// In both functions, `host` has one reader for each tree.
 
-// The files to write and remove, in no order. Adds the locks that they need.
+// Returns the ref files to write and remove, unsorted, and adds the lock files that they need to
+// `locks`.
 std::vector<Change> plan_ref_files(std::span<const RefChange> refs, std::span<TreeReader> host,
                                    std::vector<Spot>& locks);
 
-// Throws HostMoved unless each reference has the value that it is to be moved from.
+// Throws HostChanged unless every ref still has its `before` value on the host.
 void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host);
 
 }  // namespace cordon

@@ -1,17 +1,16 @@
-// In a reftable repository one list names the tables that hold the refs. On an overlay the
-// sandbox's list also names tables of the host's, which the host's git deletes when it compacts
-// them.
+// In a reftable repository, "tables.list" names the files that contain the refs. On an overlay, the
+// sandbox's list also names the host's tables, which the host's git deletes when it compacts them.
 #pragma once
 
 #include "workspace/staged_tree.h"
 
 namespace cordon {
 
-// Copies the host's tables that a changed list names into the upper layer, so that the sandbox's
-// refs stay readable. Returns whether there were any.
+// Copies up the host tables that a changed "tables.list" names, so that the sandbox's refs stay
+// readable. Returns whether any were copied.
 bool copy_up_ref_tables(StagedTree& tree, const Survey& survey);
 
-// Whether a path in a git directory is such a table, whose copy must stay.
+// Whether a path in a git directory is a reftable file. Its copy in the upper layer must be kept.
 bool is_ref_table(std::string_view path);
 
 }  // namespace cordon

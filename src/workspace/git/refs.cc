@@ -8,7 +8,7 @@
 namespace cordon {
 namespace {
 
-// The name on a line of "packed-refs"; empty for its heading, or a tag's peeled value.
+// The ref name on a line of "packed-refs"; empty for the header or a tag's peeled value.
 std::string_view packed_name(std::string_view line) {
   const size_t space = line.find(' ');
   if (space == std::string_view::npos || !is_object_id(line.substr(0, space))) return {};

@@ -1,4 +1,4 @@
-// Git's references as it stores them: one file each, over the list in "packed-refs".
+// Reads git's refs: loose ref files, which override the entries in "packed-refs".
 #pragma once
 
 #include <functional>
@@ -17,16 +17,16 @@ inline constexpr size_t kLargestPackedRefs = 256 << 20;
 bool is_ref_name(std::string_view name);
 bool is_object_id(std::string_view text);
 
-// Reads a file of one git folder by its name there.
+// Reads a file by its path relative to one git directory.
 using GitFileReader =
     std::function<std::optional<std::string>(const std::string& name, size_t limit)>;
 
-// A value is an object's id or "ref: NAME", and empty for no reference.
+// A ref's value is an object id or "ref: NAME", or empty if the ref does not exist.
 class Refs {
  public:
   explicit Refs(GitFileReader read);
 
-  // Nothing if its file holds anything else.
+  // Returns nullopt if the loose ref file is malformed.
   [[nodiscard]] std::optional<std::string> value_of(const std::string& name) const;
   [[nodiscard]] const std::map<std::string, std::string, PathOrder>& packed() const {
     return packed_;
