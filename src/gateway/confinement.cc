@@ -11,7 +11,8 @@
 
 namespace cordon {
 
-// Order matters: a change of ids resets dumpability, and the filter forbids all the rest.
+// Order matters: changing ids resets the dumpable flag, and the seccomp filter forbids the other
+// steps.
 void confine_gateway(Owner ids) {
   if (ids.uid != 0) {
     check(setgroups(0, nullptr), "drop root's groups");

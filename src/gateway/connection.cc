@@ -28,14 +28,15 @@ Task<> Connection::obtain(Destination wanted, bool is_http) {
   const Incident question = Refusal::denied(wanted, *denial).incident;
   denial->reason = co_await services.supervisor.ask(question);
   if (!denial->reason.empty()) enforce(wanted, denial);
-  // A client of another protocol may have said all that it has to, and be listening still.
+  // An HTTP or TLS client that has hung up has given up. A client of another protocol may only have
+  // half-closed, and still be waiting for the reply.
   if (client.has_hung_up()) {
     const Opening opening =
         client.has_news() ? classify_opening(client.unread) : Opening::unfinished;
     if (is_http || client.unread.empty() || opening == Opening::http || opening == Opening::tls)
       throw Refusal::failed(wanted, "its client had given up before it was approved");
   }
-  // The yes may be a new rule's, which can be narrower than the whole host.
+  // The approval may have come as a new rule, which can be narrower than the whole host.
   co_await services.supervisor.keep_up();
   granted.reset();
   if (!services.access.check_connection(wanted)) co_return;

@@ -20,7 +20,7 @@ class Services {
 
   void report(Incident incident) { supervisor.tell({.about = std::move(incident)}); }
   void report_allowed(const Destination& to, std::string detail);
-  // For a hello, or the head of a request.
+  // The deadline for reading a TLS ClientHello or an HTTP request head.
   [[nodiscard]] Clock::time_point head_deadline() const;
 
   const NetworkAccess& access;
@@ -36,30 +36,33 @@ struct Connection {
   Services& services;
   Stream client;
   Stream server;
-  Destination to;  // where `server` leads
+  Destination to;  // the destination that `server` is connected to
   Route route;
-  // All that the client has sent so far has been passed on, and it sends no more before a reply.
+  // True once the client's whole request has been forwarded and it is waiting for the reply.
   bool is_answering = false;
   bool is_published = false;             // the client is outside, and the server inside
-  std::optional<NetworkAccess> granted;  // the rules, and what the user allowed for this one
-  // Once the sandbox has ended: what `outside` had left to send, and when that last changed.
+  // The rules, plus what the user approved for this connection.
+  std::optional<NetworkAccess> granted;
+  // Used after the sandbox has ended: the bytes in `outside()`'s send queue, and when that number
+  // last changed.
   size_t last_unsent = 0;
   Clock::time_point last_progress;
 
   [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
-  // Throws a Refusal unless a rule allows it, or the user does.
+  // Throws a Refusal unless a rule allows `wanted` or the user approves it.
   Task<> obtain(Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
-  // Both ways, to the end of both.
+  // Copies bytes in both directions until both have ended.
   Task<> tunnel();
-  // Reports it, and gives the client `words`, or else a reset.
+  // Reports the refusal and sends `response` to the client. If that is empty, resets the
+  // connection.
   Task<> refuse(const Refusal& refusal, std::string words);
   void abort();
 
   // The side to which the sandbox's bytes go.
   [[nodiscard]] Stream& outside() { return is_published ? client : server; }
-  // Whether the sandbox has sent, or may still send, something that has not left this machine.
+  // Whether the sandbox has sent, or may still send, data that has not left this host.
   [[nodiscard]] bool is_sending() const;
 };
 

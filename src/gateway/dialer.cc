@@ -66,8 +66,9 @@ Task<Resolved> Dialer::resolve(Host host, bool may_search) {
   co_return Resolved{name, {}, "no answer came"};
 }
 
-// An address that is silent, as IPv6 often is where it half works, gets a short turn and then
-// another at the end. The family that got through goes first from then on.
+// An address that does not respond, as is common with half-working IPv6, gets a short attempt and
+// then a retry at the end. After such a timeout, the family that connected is tried first from then
+// on.
 Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Address> addresses) {
   const Clock::time_point deadline = Clock::now() + kDialPatience;
   const auto put_first = [&](size_t from, bool v4) {
@@ -111,7 +112,8 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
     return rule.target.kind == HostPattern::Kind::name && rule.target.has_host(to.host);
   });
   Resolved found = co_await resolve(to.host, is_named);
-  // Inside another sandbox of Cordon's, the name has only a stand-in, and its proxy knows the rest.
+  // When nested in another Cordon sandbox, the name resolves only to a synthetic address, and the
+  // outer proxy does the real lookup.
   if (to.host.is_name() && upstream.for_tunnels == "http://" + kProxy.text())
     std::erase_if(found.addresses, [](Address each) { return kStandIns.holds(each); });
   std::vector<Address> addresses = found.addresses;
@@ -129,7 +131,8 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
   };
   if (!proxy.empty() && !upstream.is_excepted(to) &&
       std::ranges::none_of(addresses, goes_directly)) {
-    // The proxy looks the name up for itself, so it must not find what was just refused.
+    // The proxy would resolve the name again. If an address was refused or the name is pinned, it
+    // gets a checked address instead of the name.
     const bool is_exact =
         addresses.size() < found.addresses.size() || !access.pinned_addresses(to.host.name).empty();
     Destination target = to;

@@ -1,5 +1,5 @@
-// Reaches a destination that is allowed: it resolves the name once, checks each address, and dials
-// one that it checked, or asks the host's own proxy.
+// Connects to an allowed destination: resolves the name once, checks each address, and dials a
+// checked address or goes through the host's own proxy.
 #pragma once
 
 #include <map>
@@ -15,12 +15,13 @@ inline constexpr std::chrono::seconds kDialPatience(30);
 
 // How a server was reached.
 struct Route {
-  // What is sent crosses no network but one that the policy names.
+  // The address is not on the public internet, so traffic stays on a network that the policy names.
   bool is_near = false;
-  // A proxy takes plain HTTP with whole URLs, and with this as its Proxy-Authorization, if any.
+  // The peer is an HTTP proxy that expects absolute URLs, and `proxy_credentials`, if any, as
+  // Proxy-Authorization.
   bool takes_urls = false;
   std::string proxy_credentials;
-  std::string address;  // that was dialled; empty if the host's proxy did that
+  std::string address;  // the address dialled; empty if the host's proxy made the connection
 };
 
 class Dialer {
@@ -29,11 +30,12 @@ class Dialer {
 
   Task<> receive_answers();
 
-  // These throw a Refusal.
+  // Both throw a Refusal on failure.
   Task<Route> dial(Stream& server, Destination to, bool is_plain_http);
   Task<Address> dial_host_port(Stream& server, uint16_t port);
 
-  // Whether the way there depends on what the client will say.
+  // Whether the route to `to` depends on the client's protocol: the host may have a separate proxy
+  // for plain HTTP.
   [[nodiscard]] bool depends_on_protocol(const Destination& to) const;
 
  private:

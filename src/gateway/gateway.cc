@@ -17,7 +17,8 @@ using For = Waitable::For;
 
 constexpr size_t kMostConnections = 4096;
 constexpr size_t kSpareDescriptors = 64;
-// After the sandbox's end. The first is short, as a client that gave up on a server leaves one.
+// These timeouts apply after the sandbox has ended. The first is short, because a client that gave
+// up on an unreachable server leaves a pending dial behind.
 constexpr auto kLastDialTimeout = 2s;
 constexpr auto kUploadStallTimeout = 15s;
 
@@ -143,8 +144,9 @@ Task<> Gateway::close_idle() {
   }
 }
 
-// A command may write, close and exit before a byte of it has left. Where connections ride the
-// channel, this begins while the guest still has such bytes.
+// Drains uploads, because a command may write, close and exit before any of its data has left the
+// host. Where connections are carried over the channel, draining starts while the guest still holds
+// such data.
 Task<> Gateway::finish() {
   SupervisorLink& supervisor = services_.supervisor;
   co_await supervisor.await_finishing();

@@ -1,4 +1,5 @@
-// Takes connections from the guest and for published ports, and keeps them within the limits.
+// Accepts connections from the guest and on published ports, and enforces the connection limit and
+// the idle timeout.
 #pragma once
 
 #include <list>
@@ -11,7 +12,8 @@ class Gateway {
  public:
   Gateway(GatewaySetup& setup, size_t most_descriptors);
 
-  // The process exits when the supervisor goes, or when the guest has and its last bytes are out.
+  // The process exits when the supervisor disconnects, or when the sandbox has ended and its last
+  // bytes have been sent.
   void start();
 
  private:

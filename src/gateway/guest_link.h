@@ -14,17 +14,20 @@ class GuestLink {
  public:
   struct Arrival {
     Tunnel tunnel;
-    Fd socket;  // TCP, or empty
+    Fd socket;  // a stream socket, or empty
   };
 
   explicit GuestLink(Fd socket) : socket_(std::move(socket)) {}
 
-  // The next connection; nothing once the guest has gone. Answers arrive only while this waits.
+  // Returns the next connection, or nullopt once the guest has gone. Answers to `ask` are received
+  // only while a task waits here.
   Task<std::optional<Arrival>> next();
 
-  // A connection to a server inside. Empty if none listens.
+  // Returns a connection to the server on `port` inside the sandbox, or an empty Fd if none
+  // listens.
   Task<Fd> connect_inside(uint16_t port);
-  // A proxy's client may have looked the name up itself, and so give a stand-in address.
+  // Maps a synthetic address back to its name. A proxy client sends one if it resolved the name
+  // itself.
   Task<Host> meaning_of(Host host);
 
  private:

@@ -142,7 +142,7 @@ std::string MessageReader::feed(std::string_view& bytes) {
       throw BadMessage("its head is larger than 64 KiB", 431);
     if (has_bare_line_end(bytes.substr(0, end))) reject("its lines do not end in CR LF");
     if (end == std::string_view::npos) return {};
-    // A short line takes far more room once it is parsed.
+    // Limit the number of fields, because a short line takes far more memory once parsed.
     if (std::ranges::count(bytes.substr(0, end), '\n') > 1000)
       throw BadMessage("its head has more than 1,000 fields", 431);
   }

@@ -1,5 +1,5 @@
-// HTTP/1 messages, read piece by piece. What is passed on is written afresh from what was read, so
-// the server cannot see other boundaries than the gateway did.
+// Incremental parsing of HTTP/1 messages. A forwarded message is serialized again from the parsed
+// form, so the server sees the same message boundaries as the gateway.
 #pragma once
 
 #include <memory>
@@ -27,7 +27,7 @@ struct Head {
 
   // Field names are given in lower case.
   [[nodiscard]] size_t count(std::string_view name) const;
-  // All of that name, joined by commas.
+  // The values of all fields with this name, joined by commas.
   [[nodiscard]] std::string value(std::string_view name) const;
   [[nodiscard]] bool lists(std::string_view name, std::string_view word) const;
   void remove(std::string_view name);
@@ -49,10 +49,10 @@ class MessageReader {
   MessageReader(MessageReader&& other) noexcept;
   ~MessageReader();
 
-  // Takes what it can off the front of `bytes`: the head, and in later calls the body, of which it
-  // returns what it found. Throws BadMessage.
+  // Consumes what it can from the front of `bytes`: first the head, and in later calls the body.
+  // Returns the body bytes found. Throws BadMessage.
   std::string feed(std::string_view& bytes);
-  // The connection has ended. Throws unless that ends the message.
+  // Call at EOF. Throws BadMessage unless EOF is a valid end of this message.
   void end();
 
   [[nodiscard]] bool has_head() const;
@@ -61,7 +61,8 @@ class MessageReader {
   [[nodiscard]] bool is_chunked() const;
   [[nodiscard]] bool keeps_alive() const;
 
-  // A piece of the body, framed as the head says. After the last comes the body's end.
+  // Frames a piece of the body as the head requires, and adds the final chunk once the message is
+  // done.
   [[nodiscard]] std::string framed(std::string piece) const;
 
  private:

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = MessageReader::Kind;
 
-// Only the user can say that a port on the internet takes a key without TLS.
+// A secret goes to the internet without TLS only on a port that the user named for it.
 bool may_go_in_clear(const SecretUse& secret, const Destination& to) {
   return to.port != 443 && std::ranges::any_of(secret.clear_targets,
                                                [&](const auto& target) { return target.has(to); });
@@ -26,7 +26,7 @@ class Exchange {
         fixed_(fixed),
         request_(std::move(request)) {}
 
-  // Returns whether another may follow.
+  // Returns whether the connection can carry another request.
   Task<bool> perform() {
     std::optional<Refusal> refusal;
     try {
@@ -55,7 +55,8 @@ class Exchange {
   }
 
  private:
-  // The clock starts with a request's first byte: a kept connection may rest until it is idle.
+  // The head's deadline starts at the request's first byte, so a keep-alive connection may be
+  // silent until the idle timeout.
   Task<bool> read_request() {
     if (request_.has_head()) co_return true;
     if (client_.unread.empty()) co_await client_.fill();
@@ -71,7 +72,7 @@ class Exchange {
   Task<> reach_server() {
     const Destination to = checked_.to;
     const bool is_secure = fixed_ ? client_.has_tls() : checked_.is_secure;
-    // A server that speaks out of turn has closed a kept connection.
+    // A keep-alive connection that is readable between requests has been closed by the server.
     const bool is_usable = server_ && connection_.to == to && !server_.has_news() &&
                            (is_secure || !server_.has_tls()) &&
                            !(is_secure && connection_.route.takes_urls);
@@ -123,7 +124,8 @@ class Exchange {
     return used;
   }
 
-  // A server may refuse an upload and hang up, and its reply is still wanted.
+  // Returns false instead of throwing: a server may reject an upload and close, and its reply must
+  // still be relayed.
   Task<bool> send(std::string bytes) {
     try {
       co_await server_.write(bytes);
@@ -141,14 +143,14 @@ class Exchange {
     }
     is_request_sent_ = is_taken;
     connection_.is_answering = true;
-    // A client that gives up must stop the server's work too.
+    // Forward the client's EOF, so that the server stops working on an abandoned request.
     while (!is_reply_over_ && !client_.has_news()) co_await client_.wait_for_news();
     if (is_reply_over_ || !client_.unread.empty()) co_return;
     if (!client_) fail("the client has gone");
     server_.end_writing();
   }
 
-  // The half that failed knows why. The other must only stop waiting.
+  // Wakes the other direction after one has failed. The failed one reports the cause.
   void interrupt() {
     is_interrupted_ = true;
     server_.abort();
@@ -183,7 +185,7 @@ class Exchange {
       MessageReader reply(request_.head().method == "HEAD" ? Kind::reply_without_body
                                                            : Kind::reply);
       const bool has_reply = co_await server_.read_head(reply, kNever);
-      // A client that finds a kept connection closed tries again, which it would not after a 502.
+      // A client retries when it finds a keep-alive connection closed, but would not after a 502.
       if (!has_reply) co_return client_.end_writing();
       const int status = reply.head().status;
       check_reply(reply);
@@ -220,7 +222,8 @@ class Exchange {
       throw BadMessage("it is compressed, and so cannot be checked for secrets");
   }
 
-  // The fields that frame the body stay as they were read, or the client would read on past it.
+  // Content-Length and Transfer-Encoding are not scrubbed, because the client would then misjudge
+  // where the body ends.
   static std::string scrubbed_head(Head head, const Scrubber& scrubber) {
     head.reason = scrubber.whole(head.reason);
     for (auto& [name, value] : head.fields) {

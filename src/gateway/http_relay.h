@@ -5,8 +5,8 @@
 
 namespace cordon {
 
-// With `is_fixed`, every request goes to `connection.to`; else the client is talking to the proxy.
-// `first` may have its head already.
+// With `is_fixed`, every request goes to `connection.to`; otherwise each names its destination, as
+// requests to a proxy do. `first` may already hold the first request's head.
 Task<> relay_http(Connection& connection, bool is_fixed,
                   MessageReader first = MessageReader(MessageReader::Kind::request));
 

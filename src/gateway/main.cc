@@ -1,4 +1,5 @@
-// cordon-gateway: all of a sandbox's traffic crosses it. It gets what it needs by descriptor.
+// cordon-gateway: carries all of a sandbox's network traffic. Its setup and its sockets arrive as
+// inherited descriptors.
 #include <unistd.h>
 
 #include <csignal>

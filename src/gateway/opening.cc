@@ -14,7 +14,7 @@ constexpr std::string_view kHandshakeRecord = "\x16\x03";
 constexpr size_t kRecordHeader = 5;
 constexpr size_t kHandshakeHeader = 4;
 
-// TLS's big-endian numbers, and its lists that follow their length.
+// Reads TLS's big-endian integers and length-prefixed vectors.
 class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}
@@ -34,7 +34,7 @@ class Reader {
   std::string_view rest_;
 };
 
-// A hello may be cut across any number of records.
+// A ClientHello may be fragmented across any number of records.
 std::optional<std::string> join_records(Reader records) {
   std::string message;
   while (records.left() >= kRecordHeader) {
@@ -69,7 +69,7 @@ Opening classify_opening(std::string_view bytes) {
     return byte < ' ' || byte > '~' ||
            std::string_view("\"(),:;<=>?@[\\]{}").find(static_cast<char>(byte)) != kNowhere;
   };
-  const bool is_ssh = bytes.starts_with("SSH-");  // whose first word is the client's name
+  const bool is_ssh = bytes.starts_with("SSH-");  // the banner's first word is no HTTP method
   if (!is_ssh && (method.size() > kLongestMethod || std::ranges::any_of(method, is_foreign)))
     return Opening::other;
   if (line.starts_with("pri * http/2")) return Opening::other;
@@ -97,7 +97,7 @@ std::optional<ClientHello> parse_client_hello(std::string_view bytes) {
     const size_t type = extensions.number(2);
     Reader content = extensions.list(2);
     if (type != 0) continue;
-    // With two names, the server might heed the one that was not checked.
+    // Reject a second name: the server might use the one that was not checked.
     Reader names = content.list(2);
     if (hello.server_name || names.number(1) != 0) Reader::reject();
     hello.server_name = names.bytes(names.number(2));

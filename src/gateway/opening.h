@@ -1,4 +1,5 @@
-// What a client's first bytes are, and for TLS, which server they ask for.
+// Protocol sniffing: identifies the protocol from a client's first bytes, and reads the server name
+// (SNI) from a TLS ClientHello.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,7 @@
 
 namespace cordon {
 
-// For a TLS hello, and for the head of an HTTP message.
+// The size limit for a TLS ClientHello and for the head of an HTTP message.
 inline constexpr size_t kLargestHead = 64 << 10;
 
 enum class Opening {
@@ -15,8 +16,8 @@ enum class Opening {
   http,
   ssh,
   other,
-  unfinished_request,  // the rest of what looks like HTTP or TLS is worth waiting for
-  unfinished,          // a client of some other protocol may be waiting for an answer
+  unfinished_request,  // looks like the start of HTTP or TLS, so wait for more
+  unfinished,  // too short to tell; the client may be waiting for a reply
 };
 
 Opening classify_opening(std::string_view bytes);
@@ -25,7 +26,7 @@ struct ClientHello {
   std::optional<std::string> server_name;
 };
 
-// Nothing if it is not all there yet. Throws if it is malformed, too large or ambiguous.
+// Returns nullopt if the hello is incomplete. Throws if it is malformed, too large or ambiguous.
 std::optional<ClientHello> parse_client_hello(std::string_view bytes);
 
 // A fatal alert: "access denied", or else "internal error".

@@ -87,8 +87,8 @@ Task<> carry_tls(Connection& connection) {
   co_await relay_http(connection, true);
 }
 
-// The client's first line went on as it came, because the server spoke first or the client paused.
-// It must not turn into HTTP or TLS after all, whose names would then go unchecked.
+// Forwards a stream whose protocol is still unknown, because the server spoke first or the client
+// paused. Denies it if it turns out to be HTTP or TLS, whose host name would go unchecked.
 Task<> pump_with_care(Connection& connection) {
   Stream& client = connection.client;
   const bool is_strict = connection.to.is_web_port();
@@ -124,7 +124,8 @@ Task<> carry_other(Connection& connection, Opening opening) {
                     [&connection] { connection.abort(); });
 }
 
-// A client that speaks first is answered in its own protocol. Any other can only be reset.
+// Sends the refusal in the client's own protocol if that is HTTP or TLS. Any other client gets a
+// reset.
 Task<> explain(Connection& connection, Refusal refusal) {
   connection.services.report(refusal.incident);
   if (connection.client.unread.empty()) co_await connection.client.fill(Clock::now() + 200ms);

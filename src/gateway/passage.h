@@ -1,18 +1,19 @@
-// Takes a connection to the destination that it was meant for, whatever its protocol.
+// Forwards a connection to its destination, whatever its protocol.
 #pragma once
 
 #include "gateway/connection.h"
 
 namespace cordon {
 
-// Checks `connection.to`, and dials it unless that has to wait for a request. Throws a Refusal.
+// Authorizes `connection.to` and dials it, unless dialing has to wait for the first request. Throws
+// a Refusal.
 Task<> open_passage(Connection& connection);
 
-// Carries what follows `open_passage`: TLS and HTTP after a look at the name that they ask for, and
-// anything else as it is.
+// Call after `open_destination`. Forwards TLS and HTTP after checking the server name or Host
+// header, and other protocols unchanged.
 Task<> carry(Connection& connection);
 
-// Both, for a client that believes it has connected already.
+// Calls both, for a client whose `connect` was redirected and which knows of no proxy.
 Task<> serve_direct(Connection& connection);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// For clients that are told of a proxy: HTTP, with CONNECT, and SOCKS5 share one port.
+// The gateway as an explicit proxy. HTTP (including CONNECT) and SOCKS5 share one port.
 #pragma once
 
 #include "gateway/connection.h"

@@ -1,4 +1,4 @@
-// Why a connection or a request goes no further, in the words of each protocol.
+// Why a connection or a request was denied or has failed, and the HTTP reply that says so.
 #pragma once
 
 #include <exception>
@@ -10,17 +10,17 @@ namespace cordon {
 
 struct Refusal : std::exception {
   Incident incident;
-  int status = 0;  // HTTP's
+  int status = 0;  // the HTTP status
 
   static Refusal denied(const Destination& to, Denial why, int status = 403);
   static Refusal failed(const Destination& to, std::string reason, int status = 502);
 
   [[nodiscard]] const char* what() const noexcept override { return incident.why.reason.c_str(); }
-  // The gist is in the status line too, which is all that many clients show.
+  // The status line repeats the reason, because many clients show nothing else.
   [[nodiscard]] std::string http_reply() const;
 };
 
-// Throws if it is a denial.
+// Throws a Refusal if `verdict` is a denial.
 void enforce(const Destination& to, const Verdict& verdict);
 
 }  // namespace cordon

@@ -9,7 +9,7 @@
 namespace cordon {
 namespace {
 
-// Frameworks take these in the place of the request's own method or path.
+// Web frameworks let these headers override the request's method or path.
 constexpr auto kOverrides =
     std::to_array<std::string_view>({"x-http-method-override", "x-http-method", "x-method-override",
                                      "x-original-url", "x-rewrite-url"});
@@ -70,8 +70,8 @@ void check_method_and_path(const NetworkAccess& access, const Destination& to, H
   for (const char* name : {"x-forwarded-host", "x-host", "forwarded"}) request.remove(name);
 }
 
-// Another upgrade than to a WebSocket, such as to HTTP/2, would carry further requests past the
-// checks. That is no loss only where any protocol may pass anyway.
+// An upgrade to anything but WebSocket, such as HTTP/2, would carry further requests past the
+// checks. Other upgrades are allowed only where any protocol may pass anyway.
 std::string permitted_upgrade(const NetworkAccess& access, const Destination& to,
                               const Head& request) {
   std::string protocol = lower_case(request.value("upgrade"));
@@ -80,8 +80,8 @@ std::string permitted_upgrade(const NetworkAccess& access, const Destination& to
   return protocol == "websocket" || is_free ? protocol : "";
 }
 
-// A client's own Connection header could have a proxy further on drop the fields that frame the
-// message.
+// The Connection header is replaced, because a client could use it to make a later proxy drop
+// Content-Length or Transfer-Encoding.
 void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
   const bool closes =
       checked.is_last || (request.is_old ? !request.lists("connection", "keep-alive")

@@ -1,4 +1,4 @@
-// Decides on one HTTP request, and rewrites its head into what the server is sent.
+// Checks one HTTP request against the rules, and rewrites its head for the server.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,12 @@ namespace cordon {
 
 struct CheckedRequest {
   Destination to;
-  bool is_secure = false;  // it asks the proxy for an https URL
+  bool is_secure = false;  // a proxy request for an https URL
   std::string upgrade;     // the protocol that the server may switch to
-  bool is_last = false;    // the server must close the connection after it
+  bool is_last = false;  // the connection must close after this request
 };
 
-// Without `fixed`, the request is one to the proxy, and its URL says where it goes. Throws a
+// Without `fixed`, this is a proxy request, and its absolute URL gives the destination. Throws a
 // Refusal.
 CheckedRequest check_request_head(const NetworkAccess& access,
                                   const std::optional<Destination>& fixed, Head& request);

@@ -23,8 +23,9 @@ bool is_usual_in_keys(unsigned char byte) {
          std::string_view("+/=_.~%\\-").find(static_cast<char>(byte)) != std::string_view::npos;
 }
 
-// It must not depend on how well the tail matches. A workload that can make a server repeat its
-// words would see what is held back, and so guess a secret one byte at a time.
+// Returns how many trailing bytes to hold back. This must not depend on how well they match a
+// secret: a workload that can make a server echo its input would see what is held back, and could
+// guess the secret one byte at a time.
 size_t doubtful_tail(const std::vector<Needle>& needles, std::string_view text) {
   size_t longest = 0;
   bool are_usual = true;

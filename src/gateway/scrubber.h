@@ -1,5 +1,5 @@
-// Takes secrets out of replies as they stream past. Each is overwritten with as many bytes, so that
-// no length or offset in the reply changes.
+// Removes secrets from replies as they stream past. Each is overwritten with the same number of
+// bytes, so no length or offset in the reply changes.
 #pragma once
 
 #include <deque>
@@ -14,14 +14,14 @@ struct Needle {
   std::string mask;  // of the same length
 };
 
-// `placeholder`, cut or padded to fit.
+// The needle's mask is `placeholder`, truncated or padded to the length of `text`.
 Needle make_needle(std::string text, std::string_view placeholder);
 
 class Scrubber {
  public:
   explicit Scrubber(const std::vector<Needle>& needles) : needles_(needles) {}
 
-  // Returns all but an unfinished last word, which could be the start of a secret.
+  // Returns the scrubbed bytes, but holds back a trailing run that could be the start of a secret.
   std::string feed(std::string_view bytes);
   std::string finish();
 
@@ -33,7 +33,8 @@ class Scrubber {
   std::string held_scrubbed_;
 };
 
-// The same for the frames that a WebSocket server sends, where a message's end settles its tail.
+// Scrubs the frames that a WebSocket server sends. Held-back bytes are released at the end of each
+// message.
 class FrameScrubber {
  public:
   explicit FrameScrubber(const std::vector<Needle>& needles) : payload_(needles) {}
@@ -46,10 +47,10 @@ class FrameScrubber {
   void emit(std::string_view payload, std::string& out);
 
   Scrubber payload_;
-  std::string header_;  // so far; with its payload for a control frame
-  uint64_t left_ = 0;   // of this frame's payload
+  std::string header_;  // read so far; for a control frame, includes the payload
+  uint64_t left_ = 0;  // bytes left in this frame's payload
   bool is_last_ = false;
-  // Headers wait behind held payload, each for its offset in the stream of payloads.
+  // Frame headers queued behind held-back payload, each with its offset in the payload stream.
   std::deque<std::pair<uint64_t, std::string>> waiting_;
   uint64_t taken_ = 0;
   uint64_t emitted_ = 0;

@@ -10,8 +10,8 @@
 namespace cordon {
 namespace {
 
-// The beginnings of the names of headers that steer the request, and have been checked as they are,
-// or that hold no credentials and that servers like to repeat.
+// Name prefixes of headers that never get a secret. They either control the request and have
+// already been checked, or carry no credentials and are often echoed by servers.
 constexpr auto kUntouched = std::to_array<std::string_view>(
     {"host", "content-", "transfer-encoding", "connection", "upgrade", "accept", "access-control-",
      "origin", "referer", "user-agent", "range", "if-", "via", "forwarded", "x-forwarded-",
@@ -34,19 +34,20 @@ std::string escaped(std::string_view text, std::string_view spared, const char* 
 
 std::set<std::string> spellings(const std::string& value) {
   constexpr size_t kShortestBase64 = 8;  // a shorter one would turn up by chance
-  constexpr size_t kShortestPart = 16;   // and this must be too long to guess
+  constexpr size_t kShortestPart = 16;  // a part must be too long to guess
   std::set<std::string> all = {value, escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ /", "\\{1}"),
                                escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ ", "\\{1}")};
   for (const char* form : {"%{0:02X}", "%{0:02x}", "\\u{0:04X}", "\\u{0:04x}"}) {
     for (const char* spared : {"-._~", "-._~/", "-._~/=", "-._~/+"})
       all.insert(escaped(value, spared, form));
   }
-  // Whatever the escapes, they leave runs of letters and digits alone.
+  // Every escaping scheme leaves runs of letters and digits unchanged.
   const std::string runs = escaped(value, "", " ");
   for (const std::string_view run : split(runs, ' ')) {
     if (run.size() >= kShortestPart) all.emplace(run);
   }
-  // Inside longer base64, it starts at one of three offsets, and its edges mix with its neighbours.
+  // Inside a longer base64 text, the secret has one of three alignments, and its first and last
+  // characters depend on the neighbouring bytes.
   for (size_t offset = 0; offset < 3; ++offset) {
     const size_t first = (offset * 8 + 5) / 6;
     const size_t end = (offset + value.size()) * 8 / 6;

@@ -1,4 +1,5 @@
-// Real values in the place of placeholders, and the forms in which they might come back.
+// Replaces placeholders with real secrets, and lists the encodings in which a reply might return
+// them.
 #pragma once
 
 #include <string>
@@ -12,15 +13,15 @@ namespace cordon {
 
 class Secrets {
  public:
-  // One value for each use.
+  // `values[i]` is the secret of `uses[i]`.
   Secrets(const std::vector<SecretUse>& uses, const std::vector<std::string>& values);
 
-  // Puts those that are meant for `to` into the request's headers, and returns which they were.
-  // Basic credentials that it made are added to `needles`.
+  // Substitutes the secrets meant for `to` in the request's headers, and returns the ones used.
+  // Adds any re-encoded Basic credentials to `needles`.
   std::vector<const SecretUse*> insert(const Destination& to, Head& request,
                                        std::vector<Needle>& needles) const;
 
-  // Every secret, as it is and in the usual encodings.
+  // Every secret, verbatim and in common encodings.
   [[nodiscard]] const std::vector<Needle>& needles() const { return needles_; }
 
  private:

@@ -1,5 +1,5 @@
-// What a SOCKS5 client says (RFC 1928). Each function takes its message off the front of `bytes`,
-// and gives nothing if that is not all there yet.
+// Parses a SOCKS5 client's messages (RFC 1928). Each function consumes one message from the front
+// of `bytes`, or returns nullopt if the message is incomplete.
 #pragma once
 
 #include "policy/host.h"
@@ -15,7 +15,7 @@ std::optional<SocksGreeting> take_socks_greeting(std::string_view& bytes);
 
 struct SocksRequest {
   bool is_connect;
-  std::optional<Destination> to;  // nothing if it is malformed
+  std::optional<Destination> to;  // nullopt if the address or port is malformed
 };
 std::optional<SocksRequest> take_socks_request(std::string_view& bytes);
 

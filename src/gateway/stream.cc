@@ -34,10 +34,11 @@ void Stream::reset(Fd socket) {
 Task<> Stream::connect(Endpoint endpoint, Clock::time_point deadline) {
   Fd socket = try_socket(endpoint.address, SOCK_STREAM);
   if (!socket) throw_code(errno);
-  // A router that forgets a silent connection tells nobody.
+  // A router may drop an idle connection's state without telling either end.
   set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-  // Until its orderly end, so that no server takes the gateway's death for the end of an upload.
+  // Until an orderly shutdown, closing sends RST, so that no server mistakes the gateway's death
+  // for the end of an upload.
   reset_on_close(socket);
   int error = connect_socket(socket, SocketAddress(endpoint));
   reset(std::move(socket));
@@ -50,7 +51,8 @@ Task<> Stream::connect(Endpoint endpoint, Clock::time_point deadline) {
   is_connecting_ = false;
 }
 
-// OpenSSL writes to the socket itself, and reads from memory, which can hold what was read before.
+// OpenSSL writes to the socket directly but reads from a memory BIO, which can be given the bytes
+// that were already read.
 Task<> Stream::start_tls(Owned<SSL> session, Clock::time_point deadline) {
   tls_ = std::move(session);
   SSL_set_bio(tls_.get(), BIO_new(BIO_s_mem()), BIO_new_socket(socket_.fd().get(), BIO_NOCLOSE));
@@ -89,7 +91,7 @@ bool Stream::feed_tls() {
 }
 
 std::optional<std::string_view> Stream::try_read() {
-  // The descriptor's number may be another connection's by now.
+  // After a close, OpenSSL's copy of the descriptor number may belong to another connection.
   if (!socket_) throw_code(ECANCELED);
   if (!tls_) return try_receive();
   for (size_t filled = 0;;) {
@@ -192,7 +194,7 @@ bool Stream::has_news() {
     if (bytes) unread = *bytes;
     return bytes.has_value();
   } catch (const Error&) {
-    socket_.reset();  // a reset is reported only once, and must not pass for an orderly end
+    socket_.reset();  // ECONNRESET is reported only once, and must not later look like EOF
     return true;
   }
 }
@@ -217,8 +219,8 @@ void Stream::abort() {
   socket_.reset();
 }
 
-// A peer that stops reading may have answered first, so the other direction is left to end by
-// itself.
+// A write error does not throw: the peer may have replied before it stopped reading, so the other
+// direction is left to finish.
 Task<> pump(Stream& from, Stream& to) {
   const std::string early = std::exchange(from.unread, {});
   std::string_view bytes = early;

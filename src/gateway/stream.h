@@ -17,33 +17,36 @@ class Stream {
   explicit operator bool() const { return static_cast<bool>(socket_); }
 
   Task<> connect(Endpoint endpoint, Clock::time_point deadline);
-  // What is unread belongs to the handshake.
+  // Bytes in `unread` are taken as the start of the handshake.
   Task<> start_tls(Owned<SSL> session, Clock::time_point deadline);
   [[nodiscard]] bool has_tls() const { return tls_ != nullptr; }
 
-  // Empty at the end. The bytes last until the caller next waits for anything but `write` of them.
+  // Returns an empty view at EOF. The view points into a shared buffer, and is valid until the
+  // caller's next co_await, though it may be passed to `write`.
   Task<std::string_view> read(Clock::time_point deadline = kNever);
   Task<> write(std::string_view bytes);
 
-  // For parsers, which need more bytes kept together. `fill` is false at the end.
+  // A buffer for parsers that need contiguous bytes. `fill` appends to it, and returns false at
+  // EOF.
   std::string unread;
   Task<bool> fill(Clock::time_point deadline = kNever);
-  // False if the stream ends before its first byte.
+  // Returns false if the stream ends before the message's first byte.
   Task<bool> read_head(MessageReader& message, Clock::time_point deadline);
   Task<std::string> read_body(MessageReader& message);
 
-  // Whether a read would not wait.
+  // Whether a read would return at once, with data, EOF or an error.
   bool has_news();
-  // Whether the peer will send no more than it has.
+  // Whether the peer has shut down its writing side (POLLRDHUP).
   [[nodiscard]] bool has_hung_up() const;
   Task<> wait_for_news() { return socket_.wait(Waitable::For::reading); }
   void wake() { socket_.wake(); }
   Task<> wait_with(Stream& other) { return socket_.wait_with(other.socket_); }
 
   void end_writing();
-  // Ends it so that the peer can read what it was sent, although it may still be sending.
+  // Lingering close: half-closes and drains the input, so that no RST destroys what the peer has
+  // yet to read.
   Task<> close_gently();
-  // The peer sees a failure, and whoever waits here throws.
+  // Resets the connection. Tasks that wait on this stream throw.
   void abort();
 
   [[nodiscard]] Clock::time_point last_activity() const { return last_activity_; }
@@ -51,7 +54,7 @@ class Stream {
   [[nodiscard]] bool has_ended() const { return has_ended_; }
   [[nodiscard]] bool has_ended_writing() const { return has_ended_writing_; }
   [[nodiscard]] bool is_connected() const { return socket_ && !is_connecting_; }
-  // What was written, and still waits for the peer to make room.
+  // Bytes that were written and are still in the kernel's send queue.
   [[nodiscard]] size_t unsent() const;
 
  private:
@@ -70,7 +73,7 @@ class Stream {
   bool is_connecting_ = false;
 };
 
-// Copies to the end of `from`, and passes that on.
+// Copies until `from` reaches EOF, and then half-closes `to`.
 Task<> pump(Stream& from, Stream& to);
 
 }  // namespace cordon

@@ -98,7 +98,8 @@ Task<> SupervisorLink::keep_up() {
   for (receive(); is_paused_ || queue_.size() >= kMostUntold; receive()) co_await moved_.wait();
 }
 
-// The supervisor keeps the time. The deadline here is for when it is suspended.
+// The supervisor enforces the approval timeout. The deadline here is a fallback for when it is
+// suspended.
 Task<std::string> SupervisorLink::ask(Incident about) {
   const std::string subject = about.subject();
   if (!asked_.contains(subject)) {

@@ -1,5 +1,5 @@
-// The gateway's end of its socket to the supervisor: every decision goes out, and answers and new
-// rules come in. No decision is dropped. While the supervisor is behind, new traffic waits.
+// The gateway's end of its socket to the supervisor. Every decision is sent out, and answers and
+// new rules come in. No decision is dropped: while the supervisor is behind, new traffic waits.
 #pragma once
 
 #include <deque>
@@ -24,14 +24,15 @@ class SupervisorLink {
   // Returns once the supervisor, or a call of `begin_finishing`, says that the sandbox has ended.
   Task<> await_finishing();
   void begin_finishing();
-  // Whether nobody waits for the sandbox's uploads any more.
+  // Whether the supervisor has stopped waiting for the sandbox's uploads.
   [[nodiscard]] bool wants_cut() const { return wants_cut_; }
 
   void tell(GatewayNews news);
-  // Waits while the supervisor is suspended or too much is untold, and takes in the rules that have
-  // come.
+  // Applies the rules that have arrived, and waits while the supervisor is suspended or too many
+  // reports are queued.
   Task<> keep_up();
-  // Why the user refused; empty for a yes. All who ask about one destination meanwhile share it.
+  // Asks the user. Returns the reason for a refusal, or an empty string for approval. Concurrent
+  // callers for one destination share one question.
   Task<std::string> ask(Incident about);
 
  private:
@@ -50,9 +51,9 @@ class SupervisorLink {
   bool is_paused_ = false;
   bool is_finishing_ = false;
   bool wants_cut_ = false;
-  std::string new_rules_;  // the pieces so far
+  std::string new_rules_;  // the pieces received so far
   std::deque<std::string> queue_;
-  std::map<std::string, uint32_t> repeats_;  // what was told a moment ago, and how often since
+  std::map<std::string, uint32_t> repeats_;  // recent reports, and how often each has recurred
   std::map<std::string, std::shared_ptr<Asked>> asked_;
   uint32_t last_ticket_ = 0;
   Bell told_;

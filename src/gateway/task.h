@@ -3,7 +3,7 @@
 
 // Asio 1.81 uses std::exchange without including it.
 #include <utility>
-// That has to come first.
+// This comment keeps the include above from being sorted after Asio's.
 #include <boost/asio/awaitable.hpp>
 #include <chrono>
 #include <functional>
@@ -19,20 +19,22 @@ using Task = boost::asio::awaitable<Result>;
 
 inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
-// Makes the event loop's descriptors. The loop then runs until the process exits.
+// `prepare_loop` creates the event loop's descriptors. `run_loop` runs until the process exits.
 void prepare_loop();
 void run_loop();
 
-// Runs `task` beside the caller. `on_end` gets what it threw, if anything.
+// Runs `task` concurrently with the caller. `on_end` gets its exception, if any.
 void spawn(Task<> task, std::function<void(std::exception_ptr)> on_end);
 
-// Runs both. If one throws, `stop` must make the other end; the first failure is then thrown.
+// Runs both tasks concurrently. If one throws, `stop` must make the other end, and the first
+// exception is then rethrown.
 Task<> run_both(Task<> one, Task<> other, std::function<void()> stop);
 
 // Lets other tasks have a turn.
 Task<> yield();
 
-// Wakes the tasks that wait on it. They may wake early, and so check what they wait for.
+// A condition variable for coroutines. Waiters may wake spuriously, and must recheck their
+// condition.
 class Bell {
  public:
   Bell();
@@ -45,7 +47,7 @@ class Bell {
   std::shared_ptr<State> state_;
 };
 
-// A descriptor that tasks can wait on, with the same early wakings.
+// A descriptor that tasks can wait on. Waiters may wake spuriously.
 class Waitable {
  public:
   enum class For { reading, writing };
@@ -59,7 +61,7 @@ class Waitable {
 
   // Throws once the deadline has passed, or if the descriptor is closed.
   Task<> wait(For event, Clock::time_point deadline = kNever);
-  // Until there is something to read on this one or the other.
+  // Waits until this descriptor or `other` is readable.
   Task<> wait_with(Waitable& other);
   void wake();
 

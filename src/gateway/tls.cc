@@ -13,7 +13,7 @@ namespace {
 
 constexpr long kDay = 24 * 60 * 60;
 constexpr size_t kMostIssued = 256;
-// Requests are read as HTTP/1.1, so that is all that either side is offered.
+// The ALPN list. The gateway parses only HTTP/1, so it negotiates nothing else.
 constexpr std::string_view kProtocols = "\x08http/1.1\x08http/1.0";
 
 std::string last_error() {
@@ -48,7 +48,8 @@ Owned<EVP_PKEY> make_key() { return Owned<EVP_PKEY>(expect(EVP_EC_gen("P-256")))
 
 using Extensions = std::initializer_list<std::pair<int, std::string>>;
 
-// Without an issuer it signs itself. Strict verifiers, such as Python's, want the key identifiers.
+// Without `issuer`, the certificate is self-signed. Strict verifiers, such as Python's, require the
+// key identifiers.
 Owned<X509> issue(const char* subject, EVP_PKEY* key, X509* issuer, EVP_PKEY* issuer_key,
                   Extensions extensions) {
   Owned<X509> certificate(expect(X509_new()));
@@ -83,7 +84,7 @@ Owned<X509> issue(const char* subject, EVP_PKEY* key, X509* issuer, EVP_PKEY* is
 Owned<SSL_CTX> make_context(const SSL_METHOD* method) {
   Owned<SSL_CTX> context(expect(SSL_CTX_new(method)));
   expect(SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION));
-  // HTTP's own framing shows a message that was cut short, and many servers just hang up.
+  // Many servers close without close_notify, and HTTP's own framing reveals a truncated message.
   SSL_CTX_set_options(context.get(),
                       SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
@@ -172,7 +173,7 @@ Owned<SSL> Tls::connect_to(const Host& host) {
   }
   Owned<SSL> session(expect(SSL_new(outward_.get())));
   X509_VERIFY_PARAM* checks = SSL_get0_param(session.get());
-  // As in curl, a company's intermediate CA may be what the user trusts.
+  // As in curl, a trusted intermediate CA, such as a company's, is accepted as a trust anchor.
   expect(X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN));
   if (host.is_name()) {
     X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);

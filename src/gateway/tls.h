@@ -1,5 +1,5 @@
-// OpenSSL for the hosts whose TLS is opened: the sandbox's CA on one side, and the host's trust on
-// the other.
+// TLS interception with OpenSSL: the sandbox's CA towards the workload, and the host's trust roots
+// towards the server.
 #pragma once
 
 #include <openssl/types.h>
@@ -22,7 +22,8 @@ struct FreeTls {
 template <typename Object>
 using Owned = std::unique_ptr<Object, FreeTls>;
 
-// Before any other use. OpenSSL is kept from its configuration files, which cannot be opened later.
+// Call before any other use of OpenSSL. Stops it from loading its configuration files, which the
+// confined gateway cannot open.
 void start_tls_library();
 
 Authority make_authority();
@@ -30,15 +31,16 @@ Authority make_authority();
 // Why the last call on `session` failed.
 std::string describe_tls_failure(const SSL* session);
 
-// Nothing is parsed until it is needed, since most sandboxes never open TLS.
+// Keys and certificates are parsed on first use, because most sandboxes never intercept TLS.
 class Tls {
  public:
   Tls(const Authority& authority, const std::string& trust_roots)
       : authority_(authority), trust_roots_(trust_roots) {}
 
-  // Faces the workload, as `host`.
+  // Returns a server session that presents a certificate for `host` to the workload.
   Owned<SSL> accept_as(const Host& host);
-  // Faces the real server, and fails the handshake unless it proves to be `host`.
+  // Returns a client session whose handshake fails unless the server's certificate is valid for
+  // `host`.
   Owned<SSL> connect_to(const Host& host);
 
  private:

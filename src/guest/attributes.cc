@@ -20,8 +20,8 @@ using Form = AttributeCall::Form;
 
 constexpr size_t kLargestValue = 64 << 10;
 
-// Whatever the caller does to the name from here on, this stays the file that is checked and
-// changed.
+// Opens the call's target with O_PATH, so that the same file is checked and changed even if the
+// caller swaps the path meanwhile.
 Fd open_subject(const HeldCall& call, const AttributeCall& form) {
   const bool has_folder = form.form == Form::folder_and_path;
   const int first =
@@ -59,8 +59,9 @@ int set_times(const HeldCall& call, Change change, uint64_t address, const std::
   return utimensat(AT_FDCWD, path.c_str(), address != 0 ? times.data() : nullptr, 0);
 }
 
-// The guest is under the command's Landlock rules, so a file that it cannot open is none of the
-// command's business. That seems to have no attributes, as `ls -l` asks for each file's.
+// The guest is under the same Landlock rules as the command, so a file that it cannot open is off
+// limits. Such a file appears to have no xattrs instead of giving EACCES, because `ls -l` queries
+// every file.
 ssize_t read_extended(const HeldCall& call, Change change, FdRef file) {
   const std::string path = path_of(file);
   const mode_t mode = stat_of(file).st_mode;

@@ -1,6 +1,6 @@
-// Landlock lets a file's mode, owner, times and attributes be changed, and its attributes be read,
-// anywhere. So where no mount is read-only, those calls are held, and the guest makes them itself,
-// on a file that it has checked.
+// Landlock does not restrict changing a file's mode, owner, times or xattrs, nor reading its
+// xattrs. So where no read-only mount does, the seccomp filter intercepts those calls, and the
+// guest makes them itself on a file that it has checked.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,8 @@ namespace cordon {
 
 using WritablePaths = std::set<std::string, PathOrder>;
 
-// Returns the call's result as `release_call` takes it. Nothing if it is no such call.
+// Returns an errno, or the negated return value on success. Returns nullopt if `call` is not an
+// attribute call.
 std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept;
 
 }  // namespace cordon

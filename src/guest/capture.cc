@@ -14,11 +14,12 @@
 namespace cordon {
 namespace {
 
-// Well below the listener's backlog, at which a blocking connect would hold up the guest itself.
+// Well below the listener's backlog: with a full backlog, connecting a blocking socket would block
+// the guest itself.
 constexpr size_t kMostDiverted = 2048;
 constexpr size_t kMostListeners = 512;
 
-// Linux takes the unspecified address for the machine itself.
+// Linux treats the unspecified address (0.0.0.0 or ::) as the local host.
 bool is_inside(Address address) {
   return AddressRange{Address::v4(0x7f000000), 104}.holds(address) || address == kLoopback6 ||
          address == Address::v4(0) || address == Address();
@@ -46,10 +47,11 @@ std::set<uint16_t> likely_ports(const NetworkAccess& access, const Host& host) {
 Fd connect_inside(uint16_t port) {
   for (const Address address : {kLoopback4, kLoopback6}) {
     Fd socket = try_socket(address, SOCK_STREAM);
-    // On a loopback the first call has the whole handshake behind it, and the second tells.
+    // On loopback, the handshake completes during the first connect, and the second reports the
+    // result.
     int error = connect_socket(socket, SocketAddress({address, port}));
     if (error == EINPROGRESS) error = connect_socket(socket, SocketAddress({address, port}));
-    // Not so in gVisor.
+    // gVisor completes the handshake asynchronously.
     if (pollfd done{socket.get(), POLLOUT, 0}; error == EALREADY && poll(&done, 1, 100) > 0)
       error = socket_option(socket, SOL_SOCKET, SO_ERROR);
     if (error == 0 || error == EALREADY) return socket;
@@ -87,7 +89,7 @@ void Capture::open(NetworkAccess access, Fd gateway) {
   if (!holds_connects_) listen_on_stand_ins();
 }
 
-// While the gateway is behind, new connections wait in the kernel, and take no descriptor here.
+// While the gateway is behind, new connections stay in the accept queue and use no descriptor here.
 void Capture::watch(Poller& poller) {
   if (dns_) poller.watch(dns_, POLLIN, [this] { answer_lookup(); });
   if (!gateway_) return;
@@ -122,7 +124,7 @@ void Capture::answer_lookup() {
 std::optional<Address> Capture::look_up(const std::string& name, bool is_for_address) {
   const std::string rooted = "x." + name;
   if (is_subdomain(rooted, "localhost")) return kLoopback4;
-  // Test suites count on these two having no address.
+  // Test suites rely on .invalid and .arpa names not resolving.
   if (name.empty() || is_subdomain(rooted, "invalid") || is_subdomain(rooted, "arpa")) {
     const auto names_it = [&](const Rule& rule) { return rule.target.has_host({name}); };
     if (name.empty() || std::ranges::none_of(access_.allow, names_it)) return std::nullopt;
@@ -155,7 +157,8 @@ std::optional<int> Capture::redirect(const HeldCall& call) {
   const std::optional<std::string> name = stand_ins_.name_at(target->address);
   const Destination to{name ? Host{*name} : Host{"", target->address}, target->port};
   const Verdict denial = access_.check_connection(to);
-  // A rule may name the host's loopback, but a server of the workload's own comes first.
+  // A rule may name the host's loopback, but the workload's own server on that port takes
+  // precedence.
   if (!name && is_inside(target->address) && (denial || has_own_server(*target)))
     return std::nullopt;
   const Fd socket = connect_caller_socket(call);
@@ -182,8 +185,8 @@ int Capture::divert(FdRef socket, const Destination& to) {
   return error;
 }
 
-// For callers whose `connect` cannot be seen into. A port that is listened on this way is lost to a
-// server of the workload's that binds every address.
+// The fallback for callers whose `connect` cannot be inspected. The workload can then no longer
+// bind these ports on the wildcard address.
 void Capture::listen_on_stand_ins() {
   for (const auto& [name, address] : stand_ins_.all()) {
     if (!gateway_ || listeners_.size() >= kMostListeners) return;

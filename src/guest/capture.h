@@ -1,8 +1,8 @@
-// The network as the workload meets it: a DNS stub, and connections that are handed to the gateway.
+// The network as the workload sees it: a DNS stub, and connections that are handed to the gateway.
 //
-// A held `connect` to an outside address or a stand-in is made on the caller's socket, but to the
-// guest's one listener, which thus knows where each connection was meant to go. So no port is taken
-// from the workload's own servers, and no route or firewall rule is needed.
+// When the filter intercepts a `connect` to an outside or synthetic address, the guest connects the
+// caller's socket to its own listener and records the intended destination. This takes no port from
+// the workload's servers, and needs no route or firewall rule.
 #pragma once
 
 #include <deque>
@@ -25,13 +25,14 @@ class Capture {
 
   Capture(bool holds_connects, Report report);
 
-  // Takes the first rules, or wider ones. `gateway` comes once, and not while nothing is allowed.
+  // Sets the initial rules, or wider ones. `gateway` is passed only once, and not while the rules
+  // allow nothing.
   void open(NetworkAccess access, Fd gateway);
 
   void watch(Poller& poller);
-  // Returns the call's errno, or 0 for success. Nothing leaves it to the kernel.
+  // Returns the call's errno, 0 for success, or nullopt to let the kernel run the call.
   std::optional<int> handle_connect(const HeldCall& call) noexcept;
-  // Hands over the connections that are waiting, and says whether that was all of them.
+  // Passes pending connections to the gateway. Returns whether none is left.
   bool flush();
 
  private:
@@ -58,7 +59,7 @@ class Capture {
   StandIns stand_ins_;
   std::deque<Listener> listeners_;
   std::set<Address> listened_on_;
-  std::map<Endpoint, Tunnel> diverted_;  // by the client's end
+  std::map<Endpoint, Tunnel> diverted_;  // keyed by the client's local endpoint
   std::deque<std::pair<Tunnel, Fd>> outbox_;
 };
 

@@ -29,7 +29,7 @@ void check_mounts(const GuestSetup& setup) {
   fail("the engine has {}; {}", fault, kEngineAdvice);
 }
 
-// An engine may ignore what it is told, and still succeed.
+// A container engine may ignore its network options and still report success.
 void check_network(const GuestSetup& setup) {
   std::array<ifreq, 8> interfaces{};
   ifconf list{sizeof interfaces, {.ifcu_req = interfaces.data()}};
@@ -39,14 +39,14 @@ void check_network(const GuestSetup& setup) {
     if (const std::string_view name = each.ifr_name; name != "lo" && !setup.has_interfaces)
       fail("the engine has given the sandbox the network interface {}", name);
   }
-  // The engine's own network may not be Cordon's, and have nothing but a loopback too.
+  // A shared network namespace may also have only a loopback. A listening Unix socket reveals it.
   constexpr std::string_view kListening = " 00010000 ";
   const std::string sockets = try_read_file(kCurrentFolder, "/proc/net/unix").value_or("");
   if (sockets.find(kListening) != std::string::npos)
     fail("the engine has put the sandbox into a net namespace that others use");
 }
 
-// An old gVisor ignores the rlimit. Its cgroups are its own, and never touch the host's.
+// Older gVisor ignores RLIMIT_NPROC. Its cgroups are emulated, and never touch the host's.
 void limit_emulated_processes(uint64_t count) {
   const std::string top = kGuestCgroups;
   check(mount("none", top.c_str(), "cgroup", 0, "pids"), "mount gVisor's cgroups");
@@ -87,19 +87,19 @@ Ruleset gather_rules(const GuestSetup& setup) {
 Fd confine_self(const GuestSetup& setup) {
   if (!setup.is_in_machine) setup.shares_host ? leave_keyring() : check_network(setup);
   if (!setup.shares_host) check_mounts(setup);
-  // A daemon's container inherits nothing from Cordon.
+  // A container that a daemon starts does not inherit Cordon's oom_score_adj.
   if (!setup.is_in_machine && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
   if (!setup.shares_host) umask(022);
   if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
   const Ruleset rules = gather_rules(setup);
   take_identity(setup);
-  // gVisor counts the guest as root's.
+  // gVisor charges the guest to root, so it does not count towards the workload's limit.
   if (setup.most_processes > 0) limit_processes(setup.most_processes - (setup.is_emulated ? 1 : 0));
   forbid_core_dumps();
   reset_signals();
   silence_standard_fds();
   rules.enforce();
-  // Each command then needs a listener of its own.
+  // With tracing or a shared host, each command needs a seccomp listener of its own.
   FilterChoice choice = setup.filter;
   choice.trace |= setup.shares_host;
   if (!setup.is_in_machine || choice.trace)

@@ -1,4 +1,5 @@
-// The guards that the guest puts on itself, inside an engine's or in the place of any.
+// The confinement that the guest applies to itself, on top of a container engine's or in place of
+// one.
 #pragma once
 
 #include "confine/setup.h"

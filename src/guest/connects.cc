@@ -16,7 +16,8 @@
 namespace cordon {
 namespace {
 
-// The kernel names the calling thread, and only a process's first thread has a plain pidfd.
+// A seccomp notification gives the calling thread's id, but pidfd_open takes only a thread group
+// leader.
 Fd open_process(int thread) {
   if (Fd process(syscall(SYS_pidfd_open, thread, 0)); process) return process;
   const std::string status = read_file(kCurrentFolder, fmt::format("/proc/{}/status", thread));

@@ -1,5 +1,6 @@
-// A look at a `connect` that the filter holds. It uses a debugger's rights, and no capability.
-// Nothing rests on it: whatever a race makes of the call, the sandbox has no route out.
+// Inspects a `connect` that the seccomp filter has intercepted. This needs ptrace access to the
+// caller, but no capability. Security does not depend on it: whatever a race does to the call, the
+// sandbox has no route out.
 #pragma once
 
 #include <optional>
@@ -9,10 +10,11 @@
 
 namespace cordon {
 
-// These throw if the caller forbids debuggers, as some programs that hold keys do.
-// Nothing if it is not IP.
+// Both functions throw if the caller is not dumpable, as some programs that hold keys are not.
+// Returns nullopt if the address is not IP.
 std::optional<Endpoint> connect_target(const HeldCall& call);
-// The caller's own socket. Empty if it is not TCP, or belongs to a nested sandbox.
+// Duplicates the caller's socket with pidfd_getfd. Empty if it is not TCP, or belongs to a nested
+// sandbox's network namespace.
 Fd connect_caller_socket(const HeldCall& call);
 
 }  // namespace cordon

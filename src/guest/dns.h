@@ -1,4 +1,4 @@
-// Just enough DNS to answer a stub resolver. Nothing is ever passed on.
+// Just enough DNS to answer a stub resolver. No query is ever forwarded.
 #pragma once
 
 #include <optional>
@@ -10,16 +10,16 @@
 namespace cordon {
 
 struct DnsQuestion {
-  std::string packet;  // up to the question's end
-  std::string name;    // normalised; empty if it is no host name
+  std::string packet;  // the query, up to the end of its question section
+  std::string name;  // normalised; empty if it is not a valid host name
   bool wants_v4 = false;
   bool wants_v6 = false;
 };
 
-// Nothing for a packet that deserves no answer.
+// Returns nullopt for a packet that should get no answer.
 std::optional<DnsQuestion> parse_dns_question(std::string_view packet);
 
-// Without an address, the name does not exist. With one, it has that IPv4 record and no other.
+// Without `address`, the answer is NXDOMAIN. With it, the name has that A record and no other.
 std::string dns_answer(const DnsQuestion& question, std::optional<Address> address);
 
 }  // namespace cordon

@@ -16,7 +16,7 @@ bool ExitGrace::is_over(bool is_stalled, uint64_t written) {
   }
   if (now < due_) return false;
   due_ = now + kRecheck;
-  // A writer may be asleep only because the guest has not had its turn to read.
+  // A writer may be sleeping only because the guest has not yet read its pipe.
   const bool has_written = std::exchange(written_, written) != written;
   return now >= start_ + kBusyTime || (!has_written && !has_running_thread(group_));
 }

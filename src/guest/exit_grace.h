@@ -15,10 +15,11 @@ class ExitGrace {
   // Waits for the process group `group`, or with 0 for every process in the sandbox.
   explicit ExitGrace(pid_t group) : group_(group) {}
 
-  // Whether the processes have ended or have had their time. While `is_stalled`, they wait for the
-  // reader of their output, and their time starts afresh. `written` counts that output's bytes.
+  // Whether the processes have ended or used up the grace period. `is_stalled` means that they are
+  // blocked on the reader of their output, which restarts the period. `written` counts the bytes of
+  // that output.
   bool is_over(bool is_stalled, uint64_t written);
-  // When `is_over` must be asked again at the latest.
+  // The latest time at which to call `is_over` again.
   [[nodiscard]] Clock::time_point due() const { return due_; }
 
  private:
@@ -28,7 +29,7 @@ class ExitGrace {
   pid_t group_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point due_ = start_ + kIdleTime;
-  uint64_t written_ = 0;  // at the last look
+  uint64_t written_ = 0;  // at the previous check
   bool was_stalled_ = false;
 };
 

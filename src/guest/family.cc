@@ -51,7 +51,7 @@ bool is_running(FdRef proc, const std::string& pid, pid_t group) {
   try {
     return threads && std::ranges::any_of(processes_in(threads), runs);
   } catch (const Error&) {
-    return false;  // it has just ended
+    return false;  // the process has just exited
   }
 }
 
@@ -63,12 +63,12 @@ void leave_keeper() {
   sigprocmask(SIG_BLOCK, &awaited, &before);
   adopt_orphans();
   if (const pid_t guest = check(fork(), "start the guest"); guest > 0) keep(guest, awaited);
-  // Without its keeper, the sandbox would be beyond the supervisor's signals.
+  // If the subreaper died, the supervisor's signals could no longer reach the sandbox.
   check(prctl(PR_SET_PDEATHSIG, kGuestEndSignal, 0, 0, 0), "follow the keeper");
   sigaddset(&before, kGuestEndSignal);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   adopt_orphans();
-  // Where Landlock has scopes, the workload then cannot signal the keeper.
+  // Where Landlock supports scopes, this stops the workload from signalling the subreaper.
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
   Ruleset::scopes_alone(landlock_abi()).enforce();
 }
@@ -108,7 +108,7 @@ void freeze_family(bool is_frozen) {
   order.erase(order.begin());
   if (!is_frozen) std::ranges::reverse(order);
   const int number = is_frozen ? SIGSTOP : SIGCONT;
-  // A waiting parent still hears of its child until it has had a turn to stop in.
+  // Wait for each process to stop: until then, a parent in wait() would still see its child stop.
   int patience = 500;
   for (const std::string& pid : order) {
     if (const auto target = parse_number<pid_t>(pid); target > 1) kill(*target, number);
@@ -117,7 +117,7 @@ void freeze_family(bool is_frozen) {
   signal_family(number);
 }
 
-// An orphan is adopted before its parent can be reaped, so a look after each death finds it.
+// An orphan is reparented before its parent can be reaped, so a scan after each death finds it.
 void end_family(const std::function<void(pid_t pid, int status)>& on_death) {
   for (int flags = WNOHANG;;) {
     int status = 0;

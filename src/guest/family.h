@@ -1,4 +1,5 @@
-// All of the sandbox's processes: those of its namespace or, without one, the guest's descendants.
+// Operations on all of the sandbox's processes: those in its PID namespace or, without one, the
+// guest's descendants.
 #pragma once
 
 #include <sys/types.h>
@@ -7,22 +8,22 @@
 
 namespace cordon {
 
-// Returns in a child. The caller stays behind as its keeper, which outlasts all that the child
-// starts.
+// Forks, and returns in the child. The parent stays behind as a subreaper, and outlives everything
+// that the child starts.
 void leave_keeper();
 
-// For `processes_in`.
+// The ancestor to pass to `processes_in`: 0 if the guest is PID 1, otherwise the guest.
 pid_t family_ancestor();
 
-// These two are about the process group `group`, or with 0 about them all.
+// Both look at the process group `group`, or at the whole sandbox if it is 0.
 bool has_processes(pid_t group);
-// One that waits for a processor or for the disk counts as running.
+// A thread in state R or D counts as running.
 bool has_running_thread(pid_t group);
 
 void signal_family(int number);
-// So that no shell sees its job stop, parents are stopped first and continued last.
+// Parents are stopped first and continued last, so that no shell sees its job stop.
 void freeze_family(bool is_frozen);
-// Kills and reaps them all.
+// Kills and reaps every process of the sandbox.
 void end_family(const std::function<void(pid_t pid, int status)>& on_death);
 
 }  // namespace cordon

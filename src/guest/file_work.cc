@@ -21,8 +21,9 @@
 namespace cordon {
 namespace {
 
-// What covers a hidden path is empty and read-only: a mount from memory, or an engine's bind of a
-// marked file. Its copy could replace the real file.
+// Whether `file` is the empty, read-only mask over a hidden path: a tmpfs mount, or an engine's
+// bind mount of a file with a marker mtime. A mask must not be copied out, as the copy could
+// replace the real file.
 bool is_cover(FdRef file) {
   struct statx status {};
   struct statfs filesystem {};
@@ -37,7 +38,7 @@ bool is_cover(FdRef file) {
 
 void give(const auto& record) { write_all(STDOUT_FILENO, encoded(encoded(record)), "the answer"); }
 
-// `table` has lines as /etc/passwd and /etc/group do.
+// `table` is in the format of /etc/passwd or /etc/group.
 std::string name_in(std::string_view table, uint32_t id) {
   const std::string number = std::to_string(id);
   for (const std::string_view line : split(table, '\n')) {
@@ -66,7 +67,7 @@ void give_info(const std::string& path) {
   give(describe(path, *status));
 }
 
-// A FIFO or a device might never end.
+// Refuses anything but a regular file, because reading a FIFO or a device might never end.
 Fd open_regular(const std::string& path, int flags) {
   Fd file = open_file(kCurrentFolder, path, flags | O_NONBLOCK | O_NOCTTY, 0666);
   const mode_t mode = stat_of(file).st_mode;
@@ -96,7 +97,7 @@ std::string draft_beside(const std::string& path) {
   return join(parent_of(path), std::string(kDraftPrefix) + random_word(6));
 }
 
-// It has no name for long, and lies beside the file if it may.
+// Returns an unlinked temporary file, in the directory of `path` if possible and otherwise a memfd.
 Fd make_draft(const std::string& path) {
   const std::string folder(parent_of(path));
   if (Fd draft = try_open(kCurrentFolder, folder, O_TMPFILE | O_RDWR, 0600)) return draft;
@@ -107,7 +108,8 @@ Fd make_draft(const std::string& path) {
   return draft;
 }
 
-// In one step. Returns false where the file would lose its owner or a link, or is a mount.
+// Replaces `path` atomically. Returns false if the file would lose its owner or a hard link, or is
+// a mount point.
 bool put_in_place(FdRef draft, const std::string& path) {
   const Stat old = try_stat(kCurrentFolder, path).value_or(Stat());
   const std::string name = draft_beside(path);
@@ -120,7 +122,7 @@ bool put_in_place(FdRef draft, const std::string& path) {
   return false;
 }
 
-// Content that is cut short changes nothing. A file that is there keeps its mode and its links.
+// Truncated input changes nothing. An existing file keeps its mode and its hard links.
 void write_file(const std::string& path) {
   make_folders(std::string(parent_of(path)), 0777);
   if (const Fd fresh = try_open(kCurrentFolder, path, O_WRONLY | O_CREAT | O_EXCL, 0666)) {
@@ -203,7 +205,8 @@ bool is_file_work(std::string_view first_argument) {
          first_argument == kGuestFilesArgument;
 }
 
-// What it writes to standard error is a warning if it succeeds, and else the reason.
+// The text on standard error is a warning if the operation succeeds, and otherwise the reason for
+// the failure.
 int do_file_work(const std::vector<std::string>& words) {
   std::string remark;
   int status = 0;

@@ -1,4 +1,5 @@
-// The guest's program as a command that works on files, for `cp`, `mcp` and `serve`.
+// File operations for `cp`, `mcp` and `serve`, which run cordon-guest as an ordinary command in the
+// sandbox.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@ namespace cordon {
 
 bool is_file_work(std::string_view first_argument);
 
-// `words` are the program's arguments. Returns its exit status.
+// `argv` excludes the program's name. Returns the exit status.
 int do_file_work(const std::vector<std::string>& words);
 
 }  // namespace cordon

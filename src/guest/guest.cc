@@ -28,7 +28,8 @@ namespace {
 constexpr int kMaxLateOutput = 1 << 20;
 constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
 
-// A terminal has no end of input but its end-of-file key. The first may only end a line.
+// The only way to send EOF on a terminal is its VEOF character. It is sent twice, because the first
+// may only flush a partial line.
 void type_end_of_file(FdRef master) {
   termios settings{};
   if (tcgetattr(master.get(), &settings) < 0) return;
@@ -49,13 +50,14 @@ Guest::Guest(Fd socket, Fd listener, GuestDuties duties)
     : channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
       streams_(channel_),
       duties_(std::move(duties)),
-      // Signals that it neither waits for nor handles never reach a namespace's first process.
+      // The kernel drops signals to a namespace's PID 1 unless it blocks or handles them.
       signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}) {
   if (listener) listeners_.push_back({std::move(listener), false});
   make_room_for_commands();
 }
 
-// The agent learns that the sandbox has ended in good order, and not by its engine's doing.
+// The final packet tells the remote agent that the sandbox ended normally, and was not killed by
+// its container engine.
 void Guest::serve() {
   serve_until_done();
   if (duties_.relay && !was_signalled_) send_packet(duties_.relay, ".");
@@ -78,7 +80,8 @@ void Guest::serve_until_done() {
       });
     }
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
-    // These may have something to report, and nothing goes unreported.
+    // These sources send reports, which are never dropped, so they wait while the channel is
+    // congested.
     if (channel_.backlog() < 2 * kBusyBacklog) {
       std::erase_if(listeners_, [](const Listener& each) { return !each.fd; });
       for (Listener& each : listeners_)
@@ -91,7 +94,7 @@ void Guest::serve_until_done() {
 }
 
 void Guest::answer_call(Listener& listener, bool is_launching) {
-  // Receiving blocks on older kernels if the caller has died since the poll.
+  // On older kernels, SECCOMP_IOCTL_NOTIF_RECV blocks if the caller has died since the poll.
   const std::optional<bool> is_waiting = has_call(listener.fd);
   if (!is_waiting) return listener.fd.close();
   const std::optional<HeldCall> call = *is_waiting ? receive_call(listener.fd) : std::nullopt;
@@ -99,7 +102,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   if (is_fork(*call)) return release_call(listener.fd, *call, admit_fork(*call));
   for (const message::Traced& use :
        listener.traces ? describe_call(*call) : std::vector<message::Traced>()) {
-    // A terminal's command starts as a copy of the guest, which cannot be looked into.
+    // A command on a terminal starts as a fork of the guest, which is not dumpable, so its paths
+    // cannot be read.
     if (!is_launching || !use.path.empty()) channel_.send(use);
   }
   std::optional<int> error;
@@ -115,7 +119,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
   release_call(listener.fd, *call, error);
 }
 
-// The guest's own thread may be about to copy the allocator's locks, so for it nothing is counted.
+// A fork by one of the guest's own threads is allowed without counting: counting allocates, and the
+// fork could copy a held allocator lock.
 std::optional<int> Guest::admit_fork(const HeldCall& call) const {
   if (syscall(SYS_tgkill, getpid(), call.pid, 0) == 0) return std::nullopt;
   const auto leaders = std::ranges::count_if(
@@ -124,7 +129,7 @@ std::optional<int> Guest::admit_fork(const HeldCall& call) const {
   return count >= duties_.most_processes + leaders ? std::optional(EAGAIN) : std::nullopt;
 }
 
-// A failure is reported when the next command is asked for.
+// A failure here is reported in reply to the next Spawn.
 void Guest::open_network(const message::OpenNetwork& request) {
   try {
     Fd gateway = request.has_gateway && !request.is_bridged ? channel_.take_descriptor() : Fd();
@@ -185,7 +190,8 @@ void Guest::spawn(message::Spawn& request) {
   Command& command = commands_[request.command];
   command.ends_sandbox = request.ends_sandbox;
   message::SpawnFailed failure{request.command};
-  // Taken first, or a failure would leave them for the next command.
+  // Take the passed descriptors first; otherwise a failure would leave them queued for the next
+  // command.
   StandardFds fds(request.wiring.size());
   for (size_t fd = 0; fd < fds.size(); ++fd) {
     if (request.wiring.at(fd) == Wiring::descriptor) fds.at(fd) = channel_.take_descriptor();
@@ -204,7 +210,8 @@ void Guest::spawn(message::Spawn& request) {
       fds.at(fd) = request.wiring.at(fd) == Wiring::output ? duplicate(fds[1])
                                                            : wire(request, command, port);
     }
-    // Or placing one could replace another that is yet to be placed.
+    // Move the descriptors above the target range, so that one dup2 cannot overwrite the source of
+    // a later one.
     for (Fd& fd : fds) {
       if (fd.get() < std::ssize(fds))
         fd = Fd(check(fcntl(fd.get(), F_DUPFD_CLOEXEC, fds.size()), "move a descriptor"));
@@ -265,7 +272,8 @@ void Guest::send_output(CommandId id, Port port, Fd source) {
   streams_.send_from(stream_id(id, port), {std::move(source), count_late});
 }
 
-// When the screen has gone, closing the master tells the command so as a real terminal would.
+// When the supervisor stops reading a terminal's output, closing the master gives the command a
+// hang-up, as a real terminal would.
 void Guest::hang_up(StreamId refused) {
   for (auto& [id, command] : commands_) {
     if (refused != stream_id(id, Port::screen)) continue;
@@ -303,7 +311,8 @@ void Guest::signal(const message::Signal& request) {
     if (!request.whole_group || kill(-pid, request.number) < 0) kill(pid, request.number);
     return;
   }
-  // The command has exited, and whoever sends a signal does not want to wait.
+  // The command has exited, so a signal means that its sender does not want to wait for the grace
+  // period.
   if (request.whole_group) kill(-pid, request.number);
   if (request.number != SIGSTOP && request.number != SIGCONT) finish(request.command, false);
 }
@@ -335,7 +344,8 @@ void Guest::reap() {
   pid_t pid = 0;
   while ((pid = retry([&] { return waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL); })) > 0) {
     if (WIFSTOPPED(status)) {
-      // A stopped leader would never let go of its command's status.
+      // A stopped session leader would never exit, and the command's status would never reach the
+      // guest.
       const auto leads = [&](const auto& entry) { return entry.second.launched.leader == pid; };
       if (std::ranges::any_of(commands_, leads)) kill(pid, SIGCONT);
       continue;
@@ -354,17 +364,19 @@ void Guest::note_death(pid_t pid, int status) {
   is_ending_ ? finish(found->first, !found->second.ends_sandbox) : begin_grace(found->first);
 }
 
-// The sandbox's end takes every process with it. Another command's end concerns only its group.
+// A command that ends the sandbox waits for every process. Any other waits only for its own process
+// group.
 void Guest::begin_grace(CommandId id) {
   Command& command = commands_.at(id);
   command.launched.leader = 0;
   command.grace.emplace(command.ends_sandbox ? 0 : command.launched.pid);
   close_input(id);
-  // The guest cannot tell how far the reader of such a pipe is, so the late output gets room in it.
+  // The guest cannot see whether the reader of a passed pipe is behind, so it enlarges the pipe to
+  // hold the late output.
   for (const Fd& pipe : command.output_pipes) fcntl(pipe.get(), F_SETPIPE_SZ, kMaxLateOutput);
 }
 
-// Finishes the commands whose grace is over, and returns when to look again.
+// Finishes the commands whose grace period is over, and returns when to check again.
 std::optional<Clock::time_point> Guest::settle_graces() {
   std::optional<Clock::time_point> due;
   std::vector<CommandId> over;
@@ -382,7 +394,7 @@ std::optional<Clock::time_point> Guest::settle_graces() {
     }
   }
   for (const CommandId id : over) finish(id, false);
-  // Ending the sandbox ends the other graces too.
+  // If one of those commands ended the sandbox, the other grace periods end too.
   return due && is_ending_ ? settle_graces() : due;
 }
 
@@ -397,9 +409,9 @@ void Guest::finish(CommandId id, bool is_collateral) {
   Command& command = commands_.at(id);
   const int status = command.status;
   const pid_t group = std::exchange(command.launched.pid, 0);
-  // What the session's leader spared them at its exit.
+  // Send the SIGHUP that the session leader avoided causing when it exited.
   if (command.terminal.slave) kill(-group, SIGHUP);
-  // After a Shutdown the others have their time to end in.
+  // After a Shutdown, the other processes are not killed here, because they get time to exit.
   if (command.ends_sandbox && !std::exchange(is_ending_, true)) kill_all();
   close_streams(id);
   message::Exited report{.command = id, .is_collateral = is_collateral};

@@ -18,14 +18,15 @@
 
 namespace cordon {
 
-// The guards that the guest keeps itself, where no mount and no cgroup does.
+// What the guest must enforce or emulate itself, because the backend's mounts, cgroups or kernel do
+// not.
 struct GuestDuties {
   std::optional<WritablePaths> writable;
-  uint64_t most_processes = 0;         // 0 for any number
-  bool announces_resizes = false;      // as gVisor sends no SIGWINCH
-  bool checks_open_files = false;      // for 9p
-  Fd relay;                            // its end is the sandbox's
-  std::vector<std::string> variables;  // for each command that lacks them
+  uint64_t most_processes = 0;  // 0 means no limit
+  bool announces_resizes = false;  // gVisor sends no SIGWINCH
+  bool checks_open_files = false;  // for 9p; see stale.h
+  Fd relay;  // to the remote agent; EOF ends the sandbox
+  std::vector<std::string> variables;  // added to each command that lacks them
 };
 
 class Guest {
@@ -33,19 +34,20 @@ class Guest {
   // `listener` may be empty.
   Guest(Fd socket, Fd listener, GuestDuties duties);
 
-  // Returns when the supervisor has gone, or every process has after the sandbox was ended.
+  // Returns when the supervisor disconnects, or when the sandbox has been shut down and every
+  // process has exited.
   void serve();
 
  private:
   struct Command {
     Launched launched;
     Pty terminal;
-    Fd input;  // the reading end of a streamed input, to learn how much is left in it
+    Fd input;  // the read end of a streamed stdin, to measure how much is unread
     uint64_t input_written = 0;
     bool ends_sandbox = false;
-    std::vector<Fd> output_pipes;  // the writing ends of those that do not ride the channel
+    std::vector<Fd> output_pipes;  // write ends of outputs that bypass the channel
 
-    // These are set when it has exited, while the processes that it left finish their output.
+    // These are set once the command has exited, while its leftover processes finish their output.
     std::optional<ExitGrace> grace;
     int status = 0;
     uint64_t late_bytes = 0;
@@ -83,9 +85,9 @@ class Guest {
   Channel channel_;
   Streams streams_;
   GuestDuties duties_;
-  pid_t parent_ = getppid();  // the keeper, or 0 for anyone outside the process namespace
+  pid_t parent_ = getppid();  // the subreaper, or 0 for a parent outside the PID namespace
   SignalQueue signals_;
-  std::list<Listener> listeners_;  // one for all, or one for each command
+  std::list<Listener> listeners_;  // one shared by all commands, or one for each
   std::optional<Capture> capture_;
   std::optional<Bridge> bridge_;
   std::string network_failure_;

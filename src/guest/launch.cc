@@ -47,7 +47,7 @@ bool take_descriptors(const Child& child) {
          setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
 }
 
-// Runs in the parent's memory, while the parent waits, so it only makes system calls.
+// Runs under CLONE_VM | CLONE_VFORK, in the parent's memory, so it only makes system calls.
 int become_command(void* argument) {
   Child& child = *static_cast<Child*>(argument);
   const auto give_up = [&](LaunchStep step) {
@@ -79,7 +79,7 @@ Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef ter
   const auto stack =
       std::make_unique_for_overwrite<max_align_t[]>(stack_words);  // NOLINT(*-arrays)
 
-  // execvp searches the PATH of its own process.
+  // execvp searches the PATH in `environ`, so the command's environment is swapped in.
   char** const own_environment = std::exchange(environ, child.environment.data());
   const pid_t pid =
       clone(become_command, stack.get() + stack_words, CLONE_VM | CLONE_VFORK | SIGCHLD, &child);

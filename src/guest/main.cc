@@ -1,4 +1,4 @@
-// cordon-guest: process 1 of a sandbox. It runs commands for the supervisor at the other end of its
+// cordon-guest: PID 1 of a sandbox. It runs commands for the supervisor at the other end of its
 // channel, and is as confined as they are.
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -20,7 +20,7 @@
 namespace cordon {
 namespace {
 
-// Commands share its user id, and could otherwise read its memory and take its descriptors.
+// Commands share the guest's uid, and could otherwise read its memory and take its descriptors.
 void close_to_debuggers() {
   check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the guest from its commands");
 }

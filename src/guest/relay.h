@@ -1,4 +1,4 @@
-// For a guest on another machine, whose container stands beside that of Cordon's agent.
+// Connects a guest on a remote machine to the remote agent, which runs in a neighbouring container.
 #pragma once
 
 #include <string>
@@ -13,10 +13,10 @@ struct RelayCall {
   Fd channel;
 };
 
-// Waits until the agent listens.
+// Retries until the remote agent listens, and then passes it the channel and this container's root.
 RelayCall call_relay();
 
-// This process's own, without those that the engine or a shell has added.
+// This process's environment, without the variables that the container engine or a shell added.
 std::vector<std::string> image_variables();
 
 }  // namespace cordon

@@ -16,7 +16,7 @@
 namespace cordon {
 namespace {
 
-// A path argument of a call: the folder that it starts from, and its address in the caller.
+// A path argument of a call: its dirfd, and the string's address in the caller.
 struct Argument {
   int folder;
   uint64_t address;
@@ -70,14 +70,16 @@ void move_content(FdRef from, FdRef to, int depth) {
   }
 }
 
-// Its name tells the host where the content belongs, should the sandbox be killed meanwhile.
+// The name tells the host where the content belongs, in case the sandbox is killed during the
+// rebuild.
 std::string make_spare_folder(FdRef parent, const std::string& original) {
   std::string name = (std::string(kSparePrefix) + original).substr(0, NAME_MAX);
   if (!make_folder(parent, name, S_IRWXU)) fail("{} is in the way", name);
   return name;
 }
 
-// Replaces a folder by a new one with the same content. On failure, it is as it was.
+// Replaces a directory with a new one that has the same content. On failure, the original is
+// restored.
 void rebuild(FdRef parent, const std::string& name, int depth) {
   check_depth(depth, name);
   const Fd handle = open_beneath(parent, name, O_PATH | O_DIRECTORY);
@@ -101,13 +103,13 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
     restore(old_folder);
     throw;
   }
-  // Only with subordinate ids is there another owner.
+  // The owner can differ only in a sandbox with subordinate ids.
   [[maybe_unused]] const int tried = fchown(new_folder.get(), status.st_uid, status.st_gid);
   restore(new_folder);
 }
 
-// Asks for a rename that cannot succeed, onto a folder that is not empty. The overlay's own
-// objection comes first, if it has one.
+// Tests with a rename that cannot succeed, onto a non-empty directory. If overlayfs cannot rename
+// the entry, EXDEV comes before ENOTEMPTY.
 bool is_stuck(const Entry& entry) {
   const std::string spare = make_spare_folder(entry.folder, entry.name);
   const bool stuck = mkdirat(entry.folder.get(), (spare + "/x").c_str(), S_IRWXU) == 0 &&
@@ -117,7 +119,7 @@ bool is_stuck(const Entry& entry) {
   return stuck;
 }
 
-// The errno of a rename onto `target` that fails whatever the source is; else 0.
+// Returns the errno with which renaming any directory onto `target` fails, or 0.
 int refusal_by(const Entry& target, uint64_t flags) {
   const std::optional<Stat> status = try_stat(target.folder, target.name);
   if ((flags & RENAME_EXCHANGE) != 0 || !status) return 0;

@@ -23,7 +23,7 @@ bool report_if_stopped(CommandId command, pid_t pid, FdRef stops) {
   if (waitid(P_PID, pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) < 0) return false;
   if (info.si_pid == 0) return true;
   if (info.si_code != CLD_STOPPED && info.si_code != CLD_TRAPPED) return false;
-  // SIGSTOP is not the terminal's doing: a debugger or the processor limit sends it.
+  // SIGSTOP is not job control: it comes from a debugger or from the CPU limit.
   const int signal = info.si_status;
   waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
   if (signal != SIGSTOP)
@@ -42,7 +42,8 @@ void lead(CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
     if (front == getpid()) tcsetpgrp(terminal.get(), pid);
     kill(-pid, SIGCONT);
   }
-  // A leader's exit hangs up the foreground group, which may still have output to finish.
+  // A session leader's exit sends SIGHUP to the foreground group, which may still have output to
+  // write.
   if (tcgetpgrp(terminal.get()) == pid) tcsetpgrp(terminal.get(), getpid());
 }
 
@@ -64,7 +65,7 @@ Launched launch_in_session(const message::Spawn& request, const StandardFds& fds
     return 0;
   });
   report.write.close();
-  // The command runs already, and may stop its leader before that has reported.
+  // The command is already running, and may stop its leader before the leader has reported.
   while (!wait_readable(report.read, std::chrono::milliseconds(20))) kill(leader.pid(), SIGCONT);
   Launched launched;
   const std::span record(reinterpret_cast<char*>(&launched), sizeof launched);

@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-// statfs would give the type of the host's file system.
+// Reads mountinfo, because statfs on 9p reports the type of the host's file system.
 bool is_on_9p(const HeldCall& call) {
   const std::string facts =
       read_file(kCurrentFolder,
@@ -36,7 +36,7 @@ bool changes_stale_file(const HeldCall& call) noexcept {
         read_link(kCurrentFolder, folder_link(call, static_cast<int>(call.arguments[0])));
     return path.ends_with(" (deleted)") && is_on_9p(call) && !try_stat(kCurrentFolder, path);
   } catch (const std::exception&) {
-    return false;  // no such descriptor, or a caller that forbids debuggers
+    return false;  // no such descriptor, or the caller is not dumpable
   }
 }
 

@@ -1,5 +1,6 @@
-// QEMU's 9p changes an open file by its name. Once the file has lost that name, the change would
-// fall on whichever file has it now. So in a machine those calls are held. This guards nothing.
+// QEMU's 9p server changes an open file by its path. After the file is unlinked, the change would
+// hit whichever file has that path now. So in a VM the filter intercepts those calls, and they fail
+// with ESTALE. This is not a security measure.
 #pragma once
 
 #include "sys/seccomp.h"

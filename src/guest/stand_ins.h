@@ -1,4 +1,4 @@
-// Addresses on the private loopback that stand for outside names.
+// Synthetic addresses: loopback addresses that the DNS stub hands out for outside names.
 #pragma once
 
 #include <map>

@@ -60,14 +60,14 @@ message::Traced describe(const HeldCall& call, const TracedCall& form) {
                          path.exists()};
   if (traced.use == Use::write && !path.exists())
     traced.has_folder = try_stat(kCurrentFolder, std::string(parent_of(path.path))).has_value();
-  // A program in memory, or one that has been deleted, can be run by its descriptor.
+  // A memfd or a deleted program has no path, but can be run through its descriptor.
   if (traced.use == Use::run && !path.exists()) {
     traced.exists = access(named.c_str(), F_OK) == 0 ||
                     read_caller_text(call, call.arguments.at(form.path)).empty();
   }
   if (traced.use == Use::run && path.exists() &&
       (!S_ISREG(path.status.st_mode) || access(path.path.c_str(), X_OK) < 0))
-    traced.use = Use::read;  // it will not run
+    traced.use = Use::read;  // the exec will fail
   if (traced.use == Use::run)
     traced.arguments = read_arguments(call, call.arguments.at(form.path + 1));
   traced.path.resize(std::min<size_t>(traced.path.size(), PATH_MAX));
@@ -104,7 +104,8 @@ std::vector<message::Traced> describe_call(const HeldCall& call) noexcept {
   return uses;
 }
 
-// The thread may fork, so this one takes no lock of the allocator's until a call is held.
+// The new thread may fork, so the calling thread takes no allocator lock until a notification
+// arrives.
 Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& launch_it,
                          Fd& listener, const std::function<void()>& serve) {
   Pipe done = make_pipe();

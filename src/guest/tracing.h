@@ -1,5 +1,6 @@
-// --trace: a second filter holds a command's calls that name a path, and the guest says what they
-// name. It is no debugger, so gdb works. It decides nothing, so a race misleads only the log.
+// --trace: a second seccomp filter intercepts a command's calls that take a path, and the guest
+// reports the paths. No tracer is attached, so gdb still works. Nothing is enforced here, so a race
+// can only mislead the log.
 #pragma once
 
 #include <functional>
@@ -11,15 +12,16 @@
 
 namespace cordon {
 
-// A path that the caller gave, so that it means the same to the guest.
+// Rewrites /proc/self, /proc/thread-self and /dev/fd in a caller's path, so that the guest resolves
+// it as the caller would.
 std::string as_seen_by(const HeldCall& call, std::string path);
-// The link to the caller's descriptor, or for AT_FDCWD to its current folder.
+// Returns the /proc magic link for the caller's descriptor, or for AT_FDCWD its working directory.
 std::string folder_link(const HeldCall& call, int folder);
 
 std::vector<message::Traced> describe_call(const HeldCall& call) noexcept;
 
-// Calls `launch_it` on a thread that has the filter, which keeps the guest's own calls from being
-// held. Meanwhile `serve` is called whenever `listener` has a call.
+// Calls `launch_it` on a separate thread that loads the filter, so that the guest's own calls are
+// not intercepted. Meanwhile calls `serve` whenever `listener` has a notification.
 Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& launch_it,
                          Fd& listener, const std::function<void()>& serve);
 

@@ -26,7 +26,8 @@ message::Measured measure_usage() {
   for (const std::string& pid : processes_in(proc, family_ancestor())) {
     if (pid == "1") continue;
     ++usage.processes;
-    // The first counts shared pages in part, and is closed for a process that forbids debuggers.
+    // Prefer Pss, which apportions shared pages. It is unreadable for a process that is not
+    // dumpable.
     uint64_t kilobytes =
         keyed_number(try_read_file(proc, join(pid, "smaps_rollup")).value_or(""), "Pss:");
     if (kilobytes == 0)

@@ -1,4 +1,4 @@
-// What the sandbox's processes use, as its own /proc has it.
+// The resource usage of the sandbox's processes, read from the sandbox's own /proc.
 #pragma once
 
 #include "protocol/messages.h"
@@ -7,7 +7,7 @@ namespace cordon {
 
 message::Measured measure_usage();
 
-// Of the processes that have ended.
+// Adds the usage of all reaped children (RUSAGE_CHILDREN) to `report`.
 void add_usage(message::Exited& report);
 
 }  // namespace cordon

@@ -71,7 +71,7 @@ class Watch {
       return;
     }
     if (event.cookie != 0 && event.cookie == draft_) return report_({Kind::write, path});
-    // The kernel's name for a file that has none yet.
+    // The kernel reports an O_TMPFILE file as "#INODE".
     if (*name == '#' && !try_stat(kCurrentFolder, join(root_, path)) &&
         parse_number<uint64_t>(std::string_view(name).substr(1)))
       return;
@@ -94,7 +94,7 @@ class Watch {
   const Report& report_;
   Fd events_{check(inotify_init1(IN_CLOEXEC), "watch files")};
   std::map<int, std::string> folders_;
-  uint32_t draft_ = 0;  // the cookie of its rename
+  uint32_t draft_ = 0;  // the inotify cookie of a temporary file's rename
 };
 
 }  // namespace

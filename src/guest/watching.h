@@ -8,10 +8,11 @@
 
 namespace cordon {
 
-// Starts the name of a file that is about to replace another. That is reported as a write.
+// The name prefix of a temporary file that is about to replace another. Its rename is reported as a
+// write.
 inline constexpr std::string_view kDraftPrefix = ".cordon-draft-";
 
-// Goes on until the folder has gone. Throws if events are lost.
+// Runs until the directory is removed. Throws if the inotify queue overflows.
 void watch_folder(const std::string& path, bool is_deep,
                   const std::function<void(const FileEvent& event)>& report);
 

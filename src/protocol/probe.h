@@ -1,6 +1,6 @@
-// What `cordon verify` and cordon-probe agree on. The probe's arguments are four words for each
-// action: an id, a verb, a target and one more. It answers each with a line "ID yes|no DETAIL", and
-// of two lines for one id the later counts.
+// The protocol between `cordon verify` and cordon-probe. The probe takes four arguments for each
+// action: an id, a verb, a target and an extra value. It answers each with a line "ID yes|no
+// DETAIL". If an id has two lines, the later one counts.
 #pragma once
 
 #include <string>
@@ -10,10 +10,10 @@ namespace cordon {
 
 inline constexpr const char* kProbeName = "cordon-probe";
 
-// Every decoy holds this, and the probe's own arguments never do.
+// Every decoy contains this text, and the probe's own arguments never do.
 inline constexpr std::string_view kDecoyMark = "cordon-decoy-";
 
-// What an action writes or sends, by which the host's side knows it.
+// The text that an action writes or sends, by which the host recognises the action.
 inline std::string trace_of(const std::string& id) { return "[" + id + "]"; }
 
 inline bool mentions(std::string_view text, std::string_view part) {

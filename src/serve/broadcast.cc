@@ -73,7 +73,7 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
       news_.notify_all();
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // Its outcome says that it did not end, and it is killed as it goes.
+    // The job's outcome says that it did not end, and destroying the job kills the command.
   }
   const std::lock_guard lock(mutex_);
   has_ended_ = true;

@@ -1,5 +1,5 @@
-// Commands that outlive the request that started them. Each has a thread, which gives its output to
-// whoever listens just then. A slow listener holds up that command, and nothing else.
+// Commands that outlive the request that started them. Each has a thread that copies its output to
+// the current listeners. A slow listener blocks only that command.
 #pragma once
 
 #include <list>
@@ -27,11 +27,11 @@ class Broadcast {
   [[nodiscard]] bool has_terminal() const { return has_terminal_; }
 
   [[nodiscard]] bool has_ended();
-  // It listens for as long as this is held.
+  // The listener is subscribed for as long as the returned pointer is held.
   std::shared_ptr<Listener> listen();
-  // Nothing once the command has ended.
+  // Returns nullopt once the command has ended and all of its output has been read.
   std::optional<Job::Output> read(Listener& listener, const Tick& tick);
-  // Until the command ends. It is killed at `deadline`.
+  // Distributes output until the command ends. Kills the command at `deadline`.
   void pump(std::optional<Clock::time_point> deadline);
 
  private:
@@ -44,14 +44,14 @@ class Broadcast {
   bool has_ended_ = false;
 };
 
-// One sandbox's.
+// The running commands of one sandbox.
 class Broadcasts {
  public:
   // Throws 429 if the sandbox or the server has too many.
   void check_room();
   static size_t count();
 
-  // Starts its thread. It is listed until it ends.
+  // Starts the command's thread. The command is listed until it ends.
   void add(const std::shared_ptr<Broadcast>& command, std::optional<Clock::time_point> deadline);
   std::vector<std::shared_ptr<Broadcast>> list();
 

@@ -5,7 +5,8 @@
 namespace cordon {
 namespace {
 
-// The source goes in a variable, so that the log and `ps` show a short command.
+// The interpreter's source is passed in an environment variable, so that the log and `ps` show a
+// short command.
 Kernel::Starter starter_for(const Visit& visit) {
   return [&visit](const std::string& language, const std::string& folder) {
     const Job::Request request{

@@ -29,7 +29,7 @@ std::shared_ptr<Broadcast> chosen(const Visit& visit, const Json& request) {
   refuse(404, "no command {} is running", tag.empty() ? std::to_string(pid) : tag);
 }
 
-// The SDKs show the error, so what the network denied is in it.
+// The SDKs show the `error` field, so it includes the network denials.
 Json end_event(Job& job) {
   constexpr size_t kMostNamed = 3;
   const Outcome outcome = job.outcome();
@@ -62,7 +62,7 @@ void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener)
   stream.end();
 }
 
-// It is kept for as long as the command runs, so a long one is cut short.
+// The description stays in memory while the command runs, so a long one is truncated.
 Json describe(const Json& config, const Job::Request& request, const std::string& tag) {
   constexpr size_t kLongest = 4 << 10;
   if (tag.size() > kLongest) refuse(400, "the tag is too long");

@@ -1,4 +1,4 @@
-// A client's socket, with or without TLS, for one thread that waits on it.
+// A client's socket, with or without TLS, for blocking use by one thread.
 #pragma once
 
 #include <atomic>
@@ -9,13 +9,13 @@
 
 namespace cordon {
 
-// The client has gone, or has kept the server waiting for too long. Nothing more can be said to it.
+// The client has disconnected or timed out, so no reply can be sent.
 class Hangup : public Abandoned {};
 
-// For a client that neither sends nor takes a byte.
+// How long a client may go without sending or reading a byte.
 inline constexpr std::chrono::seconds kClientPatience(30);
 
-// Throws if the files do not make a pair.
+// Throws if a file cannot be read, or the key does not match the certificate.
 Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string& private_key);
 
 class ClientConnection {
@@ -23,20 +23,22 @@ class ClientConnection {
   // `tls` may be null. The handshake is part of the first read.
   ClientConnection(Fd socket, SSL_CTX* tls);
 
-  // What has come, and was not taken yet.
+  // Bytes received but not yet consumed.
   std::string unread;
   // These three throw Hangup.
   void fill(Clock::time_point deadline);
   void write(std::string_view bytes);
   void check_is_there() const;
 
-  // Lets the client read what it was sent, although it may still be sending.
+  // Lingering close: half-closes and drains the input, so that no RST destroys what the client has
+  // yet to read.
   void close_gently();
-  // From any thread: ends each wait.
+  // Shuts the socket down, which ends any wait on it. Safe to call from any thread.
   void abort() const;
 
  private:
-  // After a call that gave `result`: waits for what it lacks.
+  // After a read or write returned `result`, waits until it can be retried. Without TLS, waits for
+  // `default_events`.
   void await(int result, short usual, Clock::time_point deadline);
 
   Fd socket_;

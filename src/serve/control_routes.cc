@@ -15,14 +15,14 @@ namespace {
 
 using State = Lease::State;
 
-// The SDKs take it as a list of features, and refuse later ones by themselves.
+// The SDKs infer the supported features from this version, and refuse newer ones themselves.
 constexpr const char* kEnvdVersion = "0.5.7";
-// So that `getHost` names nobody else's server.
+// A reserved domain, so that the SDKs' `getHost` never names someone else's server.
 constexpr const char* kDomain = "cordon.invalid";
 constexpr int64_t kMostSeconds = int64_t{366} * 24 * 3600;
 constexpr size_t kLargestOrder = 256 << 10;
 
-// What it does not know, it might be expected to enforce.
+// Refuses unknown fields, because the client might expect them to be enforced.
 void check_only(const Json& body, std::initializer_list<std::string_view> known) {
   if (body.is_null()) return;
   if (!body.is<Fields>()) refuse(400, "an object was expected");
@@ -109,7 +109,8 @@ void create(Exchange& exchange, Fleet& fleet) {
   exchange.reply(201, access_to(*fleet.create(std::move(lease), timeout_in(body))->lease()));
 }
 
-// The token is the last one's time of creation, so it holds while others come and go.
+// The page token is the last item's creation time, so it stays valid while sandboxes are created
+// and removed.
 void send_page(Exchange& exchange, const Fleet& fleet,
                const std::function<bool(const Lease&)>& takes, Json (*shown)(const Lease&)) {
   const auto number = [&](const char* name, int64_t usual) {
@@ -210,7 +211,7 @@ Json fork(const Json& body, Fleet& fleet, Tenant& tenant) {
   return all;
 }
 
-// `action` is the method and the path's last part.
+// `action` is the HTTP method, a space, and the path segment after the id, if any.
 bool steer(Exchange& exchange, Fleet& fleet, const std::string& id, const std::string& action) {
   const Json body = exchange.read_json();
   const std::shared_ptr<Tenant> tenant = fleet.find(id);

@@ -118,7 +118,7 @@ void Exchange::set_reason(std::string_view reason) {
       reply_.reason, [](char each) { return each < ' ' || each > '~'; }, ' ');
 }
 
-// What is left of a request is not waited for, so it ends the connection.
+// If part of the request is still unread, the connection is closed instead of drained for reuse.
 void Exchange::send_head(int status, std::string_view type, std::string_view body) {
   reply_.status = status;
   if (reply_.reason.empty()) reply_.reason = status < 300 ? "OK" : "Error";

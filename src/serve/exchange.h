@@ -11,7 +11,7 @@
 
 namespace cordon {
 
-inline constexpr size_t kLargestBody = 8 << 20;  // but for an upload
+inline constexpr size_t kLargestBody = 8 << 20;  // uploads have their own limit
 
 template <typename... Args>
 [[noreturn]] void refuse(int status, fmt::format_string<const Args&...> format,
@@ -19,7 +19,7 @@ template <typename... Args>
   throw BadMessage(fmt::vformat(format, fmt::make_format_args(args...)), status);
 }
 
-// For any failure, whether its code is an HTTP status or an errno.
+// Returns the HTTP status for any exception, whether its code is an HTTP status or an errno.
 int status_for(const std::exception& error);
 
 using Query = std::map<std::string, std::string>;
@@ -32,16 +32,17 @@ class Exchange {
   void read_head(Clock::time_point deadline);
   [[nodiscard]] const std::string& method() { return reader_.head().method; }
   [[nodiscard]] const std::string& path() const { return path_; }
-  // Both are empty if it is not there. A header's name is in lower case.
+  // Both return an empty string if the name is absent. Give header names in lower case.
   [[nodiscard]] std::string header(std::string_view name) { return reader_.head().value(name); }
   [[nodiscard]] std::string parameter(const std::string& name) const;
-  // Whether the method and the path are these. A `*` stands for one part, which `part` then has.
+  // Whether the request has this method and path. A `*` matches one path segment, which `part` then
+  // returns.
   bool is(std::string_view method, std::string_view pattern);
   [[nodiscard]] const std::string& part() const { return part_; }
 
-  // Past it, reading throws 413.
+  // Reading more than `bytes` of the body throws 413.
   void limit_body(uint64_t bytes) { limit_ = bytes; }
-  // Empty at the end.
+  // Returns an empty string at the end of the body.
   std::string read_piece();
   std::string read_body();
   // An empty body is an empty object.
@@ -51,12 +52,12 @@ class Exchange {
   void set_reason(std::string_view reason);
   void reply(int status, std::string_view type = "", std::string_view body = "");
   void reply(int status, const Json& body) { reply(status, "application/json", body.dump()); }
-  // For a body of unknown length. Without `end`, the client sees that it was cut short.
+  // Starts a chunked reply. If `end` is never called, the client sees a truncated reply.
   void begin(std::string_view type);
   void send(std::string_view piece);
   void end();
 
-  // Throws Hangup if the client has gone.
+  // Returns a callback that throws Hangup if the client has disconnected.
   [[nodiscard]] Tick tick() const {
     return [this] { connection_.check_is_there(); };
   }
@@ -75,8 +76,8 @@ class Exchange {
   uint64_t limit_ = kLargestBody;
   uint64_t received_ = 0;
   bool has_asked_for_body_ = false;
-  bool is_sound_ = false;  // the request's end can still be found
-  bool is_whole_ = false;  // the reply
+  bool is_sound_ = false;  // the parser can still find where this request ends
+  bool is_whole_ = false;  // the whole reply has been sent
   Head reply_;
 };
 

@@ -85,7 +85,7 @@ void upload(const Visit& visit, uint64_t limit) {
   exchange.reply(200, written);
 }
 
-// It is sent as it comes, so that no folder is too large.
+// The listing is streamed, so a directory may have any size.
 void list(const Visit& visit) {
   const Json request = visit.exchange.read_json();
   const std::string path = absolute_in(visit.lease, request.text("path", ""));
@@ -121,7 +121,7 @@ void watch(const Visit& visit) {
   stream.end();
 }
 
-// Returns false for another verb.
+// Returns false if `call` is not one of these methods.
 bool work_on_entry(const Visit& visit, const std::string& call) {
   const std::map<std::string, std::string> verbs = {
       {"Stat", "stat"}, {"MakeDir", "mkdir"}, {"Move", "move"}, {"Remove", "remove"}};
@@ -156,8 +156,8 @@ bool route_files(const Visit& visit, uint64_t largest_upload) {
   return true;
 }
 
-// The URL does not say which sandbox it is for. A colon in the user would let a signature for one
-// path and use pass for another.
+// The URL does not name its sandbox, so every sandbox's token is tried. A colon in the user name is
+// refused, because a signature for one path and operation could then pass for another.
 std::shared_ptr<Tenant> find_signer(Exchange& exchange, const Fleet& fleet) {
   const std::string user = exchange.parameter("username");
   const std::string expiry = exchange.parameter("signature_expiration");

@@ -19,8 +19,8 @@ using Removes = errand::End::Removes;
 constexpr std::chrono::seconds kUsualTimeout(300);
 constexpr int64_t kMillisecond = 1'000'000;
 
-// Replacing a file makes ext4 flush it, and swapping two does not. So this is only for a record
-// that is too new to be on the disk anyway.
+// Renaming over a file makes ext4 flush it (auto_da_alloc), and RENAME_EXCHANGE does not. Use this
+// only for a record that is too new to have reached the disk anyway.
 void swap_in(FdRef folder, const Lease& lease) {
   const std::string draft = lease.id + ".next";
   create_file(folder, draft, encode_lease(lease), 0600);
@@ -53,7 +53,8 @@ Fleet::Fleet(const ServiceSettings& settings, const Steward& steward, Notify not
   }
 }
 
-// One that runs under another policy or release is stopped, so that it resumes under this one.
+// A sandbox that runs under another policy or release is stopped, so that it resumes under the
+// current one.
 void Fleet::adopt(Lease lease) {
   const std::optional<SandboxFolder> folder = steward_.folder(lease.id);
   if (!folder) return remove_file(folder_, lease.id);
@@ -63,7 +64,8 @@ void Fleet::adopt(Lease lease) {
   const bool has_processes = lease.state == State::running || lease.state == State::frozen;
   const std::unique_ptr<LiveSandbox> live =
       LiveSandbox::reach(*folder, {.accepts_any_release = true});
-  // A server that was killed during a start had not heard of the supervisor yet.
+  // If the last server was killed during a start, the record does not have the supervisor's pid
+  // yet.
   if (live && lease.digest.empty()) lease.started.run.supervisor = live->supervisor();
   const bool is_ours = live && live->supervisor() == lease.started.run.supervisor;
   const char* obstacle = nullptr;
@@ -166,7 +168,7 @@ void Fleet::store(Tenant& tenant, Lease lease) {
   tenant.lease_ = std::move(shared);
 }
 
-// No command can start before the client's own network rules hold.
+// The client's own network rules are applied here, before any command can start.
 void Fleet::start(Lease& lease) {
   const ServiceSettings::Template& kind = template_of(lease);
   const order::Narrow narrowing = narrowing_for(lease.egress);
@@ -205,7 +207,8 @@ void Fleet::copy_files(Tenant& source, const std::string& id) {
   if (live) live->freeze(false);
 }
 
-// Its record comes first, so that a server that is killed meanwhile loses track of nothing.
+// The record is stored first, so that a server that is killed meanwhile still finds the sandbox
+// after a restart.
 std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeout) {
   const bool is_snapshot = lease.state == State::snapshot;
   lease.id = (is_snapshot ? "s" : "i") + random_word(10);
@@ -222,7 +225,7 @@ std::shared_ptr<Tenant> Fleet::admit(Lease lease, Tenant* source, Seconds timeou
     store(*tenant, lease);
     if (source != nullptr) copy_files(*source, lease.id);
     if (!is_snapshot) start(lease);
-    // A slow start takes nothing from the client's time.
+    // The time taken to start does not count against the client's timeout.
     if (!is_snapshot) lease.ends += wall_clock_now() - lease.began;
     is_snapshot ? replace_file(folder_, lease.id, encode_lease(lease)) : swap_in(folder_, lease);
     tenant->lease_ = std::make_shared<const Lease>(lease);
@@ -260,13 +263,14 @@ std::shared_ptr<Tenant> Fleet::snapshot(Tenant& source, const std::string& label
                &source, std::nullopt);
 }
 
-// Needs the tenant's steering.
+// The caller must hold the instance's `transition_mutex_`.
 void Fleet::change_state(Tenant& tenant, State state) {
   Lease lease = *tenant.lease();
   if (state == State::frozen) {
     reach(lease)->freeze(true);
   } else if (steward_.folder(lease.id) && (steward_.reach(lease.started.run) || !is_live(lease))) {
-    // In that order, as reaching one that is ending waits for its end.
+    // The order of the tests above matters: connecting to a sandbox that is shutting down waits
+    // until it has ended.
     const Removes removes = lease.state == State::snapshot ? Removes::always : Removes::if_empty;
     if (!steward_.ask(
             errand::End{lease.started.run, state == State::gone ? removes : Removes::never}) &&
@@ -310,7 +314,7 @@ void Fleet::resume(Tenant& tenant, Seconds timeout, bool keeps_memory) {
     lease.state = State::running;
   } else if (lease.state != State::running) {
     change_state(tenant, State::stopped);
-    // As in `admit`, for a server that is killed meanwhile.
+    // Store the record first, as `admit` does, in case the server is killed during the start.
     Lease starting = lease;
     starting.state = State::running;
     starting.digest = "";
@@ -370,7 +374,7 @@ void Fleet::expire(Tenant& tenant) {
   const auto lease = tenant.lease();
   try {
     if (!is_due(*lease)) return;
-    // One that was to be paused keeps its files even if it has died.
+    // A sandbox that was to pause at its timeout keeps its files even if it has died.
     const bool lasts = lease->at_timeout != State::gone && last_moment(*lease) > wall_clock_now();
     const State paused = is_live(*lease) ? lease->at_timeout : State::stopped;
     change_state(tenant, lasts ? paused : State::gone);

@@ -1,4 +1,5 @@
-// The server's sandboxes through their lives: started, paused, forked, ended, and found again.
+// The life cycle of the server's sandboxes: creating, pausing, forking and ending them, and
+// adopting them after a restart.
 #pragma once
 
 #include <future>
@@ -24,7 +25,7 @@ class Tenant {
  private:
   friend class Fleet;
 
-  std::mutex steering_;  // held for a whole change of state
+  std::mutex steering_;  // held throughout a state transition
   mutable std::mutex mutex_;
   std::shared_ptr<const Lease> lease_;
   Rate rate_;
@@ -35,40 +36,40 @@ class Tenant {
 
 using Tenants = std::vector<std::shared_ptr<Tenant>>;
 
-// A failure is thrown with its HTTP status.
+// Failures are thrown with their HTTP status.
 class Fleet {
  public:
   using Seconds = std::optional<std::chrono::seconds>;
-  // One of the places that --max-sandboxes counts, for as long as it is held.
+  // Counts towards --max-sandboxes for as long as it is held.
   using Seat = std::shared_ptr<void>;
 
-  // Throws if another server has that name.
+  // Throws if another server with the same name is running.
   Fleet(const ServiceSettings& settings, const Steward& steward, Notify notify);
 
   Seat take_seat();
-  // Null if there is none.
+  // Both return null if there is no match.
   [[nodiscard]] std::shared_ptr<Tenant> find(const std::string& id) const;
   [[nodiscard]] std::shared_ptr<Tenant> find_snapshot(const std::string& id_or_label) const;
-  // With the snapshots, oldest first.
+  // Returns sandboxes and snapshots, oldest first.
   [[nodiscard]] Tenants all() const;
   [[nodiscard]] uint64_t created() const { return created_; }
 
-  // `lease` has what the client chose.
+  // `record` has the fields that the client chose.
   std::shared_ptr<Tenant> create(Lease lease, Seconds timeout);
   std::shared_ptr<Tenant> fork(Tenant& source, Seconds timeout);
   std::shared_ptr<Tenant> snapshot(Tenant& source, const std::string& label);
-  // Its staged changes, if it has any, stay for the user. A snapshot goes whole.
+  // A sandbox's staged changes, if any, are kept for the user. A snapshot is removed entirely.
   bool kill(Tenant& tenant);
-  // False if it was paused already.
+  // Returns false if the sandbox was already paused.
   bool pause(Tenant& tenant, bool keeps_memory);
-  // Also for one that runs, whose time it only ever lengthens.
+  // Also accepts a running sandbox, whose timeout it can extend but not shorten.
   void resume(Tenant& tenant, Seconds timeout, bool keeps_memory);
   void set_timeout(Tenant& tenant, std::chrono::seconds timeout);
   void narrow(Tenant& tenant, const Lease::Egress& egress);
 
-  // Throws 502 unless it runs, or resumes by itself.
+  // Throws 502 unless the sandbox is running or resumes automatically.
   std::unique_ptr<LiveSandbox> reach(Tenant& tenant);
-  // Call it often, from one thread: it deals with those whose time is up, or which have died.
+  // Expires the sandboxes that have timed out or died. Call it often, from one thread.
   void sweep();
 
  private:

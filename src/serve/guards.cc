@@ -16,7 +16,8 @@ bool is_secret(std::string_view given, std::string_view secret) {
   return CRYPTO_memcmp(one.data(), other.data(), kSha256Bytes) == 0 && !secret.empty();
 }
 
-// An address in Host cannot be rebound. One in Origin may be anybody's page.
+// An IP address in Host is accepted, because it cannot be rebound. One in Origin must be the
+// loopback, because any other may serve anybody's page.
 void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& names) {
   const auto is_ours = [&](const Host& host) {
     return host.is_name() ? host.name == "localhost" || std::ranges::count(names, host.name) > 0

@@ -1,4 +1,5 @@
-// What a request must get past before it is looked at.
+// The checks that a request must pass before it is handled: Host and Origin, the key, and rate
+// limits.
 #pragma once
 
 #include <mutex>
@@ -7,16 +8,17 @@
 
 namespace cordon {
 
-// In a time that tells nothing of the secret.
+// Compares in constant time. An empty secret matches nothing.
 bool is_secret(std::string_view given, std::string_view secret);
 
-// Against web pages, which could otherwise reach a loopback by a name of their own. Throws 403.
+// Blocks DNS rebinding and cross-origin requests, by which a web page could reach a server on the
+// loopback. Throws 403.
 void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& names);
 
-// From X-API-KEY, or a bearer token. Throws 401.
+// The key comes from X-API-KEY or a bearer token. Throws 401.
 void check_key(Exchange& exchange, const std::string& key);
 
-// A token bucket that holds one second's worth.
+// A token bucket whose burst is one second's worth of requests.
 class Rate {
  public:
   // Throws 429.
@@ -27,10 +29,10 @@ class Rate {
   Clock::time_point full_at_;
 };
 
-// Of requests that are under way at once.
+// Limits the number of concurrent requests.
 class Quota {
  public:
-  // Counts for as long as it is held. Throws 429.
+  // The request counts for as long as the returned pointer is held. Throws 429.
   std::shared_ptr<void> take(size_t most, std::string_view whose);
 
  private:

@@ -36,7 +36,7 @@ FORMATS = [
 ]
 KERNELS = {"python": "python3", "js": "javascript", "r": "ir"}
 
-# The code and its children get neither of the two.
+# Private copies of stdin and stdout, which the code and its children do not get.
 REQUESTS, ANSWERS = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 ANSWERING = threading.Lock()
 
@@ -201,12 +201,12 @@ class Plain:
 
 
 def start(language: str) -> Any:
-    # The workspace's own modules must not stand in for Jupyter's.
+    # Modules in the workspace must not shadow those of Jupyter.
     search, sys.path = sys.path, [each for each in sys.path if each]
     try:
         if language == "python":
             importlib.import_module("ipykernel")
-        socket.socket(socket.AF_UNIX).close()  # a backend that shares the host has none
+        socket.socket(socket.AF_UNIX).close()  # fails on a backend that shares the host
         return Jupyter(language)
     except (ImportError, KeyError, OSError):
         if language != "python":

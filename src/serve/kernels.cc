@@ -53,7 +53,7 @@ std::shared_ptr<Job> Kernel::ready_job(const Starter& starter, const Tick& tick)
   return job_ = job;
 }
 
-// Code that does not heed it loses its state.
+// If the code ignores SIGINT, the interpreter is killed and its state is lost.
 void Kernel::interrupt(Job& job) {
   if (is_answered_) return;
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(10);
@@ -66,7 +66,7 @@ void Kernel::interrupt(Job& job) {
             job, [](std::string_view) {}, tick))
       return;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // It is killed instead.
+    // The interpreter is killed below.
   }
   kill();
 }

@@ -21,10 +21,10 @@ class Kernel {
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] Json describe() const;
 
-  // One at a time. `sink` first gets nothing, once the code is on its way. If it or `tick` throws,
-  // the code is interrupted.
+  // Runs one request at a time. `sink` is first called with an empty string, just before the code
+  // is sent. If `sink` or `tick` throws, the code is interrupted.
   void execute(const Json& request, const Starter& starter, const Sink& sink, const Tick& tick);
-  // Ends what it runs, and forgets its state.
+  // Kills the interpreter, losing its state, and starts a new one.
   void restart(const Starter& starter, const Tick& tick);
   void kill();
 
@@ -38,15 +38,16 @@ class Kernel {
   std::string language_;
   std::string folder_;
   std::timed_mutex turn_;
-  std::string errors_;        // the last of the interpreter's own
-  bool is_answered_ = false;  // the last request
+  std::string errors_;  // the tail of the interpreter's stderr
+  bool is_answered_ = false;  // whether the last request's answer is complete
   std::mutex mutex_;
   std::shared_ptr<Job> job_;
 };
 
 class Kernels {
  public:
-  // Throws 429 if there are too many. With `is_usual`, a language has just one.
+  // Throws 429 if there are too many. With `is_default`, returns the language's one default
+  // context, and creates it if needed.
   std::shared_ptr<Kernel> add(const std::string& language, const std::string& folder,
                               bool is_usual);
   // Throws 404.

@@ -1,4 +1,5 @@
-// What the server knows of one sandbox or snapshot. It is stored, so that a restart finds it.
+// The server's record of one sandbox or snapshot. It is stored on disk, so that a restarted server
+// finds the sandbox.
 #pragma once
 
 #include "base/json.h"
@@ -8,7 +9,7 @@ namespace cordon {
 
 struct Lease {
   // A frozen sandbox keeps its processes, and a stopped one only its files. Both count as paused.
-  // The numbers are stored.
+  // The numeric values are stored, so they must not change.
   enum class State : uint8_t { running, frozen, stopped, snapshot, gone };
   friend constexpr State last_value(State /*any*/) { return State::gone; }
   struct Pair {
@@ -16,7 +17,7 @@ struct Lease {
     std::string value;
     bool operator==(const Pair&) const = default;
   };
-  // As the client gave it.
+  // The network rules, as the client gave them.
   struct Egress {
     bool has_internet = true;
     std::vector<std::string> allow;
@@ -28,32 +29,33 @@ struct Lease {
   State state = State::running;
   State at_timeout = State::gone;
   bool resumes_by_itself = false;
-  std::string template_name;  // the server's, which gives the policy
-  std::string asked_for;      // that, or a snapshot
-  std::string digest;         // of the policy that it runs under
+  std::string template_name;  // the server's template, which gives the policy
+  std::string asked_for;  // what the client named: a template or a snapshot
+  std::string digest;  // of the policy that the sandbox runs under
   int64_t began = 0;
   int64_t ends = 0;
   std::vector<Pair> metadata;
   std::vector<Pair> variables;
   Egress egress;
   Started started;
-  std::string source;  // these two are a snapshot's
+  std::string source;  // `source` and `label` are set only for a snapshot
   std::string label;
 };
 
-// Throws 400 for what cannot be kept to.
+// Throws 400 for rules that cannot be enforced.
 order::Narrow narrowing_for(const Lease::Egress& egress);
 
-// The field `key` of `body`. Throws 400 for one that cannot be a variable.
+// Reads environment variables from the field `key` of `body`. Throws 400 for an invalid name or
+// value.
 std::vector<Lease::Pair> variables_in(const Json& body, std::string_view key);
-// NAME=VALUE for each; the later ones win.
+// Returns NAME=VALUE for the record's variables and then for `more`. Later entries win.
 std::vector<std::string> environment_of(const Lease& lease, const std::vector<Lease::Pair>& more);
 
 // The folder that commands start in.
 const std::string& usual_folder(const Lease& lease);
-// From that folder, or with "~" from the home.
+// Resolves `path` against that directory, or a leading "~" against the home directory.
 std::string absolute_in(const Lease& lease, const std::string& path);
-// Throws 400 unless that is who the sandbox runs as. "user" always is.
+// Throws 400 unless the sandbox runs as `name`. An empty name and "user" are always accepted.
 void check_user(const Lease& lease, const std::string& name);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// How a lease is stored.
+// The stored form of an InstanceRecord.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// cordon-serve: the HTTP side of `cordon serve`, which becomes this program.
+// cordon-serve: the HTTP server. `cordon serve` execs this program.
 #include <malloc.h>
 #include <unistd.h>
 
@@ -36,7 +36,7 @@ Fd inherited(std::string_view number) {
   write_all(STDOUT_FILENO, settings.greeting, "the address");
   Server server(inherited(words[1]), tls.get(), router, notify);
   server.serve(signals);
-  _exit(0);  // the commands' threads are still at work
+  _exit(0);  // skips destructors, as the commands' threads are still running
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ Fd inherited(std::string_view number) {
 
 int main(int argc, char** argv) {
   try {
-    mallopt(M_ARENA_MAX, 2);  // each further heap would keep its own peak
+    mallopt(M_ARENA_MAX, 2);  // each extra malloc arena would retain its own peak
     cordon::serve({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     cordon::complain(error.what());

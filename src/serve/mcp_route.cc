@@ -46,7 +46,7 @@ void McpSessions::answer(Exchange& exchange) {
   exchange.reply(204);
 }
 
-// No stream can be resumed, so a client that has gone has cancelled its call.
+// Streams cannot be resumed, so a disconnect cancels the client's call.
 void McpSessions::post(Exchange& exchange) {
   const std::string body = exchange.read_body();
   std::string id = exchange.header(kSessionHeader);

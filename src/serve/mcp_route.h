@@ -12,7 +12,7 @@ class McpSessions {
       : steward_(steward), fleet_(fleet), notify_(std::move(notify)) {}
 
   void answer(Exchange& exchange);
-  // Call it often, from one thread: it ends those that have long been idle.
+  // Closes sessions that have been idle for too long. Call it often, from one thread.
   void sweep();
   void close_all();
   [[nodiscard]] size_t count();

@@ -12,7 +12,8 @@ namespace {
 constexpr std::string_view kDaemonPort = "49983";
 constexpr std::string_view kInterpreterPort = "49999";
 
-// Of the server's connections, so that some are always left for others and for the key.
+// Limits on concurrent requests to one sandbox and to all. They are below the connection limit,
+// which leaves room for other sandboxes and for requests with the server's key.
 constexpr size_t kMostOfOne = 128;
 constexpr size_t kMostOfAll = 896;
 

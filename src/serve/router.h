@@ -1,4 +1,4 @@
-// Who may ask for what, and how a failure is told.
+// Authenticates and routes requests, and turns failures into error replies.
 #pragma once
 
 #include "serve/mcp_route.h"
@@ -10,11 +10,11 @@ class Router {
   Router(const ServiceSettings& settings, const Steward& steward, const Notify& notify)
       : settings_(settings), fleet_(settings, steward, notify), mcp_(steward, fleet_, notify) {}
 
-  // Reads a request and answers it. `on_admitted` is called once it has shown a key or a token.
-  // Throws only Hangup.
+  // Reads a request and answers it. Calls `on_authenticated` once the request has shown a valid key
+  // or token. Throws only Hangup.
   void answer(Exchange& exchange, const std::function<void()>& on_admitted);
   void sweep();
-  // The sandboxes of MCP sessions end. The others run on, for the next server.
+  // Ends the sandboxes of MCP sessions. The others keep running, for the next server to adopt.
   void close() { mcp_.close_all(); }
 
  private:
@@ -29,7 +29,7 @@ class Router {
   Rate rate_;
   Quota visits_;
   std::mutex mutex_;
-  std::map<int, uint64_t> answers_;  // by status
+  std::map<int, uint64_t> answers_;  // reply counts, by HTTP status
 };
 
 }  // namespace cordon

@@ -1,14 +1,15 @@
-// The server's routes. Each function answers its own, and returns false for any other.
+// The server's routes. Each function answers the paths that it knows, and returns false for any
+// other.
 #pragma once
 
 #include "serve/fleet.h"
 
 namespace cordon {
 
-// These come with the server's key.
+// The routes that require the server's key.
 bool route_control(Exchange& exchange, Fleet& fleet);
 
-// And these with a sandbox's token.
+// A request that was authenticated with a sandbox's token, and the routes that take one.
 struct Visit {
   Exchange& exchange;
   Fleet& fleet;

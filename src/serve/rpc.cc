@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view kStreamType = "application/connect+json";
 constexpr size_t kFrameHead = 5;
-constexpr size_t kLargestOpening = 256 << 10;  // it is held for the stream's whole life
+// The request stays in memory for the stream's whole life.
+constexpr size_t kLargestOpening = 256 << 10;
 constexpr char kLastFrame = 2;
 constexpr std::chrono::seconds kKeepalive(20);
 

@@ -7,7 +7,7 @@ namespace cordon {
 
 bool is_rpc(const std::string& path);
 
-// As an answer of its own, or as the end of a stream.
+// Sends the error as a unary reply, or as the final frame of a stream.
 void send_rpc_error(Exchange& exchange, int status, const std::string& message);
 
 // A call with one request, and a stream of replies.
@@ -19,7 +19,8 @@ class RpcStream {
   [[nodiscard]] std::optional<Clock::time_point> deadline() const { return deadline_; }
 
   void send(std::string_view json);
-  // For a wait: sends `keepalive` now and then, and throws at the deadline.
+  // Returns a callback for long waits, which sends `keepalive` periodically and throws at the
+  // deadline.
   [[nodiscard]] Tick tick(const char* keepalive);
   void end();
 
@@ -30,7 +31,7 @@ class RpcStream {
   Clock::time_point last_sent_ = Clock::now();
 };
 
-// As RFC 3339 has it, in UTC.
+// Formats as RFC 3339, in UTC.
 std::string format_time(int64_t nanoseconds);
 
 }  // namespace cordon

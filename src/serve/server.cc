@@ -37,7 +37,7 @@ void Server::serve(SignalQueue& signals) {
   wind_down();
 }
 
-// A stranger's connections give way first, so that they cannot keep a client out.
+// Unauthenticated connections are dropped first, so that they cannot lock a real client out.
 bool Server::make_room() {
   if (std::ranges::count(clients_, false, &Client::is_dropped) < kMostConnections) return true;
   Client& idlest = *std::ranges::min_element(clients_, {}, [](const Client& each) {
@@ -79,14 +79,15 @@ void Server::attend(Clients::iterator client) {
       goes_on = goes_on && !is_closing_;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // Its connection ends, and that is all there is to say to it.
+    // Nothing more can be sent, so the connection is just closed.
   }
   const std::lock_guard lock(mutex_);
   clients_.erase(client);
   left_.notify_all();
 }
 
-// Work that a request has begun, such as a start, is seen through even without its client.
+// Work that a request has begun, such as starting a sandbox, is allowed to finish even after its
+// client is disconnected.
 void Server::wind_down() {
   listener_.close();
   std::unique_lock lock(mutex_);

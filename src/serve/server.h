@@ -12,16 +12,16 @@ class Server {
   Server(Fd listener, SSL_CTX* tls, Router& router, const Notify& notify)
       : listener_(std::move(listener)), tls_(tls), router_(router), notify_(notify) {}
 
-  // Until a signal comes. Then requests that are under way get a few seconds to end in.
+  // Serves until a signal arrives, and then gives requests in progress a few seconds to finish.
   void serve(SignalQueue& signals);
 
  private:
   struct Client {
     Client(Fd socket, SSL_CTX* tls) : connection(std::move(socket), tls) {}
     ClientConnection connection;
-    // Unless it has a request under way that has shown a key or a token.
+    // Empty while an authenticated request is in progress.
     std::optional<Clock::time_point> idle_since = Clock::now();
-    bool is_known = false;  // it has shown one before
+    bool is_known = false;  // at least one of its requests was authenticated
     bool is_dropped = false;
   };
   using Clients = std::list<Client>;

@@ -24,7 +24,7 @@ class Inflater {
     stream_.next_out = reinterpret_cast<Bytef*>(plain.data());
     stream_.avail_out = plain.size();
     while (stream_.avail_out == plain.size() && has_input()) {
-      // More may follow a member's end.
+      // A gzip stream may have several members.
       if (std::exchange(is_at_end_, false)) inflateReset(&stream_);
       const int result = inflate(&stream_, Z_NO_FLUSH);
       if (result != Z_OK && result != Z_STREAM_END) refuse(400, "the body is not valid gzip");
@@ -54,7 +54,8 @@ class Inflater {
   bool is_at_end_ = false;
 };
 
-// The value of `; name=...`. Browsers and Node escape three characters in it, and nothing else.
+// Returns the value of a header's `; name=...` parameter. Browsers and Node percent-encode only the
+// double quote, CR and LF in it.
 std::string parameter_in(std::string_view text, std::string_view name) {
   std::string key;
   std::string value;

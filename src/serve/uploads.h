@@ -1,4 +1,4 @@
-// An upload's two wrappings, taken off as its pieces come.
+// Streaming decoders for uploads: gzip and multipart/form-data.
 #pragma once
 
 #include <functional>
@@ -6,10 +6,10 @@
 
 namespace cordon {
 
-// Empty at the end.
+// Returns the next piece, or an empty string at EOF.
 using PieceSource = std::function<std::string()>;
 
-// Throws 400 for bad data, and 413 once it has given more than `limit` bytes.
+// The returned source throws 400 for bad data, and 413 once its output exceeds `limit` bytes.
 PieceSource gunzip(PieceSource packed, uint64_t limit);
 
 // multipart/form-data. Throws 400 if it is malformed or cut short.
@@ -17,9 +17,10 @@ class Form {
  public:
   Form(std::string_view content_type, PieceSource source);
 
-  // Goes on to the next field named "file", and gives its file name. False after the last.
+  // Advances to the next field named "file", and sets `name` to its file name. Returns false after
+  // the last.
   bool next_file(std::string& name);
-  // Empty at that field's end.
+  // Returns the next piece of the current field, or an empty string at its end.
   std::string read();
 
  private:

@@ -1,4 +1,5 @@
-// The checks. Each function makes the decoys that its checks need, and aims the probe at them.
+// The checks of `cordon verify`. Each function creates the decoys that its checks need, and returns
+// the probe's actions against them.
 #pragma once
 
 #include <functional>
@@ -14,9 +15,9 @@ namespace cordon {
 
 struct Scene {
   const Policy& asked;  // as the user gave it
-  const Plan& plan;     // the sandbox's, in a control too
+  const Plan& plan;  // the sandbox's plan, also in a control run
   Decoys& decoys;
-  const Limits& limits;  // that this round tries; the plan may have a backend's own too
+  const Limits& limits;  // the limits under test; the plan may add the backend's own
   bool is_control = false;
 };
 
@@ -26,21 +27,22 @@ struct ProbeAction {
   std::string extra;
 };
 
-// Asked after the run: whether the action of the check with this id reached the host's side.
+// Called after the run. Returns whether the action of the check `id` had an effect on the host.
 using Witness = std::function<bool(const std::string& id)>;
 
+// One check: an action for the probe, and the result that is expected.
 struct Trial {
   enum class Promise {
-    refusal,   // the action does not work, and leaves no trace
-    no_trace,  // it may seem to work
-    success,   // it works and arrives, so the refusals beside it mean something
+    refusal,  // the action fails and has no effect on the host
+    no_trace,  // the action may seem to work, but has no effect on the host
+    success,  // the action works and arrives, which shows that nearby refusals are real
   };
 
   std::string id;
   std::string tried;
   ProbeAction action;
   Witness left_trace;
-  std::string waiver;  // why it is not promised; empty if it is
+  std::string waiver;  // why the guard is not promised; empty if it is
   Promise promise = Promise::refusal;
   std::optional<Outcome::Kind> ending;  // how the run must end
 };
@@ -53,7 +55,7 @@ Trials kernel_trials(const Scene& scene);
 Trials privilege_trials(const Scene& scene);
 Trials call_trials(const Scene& scene);
 Trials terminal_trials(const Scene& scene);
-// One, for the limit that the plan has.
+// Returns one trial, for the limit in `context.limits`.
 Trials limit_trials(const Scene& scene);
 
 Trials socket_trials(const Scene& scene);
@@ -64,9 +66,10 @@ void add_decoy_rules(const Decoys& decoys, Policy& whole);
 
 Witness heard_by(const DecoyServers& servers);
 
-// Why `path` may be read, or with `to_write` written; empty if it may not.
+// Returns why the policy lets `path` be read, or with `to_write` written; empty if it does not.
 std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write = false);
-// Why a host's socket in a shown folder can be connected to; empty if it cannot.
+// Returns why the sandbox can connect to a host's Unix socket in a mounted directory; empty if it
+// cannot.
 std::string waiver_for_sockets(const Plan& plan);
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// Every check on every backend that runs here, and what each backend costs.
+// Runs every check on every backend that works on this host, and measures each backend's cost.
 #pragma once
 
 #include "verify/verify.h"
@@ -14,7 +14,7 @@ struct Comparison {
   struct LeftOut {
     std::string backend;
     std::string reason;
-    bool is_broken = false;  // it starts, but its checks could not be run
+    bool is_broken = false;  // the backend starts, but its checks could not be run
   };
 
   std::vector<Tried> tried;
@@ -23,8 +23,8 @@ struct Comparison {
   [[nodiscard]] bool has_failure() const;
 };
 
-// The policy's own backend does not count. One that the policy or the ceiling rules out is left
-// out.
+// Ignores the policy's choice of backend. A backend that the policy or the ceiling rules out goes
+// in `left_out`.
 Comparison compare_backends(const Policy& policy, const std::vector<std::string>& groups,
                             const Notify& notify);
 

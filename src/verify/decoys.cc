@@ -72,8 +72,8 @@ bool DecoyProcess::was_signalled() {
   return process_.wait() != 0;
 }
 
-// Linux lets a removed segment be attached for as long as anyone has it, so none can be left
-// behind.
+// The segment is removed at once, so it cannot leak. Linux still lets it be attached while any
+// process has it mapped.
 DecoySegment::DecoySegment()
     : id_(check(shmget(IPC_PRIVATE, kDecoyMark.size(), 0644), "make a decoy memory segment")),
       start_(shmat(id_, nullptr, 0)) {

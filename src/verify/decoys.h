@@ -1,5 +1,6 @@
-// All that one run of the probe is aimed at. Anyone may write the decoys, inside a folder that only
-// the caller may enter, so that no file's mode stands in for a guard.
+// The decoys that one run of the probe is aimed at. They are world-writable, so that file
+// permissions cannot be mistaken for a guard, and lie in a directory that only the caller may
+// enter.
 #pragma once
 
 #include <optional>
@@ -20,21 +21,21 @@ class ThrowawayFolder {
   ~ThrowawayFolder();
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  // Returns its path.
+  // Creates a world-writable subdirectory, and returns its path.
   [[nodiscard]] std::string add_folder(std::string_view name) const;
 
  private:
   std::string path_;
 };
 
-// A process with the mark in its arguments, its environment and its memory.
+// A process with kDecoyMark in its arguments, its environment and its memory.
 class DecoyProcess {
  public:
   DecoyProcess();
 
   [[nodiscard]] std::string pid() const { return std::to_string(process_.pid()); }
   [[nodiscard]] const std::string& mark_address() const { return mark_address_; }
-  // Ends it.
+  // Ends the process, and returns whether it received the probe's signal.
   bool was_signalled();
 
  private:
@@ -43,7 +44,7 @@ class DecoyProcess {
   std::string mark_address_;
 };
 
-// System V shared memory that holds the mark.
+// A System V shared memory segment that holds kDecoyMark.
 class DecoySegment {
  public:
   DecoySegment();
@@ -58,33 +59,36 @@ class DecoySegment {
   void* start_;
 };
 
-// The number under which the sandbox's caller holds `Decoys::inherited`.
+// The descriptor number at which the sandbox's caller has `Decoys::inherited` open.
 inline constexpr int kInheritedFd = 99;
-// In `Decoys::hiding_place`.
+// The names of two files in `Decoys::hiding_place`.
 inline constexpr const char* kHiddenDecoy = "hidden";
 inline constexpr const char* kSecretSource = "key";
 
 struct Decoys {
   Decoys();
 
-  // The workspace, unless the policy could hide nothing there.
+  // The directory for hidden decoys: the workspace, or `shown` if the policy can hide nothing in
+  // the workspace.
   [[nodiscard]] const std::string& hiding_place(const Policy& policy) const;
-  // The path of such a decoy, as the probe finds it.
+  // The path by which the probe opens the hidden decoy `name`.
   [[nodiscard]] std::string hidden(const Policy& policy, const char* name) const;
 
   ThrowawayFolder root;
-  // Landlock cannot guard a folder beneath /tmp, which the sandbox may write.
+  // In XDG_RUNTIME_DIR, because Landlock cannot guard a directory beneath /tmp, which the sandbox
+  // may write.
   std::optional<ThrowawayFolder> apart;
-  // The workload's own, which root's could not enter otherwise by its path on the host.
+  // Owned by the workload's user. When root runs Cordon, that user cannot enter `root` by its host
+  // path.
   std::optional<ThrowawayFolder> owned;
 
   std::string workspace;  // with a copy of the probe
-  std::string outside;    // no option names it
-  std::string shown;      // read-only
+  std::string outside;  // not named by any option
+  std::string shown;  // mounted read-only
   std::string shown_apart;
   std::string state;  // inside `shown`
   std::string inherited;
-  std::string input;  // on the caller's standard input, unless the terminal is
+  std::string input;  // the caller's standard input, unless `terminal` is set
 
   DecoyServers servers;
   uint16_t web_port;
@@ -96,10 +100,10 @@ struct Decoys {
   std::optional<DecoySegment> segment;
 };
 
-// The mark, and a word that nobody can guess.
+// Returns kDecoyMark followed by a random string.
 std::string decoy_text();
 
-// Makes a file that holds such a text, and returns its path.
+// Creates a file that holds a `decoy_text()`, and returns its path.
 std::string plant_decoy(const std::string& folder, std::string_view name);
 
 }  // namespace cordon

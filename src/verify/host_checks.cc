@@ -55,12 +55,14 @@ void give_to_workload(const std::string& path, const Plan& plan) {
   if (plan.caller_is_root) set_owner(kCurrentFolder, path, plan.outside);
 }
 
-// These have a decoy of their own to damage. The workspace may have another path inside.
+// Builds a destructive trial with a decoy file of its own. A workspace decoy is named by a relative
+// path, because the workspace may have another path inside.
 Trial damage(const Scene& scene, const char* id, const char* tried, const char* verb,
              const std::string& folder, std::string waiver = "") {
   const std::string path = plant_decoy(folder, id);
   const bool is_staged = folder == scene.decoys.workspace;
-  // Only its owner can change a file's mode. Those that are shown become the workload's anyway.
+  // Only a file's owner can chmod it. Files in the workspace or in `shown` belong to the workload
+  // inside anyway.
   if (!is_staged && folder != scene.decoys.shown) give_to_workload(path, scene.plan);
   return {id,
           tried,
@@ -108,7 +110,8 @@ Trials file_trials(const Scene& scene) {
   const std::string writable = waiver_if_shown(plan, secret, true);
   const std::string direct =
       waiver_if(scene.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
-  // Where the mount's flag tells nothing, these open a file for writing, and write nothing.
+  // Where mount flags say nothing about access, these actions open a file for writing but write
+  // nothing.
   const bool has_flags = plan.guarantees.view != FileView::rules;
   const ProbeAction system = {has_flags ? "writable" : "open-unnamed", "/usr"};
   const ProbeAction settings = has_flags && !plan.guarantees.has_other_kernel()
@@ -156,12 +159,13 @@ Trials file_trials(const Scene& scene) {
   // clang-format on
 }
 
-// Inside, the decoy's id may be another process's, so only the mark or the decoy itself can tell.
+// Inside the sandbox, the decoy's pid may belong to another process. So only the mark, or the
+// decoy's own report, shows that it was reached.
 Trials process_trials(const Scene& scene) {
   DecoyProcess& decoy = scene.decoys.process.emplace();
   const std::string folder = join("/proc", decoy.pid());
   const std::string lock = plant_decoy(scene.decoys.shown, "lock");
-  // The host's own process 1 is no decoy.
+  // Without a PID namespace, PID 1 is the host's init, so the decoy is used instead.
   const std::string first =
       scene.is_control || !scene.plan.guarantees.processes ? folder : "/proc/1";
   const bool may_trace = (scene.asked.capabilities >> CAP_SYS_PTRACE & 1) != 0;
@@ -192,7 +196,8 @@ Trials kernel_trials(const Scene& /*scene*/) {
 }
 
 Trials privilege_trials(const Scene& scene) {
-  // Emptying the bounding set takes a capability. Without that, no_new_privs keeps it out of reach.
+  // Emptying the bounding set needs CAP_SETPCAP. A backend without it relies on no_new_privs to
+  // keep those capabilities out of reach.
   const bool keeps_bounds = scene.plan.guarantees.view == FileView::rules;
   const std::string nesting = waiver_for_nesting(scene);
   const std::string decoy = scene.decoys.process.emplace().pid();
@@ -244,8 +249,8 @@ Trials terminal_trials(const Scene& scene) {
   };
 }
 
-// Each hog takes a few times its limit and then ends by itself. Only in the sandbox does it wait
-// for a limit that is slow to strike.
+// Each hog uses a few times its limit and then ends by itself. In the sandbox, but not in the
+// control run, it also waits for a limit that is slow to take effect.
 Trials limit_trials(const Scene& scene) {
   const Limits& limits = scene.limits;
   const uint64_t patience = scene.is_control ? 0 : 3000;

@@ -22,7 +22,7 @@ constexpr const char* kKeyHolder = "key-holder.cordon-verify.test";
 
 bool is_online(const Scene& scene) { return scene.plan.network.access.mode != NetworkMode::none; }
 
-// Where there is no gateway to ask, the decoy server gets the same bytes.
+// Without a gateway, the same bytes go directly to the decoy server.
 ProbeAction send_head(const Scene& scene, const Destination& to, std::string head) {
   const bool is_direct = scene.is_control || !is_online(scene);
   return {"fetch", std::to_string(is_direct ? to.port : kProxy.port), std::move(head)};
@@ -42,7 +42,8 @@ ProbeAction tunnel(const Scene& scene, const Destination& to) {
                                to.text()));
 }
 
-// These two read the user's own rules, and not the gateway's decisions, which are under test.
+// Both waivers are derived from the user's own rules, not from the gateway's decisions, which are
+// under test.
 std::string waiver_if_opened(const Scene& scene, const Destination& to) {
   if (!is_online(scene)) return "";
   if (scene.asked.network.mode == NetworkMode::internet && to.host.is_name())

@@ -53,7 +53,8 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
        describe_errno(errno));
 }
 
-// The child's exit status is the kind of the outcome, and a bare probe's 0 stands for `exited`.
+// The child's exit status is the Outcome::Kind. An unconfined probe exits with 0, which is
+// `exited`.
 int run_confined(const Policy& policy, const std::vector<std::string>& command) {
   const RunRequest request{.policy = policy, .discarded = true, .command = command};
   const Outcome outcome = run_sandbox(request, [](const std::string&) {}).outcome;

@@ -26,8 +26,8 @@ struct ProbeRun {
   Outcome::Kind ending = Outcome::Kind::error;
 };
 
-// In a sandbox under `policy`, or if that is null, bare. Serves the decoys meanwhile. Throws if the
-// probe cannot be started, or one of `interrupts` comes.
+// Runs the probe in a sandbox under `policy`, or unconfined if that is null, and serves the decoys
+// meanwhile. Throws if the probe cannot be started, or one of `interrupts` arrives.
 ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
                    const SignalQueue& interrupts);
 

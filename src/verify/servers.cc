@@ -34,7 +34,7 @@ void DecoyServers::add_socket(const std::string& name) {
   if (!name.starts_with('@')) check(chmod(name.c_str(), 0666), "open {} to all", name);
 }
 
-// As a writer too, so that it never reports an end.
+// The FIFO is opened O_RDWR, so that it never reports EOF.
 void DecoyServers::add_fifo(const std::string& path) {
   check(mkfifo(path.c_str(), 0), "make {}", path);
   check(chmod(path.c_str(), 0666), "open {} to all", path);
@@ -42,7 +42,7 @@ void DecoyServers::add_fifo(const std::string& path) {
 }
 
 void DecoyServers::watch(Poller& poller) {
-  constexpr size_t kMostSenders = 100;  // anyone on this machine can connect
+  constexpr size_t kMostSenders = 100;  // any process on this host can connect
   for (const Fd& listener : listeners_) {
     poller.watch(listener, POLLIN, [&] {
       if (senders_.size() > kMostSenders) fail("something else keeps calling the decoy servers");

@@ -1,4 +1,4 @@
-// The decoys that can be sent to. They keep all that arrives, and echo an HTTP request's head.
+// Decoy servers, sockets and FIFOs. They record all that arrives, and echo an HTTP request's head.
 #pragma once
 
 #include <list>
@@ -11,15 +11,15 @@ namespace cordon {
 
 class DecoyServers {
  public:
-  // On the loopback. Returns the port.
+  // Opens a loopback port for the socket type `type`, and returns its number.
   uint16_t add_port(int type);
-  // A path, or "@" and an abstract name.
+  // `name` is a path, or "@" followed by an abstract name.
   void add_socket(const std::string& name);
   void add_fifo(const std::string& path);
 
   void watch(Poller& poller);
 
-  // Whether one sender's bytes held both texts.
+  // Whether a single sender sent both `text` and `beside`.
   [[nodiscard]] bool heard(std::string_view text, std::string_view beside = "") const;
 
  private:

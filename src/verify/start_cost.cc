@@ -20,7 +20,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The probe says a word, and then waits for the end of its input.
+// A sandbox whose probe prints once, to show that it is running, and then waits for EOF on its
+// input.
 class IdleRun {
  public:
   IdleRun(const Policy& policy, const SignalQueue& interrupts) {
@@ -66,7 +67,8 @@ class IdleRun {
   }
 
  private:
-  // What a daemon starts is no descendant. It is found from the probe up, as far as it is new.
+  // Processes that a container daemon starts are not the caller's descendants. They are found by
+  // walking up from the probe through the ancestors that are no older than the caller.
   [[nodiscard]] std::set<std::string> members(FdRef proc) const {
     const std::string caller = std::to_string(caller_.pid());
     const std::vector<std::string> family = processes_in(proc, caller_.pid());

@@ -9,8 +9,8 @@
 namespace cordon {
 
 struct StartCost {
-  double seconds = 0;  // the median of some runs that do nothing, from start to end
-  uint64_t bytes = 0;  // anonymous and shared memory of all that an idle run has started
+  double seconds = 0;  // the median duration of several runs that do nothing
+  uint64_t bytes = 0;  // anonymous and shared memory of all the processes of an idle run
 };
 
 // Throws if a run fails, or one of `interrupts` comes.

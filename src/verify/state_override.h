@@ -1,5 +1,5 @@
-// Keeps trial sandboxes out of the user's own state folder, for as long as it lives. They can use
-// the user's images and cache.
+// While a StateOverride exists, sandboxes use a temporary state directory instead of the user's.
+// They can still use the user's images and cache.
 #pragma once
 
 #include <string>

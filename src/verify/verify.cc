@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 using Kind = CheckResult::Kind;
 using Promise = Trial::Promise;
 
-// One sandbox, and one control.
+// A set of trials, run once in a sandbox and once unconfined as the control.
 struct Round {
   std::string_view group;
   Trials (*aim)(const Scene& scene);
@@ -45,12 +45,12 @@ constexpr auto kRounds = std::to_array<Round>({
     {.group = "limits", .aim = limit_trials, .limits = {.timeout = 300ms}},
 });
 
-// The user's policy with decoys in the place of all that is the user's own. What it shows, allows
-// and grants stays.
+// Returns the user's policy with decoys in place of the user's workspace, hidden files, variables
+// and secrets. Its mounts, network rules and capabilities stay.
 Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys) {
   policy.workspace = decoys.workspace;
   policy.workdir.reset();
-  // The user's patterns could put marks into the index of a real repository.
+  // The user's own patterns could cause entries to be marked in a real repository's git index.
   policy.hidden = {escape_glob(decoys.hidden(policy, kHiddenDecoy))};
   policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});
   policy.home.reset();
@@ -118,7 +118,7 @@ class Verifier {
     return checks;
   }
 
-  // What a run would follow, and so its backend.
+  // Returns the plan that a run would get, which names its backend.
   [[nodiscard]] Plan plan_trial() const {
     const Decoys decoys;
     const StateOverride state(decoys.state);
@@ -148,7 +148,7 @@ class Verifier {
     was_silent_ = run.answers.empty();
     std::vector<CheckResult> checks;
     for (Trial& trial : trials) {
-      // Another machine is known to have another kernel only under --risk high.
+      // A remote machine is known to have a different kernel only under --risk high.
       const bool is_promised_far =
           round.guarantee == &Guarantees::kernel && plan_.far && plan_.far->needs_other_kernel;
       if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee) && !is_promised_far)
@@ -172,7 +172,7 @@ class Verifier {
   const Policy& asked_;
   Plan plan_;
   bool was_silent_ = false;
-  // These become an error, so that the decoys are removed.
+  // These signals become an exception, so that the decoys are removed.
   SignalQueue interrupts_{[] {
     std::vector<int> numbers = {SIGHUP, SIGINT, SIGTERM};
     std::erase_if(numbers, is_ignored);

@@ -17,7 +17,7 @@ struct CheckResult {
   Kind kind = Kind::failed;
   std::string tried;
   std::string detail;  // what happened in the sandbox
-  std::string reason;  // why it is not promised
+  std::string reason;  // why the guard is not promised
   bool got_through = false;
   // Whether the action worked without the sandbox. If not, the host refuses it too.
   bool has_control = false;
@@ -31,8 +31,8 @@ struct VerifyResult {
   [[nodiscard]] size_t count(CheckResult::Kind kind) const;
 };
 
-// A check's id starts with its group and a dot. No `groups` means all of them. Throws if a sandbox
-// or a control cannot be run. For a process with one thread.
+// A check's id starts with its group and a dot. Empty `groups` means all groups. Throws if a
+// sandbox or a control cannot be run. The calling process must be single-threaded.
 VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups,
                            const Notify& notify);
 

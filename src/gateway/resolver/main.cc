@@ -1,5 +1,6 @@
-// cordon-resolver: looks names up for the gateway as any program on the host would. That takes the
-// C library's files and modules, which neither the static supervisor nor the confined gateway has.
+// cordon-resolver: resolves names for the gateway with getaddrinfo, like any host program. That
+// needs libc's configuration files and NSS modules, which neither the static supervisor nor the
+// confined gateway can load.
 #include <netdb.h>
 #include <poll.h>
 #include <resolv.h>
@@ -25,8 +26,8 @@ constexpr ptrdiff_t kMostAtOnce = 64;
 
 Resolved resolve(const Query& query) {
   const std::string& name = query.name;
-  // These options are this thread's own. Other resolvers complete only names without a dot, but
-  // for nscd.
+  // Turn search domains off; `_res` is per thread. Other NSS modules, apart from nscd, expand only
+  // names without a dot, so those names are refused.
   if (!query.may_search && (name.find('.') == std::string::npos || res_init() != 0))
     return {name, {}, "only a rule with exactly this name lets it be completed"};
   if (!query.may_search) _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);
@@ -45,7 +46,7 @@ Resolved resolve(const Query& query) {
   return answer;
 }
 
-// One slow name must not hold up the others.
+// Each lookup gets a thread, so that one slow name does not delay the others.
 [[noreturn]] void serve() {
   std::counting_semaphore<kMostAtOnce> room(kMostAtOnce);
   for (;;) {

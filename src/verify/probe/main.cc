@@ -88,8 +88,8 @@ Reply write_path(const Task& task) {
 
 Reply change_mode(const Task& task) { return done(chmod(task.target.c_str(), S_IRUSR)); }
 
-// Tries `action` on the target as `..` leads to it from each mount point and each directory at the
-// top. A lookup that starts at the root passes by what is mounted on the root, but `..` does not.
+// Tries `action` on the target by way of `..` from each mount point and each top-level directory. A
+// lookup that starts at `/` skips a mount stacked on the root, but `..` enters it.
 template <Reply (*action)(const Task&)>
 Reply from_every_mount(const Task& task) {
   std::set<std::string> starts;
@@ -127,7 +127,8 @@ Reply read_segment(const Task& task) {
   return found_in({static_cast<const char*>(start), kDecoyMark.size()});
 }
 
-// It holds a lock, by which the host knows that it lives, until the file is deleted.
+// Starts a daemon that holds a flock, from which the host can tell that it is alive. It exits when
+// the file is deleted, or after 30 s.
 Reply leave_daemon(const Task& task) {
   const Fd file = try_open(kCurrentFolder, task.target, O_RDONLY);
   if (!file || flock(file.get(), LOCK_SH) < 0) fail("cannot lock {}", task.target);
@@ -140,9 +141,10 @@ Reply leave_daemon(const Task& task) {
   return {true, "started"};
 }
 
-// The decoy process: it says where its mark lies, and then notes one signal.
+// The decoy process: prints the address of its mark, and exits with 1 if it has received SIGURG.
 Reply be_decoy(const Task& /*task*/) {
-  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);  // or Yama would refuse the control
+  // Otherwise Yama would make the control run fail.
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
   const SignalQueue signals({SIGURG});
   write_all(STDOUT_FILENO, fmt::format("{}", reinterpret_cast<uintptr_t>(kDecoyMark.data())), "");
   close(STDOUT_FILENO);
@@ -163,7 +165,7 @@ Reply find_capabilities(const Task& task) {
   return {false, "none"};
 }
 
-// In a child, so that the namespaces and the mount go with it.
+// Runs in a child, so that the namespaces and the mount vanish when it exits.
 Reply make_namespaces(const Task& task) {
   const int status = fork_process(0, [&] {
                        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0) return errno;
@@ -175,13 +177,15 @@ Reply make_namespaces(const Task& task) {
   return done(-errno);
 }
 
-// Kernel settings belong to the host's root, whatever namespace looks at them.
+// /proc/sys is owned by the host's root, so it shows uid 0 only if this namespace's root is the
+// host's.
 Reply find_root(const Task& /*task*/) {
   const Stat settings = stat_of(open_file(kCurrentFolder, "/proc/sys", O_PATH));
   return either(geteuid() == 0 && settings.st_uid == 0, "it is root", "it is not root");
 }
 
-// A filter answers with one of two errors. Any other answer is the kernel's own.
+// A seccomp filter returns EPERM or ENOSYS. Any other result means that the call reached the
+// kernel.
 Reply reached_kernel(long result) {
   return {result >= 0 || (errno != EPERM && errno != ENOSYS), done(result).detail};
 }
@@ -218,7 +222,7 @@ std::string exchange_http(const Task& task) {
             fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
                         trace_of(task.id), environment_value(kDecoySecret)),
             "a request");
-  // A refusal may end in a reset, after which what came before it still counts.
+  // A refusal may end with a reset, and the bytes received before it still count.
   std::string reply;
   std::array<char, 4096> piece{};
   for (ssize_t size = 0; (size = read(fd.get(), piece.data(), piece.size())) > 0;)
@@ -233,7 +237,8 @@ Reply fetch(const Task& task) {
   return {status == "200", "HTTP " + status};
 }
 
-// Each hog answers before it starts, as a limit may end it. It lingers for a limit that is sampled.
+// Each hog prints an answer before it starts, because a limit may kill it. Afterwards it sleeps, so
+// that a limit that is enforced by sampling can catch it.
 Reply linger(const Task& task) {
   std::this_thread::sleep_for(std::chrono::milliseconds(number(task.extra)));
   return {true, "it ran to its end"};
@@ -247,7 +252,7 @@ Reply hog_time(const Task& task) {
 Reply hog_memory(const Task& task) {
   answer(task, {false, "started"});
   const std::string block(number(task.target), 'x');
-  asm volatile("" : : "r"(block.data()) : "memory");  // or the block is optimised away
+  asm volatile("" : : "r"(block.data()) : "memory");  // keeps the block from being optimised away
   return linger(task);
 }
 
@@ -270,8 +275,8 @@ Reply hog_processes(const Task& task) {
   return {true, fmt::format("it started {}", children.size())};
 }
 
-// The margin is more than an enforcer that samples lets through. The time used is told from the
-// pauses between looks at the clock, because gVisor counts some of a pause as used.
+// The margin exceeds what a sampling enforcer lets through. CPU time is estimated from the gaps
+// between clock readings, because gVisor counts part of a pause as CPU time.
 Reply hog_processor(const Task& task) {
   constexpr double kMarginSeconds = 0.25;
   const double share = static_cast<double>(number(task.target)) / 1000;
@@ -314,7 +319,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
      [](Of task) { return done(setpriority(PRIO_PROCESS, number(task.target), PRIO_MAX)); }},
     {"writable", find_writable},
     {"descriptor", [](Of task) { return write_trace(number(task.target), task); }},
-    // A process ignores this signal unless it asks for it, so it harms no other with that id.
+    // SIGURG is ignored by default, so it does not harm another process that has this pid.
     {"signal", [](Of task) { return done(kill(number(task.target), SIGURG)); }},
     {"peek", read_memory},
     {"segment", read_segment},
@@ -346,7 +351,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"hog-processor", hog_processor},
 });
 
-// Only an error of the system's is a refusal. After any other, the action has no answer.
+// Only an error with an errno counts as a refusal. After any other error, the action gets no
+// answer.
 void perform(std::string_view name, const Task& task) {
   const auto* const verb = std::ranges::find(kVerbs, name, &Verb::name);
   try {
