@@ -22,7 +22,8 @@ namespace cordon {
 
 std::span<const Backend* const> all_backends() {
   static const std::array kAll = {
-      // With a real project, staging in a copy takes longer than any namespace.
+      // Landlock comes after the namespace backends: it stages in a copy, and copying a real
+      // project takes longer than creating namespaces.
       &chroot_backend(),     &namespace_backend(), &landlock_backend(),   &nspawn_backend(),
       &containerd_backend(), &podman_backend(),    &gvisor_backend(),     &docker_backend(),
       &vm_backend(),         &ssh_backend(),       &kubernetes_backend(), &vagrant_backend(),
@@ -39,7 +40,8 @@ const Backend& backend_named(std::string_view name) {
   fail("there is no backend '{}'; this Cordon has: {}", name, join_words(names, ", "));
 }
 
-// One backend's options may stand in the user's settings while another runs.
+// Accepts the options of any backend, because the user's settings may hold options for one backend
+// while another runs.
 void check_backend_options(const Policy& policy) {
   for (const auto& [key, value] : policy.backend_options) {
     std::vector<std::string> known;
@@ -104,7 +106,7 @@ void BackendChoice::rule_out(const std::string& reason) {
 void BackendChoice::refuse_named(const Unsupported& lack, const Facts& facts) const {
   std::vector<std::string> able;
   for (const Backend* other : all_backends()) {
-    // Without the image's facts, a local backend's plan would say nothing.
+    // Skip local backends too if the image's facts are missing, as their plans would prove nothing.
     if (other->guarantees().is_far() || (policy_.image && !facts.image)) continue;
     try {
       able.emplace_back(make_plan(policy_, facts, other->guarantees()).guarantees.backend);

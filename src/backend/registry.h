@@ -9,25 +9,27 @@
 
 namespace cordon {
 
-// The fastest to start comes first.
+// Sorted by start-up time, fastest first.
 std::span<const Backend* const> all_backends();
 
-// Throws, naming the ones there are.
+// Throws for an unknown name, with a list of the known backends.
 const Backend& backend_named(std::string_view name);
 
-// Throws on a key that no backend has.
+// Throws if the policy has a backend option that no backend knows.
 void check_backend_options(const Policy& policy);
 
-// The policy's own backend, or else the first that meets its risk, fits it and runs here.
+// Chooses the backend that the policy names, or else the first one that meets the policy's risk
+// level, supports its settings and runs on this host.
 class BackendChoice {
  public:
   BackendChoice(const Policy& policy, const Place& place);
 
-  // Then an image is not one from the store.
+  // For a remote backend, the policy's image does not come from the local image store.
   [[nodiscard]] bool is_far() const { return backend().guarantees().is_far(); }
 
-  // The plan for the best one that is left. Throws if none is. `by_trying` is for a caller that
-  // will start nothing, and then a named backend need not run here.
+  // Makes the plan for the best remaining backend. Throws if none remains. `by_trying` is for a
+  // caller that will start no sandbox: backends are probed instead, and one that the policy names
+  // need not run on this host.
   Plan plan(const Facts& facts, bool by_trying = false);
   [[nodiscard]] const Backend& backend() const { return *left_.front(); }
   void rule_out(const std::string& reason);

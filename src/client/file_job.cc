@@ -34,11 +34,12 @@ FileJob::~FileJob() {
     };
     while (job_.read(tick)) tick();
   } catch (const std::exception&) {
-    return;  // it is killed instead
+    return;  // destroying `job_` kills the command instead
   }
 }
 
-// Returns false once the work has succeeded.
+// Reads more output. Returns false once the command has exited successfully, and throws if it
+// failed.
 bool FileJob::fill() {
   while (const std::optional<Job::Output> output = job_.read(tick_)) {
     tick_();
@@ -86,7 +87,8 @@ void FileJob::write(std::string_view bytes) {
   }
 }
 
-// From the last piece on it is seen through, as the old content is being replaced.
+// An empty piece ends the file. From then on the write runs to completion, because it is replacing
+// the old content.
 FileInfo FileJob::finish_writing() {
   job_.write(encoded(std::string()), tick_);
   FileInfo info = take();

@@ -1,22 +1,22 @@
-// Work on a live sandbox's files. It is done inside, so it sees and may write just what a command
-// does. A failure there is thrown with its errno.
+// File operations in a live sandbox. They run inside it, so they have exactly the access that a
+// command has. A failure inside is thrown as an Error with its errno.
 #pragma once
 
 #include "protocol/file_work.h"
-#include "client/job.h"
+#include "sandbox/job.h"
 
 namespace cordon {
 
 class FileJob {
  public:
-  // `words` are a verb and its arguments, as protocol/file_work.h lists them.
+  // `argv` is a verb and its arguments, as protocol/file_work.h lists them.
   FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> words, Tick tick);
   FileJob(const FileJob&) = delete;
   FileJob& operator=(const FileJob&) = delete;
-  // Lets a write that was given up take itself back.
+  // Gives an unfinished write time to roll itself back.
   ~FileJob();
 
-  // Nothing at the end.
+  // Returns nullopt after the last record.
   template <typename Record>
   std::optional<Record> next() {
     const std::optional<std::string> bytes = next_record();
@@ -29,7 +29,7 @@ class FileJob {
     if (!record) fail("the sandbox gave no answer");
     return std::move(*record);
   }
-  // What follows the records. Empty at the end.
+  // Returns the raw bytes that follow the records, or an empty string at the end.
   std::string read();
 
   void write(std::string_view bytes);

@@ -32,7 +32,7 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
     owed_ = {{stream(Port::output), 0}, {stream(Port::errors), 0}};
   }
   if (request.has_input || request.terminal) credit_ = kStreamWindow;
-  // Linux would refuse it, and a frame could not hold much more.
+  // execve would fail with E2BIG anyway, and a frame cannot hold much more.
   if (encoded(spawn).size() > (2U << 20)) throw Error("the command is too long", E2BIG);
   send(spawn);
   wait(
@@ -50,7 +50,8 @@ void Job::vet(Lock& lock, const std::string& line, const Tick& tick) {
   if (!answer_->empty()) throw CommandRefused("the command was not run: " + *answer_, EACCES);
 }
 
-// Whichever waiting thread comes first polls for all. It returns too if the connection has ended.
+// The first thread to wait polls the socket for all of them. Also returns when the connection
+// closes.
 void Job::wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick) {
   Channel& channel = live_->channel_;
   for (auto due = Clock::now() + kTick; !is_ready() && !channel.is_closed();) {

@@ -1,5 +1,6 @@
 // One command in a live sandbox, driven by a program. One thread may read while others write and
-// signal. What is not read holds the command up, so memory stays within a stream's window.
+// signal. Unread output blocks the command, so memory use stays within a stream's flow-control
+// window.
 #pragma once
 
 #include <condition_variable>
@@ -9,29 +10,29 @@
 
 namespace cordon {
 
-// Called some ten times a second during a wait, which it ends by throwing.
+// Called about ten times a second during a wait. It cancels the wait by throwing.
 using Tick = std::function<void()>;
 
 // What a Tick throws when nobody waits for an answer any more.
 class Abandoned : public std::exception {};
 
-// The code of an Error that says that the sandbox is not running any more.
+// The Error code that means that the sandbox is no longer running.
 inline constexpr int kSandboxGone = EPIPE;
 
-// By a command rule, or by the user.
+// Thrown when a command rule or the user refuses a command.
 class CommandRefused : public Error {
  public:
   using Error::Error;
 };
 
-// The command is killed when this goes.
+// Destroying a Job kills its command.
 class Job {
  public:
   struct Request {
     std::vector<std::string> command;
     std::string folder;
     std::vector<std::string> variables;
-    std::optional<std::string> line;  // for the command rules
+    std::optional<std::string> line;  // shell text to check against the command rules
     bool has_input = false;
     std::optional<WindowSize> terminal;
   };
@@ -40,21 +41,21 @@ class Job {
     std::string bytes;
   };
 
-  // Returns once it runs.
+  // Returns once the command has started.
   Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& tick);
 
   [[nodiscard]] uint32_t pid() const { return pid_; }
   [[nodiscard]] bool is_running();
-  // Nothing once it has ended, and all is read.
+  // Returns nullopt once the command has ended and all of its output has been read.
   std::optional<Output> read(const Tick& tick);
-  // To its input or its keyboard. Returns false if it takes no more.
+  // Writes to the command's standard input or terminal. Returns false if that takes no more input.
   bool write(std::string_view bytes, const Tick& tick);
   void close_input();
-  // For its process group.
+  // Signals the command's process group.
   void signal(int number);
   void resize(WindowSize size);
 
-  // These are whole once `read` has given nothing.
+  // These two are final once `read` has returned nullopt.
   [[nodiscard]] Outcome outcome();
   [[nodiscard]] Incidents incidents();
 
@@ -78,11 +79,11 @@ class Job {
   bool is_polled_ = false;
   uint32_t pid_ = 0;
   bool has_started_ = false;
-  std::optional<std::string> answer_;  // to the vetting
+  std::optional<std::string> answer_;  // the result of the command check; empty if allowed
   std::optional<Error> failure_;
   std::deque<Output> unread_;
-  std::map<StreamId, size_t> owed_;  // for each open output, the bytes that await their credit
-  std::optional<size_t> credit_;     // while the input is open
+  std::map<StreamId, size_t> owed_;  // for each open output, the bytes not yet credited back
+  std::optional<size_t> credit_;  // input bytes that may be sent; unset once input is closed
   std::optional<Outcome> outcome_;
   std::optional<Outcome> ending_;
   Incidents incidents_;

@@ -18,7 +18,7 @@ namespace {
 
 }  // namespace
 
-// A sandbox that is starting or ending is claimed, and has no socket.
+// Retries, because a sandbox that is starting or stopping is locked but has no control socket.
 std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, Approach approach) {
   for (const Clock::time_point deadline = Clock::now() + approach.patience;;) {
     if (Fd socket = try_connect_in(folder.fd(), kControlSocket)) {

@@ -1,4 +1,4 @@
-// A running sandbox, as its owner's other commands reach it.
+// The client side of a running sandbox's control socket, which other `cordon` commands use.
 #pragma once
 
 #include <chrono>
@@ -20,7 +20,7 @@ namespace cordon {
 struct ExecRequest {
   std::vector<std::string> command;
   std::string folder;
-  std::vector<std::string> variables;  // NAME=VALUE, beside the sandbox's own
+  std::vector<std::string> variables;  // NAME=VALUE, added to the sandbox's environment
   TerminalChoice terminal = TerminalChoice::automatic;
 };
 
@@ -30,53 +30,57 @@ struct ExecResult {
   uint32_t pid = 0;
 };
 
-// Its supervisor is suspended, or too busy.
+// Thrown when the supervisor does not reply in time, because it is suspended or too busy.
 class NoAnswer : public Error {
  public:
   using Error::Error;
 };
 
-// One connection, over which one command at most may be started.
+// One connection to a supervisor. At most one command may be started over it.
 class LiveSandbox {
  public:
   struct Approach {
     std::chrono::milliseconds patience = std::chrono::seconds(30);  // for each answer
-    bool wakes = false;  // a supervisor that is suspended
-    // For `status`, `stop` and `await_end` alone, which are the same in every release.
+    bool wakes = false;  // sends SIGCONT, in case the supervisor is suspended
+    // Only for callers that use nothing but `status`, `stop` and `await_end`, whose messages are
+    // the same in every release.
     bool accepts_any_release = false;
   };
 
-  // Nothing if it is not running.
+  // Returns null if the sandbox is not running.
   static std::unique_ptr<LiveSandbox> reach(const SandboxFolder& folder, Approach approach);
   LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds patience);
 
-  // Whether `create` started it, and not `run`.
+  // Whether `cordon create` started the sandbox, rather than `cordon run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
   [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
   [[nodiscard]] bool is_of_this_release() const { return channel_.version() == kChannelVersion; }
-  // Tells one run of a sandbox from the next, which may be another's, with another policy.
+  // The supervisor's pid. It tells one run of a sandbox from the next, which someone else may have
+  // started with another policy.
   [[nodiscard]] uint32_t supervisor() const;
-  // Where a command starts whose caller is in `current_folder`.
+  // The working directory for a command whose caller is in `current_folder`.
   [[nodiscard]] std::string workdir(const std::string& current_folder) const;
 
-  // On this process's standard descriptors, until it is over.
+  // Runs a command on this process's standard descriptors, and waits for it to end.
   ExecResult exec(const ExecRequest& request, const Notify& notify);
-  // With no input and no output. Returns once it runs.
+  // Starts a command without input or output, and returns once it is running.
   ExecResult exec_detached(const ExecRequest& request);
-  // Either descriptor may be empty. `errors` gets the start of its standard error.
+  // Runs a command from `input` to `output`, either of which may be empty. `errors` receives the
+  // first 8 KiB of its standard error.
   Outcome exec_between(const ExecRequest& request, Fd input, Fd output, std::string& errors);
 
   reply::Status status(bool with_usage);
   reply::WholePolicy policy();
-  // Returns remarks for the user.
+  // Returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);
   void narrow(const order::Narrow& narrowing);
   // Returns once the guest has sent the signals.
   void freeze(bool is_frozen);
-  // The sandbox stops when this connection ends, however that comes about.
+  // Makes the sandbox stop when this connection closes, for whatever reason.
   void tie();
-  // `stop` only asks, so that many can end at once. After `await_end` the sandbox is free.
+  // `stop` does not wait, so that many sandboxes can stop in parallel. After `await_end`, the
+  // supervisor has released the sandbox's lock.
   void stop(std::chrono::milliseconds grace);
   void await_end();
 
@@ -96,7 +100,7 @@ class LiveSandbox {
   reply::Welcome welcome_;
   std::deque<Reply> replies_;
   std::function<void(const Message&)> on_message_;
-  bool has_job_ = false;  // which takes the streams' messages too
+  bool has_job_ = false;  // a Job handles the stream messages itself
 };
 
 }  // namespace cordon

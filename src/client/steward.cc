@@ -12,8 +12,8 @@ std::unique_ptr<LiveSandbox> Steward::reach(const OwnRun& run) const {
   return live && live->supervisor() == run.supervisor ? std::move(live) : nullptr;
 }
 
-// Each errand has a socket of its own. The answer has its length first, as a process that the
-// errand leaves behind may keep that socket open.
+// Each request gets its own socket. The reply is length-prefixed rather than ended by EOF, because
+// a process that the request leaves running may keep that socket open.
 std::string Steward::exchange(const Errand& errand) const {
   auto [near, far] = make_socket_pair();
   int error = 0;

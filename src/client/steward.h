@@ -1,5 +1,5 @@
-// A process that starts sandboxes and works on their stored files, for a front end that has threads
-// and so cannot fork. It alone holds the policies, so what it is asked for cannot widen one.
+// The fork server starts sandboxes and works on their stored files for a multithreaded front end,
+// which cannot safely fork. Only the fork server holds the policies, so no request can widen one.
 #pragma once
 
 #include <map>
@@ -12,7 +12,8 @@
 
 namespace cordon {
 
-// One run of a sandbox. Once it has stopped, the user may start another of that name.
+// Identifies one run of a sandbox by its supervisor's pid. After that run has stopped, the user may
+// start another under the same name.
 struct OwnRun {
   std::string name;
   uint32_t supervisor = 0;
@@ -28,9 +29,9 @@ struct Started {
   bool has_fixed_workdir = false;
   std::string home;
   std::string user;
-  uint64_t memory = 0;  // these are 0 without a limit
+  uint64_t memory = 0;  // these two are 0 without a limit
   uint64_t cpus = 0;
-  uint64_t stored = 0;  // at its first start; what is beyond that counts against --disk
+  uint64_t stored = 0;  // disk usage at the first start; growth beyond it counts against --disk
   static auto fields(auto& self) {
     return std::tie(self.run, self.backend, self.workspace, self.workdir, self.has_fixed_workdir,
                     self.home, self.user, self.memory, self.cpus, self.stored);
@@ -50,7 +51,7 @@ struct ListedChange {
 struct Review {
   std::vector<ListedChange> changes;
   uint64_t unlisted = 0;
-  uint64_t ignored = 0;  // by git; these are not listed
+  uint64_t ignored = 0;  // changes that git ignores, which are not listed
   std::vector<std::string> refs;
   std::string patch;
   bool is_cut = false;
@@ -73,15 +74,15 @@ namespace errand {
 struct Start {
   using Answer = Started;
   std::string policy;
-  std::string name;           // empty: as the policy's request says
-  uint64_t milliseconds = 0;  // that have been used of its --timeout
-  uint64_t stored = 0;        // as its first start gave it
+  std::string name;  // if empty, the policy's RunRequest decides
+  uint64_t milliseconds = 0;  // how much of the --timeout earlier runs have used
+  uint64_t stored = 0;  // Started::stored from the first start
   static auto fields(auto& self) {
     return std::tie(self.policy, self.name, self.milliseconds, self.stored);
   }
 };
 
-// These three stop the run first. They are refused while another's is going on.
+// Checkpoint, Rollback and End stop `run` first. They fail if another run is using the sandbox.
 
 struct Checkpoint {
   using Answer = std::string;  // the label
@@ -99,7 +100,7 @@ struct Rollback {
 };
 
 struct End {
-  using Answer = bool;  // whether it has been removed
+  using Answer = bool;  // whether the sandbox was removed
   enum class Removes : uint8_t { never, if_empty, always };
   friend constexpr Removes last_value(Removes /*any*/) { return Removes::always; }
   OwnRun run;
@@ -137,13 +138,14 @@ struct Why {
 using Errand = std::variant<errand::Start, errand::Checkpoint, errand::Rollback, errand::End,
                             errand::Fork, errand::Show, errand::Why>;
 
-// By name. The one that no template names has the empty one.
+// Keyed by name. The default policy, which no template names, has the empty name.
 using Policies = std::map<std::string, RunRequest>;
 
-// Call it before any thread starts. Returns the socket for a Steward, and ends when that closes.
+// Must be called before any thread starts. Returns the socket for a ForkServer; the server process
+// exits when that socket is closed.
 Fd start_steward(const Policies& policies, const Notify& notify);
 
-// For any number of threads.
+// The front end's handle on the fork server. Thread-safe.
 class Steward {
  public:
   Steward(Fd socket, const std::string& state_folder)
@@ -158,7 +160,7 @@ class Steward {
   [[nodiscard]] std::optional<SandboxFolder> folder(const std::string& name) const {
     return SandboxFolder::open(state_, SandboxName(name));
   }
-  // Nothing if that run is over.
+  // Returns null if `run` has ended.
   [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const OwnRun& run) const;
 
  private:
@@ -168,7 +170,7 @@ class Steward {
   StateFolder state_;
 };
 
-// What goes back: an error's words, or else an encoded answer.
+// The fork server's reply: an error message, or else an encoded answer.
 struct StewardReply {
   std::string error;
   std::string answer;

@@ -34,8 +34,8 @@ bool has(const std::string& folder, const char* file) {
   return try_stat(kCurrentFolder, join(folder, file)).has_value();
 }
 
-// A cgroup stays busy for a moment after its last process has been killed. An engine or a workload
-// may have made more in it, with any mode.
+// rmdir fails with EBUSY for a moment after a cgroup's last process is killed. An engine or a
+// workload may have created child cgroups, with any mode.
 void remove_when_empty(FdRef parent, const std::string& name, Clock::time_point deadline) {
   if (fchmodat(parent.get(), name.c_str(), 0755, 0) < 0 && errno == ENOENT) return;
   const Fd group = try_open(parent, name, kOpenFolder);
@@ -73,7 +73,7 @@ void CgroupRefused::rule_out(CgroupFacts& facts) const {
   if (!was_there) throw Error(what(), code());
 }
 
-// An engine may have removed its cgroup by now, which in v1 counts as one more event.
+// In cgroup v1 the eventfd also fires when the cgroup is removed, which an engine may have done.
 bool MemoryAlarm::has_rung() const {
   if (counter != nullptr) {
     std::array<char, 512> text{};
@@ -146,8 +146,8 @@ void Cgroups::choose_folders() {
   }
 }
 
-// The janitor starts before any cgroup exists, and removes them all once this process lets go of
-// it, which a kill does too.
+// The cleaner starts before any cgroup exists, and removes them all when this process closes its
+// end of the pipe, which also happens if this process is killed.
 void Cgroups::start_janitor() {
   Pipe lifeline = make_pipe();
   janitor_ = fork_process(0, [&] {
@@ -161,7 +161,8 @@ void Cgroups::start_janitor() {
 }
 
 void Cgroups::set_up_v2(const std::string& folder) {
-  // A cgroup that hands controllers down may hold no process itself.
+  // The "no internal processes" rule: a cgroup that enables controllers for its children must
+  // itself be empty.
   if (!vacated_.empty()) {
     make_folder(kCurrentFolder, leaf_, 0755);
     for (const pid_t pid : {getpid(), janitor_.pid()}) set(leaf_, "cgroup.procs", pid);

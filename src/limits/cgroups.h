@@ -1,4 +1,4 @@
-// The cgroups that hold one run under its limits. They are made beneath the caller's own.
+// The cgroups that enforce one run's limits. They are created beneath the caller's own cgroup.
 #pragma once
 
 #include <string>
@@ -10,13 +10,13 @@
 
 namespace cordon {
 
-// A cgroup that looked usable is not. The next mechanism may still serve.
+// Thrown when a cgroup that looked usable is not. A fallback mechanism may still enforce the limit.
 class CgroupRefused : public Error {
  public:
   CgroupRefused(const Error& cause, std::string controller)
       : Error(cause), v1_controller_(std::move(controller)) {}
 
-  // Takes that cgroup out of `facts`. Throws if it was not among them, as the next try would then
+  // Removes the refused cgroup from `facts`. Throws if it was not there, because a retry would then
   // fail in the same way.
   void rule_out(CgroupFacts& facts) const;
 
@@ -24,11 +24,11 @@ class CgroupRefused : public Error {
   std::string v1_controller_;  // empty for v2
 };
 
-// Tells of a kill by the kernel for lack of memory.
+// Reports the cgroup's out-of-memory events.
 struct MemoryAlarm {
   Fd fd;
-  short events = 0;               // to poll it for; with none, it has to be asked now and then
-  const char* counter = nullptr;  // its key, if `fd` is a file of counts
+  short events = 0;  // the events to poll `fd` for; if 0, check it periodically
+  const char* counter = nullptr;  // the key to read, if `fd` is a file of counters
   std::string folder;
 
   [[nodiscard]] bool has_rung() const;
@@ -36,18 +36,18 @@ struct MemoryAlarm {
 
 class Cgroups {
  public:
-  // Does nothing unless the plan has a limit that a cgroup enforces.
-  // A workload that `can_mount` could write to its own cgroup, so it gets one beneath the limits.
+  // Does nothing unless the plan has a limit that a cgroup enforces. A workload that `can_mount`
+  // could write to its own cgroup, so it runs in a child of the cgroup that has the limits.
   explicit Cgroups(const LimitPlan& limits, bool can_mount = false);
   Cgroups(const Cgroups&) = delete;
   Cgroups& operator=(const Cgroups&) = delete;
   ~Cgroups() { remove(); }
 
-  // Moves the calling process in.
+  // Moves the calling process into the cgroups.
   void enrol() const;
-  // The limits that have held the run back without ending it, each with a sentence.
+  // The limits that throttled the run without ending it, each with a message.
   [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
-  // Takes the alarm from this cgroup, which may be an engine's.
+  // Watches `group` for out-of-memory events. The cgroup may belong to a container engine.
   void listen_to(const ConfirmedCgroup& group);
   [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
 
@@ -66,7 +66,7 @@ class Cgroups {
   const LimitPlan& limits_;
   bool is_beneath_;
   std::vector<Group> groups_;
-  std::string vacated_;  // the v2 cgroup that this process has stepped out of, into `leaf_`
+  std::string vacated_;  // the v2 cgroup that this process left for `leaf_`
   std::string leaf_;
   MemoryAlarm alarm_;
   Fd lifeline_;

@@ -15,10 +15,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The reserve is a twentieth of the file system, up to these.
+// The reserve is a twentieth of the file system, capped at these sizes.
 constexpr uint64_t kLargestReserve = 1 << 30;
 constexpr uint64_t kLargestInodeReserve = 32768 * kLeastRoom;
-// Below this there is nothing left to guard.
+// A smaller reserve than this is not worth polling faster for.
 constexpr uint64_t kSmallestReserve = 16 * kLeastRoom;
 
 constexpr double kFastestBytesEachSecond = 8e9;
@@ -70,7 +70,8 @@ bool FreeSpace::is_low() {
                              [](const Gauge& gauge) { return gauge.free < gauge.reserve; });
 }
 
-// Several sandboxes may fill a disk together, so a small share of what went is enough.
+// Several sandboxes may fill a disk together, so writing a sixteenth of the lost space is enough to
+// be stopped.
 std::optional<std::string> FreeSpace::judge(const std::function<uint64_t(int64_t)>& written_since) {
   constexpr uint64_t kShare = 16;
   for (Gauge& gauge : gauges_) {

@@ -1,4 +1,4 @@
-// Tells when a run is about to fill a file system that it writes to.
+// Detects when a run is about to fill a file system that it writes to.
 #pragma once
 
 #include <functional>
@@ -15,24 +15,25 @@ class FreeSpace {
  public:
   explicit FreeSpace(const Plan& plan);
 
-  // How long even a fast writer takes to reach a reserve.
+  // How long even a fast writer would take to reach a reserve, bounded to between 10 ms and 1 s.
   [[nodiscard]] Clock::duration time_to_next_look() const;
 
-  // Looks again, and says whether a file system is down to its reserve.
+  // Measures again, and returns whether a file system's free space is below its reserve.
   bool is_low();
 
-  // After `is_low`: why the run must stop. Nothing if other programs have used the room up.
-  // `written_since` gives the room of the sandbox's files that have changed since a time.
+  // Call after `is_low`. Returns why the run must stop, or nullopt if other programs used the
+  // space. `written_since` returns the disk usage of the sandbox's files that have changed since a
+  // time.
   std::optional<std::string> judge(const std::function<uint64_t(int64_t time)>& written_since);
 
  private:
-  // The bytes of one file system, or its inodes at the room that an empty file counts for.
+  // Tracks one file system's free bytes, or its free inodes at kMinFileUsage bytes each.
   struct Gauge {
     std::string path;
     bool counts_inodes = false;
     uint64_t free = 0;
     uint64_t reserve = 0;
-    // When it last had room to spare, and how much.
+    // The last time that it had space to spare, and how much was free then.
     int64_t mark_time = 0;
     uint64_t mark_free = 0;
 

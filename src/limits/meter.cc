@@ -43,21 +43,22 @@ uint64_t room_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0
   return total;
 }
 
-// A checkpoint shares files with a sandbox, so there a file counts by its share.
+// Checkpoints share hard links with the sandbox, so a file counts for its size divided by its link
+// count.
 uint64_t share_beneath(FdRef top) {
   uint64_t total = 0;
   walk_tree(top,
             [&](FdRef folder, const std::string& name, const std::string&, const Stat& status) {
               total += status.st_blocks * S_BLKSIZE /
                        std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
-              // A subordinate id may own it.
+              // A directory that a subordinate id owns may be unreadable.
               return status.st_uid == geteuid() ||
                      faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
             });
   return total;
 }
 
-// What the plan lets a command write outside `sandbox`, its own folder.
+// The disk usage of the plan's writable mounts outside `sandbox`, the sandbox's own directory.
 uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
   uint64_t total = 0;
   std::set<Identity> linked;
@@ -70,7 +71,8 @@ uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
   return total;
 }
 
-// A process whose first thread has ended shows its memory and descriptors only under the others.
+// Once a process's main thread has exited, /proc shows the process's memory and descriptors only
+// under its other threads.
 std::string living_thread(FdRef proc, const std::string& pid) {
   if (try_read_link(proc, pid + "/exe") || errno != ENOENT) return pid;
   const Fd threads = try_open(proc, pid + "/task", kOpenFolder);
@@ -79,19 +81,19 @@ std::string living_thread(FdRef proc, const std::string& pid) {
       if (thread.name != pid) return fmt::format("{}/task/{}", pid, thread.name);
     }
   } catch (const Error&) {
-    return pid;  // it has just ended
+    return pid;  // the process has just exited
   }
   return pid;
 }
 
-// Of the caller's IPC namespace, which the watchdog shares with the sandbox.
+// Measures the caller's IPC namespace, which the watchdog shares with the sandbox.
 uint64_t system_v_memory() {
   shm_info info{};
   if (shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&info)) < 0) return 0;
   return (info.shm_rss + info.shm_swp) * sysconf(_SC_PAGESIZE);
 }
 
-// Where the host keeps what is written there.
+// The host path that receives writes to `mount`, if there is one.
 std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
   using enum Mount::Kind;
   if (!mount.writable) return std::nullopt;
@@ -140,7 +142,7 @@ Meter::Meter(const Plan& plan, const StartedGuest& guest) {
   }
   for (const std::string& store : stores_of(plan))
     stores_.push_back(open_without_links(store, O_PATH));
-  // In the sandbox's user namespace, the modes that a workload gives its folders hide nothing.
+  // Joining the sandbox's user namespace keeps a workload from hiding files with chmod.
   const bool is_own = backend.view == FileView::mounts;
   has_own_ipc_ = root && !backend.shares_host && (is_own || plan.caller_is_root);
   const int namespaces =
@@ -153,8 +155,8 @@ std::vector<std::string> Meter::processes() const {
   return proc_ ? processes_in(proc_, ancestor_) : std::vector<std::string>();
 }
 
-// Anyone may read a process's status, which counts a shared page in full. One that is closed to
-// debuggers may have nothing better.
+// /proc/PID/status is world-readable, but counts each shared page in full. smaps_rollup gives
+// proportional sizes, but may be unreadable if the process is not dumpable.
 Meter::Pages Meter::pages(bool by_shares) const {
   Pages total;
   for (const std::string& pid : processes()) {
@@ -193,7 +195,7 @@ Meter::Unnamed Meter::unnamed_files() const {
     try {
       if (fds) entries = list_folder(fds);
     } catch (const Error&) {
-      continue;  // it has just ended
+      continue;  // the process has just exited
     }
     for (const FolderEntry& entry : entries) {
       Stat status{};
@@ -204,7 +206,7 @@ Meter::Unnamed Meter::unnamed_files() const {
       const auto holds_it = [&](const Fd& folder) {
         return stat_of(folder).st_dev == status.st_dev;
       };
-      if (std::ranges::any_of(memory_folders_, holds_it)) continue;  // counted with its folder
+      if (std::ranges::any_of(memory_folders_, holds_it)) continue;  // counted with its tmpfs
       const bool in_memory = try_read_link(fds, entry.name).value_or("").starts_with("/memfd:");
       (in_memory ? total.in_memory : total.on_disk) += room_of(status);
     }
@@ -217,7 +219,7 @@ uint64_t Meter::memory(uint64_t limit) const {
       memory_folders() + unnamed_files().in_memory + (has_own_ipc_ ? system_v_memory() : 0);
   const Pages rough = pages(false);
   if (const uint64_t most = stored + rough.own + rough.shared; most <= limit) return most;
-  // Pages that forked processes share are counted once, and so are stored pages that are mapped.
+  // Count only once the pages that forked processes share, and the tmpfs pages that are mapped.
   const Pages exact = pages(true);
   return exact.own + std::max(stored, exact.shared);
 }
@@ -239,7 +241,8 @@ uint64_t Meter::written_since(int64_t time) const {
 
 double Meter::cpu_seconds() const { return cpu_seconds_in(proc_, ancestor_); }
 
-// A command that takes that name only keeps itself waiting.
+// The guest signals a freeze through its process name. A command that takes the same name only
+// keeps itself stopped.
 bool Meter::is_frozen() const {
   std::vector<std::string> pids = ancestor_ != 0 ? processes() : std::vector<std::string>();
   pids.push_back(std::to_string(ancestor_ != 0 ? ancestor_ : 1));
@@ -255,7 +258,7 @@ std::vector<Fd> Meter::stop_processes() const {
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);
     if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;
-    // Among the host's processes, the guest is its keeper's child.
+    // In the host's PID namespace, the guest is the subreaper's child.
     if (ancestor_ != 0 && parent_process(proc_, pid) == std::to_string(ancestor_)) continue;
     signal_process(process, SIGSTOP);
     stopped.push_back(std::move(process));

@@ -10,39 +10,41 @@
 
 namespace cordon {
 
-// What an empty file counts for.
+// The minimum disk usage that is charged for a file, even an empty one.
 inline constexpr uint64_t kLeastRoom = 512;
 
-// Where the host keeps what the plan lets a command write, other than in memory.
+// The host paths that back the plan's writable mounts, other than tmpfs.
 std::vector<std::string> stores_of(const Plan& plan);
 
-// The room taken by all that the plan lets a command write, while none runs. Never 0.
+// The disk usage of everything that the plan lets a command write, measured while no command runs.
+// Never 0.
 uint64_t room_stored(const Plan& plan);
 
 class Meter {
  public:
-  // For a limit, the guest must not have started a command yet, so that its view can be trusted.
-  // The caller joins the sandbox's users and IPC, where it can.
+  // To enforce a limit, construct this before the guest starts a command, while the guest's mounts
+  // can be trusted. The calling process joins the sandbox's user and IPC namespaces where it can.
   Meter(const Plan& plan, const StartedGuest& guest);
 
-  // None in an emulated kernel.
+  // Returns pids. Empty under an emulated kernel, whose processes the host cannot see.
   [[nodiscard]] std::vector<std::string> processes() const;
 
-  // Private memory and swap of all processes, and all that is stored in memory. May overestimate
-  // while that leaves it under `limit`, which is much quicker.
+  // The private memory and swap of all processes, plus tmpfs, memfd and System V shared memory.
+  // Returns a much quicker overestimate as long as that is within `limit`.
   [[nodiscard]] uint64_t memory(uint64_t limit) const;
 
-  // All that the sandbox can write to, with files that were deleted but are still open.
+  // The usage of everything that the sandbox can write to, including deleted files that are open.
   [[nodiscard]] uint64_t storage() const;
 
-  // The part of that on a disk which has changed since `time`.
+  // The part of `storage` that is on a disk and has changed since `time`.
   [[nodiscard]] uint64_t written_since(int64_t time) const;
 
   [[nodiscard]] double cpu_seconds() const;
 
-  // Stops every process that is not stopped already, except the guest, and returns those.
+  // Sends SIGSTOP to each process, except the guest and those already stopped, and returns the
+  // processes that it signalled.
   [[nodiscard]] std::vector<Fd> stop_processes() const;
-  // Whether the guest has stopped them itself, for a pause.
+  // Whether the guest has stopped the processes itself, to pause the sandbox.
   [[nodiscard]] bool is_frozen() const;
 
  private:
@@ -61,7 +63,7 @@ class Meter {
   [[nodiscard]] Unnamed unnamed_files() const;
 
   Fd proc_;
-  pid_t ancestor_ = 0;  // of the sandbox's processes, if `proc_` is the host's
+  pid_t ancestor_ = 0;  // the root of the sandbox's process tree, if `proc_` is the host's
   bool has_own_ipc_ = false;
   std::vector<Fd> memory_folders_;
   std::vector<Fd> stores_;

@@ -26,7 +26,7 @@ std::string enter_systemd_scope(const std::string& busctl) {
   // clang-format on
   if (result.status != 0) fail("systemd refused a scope: {}", trim(result.output));
 
-  // The call only queues a job, and the kernel has no event for being moved.
+  // Poll: the call only queues a job, and the kernel sends no event when a process changes cgroup.
   const auto mounts = read_mount_table();
   for (const auto deadline = Clock::now() + std::chrono::seconds(10); Clock::now() < deadline;
        usleep(1000)) {

@@ -5,8 +5,8 @@
 
 namespace cordon {
 
-// Moves this process into a new delegated scope, of the user's manager or for root the system's,
-// and returns its folder. systemd removes the scope when it is empty.
+// Moves this process into a new delegated scope of the user's systemd (for root, the system's), and
+// returns the scope's cgroup directory. systemd removes the scope when it is empty.
 std::string enter_systemd_scope(const std::string& busctl);
 
 }  // namespace cordon

@@ -43,8 +43,8 @@ struct Check {
   std::function<std::optional<Ruling>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
-  FdRef event = -1;                       // makes it due at once
-  std::function<Clock::duration()> pace;  // for a period that varies
+  FdRef event = -1;  // makes the check due when it is readable
+  std::function<Clock::duration()> pace;  // if set, recomputes the period after each run
 };
 
 bool by_watchdog(const std::optional<Limit>& limit) {
@@ -88,8 +88,8 @@ Check disk_check(const Limit& limit, const Meter& meter) {
           50ms};
 }
 
-// Keeping to as many processors as the limit allows is exact and unseen. Only a fraction, or a
-// program that picks its own processors, needs pauses.
+// CPU affinity enforces a whole number of CPUs exactly, and without pauses. Only a fractional
+// limit, or a program that resets its affinity, needs throttling with SIGSTOP.
 void pin_to_processors(pid_t guest, uint64_t thousandths) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
@@ -118,8 +118,8 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
                 Clock::now() - std::exchange(account->when, Clock::now());
             const double spent = std::max(used - std::exchange(account->used, used), 0.0);
             account->debt = std::max(account->debt + spent - rate * elapsed.count(), -0.1 * rate);
-            // The margin keeps the coarse clock of /proc from pausing a sandbox that is at its
-            // limit.
+            // The margin keeps the coarse CPU times in /proc from pausing a sandbox that is exactly
+            // at its limit.
             if (account->debt > 0.1) {
               std::ranges::move(meter.stop_processes(), std::back_inserter(account->stopped));
             } else if (account->debt <= 0 && !account->stopped.empty() && !meter.is_frozen()) {
@@ -132,7 +132,7 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
           50ms};
 }
 
-// Measuring the sandbox's files is slow, so that waits until a disk is nearly full.
+// Measuring the sandbox's files is slow, so it is done only when a disk is nearly full.
 Check free_space_check(FreeSpace& space, const std::function<const Meter&()>& meter) {
   const auto run = [&space, meter](bool is_last) -> std::optional<Ruling> {
     if (is_last || !space.is_low()) return std::nullopt;
@@ -156,15 +156,15 @@ Check cover_check(CoverWatch& covers) {
   return {.run = run, .period = pace(), .event = covers.events(), .pace = pace};
 }
 
-// The guest gets a moment to kill its commands itself, and to report what they used. A machine is
-// told by the supervisor, and has to write out what it holds of mapped files.
+// The guest gets a moment to kill its commands itself and to report their usage. A VM is told to
+// stop by the supervisor, and needs longer to write back the dirty pages of mapped files.
 void end_sandbox(const Process& guest, bool lets_machine_finish) {
   if (lets_machine_finish) wait_readable(guest.pidfd(), kMachineEnding);
   guest.signal(kGuestEndSignal);
   if (!wait_readable(guest.pidfd(), 100ms)) guest.signal(SIGKILL);
 }
 
-// Where /proc does not tell, it may have some.
+// Also true if /proc cannot tell.
 bool may_have_children(pid_t pid) {
   return try_read_file(kCurrentFolder, fmt::format("/proc/{0}/task/{0}/children", pid)) != "";
 }
@@ -253,7 +253,7 @@ Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlar
       alarm_(alarm),
       guest_(guest.process),
       attendant_(guest.attendant.get()) {
-  if (plan.guarantees.is_far()) return;  // the agent there has one
+  if (plan.guarantees.is_far()) return;  // the remote agent runs its own watchdog
   const LimitPlan& limits = plan.limits;
   verdicts_ = make_pipe();
   if (limits.disk) start(Duty::disk);
@@ -271,7 +271,7 @@ void Watchdog::start(Duty duty) {
   watchers_.push_back(fork_process(0, [&] {
     detach_helper("cordon-watchdog", {guest_.pidfd().get(), started_.root.get(), alarm_.fd.get(),
                                       verdicts_.write.get(), ready.write.get()});
-    // The caller's variables may hold keys, and /proc shows them.
+    // The caller's environment may hold keys, which /proc/PID/environ would expose.
     for (char** variable = environ; *variable != nullptr; ++variable)
       explicit_bzero(*variable, std::strlen(*variable));
     std::optional<Ruling> verdict;
@@ -282,7 +282,7 @@ void Watchdog::start(Duty duty) {
     } catch (const Error& error) {
       // The guest of a run that is just ending cannot be measured.
       if (duty == Duty::free_space && wait_readable(guest_.pidfd(), 100ms)) return 0;
-      // A sandbox that cannot be measured is not left to run without its limit.
+      // Fail closed: a sandbox that cannot be measured must not run on without its limit.
       verdict = {Outcome::Kind::error,
                  fmt::format("stopped: a limit cannot be enforced: {}", error.what())};
     }
@@ -299,7 +299,8 @@ void Watchdog::start(Duty duty) {
   }
 }
 
-// A short run is spared the process. So is a detached sandbox, whose supervisor nothing suspends.
+// The free-space watcher starts late, so that a short run needs no fork. A detached sandbox's
+// supervisor is never suspended, so it checks by itself until space is low.
 void Watchdog::look_at_free_space() {
   is_timer_set_ = false;
   if (plan_.is_detached && !free_space_.value().is_low()) return;
@@ -310,7 +311,7 @@ void Watchdog::look_at_free_space() {
 void Watchdog::watch(Poller& poller) {
   if (attendant_ != nullptr) attendant_->watch(poller);
   if (lost_) return;
-  // A sandbox without a process writes nothing, and is not woken.
+  // A detached sandbox without commands writes nothing, so no timer wakes its supervisor.
   if (free_space_ && !is_timer_set_ && (!plan_.is_detached || may_have_children(guest_.pid()))) {
     Clock::duration delay = free_space_->time_to_next_look();
     if (!plan_.is_detached) delay = std::min<Clock::duration>(delay, 50ms);
@@ -329,7 +330,7 @@ void Watchdog::watch(Poller& poller) {
   }
 }
 
-// A verdict is written in one piece.
+// A watcher sends its reason in one write of at most PIPE_BUF bytes, so one read gets all of it.
 std::optional<Outcome> Watchdog::ruling() {
   if (said_.empty() && verdicts_.read && wait_readable(verdicts_.read, {})) {
     said_.resize(PIPE_BUF);

@@ -1,6 +1,6 @@
-// Ends a run that passes a limit, fills a disk, or loses the cover of a hidden file. It works in
-// processes of its own, so that the limits hold while the supervisor is suspended or waits on a
-// terminal, and a long walk of the disk delays no other check.
+// Ends a run that exceeds a limit, fills a disk, or loses the mount that covers a hidden file. The
+// checks run in separate processes, so that the limits hold while the supervisor is suspended or
+// blocked on a terminal, and so that a slow disk scan delays no other check.
 #pragma once
 
 #include <optional>
@@ -19,19 +19,22 @@ inline constexpr std::chrono::seconds kMachineEnding(5);
 
 class Watchdog {
  public:
-  // Starts nothing unless a limit needs it. Returns once the measures at the start are taken.
+  // Starts only the processes that the plan needs. Returns once they have their initial
+  // measurements.
   Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm);
 
-  // Ends the sandbox if a watcher dies before it. Starts the watcher of free space when it is due.
+  // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
+  // due.
   void watch(Poller& poller);
 
-  // The limit that has been passed, or the mishap of a machine. It does not wait.
+  // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.
   std::optional<Outcome> ruling();
-  // Becomes readable with the first ruling. Empty for a sandbox on another machine.
+  // Becomes readable when a watcher reports a termination reason. Empty for a remote sandbox.
   [[nodiscard]] FdRef verdicts() const { return verdicts_.read; }
-  // Whether `watch` has seen a limit passed.
+  // Whether a watcher's termination reason has been read.
   [[nodiscard]] bool has_ruled() const { return !said_.empty(); }
-  // Once the guest has ended: the first limit that was passed, if any.
+  // Call once the guest has ended. Waits for the watchers, and returns the first termination
+  // reason.
   std::optional<Outcome> verdict();
 
  private:
@@ -50,7 +53,7 @@ class Watchdog {
   std::string said_;
   std::vector<Process> watchers_;
   bool lost_ = false;
-  std::optional<FreeSpace> free_space_;  // until a watcher has taken it over
+  std::optional<FreeSpace> free_space_;  // set until a watcher process takes it over
   Fd timer_;
   bool is_timer_set_ = false;
 };

@@ -50,7 +50,8 @@ const char* merit_of(const Guarantees& guarantees, const WorkFacts& facts) {
   return nullptr;
 }
 
-// One that runs here comes first, then one with a merit, then the faster one.
+// Prefers a backend that runs on this host, then one with a merit for this workload, then the
+// fastest.
 Candidate choose_backend(Risk risk, const WorkFacts& facts, const Place& place) {
   std::vector<Candidate> candidates;
   for (const Backend* backend : all_backends()) {

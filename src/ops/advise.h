@@ -1,4 +1,5 @@
-// From the facts about some work to a risk, a backend and a first policy.
+// `cordon advise`: derives a risk level, a backend and a starter policy from facts about a
+// workload.
 #pragma once
 
 #include <optional>
@@ -12,7 +13,7 @@ namespace cordon {
 
 struct WorkFacts {
   bool is_trusted = false;
-  bool is_sensitive = false;  // data, or money
+  bool is_sensitive = false;  // handles sensitive data or money
   bool has_processes = false;
   bool needs_network = false;
   bool is_heavy = false;
@@ -29,7 +30,7 @@ struct Advice {
   std::string policy;  // TOML
 };
 
-// Starts nothing, and writes nothing.
+// Starts no sandbox and writes no file.
 Advice advise(const WorkFacts& facts, const Place& place);
 
 }  // namespace cordon

@@ -15,7 +15,7 @@ bool stands(Conflict conflict, bool force) {
 
 bool is_git_state(const Change& change) { return is_merged(change) && change.risk.empty(); }
 
-// The index, and the notes of a rebase or a series of picks that has stopped halfway.
+// Matches git's index, and the state files of a rebase or cherry-pick that has stopped halfway.
 bool is_work_in_progress(const std::string& path) {
   const std::string_view folder = name_of(parent_of(path));
   return name_of(path) == "index" || folder.starts_with("rebase-") || folder == "sequencer";
@@ -60,7 +60,8 @@ class ApplyChooser {
            });
   }
 
-  // In an unknown format not even --risky takes a file of git's: the config may name the format.
+  // If the repository format is unknown, not even --risky applies git's files, because the config
+  // may be what declares that format.
   [[nodiscard]] std::vector<Choice> select() const {
     const auto wanted = [&](size_t index) {
       const Change& change = all_.changes[index];
@@ -70,8 +71,8 @@ class ApplyChooser {
     return select_changes(all_.changes, wanted, request_.risky);
   }
 
-  // Git's state describes all of the work tree, so it comes with all of the changes there or not at
-  // all.
+  // Git's state describes the whole work tree, so it is applied only if every change to the work
+  // tree is applied too.
   [[nodiscard]] bool leaves_part_of_work_tree(const std::vector<Choice>& choices) const {
     for (size_t index = 0; index < choices.size(); ++index) {
       const Change& change = all_.changes[index];
@@ -82,7 +83,8 @@ class ApplyChooser {
     return false;
   }
 
-  // HEAD, its branch and the index belong together, so with one of those all of git's state stays.
+  // HEAD, its branch and the index must agree, so holding back one of them holds back all of git's
+  // state.
   void sort_refs() {
     const auto must_stay = [&](const RefChange& ref) {
       return request_.force && would_drop_host_value(ref);
@@ -102,7 +104,7 @@ class ApplyChooser {
     }
   }
 
-  // The list of stashes exists nowhere but in the log of their ref, which the sandbox can change
+  // Git keeps the list of stashes only in the reflog of refs/stash, which the sandbox can change
   // without moving that ref.
   void hold_stashes() {
     constexpr std::string_view kLog = "logs/refs/stash";
@@ -122,7 +124,7 @@ class ApplyChooser {
     }
   }
 
-  // Objects are only ever added, and the side branches need them.
+  // Git objects are never held back: they are only ever added, and the side branches need them.
   [[nodiscard]] bool goes_with_held_refs(const Change& change) const {
     if (!is_merged(change) || change.git == GitRole::object) return false;
     if (keeps_checkout_) return is_git_state(change) || is_work_in_progress(change.path);

@@ -1,4 +1,4 @@
-// Decides what an apply takes, what it holds back, and what stops it.
+// Sorts staged changes for `apply`: which are applied, which are held back, and which conflict.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// Writes nothing. The result's `applied` is what is to be applied.
+// Writes nothing: the result's `applied` lists the changes that the caller should apply.
 ApplyResult choose_for_apply(std::span<const StagedTree> trees, const ChangeSet& all,
                              const PathFilter& filter, const ApplyRequest& request);
 

@@ -21,7 +21,8 @@
 namespace cordon {
 namespace {
 
-// What the options of the last start hide today. A fork has those, and no start in its log.
+// Returns the patterns that the options of the sandbox's last start would hide now. A forked
+// sandbox inherits those options, but has no start entry in its log.
 std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
   std::optional<PolicySources> kept = read_options(join(sandbox.folder().path(), kLastOptionsFile));
   if (!kept) return {};
@@ -33,15 +34,16 @@ std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_neede
     return hidden;
   } catch (const Error&) {
     if (is_needed) throw;
-    return {};  // its policy file has gone since, and the log has what that hid
+    // The policy file has been removed since; the log still lists the paths that it hid.
+    return {};
   }
 }
 
-// The files are as its last start had them. It gets nothing else.
+// Builds a request that shows the files as the sandbox's last start did, and grants nothing else.
 RunRequest request_to_copy(const Sandbox& sandbox) {
   const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
   PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
-  // What ran on another machine has its files here too, so any backend of this one serves.
+  // A sandbox that ran on a remote machine has its files here too, so any local backend will do.
   const bool was_far = last && !last->text("place").empty();
   for (const std::string_view key : {"backend", "mode", "home"}) {
     if (last && !last->text(key).empty() && !(was_far && key == "backend"))
@@ -74,7 +76,7 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
           .is_for_copy = true};
 }
 
-// Another copy may be starting it, or ending it, at the same moment.
+// Retries, because a concurrent `cordon cp` may be starting or stopping the same sandbox.
 std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
   for (int attempt = 0;; ++attempt) {
     if (std::unique_ptr<LiveSandbox> live = sandbox.reach()) return live;
@@ -111,7 +113,8 @@ class Side {
   Side(const Side&) = delete;
   Side& operator=(const Side&) = delete;
 
-  // So that the next command finds it stopped, unless another copy still uses it.
+  // Waits for a sandbox that was started for the copy to stop, so that the next command finds it
+  // stopped, unless another copy is still using it.
   ~Side() {
     if (!live_ || !live_->is_for_copy()) return;
     live_.reset();
@@ -130,7 +133,7 @@ class Side {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const Sandbox* sandbox() const { return sandbox_.get(); }
 
-  // Returns a remark, which may be empty.
+  // Returns a notice for the user, or an empty string.
   std::string pack(Fd output) {
     if (live_) return run({kGuestPackArgument, path_}, {}, std::move(output));
     const size_t left_out = pack_parcel(path_, output);
@@ -168,21 +171,21 @@ class Side {
   std::unique_ptr<LiveSandbox> live_;
 };
 
-// "folder/." copies what the folder holds.
+// "dir/." copies the directory's contents rather than the directory.
 std::string name_for(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
   const std::string_view name = name_of(path);
   return name.empty() || name == ".." ? "." : std::string(name);
 }
 
-// An apply, or a run in direct mode, may have left a link in the workspace.
+// An apply, or a run in direct mode, may have left a workload's symlink in the workspace.
 void check_host_path(const Side& host, const Side& other, bool follows_last) {
   if (host.sandbox() != nullptr || !try_stat(kCurrentFolder, other.sandbox()->workspace())) return;
   const std::string path = follows_last ? host.path() : std::string(parent_of(host.path()));
   check_not_led_astray("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
 }
 
-// A copy is no way around the review. What it has written before the refusal stays.
+// Keeps `cp` from bypassing the review of risky paths. Files written before the refusal stay.
 ParcelCheck refuse_risky(const std::string& workspace) {
   return [&workspace](const std::string& written) {
     const std::string path =
@@ -234,7 +237,7 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notif
                       ? refuse_risky(source.sandbox()->workspace())
                       : nullptr);
   } catch (const Error& error) {
-    // Then the source failed first, and knows why.
+    // A truncated stream means that the source failed first, so report the source's error.
     if (std::string_view(error.what()).ends_with(kParcelCutShort)) {
       if (const std::string reason = read_all(said.read); !reason.empty()) throw Error(reason);
     }

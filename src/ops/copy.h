@@ -1,5 +1,5 @@
-// `cordon cp`. The sandbox's side runs inside it, so it sees and may write just what a command
-// does.
+// `cordon cp`. The sandbox's half of a copy runs inside the sandbox, so it has exactly the access
+// that a command has.
 #pragma once
 
 #include <optional>
@@ -14,8 +14,8 @@ struct CopyEnd {
   std::string path;
 };
 
-// A sandbox that is not running is started for the purpose. Without `risky`, what `apply` would
-// hold back is not written into the real workspace.
+// Starts a stopped sandbox for the duration of the copy. Unless `risky` is set, refuses to write
+// paths into the real workspace that `apply` would hold back.
 void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify);
 
 }  // namespace cordon

@@ -128,7 +128,7 @@ void examine_sandbox(std::vector<Finding>& findings) {
   findings.push_back(examine_limit("pids", limited.plan.limits.pids));
 }
 
-// In a child, because a run may move its caller into a cgroup.
+// Runs the sandbox in a child process, because a run may move its caller into a cgroup.
 std::optional<std::string> try_start(const Policy& policy, const ThrowawayProject& project) {
   const ProgramResult result = capture_output([&] {
     Outcome outcome;

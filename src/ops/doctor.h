@@ -1,4 +1,5 @@
-// What this host can do, found out by starting real sandboxes on a throwaway project.
+// `cordon doctor`: finds out what this host supports by starting real sandboxes on a throwaway
+// project.
 #pragma once
 
 #include <optional>
@@ -19,13 +20,13 @@ struct Finding {
 
 struct BackendFinding {
   std::string name;
-  Risk risk;                            // the highest that it meets
-  bool is_far = false;                  // then only its program is looked for
+  Risk risk;  // the highest risk level that the backend meets
+  bool is_far = false;  // if so, only the backend's program is looked for
   std::optional<std::string> obstacle;  // none if a sandbox started
-  std::optional<MachinePlan> machine;   // one that is not prepared is not started
+  std::optional<MachinePlan> machine;  // a VM that is not prepared yet is not started
 };
 
-// Of `policy`, only the options for backends count.
+// Uses only the backend options in `policy`.
 std::vector<BackendFinding> examine_backends(const Policy& policy);
 std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends);
 bool is_usable(const std::vector<Finding>& findings);

@@ -1,4 +1,4 @@
-// The steward's own side: a process for each errand.
+// The fork server's own process, which forks one child for each request.
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,7 +20,7 @@
 namespace cordon {
 namespace {
 
-// Or each new start would be a way around them.
+// Limits count across restarts; otherwise a client could reset them by restarting.
 void charge_limits(const errand::Start& errand, RunRequest& request) {
   Limits& limits = request.policy.limits;
   if (limits.timeout) {
@@ -112,7 +112,7 @@ class Runner {
     live->await_end();
   }
 
-  // This process stays, as the supervisor.
+  // This child does not exit after replying: it becomes the sandbox's supervisor.
   void perform(const errand::Start& errand) {
     RunRequest request = request_for(errand.policy, errand.name);
     if (!errand.name.empty()) continue_on_kept_image(request, {.is_restart = true});
@@ -172,7 +172,7 @@ class Runner {
       const std::string path = shown_path(change);
       if (is_git_internal(change) || !is_worth_listing(set.changes, index) || !filter.takes(path))
         continue;
-      // The user's own run of the sandbox may have hidden less.
+      // The user may have run this sandbox with fewer hidden paths than the client's policy has.
       if (plan.hides(sandbox->tree_of(change).host_path(), change.path)) continue;
       if (change.ignored_part != 0 && errand.paths.empty()) {
         ++review.ignored;

@@ -51,7 +51,7 @@ std::optional<LiveInfo> ask_status(const StateFolder& state, const std::string& 
   }
 }
 
-// A share of the processor takes two looks, and all sandboxes share the wait between them.
+// CPU usage needs two samples. All sandboxes share one wait between the samples.
 void measure(const StateFolder& state, std::vector<SandboxInfo>& list) {
   std::vector<Clock::time_point> looked;
   for (SandboxInfo& info : list) {
@@ -203,7 +203,7 @@ UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Prog
   return result;
 }
 
-// Oldest first, so an apply never outlasts the record that it was undone.
+// Removes the oldest first, so that an apply's record never outlives the record of its undo.
 size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_than, bool dry_run) {
   const std::vector<std::string> ids = ledger.ids_before(time_before(older_than));
   for (const std::string& id : ids) {

@@ -1,4 +1,5 @@
-// The state folder as a whole: listing sandboxes, undoing applies, and collecting what is old.
+// Operations on the whole state directory: listing sandboxes, undoing applies and garbage
+// collection.
 #pragma once
 
 #include <chrono>
@@ -26,25 +27,26 @@ struct SandboxInfo {
   bool is_flushed = true;
   std::vector<std::string> checkpoints;
   std::optional<uint64_t> changes;  // missing if they cannot be counted
-  std::optional<LiveInfo> live;     // missing for a running one too, if it does not answer
+  std::optional<LiveInfo> live;  // also missing if the supervisor does not answer
 };
 inline std::string_view state_of(const SandboxInfo& info) {
   if (info.is_running) return "running";
   return info.status.suspect ? "suspect" : "stopped";
 }
 
-// Settles those that a crash or a restart left, so that the counts are true.
+// First recovers the sandboxes that a crash or a reboot interrupted, so that the counts are right.
 std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
                                         const std::optional<std::string>& only = std::nullopt);
 
-// One whose changes cannot be listed, as when its workspace is gone, stays marked as unsettled.
+// If the sandbox's changes cannot be listed, as when its workspace is gone, reports that and leaves
+// the sandbox marked as unsettled.
 void settle_if_possible(SandboxFolder& folder, const Notify& notify);
 
 struct SandboxRequest {
   SandboxName sandbox;
   WaitingRequest request;
 };
-// Of all sandboxes, oldest first.
+// Returns the pending approval requests of all sandboxes, oldest first.
 std::vector<SandboxRequest> list_requests(const Notify& notify);
 
 std::vector<std::string> running_sandboxes();
@@ -52,23 +54,23 @@ std::vector<std::string> running_sandboxes();
 struct FoundLog {
   SandboxName name;
   Fd folder;
-  std::optional<SandboxFolder> sandbox;  // missing if it has gone
+  std::optional<SandboxFolder> sandbox;  // missing if the sandbox has been removed
 };
-// With `last`, the one that was written last. Throws if there is none.
+// With `last`, opens the most recently written log of any sandbox. Throws if there is no log.
 FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify);
-// Of a sandbox that has gone.
+// Deletes the retained log of a sandbox that has been removed.
 void forget_log_of(const SandboxName& name);
 
-// Throws if it is not there, or if a running sandbox has it.
+// Throws if the shared home does not exist, or if a running sandbox uses it.
 void remove_shared_home(const SandboxName& name);
 
 struct UndoResult {
   bool found = false;  // whether there was an apply to undo
   std::string sandbox;
-  std::string kept_in;              // the folder with what it removed
-  std::vector<std::string> edited;  // if there are any, nothing was written
+  std::string kept_in;  // the directory that holds what the undo removed
+  std::vector<std::string> edited;  // paths edited since; if any, nothing was written
 };
-// The last apply of the named sandbox, or without a name the last one into the workspace.
+// Undoes the last apply of the named sandbox or, without a name, the last apply into the workspace.
 UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Progress& progress,
                            const Notify& notify);
 
@@ -83,7 +85,7 @@ struct Collected {
   std::vector<std::string> sandboxes;
   std::vector<std::string> kept;  // old enough, but they hold changes or checkpoints
   size_t undo_records = 0;
-  size_t logs = 0;  // of sandboxes that had gone by themselves
+  size_t logs = 0;  // of sandboxes that were removed automatically
 };
 Collected collect_garbage(const CollectRequest& request, const Notify& notify);
 

@@ -42,7 +42,7 @@ class Proposal {
       lines_.push_back({assignment_of(option, std::move(value)), std::move(remark), is_active});
   }
 
-  // As a file in the workspace would write it.
+  // Writes `path` as a policy file in the workspace would: relative to "." or "~" where possible.
   [[nodiscard]] std::string portable(std::string_view path) const {
     if (is_within(path, place_.workspace.path))
       return join(".", relative_to(path, place_.workspace.path));
@@ -97,7 +97,8 @@ class Proposal {
     if (!incident.is_denial || why.option.empty()) return;
     const bool is_connection =
         why.option == "--allow" && incident.method.empty() && incident.port != 0;
-    // What leads inward, or lets a secret travel unencrypted, takes a person's thought.
+    // A rule that reaches a private address, or sends a secret unencrypted, needs the user's
+    // decision, so it is proposed as a comment.
     const Host host = parse_host(incident.host).value_or(Host());
     const bool is_plain = why.option == "--allow" &&
                           (host.is_name() || kind_of(host.address) == AddressKind::internet);
@@ -147,7 +148,7 @@ class Proposal {
           reason ? fmt::format("{}, but {}", kWasDenied, *reason) : kWasDenied, !reason);
       if (!reason) (writes ? writable : readable).insert(path);
     }
-    // Of the two on one path, --ro would win.
+    // If a path had both --ro and --rw, --ro would win.
     std::erase_if(lines_, [&](const PolicyLine& line) {
       return line.assignment.option() == "ro" &&
              std::ranges::any_of(writable, [&](const std::string& path) {

@@ -1,4 +1,4 @@
-// The smallest policy that covers what a run used and was denied.
+// Proposes the smallest policy that allows what a run used and what it was denied.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,8 @@
 
 namespace cordon {
 
-// Of the policy that the run had, it keeps what was used or is no grant, and leaves out what other
-// layers provide. What would give away credentials or the system is proposed as a comment.
+// Keeps the settings of the run's policy that were used or that grant nothing, and omits those that
+// other layers provide. A grant that would expose credentials or the system is commented out.
 std::vector<PolicyLine> propose_policy(const Policy& policy, const Place& place,
                                        const RunResult& result);
 

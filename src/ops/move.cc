@@ -13,7 +13,7 @@
 namespace cordon {
 namespace {
 
-// One that is stopped has the options of its last start, or of a move since.
+// Returns the stored options of the last start or move, plus the rules added to a live sandbox.
 PolicySources kept_sources(const Sandbox& sandbox, LiveSandbox* live) {
   PolicySources sources =
       read_options(join(sandbox.folder().path(), kLastOptionsFile)).value_or(PolicySources());
@@ -30,7 +30,8 @@ PolicySources live_sources(LiveSandbox& live) {
   return {.flags = assignments_in(policy.assignments), .whole = {{policy.folder, policy.files}}};
 }
 
-// What the last backend was told does not hold for the next. The ceiling's values come back.
+// The old backend's options do not apply to the new one. Loading the policy restores the values
+// that the ceiling sets.
 void drop_options(PolicySources& sources, const std::vector<std::string>& dropped) {
   const auto is_dropped = [&](std::string_view option) {
     return std::ranges::count(dropped, option) > 0;
@@ -47,7 +48,7 @@ void drop_options(PolicySources& sources, const std::vector<std::string>& droppe
   sources.kept_piped.clear();
 }
 
-// A file is read again at each start, so what it sets would come back.
+// Policy files are read again at each start, so an option that one sets cannot be dropped.
 void check_dropped(const PolicySources& kept, const std::vector<std::string>& dropped) {
   if (dropped.empty()) return;
   const LayeredPolicy later = load_policy(kept);
@@ -70,7 +71,7 @@ void check_can_hide(Sandbox& sandbox, const Plan& plan) {
   }
 }
 
-// As much as can be known before the sandbox is stopped.
+// Checks as much as possible before the sandbox is stopped.
 Plan check_fit(RunRequest request, const std::string& backend, bool will_start) {
   if (request.policy.backend != backend)
     fail("the administrator's ceiling does not allow the backend {}", backend);
@@ -114,7 +115,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
   }
   check_dropped(kept, dropped);
   LayeredPolicy layered = load_policy(sources);
-  // The sandbox itself keeps its image, and by its id.
+  // The sandbox's status already records the image, by its id.
   std::erase_if(kept.flags, [](const Assignment& each) { return each.option() == "image"; });
   const std::string encoded_options = encode_options(kept, layered);
   request.policy = std::move(layered.policy);

@@ -1,5 +1,5 @@
-// Carries a sandbox to another backend. Its changes, home and log are on this machine whatever the
-// backend, so they stay where they are.
+// `cordon move`: switches a sandbox to another backend. Its changes, home and log are stored on
+// this host with every backend, so they stay where they are.
 #pragma once
 
 #include "plan/layers/layers.h"
@@ -8,9 +8,9 @@
 
 namespace cordon {
 
-// `options` name the backend. One that `create` has started is stopped, and started there with the
-// policy that it had; then the result is true. `request` brings the front end's part of that.
-// `dropped` names options that it no longer has.
+// `options` must name the new backend, and `dropped` names the options to remove. A sandbox that
+// `cordon create` left running is stopped and restarted on the new backend with its policy, and
+// then the result is true. `request` supplies the front end's settings for that restart.
 bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
                   const std::vector<std::string>& dropped, RunRequest request,
                   const Notify& notify);

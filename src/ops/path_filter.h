@@ -1,4 +1,4 @@
-// The paths after "--" in a command about staged changes.
+// Selects staged changes by the paths that follow "--" on a command line.
 #pragma once
 
 #include <string>
@@ -8,14 +8,14 @@
 
 namespace cordon {
 
-// They count from the current folder if that is in the workspace, and may be patterns. None at all
-// takes everything.
+// Paths may be globs. They are relative to the current directory if that is in the workspace, and
+// otherwise to the workspace. An empty list matches everything.
 class PathFilter {
  public:
   PathFilter(const std::vector<std::string>& paths, const std::string& workspace);
 
   [[nodiscard]] bool takes(const std::string& shown_path) const;
-  // Whether a path asks for `folder` or something in it by name.
+  // Whether one of the paths literally names `folder` or something beneath it.
   [[nodiscard]] bool reaches_into(std::string_view folder) const;
   // Throws for a path that matches no change.
   void check_all_match(const ChangeSet& set) const;

@@ -76,7 +76,7 @@ bool Sandbox::holds_work() {
   return cordon::holds_work(folder_);
 }
 
-// The claim is not kept, so that an open pager holds up no run.
+// Releases the lock before returning, so that an open pager does not block a run.
 ChangeSet Sandbox::changes() {
   const bool is_idle = folder_.claim_for_edit();
   if (!is_idle) {
@@ -113,7 +113,8 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   const Fd lock = lock_tree(workspace(), notify_);
   Staging& staging = claim_settled("apply");
   if (staging.status().suspect && !request.force) return {.is_suspect = true};
-  // A full disk may have put this off, and the marks must not reach the host's index.
+  // A full disk may have deferred clearing the skip-worktree marks, and they must not reach the
+  // host's index.
   clear_git_marks(folder_, staging.trees());
   staging.flush();
   const ChangeSet all = staging.changes();
@@ -132,7 +133,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
 
   if (!result.applied.empty()) note(apply_entry(result, request));
 
-  // The apply has happened. What fails from here on is tried again by the next command.
+  // The apply has succeeded. The next command retries any clean-up that fails from here on.
   try {
     const bool took_all = result.applied.changes.size() == all.changes.size() &&
                           !result.git_waits && !result.holds_git_back();
@@ -157,7 +158,7 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
     remove_if_spent();
     return true;
   }
-  // Without a look at the changes, so that it works whatever they are.
+  // Discarding everything does not list the changes, so it works even when listing would fail.
   claim("discard");
   retry_with_reserve(state_.path(), [this] { end_loan(folder_.fd()); });
   finish_rollback(folder_);

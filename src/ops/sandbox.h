@@ -13,7 +13,7 @@
 
 namespace cordon {
 
-// Without a name, the default sandbox of the workspace.
+// Without a name, this addresses the workspace's default sandbox.
 struct SandboxAddress {
   std::optional<SandboxName> name;
   std::optional<std::string> workspace;
@@ -23,7 +23,7 @@ struct ApplyRequest {
   std::vector<std::string> paths;
   bool force = false;
   bool risky = false;
-  // A further choice among the listed changes, and whether git's state may follow them.
+  // `accepts` narrows the selected changes further. `accepts_git` lets git's state be applied too.
   std::function<bool(const Change& change)> accepts = [](const Change&) { return true; };
   bool accepts_git = true;
   Progress progress = [](size_t, size_t) {};
@@ -32,17 +32,18 @@ struct ApplyRequest {
 // A ref that stays staged in spite of --force.
 struct HeldRef {
   RefChange ref;
-  bool is_contested = false;  // the host has changed it; else it stays with one that the host has
-  std::string side_branch;    // made for its commits; may be empty
+  // The host changed it; if false, it stays with a ref that the host did.
+  bool is_contested = false;
+  std::string side_branch;  // a branch made for the ref's commits; may be empty
 };
 
 // Nothing was written if there is a conflict, or if the changes are suspect.
 struct ApplyResult {
   ChangeSet applied;
-  ChangeSet held;  // as risky
+  ChangeSet held;  // held back as risky
   ChangeSet conflicts;
   bool is_suspect = false;
-  bool git_waits = false;  // references stay where they are, because the apply was partial
+  bool git_waits = false;  // git's refs stay staged, because the apply was partial
   std::vector<HeldRef> held_refs;
   std::string unknown_git_format;  // if not empty, all of git's state stays staged
 
@@ -53,7 +54,7 @@ struct ApplyResult {
 
 class Sandbox {
  public:
-  // Nothing if the workspace has no default sandbox. Throws for a name that is not there.
+  // Returns null if the workspace has no default sandbox. Throws if a named sandbox does not exist.
   static std::unique_ptr<Sandbox> open(const SandboxAddress& address, const Notify& notify);
   Sandbox(StateFolder state, SandboxFolder folder, Notify notify);
 
@@ -61,21 +62,22 @@ class Sandbox {
   [[nodiscard]] const std::string& workspace() const { return folder_.workspace(); }
   [[nodiscard]] bool is_suspect() const { return folder_.status().suspect; }
   [[nodiscard]] const SandboxFolder& folder() const { return folder_; }
-  // Nothing if it is not running.
+  // Returns null if the sandbox is not running.
   [[nodiscard]] std::unique_ptr<LiveSandbox> reach(LiveSandbox::Approach approach = {}) const {
     return LiveSandbox::reach(folder_, approach);
   }
-  // Whether removing it would lose changes or checkpoints.
+  // Whether removing the sandbox would lose changes, checkpoints or files left next to the
+  // workspace.
   [[nodiscard]] bool holds_work();
 
   ChangeSet changes();
-  // For reading the two versions of a change that `changes` gave.
+  // Returns the tree from which to read both versions of a change that `changes` returned.
   [[nodiscard]] const StagedTree& tree_of(const Change& change);
 
-  // As `fork`, for one that may be running. Its commands should be frozen meanwhile.
+  // Like `fork`, but the sandbox may be running. The caller should freeze its commands meanwhile.
   void fork_as_it_is(const SandboxName& name);
 
-  // The rest are refused while it is running.
+  // The remaining methods throw if the sandbox is running.
   ApplyResult apply(const ApplyRequest& request);
   // Returns whether there was anything to drop.
   bool discard(const std::vector<std::string>& paths);
@@ -83,10 +85,10 @@ class Sandbox {
   std::string checkpoint(const std::optional<SandboxName>& label);
   void rollback(const SandboxName& label);
   void fork(const SandboxName& name);
-  // Readies the files for the plan's backend, and keeps `options` for later runs.
+  // Converts the staged files for the plan's backend, and stores `options` for later runs.
   void note_move(const Plan& plan, const std::string& options);
   void remove();
-  // Removes it, and keeps its log, unless it holds work. Returns whether it did.
+  // Removes the sandbox but keeps its log, unless `holds_work`. Returns whether it was removed.
   bool retire_if_empty();
 
  private:

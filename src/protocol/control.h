@@ -1,9 +1,9 @@
-// What a live sandbox's supervisor and its owner's other commands say to each other, beside the
-// channel's own messages about a command, which the supervisor passes on.
+// The control protocol between a live sandbox's supervisor and other `cordon` commands. The same
+// connection also carries the channel's messages about a command, which the supervisor relays.
 //
-// A sandbox outlives an upgrade, and must then be listed and stopped. So these keep their numbers
-// and fields whatever the channel's version: message::Hello and Control, order::Inspect and Stop,
-// and reply::Welcome, Done and Status.
+// A sandbox that outlives an upgrade of Cordon must still be listed and stopped. So these messages
+// keep their numbers and fields in every channel version: message::Hello and Control,
+// control_request::Inspect and Stop, and reply::Welcome, Done and Status.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@
 
 namespace cordon {
 
-// In the sandbox's folder.
+// The socket's name in the sandbox's directory.
 inline constexpr const char* kControlSocket = "control";
 
 struct LiveCommand {
@@ -28,7 +28,7 @@ struct LiveCommand {
   Kind kind = Kind::main;
   std::vector<std::string> arguments;
   int64_t started = 0;
-  uint32_t pid = 0;  // inside
+  uint32_t pid = 0;  // as seen inside the sandbox
   static auto fields(auto& self) {
     return std::tie(self.id, self.kind, self.arguments, self.started, self.pid);
   }
@@ -38,9 +38,9 @@ inline std::string_view name_of(LiveCommand::Kind kind) {
   return std::array{"main", "attached", "detached"}.at(static_cast<size_t>(kind));
 }
 
-// Connections, or a command, that wait for the user's answer.
+// A connection or a command that waits for the user's approval.
 struct WaitingRequest {
-  std::string id;  // random, so that the workload cannot print a notice that has it
+  std::string id;  // random, so that the workload cannot forge a notice with a valid id
   std::string destination;
   std::string reason;
   int64_t since = 0;
@@ -48,7 +48,7 @@ struct WaitingRequest {
     return std::tie(self.id, self.destination, self.reason, self.since);
   }
 
-  // A command stands in the place of the destination, after this.
+  // For a command, `destination` holds this prefix followed by the command line.
   static constexpr std::string_view kCommandMark = "$ ";
   // "reach example.com:443" or "run `git push`"
   [[nodiscard]] std::string wish() const {
@@ -65,7 +65,7 @@ struct Inspect {
   static auto fields(auto& self) { return std::tie(self.measures); }
 };
 
-// The answer is the connection's end, which comes when the sandbox is free for other commands.
+// There is no reply: the connection closes once the supervisor has released the sandbox's lock.
 struct Stop {
   uint64_t grace_milliseconds = 0;
   static auto fields(auto& self) { return std::tie(self.grace_milliseconds); }
@@ -83,7 +83,7 @@ struct Decide {
   static auto fields(auto& self) { return std::tie(self.id, self.is_yes, self.is_lasting); }
 };
 
-// The visitor's command may outlive the visitor.
+// Lets the client's command outlive the client's connection.
 struct Detach {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
@@ -92,21 +92,21 @@ struct ShowPolicy {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
-// Holds a shell's text against the policy's command rules. The answer may wait for the user.
+// Checks a shell command line against the policy's command rules. The reply may wait for the user.
 struct Vet {
   std::string line;
   static auto fields(auto& self) { return std::tie(self.line); }
 };
 
-// Takes from what the network's rules allow, in the place of the last such order.
+// Restricts what the network rules allow. Replaces any earlier Narrow request.
 struct Narrow {
-  bool is_listed = false;  // then nothing but `only` stays
+  bool is_listed = false;  // if set, only the hosts in `only` stay allowed
   std::vector<std::string> only;
   std::vector<std::string> deny;
   static auto fields(auto& self) { return std::tie(self.is_listed, self.only, self.deny); }
 };
 
-// The sandbox stops when the visitor leaves.
+// Makes the sandbox stop when the client disconnects.
 struct Tie {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
@@ -121,13 +121,14 @@ using Order = std::variant<order::Inspect, order::Stop, order::Allow, order::Dec
 namespace reply {
 
 struct Welcome {
-  CommandId command = 0;  // for the one command that this visitor may start
+  CommandId command = 0;  // the id of the one command that this client may start
   bool is_detached = false;
   bool passes_descriptors = false;
   uint32_t uid = 0;  // the workload's, on the host
   uint32_t gid = 0;
   std::string workdir;
-  std::string follows_within;  // if not empty, a caller in this folder starts where it is
+  // If not empty, a client whose working directory is beneath this one starts its command there.
+  std::string follows_within;
   bool is_for_copy = false;
   static auto fields(auto& self) {
     return std::tie(self.is_for_copy, self.command, self.is_detached, self.passes_descriptors,
@@ -152,15 +153,15 @@ struct Status {
   }
 };
 
-// With the rules that were added since the start.
+// Includes the rules that were added since the start.
 struct WholePolicy {
   std::vector<StoredAssignment> assignments;
   std::vector<std::string> files;
-  std::string folder;  // that its relative paths start from
+  std::string folder;  // the base of the policy's relative paths
   static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.folder); }
 };
 
-// The rest come unasked, to a visitor whose command runs.
+// The remaining replies are sent unsolicited, to a client that has started a command.
 
 struct Alert {
   std::string text;

@@ -8,14 +8,14 @@
 
 namespace cordon {
 
-// The helper's arguments are the numbers of three descriptors: these settings, the listener, and
-// the steward's socket.
+// The helper's arguments are three descriptor numbers: these settings, the listening socket, and
+// the fork server's socket.
 struct ServiceSettings {
   struct Template {
     std::string name;
-    std::string policy;         // the steward's name for it
+    std::string policy;  // the name by which the fork server knows the policy
     std::string digest;         // of that policy
-    uint64_t milliseconds = 0;  // its --timeout, or 0
+    uint64_t milliseconds = 0;  // the policy's --timeout, or 0
     static auto fields(auto& self) {
       return std::tie(self.name, self.policy, self.digest, self.milliseconds);
     }
@@ -29,9 +29,9 @@ struct ServiceSettings {
   std::vector<std::string> hosts;
   std::vector<Template> templates;
   uint64_t most_sandboxes = 100;
-  uint64_t most_rate = 1000;  // a second
+  uint64_t most_rate = 1000;  // requests per second
   uint64_t largest_upload = uint64_t{4} << 30;
-  std::string greeting;  // for the standard output, once it serves
+  std::string greeting;  // printed on standard output once the server is ready
   bool is_quiet = false;
 
   static auto fields(auto& self) {

@@ -11,7 +11,7 @@ namespace cordon {
 
 namespace {
 
-// The sandbox's own index is the workload's to change, so the host's counts too.
+// The workload can edit the sandbox's copy of git's index, so the host's index is checked too.
 void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet& tracked) {
   const std::optional<std::string> folder = find_git_folder(hidden.work_tree);
   if (!folder || !access_to(*folder, plan).shows_host) return;
@@ -30,9 +30,9 @@ void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet&
   }
 }
 
-// Prints "ID PATH" for each version of the paths on its input. Unlike `git log`, rev-list obeys no
-// setting of the repository's, and shows what a merge or a root commit brings. Without
-// --full-history it would skip a merged branch, and a stash's untracked files.
+// The command prints "ID PATH" for each version of the paths on its standard input. Unlike `git
+// log`, rev-list ignores the repository's settings, and shows what a merge or a root commit adds.
+// Without --full-history it would skip a merged branch, and a stash's untracked files.
 std::vector<std::string> search_command() {
   return {"git",
           "--literal-pathspecs",
@@ -64,7 +64,7 @@ void check_history_stays(const Plan& plan, PathSet tracked) {
 
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {
-  // An emulated machine takes a second just to start git.
+  // An emulated VM takes a second just to start git.
   const std::chrono::seconds patience(plan.guarantees.kernel || plan.far ? 15 : 1);
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     PathSet unknown;

@@ -1,4 +1,4 @@
-// Hiding a file does not hide what git has recorded of it.
+// Checks git's history for hidden files: hiding a file does not hide its committed versions.
 #pragma once
 
 #include "supervisor/supervisor.h"
@@ -7,12 +7,13 @@
 
 namespace cordon {
 
-// Warns of hidden files that are `tracked`, or that any ref, stash or reflog leads to. Git is asked
-// inside the sandbox, because the repository's config may be the workload's.
+// Warns about hidden files that are in `tracked` or reachable from any ref, stash or reflog. Git
+// runs inside the sandbox, because the workload may have written the repository's config.
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify);
 
-// Throws if a hidden file would go to another machine among git's objects, unless that is accepted.
+// Throws if git's objects would carry a hidden file to a remote machine, unless the backend option
+// send-history is true.
 void check_history_stays(const Plan& plan, PathSet tracked);
 
 }  // namespace cordon

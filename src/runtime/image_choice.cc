@@ -34,7 +34,8 @@ bool is_admitted(const std::string& name, const Policy& policy, const Place& pla
          ceiling.admits(assignment_of("image", untagged));
 }
 
-// Its name if that still leads to it, and else its id. Nothing if it has been removed.
+// Returns the image's name if the name still refers to that image, or else its id. Returns nullopt
+// if the image has been removed.
 std::optional<ImageName> find_again(const KeptImage& image, const Place& place) {
   if (image.id.empty()) return ImageName(image.name);
   const ImageStore store(place.state_folder.path);

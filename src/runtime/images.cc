@@ -53,7 +53,7 @@ void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImpor
   if (status != 0) fail("cordon-image died");
 }
 
-// `fetch` gets the draft's path, and opens the source.
+// `fetch` is called with the path of the draft directory, and returns the opened source.
 StoredImage add_image(const ImageName& name, const ImageImport& how, std::string_view action,
                       const std::function<Fd(const std::string& draft)>& fetch) {
   const StateFolder state = StateFolder::open_or_create(find_place(std::nullopt).state_folder.path);
@@ -67,7 +67,8 @@ StoredImage add_image(const ImageName& name, const ImageImport& how, std::string
   }
 }
 
-// It runs in the draft, as a colon in a path would mean a tag to it.
+// Runs skopeo with the draft as its working directory, because skopeo would take a colon in a path
+// for the start of a tag.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
                 uint64_t most_bytes, bool shows_progress) {
   const ProgramResult result = capture_output([&] {
@@ -99,7 +100,7 @@ StoredImage import_image(const std::string& source, const ImageName& name, const
   Fd input = source == "-" ? duplicate(STDIN_FILENO)
                            : open_file(kCurrentFolder, source, O_RDONLY | O_NOCTTY);
   if (isatty(input.get()) == 1) fail("the archive cannot come from a terminal");
-  // It would be copied into itself.
+  // Refuse a directory that contains the state directory, as it would be copied into itself.
   const Place place = find_place(std::nullopt);
   const std::string real = resolve_path(absolute_path(source, place.current_folder, "~")).path;
   if (S_ISDIR(stat_of(input).st_mode) && is_within(place.state_folder.path, real))

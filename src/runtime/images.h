@@ -1,4 +1,4 @@
-// Images, as front ends and runs see them.
+// Importing, pulling, listing and removing images, for front ends and runs.
 #pragma once
 
 #include <functional>
@@ -11,7 +11,7 @@
 namespace cordon {
 
 struct ImageImport {
-  std::string tag;  // among the source's images
+  std::string tag;  // selects one image if the source holds several
   uint64_t most_bytes = uint64_t{32} << 30;
   std::function<void(uint64_t done, uint64_t total)> progress = [](uint64_t, uint64_t) {};
 };
@@ -21,10 +21,10 @@ StoredImage import_image(const std::string& source, const ImageName& name, const
 // With `shows_progress`, skopeo writes to standard error as it goes.
 StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress);
 std::vector<StoredImage> list_images();
-// Without `force`, not one that a sandbox is on or has a layer over.
+// Without `force`, refuses to remove an image that a sandbox uses or has a layer over.
 void remove_image(const ImageName& name, bool force);
 
-// Also gives `hold`, which keeps the image from being removed.
+// Also sets `lock`, which keeps the image from being removed while it is open.
 ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold);
 
 }  // namespace cordon

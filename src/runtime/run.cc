@@ -33,7 +33,8 @@ void check_belongs(const SandboxFolder& folder, const Place& place) {
        folder.name().text(), folder.workspace());
 }
 
-// The user's own shell if the sandbox has it, as it does in a system folder.
+// Returns the user's $SHELL if the sandbox shows it, as it does system directories, or else
+// /bin/sh.
 std::vector<std::string> default_shell(const Plan& plan) {
   const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
   const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
@@ -52,7 +53,8 @@ Place place_of(const RunRequest& request) {
 
 class Run {
  public:
-  // With `on_ready` there is no main command, and it gets the sandbox's name once that is live.
+  // With `on_ready` there is no main command, and `on_ready` is called with the sandbox's name once
+  // the sandbox is live.
   Run(const RunRequest& request, const Notify& notify, Notify on_ready = nullptr)
       : request_(request),
         notify_(notify),
@@ -63,7 +65,7 @@ class Run {
   }
 
   RunResult perform() {
-    // Two first runs at once both find no sandbox, and one of them has to choose again.
+    // Two concurrent first runs both find no sandbox; the one that loses the race chooses again.
     try {
       while (!choose_and_plan()) {
       }
@@ -78,7 +80,8 @@ class Run {
   }
 
  private:
-  // Claims the sandbox if it exists. Nothing is made before the policy is known to be good.
+  // Locks the sandbox, creating it only once the policy is known to be valid. Returns false if
+  // another process created or removed the sandbox meanwhile.
   bool choose_and_plan() {
     SandboxName name = request_.name.value_or(SandboxName::default_for(place_.workspace.path));
     Lifetime lifetime = Lifetime::lasting;
@@ -147,7 +150,8 @@ class Run {
     return true;
   }
 
-  // A facility that the host refuses after all becomes a fact, and the plan is made again.
+  // If the host refuses a facility at start-up, that is recorded in the facts and the plan is
+  // remade.
   void execute() {
     for (;; result_.plan = choice_.plan(facts_)) {
       try {
@@ -192,7 +196,7 @@ class Run {
     facts_.overlay_obstacle = refusal.what();
   }
 
-  // The next mechanism takes over each limit that the engine has ignored.
+  // Remakes the limits, so that a fallback mechanism enforces each one that the engine ignored.
   void adopt_limits(const ConfirmedLimits& confirmed, Cgroups& cgroups) {
     Facts facts = facts_;
     facts.confirmed = confirmed;
@@ -255,7 +259,7 @@ class Run {
     has_run_ = supervisor.has_started();
     if (attendant_) attendant_->finish(guest.process);
     guest.process.end();
-    // A command that had exited by itself was not stopped by the clock.
+    // A timeout does not count against a command that had already exited by itself.
     const std::optional<Outcome> verdict = watchdog.verdict();
     const bool exited = result_.outcome.kind == Outcome::Kind::exited;
     if (verdict && (!exited || verdict->kind != Outcome::Kind::timeout)) {
@@ -266,7 +270,8 @@ class Run {
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = supervisor.close_network();
     waiting_ = supervisor.take_waiting();
-    // A daemon takes long to forget a container, and nothing in that runs any more.
+    // A daemon is slow to remove a container, and nothing runs in it any more, so defer the
+    // removal.
     if (plan.guarantees.has_daemon || plan.far) remains_ = guest.remains;
     if (attendant_) result_.transferred = attendant_->transferred();
     guest.end();
@@ -297,7 +302,8 @@ class Run {
                                : fmt::format("continuing with {}; --new starts afresh", changes));
   }
 
-  // The first error is the one to report; the next command settles whatever this cannot.
+  // Cleans up after a failure. Further errors are ignored so that the first one is reported; the
+  // next command recovers whatever is left.
   void abandon() noexcept {
     const auto attempt_to = [](const auto& step) {
       try {
@@ -339,10 +345,11 @@ class Run {
     }
   }
 
-  // It is in no diff, so it would go unseen with a sandbox that has no change.
+  // Reports files that the command wrote next to the workspace, in the private home. No diff shows
+  // them, so they would be lost unnoticed when a sandbox without changes is removed.
   void keep_what_is_beside() {
     constexpr size_t kMostNamed = 3;
-    // A client of the server works in the home on purpose, and fetches its files itself.
+    // A client of `cordon serve` works in the home on purpose, and fetches its files itself.
     if (!request_.policy.home_alias.empty()) return;
     std::vector<std::string> left = find_left_beside(result_.plan, started_ - kFileClockLag);
     if (left.empty()) return;
@@ -380,11 +387,11 @@ class Run {
   const RunRequest& request_;
   const Notify& notify_;
   Notify on_ready_;
-  // Early, because files are stamped by a clock that lags by up to a tick.
+  // Taken early, because file timestamps come from a coarse clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   Place place_;
   BackendChoice choice_;
-  std::vector<Fd> waiting_;  // closed after the claim has been given up
+  std::vector<Fd> waiting_;  // clients waiting for the stop; closed after the lock is released
   std::optional<StateFolder> state_;
   std::optional<SandboxFolder> folder_;
   std::optional<Staging> staging_;
@@ -395,7 +402,7 @@ class Run {
   std::optional<RunLog> log_;
   std::optional<Network> network_;
   std::shared_ptr<Attendant> attendant_;
-  Remains remains_;  // refers to the plan
+  Remains remains_;  // refers to the plan, so it must be declared after `result_`
   bool is_new_ = false;
   bool has_run_ = false;
   int preparations_ = 0;
@@ -413,7 +420,8 @@ RunResult run_sandbox(const RunRequest& request, const Notify& notify) {
   return Run(request, notify).perform();
 }
 
-// Until the sandbox is live, its supervisor keeps the terminal, for a secret's command and Ctrl-C.
+// The supervisor keeps the terminal until the sandbox is live, so that a secret's command can
+// prompt and Ctrl-C works.
 void supervise_sandbox(const RunRequest& request, const Notify& notify,
                        const std::function<void(const RunResult& result)>& at_end,
                        const std::function<void(const std::string& name)>& on_detached) {

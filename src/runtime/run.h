@@ -1,4 +1,4 @@
-// One command in a sandbox, from choosing the sandbox to what it changed.
+// Runs one command in a sandbox, from choosing the sandbox to collecting the changes.
 #pragma once
 
 #include <optional>
@@ -26,12 +26,13 @@ struct RunRequest {
   bool discarded = false;  // --rm
   TerminalChoice terminal = TerminalChoice::automatic;
   std::vector<std::string> command;  // empty: the user's shell
-  std::optional<Place> place;        // the policy's, if it has been found already
+  std::optional<Place> place;  // the policy's Place, if the caller has it already
   bool keeps_footprint = false;
-  bool is_for_copy = false;  // for `create`: it runs nothing else, and ends by itself
-  std::function<void(const Plan& plan)> on_live;  // for `create`: called by the supervisor
-  std::optional<std::string> options;             // encoded, for a later move
-  // Shows what will be paid for, and says whether the user agrees. Without it, nobody does.
+  bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself
+  // Called in the supervisor once a sandbox without a main command is live.
+  std::function<void(const Plan& plan)> on_live;
+  std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
+  // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;
   decltype(Herald::progress) progress;
 };
@@ -44,8 +45,8 @@ struct RunResult {
   Incidents incidents;
   Footprint footprint;
   LogHead log;
-  bool is_default = false;  // commands find the sandbox without its name
-  // All that the sandbox holds after the run, or for --rm held, and whether the run added to it.
+  bool is_default = false;  // whether this is the workspace's default sandbox
+  // All staged changes after the run (with --rm, those discarded), and whether the run added any.
   ChangeSet changes;
   bool changed = false;
 };
@@ -53,11 +54,11 @@ struct RunResult {
 // Throws if the plan costs money, and the user does not agree.
 void confirm_expense(const Plan& plan, const RunRequest& request);
 
-// Throws if the command could not be started, and leaves nothing new behind then.
+// Throws if the command could not be started, and then leaves no new state behind.
 RunResult run_sandbox(const RunRequest& request, const Notify& notify);
 
-// Starts a sandbox with no command, leaves its supervisor behind, and returns its name. `at_end` is
-// called in that process, when the sandbox has stopped.
+// Starts a sandbox without a command, with its supervisor in the background, and returns its name.
+// `at_end` is called in the supervisor's process when the sandbox has stopped.
 std::string create_sandbox(const RunRequest& request, const Notify& notify,
                            const std::function<void(const RunResult& result)>& at_end);
 
@@ -69,7 +70,7 @@ void supervise_sandbox(const RunRequest& request, const Notify& notify,
 // The plan that run_sandbox would follow. Changes nothing.
 Plan explain_sandbox(const RunRequest& request);
 
-// Does the slow work of a backend's first use, if there is any, ahead of a run that would.
+// Does a backend's slow first-use setup, if it has any, so that the next run need not.
 void prepare_sandbox(const RunRequest& request, const Notify& notify);
 
 }  // namespace cordon

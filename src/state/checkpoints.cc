@@ -21,7 +21,8 @@ constexpr const char* kDraft = "draft";
 constexpr const char* kRestoring = "restoring";
 constexpr const char* kSavedStatus = "saved-status";
 
-// The home comes last. Its cost, like the trees', is that of what the sandbox has written.
+// Copies the staged trees and then the home. The cost is proportional to what the sandbox has
+// written.
 void copy_files(const std::string& source, FdRef target) {
   make_folder(target, "trees", S_IRWXU);
   const Fd trees = open_file(target, "trees", kOpenFolder);
@@ -34,7 +35,7 @@ void copy_files(const std::string& source, FdRef target) {
   copy_tree(open_file(kCurrentFolder, source, kOpenFolder), "home", target, "home");
 }
 
-// It gets its name only when it is whole and on the disk.
+// The copy is renamed to `name` only once it is complete and synced to disk.
 void make_copy(const SandboxFolder& folder, const std::string& source, const Status& status,
                const std::string& name) {
   remove_tree(folder.fd(), kDraft);
@@ -52,14 +53,14 @@ void make_copy(const SandboxFolder& folder, const std::string& source, const Sta
   }
 }
 
-// A rollback to a checkpoint that names no image leaves the sandbox on the one that it has.
+// Rolling back to a checkpoint that records no image leaves the sandbox on its current image.
 Status saved_status(const SandboxFolder& folder, const std::string& copy) {
   Status status = decode_status(read_file(kCurrentFolder, join(copy, kSavedStatus)));
   if (!status.image) status.image = folder.status().image;
   return status;
 }
 
-// A copy's files are new, and so is the time up to which they must be flushed.
+// The copied files are new, so they are flushed again and the status gets a new time.
 void adopt(SandboxFolder& folder, Status status, Lifetime lifetime) {
   status.lifetime = lifetime;
   status.boot = current_boot();
@@ -106,8 +107,8 @@ void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label
   finish_rollback(folder);
 }
 
-// Each step can be repeated. The present files go to the spare checkpoint as the copy's replace
-// them.
+// Each step is idempotent. The current files move to the kBeforeRollback checkpoint as the restored
+// files replace them.
 void finish_rollback(SandboxFolder& folder) {
   const FdRef own = folder.fd();
   if (!stat_entry(own, kRestoring)) return;
@@ -123,7 +124,7 @@ void finish_rollback(SandboxFolder& folder) {
   }
   for (const char* part : {"trees", "home"}) {
     if (!stat_entry(own, join(kRestoring, part))) continue;
-    // Moving a folder takes the right to write it, and the workload sets its home's mode.
+    // Renaming a directory needs write permission on it, and the workload can chmod its home.
     for (const std::string& path : {std::string(part), join(kRestoring, part)})
       chmod(join(folder.path(), path).c_str(), S_IRWXU);
     move(part, join(spare, part));
@@ -135,7 +136,7 @@ void finish_rollback(SandboxFolder& folder) {
   remove_tree(own, kRestoring);
 }
 
-// Until it is whole, the new sandbox counts as a throwaway one, which is swept up after a crash.
+// Until the copy is complete, the fork has Lifetime::one_run, so it is cleaned up after a crash.
 void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
                   const SandboxName& name) {
   staging.flush();

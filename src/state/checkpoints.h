@@ -1,4 +1,5 @@
-// Copies of a sandbox's files: its staged trees, its home and its status. All need a claim on it.
+// Checkpoints and forks: copies of a sandbox's staged trees, home and status. Unless noted, the
+// caller must hold the sandbox's lock.
 #pragma once
 
 #include <string>
@@ -8,10 +9,10 @@
 
 namespace cordon {
 
-// Where a rollback keeps what it replaces, until the next one.
+// The checkpoint in which a rollback saves the files that it replaces, until the next rollback.
 inline constexpr const char* kBeforeRollback = "before-rollback";
 
-// Oldest first. Needs no claim.
+// Oldest first. Needs no lock.
 std::vector<std::string> checkpoint_labels(const SandboxFolder& folder);
 
 void save_checkpoint(const SandboxFolder& folder, Staging& staging, const SandboxName& label);
@@ -19,7 +20,7 @@ void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label
 // Completes a rollback that a crash interrupted.
 void finish_rollback(SandboxFolder& folder);
 
-// Of a running sandbox too, and then needs no claim. The fork is as a killed run would leave it.
+// Also works on a running sandbox, without the lock; the fork then looks as if its run was killed.
 void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
                   const SandboxName& name);
 

@@ -14,7 +14,8 @@ namespace cordon {
 
 namespace {
 
-// It is written in place, so that a late flush adds nothing to a folder that is being removed.
+// This file is overwritten in place, so that a late flush creates nothing in a directory that is
+// being removed.
 constexpr const char* kMark = "flushed";
 
 int64_t read_mark(FdRef mark) {
@@ -23,12 +24,12 @@ int64_t read_mark(FdRef mark) {
   return parse_number<int64_t>({digits.data(), size > 0 ? size : size_t{0}}).value_or(0);
 }
 
-// One at a time, so that this waits for a flush under way and the mark never goes back.
+// The lock makes this wait for a flush in progress, and keeps the mark from moving backwards.
 void flush_and_mark(FdRef mark, int64_t until) {
   check(retry([&] { return flock(mark.get(), LOCK_EX); }), "lock the sandbox to flush it");
   if (read_mark(mark) >= until) return;
   check(syncfs(mark.get()), "flush the staged files");
-  // The mark is only a record, so a disk that is too full for it holds up no apply.
+  // Write errors are ignored: the mark is only a record, and a full disk must not block an apply.
   const std::string digits = fmt::format("{:020}", until);
   if (pwrite(mark.get(), digits.data(), digits.size(), 0) > 0) fsync(mark.get());
 }
@@ -44,7 +45,8 @@ void flush_now(FdRef sandbox, int64_t until) {
 void flush_later(FdRef sandbox, int64_t until) noexcept {
   try {
     const Fd mark = open_file(sandbox, kMark, O_RDWR | O_CREAT, 0600);
-    // The middle process has let go of the caller's locks and pipes by the time it is waited for.
+    // Double fork. Once the intermediate child is reaped, no descendant has the caller's locks or
+    // pipes.
     fork_process(0, [&] {
       detach_helper("cordon-flush", {mark.get()});
       check(chdir("/"), "leave the workspace");

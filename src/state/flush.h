@@ -1,5 +1,5 @@
-// Staged files are written without waiting for the disk. These make them safe from a power cut
-// afterwards, and record up to which moment that is so.
+// Staged files are written without syncing. These functions sync them afterwards, and record the
+// time up to which they are safe from a power cut.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,14 @@
 
 namespace cordon {
 
-// In all of these, `sandbox` is a sandbox's folder.
+// In each function, `sandbox` is a sandbox's directory.
 
-// All that was staged before this time is on the disk.
+// Everything that was staged before the returned time is on disk.
 int64_t flushed_until(FdRef sandbox);
 
 void flush_now(FdRef sandbox, int64_t until);
 
-// In a process that may outlive the caller. If that fails, the files just stay unflushed.
+// Flushes in a background process that may outlive the caller. On failure the files stay unflushed.
 void flush_later(FdRef sandbox, int64_t until) noexcept;
 
 }  // namespace cordon

@@ -41,7 +41,8 @@ std::string unknown_format_of(const StagedTree& tree, const std::string& common_
             .substr(0, kLongestShown);
     }
   }
-  // The config may be a link, or the sandbox's change to it may have been discarded.
+  // The config may be a symlink, or the sandbox's change to it may have been discarded, so look for
+  // the reftable itself too.
   const std::string tables = join(common_directory, "reftable/tables.list");
   return host.stamp(tables).exists() || TreeReader(tree.staged()).stamp(tables).exists()
              ? "reftable"

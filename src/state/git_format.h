@@ -1,4 +1,5 @@
-// Git's state is merged file by file, which is only right in a repository format that Cordon knows.
+// Detects unknown git repository formats. Cordon merges git's state file by file, which is correct
+// only for a format that it knows.
 #pragma once
 
 #include <span>
@@ -8,8 +9,9 @@
 
 namespace cordon {
 
-// Names what is unknown, such as "extensions.refstorage = reftable", in a repository that `set`
-// changes and the host has too. Both sides' versions count. Empty if all of them are known.
+// Returns the first unknown setting, such as "extensions.refstorage = reftable", of a repository
+// that `set` changes and that exists on the host, or else an empty string. Checks both the host's
+// and the sandbox's version.
 std::string find_unknown_git_format(std::span<const StagedTree> trees, const ChangeSet& set);
 
 }  // namespace cordon

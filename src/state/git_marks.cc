@@ -16,7 +16,7 @@ namespace {
 
 struct Marks {
   std::string root;   // a staged tree, or the real workspace
-  std::string index;  // relative to it
+  std::string index;  // relative to `root`
   bool is_real = false;
   PathSet entries;
   static auto fields(auto& self) {
@@ -46,7 +46,7 @@ std::optional<GitIndex> read_index(const Marks& marks, std::span<StagedTree> tre
   return GitIndex::parse(bytes.value_or(""));
 }
 
-// Returns nothing if the index needs no change.
+// Returns nullopt if the index needs no change.
 std::optional<std::string> with_marks(const Marks& marks, std::span<StagedTree> trees, bool set) {
   std::optional<GitIndex> index = read_index(marks, trees);
   if (!index) return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<std::string> with_marks(const Marks& marks, std::span<StagedTree> 
   return changed ? std::optional(index->serialize()) : std::nullopt;
 }
 
-// As git does it: the lock file becomes the index.
+// Follows git's own protocol: write index.lock, then rename it over the index.
 void edit_real_index(const Marks& marks, bool set) {
   if (!with_marks(marks, {}, set)) return;
   const Fd folder =
@@ -92,7 +92,7 @@ bool is_writable(const Plan& plan, const std::string& path) {
   return cover != plan.mounts.rend() && cover->writable;
 }
 
-// Empty if the git folder is gone.
+// Returns an empty Fd if the git directory is gone.
 Fd lock_marks(const Marks& marks) {
   Fd folder = try_open(kCurrentFolder, join(marks.root, parent_of(marks.index)), kOpenFolder);
   if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {

@@ -1,5 +1,5 @@
-// Keeps hidden files out of commits. Git would take a tracked file that is not there for a
-// deletion, so for the length of a run its index entry is marked skip-worktree.
+// Keeps hidden files out of commits. Git would treat a tracked but hidden file as deleted, so its
+// index entry is marked skip-worktree for the duration of a run.
 #pragma once
 
 #include <span>
@@ -22,7 +22,7 @@ struct GitMarks {
 // Marks the index that the workload will write: a staged one, or in direct mode the real one.
 GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
 
-// Undoes that, also after a crash.
+// Undoes set_git_marks, even after a crash.
 void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees);
 
 }  // namespace cordon

@@ -13,7 +13,8 @@ class Finder {
  public:
   explicit Finder(const std::string& workspace) : workspace_(workspace) {}
 
-  // The user's files, be they in force now or only under other variables.
+  // Reads every system and user config file, including those that only other environment variables
+  // would select.
   void read_settings(const std::string& work_tree) {
     for (const std::string& file :
          {std::string("/etc/gitconfig"), environment_value("GIT_CONFIG_SYSTEM"),
@@ -61,7 +62,7 @@ class Finder {
   PathSet found;
 
  private:
-  // A submodule's name may hold slashes, so its folder is found by its config.
+  // A submodule's name may contain slashes, so its directory is recognized by its config file.
   void read_submodules(const std::string& folder) {
     if (const auto config = try_read_file(kCurrentFolder, join(folder, "config"))) {
       for (const GitConfigEntry& entry : parse_git_config(*config)) {
@@ -76,7 +77,7 @@ class Finder {
     }
   }
 
-  // With the links on the way, since replacing one of those does as much.
+  // Also adds each symlink on the way to `path`, since replacing one has the same effect.
   void add(const std::string& path) {
     ResolvedPath resolved = resolve_path(path);
     resolved.links.push_back({resolved.path, ""});

@@ -1,4 +1,5 @@
-// Ordinary-looking paths that the host's own set-up makes git or another tool run.
+// Finds ordinary-looking workspace paths that git or another tool would run, because of how the
+// host is configured.
 #pragma once
 
 #include <string>
@@ -7,8 +8,8 @@
 
 namespace cordon {
 
-// The repository's hooks folder and included config files, and the targets of links among its hooks
-// or at risky names in the top folder. Relative to the workspace.
+// Returns the repository's hooks directory, its included config files, and the targets of symlinks
+// among its hooks or at risky names in the top directory. Paths are relative to the workspace.
 PathSet find_host_hooks(const std::string& workspace);
 
 }  // namespace cordon

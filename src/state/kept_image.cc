@@ -22,7 +22,7 @@ std::set<std::string> images_with_layers(const SandboxFolder& folder) {
 
 }  // namespace
 
-// A start by the id keeps the name, which is what an administrator's ceiling lists.
+// Starting by id keeps the recorded name, because an administrator's ceiling lists images by name.
 KeptImage image_after(const KeptImage& before, const Plan& plan) {
   if (!plan.image) return {plan.far ? plan.far->image : ""};
   const std::string& name = plan.image->name;
@@ -35,7 +35,7 @@ KeptImage infer_kept_image(const SandboxFolder& folder) {
     const std::string id = start->text("image_id");
     return {start->text(id.empty() ? "far_image" : "image"), id};
   }
-  // A fork's log has no start until it runs.
+  // A fork's log has no start entry until the fork first runs.
   const std::set<std::string> ids = images_with_layers(folder);
   return ids.size() == 1 ? KeptImage{*ids.begin(), *ids.begin()} : KeptImage();
 }

@@ -1,4 +1,4 @@
-// Which image a sandbox is on.
+// Works out which image a sandbox uses.
 #pragma once
 
 #include "plan/plan.h"
@@ -6,10 +6,10 @@
 
 namespace cordon {
 
-// What a sandbox that was on `before` is on once it has started with `plan`.
+// The image to record for a sandbox that used `before` and has now started with `plan`.
 KeptImage image_after(const KeptImage& before, const Plan& plan);
 
-// For a status that does not say, as it is of version 1 or torn: the image of the last start.
+// Infers the image from the last start, for a status record that is of version 1 or is torn.
 KeptImage infer_kept_image(const SandboxFolder& folder);
 
 }  // namespace cordon

@@ -53,7 +53,7 @@ std::vector<KeptOption> storable(const std::vector<Assignment>& flags, const Pla
     const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
     if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
       kept.push_back({std::string(flag.option()), anchored(flag, place)});
-    // Such a pattern counts from the workspace and from the current folder.
+    // A relative --hide pattern applies both to the workspace and to the current directory.
     const bool is_relative =
         flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
     if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
@@ -84,7 +84,8 @@ std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stor
   return to_assignments(stored);
 }
 
-// Of a policy that came through a pipe the values are kept.
+// A policy that came through a pipe cannot be read again, so its values are stored instead of its
+// path.
 std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded) {
   const Place& place = loaded.place;
   KeptOptions kept{sources.kept_profiles, sources.kept_files};
@@ -105,7 +106,7 @@ std::string encode_options(const PolicySources& sources, const LayeredPolicy& lo
                                                                            : encode_record(kept);
 }
 
-// In place, as replacing a file makes some file systems flush it.
+// Overwrites in place, because renaming over a file makes some file systems flush it.
 void keep_options(FdRef sandbox, const std::string& encoded_options) {
   if (encoded_options.empty()) return remove_file(sandbox, kLastOptionsFile);
   const Fd file = open_file(sandbox, kLastOptionsFile, O_WRONLY | O_CREAT, 0600);

@@ -1,4 +1,5 @@
-// The options of a sandbox's last start, and those that a move has fixed for its later runs.
+// Stores the options of a sandbox's last start, and those that `cordon move` set for its later
+// runs.
 #pragma once
 
 #include "plan/layers/layers.h"
@@ -8,23 +9,24 @@
 
 namespace cordon {
 
-// In a sandbox's folder.
+// File names in a sandbox's directory.
 inline constexpr const char* kLastOptionsFile = "options";
 inline constexpr const char* kMoveFile = "moved";
 
 std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored);
 
-// With full paths, and without the values of variables, which may be keys. Empty if there are none.
+// Makes paths absolute, and omits --env options with a value, which may be a key. Returns an empty
+// string if there are no options.
 std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded);
 void keep_options(FdRef sandbox, const std::string& encoded_options);
-// `path` is one of the two files. Nothing if it is not there.
+// `path` leads to a kLastOptionsFile or a kMoveFile. Returns nullopt if the file does not exist.
 std::optional<PolicySources> read_options(const std::string& path);
 
-// Whether it says where a sandbox runs, and so gives way to another --backend.
+// Whether the option determines where a sandbox runs, so that a new --backend overrides it.
 bool chooses_backend(const Assignment& assignment);
 
-// Loads `sources` on top of the options of the sandbox's move, if it was moved, and adds those to
-// it.
+// Loads the policy from `sources`. If the sandbox was moved, first adds the options of the move to
+// `sources`, at a lower priority.
 LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources);
 
 }  // namespace cordon

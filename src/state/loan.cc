@@ -19,8 +19,8 @@ struct Loan {
   static constexpr uint8_t kVersion = 1;
   LentIds ids;
   Owner workload;
-  std::string layer;  // the image's, from the sandbox's folder
-  // The files may have owners that the list lacks. Else they have at most those in it.
+  std::string layer;  // the image layer, relative to the sandbox's directory
+  // If true, files may have owners that the stored list lacks. If false, the list is complete.
   bool is_ahead = false;
   static auto fields(auto& self) {
     return std::tie(self.ids.users.first, self.ids.users.count, self.ids.groups.first,
@@ -29,7 +29,7 @@ struct Loan {
   }
 };
 
-// As the workload sees it, so that the list holds for any range.
+// The ids are those inside the sandbox, so that the list is valid for any subordinate range.
 struct Ownership {
   std::string path;
   uint32_t uid = 0;
@@ -49,7 +49,8 @@ std::optional<Loan> read_loan(FdRef sandbox) {
   return decode_record<Loan>(*bytes, "the record of subordinate ids");
 }
 
-// Without its record, nothing could remove such files after a power cut.
+// Writes durably: without the record, files of subordinate ids could not be removed after a power
+// cut.
 void save(FdRef folder, const std::string& name, std::string_view bytes) {
   const std::string draft = name + ".new";
   remove_file(folder, draft);
@@ -68,7 +69,8 @@ void as_lender(const Loan& loan, const std::function<void()>& body) {
   });
 }
 
-// Unlike walk_tree it goes to any depth, by climbing back.
+// Unlike walk_tree, this handles any depth, because it keeps one descriptor and returns through
+// "..".
 void visit_lent(FdRef top, const LentIds& ids,
                 const std::function<void(FdRef folder, const std::string& name,
                                          const Ownership& entry)>& visit) {
@@ -114,7 +116,7 @@ void list_owners(FdRef sandbox, const Loan& loan) {
   save(layer, kOwnersFile, encode_record(StoredOwners{std::move(list)}));
 }
 
-// A run with one id may have removed some since.
+// Skips missing files, which a run without subordinate ids may have removed since.
 void restore_owners(FdRef sandbox, const Loan& loan, const std::vector<Ownership>& list) {
   const Fd upper = open_file(sandbox, join(loan.layer, "upper"), kOpenFolder);
   for (const auto& [path, uid, gid] : list) {

@@ -1,5 +1,6 @@
-// While a run has subordinate ids, its files may belong to them, and so be out of the caller's
-// reach. Between runs all are the workload's again, and a list keeps their owners in the image.
+// File ownership for runs with subordinate ids. During such a run the sandbox's files may belong to
+// those ids, out of the caller's reach. Between runs they all belong to the workload's id again,
+// and a list records their owners in the image layer.
 #pragma once
 
 #include "plan/plan.h"
@@ -7,17 +8,21 @@
 
 namespace cordon {
 
-inline constexpr const char* kLoanFile = "loan";  // in the sandbox's folder, while there is one
+// Exists in the sandbox's directory while its files may belong to subordinate ids.
+inline constexpr const char* kLoanFile = "loan";
 
-// In all of these, `sandbox` is its folder.
+// In each function, `sandbox` is the sandbox's directory.
 
-// Before a run with `plan.lent`: gives the image's files their owners. Needs a claim.
+// Call before a run with subordinate ids. Restores the recorded owners of the image layer's files.
+// The caller must hold the sandbox's lock.
 void begin_loan(FdRef sandbox, const Plan& plan);
 
-// After it, or after a killed one. Does nothing if there was none. Needs a claim.
+// Call after such a run, even a killed one. Records the owners, and gives the files back to the
+// workload's id. Does nothing if there was no such run. The caller must hold the sandbox's lock.
 void end_loan(FdRef sandbox);
 
-// Lets this process read a live sandbox's files, for good: it enters a user namespace.
+// Lets this process read a live sandbox's files, by permanently entering a user namespace that maps
+// the subordinate ids.
 void see_lent_files(FdRef sandbox);
 
 }  // namespace cordon

@@ -28,7 +28,7 @@ std::vector<std::pair<int64_t, std::string>> dated_logs(FdRef kept) {
   return logs;
 }
 
-// In batches, so that most runs do not pay for it.
+// Prunes in batches, so that most runs do not pay for it.
 void prune(FdRef kept) {
   constexpr size_t kMost = 250;
   constexpr size_t kLeft = 200;
@@ -38,7 +38,7 @@ void prune(FdRef kept) {
     remove_tree(kept, logs[index].second);
 }
 
-// An earlier sandbox of the same name keeps its log, under a longer one.
+// Renames the log of an earlier sandbox with the same name, by adding a random suffix.
 void set_aside(FdRef kept, const std::string& name) {
   renameat(kept.get(), name.c_str(), kept.get(),
            (name.substr(0, 57) + "." + random_word(3)).c_str());
@@ -82,7 +82,7 @@ void note_lost_run(const SandboxFolder& folder, const Notify& notify) {
               notify);
 }
 
-// A disk that is too full to keep the log must not keep the sandbox.
+// The sandbox is removed even if the disk is too full to retain its log.
 void retire(SandboxFolder& folder) {
   const std::string path = join(folder.state_path(), kKeptLogs);
   try {
@@ -107,7 +107,7 @@ LastRun read_last_run(const SandboxFolder& folder) {
   LastRun last{.head = stored_head(log)};
   LogReader reader(log);
   bool is_copy = false;
-  // Inside a text the quotes would be escaped.
+  // Substring search is safe here: inside a JSON string, the quotes would be escaped.
   while (const std::optional<std::string> line = reader.next()) {
     if (line->find(R"("event":"start")") != std::string::npos) {
       is_copy = line->find(R"("for_copy":true)") != std::string::npos;

@@ -1,5 +1,5 @@
-// Where audit logs are kept: in a sandbox's folder, and for a while after a sandbox has gone by
-// itself.
+// Locates audit logs. A log lives in its sandbox's directory, and is retained for a while after the
+// sandbox is removed automatically.
 #pragma once
 
 #include <optional>
@@ -11,16 +11,16 @@
 
 namespace cordon {
 
-// Makes it if it is not there.
+// Creates the log directory if it does not exist.
 Fd open_log_folder(const SandboxFolder& folder);
 
-// For what has happened already, so a failure is only a warning.
+// These record something that has already happened, so a failure is only a warning.
 void note_in_log(FdRef log_folder, const LogEntry& entry, const Notify& notify);
 void note_in_log(const SandboxFolder& folder, const LogEntry& entry, const Notify& notify);
-// Ends the record of a run whose supervisor could not. Needs a claim.
+// Writes the "end" entry for a run whose supervisor died. The caller must hold the sandbox's lock.
 void note_lost_run(const SandboxFolder& folder, const Notify& notify);
 
-// Removes the sandbox, and keeps its log. Needs a claim.
+// Removes the sandbox but retains its log. The caller must hold the sandbox's lock.
 void retire(SandboxFolder& folder);
 
 struct LastRun {
@@ -28,15 +28,15 @@ struct LastRun {
   std::optional<LogEntry> end;
   std::optional<LogHead> head;
 };
-// A start for `cordon cp` does not count.
+// Ignores runs that were started only for `cordon cp`.
 LastRun read_last_run(const SandboxFolder& folder);
 
-// Empty if there is none.
+// Returns an empty Fd if there is no log.
 Fd find_log(const StateFolder& state, const SandboxName& name);
-// Whose log was written last.
+// The sandbox whose log was written most recently.
 std::optional<SandboxName> last_logged(const StateFolder& state);
 
-// These are about the logs of sandboxes that have gone, and return how many they removed.
+// These delete retained logs of removed sandboxes, and return how many they deleted.
 size_t forget_log(const StateFolder& state, const SandboxName& name);
 size_t forget_logs_before(const StateFolder& state, int64_t time, bool dry_run);
 

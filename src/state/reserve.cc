@@ -15,7 +15,7 @@ namespace {
 
 constexpr DiskSpace kFullReserve{16 << 20, 32};
 constexpr uint64_t kSmallDiskShare = 64;  // a small disk gives this fraction of its size
-// Its size is full only if the whole reserve is, so a start needs to look at nothing else.
+// This file has its full size only if the whole reserve exists, so a start need check nothing else.
 constexpr const char* kBlocks = "blocks";
 
 struct Disk {
@@ -23,7 +23,7 @@ struct Disk {
   DiskSpace free;
 };
 
-// A file system that counts no blocks or no inodes, as btrfs does not, has no limit on them.
+// A total of 0 blocks or inodes, as btrfs reports for inodes, means that there is no limit.
 Disk disk_of(const std::string& path) {
   struct statvfs status {};
   check(statvfs(path.c_str(), &status), "measure the disk of {}", path);
@@ -58,7 +58,7 @@ void grow_reserve(const std::string& state_path, uint64_t share) noexcept {
         std::min(inodes == kFullReserve.inodes ? wanted : wanted - 1, held + free.bytes / share);
     posix_fallocate(blocks.get(), 0, static_cast<off_t>(size));
   } catch (const std::exception&) {
-    return;  // no guard rests on it, and the next start tries again
+    return;  // the reserve is best effort, and the next start tries again
   }
 }
 
@@ -74,7 +74,7 @@ bool release_reserve(const std::string& state_path) {
 
 void fill_reserve(const std::string& state_path) noexcept { grow_reserve(state_path, 2); }
 
-// What the action leaves is set aside again, before another writer takes it.
+// Afterwards refills the reserve from the space that is left, before another writer takes it.
 void retry_with_reserve(const std::string& state_path, const std::function<void()>& action) {
   try {
     return action();

@@ -11,17 +11,17 @@ namespace cordon {
 
 inline constexpr const char* kReserve = "reserve";  // in the state directory
 
-// Sets the reserve aside, or as much of it as the disk can spare.
+// Allocates the reserve, or as much of it as the disk can spare.
 void fill_reserve(const std::string& state_path) noexcept;
 
-// Returns whether there was one.
+// Frees the reserve. Returns whether there was one.
 bool release_reserve(const std::string& state_path);
 
-// If `action` fails for a full disk, releases the reserve and runs it once more.
+// If `action` fails with ENOSPC or EDQUOT, releases the reserve and runs `action` once more.
 void retry_with_reserve(const std::string& state_path, const std::function<void()>& action);
 
-// For work that cannot be repeated: releases the reserve if the disk has little more than `needed`
-// free. Returns whether it has that much then.
+// For work that cannot be retried: releases the reserve if the disk has little more than `needed`
+// free. Returns whether `needed` is free afterwards.
 bool make_room(const std::string& state_path, DiskSpace needed);
 
 }  // namespace cordon

@@ -20,8 +20,8 @@
 namespace cordon {
 namespace {
 
-// Bytes of the status file that stand for the two locks. They belong to the open file, so the
-// kernel drops them when their holder dies, and one can be tested without being taken.
+// Offsets of the two one-byte locks on the status file. They are open file description locks, so
+// the kernel drops them when their holder dies, and they can be tested without being taken.
 constexpr off_t kInUse = 0;
 constexpr off_t kEditing = 1;
 
@@ -39,7 +39,7 @@ bool is_locked(FdRef file, off_t byte) {
   return lock.l_type != F_UNLCK;
 }
 
-// A sandbox is made and removed under such a name, so that its own name is all or nothing.
+// A sandbox is built and deleted under a hidden name, so that it appears and disappears atomically.
 std::string hidden_name(std::string_view folder) { return join(folder, "." + random_word(8)); }
 
 }  // namespace
@@ -88,7 +88,7 @@ std::string SandboxFolder::state_path() const { return std::string(parent_of(par
 bool SandboxFolder::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
-    // A killed run's changes may still be arriving.
+    // The remote proxy of a killed run may still be fetching that run's changes.
     if (status().run_started != 0) await_courier(fd_);
     return true;
   }
@@ -113,7 +113,8 @@ bool SandboxFolder::is_removed() const {
   return try_stat(kCurrentFolder, path_).value_or(Stat{}).st_ino != stat_of(fd_).st_ino;
 }
 
-// One that a power cut has torn reads as a run of unknown start, which makes every change a doubt.
+// A status torn by a power cut reads as a run with an unknown start time, so every change counts as
+// a possible conflict.
 Status SandboxFolder::status() const {
   std::array<char, 4096> bytes{};
   const ssize_t size = check(pread(status_.get(), bytes.data(), bytes.size(), 0), "read {}", path_);
@@ -129,8 +130,8 @@ Status SandboxFolder::status() const {
   return status;
 }
 
-// In place: replacing a file makes some file systems flush it, and this is on the way to every
-// start.
+// Overwrites in place: renaming over a file makes some file systems flush it, which would slow
+// every start.
 void SandboxFolder::save(const Status& status) {
   const std::string bytes = encode_status(status);
   if (pwrite(status_.get(), bytes.data(), bytes.size(), 0) < 0) {
@@ -142,7 +143,7 @@ void SandboxFolder::remove() {
   retry_with_reserve(state_path(), [this] { end_loan(fd_); });
   clear_git_marks(*this, {});
   const std::string doomed = hidden_name(parent_of(path_));
-  // A full disk may refuse even the new name.
+  // On a full disk, even the rename may fail.
   remove_tree(kCurrentFolder, rename(path_.c_str(), doomed.c_str()) == 0 ? doomed : path_);
 }
 
@@ -161,7 +162,7 @@ void sweep_abandoned(const StateFolder& state) {
         if (folder->status().lifetime == Lifetime::one_run && folder->claim_for_edit())
           retire(*folder);
       } catch (const Error&) {
-        continue;  // it is no business of this command's, and `ls` shows it
+        continue;  // another sandbox's damage must not fail this command; `ls` reports it
       }
     }
   }

@@ -1,4 +1,4 @@
-// One sandbox's folder in the state folder: what it is for, who is using it, and how it was left.
+// One sandbox's directory within the state directory: its workspace, its lock and its status.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace cordon {
 class SandboxFolder {
  public:
   static std::optional<SandboxFolder> open(const StateFolder& state, const SandboxName& name);
-  // Comes claimed for a run. Nothing if the name is taken.
+  // The new sandbox is already locked for a run. Returns nullopt if the name is taken.
   static std::optional<SandboxFolder> create(const StateFolder& state, const SandboxName& name,
                                              const std::string& workspace, Lifetime lifetime);
 
@@ -23,20 +23,20 @@ class SandboxFolder {
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
   [[nodiscard]] FdRef fd() const { return fd_; }
 
-  // Both wait for a command such as apply to finish, and return false if a run is going on or the
-  // sandbox is gone. Others wait for a claim to edit, and pass by a claim to run.
+  // Take the sandbox's lock. Both wait for an edit such as `apply` to finish, and return false if a
+  // run holds the lock or the sandbox has been removed.
   bool claim_for_run();
   bool claim_for_edit();
   void release();
-  // Whether someone else has claimed it for a run. It does not wait.
+  // Whether a run holds the lock through another descriptor. Does not block.
   [[nodiscard]] bool is_running() const;
   [[nodiscard]] bool is_removed() const;
 
-  // Its `image` is always set.
+  // The result's `image` is always set.
   [[nodiscard]] Status status() const;
   void save(const Status& status);
 
-  // Needs a claim.
+  // The caller must hold the lock.
   void remove();
 
  private:
@@ -50,7 +50,8 @@ class SandboxFolder {
   Fd status_;  // also carries the locks
 };
 
-// Removes what killed commands left: sandboxes of --rm runs, and half-made or half-removed ones.
+// Removes what killed commands left behind: the sandboxes of --rm runs, and half-created or
+// half-removed ones.
 void sweep_abandoned(const StateFolder& state);
 
 std::string current_boot();

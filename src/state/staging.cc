@@ -32,7 +32,7 @@ PathSet read_list(const SandboxFolder& folder, const char* name) {
   return {paths.begin(), paths.end()};
 }
 
-// Those of earlier runs stay in the list, as their changes may.
+// Paths from earlier runs stay in the list, because those runs' changes may still be staged.
 void add_to_list(const SandboxFolder& folder, const char* name,
                  const std::vector<std::string>& paths) {
   PathSet all = read_list(folder, name);
@@ -45,7 +45,8 @@ void add_to_list(const SandboxFolder& folder, const char* name,
 std::string hash_of(const ChangeSet& set) {
   std::string text;
   for (const Change& change : set.changes) {
-    const bool is_dated = change.git == GitRole::none;  // git rewrites its index for nothing
+    // Git rewrites its index even without changes.
+    const bool is_dated = change.git == GitRole::none;
     text += fmt::format("{} {} {} {}\n", change.after.mode, change.after.size,
                         is_dated ? change.after.modified : 0, change.path);
   }
@@ -127,7 +128,7 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
   ChangeSet set = collect_changes(trees_, surveys,
                                   has_files ? find_host_hooks(folder_.workspace()) : PathSet());
-  // Deleting one loosens it too.
+  // Every change to a policy file is risky, because even deleting one can loosen the policy.
   PathSet policy;
   for (const std::string& path : has_files ? read_list(folder_, kPolicyFiles) : PathSet())
     policy.insert(lower_case(path));
@@ -142,7 +143,7 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
 
 ChangeSet Staging::changes() const { return collect(survey_all()); }
 
-// The status is no safer than the files, so it may be older than they are.
+// The status file is not synced either, so after a crash it may be older than the staged files.
 bool Staging::survived_restart() const {
   const int64_t safe = flushed_until(folder_.fd());
   if (status_.run_started != 0 || (status_.changes > 0 && safe < status_.settled)) return false;
@@ -156,21 +157,22 @@ void Staging::recover() {
   try {
     if (std::exchange(status_.boot, boot) != boot && !survived_restart()) {
       status_.suspect = true;
-      // What the baseline lacks may stem from any run since the last flush.
+      // Changes missing from the baseline may come from any run since the last flush.
       if (status_.run_started == 0)
         status_.run_started = std::max<int64_t>(flushed_until(folder_.fd()), 1);
       for (StagedTree& tree : trees_) tree.drop_torn_records();
     }
     settle();
   } catch (const Error& error) {
-    // A tree that is too deep to list must not keep a run from mending it.
+    // A tree too deep to list must not block the run that could repair it.
     if (error.code() != ELOOP) throw;
     status_.changes = std::max<uint64_t>(status_.changes, 1);
     folder_.save(status_);
   }
 }
 
-// Returns the folder that holds it. The lock is on a file beside it, out of the workload's reach.
+// Returns the shared home's parent directory. The lock is on a sibling file, which the workload
+// cannot reach.
 Fd Staging::join_shared_home(const std::string& path) {
   const std::string all(parent_of(path));
   make_folders(all, S_IRWXU);
@@ -249,14 +251,15 @@ void Staging::begin_run(int64_t time) {
     const std::string path(relative_to(index, tree.host_path()));
     Fd file = try_open_beneath(tree.host(), path, O_RDONLY | O_NONBLOCK);
     if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
-    // The workspace's own survey looks there for what git tracked.
+    // The workspace tree's survey looks under ".git/index" to learn which files git tracked.
     if (path != ".git/index") starts_.front().indexes[".git/index"] = duplicate(file);
     starts_[number].indexes[path] = std::move(file);
   }
 }
 
 // The changes can be listed, applied and discarded without an up-to-date baseline, as after a
-// killed run. So a full disk only puts off writing it, and the reserve stays for what cannot wait.
+// killed run. So a full disk only defers writing the baseline, and the reserve is kept for writes
+// that cannot wait.
 ChangeSet Staging::settle() {
   const bool is_unmarked = try_to_store([this] {
     retry_with_reserve(folder_.state_path(), [this] { clear_git_marks(folder_, trees_); });
@@ -305,7 +308,7 @@ void Staging::revert(const ChangeSet& set, const std::function<bool(const Change
       fail("git's state can only be discarded with all the rest");
     paths[change.tree].push_back(change.path);
   }
-  // A file that is only half restored would look like a change, so the room is checked first.
+  // A half-restored file would look like a change, so check for enough space first.
   DiskSpace needed;
   for (size_t index = 0; index < trees_.size(); ++index) {
     const DiskSpace part = trees_[index].space_to_revert(paths[index]);
@@ -332,7 +335,7 @@ void Staging::clear() {
   folder_.save(status_);
 }
 
-// The workspace comes last, as its tree decides how the sandbox is continued.
+// The workspace tree is converted last, because it determines the strategy of the next run.
 void Staging::turn_into_copies(Owner owner) {
   if (status_.changes == 0) return;
   for (size_t index = trees_.size(); index-- > 0;)
@@ -341,7 +344,7 @@ void Staging::turn_into_copies(Owner owner) {
   settle();
 }
 
-// The paths count from the state folder, which may be moved.
+// The stored paths are relative to the state directory, which may be moved.
 void note_left_beside(const SandboxFolder& folder, const std::string& stored) {
   add_to_list(folder, kLeftBeside,
               {std::string(relative_to(stored, parent_of(parent_of(folder.path()))))});

@@ -13,40 +13,40 @@
 
 namespace cordon {
 
-// The folders in a sandbox's "trees", in the order that a change's `tree` counts.
+// The subdirectories of a sandbox's "trees", indexed by Change::tree.
 inline constexpr std::array kTreeNames = {"workspace", "git"};
 
-// Lists the files in the workspace that a policy of the sandbox was read from.
+// A file that lists the workspace files from which the sandbox's policies were read.
 inline constexpr const char* kPolicyFiles = "policy-files";
 
 class Staging {
  public:
   explicit Staging(SandboxFolder& folder);
-  // For the holder of a claim: first deals with a killed command, a restart, and staged copies that
-  // the host has left behind.
+  // For a caller that holds the sandbox's lock. First recovers from a killed command or a reboot,
+  // and rechecks staged copies of files that the host may have changed since.
   static Staging claimed(SandboxFolder& folder, const Notify& notify);
 
   [[nodiscard]] std::span<StagedTree> trees() { return trees_; }
   [[nodiscard]] const Status& status() const { return status_; }
   [[nodiscard]] Storage storage() const;
 
-  // Only reads, so it needs no claim, and works on a live sandbox too.
+  // Only reads, so it needs no lock and works on a live sandbox too.
   [[nodiscard]] ChangeSet changes() const;
 
-  // The rest need a claim.
+  // The remaining methods need the sandbox's lock.
 
   void prepare(const Plan& plan, const Notify& notify);
-  // Records the image that later starts continue on, and says if it replaces another.
+  // Records the image that later starts continue on, and tells the user if it replaces another.
   void keep_image(const Plan& plan, const Notify& notify);
   void begin_run(int64_t time);
   // Brings the baselines and the status up to date, and starts a flush if there is something new.
   ChangeSet settle();
   // Waits until the staged files are on the disk.
   void flush() const;
-  // Gives the chosen ones among `set`'s changes up, so that the host's versions show again.
+  // Discards the changes in `set` that `is_chosen` selects, so that the host's versions show again.
   void revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen);
   void clear();
-  // For a backend that has no overlay. `owner` is its workload.
+  // Converts overlays to copies, for a backend without overlayfs. `owner` is its workload's id.
   void turn_into_copies(Owner owner);
 
  private:
@@ -61,18 +61,20 @@ class Staging {
   Status status_;
   std::vector<StagedTree> trees_;
   Fd home_lock_;
-  std::vector<RunStart> starts_;  // one for each tree, during a run of this process
+  std::vector<RunStart> starts_;  // one for each tree, while this process supervises a run
 };
 
-// How many a list would show. Git's own files count as one, however many there are.
+// Counts the changes as a listing shows them: all of git's own files count as one.
 size_t count_listed(const ChangeSet& set);
 
-// Makes the file at `stored`, in the state folder, count as its work for as long as that is there.
+// Records a file that a run left next to the workspace, so that `holds_work` is true for as long as
+// the file exists. `stored` is its path in the state directory.
 void note_left_beside(const SandboxFolder& folder, const std::string& stored);
 
-// Whether it has changes, perhaps ones that are not counted yet, checkpoints, or such a file.
+// Whether the sandbox has changes (possibly not counted yet), checkpoints, or a file recorded by
+// note_left_beside.
 bool holds_work(const SandboxFolder& folder);
-// Whether it has outlived its purpose.
+// Whether the sandbox's Lifetime is over, so that it should be removed.
 bool is_spent(const SandboxFolder& folder);
 
 }  // namespace cordon

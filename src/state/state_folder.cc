@@ -16,9 +16,10 @@
 namespace cordon {
 namespace {
 
-// The format is a link's text, which is made whole or not at all and takes no block on a full disk.
+// The format number is stored as a symlink's target, which is created atomically and needs no data
+// block on a full disk.
 constexpr const char* kFormatLink = "format";
-// Its name during an upgrade on a disk that has no room for a second link.
+// The symlink's name during an upgrade, if the disk has no space for a second symlink.
 constexpr const char* kOldFormatLink = "format.old";
 
 std::optional<std::string> read_format(FdRef state) {
@@ -28,8 +29,9 @@ std::optional<std::string> read_format(FdRef state) {
   return std::nullopt;
 }
 
-// Earlier records are read as they are, so only the link changes. Earlier releases refuse a state
-// directory without the link too, so a full disk need not stop the commands that free space.
+// Older records stay readable, so only the symlink changes. Older releases also refuse a state
+// directory that lacks the symlink, so on a full disk it is just renamed, and the commands that
+// free space still work.
 void upgrade_format(FdRef state, const std::string& path) {
   const Fd lock = open_file(state, ".", kOpenFolder);
   check(retry([&] { return flock(lock.get(), LOCK_EX); }), "lock {}", path);
@@ -87,7 +89,7 @@ std::optional<StateFolder> StateFolder::open(const std::string& path) {
       return entry.name != "lost+found" && entry.name != "sandboxes" && entry.name != kCacheName;
     };
     if (std::ranges::none_of(entries, is_foreign)) return std::nullopt;
-    // Another run may have set it up between the two looks.
+    // Another run may have set the directory up since read_format.
     if (try_read_link(fd, kFormatLink)) return open(path);
     fail(
         "{} is not a state folder of Cordon's, and is not empty; set CORDON_STATE_DIR to a new "

@@ -1,4 +1,4 @@
-// The folder in which Cordon keeps all that outlasts a run. docs/state.md describes it.
+// The directory that holds everything that outlasts a run. docs/state.md describes it.
 #pragma once
 
 #include <cerrno>
@@ -14,13 +14,13 @@ inline constexpr int kStateFormat = 2;
 
 class StateFolder {
  public:
-  // Nothing if there is none yet. Throws if it is someone else's, or of a newer format. Marks
-  // one of an earlier format as this one, so that earlier releases no longer use it.
+  // Returns nullopt if the directory is not set up yet. Throws if it belongs to another user or has
+  // a newer format. Upgrades an older format's marker, so that older releases refuse the directory.
   static std::optional<StateFolder> open(const std::string& path);
   // Leaves nothing behind if it fails.
   static StateFolder open_or_create(const std::string& path);
 
-  // Takes back what `open_or_create` made, unless something has been stored in it since.
+  // Removes what `open_or_create` created, unless something has been stored there since.
   void unmake() const;
 
   [[nodiscard]] FdRef fd() const { return fd_; }
@@ -33,7 +33,7 @@ class StateFolder {
   std::string path_;
   Fd fd_;
   std::optional<std::vector<std::string>>
-      made_;  // if it was set up here: the new folders, innermost first
+      made_;  // set if this object created it: the new directories, innermost first
 };
 
 std::string sandbox_path(std::string_view state_path, std::string_view name);

@@ -1,4 +1,4 @@
-// How a sandbox was left, as its status file and its checkpoints record it.
+// A sandbox's status between runs, as stored in its status file and its checkpoints.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,10 @@
 
 namespace cordon {
 
-// How long a sandbox is kept. The numbers are stored.
+// How long a sandbox is kept. The numeric values are stored on disk.
 enum class Lifetime : uint8_t {
-  lasting,        // the default one, or one that the user named
-  while_changed,  // one that Cordon named; it goes when it holds no change
+  lasting,  // the default sandbox, or one that the user named
+  while_changed,  // named by Cordon; removed once it holds no work
   one_run,
 };
 constexpr Lifetime last_value(Lifetime /*any*/) { return Lifetime::one_run; }
@@ -25,14 +25,14 @@ struct KeptImage {
 
 struct Status {
   Lifetime lifetime = Lifetime::lasting;
-  std::string boot;                // the boot in which it was last used
-  int64_t used = 0;                // when
+  std::string boot;  // the boot id when the sandbox was last used
+  int64_t used = 0;  // the time of that use
   int64_t run_started = 0;         // not 0 while the baseline lacks a run's changes
   int64_t settled = 0;             // when the baseline was last brought up to date
-  uint64_t changes = 0;            // how many a list would show
-  std::string changes_hash;        // tells whether a run added to them
-  bool review_at_start = false;    // it holds copies that the host may have left behind
-  bool suspect = false;            // the machine went down before the changes were flushed
+  uint64_t changes = 0;  // the result of count_listed
+  std::string changes_hash;  // shows whether a run added to the changes
+  bool review_at_start = false;  // has staged copies that host edits may make stale
+  bool suspect = false;  // the host went down before the changes were flushed
   std::optional<KeptImage> image;  // missing if the record does not say
 };
 

@@ -1,13 +1,13 @@
-// The user's word that a project's policy may widen access.
+// Records the user's consent to a project policy that widens access.
 #pragma once
 
 #include "plan/layers/project_policy.h"
 
 namespace cordon {
 
-// For this content, in this workspace.
+// The trust applies only to this exact policy content, in this workspace.
 void grant_trust(const Place& place, const std::string& content);
-// Returns whether there was any.
+// Returns whether the workspace was trusted.
 bool revoke_trust(const Place& place);
 
 }  // namespace cordon

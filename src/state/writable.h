@@ -1,5 +1,6 @@
-// Remembers the host's directories that workloads could write, as links in them are untrusted from
-// then on, and the files that policies were read from, as every later run must guard them.
+// Records the host directories that workloads could write, because symlinks in them are untrusted
+// from then on, and the files that policies were read from, because every later run must guard
+// them.
 #pragma once
 
 #include "plan/host/place.h"
@@ -8,7 +9,7 @@
 
 namespace cordon {
 
-// When it adds a path, it forgets those that are gone.
+// Whenever it records a new path, it also drops the recorded paths that no longer exist.
 void remember_paths(const StateFolder& state, const Plan& plan, const Policy& policy,
                     const Place& place);
 

@@ -45,24 +45,24 @@ std::string Approvals::enqueue(Waiting waiting) {
   return words;
 }
 
-// What the workload chose comes in variables, and is never part of the shell's text. Neither the
-// notifier's output nor its status answers anything.
+// Text that the workload chose is passed in environment variables, never in the shell command. The
+// notifier's output and exit status are ignored.
 void Approvals::start_notifier(const WaitingRequest& request, const std::string& words) {
   if (notifiers_.size() >= kMostQuestions) return;
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
-  // A shell takes the last of two with one name.
+  // If a name appears twice, the shell uses the last value.
   variables.insert(variables.end(),
                    {"CORDON_REQUEST=" + request.id, "CORDON_DESTINATION=" + request.destination,
                     "CORDON_NAME=" + sandbox_, "CORDON_MESSAGE=" + words});
   try {
     notifiers_.push_back(start_helper({"/bin/sh", "-c", policy_.notifier}, variables, {}));
   } catch (const Error&) {
-    return;  // the request waits all the same
+    return;  // the request still waits for an answer
   }
 }
 
-// The log has the answer before the connection can go on.
+// An approval is committed to the log before the connection or command proceeds.
 void Approvals::answer(const Waiting& waiting, const std::string& refusal, std::string_view by) {
   log_.answer(waiting.request, refusal.empty(), by);
   if (refusal.empty()) log_.commit();

@@ -1,5 +1,5 @@
-// Connections that no rule covers, and commands that one asks about, while they wait for the user.
-// Anything but a yes is a no.
+// The queue of requests that wait for the user's approval: connections that no rule covers, and
+// commands that match an ask rule. Anything but an explicit yes is a refusal.
 #pragma once
 
 #include <functional>
@@ -18,22 +18,23 @@ class Approvals {
   Approvals(const NetworkPolicy& policy, const std::string& sandbox, RunLog& log, Send send)
       : policy_(policy), sandbox_(sandbox), log_(log), send_(std::move(send)) {}
 
-  // Starts the notifier, and returns the words for the user.
+  // Queues a connection, starts the notifier, and returns the message for the user.
   std::string add(const Destination& to, const std::string& reason, uint32_t ticket);
-  // The same. `reply` gets the reason for a no, or nothing, unless `withdraw` comes first.
+  // Like `add`, for a command. Unless `withdraw` comes first, `reply` is called with the reason for
+  // a refusal, or with an empty string on approval.
   using Reply = std::function<void(const std::string& refusal)>;
   std::string add_command(const std::string& line, const std::string& reason, CommandId asker,
                           Reply reply);
   void withdraw(CommandId asker);
 
-  // Nothing for a command. Throws if no such request waits.
+  // Returns nullopt if the request is for a command. Throws if no such request is waiting.
   [[nodiscard]] std::optional<Destination> destination_of(const std::string& id) const;
   void decide(const std::string& id, bool is_yes);
-  // Answers those that the rules now decide.
+  // Answers the waiting connections that the changed rules now decide.
   void review(const NetworkAccess& access);
   void refuse_all();
 
-  // Also refuses those whose time is up.
+  // Also refuses the requests that have timed out.
   void watch(Poller& poller);
   [[nodiscard]] std::optional<Clock::time_point> due() const;
   [[nodiscard]] std::vector<WaitingRequest> list() const;

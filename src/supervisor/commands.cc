@@ -44,14 +44,15 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
   if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
-  // Enough to tell it by.
+  // Keep only enough of the arguments to identify the command in a listing.
   constexpr size_t kMostShown = 32;
   constexpr size_t kLongestShown = 200;
   command.arguments.resize(std::min(command.arguments.size(), kMostShown));
   for (std::string& word : command.arguments) word = word.substr(0, kLongestShown);
 }
 
-// The host's folder of terminals holds the user's others too, so the guest gets no rule for it.
+// For a backend without mounts: translates paths, and opens the pty here. The host's /dev/pts also
+// holds the user's other terminals, so the guest gets no Landlock rule for it.
 void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
   request.folder = plan_.inside_path(request.folder);
   if (request.arguments.at(0) == kGuestPath) {

@@ -13,15 +13,16 @@ class Commands {
   Commands(const Plan& plan, Channel& guest, RunLog& log) : plan_(plan), guest_(guest), log_(log) {}
 
   CommandId next_id();
-  // The plan's variables, with `added` in the place of those of the same name.
+  // The plan's environment, with `added` overriding variables of the same name.
   [[nodiscard]] std::vector<std::string> environment(const std::vector<std::string>& added) const;
 
-  // The request's environment is what to add to the plan's.
+  // `request.environment` is added to the plan's environment.
   void spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind);
-  // Keeps up with what the guest says about them.
+  // Updates the table from the guest's messages about commands that start and exit.
   void note(const Message& message);
   void detach(CommandId id);
-  // For one whose caller has gone: kills it unless it is detached, and ends its streams.
+  // For a command whose client has disconnected: unless the command is detached, kills it and
+  // closes its streams.
   void abandon(CommandId id);
 
   [[nodiscard]] std::vector<LiveCommand> list() const;

@@ -16,11 +16,11 @@ struct Footprint {
   struct Visit {
     std::string host;
     uint16_t port = 0;
-    std::string method;  // with `path`, empty for a connection as such
+    std::string method;  // empty, like `path`, for a plain connection
     std::string path;
     auto operator<=>(const Visit&) const = default;
   };
-  // Each says whether it was for writing.
+  // Maps each path to whether it was opened for writing.
   using Paths = std::map<std::string, bool, PathOrder>;
 
   std::set<Visit> visits;

@@ -1,4 +1,4 @@
-// What a run's network denied or failed to reach, without repeats.
+// The connections that were denied or that failed during a run, without duplicates.
 #pragma once
 
 #include <string>
@@ -14,15 +14,15 @@ struct Incidents {
 
   std::vector<Incident> list;
   bool has_more = false;
-  std::vector<Incident> cut;  // uploads that were lost in part; these are in the list too
+  std::vector<Incident> cut;  // uploads that were cut short; these are in `list` too
   bool gateway_died = false;
 
-  // Returns whether it is one more in the list.
+  // Returns whether the incident was added: false for a duplicate, or if the list is full.
   bool add(const Incident& incident);
 };
 
-// The reason is worked out here, so the guest cannot put words in Cordon's mouth. A lookup has no
-// port, so the one that `command` gives with the name is taken.
+// The reason is computed here, so that the guest cannot choose the text that Cordon prints. A DNS
+// lookup has no port, so the port that follows the name in `command` is used.
 std::optional<Incident> explain_block(const message::Blocked& blocked, const NetworkAccess& access,
                                       const std::vector<std::string>& command);
 

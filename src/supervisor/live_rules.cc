@@ -10,7 +10,7 @@ namespace cordon {
 
 namespace {
 
-// Whether a denial takes all of it back.
+// Returns the denial, if there is one, that makes the allow rule `rule` entirely ineffective.
 Verdict overruled(const Rule& rule, const NetworkAccess& access) {
   const HostPattern& target = rule.target;
   if (target.first_port != target.last_port || target.kind == HostPattern::Kind::subdomains ||
@@ -38,7 +38,7 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
         "sandbox trusts no CA for that; start it again with {}",
         rule.text());
   }
-  // It takes back the user's own "never", and no denial of the policy's.
+  // An allow rule cancels the denials that the user added during the run, but never the policy's.
   const bool is_one_grant = rule.option() == "allow" && !rule.value.starts_with('@');
   if (std::vector<Rule>& denials = next.network.deny.rules; is_one_grant) {
     const auto is_taken_back = [&](const Rule& each) {
@@ -57,7 +57,7 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
   std::erase_if(planned.notices, [&](const std::string& notice) {
     return std::ranges::count(plan.notices, notice) > 0;
   });
-  // The guest opens these at the start only.
+  // The guest forwards host ports only at the start.
   planned.network.access.host_ports = plan.network.access.host_ports;
   return {std::move(next.network),
           {std::move(planned.network.access), std::move(planned.network.upstream)},
@@ -83,7 +83,7 @@ NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing) {
   return access;
 }
 
-// A pattern is tried by one host of its own, at each port that a rule has.
+// Each pattern is tested with one sample host, at each port that an allow rule names.
 void check_within(const NetworkAccess& access, const order::Narrow& narrowing) {
   const NetworkAccess result = narrowed(access, narrowing);
   std::vector<uint16_t> ports = {443, 80};

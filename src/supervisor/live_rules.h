@@ -23,7 +23,8 @@ class LiveRules {
   LiveRules(const Policy& policy, const Place& place) : first_(policy), place_(place) {}
 
   [[nodiscard]] const Ceiling& ceiling() const { return ceiling_; }
-  // What the rules would be with one more. Throws if it is bad, or cannot work in this sandbox.
+  // Returns the rules with `rule` added. Throws if `rule` is invalid or cannot work in this
+  // sandbox.
   [[nodiscard]] Change with(const Assignment& rule, const Plan& plan) const;
   void adopt(const Assignment& rule, NetworkPolicy policy);
 
@@ -36,12 +37,13 @@ class LiveRules {
   Ceiling ceiling_{first_.ceiling, place_};
   std::optional<NetworkPolicy> changed_;
   std::vector<std::string> added_;
-  std::vector<Assignment> assigned_;  // the same
+  std::vector<Assignment> assigned_;  // the same rules as `added_`
 };
 
-// It only ever refuses more.
+// The result never allows more than `access` does.
 NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing);
-// Throws if the narrowing lists a host that `access` does not allow, or that it denies too.
+// Throws if the narrowing lists a host that `access` does not allow, or that the narrowing itself
+// denies.
 void check_within(const NetworkAccess& access, const order::Narrow& narrowing);
 
 }  // namespace cordon

@@ -13,7 +13,8 @@
 namespace cordon {
 namespace {
 
-// What the C library's resolver heeds. The helpers get nothing else of the caller's environment.
+// The variables that libc's resolver reads. The helpers get no other part of the caller's
+// environment.
 std::vector<std::string> resolver_variables() {
   std::vector<std::string> variables;
   for (const char* name : {"RES_OPTIONS", "LOCALDOMAIN", "HOSTALIASES"}) {
@@ -132,7 +133,7 @@ void Network::watch(Poller& poller) {
   }
 }
 
-// If it cannot start, the network stays closed, and the command goes on.
+// If the gateway cannot start, the network stays closed and the command keeps running.
 void Network::start_gateway() {
   if (!tunnels_) return;
   const Fd tunnels = std::move(tunnels_);
@@ -232,7 +233,7 @@ void Network::consider(const GatewayNews& question) {
   hearers_.on_request(approvals_->add(to, denial->reason, question.ticket));
 }
 
-// One that is lost counts as a no, once the gateway's own time is up.
+// A lost answer counts as a refusal once the gateway's own timeout expires.
 void Network::answer(const GatewayAnswer& answer) {
   if (reports_) send_packet(reports_, encoded(answer));
 }
@@ -322,7 +323,7 @@ void Network::begin_finishing() {
 void Network::release_guest() {
   begin_finishing();
   if (tunnels_ && has_packet(tunnels_)) start_gateway();
-  // Without the bridge, the gateway would take a connection's missing rest for its end.
+  // Abort first; otherwise the gateway would mistake the closed bridge for a clean end of stream.
   if (bridge_ && (bridge_->is_busy() || bridge_->has_lost_bytes())) answer({GatewayAnswer::kCut});
   bridge_.reset();
 }

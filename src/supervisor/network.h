@@ -1,5 +1,5 @@
-// The host's side of a sandbox's network. It starts the gateway when the first connection comes,
-// and never a second time.
+// The host's side of a sandbox's network. It starts the gateway on the first connection, and never
+// restarts it.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@
 
 namespace cordon {
 
-// Has the gateway's program make a CA, as this one has no TLS library.
+// Runs cordon-gateway to generate a CA, because `cordon` itself links no TLS library.
 Authority fetch_authority();
 
 class Network {
@@ -26,12 +26,12 @@ class Network {
     std::function<void(const std::string& words)> on_long_upload;
   };
 
-  // Takes the published ports. Throws if one is in use.
+  // Listens on the published ports. Throws if one is in use.
   Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
           std::vector<std::string> secret_values, const std::vector<std::string>& command);
 
-  // Gives the guest the rules, and its socket to the gateway.
-  // With `streams`, for a channel that passes no descriptors, the connections ride those.
+  // Sends the guest the rules and its socket to the gateway. For a channel that cannot pass
+  // descriptors, connections are multiplexed over `streams`, which is otherwise null.
   void open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers);
   void deliver(const message::Bridged& packet);
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
@@ -39,14 +39,15 @@ class Network {
   [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
   void note(const message::Blocked& blocked);
 
-  // Around the time that this process is stopped, which the command can bring about.
+  // Call before this process is suspended and after it resumes. The command can cause a suspension.
   void pause(bool is_paused);
 
-  // These three throw, and then change nothing. The first returns remarks for the user.
+  // These three change nothing if they throw. `allow` returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
   void decide(const order::Decide& decision);
   void narrow(const order::Narrow& narrowing);
-  // `reply` gets the reason for a refusal, or nothing: at once, or when the user has answered.
+  // Checks `line` against the command rules. `reply` is called, at once or when the user answers,
+  // with the reason for a refusal or with an empty string.
   void vet(const std::string& line, CommandId asker, const Approvals::Reply& reply);
   void withdraw(CommandId asker) { approvals_->withdraw(asker); }
   [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
@@ -56,11 +57,11 @@ class Network {
   // Throws if one of `texts` holds the value of a secret.
   void check_free_of_secrets(const std::vector<std::string>& texts) const;
 
-  // The sandbox's processes have ended. From now on the gateway cuts the uploads that stall.
+  // Call when the sandbox's processes have ended. From then on the gateway aborts stalled uploads.
   void begin_finishing();
-  // Until when the gateway's last sign of a moving upload holds.
+  // The time until which an upload counts as active, given the gateway's last progress report.
   [[nodiscard]] Clock::time_point uploading_until() const { return uploading_until_; }
-  // Once the guest has gone: lets the gateway deliver what is left.
+  // Call once the guest has ended. Lets the gateway deliver the remaining data.
   void release_guest();
   [[nodiscard]] bool has_gateway() const { return static_cast<bool>(reports_); }
   // Resets the connections that are still sending, and ends the gateway.
@@ -85,7 +86,7 @@ class Network {
   const Plan& plan_;
   LiveRules rules_;
   GatewaySetup setup_;
-  std::optional<NetworkAccess> unnarrowed_;  // if there is a narrowing
+  std::optional<NetworkAccess> unnarrowed_;  // the rules before `narrowing_` is applied
   order::Narrow narrowing_;
   const std::vector<std::string>& command_;
   // These are set by `open`.

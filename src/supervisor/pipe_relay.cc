@@ -11,10 +11,12 @@
 namespace cordon {
 namespace {
 
-// Up to here, input is only lent, a page at a time, so that what the command does not read is still
-// there for the caller's next reader. A command that takes more is streaming.
+// Up to this many bytes, input is passed with tee, a page at a time, so that what the command does
+// not read remains for the caller's next reader. A command that reads more is taken to be
+// streaming.
 constexpr uint64_t kCarefulBytes = 64 << 10;
-// Half of the usual limit: the guest adds the rest when the command exits, for late output.
+// Half of the default pipe-max-size: the guest adds the rest when the command exits, for late
+// output.
 constexpr int kStreamingPipe = 512 << 10;
 
 size_t bytes_in(FdRef pipe) {
@@ -26,9 +28,11 @@ size_t bytes_in(FdRef pipe) {
 
 PipeRelay::PipeRelay(int fd, Owner workload) : fd_(fd) {
   Pipe pipe = make_pipe();
-  // Root's workload has another id, and must still be able to open /dev/stdout.
+  // When root is the caller, the workload has another uid, and must still be able to open
+  // /dev/stdout.
   if (workload.uid != geteuid()) set_owner(pipe.read, "", workload);
-  // A pipe of one page has room only when it is empty, which tells when a loan has been read.
+  // A one-page pipe is writable only when empty, so POLLOUT shows that the teed input has been
+  // read.
   if (is_input()) check(fcntl(pipe.read.get(), F_SETPIPE_SZ, PIPE_BUF), "size a pipe");
   own_end_ = std::move(is_input() ? pipe.write : pipe.read);
   inner_end_ = std::move(is_input() ? pipe.read : pipe.write);
@@ -58,23 +62,24 @@ void PipeRelay::move_bytes() {
     lent_ = count;
   } else if (count > 0 && std::exchange(moved_, moved_ + count) < 2 * kCarefulBytes &&
              moved_ >= 2 * kCarefulBytes) {
-    // Larger pipes take fewer turns. Both are only speed-ups.
+    // Larger pipes need fewer system calls. Errors are ignored, as this is only an optimization.
     for (const int pipe : {source, sink})
       fcntl(pipe, F_SETPIPE_SZ, std::max(kStreamingPipe, fcntl(pipe, F_GETPIPE_SZ)));
   }
   needs_room_ = lent_ > 0 || bytes_in(source) > 0;
 }
 
-// Takes out of the caller's pipe what the command has read of the loan.
+// Consumes from the caller's pipe as much of the teed input as the command has read.
 void PipeRelay::settle_loan() {
   if (lent_ == 0) return;
   const size_t read = lent_ - std::min(bytes_in(own_end_), lent_);
   const Fd null = open_file(kCurrentFolder, "/dev/null", O_WRONLY);
   if (read > 0) splice(fd_, nullptr, null.get(), nullptr, read, SPLICE_F_NONBLOCK);
   moved_ += read;
-  // Only a command that has enlarged its pipe leaves some over, and that is then its own.
+  // A running command leaves input unread here only if it has enlarged its pipe. That input counts
+  // as consumed.
   const bool reader_left =
-      finishing_ || wait_readable(own_end_, {});  // a writing end then has an error
+      finishing_ || wait_readable(own_end_, {});  // a write end polls as POLLERR without a reader
   if (!reader_left && read < lent_)
     splice(fd_, nullptr, null.get(), nullptr, lent_ - read, SPLICE_F_NONBLOCK);
   lent_ = 0;

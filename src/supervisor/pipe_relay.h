@@ -1,4 +1,4 @@
-// Joins one of the caller's pipes to a pipe of the command's, by splice, which copies nothing.
+// Relays between one of the caller's pipes and a new pipe for the command, with zero-copy splice.
 //
 // The caller's own pipe is never handed over: through /proc the workload could open its other end,
 // and so write into the script that a shell is reading, or read what others have written.
@@ -11,13 +11,13 @@ namespace cordon {
 
 class PipeRelay {
  public:
-  // `fd` is a standard descriptor, and 0 is the one that flows inwards.
+  // `fd` is a standard descriptor. Data flows into the sandbox for 0, and out of it otherwise.
   PipeRelay(int fd, Owner workload);
 
   Fd take_inner_end() { return std::move(inner_end_); }
   void watch(Poller& poller);
 
-  // The command is over: input stops, and output ends once the pipe is empty.
+  // Call when the command has ended: input stops, and output ends once the pipe is empty.
   void finish();
   void close();
   [[nodiscard]] bool is_open() const { return static_cast<bool>(own_end_); }
@@ -34,7 +34,7 @@ class PipeRelay {
   bool finishing_ = false;
   uint64_t moved_ = 0;
   size_t lent_ =
-      0;  // input that the command has been shown, and that the caller's pipe still holds
+      0;  // input that was passed on with tee, and is still in the caller's pipe
 };
 
 }  // namespace cordon

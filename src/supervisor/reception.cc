@@ -13,8 +13,9 @@ namespace {
 
 constexpr size_t kMostCommands = 1000;
 
-// The state folder keeps other users and this state's sandboxes away. But a sandbox of another
-// state folder may be shown this one, and has the owner's id. No sandbox has the host's network.
+// The state directory is closed to other users and to its own sandboxes. But a sandbox of another
+// state directory may be shown this one, and has the owner's uid. Such a peer is recognized by its
+// network namespace, as no sandbox shares the host's.
 std::optional<std::string> objection_to(FdRef connection, FdRef listener) {
   if (peer_of(connection).uid != geteuid()) return "the sandbox belongs to another user";
   if (network_of(connection) == network_of(listener)) return std::nullopt;

@@ -1,4 +1,4 @@
-// A live sandbox's socket, and the owner's other commands that visit it.
+// The control server: a live sandbox's Unix socket, and the `cordon` commands that connect to it.
 #pragma once
 
 #include <chrono>
@@ -12,32 +12,32 @@ namespace cordon {
 
 class Reception {
  public:
-  // `welcome` lacks only the command's number.
+  // `welcome` must be complete except for its command id.
   Reception(FdRef folder, reply::Welcome welcome, Channel& guest, Commands& commands,
             Network& network);
   Reception(const Reception&) = delete;
   Reception& operator=(const Reception&) = delete;
   ~Reception();
 
-  // To new visitors.
+  // Stops accepting new clients.
   void close();
 
   void watch(Poller& poller);
-  // Passes a message of the guest's on, if it is for a visitor.
+  // Forwards a message from the guest if it is meant for a client, and returns whether it was.
   bool route(const Message& message);
 
-  // These go to the visitors whose commands run.
+  // These send to every client that has started a command.
   void tell(const Reply& reply);
   void tell_once(const Incident& incident);
 
-  // The shortest time that a visitor has given the commands to end in, since the last call.
+  // The shortest grace period among the stop requests since the last call, if there were any.
   std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
   [[nodiscard]] bool has_stop() const { return stop_.has_value(); }
   [[nodiscard]] bool has_visitors() const { return !visitors_.empty(); }
   [[nodiscard]] bool was_visited() const { return welcome_.command != 0; }
   [[nodiscard]] bool has_commands() const;
   [[nodiscard]] bool is_flushed() const;
-  // The connections of those who wait for the end.
+  // The connections of the clients that wait for the sandbox to stop.
   std::vector<Fd> take_waiting() { return std::move(waiting_); }
 
  private:

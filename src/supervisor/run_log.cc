@@ -12,7 +12,7 @@ namespace {
 
 using Texts = LogEntry::Texts;
 
-// A long list ends in a word that says how much is missing.
+// Truncates a long list, and appends an item that says how many were left out.
 Texts bounded(Texts texts) {
   constexpr size_t kMostBytes = 32 << 10;
   size_t bytes = 0;
@@ -157,8 +157,8 @@ void RunLog::traced(const message::Traced& use) {
     judge(use);
 }
 
-// The workload chose the name, and an automounter would look it up on the network, past the
-// gateway.
+// Does not look into autofs, AFS or FUSE mounts: the workload chose the path, and an automounter
+// would look it up on the network, bypassing the gateway.
 bool RunLog::host_has(std::string_view path) {
   if (!host_root_) {
     host_root_ = open_file(kCurrentFolder, "/", O_PATH);
@@ -177,7 +177,7 @@ bool RunLog::host_has(std::string_view path) {
       try_open_beneath(host_root_, relative_to(path, "/"), O_PATH | O_NOFOLLOW));
 }
 
-// A path counts as denied only if the host has it, or for a new file has its folder.
+// A path counts as denied only if it exists on the host or, for a write, its parent directory does.
 void RunLog::judge(const message::Traced& use) {
   const bool writes = use.use == message::Traced::Use::write;
   const PathAccess rule = access_to(use.path, plan_);
@@ -188,7 +188,7 @@ void RunLog::judge(const message::Traced& use) {
                             : rule.shows_host || use.exists))
     return;
   if (!host_has(writes ? parent_of(use.path) : use.path)) return;
-  // The plan does not list another machine's own folders.
+  // The plan does not list a remote machine's own directories.
   const bool is_read_only = rule.access == "read" || (plan_.far && use.has_folder);
   const char* reason = is_read_only && writes ? "it is read-only" : "it is not shown";
   recorder_.record_repeatable("file", LogEntry("file")

@@ -35,7 +35,8 @@ class RunLog {
   // `changes` is missing if they could not be counted.
   void end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes);
 
-  // Writes what is waiting and due. Throws if it cannot, as nothing may go on unrecorded.
+  // Writes the pending entries that are due. Throws on failure, because a run must not go on
+  // unlogged.
   void commit();
   [[nodiscard]] std::optional<Clock::time_point> due() const { return recorder_.due(); }
   [[nodiscard]] LogHead head() const { return recorder_.head(); }

@@ -13,10 +13,10 @@ namespace cordon {
 namespace {
 
 constexpr size_t kLongestSecret = 16 << 10;
-constexpr size_t kShortestTelling = 6;  // a shorter one turns up anywhere by chance
+constexpr size_t kShortestTelling = 6;  // a shorter value would match by chance
 
-// It keeps the terminal and standard error, so a password manager can ask. The standard input is
-// the sandboxed command's.
+// The secret's command keeps the terminal and standard error, so that a password manager can
+// prompt. Any other standard input is withheld, as it belongs to the sandboxed command.
 std::string output_of(const std::string& command) {
   const auto exec = [&] {
     if (isatty(STDIN_FILENO) == 0) silence_fd(STDIN_FILENO);
@@ -40,7 +40,7 @@ std::string read_source(const SecretSource& source, const Place& place) {
                     source.text);
 }
 
-// A message names the place only where that name does not hold the value itself.
+// An error says where the value was found only if that name does not itself contain the value.
 void check_stays_outside(const std::string& value, const Plan& plan) {
   const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
   for (const Variable& variable : plan.environment) {

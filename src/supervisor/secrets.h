@@ -1,4 +1,4 @@
-// Fetches secrets on the host. No message here repeats a value.
+// Fetches secrets on the host. No error message here contains a secret's value.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,8 @@ namespace cordon {
 
 bool gives_away(std::span<const std::string> texts, const std::string& value);
 
-// One value for each of the plan's secrets. Throws if one cannot be had, or if `command` or the
-// plan would bring it into the sandbox after all.
+// Returns one value for each of the plan's secrets. Throws if one cannot be fetched, or if
+// `command` or the plan would leak it into the sandbox.
 std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
                                        const std::vector<std::string>& command,
                                        const std::function<void(const std::string&)>& warn);

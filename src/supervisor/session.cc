@@ -16,7 +16,7 @@ bool same_file(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-// SIGTSTP is blocked for the signal queue, so it takes effect when it is let through.
+// SIGTSTP is blocked for the signal queue, so it stops this process only when it is unblocked.
 void stop_until_continued(bool whole_group) {
   const sigset_t stop = signal_set({SIGTSTP});
   sigset_t previous;
@@ -52,7 +52,8 @@ Outcome Session::finish(Usage& usage) {
     usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
     usage.largest_process_bytes = exited_->largest_process_bytes;
   }
-  // What the command left unread is there for the caller's next reader.
+  // Seek back, so that the input that the command did not read remains for the caller's next
+  // reader.
   if (input_start_ && (exited_ || failed_)) {
     const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
     lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
@@ -60,7 +61,8 @@ Outcome Session::finish(Usage& usage) {
   return outcome();
 }
 
-// Nothing of the caller's is handed over, because it could be reopened through its descriptor.
+// None of the caller's descriptors is passed in, because the workload could reopen it through
+// /proc.
 void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
   Wiring& wiring = request.wiring.at(fd);
   const Stat status = stat_of(fd);
@@ -70,7 +72,7 @@ void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
   } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
     wiring = Wiring::null;
   } else if (fd == 2 && same_file(status, stat_of(1))) {
-    wiring = Wiring::output;  // two pipes would mix up the order
+    wiring = Wiring::output;  // two pipes would lose the order of stdout and stderr
   } else if (far_side_.passes_descriptors && S_ISFIFO(status.st_mode)) {
     wiring = Wiring::descriptor;
     passed.push_back(relays_.emplace_back(fd, far_side_.workload).take_inner_end());
@@ -115,7 +117,8 @@ void Session::watch(Poller& poller) {
   // Uploads may still take a while, and in raw mode Ctrl-C would raise no signal.
   if (is_done()) terminal_.reset();
   poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
-  // A command may wait for input without trying to read it, so a typed line counts as asking too.
+  // A command may poll for input without reading, which raises no SIGTTIN, so a typed line also
+  // hands it the keyboard.
   if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
       !is_over()) {
     poller.watch(terminal_->keyboard(), POLLIN, [this] {
@@ -153,11 +156,11 @@ void Session::forward_signals() {
       if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
         take_keyboard();
     } else if (number == SIGTSTP && !terminal_) {
-      // Without a terminal the command's group is an orphan, which only SIGSTOP stops.
+      // Without a terminal the command's process group is orphaned, so only SIGSTOP stops it.
       channel_.send(message::Signal{command_, SIGSTOP, true});
       suspend();
     } else if (is_over()) {
-      // Only output and uploads are left, and their readers are slow.
+      // The command has ended, so the signal abandons the remaining output and uploads.
       is_interrupted_ = true;
       for (const Port port : {Port::output, Port::errors, Port::screen})
         streams_.drop(stream_id(command_, port));
@@ -177,14 +180,15 @@ void Session::take_keyboard() {
 }
 
 void Session::suspend() {
-  // What the command wrote on its way out, such as leaving the alternate screen, goes first.
+  // First deliver what the command wrote as it stopped, such as leaving the alternate screen.
   if (terminal_) {
     streams_.pause(stream_id(command_, Port::keyboard), true);
     streams_.deliver_now(stream_id(command_, Port::screen));
     terminal_->give_back();
   }
   channel_.flush();
-  // In raw mode Ctrl-Z reached nobody else, so it is passed on; a command cannot do that by itself.
+  // In raw mode Ctrl-Z signalled nobody, so stop the whole process group, but only if the key was
+  // just pressed: a command must not be able to stop the caller's group by itself.
   far_side_.pause(true);
   stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
   far_side_.pause(false);

@@ -23,7 +23,7 @@ class Session {
   struct FarSide {
     bool passes_descriptors = false;
     Owner workload;
-    // Called before this process is stopped, and again when it goes on.
+    // Called before this process is suspended, and again when it resumes.
     std::function<void(bool is_paused)> pause = [](bool) {};
   };
 
@@ -33,20 +33,20 @@ class Session {
   // Wires `request` to this process's standard descriptors, and returns those that must go with it.
   std::vector<Fd> connect(message::Spawn& request, TerminalChoice choice);
 
-  // Takes what is said about its command, and passes over the rest.
+  // Handles the messages about this session's command, and ignores the rest.
   void handle(const Message& message);
-  // Comes after the streams' own turn.
+  // Must be called after Streams::watch.
   void watch(Poller& poller);
 
   [[nodiscard]] bool is_over() const { return exited_ || failed_ || channel_.is_closed(); }
-  // It is over, and all of its output has been passed on.
+  // Whether the command has ended and all of its output has been relayed.
   [[nodiscard]] bool is_done() const;
-  // Whether a signal has killed the command, or has come since its end.
+  // Whether a signal killed the command, or has reached this process since the command ended.
   [[nodiscard]] bool is_interrupted() const {
     return is_interrupted_ || (exited_ && exited_->signal != 0);
   }
   [[nodiscard]] bool has_started() const { return !failed_; }
-  // Gives the terminal back.
+  // Restores the terminal's modes.
   Outcome finish(Usage& usage);
 
  private:

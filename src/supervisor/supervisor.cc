@@ -7,7 +7,7 @@ namespace cordon {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-// What any upload gets after the sandbox's end, before the gateway has said whether it moves.
+// How long uploads get after the sandbox ends, before the gateway has reported any progress.
 constexpr seconds kFirstUploadWait(2);
 
 Supervisor::Supervisor(const Parts& parts)
@@ -79,7 +79,7 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
 }
 
 Outcome Supervisor::attend(Usage& usage) {
-  // A sandbox that is not over at once may wait for days.
+  // A sandbox that outlives the first moments may idle for days, so release unused memory then.
   idle_.after(milliseconds(100));
   while (!turn([this] { return is_finished(); }, std::nullopt)) {
     if (reception_.has_visitors()) idle_.after(seconds(1));
@@ -94,8 +94,8 @@ Outcome Supervisor::attend(Usage& usage) {
   return outcome;
 }
 
-// A visitor that does not read its last words holds nothing up, nor does anyone once the sandbox
-// has been told to end.
+// The wait for remaining output is bounded for a control client that does not read it, and for
+// every reader once the sandbox has been told to stop.
 bool Supervisor::is_finished() {
   if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
   if (channel_.is_closed()) tell_ending();
@@ -116,7 +116,7 @@ bool Supervisor::is_finished() {
   return Clock::now() >= *end_due_;
 }
 
-// Until when uploads hold up the end. It lies in the past if they do not.
+// The time until which uploads delay the end. It is in the past if they do not.
 Clock::time_point Supervisor::upload_deadline() {
   if ((session_ && session_->is_interrupted()) || parts_.watchdog.ruling()) return {};
   Clock::time_point deadline = parts_.network.uploading_until();
@@ -134,7 +134,7 @@ Incidents Supervisor::close_network() {
     network.watch(poller);
     if (session_) session_->watch(poller);
     watch_signals(poller);
-    // A long wait must not be deaf to `cordon stop`.
+    // `cordon stop` must still work during a long wait.
     if (Clock::now() >= first) reception_.watch(poller);
     if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
     const Clock::time_point deadline = std::max(first, upload_deadline());
@@ -159,7 +159,8 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   Poller poller;
   if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
   press_stop();
-  // The gateway's news comes before the guest's, so a denial precedes the exit that it caused.
+  // Gateway reports are handled before the guest's messages, so a denial precedes the exit it
+  // caused.
   parts_.network.watch(poller);
   parts_.log.commit();
   streams_.watch(poller);
@@ -215,7 +216,7 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
   channel_.send(message::Shutdown());
 }
 
-// The guest gets a moment to kill its commands itself, and to report them.
+// Escalates a stop. The guest gets a moment to kill and report its commands before it gets SIGKILL.
 void Supervisor::press_stop() {
   const bool is_machine = is_elsewhere();
   if (is_machine && !has_killed_ && parts_.watchdog.has_ruled()) stop_due_ = Clock::now();

@@ -1,4 +1,5 @@
-// The host's side of the channel: one loop for a sandbox's commands, visitors, network and log.
+// The host's side of the channel: one event loop for a sandbox's commands, control clients, network
+// and log.
 #pragma once
 
 #include <chrono>
@@ -26,14 +27,15 @@ class Supervisor {
     Network& network;
     RunLog& log;
     SignalQueue& signals;
-    FdRef folder;  // the sandbox's, for the socket
+    FdRef folder;  // the sandbox's directory, for the control socket
     const Notify& notify;
-    bool is_for_copy;  // it runs nothing else, and ends when its last visitor has left
+    bool is_for_copy;  // serves only `cordon cp`, and stops after its last client
   };
 
   explicit Supervisor(const Parts& parts);
 
-  // Runs a command out of sight, and returns its output if it succeeds within `patience`.
+  // Runs a command without logging or showing it. Returns its output if it succeeds within
+  // `timeout`.
   std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
                                  std::string_view input, std::chrono::milliseconds patience);
 
@@ -41,10 +43,10 @@ class Supervisor {
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
   Outcome attend(Usage& usage);
-  // Once the guest has ended: waits for the uploads that still move, and closes the network.
+  // Call once the guest has ended. Waits for active uploads, and closes the network.
   Incidents close_network();
   [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
-  // The connections of those who wait until the sandbox is free.
+  // The connections of the clients that wait for the sandbox to stop.
   std::vector<Fd> take_waiting() { return reception_.take_waiting(); }
 
  private:
@@ -53,7 +55,7 @@ class Supervisor {
     std::optional<bool> has_succeeded;
   };
 
-  // One turn of the loop, unless `is_done`, which is returned.
+  // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.
   bool turn(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
   void handle(Message& message);
   void stop(std::chrono::milliseconds grace, std::string_view by);
@@ -62,7 +64,7 @@ class Supervisor {
   bool is_finished();
   void watch_signals(Poller& poller);
   Clock::time_point upload_deadline();
-  // No signal reaches the guest then, and its answers take time.
+  // Host signals cannot reach such a guest, and its replies take longer.
   [[nodiscard]] bool is_elsewhere() const {
     return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_far();
   }
@@ -77,12 +79,12 @@ class Supervisor {
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
-  std::optional<Clock::time_point> stop_deadline_;  // the end of the grace that a stop gives
+  std::optional<Clock::time_point> stop_deadline_;  // when a stop request's grace period ends
   bool is_stopping_ = false;
   bool has_killed_ = false;
   bool has_told_ending_ = false;
   std::optional<Clock::time_point> last_call_;
-  std::optional<Clock::time_point> end_due_;  // that, or later while an upload moves
+  std::optional<Clock::time_point> end_due_;  // `drain_deadline_`, or later during an upload
 };
 
 }  // namespace cordon

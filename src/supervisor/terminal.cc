@@ -27,7 +27,7 @@ bool wants_terminal(TerminalChoice choice) {
 void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify) {
   const bool is_shown = isatty(STDERR_FILENO) == 1;
   if (!is_shown) notify(text);
-  // Line ends are spelled out, as the terminal may be in raw mode.
+  // Uses explicit CRLF, as the terminal may be in raw mode.
   const std::string words = is_shown ? "\a\r\ncordon: " + printable(text) + "\r\n" : "\a";
   const Fd terminal = is_shown ? duplicate(STDERR_FILENO)
                                : try_open(kCurrentFolder, "/dev/tty", O_WRONLY | O_NONBLOCK);
@@ -41,7 +41,7 @@ HostTerminal::HostTerminal(TerminalChoice choice)
       screen_(forced_ ? 1 : first_terminal({1, 2, 0})) {
   if (device_ >= 0) tcgetattr(device_, &saved_);
   const int source = forced_ ? 0 : device_;
-  // A description of its own can be non-blocking without upsetting the caller's shell.
+  // A separate open file description can be non-blocking without affecting the caller's shell.
   if (tcgetpgrp(source) >= 0) keyboard_ = try_open(kCurrentFolder, "/dev/tty", O_RDWR | O_NONBLOCK);
   if (!keyboard_) keyboard_ = duplicate(source);
 }
@@ -51,8 +51,8 @@ bool HostTerminal::carries(int fd) const { return forced_ || isatty(fd) == 1; }
 TerminalModes HostTerminal::modes() const {
   if (device_ < 0) return {};
   TerminalModes modes = modes_from(saved_);
-  // A shared terminal goes on translating line ends itself. And whoever else holds it now, a pager
-  // or the shell's line editor, may have it in a mode that the command does not expect.
+  // A shared terminal keeps translating line ends itself. And its current user, such as a pager or
+  // the shell's line editor, may have set modes that the command does not expect.
   if (shared_) modes.output &= ~OPOST;
   if (shared_ || !is_foreground() || (modes.local & ISIG) == 0) {
     if (!shared_) modes.output |= OPOST;
@@ -85,11 +85,11 @@ int HostTerminal::signal_of(char key) const {
 void HostTerminal::take() {
   if (taken_) return;
   taken_ = true;
-  // Waiting for output is the one harmless call that stops a background job, so the modes that are
-  // saved are those that the shell leaves for a foreground one.
+  // tcdrain is a harmless call that stops a background job with SIGTTOU, so the modes saved next
+  // are those that the shell sets for a foreground job.
   tcdrain(keyboard_.get());
   if (tcgetattr(keyboard_.get(), &saved_) < 0) return;
-  // Another Cordon may have it in raw mode, and that one will restore the modes from before.
+  // Another Cordon process may have set raw mode already, and it will restore the original modes.
   restores_ = (saved_.c_lflag & (ICANON | ECHO | ISIG)) != 0;
   termios raw = saved_;
   cfmakeraw(&raw);
@@ -97,7 +97,7 @@ void HostTerminal::take() {
   tcsetattr(keyboard_.get(), TCSADRAIN, &raw);
 }
 
-// From the background the modes are someone else's by now.
+// A background process leaves the modes alone, as they belong to the foreground job by now.
 void HostTerminal::give_back() noexcept {
   if (std::exchange(taken_, false) && restores_ && is_foreground())
     tcsetattr(keyboard_.get(), TCSADRAIN, &saved_);

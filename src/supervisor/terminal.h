@@ -1,4 +1,5 @@
-// The caller's terminal. A sandbox never gets it: it gets one of its own, and the two are relayed.
+// The caller's terminal. It is never passed to a sandbox, which gets its own pty, relayed to this
+// one.
 #pragma once
 
 #include <termios.h>
@@ -16,8 +17,8 @@ enum class TerminalChoice { automatic, always, never };
 // Whether the command gets a terminal.
 bool wants_terminal(TerminalChoice choice);
 
-// Gets the attention of someone who may be looking at a full-screen program. `notify` gets the text
-// if standard error is no terminal.
+// Rings the bell and prints `text`, for a user who may be in a full-screen program. If standard
+// error is not a terminal, `text` goes to `notify` instead.
 void ring_terminal(const std::string& text, const std::function<void(const std::string&)>& notify);
 
 class HostTerminal {
@@ -39,12 +40,13 @@ class HostTerminal {
   [[nodiscard]] bool is_shared() const { return shared_; }
   [[nodiscard]] bool is_foreground() const;
   [[nodiscard]] bool is_taken() const { return taken_; }
-  // Whether it gathers lines, which means that no full-screen program is reading it.
+  // Whether the terminal is in canonical mode, which means that no full-screen program is reading
+  // it.
   [[nodiscard]] bool reads_lines() const;
-  // What the key would raise outside raw mode; 0 for most.
+  // The signal that `key` would raise outside raw mode, or 0.
   [[nodiscard]] int signal_of(char key) const;
 
-  // Raw mode. From the background, this stops the process until it is brought forward.
+  // Switches to raw mode. A background process is stopped here until it is in the foreground.
   void take();
   void give_back() noexcept;
 
