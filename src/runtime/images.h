@@ -24,7 +24,7 @@ std::vector<StoredImage> list_images();
 // Without `force`, refuses to remove an image that a sandbox uses or has a layer over.
 void remove_image(const ImageName& name, bool force);
 
-// Also sets `lock`, which keeps the image from being removed while it is open.
+// Also sets `hold`, which keeps the image from being removed while it is open.
 ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold);
 
 }  // namespace cordon
