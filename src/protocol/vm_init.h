@@ -1,4 +1,4 @@
-// What the host and the machine's first process say to each other, on a port of their own.
+// The protocol between the host and cordon-vm-init, on the virtio-serial control port.
 #pragma once
 
 #include <cstdint>
@@ -14,13 +14,14 @@ namespace cordon::vm {
 inline constexpr int kChannelPort = 1;
 inline constexpr int kControlPort = 2;
 
-// One mount or link of the tree inside. None guards the host, whose own mounts do that.
+// One mount or symlink in the VM's tree. The host's safety rests on the jail's mounts, not on
+// these.
 struct Step {
   enum class Kind : uint8_t { cached, live, memory, processors, link };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::link; }
   Kind kind = Kind::cached;
   std::string target;
-  std::string text;  // of a link
+  std::string text;  // a symlink's target
   bool writable = false;
   bool is_folder = true;
   bool make_target = false;
@@ -30,13 +31,13 @@ struct Step {
   }
 };
 
-// Asks for a sign of life, and keeps the clock right.
+// A heartbeat request, which also sets the VM's clock.
 struct Tick {
   int64_t time = 0;
   static auto fields(auto& self) { return std::tie(self.time); }
 };
 
-// Makes a sandbox of a fresh clone.
+// Turns a newly restored clone into a sandbox.
 struct Start {
   std::string seed;
   Owner workload;
@@ -54,7 +55,7 @@ using Order = std::variant<Tick, Start>;
 
 // The answers are single bytes, so that the host has nothing to parse.
 inline constexpr char kAlive = '+';
-inline constexpr char kRefused = '-';  // a start, with the reason on the channel
+inline constexpr char kRefused = '-';  // Start failed; the reason is on the channel
 inline constexpr char kOutOfMemory = 'm';
 
 }  // namespace cordon::vm

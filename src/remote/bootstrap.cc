@@ -14,11 +14,11 @@ using namespace std::chrono_literals;
 
 constexpr std::array kPrograms = {"cordon-guest", "cordon-far"};
 
-// Any login shell passes these on between single quotes: they have no quote, backslash, line break
-// or exclamation mark.
+// These scripts survive single quotes in any login shell: they contain no single quote, backslash,
+// newline or exclamation mark.
 constexpr std::string_view kFindFolder =
     R"(b=$1; [ "$b" = - ] && b=${XDG_CACHE_HOME:-$HOME/.cache}/cordon-far; )";
-// Nothing is sent until it is asked for, as `head` may read ahead.
+// The host sends each program only when the script asks for it, as `head` may read ahead.
 constexpr std::string_view kInstall =
     R"(d=$b/$2; umask 077; echo; echo "cordon: on $(uname -sm) "; mkdir -p "$d" || exit; )"
     R"(for p in $3 $4; do f=$d/${p%:*}; [ -x "$f" ] && continue; echo "cordon: need ${p%:*}"; )"
@@ -64,7 +64,7 @@ Words forget_command(const std::string& folder, const std::string& key) {
   return words;
 }
 
-// A login script may print anything first.
+// Skips lines without the prefix, as a login script may print anything first.
 std::string read_agent_line(Tool& transport, const std::string& place) {
   const Clock::time_point deadline = Clock::now() + 10min;
   while (const std::optional<std::string> line = transport.read_line(deadline)) {

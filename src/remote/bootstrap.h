@@ -1,22 +1,22 @@
-// Gets Cordon's agent running on another machine, which needs only a shell and a few usual tools.
+// Starts the remote agent on a machine that needs only a shell and a few standard tools.
 #pragma once
 
 #include "remote/tool.h"
 
 namespace cordon {
 
-// The command to run there. `folder` is where the agent works; if empty, the account's cache. The
-// programs go into `part` of it; if empty, one that is named after their content.
+// The command to run remotely. `directory` is the agent's working directory; if empty, it is in the
+// account's cache. The programs go into its subdirectory `part`; if empty, one named by their hash.
 Words bootstrap_command(const std::string& folder, const std::string& part, const Words& arguments);
 
-// The same for removing what is kept under `key`.
+// The command that removes the remote copy that is kept under `key`.
 Words forget_command(const std::string& folder, const std::string& key);
 
-// Checks the architecture, and uploads the programs that are missing. Returns that kernel's boot
-// id. `place` is for messages.
+// Checks the architecture, and uploads the programs that are missing. Returns the remote kernel's
+// boot id. `place` names the remote machine in messages.
 std::string meet_agent(Tool& transport, const std::string& place);
 
-// The next of the agent's own lines, without its mark. Throws if the transport ends first.
+// Returns the agent's next line, without kAgentLinePrefix. Throws if the transport ends first.
 std::string read_agent_line(Tool& transport, const std::string& place);
 
 }  // namespace cordon

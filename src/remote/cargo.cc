@@ -28,13 +28,14 @@ std::string value_of(const Plan& plan, std::string_view name) {
   return found != plan.environment.end() ? found->value.value_or("") : "";
 }
 
-// Root's workload can read what the tree's owner can, and not all that root can.
+// When root runs Cordon, the workload may read only what the tree's owner or everyone can.
 bool is_readable(const Stat& status, const std::optional<Owner>& owner) {
   const mode_t needed = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
   return !owner || status.st_uid == owner->uid || (status.st_mode & needed) == needed;
 }
 
-// What another step covers is not shown, and may hold hidden files.
+// What lies under another mount is not sent: the sandbox cannot see it, and it may hold hidden
+// files.
 SentTree open_host_folder(const Plan& plan, const Mount& folder) {
   std::map<std::string, Admission, PathOrder> covered;
   for (const Mount& mount : plan.mounts) {
@@ -71,7 +72,8 @@ std::vector<const Mount*> pieces_of(const Plan& plan) {
   for (const Mount& mount : plan.mounts) {
     if (is_piece(mount)) pieces.push_back(&mount);
   }
-  // These keep their numbers, and so their copies on the far side, when other paths come and go.
+  // The workspace and the writable trees come first, so that they keep their numbers, and with
+  // those their remote copies, when other paths are added or removed.
   std::ranges::stable_partition(pieces, [&](const Mount* mount) {
     return mount->kind == Kind::storage || mount->target == plan.workspace;
   });

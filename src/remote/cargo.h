@@ -1,4 +1,4 @@
-// What of a plan goes to another machine. Nothing else leaves this one.
+// The sync set: the parts of a plan that are sent to the remote machine. Nothing else is sent.
 #pragma once
 
 #include "remote/far_messages.h"
@@ -6,20 +6,20 @@
 
 namespace cordon {
 
-// The steps of the plan that are sent as trees, in the order of their numbers.
+// The plan's mounts whose contents are sent. A mount's position is its sync root's number.
 std::vector<const Mount*> pieces_of(const Plan& plan);
 
 std::string far_key(const Plan& plan);
 far::Orders orders_for(const Plan& plan);
 
-// Puts into the private home what a local backend would at its start: seeds, links, mount points.
+// Creates in the private home what a local backend would: seeds, symlinks and mount points.
 void furnish_home(const Plan& plan);
 
 std::vector<SentTree> open_cargo(const Plan& plan);
-// Takes back only what the sandbox may write.
+// The receiver accepts changes only to the trees that the sandbox may write.
 Receiver open_receiver(const Plan& plan);
 
-// In a pair of containers: a part of the volume, and where the sandbox has it.
+// For a container pair: a path in the shared volume, and where the sandbox container mounts it.
 struct FarBind {
   std::string part;
   std::string target;

@@ -69,7 +69,7 @@ std::string Conversation::receive_record() {
   return expand(size);
 }
 
-// No more is expanded than was asked for, however much a few bytes stand for.
+// Inflates only `size` bytes, so a decompression bomb cannot exhaust memory.
 std::string Conversation::expand(size_t size) {
   z_stream& stream = zlib_->in;
   std::string bytes(size, '\0');

@@ -1,4 +1,4 @@
-// Records in both directions of a blocking socket, compressed as one stream each way.
+// Sends and receives records over a blocking socket, with one zlib stream in each direction.
 #pragma once
 
 #include <memory>
@@ -16,14 +16,14 @@ class Conversation {
   Conversation& operator=(const Conversation&) = delete;
   ~Conversation();
 
-  // What is sent may stay here until the next `flush` or `receive`.
+  // The record may be buffered until the next `flush` or `receive`.
   template <typename Value>
   void send(const Value& value) {
     send_record(encoded(value));
   }
   void flush();
 
-  // The peer may be hostile. Throws with EPIPE if it has gone.
+  // The peer may be hostile. Throws with EPIPE if it has disconnected.
   template <typename Value>
   Value receive() {
     return decoded<Value>(receive_record(), "a record of the transfer");

@@ -22,12 +22,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// In the sandbox's folder.
+// Files in the sandbox's directory.
 constexpr const char* kLock = "courier";
 constexpr const char* kFetchSocket = "fetch";
 constexpr const char* kIndexFile = "far-index";
 
-// What was last sent of each tree.
+// The index of each tree as of the last transfer.
 struct StoredIndexes {
   static constexpr uint8_t kVersion = 1;
   struct Entry {
@@ -45,12 +45,12 @@ struct StoredIndexes {
   static auto fields(auto& self) { return std::tie(self.trees); }
 };
 
-// For a far side that goes on talking, but does not end its sandbox.
+// How long a remote agent that stays connected may take to end its sandbox.
 constexpr std::chrono::seconds kLongestEnding(30);
-// Nor sends its files. It may first have to read them all.
+// How long it may then go without sending file data. It may have to read every file first.
 constexpr std::chrono::minutes kLongestPacking(10);
 
-// The supervisor may be suspended, and then only what matters is waited for.
+// The supervisor may be suspended, with its socket full. Only an essential event waits for room.
 void tell(FdRef news, const CourierNews& item, bool matters = true) {
   const std::string bytes = encoded(item);
   for (int tries = 0; send_packet(news, bytes) == EAGAIN && matters && tries < 10; ++tries) {
@@ -59,7 +59,7 @@ void tell(FdRef news, const CourierNews& item, bool matters = true) {
   }
 }
 
-// Works on the lane for files, in a process of its own, as it blocks.
+// The local end of the file transfer. It runs in its own process, as it blocks.
 class Fetcher {
  public:
   Fetcher(const Plan& plan, Fd lane, FdRef news, const Herald& herald)
@@ -93,11 +93,11 @@ class Fetcher {
   }
 
  private:
-  // It only spares asking, and counts only if the far side has the same.
+  // The cached index only saves asking for the remote one, and is used only if the digests match.
   void recall() {
     try {
       const std::string bytes = read_file(sandbox_, kIndexFile);
-      // Format 1 stored wire messages here. The far side is asked instead.
+      // Format 1 stored wire messages here. Ignore those, and ask the remote agent instead.
       if (!bytes.starts_with(kRecordMagic)) return;
       const auto lists = decode_record<StoredIndexes>(bytes, kIndexFile).trees;
       for (size_t number = 0; number < std::min(lists.size(), shared_.size()); ++number) {
@@ -159,7 +159,7 @@ class Carrier {
     link_.send(orders);
     bool has_fetched = false;
     bool is_awaited = false;
-    // A suspended supervisor has yet to read how its command ended.
+    // Wait for the channel to drain, as a suspended supervisor has yet to read the command's exit.
     const auto is_done = [&] {
       return has_fetched ? is_awaited || !has_ended_ || link_.is_drained(far::Lane::channel)
                          : is_awaited && !is_running_;
@@ -184,8 +184,9 @@ class Carrier {
   }
 
  private:
-  // The far side keeps the timeout, but is not trusted to. One that is late to end loses its
-  // channel, and with that the gateway. Its files are still fetched, as it may only be slow.
+  // The remote agent enforces the timeout, but is not trusted to. If it is late to end, its channel
+  // is cut, and with that its access to the gateway. Its files are still fetched, as it may only be
+  // slow.
   void keep_time(const far::Orders& orders, bool has_fetched) {
     const Clock::time_point now = Clock::now();
     if (!is_running_) started_ = now;
@@ -210,7 +211,7 @@ class Carrier {
     link_.send(far::End());
   }
 
-  // Each kind is passed on once, so that none can be used to flood the supervisor.
+  // Each type of message is forwarded only once, so that the agent cannot flood the supervisor.
   void handle(FarMessage& message) {
     if ((heard_ >> message.index() & 1) != 0) return;
     heard_ |= 1U << message.index();
@@ -243,7 +244,8 @@ class Carrier {
   uint64_t taken_ = 0;
 };
 
-// A cut is no news of its own: the last fetch is missing then.
+// Reports an error in `body` to the supervisor. EPIPE needs no report, as the supervisor notices
+// that the final fetch is missing.
 int reporting(FdRef news, const std::function<void()>& body) {
   try {
     body();
@@ -289,7 +291,7 @@ Courier start_courier(const Plan& plan, const far::Orders& orders, Fd link, cons
           .serve(orders, std::move(channel), std::move(files.first), std::move(ending.write),
                  fetcher);
     });
-    // With its lane closed, it ends after the batch that it may be putting in place.
+    // With its socket closed, the fetcher exits after committing any batch that it has received.
     fetcher.await();
     remove_file(kCurrentFolder, join(sandbox, kFetchSocket));
     remove_tree(kCurrentFolder, plan.scratch);

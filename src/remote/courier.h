@@ -1,5 +1,6 @@
-// The process that stands for a sandbox on another machine. It carries the channel, sends the
-// files, and fetches the changes as the run goes and at its end, even if the supervisor is killed.
+// The remote proxy: the local process that represents a remote sandbox. It relays the channel,
+// sends the files, and fetches changes during the run and at its end, even if the supervisor is
+// killed.
 #pragma once
 
 #include "remote/far_messages.h"
@@ -8,7 +9,7 @@ namespace cordon {
 
 namespace news {
 
-// The link is gone, or the far side broke its rules.
+// The connection is lost, or the remote agent violated the protocol.
 struct Lost {
   std::string reason;
   static auto fields(auto& self) { return std::tie(self.reason); }
@@ -22,11 +23,11 @@ struct Fetched {
 
 }  // namespace news
 
-// From the courier to the supervisor, one a packet.
+// Sent by the remote proxy to the supervisor, one in each packet.
 using CourierNews =
     std::variant<far::Delivered, far::Running, Mishap, news::Lost, news::Fetched, TransferCounts>;
 
-// Makes it give up the last fetch.
+// Makes the remote proxy abandon the final fetch.
 inline constexpr int kCourierAbortSignal = SIGUSR1;
 
 struct Courier {
@@ -37,8 +38,8 @@ struct Courier {
 
 Courier start_courier(const Plan& plan, const far::Orders& orders, Fd link, const Herald& herald);
 
-// In both, `sandbox` is its folder, and nothing happens if it has no courier.
-// Returns once the changes up to now have been fetched, or cannot be.
+// In both, `sandbox` is the sandbox's directory, and nothing happens if it has no remote proxy.
+// `fetch_now` returns once the changes so far have been fetched, or cannot be.
 void fetch_now(FdRef sandbox);
 void await_courier(FdRef sandbox);
 

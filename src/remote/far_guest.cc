@@ -80,7 +80,7 @@ class FarRun : public Attendant {
     }
   }
 
-  // Changes that are missing matter more than a limit.
+  // Lost changes are reported in preference to an exceeded limit.
   std::optional<Mishap> mishap() override {
     listen();
     if (!news_ && !is_whole_) {

@@ -1,4 +1,4 @@
-// What Cordon and its agent on another machine say to each other. Both come from one build.
+// The protocol between Cordon and the remote agent. Both ends come from the same build.
 #pragma once
 
 #include <array>
@@ -12,31 +12,31 @@
 
 namespace cordon {
 
-// In a pair of containers: where the relay has their shared volume, and the folders in it.
+// For a container pair: where the relay mounts the shared volume, and the directories in it.
 inline constexpr const char* kFarVolume = "/cordon";
 inline constexpr const char* kFarOwnPart = "own";
 inline constexpr const char* kFarSystemPart = "etc";
 inline constexpr std::array kFarSystemFiles = {"passwd", "hosts", "resolv.conf"};
 
-// The one entry of a piece that is a file.
+// A sync root that is a single file is sent as a directory with this one entry.
 inline constexpr const char* kPieceFile = "file";
 
-// After the folder that it works in, the agent's program takes one of these.
+// The agent's modes. Its arguments are its working directory and then one of these.
 inline constexpr const char* kFarServe = "serve";
-inline constexpr const char* kFarServeAs = "serve-as";  // and an id, which root then becomes
-inline constexpr const char* kFarHold = "hold";         // keeps a container up while it serves
-inline constexpr const char* kFarCanary = "canary";     // and its own address
+inline constexpr const char* kFarServeAs = "serve-as";  // takes a uid to switch to from root
+inline constexpr const char* kFarHold = "hold";  // keeps a container up while the agent runs
+inline constexpr const char* kFarCanary = "canary";  // takes the address to listen on
 
-// Starts each line that the far side prints before the link opens.
+// Starts each line that the remote side prints before the binary protocol begins.
 inline constexpr std::string_view kFarMark = "cordon: ";
 
 namespace far {
 
-// A tree that is sent. Its number names its folder on the far side.
+// A tree that is sent. Its number is the name of its directory on the remote machine.
 struct Piece {
   std::string target;
   bool is_folder = true;
-  bool writable = false;  // and so fetched
+  bool writable = false;  // only writable trees are fetched back
   static auto fields(auto& self) { return std::tie(self.target, self.is_folder, self.writable); }
 };
 
@@ -46,10 +46,10 @@ struct Text {
   static auto fields(auto& self) { return std::tie(self.path, self.text); }
 };
 
-// No secret, rule or variable is among them.
+// The sandbox that the agent is to start. It includes no secret, network rule or environment.
 struct Orders {
   FarSide side = FarSide::jail;
-  std::string key;  // names what a machine keeps for this sandbox's next run
+  std::string key;  // names the remote copy that is kept for this sandbox's next run
   bool is_fleeting = false;
   std::vector<Piece> pieces;
   std::vector<Text> files;  // in Cordon's own folder
@@ -66,8 +66,8 @@ struct Orders {
   uint64_t disk = 0;
   uint64_t timeout = 0;
   bool has_terminal = false;
-  bool has_interfaces = false;               // which something else keeps closed
-  std::vector<std::string> accepted_mounts;  // where the user lets a cluster add some
+  bool has_interfaces = false;  // network interfaces exist, and are firewalled
+  std::vector<std::string> accepted_mounts;  // where the user lets a cluster add mounts
 
   static auto fields(auto& self) {
     return std::tie(self.side, self.key, self.is_fleeting, self.pieces, self.files, self.links,
@@ -104,13 +104,13 @@ struct Ended {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
-// The link carries two byte streams each way.
+// The connection multiplexes these two bidirectional byte streams.
 enum class Lane : uint8_t { channel, files };
 constexpr Lane last_value(Lane /*any*/) { return Lane::files; }
 
 struct Bytes {
   Lane lane = Lane::channel;
-  std::string bytes;  // none: the end
+  std::string bytes;  // empty means EOF
   static auto fields(auto& self) { return std::tie(self.lane, self.bytes); }
 };
 
@@ -118,7 +118,7 @@ struct Beat {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
-// On the lane for files, after the first batch.
+// Asks for a batch of changes. Sent on the files stream, after the initial upload.
 struct Fetch {
   bool is_last = false;
   static auto fields(auto& self) { return std::tie(self.is_last); }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::seconds kBeat(3);
 constexpr size_t kLargestRead = 64 << 10;
-// More than the guest's streams have in transit, so a suspended supervisor holds up no fetch.
+// More than the guest's streams can have in flight, so a suspended supervisor never stalls a fetch.
 constexpr size_t kMostPending = 8 << 20;
 
 }  // namespace
@@ -57,7 +57,7 @@ void FarLink::wait(Poller& poller, std::optional<Clock::time_point> deadline) {
     } else if (lane.has_ended) {
       lane.socket.close();
     }
-    // Files leave room for the keys that are typed meanwhile.
+    // File data gets less of the outbox, so that keystrokes do not queue behind it.
     const size_t room = name == far::Lane::files ? kLargestRead : 4 * kLargestRead;
     if (!lane.has_ended && outbox_.size() < room)
       poller.watch(lane.socket, POLLIN, [this, name] { read_lane(name); });
@@ -67,7 +67,7 @@ void FarLink::wait(Poller& poller, std::optional<Clock::time_point> deadline) {
   poller.wait(earliest(deadline, next_beat_));
 }
 
-// Silence is counted in beats and not by the clock, as this machine may have been asleep.
+// The timeout counts missed heartbeats, not elapsed time, as this machine may have been suspended.
 void FarLink::beat(bool is_listening) {
   next_beat_ = Clock::now() + kBeat;
   if (outbox_.empty()) send(far::Beat());
@@ -80,7 +80,7 @@ void FarLink::write_out() {
   if (outbox_.empty()) return;
   const ssize_t count = write(output_.get(), outbox_.data(), outbox_.size());
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  // What the peer said before it went is still there to be read.
+  // Keep the input open: what the peer sent before it disconnected can still be read.
   if (count < 0) output_.close();
   sent_bytes_ += std::max<ssize_t>(count, 0);
   outbox_.erase(0, count < 0 ? outbox_.size() : count);

@@ -1,5 +1,5 @@
-// One end of the connection to another machine: messages, two lanes of bytes, and a heartbeat. It
-// never blocks.
+// One end of the connection between Cordon and the remote agent: messages, two byte streams and a
+// heartbeat. Its I/O is non-blocking.
 #pragma once
 
 #include <array>
@@ -16,22 +16,23 @@ class FarLink {
  public:
   using Handler = std::function<void(FarMessage& message)>;
 
-  // `handler` gets what is not about the lanes or the heartbeat.
+  // `handler` gets every message except stream data and heartbeats.
   FarLink(Fd input, Fd output, size_t largest_message, Handler handler);
 
-  // A lane ends in both directions at once. What arrives before it has a socket is kept.
+  // A stream closes in both directions at once. Data that arrives before `attach` is buffered.
   void attach(far::Lane lane, Fd socket);
-  // Takes no more of it. Its socket ends after what has come.
+  // Drops further data for the stream. Its socket is closed once the buffered data is written.
   void cut(far::Lane lane) { lanes_.at(static_cast<size_t>(lane)).has_ended = true; }
   void send(const FarMessage& message);
 
-  // One turn of a loop, with what else `poller` holds. Throws if the peer's words are malformed.
+  // Runs one iteration of the event loop, including the caller's watches in `poller`. Throws if the
+  // peer sends a malformed message.
   void wait(Poller& poller, std::optional<Clock::time_point> deadline = std::nullopt);
 
   [[nodiscard]] bool is_open(far::Lane lane) const;
   [[nodiscard]] bool is_lost() const { return !input_; }
   [[nodiscard]] bool fell_silent() const { return fell_silent_; }
-  // It has ended, and its socket has been given all that came.
+  // Whether the stream has ended and all of its data has been written to its socket.
   [[nodiscard]] bool is_drained(far::Lane lane) const;
   [[nodiscard]] uint64_t taken_bytes(far::Lane lane) const {
     return lanes_.at(static_cast<size_t>(lane)).taken;

@@ -19,7 +19,7 @@ std::optional<std::string> take_down(const Provisioner& provisioner, const std::
   }
 }
 
-// Its run holds a lock on its folder.
+// The run holds a flock on the machine's directory, which tells `gc` that the machine is in use.
 class Machine {
  public:
   Machine(const Plan& plan, const Provisioner& provisioner, Announce warn)
@@ -66,7 +66,7 @@ Tidied sweep_machines(const Place& place, std::string_view backend,
                       const Provisioner& provisioner) {
   const std::string path = machines_folder(place.state_folder.path, backend);
   std::vector<std::pair<std::string, Fd>> abandoned;
-  // A folder that has just been made has no lock yet.
+  // The lock on the parent keeps this from seeing a new directory before its run has locked it.
   if (const Fd all = try_open(kCurrentFolder, path, kOpenFolder)) {
     check(flock(all.get(), LOCK_EX), "lock {}", path);
     for (const FolderEntry& entry : list_folder(all)) {

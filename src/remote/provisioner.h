@@ -5,12 +5,12 @@
 
 namespace cordon {
 
-// In all of these, `folder` is the machine's own. It lasts until the machine is known to be gone.
+// `directory` holds the machine's local state, and is kept until the machine is known to be gone.
 class Provisioner {
  public:
   virtual ~Provisioner() = default;
 
-  // Before it makes anything, it writes into the folder all that `down` needs.
+  // Must write all that `down` needs into the directory before it creates anything.
   virtual void up(const Plan& plan, const std::string& folder, const Herald& herald) const = 0;
   [[nodiscard]] virtual SshDestination destination(const Plan& plan,
                                                    const std::string& folder) const = 0;
@@ -27,7 +27,7 @@ Tidied sweep_machines(const Place& place, std::string_view backend, const Provis
 // Where a backend keeps its machines' folders, each under the machine's name.
 std::string machines_folder(const std::string& state_folder, std::string_view backend);
 
-// Returns once ssh can log in. Throws with its last words if that takes too long.
+// Returns once ssh can log in. After `timeout`, throws with ssh's last error.
 void await_login(const Plan& plan, const SshDestination& destination,
                  std::chrono::milliseconds patience);
 

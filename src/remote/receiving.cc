@@ -18,7 +18,7 @@ namespace {
 using transfer::Put;
 using transfer::Remove;
 
-// Of this process's memory, for what a peer names.
+// Bounds the memory that the peer can make this process spend on paths and index entries.
 constexpr size_t kMostNamed = size_t{1} << 30;
 constexpr size_t kCostOfAName = 256;
 constexpr uint64_t kSpareRoom = 1 << 30;
@@ -47,7 +47,7 @@ Finish finish_for(const IndexEntry& entry, Owner owner) {
   return {entry.mode, {seconds, S_ISREG(entry.mode) ? rest : UTIME_OMIT}, owner};
 }
 
-// Changes one tree, whatever modes its folders have.
+// Applies changes to one tree, even where a directory's mode forbids writing.
 class TreeWriter {
  public:
   TreeWriter(const ReceivedTree& tree, TreeIndex& index, Owner owner)
@@ -59,7 +59,7 @@ class TreeWriter {
     index_.erase(path);
   }
 
-  // `draft` is in `drafts` for a link, and for a file with new content.
+  // For a symlink or a file with new content, `draft` is its temporary name in `drafts`.
   void put(const Put& put, FdRef drafts, const std::string& draft) {
     const std::string name(name_of(put.path));
     if (S_ISDIR(put.entry.mode)) {
@@ -105,7 +105,8 @@ class TreeWriter {
     check(renameat(drafts.get(), draft.c_str(), parent.get(), name.c_str()), "write {}", put.path);
   }
 
-  // Makes it if need be, in the place of anything else. Valid until the next call.
+  // Opens the directory, creating it if needed in place of whatever is there. The descriptor is
+  // valid until the next call.
   FdRef folder(std::string_view path) {
     if (open_ && path == open_path_) return open_;
     Fd found = open_own(tree_.top, path, O_PATH | O_DIRECTORY);
@@ -204,7 +205,8 @@ class Batch {
     steps_.push_back(step);
   }
 
-  // At most: those on its way that the step before did not have.
+  // An upper bound on the directories that `step` creates: the parents that it does not share with
+  // the previous step.
   [[nodiscard]] size_t new_folders(const Put& step) const {
     const std::string_view before =
         steps_.empty() || steps_.back().tree != step.tree ? std::string_view() : steps_.back().path;
@@ -212,7 +214,8 @@ class Batch {
     return std::count(rest, step.path.end(), '/');
   }
 
-  // Folders are made later, so the free space is looked at only once.
+  // Free space is measured once and then counted down, as directories are not created until the
+  // commit.
   void reserve(uint64_t bytes) {
     drafts();
     if (bytes > room_) fail("the files would fill the disk that holds {}", receiver_.drafts);

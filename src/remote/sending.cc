@@ -18,7 +18,7 @@ void send_removals(Conversation& peer, uint32_t tree, const TreeIndex& before,
   }
 }
 
-// A file that has gone since the scan stays as the peer has it, until the next batch.
+// If a file has vanished since the scan, the peer keeps its version until the next batch.
 void send_entries(Conversation& peer, uint32_t number, const SentTree& tree,
                   const TreeIndex& before, TreeIndex& now, const BlockReader& take) {
   std::vector<std::string> missed;

@@ -10,7 +10,7 @@
 namespace cordon {
 namespace {
 
-// In the sandbox's folder: for each machine, how to remove its copy.
+// In the sandbox's directory: for each remote machine, a record of how to remove the copy there.
 constexpr const char* kCopies = "far-copies";
 
 void note_copy(const Plan& plan, const SshDestination& destination) {
@@ -45,7 +45,7 @@ std::string ssh_path(std::string_view path) {
   return text + '"';
 }
 
-// Of two values for an option ssh takes the first, and of two files of settings the last.
+// Order matters: ssh uses the first value of a repeated -o option, but the last -F file.
 Words ssh_command(const Plan& plan, const SshDestination& destination, const Words& command) {
   Words words = {need_engine("ssh", plan), "-T", "-a", "-x"};
   if (const std::string file = path_option(plan, "ssh-config"); !file.empty())

@@ -7,17 +7,19 @@ namespace cordon {
 
 struct SshDestination {
   std::string name;
-  Words options;       // these win over Cordon's own, and so over the user's configuration
+  Words options;  // these override Cordon's defaults and the user's ssh configuration
   std::string folder;  // where the agent works; if empty, the account's cache
 };
 
-// A path as the value of an option, in which ssh would act on spaces and percent signs.
+// Quotes a path for an ssh -o value, in which spaces and percent signs are special.
 std::string ssh_path(std::string_view path);
 
-// The changes to ssh's environment, or a SendEnv in the user's settings could pass a secret on.
+// Environment changes that unset the secrets' variables. Otherwise a SendEnv in the user's ssh
+// configuration could send them.
 Words without_secrets(const Plan& plan);
 
-// With all that makes it safe to log in to a machine that will run hostile code.
+// An ssh command line with the options that make it safe to log in to a machine that runs hostile
+// code.
 Words ssh_command(const Plan& plan, const SshDestination& destination, const Words& command);
 
 // `machine` is kept until the run is over.

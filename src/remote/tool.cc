@@ -112,7 +112,7 @@ void Tool::call_off() {
   finish();
 }
 
-// It leads a process group, with whatever it has started.
+// The tool leads a process group, so the kill also reaches its children.
 bool Tool::finish(std::chrono::milliseconds patience) {
   socket_.close();
   if (!process_) return false;

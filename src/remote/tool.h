@@ -1,5 +1,5 @@
-// The user's own programs for other machines, such as ssh and kubectl. They run out of the
-// terminal's reach, with the user's environment, and no word goes through a shell here.
+// Runs the user's client programs, such as ssh and kubectl. Each gets the user's environment and a
+// new session without a controlling terminal. No local shell is involved.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// SIGINT, SIGTERM or SIGHUP is pending, as the caller has blocked them.
+// Thrown when SIGINT, SIGTERM or SIGHUP is pending. The caller must have blocked them.
 class StartInterrupted : public Error {
  public:
   StartInterrupted() : Error("interrupted while the sandbox was being started") {}
@@ -19,28 +19,28 @@ bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline);
 
 class Tool {
  public:
-  // In `changes`, NAME=VALUE sets a variable and NAME alone takes it away.
+  // In `env_changes`, NAME=VALUE sets a variable and NAME alone unsets it.
   explicit Tool(const Words& words, const Words& changes = {});
 
-  // Nothing at the end of its output. These throw if it is silent for too long.
+  // `read_line` returns nullopt at EOF. Both throw with ETIMEDOUT at the deadline.
   std::optional<std::string> read_line(Clock::time_point deadline);
   std::string read_rest(Clock::time_point deadline);
-  // Stops without a word if the tool has gone.
+  // Returns silently if the tool has exited.
   void write(std::string_view bytes, Clock::time_point deadline);
   void end_input();
 
-  // Waits briefly for its end, and then kills it. Returns whether it succeeded.
+  // Waits up to `timeout` for the tool to exit, and then kills it. Returns whether it succeeded.
   bool finish(std::chrono::milliseconds patience = std::chrono::seconds(5));
-  // As Ctrl-C would, so that it can undo what it has half made.
+  // Sends SIGINT, as Ctrl-C would, so that the tool can undo partial work.
   void call_off();
   [[nodiscard]] const std::string& name() const { return name_; }
-  // What it has written to standard error.
+  // The end of what the tool has written to stderr.
   [[nodiscard]] std::string complaints() const;
   [[nodiscard]] std::string last_complaint() const { return last_words(complaints()); }
 
-  // Its standard input and output, with nothing read ahead.
+  // The socket that is the tool's stdin and stdout. Nothing has been read ahead from it.
   Fd take_socket() { return std::move(socket_); }
-  // For clearing up after an interrupt.
+  // For cleanup commands, which must run even after an interrupt.
   void ignore_interrupts() { heeds_interrupts_ = false; }
 
  private:
@@ -71,11 +71,11 @@ ToolOutput call_tool(const ToolInput& call);
 
 // A backend's option; empty if it is not given.
 std::string option_of(const Plan& plan, const std::string& key);
-// The same, but throws, and says what `example` it could be.
+// Like `option_of`, but throws if the option is missing, with `example` in the message.
 std::string need_option(const Plan& plan, const std::string& key, std::string_view example);
 // How long a new machine or Pod may take to come up.
 std::chrono::milliseconds start_patience(const Plan& plan);
-// One that names a file, made absolute.
+// An option that names a file, as an absolute path. Throws if the file is not readable.
 std::string path_option(const Plan& plan, const std::string& key);
 
 }  // namespace cordon

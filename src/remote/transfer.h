@@ -1,4 +1,4 @@
-// Brings trees on one machine to the state of those on another, by sending what differs.
+// Synchronizes trees between two machines by sending only the differences.
 #pragma once
 
 #include <span>
@@ -17,7 +17,7 @@ struct Begin {
   static auto fields(auto& self) { return std::tie(self.bytes); }
 };
 
-// Of the file that the next Put names.
+// Data for the file that the next Put names.
 struct Block {
   uint64_t offset = 0;
   std::string bytes;
@@ -51,34 +51,34 @@ using Step = std::variant<Begin, Block, Put, Remove, Finish>;
 
 using TransferProgress = std::function<void(uint64_t done, uint64_t total)>;
 
-// `shared` is what both sides hold of each tree, before and after. A tree without a top is not
-// sent. Returns how many paths were left out.
+// `shared` is the index of what both sides hold of each tree, and is updated. A tree whose `top` is
+// empty is skipped. Returns how many paths were left out.
 size_t send_batch(Conversation& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
                   int64_t steady_since, const TransferProgress& progress = nullptr);
 
 struct ReceivedTree {
   Fd top;                     // empty for one that the peer may not change
-  bool keeps_inodes = false;  // its files are mounted one by one
+  bool keeps_inodes = false;  // overwrite in place, as its files are bind-mounted
 };
 
 struct Receiver {
   std::vector<ReceivedTree> trees;
-  std::string drafts;  // a folder to make, on the trees' file system
-  Owner owner;         // of all that is written
-  // What stays free on the disk. The first batch fixes it, so that later ones cannot wear it down.
+  std::string drafts;  // a temporary directory to create, on the trees' file system
+  Owner owner;  // of every file that is written
+  // The disk space to leave free. The first batch sets it, so that later ones cannot shrink it.
   mutable std::optional<uint64_t> spare_room;
 
-  // The peer may be hostile: nothing is written outside the trees, no link is followed, and no
+  // The peer may be hostile: nothing is written outside the trees, no symlink is followed, and no
   // set-id bit or special file is made. No tree changes before the whole batch has arrived.
   size_t receive_batch(Conversation& peer, std::span<TreeIndex> shared,
                        const TransferProgress& progress = nullptr) const;
 };
 
-// For a peer whose idea of a tree is wrong.
+// Sends a whole index, to a peer whose digest of the tree does not match.
 void send_index(Conversation& peer, const TreeIndex& index);
 TreeIndex receive_index(Conversation& peer);
 
-// Throws unless `path` is relative, plain and of a length that is sent.
+// Throws unless `path` is relative, normalized and within the limits on length and depth.
 void check_sent_path(std::string_view path);
 
 }  // namespace cordon

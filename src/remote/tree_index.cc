@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-// A file may change again without a new time, as long as the clock's tick lasts.
+// The coarsest timestamp granularity, in ns. Within it, a file can change again and keep its ctime.
 constexpr int64_t kLongestTick = 2'000'000'000;
 
 class Scanner {
@@ -59,7 +59,7 @@ class Scanner {
     }
   }
 
-  // Returns false, with errno set, if it cannot be read.
+  // Returns false, with errno set, if the entry cannot be read.
   bool add(FdRef folder, const std::string& name, const std::string& path, int depth) {
     const std::optional<Stat> status =
         tree_.may_unlock ? stat_own(folder, name) : try_stat(folder, name);

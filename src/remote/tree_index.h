@@ -1,4 +1,4 @@
-// What a tree holds, closely enough to tell what differs from the tree on another machine.
+// An index of a tree's contents, detailed enough to find what differs from a remote copy.
 #pragma once
 
 #include <functional>
@@ -11,16 +11,16 @@
 
 namespace cordon {
 
-// With the path of the tree's top, it still fits in PATH_MAX.
+// Leaves room in PATH_MAX for the path of the tree's root.
 inline constexpr size_t kLongestSentPath = 3000;
 
 struct IndexEntry {
   uint32_t mode = 0;
   uint64_t size = 0;
-  int64_t modified = 0;  // of a regular file
-  std::string content;   // its fingerprint, or a link's text
+  int64_t modified = 0;  // a regular file's mtime, in ns
+  std::string content;  // a file's fingerprint, or a symlink's target
 
-  // These stay on one machine: the file had that content when it had these.
+  // The inode number and ctime at which the file had `content`. These are not sent.
   uint64_t inode = 0;
   int64_t changed = 0;
 
@@ -30,7 +30,7 @@ struct IndexEntry {
   bool operator==(const IndexEntry& other) const { return fields(*this) == fields(other); }
 };
 
-// By relative path; the top is "".
+// Keyed by relative path; the tree's root is "".
 using TreeIndex = std::map<std::string, IndexEntry, PathOrder>;
 
 std::string digest_of(const TreeIndex& index);
@@ -40,11 +40,11 @@ enum class Admission { whole, empty, none };
 
 struct SentTree {
   Fd top;
-  // May raise a mode for a moment. Else what cannot be read stays as the earlier index has it.
+  // Whether an unreadable entry may be chmodded briefly. If not, it stays as in the earlier index.
   bool may_unlock = false;
   std::function<Admission(const std::string& path, const Stat& status)> admit;
 
-  // Empty if it is no regular file now, or cannot be read.
+  // Returns an empty Fd if `path` is no longer a regular file, or cannot be read.
   [[nodiscard]] Fd open(const std::string& path) const;
 };
 
@@ -53,11 +53,13 @@ struct Scan {
   size_t left_out = 0;
 };
 
-// Reads no file again that has not changed since `earlier` and since the time `steady_since`.
+// Reuses a fingerprint from `earlier` if the file's inode, size and ctime are unchanged and that
+// ctime is before `steady_since`.
 Scan scan_tree(const SentTree& tree, const TreeIndex& earlier, int64_t steady_since,
                bool fingerprints_all = false);
 
-// Passes on the blocks of a file that are not all zeros, and returns its fingerprint.
+// `read_blocks` passes each block that is not all zeros to `take`, and returns the file's
+// fingerprint.
 using BlockReader = std::function<void(uint64_t offset, std::string_view bytes)>;
 std::string read_blocks(FdRef file, uint64_t size, const BlockReader& take = nullptr);
 

@@ -1,4 +1,4 @@
-// A file tree of its own among the host's processes, for trusted code.
+// The chroot backend: a private file tree, but the host's processes stay visible. For trusted code.
 #pragma once
 
 #include "backend/backend.h"

@@ -21,7 +21,8 @@ EngineCommands containerd_commands(const Container& container) {
     return words;
   };
   Words run = {"run", "--rm", "--config=" + write_oci_spec(container)};
-  // In its own folder they would outlast a crash, but it reads this path as a URL.
+  // In ctr's default directory the FIFOs would outlast a crash. But ctr parses --fifo-dir as a URL,
+  // so the option is used only for a path that is safe in one.
   const auto upsets_a_url = [](unsigned char letter) {
     return std::iscntrl(letter) != 0 || letter == '%' || letter == '?' || letter == '#';
   };
@@ -45,7 +46,7 @@ class ContainerdBackend : public Backend {
     return start_container(plan, enrol, containerd_commands);
   }
 
-  // It refuses while the namespace holds anything.
+  // containerd refuses to remove a namespace that is not empty, so running sandboxes are safe.
   void tidy(const Place& place) const override {
     run_program({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
                  "namespace", "remove", "cordon"});

@@ -1,4 +1,4 @@
-// A container of containerd's, through ctr.
+// The containerd backend: a container that is run through ctr.
 #pragma once
 
 #include "backend/backend.h"

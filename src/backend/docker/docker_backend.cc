@@ -40,7 +40,7 @@ class Docker {
   std::string socket_;
 };
 
-// The links in the root, which no bind can make.
+// An image that holds only the symlinks in /, as a bind mount cannot create a symlink.
 struct RootImage {
   std::map<std::string, std::string> links;
 
@@ -75,7 +75,7 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
                               "--cgroupns=private", "--sig-proxy=false"});
   append(run, run_options(container));
   append(run, limit_options(container, [](const char*) { return true; }));
-  // Docker switches it off, even on the loopback.
+  // Docker disables IPv6 in the container, even on the loopback interface.
   if (try_stat(kCurrentFolder, "/proc/sys/net/ipv6"))
     run.emplace_back("--sysctl=net.ipv6.conf.all.disable_ipv6=0");
   std::vector<ExpectedMount> root_parts;
@@ -90,7 +90,8 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
       root_parts.push_back({path, layout.root.writable});
     }
   }
-  // Docker puts its own file there, through any link, unless a bind has that very name.
+  // Docker mounts its own resolv.conf, following any symlink, unless a bind mount has exactly that
+  // target.
   const std::string resolver = resolve_path("/etc/resolv.conf").path;
   if (!layout.binds.contains("/etc/resolv.conf") && layout.binds.contains(resolver))
     append(run, bind_option("/etc/resolv.conf", layout.binds.at(resolver)));
@@ -103,7 +104,7 @@ class DockerBackend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("docker"); }
 
-  // Whatever is wrong with the setup is for `obstacle` to say.
+  // A broken Docker setup is not an error here; `obstacle` reports it.
   [[nodiscard]] const Backend& variant(const Place& place) const override {
     const std::optional<std::string> docker = find_engine("docker", place.workspace.path);
     try {
@@ -124,7 +125,8 @@ class DockerBackend : public Backend {
     }
   }
 
-  // Looking for the image first would cost every start another call.
+  // The root image is imported only after `docker run` fails for lack of it. Checking first would
+  // add a docker call to every start.
   [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
                                    const Herald& /*herald*/) const override {
     const Docker docker(need_engine("docker", plan));

@@ -1,4 +1,4 @@
-// A Docker container. The files are all binds, so its image holds only the root's links.
+// The Docker backend. All files are bind mounts, so the image holds only the symlinks in /.
 #pragma once
 
 #include "backend/backend.h"

@@ -9,7 +9,8 @@
 namespace cordon {
 namespace {
 
-// Asking takes as long as all that Cordon adds to a start, and most users have never chosen one.
+// `docker context inspect` takes as long as all that Cordon adds to a start, and most users have
+// never chosen a context. This check lets them skip it.
 bool may_have_context() {
   const std::string chosen = environment_value("DOCKER_CONFIG");
   const std::string folder = chosen.empty() ? join(environment_value("HOME"), ".docker") : chosen;
@@ -25,8 +26,8 @@ std::optional<std::string> DockerEndpoint::socket() const {
   return address.starts_with(kLocal) ? std::optional(address.substr(kLocal.size())) : std::nullopt;
 }
 
-// In the order of Docker's client: DOCKER_HOST, DOCKER_CONTEXT, then the context in its settings.
-// A context is passed by name, as it also holds the keys for its daemon.
+// Same precedence as Docker's client: DOCKER_HOST, DOCKER_CONTEXT, then the context in config.json.
+// A context is passed by name, because it also holds the TLS keys for its daemon.
 DockerEndpoint docker_endpoint(const std::string& docker) {
   const std::string context = environment_value("DOCKER_CONTEXT");
   std::string host = environment_value("DOCKER_HOST");

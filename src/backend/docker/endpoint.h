@@ -8,13 +8,13 @@ namespace cordon {
 
 struct DockerEndpoint {
   std::string address;
-  std::string option;  // that keeps `docker` to it
+  std::string option;  // --host or --context, which pins `docker` to this daemon
 
-  // The path of its socket, unless it is on another machine.
+  // The path of the daemon's Unix socket, or nullopt if the daemon is remote.
   [[nodiscard]] std::optional<std::string> socket() const;
 };
 
-// Throws if that cannot be found out.
+// Throws if docker cannot report its context.
 DockerEndpoint docker_endpoint(const std::string& docker);
 
 }  // namespace cordon

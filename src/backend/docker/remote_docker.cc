@@ -40,7 +40,8 @@ class Pair {
     return words;
   }
 
-  // Docker cannot mount a part of a volume, so each is bound from where the daemon keeps it.
+  // Docker cannot mount a subdirectory of a volume, so each part is bind-mounted from the volume's
+  // path on the daemon's host.
   void start_sandbox() const {
     const std::string volume(trim(ask({"volume", "inspect", "--format={{.Mountpoint}}", name_})));
     const LimitPlan& limits = plan_.limits;
@@ -77,7 +78,8 @@ class Pair {
     return result.output;
   }
 
-  // The client would pass on its own proxies, with their passwords.
+  // Appends the options that both containers share, then the image and `program`. The proxy
+  // variables are cleared, or the docker client would pass in its own, passwords included.
   void finish(Words& words, const Words& program) const {
     for (const std::string name :
          {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"})

@@ -1,4 +1,4 @@
-// The docker backend, where the daemon is on another machine: a pair of containers and a volume.
+// The Docker backend for a remote daemon: a relay container, a sandbox container and their volume.
 #pragma once
 
 #include "backend/backend.h"

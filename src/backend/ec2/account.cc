@@ -81,7 +81,8 @@ Words Account::instances_of(const std::string& machine, bool is_clearing_up) con
              is_clearing_up);
 }
 
-// A group that cannot be deleted also tells of an instance that the search did not show yet.
+// If the search misses a very new instance, deleting its security group fails, so the instance is
+// not leaked silently.
 void Account::remove(const std::string& machine) const {
   if (const Words instances = instances_of(machine, true); !instances.empty()) {
     for (Words words : {Words{"terminate-instances"}, Words{"wait", "instance-terminated"}}) {
@@ -103,7 +104,7 @@ Words Account::machines_of(const std::string& owner) const {
                    "--query=Reservations[].Instances[]." + names});
   append(all, ask({"describe-security-groups", "--filters", tagged(kOwnerTag, owner),
                    "--query=SecurityGroups[]." + names}));
-  // A name becomes a filter, in which a * would match all.
+  // Drop tag values that Cordon cannot have made: each is used in a filter, where * matches all.
   std::erase_if(all, [](const std::string& name) {
     return !name.starts_with("cordon-") ||
            name.find_first_not_of("0123456789abcdef", name.find('-') + 1) != std::string::npos;

@@ -8,23 +8,23 @@ namespace cordon::ec2 {
 struct Account {
   std::string program;
   Words options;    // the region, the profile and the endpoint, as far as they are known
-  Words variables;  // those that say where the settings are, and no key
+  Words variables;  // those that select the AWS configuration; never credentials
   std::string id;
 
-  // Fixes the account and the region, which the user's keys and defaults may later change.
+  // Records the account id and the region, as the user's credentials and defaults may change later.
   void pin();
-  // Throws if today's keys are another account's, where nothing of this one would be found.
+  // Throws if the current credentials belong to another account, where a search would find nothing.
   void check_is_same() const;
 
-  // Runs `aws ec2 WORDS`, and returns the words that its query picks. Throws with its complaint.
+  // Runs `aws ec2 ARGV` and returns the values that its --query selects. Throws with aws's error.
   [[nodiscard]] Words ask(const Words& words, bool is_clearing_up = false) const;
   void tell(const Words& words, bool is_clearing_up = false) const;
 
-  // Those of a machine's that are not terminated.
+  // The ids of the instances that are tagged with `machine` and are not terminated.
   [[nodiscard]] Words instances_of(const std::string& machine, bool is_clearing_up) const;
-  // Terminates its instances, waits for that, and deletes its security group.
+  // Terminates the machine's instances, waits for that, and deletes its security group.
   void remove(const std::string& machine) const;
-  // The names of all machines of which something is there.
+  // The names of `owner`'s machines that still have an instance or a security group.
   [[nodiscard]] Words machines_of(const std::string& owner) const;
 };
 

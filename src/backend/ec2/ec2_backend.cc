@@ -14,19 +14,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// In a machine's folder.
+// Files in a machine's directory.
 constexpr const char* kAccountFile = "account";
 constexpr const char* kAddressFile = "address";
 constexpr const char* kLoginKey = "key";
 constexpr const char* kKnownHosts = "known-hosts";
 
-// In the state folder: the owner's tag, and each account that `gc` searches for it.
+// In the state directory: the owner tag, and a record of each account that `gc` searches for it.
 constexpr const char* kAccounts = "aws";
 constexpr const char* kOwnerLink = "owner";
 
 Account account_for(const Plan& plan, const Order& order) {
   Account account{need_engine("aws", plan)};
-  // One that is not set now must not be for `gc` either.
+  // A variable that is unset now is recorded without a value, so that `gc` unsets it too.
   for (const std::string name :
        {"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE",
         "AWS_SHARED_CREDENTIALS_FILE", "AWS_ENDPOINT_URL"}) {
@@ -35,13 +35,13 @@ Account account_for(const Plan& plan, const Order& order) {
   }
   if (!order.region.empty()) account.options.push_back("--region=" + order.region);
   if (!order.profile.empty()) account.options.push_back("--profile=" + order.profile);
-  // Before version 2.13, it does not heed this by itself.
+  // Before version 2.13, the aws CLI ignores this variable.
   if (const std::string endpoint = environment_value("AWS_ENDPOINT_URL"); !endpoint.empty())
     account.options.push_back("--endpoint-url=" + endpoint);
   return account;
 }
 
-// Returns the owner's tag.
+// Records the account for `gc`. Returns this state directory's owner tag.
 std::string note_account(const std::string& state_folder, const Account& account) {
   const std::string path = join(state_folder, kAccounts);
   make_folders(path, S_IRWXU);
@@ -89,7 +89,8 @@ class Launcher {
     create_file(kCurrentFolder, join(folder_, kAddressFile), address, 0600);
   }
 
-  // It has given cloud-init the host's key, and has no more to say to anyone.
+  // The metadata service is needed only to give cloud-init the SSH host key. Disabling it keeps
+  // that key from the workload.
   void close_metadata(const std::string& instance) const {
     account_.tell({"modify-instance-metadata-options", "--instance-id=" + instance,
                    "--http-endpoint=disabled", "--http-tokens=required",
@@ -129,8 +130,8 @@ class Launcher {
                 fmt::format("{} {}\n", launch_.machine, keys.host_public), 0600);
   }
 
-  // All of the sandbox's traffic goes through the gateway at home, so the instance needs no way
-  // out.
+  // All of the sandbox's traffic goes through the gateway on the local host, so the security group
+  // allows no egress.
   void make_group() {
     const std::string network =
         order_.subnet.empty()
@@ -157,8 +158,9 @@ class Launcher {
              has_v6 ? R"(,"Ipv6Ranges":[{"CidrIpv6":"::/0"}])" : "")});
   }
 
-  // An answer may be lost after EC2 has acted. The tag then finds the instance, and else the token
-  // keeps a second request from making another. The key is in no command line.
+  // The response may be lost after EC2 has acted. The tag then finds the instance; failing that,
+  // the client token keeps the retry from launching a second one. The user data is passed as a
+  // file, so that the host key is in no command line.
   std::string run_instance() const {
     const std::string data = join(folder_, "user-data");
     create_file(kCurrentFolder, data, user_data(order_, launch_.keys), 0600);
@@ -222,7 +224,7 @@ class Instances : public Provisioner {
   }
 };
 
-// A machine has its folder before EC2 hears of it, so one without is no run's.
+// A machine's directory is made before anything in EC2, so a machine without one belongs to no run.
 void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) {
   const Fd all = try_open(kCurrentFolder, join(place.state_folder.path, kAccounts), kOpenFolder);
   const std::string folders = machines_folder(place.state_folder.path, backend);

@@ -1,4 +1,4 @@
-// An EC2 instance that is made for one run, with the namespace jail on it.
+// The EC2 backend: an instance that is launched for one run, with the namespace jail on it.
 #pragma once
 
 #include "backend/backend.h"

@@ -13,7 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 using Json = nlohmann::json;
 
-// Nothing in it can then be taken for an option, a file or a pattern.
+// Reads a backend option, and allows only characters that cannot make it look like a command-line
+// option, a file:// reference or a wildcard.
 std::string plain(const Plan& plan, const char* key, const char* usual) {
   const std::string given = option_of(plan, key);
   constexpr std::string_view kPlain =
@@ -52,7 +53,7 @@ Order::Order(const Plan& plan)
   is_private = address == "private";
   if (!is_private && address != "public") fail("address={}: it can be public or private", address);
   gibibytes = (parse_size(plain(plan, "volume", "20G")) + (1 << 30) - 1) >> 30;
-  // With a timeout, there is a margin for the boot and the transfers.
+  // With --timeout, add a margin for the boot and the file transfers.
   std::chrono::milliseconds time = 8h;
   if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
   if (const std::string asked = option_of(plan, "lifetime"); !asked.empty())
@@ -86,7 +87,7 @@ std::string ingress_request(const Order& order, const std::string& group) {
   return Json{{"GroupId", group}, {"IpPermissions", Json::array({rule})}}.dump();
 }
 
-// The metadata service has to answer cloud-init once. It is switched off before any command runs.
+// The metadata service starts enabled, for cloud-init. It is disabled before any command runs.
 std::string instance_request(const Order& order, const Launch& launch) {
   Json interface = {{"DeviceIndex", 0},
                     {"Groups", Json::array({launch.group})},
@@ -113,8 +114,9 @@ std::string instance_request(const Order& order, const Launch& launch) {
       .dump();
 }
 
-// JSON is YAML too. The timer is set at each boot, before all else, and the login has no sudo.
-// `shutdown +N` would act at once this early. Ubuntu needs the setting for user namespaces.
+// JSON is valid YAML. The power-off timer is set first on each boot, and the login user has no
+// sudo. `shutdown +N` is not used, as this early in the boot it acts at once. Ubuntu needs the
+// sysctl to allow user namespaces.
 std::string user_data(const Order& order, const Keys& keys) {
   const Json user = {{"name", order.login},
                      {"shell", "/bin/sh"},

@@ -1,4 +1,4 @@
-// The instance that a plan asks for, and the words in which EC2 and cloud-init are told of it.
+// The instance that a plan asks for, and the requests that describe it to EC2 and cloud-init.
 #pragma once
 
 #include <chrono>
@@ -12,7 +12,7 @@ inline constexpr const char* kOptions =
     "ami instance-type region aws-profile subnet source address volume lifetime login folder "
     "ssh-config start-timeout";
 
-// Each thing that Cordon makes has both: which state folder it belongs to, and which machine.
+// Every resource that Cordon creates has both tags, which name its state directory and its machine.
 inline constexpr const char* kOwnerTag = "cordon:owner";
 inline constexpr const char* kMachineTag = "cordon:machine";
 
@@ -20,9 +20,9 @@ struct Order {
   std::string image;
   std::string type;
   std::string region;   // if empty, the user's default
-  std::string profile;  // the same
-  std::string subnet;   // if empty, one of the default network's
-  std::string source;   // who may reach its SSH port
+  std::string profile;  // if empty, the user's default
+  std::string subnet;  // if empty, a subnet of the default VPC
+  std::string source;  // the CIDR range that may reach the SSH port
   bool is_private = false;
   uint64_t gibibytes = 0;
   std::chrono::minutes lifetime{};

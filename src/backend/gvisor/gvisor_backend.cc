@@ -5,7 +5,7 @@
 namespace cordon {
 namespace {
 
-// Its records stay in the scratch folder, and its processes in Cordon's cgroups.
+// runsc keeps its state in the scratch directory, and leaves its processes in Cordon's cgroups.
 EngineCommands gvisor_commands(const Container& container) {
   const Plan& plan = container.plan;
   write_oci_spec(container);

@@ -1,13 +1,14 @@
-// A cluster's webhooks may add to a Pod as it is made: a cloud's token, a sidecar, a proxy's
-// password.
+// Checks what a cluster's admission webhooks added to a Pod, such as a cloud token, a sidecar or a
+// proxy password.
 #pragma once
 
 #include <string>
 
 namespace cordon::kubernetes {
 
-// Both Pods are JSON. Throws if the second has more that a workload could reach, unless `accepted`,
-// a list with commas, names all of that.
+// Both Pods are JSON. Throws if `admitted` shares a namespace with the host or between containers,
+// or has a container, volume or variable that `asked` lacks and the comma-separated list `accepted`
+// does not name.
 void check_admitted(const std::string& asked, const std::string& admitted,
                     const std::string& accepted);
 

@@ -9,9 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// For a network's plug-in to catch up with a Pod's labels.
+// How long the CNI plugin may take to act on a change of a Pod's labels.
 constexpr std::chrono::seconds kPatience = 10s;
-// One could be a lost packet.
+// A single failed connection could be packet loss.
 constexpr int kSilentRounds = 3;
 
 class Bird {
@@ -41,7 +41,7 @@ class Bird {
   Tool tool_;
 };
 
-// How many of the two calls get through.
+// Tries both connections at once, and returns how many succeed.
 int answered(Bird& one, Bird& ones_peer, Bird& other, Bird& others_peer) {
   one.call(ones_peer);
   other.call(others_peer);
@@ -49,7 +49,7 @@ int answered(Bird& one, Bird& ones_peer, Bird& other, Bird& others_peer) {
   return (other.was_answered() ? 1 : 0) + (first ? 1 : 0);
 }
 
-// In so many rounds in a row.
+// Whether exactly `count` connections succeed in `rounds` consecutive rounds, before the timeout.
 bool comes_to(int count, int rounds, Bird& one, Bird& other) {
   const Clock::time_point deadline = Clock::now() + kPatience;
   for (int run = 0; run > 0 || Clock::now() < deadline;) {
@@ -81,7 +81,7 @@ void prove_closed(const Cluster& cluster, const RunningPod& sandbox, const Runni
         "the cluster does not enforce NetworkPolicies: the sandbox's Pod still reaches another, so "
         "no file was sent; install a network plug-in that does, {}",
         kWayOut);
-  // Silence proves nothing unless both were still listening.
+  // Failed connections prove nothing unless both canaries were still listening.
   if (answered(inside, inside, outside, outside) != 2) fail("a canary has stopped listening");
   inside.finish();
 }

@@ -1,4 +1,4 @@
-// A cluster accepts a NetworkPolicy whether or not it enforces it, so Cordon tries.
+// Tests that NetworkPolicies are enforced, since a cluster accepts them even if nothing does so.
 #pragma once
 
 #include "backend/kubernetes/cluster.h"
@@ -10,8 +10,8 @@ struct RunningPod {
   std::string address;
 };
 
-// Both Pods have the canary's label, and must reach each other. Then it takes that from `sandbox`,
-// and neither may reach the other any more. Throws otherwise.
+// Both Pods start with the canary label, and must reach each other. The label is then removed from
+// `sandbox`, after which neither may reach the other. Throws otherwise.
 void prove_closed(const Cluster& cluster, const RunningPod& sandbox, const RunningPod& canary);
 
 }  // namespace cordon::kubernetes

@@ -55,7 +55,7 @@ std::optional<Mishap> end_of(const Json& pod) {
   return std::nullopt;
 }
 
-// Throws if it never will.
+// Throws if the container will never run.
 bool is_running(const Json& container) {
   const std::string reason = text_at(container, "/state/waiting/reason");
   const std::string message = text_at(container, "/state/waiting/message");
@@ -127,7 +127,7 @@ Words Cluster::exec(const std::string& pod, const Words& words) const {
 
 Removal Cluster::removal_of(const std::string& pod) const {
   Words variables = variables_starting("KUBECONFIG=");
-  // A kuberc may have it ask first, and then do nothing.
+  // A kuberc file can make `kubectl delete` prompt for confirmation, and then delete nothing.
   append(variables, {"KUBERC=off", kCallersVariables});
   return {pod,
           {command({"delete", "pod", pod, "--ignore-not-found", "--wait=false",
@@ -162,7 +162,7 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
   fail("cannot follow the Pod {}: kubectl says: {}", pod, watcher.last_complaint());
 }
 
-// The kubelet takes a moment to report.
+// Polls a few times, as the kubelet takes a moment to update the Pod's status.
 std::optional<Mishap> Cluster::diagnose(const std::string& pod) const {
   try {
     for (int attempt = 0; attempt < 4; ++attempt) {

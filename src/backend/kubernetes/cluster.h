@@ -7,20 +7,21 @@ namespace cordon::kubernetes {
 
 class Cluster {
  public:
-  // Fixes the context and the namespace, which the user may switch while the sandbox lives.
+  // Pins the context and the namespace, as the user may switch them while the sandbox runs.
   explicit Cluster(const Plan& plan);
 
   [[nodiscard]] Words command(const Words& more) const;
-  // Throws with kubectl's complaint.
+  // Runs kubectl and returns its output. Throws with kubectl's error.
   std::string ask(const Words& words, std::string_view action, const std::string& input = "") const;
-  // Its standard input and output are those of `words` in the Pod's relay.
+  // The kubectl command that runs `argv` in the Pod's relay container, with stdin and stdout
+  // attached.
   [[nodiscard]] Words exec(const std::string& pod, const Words& words) const;
   [[nodiscard]] Removal removal_of(const std::string& pod) const;
 
   // Returns the Pod's address once its containers run. Throws with the reason if they will not.
   [[nodiscard]] std::string await(const std::string& pod, Clock::time_point deadline,
                                   const Announce& announce) const;
-  // What has ended the Pod, if anything has.
+  // Why the Pod has ended, if it has.
   [[nodiscard]] std::optional<Mishap> diagnose(const std::string& pod) const;
 
  private:

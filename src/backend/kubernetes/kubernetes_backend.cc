@@ -11,7 +11,7 @@
 namespace cordon::kubernetes {
 namespace {
 
-// Another run may be making them at the same moment.
+// Retries, as another run may be creating the same NetworkPolicies.
 void ensure_policies(const Cluster& cluster, bool may_be_open) {
   for (int attempt = 0;; ++attempt) {
     const std::optional<std::string> missing = missing_policies(
@@ -36,7 +36,8 @@ std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
   return pod;
 }
 
-// A webhook may mount a volume that the user has accepted anywhere.
+// Paths under which unplanned mounts are tolerated. If the user accepts injected volumes, a webhook
+// may mount them anywhere.
 Words accepted_mounts(const Plan& plan) {
   if (!option_of(plan, "injected").empty()) return {"/"};
   const std::string option = option_of(plan, "node-mounts");
@@ -58,8 +59,8 @@ class KubernetesBackend : public Backend {
   }
 
   void complete(Plan& plan) const override {
-    // The runtime's filter may keep the guest from reading a call's arguments, and the log would
-    // then show nothing.
+    // The runtime's seccomp profile may keep the guest from reading a syscall's arguments, and the
+    // trace would then be empty.
     if (plan.filter.trace) throw Unsupported("cannot --trace");
     complete_for_containers(plan);
     plan.far->place = "the Pod";

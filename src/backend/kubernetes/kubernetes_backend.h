@@ -1,4 +1,4 @@
-// One restricted Pod a sandbox, through the user's kubeconfig.
+// The Kubernetes backend: one restricted Pod for each sandbox, made with the user's kubeconfig.
 #pragma once
 
 #include "backend/backend.h"

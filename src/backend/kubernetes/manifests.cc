@@ -28,7 +28,7 @@ Json policy(const char* name, Json spec) {
 
 Json policies() {
   const Json canaries = {{"matchLabels", {{kManagedBy, "cordon"}, {kCanaryLabel, "true"}}}};
-  // The canary stays open to a sandbox, so that only the sandbox's own policy can stop the two.
+  // The canary Pod stays open to sandbox Pods, so only the sandbox's own policy can block the test.
   const Json own = {{"matchLabels", own_labels()}};
   const Json peers = Json::array({{{"podSelector", own}}});
   return Json::array({policy("cordon-deny-all", {{"podSelector", own}}),
@@ -37,7 +37,7 @@ Json policies() {
                                                {"egress", Json::array({{{"to", peers}}})}})});
 }
 
-// The kubelet would replace $(NAME), and take $$ for $.
+// Doubles each $, as the kubelet expands $(NAME) and turns $$ into $.
 Words literally(Words words) {
   for (std::string& word : words) {
     for (size_t at = 0; (at = word.find('$', at)) != std::string::npos; at += 2)
@@ -75,7 +75,8 @@ Json relay(const Plan& plan, const Words& command) {
                    Json::array({{{"name", "files"}, {"mountPath", kFarVolume}}}));
 }
 
-// The next container starts only after this. Else the kubelet would make each as root's folder.
+// A postStart hook that creates the subPaths and mount points. The next container starts only after
+// it. Otherwise the kubelet would create each as a directory owned by root.
 Json make_mount_points(const std::vector<FarBind>& binds) {
   Words words = {
       "sh", "-c",
@@ -126,7 +127,7 @@ Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadlin
           {"spec", spec}};
 }
 
-// With a timeout, there is a margin for the pull and the transfers.
+// With --timeout, adds a margin for the image pull and the file transfers.
 std::chrono::seconds deadline_of(const Plan& plan) {
   std::chrono::milliseconds time = 24h;
   if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
@@ -139,7 +140,7 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
   Json all = pod(plan, name, deadline_of(plan));
   all["metadata"]["annotations"] = {{"cordon/sandbox", plan.name}};
   Json& spec = all["spec"];
-  // Time for a last fetch, should someone delete it.
+  // Leaves time for a final fetch if someone deletes the Pod.
   spec["terminationGracePeriodSeconds"] = 10;
   spec["securityContext"]["sysctls"] =
       Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}});
@@ -170,7 +171,8 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
 Json canary_json(const Plan& plan, const std::string& name) {
   const auto patience = std::chrono::ceil<std::chrono::seconds>(start_patience(plan) + 2min);
   Json all = pod(plan, name, patience);
-  // A node counts a user's processes across Pods, and --pids starts from that count.
+  // The canary gets another uid: a node counts a uid's processes across Pods, and --pids is added
+  // to that count.
   if (option_of(plan, "uid").empty())
     all["spec"]["securityContext"]["runAsUser"] = plan.inside.uid + 1;
   all["spec"]["containers"] =
@@ -228,7 +230,7 @@ std::string describe_manifests(const Plan& plan) {
   return text_of(list_of(items));
 }
 
-// Policies add up, so any other that selects the Pod and allows something opens it.
+// NetworkPolicies are additive: any other that selects the Pod and allows traffic opens it up.
 std::optional<std::string> missing_policies(const std::string& present, bool may_be_open) {
   Json missing = policies();
   try {

@@ -14,17 +14,18 @@ inline constexpr const char* kSandbox = "sandbox";
 // While a Pod has this label, it may talk to the others that have it.
 inline constexpr const char* kCanaryLabel = "cordon/canary";
 
-// Whether the policy accepts a network that may be open. Throws on a bad value.
+// Whether the backend option open-network is true. Throws on a bad value.
 bool accepts_open_network(const Plan& plan);
 
 std::string sandbox_pod(const Plan& plan, const std::string& name);
 std::string canary_pod(const Plan& plan, const std::string& name);
 
-// All of them, for `explain`.
+// All of the manifests, for `explain`.
 std::string describe_manifests(const Plan& plan);
 
-// Looks at a namespace's NetworkPolicies. Returns a list of Cordon's that are missing, if any are.
-// Throws, unless `may_be_open`, if one would let a sandbox's traffic through.
+// `present` is the namespace's NetworkPolicies, as JSON. Returns a List of Cordon's that are
+// missing, if any. Unless `may_be_open`, throws if one that is present would let a sandbox's
+// traffic through.
 std::optional<std::string> missing_policies(const std::string& present, bool may_be_open);
 
 }  // namespace cordon::kubernetes

@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-// So that it goes even if the start fails.
+// Owns the scratch directory, so that it is removed even if the start fails.
 class Scratch {
  public:
   explicit Scratch(const Plan& plan) : path_(plan.scratch) { make_scratch(plan); }
@@ -52,7 +52,8 @@ Process start_keeper(const Plan& plan, FdRef channel, const Enrol& enrol) {
   return keeper;
 }
 
-// The rlimit counts all of the user's processes, so it only stops a runaway.
+// RLIMIT_NPROC counts all of the user's processes on the host, so it is set high and only stops a
+// fork bomb.
 void add_process_limit(const LimitPlan& limits, GuestSetup& setup) {
   struct sysinfo machine {};
   check(sysinfo(&machine), "count the machine's processes");

@@ -13,7 +13,8 @@ namespace {
 using Kind = Mount::Kind;
 using Paths = std::set<std::string, PathOrder>;
 
-// Root's workload stays user 0, and so owns the system's secrets.
+// Hides what is not world-readable under `top`. Root's workload keeps uid 0, so file modes alone
+// would let it read the system's secrets.
 void add_unreadable(const std::string& top, Paths& hidden) {
   const Fd folder = try_open(kCurrentFolder, top, kOpenFolder);
   if (!folder) return;
@@ -29,8 +30,8 @@ void add_unreadable(const std::string& top, Paths& hidden) {
   }
 }
 
-// A rule cannot be taken back further down, so a folder with a hidden path is granted entry by
-// entry.
+// A Landlock rule cannot be revoked for a path beneath it, so a directory that contains a hidden
+// path is granted entry by entry.
 void grant(const std::string& path, Access access, const Paths& hidden,
            std::vector<PathRule>& rules) {
   const auto next = hidden.upper_bound(path);
@@ -42,7 +43,7 @@ void grant(const std::string& path, Access access, const Paths& hidden,
   }
 }
 
-// Empty if `mount` does not lie in the private home.
+// Returns an empty Fd if `mount` is not in the private home.
 Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
   const Mount* home = plan.cover_of(parent_of(mount.target));
   if (home == nullptr || home->source != plan.home) return {};
@@ -55,7 +56,8 @@ Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
   return folder;
 }
 
-// A tool looks for its own folder in the home, so a link there leads to the real one.
+// Creates the files that stand in for `mount`. Tools look for their own directories in $HOME, so
+// the private home gets a symlink to each real one.
 void furnish(const Mount& mount, const Plan& plan) {
   if (mount.kind == Kind::memory || mount.kind == Kind::folder)
     make_folders(plan.inside_path(mount.target), S_IRWXU);
@@ -75,7 +77,7 @@ std::vector<PathRule> prepare_paths(const Plan& plan) {
   Paths hidden;
   if (plan.is_hosts_root()) add_unreadable("/etc", hidden);
   for (const Mount& mount : plan.mounts) {
-    // No mount covers the real workspace and home, which may lie in a folder that is shown.
+    // Nothing is mounted over the real workspace and home, which may lie in a granted directory.
     if (mount.kind == Kind::mask || mount.kind == Kind::storage) hidden.insert(mount.target);
   }
   std::vector<PathRule> rules;

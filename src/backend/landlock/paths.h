@@ -1,12 +1,11 @@
-// The plan's file tree, as rules on the host's own.
+// Translates the plan's mounts into Landlock rules on the host's file tree.
 #pragma once
 
 #include "confine/setup.h"
 
 namespace cordon {
 
-// Also makes the files that a mount would otherwise bring, in the scratch folder and the private
-// home.
+// Also creates the files that mounts would provide, in the scratch directory and the private home.
 std::vector<PathRule> prepare_paths(const Plan& plan);
 
 }  // namespace cordon

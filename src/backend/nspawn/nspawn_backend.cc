@@ -11,12 +11,13 @@
 namespace cordon {
 namespace {
 
-// What Cordon's filter allows, and its own list lacks. To name the rest again takes it 20 ms.
+// The syscalls that Cordon's filter allows and nspawn's default list lacks. Listing all of Cordon's
+// would cost nspawn 20 ms.
 constexpr const char* kMoreCalls =
     "@memlock @pkey ptrace process_vm_readv process_vm_writev pidfd_getfd landlock_create_ruleset "
     "landlock_add_rule landlock_restrict_self";
 
-// The backslash keeps a colon in a path from ending it.
+// Escapes a path for --bind, in which a colon is the separator.
 std::string escaped(const std::string& path) {
   std::string text;
   for (const char letter : path) {
@@ -26,14 +27,14 @@ std::string escaped(const std::string& path) {
   return text;
 }
 
-// All but those that the guest needs to give them up.
+// All capabilities except those that the guest needs to change its ids and drop the rest.
 std::string dropped_capabilities() {
   constexpr CapabilitySet kKept = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_SETPCAP;
   return join_words(capability_names(~kKept), ",");
 }
 
-// Its --user would run getent in the container, so the guest takes its ids itself. And it ignores
-// limits without systemd, so it stays in Cordon's own cgroups.
+// nspawn's --user would run getent in the container, so the guest sets its own ids. nspawn ignores
+// resource limits without systemd, so it stays in Cordon's cgroups (--keep-unit).
 Words command_for(const Container& container) {
   const Layout& layout = container.layout;
   Words words = {need_engine("systemd-nspawn", container.plan),
@@ -63,8 +64,8 @@ Words command_for(const Container& container) {
   return words;
 }
 
-// It has no option for a network's settings, and leaves locks and folders in /run when it is
-// killed.
+// nspawn has no option for network sysctls, so Cordon makes the network namespace. When killed,
+// nspawn leaves locks and directories in /run/systemd, so that gets a tmpfs.
 void prepare_namespaces() {
   check(unshare(CLONE_NEWNET), "make a network namespace");
   set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
@@ -95,7 +96,7 @@ class NspawnBackend : public Backend {
   [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
                                    const Herald& /*herald*/) const override {
     return start_container(plan, enrol, [](const Container& container) {
-      // It takes a folder for a root only if that has a /usr.
+      // nspawn accepts a root directory only if it has a /usr.
       make_folder(kCurrentFolder, join(container.layout.root.source, "usr"), 0755);
       return EngineCommands{
           .run = command_for(container),

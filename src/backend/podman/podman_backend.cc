@@ -26,7 +26,7 @@ EngineCommands podman_commands(const Container& container) {
                plan.caller_is_root ? "--userns=host" : "--userns=keep-id",
                root.writable ? "--read-only=false" : "--read-only"};
   append(run, run_options(container));
-  // Without root it fails on a controller that systemd has not delegated.
+  // Rootless Podman fails on a cgroup controller that systemd has not delegated.
   append(run, limit_options(container, [&](const char* controller) {
            return plan.caller_is_root || plan.limits.cgroups.v2_controllers.contains(controller);
          }));

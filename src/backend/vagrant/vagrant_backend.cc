@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr const char* kProgramLink = "vagrant";
 constexpr const char* kOwnSettings = "Vagrantfile.user";
 
-// Between single quotes, Ruby runs nothing.
+// A single-quoted Ruby literal, in which nothing is interpolated.
 std::string ruby_text(std::string_view text) {
   std::string quoted = "'";
   for (const char letter : text) {
@@ -26,8 +26,9 @@ std::string ruby_text(std::string_view text) {
   return quoted + "'";
 }
 
-// Vagrant runs what this folder holds, so the machine must not get it. A setting would not do, as a
-// provider's overrides come after all others.
+// Ruby that keeps the machine's directory out of every synced folder: Vagrant runs its contents on
+// the host, so the VM must not get it. A plain setting is not enough, as a provider's overrides are
+// applied last.
 constexpr const char* kKeepFolder =
     R"(require Vagrant.source_root.join('plugins/kernel_v2/config/vm').to_s
 VagrantPlugins::Kernel_V2::VMConfig.prepend(Module.new do
@@ -57,7 +58,7 @@ std::string vagrantfile_for(const Plan& plan) {
          kKeepFolder;
 }
 
-// It ends with advice, and says what is wrong before that.
+// Vagrant states the error first and ends with advice, so this keeps the start of its output.
 std::string complaint_in(const ToolOutput& result) {
   std::string text(trim(result.complaints.empty() ? result.output : result.complaints));
   std::ranges::replace(text, '\n', ' ');
@@ -91,7 +92,7 @@ class VagrantMachines : public Provisioner {
     vagrant(folder, words, false);
   }
 
-  // Nobody knows a new machine's key, so the first one that it shows is kept for the run.
+  // A new VM's host key is unknown, so the first one that it presents is trusted for the run.
   [[nodiscard]] SshDestination destination(const Plan& plan,
                                            const std::string& folder) const override {
     const std::string settings = join(folder, "ssh-config");
@@ -103,7 +104,8 @@ class VagrantMachines : public Provisioner {
             option_of(plan, "folder")};
   }
 
-  // Vagrant notes a machine's id in its folder as soon as there is one.
+  // Vagrant writes an `id` file under .vagrant as soon as the VM exists. Without one, a failed
+  // `destroy` leaks nothing.
   void down(const std::string& folder) const override {
     if (try_stat(kCurrentFolder, join(folder, ".vagrant")) == std::nullopt) return;
     try {

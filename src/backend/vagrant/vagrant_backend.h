@@ -1,4 +1,4 @@
-// A Vagrant machine that is made for one run, with the namespace jail on it.
+// The Vagrant backend: a VM that is created for one run, with the namespace jail in it.
 #pragma once
 
 #include "backend/backend.h"

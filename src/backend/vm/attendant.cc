@@ -8,7 +8,7 @@
 namespace cordon::vm {
 namespace {
 
-// Silence is counted in beats and not by the clock, as the supervisor may be suspended.
+// The timeout counts missed heartbeats, not elapsed time, as the supervisor may be suspended.
 constexpr time_t kBeatSeconds = 3;
 constexpr int kMostSilentBeats = 10;
 
@@ -18,7 +18,7 @@ class MachineAttendant : public Attendant {
       : qemu_(std::move(qemu)), lack_of_memory_(std::move(lack_of_memory)) {
     const itimerspec beats{{kBeatSeconds, 0}, {kBeatSeconds, 0}};
     check(timerfd_settime(timer_.get(), 0, &beats, nullptr), "set a timer");
-    qemu_.tick();  // the first was slow to arrive, in a machine that had just woken
+    qemu_.tick();  // sets the clock again: the first tick reached the resuming VM late
   }
 
   void watch(Poller& poller) override {

@@ -1,4 +1,4 @@
-// Tells a machine that works from one that has panicked, hangs or is out of memory.
+// Monitors a running VM for a kernel panic, a hang or an OOM kill.
 #pragma once
 
 #include "backend/vm/qemu.h"

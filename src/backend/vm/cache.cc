@@ -23,7 +23,8 @@ std::string describe(const Stat& status) {
   return fmt::format("{} {}", status.st_size, nanoseconds(status.st_mtim));
 }
 
-// Hashing a snapshot would take longer than a start. Damage that spares these shows at the start.
+// An entry's seal lists each file's size and mtime, as hashing a snapshot would take longer than a
+// start. Corruption that changes neither shows when the VM starts.
 std::string seal_for(FdRef folder) {
   std::string seal;
   walk_tree(folder, [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
@@ -34,7 +35,7 @@ std::string seal_for(FdRef folder) {
   return seal;
 }
 
-// Whoever can write it decides what every machine runs.
+// Refuses a cache that others can write, as they would control what every VM runs.
 Fd open_if_own(const std::string& path) {
   Fd folder = try_open(kCurrentFolder, path, kOpenFolder);
   if (!folder) return folder;
@@ -73,7 +74,7 @@ Cache::Entry Cache::make(const std::string& name,
   make_folder(top, kDraft, 0755);
   try {
     const Fd draft = open_file(top, kDraft, kOpenFolder);
-    set_mode(draft, 0755, path_);  // for root's QEMU, which is another user
+    set_mode(draft, 0755, path_);  // root runs QEMU as another user
     fill(join(path_, kDraft));
     walk_tree(draft, [](FdRef folder, const std::string& file, const std::string&, const Stat&) {
       check(fsync(open_file(folder, file, O_RDONLY).get()), "write {}", file);

@@ -1,4 +1,5 @@
-// Kernels and snapshots: folders that are named after all that they depend on, and never change.
+// The cache of kernels and snapshots. Each entry is an immutable directory, named by a hash of all
+// that it depends on.
 #pragma once
 
 #include <chrono>
@@ -11,37 +12,39 @@
 
 namespace cordon::vm {
 
-// A part of a name that changes with any of `facts`.
+// A hash of `facts`, for use in an entry's name.
 std::string key_of(const std::vector<std::string>& facts);
 
-// Changes when the file is replaced or written. Empty if there is none.
+// The file's size and mtime, or an empty string if it does not exist.
 std::string stamp_of(const std::string& path);
 
 class Cache {
  public:
   struct Entry {
     std::string path;
-    std::string seal;  // differs each time that it is made
-    Fd hold;           // keeps it from being pruned
+    std::string seal;  // differs each time that the entry is made
+    Fd hold;  // a shared flock, which keeps the entry from being pruned
   };
 
   explicit Cache(const std::string& cache_folder);
 
-  // Nothing if it is missing or damaged.
+  // Returns nullopt if the entry is missing or damaged.
   [[nodiscard]] std::optional<Entry> find(const std::string& name) const;
   // `fill` gets an empty folder.
   Entry make(const std::string& name, const std::function<void(const std::string&)>& fill) const;
-  // Unless another process has made it anew.
+  // Invalidates `entry`. A replacement that another process has made is not affected.
   static void discard(const Entry& entry);
   static bool is_in_place(const Entry& entry);
 
   [[nodiscard]] std::optional<std::string> recall(const std::string& name) const;
   void remember(const std::string& name, const std::string& text) const;
 
-  // Of those whose name starts so, keeps the last used, and all that are in use.
+  // Of the entries whose names begin with `prefix`, keeps the `max_count` most recently used unless
+  // they are idle for too long, and all that are in use.
   void prune(std::string_view start, size_t most, std::chrono::hours longest_idle) const;
 
-  // Whoever makes, remembers or prunes must hold this. `on_wait` is called if another does.
+  // Callers of `make`, `store` and `prune` must hold this lock. `on_wait` is called before
+  // blocking.
   [[nodiscard]] Fd lock(const std::function<void()>& on_wait) const;
   [[nodiscard]] bool exists() const;
 

@@ -20,7 +20,7 @@ namespace cordon::vm {
 namespace {
 
 #ifdef __x86_64__
-// Its model and its features, without what differs from core to core.
+// The CPU's model and features, without the fields that differ between cores.
 std::string processor_identity() {
   std::string identity;
   for (const unsigned leaf : {1U, 7U, 0x80000002U, 0x80000003U, 0x80000004U}) {
@@ -37,7 +37,8 @@ std::string processor_identity() { return ""; }
 uint64_t cycles() { return 0; }
 #endif
 
-// An emulated machine counts the host's cycles, and often hangs when it tries to find their rate.
+// Measures the TSC's frequency. An emulated VM reads the host's TSC, and its kernel often hangs
+// when calibrating it.
 uint64_t cycles_per_millisecond() {
   const auto look = [] {
     for (;;) {
@@ -64,7 +65,7 @@ Words hardware(const Design& design, bool is_template) {
   add(words, "-display", "none");
   add(words, "-machine", "microvm,acpi=on,pcie=off,usb=off,rtc=on,memory-backend=memory");
   add(words, "-accel", design.accelerator);
-  // Emulated, `rep movsb` is the slowest way to copy, and not the fastest.
+  // ERMS is off because under emulation `rep movsb` is the slowest way to copy, not the fastest.
   add(words, "-cpu", is_emulated ? "max,la57=off,erms=off" : "host");
   add(words, "-smp", std::to_string(design.processors));
   add(words, "-m", fmt::format("{}B", design.memory));
@@ -89,7 +90,7 @@ Words hardware(const Design& design, bool is_template) {
   return words;
 }
 
-// A huge page that a clone has touched would be its own, all of it.
+// Transparent huge pages are off: a clone that touched one would get a private copy of all of it.
 std::string kernel_line(const Design& design) {
   std::string line =
       "console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=t transparent_hugepage=never "

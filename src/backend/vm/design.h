@@ -1,4 +1,4 @@
-// One kind of machine. All sandboxes of a design start from the same snapshot.
+// A VM's configuration and its QEMU command lines. Sandboxes with equal ones share a snapshot.
 #pragma once
 
 #include "backend/engine/container.h"
@@ -10,7 +10,7 @@ inline constexpr const char* kEmulation = "tcg";
 inline constexpr const char* kKvmDevice = "/dev/kvm";
 inline constexpr const char* kSnapshotPrefix = "snapshot-";
 
-// QEMU's descriptors. Its output is the console.
+// The descriptor numbers of the sockets that QEMU inherits. Its stdout is the console.
 enum class Socket { channel = 3, control, monitor };
 
 inline constexpr const char* kQemuVariable = "CORDON_VM_QEMU";
@@ -27,10 +27,10 @@ struct Design {
   [[nodiscard]] std::string snapshot_name(const std::string& kernel_seal) const;
 };
 
-// Free of links.
+// Returns QEMU's path, with symlinks resolved.
 std::optional<std::string> find_qemu(const std::string& workspace);
 
-// All of the host that decides whether KVM works, and whether a snapshot fits.
+// A hash of all on the host that decides whether KVM works and whether a snapshot can be restored.
 std::string host_key(const std::string& qemu);
 
 }  // namespace cordon::vm

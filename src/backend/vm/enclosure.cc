@@ -13,13 +13,13 @@ namespace {
 
 using Kind = Mount::Kind;
 
-// Its libraries and its firmware.
+// Where QEMU's libraries and firmware may be.
 constexpr std::array kProgramPaths = {
     "/lib",           "/lib64",           "/usr/lib",        "/usr/lib64",
     "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/qemu", "/usr/share/seabios",
     "/nix/store",     "/gnu/store"};
 
-// The machine's kernel has these of its own.
+// Whether the VM's kernel provides this mount itself, as with /proc and /dev.
 bool is_the_kernels(const Mount& mount) {
   return mount.kind == Kind::processes || mount.kind == Kind::terminals ||
          mount.kind == Kind::device || mount.target == "/dev" ||
@@ -33,7 +33,7 @@ bool is_usual(const Mount& mount) {
 
 bool shows_processors(const Mount& mount) { return mount.target == kProcessors && is_usual(mount); }
 
-// Whether it is taken to stay as it is during a run.
+// Whether the mount's contents are assumed not to change during a run.
 bool is_steady(const Mount& mount) {
   return !mount.writable &&
          (mount.kind != Kind::host || is_usual(mount) || is_within(mount.target, kOwnFolder));
@@ -54,7 +54,7 @@ void add_programs(const Design& design, const Plan& plan, std::vector<Mount>& mo
     found[path.path] = {Kind::host, path.path, path.path, "", false, path.is_folder(), true};
   };
   for (const char* path : kProgramPaths) add(path);
-  // One that is installed elsewhere has its libraries and its firmware beside it.
+  // A QEMU under another prefix has its libraries and firmware under that prefix.
   const std::string_view prefix = parent_of(parent_of(design.qemu));
   for (const std::string& path : {design.qemu, join(prefix, "lib"), join(prefix, "share/qemu")})
     add(path);
@@ -64,7 +64,7 @@ void add_programs(const Design& design, const Plan& plan, std::vector<Mount>& mo
       fail("the state folder lies in {}, which QEMU needs; set CORDON_STATE_DIR", target);
     mounts.push_back(mount);
   }
-  // What the plan hides must not show among them.
+  // Paths that the plan hides must be masked among QEMU's files too.
   const auto cover = [&](const std::string& path) {
     if (is_within_any(path, found))
       mounts.push_back({.kind = Kind::mask, .target = path, .optional = true});
@@ -131,8 +131,8 @@ void add_view(const Plan& plan, Plan& enclosure) {
   mounts.insert(root.base(), {folder_at(in_view("/proc")), folder_at(in_view("/dev"))});
 }
 
-// What the host has mounted in a shared folder shows there by itself. A mount of its own is for
-// what is cached or writable in another way than its surroundings, or lies in the machine's memory.
+// The host's submounts show through a 9p share by themselves. The VM needs a separate mount only
+// for a path that differs from its parent in caching or writability, or that is or lies in a tmpfs.
 std::vector<Step> steps_for(const Plan& plan) {
   using enum Step::Kind;
   const bool has_own_root = plan.image.has_value();

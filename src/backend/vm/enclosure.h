@@ -1,4 +1,4 @@
-// The namespace sandbox that QEMU runs in, and the plan's tree as each side has to build it.
+// Plans the namespace jail that QEMU runs in, and the mounts that build the plan's tree in the VM.
 #pragma once
 
 #include "backend/vm/design.h"
@@ -6,13 +6,13 @@
 
 namespace cordon::vm {
 
-// The workload's ids for the machine's kernel, and QEMU's own. Never those of root.
+// The uid and gid of the workload in the VM, and of QEMU in its jail. Never root's.
 Owner machine_user(const Plan& plan);
 
-// With QEMU's own files, `parts`, and an empty view.
+// Plans a jail with QEMU's own files, the mounts in `parts`, and an empty /view.
 Plan enclose(const Plan& plan, const Design& design, const std::vector<Mount>& parts);
 
-// Puts the plan's tree into that view.
+// Adds the plan's mounts to the jail, beneath /view.
 void add_view(const Plan& plan, Plan& enclosure);
 
 std::vector<Step> steps_for(const Plan& plan);

@@ -38,7 +38,7 @@ bool is_folder(const std::string& path) {
   return static_cast<bool>(try_open(kCurrentFolder, path, kOpenFolder));
 }
 
-// Throws its last words if it fails.
+// Returns the program's output. If it fails, throws with the end of that output.
 std::string run_in(const std::string& folder, const Words& words) {
   const ProgramResult result = capture_output([&] {
     silence_fd(STDIN_FILENO);
@@ -57,7 +57,8 @@ void take_package(const std::string& package, const std::string& draft, const Pl
   remove_tree(kCurrentFolder, join(draft, "tree"));
 }
 
-// Ubuntu's package with 9p is another than that with the image, so there it takes the setting.
+// Debian only. Ubuntu ships the 9p modules apart from the kernel image, so its users need the
+// `kernel` option.
 void fetch_package(const std::string& draft, const Plan& plan, const Announce& announce) {
   constexpr std::string_view kLead = "Depends: ";
   const std::string listing =
@@ -102,7 +103,8 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
     if (access(image.c_str(), R_OK) < 0) fail("{}", describe_errno(errno));
     announce("unpacking the kernel " + image);
     take_chosen(image, draft, plan);
-    // The boot shows whether one that was asked for has all built in.
+    // A kernel that the user chose may have everything built in; the boot will show whether it
+    // does.
     if (chosen.empty() && !is_folder(join(draft, kModulesName))) fail("it has no modules");
     make_folder(kCurrentFolder, join(draft, kModulesName), 0755);
     return;

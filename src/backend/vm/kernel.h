@@ -1,4 +1,4 @@
-// The machine's kernel: the one that the settings name, else the host's, else the distribution's.
+// Finds the VM's kernel: the one in the `kernel` option, else the host's, else the distribution's.
 #pragma once
 
 #include "backend/vm/cache.h"
@@ -13,7 +13,7 @@ std::string kernel_entry_name(const std::string& chosen);
 void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
                        const Announce& announce);
 
-// After a boot that has failed: they may be there the next time.
+// Call after a failed boot, so that the next run looks for the modules again.
 void discard_if_without_modules(const Cache::Entry& kernel);
 
 // Runs cordon-vm-pack.

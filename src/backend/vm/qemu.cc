@@ -26,7 +26,7 @@ std::string request_for(const char* command, const Json& arguments = Json::objec
   return Json{{"execute", command}, {"arguments", arguments}}.dump();
 }
 
-// A bounded piece of what has arrived. Closes the socket at its end.
+// Reads a bounded amount without blocking. Closes the socket at EOF or on an error.
 std::string take_from(Fd& socket) {
   if (!socket) return "";
   std::string bytes(4 * kConsoleBytes, '\0');
@@ -70,7 +70,7 @@ void Qemu::save(FdRef devices) {
   }
 }
 
-// What is sent to a port before the machine runs again may be lost.
+// Waits for the RESUME event, as data sent to a port before the VM runs again may be lost.
 void Qemu::restore(FdRef devices) {
   begin_migration(devices);
   ask(request_for("migrate-incoming", {{"uri", "fd:devices"}}));
@@ -78,7 +78,7 @@ void Qemu::restore(FdRef devices) {
   monitor_.close();
 }
 
-// Shared memory is then left out of the stream.
+// With x-ignore-shared, the shared memory file is left out of the migration stream.
 void Qemu::begin_migration(FdRef devices) {
   ask(request_for("qmp_capabilities"));
   const Json capability = {{"capability", "x-ignore-shared"}, {"state", true}};
@@ -157,7 +157,7 @@ void Qemu::kill() const { signal_process(sandbox_, SIGKILL); }
 
 void Qemu::give_up(std::string_view what) {
   std::string words;
-  // The kernel's own lines start with the time, and its last one only says that it stops.
+  // Skip the kernel's lines, which start with a timestamp: its last only says that it is stopping.
   for (const std::string_view line : split(console(), '\n')) {
     if (!line.starts_with('[')) words = last_words(line);
   }

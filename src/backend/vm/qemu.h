@@ -1,4 +1,4 @@
-// One run of QEMU in its sandbox, and the host's end of each of its sockets.
+// One QEMU process in its jail, and the host's end of each of its sockets.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace cordon::vm {
 
-// QEMU has ended, or the machine has not answered in time.
+// QEMU has exited, or the VM has not answered in time.
 class Silence : public Error {
  public:
   using Error::Error;
@@ -17,23 +17,25 @@ class Silence : public Error {
 
 class Qemu {
  public:
-  // Every wait before the guest is up ends at `deadline`. Ending `process` ends QEMU.
+  // Every wait until the guest is up times out at `deadline`. Ending `guest.process` ends QEMU.
   Qemu(const Plan& enclosure, Words command, Words variables, const Enrol& enrol,
        Clock::time_point deadline, StartedGuest& guest);
 
-  // All of the machine but its memory, which is a file already. Saving stops it.
+  // These save and restore all of the VM's state except its memory, which is already a file. Saving
+  // stops the VM.
   void save(FdRef devices);
   void restore(FdRef devices);
 
   void send(const Order& order);
   void tick();
   char await_answer();
-  // Until there is something to read.
+  // Blocks until `socket` is readable.
   void await(FdRef socket);
-  // Throws Silence, with what the console has to add.
+  // Throws VmUnresponsive, with the panic or the last error from the console.
   [[noreturn]] void give_up(std::string_view what);
 
-  // These two do not wait. The first returns the answers that have come.
+  // Neither blocks. They return the new bytes on the control port, and the end of the console
+  // output.
   std::string take_answers();
   const std::string& console();
 
@@ -41,7 +43,7 @@ class Qemu {
   void kill() const;
 
  private:
-  // Returns QEMU's answer, as JSON.
+  // Sends a QMP command and returns its result, as JSON.
   std::string ask(const std::string& request, FdRef descriptor = -1);
   std::string read_line();
   void begin_migration(FdRef devices);
@@ -52,7 +54,7 @@ class Qemu {
   Fd control_;
   Fd console_;
   Fd monitor_;
-  std::optional<Channel> keeper_;  // to process 1 of its sandbox
+  std::optional<Channel> keeper_;  // to PID 1 of QEMU's jail
   std::string said_;
   std::string unread_;
   bool has_resumed_ = false;

@@ -23,7 +23,7 @@ Mount part(const char* target, const std::string& source, bool is_folder) {
   return {Kind::host, target, source, "", false, is_folder, true};
 }
 
-// Only here can a QEMU write to the cache, and no workload has run in it.
+// Only this QEMU can write to the cache, and it never runs a workload.
 void boot_and_save(const std::string& draft, const Cache::Entry& kernel, const Design& design,
                    const Plan& plan, std::chrono::seconds patience) {
   const std::string memory_path = join(draft, kMemoryName);

@@ -1,4 +1,4 @@
-// Booting a machine once, and starting clones of it.
+// Boots a VM once to take a snapshot, and starts clones from that snapshot.
 #pragma once
 
 #include "backend/vm/cache.h"
@@ -6,11 +6,11 @@
 
 namespace cordon::vm {
 
-// Throws Silence if the machine does not boot within `patience`, or a clone of it does not wake.
+// Throws VmUnresponsive if the VM does not boot within `timeout`, or a trial clone does not resume.
 void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel, const Design& design,
                          const Plan& plan, std::chrono::seconds patience);
 
-// `memory` is for the workload. Throws Silence if the clone does not wake.
+// `memory` is the workload's limit. Throws VmUnresponsive if the clone does not resume.
 StartedGuest start_clone(const Cache::Entry& snapshot, const Design& design, const Plan& plan,
                          uint64_t memory, const Enrol& enrol);
 

@@ -22,16 +22,17 @@ constexpr const char* kAcceleratorVariable = "CORDON_VM_ACCEL";
 constexpr const char* kVerdictPrefix = "kvm-";
 constexpr size_t kMostSnapshots = 8;
 constexpr std::chrono::hours kLongestIdle(30 * 24);
-// A boot with KVM takes a fraction of a second, and one that takes this long is worth nothing.
+// A boot with KVM takes a fraction of a second. If it takes this long, KVM is not worth using.
 constexpr std::chrono::seconds kPatienceWithKvm = 10s;
 
-// Each size needs a snapshot of its own, so there are few.
+// Memory sizes are rounded to this step, as each size needs its own snapshot.
 constexpr uint64_t kSizeStep = 256 << 20;
-constexpr uint64_t kKernelMemory = 128 << 20;  // and a share of the rest, for its page tables
+constexpr uint64_t kKernelMemory = 128 << 20;  // plus 1/32 of the rest, for page tables
 constexpr uint64_t kUsualMemory = uint64_t{4} << 30;
 constexpr uint32_t kUsualProcessors = 8;
 
-// A limit may come from a file that nobody has trusted, and a snapshot grows with the machine.
+// Capped at the host's memory: the limit may come from an untrusted file, and a snapshot grows with
+// the VM.
 uint64_t size_for(const std::optional<Limit>& limit) {
   const uint64_t hosts = get_phys_pages() * sysconf(_SC_PAGESIZE);
   const uint64_t wanted = limit
@@ -62,14 +63,14 @@ void note_weak_points(Plan& plan) {
         "a file's lock holds inside the machine only, not against the host or other sandboxes");
 }
 
-// Emulating several slows each of them.
+// An emulated VM defaults to one CPU, as emulating several slows each of them.
 uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
   const auto present = static_cast<uint32_t>(get_nprocs());
   if (limit) return std::min<uint64_t>((limit->value + 999) / 1000, present);
   return is_emulated ? 1 : std::min(present, kUsualProcessors);
 }
 
-// What a plan asks of the host and of the cache.
+// Chooses a plan's machine config, and finds or builds its kernel and snapshot in the cache.
 class Recipe {
  public:
   explicit Recipe(const Plan& plan)
@@ -168,7 +169,8 @@ class Recipe {
     }
   }
 
-  // Returns what went wrong, if anything. KVM is not to blame for what fails without it too.
+  // Returns why KVM failed, or an empty string. Throws if emulation fails too, as KVM is then not
+  // the cause.
   std::string try_kvm(const Cache::Entry& kernel) {
     try {
       if (!find_snapshot()) make_snapshot(kernel, kPatienceWithKvm);
@@ -204,7 +206,7 @@ class VmBackend : public Backend {
             .options = "accel kernel kernel-arguments"};
   }
 
-  // It always tries its own sandbox, before a first use fetches a kernel in vain.
+  // Always tests the jail, so that a first use does not download a kernel in vain.
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
 #ifdef __x86_64__
@@ -258,7 +260,7 @@ class VmBackend : public Backend {
     }
   }
 
-  // A host may have been mended since KVM failed its check.
+  // Also forgets the results of KVM checks, as the host may have been fixed since one failed.
   void tidy(const Place& place) const override {
     const Cache cache(place.cache_folder);
     if (!cache.exists()) return;

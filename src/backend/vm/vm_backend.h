@@ -1,4 +1,4 @@
-// A kernel of the workload's own, in QEMU's microvm, which itself runs in a namespace sandbox.
+// The VM backend: the workload gets its own kernel in a QEMU microvm, inside a namespace jail.
 #pragma once
 
 #include "backend/backend.h"

@@ -44,7 +44,7 @@ class Agent {
     }
     guest_.end();
     link_.send(Ended());
-    // The last fetch comes now, and then the other side hangs up.
+    // The host now does its final fetch, and then closes the connection.
     while (!link_.is_lost() && !is_signalled_) turn(std::nullopt);
     packer_.process.end();
     if (site_) site_->leave(has_run_);
@@ -104,7 +104,8 @@ class Agent {
       cgroups_->listen_to(memory->second);
   }
 
-  // A facility that this machine refuses after all becomes a fact, as it would at home.
+  // If this machine refuses a seccomp listener or a cgroup, that becomes a fact and the plan is
+  // made again, as for a local sandbox.
   void start_jail() {
     link_.send(Delivered());
     Facts& facts = site_->facts();
@@ -148,8 +149,8 @@ class Agent {
     return WIFEXITED(status) && WEXITSTATUS(status) != 0;
   }
 
-  // A ruling goes out ahead of the exit that it brings about. The guest gets a moment to kill its
-  // commands itself, and to report them.
+  // The watchdog's termination reason is sent before the exit that it causes. On shutdown, the
+  // guest gets two seconds to kill its commands and report them.
   void relay(Watchdog& watchdog) {
     std::optional<Clock::time_point> last_call;
     for (bool has_told = false; link_.is_open(Lane::channel) && !link_.is_lost();) {

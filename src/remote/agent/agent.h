@@ -1,12 +1,12 @@
-// The far side of a run: it takes the files, starts the sandbox, keeps its limits and relays its
-// channel. When the link is lost, it ends the sandbox and itself.
+// The remote agent: it receives the files, starts the sandbox, enforces its limits and relays its
+// channel. If the connection is lost, it ends the sandbox and exits.
 #pragma once
 
 #include <string>
 
 namespace cordon::far {
 
-// On standard input and output. `base` is the folder that it works in.
+// Serves one run over stdin and stdout. `base` is the agent's working directory.
 void serve(const std::string& base);
 
 }  // namespace cordon::far

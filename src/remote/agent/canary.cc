@@ -15,7 +15,8 @@ Endpoint canary_at(const std::string& text) {
   return {*address, kPort};
 }
 
-// A refusal counts as blocked, as some networks answer so, and the other end is known to listen.
+// ECONNREFUSED counts as blocked: some networks reject rather than drop, and the peer is known to
+// be listening.
 bool reaches(const Endpoint& endpoint) {
   const Fd socket = try_socket(endpoint.address, SOCK_STREAM);
   if (!socket) fail_errno("make a socket");
@@ -23,7 +24,7 @@ bool reaches(const Endpoint& endpoint) {
   if (error != EINPROGRESS) return error == 0;
   Poller poller;
   poller.watch(socket, POLLOUT, [] {});
-  // Long enough for a lost first packet to be sent again.
+  // Long enough for a lost SYN to be retransmitted.
   return poller.wait(Clock::now() + std::chrono::milliseconds(1200)) &&
          socket_option(socket, SOL_SOCKET, SO_ERROR) == 0;
 }

@@ -5,8 +5,8 @@
 
 namespace cordon::far {
 
-// Listens at its own address. For each address on standard input, it then says whether the same
-// port there is "reached" or "blocked".
+// Listens on `own_address`. For each address on stdin, it connects to the same port there and
+// prints "reached" or "blocked".
 void serve_canary(const std::string& own_address);
 
 }  // namespace cordon::far

@@ -1,5 +1,4 @@
-// cordon-far: Cordon's agent on another machine. Cordon uploads it, and speaks to it over ssh or
-// the like.
+// cordon-remote: the remote agent. Cordon uploads it, and talks to it over ssh, kubectl or docker.
 #include <unistd.h>
 
 #include "remote/agent/agent.h"
@@ -13,7 +12,7 @@
 namespace cordon::far {
 namespace {
 
-// An engine's new volume belongs to root.
+// A new Docker volume belongs to root, so chown it before dropping privileges.
 void take_volume(const std::string& base, const std::string& id_text) {
   const uid_t id = parse_number<uid_t>(id_text).value();
   hand_over(open_file(kCurrentFolder, base, kOpenFolder), {id, id});

@@ -25,8 +25,9 @@ std::vector<TreeIndex> take_delivery(const Site& site, Conversation& peer) {
   return shared;
 }
 
-// While the workload runs, no mode is raised behind its back. And what it writes through a mapping
-// may leave a file's times as they are, so the last look trusts none that is from the run.
+// Unreadable files are chmodded only in the final fetch, when the workload no longer runs. Writes
+// through mmap may not update a file's timestamps, so the final fetch also rereads every file whose
+// ctime falls within the run.
 void serve_fetches(const Site& site, Conversation& peer, std::vector<TreeIndex>& shared,
                    int64_t delivered) {
   std::vector<SentTree> trees = site.trees(false);
@@ -51,7 +52,7 @@ Packer start_packer(const Site& site) {
     Conversation peer(std::move(lane));
     try {
       std::vector<TreeIndex> shared = take_delivery(site, peer);
-      // Files are stamped by a clock that lags by up to a tick.
+      // File timestamps come from a coarse clock, which lags by up to a tick.
       const int64_t delivered = wall_clock_now() - 20'000'000;
       send_packet(news, kDelivered);
       serve_fetches(site, peer, shared, delivered);

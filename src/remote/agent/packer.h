@@ -1,4 +1,4 @@
-// The far side of the lane for files. It works in a process of its own, as it blocks.
+// The remote end of the file transfer. It runs in its own process, as it blocks.
 #pragma once
 
 #include "remote/agent/site.h"
@@ -8,7 +8,7 @@ namespace cordon::far {
 struct Packer {
   Process process;
   Fd lane;
-  // A packet with kDelivered once the files are in place, and one with the reason if it fails.
+  // Receives kDelivered once the files are in place, and an error message if the transfer fails.
   Fd news;
 };
 

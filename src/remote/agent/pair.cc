@@ -24,7 +24,8 @@ Fd take_descriptor(FdRef call) {
   return std::move(packet->descriptor);
 }
 
-// The relay has the same runtime and the same filter as the sandbox.
+// Tested here in the relay container, which has the same runtime and seccomp profile as the
+// sandbox's.
 bool can_hold_connects() {
   uint32_t action = SECCOMP_RET_USER_NOTIF;
   const Fd self(syscall(SYS_pidfd_open, getpid(), 0));
@@ -42,8 +43,9 @@ Process stand_in_for(Fd call) {
   });
 }
 
-// The kernel counts all processes of an id, and the relay's and a Pod's first have the same. They
-// cannot all be seen from here, so this finds the lowest limit that lets one more start.
+// RLIMIT_NPROC counts all of a uid's processes, including the relay's and the Pod's pause process.
+// Not all are visible from here, so this counts them by finding the lowest limit that allows a
+// fork.
 uint64_t count_own_processes() {
   constexpr rlim_t kMost = 32;
   rlimit before{};
@@ -62,14 +64,15 @@ uint64_t count_own_processes() {
   return trial.rlim_cur - 1;
 }
 
-// The container starts as a shell, whose `sleep` would be counted, and then leave its place free.
+// Waits until the relay container's initial shell has called exec. Otherwise its `sleep` would be
+// counted, and later leave the workload a spare process.
 void await_holder() {
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
   while (try_read_file(kCurrentFolder, "/proc/1/comm") == "sh\n" && Clock::now() < deadline)
     usleep(5000);
 }
 
-// Without the guest, and with the watchdog's that are yet to come.
+// The uid's processes other than the guest, plus those that the watchdog has yet to start.
 uint64_t relays_processes(const LimitPlan& limits) {
   return std::max<uint64_t>(count_own_processes(), 1) - 1 + (limits.disk ? 1 : 0) +
          (limits.timeout || limits.memory ? 1 : 0);

@@ -41,7 +41,7 @@ Policy policy_for(const Orders& orders) {
   return policy;
 }
 
-// The workload has the ids and the name that it would have at home.
+// Gives the workload the ids and the user name that the local host's plan chose.
 Caller caller_for(const Orders& orders) {
   Caller caller = identify_caller();
   caller.ids = orders.inside;
@@ -53,7 +53,7 @@ Caller caller_for(const Orders& orders) {
   return caller;
 }
 
-// Its inode stays, as it may be mounted already.
+// Writes in place, as the file's inode may already be bind-mounted.
 void rewrite(const std::string& path, std::string_view text) {
   const Fd file = open_file(kCurrentFolder, path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
   write_all(file, text, path);
@@ -88,7 +88,7 @@ Site::Site(const std::string& base, const Orders& orders, const std::function<vo
 
 std::string Site::folder_of(size_t piece) const { return join(folder_, std::to_string(piece)); }
 
-// The one before may have removed the folder as it left.
+// The previous agent may remove the directory as it exits, so it is made anew on each attempt.
 void Site::lock(const std::function<void()>& pause) {
   if (orders_.side == FarSide::containers) {
     const std::string mark = join(base_, kAgentMark);
@@ -106,7 +106,8 @@ void Site::lock(const std::function<void()>& pause) {
   futimens(lock_.get(), nullptr);
 }
 
-// No mount point is made among this machine's own files.
+// Mount points are never created among this machine's own files. If a sync root needs one under
+// /opt, that directory is left out; under any other system directory it is an error.
 void Site::make_room_among_system() {
   for (const Piece& piece : orders_.pieces) {
     const auto holds_it = [&](const Piece& other) {
@@ -203,7 +204,7 @@ void expire(const std::string& base) {
   for (const char* kind : {"sandboxes", "programs"}) {
     const Fd all = try_open(kCurrentFolder, join(base, kind), kOpenFolder);
     for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
-      // The folder may be one that holds other things too.
+      // `base` may be a directory of the user's that holds other things too.
       const bool is_ours = entry.name.size() >= 24 &&
                            entry.name.find_first_not_of("0123456789abcdef") == std::string::npos;
       const Fd folder = is_ours ? try_open(all, entry.name, kOpenFolder | O_NOFOLLOW) : Fd();

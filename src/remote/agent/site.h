@@ -1,4 +1,4 @@
-// The far side's folder for one sandbox, and the plan that it follows there.
+// One sandbox on the remote machine: its directory there, and its plan.
 #pragma once
 
 #include "plan/host/facts.h"
@@ -9,8 +9,8 @@ namespace cordon::far {
 
 class Site {
  public:
-  // `base` is the folder that the agent works in. While another agent has the sandbox's folder,
-  // `pause` is called again and again.
+  // `base` is the agent's working directory. `pause` is called repeatedly while another agent holds
+  // the lock on the sandbox's directory.
   Site(const std::string& base, const Orders& orders, const std::function<void()>& pause);
 
   [[nodiscard]] const Orders& orders() const { return orders_; }
@@ -42,7 +42,7 @@ class Site {
 // Removes the copies and the programs that no run has used for a week.
 void expire(const std::string& base);
 
-// Returns when the agent of a pair of containers has come and gone, or has not come in time.
+// For a container pair: returns when the agent has exited, or has not started within ten minutes.
 void outlast_agent(const std::string& base);
 
 }  // namespace cordon::far

@@ -1,6 +1,6 @@
-// cordon-vm-init: the machine's first process. It boots as far as all sandboxes are alike, with the
-// guest as process 1 of a namespace of its own, and waits there for the snapshot. In a clone it
-// gives the guest its files and its limits.
+// cordon-vm-init: PID 1 of the VM. It does the part of the boot that all sandboxes share, starts
+// the guest as PID 1 of a new PID namespace, and waits for the snapshot to be taken. In a clone it
+// then gives the guest its mounts and limits.
 #include <linux/random.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -50,7 +50,7 @@ void load_modules() {
 
 void boot() {
   umask(0);
-  // An initramfs itself cannot be pivoted away from.
+  // pivot_root fails on the initramfs itself, so move into a bind mount of it.
   const Fd root = clone_mounts(open_file(kCurrentFolder, "/", O_PATH), 0, "the initramfs");
   attach_mount(root, open_file(kCurrentFolder, "/", O_PATH), "", "the initramfs");
   check(fchdir(root.get()), "enter the initramfs");
@@ -69,7 +69,7 @@ void boot() {
   check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
 }
 
-// A port appears a moment after its driver, and is connected a moment after that.
+// Polls, as a virtio-serial port appears shortly after its driver loads, and connects later still.
 Fd open_port(int number) {
   for (const auto deadline = Clock::now() + 8s; Clock::now() < deadline;
        std::this_thread::sleep_for(2ms)) {
@@ -84,7 +84,7 @@ Fd open_port(int number) {
       "virtio_console");
 }
 
-// Every clone wakes with the same state of the generator.
+// Every clone resumes with the same state in the kernel's random number generator.
 void reseed(FdRef random, const std::string& seed) {
   const std::string entropy =
       encoded(static_cast<uint32_t>(seed.size() * 8)) + encoded(seed);  // a rand_pool_info
@@ -92,11 +92,11 @@ void reseed(FdRef random, const std::string& seed) {
   check(ioctl(random.get(), RNDRESEEDCRNG), "reseed the random numbers");
 }
 
-// Returns once it waits for its setup.
+// Returns once the guest is blocked, waiting for its setup.
 Process start_guest(FdRef channel) {
   Process guest = spawn_process(CLONE_NEWPID, [&] {
     write_setting(kCurrentFolder, join(kGroup, "cgroup.procs"), "0");
-    // It serves all commands, and they get no share of this.
+    // The guest serves all commands, so it gets a high priority, which they do not inherit.
     constexpr sched_param kNone{};
     check(sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &kNone), "set a priority");
     check(setpriority(PRIO_PROCESS, 0, -15), "set a priority");
@@ -114,7 +114,7 @@ Process start_guest(FdRef channel) {
 class Init {
  public:
   Init() {
-    setpriority(PRIO_PROCESS, 0, -20);  // or a busy machine could seem to hang
+    setpriority(PRIO_PROCESS, 0, -20);  // otherwise a busy VM could miss heartbeats
     answer(kAlive);
   }
 
@@ -133,7 +133,7 @@ class Init {
     append_frame(goodbye, message::Goodbye());
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
       std::this_thread::sleep_for(1ms);
-    for (;;) take_order();  // until the host has read all, and ends the machine
+    for (;;) take_order();  // until the host has read everything and kills the VM
   }
 
  private:
@@ -161,8 +161,9 @@ class Init {
     }
   }
 
-  // A tick is late by its way here, and `make` takes it badly if the host's files lie in the
-  // future. So the clock leads a little, and goes back only after two ticks that say so.
+  // A tick is stale by the time that it arrives, and `make` misbehaves if the host's files have
+  // mtimes in the future. So the clock runs 10 ms ahead, and is set back only after two ticks in a
+  // row find it over a second ahead.
   void set_clock(int64_t time) {
     constexpr int64_t kSecond = 1'000'000'000;
     time += kSecond / 100;
@@ -192,7 +193,7 @@ class Init {
 }  // namespace
 }  // namespace cordon::vm
 
-// The kernel gives it the argument, which no other process 1 has.
+// The kernel passes --boot from its command line. That tells this apart from any other PID 1.
 int main(int argc, char** argv) {
   using namespace cordon;
   const bool is_in_machine = getpid() == 1 && argc == 2 && argv[1] == std::string_view("--boot");

@@ -68,7 +68,7 @@ void Tree::build(const Start& start) {
     attach_mount(mount_for(step, start), folder, name, step.target);
   }
   restrict_mount(devices_, MOUNT_ATTR_RDONLY, "/dev");
-  // To cover the old root is quicker than to detach it.
+  // Mounting /proc over the old root is faster than unmounting it.
   check(fchdir(root_.get()), "enter the new root");
   check(syscall(SYS_pivot_root, ".", "proc"), "switch to the new root");
   attach_mount(processes_, root_, "proc", "/proc");
@@ -88,7 +88,7 @@ Fd Tree::mount_for(const Step& step, const Start& start) {
                       kInert | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
 }
 
-// Not before it is needed, as QEMU takes no snapshot while one is mounted.
+// Mounts a 9p share on first use, as QEMU cannot take a snapshot while one is mounted.
 FdRef Tree::share(Step::Kind kind) {
   const bool is_live = kind == Step::Kind::live;
   Fd& top = is_live ? live_ : cached_;

@@ -1,4 +1,4 @@
-// The file tree inside the machine.
+// Builds the sandbox's mount tree inside the VM.
 #pragma once
 
 #include "protocol/vm_init.h"
@@ -9,11 +9,11 @@ inline constexpr const char* kGuestsProc = "/guests-proc";
 
 class Tree {
  public:
-  // Makes the parts that every sandbox has. Under emulation, code is slow the first time that a
-  // clone runs it.
+  // Makes the mounts that every sandbox has before the snapshot is taken, as under emulation code
+  // is slow the first time that a clone runs it.
   Tree();
 
-  // Makes it the root of every process.
+  // Builds the tree, and makes it the root of every process with pivot_root.
   void build(const Start& start);
 
  private:

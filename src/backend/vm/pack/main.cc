@@ -1,4 +1,4 @@
-// cordon-vm-pack: the steps of preparing a machine that need libarchive.
+// cordon-vm-pack: the steps of preparing a VM that need libarchive.
 //   kernel IMAGE OUT           the kernel, unpacked, and the modules that the machine needs
 //   initramfs OUT NAME PATH... an archive of these files and folders
 #include <archive.h>
@@ -26,7 +26,7 @@ constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio",
 constexpr std::array kWanted = {"unix", "ipv6"};
 constexpr size_t kLargestFile = 1 << 30;
 
-// Nothing if it is damaged. What is not compressed stays as it is.
+// Returns nullopt if the data is corrupt. Uncompressed data is returned unchanged.
 std::optional<std::string> decompress(std::string_view bytes) {
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(),
                                                                       archive_read_free);
@@ -59,14 +59,14 @@ class BootImage {
     return bytes_.substr(start, std::min<size_t>(bytes_.find(' ', start) - start, 64));
   }
 
-  // Under emulation, a kernel takes seconds to unpack itself. QEMU can start the plain one if that
-  // has a PVH entry.
+  // Under emulation, a kernel takes seconds to decompress itself. QEMU can boot the uncompressed
+  // ELF instead if that has a PVH entry point.
   [[nodiscard]] std::string quickest() const {
     constexpr std::string_view kPvhNote = "\x12\0\0\0Xen\0"sv;
     const size_t start = (number<uint8_t>(0x1f1) + 1UL) * 512 + number<uint32_t>(0x248);
     std::string_view payload =
         std::string_view(bytes_).substr(std::min(start, bytes_.size()), number<uint32_t>(0x24c));
-    // Its plain size follows, which only for gzip is a part of the format.
+    // The payload ends with its uncompressed size, which only gzip counts as part of its format.
     if (payload.size() > 4 && !payload.starts_with("\x1f\x8b")) payload.remove_suffix(4);
     const std::string plain = decompress(payload).value_or("");
     return plain.starts_with("\177ELF") && plain.find(kPvhNote) != std::string::npos ? plain
@@ -88,7 +88,7 @@ std::string module_name(std::string_view path) {
   return name;
 }
 
-// An unpacked package has no modules.dep, so each module is asked what it needs.
+// An unpacked package has no modules.dep, so dependencies come from each module's `depends=` field.
 class Modules {
  public:
   Modules(Fd folder, FdRef out) : folder_(std::move(folder)), out_(out) {
@@ -127,7 +127,7 @@ class Modules {
   int count_ = 0;
 };
 
-// Beside the folder that holds the image, or else the host's.
+// Looks for the modules beside the image's directory (as with boot/ and lib/), then on the host.
 Fd find_modules(const std::string& image, const std::string& release) {
   for (const std::string_view root : {parent_of(parent_of(image)), "/"sv}) {
     for (const char* folder : {"lib/modules", "usr/lib/modules"}) {

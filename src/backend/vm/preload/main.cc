@@ -1,4 +1,4 @@
-// Loaded into a clone's QEMU, to mend some of its habits. No guard rests on it.
+// An LD_PRELOAD library that works around quirks of a clone's QEMU. Security does not depend on it.
 #include <linux/fcntl.h>
 #include <linux/prctl.h>
 #include <sys/syscall.h>
@@ -19,7 +19,7 @@ constexpr unsigned kFifo = 0010000;
 constexpr unsigned kSocket = 0140000;
 constexpr unsigned kRegular = 0100000;
 
-// It asks for huge pages, for its translated code too, and leaves much of each unused.
+// QEMU asks for transparent huge pages, even for translated code, and leaves much of each unused.
 __attribute__((constructor)) void refuse_huge_pages() {
   syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
@@ -29,8 +29,8 @@ __attribute__((constructor)) void refuse_huge_pages() {
 // The names and the arguments are the C library's.
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming)
 
-// It opens its memory for writing even to map it privately, and the snapshot is on a read-only
-// mount. A mode that was not passed is not used.
+// QEMU opens its memory file for writing even to map it MAP_PRIVATE, but the snapshot is on a
+// read-only mount. If the caller passed no `mode`, the kernel ignores it.
 extern "C" int open64(const char* path, int flags, unsigned mode) {
   if (std::strcmp(path, cordon::vm::kMemoryPath) == 0) flags = O_RDONLY | O_CLOEXEC;
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
@@ -38,8 +38,9 @@ extern "C" int open64(const char* path, int flags, unsigned mode) {
 
 extern "C" int __open64_2(const char* path, int flags) { return open64(path, flags, 0); }
 
-// It opens a file anew to set its length, which fails if the file was made without the right to
-// write, as by cp for a sparse, read-only one. The machine's kernel has checked the caller's right.
+// QEMU's 9p server reopens a file to truncate it. That fails with EACCES if the file was created
+// without write permission, as cp does for a sparse, read-only file. The VM's kernel has already
+// checked the caller's permission.
 extern "C" int openat64(int folder, const char* name, int flags, unsigned mode) {
   const auto open_it = [&] {
     return static_cast<int>(syscall(SYS_openat, folder, name, flags, mode));
@@ -58,8 +59,9 @@ extern "C" int openat64(int folder, const char* name, int flags, unsigned mode) 
   return fd;
 }
 
-// It rightly opens no FIFO or socket for the machine. But it also refuses the O_PATH descriptor
-// with which it sets the mode of a new one, so that none could be made.
+// QEMU's 9p server rightly refuses to open a FIFO or socket for the VM. But it also refuses the
+// O_PATH descriptor with which it sets a new one's mode, so none could be created. Such a
+// descriptor is therefore reported as a regular file.
 extern "C" int fstat64(int fd, struct stat* status) {
   if (syscall(SYS_fstat, fd, status) < 0) return -1;
   const unsigned type = status->st_mode & kType;
