@@ -13,7 +13,7 @@
 
 namespace cordon {
 
-// What a start has made besides the guest. Destroying it waits until all of that is gone.
+// What a start has created besides the guest. Destroying it blocks until all of that is gone.
 using Remains = std::shared_ptr<void>;
 
 struct Mishap {
@@ -24,25 +24,25 @@ struct Mishap {
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }
 };
 
-// Bytes on the link to another machine, without Cordon's own programs.
+// Bytes on the connection to a remote machine, not counting Cordon's own programs.
 struct TransferCounts {
   uint64_t sent = 0;
   uint64_t received = 0;
   static auto fields(auto& self) { return std::tie(self.sent, self.received); }
 };
 
-// Looks after a machine from within the supervisor's loop.
+// Monitors a VM or a remote machine from within the supervisor's loop.
 class Attendant {
  public:
   virtual ~Attendant() = default;
-  // Puts into the plan what only the start has shown.
+  // Adds to the plan what became known only at the start.
   virtual void amend(Plan& /*plan*/) const {}
   virtual void watch(Poller& poller) = 0;
-  // Before the guest's process is ended, for what may take long and can be interrupted.
+  // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
-  // What has ended the machine, or is ending it.
+  // Why the machine has stopped or is stopping, if it has.
   virtual std::optional<Mishap> mishap() = 0;
-  // The end of what its kernel and its own process have said.
+  // The tail of the output of the machine's kernel and of the process that runs it.
   virtual std::string console() = 0;
   [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }
 };
@@ -52,8 +52,8 @@ struct StartedGuest {
   Fd channel;
   bool passes_descriptors = false;           // the channel is a local socket
   Process process;                           // ending it ends everything in the sandbox
-  Fd root;                                   // its files, where /proc will not show them later
-  std::string view = "/";                    // where `process` has the plan's tree
+  Fd root;  // the sandbox's root, if /proc/PID/root will not be accessible later
+  std::string view = "/";  // where the plan's tree is mounted for `process`
   std::optional<ConfirmedLimits> confirmed;  // after an engine's start
   std::string warning;
   std::shared_ptr<Attendant> attendant;
@@ -65,13 +65,13 @@ struct StartedGuest {
   }
 };
 
-// This host cannot run the backend after all. Another one may serve.
+// The backend has turned out not to work on this host. Another backend may.
 class BackendRefused : public Error {
  public:
   using Error::Error;
 };
 
-// What `prepare` had made was damaged, and is gone now.
+// What `prepare` had built was damaged, and has been removed.
 class PreparationLost : public Error {
  public:
   using Error::Error;
@@ -90,7 +90,7 @@ struct Tidied {
   std::vector<std::string> failures;
 };
 
-// The first process calls this before all else, to put itself under the limits.
+// The sandbox's first process calls this before anything else, to join the limiting cgroups.
 using Enrol = std::function<void()>;
 
 class Backend {
@@ -99,25 +99,27 @@ class Backend {
 
   [[nodiscard]] virtual Guarantees guarantees() const = 0;
 
-  // The one that does its work, where the user's setup of its engine decides that.
+  // The backend that does the actual work, where that depends on how the user's engine is set up.
   [[nodiscard]] virtual const Backend& variant(const Place& /*place*/) const { return *this; }
 
-  // Why it cannot run here, and what to do. Without `by_trying`, only as far as a glance tells.
+  // Why the backend cannot run here, and what to do. Without `by_trying`, only cheap checks are
+  // made.
   [[nodiscard]] virtual std::optional<std::string> obstacle(const Place& place,
                                                             bool by_trying) const = 0;
 
-  // Adds what only it knows, from a glance at the host. Throws on a bad option of its own.
+  // Adds backend-specific details to the plan, using only cheap checks of the host. Throws on a bad
+  // --backend-option.
   virtual void complete(Plan& /*plan*/) const {}
 
-  // The slow work of a first use, for a plan whose machine is not prepared. Plan again after it.
+  // Does the slow work of a first use, for a plan whose VM is not prepared. Plan again afterwards.
   virtual void prepare(const Plan& /*plan*/, const Announce& /*announce*/) const {}
 
   [[nodiscard]] virtual StartedGuest start(const Plan& plan, const Enrol& enrol,
                                            const Herald& herald) const = 0;
 
-  // For `gc`: removes what it keeps in its engine between runs.
+  // For `gc`: removes what the backend caches in its engine between runs.
   virtual void tidy(const Place& /*place*/) const {}
-  // For `gc` too: removes the machines of runs that were killed.
+  // For `gc`: removes the machines of runs that were killed.
   [[nodiscard]] virtual Tidied sweep(const Place& /*place*/) const { return {}; }
 };
 

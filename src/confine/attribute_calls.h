@@ -1,5 +1,5 @@
-// The calls that change a file, or read its extended attributes, without opening it for that. They
-// get past Landlock.
+// The system calls that change a file's metadata or length, or read its extended attributes,
+// without opening it for that access. Landlock does not restrict them.
 #pragma once
 
 #include <sys/syscall.h>
@@ -22,13 +22,13 @@ struct AttributeCall {
     get_extended,
     list_extended
   };
-  // How it names its file. The change's own arguments follow.
+  // How the call names its file. The arguments of the change follow.
   enum class Form { path, link, descriptor, folder_and_path };
 
   int number;
   Change change;
   Form form;
-  unsigned flags = 0;  // the argument with the AT_ flags, if it has one
+  unsigned flags = 0;  // the index of the AT_ flags argument; 0 for none
 };
 
 inline constexpr auto kAttributeCalls = [] {

@@ -70,8 +70,8 @@ class Filter {
     }
   }
 
-  // Allows the call unless the int argument is one of `values`. libseccomp has no masked "differs",
-  // so the other values are spelled out as the blocks that branch off on the way to those.
+  // Allows the call unless the int argument is one of `values`. libseccomp has no masked "not
+  // equal", so all other values are listed as bit prefixes that match none of `values`.
   void allow_other_than(std::string_view calls, unsigned argument,
                         const std::vector<uint32_t>& values, uint32_t mask = 0,
                         uint32_t prefix = 0) {
@@ -107,31 +107,32 @@ void add_namespace_rules(Filter& filter, const FilterChoice& choice) {
                                    CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   filter.unless_any(kRefuse, "clone", 0, kNamespaces);
   filter.unless_any(kRefuse, "unshare", 0, kNamespaces | CLONE_NEWTIME);
-  // The guest needs one for each traced command, and the kernel then gives that command no second.
+  // The guest creates a listener for each traced command, and the kernel then refuses that command
+  // a second one.
   if (choice.trace) return filter.add(kAllow, "seccomp");
-  // A listener of its own could let calls through that this filter holds.
+  // With a listener of its own, a workload could continue calls that this filter intercepts.
   filter.unless_any(kRefuse, "seccomp", 1, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 }
 
-// Other families are little-used kernel code, and vsock ignores network namespaces.
+// Other address families are little-used kernel code, and vsock ignores network namespaces.
 void add_socket_rules(Filter& filter) {
   for (const int family : {AF_UNIX, AF_INET, AF_INET6})
     filter.add(kAllow, "socket", {equals(0, family)});
   filter.add(kAllow, "socket", {equals(0, AF_NETLINK), equals(2, NETLINK_ROUTE)});
-  // su and useradd go on without an audit log only after this answer.
+  // su and useradd continue without an audit log only on this errno.
   filter.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
              {equals(0, AF_NETLINK), equals(2, NETLINK_AUDIT)});
   filter.add(kAllow, "socketpair", {equals(0, AF_UNIX)});
 }
 
-// These two type into a terminal.
+// TIOCSTI and TIOCLINUX can inject input into a terminal.
 void add_terminal_rules(Filter& filter) {
   const std::vector<uint32_t> requests = {TIOCSTI, TIOCLINUX};
   for (const uint32_t request : requests) filter.add(kRefuse, "ioctl", {equals(1, request)});
   filter.allow_other_than("ioctl", 1, requests);
 }
 
-// The query, and what gdb, setarch and 32-bit builds ask for.
+// Allows querying the personality, and the flags that gdb, setarch and 32-bit builds set.
 void add_personality_rules(Filter& filter) {
   constexpr uint32_t kLinux32 = 0x8;
   constexpr uint32_t kOldRelease = 0x20000;
@@ -140,8 +141,8 @@ void add_personality_rules(Filter& filter) {
   filter.add(kAllow, "personality", {masked(0, ~(kLinux32 | kOldRelease | kNoRandomAddresses), 0)});
 }
 
-// The kernel withholds a core dump from the host's program only at a limit of exactly 1. Programs
-// that hold keys set it to 0, and insist on success.
+// The kernel skips a piped core_pattern handler on the host only if RLIMIT_CORE is exactly 1.
+// Programs that hold keys set it to 0 and abort on failure, so that call succeeds and does nothing.
 void add_limit_rules(Filter& filter) {
   constexpr uint32_t kPretend = SCMP_ACT_ERRNO(0);
   constexpr uint32_t kBelow16 = ~0xfU;
@@ -162,7 +163,8 @@ void add_rename_rules(Filter& filter, bool hold) {
   filter.add(kAllow, "renameat2", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
 }
 
-// The C library connects to a Unix socket for most lookups, and that call's length gives it away.
+// libc connects to a Unix socket for most lookups. Those calls are recognized by their address
+// length, and not intercepted.
 void add_connect_rules(Filter& filter, bool hold) {
   if (!hold) return filter.add(kAllow, "connect");
   const scmp_arg_cmp watched = {5, SCMP_CMP_NE, kUnwatchedCall, 0};
@@ -180,7 +182,7 @@ void add_mode_rules(Filter& filter, bool forbid_set_id) {
     } else if (!calls.starts_with("open")) {
       filter.unless_any(kRefuse, calls, argument, S_ISUID | S_ISGID);
     } else {
-      // The mode is stray register content unless a file is being made.
+      // The mode argument is garbage unless the call creates a file.
       const unsigned flags = argument - 1;
       constexpr uint64_t kUnnamed = O_TMPFILE & ~O_DIRECTORY;
       filter.add(kAllow, calls, {masked(flags, O_CREAT | kUnnamed, 0)});
@@ -238,7 +240,7 @@ std::string compile_machine() {
   return filter.program();
 }
 
-// These change a file that is open for reading only, and older Landlock lets the last two through.
+// These calls change a file that is open read-only. Older Landlock allows O_TRUNC on such an open.
 std::string compile_reader() {
   Filter filter(kAllow);
   for (const uint32_t request : kFileChangingRequests)
@@ -261,17 +263,17 @@ std::string compile_command(unsigned number) {
   return filter.program();
 }
 
-// One of a pair of datagram sockets could still send to any address. Linux takes a raw one for
-// that.
+// One end of a SOCK_DGRAM socket pair could still send to any address. For AF_UNIX, Linux treats
+// SOCK_RAW as SOCK_DGRAM.
 std::string compile_shared_host() {
   Filter filter(kAllow);
   filter.add(kRefuse, "socket bind connect");
   for (const uint64_t type : {SOCK_DGRAM, SOCK_RAW})
     filter.add(kRefuse, "socketpair", {masked(1, 0xf, type)});
   filter.add(kRefuse, kMessagingCalls.calls);
-  // Another process's limits are a way to end it.
+  // Lowering another process's rlimits is a way to kill it.
   filter.add(kRefuse, "prlimit64", {{0, SCMP_CMP_NE, 0, 0}, {2, SCMP_CMP_NE, 0, 0}});
-  // The kernel lets any process of the same user be rescheduled, and 0 is the caller itself.
+  // The kernel lets a process reschedule any other of the same user. Allow only pid 0, the caller.
   filter.add(kRefuse, "sched_setaffinity sched_setattr sched_setparam sched_setscheduler",
              {{0, SCMP_CMP_NE, 0, 0}});
   filter.add(kRefuse, "setpriority ioprio_set", {{1, SCMP_CMP_NE, 0, 0}});
@@ -345,7 +347,7 @@ std::string source_code() {
 int main(int argc, char** argv) {
   try {
     if (argc != 2) cordon::fail("usage: compile-filters OUTPUT");
-    // Compile for what a listener needs, whatever the build machine's kernel offers.
+    // Use the API level that SCMP_ACT_NOTIFY needs, whatever the build machine's kernel offers.
     seccomp_api_set(5);
     cordon::replace_file(cordon::kCurrentFolder, argv[1], cordon::source_code());
     return 0;

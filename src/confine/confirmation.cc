@@ -18,7 +18,7 @@ struct LimitFile {
   const char* controller;
   const char* v1_file;
   const char* v2_file;
-  uint64_t rounding;  // how much less the kernel may make of it
+  uint64_t rounding;  // how far the kernel may round the value down
 };
 
 constexpr auto kLimitFiles = std::to_array<LimitFile>({
@@ -43,7 +43,7 @@ bool is_same(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-// Whether it is what `source` is without following a link.
+// Whether `shown` is the same inode as `source`, opened without following symlinks.
 bool shows(FdRef shown, const std::string& source) {
   return is_same(stat_of(shown), stat_of(open_without_links(source, O_PATH)));
 }
@@ -70,10 +70,10 @@ ExpectedMounts expect_of_jail(const Plan& plan) {
   for (const Mount& mount : plan.mounts) {
     if (mount.kind == mask) masked.insert(mount.target);
   }
-  // Of two steps with one target, the later is on top.
+  // Of two mounts with the same target, the later is on top.
   for (const Mount& mount : plan.mounts | std::views::reverse) {
     if (!takes_mount(mount, plan) || is_within_any(parent_of(mount.target), masked)) continue;
-    // Landlock alone keeps the /proc beside a machine from being written.
+    // In the jail around a VM, only Landlock prevents writes to /proc.
     const bool is_writable = mount.kind == processes
                                  ? !plan.guarantees.shares_host
                                  : mount.writable && mount.kind != device && mount.kind != socket;
@@ -112,7 +112,7 @@ ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
   return confirmed;
 }
 
-// The process limit is the guest's own there.
+// Skips pids, which the guest limits by itself in such a container.
 ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root) {
   const std::string top = join(path_of(root), "sys/fs/cgroup");
   const bool is_v2 = try_stat(kCurrentFolder, join(top, "cgroup.controllers")).has_value();
@@ -144,8 +144,8 @@ void confirm_binds(const Layout& layout, FdRef root) {
   }
 }
 
-// Most hosts have no mount beneath what is shown, so their table is read only if that may explain
-// a difference.
+// Most hosts have no submounts beneath the shown paths, so the host's mount table is read only
+// after a mismatch.
 void confirm_jail(const Plan& plan, pid_t pid) {
   const Fd process = open_file(kCurrentFolder, fmt::format("/proc/{}", pid), O_PATH);
   const auto table = parse_mount_table(read_file(process, "mountinfo"));
@@ -158,7 +158,7 @@ void confirm_jail(const Plan& plan, pid_t pid) {
   const Fd root = open_file(process, "root", O_PATH);
   for (const Mount& mount : plan.mounts) {
     if (!fault.empty() || !is_bind(mount)) continue;
-    // A directory that an earlier run has locked keeps the caller out.
+    // EACCES is tolerated: an earlier run may have made a directory inaccessible to the caller.
     const Fd shown = try_open_beneath(root, relative_to(mount.target, "/"), O_PATH);
     if (shown ? !shows(shown, mount.source) : errno != EACCES)
       fault = "mounted something else on " + mount.target;

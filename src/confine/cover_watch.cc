@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Mount::Kind;
 
-// Empty if nothing is there, or only through a link.
+// Empty if the path does not exist, or leads through a symlink.
 Fd open_entry(FdRef top, std::string_view path) {
   Fd entry = try_open_beneath(top, path, O_PATH | O_NOFOLLOW);
   if (!entry && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
@@ -40,7 +40,8 @@ bool CoverWatch::is_needed(const Plan& plan) {
       plan.mounts, [](const Mount& mount) { return mount.is_watched || mount.is_layered; });
 }
 
-// gVisor's mounts do not show on the host, so there the host's own tree tells what is replaced.
+// gVisor's mounts are not visible from the host, so there replacements are detected in the host's
+// own tree.
 CoverWatch::CoverWatch(const Plan& plan, const StartedGuest& guest) {
   raise_descriptor_limit();
   const bool sees_mounts = !plan.guarantees.emulates_kernel;
@@ -65,9 +66,9 @@ CoverWatch::CoverWatch(const Plan& plan, const StartedGuest& guest) {
     }
     while (!path.empty()) tree.held[std::string(path = parent_of(path))].is_on_the_way = true;
   }
-  needs_polling_ = !layers_.empty();  // an overlay hears of no change in its layers
+  needs_polling_ = !layers_.empty();  // overlayfs does not notice changes in its layers
   if (sees_mounts) join_mounts(pid, root);
-  // A nested sandbox has copies of the mounts, which are out of reach.
+  // A nested sandbox has its own copies of the mounts, which cannot be restored from here.
   if (plan.filter.allow_nesting && !plan.guarantees.kernel) blanks_.reset();
   for (auto& [target, tree] : trees_) follow_replacements(tree, true);
   restore();
@@ -77,7 +78,7 @@ CoverWatch::CoverWatch(const Plan& plan, const StartedGuest& guest) {
 void CoverWatch::join_mounts(pid_t guest, FdRef root) {
   const Fd mounts = try_open(kCurrentFolder, fmt::format("/proc/{}/ns/mnt", guest), O_RDONLY);
   const Fd owner(ioctl(mounts.get(), NS_GET_USERNS));
-  // This fails too if the owner is the caller's own namespace.
+  // Errors are ignored: setns also fails if the caller is in that user namespace already.
   if (owner) setns(owner.get(), CLONE_NEWUSER);
   if (setns(mounts.get(), CLONE_NEWNS) < 0) {
     if (!layers_.empty()) fail_errno("join the sandbox's mounts");
@@ -121,7 +122,7 @@ void CoverWatch::restore_covers(const std::string& target, const Tree& tree) con
                                : attach_mount(clone_mounts(entry, kReadOnlyMount, step->target),
                                               entry, "", step->target);
     } catch (const Error& error) {
-      if (error.code() != ENOENT) throw;  // else it has been replaced again, with a new event
+      if (error.code() != ENOENT) throw;  // ENOENT: replaced again, so another event follows
     }
   }
 }
@@ -148,7 +149,7 @@ bool CoverWatch::follow_replacements(Tree& tree, bool is_first) {
   return has_changed;
 }
 
-// A directory that cannot be read, or a kernel without dnotify, leaves only polling.
+// Falls back to polling if the directory cannot be read, or the kernel lacks dnotify.
 void CoverWatch::hear_of_entries(Held& held) {
   if (!S_ISDIR(stat_of(held.file).st_mode)) return;
   Fd folder = try_open(held.file, ".", kOpenFolder);

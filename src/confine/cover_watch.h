@@ -1,5 +1,5 @@
-// The kernel detaches a mount when the host replaces the file beneath it, as an editor does when
-// it saves. This puts the plan's watched mounts back, and keeps its layered ones fresh.
+// The kernel detaches a mount when the host replaces the file beneath it, as an editor does when it
+// saves. MountWatch restores the plan's watched mounts, and refreshes its read-only overlays.
 #pragma once
 
 #include <map>
@@ -16,24 +16,26 @@ class CoverWatch {
  public:
   static bool is_needed(const Plan& plan);
 
-  // The guest must not have started a command yet. The caller joins its mounts, where it can.
+  // The guest must not have started a command yet. The calling process joins the guest's mount
+  // namespace, if it can.
   CoverWatch(const Plan& plan, const StartedGuest& guest);
 
   // Becomes readable when a directory on the way to a watched path has a new entry.
   [[nodiscard]] FdRef events() const { return signals_.fd(); }
-  // Whether `restore` must also be called from time to time.
+  // Whether `restore` must also be called periodically.
   [[nodiscard]] bool needs_polling() const { return needs_polling_; }
 
-  // Throws if a mount is gone and cannot be put back.
+  // Throws if a mount is gone and cannot be restored.
   void restore();
 
  private:
-  // What the host had at a path when it was last looked at. Holding it keeps its inode number from
-  // being used again.
+  // The host's inode at a path when it was last checked. The open descriptor keeps the inode number
+  // from being reused.
   struct Held {
     Fd file;
     bool is_on_the_way = false;
-    const Mount* step = nullptr;  // that goes when it is replaced, and cannot be seen to be gone
+    // A mount that is lost when the inode is replaced, and whose loss cannot be observed directly.
+    const Mount* step = nullptr;
   };
 
   // One of the host's directories that the plan shows.
@@ -49,11 +51,11 @@ class CoverWatch {
   void hear_of_entries(Held& held);
   [[nodiscard]] const Blanks& blanks_for(const Mount& step) const;
 
-  // dnotify has no limit on its users, where inotify has 128 for each user by default.
+  // For dnotify, which has no per-user limit; inotify allows 128 instances by default.
   SignalQueue signals_{{SIGIO}};
   std::map<std::string, Tree> trees_;  // by target
   std::vector<Fd> layers_;
-  std::optional<Blanks> blanks_;  // if it can mount
+  std::optional<Blanks> blanks_;  // set only if this process can mount in the sandbox
   Fd pins_;
   bool needs_polling_ = false;
 };

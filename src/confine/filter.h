@@ -16,12 +16,13 @@ constexpr FilterChoice filter_variant(unsigned number) {
 
 FilterProgram filter_program(FilterChoice choice);
 
-// What a command gets on top, with a listener of its own: the calls that the guest is to see.
+// An additional filter for one command, with its own listener. Selects the calls that the guest
+// intercepts.
 struct CommandFilter {
   bool paths = false;       // for --trace
   bool attributes = false;  // changes of a file's mode and the like, which Landlock does not see
   bool forks = false;
-  bool open_files = false;  // changes through a descriptor, which 9p may get wrong
+  bool open_files = false;  // changes through a descriptor, which 9p may mishandle
   [[nodiscard]] constexpr unsigned number() const {
     return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0) | (open_files ? 8 : 0);
   }
@@ -29,15 +30,16 @@ struct CommandFilter {
 inline constexpr unsigned kCommandVariants = 16;
 FilterProgram command_program(CommandFilter choice);
 
-// On top, for a sandbox that has the host's network and IPC: it can make no socket that reaches
-// them.
+// An additional filter for a sandbox in the host's network and IPC namespaces. It denies the
+// sockets and IPC calls that would reach them.
 FilterProgram shared_host_program();
 
-// On top, for a command that has writable mounts of the host: a reader can change nothing.
+// An additional filter for a command on writable host mounts. It denies the calls that change a
+// file through read access alone.
 FilterProgram reader_program();
 
-// User 0 is expected to give files away, and tar and cp fail if it cannot. With one id there is
-// nobody to give them to, so this second filter has such a call succeed and do nothing.
+// tar and cp expect uid 0 to be able to chown, and fail otherwise. With a single mapped id that
+// cannot work, so this additional filter makes chown to other ids succeed and do nothing.
 FilterProgram ownerless_program();
 
 // An outer sandbox has a seccomp listener, and the kernel allows no second one.
@@ -46,10 +48,10 @@ class ListenerRefused : public Error {
   using Error::Error;
 };
 
-// Loads all that a guest is under. Returns the listener, if `choice` has one.
+// Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
 Fd load_filters(FilterChoice choice, bool is_lone_root, bool shares_host);
 
-// In a machine, where this holds the connects too.
+// An additional filter in a VM. It intercepts changes through a descriptor, and also connect().
 FilterProgram machine_program();
 
 // What the gateway loads into itself.

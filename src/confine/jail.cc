@@ -1,6 +1,6 @@
 // Building the mounts takes as long as all the other guards together, so two processes do the two
-// at once. Both share the supervisor's memory and descriptors, each in the place of one of its
-// threads.
+// at once. Both share the supervisor's memory and descriptors, and each suspends one supervisor
+// thread while it runs, as vfork does.
 //
 //   first process:  namespaces -+- ids, limits, capabilities, seccomp -+- Landlock, exec
 //   mounter:                    '- mounts, pivot, Landlock rules ------'
@@ -32,7 +32,7 @@
 namespace cordon {
 namespace {
 
-// `were_made`: it was their first use that failed.
+// `were_made` means that the namespaces were created, and their first use failed.
 BackendRefused refusal_of(const Error& error, bool were_made, bool caller_is_root) {
   return BackendRefused(explain_refusal(error, were_made, probe_namespace_rules(caller_is_root)),
                         error.code());
@@ -42,7 +42,7 @@ uint64_t first_namespaces(bool caller_is_root, bool shares_host) {
   return CLONE_NEWNS | (shares_host ? 0 : CLONE_NEWPID) | (caller_is_root ? 0 : CLONE_NEWUSER);
 }
 
-// Only a process namespace of one's own gets a new one.
+// A new procfs can be mounted only for a PID namespace of one's own; otherwise bind the host's.
 Fd open_proc(bool shares_host) {
   if (!shares_host) return make_proc();
   return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH),
@@ -58,7 +58,7 @@ class Event {
   Fd fd_{check(eventfd(0, EFD_CLOEXEC), "make an event descriptor")};
 };
 
-// The scheduler likes to put a process beside the one that woke it, where the two would take turns.
+// The scheduler tends to run a process on the CPU of its waker, where the two would take turns.
 void avoid_processor(unsigned processor) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
@@ -67,14 +67,14 @@ void avoid_processor(unsigned processor) {
 }
 
 void set_resource_limits(const Plan& plan) {
-  // The count is kept for each user namespace, so it covers this sandbox alone.
-  // A cgroup gets to refuse first, as only it counts its refusals.
+  // RLIMIT_NPROC is counted per user namespace, so it covers this sandbox alone. With a cgroup it
+  // is one higher, so that the cgroup refuses first: only the cgroup counts its refusals.
   const bool has_cgroup = plan.limits.pids && plan.limits.pids->enforcer != Enforcer::rlimit;
   limit_processes(plan.limits.all_processes + (has_cgroup ? 1 : 0));
   forbid_core_dumps();
 }
 
-// From here on the descriptors are the process's own. Only those that the guest expects survive.
+// Stops sharing the descriptor table. Only the descriptors that the guest expects stay open.
 void arrange_descriptors(FdRef channel, const Fd& listener) {
   check(unshare(CLONE_FILES), "stop sharing descriptors");
   const auto lift = [](FdRef fd) {
@@ -92,7 +92,8 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
   if (with_listener) arguments[1] = kGuestListenerArgument;
   if (with_keeper) arguments.at(with_listener ? 2 : 1) = kGuestKeeperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
-  // It runs from a read-only mount, so /proc/self/exe offers no way to write the host's copy.
+  // The guest runs from a read-only mount, so /proc/self/exe cannot be used to write the host's
+  // copy.
   exec_program(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
 }
 
@@ -124,7 +125,7 @@ class Jail {
   }
 
  private:
-  // An ordinary user's outer namespace is the lending one, if there is that.
+  // With subordinate ids, an ordinary user's outer user namespace is the one that maps them.
   Process spawn_first(const std::function<void()>& body) {
     const uint64_t flags = first_namespaces(plan_.caller_is_root, shares_host_) | CLONE_FILES;
     if (!lending_ || plan_.caller_is_root) return spawn_process(flags, body);
@@ -136,8 +137,8 @@ class Jail {
     return first;
   }
 
-  // Each id has a count of processes of its own. Only the limit under which their namespace is
-  // made holds for all of them together.
+  // RLIMIT_NPROC is counted per uid. Only the limit in force when their user namespace is created
+  // applies to all ids together.
   void take_lent_ids() {
     if (plan_.caller_is_root)
       check(setns(lending_.get(), CLONE_NEWUSER), "use the subordinate ids");
@@ -153,12 +154,13 @@ class Jail {
     settle_in(plan_, proc_, settings_);
     if (!has_empty_keyring_) leave_keyring();
     set_resource_limits(plan_);
-    // The guest has to look into the calls of commands that have become another user.
+    // The guest needs CAP_SYS_PTRACE to inspect the calls of commands that have changed user.
     lending_ ? limit_root(plan_.capabilities, CapabilitySet{1} << CAP_SYS_PTRACE)
              : drop_capabilities(plan_.capabilities);
     reset_signals();
     listener_ = load_filters(plan_.filter, plan_.inside.uid == 0 && !lending_, shares_host_);
-    // A change of ids clears this setting, and the wait sees a supervisor that is gone already.
+    // Set last, as changing ids clears PDEATHSIG. wait_for() notices a supervisor that died
+    // earlier.
     check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kKeeperEndSignal : SIGKILL, 0, 0, 0),
           "follow the supervisor");
     wait_for(mounts_done_);
@@ -219,7 +221,8 @@ class Jail {
   const bool shares_host_ = plan_.guarantees.shares_host;
   const Fd lending_ = plan_.lent ? make_lending_namespace(*plan_.lent, plan_.outside) : Fd();
   Ruleset rules_;
-  // The supervisor joins it too, as a name is looked up in the caller's own user namespace.
+  // The supervisor joins the keyring too, as a keyring's name is looked up in the caller's own user
+  // namespace.
   const bool has_empty_keyring_ = plan_.is_detached && join_empty_keyring();
   Fd supervisor_{check(syscall(SYS_pidfd_open, getpid(), 0), "watch the supervisor")};
   Event namespaces_made_;
@@ -228,7 +231,8 @@ class Jail {
   std::atomic<bool> may_mount_ = false;
   std::atomic<bool> is_mounted_ = false;
   std::exception_ptr mount_failure_;
-  // What the first process opens in the shared table is owned here, so that it is closed after it.
+  // The first process opens these in the shared descriptor table. They are owned here, so that the
+  // supervisor closes them afterwards.
   Fd proc_;
   Fd settings_;
   Fd outer_user_;

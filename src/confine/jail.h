@@ -1,5 +1,5 @@
-// Starts the guest in new namespaces, with every guard in place. A plan that shares the host gets
-// only those for users and mounts.
+// Starts the guest in new namespaces, with every guard in place. A plan with `shares_host` gets
+// only user and mount namespaces.
 #pragma once
 
 #include "backend/backend.h"
@@ -9,7 +9,7 @@ namespace cordon {
 // Throws BackendRefused if the kernel will not give this caller namespaces, or the rights in them.
 StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol);
 
-// Why it would throw that.
+// Why start_in_jail would throw BackendRefused; nullopt if it would not.
 std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host);
 
 }  // namespace cordon

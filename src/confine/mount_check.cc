@@ -12,14 +12,14 @@
 namespace cordon {
 namespace {
 
-// Docker's, Podman's, systemd-nspawn's, gVisor's and the kubelet's.
+// Added by Docker, Podman, systemd-nspawn, gVisor or the kubelet.
 constexpr auto kEnginesOwn = std::to_array<std::string_view>(
     {"/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/null", "/dev/zero", "/dev/full",
      "/dev/random", "/dev/urandom", "/dev/tty", "/dev/termination-log", "/etc/hostname",
      "/etc/hosts", "/etc/resolv.conf", "/etc/localtime", "/run/.containerenv"});
 
-// Those that no other mount covers. A mount on the root covers nothing, as a lookup starts beneath
-// it.
+// The mounts that no other mount covers. A mount on top of the root covers nothing, as path lookup
+// starts beneath it.
 std::vector<const MountedFilesystem*> find_reachable(std::span<const MountedFilesystem> table) {
   std::map<uint64_t, const MountedFilesystem*> by_id;
   std::set<std::pair<uint64_t, std::string_view>> places;
@@ -45,7 +45,7 @@ std::vector<const MountedFilesystem*> find_reachable(std::span<const MountedFile
   return reachable;
 }
 
-// Engines name such a volume by 64 random hexadecimal digits.
+// Engines name an anonymous volume with 64 random hexadecimal digits.
 bool is_image_volume(std::string_view source) {
   if (name_of(source) == "_data") source = parent_of(source);
   const std::string_view name = name_of(source);
@@ -58,7 +58,8 @@ void ExpectedMounts::add_inherited(const std::string& target, const std::string&
                                    bool is_writable, std::span<const MountedFilesystem> hosts) {
   for (const MountedFilesystem& each : hosts) {
     if (each.point == source || !is_within(each.point, source)) continue;
-    // An engine cannot be told to restrict one that the caller, and so the workload, cannot reach.
+    // An engine cannot be told to restrict a submount that the caller cannot reach, but then
+    // neither can the workload reach it.
     const bool is_out_of_reach = !try_stat(kCurrentFolder, each.point);
     list.push_back(
         {join(target, relative_to(each.point, source)), is_writable || is_out_of_reach, false});
@@ -69,7 +70,7 @@ void ExpectedMounts::add_engines_own() {
   for (const char* top : {"/proc", "/sys"}) list.push_back({top, true, false, true});
   for (const std::string_view path : kEnginesOwn) {
     list.push_back({std::string(path), true, false});
-    // Docker mounts its own files through links.
+    // Docker follows symlinks when it mounts these files.
     if (path.starts_with("/etc/"))
       list.push_back({resolve_path(std::string(path)).path, true, false});
   }

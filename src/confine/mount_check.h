@@ -18,8 +18,8 @@ struct ExpectedMount {
   std::string target;
   bool may_be_writable = false;
   bool is_required = true;
-  bool holds_more = false;  // any mounts beneath it, which are no more writable
-  std::string type;         // of its file system; empty for any
+  bool holds_more = false;  // submounts are allowed, if no more writable than this one
+  std::string type;  // the file system type; empty for any
   static auto fields(auto& self) {
     return std::tie(self.target, self.may_be_writable, self.is_required, self.holds_more,
                     self.type);
@@ -27,25 +27,26 @@ struct ExpectedMount {
 };
 
 struct ExpectedMounts {
-  std::vector<ExpectedMount> list;    // of two with one target, the first counts
-  bool has_image_volumes = false;     // the empty ones that an engine makes for an image's VOLUME
-  std::vector<std::string> accepted;  // directories in which the user lets a cluster add any
+  std::vector<ExpectedMount> list;  // of two with the same target, the first counts
+  bool has_image_volumes = false;  // allow the empty mounts for an image's VOLUME
+  std::vector<std::string> accepted;  // directories where the user lets a cluster add mounts
   static auto fields(auto& self) {
     return std::tie(self.list, self.has_image_volumes, self.accepted);
   }
 
-  // A recursive bind of `source` brings along what `hosts`, the host's table, has beneath that.
+  // Expects the submounts that a recursive bind of `source` inherits. `hosts` is the host's mount
+  // table.
   void add_inherited(const std::string& target, const std::string& source, bool is_writable,
                      std::span<const MountedFilesystem> hosts);
-  // What engines bring unasked. It comes last.
+  // Expects the mounts that engines add by themselves. Call it last.
   void add_engines_own();
 };
 
-// Whether it is one of the mounts or devices that engines bring unasked.
+// Whether `path` is a mount or device that engines add by themselves.
 bool is_engines_own(std::string_view path);
 
-// What is wrong with the mounts that a path can reach, as words that follow "the engine has".
-// Empty if nothing is.
+// What is wrong with the reachable mounts, as text that follows "the engine has". Empty if nothing
+// is.
 std::string find_mount_fault(std::span<const MountedFilesystem> table,
                              const ExpectedMounts& expected);
 

@@ -42,7 +42,7 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside) {
   return user;
 }
 
-// The workload may set its groups, as the host has agreed to by lending some.
+// setgroups stays allowed, as the host has agreed to that by granting subordinate gids.
 void enter_lent_namespace(const Plan& plan, FdRef proc) {
   Fd user;
   {
@@ -59,7 +59,7 @@ void enter_lent_namespace(const Plan& plan, FdRef proc) {
   check(setns(user.get(), CLONE_NEWUSER), "enter the user namespace");
 }
 
-// The C library's own calls for ids would signal every thread that shares this memory.
+// Raw system calls change the ids, as libc's wrappers would signal every thread in this memory.
 void enter_user_namespace(const Plan& plan, FdRef proc) {
   if (!plan.caller_is_root) {
     check(unshare(CLONE_NEWUSER), "make a user namespace");
@@ -72,7 +72,7 @@ void enter_user_namespace(const Plan& plan, FdRef proc) {
 
 void set_up_network(FdRef settings) {
   raise_loopback();
-  // For the guest's DNS stub. This setting belongs to the writer's own network namespace.
+  // For the guest's DNS stub on port 53. This sysctl applies to the writer's network namespace.
   write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
 }
 
@@ -85,7 +85,7 @@ void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
     check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
     check(setdomainname("", 0), "clear the domain name");
   }
-  // This setting belongs to the writer's own user namespace.
+  // This sysctl applies to the writer's user namespace.
   if (!plan.filter.allow_nesting) write_setting(settings, "user/max_user_namespaces", "0");
   const auto [uid, gid] = plan.inside;
   check(syscall(SYS_setresgid, gid, gid, gid), "take the workload's group id");

@@ -8,25 +8,26 @@
 
 namespace cordon {
 
-// In all of these, `proc` is a /proc of the caller's process namespace.
+// In all of these functions, `proc` is a procfs of the caller's PID namespace.
 
-// Gives the caller's own new user namespace its one user and group.
+// Maps one uid and one gid to themselves in the caller's new user namespace.
 void map_own_ids(FdRef proc, Owner ids);
 
-// A user namespace with no process in it, where `inside` stands for `outside`. Needs root.
+// A user namespace with no process in it, which maps `inside` to `outside`. Needs root.
 Fd make_user_namespace(FdRef proc, Owner inside, Owner outside);
 
-// With subordinate ids, in the place of the next one. The caller is in their lending namespace.
+// Replaces enter_user_namespace when there are subordinate ids. The caller must be in the namespace
+// from make_subordinate_namespace.
 void enter_lent_namespace(const Plan& plan, FdRef proc);
 
-// The kernel refuses this once something is stacked on the root, so it comes before the mounts.
+// Call before mounting: the kernel refuses a new user namespace once a mount covers the root.
 void enter_user_namespace(const Plan& plan, FdRef proc);
 
-// For a process that has just made a network namespace. `settings` is as below.
+// For a process that has just created a network namespace. `settings` is /proc/sys, as below.
 void set_up_network(FdRef settings);
 
-// Makes the other namespaces and takes the workload's ids. `settings` is "sys" in `proc`, opened
-// before a read-only mount covered it.
+// Creates the other namespaces and switches to the workload's ids. `settings` is "sys" in `proc`,
+// opened before a read-only mount covered it.
 void settle_in(const Plan& plan, FdRef proc, FdRef settings);
 
 }  // namespace cordon

@@ -27,7 +27,7 @@ Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner 
     const Fd folder = make_parents(layer, parent_of(path), folders);
     check(mknodat(folder.get(), std::string(name_of(path)).c_str(), S_IFCHR, 0), "hide {}", path);
   }
-  // The overlay shows a folder as its topmost layer has it.
+  // Overlayfs takes a directory's metadata from its topmost layer, so copy the real one's.
   for (const std::string& path : folders) {
     const Fd real = try_open_beneath(lower, path, O_PATH);
     if (!real) continue;
@@ -41,7 +41,7 @@ Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner 
   return layer;
 }
 
-// Without xino, a directory's inode number would change whenever the kernel forgets it.
+// Without xino, a directory's inode number would change whenever it is evicted from the cache.
 Fd make_read_only_overlay(FdRef lower, FdRef empty_folder) {
   return new_filesystem("overlay",
                         {{"lowerdir", path_of(lower) + ":" + path_of(empty_folder)},

@@ -8,14 +8,14 @@
 
 namespace cordon {
 
-// A layer of whiteouts, so that `hidden` paths of `lower` are simply not there. Unlike a mount over
-// a file, this lets its folder be renamed or removed, and outlasts a save on the host.
+// A layer of whiteouts that removes the `hidden` paths of `lower`. Unlike a mount over a file, a
+// whiteout lets its directory be renamed or removed, and survives the host replacing the file.
 Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner workload);
 
 // `storage` holds the folders "upper" and "work". `hiding` may be empty.
 Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage);
 
-// Shows `lower` as it is. The kernel wants a second layer.
+// Shows `lower` unchanged. Without an upper layer, overlayfs requires two lower ones.
 Fd make_read_only_overlay(FdRef lower, FdRef empty_folder);
 
 }  // namespace cordon

@@ -16,7 +16,8 @@ void adopt(FdRef folder, const std::string& name, const Plan& plan) {
   if (plan.caller_is_root) set_owner(folder, name, owner_of(stat_of(folder)));
 }
 
-// Nothing that the workload wrote is lost, but for a link of the kind that Cordon makes itself.
+// Keeps all data that the workload wrote. Only empty entries, special files, and symlinks like
+// Cordon's own are deleted.
 void move_aside(FdRef folder, const std::string& name) {
   const std::optional<std::string> text = try_read_link(folder, name);
   if (text ? text->starts_with('/') && name_of(*text) == name : !holds_data(folder, name))
@@ -67,7 +68,7 @@ void place_link(FdRef folder, const std::string& name, const std::string& text, 
 
 void place_seed(FdRef folder, const Mount& seed, const Plan& plan) {
   const std::string name(name_of(seed.target));
-  // An empty one is what a mount of an earlier run left behind.
+  // An empty file is a mount point left by an earlier run.
   if (const auto status = stat_entry(folder, name)) {
     if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
     remove_file(folder, name);
@@ -81,7 +82,7 @@ void place_seed(FdRef folder, const Mount& seed, const Plan& plan) {
 
 bool takes_mount(const Mount& mount, const Plan& plan) {
   using enum Mount::Kind;
-  // An image's root is the workload's to write, so nothing read-only is made in it.
+  // The workload can write an image's root, so read-only entries in it need their own mounts.
   if (mount.kind == folder) return plan.image || mount.is_closed;
   if (mount.kind == file)
     return !mount.make_target || (plan.image && !is_within(mount.target, kOwnFolder));
@@ -99,8 +100,8 @@ void Blanks::cover(FdRef target, std::string_view subject) const {
   attach_mount(clone_mounts(blank, kReadOnlyMount, subject), target, "", subject);
 }
 
-// An entry cannot be renamed while anything is mounted on it, in any view of it. Using a second,
-// covered view keeps the first in one piece, so that files can still be renamed across it.
+// An entry cannot be renamed while it is a mount point through any bind of its parent. Mounting in
+// a second, hidden bind adds no mount boundary to the first, so renames across it get no EXDEV.
 void Blanks::pin(FdRef parent, std::string_view name, FdRef place, std::string_view subject) const {
   const Fd view = clone_mounts(parent, kReadOnlyMount, subject);
   attach_mount(view, place, "", subject);

@@ -18,7 +18,7 @@ namespace {
 
 using Kind = Mount::Kind;
 
-// A read-only mount still lets a device be written, but not its mode be changed on the host.
+// A read-only mount still lets a device be written, but prevents chmod on the host's node.
 constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
 
 class RootBuilder {
@@ -27,7 +27,7 @@ class RootBuilder {
       : plan_(plan), proc_(proc), rules_(rules) {}
 
   void build() {
-    // The kernel makes no user namespace once something is stacked on the root.
+    // Create the idmap namespaces first: the kernel refuses a new one once a mount covers the root.
     for (const Mount& mount : plan_.mounts) {
       if (!mount.shifted_owner || mount.kind == Kind::device) continue;
       Fd& user_namespace = shifts_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
@@ -35,7 +35,7 @@ class RootBuilder {
       user_namespace = make_user_namespace(open_file(kCurrentFolder, "/proc", O_PATH),
                                            *mount.shifted_owner, plan_.outside);
     }
-    // Stacked on the old root, which absolute paths go on resolving in until the pivot.
+    // Mounted over the old root, in which absolute paths still resolve until pivot_root.
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
     attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
     folders_["/"] = duplicate(root_);
@@ -80,8 +80,8 @@ class RootBuilder {
     }
   }
 
-  // The folder `path` of the new tree, made if need be. A folder's mount comes before all inside
-  // it, so what is remembered is never covered later.
+  // Opens the directory `path` of the new tree, creating it if needed. A directory is mounted
+  // before anything inside it, so a cached descriptor is never covered later.
   FdRef folder_at(std::string_view path) {
     if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
     const FdRef above = folder_at(parent_of(path));
@@ -114,7 +114,7 @@ class RootBuilder {
     if (mount.is_folder) folders_[mount.target] = std::move(tree);
   }
 
-  // The plan's paths hold no links, so one that has appeared since is refused.
+  // The plan's paths have no symlinks, so one that has appeared since is refused.
   static Fd clone_host(const Mount& mount, uint64_t attributes) {
     return clone_mounts(open_without_links(mount.source, O_PATH), attributes, mount.source);
   }
@@ -125,7 +125,7 @@ class RootBuilder {
 
   void add_host(const Mount& mount) {
     Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInertMount : kReadOnlyMount);
-    // Without the shift, a read-only tree still shows all that anyone may read.
+    // Without the idmap, a read-only tree still shows its world-readable files.
     if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
       fail(
           "cannot give root's workload {}: its file system has no idmapped mounts ({}); run Cordon "
@@ -133,7 +133,7 @@ class RootBuilder {
           mount.source, describe_errno(errno));
     }
     if (mount.is_layered) {
-      // A layer must be attached somewhere. This one ends up covered by the overlay itself.
+      // An overlay's layer must be an attached mount. The overlay itself then covers this one.
       attach_mount(tree, open_target(mount), "", mount.source);
       try {
         tree = make_read_only_overlay(tree, blanks_.folder);
@@ -150,7 +150,7 @@ class RootBuilder {
     if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode))
       fail("{} is not a device", mount.source);
     if (mount.shifted_owner) {
-      // /dev has no idmapped mounts, so root's workload gets a node of its own.
+      // devtmpfs does not support idmapped mounts, so root's workload gets a node of its own.
       const std::string name = next_part();
       check(mknodat(parts_.get(), name.c_str(), (status.st_mode & S_IFMT) | 0600, status.st_rdev),
             "make a node for {}", mount.source);
@@ -166,7 +166,7 @@ class RootBuilder {
     const StagedTreePlan& tree = plan_.tree_at(mount.target);
     Fd overlay;
     try {
-      // Layers must be attached somewhere. These two end up covered by the overlay itself.
+      // An overlay's layers must be attached mounts. The overlay itself then covers these two.
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnlyMount, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
@@ -184,14 +184,14 @@ class RootBuilder {
     attach(mount, std::move(overlay));
   }
 
-  // At the top, it covers the first root, in which the parts stay until the pivot.
+  // An image at "/" replaces the tmpfs root, which keeps `parts_` until pivot_root.
   void add_image(const Mount& mount) {
     Fd lower = open_without_links(mount.source, O_PATH);
     try {
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnlyMount, mount.source);
         if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
-        // A layer must be attached somewhere. This one is covered, or goes with the first root.
+        // A layer must be an attached mount. This one is covered, or goes away with the tmpfs root.
         attach_mount(lower, folder_at(mount.target == "/" ? "/lower" : mount.target), "",
                      mount.source);
       }
@@ -226,14 +226,14 @@ class RootBuilder {
         kInertMount);
   }
 
-  // The limit keeps one sandbox from using up the machine's terminals.
+  // `max` keeps one sandbox from using up the host's ptys.
   static Fd make_terminals() {
     return new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}, {"max", "512"}},
                           MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   }
 
-  // The first process still writes its id maps through `proc_`, so a read-only /proc is a bind.
-  // A second one comes alone, without the mounts that cover parts of the first.
+  // The first process still writes its id maps through `proc_`, so a read-only /proc is a separate
+  // bind. A second /proc is bound non-recursively, without the masks on the first.
   Fd proc_for(const Mount& mount) {
     if (plan_.guarantees.shares_host)
       return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH), kReadOnlyMount, "/proc");
@@ -245,7 +245,8 @@ class RootBuilder {
   void add_link(const Mount& mount) {
     const FdRef folder = folder_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
-    // The host's /lib, say, is a link on the way to a shown path, and the image has its own.
+    // Keep the image's own entry where the host has a symlink, such as /lib, on the way to a shown
+    // path.
     if (parent_of(mount.target) == image_top_ && stat_entry(folder, name)) return;
     place_link(folder, name, mount.source, plan_);
   }
@@ -267,7 +268,7 @@ class RootBuilder {
     attach_mount(clone_mounts(target, kReadOnlyMount, mount.target), target, "", mount.target);
   }
 
-  // An image's root does not have `parts_`, which goes at the pivot.
+  // Pins cannot go in `parts_`, which pivot_root removes when the root is an image.
   void pin(const Mount& mount) {
     const FdRef pins = folder_at(kPinsFolder);
     const std::string name = next_part();
@@ -283,9 +284,9 @@ class RootBuilder {
   Ruleset& rules_;
   Fd root_;
   std::string image_top_;
-  Fd parts_;  // what is mounted over other things
+  Fd parts_;  // holds the files and directories that are mounted over others
   Blanks blanks_;
-  std::vector<Fd> scratch_;  // read-only once they are filled
+  std::vector<Fd> scratch_;  // tmpfs mounts that become read-only once they are filled
   int part_count_ = 0;
   std::map<std::string, Fd, PathOrder> folders_;
   std::map<std::pair<uid_t, gid_t>, Fd> shifts_;

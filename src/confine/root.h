@@ -8,19 +8,19 @@
 
 namespace cordon {
 
-// The host cannot stage on an overlay after all. A copy may still work.
+// The kernel has refused the staging overlay. A copy may still work.
 class OverlayRefused : public Error {
  public:
   using Error::Error;
 };
 
-// The kernel makes no overlay of a read-only directory. Its masks can still be watched.
+// The kernel has refused the overlay of a read-only directory. Its masks can be watched instead.
 class LayerRefused : public Error {
  public:
   using Error::Error;
 };
 
-// A /proc for the caller's process namespace, not attached yet. The host's must still be mounted.
+// A detached procfs for the caller's PID namespace. The host's /proc must still be mounted.
 Fd make_proc();
 
 // Ends with the new tree as the root, and the host's mounts gone. `proc` becomes /proc.

@@ -1,4 +1,4 @@
-// What a guest is told before its channel opens, where it has to confine itself.
+// The setup that a guest receives before its channel opens, on backends where it confines itself.
 #pragma once
 
 #include <string>
@@ -22,19 +22,19 @@ struct GuestSetup {
   uint32_t version = kChannelVersion;
   Owner outside;
   Owner inside;
-  bool has_own_users = false;      // it makes a user namespace, for `inside` or for the rlimit
+  bool has_own_users = false;  // it creates a user namespace, for `inside` or for RLIMIT_NPROC
   CapabilitySet capabilities = 0;  // in that namespace
   bool shares_host = false;
   bool is_emulated = false;
-  bool is_in_machine = false;      // which Cordon has set up itself
-  bool has_interfaces = false;     // a Pod's, which its cluster keeps closed
+  bool is_in_machine = false;  // a VM that Cordon has set up itself
+  bool has_interfaces = false;  // a Pod's network interfaces, which its cluster blocks
   uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
-  uint64_t counted_processes = 0;  // as a count at each fork; 0 for none
+  uint64_t counted_processes = 0;  // enforced by counting at each fork; 0 for none
   FilterChoice filter;
   uint32_t landlock_abi = 0;
   bool landlock_files = false;
   std::vector<PathRule> rules;
-  ExpectedMounts mounts;  // unless it has the host's
+  ExpectedMounts mounts;  // unused if the guest shares the host's mounts
 
   static auto fields(auto& self) {
     return std::tie(
@@ -46,15 +46,15 @@ struct GuestSetup {
   }
 };
 
-// Without the limits and the paths.
+// Leaves the limits, the path rules and the mounts unset.
 GuestSetup setup_for(const Plan& plan);
 
-// A string as `encoded` gives it. Reads no further, as the channel's frames follow.
+// Reads one string in the format of `encoded`, and no further, as the channel's frames follow.
 std::string receive_text(FdRef channel, size_t limit, const char* subject);
 
 // The supervisor's side. Throws the guest's reason if it could not confine itself.
 void instruct_guest(FdRef channel, const GuestSetup& setup);
-// Its two halves.
+// The two halves of instruct_guest.
 void send_setup(FdRef channel, const GuestSetup& setup);
 void await_setup(FdRef channel);
 

@@ -1,5 +1,5 @@
-// The system calls that a workload may make. Anything not listed gets ENOSYS, so that a C library
-// falls back from calls that are newer than this list. Names that a processor lacks are skipped.
+// The system calls that a workload may make. Anything not listed gets ENOSYS, so that libc falls
+// back from calls that are newer than this list. Names that an architecture lacks are skipped.
 #pragma once
 
 #include <array>
@@ -99,8 +99,8 @@ inline constexpr auto kAbsentCalls = std::to_array<CallGroup>({
      "io_uring_setup io_uring_enter io_uring_register"},
 });
 
-// All that the gateway may do, besides making TCP sockets and memory that cannot be run. Anything
-// else gets EPERM: it opens no file, starts no process, binds no port and signals nobody.
+// All that the gateway may do, besides creating TCP sockets and non-executable memory. Anything
+// else gets EPERM: it cannot open files, start processes, bind ports or send signals.
 inline constexpr auto kGatewayCalls = std::to_array<CallGroup>({
     {"relaying",
      "accept4 connect shutdown getsockname getsockopt setsockopt read write sendto sendmsg "

@@ -1,4 +1,5 @@
-// The calls that --trace holds, and where each has its path. One with two paths has two rows.
+// The calls that --trace intercepts, and which argument is the path. A call with two paths has two
+// rows.
 #pragma once
 
 #include <sys/syscall.h>
@@ -14,14 +15,15 @@ struct TracedCall {
     open_how,  // a pointer to the flags follows the path
     look,
     change,
-    make,  // which changes nothing if the path exists
+    make,  // changes nothing if the path exists
   };
 
   int number;
   Kind kind;
   unsigned path;
-  bool has_folder = false;  // in the argument before the path
-  // With AT_EMPTY_PATH in this argument it is about an open file, and is not held.
+  bool has_folder = false;  // the argument before the path is a dirfd
+  // The index of the flags argument. With AT_EMPTY_PATH the call is about an open file, and is not
+  // intercepted.
   unsigned flags = 0;
 };
 

@@ -16,7 +16,7 @@ constexpr auto kPassed = std::to_array<std::string_view>(
      "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT",
      "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"});
 
-// These name the host's programs and locales.
+// Whether the variable refers to the host's programs or locales.
 bool is_the_hosts(const std::string& name) {
   return name == "PATH" || name == "SHELL" || name == "EDITOR" || name == "VISUAL" ||
          name == "PAGER" || name.starts_with("LANG") || name.starts_with("LC_") ||
@@ -64,7 +64,7 @@ void plan_environment(const Policy& policy, const Facts& facts, const Persona& p
       values[variable.name] = variable.value;
   }
   if (plan.guarantees.far_side == FarSide::jail) values["LANG"] = "C.UTF-8";
-  // There the guest adds the image's own.
+  // In a remote container, the guest adds the image's own PATH.
   if (plan.guarantees.far_side == FarSide::containers) values.erase("PATH");
   if (facts.image) add_image_variables(facts, values);
   if (plan.guarantees.view == FileView::rules) {

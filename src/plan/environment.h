@@ -7,7 +7,8 @@
 
 namespace cordon {
 
-// Starts empty, then takes a few harmless variables, then the files', then the policy's own.
+// Starts empty, then adds a few harmless variables of the caller's, those from --env-file, and
+// those from --env. A later value wins.
 void plan_environment(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
 
 }  // namespace cordon

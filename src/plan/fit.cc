@@ -8,7 +8,7 @@ namespace {
 
 using Kind = Mount::Kind;
 
-// Whoever reaches one of these can start a container with the whole host in it.
+// Access to one of these sockets is enough to start a container that mounts the whole host.
 constexpr auto kEngineSockets = std::to_array<std::string_view>(
     {"docker.sock", "podman.sock", "containerd.sock", "containerd.sock.ttrpc", "crio.sock"});
 
@@ -16,7 +16,7 @@ void lacks(bool is_needed, const std::string& words) {
   if (is_needed) throw Unsupported(words);
 }
 
-// Landlock can only grant, and all of a folder at once.
+// Landlock can only grant access, and a rule covers everything beneath its directory.
 void check_rules_fit(const Plan& plan, const Mount& mount) {
   if (mount.kind != Kind::host && mount.kind != Kind::mask && mount.kind != Kind::storage) return;
   const Mount* cover = plan.cover_of(parent_of(mount.target));
@@ -28,7 +28,7 @@ void check_rules_fit(const Plan& plan, const Mount& mount) {
                   cover->target));
 }
 
-// Before Landlock version 9, a folder that is shown gives its sockets away.
+// Before Landlock ABI 9, the workload can connect to any socket in a directory that it sees.
 void check_holds_no_engine(const Plan& plan, const Mount& mount) {
   if (mount.kind != Kind::host) return;
   for (const std::string& top :

@@ -1,4 +1,4 @@
-// Whether a backend can do all that a policy asks. Both throw Unsupported.
+// Checks that a backend can do all that a policy asks. Both functions throw Unsupported.
 #pragma once
 
 #include "plan/host/facts.h"

@@ -26,7 +26,7 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
     if (!ignored.empty() && !ignored.ends_with('\n')) ignored += '\n';
     for (const std::string& path : hidden.paths) ignored += ignore_line(path);
   }
-  // Without mounts it takes the place of the system's settings.
+  // Without mounts, this file is used as GIT_CONFIG_SYSTEM, so it must include the real one.
   const bool has_mounts = plan.guarantees.view != FileView::rules;
   std::string config = has_mounts ? "[user]\n" : "[include]\npath = /etc/gitconfig\n[user]\n";
   if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));

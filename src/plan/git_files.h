@@ -1,4 +1,4 @@
-// The settings that git gets inside.
+// The git configuration that is generated for the sandbox.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// In Cordon's own folder.
+// A file name in kOwnFolder.
 inline constexpr const char* kGitIgnoreName = "gitignore";
 
 struct GitFiles {

@@ -13,18 +13,18 @@ namespace cordon {
 // How a workspace reaches the sandbox.
 enum class Strategy { overlay, copy, bind };
 
-// What decides which files there are.
+// The mechanism that decides which files the sandbox sees.
 enum class FileView {
-  mounts,  // that Cordon makes
-  engine,  // binds that an engine makes
-  rules,   // Landlock's alone, on the host's own tree
+  mounts,  // mounts that Cordon makes
+  engine,  // bind mounts that a container engine makes
+  rules,  // only Landlock rules, on the host's own tree
 };
 
-// What holds the sandbox, if it is on another machine.
+// What isolates a sandbox that runs on a remote machine.
 enum class FarSide : uint8_t {
   none,
-  jail,        // Cordon's own, among that machine's programs
-  containers,  // an engine's, on an image that it pulls
+  jail,  // Cordon's namespace jail, with that machine's programs
+  containers,  // a container engine, with an image that it pulls
 };
 constexpr FarSide last_value(FarSide /*any*/) { return FarSide::containers; }
 
@@ -38,31 +38,34 @@ struct Guarantees {
   std::vector<Strategy> strategies;
   FileView view = FileView::mounts;
   FarSide far_side = FarSide::none;
-  // It has the host's processes and network, so it gets a keeper, and neither sockets nor a
-  // gateway.
+  // The sandbox shares the host's PID and network namespaces. It therefore gets a subreaper, and
+  // neither sockets nor a gateway.
   bool shares_host = false;
-  bool kernel = false;           // it has one of its own
-  bool emulates_kernel = false;  // without Landlock, a seccomp listener or the host's sockets
-  bool has_daemon = false;   // or the like, which sets the limits and sees only the host's mounts
+  bool kernel = false;  // the sandbox has a kernel of its own
+  bool emulates_kernel = false;  // gVisor: no Landlock, seccomp listener or host sockets
+  // A daemon or similar service creates the container. It sets the limits, and sees only the host's
+  // mounts.
+  bool has_daemon = false;
   bool lends_ids = false;    // root in an image can have the caller's subordinate ids
-  uint64_t own_memory = 0;   // what its engine takes inside Cordon's cgroup
-  std::string_view warning;  // said at every start
-  std::string_view options;  // its keys for --backend-option, separated by spaces
+  uint64_t own_memory = 0;  // bytes that the engine itself uses in Cordon's cgroup
+  std::string_view warning;  // printed at every start
+  std::string_view options;  // the valid --backend-option keys, separated by spaces
 
-  // Such a backend gets the workspace, so it is used only by its name.
+  // A remote backend receives a copy of the workspace, so it is never chosen automatically.
   [[nodiscard]] bool is_far() const { return far_side != FarSide::none; }
 
-  // The host's kernel then has none of the workload's processes, sockets or folders in memory.
+  // If so, the host's kernel cannot see the workload's processes, sockets or tmpfs mounts.
   [[nodiscard]] bool has_other_kernel() const { return kernel || emulates_kernel; }
 
-  // The highest that it meets.
+  // The highest risk level that the backend is fit for.
   [[nodiscard]] Risk risk() const {
     if (kernel || is_far()) return Risk::high;
     return files && processes && network ? Risk::medium : Risk::low;
   }
 };
 
-// The policy needs something that this backend lacks. The message follows the backend's name.
+// The policy needs something that this backend lacks. The message continues a sentence that starts
+// with the backend's name.
 class Unsupported : public Error {
  public:
   using Error::Error;

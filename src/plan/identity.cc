@@ -37,7 +37,8 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
                                         1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_KILL |
                                         1U << CAP_SETGID | 1U << CAP_SETUID;
 
-// Files that others use too could be left to an id that the caller cannot remove them from.
+// Real files and shared homes rule subordinate ids out: the workload could leave files there under
+// an id that the caller cannot clean up after.
 const char* obstacle_to_loan(const Policy& policy, const Facts& facts, const Plan& plan) {
   if (!plan.guarantees.lends_ids) return "this backend has no more";
   if (!facts.lent) return "/etc/subuid and /etc/subgid lend you none that can be used";

@@ -1,4 +1,4 @@
-// Who the workload is inside. On the host it is the same whatever the policy says.
+// The workload's user inside the sandbox. The policy does not affect its ids on the host.
 #pragma once
 
 #include <string>
@@ -14,14 +14,14 @@ struct Policy;
 struct Persona {
   Owner ids;
   std::string name;
-  std::string completed_accounts;  // /etc/passwd with a line for it; empty if that has one
+  std::string completed_accounts;  // /etc/passwd plus this user; empty if already listed
 };
 
-// Throws if --user names nobody.
+// Throws if --user names no known account and is not numeric.
 Persona choose_identity(const Policy& policy, const Facts& facts);
 
 // Gives root in an image the caller's subordinate ids and the capabilities to use them, or else
-// says among the caveats why not.
+// adds a caveat that says why it cannot.
 void plan_lent_ids(const Policy& policy, const Facts& facts, Plan& plan);
 
 }  // namespace cordon

@@ -22,7 +22,7 @@ std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting)
   const auto add = [&](Mount mount) { mounts.push_back(std::move(mount)); };
   const bool has_mounts = backend.view != FileView::rules;
   const char* whose = backend.shares_host ? "the host's processes" : "the sandbox's processes";
-  // Writing in the host's would change other processes, as through oom_score_adj.
+  // The host's /proc stays read-only, as writes could affect other processes (oom_score_adj).
   add({Kind::processes, "/proc", "", whose, !backend.shares_host});
   for (const char* path : kDevices)
     add({Kind::device, path, path, "a harmless device", true, false});
@@ -34,12 +34,12 @@ std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting)
   add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
   for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"})
     add({Kind::memory, path, "", "private, and gone after the run", true});
-  if (backend.kernel) return mounts;  // its /proc tells nothing of the host
+  if (backend.kernel) return mounts;  // a VM's /proc reveals nothing about the host
   for (const char* path : kFrozenInProc)
     add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
   for (const char* path : kMaskedInProc)
     add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
-  // The kernel lets a nested sandbox mount /proc only if one with nothing covered exists.
+  // The kernel lets a nested sandbox mount /proc only if a fully visible procfs is mounted already.
   if (allows_nesting)
     add({Kind::processes, join(kOwnFolder, "nesting/proc"), "", "for nested sandboxes", true});
   return mounts;

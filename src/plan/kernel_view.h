@@ -1,4 +1,4 @@
-// What every sandbox sees of the kernel: /proc, the harmless devices, and folders in memory.
+// What every sandbox sees of the kernel: /proc, the harmless devices, and tmpfs mounts.
 #pragma once
 
 #include <vector>

@@ -12,7 +12,8 @@
 namespace cordon {
 namespace {
 
-// Those of OpenSSL and Go, curl, git, requests, pip, cargo, the AWS SDKs, conda, Deno and gRPC.
+// The CA bundle variables of OpenSSL and Go, curl, git, requests, pip, cargo, the AWS SDKs, conda,
+// Deno and gRPC.
 constexpr std::array kTrustVariables = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE",
                                         "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
                                         "PIP_CERT",       "CARGO_HTTP_CAINFO",
@@ -135,7 +136,7 @@ void note_weak_rules(Plan& plan) {
   }
 }
 
-// No client needs these. One that heeds them is told why it was refused.
+// No client needs the proxy variables, but one that uses them is told why a request was denied.
 void offer_proxy(NetworkPlan& network) {
   const auto set = [&](const std::string& name, const std::string& value) {
     network.variables[name] = network.variables[lower_case(name)] = value;
@@ -144,7 +145,7 @@ void offer_proxy(NetworkPlan& network) {
   set("HTTPS_PROXY", "http://" + kProxy.text());
   set("NO_PROXY",
       fmt::format("localhost,.localhost,{},127.0.0.1,::1,0.0.0.0,127.0.0.0/8", kHostName));
-  // Not ALL_PROXY, at which some Python clients stop unless they have a SOCKS library.
+  // ALL_PROXY is left unset: with it, some Python clients fail unless they have a SOCKS library.
   network.variables["SOCKS_PROXY"] = "socks5h://" + kProxy.text();
 }
 
@@ -157,7 +158,8 @@ void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkP
   if (facts.system_roots.exists())
     network.files.push_back({facts.system_roots.path, all, "the certificates that are trusted"});
   for (const char* name : kTrustVariables) network.variables[name] = kTrustFile;
-  // Node adds these to its own, and parses them all at every start.
+  // Node adds these certificates to its built-in ones and parses them at every start, so it gets as
+  // few as possible.
   network.files.push_back(
       {kAuthorityFile, facts.has_own_roots ? all : facts.authority, "what Node trusts besides"});
   network.variables["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;

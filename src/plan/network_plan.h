@@ -18,7 +18,7 @@ struct Policy;
 inline constexpr const char* kAuthorityFile = "/run/cordon/ca.pem";
 inline constexpr const char* kTrustFile = "/run/cordon/trust.pem";
 
-// A file that the sandbox is given so that its tools find their way.
+// A network configuration file for the sandbox's tools, such as a CA bundle or a mirror list.
 struct NetworkFile {
   std::string path;
   std::string content;
@@ -31,7 +31,7 @@ struct NetworkPlan {
   std::map<std::string, SecretSource> secret_sources;  // one for each secret
   UpstreamProxies upstream;
   std::chrono::milliseconds idle_timeout{};
-  std::string trust_roots;  // the host's, as PEM; if empty, read from the file when they are needed
+  std::string trust_roots;  // the host's, as PEM; if empty, read from `trust_file` on demand
   std::string trust_file;
 
   std::vector<NetworkFile> files;

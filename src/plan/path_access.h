@@ -1,4 +1,4 @@
-// What a plan makes of one path. It reads the plan alone, and not the files' own modes.
+// The access that a plan gives to one path. Only the plan is consulted, not the files' modes.
 #pragma once
 
 #include <string>
@@ -11,19 +11,20 @@ namespace cordon {
 struct PathAccess {
   // "read", "write", "staged", "private", "device", "connect", "hidden", or "absent".
   std::string_view access = "absent";
-  std::string place;        // the path that decides it: this one, or a folder above
+  std::string place;  // the mount or hidden path that decides: this path or an ancestor
   std::string_view reason;  // the option, or the part of the default view
-  bool shows_host = false;  // else the host's file of that name is out of reach
+  bool shows_host = false;  // if false, the host's file at that path is unreachable
   bool is_writable = false;
 };
 
-// What a mount lets the workload do, in the same words.
+// What a mount lets the workload do, as a value for PathAccess::access.
 std::string_view access_of(const Mount& mount, const Plan& plan);
 
-// `path` is absolute and free of links.
+// `path` is absolute and has no symlinks.
 PathAccess access_to(std::string_view path, const Plan& plan);
 
-// The fixed furniture of /proc and /dev, links and Cordon's own files would only crowd a summary.
+// False for the fixed entries of /proc and /dev, symlinks, pins and Cordon's own files, which would
+// only clutter a summary.
 bool is_worth_showing(const Mount& mount);
 
 }  // namespace cordon

@@ -31,8 +31,8 @@ class PinPlanner {
   }
 
  private:
-  // The kernel protects a mount point only in its own mount namespace, and a nested one can be
-  // made without it.
+  // The kernel refuses to rename a mount point only in the namespace that has the mount, and a
+  // nested sandbox can create a namespace without it.
   void check_no_nesting(std::string_view path, const Mount& writable) const {
     if (!policy_.allow_nesting || plan_.guarantees.kernel) return;
     fail(
@@ -52,7 +52,8 @@ class PinPlanner {
                                                .is_watched = has_watched_});
   }
 
-  // Or the command could move a real directory on the way aside, and put another in its place.
+  // Pins each writable real ancestor of `path`. Otherwise the command could rename one, and put
+  // another directory in its place.
   void pin_way_to(std::string_view path) {
     for (std::string_view step = path; step.size() > 1; step = parent_of(step)) {
       const Mount* cover = cover_in(mounts_, parent_of(step));
@@ -62,7 +63,7 @@ class PinPlanner {
     }
   }
 
-  // An engine follows a link where it is told to mount on one.
+  // An engine follows a symlink that is given as a mount target, so it cannot pin one.
   void pin_link(const std::string& link) {
     const Mount* cover = cover_in(mounts_, parent_of(link));
     if (!writes_host(cover)) return;
@@ -84,7 +85,7 @@ class PinPlanner {
     has_watched_ |= mount.is_watched = mount.is_folder || !cover->is_layered;
   }
 
-  // An overlay leaves out the mounts in its layers.
+  // Overlayfs does not show submounts of its layers, so the directory must have none.
   [[nodiscard]] bool can_layer(const Mount& cover) const {
     const auto is_inside = [&](const std::string& point) {
       return is_within(parent_of(point), cover.source);

@@ -1,5 +1,5 @@
-// Keeps what is read-only, hidden or part of the policy where it is, among the host's real files:
-// against a command that would move it aside, and against a save on the host.
+// Keeps read-only, hidden and policy paths protected where they lie among the host's real files:
+// against a command that renames them or a parent, and against the host replacing them.
 #pragma once
 
 #include <map>
@@ -12,14 +12,15 @@ namespace cordon {
 
 using MountsByTarget = std::map<std::string, Mount, PathOrder>;
 
-// The step that provides `path`; null for the sandbox's bare root.
+// The deepest mount that contains `path`; null if only the sandbox's empty root does.
 Mount* cover_in(MountsByTarget& mounts, std::string_view path);
 
-// Whether a command changes real files there. `mount` may be null.
+// Whether writes through `mount` change the host's real files. `mount` may be null.
 bool writes_host(const Mount* mount);
 
-// Returns the pins, which come after all other steps, and marks the `mounts` that are watched or
-// layered. `links` are those that a later start follows. Throws if the policy cannot be made safe.
+// Returns the pins, which come after all other mounts, and sets `is_watched` or `is_layered` on the
+// `mounts` that need it. `links` are the symlinks that a later run will follow. Throws if the
+// policy cannot be made safe.
 std::vector<Mount> plan_pins(const Policy& policy, const Facts& facts, const Plan& plan,
                              const std::set<std::string>& links, MountsByTarget& mounts);
 

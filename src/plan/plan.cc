@@ -55,7 +55,7 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
   return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
 }
 
-// The cgroup that holds a limit, if any does.
+// The cgroup that enforces this controller's limit, if any does.
 std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
                                    const Guarantees& guarantees) {
   if (facts.confirmed) {
@@ -101,7 +101,7 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees&
                  .engine_processes = has_launcher ? 1U : 0U,
                  .engine_memory = guarantees.own_memory,
                  .cgroups = facts.cgroups};
-  // The guest, the leader of a terminal's session, and the keeper.
+  // Leave room for the guest, a terminal's session leader, and the subreaper.
   plan.all_processes =
       plan.pids->value + (facts.has_terminal ? 2 : 1) + (guarantees.shares_host ? 1 : 0);
   if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
@@ -111,7 +111,7 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees&
 }
 
 void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
-  // What the workload writes through a shifted mount belongs to someone else on disk, often root.
+  // Files written through an idmapped mount belong to another user on disk, often root.
   const bool writes_as_another =
       plan.is_hosts_root() || std::ranges::any_of(plan.mounts, [](const Mount& mount) {
         return mount.kind == Mount::Kind::host && mount.writable && mount.shifted_owner;
@@ -122,15 +122,15 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
         "as root, --rw and --mode direct do not go with --allow-nesting or --cap-add SETFCAP: the "
         "command could leave a program with file capabilities on the host");
   }
-  // Only with this may user 0 give a nested namespace its own id.
+  // Mapping uid 0 into a nested user namespace requires CAP_SETFCAP.
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .hold_renames = plan.strategy == Strategy::overlay ||
                                  (plan.image && plan.guarantees.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
-  // With the network off, a held connect only explains a denial. A nested sandbox needs the one
-  // listener more.
+  // With the network off, intercepting connect() only serves to explain a denial. The kernel allows
+  // one seccomp listener, so it is then left to a nested sandbox.
   const bool is_online = plan.network.access.mode != NetworkMode::none;
   const bool has_listener =
       plan.guarantees.kernel || (!facts.listener_is_taken && !plan.guarantees.emulates_kernel);
@@ -200,7 +200,8 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
   plan.landlock_abi = abi;
   plan.landlock_files =
       abi >= kLandlockFilesAbi && (!policy.allow_nesting || plan.guarantees.kernel);
-  if (plan.guarantees.kernel) return;  // it is for the machine's own process
+  // Landlock then confines the VMM process, so no caveat applies.
+  if (plan.guarantees.kernel) return;
   if (plan.guarantees.shares_host && abi < kLandlockScopesAbi)
     plan.caveats.emplace_back(
         "your other processes can be signalled; Landlock prevents that from version 6");
@@ -231,7 +232,8 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
   }
 }
 
-// An engine cannot be given an overlay, so there only a root that is asked for is worth a copy.
+// An engine cannot be given an overlay. There the image is copied to make it writable, and only if
+// the workload was asked to run as root.
 ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
   const std::string layer = image_layer_of(facts.storage.folder, image.id);
@@ -263,7 +265,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
             .inside = persona.ids,
-            // Without mounts, no other id could reach the state folder.
+            // Without idmapped mounts, no other id could reach the state directory.
             .outside = guarantees.view == FileView::rules ? caller.ids : caller.workload,
             .capabilities = policy.capabilities,
             .state_folder = facts.place.state_folder.path,
@@ -279,12 +281,12 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan.strategy = choose_strategy(policy, facts, plan);
   if (std::ranges::count(guarantees.strategies, plan.strategy) == 0)
     throw Unsupported(fmt::format("cannot give a workspace in the mode {}", name_of(policy.mode)));
-  // Writing must reach the limit, and not a full folder before it.
+  // Size each tmpfs so that writes hit --memory or --disk before they get ENOSPC.
   for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
     plan.memory_folder_bytes =
         std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
-  // The watchdog cannot see into another kernel's memory.
+  // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
   if (guarantees.has_other_kernel())
     plan.memory_folder_bytes = policy.limits.disk.value_or(plan.memory_folder_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
@@ -295,7 +297,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   announce_backend(plan);
   plan_environment(policy, facts, persona, plan);
   plan_filter(policy, facts, plan);
-  // The far side plans these for itself, and tells its caveats at the start.
+  // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
   if (guarantees.is_far()) {
     const auto is_about_network = [](std::string_view option) {
       return option == "network" || option == "allow" || option == "deny";

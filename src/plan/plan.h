@@ -1,4 +1,4 @@
-// Every decision about a sandbox, as a value. Those who carry it out decide nothing.
+// Every decision about a sandbox, as a value. The code that carries it out decides nothing.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct Facts;
 
 inline constexpr const char* kOwnFolder = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
-// An empty directory, for the mounts that put a cover or a pin back.
+// An empty directory, for the helper mounts that are needed to restore a mask or a pin.
 inline constexpr const char* kSpareFolder = "/run/cordon/spare";
 inline constexpr const char* kHostName = "cordon";
 inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
@@ -32,19 +32,19 @@ struct Mount {
     host,       // a host file or folder
     device,     // a host device
     socket,     // a host socket
-    storage,    // a folder that the sandbox keeps: its home, or its copy of the workspace
-    overlay,    // `source` below, and the tree's upper layer above
+    storage,  // a persistent directory of the sandbox: its home or workspace copy
+    overlay,  // `source` as the lower layer, with the staged tree's upper layer
     image,      // as `overlay`, for the root
     memory,     // an empty tmpfs
-    processes,  // a /proc of its own
-    terminals,  // a /dev/pts of its own
+    processes,  // a private /proc
+    terminals,  // a private /dev/pts
     folder,     // an empty, read-only folder
-    link,       // with `source` as its text
+    link,  // a symlink to `source`
     file,       // read-only, with `source` as its content
     seed,       // as `file`, but writable and made only if it is not there yet
-    mask,       // an empty stand-in for whatever is there
-    pin,        // a host directory or link that cannot be renamed or removed
-    freeze,     // whatever is there, read-only
+    mask,  // an empty file or directory mounted over the target
+    pin,  // a host directory or symlink that cannot be renamed or removed
+    freeze,  // a read-only bind mount of the target onto itself
   };
 
   Kind kind = Kind::host;
@@ -53,21 +53,23 @@ struct Mount {
   const char* reason = "";
   bool writable = false;
   bool is_folder = true;
-  // Never true inside the host's files or staged ones, where that would leave a placeholder.
+  // Whether to create the mount point. Never true among the host's files or staged ones, where that
+  // would leave a placeholder behind.
   bool make_target = false;
-  bool optional = false;  // passed over if the target does not exist
-  // For root: the owner on disk whose files become the workload's.
+  bool optional = false;  // skipped if the target does not exist
+  // When run as root: the on-disk owner that an idmapped mount maps to the workload's ids.
   std::optional<Owner> shifted_owner;
-  bool is_link = false;    // the host's file that a mask or a pin lies on
-  bool is_closed = false;  // a `folder` inside something writable, which takes a mount of its own
-  // It lies on a host's file, and is put back if the host replaces that file.
+  bool is_link = false;  // the target of this mask or pin is a symlink
+  // A `folder` inside a writable mount, which needs a mount of its own to be read-only.
+  bool is_closed = false;
+  // The mount point is a host file, so the mount is restored if the host replaces that file.
   bool is_watched = false;
-  // A read-only host directory, shown through an overlay. The masks in it then lie on the
-  // overlay's entries, which nothing that the host does can replace.
+  // A read-only host directory, shown through an overlay. Masks inside it are then mounted on the
+  // overlay's entries, which a rename on the host cannot detach.
   bool is_layered = false;
 };
 
-// A host folder whose changes are held back.
+// A host directory whose changes are staged.
 struct StagedTreePlan {
   std::string path;
   Strategy strategy = Strategy::overlay;
@@ -87,13 +89,13 @@ enum class Enforcer {
   rlimit,
   watchdog,
   timer,
-  engine,  // until the start shows what the engine has done
+  engine,  // provisional, until the engine's cgroups are checked after the start
   guest,
 };
 constexpr Enforcer last_value(Enforcer /*any*/) { return Enforcer::guest; }
 
 struct Limit {
-  uint64_t value = 0;  // in the unit that Limits has it
+  uint64_t value = 0;  // in the same unit as in Limits
   Enforcer enforcer = Enforcer::watchdog;
 };
 
@@ -106,12 +108,12 @@ struct LimitPlan {
   std::optional<Limit> disk;
   std::optional<Limit> timeout;
   bool guards_free_space = false;
-  uint64_t all_processes = 0;     // the limit on the command's, and room for Cordon's own
-  uint64_t engine_processes = 0;  // that share Cordon's cgroups with the sandbox
+  uint64_t all_processes = 0;  // the command's limit, plus room for Cordon's own processes
+  uint64_t engine_processes = 0;  // engine processes that share the sandbox's cgroups
   uint64_t engine_memory = 0;
   CgroupFacts cgroups;
 
-  // What a cgroup must hold for this controller: bytes, microseconds in each period, or a count.
+  // The cgroup limit for this controller: bytes, microseconds per period, or a count.
   [[nodiscard]] std::optional<uint64_t> setting_for(std::string_view controller) const;
 };
 
@@ -120,7 +122,7 @@ struct FilterChoice {
   bool hold_renames = false;
   bool forbid_set_id = false;
   bool hold_connects = false;
-  // Each command then gets a second filter, which does all the holding.
+  // Each command then gets a second filter, which does all the intercepting.
   bool trace = false;
   [[nodiscard]] bool has_listener() const { return !trace && (hold_renames || hold_connects); }
   bool operator==(const FilterChoice&) const = default;
@@ -130,44 +132,44 @@ struct ImagePlan {
   std::string name;
   std::string id;
   std::string root;
-  // Of what the sandbox changes in it. Empty if it is read-only.
+  // Where the sandbox's changes to the image are stored. Empty if the image is read-only.
   std::string storage;
   bool is_copy = false;
 };
 
 struct MachinePlan {
   std::string accelerator;
-  std::string reason;  // for that one
+  std::string reason;  // why that accelerator was chosen
   uint64_t memory = 0;
   uint32_t processors = 0;
-  bool is_prepared = false;  // else its start takes long, and may fetch something
+  bool is_prepared = false;  // if false, the start is slow and may download something
 
   [[nodiscard]] std::string text() const;
 };
 
 struct FarPlan {
-  std::string place;  // as messages name it
-  std::string image;  // that its engine pulls
+  std::string place;  // the remote machine, as messages name it
+  std::string image;  // the image that the remote engine pulls
   std::string manifest;
-  std::string expense;  // what will be paid for, if the user agrees
+  std::string expense;  // the billable resources, which the user must confirm
   bool needs_other_kernel = false;
-  bool needs_closed_network = false;  // by a risk that was asked for, or by the ceiling
-  bool has_usual_cpus = false;        // its backend's own limit, which nobody asked for
+  bool needs_closed_network = false;  // required by the requested --risk, or by the ceiling
+  bool has_usual_cpus = false;  // the CPU limit is the backend's default, not the user's
 };
 
 struct Plan {
   std::string name;
   Guarantees guarantees;
   std::map<std::string, std::string> backend_options;
-  std::optional<MachinePlan> machine;  // added by a backend that has one
-  std::optional<FarPlan> far;          // which its backend completes
+  std::optional<MachinePlan> machine;  // added by a backend that runs a VM
+  std::optional<FarPlan> far;  // completed by the remote backend
 
   bool is_fleeting = false;  // no later run is expected
-  bool is_detached = false;  // it has no main command, and its supervisor does nothing else
+  bool is_detached = false;  // there is no main command, and the supervisor has no other work
   bool caller_is_root = false;
   Owner inside;                 // the workload's ids as it sees them
-  Owner outside;                // and as the host does
-  std::optional<LentIds> lent;  // the ids after 0, for root in an image
+  Owner outside;  // its ids as the host sees them
+  std::optional<LentIds> lent;  // mapped from id 1 upwards, for root in an image
   CapabilitySet capabilities = 0;
   FilterChoice filter;
   int landlock_abi = 0;
@@ -175,35 +177,35 @@ struct Plan {
 
   std::string state_folder;
   std::string cache_folder;
-  std::string scratch;  // for what a backend needs on the disk during one run
+  std::string scratch;  // a directory for a backend's files during one run
 
   std::optional<ImagePlan> image;
   std::string workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
   std::string home;         // where the private home is stored
-  std::string shared_home;  // its name, if it has one
+  std::string shared_home;  // the name of the home, if --home gives one
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
-  std::vector<Mount> mounts;              // a folder's before those inside it
+  std::vector<Mount> mounts;  // a parent comes before the mounts inside it
   uint64_t memory_folder_bytes = 0;
 
   std::string workdir;
   std::string home_inside;         // the private home's path
-  bool has_fixed_workdir = false;  // else it follows the caller around the workspace
+  bool has_fixed_workdir = false;  // if false, it follows the caller's directory in the workspace
   std::vector<Variable> environment;
   NetworkPlan network;
   LimitPlan limits;
 
-  std::vector<std::string> notices;  // said at every start
-  std::vector<std::string> caveats;  // guarantees that rest on a lesser mechanism on this host
+  std::vector<std::string> notices;  // printed at every start
+  std::vector<std::string> caveats;  // guarantees that are weaker on this host
 
   [[nodiscard]] bool is_hosts_root() const { return caller_is_root && outside.uid == 0; }
   [[nodiscard]] const StagedTreePlan& tree_at(const std::string& path) const;
-  // Whether the workload would miss `path` of the staged tree at `tree`.
+  // Whether `path`, relative to the staged tree at `tree`, is invisible to the workload.
   [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;
-  // The deepest step that provides `path`; null if none does.
+  // The deepest mount that contains `path`; null if none does.
   [[nodiscard]] const Mount* cover_of(std::string_view path) const;
   // Where the workload finds `path`, which differs only under FileView::rules.
   [[nodiscard]] std::string inside_path(const std::string& path) const;

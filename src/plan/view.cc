@@ -21,7 +21,7 @@ class ViewBuilder {
   ViewBuilder(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan)
       : policy_(policy), facts_(facts), place_(facts.place), persona_(persona), plan_(plan) {}
 
-  // Of two steps with one target, the later wins.
+  // Order matters: of two mounts with the same target, the later wins.
   void build() {
     add_all(kernel_mounts(plan_.guarantees, policy_.allow_nesting));
     if (facts_.brought) return build_on_far_side(*facts_.brought);
@@ -42,7 +42,7 @@ class ViewBuilder {
   }
 
  private:
-  // What is brought covers all that this machine has at its place.
+  // A mount from the local machine replaces all that the remote machine has at or below its target.
   void build_on_far_side(const std::vector<Mount>& brought) {
     add_system();
     cover_known_secrets();
@@ -141,7 +141,7 @@ class ViewBuilder {
     add({Kind::folder, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& folder : facts_.system_folders)
       add({Kind::host, folder.path, folder.path, "system"});
-    // apt would fetch as another user.
+    // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
     if (image.has_apt && is_writable && !plan_.lent)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
   }
@@ -158,8 +158,8 @@ class ViewBuilder {
       add({Kind::host, join(kGpuFolder, name), file.path, "--gpu", false, false});
   }
 
-  // Often a link into /run, which the sandbox does not have. Where the host has no such file, the
-  // C library asks the stub's address anyway.
+  // /etc/resolv.conf is often a symlink into /run, which the sandbox does not have. If the host has
+  // no such file, libc's default server is the DNS stub's address anyway.
   void add_resolver_file() {
     const ResolvedPath& file = facts_.network.resolver_file;
     const bool is_shown = shows_host(cover_of(file.path));
@@ -200,8 +200,9 @@ class ViewBuilder {
       add({Kind::link, alias, place_.caller.home.path, "another name of the private home"});
   }
 
-  // Work that is written to ../other would be in no diff. Programs keep their own files in the
-  // home's dot directories and in ~/go, so those stay writable, and the summary tells of them.
+  // Makes the workspace's parent read-only, as work written to ../other would show in no diff.
+  // Programs keep their own files in the home's dot directories and in ~/go, so those stay
+  // writable, and the summary reports what was left there.
   void close_parent() {
     const std::string parent(parent_of(plan_.workspace));
     const Mount* cover = cover_of(parent);
@@ -274,14 +275,14 @@ class ViewBuilder {
     for (const auto& path : facts_.devices) add_policy_path(Kind::device, "--device", path, true);
   }
 
-  // A staged change to it is held back for review.
+  // A staged change to a policy file is held back for review.
   void mark_as_policy(const std::string& path) {
     if (plan_.strategy != Strategy::bind && is_within(path, plan_.workspace) &&
         path != plan_.workspace)
       plan_.policy_files.emplace_back(relative_to(path, plan_.workspace));
   }
 
-  // The next start must find them as this one has.
+  // Protects symlinks that the policy's paths go through, so that the next run resolves them alike.
   void guard_links(const std::vector<Link>& links) {
     for (const Link& link : links) {
       mark_as_policy(link.path);
@@ -289,7 +290,7 @@ class ViewBuilder {
     }
   }
 
-  // Or the command could loosen the next run's policy.
+  // Policy files are protected; otherwise the command could loosen the next run's policy.
   void guard_policy_files() {
     for (ResolvedPath file : facts_.policy_files) {
       guard_links(std::exchange(file.links, {}));
@@ -310,8 +311,8 @@ class ViewBuilder {
     }
   }
 
-  // A staged tree lacks the path even where another mount covers it, as the command can move the
-  // directory that holds that mount.
+  // The path is hidden from a staged tree even where another mount covers it, because the command
+  // can rename the directory that contains that mount.
   void hide(const std::string& path, const HiddenPath& hidden, const char* reason) {
     for (StagedTreePlan& tree : plan_.trees) {
       if (is_within(path, tree.path)) tree.hidden.emplace_back(relative_to(path, tree.path));
@@ -327,7 +328,7 @@ class ViewBuilder {
          .is_link = hidden.is_link});
   }
 
-  // A path that is named itself, with --ro say, is shown.
+  // A secret that the policy names exactly, with --ro for example, stays visible.
   void cover_known_secrets() {
     const auto cover = [&](const ResolvedPath& secret, const char* reason) {
       if (mounts_.contains(secret.path) || is_within(place_.workspace.path, secret.path)) return;
@@ -357,7 +358,7 @@ class ViewBuilder {
       if (is_within(place_.workspace.path, path) || is_within(place_.caller.home.path, path)) {
         fail("--hide matches {}, which holds the workspace or the private home", path);
       }
-      // A denial wins over anything that shows the path or a part of it.
+      // --hide wins over any mount that shows the path or a part of it.
       for (auto next = mounts_.lower_bound(path);
            next != mounts_.end() && is_within(next->first, path);) {
         const Kind kind = next->second.kind;
@@ -373,7 +374,7 @@ class ViewBuilder {
     for (auto& [work_tree, paths] : by_work_tree) {
       plan_.hidden_from_git.push_back({work_tree, std::move(paths)});
     }
-    // A file's patterns also stand for what may come.
+    // A policy file's patterns may be meant for files that do not exist yet, so they get no notice.
     std::vector<std::string> idle = facts_.hidden.idle_patterns;
     for (const Assignment& each : policy_.assignments) {
       if (each.option() == "hide" && !each.origin.empty()) std::erase(idle, each.value);
@@ -385,8 +386,9 @@ class ViewBuilder {
     }
   }
 
-  // Git prunes the record of a work tree whose .git it does not find, so among real files the cover
-  // of a hidden one has that name in it. The file that tells a later start of it is read-only.
+  // Git prunes the record of a work tree whose .git is missing. So when real files are writable, a
+  // hidden work tree is covered by a directory with an empty .git. The record's gitdir file is made
+  // read-only, as a later run finds the work tree through it.
   void keep_other_work_trees() {
     for (const OtherWorkTree& other : facts_.other_work_trees) {
       if (!has_mounts() || !writes_host(cover_of(other.pointer.path))) continue;
@@ -421,7 +423,7 @@ class ViewBuilder {
          .is_folder = false});
   }
 
-  // A path that shows something of the host's needs none, and must get none.
+  // Seeds go only into the private home, never to a path that shows the host's files.
   void add_seeds() {
     for (const Seed& seed : policy_.seeds) {
       const std::string target = join(place_.caller.home.path, seed.path);
@@ -449,7 +451,7 @@ class ViewBuilder {
   }
 
   void finish() {
-    // The host's own link shows.
+    // Inside a host directory, the host's own symlink is visible already.
     std::erase_if(mounts_, [&](const auto& entry) {
       return entry.second.kind == Kind::link && shows_host(cover_of(parent_of(entry.first)));
     });

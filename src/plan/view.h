@@ -24,7 +24,7 @@ inline constexpr std::array kMaskedInProc = {
 std::string hosts_file_text();
 std::string resolver_file_text();
 
-// Fills in the plan's mounts and staged trees. Its strategy must be chosen.
+// Fills in the plan's mounts and staged trees. `plan.strategy` must be set already.
 void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
 
 }  // namespace cordon

@@ -11,7 +11,7 @@
 namespace cordon {
 namespace {
 
-// The last one wins, as it does in the policy.
+// Names the matching assignment of `option` as the rule. The last one wins, as in the policy.
 void credit(Ruled& ruled, const Policy& policy, std::string_view option, const auto& is_it) {
   const auto found = std::ranges::find_if(
       policy.assignments.rbegin(), policy.assignments.rend(),
@@ -54,7 +54,7 @@ Ruled explain_path(const std::string& text, const Policy& policy, const Place& p
                         link.path, path.path)};
   }
   PathAccess found = access_to(path.path, plan);
-  // A hidden path that nothing shows has no step of its own.
+  // A hidden path outside all mounts has no mask in the plan, so the patterns are matched again.
   const HidePlaces places{
       place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
   const auto hides_it = [&](const std::string& pattern) {

@@ -1,4 +1,4 @@
-// Which rule decides on a path or a host.
+// Explains which rule decides access to a path or a host.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ struct Ruled {
   std::string access;
   std::string reason;
   std::string rule;    // as an option; empty if a default decides
-  std::string origin;  // of the rule; empty for the command line
+  std::string origin;  // where the rule came from; empty for the command line
   std::string remedy;
 
   [[nodiscard]] bool is_allowed() const {
@@ -23,13 +23,13 @@ struct Ruled {
   }
 };
 
-// `text` is a path if it looks like one or exists. Else it is "[METHOD ]HOST[:PORT][/PATH]", or
-// has a URL in the host's place.
+// `text` is a path if it looks like one or exists. Otherwise it is "[METHOD ]HOST[:PORT][/PATH]",
+// where a URL may replace the host.
 Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
                       const Plan& plan);
 
-// The same for an absolute path or a host. A path is judged by its text, so the answer does not
-// tell what the host has beyond the sandbox.
+// Like explain_subject, for an absolute path or a host. The path is not resolved, so the answer
+// reveals nothing about the host's files outside the sandbox.
 Ruled explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
                           const Plan& plan);
 

@@ -1,4 +1,4 @@
-// What the supervisor and the gateway say to each other.
+// The messages between the supervisor and the gateway.
 #pragma once
 
 #include <string>
@@ -9,14 +9,15 @@
 
 namespace cordon {
 
-// The gateway's descriptors. Those that listen for published ports follow, in their list's order.
+// The gateway's descriptors. The listeners for published ports come last, in the order of
+// GatewaySetup::published.
 inline constexpr int kGatewaySetupFd = 3;
 inline constexpr int kGatewayGuestFd = 4;
 inline constexpr int kGatewaySupervisorFd = 5;
 inline constexpr int kGatewayResolverFd = 6;
 inline constexpr int kGatewayFirstListenerFd = 7;
 
-// With this argument it only writes a new Authority to descriptor 3.
+// With this argument, the gateway only writes a new Authority to descriptor 3.
 inline constexpr const char* kMakeAuthorityArgument = "--make-authority";
 
 // A sandbox's own CA, as PEM. It lasts for one run, and is never stored.
@@ -32,10 +33,10 @@ struct GatewaySetup {
   UpstreamProxies upstream;
   Authority authority;
   std::string trust_roots;
-  std::vector<uint16_t> published;  // the ports inside
+  std::vector<uint16_t> published;  // port numbers inside the sandbox
   uint64_t idle_milliseconds = 0;
   uint64_t ask_milliseconds = 0;
-  uint32_t user = 0;  // that it becomes, if not 0
+  uint32_t user = 0;  // the uid that the gateway switches to, unless it is 0
   uint32_t group = 0;
 
   static auto fields(auto& self) {
@@ -45,10 +46,11 @@ struct GatewaySetup {
   }
 };
 
-// Something that did not get through. In GatewayNews it may also name what did.
+// A connection, request or lookup that was denied or failed. In a GatewayEvent it may also describe
+// one that succeeded.
 struct Incident {
-  bool is_denial = true;  // else it was allowed, and failed
-  std::string host;       // empty if it never got so far
+  bool is_denial = true;  // false if it was allowed, but failed
+  std::string host;  // empty if the connection ended before naming a host
   uint16_t port = 0;      // 0 for a lookup
   std::string method;
   std::string path;
@@ -65,21 +67,21 @@ struct Incident {
   }
 };
 
-// From the gateway.
+// From the gateway to the supervisor.
 struct GatewayNews {
   enum class Kind : uint8_t {
     refused,
     allowed,
-    visitor,   // to a published port
-    secret,    // `detail` is its name
+    visitor,  // a connection to a published port
+    secret,  // a secret was sent; `detail` is its name
     question,  // no rule covers the connection, which waits for a GatewayAnswer
-    sending,   // once a second, while it delivers what the sandbox sent before its end
-    cut,       // it has reset a connection before all of that was delivered
+    sending,  // once a second, while an upload drains after the sandbox has exited
+    cut,  // the gateway reset a connection before its upload had drained
   };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::cut; }
   Kind kind = Kind::refused;
   Incident about;
-  std::string detail;  // for a connection that was allowed, where it really went
+  std::string detail;  // for an allowed connection, the address that was dialled
   uint32_t count = 1;
   uint32_t ticket = 0;
   static auto fields(auto& self) {
@@ -89,19 +91,19 @@ struct GatewayNews {
 
 inline constexpr size_t kMostQuestions = 32;
 
-// From the supervisor.
+// From the supervisor to the gateway.
 struct GatewayAnswer {
-  // In the place of a ticket.
+  // Special values of `ticket`.
   static constexpr uint32_t kNewRules = 0;
-  static constexpr uint32_t kPause = UINT32_MAX;  // nothing new leaves, as it could not be logged
+  static constexpr uint32_t kPause = UINT32_MAX;  // start no new traffic, as it could not be logged
   static constexpr uint32_t kResume = UINT32_MAX - 1;
   static constexpr uint32_t kFinish = UINT32_MAX - 2;  // the sandbox's processes have ended
-  static constexpr uint32_t kCut = UINT32_MAX - 3;     // and nobody waits for its uploads any more
+  static constexpr uint32_t kCut = UINT32_MAX - 3;  // stop waiting for uploads to drain
 
   uint32_t ticket = 0;
-  std::string refusal;  // empty for a yes
-  // New GatewayRules come in pieces, and count from the last one. A file would not do: a workload
-  // can use up its user's allowance of descriptors in flight.
+  std::string refusal;  // empty if the connection is approved
+  // New GatewayRules arrive in chunks, and take effect with the last. Passing a memfd would not be
+  // reliable: a workload can exhaust its user's limit on descriptors in flight (ETOOMANYREFS).
   std::string piece;
   uint64_t piece_offset = 0;
   uint64_t whole_size = 0;

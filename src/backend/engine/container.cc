@@ -27,14 +27,15 @@ using namespace std::chrono_literals;
 
 constexpr const char* kSocketName = "channel";
 
-// Those that tell an engine where things are. Others may be secrets, or switch off its guards.
+// The variables that tell an engine where things are. Others may be secrets, or disable its
+// protections.
 Words engine_variables() {
   return variables_starting(
       "PATH= HOME= USER= LOGNAME= TMPDIR= XDG_ DBUS_SESSION_BUS_ADDRESS= DOCKER_API_VERSION= "
       "DOCKER_CONFIG= CONTAINERS_ STORAGE_");
 }
 
-// As root: each of the host's paths appears with the workload as its owner.
+// Needs root. Idmaps each host path so that the workload appears as its owner.
 void mount_shifted(const Plan& plan, const Layout& layout) {
   check(unshare(CLONE_NEWNS), "make a mount namespace");
   check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
@@ -106,15 +107,15 @@ class EngineRun {
   }
 
  private:
-  // Anyone may connect, but only the engine can get past the folder.
+  // The socket is world-writable, but only the engine can get through its directory.
   void listen() {
     const Fd folder = open_file(kCurrentFolder, scratch_, O_PATH);
     listener_ = listen_in(folder, kSocketName);
     check(fchmodat(folder.get(), kSocketName, 0666, 0), "open the guest's socket");
   }
 
-  // If Cordon is killed, the guest leaves, and the launcher lives on to remove the container. An
-  // emulated kernel has nothing to remove but its processes, and those end with their namespace.
+  // If Cordon is killed, the guest exits, and the launcher survives to remove the container. gVisor
+  // leaves nothing but processes, and those die with their PID namespace.
   void launch(const Enrol& enrol, const Layout& layout, Fd input) {
     const std::vector<char*> words = c_strings(commands_.run);
     const std::vector<char*> environment = c_strings(variables_);
@@ -151,7 +152,7 @@ class EngineRun {
          last_words(read_all(open_file(kCurrentFolder, path_of(said_), O_RDONLY), 1 << 20)));
   }
 
-  // Until it has its setup, the guest runs nothing and can be looked into.
+  // Until it receives its setup, the guest runs nothing and can be inspected through /proc.
   void meet(const Layout& layout, StartedGuest& guest) {
     wait_for(listener_);
     guest.channel =
@@ -174,7 +175,7 @@ class EngineRun {
     guest.confirmed = confirm_limits(plan_.limits, pid);
   }
 
-  // The guest is no process of the host's, so the launcher stands for it.
+  // Under gVisor the guest is not a host process, so the launcher represents it.
   void meet_emulated(StartedGuest& guest) {
     wait_for(guest.channel);
     std::array<char, 1> greeting{};
@@ -224,7 +225,8 @@ class EngineRun {
 
 }  // namespace
 
-// A runtime needs some room of its own to start in. A smaller limit is then not confirmed.
+// A runtime needs a minimum to start. A smaller limit is raised, and then does not count as
+// confirmed.
 std::optional<uint64_t> Container::limit(std::string_view controller) const {
   const std::optional<uint64_t> value = plan.limits.setting_for(controller);
   const uint64_t least = controller == "pids" ? 16 : controller == "memory" ? 16 << 20 : 0;

@@ -1,4 +1,4 @@
-// What the backends share that have an engine make the sandbox: one run of such a container.
+// Runs one container, for the backends that have an engine create the sandbox.
 #pragma once
 
 #include "backend/backend.h"
@@ -8,36 +8,36 @@
 
 namespace cordon {
 
-// How to drive an engine. No word goes through a shell.
+// The commands that drive an engine. None goes through a shell.
 struct EngineCommands {
-  Words run;                              // returns when the container has ended, and is removed
-  std::vector<Words> remove;              // for one that was left behind; no fault if there is none
-  std::function<void()> prepare;          // in the process of `run`, just before it
-  std::vector<ExpectedMount> own_mounts;  // beside the layout's, and those of all engines
+  Words run;  // exits once the container has ended and been removed
+  std::vector<Words> remove;  // for a container left behind; it need not exist
+  std::function<void()> prepare;  // called in the child, just before it executes `run`
+  std::vector<ExpectedMount> own_mounts;  // besides the layout's and those all engines add
 };
 
 struct Container {
   const Plan& plan;
-  std::string name;  // one of its own for each run
+  std::string name;  // unique to each run
   Layout layout;
   Words guest;  // the command line of its first process
 
-  // For an engine that sets the limit itself. Nothing if the plan has none.
+  // The limit to pass to an engine that sets it itself; nullopt if the plan has none.
   [[nodiscard]] std::optional<uint64_t> limit(std::string_view controller) const;
 };
 
-// Of an engine whose own process, and not Cordon's child, makes the container.
+// The guarantees of an engine whose daemon, not a child of Cordon's, creates the container.
 Guarantees daemon_guarantees(const char* backend);
 
-// Throws BackendRefused, with the engine's last words, if that fails.
+// Throws BackendRefused, with the engine's error message, if the start fails.
 StartedGuest start_container(const Plan& plan, const Enrol& enrol,
                              const std::function<EngineCommands(const Container&)>& describe);
 
-// On PATH or in a system folder, and never in the workspace.
+// Searches PATH and the system directories, but never the workspace.
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace);
 std::string need_engine(const std::string& name, const Plan& plan);
 
-// The usual obstacles.
+// Common checks for Backend::obstacle.
 std::optional<std::string> lack_of(const std::string& program, const char* package,
                                    const Place& place, bool needs_root);
 std::optional<std::string> silence_at(const std::string& socket);

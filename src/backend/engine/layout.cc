@@ -16,11 +16,11 @@ namespace {
 
 using Kind = Mount::Kind;
 
-// Whether mount points can be made in what is bound at some target.
+// Whether Cordon can create mount points inside a bind mount.
 enum class Ground {
   open,
-  image,   // only after it has been replaced by a folder of binds
-  closed,  // they are there already, or the engine makes them in memory
+  image,  // only after split() has replaced it with a directory of bind mounts
+  closed,  // they exist already, or the engine creates them in a tmpfs
 };
 
 bool is_the_engines(const Mount& mount) {
@@ -78,7 +78,8 @@ class LayoutBuilder {
     split("/", plan_.image->root);
   }
 
-  // The shared image is never written. A folder that has its entries stands in for one of its own.
+  // The shared image is never written. To add to one of its directories, this substitutes a new one
+  // with hard links to its files and bind mounts of its subdirectories.
   void split(const std::string& target, const std::string& source) {
     set(target, {new_folder()}, Ground::open);
     const Fd real = open_without_links(source, kOpenFolder);
@@ -103,14 +104,14 @@ class LayoutBuilder {
     return std::string(path);
   }
 
-  // What an image has at `path`, if no link is on the way.
+  // The file type that the image has at `path`; 0 if it is missing or behind a symlink.
   [[nodiscard]] mode_t type_in_image(const std::string& ground, std::string_view path) const {
     const Fd entry = try_open_beneath(open_without_links(binds_.at(ground).source, O_PATH),
                                       relative_to(path, ground), O_PATH);
     return entry ? stat_of(entry).st_mode & S_IFMT : 0;
   }
 
-  // The folder `path`, made if need be. Empty where Cordon makes nothing.
+  // Opens the directory `path`, creating it if needed. Empty where Cordon creates no mount points.
   Fd open_folder(std::string_view path) {
     std::string ground = ground_of(path);
     if (grounds_.at(ground) == Ground::closed ||
@@ -139,13 +140,13 @@ class LayoutBuilder {
       if (const Fd folder = open_folder(parent_of(mount.target)))
         make_place(folder, std::string(name_of(mount.target)), mount.is_folder, plan_);
     } else if (!is_there) {
-      // Or the engine would make it, among the host's files or staged ones.
+      // The mount point must exist, or the engine would create it among the host's or staged files.
       const Fd top = open_without_links(binds_.at(above).real_path(), O_PATH);
       if (!try_open_beneath(top, relative_to(mount.target, above), O_PATH))
         fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
              mount.target, describe_errno(errno));
     }
-    // What the image had there is covered.
+    // Drop the image's bind mounts that this mount covers.
     std::erase_if(binds_, [&](const auto& entry) {
       const bool is_covered = is_within(entry.first, mount.target) && mount.kind != Kind::pin;
       return is_covered && grounds_.erase(entry.first) > 0;
@@ -169,14 +170,14 @@ class LayoutBuilder {
     }
   }
 
-  // runc gives it the mode of its mount point.
+  // runc gives a tmpfs the mode of its mount point.
   void add_memory(const Mount& mount) {
     if (const Fd point = mount.make_target ? open_folder(mount.target) : Fd())
       check(chmod(path_of(point).c_str(), 01777), "set the mode of {}", mount.target);
     attach(mount, {"", true});
   }
 
-  // An engine would follow a link. That is covered only once the host puts a file in its place.
+  // An engine would follow a symlink, so one is masked only once the host replaces it with a file.
   void add_mask(const Mount& mount) {
     if (mount.is_link) return;
     const std::string cover = mount.is_folder ? new_folder() : new_file("");
@@ -212,7 +213,8 @@ class LayoutBuilder {
         Ground::closed);
   }
 
-  // An engine makes only the top of a bind read-only.
+  // An engine makes only the top mount of a recursive bind read-only, so each submount is bound
+  // too.
   void guard_submounts() {
     for (const MountedFilesystem& each : read_mount_table()) {
       const std::string above = ground_of(each.point.starts_with('/') ? each.point : "/");

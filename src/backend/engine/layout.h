@@ -1,5 +1,5 @@
-// The plan's file tree as an engine can make it: a root folder, and binds and memory folders on it.
-// The engine brings /proc and /dev.
+// The plan's file tree in a form that an engine can build: a root directory, with bind mounts and
+// tmpfs mounts on it. The engine provides /proc and /dev.
 #pragma once
 
 #include <map>
@@ -11,11 +11,12 @@
 namespace cordon {
 
 struct Bind {
-  std::string source;  // empty for a memory folder
+  std::string source;  // empty for a tmpfs
   bool writable = false;
-  // Without a daemon, the launcher mounts this on `source` in a mount namespace of its own.
+  // Without a daemon, the launcher makes an idmapped mount of this on `source`, in its own mount
+  // namespace.
   const Mount* shifted = nullptr;
-  std::string original;  // where Cordon sees it, if only the launcher sees it at `source`
+  std::string original;  // the path as Cordon sees it, if only the launcher has it at `source`
 
   [[nodiscard]] const std::string& real_path() const {
     return original.empty() ? source : original;
@@ -28,11 +29,11 @@ struct Layout {
   std::vector<std::string> memory_options;
 };
 
-// Fills the plan's scratch folder, and makes every mount point, so that the engine makes none as
-// root. `socket` is bound where the guest looks for it, unless it is empty.
+// Fills the plan's scratch directory, and creates every mount point, so that the engine creates
+// none as root. `socket`, unless empty, is bind-mounted where the guest looks for it.
 Layout lay_out(const Plan& plan, const std::string& socket);
 
-// An empty scratch folder.
+// Creates the plan's scratch directory, or empties it.
 void make_scratch(const Plan& plan);
 
 }  // namespace cordon

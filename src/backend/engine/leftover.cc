@@ -55,7 +55,7 @@ std::optional<std::string> attempt(const Removal& removal) {
       for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), fd);
       check(chdir("/"), "enter the root folder");
       reset_signals();
-      alarm(150);  // for when Cordon is killed meanwhile
+      alarm(150);  // bounds the command even if Cordon is killed meanwhile
       return execve(words.at(0).c_str(), c_strings(words).data(), c_strings(variables).data());
     });
     if (!wait_readable(remover.pidfd(), 2min)) return words.front() + " does not answer";
@@ -131,7 +131,7 @@ Sweep sweep_containers(const std::string& state_folder, bool dry_run) {
   const Fd folder = try_open(kCurrentFolder, join(state_folder, kRecords), kOpenFolder);
   for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
     const Fd record = try_open(folder, entry.name, O_RDONLY);
-    // An empty one is being written, or its container was never asked for.
+    // An empty record is still being written, or its container was never requested.
     if (!record || stat_of(record).st_size == 0 || flock(record.get(), LOCK_EX | LOCK_NB) < 0)
       continue;
     try {

@@ -15,23 +15,24 @@ inline void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-// Among a removal's variables: those of the process that performs it, for all that it does not set.
-// A name without a value then takes that one away.
+// In Removal::variables, stands for the environment of the process that performs the removal,
+// except for the names that are listed. A name without a value unsets that variable.
 inline constexpr const char* kCallersVariables = "*";
 
 struct Removal {
   std::string name;
-  std::vector<Words> commands;  // the last one decides; no fault if there is nothing to remove
-  Words variables;              // which decide, for one, where Podman keeps its containers
+  std::vector<Words> commands;  // the last one's status counts; "not found" is a success
+  Words variables;  // these decide, for example, where Podman keeps its containers
 
-  // Returns the engine's words if it fails. The engine may have begun the same by itself.
+  // Returns the engine's error message on failure. Waits if the engine is already removing it.
   [[nodiscard]] std::optional<std::string> perform() const;
 };
 
 std::string encode_removal(const Removal& removal);
 Removal decode_removal(std::string_view bytes);
 
-// The record is locked for as long as this lives. What cannot be removed keeps it, for `gc`.
+// Performs a removal when destroyed. Its record stays locked until then, and is kept for `gc` if
+// the removal fails.
 class Leftover {
  public:
   Leftover(const std::string& state_folder, Removal removal);
@@ -39,7 +40,7 @@ class Leftover {
   Leftover& operator=(const Leftover&) = delete;
   ~Leftover();
 
-  // The engine has removed it by itself.
+  // The engine has already removed the container.
   void set_gone() { is_gone_ = true; }
 
  private:
@@ -49,7 +50,7 @@ class Leftover {
   bool is_gone_ = false;
 };
 
-// This process's variables whose NAME=VALUE begins with one of `starts`, separated by spaces.
+// This process's variables whose NAME=VALUE has one of the space-separated prefixes in `starts`.
 Words variables_starting(std::string_view starts);
 
 // The line of a program's output that tells why it failed.

@@ -12,7 +12,7 @@ using Json = nlohmann::json;
 
 constexpr const char* kLowPorts = "net.ipv4.ip_unprivileged_port_start";
 
-// Engines speak JSON.
+// Engines use JSON, whose strings must be UTF-8.
 std::string as_text(const std::string& path) {
   if (!is_utf8(path))
     fail("a container engine cannot be given the path {}, which is not UTF-8", path);
@@ -53,7 +53,7 @@ Json mount_of(const std::string& target, const char* type, const std::string& so
 Json mounts_of(const Container& container) {
   const Layout& layout = container.layout;
   Json mounts = Json::array({mount_of("/proc", "proc", "proc", {"nosuid", "nodev", "noexec"})});
-  // gVisor brings its own.
+  // gVisor provides its own /dev and /sys.
   if (!container.plan.guarantees.emulates_kernel) {
     mounts.push_back(mount_of("/dev", "tmpfs", "tmpfs", {"nosuid", "mode=755", "size=64k"}));
     mounts.push_back(
@@ -80,7 +80,7 @@ Json resources_of(const Container& container) {
   return resources;
 }
 
-// Inside gVisor the guest starts as root, to set that kernel's own limit, and then gives it up.
+// Under gVisor the guest starts as root, to set that kernel's process limit, and then drops root.
 Json process_of(const Container& container) {
   const bool is_emulated = container.plan.guarantees.emulates_kernel;
   const Owner user = is_emulated ? Owner() : container.plan.outside;
@@ -142,7 +142,7 @@ Words bind_option(const std::string& target, const Bind& bind) {
                                  field("target", target), bind.writable ? "" : ",ro=true")};
 }
 
-// SELinux would keep a labelled container from every file of the user's.
+// Labels are disabled, as SELinux would deny a labelled container all of the user's files.
 Words run_options(const Container& container) {
   const Owner user = container.plan.outside;
   Words words = {

@@ -1,4 +1,4 @@
-// A container in the words of OCI runtimes, and of the command lines that follow Docker's.
+// Describes a container as an OCI runtime spec, or as Docker-style command line options.
 #pragma once
 
 #include "backend/engine/container.h"

@@ -8,8 +8,8 @@
 namespace cordon {
 namespace {
 
-// Empty files and directories are what mount points leave behind, and links what Cordon makes on
-// the way to them. What cannot be looked into counts.
+// Empty files and directories may be old mount points, and symlinks may be Cordon's, so neither
+// counts as content. Anything that cannot be opened does.
 bool has_content(FdRef folder, std::string_view path, int depth = 0) {
   const Fd entry = try_open_beneath(folder, path, O_PATH | O_NOFOLLOW);
   if (!entry) return errno != ENOENT;
@@ -55,7 +55,7 @@ std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
       const Stat status = try_stat(listing, entry.name).value_or(Stat{});
       if (is_programs || nanoseconds(status.st_ctim) < time || is_within(plan.workspace, path))
         continue;
-      // Cordon itself makes seeds, links and empty mount points.
+      // Cordon itself creates seeds, symlinks and empty mount points.
       const auto is_in_it = [&](const Mount& mount) { return is_within(mount.target, path); };
       const auto is_seed_in_it = [&](const Mount& mount) {
         return mount.kind == Mount::Kind::seed && is_in_it(mount);

@@ -1,4 +1,4 @@
-// What a sandbox holds beside its workspace, where `../other` leads and nothing is staged.
+// Finds a sandbox's files next to its workspace (`../other`), where nothing is staged.
 #pragma once
 
 #include <string>
@@ -8,12 +8,12 @@
 
 namespace cordon {
 
-// Whether the private home or the image has files in the workspace's parent directory. The facts
-// must have their image.
+// Whether the private home or the image has files in the workspace's parent directory.
+// `facts.image` must be filled in already.
 bool find_files_beside(const Policy& policy, const Facts& facts);
 
-// What a run has left since `time` in the private home's directories that lead to the workspace,
-// by its paths inside. The home's dot files and ~/go are programs' own, and do not count.
+// The paths, as seen inside, that a run has written since `time` in the workspace's ancestors
+// within the private home. The home's dot files and ~/go belong to programs, and do not count.
 std::vector<std::string> find_left_beside(const Plan& plan, int64_t time);
 
 }  // namespace cordon

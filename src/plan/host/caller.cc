@@ -20,7 +20,7 @@ std::string table(const std::string& path) {
   return try_read_file(kCurrentFolder, path).value_or("") + "\n";
 }
 
-// Sysctls belong to the kernel's root whatever namespace looks at them.
+// /proc/sys is owned by the real root, so it shows uid 0 only where uid 0 maps to that.
 bool is_kernel_root() {
   const std::optional<Stat> sysctls = try_stat(kCurrentFolder, "/proc/sys");
   return geteuid() == 0 && (!sysctls || sysctls->st_uid == 0);
@@ -61,7 +61,7 @@ uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::
            std::ranges::none_of(split(ranges, '\n'), lends_it) &&
            std::ranges::any_of(split(map, '\n'), maps_it);
   };
-  // Both stretches are left unused by distributions and by systemd; the second fits in a container.
+  // Distributions and systemd leave both ranges unused; the second fits a container's 65536 ids.
   for (const uid_t first : {0x7c0d0000U, 65520U}) {
     for (uid_t id = first; id < first + 14; ++id) {
       if (is_free(id)) return id;

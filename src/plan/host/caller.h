@@ -12,22 +12,21 @@ namespace cordon {
 
 struct Caller {
   Owner ids;
-  // The kernel's own root, and not just user 0 of some namespace.
+  // Root in the initial user namespace, not just uid 0 in some other one.
   bool is_root = false;
   // The workload's ids on the host: the caller's, or for root an id that no account uses.
   Owner workload;
   std::string name;
   std::string home_as_named;
   ResolvedPath home;
-  std::string account_home;              // from /etc/passwd, free of links; may be empty
-  std::vector<std::string> other_homes;  // of root and of people's accounts
-  std::string accounts;  // /etc/passwd, which lacks an account from a directory service
+  std::string account_home;  // from /etc/passwd, with symlinks resolved; may be empty
+  std::vector<std::string> other_homes;  // the homes of root and of all uids from 1000
+  std::string accounts;  // the text of /etc/passwd, which lacks LDAP and other NSS accounts
 };
 
 Caller identify_caller();
 
-// Lines of /etc/passwd. The C library's lookup needs shared modules, which a static program cannot
-// load.
+// These parse /etc/passwd. getpwuid() needs NSS modules, which a static program cannot load.
 std::optional<std::string_view> find_account(std::string_view accounts, uid_t uid);
 std::string_view account_field(std::string_view line, size_t index);
 

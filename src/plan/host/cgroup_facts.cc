@@ -22,7 +22,7 @@ std::set<std::string> controllers_in(const std::string& file) {
   return listed;
 }
 
-// The cgroup of the systemd that serves the caller, if one is running.
+// The cgroup of the caller's systemd instance (system or user), if one is running.
 std::optional<std::string> manager_cgroup() {
   const uid_t uid = geteuid();
   if (!try_stat(kCurrentFolder, "/run/systemd/system")) return std::nullopt;
@@ -47,7 +47,7 @@ void probe_v2(const std::string& own, CgroupFacts& facts) {
     if (alone && take(CgroupRoute::vacate, join(own, "cgroup.controllers"))) return;
   }
   const std::optional<std::string> manager = manager_cgroup();
-  // Not the caller's PATH, which may lead into a project.
+  // The caller's PATH is not used, as it may point into a project.
   const auto busctl = find_program("busctl", "/usr/bin:/bin:/run/current-system/sw/bin");
   if (!manager || !busctl) return;
   facts.busctl = *busctl;

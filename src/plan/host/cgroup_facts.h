@@ -15,9 +15,9 @@ inline constexpr std::array kControllers = {"memory", "cpu", "pids"};
 
 enum class CgroupRoute {
   none,
-  child,    // the caller's cgroup hands its controllers down already
-  vacate,   // Cordon is alone in it, so it can step into a leaf and hand them down
-  systemd,  // systemd gives Cordon a cgroup of its own, which it then vacates
+  child,  // the caller's cgroup already enables controllers for its children
+  vacate,  // Cordon is alone in its cgroup, so it can move to a leaf and enable them
+  systemd,  // systemd delegates a cgroup to Cordon, which then proceeds as for `vacate`
 };
 
 struct CgroupFacts {
@@ -28,7 +28,7 @@ struct CgroupFacts {
   std::map<std::string, std::string> v1_folders;  // by controller; only writable ones
 };
 
-// The cgroups in which a started sandbox was found under its limits, by controller.
+// For each controller, the cgroup that was found to enforce a started sandbox's limit.
 struct ConfirmedCgroup {
   std::string folder;
   bool is_v2 = false;

@@ -94,8 +94,8 @@ void add_devices(const std::string& written, Facts& facts) {
   }
 }
 
-// A clone's link could pass a hidden file in as variables. A link that is hidden itself is one that
-// the user knows of.
+// A symlink in a cloned repository could pass a hidden file in as variables. A symlink that is
+// hidden itself is allowed, as the user evidently knows of it.
 void check_variable_files(const Policy& policy, const Facts& facts) {
   const Place& place = facts.place;
   for (const std::string& written : policy.variable_files) {
@@ -130,7 +130,7 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
     for (const ResolvedPath& path : *paths) places.shown.insert(path.path);
   }
   std::vector<std::string> exact = facts.storage.hidden;
-  // Or the command could simply read the secret.
+  // Hide the files that secrets come from; otherwise the command could simply read them.
   std::ranges::move(secret_files(policy, place), std::back_inserter(exact));
   if (facts.repository && facts.repository->points_back) {
     Neighbours neighbours = find_neighbours(facts.repository->folder.path, place.workspace.path);
@@ -229,7 +229,7 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
 Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program) {
   Facts facts{std::move(place), {}, std::move(guest_program)};
   find_system(facts);
-  facts.can_layer = false;  // the agent does not plan again for that
+  facts.can_layer = false;  // the remote agent cannot replan if the kernel refuses the overlay
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();

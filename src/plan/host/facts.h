@@ -1,4 +1,4 @@
-// All that planning needs to know about the host. Gathering only reads.
+// All that planning needs to know about the host. Gathering the facts changes nothing.
 #pragma once
 
 #include <optional>
@@ -24,8 +24,8 @@ namespace cordon {
 struct Storage {
   std::string name;
   std::string folder;
-  std::optional<Strategy> carried;  // how its unapplied changes are held, if it has any
-  std::vector<std::string> hidden;  // what was hidden while those were made
+  std::optional<Strategy> carried;  // how its unapplied changes are staged, if any
+  std::vector<std::string> hidden;  // the paths hidden while those were made
 };
 
 struct SystemSecret {
@@ -47,7 +47,7 @@ struct ImageFacts {
 
 inline constexpr const char* kImageCopySuffix = "-copy";
 
-// Where a sandbox keeps what it has changed in an image. Each image has a layer of its own.
+// Where a sandbox stores its changes to an image. Each image has its own layer.
 inline std::string image_layer_of(std::string_view sandbox_folder, std::string_view id) {
   return join(sandbox_folder, "trees/image-" + std::string(id.substr(0, 16)));
 }
@@ -57,7 +57,7 @@ struct Facts {
   Storage storage;
   std::string guest_program;
 
-  std::optional<ImageFacts> image;  // added by the one who has the store
+  std::optional<ImageFacts> image;  // added by the caller, which has the image store
   std::optional<LentIds> lent;      // only looked up for root in an image
   bool can_use_lent = false;
   GpuFacts gpu;
@@ -68,7 +68,7 @@ struct Facts {
   Toolchains toolchains;
   GitSettings git;
   std::optional<OutsideRepository> repository;
-  std::vector<OtherWorkTree> other_work_trees;  // that are hidden in it
+  std::vector<OtherWorkTree> other_work_trees;  // those hidden inside `repository`
 
   // The policy's paths. All exist and are of the right type.
   std::vector<ResolvedPath> read_only;
@@ -83,10 +83,10 @@ struct Facts {
 
   NetworkFacts network;
 
-  // On the far side of a run: the steps that have come from home, in path order.
+  // On a remote machine: the mounts that the local plan has sent, in path order.
   std::optional<std::vector<Mount>> brought;
 
-  bool has_cache_apart = false;  // one that exists, outside the state folder
+  bool has_cache_apart = false;  // the cache exists, outside the state directory
   bool is_fleeting = false;
   bool is_detached = false;
   bool has_terminal = false;
@@ -96,7 +96,7 @@ struct Facts {
   std::optional<std::string> overlay_obstacle;
   bool can_layer = true;  // until the kernel refuses a read-only overlay
   std::vector<std::string> mount_points;
-  // The sandbox has files of its own in the directory that holds the workspace.
+  // The private home or the image has files in the workspace's parent directory.
   bool has_files_beside = false;
   CgroupFacts cgroups;                       // only probed if a limit needs them
   std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
@@ -111,7 +111,7 @@ std::string find_helper(std::string_view name);
 // Throws if a path in the policy is missing or of the wrong type.
 Facts gather_facts(const Policy& policy, Place place, Storage storage);
 
-// On the far side of a run, where the policy has no paths.
+// For the remote agent, whose policy has no paths.
 Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program);
 
 }  // namespace cordon

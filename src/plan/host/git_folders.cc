@@ -24,14 +24,14 @@ std::optional<ResolvedPath> follow_pointer(const std::string& file, std::string_
   return path.exists() ? std::optional(std::move(path)) : std::nullopt;
 }
 
-// By gitrepository-layout(5), with those of git-lfs, git-annex and git-svn.
+// The names in gitrepository-layout(5), plus those of git-lfs, git-annex and git-svn.
 constexpr auto kGitsOwnNames = std::to_array<std::string_view>(
     {"HEAD",     "annex",   "branches",    "common", "config",   "description",
      "gc",       "hooks",   "index",       "info",   "lfs",      "logs",
      "modules",  "objects", "packed-refs", "refs",   "reftable", "remotes",
      "rr-cache", "shallow", "sharedindex", "svn",    "worktrees"});
 
-// A file's name may go on after a dot, as in "config.lock" and "gc.pid".
+// A file's name may have a suffix, as in "config.lock" and "gc.pid".
 bool is_gits_own(const FolderEntry& entry) {
   const std::string_view name = entry.name;
   if (S_ISDIR(entry.type)) return std::ranges::count(kGitsOwnNames, name) > 0;
@@ -39,7 +39,7 @@ bool is_gits_own(const FolderEntry& entry) {
   return stem.ends_with("_HEAD") || std::ranges::count(kGitsOwnNames, stem) > 0;
 }
 
-// Adds `path`, or if the work tree lies in it, all else that it holds.
+// Adds `path`; or, if it contains the work tree, everything else beneath it.
 void add_all_but(const std::string& work_tree, const std::string& path,
                  std::vector<std::string>& paths) {
   if (is_within(path, work_tree)) return;
@@ -74,11 +74,11 @@ Neighbours find_neighbours(const std::string& repository, const std::string& wor
         pointer.links.empty())
       found.work_trees.push_back({other, std::move(pointer)});
   }
-  // The layout tells too, as a command could have changed the settings.
+  // Check the layout as well as core.bare, which a command could have changed.
   const bool holds_trees = is_within(work_tree, repository) || !found.work_trees.empty();
   if (!is_bare(repository) && (!holds_trees || name_of(repository) == ".git")) return found;
   for (const FolderEntry& entry : entries_of(repository)) {
-    // A link shows nothing by itself, and hiding it would hide its target.
+    // A symlink exposes nothing by itself, and hiding it would hide its target.
     if (!is_gits_own(entry) && !S_ISLNK(entry.type))
       add_all_but(work_tree, join(repository, entry.name), found.paths);
   }

@@ -9,13 +9,13 @@
 
 namespace cordon {
 
-// ".git" itself, or the folder that a file of that name points to. Absolute and free of links. The
-// pointer is untrusted: it may lead anywhere.
+// ".git" itself, or the directory that a ".git" file points to. Absolute, with symlinks resolved.
+// The pointer is untrusted: it may lead anywhere.
 std::optional<std::string> find_git_folder(const std::string& work_tree);
 
 struct OutsideRepository {
   ResolvedPath folder;
-  // Whether the repository names this work tree in turn. Only then is the pointer believed.
+  // Whether the repository also names this work tree. Only then is the pointer trusted.
   bool points_back = false;
 };
 // For a linked work tree or a submodule: the folder with its objects and references.
@@ -23,16 +23,16 @@ std::optional<OutsideRepository> find_outside_repository(const std::string& work
 
 struct OtherWorkTree {
   std::string path;
-  ResolvedPath pointer;  // the repository's file that names it
+  ResolvedPath pointer;  // the repository's worktrees/NAME/gitdir file
 };
 
 struct Neighbours {
   std::vector<std::string> paths;
-  std::vector<OtherWorkTree> work_trees;  // those among them
+  std::vector<OtherWorkTree> work_trees;  // the work trees among `paths`
 };
 
-// What lies in such a repository's directory and is neither git's nor part of `work_tree`: other
-// work trees, and in a bare repository all that people keep beside those.
+// What an outside repository's directory holds besides git's files and `work_tree`: other work
+// trees and, in a bare repository, anything else that people keep there.
 Neighbours find_neighbours(const std::string& repository, const std::string& work_tree);
 
 }  // namespace cordon

@@ -1,5 +1,5 @@
-// The few of the user's git settings that follow them inside. The files are read here because
-// starting git would take longer than the rest of a sandbox's start.
+// The few git settings of the user's that are passed into the sandbox. The files are parsed here
+// because running git would take longer than the rest of a sandbox's start.
 #pragma once
 
 #include <string>

@@ -13,7 +13,7 @@
 namespace cordon {
 namespace {
 
-// For computing only. The cards in /dev/dri and nvidia-modeset would let it take over a display.
+// Compute devices only. /dev/dri/card* and nvidia-modeset would let a workload take over a display.
 constexpr std::array kDevicePatterns = {
     "/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools",
     "/dev/dri/renderD*", "/dev/kfd",       "/dev/dxg"};

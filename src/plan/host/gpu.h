@@ -13,10 +13,10 @@ inline constexpr const char* kGpuFolder = "/run/cordon/gpu";
 struct GpuFacts {
   std::vector<ResolvedPath> devices;
   std::vector<ResolvedPath>
-      descriptions;  // in /sys, where the drivers' libraries look the devices up
+      descriptions;  // in /sys, where driver libraries look devices up
 
-  // NVIDIA's must be of the kernel driver's version, so an image cannot bring its own. Each is by
-  // the name that programs ask for.
+  // NVIDIA's libraries and tools must match the kernel driver's version, so an image cannot bring
+  // its own. Each is listed under the name that programs ask for.
   struct Part {
     std::string name;  // "lib/NAME" or "bin/NAME"
     ResolvedPath file;

@@ -19,7 +19,7 @@ class Search {
  public:
   explicit Search(const HidePlaces& places) : places_(places) {}
 
-  // The host may put a file in a link's place, as `sed -i` does, so the link's name is hidden too.
+  // The host may replace a symlink with a file, as `sed -i` does, so the symlink is hidden too.
   bool add(const std::string& path) {
     const std::optional<Stat> own = try_stat(kCurrentFolder, path);
     if (!own) return false;
@@ -29,20 +29,20 @@ class Search {
       const std::string folder = resolve_path(std::string(parent_of(path))).path;
       if (!is_within(folder, "/proc")) note(join(folder, name_of(path)), own->st_mode);
     }
-    // A project's link does not get to hide /usr, say.
+    // A symlink in the project must not hide a directory such as /usr.
     const bool leads_astray = resolved.is_folder() && !resolved.links.empty() &&
                               is_within(resolved.links.front().path, places_.workspace) &&
                               !is_within_any(resolved.path, places_.shown) &&
                               name_of(path) == name_of(resolved.links.front().path);
     if (!resolved.exists() || leads_astray) return S_ISLNK(own->st_mode);
     const Stat& status = resolved.status;
-    // Package stores make one file of all empty ones.
+    // Skip empty files, as package stores hard-link all of them to one inode.
     if (note(resolved.path, status.st_mode) && S_ISREG(status.st_mode) && status.st_size > 0)
       --names_missing_.try_emplace({status.st_dev, status.st_ino}, status.st_nlink).first->second;
     return true;
   }
 
-  // It takes a walk only if a hidden file has a name that no pattern has matched.
+  // Walks the shown paths only if a hidden file has a hard link that no pattern has matched.
   void add_hard_links() {
     std::erase_if(names_missing_, [](const auto& entry) { return entry.second == 0; });
     for (const std::string& top : places_.shown) {
@@ -50,13 +50,13 @@ class Search {
     }
   }
 
-  // Follows `pattern` from `folder`, one name at a time.
+  // Matches `pattern` beneath `folder`, one component at a time.
   bool expand(const std::string& folder, std::string_view pattern, int depth = 0) {
     if (pattern.empty()) return add(folder);
     check_depth(depth, folder);
     const std::string name(pattern.substr(0, pattern.find('/')));
     const std::string_view rest = relative_to(pattern, name);
-    // A name such as "[id].key" may be meant as it stands.
+    // A name such as "[id].key" may be meant literally.
     bool matched = expand(join(folder, name == "**" ? "" : name), rest, depth);
     if (!has_wildcards(name)) return matched;
     const Fd listing = open_listing(folder);
@@ -106,8 +106,8 @@ class Search {
     }
   }
 
-  // The workload could open up a locked folder of the workspace, so one that cannot be searched for
-  // matches is hidden whole.
+  // The workload could chmod an unreadable directory of the workspace, so one that cannot be
+  // searched for matches is hidden whole.
   Fd open_listing(const std::string& folder) {
     Fd listing = try_open(kCurrentFolder, join(folder, "."), kOpenFolder);
     if (listing || errno == ENOENT || errno == ENOTDIR || errno == ELOOP) return listing;
@@ -155,7 +155,7 @@ class Search {
   std::vector<std::string> wild_names_;
   std::set<std::string> matched_names_;
   std::map<std::string, std::string, PathOrder> work_trees_;
-  std::map<std::pair<dev_t, ino_t>, nlink_t> names_missing_;  // of each hidden file
+  std::map<std::pair<dev_t, ino_t>, nlink_t> names_missing_;  // hard links not found yet
 };
 
 std::string_view without_trailing_slashes(std::string_view pattern) {

@@ -13,15 +13,15 @@ namespace cordon {
 
 struct HiddenPath {
   bool is_folder = false;
-  std::string work_tree;  // the nearest git work tree around it that is shown; may be empty
+  std::string work_tree;  // the nearest enclosing git work tree that is shown; may be empty
   bool is_link = false;
 };
 
 struct HiddenPaths {
-  // Absolute, and free of links up to the last name.
+  // Absolute. Only the last component may be a symlink.
   std::map<std::string, HiddenPath, PathOrder> paths;
-  std::vector<Link> links;                 // through which a pattern reached them
-  std::vector<std::string> idle_patterns;  // those that matched nothing
+  std::vector<Link> links;  // the symlinks followed to reach them
+  std::vector<std::string> idle_patterns;
 };
 
 struct HidePlaces {
@@ -31,10 +31,10 @@ struct HidePlaces {
   std::set<std::string, PathOrder> shown;  // the workspace, and what the policy adds
 };
 
-// A pattern without a slash matches names at any depth of the workspace, which takes a walk of it.
-// Another relative one counts from the workspace and from the current folder. A symbolic link is
-// hidden with its target, and a file with its other hard links in what is shown. `remembered` are
-// absolute paths to hide as they are.
+// A pattern without a slash matches names at any depth of the workspace, which requires walking it.
+// Other relative patterns are tried from the workspace and from the current directory. A symlink is
+// hidden with its target, and a file with its other hard links in the shown paths. `remembered` are
+// absolute paths, not patterns.
 HiddenPaths find_hidden(const std::vector<std::string>& patterns,
                         const std::vector<std::string>& remembered, const HidePlaces& places);
 

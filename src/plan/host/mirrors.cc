@@ -41,8 +41,8 @@ std::string read_own(const std::string& path, const Place& place) {
   return plain_text(try_read_file(kCurrentFolder, path).value_or(""), path);
 }
 
-// For the default that is built into the tool. It runs in the root folder, where no project has a
-// say, and finds no program in the workspace. Empty if it is missing or fails.
+// Runs a tool to learn its built-in default. It runs in /, where no project's configuration
+// applies, and with the workspace removed from PATH. Returns "" if the tool is missing or fails.
 std::string ask_tool(std::vector<std::string> command, const Place& place) {
   std::vector<std::string> folders;
   const std::string search_path = environment_value("PATH");
@@ -145,7 +145,7 @@ Mirrors find_apt(const Place& place) {
   return {parse_apt_sources(text + "\n" + listed)};
 }
 
-// A token rides in a channel's path as /t/TOKEN.
+// A conda channel's path may contain a token, as /t/TOKEN.
 std::string without_token(std::string path) {
   if (const size_t at = path.find("/t/"); at != kNowhere)
     path.erase(at, path.find('/', at + 3) - at);

@@ -22,7 +22,7 @@ struct Mirrors {
 // Throws if it finds no host.
 Mirrors find_mirrors(std::string_view preset, const Place& place);
 
-// What sources.list and deb822 files name.
+// The hosts in the text of sources.list and deb822 files.
 std::vector<Destination> parse_apt_sources(std::string_view text);
 
 }  // namespace cordon

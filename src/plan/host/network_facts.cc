@@ -11,7 +11,7 @@
 namespace cordon {
 namespace {
 
-// Debian and Arch, Fedora, openSUSE, Alpine.
+// The CA bundles of Debian and Arch, Fedora, openSUSE, and Alpine.
 constexpr std::array kSystemRoots = {"/etc/ssl/certs/ca-certificates.crt",
                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
                                      "/etc/ssl/cert.pem"};

@@ -18,16 +18,16 @@ struct NetworkFacts {
   UpstreamProxies upstream;
   std::vector<Address> own_addresses;
 
-  // Read only if the sandbox's own trust has to change.
+  // Read only if the sandbox needs a CA bundle of its own.
   std::string trust_roots;
-  bool has_own_roots = false;  // they come from SSL_CERT_FILE
+  bool has_own_roots = false;  // `trust_roots` comes from SSL_CERT_FILE
   ResolvedPath system_roots;
   std::string authority;  // the certificate of the sandbox's CA, once there is one
 };
 
 NetworkFacts gather_network_facts(const NetworkPolicy& policy, const Place& place);
 
-// The certificates in PEM text, without any key that lies among them.
+// The certificates in PEM text, without any private keys among them.
 std::string certificates_in(std::string_view pem);
 
 }  // namespace cordon

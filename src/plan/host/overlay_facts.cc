@@ -11,11 +11,11 @@
 namespace cordon {
 namespace {
 
-// Another machine or program can change these behind the overlay's back.
+// Another machine or program can change these file systems without overlayfs noticing.
 constexpr auto kSharedTypes = std::to_array<std::string_view>(
     {"nfs", "nfs4", "cifs", "smb3", "9p", "ceph", "afs", "lustre", "gpfs", "vboxsf", "virtiofs"});
 
-// Enough for the top folder of any usual project.
+// Enough for the top directory of a typical project.
 constexpr size_t kEntriesSampled = 48;
 
 bool is_shared(std::string_view type) {
@@ -38,7 +38,7 @@ bool keeps_user_attributes(std::string path) {
   return errno != ENOTSUP;
 }
 
-// The kernel will not copy up a file whose owner or group the sandbox has no id for.
+// Overlayfs cannot copy up a file whose owner or group is unmapped in the sandbox.
 std::optional<std::string> find_foreign_entry(const ResolvedPath& tree, const Caller& caller) {
   const Owner own = caller.is_root ? owner_of(tree.status) : caller.ids;
   if (owner_of(tree.status) != own) return tree.path;

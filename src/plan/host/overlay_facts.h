@@ -1,4 +1,4 @@
-// Whether an overlay can stage a folder, judged without a walk of it.
+// Whether an overlay can stage a directory, judged without walking it.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-// The reason why it cannot, as the end of a sentence; nothing if it can.
+// Why an overlay cannot stage `tree`, as the end of a sentence; nullopt if it can.
 std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const Place& place,
                                                  const std::vector<MountedFilesystem>& mounts);
 

@@ -15,7 +15,7 @@ bool holds_a_home(std::string_view path, const Caller& caller) {
          (!caller.account_home.empty() && is_within(caller.account_home, path));
 }
 
-// A repository of dotfiles in the home folder does not count, nor one that someone else put above.
+// Ignores a dotfiles repository in a home, and a .git that another user put in a parent directory.
 std::optional<std::string> enclosing_work_tree(const std::string& start, const Caller& caller) {
   const auto owner = [](const std::string& path) {
     return try_stat(kCurrentFolder, path).value_or(Stat{}).st_uid;
@@ -116,7 +116,7 @@ std::string_view planted_in(const Link& link, const Place& place) {
   return {};
 }
 
-// Renaming a link changes its time, but renaming a directory above it does not.
+// Renaming a symlink updates its ctime, but renaming a directory above it does not.
 bool predates_workloads(const Link& link, const Place& place) {
   const auto folder = place.writable.find(parent_of(link.path));
   const std::optional<Stat> status = try_stat(kCurrentFolder, link.path);

@@ -13,7 +13,7 @@
 namespace cordon {
 namespace {
 
-// In the home. They say which hosts a preset allows.
+// Relative to the home. These files decide which hosts a preset allows.
 constexpr auto kPresetFiles = std::to_array<std::pair<std::string_view, const char*>>({
     {"@npm", ".npmrc"},
     {"@conda", ".condarc"},
@@ -24,8 +24,8 @@ constexpr auto kPresetFiles = std::to_array<std::pair<std::string_view, const ch
 
 constexpr size_t kMostFolders = 8;
 
-// Without their quotes, and with $NAME and ${NAME} expanded. A quoted part counts whole and word by
-// word, as it may be a path with a space or the argument of `sh -c`.
+// The words of a shell command, unquoted, with $NAME and ${NAME} expanded. A quoted part is
+// returned both whole and split, as it may be a path with a space or the argument of `sh -c`.
 std::vector<std::string> words_of(std::string_view command) {
   constexpr std::string_view kSeparators = " \t\n;|&<>()`=";
   const auto is_in_name = [](unsigned char letter) {
@@ -63,7 +63,7 @@ class PolicyFileFinder {
  public:
   explicit PolicyFileFinder(const Place& place) : place_(place) {}
 
-  // Anything but a regular file, such as a shell's pipe, does not last until the next start.
+  // Only regular files count. Others, such as a shell's pipe, do not last until the next run.
   void add_file(const std::string& written) {
     const std::string path = absolute_path(written, place_.current_folder, place_.caller.home.path);
     if (!try_stat(kCurrentFolder, path)) return;
@@ -71,15 +71,15 @@ class PolicyFileFinder {
     if (file.exists() && S_ISREG(file.status.st_mode)) found.push_back(std::move(file));
   }
 
-  // A shell command may name its script in any word, which counts from the current directory, from
-  // one that an earlier word names, as after `cd`, or from PATH.
+  // A shell command may name its script in any word. Each is tried relative to the current
+  // directory, to a directory that an earlier word names (as after `cd`), and in PATH.
   void add_files_named_in(const std::string& command) {
     std::vector<std::string> folders = {place_.current_folder};
     for (const std::string& word : words_of(command)) {
       if (const auto program = find_program(word, environment_value("PATH"));
           program && word.find('/') == std::string::npos)
         add_file(*program);
-      // What starts the path may be a command's output, such as $(pwd).
+      // A path may start with a command's output, such as $(pwd), so try each suffix too.
       for (size_t slash = word.find('/'); slash != std::string::npos;
            slash = word.find('/', slash + 1)) {
         for (const std::string* top : {&place_.current_folder, &place_.workspace.path})
@@ -94,7 +94,7 @@ class PolicyFileFinder {
     }
   }
 
-  // A file in it may be a link to somewhere else.
+  // A file in the settings directory may be a symlink to somewhere else.
   void add_settings() {
     const std::string folder = join(settings_home(place_.caller.home.path), "cordon");
     if (!found.emplace_back(resolve_path(folder)).is_folder()) return;
@@ -121,12 +121,12 @@ std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& p
   PolicyFileFinder finder(place);
   finder.add_settings();
   finder.add_file(kCeilingFile);
-  // A later start reads these, even if this one has other files.
+  // A later run reads these files, even if this one does not.
   std::set<std::string, PathOrder> in_reach = {place.workspace.path};
   for (const ResolvedPath& path : writable) in_reach.insert(path.path);
   for (const std::string& top : in_reach) finder.add_file(join(top, kProjectPolicyName));
   for (const auto& [file, since] : read_remembered(place, kConfiguringFolder)) {
-    // Among real files, a variables file that this run does not read is an ordinary one.
+    // Among real files, an --env-file of another run gets no protection.
     const bool is_staged =
         policy.mode != WorkspaceMode::direct && is_within(file, place.workspace.path);
     if (is_staged || (file.ends_with(".toml") && is_within_any(file, in_reach)))

@@ -1,4 +1,4 @@
-// Finds the files that decide what a start grants or hides, or what it runs on the host.
+// Finds the files that decide what a run grants or hides, or what it executes on the host.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,8 @@
 
 namespace cordon {
 
-// They include the directory of the user's settings, whether it exists or not, and the files of
-// other runs that lie in the workspace or in `writable`.
+// The result includes the user's settings directory, whether it exists or not, and the policy files
+// of other runs that lie in the workspace or in `writable`.
 std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& place,
                                             const std::vector<ResolvedPath>& writable);
 

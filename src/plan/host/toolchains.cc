@@ -17,7 +17,7 @@ namespace {
 // The versions that asdf and mise use where a project names none.
 constexpr const char* kVersionList = ".tool-versions";
 
-// Beneath the home folder; each holds programs and nothing else but the files in kCredentials.
+// Relative to the home. Each holds only programs, apart from the files in kCredentials.
 constexpr std::array kManagers = {".asdf",
                                   ".ghcup",
                                   ".goenv",
@@ -75,10 +75,10 @@ constexpr auto kVersionPatterns = std::to_array<std::string_view>({
 // These managers' directories hold their versions directly.
 constexpr std::array kFlatManagers = {"/.opam", "/uv/python", "/uv/tools"};
 
-// One of these beside a bin folder shows that its parent is a toolchain from top to bottom.
+// One of these next to a bin directory shows that the whole parent is a toolchain.
 constexpr std::array kWholeToolchainMarks = {"pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar",
                                              "pkg/tool"};
-// Otherwise its programs get only these of its neighbours.
+// Otherwise only these siblings of the bin directory are shown.
 constexpr std::array kSupportFolders = {"include", "lib", "lib64", "libexec"};
 
 // Folders that hold much besides programs, and those that the sandbox makes for itself.
@@ -89,14 +89,14 @@ constexpr std::array kPrivateInHome = {".local/share", ".local/state",       ".c
                                        ".cache",       ".cargo/credentials", ".ssh",
                                        "Desktop",      "Documents",          "Downloads"};
 
-// For what lies among programs and is none itself.
+// Whether an entry of a directory of programs looks like private data.
 bool looks_private(const std::string& name, mode_t mode) {
   if (S_ISREG(mode) && (mode & S_IXUSR) != 0) return false;
   return name.starts_with('.') || (S_ISREG(mode) && (mode & S_IROTH) == 0) ||
          std::ranges::count(kCredentials, name) > 0;
 }
 
-// A wildcard matches no link: that is another name for a version, or leads out of what is shown.
+// A wildcard skips symlinks: each is an alias of a version, or leads out of what is shown.
 std::vector<std::string> expand(const std::string& root, std::string_view pattern) {
   std::vector<std::string> paths = {root};
   for (const std::string_view part : split(pattern, '/')) {
@@ -127,7 +127,7 @@ class Finder {
     const ResolvedPath folder = resolve_path(path);
     const bool is_version_list = name_of(path) == kVersionList && S_ISREG(folder.status.st_mode);
     if (folder.is_folder() || is_version_list) show(folder);
-    // It may have been shown already, as /opt/conda is.
+    // Mask its credentials even if it was shown already, as /opt/conda is.
     if (folder.is_folder() && !is_too_wide(folder.path) && is_within_any(folder.path, shown_))
       cover_credentials(folder.path);
   }
@@ -217,7 +217,7 @@ class Finder {
   void add_programs(const ResolvedPath& folder, int depth) {
     if (!folder.is_folder() || !show(folder)) return;
     const std::string prefix(parent_of(folder.path));
-    // One link into another project is no reason to show that project's code.
+    // One symlink into another project is no reason to show that project's code.
     const bool is_project = depth > 0 && try_stat(kCurrentFolder, join(prefix, ".git"));
     if (name_of(folder.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
 
@@ -298,7 +298,7 @@ void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& p
   if (granted.empty()) return;
   Finder finder(place, {});
   for (const char* name : kManagers) finder.cover_if_granted(name, granted);
-  finder.cover_if_granted(".cargo", granted);  // only its bin is shown otherwise
+  finder.cover_if_granted(".cargo", granted);  // by default only its bin is shown
   std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
 }
 

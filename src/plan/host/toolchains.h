@@ -19,15 +19,15 @@ struct Toolchains {
   std::optional<Link> distrusted;  // the first that was not followed out of a writable directory
 };
 
-// The variables that name a toolchain's folder. They pass into the sandbox with it.
+// The variables that name a toolchain's directory. They are passed into the sandbox.
 std::span<const char* const> toolchain_variables();
 
-// Looks in the version managers' usual folders, at those variables and along PATH. `shown` are the
-// folders that the sandbox has anyway. Nothing is taken from the workspace, and no link that a
-// workload may have planted is followed out of its directory.
+// Searches the version managers' default directories, toolchain_variables() and PATH. `shown` are
+// the directories that the sandbox has anyway. Nothing is taken from the workspace, and no symlink
+// that a workload may have planted is followed out of its directory.
 Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown);
 
-// Adds the credentials of the toolchains that `granted`, a policy's paths, hold or lie in.
+// Adds the credential files of each toolchain that overlaps `granted`, the policy's paths.
 void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
                         Toolchains& toolchains);
 

@@ -9,10 +9,11 @@
 
 namespace cordon {
 
-// `written` may name a pipe, as a shell's <(command) does. That gives the same result each time.
+// `written` may name a pipe, as a shell's <(command) does. A pipe's content is cached, so repeated
+// calls give the same result.
 std::vector<Variable> read_variable_file(const std::string& written, const Place& place);
 
-// Whether another process would find the same at that absolute path, as it would not for a pipe.
+// Whether another process could read the same content from this absolute path. False for a pipe.
 bool is_lasting_file(const std::string& path);
 
 }  // namespace cordon

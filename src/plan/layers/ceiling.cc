@@ -40,7 +40,8 @@ bool Ceiling::names(std::string_view option) const {
   return std::ranges::count(file_.options, option) > 0;
 }
 
-// A key also closes the ways around it, unless the file names those too.
+// A key in the ceiling also restricts the options that could bypass it, unless the file sets those
+// too.
 bool Ceiling::bounds(std::string_view option) const {
   const std::optional<NetworkMode> network = most_.network.mode;
   if (names(option)) return true;

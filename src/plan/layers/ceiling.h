@@ -13,12 +13,12 @@ class Ceiling {
  public:
   Ceiling(const PolicyFile& file, const Place& place);
 
-  // Starts a policy with those of its settings that are stricter than the defaults.
+  // Initializes a policy with the ceiling's settings that are stricter than the defaults.
   void impose_on(Policy& policy) const;
   [[nodiscard]] bool admits(const Assignment& assignment) const;
-  // Its remedy.
+  // Whether the ceiling admits the option that the denial suggests as its remedy.
   [[nodiscard]] bool admits(const Denial& denial) const;
-  // Throws if the workspace lies outside the one that it gives.
+  // Throws if the workspace lies outside the ceiling's `workspace` directory.
   void check_workspace() const;
 
  private:

@@ -16,7 +16,7 @@ namespace {
 
 bool is_endpoint(const Assignment& assignment) { return assignment.option() == "endpoint"; }
 
-// Settings and profiles, then policy files, then flags.
+// The precedence: 0 for settings and profiles, 1 for policy files, 2 for flags.
 int layer_of(const Assignment& assignment) {
   if (assignment.is_inherited) return 0;
   return assignment.origin.empty() ? 2 : 1;
@@ -72,7 +72,8 @@ Endpoints::Endpoints(const Ceiling& ceiling, const Place& place, const Policy& p
       std::ranges::none_of(forbidden, is_endpoint))
     return;
   read_variables(policy, place);
-  // Leaving one out, as other settings are, would send its keys to the replaced hosts.
+  // Dropping a forbidden endpoint, like any other setting, would send its keys to the replaced
+  // hosts.
   for (const Assignment& setting : forbidden) {
     if (const auto redirect = is_endpoint(setting) ? resolve(setting, policy) : std::nullopt)
       fail("{} is set, but {} forbids {}", redirect->variable, kCeilingFile, setting.text());
@@ -113,7 +114,7 @@ void Endpoints::read_variables(const Policy& policy, const Place& place) {
   add(std::span(policy.variables).subspan(policy.early_variables));
 }
 
-// An untrusted file counts only where the user is silent, so it cannot undo a redirect.
+// An untrusted file counts only if the user has set no value, so it cannot undo a redirect.
 Endpoints::Value Endpoints::value_of(const std::string& name) const {
   if (given_.contains(name)) return {std::string(trim(given_.at(name)))};
   const std::string own(trim(environment_value(name.c_str())));
@@ -157,12 +158,12 @@ std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
   Url url = parse_endpoint_url(redirect.variable, value.text);
   redirect.url = value.text;
   if (is_host_loopback(url.destination.host)) {
-    // That port passes everything as it is, so it can carry no secret.
+    // A --host-port is relayed unmodified, so no secret can be injected there.
     if (std::ranges::count(policy.network.host_ports, url.destination.port) > 0) return redirect;
     redirect.url = with_loopback_address(redirect.variable, value.text, url);
   }
   redirect.to = url.destination;
-  // The usual URL, spelled out, replaces nothing.
+  // Setting the variable to the default URL replaces nothing.
   if (url.destination.port == 443 &&
       std::ranges::count(endpoint.hosts, url.destination.host.name) > 0) {
     redirect.endpoint.hosts.clear();
@@ -171,7 +172,7 @@ std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
   return redirect;
 }
 
-// A later layer that names the host is taken at its word.
+// A rule or secret from a later layer that names the host explicitly is kept.
 bool Endpoints::Redirect::replaces(const HostPattern& target, const Assignment& source) const {
   return target.kind == HostPattern::Kind::name && layer_of(source) <= layer_of(setting) &&
          std::ranges::count(endpoint.hosts, target.name) > 0;
@@ -213,7 +214,7 @@ void Endpoints::replace_rules(Policy& policy, std::vector<Assignment>& forbidden
     rule.preset = redirect.variable;
     rule.may_be_private = true;
   }
-  // A denial also holds against a wildcard, --ask and --network public.
+  // A deny rule also wins over a wildcard, --ask and --network public.
   for (const Redirect& redirect : redirects_) {
     for (const std::string& host : redirect.endpoint.hosts) {
       const auto names_it = [&](const Rule& rule) {
@@ -239,7 +240,7 @@ void Endpoints::move_secrets(Policy& policy, std::vector<Assignment>& forbidden)
     auto use = std::ranges::find(secrets, name, &SecretUse::name);
     if (use == secrets.end()) use = secrets.insert(use, {name});
     if (use->goes_to(to)) return;
-    // Not among the clear targets: a URL's port is no consent to send a key without TLS.
+    // Not added to `plaintext_targets`: a URL's port is no consent to send a key without TLS.
     use->targets.push_back(parse_host_pattern(to.text()));
     use->written.push_back(to.text());
   };
@@ -263,7 +264,7 @@ void Endpoints::move_secrets(Policy& policy, std::vector<Assignment>& forbidden)
   forbidden.insert(forbidden.end(), refused.begin(), refused.end());
 }
 
-// As assignments, so that a move of the running sandbox keeps the URL in any environment.
+// The URLs become assignments, so that `cordon move` keeps them whatever its own environment is.
 void Endpoints::pass_urls(Policy& policy) const {
   std::map<std::string, std::string> urls;
   for (const Redirect& redirect : redirects_) {

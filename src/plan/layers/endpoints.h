@@ -18,26 +18,27 @@ class Endpoints {
   Endpoints(const Ceiling& ceiling, const Place& place, const Policy& policy,
             const std::vector<Assignment>& forbidden);
 
-  // The grants that the ceiling does not admit go to `forbidden`. The replaced hosts stay closed.
+  // Grants that the ceiling does not admit are added to `forbidden`. The replaced hosts stay
+  // denied.
   void apply(Policy& policy, std::vector<Assignment>& forbidden) const;
 
-  // Once the secrets are settled: throws if an endpoint was given with a key of its own, and would
-  // get the caller's key in its place.
+  // Call once the secrets are resolved. Throws if an endpoint was given with a key of its own, but
+  // would receive the caller's key instead.
   void check_secrets(const Policy& policy) const;
 
  private:
   struct Value {
     std::string text;
-    std::string untrusted_file;  // its source, if a clone or a workload may have written that
+    std::string untrusted_file;  // the source file, if a clone or a workload may have written it
   };
 
   // An endpoint whose variable is set.
   struct Redirect {
     Assignment setting;
     ApiEndpoint endpoint;
-    std::string variable;           // that names it in messages
+    std::string variable;  // the name used in messages
     std::string url;                // as the sandbox gets it; may be empty
-    std::optional<Destination> to;  // none: the hosts are closed, and nothing is granted
+    std::optional<Destination> to;  // if empty, the hosts are denied and nothing is granted
     std::string notice;
 
     [[nodiscard]] bool replaces(const HostPattern& target, const Assignment& source) const;

@@ -36,7 +36,7 @@ PolicyFile parse_in(std::string_view folder, std::string_view content, const std
   return file;
 }
 
-// Only a file that is not there may be passed over: one that cannot be read may hold a denial.
+// Only a missing file may be skipped: an unreadable one may contain a restriction.
 std::optional<PolicyFile> read_if_there(const std::string& path) {
   if (const std::optional<std::string> content = try_read_file(kCurrentFolder, path))
     return parse_in(parent_of(path), *content, path);
@@ -49,7 +49,7 @@ std::string settings_folder(const Place& place) {
   return join(settings_home(place.caller.home.path), "cordon");
 }
 
-// `sudo -u` can leave HOME at a folder that the user may not enter, and so has no settings in.
+// `sudo -u` can leave HOME at a directory that the user cannot enter. That counts as no settings.
 Layer read_user_settings(const Place& place) {
   const std::string folder = settings_folder(place);
   if (!try_stat(kCurrentFolder, folder)) return {};
@@ -70,7 +70,7 @@ Layer read_profile(const std::string& name, const Place& place) {
        join_words(names, ", "), folder);
 }
 
-// Not only regular files: a shell's <(command) gives a pipe, which a second read would find empty.
+// A shell's <(command) gives a pipe, which a second read would find empty, so its layer is cached.
 Layer read_named(const std::string& written, const Place& place) {
   static std::map<std::string, Layer> piped;
   if (const auto found = piped.find(written); found != piped.end()) return found->second;
@@ -170,7 +170,7 @@ class Stack {
     return absolute_path(path, place_.current_folder, place_.caller.home.path);
   }
 
-  // Later it could only be blamed on an option.
+  // Checks a policy file's path now, while the error can still name the file and the key.
   void check_path(const Assignment& assignment) const {
     if (assignment.origin.empty() || !assignment.setting->has(Setting::path)) return;
     const ResolvedPath path = resolve_path(absolute(assignment.value));
@@ -195,8 +195,9 @@ class Stack {
       place_ = find_place(workspace_ = policy_.workspace);
   }
 
-  // Its patterns count from its own directory. No command can have made a workspace in what they
-  // hide, so the user means to work there.
+  // The settings of an outer cordon.toml that only restrict. Its patterns are relative to its own
+  // directory. One that hides the workspace itself is dropped: no command can have created a
+  // workspace in a hidden path, so the user means to work there.
   [[nodiscard]] Layer narrowing_part(const ProjectPolicy& outer) const {
     const std::string_view folder = parent_of(outer.path);
     Layer part;
@@ -244,7 +245,8 @@ class Stack {
     });
   }
 
-  // A source that is only there in case a run needs it, or whose secret the ceiling has removed.
+  // Whether a secret's source may go unused without an error: it is inherited in case a run needs
+  // it, or the ceiling has removed its secret.
   [[nodiscard]] bool is_spare(const std::string& name) const {
     const auto is_inherited = [&](const Assignment& each) {
       return each.is_inherited && each.option() == "secret-from" &&
@@ -257,8 +259,8 @@ class Stack {
            std::ranges::any_of(forbidden_, is_its_use);
   }
 
-  // Of the list "A,B" in the source of `secret`: the first variable that has a value or a source of
-  // its own, else the last.
+  // Picks from the list "A,B" in the source of `secret` the first variable that has a value or a
+  // source of its own, or else the last.
   [[nodiscard]] std::string first_set(const std::string& secret, std::string_view list) const {
     std::string name;
     for (const std::string_view each : split(list, ',')) {
@@ -269,7 +271,7 @@ class Stack {
     return name;
   }
 
-  // "env:NAME" stands for whatever NAME's own source is, so a key's second name follows its first.
+  // "env:NAME" resolves to NAME's own source, so an alias of a key has the same source as the key.
   void settle_secrets() {
     auto& sources = policy_.network.secret_sources;
     auto& secrets = policy_.network.secrets;
@@ -293,7 +295,7 @@ class Stack {
       if (is_absent) sources.erase(secret.name);
       return is_absent;
     });
-    // Its file stays hidden all the same.
+    // Drop unused sources, but keep their files hidden.
     std::erase_if(sources, [&](const auto& entry) {
       const auto& [name, source] = entry;
       if (std::ranges::count(secrets, name, &SecretUse::name) > 0 ||
@@ -317,7 +319,7 @@ class Stack {
 
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 
-// The user sets HOME, so here "~" is the account's own home.
+// The user controls HOME, so in the ceiling "~" is the home from /etc/passwd.
 PolicyFile load_ceiling(const Place& place) {
   PolicyFile file = read_if_there(kCeilingFile).value_or(PolicyFile());
   const std::string& home = place.caller.account_home;

@@ -1,5 +1,5 @@
-// Makes one policy of its layers: the defaults, the user's settings, a profile, the project's file
-// or the one that was named, and the flags, all under the administrator's ceiling.
+// Merges a policy's layers: the defaults, the user's settings, a profile, the project's file or the
+// one given with --policy, and the flags, all under the administrator's ceiling.
 #pragma once
 
 #include <optional>
@@ -17,12 +17,12 @@ struct PolicySources {
   std::optional<std::string> profile;
   std::optional<std::string> file;
   std::vector<Assignment> flags;
-  // Those that a move has kept. Each kind lies beneath the one above.
+  // The sources that `cordon move` has stored. They apply before `profile` and `file` respectively.
   std::vector<std::string> kept_profiles;
   std::vector<std::string> kept_files;
-  std::vector<Assignment> kept_piped;  // the values of the file that is kept as kPipedFile
+  std::vector<Assignment> kept_piped;  // the content of a piped policy, listed as kPipedFile
 
-  // If set, the flags are all of a policy that was made in `folder`, and no file is read again.
+  // If set, `flags` is a complete policy that was loaded in `folder`, and no file is read again.
   struct Whole {
     std::string folder;
     std::vector<std::string> files;
@@ -35,10 +35,10 @@ struct LayeredPolicy {
   Place place;
 };
 
-// What the ceiling forbids, or an untrusted file would grant, is left out with a notice.
+// Settings that the ceiling forbids, and grants from an untrusted file, are dropped with a notice.
 LayeredPolicy load_policy(const PolicySources& sources);
 
-// Empty if there is none.
+// Empty if there is no ceiling file.
 PolicyFile load_ceiling(const Place& place);
 
 }  // namespace cordon

@@ -51,7 +51,8 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
   return found;
 }
 
-// It may not start the command elsewhere, or send Cordon on a long walk of the host.
+// An untrusted file may not start the command outside the workspace, or make Cordon walk large
+// parts of the host.
 bool needs_no_trust(const Assignment& assignment, const Policy& base) {
   if (assignment.option() != "hide" && assignment.option() != "workdir")
     return is_no_wider(assignment, base);

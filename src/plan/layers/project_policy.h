@@ -11,7 +11,8 @@ namespace cordon {
 
 inline constexpr const char* kProjectPolicyName = "cordon.toml";
 inline constexpr size_t kLargestPolicy = 4 << 20;
-// In the state folder. It holds a link for each trusted file, whose text is the content's hash.
+// In the state directory. Holds a symlink for each trusted file, whose target is the content's
+// hash.
 inline constexpr const char* kTrustFolder = "trust";
 
 struct ProjectPolicy {
@@ -24,14 +25,14 @@ struct ProjectPolicy {
 
 std::optional<ProjectPolicy> find_project_policy(const Place& place);
 
-// The user's own files of that name in the directories above the workspace, short of the home.
-// A command can make or remove a `.git`, and so decide which directory is a later workspace.
+// The user's own cordon.toml files in the directories above the workspace, below the home. They
+// count because a command can create or remove a `.git`, and so choose a later run's workspace.
 std::vector<ProjectPolicy> find_outer_policies(const Place& place);
 
-// Whether an untrusted file may have this, on top of `base`.
+// Whether an untrusted file may make this assignment on top of `base`.
 bool needs_no_trust(const Assignment& assignment, const Policy& base);
 
-// The name of the link for a workspace's file.
+// The name of the symlink in kTrustFolder for the workspace's cordon.toml.
 std::string trust_record(const Place& place);
 
 }  // namespace cordon

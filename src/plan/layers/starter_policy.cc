@@ -40,7 +40,7 @@ void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
     if (!S_ISDIR(entry.type)) {
       names.insert(entry.name);
     } else if (entry.name == ".env") {
-      names.insert(".env/");  // a Python environment, as a rule
+      names.insert(".env/");  // usually a Python virtual environment
     } else if (levels > 0 &&
                !matches_any(".* node_modules vendor target build dist venv third_party",
                             entry.name)) {

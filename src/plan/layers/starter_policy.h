@@ -1,4 +1,4 @@
-// A first policy for a project, from a look at its files' names.
+// Generates a project's first policy from the names of its files.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 namespace cordon {
 
 std::vector<PolicyLine> starter_lines(const std::string& workspace);
-// The file's text.
+// The text of the policy file.
 std::string starter_policy(const std::vector<PolicyLine>& lines);
 
 }  // namespace cordon
