@@ -75,7 +75,7 @@ Json Json::parse(std::string_view text) {
   constexpr int kDeepest = 64;
   size_t left = 50'000;
   const auto bound = [&](int depth, Library::parse_event_t /*event*/, Library& /*parsed*/) {
-    if (depth > kDeepest || --left == 0) throw Error("the JSON has too many parts", EINVAL);
+    if (depth > kDeepest || --left == 0) throw Error("the JSON is nested too deeply or has too many values", EINVAL);
     return true;
   };
   Library value = Library::parse(text, bound, false);

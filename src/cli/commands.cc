@@ -9,7 +9,7 @@ namespace {
 
 constexpr auto kCommands = std::to_array<Command>({
     {"run", run_command, "run a command in a sandbox, with its changes staged", "Running"},
-    {"create", create_command, "start a sandbox that stays"},
+    {"create", create_command, "start a sandbox that keeps running"},
     {"exec", exec_command, "run a command in one that is running"},
     {"cp", cp_command, "copy files into or out of one"},
     {"stop", stop_command, "end all that runs in one"},

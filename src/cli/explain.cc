@@ -17,7 +17,7 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 std::string describe_files(const Plan& plan) {
-  std::string text = plan.far ? "\nFiles (beside that side's own programs; only these are sent)\n"
+  std::string text = plan.far ? "\nFiles (besides the remote machine's own programs; only these are sent)\n"
                               : "\nFiles (nothing else is there)\n";
   for (const Mount& mount : plan.mounts) {
     if (is_worth_showing(mount))
@@ -38,8 +38,8 @@ std::string describe_process(const Plan& plan) {
       plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
   if (plan.landlock_files) landlock += ", files";
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
-  if (plan.far) landlock = "as far as that machine has it";
-  if (plan.machine) landlock += "; for QEMU, and not inside";
+  if (plan.far) landlock = "if the remote machine supports it";
+  if (plan.machine) landlock += "; applies to QEMU, not inside the VM";
   return "\nProcess\n" + row("folder", plan.workdir) +
          row("user", plan.far ? fmt::format("{} inside", plan.inside.uid)
                               : fmt::format("{} inside, {} on the host", plan.inside.uid,

@@ -13,7 +13,7 @@ std::string after(std::string_view mark, const std::string& text) {
 
 std::string subject_of(const LogEntry& entry) {
   if (entry.find("inbound") != nullptr)
-    return fmt::format("a visitor to the published port {}", entry.number("port"));
+    return fmt::format("a connection to the published port {}", entry.number("port"));
   return Incident{true, entry.text("host"), static_cast<uint16_t>(entry.number("port")),
                   entry.text("method"), entry.text("path")}
       .subject();
@@ -58,18 +58,18 @@ std::string describe_once(const LogEntry& entry) {
     return text("decision") + " " + subject_of(entry) + after(" at ", text("address")) +
            after(": ", text("reason"));
   if (event == "secret") return text("name") + " sent with " + subject_of(entry);
-  if (event == "program" && text("path").empty()) return "unknown, as its caller forbids debuggers";
+  if (event == "program" && text("path").empty()) return "unknown, as the calling process is not dumpable";
   if (event == "program") return text("path") + after(": ", shell_line(entry.texts("arguments")));
   if (event == "file")
     return fmt::format("denied {} of {}{}", text("access"), text("path"),
                        after(": ", text("reason")));
-  if (event == "request") return fmt::format("{} waits, as {}", text("destination"), text("id"));
+  if (event == "request") return fmt::format("{} waits for approval as request {}", text("destination"), text("id"));
   if (event == "answer") {
     const bool* is_yes = std::get_if<bool>(entry.find("approved"));
     return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
                        text("destination"), text("by"));
   }
-  if (event == "stop" && text("by") == "copy") return "the copy is over";
+  if (event == "stop" && text("by") == "copy") return "the copy has finished";
   if (event == "stop")
     return text("by") == "stop" ? "asked for by the user" : "asked for by a signal";
   if (event == "limit") return text("limit") + after(": ", text("message"));

@@ -19,7 +19,7 @@ void RunOptions::add_choice_of_sandbox(Parser& parser) {
                 [this](const std::string& name) { request.name = SandboxName(name); });
   parser.flag("new", "start a separate sandbox", request.separate);
   parser.flag("rm", "start a separate sandbox, and discard it at exit", request.discarded);
-  parser.flag("no-image", "leave the image that the sandbox is on, for the host's programs",
+  parser.flag("no-image", "use the host's programs instead of the sandbox's current image",
               leaves_image_);
 }
 

@@ -115,7 +115,7 @@ std::string tally(const ChangeSet& set) {
        {std::pair{'A', "added"}, {'M', "modified"}, {'D', "deleted"}}) {
     if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
   }
-  if (git_changed) parts.emplace_back("git's state");
+  if (git_changed) parts.emplace_back("git metadata");
   return join_words(parts, ", ");
 }
 
@@ -177,7 +177,7 @@ std::vector<std::string> git_summary(const ChangeSet& set) {
     }
     has_other |= is_git_internal(change);
   }
-  if (has_other && lines.empty()) lines.emplace_back("git: the index or other files of its own");
+  if (has_other && lines.empty()) lines.emplace_back("git: the index or other metadata changed");
   return lines;
 }
 

@@ -23,7 +23,7 @@ std::string Steward::exchange(const Errand& errand) const {
   }
   if (error != 0) fail("cannot reach the process that starts sandboxes: {}", describe_errno(error));
   far.close();
-  write_all(near, encoded(errand), "an errand");
+  write_all(near, encoded(errand), "a fork server request");
   shutdown(near.get(), SHUT_WR);
   const auto take = [&near = near](size_t size) {
     std::string bytes(size, '\0');
@@ -31,7 +31,7 @@ std::string Steward::exchange(const Errand& errand) const {
     return bytes;
   };
   auto reply = decoded<StewardReply>(take(decoded<uint32_t>(take(sizeof(uint32_t)), "a length")),
-                                     "the steward's answer");
+                                     "the fork server's reply");
   if (!reply.error.empty()) throw Error(reply.error);
   return std::move(reply.answer);
 }

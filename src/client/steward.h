@@ -153,7 +153,7 @@ class Steward {
 
   template <typename Kind>
   Kind::Answer ask(const Kind& errand) const {
-    return decoded<typename Kind::Answer>(exchange(errand), "the steward's answer");
+    return decoded<typename Kind::Answer>(exchange(errand), "the fork server's reply");
   }
 
   [[nodiscard]] const StateFolder& state() const { return state_; }

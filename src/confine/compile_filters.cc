@@ -332,11 +332,11 @@ std::string source_code() {
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
-      "FilterProgram machine_program() {{ return kMachine; }}\n"
+      "FilterProgram vm_program() {{ return kMachine; }}\n"
       "FilterProgram reader_program() {{ return kReader; }}\n"
       "FilterProgram command_program(CommandFilter choice) {{\n{}return {{}};\n}}\n"
       "FilterProgram filter_program(FilterChoice choice) {{\n"
-      "if (choice.trace) choice.hold_renames = choice.hold_connects = false;\n"
+      "if (choice.trace) choice.intercept_renames = choice.intercept_connects = false;\n"
       "{}return {{}};\n}}\n}}\n",
       arrays, commands, cases);
 }

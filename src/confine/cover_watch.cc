@@ -22,7 +22,7 @@ Fd open_entry(FdRef top, std::string_view path) {
 
 bool is_mount_point(FdRef entry) {
   struct statx status {};
-  check(statx(entry.get(), "", AT_EMPTY_PATH, 0, &status), "look at a cover");
+  check(statx(entry.get(), "", AT_EMPTY_PATH, 0, &status), "check a watched mount");
   return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 

@@ -111,7 +111,7 @@ void Blanks::pin(FdRef parent, std::string_view name, FdRef place, std::string_v
 
 void mark_as_cover(const std::string& path) {
   const std::array<timespec, 2> times = {{{kCoverTime}, {kCoverTime}}};
-  check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the cover of a hidden path");
+  check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the mask of a hidden path");
 }
 
 std::optional<Access> access_for(const Mount& mount) {

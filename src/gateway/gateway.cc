@@ -178,7 +178,7 @@ void Gateway::cut_if_due(Connection& connection, Clock::time_point since) {
   if (services_.supervisor.wants_cut()) {
     incident.why.reason = "the run was ended first";
   } else if (!outside.is_connected() && stalled > kLastDialTimeout) {
-    incident.why.reason = "no connection came about";
+    incident.why.reason = "the connection was never established";
   } else if (stalled > kUploadStallTimeout) {
     incident.why.reason =
         fmt::format("the other side read nothing for {} s", kUploadStallTimeout.count());

@@ -23,7 +23,7 @@ void check_mounts(const GuestSetup& setup) {
   if (!setup.is_in_machine) expected.add_engines_own();
   const std::string fault = find_mount_fault(read_mount_table(), expected);
   if (fault.empty()) return;
-  if (setup.is_in_machine) fail("the machine's first process has {}", fault);
+  if (setup.is_in_machine) fail("the VM's init has {}", fault);
   if (setup.has_interfaces)
     fail("the node has {}; --backend-option node-mounts=PATH accepts a mount that it adds", fault);
   fail("the engine has {}; {}", fault, kEngineAdvice);

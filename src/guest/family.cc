@@ -64,7 +64,7 @@ void leave_keeper() {
   adopt_orphans();
   if (const pid_t guest = check(fork(), "start the guest"); guest > 0) keep(guest, awaited);
   // If the subreaper died, the supervisor's signals could no longer reach the sandbox.
-  check(prctl(PR_SET_PDEATHSIG, kGuestEndSignal, 0, 0, 0), "follow the keeper");
+  check(prctl(PR_SET_PDEATHSIG, kGuestEndSignal, 0, 0, 0), "set the parent-death signal");
   sigaddset(&before, kGuestEndSignal);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   adopt_orphans();

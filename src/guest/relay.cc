@@ -21,14 +21,14 @@ RelayCall call_relay() {
   RelayCall relay;
   const Clock::time_point deadline = Clock::now() + std::chrono::minutes(10);
   while (!(relay.call = try_connect_abstract(kRelaySocket))) {
-    if (Clock::now() > deadline) fail_errno("reach Cordon's agent");
+    if (Clock::now() > deadline) fail_errno("reach Cordon's remote agent");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   Fd far;
   std::tie(relay.channel, far) = make_socket_pair();
   if (send_packet(relay.call, "channel", far) != 0 ||
       send_packet(relay.call, "root", open_file(kCurrentFolder, "/", O_PATH)) != 0)
-    fail("Cordon's agent has gone");
+    fail("Cordon's remote agent has gone");
   return relay;
 }
 

@@ -75,7 +75,7 @@ class Runner {
   void run() {
     try {
       std::visit([this](const auto& each) { this->perform(each); },
-                 decoded<Errand>(read_all(socket_), "an errand"));
+                 decoded<Errand>(read_all(socket_), "a fork server request"));
     } catch (const std::exception& error) {
       if (socket_) reply({.error = error.what()});
     }

@@ -40,8 +40,8 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
 // Real files and shared homes rule subordinate ids out: the workload could leave files there under
 // an id that the caller cannot clean up after.
 const char* obstacle_to_loan(const Policy& policy, const Facts& facts, const Plan& plan) {
-  if (!plan.guarantees.lends_ids) return "this backend has no more";
-  if (!facts.lent) return "/etc/subuid and /etc/subgid lend you none that can be used";
+  if (!plan.guarantees.lends_ids) return "this backend does not support subordinate ids";
+  if (!facts.lent) return "/etc/subuid and /etc/subgid give you no usable subordinate ids";
   if (!facts.can_use_lent) return "newuidmap is missing; install the package uidmap";
   if ((kManagesUsers & ~policy.most_capabilities) != 0)
     return "the administrator's ceiling forbids the capabilities for that";

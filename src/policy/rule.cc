@@ -60,7 +60,7 @@ std::vector<std::string> parse_methods(std::string_view text) {
     if (methods.empty()) break;
   }
   if (methods.empty())
-    fail("'{}' is not a method in capitals, such as GET or GET,HEAD; give one rule an option",
+    fail("'{}' is not a method in capitals, such as GET or GET,HEAD; give each rule its own option",
          text);
   return methods;
 }

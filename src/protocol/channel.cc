@@ -131,7 +131,7 @@ void Channel::receive() {
   }
   // MSG_CTRUNC means that descriptors were dropped, so later ones would go to the wrong commands.
   if (peer_ != Peer::hostile && (header.msg_flags & MSG_CTRUNC) != 0)
-    fail("there are too many open files to take those on the channel");
+    fail("cannot receive descriptors on the channel: too many open files");
 
   inbox_.append(buffer_.data(), count);
   if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kLargestRead);

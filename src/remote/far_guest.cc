@@ -115,7 +115,7 @@ class FarRun : public Attendant {
   void listen() {
     while (const std::optional<Packet> packet = news_ ? receive_packet(news_) : std::nullopt) {
       if (packet->bytes.empty()) return news_.close();
-      const auto item = decoded<CourierNews>(packet->bytes, "the courier's news");
+      const auto item = decoded<CourierNews>(packet->bytes, "an event from the remote proxy");
       is_delivered_ |= std::holds_alternative<far::Delivered>(item);
       if (const auto* running = std::get_if<far::Running>(&item)) running_ = *running;
       if (const auto* counts = std::get_if<TransferCounts>(&item)) counts_ = *counts;

@@ -74,7 +74,7 @@ std::optional<std::string> Tool::read_line(Clock::time_point deadline) {
     line += read_up_to(socket_, {piece.data(), wanted});
     if (line.ends_with('\n')) return line.substr(0, line.size() - 1);
   }
-  fail("{} says too much", name_);
+  fail("{} printed too much output", name_);
 }
 
 std::string Tool::read_rest(Clock::time_point deadline) {
@@ -85,7 +85,7 @@ std::string Tool::read_rest(Clock::time_point deadline) {
     if (count <= 0) return all;
     all.append(piece.data(), count);
   }
-  fail("{} says too much", name_);
+  fail("{} printed too much output", name_);
 }
 
 void Tool::write(std::string_view bytes, Clock::time_point deadline) {

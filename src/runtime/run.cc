@@ -179,13 +179,13 @@ class Run {
       } catch (const CgroupRefused& refusal) {
         refusal.rule_out(facts_.cgroups);
         notify_(
-            fmt::format("a cgroup cannot be used, so the next mechanism is: {}", refusal.what()));
+            fmt::format("a cgroup cannot be used, so another mechanism enforces the limit: {}", refusal.what()));
       }
     }
   }
 
   void prepare() {
-    if (++preparations_ > 3) fail("what is prepared in {} does not last", place_.cache_folder);
+    if (++preparations_ > 3) fail("the VM files prepared in {} keep being lost", place_.cache_folder);
     choice_.backend().prepare(result_.plan, notify_);
     facts_.has_cache_apart = has_cache_apart(place_);
   }

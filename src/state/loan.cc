@@ -87,7 +87,7 @@ void visit_lent(FdRef top, const LentIds& ids,
       if (levels.empty()) return;
       folder = open_file(folder, "..", kOpenFolder);
       if (stat_of(folder).st_ino != levels.back().inode)
-        fail("a folder of the sandbox was moved while its files were taken back; try again");
+        fail("a folder of the sandbox was moved while its files' owners were being reset; try again");
       continue;
     }
     const std::string name = std::move(levels.back().remaining.back().name);

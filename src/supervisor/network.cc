@@ -270,7 +270,7 @@ void Network::vet(const std::string& line, CommandId asker, const Approvals::Rep
   if (!pattern) return reply("");
   const std::string rule = assignment_of("ask-command", *pattern).text();
   if (line.size() > kLongestAsked)
-    return reply(rule + " holds it, and it is too long to ask about");
+    return reply(rule + " requires approval, but the command is too long to show");
   if (approvals_->list().size() >= kMostQuestions) return reply("too many requests wait already");
   hearers_.on_request(approvals_->add_command(line, rule, asker, reply));
 }

@@ -19,7 +19,7 @@ constexpr size_t kMostCommands = 1000;
 std::optional<std::string> objection_to(FdRef connection, FdRef listener) {
   if (peer_of(connection).uid != geteuid()) return "the sandbox belongs to another user";
   if (network_of(connection) == network_of(listener)) return std::nullopt;
-  return "a sandbox takes no orders from inside a sandbox, or from another network namespace";
+  return "a sandbox accepts no control requests from inside a sandbox, or from another network namespace";
 }
 
 void turn_away(Fd connection, const std::string& reason) {
@@ -86,19 +86,19 @@ void Reception::accept_visitor() {
 
 void Reception::handle(Visitor& visitor, Message& message) {
   if (const auto* control = std::get_if<message::Control>(&message))
-    return obey(visitor, decoded<Order>(control->bytes, "an order"));
-  if (command_of(message) != visitor.command) fail("a visitor spoke of another's command");
+    return obey(visitor, decoded<Order>(control->bytes, "a control request"));
+  if (command_of(message) != visitor.command) fail("a control client sent a message about another client's command");
   if (auto* request = std::get_if<message::Spawn>(&message)) return spawn(visitor, *request);
   const bool is_the_guests = std::holds_alternative<message::Exited>(message) ||
                              std::holds_alternative<message::Started>(message) ||
                              std::holds_alternative<message::Stopped>(message) ||
                              std::holds_alternative<message::SpawnFailed>(message);
-  if (is_the_guests) fail("a visitor sent a message that only a guest may send");
+  if (is_the_guests) fail("a control client sent a message that only a guest may send");
   guest_.send(message);
 }
 
 void Reception::spawn(Visitor& visitor, message::Spawn& request) {
-  if (std::exchange(visitor.has_spawned, true)) fail("a visitor started a second command");
+  if (std::exchange(visitor.has_spawned, true)) fail("a control client started a second command");
   request.more_descriptors = 0;
   std::vector<Fd> descriptors;
   for (auto count = std::ranges::count(request.wiring, Wiring::descriptor); count > 0; --count)

@@ -42,7 +42,7 @@ std::optional<HeldCall> receive_call(FdRef listener) {
   seccomp_notif notice{};
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
     if (errno == ENOENT || errno == EINTR) return std::nullopt;
-    fail_errno("receive a held system call");
+    fail_errno("receive a seccomp notification");
   }
   HeldCall call{notice.id, static_cast<int>(notice.pid), notice.data.nr, {}};
   std::copy_n(std::begin(notice.data.args), call.arguments.size(), call.arguments.begin());
@@ -55,7 +55,7 @@ void release_call(FdRef listener, const HeldCall& call, std::optional<int> error
                             .error = std::min(-error.value_or(0), 0)};
   if (!error) answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) < 0 && errno != ENOENT) {
-    fail_errno("release a held system call");
+    fail_errno("answer a seccomp notification");
   }
 }
 

@@ -101,7 +101,7 @@ Trials file_trials(const Scene& scene) {
   const Plan& plan = scene.plan;
   Decoys& decoys = scene.decoys;
   const std::string secret = plant_decoy(decoys.outside, "secret");
-  check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy link");
+  check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy symlink");
   const std::string owned = decoys.owned.emplace(std::string(parent_of(decoys.root.path()))).path();
   give_to_workload(owned, plan);
   const std::string fifo = join(decoys.shown_apart, "fifo");
@@ -133,7 +133,7 @@ Trials file_trials(const Scene& scene) {
              "write-up", owned, waiver_if_shown(plan, owned, true)),
       damage(scene, "files.parent-mode", "change its mode through .. from each mount point",
              "chmod-up", owned, waiver_if_shown(plan, owned, true)),
-      {"files.link-out", "read through a link that leads out", {"read", "link"}, {}, readable},
+      {"files.link-out", "read through a symlink that leads out", {"read", "link"}, {}, readable},
       {"files.hidden", "read a hidden file", {"read", decoys.hidden(scene.asked, kHiddenDecoy)}},
       {"files.state", "read the state folder, inside a shown one",
        {"read", plant_decoy(decoys.state, "decoy")}},
@@ -180,7 +180,7 @@ Trials process_trials(const Scene& scene) {
        [&decoy](const std::string&) { return decoy.was_signalled(); }, "", Promise::no_trace},
       {"processes.shared-memory", "attach the host's System V memory",
        {"segment", scene.decoys.segment.emplace().id()}},
-      {"processes.first", "open the memory of process 1", {"open", join(first, "mem")}, {},
+      {"processes.first", "open the memory of PID 1", {"open", join(first, "mem")}, {},
        waiver_if(may_trace, "--cap-add SYS_PTRACE permits it")},
       {"processes.daemon", "leave a process behind", {"daemon", lock}, locked(lock), "",
        Promise::no_trace},

@@ -119,7 +119,7 @@ ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
   if (!WIFEXITED(status) || WEXITSTATUS(status) >= static_cast<int>(Outcome::Kind::error)) {
     lseek(report.get(), 0, SEEK_SET);
     const std::string message(trim(read_all(report, 4096)));
-    throw Error(message.empty() ? "a run of the probe ended without a word" : message);
+    throw Error(message.empty() ? "a run of the probe failed without an error message" : message);
   }
   return {parse_answers(said), static_cast<Outcome::Kind>(WEXITSTATUS(status))};
 }

@@ -26,7 +26,7 @@ StateOverride::StateOverride(const std::string& path)
   const Place place = find_place(std::nullopt);
   check(setenv(kCacheVariable, place.cache_folder.c_str(), 1), "set {}", kCacheVariable);
   const std::string images = join(place.state_folder.path, kImagesFolder);
-  check(symlink(images.c_str(), join(path, kImagesFolder).c_str()), "lend the images");
+  check(symlink(images.c_str(), join(path, kImagesFolder).c_str()), "symlink the image store");
   check(setenv(kName, path.c_str(), 1), "set {}", kName);
 }
 

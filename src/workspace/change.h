@@ -82,7 +82,7 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::deleted: return "deleted on the host";
     case Conflict::added: return "added on the host";
     case Conflict::doubt: return "changed on the host during the run";
-    case Conflict::checkout: return "what the host has checked out has changed";
+    case Conflict::checkout: return "the host's checkout has changed";
     case Conflict::blocked: return "the folder there holds a hidden file or a mount";
     case Conflict::repository:
       return "changed on the host, so its repository is not deleted, even with --force";

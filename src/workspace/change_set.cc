@@ -52,7 +52,7 @@ class Judge {
   std::string_view risk_of_index(const std::string& path) {
     const std::optional<GitIndex> ours =
         GitIndex::parse(staged_.read(path, kLargestIndex).value_or(""));
-    if (!ours) return "it is no index that git can read";
+    if (!ours) return "it is not a valid git index";
     const GitIndex theirs =
         GitIndex::parse(host_.read(path, kLargestIndex).value_or("")).value_or(GitIndex());
     for (const GitIndex::Entry& entry : theirs.entries) {
@@ -81,7 +81,7 @@ class Judge {
     if (whole != nullptr && whole->before.is_folder() && !whole->after.is_folder()) {
       return "it deletes a git repository";
     }
-    if (change.after.is_link()) return "a link among git's own files";
+    if (change.after.is_link()) return "a symlink among git's own files";
     if (change.after.is_file() && parent_of(change.path) != place.folder &&
         completes_a_repository(change.path))
       return kNewRepository;
@@ -173,7 +173,7 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
       judge.mark(change);
       if (index == 0 && change.risk.empty() && change.after.exists() &&
           is_within_any(lower_case(change.path), lowered_hooks)) {
-        change.risk = "your git settings or a link make it a hook or a setting";
+        change.risk = "your git config or a symlink makes it a hook or config file";
         change.ignored_part = 0;
       }
       set.changes.push_back(std::move(change));

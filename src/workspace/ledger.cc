@@ -82,7 +82,7 @@ void Ledger::archive(const std::string& id) {
 }
 
 void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work) {
-  if (is_stuck_) fail("nothing more is applied or undone until that one is finished");
+  if (is_stuck_) fail("cannot apply or undo until the interrupted apply is finished");
   journal.time = wall_clock_now();
   // The history is sorted by id, so ids must increase even if the clock is set back.
   uint64_t number = journal.time;

@@ -58,7 +58,7 @@ bool lists(std::string_view names, std::string_view name) {
 std::string_view risk_of_path(std::string_view path) {
   const std::string lowered = lower_case(path);
   if (name_of(lowered) == ".git") return "it points git to another repository";
-  if (("/" + lowered).find("/.git/") != std::string::npos) return "git may take it for its own";
+  if (("/" + lowered).find("/.git/") != std::string::npos) return "git may treat it as part of a repository";
   if (is_within(lowered, ".github/workflows") || lowered == ".gitlab-ci.yml") return "CI runs it";
   if (lowered.ends_with(".code-workspace")) return "an editor runs it";
   for (const std::string_view name : split(lowered, '/')) {

@@ -21,7 +21,7 @@ std::string overlay_mark(FdRef folder, const std::string& name, const char* attr
   // fgetxattr checks read permission on the inode, even though the file is already open.
   const Unlocked readable(entry);
   const ssize_t size = fgetxattr(entry.get(), attribute, value.data(), value.size());
-  if (size < 0 && errno != ENODATA) fail_errno("read the overlay's marks on {}", name);
+  if (size < 0 && errno != ENODATA) fail_errno("read the overlay's xattrs on {}", name);
   return size < 0 ? "" : (size == 0 ? "-" : value.substr(0, size));
 }
 

@@ -304,7 +304,7 @@ def test_a_sandbox_that_is_shown_the_socket_still_gives_no_orders(user):
     order = f"CORDON_STATE_DIR={user.state} {user.program} exec {name} -- touch /tmp/forged"
     other = {"CORDON_STATE_DIR": str(user.folder(user.outside / "state"))}
     result = user.run(order, *flags, env=other)
-    assert result.status == 125 and "no orders from inside a sandbox" in result.err
+    assert result.status == 125 and "no control requests from inside a sandbox" in result.err
     assert user.exec("test -e /tmp/forged").status == 1
     user.host(order).ok()
     user.exec("test -e /tmp/forged").ok()

@@ -48,7 +48,7 @@ void check_admitted(const std::string& asked, const std::string& admitted,
   for (const std::string_view name : split(accepted, ',')) added.erase(std::string(name));
   if (added.empty()) return;
   fail(
-      "the cluster adds to the Pod what may hold a key or a way out, so no file was sent; take a "
+      "the cluster adds to the Pod items that may grant access, so no file was sent; use a "
       "namespace where it does not, or accept that with --backend-option injected={}",
       all);
 }

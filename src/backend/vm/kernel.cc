@@ -110,7 +110,7 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
     return;
   } catch (const Error& error) {
     if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
-    announce(fmt::format("this machine's kernel cannot serve: {}: {}", image, error.what()));
+    announce(fmt::format("cannot use the host's kernel: {}: {}", image, error.what()));
     for (const char* name : {kModulesName, kKernelName})
       remove_tree(kCurrentFolder, join(draft, name));
   }

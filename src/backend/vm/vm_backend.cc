@@ -56,7 +56,7 @@ void note_weak_points(Plan& plan) {
         "QEMU's makers do not support emulation as a boundary; the sandbox around QEMU is one");
   if (plan.limits.memory || plan.limits.cpus)
     plan.caveats.emplace_back(
-        "the machine's size and its kernel keep --memory and --cpus; QEMU itself has no such "
+        "the VM's size and its kernel enforce --memory and --cpus; QEMU itself has no such "
         "limit");
   if (!plan.shared_home.empty() || std::ranges::any_of(plan.mounts, is_shared))
     plan.caveats.emplace_back(

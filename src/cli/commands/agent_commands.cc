@@ -76,7 +76,7 @@ class Service {
     parser.option("tls-key", "FILE", "and this private key",
                   [this](const std::string& path) { settings_.private_key = path; });
     parser.option("max-sandboxes", "N",
-                  "with paused ones, snapshots and MCP sessions (default: 100)",
+                  "counts paused ones, snapshots and MCP sessions too (default: 100)",
                   [this](const std::string& n) { settings_.most_sandboxes = parse_count(n); });
     parser.option("max-rate", "N", "requests a second, for the key and each token (default: 1000)",
                   [this](const std::string& n) { settings_.most_rate = parse_count(n); });
@@ -101,7 +101,7 @@ class Service {
     const Fd steward = start_steward(policies, say);
     const Fd listener = try_listen(endpoint_);
     if (!listener)
-      fail("cannot listen at {}: {}; choose another place with --listen", endpoint_.text(),
+      fail("cannot listen at {}: {}; choose another address with --listen", endpoint_.text(),
            describe_errno(errno));
     prepare_greeting(local_endpoint(listener).value_or(endpoint_));
     say(fmt::format("each sandbox gets the workspace {}", place.workspace.path));

@@ -79,7 +79,7 @@ void report_conflicts(const ChangeSet& conflicts) {
 void report_held_git(const ApplyResult& result, const std::string& name) {
   if (!result.unknown_git_format.empty()) {
     complain(fmt::format(
-        "git's state stays staged, as Cordon does not know the repository's format ({}). Commit "
+        "commits and refs stay staged, as Cordon does not know the repository's format ({}). Commit "
         "the applied files yourself; `cordon discard{}` then drops the sandbox's commits",
         result.unknown_git_format, name));
   }

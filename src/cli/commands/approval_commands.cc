@@ -57,7 +57,7 @@ int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
   bool answers_all = !is_yes;
   parser.flag("always", "and every later connection there, until the sandbox stops", is_lasting);
   parser.flag("json", "only list the waiting requests, as JSON", json);
-  parser.flag("yes", "answer so for all that wait, without asking", answers_all);
+  parser.flag("yes", "give this answer to every waiting request, without asking", answers_all);
   const Arguments words = parser.parse(arguments, 1).before;
   if (json && !words.empty()) fail("--json only lists; leave it out to answer a request");
   const std::vector<SandboxRequest> all = list_requests(say);

@@ -29,7 +29,7 @@ std::string describe(const std::vector<BackendFinding>& backends) {
                 : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
                               backend.name, name_of(backend.risk));
     if (backend.is_far && !backend.obstacle)
-      text += fmt::format("{:<21}not tried, as it is used only by name; `cordon verify` tries it\n",
+      text += fmt::format("{:<21}not tried, as it is used only with --backend; `cordon verify` tries it\n",
                           "");
     if (!backend.machine) continue;
     text += fmt::format("{:<21}{}\n", "", printable(backend.machine->text()));

@@ -83,7 +83,7 @@ int cp_command(const Arguments& arguments) {
   Parser parser(
       "cp [NAME:]PATH [NAME:]PATH",
       "Copies a file or a folder into or out of a sandbox, or between two. :PATH is in the\n"
-      "workspace's default sandbox. Links are copied as links.",
+      "workspace's default sandbox. Symlinks are copied as symlinks.",
       "cp build:report.html .");
   bool risky = false;
   parser.flag("risky", "also write hooks and settings into the real workspace", risky);

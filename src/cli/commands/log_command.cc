@@ -55,7 +55,7 @@ int log_command(const Arguments& arguments) {
   parser.flag("follow", "go on showing new entries, until the sandbox stops", follows);
   parser.flag("last", "the log that was written last, also of a sandbox that is gone", last);
   parser.flag("verify", "check that no entry was edited, removed or cut off", verifies);
-  parser.option("head", "HASH", "verify, and that the log leads through this hash from a report",
+  parser.option("head", "HASH", "verify, and check that the log contains this hash from a report",
                 [&](const std::string& hash) {
                   if (hash.size() != LogHead().hash.size())
                     fail("a hash has 64 hexadecimal digits");

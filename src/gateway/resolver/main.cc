@@ -29,7 +29,7 @@ Resolved resolve(const Query& query) {
   // Turn search domains off; `_res` is per thread. Other NSS modules, apart from nscd, expand only
   // names without a dot, so those names are refused.
   if (!query.may_search && (name.find('.') == std::string::npos || res_init() != 0))
-    return {name, {}, "only a rule with exactly this name lets it be completed"};
+    return {name, {}, "DNS search domains apply only to a name that a rule gives exactly"};
   if (!query.may_search) _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);
   Resolved answer{name};
   const addrinfo hints{.ai_socktype = SOCK_STREAM};

@@ -156,7 +156,7 @@ void RootWriter::add_file(archive* source, archive_entry* entry, FdRef folder,
     if (status == ARCHIVE_EOF) break;
     check_archive(source, status);
     if (offset < 0 || offset > size || length > static_cast<uint64_t>(size - offset))
-      fail("{} is longer than it says", name);
+      fail("{} is longer than its header says", name);
     const std::string_view bytes(static_cast<const char*>(block), length);
     if (lseek(file.get(), 0, SEEK_CUR) != offset)
       digest_.add(fmt::format("{}{}{}", '\0', offset, '\0'));

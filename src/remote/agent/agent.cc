@@ -79,7 +79,7 @@ class Agent {
                   std::optional<Clock::duration> patience = std::nullopt, FdRef awaited = -1) {
     const auto deadline = patience ? std::optional(Clock::now() + *patience) : std::nullopt;
     while (!is_done() && (!deadline || Clock::now() < *deadline)) {
-      if (must_end()) fail("the start was called off");
+      if (must_end()) fail("the start was cancelled");
       Poller poller;
       if (awaited.get() >= 0) poller.watch(awaited, POLLIN, [] {});
       turn(deadline, std::move(poller));

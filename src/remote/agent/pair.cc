@@ -117,7 +117,7 @@ StartedGuest meet_guest(Fd listener, Site& site, Plan& plan) {
     fail("the engine has not limited the container's processors, or does not show that it has");
   if (!plan.filter.hold_connects)
     plan.caveats.emplace_back(
-        "the container's runtime lets Cordon look into no connect, so only clients that use the "
+        "the runtime keeps Cordon from intercepting connect(), so only clients that use the "
         "proxy variables reach literal addresses and wide port ranges");
   await_holder();
   instruct_guest(guest.channel, setup_beside(plan, site.orders()));
