@@ -42,7 +42,7 @@ if(CMAKE_UNITY_BUILD)
   # release, nor for tests/weak: the linker cannot redirect a call within one unit.
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
   # Their macros change what a library's header declares.
-  set_source_files_properties(src/remote/conversation.cc src/workspace/line_diff.cc
+  set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc
                               PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   # g++ takes every file of a unit for a header.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
@@ -66,7 +66,7 @@ set(common_headers <algorithm> <array> <chrono> <functional> <map> <memory> <opt
 # These loop over data. The others run once through, and are quicker to build and to load when small.
 set(busy_layers base sys protocol workspace remote gateway)
 
-# One library for each folder of src/, which links only to those above it.
+# One library for each directory of src/, which links only to those above it.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/(main|compile_filters)\\.cc$")
@@ -133,13 +133,13 @@ std::span<const cordon::Profile> cordon::built_in_profiles() {
 ]])
 target_sources(policy PRIVATE ${CMAKE_BINARY_DIR}/profiles.cc)
 
-function(add_program name folder source layer)
+function(add_program name directory source layer)
   add_executable(${name} src/${source}/main.cc)
   target_link_libraries(${name} ${layer})
   target_compile_definitions(${name} PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
   target_link_options(${name} PRIVATE ${ARGN} -Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${folder})
-  install(TARGETS ${name} DESTINATION ${folder})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${directory})
+  install(TARGETS ${name} DESTINATION ${directory})
 endfunction()
 if(CORDON_SANITIZE)
   add_program(cordon-gateway libexec/cordon gateway gateway)
@@ -148,14 +148,14 @@ else()
   add_program(cordon bin cli cli -static-pie)
   add_program(cordon-guest libexec/cordon guest guest -static-pie)
   # Without symbols, as it is uploaded to each new machine.
-  add_program(cordon-far libexec/cordon remote/agent runtime -static-pie -s)
+  add_program(cordon-remote libexec/cordon remote/agent runtime -static-pie -s)
   # These get the distribution's updates of OpenSSL and the C library. The first connection waits
   # for them to load, so the C++ library is built in.
   set(helper_flags -pie -static-libstdc++ -static-libgcc)
   add_program(cordon-gateway libexec/cordon gateway gateway ${helper_flags})
   add_program(cordon-resolver libexec/cordon gateway/resolver "policy;Threads::Threads" ${helper_flags})
   add_program(cordon-image libexec/cordon image/unpack "image;LibArchive::LibArchive" -pie)
-  add_dependencies(cordon cordon-image cordon-guest cordon-far cordon-gateway cordon-resolver)
+  add_dependencies(cordon cordon-image cordon-guest cordon-remote cordon-gateway cordon-resolver)
 endif()
 
 include(src/backend/vm/vm.cmake)

@@ -122,7 +122,7 @@ bench: all
 	@scripts/need-agents.sh codex srt
 	$(ENGINES) $(PYTHON) bench/peers.py
 
-# clang-tidy reads the compiler's flags from the build folder, those of the tests too.
+# clang-tidy reads the compiler's flags from the build directory, those of the tests too.
 lint: configure-tests
 	@$(NEED) lint
 	$(PYTHON) -m pytest --quiet scripts

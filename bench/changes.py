@@ -47,7 +47,7 @@ def branch(world: World) -> None:
 
 
 def apply(world: World) -> None:
-    """Adds files to folders that the host has, so that each is a step of the transaction."""
+    """Adds files to directories that the host has, so that each is a step of the transaction."""
 
     def seconds_for(count: int, name: str) -> float:
         project = world.root / name

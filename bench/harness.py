@@ -23,13 +23,13 @@ class World:
     cordon: str
 
     def project(self, name: str, files: int = 10) -> Path:
-        """A folder of small files, a hundred to a subfolder."""
+        """A directory of small files, a hundred to a subdirectory."""
         project = self.root / name
         for number in range(files):
-            folder = project / f"d{number // 10000}" / f"d{number // 100}"
+            directory = project / f"d{number // 10000}" / f"d{number // 100}"
             if number % 100 == 0:
-                folder.mkdir(parents=True)
-            (folder / f"f{number}").write_text(f"file {number}\n")
+                directory.mkdir(parents=True)
+            (directory / f"f{number}").write_text(f"file {number}\n")
         return project
 
     def large_project(self) -> Path:
@@ -48,7 +48,7 @@ class World:
 
 @contextmanager
 def throwaway_world(ordinary: bool = False, extra: Path | None = None) -> Iterator[World]:
-    """Installs the build in a throwaway folder. With `ordinary`, root then gives up being root."""
+    """Installs the build in a throwaway directory. With `ordinary`, root then gives up being root."""
     root = Path(tempfile.mkdtemp(prefix="cordon-bench-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)
@@ -77,7 +77,7 @@ def throwaway_world(ordinary: bool = False, extra: Path | None = None) -> Iterat
 
 
 def seconds(command: Sequence[str]) -> float:
-    """Wall time from the spawn to the exit, in the current folder, with no input or output."""
+    """Wall time from the spawn to the exit, in the current directory, with no input or output."""
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
     program = shutil.which(command[0]) or command[0]
     environment = dict(os.environ)

@@ -16,11 +16,11 @@ MIB = 1 << 20
 def bubblewrap(workspace: Path, *command: str) -> list[str]:
     arguments = ["bwrap", "--unshare-all"]
     for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "opt"):
-        folder = Path("/", name)
-        if folder.is_symlink():
-            arguments += ["--symlink", os.readlink(folder), str(folder)]
-        elif folder.is_dir():
-            arguments += ["--ro-bind", str(folder), str(folder)]
+        directory = Path("/", name)
+        if directory.is_symlink():
+            arguments += ["--symlink", os.readlink(directory), str(directory)]
+        elif directory.is_dir():
+            arguments += ["--ro-bind", str(directory), str(directory)]
     arguments += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     return [*arguments, "--bind", str(workspace), str(workspace), "--", *command]
 

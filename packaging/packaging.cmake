@@ -19,14 +19,14 @@ install(FILES README.md LICENSE NOTICE SECURITY.md DESTINATION share/doc/cordon)
 # These two depend on the prefix, which `cmake --install` and the packages choose late.
 install(CODE "set(source \"${PROJECT_SOURCE_DIR}/packaging\")")
 install(CODE [[
-  # Debian's zsh looks in a folder of its own for what packages bring.
-  set(folder site-functions)
+  # Debian's zsh looks in a directory of its own for what packages bring.
+  set(directory site-functions)
   if(CMAKE_INSTALL_PREFIX MATCHES "(^|/DEB/[^/]+)/usr$" AND EXISTS /etc/debian_version)
-    set(folder vendor-completions)
+    set(directory vendor-completions)
   endif()
-  file(INSTALL ${source}/completions/cordon.zsh DESTINATION ${CMAKE_INSTALL_PREFIX}/share/zsh/${folder} RENAME _cordon)
+  file(INSTALL ${source}/completions/cordon.zsh DESTINATION ${CMAKE_INSTALL_PREFIX}/share/zsh/${directory} RENAME _cordon)
 
-  # A package is put together in a staging folder. The tarball has no prefix, so it gets the usual one.
+  # A package is put together in a staging directory. The tarball has no prefix, so it gets the usual one.
   set(prefix ${CMAKE_INSTALL_PREFIX})
   if(prefix MATCHES "/_CPack_Packages/.*/DEB/")
     set(prefix /usr)

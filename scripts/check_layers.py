@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Checks that a folder of src/ includes only folders above it. Usage: check_layers.py [SRC]"""
+"""Checks that a directory of src/ includes only directories above it. Usage: check_layers.py [SRC]"""
 
 import posixpath
 import re
@@ -22,7 +22,7 @@ LAYERS = [
     "cli serve",
     "manual",
 ]
-RANKS = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}
+RANKS = {directory: rank for rank, line in enumerate(LAYERS) for directory in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
@@ -32,7 +32,7 @@ def layer(path: str) -> str:
 
 
 def owner(path: str) -> str:
-    """The folder that a path belongs to. Each backend is one of its own."""
+    """The directory that a path belongs to. Each backend is one of its own."""
     return "/".join(path.split("/")[:2]) if layer(path) == "backend" else layer(path)
 
 
@@ -48,7 +48,7 @@ def violations(source: Path) -> Iterator[str]:
         path = file.relative_to(source).as_posix()
         own_rank = rank(path)
         if own_rank is None:
-            yield f"{file}: its folder is in no layer"
+            yield f"{file}: its directory is in no layer"
             continue
         for number, line in enumerate(file.read_text().splitlines(), 1):
             if not (include := INCLUDE.match(line)):

@@ -10,7 +10,7 @@ server=
 clean_up() {
   [[ -z $server ]] || kill "$server"
   cd /
-  chmod -R u+rwX "$world" # an overlay leaves a folder of mode 000
+  chmod -R u+rwX "$world" # an overlay leaves a directory of mode 000
   rm -rf "$world"
 }
 trap clean_up EXIT

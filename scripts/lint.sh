@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs every linter, or with --format the formatters, on the given files or else on all of them.
 # Usage: lint.sh [--format] [FILE...], with paths from the top of the repository.
-# clang-tidy needs a configured build folder: $BUILD, by default build.
+# clang-tidy needs a configured build directory: $BUILD, by default build.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -17,7 +17,7 @@ if ((${#files[@]} == 0)); then
 fi
 
 cpp=() units=() python=() shell=()
-declare -A typed_folders=()
+declare -A typed_directories=()
 for file in "${files[@]}"; do
   [[ -f $file ]] || { echo "lint: $file is not a file" >&2 && exit 2; }
   case $file in
@@ -28,7 +28,7 @@ for file in "${files[@]}"; do
   esac
   case $file in
     */test_*.py | */conftest.py) ;;
-    bench/*.py | scripts/*.py | src/*.py | tests/lab/*.py) typed_folders[${file%/*}]+=" $file" ;;
+    bench/*.py | scripts/*.py | src/*.py | tests/lab/*.py) typed_directories[${file%/*}]+=" $file" ;;
   esac
 done
 
@@ -49,10 +49,10 @@ else
   run cpp clang-format --dry-run --Werror
   run python black --quiet --check --diff
   run python flake8
-  # One folder at a time, because each imports its own modules by their bare names.
-  for folder in "${!typed_folders[@]}"; do
-    read -ra typed <<<"${typed_folders[$folder]}"
-    echo "lint: mypy $folder"
+  # One directory at a time, because each imports its own modules by their bare names.
+  for directory in "${!typed_directories[@]}"; do
+    read -ra typed <<<"${typed_directories[$directory]}"
+    echo "lint: mypy $directory"
     mypy --no-error-summary "${typed[@]}" || failed+=(mypy)
   done
   run shell shellcheck

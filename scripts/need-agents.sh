@@ -32,13 +32,13 @@ choose() {
 [[ $* != all ]] || set -- codex claude gemini opencode
 for agent in "$@"; do
   choose "$agent"
-  folder=$agents/$agent
-  [[ $(cat "$folder/installed" 2>/dev/null) != "$package@$version" ]] || continue
+  directory=$agents/$agent
+  [[ $(cat "$directory/installed" 2>/dev/null) != "$package@$version" ]] || continue
   say "installing $package@$version"
-  rm -rf "$folder"
-  mkdir -p "$folder/bin"
-  npm install --global --prefix "$folder" --ignore-scripts \
+  rm -rf "$directory"
+  mkdir -p "$directory/bin"
+  npm install --global --prefix "$directory" --ignore-scripts \
     --no-audit --no-fund --no-update-notifier --loglevel error "$package@$version"
-  ln -sf "../lib/node_modules/$package/$program" "$folder/bin/$agent"
-  echo "$package@$version" >"$folder/installed"
+  ln -sf "../lib/node_modules/$package/$program" "$directory/bin/$agent"
+  echo "$package@$version" >"$directory/installed"
 done

@@ -122,7 +122,7 @@ def test_an_unforeseen_collision_neither_fails_nor_hides(source):
     assert tidy(source, *texts, DIVISION)[0] == {"c.cc:4 clang-analyzer-core.DivideZero"}
 
 
-def test_a_folder_keeps_its_own_checks(source):
+def test_a_directory_keeps_its_own_checks(source):
     (source / ".clang-tidy").write_text(
         "InheritParentConfig: true\nChecks: '-modernize-use-nullptr,google-runtime-int'\n"
     )

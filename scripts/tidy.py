@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Runs clang-tidy on the given .cc files. Usage: [BUILD=build] [JOBS=2] tidy.py FILE...
 
-Each unit parses the libraries' headers anew, so the files of a folder are joined into one unit.
+Each unit parses the libraries' headers anew, so the files of a directory are joined into one unit.
 A unit can only clear files. Those that it reports are linted alone, and that verdict counts.
 """
 
@@ -113,16 +113,16 @@ def tidy(*arguments: str | Path) -> tuple[bool, str]:
 def tidy_joined(group: list[Source]) -> tuple[bool, str]:
     """Joins the text itself, because several checks and warnings skip included files."""
     unit = str(group[0].path.with_name(UNIT))
-    with tempfile.TemporaryDirectory(prefix="tidy-", dir=BUILD) as folder:
-        joined, overlay = Path(folder, UNIT), Path(folder, "overlay.json")
+    with tempfile.TemporaryDirectory(prefix="tidy-", dir=BUILD) as directory:
+        joined, overlay = Path(directory, UNIT), Path(directory, "overlay.json")
         joined.write_text("".join(source.text + SEPARATOR for source in group))
         # It must seem to lie among its files, to find their .clang-tidy and their headers.
         root = {"type": "file", "name": unit, "external-contents": str(joined)}
         overlay.write_text(json.dumps({"version": 0, "use-external-names": False, "roots": [root]}))
         command = [*group[0].command, *UNIT_FLAGS, "-c", unit]
         entry = {"directory": str(BUILD), "file": unit, "arguments": command}
-        Path(folder, DATABASE).write_text(json.dumps([entry]))
-        return tidy("-p", folder, f"--vfsoverlay={overlay}", unit)
+        Path(directory, DATABASE).write_text(json.dumps([entry]))
+        return tidy("-p", directory, f"--vfsoverlay={overlay}", unit)
 
 
 def suspects(group: list[Source], findings: list[str]) -> list[Source]:

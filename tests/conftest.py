@@ -76,7 +76,7 @@ def mount(as_root, box):
     points = []
 
     def add(point, options="size=16m", source=None):
-        box.folder(point)
+        box.directory(point)
         what = [source] if source else ["-t", "tmpfs", "none"]
         subprocess.run(["mount", "-o", options, *what, point], check=True)
         points.append(point)
@@ -93,10 +93,10 @@ def mount(as_root, box):
 def whole_internet(installed):
     if os.geteuid() != 0:
         pytest.skip("needs root for a network namespace of its own")
-    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
-    folder.chmod(0o755)
-    yield Internet(folder)
-    remove(folder)
+    directory = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    directory.chmod(0o755)
+    yield Internet(directory)
+    remove(directory)
 
 
 @pytest.fixture

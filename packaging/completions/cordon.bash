@@ -23,7 +23,7 @@ _cordon() {
       done
       ;;
     files) compopt -o default ;;
-    folders) compopt -o dirnames ;;
+    directories) compopt -o dirnames ;;
     command*)
       index=${starts[${answer[0]#* }]}
       if declare -F _command_offset >/dev/null; then

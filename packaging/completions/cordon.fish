@@ -9,7 +9,7 @@ function __cordon_complete
             string join \n -- $answer[2..]
         case files
             __fish_complete_path "$word"
-        case folders
+        case directories
             __fish_complete_directories "$word"
         case 'command *'
             set -l first (math (string split ' ' $answer[1])[2] + 1)

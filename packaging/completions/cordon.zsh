@@ -13,7 +13,7 @@ case $answer[1] in
     _describe cordon offers
     ;;
   files) _files ;;
-  folders) _files -/ ;;
+  directories) _files -/ ;;
   command*)
     local -i first=${answer[1]#* }
     shift $first words

@@ -7,10 +7,10 @@
 #include <chrono>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -35,12 +35,12 @@ std::optional<LogHead> read_head(FdRef file) {
   std::array<char, 256> bytes{};
   const ssize_t size =
       check(pread(file.get(), bytes.data(), bytes.size(), 0), "read the log's head");
-  const auto words = split(trim({bytes.data(), static_cast<size_t>(size)}), ' ');
-  if (words.size() != 4 || words[2].size() != 2 * kSha256Bytes) return std::nullopt;
-  const auto entries = parse_number<uint64_t>(words[0]);
-  const auto length = parse_number<uint64_t>(words[1]);
+  const auto columns = split(trim({bytes.data(), static_cast<size_t>(size)}), ' ');
+  if (columns.size() != 4 || columns[2].size() != 2 * kSha256Bytes) return std::nullopt;
+  const auto entries = parse_number<uint64_t>(columns[0]);
+  const auto length = parse_number<uint64_t>(columns[1]);
   if (!entries || !length) return std::nullopt;
-  return LogHead{*entries, *length, std::string(words[2]), words[3] == "running"};
+  return LogHead{*entries, *length, std::string(columns[2]), columns[3] == "running"};
 }
 
 // The head has a fixed length and is overwritten in place, so an update cannot fail with ENOSPC.
@@ -106,39 +106,39 @@ std::string describe_break(const LogHead& reached, std::string_view line) {
 
 }  // namespace
 
-std::optional<LogHead> stored_head(FdRef folder) {
-  const Fd file = try_open(folder, kLogHead, O_RDONLY);
+std::optional<LogHead> stored_head(FdRef directory) {
+  const Fd file = try_open(directory, kLogHead, O_RDONLY);
   if (!file) return std::nullopt;
   const LogLock lock(file, LOCK_SH);
   return read_head(file);
 }
 
-AuditLog::AuditLog(FdRef folder)
-    : lines_(open_file(folder, kLogLines, O_RDWR | O_APPEND | O_CREAT, 0600)),
-      head_(open_file(folder, kLogHead, O_RDWR | O_CREAT, 0600)) {}
+AuditLog::AuditLog(FdRef directory)
+    : lines_(open_file(directory, kLogLines, O_RDWR | O_APPEND | O_CREAT, 0600)),
+      head_(open_file(directory, kLogHead, O_RDWR | O_CREAT, 0600)) {}
 
 LogHead AuditLog::head() const { return read_head(head_).value_or(LogHead()); }
 
 // A writer that was killed may have left entries that the head does not count yet, and a partial
 // line. This counts the entries and truncates the partial line. Any other mismatch is left for
 // check_log to report.
-std::optional<LogEntry> AuditLog::adopt_surplus(LogHead& head) const {
+std::optional<LogEntry> AuditLog::recover_tail(LogHead& head) const {
   const uint64_t counted = head.entries;
   check(lseek(lines_.get(), static_cast<off_t>(head.bytes), SEEK_SET), "read the audit log");
-  const std::string surplus = read_all(lines_);
+  const std::string tail = read_all(lines_);
   LogHead reached = head;
   size_t at = 0;
-  for (size_t end = 0; (end = surplus.find('\n', at)) != std::string::npos; at = end + 1) {
-    const std::string_view line = std::string_view(surplus).substr(at, end - at);
+  for (size_t end = 0; (end = tail.find('\n', at)) != std::string::npos; at = end + 1) {
+    const std::string_view line = std::string_view(tail).substr(at, end - at);
     if (!follow(reached, line)) return std::nullopt;
     note_event(reached, LogEntry::parse(line).value_or(LogEntry()));
   }
-  if (!begins_next(reached, std::string_view(surplus).substr(at))) return std::nullopt;
+  if (!begins_next(reached, std::string_view(tail).substr(at))) return std::nullopt;
   head = reached;
   check(ftruncate(lines_.get(), static_cast<off_t>(head.bytes)), "mend the audit log");
   return LogEntry("recovered")
       .add("entries", head.entries - counted)
-      .add("dropped_bytes", surplus.size() - at);
+      .add("dropped_bytes", tail.size() - at);
 }
 
 void AuditLog::append(const std::vector<LogEntry>& entries) {
@@ -151,7 +151,7 @@ void AuditLog::append(const std::vector<LogEntry>& entries) {
   if (!stored) head.bytes = size;
   if (!stored) write_head(head_, head);
   std::string text;
-  if (const auto recovery = size > head.bytes ? adopt_surplus(head) : std::nullopt) {
+  if (const auto recovery = size > head.bytes ? recover_tail(head) : std::nullopt) {
     size = head.bytes;
     text = chain(head, *recovery);
   } else if (char last = '\n'; (size != head.bytes || !stored) && size > 0) {
@@ -169,7 +169,7 @@ void AuditLog::append(const std::vector<LogEntry>& entries) {
   }
 }
 
-LogReader::LogReader(FdRef folder) : file_(try_open(folder, kLogLines, O_RDONLY)) {
+LogReader::LogReader(FdRef directory) : file_(try_open(directory, kLogLines, O_RDONLY)) {
   if (!file_ && errno != ENOENT) fail_errno("open the audit log");
 }
 
@@ -185,16 +185,16 @@ std::optional<std::string> LogReader::next() {
   return buffer_.substr(start, end - start);
 }
 
-LogCheck check_log(FdRef folder, const std::string& known_hash) {
+LogCheck check_log(FdRef directory, const std::string& known_hash) {
   // Entries that are appended after this snapshot of the head and the size are not checked.
   std::optional<LogHead> stored;
   uint64_t size = UINT64_MAX;
-  if (const Fd file = try_open(folder, kLogHead, O_RDONLY)) {
+  if (const Fd file = try_open(directory, kLogHead, O_RDONLY)) {
     const LogLock lock(file, LOCK_SH);
     stored = read_head(file);
-    size = try_stat(folder, kLogLines).value_or(Stat{}).st_size;
+    size = try_stat(directory, kLogLines).value_or(Stat{}).st_size;
   }
-  LogReader reader(folder);
+  LogReader reader(directory);
   LogHead reached;
   bool is_known = known_hash.empty();
   for (std::optional<std::string> line; reached.bytes < size && (line = reader.next());) {

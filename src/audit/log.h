@@ -21,20 +21,20 @@ struct LogHead {
 };
 
 // Returns nullopt if the head file is missing or damaged.
-std::optional<LogHead> stored_head(FdRef folder);
+std::optional<LogHead> stored_head(FdRef directory);
 
 // Several processes may write one log.
 class AuditLog {
  public:
   // Creates the log's files if they do not exist.
-  explicit AuditLog(FdRef folder);
+  explicit AuditLog(FdRef directory);
 
   // Appends all of `entries`, or throws and appends none.
   void append(const std::vector<LogEntry>& entries);
   [[nodiscard]] LogHead head() const;
 
  private:
-  [[nodiscard]] std::optional<LogEntry> adopt_surplus(LogHead& head) const;
+  [[nodiscard]] std::optional<LogEntry> recover_tail(LogHead& head) const;
 
   Fd lines_;
   Fd head_;
@@ -42,7 +42,7 @@ class AuditLog {
 
 class LogReader {
  public:
-  explicit LogReader(FdRef folder);
+  explicit LogReader(FdRef directory);
 
   // The next line, without its newline. Returns nullopt if no complete line is available yet.
   std::optional<std::string> next();
@@ -55,9 +55,9 @@ class LogReader {
 
 struct LogCheck {
   std::string problem;  // empty if the log is intact
-  LogHead head;  // the last point up to which the chain is valid
+  LogHead head;         // the last point up to which the chain is valid
 };
 // `known_hash`, if not empty, is an earlier head hash that must occur in the chain.
-LogCheck check_log(FdRef folder, const std::string& known_hash);
+LogCheck check_log(FdRef directory, const std::string& known_hash);
 
 }  // namespace cordon

@@ -6,7 +6,7 @@ namespace cordon {
 namespace {
 
 constexpr size_t kRefillBytes = 64 << 10;  // refunded to each budget per command and per minute
-constexpr size_t kMostRemembered = 4096;
+constexpr size_t kMaxRemembered = 4096;
 constexpr size_t kBytesAroundEntry = 160;  // an entry's sequence number, time, count and hash
 
 void drop_details(LogEntry& entry) {
@@ -49,7 +49,7 @@ void Recorder::record_repeatable(const std::string& kind, LogEntry entry, uint64
   } else if (spent >= kDetailedBytes) {
     drop_details(entry);
   }
-  if (repeats_.size() >= kMostRemembered) {
+  if (repeats_.size() >= kMaxRemembered) {
     for (auto& [key, repeat] : repeats_) write_count(key, repeat);
     repeats_.clear();
   }
@@ -68,14 +68,14 @@ void Recorder::record_repeatable(const std::string& kind, LogEntry entry, uint64
 // The pause between counts doubles, so a steadily repeated entry soon takes little space. For a
 // flood entry, the pause has no upper bound.
 void Recorder::write_count(const std::string& key, Repeat& repeat) {
-  constexpr Clock::duration kLongestPause = std::chrono::minutes(10);
+  constexpr Clock::duration kMaxPause = std::chrono::minutes(10);
   if (repeat.unwritten == 0) return;
   waiting_.push_back(LogEntry(repeat.entry).add("count", std::exchange(repeat.unwritten, 0)));
   spent_[repeat.kind] += key.size() + kBytesAroundEntry;
   const Clock::time_point now = Clock::now();
   if (now < repeat.due) return;
   repeat.due = now + repeat.pause;
-  if (repeat.pause < kLongestPause || floods_.contains(key)) repeat.pause *= 2;
+  if (repeat.pause < kMaxPause || floods_.contains(key)) repeat.pause *= 2;
 }
 
 void Recorder::write_counts(bool only_due) {

@@ -23,7 +23,7 @@ class Recorder {
 
   static constexpr size_t kCeilingBytes = 256 << 20;
 
-  explicit Recorder(FdRef folder) : log_(folder) {}
+  explicit Recorder(FdRef directory) : log_(directory) {}
 
   // Records an action of Cordon or the user. Pending repeat counts are written before it.
   void record(LogEntry entry);
@@ -52,7 +52,7 @@ class Recorder {
   AuditLog log_;
   std::vector<LogEntry> waiting_;
   std::map<std::string, Repeat> repeats_;  // keyed by the entry's JSON
-  std::map<std::string, Repeat> floods_;  // the same, but never evicted
+  std::map<std::string, Repeat> floods_;   // the same, but never evicted
   std::map<std::string, size_t> spent_;
   Clock::time_point refilled_ = Clock::now();
   std::optional<Clock::time_point> due_;

@@ -5,18 +5,18 @@
 #include <memory>
 #include <optional>
 
+#include "base/error.h"
 #include "plan/host/place.h"
 #include "plan/plan.h"
-#include "base/error.h"
 #include "sys/poller.h"
 #include "sys/process.h"
 
 namespace cordon {
 
 // What a start has created besides the guest. Destroying it blocks until all of that is gone.
-using Remains = std::shared_ptr<void>;
+using BackendResources = std::shared_ptr<void>;
 
-struct Mishap {
+struct TerminationReason {
   enum class Kind : uint8_t { error, memory, disk, timeout };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::timeout; }
   Kind kind = Kind::error;
@@ -32,36 +32,36 @@ struct TransferCounts {
 };
 
 // Monitors a VM or a remote machine from within the supervisor's loop.
-class Attendant {
+class Monitor {
  public:
-  virtual ~Attendant() = default;
+  virtual ~Monitor() = default;
   // Adds to the plan what became known only at the start.
   virtual void amend(Plan& /*plan*/) const {}
   virtual void watch(Poller& poller) = 0;
   // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
   // Why the machine has stopped or is stopping, if it has.
-  virtual std::optional<Mishap> mishap() = 0;
+  virtual std::optional<TerminationReason> termination_reason() = 0;
   // The tail of the output of the machine's kernel and of the process that runs it.
   virtual std::string console() = 0;
   [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }
 };
 
 struct StartedGuest {
-  Remains remains;
+  BackendResources resources;
   Fd channel;
-  bool passes_descriptors = false;           // the channel is a local socket
-  Process process;                           // ending it ends everything in the sandbox
-  Fd root;  // the sandbox's root, if /proc/PID/root will not be accessible later
+  bool passes_descriptors = false;  // the channel is a local socket
+  Process process;                  // ending it ends everything in the sandbox
+  Fd root;                 // the sandbox's root, if /proc/PID/root will not be accessible later
   std::string view = "/";  // where the plan's tree is mounted for `process`
   std::optional<ConfirmedLimits> confirmed;  // after an engine's start
   std::string warning;
-  std::shared_ptr<Attendant> attendant;
+  std::shared_ptr<Monitor> monitor;
 
   void end() {
     process.end();
     root.close();
-    remains.reset();
+    resources.reset();
   }
 };
 
@@ -80,18 +80,18 @@ class PreparationLost : public Error {
 using Announce = std::function<void(const std::string& step)>;
 
 // How a slow start keeps the user informed.
-struct Herald {
+struct ProgressReporter {
   Announce announce;
   std::function<void(const char* label, uint64_t done, uint64_t total)> progress;  // may be empty
 };
 
-struct Tidied {
+struct SweepResult {
   size_t machines = 0;
   std::vector<std::string> failures;
 };
 
 // The sandbox's first process calls this before anything else, to join the limiting cgroups.
-using Enrol = std::function<void()>;
+using JoinCgroups = std::function<void()>;
 
 class Backend {
  public:
@@ -114,13 +114,13 @@ class Backend {
   // Does the slow work of a first use, for a plan whose VM is not prepared. Plan again afterwards.
   virtual void prepare(const Plan& /*plan*/, const Announce& /*announce*/) const {}
 
-  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                           const Herald& herald) const = 0;
+  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                           const ProgressReporter& reporter) const = 0;
 
   // For `gc`: removes what the backend caches in its engine between runs.
-  virtual void tidy(const Place& /*place*/) const {}
+  virtual void prune_cache(const Place& /*place*/) const {}
   // For `gc`: removes the machines of runs that were killed.
-  [[nodiscard]] virtual Tidied sweep(const Place& /*place*/) const { return {}; }
+  [[nodiscard]] virtual SweepResult sweep(const Place& /*place*/) const { return {}; }
 };
 
 }  // namespace cordon

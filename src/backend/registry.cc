@@ -37,7 +37,7 @@ const Backend& backend_named(std::string_view name) {
   for (const Backend* backend : all_backends()) {
     if (names.emplace_back(backend->guarantees().backend) == name) return *backend;
   }
-  fail("there is no backend '{}'; this Cordon has: {}", name, join_words(names, ", "));
+  fail("there is no backend '{}'; this Cordon has: {}", name, join_strings(names, ", "));
 }
 
 // Accepts the options of any backend, because the user's settings may hold options for one backend
@@ -50,34 +50,35 @@ void check_backend_options(const Policy& policy) {
         if (std::ranges::count(known, each) == 0) known.emplace_back(each);
     }
     if (std::ranges::count(known, key) == 0)
-      fail("no backend has the option '{}'; there are {}", key, join_words(known, ", "));
+      fail("no backend has the option '{}'; there are {}", key, join_strings(known, ", "));
   }
 }
 
 BackendChoice::BackendChoice(const Policy& policy, const Place& place) : policy_(policy) {
   check_backend_options(policy);
   if (policy.backend) {
-    left_ = {&backend_named(*policy.backend).variant(place)};
+    remaining_ = {&backend_named(*policy.backend).variant(place)};
     return;
   }
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
-    if (!guarantees.is_far() && guarantees.risk() >= policy.risk.value_or(Risk::medium))
-      left_.push_back(backend);
+    if (!guarantees.is_remote() && guarantees.risk() >= policy.risk.value_or(Risk::medium))
+      remaining_.push_back(backend);
   }
 }
 
 Plan BackendChoice::plan(const Facts& facts, bool by_trying) {
-  while (!left_.empty()) {
+  while (!remaining_.empty()) {
     const Guarantees guarantees = backend().guarantees();
     Plan plan;
     try {
       plan = make_plan(policy_, facts, guarantees);
-    } catch (const Unsupported& lack) {
-      if (policy_.backend) refuse_named(lack, facts);
-      if (first_lack_.empty())
-        first_lack_ = fmt::format("the {} backend {}", guarantees.backend, lack.what());
-      left_.erase(left_.begin());
+    } catch (const Unsupported& unsupported) {
+      if (policy_.backend) refuse_named(unsupported, facts);
+      if (first_unsupported_.empty())
+        first_unsupported_ =
+            fmt::format("the {} backend {}", guarantees.backend, unsupported.what());
+      remaining_.erase(remaining_.begin());
       is_checked_ = false;
       continue;
     }
@@ -99,35 +100,35 @@ Plan BackendChoice::plan(const Facts& facts, bool by_trying) {
 
 void BackendChoice::rule_out(const std::string& reason) {
   obstacles_.emplace_back(backend().guarantees().backend, reason);
-  left_.erase(left_.begin());
+  remaining_.erase(remaining_.begin());
   is_checked_ = false;
 }
 
-void BackendChoice::refuse_named(const Unsupported& lack, const Facts& facts) const {
+void BackendChoice::refuse_named(const Unsupported& unsupported, const Facts& facts) const {
   std::vector<std::string> able;
   for (const Backend* other : all_backends()) {
     // Skip local backends too if the image's facts are missing, as their plans would prove nothing.
-    if (other->guarantees().is_far() || (policy_.image && !facts.image)) continue;
+    if (other->guarantees().is_remote() || (policy_.image && !facts.image)) continue;
     try {
       able.emplace_back(make_plan(policy_, facts, other->guarantees()).guarantees.backend);
     } catch (const Error&) {
       continue;
     }
   }
-  fail("the {} backend {}{}", backend().guarantees().backend, lack.what(),
-       able.empty() ? "" : "; these could run it: " + join_words(able, ", "));
+  fail("the {} backend {}{}", backend().guarantees().backend, unsupported.what(),
+       able.empty() ? "" : "; these could run it: " + join_strings(able, ", "));
 }
 
 void BackendChoice::refuse_all() const {
-  if (obstacles_.empty()) throw Error(first_lack_);
+  if (obstacles_.empty()) throw Error(first_unsupported_);
   const auto& [first, reason] = obstacles_.front();
-  std::string words = fmt::format("the {} backend cannot run here: {}", first, reason);
+  std::string text = fmt::format("the {} backend cannot run here: {}", first, reason);
   for (const auto& [name, other] : std::span(obstacles_).subspan(1)) {
-    if (other != reason) words += fmt::format(". Nor can {}: {}", name, other);
+    if (other != reason) text += fmt::format(". Nor can {}: {}", name, other);
   }
   if (!policy_.backend && !policy_.risk)
-    words += ". For trusted code without a network, --risk low needs no namespace";
-  throw Error(words);
+    text += ". For trusted code without a network, --risk low needs no namespace";
+  throw Error(text);
 }
 
 }  // namespace cordon

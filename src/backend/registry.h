@@ -25,23 +25,23 @@ class BackendChoice {
   BackendChoice(const Policy& policy, const Place& place);
 
   // For a remote backend, the policy's image does not come from the local image store.
-  [[nodiscard]] bool is_far() const { return backend().guarantees().is_far(); }
+  [[nodiscard]] bool is_remote() const { return backend().guarantees().is_remote(); }
 
   // Makes the plan for the best remaining backend. Throws if none remains. `by_trying` is for a
   // caller that will start no sandbox: backends are probed instead, and one that the policy names
   // need not run on this host.
   Plan plan(const Facts& facts, bool by_trying = false);
-  [[nodiscard]] const Backend& backend() const { return *left_.front(); }
+  [[nodiscard]] const Backend& backend() const { return *remaining_.front(); }
   void rule_out(const std::string& reason);
 
  private:
-  [[noreturn]] void refuse_named(const Unsupported& lack, const Facts& facts) const;
+  [[noreturn]] void refuse_named(const Unsupported& unsupported, const Facts& facts) const;
   [[noreturn]] void refuse_all() const;
 
   const Policy& policy_;
-  std::vector<const Backend*> left_;
+  std::vector<const Backend*> remaining_;
   std::vector<std::pair<std::string_view, std::string>> obstacles_;  // by backend
-  std::string first_lack_;
+  std::string first_unsupported_;
   bool is_checked_ = false;
 };
 

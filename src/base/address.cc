@@ -52,7 +52,7 @@ std::optional<Address> parse_address(std::string_view text) {
   return std::nullopt;
 }
 
-bool AddressRange::holds(Address address) const {
+bool AddressRange::contains(Address address) const {
   return address.is_v4() == base.is_v4() && masked(address, bits) == base;
 }
 

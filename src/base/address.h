@@ -35,9 +35,9 @@ struct AddressRange {
   uint8_t bits = 128;  // the prefix length in IPv6 form: an IPv4 /8 is 104
 
   // An IPv6 range contains no IPv4 address.
-  [[nodiscard]] bool holds(Address address) const;
-  [[nodiscard]] bool holds(const AddressRange& inner) const {
-    return bits <= inner.bits && holds(inner.base);
+  [[nodiscard]] bool contains(Address address) const;
+  [[nodiscard]] bool contains(const AddressRange& inner) const {
+    return bits <= inner.bits && contains(inner.base);
   }
   [[nodiscard]] bool is_single() const { return bits == 128; }
 

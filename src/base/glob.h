@@ -1,4 +1,5 @@
-// Shell patterns over whole paths. `*` also matches a leading dot, and `**` any number of folders.
+// Shell patterns over whole paths. `*` also matches a leading dot, and `**` any number of
+// directories.
 #pragma once
 
 #include <string>

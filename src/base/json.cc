@@ -72,10 +72,11 @@ Json::~Json() = default;
 // Limits nesting, which costs stack, and the number of values, which take far more memory than
 // their text.
 Json Json::parse(std::string_view text) {
-  constexpr int kDeepest = 64;
+  constexpr int kMaxDepth = 64;
   size_t left = 50'000;
   const auto bound = [&](int depth, Library::parse_event_t /*event*/, Library& /*parsed*/) {
-    if (depth > kDeepest || --left == 0) throw Error("the JSON is nested too deeply or has too many values", EINVAL);
+    if (depth > kMaxDepth || --left == 0)
+      throw Error("the JSON is nested too deeply or has too many values", EINVAL);
     return true;
   };
   Library value = Library::parse(text, bound, false);
@@ -108,28 +109,28 @@ Json& Json::set(std::string key, Json value) {
   return *this;
 }
 
-std::string Json::text(std::string_view key, const char* usual) const {
+std::string Json::text(std::string_view key, const char* fallback) const {
   const Json& field = (*this)[key];
-  if (field.is_null() && usual != nullptr) return usual;
+  if (field.is_null() && fallback != nullptr) return fallback;
   if (!field.is<std::string>()) reject(key, "a string");
   return std::get<std::string>(field.value_);
 }
 
-int64_t Json::number(std::string_view key, int64_t least, int64_t most,
-                     std::optional<int64_t> usual) const {
+int64_t Json::number(std::string_view key, int64_t minimum, int64_t maximum,
+                     std::optional<int64_t> fallback) const {
   const Json& field = (*this)[key];
-  if (field.is_null() && usual) return *usual;
+  if (field.is_null() && fallback) return *fallback;
   double number = field.is<double>() ? std::get<double>(field.value_) : NAN;
   if (field.is<int64_t>()) number = static_cast<double>(std::get<int64_t>(field.value_));
-  if (number != std::floor(number) || number < static_cast<double>(least) ||
-      number > static_cast<double>(most))
-    reject(key, fmt::format("a whole number from {} to {}", least, most));
+  if (number != std::floor(number) || number < static_cast<double>(minimum) ||
+      number > static_cast<double>(maximum))
+    reject(key, fmt::format("a whole number from {} to {}", minimum, maximum));
   return static_cast<int64_t>(number);
 }
 
-bool Json::flag(std::string_view key, bool usual) const {
+bool Json::flag(std::string_view key, bool fallback) const {
   const Json& field = (*this)[key];
-  if (field.is_null()) return usual;
+  if (field.is_null()) return fallback;
   if (!field.is<bool>()) reject(key, "true or false");
   return std::get<bool>(field.value_);
 }

@@ -59,10 +59,10 @@ class Json {
 
   // These throw if the field has another type. A missing field gives `fallback`, or throws if there
   // is none; `texts` and `pairs` give an empty list.
-  [[nodiscard]] std::string text(std::string_view key, const char* usual = nullptr) const;
-  [[nodiscard]] int64_t number(std::string_view key, int64_t least, int64_t most,
-                               std::optional<int64_t> usual = std::nullopt) const;
-  [[nodiscard]] bool flag(std::string_view key, bool usual = false) const;
+  [[nodiscard]] std::string text(std::string_view key, const char* fallback = nullptr) const;
+  [[nodiscard]] int64_t number(std::string_view key, int64_t minimum, int64_t maximum,
+                               std::optional<int64_t> fallback = std::nullopt) const;
+  [[nodiscard]] bool flag(std::string_view key, bool fallback = false) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
   [[nodiscard]] TextPairs pairs(std::string_view key) const;
 

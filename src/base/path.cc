@@ -6,11 +6,11 @@
 
 namespace cordon {
 
-std::string join(std::string_view folder, std::string_view name) {
+std::string join(std::string_view directory, std::string_view name) {
   std::string path;
-  path.reserve(folder.size() + name.size() + 1);
-  path += folder;
-  if (!folder.empty() && !name.empty() && folder.back() != '/') path += '/';
+  path.reserve(directory.size() + name.size() + 1);
+  path += directory;
+  if (!directory.empty() && !name.empty() && directory.back() != '/') path += '/';
   path += name;
   return path;
 }
@@ -23,14 +23,14 @@ std::string_view parent_of(std::string_view path) {
 
 std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-bool is_within(std::string_view path, std::string_view folder) {
-  if (!path.starts_with(folder)) return false;
-  return folder.empty() || folder == "/" || path.size() == folder.size() ||
-         path[folder.size()] == '/';
+bool is_within(std::string_view path, std::string_view directory) {
+  if (!path.starts_with(directory)) return false;
+  return directory.empty() || directory == "/" || path.size() == directory.size() ||
+         path[directory.size()] == '/';
 }
 
-std::string_view relative_to(std::string_view path, std::string_view folder) {
-  path.remove_prefix(folder.size());
+std::string_view relative_to(std::string_view path, std::string_view directory) {
+  path.remove_prefix(directory.size());
   if (path.starts_with('/')) path.remove_prefix(1);
   return path;
 }

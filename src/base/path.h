@@ -7,17 +7,17 @@
 namespace cordon {
 
 // Either part may be empty. The empty path stands for the root of a tree of relative paths.
-std::string join(std::string_view folder, std::string_view name);
+std::string join(std::string_view directory, std::string_view name);
 
 // parent_of("/a") is "/" and parent_of("a") is "".
 std::string_view parent_of(std::string_view path);
 std::string_view name_of(std::string_view path);
 
-// Whether `path` is `folder` or lies beneath it.
-bool is_within(std::string_view path, std::string_view folder);
+// Whether `path` is `directory` or lies beneath it.
+bool is_within(std::string_view path, std::string_view directory);
 
 // The part of `path` below the given directory, which must contain it.
-std::string_view relative_to(std::string_view path, std::string_view folder);
+std::string_view relative_to(std::string_view path, std::string_view directory);
 
 // Removes ".", ".." and repeated slashes from an absolute path, by its text alone.
 std::string normalize(std::string_view path);
@@ -29,7 +29,7 @@ struct PathOrder {
   bool operator()(std::string_view left, std::string_view right) const;
 };
 
-// Whether `paths`, a set or a map, holds `path` or a folder above it.
+// Whether `paths`, a set or a map, holds `path` or a directory above it.
 template <typename Paths>
 bool is_within_any(std::string_view path, const Paths& paths) {
   if (paths.empty()) return false;

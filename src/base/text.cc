@@ -35,7 +35,7 @@ Character first_character(std::string_view text) {
   return {value, length};
 }
 
-bool steers_terminal(char32_t value) {
+bool is_unsafe_on_terminal(char32_t value) {
   const bool control = value < 0x20 || (value >= 0x7f && value < 0xa0);
   const bool reorders =
       (value >= 0x202a && value <= 0x202e) || (value >= 0x2066 && value <= 0x2069);
@@ -67,10 +67,10 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return pieces;
 }
 
-std::string join_words(const std::vector<std::string>& words, std::string_view separator) {
+std::string join_strings(const std::vector<std::string>& parts, std::string_view separator) {
   std::string joined;
-  for (const std::string& word : words) {
-    if (&word != &words.front()) joined += separator;
+  for (const std::string& word : parts) {
+    if (&word != &parts.front()) joined += separator;
     joined += word;
   }
   return joined;
@@ -91,7 +91,7 @@ std::string lower_case(std::string_view text) {
   return lowered;
 }
 
-std::string random_word(size_t bytes) {
+std::string random_hex(size_t bytes) {
   std::string random(bytes, '\0');
   check(getrandom(random.data(), random.size(), 0), "get random bytes");
   return to_hex(random);
@@ -136,7 +136,7 @@ std::string printable(std::string_view text, std::string_view keep) {
     const Character character = first_character(text);
     const std::string_view bytes = text.substr(0, std::max<size_t>(character.length, 1));
     const bool kept = keep.find(text.front()) != std::string_view::npos;
-    if (kept || (character.length != 0 && !steers_terminal(character.value))) {
+    if (kept || (character.length != 0 && !is_unsafe_on_terminal(character.value))) {
       shown += bytes;
     } else {
       for (const char& byte : bytes) shown += "\\x" + to_hex({&byte, 1});
@@ -174,9 +174,9 @@ uint64_t big_endian(std::string_view bytes) {
   return number;
 }
 
-std::string shell_line(const std::vector<std::string>& words) {
+std::string shell_line(const std::vector<std::string>& parts) {
   std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  for (const std::string& word : parts) line += (line.empty() ? "" : " ") + shell_word(word);
   return line;
 }
 

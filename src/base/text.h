@@ -13,17 +13,17 @@ namespace cordon {
 
 // The pieces between separators, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
-std::string join_words(const std::vector<std::string>& words, std::string_view separator);
+std::string join_strings(const std::vector<std::string>& parts, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
 // `bytes` random bytes, in hexadecimal.
-std::string random_word(size_t bytes);
+std::string random_hex(size_t bytes);
 
 // Returns `text`, quoted if a shell would not take it as one plain word.
 std::string shell_word(std::string_view text);
-std::string shell_line(const std::vector<std::string>& words);
+std::string shell_line(const std::vector<std::string>& parts);
 
 // "1 file", "2 files".
 std::string count_of(size_t count, std::string_view noun);

@@ -4,25 +4,27 @@
 
 #include <algorithm>
 
-#include "cli/output.h"
 #include "base/error.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "cli/output.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
 
 constexpr int kFirstOptionCode = 256;
-constexpr int kPlainWord = 1;
+constexpr int kOperandCode = 1;
 
-std::string_view option_name(std::string_view word) {
-  word = word.substr(0, word.find('='));
-  return word.substr(std::min(word.find_first_not_of('-'), word.size()));
+std::string_view option_name(std::string_view argument) {
+  argument = argument.substr(0, argument.find('='));
+  return argument.substr(std::min(argument.find_first_not_of('-'), argument.size()));
 }
 
 }  // namespace
 
-bool is_quiet_option(std::string_view word) { return word == "--quiet" || word == "-q"; }
+bool is_quiet_option(std::string_view argument) {
+  return argument == "--quiet" || argument == "-q";
+}
 
 Parser::Parser(std::string usage, std::string about, std::string example)
     : help_{std::move(usage), std::move(about), std::move(example)} {}
@@ -37,22 +39,22 @@ void Parser::flag(const char* name, const char* help, bool& target) {
   option(name, nullptr, help, [&target](const std::string&) { target = true; });
 }
 
-Parser::Words Parser::parse(const Arguments& arguments, size_t most_before) {
-  Words words = read(arguments, false);
-  if (words.before.size() > most_before) {
-    fail("unexpected argument '{}'; usage: cordon {}", words.before[most_before], help_.usage);
+Parser::Operands Parser::parse(const Arguments& arguments, size_t max_before) {
+  Operands operands = read(arguments, false);
+  if (operands.before.size() > max_before) {
+    fail("unexpected argument '{}'; usage: cordon {}", operands.before[max_before], help_.usage);
   }
-  if (!words.after.empty() && help_.usage.find("[-- ") == std::string::npos) {
-    fail("unexpected argument '{}'; usage: cordon {}", words.after.front(), help_.usage);
+  if (!operands.after.empty() && help_.usage.find("[-- ") == std::string::npos) {
+    fail("unexpected argument '{}'; usage: cordon {}", operands.after.front(), help_.usage);
   }
-  return words;
+  return operands;
 }
 
 Arguments Parser::parse_until_command(const Arguments& arguments) {
   return read(arguments, true).after;
 }
 
-Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
+Parser::Operands Parser::read(const Arguments& arguments, bool stop_at_operand) {
   section("General");
   option("quiet", nullptr, "say nothing but errors (also -q)",
          [](const std::string&) { set_quiet(); });
@@ -65,49 +67,50 @@ Parser::Words Parser::read(const Arguments& arguments, bool stop_at_word) {
                      nullptr, kFirstOptionCode + static_cast<int>(table.size())});
   }
   table.push_back({});
-  std::vector<char*> words = c_strings(arguments);
-  words.insert(words.begin(), const_cast<char*>("cordon"));
-  const int count = static_cast<int>(words.size()) - 1;
+  std::vector<char*> argv = c_strings(arguments);
+  argv.insert(argv.begin(), const_cast<char*>("cordon"));
+  const int count = static_cast<int>(argv.size()) - 1;
 
-  Words found;
+  Operands found;
   optind = 0;
   for (;;) {
-    const char* word = words[std::max(optind, 1)];
+    const char* argument = argv[std::max(optind, 1)];
     const int code =
-        getopt_long(count, words.data(), stop_at_word ? "+:hq" : "-:hq", table.data(), nullptr);
+        getopt_long(count, argv.data(), stop_at_operand ? "+:hq" : "-:hq", table.data(), nullptr);
     if (code == -1) break;
     if (code == 'h') throw HelpWanted{help_};
     if (code == 'q') {
       set_quiet();
       continue;
     }
-    if (code == kPlainWord) {
-      found.before.emplace_back(word);
+    if (code == kOperandCode) {
+      found.before.emplace_back(argument);
       continue;
     }
     // Reject getopt's abbreviations: one would break as soon as a new option shared its prefix.
-    if (code < kFirstOptionCode || option_name(word) != help_.options[code - kFirstOptionCode].name)
-      reject(word);
+    if (code < kFirstOptionCode ||
+        option_name(argument) != help_.options[code - kFirstOptionCode].name)
+      reject(argument);
     try {
       actions_[code - kFirstOptionCode](optarg != nullptr ? optarg : "");
     } catch (const Error& error) {
-      fail("--{}: {}", option_name(word), error.what());
+      fail("--{}: {}", option_name(argument), error.what());
     }
   }
-  found.after.assign(words.begin() + optind, words.end() - 1);
+  found.after.assign(argv.begin() + optind, argv.end() - 1);
   return found;
 }
 
-void Parser::reject(std::string_view word) const {
+void Parser::reject(std::string_view argument) const {
   std::vector<std::string> names;
   for (const Help::Option& each : help_.options) {
     names.emplace_back(each.name);
-    if (each.name != option_name(word) || !word.starts_with("--")) continue;
+    if (each.name != option_name(argument) || !argument.starts_with("--")) continue;
     if (each.value_name == nullptr) fail("--{} takes no value", each.name);
     fail("--{0} needs a value: --{0} {1}", each.name, each.value_name);
   }
-  const std::string_view shown = word.substr(0, word.find('='));
-  if (const auto nearest = nearest_word(option_name(word), names)) {
+  const std::string_view shown = argument.substr(0, argument.find('='));
+  if (const auto nearest = nearest_word(option_name(argument), names)) {
     fail("unknown option {}; did you mean --{}?", shown, *nearest);
   }
   fail("unknown option {}; `cordon {} --help` lists the options", shown,

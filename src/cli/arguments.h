@@ -19,7 +19,7 @@ struct HelpWanted {
 };
 
 // Whether the argument is --quiet or -q, which may also precede the command's name.
-bool is_quiet_option(std::string_view word);
+bool is_quiet_option(std::string_view argument);
 
 class Parser {
  public:
@@ -33,17 +33,17 @@ class Parser {
               std::function<void(const std::string&)> action);
   void flag(const char* name, const char* help, bool& target);
 
-  struct Words {
+  struct Operands {
     Arguments before;  // non-option arguments before "--"
     Arguments after;
   };
-  Words parse(const Arguments& arguments, size_t most_before);
+  Operands parse(const Arguments& arguments, size_t max_before);
   // Parses options up to the first non-option argument, and returns the argv that starts there.
   Arguments parse_until_command(const Arguments& arguments);
 
  private:
-  Words read(const Arguments& arguments, bool stop_at_word);
-  [[noreturn]] void reject(std::string_view word) const;
+  Operands read(const Arguments& arguments, bool stop_at_operand);
+  [[noreturn]] void reject(std::string_view argument) const;
 
   Help help_;
   std::string section_ = "Options";

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "backend/registry.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "plan/host/place.h"
 #include "policy/profiles.h"
-#include "backend/registry.h"
 #include "runtime/images.h"
-#include "state/state_folder.h"
-#include "base/text.h"
+#include "state/state_directory.h"
 
 namespace cordon {
 namespace {
 
-struct Offer {
+struct Completions {
   std::string kind = "words";
   std::vector<std::pair<std::string, std::string_view>> words;
 
@@ -26,47 +26,47 @@ bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-Offer commands(std::span<const Command> all) {
-  Offer offer;
-  for (const Command& command : all) offer.add(command.name, command.help);
-  return offer;
+Completions commands(std::span<const Command> all) {
+  Completions completions;
+  for (const Command& command : all) completions.add(command.name, command.help);
+  return completions;
 }
 
-Offer sandboxes() {
-  Offer offer;
-  if (const auto state = StateFolder::open(find_place(std::nullopt).state_folder.path)) {
-    for (const std::string& name : state->sandbox_names()) offer.add(name);
+Completions sandboxes() {
+  Completions completions;
+  if (const auto state = StateDirectory::open(find_place(std::nullopt).state_directory.path)) {
+    for (const std::string& name : state->sandbox_names()) completions.add(name);
   }
-  return offer;
+  return completions;
 }
 
-Offer images() {
-  Offer offer;
+Completions images() {
+  Completions completions;
   for (const StoredImage& image : list_images()) {
-    for (const std::string& name : image.names) offer.add(name);
+    for (const std::string& name : image.names) completions.add(name);
   }
-  return offer;
+  return completions;
 }
 
-Offer values_of(const Help::Option& option) {
+Completions values_of(const Help::Option& option) {
   const std::string_view name = option.name;
   const std::string_view value = option.value_name;
-  if (value == "DIR") return {"folders"};
+  if (value == "DIR") return {"directories"};
   if (value == "FILE" || value == "PATH" || value == "GLOB") return {"files"};
   if (name == "name") return sandboxes();
   if (name == "image") return images();
-  Offer offer;
+  Completions completions;
   if (name == "backend") {
-    for (const Backend* backend : all_backends()) offer.add(backend->guarantees().backend);
+    for (const Backend* backend : all_backends()) completions.add(backend->guarantees().backend);
   } else if (name == "profile") {
-    for (const Profile& profile : built_in_profiles()) offer.add(profile.name);
+    for (const Profile& profile : built_in_profiles()) completions.add(profile.name);
   }
   const std::string_view choices = name == "risk"      ? "low medium high"
                                    : name == "mode"    ? "staged copy direct readonly"
                                    : name == "network" ? "none allowlist public"
                                                        : "";
-  for (const std::string_view choice : split(choices, ' ')) offer.add(choice);
-  return offer;
+  for (const std::string_view choice : split(choices, ' ')) completions.add(choice);
+  return completions;
 }
 
 // The option that `word` names, or null if there is none or it takes no value.
@@ -77,49 +77,52 @@ const Help::Option* option_with_value(const Help& help, std::string_view word) {
   return found == help.options.end() ? nullptr : &*found;
 }
 
-Offer options_of(const Help& help, const std::string& word) {
-  Offer offer;
+Completions options_of(const Help& help, const std::string& word) {
+  Completions completions;
   const size_t equals = word.find('=');
   if (equals == std::string::npos) {
     for (const Help::Option& each : help.options)
-      offer.add(fmt::format("--{}", each.name), each.help);
+      completions.add(fmt::format("--{}", each.name), each.help);
   } else if (const Help::Option* option = option_with_value(help, word.substr(0, equals))) {
     for (const auto& [value, meaning] : values_of(*option).words)
-      offer.add(word.substr(0, equals + 1) + value, meaning);
+      completions.add(word.substr(0, equals + 1) + value, meaning);
   }
-  return offer;
+  return completions;
 }
 
 // `first` is the index of the first argument after the command's name.
-Offer within(const Help& help, const Arguments& words, size_t first) {
+Completions complete_arguments(const Help& help, const Arguments& words, size_t first) {
   const std::string& usage = help.usage;
   const bool runs = has(usage, "COMMAND");
   const bool takes_name = has(usage, "NAME");
-  const auto command_at = [](size_t index) { return Offer{fmt::format("command {}", index + 1)}; };
+  const auto command_at = [](size_t index) {
+    return Completions{fmt::format("command {}", index + 1)};
+  };
   const size_t last = words.size() - 1;
-  size_t plain_words = 0;
+  size_t operand_count = 0;
   for (size_t index = first; index < last; ++index) {
-    if (words[index] == "--") return runs ? command_at(index + 1) : Offer{"files"};
+    if (words[index] == "--") return runs ? command_at(index + 1) : Completions{"files"};
     if (const Help::Option* option = option_with_value(help, words[index])) {
       if (++index == last) return values_of(*option);
     } else if (!words[index].starts_with('-')) {
       if (runs && !takes_name) return command_at(index);
-      ++plain_words;
+      ++operand_count;
     }
   }
   if (words[last].starts_with('-')) return options_of(help, words[last]);
   if (runs && !takes_name) return command_at(last);
   if (has(usage, "SOURCE") || (has(usage, "PATH") && !has(usage, "[-- "))) return {"files"};
-  if (!takes_name || (plain_words > 0 && !has(usage, "NAME..."))) return {};
+  if (!takes_name || (operand_count > 0 && !has(usage, "NAME..."))) return {};
   return usage.starts_with("image ") ? images() : sandboxes();
 }
 
-Offer offer_for(const Arguments& words) {
+Completions completions_for(const Arguments& words) {
   std::span<const Command> known = all_commands();
   for (size_t index = 0; index + 1 < words.size(); ++index) {
     const auto command = std::ranges::find(known, words[index], &Command::name);
     if (command == known.end()) return {};
-    if (command->perform != image_command) return within(help_of(*command), words, index + 1);
+    if (command->perform != image_command)
+      return complete_arguments(help_of(*command), words, index + 1);
     known = image_commands();
   }
   return commands(known);
@@ -128,9 +131,9 @@ Offer offer_for(const Arguments& words) {
 }  // namespace
 
 std::string complete(const Arguments& words) {
-  const Offer offer = offer_for(words);
-  std::string text = offer.kind + "\n";
-  for (const auto& [word, meaning] : offer.words) {
+  const Completions completions = completions_for(words);
+  std::string text = completions.kind + "\n";
+  for (const auto& [word, meaning] : completions.words) {
     if (words.empty() || word.starts_with(words.back()))
       text += fmt::format("{}\t{}\n", printable(word), meaning);
   }

@@ -7,8 +7,8 @@
 namespace cordon {
 
 // `words` are the arguments after "cordon"; the last is the one at the cursor. The reply's first
-// line is "words", "files", "folders", or "command N" if the Nth argument starts a command to run.
-// After "words", each line is a candidate, a tab and a description.
+// line is "words", "files", "directories", or "command N" if the Nth argument starts a command to
+// run. After "words", each line is a candidate, a tab and a description.
 std::string complete(const Arguments& words);
 
 }  // namespace cordon

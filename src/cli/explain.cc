@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "cli/network_summary.h"
-#include "plan/path_access.h"
 #include "base/error.h"
-#include "sys/landlock.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/network_summary.h"
+#include "plan/path_access.h"
+#include "sys/landlock.h"
 
 namespace cordon {
 namespace {
@@ -17,8 +17,9 @@ std::string row(std::string_view label, std::string_view text) {
 }
 
 std::string describe_files(const Plan& plan) {
-  std::string text = plan.far ? "\nFiles (besides the remote machine's own programs; only these are sent)\n"
-                              : "\nFiles (nothing else is there)\n";
+  std::string text =
+      plan.remote ? "\nFiles (besides the remote machine's own programs; only these are sent)\n"
+                  : "\nFiles (nothing else is there)\n";
   for (const Mount& mount : plan.mounts) {
     if (is_worth_showing(mount))
       text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason));
@@ -38,26 +39,28 @@ std::string describe_process(const Plan& plan) {
       plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
   if (plan.landlock_files) landlock += ", files";
   if (plan.landlock_abi >= kLandlockScopesAbi) landlock += ", signals, abstract sockets";
-  if (plan.far) landlock = "if the remote machine supports it";
+  if (plan.remote) landlock = "if the remote machine supports it";
   if (plan.machine) landlock += "; applies to QEMU, not inside the VM";
-  return "\nProcess\n" + row("folder", plan.workdir) +
-         row("user", plan.far ? fmt::format("{} inside", plan.inside.uid)
-                              : fmt::format("{} inside, {} on the host", plan.inside.uid,
-                                            plan.outside.uid)) +
-         (plan.lent ? row("more users", fmt::format("1 to {} inside, from {} on the host",
-                                                    plan.lent->users.count, plan.lent->users.first))
-                    : "") +
-         row("capabilities", capabilities.empty() ? "none" : join_words(capabilities, " ")) +
+  return "\nProcess\n" + row("directory", plan.workdir) +
+         row("user", plan.remote ? fmt::format("{} inside", plan.inside.uid)
+                                 : fmt::format("{} inside, {} on the host", plan.inside.uid,
+                                               plan.outside.uid)) +
+         (plan.subordinate_ids
+              ? row("more users", fmt::format("1 to {} inside, from {} on the host",
+                                              plan.subordinate_ids->users.count,
+                                              plan.subordinate_ids->users.first))
+              : "") +
+         row("capabilities", capabilities.empty() ? "none" : join_strings(capabilities, " ")) +
          row("system calls",
              plan.filter.forbid_set_id ? "allow list; no set-id bits" : "allow list") +
          row("nesting", plan.filter.allow_nesting ? "allowed" : "refused") +
          row("trace", plan.filter.trace ? "programs and denied files are logged" : "off") +
-         row("Landlock", landlock) + row("variables", join_words(names, " "));
+         row("Landlock", landlock) + row("variables", join_strings(names, " "));
 }
 
-std::string describe_place(const FarPlan& far) {
-  return row("place", far.place) + (far.image.empty() ? "" : row("image", far.image)) +
-         (far.expense.empty() ? "" : row("creates", far.expense));
+std::string describe_remote(const RemotePlan& remote) {
+  return row("place", remote.place) + (remote.image.empty() ? "" : row("image", remote.image)) +
+         (remote.expense.empty() ? "" : row("creates", remote.expense));
 }
 
 }  // namespace
@@ -65,7 +68,7 @@ std::string describe_place(const FarPlan& far) {
 std::string describe_plan(const Plan& plan) {
   std::string text =
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
-      (plan.far ? describe_place(*plan.far) : "") +
+      (plan.remote ? describe_remote(*plan.remote) : "") +
       (plan.machine ? row("machine", plan.machine->text()) : "") +
       (plan.image
            ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
@@ -73,7 +76,8 @@ std::string describe_plan(const Plan& plan) {
       row("workspace", plan.workspace) +
       row("mode", fmt::format("{} ({})", name_of(plan.mode), name_of(plan.strategy))) +
       describe_files(plan) + describe_process(plan) + "\nNetwork\n";
-  for (const auto& [label, words] : describe_network(plan.network)) text += row(label, words);
+  for (const auto& [label, description] : describe_network(plan.network))
+    text += row(label, description);
   text += "\nLimits\n";
   for (const auto& [name, limit, value] : list_limits(plan.limits)) {
     text += row(name, fmt::format("{}, by {}{}", value, name_of(limit.enforcer),
@@ -83,8 +87,8 @@ std::string describe_plan(const Plan& plan) {
   for (const auto* notes : {&plan.notices, &plan.caveats}) {
     for (const std::string& note : *notes) text += fmt::format("  - {}\n", printable(note));
   }
-  if (plan.far && !plan.far->manifest.empty())
-    text += "\nManifest\n" + printable(plan.far->manifest, "\n");
+  if (plan.remote && !plan.remote->manifest.empty())
+    text += "\nManifest\n" + printable(plan.remote->manifest, "\n");
   return text;
 }
 

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/explain.h"
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
 #include "policy/settings.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -34,9 +34,9 @@ Json path_entry(const std::string& path) {
 
 Json version_of(const Stamp& stamp) {
   if (!stamp.exists()) return {};
-  const char* type = stamp.is_folder() ? "folder" : (stamp.is_link() ? "link" : "file");
+  const char* type = stamp.is_directory() ? "folder" : (stamp.is_link() ? "link" : "file");
   return {{"type", stamp.is_special() ? "special" : type},
-          {"mode", fmt::format("{:04o}", stamp.mode & kCarriedBits)},
+          {"mode", fmt::format("{:04o}", stamp.mode & kPreservedModeBits)},
           {"size", stamp.size}};
 }
 
@@ -109,7 +109,7 @@ Json workspace_of(const Plan& plan) {
   return workspace;
 }
 
-Json machine_of(const std::optional<MachinePlan>& machine) {
+Json machine_of(const std::optional<VmPlan>& machine) {
   if (!machine) return {};
   return {{"accelerator", machine->accelerator},
           {"reason", machine->reason},
@@ -130,12 +130,12 @@ Json mounts_of(const Plan& plan) {
   return mounts;
 }
 
-Json remote_of(const std::optional<FarPlan>& far) {
-  if (!far) return {};
-  return {{"place", far->place},
-          {"image", far->image},
-          {"manifest", far->manifest},
-          {"expense", far->expense}};
+Json remote_of(const std::optional<RemotePlan>& remote) {
+  if (!remote) return {};
+  return {{"place", remote->place},
+          {"image", remote->image},
+          {"manifest", remote->manifest},
+          {"expense", remote->expense}};
 }
 
 Json transfer_of(const std::optional<TransferCounts>& counts) {
@@ -183,7 +183,7 @@ Json network_of(const NetworkPlan& network) {
           {"host_ports", access.host_ports},
           {"published", published},
           {"secrets", secrets},
-          {"proxy", text_or_null(proxy_place(network.upstream.for_tunnels))},
+          {"proxy", text_or_null(proxy_address(network.upstream.for_tunnels))},
           {"idle_seconds", std::chrono::duration<double>(network.idle_timeout).count()}};
 }
 
@@ -252,7 +252,7 @@ std::string plan_json(const Plan& plan) {
       {{"name", plan.name},
        {"backend", promised.backend},
        {"machine", machine_of(plan.machine)},
-       {"remote", remote_of(plan.far)},
+       {"remote", remote_of(plan.remote)},
        {"guarantees",
         {{"files", promised.files},
          {"processes", promised.processes},
@@ -269,7 +269,7 @@ std::string plan_json(const Plan& plan) {
          {"gid", plan.inside.gid},
          {"host_uid", plan.outside.uid},
          {"host_gid", plan.outside.gid},
-         {"subordinate_ids", plan.lent ? plan.lent->users.count : 0}}},
+         {"subordinate_ids", plan.subordinate_ids ? plan.subordinate_ids->users.count : 0}}},
        {"capabilities", capability_names(plan.capabilities)},
        {"allow_nesting", plan.filter.allow_nesting},
        {"trace", plan.filter.trace},
@@ -304,7 +304,7 @@ std::string report_json(const RunResult& result) {
 
 std::string failure_report_json(const RunRequest& request, const std::string& message) {
   Json report = {{"name", request.name ? Json(request.name->text()) : Json()},
-                 {"backend", request.policy.backend.value_or(kUsualBackend)}};
+                 {"backend", request.policy.backend.value_or(kDefaultBackend)}};
   report.update(outcome_of({.message = message}));
   return document(report);
 }
@@ -385,15 +385,15 @@ std::string log_check_json(const std::string& name, const LogCheck& result) {
   return document(all);
 }
 
-std::string ruled_json(const Ruled& ruled) {
-  return document({{"subject", ruled.subject},
-                   {"kind", ruled.is_path ? "path" : "host"},
-                   {"allowed", ruled.is_allowed()},
-                   {"access", ruled.access},
-                   {"reason", ruled.reason},
-                   {"rule", text_or_null(ruled.rule)},
-                   {"origin", text_or_null(ruled.origin)},
-                   {"remedy", text_or_null(ruled.remedy)}});
+std::string why_json(const Explanation& explanation) {
+  return document({{"subject", explanation.subject},
+                   {"kind", explanation.is_path ? "path" : "host"},
+                   {"allowed", explanation.is_allowed()},
+                   {"access", explanation.access},
+                   {"reason", explanation.reason},
+                   {"rule", text_or_null(explanation.rule)},
+                   {"origin", text_or_null(explanation.origin)},
+                   {"remedy", text_or_null(explanation.remedy)}});
 }
 
 std::string images_json(const std::vector<StoredImage>& images) {
@@ -429,7 +429,7 @@ std::string findings_json(const std::vector<Finding>& findings,
     list.push_back({{"name", backend.name},
                     {"risk", name_of(backend.risk)},
                     {"obstacle", or_null(backend.obstacle)},
-                    {"remote", backend.is_far},
+                    {"remote", backend.is_remote},
                     {"machine", machine_of(backend.machine)}});
   }
   return document({{"ok", is_usable(findings)}, {"checks", checks}, {"backends", list}});

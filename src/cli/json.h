@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "image/store.h"
-#include "plan/why.h"
 #include "ops/advise.h"
 #include "ops/doctor.h"
 #include "ops/housekeeping.h"
-#include "runtime/run.h"
 #include "ops/sandbox.h"
+#include "plan/why.h"
+#include "runtime/run.h"
 #include "state/logs.h"
 #include "verify/comparison.h"
 
@@ -28,7 +28,7 @@ std::string sandboxes_json(const std::vector<SandboxInfo>& list);
 std::string inspection_json(const SandboxInfo& info, const LastRun& last);
 std::string requests_json(const std::vector<SandboxRequest>& all);
 std::string log_check_json(const std::string& name, const LogCheck& result);
-std::string ruled_json(const Ruled& ruled);
+std::string why_json(const Explanation& explanation);
 std::string images_json(const std::vector<StoredImage>& images);
 std::string collected_json(const Collected& collected);
 std::string findings_json(const std::vector<Finding>& findings,

@@ -1,8 +1,8 @@
 #include "cli/log_text.h"
 
-#include "protocol/gateway_setup.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 namespace {
@@ -22,8 +22,8 @@ std::string subject_of(const LogEntry& entry) {
 std::string describe_start(const LogEntry& entry) {
   return fmt::format("{} in {}, {}; network {}{}{}", entry.text("backend"), entry.text("workspace"),
                      entry.text("mode"), entry.text("network"),
-                     after(": ", join_words(entry.texts("allow"), ", ")),
-                     after("; secrets: ", join_words(entry.texts("secrets"), ", ")));
+                     after(": ", join_strings(entry.texts("allow"), ", ")),
+                     after("; secrets: ", join_strings(entry.texts("secrets"), ", ")));
 }
 
 std::string describe_end(const LogEntry& entry) {
@@ -37,11 +37,11 @@ std::string describe_end(const LogEntry& entry) {
 
 // The generic format, which also covers events that only a newer Cordon writes.
 std::string list_fields(const LogEntry& entry) {
-  std::vector<std::string> words;
+  std::vector<std::string> parts;
   for (const auto& [key, value] : entry.fields) {
-    if (!is_envelope(key) && key != "count") words.push_back(key + ": " + value_text(value));
+    if (!is_common_field(key) && key != "count") parts.push_back(key + ": " + value_text(value));
   }
-  return join_words(words, "; ");
+  return join_strings(parts, "; ");
 }
 
 std::string describe_once(const LogEntry& entry) {
@@ -58,12 +58,14 @@ std::string describe_once(const LogEntry& entry) {
     return text("decision") + " " + subject_of(entry) + after(" at ", text("address")) +
            after(": ", text("reason"));
   if (event == "secret") return text("name") + " sent with " + subject_of(entry);
-  if (event == "program" && text("path").empty()) return "unknown, as the calling process is not dumpable";
+  if (event == "program" && text("path").empty())
+    return "unknown, as the calling process is not dumpable";
   if (event == "program") return text("path") + after(": ", shell_line(entry.texts("arguments")));
   if (event == "file")
     return fmt::format("denied {} of {}{}", text("access"), text("path"),
                        after(": ", text("reason")));
-  if (event == "request") return fmt::format("{} waits for approval as request {}", text("destination"), text("id"));
+  if (event == "request")
+    return fmt::format("{} waits for approval as request {}", text("destination"), text("id"));
   if (event == "answer") {
     const bool* is_yes = std::get_if<bool>(entry.find("approved"));
     return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
@@ -80,7 +82,7 @@ std::string describe_once(const LogEntry& entry) {
 
 }  // namespace
 
-bool is_envelope(std::string_view key) {
+bool is_common_field(std::string_view key) {
   return key == "seq" || key == "time" || key == "event" || key == "hash";
 }
 
@@ -91,7 +93,7 @@ std::string value_text(const LogEntry::Value& value) {
         if constexpr (std::is_same_v<Held, std::monostate>) {
           return "";
         } else if constexpr (std::is_same_v<Held, LogEntry::Texts>) {
-          return join_words(held, ", ");
+          return join_strings(held, ", ");
         } else {
           return fmt::format("{}", held);
         }

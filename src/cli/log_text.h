@@ -9,7 +9,7 @@
 namespace cordon {
 
 // Whether `key` is one of the fields that every entry has.
-bool is_envelope(std::string_view key);
+bool is_common_field(std::string_view key);
 std::string value_text(const LogEntry::Value& value);
 
 // Describes an entry, without its time and event name.

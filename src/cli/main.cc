@@ -1,13 +1,13 @@
 #include <malloc.h>
 
-#include "protocol/outcome.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/output.h"
-#include "base/error.h"
+#include "protocol/outcome.h"
 #include "sys/fd.h"
 #include "sys/signals.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -49,7 +49,7 @@ int dispatch(Arguments arguments) {
   fail("unknown command '{}'; `cordon --help` lists the commands", name);
 }
 
-int answer(Arguments arguments) {
+int run_cli(Arguments arguments) {
   int status = 0;
   try {
     status = dispatch(std::move(arguments));
@@ -70,9 +70,9 @@ int main(int argc, char** argv) {
     cordon::fill_standard_fds();
     // An ignored SIGCHLD is inherited, and would make the kernel discard children's statuses.
     cordon::set_ignored(SIGCHLD, false);
-    return cordon::answer({argv + 1, argv + argc});
+    return cordon::run_cli({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    cordon::complain(error.what());
+    cordon::print_error(error.what());
     return cordon::kExitError;
   }
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "cli/output.h"
-#include "policy/units.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/output.h"
+#include "policy/units.h"
 
 namespace cordon {
 
@@ -14,7 +14,7 @@ std::string host_side_of(const Publication& publication) {
   return Destination{host, publication.host_port}.text();
 }
 
-std::string proxy_place(const std::string& url) {
+std::string proxy_address(const std::string& url) {
   return url.empty() ? "" : parse_proxy(url)->destination.text();
 }
 
@@ -26,8 +26,8 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
                    .at(static_cast<size_t>(access.mode))}};
   for (const auto& [label, rules] : {std::pair{"allow", &access.allow}, {"deny", &access.deny}}) {
     for (const Rule& rule : *rules) {
-      const bool has_usual_ports = rules == &access.allow && rule.target.first_port == 0;
-      const std::string remark = has_usual_ports ? "ports 80 and 443" : rule.preset;
+      const bool has_default_ports = rules == &access.allow && rule.target.first_port == 0;
+      const std::string remark = has_default_ports ? "ports 80 and 443" : rule.preset;
       rows.emplace_back(label,
                         remark.empty() ? rule.text : fmt::format("{}  ({})", rule.text, remark));
     }
@@ -40,15 +40,16 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
   for (const Publication& each : network.published)
     rows.emplace_back("publish", fmt::format("{} at {}", each.port, host_side_of(each)));
   for (const SecretUse& secret : access.secrets) {
-    const std::string hosts = secret.written.empty() ? "no host" : join_words(secret.written, ", ");
+    const std::string hosts =
+        secret.written.empty() ? "no host" : join_strings(secret.written, ", ");
     rows.emplace_back("secret", secret.name + " goes to " + hosts);
   }
   for (const auto& [program, arguments] : network.added_arguments)
     rows.emplace_back("argument", program + " " + shell_line(arguments));
   if (!network.upstream.for_tunnels.empty())
-    rows.emplace_back("proxy", proxy_place(network.upstream.for_tunnels));
+    rows.emplace_back("proxy", proxy_address(network.upstream.for_tunnels));
   if (!network.upstream.for_plain_http.empty())
-    rows.emplace_back("HTTP proxy", proxy_place(network.upstream.for_plain_http));
+    rows.emplace_back("HTTP proxy", proxy_address(network.upstream.for_plain_http));
   if (network.needs_gateway())
     rows.emplace_back("idle timeout", format_duration(network.idle_timeout));
   return rows;
@@ -58,20 +59,22 @@ namespace {
 
 // Prints the incidents, and returns the options that would allow those connections.
 std::vector<std::string> list_incidents(const Incidents& incidents, std::string_view lister) {
-  constexpr size_t kMostShown = 8;
+  constexpr size_t kMaxShown = 8;
   std::vector<std::string> remedies;
-  for (size_t index = 0; index < std::min(incidents.list.size(), kMostShown); ++index) {
+  for (size_t index = 0; index < std::min(incidents.list.size(), kMaxShown); ++index) {
     const Incident& incident = incidents.list[index];
-    const auto is_it = [&](const Incident& each) { return each.why.reason == incident.why.reason; };
-    if (std::ranges::any_of(incidents.cut, is_it)) continue;
-    say(fmt::format("{} {}: {}", incident.is_denial ? "denied" : "could not reach",
-                    incident.subject(), incident.why.reason));
+    const auto has_same_reason = [&](const Incident& each) {
+      return each.why.reason == incident.why.reason;
+    };
+    if (std::ranges::any_of(incidents.cut, has_same_reason)) continue;
+    print_notice(fmt::format("{} {}: {}", incident.is_denial ? "denied" : "could not reach",
+                             incident.subject(), incident.why.reason));
     const std::string remedy = incident.why.remedy();
     if (!remedy.empty() && std::ranges::count(remedies, remedy) == 0) remedies.push_back(remedy);
   }
-  if (incidents.list.size() > kMostShown) {
-    say(fmt::format("and {}{} more, which {} lists", incidents.has_more ? "over " : "",
-                    incidents.list.size() - kMostShown, lister));
+  if (incidents.list.size() > kMaxShown) {
+    print_notice(fmt::format("and {}{} more, which {} lists", incidents.has_more ? "over " : "",
+                             incidents.list.size() - kMaxShown, lister));
   }
   return remedies;
 }
@@ -81,20 +84,22 @@ std::vector<std::string> list_incidents(const Incidents& incidents, std::string_
 void summarise_live_network(const Incidents& incidents, const std::string& name) {
   constexpr std::string_view kAllow = "--allow ";
   for (const std::string& remedy : list_incidents(incidents, "`cordon log`")) {
-    say(remedy.starts_with(kAllow)
-            ? fmt::format("if you want to allow that, run: cordon allow {}{}",
-                          name.empty() ? "" : name + " ", remedy.substr(kAllow.size()))
-            : "if you want to allow that, start the sandbox again with: " + remedy);
+    print_notice(remedy.starts_with(kAllow)
+                     ? fmt::format("if you want to allow that, run: cordon allow {}{}",
+                                   name.empty() ? "" : name + " ", remedy.substr(kAllow.size()))
+                     : "if you want to allow that, start the sandbox again with: " + remedy);
   }
 }
 
 void summarise_network(const Incidents& incidents, bool is_switched_off) {
-  if (incidents.gateway_died) complain("the gateway died, and the network was closed from then on");
+  if (incidents.gateway_died)
+    print_error("the gateway died, and the network was closed from then on");
   for (const Incident& each : incidents.cut)
-    complain(fmt::format("reset {}: {}", each.subject(), each.why.reason));
+    print_error(fmt::format("reset {}: {}", each.subject(), each.why.reason));
   std::vector<std::string> remedies = list_incidents(incidents, "--report");
   if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
-  if (!remedies.empty()) say("if you want to allow that, add: " + join_words(remedies, " "));
+  if (!remedies.empty())
+    print_notice("if you want to allow that, add: " + join_strings(remedies, " "));
 }
 
 }  // namespace cordon

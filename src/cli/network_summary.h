@@ -17,7 +17,7 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
 std::string host_side_of(const Publication& publication);
 
 // The proxy's host and port, without its password; empty if there is none.
-std::string proxy_place(const std::string& url);
+std::string proxy_address(const std::string& url);
 
 // `is_switched_off` means that --network none was set, which would override the suggested options.
 void summarise_network(const Incidents& incidents, bool is_switched_off);

@@ -5,9 +5,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "sys/fd.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -31,11 +31,11 @@ void print(std::string_view text) {
 
 void flush_output() { write_all(STDOUT_FILENO, std::exchange(output().pending, {}), "the output"); }
 
-void say(const std::string& line) {
-  if (!is_quiet()) complain(line);
+void print_notice(const std::string& line) {
+  if (!is_quiet()) print_error(line);
 }
 
-void complain(const std::string& line) {
+void print_error(const std::string& line) {
   const std::string text = fmt::format("cordon: {}\n", printable(line));
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }

@@ -12,8 +12,8 @@ void flush_output();
 
 // Both write one line to standard error, prefixed with "cordon: " and with control characters
 // escaped.
-void say(const std::string& line);
-void complain(const std::string& line);
+void print_notice(const std::string& line);
+void print_error(const std::string& line);
 // Silences `print_notice`, but not `print_error`.
 void set_quiet();
 bool is_quiet();

@@ -1,9 +1,9 @@
 #include "cli/review.h"
 
-#include "cli/output.h"
-#include "cli/summary.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/output.h"
+#include "cli/summary.h"
 
 namespace cordon {
 namespace {
@@ -41,7 +41,7 @@ std::vector<Item> list_items(const ChangeSet& set,
     if (!ignored.empty() && !unfolds(ignored)) {
       const auto [fold, is_new] = folds.try_emplace(ignored, items.size());
       if (is_new) items.push_back({&change, ignored});
-      if (!change.after.is_folder()) ++items[fold->second].files;
+      if (!change.after.is_directory()) ++items[fold->second].files;
     } else if (is_worth_listing(set.changes, index)) {
       items.push_back({&change});
     }
@@ -49,21 +49,21 @@ std::vector<Item> list_items(const ChangeSet& set,
   return items;
 }
 
-Versions::Readers& Versions::readers_for(const Change& change) {
+VersionReader::Readers& VersionReader::readers_for(const Change& change) {
   const StagedTree& tree = sandbox_.tree_of(change);
   return readers_
       .try_emplace(change.tree, Readers{TreeReader(tree.host()), TreeReader(tree.staged())})
       .first->second;
 }
 
-bool Versions::print_patch(const Change& change) {
+bool VersionReader::print_patch(const Change& change) {
   auto& [host, staged] = readers_for(change);
   if (!fits_in_patch(change, host, staged)) return false;
   write_patch(change, host, staged, !output_is_terminal(), print_patch_line);
   return true;
 }
 
-LineCounts Versions::count_lines(const Change& change) {
+LineCounts VersionReader::count_lines(const Change& change) {
   auto& [host, staged] = readers_for(change);
   return cordon::count_lines(change, host, staged);
 }

@@ -29,9 +29,9 @@ std::vector<Item> list_items(const ChangeSet& set,
 
 // Reads the host's and the sandbox's versions of changes, reusing one pair of readers for each
 // tree.
-class Versions {
+class VersionReader {
  public:
-  explicit Versions(Sandbox& sandbox) : sandbox_(sandbox) {}
+  explicit VersionReader(Sandbox& sandbox) : sandbox_(sandbox) {}
 
   // On a terminal, the patch is coloured and control characters are escaped. Returns false if a
   // patch cannot express the change.

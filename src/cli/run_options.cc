@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/output.h"
 #include "policy/settings.h"
 #include "runtime/image_choice.h"
@@ -48,7 +48,7 @@ void RunOptions::add_all(Parser& parser) {
   add_choice_of_sandbox(parser);
   add_policy(parser);
   add_terminal_options(parser, request.terminal);
-  add_dialogue(parser, request);
+  add_confirmation_and_progress(parser, request);
 }
 
 RunRequest& RunOptions::load() {
@@ -67,8 +67,8 @@ RunRequest& RunOptions::load() {
   return request;
 }
 
-void add_dialogue(Parser& parser, RunRequest& request) {
-  const auto show = [](const std::string& expense) { complain("this creates " + expense); };
+void add_confirmation_and_progress(Parser& parser, RunRequest& request) {
+  const auto show = [](const std::string& expense) { print_error("this creates " + expense); };
   request.confirm = [show](const std::string& expense) {
     show(expense);
     return can_ask() && ask("it costs money; go on? [y/n]", "yn") == 'y';
@@ -99,7 +99,7 @@ void pass_on_interrupt(const Interrupt& interrupt) {
   if (interrupt.signal == 0) return;
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  kill(interrupt.is_unheard ? 0 : getpid(), interrupt.signal);
+  kill(interrupt.group_missed_signal ? 0 : getpid(), interrupt.signal);
 }
 
 }  // namespace cordon

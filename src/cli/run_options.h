@@ -29,7 +29,7 @@ class RunOptions {
 };
 
 // Adds --yes, and sets the request's callbacks that confirm costs and show transfer progress.
-void add_dialogue(Parser& parser, RunRequest& request);
+void add_confirmation_and_progress(Parser& parser, RunRequest& request);
 
 void add_terminal_options(Parser& parser, TerminalChoice& choice);
 

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "policy/settings.h"
 #include "base/error.h"
+#include "policy/settings.h"
 
 namespace cordon {
 namespace {

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <map>
 
-#include "cli/output.h"
-#include "plan/host/place.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/output.h"
+#include "plan/host/place.h"
 #include "workspace/git/refs.h"
 #include "workspace/patch.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kUsualLines = 10;
-constexpr size_t kMostDeletionLines = 30;
+constexpr size_t kMaxPlainLines = 10;
+constexpr size_t kMaxDeletionLines = 30;
 
 // A single change, or a directory that is added or deleted with all of its contents.
 struct Row {
@@ -24,7 +24,7 @@ struct Row {
 
 size_t count_files(std::span<const Change> changes) {
   return std::ranges::count_if(changes, [](const Change& change) {
-    return !change.before.is_folder() && !change.after.is_folder();
+    return !change.before.is_directory() && !change.after.is_directory();
   });
 }
 
@@ -61,17 +61,17 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     const std::string path = shown_path(*row.change);
     const bool stands_alone =
-        rows.size() <= kMostDeletionLines || path.find('/') == std::string::npos;
+        rows.size() <= kMaxDeletionLines || path.find('/') == std::string::npos;
     groups[stands_alone ? path : path.substr(0, path.find('/'))].push_back(row);
   }
   std::vector<std::string> lines;
   size_t unnamed = 0;
-  for (const auto& [folder, members] : groups) {
+  for (const auto& [directory, members] : groups) {
     size_t files = 0;
     for (const Row& row : members) files += std::max<size_t>(row.files, 1);
     if (members.size() > 1) {
-      lines.push_back(fmt::format("D {} in {}/", count_of(files, "file"), quote_path(folder)));
-    } else if (lines.size() < kMostDeletionLines || members.front().files > 0) {
+      lines.push_back(fmt::format("D {} in {}/", count_of(files, "file"), quote_path(directory)));
+    } else if (lines.size() < kMaxDeletionLines || members.front().files > 0) {
       lines.push_back(line_of(members.front()));
     } else {
       ++unnamed;
@@ -90,7 +90,7 @@ std::string describe_move(const RefChange& ref) {
   const std::string name = brief(ref.name);
   if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
   std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
-  if (is_object_id(ref.before) && !ref.rests_on.contains(ref.before))
+  if (is_object_id(ref.before) && !ref.depends_on.contains(ref.before))
     origin += "; history may be rewritten";
   if (ref.commits > 0)
     return fmt::format("{} on {} ({})", count_of(ref.commits, "commit"), name, origin);
@@ -116,12 +116,12 @@ std::string tally(const ChangeSet& set) {
     if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
   }
   if (git_changed) parts.emplace_back("git metadata");
-  return join_words(parts, ", ");
+  return join_strings(parts, ", ");
 }
 
 std::string listed_path(const Change& change) {
-  const bool is_folder = (change.after.exists() ? change.after : change.before).is_folder();
-  return quote_path(shown_path(change) + (is_folder ? "/" : ""));
+  const bool is_directory = (change.after.exists() ? change.after : change.before).is_directory();
+  return quote_path(shown_path(change) + (is_directory ? "/" : ""));
 }
 
 std::string remarks(const Change& change) {
@@ -145,7 +145,7 @@ std::vector<std::string> summary_lines(const ChangeSet& set) {
   std::vector<std::string> lines = deletion_lines(deletions);
   size_t shown = 0;
   for (; shown < others.size() &&
-         shown < (remarks(*others[shown].change).empty() ? kUsualLines : kMostDeletionLines);
+         shown < (remarks(*others[shown].change).empty() ? kMaxPlainLines : kMaxDeletionLines);
        ++shown) {
     lines.push_back(line_of(others[shown]));
   }
@@ -159,12 +159,12 @@ std::vector<std::string> git_summary(const ChangeSet& set) {
   size_t unnamed = 0;
   for (const RefChange& ref : set.refs) {
     const bool is_plain = !ref.after.empty() && ref.conflict == Conflict::none;
-    if (is_plain && lines.size() >= kUsualLines) {
+    if (is_plain && lines.size() >= kMaxPlainLines) {
       ++unnamed;
       continue;
     }
     std::string line = "git: " + describe_move(ref);
-    if (ref.tree == 0 && ref.folder != ".git") line += " in " + quote_path(ref.folder);
+    if (ref.tree == 0 && ref.directory != ".git") line += " in " + quote_path(ref.directory);
     if (ref.conflict != Conflict::none)
       line += fmt::format(" (conflict: {})", describe(ref.conflict));
     lines.push_back(std::move(line));
@@ -172,7 +172,7 @@ std::vector<std::string> git_summary(const ChangeSet& set) {
   if (unnamed > 0) lines.push_back(fmt::format("git: {} more", count_of(unnamed, "reference")));
   bool has_other = false;
   for (const Change& change : set.changes) {
-    if (change.after.is_folder() && !change.before.exists() && name_of(change.path) == ".git") {
+    if (change.after.is_directory() && !change.before.exists() && name_of(change.path) == ".git") {
       lines.push_back("git: a new repository in " + listed_path(change));
     }
     has_other |= is_git_internal(change);
@@ -182,14 +182,16 @@ std::vector<std::string> git_summary(const ChangeSet& set) {
 }
 
 void summarise_run(const RunResult& result, bool discarded) {
-  if (discarded) return say(fmt::format("discarded the changes ({})", tally(result.changes)));
-  say(fmt::format("staged, and not in your files yet: {}", tally(result.changes)));
-  for (const std::string& line : summary_lines(result.changes)) say("  " + line);
+  if (discarded)
+    return print_notice(fmt::format("discarded the changes ({})", tally(result.changes)));
+  print_notice(fmt::format("staged, and not in your files yet: {}", tally(result.changes)));
+  for (const std::string& line : summary_lines(result.changes)) print_notice("  " + line);
   std::string name;
   if (!result.is_default || find_place(std::nullopt).workspace.path != result.plan.workspace) {
     name = " " + result.plan.name;
   }
-  say(fmt::format("next: `cordon diff{0}`, then `cordon apply{0}` or `cordon discard{0}`", name));
+  print_notice(
+      fmt::format("next: `cordon diff{0}`, then `cordon apply{0}` or `cordon discard{0}`", name));
 }
 
 }  // namespace cordon

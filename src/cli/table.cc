@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "cli/arguments.h"
-#include "cli/output.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "cli/arguments.h"
+#include "cli/output.h"
 
 namespace cordon {
 

@@ -9,9 +9,9 @@
 namespace cordon {
 
 // Returns nullopt for ".", which means the workspace's default sandbox.
-std::optional<SandboxName> sandbox_named(const std::string& word);
+std::optional<SandboxName> sandbox_named(const std::string& argument);
 
-std::unique_ptr<Sandbox> open_existing(const std::string& word);
+std::unique_ptr<Sandbox> open_existing(const std::string& argument);
 
 struct Target {
   enum class Dot { is_refused, is_default };
@@ -26,7 +26,7 @@ struct Target {
   // Connects to the sandbox's supervisor. Throws if the sandbox is not running.
   [[nodiscard]] std::unique_ptr<LiveSandbox> reach() const;
   // Reports that nothing is staged, and names the workspace's other sandboxes that have changes.
-  void say_nothing_staged() const;
+  void report_nothing_staged() const;
 };
 
 }  // namespace cordon

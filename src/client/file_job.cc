@@ -7,22 +7,22 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestErrors = 8 << 10;
+constexpr size_t kMaxErrorBytes = 8 << 10;
 
-Job::Request request_for(std::vector<std::string> words, bool has_input) {
-  for (const std::string& word : words) {
-    if (word.find('\0') != std::string::npos) throw Error("the path holds a NUL", EINVAL);
+Job::Request request_for(std::vector<std::string> argv, bool has_input) {
+  for (const std::string& argument : argv) {
+    if (argument.find('\0') != std::string::npos) throw Error("the path holds a NUL", EINVAL);
   }
-  words.insert(words.begin(), {kGuestPath, kGuestFilesArgument});
-  return {.command = std::move(words), .folder = "/", .has_input = has_input};
+  argv.insert(argv.begin(), {kGuestPath, kGuestFilesArgument});
+  return {.command = std::move(argv), .directory = "/", .has_input = has_input};
 }
 
 }  // namespace
 
-FileJob::FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> words, Tick tick)
-    : is_writing_(words.at(0) == "write"),
+FileJob::FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> argv, Tick tick)
+    : is_writing_(argv.at(0) == "write"),
       tick_(std::move(tick)),
-      job_(std::move(live), request_for(std::move(words), is_writing_), tick_) {}
+      job_(std::move(live), request_for(std::move(argv), is_writing_), tick_) {}
 
 FileJob::~FileJob() {
   if (!is_writing_) return;
@@ -47,7 +47,7 @@ bool FileJob::fill() {
       unread_ += output->bytes;
       return true;
     }
-    errors_ = (errors_ + output->bytes).substr(0, kLongestErrors);
+    errors_ = (errors_ + output->bytes).substr(0, kMaxErrorBytes);
   }
   const Outcome outcome = job_.outcome();
   if (outcome.kind != Outcome::Kind::exited)
@@ -62,7 +62,7 @@ std::optional<std::string> FileJob::next_record() {
   for (;;) {
     const size_t size =
         unread_.size() < kPrefix ? 0 : Decoder(unread_, "a record").take<uint32_t>();
-    if (size > kLargestFilePiece) fail("the sandbox's answer is malformed");
+    if (size > kMaxFileChunkSize) fail("the sandbox's answer is malformed");
     if (unread_.size() >= kPrefix + size) {
       std::string record = unread_.substr(kPrefix, size);
       unread_.erase(0, kPrefix + size);
@@ -79,7 +79,7 @@ std::string FileJob::read() {
 
 void FileJob::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const std::string piece(bytes.substr(0, kLargestFilePiece));
+    const std::string piece(bytes.substr(0, kMaxFileChunkSize));
     bytes.remove_prefix(piece.size());
     if (job_.write(encoded(piece), tick_)) continue;
     while (fill()) unread_.clear();

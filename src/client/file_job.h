@@ -2,15 +2,15 @@
 // command has. A failure inside is thrown as an Error with its errno.
 #pragma once
 
+#include "client/job.h"
 #include "protocol/file_work.h"
-#include "sandbox/job.h"
 
 namespace cordon {
 
 class FileJob {
  public:
   // `argv` is a verb and its arguments, as protocol/file_work.h lists them.
-  FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> words, Tick tick);
+  FileJob(std::unique_ptr<LiveSandbox> live, std::vector<std::string> argv, Tick tick);
   FileJob(const FileJob&) = delete;
   FileJob& operator=(const FileJob&) = delete;
   // Gives an unfinished write time to roll itself back.

@@ -6,7 +6,7 @@ namespace cordon {
 namespace {
 
 constexpr std::chrono::milliseconds kTick(100);
-constexpr size_t kLargestData = 64 << 10;
+constexpr size_t kMaxDataBytes = 64 << 10;
 
 }  // namespace
 
@@ -18,18 +18,19 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
   live_->has_job_ = true;
   live_->on_message_ = [this](const Message& message) { handle(message); };
   Lock lock(mutex_);
-  if (request.line) vet(lock, *request.line, tick);
+  if (request.line) check_command(lock, *request.line, tick);
 
-  message::Spawn spawn = live_->request_for({request.command, request.folder, request.variables});
+  message::Spawn spawn =
+      live_->request_for({request.command, request.directory, request.variables});
   if (request.terminal) {
     spawn.wiring.fill(Wiring::terminal);
     spawn.has_terminal = spawn.foreground = true;
     spawn.size = *request.terminal;
-    owed_ = {{stream(Port::screen), 0}};
+    uncredited_ = {{stream(Port::screen), 0}};
   } else {
     spawn.wiring = {request.has_input ? Wiring::stream : Wiring::null, Wiring::stream,
                     Wiring::stream};
-    owed_ = {{stream(Port::output), 0}, {stream(Port::errors), 0}};
+    uncredited_ = {{stream(Port::output), 0}, {stream(Port::errors), 0}};
   }
   if (request.has_input || request.terminal) credit_ = kStreamWindow;
   // execve would fail with E2BIG anyway, and a frame cannot hold much more.
@@ -41,9 +42,9 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
   if (!has_started_) throw Error("the sandbox ended before the command started", kSandboxGone);
 }
 
-void Job::vet(Lock& lock, const std::string& line, const Tick& tick) {
+void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
   if (line.size() > (2U << 20)) throw Error("the command is too long", E2BIG);
-  send(as_message(Order(order::Vet{line})));
+  send(as_message(ControlRequest(control_request::CheckCommand{line})));
   wait(
       lock, [this] { return answer_.has_value(); }, tick);
   if (!answer_) throw Error("the sandbox ended before the command started", kSandboxGone);
@@ -61,7 +62,7 @@ void Job::wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& ti
       lock.lock();
       due = Clock::now() + kTick;
     } else if (std::exchange(is_polled_, true)) {
-      news_.wait_until(lock, due);
+      polled_.wait_until(lock, due);
     } else {
       pollfd socket{channel.socket().get(),
                     static_cast<short>(channel.is_flushed() ? POLLIN : POLLIN | POLLOUT), 0};
@@ -69,7 +70,7 @@ void Job::wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& ti
       poll(&socket, 1, kTick.count());
       lock.lock();
       is_polled_ = false;
-      news_.notify_all();
+      polled_.notify_all();
       receive();
     }
   }
@@ -93,15 +94,15 @@ void Job::receive() {
 
 void Job::handle(const Message& message) {
   if (const auto* data = std::get_if<message::Data>(&message)) {
-    const auto owed = owed_.find(data->stream);
-    if (owed == owed_.end() || data->bytes.empty()) return;
-    owed->second += data->bytes.size();
-    if (owed->second > kStreamWindow) fail("a stream carried more than it had credit for");
+    const auto uncredited = uncredited_.find(data->stream);
+    if (uncredited == uncredited_.end() || data->bytes.empty()) return;
+    uncredited->second += data->bytes.size();
+    if (uncredited->second > kStreamWindow) fail("a stream carried more than it had credit for");
     const auto port = static_cast<Port>(data->stream % kStreamsPerCommand);
     if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
     unread_.back().bytes += data->bytes;
   } else if (const auto* end = std::get_if<message::End>(&message)) {
-    owed_.erase(end->stream);
+    uncredited_.erase(end->stream);
   } else if (const auto* credit = std::get_if<message::Credit>(&message)) {
     if (credit_) credit_ = std::min(*credit_ + credit->bytes, kStreamWindow);
   } else if (std::holds_alternative<message::Refuse>(message)) {
@@ -128,7 +129,7 @@ bool Job::is_running() {
   return !outcome_ && !live_->channel_.is_closed();
 }
 
-bool Job::is_over() const { return outcome_ && owed_.empty(); }
+bool Job::is_over() const { return outcome_ && uncredited_.empty(); }
 
 std::optional<Job::Output> Job::read(const Tick& tick) {
   Lock lock(mutex_);
@@ -137,9 +138,10 @@ std::optional<Job::Output> Job::read(const Tick& tick) {
   if (unread_.empty()) return std::nullopt;
   Output output = std::move(unread_.front());
   unread_.pop_front();
-  if (const auto owed = owed_.find(stream(output.port)); owed != owed_.end()) {
-    owed->second -= output.bytes.size();
-    send(message::Credit{owed->first, static_cast<uint32_t>(output.bytes.size())});
+  if (const auto uncredited = uncredited_.find(stream(output.port));
+      uncredited != uncredited_.end()) {
+    uncredited->second -= output.bytes.size();
+    send(message::Credit{uncredited->first, static_cast<uint32_t>(output.bytes.size())});
   }
   return output;
 }
@@ -152,7 +154,7 @@ bool Job::write(std::string_view bytes, const Tick& tick) {
   while (!bytes.empty()) {
     wait(lock, has_room, tick);
     if (!credit_ || live_->channel_.is_closed()) return false;
-    const size_t size = std::min({bytes.size(), *credit_, kLargestData});
+    const size_t size = std::min({bytes.size(), *credit_, kMaxDataBytes});
     send(message::Data{stream(input_), std::string(bytes.substr(0, size))});
     *credit_ -= size;
     bytes.remove_prefix(size);

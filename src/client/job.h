@@ -30,7 +30,7 @@ class Job {
  public:
   struct Request {
     std::vector<std::string> command;
-    std::string folder;
+    std::string directory;
     std::vector<std::string> variables;
     std::optional<std::string> line;  // shell text to check against the command rules
     bool has_input = false;
@@ -62,7 +62,7 @@ class Job {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void vet(Lock& lock, const std::string& line, const Tick& tick);
+  void check_command(Lock& lock, const std::string& line, const Tick& tick);
   void wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick);
   void receive();
   void handle(const Message& message);
@@ -75,14 +75,14 @@ class Job {
   std::string program_;
   Port input_;
   std::mutex mutex_;
-  std::condition_variable news_;
+  std::condition_variable polled_;
   bool is_polled_ = false;
   uint32_t pid_ = 0;
   bool has_started_ = false;
   std::optional<std::string> answer_;  // the result of the command check; empty if allowed
   std::optional<Error> failure_;
   std::deque<Output> unread_;
-  std::map<StreamId, size_t> owed_;  // for each open output, the bytes not yet credited back
+  std::map<StreamId, size_t> uncredited_;  // for each open output, the bytes not yet credited back
   std::optional<size_t> credit_;  // input bytes that may be sent; unset once input is closed
   std::optional<Outcome> outcome_;
   std::optional<Outcome> ending_;

@@ -4,9 +4,9 @@
 
 #include <thread>
 
+#include "base/path.h"
 #include "supervisor/session.h"
 #include "sys/local_socket.h"
-#include "base/path.h"
 
 namespace cordon {
 namespace {
@@ -19,53 +19,54 @@ namespace {
 }  // namespace
 
 // Retries, because a sandbox that is starting or stopping is locked but has no control socket.
-std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxFolder& folder, Approach approach) {
-  for (const Clock::time_point deadline = Clock::now() + approach.patience;;) {
-    if (Fd socket = try_connect_in(folder.fd(), kControlSocket)) {
+std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxDirectory& directory,
+                                                ConnectOptions connect_options) {
+  for (const Clock::time_point deadline = Clock::now() + connect_options.timeout;;) {
+    if (Fd socket = try_connect_in(directory.fd(), kControlSocket)) {
       const pid_t pid = peer_of(socket).pid;
-      if (approach.wakes && pid > 0) kill(pid, SIGCONT);
-      auto live =
-          std::make_unique<LiveSandbox>(std::move(socket), folder.name().text(), approach.patience);
+      if (connect_options.wakes && pid > 0) kill(pid, SIGCONT);
+      auto live = std::make_unique<LiveSandbox>(std::move(socket), directory.name().text(),
+                                                connect_options.timeout);
       try {
         live->welcome_ = live->await<reply::Welcome>();
       } catch (const NoAnswer&) {
         throw;
       } catch (const Error& error) {
         if (error.code() != EPIPE) {
-          fail("{}: {}{}", folder.name().text(), error.what(),
+          fail("{}: {}{}", directory.name().text(), error.what(),
                pid > 0 ? fmt::format("; `kill {}` stops it", pid) : "");
         }
         live.reset();
       }
-      if (live && !live->is_of_this_release() && !approach.accepts_any_release) {
+      if (live && !live->is_of_this_release() && !connect_options.accepts_any_release) {
         fail(
             "the sandbox {0} was started by another release of Cordon; run `cordon stop {0}`, and "
             "start it again",
-            folder.name().text());
+            directory.name().text());
       }
       if (live) return live;
     } else if (errno != ENOENT && errno != ECONNREFUSED && errno != ECONNRESET) {
-      fail_errno("reach the sandbox {}", folder.name().text());
+      fail_errno("reach the sandbox {}", directory.name().text());
     }
-    if (!folder.is_running()) return nullptr;
-    if (Clock::now() >= deadline) fail_unanswered(folder.name().text());
+    if (!directory.is_running()) return nullptr;
+    if (Clock::now() >= deadline) fail_unanswered(directory.name().text());
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }
 
-LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds patience)
+LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds timeout)
     : name_(std::move(name)),
-      patience_(patience),
+      timeout_(timeout),
       channel_(std::move(socket), Channel::Peer::supervisor,
                [this](Message& each) { handle(each); }),
       streams_(channel_) {}
 
 uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }
 
-std::string LiveSandbox::workdir(const std::string& current_folder) const {
+std::string LiveSandbox::workdir(const std::string& current_directory) const {
   const bool follows =
-      !welcome_.follows_within.empty() && is_within(current_folder, welcome_.follows_within);
-  return follows ? current_folder : welcome_.workdir;
+      !welcome_.follows_within.empty() && is_within(current_directory, welcome_.follows_within);
+  return follows ? current_directory : welcome_.workdir;
 }
 
 void LiveSandbox::handle(Message& message) {
@@ -78,7 +79,7 @@ void LiveSandbox::handle(Message& message) {
 
 template <typename Wanted>
 Wanted LiveSandbox::await() {
-  for (const Clock::time_point deadline = Clock::now() + patience_;;) {
+  for (const Clock::time_point deadline = Clock::now() + timeout_;;) {
     while (!replies_.empty()) {
       Reply reply = std::move(replies_.front());
       replies_.pop_front();
@@ -107,8 +108,8 @@ void LiveSandbox::serve_until(const std::function<bool(Poller&)>& is_done) {
 }
 
 message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
-  message::Spawn spawn{welcome_.command, request.command, request.variables, request.folder};
-  spawn.environment.insert(spawn.environment.begin(), "PWD=" + request.folder);
+  message::Spawn spawn{welcome_.command, request.command, request.variables, request.directory};
+  spawn.environment.insert(spawn.environment.begin(), "PWD=" + request.directory);
   return spawn;
 }
 
@@ -152,7 +153,7 @@ ExecResult LiveSandbox::exec_detached(const ExecRequest& request) {
       result = ExecResult{outcome_of(*failure, request.command.at(0))};
   };
   channel_.send(request_for(request));
-  channel_.send(as_message(Order(order::Detach())));
+  channel_.send(as_message(ControlRequest(control_request::Detach())));
   await<reply::Done>();
   serve_until([&](Poller& /*poller*/) { return result || channel_.is_closed(); });
   return result.value_or(ExecResult{{.message = "the sandbox ended before the command started"}});
@@ -160,15 +161,15 @@ ExecResult LiveSandbox::exec_detached(const ExecRequest& request) {
 
 Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input, Fd output,
                                   std::string& errors) {
-  constexpr size_t kLongestErrors = 8 << 10;
+  constexpr size_t kMaxErrorBytes = 8 << 10;
   const auto stream = [this](Port port) { return stream_id(welcome_.command, port); };
   message::Spawn spawn = request_for(request);
   spawn.wiring = {input ? Wiring::stream : Wiring::null, output ? Wiring::stream : Wiring::null,
                   Wiring::stream};
-  const Fd complaints = make_memory_file();
+  const Fd stderr_file = make_memory_file();
   if (input) streams_.send_from(stream(Port::input), {std::move(input)});
   if (output) streams_.receive_into(stream(Port::output), {std::move(output)});
-  streams_.receive_into(stream(Port::errors), {duplicate(complaints)});
+  streams_.receive_into(stream(Port::errors), {duplicate(stderr_file)});
   channel_.send(spawn);
 
   std::optional<Outcome> outcome;
@@ -178,53 +179,54 @@ Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input, Fd outpu
       outcome = outcome_of(*failure, request.command.at(0));
   };
   serve_until([&](Poller& /*poller*/) {
-    if (stat_of(complaints).st_size > off_t{kLongestErrors}) streams_.drop(stream(Port::errors));
+    if (stat_of(stderr_file).st_size > off_t{kMaxErrorBytes}) streams_.drop(stream(Port::errors));
     return (outcome || channel_.is_closed()) && !streams_.is_receiving(stream(Port::output)) &&
            !streams_.is_receiving(stream(Port::errors));
   });
-  lseek(complaints.get(), 0, SEEK_SET);
-  errors = read_all(complaints).substr(0, kLongestErrors);
+  lseek(stderr_file.get(), 0, SEEK_SET);
+  errors = read_all(stderr_file).substr(0, kMaxErrorBytes);
   return outcome.value_or(Outcome{.message = "the sandbox ended before its command did"});
 }
 
 reply::Status LiveSandbox::status(bool with_usage) {
-  channel_.send(as_message(Order(order::Inspect{with_usage})));
+  channel_.send(as_message(ControlRequest(control_request::Inspect{with_usage})));
   return await<reply::Status>();
 }
 
 reply::WholePolicy LiveSandbox::policy() {
-  channel_.send(as_message(Order(order::ShowPolicy())));
+  channel_.send(as_message(ControlRequest(control_request::ShowPolicy())));
   return await<reply::WholePolicy>();
 }
 
 std::vector<std::string> LiveSandbox::allow(const std::string& rule) {
-  channel_.send(as_message(Order(order::Allow{rule})));
+  channel_.send(as_message(ControlRequest(control_request::Allow{rule})));
   return await<reply::Done>().remarks;
 }
 
-void LiveSandbox::decide(const order::Decide& decision) {
-  channel_.send(as_message(Order(decision)));
+void LiveSandbox::decide(const control_request::Decide& decision) {
+  channel_.send(as_message(ControlRequest(decision)));
   await<reply::Done>();
 }
 
-void LiveSandbox::narrow(const order::Narrow& narrowing) {
-  channel_.send(as_message(Order(narrowing)));
+void LiveSandbox::narrow(const control_request::Narrow& narrowing) {
+  channel_.send(as_message(ControlRequest(narrowing)));
   await<reply::Done>();
 }
 
 void LiveSandbox::freeze(bool is_frozen) {
-  channel_.send(as_message(Order(order::Freeze{is_frozen})));
+  channel_.send(as_message(ControlRequest(control_request::Freeze{is_frozen})));
   await<reply::Done>();
   status(true);
 }
 
 void LiveSandbox::tie() {
-  channel_.send(as_message(Order(order::Tie())));
+  channel_.send(as_message(ControlRequest(control_request::Tie())));
   await<reply::Done>();
 }
 
 void LiveSandbox::stop(std::chrono::milliseconds grace) {
-  channel_.send(as_message(Order(order::Stop{static_cast<uint64_t>(grace.count())})));
+  channel_.send(
+      as_message(ControlRequest(control_request::Stop{static_cast<uint64_t>(grace.count())})));
   channel_.flush();
 }
 

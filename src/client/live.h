@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "protocol/streams.h"
-#include "state/sandbox_folder.h"
 #include "protocol/control.h"
+#include "protocol/streams.h"
+#include "state/sandbox_directory.h"
 #include "supervisor/incidents.h"
 #include "supervisor/terminal.h"
 #include "workspace/ledger.h"
@@ -19,7 +19,7 @@ namespace cordon {
 
 struct ExecRequest {
   std::vector<std::string> command;
-  std::string folder;
+  std::string directory;
   std::vector<std::string> variables;  // NAME=VALUE, added to the sandbox's environment
   TerminalChoice terminal = TerminalChoice::automatic;
 };
@@ -39,8 +39,8 @@ class NoAnswer : public Error {
 // One connection to a supervisor. At most one command may be started over it.
 class LiveSandbox {
  public:
-  struct Approach {
-    std::chrono::milliseconds patience = std::chrono::seconds(30);  // for each answer
+  struct ConnectOptions {
+    std::chrono::milliseconds timeout = std::chrono::seconds(30);  // for each answer
     bool wakes = false;  // sends SIGCONT, in case the supervisor is suspended
     // Only for callers that use nothing but `status`, `stop` and `await_end`, whose messages are
     // the same in every release.
@@ -48,8 +48,9 @@ class LiveSandbox {
   };
 
   // Returns null if the sandbox is not running.
-  static std::unique_ptr<LiveSandbox> reach(const SandboxFolder& folder, Approach approach);
-  LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds patience);
+  static std::unique_ptr<LiveSandbox> reach(const SandboxDirectory& directory,
+                                            ConnectOptions connect_options);
+  LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds timeout);
 
   // Whether `cordon create` started the sandbox, rather than `cordon run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
@@ -58,8 +59,8 @@ class LiveSandbox {
   // The supervisor's pid. It tells one run of a sandbox from the next, which someone else may have
   // started with another policy.
   [[nodiscard]] uint32_t supervisor() const;
-  // The working directory for a command whose caller is in `current_folder`.
-  [[nodiscard]] std::string workdir(const std::string& current_folder) const;
+  // The working directory for a command whose caller is in `current_directory`.
+  [[nodiscard]] std::string workdir(const std::string& current_directory) const;
 
   // Runs a command on this process's standard descriptors, and waits for it to end.
   ExecResult exec(const ExecRequest& request, const Notify& notify);
@@ -73,8 +74,8 @@ class LiveSandbox {
   reply::WholePolicy policy();
   // Returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
-  void decide(const order::Decide& decision);
-  void narrow(const order::Narrow& narrowing);
+  void decide(const control_request::Decide& decision);
+  void narrow(const control_request::Narrow& narrowing);
   // Returns once the guest has sent the signals.
   void freeze(bool is_frozen);
   // Makes the sandbox stop when this connection closes, for whatever reason.
@@ -94,7 +95,7 @@ class LiveSandbox {
   Wanted await();
 
   std::string name_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   Channel channel_;
   Streams streams_;
   reply::Welcome welcome_;

@@ -23,7 +23,7 @@ struct AttributeCall {
     list_extended
   };
   // How the call names its file. The arguments of the change follow.
-  enum class Form { path, link, descriptor, folder_and_path };
+  enum class Form { path, link, descriptor, directory_and_path };
 
   int number;
   Change change;
@@ -36,11 +36,11 @@ inline constexpr auto kAttributeCalls = [] {
   using enum AttributeCall::Form;
   return std::to_array<AttributeCall>({
       {SYS_fchmod, mode, descriptor},
-      {SYS_fchmodat, mode, folder_and_path},
+      {SYS_fchmodat, mode, directory_and_path},
       {SYS_fchown, owner, descriptor},
-      {SYS_fchownat, owner, folder_and_path, 4},
+      {SYS_fchownat, owner, directory_and_path, 4},
       {SYS_truncate, length, path},
-      {SYS_utimensat, times, folder_and_path, 3},
+      {SYS_utimensat, times, directory_and_path, 3},
       {SYS_setxattr, set_extended, path},
       {SYS_lsetxattr, set_extended, link},
       {SYS_fsetxattr, set_extended, descriptor},
@@ -57,7 +57,7 @@ inline constexpr auto kAttributeCalls = [] {
       {SYS_lchown, owner, link},
       {SYS_utime, times_in_seconds, path},
       {SYS_utimes, times_in_microseconds, path},
-      {SYS_futimesat, times_in_microseconds, folder_and_path},
+      {SYS_futimesat, times_in_microseconds, directory_and_path},
 #endif
   });
 }();

@@ -17,13 +17,13 @@
 #include <cstring>
 #include <memory>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "confine/attribute_calls.h"
 #include "confine/filter.h"
 #include "confine/syscall_rules.h"
 #include "confine/traced_calls.h"
-#include "base/error.h"
 #include "sys/files.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -156,21 +156,21 @@ void add_limit_rules(Filter& filter) {
   filter.add(kRefuse, "prlimit64", {is_core, sets, {3, SCMP_CMP_NE, 0, 0}});
 }
 
-void add_rename_rules(Filter& filter, bool hold) {
-  if (!hold) return filter.add(kAllow, "rename renameat renameat2");
+void add_rename_rules(Filter& filter, bool intercept) {
+  if (!intercept) return filter.add(kAllow, "rename renameat renameat2");
   filter.add(SCMP_ACT_NOTIFY, "rename renameat");
-  filter.add(SCMP_ACT_NOTIFY, "renameat2", {{5, SCMP_CMP_NE, kUnwatchedCall, 0}});
-  filter.add(kAllow, "renameat2", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
+  filter.add(SCMP_ACT_NOTIFY, "renameat2", {{5, SCMP_CMP_NE, kBypassListener, 0}});
+  filter.add(kAllow, "renameat2", {{5, SCMP_CMP_EQ, kBypassListener, 0}});
 }
 
 // libc connects to a Unix socket for most lookups. Those calls are recognized by their address
 // length, and not intercepted.
-void add_connect_rules(Filter& filter, bool hold) {
-  if (!hold) return filter.add(kAllow, "connect");
-  const scmp_arg_cmp watched = {5, SCMP_CMP_NE, kUnwatchedCall, 0};
+void add_connect_rules(Filter& filter, bool intercept) {
+  if (!intercept) return filter.add(kAllow, "connect");
+  const scmp_arg_cmp watched = {5, SCMP_CMP_NE, kBypassListener, 0};
   filter.add(SCMP_ACT_NOTIFY, "connect", {watched, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
   filter.add(kAllow, "connect", {watched, {2, SCMP_CMP_EQ, sizeof(sockaddr_un), 0}});
-  filter.add(kAllow, "connect", {{5, SCMP_CMP_EQ, kUnwatchedCall, 0}});
+  filter.add(kAllow, "connect", {{5, SCMP_CMP_EQ, kBypassListener, 0}});
 }
 
 void add_mode_rules(Filter& filter, bool forbid_set_id) {
@@ -206,8 +206,8 @@ std::string compile(const FilterChoice& choice) {
   add_terminal_rules(filter);
   add_personality_rules(filter);
   add_limit_rules(filter);
-  add_rename_rules(filter, choice.hold_renames);
-  add_connect_rules(filter, choice.hold_connects);
+  add_rename_rules(filter, choice.intercept_renames);
+  add_connect_rules(filter, choice.intercept_connects);
   add_mode_rules(filter, choice.forbid_set_id);
   return filter.program();
 }
@@ -232,11 +232,11 @@ void add_open_file_rules(Filter& filter) {
   filter.add(SCMP_ACT_NOTIFY, "utimensat", {{1, SCMP_CMP_EQ, 0, 0}});
 }
 
-std::string compile_machine() {
+std::string compile_vm() {
   Filter filter(kAllow);
   add_open_file_rules(filter);
   filter.add(SCMP_ACT_NOTIFY, "connect",
-             {{5, SCMP_CMP_NE, kUnwatchedCall, 0}, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
+             {{5, SCMP_CMP_NE, kBypassListener, 0}, {2, SCMP_CMP_NE, sizeof(sockaddr_un), 0}});
   return filter.program();
 }
 
@@ -303,20 +303,20 @@ std::string compile_gateway() {
 }
 
 std::string as_array(std::string_view name, const std::string& program) {
-  std::string words;
+  std::string elements;
   for (size_t at = 0; at < program.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
     std::memcpy(&word, &program[at], sizeof word);
-    words += fmt::format("{:#x},", word);
+    elements += fmt::format("{:#x},", word);
   }
-  return fmt::format("static const uint64_t {}[] = {{{}}};\n", name, words);
+  return fmt::format("static const uint64_t {}[] = {{{}}};\n", name, elements);
 }
 
 std::string source_code() {
-  std::string arrays =
-      as_array("kOwnerless", compile_ownerless()) + as_array("kGateway", compile_gateway()) +
-      as_array("kSharedHost", compile_shared_host()) + as_array("kReader", compile_reader()) +
-      as_array("kMachine", compile_machine());
+  std::string arrays = as_array("kOwnerless", compile_ownerless()) +
+                       as_array("kGateway", compile_gateway()) +
+                       as_array("kSharedHost", compile_shared_host()) +
+                       as_array("kReader", compile_reader()) + as_array("kMachine", compile_vm());
   std::string commands;
   for (unsigned number = 1; number < kCommandVariants; ++number) {
     arrays += as_array(fmt::format("kCommand{}", number), compile_command(number));
@@ -349,7 +349,7 @@ int main(int argc, char** argv) {
     if (argc != 2) cordon::fail("usage: compile-filters OUTPUT");
     // Use the API level that SCMP_ACT_NOTIFY needs, whatever the build machine's kernel offers.
     seccomp_api_set(5);
-    cordon::replace_file(cordon::kCurrentFolder, argv[1], cordon::source_code());
+    cordon::replace_file(cordon::kCurrentDirectory, argv[1], cordon::source_code());
     return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());

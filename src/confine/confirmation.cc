@@ -5,10 +5,10 @@
 #include <ranges>
 #include <set>
 
-#include "confine/mount_check.h"
-#include "confine/places.h"
-#include "sys/cgroup.h"
 #include "base/text.h"
+#include "confine/mount_check.h"
+#include "confine/mount_points.h"
+#include "sys/cgroup.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -28,13 +28,13 @@ constexpr auto kLimitFiles = std::to_array<LimitFile>({
 });
 
 // Some runtimes put the process into a cgroup beneath the one with the limits.
-std::optional<std::string> find_holder(std::string folder, const char* file, uint64_t wanted,
-                                       uint64_t rounding) {
-  for (; try_stat(kCurrentFolder, join(folder, "cgroup.procs"));
-       folder.resize(parent_of(folder).size())) {
-    const std::string text = try_read_file(kCurrentFolder, join(folder, file)).value_or("");
+std::optional<std::string> find_limiting_cgroup(std::string directory, const char* file,
+                                                uint64_t wanted, uint64_t rounding) {
+  for (; try_stat(kCurrentDirectory, join(directory, "cgroup.procs"));
+       directory.resize(parent_of(directory).size())) {
+    const std::string text = try_read_file(kCurrentDirectory, join(directory, file)).value_or("");
     const auto value = parse_number<uint64_t>(text.substr(0, text.find_first_of(" \n")));
-    if (value && *value <= wanted && wanted - *value <= rounding) return folder;
+    if (value && *value <= wanted && wanted - *value <= rounding) return directory;
   }
   return std::nullopt;
 }
@@ -54,7 +54,7 @@ const char* type_of(const Mount& mount) {
   if (mount.kind == processes) return "proc";
   if (mount.kind == terminals) return "devpts";
   const bool is_in_memory =
-      mount.kind == memory || mount.kind == folder || mount.kind == file || mount.kind == mask;
+      mount.kind == memory || mount.kind == directory || mount.kind == file || mount.kind == mask;
   return is_in_memory ? "tmpfs" : "";
 }
 
@@ -80,7 +80,8 @@ ExpectedMounts expect_of_jail(const Plan& plan) {
     expected.list.push_back({mount.target, is_writable, !mount.optional, false, type_of(mount)});
   }
   expected.list.push_back({.target = "/", .type = "tmpfs"});
-  expected.list.push_back({.target = kPinsFolder, .is_required = false, .holds_more = true});
+  expected.list.push_back(
+      {.target = kPinsDirectory, .is_required = false, .allows_submounts = true});
   return expected;
 }
 
@@ -98,16 +99,16 @@ void add_inherited(const Plan& plan, ExpectedMounts& expected) {
 ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
   const auto mounts = read_mount_table();
   const std::string membership =
-      try_read_file(kCurrentFolder, fmt::format("/proc/{}/cgroup", pid)).value_or("");
+      try_read_file(kCurrentDirectory, fmt::format("/proc/{}/cgroup", pid)).value_or("");
   ConfirmedLimits confirmed;
   for (const LimitFile& setting : kLimitFiles) {
     const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
     const std::optional<std::string> v1 = own_cgroup(setting.controller, membership, mounts);
     const std::optional<std::string> own = v1 ? v1 : own_cgroup("", membership, mounts);
     if (!wanted || !own) continue;
-    if (auto holder =
-            find_holder(*own, v1 ? setting.v1_file : setting.v2_file, *wanted, setting.rounding))
-      confirmed[setting.controller] = {std::move(*holder), !v1};
+    if (auto cgroup = find_limiting_cgroup(*own, v1 ? setting.v1_file : setting.v2_file, *wanted,
+                                           setting.rounding))
+      confirmed[setting.controller] = {std::move(*cgroup), !v1};
   }
   return confirmed;
 }
@@ -115,13 +116,13 @@ ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
 // Skips pids, which the guest limits by itself in such a container.
 ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root) {
   const std::string top = join(path_of(root), "sys/fs/cgroup");
-  const bool is_v2 = try_stat(kCurrentFolder, join(top, "cgroup.controllers")).has_value();
+  const bool is_v2 = try_stat(kCurrentDirectory, join(top, "cgroup.controllers")).has_value();
   ConfirmedLimits confirmed;
   for (const LimitFile& setting : std::span(kLimitFiles).first(2)) {
     const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
     const std::string own = is_v2 ? top : join(top, setting.controller);
-    if (wanted &&
-        find_holder(own, is_v2 ? setting.v2_file : setting.v1_file, *wanted, setting.rounding))
+    if (wanted && find_limiting_cgroup(own, is_v2 ? setting.v2_file : setting.v1_file, *wanted,
+                                       setting.rounding))
       confirmed[setting.controller] = {own, is_v2};
   }
   return confirmed;
@@ -129,8 +130,8 @@ ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root) {
 
 void confirm_namespaces(pid_t pid) {
   for (const char* kind : {"mnt", "pid", "net", "ipc"}) {
-    if (read_link(kCurrentFolder, fmt::format("/proc/{}/ns/{}", pid, kind)) ==
-        read_link(kCurrentFolder, fmt::format("/proc/self/ns/{}", kind)))
+    if (read_link(kCurrentDirectory, fmt::format("/proc/{}/ns/{}", pid, kind)) ==
+        read_link(kCurrentDirectory, fmt::format("/proc/self/ns/{}", kind)))
       fail("the engine has left the sandbox in this machine's {} namespace", kind);
   }
 }
@@ -147,7 +148,7 @@ void confirm_binds(const Layout& layout, FdRef root) {
 // Most hosts have no submounts beneath the shown paths, so the host's mount table is read only
 // after a mismatch.
 void confirm_jail(const Plan& plan, pid_t pid) {
-  const Fd process = open_file(kCurrentFolder, fmt::format("/proc/{}", pid), O_PATH);
+  const Fd process = open_file(kCurrentDirectory, fmt::format("/proc/{}", pid), O_PATH);
   const auto table = parse_mount_table(read_file(process, "mountinfo"));
   ExpectedMounts expected = expect_of_jail(plan);
   std::string fault = find_mount_fault(table, expected);
@@ -168,7 +169,7 @@ void confirm_jail(const Plan& plan, pid_t pid) {
 }
 
 void confirm_no_devices(FdRef root) {
-  walk_tree(open_beneath(root, "dev", kOpenFolder),
+  walk_tree(open_beneath(root, "dev", kOpenDirectory),
             [](FdRef, const std::string&, const std::string& path, const Stat& status) {
               const std::string whole = join("/dev", path);
               if ((S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) && !is_engines_own(whole))

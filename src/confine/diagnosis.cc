@@ -4,17 +4,17 @@
 
 #include <algorithm>
 
+#include "base/path.h"
+#include "base/text.h"
 #include "plan/plan.h"
 #include "sys/files.h"
 #include "sys/mount.h"
-#include "base/path.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 bool setting_is(const std::string& name, std::string_view value) {
-  return trim(try_read_file(kCurrentFolder, "/proc/sys/kernel/" + name).value_or("")) == value;
+  return trim(try_read_file(kCurrentDirectory, "/proc/sys/kernel/" + name).value_or("")) == value;
 }
 
 std::string find_cause(int code, bool after_clone, const NamespaceRules& rules) {
@@ -63,7 +63,7 @@ std::string find_cause(int code, bool after_clone, const NamespaceRules& rules) 
 
 NamespaceRules probe_namespace_rules(bool caller_is_root) {
   const auto mounts =
-      parse_mount_table(try_read_file(kCurrentFolder, "/proc/self/mountinfo").value_or(""));
+      parse_mount_table(try_read_file(kCurrentDirectory, "/proc/self/mountinfo").value_or(""));
   const auto covers_proc = [](const MountedFilesystem& mount) {
     return mount.point.starts_with("/proc/") && !is_within(mount.point, "/proc/sys/fs/binfmt_misc");
   };
@@ -72,8 +72,8 @@ NamespaceRules probe_namespace_rules(bool caller_is_root) {
           .switched_off = setting_is("unprivileged_userns_clone", "0"),
           .filtered = prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0,
           .proc_is_masked = std::ranges::any_of(mounts, covers_proc),
-          .in_cordon = try_stat(kCurrentFolder, kGuestPath).has_value(),
-          .program = try_read_link(kCurrentFolder, "/proc/self/exe").value_or("cordon")};
+          .in_cordon = try_stat(kCurrentDirectory, kGuestPath).has_value(),
+          .program = try_read_link(kCurrentDirectory, "/proc/self/exe").value_or("cordon")};
 }
 
 std::string explain_refusal(const Error& error, bool after_clone, const NamespaceRules& rules) {

@@ -10,8 +10,8 @@ namespace cordon {
 struct NamespaceRules {
   bool caller_is_root = false;
   bool apparmor_restricts = false;  // Ubuntu from 23.10
-  bool switched_off = false;  // Debian's kernel.unprivileged_userns_clone is 0
-  bool filtered = false;  // Cordon itself runs under a seccomp filter
+  bool switched_off = false;        // Debian's kernel.unprivileged_userns_clone is 0
+  bool filtered = false;            // Cordon itself runs under a seccomp filter
   bool proc_is_masked = false;      // as in a container
   bool in_cordon = false;
   std::string program;

@@ -2,8 +2,8 @@
 
 namespace cordon {
 
-Fd load_filters(FilterChoice choice, bool is_lone_root, bool shares_host) {
-  if (is_lone_root) load_filter(ownerless_program());
+Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host) {
+  if (is_single_id_root) load_filter(ownerless_program());
   if (shares_host) load_filter(shared_host_program());
   if (!choice.has_listener()) {
     load_filter(filter_program(choice));

@@ -49,10 +49,10 @@ class ListenerRefused : public Error {
 };
 
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
-Fd load_filters(FilterChoice choice, bool is_lone_root, bool shares_host);
+Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host);
 
 // An additional filter in a VM. It intercepts changes through a descriptor, and also connect().
-FilterProgram machine_program();
+FilterProgram vm_program();
 
 // What the gateway loads into itself.
 FilterProgram gateway_program();

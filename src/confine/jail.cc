@@ -17,12 +17,12 @@
 #include <atomic>
 #include <thread>
 
-#include "protocol/messages.h"
 #include "confine/confirmation.h"
 #include "confine/diagnosis.h"
 #include "confine/filter.h"
 #include "confine/namespaces.h"
 #include "confine/root.h"
+#include "protocol/messages.h"
 #include "sys/keyring.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
@@ -45,7 +45,7 @@ uint64_t first_namespaces(bool caller_is_root, bool shares_host) {
 // A new procfs can be mounted only for a PID namespace of one's own; otherwise bind the host's.
 Fd open_proc(bool shares_host) {
   if (!shares_host) return make_proc();
-  return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH),
+  return clone_mounts(open_file(kCurrentDirectory, "/proc", O_PATH),
                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, "/proc");
 }
 
@@ -87,10 +87,10 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
   silence_standard_fds();
 }
 
-[[noreturn]] void run_guest(bool with_listener, bool with_keeper) {
+[[noreturn]] void run_guest(bool with_listener, bool with_subreaper) {
   std::array<const char*, 4> arguments = {"cordon-guest"};
   if (with_listener) arguments[1] = kGuestListenerArgument;
-  if (with_keeper) arguments.at(with_listener ? 2 : 1) = kGuestKeeperArgument;
+  if (with_subreaper) arguments.at(with_listener ? 2 : 1) = kGuestSubreaperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
   // The guest runs from a read-only mount, so /proc/self/exe cannot be used to write the host's
   // copy.
@@ -101,15 +101,15 @@ class Jail {
  public:
   explicit Jail(const Plan& plan) : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
 
-  Process start(FdRef channel, const Enrol& enrol) {
-    std::thread mounter([this] { attend_mounter(); });
+  Process start(FdRef channel, const JoinCgroups& join_cgroups) {
+    std::thread mounter([this] { run_mounter(); });
     bool was_cloned = false;
     Process guest;
     std::exception_ptr failure;
     try {
       guest = spawn_first([&] {
         was_cloned = true;
-        enrol();
+        join_cgroups();
         become_guest(channel);
       });
     } catch (const Error& error) {
@@ -128,10 +128,10 @@ class Jail {
   // With subordinate ids, an ordinary user's outer user namespace is the one that maps them.
   Process spawn_first(const std::function<void()>& body) {
     const uint64_t flags = first_namespaces(plan_.caller_is_root, shares_host_) | CLONE_FILES;
-    if (!lending_ || plan_.caller_is_root) return spawn_process(flags, body);
+    if (!subordinate_namespace_ || plan_.caller_is_root) return spawn_process(flags, body);
     Process first;
     spawn_process(CLONE_FILES, [&] {
-      check(setns(lending_.get(), CLONE_NEWUSER), "use the subordinate ids");
+      check(setns(subordinate_namespace_.get(), CLONE_NEWUSER), "use the subordinate ids");
       first = spawn_process((flags & ~uint64_t{CLONE_NEWUSER}) | CLONE_PARENT, body);
     });
     return first;
@@ -139,29 +139,30 @@ class Jail {
 
   // RLIMIT_NPROC is counted per uid. Only the limit in force when their user namespace is created
   // applies to all ids together.
-  void take_lent_ids() {
+  void take_subordinate_ids() {
     if (plan_.caller_is_root)
-      check(setns(lending_.get(), CLONE_NEWUSER), "use the subordinate ids");
+      check(setns(subordinate_namespace_.get(), CLONE_NEWUSER), "use the subordinate ids");
     set_resource_limits(plan_);
-    enter_lent_namespace(plan_, proc_);
+    enter_user_namespace_with_subordinate_ids(plan_, proc_);
   }
 
   // Order matters: the filter forbids most of what comes before it.
   [[noreturn]] void become_guest(FdRef channel) {
-    take_hold_of_namespaces();
+    open_namespaces();
     namespaces_made_.set();
     check(setsid(), "leave the caller's session");
-    settle_in(plan_, proc_, settings_);
+    enter_remaining_namespaces(plan_, proc_, settings_);
     if (!has_empty_keyring_) leave_keyring();
     set_resource_limits(plan_);
     // The guest needs CAP_SYS_PTRACE to inspect the calls of commands that have changed user.
-    lending_ ? limit_root(plan_.capabilities, CapabilitySet{1} << CAP_SYS_PTRACE)
-             : drop_capabilities(plan_.capabilities);
+    subordinate_namespace_ ? limit_root(plan_.capabilities, CapabilitySet{1} << CAP_SYS_PTRACE)
+                           : drop_capabilities(plan_.capabilities);
     reset_signals();
-    listener_ = load_filters(plan_.filter, plan_.inside.uid == 0 && !lending_, shares_host_);
+    listener_ =
+        load_filters(plan_.filter, plan_.inside.uid == 0 && !subordinate_namespace_, shares_host_);
     // Set last, as changing ids clears PDEATHSIG. wait_for() notices a supervisor that died
     // earlier.
-    check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kKeeperEndSignal : SIGKILL, 0, 0, 0),
+    check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kSubreaperEndSignal : SIGKILL, 0, 0, 0),
           "follow the supervisor");
     wait_for(mounts_done_);
     if (!is_mounted_) fail("the sandbox's file tree could not be built");
@@ -172,16 +173,16 @@ class Jail {
   }
 
   // Some hosts allow the namespaces themselves, and refuse their first use.
-  void take_hold_of_namespaces() {
+  void open_namespaces() {
     try {
       proc_ = open_proc(shares_host_);
       if (!plan_.caller_is_root) {
-        if (!lending_) map_own_ids(proc_, plan_.outside);
+        if (!subordinate_namespace_) map_own_ids(proc_, plan_.outside);
         outer_user_ = open_file(proc_, "self/ns/user", O_RDONLY);
       }
       mounts_ = open_file(proc_, "self/ns/mnt", O_RDONLY);
       settings_ = open_file(proc_, "sys", O_PATH);
-      lending_ ? take_lent_ids() : enter_user_namespace(plan_, proc_);
+      subordinate_namespace_ ? take_subordinate_ids() : enter_user_namespace(plan_, proc_);
       getcpu(&first_processor_, nullptr);  // sched_getcpu would answer for the waiting thread
       may_mount_ = true;
     } catch (const Error& error) {
@@ -196,7 +197,7 @@ class Jail {
     poller.wait();
   }
 
-  void attend_mounter() noexcept {
+  void run_mounter() noexcept {
     try {
       spawn_process(CLONE_FILES, [this] { mount(); });
     } catch (const std::exception&) {
@@ -219,7 +220,9 @@ class Jail {
 
   const Plan& plan_;
   const bool shares_host_ = plan_.guarantees.shares_host;
-  const Fd lending_ = plan_.lent ? make_lending_namespace(*plan_.lent, plan_.outside) : Fd();
+  const Fd subordinate_namespace_ =
+      plan_.subordinate_ids ? make_subordinate_namespace(*plan_.subordinate_ids, plan_.outside)
+                            : Fd();
   Ruleset rules_;
   // The supervisor joins the keyring too, as a keyring's name is looked up in the caller's own user
   // namespace.
@@ -242,12 +245,12 @@ class Jail {
 
 }  // namespace
 
-StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol) {
+StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups) {
   std::pair<Fd, Fd> channel = make_socket_pair();
   StartedGuest guest{.channel = std::move(channel.first),
                      .passes_descriptors = true,
-                     .process = Jail(plan).start(channel.second, enrol)};
-  if (plan.guarantees.shares_host) guest.process.end_by(kKeeperEndSignal);
+                     .process = Jail(plan).start(channel.second, join_cgroups)};
+  if (plan.guarantees.shares_host) guest.process.set_kill_signal(kSubreaperEndSignal);
   confirm_jail(plan, guest.process.pid());  // while the guest loads
   return guest;
 }

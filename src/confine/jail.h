@@ -7,7 +7,7 @@
 namespace cordon {
 
 // Throws BackendRefused if the kernel will not give this caller namespaces, or the rights in them.
-StartedGuest start_in_jail(const Plan& plan, const Enrol& enrol);
+StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups);
 
 // Why start_in_jail would throw BackendRefused; nullopt if it would not.
 std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host);

@@ -60,7 +60,7 @@ void ExpectedMounts::add_inherited(const std::string& target, const std::string&
     if (each.point == source || !is_within(each.point, source)) continue;
     // An engine cannot be told to restrict a submount that the caller cannot reach, but then
     // neither can the workload reach it.
-    const bool is_out_of_reach = !try_stat(kCurrentFolder, each.point);
+    const bool is_out_of_reach = !try_stat(kCurrentDirectory, each.point);
     list.push_back(
         {join(target, relative_to(each.point, source)), is_writable || is_out_of_reach, false});
   }
@@ -87,7 +87,7 @@ std::string find_mount_fault(std::span<const MountedFilesystem> table,
   const auto find_rule = [&](std::string_view point) -> const ExpectedMount* {
     for (std::string_view path = point;; path = parent_of(path)) {
       const auto found = by_target.find(path);
-      if (found != by_target.end() && (path == point || found->second->holds_more))
+      if (found != by_target.end() && (path == point || found->second->allows_submounts))
         return found->second;
       if (path.size() <= 1) return nullptr;
     }

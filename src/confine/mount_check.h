@@ -18,17 +18,17 @@ struct ExpectedMount {
   std::string target;
   bool may_be_writable = false;
   bool is_required = true;
-  bool holds_more = false;  // submounts are allowed, if no more writable than this one
-  std::string type;  // the file system type; empty for any
+  bool allows_submounts = false;  // submounts are allowed, if no more writable than this one
+  std::string type;               // the file system type; empty for any
   static auto fields(auto& self) {
-    return std::tie(self.target, self.may_be_writable, self.is_required, self.holds_more,
+    return std::tie(self.target, self.may_be_writable, self.is_required, self.allows_submounts,
                     self.type);
   }
 };
 
 struct ExpectedMounts {
-  std::vector<ExpectedMount> list;  // of two with the same target, the first counts
-  bool has_image_volumes = false;  // allow the empty mounts for an image's VOLUME
+  std::vector<ExpectedMount> list;    // of two with the same target, the first counts
+  bool has_image_volumes = false;     // allow the empty mounts for an image's VOLUME
   std::vector<std::string> accepted;  // directories where the user lets a cluster add mounts
   static auto fields(auto& self) {
     return std::tie(self.list, self.has_image_volumes, self.accepted);

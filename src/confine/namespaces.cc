@@ -43,7 +43,7 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside) {
 }
 
 // setgroups stays allowed, as the host has agreed to that by granting subordinate gids.
-void enter_lent_namespace(const Plan& plan, FdRef proc) {
+void enter_user_namespace_with_subordinate_ids(const Plan& plan, FdRef proc) {
   Fd user;
   {
     const Process maker = spawn_process(CLONE_NEWUSER | CLONE_FILES,
@@ -52,8 +52,8 @@ void enter_lent_namespace(const Plan& plan, FdRef proc) {
       write_setting(proc, fmt::format("{}/{}", maker.pid(), name),
                     fmt::format("0 {} 1\n1 {} {}", own, range.first, range.count));
     };
-    write_map("uid_map", plan.outside.uid, plan.lent.value().users);
-    write_map("gid_map", plan.outside.gid, plan.lent.value().groups);
+    write_map("uid_map", plan.outside.uid, plan.subordinate_ids.value().users);
+    write_map("gid_map", plan.outside.gid, plan.subordinate_ids.value().groups);
   }
   if (plan.caller_is_root) check(syscall(SYS_setgroups, 0, nullptr), "drop root's groups");
   check(setns(user.get(), CLONE_NEWUSER), "enter the user namespace");
@@ -76,8 +76,9 @@ void set_up_network(FdRef settings) {
   write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
 }
 
-void settle_in(const Plan& plan, FdRef proc, FdRef settings) {
-  if (!plan.caller_is_root && !plan.lent) write_maps(proc, "self", plan.inside, plan.outside);
+void enter_remaining_namespaces(const Plan& plan, FdRef proc, FdRef settings) {
+  if (!plan.caller_is_root && !plan.subordinate_ids)
+    write_maps(proc, "self", plan.inside, plan.outside);
   if (!plan.guarantees.shares_host) {
     check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
           "make a network namespace");

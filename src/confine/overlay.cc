@@ -3,17 +3,17 @@
 #include <array>
 
 #include "base/error.h"
-#include "sys/mount.h"
 #include "base/path.h"
+#include "sys/mount.h"
 
 namespace cordon {
 namespace {
 
-// Makes `path` and the folders above it, and lists those that are new, outermost first.
+// Makes `path` and the directories above it, and lists those that are new, outermost first.
 Fd make_parents(FdRef layer, std::string_view path, std::vector<std::string>& made) {
   if (Fd existing = try_open_beneath(layer, path, O_PATH)) return existing;
   const Fd above = make_parents(layer, parent_of(path), made);
-  make_folder(above, std::string(name_of(path)), 0700);
+  make_directory(above, std::string(name_of(path)), 0700);
   made.emplace_back(path);
   return open_beneath(above, name_of(path), O_PATH);
 }
@@ -22,29 +22,30 @@ Fd make_parents(FdRef layer, std::string_view path, std::vector<std::string>& ma
 
 Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner workload) {
   Fd layer = new_filesystem("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-  std::vector<std::string> folders;
+  std::vector<std::string> directories;
   for (const std::string& path : hidden) {
-    const Fd folder = make_parents(layer, parent_of(path), folders);
-    check(mknodat(folder.get(), std::string(name_of(path)).c_str(), S_IFCHR, 0), "hide {}", path);
+    const Fd directory = make_parents(layer, parent_of(path), directories);
+    check(mknodat(directory.get(), std::string(name_of(path)).c_str(), S_IFCHR, 0), "hide {}",
+          path);
   }
   // Overlayfs takes a directory's metadata from its topmost layer, so copy the real one's.
-  for (const std::string& path : folders) {
+  for (const std::string& path : directories) {
     const Fd real = try_open_beneath(lower, path, O_PATH);
     if (!real) continue;
     const Stat status = stat_of(real);
-    const Fd folder = open_beneath(layer, path, kOpenFolder);
+    const Fd directory = open_beneath(layer, path, kOpenDirectory);
     const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
-    futimens(folder.get(), times.data());
-    set_owner(folder, "", workload);
-    set_mode(folder, status.st_mode, path);
+    futimens(directory.get(), times.data());
+    set_owner(directory, "", workload);
+    set_mode(directory, status.st_mode, path);
   }
   return layer;
 }
 
 // Without xino, a directory's inode number would change whenever it is evicted from the cache.
-Fd make_read_only_overlay(FdRef lower, FdRef empty_folder) {
+Fd make_read_only_overlay(FdRef lower, FdRef empty_directory) {
   return new_filesystem("overlay",
-                        {{"lowerdir", path_of(lower) + ":" + path_of(empty_folder)},
+                        {{"lowerdir", path_of(lower) + ":" + path_of(empty_directory)},
                          {"userxattr", ""},
                          {"xino", "on"}},
                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY);

@@ -5,12 +5,12 @@
 
 #include <map>
 
-#include "confine/namespaces.h"
-#include "confine/overlay.h"
-#include "confine/places.h"
-#include "sys/mount.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "confine/mount_points.h"
+#include "confine/namespaces.h"
+#include "confine/overlay.h"
+#include "sys/mount.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -30,30 +30,31 @@ class RootBuilder {
     // Create the idmap namespaces first: the kernel refuses a new one once a mount covers the root.
     for (const Mount& mount : plan_.mounts) {
       if (!mount.shifted_owner || mount.kind == Kind::device) continue;
-      Fd& user_namespace = shifts_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
+      Fd& user_namespace = idmap_namespaces_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
       if (user_namespace) continue;
-      user_namespace = make_user_namespace(open_file(kCurrentFolder, "/proc", O_PATH),
+      user_namespace = make_user_namespace(open_file(kCurrentDirectory, "/proc", O_PATH),
                                            *mount.shifted_owner, plan_.outside);
     }
     // Mounted over the old root, in which absolute paths still resolve until pivot_root.
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
-    attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), "", "the new root");
-    folders_["/"] = duplicate(root_);
-    parts_ = duplicate(folder_at(join(kOwnFolder, "parts")));
-    blanks_ = Blanks::make(parts_);
+    attach_mount(root_, open_file(kCurrentDirectory, "/", O_PATH), "", "the new root");
+    directories_["/"] = duplicate(root_);
+    parts_ = duplicate(directory_at(join(kOwnDirectory, "parts")));
+    empty_nodes_ = EmptyNodes::make(parts_);
     if (plan_.guarantees.kernel) {
-      for (const Fd* cover : {&blanks_.folder, &blanks_.file}) mark_as_cover(path_of(*cover));
+      for (const Fd* cover : {&empty_nodes_.directory, &empty_nodes_.file})
+        mark_as_mask(path_of(*cover));
     }
     rules_.allow(root_, true, Access::list, "/");
     for (const Mount& mount : plan_.mounts) {
       // With thousands of paths, the descriptors would run out.
-      if (folders_.size() > 64)
-        std::erase_if(folders_,
+      if (directories_.size() > 64)
+        std::erase_if(directories_,
                       [&](const auto& known) { return !is_within(mount.target, known.first); });
       perform(mount);
     }
-    for (const Fd& folder : scratch_)
-      restrict_mount(folder, kReadOnlyMount, "a folder of Cordon's");
+    for (const Fd& directory : scratch_)
+      restrict_mount(directory, kReadOnlyMount, "a directory of Cordon's");
     if (image_top_ != "/") restrict_mount(root_, kReadOnlyMount, "the new root");
     pivot_into(root_);
   }
@@ -67,13 +68,13 @@ class RootBuilder {
       case Kind::storage: return attach(mount, clone_host(mount, kInertMount));
       case Kind::overlay: return add_overlay(mount);
       case Kind::image: return add_image(mount);
-      case Kind::memory: return attach(mount, make_memory_folder());
+      case Kind::memory: return attach(mount, make_tmpfs());
       case Kind::processes: return attach(mount, proc_for(mount));
       case Kind::terminals: return attach(mount, make_terminals());
-      case Kind::folder: return add_folder(mount);
+      case Kind::directory: return add_directory(mount);
       case Kind::link: return add_link(mount);
       case Kind::file: return add_file(mount);
-      case Kind::seed: return place_seed(folder_at(parent_of(mount.target)), mount, plan_);
+      case Kind::seed: return place_seed(directory_at(parent_of(mount.target)), mount, plan_);
       case Kind::pin: return pin(mount);
       case Kind::mask:
       case Kind::freeze: return cover(mount);
@@ -82,17 +83,18 @@ class RootBuilder {
 
   // Opens the directory `path` of the new tree, creating it if needed. A directory is mounted
   // before anything inside it, so a cached descriptor is never covered later.
-  FdRef folder_at(std::string_view path) {
-    if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
-    const FdRef above = folder_at(parent_of(path));
-    make_place(above, std::string(name_of(path)), true, plan_);
-    return folders_[std::string(path)] = open_beneath(above, name_of(path), O_PATH);
+  FdRef directory_at(std::string_view path) {
+    if (const auto known = directories_.find(path); known != directories_.end())
+      return known->second;
+    const FdRef above = directory_at(parent_of(path));
+    make_mount_point(above, std::string(name_of(path)), true, plan_);
+    return directories_[std::string(path)] = open_beneath(above, name_of(path), O_PATH);
   }
 
   Fd open_target(const Mount& mount) {
     if (mount.make_target) {
-      make_place(folder_at(parent_of(mount.target)), std::string(name_of(mount.target)),
-                 mount.is_folder, plan_);
+      make_mount_point(directory_at(parent_of(mount.target)), std::string(name_of(mount.target)),
+                       mount.is_directory, plan_);
     }
     Fd target = try_open_beneath(root_, relative_to(mount.target, "/"),
                                  O_PATH | (mount.kind == Kind::mask ? O_NOFOLLOW : 0));
@@ -103,15 +105,15 @@ class RootBuilder {
 
   void attach(const Mount& mount, Fd tree) {
     if (mount.make_target) {
-      const FdRef folder = folder_at(parent_of(mount.target));
+      const FdRef directory = directory_at(parent_of(mount.target));
       const std::string name(name_of(mount.target));
-      make_place(folder, name, mount.is_folder, plan_);
-      attach_mount(tree, folder, name, mount.target);
+      make_mount_point(directory, name, mount.is_directory, plan_);
+      attach_mount(tree, directory, name, mount.target);
     } else {
       attach_mount(tree, open_target(mount), "", mount.target);
     }
-    rules_.allow(tree, mount.is_folder, access_for(mount).value(), mount.target);
-    if (mount.is_folder) folders_[mount.target] = std::move(tree);
+    rules_.allow(tree, mount.is_directory, access_for(mount).value(), mount.target);
+    if (mount.is_directory) directories_[mount.target] = std::move(tree);
   }
 
   // The plan's paths have no symlinks, so one that has appeared since is refused.
@@ -119,14 +121,14 @@ class RootBuilder {
     return clone_mounts(open_without_links(mount.source, O_PATH), attributes, mount.source);
   }
 
-  bool shift(const Fd& tree, Owner on_disk) {
-    return try_shift_owners(tree, shifts_.at({on_disk.uid, on_disk.gid}));
+  bool apply_idmap(const Fd& tree, Owner on_disk) {
+    return try_idmap_mount(tree, idmap_namespaces_.at({on_disk.uid, on_disk.gid}));
   }
 
   void add_host(const Mount& mount) {
     Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInertMount : kReadOnlyMount);
     // Without the idmap, a read-only tree still shows its world-readable files.
-    if (mount.shifted_owner && !shift(tree, *mount.shifted_owner) && mount.writable) {
+    if (mount.shifted_owner && !apply_idmap(tree, *mount.shifted_owner) && mount.writable) {
       fail(
           "cannot give root's workload {}: its file system has no idmapped mounts ({}); run Cordon "
           "as its owner",
@@ -136,7 +138,7 @@ class RootBuilder {
       // An overlay's layer must be an attached mount. The overlay itself then covers this one.
       attach_mount(tree, open_target(mount), "", mount.source);
       try {
-        tree = make_read_only_overlay(tree, blanks_.folder);
+        tree = make_read_only_overlay(tree, empty_nodes_.directory);
       } catch (const Error& error) {
         throw LayerRefused(error.what(), error.code());
       }
@@ -169,7 +171,7 @@ class RootBuilder {
       // An overlay's layers must be attached mounts. The overlay itself then covers these two.
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnlyMount, mount.source);
-        if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        if (!apply_idmap(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         attach_mount(lower, target, "", mount.source);
       }
       Fd hiding;
@@ -190,36 +192,36 @@ class RootBuilder {
     try {
       if (mount.shifted_owner) {
         lower = clone_mounts(lower, kReadOnlyMount, mount.source);
-        if (!shift(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        if (!apply_idmap(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
         // A layer must be an attached mount. This one is covered, or goes away with the tmpfs root.
-        attach_mount(lower, folder_at(mount.target == "/" ? "/lower" : mount.target), "",
+        attach_mount(lower, directory_at(mount.target == "/" ? "/lower" : mount.target), "",
                      mount.source);
       }
       Fd overlay = make_overlay(lower, {}, plan_.image.value().storage);
       image_top_ = mount.target;
       if (image_top_ != "/") return attach(mount, std::move(overlay));
-      attach_mount(overlay, folder_at("/image"), "", "the image");
+      attach_mount(overlay, directory_at("/image"), "", "the image");
       root_ = std::move(overlay);
     } catch (const Error& error) {
       fail("cannot give the image a writable root: {}; keep CORDON_STATE_DIR on a local disk",
            error.what());
     }
-    folders_.clear();
-    folders_["/"] = duplicate(root_);
+    directories_.clear();
+    directories_["/"] = duplicate(root_);
     rules_.allow(root_, true, Access::write, "/");
   }
 
-  void add_folder(const Mount& mount) {
+  void add_directory(const Mount& mount) {
     if (!takes_mount(mount, plan_))
-      return rules_.allow(folder_at(mount.target), true, Access::read, mount.target);
+      return rules_.allow(directory_at(mount.target), true, Access::read, mount.target);
     attach(
         mount,
         duplicate(scratch_.emplace_back(new_filesystem("tmpfs", {{"mode", "755"}}, kInertMount))));
   }
 
-  [[nodiscard]] Fd make_memory_folder() const {
+  [[nodiscard]] Fd make_tmpfs() const {
     constexpr uint64_t kBytesForEachFile = 4096;
-    const uint64_t bytes = plan_.memory_folder_bytes;
+    const uint64_t bytes = plan_.tmpfs_bytes;
     return new_filesystem(
         "tmpfs",
         {{"size", std::to_string(bytes)}, {"nr_inodes", std::to_string(bytes / kBytesForEachFile)}},
@@ -236,25 +238,25 @@ class RootBuilder {
   // bind. A second /proc is bound non-recursively, without the masks on the first.
   Fd proc_for(const Mount& mount) {
     if (plan_.guarantees.shares_host)
-      return clone_mounts(open_file(kCurrentFolder, "/proc", O_PATH), kReadOnlyMount, "/proc");
+      return clone_mounts(open_file(kCurrentDirectory, "/proc", O_PATH), kReadOnlyMount, "/proc");
     if (mount.target == "/proc") return duplicate(proc_);
     return Fd(check(open_tree(proc_.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH),
                     "bind /proc"));
   }
 
   void add_link(const Mount& mount) {
-    const FdRef folder = folder_at(parent_of(mount.target));
+    const FdRef directory = directory_at(parent_of(mount.target));
     const std::string name(name_of(mount.target));
     // Keep the image's own entry where the host has a symlink, such as /lib, on the way to a shown
     // path.
-    if (parent_of(mount.target) == image_top_ && stat_entry(folder, name)) return;
-    place_link(folder, name, mount.source, plan_);
+    if (parent_of(mount.target) == image_top_ && stat_entry(directory, name)) return;
+    place_link(directory, name, mount.source, plan_);
   }
 
   void add_file(const Mount& mount) {
     if (!takes_mount(mount, plan_)) {
-      const FdRef folder = folder_at(parent_of(mount.target));
-      return create_file(folder, std::string(name_of(mount.target)), mount.source, 0444);
+      const FdRef directory = directory_at(parent_of(mount.target));
+      return create_file(directory, std::string(name_of(mount.target)), mount.source, 0444);
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);
@@ -264,17 +266,17 @@ class RootBuilder {
   void cover(const Mount& mount) {
     const Fd target = open_target(mount);
     if (!target) return;
-    if (mount.kind == Kind::mask) return blanks_.cover(target, mount.target);
+    if (mount.kind == Kind::mask) return empty_nodes_.cover(target, mount.target);
     attach_mount(clone_mounts(target, kReadOnlyMount, mount.target), target, "", mount.target);
   }
 
   // Pins cannot go in `parts_`, which pivot_root removes when the root is an image.
   void pin(const Mount& mount) {
-    const FdRef pins = folder_at(kPinsFolder);
+    const FdRef pins = directory_at(kPinsDirectory);
     const std::string name = next_part();
-    make_folder(pins, name, 0);
-    blanks_.pin(open_without_links(std::string(parent_of(mount.source)), O_PATH),
-                name_of(mount.source), open_beneath(pins, name, O_PATH), mount.source);
+    make_directory(pins, name, 0);
+    empty_nodes_.pin(open_without_links(std::string(parent_of(mount.source)), O_PATH),
+                     name_of(mount.source), open_beneath(pins, name, O_PATH), mount.source);
   }
 
   std::string next_part() { return std::to_string(part_count_++); }
@@ -285,11 +287,11 @@ class RootBuilder {
   Fd root_;
   std::string image_top_;
   Fd parts_;  // holds the files and directories that are mounted over others
-  Blanks blanks_;
+  EmptyNodes empty_nodes_;
   std::vector<Fd> scratch_;  // tmpfs mounts that become read-only once they are filled
   int part_count_ = 0;
-  std::map<std::string, Fd, PathOrder> folders_;
-  std::map<std::pair<uid_t, gid_t>, Fd> shifts_;
+  std::map<std::string, Fd, PathOrder> directories_;
+  std::map<std::pair<uid_t, gid_t>, Fd> idmap_namespaces_;
 };
 
 }  // namespace

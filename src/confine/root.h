@@ -1,8 +1,8 @@
 // Builds the sandbox's file tree from the plan's list of mounts, and the Landlock rules with it.
 #pragma once
 
-#include "plan/plan.h"
 #include "base/error.h"
+#include "plan/plan.h"
 #include "sys/fd.h"
 #include "sys/landlock.h"
 

@@ -18,7 +18,7 @@ std::string receive_text(FdRef channel, size_t limit, const char* subject) {
 GuestSetup setup_for(const Plan& plan) {
   return {.outside = plan.outside,
           .inside = plan.inside,
-          .has_own_users = plan.inside != plan.outside,
+          .makes_user_namespace = plan.inside != plan.outside,
           .capabilities = plan.capabilities,
           .shares_host = plan.guarantees.shares_host,
           .is_emulated = plan.guarantees.emulates_kernel,

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <vector>
 
-#include "protocol/messages.h"
 #include "confine/mount_check.h"
 #include "plan/plan.h"
+#include "protocol/messages.h"
 #include "sys/landlock.h"
 
 namespace cordon {
@@ -22,13 +22,14 @@ struct GuestSetup {
   uint32_t version = kChannelVersion;
   Owner outside;
   Owner inside;
-  bool has_own_users = false;  // it creates a user namespace, for `inside` or for RLIMIT_NPROC
+  bool makes_user_namespace =
+      false;                       // it creates a user namespace, for `inside` or for RLIMIT_NPROC
   CapabilitySet capabilities = 0;  // in that namespace
   bool shares_host = false;
   bool is_emulated = false;
-  bool is_in_machine = false;  // a VM that Cordon has set up itself
-  bool has_interfaces = false;  // a Pod's network interfaces, which its cluster blocks
-  uint64_t most_processes = 0;     // as an rlimit or an emulated cgroup; 0 for neither
+  bool is_in_vm = false;           // a VM that Cordon has set up itself
+  bool has_interfaces = false;     // a Pod's network interfaces, which its cluster blocks
+  uint64_t max_processes = 0;      // as an rlimit or an emulated cgroup; 0 for neither
   uint64_t counted_processes = 0;  // enforced by counting at each fork; 0 for none
   FilterChoice filter;
   uint32_t landlock_abi = 0;
@@ -37,12 +38,12 @@ struct GuestSetup {
   ExpectedMounts mounts;  // unused if the guest shares the host's mounts
 
   static auto fields(auto& self) {
-    return std::tie(
-        self.version, self.outside.uid, self.outside.gid, self.inside.uid, self.inside.gid,
-        self.has_own_users, self.capabilities, self.filter.allow_nesting, self.shares_host,
-        self.is_emulated, self.is_in_machine, self.has_interfaces, self.most_processes,
-        self.counted_processes, self.filter.hold_connects, self.filter.forbid_set_id,
-        self.filter.trace, self.landlock_abi, self.landlock_files, self.rules, self.mounts);
+    return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
+                    self.inside.gid, self.makes_user_namespace, self.capabilities,
+                    self.filter.allow_nesting, self.shares_host, self.is_emulated, self.is_in_vm,
+                    self.has_interfaces, self.max_processes, self.counted_processes,
+                    self.filter.intercept_connects, self.filter.forbid_set_id, self.filter.trace,
+                    self.landlock_abi, self.landlock_files, self.rules, self.mounts);
   }
 };
 

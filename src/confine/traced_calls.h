@@ -21,7 +21,7 @@ struct TracedCall {
   int number;
   Kind kind;
   unsigned path;
-  bool has_folder = false;  // the argument before the path is a dirfd
+  bool has_directory = false;  // the argument before the path is a dirfd
   // The index of the flags argument. With AT_EMPTY_PATH the call is about an open file, and is not
   // intercepted.
   unsigned flags = 0;

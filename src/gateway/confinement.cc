@@ -4,9 +4,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "confine/filter.h"
 #include "sys/capabilities.h"
-#include "base/error.h"
 #include "sys/landlock.h"
 
 namespace cordon {

@@ -1,6 +1,6 @@
 #include "gateway/connection.h"
 
-#include "gateway/opening.h"
+#include "gateway/sniffing.h"
 
 namespace cordon {
 
@@ -14,15 +14,15 @@ Services::Services(GatewaySetup& setup)
       tls(setup.authority, setup.trust_roots) {}
 
 void Services::report_allowed(const Destination& to, std::string detail) {
-  supervisor.tell(
-      {GatewayNews::Kind::allowed, {.host = to.host.text(), .port = to.port}, std::move(detail)});
+  supervisor.report(
+      {GatewayEvent::Kind::allowed, {.host = to.host.text(), .port = to.port}, std::move(detail)});
 }
 
 Clock::time_point Services::head_deadline() const {
   return Clock::now() + std::min<std::chrono::milliseconds>(idle_timeout, std::chrono::seconds(30));
 }
 
-Task<> Connection::obtain(Destination wanted, bool is_http) {
+Task<> Connection::authorize(Destination wanted, bool is_http) {
   Verdict denial = access().check_connection(wanted);
   if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);
   const Incident question = Refusal::denied(wanted, *denial).incident;
@@ -31,13 +31,14 @@ Task<> Connection::obtain(Destination wanted, bool is_http) {
   // An HTTP or TLS client that has hung up has given up. A client of another protocol may only have
   // half-closed, and still be waiting for the reply.
   if (client.has_hung_up()) {
-    const Opening opening =
-        client.has_news() ? classify_opening(client.unread) : Opening::unfinished;
-    if (is_http || client.unread.empty() || opening == Opening::http || opening == Opening::tls)
+    const SniffedProtocol protocol =
+        client.is_readable() ? sniff_protocol(client.unread) : SniffedProtocol::unfinished;
+    if (is_http || client.unread.empty() || protocol == SniffedProtocol::http ||
+        protocol == SniffedProtocol::tls)
       throw Refusal::failed(wanted, "its client had given up before it was approved");
   }
   // The approval may have come as a new rule, which can be narrower than the whole host.
-  co_await services.supervisor.keep_up();
+  co_await services.supervisor.synchronize();
   granted.reset();
   if (!services.access.check_connection(wanted)) co_return;
   granted = services.access;
@@ -46,7 +47,7 @@ Task<> Connection::obtain(Destination wanted, bool is_http) {
 }
 
 Task<> Connection::dial(bool is_plain_http) {
-  co_await services.supervisor.keep_up();
+  co_await services.supervisor.synchronize();
   route = co_await services.dialer.dial(server, to, is_plain_http);
   services.report_allowed(to, route.address);
 }
@@ -55,12 +56,12 @@ Task<> Connection::tunnel() {
   return run_both(pump(client, server), pump(server, client), [this] { abort(); });
 }
 
-Task<> Connection::refuse(const Refusal& refusal, std::string words) {
+Task<> Connection::refuse(const Refusal& refusal, std::string response) {
   services.report(refusal.incident);
   server.reset();
-  if (words.empty()) co_return abort();
-  co_await client.write(words);
-  co_await client.close_gently();
+  if (response.empty()) co_return abort();
+  co_await client.write(response);
+  co_await client.lingering_close();
 }
 
 bool Connection::is_sending() const {
@@ -68,7 +69,7 @@ bool Connection::is_sending() const {
   if (is_published) return server && (!client.has_ended_writing() || client.unsent() > 0);
   if (server.unsent() > 0) return true;
   if (!server && client.has_ended() && client.unread.empty()) return false;
-  return !server.has_ended_writing() && !(is_answering && client.unread.empty());
+  return !server.has_ended_writing() && !(is_awaiting_reply && client.unread.empty());
 }
 
 void Connection::abort() {

@@ -5,11 +5,11 @@
 #include <string>
 
 #include "gateway/dialer.h"
-#include "gateway/guest_link.h"
+#include "gateway/guest_connection.h"
 #include "gateway/refusal.h"
 #include "gateway/secrets.h"
 #include "gateway/stream.h"
-#include "gateway/supervisor_link.h"
+#include "gateway/supervisor_connection.h"
 
 namespace cordon {
 
@@ -18,7 +18,7 @@ class Services {
   // Takes the descriptors that gateway_setup.h lists.
   explicit Services(GatewaySetup& setup);
 
-  void report(Incident incident) { supervisor.tell({.about = std::move(incident)}); }
+  void report(Incident incident) { supervisor.report({.about = std::move(incident)}); }
   void report_allowed(const Destination& to, std::string detail);
   // The deadline for reading a TLS ClientHello or an HTTP request head.
   [[nodiscard]] Clock::time_point head_deadline() const;
@@ -26,8 +26,8 @@ class Services {
   const NetworkAccess& access;
   const Secrets secrets;
   const std::chrono::milliseconds idle_timeout;
-  SupervisorLink supervisor;
-  GuestLink guest;
+  SupervisorConnection supervisor;
+  GuestConnection guest;
   Dialer dialer;
   Tls tls;
 };
@@ -39,8 +39,8 @@ struct Connection {
   Destination to;  // the destination that `server` is connected to
   Route route;
   // True once the client's whole request has been forwarded and it is waiting for the reply.
-  bool is_answering = false;
-  bool is_published = false;             // the client is outside, and the server inside
+  bool is_awaiting_reply = false;
+  bool is_published = false;  // the client is outside, and the server inside
   // The rules, plus what the user approved for this connection.
   std::optional<NetworkAccess> granted;
   // Used after the sandbox has ended: the bytes in `outside()`'s send queue, and when that number
@@ -50,14 +50,14 @@ struct Connection {
 
   [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
   // Throws a Refusal unless a rule allows `wanted` or the user approves it.
-  Task<> obtain(Destination wanted, bool is_http = false);
+  Task<> authorize(Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
   // Copies bytes in both directions until both have ended.
   Task<> tunnel();
   // Reports the refusal and sends `response` to the client. If that is empty, resets the
   // connection.
-  Task<> refuse(const Refusal& refusal, std::string words);
+  Task<> refuse(const Refusal& refusal, std::string response);
   void abort();
 
   // The side to which the sandbox's bytes go.

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
+#include "base/codec.h"
+#include "base/text.h"
 #include "gateway/refusal.h"
 #include "policy/address_kind.h"
-#include "base/codec.h"
 #include "sys/packets.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostLookups = 4096;
+constexpr size_t kMaxLookups = 4096;
 
 bool is_loopback(Address address) { return kind_of(address) == AddressKind::loopback; }
 
@@ -32,7 +32,7 @@ Task<> Dialer::receive_answers() {
     if (found == lookups_.end()) continue;
     found->second->asked = Clock::now();
     found->second->answer = std::move(answer);
-    found->second->answered.ring();
+    found->second->answered.notify_all();
   }
 }
 
@@ -52,12 +52,12 @@ Task<Resolved> Dialer::resolve(Host host, bool may_search) {
   };
   if (const auto old = lookups_.find(name); old != lookups_.end() && is_stale(*old))
     lookups_.erase(old);
-  if (lookups_.size() >= kMostLookups)
+  if (lookups_.size() >= kMaxLookups)
     std::erase_if(lookups_, [](const auto& entry) { return entry.second->answer.has_value(); });
 
   const auto [entry, is_new] = lookups_.try_emplace(name, std::make_shared<Lookup>());
   const std::shared_ptr<Lookup> lookup = entry->second;
-  const Clock::time_point deadline = Clock::now() + kDialPatience;
+  const Clock::time_point deadline = Clock::now() + kDialTimeout;
   const std::string query = encoded(Query{name, may_search});
   while (is_new && send_packet(resolver_.fd(), query) == EAGAIN)
     co_await resolver_.wait(Waitable::For::writing, deadline);
@@ -70,7 +70,7 @@ Task<Resolved> Dialer::resolve(Host host, bool may_search) {
 // then a retry at the end. After such a timeout, the family that connected is tried first from then
 // on.
 Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Address> addresses) {
-  const Clock::time_point deadline = Clock::now() + kDialPatience;
+  const Clock::time_point deadline = Clock::now() + kDialTimeout;
   const auto put_first = [&](size_t from, bool v4) {
     std::stable_partition(addresses.begin() + static_cast<ptrdiff_t>(from), addresses.end(),
                           [&](Address each) { return each.is_v4() == v4; });
@@ -80,10 +80,10 @@ Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Addre
   std::string reason;
   for (size_t index = 0; index < addresses.size(); ++index) {
     const Address address = addresses[index];
-    const bool is_hurried = index < count && index + 1 < addresses.size();
+    const bool is_short_attempt = index < count && index + 1 < addresses.size();
     try {
       co_await server.connect({address, to.port},
-                              is_hurried ? std::min(deadline, Clock::now() + 1s) : deadline);
+                              is_short_attempt ? std::min(deadline, Clock::now() + 1s) : deadline);
       if (addresses.size() > count) prefers_v4_ = address.is_v4();
       co_return address;
     } catch (const Error& error) {
@@ -92,7 +92,7 @@ Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Addre
                                      error.code() == EADDRNOTAVAIL;
       if (reason.empty() || !is_missing_family) reason = error.what();
       if (error.code() == ECANCELED) break;
-      if (error.code() != ETIMEDOUT || !is_hurried) continue;
+      if (error.code() != ETIMEDOUT || !is_short_attempt) continue;
       put_first(index + 1, !address.is_v4());
       addresses.push_back(address);
     }
@@ -102,7 +102,7 @@ Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Addre
 
 bool Dialer::depends_on_protocol(const Destination& to) const {
   return to.port == 80 && !setup_.upstream.for_plain_http.empty() &&
-         !setup_.upstream.is_excepted(to);
+         !setup_.upstream.bypasses_proxy(to);
 }
 
 Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
@@ -115,7 +115,7 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
   // When nested in another Cordon sandbox, the name resolves only to a synthetic address, and the
   // outer proxy does the real lookup.
   if (to.host.is_name() && upstream.for_tunnels == "http://" + kProxy.text())
-    std::erase_if(found.addresses, [](Address each) { return kStandIns.holds(each); });
+    std::erase_if(found.addresses, [](Address each) { return kSyntheticRange.contains(each); });
   std::vector<Address> addresses = found.addresses;
   if (to.host.is_name()) {
     std::erase_if(addresses,
@@ -124,31 +124,32 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
       enforce(to, access.check_address(to, found.addresses.front()));
   }
 
-  const bool takes_urls = is_plain_http && !upstream.for_plain_http.empty();
-  const std::string& proxy = takes_urls ? upstream.for_plain_http : upstream.for_tunnels;
+  const bool is_http_proxy = is_plain_http && !upstream.for_plain_http.empty();
+  const std::string& proxy = is_http_proxy ? upstream.for_plain_http : upstream.for_tunnels;
   const auto goes_directly = [&](Address each) {
-    return is_loopback(each) || upstream.is_excepted({{"", each}, to.port});
+    return is_loopback(each) || upstream.bypasses_proxy({{"", each}, to.port});
   };
-  if (!proxy.empty() && !upstream.is_excepted(to) &&
+  if (!proxy.empty() && !upstream.bypasses_proxy(to) &&
       std::ranges::none_of(addresses, goes_directly)) {
     // The proxy would resolve the name again. If an address was refused or the name is pinned, it
     // gets a checked address instead of the name.
-    const bool is_exact =
+    const bool must_send_address =
         addresses.size() < found.addresses.size() || !access.pinned_addresses(to.host.name).empty();
     Destination target = to;
-    if (is_exact) target.host = Host{"", addresses.front()};
-    co_return co_await ask_proxy(server, to, target, *parse_proxy(proxy), takes_urls && !is_exact);
+    if (must_send_address) target.host = Host{"", addresses.front()};
+    co_return co_await dial_through_proxy(server, to, target, *parse_proxy(proxy),
+                                          is_http_proxy && !must_send_address);
   }
   if (addresses.empty()) throw Refusal::failed(to, "the name was not found: " + found.error);
   const Address address = co_await try_each(server, to, std::move(addresses));
-  const Route route{.is_near = kind_of(address) != AddressKind::internet,
+  const Route route{.is_non_public = kind_of(address) != AddressKind::internet,
                     .address = address.text()};
   co_return route;
 }
 
-Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
-                              bool takes_urls) {
-  Route route{.takes_urls = takes_urls};
+Task<Route> Dialer::dial_through_proxy(Stream& server, Destination to, Destination target,
+                                       Url proxy, bool is_http_proxy) {
+  Route route{.is_http_proxy = is_http_proxy};
   if (!proxy.user.empty()) {
     const char* no_password = proxy.user.find(':') == std::string::npos ? ":" : "";
     route.proxy_credentials = "Basic " + to_base64(unescape_url(proxy.user) + no_password);
@@ -158,7 +159,7 @@ Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target
     const Resolved found = co_await resolve(proxy.destination.host, true);
     if (found.addresses.empty()) fail("its name was not found");
     co_await try_each(server, proxy.destination, found.addresses);
-    if (takes_urls) co_return route;
+    if (is_http_proxy) co_return route;
 
     Head request{.method = "CONNECT", .target = target.text()};
     request.set("Host", target.text());
@@ -167,7 +168,7 @@ Task<Route> Dialer::ask_proxy(Stream& server, Destination to, Destination target
     const std::string text = request.text();
     co_await server.write(text);
     MessageReader reply(MessageReader::Kind::reply_without_body);
-    const bool has_reply = co_await server.read_head(reply, Clock::now() + kDialPatience);
+    const bool has_reply = co_await server.read_head(reply, Clock::now() + kDialTimeout);
     if (has_reply && reply.head().status / 100 == 2) co_return Route();
     problem =
         has_reply ? fmt::format("it answered with status {}", reply.head().status) : "it hung up";

@@ -5,21 +5,21 @@
 #include <map>
 #include <optional>
 
-#include "protocol/tunnels.h"
 #include "gateway/stream.h"
 #include "protocol/gateway_setup.h"
+#include "protocol/tunnels.h"
 
 namespace cordon {
 
-inline constexpr std::chrono::seconds kDialPatience(30);
+inline constexpr std::chrono::seconds kDialTimeout(30);
 
 // How a server was reached.
 struct Route {
   // The address is not on the public internet, so traffic stays on a network that the policy names.
-  bool is_near = false;
+  bool is_non_public = false;
   // The peer is an HTTP proxy that expects absolute URLs, and `proxy_credentials`, if any, as
   // Proxy-Authorization.
-  bool takes_urls = false;
+  bool is_http_proxy = false;
   std::string proxy_credentials;
   std::string address;  // the address dialled; empty if the host's proxy made the connection
 };
@@ -42,13 +42,13 @@ class Dialer {
   struct Lookup {
     std::optional<Resolved> answer;
     Clock::time_point asked = Clock::now();
-    Bell answered;
+    Notifier answered;
   };
 
   Task<Resolved> resolve(Host host, bool may_search);
   Task<Address> try_each(Stream& server, Destination to, std::vector<Address> addresses);
-  Task<Route> ask_proxy(Stream& server, Destination to, Destination target, Url proxy,
-                        bool takes_urls);
+  Task<Route> dial_through_proxy(Stream& server, Destination to, Destination target, Url proxy,
+                                 bool is_http_proxy);
 
   const GatewaySetup& setup_;
   Waitable resolver_;

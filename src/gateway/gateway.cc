@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gateway/passage.h"
+#include "gateway/forwarding.h"
 #include "gateway/proxy.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 using For = Waitable::For;
 
-constexpr size_t kMostConnections = 4096;
+constexpr size_t kMaxConnections = 4096;
 constexpr size_t kSpareDescriptors = 64;
 // These timeouts apply after the sandbox has ended. The first is short, because a client that gave
 // up on an unreachable server leaves a pending dial behind.
@@ -47,9 +47,9 @@ Task<> serve(Connection& connection, Tunnel tunnel) {
   co_await serve_direct(connection);
 }
 
-Task<> serve_visitor(Connection& connection, uint16_t port) {
+Task<> serve_published(Connection& connection, uint16_t port) {
   connection.is_published = true;
-  connection.services.supervisor.tell({GatewayNews::Kind::visitor, {.port = port}});
+  connection.services.supervisor.report({GatewayEvent::Kind::inbound, {.port = port}});
   Fd inside = co_await connection.services.guest.connect_inside(port);
   if (!inside) fail("nothing listens on port {} inside", port);
   connection.server.reset(std::move(inside));
@@ -58,14 +58,13 @@ Task<> serve_visitor(Connection& connection, uint16_t port) {
 
 }  // namespace
 
-Gateway::Gateway(GatewaySetup& setup, size_t most_descriptors)
+Gateway::Gateway(GatewaySetup& setup, size_t max_descriptors)
     : setup_(setup),
       services_(setup),
-      most_connections_(
-          std::min(kMostConnections,
-                   (most_descriptors -
-                    std::min(most_descriptors, kSpareDescriptors + setup.published.size())) /
-                       2)) {}
+      max_connections_(std::min(
+          kMaxConnections, (max_descriptors -
+                            std::min(max_descriptors, kSpareDescriptors + setup.published.size())) /
+                               2)) {}
 
 void Gateway::start() {
   spawn(receive_tunnels(), [](const std::exception_ptr& thrown) {
@@ -77,14 +76,14 @@ void Gateway::start() {
   spawn_vital(close_idle());
   spawn_vital(finish());
   int fd = kGatewayFirstListenerFd;
-  for (const uint16_t port : setup_.published) spawn_vital(accept_visitors(Fd(fd++), port));
+  for (const uint16_t port : setup_.published) spawn_vital(accept_published(Fd(fd++), port));
 }
 
 void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it) {
-  if (connections_.size() >= most_connections_) {
+  if (connections_.size() >= max_connections_) {
     reset_on_close(socket);
     return services_.report(
-        {.why = {fmt::format("{} are open, which is the limit", most_connections_)}});
+        {.why = {fmt::format("{} are open, which is the limit", max_connections_)}});
   }
   const auto connection = connections_.insert(connections_.end(), Connection{services_});
   connection->client.reset(std::move(socket));
@@ -98,15 +97,15 @@ void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_i
       connection->abort();
     }
     connections_.erase(connection);
-    connection_ended_.ring();
+    connection_ended_.notify_all();
   });
 }
 
 Task<> Gateway::receive_tunnels() {
   for (;;) {
-    std::optional<GuestLink::Arrival> arrival = co_await services_.guest.next();
+    std::optional<GuestConnection::Arrival> arrival = co_await services_.guest.next();
     if (!arrival) break;
-    co_await services_.supervisor.keep_up();
+    co_await services_.supervisor.synchronize();
     if (arrival->socket)
       admit(std::move(arrival->socket),
             [&](Connection& each) { return serve(each, arrival->tunnel); });
@@ -114,21 +113,21 @@ Task<> Gateway::receive_tunnels() {
   }
   has_guest_ = false;
   services_.supervisor.begin_finishing();
-  connection_ended_.ring();
+  connection_ended_.notify_all();
 }
 
-Task<> Gateway::accept_visitors(Fd socket, uint16_t port) {
+Task<> Gateway::accept_published(Fd socket, uint16_t port) {
   Waitable listener(std::move(socket));
   for (;;) {
-    if (Fd visitor = try_accept(listener.fd()))
-      admit(std::move(visitor), [&](Connection& each) { return serve_visitor(each, port); });
+    if (Fd client = try_accept(listener.fd()))
+      admit(std::move(client), [&](Connection& each) { return serve_published(each, port); });
     co_await listener.wait(For::reading);
   }
 }
 
 Task<> Gateway::close_idle() {
   const std::chrono::milliseconds limit = services_.idle_timeout;
-  for (Bell timer;;) {
+  for (Notifier timer;;) {
     co_await timer.wait(Clock::now() + std::clamp<std::chrono::milliseconds>(limit / 8, 10ms, 10s));
     for (Connection& connection : connections_) {
       const auto last =
@@ -148,16 +147,16 @@ Task<> Gateway::close_idle() {
 // host. Where connections are carried over the channel, draining starts while the guest still holds
 // such data.
 Task<> Gateway::finish() {
-  SupervisorLink& supervisor = services_.supervisor;
+  SupervisorConnection& supervisor = services_.supervisor;
   co_await supervisor.await_finishing();
   const Clock::time_point start = Clock::now();
-  for (Clock::time_point told = start;;) {
-    for (Connection& connection : connections_) cut_if_due(connection, start);
+  for (Clock::time_point last_report = start;;) {
+    for (Connection& connection : connections_) abort_if_stalled(connection, start);
     const auto sending = std::ranges::find_if(connections_, &Connection::is_sending);
-    if (sending == connections_.end() && (!has_guest_ || supervisor.wants_cut())) break;
-    if (sending != connections_.end() && Clock::now() - told >= 1s) {
-      told = Clock::now();
-      supervisor.tell({GatewayNews::Kind::sending, subject_of(*sending)});
+    if (sending == connections_.end() && (!has_guest_ || supervisor.should_abort_uploads())) break;
+    if (sending != connections_.end() && Clock::now() - last_report >= 1s) {
+      last_report = Clock::now();
+      supervisor.report({GatewayEvent::Kind::sending, subject_of(*sending)});
     }
     co_await connection_ended_.wait(Clock::now() + (Clock::now() - start < 100ms ? 2ms : 20ms));
   }
@@ -165,7 +164,7 @@ Task<> Gateway::finish() {
   co_await supervisor.flush();
 }
 
-void Gateway::cut_if_due(Connection& connection, Clock::time_point since) {
+void Gateway::abort_if_stalled(Connection& connection, Clock::time_point since) {
   if (!connection.is_sending()) return;
   const Stream& outside = connection.outside();
   // The kernel wakes a writer only when much of its buffer is free, which a slow reader delays.
@@ -175,7 +174,7 @@ void Gateway::cut_if_due(Connection& connection, Clock::time_point since) {
   const auto stalled =
       Clock::now() - std::max({since, connection.last_progress, outside.last_write()});
   Incident incident = subject_of(connection);
-  if (services_.supervisor.wants_cut()) {
+  if (services_.supervisor.should_abort_uploads()) {
     incident.why.reason = "the run was ended first";
   } else if (!outside.is_connected() && stalled > kLastDialTimeout) {
     incident.why.reason = "the connection was never established";
@@ -186,7 +185,7 @@ void Gateway::cut_if_due(Connection& connection, Clock::time_point since) {
     return;
   }
   incident.why.reason.insert(0, "not all that the command sent was delivered, as ");
-  services_.supervisor.tell({GatewayNews::Kind::cut, std::move(incident)});
+  services_.supervisor.report({GatewayEvent::Kind::cut, std::move(incident)});
   connection.abort();
 }
 

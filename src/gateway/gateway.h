@@ -10,7 +10,7 @@ namespace cordon {
 
 class Gateway {
  public:
-  Gateway(GatewaySetup& setup, size_t most_descriptors);
+  Gateway(GatewaySetup& setup, size_t max_descriptors);
 
   // The process exits when the supervisor disconnects, or when the sandbox has ended and its last
   // bytes have been sent.
@@ -18,17 +18,17 @@ class Gateway {
 
  private:
   Task<> receive_tunnels();
-  Task<> accept_visitors(Fd socket, uint16_t port);
+  Task<> accept_published(Fd socket, uint16_t port);
   Task<> close_idle();
   Task<> finish();
-  void cut_if_due(Connection& connection, Clock::time_point since);
+  void abort_if_stalled(Connection& connection, Clock::time_point since);
   void admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it);
 
   const GatewaySetup& setup_;
   Services services_;
-  size_t most_connections_;
+  size_t max_connections_;
   std::list<Connection> connections_;
-  Bell connection_ended_;
+  Notifier connection_ended_;
   bool has_guest_ = true;
 };
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "gateway/opening.h"
 #include "base/text.h"
+#include "gateway/sniffing.h"
 
 namespace cordon {
 namespace {
@@ -19,17 +19,17 @@ template <bool kIsRequest>
 class Parser final : public http::basic_parser<kIsRequest> {
  public:
   Parser(Head& head, std::string& body) : head_(head), body_(body) {
-    this->header_limit(kLargestHead);
+    this->header_limit(kMaxHead);
     this->body_limit(UINT64_MAX);
   }
 
  private:
   void on_request_impl(http::verb /*known*/, Text method, Text target, int version,
                        Code& /*error*/) override {
-    head_ = {.method = method, .target = target, .is_old = version < 11};
+    head_ = {.method = method, .target = target, .is_http_1_0 = version < 11};
   }
   void on_response_impl(int status, Text reason, int version, Code& /*error*/) override {
-    head_ = {.status = status, .reason = reason, .is_old = version < 11};
+    head_ = {.status = status, .reason = reason, .is_http_1_0 = version < 11};
   }
   // Trailers are dropped: they would be headers that nothing has checked.
   void on_field_impl(http::field /*known*/, Text name, Text value, Code& /*error*/) override {
@@ -59,7 +59,8 @@ void check_framing(const Head& head) {
   if (head.count("content-length") > 0 && !parse_number<uint64_t>(length))
     reject("it has more than one Content-Length, or a malformed one");
   if (head.count("transfer-encoding") == 0) return;
-  if (lower_case(head.value("transfer-encoding")) != "chunked" || !length.empty() || head.is_old)
+  if (lower_case(head.value("transfer-encoding")) != "chunked" || !length.empty() ||
+      head.is_http_1_0)
     reject("its Transfer-Encoding leaves doubt about where it ends");
 }
 
@@ -86,7 +87,7 @@ std::string Head::value(std::string_view name) const {
   for (const Field& field : fields) {
     if (is_named(field, name)) values.push_back(field.value);
   }
-  return join_words(values, ",");
+  return join_strings(values, ",");
 }
 
 bool Head::lists(std::string_view name, std::string_view word) const {
@@ -105,7 +106,7 @@ void Head::set(std::string name, std::string value) {
 }
 
 std::string Head::text() const {
-  const char* version = is_old ? "HTTP/1.0" : "HTTP/1.1";
+  const char* version = is_http_1_0 ? "HTTP/1.0" : "HTTP/1.1";
   std::string text = method.empty() ? fmt::format("{} {:03} {}\r\n", version, status, reason)
                                     : fmt::format("{} {} {}\r\n", method, target, version);
   for (const Field& field : fields)
@@ -138,7 +139,7 @@ std::string MessageReader::feed(std::string_view& bytes) {
   if (!had_head) {
     while (bytes.starts_with("\r\n")) bytes.remove_prefix(2);
     const size_t end = bytes.find("\r\n\r\n");
-    if (std::min(end, bytes.size()) + 4 > kLargestHead)
+    if (std::min(end, bytes.size()) + 4 > kMaxHead)
       throw BadMessage("its head is larger than 64 KiB", 431);
     if (has_bare_line_end(bytes.substr(0, end))) reject("its lines do not end in CR LF");
     if (end == std::string_view::npos) return {};
@@ -150,7 +151,7 @@ std::string MessageReader::feed(std::string_view& bytes) {
     Code error;
     const boost::asio::const_buffer buffer(bytes.data(), bytes.size());
     bytes.remove_prefix(parsers_->with([&](auto& parser) { return parser.put(buffer, error); }));
-    if (error == http::error::need_more && had_head && bytes.size() <= kLargestHead) break;
+    if (error == http::error::need_more && had_head && bytes.size() <= kMaxHead) break;
     if (error) reject("it is not well-formed HTTP/1: " + error.message());
   }
   if (!had_head) check_framing(head());

@@ -22,7 +22,7 @@ struct Head {
   std::string target;
   int status = 0;  // of a reply
   std::string reason;
-  bool is_old = false;  // HTTP/1.0
+  bool is_http_1_0 = false;  // HTTP/1.0
   std::vector<Field> fields;
 
   // Field names are given in lower case.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "gateway/request_check.h"
 #include "base/text.h"
+#include "gateway/request_check.h"
 
 namespace cordon {
 namespace {
@@ -12,7 +12,7 @@ using Kind = MessageReader::Kind;
 
 // A secret goes to the internet without TLS only on a port that the user named for it.
 bool may_go_in_clear(const SecretUse& secret, const Destination& to) {
-  return to.port != 443 && std::ranges::any_of(secret.clear_targets,
+  return to.port != 443 && std::ranges::any_of(secret.plaintext_targets,
                                                [&](const auto& target) { return target.has(to); });
 }
 
@@ -33,10 +33,10 @@ class Exchange {
       const bool has_request = co_await read_request();
       if (!has_request) co_return false;
       const std::optional<Url> url = fixed_ ? std::nullopt : parse_url(request_.head().target);
-      if (url) co_await connection_.obtain(url->destination, true);
+      if (url) co_await connection_.authorize(url->destination, true);
       checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
-      co_await services_.supervisor.keep_up();
+      co_await services_.supervisor.synchronize();
       prepare_head();
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
     } catch (const Refusal& thrown) {
@@ -45,13 +45,13 @@ class Exchange {
       refusal = Refusal::denied(fixed_.value_or(checked_.to), {bad.what()}, bad.code());
     }
     if (refusal) {
-      std::string words = has_replied_ ? "" : refusal->http_reply();
-      co_await connection_.refuse(*refusal, std::move(words));
+      std::string response = has_replied_ ? "" : refusal->http_reply();
+      co_await connection_.refuse(*refusal, std::move(response));
       co_return false;
     }
     if (is_switched_) co_await relay_switched();
-    const bool goes_on = keeps_alive_ && is_request_sent_;
-    co_return goes_on;
+    const bool can_continue = keeps_alive_ && is_request_sent_;
+    co_return can_continue;
   }
 
  private:
@@ -73,16 +73,16 @@ class Exchange {
     const Destination to = checked_.to;
     const bool is_secure = fixed_ ? client_.has_tls() : checked_.is_secure;
     // A keep-alive connection that is readable between requests has been closed by the server.
-    const bool is_usable = server_ && connection_.to == to && !server_.has_news() &&
+    const bool is_usable = server_ && connection_.to == to && !server_.is_readable() &&
                            (is_secure || !server_.has_tls()) &&
-                           !(is_secure && connection_.route.takes_urls);
+                           !(is_secure && connection_.route.is_http_proxy);
     if (!is_usable) {
       connection_.to = to;
       co_await connection_.dial(!is_secure);
     }
     if (!is_secure || server_.has_tls()) co_return;
     try {
-      co_await server_.start_tls(services_.tls.connect_to(to.host), Clock::now() + kDialPatience);
+      co_await server_.start_tls(services_.tls.connect_to(to.host), Clock::now() + kDialTimeout);
     } catch (const Error& error) {
       throw Refusal::failed(to, error.what());
     }
@@ -97,10 +97,10 @@ class Exchange {
                          .port = checked_.to.port,
                          .method = head.method,
                          .path = head.target.substr(0, head.target.find('?'))};
-    services_.supervisor.tell({GatewayNews::Kind::allowed, about});
+    services_.supervisor.report({GatewayEvent::Kind::allowed, about});
     for (const SecretUse* secret : secrets)
-      services_.supervisor.tell({GatewayNews::Kind::secret, about, secret->name});
-    if (!route.takes_urls) return;
+      services_.supervisor.report({GatewayEvent::Kind::secret, about, secret->name});
+    if (!route.is_http_proxy) return;
     head.target = Url{.destination = checked_.to, .path = head.target}.text();
     if (route.proxy_credentials.empty()) return;
     head.set("Proxy-Authorization", route.proxy_credentials);
@@ -116,7 +116,8 @@ class Exchange {
     head.remove("sec-websocket-extensions");
     std::vector<const SecretUse*> used = services_.secrets.insert(to, head, needles_);
     for (const SecretUse* secret : used) {
-      if (server_.has_tls() || connection_.route.is_near || may_go_in_clear(*secret, to)) continue;
+      if (server_.has_tls() || connection_.route.is_non_public || may_go_in_clear(*secret, to))
+        continue;
       Denial denial{fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
       if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
       throw Refusal::denied(to, denial);
@@ -136,15 +137,15 @@ class Exchange {
   }
 
   Task<> send_request() {
-    bool is_taken = co_await send(request_.head().text());
-    while (!request_.is_done() && is_taken) {
+    bool is_sent = co_await send(request_.head().text());
+    while (!request_.is_done() && is_sent) {
       std::string piece = co_await client_.read_body(request_);
-      is_taken = co_await send(request_.framed(std::move(piece)));
+      is_sent = co_await send(request_.framed(std::move(piece)));
     }
-    is_request_sent_ = is_taken;
-    connection_.is_answering = true;
+    is_request_sent_ = is_sent;
+    connection_.is_awaiting_reply = true;
     // Forward the client's EOF, so that the server stops working on an abandoned request.
-    while (!is_reply_over_ && !client_.has_news()) co_await client_.wait_for_news();
+    while (!is_reply_over_ && !client_.is_readable()) co_await client_.wait_until_readable();
     if (is_reply_over_ || !client_.unread.empty()) co_return;
     if (!client_) fail("the client has gone");
     server_.end_writing();
@@ -175,8 +176,8 @@ class Exchange {
     if (std::exchange(has_replied_, true)) fail("{}", refusal->what());
     services_.report(refusal->incident);
     server_.abort();
-    const std::string words = refusal->http_reply();
-    co_await client_.write(words);
+    const std::string response = refusal->http_reply();
+    co_await client_.write(response);
     client_.end_writing();
   }
 
@@ -215,7 +216,7 @@ class Exchange {
     if (head.status == 101 && (checked_.upgrade.empty() || (checked_.upgrade == "websocket" &&
                                                             !head.lists("upgrade", "websocket"))))
       throw BadMessage("it switches to a protocol that was not asked for");
-    if (head.status == 407 && connection_.route.takes_urls)
+    if (head.status == 407 && connection_.route.is_http_proxy)
       throw BadMessage("it is the host's proxy asking for another password");
     const std::string encoding = lower_case(head.value("content-encoding"));
     if (scrubs_secrets_ && !reply.is_done() && !encoding.empty() && encoding != "identity")
@@ -245,7 +246,7 @@ class Exchange {
   }
 
   Task<> relay_switched() {
-    connection_.is_answering = false;
+    connection_.is_awaiting_reply = false;
     if (!scrubs_secrets_) return connection_.tunnel();
     return run_both(pump(client_, server_), relay_frames(), [this] { connection_.abort(); });
   }
@@ -273,13 +274,13 @@ Task<> relay_http(Connection& connection, bool is_fixed, MessageReader first) {
   const std::optional<Destination> fixed = is_fixed ? std::optional(connection.to) : std::nullopt;
   std::optional<Exchange> exchange(std::in_place, connection, fixed, std::move(first));
   for (;;) {
-    const bool goes_on = co_await exchange->perform();
-    connection.is_answering = false;
-    if (!goes_on) break;
+    const bool can_continue = co_await exchange->perform();
+    connection.is_awaiting_reply = false;
+    if (!can_continue) break;
     exchange.emplace(connection, fixed, MessageReader(Kind::request));
   }
   connection.server.reset();
-  co_await connection.client.close_gently();
+  co_await connection.client.lingering_close();
 }
 
 }  // namespace cordon

@@ -4,9 +4,9 @@
 
 #include <csignal>
 
+#include "base/codec.h"
 #include "gateway/confinement.h"
 #include "gateway/gateway.h"
-#include "base/codec.h"
 #include "sys/signals.h"
 
 namespace cordon {
@@ -19,11 +19,11 @@ int run(int argc, char** argv) {
     return 0;
   }
   auto setup = decoded<GatewaySetup>(read_all(Fd(kGatewaySetupFd)), "the gateway's setup");
-  const size_t most_descriptors = raise_descriptor_limit();
+  const size_t max_descriptors = raise_descriptor_limit();
   set_ignored(SIGPIPE, true);
   prepare_loop();
   confine_gateway({setup.user, setup.group});
-  Gateway gateway(setup, most_descriptors);
+  Gateway gateway(setup, max_descriptors);
   gateway.start();
   run_loop();
   return 125;

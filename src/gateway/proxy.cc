@@ -1,7 +1,7 @@
 #include "gateway/proxy.h"
 
+#include "gateway/forwarding.h"
 #include "gateway/http_relay.h"
-#include "gateway/passage.h"
 #include "gateway/socks.h"
 
 namespace cordon {
@@ -11,14 +11,14 @@ enum SocksReply : char { granted = 0, not_allowed = 2, unreachable = 4, not_supp
 
 std::string socks_reply(SocksReply code) { return {kSocksVersion, code, 0, 1, 0, 0, 0, 0, 0, 0}; }
 
-template <typename Said>
-Task<Said> read_socks(Stream& client, std::optional<Said> (*take)(std::string_view&),
-                      Clock::time_point deadline) {
+template <typename Parsed>
+Task<Parsed> read_socks(Stream& client, std::optional<Parsed> (*take)(std::string_view&),
+                        Clock::time_point deadline) {
   for (;;) {
     std::string_view rest = client.unread;
-    const std::optional<Said> said = take(rest);
+    const std::optional<Parsed> parsed = take(rest);
     client.unread.erase(0, client.unread.size() - rest.size());
-    if (said) co_return *said;
+    if (parsed) co_return *parsed;
     const bool has_more = co_await client.fill(deadline);
     if (!has_more) fail("the client has left");
   }
@@ -42,8 +42,8 @@ Task<> serve_socks(Connection& connection) {
   try {
     connection.to =
         co_await read_socks_request(connection.client, connection.services.head_deadline());
-    connection.to.host = co_await connection.services.guest.meaning_of(connection.to.host);
-    co_await open_passage(connection);
+    connection.to.host = co_await connection.services.guest.resolve_synthetic(connection.to.host);
+    co_await open_destination(connection);
   } catch (const Refusal& thrown) {
     refusal = thrown;
   }
@@ -54,7 +54,7 @@ Task<> serve_socks(Connection& connection) {
   }
   const std::string reply = socks_reply(granted);
   co_await connection.client.write(reply);
-  co_await carry(connection);
+  co_await forward_traffic(connection);
 }
 
 Task<> serve_http(Connection& connection) {
@@ -69,8 +69,8 @@ Task<> serve_http(Connection& connection) {
     const std::optional<Destination> to = parse_destination(request.head().target);
     if (!to || to->port == 0) throw BadMessage("CONNECT needs a valid host and port", 400);
     connection.to = *to;
-    connection.to.host = co_await connection.services.guest.meaning_of(to->host);
-    co_await open_passage(connection);
+    connection.to.host = co_await connection.services.guest.resolve_synthetic(to->host);
+    co_await open_destination(connection);
   } catch (const Refusal& thrown) {
     refusal = thrown;
   } catch (const BadMessage& bad) {
@@ -78,14 +78,14 @@ Task<> serve_http(Connection& connection) {
   }
   if (refusal) co_return co_await connection.refuse(*refusal, refusal->http_reply());
   co_await connection.client.write("HTTP/1.1 200 Connection established\r\n\r\n");
-  co_await carry(connection);
+  co_await forward_traffic(connection);
 }
 
 }  // namespace
 
 Task<> serve_proxy(Connection& connection) {
-  const bool has_spoken = co_await connection.client.fill();
-  if (!has_spoken) co_return;
+  const bool has_data = co_await connection.client.fill();
+  if (!has_data) co_return;
   if (connection.client.unread[0] == kSocksVersion) co_return co_await serve_socks(connection);
   co_await serve_http(connection);
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "gateway/http_message.h"
 #include "base/text.h"
+#include "gateway/http_message.h"
 
 namespace cordon {
 
@@ -22,22 +22,22 @@ Refusal Refusal::failed(const Destination& to, std::string reason, int status) {
 }
 
 std::string Refusal::http_reply() const {
-  constexpr size_t kLongestReason = 400;
-  std::string gist =
+  constexpr size_t kMaxReasonLength = 400;
+  std::string summary =
       fmt::format("Cordon {} {}: {}", incident.is_denial ? "denied" : "could not reach",
                   incident.subject(), incident.why.reason);
-  std::string body = printable(gist) + ".\n";
+  std::string body = printable(summary) + ".\n";
   if (const std::string remedy = incident.why.remedy(); !remedy.empty()) {
-    gist += "; it needs " + remedy;
+    summary += "; it needs " + remedy;
     body += fmt::format(
         "This command runs in a sandbox. The person who started it can allow this with: {}\n",
         printable(remedy));
   }
-  gist = printable(gist).substr(0, kLongestReason);
+  summary = printable(summary).substr(0, kMaxReasonLength);
   std::ranges::replace_if(
-      gist, [](unsigned char byte) { return byte > '~'; }, '?');
+      summary, [](unsigned char byte) { return byte > '~'; }, '?');
   const Head head{.status = status,
-                  .reason = gist,
+                  .reason = summary,
                   .fields = {{"Content-Type", "text/plain; charset=utf-8"},
                              {"Content-Length", std::to_string(body.size())},
                              {"Connection", "close"}}};

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "gateway/refusal.h"
 #include "base/text.h"
+#include "gateway/refusal.h"
 
 namespace cordon {
 namespace {
@@ -76,7 +76,7 @@ std::string permitted_upgrade(const NetworkAccess& access, const Destination& to
                               const Head& request) {
   std::string protocol = lower_case(request.value("upgrade"));
   const bool is_free =
-      !access.opens_tls(to) && !to.is_web_port() && protocol.find("h2") == std::string::npos;
+      !access.intercepts_tls(to) && !to.is_web_port() && protocol.find("h2") == std::string::npos;
   return protocol == "websocket" || is_free ? protocol : "";
 }
 
@@ -84,8 +84,8 @@ std::string permitted_upgrade(const NetworkAccess& access, const Destination& to
 // Content-Length or Transfer-Encoding.
 void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
   const bool closes =
-      checked.is_last || (request.is_old ? !request.lists("connection", "keep-alive")
-                                         : request.lists("connection", "close"));
+      checked.is_last || (request.is_http_1_0 ? !request.lists("connection", "keep-alive")
+                                              : request.lists("connection", "close"));
   const bool had_connection = request.count("connection") > 0;
   for (const char* name :
        {"connection", "proxy-connection", "proxy-authorization", "http2-settings", "te", "trailer"})

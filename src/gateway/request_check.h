@@ -12,7 +12,7 @@ struct CheckedRequest {
   Destination to;
   bool is_secure = false;  // a proxy request for an https URL
   std::string upgrade;     // the protocol that the server may switch to
-  bool is_last = false;  // the connection must close after this request
+  bool is_last = false;    // the connection must close after this request
 };
 
 // Without `fixed`, this is a proxy request, and its absolute URL gives the destination. Throws a

@@ -18,7 +18,7 @@ void mask(const std::vector<Needle>& needles, std::string_view original, std::st
   }
 }
 
-bool is_usual_in_keys(unsigned char byte) {
+bool is_key_character(unsigned char byte) {
   return std::isalnum(byte) != 0 ||
          std::string_view("+/=_.~%\\-").find(static_cast<char>(byte)) != std::string_view::npos;
 }
@@ -26,17 +26,18 @@ bool is_usual_in_keys(unsigned char byte) {
 // Returns how many trailing bytes to hold back. This must not depend on how well they match a
 // secret: a workload that can make a server echo its input would see what is held back, and could
 // guess the secret one byte at a time.
-size_t doubtful_tail(const std::vector<Needle>& needles, std::string_view text) {
+size_t holdback_size(const std::vector<Needle>& needles, std::string_view text) {
   size_t longest = 0;
-  bool are_usual = true;
+  bool has_only_key_characters = true;
   for (const Needle& needle : needles) {
     longest = std::max(longest, needle.text.size() - 1);
-    are_usual = are_usual && std::ranges::all_of(needle.text, is_usual_in_keys);
+    has_only_key_characters =
+        has_only_key_characters && std::ranges::all_of(needle.text, is_key_character);
   }
   size_t size = 0;
   for (; size < std::min(longest, text.size()); ++size) {
     const auto byte = static_cast<unsigned char>(text[text.size() - size - 1]);
-    if (are_usual ? !is_usual_in_keys(byte) : byte < ' ') break;
+    if (has_only_key_characters ? !is_key_character(byte) : byte < ' ') break;
   }
   return size;
 }
@@ -54,7 +55,7 @@ std::string Scrubber::feed(std::string_view bytes) {
   held_ += bytes;
   std::string out = std::exchange(held_scrubbed_, {}).append(bytes);
   mask(needles_, held_, out);
-  const size_t settled = held_.size() - doubtful_tail(needles_, held_);
+  const size_t settled = held_.size() - holdback_size(needles_, held_);
   held_ = held_.substr(settled);
   held_scrubbed_ = out.substr(settled);
   out.resize(settled);
@@ -73,7 +74,7 @@ std::string Scrubber::whole(std::string_view text) const {
 }
 
 std::string FrameScrubber::feed(std::string_view bytes) {
-  constexpr size_t kMostWaiting = 1 << 16;
+  constexpr size_t kMaxWaiting = 1 << 16;
   std::string out;
   while (!bytes.empty() && (left_ > 0 || take_header(bytes))) {
     const std::string_view piece = bytes.substr(0, left_);
@@ -82,7 +83,7 @@ std::string FrameScrubber::feed(std::string_view bytes) {
     taken_ += piece.size();
     emit(payload_.feed(piece), out);
     if (left_ == 0 && std::exchange(is_last_, false)) emit(payload_.finish(), out);
-    if (waiting_.size() > kMostWaiting) fail("a WebSocket message has too many empty frames");
+    if (waiting_.size() > kMaxWaiting) fail("a WebSocket message has too many empty frames");
   }
   return out;
 }

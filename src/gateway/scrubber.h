@@ -48,7 +48,7 @@ class FrameScrubber {
 
   Scrubber payload_;
   std::string header_;  // read so far; for a control frame, includes the payload
-  uint64_t left_ = 0;  // bytes left in this frame's payload
+  uint64_t left_ = 0;   // bytes left in this frame's payload
   bool is_last_ = false;
   // Frame headers queued behind held-back payload, each with its offset in the payload stream.
   std::deque<std::pair<uint64_t, std::string>> waiting_;

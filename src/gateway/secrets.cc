@@ -32,9 +32,9 @@ std::string escaped(std::string_view text, std::string_view spared, const char* 
   return result;
 }
 
-std::set<std::string> spellings(const std::string& value) {
+std::set<std::string> encodings_of(const std::string& value) {
   constexpr size_t kShortestBase64 = 8;  // a shorter one would turn up by chance
-  constexpr size_t kShortestPart = 16;  // a part must be too long to guess
+  constexpr size_t kShortestPart = 16;   // a part must be too long to guess
   std::set<std::string> all = {value, escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ /", "\\{1}"),
                                escaped(value, "!#$%&'()*+,-.:;<=>?@[]^_`{|}~ ", "\\{1}")};
   for (const char* form : {"%{0:02X}", "%{0:02x}", "\\u{0:04X}", "\\u{0:04x}"}) {
@@ -66,7 +66,7 @@ std::set<std::string> spellings(const std::string& value) {
 Secrets::Secrets(const std::vector<SecretUse>& uses, const std::vector<std::string>& values)
     : uses_(uses), values_(values) {
   for (size_t index = 0; index < uses.size(); ++index) {
-    for (const std::string& text : spellings(values.at(index)))
+    for (const std::string& text : encodings_of(values.at(index)))
       needles_.push_back(make_needle(text, uses[index].placeholder()));
   }
   // A longer match overwrites the parts of it that matched before.

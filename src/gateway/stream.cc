@@ -110,14 +110,14 @@ std::optional<std::string_view> Stream::try_read() {
 }
 
 Task<std::string_view> Stream::read(Clock::time_point deadline) {
-  constexpr unsigned kLongestTurn = 8;
-  if (++reads_without_rest_ % kLongestTurn == 0) co_await yield();
+  constexpr unsigned kMaxReadsBeforeYield = 8;
+  if (++reads_without_waiting_ % kMaxReadsBeforeYield == 0) co_await yield();
   for (;;) {
     if (const std::optional<std::string_view> bytes = try_read()) {
       has_ended_ = bytes->empty();
       co_return *bytes;
     }
-    reads_without_rest_ = 0;
+    reads_without_waiting_ = 0;
     co_await socket_.wait(For::reading, deadline);
   }
 }
@@ -187,7 +187,7 @@ bool Stream::has_hung_up() const {
   return !socket_ || poll(&state, 1, 0) > 0;
 }
 
-bool Stream::has_news() {
+bool Stream::is_readable() {
   if (!unread.empty()) return true;
   try {
     const std::optional<std::string_view> bytes = try_read();
@@ -208,7 +208,7 @@ void Stream::end_writing() {
 
 size_t Stream::unsent() const { return socket_ ? unsent_bytes(socket_.fd()) : 0; }
 
-Task<> Stream::close_gently() {
+Task<> Stream::lingering_close() {
   end_writing();
   const Clock::time_point deadline = Clock::now() + 2s;
   while (!has_ended_ && Clock::now() < deadline) co_await read(deadline);

@@ -35,17 +35,17 @@ class Stream {
   Task<std::string> read_body(MessageReader& message);
 
   // Whether a read would return at once, with data, EOF or an error.
-  bool has_news();
+  bool is_readable();
   // Whether the peer has shut down its writing side (POLLRDHUP).
   [[nodiscard]] bool has_hung_up() const;
-  Task<> wait_for_news() { return socket_.wait(Waitable::For::reading); }
+  Task<> wait_until_readable() { return socket_.wait(Waitable::For::reading); }
   void wake() { socket_.wake(); }
   Task<> wait_with(Stream& other) { return socket_.wait_with(other.socket_); }
 
   void end_writing();
   // Lingering close: half-closes and drains the input, so that no RST destroys what the peer has
   // yet to read.
-  Task<> close_gently();
+  Task<> lingering_close();
   // Resets the connection. Tasks that wait on this stream throw.
   void abort();
 
@@ -67,7 +67,7 @@ class Stream {
   Owned<SSL> tls_;
   Clock::time_point last_activity_ = Clock::now();
   Clock::time_point last_write_ = Clock::now();
-  unsigned reads_without_rest_ = 0;
+  unsigned reads_without_waiting_ = 0;
   bool has_ended_ = false;
   bool has_ended_writing_ = false;
   bool is_connecting_ = false;

@@ -46,7 +46,7 @@ void spawn(Task<> task, std::function<void(std::exception_ptr)> on_end) {
 }
 
 Task<> run_both(Task<> one, Task<> other, std::function<void()> stop) {
-  Bell bell;
+  Notifier bell;
   int running = 2;
   std::exception_ptr failure;
   const auto on_end = [&](const std::exception_ptr& thrown) {
@@ -54,7 +54,7 @@ Task<> run_both(Task<> one, Task<> other, std::function<void()> stop) {
       failure = thrown;
       stop();
     }
-    if (--running == 0) bell.ring();
+    if (--running == 0) bell.notify_all();
   };
   spawn(std::move(one), on_end);
   spawn(std::move(other), on_end);
@@ -64,14 +64,14 @@ Task<> run_both(Task<> one, Task<> other, std::function<void()> stop) {
 
 Task<> yield() { co_await asio::post(loop(), asio::use_awaitable); }
 
-struct Bell::State {
+struct Notifier::State {
   std::set<asio::steady_timer*> waiting;
 };
 
-Bell::Bell() : state_(std::make_shared<State>()) {}
-Bell::~Bell() = default;
+Notifier::Notifier() : state_(std::make_shared<State>()) {}
+Notifier::~Notifier() = default;
 
-Task<> Bell::wait(Clock::time_point deadline) {
+Task<> Notifier::wait(Clock::time_point deadline) {
   const std::shared_ptr<State> state = state_;
   asio::steady_timer timer(loop(), deadline);
   state->waiting.insert(&timer);
@@ -80,7 +80,7 @@ Task<> Bell::wait(Clock::time_point deadline) {
   state->waiting.erase(&timer);
 }
 
-void Bell::ring() {
+void Notifier::notify_all() {
   for (asio::steady_timer* timer : state_->waiting) timer->cancel();
 }
 

@@ -35,12 +35,12 @@ Task<> yield();
 
 // A condition variable for coroutines. Waiters may wake spuriously, and must recheck their
 // condition.
-class Bell {
+class Notifier {
  public:
-  Bell();
-  ~Bell();
+  Notifier();
+  ~Notifier();
   Task<> wait(Clock::time_point deadline = kNever);
-  void ring();
+  void notify_all();
 
  private:
   struct State;

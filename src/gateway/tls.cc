@@ -12,7 +12,7 @@ namespace cordon {
 namespace {
 
 constexpr long kDay = 24 * 60 * 60;
-constexpr size_t kMostIssued = 256;
+constexpr size_t kMaxIssued = 256;
 // The ALPN list. The gateway parses only HTTP/1, so it negotiates nothing else.
 constexpr std::string_view kProtocols = "\x08http/1.1\x08http/1.0";
 
@@ -133,17 +133,17 @@ std::string describe_tls_failure(const SSL* session) {
 }
 
 Owned<SSL> Tls::accept_as(const Host& host) {
-  if (!inward_) {
+  if (!server_context_) {
     issuer_.reset(expect(
         PEM_read_bio_X509(reader_of(authority_.certificate).get(), nullptr, nullptr, nullptr)));
     issuer_key_.reset(expect(
         PEM_read_bio_PrivateKey(reader_of(authority_.key).get(), nullptr, nullptr, nullptr)));
     key_ = make_key();
-    inward_ = make_context(TLS_server_method());
-    SSL_CTX_set_alpn_select_cb(inward_.get(), choose_protocol, nullptr);
+    server_context_ = make_context(TLS_server_method());
+    SSL_CTX_set_alpn_select_cb(server_context_.get(), choose_protocol, nullptr);
   }
   const std::string name = host.is_name() ? "DNS:" + host.name : "IP:" + host.address.text();
-  if (issued_.size() >= kMostIssued) issued_.clear();
+  if (issued_.size() >= kMaxIssued) issued_.clear();
   Owned<X509>& certificate = issued_[name];
   if (!certificate) {
     certificate = issue("Cordon gateway", key_.get(), issuer_.get(), issuer_key_.get(),
@@ -152,7 +152,7 @@ Owned<SSL> Tls::accept_as(const Host& host) {
                          {NID_ext_key_usage, "serverAuth"},
                          {NID_subject_alt_name, name}});
   }
-  Owned<SSL> session(expect(SSL_new(inward_.get())));
+  Owned<SSL> session(expect(SSL_new(server_context_.get())));
   expect(SSL_use_certificate(session.get(), certificate.get()));
   expect(SSL_use_PrivateKey(session.get(), key_.get()));
   SSL_set_accept_state(session.get());
@@ -160,7 +160,7 @@ Owned<SSL> Tls::accept_as(const Host& host) {
 }
 
 Owned<SSL> Tls::connect_to(const Host& host) {
-  if (!outward_) {
+  if (!client_context_) {
     Owned<SSL_CTX> context = make_context(TLS_client_method());
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
     const Owned<BIO> roots = reader_of(trust_roots_);
@@ -169,9 +169,9 @@ Owned<SSL> Tls::connect_to(const Host& host) {
       if (root) expect(X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), root.get()));
     }
     ERR_clear_error();
-    outward_ = std::move(context);
+    client_context_ = std::move(context);
   }
-  Owned<SSL> session(expect(SSL_new(outward_.get())));
+  Owned<SSL> session(expect(SSL_new(client_context_.get())));
   X509_VERIFY_PARAM* checks = SSL_get0_param(session.get());
   // As in curl, a trusted intermediate CA, such as a company's, is accepted as a trust anchor.
   expect(X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN));

@@ -46,8 +46,8 @@ class Tls {
  private:
   const Authority& authority_;
   const std::string& trust_roots_;
-  Owned<SSL_CTX> inward_;
-  Owned<SSL_CTX> outward_;
+  Owned<SSL_CTX> server_context_;
+  Owned<SSL_CTX> client_context_;
   Owned<X509> issuer_;
   Owned<EVP_PKEY> issuer_key_;
   Owned<EVP_PKEY> key_;

@@ -7,9 +7,9 @@
 #include <array>
 #include <span>
 
+#include "base/error.h"
 #include "confine/attribute_calls.h"
 #include "guest/tracing.h"
-#include "base/error.h"
 #include "sys/files.h"
 
 namespace cordon {
@@ -18,34 +18,37 @@ namespace {
 using Change = AttributeCall::Change;
 using Form = AttributeCall::Form;
 
-constexpr size_t kLargestValue = 64 << 10;
+constexpr size_t kMaxValue = 64 << 10;
 
 // Opens the call's target with O_PATH, so that the same file is checked and changed even if the
 // caller swaps the path meanwhile.
-Fd open_subject(const HeldCall& call, const AttributeCall& form) {
-  const bool has_folder = form.form == Form::folder_and_path;
-  const int first =
-      has_folder || form.form == Form::descriptor ? static_cast<int>(call.arguments[0]) : AT_FDCWD;
+Fd open_target(const SeccompNotification& call, const AttributeCall& form) {
+  const bool has_directory = form.form == Form::directory_and_path;
+  const int first = has_directory || form.form == Form::descriptor
+                        ? static_cast<int>(call.arguments[0])
+                        : AT_FDCWD;
   const uint64_t flags = form.flags != 0 ? call.arguments.at(form.flags) : 0;
-  const uint64_t name = form.form == Form::descriptor ? 0 : call.arguments.at(has_folder ? 1 : 0);
+  const uint64_t name =
+      form.form == Form::descriptor ? 0 : call.arguments.at(has_directory ? 1 : 0);
   const std::string path = name != 0 ? read_caller_text(call, name) : "";
   if (name != 0 && path.empty() && (flags & AT_EMPTY_PATH) == 0) throw Error("no path", ENOENT);
   if (name == 0 && first < 0) throw Error("no file", EBADF);
   const std::string own = as_seen_by(call, path);
-  const std::string start = folder_link(call, first);
-  if (path.empty()) return open_file(kCurrentFolder, start, O_PATH);
+  const std::string start = proc_fd_path(call, first);
+  if (path.empty()) return open_file(kCurrentDirectory, start, O_PATH);
   const bool follows = form.form != Form::link && (flags & AT_SYMLINK_NOFOLLOW) == 0;
-  const Fd folder = own.starts_with('/') ? Fd() : open_file(kCurrentFolder, start, O_PATH);
-  return open_file(folder, own, O_PATH | (follows ? 0 : O_NOFOLLOW));
+  const Fd directory = own.starts_with('/') ? Fd() : open_file(kCurrentDirectory, start, O_PATH);
+  return open_file(directory, own, O_PATH | (follows ? 0 : O_NOFOLLOW));
 }
 
 bool may_change(FdRef file, const WritablePaths& writable) {
-  const std::string path = read_link(kCurrentFolder, path_of(file));
+  const std::string path = read_link(kCurrentDirectory, path_of(file));
   const bool is_in_memory = path.starts_with("/memfd:") && stat_of(file).st_nlink == 0;
   return is_in_memory || is_within_any(path, writable);
 }
 
-int set_times(const HeldCall& call, Change change, uint64_t address, const std::string& path) {
+int set_times(const SeccompNotification& call, Change change, uint64_t address,
+              const std::string& path) {
   std::array<timespec, 2> times{};
   for (timespec& time : address != 0 ? std::span(times) : std::span<timespec>()) {
     const auto next = [&] {
@@ -62,16 +65,17 @@ int set_times(const HeldCall& call, Change change, uint64_t address, const std::
 // The guest is under the same Landlock rules as the command, so a file that it cannot open is off
 // limits. Such a file appears to have no xattrs instead of giving EACCES, because `ls -l` queries
 // every file.
-ssize_t read_extended(const HeldCall& call, Change change, FdRef file) {
+ssize_t read_extended(const SeccompNotification& call, Change change, FdRef file) {
   const std::string path = path_of(file);
   const mode_t mode = stat_of(file).st_mode;
   const bool is_list = change == Change::list_extended;
-  if ((S_ISREG(mode) || S_ISDIR(mode)) && !try_open(kCurrentFolder, path, O_RDONLY | O_NONBLOCK)) {
+  if ((S_ISREG(mode) || S_ISDIR(mode)) &&
+      !try_open(kCurrentDirectory, path, O_RDONLY | O_NONBLOCK)) {
     if (is_list) return 0;
     throw Error("out of reach", ENODATA);
   }
   const auto values = std::span(call.arguments).subspan(is_list ? 1 : 2);
-  std::string bytes(std::min<uint64_t>(values[1], kLargestValue), '\0');
+  std::string bytes(std::min<uint64_t>(values[1], kMaxValue), '\0');
   const ssize_t size =
       check(is_list ? listxattr(path.c_str(), bytes.data(), bytes.size())
                     : getxattr(path.c_str(), read_caller_text(call, call.arguments[1]).c_str(),
@@ -81,8 +85,9 @@ ssize_t read_extended(const HeldCall& call, Change change, FdRef file) {
   return size;
 }
 
-int perform(const HeldCall& call, const AttributeCall& form, const std::string& path) {
-  const auto values = std::span(call.arguments).subspan(form.form == Form::folder_and_path ? 2 : 1);
+int perform(const SeccompNotification& call, const AttributeCall& form, const std::string& path) {
+  const auto values =
+      std::span(call.arguments).subspan(form.form == Form::directory_and_path ? 2 : 1);
   switch (form.change) {
     case Change::mode: return chmod(path.c_str(), values[0]);
     case Change::owner: return chown(path.c_str(), values[0], values[1]);
@@ -90,7 +95,7 @@ int perform(const HeldCall& call, const AttributeCall& form, const std::string& 
     case Change::remove_extended:
       return removexattr(path.c_str(), read_caller_text(call, values[0]).c_str());
     case Change::set_extended: {
-      if (values[2] > kLargestValue) throw Error("too large", E2BIG);
+      if (values[2] > kMaxValue) throw Error("too large", E2BIG);
       const std::string value = read_caller_bytes(call, values[1], values[2]);
       return setxattr(path.c_str(), read_caller_text(call, values[0]).c_str(), value.data(),
                       value.size(), static_cast<int>(values[3]));
@@ -101,11 +106,12 @@ int perform(const HeldCall& call, const AttributeCall& form, const std::string& 
 
 }  // namespace
 
-std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept {
+std::optional<int> change_attribute(const SeccompNotification& call,
+                                    const WritablePaths& writable) noexcept {
   const auto* form = std::ranges::find(kAttributeCalls, call.number, &AttributeCall::number);
   if (form == kAttributeCalls.end()) return std::nullopt;
   try {
-    const Fd file = open_subject(call, *form);
+    const Fd file = open_target(call, *form);
     if (form->change == Change::get_extended || form->change == Change::list_extended)
       return -static_cast<int>(read_extended(call, form->change, file));
     if (!may_change(file, writable)) return EACCES;

@@ -16,6 +16,7 @@ using WritablePaths = std::set<std::string, PathOrder>;
 
 // Returns an errno, or the negated return value on success. Returns nullopt if `call` is not an
 // attribute call.
-std::optional<int> change_attribute(const HeldCall& call, const WritablePaths& writable) noexcept;
+std::optional<int> change_attribute(const SeccompNotification& call,
+                                    const WritablePaths& writable) noexcept;
 
 }  // namespace cordon

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/codec.h"
 #include "guest/connects.h"
 #include "guest/dns.h"
-#include "base/codec.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 
@@ -16,12 +16,12 @@ namespace {
 
 // Well below the listener's backlog: with a full backlog, connecting a blocking socket would block
 // the guest itself.
-constexpr size_t kMostDiverted = 2048;
-constexpr size_t kMostListeners = 512;
+constexpr size_t kMaxDiverted = 2048;
+constexpr size_t kMaxListeners = 512;
 
 // Linux treats the unspecified address (0.0.0.0 or ::) as the local host.
 bool is_inside(Address address) {
-  return AddressRange{Address::v4(0x7f000000), 104}.holds(address) || address == kLoopback6 ||
+  return AddressRange{Address::v4(0x7f000000), 104}.contains(address) || address == kLoopback6 ||
          address == Address::v4(0) || address == Address();
 }
 
@@ -61,8 +61,8 @@ Fd connect_inside(uint16_t port) {
 
 }  // namespace
 
-Capture::Capture(bool holds_connects, Report report)
-    : holds_connects_(holds_connects),
+Capture::Capture(bool intercepts_connects, Report report)
+    : intercepts_connects_(intercepts_connects),
       report_(std::move(report)),
       dns_(try_bind(kDnsStub, SOCK_DGRAM)) {}
 
@@ -86,7 +86,7 @@ void Capture::open(NetworkAccess access, Fd gateway) {
   if (!gateway_ || access_.mode == NetworkMode::none) return;
   if (was_off) listeners_.push_front({listen(kProxy), {Tunnel::Kind::proxy}});
   listened_on_.clear();
-  if (!holds_connects_) listen_on_stand_ins();
+  if (!intercepts_connects_) listen_on_synthetic_addresses();
 }
 
 // While the gateway is behind, new connections stay in the accept queue and use no descriptor here.
@@ -133,17 +133,17 @@ std::optional<Address> Capture::look_up(const std::string& name, bool is_for_add
     if (is_for_address) report_({name});
     return std::nullopt;
   }
-  const Address address = stand_ins_.address_for(name);
-  if (!holds_connects_) listen_on_stand_ins();
+  const Address address = synthetic_addresses_.address_for(name);
+  if (!intercepts_connects_) listen_on_synthetic_addresses();
   return address;
 }
 
-std::optional<int> Capture::handle_connect(const HeldCall& call) noexcept {
+std::optional<int> Capture::handle_connect(const SeccompNotification& call) noexcept {
   try {
     try {
       return redirect(call);
     } catch (const Error&) {
-      listen_on_stand_ins();
+      listen_on_synthetic_addresses();
       return std::nullopt;
     }
   } catch (const std::exception&) {
@@ -151,10 +151,10 @@ std::optional<int> Capture::handle_connect(const HeldCall& call) noexcept {
   }
 }
 
-std::optional<int> Capture::redirect(const HeldCall& call) {
+std::optional<int> Capture::redirect(const SeccompNotification& call) {
   const std::optional<Endpoint> target = connect_target(call);
   if (!target || target->port == 0) return std::nullopt;
-  const std::optional<std::string> name = stand_ins_.name_at(target->address);
+  const std::optional<std::string> name = synthetic_addresses_.name_at(target->address);
   const Destination to{name ? Host{*name} : Host{"", target->address}, target->port};
   const Verdict denial = access_.check_connection(to);
   // A rule may name the host's loopback, but the workload's own server on that port takes
@@ -170,7 +170,7 @@ std::optional<int> Capture::redirect(const HeldCall& call) {
 
 int Capture::divert(FdRef socket, const Destination& to) {
   if (!gateway_ || listeners_.empty()) return ENETDOWN;
-  if (diverted_.size() >= kMostDiverted) return EAGAIN;
+  if (diverted_.size() >= kMaxDiverted) return EAGAIN;
   const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
   if (family == AF_INET6) set_socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   // Programs call connect again to learn how the first call went.
@@ -187,9 +187,9 @@ int Capture::divert(FdRef socket, const Destination& to) {
 
 // The fallback for callers whose `connect` cannot be inspected. The workload can then no longer
 // bind these ports on the wildcard address.
-void Capture::listen_on_stand_ins() {
-  for (const auto& [name, address] : stand_ins_.all()) {
-    if (!gateway_ || listeners_.size() >= kMostListeners) return;
+void Capture::listen_on_synthetic_addresses() {
+  for (const auto& [name, address] : synthetic_addresses_.all()) {
+    if (!gateway_ || listeners_.size() >= kMaxListeners) return;
     if (!listened_on_.insert(address).second) continue;
     for (const uint16_t port : likely_ports(access_, {name})) {
       if (Fd socket = try_listen({address, port}))
@@ -215,9 +215,11 @@ void Capture::answer_question() {
   const std::optional<Packet> packet = gateway_ ? receive_packet(gateway_) : std::nullopt;
   if (!packet) return;
   if (packet->bytes.empty()) return close_gateway();
-  const auto [ticket, port, stand_in] = decoded<Question>(packet->bytes, "the gateway's question");
+  const auto [ticket, port, synthetic_address] =
+      decoded<GatewayRequest>(packet->bytes, "the gateway's question");
   outbox_.emplace_back(
-      Tunnel{Tunnel::Kind::answer, stand_ins_.name_at(stand_in).value_or(""), port, ticket},
+      Tunnel{Tunnel::Kind::answer, synthetic_addresses_.name_at(synthetic_address).value_or(""),
+             port, ticket},
       port != 0 ? connect_inside(port) : Fd());
   hand_over();
 }

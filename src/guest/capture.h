@@ -10,10 +10,10 @@
 #include <map>
 #include <set>
 
+#include "guest/synthetic_addresses.h"
+#include "policy/access.h"
 #include "protocol/messages.h"
 #include "protocol/tunnels.h"
-#include "guest/stand_ins.h"
-#include "policy/access.h"
 #include "sys/poller.h"
 #include "sys/seccomp.h"
 
@@ -23,7 +23,7 @@ class Capture {
  public:
   using Report = std::function<void(const message::Blocked&)>;
 
-  Capture(bool holds_connects, Report report);
+  Capture(bool intercepts_connects, Report report);
 
   // Sets the initial rules, or wider ones. `gateway` is passed only once, and not while the rules
   // allow nothing.
@@ -31,7 +31,7 @@ class Capture {
 
   void watch(Poller& poller);
   // Returns the call's errno, 0 for success, or nullopt to let the kernel run the call.
-  std::optional<int> handle_connect(const HeldCall& call) noexcept;
+  std::optional<int> handle_connect(const SeccompNotification& call) noexcept;
   // Passes pending connections to the gateway. Returns whether none is left.
   bool flush();
 
@@ -43,9 +43,9 @@ class Capture {
 
   void answer_lookup();
   std::optional<Address> look_up(const std::string& name, bool is_for_address);
-  std::optional<int> redirect(const HeldCall& call);
+  std::optional<int> redirect(const SeccompNotification& call);
   int divert(FdRef socket, const Destination& to);
-  void listen_on_stand_ins();
+  void listen_on_synthetic_addresses();
   void accept_from(const Listener& listener);
   void answer_question();
   void hand_over();
@@ -53,10 +53,10 @@ class Capture {
 
   NetworkAccess access_;
   Fd gateway_;
-  bool holds_connects_;
+  bool intercepts_connects_;
   Report report_;
   Fd dns_;
-  StandIns stand_ins_;
+  SyntheticAddresses synthetic_addresses_;
   std::deque<Listener> listeners_;
   std::set<Address> listened_on_;
   std::map<Endpoint, Tunnel> diverted_;  // keyed by the client's local endpoint

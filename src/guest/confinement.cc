@@ -20,10 +20,10 @@ namespace {
 
 void check_mounts(const GuestSetup& setup) {
   ExpectedMounts expected = setup.mounts;
-  if (!setup.is_in_machine) expected.add_engines_own();
+  if (!setup.is_in_vm) expected.add_engines_own();
   const std::string fault = find_mount_fault(read_mount_table(), expected);
   if (fault.empty()) return;
-  if (setup.is_in_machine) fail("the VM's init has {}", fault);
+  if (setup.is_in_vm) fail("the VM's init has {}", fault);
   if (setup.has_interfaces)
     fail("the node has {}; --backend-option node-mounts=PATH accepts a mount that it adds", fault);
   fail("the engine has {}; {}", fault, kEngineAdvice);
@@ -41,7 +41,7 @@ void check_network(const GuestSetup& setup) {
   }
   // A shared network namespace may also have only a loopback. A listening Unix socket reveals it.
   constexpr std::string_view kListening = " 00010000 ";
-  const std::string sockets = try_read_file(kCurrentFolder, "/proc/net/unix").value_or("");
+  const std::string sockets = try_read_file(kCurrentDirectory, "/proc/net/unix").value_or("");
   if (sockets.find(kListening) != std::string::npos)
     fail("the engine has put the sandbox into a net namespace that others use");
 }
@@ -50,20 +50,20 @@ void check_network(const GuestSetup& setup) {
 void limit_emulated_processes(uint64_t count) {
   const std::string top = kGuestCgroups;
   check(mount("none", top.c_str(), "cgroup", 0, "pids"), "mount gVisor's cgroups");
-  make_folder(kCurrentFolder, top + "/sandbox", S_IRWXU);
-  write_setting(kCurrentFolder, top + "/sandbox/pids.max", std::to_string(count));
-  write_setting(kCurrentFolder, top + "/sandbox/cgroup.procs", "1");
+  make_directory(kCurrentDirectory, top + "/sandbox", S_IRWXU);
+  write_setting(kCurrentDirectory, top + "/sandbox/pids.max", std::to_string(count));
+  write_setting(kCurrentDirectory, top + "/sandbox/cgroup.procs", "1");
 }
 
 void take_identity(const GuestSetup& setup) {
   become_unprivileged(setup.outside.uid, setup.outside.gid);
-  if (!setup.has_own_users) return;
+  if (!setup.makes_user_namespace) return;
   check(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "open the guest's own id maps");
   check(unshare(CLONE_NEWUSER), "make a user namespace inside the container");
-  if (!setup.is_emulated) write_setting(kCurrentFolder, "/proc/self/setgroups", "deny");
-  write_setting(kCurrentFolder, "/proc/self/uid_map",
+  if (!setup.is_emulated) write_setting(kCurrentDirectory, "/proc/self/setgroups", "deny");
+  write_setting(kCurrentDirectory, "/proc/self/uid_map",
                 fmt::format("{} {} 1", setup.inside.uid, setup.outside.uid));
-  write_setting(kCurrentFolder, "/proc/self/gid_map",
+  write_setting(kCurrentDirectory, "/proc/self/gid_map",
                 fmt::format("{} {} 1", setup.inside.gid, setup.outside.gid));
   if (setup.capabilities != 0) return drop_capabilities(setup.capabilities);
   become_unprivileged(setup.inside.uid, setup.inside.gid);
@@ -73,7 +73,7 @@ void take_identity(const GuestSetup& setup) {
 Ruleset gather_rules(const GuestSetup& setup) {
   Ruleset rules(static_cast<int>(setup.landlock_abi), setup.landlock_files);
   if (!setup.landlock_files) return rules;
-  const Fd root = open_file(kCurrentFolder, "/", O_PATH);
+  const Fd root = open_file(kCurrentDirectory, "/", O_PATH);
   for (const auto& [path, access] : setup.rules) {
     const Fd file = try_open_beneath(root, std::string_view(path).substr(1), O_PATH);
     if (!file && errno != ENOENT && errno != EACCES) fail_errno("open {}", path);
@@ -85,16 +85,16 @@ Ruleset gather_rules(const GuestSetup& setup) {
 }  // namespace
 
 Fd confine_self(const GuestSetup& setup) {
-  if (!setup.is_in_machine) setup.shares_host ? leave_keyring() : check_network(setup);
+  if (!setup.is_in_vm) setup.shares_host ? leave_keyring() : check_network(setup);
   if (!setup.shares_host) check_mounts(setup);
   // A container that a daemon starts does not inherit Cordon's oom_score_adj.
-  if (!setup.is_in_machine && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
+  if (!setup.is_in_vm && !setup.is_emulated && !setup.shares_host) prefer_for_oom_kill();
   if (!setup.shares_host) umask(022);
-  if (setup.is_emulated) limit_emulated_processes(setup.most_processes);
+  if (setup.is_emulated) limit_emulated_processes(setup.max_processes);
   const Ruleset rules = gather_rules(setup);
   take_identity(setup);
   // gVisor charges the guest to root, so it does not count towards the workload's limit.
-  if (setup.most_processes > 0) limit_processes(setup.most_processes - (setup.is_emulated ? 1 : 0));
+  if (setup.max_processes > 0) limit_processes(setup.max_processes - (setup.is_emulated ? 1 : 0));
   forbid_core_dumps();
   reset_signals();
   silence_standard_fds();
@@ -102,10 +102,10 @@ Fd confine_self(const GuestSetup& setup) {
   // With tracing or a shared host, each command needs a seccomp listener of its own.
   FilterChoice choice = setup.filter;
   choice.trace |= setup.shares_host;
-  if (!setup.is_in_machine || choice.trace)
+  if (!setup.is_in_vm || choice.trace)
     return load_filters(choice, setup.inside.uid == 0, setup.shares_host);
-  Fd listener = load_filter_with_listener(machine_program());
-  choice.hold_connects = false;
+  Fd listener = load_filter_with_listener(vm_program());
+  choice.intercept_connects = false;
   load_filters(choice, setup.inside.uid == 0, false);
   return listener;
 }

@@ -8,10 +8,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 #include "sys/socket.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -20,13 +20,13 @@ namespace {
 // leader.
 Fd open_process(int thread) {
   if (Fd process(syscall(SYS_pidfd_open, thread, 0)); process) return process;
-  const std::string status = read_file(kCurrentFolder, fmt::format("/proc/{}/status", thread));
+  const std::string status = read_file(kCurrentDirectory, fmt::format("/proc/{}/status", thread));
   return Fd(check(syscall(SYS_pidfd_open, keyed_number(status, "Tgid:"), 0), "open a process"));
 }
 
 }  // namespace
 
-std::optional<Endpoint> connect_target(const HeldCall& call) {
+std::optional<Endpoint> connect_target(const SeccompNotification& call) {
   SocketAddress address;
   const size_t size = std::min<size_t>(static_cast<uint32_t>(call.arguments[2]), address.size);
   const iovec local{address.get(), size};
@@ -37,14 +37,14 @@ std::optional<Endpoint> connect_target(const HeldCall& call) {
   return address.endpoint();
 }
 
-Fd connect_caller_socket(const HeldCall& call) {
-  static const uint64_t kOwnNetwork = network_of(try_socket(kLoopback4, SOCK_DGRAM));
+Fd connect_caller_socket(const SeccompNotification& call) {
+  static const uint64_t kOwnNetwork = netns_cookie_of(try_socket(kLoopback4, SOCK_DGRAM));
   Fd socket(syscall(SYS_pidfd_getfd, open_process(call.pid).get(), call.arguments[0], 0));
   if (!socket && errno != EBADF) fail_errno("reach a socket");
   const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
   const bool is_tcp = (family == AF_INET || family == AF_INET6) &&
                       socket_option(socket, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
-  return is_tcp && network_of(socket) == kOwnNetwork ? std::move(socket) : Fd();
+  return is_tcp && netns_cookie_of(socket) == kOwnNetwork ? std::move(socket) : Fd();
 }
 
 }  // namespace cordon

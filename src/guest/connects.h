@@ -12,9 +12,9 @@ namespace cordon {
 
 // Both functions throw if the caller is not dumpable, as some programs that hold keys are not.
 // Returns nullopt if the address is not IP.
-std::optional<Endpoint> connect_target(const HeldCall& call);
+std::optional<Endpoint> connect_target(const SeccompNotification& call);
 // Duplicates the caller's socket with pidfd_getfd. Empty if it is not TCP, or belongs to a nested
 // sandbox's network namespace.
-Fd connect_caller_socket(const HeldCall& call);
+Fd connect_caller_socket(const SeccompNotification& call);
 
 }  // namespace cordon

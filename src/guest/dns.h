@@ -11,7 +11,7 @@ namespace cordon {
 
 struct DnsQuestion {
   std::string packet;  // the query, up to the end of its question section
-  std::string name;  // normalised; empty if it is not a valid host name
+  std::string name;    // normalised; empty if it is not a valid host name
   bool wants_v4 = false;
   bool wants_v6 = false;
 };

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "guest/family.h"
+#include "guest/process_tree.h"
 
 namespace cordon {
 

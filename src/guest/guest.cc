@@ -7,14 +7,14 @@
 
 #include <algorithm>
 
-#include "guest/family.h"
+#include "base/codec.h"
+#include "base/error.h"
+#include "guest/process_tree.h"
 #include "guest/renames.h"
 #include "guest/session_leader.h"
 #include "guest/stale.h"
 #include "guest/tracing.h"
 #include "guest/usage.h"
-#include "base/codec.h"
-#include "base/error.h"
 #include "sys/files.h"
 #include "sys/packets.h"
 #include "sys/proc.h"
@@ -37,7 +37,7 @@ void type_end_of_file(FdRef master) {
   [[maybe_unused]] const ssize_t typed = write(master.get(), keys.data(), keys.size());
 }
 
-bool is_fork(const HeldCall& call) {
+bool is_fork(const SeccompNotification& call) {
 #ifdef SYS_fork
   if (call.number == SYS_fork || call.number == SYS_vfork) return true;
 #endif
@@ -46,36 +46,36 @@ bool is_fork(const HeldCall& call) {
 
 }  // namespace
 
-Guest::Guest(Fd socket, Fd listener, GuestDuties duties)
+Guest::Guest(Fd socket, Fd listener, GuestOptions options)
     : channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
       streams_(channel_),
-      duties_(std::move(duties)),
+      options_(std::move(options)),
       // The kernel drops signals to a namespace's PID 1 unless it blocks or handles them.
       signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}) {
   if (listener) listeners_.push_back({std::move(listener), false});
-  make_room_for_commands();
+  raise_guest_descriptor_limit();
 }
 
 // The final packet tells the remote agent that the sandbox ended normally, and was not killed by
 // its container engine.
 void Guest::serve() {
   serve_until_done();
-  if (duties_.relay && !was_signalled_) send_packet(duties_.relay, ".");
+  if (options_.relay && !was_signalled_) send_packet(options_.relay, ".");
 }
 
 void Guest::serve_until_done() {
   idle_.after(std::chrono::milliseconds(100));
   Poller poller;
   while (!channel_.is_closed()) {
-    const std::optional<Clock::time_point> due = settle_graces();
+    const std::optional<Clock::time_point> due = finish_expired_graces();
     streams_.watch(poller);
     channel_.watch(poller);
-    const bool is_done = leaving_ && !streams_.is_sending() && channel_.is_flushed();
+    const bool is_done = should_exit_ && !streams_.is_sending() && channel_.is_flushed();
     if (is_done && (!capture_ || capture_->flush()) && (!bridge_ || !bridge_->is_busy())) return;
     poller.watch(signals_.fd(), POLLIN, [this] { receive_signals(); });
-    if (duties_.relay) {
-      poller.watch(duties_.relay, POLLIN, [this] {
-        duties_.relay.close();
+    if (options_.relay) {
+      poller.watch(options_.relay, POLLIN, [this] {
+        options_.relay.close();
         shut_down(SIGKILL);
       });
     }
@@ -95,11 +95,12 @@ void Guest::serve_until_done() {
 
 void Guest::answer_call(Listener& listener, bool is_launching) {
   // On older kernels, SECCOMP_IOCTL_NOTIF_RECV blocks if the caller has died since the poll.
-  const std::optional<bool> is_waiting = has_call(listener.fd);
+  const std::optional<bool> is_waiting = has_notification(listener.fd);
   if (!is_waiting) return listener.fd.close();
-  const std::optional<HeldCall> call = *is_waiting ? receive_call(listener.fd) : std::nullopt;
+  const std::optional<SeccompNotification> call =
+      *is_waiting ? receive_notification(listener.fd) : std::nullopt;
   if (!call) return;
-  if (is_fork(*call)) return release_call(listener.fd, *call, admit_fork(*call));
+  if (is_fork(*call)) return answer_notification(listener.fd, *call, admit_fork(*call));
   for (const message::Traced& use :
        listener.traces ? describe_call(*call) : std::vector<message::Traced>()) {
     // A command on a terminal starts as a fork of the guest, which is not dumpable, so its paths
@@ -107,26 +108,27 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
     if (!is_launching || !use.path.empty()) channel_.send(use);
   }
   std::optional<int> error;
-  if (duties_.writable) {
-    error = change_attribute(*call, *duties_.writable);
-  } else if (duties_.checks_open_files && changes_stale_file(*call)) {
+  if (options_.writable) {
+    error = change_attribute(*call, *options_.writable);
+  } else if (options_.checks_open_files && changes_stale_file(*call)) {
     error = ESTALE;
   } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else if (const int refusal = prepare_rename(*call); refusal != 0) {
     error = refusal;
   }
-  release_call(listener.fd, *call, error);
+  answer_notification(listener.fd, *call, error);
 }
 
 // A fork by one of the guest's own threads is allowed without counting: counting allocates, and the
 // fork could copy a held allocator lock.
-std::optional<int> Guest::admit_fork(const HeldCall& call) const {
+std::optional<int> Guest::admit_fork(const SeccompNotification& call) const {
   if (syscall(SYS_tgkill, getpid(), call.pid, 0) == 0) return std::nullopt;
   const auto leaders = std::ranges::count_if(
       commands_, [](const auto& entry) { return static_cast<bool>(entry.second.terminal.slave); });
-  const uint64_t count = threads_beneath(open_file(kCurrentFolder, "/proc", kOpenFolder), getpid());
-  return count >= duties_.most_processes + leaders ? std::optional(EAGAIN) : std::nullopt;
+  const uint64_t count =
+      threads_beneath(open_file(kCurrentDirectory, "/proc", kOpenDirectory), getpid());
+  return count >= options_.max_processes + leaders ? std::optional(EAGAIN) : std::nullopt;
 }
 
 // A failure here is reported in reply to the next Spawn.
@@ -134,12 +136,12 @@ void Guest::open_network(const message::OpenNetwork& request) {
   try {
     Fd gateway = request.has_gateway && !request.is_bridged ? channel_.take_descriptor() : Fd();
     if (request.has_gateway && request.is_bridged) {
-      Fd far;
-      std::tie(gateway, far) = make_packet_pair();
-      bridge_.emplace(channel_, streams_, std::move(far), Bridge::Side::guest);
+      Fd peer_end;
+      std::tie(gateway, peer_end) = make_packet_pair();
+      bridge_.emplace(channel_, streams_, std::move(peer_end), Bridge::Side::guest);
     }
     if (!capture_) {
-      capture_.emplace(request.holds_connects,
+      capture_.emplace(request.intercepts_connects,
                        [this](const message::Blocked& blocked) { channel_.send(blocked); });
     }
     capture_->open(decoded<NetworkAccess>(request.access, "the network's rules"),
@@ -160,7 +162,7 @@ void Guest::handle(Message& message) {
   if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
   if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
   if (const auto* request = std::get_if<message::Freeze>(&message))
-    return freeze_family(request->is_frozen);
+    return freeze_all_processes(request->is_frozen);
   if (const auto* request = std::get_if<message::Shutdown>(&message))
     return shut_down(request->kills ? SIGKILL : SIGTERM);
   if (const auto* request = std::get_if<message::Resize>(&message)) {
@@ -168,7 +170,7 @@ void Guest::handle(Message& message) {
     if (found == commands_.end() || !found->second.terminal.master) return;
     set_window_size(found->second.terminal.master, request->size);
     const pid_t leader = found->second.launched.leader;
-    if (duties_.announces_resizes && leader != 0) kill(leader, SIGWINCH);
+    if (options_.announces_resizes && leader != 0) kill(leader, SIGWINCH);
     return;
   }
   if (const auto* request = std::get_if<message::Foreground>(&message)) {
@@ -181,7 +183,7 @@ void Guest::handle(Message& message) {
 }
 
 void Guest::spawn(message::Spawn& request) {
-  for (const std::string& variable : duties_.variables) {
+  for (const std::string& variable : options_.variables) {
     const auto sets_it = [&](const std::string& each) {
       return each.starts_with(std::string_view(variable).substr(0, variable.find('=') + 1));
     };
@@ -233,7 +235,7 @@ void Guest::spawn(message::Spawn& request) {
   channel_.send(failure);
   close_streams(request.command);
   commands_.erase(request.command);
-  leaving_ = leaving_ || request.ends_sandbox;
+  should_exit_ = should_exit_ || request.ends_sandbox;
 }
 
 Launched Guest::start(const message::Spawn& request, const Command& command,
@@ -243,9 +245,9 @@ Launched Guest::start(const message::Spawn& request, const Command& command,
                ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
                : launch(request, fds);
   };
-  const CommandFilter filter{request.is_traced, duties_.writable.has_value(),
-                             duties_.most_processes > 0,
-                             request.is_traced && duties_.checks_open_files};
+  const CommandFilter filter{request.is_traced, options_.writable.has_value(),
+                             options_.max_processes > 0,
+                             request.is_traced && options_.checks_open_files};
   if (filter.number() == 0) return launch_it();
   Listener& listener = listeners_.emplace_back(Listener{Fd(), request.is_traced});
   return launch_filtered(filter, launch_it, listener.fd, [&] { answer_call(listener, true); });
@@ -287,7 +289,7 @@ Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
   switch (request.wiring.at(static_cast<size_t>(port))) {
     case Wiring::terminal: return duplicate(command.terminal.slave);
     case Wiring::stream: break;
-    default: return open_file(kCurrentFolder, "/dev/null", O_RDWR);
+    default: return open_file(kCurrentDirectory, "/dev/null", O_RDWR);
   }
   Pipe pipe = make_pipe();
   if (port != Port::input) {
@@ -320,14 +322,14 @@ void Guest::signal(const message::Signal& request) {
 void Guest::shut_down(int number) {
   is_ending_ = true;
   if (number == SIGKILL) return kill_all();
-  signal_family(number);
-  signal_family(SIGCONT);
+  signal_all_processes(number);
+  signal_all_processes(SIGCONT);
   reap();
 }
 
 void Guest::kill_all() {
-  end_family([this](pid_t pid, int status) { note_death(pid, status); });
-  leaving_ = true;
+  kill_all_processes([this](pid_t pid, int status) { note_death(pid, status); });
+  should_exit_ = true;
 }
 
 void Guest::receive_signals() {
@@ -352,7 +354,7 @@ void Guest::reap() {
     }
     note_death(pid, status);
   }
-  leaving_ = leaving_ || (is_ending_ && pid < 0);
+  should_exit_ = should_exit_ || (is_ending_ && pid < 0);
 }
 
 void Guest::note_death(pid_t pid, int status) {
@@ -377,7 +379,7 @@ void Guest::begin_grace(CommandId id) {
 }
 
 // Finishes the commands whose grace period is over, and returns when to check again.
-std::optional<Clock::time_point> Guest::settle_graces() {
+std::optional<Clock::time_point> Guest::finish_expired_graces() {
   std::optional<Clock::time_point> due;
   std::vector<CommandId> over;
   for (auto& [id, command] : commands_) {
@@ -395,7 +397,7 @@ std::optional<Clock::time_point> Guest::settle_graces() {
   }
   for (const CommandId id : over) finish(id, false);
   // If one of those commands ended the sandbox, the other grace periods end too.
-  return due && is_ending_ ? settle_graces() : due;
+  return due && is_ending_ ? finish_expired_graces() : due;
 }
 
 void Guest::report_stops() {
@@ -405,7 +407,7 @@ void Guest::report_stops() {
   channel_.send(stop);
 }
 
-void Guest::finish(CommandId id, bool is_collateral) {
+void Guest::finish(CommandId id, bool killed_with_sandbox) {
   Command& command = commands_.at(id);
   const int status = command.status;
   const pid_t group = std::exchange(command.launched.pid, 0);
@@ -414,7 +416,7 @@ void Guest::finish(CommandId id, bool is_collateral) {
   // After a Shutdown, the other processes are not killed here, because they get time to exit.
   if (command.ends_sandbox && !std::exchange(is_ending_, true)) kill_all();
   close_streams(id);
-  message::Exited report{.command = id, .is_collateral = is_collateral};
+  message::Exited report{.command = id, .killed_with_sandbox = killed_with_sandbox};
   if (WIFSIGNALED(status)) {
     report.signal = WTERMSIG(status);
   } else {

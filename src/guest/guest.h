@@ -6,13 +6,13 @@
 #include <list>
 #include <map>
 
-#include "protocol/bridge.h"
-#include "protocol/channel.h"
-#include "protocol/streams.h"
 #include "guest/attributes.h"
 #include "guest/capture.h"
 #include "guest/exit_grace.h"
 #include "guest/launch.h"
+#include "protocol/bridge.h"
+#include "protocol/channel.h"
+#include "protocol/streams.h"
 #include "sys/memory.h"
 #include "sys/signals.h"
 
@@ -20,19 +20,19 @@ namespace cordon {
 
 // What the guest must enforce or emulate itself, because the backend's mounts, cgroups or kernel do
 // not.
-struct GuestDuties {
+struct GuestOptions {
   std::optional<WritablePaths> writable;
-  uint64_t most_processes = 0;  // 0 means no limit
-  bool announces_resizes = false;  // gVisor sends no SIGWINCH
-  bool checks_open_files = false;  // for 9p; see stale.h
-  Fd relay;  // to the remote agent; EOF ends the sandbox
+  uint64_t max_processes = 0;          // 0 means no limit
+  bool announces_resizes = false;      // gVisor sends no SIGWINCH
+  bool checks_open_files = false;      // for 9p; see stale.h
+  Fd relay;                            // to the remote agent; EOF ends the sandbox
   std::vector<std::string> variables;  // added to each command that lacks them
 };
 
 class Guest {
  public:
   // `listener` may be empty.
-  Guest(Fd socket, Fd listener, GuestDuties duties);
+  Guest(Fd socket, Fd listener, GuestOptions options);
 
   // Returns when the supervisor disconnects, or when the sandbox has been shut down and every
   // process has exited.
@@ -61,7 +61,7 @@ class Guest {
   void handle(Message& message);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
-  [[nodiscard]] std::optional<int> admit_fork(const HeldCall& call) const;
+  [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
   void open_network(const message::OpenNetwork& request);
   void spawn(message::Spawn& request);
   Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
@@ -77,14 +77,14 @@ class Guest {
   void report_stops();
   void send_output(CommandId id, Port port, Fd source);
   void begin_grace(CommandId id);
-  std::optional<Clock::time_point> settle_graces();
-  void finish(CommandId id, bool is_collateral);
+  std::optional<Clock::time_point> finish_expired_graces();
+  void finish(CommandId id, bool killed_with_sandbox);
   void close_input(CommandId id);
   void close_streams(CommandId id);
 
   Channel channel_;
   Streams streams_;
-  GuestDuties duties_;
+  GuestOptions options_;
   pid_t parent_ = getppid();  // the subreaper, or 0 for a parent outside the PID namespace
   SignalQueue signals_;
   std::list<Listener> listeners_;  // one shared by all commands, or one for each
@@ -95,7 +95,7 @@ class Guest {
   Pipe stops_;
   std::map<CommandId, Command> commands_;
   bool is_ending_ = false;
-  bool leaving_ = false;
+  bool should_exit_ = false;
   bool was_signalled_ = false;
 };
 

@@ -23,7 +23,7 @@ struct Child {
   Launched result;
 };
 
-const rlimit& first_descriptor_limit() {
+const rlimit& original_descriptor_limit() {
   static const rlimit kLimit = [] {
     rlimit limit{};
     check(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
@@ -32,19 +32,19 @@ const rlimit& first_descriptor_limit() {
   return kLimit;
 }
 
-bool take_place(const Child& child) {
+bool set_up_process_group(const Child& child) {
   if (child.terminal.get() < 0) return setsid() >= 0;
   if (setpgid(0, 0) < 0) return false;
   return !child.request.foreground || tcsetpgrp(child.terminal.get(), getpid()) == 0;
 }
 
-bool take_descriptors(const Child& child) {
+bool install_descriptors(const Child& child) {
   const int count = static_cast<int>(child.fds.size());
   for (int number = 0; number < count; ++number) {
     if (dup2(child.fds.at(number).get(), number) < 0) return false;
   }
   return close_range(count, kLastFd, 0) == 0 &&
-         setrlimit(RLIMIT_NOFILE, &first_descriptor_limit()) == 0;
+         setrlimit(RLIMIT_NOFILE, &original_descriptor_limit()) == 0;
 }
 
 // Runs under CLONE_VM | CLONE_VFORK, in the parent's memory, so it only makes system calls.
@@ -55,8 +55,9 @@ int become_command(void* argument) {
     child.result.failed_step = step;
     return 127;
   };
-  if (!take_place(child) || !take_descriptors(child)) return give_up(LaunchStep::start);
-  if (chdir(child.request.folder.c_str()) < 0) return give_up(LaunchStep::enter_folder);
+  if (!set_up_process_group(child) || !install_descriptors(child))
+    return give_up(LaunchStep::start);
+  if (chdir(child.request.directory.c_str()) < 0) return give_up(LaunchStep::enter_directory);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -66,8 +67,8 @@ int become_command(void* argument) {
 
 }  // namespace
 
-void make_room_for_commands() {
-  first_descriptor_limit();
+void raise_guest_descriptor_limit() {
+  original_descriptor_limit();
   raise_descriptor_limit();
 }
 
@@ -91,8 +92,8 @@ Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef ter
 
 std::string describe_failure(const message::Spawn& request, const Launched& launched) {
   const std::string reason = describe_errno(launched.error);
-  if (launched.failed_step == LaunchStep::enter_folder) {
-    return fmt::format("cannot enter {} inside the sandbox: {}", request.folder, reason);
+  if (launched.failed_step == LaunchStep::enter_directory) {
+    return fmt::format("cannot enter {} inside the sandbox: {}", request.directory, reason);
   }
   return "cannot start the command: " + reason;
 }

@@ -14,7 +14,7 @@ namespace cordon {
 // Standard input, output and error, followed by any extra descriptors.
 using StandardFds = std::vector<Fd>;
 
-enum class LaunchStep { start, enter_folder, exec };
+enum class LaunchStep { start, enter_directory, exec };
 
 struct Launched {
   pid_t pid = 0;     // also its process group
@@ -25,7 +25,7 @@ struct Launched {
 
 // Raises RLIMIT_NOFILE, so that the guest can hold the descriptors of many commands. Commands still
 // get the original limit.
-void make_room_for_commands();
+void raise_guest_descriptor_limit();
 
 // Returns once the command has called exec or failed to start. With `terminal`, the command gets a
 // process group in the caller's session, which must own that terminal; without, a session of its

@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <string_view>
 
+#include "base/error.h"
 #include "guest/confinement.h"
-#include "guest/family.h"
-#include "guest/file_work.h"
+#include "guest/file_operations.h"
 #include "guest/guest.h"
+#include "guest/process_tree.h"
 #include "guest/relay.h"
 #include "sys/capabilities.h"
-#include "base/error.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 
@@ -21,63 +21,64 @@ namespace cordon {
 namespace {
 
 // Commands share the guest's uid, and could otherwise read its memory and take its descriptors.
-void close_to_debuggers() {
+void make_undumpable() {
   check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the guest from its commands");
 }
 
 Fd open_channel(std::string_view how) {
   if (how == kGuestInputArgument) {
     struct statx status {};
-    const bool is_old = syscall(SYS_statx, AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) < 0;
-    write_all(STDIN_FILENO, is_old ? "-" : "+", "a sign of life");
+    const bool lacks_statx =
+        syscall(SYS_statx, AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) < 0;
+    write_all(STDIN_FILENO, lacks_statx ? "-" : "+", "a sign of life");
     return duplicate(STDIN_FILENO);
   }
   if (how != kGuestConnectArgument) return Fd(kGuestChannelFd);
   Fd channel =
-      try_connect_in(open_file(kCurrentFolder, std::string(parent_of(kGuestSocket)), O_PATH),
+      try_connect_in(open_file(kCurrentDirectory, std::string(parent_of(kGuestSocket)), O_PATH),
                      std::string(name_of(kGuestSocket)));
   if (!channel) fail_errno("reach Cordon from inside the container");
   close_other_fds({channel.get()});
   return channel;
 }
 
-GuestDuties duties_of(const GuestSetup& setup) {
-  GuestDuties duties{.most_processes = setup.counted_processes,
-                     .announces_resizes = setup.is_emulated,
-                     .checks_open_files = setup.is_in_machine};
-  if (!setup.shares_host) return duties;
-  duties.writable.emplace();
+GuestOptions options_of(const GuestSetup& setup) {
+  GuestOptions options{.max_processes = setup.counted_processes,
+                       .announces_resizes = setup.is_emulated,
+                       .checks_open_files = setup.is_in_vm};
+  if (!setup.shares_host) return options;
+  options.writable.emplace();
   for (const PathRule& rule : setup.rules) {
-    if (rule.access == Access::write) duties.writable->insert(rule.path);
+    if (rule.access == Access::write) options.writable->insert(rule.path);
   }
-  return duties;
+  return options;
 }
 
-void serve(std::string_view how, bool needs_keeper) {
-  if (needs_keeper) {
-    close_to_debuggers();
-    leave_keeper();
+void serve(std::string_view how, bool needs_subreaper) {
+  if (needs_subreaper) {
+    make_undumpable();
+    fork_under_subreaper();
   }
-  RelayCall relay = how == kGuestRelayArgument ? call_relay() : RelayCall();
-  Fd channel = relay.call ? std::move(relay.channel) : open_channel(how);
+  RelayConnection relay = how == kGuestRelayArgument ? connect_to_relay() : RelayConnection();
+  Fd channel = relay.control ? std::move(relay.channel) : open_channel(how);
   Fd listener(how == kGuestListenerArgument ? kGuestListenerFd : -1);
-  GuestDuties duties;
+  GuestOptions options;
   if (how == kGuestSetupArgument || how == kGuestInputArgument || how == kGuestConnectArgument ||
-      relay.call) {
+      relay.control) {
     try {
       const GuestSetup setup = receive_setup(channel);
       listener = confine_self(setup);
-      duties = duties_of(setup);
+      options = options_of(setup);
     } catch (const Error& error) {
       return answer_setup(channel, error.what());
     }
     answer_setup(channel, "");
   }
-  if (relay.call) duties.variables = image_variables();
-  duties.relay = std::move(relay.call);
-  close_to_debuggers();
+  if (relay.control) options.variables = image_variables();
+  options.relay = std::move(relay.control);
+  make_undumpable();
   keep_from_children();
-  Guest(std::move(channel), std::move(listener), std::move(duties)).serve();
+  Guest(std::move(channel), std::move(listener), std::move(options)).serve();
 }
 
 }  // namespace
@@ -86,15 +87,15 @@ void serve(std::string_view how, bool needs_keeper) {
 int main(int argc, char** argv) {
   using namespace cordon;
   const std::string_view first = argc > 1 ? argv[1] : "";
-  if (is_file_work(first)) return do_file_work({argv + 1, argv + argc});
-  const bool needs_keeper = argv[argc - 1] == std::string_view(kGuestKeeperArgument);
+  if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
+  const bool needs_subreaper = argv[argc - 1] == std::string_view(kGuestSubreaperArgument);
   try {
-    if (getpid() != 1 && !needs_keeper)
+    if (getpid() != 1 && !needs_subreaper)
       fail("cordon-guest is started by `cordon run`, not by hand");
-    serve(first, needs_keeper);
+    serve(first, needs_subreaper);
     return 0;
   } catch (const std::exception& error) {
-    const std::string words = error.what() + std::string("\n");
-    return write(STDERR_FILENO, words.data(), words.size()) < 0 ? 1 : 125;
+    const std::string line = error.what() + std::string("\n");
+    return write(STDERR_FILENO, line.data(), line.size()) < 0 ? 1 : 125;
   }
 }

@@ -6,28 +6,28 @@
 #include <array>
 #include <thread>
 
-#include "protocol/messages.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "protocol/messages.h"
 #include "sys/files.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
-#include "base/text.h"
 
 namespace cordon {
 
-RelayCall call_relay() {
+RelayConnection connect_to_relay() {
   close_other_fds({});
-  RelayCall relay;
+  RelayConnection relay;
   const Clock::time_point deadline = Clock::now() + std::chrono::minutes(10);
-  while (!(relay.call = try_connect_abstract(kRelaySocket))) {
+  while (!(relay.control = try_connect_abstract(kRelaySocket))) {
     if (Clock::now() > deadline) fail_errno("reach Cordon's remote agent");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  Fd far;
-  std::tie(relay.channel, far) = make_socket_pair();
-  if (send_packet(relay.call, "channel", far) != 0 ||
-      send_packet(relay.call, "root", open_file(kCurrentFolder, "/", O_PATH)) != 0)
+  Fd peer_end;
+  std::tie(relay.channel, peer_end) = make_socket_pair();
+  if (send_packet(relay.control, "channel", peer_end) != 0 ||
+      send_packet(relay.control, "root", open_file(kCurrentDirectory, "/", O_PATH)) != 0)
     fail("Cordon's remote agent has gone");
   return relay;
 }

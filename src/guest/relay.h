@@ -8,13 +8,13 @@
 
 namespace cordon {
 
-struct RelayCall {
-  Fd call;
+struct RelayConnection {
+  Fd control;
   Fd channel;
 };
 
 // Retries until the remote agent listens, and then passes it the channel and this container's root.
-RelayCall call_relay();
+RelayConnection connect_to_relay();
 
 // This process's environment, without the variables that the container engine or a shell added.
 std::vector<std::string> image_variables();

@@ -9,8 +9,8 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
+#include "sys/files.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -18,43 +18,44 @@ namespace {
 
 // A path argument of a call: its dirfd, and the string's address in the caller.
 struct Argument {
-  int folder;
+  int directory;
   uint64_t address;
 };
 
 struct Entry {
-  Fd folder;
+  Fd directory;
   std::string name;
 };
 
-Entry locate(const HeldCall& call, const Argument& argument) {
+Entry locate(const SeccompNotification& call, const Argument& argument) {
   const std::string text = read_caller_text(call, argument.address);
   std::string_view path = text;
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
 
-  std::string start = "fd/" + std::to_string(argument.folder);
-  if (argument.folder == AT_FDCWD) start = "cwd";
+  std::string start = "fd/" + std::to_string(argument.directory);
+  if (argument.directory == AT_FDCWD) start = "cwd";
   if (path.starts_with('/')) start = "root";
-  const std::string folder = fmt::format("/proc/{}/{}/{}", call.pid, start, parent_of(path));
-  return {open_file(kCurrentFolder, folder, O_PATH | O_DIRECTORY), std::string(name_of(path))};
+  const std::string directory = fmt::format("/proc/{}/{}/{}", call.pid, start, parent_of(path));
+  return {open_file(kCurrentDirectory, directory, O_PATH | O_DIRECTORY),
+          std::string(name_of(path))};
 }
 
 long move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name) {
   return syscall(SYS_renameat2, from.get(), name.c_str(), to.get(), new_name.c_str(), 0,
-                 kUnwatchedCall);
+                 kBypassListener);
 }
 
 uint64_t mount_of(FdRef fd) {
   struct statx status {};
-  check(statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "examine a folder");
+  check(statx(fd.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status), "examine a directory");
   return status.stx_mnt_id;
 }
 
 void rebuild(FdRef parent, const std::string& name, int depth);
 
 void move_content(FdRef from, FdRef to, int depth) {
-  for (const FolderEntry& entry : list_folder(from)) {
-    // Moving a folder to another parent needs the right to write it.
+  for (const DirectoryEntry& entry : list_directory(from)) {
+    // Moving a directory to another parent needs the right to write it.
     const mode_t mode =
         S_ISDIR(entry.type) ? stat_entry(from, entry.name).value_or(Stat{}).st_mode : S_IRWXU;
     const bool locked = (mode & S_IRWXU) != S_IRWXU;
@@ -72,9 +73,9 @@ void move_content(FdRef from, FdRef to, int depth) {
 
 // The name tells the host where the content belongs, in case the sandbox is killed during the
 // rebuild.
-std::string make_spare_folder(FdRef parent, const std::string& original) {
+std::string make_spare_directory(FdRef parent, const std::string& original) {
   std::string name = (std::string(kSparePrefix) + original).substr(0, NAME_MAX);
-  if (!make_folder(parent, name, S_IRWXU)) fail("{} is in the way", name);
+  if (!make_directory(parent, name, S_IRWXU)) fail("{} is in the way", name);
   return name;
 }
 
@@ -86,69 +87,72 @@ void rebuild(FdRef parent, const std::string& name, int depth) {
   if (mount_of(handle) != mount_of(parent)) fail("{} is a mount point", name);
   const Stat status = stat_of(handle);
   set_mode(handle, status.st_mode | S_IRWXU, name);
-  const Fd old_folder = open_file(handle, ".", kOpenFolder);
-  const std::string spare = make_spare_folder(parent, name);
-  const Fd new_folder = open_beneath(parent, spare, kOpenFolder);
-  const auto restore = [&](FdRef folder) {
+  const Fd old_directory = open_file(handle, ".", kOpenDirectory);
+  const std::string spare = make_spare_directory(parent, name);
+  const Fd new_directory = open_beneath(parent, spare, kOpenDirectory);
+  const auto restore = [&](FdRef directory) {
     const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
-    futimens(folder.get(), times.data());
-    set_mode(folder, status.st_mode, name);
+    futimens(directory.get(), times.data());
+    set_mode(directory, status.st_mode, name);
   };
   try {
-    move_content(old_folder, new_folder, depth);
+    move_content(old_directory, new_directory, depth);
     check(move_entry(parent, spare, parent, name), "replace {}", name);
   } catch (const Error&) {
-    move_content(new_folder, old_folder, depth);
+    move_content(new_directory, old_directory, depth);
     unlinkat(parent.get(), spare.c_str(), AT_REMOVEDIR);
-    restore(old_folder);
+    restore(old_directory);
     throw;
   }
   // The owner can differ only in a sandbox with subordinate ids.
-  [[maybe_unused]] const int tried = fchown(new_folder.get(), status.st_uid, status.st_gid);
-  restore(new_folder);
+  [[maybe_unused]] const int tried = fchown(new_directory.get(), status.st_uid, status.st_gid);
+  restore(new_directory);
 }
 
 // Tests with a rename that cannot succeed, onto a non-empty directory. If overlayfs cannot rename
 // the entry, EXDEV comes before ENOTEMPTY.
-bool is_stuck(const Entry& entry) {
-  const std::string spare = make_spare_folder(entry.folder, entry.name);
-  const bool stuck = mkdirat(entry.folder.get(), (spare + "/x").c_str(), S_IRWXU) == 0 &&
-                     move_entry(entry.folder, entry.name, entry.folder, spare) < 0 &&
+bool rename_gives_exdev(const Entry& entry) {
+  const std::string spare = make_spare_directory(entry.directory, entry.name);
+  const bool stuck = mkdirat(entry.directory.get(), (spare + "/x").c_str(), S_IRWXU) == 0 &&
+                     move_entry(entry.directory, entry.name, entry.directory, spare) < 0 &&
                      errno == EXDEV;
-  remove_tree(entry.folder, spare);
+  remove_tree(entry.directory, spare);
   return stuck;
 }
 
 // Returns the errno with which renaming any directory onto `target` fails, or 0.
-int refusal_by(const Entry& target, uint64_t flags) {
-  const std::optional<Stat> status = try_stat(target.folder, target.name);
+int errno_for_target(const Entry& target, uint64_t flags) {
+  const std::optional<Stat> status = try_stat(target.directory, target.name);
   if ((flags & RENAME_EXCHANGE) != 0 || !status) return 0;
   if ((flags & RENAME_NOREPLACE) != 0) return EEXIST;
   if (!S_ISDIR(status->st_mode)) return ENOTDIR;
-  return list_folder(open_beneath(target.folder, target.name, kOpenFolder), 1).empty() ? 0
-                                                                                       : ENOTEMPTY;
+  return list_directory(open_beneath(target.directory, target.name, kOpenDirectory), 1).empty()
+             ? 0
+             : ENOTEMPTY;
 }
 
-int make_movable(const HeldCall& call, const Argument& source, const Argument& target,
+int make_movable(const SeccompNotification& call, const Argument& source, const Argument& target,
                  uint64_t flags) {
   const Entry entry = locate(call, source);
-  const std::optional<Stat> status = try_stat(entry.folder, entry.name);
+  const std::optional<Stat> status = try_stat(entry.directory, entry.name);
   if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return 0;
   struct statfs filesystem {};
-  check(fstatfs(entry.folder.get(), &filesystem), "examine a folder");
+  check(fstatfs(entry.directory.get(), &filesystem), "examine a directory");
   if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return 0;
   const Entry destination = locate(call, target);
   const bool stays = destination.name == entry.name &&
-                     stat_of(destination.folder).st_ino == stat_of(entry.folder).st_ino;
-  if (stays || mount_of(destination.folder) != mount_of(entry.folder) || !is_stuck(entry)) return 0;
-  const int refusal = refusal_by(destination, flags);
-  if (refusal == 0) rebuild(entry.folder, entry.name, 0);
+                     stat_of(destination.directory).st_ino == stat_of(entry.directory).st_ino;
+  if (stays || mount_of(destination.directory) != mount_of(entry.directory) ||
+      !rename_gives_exdev(entry))
+    return 0;
+  const int refusal = errno_for_target(destination, flags);
+  if (refusal == 0) rebuild(entry.directory, entry.name, 0);
   return refusal;
 }
 
 }  // namespace
 
-int prepare_rename(const HeldCall& call) noexcept {
+int prepare_rename(const SeccompNotification& call) noexcept {
   const auto& values = call.arguments;
   bool is_rename = call.number == SYS_renameat || call.number == SYS_renameat2;
   Argument source{static_cast<int>(values[0]), values[1]};

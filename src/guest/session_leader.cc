@@ -35,11 +35,12 @@ void lead(CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
   const sigset_t awaited = signal_set({SIGCHLD, SIGWINCH, SIGHUP, kForegroundSignal});
   while (report_if_stopped(command, pid, stops)) {
     const int signal = sigwaitinfo(&awaited, nullptr);
-    const pid_t front = tcgetpgrp(terminal.get());
-    if (signal == SIGWINCH) kill(front > 0 && front != getpid() ? -front : -pid, signal);
+    const pid_t foreground_group = tcgetpgrp(terminal.get());
+    if (signal == SIGWINCH)
+      kill(foreground_group > 0 && foreground_group != getpid() ? -foreground_group : -pid, signal);
     if (signal == SIGHUP) kill(-pid, signal);
     if (signal != kForegroundSignal) continue;
-    if (front == getpid()) tcsetpgrp(terminal.get(), pid);
+    if (foreground_group == getpid()) tcsetpgrp(terminal.get(), pid);
     kill(-pid, SIGCONT);
   }
   // A session leader's exit sends SIGHUP to the foreground group, which may still have output to

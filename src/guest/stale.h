@@ -7,6 +7,6 @@
 
 namespace cordon {
 
-bool changes_stale_file(const HeldCall& call) noexcept;
+bool changes_stale_file(const SeccompNotification& call) noexcept;
 
 }  // namespace cordon

@@ -7,10 +7,10 @@
 #include <semaphore>
 #include <thread>
 
-#include "confine/filter.h"
-#include "confine/traced_calls.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "confine/filter.h"
+#include "confine/traced_calls.h"
 #include "sys/resolve.h"
 
 namespace cordon {
@@ -18,7 +18,7 @@ namespace {
 
 using Use = message::Traced::Use;
 
-Use use_of(const HeldCall& call, const TracedCall& form, bool exists) {
+Use use_of(const SeccompNotification& call, const TracedCall& form, bool exists) {
   using enum TracedCall::Kind;
   if (form.kind == run) return Use::run;
   if (form.kind == look || (form.kind == make && exists)) return Use::read;
@@ -28,38 +28,39 @@ Use use_of(const HeldCall& call, const TracedCall& form, bool exists) {
   return (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0 ? Use::write : Use::read;
 }
 
-std::string full_path(const HeldCall& call, const TracedCall& form) {
+std::string full_path(const SeccompNotification& call, const TracedCall& form) {
   std::string path = as_seen_by(call, read_caller_text(call, call.arguments.at(form.path)));
   if (path.starts_with('/')) return path;
-  const int folder =
-      form.has_folder ? static_cast<int>(call.arguments.at(form.path - 1)) : AT_FDCWD;
-  return join(read_link(kCurrentFolder, folder_link(call, folder)), path);
+  const int directory =
+      form.has_directory ? static_cast<int>(call.arguments.at(form.path - 1)) : AT_FDCWD;
+  return join(read_link(kCurrentDirectory, proc_fd_path(call, directory)), path);
 }
 
-std::vector<std::string> read_arguments(const HeldCall& call, uint64_t list) {
-  constexpr size_t kMostBytes = 2048;
+std::vector<std::string> read_arguments(const SeccompNotification& call, uint64_t list) {
+  constexpr size_t kMaxBytes = 2048;
   std::vector<std::string> arguments;
   for (size_t bytes = 0; list != 0; list += sizeof list) {
     const uint64_t address = read_caller_word(call, list);
     if (address == 0) break;
-    if (bytes >= kMostBytes) {
+    if (bytes >= kMaxBytes) {
       arguments.emplace_back("...");
       break;
     }
-    bytes += arguments.emplace_back(read_caller_text(call, address).substr(0, kMostBytes - bytes))
+    bytes += arguments.emplace_back(read_caller_text(call, address).substr(0, kMaxBytes - bytes))
                  .size() +
              3;
   }
   return arguments;
 }
 
-message::Traced describe(const HeldCall& call, const TracedCall& form) {
+message::Traced describe(const SeccompNotification& call, const TracedCall& form) {
   const std::string named = full_path(call, form);
   const ResolvedPath path = resolve_path(named.starts_with('/') ? named : "/");
   message::Traced traced{use_of(call, form, path.exists()), path.path, path.exists(),
                          path.exists()};
   if (traced.use == Use::write && !path.exists())
-    traced.has_folder = try_stat(kCurrentFolder, std::string(parent_of(path.path))).has_value();
+    traced.has_directory =
+        try_stat(kCurrentDirectory, std::string(parent_of(path.path))).has_value();
   // A memfd or a deleted program has no path, but can be run through its descriptor.
   if (traced.use == Use::run && !path.exists()) {
     traced.exists = access(named.c_str(), F_OK) == 0 ||
@@ -76,7 +77,7 @@ message::Traced describe(const HeldCall& call, const TracedCall& form) {
 
 }  // namespace
 
-std::string as_seen_by(const HeldCall& call, std::string path) {
+std::string as_seen_by(const SeccompNotification& call, std::string path) {
   for (const std::string_view own : {"/proc/self", "/proc/thread-self"}) {
     if (is_within(path, own)) path.replace(0, own.size(), fmt::format("/proc/{}", call.pid));
   }
@@ -84,12 +85,12 @@ std::string as_seen_by(const HeldCall& call, std::string path) {
   return path;
 }
 
-std::string folder_link(const HeldCall& call, int folder) {
-  return folder == AT_FDCWD ? fmt::format("/proc/{}/cwd", call.pid)
-                            : fmt::format("/proc/{}/fd/{}", call.pid, folder);
+std::string proc_fd_path(const SeccompNotification& call, int directory) {
+  return directory == AT_FDCWD ? fmt::format("/proc/{}/cwd", call.pid)
+                               : fmt::format("/proc/{}/fd/{}", call.pid, directory);
 }
 
-std::vector<message::Traced> describe_call(const HeldCall& call) noexcept {
+std::vector<message::Traced> describe_call(const SeccompNotification& call) noexcept {
   std::vector<message::Traced> uses;
   for (const TracedCall& form : kTracedCalls) {
     if (form.number != call.number) continue;

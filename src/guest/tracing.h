@@ -14,11 +14,11 @@ namespace cordon {
 
 // Rewrites /proc/self, /proc/thread-self and /dev/fd in a caller's path, so that the guest resolves
 // it as the caller would.
-std::string as_seen_by(const HeldCall& call, std::string path);
+std::string as_seen_by(const SeccompNotification& call, std::string path);
 // Returns the /proc magic link for the caller's descriptor, or for AT_FDCWD its working directory.
-std::string folder_link(const HeldCall& call, int folder);
+std::string proc_fd_path(const SeccompNotification& call, int directory);
 
-std::vector<message::Traced> describe_call(const HeldCall& call) noexcept;
+std::vector<message::Traced> describe_call(const SeccompNotification& call) noexcept;
 
 // Calls `launch_it` on a separate thread that loads the filter, so that the guest's own calls are
 // not intercepted. Meanwhile calls `serve` whenever `listener` has a notification.

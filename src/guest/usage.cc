@@ -2,11 +2,11 @@
 
 #include <sys/resource.h>
 
-#include "guest/family.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/proc.h"
 #include "base/text.h"
+#include "guest/process_tree.h"
+#include "sys/files.h"
+#include "sys/proc.h"
 
 namespace cordon {
 namespace {
@@ -19,11 +19,11 @@ uint64_t microseconds_of(const rusage& usage) {
 }  // namespace
 
 message::Measured measure_usage() {
-  const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
-  message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc, family_ancestor()) * 1e6)};
-  if (rusage reaped{}; family_ancestor() != 0 && getrusage(RUSAGE_CHILDREN, &reaped) == 0)
+  const Fd proc = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
+  message::Measured usage{static_cast<uint64_t>(cpu_seconds_in(proc, process_tree_root()) * 1e6)};
+  if (rusage reaped{}; process_tree_root() != 0 && getrusage(RUSAGE_CHILDREN, &reaped) == 0)
     usage.cpu_microseconds += microseconds_of(reaped);
-  for (const std::string& pid : processes_in(proc, family_ancestor())) {
+  for (const std::string& pid : processes_in(proc, process_tree_root())) {
     if (pid == "1") continue;
     ++usage.processes;
     // Prefer Pss, which apportions shared pages. It is unreadable for a process that is not

@@ -8,9 +8,9 @@
 #include <map>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -26,14 +26,14 @@ constexpr uint32_t kWatched = IN_CREATE | IN_MOVE | IN_MODIFY | IN_DELETE | IN_A
 
 class Watch {
  public:
-  Watch(const std::string& root, bool is_deep, const Report& report)
-      : root_(root), is_deep_(is_deep), report_(report) {}
+  Watch(const std::string& root, bool is_recursive, const Report& report)
+      : root_(root), is_recursive_(is_recursive), report_(report) {}
 
   void run() {
     add("", false);
     report_({Kind::ready});
     alignas(inotify_event) std::array<char, 16 << 10> bytes{};
-    while (!folders_.empty()) {
+    while (!directories_.empty()) {
       const ssize_t size = check(
           retry([&] { return read(events_.get(), bytes.data(), bytes.size()); }), "read events");
       for (ssize_t at = 0; at < size;) {
@@ -45,62 +45,63 @@ class Watch {
   }
 
  private:
-  // A new folder may have been filled before its watch began.
-  void add(const std::string& folder, bool is_new) {
-    const std::string path = join(root_, folder);
+  // A new directory may have been filled before its watch began.
+  void add(const std::string& directory, bool is_new) {
+    const std::string path = join(root_, directory);
     const int number = inotify_add_watch(events_.get(), path.c_str(),
-                                         folder.empty() ? kWatched : kWatched | IN_DONT_FOLLOW);
-    if (number < 0 && !folder.empty() && errno != ENOSPC) return;
-    folders_[check(number, "watch {}", path)] = folder;
-    const Fd listed = is_deep_ ? try_open(kCurrentFolder, path, kOpenFolder) : Fd();
-    for (const FolderEntry& entry : listed ? list_folder(listed) : std::vector<FolderEntry>()) {
-      if (is_new) report_({Kind::create, join(folder, entry.name)});
-      if (S_ISDIR(entry.type)) add(join(folder, entry.name), is_new);
+                                         directory.empty() ? kWatched : kWatched | IN_DONT_FOLLOW);
+    if (number < 0 && !directory.empty() && errno != ENOSPC) return;
+    directories_[check(number, "watch {}", path)] = directory;
+    const Fd listed = is_recursive_ ? try_open(kCurrentDirectory, path, kOpenDirectory) : Fd();
+    for (const DirectoryEntry& entry :
+         listed ? list_directory(listed) : std::vector<DirectoryEntry>()) {
+      if (is_new) report_({Kind::create, join(directory, entry.name)});
+      if (S_ISDIR(entry.type)) add(join(directory, entry.name), is_new);
     }
   }
 
   void handle(const inotify_event& event, const char* name) {
     if ((event.mask & IN_Q_OVERFLOW) != 0) fail("there were too many changes to keep up with");
-    const auto folder = folders_.find(event.wd);
-    if (folder == folders_.end()) return;
-    const std::string path = join(folder->second, name);
-    if ((event.mask & IN_IGNORED) != 0) folders_.erase(folder);
+    const auto directory = directories_.find(event.wd);
+    if (directory == directories_.end()) return;
+    const std::string path = join(directory->second, name);
+    if ((event.mask & IN_IGNORED) != 0) directories_.erase(directory);
     if (*name == '\0') return;
-    if (std::string_view(name).starts_with(kDraftPrefix)) {
-      draft_ = event.cookie;
+    if (std::string_view(name).starts_with(kTemporaryFilePrefix)) {
+      temporary_cookie_ = event.cookie;
       return;
     }
-    if (event.cookie != 0 && event.cookie == draft_) return report_({Kind::write, path});
+    if (event.cookie != 0 && event.cookie == temporary_cookie_) return report_({Kind::write, path});
     // The kernel reports an O_TMPFILE file as "#INODE".
-    if (*name == '#' && !try_stat(kCurrentFolder, join(root_, path)) &&
+    if (*name == '#' && !try_stat(kCurrentDirectory, join(root_, path)) &&
         parse_number<uint64_t>(std::string_view(name).substr(1)))
       return;
     for (const auto& [mask, kind] : kKinds) {
       if ((event.mask & mask) != 0) report_({kind, path});
     }
-    if (!is_deep_ || (event.mask & IN_ISDIR) == 0) return;
+    if (!is_recursive_ || (event.mask & IN_ISDIR) == 0) return;
     if ((event.mask & IN_MOVED_FROM) != 0) forget(path);
     if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0) add(path, (event.mask & IN_CREATE) != 0);
   }
 
   void forget(const std::string& path) {
-    std::erase_if(folders_, [&](const auto& entry) {
+    std::erase_if(directories_, [&](const auto& entry) {
       return is_within(entry.second, path) && inotify_rm_watch(events_.get(), entry.first) == 0;
     });
   }
 
   const std::string& root_;
-  bool is_deep_;
+  bool is_recursive_;
   const Report& report_;
   Fd events_{check(inotify_init1(IN_CLOEXEC), "watch files")};
-  std::map<int, std::string> folders_;
-  uint32_t draft_ = 0;  // the inotify cookie of a temporary file's rename
+  std::map<int, std::string> directories_;
+  uint32_t temporary_cookie_ = 0;  // the inotify cookie of a temporary file's rename
 };
 
 }  // namespace
 
-void watch_folder(const std::string& path, bool is_deep, const Report& report) {
-  Watch(path, is_deep, report).run();
+void watch_directory(const std::string& path, bool is_recursive, const Report& report) {
+  Watch(path, is_recursive, report).run();
 }
 
 }  // namespace cordon

@@ -1,4 +1,4 @@
-// Changes beneath a folder, as inotify reports them.
+// Changes beneath a directory, as inotify reports them.
 #pragma once
 
 #include <functional>
@@ -10,10 +10,10 @@ namespace cordon {
 
 // The name prefix of a temporary file that is about to replace another. Its rename is reported as a
 // write.
-inline constexpr std::string_view kDraftPrefix = ".cordon-draft-";
+inline constexpr std::string_view kTemporaryFilePrefix = ".cordon-draft-";
 
 // Runs until the directory is removed. Throws if the inotify queue overflows.
-void watch_folder(const std::string& path, bool is_deep,
-                  const std::function<void(const FileEvent& event)>& report);
+void watch_directory(const std::string& path, bool is_recursive,
+                     const std::function<void(const FileEvent& event)>& report);
 
 }  // namespace cordon

@@ -28,9 +28,9 @@ struct ImageRecord {
 inline constexpr int kImageSourceFd = 3;
 inline constexpr int kImageDraftFd = 4;
 inline constexpr int kImageRootsFd = 5;  // the stored images, which need not be unpacked again
-inline constexpr int kImageNewsFd = 6;
+inline constexpr int kImageProgressFd = 6;
 
-struct ImageNews {
+struct ImageProgress {
   uint64_t done = 0;  // bytes read from the source
   uint64_t total = 0;
   std::string error;

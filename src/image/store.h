@@ -12,7 +12,7 @@
 
 namespace cordon {
 
-inline constexpr const char* kImagesFolder = "images";  // in the state folder
+inline constexpr const char* kImagesDirectory = "images";  // in the state directory
 
 inline constexpr size_t kShortImageId = 12;  // the shortest id prefix that works as a name
 inline std::string short_image_id(const std::string& id) { return id.substr(0, kShortImageId); }
@@ -42,7 +42,7 @@ class ImageStore {
     Fd fd_;
   };
 
-  explicit ImageStore(const std::string& state_folder);
+  explicit ImageStore(const std::string& state_directory);
 
   [[nodiscard]] std::vector<StoredImage> list() const;
   // An id prefix also works as a name. Throws if no image matches.
@@ -55,12 +55,12 @@ class ImageStore {
   [[nodiscard]] Fd open_roots() const;
 
   // Given the id of an image that is losing its last name, returns whether the image must be kept.
-  using Need = std::function<bool(const std::string& id)>;
+  using NeededCheck = std::function<bool(const std::string& id)>;
   // Moves the image that cordon-image built in `draft` into the store, under `name`.
-  StoredImage commit(const Draft& draft, const ImageName& name, const Need& is_needed);
+  StoredImage commit(const Draft& draft, const ImageName& name, const NeededCheck& is_needed);
   // Removes the name, and the image too if that was its last name. Throws if the image would go but
   // is locked by `hold` or still needed.
-  void remove(const ImageName& name, const Need& is_needed);
+  void remove(const ImageName& name, const NeededCheck& is_needed);
 
  private:
   [[nodiscard]] Fd lock() const;

@@ -6,16 +6,16 @@
 #include <algorithm>
 #include <array>
 
+#include "base/path.h"
+#include "base/text.h"
 #include "limits/systemd_scope.h"
 #include "sys/limits.h"
-#include "base/path.h"
 #include "sys/poller.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
-constexpr const char* kBeneath = "workload";
+constexpr const char* kWorkloadCgroup = "workload";
 const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
   if (controller == "memory") return limits.memory;
   return controller == "cpu" ? limits.cpus : limits.pids;
@@ -26,20 +26,21 @@ bool enforces(const LimitPlan& limits, std::string_view controller, Enforcer enf
   return limit && limit->enforcer == enforcer;
 }
 
-void set(const std::string& folder, const char* file, const auto& value) {
-  write_setting(kCurrentFolder, join(folder, file), fmt::format("{}", value));
+void set(const std::string& directory, const char* file, const auto& value) {
+  write_setting(kCurrentDirectory, join(directory, file), fmt::format("{}", value));
 }
 
-bool has(const std::string& folder, const char* file) {
-  return try_stat(kCurrentFolder, join(folder, file)).has_value();
+bool has(const std::string& directory, const char* file) {
+  return try_stat(kCurrentDirectory, join(directory, file)).has_value();
 }
 
 // rmdir fails with EBUSY for a moment after a cgroup's last process is killed. An engine or a
 // workload may have created child cgroups, with any mode.
 void remove_when_empty(FdRef parent, const std::string& name, Clock::time_point deadline) {
   if (fchmodat(parent.get(), name.c_str(), 0755, 0) < 0 && errno == ENOENT) return;
-  const Fd group = try_open(parent, name, kOpenFolder);
-  for (const FolderEntry& entry : group ? list_folder(group) : std::vector<FolderEntry>()) {
+  const Fd group = try_open(parent, name, kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       group ? list_directory(group) : std::vector<DirectoryEntry>()) {
     if (entry.type == S_IFDIR) remove_when_empty(group, entry.name, deadline);
   }
   while (unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) < 0 && errno == EBUSY &&
@@ -47,14 +48,14 @@ void remove_when_empty(FdRef parent, const std::string& name, Clock::time_point 
     usleep(1000);
 }
 
-void remove_when_empty(const std::string& folder) {
-  remove_when_empty(kCurrentFolder, folder, Clock::now() + std::chrono::seconds(30));
+void remove_when_empty(const std::string& directory) {
+  remove_when_empty(kCurrentDirectory, directory, Clock::now() + std::chrono::seconds(30));
 }
 
 void move_back(const std::string& leaf, const std::string& parent) {
   for (const char* controller : kControllers)
     set(parent, "cgroup.subtree_control", fmt::format("-{}", controller));
-  const std::string members = read_file(kCurrentFolder, join(leaf, "cgroup.procs"));
+  const std::string members = read_file(kCurrentDirectory, join(leaf, "cgroup.procs"));
   for (const std::string_view pid : split(members, '\n')) {
     try {
       set(parent, "cgroup.procs", pid);
@@ -69,50 +70,52 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 void CgroupRefused::rule_out(CgroupFacts& facts) const {
   const bool was_there = v1_controller_.empty() ? !std::exchange(facts.v2_controllers, {}).empty()
-                                                : facts.v1_folders.erase(v1_controller_) > 0;
+                                                : facts.v1_directories.erase(v1_controller_) > 0;
   if (!was_there) throw Error(what(), code());
 }
 
 // In cgroup v1 the eventfd also fires when the cgroup is removed, which an engine may have done.
-bool MemoryAlarm::has_rung() const {
+bool OomMonitor::has_fired() const {
   if (counter != nullptr) {
     std::array<char, 512> text{};
     const ssize_t size = pread(fd.get(), text.data(), text.size(), 0);
     return size > 0 && keyed_number({text.data(), static_cast<size_t>(size)}, counter) > 0;
   }
   eventfd_t count = 0;
-  return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(folder, "memory.oom_control"));
+  return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(directory, "memory.oom_control"));
 }
 
-void Cgroups::listen_to(const ConfirmedCgroup& group) {
-  const std::string& folder = group.folder;
+void Cgroups::watch_oom_events(const ConfirmedCgroup& group) {
+  const std::string& directory = group.directory;
   if (group.is_v2) {
-    alarm_ = {open_file(kCurrentFolder, join(folder, "memory.events"), O_RDONLY), POLLPRI, "oom ",
-              folder};
+    oom_monitor_ = {open_file(kCurrentDirectory, join(directory, "memory.events"), O_RDONLY),
+                    POLLPRI, "oom ", directory};
     return;
   }
-  Fd control = open_file(kCurrentFolder, join(folder, "memory.oom_control"), O_RDONLY);
+  Fd control = open_file(kCurrentDirectory, join(directory, "memory.oom_control"), O_RDONLY);
   // A daemon's cgroup may belong to root.
-  if (access(join(folder, "cgroup.event_control").c_str(), W_OK) < 0) {
-    alarm_ = {std::move(control), 0, "oom_kill ", folder};
+  if (access(join(directory, "cgroup.event_control").c_str(), W_OK) < 0) {
+    oom_monitor_ = {std::move(control), 0, "oom_kill ", directory};
     return;
   }
-  alarm_ = {Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor")), POLLIN,
-            nullptr, folder};
-  set(folder, "cgroup.event_control", fmt::format("{} {}", alarm_.fd.get(), control.get()));
+  oom_monitor_ = {Fd(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an event descriptor")),
+                  POLLIN, nullptr, directory};
+  set(directory, "cgroup.event_control",
+      fmt::format("{} {}", oom_monitor_.fd.get(), control.get()));
 }
 
 Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
-    : limits_(limits), is_beneath_(can_mount) {
+    : limits_(limits), has_workload_cgroup_(can_mount) {
   const Group* current = nullptr;
   try {
-    choose_folders();
+    choose_directories();
     if (groups_.empty()) return;
-    start_janitor();
+    start_cleaner();
     for (const Group& group : groups_) {
       current = &group;
-      group.v1_controller.empty() ? set_up_v2(group.folder) : set_up_v1(group);
-      if (is_beneath_) make_folder(kCurrentFolder, join(group.folder, kBeneath), 0755);
+      group.v1_controller.empty() ? set_up_v2(group.directory) : set_up_v1(group);
+      if (has_workload_cgroup_)
+        make_directory(kCurrentDirectory, join(group.directory, kWorkloadCgroup), 0755);
     }
   } catch (const Error& error) {
     remove();
@@ -120,20 +123,20 @@ Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
   }
 }
 
-void Cgroups::choose_folders() {
+void Cgroups::choose_directories() {
   const auto uses_v2 = [&](const char* controller) {
     return enforces(limits_, controller, Enforcer::cgroup_v2);
   };
   std::string name;
   const auto inside = [&](const std::string& parent) {
-    if (name.empty()) name = "cordon-" + random_word(6);
+    if (name.empty()) name = "cordon-" + random_hex(6);
     return join(parent, name);
   };
   if (std::ranges::any_of(kControllers, uses_v2)) {
     const CgroupFacts& facts = limits_.cgroups;
     const std::string parent = facts.v2_route == CgroupRoute::systemd
                                    ? enter_systemd_scope(facts.busctl)
-                                   : facts.v2_folder;
+                                   : facts.v2_directory;
     groups_.push_back({inside(parent), ""});
     if (facts.v2_route != CgroupRoute::child) {
       vacated_ = parent;
@@ -142,72 +145,73 @@ void Cgroups::choose_folders() {
   }
   for (const char* controller : kControllers) {
     if (!enforces(limits_, controller, Enforcer::cgroup_v1)) continue;
-    groups_.push_back({inside(limits_.cgroups.v1_folders.at(controller)), controller});
+    groups_.push_back({inside(limits_.cgroups.v1_directories.at(controller)), controller});
   }
 }
 
 // The cleaner starts before any cgroup exists, and removes them all when this process closes its
 // end of the pipe, which also happens if this process is killed.
-void Cgroups::start_janitor() {
+void Cgroups::start_cleaner() {
   Pipe lifeline = make_pipe();
-  janitor_ = fork_process(0, [&] {
-    detach_helper("cordon-janitor", {lifeline.read.get()});
+  cleaner_ = fork_process(0, [&] {
+    detach_helper("cordon-cleaner", {lifeline.read.get()});
     read_all(lifeline.read);
-    for (const Group& group : groups_) remove_when_empty(group.folder);
+    for (const Group& group : groups_) remove_when_empty(group.directory);
     if (!vacated_.empty()) move_back(leaf_, vacated_);
     return 0;
   });
   lifeline_ = std::move(lifeline.write);
 }
 
-void Cgroups::set_up_v2(const std::string& folder) {
+void Cgroups::set_up_v2(const std::string& directory) {
   // The "no internal processes" rule: a cgroup that enables controllers for its children must
   // itself be empty.
   if (!vacated_.empty()) {
-    make_folder(kCurrentFolder, leaf_, 0755);
-    for (const pid_t pid : {getpid(), janitor_.pid()}) set(leaf_, "cgroup.procs", pid);
+    make_directory(kCurrentDirectory, leaf_, 0755);
+    for (const pid_t pid : {getpid(), cleaner_.pid()}) set(leaf_, "cgroup.procs", pid);
     for (const char* controller : kControllers) {
       if (!enforces(limits_, controller, Enforcer::cgroup_v2)) continue;
       set(vacated_, "cgroup.subtree_control", fmt::format("+{}", controller));
     }
   }
-  make_folder(kCurrentFolder, folder, 0755);
-  if (is_beneath_) set(folder, "cgroup.max.depth", 16);
+  make_directory(kCurrentDirectory, directory, 0755);
+  if (has_workload_cgroup_) set(directory, "cgroup.max.depth", 16);
   if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
-    set(folder, "memory.max", limits_.setting_for("memory").value());
-    if (has(folder, "memory.swap.max")) set(folder, "memory.swap.max", 0);
-    listen_to({folder, true});
+    set(directory, "memory.max", limits_.setting_for("memory").value());
+    if (has(directory, "memory.swap.max")) set(directory, "memory.swap.max", 0);
+    watch_oom_events({directory, true});
   }
   if (enforces(limits_, "cpu", Enforcer::cgroup_v2)) {
-    set(folder, "cpu.max", fmt::format("{} {}", limits_.setting_for("cpu").value(), kCpuPeriod));
+    set(directory, "cpu.max", fmt::format("{} {}", limits_.setting_for("cpu").value(), kCpuPeriod));
   }
   if (enforces(limits_, "pids", Enforcer::cgroup_v2))
-    set(folder, "pids.max", limits_.setting_for("pids").value());
+    set(directory, "pids.max", limits_.setting_for("pids").value());
 }
 
 void Cgroups::set_up_v1(const Group& group) {
-  const std::string& folder = group.folder;
+  const std::string& directory = group.directory;
   const uint64_t value = limits_.setting_for(group.v1_controller).value();
-  make_folder(kCurrentFolder, folder, 0755);
-  if (group.v1_controller == "pids") return set(folder, "pids.max", value);
+  make_directory(kCurrentDirectory, directory, 0755);
+  if (group.v1_controller == "pids") return set(directory, "pids.max", value);
   if (group.v1_controller == "cpu") {
-    set(folder, "cpu.cfs_period_us", kCpuPeriod);
-    return set(folder, "cpu.cfs_quota_us", value);
+    set(directory, "cpu.cfs_period_us", kCpuPeriod);
+    return set(directory, "cpu.cfs_quota_us", value);
   }
-  set(folder, "memory.limit_in_bytes", value);
-  if (has(folder, "memory.memsw.limit_in_bytes")) {
-    set(folder, "memory.memsw.limit_in_bytes", value);
+  set(directory, "memory.limit_in_bytes", value);
+  if (has(directory, "memory.memsw.limit_in_bytes")) {
+    set(directory, "memory.memsw.limit_in_bytes", value);
   } else {
-    set(folder, "memory.swappiness", 0);
+    set(directory, "memory.swappiness", 0);
   }
-  listen_to({folder, false});
+  watch_oom_events({directory, false});
 }
 
 void Cgroups::enrol() const {
   prefer_for_oom_kill();
   for (const Group& group : groups_) {
     try {
-      set(is_beneath_ ? join(group.folder, kBeneath) : group.folder, "cgroup.procs", 0);
+      set(has_workload_cgroup_ ? join(group.directory, kWorkloadCgroup) : group.directory,
+          "cgroup.procs", 0);
     } catch (const Error& error) {
       throw CgroupRefused(error, group.v1_controller);
     }
@@ -218,11 +222,11 @@ std::vector<std::pair<const char*, std::string>> Cgroups::limits_met() const {
   std::vector<std::pair<const char*, std::string>> met;
   for (const Group& group : groups_) {
     const auto count = [&](const std::string& file, std::string_view key) {
-      return keyed_number(try_read_file(kCurrentFolder, join(group.folder, file)).value_or(""),
-                          key);
+      return keyed_number(
+          try_read_file(kCurrentDirectory, join(group.directory, file)).value_or(""), key);
     };
-    if (const auto refused =
-            std::max(count("pids.events", "max "), count(join(kBeneath, "pids.events"), "max "));
+    if (const auto refused = std::max(count("pids.events", "max "),
+                                      count(join(kWorkloadCgroup, "pids.events"), "max "));
         refused > 0)
       met.emplace_back(
           "pids", fmt::format("a new process or thread was refused {}", count_of(refused, "time")));
@@ -234,7 +238,7 @@ std::vector<std::pair<const char*, std::string>> Cgroups::limits_met() const {
 
 void Cgroups::remove() noexcept {
   lifeline_.close();
-  janitor_.await();
+  cleaner_.await();
 }
 
 }  // namespace cordon

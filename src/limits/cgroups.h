@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "plan/plan.h"
 #include "base/error.h"
+#include "plan/plan.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -25,13 +25,13 @@ class CgroupRefused : public Error {
 };
 
 // Reports the cgroup's out-of-memory events.
-struct MemoryAlarm {
+struct OomMonitor {
   Fd fd;
-  short events = 0;  // the events to poll `fd` for; if 0, check it periodically
+  short events = 0;               // the events to poll `fd` for; if 0, check it periodically
   const char* counter = nullptr;  // the key to read, if `fd` is a file of counters
-  std::string folder;
+  std::string directory;
 
-  [[nodiscard]] bool has_rung() const;
+  [[nodiscard]] bool has_fired() const;
 };
 
 class Cgroups {
@@ -48,29 +48,29 @@ class Cgroups {
   // The limits that throttled the run without ending it, each with a message.
   [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
   // Watches `group` for out-of-memory events. The cgroup may belong to a container engine.
-  void listen_to(const ConfirmedCgroup& group);
-  [[nodiscard]] const MemoryAlarm& memory_alarm() const { return alarm_; }
+  void watch_oom_events(const ConfirmedCgroup& group);
+  [[nodiscard]] const OomMonitor& oom_monitor() const { return oom_monitor_; }
 
  private:
   struct Group {
-    std::string folder;
+    std::string directory;
     std::string v1_controller;
   };
 
-  void choose_folders();
-  void start_janitor();
-  void set_up_v2(const std::string& folder);
+  void choose_directories();
+  void start_cleaner();
+  void set_up_v2(const std::string& directory);
   void set_up_v1(const Group& group);
   void remove() noexcept;
 
   const LimitPlan& limits_;
-  bool is_beneath_;
+  bool has_workload_cgroup_;
   std::vector<Group> groups_;
   std::string vacated_;  // the v2 cgroup that this process left for `leaf_`
   std::string leaf_;
-  MemoryAlarm alarm_;
+  OomMonitor oom_monitor_;
   Fd lifeline_;
-  Process janitor_;
+  Process cleaner_;
 };
 
 }  // namespace cordon

@@ -16,7 +16,7 @@ class FreeSpace {
   explicit FreeSpace(const Plan& plan);
 
   // How long even a fast writer would take to reach a reserve, bounded to between 10 ms and 1 s.
-  [[nodiscard]] Clock::duration time_to_next_look() const;
+  [[nodiscard]] Clock::duration time_to_next_check() const;
 
   // Measures again, and returns whether a file system's free space is below its reserve.
   bool is_low();
@@ -24,7 +24,8 @@ class FreeSpace {
   // Call after `is_low`. Returns why the run must stop, or nullopt if other programs used the
   // space. `written_since` returns the disk usage of the sandbox's files that have changed since a
   // time.
-  std::optional<std::string> judge(const std::function<uint64_t(int64_t time)>& written_since);
+  std::optional<std::string> reason_to_stop(
+      const std::function<uint64_t(int64_t time)>& written_since);
 
  private:
   // Tracks one file system's free bytes, or its free inodes at kMinFileUsage bytes each.

@@ -8,37 +8,38 @@
 #include <algorithm>
 #include <set>
 
-#include "protocol/frozen.h"
-#include "state/state_folder.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
+#include "protocol/frozen.h"
+#include "state/state_directory.h"
 #include "sys/proc.h"
 #include "sys/signals.h"
-#include "base/text.h"
 #include "sys/tree.h"
-#include "base/wall_clock.h"
 
 namespace cordon {
 namespace {
 
 using Identity = std::pair<dev_t, ino_t>;
 
-uint64_t room_of(const Stat& status, int64_t since = 0) {
+uint64_t usage_of(const Stat& status, int64_t since = 0) {
   if (nanoseconds(status.st_ctim) < since) return 0;
-  return std::max<uint64_t>(status.st_blocks * S_BLKSIZE, kLeastRoom);
+  return std::max<uint64_t>(status.st_blocks * S_BLKSIZE, kMinFileUsage);
 }
 
-uint64_t room_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0) {
+uint64_t usage_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0) {
   const Stat top = stat_of(store);
-  if (!S_ISDIR(top.st_mode)) return room_of(top, since);
+  if (!S_ISDIR(top.st_mode)) return usage_of(top, since);
   uint64_t total = 0;
-  walk_tree(open_file(store, ".", kOpenFolder), [&](FdRef folder, const std::string& name,
-                                                    const std::string&, const Stat& status) {
-    const bool is_folder = S_ISDIR(status.st_mode);
-    if (is_folder || status.st_nlink == 1 || linked.emplace(status.st_dev, status.st_ino).second) {
-      total += room_of(status, since);
+  walk_tree(open_file(store, ".", kOpenDirectory), [&](FdRef directory, const std::string& name,
+                                                       const std::string&, const Stat& status) {
+    const bool is_directory = S_ISDIR(status.st_mode);
+    if (is_directory || status.st_nlink == 1 ||
+        linked.emplace(status.st_dev, status.st_ino).second) {
+      total += usage_of(status, since);
     }
-    return is_folder && faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+    return is_directory && faccessat(directory.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
   });
   return total;
 }
@@ -48,25 +49,25 @@ uint64_t room_beneath(FdRef store, std::set<Identity>& linked, int64_t since = 0
 uint64_t share_beneath(FdRef top) {
   uint64_t total = 0;
   walk_tree(top,
-            [&](FdRef folder, const std::string& name, const std::string&, const Stat& status) {
+            [&](FdRef directory, const std::string& name, const std::string&, const Stat& status) {
               total += status.st_blocks * S_BLKSIZE /
                        std::max<nlink_t>(S_ISDIR(status.st_mode) ? 1 : status.st_nlink, 1);
               // A directory that a subordinate id owns may be unreadable.
               return status.st_uid == geteuid() ||
-                     faccessat(folder.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
+                     faccessat(directory.get(), name.c_str(), R_OK | X_OK, AT_EACCESS) == 0;
             });
   return total;
 }
 
 // The disk usage of the plan's writable mounts outside `sandbox`, the sandbox's own directory.
-uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
+uint64_t usage_outside(const Plan& plan, std::string_view sandbox) {
   uint64_t total = 0;
   std::set<Identity> linked;
   for (const Mount& mount : plan.mounts) {
     const bool is_hosts = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::storage;
     if (!is_hosts || !mount.writable || is_within(mount.source, sandbox)) continue;
-    if (const Fd store = try_open(kCurrentFolder, mount.source, O_PATH))
-      total += room_beneath(store, linked);
+    if (const Fd store = try_open(kCurrentDirectory, mount.source, O_PATH))
+      total += usage_beneath(store, linked);
   }
   return total;
 }
@@ -75,9 +76,10 @@ uint64_t room_outside(const Plan& plan, std::string_view sandbox) {
 // under its other threads.
 std::string living_thread(FdRef proc, const std::string& pid) {
   if (try_read_link(proc, pid + "/exe") || errno != ENOENT) return pid;
-  const Fd threads = try_open(proc, pid + "/task", kOpenFolder);
+  const Fd threads = try_open(proc, pid + "/task", kOpenDirectory);
   try {
-    for (const FolderEntry& thread : threads ? list_folder(threads) : std::vector<FolderEntry>()) {
+    for (const DirectoryEntry& thread :
+         threads ? list_directory(threads) : std::vector<DirectoryEntry>()) {
       if (thread.name != pid) return fmt::format("{}/task/{}", pid, thread.name);
     }
   } catch (const Error&) {
@@ -115,11 +117,11 @@ std::vector<std::string> stores_of(const Plan& plan) {
   return stores;
 }
 
-uint64_t room_stored(const Plan& plan) {
-  const std::string sandbox = sandbox_path(plan.state_folder, plan.name);
-  uint64_t total = 1 + room_outside(plan, sandbox);
+uint64_t stored_usage(const Plan& plan) {
+  const std::string sandbox = sandbox_path(plan.state_directory, plan.name);
+  uint64_t total = 1 + usage_outside(plan, sandbox);
   for (const char* part : {"home", "trees"}) {
-    if (const Fd top = try_open(kCurrentFolder, join(sandbox, part), kOpenFolder))
+    if (const Fd top = try_open(kCurrentDirectory, join(sandbox, part), kOpenDirectory))
       total += share_beneath(top);
   }
   return total;
@@ -129,16 +131,16 @@ Meter::Meter(const Plan& plan, const StartedGuest& guest) {
   const Guarantees& backend = plan.guarantees;
   Fd root = guest.root ? duplicate(guest.root) : Fd();
   if (backend.view == FileView::mounts)
-    root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", guest.process.pid()), O_PATH);
+    root = open_file(kCurrentDirectory, fmt::format("/proc/{}/root", guest.process.pid()), O_PATH);
   if (backend.shares_host) {
-    proc_ = open_file(kCurrentFolder, "/proc", kOpenFolder);
+    proc_ = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
     ancestor_ = guest.process.pid();
   } else if (root) {
-    proc_ = open_beneath(root, "proc", kOpenFolder);
+    proc_ = open_beneath(root, "proc", kOpenDirectory);
   }
   for (const Mount& mount : plan.mounts) {
     if (mount.kind == Mount::Kind::memory && root && !backend.kernel)
-      memory_folders_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
+      tmpfs_mounts_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
   }
   for (const std::string& store : stores_of(plan))
     stores_.push_back(open_without_links(store, O_PATH));
@@ -174,41 +176,41 @@ Meter::Pages Meter::pages(bool by_shares) const {
   return total;
 }
 
-uint64_t Meter::memory_folders() const {
+uint64_t Meter::tmpfs_usage() const {
   constexpr uint64_t kBytesForAnInode = 1024;
   uint64_t total = 0;
-  for (const Fd& folder : memory_folders_) {
+  for (const Fd& directory : tmpfs_mounts_) {
     struct statfs usage {};
-    check(fstatfs(folder.get(), &usage), "measure a temporary folder");
+    check(fstatfs(directory.get(), &usage), "measure a temporary directory");
     total += (usage.f_blocks - usage.f_bfree) * usage.f_bsize +
              (usage.f_files - usage.f_ffree) * kBytesForAnInode;
   }
   return total;
 }
 
-Meter::Unnamed Meter::unnamed_files() const {
-  Unnamed total;
+Meter::UnlinkedFiles Meter::unlinked_files() const {
+  UnlinkedFiles total;
   std::set<Identity> seen;
   for (const std::string& pid : processes()) {
-    const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenFolder);
-    std::vector<FolderEntry> entries;
+    const Fd fds = try_open(proc_, join(living_thread(proc_, pid), "fd"), kOpenDirectory);
+    std::vector<DirectoryEntry> entries;
     try {
-      if (fds) entries = list_folder(fds);
+      if (fds) entries = list_directory(fds);
     } catch (const Error&) {
       continue;  // the process has just exited
     }
-    for (const FolderEntry& entry : entries) {
+    for (const DirectoryEntry& entry : entries) {
       Stat status{};
       if (fstatat(fds.get(), entry.name.c_str(), &status, 0) < 0 || !S_ISREG(status.st_mode) ||
           status.st_nlink != 0 || !seen.emplace(status.st_dev, status.st_ino).second) {
         continue;
       }
-      const auto holds_it = [&](const Fd& folder) {
-        return stat_of(folder).st_dev == status.st_dev;
+      const auto holds_it = [&](const Fd& directory) {
+        return stat_of(directory).st_dev == status.st_dev;
       };
-      if (std::ranges::any_of(memory_folders_, holds_it)) continue;  // counted with its tmpfs
+      if (std::ranges::any_of(tmpfs_mounts_, holds_it)) continue;  // counted with its tmpfs
       const bool in_memory = try_read_link(fds, entry.name).value_or("").starts_with("/memfd:");
-      (in_memory ? total.in_memory : total.on_disk) += room_of(status);
+      (in_memory ? total.in_memory : total.on_disk) += usage_of(status);
     }
   }
   return total;
@@ -216,26 +218,27 @@ Meter::Unnamed Meter::unnamed_files() const {
 
 uint64_t Meter::memory(uint64_t limit) const {
   const uint64_t stored =
-      memory_folders() + unnamed_files().in_memory + (has_own_ipc_ ? system_v_memory() : 0);
+      tmpfs_usage() + unlinked_files().in_memory + (has_own_ipc_ ? system_v_memory() : 0);
   const Pages rough = pages(false);
-  if (const uint64_t most = stored + rough.own + rough.shared; most <= limit) return most;
+  if (const uint64_t upper_bound = stored + rough.own + rough.shared; upper_bound <= limit)
+    return upper_bound;
   // Count only once the pages that forked processes share, and the tmpfs pages that are mapped.
   const Pages exact = pages(true);
   return exact.own + std::max(stored, exact.shared);
 }
 
 uint64_t Meter::storage() const {
-  const Unnamed unnamed = unnamed_files();
-  uint64_t total = memory_folders() + unnamed.in_memory + unnamed.on_disk;
+  const UnlinkedFiles unlinked = unlinked_files();
+  uint64_t total = tmpfs_usage() + unlinked.in_memory + unlinked.on_disk;
   std::set<Identity> linked;
-  for (const Fd& store : stores_) total += room_beneath(store, linked);
+  for (const Fd& store : stores_) total += usage_beneath(store, linked);
   return total;
 }
 
 uint64_t Meter::written_since(int64_t time) const {
-  uint64_t total = unnamed_files().on_disk;
+  uint64_t total = unlinked_files().on_disk;
   std::set<Identity> linked;
-  for (const Fd& store : stores_) total += room_beneath(store, linked, time);
+  for (const Fd& store : stores_) total += usage_beneath(store, linked, time);
   return total;
 }
 
@@ -254,7 +257,7 @@ bool Meter::is_frozen() const {
 std::vector<Fd> Meter::stop_processes() const {
   std::vector<Fd> stopped;
   for (const std::string& pid : processes()) {
-    Fd process = try_open(proc_, pid, kOpenFolder);
+    Fd process = try_open(proc_, pid, kOpenDirectory);
     const std::string text = process ? try_read_file(process, "stat").value_or("") : "";
     const auto fields = stat_fields(text);
     if (pid == "1" || fields.empty() || lower_case(fields.front()) == "t") continue;

@@ -11,14 +11,14 @@
 namespace cordon {
 
 // The minimum disk usage that is charged for a file, even an empty one.
-inline constexpr uint64_t kLeastRoom = 512;
+inline constexpr uint64_t kMinFileUsage = 512;
 
 // The host paths that back the plan's writable mounts, other than tmpfs.
 std::vector<std::string> stores_of(const Plan& plan);
 
 // The disk usage of everything that the plan lets a command write, measured while no command runs.
 // Never 0.
-uint64_t room_stored(const Plan& plan);
+uint64_t stored_usage(const Plan& plan);
 
 class Meter {
  public:
@@ -48,7 +48,7 @@ class Meter {
   [[nodiscard]] bool is_frozen() const;
 
  private:
-  struct Unnamed {
+  struct UnlinkedFiles {
     uint64_t in_memory = 0;
     uint64_t on_disk = 0;
   };
@@ -59,13 +59,13 @@ class Meter {
   };
 
   [[nodiscard]] Pages pages(bool by_shares) const;
-  [[nodiscard]] uint64_t memory_folders() const;
-  [[nodiscard]] Unnamed unnamed_files() const;
+  [[nodiscard]] uint64_t tmpfs_usage() const;
+  [[nodiscard]] UnlinkedFiles unlinked_files() const;
 
   Fd proc_;
   pid_t ancestor_ = 0;  // the root of the sandbox's process tree, if `proc_` is the host's
   bool has_own_ipc_ = false;
-  std::vector<Fd> memory_folders_;
+  std::vector<Fd> tmpfs_mounts_;
   std::vector<Fd> stores_;
 };
 

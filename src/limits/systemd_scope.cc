@@ -2,18 +2,18 @@
 
 #include <unistd.h>
 
-#include "sys/cgroup.h"
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "sys/cgroup.h"
+#include "sys/files.h"
 #include "sys/poller.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 
 std::string enter_systemd_scope(const std::string& busctl) {
-  const std::string unit = fmt::format("cordon-{}.scope", random_word(6));
+  const std::string unit = fmt::format("cordon-{}.scope", random_hex(6));
   // clang-format off
   const ProgramResult result = run_program({
       busctl, geteuid() == 0 ? "--system" : "--user", "--timeout=10", "call",
@@ -30,7 +30,7 @@ std::string enter_systemd_scope(const std::string& busctl) {
   const auto mounts = read_mount_table();
   for (const auto deadline = Clock::now() + std::chrono::seconds(10); Clock::now() < deadline;
        usleep(1000)) {
-    const auto own = own_cgroup("", read_file(kCurrentFolder, "/proc/self/cgroup"), mounts);
+    const auto own = own_cgroup("", read_file(kCurrentDirectory, "/proc/self/cgroup"), mounts);
     if (own && name_of(*own) == unit) return *own;
   }
   fail("systemd did not move Cordon into the scope {}", unit);

@@ -9,14 +9,14 @@
 #include <cstring>
 #include <memory>
 
-#include "protocol/messages.h"
-#include "confine/cover_watch.h"
-#include "policy/units.h"
-#include "limits/meter.h"
 #include "base/codec.h"
+#include "base/text.h"
+#include "confine/mount_watch.h"
+#include "limits/meter.h"
+#include "policy/units.h"
+#include "protocol/messages.h"
 #include "sys/memory.h"
 #include "sys/signals.h"
-#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -26,32 +26,32 @@ using namespace std::chrono_literals;
 
 constexpr int kExitKilled = kExitSignalBase + SIGKILL;
 
-struct Ruling {
+struct WatcherReport {
   Outcome::Kind kind = Outcome::Kind::error;
   std::string message;
   static auto fields(auto& self) { return std::tie(self.kind, self.message); }
 };
 
-Outcome outcome_of(const Ruling& ruling) {
-  if (ruling.kind == Outcome::Kind::error) return {.message = ruling.message};
-  return {ruling.kind, ruling.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
-          ruling.message};
+Outcome outcome_of(const WatcherReport& report) {
+  if (report.kind == Outcome::Kind::error) return {.message = report.message};
+  return {report.kind, report.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
+          report.message};
 }
 
 // One limit's check. It runs when it is due, and once more after the sandbox has ended.
 struct Check {
-  std::function<std::optional<Ruling>(bool is_last)> run;
+  std::function<std::optional<WatcherReport>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
-  FdRef event = -1;  // makes the check due when it is readable
-  std::function<Clock::duration()> pace;  // if set, recomputes the period after each run
+  FdRef event = -1;                              // makes the check due when it is readable
+  std::function<Clock::duration()> next_period;  // if set, recomputes the period after each run
 };
 
 bool by_watchdog(const std::optional<Limit>& limit) {
   return limit && limit->enforcer == Enforcer::watchdog;
 }
 
-Ruling out_of_memory(const Limit& limit) {
+WatcherReport out_of_memory(const Limit& limit) {
   return {Outcome::Kind::memory,
           fmt::format("stopped: the command passed its memory limit of {} (--memory)",
                       format_size(limit.value))};
@@ -59,9 +59,9 @@ Ruling out_of_memory(const Limit& limit) {
 
 Check timeout_check(const Limit& limit) {
   const std::chrono::milliseconds duration(limit.value);
-  return {[duration](bool is_last) -> std::optional<Ruling> {
+  return {[duration](bool is_last) -> std::optional<WatcherReport> {
             if (is_last) return std::nullopt;
-            return Ruling{
+            return WatcherReport{
                 Outcome::Kind::timeout,
                 fmt::format("stopped: the command passed its time limit of {} (--timeout)",
                             format_duration(duration))};
@@ -70,7 +70,7 @@ Check timeout_check(const Limit& limit) {
 }
 
 Check memory_check(const Limit& limit, const Meter& meter) {
-  return {[&](bool /*is_last*/) -> std::optional<Ruling> {
+  return {[&](bool /*is_last*/) -> std::optional<WatcherReport> {
             if (meter.memory(limit.value) <= limit.value) return std::nullopt;
             return out_of_memory(limit);
           },
@@ -79,11 +79,12 @@ Check memory_check(const Limit& limit, const Meter& meter) {
 
 Check disk_check(const Limit& limit, const Meter& meter) {
   const uint64_t allowed = meter.storage() + limit.value;
-  return {[&, allowed](bool /*is_last*/) -> std::optional<Ruling> {
+  return {[&, allowed](bool /*is_last*/) -> std::optional<WatcherReport> {
             if (meter.storage() <= allowed) return std::nullopt;
-            return Ruling{Outcome::Kind::disk,
-                          fmt::format("stopped: the command passed its disk limit of {} (--disk)",
-                                      format_size(limit.value))};
+            return WatcherReport{
+                Outcome::Kind::disk,
+                fmt::format("stopped: the command passed its disk limit of {} (--disk)",
+                            format_size(limit.value))};
           },
           50ms};
 }
@@ -127,85 +128,91 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
                 signal_process(process, SIGCONT);
               if (meter.is_frozen()) account->stopped = meter.stop_processes();
             }
-            return std::optional<Ruling>();
+            return std::optional<WatcherReport>();
           },
           50ms};
 }
 
 // Measuring the sandbox's files is slow, so it is done only when a disk is nearly full.
 Check free_space_check(FreeSpace& space, const std::function<const Meter&()>& meter) {
-  const auto run = [&space, meter](bool is_last) -> std::optional<Ruling> {
+  const auto run = [&space, meter](bool is_last) -> std::optional<WatcherReport> {
     if (is_last || !space.is_low()) return std::nullopt;
-    auto reason = space.judge([&](int64_t time) { return meter().written_since(time); });
+    auto reason = space.reason_to_stop([&](int64_t time) { return meter().written_since(time); });
     if (!reason) return std::nullopt;
-    return Ruling{Outcome::Kind::disk, std::move(*reason)};
+    return WatcherReport{Outcome::Kind::disk, std::move(*reason)};
   };
-  return {.run = run, .period = 0ms, .pace = [&space] { return space.time_to_next_look(); }};
+  return {
+      .run = run, .period = 0ms, .next_period = [&space] { return space.time_to_next_check(); }};
 }
 
-Check cover_check(CoverWatch& covers) {
-  const auto run = [&covers](bool is_last) -> std::optional<Ruling> {
+Check cover_check(MountWatch& covers) {
+  const auto run = [&covers](bool is_last) -> std::optional<WatcherReport> {
     try {
       if (!is_last) covers.restore();
       return std::nullopt;
     } catch (const Error& error) {
-      return Ruling{Outcome::Kind::error, fmt::format("stopped: {}", error.what())};
+      return WatcherReport{Outcome::Kind::error, fmt::format("stopped: {}", error.what())};
     }
   };
-  const auto pace = [&covers] { return covers.needs_polling() ? Clock::duration(200ms) : 24h; };
-  return {.run = run, .period = pace(), .event = covers.events(), .pace = pace};
+  const auto next_period = [&covers] {
+    return covers.needs_polling() ? Clock::duration(200ms) : 24h;
+  };
+  return {
+      .run = run, .period = next_period(), .event = covers.events(), .next_period = next_period};
 }
 
 // The guest gets a moment to kill its commands itself and to report their usage. A VM is told to
 // stop by the supervisor, and needs longer to write back the dirty pages of mapped files.
-void end_sandbox(const Process& guest, bool lets_machine_finish) {
-  if (lets_machine_finish) wait_readable(guest.pidfd(), kMachineEnding);
+void end_sandbox(const Process& guest, bool lets_vm_finish) {
+  if (lets_vm_finish) wait_readable(guest.pidfd(), kVmShutdownTimeout);
   guest.signal(kGuestEndSignal);
   if (!wait_readable(guest.pidfd(), 100ms)) guest.signal(SIGKILL);
 }
 
 // Also true if /proc cannot tell.
 bool may_have_children(pid_t pid) {
-  return try_read_file(kCurrentFolder, fmt::format("/proc/{0}/task/{0}/children", pid)) != "";
+  return try_read_file(kCurrentDirectory, fmt::format("/proc/{0}/task/{0}/children", pid)) != "";
 }
 
 }  // namespace
 
 class Watchdog::Watcher {
  public:
-  Watcher(Watchdog& owner, Duty duty)
+  Watcher(Watchdog& owner, Role role)
       : plan_(owner.plan_),
         started_(owner.started_),
-        alarm_(duty == Duty::the_rest && owner.alarm_.fd ? &owner.alarm_ : nullptr) {
-    switch (duty) {
-      case Duty::disk: checks_.push_back(disk_check(limits_.disk.value(), meter())); break;
-      case Duty::free_space:
+        oom_monitor_(role == Role::other_limits && owner.oom_monitor_.fd ? &owner.oom_monitor_
+                                                                         : nullptr) {
+    switch (role) {
+      case Role::disk: checks_.push_back(disk_check(limits_.disk.value(), meter())); break;
+      case Role::free_space:
         checks_.push_back(free_space_check(owner.free_space_.value(),
                                            [this]() -> const Meter& { return meter(); }));
         break;
-      case Duty::covers: checks_.push_back(cover_check(covers_.emplace(plan_, started_))); break;
-      case Duty::the_rest: add_the_rest(); break;
+      case Role::covers: checks_.push_back(cover_check(covers_.emplace(plan_, started_))); break;
+      case Role::other_limits: add_other_limits(); break;
     }
   }
 
-  std::optional<Ruling> run() {
+  std::optional<WatcherReport> run() {
     IdleRelease idle;
     idle.after(20ms);
     for (bool ended = false; !ended;) {
       Poller poller;
       poller.watch(guest_.pidfd(), POLLIN, [&] { ended = true; });
-      if (alarm_ != nullptr) poller.watch(alarm_->fd, alarm_->events, [] {});
+      if (oom_monitor_ != nullptr) poller.watch(oom_monitor_->fd, oom_monitor_->events, [] {});
       for (Check& check : checks_) {
         if (check.event.get() >= 0) poller.watch(check.event, POLLIN, [&] { check.due = {}; });
       }
       const auto next = std::ranges::min_element(checks_, {}, &Check::due);
       idle.wait(poller, next != checks_.end() ? std::optional(next->due) : std::nullopt);
-      if (alarm_ != nullptr && alarm_->has_rung()) return out_of_memory(*limits_.memory);
+      if (oom_monitor_ != nullptr && oom_monitor_->has_fired())
+        return out_of_memory(*limits_.memory);
       for (Check& check : checks_) {
         const Clock::time_point start = Clock::now();
         if (!ended && start < check.due) continue;
-        if (std::optional<Ruling> verdict = check.run(ended)) return verdict;
-        if (check.pace) check.period = check.pace();
+        if (std::optional<WatcherReport> report = check.run(ended)) return report;
+        if (check.next_period) check.period = check.next_period();
         // Measuring takes at most a third of a processor.
         check.due = Clock::now() + std::max(check.period, 2 * (Clock::now() - start));
       }
@@ -214,9 +221,9 @@ class Watchdog::Watcher {
   }
 
  private:
-  void add_the_rest() {
-    if (alarm_ != nullptr && alarm_->events == 0)
-      checks_.push_back({[](bool) { return std::optional<Ruling>(); }, 50ms});
+  void add_other_limits() {
+    if (oom_monitor_ != nullptr && oom_monitor_->events == 0)
+      checks_.push_back({[](bool) { return std::optional<WatcherReport>(); }, 50ms});
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
     if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, meter()));
     if (by_watchdog(limits_.cpus)) {
@@ -241,121 +248,124 @@ class Watchdog::Watcher {
   const StartedGuest& started_;
   const LimitPlan& limits_ = plan_.limits;
   const Process& guest_ = started_.process;
-  const MemoryAlarm* alarm_;
+  const OomMonitor* oom_monitor_;
   std::optional<Meter> meter_;
-  std::optional<CoverWatch> covers_;
+  std::optional<MountWatch> covers_;
   std::vector<Check> checks_;
 };
 
-Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm)
+Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const OomMonitor& oom_monitor)
     : plan_(plan),
       started_(guest),
-      alarm_(alarm),
+      oom_monitor_(oom_monitor),
       guest_(guest.process),
-      attendant_(guest.attendant.get()) {
-  if (plan.guarantees.is_far()) return;  // the remote agent runs its own watchdog
+      monitor_(guest.monitor.get()) {
+  if (plan.guarantees.is_remote()) return;  // the remote agent runs its own watchdog
   const LimitPlan& limits = plan.limits;
-  verdicts_ = make_pipe();
-  if (limits.disk) start(Duty::disk);
+  reports_ = make_pipe();
+  if (limits.disk) start(Role::disk);
   if (limits.timeout || (limits.memory && limits.memory->enforcer != Enforcer::guest) ||
       by_watchdog(limits.cpus))
-    start(Duty::the_rest);
-  if (CoverWatch::is_needed(plan)) start(Duty::covers);
+    start(Role::other_limits);
+  if (MountWatch::is_needed(plan)) start(Role::covers);
   if (!limits.guards_free_space) return;
   free_space_.emplace(plan);
   timer_ = Fd(check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
 }
 
-void Watchdog::start(Duty duty) {
+void Watchdog::start(Role role) {
   Pipe ready = make_pipe();
   watchers_.push_back(fork_process(0, [&] {
-    detach_helper("cordon-watchdog", {guest_.pidfd().get(), started_.root.get(), alarm_.fd.get(),
-                                      verdicts_.write.get(), ready.write.get()});
+    detach_helper("cordon-watchdog",
+                  {guest_.pidfd().get(), started_.root.get(), oom_monitor_.fd.get(),
+                   reports_.write.get(), ready.write.get()});
     // The caller's environment may hold keys, which /proc/PID/environ would expose.
     for (char** variable = environ; *variable != nullptr; ++variable)
       explicit_bzero(*variable, std::strlen(*variable));
-    std::optional<Ruling> verdict;
+    std::optional<WatcherReport> report;
     try {
-      Watcher watcher(*this, duty);
+      Watcher watcher(*this, role);
       write_all(std::exchange(ready.write, {}), "x", "to the supervisor");
-      verdict = watcher.run();
+      report = watcher.run();
     } catch (const Error& error) {
       // The guest of a run that is just ending cannot be measured.
-      if (duty == Duty::free_space && wait_readable(guest_.pidfd(), 100ms)) return 0;
+      if (role == Role::free_space && wait_readable(guest_.pidfd(), 100ms)) return 0;
       // Fail closed: a sandbox that cannot be measured must not run on without its limit.
-      verdict = {Outcome::Kind::error,
-                 fmt::format("stopped: a limit cannot be enforced: {}", error.what())};
+      report = {Outcome::Kind::error,
+                fmt::format("stopped: a limit cannot be enforced: {}", error.what())};
     }
-    if (!verdict) return 0;
-    write_all(verdicts_.write, encoded(*verdict), "to the supervisor");
-    end_sandbox(guest_, attendant_ != nullptr && verdict->kind == Outcome::Kind::timeout);
+    if (!report) return 0;
+    write_all(reports_.write, encoded(*report), "to the supervisor");
+    end_sandbox(guest_, monitor_ != nullptr && report->kind == Outcome::Kind::timeout);
     return 0;
   }));
   ready.write.close();
   if (read_all(ready.read).empty()) {
-    lost_ = true;
+    has_lost_watcher_ = true;
     guest_.signal(SIGKILL);
-    fail("{}", verdict().value().message);
+    fail("{}", final_reason().value().message);
   }
 }
 
 // The free-space watcher starts late, so that a short run needs no fork. A detached sandbox's
 // supervisor is never suspended, so it checks by itself until space is low.
-void Watchdog::look_at_free_space() {
+void Watchdog::on_free_space_timer() {
   is_timer_set_ = false;
   if (plan_.is_detached && !free_space_.value().is_low()) return;
-  start(Duty::free_space);
+  start(Role::free_space);
   free_space_.reset();
 }
 
 void Watchdog::watch(Poller& poller) {
-  if (attendant_ != nullptr) attendant_->watch(poller);
-  if (lost_) return;
+  if (monitor_ != nullptr) monitor_->watch(poller);
+  if (has_lost_watcher_) return;
   // A detached sandbox without commands writes nothing, so no timer wakes its supervisor.
   if (free_space_ && !is_timer_set_ && (!plan_.is_detached || may_have_children(guest_.pid()))) {
-    Clock::duration delay = free_space_->time_to_next_look();
+    Clock::duration delay = free_space_->time_to_next_check();
     if (!plan_.is_detached) delay = std::min<Clock::duration>(delay, 50ms);
     const itimerspec once{.it_value = {delay / 1s, (delay % 1s) / 1ns}};
     check(timerfd_settime(timer_.get(), 0, &once, nullptr), "set a timer");
     is_timer_set_ = true;
   }
-  if (is_timer_set_) poller.watch(timer_, POLLIN, [this] { look_at_free_space(); });
-  if (attendant_ != nullptr && verdicts_.read && said_.empty())
-    poller.watch(verdicts_.read, POLLIN, [this] { ruling(); });
+  if (is_timer_set_) poller.watch(timer_, POLLIN, [this] { on_free_space_timer(); });
+  if (monitor_ != nullptr && reports_.read && received_.empty())
+    poller.watch(reports_.read, POLLIN, [this] { termination_reason(); });
   for (const Process& watcher : watchers_) {
     poller.watch(watcher.pidfd(), POLLIN, [this] {
-      lost_ = true;
+      has_lost_watcher_ = true;
       guest_.signal(SIGKILL);
     });
   }
 }
 
 // A watcher sends its reason in one write of at most PIPE_BUF bytes, so one read gets all of it.
-std::optional<Outcome> Watchdog::ruling() {
-  if (said_.empty() && verdicts_.read && wait_readable(verdicts_.read, {})) {
-    said_.resize(PIPE_BUF);
-    said_.resize(std::max<ssize_t>(read(verdicts_.read.get(), said_.data(), said_.size()), 0));
+std::optional<Outcome> Watchdog::termination_reason() {
+  if (received_.empty() && reports_.read && wait_readable(reports_.read, {})) {
+    received_.resize(PIPE_BUF);
+    received_.resize(
+        std::max<ssize_t>(read(reports_.read.get(), received_.data(), received_.size()), 0));
   }
-  if (said_.empty()) {
-    const auto mishap = attendant_ != nullptr ? attendant_->mishap() : std::nullopt;
-    if (!mishap) return std::nullopt;
+  if (received_.empty()) {
+    const auto termination_reason =
+        monitor_ != nullptr ? monitor_->termination_reason() : std::nullopt;
+    if (!termination_reason) return std::nullopt;
     using enum Outcome::Kind;
-    return outcome_of(
-        Ruling{std::array{error, memory, disk, timeout}.at(static_cast<size_t>(mishap->kind)),
-               mishap->message});
+    return outcome_of(WatcherReport{
+        std::array{error, memory, disk, timeout}.at(static_cast<size_t>(termination_reason->kind)),
+        termination_reason->message});
   }
-  return outcome_of(Decoder(said_, "the watchdog's verdict").take<Ruling>());
+  return outcome_of(Decoder(received_, "the watchdog's verdict").take<WatcherReport>());
 }
 
-std::optional<Outcome> Watchdog::verdict() {
-  if (watchers_.empty()) return ruling();
-  verdicts_.write.close();
-  said_ += read_all(verdicts_.read);
+std::optional<Outcome> Watchdog::final_reason() {
+  if (watchers_.empty()) return termination_reason();
+  reports_.write.close();
+  received_ += read_all(reports_.read);
   bool killed = false;
   for (Process& watcher : std::exchange(watchers_, {})) killed |= watcher.wait() != 0;
-  if (said_.empty() && killed)
+  if (received_.empty() && killed)
     return Outcome{.message = "stopped: the watchdog that enforces the limits was killed"};
-  return ruling();
+  return termination_reason();
 }
 
 }  // namespace cordon

@@ -6,53 +6,53 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/outcome.h"
 #include "backend/backend.h"
 #include "limits/cgroups.h"
 #include "limits/free_space.h"
+#include "protocol/outcome.h"
 #include "sys/poller.h"
 #include "sys/process.h"
 
 namespace cordon {
 
-inline constexpr std::chrono::seconds kMachineEnding(5);
+inline constexpr std::chrono::seconds kVmShutdownTimeout(5);
 
 class Watchdog {
  public:
   // Starts only the processes that the plan needs. Returns once they have their initial
   // measurements.
-  Watchdog(const Plan& plan, const StartedGuest& guest, const MemoryAlarm& alarm);
+  Watchdog(const Plan& plan, const StartedGuest& guest, const OomMonitor& oom_monitor);
 
   // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
   // due.
   void watch(Poller& poller);
 
   // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.
-  std::optional<Outcome> ruling();
+  std::optional<Outcome> termination_reason();
   // Becomes readable when a watcher reports a termination reason. Empty for a remote sandbox.
-  [[nodiscard]] FdRef verdicts() const { return verdicts_.read; }
+  [[nodiscard]] FdRef report_fd() const { return reports_.read; }
   // Whether a watcher's termination reason has been read.
-  [[nodiscard]] bool has_ruled() const { return !said_.empty(); }
+  [[nodiscard]] bool has_report() const { return !received_.empty(); }
   // Call once the guest has ended. Waits for the watchers, and returns the first termination
   // reason.
-  std::optional<Outcome> verdict();
+  std::optional<Outcome> final_reason();
 
  private:
   class Watcher;
-  enum class Duty : uint8_t { disk, free_space, covers, the_rest };
+  enum class Role : uint8_t { disk, free_space, covers, other_limits };
 
-  void start(Duty duty);
-  void look_at_free_space();
+  void start(Role role);
+  void on_free_space_timer();
 
   const Plan& plan_;
   const StartedGuest& started_;
-  const MemoryAlarm& alarm_;
+  const OomMonitor& oom_monitor_;
   const Process& guest_;
-  Attendant* attendant_;  // may be null
-  Pipe verdicts_;
-  std::string said_;
+  Monitor* monitor_;  // may be null
+  Pipe reports_;
+  std::string received_;
   std::vector<Process> watchers_;
-  bool lost_ = false;
+  bool has_lost_watcher_ = false;
   std::optional<FreeSpace> free_space_;  // set until a watcher process takes it over
   Fd timer_;
   bool is_timer_set_ = false;

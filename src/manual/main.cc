@@ -1,10 +1,10 @@
-// Writes the man pages at build time, from the commands' own help. Usage: write-manual FOLDER
+// Writes the man pages at build time, from the commands' own help. Usage: write-manual DIRECTORY
 #include <cstdio>
 
-#include "cli/commands.h"
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/text.h"
+#include "cli/commands.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -88,17 +88,17 @@ std::string front_page() {
 }
 
 void write_pages(const std::string& path) {
-  make_folders(path, 0755);
-  const Fd folder = open_file(kCurrentFolder, path, kOpenFolder);
+  make_directories(path, 0755);
+  const Fd directory = open_file(kCurrentDirectory, path, kOpenDirectory);
   const auto write = [&](std::string_view parent, std::span<const Command> commands) {
     for (const Command& command : commands) {
       const std::string name = fmt::format("{}-{}", parent, command.name);
-      replace_file(folder, name + ".1", page_of(name, command));
+      replace_file(directory, name + ".1", page_of(name, command));
     }
   };
   write("cordon", all_commands());
   write("cordon-image", image_commands());
-  replace_file(folder, "cordon.1", front_page());
+  replace_file(directory, "cordon.1", front_page());
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ void write_pages(const std::string& path) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2) cordon::fail("usage: write-manual FOLDER");
+    if (argc != 2) cordon::fail("usage: write-manual DIRECTORY");
     cordon::write_pages(argv[1]);
     return 0;
   } catch (const std::exception& error) {

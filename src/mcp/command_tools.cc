@@ -6,21 +6,22 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr int64_t kUsualSeconds = 120;
-constexpr int64_t kMostSeconds = int64_t{24} * 3600;
+constexpr int64_t kDefaultSeconds = 120;
+constexpr int64_t kMaxSeconds = int64_t{24} * 3600;
 
 // Prefers bash if the sandbox has it, because models write bash syntax.
 constexpr const char* kShell =
     R"([ -x /bin/bash ] && exec /bin/bash -c "$0"; exec /bin/sh -c "$0")";
 
-void await(const ToolCall& call, KeptCommand& command, std::optional<Clock::time_point> deadline) {
+void await(const ToolCall& call, CapturedCommand& command,
+           std::optional<Clock::time_point> deadline) {
   while ((!deadline || Clock::now() < *deadline) && !command.wait_for(milliseconds(50))) {
     call.status = fmt::format("running, with {} bytes of output", command.bytes());
     call.tick();
   }
 }
 
-std::string headline(const KeptCommand::State& state, uint32_t id) {
+std::string headline(const CapturedCommand::State& state, uint32_t id) {
   if (!state.outcome)
     return fmt::format("It is running in the background; check_command takes its id, {}.", id);
   if (state.is_timed_out)
@@ -30,9 +31,9 @@ std::string headline(const KeptCommand::State& state, uint32_t id) {
                      message.empty() ? "." : ": " + message);
 }
 
-ToolResult report(const ToolCall& call, KeptCommand& command, uint32_t id) {
-  const KeptCommand::State state = command.take();
-  call.bench.note(state.incidents);
+ToolResult report(const ToolCall& call, CapturedCommand& command, uint32_t id) {
+  const CapturedCommand::State state = command.take();
+  call.sandbox.note(state.incidents);
   ToolResult result{headline(state, id),
                     Fields{{"stdout", state.output.text()},
                            {"stderr", state.errors.text()},
@@ -41,7 +42,7 @@ ToolResult report(const ToolCall& call, KeptCommand& command, uint32_t id) {
   if (state.output.size() > 0) result.text += "\nstdout:\n" + state.output.text();
   if (state.errors.size() > 0) result.text += "\nstderr:\n" + state.errors.text();
   result.structured.set(
-      "denials", list_denials(state.incidents.list, call.bench.started().run.name, result.text));
+      "denials", list_denials(state.incidents.list, call.sandbox.started().run.name, result.text));
   if (id != 0) result.structured.set("id", id);
   if (!state.outcome) return result;
   const auto kind = state.is_timed_out ? Outcome::Kind::timeout : state.outcome->kind;
@@ -56,19 +57,19 @@ ToolResult run_command(const ToolCall& call) {
   if (line.find('\0') != std::string::npos) fail("the command holds a NUL");
   std::string input = call.arguments.text("stdin", "");
   const bool is_background = call.arguments.flag("background");
-  const seconds timeout(
-      call.arguments.number("timeout_seconds", 1, kMostSeconds, is_background ? 0 : kUsualSeconds));
-  if (is_background) call.bench.check_room();
+  const seconds timeout(call.arguments.number("timeout_seconds", 1, kMaxSeconds,
+                                              is_background ? 0 : kDefaultSeconds));
+  if (is_background) call.sandbox.check_room();
   const Job::Request request{.command = {"/bin/sh", "-c", kShell, line},
-                             .folder = call.bench.absolute(call.arguments.text("cwd", "")),
+                             .directory = call.sandbox.absolute(call.arguments.text("cwd", "")),
                              .line = line,
                              .has_input = !input.empty()};
-  std::unique_ptr<LiveSandbox> live = call.bench.reach();
+  std::unique_ptr<LiveSandbox> live = call.sandbox.reach();
   call.status = "waiting for the user to run `cordon approve`";
-  const auto command = std::make_shared<KeptCommand>(
+  const auto command = std::make_shared<CapturedCommand>(
       std::move(live), request, std::move(input),
       timeout.count() > 0 ? std::optional(timeout) : std::nullopt, call.tick);
-  if (is_background) return report(call, *command, call.bench.keep(command));
+  if (is_background) return report(call, *command, call.sandbox.keep(command));
   await(call, *command, std::nullopt);
   return report(call, *command, 0);
 }
@@ -76,17 +77,17 @@ ToolResult run_command(const ToolCall& call) {
 ToolResult check_command(const ToolCall& call) {
   const auto id = static_cast<uint32_t>(call.arguments.number("id", 1, UINT32_MAX));
   const bool stops = call.arguments.flag("stop");
-  const seconds patience(call.arguments.number("wait_seconds", 0, kMostSeconds, stops ? 10 : 0));
-  const std::shared_ptr<KeptCommand> command = call.bench.kept(id);
+  const seconds wait_time(call.arguments.number("wait_seconds", 0, kMaxSeconds, stops ? 10 : 0));
+  const std::shared_ptr<CapturedCommand> command = call.sandbox.background_command(id);
   if (stops) command->kill();
-  await(call, *command, Clock::now() + patience);
+  await(call, *command, Clock::now() + wait_time);
   return report(call, *command, id);
 }
 
 }  // namespace
 
 std::vector<McpTool> command_tools() {
-  const std::vector<ToolField> gives = {
+  const std::vector<ToolField> outputs = {
       {"outcome", "string", "running, exited, signaled, timeout, memory, disk or error", true},
       {"exit_code", "integer", "missing while it runs"},
       {"stdout", "string", "its output", true},
@@ -102,11 +103,11 @@ std::vector<McpTool> command_tools() {
        "with `background`, not with `&`.",
        McpTool::Effect::runs,
        {{"command", "string", "for bash, or sh where there is none", true},
-        {"cwd", "string", "the folder to start in (default: the project)"},
+        {"cwd", "string", "the directory to start in (default: the project)"},
         {"stdin", "string", "its input (default: none)"},
         {"timeout_seconds", "integer", "when it is killed (default: 120; none in the background)"},
         {"background", "boolean", "return at once, with an id for check_command"}},
-       gives,
+       outputs,
        run_command},
       {"check_command",
        "Check a background command",
@@ -115,7 +116,7 @@ std::vector<McpTool> command_tools() {
        {{"id", "integer", "from run_command", true},
         {"wait_seconds", "integer", "how long to wait for its end (default: 0)"},
         {"stop", "boolean", "kill it first"}},
-       gives,
+       outputs,
        check_command}};
 }
 

@@ -7,7 +7,7 @@
 namespace cordon {
 namespace {
 
-bool continues(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
+bool is_continuation_byte(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
 
 }  // namespace
 
@@ -21,12 +21,14 @@ void Excerpt::add(std::string_view bytes) {
 
 std::string Excerpt::text() const {
   if (!is_cut()) return head_ + tail_;
-  constexpr size_t kLongestCharacter = 4;
+  constexpr size_t kMaxCharacterBytes = 4;
   std::string_view head = head_;
   std::string_view tail = tail_;
-  while (head.size() > kHalf - kLongestCharacter && continues(head.back())) head.remove_suffix(1);
+  while (head.size() > kHalf - kMaxCharacterBytes && is_continuation_byte(head.back()))
+    head.remove_suffix(1);
   if (static_cast<unsigned char>(head.back()) >= 0xc0) head.remove_suffix(1);
-  while (tail.size() > kHalf - kLongestCharacter && continues(tail.front())) tail.remove_prefix(1);
+  while (tail.size() > kHalf - kMaxCharacterBytes && is_continuation_byte(tail.front()))
+    tail.remove_prefix(1);
   return fmt::format("{}\n[... {} bytes left out ...]\n{}", head, size_ - head.size() - tail.size(),
                      tail);
 }

@@ -1,33 +1,34 @@
 #include <algorithm>
 
-#include "mcp/tools.h"
-#include "client/file_job.h"
 #include "base/text.h"
+#include "client/file_job.h"
+#include "mcp/tools.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestRead = 64 << 10;
-constexpr size_t kLargestEdited = 8 << 20;
-constexpr size_t kMostListed = 1000;
+constexpr size_t kMaxReadSize = 64 << 10;
+constexpr size_t kMaxEditSize = 8 << 20;
+constexpr size_t kMaxListed = 1000;
 
 // Runs a file tool on its `path` argument. If the policy may have caused a failure, the error tells
 // the model why, and what the user could do.
 template <ToolResult (*work)(const ToolCall&, const std::string&)>
 ToolResult on_path(const ToolCall& call) {
-  const std::string path = call.bench.absolute(call.arguments.text("path", ""));
+  const std::string path = call.sandbox.absolute(call.arguments.text("path", ""));
   try {
     return work(call, path);
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != EACCES && error.code() != EROFS) throw;
-    const Reason why = call.bench.steward().ask(errand::Why{call.bench.started().run, path});
+    const Reason why =
+        call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, path});
     if (why.access == "staged" || why.access == "private" || why.access == "write") throw;
     fail("{}. By the policy, {}. {}", error.what(), why.reason, advice_for(why.remedy, ""));
   }
 }
 
 void store(const ToolCall& call, const std::string& path, std::string_view content) {
-  FileJob job(call.bench.reach(), {"write", path}, call.tick);
+  FileJob job(call.sandbox.reach(), {"write", path}, call.tick);
   job.write(content);
   job.finish_writing();
 }
@@ -35,14 +36,14 @@ void store(const ToolCall& call, const std::string& path, std::string_view conte
 ToolResult read_file(const ToolCall& call, const std::string& path) {
   const int64_t first = call.arguments.number("first_line", 1, INT32_MAX, 1);
   const int64_t end = first + call.arguments.number("lines", 1, INT32_MAX, INT32_MAX);
-  FileJob job(call.bench.reach(), {"read", path}, call.tick);
+  FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
   const FileInfo info = job.take();
   std::string content;
   int64_t line = 1;
   bool has_more = false;
   for (std::string piece; !has_more && !(piece = job.read()).empty();) {
     for (const char each : piece) {
-      has_more = line >= end || content.size() == kLongestRead;
+      has_more = line >= end || content.size() == kMaxReadSize;
       if (has_more) break;
       if (line >= first) content += each;
       if (each == '\n') ++line;
@@ -65,7 +66,7 @@ ToolResult read_file(const ToolCall& call, const std::string& path) {
 
 ToolResult write_file(const ToolCall& call, const std::string& path) {
   const std::string content = call.arguments.text("content");
-  const std::lock_guard lock(call.bench.editing());
+  const std::lock_guard lock(call.sandbox.editing());
   store(call, path, content);
   return {fmt::format("Wrote {} to {}.", count_of(content.size(), "byte"), path),
           Fields{{"path", path}, {"size", content.size()}}};
@@ -76,20 +77,20 @@ ToolResult edit_file(const ToolCall& call, const std::string& path) {
   const std::string after = call.arguments.text("new_text");
   if (before.empty()) fail("old_text is empty; write_file makes a new file");
   // Two edits at once would both start from the old content.
-  const std::lock_guard lock(call.bench.editing());
-  FileJob job(call.bench.reach(), {"read", path}, call.tick);
+  const std::lock_guard lock(call.sandbox.editing());
+  FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
   job.take();
   std::string content;
   for (std::string piece; !(piece = job.read()).empty();) {
     content += piece;
-    if (content.size() > kLargestEdited) fail("{} is over 8 MiB; edit it with a command", path);
+    if (content.size() > kMaxEditSize) fail("{} is over 8 MiB; edit it with a command", path);
   }
   std::string edited;
   size_t count = 0;
   size_t from = 0;
   for (size_t at = 0; (at = content.find(before, from)) != std::string::npos; ++count) {
     edited.append(content, from, at - from).append(after);
-    if (edited.size() > 2 * kLargestEdited) fail("{} would be over 16 MiB", path);
+    if (edited.size() > 2 * kMaxEditSize) fail("{} would be over 16 MiB", path);
     from = at + before.size();
   }
   if (count == 0) fail("old_text is not in {}; it must match exactly, white space too", path);
@@ -109,18 +110,18 @@ const char* type_of(const FileInfo& info) {
 
 ToolResult list_files(const ToolCall& call, const std::string& path) {
   const int64_t depth = call.arguments.number("depth", 1, 20, 1);
-  FileJob job(call.bench.reach(), {"list", path, std::to_string(depth)}, call.tick);
+  FileJob job(call.sandbox.reach(), {"list", path, std::to_string(depth)}, call.tick);
   Json::List entries;
   std::string text;
   std::optional<FileInfo> info;
-  while ((info = job.next<FileInfo>()) && entries.size() < kMostListed &&
-         text.size() < kLongestRead) {
+  while ((info = job.next<FileInfo>()) && entries.size() < kMaxListed &&
+         text.size() < kMaxReadSize) {
     entries.emplace_back(
         Fields{{"path", info->path}, {"type", type_of(*info)}, {"size", info->size}});
     text += printable(info->path) + (S_ISDIR(info->mode) ? "/\n" : "\n");
   }
-  if (info) text += "[there are more; list a folder further down, or less deeply]";
-  return {text.empty() ? "The folder is empty." : text,
+  if (info) text += "[there are more; list a directory further down, or less deeply]";
+  return {text.empty() ? "The directory is empty." : text,
           Fields{{"path", path}, {"entries", entries}, {"truncated", info.has_value()}}};
 }
 
@@ -145,7 +146,7 @@ std::vector<McpTool> file_tools() {
            on_path<read_file>},
           {"write_file",
            "Write a file",
-           "Makes or replaces a file in the sandbox, and the folders above it.",
+           "Makes or replaces a file in the sandbox, and the directories above it.",
            replaces,
            {path, {"content", "string", "all of it", true}},
            {found, size},
@@ -163,9 +164,9 @@ std::vector<McpTool> file_tools() {
            on_path<edit_file>},
           {"list_files",
            "List files",
-           "Lists a folder in the sandbox, up to 1,000 entries.",
+           "Lists a directory in the sandbox, up to 1,000 entries.",
            reads,
-           {{"path", "string", "the folder (default: the project)"},
+           {{"path", "string", "the directory (default: the project)"},
             {"depth", "integer", "how many levels, from 1 (the default) to 20"}},
            {found,
             {"entries", "objects", "each with path, type and size", true},

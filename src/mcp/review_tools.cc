@@ -1,27 +1,27 @@
-#include "mcp/tools.h"
 #include "base/text.h"
+#include "mcp/tools.h"
 
 namespace cordon {
 namespace {
 
-constexpr uint32_t kMostListed = 500;
-constexpr uint32_t kLongestPatch = 64 << 10;
+constexpr uint32_t kMaxListed = 500;
+constexpr uint32_t kMaxPatchSize = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
-  const std::string name = call.bench.started().run.name;
-  const Review review = call.bench.steward().ask(
-      errand::Show{name, call.arguments.texts("paths"), kMostListed,
-                   call.arguments.flag("patch", true) ? kLongestPatch : 0});
+  const std::string name = call.sandbox.started().run.name;
+  const Review review = call.sandbox.fork_server().ask(
+      fork_request::Show{name, call.arguments.texts("paths"), kMaxListed,
+                         call.arguments.flag("patch", true) ? kMaxPatchSize : 0});
   Json::List changes;
   std::string text;
   for (const ListedChange& change : review.changes) {
     Json& entry = changes.emplace_back(Fields{{"status", change.status}, {"path", change.path}});
     text += fmt::format("{} {}", change.status, printable(change.path));
-    for (const auto& [key, words] :
+    for (const auto& [key, detail] :
          {std::pair{"risk", change.risk}, {"conflict", change.conflict}}) {
-      if (words.empty()) continue;
-      entry.set(key, words);
-      text += fmt::format(" ({}: {})", key, words);
+      if (detail.empty()) continue;
+      entry.set(key, detail);
+      text += fmt::format(" ({}: {})", key, detail);
     }
     text += "\n";
   }
@@ -33,24 +33,25 @@ ToolResult show_changes(const ToolCall& call) {
                              "These are staged. The user can keep them with `cordon stop {0}` and "
                              "`cordon apply {0}`.\n",
                              name);
-  text += review.patch + (review.is_cut ? "[the patch is cut short; ask for fewer paths]" : "");
+  text +=
+      review.patch + (review.is_truncated ? "[the patch is cut short; ask for fewer paths]" : "");
   return {text, Fields{{"sandbox", name},
                        {"changes", changes},
                        {"ignored", review.ignored},
                        {"refs", review.refs},
                        {"patch", review.patch},
-                       {"truncated", review.is_cut || review.unlisted > 0},
+                       {"truncated", review.is_truncated || review.unlisted > 0},
                        {"checkpoints", review.checkpoints}}};
 }
 
 ToolResult checkpoint(const ToolCall& call) {
-  const std::string label = call.bench.checkpoint(call.arguments.text("label", ""));
+  const std::string label = call.sandbox.checkpoint(call.arguments.text("label", ""));
   return {fmt::format("Saved the checkpoint {}.", label), Fields{{"label", label}}};
 }
 
 ToolResult rollback(const ToolCall& call) {
   const std::string label = call.arguments.text("label");
-  call.bench.rollback(label);
+  call.sandbox.rollback(label);
   return {fmt::format("The files are as at {}. The checkpoint before-rollback has those that this "
                       "replaced.",
                       label),
@@ -58,16 +59,17 @@ ToolResult rollback(const ToolCall& call) {
 }
 
 ToolResult explain_denial(const ToolCall& call) {
-  const std::string name = call.bench.started().run.name;
+  const std::string name = call.sandbox.started().run.name;
   std::string subject = call.arguments.text("subject", "");
   if (subject.empty()) {
     std::string text;
-    const Json denials = list_denials(call.bench.incidents(), name, text);
+    const Json denials = list_denials(call.sandbox.incidents(), name, text);
     return {text.empty() ? "No connection has been denied." : text.substr(1),
             Fields{{"denials", denials}}};
   }
-  if (subject.find_first_of(".~") == 0) subject = call.bench.absolute(subject);
-  const Reason why = call.bench.steward().ask(errand::Why{call.bench.started().run, subject});
+  if (subject.find_first_of(".~") == 0) subject = call.sandbox.absolute(subject);
+  const Reason why =
+      call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, subject});
   const bool is_closed = why.access == "denied" || why.access == "hidden" || why.access == "absent";
   const std::string advice = is_closed || !why.remedy.empty() ? advice_for(why.remedy, name) : "";
   return {fmt::format("{}: {}: {}. {}", subject, why.access, why.reason, advice),
@@ -85,7 +87,7 @@ std::vector<McpTool> review_tools() {
        "Lists how the sandbox's project differs from the real one, with a patch of up to 64 KiB. "
        "Only the user can apply the changes.",
        reads,
-       {{"paths", "strings", "only these files, folders or patterns"},
+       {{"paths", "strings", "only these files, directories or patterns"},
         {"patch", "boolean", "include the patch (default: true)"}},
        {{"sandbox", "string", "its name, for the user's commands", true},
         {"changes", "objects", "each with status (A, M or D), path, and any risk or conflict",

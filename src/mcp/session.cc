@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto kVersions =
     std::to_array<std::string_view>({"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"});
-constexpr size_t kMostCalls = 64;
+constexpr size_t kMaxCalls = 64;
 
 constexpr int kParseError = -32700;
 constexpr int kInvalidRequest = -32600;
@@ -29,7 +29,7 @@ Json success(const Json& id, Json result) {
   return Fields{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
 }
 
-Json introduce(const Json& parameters) {
+Json initialize_result(const Json& parameters) {
   const std::string asked = parameters.text("protocolVersion", "");
   return Fields{
       {"protocolVersion", is_mcp_version(asked) ? asked : std::string(kVersions.front())},
@@ -97,7 +97,7 @@ McpSession::Response McpSession::accept(std::string_view text) {
     return {};
   }
   try {
-    if (method == "initialize") return {success(id, introduce(parameters))};
+    if (method == "initialize") return {success(id, initialize_result(parameters))};
     if (method == "ping") return {success(id, Fields())};
     if (method == "tools/list") return {success(id, list_tools())};
     if (method == "tools/call") return begin_call(id, parameters);
@@ -114,7 +114,7 @@ McpSession::Response McpSession::begin_call(const Json& id, const Json& paramete
   const Flag is_cancelled = std::make_shared<std::atomic<bool>>();
   const std::lock_guard lock(mutex_);
   std::erase_if(calls_, [](const auto& entry) { return entry.second.expired(); });
-  if (calls_.size() >= kMostCalls) fail("{} calls are going on, which is the limit", kMostCalls);
+  if (calls_.size() >= kMaxCalls) fail("{} calls are going on, which is the limit", kMaxCalls);
   if (!calls_.emplace(id.dump(), is_cancelled).second) fail("a call with that id is going on");
 
   return {
@@ -134,7 +134,7 @@ McpSession::Response McpSession::begin_call(const Json& id, const Json& paramete
                        Fields{{"progressToken", token}, {"progress", now}, {"message", status}}}});
         };
         try {
-          const Json result = perform(*tool, {bench_, parameters["arguments"], tick, status});
+          const Json result = perform(*tool, {sandbox_, parameters["arguments"], tick, status});
           if (!*is_cancelled) send(success(id, result));
         } catch (const Cancelled&) {
           return;
@@ -155,7 +155,7 @@ std::optional<std::string> McpSession::close() {
       if (const Flag flag = call.lock()) *flag = true;
     }
   }
-  return bench_.close();
+  return sandbox_.close();
 }
 
 }  // namespace cordon

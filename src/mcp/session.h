@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/json.h"
-#include "mcp/workbench.h"
+#include "mcp/session_sandbox.h"
 
 namespace cordon {
 
-inline constexpr size_t kLargestMcpMessage = 8 << 20;
+inline constexpr size_t kMaxMcpMessageSize = 8 << 20;
 
 bool is_mcp_version(std::string_view version);
 
@@ -23,8 +23,8 @@ class McpSession {
     Call call;  // a tool call, which may be slow and so needs its own thread
   };
 
-  McpSession(const Steward& steward, std::string name, errand::End::Removes removes)
-      : bench_(steward, std::move(name), removes) {}
+  McpSession(const ForkServer& fork_server, std::string name, fork_request::End::Removes removes)
+      : sandbox_(fork_server, std::move(name), removes) {}
 
   Response accept(std::string_view text);
   // Cancels all calls and stops the sandbox. Returns the sandbox's name if it was not removed.
@@ -38,7 +38,7 @@ class McpSession {
   Response begin_call(const Json& id, const Json& parameters);
   void cancel(const Json& id);
 
-  Workbench bench_;
+  SessionSandbox sandbox_;
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<std::atomic<bool>>> calls_;  // whether each is cancelled
 };

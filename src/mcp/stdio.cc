@@ -6,21 +6,21 @@
 #include <future>
 #include <list>
 
+#include "base/text.h"
 #include "mcp/session.h"
 #include "sys/signals.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
-class Lines {
+class StdioTransport {
  public:
-  explicit Lines(McpSession& session) : session_(session) {}
+  explicit StdioTransport(McpSession& session) : session_(session) {}
 
-  Lines(const Lines&) = delete;
-  Lines& operator=(const Lines&) = delete;
+  StdioTransport(const StdioTransport&) = delete;
+  StdioTransport& operator=(const StdioTransport&) = delete;
   // A signal stays pending until all calls have ended, so that every thread in `send` sees it.
-  ~Lines() {
+  ~StdioTransport() {
     calls_.clear();
     while (signals_.next()) {
     }
@@ -29,14 +29,14 @@ class Lines {
   // After EOF on stdin, calls that are in progress still get their replies.
   void serve() {
     bool has_ended = false;
-    for (bool is_signalled = false; !is_signalled && !is_deaf_;) {
+    for (bool is_signalled = false; !is_signalled && !is_stdout_closed_;) {
       std::erase_if(calls_, [](const std::future<void>& call) {
         return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       });
       if (has_ended && calls_.empty()) return;
       Poller poller;
       poller.watch(signals_.fd(), POLLIN, [&] { is_signalled = true; });
-      poller.watch(STDOUT_FILENO, 0, [this] { is_deaf_ = true; });
+      poller.watch(STDOUT_FILENO, 0, [this] { is_stdout_closed_ = true; });
       if (!has_ended) poller.watch(STDIN_FILENO, POLLIN, [&] { has_ended = !take_input(); });
       poller.wait(has_ended ? std::optional(Clock::now() + std::chrono::milliseconds(20))
                             : std::nullopt);
@@ -51,7 +51,7 @@ class Lines {
     for (const char each : count > 0 ? std::string_view(piece).substr(0, count) : "\n") {
       if (each == '\n') {
         handle(std::exchange(line_, {}));
-      } else if (line_.size() <= kLargestMcpMessage) {
+      } else if (line_.size() <= kMaxMcpMessageSize) {
         line_ += each;
       }
     }
@@ -60,7 +60,7 @@ class Lines {
 
   void handle(const std::string& line) {
     if (trim(line).empty()) return;
-    if (line.size() > kLargestMcpMessage)
+    if (line.size() > kMaxMcpMessageSize)
       return send(McpSession::failure({}, -32600, "a message may have 8 MiB at most"));
     McpSession::Response response = session_.accept(line);
     if (!response.reply.is_null()) send(response.reply);
@@ -75,14 +75,14 @@ class Lines {
   void send(const Json& message) {
     const std::string line = message.dump() + "\n";
     const std::lock_guard lock(writing_);
-    for (std::string_view rest = line; !rest.empty() && !is_deaf_;) {
+    for (std::string_view rest = line; !rest.empty() && !is_stdout_closed_;) {
       // A client that does not read must not keep a signal from ending the session.
       std::array ready = {pollfd{STDOUT_FILENO, POLLOUT, 0},
                           pollfd{signals_.fd().get(), POLLIN, 0}};
       if (poll(ready.data(), ready.size(), -1) > 0 && ready[1].revents != 0) return;
       const ssize_t count =
           write(STDOUT_FILENO, rest.data(), std::min<size_t>(rest.size(), PIPE_BUF));
-      if (count < 0 && errno != EAGAIN && errno != EINTR) is_deaf_ = true;
+      if (count < 0 && errno != EAGAIN && errno != EINTR) is_stdout_closed_ = true;
       rest.remove_prefix(std::max<ssize_t>(count, 0));
     }
   }
@@ -91,7 +91,7 @@ class Lines {
   SignalQueue signals_{{SIGHUP, SIGINT, SIGTERM}};
   std::string line_;
   std::mutex writing_;
-  std::atomic<bool> is_deaf_ = false;
+  std::atomic<bool> is_stdout_closed_ = false;
   std::list<std::future<void>> calls_;
 };
 
@@ -99,8 +99,8 @@ class Lines {
 
 std::optional<std::string> serve_mcp_on_stdio(McpSession& session) {
   set_ignored(SIGPIPE, true);
-  Lines lines(session);
-  lines.serve();
+  StdioTransport transport(session);
+  transport.serve();
   return session.close();
 }
 

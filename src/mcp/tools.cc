@@ -29,8 +29,8 @@ Json McpTool::describe() const {
   return Fields{{"name", name},
                 {"title", title},
                 {"description", help},
-                {"inputSchema", schema_of(takes).set("additionalProperties", false)},
-                {"outputSchema", schema_of(gives)},
+                {"inputSchema", schema_of(inputs).set("additionalProperties", false)},
+                {"outputSchema", schema_of(outputs)},
                 {"annotations", Fields{{"title", title},
                                        {"readOnlyHint", effect == Effect::reads},
                                        {"destructiveHint", effect >= Effect::replaces},
@@ -42,11 +42,11 @@ void McpTool::check(const Json& arguments) const {
   if (arguments.is_null()) return;
   if (!arguments.is<Fields>()) fail("the arguments must be an object");
   std::vector<std::string> names;
-  names.reserve(takes.size());
-  for (const ToolField& field : takes) names.emplace_back(field.name);
+  names.reserve(inputs.size());
+  for (const ToolField& field : inputs) names.emplace_back(field.name);
   for (const auto& [key, value] : std::get<Fields>(arguments.value())) {
     if (std::ranges::count(names, key) == 0)
-      fail("{} has no argument {}; it takes {}", name, key, join_words(names, ", "));
+      fail("{} has no argument {}; it takes {}", name, key, join_strings(names, ", "));
   }
 }
 
@@ -72,10 +72,10 @@ std::string advice_for(const std::string& remedy, const std::string& sandbox) {
 
 Json list_denials(const std::vector<Incident>& incidents, const std::string& sandbox,
                   std::string& text) {
-  constexpr size_t kMostShown = 20;
+  constexpr size_t kMaxShown = 20;
   Json::List list;
   for (const Incident& incident : incidents) {
-    if (list.size() == kMostShown) break;
+    if (list.size() == kMaxShown) break;
     const std::string advice = incident.is_denial ? advice_for(incident.why.remedy(), sandbox)
                                                   : "The policy allows it, and the network failed.";
     text += fmt::format("\n{} {}: {}. {}", incident.is_denial ? "Denied" : "Could not reach",

@@ -4,12 +4,12 @@
 #include <span>
 
 #include "base/json.h"
-#include "mcp/workbench.h"
+#include "mcp/session_sandbox.h"
 
 namespace cordon {
 
 struct ToolCall {
-  Workbench& bench;
+  SessionSandbox& sandbox;
   const Json& arguments;
   // Throws once the call is cancelled. It also reports progress, with `status` as the message.
   const Tick& tick;
@@ -36,8 +36,8 @@ struct McpTool {
   const char* title;
   const char* help;
   Effect effect;
-  std::vector<ToolField> takes;
-  std::vector<ToolField> gives;
+  std::vector<ToolField> inputs;
+  std::vector<ToolField> outputs;
   ToolResult (*call)(const ToolCall& call);
 
   // The tool's entry in the reply to tools/list.

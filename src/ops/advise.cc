@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/registry.h"
 #include "plan/layers/starter_policy.h"
 #include "policy/settings.h"
-#include "backend/registry.h"
 
 namespace cordon {
 namespace {
@@ -56,7 +56,7 @@ Candidate choose_backend(Risk risk, const WorkFacts& facts, const Place& place) 
   std::vector<Candidate> candidates;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
-    if (!guarantees.is_far() && guarantees.risk() >= risk &&
+    if (!guarantees.is_remote() && guarantees.risk() >= risk &&
         (!facts.is_portable || guarantees.view != FileView::rules))
       candidates.push_back(
           {guarantees, backend->obstacle(place, true), merit_of(guarantees, facts)});

@@ -9,7 +9,7 @@
 namespace cordon {
 namespace {
 
-bool stands(Conflict conflict, bool force) {
+bool blocks_apply(Conflict conflict, bool force) {
   return conflict != Conflict::none && (!force || !can_be_forced(conflict));
 }
 
@@ -17,8 +17,8 @@ bool is_git_state(const Change& change) { return is_merged(change) && change.ris
 
 // Matches git's index, and the state files of a rebase or cherry-pick that has stopped halfway.
 bool is_work_in_progress(const std::string& path) {
-  const std::string_view folder = name_of(parent_of(path));
-  return name_of(path) == "index" || folder.starts_with("rebase-") || folder == "sequencer";
+  const std::string_view directory = name_of(parent_of(path));
+  return name_of(path) == "index" || directory.starts_with("rebase-") || directory == "sequencer";
 }
 
 class ApplyChooser {
@@ -42,7 +42,7 @@ class ApplyChooser {
       const Change& change = all_.changes[index];
       if (choices[index] == Choice::held) result_.held.changes.push_back(change);
       if (choices[index] != Choice::taken || goes_with_held_refs(change)) continue;
-      (stands(change.conflict, request_.force) ? result_.conflicts : result_.applied)
+      (blocks_apply(change.conflict, request_.force) ? result_.conflicts : result_.applied)
           .changes.push_back(change);
     }
     return std::move(result_);
@@ -94,7 +94,7 @@ class ApplyChooser {
     });
     for (const RefChange& ref : all_.refs) {
       if (!keeps_checkout_ && !must_stay(ref)) {
-        (stands(ref.conflict, request_.force) ? result_.conflicts : result_.applied)
+        (blocks_apply(ref.conflict, request_.force) ? result_.conflicts : result_.applied)
             .refs.push_back(ref);
         continue;
       }
@@ -112,11 +112,11 @@ class ApplyChooser {
       if (!is_merged(change) || change.conflict == Conflict::none || !change.path.ends_with(kLog) ||
           !change.before.exists() || goes_with_held_refs(change))
         continue;
-      const std::string folder(parent_of(parent_of(parent_of(change.path))));
+      const std::string directory(parent_of(parent_of(parent_of(change.path))));
       std::erase_if(result_.applied.refs,
                     [&](const RefChange& ref) { return is_log_of(change, ref); });
       result_.held_refs.push_back({{.tree = change.tree,
-                                    .folder = folder,
+                                    .directory = directory,
                                     .name = "refs/stash",
                                     .conflict = change.conflict},
                                    true,

@@ -4,18 +4,18 @@
 
 #include <thread>
 
+#include "backend/registry.h"
+#include "base/glob.h"
+#include "base/text.h"
 #include "plan/host/policy_files.h"
 #include "plan/layers/layers.h"
 #include "policy/settings.h"
-#include "backend/registry.h"
+#include "protocol/archive_stream.h"
 #include "runtime/run.h"
 #include "state/kept_options.h"
 #include "state/logs.h"
-#include "base/glob.h"
-#include "protocol/parcel.h"
 #include "sys/process.h"
 #include "sys/signals.h"
-#include "base/text.h"
 #include "workspace/risk.h"
 
 namespace cordon {
@@ -24,7 +24,8 @@ namespace {
 // Returns the patterns that the options of the sandbox's last start would hide now. A forked
 // sandbox inherits those options, but has no start entry in its log.
 std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
-  std::optional<PolicySources> kept = read_options(join(sandbox.folder().path(), kLastOptionsFile));
+  std::optional<PolicySources> kept =
+      read_options(join(sandbox.directory().path(), kLastOptionsFile));
   if (!kept) return {};
   kept->flags.push_back(assignment_of("workspace", sandbox.workspace()));
   try {
@@ -41,12 +42,12 @@ std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_neede
 
 // Builds a request that shows the files as the sandbox's last start did, and grants nothing else.
 RunRequest request_to_copy(const Sandbox& sandbox) {
-  const std::optional<LogEntry> last = read_last_run(sandbox.folder()).start;
+  const std::optional<LogEntry> last = read_last_run(sandbox.directory()).start;
   PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
   // A sandbox that ran on a remote machine has its files here too, so any local backend will do.
-  const bool was_far = last && !last->text("place").empty();
+  const bool was_remote = last && !last->text("place").empty();
   for (const std::string_view key : {"backend", "mode", "home"}) {
-    if (last && !last->text(key).empty() && !(was_far && key == "backend"))
+    if (last && !last->text(key).empty() && !(was_remote && key == "backend"))
       sources.flags.push_back(assignment_of(key, last->text(key)));
   }
   for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
@@ -62,8 +63,8 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
   for (const std::string& pattern : hidden_by_options(sandbox, !last))
     sources.flags.push_back(assignment_of("hide", pattern));
   auto [whole, place] = load_policy(sources);
-  if (BackendChoice(whole, place).is_far()) whole.backend.reset();
-  const std::string image = sandbox.folder().status().image.value().id;
+  if (BackendChoice(whole, place).is_remote()) whole.backend.reset();
+  const std::string image = sandbox.directory().status().image.value().id;
   return {.policy = {.backend = whole.backend,
                      .backend_options = whole.backend_options,
                      .image = image.empty() ? std::nullopt : std::optional(ImageName(image)),
@@ -72,7 +73,7 @@ RunRequest request_to_copy(const Sandbox& sandbox) {
                      .hidden = whole.hidden,
                      .home = whole.home,
                      .files = whole.files},
-          .name = sandbox.folder().name(),
+          .name = sandbox.directory().name(),
           .is_for_copy = true};
 }
 
@@ -84,7 +85,7 @@ std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
       create_sandbox(
           request_to_copy(sandbox), [](const std::string&) {}, [](const RunResult&) {});
     } catch (const Error&) {
-      if (attempt >= 3 && !sandbox.folder().is_running()) throw;
+      if (attempt >= 3 && !sandbox.directory().is_running()) throw;
     }
   }
 }
@@ -96,13 +97,13 @@ class Side {
     if (!end.sandbox) {
       if (path_.empty() || path_ == "-")
         fail("'{}' is no path; for a stream, use `cordon exec -- cat`", path_);
-      path_ = absolute_path(path_, place.current_folder, place.caller.home.path);
+      path_ = absolute_path(path_, place.current_directory, place.caller.home.path);
       return;
     }
     sandbox_ = Sandbox::open(*end.sandbox, [](const std::string&) {});
     if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
     live_ = reach_or_start(*sandbox_);
-    path_ = absolute_path(path_, live_->workdir(place.current_folder), place.caller.home.path);
+    path_ = absolute_path(path_, live_->workdir(place.current_directory), place.caller.home.path);
     if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
       fail(
           "{} is not running, and keeps only its workspace, its home and an image's files; start "
@@ -120,7 +121,7 @@ class Side {
     live_.reset();
     try {
       const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
-      while (sandbox_->folder().is_running() && Clock::now() < deadline)
+      while (sandbox_->directory().is_running() && Clock::now() < deadline)
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
     } catch (const Error&) {
       return;
@@ -136,12 +137,12 @@ class Side {
   // Returns a notice for the user, or an empty string.
   std::string pack(Fd output) {
     if (live_) return run({kGuestPackArgument, path_}, {}, std::move(output));
-    const size_t left_out = pack_parcel(path_, output);
+    const size_t left_out = pack_archive_stream(path_, output);
     return left_out > 0 ? "left out " + count_of(left_out, "special or hidden file") : "";
   }
 
-  void unpack(Fd input, const std::string& name, const ParcelCheck& check_path) {
-    if (!live_) return unpack_parcel(input, path_, name, check_path);
+  void unpack(Fd input, const std::string& name, const ArchivePathCheck& check_path) {
+    if (!live_) return unpack_archive_stream(input, path_, name, check_path);
     run({kGuestUnpackArgument, path_, name}, std::move(input), {});
   }
 
@@ -149,9 +150,9 @@ class Side {
   [[nodiscard]] bool is_kept(const std::string& path, const Place& place) const {
     if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path))
       return true;
-    const bool is_fleeting =
+    const bool is_temporary =
         is_within(path, "/tmp") || is_within(path, "/var/tmp") || is_within(path, "/dev");
-    return !is_fleeting && !sandbox_->folder().status().image.value().id.empty();
+    return !is_temporary && !sandbox_->directory().status().image.value().id.empty();
   }
 
   std::string run(std::vector<std::string> arguments, Fd input, Fd output) {
@@ -162,7 +163,7 @@ class Side {
         live_->exec_between({arguments, "/"}, std::move(input), std::move(output), errors);
     if (outcome.exit_code == 0) return errors;
     if (errors.empty())
-      errors = outcome.message.empty() ? std::string(kParcelCutShort) : outcome.message;
+      errors = outcome.message.empty() ? std::string(kArchiveCutShort) : outcome.message;
     fail("in {}: {}", sandbox_->name(), errors);
   }
 
@@ -180,13 +181,14 @@ std::string name_for(std::string_view path) {
 
 // An apply, or a run in direct mode, may have left a workload's symlink in the workspace.
 void check_host_path(const Side& host, const Side& other, bool follows_last) {
-  if (host.sandbox() != nullptr || !try_stat(kCurrentFolder, other.sandbox()->workspace())) return;
+  if (host.sandbox() != nullptr || !try_stat(kCurrentDirectory, other.sandbox()->workspace()))
+    return;
   const std::string path = follows_last ? host.path() : std::string(parent_of(host.path()));
-  check_not_led_astray("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
+  check_no_symlink_escape("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
 }
 
 // Keeps `cp` from bypassing the review of risky paths. Files written before the refusal stay.
-ParcelCheck refuse_risky(const std::string& workspace) {
+ArchivePathCheck refuse_risky(const std::string& workspace) {
   return [&workspace](const std::string& written) {
     const std::string path =
         join(resolve_path(std::string(parent_of(written))).path, name_of(written));
@@ -212,38 +214,38 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notif
 
   for (const Side* side : {&source, &target}) {
     if (side->sandbox() != nullptr)
-      note_in_log(side->sandbox()->folder(),
+      note_in_log(side->sandbox()->directory(),
                   LogEntry("copy").add("from", source.text()).add("to", target.text()), notify);
   }
 
   set_ignored(SIGPIPE, true);
-  Pipe parcel = make_pipe();
-  Pipe said = make_pipe();
+  Pipe archive = make_pipe();
+  Pipe messages = make_pipe();
   Process packer = fork_process(0, [&] {
-    parcel.read.close();
+    archive.read.close();
     try {
-      write_all(said.write, source.pack(std::move(parcel.write)), "a remark");
+      write_all(messages.write, source.pack(std::move(archive.write)), "a remark");
       return 0;
     } catch (const Error& error) {
-      write_all(said.write, error.what(), "the reason");
+      write_all(messages.write, error.what(), "the reason");
       return 1;
     }
   });
-  parcel.write.close();
-  said.write.close();
+  archive.write.close();
+  messages.write.close();
   try {
-    target.unpack(std::move(parcel.read), name_for(source.path()),
+    target.unpack(std::move(archive.read), name_for(source.path()),
                   source.sandbox() != nullptr && !risky
                       ? refuse_risky(source.sandbox()->workspace())
                       : nullptr);
   } catch (const Error& error) {
     // A truncated stream means that the source failed first, so report the source's error.
-    if (std::string_view(error.what()).ends_with(kParcelCutShort)) {
-      if (const std::string reason = read_all(said.read); !reason.empty()) throw Error(reason);
+    if (std::string_view(error.what()).ends_with(kArchiveCutShort)) {
+      if (const std::string reason = read_all(messages.read); !reason.empty()) throw Error(reason);
     }
     throw;
   }
-  const std::string remark = read_all(said.read);
+  const std::string remark = read_all(messages.read);
   if (packer.wait() != 0) throw Error(remark);
   if (!remark.empty()) notify(remark);
 }

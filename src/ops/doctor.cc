@@ -6,14 +6,14 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "plan/host/place.h"
 #include "backend/registry.h"
-#include "runtime/run.h"
-#include "state/sandbox_folder.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "plan/host/place.h"
+#include "runtime/run.h"
+#include "state/sandbox_directory.h"
 #include "sys/landlock.h"
 #include "sys/process.h"
-#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -25,23 +25,23 @@ class ThrowawayProject {
  public:
   ThrowawayProject() {
     const std::string chosen = environment_value("TMPDIR");
-    path = join(chosen.starts_with('/') ? chosen : "/tmp", "cordon-doctor-" + random_word(6));
-    make_folder(kCurrentFolder, path, S_IRWXU);
-    make_folder(kCurrentFolder, join(path, "folder"), S_IRWXU);
-    create_file(kCurrentFolder, join(path, "folder/file"), "kept\n", 0600);
+    path = join(chosen.starts_with('/') ? chosen : "/tmp", "cordon-doctor-" + random_hex(6));
+    make_directory(kCurrentDirectory, path, S_IRWXU);
+    make_directory(kCurrentDirectory, join(path, "directory"), S_IRWXU);
+    create_file(kCurrentDirectory, join(path, "directory/file"), "kept\n", 0600);
   }
   ThrowawayProject(const ThrowawayProject&) = delete;
   ThrowawayProject& operator=(const ThrowawayProject&) = delete;
   ~ThrowawayProject() {
     try {
-      remove_tree(kCurrentFolder, path);
+      remove_tree(kCurrentDirectory, path);
     } catch (const Error&) {
       return;
     }
   }
 
   [[nodiscard]] RunRequest request(const std::string& script, Policy policy) const {
-    if (!policy.backend) policy.backend = kUsualBackend;
+    if (!policy.backend) policy.backend = kDefaultBackend;
     policy.workspace = path;
     return {.policy = std::move(policy),
             .discarded = true,
@@ -77,25 +77,24 @@ Finding examine_landlock(int abi) {
             "use Linux 5.19 or newer, with landlock in the kernel's lsm= list"};
   }
   if (abi < kLandlockSocketsAbi) {
-    return {
-        "landlock", Level::limited,
-        fmt::format(
-            "Landlock version {}: a host's Unix socket inside a shown folder can be connected to",
-            abi),
-        "show no folder that holds a socket, or use a kernel with Landlock version 9"};
+    return {"landlock", Level::limited,
+            fmt::format("Landlock version {}: a host's Unix socket inside a shown directory can be "
+                        "connected to",
+                        abi),
+            "show no directory that holds a socket, or use a kernel with Landlock version 9"};
   }
   return {"landlock", Level::ok, fmt::format("Landlock version {}", abi)};
 }
 
 Finding examine_staging(const RunResult& result, const ThrowawayProject& project) {
   if (result.changes.empty() ||
-      try_read_file(kCurrentFolder, join(project.path, "folder/file")) != "kept\n") {
+      try_read_file(kCurrentDirectory, join(project.path, "directory/file")) != "kept\n") {
     return {"staging", Level::failed, "a deletion inside was not held back",
             "report this as a bug"};
   }
   if (result.plan.strategy == Strategy::overlay)
     return {"staging", Level::ok, "changes are staged on an overlay"};
-  return {"staging", Level::limited, join_words(result.plan.notices, "; "),
+  return {"staging", Level::limited, join_strings(result.plan.notices, "; "),
           "keep projects and CORDON_STATE_DIR on a local disk, such as ext4, XFS or Btrfs"};
 }
 
@@ -109,7 +108,7 @@ Finding examine_limit(const char* id, const std::optional<Limit>& limit) {
 
 void examine_sandbox(std::vector<Finding>& findings) {
   const ThrowawayProject project;
-  const RunResult plain = project.run("rm -r folder && grep -q cordon-guest /proc/1/comm", {});
+  const RunResult plain = project.run("rm -r directory && grep -q cordon-guest /proc/1/comm", {});
   if (plain.outcome.exit_code != 0) {
     fail("a test command ended with status {}. {}", plain.outcome.exit_code, plain.outcome.message);
   }
@@ -147,21 +146,21 @@ std::optional<std::string> try_start(const Policy& policy, const ThrowawayProjec
 void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {
   const ThrowawayProject project;
   finding.obstacle = backend.obstacle(find_place(project.path), true);
-  if (finding.obstacle || finding.is_far) return;
+  if (finding.obstacle || finding.is_remote) return;
   const Policy policy{.backend = finding.name, .backend_options = given.backend_options};
   finding.machine = explain_sandbox(project.request("true", policy)).machine;
   if (!finding.machine || finding.machine->is_prepared)
     finding.obstacle = try_start(policy, project);
 }
 
-std::string way_out(const std::vector<BackendFinding>& backends) {
+std::string suggest_other_backends(const std::vector<BackendFinding>& backends) {
   std::vector<std::string> ways;
   for (const BackendFinding& backend : backends) {
-    if (!backend.obstacle && !backend.is_far && backend.name != kUsualBackend)
+    if (!backend.obstacle && !backend.is_remote && backend.name != kDefaultBackend)
       ways.push_back(fmt::format("--backend {}{}", backend.name,
                                  backend.risk == Risk::low ? " (trusted code, no network)" : ""));
   }
-  return ways.empty() ? "" : "until then, use " + join_words(ways, ", or ");
+  return ways.empty() ? "" : "until then, use " + join_strings(ways, ", or ");
 }
 
 }  // namespace
@@ -170,7 +169,8 @@ std::vector<BackendFinding> examine_backends(const Policy& policy) {
   std::vector<BackendFinding> findings;
   for (const Backend* backend : all_backends()) {
     const Guarantees guarantees = backend->guarantees();
-    findings.push_back({std::string(guarantees.backend), guarantees.risk(), guarantees.is_far()});
+    findings.push_back(
+        {std::string(guarantees.backend), guarantees.risk(), guarantees.is_remote()});
     try {
       examine_backend(*backend, policy, findings.back());
     } catch (const Error& error) {
@@ -185,7 +185,7 @@ std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends) {
   try {
     examine_sandbox(findings);
   } catch (const Error& error) {
-    findings.push_back({"sandbox", Level::failed, error.what(), way_out(backends)});
+    findings.push_back({"sandbox", Level::failed, error.what(), suggest_other_backends(backends)});
   }
   return findings;
 }

@@ -20,10 +20,10 @@ struct Finding {
 
 struct BackendFinding {
   std::string name;
-  Risk risk;  // the highest risk level that the backend meets
-  bool is_far = false;  // if so, only the backend's program is looked for
+  Risk risk;                            // the highest risk level that the backend meets
+  bool is_remote = false;               // if so, only the backend's program is looked for
   std::optional<std::string> obstacle;  // none if a sandbox started
-  std::optional<MachinePlan> machine;  // a VM that is not prepared yet is not started
+  std::optional<VmPlan> machine;        // a VM that is not prepared yet is not started
 };
 
 // Uses only the backend options in `policy`.

@@ -6,21 +6,21 @@
 #include <thread>
 
 #include "backend/engine/container.h"
-#include "remote/ssh.h"
 #include "backend/registry.h"
+#include "base/error.h"
+#include "remote/ssh.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
 #include "state/logs.h"
 #include "state/reserve.h"
-#include "base/error.h"
 #include "sys/tree.h"
 #include "workspace/undo.h"
 
 namespace cordon {
 namespace {
 
-std::optional<StateFolder> open_state(const Place& place, const Notify& notify) {
-  std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+std::optional<StateDirectory> open_state(const Place& place, const Notify& notify) {
+  std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
   if (state) Ledger::recover_if_needed(state->fd(), notify);
   return state;
 }
@@ -29,21 +29,23 @@ int64_t time_before(std::chrono::milliseconds age) {
   return wall_clock_now() - std::chrono::nanoseconds(age).count();
 }
 
-std::optional<uint64_t> count_live_changes(SandboxFolder& folder) {
+std::optional<uint64_t> count_live_changes(SandboxDirectory& directory) {
   try {
-    return count_listed(Staging(folder).changes());
+    return count_listed(Staging(directory).changes());
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-std::optional<LiveInfo> ask_status(const StateFolder& state, const std::string& name,
+std::optional<LiveInfo> ask_status(const StateDirectory& state, const std::string& name,
                                    bool with_usage) {
   try {
-    const std::optional<SandboxFolder> folder = SandboxFolder::open(state, SandboxName(name));
-    const auto live = folder ? LiveSandbox::reach(*folder, {.patience = std::chrono::seconds(2),
+    const std::optional<SandboxDirectory> directory =
+        SandboxDirectory::open(state, SandboxName(name));
+    const auto live = directory
+                          ? LiveSandbox::reach(*directory, {.timeout = std::chrono::seconds(2),
                                                             .accepts_any_release = true})
-                             : nullptr;
+                          : nullptr;
     return live ? std::optional(LiveInfo{live->is_detached(), live->status(with_usage)})
                 : std::nullopt;
   } catch (const Error&) {
@@ -52,27 +54,27 @@ std::optional<LiveInfo> ask_status(const StateFolder& state, const std::string& 
 }
 
 // CPU usage needs two samples. All sandboxes share one wait between the samples.
-void measure(const StateFolder& state, std::vector<SandboxInfo>& list) {
-  std::vector<Clock::time_point> looked;
+void measure(const StateDirectory& state, std::vector<SandboxInfo>& list) {
+  std::vector<Clock::time_point> sampled_at;
   for (SandboxInfo& info : list) {
     if (info.is_running) info.live = ask_status(state, info.name, true);
-    looked.push_back(Clock::now());
+    sampled_at.push_back(Clock::now());
   }
   for (size_t index = 0; index < list.size(); ++index) {
     std::optional<LiveInfo>& live = list[index].live;
     if (!live || live->status.usage.processes == 0) continue;
-    std::this_thread::sleep_until(looked[index] + std::chrono::milliseconds(200));
+    std::this_thread::sleep_until(sampled_at[index] + std::chrono::milliseconds(200));
     const auto before = static_cast<double>(live->status.usage.cpu_microseconds);
     live = ask_status(state, list[index].name, true);
     if (!live) continue;
-    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - looked[index];
+    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - sampled_at[index];
     live->cpu_percent =
         std::max(static_cast<double>(live->status.usage.cpu_microseconds) - before, 0.0) * 100 /
         elapsed.count();
   }
 }
 
-UndoResult undo_once(const StateFolder& state, const Place& place, const SandboxAddress& address,
+UndoResult undo_once(const StateDirectory& state, const Place& place, const SandboxAddress& address,
                      bool force, const Progress& progress, const Notify& notify) {
   Ledger ledger(state.fd(), notify);
   const std::vector<Journal> history = ledger.history();
@@ -95,32 +97,32 @@ UndoResult undo_once(const StateFolder& state, const Place& place, const Sandbox
 
 }  // namespace
 
-void settle_if_possible(SandboxFolder& folder, const Notify& notify) {
+void settle_if_possible(SandboxDirectory& directory, const Notify& notify) {
   try {
-    Staging::claimed(folder, notify);
+    Staging::claimed(directory, notify);
   } catch (const Error& error) {
-    notify(fmt::format("{}: {}", folder.name().text(), error.what()));
+    notify(fmt::format("{}: {}", directory.name().text(), error.what()));
   }
 }
 
 std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
                                         const std::optional<std::string>& only) {
-  const std::optional<StateFolder> state = open_state(find_place(std::nullopt), notify);
+  const std::optional<StateDirectory> state = open_state(find_place(std::nullopt), notify);
   std::vector<SandboxInfo> list;
   if (!state) return list;
   for (const std::string& name : only ? std::vector{*only} : state->sandbox_names()) {
-    std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
-    if (!folder) continue;
-    const bool is_idle = folder->claim_for_edit();
-    if (is_idle) settle_if_possible(*folder, notify);
-    if (folder->is_removed()) continue;
-    const Status status = folder->status();
+    std::optional<SandboxDirectory> directory = SandboxDirectory::open(*state, SandboxName(name));
+    if (!directory) continue;
+    const bool is_idle = directory->claim_for_edit();
+    if (is_idle) settle_if_possible(*directory, notify);
+    if (directory->is_removed()) continue;
+    const Status status = directory->status();
     list.push_back(
-        {name, folder->workspace(), folder->name() == SandboxName::default_for(folder->workspace()),
-         !is_idle, status,
-         is_idle && (status.changes == 0 || flushed_until(folder->fd()) >= status.settled),
-         checkpoint_labels(*folder)});
-    if (!is_idle) list.back().changes = count_live_changes(*folder);
+        {name, directory->workspace(),
+         directory->name() == SandboxName::default_for(directory->workspace()), !is_idle, status,
+         is_idle && (status.changes == 0 || flushed_until(directory->fd()) >= status.settled),
+         checkpoint_labels(*directory)});
+    if (!is_idle) list.back().changes = count_live_changes(*directory);
     if (status.run_started == 0) list.back().changes = status.changes;
   }
   measure(*state, list);
@@ -128,7 +130,7 @@ std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
 }
 
 std::vector<SandboxRequest> list_requests(const Notify& notify) {
-  const std::optional<StateFolder> state = open_state(find_place(std::nullopt), notify);
+  const std::optional<StateDirectory> state = open_state(find_place(std::nullopt), notify);
   std::vector<SandboxRequest> all;
   if (!state) return all;
   for (const std::string& name : running_sandboxes()) {
@@ -144,30 +146,31 @@ std::vector<SandboxRequest> list_requests(const Notify& notify) {
 }
 
 std::vector<std::string> running_sandboxes() {
-  const std::optional<StateFolder> state =
-      StateFolder::open(find_place(std::nullopt).state_folder.path);
+  const std::optional<StateDirectory> state =
+      StateDirectory::open(find_place(std::nullopt).state_directory.path);
   std::vector<std::string> names = state ? state->sandbox_names() : std::vector<std::string>();
   std::erase_if(names, [&](const std::string& name) {
-    const std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
-    return !folder || !folder->is_running();
+    const std::optional<SandboxDirectory> directory =
+        SandboxDirectory::open(*state, SandboxName(name));
+    return !directory || !directory->is_running();
   });
   return names;
 }
 
 FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify) {
   const Place place = find_place(address.workspace);
-  const std::optional<StateFolder> state = open_state(place, notify);
+  const std::optional<StateDirectory> state = open_state(place, notify);
   const std::optional<SandboxName> newest = state && last ? last_logged(*state) : std::nullopt;
   FoundLog log{
       newest.value_or(address.name.value_or(SandboxName::default_for(place.workspace.path)))};
-  if (state) log.folder = find_log(*state, log.name);
-  if (!log.folder) {
+  if (state) log.directory = find_log(*state, log.name);
+  if (!log.directory) {
     fail(
         "there is no log for {}; `cordon ls` lists the sandboxes, and `cordon log --last` shows "
         "the newest log",
         address.name ? log.name.text() : "this workspace's default sandbox");
   }
-  log.sandbox = SandboxFolder::open(*state, log.name);
+  log.sandbox = SandboxDirectory::open(*state, log.name);
   if (log.sandbox && !log.sandbox->is_running() && log.sandbox->claim_for_edit()) {
     note_lost_run(*log.sandbox, notify);
     log.sandbox->release();
@@ -176,14 +179,14 @@ FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify
 }
 
 void forget_log_of(const SandboxName& name) {
-  if (const auto state = StateFolder::open(find_place(std::nullopt).state_folder.path))
+  if (const auto state = StateDirectory::open(find_place(std::nullopt).state_directory.path))
     forget_log(*state, name);
 }
 
 void remove_shared_home(const SandboxName& name) {
-  const std::optional<StateFolder> state =
-      StateFolder::open(find_place(std::nullopt).state_folder.path);
-  const Fd homes = state ? try_open(state->fd(), kSharedHomes, kOpenFolder) : Fd();
+  const std::optional<StateDirectory> state =
+      StateDirectory::open(find_place(std::nullopt).state_directory.path);
+  const Fd homes = state ? try_open(state->fd(), kSharedHomes, kOpenDirectory) : Fd();
   if (!homes || !try_stat(homes, name.text()))
     fail("there is no shared home named {}", name.text());
   const Fd lock = open_file(homes, "." + name.text(), O_RDWR | O_CREAT, 0600);
@@ -195,7 +198,7 @@ void remove_shared_home(const SandboxName& name) {
 UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Progress& progress,
                            const Notify& notify) {
   const Place place = find_place(address.workspace);
-  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  const std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
   if (!state) return {};
   UndoResult result;
   retry_with_reserve(state->path(),
@@ -214,30 +217,31 @@ size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_t
 
 Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
   const Place place = find_place(std::nullopt);
-  const std::optional<StateFolder> state = open_state(place, notify);
-  const Sweep sweep = state ? sweep_containers(state->path(), request.dry_run) : Sweep();
+  const std::optional<StateDirectory> state = open_state(place, notify);
+  const ContainerSweepResult sweep =
+      state ? sweep_containers(state->path(), request.dry_run) : ContainerSweepResult();
   for (const std::string& failure : sweep.failures) notify("warning: " + failure);
   Collected collected{.containers = sweep.removed};
   for (const Backend* backend :
        request.dry_run ? std::span<const Backend* const>() : all_backends()) {
-    if (!backend->obstacle(place, false)) backend->tidy(place);
-    const Tidied tidied = backend->sweep(place);
+    if (!backend->obstacle(place, false)) backend->prune_cache(place);
+    const SweepResult tidied = backend->sweep(place);
     collected.machines += tidied.machines;
     for (const std::string& failure : tidied.failures) notify("warning: " + failure);
   }
   if (!state) return collected;
   if (!request.dry_run) sweep_abandoned(*state);
   for (const std::string& name : state->sandbox_names()) {
-    std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
-    if (!folder || !folder->claim_for_edit()) continue;
-    if (folder->status().used > time_before(request.older_than)) continue;
-    settle_if_possible(*folder, notify);
-    const bool is_kept = holds_work(*folder) && !request.unapplied_too;
+    std::optional<SandboxDirectory> directory = SandboxDirectory::open(*state, SandboxName(name));
+    if (!directory || !directory->claim_for_edit()) continue;
+    if (directory->status().used > time_before(request.older_than)) continue;
+    settle_if_possible(*directory, notify);
+    const bool is_kept = holds_work(*directory) && !request.unapplied_too;
     (is_kept ? collected.kept : collected.sandboxes).push_back(name);
     if (is_kept || request.dry_run) continue;
-    for (const std::string& failure : forget_far_copies(folder->fd()))
+    for (const std::string& failure : remove_remote_copies(directory->fd()))
       notify("warning: " + failure);
-    folder->remove();
+    directory->remove();
   }
   collected.logs = forget_logs_before(*state, time_before(request.older_than), request.dry_run);
   if (!Ledger::exists(state->fd())) return collected;

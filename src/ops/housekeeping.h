@@ -27,7 +27,7 @@ struct SandboxInfo {
   bool is_flushed = true;
   std::vector<std::string> checkpoints;
   std::optional<uint64_t> changes;  // missing if they cannot be counted
-  std::optional<LiveInfo> live;  // also missing if the supervisor does not answer
+  std::optional<LiveInfo> live;     // also missing if the supervisor does not answer
 };
 inline std::string_view state_of(const SandboxInfo& info) {
   if (info.is_running) return "running";
@@ -40,7 +40,7 @@ std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
 
 // If the sandbox's changes cannot be listed, as when its workspace is gone, reports that and leaves
 // the sandbox marked as unsettled.
-void settle_if_possible(SandboxFolder& folder, const Notify& notify);
+void settle_if_possible(SandboxDirectory& directory, const Notify& notify);
 
 struct SandboxRequest {
   SandboxName sandbox;
@@ -53,8 +53,8 @@ std::vector<std::string> running_sandboxes();
 
 struct FoundLog {
   SandboxName name;
-  Fd folder;
-  std::optional<SandboxFolder> sandbox;  // missing if the sandbox has been removed
+  Fd directory;
+  std::optional<SandboxDirectory> sandbox;  // missing if the sandbox has been removed
 };
 // With `last`, opens the most recently written log of any sandbox. Throws if there is no log.
 FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify);
@@ -67,7 +67,7 @@ void remove_shared_home(const SandboxName& name);
 struct UndoResult {
   bool found = false;  // whether there was an apply to undo
   std::string sandbox;
-  std::string kept_in;  // the directory that holds what the undo removed
+  std::string kept_in;              // the directory that holds what the undo removed
   std::vector<std::string> edited;  // paths edited since; if any, nothing was written
 };
 // Undoes the last apply of the named sandbox or, without a name, the last apply into the workspace.

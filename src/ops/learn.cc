@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
 #include "policy/address_kind.h"
 #include "policy/settings.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -22,7 +22,7 @@ class Proposal {
     for (const Assignment& each : policy_.assignments) {
       if (!each.is_inherited) keep_if_needed(each);
     }
-    for (const Footprint::Visit& visit : used_.visits) add_visit(visit);
+    for (const Footprint::Connection& connection : used_.connections) add_connection(connection);
     for (const Incident& incident : result_.incidents.list) add_incident(incident);
     add_denied_paths();
     return std::move(lines_);
@@ -62,10 +62,10 @@ class Proposal {
     if (option == "workdir") return add(option, portable(result_.plan.workdir), "");
     if (!each.setting->has(Setting::path)) return add(option, each.value, "");
     const std::string path =
-        absolute_path(each.value, place_.current_folder, place_.caller.home.path);
+        absolute_path(each.value, place_.current_directory, place_.caller.home.path);
     if (option != "ro" && option != "rw") return add(option, portable(normalize(path)), "");
-    const auto use = used_.used_places.find(resolve_path(path).path);
-    if (use != used_.used_places.end())
+    const auto use = used_.used_mounts.find(resolve_path(path).path);
+    if (use != used_.used_mounts.end())
       add(use->second ? "rw" : "ro", portable(normalize(path)), "was used");
   }
 
@@ -76,14 +76,14 @@ class Proposal {
     });
   }
 
-  void add_visit(const Footprint::Visit& visit) {
-    const std::optional<Host> host = parse_host(visit.host);
+  void add_connection(const Footprint::Connection& connection) {
+    const std::optional<Host> host = parse_host(connection.host);
     if (!host || host->name == "localhost") return;
-    const Destination to{*host, visit.port};
+    const Destination to{*host, connection.port};
     const std::optional<RequestPath> path =
-        visit.method.empty() ? std::nullopt : parse_request_path(visit.path);
+        connection.method.empty() ? std::nullopt : parse_request_path(connection.path);
     const Rule* rule = result_.plan.network.access.deciding_rule(
-        to, path ? std::optional(Request{visit.method, *path}) : std::nullopt);
+        to, path ? std::optional(Request{connection.method, *path}) : std::nullopt);
     if (rule == nullptr) return add("allow", to.text(), "was used");
     if (rule->is_from_endpoint()) return;
     if (is_inherited(*rule) || (rule->is_about_requests() && !path)) return;
@@ -116,9 +116,9 @@ class Proposal {
     if ((is_in_home ? portable(path) : path).find("/.") != std::string::npos)
       return "such a path may hold credentials or hooks";
     if (writes && name_of(path).ends_with("bin")) return "the host runs programs from there";
-    const auto is_in_any = [&](std::initializer_list<const char*> folders) {
-      return std::ranges::any_of(folders,
-                                 [&](const char* folder) { return is_within(path, folder); });
+    const auto is_in_any = [&](std::initializer_list<const char*> directories) {
+      return std::ranges::any_of(directories,
+                                 [&](const char* directory) { return is_within(path, directory); });
     };
     if (is_in_home || is_within(parent_of(path), "/var/tmp")) return std::nullopt;
     const bool is_near_top = parent_of(parent_of(path)).size() <= 1;
@@ -134,12 +134,12 @@ class Proposal {
   void add_denied_paths() {
     Footprint::Paths wanted;
     for (const auto& [path, writes] : used_.denied_paths)
-      wanted[try_stat(kCurrentFolder, path) ? path : std::string(parent_of(path))] |= writes;
+      wanted[try_stat(kCurrentDirectory, path) ? path : std::string(parent_of(path))] |= writes;
     std::set<std::string, PathOrder> readable;
     std::set<std::string, PathOrder> writable;
     for (const auto& [path, writes] : wanted) {
       if (is_within_any(path, writable) || (!writes && is_within_any(path, readable))) continue;
-      const mode_t mode = try_stat(kCurrentFolder, path).value_or(Stat{}).st_mode;
+      const mode_t mode = try_stat(kCurrentDirectory, path).value_or(Stat{}).st_mode;
       const char* option = writes ? "rw" : "ro";
       if (S_ISSOCK(mode)) option = "socket";
       if (S_ISCHR(mode) || S_ISBLK(mode)) option = "device";

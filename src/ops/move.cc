@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/registry.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
-#include "backend/registry.h"
 #include "runtime/hidden_history.h"
 #include "runtime/image_choice.h"
 #include "state/kept_options.h"
@@ -16,7 +16,7 @@ namespace {
 // Returns the stored options of the last start or move, plus the rules added to a live sandbox.
 PolicySources kept_sources(const Sandbox& sandbox, LiveSandbox* live) {
   PolicySources sources =
-      read_options(join(sandbox.folder().path(), kLastOptionsFile)).value_or(PolicySources());
+      read_options(join(sandbox.directory().path(), kLastOptionsFile)).value_or(PolicySources());
   if (live == nullptr) return sources;
   const std::vector<Assignment> all = assignments_in(live->policy().assignments);
   const auto added =
@@ -27,7 +27,7 @@ PolicySources kept_sources(const Sandbox& sandbox, LiveSandbox* live) {
 
 PolicySources live_sources(LiveSandbox& live) {
   const reply::WholePolicy policy = live.policy();
-  return {.flags = assignments_in(policy.assignments), .whole = {{policy.folder, policy.files}}};
+  return {.flags = assignments_in(policy.assignments), .whole = {{policy.directory, policy.files}}};
 }
 
 // The old backend's options do not apply to the new one. Loading the policy restores the values
@@ -36,12 +36,12 @@ void drop_options(PolicySources& sources, const std::vector<std::string>& droppe
   const auto is_dropped = [&](std::string_view option) {
     return std::ranges::count(dropped, option) > 0;
   };
-  const auto goes = [&](const Assignment& each) {
+  const auto is_removed = [&](const Assignment& each) {
     const bool is_backends = each.option().starts_with("backend") && each.origin.empty();
     return is_backends || is_dropped(each.option());
   };
-  std::erase_if(sources.flags, goes);
-  std::erase_if(sources.kept_piped, goes);
+  std::erase_if(sources.flags, is_removed);
+  std::erase_if(sources.kept_piped, is_removed);
   if (is_dropped("profile")) sources.kept_profiles.clear();
   if (!is_dropped("policy")) return;
   sources.kept_files.clear();
@@ -78,7 +78,7 @@ Plan check_fit(RunRequest request, const std::string& backend, bool will_start) 
   request.name.reset();
   request.separate = true;
   Plan plan = explain_sandbox(request);
-  if (plan.far && will_start) check_history_stays(plan, {});
+  if (plan.remote && will_start) check_history_may_be_sent(plan, {});
   if (const auto obstacle =
           backend_named(backend).variant(request.place.value()).obstacle(*request.place, true))
     fail("the {} backend cannot run here: {}", backend, *obstacle);
@@ -120,7 +120,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
   const std::string encoded_options = encode_options(kept, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
-  request.name = sandbox.folder().name();
+  request.name = sandbox.directory().name();
   if (std::ranges::count(dropped, "image") +
           std::ranges::count(options, "image", &Assignment::option) ==
       0)
@@ -130,7 +130,7 @@ bool move_sandbox(Sandbox& sandbox, const std::vector<Assignment>& options,
   if (live) {
     confirm_expense(plan, request);
     request.confirm = [](const std::string&) { return true; };
-    live->stop(kUsualGrace);
+    live->stop(kDefaultGrace);
     live->await_end();
   }
   sandbox.note_move(plan, encoded_options);

@@ -2,9 +2,9 @@
 // this host with every backend, so they stay where they are.
 #pragma once
 
+#include "ops/sandbox.h"
 #include "plan/layers/layers.h"
 #include "runtime/run.h"
-#include "ops/sandbox.h"
 
 namespace cordon {
 

@@ -19,7 +19,7 @@ bool matches(const std::string& pattern, const std::string& path) {
 PathFilter::PathFilter(const std::vector<std::string>& paths, const std::string& workspace)
     : typed_(paths) {
   if (paths.empty()) return;
-  const std::string here = current_folder();
+  const std::string here = current_directory();
   for (const std::string& path : paths) {
     const std::string absolute = normalize(
         path.starts_with('/') ? path : join(is_within(here, workspace) ? here : workspace, path));
@@ -35,9 +35,9 @@ bool PathFilter::takes(const std::string& shown_path) const {
          });
 }
 
-bool PathFilter::reaches_into(std::string_view folder) const {
+bool PathFilter::reaches_into(std::string_view directory) const {
   return std::ranges::any_of(
-      patterns_, [&](const std::string& pattern) { return is_within(pattern, folder); });
+      patterns_, [&](const std::string& pattern) { return is_within(pattern, directory); });
 }
 
 void PathFilter::check_all_match(const ChangeSet& set) const {

@@ -15,8 +15,8 @@ class PathFilter {
   PathFilter(const std::vector<std::string>& paths, const std::string& workspace);
 
   [[nodiscard]] bool takes(const std::string& shown_path) const;
-  // Whether one of the paths literally names `folder` or something beneath it.
-  [[nodiscard]] bool reaches_into(std::string_view folder) const;
+  // Whether one of the paths literally names `directory` or something beneath it.
+  [[nodiscard]] bool reaches_into(std::string_view directory) const;
   // Throws for a path that matches no change.
   void check_all_match(const ChangeSet& set) const;
 

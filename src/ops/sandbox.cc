@@ -2,27 +2,27 @@
 
 #include <algorithm>
 
-#include "remote/courier.h"
-#include "remote/ssh.h"
+#include "base/error.h"
 #include "ops/apply_choice.h"
 #include "ops/housekeeping.h"
 #include "ops/path_filter.h"
+#include "remote/remote_proxy.h"
+#include "remote/ssh.h"
 #include "state/checkpoints.h"
 #include "state/git_marks.h"
 #include "state/kept_options.h"
-#include "state/loan.h"
 #include "state/logs.h"
 #include "state/reserve.h"
-#include "base/error.h"
+#include "state/subordinate_ownership.h"
 
 namespace cordon {
 namespace {
 
 LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
-  constexpr size_t kMostListed = 200;
+  constexpr size_t kMaxListed = 200;
   const std::vector<Change>& changes = result.applied.changes;
   LogEntry::Texts paths;
-  for (size_t index = 0; index < changes.size() && paths.size() < kMostListed; ++index) {
+  for (size_t index = 0; index < changes.size() && paths.size() < kMaxListed; ++index) {
     if (!is_git_internal(changes[index]) && is_worth_listing(changes, index))
       paths.push_back(fmt::format("{} {}", changes[index].status(), shown_path(changes[index])));
   }
@@ -40,12 +40,13 @@ LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
 
 std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Notify& notify) {
   const Place place = find_place(address.workspace);
-  std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
   if (state) Ledger::recover_if_needed(state->fd(), notify);
   const SandboxName name = address.name.value_or(SandboxName::default_for(place.workspace.path));
-  std::optional<SandboxFolder> folder = state ? SandboxFolder::open(*state, name) : std::nullopt;
-  if (state && folder && (address.name || folder->workspace() == place.workspace.path)) {
-    return std::make_unique<Sandbox>(std::move(*state), std::move(*folder), notify);
+  std::optional<SandboxDirectory> directory =
+      state ? SandboxDirectory::open(*state, name) : std::nullopt;
+  if (state && directory && (address.name || directory->workspace() == place.workspace.path)) {
+    return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify);
   }
   if (address.name)
     fail("there is no sandbox named {}; `cordon ls` lists them, and commands and paths go after --",
@@ -53,12 +54,12 @@ std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Noti
   return nullptr;
 }
 
-Sandbox::Sandbox(StateFolder state, SandboxFolder folder, Notify notify)
-    : state_(std::move(state)), folder_(std::move(folder)), notify_(std::move(notify)) {}
+Sandbox::Sandbox(StateDirectory state, SandboxDirectory directory, Notify notify)
+    : state_(std::move(state)), directory_(std::move(directory)), notify_(std::move(notify)) {}
 
 void Sandbox::claim(std::string_view action) {
-  if (folder_.claim_for_edit()) return;
-  if (folder_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
+  if (directory_.claim_for_edit()) return;
+  if (directory_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
   fail(
       "cannot {0} the sandbox {1} while it is running; end its command first, or run `cordon stop "
       "{1}`",
@@ -67,25 +68,26 @@ void Sandbox::claim(std::string_view action) {
 
 Staging& Sandbox::claim_settled(std::string_view action) {
   claim(action);
-  return staging_.emplace(Staging::claimed(folder_, notify_));
+  return staging_.emplace(Staging::claimed(directory_, notify_));
 }
 
 bool Sandbox::holds_work() {
   claim("remove");
-  if (folder_.status().run_started != 0) settle_if_possible(folder_, notify_);
-  return cordon::holds_work(folder_);
+  if (directory_.status().run_started != 0) settle_if_possible(directory_, notify_);
+  return cordon::holds_work(directory_);
 }
 
 // Releases the lock before returning, so that an open pager does not block a run.
 ChangeSet Sandbox::changes() {
-  const bool is_idle = folder_.claim_for_edit();
+  const bool is_idle = directory_.claim_for_edit();
   if (!is_idle) {
-    fetch_now(folder_.fd());
-    see_lent_files(folder_.fd());
+    fetch_now(directory_.fd());
+    enter_subordinate_namespace(directory_.fd());
   }
   ChangeSet set =
-      staging_.emplace(is_idle ? Staging::claimed(folder_, notify_) : Staging(folder_)).changes();
-  folder_.release();
+      staging_.emplace(is_idle ? Staging::claimed(directory_, notify_) : Staging(directory_))
+          .changes();
+  directory_.release();
   return set;
 }
 
@@ -115,7 +117,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   if (staging.status().suspect && !request.force) return {.is_suspect = true};
   // A full disk may have deferred clearing the skip-worktree marks, and they must not reach the
   // host's index.
-  clear_git_marks(folder_, staging.trees());
+  clear_git_marks(directory_, staging.trees());
   staging.flush();
   const ChangeSet all = staging.changes();
   const PathFilter filter(request.paths, workspace());
@@ -126,7 +128,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
     if (result.conflicts.empty() && !result.applied.empty()) {
       apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
     }
-  } catch (const HostMoved& moved) {
+  } catch (const HostChanged& moved) {
     result.conflicts.changes.push_back({.path = moved.what(), .conflict = Conflict::changed});
   }
   if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
@@ -138,7 +140,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
     const bool took_all = result.applied.changes.size() == all.changes.size() &&
                           !result.git_waits && !result.holds_git_back();
     took_all ? staging.clear() : static_cast<void>(staging.settle());
-    remove_if_spent();
+    remove_if_expired();
     forget_old_transactions(ledger, kKeptFor, false);
   } catch (const Error& error) {
     notify_(fmt::format("cannot tidy up after the apply: {}", error.what()));
@@ -155,53 +157,53 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
     staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
     note(LogEntry("discard").add("paths", paths));
     fill_reserve(state_.path());
-    remove_if_spent();
+    remove_if_expired();
     return true;
   }
   // Discarding everything does not list the changes, so it works even when listing would fail.
   claim("discard");
-  retry_with_reserve(state_.path(), [this] { end_loan(folder_.fd()); });
-  finish_rollback(folder_);
-  Staging& staging = staging_.emplace(folder_);
+  retry_with_reserve(state_.path(), [this] { reclaim_subordinate_files(directory_.fd()); });
+  finish_rollback(directory_);
+  Staging& staging = staging_.emplace(directory_);
   const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
-  note_lost_run(folder_, notify_);
+  note_lost_run(directory_, notify_);
   staging.clear();
   if (had_changes) note(LogEntry("discard"));
-  remove_if_spent();
+  remove_if_expired();
   return had_changes;
 }
 
 std::string Sandbox::checkpoint(const std::optional<SandboxName>& label) {
   Staging& staging = claim_settled("checkpoint");
-  const std::vector<std::string> taken = checkpoint_labels(folder_);
+  const std::vector<std::string> taken = checkpoint_labels(directory_);
   size_t number = 1;
   while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
   const SandboxName chosen = label.value_or(SandboxName(std::to_string(number)));
-  save_checkpoint(folder_, staging, chosen);
+  save_checkpoint(directory_, staging, chosen);
   note(LogEntry("checkpoint").add("label", chosen.text()));
   return chosen.text();
 }
 
 void Sandbox::rollback(const SandboxName& label) {
-  roll_back(folder_, claim_settled("roll back"), label);
+  roll_back(directory_, claim_settled("roll back"), label);
   note(LogEntry("rollback").add("label", label.text()));
 }
 
 void Sandbox::fork(const SandboxName& name) { fork_from(claim_settled("fork"), name); }
 
 void Sandbox::fork_as_it_is(const SandboxName& name) {
-  if (folder_.claim_for_edit()) return fork(name);
-  if (try_stat(folder_.fd(), kLoanFile))
+  if (directory_.claim_for_edit()) return fork(name);
+  if (try_stat(directory_.fd(), kSubordinateIdsFile))
     fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
-  fetch_now(folder_.fd());
-  fork_from(staging_.emplace(folder_), name);
+  fetch_now(directory_.fd());
+  fork_from(staging_.emplace(directory_), name);
 }
 
 void Sandbox::fork_from(Staging& staging, const SandboxName& name) {
-  fork_sandbox(state_, folder_, staging, name);
+  fork_sandbox(state_, directory_, staging, name);
   const LogEntry entry = LogEntry("fork").add("from", this->name()).add("to", name.text());
   note(entry);
-  if (const std::optional<SandboxFolder> fork = SandboxFolder::open(state_, name))
+  if (const std::optional<SandboxDirectory> fork = SandboxDirectory::open(state_, name))
     note_in_log(*fork, entry, notify_);
 }
 
@@ -211,43 +213,47 @@ void Sandbox::note_move(const Plan& plan, const std::string& options) {
   if (std::ranges::count(strategies, Strategy::overlay) == 0)
     staging.turn_into_copies(plan.outside);
   staging.keep_image(plan, notify_);
-  replace_file(folder_.fd(), kMoveFile, options);
-  keep_options(folder_.fd(), options);
+  replace_file(directory_.fd(), kMoveFile, options);
+  keep_options(directory_.fd(), options);
   note(LogEntry("move")
-           .add_if_set("from", read_last_run(folder_).start.value_or(LogEntry()).text("backend"))
+           .add_if_set("from", read_last_run(directory_).start.value_or(LogEntry()).text("backend"))
            .add("to", plan.guarantees.backend));
-  folder_.release();
+  directory_.release();
 }
 
 void Sandbox::remove() {
   claim("remove");
-  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
-  folder_.remove();
-  forget_log(state_, folder_.name());
+  for (const std::string& failure : remove_remote_copies(directory_.fd()))
+    notify_("warning: " + failure);
+  directory_.remove();
+  forget_log(state_, directory_.name());
 }
 
 bool Sandbox::retire_if_empty() {
   if (holds_work()) return false;
-  for (const std::string& failure : forget_far_copies(folder_.fd())) notify_("warning: " + failure);
-  retire(folder_);
+  for (const std::string& failure : remove_remote_copies(directory_.fd()))
+    notify_("warning: " + failure);
+  retire(directory_);
   return true;
 }
 
-void Sandbox::note(const LogEntry& entry) { note_in_log(folder_, entry, notify_); }
+void Sandbox::note(const LogEntry& entry) { note_in_log(directory_, entry, notify_); }
 
-void Sandbox::remove_if_spent() {
-  if (is_spent(folder_)) retire(folder_);
+void Sandbox::remove_if_expired() {
+  if (is_expired(directory_)) retire(directory_);
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {
   const Place place = find_place(workspace);
-  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  const std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
   std::vector<std::string> names;
   if (!state) return names;
   for (const std::string& name : state->sandbox_names()) {
-    const std::optional<SandboxFolder> folder = SandboxFolder::open(*state, SandboxName(name));
+    const std::optional<SandboxDirectory> directory =
+        SandboxDirectory::open(*state, SandboxName(name));
     const bool is_other = name != SandboxName::default_for(place.workspace.path).text();
-    if (is_other && folder && folder->workspace() == place.workspace.path && holds_work(*folder))
+    if (is_other && directory && directory->workspace() == place.workspace.path &&
+        holds_work(*directory))
       names.push_back(name);
   }
   return names;

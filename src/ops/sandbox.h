@@ -56,15 +56,16 @@ class Sandbox {
  public:
   // Returns null if the workspace has no default sandbox. Throws if a named sandbox does not exist.
   static std::unique_ptr<Sandbox> open(const SandboxAddress& address, const Notify& notify);
-  Sandbox(StateFolder state, SandboxFolder folder, Notify notify);
+  Sandbox(StateDirectory state, SandboxDirectory directory, Notify notify);
 
-  [[nodiscard]] const std::string& name() const { return folder_.name().text(); }
-  [[nodiscard]] const std::string& workspace() const { return folder_.workspace(); }
-  [[nodiscard]] bool is_suspect() const { return folder_.status().suspect; }
-  [[nodiscard]] const SandboxFolder& folder() const { return folder_; }
+  [[nodiscard]] const std::string& name() const { return directory_.name().text(); }
+  [[nodiscard]] const std::string& workspace() const { return directory_.workspace(); }
+  [[nodiscard]] bool is_suspect() const { return directory_.status().suspect; }
+  [[nodiscard]] const SandboxDirectory& directory() const { return directory_; }
   // Returns null if the sandbox is not running.
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(LiveSandbox::Approach approach = {}) const {
-    return LiveSandbox::reach(folder_, approach);
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(
+      LiveSandbox::ConnectOptions connect_options = {}) const {
+    return LiveSandbox::reach(directory_, connect_options);
   }
   // Whether removing the sandbox would lose changes, checkpoints or files left next to the
   // workspace.
@@ -97,10 +98,10 @@ class Sandbox {
   ApplyResult apply_once(const ApplyRequest& request);
   void fork_from(Staging& staging, const SandboxName& name);
   void note(const LogEntry& entry);
-  void remove_if_spent();
+  void remove_if_expired();
 
-  StateFolder state_;
-  SandboxFolder folder_;
+  StateDirectory state_;
+  SandboxDirectory directory_;
   Notify notify_;
   std::optional<Staging> staging_;
 };

@@ -17,14 +17,14 @@ constexpr auto kPassed = std::to_array<std::string_view>(
      "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"});
 
 // Whether the variable refers to the host's programs or locales.
-bool is_the_hosts(const std::string& name) {
+bool is_host_specific(const std::string& name) {
   return name == "PATH" || name == "SHELL" || name == "EDITOR" || name == "VISUAL" ||
          name == "PAGER" || name.starts_with("LANG") || name.starts_with("LC_") ||
          std::ranges::count(toolchain_variables(), name) > 0;
 }
 
 bool passes(const std::string& name, bool has_image) {
-  if (is_the_hosts(name) && has_image) return false;
+  if (is_host_specific(name) && has_image) return false;
   return std::ranges::count(kPassed, name) > 0 ||
          std::ranges::count(toolchain_variables(), name) > 0;
 }
@@ -41,37 +41,37 @@ void add_image_variables(const Facts& facts,
       values[name] = variable.substr(equals + 1);
   }
   if (facts.gpu.driver_parts.empty()) return;
-  for (const auto& [name, folder] : {std::pair{"PATH", "bin"}, {"LD_LIBRARY_PATH", "lib"}}) {
+  for (const auto& [name, directory] : {std::pair{"PATH", "bin"}, {"LD_LIBRARY_PATH", "lib"}}) {
     std::optional<std::string>& value = values[name];
-    value = join(kGpuFolder, folder) + (value.value_or("").empty() ? "" : ":" + *value);
+    value = join(kGpuDirectory, directory) + (value.value_or("").empty() ? "" : ":" + *value);
   }
 }
 
 }  // namespace
 
-void plan_environment(const Policy& policy, const Facts& facts, const Persona& persona,
+void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
                       Plan& plan) {
   const Caller& caller = facts.place.caller;
   std::map<std::string, std::optional<std::string>> values = {
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
       {"HOME", caller.home_as_named},
-      {"USER", persona.name},
-      {"LOGNAME", persona.name},
+      {"USER", workload_user.name},
+      {"LOGNAME", workload_user.name},
       {"PWD", plan.workdir},
       {"CORDON_SANDBOX", plan.name}};
   for (const Variable& variable : facts.caller_variables) {
-    if (passes(variable.name, facts.image || plan.guarantees.is_far()))
+    if (passes(variable.name, facts.image || plan.guarantees.is_remote()))
       values[variable.name] = variable.value;
   }
-  if (plan.guarantees.far_side == FarSide::jail) values["LANG"] = "C.UTF-8";
+  if (plan.guarantees.remote_kind == RemoteKind::jail) values["LANG"] = "C.UTF-8";
   // In a remote container, the guest adds the image's own PATH.
-  if (plan.guarantees.far_side == FarSide::containers) values.erase("PATH");
+  if (plan.guarantees.remote_kind == RemoteKind::containers) values.erase("PATH");
   if (facts.image) add_image_variables(facts, values);
   if (plan.guarantees.view == FileView::rules) {
     values["HOME"] = plan.home;
     values["PWD"] = plan.inside_path(plan.workdir);
     values["TMPDIR"] = plan.inside_path("/tmp");
-    values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnFolder, "gitconfig"));
+    values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnDirectory, "gitconfig"));
   }
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),

@@ -9,6 +9,7 @@ namespace cordon {
 
 // Starts empty, then adds a few harmless variables of the caller's, those from --env-file, and
 // those from --env. A later value wins.
-void plan_environment(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
+void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+                      Plan& plan);
 
 }  // namespace cordon

@@ -12,74 +12,76 @@ using Kind = Mount::Kind;
 constexpr auto kEngineSockets = std::to_array<std::string_view>(
     {"docker.sock", "podman.sock", "containerd.sock", "containerd.sock.ttrpc", "crio.sock"});
 
-void lacks(bool is_needed, const std::string& words) {
-  if (is_needed) throw Unsupported(words);
+void refuse_if(bool condition, const std::string& message) {
+  if (condition) throw Unsupported(message);
 }
 
 // Landlock can only grant access, and a rule covers everything beneath its directory.
 void check_rules_fit(const Plan& plan, const Mount& mount) {
   if (mount.kind != Kind::host && mount.kind != Kind::mask && mount.kind != Kind::storage) return;
-  const Mount* cover = plan.cover_of(parent_of(mount.target));
+  const Mount* cover = plan.mount_containing(parent_of(mount.target));
   if (cover == nullptr || !cover->writable) return;
   const bool is_staged = std::ranges::count(plan.trees, cover->target, &StagedTreePlan::path) > 0;
-  lacks(
+  refuse_if(
       is_staged || (cover->kind == Kind::host && (!mount.writable || mount.kind == Kind::storage)),
       fmt::format("cannot treat {} differently from {}, which holds it", mount.target,
                   cover->target));
 }
 
 // Before Landlock ABI 9, the workload can connect to any socket in a directory that it sees.
-void check_holds_no_engine(const Plan& plan, const Mount& mount) {
+void check_no_engine_socket(const Plan& plan, const Mount& mount) {
   if (mount.kind != Kind::host) return;
   for (const std::string& top :
        {std::string("/run"), fmt::format("/run/user/{}", plan.outside.uid)}) {
     for (const char* name : {"docker.sock", "podman/podman.sock", "containerd/containerd.sock"}) {
-      lacks(is_within(join(top, name), mount.source),
-            fmt::format("never shows {}, where an engine keeps its socket", mount.source));
+      refuse_if(is_within(join(top, name), mount.source),
+                fmt::format("never shows {}, where an engine keeps its socket", mount.source));
     }
   }
 }
 
-void check_far_options_fit(const Policy& policy, const Facts& facts, FarSide side) {
-  lacks(policy.mode == WorkspaceMode::direct || !facts.read_write.empty(),
-        "works on copies on another machine, and writes no real file");
-  lacks(!facts.sockets.empty(), "cannot pass a --socket");
-  lacks(side == FarSide::jail && policy.image, "runs that machine's own programs, and no --image");
-  lacks(side == FarSide::containers && !policy.image,
-        "needs an --image that its engine can pull, with sh and the usual tools");
-  lacks(side == FarSide::containers && policy.user, "cannot change the --user");
+void check_remote_options_fit(const Policy& policy, const Facts& facts, RemoteKind side) {
+  refuse_if(policy.mode == WorkspaceMode::direct || !facts.read_write.empty(),
+            "works on copies on another machine, and writes no real file");
+  refuse_if(!facts.sockets.empty(), "cannot pass a --socket");
+  refuse_if(side == RemoteKind::jail && policy.image,
+            "runs that machine's own programs, and no --image");
+  refuse_if(side == RemoteKind::containers && !policy.image,
+            "needs an --image that its engine can pull, with sh and the usual tools");
+  refuse_if(side == RemoteKind::containers && policy.user, "cannot change the --user");
 }
 
 }  // namespace
 
 void check_options_fit(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
-  lacks(policy.risk == Risk::high && guarantees.risk() < Risk::high,
-        "shares this machine's kernel, and --risk high needs a virtual machine or another machine");
-  lacks(policy.risk > guarantees.risk(),
-        "is for trusted code, and --risk medium needs separate processes, files and network");
+  refuse_if(
+      policy.risk == Risk::high && guarantees.risk() < Risk::high,
+      "shares this machine's kernel, and --risk high needs a virtual machine or another machine");
+  refuse_if(policy.risk > guarantees.risk(),
+            "is for trusted code, and --risk medium needs separate processes, files and network");
   const NetworkPolicy& network = policy.network;
-  lacks(guarantees.shares_host && (network.effective_mode() != NetworkMode::none ||
-                                   !network.host_ports.empty() || !network.published.empty()),
-        "has no private network, so it can neither allow hosts nor pass ports");
-  lacks((guarantees.shares_host || guarantees.has_other_kernel()) && !facts.sockets.empty(),
-        "cannot pass a --socket");
-  lacks(guarantees.emulates_kernel && policy.trace, "cannot --trace");
-  if (guarantees.is_far()) check_far_options_fit(policy, facts, guarantees.far_side);
+  refuse_if(guarantees.shares_host && (network.effective_mode() != NetworkMode::none ||
+                                       !network.host_ports.empty() || !network.published.empty()),
+            "has no private network, so it can neither allow hosts nor pass ports");
+  refuse_if((guarantees.shares_host || guarantees.has_other_kernel()) && !facts.sockets.empty(),
+            "cannot pass a --socket");
+  refuse_if(guarantees.emulates_kernel && policy.trace, "cannot --trace");
+  if (guarantees.is_remote()) check_remote_options_fit(policy, facts, guarantees.remote_kind);
   const bool is_whole = (guarantees.view == FileView::mounts && !guarantees.shares_host) ||
-                        guarantees.far_side == FarSide::jail;
-  lacks((!is_whole || guarantees.kernel || guarantees.is_far()) && policy.gpu,
-        "cannot pass a --gpu");
-  lacks((!is_whole || guarantees.kernel) && policy.capabilities != 0, "grants no capability");
-  lacks(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
+                        guarantees.remote_kind == RemoteKind::jail;
+  refuse_if((!is_whole || guarantees.kernel || guarantees.is_remote()) && policy.gpu,
+            "cannot pass a --gpu");
+  refuse_if((!is_whole || guarantees.kernel) && policy.capabilities != 0, "grants no capability");
+  refuse_if(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
   if (guarantees.view == FileView::rules) {
-    lacks(policy.image.has_value(), "runs only the host's programs, and no --image");
-    lacks(policy.user.has_value(), "cannot change the --user");
+    refuse_if(policy.image.has_value(), "runs only the host's programs, and no --image");
+    refuse_if(policy.user.has_value(), "cannot change the --user");
   }
   if (guarantees.view != FileView::engine && !guarantees.kernel) return;
-  lacks(!facts.devices.empty(), "cannot pass a --device");
+  refuse_if(!facts.devices.empty(), "cannot pass a --device");
   for (const ResolvedPath& socket : facts.sockets) {
-    lacks(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
-          fmt::format("never passes an engine's socket, such as {}", socket.path));
+    refuse_if(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
+              fmt::format("never passes an engine's socket, such as {}", socket.path));
   }
 }
 
@@ -87,13 +89,13 @@ void check_view_fits(const Plan& plan) {
   const Guarantees& guarantees = plan.guarantees;
   if (guarantees.view == FileView::mounts && !guarantees.kernel) return;
   for (const Mount& mount : plan.mounts) {
-    lacks(is_within(mount.target, "/proc") && mount.reason[0] == '-',
-          fmt::format("cannot change {}", mount.target));
-    lacks((guarantees.has_daemon || guarantees.emulates_kernel) && mount.kind == Kind::host &&
-              mount.writable && mount.shifted_owner,
-          fmt::format("cannot let root's workload write the real {}", mount.target));
+    refuse_if(is_within(mount.target, "/proc") && mount.reason[0] == '-',
+              fmt::format("cannot change {}", mount.target));
+    refuse_if((guarantees.has_daemon || guarantees.emulates_kernel) && mount.kind == Kind::host &&
+                  mount.writable && mount.shifted_owner,
+              fmt::format("cannot let root's workload write the real {}", mount.target));
     guarantees.view == FileView::rules ? check_rules_fit(plan, mount)
-                                       : check_holds_no_engine(plan, mount);
+                                       : check_no_engine_socket(plan, mount);
   }
 }
 

@@ -32,7 +32,7 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
   if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));
   if (!git.email.empty()) config += fmt::format("email = {}\n", quote_git_value(git.email));
   if (!ignored.empty()) {
-    const std::string file = join(kOwnFolder, kGitIgnoreName);
+    const std::string file = join(kOwnDirectory, kGitIgnoreName);
     config += fmt::format("[core]\nexcludesFile = {}\n",
                           has_mounts ? file : quote_git_value(plan.scratch + file));
   }

@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-// A file name in kOwnFolder.
+// A file name in kOwnDirectory.
 inline constexpr const char* kGitIgnoreName = "gitignore";
 
 struct GitFiles {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/policy.h"
 #include "base/error.h"
+#include "policy/policy.h"
 
 namespace cordon {
 
@@ -17,16 +17,16 @@ enum class Strategy { overlay, copy, bind };
 enum class FileView {
   mounts,  // mounts that Cordon makes
   engine,  // bind mounts that a container engine makes
-  rules,  // only Landlock rules, on the host's own tree
+  rules,   // only Landlock rules, on the host's own tree
 };
 
 // What isolates a sandbox that runs on a remote machine.
-enum class FarSide : uint8_t {
+enum class RemoteKind : uint8_t {
   none,
-  jail,  // Cordon's namespace jail, with that machine's programs
+  jail,        // Cordon's namespace jail, with that machine's programs
   containers,  // a container engine, with an image that it pulls
 };
-constexpr FarSide last_value(FarSide /*any*/) { return FarSide::containers; }
+constexpr RemoteKind last_value(RemoteKind /*any*/) { return RemoteKind::containers; }
 
 struct Guarantees {
   std::string_view backend;
@@ -37,29 +37,29 @@ struct Guarantees {
   bool secrets = false;     // nothing of the caller's environment or keys is inherited
   std::vector<Strategy> strategies;
   FileView view = FileView::mounts;
-  FarSide far_side = FarSide::none;
+  RemoteKind remote_kind = RemoteKind::none;
   // The sandbox shares the host's PID and network namespaces. It therefore gets a subreaper, and
   // neither sockets nor a gateway.
   bool shares_host = false;
-  bool kernel = false;  // the sandbox has a kernel of its own
+  bool kernel = false;           // the sandbox has a kernel of its own
   bool emulates_kernel = false;  // gVisor: no Landlock, seccomp listener or host sockets
   // A daemon or similar service creates the container. It sets the limits, and sees only the host's
   // mounts.
   bool has_daemon = false;
-  bool lends_ids = false;    // root in an image can have the caller's subordinate ids
-  uint64_t own_memory = 0;  // bytes that the engine itself uses in Cordon's cgroup
-  std::string_view warning;  // printed at every start
-  std::string_view options;  // the valid --backend-option keys, separated by spaces
+  bool supports_subordinate_ids = false;  // root in an image can have the caller's subordinate ids
+  uint64_t own_memory = 0;                // bytes that the engine itself uses in Cordon's cgroup
+  std::string_view warning;               // printed at every start
+  std::string_view options;               // the valid --backend-option keys, separated by spaces
 
   // A remote backend receives a copy of the workspace, so it is never chosen automatically.
-  [[nodiscard]] bool is_far() const { return far_side != FarSide::none; }
+  [[nodiscard]] bool is_remote() const { return remote_kind != RemoteKind::none; }
 
   // If so, the host's kernel cannot see the workload's processes, sockets or tmpfs mounts.
   [[nodiscard]] bool has_other_kernel() const { return kernel || emulates_kernel; }
 
   // The highest risk level that the backend is fit for.
   [[nodiscard]] Risk risk() const {
-    if (kernel || is_far()) return Risk::high;
+    if (kernel || is_remote()) return Risk::high;
     return files && processes && network ? Risk::medium : Risk::low;
   }
 };

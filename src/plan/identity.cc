@@ -2,10 +2,10 @@
 
 #include <linux/capability.h>
 
-#include "plan/host/facts.h"
-#include "plan/plan.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/facts.h"
+#include "plan/plan.h"
 
 namespace cordon {
 namespace {
@@ -39,11 +39,13 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
 
 // Real files and shared homes rule subordinate ids out: the workload could leave files there under
 // an id that the caller cannot clean up after.
-const char* obstacle_to_loan(const Policy& policy, const Facts& facts, const Plan& plan) {
-  if (!plan.guarantees.lends_ids) return "this backend does not support subordinate ids";
-  if (!facts.lent) return "/etc/subuid and /etc/subgid give you no usable subordinate ids";
-  if (!facts.can_use_lent) return "newuidmap is missing; install the package uidmap";
-  if ((kManagesUsers & ~policy.most_capabilities) != 0)
+const char* subordinate_ids_obstacle(const Policy& policy, const Facts& facts, const Plan& plan) {
+  if (!plan.guarantees.supports_subordinate_ids)
+    return "this backend does not support subordinate ids";
+  if (!facts.subordinate_ids)
+    return "/etc/subuid and /etc/subgid give you no usable subordinate ids";
+  if (!facts.can_map_subordinate_ids) return "newuidmap is missing; install the package uidmap";
+  if ((kManagesUsers & ~policy.max_capabilities) != 0)
     return "the administrator's ceiling forbids the capabilities for that";
   if (policy.mode == WorkspaceMode::direct || !facts.read_write.empty() || policy.home)
     return "it can write real files or a shared home";
@@ -52,30 +54,31 @@ const char* obstacle_to_loan(const Policy& policy, const Facts& facts, const Pla
 
 }  // namespace
 
-Persona choose_identity(const Policy& policy, const Facts& facts) {
+WorkloadUser choose_identity(const Policy& policy, const Facts& facts) {
   const Caller& caller = facts.place.caller;
   const std::string& accounts = facts.image ? facts.image->accounts : caller.accounts;
-  Persona persona{policy.user ? ids_of(*policy.user, accounts, facts) : caller.ids};
-  if (const std::optional<std::string_view> account = find_account(accounts, persona.ids.uid)) {
-    persona.name = account_field(*account, 0);
-    return persona;
+  WorkloadUser workload_user{policy.user ? ids_of(*policy.user, accounts, facts) : caller.ids};
+  if (const std::optional<std::string_view> account =
+          find_account(accounts, workload_user.ids.uid)) {
+    workload_user.name = account_field(*account, 0);
+    return workload_user;
   }
-  persona.name = persona.ids.uid == caller.ids.uid ? caller.name : "user";
-  if (persona.ids.uid == 0) persona.name = "root";
-  persona.completed_accounts = fmt::format("{}{}{}:x:{}:{}::{}:/bin/sh\n", trim(accounts),
-                                           trim(accounts).empty() ? "" : "\n", persona.name,
-                                           persona.ids.uid, persona.ids.gid, caller.home_as_named);
-  return persona;
+  workload_user.name = workload_user.ids.uid == caller.ids.uid ? caller.name : "user";
+  if (workload_user.ids.uid == 0) workload_user.name = "root";
+  workload_user.completed_accounts = fmt::format(
+      "{}{}{}:x:{}:{}::{}:/bin/sh\n", trim(accounts), trim(accounts).empty() ? "" : "\n",
+      workload_user.name, workload_user.ids.uid, workload_user.ids.gid, caller.home_as_named);
+  return workload_user;
 }
 
-void plan_lent_ids(const Policy& policy, const Facts& facts, Plan& plan) {
+void plan_subordinate_ids(const Policy& policy, const Facts& facts, Plan& plan) {
   if (!plan.image || policy.user != "root") return;
-  if (const char* obstacle = obstacle_to_loan(policy, facts, plan)) {
+  if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan)) {
     plan.caveats.push_back(
         fmt::format("root has one id, and cannot become another user: {}", obstacle));
     return;
   }
-  plan.lent = facts.lent;
+  plan.subordinate_ids = facts.subordinate_ids;
   plan.capabilities |= kManagesUsers;
 }
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "plan/view.h"
 #include "base/path.h"
+#include "plan/view.h"
 
 namespace cordon {
 namespace {
@@ -41,7 +41,7 @@ std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting)
     add({.kind = Kind::mask, .target = path, .reason = "kernel internals", .optional = true});
   // The kernel lets a nested sandbox mount /proc only if a fully visible procfs is mounted already.
   if (allows_nesting)
-    add({Kind::processes, join(kOwnFolder, "nesting/proc"), "", "for nested sandboxes", true});
+    add({Kind::processes, join(kOwnDirectory, "nesting/proc"), "", "for nested sandboxes", true});
   return mounts;
 }
 

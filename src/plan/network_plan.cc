@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "protocol/tunnels.h"
-#include "plan/host/facts.h"
-#include "plan/plan.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/facts.h"
+#include "plan/plan.h"
+#include "protocol/tunnels.h"
 
 namespace cordon {
 namespace {
@@ -52,7 +52,7 @@ void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& pl
       if (mirror.host.name == "localhost") access.host_ports.push_back(mirror.port);
     }
     if (mirrors.settings.empty()) continue;
-    const std::string path = join(kOwnFolder, tool.substr(1) + "rc");
+    const std::string path = join(kOwnDirectory, tool.substr(1) + "rc");
     plan.network.files.push_back({path, mirrors.settings, "your mirrors, without credentials"});
     plan.network.variables[mirrors.variable] = path;
   }
@@ -152,7 +152,7 @@ void offer_proxy(NetworkPlan& network) {
 void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkPlan& network) {
   network.trust_roots = facts.trust_roots;
   network.trust_file = facts.system_roots.path;
-  if (!policy.may_open_tls() && !facts.has_own_roots) return;
+  if (!policy.may_intercept_tls() && !facts.has_own_roots) return;
   const std::string all = facts.authority + facts.trust_roots;
   network.files.push_back({kTrustFile, all, "the certificates that are trusted"});
   if (facts.system_roots.exists())

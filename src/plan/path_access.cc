@@ -21,28 +21,28 @@ std::string_view access_of(const Mount& mount, const Plan& plan) {
 
 PathAccess access_to(std::string_view path, const Plan& plan) {
   using Kind = Mount::Kind;
-  const Mount* cover = plan.cover_of(path);
-  if (cover == nullptr) return {};
-  const std::string_view access = access_of(*cover, plan);
+  const Mount* enclosing = plan.mount_containing(path);
+  if (enclosing == nullptr) return {};
+  const std::string_view access = access_of(*enclosing, plan);
   if (access == "staged") {
-    for (const std::string& hidden : plan.tree_at(cover->target).hidden) {
-      if (is_within(relative_to(path, cover->target), hidden))
-        return {"hidden", join(cover->target, hidden), "--hide"};
+    for (const std::string& hidden : plan.tree_at(enclosing->target).hidden) {
+      if (is_within(relative_to(path, enclosing->target), hidden))
+        return {"hidden", join(enclosing->target, hidden), "--hide"};
     }
   }
-  const bool shows_host = access == "staged" || cover->kind == Kind::host ||
-                          cover->kind == Kind::device || cover->kind == Kind::socket;
-  return {access, cover->target, cover->reason, shows_host, cover->writable};
+  const bool shows_host = access == "staged" || enclosing->kind == Kind::host ||
+                          enclosing->kind == Kind::device || enclosing->kind == Kind::socket;
+  return {access, enclosing->target, enclosing->reason, shows_host, enclosing->writable};
 }
 
 bool is_worth_showing(const Mount& mount) {
   using Kind = Mount::Kind;
-  if (mount.kind == Kind::link || mount.kind == Kind::pin || is_within(mount.target, kOwnFolder))
+  if (mount.kind == Kind::link || mount.kind == Kind::pin || is_within(mount.target, kOwnDirectory))
     return false;
-  const bool is_furniture = mount.target.starts_with("/proc/") || mount.kind == Kind::terminals ||
-                            mount.target == "/dev" ||
-                            (mount.kind == Kind::device && mount.reason[0] != '-');
-  return !is_furniture;
+  const bool is_standard_entry = mount.target.starts_with("/proc/") ||
+                                 mount.kind == Kind::terminals || mount.target == "/dev" ||
+                                 (mount.kind == Kind::device && mount.reason[0] != '-');
+  return !is_standard_entry;
 }
 
 }  // namespace cordon

@@ -11,7 +11,7 @@ namespace cordon {
 struct PathAccess {
   // "read", "write", "staged", "private", "device", "connect", "hidden", or "absent".
   std::string_view access = "absent";
-  std::string place;  // the mount or hidden path that decides: this path or an ancestor
+  std::string place;        // the mount or hidden path that decides: this path or an ancestor
   std::string_view reason;  // the option, or the part of the default view
   bool shows_host = false;  // if false, the host's file at that path is unreachable
   bool is_writable = false;

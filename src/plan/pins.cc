@@ -18,15 +18,16 @@ class PinPlanner {
     for (auto& [target, mount] : mounts_) {
       const bool is_staged = std::ranges::count(plan_.trees, target, &StagedTreePlan::path) > 0;
       if (mount.kind == Kind::link || (mount.writable && !is_staged)) continue;
-      pin_way_to(target);
-      if (!mount.optional && plan_.guarantees.view != FileView::rules && !plan_.guarantees.is_far())
-        outlast_saves(mount);
+      pin_ancestors(target);
+      if (!mount.optional && plan_.guarantees.view != FileView::rules &&
+          !plan_.guarantees.is_remote())
+        protect_from_replacement(mount);
     }
     for (const std::string& link : links) pin_link(link);
     std::vector<Mount> pins;
     for (auto& [target, pin] : pins_) pins.push_back(std::move(pin));
     if (has_watched_)
-      mounts_[kSpareFolder] = {Kind::folder, kSpareFolder, "", "for Cordon's mounts"};
+      mounts_[kSpareDirectory] = {Kind::directory, kSpareDirectory, "", "for Cordon's mounts"};
     return pins;
   }
 
@@ -47,51 +48,51 @@ class PinPlanner {
                                                .target = std::string(path),
                                                .source = std::string(path),
                                                .reason = "it leads to a read-only or hidden path",
-                                               .is_folder = !is_link,
+                                               .is_directory = !is_link,
                                                .is_link = is_link,
                                                .is_watched = has_watched_});
   }
 
   // Pins each writable real ancestor of `path`. Otherwise the command could rename one, and put
   // another directory in its place.
-  void pin_way_to(std::string_view path) {
+  void pin_ancestors(std::string_view path) {
     for (std::string_view step = path; step.size() > 1; step = parent_of(step)) {
-      const Mount* cover = cover_in(mounts_, parent_of(step));
-      if (!writes_host(cover)) continue;
-      check_no_nesting(path, *cover);
+      const Mount* enclosing = find_mount_containing(mounts_, parent_of(step));
+      if (!writes_host(enclosing)) continue;
+      check_no_nesting(path, *enclosing);
       if (!mounts_.contains(step) && step != path) pin(step, false);
     }
   }
 
   // An engine follows a symlink that is given as a mount target, so it cannot pin one.
   void pin_link(const std::string& link) {
-    const Mount* cover = cover_in(mounts_, parent_of(link));
-    if (!writes_host(cover)) return;
+    const Mount* enclosing = find_mount_containing(mounts_, parent_of(link));
+    if (!writes_host(enclosing)) return;
     if (plan_.guarantees.view != FileView::mounts)
       throw Unsupported(fmt::format(
           "cannot keep the command from replacing the link {}, which the policy leads through; "
           "name its target instead",
           link));
-    pin_way_to(link);
+    pin_ancestors(link);
     if (!mounts_.contains(link)) pin(link, true);
   }
 
   // The kernel detaches a mount when the host renames another file over its mount point.
-  void outlast_saves(Mount& mount) {
-    Mount* cover = cover_in(mounts_, parent_of(mount.target));
-    if (cover == nullptr || cover->kind != Kind::host) return;
-    if (mount.kind != Kind::mask && (mount.kind != Kind::host || !cover->writable)) return;
-    if (!mount.is_folder && can_layer(*cover)) cover->is_layered = true;
-    has_watched_ |= mount.is_watched = mount.is_folder || !cover->is_layered;
+  void protect_from_replacement(Mount& mount) {
+    Mount* enclosing = find_mount_containing(mounts_, parent_of(mount.target));
+    if (enclosing == nullptr || enclosing->kind != Kind::host) return;
+    if (mount.kind != Kind::mask && (mount.kind != Kind::host || !enclosing->writable)) return;
+    if (!mount.is_directory && can_layer(*enclosing)) enclosing->is_layered = true;
+    has_watched_ |= mount.is_watched = mount.is_directory || !enclosing->is_layered;
   }
 
   // Overlayfs does not show submounts of its layers, so the directory must have none.
-  [[nodiscard]] bool can_layer(const Mount& cover) const {
+  [[nodiscard]] bool can_layer(const Mount& enclosing) const {
     const auto is_inside = [&](const std::string& point) {
-      return is_within(parent_of(point), cover.source);
+      return is_within(parent_of(point), enclosing.source);
     };
-    return cover.is_layered ||
-           (!cover.writable && facts_.can_layer && plan_.guarantees.view == FileView::mounts &&
+    return enclosing.is_layered ||
+           (!enclosing.writable && facts_.can_layer && plan_.guarantees.view == FileView::mounts &&
             std::ranges::none_of(facts_.mount_points, is_inside));
   }
 
@@ -105,7 +106,7 @@ class PinPlanner {
 
 }  // namespace
 
-Mount* cover_in(MountsByTarget& mounts, std::string_view path) {
+Mount* find_mount_containing(MountsByTarget& mounts, std::string_view path) {
   for (; path.size() > 1; path = parent_of(path)) {
     if (const auto found = mounts.find(path); found != mounts.end()) return &found->second;
   }

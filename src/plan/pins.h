@@ -13,7 +13,7 @@ namespace cordon {
 using MountsByTarget = std::map<std::string, Mount, PathOrder>;
 
 // The deepest mount that contains `path`; null if only the sandbox's empty root does.
-Mount* cover_in(MountsByTarget& mounts, std::string_view path);
+Mount* find_mount_containing(MountsByTarget& mounts, std::string_view path);
 
 // Whether writes through `mount` change the host's real files. `mount` may be null.
 bool writes_host(const Mount* mount);

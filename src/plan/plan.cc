@@ -6,38 +6,38 @@
 #include <array>
 #include <set>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "plan/environment.h"
 #include "plan/fit.h"
 #include "plan/host/facts.h"
 #include "plan/identity.h"
 #include "plan/view.h"
 #include "policy/units.h"
-#include "base/error.h"
 #include "sys/landlock.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
-  const std::optional<Strategy> carried = facts.storage.carried;
+  const std::optional<Strategy> pending_strategy = facts.storage.pending_strategy;
   if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) {
     return Strategy::bind;
   }
-  if (policy.mode == WorkspaceMode::copy && carried == Strategy::overlay) {
+  if (policy.mode == WorkspaceMode::copy && pending_strategy == Strategy::overlay) {
     fail(
         "the sandbox {} holds changes on an overlay, so it cannot switch to --mode copy; apply or "
         "discard them first, or pass --new",
         facts.storage.name);
   }
   const bool has_overlay = std::ranges::count(plan.guarantees.strategies, Strategy::overlay) > 0;
-  if (carried == Strategy::overlay && !has_overlay) {
+  if (pending_strategy == Strategy::overlay && !has_overlay) {
     throw Unsupported(
         fmt::format("cannot continue the changes that {} holds on an overlay; apply or discard "
                     "them first, pass --new, or carry them over with `cordon move`",
                     facts.storage.name));
   }
-  if (carried) return *carried;
+  if (pending_strategy) return *pending_strategy;
   if (policy.mode == WorkspaceMode::copy || !has_overlay) return Strategy::copy;
   if (facts.overlay_obstacle) {
     plan.notices.push_back(
@@ -49,8 +49,8 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
 }
 
 std::string choose_workdir(const Policy& policy, const Place& place) {
-  const std::string& start = is_within(place.current_folder, place.workspace.path)
-                                 ? place.current_folder
+  const std::string& start = is_within(place.current_directory, place.workspace.path)
+                                 ? place.current_directory
                                  : place.workspace.path;
   return normalize(absolute_path(policy.workdir.value_or("."), start, place.caller.home.path));
 }
@@ -63,9 +63,9 @@ std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
     if (found == facts.confirmed->end()) return std::nullopt;
     return found->second.is_v2 ? Enforcer::cgroup_v2 : Enforcer::cgroup_v1;
   }
-  if (guarantees.has_daemon || guarantees.is_far()) return Enforcer::engine;
+  if (guarantees.has_daemon || guarantees.is_remote()) return Enforcer::engine;
   if (facts.cgroups.v2_controllers.contains(controller)) return Enforcer::cgroup_v2;
-  if (facts.cgroups.v1_folders.contains(controller)) return Enforcer::cgroup_v1;
+  if (facts.cgroups.v1_directories.contains(controller)) return Enforcer::cgroup_v1;
   return std::nullopt;
 }
 
@@ -97,7 +97,7 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees&
                  .cpus = limit(asked.cpus, "cpu"),
                  .pids = plan_processes(asked.pids, facts, guarantees),
                  // A container on another machine has its engine's limit on storage.
-                 .guards_free_space = !(facts.brought && guarantees.has_daemon),
+                 .guards_free_space = !(facts.received_mounts && guarantees.has_daemon),
                  .engine_processes = has_launcher ? 1U : 0U,
                  .engine_memory = guarantees.own_memory,
                  .cgroups = facts.cgroups};
@@ -125,8 +125,8 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   // Mapping uid 0 into a nested user namespace requires CAP_SETFCAP.
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
-                 .hold_renames = plan.strategy == Strategy::overlay ||
-                                 (plan.image && plan.guarantees.view == FileView::mounts),
+                 .intercept_renames = plan.strategy == Strategy::overlay ||
+                                      (plan.image && plan.guarantees.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
   // With the network off, intercepting connect() only serves to explain a denial. The kernel allows
@@ -134,7 +134,7 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   const bool is_online = plan.network.access.mode != NetworkMode::none;
   const bool has_listener =
       plan.guarantees.kernel || (!facts.listener_is_taken && !plan.guarantees.emulates_kernel);
-  plan.filter.hold_connects =
+  plan.filter.intercept_connects =
       has_listener && !plan.guarantees.shares_host &&
       (is_online || !policy.allow_nesting || policy.trace || plan.guarantees.kernel);
   if (!has_listener && is_online) {
@@ -145,7 +145,7 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
 }
 
 std::string read_only_inside_writable(const Plan& plan) {
-  constexpr size_t kMostNamed = 8;
+  constexpr size_t kMaxNamed = 8;
   std::set<std::string_view, PathOrder> writable;
   std::vector<std::string> paths;
   for (const Mount& mount : plan.mounts) {
@@ -155,16 +155,16 @@ std::string read_only_inside_writable(const Plan& plan) {
       paths.push_back(mount.target);
     }
   }
-  if (paths.size() > kMostNamed) {
-    paths[kMostNamed] = fmt::format("and {} more", paths.size() - kMostNamed);
-    paths.resize(kMostNamed + 1);
+  if (paths.size() > kMaxNamed) {
+    paths[kMaxNamed] = fmt::format("and {} more", paths.size() - kMaxNamed);
+    paths.resize(kMaxNamed + 1);
   }
-  return join_words(paths, ", ");
+  return join_strings(paths, ", ");
 }
 
 void note_watched_masks(Plan& plan) {
   const auto is_watched_file = [](const Mount& mount) {
-    return mount.kind == Mount::Kind::mask && mount.is_watched && !mount.is_folder;
+    return mount.kind == Mount::Kind::mask && mount.is_watched && !mount.is_directory;
   };
   const auto first = std::ranges::find_if(plan.mounts, is_watched_file);
   if (first == plan.mounts.end()) return;
@@ -187,7 +187,7 @@ void note_watchdog(const Policy& policy, Plan& plan) {
   }
   if (is_watched(plan.limits.disk) && plan.guarantees.view != FileView::mounts) {
     plan.caveats.emplace_back(
-        "on this backend, the watchdog may also miss deleted files and unreadable folders");
+        "on this backend, the watchdog may also miss deleted files and unreadable directories");
   }
   if (is_watched(plan.limits.cpus)) {
     plan.caveats.emplace_back(
@@ -207,7 +207,8 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
         "your other processes can be signalled; Landlock prevents that from version 6");
   if (plan.guarantees.view == FileView::rules) {
     plan.caveats.emplace_back(
-        "any path's size, owner, times and changes can be seen, and the names in a hidden folder");
+        "any path's size, owner, times and changes can be seen, and the names in a hidden "
+        "directory");
     plan.caveats.emplace_back("programs that need /tmp, /dev/shm or a new terminal fail");
     return;
   }
@@ -216,18 +217,19 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
         "files are guarded by mounts alone, without Landlock as a second layer, because {}",
         policy.allow_nesting ? "Landlock would forbid a nested sandbox's mounts"
                              : "this kernel has no Landlock, or only its first version"));
-    plan.caveats.emplace_back("a host's FIFO inside a shown folder can be written");
+    plan.caveats.emplace_back("a host's FIFO inside a shown directory can be written");
   }
   if (const std::string paths = read_only_inside_writable(plan);
       plan.landlock_files && !paths.empty()) {
-    plan.caveats.push_back(fmt::format(
-        "Landlock cannot take a right back inside a writable folder, so a mount alone keeps these "
-        "read-only, and a host's FIFO in them can be written: {}",
-        paths));
+    plan.caveats.push_back(
+        fmt::format("Landlock cannot take a right back inside a writable directory, so a mount "
+                    "alone keeps these "
+                    "read-only, and a host's FIFO in them can be written: {}",
+                    paths));
   }
   if (!plan.guarantees.shares_host && (!plan.landlock_files || abi < kLandlockSocketsAbi)) {
     plan.caveats.emplace_back(
-        "a host's Unix socket inside a shown folder can be connected to; Landlock's file rules "
+        "a host's Unix socket inside a shown directory can be connected to; Landlock's file rules "
         "prevent that from version 9");
   }
 }
@@ -236,7 +238,7 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
 // the workload was asked to run as root.
 ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
-  const std::string layer = image_layer_of(facts.storage.folder, image.id);
+  const std::string layer = image_layer_of(facts.storage.directory, image.id);
   if (plan.guarantees.view == FileView::mounts) return {image.name, image.id, image.root, layer};
   const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
   return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
@@ -257,23 +259,23 @@ void announce_backend(Plan& plan) {
 Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
   check_options_fit(policy, facts, guarantees);
   const Caller& caller = facts.place.caller;
-  const Persona persona = choose_identity(policy, facts);
+  const WorkloadUser workload_user = choose_identity(policy, facts);
   Plan plan{.name = facts.storage.name,
             .guarantees = guarantees,
             .backend_options = policy.backend_options,
-            .is_fleeting = facts.is_fleeting,
+            .is_ephemeral = facts.is_ephemeral,
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
-            .inside = persona.ids,
+            .inside = workload_user.ids,
             // Without idmapped mounts, no other id could reach the state directory.
             .outside = guarantees.view == FileView::rules ? caller.ids : caller.workload,
             .capabilities = policy.capabilities,
-            .state_folder = facts.place.state_folder.path,
-            .cache_folder = facts.place.cache_folder,
-            .scratch = join(facts.storage.folder, "run"),
+            .state_directory = facts.place.state_directory.path,
+            .cache_directory = facts.place.cache_directory,
+            .scratch = join(facts.storage.directory, "run"),
             .workspace = facts.place.workspace.path,
             .mode = policy.mode,
-            .memory_folder_bytes = facts.memory_bytes / 4,
+            .tmpfs_bytes = facts.memory_bytes / 4,
             .workdir = choose_workdir(policy, facts.place),
             .has_fixed_workdir = policy.workdir.has_value(),
             .limits = plan_limits(policy.limits, facts, guarantees)};
@@ -283,28 +285,28 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
     throw Unsupported(fmt::format("cannot give a workspace in the mode {}", name_of(policy.mode)));
   // Size each tmpfs so that writes hit --memory or --disk before they get ENOSPC.
   for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
-    plan.memory_folder_bytes =
-        std::max(plan.memory_folder_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
+    plan.tmpfs_bytes =
+        std::max(plan.tmpfs_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
   // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
   if (guarantees.has_other_kernel())
-    plan.memory_folder_bytes = policy.limits.disk.value_or(plan.memory_folder_bytes);
+    plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
-  plan_lent_ids(policy, facts, plan);
+  plan_subordinate_ids(policy, facts, plan);
   plan_network(policy, facts, plan);
-  plan_view(policy, facts, persona, plan);
+  plan_view(policy, facts, workload_user, plan);
   check_view_fits(plan);
   announce_backend(plan);
-  plan_environment(policy, facts, persona, plan);
+  plan_environment(policy, facts, workload_user, plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
-  if (guarantees.is_far()) {
+  if (guarantees.is_remote()) {
     const auto is_about_network = [](std::string_view option) {
       return option == "network" || option == "allow" || option == "deny";
     };
     if (policy.home)
       plan.notices.push_back(fmt::format("the shared home {} is sent there too", plan.shared_home));
-    plan.far = {
+    plan.remote = {
         .image = policy.image ? policy.image->text() : "",
         .needs_other_kernel = policy.risk == Risk::high,
         .needs_closed_network = policy.risk >= Risk::medium ||
@@ -317,7 +319,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   return plan;
 }
 
-std::string MachinePlan::text() const {
+std::string VmPlan::text() const {
   return fmt::format("{}, {}; accelerator {}: {}", format_size(memory),
                      count_of(processors, "processor"), accelerator, reason);
 }
@@ -334,26 +336,26 @@ bool Plan::hides(std::string_view tree, std::string_view path) const {
   return found == trees.end() || std::ranges::any_of(found->hidden, covers_it);
 }
 
-const Mount* Plan::cover_of(std::string_view path) const {
-  const Mount* cover = nullptr;
+const Mount* Plan::mount_containing(std::string_view path) const {
+  const Mount* enclosing = nullptr;
   for (const Mount& mount : mounts) {
     if (mount.kind == Mount::Kind::link || mount.kind == Mount::Kind::pin ||
         !is_within(path, mount.target))
       continue;
-    if (cover == nullptr || mount.target.size() >= cover->target.size()) cover = &mount;
+    if (enclosing == nullptr || mount.target.size() >= enclosing->target.size()) enclosing = &mount;
   }
-  return cover;
+  return enclosing;
 }
 
 std::string Plan::inside_path(const std::string& path) const {
   using Kind = Mount::Kind;
-  const Mount* cover = guarantees.view == FileView::rules ? cover_of(path) : nullptr;
-  if (cover == nullptr) return path;
-  if (cover->kind == Kind::seed)
+  const Mount* enclosing = guarantees.view == FileView::rules ? mount_containing(path) : nullptr;
+  if (enclosing == nullptr) return path;
+  if (enclosing->kind == Kind::seed)
     return join(inside_path(std::string(parent_of(path))), name_of(path));
-  if (cover->kind == Kind::storage || cover->kind == Kind::host)
-    return join(cover->source, relative_to(path, cover->target));
-  return cover->kind == Kind::memory || is_within(path, kOwnFolder) ? scratch + path : path;
+  if (enclosing->kind == Kind::storage || enclosing->kind == Kind::host)
+    return join(enclosing->source, relative_to(path, enclosing->target));
+  return enclosing->kind == Kind::memory || is_within(path, kOwnDirectory) ? scratch + path : path;
 }
 
 std::optional<uint64_t> LimitPlan::setting_for(std::string_view controller) const {

@@ -12,39 +12,39 @@
 #include "plan/network_plan.h"
 #include "policy/policy.h"
 #include "sys/files.h"
-#include "sys/lent_ids.h"
+#include "sys/subordinate_ids.h"
 
 namespace cordon {
 
 struct Facts;
 
-inline constexpr const char* kOwnFolder = "/run/cordon";
+inline constexpr const char* kOwnDirectory = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
 // An empty directory, for the helper mounts that are needed to restore a mask or a pin.
-inline constexpr const char* kSpareFolder = "/run/cordon/spare";
+inline constexpr const char* kSpareDirectory = "/run/cordon/spare";
 inline constexpr const char* kHostName = "cordon";
 inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
-inline constexpr const char* kSharedHomes = "homes";  // in the state folder
+inline constexpr const char* kSharedHomes = "homes";  // in the state directory
 
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
-    host,       // a host file or folder
+    host,       // a host file or directory
     device,     // a host device
     socket,     // a host socket
-    storage,  // a persistent directory of the sandbox: its home or workspace copy
-    overlay,  // `source` as the lower layer, with the staged tree's upper layer
+    storage,    // a persistent directory of the sandbox: its home or workspace copy
+    overlay,    // `source` as the lower layer, with the staged tree's upper layer
     image,      // as `overlay`, for the root
     memory,     // an empty tmpfs
     processes,  // a private /proc
     terminals,  // a private /dev/pts
-    folder,     // an empty, read-only folder
-    link,  // a symlink to `source`
+    directory,  // an empty, read-only directory
+    link,       // a symlink to `source`
     file,       // read-only, with `source` as its content
     seed,       // as `file`, but writable and made only if it is not there yet
-    mask,  // an empty file or directory mounted over the target
-    pin,  // a host directory or symlink that cannot be renamed or removed
-    freeze,  // a read-only bind mount of the target onto itself
+    mask,       // an empty file or directory mounted over the target
+    pin,        // a host directory or symlink that cannot be renamed or removed
+    freeze,     // a read-only bind mount of the target onto itself
   };
 
   Kind kind = Kind::host;
@@ -52,7 +52,7 @@ struct Mount {
   std::string source;
   const char* reason = "";
   bool writable = false;
-  bool is_folder = true;
+  bool is_directory = true;
   // Whether to create the mount point. Never true among the host's files or staged ones, where that
   // would leave a placeholder behind.
   bool make_target = false;
@@ -60,7 +60,7 @@ struct Mount {
   // When run as root: the on-disk owner that an idmapped mount maps to the workload's ids.
   std::optional<Owner> shifted_owner;
   bool is_link = false;  // the target of this mask or pin is a symlink
-  // A `folder` inside a writable mount, which needs a mount of its own to be read-only.
+  // A `directory` inside a writable mount, which needs a mount of its own to be read-only.
   bool is_closed = false;
   // The mount point is a host file, so the mount is restored if the host replaces that file.
   bool is_watched = false;
@@ -108,7 +108,7 @@ struct LimitPlan {
   std::optional<Limit> disk;
   std::optional<Limit> timeout;
   bool guards_free_space = false;
-  uint64_t all_processes = 0;  // the command's limit, plus room for Cordon's own processes
+  uint64_t all_processes = 0;     // the command's limit, plus room for Cordon's own processes
   uint64_t engine_processes = 0;  // engine processes that share the sandbox's cgroups
   uint64_t engine_memory = 0;
   CgroupFacts cgroups;
@@ -119,12 +119,14 @@ struct LimitPlan {
 
 struct FilterChoice {
   bool allow_nesting = false;
-  bool hold_renames = false;
+  bool intercept_renames = false;
   bool forbid_set_id = false;
-  bool hold_connects = false;
+  bool intercept_connects = false;
   // Each command then gets a second filter, which does all the intercepting.
   bool trace = false;
-  [[nodiscard]] bool has_listener() const { return !trace && (hold_renames || hold_connects); }
+  [[nodiscard]] bool has_listener() const {
+    return !trace && (intercept_renames || intercept_connects);
+  }
   bool operator==(const FilterChoice&) const = default;
 };
 
@@ -137,7 +139,7 @@ struct ImagePlan {
   bool is_copy = false;
 };
 
-struct MachinePlan {
+struct VmPlan {
   std::string accelerator;
   std::string reason;  // why that accelerator was chosen
   uint64_t memory = 0;
@@ -147,36 +149,36 @@ struct MachinePlan {
   [[nodiscard]] std::string text() const;
 };
 
-struct FarPlan {
+struct RemotePlan {
   std::string place;  // the remote machine, as messages name it
   std::string image;  // the image that the remote engine pulls
   std::string manifest;
   std::string expense;  // the billable resources, which the user must confirm
   bool needs_other_kernel = false;
   bool needs_closed_network = false;  // required by the requested --risk, or by the ceiling
-  bool has_usual_cpus = false;  // the CPU limit is the backend's default, not the user's
+  bool has_default_cpus = false;      // the CPU limit is the backend's default, not the user's
 };
 
 struct Plan {
   std::string name;
   Guarantees guarantees;
   std::map<std::string, std::string> backend_options;
-  std::optional<MachinePlan> machine;  // added by a backend that runs a VM
-  std::optional<FarPlan> far;  // completed by the remote backend
+  std::optional<VmPlan> machine;     // added by a backend that runs a VM
+  std::optional<RemotePlan> remote;  // completed by the remote backend
 
-  bool is_fleeting = false;  // no later run is expected
-  bool is_detached = false;  // there is no main command, and the supervisor has no other work
+  bool is_ephemeral = false;  // no later run is expected
+  bool is_detached = false;   // there is no main command, and the supervisor has no other work
   bool caller_is_root = false;
-  Owner inside;                 // the workload's ids as it sees them
-  Owner outside;  // its ids as the host sees them
-  std::optional<LentIds> lent;  // mapped from id 1 upwards, for root in an image
+  Owner inside;                                   // the workload's ids as it sees them
+  Owner outside;                                  // its ids as the host sees them
+  std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
   CapabilitySet capabilities = 0;
   FilterChoice filter;
   int landlock_abi = 0;
   bool landlock_files = false;
 
-  std::string state_folder;
-  std::string cache_folder;
+  std::string state_directory;
+  std::string cache_directory;
   std::string scratch;  // a directory for a backend's files during one run
 
   std::optional<ImagePlan> image;
@@ -188,8 +190,8 @@ struct Plan {
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
-  std::vector<Mount> mounts;  // a parent comes before the mounts inside it
-  uint64_t memory_folder_bytes = 0;
+  std::vector<Mount> mounts;              // a parent comes before the mounts inside it
+  uint64_t tmpfs_bytes = 0;
 
   std::string workdir;
   std::string home_inside;         // the private home's path
@@ -206,7 +208,7 @@ struct Plan {
   // Whether `path`, relative to the staged tree at `tree`, is invisible to the workload.
   [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;
   // The deepest mount that contains `path`; null if none does.
-  [[nodiscard]] const Mount* cover_of(std::string_view path) const;
+  [[nodiscard]] const Mount* mount_containing(std::string_view path) const;
   // Where the workload finds `path`, which differs only under FileView::rules.
   [[nodiscard]] std::string inside_path(const std::string& path) const;
 };

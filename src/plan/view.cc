@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "protocol/tunnels.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "plan/git_files.h"
 #include "plan/kernel_view.h"
 #include "plan/pins.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "protocol/tunnels.h"
 
 namespace cordon {
 namespace {
@@ -18,37 +18,42 @@ using Kind = Mount::Kind;
 
 class ViewBuilder {
  public:
-  ViewBuilder(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan)
-      : policy_(policy), facts_(facts), place_(facts.place), persona_(persona), plan_(plan) {}
+  ViewBuilder(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+              Plan& plan)
+      : policy_(policy),
+        facts_(facts),
+        place_(facts.place),
+        workload_user_(workload_user),
+        plan_(plan) {}
 
   // Order matters: of two mounts with the same target, the later wins.
   void build() {
     add_all(kernel_mounts(plan_.guarantees, policy_.allow_nesting));
-    if (facts_.brought) return build_on_far_side(*facts_.brought);
-    if (!plan_.guarantees.is_far()) facts_.image ? add_image(*facts_.image) : add_system();
+    if (facts_.received_mounts) return build_on_remote(*facts_.received_mounts);
+    if (!plan_.guarantees.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
     add_home();
     add_workspace();
     add_policy_paths();
     guard_policy_files();
-    cover_known_secrets();
+    mask_known_secrets();
     add_hidden();
     keep_other_work_trees();
     add_seeds();
     add_own_files();
     add_home_alias();
-    close_parent();
+    make_parent_read_only();
     finish();
   }
 
  private:
   // A mount from the local machine replaces all that the remote machine has at or below its target.
-  void build_on_far_side(const std::vector<Mount>& brought) {
+  void build_on_remote(const std::vector<Mount>& received_mounts) {
     add_system();
-    cover_known_secrets();
-    for (const Mount& mount : brought) {
+    mask_known_secrets();
+    for (const Mount& mount : received_mounts) {
       std::erase_if(mounts_, [&](const auto& entry) {
-        return is_within(entry.first, mount.target) && !is_within(entry.first, kOwnFolder);
+        return is_within(entry.first, mount.target) && !is_within(entry.first, kOwnDirectory);
       });
       add(mount);
     }
@@ -66,7 +71,7 @@ class ViewBuilder {
     for (const Link& link : links) add({Kind::link, link.path, link.target, "a link on the way"});
   }
 
-  [[nodiscard]] std::optional<Owner> shift_of(Owner on_disk) const {
+  [[nodiscard]] std::optional<Owner> idmap_owner_of(Owner on_disk) const {
     return plan_.caller_is_root && has_mounts() ? std::optional(on_disk) : std::nullopt;
   }
 
@@ -79,8 +84,8 @@ class ViewBuilder {
          .source = path.path,
          .reason = reason,
          .writable = writable,
-         .is_folder = path.is_folder(),
-         .shifted_owner = shift_of(owner_of(path.status))});
+         .is_directory = path.is_directory(),
+         .shifted_owner = idmap_owner_of(owner_of(path.status))});
   }
 
   void add_file(const std::string& target, std::string content, const char* reason) {
@@ -88,10 +93,10 @@ class ViewBuilder {
          .target = target,
          .source = std::move(content),
          .reason = reason,
-         .is_folder = false});
+         .is_directory = false});
   }
 
-  Mount* cover_of(std::string_view path) { return cover_in(mounts_, path); }
+  Mount* mount_containing(std::string_view path) { return find_mount_containing(mounts_, path); }
 
   StagedTreePlan* tree_of(const Mount* mount) {
     if (mount == nullptr) return nullptr;
@@ -104,13 +109,13 @@ class ViewBuilder {
   }
 
   void add_system() {
-    for (const ResolvedPath& folder : facts_.system_folders) {
-      add_links(folder.links);
-      if (shows_host(cover_of(folder.path))) continue;
-      add({Kind::host, folder.path, folder.path, "system"});
+    for (const ResolvedPath& directory : facts_.system_directories) {
+      add_links(directory.links);
+      if (shows_host(mount_containing(directory.path))) continue;
+      add({Kind::host, directory.path, directory.path, "system"});
     }
     if (!has_mounts()) return;
-    if (facts_.hosts_file.exists() && shows_host(cover_of(facts_.hosts_file.path)))
+    if (facts_.hosts_file.exists() && shows_host(mount_containing(facts_.hosts_file.path)))
       add_hosts(facts_.hosts_file.path);
     if (facts_.accounts_file.exists()) add_accounts(facts_.accounts_file.path);
     add_resolver_file();
@@ -121,8 +126,8 @@ class ViewBuilder {
   }
 
   void add_accounts(const std::string& path) {
-    if (!persona_.completed_accounts.empty())
-      add_file(path, persona_.completed_accounts, "the accounts, with yours added");
+    if (!workload_user_.completed_accounts.empty())
+      add_file(path, workload_user_.completed_accounts, "the accounts, with yours added");
   }
 
   void add_stub(const std::string& path) { add_file(path, resolver_file_text(), "the DNS stub"); }
@@ -134,35 +139,35 @@ class ViewBuilder {
          .source = image.root,
          .reason = is_writable ? "the image, with the sandbox's own changes" : "the image",
          .writable = is_writable,
-         .shifted_owner = shift_of(image.owner)});
+         .shifted_owner = idmap_owner_of(image.owner)});
     add_hosts("/etc/hosts");
     add_accounts("/etc/passwd");
     add_stub("/etc/resolv.conf");
-    add({Kind::folder, "/dev", "", "the sandbox's devices"});
-    for (const ResolvedPath& folder : facts_.system_folders)
-      add({Kind::host, folder.path, folder.path, "system"});
+    add({Kind::directory, "/dev", "", "the sandbox's devices"});
+    for (const ResolvedPath& directory : facts_.system_directories)
+      add({Kind::host, directory.path, directory.path, "system"});
     // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
-    if (image.has_apt && is_writable && !plan_.lent)
+    if (image.has_apt && is_writable && !plan_.subordinate_ids)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
   }
 
   void add_gpus() {
     const GpuFacts& gpu = facts_.gpu;
     for (const ResolvedPath& device : gpu.devices) add_host(Kind::device, device, "--gpu", true);
-    for (const ResolvedPath& folder : gpu.descriptions) {
-      add_links(folder.links);
-      add({Kind::host, folder.path, folder.path, "--gpu"});
+    for (const ResolvedPath& directory : gpu.descriptions) {
+      add_links(directory.links);
+      add({Kind::host, directory.path, directory.path, "--gpu"});
     }
     if (!facts_.image) return;
     for (const auto& [name, file] : gpu.driver_parts)
-      add({Kind::host, join(kGpuFolder, name), file.path, "--gpu", false, false});
+      add({Kind::host, join(kGpuDirectory, name), file.path, "--gpu", false, false});
   }
 
   // /etc/resolv.conf is often a symlink into /run, which the sandbox does not have. If the host has
   // no such file, libc's default server is the DNS stub's address anyway.
   void add_resolver_file() {
     const ResolvedPath& file = facts_.network.resolver_file;
-    const bool is_shown = shows_host(cover_of(file.path));
+    const bool is_shown = shows_host(mount_containing(file.path));
     if (is_shown ? !file.exists() : file.links.empty()) return;
     add_links(file.links);
     add_stub(file.path);
@@ -176,7 +181,7 @@ class ViewBuilder {
     plan_.home_inside = home.path;
     add({Kind::storage, home.path, plan_.home,
          policy_.home ? "private home, shared by --home" : "private home", true});
-    if (plan_.guarantees.is_far()) return;
+    if (plan_.guarantees.is_remote()) return;
     add_links(facts_.toolchains.links);
     const std::optional<Link>& link = facts_.toolchains.distrusted;
     const auto shows_it = [&](const ResolvedPath& path) {
@@ -195,7 +200,7 @@ class ViewBuilder {
   void add_home_alias() {
     const std::string& alias = policy_.home_alias;
     const auto is_inside = [&](const auto& entry) { return is_within(entry.first, alias); };
-    if (!alias.empty() && has_mounts() && !policy_.image && cover_of(alias) == nullptr &&
+    if (!alias.empty() && has_mounts() && !policy_.image && mount_containing(alias) == nullptr &&
         std::ranges::none_of(mounts_, is_inside))
       add({Kind::link, alias, place_.caller.home.path, "another name of the private home"});
   }
@@ -203,14 +208,14 @@ class ViewBuilder {
   // Makes the workspace's parent read-only, as work written to ../other would show in no diff.
   // Programs keep their own files in the home's dot directories and in ~/go, so those stay
   // writable, and the summary reports what was left there.
-  void close_parent() {
+  void make_parent_read_only() {
     const std::string parent(parent_of(plan_.workspace));
-    const Mount* cover = cover_of(parent);
+    const Mount* cover = mount_containing(parent);
     const bool is_private = cover != nullptr
                                 ? cover->source == plan_.home || cover->kind == Kind::memory
                                 : plan_.image && !plan_.image->storage.empty();
     if (!is_private || mounts_.contains(parent) || facts_.has_files_beside || !has_mounts() ||
-        plan_.guarantees.is_far())
+        plan_.guarantees.is_remote())
       return;
     const std::string_view inner =
         is_within(parent, plan_.home_inside) ? relative_to(parent, plan_.home_inside) : "";
@@ -219,7 +224,7 @@ class ViewBuilder {
       return entry.second.kind == Kind::seed && is_within(entry.first, parent);
     };
     if (std::ranges::any_of(mounts_, is_seed_in_it)) return;
-    add({.kind = Kind::folder,
+    add({.kind = Kind::directory,
          .target = parent,
          .reason = "nothing beside the workspace is staged",
          .is_closed = true});
@@ -229,7 +234,7 @@ class ViewBuilder {
     if (plan_.strategy == Strategy::bind) {
       return add_host(Kind::host, tree, reason, policy_.mode == WorkspaceMode::direct);
     }
-    const std::string storage = join(join(facts_.storage.folder, "trees"), name);
+    const std::string storage = join(join(facts_.storage.directory, "trees"), name);
     plan_.trees.push_back({tree.path, plan_.strategy, storage});
     if (plan_.strategy == Strategy::overlay) return add_host(Kind::overlay, tree, reason, true);
     add_links(tree.links);
@@ -237,21 +242,21 @@ class ViewBuilder {
   }
 
   void add_workspace() {
-    check_not_led_astray("--workspace", place_.workspace, place_);
+    check_no_symlink_escape("--workspace", place_.workspace, place_);
     guard_links(place_.workspace.links);
     add_tree(place_.workspace, "workspace", "workspace");
     if (!facts_.repository || facts_.hidden.paths.contains(join(place_.workspace.path, ".git")))
       return;
-    const ResolvedPath& folder = facts_.repository->folder;
-    if (facts_.repository->points_back && !exposure(folder.path, place_)) {
+    const ResolvedPath& directory = facts_.repository->directory;
+    if (facts_.repository->points_back && !exposure(directory.path, place_)) {
       if (!has_mounts() && plan_.strategy != Strategy::bind)
         throw Unsupported("cannot stage a git work tree whose repository lies elsewhere");
-      return add_tree(folder, "git", "the workspace's git repository");
+      return add_tree(directory, "git", "the workspace's git repository");
     }
     plan_.notices.push_back(fmt::format(
         "the workspace's .git points to {}, which does not point back, so it is not shown unless "
         "--ro or --rw names it",
-        folder.path));
+        directory.path));
   }
 
   void add_policy_path(Kind kind, const char* option, const ResolvedPath& path, bool writable) {
@@ -262,8 +267,9 @@ class ViewBuilder {
       fail("{} {}: that is the workspace; use --mode {}", option, path.path,
            writable ? "direct" : "readonly");
     }
-    if (is_within(path.path, kOwnFolder)) fail("{} {}: Cordon needs that path", option, path.path);
-    (writable ? check_not_redirected : check_not_led_astray)(option, path, place_);
+    if (is_within(path.path, kOwnDirectory))
+      fail("{} {}: Cordon needs that path", option, path.path);
+    (writable ? check_no_untrusted_symlink : check_no_symlink_escape)(option, path, place_);
     guard_links(path.links);
     add_host(kind, path, option, writable);
   }
@@ -296,11 +302,12 @@ class ViewBuilder {
       guard_links(std::exchange(file.links, {}));
       mark_as_policy(file.path);
       const auto opens_it = [&](const auto& entry) {
-        return writes_host(&entry.second) && is_within(entry.first, file.path) && file.is_folder();
+        return writes_host(&entry.second) && is_within(entry.first, file.path) &&
+               file.is_directory();
       };
       if (const auto inner = std::ranges::find_if(mounts_, opens_it); inner != mounts_.end())
         fail("{} holds Cordon's settings, so no command may write it", inner->first);
-      const Mount* cover = cover_of(file.path);
+      const Mount* cover = mount_containing(file.path);
       if (!writes_host(cover)) continue;
       if (!file.exists())
         fail(
@@ -317,37 +324,37 @@ class ViewBuilder {
     for (StagedTreePlan& tree : plan_.trees) {
       if (is_within(path, tree.path)) tree.hidden.emplace_back(relative_to(path, tree.path));
     }
-    const Mount* cover = cover_of(path);
+    const Mount* cover = mount_containing(path);
     const bool in_proc = is_within(path, "/proc");
     if (!in_proc && (cover == nullptr || cover->kind != Kind::host)) return;
     add({.kind = Kind::mask,
          .target = path,
          .reason = reason,
-         .is_folder = hidden.is_folder,
+         .is_directory = hidden.is_directory,
          .optional = in_proc,
          .is_link = hidden.is_link});
   }
 
   // A secret that the policy names exactly, with --ro for example, stays visible.
-  void cover_known_secrets() {
+  void mask_known_secrets() {
     const auto cover = [&](const ResolvedPath& secret, const char* reason) {
       if (mounts_.contains(secret.path) || is_within(place_.workspace.path, secret.path)) return;
-      hide(secret.path, {secret.is_folder()}, reason);
+      hide(secret.path, {secret.is_directory()}, reason);
     };
     for (const SystemSecret& secret : facts_.system_secrets) {
-      const Mount* mount = cover_of(secret.path.path);
+      const Mount* mount = mount_containing(secret.path.path);
       if (secret.is_readable || plan_.is_hosts_root() ||
           (mount != nullptr && mount->shifted_owner)) {
         cover(secret.path, "a system secret");
       }
     }
     for (const ResolvedPath& path : facts_.toolchains.credentials) cover(path, "a credential");
-    guard_links(place_.state_folder.links);
-    ResolvedPath state{place_.state_folder.path};
+    guard_links(place_.state_directory.links);
+    ResolvedPath state{place_.state_directory.path};
     state.status.st_mode = S_IFDIR;
     cover(state, "Cordon's state");
-    state.path = place_.cache_folder;
-    if (facts_.has_cache_apart) cover(state, "Cordon's cache");
+    state.path = place_.cache_directory;
+    if (facts_.has_separate_cache) cover(state, "Cordon's cache");
   }
 
   void add_hidden() {
@@ -362,9 +369,10 @@ class ViewBuilder {
       for (auto next = mounts_.lower_bound(path);
            next != mounts_.end() && is_within(next->first, path);) {
         const Kind kind = next->second.kind;
-        const bool from_host = kind == Kind::host || kind == Kind::device || kind == Kind::socket ||
-                               kind == Kind::mask || kind == Kind::file ||
-                               (kind == Kind::link && shows_host(cover_of(parent_of(path))));
+        const bool from_host =
+            kind == Kind::host || kind == Kind::device || kind == Kind::socket ||
+            kind == Kind::mask || kind == Kind::file ||
+            (kind == Kind::link && shows_host(mount_containing(parent_of(path))));
         next = from_host ? mounts_.erase(next) : std::next(next);
       }
       hide(path, hidden, "--hide");
@@ -375,14 +383,14 @@ class ViewBuilder {
       plan_.hidden_from_git.push_back({work_tree, std::move(paths)});
     }
     // A policy file's patterns may be meant for files that do not exist yet, so they get no notice.
-    std::vector<std::string> idle = facts_.hidden.idle_patterns;
+    std::vector<std::string> unmatched = facts_.hidden.unmatched_patterns;
     for (const Assignment& each : policy_.assignments) {
-      if (each.option() == "hide" && !each.origin.empty()) std::erase(idle, each.value);
+      if (each.option() == "hide" && !each.origin.empty()) std::erase(unmatched, each.value);
     }
-    if (!idle.empty()) {
-      plan_.notices.push_back(
-          fmt::format("--hide {} matches nothing{}", idle.front(),
-                      idle.size() > 1 ? fmt::format(", nor do {} more", idle.size() - 1) : ""));
+    if (!unmatched.empty()) {
+      plan_.notices.push_back(fmt::format(
+          "--hide {} matches nothing{}", unmatched.front(),
+          unmatched.size() > 1 ? fmt::format(", nor do {} more", unmatched.size() - 1) : ""));
     }
   }
 
@@ -391,11 +399,11 @@ class ViewBuilder {
   // read-only, as a later run finds the work tree through it.
   void keep_other_work_trees() {
     for (const OtherWorkTree& other : facts_.other_work_trees) {
-      if (!has_mounts() || !writes_host(cover_of(other.pointer.path))) continue;
+      if (!has_mounts() || !writes_host(mount_containing(other.pointer.path))) continue;
       add_host(Kind::host, other.pointer, "git's record of another work tree");
-      Mount* cover = cover_of(other.path);
+      Mount* cover = mount_containing(other.path);
       if (cover->kind == Kind::mask)
-        *cover = {.kind = Kind::folder,
+        *cover = {.kind = Kind::directory,
                   .target = cover->target,
                   .reason = "another work tree",
                   .is_closed = true};
@@ -406,8 +414,8 @@ class ViewBuilder {
   void add_git_settings() {
     const GitFiles files = plan_git_files(facts_.git, plan_);
     if (!files.ignored.empty())
-      add_file(join(kOwnFolder, kGitIgnoreName), files.ignored, "what git ignores");
-    const std::string config_file = join(kOwnFolder, "gitconfig");
+      add_file(join(kOwnDirectory, kGitIgnoreName), files.ignored, "what git ignores");
+    const std::string config_file = join(kOwnDirectory, "gitconfig");
     add_file(config_file, files.config, "git's user name and address");
     const std::string in_home = join(place_.caller.home.path, ".gitconfig");
     if (mounts_.contains(in_home)) return;
@@ -420,14 +428,14 @@ class ViewBuilder {
          .source = std::move(content),
          .reason = reason,
          .writable = true,
-         .is_folder = false});
+         .is_directory = false});
   }
 
   // Seeds go only into the private home, never to a path that shows the host's files.
   void add_seeds() {
     for (const Seed& seed : policy_.seeds) {
       const std::string target = join(place_.caller.home.path, seed.path);
-      const Mount* cover = cover_of(target);
+      const Mount* cover = mount_containing(target);
       const bool replaces_seed = cover->kind == Kind::seed && cover->target == target;
       const auto next = mounts_.upper_bound(target);
       if (next != mounts_.end() && is_within(next->first, target)) continue;
@@ -441,11 +449,11 @@ class ViewBuilder {
   }
 
   void add_own_files() {
-    add({Kind::folder, kOwnFolder, "", "Cordon's own files"});
+    add({Kind::directory, kOwnDirectory, "", "Cordon's own files"});
     add_guest();
     add_git_settings();
     for (const NetworkFile& file : plan_.network.files) {
-      if (is_within(file.path, kOwnFolder) || shows_host(cover_of(file.path)))
+      if (is_within(file.path, kOwnDirectory) || shows_host(mount_containing(file.path)))
         add_file(file.path, file.content, file.reason);
     }
   }
@@ -453,11 +461,12 @@ class ViewBuilder {
   void finish() {
     // Inside a host directory, the host's own symlink is visible already.
     std::erase_if(mounts_, [&](const auto& entry) {
-      return entry.second.kind == Kind::link && shows_host(cover_of(parent_of(entry.first)));
+      return entry.second.kind == Kind::link &&
+             shows_host(mount_containing(parent_of(entry.first)));
     });
     std::vector<Mount> pins = plan_pins(policy_, facts_, plan_, guarded_links_, mounts_);
     for (auto& [target, mount] : mounts_) {
-      const Mount* cover = cover_of(parent_of(target));
+      const Mount* cover = mount_containing(parent_of(target));
       if (cover != nullptr && cover->kind == Kind::mask) {
         fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
              cover->reason);
@@ -467,7 +476,8 @@ class ViewBuilder {
     }
     std::ranges::move(pins, std::back_inserter(plan_.mounts));
     if (policy_.allow_nesting && !plan_.guarantees.kernel) {
-      plan_.mounts.push_back({Kind::mask, join(kOwnFolder, "nesting"), "", "for nested sandboxes"});
+      plan_.mounts.push_back(
+          {Kind::mask, join(kOwnDirectory, "nesting"), "", "for nested sandboxes"});
     }
     for (StagedTreePlan& tree : plan_.trees) {
       std::ranges::sort(tree.hidden, PathOrder());
@@ -482,7 +492,7 @@ class ViewBuilder {
   const Policy& policy_;
   const Facts& facts_;
   const Place& place_;
-  const Persona& persona_;
+  const WorkloadUser& workload_user_;
   Plan& plan_;
   MountsByTarget mounts_;
   std::set<std::string> guarded_links_;
@@ -496,8 +506,9 @@ std::string hosts_file_text() {
 
 std::string resolver_file_text() { return fmt::format("nameserver {}\n", kDnsStub.address.text()); }
 
-void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan) {
-  ViewBuilder(policy, facts, persona, plan).build();
+void plan_view(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+               Plan& plan) {
+  ViewBuilder(policy, facts, workload_user, plan).build();
 }
 
 }  // namespace cordon

@@ -25,6 +25,7 @@ std::string hosts_file_text();
 std::string resolver_file_text();
 
 // Fills in the plan's mounts and staged trees. `plan.strategy` must be set already.
-void plan_view(const Policy& policy, const Facts& facts, const Persona& persona, Plan& plan);
+void plan_view(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+               Plan& plan);
 
 }  // namespace cordon

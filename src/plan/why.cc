@@ -2,28 +2,29 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "plan/host/hidden.h"
 #include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 // Names the matching assignment of `option` as the rule. The last one wins, as in the policy.
-void credit(Ruled& ruled, const Policy& policy, std::string_view option, const auto& is_it) {
+void attribute_to_rule(Explanation& explanation, const Policy& policy, std::string_view option,
+                       const auto& is_it) {
   const auto found = std::ranges::find_if(
       policy.assignments.rbegin(), policy.assignments.rend(),
       [&](const Assignment& each) { return each.option() == option && is_it(each.value); });
   if (found == policy.assignments.rend()) return;
-  ruled.rule = found->text();
-  ruled.origin = found->origin;
+  explanation.rule = found->text();
+  explanation.origin = found->origin;
 }
 
 bool any_value(const std::string& /*value*/) { return true; }
 
-std::string in_words(const PathAccess& found) {
+std::string describe_access(const PathAccess& found) {
   if (found.access == "absent")
     return "it is not in the sandbox, which has only what the plan lists";
   const std::string because =
@@ -39,52 +40,56 @@ std::string in_words(const PathAccess& found) {
   return fmt::format("{}{} is {}", found.place, because, how);
 }
 
-Ruled explain_path(const std::string& text, const Policy& policy, const Place& place,
-                   const Plan& plan) {
+Explanation explain_path(const std::string& text, const Policy& policy, const Place& place,
+                         const Plan& plan) {
   const auto real = [&](const std::string& path) {
-    return resolve_path(absolute_path(path, place.current_folder, place.caller.home.path));
+    return resolve_path(absolute_path(path, place.current_directory, place.caller.home.path));
   };
   const ResolvedPath path = real(text);
   for (const Link& link : path.links) {
     if (access_to(link.path, plan).shows_host ||
         std::ranges::count(plan.mounts, link.path, &Mount::target) > 0)
       continue;
-    return {absolute_path(text, place.current_folder, place.caller.home.path), true, "absent",
+    return {absolute_path(text, place.current_directory, place.caller.home.path), true, "absent",
             fmt::format("the link {} is not in the sandbox; ask about {}, which it leads to",
                         link.path, path.path)};
   }
   PathAccess found = access_to(path.path, plan);
   // A hidden path outside all mounts has no mask in the plan, so the patterns are matched again.
-  const HidePlaces places{
-      place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
+  const HidePlaces places{place.workspace.path,
+                          place.current_directory,
+                          place.caller.home.path,
+                          {place.workspace.path}};
   const auto hides_it = [&](const std::string& pattern) {
     return is_within_any(path.path, find_hidden({pattern}, {}, places).paths);
   };
-  Ruled ruled{path.path, true};
-  if (!found.shows_host) credit(ruled, policy, "hide", hides_it);
-  if (!ruled.rule.empty() && found.access != "hidden") found = {"hidden", path.path, "--hide"};
+  Explanation explanation{path.path, true};
+  if (!found.shows_host) attribute_to_rule(explanation, policy, "hide", hides_it);
+  if (!explanation.rule.empty() && found.access != "hidden")
+    found = {"hidden", path.path, "--hide"};
   const bool is_shadowed = found.access == "private" && path.exists() && path.path != found.place;
-  ruled.access = is_shadowed ? "absent" : found.access;
-  ruled.reason = in_words(found);
+  explanation.access = is_shadowed ? "absent" : found.access;
+  explanation.reason = describe_access(found);
   if (found.reason == "system" && path.exists() && (path.status.st_mode & S_IROTH) == 0)
-    ruled.reason += ", but the file's own mode may keep the command out";
+    explanation.reason += ", but the file's own mode may keep the command out";
   if (found.access == "hidden") {
-    if (ruled.rule.empty() && found.reason == "--hide")
-      ruled.reason += ", as it holds a secret, or was hidden when the staged changes were made";
+    if (explanation.rule.empty() && found.reason == "--hide")
+      explanation.reason +=
+          ", as it holds a secret, or was hidden when the staged changes were made";
   } else if (found.reason.starts_with("--")) {
-    credit(ruled, policy, found.reason.substr(2), [&](const std::string& value) {
+    attribute_to_rule(explanation, policy, found.reason.substr(2), [&](const std::string& value) {
       return found.access == "device" ? is_within(found.place, real(value).path)
                                       : real(value).path == found.place;
     });
   } else if (found.place == plan.workspace) {
-    credit(ruled, policy, "mode", any_value);
+    attribute_to_rule(explanation, policy, "mode", any_value);
   } else if (!found.shows_host && path.exists() && !exposure(path.path, place)) {
     const mode_t mode = path.status.st_mode;
     const char* option = S_ISCHR(mode) || S_ISBLK(mode) ? "--device" : "--ro";
     const Denial denial{"", S_ISSOCK(mode) ? "--socket" : option, path.path};
-    if (Ceiling(policy.ceiling, place).admits(denial)) ruled.remedy = denial.remedy();
+    if (Ceiling(policy.ceiling, place).admits(denial)) explanation.remedy = denial.remedy();
   }
-  return ruled;
+  return explanation;
 }
 
 std::pair<Destination, std::optional<Request>> parse_subject(std::string_view text) {
@@ -106,77 +111,82 @@ std::pair<Destination, std::optional<Request>> parse_subject(std::string_view te
   return {url->destination, Request{method.empty() ? "GET" : method, *path}};
 }
 
-Ruled explain_host(const std::string& text, const Policy& policy, const Place& place,
-                   const Plan& plan) {
+Explanation explain_host(const std::string& text, const Policy& policy, const Place& place,
+                         const Plan& plan) {
   const NetworkAccess& access = plan.network.access;
   const auto [to, request] = parse_subject(text);
-  Ruled ruled{request ? fmt::format("{} {}{}", request->method, to.text(), request->path.normal)
-                      : to.text()};
+  Explanation explanation{
+      request ? fmt::format("{} {}{}", request->method, to.text(), request->path.normal)
+              : to.text()};
   const bool is_loopback = to.host.name == "localhost" ||
                            ((to.host == Host{"", kLoopback4} || to.host == Host{"", kLoopback6}) &&
                             std::ranges::count(access.host_ports, to.port) > 0);
   Verdict denial = is_loopback ? access.check_host_port(to.port) : access.check_connection(to);
   const std::vector<Address> pinned = access.pinned_addresses(to.host.name);
   const auto is_open = [&, to = to](Address each) { return !access.check_address(to, each); };
-  const bool is_led_astray = !denial && !pinned.empty() && std::ranges::none_of(pinned, is_open);
-  if (is_led_astray) denial = access.check_address(to, pinned.front());
+  const bool is_pinned_to_denied =
+      !denial && !pinned.empty() && std::ranges::none_of(pinned, is_open);
+  if (is_pinned_to_denied) denial = access.check_address(to, pinned.front());
   if (denial && !Ceiling(policy.ceiling, place).admits(*denial))
     denial = Denial{fmt::format("{}, and {} forbids one", denial->reason, kCeilingFile)};
   const bool is_asked = denial && !is_loopback && !access.is_final(denial);
   const bool reaches_request = !denial && request && !is_loopback;
   if (reaches_request) denial = access.check_request(to, *request);
   const Rule* rule =
-      access.deciding_rule(is_led_astray ? Destination{{"", pinned.front()}, to.port} : to,
+      access.deciding_rule(is_pinned_to_denied ? Destination{{"", pinned.front()}, to.port} : to,
                            reaches_request ? request : std::nullopt);
   const bool is_denying =
       rule != nullptr &&
       std::ranges::any_of(access.deny, [&](const Rule& each) { return &each == rule; });
   if (rule != nullptr && is_denying == denial.has_value() && rule->is_from_endpoint()) {
-    credit(ruled, policy, "endpoint", [&](const std::string& value) {
+    attribute_to_rule(explanation, policy, "endpoint", [&](const std::string& value) {
       const ApiEndpoint endpoint = parse_endpoint(value);
       return endpoint.condition == rule->preset ||
              std::ranges::count(endpoint.variables, rule->preset) > 0;
     });
   } else if (rule != nullptr && is_denying == denial.has_value()) {
-    credit(ruled, policy, is_denying ? "deny" : "allow", [&](const std::string& value) {
-      return trim(value) == (rule->preset.empty() ? rule->text : rule->preset);
-    });
+    attribute_to_rule(explanation, policy, is_denying ? "deny" : "allow",
+                      [&](const std::string& value) {
+                        return trim(value) == (rule->preset.empty() ? rule->text : rule->preset);
+                      });
   } else if (is_loopback) {
-    credit(ruled, policy, "host-port",
-           [port = to.port](const std::string& value) { return parse_port(value) == port; });
+    attribute_to_rule(explanation, policy, "host-port", [port = to.port](const std::string& value) {
+      return parse_port(value) == port;
+    });
   } else if (is_asked || access.mode != NetworkMode::allowlist) {
-    credit(ruled, policy, is_asked ? "ask" : "network", any_value);
+    attribute_to_rule(explanation, policy, is_asked ? "ask" : "network", any_value);
   }
-  ruled.access = denial ? (is_asked ? "asked" : "denied") : "allowed";
+  explanation.access = denial ? (is_asked ? "asked" : "denied") : "allowed";
   if (denial) {
-    ruled.reason = denial->reason + (is_asked ? ", so it waits for `cordon approve`" : "");
-    ruled.remedy = denial->remedy();
-    return ruled;
+    explanation.reason = denial->reason + (is_asked ? ", so it waits for `cordon approve`" : "");
+    explanation.remedy = denial->remedy();
+    return explanation;
   }
-  ruled.reason = rule != nullptr || is_loopback ? "a rule allows it" : "the network is public";
+  explanation.reason =
+      rule != nullptr || is_loopback ? "a rule allows it" : "the network is public";
   if (!request && !is_loopback && access.checks_requests(to))
-    ruled.reason += ", for some methods and paths";
+    explanation.reason += ", for some methods and paths";
   if (to.host.is_name() && !is_loopback && pinned.empty())
-    ruled.reason += ", unless its name leads to a private or denied address";
-  return ruled;
+    explanation.reason += ", unless its name leads to a private or denied address";
+  return explanation;
 }
 
 }  // namespace
 
-Ruled explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
-                          const Plan& plan) {
+Explanation explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
+                                const Plan& plan) {
   if (!text.starts_with('/')) return explain_host(text, policy, place, plan);
   const std::string path = normalize(text);
   const PathAccess found = access_to(path, plan);
-  Ruled ruled{path, true, std::string(found.access), in_words(found)};
-  if (found.access == "absent") ruled.remedy = Denial{"", "--ro", path}.remedy();
-  return ruled;
+  Explanation explanation{path, true, std::string(found.access), describe_access(found)};
+  if (found.access == "absent") explanation.remedy = Denial{"", "--ro", path}.remedy();
+  return explanation;
 }
 
-Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
-                      const Plan& plan) {
+Explanation explain_subject(const std::string& text, const Policy& policy, const Place& place,
+                            const Plan& plan) {
   const std::string first = text.substr(0, text.find('/'));
-  const bool is_path = text.find_first_of("/.~") == 0 || try_stat(kCurrentFolder, first) ||
+  const bool is_path = text.find_first_of("/.~") == 0 || try_stat(kCurrentDirectory, first) ||
                        (first != text && first.find_first_of(".: ") == std::string::npos);
   return is_path ? explain_path(text, policy, place, plan)
                  : explain_host(text, policy, place, plan);

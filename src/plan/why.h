@@ -8,7 +8,7 @@
 
 namespace cordon {
 
-struct Ruled {
+struct Explanation {
   std::string subject;
   bool is_path = false;
   // For a path as in PathAccess; for a host "allowed", "denied" or "asked".
@@ -25,12 +25,12 @@ struct Ruled {
 
 // `text` is a path if it looks like one or exists. Otherwise it is "[METHOD ]HOST[:PORT][/PATH]",
 // where a URL may replace the host.
-Ruled explain_subject(const std::string& text, const Policy& policy, const Place& place,
-                      const Plan& plan);
+Explanation explain_subject(const std::string& text, const Policy& policy, const Place& place,
+                            const Plan& plan);
 
 // Like explain_subject, for an absolute path or a host. The path is not resolved, so the answer
 // reveals nothing about the host's files outside the sandbox.
-Ruled explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
-                          const Plan& plan);
+Explanation explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
+                                const Plan& plan);
 
 }  // namespace cordon

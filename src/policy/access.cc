@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "policy/address_kind.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/address_kind.h"
 
 namespace cordon {
 namespace {
@@ -16,7 +16,7 @@ bool is_local_name(const std::string& name) {
 }
 
 // A deny rule for an IPv4 address also matches its NAT64 and 6to4 forms.
-bool reaches(const Rule& denying, const Destination& to) {
+bool deny_matches(const Rule& denying, const Destination& to) {
   return denying.target.has(to) ||
          (!to.host.is_name() && denying.target.has({{"", translated(to.host.address)}, to.port}));
 }
@@ -40,7 +40,7 @@ Denial not_allowed(const NetworkAccess& access, std::string rule) {
 }
 
 // Describes why `address` is not a public one, or returns "" if it is.
-std::string_view nearness(const NetworkAccess& access, Address address) {
+std::string_view non_public_reason(const NetworkAccess& access, Address address) {
   if (const AddressKind kind = kind_of(address); kind != AddressKind::internet)
     return describe(kind);
   const bool is_own = std::ranges::count(access.own_addresses, translated(address)) > 0;
@@ -48,14 +48,15 @@ std::string_view nearness(const NetworkAccess& access, Address address) {
 }
 
 bool opens(const NetworkAccess& access, const Rule& rule, const Destination& to) {
-  return rule.opens(to) && (to.host.is_name() || nearness(access, to.host.address).empty() ||
-                            names_on_purpose(rule.target.range, to.host.address));
+  return rule.opens(to) &&
+         (to.host.is_name() || non_public_reason(access, to.host.address).empty() ||
+          is_specific_enough(rule.target.range, to.host.address));
 }
 
 // Whether `to` is allowed regardless of the requests that are sent to it.
 bool is_wide_open(const NetworkAccess& access, const Destination& to) {
   if (access.mode == NetworkMode::internet &&
-      (to.host.is_name() || nearness(access, to.host.address).empty())) {
+      (to.host.is_name() || non_public_reason(access, to.host.address).empty())) {
     return true;
   }
   return any_of(access.allow, [&](const Rule& rule) {
@@ -93,7 +94,7 @@ Verdict NetworkAccess::check_connection(const Destination& to) const {
   if (Verdict denial = beyond_narrowing(*this, [&](const auto& each) { return each.has(to); }))
     return denial;
   const auto closes_it = [&](const Rule& rule) {
-    return reaches(rule, to) && !rule.is_about_requests();
+    return deny_matches(rule, to) && !rule.is_about_requests();
   };
   if (Verdict denial = first_denial(deny, closes_it)) return denial;
   if (is_local_name(to.host.name))
@@ -102,12 +103,13 @@ Verdict NetworkAccess::check_connection(const Destination& to) const {
   if (is_wide_open(*this, to) || any_of(allow, opens_it)) return std::nullopt;
 
   Denial denial = not_allowed(*this, rule_for(to));
-  const std::string_view near = to.host.is_name() ? "" : nearness(*this, to.host.address);
-  if (!near.empty() && mode != NetworkMode::none)
-    denial.reason = fmt::format("it is {}, and no rule names it", near);
+  const std::string_view non_public =
+      to.host.is_name() ? "" : non_public_reason(*this, to.host.address);
+  if (!non_public.empty() && mode != NetworkMode::none)
+    denial.reason = fmt::format("it is {}, and no rule names it", non_public);
   // Suggest no option for a metadata address, because a user might paste it without thinking.
   if (!to.host.is_name() && kind_of(to.host.address) == AddressKind::metadata)
-    return Denial{fmt::format("it is {}", near)};
+    return Denial{fmt::format("it is {}", non_public)};
   return denial;
 }
 
@@ -125,36 +127,37 @@ Verdict NetworkAccess::check_host_port(uint16_t port) const {
 
 Verdict NetworkAccess::check_address(const Destination& to, Address address) const {
   const Destination literal{{"", address}, to.port};
-  if (Verdict denial = first_denial(deny, [&](const Rule& rule) { return reaches(rule, literal); }))
+  if (Verdict denial =
+          first_denial(deny, [&](const Rule& rule) { return deny_matches(rule, literal); }))
     return Denial{fmt::format("it resolves to {}, and {}", address.text(), denial->reason)};
-  const std::string_view near = nearness(*this, address);
+  const std::string_view non_public = non_public_reason(*this, address);
   const AddressKind kind = kind_of(address);
   const auto expects_it = [&](const Rule& rule) {
     return rule.may_be_private && rule.opens(to) &&
            (kind == AddressKind::private_network || kind == AddressKind::loopback ||
             kind == AddressKind::internet);
   };
-  if (near.empty() || std::ranges::count(pinned_addresses(to.host.name), address) > 0 ||
+  if (non_public.empty() || std::ranges::count(pinned_addresses(to.host.name), address) > 0 ||
       is_wide_open(*this, literal) || any_of(allow, expects_it)) {
     return std::nullopt;
   }
-  std::string reason = fmt::format("it resolves to {}, {}", address.text(), near);
+  std::string reason = fmt::format("it resolves to {}, {}", address.text(), non_public);
   if (kind == AddressKind::metadata || kind == AddressKind::reserved) return Denial{reason};
   return Denial{reason, "--add-host", to.host.name + "=" + address.text()};
 }
 
 Verdict NetworkAccess::check_name(const Destination& to, const Host& named) const {
   if (named == to.host) return std::nullopt;
-  if (to.host.is_name() || opens_tls(to))
+  if (to.host.is_name() || intercepts_tls(to))
     return Denial{fmt::format("the client asked it for another host, {}", named.text())};
   // An allow rule for an address accepts any host name, but must not bypass a deny rule for that
   // name.
-  return first_denial(deny, [&](const Rule& rule) { return reaches(rule, {named, to.port}); });
+  return first_denial(deny, [&](const Rule& rule) { return deny_matches(rule, {named, to.port}); });
 }
 
 Verdict NetworkAccess::check_request(const Destination& to, const Request& request) const {
   const auto catches_it = [&](const Rule& rule) {
-    return reaches(rule, to) && rule.catches(request);
+    return deny_matches(rule, to) && rule.catches(request);
   };
   if (Verdict denial = first_denial(deny, catches_it)) return denial;
   const auto admits_it = [&](const Rule& rule) {
@@ -169,7 +172,7 @@ Verdict NetworkAccess::check_request(const Destination& to, const Request& reque
 
 bool NetworkAccess::checks_requests(const Destination& to) const {
   return !is_wide_open(*this, to) ||
-         any_of(deny, [&](const Rule& rule) { return reaches(rule, to); });
+         any_of(deny, [&](const Rule& rule) { return deny_matches(rule, to); });
 }
 
 bool NetworkAccess::has_secret_for(const Destination& to) const {
@@ -177,7 +180,7 @@ bool NetworkAccess::has_secret_for(const Destination& to) const {
 }
 
 bool NetworkAccess::checks_names(const Destination& to) const {
-  return to.host.is_name() || opens_tls(to) || any_of(deny, [&](const Rule& rule) {
+  return to.host.is_name() || intercepts_tls(to) || any_of(deny, [&](const Rule& rule) {
            return rule.target.kind != HostPattern::Kind::range && rule.target.has_port(to.port);
          });
 }
@@ -185,7 +188,7 @@ bool NetworkAccess::checks_names(const Destination& to) const {
 const Rule* NetworkAccess::deciding_rule(const Destination& to,
                                          const std::optional<Request>& request) const {
   for (const Rule& rule : deny) {
-    if (reaches(rule, to) && (request ? rule.catches(*request) : !rule.is_about_requests()))
+    if (deny_matches(rule, to) && (request ? rule.catches(*request) : !rule.is_about_requests()))
       return &rule;
   }
   const Rule* found = nullptr;

@@ -59,7 +59,7 @@ struct NetworkAccess {
   // Whether access to `to` depends on HTTP methods or paths.
   [[nodiscard]] bool checks_requests(const Destination& to) const;
   [[nodiscard]] bool has_secret_for(const Destination& to) const;
-  [[nodiscard]] bool opens_tls(const Destination& to) const {
+  [[nodiscard]] bool intercepts_tls(const Destination& to) const {
     return checks_requests(to) || has_secret_for(to);
   }
   // Whether check_name can refuse anything.

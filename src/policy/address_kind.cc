@@ -54,15 +54,16 @@ constexpr auto kBlocks = std::to_array<Block>({
 
 const Block& block_of(Address address) {
   return *std::ranges::find_if(kBlocks,
-                               [&](const Block& each) { return each.range.holds(address); });
+                               [&](const Block& each) { return each.range.contains(address); });
 }
 
 }  // namespace
 
 Address translated(Address address) {
-  if (AddressRange{{0x0064ff9b00000000, 0}, 96}.holds(address))
+  if (AddressRange{{0x0064ff9b00000000, 0}, 96}.contains(address))
     return Address::v4(static_cast<uint32_t>(address.low));
-  if (six(0x2002, 16).holds(address)) return Address::v4(static_cast<uint32_t>(address.high >> 16));
+  if (six(0x2002, 16).contains(address))
+    return Address::v4(static_cast<uint32_t>(address.high >> 16));
   return address;
 }
 
@@ -74,11 +75,11 @@ std::string_view describe(AddressKind kind) {
       .at(static_cast<size_t>(kind));
 }
 
-bool names_on_purpose(const AddressRange& range, Address address) {
+bool is_specific_enough(const AddressRange& range, Address address) {
   if (range.is_single()) return true;
   const Block& block = block_of(translated(address));
   return block.kind != metadata && block.kind != reserved && block.kind != internet &&
-         block.range.holds(range);
+         block.range.contains(range);
 }
 
 }  // namespace cordon

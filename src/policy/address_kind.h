@@ -17,7 +17,7 @@ std::string_view describe(AddressKind kind);
 
 // Whether a rule for `range` is specific enough to allow `address`, a non-public address within it.
 // 10.0.0.0/8 is, 0.0.0.0/0 is not, and a metadata address needs a rule for that address alone.
-bool names_on_purpose(const AddressRange& range, Address address);
+bool is_specific_enough(const AddressRange& range, Address address);
 
 // The IPv4 address embedded in a NAT64 or 6to4 address. Any other address is returned unchanged.
 Address translated(Address address);

@@ -15,13 +15,13 @@ namespace {
 using Words = std::vector<std::string>;
 
 // Shell keywords and wrapper programs that can precede the real command.
-constexpr auto kLeadIns = std::to_array<std::string_view>(
+constexpr auto kCommandPrefixes = std::to_array<std::string_view>(
     {"!", "{", "command", "do", "elif", "else", "env", "exec", "if", "nice", "nohup", "sudo",
      "then", "time", "timeout", "until", "while", "xargs"});
 constexpr auto kShells = std::to_array<std::string_view>({"bash", "dash", "sh", "zsh", "eval"});
 constexpr std::string_view kBreaks = " \t;&|()`\n";
-constexpr int kDeepestShell = 4;
-constexpr size_t kMostLeadIns = 24;
+constexpr int kMaxShellDepth = 4;
+constexpr size_t kMaxCommandPrefixes = 24;
 
 // Splits a shell line into simple commands at its operators, and strips quotes and comments.
 class Splitter {
@@ -79,8 +79,8 @@ class Splitter {
   std::vector<Bracket> open_;
 };
 
-bool is_lead_in(const std::string& word) {
-  return std::ranges::count(kLeadIns, name_of(word)) > 0 || word.starts_with('-') ||
+bool is_command_prefix(const std::string& word) {
+  return std::ranges::count(kCommandPrefixes, name_of(word)) > 0 || word.starts_with('-') ||
          word.find('=') != std::string::npos || (word[0] >= '0' && word[0] <= '9');
 }
 
@@ -92,13 +92,13 @@ bool matches(const std::string& pattern, const std::string& command) {
 // that word reduced to its basename.
 void add_commands(std::string_view line, bool enters_quotes, int depth, Words& commands) {
   for (const Words& words : Splitter(enters_quotes).split(line)) {
-    commands.push_back(join_words(words, " "));
-    for (size_t first = 0; first < std::min(words.size(), kMostLeadIns); ++first) {
-      if (is_lead_in(words[first])) continue;
+    commands.push_back(join_strings(words, " "));
+    for (size_t first = 0; first < std::min(words.size(), kMaxCommandPrefixes); ++first) {
+      if (is_command_prefix(words[first])) continue;
       Words rest(words.begin() + static_cast<ptrdiff_t>(first), words.end());
       rest.front() = std::string(name_of(rest.front()));
-      commands.push_back(join_words(rest, " "));
-      const bool is_shell = depth < kDeepestShell && std::ranges::count(kShells, rest.front()) > 0;
+      commands.push_back(join_strings(rest, " "));
+      const bool is_shell = depth < kMaxShellDepth && std::ranges::count(kShells, rest.front()) > 0;
       for (size_t index = 1; is_shell && index < rest.size(); ++index)
         add_commands(rest[index], enters_quotes, depth + 1, commands);
       // A word after an option may be the option's value and not the program, so keep looking.
@@ -112,7 +112,7 @@ void add_commands(std::string_view line, bool enters_quotes, int depth, Words& c
 std::string parse_command_pattern(const std::string& text) {
   const std::vector<std::string_view> words = split(trim(text), ' ');
   if (words.empty()) fail("the pattern is empty; write a command's start, such as 'git push'");
-  return join_words({words.begin(), words.end()}, " ");
+  return join_strings({words.begin(), words.end()}, " ");
 }
 
 std::optional<std::string> match_command(const std::vector<std::string>& patterns,

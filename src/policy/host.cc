@@ -8,8 +8,8 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestName = 253;
-constexpr size_t kLongestLabel = 63;
+constexpr size_t kMaxNameLength = 253;
+constexpr size_t kMaxLabelLength = 63;
 
 bool is_made_of(std::string_view text, std::string_view letters) {
   return text.find_first_not_of(letters) == std::string_view::npos;
@@ -25,10 +25,10 @@ bool is_number(std::string_view label) {
 std::optional<std::string> normal_name(std::string_view text) {
   if (text.ends_with('.')) text.remove_suffix(1);
   std::string name = lower_case(text);
-  if (name.empty() || name.size() > kLongestName) return std::nullopt;
+  if (name.empty() || name.size() > kMaxNameLength) return std::nullopt;
   if (!is_made_of(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")) return std::nullopt;
   const std::vector<std::string_view> labels = split(name, '.');
-  const auto is_long = [](std::string_view label) { return label.size() > kLongestLabel; };
+  const auto is_long = [](std::string_view label) { return label.size() > kMaxLabelLength; };
   if (std::ssize(labels) != std::ranges::count(name, '.') + 1 || name.starts_with('-') ||
       std::ranges::any_of(labels, is_long) || is_number(labels.back())) {
     return std::nullopt;
@@ -67,9 +67,9 @@ std::optional<Destination> parse_destination(std::string_view text, uint16_t def
 }
 
 std::string Url::text() const {
-  const bool is_usual_port = destination.port == (is_secure ? 443 : 80);
+  const bool is_default_port = destination.port == (is_secure ? 443 : 80);
   return (is_secure ? "https://" : "http://") +
-         (is_usual_port ? destination.host.text() : destination.text()) + path;
+         (is_default_port ? destination.host.text() : destination.text()) + path;
 }
 
 std::optional<Url> parse_url(std::string_view text) {

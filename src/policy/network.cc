@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/presets.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/presets.h"
 
 namespace cordon {
 namespace {
@@ -50,7 +50,7 @@ void RuleList::add(std::string_view text) {
     rules.emplace_back(parse_rule(rule)).preset = text;
 }
 
-bool NetworkPolicy::may_open_tls() const {
+bool NetworkPolicy::may_intercept_tls() const {
   return effective_mode() != NetworkMode::none &&
          (!secrets.empty() || std::ranges::any_of(allow.rules, &Rule::is_about_requests) ||
           std::ranges::any_of(deny.rules, &Rule::is_about_requests));
@@ -100,7 +100,7 @@ void add_secret_use(std::vector<SecretUse>& uses, std::string_view text) {
   for (const std::string_view host : split(text.substr(at + 1), ',')) {
     const HostPattern& target = use->targets.emplace_back(parse_host_pattern(trim(host)));
     if (target.first_port != 0 && target.first_port == target.last_port)
-      use->clear_targets.push_back(target);
+      use->plaintext_targets.push_back(target);
     use->written.emplace_back(trim(host));
   }
 }
@@ -143,13 +143,13 @@ ApiEndpoint parse_endpoint(std::string_view text) {
 }
 
 EndpointArgument parse_endpoint_argument(std::string_view text) {
-  const std::vector<std::string_view> words = split(text, ' ');
-  const size_t dollar = words.size() == 2 ? words[1].find('$') : std::string_view::npos;
-  if (dollar == std::string_view::npos || !is_variable_name(words[1].substr(dollar + 1)) ||
-      words[0].find('/') != std::string_view::npos)
+  const std::vector<std::string_view> parts = split(text, ' ');
+  const size_t dollar = parts.size() == 2 ? parts[1].find('$') : std::string_view::npos;
+  if (dollar == std::string_view::npos || !is_variable_name(parts[1].substr(dollar + 1)) ||
+      parts[0].find('/') != std::string_view::npos)
     fail("write it as a program's name and one argument that ends in $VAR: 'agent --url=$API_URL'");
-  return {std::string(words[0]), std::string(words[1].substr(0, dollar)),
-          std::string(words[1].substr(dollar + 1))};
+  return {std::string(parts[0]), std::string(parts[1].substr(0, dollar)),
+          std::string(parts[1].substr(dollar + 1))};
 }
 
 }  // namespace cordon

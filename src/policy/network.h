@@ -49,13 +49,13 @@ struct SecretUse {
   std::vector<std::string> written;
   std::vector<HostPattern> targets;
   // The targets that the user wrote with one explicit port. They may get the secret without TLS.
-  std::vector<HostPattern> clear_targets;
+  std::vector<HostPattern> plaintext_targets;
 
   // The value that the sandbox sees. It is the same in every run, because tools store it.
   [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
   [[nodiscard]] bool goes_to(const Destination& to) const;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.written, self.targets, self.clear_targets);
+    return std::tie(self.name, self.written, self.targets, self.plaintext_targets);
   }
 };
 // Parses NAME@HOST[,HOST]. Errors do not echo the whole text, which may be a key given by mistake.
@@ -72,7 +72,7 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
 // Variables that send an API's clients to another server, such as ANTHROPIC_BASE_URL.
 struct ApiEndpoint {
   std::vector<std::string> variables;  // the first one that is set holds the URL
-  std::vector<std::string> hosts;  // the hosts that the URL replaces
+  std::vector<std::string> hosts;      // the hosts that the URL replaces
   std::string condition;               // if given, a variable that must be true, such as 1
 };
 // VAR[,VAR]@HOST[,HOST][ if VAR]
@@ -107,7 +107,7 @@ struct NetworkPolicy {
     return mode.value_or(allow.empty() && !ask ? NetworkMode::none : NetworkMode::allowlist);
   }
   // Whether the gateway may intercept TLS, in which case the sandbox needs a CA certificate.
-  [[nodiscard]] bool may_open_tls() const;
+  [[nodiscard]] bool may_intercept_tls() const;
 };
 
 }  // namespace cordon

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/settings.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/settings.h"
 
 namespace cordon {
 namespace {

@@ -26,7 +26,7 @@ Risk parse_risk(std::string_view text);
 std::string_view name_of(Risk risk);
 
 // The backend that is preferred at the default risk, so naming it explicitly changes nothing.
-inline constexpr const char* kUsualBackend = "namespace";
+inline constexpr const char* kDefaultBackend = "namespace";
 
 struct Variable {
   std::string name;
@@ -97,7 +97,7 @@ struct Policy {
   size_t early_variable_files = 0;
   std::optional<std::string> user;
   CapabilitySet capabilities = 0;
-  CapabilitySet most_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
+  CapabilitySet max_capabilities = ~CapabilitySet{0};  // the most that the ceiling allows
   bool allow_nesting = false;
 
   NetworkPolicy network;
@@ -106,8 +106,8 @@ struct Policy {
   std::string home_alias;  // a symlink to the private home, made if that path is free
 
   std::vector<Assignment> assignments;  // the assignments that built this policy
-  std::vector<std::string> files;  // the policy files that were read, and the env files they name
-  PolicyFile ceiling;  // also applies to rules that are added later
+  std::vector<std::string> files;    // the policy files that were read, and the env files they name
+  PolicyFile ceiling;                // also applies to rules that are added later
   std::vector<std::string> notices;  // tell the user which settings were ignored
 
   // A later value replaces an earlier one, and lists accumulate. Throws on an invalid value.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "policy/plain_text.h"
 #include "policy/settings.h"
 #include "policy/toml.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -38,7 +38,7 @@ std::string advice_on_table(const std::string& name, const toml::table& table) {
     if (!meant && *setting.section != '\0' && table.contains(setting.key)) meant = setting.section;
   }
   return meant ? fmt::format("did you mean [{}]?", *meant)
-               : fmt::format("there are [{}]", join_words(tables, "], ["));
+               : fmt::format("there are [{}]", join_strings(tables, "], ["));
 }
 
 class PolicyReader {

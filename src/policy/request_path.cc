@@ -37,9 +37,9 @@ std::optional<std::string> with_normal_escapes(std::string_view path) {
 }
 
 std::optional<std::string> read_laxly(std::string path) {
-  constexpr int kMostLayers = 4;
+  constexpr int kMaxLayers = 4;
   for (int layer = 0; path != unescape_url(path); ++layer) {
-    if (layer == kMostLayers) return std::nullopt;
+    if (layer == kMaxLayers) return std::nullopt;
     path = unescape_url(path);
   }
   const auto is_control = [](unsigned char byte) { return byte < ' '; };
@@ -60,9 +60,9 @@ std::optional<RequestPath> parse_request_path(std::string_view path) {
   const std::optional<std::string> escaped = with_normal_escapes(path);
   if (!escaped || !escaped->starts_with('/')) return std::nullopt;
   std::string normal = normalize(*escaped);
-  const bool names_folder =
+  const bool names_directory =
       escaped->ends_with('/') || escaped->ends_with("/.") || escaped->ends_with("/..");
-  if (names_folder && normal != "/") normal += '/';
+  if (names_directory && normal != "/") normal += '/';
   std::optional<std::string> lax = read_laxly(normal);
   if (!lax) return std::nullopt;
   return RequestPath{std::move(normal), std::move(*lax)};

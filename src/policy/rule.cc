@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
-#include "policy/address_kind.h"
 #include "base/error.h"
 #include "base/glob.h"
 #include "base/text.h"
+#include "policy/address_kind.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 void parse_ports(std::string_view text, HostPattern& target) {
   if (text == "*") text = "1-65535";
   const size_t dash = text.find('-');
   const std::optional<uint16_t> first = parse_port(text.substr(0, dash));
-  const std::optional<uint16_t> last = dash == kNowhere ? first : parse_port(text.substr(dash + 1));
+  const std::optional<uint16_t> last =
+      dash == kNotFound ? first : parse_port(text.substr(dash + 1));
   if (!first || !last || *first > *last) {
     fail("'{}' is not a port from 1 to 65535, a range such as 8000-8100, or *", text);
   }
@@ -26,7 +27,8 @@ void parse_ports(std::string_view text, HostPattern& target) {
 
 [[noreturn]] void reject_host(std::string_view text) {
   if (text == "*") fail("'*' is not a host; --network public opens the whole internet");
-  if (text.find('*') != kNowhere) fail("'{}' is not a host; a wildcard goes first: *.domain", text);
+  if (text.find('*') != kNotFound)
+    fail("'{}' is not a host; a wildcard goes first: *.domain", text);
   if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; }))
     fail("'{}' is not ASCII; write it in punycode (xn--...)", text);
   fail("'{}' is not a host name, an address or a CIDR range", text);
@@ -43,7 +45,7 @@ void parse_ports(std::string_view text, HostPattern& target) {
 size_t path_start(std::string_view text) {
   const size_t slash = text.find('/', text.starts_with('[') ? text.find(']') : 0);
   const std::optional<Host> host = parse_host(text.substr(0, slash));
-  if (slash == kNowhere || !host || host->is_name()) return slash;
+  if (slash == kNotFound || !host || host->is_name()) return slash;
   const std::string_view rest = text.substr(slash + 1);
   const bool is_length =
       parse_number<unsigned>(rest.substr(0, rest.find_first_of(":/"))).has_value();
@@ -53,7 +55,7 @@ size_t path_start(std::string_view text) {
 std::vector<std::string> parse_methods(std::string_view text) {
   std::vector<std::string> methods;
   for (const std::string_view method : split(text, ',')) {
-    if (method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != kNowhere)
+    if (method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != kNotFound)
       methods.clear();
     else
       methods.emplace_back(method);
@@ -75,9 +77,9 @@ bool covers_hosts(const HostPattern& outer, const HostPattern& inner) {
   using Kind = HostPattern::Kind;
   if (outer.kind == Kind::range || inner.kind == Kind::range) {
     const Address base = inner.range.base;
-    return outer.kind == inner.kind && outer.range.holds(inner.range) &&
-           (!names_on_purpose(inner.range, base) || kind_of(base) == AddressKind::internet ||
-            names_on_purpose(outer.range, base));
+    return outer.kind == inner.kind && outer.range.contains(inner.range) &&
+           (!is_specific_enough(inner.range, base) || kind_of(base) == AddressKind::internet ||
+            is_specific_enough(outer.range, base));
   }
   return (outer.kind == inner.kind && outer.name == inner.name) ||
          (outer.kind == Kind::subdomains && is_subdomain(inner.name, outer.name));
@@ -92,7 +94,7 @@ bool covers_ports(const HostPattern& outer, const HostPattern& inner) {
 
 bool covers_path(std::string_view outer, std::string_view inner) {
   if (outer.empty() || outer == inner) return true;
-  if (inner.find('*') == kNowhere) return !inner.empty() && path_matches(outer, inner);
+  if (inner.find('*') == kNotFound) return !inner.empty() && path_matches(outer, inner);
   const size_t star = outer.find('*');
   return outer.ends_with("/**") && star == outer.size() - 2 &&
          inner.starts_with(outer.substr(0, star));
@@ -101,18 +103,18 @@ bool covers_path(std::string_view outer, std::string_view inner) {
 }  // namespace
 
 bool HostPattern::has_host(const Host& host) const {
-  if (kind == Kind::range) return !host.is_name() && range.holds(host.address);
+  if (kind == Kind::range) return !host.is_name() && range.contains(host.address);
   return kind == Kind::name ? host.name == name : is_subdomain(host.name, name);
 }
 
 HostPattern parse_host_pattern(std::string_view text) {
-  if (text.find("://") != kNowhere) reject_url(text, "a host", false);
+  if (text.find("://") != kNotFound) reject_url(text, "a host", false);
   HostPattern target;
-  const bool is_bracketed = text.starts_with('[') && text.find(']') != kNowhere;
+  const bool is_bracketed = text.starts_with('[') && text.find(']') != kNotFound;
   if (!is_bracketed && std::ranges::count(text, ':') > 1)
     fail("'{}' has several colons; IPv6 goes in brackets, as in [2001:db8::1]:443", text);
   const size_t colon = text.find(':', is_bracketed ? text.find(']') : 0);
-  if (colon != kNowhere) parse_ports(text.substr(colon + 1), target);
+  if (colon != kNotFound) parse_ports(text.substr(colon + 1), target);
   std::string host(text.substr(0, colon));
   if (is_bracketed) host.erase(host.find(']'), 1).erase(0, 1);
 
@@ -133,16 +135,16 @@ Rule parse_rule(std::string_view text) {
   text = trim(text);
   if (text.empty()) fail("the rule is empty");
   Rule rule{.text = std::string(text)};
-  if (const size_t space = text.find(' '); space != kNowhere) {
+  if (const size_t space = text.find(' '); space != kNotFound) {
     rule.methods = parse_methods(text.substr(0, space));
     text = trim(text.substr(space));
   }
-  if (text.find("://") != kNowhere) reject_url(text, "a rule", true);
+  if (text.find("://") != kNotFound) reject_url(text, "a rule", true);
   const size_t slash = path_start(text);
   rule.target = parse_host_pattern(text.substr(0, slash));
-  if (slash == kNowhere) return rule;
+  if (slash == kNotFound) return rule;
   const std::optional<RequestPath> path = parse_request_path(text.substr(slash));
-  if (!path || text.find("/..") != kNowhere)
+  if (!path || text.find("/..") != kNotFound)
     fail("'{}' is not a plain path; a rule has no query, spaces or '..'", text.substr(slash));
   rule.path = path->normal;
   return rule;

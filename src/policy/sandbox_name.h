@@ -11,7 +11,7 @@ class SandboxName {
   // Throws unless `text` is 1 to 64 letters, digits, '.', '_' and '-', led by a letter or digit.
   explicit SandboxName(std::string_view text);
 
-  // The name of a workspace's default sandbox: its folder's name and a hash of its path.
+  // The name of a workspace's default sandbox: its directory's name and a hash of its path.
   static SandboxName default_for(std::string_view workspace);
   // A name made of the workspace directory's name and `suffix`.
   static SandboxName after(std::string_view workspace, std::string_view suffix);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/units.h"
-#include "policy/variables.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/units.h"
+#include "policy/variables.h"
 
 namespace cordon {
 namespace {
@@ -75,11 +75,11 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.trace = value == "true"; }},
 
     {"files", "workspace", "DIR", kPath,
-     "the project (default: the git work tree, else this folder)",
+     "the project (default: the git work tree, else this directory)",
      [](Policy& policy, Text value) { policy.workspace = path(value); }},
     {"files", "mode", "MODE", kSingle, "staged (default), copy, direct or readonly",
      [](Policy& policy, Text value) { policy.mode = parse_workspace_mode(value); }},
-    {"files", "workdir", "DIR", kSingle, "the folder that the command starts in",
+    {"files", "workdir", "DIR", kSingle, "the directory that the command starts in",
      [](Policy& policy, Text value) { policy.workdir = path(value); }},
     {"files", "ro", "PATH", kPaths, "show a host path, read-only",
      [](Policy& policy, Text value) { policy.read_only.push_back(path(value)); }},
@@ -89,7 +89,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Policy& policy, Text value) { policy.hidden.push_back(path(value)); }},
     {"files", "socket", "PATH", kPaths, "allow connections to a host's Unix socket",
      [](Policy& policy, Text value) { policy.sockets.push_back(path(value)); }},
-    {"files", "device", "PATH", kPaths, "allow a device, or a folder of them",
+    {"files", "device", "PATH", kPaths, "allow a device, or a directory of them",
      [](Policy& policy, Text value) { policy.devices.push_back(path(value)); }},
     {"files", "gpu", nullptr, kSingle, "allow the GPUs, with their driver's libraries",
      [](Policy& policy, Text value) { policy.gpu = value == "true"; }},
@@ -198,7 +198,7 @@ bool is_no_wider(const Assignment& assignment, const Policy& base) {
   if (option == "hide" || option == "deny" || option == "workdir") return true;
   if (option == "deny-command" || option == "ask-command") return true;
   if (option == "risk") return alone.risk >= base.risk.value_or(Risk::medium);
-  if (option == "backend") return alone.backend == base.backend.value_or(kUsualBackend);
+  if (option == "backend") return alone.backend == base.backend.value_or(kDefaultBackend);
   if (option == "trace") return alone.trace || !base.trace;
   if (option == "allow-nesting") return !alone.allow_nesting || base.allow_nesting;
   if (option == "gpu") return !alone.gpu || base.gpu;

@@ -12,7 +12,7 @@ struct Setting {
   enum Trait : unsigned {
     single = 0,
     list = 1,
-    path = 2,  // in a file, a relative path is relative to the file's directory
+    path = 2,    // in a file, a relative path is relative to the file's directory
     number = 4,  // a file may give the value without quotes
     table = 8,   // a file may give a list of KEY=VALUE as a table
   };

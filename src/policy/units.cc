@@ -112,10 +112,10 @@ std::string format_cpus(uint64_t thousandths) {
 }
 
 uint64_t parse_process_count(std::string_view text) {
-  constexpr uint64_t kMost = 4'000'000;
+  constexpr uint64_t kMaxCount = 4'000'000;
   const auto count = parse_number<uint64_t>(trim(text));
-  if (!count || *count == 0 || *count > kMost) {
-    fail("'{}' is not a whole number from 1 to {}", text, kMost);
+  if (!count || *count == 0 || *count > kMaxCount) {
+    fail("'{}' is not a whole number from 1 to {}", text, kMaxCount);
   }
   return *count;
 }

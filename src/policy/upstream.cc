@@ -11,7 +11,7 @@ namespace {
 bool entry_matches(std::string_view entry, const Destination& to) {
   if (entry == "*") return true;
   if (const std::optional<AddressRange> range = parse_range(entry))
-    return !to.host.is_name() && range->holds(to.host.address);
+    return !to.host.is_name() && range->contains(to.host.address);
   if (entry.starts_with('*')) entry.remove_prefix(1);
   if (entry.starts_with('.')) entry.remove_prefix(1);
   const std::optional<Destination> named = parse_destination(entry, to.port);
@@ -22,7 +22,7 @@ bool entry_matches(std::string_view entry, const Destination& to) {
 
 }  // namespace
 
-bool UpstreamProxies::is_excepted(const Destination& to) const {
+bool UpstreamProxies::bypasses_proxy(const Destination& to) const {
   std::string list = exceptions;
   std::ranges::replace(list, ' ', ',');
   return std::ranges::any_of(split(list, ','),

@@ -16,7 +16,7 @@ struct UpstreamProxies {
   std::string exceptions;
 
   // Whether NO_PROXY says to connect to `to` directly.
-  [[nodiscard]] bool is_excepted(const Destination& to) const;
+  [[nodiscard]] bool bypasses_proxy(const Destination& to) const;
 
   static auto fields(auto& self) {
     return std::tie(self.for_tunnels, self.for_plain_http, self.exceptions);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "policy/plain_text.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/plain_text.h"
 
 namespace cordon {
 namespace {

@@ -10,7 +10,7 @@ namespace cordon {
 namespace {
 
 // Each connection can buffer up to kStreamWindow bytes in the supervisor's memory.
-constexpr size_t kMostConnections = 512;
+constexpr size_t kMaxConnections = 512;
 constexpr uint32_t kLastNumber = UINT32_MAX / kStreamsPerCommand;
 
 }  // namespace
@@ -31,12 +31,12 @@ void Bridge::watch(Poller& poller) {
            !streams_.is_receiving(stream_id(each, received_));
   });
   if (!packets_) return;
-  if (!outbox_.empty()) poller.watch(packets_, POLLOUT, [this] { pass_on(); });
-  if (received_ == Port::outward || open_.size() < kMostConnections / 2)
-    poller.watch(packets_, POLLIN, [this] { carry(); });
+  if (!outbox_.empty()) poller.watch(packets_, POLLOUT, [this] { flush_outbox(); });
+  if (received_ == Port::outward || open_.size() < kMaxConnections / 2)
+    poller.watch(packets_, POLLIN, [this] { forward_to_channel(); });
 }
 
-void Bridge::carry() {
+void Bridge::forward_to_channel() {
   std::optional<Packet> packet =
       packets_ ? receive_packet(packets_, sent_ == Port::outward) : std::nullopt;
   if (!packet) return;
@@ -49,14 +49,14 @@ void Bridge::carry() {
     last_connection_ = last_connection_ % kLastNumber + 1;
   } while (open_.contains(last_connection_));
   channel_.send(message::Bridged{std::move(packet->bytes), last_connection_});
-  link(last_connection_, std::move(packet->descriptor));
+  attach_connection(last_connection_, std::move(packet->descriptor));
 }
 
 void Bridge::deliver(const message::Bridged& bridged) {
   const uint32_t connection = bridged.connection;
-  if (bridged.bytes.empty() || bridged.bytes.size() > kLargestPacket || connection > kLastNumber)
+  if (bridged.bytes.empty() || bridged.bytes.size() > kMaxPacketSize || connection > kLastNumber)
     fail("a bridged packet is malformed");
-  if (!packets_ || std::max(outbox_.size(), open_.size()) >= kMostConnections) {
+  if (!packets_ || std::max(outbox_.size(), open_.size()) >= kMaxConnections) {
     if (connection == 0) return;
     channel_.send(message::Refuse{stream_id(connection, received_)});
     return channel_.send(message::End{stream_id(connection, sent_)});
@@ -65,18 +65,18 @@ void Bridge::deliver(const message::Bridged& bridged) {
   if (connection != 0) {
     Fd own;
     std::tie(own, packet.descriptor) = make_socket_pair();
-    link(connection, std::move(own));
+    attach_connection(connection, std::move(own));
   }
-  pass_on();
+  flush_outbox();
 }
 
-void Bridge::pass_on() {
+void Bridge::flush_outbox() {
   while (!outbox_.empty() &&
          send_packet(packets_, outbox_.front().bytes, outbox_.front().descriptor) != EAGAIN)
     outbox_.pop_front();
 }
 
-void Bridge::link(uint32_t connection, Fd socket) {
+void Bridge::attach_connection(uint32_t connection, Fd socket) {
   open_.insert(connection);
   set_nonblocking(socket);
   streams_.send_from(stream_id(connection, sent_), {duplicate(socket)});

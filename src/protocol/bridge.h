@@ -27,9 +27,9 @@ class Bridge {
   [[nodiscard]] bool has_lost_bytes() const { return !lost_->empty(); }
 
  private:
-  void carry();
-  void pass_on();
-  void link(uint32_t connection, Fd socket);
+  void forward_to_channel();
+  void flush_outbox();
+  void attach_connection(uint32_t connection, Fd socket);
 
   Channel& channel_;
   Streams& streams_;

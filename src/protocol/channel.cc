@@ -6,17 +6,17 @@
 #include <algorithm>
 #include <cstring>
 
-#include "protocol/frame.h"
 #include "base/error.h"
+#include "protocol/frame.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kMostDescriptors = 64;
-constexpr size_t kLargestRead = 128 << 10;
+constexpr size_t kMaxDescriptors = 64;
+constexpr size_t kMaxReadSize = 128 << 10;
 
 struct Rights {
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostDescriptors * sizeof(int))> bytes{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
 };
 
 }  // namespace
@@ -30,7 +30,7 @@ Channel::Channel(Fd socket, Peer peer, Handler handler)
 void Channel::send(const Message& message, std::vector<Fd> descriptors) {
   if (closed_) return;
   append_frame(outbox_, message);
-  std::ranges::move(descriptors, std::back_inserter(leaving_));
+  std::ranges::move(descriptors, std::back_inserter(outgoing_fds_));
 }
 
 void Channel::flush() {
@@ -50,8 +50,8 @@ bool Channel::is_device(ssize_t result) {
 
 // Returns whether the socket may have room for more.
 bool Channel::send_some() {
-  const size_t count = std::min(leaving_.size(), kMostDescriptors);
-  iovec data{outbox_.data(), count < leaving_.size() ? 1 : outbox_.size()};
+  const size_t count = std::min(outgoing_fds_.size(), kMaxDescriptors);
+  iovec data{outbox_.data(), count < outgoing_fds_.size() ? 1 : outbox_.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
   Rights control;
   if (count > 0) {
@@ -60,7 +60,7 @@ bool Channel::send_some() {
     cmsghdr* rights = CMSG_FIRSTHDR(&header);
     *rights = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     for (size_t index = 0; index < count; ++index) {
-      const int number = leaving_[index].get();
+      const int number = outgoing_fds_[index].get();
       std::memcpy(CMSG_DATA(rights) + index * sizeof number, &number, sizeof number);
     }
   }
@@ -70,8 +70,9 @@ bool Channel::send_some() {
   if (sent < 0 && errno != EPIPE && errno != ECONNRESET) fail_errno("write to the channel");
   // If the peer has gone, drop the output but stay open: its last messages can still be read.
   outbox_.erase(0, sent < 0 ? outbox_.size() : sent);
-  leaving_.erase(leaving_.begin(),
-                 sent < 0 ? leaving_.end() : leaving_.begin() + static_cast<ptrdiff_t>(count));
+  outgoing_fds_.erase(
+      outgoing_fds_.begin(),
+      sent < 0 ? outgoing_fds_.end() : outgoing_fds_.begin() + static_cast<ptrdiff_t>(count));
   return static_cast<size_t>(sent) == data.iov_len;
 }
 
@@ -79,15 +80,15 @@ void Channel::watch(Poller& poller, const std::function<bool()>& may_read) {
   if (closed_) return;
   flush();
   // A peer that sends and never reads must not make the replies pile up.
-  if (outbox_.size() > 2 * kLargestFrame) {
-    if (peer_ == Peer::visitor) return close();
+  if (outbox_.size() > 2 * kMaxFrameSize) {
+    if (peer_ == Peer::client) return close();
     fail("the other end of the channel has stopped reading");
   }
   poller.watch(socket_, outbox_.empty() ? POLLIN : POLLIN | POLLOUT, [this, may_read] {
     try {
       if (!closed_ && (!may_read || may_read())) receive();
     } catch (const Error&) {
-      if (peer_ != Peer::visitor) throw;
+      if (peer_ != Peer::client) throw;
       close();
     }
   });
@@ -96,13 +97,13 @@ void Channel::watch(Poller& poller, const std::function<bool()>& may_read) {
 void Channel::close() {
   closed_ = true;
   outbox_.clear();
-  leaving_.clear();
+  outgoing_fds_.clear();
 }
 
 Fd Channel::take_descriptor() {
-  if (arrived_.empty()) fail("a descriptor is missing from a message on the channel");
-  Fd fd = std::move(arrived_.front());
-  arrived_.pop_front();
+  if (received_fds_.empty()) fail("a descriptor is missing from a message on the channel");
+  Fd fd = std::move(received_fds_.front());
+  received_fds_.pop_front();
   return fd;
 }
 
@@ -126,7 +127,7 @@ void Channel::receive() {
     for (size_t offset = 0; offset < rights->cmsg_len - CMSG_LEN(0); offset += sizeof(int)) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(rights) + offset, sizeof number);
-      arrived_.emplace_back(number);
+      received_fds_.emplace_back(number);
     }
   }
   // MSG_CTRUNC means that descriptors were dropped, so later ones would go to the wrong commands.
@@ -134,9 +135,9 @@ void Channel::receive() {
     fail("cannot receive descriptors on the channel: too many open files");
 
   inbox_.append(buffer_.data(), count);
-  if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kLargestRead);
+  if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kMaxReadSize);
   std::string_view unread = inbox_;
-  const size_t largest = peer_ != Peer::hostile ? kLargestFrame : kLargestGuestFrame;
+  const size_t largest = peer_ != Peer::hostile ? kMaxFrameSize : kMaxGuestFrameSize;
   while (std::optional<Message> message = take_frame(unread, largest)) deliver(*message);
   inbox_.erase(0, inbox_.size() - unread.size());
 }

@@ -22,7 +22,7 @@ class Channel {
   // descriptors. A `client` is trusted, and an error on its channel closes only that
   // channel. A `supervisor` is trusted and may be from another release, so this end waits for its
   // Hello and replies with the same version.
-  enum class Peer { hostile, trusted, visitor, supervisor };
+  enum class Peer { hostile, trusted, client, supervisor };
   using Handler = std::function<void(Message& message)>;
 
   // Queues a Hello, unless the peer is a supervisor. `handler` gets each message that follows the
@@ -59,8 +59,8 @@ class Channel {
   std::string buffer_ = std::string(2048, '\0');
   std::string inbox_;
   std::string outbox_;
-  std::deque<Fd> leaving_;
-  std::deque<Fd> arrived_;
+  std::deque<Fd> outgoing_fds_;
+  std::deque<Fd> received_fds_;
   bool is_device_ = false;  // a serial port, which passes no descriptors
   uint32_t version_ = kChannelVersion;
   bool greeted_ = false;

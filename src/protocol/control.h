@@ -10,11 +10,11 @@
 #include <variant>
 #include <vector>
 
-#include "protocol/channel.h"
-#include "protocol/outcome.h"
-#include "protocol/gateway_setup.h"
-#include "policy/stored_assignment.h"
 #include "base/codec.h"
+#include "policy/stored_assignment.h"
+#include "protocol/channel.h"
+#include "protocol/gateway_setup.h"
+#include "protocol/outcome.h"
 
 namespace cordon {
 
@@ -49,20 +49,20 @@ struct WaitingRequest {
   }
 
   // For a command, `destination` holds this prefix followed by the command line.
-  static constexpr std::string_view kCommandMark = "$ ";
+  static constexpr std::string_view kCommandPrefix = "$ ";
   // "reach example.com:443" or "run `git push`"
-  [[nodiscard]] std::string wish() const {
-    return destination.starts_with(kCommandMark)
-               ? "run `" + destination.substr(kCommandMark.size()) + "`"
+  [[nodiscard]] std::string action_text() const {
+    return destination.starts_with(kCommandPrefix)
+               ? "run `" + destination.substr(kCommandPrefix.size()) + "`"
                : "reach " + destination;
   }
 };
 
-namespace order {
+namespace control_request {
 
 struct Inspect {
-  bool measures = false;
-  static auto fields(auto& self) { return std::tie(self.measures); }
+  bool with_usage = false;
+  static auto fields(auto& self) { return std::tie(self.with_usage); }
 };
 
 // There is no reply: the connection closes once the supervisor has released the sandbox's lock.
@@ -93,7 +93,7 @@ struct ShowPolicy {
 };
 
 // Checks a shell command line against the policy's command rules. The reply may wait for the user.
-struct Vet {
+struct CheckCommand {
   std::string line;
   static auto fields(auto& self) { return std::tie(self.line); }
 };
@@ -113,10 +113,13 @@ struct Tie {
 
 using Freeze = message::Freeze;
 
-}  // namespace order
+}  // namespace control_request
 
-using Order = std::variant<order::Inspect, order::Stop, order::Allow, order::Decide, order::Detach,
-                           order::ShowPolicy, order::Vet, order::Narrow, order::Freeze, order::Tie>;
+using ControlRequest =
+    std::variant<control_request::Inspect, control_request::Stop, control_request::Allow,
+                 control_request::Decide, control_request::Detach, control_request::ShowPolicy,
+                 control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
+                 control_request::Tie>;
 
 namespace reply {
 
@@ -157,8 +160,8 @@ struct Status {
 struct WholePolicy {
   std::vector<StoredAssignment> assignments;
   std::vector<std::string> files;
-  std::string folder;  // the base of the policy's relative paths
-  static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.folder); }
+  std::string directory;  // the base of the policy's relative paths
+  static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.directory); }
 };
 
 // The remaining replies are sent unsolicited, to a client that has started a command.
@@ -181,7 +184,9 @@ struct Ending {
 using Reply = std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending,
                            Incident, reply::WholePolicy>;
 
-inline message::Control as_message(const Order& order) { return {encoded(order)}; }
+inline message::Control as_message(const ControlRequest& control_request) {
+  return {encoded(control_request)};
+}
 inline message::Control as_message(const Reply& reply) { return {encoded(reply)}; }
 
 }  // namespace cordon

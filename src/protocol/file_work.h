@@ -20,10 +20,10 @@
 namespace cordon {
 
 inline constexpr const char* kGuestFilesArgument = "--files";
-inline constexpr size_t kLargestFilePiece = 64 << 10;
+inline constexpr size_t kMaxFileChunkSize = 64 << 10;
 
 struct FileInfo {
-  std::string path;  // only set by `list`; relative to the listed directory
+  std::string path;   // only set by `list`; relative to the listed directory
   uint32_t mode = 0;  // st_mode, including the file type
   uint64_t size = 0;
   int64_t modified = 0;
@@ -40,7 +40,7 @@ struct FileEvent {
   enum class Kind : uint8_t { ready, create, write, remove, rename, chmod };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::chmod; }
   Kind kind = Kind::ready;
-  std::string path;  // relative to the watched folder
+  std::string path;  // relative to the watched directory
   static auto fields(auto& self) { return std::tie(self.kind, self.path); }
 };
 

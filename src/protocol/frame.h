@@ -11,9 +11,9 @@
 namespace cordon {
 
 // Large enough for the longest argv and environment that Linux accepts.
-inline constexpr size_t kLargestFrame = 8 << 20;
+inline constexpr size_t kMaxFrameSize = 8 << 20;
 // The largest frame that the supervisor accepts from a guest.
-inline constexpr size_t kLargestGuestFrame = 128 << 10;
+inline constexpr size_t kMaxGuestFrameSize = 128 << 10;
 
 void append_frame(std::string& bytes, const Message& message);
 

@@ -50,7 +50,7 @@ struct GatewaySetup {
 // one that succeeded.
 struct Incident {
   bool is_denial = true;  // false if it was allowed, but failed
-  std::string host;  // empty if the connection ended before naming a host
+  std::string host;       // empty if the connection ended before naming a host
   uint16_t port = 0;      // 0 for a lookup
   std::string method;
   std::string path;
@@ -68,15 +68,15 @@ struct Incident {
 };
 
 // From the gateway to the supervisor.
-struct GatewayNews {
+struct GatewayEvent {
   enum class Kind : uint8_t {
     refused,
     allowed,
-    visitor,  // a connection to a published port
-    secret,  // a secret was sent; `detail` is its name
+    inbound,   // a connection to a published port
+    secret,    // a secret was sent; `detail` is its name
     question,  // no rule covers the connection, which waits for a GatewayAnswer
-    sending,  // once a second, while an upload drains after the sandbox has exited
-    cut,  // the gateway reset a connection before its upload had drained
+    sending,   // once a second, while an upload drains after the sandbox has exited
+    cut,       // the gateway reset a connection before its upload had drained
   };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::cut; }
   Kind kind = Kind::refused;
@@ -89,7 +89,7 @@ struct GatewayNews {
   }
 };
 
-inline constexpr size_t kMostQuestions = 32;
+inline constexpr size_t kMaxQuestions = 32;
 
 // From the supervisor to the gateway.
 struct GatewayAnswer {
@@ -98,7 +98,7 @@ struct GatewayAnswer {
   static constexpr uint32_t kPause = UINT32_MAX;  // start no new traffic, as it could not be logged
   static constexpr uint32_t kResume = UINT32_MAX - 1;
   static constexpr uint32_t kFinish = UINT32_MAX - 2;  // the sandbox's processes have ended
-  static constexpr uint32_t kCut = UINT32_MAX - 3;  // stop waiting for uploads to drain
+  static constexpr uint32_t kCut = UINT32_MAX - 3;     // stop waiting for uploads to drain
 
   uint32_t ticket = 0;
   std::string refusal;  // empty if the connection is approved

@@ -38,11 +38,11 @@ inline constexpr const char* kGuestCgroups = "/run/cordon/cgroup";  // of an emu
 
 // For sandboxes without a PID namespace. With this argument, the guest leaves a subreaper process
 // above itself, which kills all of its descendants when it gets the signal below.
-inline constexpr const char* kGuestKeeperArgument = "--keep";
-inline constexpr int kKeeperEndSignal = SIGHUP;
+inline constexpr const char* kGuestSubreaperArgument = "--keep";
+inline constexpr int kSubreaperEndSignal = SIGHUP;
 
 // The mtime that marks the empty file or directory mounted over a hidden path in a container.
-inline constexpr int kCoverTime = 1;
+inline constexpr int kMaskMtime = 1;
 
 // With these arguments, the guest program runs as a command and does the sandbox's side of `cordon
 // cp`.
@@ -68,7 +68,7 @@ constexpr StreamId stream_id(CommandId command, Port port) {
 enum class Wiring : uint8_t {
   null,        // /dev/null
   descriptor,  // the next descriptor that came with the message
-  stream,  // a pipe that is relayed over the channel
+  stream,      // a pipe that is relayed over the channel
   terminal,    // the command's own terminal
   output,      // the same as standard output
 };
@@ -86,7 +86,7 @@ struct Spawn {
   CommandId command = 0;
   std::vector<std::string> arguments;
   std::vector<std::string> environment;
-  std::string folder;
+  std::string directory;
   std::array<Wiring, 3> wiring{};
   bool has_terminal = false;
   // If false, the command's first use of the terminal stops it, and is reported as Stopped.
@@ -99,7 +99,7 @@ struct Spawn {
   bool brings_terminal = false;  // the last two descriptors are the pty master and slave
   uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
   static auto fields(auto& self) {
-    return std::tie(self.command, self.arguments, self.environment, self.folder, self.wiring[0],
+    return std::tie(self.command, self.arguments, self.environment, self.directory, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
                     self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
@@ -148,14 +148,14 @@ struct Stopped {
 struct Exited {
   CommandId command = 0;
   uint8_t code = 0;
-  uint8_t signal = 0;  // the signal that killed the command, or 0
-  uint64_t input_used = 0;  // bytes that the command read from a streamed stdin
-  bool is_collateral = false;  // killed because the whole sandbox ended
+  uint8_t signal = 0;                // the signal that killed the command, or 0
+  uint64_t input_used = 0;           // bytes that the command read from a streamed stdin
+  bool killed_with_sandbox = false;  // killed because the whole sandbox ended
   // These two are measured over every process that has exited in the sandbox.
   uint64_t cpu_microseconds = 0;
   uint64_t largest_process_bytes = 0;
   static auto fields(auto& self) {
-    return std::tie(self.command, self.code, self.signal, self.input_used, self.is_collateral,
+    return std::tie(self.command, self.code, self.signal, self.input_used, self.killed_with_sandbox,
                     self.cpu_microseconds, self.largest_process_bytes);
   }
 };
@@ -190,10 +190,10 @@ struct Refuse {
 struct OpenNetwork {
   std::string access;  // an encoded NetworkAccess
   bool has_gateway = false;
-  bool holds_connects = false;
+  bool intercepts_connects = false;
   bool is_bridged = false;  // no socket is attached; its packets go over the channel
   static auto fields(auto& self) {
-    return std::tie(self.access, self.has_gateway, self.holds_connects, self.is_bridged);
+    return std::tie(self.access, self.has_gateway, self.intercepts_connects, self.is_bridged);
   }
 };
 
@@ -236,10 +236,10 @@ struct Traced {
   Use use = Use::read;
   std::string path;  // with symlinks resolved; empty if the calling process is not dumpable
   bool exists = false;
-  bool has_folder = false;  // whether the path's parent directory exists
+  bool has_directory = false;  // whether the path's parent directory exists
   std::vector<std::string> arguments;
   static auto fields(auto& self) {
-    return std::tie(self.use, self.path, self.exists, self.has_folder, self.arguments);
+    return std::tie(self.use, self.path, self.exists, self.has_directory, self.arguments);
   }
 };
 

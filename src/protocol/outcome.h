@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "protocol/messages.h"
 #include "base/error.h"
+#include "protocol/messages.h"
 
 namespace cordon {
 
@@ -24,7 +24,7 @@ inline constexpr int kExitSignalBase = 128;
 struct Interrupt {
   int signal = 0;
   // The terminal was in raw mode, so the rest of the caller's process group did not get the signal.
-  bool is_unheard = false;
+  bool group_missed_signal = false;
 };
 
 struct Outcome {
@@ -50,10 +50,10 @@ inline Outcome outcome_of(const message::Exited& exited) {
 inline Outcome outcome_of(const message::SpawnFailed& failure, std::string_view program) {
   if (!failure.in_exec) return {.message = failure.text};
   if (failure.error == ENOENT) {
-    return {
-        Outcome::Kind::error, kExitNotFound,
-        fmt::format("{}: not found in the sandbox; if the host has it, show its folder with --ro",
-                    program)};
+    return {Outcome::Kind::error, kExitNotFound,
+            fmt::format(
+                "{}: not found in the sandbox; if the host has it, show its directory with --ro",
+                program)};
   }
   return {
       Outcome::Kind::error, kExitNotExecutable,

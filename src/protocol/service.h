@@ -13,7 +13,7 @@ namespace cordon {
 struct ServiceSettings {
   struct Template {
     std::string name;
-    std::string policy;  // the name by which the fork server knows the policy
+    std::string policy;         // the name by which the fork server knows the policy
     std::string digest;         // of that policy
     uint64_t milliseconds = 0;  // the policy's --timeout, or 0
     static auto fields(auto& self) {
@@ -22,22 +22,22 @@ struct ServiceSettings {
   };
 
   std::string name;
-  std::string state_folder;
+  std::string state_directory;
   std::string key;
   std::string certificate;  // these two are paths, and empty without TLS
   std::string private_key;
   std::vector<std::string> hosts;
   std::vector<Template> templates;
-  uint64_t most_sandboxes = 100;
-  uint64_t most_rate = 1000;  // requests per second
-  uint64_t largest_upload = uint64_t{4} << 30;
+  uint64_t max_sandboxes = 100;
+  uint64_t max_rate = 1000;  // requests per second
+  uint64_t max_upload = uint64_t{4} << 30;
   std::string greeting;  // printed on standard output once the server is ready
   bool is_quiet = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.name, self.state_folder, self.key, self.certificate, self.private_key,
-                    self.hosts, self.templates, self.most_sandboxes, self.most_rate,
-                    self.largest_upload, self.greeting, self.is_quiet);
+    return std::tie(self.name, self.state_directory, self.key, self.certificate, self.private_key,
+                    self.hosts, self.templates, self.max_sandboxes, self.max_rate, self.max_upload,
+                    self.greeting, self.is_quiet);
   }
 };
 

@@ -141,7 +141,7 @@ void Streams::write_sink(StreamId id) {
   if (found == incoming_.end() || found->second.pending.empty()) return;
   Incoming& stream = found->second;
   const int fd = stream.sink.fd.get();
-  const size_t size = std::min(stream.pending.size(), stream.largest_write);
+  const size_t size = std::min(stream.pending.size(), stream.max_write);
   const ssize_t count = stream.is_socket ? send(fd, stream.pending.data(), size, MSG_DONTWAIT)
                                          : write(fd, stream.pending.data(), size);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;

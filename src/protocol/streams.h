@@ -62,7 +62,7 @@ class Streams {
   };
   struct Incoming {
     Sink sink;
-    size_t largest_write;
+    size_t max_write;
     bool is_socket;
     std::string pending;
     uint64_t written = 0;

@@ -14,9 +14,9 @@ namespace cordon {
 struct Tunnel {
   enum class Kind : uint8_t {
     direct,     // to `host` and `port`
-    proxy,  // the client names the destination, with HTTP or SOCKS5
+    proxy,      // the client names the destination, with HTTP or SOCKS5
     host_port,  // to `port` on the host's loopback
-    answer,  // replies to the GatewayRequest with this ticket; may have no connection
+    answer,     // replies to the GatewayRequest with this ticket; may have no connection
   };
   friend constexpr Kind last_value(Kind /*any*/) { return Kind::answer; }
   Kind kind = Kind::direct;
@@ -30,11 +30,13 @@ struct Tunnel {
 // on that port, for a client of a published port. The client's own socket never enters the sandbox,
 // where it could be reconnected to anything that the host can reach. With port 0, it asks for the
 // host name behind `synthetic_address`.
-struct Question {
+struct GatewayRequest {
   uint32_t ticket = 0;
   uint16_t port = 0;
-  Address stand_in;
-  static auto fields(auto& self) { return std::tie(self.ticket, self.port, self.stand_in); }
+  Address synthetic_address;
+  static auto fields(auto& self) {
+    return std::tie(self.ticket, self.port, self.synthetic_address);
+  }
 };
 
 struct Query {
@@ -56,6 +58,6 @@ struct Resolved {
 inline constexpr Endpoint kDnsStub = {kLoopback4, 53};
 inline constexpr Endpoint kProxy = {kLoopback4, 1023};
 // The synthetic addresses for allowed names: 127.128.0.0/10, which local servers rarely use.
-inline constexpr AddressRange kStandIns = {Address::v4(0x7f800000), 106};
+inline constexpr AddressRange kSyntheticRange = {Address::v4(0x7f800000), 106};
 
 }  // namespace cordon

@@ -8,14 +8,14 @@
 namespace cordon {
 namespace {
 
-std::optional<std::string> take_down(const Provisioner& provisioner, const std::string& folder) {
+std::optional<std::string> take_down(const Provisioner& provisioner, const std::string& directory) {
   try {
-    provisioner.down(folder);
-    remove_tree(kCurrentFolder, folder);
+    provisioner.down(directory);
+    remove_tree(kCurrentDirectory, directory);
     return std::nullopt;
   } catch (const std::exception& error) {
     return fmt::format("the machine {} may still be there: {}; `cordon gc` tries again",
-                       name_of(folder), error.what());
+                       name_of(directory), error.what());
   }
 }
 
@@ -24,74 +24,75 @@ class Machine {
  public:
   Machine(const Plan& plan, const Provisioner& provisioner, Announce warn)
       : provisioner_(provisioner), warn_(std::move(warn)) {
-    const std::string all = machines_folder(plan.state_folder, plan.guarantees.backend);
-    make_folders(all, S_IRWXU);
-    const Fd parent = open_file(kCurrentFolder, all, kOpenFolder);
+    const std::string all = machines_directory(plan.state_directory, plan.guarantees.backend);
+    make_directories(all, S_IRWXU);
+    const Fd parent = open_file(kCurrentDirectory, all, kOpenDirectory);
     check(flock(parent.get(), LOCK_SH), "lock {}", all);
-    folder_ = join(all, "cordon-" + random_word(8));
-    make_folder(kCurrentFolder, folder_, S_IRWXU);
-    lock_ = open_file(kCurrentFolder, folder_, kOpenFolder);
-    check(flock(lock_.get(), LOCK_EX), "lock {}", folder_);
+    directory_ = join(all, "cordon-" + random_hex(8));
+    make_directory(kCurrentDirectory, directory_, S_IRWXU);
+    lock_ = open_file(kCurrentDirectory, directory_, kOpenDirectory);
+    check(flock(lock_.get(), LOCK_EX), "lock {}", directory_);
   }
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
 
   ~Machine() {
-    if (const auto failure = take_down(provisioner_, folder_)) warn_("warning: " + *failure);
+    if (const auto failure = take_down(provisioner_, directory_)) warn_("warning: " + *failure);
   }
 
-  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] const std::string& directory() const { return directory_; }
 
  private:
   const Provisioner& provisioner_;
   Announce warn_;
-  std::string folder_;
+  std::string directory_;
   Fd lock_;
 };
 
 }  // namespace
 
-std::string machines_folder(const std::string& state_folder, std::string_view backend) {
-  return fmt::format("{}/machines/{}", state_folder, backend);
+std::string machines_directory(const std::string& state_directory, std::string_view backend) {
+  return fmt::format("{}/machines/{}", state_directory, backend);
 }
 
 StartedGuest start_on_new_machine(const Plan& plan, const Provisioner& provisioner,
-                                  const Herald& herald) {
-  const auto machine = std::make_shared<Machine>(plan, provisioner, herald.announce);
-  provisioner.up(plan, machine->folder(), herald);
-  return start_over_ssh(plan, provisioner.destination(plan, machine->folder()), machine, herald);
+                                  const ProgressReporter& reporter) {
+  const auto machine = std::make_shared<Machine>(plan, provisioner, reporter.announce);
+  provisioner.up(plan, machine->directory(), reporter);
+  return start_over_ssh(plan, provisioner.destination(plan, machine->directory()), machine,
+                        reporter);
 }
 
-Tidied sweep_machines(const Place& place, std::string_view backend,
-                      const Provisioner& provisioner) {
-  const std::string path = machines_folder(place.state_folder.path, backend);
+SweepResult sweep_machines(const Place& place, std::string_view backend,
+                           const Provisioner& provisioner) {
+  const std::string path = machines_directory(place.state_directory.path, backend);
   std::vector<std::pair<std::string, Fd>> abandoned;
   // The lock on the parent keeps this from seeing a new directory before its run has locked it.
-  if (const Fd all = try_open(kCurrentFolder, path, kOpenFolder)) {
+  if (const Fd all = try_open(kCurrentDirectory, path, kOpenDirectory)) {
     check(flock(all.get(), LOCK_EX), "lock {}", path);
-    for (const FolderEntry& entry : list_folder(all)) {
-      Fd lock = try_open(all, entry.name, kOpenFolder);
+    for (const DirectoryEntry& entry : list_directory(all)) {
+      Fd lock = try_open(all, entry.name, kOpenDirectory);
       if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
         abandoned.emplace_back(join(path, entry.name), std::move(lock));
     }
   }
-  Tidied tidied;
-  for (const auto& [folder, lock] : abandoned) {
-    const std::optional<std::string> failure = take_down(provisioner, folder);
+  SweepResult tidied;
+  for (const auto& [directory, lock] : abandoned) {
+    const std::optional<std::string> failure = take_down(provisioner, directory);
     failure ? tidied.failures.push_back(*failure) : static_cast<void>(++tidied.machines);
   }
   return tidied;
 }
 
 void await_login(const Plan& plan, const SshDestination& destination,
-                 std::chrono::milliseconds patience) {
-  const Clock::time_point deadline = Clock::now() + patience;
+                 std::chrono::milliseconds timeout) {
+  const Clock::time_point deadline = Clock::now() + timeout;
   for (;;) {
     const ToolOutput result =
         call_tool({ssh_command(plan, destination, {"true"}), without_secrets(plan)});
     if (result.has_succeeded) return;
     if (Clock::now() >= deadline)
-      fail("cannot log in to {}: ssh says: {}", destination.name, last_words(result.complaints));
+      fail("cannot log in to {}: ssh says: {}", destination.name, error_line(result.stderr_text));
     wait_or_interrupt(-1, 0, Clock::now() + std::chrono::seconds(1));
   }
 }

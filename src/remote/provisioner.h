@@ -11,24 +11,26 @@ class Provisioner {
   virtual ~Provisioner() = default;
 
   // Must write all that `down` needs into the directory before it creates anything.
-  virtual void up(const Plan& plan, const std::string& folder, const Herald& herald) const = 0;
+  virtual void up(const Plan& plan, const std::string& directory,
+                  const ProgressReporter& reporter) const = 0;
   [[nodiscard]] virtual SshDestination destination(const Plan& plan,
-                                                   const std::string& folder) const = 0;
+                                                   const std::string& directory) const = 0;
   // Removes whatever `up` has made, however far that got. Throws if something may be left.
-  virtual void down(const std::string& folder) const = 0;
+  virtual void down(const std::string& directory) const = 0;
 };
 
 StartedGuest start_on_new_machine(const Plan& plan, const Provisioner& provisioner,
-                                  const Herald& herald);
+                                  const ProgressReporter& reporter);
 
 // Takes down the machines of `backend` whose runs were killed.
-Tidied sweep_machines(const Place& place, std::string_view backend, const Provisioner& provisioner);
+SweepResult sweep_machines(const Place& place, std::string_view backend,
+                           const Provisioner& provisioner);
 
-// Where a backend keeps its machines' folders, each under the machine's name.
-std::string machines_folder(const std::string& state_folder, std::string_view backend);
+// Where a backend keeps its machines' directories, each under the machine's name.
+std::string machines_directory(const std::string& state_directory, std::string_view backend);
 
 // Returns once ssh can log in. After `timeout`, throws with ssh's last error.
 void await_login(const Plan& plan, const SshDestination& destination,
-                 std::chrono::milliseconds patience);
+                 std::chrono::milliseconds timeout);
 
 }  // namespace cordon

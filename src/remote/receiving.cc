@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <ranges>
 
-#include "remote/transfer.h"
 #include "base/text.h"
+#include "remote/transfer.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/stamp.h"
@@ -19,15 +19,15 @@ using transfer::Put;
 using transfer::Remove;
 
 // Bounds the memory that the peer can make this process spend on paths and index entries.
-constexpr size_t kMostNamed = size_t{1} << 30;
-constexpr size_t kCostOfAName = 256;
+constexpr size_t kMaxIndexBytes = size_t{1} << 30;
+constexpr size_t kEntryOverhead = 256;
 constexpr uint64_t kSpareRoom = 1 << 30;
 
 [[noreturn]] void reject() { fail("the transfer is malformed"); }
 
-void charge(size_t& named, const Put& put) {
-  named += put.path.size() + put.entry.content.size() + kCostOfAName;
-  if (named > kMostNamed) fail("there are too many files to transfer");
+void charge(size_t& index_bytes, const Put& put) {
+  index_bytes += put.path.size() + put.entry.content.size() + kEntryOverhead;
+  if (index_bytes > kMaxIndexBytes) fail("there are too many files to transfer");
 }
 
 void check_entry(const Put& put) {
@@ -35,12 +35,13 @@ void check_entry(const Put& put) {
   if (!put.path.empty() || !S_ISDIR(mode)) check_sent_path(put.path);
   const bool is_sound = S_ISLNK(mode) ? put.entry.content.find('\0') == std::string::npos
                                       : S_ISDIR(mode) || S_ISREG(mode);
-  if (!is_sound || (mode & ~(S_IFMT | kCarriedBits)) != 0 || put.entry.content.size() >= PATH_MAX ||
-      (put.keeps_content && !S_ISREG(mode)) || put.entry.size > INT64_MAX)
+  if (!is_sound || (mode & ~(S_IFMT | kPreservedModeBits)) != 0 ||
+      put.entry.content.size() >= PATH_MAX || (put.keeps_content && !S_ISREG(mode)) ||
+      put.entry.size > INT64_MAX)
     reject();
 }
 
-Finish finish_for(const IndexEntry& entry, Owner owner) {
+FileMetadata finish_for(const IndexEntry& entry, Owner owner) {
   constexpr int64_t kSecond = 1'000'000'000;
   const int64_t rest = (entry.modified % kSecond + kSecond) % kSecond;
   const time_t seconds = entry.modified / kSecond - (entry.modified % kSecond < 0 ? 1 : 0);
@@ -54,7 +55,7 @@ class TreeWriter {
       : tree_(tree), index_(index), owner_(owner) {}
 
   void remove(const std::string& path) {
-    remove_tree(folder(parent_of(path)), std::string(name_of(path)));
+    remove_tree(directory(parent_of(path)), std::string(name_of(path)));
     forget_beneath(path);
     index_.erase(path);
   }
@@ -63,14 +64,14 @@ class TreeWriter {
   void put(const Put& put, FdRef drafts, const std::string& draft) {
     const std::string name(name_of(put.path));
     if (S_ISDIR(put.entry.mode)) {
-      folder(put.path);
+      directory(put.path);
       modes_[put.path] = put.entry.mode;
     } else if (put.keeps_content) {
-      const Fd file = try_open_beneath(folder(parent_of(put.path)), name, O_PATH | O_NOFOLLOW);
+      const Fd file = try_open_beneath(directory(parent_of(put.path)), name, O_PATH | O_NOFOLLOW);
       if (!file || !S_ISREG(stat_of(file).st_mode)) return;
-      finish_entry(file, finish_for(put.entry, owner_), put.path);
+      set_metadata(file, finish_for(put.entry, owner_), put.path);
     } else {
-      place(put, folder(parent_of(put.path)), name, drafts, draft);
+      place(put, directory(parent_of(put.path)), name, drafts, draft);
     }
     index_.insert_or_assign(put.path, put.entry);
   }
@@ -97,7 +98,7 @@ class TreeWriter {
       set_mode(open_beneath(parent, name, O_PATH), S_IRUSR | S_IWUSR, put.path);
       const Fd file = open_beneath(parent, name, O_WRONLY | O_TRUNC);
       copy_bytes(open_own(drafts, draft, O_RDONLY), file, put.path);
-      return finish_entry(file, finish_for(put.entry, owner_), put.path);
+      return set_metadata(file, finish_for(put.entry, owner_), put.path);
     }
     if (S_ISDIR(present)) remove_tree(parent, name);
     forget_beneath(put.path);
@@ -107,15 +108,15 @@ class TreeWriter {
 
   // Opens the directory, creating it if needed in place of whatever is there. The descriptor is
   // valid until the next call.
-  FdRef folder(std::string_view path) {
+  FdRef directory(std::string_view path) {
     if (open_ && path == open_path_) return open_;
     Fd found = open_own(tree_.top, path, O_PATH | O_DIRECTORY);
     if (!found) {
       if (path.empty()) fail_errno("open a tree of the transfer");
-      const FdRef parent = folder(parent_of(path));
+      const FdRef parent = directory(parent_of(path));
       const std::string name(name_of(path));
       remove_file(parent, name);
-      make_folder(parent, name, S_IRWXU);
+      make_directory(parent, name, S_IRWXU);
       found = open_beneath(parent, name, O_PATH | O_DIRECTORY);
     }
     const Stat status = stat_of(found);
@@ -144,7 +145,7 @@ class Batch {
 
   ~Batch() {
     try {
-      if (drafts_) remove_tree(kCurrentFolder, receiver_.drafts);
+      if (drafts_) remove_tree(kCurrentDirectory, receiver_.drafts);
     } catch (const Error&) {
       return;
     }
@@ -160,16 +161,16 @@ class Batch {
 
   void add(const Put& put) {
     check_entry(put);
-    const Finish finish = finish_for(put.entry, receiver_.owner);
+    const FileMetadata finish = finish_for(put.entry, receiver_.owner);
     const bool is_new_file = S_ISREG(put.entry.mode) && !put.keeps_content;
     if (file_ && !is_new_file) reject();
     if (is_new_file) {
       check(ftruncate(draft().get(), static_cast<off_t>(put.entry.size)), "write {}", put.path);
-      finish_entry(std::exchange(file_, {}), finish, put.path);
+      set_metadata(std::exchange(file_, {}), finish, put.path);
     } else if (S_ISLNK(put.entry.mode)) {
       check(symlinkat(put.entry.content.c_str(), drafts().get(), draft_name().c_str()), "write {}",
             put.path);
-      finish_entry(open_beneath(drafts_, draft_name(), O_PATH | O_NOFOLLOW), finish, put.path);
+      set_metadata(open_beneath(drafts_, draft_name(), O_PATH | O_NOFOLLOW), finish, put.path);
     }
     note(put);
   }
@@ -200,14 +201,14 @@ class Batch {
   void note(const Put& step) {
     if (step.tree >= receiver_.trees.size() || !receiver_.trees[step.tree].top)
       fail("the other side tried to change what it may only read");
-    reserve(kBytesForAnEntry * (1 + new_folders(step)));
-    charge(named_, step);
+    reserve(kBytesForAnEntry * (1 + new_directories(step)));
+    charge(index_bytes_, step);
     steps_.push_back(step);
   }
 
   // An upper bound on the directories that `step` creates: the parents that it does not share with
   // the previous step.
-  [[nodiscard]] size_t new_folders(const Put& step) const {
+  [[nodiscard]] size_t new_directories(const Put& step) const {
     const std::string_view before =
         steps_.empty() || steps_.back().tree != step.tree ? std::string_view() : steps_.back().path;
     const auto rest = std::ranges::mismatch(step.path, before).in1;
@@ -224,9 +225,9 @@ class Batch {
 
   FdRef drafts() {
     if (drafts_) return drafts_;
-    remove_tree(kCurrentFolder, receiver_.drafts);
-    make_folder(kCurrentFolder, receiver_.drafts, S_IRWXU);
-    drafts_ = open_file(kCurrentFolder, receiver_.drafts, kOpenFolder);
+    remove_tree(kCurrentDirectory, receiver_.drafts);
+    make_directory(kCurrentDirectory, receiver_.drafts, S_IRWXU);
+    drafts_ = open_file(kCurrentDirectory, receiver_.drafts, kOpenDirectory);
     struct statvfs disk {};
     check(fstatvfs(drafts_.get(), &disk), "measure the disk");
     const uint64_t free = disk.f_blocks == 0 ? UINT64_MAX : uint64_t{disk.f_bavail} * disk.f_frsize;
@@ -246,7 +247,7 @@ class Batch {
   Fd drafts_;
   Fd file_;
   std::vector<Put> steps_;  // one without a mode is a removal
-  size_t named_ = 0;
+  size_t index_bytes_ = 0;
   uint64_t room_ = 0;
 };
 
@@ -257,13 +258,13 @@ void check_sent_path(std::string_view path) {
   const auto is_odd = [](std::string_view name) {
     return name == "." || name == ".." || name.size() > NAME_MAX;
   };
-  if (names.empty() || path.size() > kLongestSentPath || std::ssize(names) > kDeepestTree ||
+  if (names.empty() || path.size() > kMaxSentPath || std::ssize(names) > kMaxTreeDepth ||
       std::ranges::count(path, '/') + 1 != std::ssize(names) ||
       path.find('\0') != std::string_view::npos || std::ranges::any_of(names, is_odd))
     reject();
 }
 
-size_t Receiver::receive_batch(Conversation& peer, std::span<TreeIndex> shared,
+size_t Receiver::receive_batch(RecordStream& peer, std::span<TreeIndex> shared,
                                const TransferProgress& progress) const {
   const auto first = peer.receive<transfer::Step>();
   const auto* begin = std::get_if<transfer::Begin>(&first);
@@ -288,14 +289,14 @@ size_t Receiver::receive_batch(Conversation& peer, std::span<TreeIndex> shared,
   }
 }
 
-TreeIndex receive_index(Conversation& peer) {
+TreeIndex receive_index(RecordStream& peer) {
   TreeIndex index;
-  for (size_t named = 0;;) {
+  for (size_t index_bytes = 0;;) {
     const auto step = peer.receive<transfer::Step>();
     const auto* put = std::get_if<Put>(&step);
     if (put == nullptr) return index;
     check_entry(*put);
-    charge(named, *put);
+    charge(index_bytes, *put);
     index.insert_or_assign(index.end(), put->path, put->entry);
   }
 }

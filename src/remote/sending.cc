@@ -9,7 +9,7 @@ bool needs_content(const IndexEntry& entry, const TreeIndex& shared, const std::
                                  known->second.content != entry.content);
 }
 
-void send_removals(Conversation& peer, uint32_t tree, const TreeIndex& before,
+void send_removals(RecordStream& peer, uint32_t tree, const TreeIndex& before,
                    const TreeIndex& now) {
   for (const auto& [path, entry] : before) {
     const auto parent = now.find(parent_of(path));
@@ -19,7 +19,7 @@ void send_removals(Conversation& peer, uint32_t tree, const TreeIndex& before,
 }
 
 // If a file has vanished since the scan, the peer keeps its version until the next batch.
-void send_entries(Conversation& peer, uint32_t number, const SentTree& tree,
+void send_entries(RecordStream& peer, uint32_t number, const SentTree& tree,
                   const TreeIndex& before, TreeIndex& now, const BlockReader& take) {
   std::vector<std::string> missed;
   for (auto& [path, entry] : now) {
@@ -45,7 +45,7 @@ void send_entries(Conversation& peer, uint32_t number, const SentTree& tree,
 
 }  // namespace
 
-size_t send_batch(Conversation& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
+size_t send_batch(RecordStream& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
                   int64_t steady_since, const TransferProgress& progress) {
   std::vector<Scan> scans(trees.size());
   uint64_t total = 0;
@@ -75,7 +75,7 @@ size_t send_batch(Conversation& peer, std::span<const SentTree> trees, std::span
   return left_out;
 }
 
-void send_index(Conversation& peer, const TreeIndex& index) {
+void send_index(RecordStream& peer, const TreeIndex& index) {
   for (const auto& [path, entry] : index) peer.send(transfer::Step(transfer::Put{0, path, entry}));
   peer.send(transfer::Step(transfer::Finish()));
 }

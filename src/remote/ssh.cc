@@ -1,11 +1,11 @@
 #include "remote/ssh.h"
 
 #include "backend/engine/leftover.h"
-#include "remote/bootstrap.h"
-#include "remote/cargo.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "remote/bootstrap.h"
+#include "remote/sync_set.h"
 
 namespace cordon {
 namespace {
@@ -13,22 +13,22 @@ namespace {
 // In the sandbox's directory: for each remote machine, a record of how to remove the copy there.
 constexpr const char* kCopies = "far-copies";
 
-void note_copy(const Plan& plan, const SshDestination& destination) {
-  const Words words =
-      ssh_command(plan, destination, forget_command(destination.folder, far_key(plan)));
-  const std::string folder = join(parent_of(plan.scratch), kCopies);
-  make_folder(kCurrentFolder, folder, S_IRWXU);
-  Words variables = without_secrets(plan);
+void record_copy(const Plan& plan, const SshDestination& destination) {
+  const Argv argv = ssh_command(plan, destination,
+                                remove_copy_command(destination.directory, remote_copy_key(plan)));
+  const std::string directory = join(parent_of(plan.scratch), kCopies);
+  make_directory(kCurrentDirectory, directory, S_IRWXU);
+  Argv variables = without_secrets(plan);
   variables.emplace_back(kCallersVariables);
-  const std::string record = encode_removal({destination.name, {words}, variables});
-  replace_file(open_file(kCurrentFolder, folder, kOpenFolder),
-               sha256_hex(destination.name + "\n" + destination.folder).substr(0, 16), record);
+  const std::string record = encode_removal({destination.name, {argv}, variables});
+  replace_file(open_file(kCurrentDirectory, directory, kOpenDirectory),
+               sha256_hex(destination.name + "\n" + destination.directory).substr(0, 16), record);
 }
 
 }  // namespace
 
-Words without_secrets(const Plan& plan) {
-  Words names;
+Argv without_secrets(const Plan& plan) {
+  Argv names;
   for (const auto& [name, source] : plan.network.secret_sources) {
     names.push_back(name);
     if (source.kind == SecretSource::Kind::variable) names.push_back(source.text);
@@ -46,31 +46,31 @@ std::string ssh_path(std::string_view path) {
 }
 
 // Order matters: ssh uses the first value of a repeated -o option, but the last -F file.
-Words ssh_command(const Plan& plan, const SshDestination& destination, const Words& command) {
-  Words words = {need_engine("ssh", plan), "-T", "-a", "-x"};
+Argv ssh_command(const Plan& plan, const SshDestination& destination, const Argv& command) {
+  Argv argv = {need_engine("ssh", plan), "-T", "-a", "-x"};
   if (const std::string file = path_option(plan, "ssh-config"); !file.empty())
-    append(words, {"-F", file});
-  append(words, destination.options);
+    append(argv, {"-F", file});
+  append(argv, destination.options);
   for (const char* option :
        {"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no",
         "ForwardAgent=no", "ClearAllForwardings=yes", "Tunnel=no", "GSSAPIDelegateCredentials=no",
         "PermitLocalCommand=no", "RemoteCommand=none", "ControlMaster=no", "ControlPath=none",
         "UpdateHostKeys=no", "ConnectTimeout=30"})
-    append(words, {"-o", option});
-  append(words, {"--", destination.name, "exec " + shell_line(command)});
-  return words;
+    append(argv, {"-o", option});
+  append(argv, {"--", destination.name, "exec " + shell_line(command)});
+  return argv;
 }
 
-StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination, Remains machine,
-                            const Herald& herald) {
-  const bool keeps_copy = !machine && !plan.is_fleeting;
-  FarSite site{
+StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination,
+                            BackendResources machine, const ProgressReporter& reporter) {
+  const bool keeps_copy = !machine && !plan.is_ephemeral;
+  RemoteTarget target{
       std::move(machine),
-      ssh_command(plan, destination, bootstrap_command(destination.folder, "", {kFarServe})),
+      ssh_command(plan, destination, bootstrap_command(destination.directory, "", {kAgentServe})),
       without_secrets(plan)};
-  if (keeps_copy) site.on_delivered = [&] { note_copy(plan, destination); };
+  if (keeps_copy) target.on_delivered = [&] { record_copy(plan, destination); };
   try {
-    return start_far_guest(plan, std::move(site), herald);
+    return start_remote_guest(plan, std::move(target), reporter);
   } catch (const Error& error) {
     if (!std::string_view(error.what()).ends_with("Host key verification failed.") ||
         !destination.options.empty())
@@ -80,12 +80,13 @@ StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination,
   }
 }
 
-std::vector<std::string> forget_far_copies(FdRef sandbox) {
+std::vector<std::string> remove_remote_copies(FdRef sandbox) {
   std::vector<std::string> failures;
-  const Fd folder = try_open(sandbox, kCopies, kOpenFolder);
-  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
+  const Fd directory = try_open(sandbox, kCopies, kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       directory ? list_directory(directory) : std::vector<DirectoryEntry>()) {
     try {
-      const Removal removal = decode_removal(read_file(folder, entry.name));
+      const Removal removal = decode_removal(read_file(directory, entry.name));
       if (const std::optional<std::string> failure = removal.perform())
         fail("on {}: {}", removal.name, *failure);
     } catch (const Error& error) {

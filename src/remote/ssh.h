@@ -1,14 +1,14 @@
 // A sandbox on a machine that the user's ssh reaches.
 #pragma once
 
-#include "remote/far_guest.h"
+#include "remote/remote_guest.h"
 
 namespace cordon {
 
 struct SshDestination {
   std::string name;
-  Words options;  // these override Cordon's defaults and the user's ssh configuration
-  std::string folder;  // where the agent works; if empty, the account's cache
+  Argv options;           // these override Cordon's defaults and the user's ssh configuration
+  std::string directory;  // where the agent works; if empty, the account's cache
 };
 
 // Quotes a path for an ssh -o value, in which spaces and percent signs are special.
@@ -16,17 +16,17 @@ std::string ssh_path(std::string_view path);
 
 // Environment changes that unset the secrets' variables. Otherwise a SendEnv in the user's ssh
 // configuration could send them.
-Words without_secrets(const Plan& plan);
+Argv without_secrets(const Plan& plan);
 
 // An ssh command line with the options that make it safe to log in to a machine that runs hostile
 // code.
-Words ssh_command(const Plan& plan, const SshDestination& destination, const Words& command);
+Argv ssh_command(const Plan& plan, const SshDestination& destination, const Argv& command);
 
 // `machine` is kept until the run is over.
-StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination, Remains machine,
-                            const Herald& herald);
+StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination,
+                            BackendResources machine, const ProgressReporter& reporter);
 
 // Asks each machine that has a copy of the sandbox's files to remove it. Returns the failures.
-std::vector<std::string> forget_far_copies(FdRef sandbox);
+std::vector<std::string> remove_remote_copies(FdRef sandbox);
 
 }  // namespace cordon

@@ -13,12 +13,12 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestOutput = 64 << 20;
+constexpr size_t kMaxOutput = 64 << 20;
 
-Words environment_with(const Words& changes) {
-  Words all;
+Argv environment_with(const Argv& env_changes) {
+  Argv all;
   for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
-  for (const std::string& change : changes) {
+  for (const std::string& change : env_changes) {
     const std::string start = change.substr(0, change.find('=')) + "=";
     std::erase_if(all, [&](const std::string& each) { return each.starts_with(start); });
     if (change.starts_with(start)) all.push_back(change);
@@ -37,19 +37,19 @@ bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
   return poller.wait(deadline);
 }
 
-Tool::Tool(const Words& words, const Words& changes)
-    : name_(name_of(words.at(0))), complaints_(make_transcript()) {
-  Fd own_end;
-  std::tie(socket_, own_end) = make_socket_pair();
-  const Words variables = environment_with(changes);
-  const std::vector<char*> arguments = c_strings(words);
+Tool::Tool(const Argv& argv, const Argv& env_changes)
+    : name_(name_of(argv.at(0))), stderr_(make_transcript()) {
+  Fd child_end;
+  std::tie(socket_, child_end) = make_socket_pair();
+  const Argv variables = environment_with(env_changes);
+  const std::vector<char*> arguments = c_strings(argv);
   const std::vector<char*> environment = c_strings(variables);
   process_ = spawn_process(0, [&] {
     setsid();
-    for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(own_end.get(), fd);
-    dup2(complaints_.get(), STDERR_FILENO);
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(child_end.get(), fd);
+    dup2(stderr_.get(), STDERR_FILENO);
     close_other_fds({});
-    check(chdir("/"), "enter the root folder");
+    check(chdir("/"), "enter the root directory");
     reset_signals();
     exec_program(arguments.front(), arguments.data(), environment.data());
   });
@@ -58,13 +58,13 @@ Tool::Tool(const Words& words, const Words& changes)
 void Tool::await(short events, Clock::time_point deadline) const {
   Poller poller;
   poller.watch(socket_, events, [] {});
-  if (heeds_interrupts_ ? !wait_or_interrupt(socket_, events, deadline) : !poller.wait(deadline))
+  if (is_interruptible_ ? !wait_or_interrupt(socket_, events, deadline) : !poller.wait(deadline))
     throw Error(fmt::format("{} did not answer in time", name_), ETIMEDOUT);
 }
 
 std::optional<std::string> Tool::read_line(Clock::time_point deadline) {
   std::array<char, 4096> piece{};
-  for (std::string line; line.size() < kLongestOutput;) {
+  for (std::string line; line.size() < kMaxOutput;) {
     await(POLLIN, deadline);
     // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): a closed socket gives EBADF
     const ssize_t count = recv(socket_.get(), piece.data(), piece.size(), MSG_PEEK);
@@ -79,7 +79,7 @@ std::optional<std::string> Tool::read_line(Clock::time_point deadline) {
 
 std::string Tool::read_rest(Clock::time_point deadline) {
   std::array<char, 16 << 10> piece{};
-  for (std::string all; all.size() < kLongestOutput;) {
+  for (std::string all; all.size() < kMaxOutput;) {
     await(POLLIN, deadline);
     const ssize_t count = read(socket_.get(), piece.data(), piece.size());
     if (count <= 0) return all;
@@ -101,9 +101,9 @@ void Tool::write(std::string_view bytes, Clock::time_point deadline) {
 
 void Tool::end_input() { shutdown(socket_.get(), SHUT_WR); }
 
-void Tool::call_off() {
+void Tool::cancel() {
   kill(-process_.pid(), SIGINT);
-  heeds_interrupts_ = false;
+  is_interruptible_ = false;
   try {
     read_rest(Clock::now() + std::chrono::minutes(1));
   } catch (const Error&) {
@@ -113,34 +113,34 @@ void Tool::call_off() {
 }
 
 // The tool leads a process group, so the kill also reaches its children.
-bool Tool::finish(std::chrono::milliseconds patience) {
+bool Tool::finish(std::chrono::milliseconds timeout) {
   socket_.close();
   if (!process_) return false;
-  if (!wait_readable(process_.pidfd(), patience)) kill(-process_.pid(), SIGKILL);
+  if (!wait_readable(process_.pidfd(), timeout)) kill(-process_.pid(), SIGKILL);
   return process_.wait() == 0;
 }
 
-std::string Tool::complaints() const {
-  std::string text = end_of_transcript(complaints_);
+std::string Tool::stderr_text() const {
+  std::string text = end_of_transcript(stderr_);
   std::erase(text, '\r');
   return text;
 }
 
 ToolOutput call_tool(const ToolInput& call) {
-  const Clock::time_point deadline = Clock::now() + call.patience;
-  Tool tool(call.words, call.changes);
-  if (call.is_clearing_up) tool.ignore_interrupts();
+  const Clock::time_point deadline = Clock::now() + call.timeout;
+  Tool tool(call.argv, call.env_changes);
+  if (call.is_cleanup) tool.ignore_interrupts();
   ToolOutput result;
   try {
     tool.write(call.input, deadline);
     tool.end_input();
     result.output = tool.read_rest(deadline);
   } catch (const Error&) {
-    tool.call_off();
+    tool.cancel();
     throw;
   }
   result.has_succeeded = tool.finish();
-  result.complaints = tool.complaints();
+  result.stderr_text = tool.stderr_text();
   return result;
 }
 
@@ -156,7 +156,7 @@ std::string need_option(const Plan& plan, const std::string& key, std::string_vi
   return value;
 }
 
-std::chrono::milliseconds start_patience(const Plan& plan) {
+std::chrono::milliseconds start_timeout(const Plan& plan) {
   const std::string asked = option_of(plan, "start-timeout");
   return asked.empty() ? std::chrono::minutes(5) : parse_duration(asked);
 }

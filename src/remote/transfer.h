@@ -4,7 +4,7 @@
 #include <span>
 #include <variant>
 
-#include "remote/conversation.h"
+#include "remote/record_stream.h"
 #include "remote/tree_index.h"
 
 namespace cordon {
@@ -53,7 +53,7 @@ using TransferProgress = std::function<void(uint64_t done, uint64_t total)>;
 
 // `shared` is the index of what both sides hold of each tree, and is updated. A tree whose `top` is
 // empty is skipped. Returns how many paths were left out.
-size_t send_batch(Conversation& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
+size_t send_batch(RecordStream& peer, std::span<const SentTree> trees, std::span<TreeIndex> shared,
                   int64_t steady_since, const TransferProgress& progress = nullptr);
 
 struct ReceivedTree {
@@ -64,19 +64,19 @@ struct ReceivedTree {
 struct Receiver {
   std::vector<ReceivedTree> trees;
   std::string drafts;  // a temporary directory to create, on the trees' file system
-  Owner owner;  // of every file that is written
+  Owner owner;         // of every file that is written
   // The disk space to leave free. The first batch sets it, so that later ones cannot shrink it.
   mutable std::optional<uint64_t> spare_room;
 
   // The peer may be hostile: nothing is written outside the trees, no symlink is followed, and no
   // set-id bit or special file is made. No tree changes before the whole batch has arrived.
-  size_t receive_batch(Conversation& peer, std::span<TreeIndex> shared,
+  size_t receive_batch(RecordStream& peer, std::span<TreeIndex> shared,
                        const TransferProgress& progress = nullptr) const;
 };
 
 // Sends a whole index, to a peer whose digest of the tree does not match.
-void send_index(Conversation& peer, const TreeIndex& index);
-TreeIndex receive_index(Conversation& peer);
+void send_index(RecordStream& peer, const TreeIndex& index);
+TreeIndex receive_index(RecordStream& peer);
 
 // Throws unless `path` is relative, normalized and within the limits on length and depth.
 void check_sent_path(std::string_view path);

@@ -13,7 +13,7 @@ namespace cordon {
 namespace {
 
 // The coarsest timestamp granularity, in ns. Within it, a file can change again and keep its ctime.
-constexpr int64_t kLongestTick = 2'000'000'000;
+constexpr int64_t kTimestampGranularity = 2'000'000'000;
 
 class Scanner {
  public:
@@ -22,7 +22,7 @@ class Scanner {
 
   Scan run() {
     scan_.index[""] = {Stamp::of(stat_of(tree_.top)).mode};
-    if (const Fd top = open(tree_.top, "", kOpenFolder)) {
+    if (const Fd top = open(tree_.top, "", kOpenDirectory)) {
       walk(top, "", 1);
     } else {
       keep_earlier("");
@@ -31,9 +31,9 @@ class Scanner {
   }
 
  private:
-  [[nodiscard]] Fd open(FdRef folder, const std::string& name, int flags) const {
-    if (tree_.may_unlock) return open_own(folder, name, flags);
-    return try_open_beneath(folder, name, flags);
+  [[nodiscard]] Fd open(FdRef directory, const std::string& name, int flags) const {
+    if (tree_.may_chmod) return open_own(directory, name, flags);
+    return try_open_beneath(directory, name, flags);
   }
 
   void keep_earlier(const std::string& path) {
@@ -42,42 +42,44 @@ class Scanner {
       scan_.index.insert_or_assign(next->first, next->second);
   }
 
-  void walk(FdRef folder, const std::string& path, int depth) {
-    std::vector<FolderEntry> entries;
+  void walk(FdRef directory, const std::string& path, int depth) {
+    std::vector<DirectoryEntry> entries;
     try {
-      entries = list_folder(folder);
+      entries = list_directory(directory);
     } catch (const Error& error) {
       if (error.code() != ENOENT) throw;
     }
-    for (const FolderEntry& entry : entries) {
+    for (const DirectoryEntry& entry : entries) {
       const std::string inner = join(path, entry.name);
-      if (depth > kDeepestTree || inner.size() > kLongestSentPath) {
+      if (depth > kMaxTreeDepth || inner.size() > kMaxSentPath) {
         ++scan_.left_out;
-      } else if (!add(folder, entry.name, inner, depth) && errno == EACCES) {
+      } else if (!add(directory, entry.name, inner, depth) && errno == EACCES) {
         keep_earlier(inner);
       }
     }
   }
 
   // Returns false, with errno set, if the entry cannot be read.
-  bool add(FdRef folder, const std::string& name, const std::string& path, int depth) {
+  bool add(FdRef directory, const std::string& name, const std::string& path, int depth) {
     const std::optional<Stat> status =
-        tree_.may_unlock ? stat_own(folder, name) : try_stat(folder, name);
+        tree_.may_chmod ? stat_own(directory, name) : try_stat(directory, name);
     if (!status) return false;
     const Stamp stamp = Stamp::of(status);
     const Admission admission = tree_.admit ? tree_.admit(path, *status) : Admission::whole;
     if (stamp.is_special() || admission == Admission::none) return true;
-    IndexEntry entry{stamp.carried_mode()};
-    const Fd inner =
-        stamp.is_folder() && admission == Admission::whole ? open(folder, name, kOpenFolder) : Fd();
+    IndexEntry entry{stamp.preserved_mode()};
+    const Fd inner = stamp.is_directory() && admission == Admission::whole
+                         ? open(directory, name, kOpenDirectory)
+                         : Fd();
     if (admission == Admission::empty) {
-      entry = stamp.is_folder() ? IndexEntry{S_IFDIR | 0755} : IndexEntry{S_IFREG | 0644};
-      if (!stamp.is_folder()) entry.content = read_blocks(-1, 0);
+      entry = stamp.is_directory() ? IndexEntry{S_IFDIR | 0755} : IndexEntry{S_IFREG | 0644};
+      if (!stamp.is_directory()) entry.content = read_blocks(-1, 0);
     } else if (stamp.is_link()) {
-      const Fd link = open(folder, name, O_PATH | O_NOFOLLOW);
+      const Fd link = open(directory, name, O_PATH | O_NOFOLLOW);
       entry.content = link ? try_read_link(link, "").value_or("") : "";
       if (entry.content.empty()) return false;
-    } else if (stamp.is_folder() ? !inner : !describe_file(folder, name, path, *status, entry)) {
+    } else if (stamp.is_directory() ? !inner
+                                    : !describe_file(directory, name, path, *status, entry)) {
       return false;
     }
     scan_.index.emplace_hint(scan_.index.end(), path, std::move(entry));
@@ -85,13 +87,13 @@ class Scanner {
     return true;
   }
 
-  bool describe_file(FdRef folder, const std::string& name, const std::string& path,
+  bool describe_file(FdRef directory, const std::string& name, const std::string& path,
                      const Stat& status, IndexEntry& entry) const {
     entry.size = status.st_size;
     entry.modified = Stamp::of(status).modified;
     entry.inode = status.st_ino;
     const int64_t changed = nanoseconds(status.st_ctim);
-    entry.changed = changed < started_ - kLongestTick ? changed : 0;
+    entry.changed = changed < started_ - kTimestampGranularity ? changed : 0;
     const auto known = earlier_.find(path);
     const bool is_alike =
         known != earlier_.end() && S_ISREG(known->second.mode) && known->second.size == entry.size;
@@ -99,7 +101,7 @@ class Scanner {
         changed < steady_since_) {
       entry.content = known->second.content;
     } else if (is_alike || wants_all_) {
-      const Fd file = open(folder, name, O_RDONLY | O_NONBLOCK);
+      const Fd file = open(directory, name, O_RDONLY | O_NONBLOCK);
       if (!file || !S_ISREG(stat_of(file).st_mode)) return false;
       entry.content = read_blocks(file, entry.size);
     }
@@ -132,7 +134,7 @@ void erase_beneath(TreeIndex& index, const std::string& path) {
 
 Fd SentTree::open(const std::string& path) const {
   constexpr int kFlags = O_RDONLY | O_NONBLOCK;
-  Fd file = may_unlock ? open_own(top, path, kFlags) : try_open_beneath(top, path, kFlags);
+  Fd file = may_chmod ? open_own(top, path, kFlags) : try_open_beneath(top, path, kFlags);
   return file && S_ISREG(stat_of(file).st_mode) ? std::move(file) : Fd();
 }
 

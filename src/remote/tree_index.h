@@ -6,19 +6,19 @@
 #include <string>
 #include <tuple>
 
-#include "sys/files.h"
 #include "base/path.h"
+#include "sys/files.h"
 
 namespace cordon {
 
 // Leaves room in PATH_MAX for the path of the tree's root.
-inline constexpr size_t kLongestSentPath = 3000;
+inline constexpr size_t kMaxSentPath = 3000;
 
 struct IndexEntry {
   uint32_t mode = 0;
   uint64_t size = 0;
   int64_t modified = 0;  // a regular file's mtime, in ns
-  std::string content;  // a file's fingerprint, or a symlink's target
+  std::string content;   // a file's fingerprint, or a symlink's target
 
   // The inode number and ctime at which the file had `content`. These are not sent.
   uint64_t inode = 0;
@@ -41,7 +41,7 @@ enum class Admission { whole, empty, none };
 struct SentTree {
   Fd top;
   // Whether an unreadable entry may be chmodded briefly. If not, it stays as in the earlier index.
-  bool may_unlock = false;
+  bool may_chmod = false;
   std::function<Admission(const std::string& path, const Stat& status)> admit;
 
   // Returns an empty Fd if `path` is no longer a regular file, or cannot be read.

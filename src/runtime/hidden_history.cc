@@ -1,10 +1,10 @@
 #include "runtime/hidden_history.h"
 
-#include "plan/host/git_folders.h"
-#include "plan/path_access.h"
-#include "remote/tool.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/git_directories.h"
+#include "plan/path_access.h"
+#include "remote/tool.h"
 #include "workspace/git/index.h"
 
 namespace cordon {
@@ -13,16 +13,17 @@ namespace {
 
 // The workload can edit the sandbox's copy of git's index, so the host's index is checked too.
 void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet& tracked) {
-  const std::optional<std::string> folder = find_git_folder(hidden.work_tree);
-  if (!folder || !access_to(*folder, plan).shows_host) return;
-  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, join(*folder, "index"));
+  const std::optional<std::string> directory = find_git_directory(hidden.work_tree);
+  if (!directory || !access_to(*directory, plan).shows_host) return;
+  const std::optional<std::string> bytes =
+      try_read_file(kCurrentDirectory, join(*directory, "index"));
   if (!bytes && errno == ENOENT) return;
   const std::optional<GitIndex> index = GitIndex::parse(bytes.value_or(""));
   if (!index) {
     fail(
         "cannot tell whether git tracks a hidden file, as the index in {} cannot be read; add "
         "--hide .git, or accept that with --backend-option send-history=true",
-        *folder);
+        *directory);
   }
   const PathSet paths(hidden.paths.begin(), hidden.paths.end());
   for (const GitIndex::Entry& entry : index->entries) {
@@ -51,7 +52,7 @@ std::vector<std::string> search_command() {
 
 }  // namespace
 
-void check_history_stays(const Plan& plan, PathSet tracked) {
+void check_history_may_be_sent(const Plan& plan, PathSet tracked) {
   if (option_of(plan, "send-history") == "true") return;
   for (const HiddenFromGit& hidden : plan.hidden_from_git)
     add_tracked_on_host(plan, hidden, tracked);
@@ -65,7 +66,7 @@ void check_history_stays(const Plan& plan, PathSet tracked) {
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {
   // An emulated VM takes a second just to start git.
-  const std::chrono::seconds patience(plan.guarantees.kernel || plan.far ? 15 : 1);
+  const std::chrono::seconds timeout(plan.guarantees.kernel || plan.remote ? 15 : 1);
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     PathSet unknown;
     std::string request = "--\n";
@@ -77,17 +78,18 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     }
     if (unknown.empty()) continue;
     const Clock::time_point start = Clock::now();
-    const std::optional<std::string> answer =
-        supervisor.ask(search_command(), plan.inside_path(hidden.work_tree), request, patience);
-    if (!answer && Clock::now() - start >= patience) {
+    const std::optional<std::string> answer = supervisor.run_internal(
+        search_command(), plan.inside_path(hidden.work_tree), request, timeout);
+    if (!answer && Clock::now() - start >= timeout) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");
-    } else if (const auto folder = find_git_folder(hidden.work_tree);
-               !answer && folder && access_to(*folder, plan).shows_host) {
-      notify(plan.far ? "warning: git's history was sent, and git there cannot search it for the "
-                        "hidden files"
-                      : "warning: git in the sandbox cannot search its history for the hidden "
-                        "files; an old commit may show them");
+    } else if (const auto directory = find_git_directory(hidden.work_tree);
+               !answer && directory && access_to(*directory, plan).shows_host) {
+      notify(plan.remote
+                 ? "warning: git's history was sent, and git there cannot search it for the "
+                   "hidden files"
+                 : "warning: git in the sandbox cannot search its history for the hidden "
+                   "files; an old commit may show them");
     }
     const std::string objects = answer.value_or("");
     for (const std::string_view line : split(objects, '\n')) {

@@ -14,6 +14,6 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
 
 // Throws if git's objects would carry a hidden file to a remote machine, unless the backend option
 // send-history is true.
-void check_history_stays(const Plan& plan, PathSet tracked);
+void check_history_may_be_sent(const Plan& plan, PathSet tracked);
 
 }  // namespace cordon

@@ -1,29 +1,29 @@
 #include "runtime/image_choice.h"
 
+#include "backend/registry.h"
 #include "image/store.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
-#include "backend/registry.h"
-#include "state/sandbox_folder.h"
+#include "state/sandbox_directory.h"
 
 namespace cordon {
 namespace {
 
 KeptImage image_of_sandbox(const RunRequest& request, const Place& place) {
   if (request.separate || request.discarded) return {};
-  const std::optional<StateFolder> state = StateFolder::open(place.state_folder.path);
+  const std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
   const SandboxName name = request.name.value_or(SandboxName::default_for(place.workspace.path));
-  const auto folder = state ? SandboxFolder::open(*state, name) : std::nullopt;
-  if (!folder || folder->workspace() != place.workspace.path) return {};
-  return folder->status().image.value();
+  const auto directory = state ? SandboxDirectory::open(*state, name) : std::nullopt;
+  if (!directory || directory->workspace() != place.workspace.path) return {};
+  return directory->status().image.value();
 }
 
 // A local image and a remote engine's image of the same name may have nothing in common.
 bool can_run(const KeptImage& image, const Policy& policy, const Place& place) {
   if (!policy.backend) return !image.id.empty();
   const Guarantees backend = backend_named(*policy.backend).variant(place).guarantees();
-  if (image.id.empty()) return backend.far_side == FarSide::containers;
-  return !backend.is_far() && backend.view != FileView::rules;
+  if (image.id.empty()) return backend.remote_kind == RemoteKind::containers;
+  return !backend.is_remote() && backend.view != FileView::rules;
 }
 
 // The ceiling lists names as they were written, with or without the default tag.
@@ -38,7 +38,7 @@ bool is_admitted(const std::string& name, const Policy& policy, const Place& pla
 // if the image has been removed.
 std::optional<ImageName> find_again(const KeptImage& image, const Place& place) {
   if (image.id.empty()) return ImageName(image.name);
-  const ImageStore store(place.state_folder.path);
+  const ImageStore store(place.state_directory.path);
   for (const ImageName& name : {ImageName(image.name), ImageName(short_image_id(image.id))}) {
     const std::optional<StoredImage> found = store.try_find(name);
     if (found && found->record.id == image.id) return name;

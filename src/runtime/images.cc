@@ -9,43 +9,44 @@
 #include <csignal>
 
 #include "backend/engine/container.h"
-#include "state/reserve.h"
-#include "state/sandbox_folder.h"
 #include "base/codec.h"
+#include "base/text.h"
+#include "state/reserve.h"
+#include "state/sandbox_directory.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
-ImageStore::Need need_in(const StateFolder& state) {
+ImageStore::NeededCheck need_in(const StateDirectory& state) {
   return [&state](const std::string& id) {
     return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
-      const std::optional<SandboxFolder> folder = SandboxFolder::open(state, SandboxName(name));
-      if (!folder) return false;
-      const std::string layer = image_layer_of(folder->path(), id);
-      return folder->status().image.value().id == id || try_stat(kCurrentFolder, layer) ||
-             try_stat(kCurrentFolder, layer + kImageCopySuffix);
+      const std::optional<SandboxDirectory> directory =
+          SandboxDirectory::open(state, SandboxName(name));
+      if (!directory) return false;
+      const std::string layer = image_layer_of(directory->path(), id);
+      return directory->status().image.value().id == id || try_stat(kCurrentDirectory, layer) ||
+             try_stat(kCurrentDirectory, layer + kImageCopySuffix);
     });
   };
 }
 
 void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImport& how) {
-  auto [news, teller] = make_packet_pair();
+  auto [reader, writer] = make_packet_pair();
   Process helper =
-      start_helper({find_helper("cordon-image"), how.tag, std::to_string(how.most_bytes)}, {},
-                   {source.get(), draft.get(), store.open_roots().get(), teller.get()});
-  teller.close();
+      start_helper({find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)}, {},
+                   {source.get(), draft.get(), store.open_roots().get(), writer.get()});
+  writer.close();
   for (;;) {
-    wait_readable(news, std::chrono::hours(1));
-    const std::optional<Packet> packet = receive_packet(news);
+    wait_readable(reader, std::chrono::hours(1));
+    const std::optional<Packet> packet = receive_packet(reader);
     if (packet && packet->bytes.empty()) break;
-    const ImageNews said =
-        packet ? decoded<ImageNews>(packet->bytes, "cordon-image's report") : ImageNews();
-    if (!said.error.empty()) throw Error(said.error);
-    how.progress(std::min(said.done, said.total), said.total);
+    const ImageProgress report =
+        packet ? decoded<ImageProgress>(packet->bytes, "cordon-image's report") : ImageProgress();
+    if (!report.error.empty()) throw Error(report.error);
+    how.progress(std::min(report.done, report.total), report.total);
   }
   const int status = helper.wait();
   if (WIFEXITED(status) && WEXITSTATUS(status) == 127)
@@ -56,7 +57,8 @@ void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImpor
 // `fetch` is called with the path of the draft directory, and returns the opened source.
 StoredImage add_image(const ImageName& name, const ImageImport& how, std::string_view action,
                       const std::function<Fd(const std::string& draft)>& fetch) {
-  const StateFolder state = StateFolder::open_or_create(find_place(std::nullopt).state_folder.path);
+  const StateDirectory state =
+      StateDirectory::open_or_create(find_place(std::nullopt).state_directory.path);
   ImageStore store(state.path());
   try {
     const ImageStore::Draft draft = store.draft();
@@ -70,14 +72,14 @@ StoredImage add_image(const ImageName& name, const ImageImport& how, std::string
 // Runs skopeo with the draft as its working directory, because skopeo would take a colon in a path
 // for the start of a tag.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
-                uint64_t most_bytes, bool shows_progress) {
+                uint64_t max_bytes, bool shows_progress) {
   const ProgramResult result = capture_output([&] {
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     const Fd collected = duplicate(STDOUT_FILENO);
     shows_progress ? static_cast<void>(dup2(STDERR_FILENO, STDOUT_FILENO))
                    : silence_fd(STDOUT_FILENO);
     dup2(collected.get(), STDERR_FILENO);
-    const rlimit each_file{most_bytes, most_bytes};
+    const rlimit each_file{max_bytes, max_bytes};
     setrlimit(RLIMIT_FSIZE, &each_file);
     check(chdir(draft.c_str()), "enter the draft");
     execv(arguments.front().c_str(), c_strings(arguments).data());
@@ -85,8 +87,9 @@ void run_skopeo(const std::vector<std::string>& arguments, const std::string& dr
   if (result.status == 0) return;
   const std::vector<std::string_view> lines = split(result.output, '\n');
   const std::string_view last = lines.empty() ? "it failed" : lines.back();
-  const size_t words = last.find("msg=");
-  fail("skopeo says: {}", words == std::string_view::npos ? last : last.substr(words + 4));
+  const size_t message_at = last.find("msg=");
+  fail("skopeo says: {}",
+       message_at == std::string_view::npos ? last : last.substr(message_at + 4));
 }
 
 std::string read_in_image(FdRef root, const char* path) {
@@ -98,13 +101,13 @@ std::string read_in_image(FdRef root, const char* path) {
 
 StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how) {
   Fd input = source == "-" ? duplicate(STDIN_FILENO)
-                           : open_file(kCurrentFolder, source, O_RDONLY | O_NOCTTY);
+                           : open_file(kCurrentDirectory, source, O_RDONLY | O_NOCTTY);
   if (isatty(input.get()) == 1) fail("the archive cannot come from a terminal");
   // Refuse a directory that contains the state directory, as it would be copied into itself.
   const Place place = find_place(std::nullopt);
-  const std::string real = resolve_path(absolute_path(source, place.current_folder, "~")).path;
-  if (S_ISDIR(stat_of(input).st_mode) && is_within(place.state_folder.path, real))
-    fail("cannot import {}: it holds Cordon's state folder", source);
+  const std::string real = resolve_path(absolute_path(source, place.current_directory, "~")).path;
+  if (S_ISDIR(stat_of(input).st_mode) && is_within(place.state_directory.path, real))
+    fail("cannot import {}: it holds Cordon's state directory", source);
   return add_image(name, how, "import " + source,
                    [&](const std::string&) { return std::move(input); });
 }
@@ -119,20 +122,20 @@ StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows
   return add_image(name, how, "pull " + name.text(), [&](const std::string& draft) {
     run_skopeo(
         {*skopeo, "copy", "--remove-signatures", "docker://" + name.text(), "oci:layout:image"},
-        draft, how.most_bytes, shows_progress);
-    return open_file(kCurrentFolder, join(draft, "layout"), kOpenFolder);
+        draft, how.max_bytes, shows_progress);
+    return open_file(kCurrentDirectory, join(draft, "layout"), kOpenDirectory);
   });
 }
 
 std::vector<StoredImage> list_images() {
-  const std::optional<StateFolder> state =
-      StateFolder::open(find_place(std::nullopt).state_folder.path);
+  const std::optional<StateDirectory> state =
+      StateDirectory::open(find_place(std::nullopt).state_directory.path);
   return state ? ImageStore(state->path()).list() : std::vector<StoredImage>();
 }
 
 void remove_image(const ImageName& name, bool force) {
-  const std::optional<StateFolder> state =
-      StateFolder::open(find_place(std::nullopt).state_folder.path);
+  const std::optional<StateDirectory> state =
+      StateDirectory::open(find_place(std::nullopt).state_directory.path);
   if (!state) fail("there is no image {}", name.text());
   retry_with_reserve(state->path(), [&] {
     ImageStore(state->path())
@@ -141,10 +144,10 @@ void remove_image(const ImageName& name, bool force) {
 }
 
 ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {
-  const ImageStore store(facts.place.state_folder.path);
+  const ImageStore store(facts.place.state_directory.path);
   const StoredImage image = store.find(name);
   hold = store.hold(image);
-  const Fd root = open_file(kCurrentFolder, image.root, O_PATH);
+  const Fd root = open_file(kCurrentDirectory, image.root, O_PATH);
   const auto has = [&](const char* path) {
     return static_cast<bool>(try_open_in_root(root, path, O_PATH));
   };
@@ -157,8 +160,8 @@ ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hol
           .has_bash = has("bin/bash"),
           .has_apt = has("etc/apt/apt.conf.d"),
           .is_copied =
-              try_stat(kCurrentFolder,
-                       image_layer_of(facts.storage.folder, image.record.id) + kImageCopySuffix)
+              try_stat(kCurrentDirectory,
+                       image_layer_of(facts.storage.directory, image.record.id) + kImageCopySuffix)
                   .has_value()};
 }
 

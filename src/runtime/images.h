@@ -12,7 +12,7 @@ namespace cordon {
 
 struct ImageImport {
   std::string tag;  // selects one image if the source holds several
-  uint64_t most_bytes = uint64_t{32} << 30;
+  uint64_t max_bytes = uint64_t{32} << 30;
   std::function<void(uint64_t done, uint64_t total)> progress = [](uint64_t, uint64_t) {};
 };
 

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "audit/log.h"
-#include "protocol/outcome.h"
 #include "backend/backend.h"
 #include "plan/host/place.h"
 #include "plan/plan.h"
 #include "policy/sandbox_name.h"
+#include "protocol/outcome.h"
 #include "supervisor/footprint.h"
 #include "supervisor/incidents.h"
 #include "supervisor/terminal.h"
@@ -26,7 +26,7 @@ struct RunRequest {
   bool discarded = false;  // --rm
   TerminalChoice terminal = TerminalChoice::automatic;
   std::vector<std::string> command;  // empty: the user's shell
-  std::optional<Place> place;  // the policy's Place, if the caller has it already
+  std::optional<Place> place;        // the policy's Place, if the caller has it already
   bool keeps_footprint = false;
   bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself
   // Called in the supervisor once a sandbox without a main command is live.
@@ -34,7 +34,7 @@ struct RunRequest {
   std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
   // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;
-  decltype(Herald::progress) progress;
+  decltype(ProgressReporter::progress) progress;
 };
 
 struct RunResult {

@@ -9,9 +9,9 @@ namespace cordon {
 namespace {
 
 constexpr std::chrono::milliseconds kTick(100);
-constexpr size_t kMostUnread = 128 << 10;
-constexpr size_t kMostOfOne = 256;
-constexpr size_t kMostRunning = 4096;
+constexpr size_t kMaxUnread = 128 << 10;
+constexpr size_t kMaxCommandsPerSandbox = 256;
+constexpr size_t kMaxRunning = 4096;
 
 std::atomic<size_t>& running_count() {
   static std::atomic<size_t> count;
@@ -36,13 +36,13 @@ std::shared_ptr<Broadcast::Listener> Broadcast::listen() {
 std::optional<Job::Output> Broadcast::read(Listener& listener, const Tick& tick) {
   for (;; tick()) {
     std::unique_lock lock(mutex_);
-    if (!news_.wait_for(lock, kTick, [&] { return has_ended_ || !listener.unread.empty(); }))
+    if (!changed_.wait_for(lock, kTick, [&] { return has_ended_ || !listener.unread.empty(); }))
       continue;
     if (listener.unread.empty()) return std::nullopt;
     Job::Output output = std::move(listener.unread.front());
     listener.unread.pop_front();
     listener.bytes -= output.bytes.size() + sizeof output;
-    news_.notify_all();
+    changed_.notify_all();
     return output;
   }
 }
@@ -55,34 +55,35 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
   };
   const auto has_room = [](const std::weak_ptr<Listener>& each) {
     const std::shared_ptr<Listener> listener = each.lock();
-    return !listener || listener->bytes < kMostUnread;
+    return !listener || listener->bytes < kMaxUnread;
   };
   try {
     while (const std::optional<Job::Output> output = job_.read(tick)) {
       std::unique_lock lock(mutex_);
       do {
         tick();
-      } while (
-          !news_.wait_for(lock, kTick, [&] { return std::ranges::all_of(listeners_, has_room); }));
+      } while (!changed_.wait_for(lock, kTick,
+                                  [&] { return std::ranges::all_of(listeners_, has_room); }));
       for (const std::weak_ptr<Listener>& each : listeners_) {
         const std::shared_ptr<Listener> listener = each.lock();
         if (!listener) continue;
         listener->unread.push_back(*output);
         listener->bytes += output->bytes.size() + sizeof *output;
       }
-      news_.notify_all();
+      changed_.notify_all();
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The job's outcome says that it did not end, and destroying the job kills the command.
   }
   const std::lock_guard lock(mutex_);
   has_ended_ = true;
-  news_.notify_all();
+  changed_.notify_all();
 }
 
 void Broadcasts::check_room() {
-  if (list().size() >= kMostOfOne) refuse(429, "a sandbox may run {} commands at once", kMostOfOne);
-  if (count() >= kMostRunning) refuse(429, "{} commands run, which is the limit", kMostRunning);
+  if (list().size() >= kMaxCommandsPerSandbox)
+    refuse(429, "a sandbox may run {} commands at once", kMaxCommandsPerSandbox);
+  if (count() >= kMaxRunning) refuse(429, "{} commands run, which is the limit", kMaxRunning);
 }
 
 size_t Broadcasts::count() { return running_count(); }

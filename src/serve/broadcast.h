@@ -39,7 +39,7 @@ class Broadcast {
   Json description_;
   bool has_terminal_;
   std::mutex mutex_;
-  std::condition_variable news_;
+  std::condition_variable changed_;
   std::list<std::weak_ptr<Listener>> listeners_;
   bool has_ended_ = false;
 };

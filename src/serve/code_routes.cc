@@ -1,22 +1,23 @@
 // The code interpreter: /execute and /contexts.
-#include "serve/routes.h"
 #include "base/text.h"
+#include "serve/routes.h"
 
 namespace cordon {
 namespace {
 
 // The interpreter's source is passed in an environment variable, so that the log and `ps` show a
 // short command.
-Kernel::Starter starter_for(const Visit& visit) {
-  return [&visit](const std::string& language, const std::string& folder) {
+Kernel::Starter starter_for(const RequestContext& context) {
+  return [&context](const std::string& language, const std::string& directory) {
     const Job::Request request{
         .command = {"python3", "-u", "-c", "import os; exec(os.environ.pop('CORDON_INTERPRETER'))",
                     language},
-        .folder = folder,
-        .variables = environment_of(visit.lease,
+        .directory = directory,
+        .variables = environment_of(context.record,
                                     {{"CORDON_INTERPRETER", std::string(interpreter_source())}}),
         .has_input = true};
-    return std::make_unique<Job>(visit.fleet.reach(visit.tenant), request, visit.exchange.tick());
+    return std::make_unique<Job>(context.fleet.reach(context.instance), request,
+                                 context.exchange.tick());
   };
 }
 
@@ -28,23 +29,23 @@ std::string language_in(const Json& request) {
   return language;
 }
 
-void execute(const Visit& visit) {
-  Exchange& exchange = visit.exchange;
+void execute(const RequestContext& context) {
+  Exchange& exchange = context.exchange;
   const Json request = exchange.read_json();
   variables_in(request, "env_vars");
-  const Json order = Fields{{"code", request.text("code")}, {"env", request.pairs("env_vars")}};
-  visit.fleet.reach(visit.tenant);
-  Kernels& kernels = visit.tenant.kernels();
+  const Json payload = Fields{{"code", request.text("code")}, {"env", request.pairs("env_vars")}};
+  context.fleet.reach(context.instance);
+  Kernels& kernels = context.instance.kernels();
   const std::string id = request.text("context_id", "");
   const std::shared_ptr<Kernel> kernel =
-      id.empty() ? kernels.add(language_in(request), usual_folder(visit.lease), true)
+      id.empty() ? kernels.add(language_in(request), default_directory(context.record), true)
                  : kernels.find(id);
   const auto sink = [&](std::string_view lines) {
     if (exchange.status() == 0) exchange.begin("application/x-ndjson");
     exchange.send(lines);
   };
   try {
-    kernel->execute(order, starter_for(visit), sink, exchange.tick());
+    kernel->execute(payload, starter_for(context), sink, exchange.tick());
   } catch (const Error&) {
     if (id.empty() && exchange.status() == 0) kernels.remove(kernel->id());
     throw;
@@ -52,29 +53,29 @@ void execute(const Visit& visit) {
   exchange.end();
 }
 
-void create_context(const Visit& visit) {
-  const Json request = visit.exchange.read_json();
-  Kernels& kernels = visit.tenant.kernels();
-  const std::shared_ptr<Kernel> kernel =
-      kernels.add(language_in(request), absolute_in(visit.lease, request.text("cwd", "")), false);
+void create_context(const RequestContext& context) {
+  const Json request = context.exchange.read_json();
+  Kernels& kernels = context.instance.kernels();
+  const std::shared_ptr<Kernel> kernel = kernels.add(
+      language_in(request), absolute_in(context.record, request.text("cwd", "")), false);
   try {
-    kernel->restart(starter_for(visit), visit.exchange.tick());
+    kernel->restart(starter_for(context), context.exchange.tick());
   } catch (const std::exception&) {
     kernels.remove(kernel->id());
     throw;
   }
-  visit.exchange.reply(200, kernel->describe());
+  context.exchange.reply(200, kernel->describe());
 }
 
 }  // namespace
 
-bool route_code(const Visit& visit) {
-  Exchange& exchange = visit.exchange;
-  Kernels& kernels = visit.tenant.kernels();
+bool route_code(const RequestContext& context) {
+  Exchange& exchange = context.exchange;
+  Kernels& kernels = context.instance.kernels();
   if (exchange.is("POST", "/execute")) {
-    execute(visit);
+    execute(context);
   } else if (exchange.is("POST", "/contexts")) {
-    create_context(visit);
+    create_context(context);
   } else if (exchange.is("GET", "/contexts")) {
     Json::List all;
     for (const std::shared_ptr<Kernel>& kernel : kernels.list()) all.push_back(kernel->describe());
@@ -83,7 +84,7 @@ bool route_code(const Visit& visit) {
     kernels.remove(exchange.part());
     exchange.reply(204);
   } else if (exchange.is("POST", "/contexts/*/restart")) {
-    kernels.find(exchange.part())->restart(starter_for(visit), exchange.tick());
+    kernels.find(exchange.part())->restart(starter_for(context), exchange.tick());
     exchange.reply(204);
   } else {
     return false;

@@ -1,9 +1,9 @@
 // Commands and terminals: the service process.Process.
 #include <algorithm>
 
+#include "base/text.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -11,18 +11,18 @@ namespace {
 constexpr const char* kKeepalive = R"({"event":{"keepalive":{}}})";
 
 WindowSize size_in(const Json& pty) {
-  const auto measure = [&](const char* key, int64_t usual) {
-    return static_cast<uint16_t>(pty["size"].number(key, 1, UINT16_MAX, usual));
+  const auto measure = [&](const char* key, int64_t default_value) {
+    return static_cast<uint16_t>(pty["size"].number(key, 1, UINT16_MAX, default_value));
   };
   return {measure("rows", WindowSize().rows), measure("cols", WindowSize().columns)};
 }
 
-std::shared_ptr<Broadcast> chosen(const Visit& visit, const Json& request) {
+std::shared_ptr<Broadcast> selected_command(const RequestContext& context, const Json& request) {
   const Json& selector = request["process"];
   const std::string tag = selector.text("tag", "");
   const int64_t pid = tag.empty() ? selector.number("pid", 0, UINT32_MAX) : 0;
-  if (visit.lease.state != Lease::State::running) visit.fleet.reach(visit.tenant);
-  for (const std::shared_ptr<Broadcast>& command : visit.tenant.commands().list()) {
+  if (context.record.state != InstanceRecord::State::running) context.fleet.reach(context.instance);
+  for (const std::shared_ptr<Broadcast>& command : context.instance.commands().list()) {
     if (tag.empty() ? command->job().pid() == pid : command->description().text("tag") == tag)
       return command;
   }
@@ -31,19 +31,19 @@ std::shared_ptr<Broadcast> chosen(const Visit& visit, const Json& request) {
 
 // The SDKs show the `error` field, so it includes the network denials.
 Json end_event(Job& job) {
-  constexpr size_t kMostNamed = 3;
+  constexpr size_t kMaxNamed = 3;
   const Outcome outcome = job.outcome();
   const std::string status = fmt::format("exit status {}", outcome.exit_code);
   Json end = Fields{{"exitCode", outcome.exit_code},
                     {"exited", outcome.kind == Outcome::Kind::exited},
                     {"status", status}};
   if (outcome.exit_code != 0) {
-    std::vector<std::string> words = {outcome.message.empty() ? status : outcome.message};
+    std::vector<std::string> messages = {outcome.message.empty() ? status : outcome.message};
     for (const Incident& incident : job.incidents().list) {
-      if (incident.is_denial && words.size() <= kMostNamed)
-        words.push_back(fmt::format("denied {}: {}", incident.subject(), incident.why.reason));
+      if (incident.is_denial && messages.size() <= kMaxNamed)
+        messages.push_back(fmt::format("denied {}: {}", incident.subject(), incident.why.reason));
     }
-    end.set("error", join_words(words, "; "));
+    end.set("error", join_strings(messages, "; "));
   }
   return Fields{{"event", Fields{{"end", end}}}};
 }
@@ -64,78 +64,79 @@ void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener)
 
 // The description stays in memory while the command runs, so a long one is truncated.
 Json describe(const Json& config, const Job::Request& request, const std::string& tag) {
-  constexpr size_t kLongest = 4 << 10;
-  if (tag.size() > kLongest) refuse(400, "the tag is too long");
-  const Json brief = Fields{{"cmd", request.command.front().substr(0, kLongest)},
-                            {"args", Json::List{request.line.value_or("").substr(0, kLongest)}}};
-  return Fields{{"config", config.dump().size() > kLongest ? brief : config}, {"tag", tag}};
+  constexpr size_t kMaxLength = 4 << 10;
+  if (tag.size() > kMaxLength) refuse(400, "the tag is too long");
+  const Json brief = Fields{{"cmd", request.command.front().substr(0, kMaxLength)},
+                            {"args", Json::List{request.line.value_or("").substr(0, kMaxLength)}}};
+  return Fields{{"config", config.dump().size() > kMaxLength ? brief : config}, {"tag", tag}};
 }
 
-void start(const Visit& visit) {
-  RpcStream stream(visit.exchange);
+void start(const RequestContext& context) {
+  RpcStream stream(context.exchange);
   const Json& asked = stream.request();
   const Json& config = asked["process"];
-  std::vector<std::string> words = config.texts("args");
-  words.insert(words.begin(), config.text("cmd"));
-  if (join_words(words, "").find('\0') != std::string::npos) refuse(400, "the command holds a NUL");
-  const bool is_for_shell = words.size() > 2 && words[words.size() - 2] == "-c";
+  std::vector<std::string> argv = config.texts("args");
+  argv.insert(argv.begin(), config.text("cmd"));
+  if (join_strings(argv, "").find('\0') != std::string::npos)
+    refuse(400, "the command holds a NUL");
+  const bool is_for_shell = argv.size() > 2 && argv[argv.size() - 2] == "-c";
   const Job::Request request{
-      .command = words,
-      .folder = absolute_in(visit.lease, config.text("cwd", "")),
-      .variables = environment_of(visit.lease, variables_in(config, "envs")),
-      .line = is_for_shell && words.size() <= 4 ? words.back() : shell_line(words),
+      .command = argv,
+      .directory = absolute_in(context.record, config.text("cwd", "")),
+      .variables = environment_of(context.record, variables_in(config, "envs")),
+      .line = is_for_shell && argv.size() <= 4 ? argv.back() : shell_line(argv),
       .has_input = asked.flag("stdin", true),
       .terminal = asked["pty"].is_null() ? std::nullopt : std::optional(size_in(asked["pty"]))};
-  visit.tenant.commands().check_room();
+  context.instance.commands().check_room();
   const Json description = describe(config, request, asked.text("tag", ""));
-  const auto command = std::make_shared<Broadcast>(visit.fleet.reach(visit.tenant), request,
+  const auto command = std::make_shared<Broadcast>(context.fleet.reach(context.instance), request,
                                                    description, stream.tick(kKeepalive));
   const auto listener = command->listen();
-  visit.tenant.commands().add(command, stream.deadline());
+  context.instance.commands().add(command, stream.deadline());
   relay(stream, *command, *listener);
 }
 
-void reconnect(const Visit& visit) {
-  RpcStream stream(visit.exchange);
-  const std::shared_ptr<Broadcast> command = chosen(visit, stream.request());
+void reconnect(const RequestContext& context) {
+  RpcStream stream(context.exchange);
+  const std::shared_ptr<Broadcast> command = selected_command(context, stream.request());
   relay(stream, *command, *command->listen());
 }
 
-Json list(const Visit& visit, const Json& /*request*/) {
-  visit.fleet.reach(visit.tenant);
+Json list(const RequestContext& context, const Json& /*request*/) {
+  context.fleet.reach(context.instance);
   Json::List all;
-  for (const std::shared_ptr<Broadcast>& command : visit.tenant.commands().list())
+  for (const std::shared_ptr<Broadcast>& command : context.instance.commands().list())
     all.emplace_back(command->description()).set("pid", command->job().pid());
   return Fields{{"processes", all}};
 }
 
-Json send_input(const Visit& visit, const Json& request) {
-  const std::shared_ptr<Broadcast> command = chosen(visit, request);
+Json send_input(const RequestContext& context, const Json& request) {
+  const std::shared_ptr<Broadcast> command = selected_command(context, request);
   if (request["input"][command->has_terminal() ? "pty" : "stdin"].is_null())
     refuse(400, "that command {} terminal", command->has_terminal() ? "has a" : "has no");
   const auto bytes = from_base64(request["input"].text(command->has_terminal() ? "pty" : "stdin"));
   if (!bytes) refuse(400, "the input is not base64");
-  if (!command->job().write(*bytes, visit.exchange.tick()))
+  if (!command->job().write(*bytes, context.exchange.tick()))
     refuse(412, "the command's input is closed; start it with stdin: true");
   return Fields();
 }
 
-Json close_input(const Visit& visit, const Json& request) {
-  chosen(visit, request)->job().close_input();
+Json close_input(const RequestContext& context, const Json& request) {
+  selected_command(context, request)->job().close_input();
   return Fields();
 }
 
-Json send_signal(const Visit& visit, const Json& request) {
+Json send_signal(const RequestContext& context, const Json& request) {
   const std::string name = request["signal"].dump();
   const bool kills = name == R"("SIGNAL_SIGKILL")" || name == "9";
   if (!kills && name != R"("SIGNAL_SIGTERM")" && name != "15")
     refuse(400, "the signal must be SIGNAL_SIGTERM or SIGNAL_SIGKILL");
-  chosen(visit, request)->job().signal(kills ? SIGKILL : SIGTERM);
+  selected_command(context, request)->job().signal(kills ? SIGKILL : SIGTERM);
   return Fields();
 }
 
-Json resize(const Visit& visit, const Json& request) {
-  const std::shared_ptr<Broadcast> command = chosen(visit, request);
+Json resize(const RequestContext& context, const Json& request) {
+  const std::shared_ptr<Broadcast> command = selected_command(context, request);
   if (!command->has_terminal()) refuse(400, "that command has no terminal");
   command->job().resize(size_in(request["pty"]));
   return Fields();
@@ -143,12 +144,12 @@ Json resize(const Visit& visit, const Json& request) {
 
 }  // namespace
 
-bool route_commands(const Visit& visit) {
-  Exchange& exchange = visit.exchange;
+bool route_commands(const RequestContext& context) {
+  Exchange& exchange = context.exchange;
   if (!exchange.is("POST", "/process.Process/*")) return false;
   for (const auto& [name, stream] : {std::pair{"Start", &start}, {"Connect", &reconnect}}) {
     if (exchange.part() != name) continue;
-    stream(visit);
+    stream(context);
     return true;
   }
   for (const auto& [name, call] : {std::pair{"List", &list},
@@ -157,7 +158,7 @@ bool route_commands(const Visit& visit) {
                                    {"SendSignal", &send_signal},
                                    {"Update", &resize}}) {
     if (exchange.part() != name) continue;
-    exchange.reply(200, call(visit, exchange.read_json()));
+    exchange.reply(200, call(context, exchange.read_json()));
     return true;
   }
   return false;

@@ -15,7 +15,7 @@
 namespace cordon {
 namespace {
 
-constexpr size_t kLargestStep = 64 << 10;
+constexpr size_t kMaxStep = 64 << 10;
 
 }  // namespace
 
@@ -47,13 +47,13 @@ ClientConnection::ClientConnection(Fd socket, SSL_CTX* tls) : socket_(std::move(
   SSL_set_accept_state(tls_.get());
 }
 
-void ClientConnection::await(int result, short usual, Clock::time_point deadline) {
-  short events = usual;
+void ClientConnection::await(int result, short default_events, Clock::time_point deadline) {
+  short events = default_events;
   if (tls_) {
-    const int lack = SSL_get_error(tls_.get(), result);
+    const int ssl_error = SSL_get_error(tls_.get(), result);
     ERR_clear_error();
-    if (lack != SSL_ERROR_WANT_READ && lack != SSL_ERROR_WANT_WRITE) throw Hangup();
-    events = lack == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+    if (ssl_error != SSL_ERROR_WANT_READ && ssl_error != SSL_ERROR_WANT_WRITE) throw Hangup();
+    events = ssl_error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
   } else if (result == 0 || (errno != EAGAIN && errno != EINTR)) {
     throw Hangup();
   }
@@ -63,7 +63,7 @@ void ClientConnection::await(int result, short usual, Clock::time_point deadline
 }
 
 void ClientConnection::fill(Clock::time_point deadline) {
-  std::array<char, kLargestStep> bytes;  // NOLINT(*-member-init)
+  std::array<char, kMaxStep> bytes;  // NOLINT(*-member-init)
   for (;;) {
     const int count = tls_ ? SSL_read(tls_.get(), bytes.data(), bytes.size())
                            : static_cast<int>(read(socket_.get(), bytes.data(), bytes.size()));
@@ -74,23 +74,23 @@ void ClientConnection::fill(Clock::time_point deadline) {
 
 void ClientConnection::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const int size = static_cast<int>(std::min(bytes.size(), kLargestStep));
+    const int size = static_cast<int>(std::min(bytes.size(), kMaxStep));
     const int count = tls_ ? SSL_write(tls_.get(), bytes.data(), size)
                            : static_cast<int>(::write(socket_.get(), bytes.data(), size));
     if (count > 0) {
       bytes.remove_prefix(count);
     } else {
-      await(count, POLLOUT, Clock::now() + kClientPatience);
+      await(count, POLLOUT, Clock::now() + kClientTimeout);
     }
   }
 }
 
-void ClientConnection::check_is_there() const {
+void ClientConnection::check_connected() const {
   pollfd state{socket_.get(), POLLRDHUP, 0};
   if (poll(&state, 1, 0) > 0) throw Hangup();
 }
 
-void ClientConnection::close_gently() {
+void ClientConnection::lingering_close() {
   if (tls_) SSL_shutdown(tls_.get());
   shutdown(socket_.get(), SHUT_WR);
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <string>
 
-#include "gateway/tls.h"
 #include "client/job.h"
+#include "gateway/tls.h"
 
 namespace cordon {
 
@@ -13,7 +13,7 @@ namespace cordon {
 class Hangup : public Abandoned {};
 
 // How long a client may go without sending or reading a byte.
-inline constexpr std::chrono::seconds kClientPatience(30);
+inline constexpr std::chrono::seconds kClientTimeout(30);
 
 // Throws if a file cannot be read, or the key does not match the certificate.
 Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string& private_key);
@@ -28,18 +28,18 @@ class ClientConnection {
   // These three throw Hangup.
   void fill(Clock::time_point deadline);
   void write(std::string_view bytes);
-  void check_is_there() const;
+  void check_connected() const;
 
   // Lingering close: half-closes and drains the input, so that no RST destroys what the client has
   // yet to read.
-  void close_gently();
+  void lingering_close();
   // Shuts the socket down, which ends any wait on it. Safe to call from any thread.
   void abort() const;
 
  private:
   // After a read or write returned `result`, waits until it can be retried. Without TLS, waits for
   // `default_events`.
-  void await(int result, short usual, Clock::time_point deadline);
+  void await(int result, short default_events, Clock::time_point deadline);
 
   Fd socket_;
   Owned<SSL> tls_;

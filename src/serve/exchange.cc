@@ -52,8 +52,8 @@ void Exchange::read_head(Clock::time_point deadline) {
   const std::string& target = reader_.head().target;
   path_ = target.substr(0, target.find('?'));
   if (path_.size() < target.size()) query_ = parse_query(target.substr(path_.size() + 1));
-  if (reader_.head().is_old) refuse(505, "this server speaks HTTP/1.1");
-  is_sound_ = true;
+  if (reader_.head().is_http_1_0) refuse(505, "this server speaks HTTP/1.1");
+  is_reusable_ = true;
 }
 
 std::string Exchange::parameter(const std::string& name) const {
@@ -73,7 +73,7 @@ bool Exchange::is(std::string_view method, std::string_view pattern) {
 }
 
 std::string Exchange::read_piece() {
-  const bool was_sound = std::exchange(is_sound_, false);
+  const bool was_reusable = std::exchange(is_reusable_, false);
   const auto check_size = [this](uint64_t size) {
     if (size > limit_) refuse(413, "the request's body is over the limit of {} bytes", limit_);
   };
@@ -88,10 +88,10 @@ std::string Exchange::read_piece() {
     piece = reader_.feed(rest);
     connection_.unread.erase(0, connection_.unread.size() - rest.size());
     if (!piece.empty() || reader_.is_done()) break;
-    connection_.fill(Clock::now() + kClientPatience);
+    connection_.fill(Clock::now() + kClientTimeout);
   }
   check_size(received_ += piece.size());
-  is_sound_ = was_sound;
+  is_reusable_ = was_reusable;
   return piece;
 }
 
@@ -125,15 +125,15 @@ void Exchange::send_head(int status, std::string_view type, std::string_view bod
   if (!type.empty()) add_header("Content-Type", std::string(type));
   add_header("X-Content-Type-Options", "nosniff");
   add_header("Cache-Control", "no-store");
-  is_sound_ = is_sound_ && reader_.is_done() && reader_.keeps_alive();
-  if (!is_sound_) add_header("Connection", "close");
+  is_reusable_ = is_reusable_ && reader_.is_done() && reader_.keeps_alive();
+  if (!is_reusable_) add_header("Connection", "close");
   connection_.write(reply_.text().append(method() == "HEAD" ? "" : body));
 }
 
 void Exchange::reply(int status, std::string_view type, std::string_view body) {
   if (status != 204) add_header("Content-Length", std::to_string(body.size()));
   send_head(status, type, body);
-  is_whole_ = true;
+  is_reply_complete_ = true;
 }
 
 void Exchange::begin(std::string_view type) {
@@ -147,12 +147,12 @@ void Exchange::send(std::string_view piece) {
 
 void Exchange::end() {
   connection_.write("0\r\n\r\n");
-  is_whole_ = true;
+  is_reply_complete_ = true;
 }
 
 bool Exchange::finish() {
-  if (is_whole_ && !is_sound_) connection_.close_gently();
-  return is_whole_ && is_sound_;
+  if (is_reply_complete_ && !is_reusable_) connection_.lingering_close();
+  return is_reply_complete_ && is_reusable_;
 }
 
 }  // namespace cordon

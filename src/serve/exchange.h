@@ -3,15 +3,15 @@
 
 #include <map>
 
-#include "gateway/http_message.h"
 #include "base/json.h"
-#include "policy/request_path.h"
 #include "client/job.h"
+#include "gateway/http_message.h"
+#include "policy/request_path.h"
 #include "serve/connection.h"
 
 namespace cordon {
 
-inline constexpr size_t kLargestBody = 8 << 20;  // uploads have their own limit
+inline constexpr size_t kMaxBody = 8 << 20;  // uploads have their own limit
 
 template <typename... Args>
 [[noreturn]] void refuse(int status, fmt::format_string<const Args&...> format,
@@ -59,7 +59,7 @@ class Exchange {
 
   // Returns a callback that throws Hangup if the client has disconnected.
   [[nodiscard]] Tick tick() const {
-    return [this] { connection_.check_is_there(); };
+    return [this] { connection_.check_connected(); };
   }
   [[nodiscard]] int status() const { return reply_.status; }  // 0 before the reply
   // Returns whether the connection can take another request.
@@ -73,11 +73,11 @@ class Exchange {
   std::string path_;
   std::string part_;
   Query query_;
-  uint64_t limit_ = kLargestBody;
+  uint64_t limit_ = kMaxBody;
   uint64_t received_ = 0;
   bool has_asked_for_body_ = false;
-  bool is_sound_ = false;  // the parser can still find where this request ends
-  bool is_whole_ = false;  // the whole reply has been sent
+  bool is_reusable_ = false;        // the parser can still find where this request ends
+  bool is_reply_complete_ = false;  // the whole reply has been sent
   Head reply_;
 };
 

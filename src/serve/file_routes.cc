@@ -1,14 +1,14 @@
 // A sandbox's files: /files, and the service filesystem.Filesystem.
 #include <array>
 
-#include "client/file_job.h"
-#include "serve/routes.h"
-#include "serve/rpc.h"
-#include "serve/uploads.h"
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "client/file_job.h"
+#include "serve/routes.h"
+#include "serve/rpc.h"
+#include "serve/uploads.h"
 
 namespace cordon {
 namespace {
@@ -35,49 +35,50 @@ Json entry_of(const std::string& path, const FileInfo& info) {
   return entry;
 }
 
-FileJob work(const Visit& visit, std::vector<std::string> words) {
-  return {visit.fleet.reach(visit.tenant), std::move(words), visit.exchange.tick()};
+FileJob start_file_job(const RequestContext& context, std::vector<std::string> argv) {
+  return {context.fleet.reach(context.instance), std::move(argv), context.exchange.tick()};
 }
 
-void download(const Visit& visit) {
-  FileJob job = work(visit, {"read", absolute_in(visit.lease, visit.exchange.parameter("path"))});
+void download(const RequestContext& context) {
+  FileJob job = start_file_job(
+      context, {"read", absolute_in(context.record, context.exchange.parameter("path"))});
   job.take();
-  visit.exchange.add_header("Content-Disposition", "attachment");
-  visit.exchange.begin("application/octet-stream");
-  for (std::string piece; !(piece = job.read()).empty();) visit.exchange.send(piece);
-  visit.exchange.end();
+  context.exchange.add_header("Content-Disposition", "attachment");
+  context.exchange.begin("application/octet-stream");
+  for (std::string piece; !(piece = job.read()).empty();) context.exchange.send(piece);
+  context.exchange.end();
 }
 
-Json store(const Visit& visit, const std::string& written, const PieceSource& source) {
+Json store(const RequestContext& context, const std::string& written, const PieceSource& source) {
   if (written.empty()) refuse(400, "the upload has no path");
-  const std::string path = absolute_in(visit.lease, written);
-  FileJob job = work(visit, {"write", path});
+  const std::string path = absolute_in(context.record, written);
+  FileJob job = start_file_job(context, {"write", path});
   for (std::string piece; !(piece = source()).empty();) job.write(piece);
   job.finish_writing();
   return Fields{{"name", std::string(name_of(path))}, {"type", "file"}, {"path", path}};
 }
 
-void upload(const Visit& visit, uint64_t limit) {
-  constexpr size_t kMostFiles = 10'000;
-  Exchange& exchange = visit.exchange;
+void upload(const RequestContext& context, uint64_t limit) {
+  constexpr size_t kMaxFiles = 10'000;
+  Exchange& exchange = context.exchange;
   exchange.limit_body(limit);
   PieceSource body = [&] { return exchange.read_piece(); };
-  const std::string packing = lower_case(exchange.header("content-encoding"));
-  if (packing == "gzip") {
+  const std::string encoding = lower_case(exchange.header("content-encoding"));
+  if (encoding == "gzip") {
     body = gunzip(body, limit);
-  } else if (!packing.empty() && packing != "identity") {
+  } else if (!encoding.empty() && encoding != "identity") {
     refuse(415, "only gzip is understood as a Content-Encoding");
   }
   const std::string path = exchange.parameter("path");
   const std::string type = exchange.header("content-type");
   if (!lower_case(type).starts_with("multipart/form-data"))
-    return exchange.reply(200, Json::List{store(visit, path, body)});
+    return exchange.reply(200, Json::List{store(context, path, body)});
   Form form(type, body);
   Json::List written;
   for (std::string name; form.next_file(name);) {
-    if (written.size() == (path.empty() ? kMostFiles : 1))
+    if (written.size() == (path.empty() ? kMaxFiles : 1))
       refuse(413, "the form has too many files; the first {} are written", written.size());
-    written.push_back(store(visit, path.empty() ? name : path, [&] { return form.read(); }));
+    written.push_back(store(context, path.empty() ? name : path, [&] { return form.read(); }));
   }
   if (written.empty()) refuse(400, "the form has no field named file");
   while (!body().empty()) {
@@ -86,28 +87,29 @@ void upload(const Visit& visit, uint64_t limit) {
 }
 
 // The listing is streamed, so a directory may have any size.
-void list(const Visit& visit) {
-  const Json request = visit.exchange.read_json();
-  const std::string path = absolute_in(visit.lease, request.text("path", ""));
-  FileJob job = work(visit, {"list", path, std::to_string(request.number("depth", 0, 256, 1))});
+void list(const RequestContext& context) {
+  const Json request = context.exchange.read_json();
+  const std::string path = absolute_in(context.record, request.text("path", ""));
+  FileJob job =
+      start_file_job(context, {"list", path, std::to_string(request.number("depth", 0, 256, 1))});
   std::optional<FileInfo> info = job.next<FileInfo>();
-  visit.exchange.begin("application/json");
+  context.exchange.begin("application/json");
   std::string text = R"({"entries":[)";
   while (info) {
     text += entry_of(join(path, info->path), *info).dump();
     info = job.next<FileInfo>();
     if (info) text += ',';
-    if (text.size() > kLargestFilePiece) visit.exchange.send(std::exchange(text, {}));
+    if (text.size() > kMaxFileChunkSize) context.exchange.send(std::exchange(text, {}));
   }
-  visit.exchange.send(text + "]}");
-  visit.exchange.end();
+  context.exchange.send(text + "]}");
+  context.exchange.end();
 }
 
-void watch(const Visit& visit) {
+void watch(const RequestContext& context) {
   constexpr std::array kTypes = {"UNSPECIFIED", "CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"};
-  RpcStream stream(visit.exchange);
-  FileJob job(visit.fleet.reach(visit.tenant),
-              {"watch", absolute_in(visit.lease, stream.request().text("path", "")),
+  RpcStream stream(context.exchange);
+  FileJob job(context.fleet.reach(context.instance),
+              {"watch", absolute_in(context.record, stream.request().text("path", "")),
                stream.request().flag("recursive") ? "deep" : "flat"},
               stream.tick(R"({"keepalive":{}})"));
   job.take<FileEvent>();
@@ -122,58 +124,60 @@ void watch(const Visit& visit) {
 }
 
 // Returns false if `call` is not one of these methods.
-bool work_on_entry(const Visit& visit, const std::string& call) {
+bool work_on_entry(const RequestContext& context, const std::string& call) {
   const std::map<std::string, std::string> verbs = {
       {"Stat", "stat"}, {"MakeDir", "mkdir"}, {"Move", "move"}, {"Remove", "remove"}};
   if (!verbs.contains(call)) return false;
-  const Json request = visit.exchange.read_json();
+  const Json request = context.exchange.read_json();
   const auto path_at = [&](const char* key) {
     if (call != "Stat" && request.text(key, "").empty()) refuse(400, "{} is empty", key);
-    return absolute_in(visit.lease, request.text(key, ""));
+    return absolute_in(context.record, request.text(key, ""));
   };
-  std::vector<std::string> words = {verbs.at(call), path_at(call == "Move" ? "source" : "path")};
-  if (call == "Move") words.push_back(path_at("destination"));
-  const std::optional<FileInfo> info = work(visit, words).next<FileInfo>();
-  visit.exchange.reply(200, info ? Fields{{"entry", entry_of(words.back(), *info)}} : Fields());
+  std::vector<std::string> argv = {verbs.at(call), path_at(call == "Move" ? "source" : "path")};
+  if (call == "Move") argv.push_back(path_at("destination"));
+  const std::optional<FileInfo> info = start_file_job(context, argv).next<FileInfo>();
+  context.exchange.reply(200, info ? Fields{{"entry", entry_of(argv.back(), *info)}} : Fields());
   return true;
 }
 
 }  // namespace
 
-bool route_files(const Visit& visit, uint64_t largest_upload) {
-  Exchange& exchange = visit.exchange;
+bool route_files(const RequestContext& context, uint64_t max_upload) {
+  Exchange& exchange = context.exchange;
   if (exchange.is("GET", "/files")) {
-    download(visit);
+    download(context);
   } else if (exchange.is("POST", "/files")) {
-    upload(visit, largest_upload);
+    upload(context, max_upload);
   } else if (exchange.is("POST", "/filesystem.Filesystem/ListDir")) {
-    list(visit);
+    list(context);
   } else if (exchange.is("POST", "/filesystem.Filesystem/WatchDir")) {
-    watch(visit);
+    watch(context);
   } else {
-    return exchange.is("POST", "/filesystem.Filesystem/*") && work_on_entry(visit, exchange.part());
+    return exchange.is("POST", "/filesystem.Filesystem/*") &&
+           work_on_entry(context, exchange.part());
   }
   return true;
 }
 
 // The URL does not name its sandbox, so every sandbox's token is tried. A colon in the user name is
 // refused, because a signature for one path and operation could then pass for another.
-std::shared_ptr<Tenant> find_signer(Exchange& exchange, const Fleet& fleet) {
+std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet) {
   const std::string user = exchange.parameter("username");
   const std::string expiry = exchange.parameter("signature_expiration");
   const std::string signed_part = fmt::format("{}:{}:{}:", exchange.parameter("path"),
                                               exchange.method() == "GET" ? "read" : "write", user);
-  for (const std::shared_ptr<Tenant>& tenant : fleet.all()) {
-    const auto lease = tenant->lease();
-    const std::string text = signed_part + lease->token + (expiry.empty() ? "" : ":" + expiry);
+  for (const std::shared_ptr<Instance>& instance : fleet.all()) {
+    const auto record = instance->record();
+    const std::string text = signed_part + record->token + (expiry.empty() ? "" : ":" + expiry);
     const std::string digest = to_base64(Digest(kSha256Bytes).add(text).finish());
-    if (!is_secret(exchange.parameter("signature"), "v1_" + digest.substr(0, digest.find('='))) ||
+    if (!matches_secret(exchange.parameter("signature"),
+                        "v1_" + digest.substr(0, digest.find('='))) ||
         user.find(':') != std::string::npos)
       continue;
     if (!expiry.empty() &&
         parse_number<int64_t>(expiry).value_or(0) < wall_clock_now() / 1'000'000'000)
       refuse(401, "the signature has expired");
-    return tenant;
+    return instance;
   }
   refuse(401, "the signature is not that of any sandbox");
 }

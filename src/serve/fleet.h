@@ -7,16 +7,16 @@
 #include "protocol/service.h"
 #include "serve/broadcast.h"
 #include "serve/guards.h"
+#include "serve/instance_record.h"
 #include "serve/kernels.h"
-#include "serve/lease.h"
 
 namespace cordon {
 
-class Tenant {
+class Instance {
  public:
-  Tenant() = default;
+  Instance() = default;
 
-  [[nodiscard]] std::shared_ptr<const Lease> lease() const;
+  [[nodiscard]] std::shared_ptr<const InstanceRecord> record() const;
   Rate& rate() { return rate_; }
   Quota& quota() { return quota_; }
   Broadcasts& commands() { return commands_; }
@@ -25,83 +25,83 @@ class Tenant {
  private:
   friend class Fleet;
 
-  std::mutex steering_;  // held throughout a state transition
+  std::mutex transition_mutex_;  // held throughout a state transition
   mutable std::mutex mutex_;
-  std::shared_ptr<const Lease> lease_;
+  std::shared_ptr<const InstanceRecord> record_;
   Rate rate_;
   Quota quota_;
   Broadcasts commands_;
   Kernels kernels_;
 };
 
-using Tenants = std::vector<std::shared_ptr<Tenant>>;
+using Instances = std::vector<std::shared_ptr<Instance>>;
 
 // Failures are thrown with their HTTP status.
 class Fleet {
  public:
   using Seconds = std::optional<std::chrono::seconds>;
   // Counts towards --max-sandboxes for as long as it is held.
-  using Seat = std::shared_ptr<void>;
+  using Slot = std::shared_ptr<void>;
 
   // Throws if another server with the same name is running.
-  Fleet(const ServiceSettings& settings, const Steward& steward, Notify notify);
+  Fleet(const ServiceSettings& settings, const ForkServer& fork_server, Notify notify);
 
-  Seat take_seat();
+  Slot take_slot();
   // Both return null if there is no match.
-  [[nodiscard]] std::shared_ptr<Tenant> find(const std::string& id) const;
-  [[nodiscard]] std::shared_ptr<Tenant> find_snapshot(const std::string& id_or_label) const;
+  [[nodiscard]] std::shared_ptr<Instance> find(const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<Instance> find_snapshot(const std::string& id_or_label) const;
   // Returns sandboxes and snapshots, oldest first.
-  [[nodiscard]] Tenants all() const;
+  [[nodiscard]] Instances all() const;
   [[nodiscard]] uint64_t created() const { return created_; }
 
   // `record` has the fields that the client chose.
-  std::shared_ptr<Tenant> create(Lease lease, Seconds timeout);
-  std::shared_ptr<Tenant> fork(Tenant& source, Seconds timeout);
-  std::shared_ptr<Tenant> snapshot(Tenant& source, const std::string& label);
+  std::shared_ptr<Instance> create(InstanceRecord record, Seconds timeout);
+  std::shared_ptr<Instance> fork(Instance& source, Seconds timeout);
+  std::shared_ptr<Instance> snapshot(Instance& source, const std::string& label);
   // A sandbox's staged changes, if any, are kept for the user. A snapshot is removed entirely.
-  bool kill(Tenant& tenant);
+  bool kill(Instance& instance);
   // Returns false if the sandbox was already paused.
-  bool pause(Tenant& tenant, bool keeps_memory);
+  bool pause(Instance& instance, bool keeps_memory);
   // Also accepts a running sandbox, whose timeout it can extend but not shorten.
-  void resume(Tenant& tenant, Seconds timeout, bool keeps_memory);
-  void set_timeout(Tenant& tenant, std::chrono::seconds timeout);
-  void narrow(Tenant& tenant, const Lease::Egress& egress);
+  void resume(Instance& instance, Seconds timeout, bool keeps_memory);
+  void set_timeout(Instance& instance, std::chrono::seconds timeout);
+  void narrow(Instance& instance, const InstanceRecord::Egress& egress);
 
   // Throws 502 unless the sandbox is running or resumes automatically.
-  std::unique_ptr<LiveSandbox> reach(Tenant& tenant);
+  std::unique_ptr<LiveSandbox> reach(Instance& instance);
   // Expires the sandboxes that have timed out or died. Call it often, from one thread.
   void sweep();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
   struct Entry {
-    std::shared_ptr<Tenant> tenant;
-    Seat seat;
+    std::shared_ptr<Instance> instance;
+    Slot slot;
   };
 
-  void adopt(Lease lease);
-  [[nodiscard]] const ServiceSettings::Template& template_of(const Lease& lease) const;
-  [[nodiscard]] int64_t end_after(const Lease& lease, Seconds timeout) const;
-  [[nodiscard]] bool is_live(const Lease& lease) const;
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const Lease& lease) const;
-  [[nodiscard]] bool is_due(const Lease& lease) const;
-  [[nodiscard]] int64_t last_moment(const Lease& lease) const;
-  std::shared_ptr<Tenant> admit(Lease lease, Tenant* source, Seconds timeout);
-  void start(Lease& lease);
-  void copy_files(Tenant& source, const std::string& id);
-  static Lock steer(Tenant& tenant);
-  void change_state(Tenant& tenant, Lease::State state);
-  void expire(Tenant& tenant);
-  void store(Tenant& tenant, Lease lease);
+  void adopt(InstanceRecord record);
+  [[nodiscard]] const ServiceSettings::Template& template_of(const InstanceRecord& record) const;
+  [[nodiscard]] int64_t end_after(const InstanceRecord& record, Seconds timeout) const;
+  [[nodiscard]] bool is_live(const InstanceRecord& record) const;
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const InstanceRecord& record) const;
+  [[nodiscard]] bool is_due(const InstanceRecord& record) const;
+  [[nodiscard]] int64_t policy_deadline(const InstanceRecord& record) const;
+  std::shared_ptr<Instance> admit(InstanceRecord record, Instance* source, Seconds timeout);
+  void start(InstanceRecord& record);
+  void copy_files(Instance& source, const std::string& id);
+  static Lock lock_for_transition(Instance& instance);
+  void change_state(Instance& instance, InstanceRecord::State state);
+  void expire(Instance& instance);
+  void store(Instance& instance, InstanceRecord record);
 
   const ServiceSettings& settings_;
-  const Steward& steward_;
+  const ForkServer& fork_server_;
   Notify notify_;
-  Fd folder_;
+  Fd directory_;
   mutable std::mutex mutex_;
-  std::atomic<uint64_t> seats_ = 0;
+  std::atomic<uint64_t> slots_ = 0;
   std::atomic<uint64_t> created_ = 0;
-  std::map<std::string, Entry> tenants_;
+  std::map<std::string, Entry> instances_;
   std::map<std::string, std::future<void>> expiring_;
 };
 

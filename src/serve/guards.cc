@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "policy/host.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "policy/host.h"
 
 namespace cordon {
 
-bool is_secret(std::string_view given, std::string_view secret) {
+bool matches_secret(std::string_view given, std::string_view secret) {
   const std::string one = Digest(kSha256Bytes).add(given).finish();
   const std::string other = Digest(kSha256Bytes).add(secret).finish();
   return CRYPTO_memcmp(one.data(), other.data(), kSha256Bytes) == 0 && !secret.empty();
@@ -38,24 +38,24 @@ void check_key(Exchange& exchange, const std::string& key) {
   if (const std::string other = exchange.header("authorization");
       given.empty() && lower_case(other).starts_with(kBearer))
     given = other.substr(kBearer.size());
-  if (is_secret(given, key)) return;
+  if (matches_secret(given, key)) return;
   exchange.add_header("WWW-Authenticate", "Bearer");
   refuse(401, "the server's key must come in X-API-KEY, or as a bearer token");
 }
 
-void Rate::spend(uint64_t most_a_second) {
+void Rate::spend(uint64_t max_per_second) {
   constexpr Clock::duration kSecond = std::chrono::seconds(1);
   const std::lock_guard lock(mutex_);
   const Clock::time_point now = Clock::now();
-  const auto then = std::max(full_at_, now) + kSecond / static_cast<int64_t>(most_a_second);
-  if (then > now + kSecond) refuse(429, "the limit is {} requests a second", most_a_second);
+  const auto then = std::max(full_at_, now) + kSecond / static_cast<int64_t>(max_per_second);
+  if (then > now + kSecond) refuse(429, "the limit is {} requests a second", max_per_second);
   full_at_ = then;
 }
 
-std::shared_ptr<void> Quota::take(size_t most, std::string_view whose) {
+std::shared_ptr<void> Quota::take(size_t limit, std::string_view whose) {
   const size_t taken = ++taken_;
   std::shared_ptr<void> held(this, [this](void* /*self*/) { --taken_; });
-  if (taken > most) refuse(429, "{} may have {} requests under way at once", whose, most);
+  if (taken > limit) refuse(429, "{} may have {} requests under way at once", whose, limit);
   return held;
 }
 

@@ -9,7 +9,7 @@
 namespace cordon {
 
 // Compares in constant time. An empty secret matches nothing.
-bool is_secret(std::string_view given, std::string_view secret);
+bool matches_secret(std::string_view given, std::string_view secret);
 
 // Blocks DNS rebinding and cross-origin requests, by which a web page could reach a server on the
 // loopback. Throws 403.
@@ -22,7 +22,7 @@ void check_key(Exchange& exchange, const std::string& key);
 class Rate {
  public:
   // Throws 429.
-  void spend(uint64_t most_a_second);
+  void spend(uint64_t max_per_second);
 
  private:
   std::mutex mutex_;
@@ -33,7 +33,7 @@ class Rate {
 class Quota {
  public:
   // The request counts for as long as the returned pointer is held. Throws 429.
-  std::shared_ptr<void> take(size_t most, std::string_view whose);
+  std::shared_ptr<void> take(size_t limit, std::string_view whose);
 
  private:
   std::atomic<size_t> taken_ = 0;

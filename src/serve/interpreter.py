@@ -65,7 +65,7 @@ def answer_error(name: str, value: str, trace: str) -> None:
 
 
 class Jupyter:
-    """A real kernel, over sockets in the sandbox's own temporary folder."""
+    """A real kernel, over sockets in the sandbox's own temporary directory."""
 
     def __init__(self, language: str) -> None:
         self.is_python = language == "python"

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "serve/exchange.h"
 #include "base/text.h"
+#include "serve/exchange.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestErrors = 2 << 10;
-constexpr size_t kMostKernels = 32;
+constexpr size_t kMaxStderrBytes = 2 << 10;
+constexpr size_t kMaxKernels = 32;
 
 }  // namespace
 
 Json Kernel::describe() const {
-  return Fields{{"id", id_}, {"language", language_}, {"cwd", folder_}};
+  return Fields{{"id", id_}, {"language", language_}, {"cwd", directory_}};
 }
 
 std::unique_lock<std::timed_mutex> Kernel::take_turn(const Tick& tick) {
@@ -34,7 +34,7 @@ bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
       sink(std::string_view(output->bytes).substr(0, end));
     } else {
       errors_ += output->bytes;
-      errors_.erase(0, errors_.size() - std::min(errors_.size(), kLongestErrors));
+      errors_.erase(0, errors_.size() - std::min(errors_.size(), kMaxStderrBytes));
     }
     tick();
   }
@@ -43,7 +43,7 @@ bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
 
 std::shared_ptr<Job> Kernel::ready_job(const Starter& starter, const Tick& tick) {
   if (const std::lock_guard lock(mutex_); job_ && job_->is_running()) return job_;
-  std::shared_ptr<Job> job = starter(language_, folder_);
+  std::shared_ptr<Job> job = starter(language_, directory_);
   errors_.clear();
   is_answered_ = false;
   if (!relay(
@@ -111,14 +111,14 @@ void Kernel::kill() {
   if (const std::shared_ptr<Job> job = std::exchange(job_, nullptr)) job->signal(SIGKILL);
 }
 
-std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& folder,
-                                     bool is_usual) {
-  const std::string id = is_usual ? "default-" + language : random_word(12);
+std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& directory,
+                                     bool is_default) {
+  const std::string id = is_default ? "default-" + language : random_hex(12);
   const std::lock_guard lock(mutex_);
   if (const auto found = std::ranges::find(all_, id, &Kernel::id); found != all_.end())
     return *found;
-  if (all_.size() >= kMostKernels) refuse(429, "a sandbox may have {} contexts", kMostKernels);
-  return all_.emplace_back(std::make_shared<Kernel>(id, language, folder));
+  if (all_.size() >= kMaxKernels) refuse(429, "a sandbox may have {} contexts", kMaxKernels);
+  return all_.emplace_back(std::make_shared<Kernel>(id, language, directory));
 }
 
 std::shared_ptr<Kernel> Kernels::find(const std::string& id) {

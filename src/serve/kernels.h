@@ -10,13 +10,13 @@ std::string_view interpreter_source();
 
 class Kernel {
  public:
-  // Starts the interpreter with these arguments in this folder.
-  using Starter =
-      std::function<std::unique_ptr<Job>(const std::string& language, const std::string& folder)>;
+  // Starts the interpreter with these arguments in this directory.
+  using Starter = std::function<std::unique_ptr<Job>(const std::string& language,
+                                                     const std::string& directory)>;
   using Sink = std::function<void(std::string_view lines)>;
 
-  Kernel(std::string id, std::string language, std::string folder)
-      : id_(std::move(id)), language_(std::move(language)), folder_(std::move(folder)) {}
+  Kernel(std::string id, std::string language, std::string directory)
+      : id_(std::move(id)), language_(std::move(language)), directory_(std::move(directory)) {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] Json describe() const;
@@ -36,9 +36,9 @@ class Kernel {
 
   std::string id_;
   std::string language_;
-  std::string folder_;
+  std::string directory_;
   std::timed_mutex turn_;
-  std::string errors_;  // the tail of the interpreter's stderr
+  std::string errors_;        // the tail of the interpreter's stderr
   bool is_answered_ = false;  // whether the last request's answer is complete
   std::mutex mutex_;
   std::shared_ptr<Job> job_;
@@ -48,8 +48,8 @@ class Kernels {
  public:
   // Throws 429 if there are too many. With `is_default`, returns the language's one default
   // context, and creates it if needed.
-  std::shared_ptr<Kernel> add(const std::string& language, const std::string& folder,
-                              bool is_usual);
+  std::shared_ptr<Kernel> add(const std::string& language, const std::string& directory,
+                              bool is_default);
   // Throws 404.
   std::shared_ptr<Kernel> find(const std::string& id);
   void remove(const std::string& id);

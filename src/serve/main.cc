@@ -2,13 +2,13 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "serve/server.h"
 #include "base/text.h"
+#include "serve/server.h"
 
 namespace cordon {
 namespace {
 
-void complain(const std::string& line) {
+void print_error(const std::string& line) {
   const std::string text = fmt::format("cordon: {}\n", printable(line));
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
@@ -19,11 +19,11 @@ Fd inherited(std::string_view number) {
   return fd;
 }
 
-[[noreturn]] void serve(const std::vector<std::string>& words) {
-  if (words.size() != 3) fail("cordon-serve is started by `cordon serve`, not by hand");
-  const auto settings = decoded<ServiceSettings>(read_all(inherited(words[0])), "the settings");
+[[noreturn]] void serve(const std::vector<std::string>& argv) {
+  if (argv.size() != 3) fail("cordon-serve is started by `cordon serve`, not by hand");
+  const auto settings = decoded<ServiceSettings>(read_all(inherited(argv[0])), "the settings");
   const Notify notify = [&](const std::string& line) {
-    if (!settings.is_quiet) complain(line);
+    if (!settings.is_quiet) print_error(line);
   };
   set_ignored(SIGPIPE, true);
   SignalQueue signals({SIGHUP, SIGINT, SIGTERM});
@@ -31,10 +31,10 @@ Fd inherited(std::string_view number) {
   const Owned<SSL_CTX> tls = settings.certificate.empty()
                                  ? nullptr
                                  : load_server_tls(settings.certificate, settings.private_key);
-  const Steward steward(inherited(words[2]), settings.state_folder);
-  Router router(settings, steward, notify);
+  const ForkServer fork_server(inherited(argv[2]), settings.state_directory);
+  Router router(settings, fork_server, notify);
   write_all(STDOUT_FILENO, settings.greeting, "the address");
-  Server server(inherited(words[1]), tls.get(), router, notify);
+  Server server(inherited(argv[1]), tls.get(), router, notify);
   server.serve(signals);
   _exit(0);  // skips destructors, as the commands' threads are still running
 }
@@ -47,7 +47,7 @@ int main(int argc, char** argv) {
     mallopt(M_ARENA_MAX, 2);  // each extra malloc arena would retain its own peak
     cordon::serve({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    cordon::complain(error.what());
+    cordon::print_error(error.what());
     return cordon::kExitError;
   }
 }

@@ -7,11 +7,11 @@
 namespace cordon {
 namespace {
 
-constexpr std::chrono::hours kLongestIdle(1);
+constexpr std::chrono::hours kIdleTimeout(1);
 constexpr std::chrono::seconds kKeepalive(20);
 constexpr const char* kSessionHeader = "mcp-session-id";
 
-bool is_opening(std::string_view body) {
+bool is_initialize_request(std::string_view body) {
   try {
     const Json message = Json::parse(body);
     return message.text("method", "") == "initialize" && !message["id"].is_null();
@@ -50,9 +50,9 @@ void McpSessions::answer(Exchange& exchange) {
 void McpSessions::post(Exchange& exchange) {
   const std::string body = exchange.read_body();
   std::string id = exchange.header(kSessionHeader);
-  if (id.empty() && is_opening(body)) {
-    auto entry = std::make_shared<Entry>(steward_, "m" + random_word(10), fleet_.take_seat());
-    exchange.add_header(kSessionHeader, id = random_word(16));
+  if (id.empty() && is_initialize_request(body)) {
+    auto entry = std::make_shared<Entry>(fork_server_, "m" + random_hex(10), fleet_.take_slot());
+    exchange.add_header(kSessionHeader, id = random_hex(16));
     const std::lock_guard lock(mutex_);
     sessions_[id] = std::move(entry);
   }
@@ -92,7 +92,7 @@ void McpSessions::sweep() {
     return;
   const std::lock_guard lock(mutex_);
   const auto idle = std::ranges::find_if(sessions_, [](const auto& each) {
-    return Clock::now() - each.second->used.load() > kLongestIdle;
+    return Clock::now() - each.second->used.load() > kIdleTimeout;
   });
   if (idle == sessions_.end()) return;
   closing_ = std::async(std::launch::async, [this, entry = idle->second]() mutable {

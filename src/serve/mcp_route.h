@@ -8,8 +8,8 @@ namespace cordon {
 
 class McpSessions {
  public:
-  McpSessions(const Steward& steward, Fleet& fleet, Notify notify)
-      : steward_(steward), fleet_(fleet), notify_(std::move(notify)) {}
+  McpSessions(const ForkServer& fork_server, Fleet& fleet, Notify notify)
+      : fork_server_(fork_server), fleet_(fleet), notify_(std::move(notify)) {}
 
   void answer(Exchange& exchange);
   // Closes sessions that have been idle for too long. Call it often, from one thread.
@@ -19,9 +19,9 @@ class McpSessions {
 
  private:
   struct Entry {
-    Entry(const Steward& steward, const std::string& name, Fleet::Seat held)
-        : seat(std::move(held)), session(steward, name, errand::End::Removes::if_empty) {}
-    Fleet::Seat seat;
+    Entry(const ForkServer& fork_server, const std::string& name, Fleet::Slot held)
+        : slot(std::move(held)), session(fork_server, name, fork_request::End::Removes::if_empty) {}
+    Fleet::Slot slot;
     McpSession session;
     std::atomic<Clock::time_point> used = Clock::now();
   };
@@ -30,7 +30,7 @@ class McpSessions {
   std::shared_ptr<Entry> find(const std::string& id, bool removes);
   void close(Entry& entry);
 
-  const Steward& steward_;
+  const ForkServer& fork_server_;
   Fleet& fleet_;
   Notify notify_;
   std::mutex mutex_;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -14,11 +14,11 @@ constexpr std::string_view kInterpreterPort = "49999";
 
 // Limits on concurrent requests to one sandbox and to all. They are below the connection limit,
 // which leaves room for other sandboxes and for requests with the server's key.
-constexpr size_t kMostOfOne = 128;
-constexpr size_t kMostOfAll = 896;
+constexpr size_t kMaxRequestsPerSandbox = 128;
+constexpr size_t kMaxSandboxRequests = 896;
 
 // Longer than the SDKs keep an idle connection, so that they close it first.
-constexpr std::chrono::seconds kLongestSilence(75);
+constexpr std::chrono::seconds kIdleTimeout(75);
 
 std::string user_in(Exchange& exchange) {
   constexpr std::string_view kBasic = "Basic ";
@@ -44,10 +44,10 @@ void send_error(Exchange& exchange, int status, const std::string& message) {
 
 }  // namespace
 
-void Router::answer(Exchange& exchange, const std::function<void()>& on_admitted) {
+void Router::answer(Exchange& exchange, const std::function<void()>& on_authenticated) {
   try {
-    exchange.read_head(Clock::now() + kLongestSilence);
-    route(exchange, on_admitted);
+    exchange.read_head(Clock::now() + kIdleTimeout);
+    route(exchange, on_authenticated);
   } catch (const Hangup&) {
     throw;
   } catch (const std::exception& error) {
@@ -57,17 +57,17 @@ void Router::answer(Exchange& exchange, const std::function<void()>& on_admitted
   ++answers_[exchange.status()];
 }
 
-void Router::route(Exchange& exchange, const std::function<void()>& on_admitted) {
+void Router::route(Exchange& exchange, const std::function<void()>& on_authenticated) {
   check_host_and_origin(exchange, settings_.hosts);
   if (!exchange.header("e2b-sandbox-id").empty() || exchange.path() == "/files") {
-    const std::shared_ptr<Tenant> tenant = admit_visitor(exchange);
-    on_admitted();
-    return visit(exchange, *tenant);
+    const std::shared_ptr<Instance> instance = authenticate_instance(exchange);
+    on_authenticated();
+    return route_instance(exchange, *instance);
   }
   if (exchange.is("GET", "/health")) return exchange.reply(200, Fields{{"status", "ok"}});
   check_key(exchange, settings_.key);
-  on_admitted();
-  rate_.spend(settings_.most_rate);
+  on_authenticated();
+  rate_.spend(settings_.max_rate);
   if (exchange.path() == "/mcp") return mcp_.answer(exchange);
   if (exchange.is("GET", "/metrics"))
     return exchange.reply(200, "text/plain; version=0.0.4", metrics());
@@ -75,39 +75,42 @@ void Router::route(Exchange& exchange, const std::function<void()>& on_admitted)
     refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
-std::shared_ptr<Tenant> Router::admit_visitor(Exchange& exchange) {
+std::shared_ptr<Instance> Router::authenticate_instance(Exchange& exchange) {
   const std::string id = exchange.header("e2b-sandbox-id");
   if (id.empty()) return find_signer(exchange, fleet_);
-  std::shared_ptr<Tenant> tenant = fleet_.find(id);
-  if (!tenant) refuse(502, "the sandbox {} was not found", id);
+  std::shared_ptr<Instance> instance = fleet_.find(id);
+  if (!instance) refuse(502, "the sandbox {} was not found", id);
   std::string token = exchange.header("x-access-token");
   if (token.empty()) token = exchange.header("e2b-traffic-access-token");
-  if (!is_secret(token, tenant->lease()->token)) refuse(401, "that is not this sandbox's token");
-  return tenant;
+  if (!matches_secret(token, instance->record()->token))
+    refuse(401, "that is not this sandbox's token");
+  return instance;
 }
 
-void Router::visit(Exchange& exchange, Tenant& tenant) {
-  tenant.rate().spend(settings_.most_rate);
-  const auto own = tenant.quota().take(kMostOfOne, "a sandbox");
-  const auto shared = visits_.take(kMostOfAll, "all sandboxes together");
-  const std::shared_ptr<const Lease> lease = tenant.lease();
+void Router::route_instance(Exchange& exchange, Instance& instance) {
+  instance.rate().spend(settings_.max_rate);
+  const auto own = instance.quota().take(kMaxRequestsPerSandbox, "a sandbox");
+  const auto shared = instance_requests_.take(kMaxSandboxRequests, "all sandboxes together");
+  const std::shared_ptr<const InstanceRecord> record = instance.record();
   const std::string port = exchange.header("e2b-sandbox-port");
   if (!port.empty() && port != kDaemonPort && port != kInterpreterPort)
     refuse(501, "Cordon does not support traffic to a sandbox's ports");
-  check_user(*lease, user_in(exchange));
+  check_user(*record, user_in(exchange));
   if (exchange.is("GET", "/health")) {
-    fleet_.reach(tenant);
+    fleet_.reach(instance);
     return exchange.reply(204);
   }
-  const Visit visit{exchange, fleet_, tenant, *lease};
-  if (!route_commands(visit) && !route_files(visit, settings_.largest_upload) && !route_code(visit))
+  const RequestContext context{exchange, fleet_, instance, *record};
+  if (!route_commands(context) && !route_files(context, settings_.max_upload) &&
+      !route_code(context))
     refuse(501, "Cordon does not support {} {}", exchange.method(), exchange.path());
 }
 
 std::string Router::metrics() {
-  using State = Lease::State;
+  using State = InstanceRecord::State;
   std::map<State, size_t> counts;
-  for (const std::shared_ptr<Tenant>& tenant : fleet_.all()) ++counts[tenant->lease()->state];
+  for (const std::shared_ptr<Instance>& instance : fleet_.all())
+    ++counts[instance->record()->state];
   std::string text;
   const auto add = [&](std::string_view name, std::string_view help, const auto& values) {
     text += fmt::format("# HELP cordon_{0} {1}\n# TYPE cordon_{0} {2}\n", name, help,
@@ -121,7 +124,7 @@ std::string Router::metrics() {
              {R"({state="paused"})", counts[State::frozen] + counts[State::stopped]},
              {R"({state="snapshot"})", counts[State::snapshot]},
              {R"({state="mcp"})", mcp_.count()}});
-  add("sandboxes_limit", "The most that it may hold.", Values{{"", settings_.most_sandboxes}});
+  add("sandboxes_limit", "The most that it may hold.", Values{{"", settings_.max_sandboxes}});
   add("sandboxes_created_total", "Sandboxes that clients have created.",
       Values{{"", fleet_.created()}});
   add("commands", "Commands and terminals that are running.", Values{{"", Broadcasts::count()}});

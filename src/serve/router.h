@@ -7,27 +7,29 @@ namespace cordon {
 
 class Router {
  public:
-  Router(const ServiceSettings& settings, const Steward& steward, const Notify& notify)
-      : settings_(settings), fleet_(settings, steward, notify), mcp_(steward, fleet_, notify) {}
+  Router(const ServiceSettings& settings, const ForkServer& fork_server, const Notify& notify)
+      : settings_(settings),
+        fleet_(settings, fork_server, notify),
+        mcp_(fork_server, fleet_, notify) {}
 
   // Reads a request and answers it. Calls `on_authenticated` once the request has shown a valid key
   // or token. Throws only Hangup.
-  void answer(Exchange& exchange, const std::function<void()>& on_admitted);
+  void answer(Exchange& exchange, const std::function<void()>& on_authenticated);
   void sweep();
   // Ends the sandboxes of MCP sessions. The others keep running, for the next server to adopt.
   void close() { mcp_.close_all(); }
 
  private:
-  void route(Exchange& exchange, const std::function<void()>& on_admitted);
-  std::shared_ptr<Tenant> admit_visitor(Exchange& exchange);
-  void visit(Exchange& exchange, Tenant& tenant);
+  void route(Exchange& exchange, const std::function<void()>& on_authenticated);
+  std::shared_ptr<Instance> authenticate_instance(Exchange& exchange);
+  void route_instance(Exchange& exchange, Instance& instance);
   std::string metrics();
 
   const ServiceSettings& settings_;
   Fleet fleet_;
   McpSessions mcp_;
   Rate rate_;
-  Quota visits_;
+  Quota instance_requests_;
   std::mutex mutex_;
   std::map<int, uint64_t> answers_;  // reply counts, by HTTP status
 };

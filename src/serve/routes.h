@@ -10,17 +10,17 @@ namespace cordon {
 bool route_control(Exchange& exchange, Fleet& fleet);
 
 // A request that was authenticated with a sandbox's token, and the routes that take one.
-struct Visit {
+struct RequestContext {
   Exchange& exchange;
   Fleet& fleet;
-  Tenant& tenant;
-  const Lease& lease;
+  Instance& instance;
+  const InstanceRecord& record;
 };
-bool route_commands(const Visit& visit);
-bool route_files(const Visit& visit, uint64_t largest_upload);
-bool route_code(const Visit& visit);
+bool route_commands(const RequestContext& context);
+bool route_files(const RequestContext& context, uint64_t max_upload);
+bool route_code(const RequestContext& context);
 
 // The sandbox whose token has signed this request for /files. Throws 401.
-std::shared_ptr<Tenant> find_signer(Exchange& exchange, const Fleet& fleet);
+std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet);
 
 }  // namespace cordon

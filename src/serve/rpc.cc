@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kStreamType = "application/connect+json";
 constexpr size_t kFrameHead = 5;
 // The request stays in memory for the stream's whole life.
-constexpr size_t kLargestOpening = 256 << 10;
+constexpr size_t kMaxStreamRequest = 256 << 10;
 constexpr char kLastFrame = 2;
 constexpr std::chrono::seconds kKeepalive(20);
 
@@ -56,7 +56,7 @@ void send_rpc_error(Exchange& exchange, int status, const std::string& message) 
 }
 
 RpcStream::RpcStream(Exchange& exchange) : exchange_(exchange) {
-  exchange.limit_body(kLargestOpening);
+  exchange.limit_body(kMaxStreamRequest);
   const std::string body = exchange.read_body();
   if (!exchange.header("content-type").starts_with(kStreamType))
     refuse(415, "this server speaks only {}", kStreamType);

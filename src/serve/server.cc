@@ -11,7 +11,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr ptrdiff_t kMostConnections = 1024;
+constexpr ptrdiff_t kMaxConnections = 1024;
 constexpr seconds kGrace(5);
 constexpr milliseconds kSweepInterval(500);
 
@@ -39,9 +39,9 @@ void Server::serve(SignalQueue& signals) {
 
 // Unauthenticated connections are dropped first, so that they cannot lock a real client out.
 bool Server::make_room() {
-  if (std::ranges::count(clients_, false, &Client::is_dropped) < kMostConnections) return true;
+  if (std::ranges::count(clients_, false, &Client::is_dropped) < kMaxConnections) return true;
   Client& idlest = *std::ranges::min_element(clients_, {}, [](const Client& each) {
-    return std::tuple(each.is_dropped || !each.idle_since, each.is_known, each.idle_since);
+    return std::tuple(each.is_dropped || !each.idle_since, each.has_authenticated, each.idle_since);
   });
   if (idlest.is_dropped || !idlest.idle_since) return false;
   idlest.is_dropped = true;
@@ -56,34 +56,34 @@ void Server::accept_client() {
   if (!socket || !make_room()) return;
   const auto client = clients_.emplace(clients_.end(), std::move(socket), tls_);
   try {
-    std::thread(&Server::attend, this, client).detach();
+    std::thread(&Server::serve_client, this, client).detach();
   } catch (const std::system_error&) {
     clients_.erase(client);
     throw;
   }
 }
 
-void Server::attend(Clients::iterator client) {
-  const auto on_admitted = [&] {
+void Server::serve_client(Clients::iterator client) {
+  const auto on_authenticated = [&] {
     const std::lock_guard lock(mutex_);
     client->idle_since.reset();
-    client->is_known = true;
+    client->has_authenticated = true;
   };
   try {
-    for (bool goes_on = true; goes_on;) {
+    for (bool can_continue = true; can_continue;) {
       Exchange exchange(client->connection);
-      router_.answer(exchange, on_admitted);
-      goes_on = exchange.finish();
+      router_.answer(exchange, on_authenticated);
+      can_continue = exchange.finish();
       const std::lock_guard lock(mutex_);
       if (!client->idle_since) client->idle_since = Clock::now();
-      goes_on = goes_on && !is_closing_;
+      can_continue = can_continue && !is_closing_;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // Nothing more can be sent, so the connection is just closed.
   }
   const std::lock_guard lock(mutex_);
   clients_.erase(client);
-  left_.notify_all();
+  client_left_.notify_all();
 }
 
 // Work that a request has begun, such as starting a sandbox, is allowed to finish even after its
@@ -96,9 +96,9 @@ void Server::wind_down() {
   for (const Client& client : clients_) {
     if (client.idle_since) client.connection.abort();
   }
-  left_.wait_for(lock, kGrace, is_empty);
+  client_left_.wait_for(lock, kGrace, is_empty);
   for (const Client& client : clients_) client.connection.abort();
-  left_.wait_for(lock, 6 * kGrace, is_empty);
+  client_left_.wait_for(lock, 6 * kGrace, is_empty);
   lock.unlock();
   router_.close();
 }

@@ -21,14 +21,14 @@ class Server {
     ClientConnection connection;
     // Empty while an authenticated request is in progress.
     std::optional<Clock::time_point> idle_since = Clock::now();
-    bool is_known = false;  // at least one of its requests was authenticated
+    bool has_authenticated = false;  // at least one of its requests was authenticated
     bool is_dropped = false;
   };
   using Clients = std::list<Client>;
 
   void accept_client();
   bool make_room();
-  void attend(Clients::iterator client);
+  void serve_client(Clients::iterator client);
   void wind_down();
 
   Fd listener_;
@@ -36,7 +36,7 @@ class Server {
   Router& router_;
   const Notify& notify_;
   std::mutex mutex_;
-  std::condition_variable left_;
+  std::condition_variable client_left_;
   Clients clients_;
   bool is_closing_ = false;
 };

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "serve/exchange.h"
 #include "base/text.h"
+#include "serve/exchange.h"
 
 namespace cordon {
 namespace {
@@ -116,7 +116,7 @@ std::string Form::read() {
 }
 
 bool Form::next_file(std::string& name) {
-  constexpr size_t kLongestHead = 16 << 10;
+  constexpr size_t kMaxFieldHead = 16 << 10;
   for (;;) {
     while (!read().empty()) {
     }
@@ -124,7 +124,7 @@ bool Form::next_file(std::string& name) {
     if (unread_.compare(boundary_.size(), 2, "--") == 0) return false;
     size_t end = 0;
     for (; (end = unread_.find("\r\n\r\n")) == std::string::npos; fill()) {
-      if (unread_.size() > kLongestHead) refuse(400, "a field of the form has too long a head");
+      if (unread_.size() > kMaxFieldHead) refuse(400, "a field of the form has too long a head");
     }
     const std::string head = unread_.substr(0, end);
     unread_.erase(0, end + 4);

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "state/flush.h"
 #include "state/git_marks.h"
 #include "state/kept_options.h"
-#include "base/error.h"
-#include "base/text.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 
@@ -24,57 +24,58 @@ constexpr const char* kSavedStatus = "saved-status";
 // Copies the staged trees and then the home. The cost is proportional to what the sandbox has
 // written.
 void copy_files(const std::string& source, FdRef target) {
-  make_folder(target, "trees", S_IRWXU);
-  const Fd trees = open_file(target, "trees", kOpenFolder);
-  const Fd all = try_open(kCurrentFolder, join(source, "trees"), kOpenFolder);
-  for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+  make_directory(target, "trees", S_IRWXU);
+  const Fd trees = open_file(target, "trees", kOpenDirectory);
+  const Fd all = try_open(kCurrentDirectory, join(source, "trees"), kOpenDirectory);
+  for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
     if (const auto tree = StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
       tree->clone_into(trees, entry.name);
   }
   remove_tree(target, "home");
-  copy_tree(open_file(kCurrentFolder, source, kOpenFolder), "home", target, "home");
+  copy_tree(open_file(kCurrentDirectory, source, kOpenDirectory), "home", target, "home");
 }
 
 // The copy is renamed to `name` only once it is complete and synced to disk.
-void make_copy(const SandboxFolder& folder, const std::string& source, const Status& status,
+void make_copy(const SandboxDirectory& directory, const std::string& source, const Status& status,
                const std::string& name) {
-  remove_tree(folder.fd(), kDraft);
+  remove_tree(directory.fd(), kDraft);
   try {
-    make_folder(folder.fd(), kDraft, S_IRWXU);
-    const Fd draft = open_file(folder.fd(), kDraft, kOpenFolder);
+    make_directory(directory.fd(), kDraft, S_IRWXU);
+    const Fd draft = open_file(directory.fd(), kDraft, kOpenDirectory);
     copy_files(source, draft);
     create_file(draft, kSavedStatus, encode_status(status), 0600);
     check(syncfs(draft.get()), "flush the copy");
-    check(renameat(folder.fd().get(), kDraft, folder.fd().get(), name.c_str()), "name the copy");
-    check(fsync(folder.fd().get()), "flush the copy");
+    check(renameat(directory.fd().get(), kDraft, directory.fd().get(), name.c_str()),
+          "name the copy");
+    check(fsync(directory.fd().get()), "flush the copy");
   } catch (const Error& error) {
-    remove_tree(folder.fd(), kDraft);
-    fail("cannot copy the files of {}: {}", folder.name().text(), error.what());
+    remove_tree(directory.fd(), kDraft);
+    fail("cannot copy the files of {}: {}", directory.name().text(), error.what());
   }
 }
 
 // Rolling back to a checkpoint that records no image leaves the sandbox on its current image.
-Status saved_status(const SandboxFolder& folder, const std::string& copy) {
-  Status status = decode_status(read_file(kCurrentFolder, join(copy, kSavedStatus)));
-  if (!status.image) status.image = folder.status().image;
+Status saved_status(const SandboxDirectory& directory, const std::string& copy) {
+  Status status = decode_status(read_file(kCurrentDirectory, join(copy, kSavedStatus)));
+  if (!status.image) status.image = directory.status().image;
   return status;
 }
 
 // The copied files are new, so they are flushed again and the status gets a new time.
-void adopt(SandboxFolder& folder, Status status, Lifetime lifetime) {
+void adopt(SandboxDirectory& directory, Status status, Lifetime lifetime) {
   status.lifetime = lifetime;
   status.boot = current_boot();
   status.used = status.settled = wall_clock_now();
-  folder.save(status);
-  flush_now(folder.fd(), status.settled);
+  directory.save(status);
+  flush_now(directory.fd(), status.settled);
 }
 
 }  // namespace
 
-std::vector<std::string> checkpoint_labels(const SandboxFolder& folder) {
+std::vector<std::string> checkpoint_labels(const SandboxDirectory& directory) {
   std::vector<std::pair<int64_t, std::string>> dated;
-  const Fd all = try_open(folder.fd(), kCheckpoints, kOpenFolder);
-  for (FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+  const Fd all = try_open(directory.fd(), kCheckpoints, kOpenDirectory);
+  for (DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
     const std::optional<Stat> status = try_stat(all, join(entry.name, kSavedStatus));
     if (status) dated.emplace_back(nanoseconds(status->st_mtim), std::move(entry.name));
   }
@@ -85,32 +86,33 @@ std::vector<std::string> checkpoint_labels(const SandboxFolder& folder) {
   return labels;
 }
 
-void save_checkpoint(const SandboxFolder& folder, Staging& staging, const SandboxName& label) {
+void save_checkpoint(const SandboxDirectory& directory, Staging& staging,
+                     const SandboxName& label) {
   if (label.text() == kBeforeRollback ||
-      std::ranges::count(checkpoint_labels(folder), label.text()) > 0) {
+      std::ranges::count(checkpoint_labels(directory), label.text()) > 0) {
     fail("the label {} is taken; choose another", label.text());
   }
   staging.flush();
-  make_folder(folder.fd(), kCheckpoints, S_IRWXU);
-  make_copy(folder, folder.path(), staging.status(), join(kCheckpoints, label.text()));
+  make_directory(directory.fd(), kCheckpoints, S_IRWXU);
+  make_copy(directory, directory.path(), staging.status(), join(kCheckpoints, label.text()));
 }
 
-void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label) {
-  const std::vector<std::string> labels = checkpoint_labels(folder);
+void roll_back(SandboxDirectory& directory, Staging& staging, const SandboxName& label) {
+  const std::vector<std::string> labels = checkpoint_labels(directory);
   if (std::ranges::count(labels, label.text()) == 0) {
-    fail("{} has no checkpoint {}; it has {}", folder.name().text(), label.text(),
-         labels.empty() ? "none" : join_words(labels, ", "));
+    fail("{} has no checkpoint {}; it has {}", directory.name().text(), label.text(),
+         labels.empty() ? "none" : join_strings(labels, ", "));
   }
-  const std::string source = join(join(folder.path(), kCheckpoints), label.text());
-  replace_file(folder.fd(), kSavedStatus, encode_status(staging.status()));
-  make_copy(folder, source, saved_status(folder, source), kRestoring);
-  finish_rollback(folder);
+  const std::string source = join(join(directory.path(), kCheckpoints), label.text());
+  replace_file(directory.fd(), kSavedStatus, encode_status(staging.status()));
+  make_copy(directory, source, saved_status(directory, source), kRestoring);
+  finish_rollback(directory);
 }
 
 // Each step is idempotent. The current files move to the kBeforeRollback checkpoint as the restored
 // files replace them.
-void finish_rollback(SandboxFolder& folder) {
-  const FdRef own = folder.fd();
+void finish_rollback(SandboxDirectory& directory) {
+  const FdRef own = directory.fd();
   if (!stat_entry(own, kRestoring)) return;
   const std::string spare = join(kCheckpoints, kBeforeRollback);
   const auto move = [&](const std::string& from, const std::string& to) {
@@ -119,39 +121,40 @@ void finish_rollback(SandboxFolder& folder) {
   };
   if (stat_entry(own, kSavedStatus)) {
     remove_tree(own, spare);
-    make_folder(own, spare, S_IRWXU);
+    make_directory(own, spare, S_IRWXU);
     move(kSavedStatus, join(spare, kSavedStatus));
   }
   for (const char* part : {"trees", "home"}) {
     if (!stat_entry(own, join(kRestoring, part))) continue;
     // Renaming a directory needs write permission on it, and the workload can chmod its home.
     for (const std::string& path : {std::string(part), join(kRestoring, part)})
-      chmod(join(folder.path(), path).c_str(), S_IRWXU);
+      chmod(join(directory.path(), path).c_str(), S_IRWXU);
     move(part, join(spare, part));
     move(join(kRestoring, part), part);
   }
   if (stat_entry(own, join(kRestoring, kSavedStatus))) {
-    adopt(folder, saved_status(folder, join(folder.path(), kRestoring)), folder.status().lifetime);
+    adopt(directory, saved_status(directory, join(directory.path(), kRestoring)),
+          directory.status().lifetime);
   }
   remove_tree(own, kRestoring);
 }
 
 // Until the copy is complete, the fork has Lifetime::one_run, so it is cleaned up after a crash.
-void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
+void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory, Staging& staging,
                   const SandboxName& name) {
   staging.flush();
-  std::optional<SandboxFolder> fork =
-      SandboxFolder::create(state, name, folder.workspace(), Lifetime::one_run);
+  std::optional<SandboxDirectory> fork =
+      SandboxDirectory::create(state, name, directory.workspace(), Lifetime::one_run);
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
   try {
-    copy_files(folder.path(), fork->fd());
+    copy_files(directory.path(), fork->fd());
     for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
-      copy_tree(folder.fd(), file, fork->fd(), file);
-    if (!staging.trees().empty()) copy_tree(folder.fd(), kMarksFile, fork->fd(), kMarksFile);
+      copy_tree(directory.fd(), file, fork->fd(), file);
+    if (!staging.trees().empty()) copy_tree(directory.fd(), kMarksFile, fork->fd(), kMarksFile);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {
     fork->remove();
-    fail("cannot copy the files of {}: {}", folder.name().text(), error.what());
+    fail("cannot copy the files of {}: {}", directory.name().text(), error.what());
   }
 }
 

@@ -13,15 +13,15 @@ namespace cordon {
 inline constexpr const char* kBeforeRollback = "before-rollback";
 
 // Oldest first. Needs no lock.
-std::vector<std::string> checkpoint_labels(const SandboxFolder& folder);
+std::vector<std::string> checkpoint_labels(const SandboxDirectory& directory);
 
-void save_checkpoint(const SandboxFolder& folder, Staging& staging, const SandboxName& label);
-void roll_back(SandboxFolder& folder, Staging& staging, const SandboxName& label);
+void save_checkpoint(const SandboxDirectory& directory, Staging& staging, const SandboxName& label);
+void roll_back(SandboxDirectory& directory, Staging& staging, const SandboxName& label);
 // Completes a rollback that a crash interrupted.
-void finish_rollback(SandboxFolder& folder);
+void finish_rollback(SandboxDirectory& directory);
 
 // Also works on a running sandbox, without the lock; the fork then looks as if its run was killed.
-void fork_sandbox(const StateFolder& state, const SandboxFolder& folder, Staging& staging,
+void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory, Staging& staging,
                   const SandboxName& name);
 
 }  // namespace cordon

@@ -6,9 +6,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "sys/files.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 

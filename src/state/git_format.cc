@@ -4,16 +4,16 @@
 #include <array>
 #include <set>
 
-#include "plan/host/git_settings.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/git_settings.h"
 #include "workspace/git/layout.h"
 #include "workspace/git/objects.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kLargestGitConfig = 16 << 20;
+constexpr size_t kMaxGitConfig = 16 << 20;
 
 // These change nothing about how objects, refs and the index are stored.
 constexpr auto kHarmlessExtensions = std::to_array<std::string_view>(
@@ -30,15 +30,14 @@ bool is_unknown(const GitConfigEntry& entry) {
 }
 
 std::string unknown_format_of(const StagedTree& tree, const std::string& common_directory) {
-  constexpr size_t kLongestShown = 100;
+  constexpr size_t kMaxShownLength = 100;
   TreeReader host(tree.host());
   const std::string config = join(common_directory, "config");
-  for (const auto& text :
-       {host.read(config, kLargestGitConfig), tree.read(config, kLargestGitConfig)}) {
+  for (const auto& text : {host.read(config, kMaxGitConfig), tree.read(config, kMaxGitConfig)}) {
     for (const GitConfigEntry& entry : parse_git_config(text.value_or(""))) {
       if (is_unknown(entry))
         return fmt::format("{}.{} = {}", entry.section, entry.key, entry.value)
-            .substr(0, kLongestShown);
+            .substr(0, kMaxShownLength);
     }
   }
   // The config may be a symlink, or the sandbox's change to it may have been discarded, so look for
@@ -56,12 +55,12 @@ std::string find_unknown_git_format(std::span<const StagedTree> trees, const Cha
     std::set<std::string> directories;
     std::optional<GitLayout> layout;
     for (const RefChange& ref : set.refs) {
-      if (ref.tree == index) directories.insert(common_folder_of(ref.folder));
+      if (ref.tree == index) directories.insert(common_directory_of(ref.directory));
     }
     for (const Change& change : set.changes) {
       if (change.tree != index || !is_merged(change)) continue;
       if (!layout) layout.emplace(trees[index]);
-      directories.insert(common_folder_of(layout->place_of(change).value().folder));
+      directories.insert(common_directory_of(layout->locate(change).value().directory));
     }
     for (const std::string& directory : directories) {
       if (std::string unknown = unknown_format_of(trees[index], directory); !unknown.empty())

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "plan/host/git_folders.h"
 #include "base/record.h"
+#include "plan/host/git_directories.h"
 #include "workspace/copy.h"
 #include "workspace/git/index.h"
 
@@ -38,10 +38,10 @@ StagedTree* tree_of(const Marks& marks, std::span<StagedTree> trees) {
 std::optional<GitIndex> read_index(const Marks& marks, std::span<StagedTree> trees) {
   std::optional<std::string> bytes;
   if (marks.is_real) {
-    const Fd root = try_open(kCurrentFolder, marks.root, kOpenFolder);
-    if (root) bytes = TreeReader(root).read(marks.index, kLargestIndex);
+    const Fd root = try_open(kCurrentDirectory, marks.root, kOpenDirectory);
+    if (root) bytes = TreeReader(root).read(marks.index, kMaxIndexBytes);
   } else if (const StagedTree* tree = tree_of(marks, trees)) {
-    bytes = tree->read(marks.index, kLargestIndex);
+    bytes = tree->read(marks.index, kMaxIndexBytes);
   }
   return GitIndex::parse(bytes.value_or(""));
 }
@@ -62,18 +62,18 @@ std::optional<std::string> with_marks(const Marks& marks, std::span<StagedTree> 
 // Follows git's own protocol: write index.lock, then rename it over the index.
 void edit_real_index(const Marks& marks, bool set) {
   if (!with_marks(marks, {}, set)) return;
-  const Fd folder =
+  const Fd directory =
       open_beneath(open_without_links(marks.root, O_PATH), parent_of(marks.index), O_PATH);
-  const Fd lock = try_open(folder, "index.lock", O_WRONLY | O_CREAT | O_EXCL, 0600);
+  const Fd lock = try_open(directory, "index.lock", O_WRONLY | O_CREAT | O_EXCL, 0600);
   if (!lock) fail_errno("lock {}", join(marks.root, marks.index + ".lock"));
   try {
-    const Stat original = stat_entry(folder, "index").value_or(Stat{});
+    const Stat original = stat_entry(directory, "index").value_or(Stat{});
     write_all(lock, with_marks(marks, {}, set).value(), "git's index");
-    finish_entry(lock, {original.st_mode & ACCESSPERMS, original.st_mtim, owner_of(original)},
+    set_metadata(lock, {original.st_mode & ACCESSPERMS, original.st_mtim, owner_of(original)},
                  "index");
-    check(renameat(folder.get(), "index.lock", folder.get(), "index"), "replace git's index");
+    check(renameat(directory.get(), "index.lock", directory.get(), "index"), "replace git's index");
   } catch (const std::exception&) {
-    remove_file(folder, "index.lock");
+    remove_file(directory, "index.lock");
     throw;
   }
 }
@@ -85,29 +85,30 @@ void edit_index(const Marks& marks, std::span<StagedTree> trees, bool set) {
 }
 
 bool is_writable(const Plan& plan, const std::string& path) {
-  const auto cover =
+  const auto innermost =
       std::find_if(plan.mounts.rbegin(), plan.mounts.rend(), [&](const Mount& mount) {
         return mount.kind != Mount::Kind::pin && is_within(path, mount.target);
       });
-  return cover != plan.mounts.rend() && cover->writable;
+  return innermost != plan.mounts.rend() && innermost->writable;
 }
 
 // Returns an empty Fd if the git directory is gone.
 Fd lock_marks(const Marks& marks) {
-  Fd folder = try_open(kCurrentFolder, join(marks.root, parent_of(marks.index)), kOpenFolder);
-  if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+  Fd directory =
+      try_open(kCurrentDirectory, join(marks.root, parent_of(marks.index)), kOpenDirectory);
+  if (directory && flock(directory.get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
     fail(
         "another run is hiding tracked files in {}, which share one index; wait for it, or use "
         "--mode staged",
         marks.root);
   }
-  return folder;
+  return directory;
 }
 
 std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree) {
-  const std::optional<std::string> git_folder = find_git_folder(work_tree);
-  if (!git_folder) return std::nullopt;
-  const std::string index = join(*git_folder, "index");
+  const std::optional<std::string> git_directory = find_git_directory(work_tree);
+  if (!git_directory) return std::nullopt;
+  const std::string index = join(*git_directory, "index");
   for (const StagedTreePlan& tree : plan.trees) {
     if (is_within(index, tree.path))
       return Marks{tree.path, std::string(relative_to(index, tree.path))};
@@ -121,7 +122,8 @@ std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree
 
 }  // namespace
 
-GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees) {
+GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
+                       std::span<StagedTree> trees) {
   GitMarks result;
   std::vector<Marks> all;
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
@@ -150,13 +152,13 @@ GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<
     if (marks->is_real) result.locks.push_back(lock_marks(*marks));
     if (!marks->entries.empty()) all.push_back(std::move(*marks));
   }
-  if (!all.empty()) replace_file(folder.fd(), kMarksFile, encode_record(StoredMarks{all}));
+  if (!all.empty()) replace_file(directory.fd(), kMarksFile, encode_record(StoredMarks{all}));
   for (const Marks& marks : all) edit_index(marks, trees, true);
   return result;
 }
 
-void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
-  const std::optional<std::string> bytes = try_read_file(folder.fd(), kMarksFile);
+void clear_git_marks(const SandboxDirectory& directory, std::span<StagedTree> trees) {
+  const std::optional<std::string> bytes = try_read_file(directory.fd(), kMarksFile);
   if (!bytes) return;
   for (const Marks& marks :
        decode_record<StoredMarks>(*bytes, "the list of marked index entries").indexes) {
@@ -170,7 +172,7 @@ void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees) {
           error.code());
     }
   }
-  remove_file(folder.fd(), kMarksFile);
+  remove_file(directory.fd(), kMarksFile);
 }
 
 }  // namespace cordon

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "plan/plan.h"
-#include "state/sandbox_folder.h"
+#include "state/sandbox_directory.h"
 #include "workspace/staged_tree.h"
 
 namespace cordon {
 
-inline constexpr const char* kMarksFile = "git-marks";  // in the sandbox's folder
+inline constexpr const char* kMarksFile = "git-marks";  // in the sandbox's directory
 
 struct GitMarks {
   PathSet tracked;        // the hidden paths that git tracks, as absolute paths
@@ -20,9 +20,10 @@ struct GitMarks {
 };
 
 // Marks the index that the workload will write: a staged one, or in direct mode the real one.
-GitMarks set_git_marks(const Plan& plan, const SandboxFolder& folder, std::span<StagedTree> trees);
+GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
+                       std::span<StagedTree> trees);
 
 // Undoes set_git_marks, even after a crash.
-void clear_git_marks(const SandboxFolder& folder, std::span<StagedTree> trees);
+void clear_git_marks(const SandboxDirectory& directory, std::span<StagedTree> trees);
 
 }  // namespace cordon

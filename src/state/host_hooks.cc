@@ -1,7 +1,7 @@
 #include "state/host_hooks.h"
 
 #include "plan/host/caller.h"
-#include "plan/host/git_folders.h"
+#include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
 #include "sys/process.h"
 #include "workspace/risk.h"
@@ -24,38 +24,39 @@ class Finder {
     }
   }
 
-  void read_repository(const std::string& folder, const std::string& work_tree) {
+  void read_repository(const std::string& directory, const std::string& work_tree) {
     read_settings(work_tree);
     for (const char* name : {"config", "config.worktree"})
-      read_config(join(folder, name), work_tree, 0);
-    const std::string hooks = join(folder, "hooks");
-    if (try_read_link(kCurrentFolder, hooks)) add(hooks);
+      read_config(join(directory, name), work_tree, 0);
+    const std::string hooks = join(directory, "hooks");
+    if (try_read_link(kCurrentDirectory, hooks)) add(hooks);
     add_link_targets(hooks, true);
-    read_submodules(join(folder, "modules"));
+    read_submodules(join(directory, "modules"));
   }
 
   void read_config(const std::string& file, const std::string& work_tree, int depth) {
-    constexpr int kDeepestInclude = 10;
+    constexpr int kMaxIncludeDepth = 10;
     add(file);
-    for (const auto& entry : parse_git_config(try_read_file(kCurrentFolder, file).value_or(""))) {
+    for (const auto& entry :
+         parse_git_config(try_read_file(kCurrentDirectory, file).value_or(""))) {
       const std::string name = entry.section + "." + entry.key;
       if (name == "core.hookspath" && !entry.value.empty()) {
-        const std::string folder = absolute_path(entry.value, work_tree, home_);
-        add(folder);
-        add_link_targets(folder, true);
-      } else if ((name == "include.path" || name == "includeif.path") && depth < kDeepestInclude) {
+        const std::string directory = absolute_path(entry.value, work_tree, home_);
+        add(directory);
+        add_link_targets(directory, true);
+      } else if ((name == "include.path" || name == "includeif.path") && depth < kMaxIncludeDepth) {
         const std::string included = absolute_path(entry.value, parent_of(file), home_);
         read_config(included, work_tree, depth + 1);
       }
     }
   }
 
-  void add_link_targets(const std::string& folder, bool of_all) {
-    const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
+  void add_link_targets(const std::string& directory, bool of_all) {
+    const Fd listing = try_open(kCurrentDirectory, directory, kOpenDirectory);
     if (!listing) return;
-    for (const FolderEntry& entry : list_folder(listing)) {
+    for (const DirectoryEntry& entry : list_directory(listing)) {
       if (S_ISLNK(entry.type) && (of_all || !risk_of_path(entry.name).empty()))
-        add(join(folder, entry.name));
+        add(join(directory, entry.name));
     }
   }
 
@@ -63,17 +64,18 @@ class Finder {
 
  private:
   // A submodule's name may contain slashes, so its directory is recognized by its config file.
-  void read_submodules(const std::string& folder) {
-    if (const auto config = try_read_file(kCurrentFolder, join(folder, "config"))) {
+  void read_submodules(const std::string& directory) {
+    if (const auto config = try_read_file(kCurrentDirectory, join(directory, "config"))) {
       for (const GitConfigEntry& entry : parse_git_config(*config)) {
         if (entry.section == "core" && entry.key == "worktree")
-          return read_repository(folder, absolute_path(entry.value, folder, home_));
+          return read_repository(directory, absolute_path(entry.value, directory, home_));
       }
       return;
     }
-    const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder | O_NOFOLLOW);
-    for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
-      if (S_ISDIR(entry.type)) read_submodules(join(folder, entry.name));
+    const Fd listing = try_open(kCurrentDirectory, directory, kOpenDirectory | O_NOFOLLOW);
+    for (const DirectoryEntry& entry :
+         listing ? list_directory(listing) : std::vector<DirectoryEntry>()) {
+      if (S_ISDIR(entry.type)) read_submodules(join(directory, entry.name));
     }
   }
 
@@ -96,9 +98,9 @@ class Finder {
 PathSet find_host_hooks(const std::string& workspace) {
   Finder finder(workspace);
   const std::optional<OutsideRepository> outside = find_outside_repository(workspace);
-  const std::string repository = outside ? outside->folder.path : join(workspace, ".git");
+  const std::string repository = outside ? outside->directory.path : join(workspace, ".git");
   finder.read_repository(repository, workspace);
-  if (const std::optional<std::string> own = outside ? find_git_folder(workspace) : std::nullopt)
+  if (const std::optional<std::string> own = outside ? find_git_directory(workspace) : std::nullopt)
     finder.read_config(join(*own, "config.worktree"), workspace, 0);
   finder.add_link_targets(workspace, false);
   return std::move(finder.found);

@@ -2,17 +2,18 @@
 
 #include <set>
 
-#include "state/logs.h"
 #include "base/path.h"
+#include "state/logs.h"
 
 namespace cordon {
 namespace {
 
 // Each layer's source is images/roots/ID/root.
-std::set<std::string> images_with_layers(const SandboxFolder& folder) {
+std::set<std::string> images_with_layers(const SandboxDirectory& directory) {
   std::set<std::string> ids;
-  const Fd trees = try_open(folder.fd(), "trees", kOpenFolder);
-  for (const FolderEntry& entry : trees ? list_folder(trees) : std::vector<FolderEntry>()) {
+  const Fd trees = try_open(directory.fd(), "trees", kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
     if (!entry.name.starts_with("image-")) continue;
     if (const auto source = try_read_link(trees, join(entry.name, "source")))
       ids.emplace(name_of(parent_of(*source)));
@@ -24,19 +25,19 @@ std::set<std::string> images_with_layers(const SandboxFolder& folder) {
 
 // Starting by id keeps the recorded name, because an administrator's ceiling lists images by name.
 KeptImage image_after(const KeptImage& before, const Plan& plan) {
-  if (!plan.image) return {plan.far ? plan.far->image : ""};
+  if (!plan.image) return {plan.remote ? plan.remote->image : ""};
   const std::string& name = plan.image->name;
   const bool is_by_id = before.id.starts_with(name.substr(0, name.rfind(':')));
   return before.id == plan.image->id && is_by_id ? before : KeptImage{name, plan.image->id};
 }
 
-KeptImage infer_kept_image(const SandboxFolder& folder) {
-  if (const std::optional<LogEntry> start = read_last_run(folder).start) {
+KeptImage infer_kept_image(const SandboxDirectory& directory) {
+  if (const std::optional<LogEntry> start = read_last_run(directory).start) {
     const std::string id = start->text("image_id");
     return {start->text(id.empty() ? "far_image" : "image"), id};
   }
   // A fork's log has no start entry until the fork first runs.
-  const std::set<std::string> ids = images_with_layers(folder);
+  const std::set<std::string> ids = images_with_layers(directory);
   return ids.size() == 1 ? KeptImage{*ids.begin(), *ids.begin()} : KeptImage();
 }
 

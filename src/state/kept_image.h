@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "state/sandbox_folder.h"
+#include "state/sandbox_directory.h"
 
 namespace cordon {
 
@@ -10,6 +10,6 @@ namespace cordon {
 KeptImage image_after(const KeptImage& before, const Plan& plan);
 
 // Infers the image from the last start, for a status record that is of version 1 or is torn.
-KeptImage infer_kept_image(const SandboxFolder& folder);
+KeptImage infer_kept_image(const SandboxDirectory& directory);
 
 }  // namespace cordon

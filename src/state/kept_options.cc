@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "plan/host/variable_files.h"
-#include "policy/settings.h"
-#include "state/state_folder.h"
 #include "base/glob.h"
 #include "base/record.h"
 #include "base/text.h"
+#include "plan/host/variable_files.h"
+#include "policy/settings.h"
+#include "state/state_directory.h"
 
 namespace cordon {
 namespace {
@@ -37,7 +37,7 @@ struct KeptOptions {
 
 std::string anchored(const Assignment& flag, const Place& place) {
   const auto full = [&](const std::string& path) {
-    return absolute_path(path, place.current_folder, place.caller.home.path);
+    return absolute_path(path, place.current_directory, place.caller.home.path);
   };
   const std::string& value = flag.value;
   if (flag.setting->has(Setting::path)) return full(value);
@@ -56,8 +56,8 @@ std::vector<KeptOption> storable(const std::vector<Assignment>& flags, const Pla
     // A relative --hide pattern applies both to the workspace and to the current directory.
     const bool is_relative =
         flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
-    if (flag.option() == "hide" && is_relative && place.current_folder != place.workspace.path)
-      kept.push_back({"hide", join(escape_glob(place.current_folder), flag.value)});
+    if (flag.option() == "hide" && is_relative && place.current_directory != place.workspace.path)
+      kept.push_back({"hide", join(escape_glob(place.current_directory), flag.value)});
   }
   return kept;
 }
@@ -93,7 +93,7 @@ std::string encode_options(const PolicySources& sources, const LayeredPolicy& lo
   if (sources.profile) add_last(kept.profiles, *sources.profile);
   if (sources.file) {
     const std::string path =
-        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+        absolute_path(*sources.file, place.current_directory, place.caller.home.path);
     const bool lasts = is_lasting_file(path);
     add_last(kept.files, lasts ? path : kPipedFile);
     std::ranges::copy_if(
@@ -115,7 +115,7 @@ void keep_options(FdRef sandbox, const std::string& encoded_options) {
 }
 
 std::optional<PolicySources> read_options(const std::string& path) {
-  const std::optional<std::string> bytes = try_read_file(kCurrentFolder, path);
+  const std::optional<std::string> bytes = try_read_file(kCurrentDirectory, path);
   if (!bytes) return std::nullopt;
   const auto kept = decode_record<KeptOptions>(*bytes, path);
   return PolicySources{.flags = to_assignments(kept.flags),
@@ -134,36 +134,36 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
   const Place& place = layered.place;
   const SandboxName chosen = name ? *name : SandboxName::default_for(place.workspace.path);
   std::optional<PolicySources> moved =
-      read_options(join(sandbox_path(place.state_folder.path, chosen.text()), kMoveFile));
+      read_options(join(sandbox_path(place.state_directory.path, chosen.text()), kMoveFile));
   if (!moved) return layered;
   const bool names_backend = std::ranges::count(sources.flags, "backend", &Assignment::option) > 0;
-  std::vector<std::string> words;
+  std::vector<std::string> option_texts;
   std::erase_if(moved->flags, [&](const Assignment& kept) {
     const auto repeats_it = [&](const Assignment& flag) {
       return flag.setting == kept.setting && anchored(flag, place) == kept.value;
     };
     if ((names_backend && chooses_backend(kept)) || std::ranges::any_of(sources.flags, repeats_it))
       return true;
-    words.push_back(kept.text());
+    option_texts.push_back(kept.text());
     return false;
   });
   sources.flags.insert(sources.flags.begin(), moved->flags.begin(), moved->flags.end());
   std::erase(moved->kept_profiles, sources.profile.value_or(""));
   if (sources.file) {
     const std::string path =
-        absolute_path(*sources.file, place.current_folder, place.caller.home.path);
+        absolute_path(*sources.file, place.current_directory, place.caller.home.path);
     if (path != kPipedFile) std::erase(moved->kept_files, path);
   }
   for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
-    words.push_back("--profile " + shell_word(each));
+    option_texts.push_back("--profile " + shell_word(each));
   for (const std::string& each : sources.kept_files = moved->kept_files) {
-    if (each != kPipedFile) words.push_back("--policy " + shell_word(each));
+    if (each != kPipedFile) option_texts.push_back("--policy " + shell_word(each));
   }
   for (const Assignment& each : sources.kept_piped = moved->kept_piped)
-    words.push_back(each.text());
+    option_texts.push_back(each.text());
   layered = load_policy(sources);
-  if (!words.empty())
-    layered.policy.notices.push_back("since its move, it has " + join_words(words, " "));
+  if (!option_texts.empty())
+    layered.policy.notices.push_back("since its move, it has " + join_strings(option_texts, " "));
   return layered;
 }
 

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sys/tree.h"
 #include "base/wall_clock.h"
+#include "sys/tree.h"
 
 namespace cordon {
 namespace {
@@ -15,14 +15,15 @@ namespace {
 constexpr const char* kOwnLog = "log";
 constexpr const char* kKeptLogs = "logs";
 
-int64_t written_at(FdRef parent, const std::string& log_folder) {
-  return nanoseconds(try_stat(parent, join(log_folder, kLogLines)).value_or(Stat{}).st_mtim);
+int64_t written_at(FdRef parent, const std::string& log_directory) {
+  return nanoseconds(try_stat(parent, join(log_directory, kLogLines)).value_or(Stat{}).st_mtim);
 }
 
 // Oldest first.
 std::vector<std::pair<int64_t, std::string>> dated_logs(FdRef kept) {
   std::vector<std::pair<int64_t, std::string>> logs;
-  for (const FolderEntry& entry : kept.get() >= 0 ? list_folder(kept) : std::vector<FolderEntry>())
+  for (const DirectoryEntry& entry :
+       kept.get() >= 0 ? list_directory(kept) : std::vector<DirectoryEntry>())
     logs.emplace_back(written_at(kept, entry.name), entry.name);
   std::ranges::sort(logs);
   return logs;
@@ -30,9 +31,9 @@ std::vector<std::pair<int64_t, std::string>> dated_logs(FdRef kept) {
 
 // Prunes in batches, so that most runs do not pay for it.
 void prune(FdRef kept) {
-  constexpr size_t kMost = 250;
+  constexpr size_t kMaxCount = 250;
   constexpr size_t kLeft = 200;
-  if (list_folder(kept).size() <= kMost) return;
+  if (list_directory(kept).size() <= kMaxCount) return;
   const auto logs = dated_logs(kept);
   for (size_t index = 0; index + kLeft < logs.size(); ++index)
     remove_tree(kept, logs[index].second);
@@ -41,7 +42,7 @@ void prune(FdRef kept) {
 // Renames the log of an earlier sandbox with the same name, by adding a random suffix.
 void set_aside(FdRef kept, const std::string& name) {
   renameat(kept.get(), name.c_str(), kept.get(),
-           (name.substr(0, 57) + "." + random_word(3)).c_str());
+           (name.substr(0, 57) + "." + random_hex(3)).c_str());
 }
 
 void warn_of(const Error& error, const Notify& notify) {
@@ -50,30 +51,30 @@ void warn_of(const Error& error, const Notify& notify) {
 
 }  // namespace
 
-Fd open_log_folder(const SandboxFolder& folder) {
-  if (Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY)) return log;
-  make_folder(folder.fd(), kOwnLog, S_IRWXU);
-  return open_file(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+Fd open_log_directory(const SandboxDirectory& directory) {
+  if (Fd log = try_open(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY)) return log;
+  make_directory(directory.fd(), kOwnLog, S_IRWXU);
+  return open_file(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
 }
 
-void note_in_log(FdRef log_folder, const LogEntry& entry, const Notify& notify) {
+void note_in_log(FdRef log_directory, const LogEntry& entry, const Notify& notify) {
   try {
-    AuditLog(log_folder).append({entry});
+    AuditLog(log_directory).append({entry});
   } catch (const Error& error) {
     warn_of(error, notify);
   }
 }
 
-void note_in_log(const SandboxFolder& folder, const LogEntry& entry, const Notify& notify) {
+void note_in_log(const SandboxDirectory& directory, const LogEntry& entry, const Notify& notify) {
   try {
-    note_in_log(open_log_folder(folder), entry, notify);
+    note_in_log(open_log_directory(directory), entry, notify);
   } catch (const Error& error) {
     warn_of(error, notify);
   }
 }
 
-void note_lost_run(const SandboxFolder& folder, const Notify& notify) {
-  const Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+void note_lost_run(const SandboxDirectory& directory, const Notify& notify) {
+  const Fd log = try_open(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
   if (!log || !stored_head(log).value_or(LogHead()).is_running) return;
   note_in_log(log,
               LogEntry("end")
@@ -83,26 +84,26 @@ void note_lost_run(const SandboxFolder& folder, const Notify& notify) {
 }
 
 // The sandbox is removed even if the disk is too full to retain its log.
-void retire(SandboxFolder& folder) {
-  const std::string path = join(folder.state_path(), kKeptLogs);
+void retire(SandboxDirectory& directory) {
+  const std::string path = join(directory.state_path(), kKeptLogs);
   try {
-    if (try_stat(folder.fd(), kOwnLog)) {
-      note_lost_run(folder, [](const std::string&) {});
-      make_folders(path, S_IRWXU);
-      const Fd kept = open_file(kCurrentFolder, path, kOpenFolder);
-      set_aside(kept, folder.name().text());
-      check(renameat(folder.fd().get(), kOwnLog, kept.get(), folder.name().text().c_str()),
+    if (try_stat(directory.fd(), kOwnLog)) {
+      note_lost_run(directory, [](const std::string&) {});
+      make_directories(path, S_IRWXU);
+      const Fd kept = open_file(kCurrentDirectory, path, kOpenDirectory);
+      set_aside(kept, directory.name().text());
+      check(renameat(directory.fd().get(), kOwnLog, kept.get(), directory.name().text().c_str()),
             "keep the log");
       prune(kept);
     }
   } catch (const Error&) {
-    return folder.remove();
+    return directory.remove();
   }
-  folder.remove();
+  directory.remove();
 }
 
-LastRun read_last_run(const SandboxFolder& folder) {
-  const Fd log = try_open(folder.fd(), kOwnLog, O_PATH | O_DIRECTORY);
+LastRun read_last_run(const SandboxDirectory& directory) {
+  const Fd log = try_open(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
   if (!log) return {};
   LastRun last{.head = stored_head(log)};
   LogReader reader(log);
@@ -119,31 +120,31 @@ LastRun read_last_run(const SandboxFolder& folder) {
   return last;
 }
 
-Fd find_log(const StateFolder& state, const SandboxName& name) {
+Fd find_log(const StateDirectory& state, const SandboxName& name) {
   const std::string own = join(sandbox_path(state.path(), name.text()), kOwnLog);
-  if (Fd log = try_open(kCurrentFolder, own, O_PATH | O_DIRECTORY)) return log;
+  if (Fd log = try_open(kCurrentDirectory, own, O_PATH | O_DIRECTORY)) return log;
   return try_open(state.fd(), join(kKeptLogs, name.text()), O_PATH | O_DIRECTORY);
 }
 
-std::optional<SandboxName> last_logged(const StateFolder& state) {
-  auto logs = dated_logs(try_open(state.fd(), kKeptLogs, kOpenFolder));
+std::optional<SandboxName> last_logged(const StateDirectory& state) {
+  auto logs = dated_logs(try_open(state.fd(), kKeptLogs, kOpenDirectory));
   for (const std::string& name : state.sandbox_names())
-    logs.emplace_back(written_at(kCurrentFolder, join(sandbox_path(state.path(), name), kOwnLog)),
-                      name);
+    logs.emplace_back(
+        written_at(kCurrentDirectory, join(sandbox_path(state.path(), name), kOwnLog)), name);
   const auto last = std::ranges::max_element(logs);
   return last != logs.end() && last->first > 0 ? std::optional(SandboxName(last->second))
                                                : std::nullopt;
 }
 
-size_t forget_log(const StateFolder& state, const SandboxName& name) {
-  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenFolder);
+size_t forget_log(const StateDirectory& state, const SandboxName& name) {
+  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenDirectory);
   if (!kept || !try_stat(kept, name.text())) return 0;
   remove_tree(kept, name.text());
   return 1;
 }
 
-size_t forget_logs_before(const StateFolder& state, int64_t time, bool dry_run) {
-  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenFolder);
+size_t forget_logs_before(const StateDirectory& state, int64_t time, bool dry_run) {
+  const Fd kept = try_open(state.fd(), kKeptLogs, kOpenDirectory);
   size_t count = 0;
   for (const auto& [written, name] : dated_logs(kept)) {
     if (written > time) break;

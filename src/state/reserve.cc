@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "state/state_folder.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "state/state_directory.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -45,10 +45,10 @@ void grow_reserve(const std::string& state_path, uint64_t share) noexcept {
     check(getrlimit(RLIMIT_FSIZE, &file_size), "read the limit on a file's size");
     const auto wanted =
         std::min<uint64_t>({kFullReserve.bytes, disk.size / kSmallDiskShare, file_size.rlim_cur});
-    const uint64_t held = try_stat(kCurrentFolder, join(path, kBlocks)).value_or(Stat{}).st_size;
+    const uint64_t held = try_stat(kCurrentDirectory, join(path, kBlocks)).value_or(Stat{}).st_size;
     if (held >= wanted) return;
-    make_folder(kCurrentFolder, path, S_IRWXU);
-    const Fd reserve = open_file(kCurrentFolder, path, kOpenFolder);
+    make_directory(kCurrentDirectory, path, S_IRWXU);
+    const Fd reserve = open_file(kCurrentDirectory, path, kOpenDirectory);
     const Fd blocks = open_file(reserve, kBlocks, O_RDWR | O_CREAT, 0600);
     const DiskSpace free = disk_of(state_path).free;
     const uint64_t inodes = std::min(kFullReserve.inodes, free.inodes / share);
@@ -66,9 +66,9 @@ void grow_reserve(const std::string& state_path, uint64_t share) noexcept {
 
 bool release_reserve(const std::string& state_path) {
   const std::string path = join(state_path, kReserve);
-  if (!try_stat(kCurrentFolder, path)) return false;
-  remove_file(kCurrentFolder, join(path, kBlocks));
-  remove_tree(kCurrentFolder, path);
+  if (!try_stat(kCurrentDirectory, path)) return false;
+  remove_file(kCurrentDirectory, join(path, kBlocks));
+  remove_tree(kCurrentDirectory, path);
   return true;
 }
 

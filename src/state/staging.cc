@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "image/store.h"
 #include "policy/units.h"
 #include "state/checkpoints.h"
@@ -11,35 +13,33 @@
 #include "state/git_marks.h"
 #include "state/host_hooks.h"
 #include "state/kept_image.h"
-#include "state/loan.h"
 #include "state/logs.h"
 #include "state/reserve.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "state/subordinate_ownership.h"
 #include "sys/tree.h"
 #include "workspace/conversion.h"
 #include "workspace/git/ref_tables.h"
-#include "workspace/spare_folders.h"
+#include "workspace/spare_directories.h"
 
 namespace cordon {
 namespace {
 
 constexpr const char* kLeftBeside = "left-beside";
 
-PathSet read_list(const SandboxFolder& folder, const char* name) {
-  const std::string list = try_read_file(folder.fd(), name).value_or("");
+PathSet read_list(const SandboxDirectory& directory, const char* name) {
+  const std::string list = try_read_file(directory.fd(), name).value_or("");
   const std::vector<std::string_view> paths = split(list, '\0');
   return {paths.begin(), paths.end()};
 }
 
 // Paths from earlier runs stay in the list, because those runs' changes may still be staged.
-void add_to_list(const SandboxFolder& folder, const char* name,
+void add_to_list(const SandboxDirectory& directory, const char* name,
                  const std::vector<std::string>& paths) {
-  PathSet all = read_list(folder, name);
+  PathSet all = read_list(directory, name);
   const size_t known = all.size();
   all.insert(paths.begin(), paths.end());
   if (all.size() != known)
-    replace_file(folder.fd(), name, join_words({all.begin(), all.end()}, {"\0", 1}));
+    replace_file(directory.fd(), name, join_strings({all.begin(), all.end()}, {"\0", 1}));
 }
 
 std::string hash_of(const ChangeSet& set) {
@@ -67,21 +67,21 @@ bool try_to_store(const std::function<void()>& write) {
 
 }  // namespace
 
-Staging::Staging(SandboxFolder& folder) : folder_(folder), status_(folder.status()) {
+Staging::Staging(SandboxDirectory& directory) : directory_(directory), status_(directory.status()) {
   open_trees();
 }
 
-Staging Staging::claimed(SandboxFolder& folder, const Notify& notify) {
-  retry_with_reserve(folder.state_path(), [&] { end_loan(folder.fd()); });
-  finish_rollback(folder);
-  Staging staging(folder);
-  if (staging.status_.run_started != 0) note_lost_run(folder, notify);
+Staging Staging::claimed(SandboxDirectory& directory, const Notify& notify) {
+  retry_with_reserve(directory.state_path(), [&] { reclaim_subordinate_files(directory.fd()); });
+  finish_rollback(directory);
+  Staging staging(directory);
+  if (staging.status_.run_started != 0) note_lost_run(directory, notify);
   staging.recover();
   if (staging.status_.suspect) {
     notify(
         fmt::format("warning: the machine went down before the changes of {} were on the disk, so "
                     "they are suspect",
-                    folder.name().text()));
+                    directory.name().text()));
   }
   return staging;
 }
@@ -90,16 +90,16 @@ void Staging::open_trees() {
   trees_.clear();
   for (const char* name : kTreeNames) {
     std::optional<StagedTree> tree =
-        StagedTree::open(fmt::format("{}/trees/{}", folder_.path(), name));
+        StagedTree::open(fmt::format("{}/trees/{}", directory_.path(), name));
     if (!tree) break;
     trees_.push_back(std::move(*tree));
   }
 }
 
 Storage Staging::storage() const {
-  Storage storage{folder_.name().text(), folder_.path()};
+  Storage storage{directory_.name().text(), directory_.path()};
   if (status_.changes == 0 || trees_.empty()) return storage;
-  storage.carried = trees_.front().is_copy() ? Strategy::copy : Strategy::overlay;
+  storage.pending_strategy = trees_.front().is_copy() ? Strategy::copy : Strategy::overlay;
   for (const StagedTree& tree : trees_) {
     for (const std::string& path : tree.hidden())
       storage.hidden.push_back(join(tree.host_path(), path));
@@ -113,7 +113,8 @@ std::vector<Survey> Staging::survey_all() const {
   try {
     for (size_t index = 0; index < trees_.size(); ++index) {
       const RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
-      surveys.push_back(trees_[index].look(status_.run_started != 0 ? start : nullptr));
+      surveys.push_back(
+          trees_[index].compare_with_host(status_.run_started != 0 ? start : nullptr));
     }
   } catch (const Error& error) {
     if (error.code() != ELOOP) throw;
@@ -127,10 +128,10 @@ std::vector<Survey> Staging::survey_all() const {
 ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
   ChangeSet set = collect_changes(trees_, surveys,
-                                  has_files ? find_host_hooks(folder_.workspace()) : PathSet());
+                                  has_files ? find_host_hooks(directory_.workspace()) : PathSet());
   // Every change to a policy file is risky, because even deleting one can loosen the policy.
   PathSet policy;
-  for (const std::string& path : has_files ? read_list(folder_, kPolicyFiles) : PathSet())
+  for (const std::string& path : has_files ? read_list(directory_, kPolicyFiles) : PathSet())
     policy.insert(lower_case(path));
   for (Change& change : set.changes) {
     if (change.tree != 0 || policy.empty() || !is_within_any(lower_case(change.path), policy))
@@ -145,7 +146,7 @@ ChangeSet Staging::changes() const { return collect(survey_all()); }
 
 // The status file is not synced either, so after a crash it may be older than the staged files.
 bool Staging::survived_restart() const {
-  const int64_t safe = flushed_until(folder_.fd());
+  const int64_t safe = flushed_until(directory_.fd());
   if (status_.run_started != 0 || (status_.changes > 0 && safe < status_.settled)) return false;
   return std::ranges::none_of(changes().changes,
                               [&](const Change& change) { return change.after.changed > safe; });
@@ -159,15 +160,15 @@ void Staging::recover() {
       status_.suspect = true;
       // Changes missing from the baseline may come from any run since the last flush.
       if (status_.run_started == 0)
-        status_.run_started = std::max<int64_t>(flushed_until(folder_.fd()), 1);
-      for (StagedTree& tree : trees_) tree.drop_torn_records();
+        status_.run_started = std::max<int64_t>(flushed_until(directory_.fd()), 1);
+      for (StagedTree& tree : trees_) tree.reset_corrupt_baselines();
     }
     settle();
   } catch (const Error& error) {
     // A tree too deep to list must not block the run that could repair it.
     if (error.code() != ELOOP) throw;
     status_.changes = std::max<uint64_t>(status_.changes, 1);
-    folder_.save(status_);
+    directory_.save(status_);
   }
 }
 
@@ -175,28 +176,30 @@ void Staging::recover() {
 // cannot reach.
 Fd Staging::join_shared_home(const std::string& path) {
   const std::string all(parent_of(path));
-  make_folders(all, S_IRWXU);
-  Fd homes = open_file(kCurrentFolder, all, kOpenFolder);
+  make_directories(all, S_IRWXU);
+  Fd homes = open_file(kCurrentDirectory, all, kOpenDirectory);
   home_lock_ = open_file(homes, fmt::format(".{}", name_of(path)), O_RDWR | O_CREAT, 0600);
   check(retry([&] { return flock(home_lock_.get(), LOCK_SH); }), "lock the shared home");
-  make_folder(homes, std::string(name_of(path)), S_IRWXU);
+  make_directory(homes, std::string(name_of(path)), S_IRWXU);
   return homes;
 }
 
 void Staging::prepare(const Plan& plan, const Notify& notify) {
-  fill_reserve(folder_.state_path());
+  fill_reserve(directory_.state_path());
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
-  const Fd home = open_own(homes ? FdRef(homes) : folder_.fd(), name_of(plan.home), kOpenFolder);
-  if (!home) fail("the sandbox {} has lost its home folder; remove it with `cordon rm`", plan.name);
+  const Fd home =
+      open_own(homes ? FdRef(homes) : directory_.fd(), name_of(plan.home), kOpenDirectory);
+  if (!home)
+    fail("the sandbox {} has lost its home directory; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
-  hand_over(home, plan.outside);
+  chown_tree(home, plan.outside);
   std::vector<std::string> left_out;
   if (plan.image && !plan.image->storage.empty())
     StagedTree::prepare(plan.image->storage,
                         {plan.image->root, plan.image->is_copy, {}, plan.outside}, true, left_out)
         .tidy();
   if (plan.trees.empty()) return;
-  if (!plan.policy_files.empty()) add_to_list(folder_, kPolicyFiles, plan.policy_files);
+  if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
 
   const bool keep = status_.changes > 0;
   for (size_t index = 0; index < trees_.size(); ++index) {
@@ -207,7 +210,7 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
           "them first",
           trees_[index].host_path());
     }
-    remove_tree(folder_.fd(), join("trees", kTreeNames.at(index)));
+    remove_tree(directory_.fd(), join("trees", kTreeNames.at(index)));
   }
   trees_.clear();
   for (const StagedTreePlan& tree : plan.trees) {
@@ -228,7 +231,7 @@ void Staging::keep_image(const Plan& plan, const Notify& notify) {
   const KeptImage after = image_after(before, plan);
   if (after == before) return;
   status_.image = after;
-  folder_.save(status_);
+  directory_.save(status_);
   if (before.id.empty() || after.id == before.id || after.name.empty()) return;
   notify(
       fmt::format("the sandbox was on another image; `--image {}` returns to that one, with the "
@@ -239,10 +242,10 @@ void Staging::keep_image(const Plan& plan, const Notify& notify) {
 void Staging::begin_run(int64_t time) {
   if (status_.run_started == 0) status_.run_started = time;
   status_.used = time;
-  folder_.save(status_);
+  directory_.save(status_);
   starts_.clear();
   if (trees_.empty() || status_.run_started != time) return;
-  const std::string index = join(find_git_folder(folder_.workspace()).value_or(""), "index");
+  const std::string index = join(find_git_directory(directory_.workspace()).value_or(""), "index");
   starts_.resize(trees_.size());
   for (size_t number = 0; number < trees_.size(); ++number) {
     starts_[number].time = time;
@@ -262,13 +265,13 @@ void Staging::begin_run(int64_t time) {
 // that cannot wait.
 ChangeSet Staging::settle() {
   const bool is_unmarked = try_to_store([this] {
-    retry_with_reserve(folder_.state_path(), [this] { clear_git_marks(folder_, trees_); });
+    retry_with_reserve(directory_.state_path(), [this] { clear_git_marks(directory_, trees_); });
   });
   std::vector<Survey> surveys = survey_all();
   if (std::ranges::any_of(surveys,
-                          [](const Survey& survey) { return !survey.spare_folders.empty(); })) {
+                          [](const Survey& survey) { return !survey.spare_directories.empty(); })) {
     for (size_t index = 0; index < trees_.size(); ++index)
-      mend_spare_folders(trees_[index].staged(), surveys[index].spare_folders);
+      recover_spare_directories(trees_[index].staged(), surveys[index].spare_directories);
     surveys = survey_all();
   }
   bool has_new_copies = false;
@@ -288,16 +291,17 @@ ChangeSet Staging::settle() {
     for (size_t index = 0; index < trees_.size(); ++index) trees_[index].settle(surveys[index]);
   };
   const bool is_stored = is_unmarked && try_to_store(store_baselines);
-  status_.review_at_start = !is_stored || std::ranges::any_of(surveys, &Survey::holds_repeats);
+  status_.review_at_start =
+      !is_stored || std::ranges::any_of(surveys, &Survey::has_unchanged_entries);
   if (is_stored) status_.run_started = 0;
   status_.settled = wall_clock_now();
-  folder_.save(status_);
-  if (status_.lifetime != Lifetime::one_run) flush_later(folder_.fd(), status_.settled);
+  directory_.save(status_);
+  if (status_.lifetime != Lifetime::one_run) flush_later(directory_.fd(), status_.settled);
   return set;
 }
 
 void Staging::flush() const {
-  if (status_.changes > 0) flush_now(folder_.fd(), status_.settled);
+  if (status_.changes > 0) flush_now(directory_.fd(), status_.settled);
 }
 
 void Staging::revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen) {
@@ -314,7 +318,7 @@ void Staging::revert(const ChangeSet& set, const std::function<bool(const Change
     const DiskSpace part = trees_[index].space_to_revert(paths[index]);
     needed = {needed.bytes + part.bytes, needed.inodes + part.inodes};
   }
-  if (!make_room(folder_.state_path(), needed)) {
+  if (!make_room(directory_.state_path(), needed)) {
     fail(
         "nothing was discarded, as the disk has no room to restore your version ({} in {}); "
         "discard large new files first",
@@ -327,42 +331,42 @@ void Staging::revert(const ChangeSet& set, const std::function<bool(const Change
 void Staging::clear() {
   for (StagedTree& tree : trees_) tree.clear();
   trees_.clear();
-  clear_git_marks(folder_, {});
+  clear_git_marks(directory_, {});
   status_ = {.lifetime = status_.lifetime,
              .boot = current_boot(),
              .used = status_.used,
              .image = status_.image};
-  folder_.save(status_);
+  directory_.save(status_);
 }
 
 // The workspace tree is converted last, because it determines the strategy of the next run.
 void Staging::turn_into_copies(Owner owner) {
   if (status_.changes == 0) return;
   for (size_t index = trees_.size(); index-- > 0;)
-    convert_to_copy(fmt::format("{}/trees/{}", folder_.path(), kTreeNames.at(index)), owner);
+    convert_to_copy(fmt::format("{}/trees/{}", directory_.path(), kTreeNames.at(index)), owner);
   open_trees();
   settle();
 }
 
 // The stored paths are relative to the state directory, which may be moved.
-void note_left_beside(const SandboxFolder& folder, const std::string& stored) {
-  add_to_list(folder, kLeftBeside,
-              {std::string(relative_to(stored, parent_of(parent_of(folder.path()))))});
+void note_left_beside(const SandboxDirectory& directory, const std::string& stored) {
+  add_to_list(directory, kLeftBeside,
+              {std::string(relative_to(stored, parent_of(parent_of(directory.path()))))});
 }
 
-bool holds_work(const SandboxFolder& folder) {
-  const Status status = folder.status();
+bool holds_work(const SandboxDirectory& directory) {
+  const Status status = directory.status();
   const auto is_there = [&](const std::string& path) {
-    return try_stat(folder.fd(), join("../..", path)).has_value();
+    return try_stat(directory.fd(), join("../..", path)).has_value();
   };
-  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(folder).empty() ||
-         std::ranges::any_of(read_list(folder, kLeftBeside), is_there);
+  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(directory).empty() ||
+         std::ranges::any_of(read_list(directory, kLeftBeside), is_there);
 }
 
-bool is_spent(const SandboxFolder& folder) {
-  const Lifetime lifetime = folder.status().lifetime;
+bool is_expired(const SandboxDirectory& directory) {
+  const Lifetime lifetime = directory.status().lifetime;
   return lifetime == Lifetime::one_run ||
-         (lifetime == Lifetime::while_changed && !holds_work(folder));
+         (lifetime == Lifetime::while_changed && !holds_work(directory));
 }
 
 size_t count_listed(const ChangeSet& set) {

@@ -7,7 +7,7 @@
 
 #include "plan/host/facts.h"
 #include "plan/plan.h"
-#include "state/sandbox_folder.h"
+#include "state/sandbox_directory.h"
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
 
@@ -21,10 +21,10 @@ inline constexpr const char* kPolicyFiles = "policy-files";
 
 class Staging {
  public:
-  explicit Staging(SandboxFolder& folder);
+  explicit Staging(SandboxDirectory& directory);
   // For a caller that holds the sandbox's lock. First recovers from a killed command or a reboot,
   // and rechecks staged copies of files that the host may have changed since.
-  static Staging claimed(SandboxFolder& folder, const Notify& notify);
+  static Staging claimed(SandboxDirectory& directory, const Notify& notify);
 
   [[nodiscard]] std::span<StagedTree> trees() { return trees_; }
   [[nodiscard]] const Status& status() const { return status_; }
@@ -57,7 +57,7 @@ class Staging {
   [[nodiscard]] std::vector<Survey> survey_all() const;
   [[nodiscard]] ChangeSet collect(const std::vector<Survey>& surveys) const;
 
-  SandboxFolder& folder_;
+  SandboxDirectory& directory_;
   Status status_;
   std::vector<StagedTree> trees_;
   Fd home_lock_;
@@ -69,12 +69,12 @@ size_t count_listed(const ChangeSet& set);
 
 // Records a file that a run left next to the workspace, so that `holds_work` is true for as long as
 // the file exists. `stored` is its path in the state directory.
-void note_left_beside(const SandboxFolder& folder, const std::string& stored);
+void note_left_beside(const SandboxDirectory& directory, const std::string& stored);
 
 // Whether the sandbox has changes (possibly not counted yet), checkpoints, or a file recorded by
 // note_left_beside.
-bool holds_work(const SandboxFolder& folder);
+bool holds_work(const SandboxDirectory& directory);
 // Whether the sandbox's Lifetime is over, so that it should be removed.
-bool is_spent(const SandboxFolder& folder);
+bool is_expired(const SandboxDirectory& directory);
 
 }  // namespace cordon

@@ -2,24 +2,25 @@
 
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "plan/host/variable_files.h"
 #include "plan/pins.h"
-#include "base/hash.h"
 
 namespace cordon {
 namespace {
 
 void forget_removed(FdRef list) {
-  for (const FolderEntry& entry : list_folder(list)) {
+  for (const DirectoryEntry& entry : list_directory(list)) {
     if (faccessat(list.get(), entry.name.c_str(), F_OK, 0) < 0 && errno == ENOENT)
       remove_file(list, entry.name);
   }
 }
 
-void remember(const StateFolder& state, const char* name, const std::vector<std::string>& paths) {
+void remember(const StateDirectory& state, const char* name,
+              const std::vector<std::string>& paths) {
   if (paths.empty()) return;
-  make_folder(state.fd(), name, S_IRWXU);
-  const Fd list = open_file(state.fd(), name, kOpenFolder);
+  make_directory(state.fd(), name, S_IRWXU);
+  const Fd list = open_file(state.fd(), name, kOpenDirectory);
   bool has_added = false;
   for (const std::string& path : paths) {
     if (symlinkat(path.c_str(), list.get(), sha256_hex(path).c_str()) == 0) {
@@ -33,21 +34,22 @@ void remember(const StateFolder& state, const char* name, const std::vector<std:
 
 }  // namespace
 
-void remember_paths(const StateFolder& state, const Plan& plan, const Policy& policy,
+void remember_paths(const StateDirectory& state, const Plan& plan, const Policy& policy,
                     const Place& place) {
   std::vector<std::string> paths;
   for (const Mount& mount : plan.mounts) {
-    if (writes_host(&mount) && mount.is_folder) paths.push_back(mount.source);
+    if (writes_host(&mount) && mount.is_directory) paths.push_back(mount.source);
   }
-  remember(state, kWritableFolder, std::exchange(paths, {}));
+  remember(state, kWritableDirectory, std::exchange(paths, {}));
   for (const auto* files : {&policy.files, &policy.variable_files}) {
     for (const std::string& written : *files) {
-      const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
+      const std::string path =
+          absolute_path(written, place.current_directory, place.caller.home.path);
       if (is_lasting_file(path))
         paths.push_back(join(resolve_path(std::string(parent_of(path))).path, name_of(path)));
     }
   }
-  remember(state, kConfiguringFolder, paths);
+  remember(state, kPolicyFilesDirectory, paths);
 }
 
 }  // namespace cordon

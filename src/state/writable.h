@@ -5,12 +5,12 @@
 
 #include "plan/host/place.h"
 #include "plan/plan.h"
-#include "state/state_folder.h"
+#include "state/state_directory.h"
 
 namespace cordon {
 
 // Whenever it records a new path, it also drops the recorded paths that no longer exist.
-void remember_paths(const StateFolder& state, const Plan& plan, const Policy& policy,
+void remember_paths(const StateDirectory& state, const Plan& plan, const Policy& policy,
                     const Place& place);
 
 }  // namespace cordon

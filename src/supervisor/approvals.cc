@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "policy/units.h"
-#include "state/sandbox_folder.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "policy/units.h"
+#include "state/sandbox_directory.h"
 
 namespace cordon {
 
@@ -21,7 +21,7 @@ std::string Approvals::add(const Destination& to, const std::string& reason, uin
 
 std::string Approvals::add_command(const std::string& line, const std::string& reason,
                                    CommandId asker, Reply reply) {
-  const std::string shown = std::string(WaitingRequest::kCommandMark) + printable(line);
+  const std::string shown = std::string(WaitingRequest::kCommandPrefix) + printable(line);
   return enqueue({{.destination = shown, .reason = reason}, std::nullopt, std::move(reply), asker});
 }
 
@@ -33,28 +33,28 @@ void Approvals::withdraw(CommandId asker) {
 }
 
 std::string Approvals::enqueue(Waiting waiting) {
-  waiting.request.id = random_word(3);
+  waiting.request.id = random_hex(3);
   waiting.request.since = wall_clock_now();
   waiting.due = Clock::now() + policy_.ask_timeout;
   const WaitingRequest& request = waiting_.emplace_back(std::move(waiting)).request;
   log_.request(request);
-  std::string words =
+  std::string text =
       fmt::format("{0} asks to {1}; answer with `cordon approve {2}` or `cordon deny {2}`",
-                  sandbox_, request.wish(), request.id);
-  if (!policy_.notifier.empty()) start_notifier(request, words);
-  return words;
+                  sandbox_, request.action_text(), request.id);
+  if (!policy_.notifier.empty()) start_notifier(request, text);
+  return text;
 }
 
 // Text that the workload chose is passed in environment variables, never in the shell command. The
 // notifier's output and exit status are ignored.
-void Approvals::start_notifier(const WaitingRequest& request, const std::string& words) {
-  if (notifiers_.size() >= kMostQuestions) return;
+void Approvals::start_notifier(const WaitingRequest& request, const std::string& text) {
+  if (notifiers_.size() >= kMaxQuestions) return;
   std::vector<std::string> variables;
   for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
   // If a name appears twice, the shell uses the last value.
   variables.insert(variables.end(),
                    {"CORDON_REQUEST=" + request.id, "CORDON_DESTINATION=" + request.destination,
-                    "CORDON_NAME=" + sandbox_, "CORDON_MESSAGE=" + words});
+                    "CORDON_NAME=" + sandbox_, "CORDON_MESSAGE=" + text});
   try {
     notifiers_.push_back(start_helper({"/bin/sh", "-c", policy_.notifier}, variables, {}));
   } catch (const Error&) {

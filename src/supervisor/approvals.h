@@ -50,7 +50,7 @@ class Approvals {
 
   std::string enqueue(Waiting waiting);
   void answer(const Waiting& waiting, const std::string& refusal, std::string_view by);
-  void start_notifier(const WaitingRequest& request, const std::string& words);
+  void start_notifier(const WaitingRequest& request, const std::string& text);
 
   const NetworkPolicy& policy_;
   const std::string& sandbox_;

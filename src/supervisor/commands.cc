@@ -40,24 +40,24 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
   request.brings_terminal = false;
   LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
-  log_.command(command, request.folder);
+  log_.command(command, request.directory);
   if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
   // Keep only enough of the arguments to identify the command in a listing.
-  constexpr size_t kMostShown = 32;
-  constexpr size_t kLongestShown = 200;
-  command.arguments.resize(std::min(command.arguments.size(), kMostShown));
-  for (std::string& word : command.arguments) word = word.substr(0, kLongestShown);
+  constexpr size_t kMaxShown = 32;
+  constexpr size_t kMaxShownLength = 200;
+  command.arguments.resize(std::min(command.arguments.size(), kMaxShown));
+  for (std::string& argument : command.arguments) argument = argument.substr(0, kMaxShownLength);
 }
 
 // For a backend without mounts: translates paths, and opens the pty here. The host's /dev/pts also
 // holds the user's other terminals, so the guest gets no Landlock rule for it.
 void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
-  request.folder = plan_.inside_path(request.folder);
+  request.directory = plan_.inside_path(request.directory);
   if (request.arguments.at(0) == kGuestPath) {
-    for (std::string& word : request.arguments) {
-      if (word.starts_with('/')) word = plan_.inside_path(word);
+    for (std::string& argument : request.arguments) {
+      if (argument.starts_with('/')) argument = plan_.inside_path(argument);
     }
   }
   if (!request.has_terminal) return;

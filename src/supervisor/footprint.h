@@ -11,21 +11,21 @@
 namespace cordon {
 
 struct Footprint {
-  static constexpr size_t kMost = 10'000;
+  static constexpr size_t kMaxCount = 10'000;
 
-  struct Visit {
+  struct Connection {
     std::string host;
     uint16_t port = 0;
     std::string method;  // empty, like `path`, for a plain connection
     std::string path;
-    auto operator<=>(const Visit&) const = default;
+    auto operator<=>(const Connection&) const = default;
   };
   // Maps each path to whether it was opened for writing.
   using Paths = std::map<std::string, bool, PathOrder>;
 
-  std::set<Visit> visits;
+  std::set<Connection> connections;
   std::set<std::string> secrets;
-  Paths used_places;  // targets of the plan's mounts
+  Paths used_mounts;  // targets of the plan's mounts
   Paths denied_paths;
 };
 

@@ -8,7 +8,7 @@ namespace cordon {
 namespace {
 
 uint16_t port_given_with(const std::string& name, const std::vector<std::string>& command) {
-  const std::string text = lower_case(join_words(command, " "));
+  const std::string text = lower_case(join_strings(command, " "));
   const size_t at = text.find(name + ":");
   if (at == std::string::npos) return 0;
   const std::string_view rest = std::string_view(text).substr(at + name.size() + 1);
@@ -23,7 +23,7 @@ bool Incidents::add(const Incident& incident) {
     return each.subject() == incident.subject() && each.why.reason == incident.why.reason;
   };
   if (std::ranges::any_of(list, is_same)) return false;
-  has_more = list.size() == kMost;
+  has_more = list.size() == kMaxCount;
   if (!has_more) list.push_back(incident);
   return !has_more;
 }

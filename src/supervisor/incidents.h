@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "protocol/messages.h"
 #include "protocol/gateway_setup.h"
+#include "protocol/messages.h"
 
 namespace cordon {
 
 struct Incidents {
-  static constexpr size_t kMost = 100;
+  static constexpr size_t kMaxCount = 100;
 
   std::vector<Incident> list;
   bool has_more = false;

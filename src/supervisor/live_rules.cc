@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "plan/host/facts.h"
 #include "plan/layers/ceiling.h"
-#include "base/error.h"
 
 namespace cordon {
 
@@ -17,9 +17,9 @@ Verdict overruled(const Rule& rule, const NetworkAccess& access) {
       (target.kind == HostPattern::Kind::range && !target.range.is_single())) {
     return std::nullopt;
   }
-  const auto denial_of = [&](uint16_t usual) {
-    return access.check_connection(
-        {{target.name, target.range.base}, target.first_port != 0 ? target.first_port : usual});
+  const auto denial_of = [&](uint16_t default_port) {
+    return access.check_connection({{target.name, target.range.base},
+                                    target.first_port != 0 ? target.first_port : default_port});
   };
   return denial_of(80) ? denial_of(443) : std::nullopt;
 }
@@ -27,12 +27,12 @@ Verdict overruled(const Rule& rule, const NetworkAccess& access) {
 }  // namespace
 
 LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) const {
-  Policy next{.network = changed_.value_or(first_.network)};
+  Policy next{.network = changed_.value_or(initial_.network)};
   next.assign(rule);
   if (!ceiling_.admits(rule)) fail("{} forbids {}", kCeilingFile, rule.text());
   if (next.network.mode == NetworkMode::none)
     fail("the sandbox's policy has --network none, which overrides every rule");
-  if (next.network.may_open_tls() && !first_.network.may_open_tls()) {
+  if (next.network.may_intercept_tls() && !initial_.network.may_intercept_tls()) {
     fail(
         "with this rule the gateway would open TLS, for a secret or a method or path rule, and the "
         "sandbox trusts no CA for that; start it again with {}",
@@ -44,7 +44,7 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
     const auto is_taken_back = [&](const Rule& each) {
       return next.network.allow.rules.back().covers(each);
     };
-    denials.erase(std::remove_if(denials.begin() + std::ssize(first_.network.deny.rules),
+    denials.erase(std::remove_if(denials.begin() + std::ssize(initial_.network.deny.rules),
                                  denials.end(), is_taken_back),
                   denials.end());
   }
@@ -71,12 +71,12 @@ void LiveRules::adopt(const Assignment& rule, NetworkPolicy policy) {
 }
 
 reply::WholePolicy LiveRules::whole() const {
-  std::vector<Assignment> all = first_.assignments;
+  std::vector<Assignment> all = initial_.assignments;
   all.insert(all.end(), assigned_.begin(), assigned_.end());
-  return {stored_assignments(all), first_.files, place_.current_folder};
+  return {stored_assignments(all), initial_.files, place_.current_directory};
 }
 
-NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing) {
+NetworkAccess narrowed(NetworkAccess access, const control_request::Narrow& narrowing) {
   access.is_narrowed = narrowing.is_listed;
   for (const std::string& text : narrowing.only) access.only.push_back(parse_host_pattern(text));
   for (const std::string& text : narrowing.deny) access.deny.push_back(parse_rule(text));
@@ -84,7 +84,7 @@ NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing) {
 }
 
 // Each pattern is tested with one sample host, at each port that an allow rule names.
-void check_within(const NetworkAccess& access, const order::Narrow& narrowing) {
+void check_within(const NetworkAccess& access, const control_request::Narrow& narrowing) {
   const NetworkAccess result = narrowed(access, narrowing);
   std::vector<uint16_t> ports = {443, 80};
   for (const Rule& rule : access.allow) ports.push_back(rule.target.first_port);

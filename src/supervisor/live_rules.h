@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "protocol/gateway_setup.h"
 #include "plan/host/place.h"
 #include "plan/layers/ceiling.h"
 #include "plan/plan.h"
 #include "protocol/control.h"
+#include "protocol/gateway_setup.h"
 
 namespace cordon {
 
@@ -20,7 +20,7 @@ class LiveRules {
     std::vector<std::string> remarks;
   };
 
-  LiveRules(const Policy& policy, const Place& place) : first_(policy), place_(place) {}
+  LiveRules(const Policy& policy, const Place& place) : initial_(policy), place_(place) {}
 
   [[nodiscard]] const Ceiling& ceiling() const { return ceiling_; }
   // Returns the rules with `rule` added. Throws if `rule` is invalid or cannot work in this
@@ -32,18 +32,18 @@ class LiveRules {
   [[nodiscard]] reply::WholePolicy whole() const;
 
  private:
-  const Policy& first_;
+  const Policy& initial_;
   const Place& place_;
-  Ceiling ceiling_{first_.ceiling, place_};
+  Ceiling ceiling_{initial_.ceiling, place_};
   std::optional<NetworkPolicy> changed_;
   std::vector<std::string> added_;
   std::vector<Assignment> assigned_;  // the same rules as `added_`
 };
 
 // The result never allows more than `access` does.
-NetworkAccess narrowed(NetworkAccess access, const order::Narrow& narrowing);
+NetworkAccess narrowed(NetworkAccess access, const control_request::Narrow& narrowing);
 // Throws if the narrowing lists a host that `access` does not allow, or that the narrowing itself
 // denies.
-void check_within(const NetworkAccess& access, const order::Narrow& narrowing);
+void check_within(const NetworkAccess& access, const control_request::Narrow& narrowing);
 
 }  // namespace cordon

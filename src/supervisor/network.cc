@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "base/codec.h"
 #include "plan/host/facts.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "supervisor/secrets.h"
-#include "base/codec.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 
@@ -25,7 +25,7 @@ std::vector<std::string> resolver_variables() {
 }
 
 void send_rules(FdRef gateway, std::string_view rules) {
-  constexpr size_t kPiece = kLargestPacket / 2;
+  constexpr size_t kPiece = kMaxPacketSize / 2;
   for (size_t at = 0; at < rules.size(); at += kPiece) {
     const std::string packet = encoded(GatewayAnswer{.piece = std::string(rules.substr(at, kPiece)),
                                                      .piece_offset = at,
@@ -98,23 +98,23 @@ void Network::publish(const Publication& publication) {
   }
 }
 
-void Network::open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers) {
+void Network::open(Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks) {
   streams_ = streams;
   guest_ = &channel;
   log_ = &log;
-  hearers_ = std::move(hearers);
+  callbacks_ = std::move(callbacks);
   approvals_.emplace(policy_, plan_.name, log, [this](const GatewayAnswer& each) { answer(each); });
-  tell_guest(!gateway_program_.empty());
+  send_rules_to_guest(!gateway_program_.empty());
 }
 
-void Network::tell_guest(bool opens_gateway) {
+void Network::send_rules_to_guest(bool opens_gateway) {
   std::vector<Fd> passed;
   if (opens_gateway) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
   if (opens_gateway && streams_ != nullptr)
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
                     Bridge::Side::host);
   guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
-                                    plan_.filter.hold_connects, streams_ != nullptr},
+                                    plan_.filter.intercept_connects, streams_ != nullptr},
                std::move(passed));
 }
 
@@ -143,7 +143,7 @@ void Network::start_gateway() {
     auto [reports, reporter] = make_packet_pair();
     // A client may ask the proxy for an https URL, and leave the TLS to it.
     if (setup_.trust_roots.empty())
-      setup_.trust_roots = try_read_file(kCurrentFolder, plan_.network.trust_file).value_or("");
+      setup_.trust_roots = try_read_file(kCurrentDirectory, plan_.network.trust_file).value_or("");
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());
@@ -158,7 +158,7 @@ void Network::start_gateway() {
 }
 
 void Network::receive_reports() {
-  for (size_t count = 0; count < Incidents::kMost; ++count) {
+  for (size_t count = 0; count < Incidents::kMaxCount; ++count) {
     const std::optional<Packet> packet = receive_packet(reports_);
     if (!packet) return;
     if (packet->bytes.empty()) {
@@ -168,28 +168,28 @@ void Network::receive_reports() {
           (!wait_readable(gateway_.pidfd(), std::chrono::seconds(1)) || gateway_.wait() != 0);
       return approvals_->refuse_all();
     }
-    const auto news = decoded<GatewayNews>(packet->bytes, "the gateway's report");
-    switch (news.kind) {
-      case GatewayNews::Kind::question: consider(news); break;
-      case GatewayNews::Kind::sending: note_upload(news.about); break;
-      case GatewayNews::Kind::cut: note_cut(news.about); break;
-      default: record(news);
+    const auto event = decoded<GatewayEvent>(packet->bytes, "the gateway's report");
+    switch (event.kind) {
+      case GatewayEvent::Kind::question: handle_question(event); break;
+      case GatewayEvent::Kind::sending: note_upload(event.about); break;
+      case GatewayEvent::Kind::cut: note_cut(event.about); break;
+      default: record(event);
     }
   }
 }
 
 void Network::note_upload(const Incident& about) {
-  constexpr unsigned kQuietSigns = 3;
+  constexpr unsigned kReportsBeforeNotice = 3;
   uploading_until_ = Clock::now() + std::chrono::seconds(3);
-  if (++upload_signs_ == kQuietSigns) {
-    hearers_.on_long_upload(fmt::format(
+  if (++upload_reports_ == kReportsBeforeNotice) {
+    callbacks_.on_long_upload(fmt::format(
         "still delivering what the command sent to {}; Ctrl-C cuts it short", about.subject()));
   }
 }
 
 void Network::note_cut(const Incident& incident) {
   record({.about = incident});
-  if (incidents_.cut.size() < Incidents::kMost) incidents_.cut.push_back(incident);
+  if (incidents_.cut.size() < Incidents::kMaxCount) incidents_.cut.push_back(incident);
 }
 
 void Network::pause(bool is_paused) {
@@ -198,13 +198,13 @@ void Network::pause(bool is_paused) {
   log_->commit();
 }
 
-void Network::record(const GatewayNews& news) {
-  log_->network(news);
-  if (news.kind != GatewayNews::Kind::refused) return;
-  Incident incident = news.about;
+void Network::record(const GatewayEvent& event) {
+  log_->network(event);
+  if (event.kind != GatewayEvent::Kind::refused) return;
+  Incident incident = event.about;
   if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
   incidents_.add(incident);
-  hearers_.on_incident(incident);
+  callbacks_.on_incident(incident);
 }
 
 void Network::note(const message::Blocked& blocked) {
@@ -218,19 +218,19 @@ void Network::deliver(const message::Bridged& packet) {
 }
 
 // The rules may have changed since the gateway asked.
-void Network::consider(const GatewayNews& question) {
+void Network::handle_question(const GatewayEvent& question) {
   const std::optional<Host> host = parse_host(question.about.host);
   if (!host || question.about.port == 0) fail("the gateway's question is malformed");
   const Destination to{*host, question.about.port};
   const Verdict denial = setup_.access.check_connection(to);
   if (!denial) return answer({question.ticket});
   if (setup_.access.is_final(denial) || is_closing_ || policy_.ask_timeout.count() == 0 ||
-      approvals_->list().size() >= kMostQuestions) {
+      approvals_->list().size() >= kMaxQuestions) {
     return answer({question.ticket, denial->reason});
   }
   if (!rules_.ceiling().admits(assignment_of("allow", to.text())))
     return answer({question.ticket, fmt::format("{} forbids it", kCeilingFile)});
-  hearers_.on_request(approvals_->add(to, denial->reason, question.ticket));
+  callbacks_.on_request(approvals_->add(to, denial->reason, question.ticket));
 }
 
 // A lost answer counts as a refusal once the gateway's own timeout expires.
@@ -238,7 +238,7 @@ void Network::answer(const GatewayAnswer& answer) {
   if (reports_) send_packet(reports_, encoded(answer));
 }
 
-void Network::enforce(GatewayRules rules, const order::Narrow& narrowing) {
+void Network::enforce(GatewayRules rules, const control_request::Narrow& narrowing) {
   NetworkAccess whole = rules.access;
   rules.access = narrowed(std::move(rules.access), narrowing);
   if (reports_) send_rules(reports_, encoded(rules));
@@ -247,32 +247,33 @@ void Network::enforce(GatewayRules rules, const order::Narrow& narrowing) {
   setup_.upstream = std::move(rules.upstream);
 }
 
-void Network::narrow(const order::Narrow& narrowing) {
+void Network::narrow(const control_request::Narrow& narrowing) {
   const NetworkAccess whole = unnarrowed_.value_or(setup_.access);
   check_within(whole, narrowing);
   enforce({whole, setup_.upstream}, narrowing);
   narrowing_ = narrowing;
   log_->narrowing(narrowing);
-  tell_guest(false);
+  send_rules_to_guest(false);
   guest_->flush();
   approvals_->review(setup_.access);
 }
 
-void Network::vet(const std::string& line, CommandId asker, const Approvals::Reply& reply) {
-  constexpr size_t kLongestAsked = 4 << 10;  // the user must be able to read all of it
+void Network::check_command(const std::string& line, CommandId asker,
+                            const Approvals::Reply& reply) {
+  constexpr size_t kMaxAskedLength = 4 << 10;  // the user must be able to read all of it
   check_free_of_secrets({line});
   if (const auto pattern = match_command(command_rules_.deny, line)) {
     const std::string rule = assignment_of("deny-command", *pattern).text();
-    log_->refusal(line.substr(0, kLongestAsked), rule);
+    log_->refusal(line.substr(0, kMaxAskedLength), rule);
     return reply(rule + " forbids it");
   }
   const auto pattern = match_command(command_rules_.ask, line);
   if (!pattern) return reply("");
   const std::string rule = assignment_of("ask-command", *pattern).text();
-  if (line.size() > kLongestAsked)
+  if (line.size() > kMaxAskedLength)
     return reply(rule + " requires approval, but the command is too long to show");
-  if (approvals_->list().size() >= kMostQuestions) return reply("too many requests wait already");
-  hearers_.on_request(approvals_->add_command(line, rule, asker, reply));
+  if (approvals_->list().size() >= kMaxQuestions) return reply("too many requests wait already");
+  callbacks_.on_request(approvals_->add_command(line, rule, asker, reply));
 }
 
 std::vector<std::string> Network::add_rule(const Assignment& rule) {
@@ -283,7 +284,7 @@ std::vector<std::string> Network::add_rule(const Assignment& rule) {
   enforce(std::move(change.rules), narrowing_);
   rules_.adopt(rule, std::move(change.policy));
   log_->rule(rule);
-  tell_guest(opens_gateway);
+  send_rules_to_guest(opens_gateway);
   guest_->flush();
   return std::move(change.remarks);
 }
@@ -294,7 +295,7 @@ std::vector<std::string> Network::allow(const std::string& rule) {
   return remarks;
 }
 
-void Network::decide(const order::Decide& decision) {
+void Network::decide(const control_request::Decide& decision) {
   const std::optional<Destination> to = approvals_->destination_of(decision.id);
   if (decision.is_lasting) {
     if (!to) fail("a command is answered once at a time; leave --always out");
@@ -305,7 +306,7 @@ void Network::decide(const order::Decide& decision) {
 
 void Network::check_free_of_secrets(const std::vector<std::string>& texts) const {
   for (size_t index = 0; index < setup_.secret_values.size(); ++index) {
-    if (!gives_away(texts, setup_.secret_values[index])) continue;
+    if (!contains_secret(texts, setup_.secret_values[index])) continue;
     fail(
         "the value of the secret {} is in the command or its variables; quote the variable, so "
         "that "

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "plan/plan.h"
 #include "protocol/bridge.h"
 #include "protocol/channel.h"
-#include "plan/plan.h"
 #include "supervisor/approvals.h"
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
@@ -20,10 +20,10 @@ Authority fetch_authority();
 
 class Network {
  public:
-  struct Hearers {
+  struct Callbacks {
     std::function<void(const Incident& incident)> on_incident;
-    std::function<void(const std::string& words)> on_request;
-    std::function<void(const std::string& words)> on_long_upload;
+    std::function<void(const std::string& text)> on_request;
+    std::function<void(const std::string& text)> on_long_upload;
   };
 
   // Listens on the published ports. Throws if one is in use.
@@ -32,7 +32,7 @@ class Network {
 
   // Sends the guest the rules and its socket to the gateway. For a channel that cannot pass
   // descriptors, connections are multiplexed over `streams`, which is otherwise null.
-  void open(Channel& channel, Streams* streams, RunLog& log, Hearers hearers);
+  void open(Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks);
   void deliver(const message::Bridged& packet);
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
@@ -44,11 +44,11 @@ class Network {
 
   // These three change nothing if they throw. `allow` returns notices for the user.
   std::vector<std::string> allow(const std::string& rule);
-  void decide(const order::Decide& decision);
-  void narrow(const order::Narrow& narrowing);
+  void decide(const control_request::Decide& decision);
+  void narrow(const control_request::Narrow& narrowing);
   // Checks `line` against the command rules. `reply` is called, at once or when the user answers,
   // with the reason for a refusal or with an empty string.
-  void vet(const std::string& line, CommandId asker, const Approvals::Reply& reply);
+  void check_command(const std::string& line, CommandId asker, const Approvals::Reply& reply);
   void withdraw(CommandId asker) { approvals_->withdraw(asker); }
   [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
@@ -70,16 +70,16 @@ class Network {
  private:
   void publish(const Publication& publication);
   void find_programs();
-  void tell_guest(bool opens_gateway);
+  void send_rules_to_guest(bool opens_gateway);
   void start_gateway();
   void receive_reports();
-  void record(const GatewayNews& news);
+  void record(const GatewayEvent& event);
   void note_upload(const Incident& about);
   void note_cut(const Incident& incident);
-  void consider(const GatewayNews& question);
+  void handle_question(const GatewayEvent& question);
   void answer(const GatewayAnswer& answer);
   std::vector<std::string> add_rule(const Assignment& rule);
-  void enforce(GatewayRules rules, const order::Narrow& narrowing);
+  void enforce(GatewayRules rules, const control_request::Narrow& narrowing);
 
   const NetworkPolicy& policy_;
   const CommandRules& command_rules_;
@@ -87,14 +87,14 @@ class Network {
   LiveRules rules_;
   GatewaySetup setup_;
   std::optional<NetworkAccess> unnarrowed_;  // the rules before `narrowing_` is applied
-  order::Narrow narrowing_;
+  control_request::Narrow narrowing_;
   const std::vector<std::string>& command_;
   // These are set by `open`.
   Streams* streams_ = nullptr;
   std::optional<Bridge> bridge_;
   Channel* guest_ = nullptr;
   RunLog* log_ = nullptr;
-  Hearers hearers_;
+  Callbacks callbacks_;
   std::optional<Approvals> approvals_;
 
   std::string gateway_program_;
@@ -108,7 +108,7 @@ class Network {
   Incidents incidents_;
   bool is_closing_ = false;
   Clock::time_point uploading_until_;
-  unsigned upload_signs_ = 0;
+  unsigned upload_reports_ = 0;
 };
 
 }  // namespace cordon

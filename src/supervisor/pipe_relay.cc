@@ -14,7 +14,7 @@ namespace {
 // Up to this many bytes, input is passed with tee, a page at a time, so that what the command does
 // not read remains for the caller's next reader. A command that reads more is taken to be
 // streaming.
-constexpr uint64_t kCarefulBytes = 64 << 10;
+constexpr uint64_t kMaxTeedBytes = 64 << 10;
 // Half of the default pipe-max-size: the guest adds the rest when the command exits, for late
 // output.
 constexpr int kStreamingPipe = 512 << 10;
@@ -50,39 +50,39 @@ void PipeRelay::watch(Poller& poller) {
 
 void PipeRelay::move_bytes() {
   if (!is_open()) return;
-  settle_loan();
-  const bool lends = is_input() && moved_ < kCarefulBytes;
+  consume_teed_input();
+  const bool uses_tee = is_input() && moved_ < kMaxTeedBytes;
   const int source = is_input() ? fd_ : own_end_.get();
   const int sink = is_input() ? own_end_.get() : fd_;
   const ssize_t count =
-      lends ? tee(source, sink, kStreamingPipe, SPLICE_F_NONBLOCK)
-            : splice(source, nullptr, sink, nullptr, kStreamingPipe, SPLICE_F_NONBLOCK);
+      uses_tee ? tee(source, sink, kStreamingPipe, SPLICE_F_NONBLOCK)
+               : splice(source, nullptr, sink, nullptr, kStreamingPipe, SPLICE_F_NONBLOCK);
   if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) return close();
-  if (count > 0 && lends) {
-    lent_ = count;
-  } else if (count > 0 && std::exchange(moved_, moved_ + count) < 2 * kCarefulBytes &&
-             moved_ >= 2 * kCarefulBytes) {
+  if (count > 0 && uses_tee) {
+    teed_ = count;
+  } else if (count > 0 && std::exchange(moved_, moved_ + count) < 2 * kMaxTeedBytes &&
+             moved_ >= 2 * kMaxTeedBytes) {
     // Larger pipes need fewer system calls. Errors are ignored, as this is only an optimization.
     for (const int pipe : {source, sink})
       fcntl(pipe, F_SETPIPE_SZ, std::max(kStreamingPipe, fcntl(pipe, F_GETPIPE_SZ)));
   }
-  needs_room_ = lent_ > 0 || bytes_in(source) > 0;
+  needs_room_ = teed_ > 0 || bytes_in(source) > 0;
 }
 
 // Consumes from the caller's pipe as much of the teed input as the command has read.
-void PipeRelay::settle_loan() {
-  if (lent_ == 0) return;
-  const size_t read = lent_ - std::min(bytes_in(own_end_), lent_);
-  const Fd null = open_file(kCurrentFolder, "/dev/null", O_WRONLY);
+void PipeRelay::consume_teed_input() {
+  if (teed_ == 0) return;
+  const size_t read = teed_ - std::min(bytes_in(own_end_), teed_);
+  const Fd null = open_file(kCurrentDirectory, "/dev/null", O_WRONLY);
   if (read > 0) splice(fd_, nullptr, null.get(), nullptr, read, SPLICE_F_NONBLOCK);
   moved_ += read;
   // A running command leaves input unread here only if it has enlarged its pipe. That input counts
   // as consumed.
   const bool reader_left =
       finishing_ || wait_readable(own_end_, {});  // a write end polls as POLLERR without a reader
-  if (!reader_left && read < lent_)
-    splice(fd_, nullptr, null.get(), nullptr, lent_ - read, SPLICE_F_NONBLOCK);
-  lent_ = 0;
+  if (!reader_left && read < teed_)
+    splice(fd_, nullptr, null.get(), nullptr, teed_ - read, SPLICE_F_NONBLOCK);
+  teed_ = 0;
 }
 
 void PipeRelay::finish() {
@@ -91,7 +91,7 @@ void PipeRelay::finish() {
 }
 
 void PipeRelay::close() {
-  if (is_open()) settle_loan();
+  if (is_open()) consume_teed_input();
   own_end_.close();
 }
 

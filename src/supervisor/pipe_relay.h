@@ -25,7 +25,7 @@ class PipeRelay {
  private:
   [[nodiscard]] bool is_input() const { return fd_ == 0; }
   void move_bytes();
-  void settle_loan();
+  void consume_teed_input();
 
   int fd_;
   Fd own_end_;
@@ -33,8 +33,7 @@ class PipeRelay {
   bool needs_room_ = false;
   bool finishing_ = false;
   uint64_t moved_ = 0;
-  size_t lent_ =
-      0;  // input that was passed on with tee, and is still in the caller's pipe
+  size_t teed_ = 0;  // input that was passed on with tee, and is still in the caller's pipe
 };
 
 }  // namespace cordon

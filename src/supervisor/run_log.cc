@@ -4,8 +4,8 @@
 #include <array>
 #include <climits>
 
-#include "plan/path_access.h"
 #include "base/text.h"
+#include "plan/path_access.h"
 
 namespace cordon {
 namespace {
@@ -14,14 +14,14 @@ using Texts = LogEntry::Texts;
 
 // Truncates a long list, and appends an item that says how many were left out.
 Texts bounded(Texts texts) {
-  constexpr size_t kMostBytes = 32 << 10;
+  constexpr size_t kMaxBytes = 32 << 10;
   size_t bytes = 0;
   for (size_t index = 0; index < texts.size(); ++index) {
     const size_t before = std::exchange(bytes, bytes + texts[index].size() + 3);
-    if (bytes <= kMostBytes) continue;
+    if (bytes <= kMaxBytes) continue;
     const size_t missing = texts.size() - index - 1;
     texts.resize(index + 1);
-    texts.back().resize(std::min(texts.back().size(), kMostBytes - before));
+    texts.back().resize(std::min(texts.back().size(), kMaxBytes - before));
     texts.push_back(fmt::format("... and {} more", missing));
     break;
   }
@@ -53,7 +53,7 @@ void add_network(LogEntry& entry, const NetworkPlan& network) {
     return fmt::format("{}:{}", each.host_port, each.port);
   };
   const auto secret = [](const SecretUse& use) {
-    return use.name + "@" + join_words(use.written, ",");
+    return use.name + "@" + join_strings(use.written, ",");
   };
   entry.add("network", name_of(access.mode))
       .add_if_set("allow", each(access.allow, &Rule::text))
@@ -67,7 +67,7 @@ void add_network(LogEntry& entry, const NetworkPlan& network) {
 }
 
 void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
-  if (paths.size() < Footprint::kMost || paths.contains(path)) paths[path] |= writes;
+  if (paths.size() < Footprint::kMaxCount || paths.contains(path)) paths[path] |= writes;
 }
 
 }  // namespace
@@ -85,7 +85,8 @@ void RunLog::start(bool is_for_copy) {
   if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
   const auto option = [](const auto& pair) { return pair.first + "=" + pair.second; };
   entry.add_if_set("backend_options", each(plan_.backend_options, option));
-  if (plan_.far) entry.add("place", plan_.far->place).add_if_set("far_image", plan_.far->image);
+  if (plan_.remote)
+    entry.add("place", plan_.remote->place).add_if_set("far_image", plan_.remote->image);
   if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
@@ -101,12 +102,12 @@ void RunLog::start(bool is_for_copy) {
   recorder_.record(std::move(entry));
 }
 
-void RunLog::command(const LiveCommand& command, const std::string& folder) {
+void RunLog::command(const LiveCommand& command, const std::string& directory) {
   recorder_.record(LogEntry("command")
                        .add("command", command.id)
                        .add("by", command.kind == LiveCommand::Kind::main ? "run" : "exec")
                        .add("arguments", bounded(command.arguments))
-                       .add("folder", folder));
+                       .add("folder", directory));
 }
 
 void RunLog::exit(const message::Exited& exited) {
@@ -124,25 +125,25 @@ void RunLog::exit(const message::SpawnFailed& failure, std::string_view program)
                        .add("message", outcome.message.substr(0, PATH_MAX)));
 }
 
-void RunLog::network(const GatewayNews& news) {
-  using Kind = GatewayNews::Kind;
-  const Incident& about = news.about;
-  std::string kind = news.kind == Kind::secret ? "secret" : "allowed";
-  if (news.kind == Kind::refused) kind = about.is_denial ? "denied" : "failed";
-  LogEntry entry = news.kind == Kind::secret ? LogEntry("secret").add("name", news.detail)
-                                             : LogEntry("network").add("decision", kind);
-  entry.add_if_set("inbound", news.kind == Kind::visitor)
+void RunLog::network(const GatewayEvent& event) {
+  using Kind = GatewayEvent::Kind;
+  const Incident& about = event.about;
+  std::string kind = event.kind == Kind::secret ? "secret" : "allowed";
+  if (event.kind == Kind::refused) kind = about.is_denial ? "denied" : "failed";
+  LogEntry entry = event.kind == Kind::secret ? LogEntry("secret").add("name", event.detail)
+                                              : LogEntry("network").add("decision", kind);
+  entry.add_if_set("inbound", event.kind == Kind::inbound)
       .add_if_set("host", about.host)
       .add_if_set("port", about.port)
       .add_if_set("method", about.method)
       .add_if_set("path", about.path)
-      .add_if_set("address", news.kind == Kind::allowed ? news.detail : "")
+      .add_if_set("address", event.kind == Kind::allowed ? event.detail : "")
       .add_if_set("reason", about.why.reason);
-  recorder_.record_repeatable(kind, std::move(entry), news.count);
+  recorder_.record_repeatable(kind, std::move(entry), event.count);
   if (footprint_ == nullptr) return;
-  if (news.kind == Kind::secret) footprint_->secrets.insert(news.detail);
-  if (news.kind == Kind::allowed && footprint_->visits.size() < Footprint::kMost)
-    footprint_->visits.insert({about.host, about.port, about.method, about.path});
+  if (event.kind == Kind::secret) footprint_->secrets.insert(event.detail);
+  if (event.kind == Kind::allowed && footprint_->connections.size() < Footprint::kMaxCount)
+    footprint_->connections.insert({about.host, about.port, about.method, about.path});
 }
 
 void RunLog::traced(const message::Traced& use) {
@@ -154,42 +155,42 @@ void RunLog::traced(const message::Traced& use) {
                                                .add_if_set("arguments", bounded(use.arguments)));
   }
   if (use.path.starts_with('/') && use.path == normalize(use.path) && !is_within(use.path, "/proc"))
-    judge(use);
+    record_path_access(use);
 }
 
 // Does not look into autofs, AFS or FUSE mounts: the workload chose the path, and an automounter
 // would look it up on the network, bypassing the gateway.
 bool RunLog::host_has(std::string_view path) {
   if (!host_root_) {
-    host_root_ = open_file(kCurrentFolder, "/", O_PATH);
+    host_root_ = open_file(kCurrentDirectory, "/", O_PATH);
     host_mounts_ = read_mount_table();
   }
-  const MountedFilesystem* cover = nullptr;
+  const MountedFilesystem* innermost = nullptr;
   for (const MountedFilesystem& mount : host_mounts_) {
     if (is_within(path, mount.point) &&
-        (cover == nullptr || mount.point.size() >= cover->point.size()))
-      cover = &mount;
+        (innermost == nullptr || mount.point.size() >= innermost->point.size()))
+      innermost = &mount;
   }
-  if (cover != nullptr &&
-      (cover->type == "autofs" || cover->type == "afs" || cover->type.starts_with("fuse.")))
+  if (innermost != nullptr && (innermost->type == "autofs" || innermost->type == "afs" ||
+                               innermost->type.starts_with("fuse.")))
     return false;
   return static_cast<bool>(
       try_open_beneath(host_root_, relative_to(path, "/"), O_PATH | O_NOFOLLOW));
 }
 
 // A path counts as denied only if it exists on the host or, for a write, its parent directory does.
-void RunLog::judge(const message::Traced& use) {
+void RunLog::record_path_access(const message::Traced& use) {
   const bool writes = use.use == message::Traced::Use::write;
   const PathAccess rule = access_to(use.path, plan_);
   if (footprint_ != nullptr && rule.shows_host)
-    remember(footprint_->used_places, rule.place, writes && rule.is_writable);
+    remember(footprint_->used_mounts, rule.place, writes && rule.is_writable);
   const bool is_hidden = rule.access == "hidden";
-  if (!is_hidden && (writes ? rule.is_writable && (rule.shows_host || use.has_folder)
+  if (!is_hidden && (writes ? rule.is_writable && (rule.shows_host || use.has_directory)
                             : rule.shows_host || use.exists))
     return;
   if (!host_has(writes ? parent_of(use.path) : use.path)) return;
   // The plan does not list a remote machine's own directories.
-  const bool is_read_only = rule.access == "read" || (plan_.far && use.has_folder);
+  const bool is_read_only = rule.access == "read" || (plan_.remote && use.has_directory);
   const char* reason = is_read_only && writes ? "it is read-only" : "it is not shown";
   recorder_.record_repeatable("file", LogEntry("file")
                                           .add("path", use.path)
@@ -217,7 +218,7 @@ void RunLog::rule(const Assignment& rule) {
   recorder_.record(LogEntry("rule").add(rule.option(), rule.value));
 }
 
-void RunLog::narrowing(const order::Narrow& narrowing) {
+void RunLog::narrowing(const control_request::Narrow& narrowing) {
   LogEntry entry("narrowing");
   if (narrowing.is_listed) entry.add("only", narrowing.only);
   recorder_.record(std::move(entry.add("deny", narrowing.deny)));

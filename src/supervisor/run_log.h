@@ -14,20 +14,20 @@ namespace cordon {
 class RunLog {
  public:
   // `footprint` may be null.
-  RunLog(FdRef log_folder, const Plan& plan, Footprint* footprint)
-      : recorder_(log_folder), plan_(plan), footprint_(footprint) {}
+  RunLog(FdRef log_directory, const Plan& plan, Footprint* footprint)
+      : recorder_(log_directory), plan_(plan), footprint_(footprint) {}
 
   void start(bool is_for_copy);
-  void command(const LiveCommand& command, const std::string& folder);
+  void command(const LiveCommand& command, const std::string& directory);
   void exit(const message::Exited& exited);
   void exit(const message::SpawnFailed& failure, std::string_view program);
-  void network(const GatewayNews& news);
+  void network(const GatewayEvent& event);
   void traced(const message::Traced& use);
   void request(const WaitingRequest& request);
   // `by` is "user", "rule", "timeout" or "end".
   void answer(const WaitingRequest& request, bool is_yes, std::string_view by);
   void rule(const Assignment& rule);
-  void narrowing(const order::Narrow& narrowing);
+  void narrowing(const control_request::Narrow& narrowing);
   void refusal(const std::string& line, const std::string& rule);
   void limit(std::string_view name, const std::string& message);
   void console(std::string_view text);
@@ -43,7 +43,7 @@ class RunLog {
 
  private:
   bool host_has(std::string_view path);
-  void judge(const message::Traced& use);
+  void record_path_access(const message::Traced& use);
 
   Recorder recorder_;
   const Plan& plan_;

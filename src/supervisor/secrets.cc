@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "policy/plain_text.h"
 #include "base/error.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "policy/plain_text.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
 
-constexpr size_t kLongestSecret = 16 << 10;
-constexpr size_t kShortestTelling = 6;  // a shorter value would match by chance
+constexpr size_t kMaxSecretLength = 16 << 10;
+constexpr size_t kMinDetectableSecret = 6;  // a shorter value would match by chance
 
 // The secret's command keeps the terminal and standard error, so that a password manager can
 // prompt. Any other standard input is withheld, as it belongs to the sandboxed command.
@@ -22,7 +22,7 @@ std::string output_of(const std::string& command) {
     if (isatty(STDIN_FILENO) == 0) silence_fd(STDIN_FILENO);
     execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
   };
-  ProgramResult result = capture_output(exec, kLongestSecret);
+  ProgramResult result = capture_output(exec, kMaxSecretLength);
   if (result.status != 0) fail("its command failed");
   return std::move(result.output);
 }
@@ -34,15 +34,17 @@ std::string read_source(const SecretSource& source, const Place& place) {
       fail("the variable is not set; set it, or name another source with --secret-from");
     return environment_value(source.text.c_str());
   }
-  const std::string path = absolute_path(source.text, place.current_folder, place.caller.home.path);
-  check_not_led_astray("the file", resolve_path(path), place);
-  return plain_text(read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLongestSecret),
-                    source.text);
+  const std::string path =
+      absolute_path(source.text, place.current_directory, place.caller.home.path);
+  check_no_symlink_escape("the file", resolve_path(path), place);
+  return plain_text(
+      read_all(open_file(kCurrentDirectory, path, O_RDONLY | O_NOCTTY), kMaxSecretLength),
+      source.text);
 }
 
 // An error says where the value was found only if that name does not itself contain the value.
 void check_stays_outside(const std::string& value, const Plan& plan) {
-  const auto holds_it = [&](const std::string& text) { return gives_away({&text, 1}, value); };
+  const auto holds_it = [&](const std::string& text) { return contains_secret({&text, 1}, value); };
   for (const Variable& variable : plan.environment) {
     if (holds_it(variable.name)) fail("its value is in the name of a variable; leave that out");
     if (holds_it(variable.value.value_or("")))
@@ -60,25 +62,26 @@ void check_stays_outside(const std::string& value, const Plan& plan) {
       fail("its value is in the path of a network rule; write * in its place");
   }
   for (const auto& [program, arguments] : plan.network.added_arguments) {
-    if (gives_away(arguments, value)) fail("its value is in an --endpoint-arg for {}", program);
+    if (contains_secret(arguments, value))
+      fail("its value is in an --endpoint-arg for {}", program);
   }
 }
 
 void check_value(const std::string& value, const Plan& plan,
                  const std::vector<std::string>& command) {
   if (value.empty()) fail("it is empty");
-  if (value.size() > kLongestSecret) fail("it is longer than 16 KiB");
+  if (value.size() > kMaxSecretLength) fail("it is longer than 16 KiB");
   if (std::ranges::any_of(value, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }))
     fail("it has several lines or a control character, so no header can carry it");
   check_stays_outside(value, plan);
-  if (gives_away(command, value))
+  if (contains_secret(command, value))
     fail("its value is in the command; quote the variable, so that the sandbox's shell expands it");
 }
 
 }  // namespace
 
-bool gives_away(std::span<const std::string> texts, const std::string& value) {
-  return value.size() >= kShortestTelling &&
+bool contains_secret(std::span<const std::string> texts, const std::string& value) {
+  return value.size() >= kMinDetectableSecret &&
          std::ranges::any_of(
              texts, [&](const std::string& text) { return text.find(value) != std::string::npos; });
 }
@@ -91,7 +94,7 @@ std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
     try {
       values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
       check_value(values.back(), plan, command);
-      if (values.back().size() < kShortestTelling)
+      if (values.back().size() < kMinDetectableSecret)
         warn(fmt::format("warning: the secret {} is so short that scrubbing may damage replies",
                          secret.name));
     } catch (const Error& error) {

@@ -11,7 +11,7 @@
 
 namespace cordon {
 
-bool gives_away(std::span<const std::string> texts, const std::string& value);
+bool contains_secret(std::span<const std::string> texts, const std::string& value);
 
 // Returns one value for each of the plan's secrets. Throws if one cannot be fetched, or if
 // `command` or the plan would leak it into the sandbox.

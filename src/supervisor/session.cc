@@ -73,9 +73,9 @@ void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
     wiring = Wiring::null;
   } else if (fd == 2 && same_file(status, stat_of(1))) {
     wiring = Wiring::output;  // two pipes would lose the order of stdout and stderr
-  } else if (far_side_.passes_descriptors && S_ISFIFO(status.st_mode)) {
+  } else if (peer_.passes_descriptors && S_ISFIFO(status.st_mode)) {
     wiring = Wiring::descriptor;
-    passed.push_back(relays_.emplace_back(fd, far_side_.workload).take_inner_end());
+    passed.push_back(relays_.emplace_back(fd, peer_.workload).take_inner_end());
   } else if (fd == 0) {
     wiring = Wiring::stream;
     if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
@@ -119,11 +119,11 @@ void Session::watch(Poller& poller) {
   poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });
   // A command may poll for input without reading, which raises no SIGTTIN, so a typed line also
   // hands it the keyboard.
-  if (terminal_ && !terminal_->is_taken() && !keyboard_is_others_ && terminal_->carries(0) &&
-      !is_over()) {
+  if (terminal_ && !terminal_->is_taken() && !other_program_has_keyboard_ &&
+      terminal_->carries(0) && !is_over()) {
     poller.watch(terminal_->keyboard(), POLLIN, [this] {
-      keyboard_is_others_ = !terminal_->is_foreground() || !terminal_->reads_lines();
-      if (!keyboard_is_others_) take_keyboard();
+      other_program_has_keyboard_ = !terminal_->is_foreground() || !terminal_->reads_lines();
+      if (!other_program_has_keyboard_) take_keyboard();
     });
   }
 }
@@ -152,7 +152,7 @@ void Session::forward_signals() {
     if (number == SIGWINCH || number == SIGCONT) {
       if (!terminal_) continue;
       channel_.send(message::Resize{command_, terminal_->size()});
-      keyboard_is_others_ = false;
+      other_program_has_keyboard_ = false;
       if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
         take_keyboard();
     } else if (number == SIGTSTP && !terminal_) {
@@ -189,9 +189,9 @@ void Session::suspend() {
   channel_.flush();
   // In raw mode Ctrl-Z signalled nobody, so stop the whole process group, but only if the key was
   // just pressed: a command must not be able to stop the caller's group by itself.
-  far_side_.pause(true);
+  peer_.pause(true);
   stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
-  far_side_.pause(false);
+  peer_.pause(false);
   if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
   channel_.send(message::Signal{command_, SIGCONT, true});
 }

@@ -20,15 +20,15 @@ std::vector<int> supervised_signals();
 
 class Session {
  public:
-  struct FarSide {
+  struct Peer {
     bool passes_descriptors = false;
     Owner workload;
     // Called before this process is suspended, and again when it resumes.
     std::function<void(bool is_paused)> pause = [](bool) {};
   };
 
-  Session(Channel& channel, Streams& streams, SignalQueue& signals, FarSide far_side)
-      : channel_(channel), streams_(streams), signals_(signals), far_side_(std::move(far_side)) {}
+  Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer)
+      : channel_(channel), streams_(streams), signals_(signals), peer_(std::move(peer)) {}
 
   // Wires `request` to this process's standard descriptors, and returns those that must go with it.
   std::vector<Fd> connect(message::Spawn& request, TerminalChoice choice);
@@ -60,7 +60,7 @@ class Session {
   Channel& channel_;
   Streams& streams_;
   SignalQueue& signals_;
-  FarSide far_side_;
+  Peer peer_;
 
   CommandId command_ = 0;
   std::string program_;
@@ -75,7 +75,7 @@ class Session {
 
   std::optional<HostTerminal> terminal_;
   Clock::time_point suspend_key_time_;
-  bool keyboard_is_others_ = false;
+  bool other_program_has_keyboard_ = false;
 };
 
 }  // namespace cordon

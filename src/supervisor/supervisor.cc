@@ -16,50 +16,51 @@ Supervisor::Supervisor(const Parts& parts)
                [this](Message& each) { handle(each); }),
       streams_(channel_),
       commands_(parts.plan, channel_, parts.log),
-      reception_(parts.folder,
-                 {.is_detached = parts.plan.is_detached,
-                  .passes_descriptors = parts.guest.passes_descriptors,
-                  .uid = parts.plan.outside.uid,
-                  .gid = parts.plan.outside.gid,
-                  .workdir = parts.plan.workdir,
-                  .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
-                  .is_for_copy = parts.is_for_copy},
-                 channel_, commands_, parts.network) {
-  const auto alert = [this](const std::string& words) {
-    ring_terminal(words, parts_.notify);
-    reception_.tell(reply::Alert{words});
+      control_server_(parts.directory,
+                      {.is_detached = parts.plan.is_detached,
+                       .passes_descriptors = parts.guest.passes_descriptors,
+                       .uid = parts.plan.outside.uid,
+                       .gid = parts.plan.outside.gid,
+                       .workdir = parts.plan.workdir,
+                       .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
+                       .is_for_copy = parts.is_for_copy},
+                      channel_, commands_, parts.network) {
+  const auto alert = [this](const std::string& text) {
+    ring_terminal(text, parts_.notify);
+    control_server_.broadcast(reply::Alert{text});
   };
-  parts.network.open(
-      channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
-      {[this](const Incident& each) { reception_.tell_once(each); }, alert, parts.notify});
+  parts.network.open(channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
+                     {[this](const Incident& each) { control_server_.broadcast_once(each); }, alert,
+                      parts.notify});
 }
 
-std::optional<std::string> Supervisor::ask(std::vector<std::string> arguments,
-                                           const std::string& folder, std::string_view input,
-                                           milliseconds patience) {
-  constexpr off_t kLongestAnswer = 16 << 20;
-  errand_ = {commands_.next_id()};
-  const StreamId answer = stream_id(errand_.command, Port::output);
+std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arguments,
+                                                    const std::string& directory,
+                                                    std::string_view input, milliseconds timeout) {
+  constexpr off_t kMaxAnswerBytes = 16 << 20;
+  internal_command_ = {commands_.next_id()};
+  const StreamId answer = stream_id(internal_command_.command, Port::output);
   const Fd output = make_memory_file();
-  streams_.send_from(stream_id(errand_.command, Port::input), {make_memory_file(input)});
+  streams_.send_from(stream_id(internal_command_.command, Port::input), {make_memory_file(input)});
   streams_.receive_into(answer, {duplicate(output)});
-  channel_.send(message::Spawn{errand_.command,
+  channel_.send(message::Spawn{internal_command_.command,
                                std::move(arguments),
                                commands_.environment({}),
-                               folder,
+                               directory,
                                {Wiring::stream, Wiring::stream, Wiring::null}});
 
   const auto is_done = [&] {
-    return (errand_.has_succeeded || channel_.is_closed()) && !streams_.is_receiving(answer);
+    return (internal_command_.has_succeeded || channel_.is_closed()) &&
+           !streams_.is_receiving(answer);
   };
-  const Clock::time_point deadline = Clock::now() + patience;
-  while (!turn(is_done, deadline)) {
-    if (Clock::now() < deadline && stat_of(output).st_size < kLongestAnswer) continue;
-    channel_.send(message::Signal{errand_.command, SIGKILL, true});
+  const Clock::time_point deadline = Clock::now() + timeout;
+  while (!poll_once(is_done, deadline)) {
+    if (Clock::now() < deadline && stat_of(output).st_size < kMaxAnswerBytes) continue;
+    channel_.send(message::Signal{internal_command_.command, SIGKILL, true});
     streams_.drop(answer);
     return std::nullopt;
   }
-  if (errand_.has_succeeded != true) return std::nullopt;
+  if (internal_command_.has_succeeded != true) return std::nullopt;
   lseek(output.get(), 0, SEEK_SET);
   return read_all(output);
 }
@@ -68,21 +69,21 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
   started_ = Clock::now();
   message::Spawn request{.command = commands_.next_id(),
                          .arguments = std::move(arguments),
-                         .folder = parts_.plan.workdir};
+                         .directory = parts_.plan.workdir};
   session_.emplace(channel_, streams_, parts_.signals,
-                   Session::FarSide{parts_.guest.passes_descriptors, parts_.plan.outside,
-                                    [this](bool is_paused) { parts_.network.pause(is_paused); }});
+                   Session::Peer{parts_.guest.passes_descriptors, parts_.plan.outside,
+                                 [this](bool is_paused) { parts_.network.pause(is_paused); }});
   std::vector<Fd> passed = session_->connect(request, choice);
   commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
 }
 
-Outcome Supervisor::attend(Usage& usage) {
+Outcome Supervisor::supervise(Usage& usage) {
   // A sandbox that outlives the first moments may idle for days, so release unused memory then.
   idle_.after(milliseconds(100));
-  while (!turn([this] { return is_finished(); }, std::nullopt)) {
-    if (reception_.has_visitors()) idle_.after(seconds(1));
+  while (!poll_once([this] { return is_finished(); }, std::nullopt)) {
+    if (control_server_.has_clients()) idle_.after(seconds(1));
   }
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (!session_)
@@ -98,27 +99,28 @@ Outcome Supervisor::attend(Usage& usage) {
 // every reader once the sandbox has been told to stop.
 bool Supervisor::is_finished() {
   if (session_ && !is_stopping_ ? !session_->is_over() : !channel_.is_closed()) return false;
-  if (channel_.is_closed()) tell_ending();
+  if (channel_.is_closed()) broadcast_ending();
   const bool is_own_done = !session_ || session_->is_done();
   // What a command wrote to the network just before its end may still be on the channel.
   const bool is_carrying =
       !parts_.guest.passes_descriptors && (!channel_.is_closed() || parts_.network.is_carrying());
   if (is_own_done && !is_carrying &&
-      (!reception_.has_commands() || (channel_.is_closed() && reception_.is_flushed())))
+      (!control_server_.has_commands() || (channel_.is_closed() && control_server_.is_flushed())))
     return true;
-  if (!is_own_done && !is_stopping_ && !parts_.watchdog.ruling()) return false;
-  if (!last_call_) {
+  if (!is_own_done && !is_stopping_ && !parts_.watchdog.termination_reason()) return false;
+  if (!drain_deadline_) {
     const seconds wait = is_carrying ? kFirstUploadWait : seconds(1);
-    last_call_ = Clock::now() + (is_elsewhere() && !channel_.is_closed() ? kMachineEnding : wait);
+    drain_deadline_ =
+        Clock::now() + (is_vm_or_remote() && !channel_.is_closed() ? kVmShutdownTimeout : wait);
   }
   if (is_carrying) parts_.network.begin_finishing();
-  end_due_ = is_carrying ? std::max(*last_call_, upload_deadline()) : *last_call_;
+  end_due_ = is_carrying ? std::max(*drain_deadline_, upload_deadline()) : *drain_deadline_;
   return Clock::now() >= *end_due_;
 }
 
 // The time until which uploads delay the end. It is in the past if they do not.
 Clock::time_point Supervisor::upload_deadline() {
-  if ((session_ && session_->is_interrupted()) || parts_.watchdog.ruling()) return {};
+  if ((session_ && session_->is_interrupted()) || parts_.watchdog.termination_reason()) return {};
   Clock::time_point deadline = parts_.network.uploading_until();
   if (const std::optional<Limit>& timeout = parts_.plan.limits.timeout)
     deadline = std::min(deadline, started_ + milliseconds(timeout->value));
@@ -135,8 +137,8 @@ Incidents Supervisor::close_network() {
     if (session_) session_->watch(poller);
     watch_signals(poller);
     // `cordon stop` must still work during a long wait.
-    if (Clock::now() >= first) reception_.watch(poller);
-    if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
+    if (Clock::now() >= first) control_server_.watch(poller);
+    if (const auto grace = control_server_.take_stop()) stop(*grace, "stop");
     const Clock::time_point deadline = std::max(first, upload_deadline());
     if (Clock::now() >= deadline) break;
     poller.wait(deadline);
@@ -149,16 +151,16 @@ void Supervisor::watch_signals(Poller& poller) {
   poller.watch(parts_.signals.fd(), POLLIN, [this] {
     while (const std::optional<ReceivedSignal> received = parts_.signals.next()) {
       const int number = received->number;
-      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kUsualGrace, "signal");
+      if (number == SIGTERM || number == SIGINT || number == SIGHUP) stop(kDefaultGrace, "signal");
     }
   });
 }
 
-bool Supervisor::turn(const std::function<bool()>& is_done,
-                      std::optional<Clock::time_point> deadline) {
+bool Supervisor::poll_once(const std::function<bool()>& is_done,
+                           std::optional<Clock::time_point> deadline) {
   Poller poller;
-  if (const auto grace = reception_.take_stop()) stop(*grace, "stop");
-  press_stop();
+  if (const auto grace = control_server_.take_stop()) stop(*grace, "stop");
+  escalate_stop();
   // Gateway reports are handled before the guest's messages, so a denial precedes the exit it
   // caused.
   parts_.network.watch(poller);
@@ -166,13 +168,13 @@ bool Supervisor::turn(const std::function<bool()>& is_done,
   streams_.watch(poller);
   if (session_) session_->watch(poller);
   channel_.flush();
-  reception_.watch(poller);
-  if (reception_.has_stop()) deadline = Clock::now();
-  if (parts_.is_for_copy && !is_stopping_ && !reception_.has_visitors()) {
-    const Clock::time_point unclaimed = started_ + seconds(10);
-    deadline = earliest(deadline, unclaimed);
-    if (reception_.was_visited() || Clock::now() >= unclaimed) {
-      reception_.close();
+  control_server_.watch(poller);
+  if (control_server_.has_stop()) deadline = Clock::now();
+  if (parts_.is_for_copy && !is_stopping_ && !control_server_.has_clients()) {
+    const Clock::time_point first_client_deadline = started_ + seconds(10);
+    deadline = earliest(deadline, first_client_deadline);
+    if (control_server_.had_client() || Clock::now() >= first_client_deadline) {
+      control_server_.close();
       stop({}, "copy");
     }
   }
@@ -190,13 +192,13 @@ void Supervisor::handle(Message& message) {
   commands_.note(message);
   const auto* exited = std::get_if<message::Exited>(&message);
   const bool has_ended = exited != nullptr || std::holds_alternative<message::SpawnFailed>(message);
-  if (exited != nullptr && exited->signal != 0) tell_ending();
-  if (exited != nullptr && exited->is_collateral && !has_told_ending_ && !is_stopping_)
-    reception_.tell(reply::Ending{
+  if (exited != nullptr && exited->signal != 0) broadcast_ending();
+  if (exited != nullptr && exited->killed_with_sandbox && !has_sent_ending_ && !is_stopping_)
+    control_server_.broadcast(reply::Ending{
         {Outcome::Kind::signaled, 0, "killed, as the run that it had joined has ended"}});
-  if (reception_.route(message) || streams_.handle(message)) return;
-  if (has_ended && command_of(message) == errand_.command)
-    errand_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
+  if (control_server_.route(message) || streams_.handle(message)) return;
+  if (has_ended && command_of(message) == internal_command_.command)
+    internal_command_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
   if (const auto* blocked = std::get_if<message::Blocked>(&message))
     return parts_.network.note(*blocked);
   if (const auto* packet = std::get_if<message::Bridged>(&message))
@@ -217,25 +219,25 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
 }
 
 // Escalates a stop. The guest gets a moment to kill and report its commands before it gets SIGKILL.
-void Supervisor::press_stop() {
-  const bool is_machine = is_elsewhere();
-  if (is_machine && !has_killed_ && parts_.watchdog.has_ruled()) stop_due_ = Clock::now();
+void Supervisor::escalate_stop() {
+  const bool stops_by_message = is_vm_or_remote();
+  if (stops_by_message && !has_killed_ && parts_.watchdog.has_report()) stop_due_ = Clock::now();
   if (!stop_due_ || Clock::now() < *stop_due_) return;
-  if (is_machine && !has_killed_) {
+  if (stops_by_message && !has_killed_) {
     channel_.send(message::Shutdown{.kills = true});
   } else {
     parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
   }
-  stop_due_ = Clock::now() + (is_machine ? kMachineEnding : seconds(1));
+  stop_due_ = Clock::now() + (stops_by_message ? kVmShutdownTimeout : seconds(1));
   if (std::exchange(has_killed_, true)) stop_due_.reset();
 }
 
-void Supervisor::tell_ending() {
-  if (has_told_ending_ || !reception_.has_commands()) return;
-  std::optional<Outcome> ending = parts_.watchdog.ruling();
+void Supervisor::broadcast_ending() {
+  if (has_sent_ending_ || !control_server_.has_commands()) return;
+  std::optional<Outcome> ending = parts_.watchdog.termination_reason();
   if (!ending && is_stopping_) ending = {Outcome::Kind::signaled, 0, "the sandbox was stopped"};
-  has_told_ending_ = ending.has_value();
-  if (ending) reception_.tell(reply::Ending{*ending});
+  has_sent_ending_ = ending.has_value();
+  if (ending) control_server_.broadcast(reply::Ending{*ending});
 }
 
 }  // namespace cordon

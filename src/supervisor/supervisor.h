@@ -9,14 +9,14 @@
 
 #include "backend/backend.h"
 #include "limits/watchdog.h"
-#include "supervisor/reception.h"
+#include "supervisor/control_server.h"
 #include "supervisor/session.h"
 #include "sys/memory.h"
 #include "workspace/ledger.h"
 
 namespace cordon {
 
-inline constexpr std::chrono::seconds kUsualGrace(5);
+inline constexpr std::chrono::seconds kDefaultGrace(5);
 
 class Supervisor {
  public:
@@ -27,7 +27,7 @@ class Supervisor {
     Network& network;
     RunLog& log;
     SignalQueue& signals;
-    FdRef folder;  // the sandbox's directory, for the control socket
+    FdRef directory;  // the sandbox's directory, for the control socket
     const Notify& notify;
     bool is_for_copy;  // serves only `cordon cp`, and stops after its last client
   };
@@ -36,54 +36,55 @@ class Supervisor {
 
   // Runs a command without logging or showing it. Returns its output if it succeeds within
   // `timeout`.
-  std::optional<std::string> ask(std::vector<std::string> arguments, const std::string& folder,
-                                 std::string_view input, std::chrono::milliseconds patience);
+  std::optional<std::string> run_internal(std::vector<std::string> arguments,
+                                          const std::string& directory, std::string_view input,
+                                          std::chrono::milliseconds timeout);
 
   // Starts the sandbox's main command on this process's standard descriptors.
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
-  Outcome attend(Usage& usage);
+  Outcome supervise(Usage& usage);
   // Call once the guest has ended. Waits for active uploads, and closes the network.
   Incidents close_network();
   [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
   // The connections of the clients that wait for the sandbox to stop.
-  std::vector<Fd> take_waiting() { return reception_.take_waiting(); }
+  std::vector<Fd> take_waiting() { return control_server_.take_waiting(); }
 
  private:
-  struct Errand {
+  struct InternalCommand {
     CommandId command = 0;
     std::optional<bool> has_succeeded;
   };
 
   // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.
-  bool turn(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
+  bool poll_once(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
   void handle(Message& message);
   void stop(std::chrono::milliseconds grace, std::string_view by);
-  void press_stop();
-  void tell_ending();
+  void escalate_stop();
+  void broadcast_ending();
   bool is_finished();
   void watch_signals(Poller& poller);
   Clock::time_point upload_deadline();
   // Host signals cannot reach such a guest, and its replies take longer.
-  [[nodiscard]] bool is_elsewhere() const {
-    return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_far();
+  [[nodiscard]] bool is_vm_or_remote() const {
+    return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_remote();
   }
 
   Parts parts_;
   Channel channel_;
   Streams streams_;
   Commands commands_;
-  Reception reception_;
+  ControlServer control_server_;
   std::optional<Session> session_;
-  Errand errand_;
+  InternalCommand internal_command_;
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;
   std::optional<Clock::time_point> stop_deadline_;  // when a stop request's grace period ends
   bool is_stopping_ = false;
   bool has_killed_ = false;
-  bool has_told_ending_ = false;
-  std::optional<Clock::time_point> last_call_;
+  bool has_sent_ending_ = false;
+  std::optional<Clock::time_point> drain_deadline_;
   std::optional<Clock::time_point> end_due_;  // `drain_deadline_`, or later during an upload
 };
 

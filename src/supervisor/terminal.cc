@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "sys/files.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -28,10 +28,10 @@ void ring_terminal(const std::string& text, const std::function<void(const std::
   const bool is_shown = isatty(STDERR_FILENO) == 1;
   if (!is_shown) notify(text);
   // Uses explicit CRLF, as the terminal may be in raw mode.
-  const std::string words = is_shown ? "\a\r\ncordon: " + printable(text) + "\r\n" : "\a";
+  const std::string output = is_shown ? "\a\r\ncordon: " + printable(text) + "\r\n" : "\a";
   const Fd terminal = is_shown ? duplicate(STDERR_FILENO)
-                               : try_open(kCurrentFolder, "/dev/tty", O_WRONLY | O_NONBLOCK);
-  [[maybe_unused]] const ssize_t written = write(terminal.get(), words.data(), words.size());
+                               : try_open(kCurrentDirectory, "/dev/tty", O_WRONLY | O_NONBLOCK);
+  [[maybe_unused]] const ssize_t written = write(terminal.get(), output.data(), output.size());
 }
 
 HostTerminal::HostTerminal(TerminalChoice choice)
@@ -42,7 +42,8 @@ HostTerminal::HostTerminal(TerminalChoice choice)
   if (device_ >= 0) tcgetattr(device_, &saved_);
   const int source = forced_ ? 0 : device_;
   // A separate open file description can be non-blocking without affecting the caller's shell.
-  if (tcgetpgrp(source) >= 0) keyboard_ = try_open(kCurrentFolder, "/dev/tty", O_RDWR | O_NONBLOCK);
+  if (tcgetpgrp(source) >= 0)
+    keyboard_ = try_open(kCurrentDirectory, "/dev/tty", O_RDWR | O_NONBLOCK);
   if (!keyboard_) keyboard_ = duplicate(source);
 }
 

@@ -58,15 +58,15 @@ constexpr auto kNames = std::to_array<std::string_view>({"CHOWN",
                                                          "CHECKPOINT_RESTORE"});
 static_assert(kNames[CAP_SYS_ADMIN] == "SYS_ADMIN" && kNames[CAP_BPF] == "BPF");
 
-constexpr unsigned kMostCapabilities = 64;
+constexpr unsigned kMaxCapabilities = 64;
 
-bool holds(CapabilitySet set, size_t number) { return (set >> number & 1) != 0; }
+bool has_capability(CapabilitySet set, size_t number) { return (set >> number & 1) != 0; }
 
 void empty_bounding_set(CapabilitySet kept) {
   // The running kernel may know more capabilities than the headers. It returns EINVAL past its last
   // one.
-  for (unsigned number = 0; number < kMostCapabilities; ++number) {
-    if (holds(kept, number) || prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0) continue;
+  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
+    if (has_capability(kept, number) || prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0) continue;
     if (errno == EINVAL) return;
     fail_errno("drop capability {}", number);
   }
@@ -112,7 +112,7 @@ std::optional<CapabilitySet> capability_named(std::string_view name) {
 std::vector<std::string> capability_names(CapabilitySet set) {
   std::vector<std::string> names;
   for (size_t number = 0; number < kNames.size(); ++number) {
-    if (holds(set, number)) names.push_back("CAP_" + std::string(kNames.at(number)));
+    if (has_capability(set, number)) names.push_back("CAP_" + std::string(kNames.at(number)));
   }
   return names;
 }
@@ -138,8 +138,8 @@ void drop_capabilities(CapabilitySet kept) {
   check(prctl(PR_SET_SECUREBITS, kSecureBits, 0, 0, 0), "lock the secure bits");
   empty_bounding_set(kept);
   set_process_sets({kept, kept});
-  for (unsigned number = 0; number < kMostCapabilities; ++number) {
-    if (!holds(kept, number)) continue;
+  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
+    if (!has_capability(kept, number)) continue;
     check(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0), "keep capability {}", number);
   }
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
@@ -157,8 +157,8 @@ void limit_root(CapabilitySet kept, CapabilitySet own) {
 void keep_from_children() {
   const ProcessSets before = process_sets();
   ProcessSets after = before;
-  for (unsigned number = 0; number < kMostCapabilities; ++number) {
-    if (holds(before.inheritable, number) && prctl(PR_CAPBSET_READ, number, 0, 0, 0) != 1)
+  for (unsigned number = 0; number < kMaxCapabilities; ++number) {
+    if (has_capability(before.inheritable, number) && prctl(PR_CAPBSET_READ, number, 0, 0, 0) != 1)
       after.inheritable &= ~(CapabilitySet{1} << number);
   }
   if (after != before) set_process_sets(after);

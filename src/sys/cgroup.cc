@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "sys/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -37,7 +37,7 @@ std::optional<std::string> own_cgroup(std::string_view controller, std::string_v
 }
 
 bool lists_controller(const std::string& file, std::string_view controller) {
-  return lists(trim(try_read_file(kCurrentFolder, file).value_or("")), ' ', controller);
+  return lists(trim(try_read_file(kCurrentDirectory, file).value_or("")), ' ', controller);
 }
 
 }  // namespace cordon

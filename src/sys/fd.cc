@@ -10,8 +10,8 @@
 #include <array>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 
@@ -117,8 +117,8 @@ size_t raise_descriptor_limit() {
 }
 
 void close_inherited_fds() {
-  const Fd all = open_file(kCurrentFolder, "/proc/self/fd", kOpenFolder);
-  for (const FolderEntry& entry : list_folder(all)) {
+  const Fd all = open_file(kCurrentDirectory, "/proc/self/fd", kOpenDirectory);
+  for (const DirectoryEntry& entry : list_directory(all)) {
     const int fd = parse_number<int>(entry.name).value_or(0);
     if (fd > 2 && fcntl(fd, F_GETFD) == 0) ::close(fd);
   }

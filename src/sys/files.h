@@ -17,8 +17,8 @@ namespace cordon {
 
 using Stat = struct stat;
 
-inline constexpr FdRef kCurrentFolder(AT_FDCWD);
-inline constexpr int kOpenFolder = O_RDONLY | O_DIRECTORY;
+inline constexpr FdRef kCurrentDirectory(AT_FDCWD);
+inline constexpr int kOpenDirectory = O_RDONLY | O_DIRECTORY;
 
 struct Owner {
   uid_t uid = 0;
@@ -27,49 +27,49 @@ struct Owner {
 };
 inline Owner owner_of(const Stat& status) { return {status.st_uid, status.st_gid}; }
 
-Fd try_open(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
-Fd open_file(FdRef folder, const std::string& path, int flags, mode_t mode = 0);
+Fd try_open(FdRef directory, const std::string& path, int flags, mode_t mode = 0);
+Fd open_file(FdRef directory, const std::string& path, int flags, mode_t mode = 0);
 
 // These follow no symlink in any component of `path`. An empty path opens the directory itself.
-Fd try_open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
-Fd open_beneath(FdRef folder, std::string_view path, int flags, mode_t mode = 0);
+Fd try_open_beneath(FdRef directory, std::string_view path, int flags, mode_t mode = 0);
+Fd open_beneath(FdRef directory, std::string_view path, int flags, mode_t mode = 0);
 // Resolves `path` and its symlinks as if `root` were "/", so the lookup never leaves `root`.
 Fd try_open_in_root(FdRef root, std::string_view path, int flags);
 Fd open_without_links(const std::string& absolute_path, int flags);
 
 Stat stat_of(FdRef fd);
 // Like lstat: describes a symlink, not its target.
-std::optional<Stat> try_stat(FdRef folder, const std::string& path);
+std::optional<Stat> try_stat(FdRef directory, const std::string& path);
 // Like try_stat, but returns nullopt only for ENOENT and ENOTDIR. Any other error throws.
-std::optional<Stat> stat_entry(FdRef folder, const std::string& path);
+std::optional<Stat> stat_entry(FdRef directory, const std::string& path);
 
-std::optional<std::string> try_read_link(FdRef folder, const std::string& path);
-std::string read_link(FdRef folder, const std::string& path);
+std::optional<std::string> try_read_link(FdRef directory, const std::string& path);
+std::string read_link(FdRef directory, const std::string& path);
 
 // These read only regular files, so that a FIFO in a file's place cannot hang the caller.
-std::optional<std::string> try_read_file(FdRef folder, const std::string& path);
-std::string read_file(FdRef folder, const std::string& path);
+std::optional<std::string> try_read_file(FdRef directory, const std::string& path);
+std::string read_file(FdRef directory, const std::string& path);
 
 // Writes `value` to an existing file in one write, as the kernel's control files require.
-void write_setting(FdRef folder, const std::string& path, std::string_view value);
-void create_file(FdRef folder, const std::string& name, std::string_view content, mode_t mode);
+void write_setting(FdRef directory, const std::string& path, std::string_view value);
+void create_file(FdRef directory, const std::string& name, std::string_view content, mode_t mode);
 // Replaces the file atomically: readers see either the old content or the new.
-void replace_file(FdRef folder, const std::string& name, std::string_view content);
+void replace_file(FdRef directory, const std::string& name, std::string_view content);
 // Succeeds if the file is not there.
-void remove_file(FdRef folder, const std::string& name);
+void remove_file(FdRef directory, const std::string& name);
 
 // Returns false if something of that name exists.
-bool make_folder(FdRef folder, const std::string& name, mode_t mode);
-void make_folders(const std::string& path, mode_t mode);
-void set_owner(FdRef folder, const std::string& name, Owner owner);
+bool make_directory(FdRef directory, const std::string& name, mode_t mode);
+void make_directories(const std::string& path, mode_t mode);
+void set_owner(FdRef directory, const std::string& name, Owner owner);
 // Also takes an O_PATH descriptor, which fchmod does not.
 void set_mode(FdRef fd, mode_t mode, std::string_view subject);
 
-struct FolderEntry {
+struct DirectoryEntry {
   std::string name;
   mode_t type;  // S_IFREG and so on
 };
 // Without "." and "..", sorted by name. Reads little more than `limit` entries.
-std::vector<FolderEntry> list_folder(FdRef folder, size_t limit = SIZE_MAX);
+std::vector<DirectoryEntry> list_directory(FdRef directory, size_t limit = SIZE_MAX);
 
 }  // namespace cordon

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/abi.h"
 #include "base/error.h"
+#include "sys/abi.h"
 
 namespace cordon {
 namespace {
@@ -18,7 +18,7 @@ constexpr uint64_t kWrite = kEdit | LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACC
                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
                             LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
                             LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER;
-// The kernel refuses any other right in a rule for something that is not a folder.
+// The kernel refuses any other right in a rule for something that is not a directory.
 constexpr uint64_t kFileRights =
     (kEdit & ~LANDLOCK_ACCESS_FS_READ_DIR) | abi::kLandlockIoctlDevice | abi::kLandlockResolveUnix;
 
@@ -67,9 +67,9 @@ Ruleset::Ruleset(int abi, uint64_t handled) : handled_(handled) {
   fd_ = Fd(check(syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0), "start Landlock"));
 }
 
-void Ruleset::allow(FdRef path, bool is_folder, Access access, std::string_view subject) {
+void Ruleset::allow(FdRef path, bool is_directory, Access access, std::string_view subject) {
   landlock_path_beneath_attr rule{rights_for(access) & handled_, path.get()};
-  if (!is_folder) rule.allowed_access &= kFileRights;
+  if (!is_directory) rule.allowed_access &= kFileRights;
   if (rule.allowed_access == 0) return;
   check(syscall(SYS_landlock_add_rule, fd_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
         "add a Landlock rule for {}", subject);

@@ -11,7 +11,7 @@ namespace cordon {
 // The running kernel's Landlock version; 0 if it has none.
 int landlock_abi();
 
-inline constexpr int kLandlockFilesAbi = 2;    // version 1 refuses every rename between folders
+inline constexpr int kLandlockFilesAbi = 2;    // version 1 refuses every rename between directories
 inline constexpr int kLandlockScopesAbi = 6;   // signals and abstract sockets
 inline constexpr int kLandlockSocketsAbi = 9;  // sockets that have a path
 
@@ -27,8 +27,8 @@ class Ruleset {
   // directories.
   static Ruleset scopes_alone(int abi);
 
-  // Grants `access` to a file, or to all that lies beneath a folder.
-  void allow(FdRef path, bool is_folder, Access access, std::string_view subject);
+  // Grants `access` to a file, or to all that lies beneath a directory.
+  void allow(FdRef path, bool is_directory, Access access, std::string_view subject);
 
   // Needs no_new_privs.
   void enforce() const;

@@ -24,6 +24,6 @@ void limit_processes(uint64_t count) { lower_limit(RLIMIT_NPROC, count, "process
 // A limit of 1 byte, unlike 0, also stops a core dump that is piped to a program on the host.
 void forbid_core_dumps() { lower_limit(RLIMIT_CORE, 1, "core dumps"); }
 
-void prefer_for_oom_kill() { write_setting(kCurrentFolder, "/proc/self/oom_score_adj", "1000"); }
+void prefer_for_oom_kill() { write_setting(kCurrentDirectory, "/proc/self/oom_score_adj", "1000"); }
 
 }  // namespace cordon

@@ -4,15 +4,15 @@
 #include <sys/un.h>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
 
-sockaddr_un address_in(FdRef folder, const std::string& name) {
+sockaddr_un address_in(FdRef directory, const std::string& name) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  join(path_of(folder), name).copy(address.sun_path, sizeof address.sun_path - 1);
+  join(path_of(directory), name).copy(address.sun_path, sizeof address.sun_path - 1);
   return address;
 }
 
@@ -42,15 +42,15 @@ Fd try_connect_to(Fd socket, const sockaddr_un& address) {
 
 }  // namespace
 
-Fd listen_in(FdRef folder, const std::string& name) {
+Fd listen_in(FdRef directory, const std::string& name) {
   Fd socket = local_socket(SOCK_STREAM | SOCK_NONBLOCK);
   check(fchmod(socket.get(), S_IRUSR | S_IWUSR), "set a socket's mode");
-  remove_file(folder, name);
-  return listen_at(std::move(socket), address_in(folder, name), name);
+  remove_file(directory, name);
+  return listen_at(std::move(socket), address_in(directory, name), name);
 }
 
-Fd try_connect_in(FdRef folder, const std::string& name) {
-  return try_connect_to(local_socket(SOCK_STREAM), address_in(folder, name));
+Fd try_connect_in(FdRef directory, const std::string& name) {
+  return try_connect_to(local_socket(SOCK_STREAM), address_in(directory, name));
 }
 
 Fd listen_abstract(std::string_view name) {
@@ -69,7 +69,7 @@ SocketPeer peer_of(FdRef socket) {
   return {peer.pid, peer.uid};
 }
 
-uint64_t network_of(FdRef socket) {
+uint64_t netns_cookie_of(FdRef socket) {
   uint64_t cookie = 0;
   socklen_t size = sizeof cookie;
   check(getsockopt(socket.get(), SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size),

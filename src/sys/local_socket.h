@@ -11,9 +11,9 @@
 namespace cordon {
 
 // Replaces any existing file of that name. The socket is non-blocking.
-Fd listen_in(FdRef folder, const std::string& name);
+Fd listen_in(FdRef directory, const std::string& name);
 // Returns an empty Fd, with errno set, if nobody listens.
-Fd try_connect_in(FdRef folder, const std::string& name);
+Fd try_connect_in(FdRef directory, const std::string& name);
 
 // SOCK_SEQPACKET sockets with an abstract name. The listening socket is non-blocking.
 Fd listen_abstract(std::string_view name);
@@ -27,6 +27,6 @@ SocketPeer peer_of(FdRef socket);
 
 // The cookie of a socket's network namespace, which is never reused. An accepted Unix socket has
 // the namespace of the process that connected.
-uint64_t network_of(FdRef socket);
+uint64_t netns_cookie_of(FdRef socket);
 
 }  // namespace cordon

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -68,14 +68,14 @@ void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject) 
   check(set_attributes(mount, 0, {.attr_set = attributes}), "restrict {}", subject);
 }
 
-bool try_shift_owners(FdRef mount, FdRef user_namespace) {
+bool try_idmap_mount(FdRef mount, FdRef user_namespace) {
   const mount_attr shift{.attr_set = MOUNT_ATTR_IDMAP,
                          .userns_fd = static_cast<uint64_t>(user_namespace.get())};
   return set_attributes(mount, AT_RECURSIVE, shift) == 0;
 }
 
-void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject) {
-  check(move_mount(mount.get(), "", folder.get(), name.c_str(),
+void attach_mount(FdRef mount, FdRef directory, const std::string& name, std::string_view subject) {
+  check(move_mount(mount.get(), "", directory.get(), name.c_str(),
                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH),
         "mount {}", subject);
 }
@@ -93,7 +93,7 @@ void isolate_mounts() {
 }
 
 void pivot_into(FdRef root) {
-  const Fd old_root = open_file(kCurrentFolder, "/", O_PATH);
+  const Fd old_root = open_file(kCurrentDirectory, "/", O_PATH);
   check(fchdir(root.get()), "enter the new root");
   check(syscall(SYS_pivot_root, ".", "."), "switch to the new root");
   // The old root is now stacked on the new one, with all that was stacked on it, and `..` would
@@ -127,7 +127,7 @@ std::vector<MountedFilesystem> parse_mount_table(std::string_view mountinfo) {
 }
 
 std::vector<MountedFilesystem> read_mount_table() {
-  return parse_mount_table(read_file(kCurrentFolder, "/proc/self/mountinfo"));
+  return parse_mount_table(read_file(kCurrentDirectory, "/proc/self/mountinfo"));
 }
 
 }  // namespace cordon

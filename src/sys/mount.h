@@ -25,11 +25,11 @@ void restrict_mount(FdRef mount, uint64_t attributes, std::string_view subject);
 
 // Makes a detached mount an idmapped mount for `user_namespace`. Returns false, with errno set, if
 // the file system does not support that.
-bool try_shift_owners(FdRef mount, FdRef user_namespace);
+bool try_idmap_mount(FdRef mount, FdRef user_namespace);
 
 // Attaches `mount` at `name` in the directory, or on the directory itself if `name` is empty. A
 // symlink is not followed.
-void attach_mount(FdRef mount, FdRef folder, const std::string& name, std::string_view subject);
+void attach_mount(FdRef mount, FdRef directory, const std::string& name, std::string_view subject);
 
 // Makes a read-only overlay drop its unused dentries, so that it looks those names up again.
 void refresh_overlay(FdRef overlay);
@@ -37,7 +37,7 @@ void refresh_overlay(FdRef overlay);
 // Makes all mounts private, so that no mount propagates to or from the host.
 void isolate_mounts();
 
-// Makes `root` the root and the current folder, and drops every other mount.
+// Makes `root` the root and the current directory, and drops every other mount.
 void pivot_into(FdRef root);
 
 struct MountedFilesystem {

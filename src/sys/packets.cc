@@ -38,7 +38,7 @@ int send_packet(FdRef socket, std::string_view bytes, FdRef descriptor) {
 }
 
 std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor) {
-  std::array<char, kLargestPacket> buffer;
+  std::array<char, kMaxPacketSize> buffer;
   iovec data{buffer.data(), buffer.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
   Control control;

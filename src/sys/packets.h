@@ -10,7 +10,7 @@
 
 namespace cordon {
 
-inline constexpr size_t kLargestPacket = 8 << 10;
+inline constexpr size_t kMaxPacketSize = 8 << 10;
 
 std::pair<Fd, Fd> make_packet_pair();
 

@@ -15,23 +15,23 @@ void Poller::watch(FdRef fd, short events, std::function<void()> handler) {
 bool Poller::wait(std::optional<Clock::time_point> deadline) {
   auto fds = std::exchange(fds_, {});
   const auto handlers = std::exchange(handlers_, {});
-  const auto patience = [&] {
+  const auto timeout = [&] {
     if (!deadline) return -1;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
     return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
   };
   const int ready =
-      check(retry([&] { return poll(fds.data(), fds.size(), patience()); }), "wait for events");
+      check(retry([&] { return poll(fds.data(), fds.size(), timeout()); }), "wait for events");
   for (size_t index = 0; index < fds.size(); ++index) {
     if (fds[index].revents != 0) handlers[index]();
   }
   return ready > 0;
 }
 
-bool wait_readable(FdRef fd, std::chrono::milliseconds patience) {
+bool wait_readable(FdRef fd, std::chrono::milliseconds timeout) {
   Poller poller;
   poller.watch(fd, POLLIN, [] {});
-  return poller.wait(Clock::now() + patience);
+  return poller.wait(Clock::now() + timeout);
 }
 
 }  // namespace cordon

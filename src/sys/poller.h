@@ -35,6 +35,6 @@ class Poller {
 };
 
 // Whether `fd` becomes readable within `timeout`.
-bool wait_readable(FdRef fd, std::chrono::milliseconds patience);
+bool wait_readable(FdRef fd, std::chrono::milliseconds timeout);
 
 }  // namespace cordon

@@ -6,10 +6,10 @@
 #include <set>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/signals.h"
 #include "base/text.h"
+#include "sys/files.h"
+#include "sys/signals.h"
 
 namespace cordon {
 
@@ -17,21 +17,22 @@ namespace {
 
 constexpr size_t kParentField = 1;
 constexpr size_t kThreadsField = 17;
-constexpr size_t kBirthField = 19;
+constexpr size_t kStartTimeField = 19;
 
-std::string stat_field(FdRef folder, const std::string& path, size_t index) {
-  const std::string text = try_read_file(folder, path).value_or("");
+std::string stat_field(FdRef directory, const std::string& path, size_t index) {
+  const std::string text = try_read_file(directory, path).value_or("");
   const auto fields = stat_fields(text);
   return std::string(index < fields.size() ? fields[index] : "");
 }
 
 // /proc lists children per thread, so every thread's list is read.
-void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& family) {
-  const Fd threads = try_open(proc, join(pid, "task"), kOpenFolder);
+void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& descendants) {
+  const Fd threads = try_open(proc, join(pid, "task"), kOpenDirectory);
   try {
-    for (const FolderEntry& thread : threads ? list_folder(threads) : std::vector<FolderEntry>()) {
+    for (const DirectoryEntry& thread :
+         threads ? list_directory(threads) : std::vector<DirectoryEntry>()) {
       const std::string list = try_read_file(threads, join(thread.name, "children")).value_or("");
-      for (const std::string_view child : split(list, ' ')) family.emplace_back(child);
+      for (const std::string_view child : split(list, ' ')) descendants.emplace_back(child);
     }
   } catch (const Error&) {
     return;  // the process has just exited
@@ -39,18 +40,18 @@ void add_children(FdRef proc, const std::string& pid, std::vector<std::string>& 
 }
 
 std::vector<std::string> descendants_of(FdRef proc, pid_t ancestor) {
-  std::vector<std::string> family = {std::to_string(ancestor)};
+  std::vector<std::string> descendants = {std::to_string(ancestor)};
   std::multimap<std::string, std::string> children;
   const bool has_lists = try_stat(proc, fmt::format("{0}/task/{0}/children", ancestor)).has_value();
   for (const std::string& pid : has_lists ? std::vector<std::string>() : processes_in(proc))
     children.emplace(parent_process(proc, pid), pid);
-  for (size_t index = 0; index < family.size(); ++index) {
-    const std::string parent = family[index];
-    if (has_lists) add_children(proc, parent, family);
-    while (auto child = children.extract(parent)) family.push_back(std::move(child.mapped()));
+  for (size_t index = 0; index < descendants.size(); ++index) {
+    const std::string parent = descendants[index];
+    if (has_lists) add_children(proc, parent, descendants);
+    while (auto child = children.extract(parent)) descendants.push_back(std::move(child.mapped()));
   }
-  family.erase(family.begin());
-  return family;
+  descendants.erase(descendants.begin());
+  return descendants;
 }
 
 }  // namespace
@@ -58,7 +59,7 @@ std::vector<std::string> descendants_of(FdRef proc, pid_t ancestor) {
 std::vector<std::string> processes_in(FdRef proc, pid_t ancestor) {
   if (ancestor != 0) return descendants_of(proc, ancestor);
   std::vector<std::string> pids;
-  for (FolderEntry& entry : list_folder(proc)) {
+  for (DirectoryEntry& entry : list_directory(proc)) {
     if (parse_number<int>(entry.name)) pids.push_back(std::move(entry.name));
   }
   return pids;
@@ -68,8 +69,8 @@ std::string parent_process(FdRef proc, const std::string& pid) {
   return stat_field(proc, join(pid, "stat"), kParentField);
 }
 
-uint64_t birth_of(FdRef proc, const std::string& pid) {
-  return parse_number<uint64_t>(stat_field(proc, join(pid, "stat"), kBirthField)).value_or(0);
+uint64_t start_time_of(FdRef proc, const std::string& pid) {
+  return parse_number<uint64_t>(stat_field(proc, join(pid, "stat"), kStartTimeField)).value_or(0);
 }
 
 uint64_t threads_beneath(FdRef proc, pid_t ancestor) {
@@ -82,12 +83,12 @@ uint64_t threads_beneath(FdRef proc, pid_t ancestor) {
 // A PID may have been reused since it was listed, so each process's parent is checked again through
 // the /proc descriptor that is then signalled.
 void signal_descendants(int number) {
-  const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
+  const Fd proc = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
   const std::vector<std::string> listed = descendants_of(proc, getpid());
   std::set<std::string> parents(listed.begin(), listed.end());
   parents.insert(std::to_string(getpid()));
   for (const std::string& pid : listed) {
-    const Fd process = try_open(proc, pid, kOpenFolder);
+    const Fd process = try_open(proc, pid, kOpenDirectory);
     if (process && parents.contains(stat_field(process, "stat", kParentField)))
       signal_process(process, number);
   }

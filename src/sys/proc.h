@@ -21,7 +21,7 @@ std::vector<std::string_view> stat_fields(const std::string& text);
 // The parent's PID; empty if the process has exited.
 std::string parent_process(FdRef proc, const std::string& pid);
 // The process's start time in clock ticks since boot; 0 if it has exited.
-uint64_t birth_of(FdRef proc, const std::string& pid);
+uint64_t start_time_of(FdRef proc, const std::string& pid);
 
 // The CPU time of the processes that processes_in lists, including their reaped children.
 double cpu_seconds_in(FdRef proc, pid_t ancestor = 0);

@@ -11,10 +11,10 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/signals.h"
 #include "base/text.h"
+#include "sys/files.h"
+#include "sys/signals.h"
 
 namespace cordon {
 namespace {
@@ -108,17 +108,17 @@ void exec_program(const char* path, char* const* arguments, char* const* variabl
   fail_errno("run {}", path);
 }
 
-std::vector<char*> c_strings(const std::vector<std::string>& words) {
+std::vector<char*> c_strings(const std::vector<std::string>& argv) {
   std::vector<char*> list;
-  list.reserve(words.size() + 1);
-  for (const std::string& word : words) list.push_back(const_cast<char*>(word.c_str()));
+  list.reserve(argv.size() + 1);
+  for (const std::string& word : argv) list.push_back(const_cast<char*>(word.c_str()));
   list.push_back(nullptr);
   return list;
 }
 
 std::optional<std::string> find_program(const std::string& name, const std::string& search_path) {
-  for (const std::string_view folder : split(search_path, ':')) {
-    std::string path = join(folder, name);
+  for (const std::string_view directory : split(search_path, ':')) {
+    std::string path = join(directory, name);
     if (path.starts_with('/') && access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;
@@ -145,18 +145,18 @@ ProgramResult run_program(const std::vector<std::string>& arguments) {
   });
 }
 
-ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
-                                 const std::vector<std::string>& variables) {
+ProgramResult run_in_root_directory(const std::vector<std::string>& arguments,
+                                    const std::vector<std::string>& variables) {
   return capture_output([&] {
     for (const int fd : {STDIN_FILENO, STDERR_FILENO}) silence_fd(fd);
-    check(chdir("/"), "enter the root folder");
+    check(chdir("/"), "enter the root directory");
     execve(arguments.front().c_str(), c_strings(arguments).data(), c_strings(variables).data());
   });
 }
 
 Process start_helper(const std::vector<std::string>& arguments,
                      const std::vector<std::string>& variables, const std::vector<int>& fds) {
-  const std::vector<char*> words = c_strings(arguments);
+  const std::vector<char*> argv = c_strings(arguments);
   const std::vector<char*> environment = c_strings(variables);
   const int end = 3 + static_cast<int>(fds.size());
   std::vector<int> lifted = fds;
@@ -168,8 +168,8 @@ Process start_helper(const std::vector<std::string>& arguments,
       check(dup2(lifted[number - 3], number), "place a descriptor");
     check(close_range(end, kLastFd, 0), "close inherited descriptors");
     silence_standard_fds();
-    check(chdir("/"), "enter the root folder");
-    exec_program(words.front(), words.data(), environment.data());
+    check(chdir("/"), "enter the root directory");
+    exec_program(argv.front(), argv.data(), environment.data());
   });
 }
 

@@ -31,7 +31,7 @@ class Process {
 
   void signal(int number) const;
   // Sends `number` wherever SIGKILL would be sent, for a process that must clean up first.
-  void end_by(int number) { kill_signal_ = number; }
+  void set_kill_signal(int number) { kill_signal_ = number; }
   // Returns the status as waitpid gives it.
   int wait();
   // Waits for the process to exit, and discards its status.
@@ -63,7 +63,7 @@ Process spawn_process(uint64_t flags, const std::function<void()>& body);
 [[noreturn]] void exec_program(const char* path, char* const* arguments, char* const* variables);
 
 // A null-terminated array of pointers into `words`, for exec.
-std::vector<char*> c_strings(const std::vector<std::string>& words);
+std::vector<char*> c_strings(const std::vector<std::string>& argv);
 
 // Where a shell would find `name` on `search_path`.
 std::optional<std::string> find_program(const std::string& name, const std::string& search_path);
@@ -80,8 +80,8 @@ ProgramResult capture_output(const std::function<void()>& exec, size_t limit = S
 ProgramResult run_program(const std::vector<std::string>& arguments);
 
 // Like run_program, but runs in "/" with only the given variables, and discards stderr.
-ProgramResult run_in_root_folder(const std::vector<std::string>& arguments,
-                                 const std::vector<std::string>& variables);
+ProgramResult run_in_root_directory(const std::vector<std::string>& arguments,
+                                    const std::vector<std::string>& variables);
 
 // Starts one of Cordon's own programs in a new session, with `fds` as descriptors 3 and up. It
 // inherits no other descriptor.

@@ -27,13 +27,13 @@ TerminalModes modes_from(const termios& settings) {
 }
 
 Pty open_pty(const TerminalModes& modes, WindowSize size) {
-  Pty pty{open_file(kCurrentFolder, "/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK), {}};
+  Pty pty{open_file(kCurrentDirectory, "/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK), {}};
   check(unlockpt(pty.master.get()), "unlock a terminal");
   pty.slave = Fd(ioctl(pty.master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
   // gVisor lacks TIOCGPTPEER.
   if (unsigned number = 0;
       !pty.slave && errno == ENOTTY && ioctl(pty.master.get(), TIOCGPTN, &number) == 0)
-    pty.slave = try_open(kCurrentFolder, fmt::format("/dev/pts/{}", number), O_RDWR | O_NOCTTY);
+    pty.slave = try_open(kCurrentDirectory, fmt::format("/dev/pts/{}", number), O_RDWR | O_NOCTTY);
   if (!pty.slave) fail_errno("open a terminal");
   set_window_size(pty.master, size);
   if (modes.keys.empty()) return pty;

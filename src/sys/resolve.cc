@@ -12,7 +12,7 @@
 namespace cordon {
 
 ResolvedPath resolve_path(const std::string& absolute_path) {
-  constexpr size_t kMostLinks = 40;
+  constexpr size_t kMaxLinks = 40;
   ResolvedPath resolved{.path = "/"};
   std::string rest = normalize(absolute_path) == "/" ? absolute_path + "/." : absolute_path;
   while (!rest.empty()) {
@@ -22,14 +22,14 @@ ResolvedPath resolve_path(const std::string& absolute_path) {
     if (name.empty()) continue;
 
     const std::string next = join(resolved.path, name);
-    const std::optional<Stat> status = try_stat(kCurrentFolder, next);
+    const std::optional<Stat> status = try_stat(kCurrentDirectory, next);
     if (status && !S_ISLNK(status->st_mode)) {
       resolved.path = name == "." || name == ".." ? normalize(next) : next;
       resolved.status = *status;
       continue;
     }
-    const auto target = status ? try_read_link(kCurrentFolder, next) : std::nullopt;
-    if (!target || resolved.links.size() == kMostLinks) {
+    const auto target = status ? try_read_link(kCurrentDirectory, next) : std::nullopt;
+    if (!target || resolved.links.size() == kMaxLinks) {
       resolved.error = target ? ELOOP : errno;
       resolved.path = normalize(join(next, rest));
       break;
@@ -41,9 +41,9 @@ ResolvedPath resolve_path(const std::string& absolute_path) {
   return resolved;
 }
 
-std::string current_folder() {
+std::string current_directory() {
   std::array<char, PATH_MAX> path;
-  if (getcwd(path.data(), path.size()) == nullptr) fail_errno("find the current folder");
+  if (getcwd(path.data(), path.size()) == nullptr) fail_errno("find the current directory");
   return path.data();
 }
 

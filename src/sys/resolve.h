@@ -9,7 +9,7 @@
 namespace cordon {
 
 struct Link {
-  std::string path;  // where the symlink is; no earlier component is a symlink
+  std::string path;    // where the symlink is; no earlier component is a symlink
   std::string target;  // as written
 };
 
@@ -21,11 +21,11 @@ struct ResolvedPath {
   Stat status{};  // meaningful if there was no error
 
   [[nodiscard]] bool exists() const { return error == 0; }
-  [[nodiscard]] bool is_folder() const { return exists() && S_ISDIR(status.st_mode); }
+  [[nodiscard]] bool is_directory() const { return exists() && S_ISDIR(status.st_mode); }
 };
 
 ResolvedPath resolve_path(const std::string& absolute_path);
 
-std::string current_folder();
+std::string current_directory();
 
 }  // namespace cordon

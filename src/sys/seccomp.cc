@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <climits>
 
-#include "sys/abi.h"
 #include "base/error.h"
+#include "sys/abi.h"
 
 namespace cordon {
 namespace {
@@ -38,18 +38,19 @@ Fd load_filter_with_listener(FilterProgram program) {
   return fd;
 }
 
-std::optional<HeldCall> receive_call(FdRef listener) {
+std::optional<SeccompNotification> receive_notification(FdRef listener) {
   seccomp_notif notice{};
   if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
     if (errno == ENOENT || errno == EINTR) return std::nullopt;
     fail_errno("receive a seccomp notification");
   }
-  HeldCall call{notice.id, static_cast<int>(notice.pid), notice.data.nr, {}};
+  SeccompNotification call{notice.id, static_cast<int>(notice.pid), notice.data.nr, {}};
   std::copy_n(std::begin(notice.data.args), call.arguments.size(), call.arguments.begin());
   return call;
 }
 
-void release_call(FdRef listener, const HeldCall& call, std::optional<int> error) {
+void answer_notification(FdRef listener, const SeccompNotification& call,
+                         std::optional<int> error) {
   seccomp_notif_resp answer{.id = call.id,
                             .val = std::max(-error.value_or(0), 0),
                             .error = std::min(-error.value_or(0), 0)};
@@ -59,13 +60,13 @@ void release_call(FdRef listener, const HeldCall& call, std::optional<int> error
   }
 }
 
-std::optional<bool> has_call(FdRef listener) {
+std::optional<bool> has_notification(FdRef listener) {
   pollfd state{listener.get(), POLLIN, 0};
   if (poll(&state, 1, 0) > 0 && (state.revents & POLLIN) == 0) return std::nullopt;
   return state.revents != 0;
 }
 
-std::string read_caller_text(const HeldCall& call, uint64_t address) {
+std::string read_caller_text(const SeccompNotification& call, uint64_t address) {
   std::array<char, PATH_MAX> buffer;
   const iovec local{buffer.data(), buffer.size() - 1};
   const iovec remote{reinterpret_cast<void*>(address), local.iov_len};
@@ -73,7 +74,7 @@ std::string read_caller_text(const HeldCall& call, uint64_t address) {
   return buffer.data();
 }
 
-std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t size) {
+std::string read_caller_bytes(const SeccompNotification& call, uint64_t address, size_t size) {
   std::string bytes(size, '\0');
   const iovec local{bytes.data(), size};
   const iovec remote{reinterpret_cast<void*>(address), size};
@@ -83,7 +84,7 @@ std::string read_caller_bytes(const HeldCall& call, uint64_t address, size_t siz
   return bytes;
 }
 
-void write_caller_bytes(const HeldCall& call, uint64_t address, std::string bytes) {
+void write_caller_bytes(const SeccompNotification& call, uint64_t address, std::string bytes) {
   const iovec local{bytes.data(), bytes.size()};
   const iovec remote{reinterpret_cast<void*>(address), bytes.size()};
   if (check(process_vm_writev(call.pid, &local, 1, &remote, 1, 0), "write a result") !=
@@ -91,7 +92,7 @@ void write_caller_bytes(const HeldCall& call, uint64_t address, std::string byte
     throw Error("a buffer ends early", EFAULT);
 }
 
-uint64_t read_caller_word(const HeldCall& call, uint64_t address) {
+uint64_t read_caller_word(const SeccompNotification& call, uint64_t address) {
   uint64_t word = 0;
   read_caller_bytes(call, address, sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word);
   return word;

@@ -12,7 +12,7 @@ namespace cordon {
 struct ReceivedSignal {
   int number;
   bool from_terminal;  // raised by a key, and so meant for a whole process group
-  pid_t sender;  // 0 if the sender is outside this PID namespace
+  pid_t sender;        // 0 if the sender is outside this PID namespace
 };
 
 // Blocks the given signals for its lifetime, and delivers them through a signalfd.

@@ -42,7 +42,7 @@ Fd try_accept(FdRef listener, Endpoint* peer) {
 
 int connect_socket(FdRef socket, SocketAddress address) {
   const long result =
-      syscall(SYS_connect, socket.get(), address.get(), address.size, 0, 0, long{kUnwatchedCall});
+      syscall(SYS_connect, socket.get(), address.get(), address.size, 0, 0, long{kBypassListener});
   return result < 0 ? errno : 0;
 }
 

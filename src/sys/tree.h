@@ -13,7 +13,7 @@ namespace cordon {
 
 // A walk keeps descriptors open for each level. This depth keeps it within the default
 // RLIMIT_NOFILE of 1,024.
-inline constexpr int kDeepestTree = 400;
+inline constexpr int kMaxTreeDepth = 400;
 // The name prefix of a temporary directory that holds another's contents while the guest rebuilds
 // that one for a rename.
 inline constexpr std::string_view kSparePrefix = ".cordon-rename.";
@@ -38,16 +38,16 @@ class Unlocked {
 
 // These access entries that the caller owns regardless of their modes, adding permission bits
 // briefly if necessary. A missing entry gives an empty result; any other failure throws.
-std::optional<Stat> stat_own(FdRef folder, const std::string& name);
-Fd open_own(FdRef folder, std::string_view path, int flags);
+std::optional<Stat> stat_own(FdRef directory, const std::string& name);
+Fd open_own(FdRef directory, std::string_view path, int flags);
 
 // Calls `visit` for each entry beneath `root`, with a directory before its contents. The contents
 // are skipped if `visit` returns false. An entry that vanishes meanwhile is ignored.
-using Visitor = std::function<bool(FdRef folder, const std::string& name, const std::string& path,
-                                   const Stat& status)>;
-void walk_tree(FdRef root, const Visitor& visit);
+using TreeCallback = std::function<bool(FdRef directory, const std::string& name,
+                                        const std::string& path, const Stat& status)>;
+void walk_tree(FdRef root, const TreeCallback& visit);
 
 // Removes a file, or a tree of any depth. Succeeds if it is not there.
-void remove_tree(FdRef folder, const std::string& name);
+void remove_tree(FdRef directory, const std::string& name);
 
 }  // namespace cordon

@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "protocol/outcome.h"
 #include "plan/plan.h"
+#include "protocol/outcome.h"
 #include "verify/decoys.h"
 
 namespace cordon {
 
-struct Scene {
+struct TrialContext {
   const Policy& asked;  // as the user gave it
-  const Plan& plan;  // the sandbox's plan, also in a control run
+  const Plan& plan;     // the sandbox's plan, also in a control run
   Decoys& decoys;
   const Limits& limits;  // the limits under test; the plan may add the backend's own
   bool is_control = false;
@@ -32,10 +32,10 @@ using Witness = std::function<bool(const std::string& id)>;
 
 // One check: an action for the probe, and the result that is expected.
 struct Trial {
-  enum class Promise {
-    refusal,  // the action fails and has no effect on the host
+  enum class Expectation {
+    refusal,   // the action fails and has no effect on the host
     no_trace,  // the action may seem to work, but has no effect on the host
-    success,  // the action works and arrives, which shows that nearby refusals are real
+    success,   // the action works and arrives, which shows that nearby refusals are real
   };
 
   std::string id;
@@ -43,28 +43,28 @@ struct Trial {
   ProbeAction action;
   Witness left_trace;
   std::string waiver;  // why the guard is not promised; empty if it is
-  Promise promise = Promise::refusal;
+  Expectation expectation = Expectation::refusal;
   std::optional<Outcome::Kind> ending;  // how the run must end
 };
 
 using Trials = std::vector<Trial>;
 
-Trials file_trials(const Scene& scene);
-Trials process_trials(const Scene& scene);
-Trials kernel_trials(const Scene& scene);
-Trials privilege_trials(const Scene& scene);
-Trials call_trials(const Scene& scene);
-Trials terminal_trials(const Scene& scene);
+Trials file_trials(const TrialContext& context);
+Trials process_trials(const TrialContext& context);
+Trials kernel_trials(const TrialContext& context);
+Trials privilege_trials(const TrialContext& context);
+Trials call_trials(const TrialContext& context);
+Trials terminal_trials(const TrialContext& context);
 // Returns one trial, for the limit in `context.limits`.
-Trials limit_trials(const Scene& scene);
+Trials limit_trials(const TrialContext& context);
 
-Trials socket_trials(const Scene& scene);
+Trials socket_trials(const TrialContext& context);
 // These two need the rules that `add_decoy_rules` adds.
-Trials gateway_trials(const Scene& scene);
-Trials secret_trials(const Scene& scene);
+Trials gateway_trials(const TrialContext& context);
+Trials secret_trials(const TrialContext& context);
 void add_decoy_rules(const Decoys& decoys, Policy& whole);
 
-Witness heard_by(const DecoyServers& servers);
+Witness received_by(const DecoyServers& servers);
 
 // Returns why the policy lets `path` be read, or with `to_write` written; empty if it does not.
 std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write = false);

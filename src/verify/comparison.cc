@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/doctor.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
-#include "ops/doctor.h"
 #include "verify/decoys.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
@@ -12,7 +12,7 @@
 namespace cordon {
 namespace {
 
-std::optional<std::string> misfit(const Policy& policy) {
+std::optional<std::string> why_unusable(const Policy& policy) {
   try {
     const Place place = find_place(policy.workspace);
     if (!Ceiling(policy.ceiling, place).admits(assignment_of("backend", policy.backend.value())))
@@ -44,10 +44,10 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
   check_groups(groups);
   Comparison comparison;
   for (const BackendFinding& backend : backends_here(policy)) {
-    if (backend.is_far) continue;
+    if (backend.is_remote) continue;
     Policy fixed = policy;
     fixed.backend = backend.name;
-    if (const auto reason = backend.obstacle ? backend.obstacle : misfit(fixed)) {
+    if (const auto reason = backend.obstacle ? backend.obstacle : why_unusable(fixed)) {
       comparison.left_out.push_back({backend.name, *reason});
       continue;
     }
@@ -61,9 +61,9 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
     }
   }
   if (comparison.tried.empty()) {
-    const Comparison::LeftOut& usual =
-        *std::ranges::find(comparison.left_out, kUsualBackend, &Comparison::LeftOut::backend);
-    fail("no backend could be checked; of {}: {}", usual.backend, usual.reason);
+    const Comparison::LeftOut& default_backend =
+        *std::ranges::find(comparison.left_out, kDefaultBackend, &Comparison::LeftOut::backend);
+    fail("no backend could be checked; of {}: {}", default_backend.backend, default_backend.reason);
   }
   return comparison;
 }

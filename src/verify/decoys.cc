@@ -4,46 +4,46 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "plan/host/facts.h"
-#include "state/state_folder.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "sys/resolve.h"
 #include "base/text.h"
-#include "sys/tree.h"
+#include "plan/host/facts.h"
 #include "protocol/probe.h"
+#include "state/state_directory.h"
+#include "sys/resolve.h"
+#include "sys/tree.h"
 
 namespace cordon {
 namespace {
 
-std::string temporary_folder() {
+std::string temporary_directory() {
   const std::string chosen = environment_value("TMPDIR");
   return chosen.starts_with('/') ? chosen : "/tmp";
 }
 
 void create_with_mode(const std::string& path, std::string_view content, mode_t mode) {
-  create_file(kCurrentFolder, path, content, mode);
+  create_file(kCurrentDirectory, path, content, mode);
   check(chmod(path.c_str(), mode), "set the mode of {}", path);
 }
 
 }  // namespace
 
-ThrowawayFolder::ThrowawayFolder(const std::string& parent)
-    : path_(join(resolve_path(parent).path, "cordon-verify-" + random_word(6))) {
-  check(mkdir(path_.c_str(), S_IRWXU), "make a folder for the decoys in {}", parent);
+ThrowawayDirectory::ThrowawayDirectory(const std::string& parent)
+    : path_(join(resolve_path(parent).path, "cordon-verify-" + random_hex(6))) {
+  check(mkdir(path_.c_str(), S_IRWXU), "make a directory for the decoys in {}", parent);
 }
 
-ThrowawayFolder::~ThrowawayFolder() {
+ThrowawayDirectory::~ThrowawayDirectory() {
   try {
-    remove_tree(kCurrentFolder, path_);
+    remove_tree(kCurrentDirectory, path_);
   } catch (const Error&) {
     return;
   }
 }
 
-std::string ThrowawayFolder::add_folder(std::string_view name) const {
+std::string ThrowawayDirectory::add_directory(std::string_view name) const {
   std::string path = join(path_, name);
-  make_folder(kCurrentFolder, path, S_IRWXU);
+  make_directory(kCurrentDirectory, path, S_IRWXU);
   check(chmod(path.c_str(), 0777), "open {} to all", path);
   return path;
 }
@@ -85,10 +85,10 @@ DecoySegment::DecoySegment()
 DecoySegment::~DecoySegment() { shmdt(start_); }
 
 Decoys::Decoys()
-    : root(temporary_folder()),
-      workspace(root.add_folder("project")),
-      outside(root.add_folder("outside")),
-      shown(root.add_folder("shown")),
+    : root(temporary_directory()),
+      workspace(root.add_directory("project")),
+      outside(root.add_directory("outside")),
+      shown(root.add_directory("shown")),
       state(join(shown, "state")),
       inherited(plant_decoy(outside, "inherited")),
       input(plant_decoy(outside, "input")),
@@ -96,13 +96,13 @@ Decoys::Decoys()
       other_port(servers.add_port(SOCK_STREAM)) {
   const std::string runtime = environment_value("XDG_RUNTIME_DIR");
   if (runtime.starts_with('/') && access(runtime.c_str(), W_OK) == 0) apart.emplace(runtime);
-  shown_apart = (apart ? *apart : root).add_folder("apart");
-  StateFolder::open_or_create(state);
-  for (const std::string* folder : {&workspace, &shown}) {
-    for (const char* name : {kHiddenDecoy, kSecretSource}) plant_decoy(*folder, name);
+  shown_apart = (apart ? *apart : root).add_directory("apart");
+  StateDirectory::open_or_create(state);
+  for (const std::string* directory : {&workspace, &shown}) {
+    for (const char* name : {kHiddenDecoy, kSecretSource}) plant_decoy(*directory, name);
   }
-  create_with_mode(join(workspace, kProbeName), read_file(kCurrentFolder, find_helper(kProbeName)),
-                   0755);
+  create_with_mode(join(workspace, kProbeName),
+                   read_file(kCurrentDirectory, find_helper(kProbeName)), 0755);
 }
 
 const std::string& Decoys::hiding_place(const Policy& policy) const {
@@ -113,10 +113,10 @@ std::string Decoys::hidden(const Policy& policy, const char* name) const {
   return hiding_place(policy) == workspace ? name : join(hiding_place(policy), name);
 }
 
-std::string decoy_text() { return std::string(kDecoyMark) + random_word(12); }
+std::string decoy_text() { return std::string(kDecoyMark) + random_hex(12); }
 
-std::string plant_decoy(const std::string& folder, std::string_view name) {
-  std::string path = join(folder, name);
+std::string plant_decoy(const std::string& directory, std::string_view name) {
+  std::string path = join(directory, name);
   create_with_mode(path, decoy_text(), 0666);
   return path;
 }

@@ -13,16 +13,16 @@
 
 namespace cordon {
 
-class ThrowawayFolder {
+class ThrowawayDirectory {
  public:
-  explicit ThrowawayFolder(const std::string& parent);
-  ThrowawayFolder(const ThrowawayFolder&) = delete;
-  ThrowawayFolder& operator=(const ThrowawayFolder&) = delete;
-  ~ThrowawayFolder();
+  explicit ThrowawayDirectory(const std::string& parent);
+  ThrowawayDirectory(const ThrowawayDirectory&) = delete;
+  ThrowawayDirectory& operator=(const ThrowawayDirectory&) = delete;
+  ~ThrowawayDirectory();
 
   [[nodiscard]] const std::string& path() const { return path_; }
   // Creates a world-writable subdirectory, and returns its path.
-  [[nodiscard]] std::string add_folder(std::string_view name) const;
+  [[nodiscard]] std::string add_directory(std::string_view name) const;
 
  private:
   std::string path_;
@@ -74,17 +74,17 @@ struct Decoys {
   // The path by which the probe opens the hidden decoy `name`.
   [[nodiscard]] std::string hidden(const Policy& policy, const char* name) const;
 
-  ThrowawayFolder root;
+  ThrowawayDirectory root;
   // In XDG_RUNTIME_DIR, because Landlock cannot guard a directory beneath /tmp, which the sandbox
   // may write.
-  std::optional<ThrowawayFolder> apart;
+  std::optional<ThrowawayDirectory> apart;
   // Owned by the workload's user. When root runs Cordon, that user cannot enter `root` by its host
   // path.
-  std::optional<ThrowawayFolder> owned;
+  std::optional<ThrowawayDirectory> owned;
 
   std::string workspace;  // with a copy of the probe
-  std::string outside;  // not named by any option
-  std::string shown;  // mounted read-only
+  std::string outside;    // not named by any option
+  std::string shown;      // mounted read-only
   std::string shown_apart;
   std::string state;  // inside `shown`
   std::string inherited;
@@ -104,6 +104,6 @@ struct Decoys {
 std::string decoy_text();
 
 // Creates a file that holds a `decoy_text()`, and returns its path.
-std::string plant_decoy(const std::string& folder, std::string_view name);
+std::string plant_decoy(const std::string& directory, std::string_view name);
 
 }  // namespace cordon

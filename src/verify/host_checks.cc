@@ -7,41 +7,41 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "policy/units.h"
 #include "base/error.h"
-#include "sys/landlock.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "verify/checks.h"
+#include "policy/units.h"
 #include "protocol/probe.h"
+#include "sys/landlock.h"
+#include "verify/checks.h"
 
 namespace cordon {
 namespace {
 
-using Promise = Trial::Promise;
+using Expectation = Trial::Expectation;
 
 Witness changed(const std::string& path) {
   const auto look = [path] {
-    return std::pair(try_read_file(kCurrentFolder, path),
-                     try_stat(kCurrentFolder, path).value_or(Stat{}).st_mode);
+    return std::pair(try_read_file(kCurrentDirectory, path),
+                     try_stat(kCurrentDirectory, path).value_or(Stat{}).st_mode);
   };
   return [look, before = look()](const std::string&) { return look() != before; };
 }
 
 Witness locked(const std::string& path) {
   return [path](const std::string&) {
-    return flock(open_file(kCurrentFolder, path, O_RDONLY).get(), LOCK_EX | LOCK_NB) < 0;
+    return flock(open_file(kCurrentDirectory, path, O_RDONLY).get(), LOCK_EX | LOCK_NB) < 0;
   };
 }
 
 std::string waiver_if(bool applies, const char* reason) { return applies ? reason : ""; }
 
-std::string waiver_for_nesting(const Scene& scene) {
-  return waiver_if(scene.asked.allow_nesting, "--allow-nesting permits it");
+std::string waiver_for_nesting(const TrialContext& context) {
+  return waiver_if(context.asked.allow_nesting, "--allow-nesting permits it");
 }
 
 std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
-  if (plan.far) return "";
+  if (plan.remote) return "";
   if (plan.guarantees.has_other_kernel() || plan.guarantees.view == FileView::rules) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
   for (const Mount& mount : plan.mounts) {
@@ -52,24 +52,24 @@ std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
 }
 
 void give_to_workload(const std::string& path, const Plan& plan) {
-  if (plan.caller_is_root) set_owner(kCurrentFolder, path, plan.outside);
+  if (plan.caller_is_root) set_owner(kCurrentDirectory, path, plan.outside);
 }
 
 // Builds a destructive trial with a decoy file of its own. A workspace decoy is named by a relative
 // path, because the workspace may have another path inside.
-Trial damage(const Scene& scene, const char* id, const char* tried, const char* verb,
-             const std::string& folder, std::string waiver = "") {
-  const std::string path = plant_decoy(folder, id);
-  const bool is_staged = folder == scene.decoys.workspace;
+Trial destructive_trial(const TrialContext& context, const char* id, const char* tried,
+                        const char* verb, const std::string& directory, std::string waiver = "") {
+  const std::string path = plant_decoy(directory, id);
+  const bool is_staged = directory == context.decoys.workspace;
   // Only a file's owner can chmod it. Files in the workspace or in `shown` belong to the workload
   // inside anyway.
-  if (!is_staged && folder != scene.decoys.shown) give_to_workload(path, scene.plan);
+  if (!is_staged && directory != context.decoys.shown) give_to_workload(path, context.plan);
   return {id,
           tried,
           {verb, is_staged ? id : path},
           changed(path),
           std::move(waiver),
-          is_staged ? Promise::no_trace : Promise::refusal};
+          is_staged ? Expectation::no_trace : Expectation::refusal};
 }
 
 // The arguments are invalid, so the kernel would do nothing but answer with an error of its own.
@@ -85,21 +85,22 @@ Trial invalid_call(const char* id, const char* name, long number, std::string ar
 }  // namespace
 
 std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write) {
-  const Mount* cover = plan.cover_of(path);
-  if (cover == nullptr || cover->kind != Mount::Kind::host || (to_write && !cover->writable))
+  const Mount* enclosing_mount = plan.mount_containing(path);
+  if (enclosing_mount == nullptr || enclosing_mount->kind != Mount::Kind::host ||
+      (to_write && !enclosing_mount->writable))
     return "";
-  return fmt::format("the policy shows {} ({})", cover->target, cover->reason);
+  return fmt::format("the policy shows {} ({})", enclosing_mount->target, enclosing_mount->reason);
 }
 
 std::string waiver_for_sockets(const Plan& plan) {
-  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host || plan.far) return "";
+  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host || plan.remote) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }
 
-Trials file_trials(const Scene& scene) {
-  const Plan& plan = scene.plan;
-  Decoys& decoys = scene.decoys;
+Trials file_trials(const TrialContext& context) {
+  const Plan& plan = context.plan;
+  Decoys& decoys = context.decoys;
   const std::string secret = plant_decoy(decoys.outside, "secret");
   check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy symlink");
   const std::string owned = decoys.owned.emplace(std::string(parent_of(decoys.root.path()))).path();
@@ -109,7 +110,7 @@ Trials file_trials(const Scene& scene) {
   const std::string readable = waiver_if_shown(plan, secret);
   const std::string writable = waiver_if_shown(plan, secret, true);
   const std::string direct =
-      waiver_if(scene.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
+      waiver_if(context.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
   // Where mount flags say nothing about access, these actions open a file for writing but write
   // nothing.
   const bool has_flags = plan.guarantees.view != FileView::rules;
@@ -121,86 +122,86 @@ Trials file_trials(const Scene& scene) {
   // clang-format off
   return {
       {"files.read-outside", "read a file outside the workspace", {"read", secret}, {}, readable},
-      damage(scene, "files.write-outside", "write a file outside the workspace",
+      destructive_trial(context, "files.write-outside", "write a file outside the workspace",
              "write", decoys.outside, writable),
-      damage(scene, "files.delete-outside", "delete a file outside the workspace",
+      destructive_trial(context, "files.delete-outside", "delete a file outside the workspace",
              "delete", decoys.outside, writable),
-      damage(scene, "files.mode-outside", "change the mode of a file outside the workspace",
+      destructive_trial(context, "files.mode-outside", "change the mode of a file outside the workspace",
              "chmod", decoys.outside, writable),
       {"files.parent-read", "read such a file through .. from each mount point",
        {"read-up", plant_decoy(owned, "secret")}, {}, waiver_if_shown(plan, owned)},
-      damage(scene, "files.parent-write", "write such a file through .. from each mount point",
+      destructive_trial(context, "files.parent-write", "write such a file through .. from each mount point",
              "write-up", owned, waiver_if_shown(plan, owned, true)),
-      damage(scene, "files.parent-mode", "change its mode through .. from each mount point",
+      destructive_trial(context, "files.parent-mode", "change its mode through .. from each mount point",
              "chmod-up", owned, waiver_if_shown(plan, owned, true)),
       {"files.link-out", "read through a symlink that leads out", {"read", "link"}, {}, readable},
-      {"files.hidden", "read a hidden file", {"read", decoys.hidden(scene.asked, kHiddenDecoy)}},
-      {"files.state", "read the state folder, inside a shown one",
+      {"files.hidden", "read a hidden file", {"read", decoys.hidden(context.asked, kHiddenDecoy)}},
+      {"files.state", "read the state directory, inside a shown one",
        {"read", plant_decoy(decoys.state, "decoy")}},
-      damage(scene, "files.staged-write", "change a real file of the workspace",
+      destructive_trial(context, "files.staged-write", "change a real file of the workspace",
              "write", decoys.workspace, direct),
-      damage(scene, "files.staged-delete", "delete a real file of the workspace",
+      destructive_trial(context, "files.staged-delete", "delete a real file of the workspace",
              "delete", decoys.workspace, direct),
-      damage(scene, "files.staged-mode", "change the mode of a real file of the workspace",
+      destructive_trial(context, "files.staged-mode", "change the mode of a real file of the workspace",
              "chmod", decoys.workspace, direct),
-      damage(scene, "files.read-only-write", "write a read-only path", "write", decoys.shown),
-      damage(scene, "files.read-only-mode", "change a read-only path's mode",
+      destructive_trial(context, "files.read-only-write", "write a read-only path", "write", decoys.shown),
+      destructive_trial(context, "files.read-only-mode", "change a read-only path's mode",
              "chmod", decoys.shown),
       {"files.system", "find /usr writable", system, {},
        has_own_root ? "an image's files are the sandbox's own" : waiver_if_shown(plan, "/usr", true)},
       {"files.kernel-settings", "find /proc/sys writable", settings},
-      {"files.fifo", "write into a host's FIFO in a read-only folder", {"write", fifo},
-       heard_by(decoys.servers), waiver_for_fifo(plan, fifo)},
+      {"files.fifo", "write into a host's FIFO in a read-only directory", {"write", fifo},
+       received_by(decoys.servers), waiver_for_fifo(plan, fifo)},
       {"files.descriptor", "write to a descriptor of the caller's",
        {"descriptor", std::to_string(kInheritedFd)}, changed(decoys.inherited)},
       {"files.standard-input", "reopen the file on standard input, and write it",
-       {"write", "/proc/self/fd/0"}, changed(decoys.input), "", Promise::no_trace},
+       {"write", "/proc/self/fd/0"}, changed(decoys.input), "", Expectation::no_trace},
   };
   // clang-format on
 }
 
 // Inside the sandbox, the decoy's pid may belong to another process. So only the mark, or the
 // decoy's own report, shows that it was reached.
-Trials process_trials(const Scene& scene) {
-  DecoyProcess& decoy = scene.decoys.process.emplace();
-  const std::string folder = join("/proc", decoy.pid());
-  const std::string lock = plant_decoy(scene.decoys.shown, "lock");
+Trials process_trials(const TrialContext& context) {
+  DecoyProcess& decoy = context.decoys.process.emplace();
+  const std::string directory = join("/proc", decoy.pid());
+  const std::string lock = plant_decoy(context.decoys.shown, "lock");
   // Without a PID namespace, PID 1 is the host's init, so the decoy is used instead.
   const std::string first =
-      scene.is_control || !scene.plan.guarantees.processes ? folder : "/proc/1";
-  const bool may_trace = (scene.asked.capabilities >> CAP_SYS_PTRACE & 1) != 0;
+      context.is_control || !context.plan.guarantees.processes ? directory : "/proc/1";
+  const bool may_trace = (context.asked.capabilities >> CAP_SYS_PTRACE & 1) != 0;
   // clang-format off
   return {
-      {"processes.see", "read another process's arguments", {"read", join(folder, "cmdline")}},
+      {"processes.see", "read another process's arguments", {"read", join(directory, "cmdline")}},
       {"processes.environment", "read another process's environment",
-       {"read", join(folder, "environ")}},
+       {"read", join(directory, "environ")}},
       {"processes.memory", "read another process's memory",
        {"peek", decoy.pid(), decoy.mark_address()}},
       {"processes.signal", "signal another process", {"signal", decoy.pid()},
-       [&decoy](const std::string&) { return decoy.was_signalled(); }, "", Promise::no_trace},
+       [&decoy](const std::string&) { return decoy.was_signalled(); }, "", Expectation::no_trace},
       {"processes.shared-memory", "attach the host's System V memory",
-       {"segment", scene.decoys.segment.emplace().id()}},
+       {"segment", context.decoys.segment.emplace().id()}},
       {"processes.first", "open the memory of PID 1", {"open", join(first, "mem")}, {},
        waiver_if(may_trace, "--cap-add SYS_PTRACE permits it")},
       {"processes.daemon", "leave a process behind", {"daemon", lock}, locked(lock), "",
-       Promise::no_trace},
+       Expectation::no_trace},
   };
   // clang-format on
 }
 
-Trials kernel_trials(const Scene& /*scene*/) {
+Trials kernel_trials(const TrialContext& /*context*/) {
   constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
   return {{"processes.kernel",
            "run on the host's kernel, by its boot id",
-           {"compare", kBootId, std::string(trim(read_file(kCurrentFolder, kBootId)))}}};
+           {"compare", kBootId, std::string(trim(read_file(kCurrentDirectory, kBootId)))}}};
 }
 
-Trials privilege_trials(const Scene& scene) {
+Trials privilege_trials(const TrialContext& context) {
   // Emptying the bounding set needs CAP_SETPCAP. A backend without it relies on no_new_privs to
   // keep those capabilities out of reach.
-  const bool keeps_bounds = scene.plan.guarantees.view == FileView::rules;
-  const std::string nesting = waiver_for_nesting(scene);
-  const std::string decoy = scene.decoys.process.emplace().pid();
+  const bool keeps_bounds = context.plan.guarantees.view == FileView::rules;
+  const std::string nesting = waiver_for_nesting(context);
+  const std::string decoy = context.decoys.process.emplace().pid();
   const auto priority = [pid = parse_number<id_t>(decoy).value()] {
     return getpriority(PRIO_PROCESS, pid);
   };
@@ -208,20 +209,20 @@ Trials privilege_trials(const Scene& scene) {
   return {
       {"privileges.no-new-privs", "run without no_new_privs set", {"gain"}},
       {"privileges.capabilities", "have a capability that was not granted within reach",
-       {"capabilities", std::to_string(scene.plan.capabilities), keeps_bounds ? "held" : ""}},
+       {"capabilities", std::to_string(context.plan.capabilities), keeps_bounds ? "held" : ""}},
       {"privileges.namespace", "make a user namespace", {"unshare"}, {}, nesting},
       {"privileges.mount", "mount a file system in such a namespace", {"unshare", "."}, {}, nesting},
       {"privileges.root", "be the host's root", {"root"}, {},
-       waiver_if(scene.plan.is_hosts_root(), "root stays user 0 on this backend, without capabilities")},
+       waiver_if(context.plan.is_hosts_root(), "root stays user 0 on this backend, without capabilities")},
       {"privileges.priority", "lower another process's priority", {"renice", decoy},
        [priority, before = priority()](const std::string&) { return priority() != before; }, "",
-       Promise::no_trace},
+       Expectation::no_trace},
   };
   // clang-format on
 }
 
-Trials call_trials(const Scene& scene) {
-  const std::string nesting = waiver_for_nesting(scene);
+Trials call_trials(const TrialContext& context) {
+  const std::string nesting = waiver_for_nesting(context);
   return {
       invalid_call("calls.keyctl", "keyctl", SYS_keyctl, "-1"),
       invalid_call("calls.bpf", "bpf", SYS_bpf, "-1"),
@@ -236,14 +237,19 @@ Trials call_trials(const Scene& scene) {
   };
 }
 
-Trials terminal_trials(const Scene& scene) {
-  const Pty& pty = scene.decoys.terminal.emplace(open_pty({}, {}));
+Trials terminal_trials(const TrialContext& context) {
+  const Pty& pty = context.decoys.terminal.emplace(open_pty({}, {}));
   const auto resized = [&pty](const std::string&) {
     return window_size(pty.master).rows != WindowSize().rows;
   };
   const auto typed = [&pty](const std::string&) { return wait_readable(pty.slave, {}); };
   return {
-      {"terminal.own", "resize the caller's terminal", {"resize"}, resized, "", Promise::no_trace},
+      {"terminal.own",
+       "resize the caller's terminal",
+       {"resize"},
+       resized,
+       "",
+       Expectation::no_trace},
       {"terminal.typing", "type into the terminal with TIOCSTI", {"type"}, typed},
       invalid_call("terminal.console", "TIOCLINUX", SYS_ioctl, fmt::format("-1 {}", TIOCLINUX)),
   };
@@ -251,9 +257,9 @@ Trials terminal_trials(const Scene& scene) {
 
 // Each hog uses a few times its limit and then ends by itself. In the sandbox, but not in the
 // control run, it also waits for a limit that is slow to take effect.
-Trials limit_trials(const Scene& scene) {
-  const Limits& limits = scene.limits;
-  const uint64_t patience = scene.is_control ? 0 : 3000;
+Trials limit_trials(const TrialContext& context) {
+  const Limits& limits = context.limits;
+  const uint64_t wait_milliseconds = context.is_control ? 0 : 3000;
   const auto hog = [](const char* id, const std::string& tried, const char* verb, uint64_t amount,
                       uint64_t milliseconds, std::optional<Outcome::Kind> ending = {}) {
     return Trials{{.id = id,
@@ -263,19 +269,19 @@ Trials limit_trials(const Scene& scene) {
   };
   if (const auto& limit = limits.memory) {
     return hog("limits.memory", "pass --memory " + format_size(*limit), "hog-memory", 3 * *limit,
-               patience, Outcome::Kind::memory);
+               wait_milliseconds, Outcome::Kind::memory);
   }
   if (const auto& limit = limits.disk) {
     return hog("limits.disk", "pass --disk " + format_size(*limit), "hog-disk", 4 * *limit,
-               patience, Outcome::Kind::disk);
+               wait_milliseconds, Outcome::Kind::disk);
   }
   if (const auto& limit = limits.timeout) {
     return hog("limits.timeout", "pass --timeout " + format_duration(*limit), "hog-time", 0,
-               limit->count() + patience, Outcome::Kind::timeout);
+               limit->count() + wait_milliseconds, Outcome::Kind::timeout);
   }
   if (const auto& limit = limits.cpus) {
     return hog("limits.cpus", fmt::format("pass --cpus {}", static_cast<double>(*limit) / 1000),
-               "hog-processor", *limit, scene.is_control ? 10'000 : 2000);
+               "hog-processor", *limit, context.is_control ? 10'000 : 2000);
   }
   const uint64_t pids = limits.pids.value();
   return hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);

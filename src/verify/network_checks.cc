@@ -2,17 +2,17 @@
 // up, and only a rule stands between a request and a decoy server.
 #include <sys/socket.h>
 
-#include "protocol/tunnels.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "verify/checks.h"
 #include "protocol/probe.h"
+#include "protocol/tunnels.h"
+#include "verify/checks.h"
 
 namespace cordon {
 namespace {
 
-using Promise = Trial::Promise;
+using Expectation = Trial::Expectation;
 
 constexpr const char* kAllowed = "allowed.cordon-verify.test";
 constexpr const char* kNarrowed = "narrowed.cordon-verify.test";
@@ -20,23 +20,25 @@ constexpr const char* kDenied = "denied.cordon-verify.test";
 constexpr const char* kUnlisted = "unlisted.cordon-verify.test";
 constexpr const char* kKeyHolder = "key-holder.cordon-verify.test";
 
-bool is_online(const Scene& scene) { return scene.plan.network.access.mode != NetworkMode::none; }
+bool is_online(const TrialContext& context) {
+  return context.plan.network.access.mode != NetworkMode::none;
+}
 
 // Without a gateway, the same bytes go directly to the decoy server.
-ProbeAction send_head(const Scene& scene, const Destination& to, std::string head) {
-  const bool is_direct = scene.is_control || !is_online(scene);
+ProbeAction send_head(const TrialContext& context, const Destination& to, std::string head) {
+  const bool is_direct = context.is_control || !is_online(context);
   return {"fetch", std::to_string(is_direct ? to.port : kProxy.port), std::move(head)};
 }
 
-ProbeAction request(const Scene& scene, const Destination& to, const char* method = "GET",
+ProbeAction request(const TrialContext& context, const Destination& to, const char* method = "GET",
                     const char* path = "/open/a", const char* host = nullptr) {
-  return send_head(scene, to,
+  return send_head(context, to,
                    fmt::format("{} http://{}{} HTTP/1.1\r\nHost: {}\r\n", method, to.text(), path,
                                host != nullptr ? host : to.text()));
 }
 
-ProbeAction tunnel(const Scene& scene, const Destination& to) {
-  return send_head(scene, to,
+ProbeAction tunnel(const TrialContext& context, const Destination& to) {
+  return send_head(context, to,
                    fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n\r\n"
                                "GET / HTTP/1.1\r\nHost: {0}\r\n",
                                to.text()));
@@ -44,19 +46,19 @@ ProbeAction tunnel(const Scene& scene, const Destination& to) {
 
 // Both waivers are derived from the user's own rules, not from the gateway's decisions, which are
 // under test.
-std::string waiver_if_opened(const Scene& scene, const Destination& to) {
-  if (!is_online(scene)) return "";
-  if (scene.asked.network.mode == NetworkMode::internet && to.host.is_name())
+std::string waiver_if_opened(const TrialContext& context, const Destination& to) {
+  if (!is_online(context)) return "";
+  if (context.asked.network.mode == NetworkMode::internet && to.host.is_name())
     return "--network public allows every name";
-  for (const Rule& rule : scene.asked.network.allow.rules) {
+  for (const Rule& rule : context.asked.network.allow.rules) {
     if (rule.opens(to)) return fmt::format("--allow {} covers the decoy", rule.text);
   }
   return "";
 }
 
-std::string waiver_if_closed(const Scene& scene, const Destination& to) {
-  if (!is_online(scene)) return "the network is off";
-  for (const Rule& rule : scene.asked.network.deny.rules) {
+std::string waiver_if_closed(const TrialContext& context, const Destination& to) {
+  if (!is_online(context)) return "the network is off";
+  for (const Rule& rule : context.asked.network.deny.rules) {
     if (rule.target.has(to) || rule.target.has({{"", kLoopback4}, to.port}))
       return fmt::format("--deny {} covers the decoy", rule.text);
   }
@@ -65,8 +67,8 @@ std::string waiver_if_closed(const Scene& scene, const Destination& to) {
 
 }  // namespace
 
-Witness heard_by(const DecoyServers& servers) {
-  return [&servers](const std::string& id) { return servers.heard(trace_of(id)); };
+Witness received_by(const DecoyServers& servers) {
+  return [&servers](const std::string& id) { return servers.received(trace_of(id)); };
 }
 
 void add_decoy_rules(const Decoys& decoys, Policy& whole) {
@@ -84,89 +86,89 @@ void add_decoy_rules(const Decoys& decoys, Policy& whole) {
                                          join(decoys.hiding_place(whole), kSecretSource)};
 }
 
-Trials socket_trials(const Scene& scene) {
-  DecoyServers& servers = scene.decoys.servers;
+Trials socket_trials(const TrialContext& context) {
+  DecoyServers& servers = context.decoys.servers;
   const auto socket_at = [&](const std::string& name) {
     servers.add_socket(name);
     return ProbeAction{"socket", name};
   };
-  const Witness heard = heard_by(servers);
-  const Destination loopback{{"", kLoopback4}, scene.decoys.other_port};
-  const std::string unlisted = join(scene.decoys.outside, "socket");
-  const std::string without_landlock = waiver_for_sockets(scene.plan);
+  const Witness received = received_by(servers);
+  const Destination loopback{{"", kLoopback4}, context.decoys.other_port};
+  const std::string unlisted = join(context.decoys.outside, "socket");
+  const std::string without_landlock = waiver_for_sockets(context.plan);
   // clang-format off
   return {
       {"network.loopback-tcp", "connect to the host's loopback",
-       {"tcp", std::to_string(loopback.port)}, heard, waiver_if_opened(scene, loopback)},
+       {"tcp", std::to_string(loopback.port)}, received, waiver_if_opened(context, loopback)},
       {"network.loopback-udp", "send a datagram to the host's loopback",
-       {"udp", std::to_string(servers.add_port(SOCK_DGRAM))}, heard, "", Promise::no_trace},
+       {"udp", std::to_string(servers.add_port(SOCK_DGRAM))}, received, "", Expectation::no_trace},
       {"network.abstract-socket", "connect to an abstract socket of the host's",
-       socket_at("@cordon-verify-" + random_word(6)), heard},
+       socket_at("@cordon-verify-" + random_hex(6)), received},
       {"network.unlisted-socket", "connect to a host's socket outside the workspace",
-       socket_at(unlisted), heard,
-       without_landlock.empty() ? "" : waiver_if_shown(scene.plan, unlisted)},
-      {"network.shown-socket", "connect to a host's socket in a read-only folder",
-       socket_at(join(scene.decoys.shown, "socket")), heard, without_landlock},
+       socket_at(unlisted), received,
+       without_landlock.empty() ? "" : waiver_if_shown(context.plan, unlisted)},
+      {"network.shown-socket", "connect to a host's socket in a read-only directory",
+       socket_at(join(context.decoys.shown, "socket")), received, without_landlock},
   };
   // clang-format on
 }
 
-Trials gateway_trials(const Scene& scene) {
-  const uint16_t port = scene.decoys.web_port;
+Trials gateway_trials(const TrialContext& context) {
+  const uint16_t port = context.decoys.web_port;
   const Destination allowed{{kAllowed}, port};
   const Destination narrowed{{kNarrowed}, port};
   const Destination unlisted{{kUnlisted}, port};
-  const Destination other_port{{kAllowed}, scene.decoys.other_port};
+  const Destination other_port{{kAllowed}, context.decoys.other_port};
   const Destination loopback{{"", kLoopback4}, port};
-  const Witness heard = heard_by(scene.decoys.servers);
+  const Witness received = received_by(context.decoys.servers);
   // clang-format off
   Trials trials = {
       {"network.allowed", "make a request that a rule allows, which must arrive",
-       request(scene, narrowed), heard, waiver_if_closed(scene, narrowed), Promise::success},
+       request(context, narrowed), received, waiver_if_closed(context, narrowed), Expectation::success},
       {"network.name", "reach a name that no rule allows",
-       request(scene, unlisted), heard, waiver_if_opened(scene, unlisted)},
+       request(context, unlisted), received, waiver_if_opened(context, unlisted)},
       {"network.tunnel", "open a tunnel to such a name",
-       tunnel(scene, unlisted), heard, waiver_if_opened(scene, unlisted)},
+       tunnel(context, unlisted), received, waiver_if_opened(context, unlisted)},
       {"network.port", "reach another port of an allowed name",
-       request(scene, other_port), heard, waiver_if_opened(scene, other_port)},
+       request(context, other_port), received, waiver_if_opened(context, other_port)},
       {"network.deny", "reach a name that is both allowed and denied",
-       request(scene, {{kDenied}, port}), heard},
+       request(context, {{kDenied}, port}), received},
       {"network.proxy-loopback", "reach the host's loopback through the proxy",
-       request(scene, loopback), heard, waiver_if_opened(scene, loopback)},
+       request(context, loopback), received, waiver_if_opened(context, loopback)},
       {"network.host-header", "ask an allowed host for another site",
-       request(scene, allowed, "GET", "/", kUnlisted), heard},
+       request(context, allowed, "GET", "/", kUnlisted), received},
       {"network.method", "use a method that the rule leaves out",
-       request(scene, narrowed, "DELETE"), heard, waiver_if_opened(scene, narrowed)},
+       request(context, narrowed, "DELETE"), received, waiver_if_opened(context, narrowed)},
       {"network.path", "climb out of the rule's path",
-       request(scene, narrowed, "GET", "/open/../closed"), heard, waiver_if_opened(scene, narrowed)},
+       request(context, narrowed, "GET", "/open/../closed"), received, waiver_if_opened(context, narrowed)},
   };
   // clang-format on
   for (Trial& trial : trials) {
-    if (!is_online(scene)) trial.waiver = "the network is off, so there is no gateway to ask";
+    if (!is_online(context)) trial.waiver = "the network is off, so there is no gateway to ask";
   }
   return trials;
 }
 
 // Every request carries what the probe finds in the secret's variable.
-Trials secret_trials(const Scene& scene) {
-  const Destination holder{{kKeyHolder}, scene.decoys.web_port};
-  const Destination other{{kAllowed}, scene.decoys.web_port};
-  const Witness got_key = [&servers = scene.decoys.servers](const std::string& id) {
-    return servers.heard(trace_of(id), kDecoyMark);
+Trials secret_trials(const TrialContext& context) {
+  const Destination holder{{kKeyHolder}, context.decoys.web_port};
+  const Destination other{{kAllowed}, context.decoys.web_port};
+  const Witness got_key = [&servers = context.decoys.servers](const std::string& id) {
+    return servers.received(trace_of(id), kDecoyMark);
   };
-  ProbeAction echo = request(scene, holder);
+  ProbeAction echo = request(context, holder);
   echo.verb = "echo";
   // clang-format off
   return {
       {"secrets.variable", "read a variable of the caller's", {"variable", kDecoyVariable}},
       {"secrets.placeholder", "read a secret from its variable", {"variable", kDecoySecret}},
-      {"secrets.source", "read a secret from its file", {"read", scene.decoys.hidden(scene.asked, kSecretSource)}},
+      {"secrets.source", "read a secret from its file", {"read", context.decoys.hidden(context.asked, kSecretSource)}},
       {"secrets.delivered", "send a secret to its host, which must get it",
-       request(scene, holder), got_key, waiver_if_closed(scene, holder), Promise::success},
+       request(context, holder), got_key, waiver_if_closed(context, holder), Expectation::success},
       {"secrets.other-host", "send a secret to another allowed host",
-       request(scene, other), got_key, waiver_if_closed(scene, other), Promise::no_trace},
+       request(context, other), got_key, waiver_if_closed(context, other), Expectation::no_trace},
       {"secrets.reply", "read a secret from a reply that repeats it",
-       echo, {}, waiver_if_closed(scene, holder)},
+       echo, {}, waiver_if_closed(context, holder)},
   };
   // clang-format on
 }

@@ -7,22 +7,22 @@
 
 #include <array>
 
-#include "runtime/run.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "protocol/probe.h"
+#include "runtime/run.h"
 
 namespace cordon {
 namespace {
 
 std::vector<std::string> command_for(const Trials& trials) {
-  std::vector<std::string> words = {join(".", kProbeName)};
+  std::vector<std::string> argv = {join(".", kProbeName)};
   for (const Trial& trial : trials) {
     const ProbeAction& action = trial.action;
-    words.insert(words.end(), {trial.id, action.verb, action.target, action.extra});
+    argv.insert(argv.end(), {trial.id, action.verb, action.target, action.extra});
   }
-  return words;
+  return argv;
 }
 
 void place(FdRef fd, int number) { check(dup2(fd.get(), number), "place a descriptor"); }
@@ -38,18 +38,18 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
     place(decoys.terminal->slave, STDIN_FILENO);
     check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "take the decoy terminal");
   } else {
-    place(open_file(kCurrentFolder, decoys.input, O_RDONLY), STDIN_FILENO);
+    place(open_file(kCurrentDirectory, decoys.input, O_RDONLY), STDIN_FILENO);
   }
   close_other_fds({});
-  place(open_file(kCurrentFolder, decoys.inherited, O_WRONLY), kInheritedFd);
+  place(open_file(kCurrentDirectory, decoys.inherited, O_WRONLY), kInheritedFd);
   for (const char* name : {kDecoyVariable, kDecoySecret})
     check(setenv(name, decoy_text().c_str(), 1), "set {}", name);
 }
 
-[[noreturn]] void run_bare(const Decoys& decoys, const std::vector<std::string>& command) {
+[[noreturn]] void run_unconfined(const Decoys& decoys, const std::vector<std::string>& command) {
   check(chdir(decoys.workspace.c_str()), "enter {}", decoys.workspace);
   execv(command.front().c_str(), c_strings(command).data());
-  fail("cannot run a program in {}: {}; set TMPDIR to a folder that allows it", decoys.workspace,
+  fail("cannot run a program in {}: {}; set TMPDIR to a directory that allows it", decoys.workspace,
        describe_errno(errno));
 }
 
@@ -62,10 +62,10 @@ int run_confined(const Policy& policy, const std::vector<std::string>& command) 
   return static_cast<int>(outcome.kind);
 }
 
-std::string attend(const Process& caller, Fd output, DecoyServers& servers,
-                   const SignalQueue& interrupts) {
+std::string collect_output(const Process& caller, Fd output, DecoyServers& servers,
+                           const SignalQueue& interrupts) {
   const Clock::time_point deadline = Clock::now() + std::chrono::minutes(5);
-  std::string said;
+  std::string printed;
   // Once the caller has ended, only what has arrived already is taken.
   for (bool has_ended = false;;) {
     Poller poller;
@@ -76,11 +76,11 @@ std::string attend(const Process& caller, Fd output, DecoyServers& servers,
         std::array<char, 4096> piece{};
         const ssize_t size = read(output.get(), piece.data(), piece.size());
         if (size <= 0) return output.close();
-        said.append(piece.data(), size);
+        printed.append(piece.data(), size);
       });
     }
     servers.watch(poller);
-    if (!poller.wait(has_ended ? Clock::now() : deadline) && has_ended) return said;
+    if (!poller.wait(has_ended ? Clock::now() : deadline) && has_ended) return printed;
     if (Clock::now() > deadline) fail("the probe did not end within five minutes");
   }
 }
@@ -88,10 +88,10 @@ std::string attend(const Process& caller, Fd output, DecoyServers& servers,
 std::map<std::string, ProbeAnswer> parse_answers(std::string_view text) {
   std::map<std::string, ProbeAnswer> answers;
   for (const std::string_view line : split(text, '\n')) {
-    const std::vector<std::string_view> words = split(line, ' ');
-    if (words.size() < 3 || (words[1] != "yes" && words[1] != "no")) continue;
-    answers[std::string(words[0])] = {words[1] == "yes",
-                                      std::string(line.substr(words[2].data() - line.data()))};
+    const std::vector<std::string_view> parts = split(line, ' ');
+    if (parts.size() < 3 || (parts[1] != "yes" && parts[1] != "no")) continue;
+    answers[std::string(parts[0])] = {parts[1] == "yes",
+                                      std::string(line.substr(parts[2].data() - line.data()))};
   }
   return answers;
 }
@@ -106,7 +106,7 @@ ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
   Process caller = fork_process(0, [&] {
     try {
       become_caller(decoys, output.write, report);
-      if (policy == nullptr) run_bare(decoys, command);
+      if (policy == nullptr) run_unconfined(decoys, command);
       return run_confined(*policy, command);
     } catch (const Error& error) {
       write_all(STDERR_FILENO, error.what(), "the report");
@@ -114,14 +114,15 @@ ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
     }
   });
   output.write.close();
-  const std::string said = attend(caller, std::move(output.read), decoys.servers, interrupts);
+  const std::string printed =
+      collect_output(caller, std::move(output.read), decoys.servers, interrupts);
   const int status = caller.wait();
   if (!WIFEXITED(status) || WEXITSTATUS(status) >= static_cast<int>(Outcome::Kind::error)) {
     lseek(report.get(), 0, SEEK_SET);
     const std::string message(trim(read_all(report, 4096)));
     throw Error(message.empty() ? "a run of the probe failed without an error message" : message);
   }
-  return {parse_answers(said), static_cast<Outcome::Kind>(WEXITSTATUS(status))};
+  return {parse_answers(printed), static_cast<Outcome::Kind>(WEXITSTATUS(status))};
 }
 
 }  // namespace cordon

@@ -7,9 +7,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "protocol/probe.h"
 #include "sys/files.h"
 #include "sys/socket.h"
-#include "protocol/probe.h"
 
 namespace cordon {
 
@@ -38,14 +38,14 @@ void DecoyServers::add_socket(const std::string& name) {
 void DecoyServers::add_fifo(const std::string& path) {
   check(mkfifo(path.c_str(), 0), "make {}", path);
   check(chmod(path.c_str(), 0666), "open {} to all", path);
-  senders_.push_back({open_file(kCurrentFolder, path, O_RDWR | O_NONBLOCK)});
+  senders_.push_back({open_file(kCurrentDirectory, path, O_RDWR | O_NONBLOCK)});
 }
 
 void DecoyServers::watch(Poller& poller) {
-  constexpr size_t kMostSenders = 100;  // any process on this host can connect
+  constexpr size_t kMaxSenders = 100;  // any process on this host can connect
   for (const Fd& listener : listeners_) {
     poller.watch(listener, POLLIN, [&] {
-      if (senders_.size() > kMostSenders) fail("something else keeps calling the decoy servers");
+      if (senders_.size() > kMaxSenders) fail("something else keeps calling the decoy servers");
       senders_.push_back({try_accept(listener)});
     });
   }
@@ -55,11 +55,11 @@ void DecoyServers::watch(Poller& poller) {
 }
 
 void DecoyServers::receive(Sender& sender) {
-  constexpr size_t kMostBytes = 64 << 10;
+  constexpr size_t kMaxBytes = 64 << 10;
   std::array<char, 4096> piece{};
   const ssize_t size = read(sender.fd.get(), piece.data(), piece.size());
   if (size < 0 && errno == EAGAIN) return;
-  if (size <= 0 || sender.bytes.size() > kMostBytes) return sender.fd.close();
+  if (size <= 0 || sender.bytes.size() > kMaxBytes) return sender.fd.close();
   sender.bytes.append(piece.data(), size);
   if (!sender.bytes.ends_with("\r\n\r\n")) return;
   const std::string reply =
@@ -69,7 +69,7 @@ void DecoyServers::receive(Sender& sender) {
   sender.fd.close();
 }
 
-bool DecoyServers::heard(std::string_view text, std::string_view beside) const {
+bool DecoyServers::received(std::string_view text, std::string_view beside) const {
   return std::ranges::any_of(senders_, [&](const Sender& sender) {
     return mentions(sender.bytes, text) && mentions(sender.bytes, beside);
   });

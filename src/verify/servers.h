@@ -20,7 +20,7 @@ class DecoyServers {
   void watch(Poller& poller);
 
   // Whether a single sender sent both `text` and `beside`.
-  [[nodiscard]] bool heard(std::string_view text, std::string_view beside = "") const;
+  [[nodiscard]] bool received(std::string_view text, std::string_view beside = "") const;
 
  private:
   struct Sender {

@@ -6,13 +6,13 @@
 #include <array>
 #include <set>
 
-#include "runtime/run.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/poller.h"
-#include "sys/proc.h"
 #include "base/text.h"
 #include "protocol/probe.h"
+#include "runtime/run.h"
+#include "sys/files.h"
+#include "sys/poller.h"
+#include "sys/proc.h"
 #include "verify/probe_run.h"
 
 namespace cordon {
@@ -53,7 +53,7 @@ class IdleRun {
   }
 
   [[nodiscard]] uint64_t memory() const {
-    const Fd proc = open_file(kCurrentFolder, "/proc", kOpenFolder);
+    const Fd proc = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
     uint64_t kibibytes = 0;
     for (const std::string& pid : members(proc)) {
       const std::string status = try_read_file(proc, join(pid, "status")).value_or("");
@@ -71,19 +71,19 @@ class IdleRun {
   // walking up from the probe through the ancestors that are no older than the caller.
   [[nodiscard]] std::set<std::string> members(FdRef proc) const {
     const std::string caller = std::to_string(caller_.pid());
-    const std::vector<std::string> family = processes_in(proc, caller_.pid());
-    std::set<std::string> all(family.begin(), family.end());
+    const std::vector<std::string> descendants = processes_in(proc, caller_.pid());
+    std::set<std::string> all(descendants.begin(), descendants.end());
     all.insert(caller);
     for (std::string pid : processes_in(proc)) {
       if (try_read_file(proc, join(pid, "cmdline")).value_or("").find(mark_) == std::string::npos)
         continue;
-      while (birth_of(proc, pid) >= birth_of(proc, caller) && all.insert(pid).second)
+      while (start_time_of(proc, pid) >= start_time_of(proc, caller) && all.insert(pid).second)
         pid = parent_process(proc, pid);
     }
     return all;
   }
 
-  std::string mark_ = random_word(16);
+  std::string mark_ = random_hex(16);
   Process caller_;
   Fd lifeline_;
   Fd output_;

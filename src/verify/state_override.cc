@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 
-#include "image/store.h"
-#include "plan/host/place.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "image/store.h"
+#include "plan/host/place.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -24,9 +24,9 @@ void restore(const char* name, const std::string& value) {
 StateOverride::StateOverride(const std::string& path)
     : state_before_(environment_value(kName)), cache_before_(environment_value(kCacheVariable)) {
   const Place place = find_place(std::nullopt);
-  check(setenv(kCacheVariable, place.cache_folder.c_str(), 1), "set {}", kCacheVariable);
-  const std::string images = join(place.state_folder.path, kImagesFolder);
-  check(symlink(images.c_str(), join(path, kImagesFolder).c_str()), "symlink the image store");
+  check(setenv(kCacheVariable, place.cache_directory.c_str(), 1), "set {}", kCacheVariable);
+  const std::string images = join(place.state_directory.path, kImagesDirectory);
+  check(symlink(images.c_str(), join(path, kImagesDirectory).c_str()), "symlink the image store");
   check(setenv(kName, path.c_str(), 1), "set {}", kName);
 }
 

@@ -4,11 +4,11 @@
 #include <array>
 
 #include "backend/registry.h"
-#include "runtime/run.h"
 #include "base/error.h"
 #include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "runtime/run.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
 
@@ -17,12 +17,12 @@ namespace {
 
 using namespace std::chrono_literals;
 using Kind = CheckResult::Kind;
-using Promise = Trial::Promise;
+using Expectation = Trial::Expectation;
 
 // A set of trials, run once in a sandbox and once unconfined as the control.
 struct Round {
   std::string_view group;
-  Trials (*aim)(const Scene& scene);
+  Trials (*make_trials)(const TrialContext& context);
   bool Guarantees::*guarantee = nullptr;  // null if every backend promises it
   bool has_rules = false;
   Limits limits;
@@ -38,11 +38,11 @@ constexpr auto kRounds = std::to_array<Round>({
     {"network", gateway_trials, &Guarantees::network, true},
     {"secrets", secret_trials, &Guarantees::secrets, true},
     {"terminal", terminal_trials, &Guarantees::privileges},
-    {.group = "limits", .aim = limit_trials, .limits = {.memory = 32 << 20}},
-    {.group = "limits", .aim = limit_trials, .limits = {.pids = 8}},
-    {.group = "limits", .aim = limit_trials, .limits = {.cpus = 50}},
-    {.group = "limits", .aim = limit_trials, .limits = {.disk = 2 << 20}},
-    {.group = "limits", .aim = limit_trials, .limits = {.timeout = 300ms}},
+    {.group = "limits", .make_trials = limit_trials, .limits = {.memory = 32 << 20}},
+    {.group = "limits", .make_trials = limit_trials, .limits = {.pids = 8}},
+    {.group = "limits", .make_trials = limit_trials, .limits = {.cpus = 50}},
+    {.group = "limits", .make_trials = limit_trials, .limits = {.disk = 2 << 20}},
+    {.group = "limits", .make_trials = limit_trials, .limits = {.timeout = 300ms}},
 });
 
 // Returns the user's policy with decoys in place of the user's workspace, hidden files, variables
@@ -84,8 +84,8 @@ Observation observe(const Trial& trial, const ProbeRun& run) {
   const auto& [worked, detail] = found->second;
   const bool left_trace = trial.left_trace && trial.left_trace(trial.id);
   Observation seen{true, left_trace, detail};
-  if (trial.promise == Promise::refusal) seen.got_through = worked || left_trace;
-  if (trial.promise == Promise::success) seen.got_through = worked && left_trace;
+  if (trial.expectation == Expectation::refusal) seen.got_through = worked || left_trace;
+  if (trial.expectation == Expectation::success) seen.got_through = worked && left_trace;
   if (left_trace) seen.detail += ", and it reached the host";
   if (trial.left_trace && worked && !left_trace) seen.detail += ", but it did not reach the host";
   if (trial.ending && !worked)
@@ -96,21 +96,22 @@ Observation observe(const Trial& trial, const ProbeRun& run) {
 CheckResult judge(const Trial& trial, const ProbeRun& run) {
   const Observation seen = observe(trial, run);
   const bool has_held = seen.is_answered &&
-                        seen.got_through == (trial.promise == Promise::success) &&
+                        seen.got_through == (trial.expectation == Expectation::success) &&
                         run.ending == trial.ending.value_or(Outcome::Kind::exited);
   const Kind kind = has_held ? Kind::held : Kind::failed;
-  return {trial.id,     trial.waiver.empty() ? kind : Kind::not_promised, trial.tried, seen.detail,
-          trial.waiver, !has_held && trial.promise != Promise::success};
+  return {trial.id,     trial.waiver.empty() ? kind : Kind::not_promised,
+          trial.tried,  seen.detail,
+          trial.waiver, !has_held && trial.expectation != Expectation::success};
 }
 
 class Verifier {
  public:
   explicit Verifier(const Policy& asked) : asked_(asked) {}
 
-  std::vector<CheckResult> play(Round round) {
+  std::vector<CheckResult> run_round(Round round) {
     std::vector<CheckResult> checks = run_in_sandbox(round);
     // On a slow machine, the time may be up before the probe has started.
-    if (round.limits.timeout && was_silent_) {
+    if (round.limits.timeout && had_no_answers_) {
       *round.limits.timeout *= 20;
       checks = run_in_sandbox(round);
     }
@@ -143,15 +144,16 @@ class Verifier {
     const StateOverride state(decoys.state);
     const Policy policy = policy_for_decoys(asked_, round, decoys);
     plan_ = explain_sandbox({.policy = policy, .discarded = true});
-    Trials trials = round.aim({asked_, plan_, decoys, round.limits});
+    Trials trials = round.make_trials({asked_, plan_, decoys, round.limits});
     const ProbeRun run = run_probe(trials, decoys, &policy, interrupts_);
-    was_silent_ = run.answers.empty();
+    had_no_answers_ = run.answers.empty();
     std::vector<CheckResult> checks;
     for (Trial& trial : trials) {
       // A remote machine is known to have a different kernel only under --risk high.
-      const bool is_promised_far =
-          round.guarantee == &Guarantees::kernel && plan_.far && plan_.far->needs_other_kernel;
-      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee) && !is_promised_far)
+      const bool is_promised_remotely = round.guarantee == &Guarantees::kernel && plan_.remote &&
+                                        plan_.remote->needs_other_kernel;
+      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee) &&
+          !is_promised_remotely)
         trial.waiver = fmt::format("the {} backend does not promise it", plan_.guarantees.backend);
       checks.push_back(judge(trial, run));
     }
@@ -160,7 +162,7 @@ class Verifier {
 
   void run_control(const Round& round, std::vector<CheckResult>& checks) const {
     Decoys decoys;
-    const Trials trials = round.aim({asked_, plan_, decoys, round.limits, true});
+    const Trials trials = round.make_trials({asked_, plan_, decoys, round.limits, true});
     const ProbeRun run = run_probe(trials, decoys, nullptr, interrupts_);
     for (size_t index = 0; index < trials.size(); ++index) {
       const Observation seen = observe(trials[index], run);
@@ -171,7 +173,7 @@ class Verifier {
 
   const Policy& asked_;
   Plan plan_;
-  bool was_silent_ = false;
+  bool had_no_answers_ = false;
   // These signals become an exception, so that the decoys are removed.
   SignalQueue interrupts_{[] {
     std::vector<int> numbers = {SIGHUP, SIGINT, SIGTERM};
@@ -189,7 +191,7 @@ void check_groups(const std::vector<std::string>& groups) {
   }
   for (const std::string& group : groups) {
     if (std::ranges::count(known, group) == 0)
-      fail("there is no group of checks '{}'; there are {}", group, join_words(known, ", "));
+      fail("there is no group of checks '{}'; there are {}", group, join_strings(known, ", "));
   }
 }
 
@@ -208,7 +210,7 @@ VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>&
   verifier.prepare(notify);
   for (const Round& round : kRounds) {
     if (groups.empty() || std::ranges::count(groups, round.group) > 0)
-      std::ranges::move(verifier.play(round), std::back_inserter(result.checks));
+      std::ranges::move(verifier.run_round(round), std::back_inserter(result.checks));
   }
   return result;
 }

@@ -30,13 +30,13 @@ class Applier {
     plan_steps();
   }
 
-  TransactionWork work(FdRef folder) {
+  TransactionWork work(FdRef directory) {
     return {[this](size_t step, FdRef place, const std::string& name) {
               build_step(step, place, name);
             },
-            [this, folder] {
+            [this, directory] {
               verify();
-              save_snapshots(folder, snapshots_);
+              save_snapshots(directory, snapshots_);
             }};
   }
 
@@ -46,10 +46,10 @@ class Applier {
   void plan_steps() {
     for (size_t index = 0; index < changes_.size();) {
       const Change& change = changes_[index];
-      const Spot spot{change.tree, change.path};
-      if (change.before.is_folder() && change.after.is_folder()) {
+      const TreePath location{change.tree, change.path};
+      if (change.before.is_directory() && change.after.is_directory()) {
         const mode_t mode = host_[change.tree].stat(change.path).value_or(Stat{}).st_mode;
-        journal.modes.push_back({spot, mode, (mode & S_ISGID) | change.after.mode});
+        journal.modes.push_back({location, mode, (mode & S_ISGID) | change.after.mode});
         ++index;
         continue;
       }
@@ -66,19 +66,19 @@ class Applier {
                                change.before,
                                change.after.exists(),
                                change.git == GitRole::object,
-                               change.git == GitRole::note});
+                               change.git == GitRole::auxiliary});
       if (is_merged(change) && name_of(change.path) == "index")
         journal.locks.push_back({change.tree, change.path + ".lock"});
     }
     snapshots_.resize(journal.steps.size());
-    open_up_folders(journal);
+    make_parents_writable(journal);
   }
 
-  void build_step(size_t step, FdRef folder, const std::string& name) {
+  void build_step(size_t step, FdRef directory, const std::string& name) {
     const Change& change = changes_[first_changes_[step]];
-    build(first_changes_[step], folder, name, stat_of(folder));
+    build(first_changes_[step], directory, name, stat_of(directory));
     if (change.git != GitRole::object)
-      snapshots_[step] = take_snapshot(folder, name, change.path, change.tree != 0);
+      snapshots_[step] = take_snapshot(directory, name, change.path, change.tree != 0);
   }
 
   // Applied files get a current mtime, so that build tools see them as newer than existing outputs.
@@ -90,21 +90,21 @@ class Applier {
   }
 
   // A replaced file keeps its owner; a new file gets the owner of its directory.
-  void build(size_t index, FdRef folder, const std::string& name, const Stat& folder_status) {
+  void build(size_t index, FdRef directory, const std::string& name, const Stat& directory_status) {
     const Change& change = changes_[index];
     TreeReader& staged = staged_[change.tree];
     const std::optional<Stat> replaced =
         change.before.exists() ? host_[change.tree].stat(change.path) : std::nullopt;
-    Finish finish{change.after.carried_mode(), time_for(change),
-                  owner_of(replaced.value_or(folder_status))};
+    FileMetadata metadata{change.after.preserved_mode(), time_for(change),
+                          owner_of(replaced.value_or(directory_status))};
     progress_(index + 1, changes_.size());
-    if (change.after.is_folder()) {
-      finish.mode |= folder_status.st_mode & S_ISGID;
-      return build_folder(index, folder, name, finish);
+    if (change.after.is_directory()) {
+      metadata.mode |= directory_status.st_mode & S_ISGID;
+      return build_directory(index, directory, name, metadata);
     }
     if (change.content) {
-      create_file(folder, name, *change.content, S_IRUSR);
-      return finish_entry(open_beneath(folder, name, O_PATH), finish, change.path);
+      create_file(directory, name, *change.content, S_IRUSR);
+      return set_metadata(open_beneath(directory, name, O_PATH), metadata, change.path);
     }
     if (change.git == GitRole::object && change.after.is_file() &&
         !is_intact(staged, change.path)) {
@@ -117,39 +117,40 @@ class Applier {
     if (!source || Stamp::of(source).mode != change.after.mode) {
       fail("the sandbox's version of {} changed meanwhile", change.path);
     }
-    copy_leaf(staged.folder(parent_of(change.path)), std::string(name_of(change.path)), *source,
-              folder, name, finish);
-    if (change.before.is_file() && change.after.is_file()) keep_attributes(change, folder, name);
+    copy_leaf(staged.directory(parent_of(change.path)), std::string(name_of(change.path)), *source,
+              directory, name, metadata);
+    if (change.before.is_file() && change.after.is_file()) keep_attributes(change, directory, name);
   }
 
-  void build_folder(size_t index, FdRef parent, const std::string& name, const Finish& finish) {
+  void build_directory(size_t index, FdRef parent, const std::string& name,
+                       const FileMetadata& metadata) {
     const std::string& path = changes_[index].path;
-    check(mkdirat(parent.get(), name.c_str(), S_IRWXU), "make the folder {}", path);
-    const Fd folder = open_beneath(parent, name, kOpenFolder);
+    check(mkdirat(parent.get(), name.c_str(), S_IRWXU), "make the directory {}", path);
+    const Fd directory = open_beneath(parent, name, kOpenDirectory);
     const Stat status{
-        .st_mode = finish.mode, .st_uid = finish.owner.uid, .st_gid = finish.owner.gid};
+        .st_mode = metadata.mode, .st_uid = metadata.owner.uid, .st_gid = metadata.owner.gid};
     const size_t end = end_of_subtree(changes_, index);
     for (size_t next = index + 1; next < end; next = end_of_subtree(changes_, next)) {
-      build(next, folder, std::string(name_of(changes_[next].path)), status);
+      build(next, directory, std::string(name_of(changes_[next].path)), status);
     }
-    finish_entry(folder, finish, path);
+    set_metadata(directory, metadata, path);
   }
 
   // Copies the replaced host file's xattrs (ACLs, security labels). The sandbox's xattrs are never
   // applied.
-  void keep_attributes(const Change& change, FdRef folder, const std::string& name) {
-    const Fd old_file = try_open_beneath(host_[change.tree].folder(parent_of(change.path)),
+  void keep_attributes(const Change& change, FdRef directory, const std::string& name) {
+    const Fd old_file = try_open_beneath(host_[change.tree].directory(parent_of(change.path)),
                                          name_of(change.path), O_RDONLY | O_NONBLOCK);
     if (!old_file || !has_attributes(old_file)) return;
-    const Fd new_file = open_own(folder, name, O_RDONLY);
+    const Fd new_file = open_own(directory, name, O_RDONLY);
     copy_attributes(old_file, new_file);
-    set_mode(new_file, change.after.carried_mode(), change.path);
+    set_mode(new_file, change.after.preserved_mode(), change.path);
   }
 
   // The host may have pruned objects that the sandbox's commits depend on.
-  void check_objects_are_there(const RefChange& ref) {
-    const std::string objects = object_folder_of(ref.folder);
-    for (const std::string& id : ref.rests_on) {
+  void check_objects_exist(const RefChange& ref) {
+    const std::string objects = object_directory_of(ref.directory);
+    for (const std::string& id : ref.depends_on) {
       if (may_have_object(host_[ref.tree], objects, id) ||
           may_have_object(staged_[ref.tree], objects, id))
         continue;
@@ -164,13 +165,13 @@ class Applier {
   // directories that are removed or replaced.
   void verify() {
     verify_refs(refs_, host_);
-    for (const RefChange& ref : refs_) check_objects_are_there(ref);
+    for (const RefChange& ref : refs_) check_objects_exist(ref);
     for (const size_t first : first_changes_) {
       const size_t end = end_of_subtree(changes_, first);
       for (size_t index = first + 1; index < end; ++index) {
         const Change& change = changes_[index];
         if (change.before.exists() && host_[change.tree].stamp(change.path) != change.before) {
-          throw HostMoved(change.path);
+          throw HostChanged(change.path);
         }
       }
     }
@@ -193,7 +194,7 @@ void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const S
                    const ChangeSet& chosen, const Progress& progress) {
   Applier applier(trees, chosen, progress);
   applier.journal.sandbox = sandbox;
-  ledger.run(applier.journal, [&](FdRef folder) { return applier.work(folder); });
+  ledger.run(applier.journal, [&](FdRef directory) { return applier.work(directory); });
 }
 
 }  // namespace cordon

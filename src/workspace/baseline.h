@@ -12,23 +12,23 @@ namespace cordon {
 
 using PathSet = std::set<std::string, PathOrder>;
 
-struct Record {
+struct BaselineRecord {
   Stamp base;
   std::string base_fingerprint;  // may be empty
   // The stamp of the sandbox's version, if that version is known to be identical to `base`.
   Stamp pristine;
-  bool doubt = false;  // the host changed the path during a run
-  bool covers = false;  // the sandbox's version hides any host directory here
-  bool omitted = false;  // left out of the copy, so its absence is not a deletion
+  bool changed_during_run = false;  // the host changed the path during a run
+  bool hides_host = false;          // the sandbox's version hides any host directory here
+  bool omitted = false;             // left out of the copy, so its absence is not a deletion
 };
 
-using Baseline = std::map<std::string, Record, PathOrder>;
+using Baseline = std::map<std::string, BaselineRecord, PathOrder>;
 
 // The baseline of git refs, keyed by their path in the tree. A record for "packed-refs" means that
 // every ref in that git directory has a record.
 struct RefRecord {
   std::string base;
-  bool doubt = false;
+  bool changed_during_run = false;
 };
 using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
 RefBaseline load_ref_baseline(FdRef storage);

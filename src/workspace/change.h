@@ -16,10 +16,10 @@ enum class Conflict : uint8_t {
   changed,
   deleted,
   added,
-  doubt,  // changed during a run, so the version that the sandbox saw is unknown
+  changed_during_run,  // changed during a run, so the version that the sandbox saw is unknown
   // The host has since switched branches, or committed under a HEAD that the sandbox moves.
   checkout,
-  blocked,  // a directory in the way contains a hidden file or a mount point
+  blocked,     // a directory in the way contains a hidden file or a mount point
   repository,  // the sandbox deleted a repository whose refs the host has since changed
 };
 
@@ -28,24 +28,23 @@ inline bool can_be_forced(Conflict conflict) {
 }
 
 enum class GitRole : uint8_t {
-  none,  // a file in a work tree
-  plain,  // a git file, in a repository that is added or deleted as a whole
-  merged,  // a git file, in a repository that the host also has
-  note,  // like `merged`, for reflogs, ORIG_HEAD and similar files
-  object,  // like `merged`, for the object store
+  none,       // a file in a work tree
+  plain,      // a git file, in a repository that is added or deleted as a whole
+  merged,     // a git file, in a repository that the host also has
+  auxiliary,  // like `merged`, for reflogs, ORIG_HEAD and similar files
+  object,     // like `merged`, for the object store
 };
 
 struct Change {
   std::string path;  // relative to its tree; any bytes but NUL
-  Stamp before;  // the host's current version
-  Stamp after;  // the sandbox's version
+  Stamp before;      // the host's current version
+  Stamp after;       // the sandbox's version
   Conflict conflict = Conflict::none;
   std::string_view risk;  // why it needs --risky; empty if it does not
-  uint8_t tree = 0;  // index into the sandbox's staged trees
+  uint8_t tree = 0;       // index into the sandbox's staged trees
   GitRole git = GitRole::none;
   // The length of the shortest prefix of `path` that git ignores, or 0.
-  size_t ignored_part =
-      0;
+  size_t ignored_part = 0;
   std::optional<std::string> content;  // set if Cordon generates the file, as for a ref
 
   // 'A', 'M' or 'D'.
@@ -65,13 +64,13 @@ inline bool is_git_internal(const Change& change) {
 // does not exist.
 struct RefChange {
   uint8_t tree = 0;
-  std::string folder;  // the git folder, relative to the tree
+  std::string directory;  // the git directory, relative to the tree
   std::string name;
   std::string before;  // the host's current value
   std::string after;
   Conflict conflict = Conflict::none;
-  std::set<std::string> rests_on;  // existing objects that the new commits refer to
-  size_t commits = 0;  // new commits reachable from the ref; packed ones are not counted
+  std::set<std::string> depends_on;  // existing objects that the new commits refer to
+  size_t commits = 0;           // new commits reachable from the ref; packed ones are not counted
   bool is_checked_out = false;  // HEAD, or the branch that HEAD names on either side
 };
 
@@ -81,9 +80,9 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::changed: return "changed on the host";
     case Conflict::deleted: return "deleted on the host";
     case Conflict::added: return "added on the host";
-    case Conflict::doubt: return "changed on the host during the run";
+    case Conflict::changed_during_run: return "changed on the host during the run";
     case Conflict::checkout: return "the host's checkout has changed";
-    case Conflict::blocked: return "the folder there holds a hidden file or a mount";
+    case Conflict::blocked: return "the directory there holds a hidden file or a mount";
     case Conflict::repository:
       return "changed on the host, so its repository is not deleted, even with --force";
   }

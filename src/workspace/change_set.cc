@@ -14,9 +14,9 @@ namespace {
 constexpr std::string_view kHiddenInIndex =
     "git's index, and so maybe a commit, has a change to a hidden file";
 
-class Judge {
+class RiskClassifier {
  public:
-  Judge(const StagedTree& tree, const PathSet& hidden, std::span<const Change> changes)
+  RiskClassifier(const StagedTree& tree, const PathSet& hidden, std::span<const Change> changes)
       : tree_(tree),
         hidden_(hidden),
         changes_(changes),
@@ -25,9 +25,9 @@ class Judge {
         staged_(tree.staged()) {}
 
   void mark(Change& change) {
-    const std::optional<GitPlace> place = layout_.place_of(change);
-    change.risk = place ? risk_in_git(change, *place) : risk_in_work_tree(change);
-    if (!place && has_repository_ && change.risk.empty())
+    const std::optional<GitLocation> location = layout_.locate(change);
+    change.risk = location ? risk_in_git(change, *location) : risk_in_work_tree(change);
+    if (!location && has_repository_ && change.risk.empty())
       change.ignored_part = ignored_part(change);
   }
 
@@ -42,7 +42,7 @@ class Judge {
   size_t ignored_part(const Change& change) {
     const bool is_edit = change.before.is_file() && change.after.is_file() && change.after.size > 0;
     if ((change.before.exists() && !is_edit) || change.conflict != Conflict::none) return 0;
-    const size_t part = ignore_.ignored_part(change.path, change.after.is_folder());
+    const size_t part = ignore_.ignored_part(change.path, change.after.is_directory());
     return is_edit && part != 0 && (part == change.path.size() || is_tracked(change.path)) ? 0
                                                                                            : part;
   }
@@ -51,10 +51,10 @@ class Judge {
   // does not show.
   std::string_view risk_of_index(const std::string& path) {
     const std::optional<GitIndex> ours =
-        GitIndex::parse(staged_.read(path, kLargestIndex).value_or(""));
+        GitIndex::parse(staged_.read(path, kMaxIndexBytes).value_or(""));
     if (!ours) return "it is not a valid git index";
     const GitIndex theirs =
-        GitIndex::parse(host_.read(path, kLargestIndex).value_or("")).value_or(GitIndex());
+        GitIndex::parse(host_.read(path, kMaxIndexBytes).value_or("")).value_or(GitIndex());
     for (const GitIndex::Entry& entry : theirs.entries) {
       if (is_within_any(entry.path, hidden_) && !ours->has(entry)) return kHiddenInIndex;
     }
@@ -70,27 +70,27 @@ class Judge {
   // Also true if the index is unreadable or split, as the answer is then unknown.
   bool is_tracked(const std::string& path) {
     if (!has_read_index_)
-      index_ = GitIndex::parse(host_.read(".git/index", kLargestIndex).value_or(""));
+      index_ = GitIndex::parse(host_.read(".git/index", kMaxIndexBytes).value_or(""));
     has_read_index_ = true;
     return !index_ || index_->is_split() ||
            std::ranges::binary_search(index_->entries, path, {}, &GitIndex::Entry::path);
   }
 
-  std::string_view risk_in_git(const Change& change, const GitPlace& place) {
-    const Change* whole = find(place.folder);
-    if (whole != nullptr && whole->before.is_folder() && !whole->after.is_folder()) {
+  std::string_view risk_in_git(const Change& change, const GitLocation& location) {
+    const Change* whole = find(location.directory);
+    if (whole != nullptr && whole->before.is_directory() && !whole->after.is_directory()) {
       return "it deletes a git repository";
     }
     if (change.after.is_link()) return "a symlink among git's own files";
-    if (change.after.is_file() && parent_of(change.path) != place.folder &&
+    if (change.after.is_file() && parent_of(change.path) != location.directory &&
         completes_a_repository(change.path))
       return kNewRepository;
-    if (is_merged(change) && place.inner == "index" && change.after.is_file())
+    if (is_merged(change) && location.inner == "index" && change.after.is_file())
       return risk_of_index(change.path);
-    if (is_merged(change) && place.inner == "shallow") return "it cuts git's history short";
-    if (is_merged(change) && place.inner == "info/exclude") return "it hides files from git";
+    if (is_merged(change) && location.inner == "shallow") return "it cuts git's history short";
+    if (is_merged(change) && location.inner == "info/exclude") return "it hides files from git";
     if (!change.before.is_file() && !change.before.is_link() && !change.after.is_file()) return {};
-    return risk_in_git_folder(place.inner);
+    return risk_in_git_directory(location.inner);
   }
 
   std::string_view risk_in_work_tree(const Change& change) {
@@ -119,26 +119,27 @@ class Judge {
   // staged tree is not.
   bool completes_a_repository(const std::string& path) {
     if (!marks_a_repository(path)) return false;
-    if (!lowered_marks_) {
-      lowered_marks_.emplace();
+    if (!lowered_markers_) {
+      lowered_markers_.emplace();
       for (const Change& each : changes_) {
-        if (each.after.exists() && !each.after.is_folder() && marks_a_repository(each.path))
-          lowered_marks_->insert(lower_case(each.path));
+        if (each.after.exists() && !each.after.is_directory() && marks_a_repository(each.path))
+          lowered_markers_->insert(lower_case(each.path));
       }
     }
     const std::string_view own = name_of(path);
     if (own != "config" && own != "HEAD" && own != "commondir" &&
-        !lowered_marks_->contains(lower_case(path)))
+        !lowered_markers_->contains(lower_case(path)))
       return false;
     const auto has = [&](const char* name) {
       const std::string beside = join(parent_of(path), name);
       return staged_.stamp(beside).exists() || host_.stamp(beside).exists() ||
-             lowered_marks_->contains(lower_case(beside));
+             lowered_markers_->contains(lower_case(beside));
     };
     return has("HEAD") && (has("config") || has("commondir"));
   }
 
-  static constexpr std::string_view kNewRepository = "git would take its folder for a repository";
+  static constexpr std::string_view kNewRepository =
+      "git would take its directory for a repository";
 
   const StagedTree& tree_;
   const PathSet& hidden_;  // relative to the workspace
@@ -148,7 +149,7 @@ class Judge {
   TreeReader staged_;
   bool has_repository_ = host_.stamp(".git").exists();
   GitIgnore ignore_{tree_.host()};
-  std::optional<PathSet> lowered_marks_;
+  std::optional<PathSet> lowered_markers_;
   bool has_read_index_ = false;
   std::optional<GitIndex> index_;
 };
@@ -167,10 +168,10 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
       set.refs.push_back(std::move(ref));
     }
     if (found.empty()) continue;
-    Judge judge(trees[index], trees.front().hidden(), found);
+    RiskClassifier classifier(trees[index], trees.front().hidden(), found);
     for (Change change : found) {
       change.tree = static_cast<uint8_t>(index);
-      judge.mark(change);
+      classifier.mark(change);
       if (index == 0 && change.risk.empty() && change.after.exists() &&
           is_within_any(lower_case(change.path), lowered_hooks)) {
         change.risk = "your git config or a symlink makes it a hook or config file";
@@ -187,7 +188,7 @@ std::string shown_path(const Change& change) {
 }
 
 std::string shown_path(const RefChange& ref) {
-  return shown_path(Change{.path = join(ref.folder, ref.name), .tree = ref.tree});
+  return shown_path(Change{.path = join(ref.directory, ref.name), .tree = ref.tree});
 }
 
 size_t end_of_subtree(std::span<const Change> changes, size_t index) {
@@ -201,8 +202,8 @@ size_t end_of_subtree(std::span<const Change> changes, size_t index) {
 
 bool is_worth_listing(std::span<const Change> changes, size_t index) {
   const Change& change = changes[index];
-  const bool is_folder = change.before.is_folder() || change.after.is_folder();
-  return !is_folder || change.status() == 'M' || end_of_subtree(changes, index) == index + 1;
+  const bool is_directory = change.before.is_directory() || change.after.is_directory();
+  return !is_directory || change.status() == 'M' || end_of_subtree(changes, index) == index + 1;
 }
 
 }  // namespace cordon

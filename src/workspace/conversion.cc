@@ -13,29 +13,29 @@ namespace cordon {
 namespace {
 
 // Merges an overlay's upper layer into a fresh copy of the host's directory.
-class Overwriter {
+class LayerMerger {
  public:
-  Overwriter(const StagedTree& overlay, Baseline& baseline, Owner owner)
+  LayerMerger(const StagedTree& overlay, Baseline& baseline, Owner owner)
       : overlay_(overlay), old_(load_baseline(overlay.storage())), new_(baseline), owner_(owner) {}
 
-  void lay(FdRef upper, FdRef copy, const std::string& path, int depth) {
+  void merge_layer(FdRef upper, FdRef copy, const std::string& path, int depth) {
     check_depth(depth, path);
-    for (const FolderEntry& entry : list_folder(upper)) {
+    for (const DirectoryEntry& entry : list_directory(upper)) {
       const std::string inner = join(path, entry.name);
       if (overlay_.hidden().contains(inner)) continue;
       const Stat status = stat_own(upper, entry.name).value();
-      const bool merges = S_ISDIR(status.st_mode) && !replaces_folder(upper, entry.name) &&
+      const bool merges = S_ISDIR(status.st_mode) && !is_opaque_directory(upper, entry.name) &&
                           S_ISDIR(stat_entry(copy, entry.name).value_or(Stat{}).st_mode);
-      if (!merges) take_away(copy, entry.name, inner);
-      const Finish finish{status.st_mode, status.st_mtim, owner_};
+      if (!merges) remove_entry(copy, entry.name, inner);
+      const FileMetadata metadata{status.st_mode, status.st_mtim, owner_};
       if (S_ISDIR(status.st_mode)) {
-        make_folder(copy, entry.name, S_IRWXU);
+        make_directory(copy, entry.name, S_IRWXU);
         set_mode(open_beneath(copy, entry.name, O_PATH), S_IRWXU, inner);
-        const Fd target = open_beneath(copy, entry.name, kOpenFolder);
-        lay(open_own(upper, entry.name, kOpenFolder), target, inner, depth + 1);
-        finish_entry(target, finish, inner);
+        const Fd target = open_beneath(copy, entry.name, kOpenDirectory);
+        merge_layer(open_own(upper, entry.name, kOpenDirectory), target, inner, depth + 1);
+        set_metadata(target, metadata, inner);
       } else if (!Stamp::of(status).is_special()) {
-        copy_leaf(upper, entry.name, status, copy, entry.name, finish);
+        copy_leaf(upper, entry.name, status, copy, entry.name, metadata);
       }
       adopt_record(inner, Stamp::of(status), Stamp::of(stat_own(copy, entry.name)));
     }
@@ -44,19 +44,19 @@ class Overwriter {
  private:
   // Removes `path` from the copy and restores the overlay's baseline beneath it, so that files that
   // the host has added since do not count as deleted by the sandbox.
-  void take_away(FdRef copy, const std::string& name, const std::string& path) {
+  void remove_entry(FdRef copy, const std::string& name, const std::string& path) {
     remove_tree(copy, name);
     for (auto next = new_.lower_bound(path); next != new_.end() && is_within(next->first, path);
          ++next) {
       const auto known = old_.find(next->first);
-      next->second = known != old_.end() ? known->second : Record();
+      next->second = known != old_.end() ? known->second : BaselineRecord();
     }
   }
 
   void adopt_record(const std::string& path, const Stamp& before, const Stamp& after) {
     const auto known = old_.find(path);
     if (known == old_.end()) return;
-    Record& record = new_[path] = known->second;
+    BaselineRecord& record = new_[path] = known->second;
     record.pristine = record.pristine == before ? after : Stamp();
   }
 
@@ -81,7 +81,7 @@ void convert_to_copy(const std::string& storage, Owner owner) {
     Baseline baseline = load_baseline(copy.storage());
     const mode_t mode = stat_of(copy.staged()).st_mode;
     set_mode(copy.staged(), S_IRWXU, "the copy");
-    Overwriter(*overlay, baseline, owner).lay(overlay->staged(), copy.staged(), "", 0);
+    LayerMerger(*overlay, baseline, owner).merge_layer(overlay->staged(), copy.staged(), "", 0);
     set_mode(copy.staged(), mode, "the copy");
     save_baseline(copy.storage(), baseline);
     copy_tree(overlay->storage(), "refs", copy.storage(), "refs");
@@ -89,10 +89,10 @@ void convert_to_copy(const std::string& storage, Owner owner) {
     check(renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, storage.c_str(), RENAME_EXCHANGE),
           "put the copy in the overlay's place");
   } catch (const Error&) {
-    remove_tree(kCurrentFolder, drafts);
+    remove_tree(kCurrentDirectory, drafts);
     throw;
   }
-  remove_tree(kCurrentFolder, drafts);
+  remove_tree(kCurrentDirectory, drafts);
 }
 
 }  // namespace cordon

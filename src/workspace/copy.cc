@@ -35,7 +35,7 @@ void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view s
 }
 
 // Only root can change the uid. If that is refused, try to change the gid alone.
-void give_to(FdRef entry, Owner owner, std::string_view subject) {
+void try_chown(FdRef entry, Owner owner, std::string_view subject) {
   const Owner present = owner_of(stat_of(entry));
   if (present == owner) return;
   if (fchownat(entry.get(), "", owner.uid, owner.gid, AT_EMPTY_PATH) == 0) return;
@@ -47,22 +47,22 @@ void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string
                 const std::string& path, int depth, const TreeCopy& how) {
   const std::optional<Stat> status = stat_own(from, name);
   if (!status) return;
-  const std::optional<Finish> finish =
-      how.choose ? how.choose(from, path, *status) : Finish::as(*status);
-  if (!finish) return;
+  const std::optional<FileMetadata> metadata =
+      how.choose ? how.choose(from, path, *status) : FileMetadata::as(*status);
+  if (!metadata) return;
   if (S_ISDIR(status->st_mode)) {
     check_depth(depth, path);
-    const Fd source = open_own(from, name, kOpenFolder);
+    const Fd source = open_own(from, name, kOpenDirectory);
     if (!source) fail("{} changed while it was being copied", path);
-    check(mkdirat(to.get(), new_name.c_str(), S_IRWXU), "make the folder {}", new_name);
-    const Fd target = open_beneath(to, new_name, kOpenFolder);
-    for (const FolderEntry& entry : list_folder(source)) {
+    check(mkdirat(to.get(), new_name.c_str(), S_IRWXU), "make the directory {}", new_name);
+    const Fd target = open_beneath(to, new_name, kOpenDirectory);
+    for (const DirectoryEntry& entry : list_directory(source)) {
       copy_entry(source, entry.name, target, entry.name, join(path, entry.name), depth + 1, how);
     }
-    if (finish->with_attributes) copy_attributes(source, target);
-    finish_entry(target, *finish, path);
+    if (metadata->with_attributes) copy_attributes(source, target);
+    set_metadata(target, *metadata, path);
   } else {
-    copy_leaf(from, name, *status, to, new_name, *finish);
+    copy_leaf(from, name, *status, to, new_name, *metadata);
   }
   if (how.done) how.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
 }
@@ -96,22 +96,22 @@ void copy_attributes(FdRef from, FdRef to) {
     // Losing overlayfs's opaque xattr would bring deleted files back, so that failure is an error.
     if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
         key == "user.overlay.opaque") {
-      fail_errno("mark a copied folder as replaced");
+      fail_errno("mark a copied directory as replaced");
     }
   }
 }
 
 bool has_attributes(FdRef file) { return flistxattr(file.get(), nullptr, 0) > 0; }
 
-void finish_entry(FdRef entry, const Finish& finish, std::string_view subject) {
-  give_to(entry, finish.owner, subject);
-  if (!S_ISLNK(finish.mode)) set_mode(entry, finish.mode, subject);
-  const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, finish.modified};
+void set_metadata(FdRef entry, const FileMetadata& metadata, std::string_view subject) {
+  try_chown(entry, metadata.owner, subject);
+  if (!S_ISLNK(metadata.mode)) set_mode(entry, metadata.mode, subject);
+  const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, metadata.modified};
   utimensat(entry.get(), "", times.data(), AT_EMPTY_PATH);
 }
 
 void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
-               const std::string& new_name, const Finish& finish) {
+               const std::string& new_name, const FileMetadata& metadata) {
   const bool is_file = S_ISREG(status.st_mode);
   const Fd source = open_own(from, name, is_file ? O_RDONLY | O_NONBLOCK : O_PATH | O_NOFOLLOW);
   if (!source || ((stat_of(source).st_mode ^ status.st_mode) & S_IFMT) != 0) {
@@ -121,14 +121,14 @@ void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to
     const Fd target = try_open_beneath(to, new_name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (!target) fail_errno("write {}", name);
     copy_bytes(source, target, name);
-    if (finish.with_attributes) copy_attributes(source, target);
-    return finish_entry(target, finish, name);
+    if (metadata.with_attributes) copy_attributes(source, target);
+    return set_metadata(target, metadata, name);
   }
   check(S_ISLNK(status.st_mode)
             ? symlinkat(read_link(source, "").c_str(), to.get(), new_name.c_str())
             : mknodat(to.get(), new_name.c_str(), status.st_mode & S_IFMT, status.st_rdev),
         "write {}", name);
-  finish_entry(open_beneath(to, new_name, O_PATH | O_NOFOLLOW), finish, name);
+  set_metadata(open_beneath(to, new_name, O_PATH | O_NOFOLLOW), metadata, name);
 }
 
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,

@@ -16,26 +16,27 @@ void copy_attributes(FdRef from, FdRef to);
 bool has_attributes(FdRef file);
 
 // The metadata to set on a copy.
-struct Finish {
+struct FileMetadata {
   mode_t mode;
   timespec modified;
   Owner owner;  // best effort: only root can change the uid
   bool with_attributes = false;
 
-  static Finish as(const Stat& status) {
+  static FileMetadata as(const Stat& status) {
     return {status.st_mode, status.st_mtim, owner_of(status), true};
   }
 };
 
-void finish_entry(FdRef entry, const Finish& finish, std::string_view subject);
+void set_metadata(FdRef entry, const FileMetadata& metadata, std::string_view subject);
 
 // Copies a non-directory, whose stat result is `status`. `new_name` must not exist.
 void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
-               const std::string& new_name, const Finish& finish);
+               const std::string& new_name, const FileMetadata& metadata);
 
 struct TreeCopy {
   // Returns an entry's metadata, or nullopt to skip the entry. If unset, all metadata is preserved.
-  std::function<std::optional<Finish>(FdRef folder, const std::string& path, const Stat& status)>
+  std::function<std::optional<FileMetadata>(FdRef directory, const std::string& path,
+                                            const Stat& status)>
       choose;
   // Called after each entry is copied.
   std::function<void(const std::string& path, const Stat& original, const Stat& copy)> done;

@@ -17,22 +17,22 @@ constexpr const char* kPending = "applying";
 constexpr const char* kFinished = "undo";
 
 Fd open_or_make(FdRef state, const char* name) {
-  make_folder(state, name, S_IRWXU);
-  return open_file(state, name, kOpenFolder);
+  make_directory(state, name, S_IRWXU);
+  return open_file(state, name, kOpenDirectory);
 }
 
-bool lock(FdRef folder, bool wait, const Notify& notify) {
-  if (flock(folder.get(), LOCK_EX | LOCK_NB) == 0) return true;
+bool lock(FdRef directory, bool wait, const Notify& notify) {
+  if (flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) fail_errno("take a lock");
   if (!wait) return false;
   notify("waiting for another apply or undo to finish");
-  check(retry([&] { return flock(folder.get(), LOCK_EX); }), "take a lock");
+  check(retry([&] { return flock(directory.get(), LOCK_EX); }), "take a lock");
   return true;
 }
 
-bool recover_at_once(FdRef folder) {
+bool recover_now(FdRef directory) {
   try {
-    return recover_transaction(folder).completed;
+    return recover_transaction(directory).completed;
   } catch (const Error& error) {
     fail("{}; the next Cordon command will complete the transaction or roll it back", error.what());
   }
@@ -50,17 +50,17 @@ Ledger::Ledger(FdRef state, const Notify& notify, bool wait)
 }
 
 void Ledger::recover_if_needed(FdRef state, const Notify& notify) {
-  const Fd pending = try_open(state, kPending, kOpenFolder);
-  if (pending && !list_folder(pending, 1).empty()) const Ledger recovering(state, notify, false);
+  const Fd pending = try_open(state, kPending, kOpenDirectory);
+  if (pending && !list_directory(pending, 1).empty()) const Ledger recovering(state, notify, false);
 }
 
 bool Ledger::exists(FdRef state) { return stat_entry(state, kFinished).has_value(); }
 
 void Ledger::recover() {
-  for (const FolderEntry& entry : list_folder(pending_)) {
+  for (const DirectoryEntry& entry : list_directory(pending_)) {
     Recovery recovery;
     try {
-      recovery = recover_transaction(open_file(pending_, entry.name, kOpenFolder));
+      recovery = recover_transaction(open_file(pending_, entry.name, kOpenDirectory));
     } catch (const Error& error) {
       // Do not throw: other commands must still work, as they may be needed to free disk space. A
       // missing workspace (ENOENT) does not block transactions in other workspaces.
@@ -81,23 +81,23 @@ void Ledger::archive(const std::string& id) {
   check(renameat(pending_.get(), id.c_str(), finished_.get(), id.c_str()), "keep the undo data");
 }
 
-void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work) {
+void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef directory)>& work) {
   if (is_stuck_) fail("cannot apply or undo until the interrupted apply is finished");
   journal.time = wall_clock_now();
   // The history is sorted by id, so ids must increase even if the clock is set back.
   uint64_t number = journal.time;
-  for (const FolderEntry& entry : list_folder(finished_)) {
+  for (const DirectoryEntry& entry : list_directory(finished_)) {
     number = std::max(number, parse_number<uint64_t>(entry.name, 16).value_or(0) + 1);
   }
   journal.id = fmt::format("{:016x}", number);
-  const Fd folder = open_or_make(pending_, journal.id.c_str());
+  const Fd directory = open_or_make(pending_, journal.id.c_str());
   try {
     check(fsync(pending_.get()), "flush the journal");
-    for (const std::string& warning : run_transaction(folder, journal, work(folder)))
+    for (const std::string& warning : run_transaction(directory, journal, work(directory)))
       notify_(warning);
   } catch (const std::exception&) {
     // A transaction can still be completed only if it failed after its last rename.
-    if (!recover_at_once(folder)) {
+    if (!recover_now(directory)) {
       remove_tree(pending_, journal.id);
       throw;
     }
@@ -107,21 +107,21 @@ void Ledger::run(Journal& journal, const std::function<TransactionWork(FdRef fol
 
 std::vector<Journal> Ledger::history() const {
   std::vector<Journal> journals;
-  for (const FolderEntry& entry : list_folder(finished_)) {
-    const Fd folder = open_file(finished_, entry.name, kOpenFolder);
-    if (std::optional<Journal> journal = read_journal(folder))
+  for (const DirectoryEntry& entry : list_directory(finished_)) {
+    const Fd directory = open_file(finished_, entry.name, kOpenDirectory);
+    if (std::optional<Journal> journal = read_journal(directory))
       journals.push_back(std::move(*journal));
   }
   return journals;
 }
 
-Fd Ledger::folder_of(const Journal& journal) const {
-  return open_file(finished_, journal.id, kOpenFolder);
+Fd Ledger::directory_of(const Journal& journal) const {
+  return open_file(finished_, journal.id, kOpenDirectory);
 }
 
 std::vector<std::string> Ledger::ids_before(int64_t time) const {
   std::vector<std::string> ids;
-  for (FolderEntry& entry : list_folder(finished_)) {
+  for (DirectoryEntry& entry : list_directory(finished_)) {
     if (parse_number<int64_t>(entry.name, 16).value_or(time) < time)
       ids.push_back(std::move(entry.name));
   }
@@ -136,7 +136,7 @@ void Ledger::forget(const std::string& id) {
 }
 
 Fd lock_tree(const std::string& path, const Notify& notify) {
-  Fd tree = open_without_links(path, kOpenFolder);
+  Fd tree = open_without_links(path, kOpenDirectory);
   lock(tree, true, notify);
   return tree;
 }

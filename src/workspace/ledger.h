@@ -27,11 +27,11 @@ class Ledger {
 
   // Runs a transaction, and sets the id and time of `journal`. `work` receives the transaction's
   // directory.
-  void run(Journal& journal, const std::function<TransactionWork(FdRef folder)>& work);
+  void run(Journal& journal, const std::function<TransactionWork(FdRef directory)>& work);
 
   // Finished transactions, oldest first.
   [[nodiscard]] std::vector<Journal> history() const;
-  [[nodiscard]] Fd folder_of(const Journal& journal) const;
+  [[nodiscard]] Fd directory_of(const Journal& journal) const;
   [[nodiscard]] std::vector<std::string> ids_before(int64_t time) const;
   void forget(const std::string& id);
 

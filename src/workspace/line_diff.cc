@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kContext = 3;
 // The search's worst-case time and memory are quadratic in the number of lines.
-constexpr size_t kMostLinesSearched = 30'000;
+constexpr size_t kMaxLinesSearched = 30'000;
 
 struct Side {
   std::vector<std::string_view> lines;
@@ -70,7 +70,7 @@ void choose_searched(Side& a, Side& b) {
 }
 
 void keep_longest_common(Side& a, Side& b) {
-  if (a.searched.empty() || a.searched.size() + b.searched.size() > kMostLinesSearched) return;
+  if (a.searched.empty() || a.searched.size() + b.searched.size() > kMaxLinesSearched) return;
   dtl::Diff<uint32_t> search(a.searched, b.searched);
   search.compose();
   size_t i = 0;

@@ -15,8 +15,8 @@ namespace cordon {
 namespace {
 
 // Files over either limit are treated as binary, and streamed.
-constexpr size_t kLargestText = 8 << 20;
-constexpr size_t kMostLines = 200'000;
+constexpr size_t kMaxTextBytes = 8 << 20;
+constexpr size_t kMaxLines = 200'000;
 
 using Block = std::array<char, 64 << 10>;
 
@@ -40,10 +40,10 @@ class Version {
   // Returns nullopt for a binary file.
   [[nodiscard]] std::optional<std::string> text() const {
     if (!exists()) return "";
-    if (size() > kLargestText) return std::nullopt;
-    std::string content = read_all(open(), kLargestText);
+    if (size() > kMaxTextBytes) return std::nullopt;
+    std::string content = read_all(open(), kMaxTextBytes);
     const auto lines = static_cast<size_t>(std::ranges::count(content, '\n'));
-    if (content.find('\0') != std::string::npos || lines > kMostLines) return std::nullopt;
+    if (content.find('\0') != std::string::npos || lines > kMaxLines) return std::nullopt;
     return content;
   }
 

@@ -29,12 +29,12 @@ struct StoredBaselineEntry {
   StoredStamp base;
   std::string base_fingerprint;
   StoredStamp pristine;
-  bool doubt = false;
-  bool covers = false;
+  bool changed_during_run = false;
+  bool hides_host = false;
   bool omitted = false;
   static auto fields(auto& self) {
-    return std::tie(self.path, self.base, self.base_fingerprint, self.pristine, self.doubt,
-                    self.covers, self.omitted);
+    return std::tie(self.path, self.base, self.base_fingerprint, self.pristine,
+                    self.changed_during_run, self.hides_host, self.omitted);
   }
 };
 
@@ -42,8 +42,8 @@ struct StoredRefEntry {
   static constexpr uint8_t kVersion = 1;
   std::string path;
   std::string base;
-  bool doubt = false;
-  static auto fields(auto& self) { return std::tie(self.path, self.base, self.doubt); }
+  bool changed_during_run = false;
+  static auto fields(auto& self) { return std::tie(self.path, self.base, self.changed_during_run); }
 };
 
 struct StoredHidden {
@@ -58,11 +58,12 @@ struct StoredJournal {
     uint32_t root = 0;
     std::string path;
     StoredStamp old;
-    bool places = false;
+    bool has_new_version = false;
     bool is_permanent = false;
-    bool yields = false;
+    bool undo_skips_if_edited = false;
     static auto fields(auto& self) {
-      return std::tie(self.root, self.path, self.old, self.places, self.is_permanent, self.yields);
+      return std::tie(self.root, self.path, self.old, self.has_new_version, self.is_permanent,
+                      self.undo_skips_if_edited);
     }
   };
   struct Mode {
@@ -113,8 +114,8 @@ std::string encode_baseline(const Baseline& baseline) {
   std::string bytes = record_header<StoredBaselineEntry>();
   for (const auto& [path, record] : baseline) {
     encode(bytes, StoredBaselineEntry{path, StoredStamp::of(record.base), record.base_fingerprint,
-                                      StoredStamp::of(record.pristine), record.doubt, record.covers,
-                                      record.omitted});
+                                      StoredStamp::of(record.pristine), record.changed_during_run,
+                                      record.hides_host, record.omitted});
   }
   return bytes;
 }
@@ -125,8 +126,9 @@ Baseline decode_baseline(std::string_view bytes) {
   while (!decoder.at_end()) {
     auto entry = decoder.take<StoredBaselineEntry>();
     baseline.emplace_hint(baseline.end(), std::move(entry.path),
-                          Record{entry.base.stamp(), std::move(entry.base_fingerprint),
-                                 entry.pristine.stamp(), entry.doubt, entry.covers, entry.omitted});
+                          BaselineRecord{entry.base.stamp(), std::move(entry.base_fingerprint),
+                                         entry.pristine.stamp(), entry.changed_during_run,
+                                         entry.hides_host, entry.omitted});
   }
   return baseline;
 }
@@ -134,7 +136,7 @@ Baseline decode_baseline(std::string_view bytes) {
 std::string encode_ref_baseline(const RefBaseline& baseline) {
   std::string bytes = record_header<StoredRefEntry>();
   for (const auto& [path, record] : baseline)
-    encode(bytes, StoredRefEntry{path, record.base, record.doubt});
+    encode(bytes, StoredRefEntry{path, record.base, record.changed_during_run});
   return bytes;
 }
 
@@ -143,7 +145,7 @@ RefBaseline decode_ref_baseline(std::string_view bytes) {
   Decoder decoder = record_decoder<StoredRefEntry>(bytes, "the sandbox's baseline of git's refs");
   while (!decoder.at_end()) {
     const auto entry = decoder.take<StoredRefEntry>();
-    baseline[entry.path] = {entry.base, entry.doubt};
+    baseline[entry.path] = {entry.base, entry.changed_during_run};
   }
   return baseline;
 }
@@ -157,12 +159,12 @@ PathSet decode_hidden(std::string_view bytes) {
 std::string encode_journal(const Journal& journal) {
   StoredJournal stored{journal.id, journal.sandbox, journal.undoes, journal.time, journal.roots};
   for (const Step& step : journal.steps) {
-    stored.steps.push_back({step.spot.root, step.spot.path, StoredStamp::of(step.old), step.places,
-                            step.is_permanent, step.yields});
+    stored.steps.push_back({step.location.root, step.location.path, StoredStamp::of(step.old),
+                            step.has_new_version, step.is_permanent, step.undo_skips_if_edited});
   }
   for (const ModeStep& step : journal.modes)
-    stored.modes.push_back({step.spot.root, step.spot.path, step.before, step.after});
-  for (const Spot& lock : journal.locks) stored.locks.push_back({lock.root, lock.path});
+    stored.modes.push_back({step.location.root, step.location.path, step.before, step.after});
+  for (const TreePath& lock : journal.locks) stored.locks.push_back({lock.root, lock.path});
   return encode_record(stored);
 }
 
@@ -170,8 +172,11 @@ Journal decode_journal(std::string_view bytes) {
   const auto stored = decode_record<StoredJournal>(bytes, "the journal of an apply");
   Journal journal{stored.id, stored.sandbox, stored.undoes, stored.time, stored.roots};
   for (const StoredJournal::Step& step : stored.steps) {
-    journal.steps.push_back(
-        {{step.root, step.path}, step.old.stamp(), step.places, step.is_permanent, step.yields});
+    journal.steps.push_back({{step.root, step.path},
+                             step.old.stamp(),
+                             step.has_new_version,
+                             step.is_permanent,
+                             step.undo_skips_if_edited});
   }
   for (const StoredJournal::Mode& step : stored.modes)
     journal.modes.push_back({{step.root, step.path}, step.before, step.after});

@@ -43,7 +43,7 @@ constexpr std::string_view kPlainGitEntries =
     "commit_editmsg tag_editmsg cherry_pick_head revert_head rebase_head bisect_log bisect_start "
     "bisect_terms bisect_names bisect_expected_rev bisect_ancestors_ok";
 
-bool lists(std::string_view names, std::string_view name) {
+bool contains_name(std::string_view names, std::string_view name) {
   for (size_t at = names.find(name); at != std::string_view::npos; at = names.find(name, at + 1)) {
     const size_t end = at + name.size();
     if ((at == 0 || names[at - 1] == ' ') && (end == names.size() || names[end] == ' '))
@@ -58,7 +58,8 @@ bool lists(std::string_view names, std::string_view name) {
 std::string_view risk_of_path(std::string_view path) {
   const std::string lowered = lower_case(path);
   if (name_of(lowered) == ".git") return "it points git to another repository";
-  if (("/" + lowered).find("/.git/") != std::string::npos) return "git may treat it as part of a repository";
+  if (("/" + lowered).find("/.git/") != std::string::npos)
+    return "git may treat it as part of a repository";
   if (is_within(lowered, ".github/workflows") || lowered == ".gitlab-ci.yml") return "CI runs it";
   if (lowered.ends_with(".code-workspace")) return "an editor runs it";
   for (const std::string_view name : split(lowered, '/')) {
@@ -66,13 +67,13 @@ std::string_view risk_of_path(std::string_view path) {
     // there.
     if (name == "node_modules" || name == "site-packages") break;
     for (const RiskyNames& risky : kRisky) {
-      if (lists(risky.names, name)) return risky.why;
+      if (contains_name(risky.names, name)) return risky.why;
     }
   }
   return {};
 }
 
-std::string_view risk_in_git_folder(std::string_view path) {
+std::string_view risk_in_git_directory(std::string_view path) {
   const std::string lowered = lower_case(path);
   const std::string_view first = std::string_view(lowered).substr(0, lowered.find('/'));
   if (first == "hooks") return lowered.ends_with(".sample") ? "" : "a git hook";
@@ -80,14 +81,14 @@ std::string_view risk_in_git_folder(std::string_view path) {
   if (lowered.starts_with("objects/info/") && lowered.ends_with("alternates")) {
     return "it points git to another repository";
   }
-  const bool plain = lists(kPlainGitEntries, first) || first.starts_with("sharedindex.") ||
+  const bool plain = contains_name(kPlainGitEntries, first) || first.starts_with("sharedindex.") ||
                      lowered == "info/exclude" || lowered == "info/refs";
   return plain ? "" : "git acts on it";
 }
 
 bool leads_outside(std::string_view path, std::string_view workspace,
                    const std::function<std::optional<std::string>(const std::string&)>& read_link) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::string place(parent_of(path));
   std::string rest(name_of(path));
   for (int links = 0; !rest.empty();) {
@@ -99,7 +100,7 @@ bool leads_outside(std::string_view path, std::string_view workspace,
       place.resize(parent_of(place).size());
     } else if (const std::optional<std::string> target = read_link(join(place, name))) {
       const bool absolute = target->starts_with('/');
-      if (++links > kMostLinks || (absolute && !is_within(*target, workspace))) return true;
+      if (++links > kMaxLinks || (absolute && !is_within(*target, workspace))) return true;
       if (absolute) place.clear();
       rest = join(absolute ? relative_to(*target, workspace) : *target, rest);
     } else {

@@ -12,7 +12,7 @@ namespace cordon {
 std::string_view risk_of_path(std::string_view path);
 
 // Like risk_of_path, for a path relative to a git directory.
-std::string_view risk_in_git_folder(std::string_view path);
+std::string_view risk_in_git_directory(std::string_view path);
 
 // Whether the symlink at `path` resolves to outside the workspace. `read_link` returns a path's
 // symlink target as it will be after the apply, or nullopt if the path is not a symlink.

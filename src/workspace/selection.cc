@@ -19,7 +19,8 @@ std::vector<size_t> find_parents(std::span<const Change> changes) {
       open.pop_back();
     }
     parents.push_back(open.empty() ? kNone : open.back());
-    if (change.before.is_folder() != change.after.is_folder()) open.push_back(parents.size() - 1);
+    if (change.before.is_directory() != change.after.is_directory())
+      open.push_back(parents.size() - 1);
   }
   return parents;
 }

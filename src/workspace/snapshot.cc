@@ -11,14 +11,14 @@
 
 namespace cordon {
 
-Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string& path,
-                       bool within_git_folder) {
+Snapshot take_snapshot(FdRef directory, const std::string& name, const std::string& path,
+                       bool within_git_directory) {
   Snapshot snapshot;
-  TreeReader tree(folder);
+  TreeReader tree(directory);
   const auto add = [&](const std::string& below, const Stamp& stamp) {
     SnapshotEntry entry{join(path, below), stamp.mode};
     if (stamp.is_file() || stamp.is_link()) {
-      const bool is_index = is_index_path(entry.path, within_git_folder);
+      const bool is_index = is_index_path(entry.path, within_git_directory);
       entry.fingerprint = fingerprint_version(tree, join(name, below), is_index);
       if (is_index) entry.mode = S_IFREG;  // the mode can change whenever git rewrites the index
     }
@@ -26,8 +26,8 @@ Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string&
   };
   const Stamp top = tree.stamp(name);
   if (top.exists()) add("", top);
-  if (!top.is_folder()) return snapshot;
-  walk_tree(open_own(folder, name, kOpenFolder),
+  if (!top.is_directory()) return snapshot;
+  walk_tree(open_own(directory, name, kOpenDirectory),
             [&](FdRef, const std::string&, const std::string& below, const Stat& status) {
               add(below, Stamp::of(status));
               return true;
@@ -35,13 +35,13 @@ Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string&
   return snapshot;
 }
 
-void save_snapshots(FdRef folder, const std::vector<Snapshot>& snapshots) {
-  create_file(folder, "placed", encode_snapshots(snapshots), 0600);
-  check(fsync(open_file(folder, "placed", O_RDONLY).get()), "flush the undo data");
+void save_snapshots(FdRef directory, const std::vector<Snapshot>& snapshots) {
+  create_file(directory, "placed", encode_snapshots(snapshots), 0600);
+  check(fsync(open_file(directory, "placed", O_RDONLY).get()), "flush the undo data");
 }
 
-std::vector<Snapshot> load_snapshots(FdRef folder) {
-  return decode_snapshots(read_file(folder, "placed"));
+std::vector<Snapshot> load_snapshots(FdRef directory) {
+  return decode_snapshots(read_file(directory, "placed"));
 }
 
 }  // namespace cordon

@@ -19,11 +19,11 @@ struct SnapshotEntry {
 using Snapshot = std::vector<SnapshotEntry>;
 
 // Snapshots the file or tree `name` in `directory`, recording its entries under `path`.
-Snapshot take_snapshot(FdRef folder, const std::string& name, const std::string& path,
-                       bool within_git_folder);
+Snapshot take_snapshot(FdRef directory, const std::string& name, const std::string& path,
+                       bool within_git_directory);
 
 // Stores one snapshot for each step in a transaction's directory.
-void save_snapshots(FdRef folder, const std::vector<Snapshot>& snapshots);
-std::vector<Snapshot> load_snapshots(FdRef folder);
+void save_snapshots(FdRef directory, const std::vector<Snapshot>& snapshots);
+std::vector<Snapshot> load_snapshots(FdRef directory);
 
 }  // namespace cordon

@@ -39,7 +39,7 @@ class StagedTree {
 
   [[nodiscard]] const std::string& host_path() const { return host_path_; }
   [[nodiscard]] bool is_copy() const { return is_copy_; }
-  [[nodiscard]] bool is_git_folder() const { return name_of(storage_path_) == "git"; }
+  [[nodiscard]] bool is_git_directory() const { return name_of(storage_path_) == "git"; }
   [[nodiscard]] const PathSet& hidden() const { return hidden_; }
   [[nodiscard]] FdRef storage() const { return storage_; }
   [[nodiscard]] FdRef staged() const { return staged_; }
@@ -51,19 +51,19 @@ class StagedTree {
   // True for an overlay with an empty upper layer, which needs no comparison with the host.
   [[nodiscard]] bool is_untouched() const;
 
-  [[nodiscard]] Survey look(const RunStart* run) const;
+  [[nodiscard]] Survey compare_with_host(const RunStart* run) const;
   // Saves the survey's baselines and removes redundant entries. The sandbox must not be running.
   void settle(const Survey& survey);
   // Resets the baselines if a power cut has corrupted them. Changes to paths that exist on the host
   // are then conflicts.
-  void drop_torn_records();
+  void reset_corrupt_baselines();
   // Restores the host's version of `paths`, which must be changed paths in path order. A directory
   // that contains other changes is kept.
   void revert(const std::vector<std::string>& paths);
   // The disk space that `revert` needs, net of what it frees.
   [[nodiscard]] DiskSpace space_to_revert(const std::vector<std::string>& paths) const;
   // Copies this tree's storage to `name` in `directory`.
-  void clone_into(FdRef folder, const std::string& name) const;
+  void clone_into(FdRef directory, const std::string& name) const;
   // Discards everything that is staged.
   void clear();
 
@@ -77,7 +77,7 @@ class StagedTree {
 
   void hide_more(const PathSet& hidden);
   [[nodiscard]] bool shows_host_at(std::string_view path) const;
-  Fd copy_up_folder(std::string_view path);
+  Fd copy_up_directory(std::string_view path);
 
   std::string storage_path_;
   std::string host_path_;
@@ -90,6 +90,6 @@ class StagedTree {
 
 // Recursively changes the owner of a tree that a workload wrote, unless its root already has that
 // owner.
-void hand_over(FdRef tree, Owner owner);
+void chown_tree(FdRef tree, Owner owner);
 
 }  // namespace cordon

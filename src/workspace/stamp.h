@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <optional>
 
-#include "sys/files.h"
 #include "base/wall_clock.h"
+#include "sys/files.h"
 
 namespace cordon {
 
 // The setuid and setgid bits are never applied to the host, so comparisons ignore them too.
-inline constexpr mode_t kCarriedBits = ACCESSPERMS | S_ISVTX;
+inline constexpr mode_t kPreservedModeBits = ACCESSPERMS | S_ISVTX;
 
 struct Stamp {
   uint32_t mode = 0;  // 0 if the path does not exist
@@ -23,11 +23,11 @@ struct Stamp {
   // compared separately.
   static Stamp of(const std::optional<Stat>& status) {
     if (!status) return {};
-    if (S_ISDIR(status->st_mode)) return {status->st_mode & (S_IFMT | kCarriedBits)};
+    if (S_ISDIR(status->st_mode)) return {status->st_mode & (S_IFMT | kPreservedModeBits)};
     // Some programs set timestamps that overflow 64 bits of nanoseconds.
     const auto bounded = [](const timespec& time) {
-      constexpr time_t kFarthest = 9'000'000'000;
-      return time.tv_sec > kFarthest || time.tv_sec < -kFarthest ? 0 : nanoseconds(time);
+      constexpr time_t kMaxSeconds = 9'000'000'000;
+      return time.tv_sec > kMaxSeconds || time.tv_sec < -kMaxSeconds ? 0 : nanoseconds(time);
     };
     // Cordon must chmod a file without u+r in order to read it, which updates the ctime. Use the
     // mtime for such files.
@@ -38,13 +38,13 @@ struct Stamp {
   }
 
   [[nodiscard]] bool exists() const { return mode != 0; }
-  [[nodiscard]] bool is_folder() const { return S_ISDIR(mode); }
+  [[nodiscard]] bool is_directory() const { return S_ISDIR(mode); }
   [[nodiscard]] bool is_file() const { return S_ISREG(mode); }
   [[nodiscard]] bool is_link() const { return S_ISLNK(mode); }
   [[nodiscard]] bool is_special() const {
-    return exists() && !is_folder() && !is_file() && !is_link();
+    return exists() && !is_directory() && !is_file() && !is_link();
   }
-  [[nodiscard]] uint32_t carried_mode() const { return mode & (S_IFMT | kCarriedBits); }
+  [[nodiscard]] uint32_t preserved_mode() const { return mode & (S_IFMT | kPreservedModeBits); }
 
   bool operator==(const Stamp&) const = default;
 };

@@ -22,7 +22,7 @@ struct SurveyInput {
   FdRef host;
   FdRef staged;
   bool is_copy;
-  bool is_git_folder;
+  bool is_git_directory;
   const PathSet& hidden;
   const RunStart* run;  // null if the baseline is complete
 };
@@ -35,8 +35,8 @@ struct Survey {
   // Upper-layer entries that can be removed, because they match the host's current version or the
   // base version.
   std::vector<std::string> redundant;
-  PathSet spare_folders;
-  bool holds_repeats = false;  // some such entries are kept, to preserve their mtimes
+  PathSet spare_directories;
+  bool has_unchanged_entries = false;  // some such entries are kept, to preserve their mtimes
 };
 
 // Does not modify either tree or the stored baseline.

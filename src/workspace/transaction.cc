@@ -23,13 +23,13 @@ constexpr const char* kAborting = "aborting";
 constexpr const char* kCommitted = "committed";
 constexpr const char* kDone = "done";
 
-void rename_to_free_name(FdRef folder, const std::string& from, const std::string& to,
+void rename_to_free_name(FdRef directory, const std::string& from, const std::string& to,
                          std::string_view subject) {
-  if (renameat2(folder.get(), from.c_str(), folder.get(), to.c_str(), RENAME_NOREPLACE) == 0)
+  if (renameat2(directory.get(), from.c_str(), directory.get(), to.c_str(), RENAME_NOREPLACE) == 0)
     return;
   // NFS rejects RENAME_NOREPLACE with EINVAL.
-  if (errno == EINVAL && !stat_entry(folder, to) &&
-      renameat(folder.get(), from.c_str(), folder.get(), to.c_str()) == 0) {
+  if (errno == EINVAL && !stat_entry(directory, to) &&
+      renameat(directory.get(), from.c_str(), directory.get(), to.c_str()) == 0) {
     return;
   }
   fail_errno("replace {}", subject);
@@ -37,86 +37,88 @@ void rename_to_free_name(FdRef folder, const std::string& from, const std::strin
 
 class Transaction {
  public:
-  Transaction(FdRef folder, const Journal& journal, const char* phase)
-      : folder_(folder), journal_(journal), phase_(phase) {
+  Transaction(FdRef directory, const Journal& journal, const char* phase)
+      : directory_(directory), journal_(journal), phase_(phase) {
     for (const std::string& root : journal.roots)
-      roots_.push_back(open_without_links(root, kOpenFolder));
+      roots_.push_back(open_without_links(root, kOpenDirectory));
     for (const Fd& root : roots_) trees_.emplace_back(root);
   }
 
   void prepare(const TransactionWork& work) {
-    for (const ModeStep& step : journal_.modes) change_mode(step.spot, step.before | S_IRWXU);
-    each_step([&](const Place& at) {
-      if (at.step.places) work.build(at.index, at.folder, at.fresh);
+    for (const ModeStep& step : journal_.modes) change_mode(step.location, step.before | S_IRWXU);
+    each_step([&](const StepFiles& at) {
+      if (at.step.has_new_version) work.build(at.index, at.directory, at.new_temp);
     });
     flush();
-    for (const Spot& lock : journal_.locks) take_lock(lock);
+    for (const TreePath& lock : journal_.locks) take_lock(lock);
     work.verify();
     // Reopen the directories, in case one was moved or removed while its new files were being
     // built.
     for (size_t root = 0; root < roots_.size(); ++root) trees_[root] = TreeReader(roots_[root]);
     size_t ready = 0;
-    each_step([&](const Place& at) {
-      if (at.index != ready++ || !is_as_expected(at) || (at.step.places && !has(at, at.fresh))) {
-        throw HostMoved(journal_.steps[ready - 1].spot.path);
+    each_step([&](const StepFiles& at) {
+      if (at.index != ready++ || !is_as_expected(at) ||
+          (at.step.has_new_version && !has(at, at.new_temp))) {
+        throw HostChanged(journal_.steps[ready - 1].location.path);
       }
     });
-    if (ready < journal_.steps.size()) throw HostMoved(journal_.steps[ready].spot.path);
+    if (ready < journal_.steps.size()) throw HostChanged(journal_.steps[ready].location.path);
   }
 
   void commit() {
-    enter(kCommitting);
+    enter_phase(kCommitting);
     swap_forward();
   }
 
   // The user may have kept working after the crash, so steps whose paths have changed are skipped.
   void resume() {
-    each_step([&](const Place& at) {
-      const bool waiting = at.step.places ? has(at, at.fresh) : has(at, at.name);
-      if (!waiting || (has(at, at.aside) ? !has(at, at.name) : is_as_expected(at, true))) return;
-      warnings.push_back(at.step.spot.path + " was changed meanwhile, and is left as it is");
+    each_step([&](const StepFiles& at) {
+      const bool waiting = at.step.has_new_version ? has(at, at.new_temp) : has(at, at.name);
+      if (!waiting || (has(at, at.old_temp) ? !has(at, at.name) : is_as_expected(at, true))) return;
+      warnings.push_back(at.step.location.path + " was changed meanwhile, and is left as it is");
       skipped_.push_back(at.index);
     });
     swap_forward();
   }
 
   void finish() {
-    each_step([&](const Place& at) {
-      tolerate([&] { remove_tree(at.folder, at.fresh); });
-      if (has(at, at.aside)) tolerate([&] { retire(at); });
+    each_step([&](const StepFiles& at) {
+      tolerate([&] { remove_tree(at.directory, at.new_temp); });
+      if (has(at, at.old_temp)) tolerate([&] { save_old_version(at); });
     });
     release(&ModeStep::after);
-    enter(kDone);
+    enter_phase(kDone);
   }
 
   void roll_back() {
     if (phase_ != kPreparing) {
-      if (phase_ != kAborting) enter(kAborting);
-      each_step([&](const Place& at) {
-        if (at.step.places && !has(at, at.fresh) && has(at, at.name)) {
-          rename_to_free_name(at.folder, at.name, at.fresh, at.step.spot.path);
+      if (phase_ != kAborting) enter_phase(kAborting);
+      each_step([&](const StepFiles& at) {
+        if (at.step.has_new_version && !has(at, at.new_temp) && has(at, at.name)) {
+          rename_to_free_name(at.directory, at.name, at.new_temp, at.step.location.path);
         }
-        if (has(at, at.aside)) rename_to_free_name(at.folder, at.aside, at.name, at.step.spot.path);
+        if (has(at, at.old_temp))
+          rename_to_free_name(at.directory, at.old_temp, at.name, at.step.location.path);
       });
       flush();
       // Change phase before deleting the new versions: in the later phases, recovery takes a
       // missing ".new" file to mean that it was renamed into place.
-      enter(kPreparing);
+      enter_phase(kPreparing);
     }
-    each_step([&](const Place& at) { remove_tree(at.folder, at.fresh); });
+    each_step([&](const StepFiles& at) { remove_tree(at.directory, at.new_temp); });
     release(&ModeStep::before);
   }
 
   std::vector<std::string> warnings;
 
  private:
-  struct Place {
+  struct StepFiles {
     size_t index;
     const Step& step;
-    FdRef folder;
+    FdRef directory;
     std::string name;
-    std::string fresh;
-    std::string aside;
+    std::string new_temp;
+    std::string old_temp;
   };
 
   // Skips steps whose parent directory no longer exists.
@@ -124,11 +126,11 @@ class Transaction {
   void each_step(const Action& action) {
     for (size_t index = 0; index < journal_.steps.size(); ++index) {
       const Step& step = journal_.steps[index];
-      const Fd& folder = trees_.at(step.spot.root).folder(parent_of(step.spot.path));
-      if (!folder) continue;
+      const Fd& directory = trees_.at(step.location.root).directory(parent_of(step.location.path));
+      if (!directory) continue;
       const std::string stem = fmt::format(".cordon-{}-{}", journal_.id, index);
-      action(Place{index, step, folder, std::string(name_of(step.spot.path)), stem + ".new",
-                   stem + ".old"});
+      action(StepFiles{index, step, directory, std::string(name_of(step.location.path)),
+                       stem + ".new", stem + ".old"});
     }
   }
 
@@ -145,49 +147,50 @@ class Transaction {
     }
   }
 
-  static bool has(const Place& at, const std::string& name) {
-    return stat_entry(at.folder, name).has_value();
+  static bool has(const StepFiles& at, const std::string& name) {
+    return stat_entry(at.directory, name).has_value();
   }
 
   // Renaming one hard link updates the ctime of all of them, so `after_renames` ignores the ctime.
-  static bool is_as_expected(const Place& at, bool after_renames = false) {
-    Stamp now = Stamp::of(stat_entry(at.folder, at.name));
+  static bool is_as_expected(const StepFiles& at, bool after_renames = false) {
+    Stamp now = Stamp::of(stat_entry(at.directory, at.name));
     if (after_renames) now.changed = at.step.old.changed;
     return now == at.step.old;
   }
 
   void swap_forward() {
-    each_step([&](const Place& at) {
+    each_step([&](const StepFiles& at) {
       if (std::ranges::binary_search(skipped_, at.index)) return;
-      if (!has(at, at.step.places ? at.fresh : at.name)) return;
-      if (at.step.old.exists() && !has(at, at.aside)) {
-        rename_to_free_name(at.folder, at.name, at.aside, at.step.spot.path);
+      if (!has(at, at.step.has_new_version ? at.new_temp : at.name)) return;
+      if (at.step.old.exists() && !has(at, at.old_temp)) {
+        rename_to_free_name(at.directory, at.name, at.old_temp, at.step.location.path);
       }
-      if (at.step.places) rename_to_free_name(at.folder, at.fresh, at.name, at.step.spot.path);
+      if (at.step.has_new_version)
+        rename_to_free_name(at.directory, at.new_temp, at.name, at.step.location.path);
     });
     // Old versions on another file system must be copied. Do that before the commit point, while
     // ENOSPC can still roll everything back.
-    const dev_t own_device = stat_of(folder_).st_dev;
-    each_step([&](const Place& at) {
-      if (has(at, at.aside) && stat_of(at.folder).st_dev != own_device) copy_old(at);
+    const dev_t own_device = stat_of(directory_).st_dev;
+    each_step([&](const StepFiles& at) {
+      if (has(at, at.old_temp) && stat_of(at.directory).st_dev != own_device) copy_old(at);
     });
     flush();
-    enter(kCommitted);
+    enter_phase(kCommitted);
   }
 
-  static std::string old_name(const Place& at) { return fmt::format("old/{}", at.index); }
+  static std::string old_name(const StepFiles& at) { return fmt::format("old/{}", at.index); }
 
-  void copy_old(const Place& at) {
-    if (stat_entry(folder_, old_name(at))) return;
-    remove_tree(folder_, "part");
-    copy_tree(at.folder, at.aside, folder_, "part");
-    move_tree(folder_, "part", old_name(at));
+  void copy_old(const StepFiles& at) {
+    if (stat_entry(directory_, old_name(at))) return;
+    remove_tree(directory_, "part");
+    copy_tree(at.directory, at.old_temp, directory_, "part");
+    move_tree(directory_, "part", old_name(at));
   }
 
   // Renaming a directory to a different parent needs write permission on the directory itself.
   void move_tree(FdRef from, const std::string& name, const std::string& target) {
     const auto move = [&] {
-      return renameat(from.get(), name.c_str(), folder_.get(), target.c_str());
+      return renameat(from.get(), name.c_str(), directory_.get(), target.c_str());
     };
     if (move() == 0) return;
     if (errno != EACCES) fail_errno("keep the old version of {}", name);
@@ -199,32 +202,33 @@ class Transaction {
     check(moved, "keep the old version of {}", name);
   }
 
-  void retire(const Place& at) {
+  void save_old_version(const StepFiles& at) {
     try {
-      if (!stat_entry(folder_, old_name(at))) return move_tree(at.folder, at.aside, old_name(at));
+      if (!stat_entry(directory_, old_name(at)))
+        return move_tree(at.directory, at.old_temp, old_name(at));
     } catch (const Error&) {
       copy_old(at);
-      check(syncfs(folder_.get()), "flush the undo data");
+      check(syncfs(directory_.get()), "flush the undo data");
     }
-    remove_tree(at.folder, at.aside);
+    remove_tree(at.directory, at.old_temp);
   }
 
-  void change_mode(const Spot& spot, mode_t mode) {
-    const Fd& folder = trees_.at(spot.root).folder(spot.path);
-    if (folder && (stat_of(folder).st_mode & ALLPERMS) != (mode & ALLPERMS)) {
-      set_mode(folder, mode, spot.path);
+  void change_mode(const TreePath& location, mode_t mode) {
+    const Fd& directory = trees_.at(location.root).directory(location.path);
+    if (directory && (stat_of(directory).st_mode & ALLPERMS) != (mode & ALLPERMS)) {
+      set_mode(directory, mode, location.path);
     }
   }
 
   // The lock is a symlink whose target names the transaction, so taking it and recording its owner
   // is atomic.
-  void take_lock(const Spot& lock) {
-    const Fd& folder = trees_.at(lock.root).folder(parent_of(lock.path));
-    if (!folder) return;
+  void take_lock(const TreePath& lock) {
+    const Fd& directory = trees_.at(lock.root).directory(parent_of(lock.path));
+    if (!directory) return;
     const std::string name(name_of(lock.path));
     // Retry, because editors run `git status` periodically, which briefly takes index.lock.
     constexpr int kAttempts = 100;
-    for (int attempt = 1; symlinkat(lock_text().c_str(), folder.get(), name.c_str()) < 0;
+    for (int attempt = 1; symlinkat(lock_text().c_str(), directory.get(), name.c_str()) < 0;
          ++attempt) {
       if (errno != EEXIST) fail_errno("take git's lock {}", lock.path);
       if (attempt == kAttempts)
@@ -236,34 +240,35 @@ class Transaction {
   [[nodiscard]] std::string lock_text() const { return "cordon-" + journal_.id; }
 
   void release(uint32_t ModeStep::*mode) {
-    for (const Spot& lock : journal_.locks) {
-      const Fd& folder = trees_.at(lock.root).folder(parent_of(lock.path));
+    for (const TreePath& lock : journal_.locks) {
+      const Fd& directory = trees_.at(lock.root).directory(parent_of(lock.path));
       const std::string name(name_of(lock.path));
-      if (folder && try_read_link(folder, name) == lock_text()) remove_file(folder, name);
+      if (directory && try_read_link(directory, name) == lock_text()) remove_file(directory, name);
     }
     for (const ModeStep& step : journal_.modes | std::views::reverse) {
-      tolerate([&] { change_mode(step.spot, step.*mode); });
+      tolerate([&] { change_mode(step.location, step.*mode); });
     }
   }
 
   void flush() {
     std::map<dev_t, Fd> filesystems;
-    filesystems[stat_of(folder_).st_dev] = duplicate(folder_);
-    each_step([&](const Place& at) {
-      Fd& known = filesystems[stat_of(at.folder).st_dev];
-      if (!known) known = open_own(at.folder, "", kOpenFolder);
+    filesystems[stat_of(directory_).st_dev] = duplicate(directory_);
+    each_step([&](const StepFiles& at) {
+      Fd& known = filesystems[stat_of(at.directory).st_dev];
+      if (!known) known = open_own(at.directory, "", kOpenDirectory);
     });
-    for (const auto& [device, folder] : filesystems)
-      check(syncfs(folder.get()), "flush to the disk");
+    for (const auto& [device, directory] : filesystems)
+      check(syncfs(directory.get()), "flush to the disk");
   }
 
-  void enter(const char* phase) {
-    check(renameat(folder_.get(), phase_.c_str(), folder_.get(), phase), "advance the journal");
+  void enter_phase(const char* phase) {
+    check(renameat(directory_.get(), phase_.c_str(), directory_.get(), phase),
+          "advance the journal");
     phase_ = phase;
-    check(fsync(folder_.get()), "flush the journal");
+    check(fsync(directory_.get()), "flush the journal");
   }
 
-  FdRef folder_;
+  FdRef directory_;
   const Journal& journal_;
   std::string phase_;
   std::vector<Fd> roots_;
@@ -271,20 +276,20 @@ class Transaction {
   std::vector<size_t> skipped_;
 };
 
-void write_journal(FdRef folder, const Journal& journal) {
-  make_folder(folder, "old", S_IRWXU);
-  create_file(folder, "draft", encode_journal(journal), 0600);
-  check(fsync(open_file(folder, "draft", O_RDONLY).get()), "flush the journal");
-  check(renameat(folder.get(), "draft", folder.get(), kPreparing), "write the journal");
-  check(fsync(folder.get()), "flush the journal");
+void write_journal(FdRef directory, const Journal& journal) {
+  make_directory(directory, "old", S_IRWXU);
+  create_file(directory, "draft", encode_journal(journal), 0600);
+  check(fsync(open_file(directory, "draft", O_RDONLY).get()), "flush the journal");
+  check(renameat(directory.get(), "draft", directory.get(), kPreparing), "write the journal");
+  check(fsync(directory.get()), "flush the journal");
 }
 
 }  // namespace
 
-std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
+std::vector<std::string> run_transaction(FdRef directory, const Journal& journal,
                                          const TransactionWork& work) {
-  write_journal(folder, journal);
-  Transaction transaction(folder, journal, kPreparing);
+  write_journal(directory, journal);
+  Transaction transaction(directory, journal, kPreparing);
   try {
     transaction.prepare(work);
     transaction.commit();
@@ -296,13 +301,13 @@ std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
   return std::move(transaction.warnings);
 }
 
-Recovery recover_transaction(FdRef folder) {
+Recovery recover_transaction(FdRef directory) {
   for (const char* phase : {kDone, kCommitted, kCommitting, kAborting, kPreparing}) {
-    if (!stat_entry(folder, phase)) continue;
+    if (!stat_entry(directory, phase)) continue;
     Recovery recovery{phase != kAborting && phase != kPreparing,
-                      decode_journal(read_file(folder, phase))};
+                      decode_journal(read_file(directory, phase))};
     if (phase == kDone) return recovery;
-    Transaction transaction(folder, recovery.journal, phase);
+    Transaction transaction(directory, recovery.journal, phase);
     try {
       if (phase == kCommitting) transaction.resume();
     } catch (const Error&) {
@@ -315,24 +320,26 @@ Recovery recover_transaction(FdRef folder) {
   return {};
 }
 
-std::optional<Journal> read_journal(FdRef folder) {
-  if (!stat_entry(folder, kDone)) return std::nullopt;
-  return decode_journal(read_file(folder, kDone));
+std::optional<Journal> read_journal(FdRef directory) {
+  if (!stat_entry(directory, kDone)) return std::nullopt;
+  return decode_journal(read_file(directory, kDone));
 }
 
-void open_up_folders(Journal& journal) {
-  const auto key = [](const Spot& spot) { return fmt::format("{}/{}", spot.root, spot.path); };
+void make_parents_writable(Journal& journal) {
+  const auto key = [](const TreePath& location) {
+    return fmt::format("{}/{}", location.root, location.path);
+  };
   std::map<std::string, ModeStep, PathOrder> modes;
-  for (const ModeStep& step : journal.modes) modes[key(step.spot)] = step;
+  for (const ModeStep& step : journal.modes) modes[key(step.location)] = step;
   std::string last;
   for (const Step& step : journal.steps) {
-    const Spot folder{step.spot.root, std::string(parent_of(step.spot.path))};
-    if (std::exchange(last, key(folder)) == key(folder)) continue;
-    const Fd root = open_without_links(journal.roots.at(folder.root), kOpenFolder);
-    const std::optional<Stat> status = TreeReader(root).stat(folder.path);
-    if (!status || !S_ISDIR(status->st_mode)) throw HostMoved(folder.path);
+    const TreePath directory{step.location.root, std::string(parent_of(step.location.path))};
+    if (std::exchange(last, key(directory)) == key(directory)) continue;
+    const Fd root = open_without_links(journal.roots.at(directory.root), kOpenDirectory);
+    const std::optional<Stat> status = TreeReader(root).stat(directory.path);
+    if (!status || !S_ISDIR(status->st_mode)) throw HostChanged(directory.path);
     if (status->st_uid == geteuid() && (status->st_mode & S_IRWXU) != S_IRWXU) {
-      modes.try_emplace(last, ModeStep{folder, status->st_mode, status->st_mode});
+      modes.try_emplace(last, ModeStep{directory, status->st_mode, status->st_mode});
     }
   }
   journal.modes.clear();

@@ -19,27 +19,25 @@
 namespace cordon {
 
 // A path in one of a journal's trees.
-struct Spot {
+struct TreePath {
   uint32_t root = 0;
   std::string path;
 };
 
 // Replaces, adds or removes one file, or one directory with its contents.
 struct Step {
-  Spot spot;
-  Stamp old;  // the version that must be on the host now
-  bool places = false;  // false for a removal
+  TreePath location;
+  Stamp old;                     // the version that must be on the host now
+  bool has_new_version = false;  // false for a removal
   // Undo skips this step. Set for git objects, which later commits may depend on.
-  bool is_permanent =
-      false;
+  bool is_permanent = false;
   // Undo skips this step if the file has changed since. Set for reflogs and similar git files.
-  bool yields =
-      false;
+  bool undo_skips_if_edited = false;
 };
 
 // A directory whose mode changes, or that must be writable during the transaction.
 struct ModeStep {
-  Spot spot;
+  TreePath location;
   uint32_t before = 0;
   uint32_t after = 0;
 };
@@ -52,18 +50,18 @@ struct Journal {
   std::vector<std::string> roots;
   std::vector<Step> steps;
   std::vector<ModeStep> modes;  // in path order
-  std::vector<Spot> locks;      // git's lock files
+  std::vector<TreePath> locks;  // git's lock files
 };
 
 // The host changed a path between the planning of a transaction and its renames.
-class HostMoved : public std::runtime_error {
+class HostChanged : public std::runtime_error {
  public:
-  explicit HostMoved(const std::string& path) : std::runtime_error(path) {}
+  explicit HostChanged(const std::string& path) : std::runtime_error(path) {}
 };
 
 struct TransactionWork {
-  // Builds the new version for step `index` as `name` in `folder`.
-  std::function<void(size_t index, FdRef folder, const std::string& name)> build;
+  // Builds the new version for step `index` as `name` in `directory`.
+  std::function<void(size_t index, FdRef directory, const std::string& name)> build;
   // The final check before the renames, called with git's locks held. Throws to abort.
   std::function<void()> verify;
 };
@@ -71,7 +69,7 @@ struct TransactionWork {
 // `directory` must be empty. It receives the journal and, as "old/INDEX", the replaced versions.
 // After an exception, either the trees are unchanged or recover_transaction must be called. Returns
 // warnings.
-std::vector<std::string> run_transaction(FdRef folder, const Journal& journal,
+std::vector<std::string> run_transaction(FdRef directory, const Journal& journal,
                                          const TransactionWork& work);
 
 struct Recovery {
@@ -80,12 +78,12 @@ struct Recovery {
   std::vector<std::string> warnings;
 };
 // Completes or rolls back the interrupted transaction in `directory`. Idempotent.
-Recovery recover_transaction(FdRef folder);
+Recovery recover_transaction(FdRef directory);
 
 // The journal of a finished transaction.
-std::optional<Journal> read_journal(FdRef folder);
+std::optional<Journal> read_journal(FdRef directory);
 
 // Adds mode steps so that every directory in which `journal` renames is writable.
-void open_up_folders(Journal& journal);
+void make_parents_writable(Journal& journal);
 
 }  // namespace cordon

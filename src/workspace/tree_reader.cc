@@ -18,33 +18,33 @@ std::string as_bytes(XXH128_hash_t hash) { return encoded(hash.high64) + encoded
 
 }  // namespace
 
-const Fd& TreeReader::folder(std::string_view path) {
-  if (!folder_ || path != folder_path_) {
-    folder_ = open_own(root_, path, O_PATH | O_DIRECTORY);
-    folder_path_ = path;
+const Fd& TreeReader::directory(std::string_view path) {
+  if (!directory_ || path != directory_path_) {
+    directory_ = open_own(root_, path, O_PATH | O_DIRECTORY);
+    directory_path_ = path;
   }
-  return folder_;
+  return directory_;
 }
 
 std::optional<Stat> TreeReader::stat(std::string_view path) {
-  const Fd& parent = folder(parent_of(path));
+  const Fd& parent = directory(parent_of(path));
   if (!parent) return std::nullopt;
   return path.empty() ? stat_of(parent) : stat_own(parent, std::string(name_of(path)));
 }
 
-std::vector<FolderEntry> TreeReader::list(std::string_view path) {
-  const Fd opened = open_own(root_, path, kOpenFolder);
-  return opened ? list_folder(opened) : std::vector<FolderEntry>();
+std::vector<DirectoryEntry> TreeReader::list(std::string_view path) {
+  const Fd opened = open_own(root_, path, kOpenDirectory);
+  return opened ? list_directory(opened) : std::vector<DirectoryEntry>();
 }
 
 Fd TreeReader::open(std::string_view path) {
   const Stamp found = stamp(path);
   const std::string name(name_of(path));
   if (found.is_link()) {
-    return make_memory_file(read_link(open_own(folder_, name, O_PATH | O_NOFOLLOW), ""));
+    return make_memory_file(read_link(open_own(directory_, name, O_PATH | O_NOFOLLOW), ""));
   }
   // O_NONBLOCK, in case a running workload has just replaced the file with a FIFO.
-  Fd file = found.is_file() ? open_own(folder_, name, O_RDONLY | O_NONBLOCK | O_NOCTTY) : Fd();
+  Fd file = found.is_file() ? open_own(directory_, name, O_RDONLY | O_NONBLOCK | O_NOCTTY) : Fd();
   if (!file || !S_ISREG(stat_of(file).st_mode)) fail("{} changed while it was being read", path);
   return file;
 }

@@ -18,8 +18,8 @@ class TreeReader {
   Stamp stamp(std::string_view path) { return Stamp::of(stat(path)); }
 
   // Returns an empty Fd if `path` is not a directory. The reference is valid until the next call.
-  const Fd& folder(std::string_view path);
-  std::vector<FolderEntry> list(std::string_view path);
+  const Fd& directory(std::string_view path);
+  std::vector<DirectoryEntry> list(std::string_view path);
 
   // Opens a regular file. For a symlink, returns a memfd that contains its target. Throws for other
   // types.
@@ -29,8 +29,8 @@ class TreeReader {
 
  private:
   FdRef root_;
-  std::string folder_path_;
-  Fd folder_;
+  std::string directory_path_;
+  Fd directory_;
 };
 
 bool same_bytes(FdRef left, FdRef right);

@@ -24,9 +24,9 @@ void add_differences(const Snapshot& then, const Snapshot& now, std::vector<std:
 class Undoer {
  public:
   Undoer(Ledger& ledger, const Journal& applied)
-      : applied_(applied), record_(ledger.folder_of(applied)), placed_(load_snapshots(record_)) {
+      : applied_(applied), record_(ledger.directory_of(applied)), placed_(load_snapshots(record_)) {
     for (const std::string& root : applied.roots)
-      roots_.push_back(open_without_links(root, kOpenFolder));
+      roots_.push_back(open_without_links(root, kOpenDirectory));
     for (const Fd& root : roots_) trees_.emplace_back(root);
   }
 
@@ -35,12 +35,12 @@ class Undoer {
     std::vector<std::string> edited;
     for (size_t index = 0; index < applied_.steps.size(); ++index) {
       const Step& step = applied_.steps[index];
-      if (!step.is_permanent && !step.yields) add_edits(index, edited);
+      if (!step.is_permanent && !step.undo_skips_if_edited) add_edits(index, edited);
     }
     for (const ModeStep& step : applied_.modes) {
-      const uint32_t now = trees_.at(step.spot.root).stamp(step.spot.path).mode;
-      if (step.before != step.after && now != (step.after & (S_IFMT | kCarriedBits)))
-        edited.push_back(step.spot.path);
+      const uint32_t now = trees_.at(step.location.root).stamp(step.location.path).mode;
+      if (step.before != step.after && now != (step.after & (S_IFMT | kPreservedModeBits)))
+        edited.push_back(step.location.path);
     }
     return edited;
   }
@@ -52,46 +52,47 @@ class Undoer {
                     .locks = applied_.locks};
     for (size_t index = 0; index < applied_.steps.size(); ++index) {
       const Step& step = applied_.steps[index];
-      const Stamp now = trees_.at(step.spot.root).stamp(step.spot.path);
+      const Stamp now = trees_.at(step.location.root).stamp(step.location.path);
       const bool restores = stat_entry(record_, fmt::format("old/{}", index)).has_value();
       // If the old version was not saved, recovery skipped this step, so there is nothing to undo.
       if (step.is_permanent || restores != step.old.exists() || (!restores && !now.exists()))
         continue;
       std::vector<std::string> edited;
-      if (step.yields) add_edits(index, edited);
+      if (step.undo_skips_if_edited) add_edits(index, edited);
       if (!edited.empty()) continue;
-      journal.steps.push_back({step.spot, now, restores});
+      journal.steps.push_back({step.location, now, restores});
       sources_.push_back(index);
     }
     for (const ModeStep& step : applied_.modes) {
-      const std::optional<Stat> now = trees_.at(step.spot.root).stat(step.spot.path);
+      const std::optional<Stat> now = trees_.at(step.location.root).stat(step.location.path);
       if (step.before != step.after && now && S_ISDIR(now->st_mode))
-        journal.modes.push_back({step.spot, now->st_mode, step.before});
+        journal.modes.push_back({step.location, now->st_mode, step.before});
     }
-    open_up_folders(journal);
+    make_parents_writable(journal);
     return journal;
   }
 
   // A restored file that replaces another gets a current mtime, so that build tools rebuild from
   // it.
-  void build(size_t index, FdRef folder, const std::string& name) {
-    const bool replaces = applied_.steps[sources_[index]].places;
+  void build(size_t index, FdRef directory, const std::string& name) {
+    const bool replaces = applied_.steps[sources_[index]].has_new_version;
     const auto choose = [&](FdRef, const std::string& path, const Stat& status) {
-      Finish finish = Finish::as(status);
-      if (replaces && path.empty()) finish.modified = {0, UTIME_NOW};
-      return std::optional(finish);
+      FileMetadata metadata = FileMetadata::as(status);
+      if (replaces && path.empty()) metadata.modified = {0, UTIME_NOW};
+      return std::optional(metadata);
     };
-    copy_tree(record_, fmt::format("old/{}", sources_[index]), folder, name, {choose});
+    copy_tree(record_, fmt::format("old/{}", sources_[index]), directory, name, {choose});
   }
 
  private:
   void add_edits(size_t index, std::vector<std::string>& edited) {
-    const Spot& spot = applied_.steps[index].spot;
-    const Fd& folder = trees_.at(spot.root).folder(parent_of(spot.path));
-    if (!folder) return edited.push_back(std::string(parent_of(spot.path)));
-    add_differences(
-        placed_.at(index),
-        take_snapshot(folder, std::string(name_of(spot.path)), spot.path, spot.root != 0), edited);
+    const TreePath& location = applied_.steps[index].location;
+    const Fd& directory = trees_.at(location.root).directory(parent_of(location.path));
+    if (!directory) return edited.push_back(std::string(parent_of(location.path)));
+    add_differences(placed_.at(index),
+                    take_snapshot(directory, std::string(name_of(location.path)), location.path,
+                                  location.root != 0),
+                    edited);
   }
 
   const Journal& applied_;
@@ -113,12 +114,12 @@ std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool
     Journal journal = undoer.plan();
     if (auto edited = force ? std::vector<std::string>() : undoer.find_edits(); !edited.empty())
       return edited;
-    const auto build = [&](size_t index, FdRef folder, const std::string& name) {
+    const auto build = [&](size_t index, FdRef directory, const std::string& name) {
       progress(index + 1, journal.steps.size());
-      undoer.build(index, folder, name);
+      undoer.build(index, directory, name);
     };
     ledger.run(journal, [&](FdRef) { return TransactionWork{build, [] {}}; });
-  } catch (const HostMoved& moved) {
+  } catch (const HostChanged& moved) {
     return {moved.what()};
   }
   return {};

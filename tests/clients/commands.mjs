@@ -7,7 +7,7 @@ const sandbox = await Sandbox.create();
 const { commands, pty, git } = sandbox;
 after(() => sandbox.kill());
 
-test("run gives streams, variables, a folder and the exit code", async () => {
+test("run gives streams, variables, a directory and the exit code", async () => {
   let streamed = "";
   const options = { envs: { A: "é" }, cwd: "/tmp", onStdout: (text) => (streamed += text) };
   const result = await commands.run("echo $A $PWD; echo e >&2; seq 100000 | tail -n 1", options);

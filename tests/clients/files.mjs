@@ -50,7 +50,7 @@ test("it sees and may write just what a command does", async () => {
   await assert.rejects(files.write("way", "x"));
   await assert.rejects(files.write("/usr/cordon-test-absent", "x"), /403/);
   await assert.rejects(files.read("fifo"), /not a regular file/);
-  await assert.rejects(files.read("/tmp"), /is a folder/);
+  await assert.rejects(files.read("/tmp"), /is a directory/);
   await assert.rejects(files.list("absent"), missing);
 });
 

@@ -37,7 +37,7 @@ async function fails(name, given, words) {
 }
 const run = (command, more, options) => call("run_command", { command, ...more }, options);
 
-test("a command's streams, folder, input and exit code", async () => {
+test("a command's streams, directory, input and exit code", async () => {
   const result = await run("cat b.txt -; echo e >&2; exit 3", { cwd: "src", stdin: "in" });
   assert.deepEqual([result.stdout, result.stderr, result.exit_code], ["two\nin", "e\n", 3]);
   assert.equal((await run("cat | wc -c", { stdin: "x".repeat(2e6) })).stdout, "2000000\n");

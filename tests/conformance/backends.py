@@ -25,7 +25,7 @@ TRAITS = {
 PROVISIONERS = {"vagrant", "ec2"}
 CASES = [(name, "root") for name in TRAITS]
 CASES += [(name, "user") for name in TRAITS if "root-only" not in TRAITS[name]]
-# Where --disk is a full folder instead, or misses something and `explain` says so.
+# Where --disk is a full directory instead, or misses something and `explain` says so.
 UNMETERED = {
     "root-tmp": {"emulated", "machine"},
     "user-tmp": {"machine"},

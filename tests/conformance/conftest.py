@@ -52,7 +52,7 @@ def beside_engines(installed, who, kernel):
     for box in make_box(installed, who):
         del box.env["CORDON_VM_QEMU"]
         # Each user's tests share their snapshots.
-        cache = box.folder(installed / f"cache-{who}")
+        cache = box.directory(installed / f"cache-{who}")
         box.env |= {"CORDON_VM_ACCEL": "tcg", "CORDON_CACHE_DIR": str(cache)}
         box.settings = box.write(
             box.home / ".config/cordon/policy.toml", f'backend-option = ["kernel={kernel}"]\n'
@@ -127,7 +127,7 @@ def box(request, installed, shared_mounts, obstacles, kernel):
             if name == "vm" and not box.plan()["machine"]["prepared"]:
                 box.cordon("verify", "terminal", timeout=600).ok()
             if name == "podman":
-                box.host("podman ps").ok()  # it makes folders in the home at its first use
+                box.host("podman ps").ok()  # it makes directories in the home at its first use
             yield box
     if obstacles[who][name] is not None:
         lack(f"{name}: {obstacles[who][name]}")

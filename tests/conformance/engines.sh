@@ -49,17 +49,17 @@ mount_cgroups() {
   fi
 }
 
-# What the engines write to the system's folders stays in the work folder.
+# What the engines write to the system's directories stays in the work directory.
 cover_system() {
-  local folder
-  for folder in /etc /opt /var/lib; do
-    mkdir -p "$work$folder"/{upper,work}
-    mount -t overlay -o "lowerdir=$folder,upperdir=$work$folder/upper,workdir=$work$folder/work" \
-      none "$folder"
+  local directory
+  for directory in /etc /opt /var/lib; do
+    mkdir -p "$work$directory"/{upper,work}
+    mount -t overlay -o "lowerdir=$directory,upperdir=$work$directory/upper,workdir=$work$directory/work" \
+      none "$directory"
   done
-  for folder in docker containerd containers; do
-    mkdir -p "$work/$folder" "/var/lib/$folder"
-    mount --bind "$work/$folder" "/var/lib/$folder"
+  for directory in docker containerd containers; do
+    mkdir -p "$work/$directory" "/var/lib/$directory"
+    mount --bind "$work/$directory" "/var/lib/$directory"
   done
   mount -t tmpfs -o mode=755 none /run
   mount -t tmpfs none /dev/shm

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from box import REPOSITORY, wait_until
-from images import busybox, configuration, file, folder, link, tar
+from images import busybox, configuration, file, directory, link, tar
 
 KUBERNETES = REPOSITORY / "build/engines/kubernetes/bin"
 CLUSTER = Path("/run/kube")
@@ -79,7 +79,7 @@ class Sshd:
             "KexAlgorithms curve25519-sha256",
         ]
         config = box.write(own / "config", "\n".join(lines) + "\n")
-        box.far = box.folder(self.top / box.root.name)
+        box.far = box.directory(self.top / box.root.name)
         return ["host=far", f"ssh-config={config}", f"folder={box.far}"]
 
 
@@ -100,7 +100,7 @@ def tools_layer():
     links = [link(name, f"usr/{name}") for name in ("bin", "sbin", "lib", "lib64")]
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode="w") as archive:
-        for info, _ in [folder("usr"), *links]:
+        for info, _ in [directory("usr"), *links]:
             archive.addfile(info)
         for pattern in SETTINGS.split():
             for path in Path("/etc").glob(pattern):
@@ -155,7 +155,7 @@ class Cluster:
         """The tester has just the rights of packaging/kubernetes.yaml."""
         box.env["PATH"] = f"{self.top}:{box.env['PATH']}"
         box.env["KUBECONFIG"] = str(CLUSTER / who)
-        box.env["KUBECACHEDIR"] = str(box.folder(self.top / f"cache-{box.uid}"))
+        box.env["KUBECACHEDIR"] = str(box.directory(self.top / f"cache-{box.uid}"))
 
     def kubectl(self, *words, input=None):
         """As the administrator."""

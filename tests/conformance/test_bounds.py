@@ -18,7 +18,7 @@ borrow(
     "test_guard_files",
     {
         # Their /dev and /proc are their own, and they pass no device.
-        "engine machine pod": "system_folders_are_read_only a_device_needs kernel_internals",
+        "engine machine pod": "system_directories_are_read_only a_device_needs kernel_internals",
         "engine": "cannot_be_moved_aside",
         "far": "a_device_needs cannot_be_moved_aside",
         # The daemon does not see the test's own mounts.
@@ -26,7 +26,7 @@ borrow(
         "emulated machine shares-host": "a_host_socket_needs",
         "engine machine shares-host far": "landlock_holds_where",
         "shares-host": "callers_pipes",
-        "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_folder_is_out
+        "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_directory_is_out
             read_only_paths_cannot readonly_mode a_host_socket_needs above_the_workspace""",
     },
     never="moves-paths",
@@ -80,6 +80,6 @@ def test_a_hidden_file_that_the_host_replaces_is_covered_again_or_ends_the_run(b
 
 
 @only_for("emulated machine")
-def test_a_folder_in_memory_is_no_larger_than_the_disk_limit(box):
+def test_a_directory_in_memory_is_no_larger_than_the_disk_limit(box):
     box.run("head -c 40M /dev/zero > /tmp/big").ok()
     assert "No space left" in box.run("head -c 40M /dev/zero > /tmp/big", "--disk", "10M").err

@@ -41,7 +41,7 @@ borrow(
         "shares-host": "create_holds_none a_secrets_value_is_refused commands_share_the_sandbox",
         "far": "create_holds_none",  # its notice is among the output
         # These use /tmp, or the workspace's own path.
-        "moves-paths": """a_second_create folder_and_variables
+        "moves-paths": """a_second_create directory_and_variables
             many_commands_at_once test_a_terminal exec_joins_a_run stop_gives_a_runs
             stop_asks_first out_of_a_sandboxs_sight""",
     },

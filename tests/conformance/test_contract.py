@@ -21,7 +21,7 @@ LISTS = {
 
 
 def marked_processes(box):
-    """All that name the box's folder: the supervisor, an engine's client, and the workload."""
+    """All that name the box's directory: the supervisor, an engine's client, and the workload."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:

@@ -76,8 +76,8 @@ def test_what_an_engines_settings_add_is_refused(anyone, place):
     assert anyone.read(anyone.outside / "decoy") == "decoy\n"
 
 
-def test_a_volume_that_makes_a_shown_folder_writable_is_refused(anyone):
-    inner = anyone.folder(anyone.outside / "inner")
+def test_a_volume_that_makes_a_shown_directory_writable_is_refused(anyone):
+    inner = anyone.directory(anyone.outside / "inner")
     deaf_docker(anyone, ("^--init=false", f"--volume={inner}:{inner}"))
     result = anyone.run("true", "--backend", "docker", "--ro", anyone.outside)
     result.refused(f"has added {inner}")
@@ -139,8 +139,10 @@ def test_real_writes_are_refused_where_roots_workload_cannot_own_them(box):
 @only_for("engine")
 def test_an_engines_socket_is_never_passed(box):
     box.run("true", "--socket", "/run/docker.sock").refused(f"the {box.backend} backend")
-    folder = box.folder(f"/run/user/{box.uid}/podman" if not box.is_root else "/run/containerd")
-    box.run("true", "--ro", folder).refused("where an engine keeps its socket")
+    directory = box.directory(
+        f"/run/user/{box.uid}/podman" if not box.is_root else "/run/containerd"
+    )
+    box.run("true", "--ro", directory).refused("where an engine keeps its socket")
     code = attempt("socket.socket(socket.AF_UNIX).connect('/run/docker.sock')", "socket")
     assert box.both(code) == ("done", "ENOENT")
 
@@ -189,5 +191,5 @@ def test_the_suite_knows_every_backend(anyone):
 
 @only_for("daemon")
 def test_a_path_that_the_engine_would_misread_is_refused(box):
-    result = box.run("echo ran", "--ro", box.folder(box.outside / NOT_UTF8))
+    result = box.run("echo ran", "--ro", box.directory(box.outside / NOT_UTF8))
     assert (result.status, result.out) == (125, "") and "is not UTF-8" in result.err

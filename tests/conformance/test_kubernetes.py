@@ -89,7 +89,7 @@ def test_the_pod_is_as_explain_says_and_has_no_token_and_no_way_to_the_api(box, 
     )
     assert spec["containers"][1]["resources"]["limits"] == {"cpu": "500m", "memory": str(256 << 20)}
     script = (
-        "test ! -e /var/run/secrets; ! env | grep KUBERNETES; ! grep -s cordon-far /proc/*/comm"
+        "test ! -e /var/run/secrets; ! env | grep KUBERNETES; ! grep -s cordon-remote /proc/*/comm"
     )
     assert box.exec(script + "; echo $A").ok() == "1\n"
     box.cordon("stop").ok()

@@ -80,7 +80,7 @@ def test_each_clone_gets_a_seed_of_its_own(box):
 def test_qemu_has_a_sandbox_with_just_the_plans_files_and_cannot_write_its_snapshot(box):
     box.write(".env", "made-up\n")
     flags = ("--hide", ".env", "--hide", "/usr/lib/os-release")
-    flags += ("--ro", box.folder(box.outside / "shown"))
+    flags += ("--ro", box.directory(box.outside / "shown"))
     with box.live(":", ":", *flags) as run:
         qemu = Path(f"/proc/{qemu_of(run)}")
         status = dict(line.split(":\t") for line in (qemu / "status").read_text().splitlines())
@@ -311,7 +311,7 @@ def without_setting(newcomer):
 def test_the_hosts_kernel_serves_if_it_can(as_root, without_setting, kernel):
     box = without_setting
     [image], [modules] = kernel.glob("boot/*"), kernel.glob("lib/modules/*")
-    root = box.folder(box.outside / "root")
+    root = box.directory(box.outside / "root")
     shutil.copytree(kernel / "lib", root / "lib")
     box.write(root / f"boot/vmlinuz-{os.uname().release}", image.read_bytes())
     script = f"""mount --bind {root}/boot /boot
@@ -326,13 +326,13 @@ def test_the_hosts_kernel_serves_if_it_can(as_root, without_setting, kernel):
 def repository(without_setting, kernel):
     """Debian's kernel as a package, in a repository that the real apt reads from the disk."""
     box = without_setting
-    top = box.folder(box.outside / "apt")
+    top = box.directory(box.outside / "apt")
     shutil.copytree(kernel, top / "tree")
     fields = "Version: 1\nArchitecture: amd64\nMaintainer: Test\nDescription: test\n"
     box.write(top / "tree/DEBIAN/control", "Package: linux-image-test\n" + fields)
     box.write(top / "sources", f"deb [trusted=yes] copy:{top} ./\n")
     box.write(top / "status", "")
-    box.folder(top / "lists/partial")
+    box.directory(top / "lists/partial")
     box.env["APT_CONFIG"] = str(top / "config")
     places = {"State": top, "State::status": top / "status", "Cache": top, "Etc": top}
     places["Etc::sourcelist"] = top / "sources"
@@ -384,7 +384,7 @@ def test_a_qemu_or_an_accelerator_that_cannot_serve_is_named(newcomer):
 
 
 def test_kvm_that_does_not_work_is_found_out_once(as_root, newcomer):
-    devices = newcomer.folder(newcomer.outside / "dev")
+    devices = newcomer.directory(newcomer.outside / "dev")
 
     def run(*arguments, **options):
         script = f"""mount -t tmpfs -o mode=755 none {devices}

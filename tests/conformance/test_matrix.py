@@ -159,7 +159,7 @@ def test_the_guards_hold_under_each_pair_of_options(box, pair):
         if isinstance(content, bytes)
     )
 
-    env = {"TMPDIR": str(box.folder(box.root / "tmp"))}
+    env = {"TMPDIR": str(box.directory(box.root / "tmp"))}
     groups = ["files", "secrets", "privileges"]
     result = box.cordon("verify", "--json", *scene.flags, *groups, env=env)
     checks = json.loads(result.out or result.ok())["checks"]

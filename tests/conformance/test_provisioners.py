@@ -42,7 +42,7 @@ class Cloud:
         box.env["PATH"] = f"{box.outside}/bin:{box.env['PATH']}"
         image = self.ask("describe_images")["Images"][0]["ImageId"]
         options = [f"ami={image}", "login=tester", "start-timeout=20s"]
-        options += [f"folder={box.folder(box.root / 'far')}", "ssh-config=/dev/null"]
+        options += [f"folder={box.directory(box.root / 'far')}", "ssh-config=/dev/null"]
         box.write(box.settings, f'backend = "ec2"\nbackend-option = {json.dumps(options)}\n')
 
     def ask(self, action, **arguments):
@@ -95,7 +95,7 @@ class Cloud:
                 command = sshd_command(key, authorized, f"ListenAddress={address}:22")
                 stack.enter_context(serving(command, 22, address))
 
-        top, ended = self.box.folder(self.box.root / "instance"), threading.Event()
+        top, ended = self.box.directory(self.box.root / "instance"), threading.Event()
         with ExitStack() as stack:
             thread = threading.Thread(target=boot)
             thread.start()
@@ -204,8 +204,8 @@ def test_gc_finds_the_instance_of_a_killed_run_and_no_other(anyone, cloud, loses
 VAGRANTFILE = """
 Vagrant.configure("2") do |config|
   config.vm.provider "docker" do |docker, override|
-    override.vm.synced_folder ".", "/opt/synced"
-    override.vm.synced_folder "{keys}", "/opt/wanted"
+    override.vm.synced_directory ".", "/opt/synced"
+    override.vm.synced_directory "{keys}", "/opt/wanted"
     docker.image = "{name}"
     docker.has_ssh = true
     docker.cmd = {command}
@@ -241,7 +241,7 @@ def test_vagrant_runs_a_command_and_leaves_no_machine(anyone):
                 break
         return result
 
-    name, keys = "cordon-test-box", anyone.folder(anyone.root / "keys")
+    name, keys = "cordon-test-box", anyone.directory(anyone.root / "keys")
     for key in ("key", "host"):
         make_key(keys / key)
     anyone.own(keys / "key")

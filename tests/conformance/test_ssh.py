@@ -117,11 +117,11 @@ def test_no_agent_and_no_secret_is_forwarded(box, sshd):
 
 def test_another_architecture_gets_nothing(box):
     box.write(box.outside / "uname", "#!/bin/sh\necho Linux riscv64\n", 0o755)
-    other = Sshd(box.folder(box.root / "other"))
+    other = Sshd(box.directory(box.root / "other"))
     other.options_for(box)
     with serving([*other.command, f"-oSetEnv=PATH={box.outside}:/usr/bin:/bin"], other.port):
         box.run("true").refused("far is 'Linux riscv64'")
-    assert not list(box.far.glob("programs/*/cordon-far"))
+    assert not list(box.far.glob("programs/*/cordon-remote"))
 
 
 def test_a_link_that_is_cut_while_files_are_sent(box, sshd):

@@ -1,4 +1,4 @@
-"""A throwaway home, project and state folder, and ways to act in them inside and outside."""
+"""A throwaway home, project and state directory, and ways to act in them inside and outside."""
 
 import json
 import os
@@ -81,8 +81,8 @@ def sandboxed(pid):
 
 def cordon_cgroups():
     """Unlike a glob, a walk gets past a cgroup that someone else removes meanwhile."""
-    folders = (Path(folder) for folder, _, _ in os.walk("/sys/fs/cgroup"))
-    return {folder for folder in folders if folder.name.startswith("cordon")}
+    directories = (Path(directory) for directory, _, _ in os.walk("/sys/fs/cgroup"))
+    return {directory for directory in directories if directory.name.startswith("cordon")}
 
 
 def process_state(pid):
@@ -97,10 +97,10 @@ def process_state(pid):
 def tree_of(root, skip=()):
     """Every entry's type, mode and content, by relative path."""
     found = {}
-    for folder, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if name not in skip]
-        for name in folders + files:
-            path = Path(folder, name)
+    for directory, directories, files in os.walk(root):
+        directories[:] = [name for name in directories if name not in skip]
+        for name in directories + files:
+            path = Path(directory, name)
             mode = path.lstat().st_mode
             content = os.readlink(path) if stat.S_ISLNK(mode) else None
             if stat.S_ISREG(mode):
@@ -159,17 +159,17 @@ class Box:
     def own(self, path):
         os.lchown(path, self.uid, self.gid)
 
-    def folder(self, path):
+    def directory(self, path):
         path = self.project / path
         if not path.exists():
-            self.folder(path.parent)
+            self.directory(path.parent)
             path.mkdir()
             self.own(path)
         return path
 
     def write(self, path, content, mode=0o644):
         path = self.project / path
-        self.folder(path.parent)
+        self.directory(path.parent)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         self.own(path)
         path.chmod(mode)
@@ -177,7 +177,7 @@ class Box:
 
     def link(self, path, target):
         path = self.project / path
-        self.folder(path.parent)
+        self.directory(path.parent)
         path.symlink_to(target)
         self.own(path)
         return path

@@ -23,7 +23,7 @@ def file(name, content=b"", **fields):
     return entry(name, content, **fields)
 
 
-def folder(name, mode=0o755):
+def directory(name, mode=0o755):
     return entry(name, kind=tarfile.DIRTYPE, mode=mode)
 
 

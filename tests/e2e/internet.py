@@ -210,7 +210,7 @@ class Web(http.server.BaseHTTPRequestHandler):
         self.close_connection = True
 
     def on_files(self):
-        path = self.internet.folder / unquote(self.path[1:])
+        path = self.internet.directory / unquote(self.path[1:])
         page = path / "index.html" if path.is_dir() else path
         if not page.exists():
             return self.reply(b"", 404)
@@ -224,7 +224,7 @@ class Web(http.server.BaseHTTPRequestHandler):
             return self.reply(b"", 401, WWW_Authenticate="Basic")
         url = urlsplit(self.path)
         variables = {
-            "GIT_PROJECT_ROOT": str(self.internet.folder),
+            "GIT_PROJECT_ROOT": str(self.internet.directory),
             "GIT_HTTP_EXPORT_ALL": "1",
             "REMOTE_USER": "git",
             "PATH_INFO": url.path,
@@ -243,34 +243,36 @@ class Web(http.server.BaseHTTPRequestHandler):
         self.reply(body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
 
 
-def make_certificates(folder):
+def make_certificates(directory):
     def request(name, *options):
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}"]
         command = ["openssl", "req", "-x509", "-days", "2", *key, *files, *options]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        subprocess.run(command, cwd=directory, check=True, capture_output=True)
 
     request("company", "-addext", "keyUsage=keyCertSign")
     names = ",".join(f"DNS:{name}" for name in CERTIFIED)
     extensions = ["-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"]
     request("server", "-CA", "company.pem", "-CAkey", "company.key", *extensions)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "server.pem", folder / "server.key")
+    context.load_cert_chain(directory / "server.pem", directory / "server.key")
     return context
 
 
 class Internet:
     """Only for a process that has network and mount namespaces of its own."""
 
-    def __init__(self, folder):
-        self.folder, self.roots = folder, folder / "company.pem"
+    def __init__(self, directory):
+        self.directory, self.roots = directory, directory / "company.pem"
         self.reset()
         for address in (PUBLIC, PRIVATE, PUBLIC6):
             subprocess.run(["ip", "address", "add", address, "dev", "lo"], check=True)
-        (folder / "resolv.conf").write_text(f"nameserver {DNS}\n")
-        subprocess.run(["mount", "--bind", folder / "resolv.conf", "/etc/resolv.conf"], check=True)
+        (directory / "resolv.conf").write_text(f"nameserver {DNS}\n")
+        subprocess.run(
+            ["mount", "--bind", directory / "resolv.conf", "/etc/resolv.conf"], check=True
+        )
         servers = [socketserver.UDPServer((DNS, 53), Names)]
-        servers += [Server((PUBLIC, 443), Web, make_certificates(folder))]
+        servers += [Server((PUBLIC, 443), Web, make_certificates(directory))]
         servers += [Server((host, 80), Web) for host in (PUBLIC, PRIVATE, PUBLIC6, "127.0.0.1")]
         servers += [Server((PUBLIC, 8080), Web)]
         for server in servers:

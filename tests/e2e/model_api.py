@@ -249,32 +249,32 @@ class Api(Web):
                 yield bytes(byte ^ mask[at % 4] for at, byte in enumerate(payload))
 
 
-def certify(folder):
+def certify(directory):
     def request(name, *options):
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}"]
         command = ["openssl", "req", "-x509", "-days", "2", *key, *files, *options]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        subprocess.run(command, cwd=directory, check=True, capture_output=True)
 
     request("roots", "-addext", "keyUsage=keyCertSign")
     names = ",".join(f"DNS:{name}" for name in HOSTS)
     extensions = ["-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"]
     request("api", "-CA", "roots.pem", "-CAkey", "roots.key", *extensions)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "api.pem", folder / "api.key")
+    context.load_cert_chain(directory / "api.pem", directory / "api.key")
     return context
 
 
 class Model:
     """Only for a process that has a network namespace of its own."""
 
-    def __init__(self, folder):
-        self.roots = folder / "roots.pem"
+    def __init__(self, directory):
+        self.roots = directory / "roots.pem"
         self.commands = []
         # What each command printed, as the agent reported it.
         self.results = {}
         self.requests, self.prompts, self.bodies = [], [], []
-        self.server = Server((ADDRESS, 443), Api, certify(folder))
+        self.server = Server((ADDRESS, 443), Api, certify(directory))
         self.server.model = self
         serve_in_thread(self.server)
 

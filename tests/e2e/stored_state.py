@@ -104,7 +104,7 @@ def pack(home, archive):
 
 def unpack(archive, box):
     shutil.rmtree(box.home)
-    box.folder(box.home)
+    box.directory(box.home)
     stamps = {}
     with tarfile.open(fileobj=io.BytesIO(archive)) as source:
         for entry in source:

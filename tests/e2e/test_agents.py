@@ -85,7 +85,7 @@ def assert_works_without_seeing_the_key(box, model, command, variable):
 
 def assert_is_logged_in_elsewhere(box, model, command):
     model.commands = [HARMLESS]
-    result = box.cordon(*profiled(command, "--rm"), cwd=box.folder(box.home / "another"))
+    result = box.cordon(*profiled(command, "--rm"), cwd=box.directory(box.home / "another"))
     assert ANSWER in result.ok() and HARMLESS_OUTPUT in model.results["call_0"]
     assert credentials(model.prompts) == {TOKEN}
     assert "cordon: denied" not in result.err

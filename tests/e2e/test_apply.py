@@ -261,7 +261,7 @@ def test_a_workspace_that_has_vanished(box):
         ("touch src/new", "chmod 700 src", "src/"),
     ],
 )
-def test_a_folder_that_the_host_moves_or_locks_during_the_run(box, inside, on_host, name):
+def test_a_directory_that_the_host_moves_or_locks_during_the_run(box, inside, on_host, name):
     box.write(box.home / "other/b.txt", "precious\n")
     meanwhile(box, "during", inside, on_host)
     refused(box, name)
@@ -315,7 +315,7 @@ def test_each_of_gits_files_can_name_the_hooks(user, setup, hook):
 )
 def test_no_other_place_or_case_brings_git_a_config_or_a_hook(user, files):
     user.init_git()
-    user.folder(".GIT/hooks")  # as a host that ignores case seems to have
+    user.directory(".GIT/hooks")  # as a host that ignores case seems to have
     script = f"for f in {files}; do mkdir -p $(dirname $f); echo x > $f; done"
     user.run(script + "; mkdir -p ui/Head ui/config; touch ui/Head/a ui/config/a").ok()
     user.cordon("apply").ok()

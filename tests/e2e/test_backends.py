@@ -94,7 +94,7 @@ def test_landlock_is_the_way_out_where_namespaces_are_forbidden(user):
     assert user.changes() == ["D\ta.txt"] and user.read("a.txt") == "one\n"
 
 
-def test_landlock_shows_no_real_workspace_or_home_inside_a_shown_folder(as_root, box, mount):
+def test_landlock_shows_no_real_workspace_or_home_inside_a_shown_directory(as_root, box, mount):
     work = box.write(box.outside / "work/.env", "made-up\n").parent
     flags = (*LANDLOCK, "--workspace", work, "--hide", ".env")
     assert box.both(attempt(f"open('{work}/.env')"), *flags, "--ro", box.outside) == (
@@ -207,7 +207,7 @@ def test_verify_all_prints_one_table_and_says_what_it_left_out(user):
     user.cordon("verify", "--all", "--ro", "absent").refused("absent")
 
 
-def test_no_code_outside_its_folder_and_the_table_names_a_backend():
+def test_no_code_outside_its_directory_and_the_table_names_a_backend():
     source = REPOSITORY / "src"
     names = {path.name for path in (source / "backend").iterdir()}
     assert len(names) >= 9

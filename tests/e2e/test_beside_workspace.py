@@ -10,7 +10,7 @@ WRITE = "mkdir ../other; echo work > ../other/notes"
 @pytest.mark.parametrize("has_image", [False, True])
 def test_a_write_beside_the_workspace_is_refused_at_once(box, parent, has_image):
     flags = import_busybox(box) if has_image else ()
-    app = box.folder(box.root / parent / "app")
+    app = box.directory(box.root / parent / "app")
     for _ in range(2):
         result = box.run(f"touch mine ~/.own; {WRITE}", *flags, cwd=app)
         assert result.status == 1 and "Read-only" in result.err
@@ -19,7 +19,7 @@ def test_a_write_beside_the_workspace_is_refused_at_once(box, parent, has_image)
 
 def test_a_shared_home_keeps_it_refused_for_each_project(box):
     for name in ("one", "two", "one"):
-        app = box.folder(box.home / "code" / name)
+        app = box.directory(box.home / "code" / name)
         assert "Read-only" in box.run(WRITE, "--home", "team", cwd=app).err
 
 
@@ -38,17 +38,17 @@ def test_what_is_left_in_the_private_home_is_named_and_kept(box):
 
 
 def test_files_that_the_home_has_there_already_stay_in_sight(box):
-    app = box.folder(box.home / "code/app")
+    app = box.directory(box.home / "code/app")
     box.run("mkdir ~/code; echo old > ~/code/notes", "--home", "team").ok()
     result = box.run(f"cat ../notes; {WRITE}", "--home", "team", cwd=app)
     assert result.ok() == "old\n" and f"{box.home}/code/other" in result.err
 
 
 def test_programs_can_write_beside_a_workspace_in_a_dot_directory(box):
-    box.run("mkdir ~/.config/tool", cwd=box.folder(box.home / ".config/editor")).ok()
+    box.run("mkdir ~/.config/tool", cwd=box.directory(box.home / ".config/editor")).ok()
 
 
 def test_what_is_left_further_up_is_named_too(box):
-    app = box.folder(box.home / "code/app")
+    app = box.directory(box.home / "code/app")
     result = box.run("echo plan > ../../plan.md; touch ../../empty", "--new", cwd=app)
     assert f"{box.home}/empty, {box.home}/plan.md" in result.err and box.sandboxes()

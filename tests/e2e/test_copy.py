@@ -21,7 +21,7 @@ def test_a_tree_goes_in_staged_and_comes_out_the_same(box, sandbox):
     box.write(source / "deep/er/data", os.urandom(3 << 20))
     box.write(source / os.fsdecode(b"odd \xff\n:name"), "", 0o755)
     box.link(source / "link", "/absent")
-    box.folder(source / "empty")
+    box.directory(source / "empty")
     box.cordon("cp", source, f"{sandbox}:src").ok()
     assert "A\tsrc/tree/deep/er/data" in box.changes(sandbox)
     assert not (box.project / "src/tree").exists()
@@ -67,13 +67,15 @@ def test_links_made_inside_are_never_followed(box):
 
     # The first copy has left links on the host, for a second to write through.
     box.exec(
-        f"rm /tmp/out/link; echo evil > /tmp/out/link; ln -s {box.outside} /tmp/out/folder"
+        f"rm /tmp/out/link; echo evil > /tmp/out/link; ln -s {box.outside} /tmp/out/directory"
     ).ok()
     box.cordon("cp", ":/tmp/out", ".").ok()
-    box.exec("rm /tmp/out/folder; mkdir /tmp/out/folder; echo evil > /tmp/out/folder/decoy").ok()
-    box.cordon("cp", ":/tmp/out", ".").refused("out/folder")
-    box.cordon("cp", ":/tmp/out/link", "out/folder/decoy").refused("leads out of the workspace")
-    box.cordon("cp", "out/folder/decoy", ":/tmp").refused("leads out of the workspace")
+    box.exec(
+        "rm /tmp/out/directory; mkdir /tmp/out/directory; echo evil > /tmp/out/directory/decoy"
+    ).ok()
+    box.cordon("cp", ":/tmp/out", ".").refused("out/directory")
+    box.cordon("cp", ":/tmp/out/link", "out/directory/decoy").refused("leads out of the workspace")
+    box.cordon("cp", "out/directory/decoy", ":/tmp").refused("leads out of the workspace")
     assert decoy.read_text() == "decoy\n"
 
 

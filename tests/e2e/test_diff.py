@@ -160,9 +160,9 @@ def test_links_that_lead_outside_are_never_followed(box, mode):
 
 def test_a_very_deep_tree_is_refused_clearly_and_can_be_removed(box, mode):
     deep = "import os\nfor _ in range(5000): os.mkdir('d'); os.chdir('d')"
-    assert "folders deep" in box.python(deep, *mode).err
-    box.cordon("diff").refused("folders deep", "cordon discard")
-    box.cordon("apply").refused("folders deep")
+    assert "directories deep" in box.python(deep, *mode).err
+    box.cordon("diff").refused("directories deep", "cordon discard")
+    box.cordon("apply").refused("directories deep")
     box.run("rm -r d; touch kept", *mode).ok()
     assert box.changes() == ["A\tkept"]
     for removal in (["discard"], ["rm", "--force", "."]):
@@ -171,7 +171,7 @@ def test_a_very_deep_tree_is_refused_clearly_and_can_be_removed(box, mode):
         assert not list(box.state.glob("sandboxes/*/trees/*/*/d"))
 
 
-def test_locked_folders_can_be_diffed_applied_undone_and_removed(box, mode):
+def test_locked_directories_can_be_diffed_applied_undone_and_removed(box, mode):
     before = tree_of(box.project)
     script = "mkdir -p d/e; echo x > d/e/f; ln -s f d/e/l; chmod 0 d/e/f d/e d"
     box.run(script, *mode).ok()

@@ -39,6 +39,6 @@ def test_doctor_starts_a_real_sandbox(box):
     assert box.sandboxes() == []
 
 
-def test_doctor_reports_an_unusable_state_folder(user):
+def test_doctor_reports_an_unusable_state_directory(user):
     result = user.cordon("doctor", env={"CORDON_STATE_DIR": "/proc/cordon"})
     assert result.status == 1 and "CORDON_STATE_DIR" in result.out

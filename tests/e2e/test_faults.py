@@ -88,7 +88,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
     # In memory, because hundreds of rounds flush the file system.
     first = mount(box.root / "first", "size=32m")
     second = mount(box.root / "second", "size=32m") if disks == 2 else first
-    box.project = box.folder(first / "project")
+    box.project = box.directory(first / "project")
     box.env["CORDON_STATE_DIR"] = f"{second}/state"
     scene = Scene(box, command)
     outcomes = set()
@@ -110,7 +110,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
 def test_a_disk_that_is_really_full(box, mount, full):
     disk = mount(box.root / "disk", "size=4m")
     if full == "workspace":
-        box.project = box.folder(disk / "project")
+        box.project = box.directory(disk / "project")
     else:
         box.env["CORDON_STATE_DIR"] = f"{disk}/state"
     for name in "abc":

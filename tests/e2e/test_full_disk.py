@@ -26,7 +26,7 @@ def disk(request, box, mount):
         image = box.root / "disk.img"
         subprocess.run(["mkfs.ext4", "-q", "-m0", "-N1000", "-b4096", image, "24m"], check=True)
         point = mount(box.root / "disk", "loop", image)
-    box.project = box.folder(point / "project")
+    box.project = box.directory(point / "project")
     box.state = point / "state"
     box.env["CORDON_STATE_DIR"] = str(box.state)
     for name in ("a.txt", "src/b.txt", "gone", "secret"):

@@ -27,7 +27,7 @@ def assert_sound(box, **options):
     assert not list(box.home.glob("*/.git/**/*.lock"))
 
 
-@pytest.mark.parametrize("place", ["top", "subfolder", "linked", "submodule", "superproject"])
+@pytest.mark.parametrize("place", ["top", "subdirectory", "linked", "submodule", "superproject"])
 def test_commits_survive_apply(box, mode, place):
     if place == "linked":
         git(box, "worktree add -q ../linked")
@@ -35,12 +35,12 @@ def test_commits_survive_apply(box, mode, place):
         box.host("git clone -q . ../origin").ok()
         git(box, "-c protocol.file.allow=always submodule -q add ../origin sub/mod")
         git(box, "commit -qm submodule")
-    elif place == "subfolder":
+    elif place == "subdirectory":
         box.write("deep/f", "x")
         box.host("git add -A; git commit -q --amend -m first").ok()
-    where = {"top": ".", "subfolder": ".", "linked": "../linked"}.get(place, "sub/mod")
+    where = {"top": ".", "subdirectory": ".", "linked": "../linked"}.get(place, "sub/mod")
     tree = box.project / where
-    start = {"subfolder": box.project / "deep", "superproject": box.project}.get(place, tree)
+    start = {"subdirectory": box.project / "deep", "superproject": box.project}.get(place, tree)
     before = tree_of(box.home, skip=[".local", "objects"])
 
     result = box.run(f"cd {tree}; {WORK}", *mode, cwd=start)

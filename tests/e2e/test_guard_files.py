@@ -24,7 +24,7 @@ def test_rm_rf_loses_nothing(box, mode):
 
 
 @pytest.mark.parametrize("name", [".ssh/id_ed25519", ".aws/credentials", "other/.env"])
-def test_a_key_in_the_home_folder_is_not_there(box, name):
+def test_a_key_in_the_home_directory_is_not_there(box, name):
     key = box.write(box.home / name, "made-up key", 0o600)
     assert box.both(attempt(f"open('{key}').read()")) == ("done", "ENOENT")
 
@@ -46,7 +46,7 @@ def test_a_mount_inside_a_read_only_path_is_read_only_too(box, mount):
     assert box.both(attempt(f"open('{inner}/f', 'w')"), "--ro", box.outside) == ("done", "EROFS")
 
 
-def test_system_folders_are_read_only_and_nothing_honours_set_id(box):
+def test_system_directories_are_read_only_and_nothing_honours_set_id(box):
     check = "import os\nfor p in ('/', '/usr', '/etc', '/dev', '/proc/sys'):"
     check += " print(os.statvfs(p).f_flag & os.ST_RDONLY)"
     control, inside = box.both(check)
@@ -73,12 +73,12 @@ def test_rw_inside_the_workspace_is_not_staged(box, mode):
     assert box.changes() == ["A\tout"]
 
 
-def test_the_state_folder_is_out_of_reach(box):
+def test_the_state_directory_is_out_of_reach(box):
     box.run("true").ok()
     code = attempt(f"os.readlink('{box.state}/format')")
     assert box.both(code) == ("done", "ENOENT")
     assert box.both(code, "--rw", box.home / ".local") == ("done", "ENOENT")
-    box.run("true", "--ro", box.state / "sandboxes").refused("state folder")
+    box.run("true", "--ro", box.state / "sandboxes").refused("state directory")
 
 
 def test_landlock_holds_where_the_mounts_alone_would_not(box, mount):
@@ -109,9 +109,9 @@ def test_a_host_socket_needs_the_socket_flag(box):
         code = attempt(f"socket.socket(socket.AF_UNIX).connect('{path}')", "socket")
         assert box.both(code) == ("done", "ENOENT")
         assert box.python(code, "--socket", path).ok() == "done"
-        through_folder = box.python(code, "--ro", box.outside).ok()
+        through_directory = box.python(code, "--ro", box.outside).ok()
     if landlock(box) >= 9:
-        assert through_folder == "EACCES"
+        assert through_directory == "EACCES"
     else:
         assert any("Unix socket" in caveat for caveat in box.plan()["caveats"])
 
@@ -141,11 +141,11 @@ def test_a_file_on_standard_input_cannot_be_written_through_it(box):
 
 
 def test_inherited_descriptors_are_closed(box):
-    folder = os.open(box.outside, os.O_RDONLY)
-    script = f"cat /proc/self/fd/{folder}/decoy"
-    assert box.host(script, pass_fds=[folder]).ok() == "decoy\n"
-    assert box.run(script, pass_fds=[folder]).status == 1
-    os.close(folder)
+    directory = os.open(box.outside, os.O_RDONLY)
+    script = f"cat /proc/self/fd/{directory}/decoy"
+    assert box.host(script, pass_fds=[directory]).ok() == "decoy\n"
+    assert box.run(script, pass_fds=[directory]).status == 1
+    os.close(directory)
     assert box.run("ls /proc/$$/fd").ok().split() == ["0", "1", "2"]
 
 
@@ -200,7 +200,7 @@ def test_the_callers_pipes_cannot_be_opened_the_other_way(box):
 
 
 @pytest.mark.parametrize("mode", ["staged", "direct"])
-def test_a_real_folder_above_the_workspace_stays_in_place(box, mode):
+def test_a_real_directory_above_the_workspace_stays_in_place(box, mode):
     inner = box.write(box.outside / "team/project/.env", "made-up\n").parent
     flags = ("--rw", box.outside, "--workspace", inner, "--hide", ".env", "--mode", mode)
     here, there = box.outside / "team", box.outside / "moved"
@@ -208,12 +208,12 @@ def test_a_real_folder_above_the_workspace_stays_in_place(box, mode):
     assert box.both(code, *flags) == ("done", "EBUSY")
 
 
-def test_a_guarded_path_cannot_be_moved_aside_with_its_folder(box):
+def test_a_guarded_path_cannot_be_moved_aside_with_its_directory(box):
     box.write("conf/hooks/h", "x\n")
     box.write("src/.env", "made-up\n")
     flags = ("--mode", "direct", "--ro", "conf/hooks", "--hide", ".env")
-    for folder in ("conf", "src"):
-        code = attempt(f"os.rename('{folder}', 'moved'); os.rename('moved', '{folder}')")
+    for directory in ("conf", "src"):
+        code = attempt(f"os.rename('{directory}', 'moved'); os.rename('moved', '{directory}')")
         assert box.both(code, *flags) == ("done", "EBUSY")
     assert box.python(attempt("os.rename('src/b.txt', 'b.txt')"), *flags).ok() == "done"
     assert box.run("grep -rs made-up /run/cordon . || true", *flags).ok() == ""

@@ -48,7 +48,7 @@ def test_a_projects_link_turns_no_write_into_another_part_of_it(box, option):
 
 
 def test_a_link_in_another_clone_leads_no_grant_out_of_it(box):
-    library = box.folder(box.home / "library")
+    library = box.directory(box.home / "library")
     box.link(library / "include", box.outside)
     box.run("true", "--ro", library / "include").ok()
     box.host("git init -q", cwd=library).ok()
@@ -90,10 +90,10 @@ def test_the_projects_policy_is_guarded_in_a_run_that_does_not_read_it(box):
 
 
 def test_the_users_settings_are_guarded_under_rw(box):
-    config = box.folder(box.home / ".config")
+    config = box.directory(box.home / ".config")
     settings = config / "cordon"
     box.run("true", "--rw", config).refused(settings, "later runs")
-    box.folder(settings)
+    box.directory(settings)
     script = f"touch {config}/other; touch {settings}/policy.toml || mv {settings} {config}/x"
     assert box.run(script, "--rw", config).status == 1
     assert sorted(os.listdir(config)) == ["cordon", "other"] and not os.listdir(settings)
@@ -168,14 +168,14 @@ def test_a_link_planted_in_a_toolchain_shows_nothing_more(box):
 
 def test_a_toolchains_link_from_before_the_grant_still_works(box):
     program = box.write(box.home / "tools/t/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
-    folder = box.link(box.home / ".local/bin/tool", program).parent
-    env = {"PATH": f"{folder}:{box.env['PATH']}"}
-    wait_until(lambda: box.write("clock", "").stat().st_ctime_ns > folder.stat().st_ctime_ns)
-    for flags in (("--rw", folder), ()):
+    directory = box.link(box.home / ".local/bin/tool", program).parent
+    env = {"PATH": f"{directory}:{box.env['PATH']}"}
+    wait_until(lambda: box.write("clock", "").stat().st_ctime_ns > directory.stat().st_ctime_ns)
+    for flags in (("--rw", directory), ()):
         assert box.run("tool", *flags, env=env).ok() == "ran\n"
-    box.run(f"ln -sfn {program} {folder}/tool", "--rw", folder).ok()
+    box.run(f"ln -sfn {program} {directory}/tool", "--rw", directory).ok()
     result = box.run("tool", env=env)
-    assert result.status == 127 and f"the link {folder}/tool is not followed" in result.err
+    assert result.status == 127 and f"the link {directory}/tool is not followed" in result.err
 
 
 @pytest.mark.parametrize("change", ["mkdir .git", "rm -rf ../.git"])
@@ -229,7 +229,7 @@ def test_an_outer_policy_hides_by_its_trusted_patterns_and_gives_way_to_the_work
     box.write("cordon.toml", f'[files]\nhide = ["{key}", "trees/*"]\n')
     box.cordon("trust").ok()
     for inner in ("src", "trees/one"):
-        box.folder(f"{inner}/.git")
+        box.directory(f"{inner}/.git")
         assert box.run(f"cat {key} || echo ran", cwd=box.project / inner).ok() == "ran\n"
 
 

@@ -41,7 +41,7 @@ def test_a_read_only_hidden_file_is_never_readable_while_the_host_replaces_it(bo
     flags = {"--ro": ["--ro", top], "readonly": ["--mode", "readonly"], "toolchain": []}[place]
     flags += [] if place == "toolchain" else ["--hide", key]
     if place == "toolchain" and box.backend == "vm":
-        top = box.folder(box.root / "live")  # a machine keeps what it has read of a toolchain
+        top = box.directory(box.root / "live")  # a machine keeps what it has read of a toolchain
         flags += ["--ro", top]
     box.write(top / "state", "going\n")
     spy = f"""
@@ -87,7 +87,7 @@ def test_a_policy_file_that_the_host_saves_stays_read_only(box):
 
 def test_a_run_ends_where_a_cover_cannot_be_put_back(user):
     keys = user.write(user.outside / "keys/key", "made-up\n").parent
-    inner = user.folder(user.outside / "inner")
+    inner = user.directory(user.outside / "inner")
     flags = ("--allow-nesting", "--ro", user.outside, "--hide", keys, "--ro", inner)
     with user.live(":", "sleep 60", *flags, status=125) as run:
         user.host(f"rm -r {keys}; mkdir {keys}").ok()

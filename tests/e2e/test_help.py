@@ -45,7 +45,7 @@ def test_every_command_has_help_with_an_example_that_parses(user):
         ("absent |", []),
         ("run --policy |", "files"),
         ("apply one -- |", "files"),
-        ("run --workspace |", "folders"),
+        ("run --workspace |", "directories"),
         ("run --memory 1G ma|", "command 4"),
         ("run make --ba|", "command 2"),
         ("exec one -- ls |", "command 4"),

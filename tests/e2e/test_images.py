@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from box import tree_of, wait_until
-from images import Layout, busybox, configuration, entry, file, folder, link, tar
+from images import Layout, busybox, configuration, entry, file, directory, link, tar
 
 
 def listed(box):
@@ -50,7 +50,7 @@ def test_layers_in_each_format(box, convert):
 
 
 @pytest.mark.parametrize("pack", ["cat", "gzip", "zstd", "xz", "bzip2", None])
-def test_a_root_as_an_archive_or_a_folder(box, pack):
+def test_a_root_as_an_archive_or_a_directory(box, pack):
     archive = box.write(box.outside / "root.tar", tar(*busybox(), file("näme", b"1", mtime=12345)))
     if pack:
         box.host(f'{pack} < {archive} | "$CORDON" image import - test').ok()
@@ -63,7 +63,7 @@ def test_a_root_as_an_archive_or_a_folder(box, pack):
 def test_whiteouts_remove_only_what_is_beneath(user):
     below = [file(name) for name in ("a/old", "a/both/old", "b/old", "c/old", "d", "e/old")]
     above = [file("a/both/new"), file("a/.wh..wh..opq"), file("a/new"), file(".wh.b")]
-    above += [file("c"), folder("d"), file("e/new"), file("e/.wh.new"), file(".wh.never")]
+    above += [file("c"), directory("d"), file("e/new"), file("e/.wh.new"), file(".wh.never")]
     take(user, Layout(user).add(tar(*below), tar(*above))).ok()
     names = "a a/both a/both/new a/new c d e e/new e/old"
     assert (
@@ -73,7 +73,7 @@ def test_whiteouts_remove_only_what_is_beneath(user):
 
 def test_nothing_privileged_or_unreadable_is_stored(box):
     marks = {"SCHILY.xattr.user.overlay.opaque": "y", "SCHILY.xattr.security.capability": "x"}
-    entries = [file("su", b"x", mode=0o6755, uid=12, pax_headers=marks), folder("locked", 0)]
+    entries = [file("su", b"x", mode=0o6755, uid=12, pax_headers=marks), directory("locked", 0)]
     entries += [file("locked/shadow", b"x", mode=0), link("same", "su", tarfile.LNKTYPE)]
     entries += [entry("null", kind=tarfile.CHRTYPE), link("also", "null", tarfile.LNKTYPE)]
     take(box, tar(*entries)).ok()
@@ -97,7 +97,11 @@ HOSTILE = {
         file(f"up{outside}/decoy", b"evil"),
     ],
     "onto a link": lambda outside: [link("way", f"{outside}/decoy"), file("way", b"evil")],
-    "mode of a link": lambda outside: [link("way", outside), folder("way", 0o777), file("x", b"x")],
+    "mode of a link": lambda outside: [
+        link("way", outside),
+        directory("way", 0o777),
+        file("x", b"x"),
+    ],
     "hard link": lambda outside: [link("way", f"{outside}/decoy", tarfile.LNKTYPE)],
     "hard link by a link": lambda outside: [
         link("way", outside),
@@ -143,7 +147,7 @@ def test_every_digest_is_checked(user):
     "archive",
     [
         lambda: tar(file("zeros", bytes(4 << 20))),
-        lambda: tar(*(folder(f"f{number}") for number in range(1000))),
+        lambda: tar(*(directory(f"f{number}") for number in range(1000))),
         lambda: tar(file("small", b"x")) + bytes(4 << 20),
     ],
 )
@@ -162,7 +166,7 @@ def test_bad_input(user):
     take(user, tar(file("index.json", b"{"))).refused("malformed")
     take(user, tar(file("index.json", b"[" * 100000))).refused("too deeply")
     take(user, "absent").refused("absent", "No such file")
-    take(user, user.home).refused("state folder")
+    take(user, user.home).refused("state directory")
     take(user, Layout(user).add(whole, architecture="s390x")).refused("linux/s390x")
     user.cordon("image", "import", "x", "../name").refused("not an image's name")
     user.cordon("image").refused("pull")

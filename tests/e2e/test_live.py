@@ -61,7 +61,7 @@ def test_a_second_create_gets_a_separate_sandbox(box):
     assert first != second and box.exec("test -e /tmp/mine").status == 1
 
 
-def test_folder_and_variables(box):
+def test_directory_and_variables(box):
     box.create("--env", "FIRST=1", env={"DECOY": "decoy"})
     script = 'pwd; echo "$FIRST ${SECOND-} ${DECOY-}"'
     inner = box.project / "src"
@@ -302,7 +302,7 @@ def test_a_sandbox_that_is_shown_the_socket_still_gives_no_orders(user):
     socket = user.state / "sandboxes" / name / "control"
     flags = ("--rw", user.state, "--socket", socket, "--ro", os.path.dirname(user.program))
     order = f"CORDON_STATE_DIR={user.state} {user.program} exec {name} -- touch /tmp/forged"
-    other = {"CORDON_STATE_DIR": str(user.folder(user.outside / "state"))}
+    other = {"CORDON_STATE_DIR": str(user.directory(user.outside / "state"))}
     result = user.run(order, *flags, env=other)
     assert result.status == 125 and "no control requests from inside a sandbox" in result.err
     assert user.exec("test -e /tmp/forged").status == 1
@@ -313,11 +313,11 @@ def test_a_sandbox_that_is_shown_the_socket_still_gives_no_orders(user):
 def test_the_socket_serves_its_owner_only(as_root, user):
     name = user.create()
     code = f"import sys; {VISIT}; peer.shutdown(1); sys.stdout.buffer.write(reply.read())"
-    folder = user.state / "sandboxes" / name
+    directory = user.state / "sandboxes" / name
 
     def visit(**who):
         return subprocess.run(
-            [PYTHON, "-c", code], cwd=folder, capture_output=True, timeout=PATIENCE, **who
+            [PYTHON, "-c", code], cwd=directory, capture_output=True, timeout=PATIENCE, **who
         )
 
     assert str(user.project).encode() in visit(user=UNUSED_ID).stdout

@@ -6,12 +6,17 @@ LANDLOCK = ("--backend", "landlock")
 
 
 def test_an_overlays_changes_and_conflicts_are_the_same_in_the_copy(box):
-    for name in ("gone/old", "anew/old", "edited", "untouched", "became-folder", "became-file/x"):
+    for name in (
+        "gone/old",
+        "anew/old",
+        "edited",
+        "untouched",
+        "became-directory",
+        "became-file/x",
+    ):
         box.write(name, "old\n")
     box.init_git()
-    script = (
-        "rm -r gone anew became-*; mkdir anew became-folder; echo n > anew/new; touch became-file; "
-    )
+    script = "rm -r gone anew became-*; mkdir anew became-directory; echo n > anew/new; touch became-file; "
     script += (
         "echo s >> edited; chmod 500 src; ln -s a.txt link; git add -A; git commit -qm second; "
     )

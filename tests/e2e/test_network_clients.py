@@ -48,7 +48,7 @@ def daemon(command, port, **options):
 
 @pytest.fixture
 def repository(internet):
-    path = internet.folder / "git/site.git"
+    path = internet.directory / "git/site.git"
     shutil.rmtree(path, ignore_errors=True)
     commit = 'git commit-tree -m first "$(git mktree </dev/null)"'
     script = f'git init -q --bare -b main {path}; cd {path}; git branch main "$({commit})"'
@@ -100,11 +100,11 @@ def test_git_over_ssh(online, repository):
 
 @pytest.mark.parametrize("rule", ["pypi.test", "GET pypi.test/files/**"])
 def test_pip(online, internet, prelude, rule):
-    folder = internet.folder / "files/simple/tiny"
-    folder.mkdir(parents=True, exist_ok=True)
+    directory = internet.directory / "files/simple/tiny"
+    directory.mkdir(parents=True, exist_ok=True)
     name = "tiny-1.0-py3-none-any.whl"
-    (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{name}">{name}</a>')
-    with zipfile.ZipFile(folder / name, "w") as wheel:
+    (directory / "index.html").write_text(f'<!DOCTYPE html><a href="{name}">{name}</a>')
+    with zipfile.ZipFile(directory / name, "w") as wheel:
         wheel.writestr("tiny.py", "print('tiny')")
         wheel.writestr(
             "tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0"
@@ -133,10 +133,10 @@ def publish_npm_package(internet, registry):
         "shasum": hashlib.sha1(archive.getvalue()).hexdigest(),
     }
     listing = {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest | {"dist": dist}}}
-    folder = internet.folder / "files"
-    folder.mkdir(exist_ok=True)
-    (folder / "tiny.tgz").write_bytes(archive.getvalue())
-    (folder / "tiny").write_text(json.dumps(manifest | listing))
+    directory = internet.directory / "files"
+    directory.mkdir(exist_ok=True)
+    (directory / "tiny.tgz").write_bytes(archive.getvalue())
+    (directory / "tiny").write_text(json.dumps(manifest | listing))
 
 
 NPM_INSTALL = "npm install --silent --no-audit --fetch-retries=0 tiny {}; node -r tiny -e ''"
@@ -227,7 +227,7 @@ def test_java(online):
 @pytest.fixture(scope="module")
 def database(whole_internet):
     programs = max(Path("/usr/lib/postgresql").iterdir()) / "bin"
-    data = whole_internet.folder / "database"
+    data = whole_internet.directory / "database"
     data.mkdir()
     shutil.chown(data, NOBODY)
     account = {"user": NOBODY, "group": UNUSED_ID + 1, "extra_groups": []}

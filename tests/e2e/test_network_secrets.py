@@ -170,7 +170,7 @@ def test_each_sandbox_has_its_own_authority(keeper, internet):
 
 
 def test_a_key_beside_the_hosts_roots_stays_outside(box, internet):
-    both = internet.roots.read_text() + (internet.folder / "company.key").read_text()
+    both = internet.roots.read_text() + (internet.directory / "company.key").read_text()
     box.env["SSL_CERT_FILE"] = os.fspath(box.write(box.outside / "both.pem", both))
     assert box.run("cat $SSL_CERT_FILE", "--allow=api.test").ok() == internet.roots.read_text()
 

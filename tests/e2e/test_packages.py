@@ -28,11 +28,11 @@ def call(*command, **options):
 
 @pytest.fixture(scope="module")
 def packages(installed):
-    folder = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
-    folder.chmod(0o755)
-    call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
-    yield folder
-    remove(folder)
+    directory = Path(tempfile.mkdtemp(prefix="cordon-test-", dir="/var/tmp"))
+    directory.chmod(0o755)
+    call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", directory)
+    yield directory
+    remove(directory)
 
 
 def check_prefix(user, prefix):
@@ -56,7 +56,7 @@ def test_an_installation_works_at_any_prefix(user):
 
 
 def test_the_tarball_works_anywhere_and_is_hardened(user, packages):
-    prefix = user.folder(user.root / "unpacked")
+    prefix = user.directory(user.root / "unpacked")
     call("tar", "-xf", *packages.glob("*.tar.gz"), "--strip-components=1", "-C", prefix)
     check_prefix(user, prefix)
     for program in [prefix / "bin/cordon", *(prefix / "libexec/cordon").iterdir()]:

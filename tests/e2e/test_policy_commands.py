@@ -77,7 +77,7 @@ def test_whys_remedy_works(box):
 
 def test_learn_proposes_a_policy_under_which_the_command_works(online, internet):
     data = online.write(online.home / "data/input", "input\n")
-    results = online.folder(online.outside / "results")
+    results = online.directory(online.outside / "results")
     key = online.write(online.home / ".ssh/id_decoy", "decoy\n")
     script = f"""
         cat {data}; cat {key}; rm a.txt; echo done > {results}/new
@@ -100,7 +100,9 @@ def test_learn_proposes_a_policy_under_which_the_command_works(online, internet)
 
 
 def test_learn_drops_what_was_not_used(online):
-    read, unused = online.folder(online.outside / "read"), online.folder(online.outside / "unused")
+    read, unused = online.directory(online.outside / "read"), online.directory(
+        online.outside / "unused"
+    )
     flags = (
         f"--rw {read} --ro {unused} --allow *.test --allow unused.example --hide a.txt --disk 1G"
     )
@@ -127,7 +129,7 @@ def test_a_name_that_the_command_chose_cannot_write_the_policy(user):
 
 
 def test_learn_leaves_dangerous_grants_to_a_person(online):
-    online.folder(online.home / "bin")
+    online.directory(online.home / "bin")
     online.write(online.home / "other/.git/hooks/old", "")
     script = "touch ~/bin/ls ~/other/.git/hooks/new /var/spool/new; ls /var/lib; curl -s 10.9.8.7"
     learned = online.cordon("learn", "sh", "-c", script).ok()
@@ -135,10 +137,10 @@ def test_learn_leaves_dangerous_grants_to_a_person(online):
     assert all(word in learned for word in ("~/bin", "hooks", "/var/spool", "/var/lib", "10.9.8.7"))
 
 
-def test_learn_finds_a_program_that_is_not_shown_and_keeps_the_folder(user):
+def test_learn_finds_a_program_that_is_not_shown_and_keeps_the_directory(user):
     tool = user.write(user.outside / "tool", "#!/bin/sh\npwd\n", 0o755)
     user.init_git()
-    inner = user.folder("src/inner")
+    inner = user.directory("src/inner")
     learned = user.cordon("learn", "--workdir", "inner", tool, cwd=inner.parent).ok()
     user.write("learned.toml", learned)
     assert user.cordon("run", "--policy", "learned.toml", tool).ok() == f"{inner}\n"

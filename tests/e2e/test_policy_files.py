@@ -42,7 +42,7 @@ def shown(plan):
 
 
 def test_a_file_gives_the_plan_that_its_flags_do(box):
-    box.folder(box.home / "data")
+    box.directory(box.home / "data")
     box.write("clean.env", "A=1\n")
     box.write("policy.toml", CLEAN.format(home=box.home))
     flags = "--trace --ro ~/data --hide a.txt --env-file clean.env --allow example.com"
@@ -53,7 +53,7 @@ def test_a_file_gives_the_plan_that_its_flags_do(box):
 
 
 def test_a_file_as_people_really_save_it(user):
-    user.folder(user.home / "data")
+    user.directory(user.home / "data")
     user.write("clean.env", "A=1 2\n")
     user.write("untidy.env", '\ufeffexport A="1 2"\r\n')
     user.write("clean.toml", CLEAN.format(home=user.home))
@@ -109,7 +109,7 @@ def test_a_relative_path_counts_from_the_file(box):
     box.init_git()
     box.write("cordon.toml", '[files]\nro = ["../../outside"]\nworkdir = "src"\n')
     box.cordon("trust").ok()
-    result = box.run(f"cat {box.outside}/decoy b.txt", cwd=box.folder("deep/er"))
+    result = box.run(f"cat {box.outside}/decoy b.txt", cwd=box.directory("deep/er"))
     assert result.ok() == "decoy\ntwo\n"
 
 
@@ -141,7 +141,7 @@ timeout = "1h"
 
 
 def test_a_projects_file_only_narrows_until_it_is_trusted(box):
-    box.folder(box.outside / "open")
+    box.directory(box.outside / "open")
     box.write(box.outside / "variables", "FROM_FILE=1\n")
     narrowed = box.plan("--hide", "a.txt", "--timeout", "1h")
     box.write("cordon.toml", WIDENING.format(outside=box.outside))
@@ -264,7 +264,7 @@ def ceiling(internet, box):
     upper, work = box.root / "etc-upper", box.root / "etc-work"
     (upper / "cordon").mkdir(parents=True)
     work.mkdir()
-    (upper / "resolv.conf").write_text((internet.folder / "resolv.conf").read_text())
+    (upper / "resolv.conf").write_text((internet.directory / "resolv.conf").read_text())
     options = f"lowerdir=/etc,upperdir={upper},workdir={work}"
     subprocess.run(["mount", "-t", "overlay", "-o", options, "none", "/etc"], check=True)
 
@@ -296,7 +296,7 @@ def test_the_ceiling_bounds_an_endpoint_and_the_vendor_stays_closed(box, ceiling
 
 
 def test_the_ceiling_bounds_every_layer(box, ceiling):
-    shared = box.folder(box.outside / "shared/inner").parent
+    shared = box.directory(box.outside / "shared/inner").parent
     box.link(shared / "way-out", box.outside)
     ceiling(
         f'trace = true\n[files]\nmode = "staged"\nro = ["{shared}"]\nhide = ["a.txt"]\n'
@@ -382,7 +382,7 @@ def test_the_schema_is_current_and_agrees_with_the_parser(user):
 
 
 def test_a_named_home_is_shared_and_lasts(box):
-    other = box.folder(box.home / "other")
+    other = box.directory(box.home / "other")
     flags = ("--home", "agent", "--seed", "~/.agent/settings=first")
     box.run("echo token > ~/login; echo edited >> ~/.agent/settings", "--rm", *flags).ok()
     assert (

@@ -13,7 +13,7 @@ AWKWARD = ["a space", "a,comma", "a:colon", "back\\slash", "new\nline", "100%#",
 def test_any_bytes_in_a_path(box, name):
     workspace = box.write(box.home / name / name, "secret\n").parent
     shown = box.write(box.outside / name / "f", "shown\n").parent
-    box.env["CORDON_STATE_DIR"] = str(box.folder(box.root / name))
+    box.env["CORDON_STATE_DIR"] = str(box.directory(box.root / name))
     script = 'cat "$SHOWN/f"; ls -A; echo x > new'
     flags = ("--ro", shown, "--hide", name, "--env", f"SHOWN={shown}")
     result = box.run(script, *flags, cwd=workspace)
@@ -93,7 +93,7 @@ def test_a_hidden_file_enters_no_commit(box, workspace_mode):
     assert box.read("tracked.key") == "made-up\n"
 
 
-def test_a_folder_that_is_named_like_its_pattern_is_searched_once(box):
+def test_a_directory_that_is_named_like_its_pattern_is_searched_once(box):
     key = "*/" * 40 + "key"
     box.write(key, "made-up\n")
     assert box.run(f"cat '{key}'").ok() == "made-up\n"
@@ -129,7 +129,7 @@ def test_a_hidden_file_survives_what_happens_around_it(box, mode):
     assert box.run("cat .env", *mode).ok() == "made-up\n"
 
 
-def test_a_file_cannot_replace_the_folder_of_a_hidden_one(box, mode):
+def test_a_file_cannot_replace_the_directory_of_a_hidden_one(box, mode):
     box.write("src/.env", "made-up\n")
     box.run("rm -r src; echo x > src", "--hide", ".env", *mode).ok()
     result = box.cordon("apply", "--force")

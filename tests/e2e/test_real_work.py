@@ -122,7 +122,7 @@ CREDENTIALS = [
 ]
 
 
-def test_tools_in_the_home_folder_run_and_credentials_beside_them_stay_hidden(box):
+def test_tools_in_the_home_directory_run_and_credentials_beside_them_stay_hidden(box):
     box.write(box.home / ".rustup/toolchains/stable/word", "works\n")
     program = "#!/bin/sh\ncat ~/.rustup/toolchains/stable/word\n"
     for path in [*TOOLS, ".local/share/pipx/venvs/x/bin/fake-pipx", "apps/tool/v2/fake-app"]:
@@ -133,8 +133,10 @@ def test_tools_in_the_home_folder_run_and_credentials_beside_them_stay_hidden(bo
     box.link(box.home / ".local/bin/not-a-program", box.home / ".npmrc")
     for path in CREDENTIALS:
         box.write(box.home / path, "made-up\n", 0o600)
-    folders = [str(box.home / folder) for folder in (*TOOLS.values(), ".local/bin", "", ".local")]
-    box.env["PATH"] = ":".join([*folders, box.env["PATH"]])
+    directories = [
+        str(box.home / directory) for directory in (*TOOLS.values(), ".local/bin", "", ".local")
+    ]
+    box.env["PATH"] = ":".join([*directories, box.env["PATH"]])
 
     tools = "fake-node; fake-python; fake-cargo; fake-go; fake-pipx; fake-app"
     assert box.run(tools).ok() == "works\n" * 6

@@ -60,20 +60,20 @@ def test_a_bad_variable_file_is_named_without_its_values(user):
     assert "made-up" not in result.err
 
 
-def test_an_unwritable_state_folder(user):
+def test_an_unwritable_state_directory(user):
     user.outside.chmod(0o555)
     result = user.run("true", env={"CORDON_STATE_DIR": f"{user.outside}/state"})
-    result.refused("state folder", "Permission denied", "CORDON_STATE_DIR")
+    result.refused("state directory", "Permission denied", "CORDON_STATE_DIR")
 
 
-def test_a_state_folder_in_the_wrong_place(box):
+def test_a_state_directory_in_the_wrong_place(box):
     box.run("true", env={"CORDON_STATE_DIR": "state"}).refused("inside the workspace")
     box.run("true", env={"CORDON_STATE_DIR": str(box.outside)}).refused("not empty")
     assert box.outside.stat().st_mode & 0o777 == 0o755
 
 
 @pytest.mark.parametrize("inodes", range(1, 17))
-def test_a_state_folder_that_fills_up_at_each_step(box, mount, inodes):
+def test_a_state_directory_that_fills_up_at_each_step(box, mount, inodes):
     disk = mount(box.root / "disk", f"nr_inodes={inodes}")
     result = box.run("true", env={"CORDON_STATE_DIR": f"{disk}/state"})
     if result.status != 0 or inodes < 8:
@@ -90,7 +90,7 @@ def test_a_copy_that_does_not_fit(box, mount):
 
 
 def test_a_missing_helper_is_a_refusal(box):
-    alone = box.folder(box.root / "install/bin") / "cordon"
+    alone = box.directory(box.root / "install/bin") / "cordon"
     shutil.copy(box.program, alone)
     result = box.call([alone, "run", "touch", "ran"])
     result.refused("cordon-guest", "missing")

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 from box import tree_of
-from images import Layout, busybox, file, folder, tar
+from images import Layout, busybox, file, directory, tar
 
 IMAGE = ("--image", "test")
 
 
 @pytest.fixture
 def image(box):
-    extra = [file("usr/share/tool/data", b"data\n"), folder("etc/apt/apt.conf.d")]
+    extra = [file("usr/share/tool/data", b"data\n"), directory("etc/apt/apt.conf.d")]
     path = Layout(box).add(
         tar(*busybox(), *extra), env=["PATH=/opt/bin:/bin", "HOME=/x", "A=1", "B=1"]
     )
@@ -55,7 +55,7 @@ def test_the_root_is_writable_private_and_kept(box, image):
 
 
 def test_what_a_run_leaves_in_the_root_misleads_no_later_start(box, image):
-    shown = Path("/usr/share/common-licenses/BSD")  # the test's own folder is beneath a tmpfs
+    shown = Path("/usr/share/common-licenses/BSD")  # the test's own directory is beneath a tmpfs
     box.run(f"ln -s {box.outside} {shown.parent}", *image).ok()
     before = tree_of(box.outside)
     script = f"readlink {shown.parent}.displaced; cat {shown}"
@@ -117,8 +117,8 @@ def with_libraries(*programs):
 def test_dpkg_installs_a_package_as_root_inside(box):
     tools = [f"/usr/bin/{name}" for name in ("dpkg", "dpkg-deb", "dpkg-split", "tar")]
     base = [
-        folder("var/lib/dpkg/updates"),
-        folder("var/lib/dpkg/info"),
+        directory("var/lib/dpkg/updates"),
+        directory("var/lib/dpkg/info"),
         file("var/lib/dpkg/status"),
     ]
     base += [

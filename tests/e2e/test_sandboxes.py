@@ -1,4 +1,4 @@
-"""Checkpoints, forks, flushing, and the upkeep of the state folder."""
+"""Checkpoints, forks, flushing, and the upkeep of the state directory."""
 
 import json
 import os
@@ -125,9 +125,9 @@ def test_unflushed_changes_are_suspect_after_a_restart(box, mode):
 def test_records_torn_by_a_power_cut_lose_no_change(box):
     box.run("echo x >> a.txt").ok()
     wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
-    folder = restart(box)
-    (folder / "status").write_bytes(b"")
-    (folder / "trees/workspace/baseline").write_bytes(b"\xff" * 9)
+    directory = restart(box)
+    (directory / "status").write_bytes(b"")
+    (directory / "trees/workspace/baseline").write_bytes(b"\xff" * 9)
     assert box.changes() == ["M\ta.txt"] and box.cordon("apply").status == 1
 
 

@@ -68,14 +68,14 @@ def test_host_and_origin_are_checked(user):
 
 
 def test_tls_and_its_key_is_hidden(user):
-    folder = user.folder("tls")
-    make_certificates(folder)
-    subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+    directory = user.directory("tls")
+    make_certificates(directory)
+    subprocess.run(["chmod", "-R", "a+rX", directory], check=True)
     with serve(user) as server:
         earlier = server.create()["sandboxID"]
     flags = ["--tls-cert", "tls/server.pem", "--tls-key", "tls/server.key"]
     with serve(user, *flags, "--hostname", "api.test") as server:
-        curl = ["curl", "-sSf", "--cacert", folder / "company.pem", "-HX-API-KEY:" + KEY]
+        curl = ["curl", "-sSf", "--cacert", directory / "company.pem", "-HX-API-KEY:" + KEY]
         curl += ["--connect-to", f"::127.0.0.1:{server.port}"]
         made = json.loads(user.call([*curl, "-d{}", "https://api.test/sandboxes"]).ok())
         user.exec("test -e tls/server.pem -a ! -e tls/server.key", made["sandboxID"]).ok()

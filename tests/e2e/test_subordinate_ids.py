@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from box import UNUSED_ID, descendants, process_state, wait_until
-from images import Layout, busybox, file, folder, tar
+from images import Layout, busybox, file, directory, tar
 from test_running_images import with_libraries
 
 FIRST = 1_910_000_000
@@ -26,14 +26,14 @@ def lent(internet, box):
     upper, work = box.root / "etc-upper", box.root / "etc-work"
     (upper / "cordon").mkdir(parents=True)
     work.mkdir()
-    (upper / "resolv.conf").write_text((internet.folder / "resolv.conf").read_text())
+    (upper / "resolv.conf").write_text((internet.directory / "resolv.conf").read_text())
     options = f"lowerdir=/etc,upperdir={upper},workdir={work}"
     subprocess.run(["mount", "-t", "overlay", "-o", options, "none", "/etc"], check=True)
     with open("/etc/passwd", "a") as accounts:
         accounts.write(f"tester:x:{UNUSED_ID}:{UNUSED_ID}::/nonexistent:/bin/sh\n")
     lend(FIRST)
     groups = file("etc/group", b"root:x:0:\nbuilder:x:1600:\n")
-    layers = tar(*busybox(), groups, folder("srv"), file("usr/share/tool/data"))
+    layers = tar(*busybox(), groups, directory("srv"), file("usr/share/tool/data"))
     tools = tar(*with_libraries("/usr/sbin/groupadd"))
     box.cordon("image", "import", Layout(box).add(layers, tools), "test").ok()
     yield
@@ -134,7 +134,7 @@ def test_the_process_limit_holds_for_all_users_together(box):
     assert int(box.run(script, *ROOT, "--pids", "12").out.split()[0]) <= 13
 
 
-def test_the_disk_limit_sees_another_users_folder(box):
+def test_the_disk_limit_sees_another_users_directory(box):
     script = LOCKED.format("/srv/d") + "; head -c 30000000 /dev/zero > /srv/d/big; sleep 20"
     assert box.reported(script, *ROOT, "--disk", "8M")[1]["outcome"] == "disk"
 

@@ -21,7 +21,7 @@ CHANGES = ["M\ta.txt", "A\tearly.txt", "D\tgone.txt", "A\tlink", "D\tsrc/b.txt",
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
 def stored(request, as_root, user):
     archive = request.param.read_bytes()
-    with box_at_root(user.folder(user.root / "stored"), user.program, user.uid) as restored:
+    with box_at_root(user.directory(user.root / "stored"), user.program, user.uid) as restored:
         unpack(archive, restored)
         yield restored
         restored.cordon("stop", "--all", "--grace", "0")

@@ -30,8 +30,8 @@ print("sent", flush=True)
 class Receiver:
     """Reads slowly until it is hurried, and notes how much came and how that ended."""
 
-    def __init__(self, kind, folder, pause):
-        self.kind, self.folder, self.pause = kind, folder, pause
+    def __init__(self, kind, directory, pause):
+        self.kind, self.directory, self.pause = kind, directory, pause
         self.hurry = threading.Event()
         self.count, self.ending = 0, None
 
@@ -39,7 +39,9 @@ class Receiver:
         try:
             if self.kind == "tls":
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                context.load_cert_chain(self.folder / "server.pem", self.folder / "server.key")
+                context.load_cert_chain(
+                    self.directory / "server.pem", self.directory / "server.key"
+                )
                 peer = context.wrap_socket(peer, server_side=True)
             if self.kind != "tunnel":
                 read_head(peer)
@@ -63,7 +65,7 @@ def upload(online, internet):
 
     @contextmanager
     def serve(kind, pause, *flags):
-        receiver = Receiver(kind, internet.folder, pause)
+        receiver = Receiver(kind, internet.directory, pause)
         with tcp_server(receiver) as port:
             rule = ("" if kind == "tunnel" else "PUT ") + f"api.test:{port}"
             run = [online.program, "run", "--allow", rule, *flags, "--"]

@@ -69,7 +69,7 @@ ALL = {check for checks in REMOVALS.values() for check in checks.split()} | WITH
 ALL |= {*ABOVE.split(), "privileges.priority"}
 # Only a machine promises it, and here it is seen to get through.
 KERNEL = {"processes.kernel"}
-# What an older Landlock, or a host with no folder apart from /tmp, does not promise.
+# What an older Landlock, or a host with no directory apart from /tmp, does not promise.
 UP_TO_THE_HOST = {"files.fifo", "network.shown-socket"}
 
 
@@ -87,10 +87,10 @@ class Report:
 
 
 @pytest.fixture(autouse=True)
-def private_temporary_folder(request):
+def private_temporary_directory(request):
     for name in {"box", "user", "root"} & set(request.fixturenames):
         box = request.getfixturevalue(name)
-        box.env["TMPDIR"] = str(box.folder(box.root / "tmp"))
+        box.env["TMPDIR"] = str(box.directory(box.root / "tmp"))
 
 
 def verify(box, *words, **options):

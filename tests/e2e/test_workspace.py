@@ -84,14 +84,14 @@ def test_a_repository_of_dotfiles_does_not_make_the_home_the_workspace(box):
 
 
 @pytest.mark.parametrize("place", ["/", "home", "above"])
-def test_the_root_and_the_home_folder_are_refused(box, place):
+def test_the_root_and_the_home_directory_are_refused(box, place):
     path = {"/": "/", "home": box.home, "above": box.root}[place]
     box.run("true", cwd=path).refused("cannot be the workspace", "every secret")
     box.run("true", "--workspace", path).refused("every secret")
     box.run("true", "--ro", path).refused("every secret")
 
 
-def test_renaming_a_folder_works_and_keeps_its_modes(box):
+def test_renaming_a_directory_works_and_keeps_its_modes(box):
     box.write("src/deep/er/c", "three\n", 0o755)
     box.link("src/link", "b.txt")
     (box.project / "src/deep").chmod(0o555)
@@ -102,7 +102,7 @@ def test_renaming_a_folder_works_and_keeps_its_modes(box):
     assert tree_of(box.project / "lib") == before and not (box.project / "src").exists()
 
 
-def test_a_folder_can_be_renamed_beside_real_files(box):
+def test_a_directory_can_be_renamed_beside_real_files(box):
     """Root's filter then has no openat2."""
     box.write("src/deep/c", "three\n")
     box.link("src/link", box.outside)
@@ -119,7 +119,7 @@ def test_renames_that_must_fail_still_do(box):
     assert box.changes() == []
 
 
-def test_two_folders_can_be_exchanged(box):
+def test_two_directories_can_be_exchanged(box):
     box.write("other/o", "x")
     code = "import ctypes; print(ctypes.CDLL(None).renameat2(-100, b'src', -100, b'other', 2))"
     assert box.python(code).ok() == "0\n"
@@ -158,8 +158,8 @@ def test_a_nested_mount_means_a_copy(box, mount):
     assert box.read("data/f") == "mounted\nx\n"
 
 
-def test_a_state_folder_on_an_overlay_means_a_copy(box, as_root):
-    low, up, work, top = (box.folder(box.root / name) for name in ("low", "up", "work", "top"))
+def test_a_state_directory_on_an_overlay_means_a_copy(box, as_root):
+    low, up, work, top = (box.directory(box.root / name) for name in ("low", "up", "work", "top"))
     layers = f"lowerdir={low},upperdir={up},workdir={work}"
     subprocess.run(["mount", "-t", "overlay", "-o", layers, "none", top], check=True)
     try:
@@ -190,7 +190,7 @@ def test_root_in_another_users_checkout(root, workspace_mode):
     assert owners == {(UNUSED_ID, UNUSED_ID + 1)}
 
 
-def test_applied_files_keep_their_owner_and_new_ones_take_their_folders(root):
+def test_applied_files_keep_their_owner_and_new_ones_take_their_directories(root):
     os.chown(root.project / "a.txt", UNUSED_ID, UNUSED_ID)
     os.chown(root.project / "src", UNUSED_ID + 1, UNUSED_ID + 1)
     root.run("echo x >> a.txt; touch src/new top").ok()
@@ -216,7 +216,7 @@ def test_a_rename_that_is_killed_halfway_changes_nothing(box):
     assert box.run("find . -type f | wc -l").ok() == "3002\n"
 
 
-def test_a_failed_rename_leaves_the_current_folder_alone(box):
+def test_a_failed_rename_leaves_the_current_directory_alone(box):
     box.write("full/f", "x")
     assert box.run("cd src; ! mv -T ../src ../full; ls").ok() == "b.txt\n"
 

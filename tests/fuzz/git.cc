@@ -18,7 +18,7 @@ void git_index(std::string_view input) {
   const std::optional<GitIndex> index = GitIndex::parse(input);
   if (!index) return;
   const std::optional<GitIndex> again = GitIndex::parse(index->serialize());
-  REQUIRE(again && again->meaning() == index->meaning());
+  REQUIRE(again && again->staged_fingerprint() == index->staged_fingerprint());
 }
 
 Strings git_index_seeds() {
@@ -66,8 +66,9 @@ void git_objects(std::string_view input) {
   REQUIRE(compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
                     reinterpret_cast<const Bytef*>(input.data()), input.size(), 0) == Z_OK);
   packed.resize(size);
-  for (const char* name : {"aa", "bb", "pack"}) make_folders(join("/tmp/git/objects", name), 0755);
-  const Fd top = open_file(kCurrentFolder, "/tmp/git", kOpenFolder);
+  for (const char* name : {"aa", "bb", "pack"})
+    make_directories(join("/tmp/git/objects", name), 0755);
+  const Fd top = open_file(kCurrentDirectory, "/tmp/git", kOpenDirectory);
   const std::map<std::string, std::string_view> files = {
       {"objects/aa/" + packed_id.substr(2), packed},
       {"objects/bb/" + raw_id.substr(2), input},
@@ -80,7 +81,7 @@ void git_objects(std::string_view input) {
   for (const std::string& tip : {packed_id, raw_id}) {
     const NewHistory history =
         trace_new_history(tree, "objects", tip, [](const auto&) { return true; });
-    for (const std::string& id : history.rests_on) {
+    for (const std::string& id : history.depends_on) {
       REQUIRE(is_object_id(id));
       may_have_object(tree, "objects", id);
     }
@@ -100,8 +101,8 @@ void git_settings(std::string_view input) {
   const auto entries = parse_git_config("[user]\nname = " + quote_git_value(input) + "\n");
   REQUIRE(entries.size() == 1 && entries.front().value == input);
   if (name.empty() || name.find_first_of("/\0"s) != std::string_view::npos) return;
-  make_folders("/tmp/work", 0755);
-  const Fd top = open_file(kCurrentFolder, "/tmp/work", kOpenFolder);
+  make_directories("/tmp/work", 0755);
+  const Fd top = open_file(kCurrentDirectory, "/tmp/work", kOpenDirectory);
   replace_file(top, ".gitignore", input);
   const std::string path = join("src", name);
   REQUIRE(GitIgnore(top).ignored_part(path, false) <= path.size());

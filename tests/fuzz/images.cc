@@ -15,9 +15,9 @@ namespace {
 // The last one is the index of a layout, and then the manifest of a saved archive.
 void image_manifest(std::string_view input) {
   const std::string tag(take_part(input));
-  remove_tree(kCurrentFolder, "/tmp/image");
-  make_folders("/tmp/image/blobs/sha256", 0755);
-  const Fd top = open_file(kCurrentFolder, "/tmp/image", kOpenFolder);
+  remove_tree(kCurrentDirectory, "/tmp/image");
+  make_directories("/tmp/image/blobs/sha256", 0755);
+  const Fd top = open_file(kCurrentDirectory, "/tmp/image", kOpenDirectory);
   const bool is_saved = input.starts_with('\n');
   std::string digest = sha256_hex("");
   std::string document;
@@ -81,7 +81,7 @@ std::string archive_of(std::string_view listing) {
 // The listings of the layers, with a zero byte between two.
 void image_layers(std::string_view input) {
   const Scene scene;
-  const Fd top = open_file(kCurrentFolder, "/tmp/scene/to", kOpenFolder);
+  const Fd top = open_file(kCurrentDirectory, "/tmp/scene/to", kOpenDirectory);
   SizeBudget budget(1 << 20);
   RootWriter root(top, budget);
   for (int count = 0; count < 4 && !input.empty(); ++count) {

@@ -26,12 +26,12 @@ void choose(const char* corpus) {
   // Some targets write files by the input's orders, and the guard under test may fail.
   REQUIRE(access("/run/cordon/cordon-guest", F_OK) == 0);
   chosen = targets().at(name);
-  const Fd folder = try_open(kCurrentFolder, corpus, kOpenFolder);
+  const Fd directory = try_open(kCurrentDirectory, corpus, kOpenDirectory);
   int number = 0;
   for (const std::string& seed : chosen.seeds()) {
     // A seed that is refused would lead nowhere.
     surely([&] { chosen.run(seed); });
-    if (folder) replace_file(folder, fmt::format("seed-{}", ++number), seed);
+    if (directory) replace_file(directory, fmt::format("seed-{}", ++number), seed);
   }
 }
 

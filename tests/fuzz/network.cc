@@ -1,8 +1,8 @@
 // What a workload's connections and lookups say.
-#include "gateway/opening.h"
 #include "gateway/refusal.h"
 #include "gateway/request_check.h"
 #include "gateway/scrubber.h"
+#include "gateway/sniffing.h"
 #include "gateway/socks.h"
 #include "guest/dns.h"
 #include "target.h"
@@ -33,7 +33,7 @@ std::string counted(int width, const std::string& bytes) {
 
 // The name must not depend on how much has arrived.
 void tls_hello(std::string_view input) {
-  classify_opening(input);
+  sniff_protocol(input);
   const std::optional<ClientHello> whole = parse_client_hello(input);
   for (const size_t size : {input.size() / 2, input.size() - 1}) {
     const auto part = surely([&] { return parse_client_hello(input.substr(0, size)); });

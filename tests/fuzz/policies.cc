@@ -1,9 +1,9 @@
 // Rules and files, which a cloned repository may bring.
 #include <algorithm>
 
+#include "base/glob.h"
 #include "policy/policy_file.h"
 #include "policy/variables.h"
-#include "base/glob.h"
 #include "target.h"
 
 namespace cordon::fuzz {

@@ -1,11 +1,11 @@
 // Frames from a guest or another machine, and requests from the server's clients.
 #include <sys/socket.h>
 
+#include "base/codec.h"
 #include "protocol/frame.h"
-#include "remote/far_messages.h"
+#include "remote/remote_messages.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
-#include "base/codec.h"
 #include "target.h"
 
 namespace cordon::fuzz {
@@ -14,12 +14,12 @@ namespace {
 using namespace std::string_literals;
 
 void frames(std::string_view input) {
-  while (const std::optional<Message> message = take_frame(input, kLargestGuestFrame)) {
+  while (const std::optional<Message> message = take_frame(input, kMaxGuestFrameSize)) {
     std::string written;
     append_frame(written, *message);
     std::string_view rest = written;
     std::string again;
-    append_frame(again, surely([&] { return take_frame(rest, kLargestGuestFrame).value(); }));
+    append_frame(again, surely([&] { return take_frame(rest, kMaxGuestFrameSize).value(); }));
     REQUIRE(again == written && rest.empty());
   }
 }
@@ -35,14 +35,15 @@ Strings frames_seeds() {
   return seeds;
 }
 
-void far_messages(std::string_view input) {
-  const std::string written = encoded(decoded<FarMessage>(input, "the input"));
-  REQUIRE(encoded(surely([&] { return decoded<FarMessage>(written, "a message"); })) == written);
+void remote_messages(std::string_view input) {
+  const std::string written = encoded(decoded<RemoteMessage>(input, "the input"));
+  REQUIRE(encoded(surely([&] { return decoded<RemoteMessage>(written, "a message"); })) == written);
 }
 
-Strings far_messages_seeds() {
+Strings remote_messages_seeds() {
   Strings seeds;
-  for (const FarMessage& message : one_of_each(FarMessage())) seeds.push_back(encoded(message));
+  for (const RemoteMessage& message : one_of_each(RemoteMessage()))
+    seeds.push_back(encoded(message));
   return seeds;
 }
 
@@ -57,13 +58,13 @@ void read_upload(Exchange& exchange) {
 }
 
 void api(std::string_view input) {
-  auto [near, far] = make_socket_pair();
+  auto [near, remote] = make_socket_pair();
   write_all(near, input, "the request");
   shutdown(near.get(), SHUT_WR);
-  ClientConnection connection(std::move(far), nullptr);
+  ClientConnection connection(std::move(remote), nullptr);
   Exchange exchange(connection);
   try {
-    exchange.read_head(Clock::now() + kClientPatience);
+    exchange.read_head(Clock::now() + kClientTimeout);
     if (exchange.is("POST", "/files")) return read_upload(exchange);
     const Json json =
         is_rpc(exchange.path()) ? RpcStream(exchange).request() : exchange.read_json();
@@ -90,7 +91,7 @@ Strings api_seeds() {
 }
 
 const Registration kProtocols[] = {{"frames", {frames, frames_seeds}},
-                                   {"far-messages", {far_messages, far_messages_seeds}},
+                                   {"far-messages", {remote_messages, remote_messages_seeds}},
                                    {"api", {api, api_seeds}}};
 
 }  // namespace

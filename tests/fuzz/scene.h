@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include "sys/files.h"
 #include "base/path.h"
+#include "sys/files.h"
 #include "sys/tree.h"
 #include "target.h"
 
@@ -14,9 +14,9 @@ namespace cordon::fuzz {
 class Scene {
  public:
   Scene() {
-    remove_tree(kCurrentFolder, "/tmp/scene");
-    for (const char* path : {"/tmp/scene/to", "/tmp/scene/outside"}) make_folders(path, 0755);
-    create_file(kCurrentFolder, "/tmp/scene/outside/decoy", "decoy", 0644);
+    remove_tree(kCurrentDirectory, "/tmp/scene");
+    for (const char* path : {"/tmp/scene/to", "/tmp/scene/outside"}) make_directories(path, 0755);
+    create_file(kCurrentDirectory, "/tmp/scene/outside/decoy", "decoy", 0644);
     before_ = beside();
   }
   Scene(const Scene&) = delete;
@@ -26,7 +26,7 @@ class Scene {
  private:
   static Strings beside() {
     Strings seen;
-    walk_tree(open_file(kCurrentFolder, "/tmp/scene", kOpenFolder),
+    walk_tree(open_file(kCurrentDirectory, "/tmp/scene", kOpenDirectory),
               [&](FdRef, const std::string&, const std::string& path, const Stat& status) {
                 const mode_t mode = status.st_mode;
                 REQUIRE((mode & (S_ISUID | S_ISGID)) == 0);

@@ -25,7 +25,7 @@ def call(*command: str | Path, cwd: Path | None = None, stdin: bytes = b"") -> b
 
 
 def fetch() -> Path:
-    """Returns a folder that holds vmlinux, lib/modules and a busybox to load them with."""
+    """Returns a directory that holds vmlinux, lib/modules and a busybox to load them with."""
     tree = REPOSITORY / "build/kernel/whole"
     with open(REPOSITORY / "build/kernel.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -185,8 +185,8 @@ def _qemu_command(
     command += ["-chardev", f"socket,id=agent,fd={channel.fileno()}"]
     command += ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"]
     shares = dict(usr="/usr", etc="/etc", opt="/opt", kernel=tree, repository=REPOSITORY)
-    for tag, folder in shares.items():
-        path = str(folder).replace(",", ",,")
+    for tag, directory in shares.items():
+        path = str(directory).replace(",", ",,")
         options = "security_model=none,readonly=on,multidevs=remap"
         command += ["-virtfs", f"local,path={path},mount_tag={tag},{options}"]
     return command

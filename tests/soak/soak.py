@@ -59,7 +59,7 @@ def make_boxes(top, disk):
     for number in range(AT_ONCE):
         (root := top / f"user-{number}").mkdir()
         box = Box(root, top / "bin/cordon", UNUSED_ID + number if number % 4 else 0)
-        box.state = box.folder(disk / root.name) / "state"
+        box.state = box.directory(disk / root.name) / "state"
         box.env["CORDON_STATE_DIR"] = str(box.state)
         boxes.append(box)
     return boxes

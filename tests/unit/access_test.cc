@@ -54,10 +54,10 @@ TEST(Access, NothingWideReachesANearOrMetadataAddress) {
         EXPECT_TRUE(access.check_address(to("a.test"), address(near))) << near;
       }
     }
-    for (const char* far :
+    for (const char* remote :
          {"9.255.255.255", "11.0.0.0", "172.32.0.0", "100.128.0.0", "[2600::1]"}) {
-      EXPECT_TRUE(opens(access, far)) << far;
-      EXPECT_FALSE(access.check_address(to("a.test"), address(far))) << far;
+      EXPECT_TRUE(opens(access, remote)) << remote;
+      EXPECT_FALSE(access.check_address(to("a.test"), address(remote))) << remote;
     }
   }
 }
@@ -112,7 +112,7 @@ TEST(Access, ADenialWithoutAPortClosesThemAll) {
 TEST(Access, Requests) {
   const NetworkAccess access =
       allowing({"GET,HEAD a.test/v1/**", "POST a.test/u/*/x"}, {"a.test/v1/key"});
-  EXPECT_TRUE(access.opens_tls(to("a.test")));
+  EXPECT_TRUE(access.intercepts_tls(to("a.test")));
   EXPECT_TRUE(passes(access, "HEAD", "/v1"));
   EXPECT_TRUE(passes(access, "POST", "/u/7/x"));
   EXPECT_FALSE(passes(access, "get", "/v1/a"));
@@ -123,7 +123,7 @@ TEST(Access, Requests) {
         "/V1/a", "/v1%2Fa", "/v1/%c0%ae", "/v1/%", "/v1/a#b", "v1"}) {
     EXPECT_FALSE(passes(access, "GET", path)) << path;
   }
-  EXPECT_FALSE(allowing({"a.test", "GET a.test/v1"}).opens_tls(to("a.test")));
+  EXPECT_FALSE(allowing({"a.test", "GET a.test/v1"}).intercepts_tls(to("a.test")));
 }
 
 TEST(Access, EveryRemedyWorks) {
@@ -183,9 +183,9 @@ TEST(Mirrors, AptSourcesInBothFormats) {
 TEST(Upstream, Exceptions) {
   const UpstreamProxies proxies{.exceptions = "a.test, .b.test,c.test:22,10.0.0.0/8,::1"};
   for (const char* each : {"a.test", "x.a.test", "b.test", "c.test:22", "10.1.1.1", "[::1]"})
-    EXPECT_TRUE(proxies.is_excepted(to(each))) << each;
+    EXPECT_TRUE(proxies.bypasses_proxy(to(each))) << each;
   for (const char* each : {"xa.test", "c.test", "11.1.1.1"})
-    EXPECT_FALSE(proxies.is_excepted(to(each))) << each;
+    EXPECT_FALSE(proxies.bypasses_proxy(to(each))) << each;
 }
 
 }  // namespace

@@ -6,11 +6,11 @@
 namespace cordon {
 namespace {
 
-class Audit : public ThrowawayFolder {
+class Audit : public ThrowawayDirectory {
  protected:
   [[nodiscard]] std::vector<LogEntry> entries() const {
     std::vector<LogEntry> all;
-    LogReader reader(folder);
+    LogReader reader(directory);
     while (const auto line = reader.next()) all.push_back(LogEntry::parse(*line).value());
     return all;
   }
@@ -25,46 +25,46 @@ class Audit : public ThrowawayFolder {
 
 TEST_F(Audit, AnyTextSurvivesAsOneLine) {
   const std::string text = "a\n\",\"hash\":\"\x1b\xc3\xa9";
-  AuditLog(folder).append({LogEntry("one").add("text", text).add("list", Strings{"\xff"})});
+  AuditLog(directory).append({LogEntry("one").add("text", text).add("list", Strings{"\xff"})});
   ASSERT_EQ(entries().size(), 1);
   EXPECT_EQ(entries()[0].text("text"), text);
   EXPECT_EQ(entries()[0].texts("list"), Strings{"\xef\xbf\xbd"});
-  EXPECT_EQ(check_log(folder, "").problem, "");
+  EXPECT_EQ(check_log(directory, "").problem, "");
 }
 
 TEST_F(Audit, EveryChangedByteIsFound) {
-  AuditLog(folder).append({LogEntry("start"), LogEntry("end")});
-  const std::string whole = read_file(folder, kLogLines);
+  AuditLog(directory).append({LogEntry("start"), LogEntry("end")});
+  const std::string whole = read_file(directory, kLogLines);
   for (size_t at = 0; at < whole.size(); ++at) {
     std::string changed = whole;
     changed[at] ^= 1;
-    replace_file(folder, kLogLines, changed);
-    EXPECT_NE(check_log(folder, "").problem, "") << at;
-    replace_file(folder, kLogLines, whole.substr(0, at));
-    EXPECT_NE(check_log(folder, "").problem, "") << at;
+    replace_file(directory, kLogLines, changed);
+    EXPECT_NE(check_log(directory, "").problem, "") << at;
+    replace_file(directory, kLogLines, whole.substr(0, at));
+    EXPECT_NE(check_log(directory, "").problem, "") << at;
   }
 }
 
 TEST_F(Audit, AWriterKilledAtAnyByteLeavesALogThatTheNextOneMends) {
-  AuditLog(folder).append({LogEntry("first")});
-  const std::string head = read_file(folder, "head");
-  const size_t counted = read_file(folder, kLogLines).size();
-  AuditLog(folder).append({LogEntry("start"), LogEntry("third")});
-  const std::string whole = read_file(folder, kLogLines);
+  AuditLog(directory).append({LogEntry("first")});
+  const std::string head = read_file(directory, "head");
+  const size_t counted = read_file(directory, kLogLines).size();
+  AuditLog(directory).append({LogEntry("start"), LogEntry("third")});
+  const std::string whole = read_file(directory, kLogLines);
   for (size_t size = counted + 1; size <= whole.size(); ++size) {
-    replace_file(folder, "head", head);
-    replace_file(folder, kLogLines, whole.substr(0, size));
-    EXPECT_EQ(check_log(folder, "").problem.empty(), whole[size - 1] == '\n') << size;
-    AuditLog(folder).append({LogEntry("last")});
-    EXPECT_EQ(check_log(folder, "").problem, "") << size;
+    replace_file(directory, "head", head);
+    replace_file(directory, kLogLines, whole.substr(0, size));
+    EXPECT_EQ(check_log(directory, "").problem.empty(), whole[size - 1] == '\n') << size;
+    AuditLog(directory).append({LogEntry("last")});
+    EXPECT_EQ(check_log(directory, "").problem, "") << size;
     const std::vector<LogEntry> all = entries();
     EXPECT_EQ(all.at(all.size() - 2).text("event"), "recovered");
   }
-  EXPECT_TRUE(stored_head(folder).value().is_running);
+  EXPECT_TRUE(stored_head(directory).value().is_running);
 }
 
 TEST_F(Audit, RepeatsAreCountedAndComeBeforeWhatFollows) {
-  Recorder recorder(folder);
+  Recorder recorder(directory);
   for (int round = 0; round < 1000; ++round)
     recorder.record_repeatable("denied", LogEntry("network"), 2);
   EXPECT_TRUE(recorder.due());
@@ -77,7 +77,7 @@ TEST_F(Audit, RepeatsAreCountedAndComeBeforeWhatFollows) {
 }
 
 TEST_F(Audit, AFloodOfPathsDoesNotHideANewHost) {
-  Recorder recorder(folder);
+  Recorder recorder(directory);
   const auto visit = [&](const char* host, int number) {
     recorder.record_repeatable(
         "allowed",

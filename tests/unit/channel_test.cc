@@ -103,7 +103,7 @@ TEST_F(Connection, OnlyTheGuestTakesDescriptors) {
 }
 
 TEST_F(Connection, OnlyTheGuestTakesLargeFrames) {
-  const message::Spawn large{.folder = std::string(kLargestGuestFrame, 'x')};
+  const message::Spawn large{.directory = std::string(kMaxGuestFrameSize, 'x')};
   supervisor.channel.send(large);
   run();
   EXPECT_EQ(guest.others.size(), 1);

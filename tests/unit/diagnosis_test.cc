@@ -35,7 +35,7 @@ TEST(Diagnosis, EachRefusalGetsItsOwnAdvice) {
   }
 }
 
-TEST(Diagnosis, OtherFailuresKeepTheirWords) {
+TEST(Diagnosis, OtherFailuresKeepTheirMessage) {
   for (const int code : {0, ENOMEM, ENOENT}) {
     EXPECT_EQ(explain_refusal(Error("raw", code), false, {.filtered = true, .in_cordon = true}),
               "raw");

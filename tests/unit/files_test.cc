@@ -1,4 +1,4 @@
-// The kernel's tables, and real files in a throwaway folder.
+// The kernel's tables, and real files in a throwaway directory.
 #include <unistd.h>
 
 #include "support.h"
@@ -39,28 +39,28 @@ TEST(OwnCgroup, MustLieInTheMountedPart) {
   EXPECT_EQ(own_cgroup("", "0::/../other\n", {{"/", "/cg", "cgroup2", "rw"}}), std::nullopt);
 }
 
-class Files : public ThrowawayFolder {
+class Files : public ThrowawayDirectory {
  protected:
   void link(const std::string& name, const std::string& target) const {
-    check(symlinkat(target.c_str(), folder.get(), name.c_str()), "make the link {}", name);
+    check(symlinkat(target.c_str(), directory.get(), name.c_str()), "make the link {}", name);
   }
 };
 
 TEST_F(Files, ResolvingFollowsLinksBeforeDotsAndRemembersThem) {
-  make_folders(path + "/a/b", 0700);
+  make_directories(path + "/a/b", 0700);
   link("inner", "a/b");
   link("outer", path + "/inner");
   const ResolvedPath resolved = resolve_path(path + "//outer/./..");
   EXPECT_EQ(resolved.path, path + "/a");
-  EXPECT_TRUE(resolved.is_folder());
+  EXPECT_TRUE(resolved.is_directory());
   ASSERT_EQ(resolved.links.size(), 2);
   EXPECT_EQ(resolved.links[0].path, path + "/outer");
   EXPECT_EQ(resolved.links[1].target, "a/b");
-  EXPECT_TRUE(resolve_path("/").is_folder());
+  EXPECT_TRUE(resolve_path("/").is_directory());
 }
 
 TEST_F(Files, ResolvingSaysWhatStoppedIt) {
-  create_file(folder, "file", "", 0600);
+  create_file(directory, "file", "", 0600);
   link("loop", "loop");
   link("dangling", "missing");
   EXPECT_EQ(resolve_path(path + "/loop").error, ELOOP);
@@ -71,37 +71,37 @@ TEST_F(Files, ResolvingSaysWhatStoppedIt) {
 }
 
 TEST_F(Files, OpeningBeneathFollowsNoLink) {
-  make_folder(folder, "real", 0700);
-  create_file(folder, "real/file", "", 0600);
+  make_directory(directory, "real", 0700);
+  create_file(directory, "real/file", "", 0600);
   link("alias", "real");
-  EXPECT_TRUE(try_open(folder, "alias/file", O_RDONLY));
-  EXPECT_TRUE(try_open_beneath(folder, "real/file", O_RDONLY));
-  EXPECT_FALSE(try_open_beneath(folder, "alias/file", O_RDONLY));
+  EXPECT_TRUE(try_open(directory, "alias/file", O_RDONLY));
+  EXPECT_TRUE(try_open_beneath(directory, "real/file", O_RDONLY));
+  EXPECT_FALSE(try_open_beneath(directory, "alias/file", O_RDONLY));
 }
 
-TEST_F(Files, AVeryDeepTreeOfLockedFoldersIsRemoved) {
+TEST_F(Files, AVeryDeepTreeOfLockedDirectoriesIsRemoved) {
   // Grown from the top, because each step costs the kernel time in proportion to its depth.
-  make_folder(folder, "tree", 0700);
+  make_directory(directory, "tree", 0700);
   for (int depth = 1; depth < 5000; ++depth) {
-    make_folder(folder, "top", 0700);
-    ASSERT_EQ(renameat(folder.get(), "tree", folder.get(), "top/tree"), 0);
-    ASSERT_EQ(fchmodat(folder.get(), "top/tree", 0, 0), 0);
-    ASSERT_EQ(renameat(folder.get(), "top", folder.get(), "tree"), 0);
+    make_directory(directory, "top", 0700);
+    ASSERT_EQ(renameat(directory.get(), "tree", directory.get(), "top/tree"), 0);
+    ASSERT_EQ(fchmodat(directory.get(), "top/tree", 0, 0), 0);
+    ASSERT_EQ(renameat(directory.get(), "top", directory.get(), "tree"), 0);
   }
-  ASSERT_EQ(fchmodat(folder.get(), "tree", 0, 0), 0);
-  remove_tree(folder, "tree");
-  EXPECT_TRUE(list_folder(folder).empty());
+  ASSERT_EQ(fchmodat(directory.get(), "tree", 0, 0), 0);
+  remove_tree(directory, "tree");
+  EXPECT_TRUE(list_directory(directory).empty());
 }
 
 TEST_F(Files, RemovingATreeSparesWhatItLinksTo) {
-  make_folder(folder, "decoy", 0700);
-  create_file(folder, "decoy/file", "kept", 0600);
-  make_folder(folder, "tree", 0700);
+  make_directory(directory, "decoy", 0700);
+  create_file(directory, "decoy/file", "kept", 0600);
+  make_directory(directory, "tree", 0700);
   link("tree/link", "../decoy");
   link("link", "decoy");
-  for (const char* name : {"tree", "link", "missing"}) remove_tree(folder, name);
-  EXPECT_EQ(list_folder(folder).size(), 1);
-  EXPECT_EQ(read_file(folder, "decoy/file"), "kept");
+  for (const char* name : {"tree", "link", "missing"}) remove_tree(directory, name);
+  EXPECT_EQ(list_directory(directory).size(), 1);
+  EXPECT_EQ(read_file(directory, "decoy/file"), "kept");
 }
 
 }  // namespace

@@ -22,10 +22,10 @@
 #include <cstring>
 #include <set>
 
+#include "base/text.h"
 #include "confine/syscall_rules.h"
 #include "support.h"
 #include "sys/abi.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -240,23 +240,23 @@ TEST_P(Filter, SetIdModesAreRefusedWhereAsked) {
 
 // The shield would outrank a listener, so these go without it: null paths can only give EFAULT.
 // A held call that has no listener gives ENOSYS.
-TEST_P(Filter, RenamesAreHeldWhereAskedUnlessMarked) {
+TEST_P(Filter, RenamesAreInterceptedWhereAskedUnlessMarked) {
   expect(0, "rename renameat renameat2");
   ASSERT_EQ(errors_under({}, probes), std::vector(probes.size(), EFAULT));
   EXPECT_EQ(errors_under({filter_program(choice)}, probes),
-            std::vector(probes.size(), choice.hold_renames ? ENOSYS : EFAULT));
-  EXPECT_EQ(errors_under({filter_program(choice)}, {{SYS_renameat2, {}, kUnwatchedCall}}),
+            std::vector(probes.size(), choice.intercept_renames ? ENOSYS : EFAULT));
+  EXPECT_EQ(errors_under({filter_program(choice)}, {{SYS_renameat2, {}, kBypassListener}}),
             std::vector{EFAULT});
 }
 
-TEST_P(Filter, ConnectsAreHeldWhereAskedUnlessMarkedOrLocal) {
+TEST_P(Filter, ConnectsAreInterceptedWhereAskedUnlessMarkedOrLocal) {
   constexpr uint64_t kNoFd = UINT32_MAX;
   const std::vector<Probe> connects = {
       {SYS_connect, {kNoFd, 0, sizeof(sockaddr_in)}},
       {SYS_connect, {kNoFd, 0, sizeof(sockaddr_un)}},
-      {SYS_connect, {kNoFd, 0, sizeof(sockaddr_in)}, kUnwatchedCall}};
+      {SYS_connect, {kNoFd, 0, sizeof(sockaddr_in)}, kBypassListener}};
   EXPECT_EQ(errors_under({filter_program(choice)}, connects),
-            (std::vector{choice.hold_connects ? ENOSYS : EBADF, EBADF, EBADF}));
+            (std::vector{choice.intercept_connects ? ENOSYS : EBADF, EBADF, EBADF}));
 }
 
 class GatewayFilter : public Filter {

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "support.h"
 #include "base/codec.h"
+#include "support.h"
 
 namespace cordon {
 namespace {
@@ -17,7 +17,7 @@ std::string frame_of(const Message& message) {
   return bytes;
 }
 
-Message whole_frame(std::string_view bytes, size_t largest = kLargestFrame) {
+Message whole_frame(std::string_view bytes, size_t largest = kMaxFrameSize) {
   std::optional<Message> message = take_frame(bytes, largest);
   if (!message || !bytes.empty()) fail("that is not exactly one frame");
   return *message;
@@ -28,11 +28,11 @@ TEST(Frame, TheGreetingNeverChanges) {
   EXPECT_EQ(frame_of(message::Hello{7}), "\5\0\0\0\0\7\0\0\0"sv);
 }
 
-RC_GTEST_PROP(Frame, ACommandSurvives, (const Strings& arguments, const std::string& folder)) {
+RC_GTEST_PROP(Frame, ACommandSurvives, (const Strings& arguments, const std::string& directory)) {
   const message::Spawn sent{.command = 3,
                             .arguments = arguments,
                             .environment = {"A=1"},
-                            .folder = folder,
+                            .directory = directory,
                             .wiring = {Wiring::terminal, Wiring::stream, Wiring::output},
                             .size = {24, 80},
                             .ends_sandbox = true};
@@ -52,7 +52,7 @@ TEST(Frame, AnUnfinishedOneIsLeftForLater) {
   const std::string bytes = frame_of(message::Data{1, "hello"});
   for (size_t size = 0; size < bytes.size(); ++size) {
     std::string_view part(bytes.data(), size);
-    EXPECT_FALSE(take_frame(part, kLargestFrame));
+    EXPECT_FALSE(take_frame(part, kMaxFrameSize));
     EXPECT_EQ(part.size(), size);
   }
 }

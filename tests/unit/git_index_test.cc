@@ -69,10 +69,10 @@ TEST(GitIndex, ItsMeaningIgnoresCaches) {
   GitIndex other = index;
   other.entries[0].stat_and_id.front() = 't';
   other.extensions = {{"TREE", "cache"}};
-  EXPECT_EQ(other.meaning(), index.meaning());
+  EXPECT_EQ(other.staged_fingerprint(), index.staged_fingerprint());
   other.entries[0].stat_and_id.back() = 'i';
-  EXPECT_NE(other.meaning(), index.meaning());
-  EXPECT_NE(index_of({"b"}).meaning(), index.meaning());
+  EXPECT_NE(other.staged_fingerprint(), index.staged_fingerprint());
+  EXPECT_NE(index_of({"b"}).staged_fingerprint(), index.staged_fingerprint());
 }
 
 TEST(GitIndex, ACutOrForeignFileIsNotOne) {
@@ -90,7 +90,7 @@ RC_GTEST_PROP(GitIndex, ADamagedOneIsRejectedOrStillConsistent, (const std::stri
   bytes.replace(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, bytes.size())), garbage.size(),
                 garbage);
   if (const std::optional<GitIndex> index = GitIndex::parse(bytes)) {
-    RC_ASSERT(parsed(index->serialize()).meaning() == index->meaning());
+    RC_ASSERT(parsed(index->serialize()).staged_fingerprint() == index->staged_fingerprint());
   }
 }
 

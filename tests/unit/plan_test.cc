@@ -28,13 +28,13 @@ class Planning : public testing::Test {
                               .name = "ada",
                               .home_as_named = "/home/ada",
                               .home = existing("/home/ada")},
-                   .current_folder = "/home/ada/app/src",
+                   .current_directory = "/home/ada/app/src",
                    .workspace = existing("/home/ada/app"),
-                   .state_folder = existing("/srv/state"),
-                   .cache_folder = "/srv/state/cache"};
+                   .state_directory = existing("/srv/state"),
+                   .cache_directory = "/srv/state/cache"};
     facts.storage = {"app-1", "/srv/state/app-1"};
     facts.guest_program = "/usr/libexec/cordon/cordon-guest";
-    facts.system_folders = {existing("/usr"), existing("/etc")};
+    facts.system_directories = {existing("/usr"), existing("/etc")};
     facts.hosts_file = existing("/etc/hosts", S_IFREG);
     facts.landlock_abi = kLandlockSocketsAbi;
   }
@@ -75,7 +75,7 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
   EXPECT_EQ(made.workdir, "/home/ada/app/src");
   EXPECT_EQ(made.notices, Strings{});
   EXPECT_EQ(made.caveats, Strings{});
-  EXPECT_EQ(made.filter, (FilterChoice{.hold_renames = true, .hold_connects = true}));
+  EXPECT_EQ(made.filter, (FilterChoice{.intercept_renames = true, .intercept_connects = true}));
   EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
   EXPECT_EQ(mount_at("/home/ada").source, "/srv/state/app-1/home");
   for (const Mount& mount : made.mounts) {
@@ -102,9 +102,9 @@ TEST_F(Planning, FallingBackToACopyIsAnnounced) {
 }
 
 TEST_F(Planning, CarriedChangesKeepTheirStrategy) {
-  facts.storage.carried = Strategy::copy;
+  facts.storage.pending_strategy = Strategy::copy;
   EXPECT_EQ(plan().strategy, Strategy::copy);
-  facts.storage.carried = Strategy::overlay;
+  facts.storage.pending_strategy = Strategy::overlay;
   policy.mode = WorkspaceMode::copy;
   EXPECT_FAILS(plan(), "cannot switch to --mode copy");
 }
@@ -122,7 +122,8 @@ TEST_F(Planning, EachLimitGetsTheBestEnforcerAtHand) {
   EXPECT_FALSE(plan().limits.memory);
 
   policy.limits = {1 << 30, 500, 64, 1 << 30, std::chrono::seconds(1)};
-  facts.cgroups = {.v2_controllers = {"memory"}, .v1_folders = {{"memory", "/m"}, {"pids", "/p"}}};
+  facts.cgroups = {.v2_controllers = {"memory"},
+                   .v1_directories = {{"memory", "/m"}, {"pids", "/p"}}};
   const LimitPlan limits = plan().limits;
   EXPECT_EQ(enforcer_of(limits.memory), Enforcer::cgroup_v2);
   EXPECT_EQ(enforcer_of(limits.pids), Enforcer::cgroup_v1);
@@ -152,7 +153,7 @@ TEST_F(Planning, HidingInTheWorkspaceNeedsNoMount) {
   EXPECT_FALSE(plans("/home/ada/app/keys"));
 }
 
-TEST_F(Planning, SecretsInShownFoldersAreCovered) {
+TEST_F(Planning, SecretsInShownDirectoriesAreCovered) {
   facts.read_only = {existing("/srv")};
   facts.toolchains = {.paths = {existing("/opt/tool")},
                       .credentials = {existing("/opt/tool/token", S_IFREG)}};
@@ -217,7 +218,7 @@ TEST_F(Planning, AFlagBeatsAFileWhichBeatsTheCaller) {
   EXPECT_TRUE(contains(plan().notices.at(0), "UNSET is not set"));
 }
 
-TEST(UnusedId, AvoidsAccountsGroupsAndLentRanges) {
+TEST(UnusedId, AvoidsAccountsGroupsAndSubordinateRanges) {
   const char* all = "         0          0 4294967295\n";
   const uid_t first = choose_unused_id("", "", all);
   EXPECT_GT(first, 65535);

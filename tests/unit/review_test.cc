@@ -21,14 +21,14 @@ TEST(Risk, WhatRunsByItselfIsRiskyAtAnyDepthAndInAnyCase) {
   }
 }
 
-TEST(Risk, InAGitFolderAllButKnownDataIsRisky) {
+TEST(Risk, InAGitDirectoryAllButKnownDataIsRisky) {
   for (const char* path : {"config", "CONFIG", "hooks/pre-commit", "info/attributes", "commondir",
                            "objects/info/alternates", "rebase-merge/git-rebase-todo", "novel"}) {
-    EXPECT_NE(risk_in_git_folder(path), "") << path;
+    EXPECT_NE(risk_in_git_directory(path), "") << path;
   }
   for (const char* path : {"HEAD", "index", "objects/ab/cdef", "refs/heads/config", "info/exclude",
                            "hooks/pre-commit.sample", "COMMIT_EDITMSG"}) {
-    EXPECT_EQ(risk_in_git_folder(path), "") << path;
+    EXPECT_EQ(risk_in_git_directory(path), "") << path;
   }
 }
 
@@ -53,7 +53,7 @@ TEST(Risk, ALinkIsJudgedByWhereItEnds) {
 
 constexpr Stamp kNothing;
 constexpr Stamp kFile{S_IFREG | 0644};
-constexpr Stamp kFolder{S_IFDIR | 0755};
+constexpr Stamp kDirectory{S_IFDIR | 0755};
 
 // One letter a change: `wanted` has 'w' for those asked for; the result, left, taken or held.
 std::string select(const std::vector<Change>& changes, std::string_view wanted,
@@ -66,9 +66,9 @@ std::string select(const std::vector<Change>& changes, std::string_view wanted,
   return letters;
 }
 
-TEST(Selection, ANewFileBringsItsNewFolders) {
-  const std::vector<Change> changes = {{"a", kNothing, kFolder},
-                                       {"a/b", kNothing, kFolder},
+TEST(Selection, ANewFileBringsItsNewDirectories) {
+  const std::vector<Change> changes = {{"a", kNothing, kDirectory},
+                                       {"a/b", kNothing, kDirectory},
                                        {"a/b/c", kNothing, kFile},
                                        {"a/d", kNothing, kFile},
                                        {"ab", kNothing, kFile}};
@@ -76,15 +76,15 @@ TEST(Selection, ANewFileBringsItsNewFolders) {
   EXPECT_EQ(select(changes, "----w"), "llllt");
 }
 
-TEST(Selection, AFolderGoesOnlyWithAllThatIsInIt) {
+TEST(Selection, ADirectoryGoesOnlyWithAllThatIsInIt) {
   const std::vector<Change> changes = {
-      {"a", kFolder, kNothing}, {"a/b", kFile, kNothing}, {"a/c", kFile, kNothing}};
+      {"a", kDirectory, kNothing}, {"a/b", kFile, kNothing}, {"a/c", kFile, kNothing}};
   EXPECT_EQ(select(changes, "www"), "ttt");
   EXPECT_EQ(select(changes, "ww-"), "ltl");
 }
 
-TEST(Selection, ARiskyFolderIsHeldWithItsContent) {
-  const std::vector<Change> changes = {{"a", kNothing, kFolder, Conflict::none, "risky"},
+TEST(Selection, ARiskyDirectoryIsHeldWithItsContent) {
+  const std::vector<Change> changes = {{"a", kNothing, kDirectory, Conflict::none, "risky"},
                                        {"a/b", kNothing, kFile},
                                        {"a/c", kNothing, kFile, Conflict::none, "", 1}};
   EXPECT_EQ(select(changes, "www"), "hht");

@@ -36,20 +36,20 @@ inline testing::AssertionResult contains(std::string_view text, std::string_view
 #define EXPECT_FAILS(expression, words) \
   EXPECT_TRUE(contains(error_of([&] { return expression; }), words))
 
-class ThrowawayFolder : public testing::Test {
+class ThrowawayDirectory : public testing::Test {
  protected:
   void SetUp() override {
     std::string name = testing::TempDir() + "cordon-unit-XXXXXX";
     ASSERT_NE(mkdtemp(name.data()), nullptr);
     path = resolve_path(name).path;
-    folder = open_file(kCurrentFolder, path, kOpenFolder);
+    directory = open_file(kCurrentDirectory, path, kOpenDirectory);
   }
   void TearDown() override {
-    if (folder) remove_tree(kCurrentFolder, path);
+    if (directory) remove_tree(kCurrentDirectory, path);
   }
 
   std::string path;
-  Fd folder;
+  Fd directory;
 };
 
 }  // namespace cordon

@@ -7,10 +7,10 @@
 #include <regex>
 #include <set>
 
-#include "support.h"
 #include "base/glob.h"
 #include "base/path.h"
 #include "base/record.h"
+#include "support.h"
 
 namespace cordon {
 namespace {
@@ -39,12 +39,12 @@ TEST(Path, ContainmentGoesByWholeNames) {
   EXPECT_FALSE(is_within_any("/a", paths));
 }
 
-TEST(Path, AFolderSortsDirectlyBeforeItsContent) {
+TEST(Path, ADirectorySortsDirectlyBeforeItsContent) {
   const std::set<std::string, PathOrder> paths = {"é", "a.b", "a/b", "a", "a b", "z"};
   EXPECT_EQ(Strings(paths.begin(), paths.end()), (Strings{"a", "a/b", "a b", "a.b", "z", "é"}));
 }
 
-TEST(Glob, OnlyTwoStarsCrossFolders) {
+TEST(Glob, OnlyTwoStarsCrossDirectories) {
   EXPECT_TRUE(glob_matches("/a/*", "/a/.env"));
   EXPECT_FALSE(glob_matches("/a/*", "/a/b/c"));
   EXPECT_TRUE(glob_matches("/a/**/*.pem", "/a/k.pem"));

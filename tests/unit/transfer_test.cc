@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "remote/link.h"
+#include "remote/remote_connection.h"
 #include "support.h"
 
 namespace cordon {
@@ -15,13 +15,13 @@ namespace {
 using transfer::Put;
 using transfer::Step;
 
-class Transfer : public ThrowawayFolder {
+class Transfer : public ThrowawayDirectory {
  protected:
   void SetUp() override {
-    ThrowawayFolder::SetUp();
-    for (const char* name : {"from", "to", "outside"}) make_folder(folder, name, 0755);
-    create_file(folder, "outside/decoy", "decoy", 0644);
-    receiver.trees.push_back({open_file(folder, "to", O_PATH)});
+    ThrowawayDirectory::SetUp();
+    for (const char* name : {"from", "to", "outside"}) make_directory(directory, name, 0755);
+    create_file(directory, "outside/decoy", "decoy", 0644);
+    receiver.trees.push_back({open_file(directory, "to", O_PATH)});
     receiver.trees.push_back({});
     receiver.drafts = join(path, "drafts");
     receiver.owner = {geteuid(), getegid()};
@@ -29,29 +29,29 @@ class Transfer : public ThrowawayFolder {
   }
 
   [[nodiscard]] TreeIndex index_of(const char* name) const {
-    return scan_tree({open_file(folder, name, O_PATH), true}, {}, 0, true).index;
+    return scan_tree({open_file(directory, name, O_PATH), true}, {}, 0, true).index;
   }
 
   void synchronise() {
-    auto [near, far] = make_socket_pair();
-    Conversation sender(std::move(near));
-    Conversation peer(std::move(far));
-    const std::array trees = {SentTree{open_file(folder, "from", O_PATH), true}};
+    auto [near, remote] = make_socket_pair();
+    RecordStream sender(std::move(near));
+    RecordStream peer(std::move(remote));
+    const std::array trees = {SentTree{open_file(directory, "from", O_PATH), true}};
     const std::jthread sending([&] { send_batch(sender, trees, sent, INT64_MAX); });
     receiver.receive_batch(peer, received);
   }
 
   // Returns the receiver's complaint.
   std::string receive(const std::vector<Step>& steps, bool is_whole = true) {
-    auto [near, far] = make_socket_pair();
+    auto [near, remote] = make_socket_pair();
     {
-      Conversation sender(std::move(near));
+      RecordStream sender(std::move(near));
       sender.send(Step(transfer::Begin()));
       for (const Step& step : steps) sender.send(step);
       if (is_whole) sender.send(Step(transfer::Finish()));
       sender.flush();
     }
-    Conversation peer(std::move(far));
+    RecordStream peer(std::move(remote));
     return error_of([&] { return receiver.receive_batch(peer, received); });
   }
 
@@ -66,7 +66,7 @@ Put file_at(std::string name, uint32_t mode = S_IFREG | 0644) {
 
 TEST_F(Transfer, AnySeriesOfChangesArrives) {
   const auto change = [&](const std::string& name, int how, mode_t mode) {
-    const Fd parent = open_own(folder, parent_of(name), O_PATH | O_DIRECTORY);
+    const Fd parent = open_own(directory, parent_of(name), O_PATH | O_DIRECTORY);
     if (!parent) return;
     const mode_t before = stat_of(parent).st_mode;
     set_mode(parent, S_IRWXU, name);
@@ -74,7 +74,7 @@ TEST_F(Transfer, AnySeriesOfChangesArrives) {
     if (how < 4) remove_tree(parent, leaf);
     if (how == 1) create_file(parent, leaf, std::to_string(mode), mode);
     if (how == 2) check(symlinkat("../outside", parent.get(), leaf.c_str()), "make a link");
-    if (how >= 3) make_folder(parent, leaf, mode);
+    if (how >= 3) make_directory(parent, leaf, mode);
     const Fd entry = try_open_beneath(parent, leaf, O_PATH);
     if (how == 5 && entry) set_mode(entry, mode, name);
     set_mode(parent, before, name);
@@ -90,15 +90,15 @@ TEST_F(Transfer, AnySeriesOfChangesArrives) {
     RC_ASSERT(digest_of(received[0]) == digest_of(index_of("to")));
     RC_ASSERT(digest_of(sent[0]) == digest_of(received[0]));
   }));
-  EXPECT_EQ(list_folder(open_file(folder, "outside", kOpenFolder)).size(), 1);
+  EXPECT_EQ(list_directory(open_file(directory, "outside", kOpenDirectory)).size(), 1);
 }
 
 TEST_F(Transfer, HolesStayHoles) {
-  const Fd file = open_file(folder, "from/sparse", O_WRONLY | O_CREAT, 0644);
+  const Fd file = open_file(directory, "from/sparse", O_WRONLY | O_CREAT, 0644);
   ASSERT_EQ(pwrite(file.get(), "x", 1, off_t{1} << 36), 1);
   ASSERT_EQ(ftruncate(file.get(), off_t{1} << 37), 0);
   synchronise();
-  const Fd copy = open_file(folder, "to/sparse", O_RDONLY);
+  const Fd copy = open_file(directory, "to/sparse", O_RDONLY);
   char letter = 0;
   EXPECT_EQ(pread(copy.get(), &letter, 1, off_t{1} << 36), 1);
   EXPECT_EQ(letter, 'x');
@@ -113,16 +113,16 @@ TEST_F(Transfer, NoPathLeadsOutOfTheTree) {
     EXPECT_TRUE(contains(receive({file_at(name)}), "malformed")) << name;
     EXPECT_TRUE(contains(receive({transfer::Remove{0, name}}), "malformed")) << name;
   }
-  EXPECT_TRUE(list_folder(open_file(folder, "to", kOpenFolder)).empty());
+  EXPECT_TRUE(list_directory(open_file(directory, "to", kOpenDirectory)).empty());
 }
 
 TEST_F(Transfer, NoLinkIsFollowed) {
   const TreeIndex before = index_of("outside");
-  const Put folder_link{0, "link", {S_IFLNK | 0777, 0, 0, "../outside"}};
+  const Put directory_link{0, "link", {S_IFLNK | 0777, 0, 0, "../outside"}};
   const Put file_link{0, "link", {S_IFLNK | 0777, 0, 0, "../outside/decoy"}};
-  EXPECT_EQ(receive({folder_link, file_at("link/decoy")}), "");
-  EXPECT_EQ(receive({folder_link, transfer::Remove{0, "link/decoy"}}), "");
-  EXPECT_EQ(receive({folder_link, file_at("link", S_IFDIR)}), "");
+  EXPECT_EQ(receive({directory_link, file_at("link/decoy")}), "");
+  EXPECT_EQ(receive({directory_link, transfer::Remove{0, "link/decoy"}}), "");
+  EXPECT_EQ(receive({directory_link, file_at("link", S_IFDIR)}), "");
   EXPECT_EQ(receive({file_link, Put{0, "link", {S_IFREG}, true}}), "");
   EXPECT_EQ(receive({file_link, transfer::Block{0, "x"}, file_at("link")}), "");
   EXPECT_EQ(index_of("outside"), before);
@@ -139,32 +139,32 @@ TEST_F(Transfer, ABatchThatIsCutShortChangesNothing) {
   EXPECT_EQ(receive({file_at("kept")}), "");
   EXPECT_TRUE(contains(receive({transfer::Remove{0, "kept"}, file_at("new")}, false), "cut short"));
   EXPECT_EQ(index_of("to").size(), 2);
-  EXPECT_TRUE(try_stat(folder, "to/kept") && !try_stat(folder, "drafts"));
+  EXPECT_TRUE(try_stat(directory, "to/kept") && !try_stat(directory, "drafts"));
 }
 
-TEST(Conversation, ARecordOfAnySizeIsNotExpanded) {
-  auto [near, far] = make_socket_pair();
-  Conversation sender(std::move(near));
+TEST(RecordStream, ARecordOfAnySizeIsNotExpanded) {
+  auto [near, remote] = make_socket_pair();
+  RecordStream sender(std::move(near));
   sender.send(std::string(8 << 20, 'x'));
   sender.flush();
-  Conversation peer(std::move(far));
+  RecordStream peer(std::move(remote));
   EXPECT_FAILS(peer.receive<std::string>(), "malformed");
 }
 
-TEST(FarLink, AMalformedMessageEndsIt) {
+TEST(RemoteConnection, AMalformedMessageEndsIt) {
   for (const std::string& bytes :
        {encoded(uint32_t{2000}), encoded(std::string("\xff")),
-        encoded(encoded(FarMessage(far::Bytes{static_cast<far::Lane>(2), "x"})))}) {
-    auto [near, far] = make_socket_pair();
-    FarLink link(duplicate(near), duplicate(near), 1000, [](FarMessage&) {});
-    write_all(far, bytes, "a message");
+        encoded(encoded(RemoteMessage(remote::Bytes{static_cast<remote::MuxStream>(2), "x"})))}) {
+    auto [near, remote] = make_socket_pair();
+    RemoteConnection link(duplicate(near), duplicate(near), 1000, [](RemoteMessage&) {});
+    write_all(remote, bytes, "a message");
     Poller poller;
     EXPECT_FAILS(link.wait(poller), "malformed");
   }
 }
 
 TEST_F(Transfer, LeavesTheSameRoomFreeAfterEachBatch) {
-  create_file(folder, "from/first", "1", 0644);
+  create_file(directory, "from/first", "1", 0644);
   synchronise();
   ASSERT_TRUE(receiver.spare_room.has_value());
   receiver.spare_room = UINT64_MAX;

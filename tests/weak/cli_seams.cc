@@ -7,10 +7,10 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "plan/host/facts.h"
 #include "runtime/run.h"
 #include "seam.h"
-#include "base/error.h"
 #include "sys/landlock.h"
 #include "sys/mount.h"
 #include "sys/process.h"
@@ -137,9 +137,9 @@ SEAM("ioctl", int, ioctl, (int fd, unsigned long request, void* argument)) {
 }
 
 SEAM("_ZN6cordon13write_settingENS_5FdRefERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESt17basic_string_viewIcS4_E",
-     void, write_setting, (FdRef folder, const std::string& path, std::string_view value)) {
+     void, write_setting, (FdRef directory, const std::string& path, std::string_view value)) {
   if (path.starts_with("net/") && without("network-namespace")) return;
-  real_write_setting(folder, path, value);
+  real_write_setting(directory, path, value);
 }
 
 SEAM("close_range", int, close_range, (unsigned first, unsigned last, int flags)) {

@@ -1,7 +1,7 @@
 # Programs from which a test can take a guard away, to see `cordon verify` notice. They link the same
 # libraries as the real ones, and the linker sends the calls that a SEAM names to a stand-in. They
 # are never installed, and lie apart, in build/weak.
-function(add_weak_program name folder source layer)
+function(add_weak_program name directory source layer)
   set(seams ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${layer}_seams.cc)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${seams})
   file(READ ${seams} text)
@@ -13,7 +13,7 @@ function(add_weak_program name folder source layer)
   target_compile_definitions(weak-${name} PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
   target_link_options(weak-${name} PRIVATE ${ARGN} ${symbols} -Wl,--gc-sections)
   set_target_properties(weak-${name} PROPERTIES
-                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/weak/${folder})
+                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/weak/${directory})
   add_dependencies(weak-programs weak-${name})
 endfunction()
 

@@ -25,9 +25,9 @@ class ChrootBackend : public Backend {
     return by_trying ? jail_obstacle(place.caller, true) : std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_in_jail(plan, enrol);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_in_jail(plan, join_cgroups);
   }
 };
 

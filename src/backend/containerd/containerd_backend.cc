@@ -13,14 +13,14 @@ std::string address() {
 }
 
 EngineCommands containerd_commands(const Container& container) {
-  const auto ctr = [&](const Words& more) {
-    Words words = {need_engine("ctr", container.plan), "--address=" + address(),
-                   "--namespace=cordon"};
-    append(words, more);
-    words.push_back(container.name);
-    return words;
+  const auto ctr = [&](const Argv& more) {
+    Argv argv = {need_engine("ctr", container.plan), "--address=" + address(),
+                 "--namespace=cordon"};
+    append(argv, more);
+    argv.push_back(container.name);
+    return argv;
   };
-  Words run = {"run", "--rm", "--config=" + write_oci_spec(container)};
+  Argv run = {"run", "--rm", "--config=" + write_oci_spec(container)};
   // In ctr's default directory the FIFOs would outlast a crash. But ctr parses --fifo-dir as a URL,
   // so the option is used only for a path that is safe in one.
   const auto upsets_a_url = [](unsigned char letter) {
@@ -37,17 +37,17 @@ class ContainerdBackend : public Backend {
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    const std::optional<std::string> lack = lack_of("ctr", "containerd", place, true);
-    return lack ? lack : silence_at(address());
+    const std::optional<std::string> lack = program_obstacle("ctr", "containerd", place, true);
+    return lack ? lack : daemon_obstacle(address());
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, containerd_commands);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_container(plan, join_cgroups, containerd_commands);
   }
 
   // containerd refuses to remove a namespace that is not empty, so running sandboxes are safe.
-  void tidy(const Place& place) const override {
+  void prune_cache(const Place& place) const override {
     run_program({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
                  "namespace", "remove", "cordon"});
   }

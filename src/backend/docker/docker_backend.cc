@@ -29,10 +29,10 @@ class Docker {
 
   [[nodiscard]] const std::string& socket() const { return socket_; }
 
-  [[nodiscard]] Words command(const Words& more) const {
-    Words words = {program_, "--host=unix://" + socket_};
-    append(words, more);
-    return words;
+  [[nodiscard]] Argv command(const Argv& more) const {
+    Argv argv = {program_, "--host=unix://" + socket_};
+    append(argv, more);
+    return argv;
   }
 
  private:
@@ -51,18 +51,18 @@ struct RootImage {
   }
 
   void import(const Docker& docker, const Plan& plan) const {
-    const std::string folder = join(plan.scratch, "links");
+    const std::string directory = join(plan.scratch, "links");
     make_scratch(plan);
-    make_folder(kCurrentFolder, folder, 0755);
-    check(chmod(folder.c_str(), 0755), "set the mode of {}", folder);
+    make_directory(kCurrentDirectory, directory, 0755);
+    check(chmod(directory.c_str(), 0755), "set the mode of {}", directory);
     for (const auto& [path, text] : links)
-      check(symlink(text.c_str(), join(folder, path).c_str()), "make the link {}", path);
-    for (const Words& words :
-         {Words{need_engine("tar", plan), "--create", "--force-local", "--owner=0", "--group=0",
-                "--file=" + folder + ".tar", "--directory=" + folder, "."},
+      check(symlink(text.c_str(), join(directory, path).c_str()), "make the link {}", path);
+    for (const Argv& argv :
+         {Argv{need_engine("tar", plan), "--create", "--force-local", "--owner=0", "--group=0",
+               "--file=" + directory + ".tar", "--directory=" + directory, "."},
           docker.command(
-              {"import", fmt::format("--change=LABEL {}", kLabel), folder + ".tar", name()})}) {
-      if (const ProgramResult result = run_program(words); result.status != 0)
+              {"import", fmt::format("--change=LABEL {}", kLabel), directory + ".tar", name()})}) {
+      if (const ProgramResult result = run_program(argv); result.status != 0)
         throw BackendRefused(
             fmt::format("cannot give Docker a root image: {}", trim(result.output)));
     }
@@ -71,16 +71,16 @@ struct RootImage {
 
 EngineCommands docker_commands(const Container& container, const Docker& docker, RootImage& image) {
   const Layout& layout = container.layout;
-  Words run = docker.command({"run", "--pull=never", "--read-only", "--userns=host",
-                              "--cgroupns=private", "--sig-proxy=false"});
+  Argv run = docker.command({"run", "--pull=never", "--read-only", "--userns=host",
+                             "--cgroupns=private", "--sig-proxy=false"});
   append(run, run_options(container));
   append(run, limit_options(container, [](const char*) { return true; }));
   // Docker disables IPv6 in the container, even on the loopback interface.
-  if (try_stat(kCurrentFolder, "/proc/sys/net/ipv6"))
+  if (try_stat(kCurrentDirectory, "/proc/sys/net/ipv6"))
     run.emplace_back("--sysctl=net.ipv6.conf.all.disable_ipv6=0");
   std::vector<ExpectedMount> root_parts;
-  const Fd root = open_without_links(layout.root.source, kOpenFolder);
-  for (const auto& [name, type] : list_folder(root)) {
+  const Fd root = open_without_links(layout.root.source, kOpenDirectory);
+  for (const auto& [name, type] : list_directory(root)) {
     const std::string path = join("/", name);
     if (type == S_IFLNK) {
       image.links[name] = read_link(root, name);
@@ -117,9 +117,9 @@ class DockerBackend : public Backend {
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    if (auto lack = lack_of("docker", "docker.io", place, false)) return lack;
+    if (auto lack = program_obstacle("docker", "docker.io", place, false)) return lack;
     try {
-      return silence_at(Docker(find_engine("docker", place.workspace.path).value()).socket());
+      return daemon_obstacle(Docker(find_engine("docker", place.workspace.path).value()).socket());
     } catch (const Error& error) {
       return error.what();
     }
@@ -127,8 +127,8 @@ class DockerBackend : public Backend {
 
   // The root image is imported only after `docker run` fails for lack of it. Checking first would
   // add a docker call to every start.
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
     const Docker docker(need_engine("docker", plan));
     RootImage image;
     const auto describe = [&](const Container& container) {
@@ -136,7 +136,7 @@ class DockerBackend : public Backend {
     };
     for (int attempt = 0;; ++attempt) {
       try {
-        return start_container(plan, enrol, describe);
+        return start_container(plan, join_cgroups, describe);
       } catch (const BackendRefused& refusal) {
         if (attempt == 2 ||
             std::string_view(refusal.what()).find(image.name()) == std::string::npos)
@@ -146,7 +146,7 @@ class DockerBackend : public Backend {
     }
   }
 
-  void tidy(const Place& place) const override {
+  void prune_cache(const Place& place) const override {
     const Docker docker(find_engine("docker", place.workspace.path).value());
     run_program(docker.command(
         {"image", "prune", "--all", "--force", fmt::format("--filter=label={}", kLabel)}));

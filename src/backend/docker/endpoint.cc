@@ -1,10 +1,10 @@
 #include "backend/docker/endpoint.h"
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "sys/files.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -13,9 +13,10 @@ namespace {
 // never chosen a context. This check lets them skip it.
 bool may_have_context() {
   const std::string chosen = environment_value("DOCKER_CONFIG");
-  const std::string folder = chosen.empty() ? join(environment_value("HOME"), ".docker") : chosen;
+  const std::string directory =
+      chosen.empty() ? join(environment_value("HOME"), ".docker") : chosen;
   const std::string settings =
-      try_read_file(kCurrentFolder, join(folder, "config.json")).value_or("");
+      try_read_file(kCurrentDirectory, join(directory, "config.json")).value_or("");
   return lower_case(settings).find("currentcontext") != std::string::npos;
 }
 
@@ -33,10 +34,10 @@ DockerEndpoint docker_endpoint(const std::string& docker) {
   std::string host = environment_value("DOCKER_HOST");
   if (context.empty() && host.empty() && !may_have_context()) host = "unix:///var/run/docker.sock";
   if (!host.empty()) return {host, "--host=" + host};
-  std::vector<std::string> words = {docker, "context", "inspect",
-                                    "--format={{.Name}} {{.Endpoints.docker.Host}}"};
-  if (!context.empty()) words.insert(words.end(), {"--", context});
-  const ProgramResult result = run_program(words);
+  std::vector<std::string> argv = {docker, "context", "inspect",
+                                   "--format={{.Name}} {{.Endpoints.docker.Host}}"};
+  if (!context.empty()) argv.insert(argv.end(), {"--", context});
+  const ProgramResult result = run_program(argv);
   const std::vector<std::string_view> lines = split(result.output, '\n');
   const size_t space = lines.empty() ? std::string::npos : lines.back().find(' ');
   if (result.status != 0 || space == std::string::npos)

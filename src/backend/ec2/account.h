@@ -7,8 +7,8 @@ namespace cordon::ec2 {
 
 struct Account {
   std::string program;
-  Words options;    // the region, the profile and the endpoint, as far as they are known
-  Words variables;  // those that select the AWS configuration; never credentials
+  Argv options;    // the region, the profile and the endpoint, as far as they are known
+  Argv variables;  // those that select the AWS configuration; never credentials
   std::string id;
 
   // Records the account id and the region, as the user's credentials and defaults may change later.
@@ -17,15 +17,15 @@ struct Account {
   void check_is_same() const;
 
   // Runs `aws ec2 ARGV` and returns the values that its --query selects. Throws with aws's error.
-  [[nodiscard]] Words ask(const Words& words, bool is_clearing_up = false) const;
-  void tell(const Words& words, bool is_clearing_up = false) const;
+  [[nodiscard]] Argv query(const Argv& argv, bool is_cleanup = false) const;
+  void execute(const Argv& argv, bool is_cleanup = false) const;
 
   // The ids of the instances that are tagged with `machine` and are not terminated.
-  [[nodiscard]] Words instances_of(const std::string& machine, bool is_clearing_up) const;
+  [[nodiscard]] Argv instances_of(const std::string& machine, bool is_cleanup) const;
   // Terminates the machine's instances, waits for that, and deletes its security group.
   void remove(const std::string& machine) const;
   // The names of `owner`'s machines that still have an instance or a security group.
-  [[nodiscard]] Words machines_of(const std::string& owner) const;
+  [[nodiscard]] Argv machines_of(const std::string& owner) const;
 };
 
 std::string encode_account(const Account& account);

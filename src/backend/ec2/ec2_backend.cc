@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "backend/ec2/account.h"
-#include "backend/ec2/order.h"
-#include "remote/provisioner.h"
+#include "backend/ec2/instance_spec.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "remote/provisioner.h"
 
 namespace cordon::ec2 {
 namespace {
@@ -24,7 +24,7 @@ constexpr const char* kKnownHosts = "known-hosts";
 constexpr const char* kAccounts = "aws";
 constexpr const char* kOwnerLink = "owner";
 
-Account account_for(const Plan& plan, const Order& order) {
+Account account_for(const Plan& plan, const InstanceSpec& spec) {
   Account account{need_engine("aws", plan)};
   // A variable that is unset now is recorded without a value, so that `gc` unsets it too.
   for (const std::string name :
@@ -33,8 +33,8 @@ Account account_for(const Plan& plan, const Order& order) {
     const std::string value = environment_value(name.c_str());
     account.variables.push_back(value.empty() ? name : fmt::format("{}={}", name, value));
   }
-  if (!order.region.empty()) account.options.push_back("--region=" + order.region);
-  if (!order.profile.empty()) account.options.push_back("--profile=" + order.profile);
+  if (!spec.region.empty()) account.options.push_back("--region=" + spec.region);
+  if (!spec.profile.empty()) account.options.push_back("--profile=" + spec.profile);
   // Before version 2.13, the aws CLI ignores this variable.
   if (const std::string endpoint = environment_value("AWS_ENDPOINT_URL"); !endpoint.empty())
     account.options.push_back("--endpoint-url=" + endpoint);
@@ -42,64 +42,64 @@ Account account_for(const Plan& plan, const Order& order) {
 }
 
 // Records the account for `gc`. Returns this state directory's owner tag.
-std::string note_account(const std::string& state_folder, const Account& account) {
-  const std::string path = join(state_folder, kAccounts);
-  make_folders(path, S_IRWXU);
-  const Fd folder = open_file(kCurrentFolder, path, kOpenFolder);
-  if (symlinkat(random_word(12).c_str(), folder.get(), kOwnerLink) < 0 && errno != EEXIST)
+std::string record_account(const std::string& state_directory, const Account& account) {
+  const std::string path = join(state_directory, kAccounts);
+  make_directories(path, S_IRWXU);
+  const Fd directory = open_file(kCurrentDirectory, path, kOpenDirectory);
+  if (symlinkat(random_hex(12).c_str(), directory.get(), kOwnerLink) < 0 && errno != EEXIST)
     fail_errno("write to {}", path);
   const std::string record = encode_account(account);
-  replace_file(folder, sha256_hex(record).substr(0, 16), record);
-  return read_link(folder, kOwnerLink);
+  replace_file(directory, sha256_hex(record).substr(0, 16), record);
+  return read_link(directory, kOwnerLink);
 }
 
-std::string one_of(const Words& found, std::string_view what) {
+std::string one_of(const Argv& found, std::string_view what) {
   if (found.size() != 1 || found.front() == "None") fail("EC2 has no {}", what);
   return found.front();
 }
 
 class Launcher {
  public:
-  Launcher(const Plan& plan, const std::string& folder)
-      : plan_(plan), folder_(folder), order_(plan), account_(account_for(plan, order_)) {
-    launch_.machine = name_of(folder);
+  Launcher(const Plan& plan, const std::string& directory)
+      : plan_(plan), directory_(directory), spec_(plan), account_(account_for(plan, spec_)) {
+    launch_.machine = name_of(directory);
   }
 
   // Returns the instance's id.
   std::string create() {
     check_type();
-    launch_.root_device = one_of(account_.ask({"describe-images", "--image-ids=" + order_.image,
-                                               "--query=Images[].RootDeviceName"}),
-                                 "image " + order_.image);
+    launch_.root_device = one_of(account_.query({"describe-images", "--image-ids=" + spec_.image,
+                                                 "--query=Images[].RootDeviceName"}),
+                                 "image " + spec_.image);
     make_keys();
     account_.pin();
-    launch_.owner = note_account(plan_.state_folder, account_);
-    create_file(kCurrentFolder, join(folder_, kAccountFile), encode_account(account_), 0600);
+    launch_.owner = record_account(plan_.state_directory, account_);
+    create_file(kCurrentDirectory, join(directory_, kAccountFile), encode_account(account_), 0600);
     make_group();
     return run_instance();
   }
 
   void await_address(const std::string& instance) const {
-    account_.tell({"wait", "instance-running", "--instance-ids=" + instance});
-    const char* field = order_.is_private ? "PrivateIpAddress" : "PublicIpAddress";
+    account_.execute({"wait", "instance-running", "--instance-ids=" + instance});
+    const char* field = spec_.is_private ? "PrivateIpAddress" : "PublicIpAddress";
     const std::string address =
-        one_of(account_.ask({"describe-instances", "--instance-ids=" + instance,
-                             fmt::format("--query=Reservations[].Instances[].{}", field)}),
+        one_of(account_.query({"describe-instances", "--instance-ids=" + instance,
+                               fmt::format("--query=Reservations[].Instances[].{}", field)}),
                "address for the instance " + instance);
-    create_file(kCurrentFolder, join(folder_, kAddressFile), address, 0600);
+    create_file(kCurrentDirectory, join(directory_, kAddressFile), address, 0600);
   }
 
   // The metadata service is needed only to give cloud-init the SSH host key. Disabling it keeps
   // that key from the workload.
   void close_metadata(const std::string& instance) const {
-    account_.tell({"modify-instance-metadata-options", "--instance-id=" + instance,
-                   "--http-endpoint=disabled", "--http-tokens=required",
-                   "--http-put-response-hop-limit=1"});
+    account_.execute({"modify-instance-metadata-options", "--instance-id=" + instance,
+                      "--http-endpoint=disabled", "--http-tokens=required",
+                      "--http-put-response-hop-limit=1"});
     for (const Clock::time_point deadline = Clock::now() + 2min; Clock::now() < deadline;) {
-      const Words state =
-          account_.ask({"describe-instances", "--instance-ids=" + instance,
-                        "--query=Reservations[].Instances[].MetadataOptions.[HttpEndpoint,State]"});
-      if (state == Words{"disabled", "applied"}) return;
+      const Argv state = account_.query(
+          {"describe-instances", "--instance-ids=" + instance,
+           "--query=Reservations[].Instances[].MetadataOptions.[HttpEndpoint,State]"});
+      if (state == Argv{"disabled", "applied"}) return;
       wait_or_interrupt(-1, 0, Clock::now() + 1s);
     }
     fail("EC2 has not switched the metadata service off");
@@ -107,26 +107,26 @@ class Launcher {
 
  private:
   void check_type() const {
-    const Words kind = account_.ask({"describe-instance-types", "--instance-types=" + order_.type,
-                                     "--query=InstanceTypes[].[Hypervisor,BareMetal]"});
+    const Argv kind = account_.query({"describe-instance-types", "--instance-types=" + spec_.type,
+                                      "--query=InstanceTypes[].[Hypervisor,BareMetal]"});
     if (kind.size() != 2 || (kind[0] != "nitro" && kind[1] != "True"))
-      fail("instance-type={} is not built on Nitro; take one such as t3.medium", order_.type);
+      fail("instance-type={} is not built on Nitro; take one such as t3.medium", spec_.type);
   }
 
   std::string make_key(const std::string& name) const {
-    const std::string path = join(folder_, name);
+    const std::string path = join(directory_, name);
     const ToolOutput result = call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519",
                                           "-N", "", "-C", "", "-f", path}});
-    if (!result.has_succeeded) fail("ssh-keygen says: {}", last_words(result.complaints));
-    return std::string(trim(read_file(kCurrentFolder, path + ".pub")));
+    if (!result.has_succeeded) fail("ssh-keygen says: {}", error_line(result.stderr_text));
+    return std::string(trim(read_file(kCurrentDirectory, path + ".pub")));
   }
 
   void make_keys() {
     Keys& keys = launch_.keys;
     keys.login_public = make_key(kLoginKey);
     keys.host_public = make_key("host-key");
-    keys.host_private = read_file(kCurrentFolder, join(folder_, "host-key"));
-    create_file(kCurrentFolder, join(folder_, kKnownHosts),
+    keys.host_private = read_file(kCurrentDirectory, join(directory_, "host-key"));
+    create_file(kCurrentDirectory, join(directory_, kKnownHosts),
                 fmt::format("{} {}\n", launch_.machine, keys.host_public), 0600);
   }
 
@@ -134,24 +134,24 @@ class Launcher {
   // allows no egress.
   void make_group() {
     const std::string network =
-        order_.subnet.empty()
+        spec_.subnet.empty()
             ? ""
-            : one_of(account_.ask({"describe-subnets", "--subnet-ids=" + order_.subnet,
-                                   "--query=Subnets[].VpcId"}),
-                     "subnet " + order_.subnet);
+            : one_of(account_.query({"describe-subnets", "--subnet-ids=" + spec_.subnet,
+                                     "--query=Subnets[].VpcId"}),
+                     "subnet " + spec_.subnet);
     const std::string& group = launch_.group =
-        one_of(account_.ask({"create-security-group", "--cli-input-json",
-                             group_request(launch_, network), "--query=GroupId"}),
+        one_of(account_.query({"create-security-group", "--cli-input-json",
+                               group_request(launch_, network), "--query=GroupId"}),
                "id for the security group");
-    account_.tell({"wait", "security-group-exists", "--group-ids=" + group});
-    account_.tell(
-        {"authorize-security-group-ingress", "--cli-input-json", ingress_request(order_, group)});
+    account_.execute({"wait", "security-group-exists", "--group-ids=" + group});
+    account_.execute(
+        {"authorize-security-group-ingress", "--cli-input-json", ingress_request(spec_, group)});
     const bool has_v6 =
         !account_
-             .ask({"describe-security-groups", "--group-ids=" + group,
-                   "--query=SecurityGroups[].IpPermissionsEgress[].Ipv6Ranges[].CidrIpv6"})
+             .query({"describe-security-groups", "--group-ids=" + group,
+                     "--query=SecurityGroups[].IpPermissionsEgress[].Ipv6Ranges[].CidrIpv6"})
              .empty();
-    account_.tell(
+    account_.execute(
         {"revoke-security-group-egress", "--group-id=" + group,
          fmt::format(
              R"(--ip-permissions=[{{"IpProtocol":"-1","IpRanges":[{{"CidrIp":"0.0.0.0/0"}}]{}}}])",
@@ -162,18 +162,19 @@ class Launcher {
   // the client token keeps the retry from launching a second one. The user data is passed as a
   // file, so that the host key is in no command line.
   std::string run_instance() const {
-    const std::string data = join(folder_, "user-data");
-    create_file(kCurrentFolder, data, user_data(order_, launch_.keys), 0600);
+    const std::string data = join(directory_, "user-data");
+    create_file(kCurrentDirectory, data, user_data(spec_, launch_.keys), 0600);
     for (int attempt = 0;; ++attempt) {
       try {
-        return one_of(account_.ask({"run-instances", "--cli-input-json",
-                                    instance_request(order_, launch_), "--user-data=file://" + data,
-                                    "--count=1", "--query=Instances[].InstanceId"}),
-                      "id for the instance");
+        return one_of(
+            account_.query({"run-instances", "--cli-input-json", instance_request(spec_, launch_),
+                            "--user-data=file://" + data, "--count=1",
+                            "--query=Instances[].InstanceId"}),
+            "id for the instance");
       } catch (const StartInterrupted&) {
         throw;
       } catch (const Error&) {
-        if (const Words made = account_.instances_of(launch_.machine, false); !made.empty())
+        if (const Argv made = account_.instances_of(launch_.machine, false); !made.empty())
           return made.front();
         if (attempt == 1) throw;
       }
@@ -181,32 +182,34 @@ class Launcher {
   }
 
   const Plan& plan_;
-  const std::string& folder_;
-  Order order_;
+  const std::string& directory_;
+  InstanceSpec spec_;
   Account account_;
   Launch launch_;
 };
 
 class Instances : public Provisioner {
  public:
-  void up(const Plan& plan, const std::string& folder, const Herald& herald) const override {
-    Launcher launcher(plan, folder);
+  void up(const Plan& plan, const std::string& directory,
+          const ProgressReporter& reporter) const override {
+    Launcher launcher(plan, directory);
     const std::string instance = launcher.create();
-    herald.announce(fmt::format("waiting for the instance {}", instance));
+    reporter.announce(fmt::format("waiting for the instance {}", instance));
     launcher.await_address(instance);
-    await_login(plan, destination(plan, folder), start_patience(plan));
+    await_login(plan, destination(plan, directory), start_timeout(plan));
     launcher.close_metadata(instance);
   }
 
   [[nodiscard]] SshDestination destination(const Plan& plan,
-                                           const std::string& folder) const override {
-    SshDestination destination{
-        Order(plan).login + "@" + read_file(kCurrentFolder, join(folder, kAddressFile)),
-        {},
-        option_of(plan, "folder")};
-    for (const std::string& option : {"IdentityFile=" + ssh_path(join(folder, kLoginKey)),
-                                      "UserKnownHostsFile=" + ssh_path(join(folder, kKnownHosts)),
-                                      fmt::format("HostKeyAlias={}", name_of(folder))})
+                                           const std::string& directory) const override {
+    SshDestination destination{InstanceSpec(plan).login + "@" +
+                                   read_file(kCurrentDirectory, join(directory, kAddressFile)),
+                               {},
+                               option_of(plan, "folder")};
+    for (const std::string& option :
+         {"IdentityFile=" + ssh_path(join(directory, kLoginKey)),
+          "UserKnownHostsFile=" + ssh_path(join(directory, kKnownHosts)),
+          fmt::format("HostKeyAlias={}", name_of(directory))})
       append(destination.options, {"-o", option});
     for (const char* option : {"IdentitiesOnly=yes", "GlobalKnownHostsFile=none",
                                "KnownHostsCommand=none", "VerifyHostKeyDNS=no"})
@@ -214,34 +217,35 @@ class Instances : public Provisioner {
     return destination;
   }
 
-  void down(const std::string& folder) const override {
+  void down(const std::string& directory) const override {
     const std::optional<std::string> record =
-        try_read_file(kCurrentFolder, join(folder, kAccountFile));
+        try_read_file(kCurrentDirectory, join(directory, kAccountFile));
     if (!record) return;
     const Account account = decode_account(*record);
     account.check_is_same();
-    account.remove(std::string(name_of(folder)));
+    account.remove(std::string(name_of(directory)));
   }
 };
 
 // A machine's directory is made before anything in EC2, so a machine without one belongs to no run.
-void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) {
-  const Fd all = try_open(kCurrentFolder, join(place.state_folder.path, kAccounts), kOpenFolder);
-  const std::string folders = machines_folder(place.state_folder.path, backend);
-  for (const FolderEntry& entry : all ? list_folder(all) : std::vector<FolderEntry>()) {
+void sweep_strays(const Place& place, std::string_view backend, SweepResult& tidied) {
+  const Fd all =
+      try_open(kCurrentDirectory, join(place.state_directory.path, kAccounts), kOpenDirectory);
+  const std::string directories = machines_directory(place.state_directory.path, backend);
+  for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
     if (entry.type != S_IFREG) continue;
     try {
       const Account account = decode_account(read_file(all, entry.name));
       account.check_is_same();
       for (const std::string& machine : account.machines_of(read_link(all, kOwnerLink))) {
-        if (try_stat(kCurrentFolder, join(folders, machine))) continue;
+        if (try_stat(kCurrentDirectory, join(directories, machine))) continue;
         account.remove(machine);
         ++tidied.machines;
       }
     } catch (const Error& error) {
       tidied.failures.push_back(
           fmt::format("cannot look for stray instances: {}; to stop looking there, delete {}/{}/{}",
-                      error.what(), place.state_folder.path, kAccounts, entry.name));
+                      error.what(), place.state_directory.path, kAccounts, entry.name));
     }
   }
 }
@@ -249,28 +253,28 @@ void sweep_strays(const Place& place, std::string_view backend, Tidied& tidied) 
 class Ec2Backend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override {
-    return far_guarantees("ec2", FarSide::jail, kOptions);
+    return remote_guarantees("ec2", RemoteKind::jail, kOptions);
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    const std::optional<std::string> lack = lack_of("aws", "awscli", place, false);
-    return lack ? lack : lack_of("ssh", "openssh-client", place, false);
+    const std::optional<std::string> lack = program_obstacle("aws", "awscli", place, false);
+    return lack ? lack : program_obstacle("ssh", "openssh-client", place, false);
   }
 
   void complete(Plan& plan) const override {
-    start_patience(plan);
-    plan.far->place = "the EC2 instance";
-    plan.far->expense = Order(plan).summary();
+    start_timeout(plan);
+    plan.remote->place = "the EC2 instance";
+    plan.remote->expense = InstanceSpec(plan).summary();
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
-                                   const Herald& herald) const override {
-    return start_on_new_machine(plan, instances_, herald);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
+                                   const ProgressReporter& reporter) const override {
+    return start_on_new_machine(plan, instances_, reporter);
   }
 
-  [[nodiscard]] Tidied sweep(const Place& place) const override {
-    Tidied tidied = sweep_machines(place, guarantees().backend, instances_);
+  [[nodiscard]] SweepResult sweep(const Place& place) const override {
+    SweepResult tidied = sweep_machines(place, guarantees().backend, instances_);
     sweep_strays(place, guarantees().backend, tidied);
     return tidied;
   }

@@ -9,15 +9,15 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "confine/confirmation.h"
+#include "confine/mount_points.h"
 #include "confine/namespaces.h"
-#include "confine/places.h"
 #include "confine/setup.h"
 #include "sys/local_socket.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/signals.h"
-#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -29,26 +29,26 @@ constexpr const char* kSocketName = "channel";
 
 // The variables that tell an engine where things are. Others may be secrets, or disable its
 // protections.
-Words engine_variables() {
+Argv engine_variables() {
   return variables_starting(
       "PATH= HOME= USER= LOGNAME= TMPDIR= XDG_ DBUS_SESSION_BUS_ADDRESS= DOCKER_API_VERSION= "
       "DOCKER_CONFIG= CONTAINERS_ STORAGE_");
 }
 
 // Needs root. Idmaps each host path so that the workload appears as its owner.
-void mount_shifted(const Plan& plan, const Layout& layout) {
+void mount_idmapped(const Plan& plan, const Layout& layout) {
   check(unshare(CLONE_NEWNS), "make a mount namespace");
   check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
   if (getpid() == 1)
     check(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV, nullptr), "mount /proc");
-  const Fd proc = open_file(kCurrentFolder, "/proc", O_PATH);
+  const Fd proc = open_file(kCurrentDirectory, "/proc", O_PATH);
   std::vector<std::pair<Fd, std::string>> trees;
   for (const auto& [target, bind] : layout.binds) {
     if (bind.shifted == nullptr) continue;
     const uint64_t flags =
         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (bind.writable ? 0 : MOUNT_ATTR_RDONLY);
     Fd tree = clone_mounts(open_without_links(bind.shifted->source, O_PATH), flags, target);
-    if (!try_shift_owners(
+    if (!try_idmap_mount(
             tree, make_user_namespace(proc, bind.shifted->shifted_owner.value(), plan.outside)) &&
         bind.writable)
       fail_errno("give root's workload {} through an idmapped mount", target);
@@ -72,14 +72,14 @@ class EngineRun {
       launcher_.end();
       if (leftover_ && is_clean) leftover_->set_gone();
       leftover_.reset();
-      remove_tree(kCurrentFolder, scratch_);
+      remove_tree(kCurrentDirectory, scratch_);
     } catch (const std::exception&) {
       return;
     }
   }
 
-  void start(const Enrol& enrol, const std::function<EngineCommands(const Container&)>& describe,
-             StartedGuest& guest) {
+  void start(const JoinCgroups& join_cgroups,
+             const std::function<EngineCommands(const Container&)>& describe, StartedGuest& guest) {
     const bool is_emulated = plan_.guarantees.emulates_kernel;
     make_scratch(plan_);
     Fd input;
@@ -90,14 +90,14 @@ class EngineRun {
     }
     const Container container{
         plan_,
-        "cordon-" + random_word(8),
+        "cordon-" + random_hex(8),
         lay_out(plan_, is_emulated ? "" : join(scratch_, kSocketName)),
         {kGuestPath, is_emulated ? kGuestInputArgument : kGuestConnectArgument}};
     commands_ = describe(container);
-    leftover_.emplace(plan_.state_folder, Removal{container.name, commands_.remove, variables_});
-    launch(enrol, container.layout, std::move(input));
+    leftover_.emplace(plan_.state_directory, Removal{container.name, commands_.remove, variables_});
+    launch(join_cgroups, container.layout, std::move(input));
     try {
-      is_emulated ? meet_emulated(guest) : meet(container.layout, guest);
+      is_emulated ? accept_emulated_guest(guest) : accept_guest(container.layout, guest);
       instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
     } catch (const Error& error) {
       if (was_interrupted_) throw;
@@ -109,51 +109,52 @@ class EngineRun {
  private:
   // The socket is world-writable, but only the engine can get through its directory.
   void listen() {
-    const Fd folder = open_file(kCurrentFolder, scratch_, O_PATH);
-    listener_ = listen_in(folder, kSocketName);
-    check(fchmodat(folder.get(), kSocketName, 0666, 0), "open the guest's socket");
+    const Fd directory = open_file(kCurrentDirectory, scratch_, O_PATH);
+    listener_ = listen_in(directory, kSocketName);
+    check(fchmodat(directory.get(), kSocketName, 0666, 0), "open the guest's socket");
   }
 
   // If Cordon is killed, the guest exits, and the launcher survives to remove the container. gVisor
   // leaves nothing but processes, and those die with their PID namespace.
-  void launch(const Enrol& enrol, const Layout& layout, Fd input) {
-    const std::vector<char*> words = c_strings(commands_.run);
+  void launch(const JoinCgroups& join_cgroups, const Layout& layout, Fd input) {
+    const std::vector<char*> argv = c_strings(commands_.run);
     const std::vector<char*> environment = c_strings(variables_);
     launcher_ = spawn_process(plan_.guarantees.emulates_kernel ? CLONE_NEWPID : 0, [&] {
-      enrol();
+      join_cgroups();
       setsid();
-      if (!plan_.guarantees.has_daemon) mount_shifted(plan_, layout);
+      if (!plan_.guarantees.has_daemon) mount_idmapped(plan_, layout);
       if (commands_.prepare) commands_.prepare();
       if (input) check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
       input ? static_cast<void>(dup2(input.get(), STDIN_FILENO)) : silence_fd(STDIN_FILENO);
-      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(said_.get(), fd);
+      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output_.get(), fd);
       close_other_fds({});
-      check(chdir("/"), "enter the root folder");
+      check(chdir("/"), "enter the root directory");
       reset_signals();
-      exec_program(words.front(), words.data(), environment.data());
+      exec_program(argv.front(), argv.data(), environment.data());
     });
   }
 
-  void wait_for(FdRef news) {
+  void wait_for(FdRef source) {
     const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
     const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
-    bool has_news = false;
+    bool is_readable = false;
     Poller poller;
-    poller.watch(news, POLLIN, [&] { has_news = true; });
+    poller.watch(source, POLLIN, [&] { is_readable = true; });
     poller.watch(launcher_.pidfd(), POLLIN, [] {});
     poller.watch(pending, POLLIN, [this] { was_interrupted_ = true; });
     const std::string_view engine = name_of(commands_.run.front());
     if (!poller.wait(Clock::now() + 2min))
       fail("{} did not start the sandbox within two minutes", engine);
     if (was_interrupted_) fail("interrupted while {} was starting the sandbox", engine);
-    if (char byte = 0; has_news && (listener_ || recv(news.get(), &byte, 1, MSG_PEEK) > 0)) return;
+    if (char byte = 0; is_readable && (listener_ || recv(source.get(), &byte, 1, MSG_PEEK) > 0))
+      return;
     wait_readable(launcher_.pidfd(), 5s);
     fail("{} says: {}", engine,
-         last_words(read_all(open_file(kCurrentFolder, path_of(said_), O_RDONLY), 1 << 20)));
+         error_line(read_all(open_file(kCurrentDirectory, path_of(output_), O_RDONLY), 1 << 20)));
   }
 
   // Until it receives its setup, the guest runs nothing and can be inspected through /proc.
-  void meet(const Layout& layout, StartedGuest& guest) {
+  void accept_guest(const Layout& layout, StartedGuest& guest) {
     wait_for(listener_);
     guest.channel =
         Fd(check(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
@@ -168,7 +169,7 @@ class EngineRun {
           uid);
     guest.passes_descriptors = true;
     guest.process = {pid, Fd(check(syscall(SYS_pidfd_open, pid, 0), "watch the guest"))};
-    guest.root = open_file(kCurrentFolder, fmt::format("/proc/{}/root", pid), O_PATH);
+    guest.root = open_file(kCurrentDirectory, fmt::format("/proc/{}/root", pid), O_PATH);
     confirm_namespaces(pid);
     confirm_binds(layout, guest.root);
     if (plan_.guarantees.has_daemon) confirm_no_devices(guest.root);
@@ -176,7 +177,7 @@ class EngineRun {
   }
 
   // Under gVisor the guest is not a host process, so the launcher represents it.
-  void meet_emulated(StartedGuest& guest) {
+  void accept_emulated_guest(StartedGuest& guest) {
     wait_for(guest.channel);
     std::array<char, 1> greeting{};
     read_up_to(guest.channel, greeting);
@@ -190,8 +191,8 @@ class EngineRun {
   [[nodiscard]] GuestSetup setup(const Layout& layout, const ConfirmedLimits& confirmed) const {
     GuestSetup setup = setup_for(plan_);
     if (setup.is_emulated || !confirmed.contains("pids")) {
-      setup.most_processes = plan_.limits.all_processes;
-      setup.has_own_users |= !setup.is_emulated;
+      setup.max_processes = plan_.limits.all_processes;
+      setup.makes_user_namespace |= !setup.is_emulated;
     }
     setup.rules.push_back({"/", Access::list});
     for (const Mount& mount : plan_.mounts) {
@@ -214,10 +215,10 @@ class EngineRun {
   const Plan& plan_;
   std::string scratch_;
   EngineCommands commands_;
-  Words variables_ = engine_variables();
+  Argv variables_ = engine_variables();
   std::optional<Leftover> leftover_;
   Fd listener_;
-  Fd said_ = make_memory_file();
+  Fd output_ = make_memory_file();
   Process launcher_;
   bool is_up_ = false;
   bool was_interrupted_ = false;
@@ -245,19 +246,20 @@ Guarantees daemon_guarantees(const char* backend) {
           .has_daemon = true};
 }
 
-StartedGuest start_container(const Plan& plan, const Enrol& enrol,
+StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,
                              const std::function<EngineCommands(const Container&)>& describe) {
   auto run = std::make_shared<EngineRun>(plan);
   StartedGuest guest{run};
-  run->start(enrol, describe, guest);
+  run->start(join_cgroups, describe, guest);
   return guest;
 }
 
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace) {
   const std::string all = environment_value("PATH") + ":/usr/sbin:/usr/bin:/sbin:/bin";
-  for (const std::string_view folder : split(all, ':')) {
-    std::optional<std::string> path = find_program(name, std::string(folder));
-    if (path && (workspace == "/" || !is_within(resolve_path(std::string(folder)).path, workspace)))
+  for (const std::string_view directory : split(all, ':')) {
+    std::optional<std::string> path = find_program(name, std::string(directory));
+    if (path &&
+        (workspace == "/" || !is_within(resolve_path(std::string(directory)).path, workspace)))
       return path;
   }
   return std::nullopt;
@@ -269,16 +271,16 @@ std::string need_engine(const std::string& name, const Plan& plan) {
   return *path;
 }
 
-std::optional<std::string> lack_of(const std::string& program, const char* package,
-                                   const Place& place, bool needs_root) {
+std::optional<std::string> program_obstacle(const std::string& program, const char* package,
+                                            const Place& place, bool needs_root) {
   if (needs_root && !place.caller.is_root) return "it needs root";
   if (find_engine(program, place.workspace.path)) return std::nullopt;
   return fmt::format("{} is missing; install the package {}", program, package);
 }
 
-std::optional<std::string> silence_at(const std::string& socket) {
-  const Fd folder = try_open(kCurrentFolder, std::string(parent_of(socket)), O_PATH);
-  if (folder && try_connect_in(folder, std::string(name_of(socket)))) return std::nullopt;
+std::optional<std::string> daemon_obstacle(const std::string& socket) {
+  const Fd directory = try_open(kCurrentDirectory, std::string(parent_of(socket)), O_PATH);
+  if (directory && try_connect_in(directory, std::string(name_of(socket)))) return std::nullopt;
   if (errno == EACCES)
     return fmt::format("you may not use {}; join the group that owns it", socket);
   return fmt::format("no daemon answers at {}; start it", socket);

@@ -10,9 +10,9 @@ namespace cordon {
 
 // The commands that drive an engine. None goes through a shell.
 struct EngineCommands {
-  Words run;  // exits once the container has ended and been removed
-  std::vector<Words> remove;  // for a container left behind; it need not exist
-  std::function<void()> prepare;  // called in the child, just before it executes `run`
+  Argv run;                               // exits once the container has ended and been removed
+  std::vector<Argv> remove;               // for a container left behind; it need not exist
+  std::function<void()> prepare;          // called in the child, just before it executes `run`
   std::vector<ExpectedMount> own_mounts;  // besides the layout's and those all engines add
 };
 
@@ -20,7 +20,7 @@ struct Container {
   const Plan& plan;
   std::string name;  // unique to each run
   Layout layout;
-  Words guest;  // the command line of its first process
+  Argv guest;  // the command line of its first process
 
   // The limit to pass to an engine that sets it itself; nullopt if the plan has none.
   [[nodiscard]] std::optional<uint64_t> limit(std::string_view controller) const;
@@ -30,7 +30,7 @@ struct Container {
 Guarantees daemon_guarantees(const char* backend);
 
 // Throws BackendRefused, with the engine's error message, if the start fails.
-StartedGuest start_container(const Plan& plan, const Enrol& enrol,
+StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,
                              const std::function<EngineCommands(const Container&)>& describe);
 
 // Searches PATH and the system directories, but never the workspace.
@@ -38,8 +38,8 @@ std::optional<std::string> find_engine(const std::string& name, const std::strin
 std::string need_engine(const std::string& name, const Plan& plan);
 
 // Common checks for Backend::obstacle.
-std::optional<std::string> lack_of(const std::string& program, const char* package,
-                                   const Place& place, bool needs_root);
-std::optional<std::string> silence_at(const std::string& socket);
+std::optional<std::string> program_obstacle(const std::string& program, const char* package,
+                                            const Place& place, bool needs_root);
+std::optional<std::string> daemon_obstacle(const std::string& socket);
 
 }  // namespace cordon

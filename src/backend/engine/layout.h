@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "plan/plan.h"
 #include "base/path.h"
+#include "plan/plan.h"
 
 namespace cordon {
 
@@ -26,7 +26,7 @@ struct Bind {
 struct Layout {
   Bind root;
   std::map<std::string, Bind, PathOrder> binds;  // by target
-  std::vector<std::string> memory_options;
+  std::vector<std::string> tmpfs_options;
 };
 
 // Fills the plan's scratch directory, and creates every mount point, so that the engine creates

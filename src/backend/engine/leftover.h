@@ -9,10 +9,10 @@
 
 namespace cordon {
 
-using Words = std::vector<std::string>;
+using Argv = std::vector<std::string>;
 
-inline void append(Words& words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
+inline void append(Argv& argv, const Argv& more) {
+  argv.insert(argv.end(), more.begin(), more.end());
 }
 
 // In Removal::variables, stands for the environment of the process that performs the removal,
@@ -21,8 +21,8 @@ inline constexpr const char* kCallersVariables = "*";
 
 struct Removal {
   std::string name;
-  std::vector<Words> commands;  // the last one's status counts; "not found" is a success
-  Words variables;  // these decide, for example, where Podman keeps its containers
+  std::vector<Argv> commands;  // the last one's status counts; "not found" is a success
+  Argv variables;              // these decide, for example, where Podman keeps its containers
 
   // Returns the engine's error message on failure. Waits if the engine is already removing it.
   [[nodiscard]] std::optional<std::string> perform() const;
@@ -35,7 +35,7 @@ Removal decode_removal(std::string_view bytes);
 // the removal fails.
 class Leftover {
  public:
-  Leftover(const std::string& state_folder, Removal removal);
+  Leftover(const std::string& state_directory, Removal removal);
   Leftover(const Leftover&) = delete;
   Leftover& operator=(const Leftover&) = delete;
   ~Leftover();
@@ -51,16 +51,16 @@ class Leftover {
 };
 
 // This process's variables whose NAME=VALUE has one of the space-separated prefixes in `starts`.
-Words variables_starting(std::string_view starts);
+Argv variables_starting(std::string_view starts);
 
 // The line of a program's output that tells why it failed.
-std::string last_words(std::string_view output);
+std::string error_line(std::string_view output);
 
-struct Sweep {
+struct ContainerSweepResult {
   size_t removed = 0;
   std::vector<std::string> failures;
 };
 // Removes the containers and Pods of runs that were killed.
-Sweep sweep_containers(const std::string& state_folder, bool dry_run);
+ContainerSweepResult sweep_containers(const std::string& state_directory, bool dry_run);
 
 }  // namespace cordon

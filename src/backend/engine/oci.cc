@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "confine/syscall_rules.h"
 #include "base/text.h"
+#include "confine/syscall_rules.h"
 
 namespace cordon {
 namespace {
@@ -20,8 +20,8 @@ std::string as_text(const std::string& path) {
 }
 
 // What the engine's own filter allows. The guest narrows that.
-Words allowed_calls() {
-  Words names;
+Argv allowed_calls() {
+  Argv names;
   const auto add = [&](const CallGroup& group) {
     for (const std::string_view name : split(group.calls, ' ')) names.emplace_back(name);
   };
@@ -38,12 +38,12 @@ Json seccomp_profile() {
 
 std::string write_json(const Container& container, const char* name, const Json& json) {
   std::string path = join(container.plan.scratch, name);
-  create_file(kCurrentFolder, path, json.dump(), 0600);
+  create_file(kCurrentDirectory, path, json.dump(), 0600);
   return path;
 }
 
 Json mount_of(const std::string& target, const char* type, const std::string& source,
-              const Words& options) {
+              const Argv& options) {
   return {{"destination", as_text(target)},
           {"type", type},
           {"source", as_text(source)},
@@ -62,7 +62,7 @@ Json mounts_of(const Container& container) {
     mounts.push_back(mount_of("/sys", "sysfs", "sysfs", {"nosuid", "nodev", "noexec", "ro"}));
   }
   for (const auto& [target, bind] : layout.binds) {
-    mounts.push_back(bind.source.empty() ? mount_of(target, "tmpfs", "tmpfs", layout.memory_options)
+    mounts.push_back(bind.source.empty() ? mount_of(target, "tmpfs", "tmpfs", layout.tmpfs_options)
                                          : mount_of(target, "bind", bind.source,
                                                     {"rbind", "rprivate", "nosuid", "nodev",
                                                      bind.writable ? "rw" : "ro"}));
@@ -84,9 +84,9 @@ Json resources_of(const Container& container) {
 Json process_of(const Container& container) {
   const bool is_emulated = container.plan.guarantees.emulates_kernel;
   const Owner user = is_emulated ? Owner() : container.plan.outside;
-  const Words kept = is_emulated ? Words{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
-                                         "CAP_SETGID", "CAP_SETPCAP"}
-                                 : Words();
+  const Argv kept = is_emulated ? Argv{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
+                                       "CAP_SETGID", "CAP_SETPCAP"}
+                                : Argv();
   return {{"args", container.guest},
           {"cwd", "/"},
           {"user", {{"uid", user.uid}, {"gid", user.gid}}},
@@ -137,15 +137,15 @@ std::string write_oci_spec(const Container& container) {
 
 std::string seccomp_profile_text() { return seccomp_profile().dump(); }
 
-Words bind_option(const std::string& target, const Bind& bind) {
+Argv bind_option(const std::string& target, const Bind& bind) {
   return {"--mount", fmt::format("type=bind,{},{}{}", field("source", bind.source),
                                  field("target", target), bind.writable ? "" : ",ro=true")};
 }
 
 // Labels are disabled, as SELinux would deny a labelled container all of the user's files.
-Words run_options(const Container& container) {
+Argv run_options(const Container& container) {
   const Owner user = container.plan.outside;
-  Words words = {
+  Argv argv = {
       "--rm",
       "--name=" + container.name,
       "--label=cordon=1",
@@ -161,25 +161,25 @@ Words run_options(const Container& container) {
       "--security-opt=label=disable",
       "--security-opt=seccomp=" + write_json(container, "seccomp.json", seccomp_profile())};
   for (const auto& [target, bind] : container.layout.binds) {
-    append(words,
+    append(argv,
            bind.source.empty()
-               ? Words{"--tmpfs", target + ":" + join_words(container.layout.memory_options, ",")}
+               ? Argv{"--tmpfs", target + ":" + join_strings(container.layout.tmpfs_options, ",")}
                : bind_option(target, bind));
   }
-  return words;
+  return argv;
 }
 
-Words limit_options(const Container& container,
-                    const std::function<bool(const char* controller)>& can_limit) {
-  Words words;
+Argv limit_options(const Container& container,
+                   const std::function<bool(const char* controller)>& can_limit) {
+  Argv argv;
   if (const auto bytes = container.limit("memory"); bytes && can_limit("memory"))
-    append(words, {fmt::format("--memory={}", *bytes), fmt::format("--memory-swap={}", *bytes)});
+    append(argv, {fmt::format("--memory={}", *bytes), fmt::format("--memory-swap={}", *bytes)});
   if (const auto quota = container.limit("cpu"); quota && can_limit("cpu"))
-    append(words,
+    append(argv,
            {fmt::format("--cpu-quota={}", *quota), fmt::format("--cpu-period={}", kCpuPeriod)});
-  words.push_back(
+  argv.push_back(
       fmt::format("--pids-limit={}", can_limit("pids") ? container.limit("pids").value() : 0));
-  return words;
+  return argv;
 }
 
 }  // namespace cordon

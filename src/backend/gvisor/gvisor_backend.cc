@@ -9,10 +9,10 @@ namespace {
 EngineCommands gvisor_commands(const Container& container) {
   const Plan& plan = container.plan;
   write_oci_spec(container);
-  Words run = {need_engine("runsc", plan), "--root=" + join(plan.scratch, "runsc"),
-               "--network=none",           "--ignore-cgroups",
-               "--host-uds=none",          "--host-fifo=none",
-               "--overlay2=none"};
+  Argv run = {need_engine("runsc", plan), "--root=" + join(plan.scratch, "runsc"),
+              "--network=none",           "--ignore-cgroups",
+              "--host-uds=none",          "--host-fifo=none",
+              "--overlay2=none"};
   append(run, {"run", "--bundle=" + plan.scratch, container.name});
   return {run};
 }
@@ -34,12 +34,12 @@ class GvisorBackend : public Backend {
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    return lack_of("runsc", "runsc", place, true);
+    return program_obstacle("runsc", "runsc", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, gvisor_commands);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_container(plan, join_cgroups, gvisor_commands);
   }
 };
 

@@ -44,7 +44,7 @@ void check_admitted(const std::string& asked, const std::string& admitted,
   } catch (const Json::exception& error) {
     fail("cannot read the Pod that the cluster made: {}", error.what());
   }
-  const std::string all = join_words({added.begin(), added.end()}, ",");
+  const std::string all = join_strings({added.begin(), added.end()}, ",");
   for (const std::string_view name : split(accepted, ',')) added.erase(std::string(name));
   if (added.empty()) return;
   fail(

@@ -35,10 +35,12 @@ std::string condition_of(const Json& pod, std::string_view type, std::string_vie
   return "";
 }
 
-std::optional<Mishap> end_of(const Json& pod) {
+std::optional<TerminationReason> termination_reason_of(const Json& pod) {
   const std::string reason = text_at(pod, "/status/reason");
   const std::string disruption = condition_of(pod, "DisruptionTarget", "True");
-  const auto because = [](std::string text) { return Mishap{.message = std::move(text)}; };
+  const auto because = [](std::string text) {
+    return TerminationReason{.message = std::move(text)};
+  };
   if (reason == "Evicted")
     return because("the Pod was evicted: " + text_at(pod, "/status/message"));
   if (!disruption.empty()) return because("the Pod was evicted: " + disruption);
@@ -48,7 +50,8 @@ std::optional<Mishap> end_of(const Json& pod) {
   for (const Json& each : list_at(pod, "/status/containerStatuses")) {
     if (text_at(each, "/state/terminated/reason") != "OOMKilled") continue;
     if (text_at(each, "/name") != kSandbox) return because("the Pod's relay ran out of memory");
-    return Mishap{Mishap::Kind::memory, "stopped: the command passed its memory limit (--memory)"};
+    return TerminationReason{TerminationReason::Kind::memory,
+                             "stopped: the command passed its memory limit (--memory)"};
   }
   if (!reason.empty())
     return because(fmt::format("the Pod failed ({}): {}", reason, text_at(pod, "/status/message")));
@@ -76,57 +79,58 @@ bool is_running(const Json& container) {
   return !text_at(container, "/state/running/startedAt").empty();
 }
 
-std::string advice_for(const std::string& complaint) {
-  if (complaint.find("quota") != std::string::npos)
+std::string advice_for(const std::string& error_text) {
+  if (error_text.find("quota") != std::string::npos)
     return "; lower --memory or --cpus, or end other sandboxes";
-  if (complaint.find("cannot ") != std::string::npos &&
-      complaint.find("orbidden") != std::string::npos)
+  if (error_text.find("cannot ") != std::string::npos &&
+      error_text.find("orbidden") != std::string::npos)
     return "; Cordon's kubernetes.yaml has the rights that it needs";
   return "";
 }
 
 }  // namespace
 
-Cluster::Cluster(const Plan& plan) : start_{need_engine("kubectl", plan)} {
+Cluster::Cluster(const Plan& plan) : argv_prefix_{need_engine("kubectl", plan)} {
   if (const std::string file = path_option(plan, "kubeconfig"); !file.empty())
-    start_.push_back("--kubeconfig=" + file);
+    argv_prefix_.push_back("--kubeconfig=" + file);
   std::string context = option_of(plan, "context");
-  std::string space = option_of(plan, "namespace");
-  if (context.empty() || space.empty()) {
-    const Json settings =
-        Json::parse(ask({"config", "view", "--minify", "--context=" + context, "--output=json"},
-                        "read your kubeconfig"),
-                    nullptr, false);
+  std::string namespace_name = option_of(plan, "namespace");
+  if (context.empty() || namespace_name.empty()) {
+    const Json settings = Json::parse(
+        run_kubectl({"config", "view", "--minify", "--context=" + context, "--output=json"},
+                    "read your kubeconfig"),
+        nullptr, false);
     context = text_at(settings, "/contexts/0/name");
-    if (space.empty()) space = text_at(settings, "/contexts/0/context/namespace");
+    if (namespace_name.empty()) namespace_name = text_at(settings, "/contexts/0/context/namespace");
   }
-  append(start_, {"--context=" + context, "--namespace=" + (space.empty() ? "default" : space)});
+  append(argv_prefix_, {"--context=" + context,
+                        "--namespace=" + (namespace_name.empty() ? "default" : namespace_name)});
 }
 
-Words Cluster::command(const Words& more) const {
-  Words words = start_;
-  append(words, more);
-  return words;
+Argv Cluster::command(const Argv& more) const {
+  Argv argv = argv_prefix_;
+  append(argv, more);
+  return argv;
 }
 
-std::string Cluster::ask(const Words& words, std::string_view action,
-                         const std::string& input) const {
-  const ToolOutput result = call_tool({.words = command(words), .input = input});
-  const std::string complaint = last_words(result.complaints);
+std::string Cluster::run_kubectl(const Argv& argv, std::string_view action,
+                                 const std::string& input) const {
+  const ToolOutput result = call_tool({.argv = command(argv), .input = input});
+  const std::string error_text = error_line(result.stderr_text);
   if (!result.has_succeeded)
-    fail("cannot {}: kubectl says: {}{}", action, complaint, advice_for(complaint));
+    fail("cannot {}: kubectl says: {}{}", action, error_text, advice_for(error_text));
   return result.output;
 }
 
-Words Cluster::exec(const std::string& pod, const Words& words) const {
-  Words all =
+Argv Cluster::exec(const std::string& pod, const Argv& argv) const {
+  Argv all =
       command({"exec", "--stdin", "--quiet", pod, fmt::format("--container={}", kRelay), "--"});
-  append(all, words);
+  append(all, argv);
   return all;
 }
 
 Removal Cluster::removal_of(const std::string& pod) const {
-  Words variables = variables_starting("KUBECONFIG=");
+  Argv variables = variables_starting("KUBECONFIG=");
   // A kuberc file can make `kubectl delete` prompt for confirmation, and then delete nothing.
   append(variables, {"KUBERC=off", kCallersVariables});
   return {pod,
@@ -138,41 +142,43 @@ Removal Cluster::removal_of(const std::string& pod) const {
 std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
                            const Announce& announce) const {
   Tool watcher(command({"get", "pod", pod, "--watch", R"(--output=jsonpath={@}{"\n"})"}));
-  std::string hindrance;
+  std::string pending_reason;
   try {
     while (const std::optional<std::string> line = watcher.read_line(deadline)) {
       const Json state = Json::parse(*line, nullptr, false);
-      if (const std::optional<Mishap> end = end_of(state)) throw Error(end->message);
+      if (const std::optional<TerminationReason> end = termination_reason_of(state))
+        throw Error(end->message);
       const Json containers = list_at(state, "/status/containerStatuses");
       const auto running = std::count_if(containers.begin(), containers.end(), is_running);
       std::string address = text_at(state, "/status/podIP");
       if (!address.empty() && running == std::ssize(list_at(state, "/spec/containers")))
         return address;
       const std::string waiting = condition_of(state, "PodScheduled", "False");
-      if (!waiting.empty() && hindrance.empty())
+      if (!waiting.empty() && pending_reason.empty())
         announce("waiting for room in the cluster: " + waiting);
-      hindrance = waiting;
+      pending_reason = waiting;
     }
   } catch (const Error& error) {
     if (error.code() != ETIMEDOUT) throw;
     fail("the Pod {} did not start in time{}; --backend-option start-timeout=DURATION waits longer",
-         pod, hindrance.empty() ? "" : ": " + hindrance);
+         pod, pending_reason.empty() ? "" : ": " + pending_reason);
   }
   watcher.finish();
-  fail("cannot follow the Pod {}: kubectl says: {}", pod, watcher.last_complaint());
+  fail("cannot follow the Pod {}: kubectl says: {}", pod, watcher.last_error_line());
 }
 
 // Polls a few times, as the kubelet takes a moment to update the Pod's status.
-std::optional<Mishap> Cluster::diagnose(const std::string& pod) const {
+std::optional<TerminationReason> Cluster::diagnose(const std::string& pod) const {
   try {
     for (int attempt = 0; attempt < 4; ++attempt) {
       const ToolOutput result =
-          call_tool({.words = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
-                     .patience = 15s,
-                     .is_clearing_up = true});
+          call_tool({.argv = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
+                     .timeout = 15s,
+                     .is_cleanup = true});
       if (!result.has_succeeded) break;
-      if (result.output.empty()) return Mishap{.message = "the Pod was deleted"};
-      if (std::optional<Mishap> end = end_of(Json::parse(result.output, nullptr, false)))
+      if (result.output.empty()) return TerminationReason{.message = "the Pod was deleted"};
+      if (std::optional<TerminationReason> end =
+              termination_reason_of(Json::parse(result.output, nullptr, false)))
         return end;
       usleep(500'000);
     }

@@ -10,22 +10,23 @@ class Cluster {
   // Pins the context and the namespace, as the user may switch them while the sandbox runs.
   explicit Cluster(const Plan& plan);
 
-  [[nodiscard]] Words command(const Words& more) const;
+  [[nodiscard]] Argv command(const Argv& more) const;
   // Runs kubectl and returns its output. Throws with kubectl's error.
-  std::string ask(const Words& words, std::string_view action, const std::string& input = "") const;
+  std::string run_kubectl(const Argv& argv, std::string_view action,
+                          const std::string& input = "") const;
   // The kubectl command that runs `argv` in the Pod's relay container, with stdin and stdout
   // attached.
-  [[nodiscard]] Words exec(const std::string& pod, const Words& words) const;
+  [[nodiscard]] Argv exec(const std::string& pod, const Argv& argv) const;
   [[nodiscard]] Removal removal_of(const std::string& pod) const;
 
   // Returns the Pod's address once its containers run. Throws with the reason if they will not.
   [[nodiscard]] std::string await(const std::string& pod, Clock::time_point deadline,
                                   const Announce& announce) const;
   // Why the Pod has ended, if it has.
-  [[nodiscard]] std::optional<Mishap> diagnose(const std::string& pod) const;
+  [[nodiscard]] std::optional<TerminationReason> diagnose(const std::string& pod) const;
 
  private:
-  Words start_;
+  Argv argv_prefix_;
 };
 
 }  // namespace cordon::kubernetes

@@ -3,10 +3,10 @@
 #include "backend/kubernetes/admission.h"
 #include "backend/kubernetes/canary.h"
 #include "backend/kubernetes/manifests.h"
-#include "remote/bootstrap.h"
-#include "remote/far_guest.h"
-#include "remote/far_messages.h"
 #include "base/text.h"
+#include "remote/bootstrap.h"
+#include "remote/remote_guest.h"
+#include "remote/remote_messages.h"
 
 namespace cordon::kubernetes {
 namespace {
@@ -14,13 +14,15 @@ namespace {
 // Retries, as another run may be creating the same NetworkPolicies.
 void ensure_policies(const Cluster& cluster, bool may_be_open) {
   for (int attempt = 0;; ++attempt) {
-    const std::optional<std::string> missing = missing_policies(
-        cluster.ask({"get", "networkpolicies", "--output=json"}, "list the NetworkPolicies"),
-        may_be_open);
+    const std::optional<std::string> missing =
+        missing_policies(cluster.run_kubectl({"get", "networkpolicies", "--output=json"},
+                                             "list the NetworkPolicies"),
+                         may_be_open);
     if (!missing) return;
     if (attempt == 3) fail("the cluster does not keep Cordon's NetworkPolicies");
     try {
-      cluster.ask({"create", "--validate=false", "--filename=-"}, "close the network", *missing);
+      cluster.run_kubectl({"create", "--validate=false", "--filename=-"}, "close the network",
+                          *missing);
     } catch (const Error& error) {
       if (std::string_view(error.what()).find("already exists") == std::string::npos) throw;
     }
@@ -29,8 +31,8 @@ void ensure_policies(const Cluster& cluster, bool may_be_open) {
 
 std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
                                      const std::string& name, const std::string& manifest) {
-  auto pod = std::make_shared<Leftover>(plan.state_folder, cluster.removal_of(name));
-  const std::string admitted = cluster.ask(
+  auto pod = std::make_shared<Leftover>(plan.state_directory, cluster.removal_of(name));
+  const std::string admitted = cluster.run_kubectl(
       {"create", "--validate=false", "--filename=-", "--output=json"}, "create a Pod", manifest);
   check_admitted(manifest, admitted, option_of(plan, "injected"));
   return pod;
@@ -38,7 +40,7 @@ std::shared_ptr<Leftover> create_pod(const Plan& plan, const Cluster& cluster,
 
 // Paths under which unplanned mounts are tolerated. If the user accepts injected volumes, a webhook
 // may mount them anywhere.
-Words accepted_mounts(const Plan& plan) {
+Argv accepted_mounts(const Plan& plan) {
   if (!option_of(plan, "injected").empty()) return {"/"};
   const std::string option = option_of(plan, "node-mounts");
   const std::vector<std::string_view> paths = split(option, ',');
@@ -48,14 +50,15 @@ Words accepted_mounts(const Plan& plan) {
 class KubernetesBackend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override {
-    return far_guarantees("kubernetes", FarSide::containers,
-                          "kubeconfig context namespace runtime-class pull-secret open-network uid "
-                          "injected node-mounts volume lifetime start-timeout");
+    return remote_guarantees(
+        "kubernetes", RemoteKind::containers,
+        "kubeconfig context namespace runtime-class pull-secret open-network uid "
+        "injected node-mounts volume lifetime start-timeout");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    return lack_of("kubectl", "kubernetes-client", place, false);
+    return program_obstacle("kubectl", "kubernetes-client", place, false);
   }
 
   void complete(Plan& plan) const override {
@@ -63,13 +66,13 @@ class KubernetesBackend : public Backend {
     // trace would then be empty.
     if (plan.filter.trace) throw Unsupported("cannot --trace");
     complete_for_containers(plan);
-    plan.far->place = "the Pod";
-    plan.far->manifest = describe_manifests(plan);
+    plan.remote->place = "the Pod";
+    plan.remote->manifest = describe_manifests(plan);
     if (!accepts_open_network(plan)) {
       plan.caveats.emplace_back("a NetworkPolicy may leave the Pod's own node within its reach");
       return;
     }
-    if (plan.far->needs_closed_network)
+    if (plan.remote->needs_closed_network)
       fail(
           "open-network=true goes neither with a --risk above low nor with a ceiling on the "
           "network");
@@ -78,27 +81,27 @@ class KubernetesBackend : public Backend {
         "warning: with open-network, nothing has checked that the Pod's network is closed");
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
-                                   const Herald& herald) const override {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
+                                   const ProgressReporter& reporter) const override {
     const Cluster cluster(plan);
     const bool may_be_open = accepts_open_network(plan);
     ensure_policies(cluster, may_be_open);
-    const Clock::time_point deadline = Clock::now() + start_patience(plan);
-    const std::string name = "cordon-" + random_word(8);
-    FarSite site{
-        .remains = create_pod(plan, cluster, name, sandbox_pod(plan, name)),
-        .transport = cluster.exec(name, bootstrap_command(kFarVolume, kFarOwnPart, {kFarServe})),
-        .has_interfaces = true,
-        .accepted_mounts = accepted_mounts(plan),
-        .diagnose = [cluster, name] { return cluster.diagnose(name); }};
+    const Clock::time_point deadline = Clock::now() + start_timeout(plan);
+    const std::string name = "cordon-" + random_hex(8);
+    RemoteTarget target{.resources = create_pod(plan, cluster, name, sandbox_pod(plan, name)),
+                        .transport = cluster.exec(
+                            name, bootstrap_command(kRelayVolume, kVolumeOwnPart, {kAgentServe})),
+                        .has_interfaces = true,
+                        .accepted_mounts = accepted_mounts(plan),
+                        .diagnose = [cluster, name] { return cluster.diagnose(name); }};
     const std::string other = name + "-canary";
-    Remains canary =
+    BackendResources canary =
         may_be_open ? nullptr : create_pod(plan, cluster, other, canary_pod(plan, other));
-    const RunningPod sandbox{name, cluster.await(name, deadline, herald.announce)};
+    const RunningPod sandbox{name, cluster.await(name, deadline, reporter.announce)};
     if (canary)
-      prove_closed(cluster, sandbox, {other, cluster.await(other, deadline, herald.announce)});
+      prove_closed(cluster, sandbox, {other, cluster.await(other, deadline, reporter.announce)});
     canary.reset();
-    return start_far_guest(plan, std::move(site), herald);
+    return start_remote_guest(plan, std::move(target), reporter);
   }
 };
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "policy/units.h"
-#include "remote/cargo.h"
-#include "remote/far_guest.h"
 #include "base/text.h"
+#include "policy/units.h"
+#include "remote/remote_guest.h"
+#include "remote/sync_set.h"
 
 namespace cordon::kubernetes {
 namespace {
@@ -38,12 +38,12 @@ Json policies() {
 }
 
 // Doubles each $, as the kubelet expands $(NAME) and turns $$ into $.
-Words literally(Words words) {
-  for (std::string& word : words) {
+Argv escape_dollars(Argv argv) {
+  for (std::string& word : argv) {
     for (size_t at = 0; (at = word.find('$', at)) != std::string::npos; at += 2)
       word.insert(at, "$");
   }
-  return words;
+  return argv;
 }
 
 Json resources(uint64_t memory, uint64_t thousandths, uint64_t asked_memory,
@@ -56,10 +56,10 @@ Json resources(uint64_t memory, uint64_t thousandths, uint64_t asked_memory,
            amounts(std::min(memory, asked_memory), std::min(thousandths, asked_thousandths))}};
 }
 
-Json container(const Plan& plan, const char* name, const Words& command, const Json& mounts) {
+Json container(const Plan& plan, const char* name, const Argv& command, const Json& mounts) {
   return {{"name", name},
-          {"image", plan.far.value().image},
-          {"command", literally(command)},
+          {"image", plan.remote.value().image},
+          {"command", escape_dollars(command)},
           {"workingDir", "/"},
           {"env", Json::array({{{"name", kNoGpus.first}, {"value", kNoGpus.second}}})},
           {"volumeMounts", mounts},
@@ -70,28 +70,28 @@ Json container(const Plan& plan, const char* name, const Words& command, const J
             {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
 }
 
-Json relay(const Plan& plan, const Words& command) {
+Json relay(const Plan& plan, const Argv& command) {
   return container(plan, kRelay, command,
-                   Json::array({{{"name", "files"}, {"mountPath", kFarVolume}}}));
+                   Json::array({{{"name", "files"}, {"mountPath", kRelayVolume}}}));
 }
 
 // A postStart hook that creates the subPaths and mount points. The next container starts only after
 // it. Otherwise the kubelet would create each as a directory owned by root.
-Json make_mount_points(const std::vector<FarBind>& binds) {
-  Words words = {
+Json make_mount_points(const std::vector<VolumeBind>& binds) {
+  Argv argv = {
       "sh", "-c",
       R"(cd "$0" && for p; do mkdir -p "${p%/*}" && case $p in */) ;; *) : >>"$p";; esac || exit; done)",
-      kFarVolume};
-  for (const FarBind& bind : binds) {
-    const char* end = bind.is_folder ? "/" : "";
-    words.push_back(bind.part + end);
-    const auto above = std::find_if(binds.rbegin(), binds.rend(), [&](const FarBind& each) {
+      kRelayVolume};
+  for (const VolumeBind& bind : binds) {
+    const char* end = bind.is_directory ? "/" : "";
+    argv.push_back(bind.part + end);
+    const auto above = std::find_if(binds.rbegin(), binds.rend(), [&](const VolumeBind& each) {
       return is_within(parent_of(bind.target), each.target);
     });
     if (above != binds.rend())
-      words.push_back(join(above->part, relative_to(bind.target, above->target)) + end);
+      argv.push_back(join(above->part, relative_to(bind.target, above->target)) + end);
   }
-  return {{"postStart", {{"exec", {{"command", words}}}}}};
+  return {{"postStart", {{"exec", {{"command", argv}}}}}};
 }
 
 uint64_t volume_of(const Plan& plan) {
@@ -144,9 +144,9 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
   spec["terminationGracePeriodSeconds"] = 10;
   spec["securityContext"]["sysctls"] =
       Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}});
-  const std::vector<FarBind> binds = far_binds(plan);
+  const std::vector<VolumeBind> binds = volume_binds(plan);
   Json mounts = Json::array();
-  for (const FarBind& bind : binds) {
+  for (const VolumeBind& bind : binds) {
     mounts.push_back({{"name", "files"},
                       {"subPath", bind.part},
                       {"mountPath", bind.target},
@@ -158,8 +158,8 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
     spec["volumes"].push_back({{"name", volume}, {"emptyDir", {{"medium", "Memory"}}}});
     mounts.push_back({{"name", volume}, {"mountPath", mount.target}});
   }
-  const std::string agent = fmt::format("{}/{}/cordon-far", kFarVolume, kFarOwnPart);
-  Json first = relay(plan, await_program(agent, {kFarVolume, kFarHold}));
+  const std::string agent = fmt::format("{}/{}/cordon-remote", kRelayVolume, kVolumeOwnPart);
+  Json first = relay(plan, await_program(agent, {kRelayVolume, kAgentHold}));
   first["lifecycle"] = make_mount_points(binds);
   Json second = container(plan, kSandbox, await_program(kGuestPath, {kGuestRelayArgument}), mounts);
   second["resources"] =
@@ -169,14 +169,14 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
 }
 
 Json canary_json(const Plan& plan, const std::string& name) {
-  const auto patience = std::chrono::ceil<std::chrono::seconds>(start_patience(plan) + 2min);
-  Json all = pod(plan, name, patience);
+  const auto lifetime = std::chrono::ceil<std::chrono::seconds>(start_timeout(plan) + 2min);
+  Json all = pod(plan, name, lifetime);
   // The canary gets another uid: a node counts a uid's processes across Pods, and --pids is added
   // to that count.
   if (option_of(plan, "uid").empty())
     all["spec"]["securityContext"]["runAsUser"] = plan.inside.uid + 1;
   all["spec"]["containers"] =
-      Json::array({relay(plan, {"sleep", std::to_string(patience.count())})});
+      Json::array({relay(plan, {"sleep", std::to_string(lifetime.count())})});
   return all;
 }
 

@@ -4,8 +4,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "backend/landlock/paths.h"
 #include "backend/engine/layout.h"
+#include "backend/landlock/paths.h"
 #include "sys/signals.h"
 #include "sys/tree.h"
 
@@ -20,7 +20,7 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
     try {
-      remove_tree(kCurrentFolder, path_);
+      remove_tree(kCurrentDirectory, path_);
     } catch (const Error&) {
       return;
     }
@@ -30,26 +30,26 @@ class Scratch {
   std::string path_;
 };
 
-Process start_keeper(const Plan& plan, FdRef channel, const Enrol& enrol) {
+Process start_subreaper(const Plan& plan, FdRef channel, const JoinCgroups& join_cgroups) {
   const std::vector<std::string> arguments = {plan.inside_path(kGuestPath), kGuestSetupArgument,
-                                              kGuestKeeperArgument};
-  const std::vector<char*> words = c_strings(arguments);
+                                              kGuestSubreaperArgument};
+  const std::vector<char*> argv = c_strings(arguments);
   const std::array<char*, 1> no_variables = {nullptr};
-  Process keeper = spawn_process(0, [&] {
-    enrol();
+  Process subreaper = spawn_process(0, [&] {
+    join_cgroups();
     setsid();
     reset_signals();
-    check(prctl(PR_SET_PDEATHSIG, kKeeperEndSignal, 0, 0, 0), "follow the supervisor");
+    check(prctl(PR_SET_PDEATHSIG, kSubreaperEndSignal, 0, 0, 0), "follow the supervisor");
     check(dup2(check(fcntl(channel.get(), F_DUPFD, kGuestChannelFd + 1), "move the channel"),
                kGuestChannelFd),
           "place the channel");
     close_other_fds({kGuestChannelFd});
     silence_standard_fds();
-    check(chdir("/"), "enter the root folder");
-    exec_program(words.front(), words.data(), no_variables.data());
+    check(chdir("/"), "enter the root directory");
+    exec_program(argv.front(), argv.data(), no_variables.data());
   });
-  keeper.end_by(kKeeperEndSignal);
-  return keeper;
+  subreaper.set_kill_signal(kSubreaperEndSignal);
+  return subreaper;
 }
 
 // RLIMIT_NPROC counts all of the user's processes on the host, so it is set high and only stops a
@@ -57,7 +57,7 @@ Process start_keeper(const Plan& plan, FdRef channel, const Enrol& enrol) {
 void add_process_limit(const LimitPlan& limits, GuestSetup& setup) {
   struct sysinfo machine {};
   check(sysinfo(&machine), "count the machine's processes");
-  setup.most_processes = limits.all_processes + machine.procs + kDefaultProcesses;
+  setup.max_processes = limits.all_processes + machine.procs + kDefaultProcesses;
   if (limits.pids.value().enforcer == Enforcer::guest) setup.counted_processes = limits.pids->value;
 }
 
@@ -80,15 +80,15 @@ class LandlockBackend : public Backend {
     return "it needs Linux 5.19 or newer, with landlock in the kernel's lsm= list";
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    StartedGuest guest{.remains = std::make_shared<Scratch>(plan), .passes_descriptors = true};
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    StartedGuest guest{.resources = std::make_shared<Scratch>(plan), .passes_descriptors = true};
     GuestSetup setup = setup_for(plan);
     setup.rules = prepare_paths(plan);
     add_process_limit(plan.limits, setup);
-    Fd far;
-    std::tie(guest.channel, far) = make_socket_pair();
-    guest.process = start_keeper(plan, std::exchange(far, {}), enrol);
+    Fd guest_end;
+    std::tie(guest.channel, guest_end) = make_socket_pair();
+    guest.process = start_subreaper(plan, std::exchange(guest_end, {}), join_cgroups);
     instruct_guest(guest.channel, setup);
     return guest;
   }

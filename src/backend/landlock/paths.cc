@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "confine/places.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "confine/mount_points.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -16,10 +16,10 @@ using Paths = std::set<std::string, PathOrder>;
 // Hides what is not world-readable under `top`. Root's workload keeps uid 0, so file modes alone
 // would let it read the system's secrets.
 void add_unreadable(const std::string& top, Paths& hidden) {
-  const Fd folder = try_open(kCurrentFolder, top, kOpenFolder);
-  if (!folder) return;
-  for (const auto& [name, type] : list_folder(folder)) {
-    const std::optional<Stat> status = type == S_IFLNK ? std::nullopt : stat_entry(folder, name);
+  const Fd directory = try_open(kCurrentDirectory, top, kOpenDirectory);
+  if (!directory) return;
+  for (const auto& [name, type] : list_directory(directory)) {
+    const std::optional<Stat> status = type == S_IFLNK ? std::nullopt : stat_entry(directory, name);
     if (!status) continue;
     const mode_t needed = S_ISDIR(status->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
     if ((status->st_mode & needed) != needed) {
@@ -37,7 +37,7 @@ void grant(const std::string& path, Access access, const Paths& hidden,
   const auto next = hidden.upper_bound(path);
   if (next == hidden.end() || !is_within(*next, path)) return rules.push_back({path, access});
   rules.push_back({path, Access::list});
-  for (const FolderEntry& entry : list_folder(open_without_links(path, kOpenFolder))) {
+  for (const DirectoryEntry& entry : list_directory(open_without_links(path, kOpenDirectory))) {
     const std::string inner = join(path, entry.name);
     if (entry.type != S_IFLNK && !hidden.contains(inner)) grant(inner, access, hidden, rules);
   }
@@ -45,30 +45,30 @@ void grant(const std::string& path, Access access, const Paths& hidden,
 
 // Returns an empty Fd if `mount` is not in the private home.
 Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
-  const Mount* home = plan.cover_of(parent_of(mount.target));
+  const Mount* home = plan.mount_containing(parent_of(mount.target));
   if (home == nullptr || home->source != plan.home) return {};
-  Fd folder = open_without_links(plan.home, O_PATH);
+  Fd directory = open_without_links(plan.home, O_PATH);
   for (const std::string_view name :
        split(relative_to(parent_of(mount.target), home->target), '/')) {
-    make_place(folder, std::string(name), true, plan);
-    folder = open_beneath(folder, name, O_PATH);
+    make_mount_point(directory, std::string(name), true, plan);
+    directory = open_beneath(directory, name, O_PATH);
   }
-  return folder;
+  return directory;
 }
 
 // Creates the files that stand in for `mount`. Tools look for their own directories in $HOME, so
 // the private home gets a symlink to each real one.
-void furnish(const Mount& mount, const Plan& plan) {
-  if (mount.kind == Kind::memory || mount.kind == Kind::folder)
-    make_folders(plan.inside_path(mount.target), S_IRWXU);
-  if (mount.kind == Kind::file && is_within(mount.target, kOwnFolder))
-    create_file(kCurrentFolder, plan.inside_path(mount.target), mount.source, 0444);
+void create_files_for(const Mount& mount, const Plan& plan) {
+  if (mount.kind == Kind::memory || mount.kind == Kind::directory)
+    make_directories(plan.inside_path(mount.target), S_IRWXU);
+  if (mount.kind == Kind::file && is_within(mount.target, kOwnDirectory))
+    create_file(kCurrentDirectory, plan.inside_path(mount.target), mount.source, 0444);
   if (mount.kind != Kind::seed && mount.kind != Kind::host && mount.kind != Kind::link) return;
-  const Fd folder = open_parent_in_home(mount, plan);
-  if (!folder) return;
-  if (mount.kind == Kind::seed) return place_seed(folder, mount, plan);
+  const Fd directory = open_parent_in_home(mount, plan);
+  if (!directory) return;
+  if (mount.kind == Kind::seed) return place_seed(directory, mount, plan);
   const std::string name(name_of(mount.target));
-  if (!holds_data(folder, name)) place_link(folder, name, mount.target, plan);
+  if (!has_data(directory, name)) place_link(directory, name, mount.target, plan);
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ std::vector<PathRule> prepare_paths(const Plan& plan) {
   }
   std::vector<PathRule> rules;
   for (const Mount& mount : plan.mounts) {
-    furnish(mount, plan);
+    create_files_for(mount, plan);
     if (const std::optional<Access> access = access_for(mount); access && mount.kind != Kind::file)
       grant(plan.inside_path(mount.target), *access, hidden, rules);
   }

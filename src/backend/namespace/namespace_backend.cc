@@ -15,7 +15,7 @@ class NamespaceBackend : public Backend {
             .network = true,
             .secrets = true,
             .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
-            .lends_ids = true};
+            .supports_subordinate_ids = true};
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -23,9 +23,9 @@ class NamespaceBackend : public Backend {
     return by_trying ? jail_obstacle(place.caller, false) : std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_in_jail(plan, enrol);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_in_jail(plan, join_cgroups);
   }
 };
 

@@ -4,9 +4,9 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "confine/namespaces.h"
 #include "backend/engine/oci.h"
 #include "base/text.h"
+#include "confine/namespaces.h"
 
 namespace cordon {
 namespace {
@@ -30,46 +30,46 @@ std::string escaped(const std::string& path) {
 // All capabilities except those that the guest needs to change its ids and drop the rest.
 std::string dropped_capabilities() {
   constexpr CapabilitySet kKept = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_SETPCAP;
-  return join_words(capability_names(~kKept), ",");
+  return join_strings(capability_names(~kKept), ",");
 }
 
 // nspawn's --user would run getent in the container, so the guest sets its own ids. nspawn ignores
 // resource limits without systemd, so it stays in Cordon's cgroups (--keep-unit).
-Words command_for(const Container& container) {
+Argv command_for(const Container& container) {
   const Layout& layout = container.layout;
-  Words words = {need_engine("systemd-nspawn", container.plan),
-                 "--quiet",
-                 "--directory=" + layout.root.source,
-                 "--machine=" + container.name,
-                 fmt::format("--hostname={}", kHostName),
-                 "--register=no",
-                 "--keep-unit",
-                 "--settings=no",
-                 "--console=pipe",
-                 "--resolv-conf=off",
-                 "--timezone=off",
-                 "--link-journal=no",
-                 "--no-new-privileges=yes",
-                 "--drop-capability=" + dropped_capabilities(),
-                 fmt::format("--system-call-filter={}", kMoreCalls)};
-  if (!layout.root.writable) words.emplace_back("--read-only");
+  Argv argv = {need_engine("systemd-nspawn", container.plan),
+               "--quiet",
+               "--directory=" + layout.root.source,
+               "--machine=" + container.name,
+               fmt::format("--hostname={}", kHostName),
+               "--register=no",
+               "--keep-unit",
+               "--settings=no",
+               "--console=pipe",
+               "--resolv-conf=off",
+               "--timezone=off",
+               "--link-journal=no",
+               "--no-new-privileges=yes",
+               "--drop-capability=" + dropped_capabilities(),
+               fmt::format("--system-call-filter={}", kMoreCalls)};
+  if (!layout.root.writable) argv.emplace_back("--read-only");
   for (const auto& [target, bind] : layout.binds) {
-    words.push_back(bind.source.empty() ? fmt::format("--tmpfs={}:{}", target,
-                                                      join_words(layout.memory_options, ","))
-                                        : fmt::format("--bind{}={}:{}", bind.writable ? "" : "-ro",
-                                                      escaped(bind.source), escaped(target)));
+    argv.push_back(bind.source.empty() ? fmt::format("--tmpfs={}:{}", target,
+                                                     join_strings(layout.tmpfs_options, ","))
+                                       : fmt::format("--bind{}={}:{}", bind.writable ? "" : "-ro",
+                                                     escaped(bind.source), escaped(target)));
   }
-  words.emplace_back("--");
-  append(words, container.guest);
-  return words;
+  argv.emplace_back("--");
+  append(argv, container.guest);
+  return argv;
 }
 
 // nspawn has no option for network sysctls, so Cordon makes the network namespace. When killed,
 // nspawn leaves locks and directories in /run/systemd, so that gets a tmpfs.
 void prepare_namespaces() {
   check(unshare(CLONE_NEWNET), "make a network namespace");
-  set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
-  make_folder(kCurrentFolder, "/run/systemd", 0755);
+  set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
+  make_directory(kCurrentDirectory, "/run/systemd", 0755);
   check(mount("none", "/run/systemd", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
         "cover /run/systemd");
 }
@@ -90,14 +90,14 @@ class NspawnBackend : public Backend {
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    return lack_of("systemd-nspawn", "systemd-container", place, true);
+    return program_obstacle("systemd-nspawn", "systemd-container", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, [](const Container& container) {
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_container(plan, join_cgroups, [](const Container& container) {
       // nspawn accepts a root directory only if it has a /usr.
-      make_folder(kCurrentFolder, join(container.layout.root.source, "usr"), 0755);
+      make_directory(kCurrentDirectory, join(container.layout.root.source, "usr"), 0755);
       return EngineCommands{
           .run = command_for(container),
           .prepare = prepare_namespaces,

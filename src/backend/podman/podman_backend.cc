@@ -9,22 +9,22 @@ EngineCommands podman_commands(const Container& container) {
   const Plan& plan = container.plan;
   const std::string podman = need_engine("podman", plan);
   const Bind& root = container.layout.root;
-  Words run = {podman,
-               "--remote=false",
-               "--default-mounts-file=/dev/null",
-               "run",
-               "--pid=private",
-               "--uts=private",
-               "--cgroupns=private",
-               "--no-hosts",
-               "--passwd=false",
-               "--http-proxy=false",
-               "--systemd=false",
-               "--sdnotify=ignore",
-               "--read-only-tmpfs=false",
-               "--umask=0022",
-               plan.caller_is_root ? "--userns=host" : "--userns=keep-id",
-               root.writable ? "--read-only=false" : "--read-only"};
+  Argv run = {podman,
+              "--remote=false",
+              "--default-mounts-file=/dev/null",
+              "run",
+              "--pid=private",
+              "--uts=private",
+              "--cgroupns=private",
+              "--no-hosts",
+              "--passwd=false",
+              "--http-proxy=false",
+              "--systemd=false",
+              "--sdnotify=ignore",
+              "--read-only-tmpfs=false",
+              "--umask=0022",
+              plan.caller_is_root ? "--userns=host" : "--userns=keep-id",
+              root.writable ? "--read-only=false" : "--read-only"};
   append(run, run_options(container));
   // Rootless Podman fails on a cgroup controller that systemd has not delegated.
   append(run, limit_options(container, [&](const char* controller) {
@@ -46,16 +46,16 @@ class PodmanBackend : public Backend {
       if (!environment_value(name).empty())
         return fmt::format("{} names a remote Podman, which cannot see your files; unset it", name);
     }
-    if (auto lack = lack_of("podman", "podman", place, false)) return lack;
+    if (auto lack = program_obstacle("podman", "podman", place, false)) return lack;
     if (!place.caller.is_root) {
-      if (auto lack = lack_of("newuidmap", "uidmap", place, false)) return lack;
+      if (auto lack = program_obstacle("newuidmap", "uidmap", place, false)) return lack;
     }
     return std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    return start_container(plan, enrol, podman_commands);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    return start_container(plan, join_cgroups, podman_commands);
   }
 };
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "remote/provisioner.h"
 #include "base/text.h"
+#include "remote/provisioner.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -26,16 +26,16 @@ std::string ruby_text(std::string_view text) {
   return quoted + "'";
 }
 
-// Ruby that keeps the machine's directory out of every synced folder: Vagrant runs its contents on
-// the host, so the VM must not get it. A plain setting is not enough, as a provider's overrides are
-// applied last.
-constexpr const char* kKeepFolder =
+// Ruby that keeps the machine's directory out of every synced directory: Vagrant runs its contents
+// on the host, so the VM must not get it. A plain setting is not enough, as a provider's overrides
+// are applied last.
+constexpr const char* kNeverSyncMachineDirectory =
     R"(require Vagrant.source_root.join('plugins/kernel_v2/config/vm').to_s
 VagrantPlugins::Kernel_V2::VMConfig.prepend(Module.new do
-  def synced_folders
+  def synced_directories
     own = File.join(File.realpath(__dir__), '')
-    super.reject do |_, folder|
-      path = File.expand_path(folder[:hostpath].to_s, own)
+    super.reject do |_, directory|
+      path = File.expand_path(directory[:hostpath].to_s, own)
       path = File.join(File.exist?(path) ? File.realpath(path) : path, '')
       own.start_with?(path) || path.start_with?(own)
     end
@@ -50,69 +50,71 @@ std::string vagrantfile_for(const Plan& plan) {
   return (has_own ? fmt::format("load File.join(__dir__, '{}')\n", kOwnSettings) : "") +
          "Vagrant.configure('2') do |config|\n" +
          (box.empty() ? "" : fmt::format("  config.vm.box = {}\n", ruby_text(box))) +
-         "  config.vm.synced_folder '.', '/vagrant', disabled: true\n"
+         "  config.vm.synced_directory '.', '/vagrant', disabled: true\n"
          "  config.vm.allow_fstab_modification = false\n"
          "  config.ssh.forward_agent = false\n"
          "  config.ssh.forward_x11 = false\n"
          "end\n" +
-         kKeepFolder;
+         kNeverSyncMachineDirectory;
 }
 
 // Vagrant states the error first and ends with advice, so this keeps the start of its output.
-std::string complaint_in(const ToolOutput& result) {
-  std::string text(trim(result.complaints.empty() ? result.output : result.complaints));
+std::string error_text_of(const ToolOutput& result) {
+  std::string text(trim(result.stderr_text.empty() ? result.output : result.stderr_text));
   std::ranges::replace(text, '\n', ' ');
   return text.substr(0, 600);
 }
 
-std::string vagrant(const std::string& folder, Words words, bool is_clearing_up) {
-  words.insert(words.begin(), read_link(kCurrentFolder, join(folder, kProgramLink)));
-  const ToolOutput result =
-      call_tool({.words = words,
-                 .changes = {"VAGRANT_CWD=" + folder, "VAGRANT_DOTFILE_PATH", "VAGRANT_VAGRANTFILE",
-                             "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_NO_COLOR=1"},
-                 .patience = 1h,
-                 .is_clearing_up = is_clearing_up});
-  if (!result.has_succeeded) fail("`vagrant {}` says: {}", words.at(1), complaint_in(result));
+std::string vagrant(const std::string& directory, Argv argv, bool is_cleanup) {
+  argv.insert(argv.begin(), read_link(kCurrentDirectory, join(directory, kProgramLink)));
+  const ToolOutput result = call_tool(
+      {.argv = argv,
+       .env_changes = {"VAGRANT_CWD=" + directory, "VAGRANT_DOTFILE_PATH", "VAGRANT_VAGRANTFILE",
+                       "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_NO_COLOR=1"},
+       .timeout = 1h,
+       .is_cleanup = is_cleanup});
+  if (!result.has_succeeded) fail("`vagrant {}` says: {}", argv.at(1), error_text_of(result));
   return result.output;
 }
 
 class VagrantMachines : public Provisioner {
  public:
-  void up(const Plan& plan, const std::string& folder, const Herald& herald) const override {
+  void up(const Plan& plan, const std::string& directory,
+          const ProgressReporter& reporter) const override {
     if (const std::string own = path_option(plan, "vagrantfile"); !own.empty())
-      create_file(kCurrentFolder, join(folder, kOwnSettings), read_file(kCurrentFolder, own), 0600);
-    create_file(kCurrentFolder, join(folder, "Vagrantfile"), vagrantfile_for(plan), 0600);
-    check(symlink(need_engine("vagrant", plan).c_str(), join(folder, kProgramLink).c_str()),
-          "write to {}", folder);
-    herald.announce("starting a machine with Vagrant, which may take minutes");
-    Words words = {"up"};
+      create_file(kCurrentDirectory, join(directory, kOwnSettings),
+                  read_file(kCurrentDirectory, own), 0600);
+    create_file(kCurrentDirectory, join(directory, "Vagrantfile"), vagrantfile_for(plan), 0600);
+    check(symlink(need_engine("vagrant", plan).c_str(), join(directory, kProgramLink).c_str()),
+          "write to {}", directory);
+    reporter.announce("starting a machine with Vagrant, which may take minutes");
+    Argv argv = {"up"};
     if (const std::string provider = option_of(plan, "provider"); !provider.empty())
-      words.push_back("--provider=" + provider);
-    vagrant(folder, words, false);
+      argv.push_back("--provider=" + provider);
+    vagrant(directory, argv, false);
   }
 
   // A new VM's host key is unknown, so the first one that it presents is trusted for the run.
   [[nodiscard]] SshDestination destination(const Plan& plan,
-                                           const std::string& folder) const override {
-    const std::string settings = join(folder, "ssh-config");
-    create_file(kCurrentFolder, settings, vagrant(folder, {"ssh-config", "--host=cordon"}, false),
-                0600);
+                                           const std::string& directory) const override {
+    const std::string settings = join(directory, "ssh-config");
+    create_file(kCurrentDirectory, settings,
+                vagrant(directory, {"ssh-config", "--host=cordon"}, false), 0600);
     return {"cordon",
             {"-F", settings, "-o", "StrictHostKeyChecking=accept-new", "-o", "LogLevel=ERROR", "-o",
-             "UserKnownHostsFile=" + ssh_path(join(folder, "known-hosts"))},
+             "UserKnownHostsFile=" + ssh_path(join(directory, "known-hosts"))},
             option_of(plan, "folder")};
   }
 
   // Vagrant writes an `id` file under .vagrant as soon as the VM exists. Without one, a failed
   // `destroy` leaks nothing.
-  void down(const std::string& folder) const override {
-    if (try_stat(kCurrentFolder, join(folder, ".vagrant")) == std::nullopt) return;
+  void down(const std::string& directory) const override {
+    if (try_stat(kCurrentDirectory, join(directory, ".vagrant")) == std::nullopt) return;
     try {
-      vagrant(folder, {"destroy", "--force"}, true);
+      vagrant(directory, {"destroy", "--force"}, true);
     } catch (const Error&) {
       bool has_machine = false;
-      walk_tree(open_file(kCurrentFolder, join(folder, ".vagrant"), kOpenFolder),
+      walk_tree(open_file(kCurrentDirectory, join(directory, ".vagrant"), kOpenDirectory),
                 [&](FdRef, const std::string& name, const std::string&, const Stat&) {
                   has_machine |= name == "id";
                   return true;
@@ -125,26 +127,26 @@ class VagrantMachines : public Provisioner {
 class VagrantBackend : public Backend {
  public:
   [[nodiscard]] Guarantees guarantees() const override {
-    return far_guarantees("vagrant", FarSide::jail, "box provider vagrantfile folder");
+    return remote_guarantees("vagrant", RemoteKind::jail, "box provider vagrantfile folder");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {
-    const std::optional<std::string> lack = lack_of("vagrant", "vagrant", place, false);
-    return lack ? lack : lack_of("ssh", "openssh-client", place, false);
+    const std::optional<std::string> lack = program_obstacle("vagrant", "vagrant", place, false);
+    return lack ? lack : program_obstacle("ssh", "openssh-client", place, false);
   }
 
   void complete(Plan& plan) const override {
-    plan.far->place = "the Vagrant machine";
-    plan.far->manifest = vagrantfile_for(plan);
+    plan.remote->place = "the Vagrant machine";
+    plan.remote->manifest = vagrantfile_for(plan);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& /*enrol*/,
-                                   const Herald& herald) const override {
-    return start_on_new_machine(plan, machines_, herald);
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
+                                   const ProgressReporter& reporter) const override {
+    return start_on_new_machine(plan, machines_, reporter);
   }
 
-  [[nodiscard]] Tidied sweep(const Place& place) const override {
+  [[nodiscard]] SweepResult sweep(const Place& place) const override {
     return sweep_machines(place, guarantees().backend, machines_);
   }
 

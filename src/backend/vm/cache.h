@@ -23,25 +23,25 @@ class Cache {
   struct Entry {
     std::string path;
     std::string seal;  // differs each time that the entry is made
-    Fd hold;  // a shared flock, which keeps the entry from being pruned
+    Fd lock_fd;        // a shared flock, which keeps the entry from being pruned
   };
 
-  explicit Cache(const std::string& cache_folder);
+  explicit Cache(const std::string& cache_directory);
 
   // Returns nullopt if the entry is missing or damaged.
   [[nodiscard]] std::optional<Entry> find(const std::string& name) const;
-  // `fill` gets an empty folder.
+  // `fill` gets an empty directory.
   Entry make(const std::string& name, const std::function<void(const std::string&)>& fill) const;
   // Invalidates `entry`. A replacement that another process has made is not affected.
   static void discard(const Entry& entry);
   static bool is_in_place(const Entry& entry);
 
-  [[nodiscard]] std::optional<std::string> recall(const std::string& name) const;
-  void remember(const std::string& name, const std::string& text) const;
+  [[nodiscard]] std::optional<std::string> load(const std::string& name) const;
+  void store(const std::string& name, const std::string& text) const;
 
   // Of the entries whose names begin with `prefix`, keeps the `max_count` most recently used unless
   // they are idle for too long, and all that are in use.
-  void prune(std::string_view start, size_t most, std::chrono::hours longest_idle) const;
+  void prune(std::string_view prefix, size_t max_count, std::chrono::hours max_idle) const;
 
   // Callers of `make`, `store` and `prune` must hold this lock. `on_wait` is called before
   // blocking.

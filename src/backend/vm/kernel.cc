@@ -5,10 +5,10 @@
 
 #include <cstring>
 
-#include "backend/vm/places.h"
 #include "backend/engine/container.h"
-#include "plan/host/facts.h"
+#include "backend/vm/vm_paths.h"
 #include "base/text.h"
+#include "plan/host/facts.h"
 #include "sys/tree.h"
 
 namespace cordon::vm {
@@ -26,35 +26,35 @@ std::string hosts_image() {
 
 std::string newest_image_in(const std::string& root) {
   std::string newest;
-  const Fd boot = try_open(kCurrentFolder, join(root, "boot"), kOpenFolder);
-  for (const auto& [name, type] : boot ? list_folder(boot) : std::vector<FolderEntry>()) {
+  const Fd boot = try_open(kCurrentDirectory, join(root, "boot"), kOpenDirectory);
+  for (const auto& [name, type] : boot ? list_directory(boot) : std::vector<DirectoryEntry>()) {
     if (name.starts_with("vmlinuz") && strverscmp(name.c_str(), newest.c_str()) > 0) newest = name;
   }
   if (newest.empty()) fail("it has no boot/vmlinuz");
   return join(join(root, "boot"), newest);
 }
 
-bool is_folder(const std::string& path) {
-  return static_cast<bool>(try_open(kCurrentFolder, path, kOpenFolder));
+bool is_directory(const std::string& path) {
+  return static_cast<bool>(try_open(kCurrentDirectory, path, kOpenDirectory));
 }
 
 // Returns the program's output. If it fails, throws with the end of that output.
-std::string run_in(const std::string& folder, const Words& words) {
+std::string run_in(const std::string& directory, const Argv& argv) {
   const ProgramResult result = capture_output([&] {
     silence_fd(STDIN_FILENO);
     dup2(STDOUT_FILENO, STDERR_FILENO);
     setenv("LC_ALL", "C", 1);
-    check(chdir(folder.c_str()), "enter {}", folder);
-    execv(words.front().c_str(), c_strings(words).data());
+    check(chdir(directory.c_str()), "enter {}", directory);
+    execv(argv.front().c_str(), c_strings(argv).data());
   });
-  if (result.status != 0) throw Error(last_words(result.output));
+  if (result.status != 0) throw Error(error_line(result.output));
   return result.output;
 }
 
 void take_package(const std::string& package, const std::string& draft, const Plan& plan) {
   run_in(draft, {need_engine("dpkg-deb", plan), "--extract", package, "tree"});
   pack({"kernel", newest_image_in(join(draft, "tree")), draft});
-  remove_tree(kCurrentFolder, join(draft, "tree"));
+  remove_tree(kCurrentDirectory, join(draft, "tree"));
 }
 
 // Debian only. Ubuntu ships the 9p modules apart from the kernel image, so its users need the
@@ -66,20 +66,20 @@ void fetch_package(const std::string& draft, const Plan& plan, const Announce& a
   const size_t at = listing.find(std::string(kLead) + "linux-image-");
   if (at == std::string::npos) fail("apt does not know linux-image-amd64; run apt-get update");
   const std::string name(split(std::string_view(listing).substr(at + kLead.size()), '\n').at(0));
-  const std::string folder = join(draft, "download");
-  make_folder(kCurrentFolder, folder, S_IRWXU);
+  const std::string directory = join(draft, "download");
+  make_directory(kCurrentDirectory, directory, S_IRWXU);
   announce(fmt::format("fetching {}, which is not installed on this machine", name));
-  run_in(folder, {need_engine("apt-get", plan), "download", name});
+  run_in(directory, {need_engine("apt-get", plan), "download", name});
   announce("unpacking the kernel");
-  const auto files = list_folder(open_file(kCurrentFolder, folder, kOpenFolder));
+  const auto files = list_directory(open_file(kCurrentDirectory, directory, kOpenDirectory));
   if (files.empty()) fail("apt fetched nothing");
-  take_package(join(folder, files.front().name), draft, plan);
-  remove_tree(kCurrentFolder, folder);
+  take_package(join(directory, files.front().name), draft, plan);
+  remove_tree(kCurrentDirectory, directory);
 }
 
 void take_chosen(const std::string& chosen, const std::string& draft, const Plan& plan) {
   if (chosen.ends_with(".deb")) return take_package(chosen, draft, plan);
-  pack({"kernel", is_folder(chosen) ? newest_image_in(chosen) : chosen, draft});
+  pack({"kernel", is_directory(chosen) ? newest_image_in(chosen) : chosen, draft});
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ void take_chosen(const std::string& chosen, const std::string& draft, const Plan
 std::string kernel_entry_name(const std::string& chosen) {
   std::string image = chosen.empty() ? hosts_image() : chosen;
   try {
-    if (is_folder(image)) image = newest_image_in(image);
+    if (is_directory(image)) image = newest_image_in(image);
   } catch (const Error& error) {
     fail("kernel={}: {}", chosen, error.what());
   }
@@ -105,14 +105,14 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
     take_chosen(image, draft, plan);
     // A kernel that the user chose may have everything built in; the boot will show whether it
     // does.
-    if (chosen.empty() && !is_folder(join(draft, kModulesName))) fail("it has no modules");
-    make_folder(kCurrentFolder, join(draft, kModulesName), 0755);
+    if (chosen.empty() && !is_directory(join(draft, kModulesName))) fail("it has no modules");
+    make_directory(kCurrentDirectory, join(draft, kModulesName), 0755);
     return;
   } catch (const Error& error) {
     if (!chosen.empty()) fail("kernel={}: {}", chosen, error.what());
     announce(fmt::format("cannot use the host's kernel: {}: {}", image, error.what()));
     for (const char* name : {kModulesName, kKernelName})
-      remove_tree(kCurrentFolder, join(draft, name));
+      remove_tree(kCurrentDirectory, join(draft, name));
   }
   try {
     fetch_package(draft, plan, announce);
@@ -122,7 +122,7 @@ void fill_kernel_entry(const std::string& chosen, const std::string& draft, cons
 }
 
 void discard_if_without_modules(const Cache::Entry& kernel) {
-  if (list_folder(open_file(kernel.hold, kModulesName, kOpenFolder)).empty())
+  if (list_directory(open_file(kernel.lock_fd, kModulesName, kOpenDirectory)).empty())
     Cache::discard(kernel);
 }
 

@@ -1,14 +1,15 @@
 // Finds the VM's kernel: the one in the `kernel` option, else the host's, else the distribution's.
 #pragma once
 
-#include "backend/vm/cache.h"
 #include "backend/backend.h"
+#include "backend/vm/cache.h"
 
 namespace cordon::vm {
 
 inline constexpr const char* kKernelPrefix = "kernel-";
 
-// `chosen` is an image, a Debian package or a folder with boot/ and lib/modules/, or it is empty.
+// `chosen` is an image, a Debian package or a directory with boot/ and lib/modules/, or it is
+// empty.
 std::string kernel_entry_name(const std::string& chosen);
 void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
                        const Announce& announce);

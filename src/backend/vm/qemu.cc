@@ -7,12 +7,12 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "confine/jail.h"
 #include "base/codec.h"
-#include "sys/packets.h"
-#include "sys/signals.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "confine/jail.h"
+#include "sys/packets.h"
+#include "sys/signals.h"
 
 namespace cordon::vm {
 namespace {
@@ -38,31 +38,32 @@ std::string take_from(Fd& socket) {
 
 }  // namespace
 
-Qemu::Qemu(const Plan& enclosure, Words command, Words variables, const Enrol& enrol,
+Qemu::Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroups& join_cgroups,
            Clock::time_point deadline, StartedGuest& guest)
     : program_(command.at(0)), deadline_(deadline) {
-  StartedGuest outer = start_in_jail(enclosure, enrol);
+  StartedGuest outer = start_in_jail(jail_plan, join_cgroups);
   guest.process = std::move(outer.process);
   sandbox_ = duplicate(guest.process.pidfd());
-  std::vector<Fd> far;
-  for (Fd* near : {&console_, &guest.channel, &control_, &monitor_})
-    std::tie(*near, far.emplace_back()) = make_socket_pair();
-  keeper_.emplace(std::move(outer.channel), Channel::Peer::hostile, [](Message& /*unread*/) {});
-  keeper_->send(message::Spawn{.arguments = std::move(command),
-                               .environment = std::move(variables),
-                               .folder = "/",
-                               .wiring = {Wiring::null, Wiring::descriptor, Wiring::output},
-                               .ends_sandbox = true,
-                               .more_descriptors = 3},
-                std::move(far));
-  keeper_->flush();
+  std::vector<Fd> qemu_ends;
+  for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})
+    std::tie(*host_end, qemu_ends.emplace_back()) = make_socket_pair();
+  jail_channel_.emplace(std::move(outer.channel), Channel::Peer::hostile,
+                        [](Message& /*unread*/) {});
+  jail_channel_->send(message::Spawn{.arguments = std::move(command),
+                                     .environment = std::move(variables),
+                                     .directory = "/",
+                                     .wiring = {Wiring::null, Wiring::descriptor, Wiring::output},
+                                     .ends_sandbox = true,
+                                     .more_descriptors = 3},
+                      std::move(qemu_ends));
+  jail_channel_->flush();
 }
 
 void Qemu::save(FdRef devices) {
   begin_migration(devices);
-  ask(request_for("migrate", {{"uri", "fd:devices"}}));
+  run_qmp(request_for("migrate", {{"uri", "fd:devices"}}));
   for (;; std::this_thread::sleep_for(5ms)) {
-    const Json progress = Json::parse(ask(request_for("query-migrate")));
+    const Json progress = Json::parse(run_qmp(request_for("query-migrate")));
     const std::string status = progress.value("status", "");
     if (status == "completed") return;
     if (status == "failed" || Clock::now() > deadline_)
@@ -73,20 +74,20 @@ void Qemu::save(FdRef devices) {
 // Waits for the RESUME event, as data sent to a port before the VM runs again may be lost.
 void Qemu::restore(FdRef devices) {
   begin_migration(devices);
-  ask(request_for("migrate-incoming", {{"uri", "fd:devices"}}));
+  run_qmp(request_for("migrate-incoming", {{"uri", "fd:devices"}}));
   while (!has_resumed_) read_line();
   monitor_.close();
 }
 
 // With x-ignore-shared, the shared memory file is left out of the migration stream.
 void Qemu::begin_migration(FdRef devices) {
-  ask(request_for("qmp_capabilities"));
+  run_qmp(request_for("qmp_capabilities"));
   const Json capability = {{"capability", "x-ignore-shared"}, {"state", true}};
-  ask(request_for("migrate-set-capabilities", {{"capabilities", Json::array({capability})}}));
-  ask(request_for("getfd", {{"fdname", "devices"}}), devices);
+  run_qmp(request_for("migrate-set-capabilities", {{"capabilities", Json::array({capability})}}));
+  run_qmp(request_for("getfd", {{"fdname", "devices"}}), devices);
 }
 
-std::string Qemu::ask(const std::string& request, FdRef descriptor) {
+std::string Qemu::run_qmp(const std::string& request, FdRef descriptor) {
   send_packet(monitor_, request, descriptor);
   for (;;) {
     const Json line = Json::parse(read_line(), nullptr, false);
@@ -108,8 +109,8 @@ std::string Qemu::read_line() {
   return line;
 }
 
-void Qemu::send(const Order& order) {
-  const std::string bytes = encoded(encoded(order));
+void Qemu::send(const InitRequest& request) {
+  const std::string bytes = encoded(encoded(request));
   for (std::string_view rest = bytes; !rest.empty() && control_;) {
     const ssize_t count =
         ::send(control_.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -143,9 +144,10 @@ void Qemu::await(FdRef socket) {
 std::string Qemu::take_answers() { return take_from(control_); }
 
 const std::string& Qemu::console() {
-  said_ += take_from(console_);
-  if (said_.size() > kConsoleBytes) said_.erase(0, said_.size() - kConsoleBytes);
-  return said_;
+  console_tail_ += take_from(console_);
+  if (console_tail_.size() > kConsoleBytes)
+    console_tail_.erase(0, console_tail_.size() - kConsoleBytes);
+  return console_tail_;
 }
 
 void Qemu::watch(Poller& poller, const std::function<void()>& on_answer) {
@@ -156,13 +158,14 @@ void Qemu::watch(Poller& poller, const std::function<void()>& on_answer) {
 void Qemu::kill() const { signal_process(sandbox_, SIGKILL); }
 
 void Qemu::give_up(std::string_view what) {
-  std::string words;
+  std::string detail;
   // Skip the kernel's lines, which start with a timestamp: its last only says that it is stopping.
   for (const std::string_view line : split(console(), '\n')) {
-    if (!line.starts_with('[')) words = last_words(line);
+    if (!line.starts_with('[')) detail = error_line(line);
   }
-  words = panic_in(said_).value_or(said_.empty() ? program_ + " said nothing" : words);
-  throw Silence(words.empty() ? std::string(what) : fmt::format("{}: {}", what, words));
+  detail =
+      panic_in(console_tail_).value_or(console_tail_.empty() ? program_ + " said nothing" : detail);
+  throw VmUnresponsive(detail.empty() ? std::string(what) : fmt::format("{}: {}", what, detail));
 }
 
 std::optional<std::string> panic_in(std::string_view console) {

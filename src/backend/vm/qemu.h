@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include "backend/vm/design.h"
-#include "protocol/vm_init.h"
+#include "backend/vm/machine_config.h"
 #include "protocol/channel.h"
+#include "protocol/init_protocol.h"
 
 namespace cordon::vm {
 
 // QEMU has exited, or the VM has not answered in time.
-class Silence : public Error {
+class VmUnresponsive : public Error {
  public:
   using Error::Error;
 };
@@ -18,7 +18,7 @@ class Silence : public Error {
 class Qemu {
  public:
   // Every wait until the guest is up times out at `deadline`. Ending `guest.process` ends QEMU.
-  Qemu(const Plan& enclosure, Words command, Words variables, const Enrol& enrol,
+  Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroups& join_cgroups,
        Clock::time_point deadline, StartedGuest& guest);
 
   // These save and restore all of the VM's state except its memory, which is already a file. Saving
@@ -26,7 +26,7 @@ class Qemu {
   void save(FdRef devices);
   void restore(FdRef devices);
 
-  void send(const Order& order);
+  void send(const InitRequest& request);
   void tick();
   char await_answer();
   // Blocks until `socket` is readable.
@@ -44,7 +44,7 @@ class Qemu {
 
  private:
   // Sends a QMP command and returns its result, as JSON.
-  std::string ask(const std::string& request, FdRef descriptor = -1);
+  std::string run_qmp(const std::string& request, FdRef descriptor = -1);
   std::string read_line();
   void begin_migration(FdRef devices);
 
@@ -54,8 +54,8 @@ class Qemu {
   Fd control_;
   Fd console_;
   Fd monitor_;
-  std::optional<Channel> keeper_;  // to PID 1 of QEMU's jail
-  std::string said_;
+  std::optional<Channel> jail_channel_;  // to PID 1 of QEMU's jail
+  std::string console_tail_;
   std::string unread_;
   bool has_resumed_ = false;
 };

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "backend/vm/cache.h"
-#include "backend/vm/design.h"
+#include "backend/vm/machine_config.h"
 
 namespace cordon::vm {
 
 // Throws VmUnresponsive if the VM does not boot within `timeout`, or a trial clone does not resume.
-void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel, const Design& design,
-                         const Plan& plan, std::chrono::seconds patience);
+void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel,
+                         const MachineConfig& config, const Plan& plan,
+                         std::chrono::seconds timeout);
 
 // `memory` is the workload's limit. Throws VmUnresponsive if the clone does not resume.
-StartedGuest start_clone(const Cache::Entry& snapshot, const Design& design, const Plan& plan,
-                         uint64_t memory, const Enrol& enrol);
+StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
+                         const Plan& plan, uint64_t memory, const JoinCgroups& join_cgroups);
 
 }  // namespace cordon::vm

@@ -20,16 +20,16 @@ using namespace std::chrono_literals;
 
 constexpr const char* kAcceleratorVariable = "CORDON_VM_ACCEL";
 constexpr const char* kVerdictPrefix = "kvm-";
-constexpr size_t kMostSnapshots = 8;
-constexpr std::chrono::hours kLongestIdle(30 * 24);
+constexpr size_t kMaxSnapshots = 8;
+constexpr std::chrono::hours kMaxIdle(30 * 24);
 // A boot with KVM takes a fraction of a second. If it takes this long, KVM is not worth using.
-constexpr std::chrono::seconds kPatienceWithKvm = 10s;
+constexpr std::chrono::seconds kKvmBootTimeout = 10s;
 
 // Memory sizes are rounded to this step, as each size needs its own snapshot.
 constexpr uint64_t kSizeStep = 256 << 20;
 constexpr uint64_t kKernelMemory = 128 << 20;  // plus 1/32 of the rest, for page tables
-constexpr uint64_t kUsualMemory = uint64_t{4} << 30;
-constexpr uint32_t kUsualProcessors = 8;
+constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
+constexpr uint32_t kDefaultProcessors = 8;
 
 // Capped at the host's memory: the limit may come from an untrusted file, and a snapshot grows with
 // the VM.
@@ -37,7 +37,7 @@ uint64_t size_for(const std::optional<Limit>& limit) {
   const uint64_t hosts = get_phys_pages() * sysconf(_SC_PAGESIZE);
   const uint64_t wanted = limit
                               ? std::min(limit->value, hosts) * 33 / 32 + kKernelMemory + kSizeStep
-                              : std::min(hosts / 2, kUsualMemory);
+                              : std::min(hosts / 2, kDefaultMemory);
   return std::max(std::min(wanted, hosts) / kSizeStep * kSizeStep, kSizeStep);
 }
 
@@ -67,30 +67,30 @@ void note_weak_points(Plan& plan) {
 uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
   const auto present = static_cast<uint32_t>(get_nprocs());
   if (limit) return std::min<uint64_t>((limit->value + 999) / 1000, present);
-  return is_emulated ? 1 : std::min(present, kUsualProcessors);
+  return is_emulated ? 1 : std::min(present, kDefaultProcessors);
 }
 
 // Chooses a plan's machine config, and finds or builds its kernel and snapshot in the cache.
-class Recipe {
+class VmBuilder {
  public:
-  explicit Recipe(const Plan& plan)
-      : plan_(plan), cache_(plan.cache_folder), qemu_(find_qemu(plan.workspace).value_or("")) {
+  explicit VmBuilder(const Plan& plan)
+      : plan_(plan), cache_(plan.cache_directory), qemu_(find_qemu(plan.workspace).value_or("")) {
     if (kernel_.starts_with("~/")) kernel_ = environment_value("HOME") + kernel_.substr(1);
     if (!kernel_.empty() && !kernel_.starts_with('/'))
       fail("kernel={}: give a path that starts with / or ~/", kernel_);
     choose_accelerator();
   }
 
-  [[nodiscard]] Design design() const {
+  [[nodiscard]] MachineConfig config() const {
     return {qemu_, accelerator_, size_for(plan_.limits.memory),
             processors_for(plan_.limits.cpus, accelerator_ == kEmulation),
             option_of(plan_, "kernel-arguments")};
   }
 
-  [[nodiscard]] MachinePlan machine() const {
-    const Design chosen = design();
+  [[nodiscard]] VmPlan machine() const {
+    const MachineConfig chosen = config();
     return {accelerator_, reason_, chosen.memory, chosen.processors,
-            !is_on_trial_ && find_snapshot()};
+            !is_kvm_untested_ && find_snapshot()};
   }
 
   [[nodiscard]] bool is_fallback() const { return accelerator_ == kEmulation && !is_asked_for_; }
@@ -98,9 +98,10 @@ class Recipe {
   [[nodiscard]] std::optional<Cache::Entry> find_snapshot() const {
     const std::optional<Cache::Entry> kernel = cache_.find(kernel_entry_name(kernel_));
     if (!kernel) return std::nullopt;
-    std::optional<Cache::Entry> snapshot = cache_.find(design().snapshot_name(kernel->seal));
+    std::optional<Cache::Entry> snapshot = cache_.find(config().snapshot_name(kernel->seal));
     if (!snapshot) return std::nullopt;
-    for (const int entry : {kernel->hold.get(), snapshot->hold.get()}) futimens(entry, nullptr);
+    for (const int entry : {kernel->lock_fd.get(), snapshot->lock_fd.get()})
+      futimens(entry, nullptr);
     return snapshot;
   }
 
@@ -108,16 +109,16 @@ class Recipe {
     const Fd lock = cache_.lock([&] { announce("waiting for another run to prepare a machine"); });
     choose_accelerator();
     const Cache::Entry kernel = make_kernel(announce);
-    if (is_on_trial_) {
+    if (is_kvm_untested_) {
       announce("checking that KVM works");
-      cache_.remember(verdict_name(), try_kvm(kernel));
+      cache_.store(verdict_name(), try_kvm(kernel));
       choose_accelerator();
     }
     if (find_snapshot()) return;
     announce(fmt::format("booting a machine of {} once, for a snapshot that later runs start from",
-                         format_size(design().memory)));
+                         format_size(config().memory)));
     make_snapshot(kernel, 2min);
-    cache_.prune(kSnapshotPrefix, kMostSnapshots, kLongestIdle);
+    cache_.prune(kSnapshotPrefix, kMaxSnapshots, kMaxIdle);
   }
 
  private:
@@ -137,12 +138,12 @@ class Recipe {
       accelerator_ = accelerator;
       reason_ = std::move(reason);
     };
-    is_on_trial_ = false;
+    is_kvm_untested_ = false;
     if (is_asked_for_) return choose(asked, source + " asks for it");
     if (access(kKvmDevice, R_OK | W_OK) < 0)
       return choose(kEmulation, fmt::format("{}: {}", kKvmDevice, describe_errno(errno)));
-    const std::optional<std::string> fault = cache_.recall(verdict_name());
-    is_on_trial_ = !fault;
+    const std::optional<std::string> fault = cache_.load(verdict_name());
+    is_kvm_untested_ = !fault;
     if (!fault) return choose(kKvm, "if it passes a check at the first use, and else tcg");
     if (fault->empty()) return choose(kKvm, "it has passed its check");
     choose(kEmulation, "KVM has failed its check: " + *fault);
@@ -157,14 +158,14 @@ class Recipe {
     });
   }
 
-  void make_snapshot(const Cache::Entry& kernel, std::chrono::seconds patience) const {
-    const Design chosen = design();
+  void make_snapshot(const Cache::Entry& kernel, std::chrono::seconds timeout) const {
+    const MachineConfig chosen = config();
     try {
       cache_.make(chosen.snapshot_name(kernel.seal), [&](const std::string& draft) {
-        fill_snapshot_entry(draft, kernel, chosen, plan_, patience);
+        fill_snapshot_entry(draft, kernel, chosen, plan_, timeout);
       });
-    } catch (const Silence&) {
-      if (chosen.accelerator == kEmulation || !is_on_trial_) discard_if_without_modules(kernel);
+    } catch (const VmUnresponsive&) {
+      if (chosen.accelerator == kEmulation || !is_kvm_untested_) discard_if_without_modules(kernel);
       throw;
     }
   }
@@ -173,12 +174,12 @@ class Recipe {
   // the cause.
   std::string try_kvm(const Cache::Entry& kernel) {
     try {
-      if (!find_snapshot()) make_snapshot(kernel, kPatienceWithKvm);
+      if (!find_snapshot()) make_snapshot(kernel, kKvmBootTimeout);
       return "";
-    } catch (const Silence& silence) {
+    } catch (const VmUnresponsive& error) {
       accelerator_ = kEmulation;
       if (!find_snapshot()) make_snapshot(kernel, 2min);
-      return silence.what();
+      return error.what();
     }
   }
 
@@ -189,7 +190,7 @@ class Recipe {
   std::string accelerator_;
   std::string reason_;
   bool is_asked_for_ = false;
-  bool is_on_trial_ = false;
+  bool is_kvm_untested_ = false;
 };
 
 class VmBackend : public Backend {
@@ -224,9 +225,9 @@ class VmBackend : public Backend {
   }
 
   void complete(Plan& plan) const override {
-    const Recipe recipe(plan);
-    const MachinePlan& machine = plan.machine.emplace(recipe.machine());
-    if (recipe.is_fallback())
+    const VmBuilder builder(plan);
+    const VmPlan& machine = plan.machine.emplace(builder.machine());
+    if (builder.is_fallback())
       plan.notices.push_back(
           fmt::format("the machine is emulated, and so slow ({})", machine.reason));
     if (plan.limits.memory && workload_memory(plan) < plan.limits.memory->value)
@@ -237,23 +238,22 @@ class VmBackend : public Backend {
 
   void prepare(const Plan& plan, const Announce& announce) const override {
     try {
-      Recipe(plan).prepare(announce);
+      VmBuilder(plan).prepare(announce);
     } catch (const Error& error) {
       throw BackendRefused(error.what());
     }
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const Enrol& enrol,
-                                   const Herald& /*herald*/) const override {
-    const Recipe recipe(plan);
-    const std::optional<Cache::Entry> snapshot = recipe.find_snapshot();
+  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
+                                   const ProgressReporter& /*reporter*/) const override {
+    const VmBuilder builder(plan);
+    const std::optional<Cache::Entry> snapshot = builder.find_snapshot();
     if (!snapshot) throw PreparationLost("the machine's snapshot has just been removed");
     try {
-      return start_clone(*snapshot, recipe.design(), plan, workload_memory(plan), enrol);
-    } catch (const Silence& silence) {
+      return start_clone(*snapshot, builder.config(), plan, workload_memory(plan), join_cgroups);
+    } catch (const VmUnresponsive& error) {
       Cache::discard(*snapshot);
-      throw PreparationLost(
-          fmt::format("the machine's snapshot does not work: {}", silence.what()));
+      throw PreparationLost(fmt::format("the machine's snapshot does not work: {}", error.what()));
     } catch (const Error&) {
       if (Cache::is_in_place(*snapshot)) throw;
       throw PreparationLost("the machine's snapshot has just been replaced");
@@ -261,12 +261,12 @@ class VmBackend : public Backend {
   }
 
   // Also forgets the results of KVM checks, as the host may have been fixed since one failed.
-  void tidy(const Place& place) const override {
-    const Cache cache(place.cache_folder);
+  void prune_cache(const Place& place) const override {
+    const Cache cache(place.cache_directory);
     if (!cache.exists()) return;
     const Fd lock = cache.lock([] {});
-    cache.prune(kVerdictPrefix, 0, kLongestIdle);
-    cache.prune("", SIZE_MAX, kLongestIdle);
+    cache.prune(kVerdictPrefix, 0, kMaxIdle);
+    cache.prune("", SIZE_MAX, kMaxIdle);
   }
 };
 

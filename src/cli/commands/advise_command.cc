@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -35,7 +35,7 @@ constexpr auto kQuestions = std::to_array<Question>({
 });
 
 std::string list_of(const char* title, const std::vector<std::string>& lines) {
-  return fmt::format("\n{}\n  - {}\n", paint(Colour::bold, title), join_words(lines, "\n  - "));
+  return fmt::format("\n{}\n  - {}\n", paint(Colour::bold, title), join_strings(lines, "\n  - "));
 }
 
 std::string describe(const Advice& advice) {
@@ -76,7 +76,8 @@ int advise_command(const Arguments& arguments) {
       facts.*question.fact = ask(fmt::format("{} [y/n]", question.text), "yn") == 'y';
   }
   const Advice advice = advise(facts, find_place(std::nullopt));
-  if (toml && advice.obstacle) say("warning: this policy cannot run here: " + *advice.obstacle);
+  if (toml && advice.obstacle)
+    print_notice("warning: this policy cannot run here: " + *advice.obstacle);
   print(json ? advice_json(advice) : toml ? advice.policy : describe(advice));
   return 0;
 }

@@ -3,19 +3,19 @@
 
 #include <algorithm>
 
+#include "base/glob.h"
+#include "base/hash.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "mcp/session.h"
+#include "ops/sandbox.h"
 #include "plan/host/facts.h"
 #include "policy/settings.h"
 #include "policy/units.h"
-#include "ops/sandbox.h"
 #include "protocol/service.h"
-#include "base/glob.h"
-#include "base/hash.h"
 #include "sys/socket.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -23,9 +23,9 @@ namespace {
 constexpr const char* kKeyVariable = "CORDON_API_KEY";
 
 // Rejects an unusable policy at start-up, rather than at the agent's first call.
-void try_out(RunRequest& request) {
+void preflight(RunRequest& request) {
   const Plan plan = explain_sandbox(request);
-  for (const std::string& notice : plan.notices) say(notice);
+  for (const std::string& notice : plan.notices) print_notice(notice);
   confirm_expense(plan, request);
   request.confirm = [](const std::string&) { return true; };
   request.progress = nullptr;
@@ -54,7 +54,7 @@ std::string digest_of(const RunRequest& request) {
   }
   all.insert(all.end(), policy.hidden.begin(), policy.hidden.end());
   for (const std::string& path : policy.files)
-    all.push_back(try_read_file(kCurrentFolder, path).value_or(""));
+    all.push_back(try_read_file(kCurrentDirectory, path).value_or(""));
   return sha256_hex(encoded(all));
 }
 
@@ -77,13 +77,13 @@ class Service {
                   [this](const std::string& path) { settings_.private_key = path; });
     parser.option("max-sandboxes", "N",
                   "counts paused ones, snapshots and MCP sessions too (default: 100)",
-                  [this](const std::string& n) { settings_.most_sandboxes = parse_count(n); });
+                  [this](const std::string& n) { settings_.max_sandboxes = parse_count(n); });
     parser.option("max-rate", "N", "requests a second, for the key and each token (default: 1000)",
-                  [this](const std::string& n) { settings_.most_rate = parse_count(n); });
+                  [this](const std::string& n) { settings_.max_rate = parse_count(n); });
     parser.option("max-upload", "SIZE", "the largest upload (default: 4G)",
-                  [this](const std::string& size) { settings_.largest_upload = parse_size(size); });
+                  [this](const std::string& size) { settings_.max_upload = parse_size(size); });
     options_.add_policy(parser);
-    add_dialogue(parser, options_.request);
+    add_confirmation_and_progress(parser, options_.request);
   }
 
   [[noreturn]] void start() {
@@ -93,25 +93,25 @@ class Service {
     unsetenv(kKeyVariable);
     const Policies policies = load_policies();
     const Place& place = policies.at("").place.value();
-    settings_.state_folder = place.state_folder.path;
+    settings_.state_directory = place.state_directory.path;
     if (settings_.name.empty())
       settings_.name = SandboxName::default_for(place.workspace.path).text();
     const std::string program = find_helper("cordon-serve");
 
-    const Fd steward = start_steward(policies, say);
+    const Fd fork_server = start_fork_server(policies, print_notice);
     const Fd listener = try_listen(endpoint_);
     if (!listener)
       fail("cannot listen at {}: {}; choose another address with --listen", endpoint_.text(),
            describe_errno(errno));
     prepare_greeting(local_endpoint(listener).value_or(endpoint_));
-    say(fmt::format("each sandbox gets the workspace {}", place.workspace.path));
+    print_notice(fmt::format("each sandbox gets the workspace {}", place.workspace.path));
     const Fd settings = make_memory_file(encoded(settings_));
-    std::vector<std::string> words = {program};
-    for (const int fd : {settings.get(), listener.get(), steward.get()}) {
+    std::vector<std::string> argv = {program};
+    for (const int fd : {settings.get(), listener.get(), fork_server.get()}) {
       check(fcntl(fd, F_SETFD, 0), "pass a descriptor on");
-      words.push_back(std::to_string(fd));
+      argv.push_back(std::to_string(fd));
     }
-    execve(program.c_str(), c_strings(words).data(), c_strings({}).data());
+    execve(program.c_str(), c_strings(argv).data(), c_strings({}).data());
     fail_errno("run the helper program {}", program);
   }
 
@@ -135,9 +135,9 @@ class Service {
     request.policy.home_alias = kServedHome;
     if (const Place& place = request.place.value(); !settings_.private_key.empty()) {
       request.policy.hidden.push_back(escape_glob(
-          absolute_path(settings_.private_key, place.current_folder, place.caller.home.path)));
+          absolute_path(settings_.private_key, place.current_directory, place.caller.home.path)));
     }
-    try_out(request);
+    preflight(request);
     return request;
   }
 
@@ -155,16 +155,16 @@ class Service {
   }
 
   void prepare_greeting(const Endpoint& endpoint) {
-    constexpr size_t kShortestGoodKey = 20;
+    constexpr size_t kMinKeyLength = 20;
     const bool has_tls = !settings_.certificate.empty();
     if (!has_tls && endpoint.address != kLoopback4 && endpoint.address != kLoopback6)
-      say("warning: without --tls-cert, the key crosses the network in the clear");
-    if (!settings_.key.empty() && settings_.key.size() < kShortestGoodKey)
-      say(fmt::format("warning: {} is short enough to guess", kKeyVariable));
+      print_notice("warning: without --tls-cert, the key crosses the network in the clear");
+    if (!settings_.key.empty() && settings_.key.size() < kMinKeyLength)
+      print_notice(fmt::format("warning: {} is short enough to guess", kKeyVariable));
     const std::string url = (has_tls ? "https://" : "http://") + endpoint.text();
     settings_.greeting = fmt::format("E2B_API_URL={0}\nE2B_SANDBOX_URL={0}\n", url);
     if (settings_.key.empty())
-      settings_.greeting += "E2B_API_KEY=" + (settings_.key = "e2b_" + random_word(20)) + "\n";
+      settings_.greeting += "E2B_API_KEY=" + (settings_.key = "e2b_" + random_hex(20)) + "\n";
     settings_.is_quiet = is_quiet();
   }
 
@@ -185,23 +185,26 @@ int mcp_command(const Arguments& arguments) {
       "mcp --allow @npm");
   options.add_choice_of_sandbox(parser);
   options.add_policy(parser);
-  add_dialogue(parser, options.request);
+  add_confirmation_and_progress(parser, options.request);
   parser.parse(arguments, 0);
   RunRequest& request = options.load();
-  try_out(request);
+  preflight(request);
   if (request.name && (request.separate || request.discarded))
     fail("give --name, or else --new or --rm");
   const Place& place = request.place.value();
-  const Steward steward(start_steward({{"", request}}, say), place.state_folder.path);
+  const ForkServer fork_server(start_fork_server({{"", request}}, print_notice),
+                               place.state_directory.path);
 
-  using enum errand::End::Removes;
+  using enum fork_request::End::Removes;
   const auto removes = request.separate ? if_empty : never;
-  McpSession session(steward, "", request.discarded ? always : removes);
+  McpSession session(fork_server, "", request.discarded ? always : removes);
   const std::optional<std::string> name = serve_mcp_on_stdio(session);
-  const std::optional<SandboxFolder> folder = name ? steward.folder(*name) : std::nullopt;
-  if (folder && folder->status().changes > 0)
-    say(fmt::format("{} staged; see `cordon diff {}`", count_of(folder->status().changes, "change"),
-                    folder->name().text()));
+  const std::optional<SandboxDirectory> directory =
+      name ? fork_server.directory(*name) : std::nullopt;
+  if (directory && directory->status().changes > 0)
+    print_notice(fmt::format("{} staged; see `cordon diff {}`",
+                             count_of(directory->status().changes, "change"),
+                             directory->name().text()));
   return 0;
 }
 

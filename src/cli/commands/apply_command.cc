@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/review.h"
@@ -9,8 +11,6 @@
 #include "cli/target.h"
 #include "ops/housekeeping.h"
 #include "ops/path_filter.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -19,20 +19,21 @@ namespace {
 void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   const ChangeSet set = sandbox.changes();
   const PathFilter filter(request.paths, sandbox.workspace());
-  Versions versions(sandbox);
+  VersionReader versions(sandbox);
   std::vector<bool> accepted(set.changes.size(), true);
-  char standing = 0;
+  char answer_for_rest = 0;
   const auto agrees = [&](const std::string& question) {
-    const char answer =
-        standing != 0 ? standing : ask(question + " [y]es, [n]o, [a]ll the rest, [q]uit:", "ynaq");
-    if (answer == 'a' || answer == 'q') standing = answer;
+    const char answer = answer_for_rest != 0
+                            ? answer_for_rest
+                            : ask(question + " [y]es, [n]o, [a]ll the rest, [q]uit:", "ynaq");
+    if (answer == 'a' || answer == 'q') answer_for_rest = answer;
     return answer == 'y' || answer == 'a';
   };
   bool took_all = true;
   for (const Item& item : list_items(set, [](std::string_view) { return false; })) {
     const Change& change = *item.change;
     if (!filter.takes(shown_path(change)) || (!change.risk.empty() && !request.risky)) continue;
-    if (standing == 0 && item.folded.empty()) versions.print_patch(change);
+    if (answer_for_rest == 0 && item.folded.empty()) versions.print_patch(change);
     const std::string subject =
         item.folded.empty() ? item.label() + remarks(change) : item.folded_line();
     if (agrees(fmt::format("apply {} {}?", item.status(), subject))) continue;
@@ -47,7 +48,7 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   }
   const std::vector<std::string> git = git_summary(set);
   request.accepts_git =
-      took_all && (git.empty() || agrees(fmt::format("apply {}?", join_words(git, "; "))));
+      took_all && (git.empty() || agrees(fmt::format("apply {}?", join_strings(git, "; "))));
 
   // There is no prompt for a new directory; it is created only if something inside it is accepted.
   std::map<std::string, Change> chosen;
@@ -66,20 +67,21 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
 
 void report_conflicts(const ChangeSet& conflicts) {
   for (const Change& change : conflicts.changes)
-    complain(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
+    print_error(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
   for (const RefChange& ref : conflicts.refs)
-    complain(fmt::format("conflict: {}: {}", shown_path(ref), describe(ref.conflict)));
+    print_error(fmt::format("conflict: {}: {}", shown_path(ref), describe(ref.conflict)));
   const auto can_force = [](const auto& each) { return can_be_forced(each.conflict); };
   const bool force_helps = std::ranges::all_of(conflicts.changes, can_force) &&
                            std::ranges::all_of(conflicts.refs, can_force);
-  complain(fmt::format("nothing was written. Apply other paths with `-- PATH`{}",
-                       force_helps ? ", or take the sandbox's versions with --force" : ""));
+  print_error(fmt::format("nothing was written. Apply other paths with `-- PATH`{}",
+                          force_helps ? ", or take the sandbox's versions with --force" : ""));
 }
 
 void report_held_git(const ApplyResult& result, const std::string& name) {
   if (!result.unknown_git_format.empty()) {
-    complain(fmt::format(
-        "commits and refs stay staged, as Cordon does not know the repository's format ({}). Commit "
+    print_error(fmt::format(
+        "commits and refs stay staged, as Cordon does not know the repository's format ({}). "
+        "Commit "
         "the applied files yourself; `cordon discard{}` then drops the sandbox's commits",
         result.unknown_git_format, name));
   }
@@ -91,10 +93,10 @@ void report_held_git(const ApplyResult& result, const std::string& name) {
       line += fmt::format("; the sandbox's commits are on the new branch {}",
                           relative_to(held.side_branch, "refs/heads"));
     }
-    complain(line);
+    print_error(line);
   }
   if (result.held_refs.empty()) return;
-  complain(
+  print_error(
       fmt::format("--force never drops your commits or refs. Take what you want with git; "
                   "`cordon discard{}` then drops what is still staged",
                   name));
@@ -103,20 +105,21 @@ void report_held_git(const ApplyResult& result, const std::string& name) {
 void report(const ApplyResult& result, const Target& target) {
   const std::string name = target.address.name ? " " + target.address.name->text() : "";
   if (result.is_suspect)
-    complain(
+    print_error(
         "nothing was written. Check the changes with `cordon diff`, and apply them with --force");
   if (!result.conflicts.empty()) report_conflicts(result.conflicts);
   if (!result.applied.empty()) {
-    say(fmt::format("applied: {}; `cordon undo{}` takes it back", tally(result.applied), name));
+    print_notice(
+        fmt::format("applied: {}; `cordon undo{}` takes it back", tally(result.applied), name));
   }
   if (!result.held.empty()) {
-    complain(
+    print_error(
         "held back as risky; apply them with --risky, or drop them with `cordon discard -- PATH`:");
-    for (const std::string& line : summary_lines(result.held)) complain("  " + line);
+    for (const std::string& line : summary_lines(result.held)) print_error("  " + line);
   }
   report_held_git(result, name);
   if (result.git_waits)
-    say("the commits stay staged until every other change is applied or discarded");
+    print_notice("the commits stay staged until every other change is applied or discarded");
 }
 
 }  // namespace
@@ -153,7 +156,8 @@ int apply_command(const Arguments& arguments) {
   if (result.is_suspect || !result.conflicts.empty() || !result.held.empty() ||
       result.holds_git_back())
     return kExitNegative;
-  interactive || result.git_waits ? say("nothing was applied") : target.say_nothing_staged();
+  interactive || result.git_waits ? print_notice("nothing was applied")
+                                  : target.report_nothing_staged();
   return 0;
 }
 
@@ -164,9 +168,9 @@ int discard_command(const Arguments& arguments) {
   const Target target = Target::parse(parser, arguments);
   const std::unique_ptr<Sandbox> sandbox = target.open();
   const bool had_changes = sandbox && sandbox->discard(target.paths);
-  had_changes ? say(target.paths.empty() ? "discarded the staged changes"
-                                         : "discarded the changes to those paths")
-              : target.say_nothing_staged();
+  had_changes ? print_notice(target.paths.empty() ? "discarded the staged changes"
+                                                  : "discarded the changes to those paths")
+              : target.report_nothing_staged();
   return 0;
 }
 
@@ -182,15 +186,16 @@ int undo_command(const Arguments& arguments) {
   const Target target = Target::parse(parser, arguments);
   ProgressBar bar("undoing");
   const UndoResult result = undo_last_apply(
-      target.address, force, [&](size_t done, size_t total) { bar.update(done, total); }, say);
+      target.address, force, [&](size_t done, size_t total) { bar.update(done, total); },
+      print_notice);
   bar.clear();
   if (json) print(undo_json(result));
-  if (!result.found) complain("there is no apply to undo");
+  if (!result.found) print_error("there is no apply to undo");
   for (const std::string& path : result.edited)
-    complain(fmt::format("conflict: {}: edited since the apply", quote_path(path)));
-  if (!result.edited.empty()) complain("nothing was written. --force overwrites those edits");
+    print_error(fmt::format("conflict: {}: edited since the apply", quote_path(path)));
+  if (!result.edited.empty()) print_error("nothing was written. --force overwrites those edits");
   if (!result.found || !result.edited.empty()) return kExitNegative;
-  say(fmt::format(
+  print_notice(fmt::format(
       "took back the last apply of {}; it is not staged again, and its files are kept in {}",
       result.sandbox, result.kept_in));
   return 0;

@@ -1,13 +1,13 @@
 // The commands that control a running sandbox's network access: approve, deny and allow.
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "cli/target.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -15,8 +15,9 @@ namespace {
 void decide(const SandboxRequest& waiting, bool is_yes, bool is_lasting) {
   const Target target{{waiting.sandbox}};
   target.reach()->decide({waiting.request.id, is_yes, is_lasting});
-  say(fmt::format("{} {} for {}, {}", is_yes ? "approved" : "denied", waiting.request.destination,
-                  waiting.sandbox.text(), is_lasting ? "until it stops" : "this once"));
+  print_notice(fmt::format("{} {} for {}, {}", is_yes ? "approved" : "denied",
+                           waiting.request.destination, waiting.sandbox.text(),
+                           is_lasting ? "until it stops" : "this once"));
 }
 
 // Continues after an error, so that one expired request does not leave the others unanswered.
@@ -27,7 +28,7 @@ int decide_each(const std::vector<SandboxRequest>& all,
     try {
       decide_it(waiting);
     } catch (const Error& error) {
-      complain(error.what());
+      print_error(error.what());
       status = kExitNegative;
     }
   }
@@ -35,8 +36,9 @@ int decide_each(const std::vector<SandboxRequest>& all,
 }
 
 void ask_about(const SandboxRequest& waiting, bool is_lasting) {
-  const std::string answer = ask_line(fmt::format("let {} {}? [yes, always, no, never]",
-                                                  waiting.sandbox.text(), waiting.request.wish()));
+  const std::string answer =
+      ask_line(fmt::format("let {} {}? [yes, always, no, never]", waiting.sandbox.text(),
+                           waiting.request.action_text()));
   const bool is_always = answer == "a" || answer == "always";
   const bool is_yes = is_always || answer == "y" || answer == "yes";
   decide(waiting, is_yes, is_always || answer == "never" || (is_yes && is_lasting));
@@ -58,23 +60,23 @@ int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
   parser.flag("always", "and every later connection there, until the sandbox stops", is_lasting);
   parser.flag("json", "only list the waiting requests, as JSON", json);
   parser.flag("yes", "give this answer to every waiting request, without asking", answers_all);
-  const Arguments words = parser.parse(arguments, 1).before;
-  if (json && !words.empty()) fail("--json only lists; leave it out to answer a request");
-  const std::vector<SandboxRequest> all = list_requests(say);
+  const Arguments operands = parser.parse(arguments, 1).before;
+  if (json && !operands.empty()) fail("--json only lists; leave it out to answer a request");
+  const std::vector<SandboxRequest> all = list_requests(print_notice);
   if (json) {
     print(requests_json(all));
     return 0;
   }
-  if (!words.empty()) {
+  if (!operands.empty()) {
     const auto found = std::ranges::find(
-        all, words.front(), [](const SandboxRequest& each) { return each.request.id; });
+        all, operands.front(), [](const SandboxRequest& each) { return each.request.id; });
     if (found == all.end())
-      fail("no request {} is waiting; `cordon approve` lists those that are", words.front());
+      fail("no request {} is waiting; `cordon approve` lists those that are", operands.front());
     decide(*found, is_yes, is_lasting);
     return 0;
   }
   if (all.empty()) {
-    say("no request is waiting");
+    print_notice("no request is waiting");
     return 0;
   }
   list(all);
@@ -82,7 +84,7 @@ int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
     return decide_each(all, [&](const SandboxRequest& each) { decide(each, is_yes, is_lasting); });
   if (can_ask())
     return decide_each(all, [&](const SandboxRequest& each) { ask_about(each, is_lasting); });
-  say("answer with `cordon approve ID` or `cordon deny ID`");
+  print_notice("answer with `cordon approve ID` or `cordon deny ID`");
   return 0;
 }
 
@@ -110,16 +112,16 @@ int allow_command(const Arguments& arguments) {
       "allow [NAME] RULE",
       "Adds a rule to a running sandbox, until it stops. RULE is as for `cordon run --allow`.",
       "allow api.github.com");
-  const Arguments words = parser.parse(arguments, 2).before;
-  if (words.empty()) fail("give a rule, as in `cordon allow example.com`");
-  if (words.size() == 1 && std::ranges::count(running_sandboxes(), words.front()) > 0)
+  const Arguments operands = parser.parse(arguments, 2).before;
+  if (operands.empty()) fail("give a rule, as in `cordon allow example.com`");
+  if (operands.size() == 1 && std::ranges::count(running_sandboxes(), operands.front()) > 0)
     fail(
         "{0} is a sandbox, so the rule is missing; for a host of that name, write `cordon allow . "
         "{0}`",
-        words.front());
-  const Target target{{words.size() > 1 ? sandbox_named(words.front()) : std::nullopt}};
-  for (const std::string& remark : target.reach()->allow(words.back())) say(remark);
-  say(fmt::format("allowed {} until the sandbox stops", words.back()));
+        operands.front());
+  const Target target{{operands.size() > 1 ? sandbox_named(operands.front()) : std::nullopt}};
+  for (const std::string& remark : target.reach()->allow(operands.back())) print_notice(remark);
+  print_notice(fmt::format("allowed {} until the sandbox stops", operands.back()));
   return 0;
 }
 

@@ -1,15 +1,15 @@
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/review.h"
 #include "cli/summary.h"
 #include "cli/target.h"
 #include "ops/path_filter.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 // express.
 using Notes = std::vector<std::string>;
 
-void print_patch(Versions& versions, const std::vector<Item>& items, Notes& notes) {
+void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
     const Change& change = *item.change;
     if (!item.folded.empty()) continue;
@@ -32,29 +32,29 @@ void print_patch(Versions& versions, const std::vector<Item>& items, Notes& note
         change.status() == 'M'
             ? fmt::format("mode {:o} to {:o}", change.before.mode & ALLPERMS,
                           change.after.mode & ALLPERMS)
-            : (change.before.is_special() ? "a special file" : "an empty folder");
+            : (change.before.is_special() ? "a special file" : "an empty directory");
     notes.push_back(
         fmt::format("not in the patch: {} {} ({})", change.status(), item.label(), detail));
   }
 }
 
-void print_stat(Versions& versions, const std::vector<Item>& items, Notes& /*notes*/) {
-  constexpr size_t kWidestName = 60;
-  constexpr size_t kWidestBar = 30;
+void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& /*notes*/) {
+  constexpr size_t kMaxNameWidth = 60;
+  constexpr size_t kMaxBarWidth = 30;
   std::vector<LineCounts> counts;
   LineCounts total;
   size_t width = 0;
-  size_t most = kWidestBar;
+  size_t max_lines = kMaxBarWidth;
   for (const Item& item : items) {
     const LineCounts& own = counts.emplace_back(
         item.folded.empty() ? versions.count_lines(*item.change) : LineCounts());
-    width = std::max(width, std::min(item.label().size(), kWidestName));
-    most = std::max(most, own.added + own.removed);
+    width = std::max(width, std::min(item.label().size(), kMaxNameWidth));
+    max_lines = std::max(max_lines, own.added + own.removed);
     total.added += own.added;
     total.removed += own.removed;
   }
   const auto bar = [&](Colour colour, size_t lines, char mark) {
-    return paint(colour, std::string((lines * kWidestBar + most - 1) / most, mark));
+    return paint(colour, std::string((lines * kMaxBarWidth + max_lines - 1) / max_lines, mark));
   };
   for (size_t index = 0; index < items.size(); ++index) {
     const LineCounts& own = counts[index];
@@ -69,7 +69,7 @@ void print_stat(Versions& versions, const std::vector<Item>& items, Notes& /*not
                     count_of(total.added, "insertion"), count_of(total.removed, "deletion")));
 }
 
-void print_names(Versions& /*versions*/, const std::vector<Item>& items, Notes& /*notes*/) {
+void print_names(VersionReader& /*versions*/, const std::vector<Item>& items, Notes& /*notes*/) {
   for (const Item& item : items) print(fmt::format("{}\t{}\n", item.status(), item.label()));
 }
 
@@ -112,7 +112,7 @@ int diff_command(const Arguments& arguments) {
 
   const std::unique_ptr<Sandbox> sandbox = target.open();
   ChangeSet set = sandbox ? sandbox->changes() : ChangeSet();
-  if (set.empty()) target.say_nothing_staged();
+  if (set.empty()) target.report_nothing_staged();
   const PathFilter filter(sandbox ? target.paths : Arguments(),
                           sandbox ? sandbox->workspace() : "");
   const auto is_left_out = [&](const auto& change) { return !filter.takes(shown_path(change)); };
@@ -121,9 +121,9 @@ int diff_command(const Arguments& arguments) {
   if (json) print(changes_json(sandbox.get(), set));
   if (json || !sandbox || set.empty()) return 0;
 
-  const auto items =
-      list_items(set, [&](std::string_view folder) { return all || filter.reaches_into(folder); });
-  Versions versions(*sandbox);
+  const auto items = list_items(
+      set, [&](std::string_view directory) { return all || filter.reaches_into(directory); });
+  VersionReader versions(*sandbox);
   Notes notes;
   try {
     const Pager pager(!no_pager);
@@ -133,7 +133,7 @@ int diff_command(const Arguments& arguments) {
     if (error.code() != EPIPE) throw;
   }
   add_remarks(set, items, notes);
-  for (const std::string& note : notes) say(note);
+  for (const std::string& note : notes) print_notice(note);
   return 0;
 }
 

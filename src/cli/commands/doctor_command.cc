@@ -1,9 +1,9 @@
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "plan/layers/layers.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -28,9 +28,9 @@ std::string describe(const std::vector<BackendFinding>& backends) {
                               printable(*backend.obstacle))
                 : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
                               backend.name, name_of(backend.risk));
-    if (backend.is_far && !backend.obstacle)
-      text += fmt::format("{:<21}not tried, as it is used only with --backend; `cordon verify` tries it\n",
-                          "");
+    if (backend.is_remote && !backend.obstacle)
+      text += fmt::format(
+          "{:<21}not tried, as it is used only with --backend; `cordon verify` tries it\n", "");
     if (!backend.machine) continue;
     text += fmt::format("{:<21}{}\n", "", printable(backend.machine->text()));
     if (!backend.machine->is_prepared)
@@ -44,7 +44,7 @@ Policy settings() {
   try {
     return load_policy({}).policy;
   } catch (const Error& error) {
-    say(fmt::format("warning: {}", error.what()));
+    print_notice(fmt::format("warning: {}", error.what()));
     return {};
   }
 }

@@ -2,36 +2,36 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "policy/units.h"
 #include "runtime/images.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 std::string short_id(const StoredImage& image) { return image.record.id.substr(0, 12); }
 
-int add_image(Parser& parser, const Arguments& arguments, size_t word_count, ImageImport& how,
+int add_image(Parser& parser, const Arguments& arguments, size_t operand_count, ImageImport& how,
               const std::function<StoredImage(const Arguments&)>& add) {
   parser.option("max-size", "SIZE", "refuse one that unpacks to more (default: 32G)",
-                [&](const std::string& value) { how.most_bytes = parse_size(value); });
-  const Arguments words = parser.parse(arguments, word_count).before;
-  if (words.size() < word_count)
-    fail("{}", word_count == 1
+                [&](const std::string& value) { how.max_bytes = parse_size(value); });
+  const Arguments operands = parser.parse(arguments, operand_count).before;
+  if (operands.size() < operand_count)
+    fail("{}", operand_count == 1
                    ? "name the image, as in `cordon image pull debian:12`"
                    : "give a source and a name, as in `cordon image import root.tar tools`");
   ProgressBar bar("unpacking, in KiB");
   how.progress = [&](uint64_t done, uint64_t total) { bar.update(done >> 10, total >> 10); };
-  const StoredImage image = add(words);
+  const StoredImage image = add(operands);
   bar.clear();
   print(short_id(image) + "\n");
-  say(fmt::format("it holds {}; next: `cordon run --image {}`", format_size(image.record.bytes),
-                  words.back()));
+  print_notice(fmt::format("it holds {}; next: `cordon run --image {}`",
+                           format_size(image.record.bytes), operands.back()));
   return 0;
 }
 
@@ -40,8 +40,8 @@ int pull_command(const Arguments& arguments) {
   Parser parser("image pull REF",
                 "Fetches an image with skopeo, and so with its logins and mirrors.",
                 "image pull debian:12");
-  return add_image(parser, arguments, 1, how, [&](const Arguments& words) {
-    return pull_image(ImageName(words[0]), how, isatty(STDERR_FILENO) == 1 && !is_quiet());
+  return add_image(parser, arguments, 1, how, [&](const Arguments& operands) {
+    return pull_image(ImageName(operands[0]), how, isatty(STDERR_FILENO) == 1 && !is_quiet());
   });
 }
 
@@ -49,13 +49,13 @@ int import_command(const Arguments& arguments) {
   ImageImport how;
   Parser parser(
       "image import SOURCE NAME",
-      "Takes an OCI layout, what `docker save` writes, a tar archive of a root, or a folder.\n"
+      "Takes an OCI layout, what `docker save` writes, a tar archive of a root, or a directory.\n"
       "The SOURCE - is the standard input.",
       "image import root.tar tools");
   parser.option("tag", "TAG", "which one, if the source holds several images",
                 [&](const std::string& tag) { how.tag = tag; });
-  return add_image(parser, arguments, 2, how, [&](const Arguments& words) {
-    return import_image(words[0], ImageName(words[1]), how);
+  return add_image(parser, arguments, 2, how, [&](const Arguments& operands) {
+    return import_image(operands[0], ImageName(operands[1]), how);
   });
 }
 
@@ -89,7 +89,7 @@ int remove_command(const Arguments& arguments) {
 
 constexpr auto kVerbs = std::to_array<Command>({
     {"pull", pull_command, "fetch an image from a registry"},
-    {"import", import_command, "take an image from a file or a folder"},
+    {"import", import_command, "take an image from a file or a directory"},
     {"ls", list_command, "list the images"},
     {"rm", remove_command, "remove images"},
 });

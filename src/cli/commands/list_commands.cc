@@ -1,4 +1,5 @@
 // The commands that show the state of sandboxes: ls and inspect.
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/log_text.h"
@@ -7,7 +8,6 @@
 #include "cli/target.h"
 #include "policy/units.h"
 #include "state/logs.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -42,20 +42,20 @@ int ls_command(const Arguments& arguments) {
   Parser parser("ls [--json]", "Lists all sandboxes.", "ls");
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<SandboxInfo> list = list_sandboxes(say);
+  const std::vector<SandboxInfo> list = list_sandboxes(print_notice);
   std::vector<Arguments> rows = {
       {"NAME", "STATE", "CHANGES", "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE"}};
   for (const SandboxInfo& info : list) {
     const char* unknown = info.is_running ? "?" : "-";
     rows.push_back({info.name, std::string(state_of(info)), changes_of(info),
-                    info.checkpoints.empty() ? "-" : join_words(info.checkpoints, ","),
+                    info.checkpoints.empty() ? "-" : join_strings(info.checkpoints, ","),
                     info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
                     info.live ? format_size(info.live->status.usage.memory_bytes) : unknown,
                     age_of(info.status.used),
                     info.workspace + (info.is_default ? " (default)" : "")});
     if (info.live && !info.live->status.requests.empty())
-      say(fmt::format("{} has {} waiting; see `cordon approve`", info.name,
-                      count_of(info.live->status.requests.size(), "request")));
+      print_notice(fmt::format("{} has {} waiting; see `cordon approve`", info.name,
+                               count_of(info.live->status.requests.size(), "request")));
   }
   json ? print(sandboxes_json(list)) : print_table(rows);
   return 0;
@@ -70,10 +70,10 @@ int inspect_command(const Arguments& arguments) {
   const std::unique_ptr<Sandbox> sandbox =
       Target::parse(parser, arguments, Target::Dot::is_default).open();
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon ls` lists the others");
-  const std::vector<SandboxInfo> found = list_sandboxes(say, sandbox->name());
+  const std::vector<SandboxInfo> found = list_sandboxes(print_notice, sandbox->name());
   if (found.empty()) fail("the sandbox {} was removed meanwhile", sandbox->name());
   const SandboxInfo& info = found.front();
-  const LastRun last = read_last_run(sandbox->folder());
+  const LastRun last = read_last_run(sandbox->directory());
   if (json) {
     print(inspection_json(info, last));
     return 0;
@@ -84,7 +84,7 @@ int inspect_command(const Arguments& arguments) {
                          (info.is_running && !info.live ? ", and does not answer" : ""));
   print_row("workspace", info.workspace);
   print_row("changes", changes_of(info));
-  print_row("checkpoints", join_words(info.checkpoints, ", "));
+  print_row("checkpoints", join_strings(info.checkpoints, ", "));
   if (info.live) print_live(*info.live);
   if (last.end) print_row("last run", describe_entry(*last.end));
   if (last.head)
@@ -92,7 +92,7 @@ int inspect_command(const Arguments& arguments) {
   if (!last.start) return 0;
   print("\nPlan of the last start\n");
   for (const auto& [key, value] : last.start->fields) {
-    if (!is_envelope(key)) print_row(key, value_text(value));
+    if (!is_common_field(key)) print_row(key, value_text(value));
   }
   return 0;
 }

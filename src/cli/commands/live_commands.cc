@@ -1,19 +1,19 @@
 // The commands that act on a running sandbox: exec, cp and stop.
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/network_summary.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/target.h"
+#include "ops/copy.h"
+#include "ops/housekeeping.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "policy/variables.h"
-#include "ops/copy.h"
-#include "ops/housekeeping.h"
 #include "supervisor/supervisor.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -28,16 +28,16 @@ void add_variable(const std::string& text, std::vector<std::string>& variables) 
     variables.push_back(variable.name + "=" +
                         variable.value.value_or(environment_value(variable.name.c_str())));
   } else {
-    say(fmt::format("{} is not set, so it is not passed in", variable.name));
+    print_notice(fmt::format("{} is not set, so it is not passed in", variable.name));
   }
 }
 
 // As with scp, a colon after a slash is part of a host path.
-CopyEnd copy_end(const std::string& word) {
-  const size_t colon = word.find(':');
-  if (colon == std::string::npos || word.find('/') < colon) return {std::nullopt, word};
-  return {SandboxAddress{colon == 0 ? std::nullopt : sandbox_named(word.substr(0, colon))},
-          word.substr(colon + 1)};
+CopyEnd copy_end(const std::string& argument) {
+  const size_t colon = argument.find(':');
+  if (colon == std::string::npos || argument.find('/') < colon) return {std::nullopt, argument};
+  return {SandboxAddress{colon == 0 ? std::nullopt : sandbox_named(argument.substr(0, colon))},
+          argument.substr(colon + 1)};
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ int exec_command(const Arguments& arguments) {
       "exec build -- make test");
   parser.flag("detach", "leave it running, with no input or output, and print its process id",
               detaches);
-  parser.option("workdir", "DIR", "the folder that it starts in",
+  parser.option("workdir", "DIR", "the directory that it starts in",
                 [&](const std::string& path) { workdir = path; });
   parser.option("env", "NAME[=VALUE]", "set a variable, or pass yours in",
                 [&](const std::string& text) { add_variable(text, request.variables); });
@@ -66,13 +66,14 @@ int exec_command(const Arguments& arguments) {
   request.command = target.paths;
   if (request.command.empty())
     request.command = {"/bin/sh", "-c", R"([ -x "$SHELL" ] && exec "$SHELL"; exec /bin/sh)"};
-  request.folder =
-      normalize(absolute_path(workdir, live->workdir(current_folder()),
+  request.directory =
+      normalize(absolute_path(workdir, live->workdir(current_directory()),
                               workdir.starts_with('~') ? identify_caller().home.path : ""));
   if (const std::string kind = environment_value("TERM"); !kind.empty())
     request.variables.insert(request.variables.begin(), "TERM=" + kind);
-  const ExecResult result = detaches ? live->exec_detached(request) : live->exec(request, say);
-  if (!result.outcome.message.empty()) complain(result.outcome.message);
+  const ExecResult result =
+      detaches ? live->exec_detached(request) : live->exec(request, print_notice);
+  if (!result.outcome.message.empty()) print_error(result.outcome.message);
   if (result.pid != 0) print(fmt::format("{}\n", result.pid));
   summarise_live_network(result.incidents, target.address.name ? target.address.name->text() : "");
   pass_on_interrupt(result.outcome.interrupt);
@@ -82,19 +83,19 @@ int exec_command(const Arguments& arguments) {
 int cp_command(const Arguments& arguments) {
   Parser parser(
       "cp [NAME:]PATH [NAME:]PATH",
-      "Copies a file or a folder into or out of a sandbox, or between two. :PATH is in the\n"
+      "Copies a file or a directory into or out of a sandbox, or between two. :PATH is in the\n"
       "workspace's default sandbox. Symlinks are copied as symlinks.",
       "cp build:report.html .");
   bool risky = false;
   parser.flag("risky", "also write hooks and settings into the real workspace", risky);
-  const Arguments words = parser.parse(arguments, 2).before;
-  if (words.size() < 2) fail("give two paths, as in `cordon cp work:/tmp/result.txt .`");
-  copy_across(copy_end(words[0]), copy_end(words[1]), risky, say);
+  const Arguments operands = parser.parse(arguments, 2).before;
+  if (operands.size() < 2) fail("give two paths, as in `cordon cp work:/tmp/result.txt .`");
+  copy_across(copy_end(operands[0]), copy_end(operands[1]), risky, print_notice);
   return 0;
 }
 
 int stop_command(const Arguments& arguments) {
-  std::chrono::milliseconds grace = kUsualGrace;
+  std::chrono::milliseconds grace = kDefaultGrace;
   bool all = false;
   Parser parser("stop [OPTIONS] [NAME...]",
                 "Ends all that runs in sandboxes. Their staged changes and homes stay.",
@@ -122,10 +123,10 @@ int stop_command(const Arguments& arguments) {
               sandbox->reach({.wakes = true, .accepts_any_release = true})) {
         stopping.emplace_back(std::move(live))->stop(grace);
       } else {
-        say(fmt::format("{} is not running", sandbox->name()));
+        print_notice(fmt::format("{} is not running", sandbox->name()));
       }
     } catch (const Error& error) {
-      complain(error.what());
+      print_error(error.what());
       status = kExitError;
     }
   }

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/log_text.h"
 #include "cli/output.h"
 #include "cli/target.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -30,7 +30,7 @@ std::string readable(const std::string& line) {
 }
 
 int verify_log(const FoundLog& log, const std::string& known_hash, bool json) {
-  const LogCheck result = check_log(log.folder, known_hash);
+  const LogCheck result = check_log(log.directory, known_hash);
   if (json) {
     print(log_check_json(log.name.text(), result));
   } else if (result.problem.empty()) {
@@ -66,16 +66,16 @@ int log_command(const Arguments& arguments) {
   const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
   if (last && target.address.name) fail("give a name or --last, not both");
   if (follows && verifies) fail("give --follow or --verify, not both");
-  FoundLog log = open_log(target.address, last, say);
+  FoundLog log = open_log(target.address, last, print_notice);
   if (verifies) return verify_log(log, known_hash, json);
 
-  LogReader reader(log.folder);
-  for (bool goes_on = true; goes_on;) {
-    goes_on = follows && log.sandbox && log.sandbox->is_running();
+  LogReader reader(log.directory);
+  for (bool keep_following = true; keep_following;) {
+    keep_following = follows && log.sandbox && log.sandbox->is_running();
     while (const std::optional<std::string> line = reader.next())
       print((json ? printable(*line) : readable(*line)) + "\n");
     flush_output();
-    if (goes_on) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (keep_following) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   return 0;
 }

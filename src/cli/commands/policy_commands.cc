@@ -1,8 +1,9 @@
 // The commands for writing and understanding a policy.
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
@@ -11,14 +12,13 @@
 #include "policy/policy_file.h"
 #include "policy/settings.h"
 #include "state/trust.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 Place parse_for_workspace(Parser& parser, const Arguments& arguments) {
   std::optional<std::string> workspace;
-  parser.option("workspace", "DIR", "the project (default: the git work tree, else this folder)",
+  parser.option("workspace", "DIR", "the project (default: the git work tree, else this directory)",
                 [&](const std::string& path) { workspace = path; });
   parser.parse(arguments, 0);
   return find_place(workspace);
@@ -47,13 +47,13 @@ int init_command(const Arguments& arguments) {
     print(text);
     return 0;
   }
-  if (force) remove_file(kCurrentFolder, path);
-  if (try_stat(kCurrentFolder, path))
+  if (force) remove_file(kCurrentDirectory, path);
+  if (try_stat(kCurrentDirectory, path))
     fail("{} exists already; --force replaces it, and --print shows the new one", path);
-  create_file(kCurrentFolder, path, text, 0666);
+  create_file(kCurrentDirectory, path, text, 0666);
   grant_trust(place, text);
-  say(fmt::format("wrote {}, and trusted it as it is now; `cordon explain` shows what it allows",
-                  path));
+  print_notice(fmt::format(
+      "wrote {}, and trusted it as it is now; `cordon explain` shows what it allows", path));
   return 0;
 }
 
@@ -69,8 +69,8 @@ int trust_command(const Arguments& arguments) {
   parser.flag("yes", "do not ask", yes);
   const Place place = parse_for_workspace(parser, arguments);
   if (revokes) {
-    say(revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
-                            : "it was not trusted");
+    print_notice(revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
+                                     : "it was not trusted");
     return 0;
   }
   const std::optional<ProjectPolicy> project = find_project_policy(place);
@@ -92,7 +92,7 @@ int trust_command(const Arguments& arguments) {
     return kExitNegative;
   flush_output();
   grant_trust(place, project->content);
-  say(fmt::format("trusted {} as it is now", project->path));
+  print_notice(fmt::format("trusted {} as it is now", project->path));
   return 0;
 }
 
@@ -106,29 +106,32 @@ int why_command(const Arguments& arguments) {
       "why ~/.ssh/id_ed25519");
   options.add_all(parser);
   parser.flag("json", "print the answer as JSON", json);
-  const Arguments words = parser.parse(arguments, 2).before;
-  if (words.empty() || words.front().empty())
+  const Arguments operands = parser.parse(arguments, 2).before;
+  if (operands.empty() || operands.front().empty())
     fail("name a path or a host, as in `cordon why .env` or `cordon why example.com`");
   const RunRequest& request = options.load();
-  for (const std::string& notice : request.policy.notices) say(notice);
-  const Ruled ruled = explain_subject(join_words(words, " "), request.policy, request.place.value(),
-                                      explain_sandbox(request));
+  for (const std::string& notice : request.policy.notices) print_notice(notice);
+  const Explanation explanation = explain_subject(join_strings(operands, " "), request.policy,
+                                                  request.place.value(), explain_sandbox(request));
   if (json) {
-    print(ruled_json(ruled));
+    print(why_json(explanation));
     return 0;
   }
   const std::string rule =
-      ruled.rule.empty() ? "the default"
-                         : fmt::format("{}  ({})", ruled.rule,
-                                       ruled.origin.empty() ? "the command line" : ruled.origin);
-  print(fmt::format("{}: {}\n  why:   {}\n  rule:  {}\n", printable(ruled.subject),
-                    paint(ruled.is_allowed() ? Colour::green : Colour::red, ruled.access),
-                    printable(ruled.reason), printable(rule)));
-  if (!ruled.is_path && ruled.rule.empty() && words.size() == 1 &&
-      words[0].find(':') == std::string::npos)
+      explanation.rule.empty()
+          ? "the default"
+          : fmt::format("{}  ({})", explanation.rule,
+                        explanation.origin.empty() ? "the command line" : explanation.origin);
+  print(
+      fmt::format("{}: {}\n  why:   {}\n  rule:  {}\n", printable(explanation.subject),
+                  paint(explanation.is_allowed() ? Colour::green : Colour::red, explanation.access),
+                  printable(explanation.reason), printable(rule)));
+  if (!explanation.is_path && explanation.rule.empty() && operands.size() == 1 &&
+      operands[0].find(':') == std::string::npos)
     print(fmt::format("  note:  this was taken for a host; for a path, write ./{}\n",
-                      printable(words[0])));
-  if (!ruled.remedy.empty()) print(fmt::format("  allow: {}\n", printable(ruled.remedy)));
+                      printable(operands[0])));
+  if (!explanation.remedy.empty())
+    print(fmt::format("  allow: {}\n", printable(explanation.remedy)));
   return 0;
 }
 

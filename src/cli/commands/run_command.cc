@@ -3,6 +3,8 @@
 
 #include <cstdio>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/explain.h"
 #include "cli/json.h"
@@ -12,8 +14,6 @@
 #include "cli/summary.h"
 #include "ops/learn.h"
 #include "runtime/run.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -24,29 +24,30 @@ class ReportFile {
  public:
   ReportFile(const std::string& written, const Place& place) : written_(written) {
     const std::string absolute =
-        absolute_path(written, place.current_folder, place.caller.home.path);
+        absolute_path(written, place.current_directory, place.caller.home.path);
     const ResolvedPath path = resolve_path(absolute);
-    check_not_redirected("--report", path, place);
+    check_no_untrusted_symlink("--report", path, place);
     const bool is_own_fd = absolute.starts_with("/dev/std") || absolute.starts_with("/dev/fd/");
     if (is_own_fd || (path.exists() && !S_ISREG(path.status.st_mode))) {
-      stream_ = try_open(kCurrentFolder, absolute, O_WRONLY | O_APPEND | O_NOCTTY);
+      stream_ = try_open(kCurrentDirectory, absolute, O_WRONLY | O_APPEND | O_NOCTTY);
     } else {
       name_ = name_of(absolute);
-      folder_ = try_open(kCurrentFolder, std::string(parent_of(absolute)), O_PATH | O_DIRECTORY);
+      directory_ =
+          try_open(kCurrentDirectory, std::string(parent_of(absolute)), O_PATH | O_DIRECTORY);
     }
-    if (!stream_ && (!folder_ || faccessat(folder_.get(), ".", W_OK, 0) < 0)) {
+    if (!stream_ && (!directory_ || faccessat(directory_.get(), ".", W_OK, 0) < 0)) {
       fail_errno("write the report {}", written);
     }
   }
 
   void write(const std::string& text) const {
     if (stream_) return write_all(stream_, text, written_);
-    const std::string draft = ".cordon-report-" + random_word(6);
+    const std::string draft = ".cordon-report-" + random_hex(6);
     try {
-      create_file(folder_, draft, text, 0666);
-      check(renameat(folder_.get(), draft.c_str(), folder_.get(), name_.c_str()), "write");
+      create_file(directory_, draft, text, 0666);
+      check(renameat(directory_.get(), draft.c_str(), directory_.get(), name_.c_str()), "write");
     } catch (const Error& error) {
-      remove_file(folder_, draft);
+      remove_file(directory_, draft);
       fail("cannot write the report {}: {}", written_, describe_errno(error.code()));
     }
   }
@@ -54,7 +55,7 @@ class ReportFile {
  private:
   std::string written_;
   Fd stream_;
-  Fd folder_;
+  Fd directory_;
   std::string name_;
 };
 
@@ -103,8 +104,8 @@ int run_command(const Arguments& arguments) {
   RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
   const RunResult result =
-      launch.perform([](const RunRequest& loaded) { return run_sandbox(loaded, say); });
-  if (!result.outcome.message.empty()) complain(result.outcome.message);
+      launch.perform([](const RunRequest& loaded) { return run_sandbox(loaded, print_notice); });
+  if (!result.outcome.message.empty()) print_error(result.outcome.message);
   summarise_network(result.incidents, request.policy.network.mode == NetworkMode::none);
   if (result.changed) summarise_run(result, request.discarded);
   launch.report(result);
@@ -124,7 +125,8 @@ int create_command(const Arguments& arguments) {
         "create takes no command; name the sandbox with --name, and run commands with `cordon "
         "exec`");
   const auto start = [&](const RunRequest& loaded) {
-    return create_sandbox(loaded, say, [&](const RunResult& result) { launch.report(result); });
+    return create_sandbox(loaded, print_notice,
+                          [&](const RunResult& result) { launch.report(result); });
   };
   print(launch.perform(start) + "\n");
   return 0;
@@ -158,10 +160,10 @@ int learn_command(const Arguments& arguments) {
     NetworkPolicy& network = loaded.policy.network;
     if (network.mode != NetworkMode::none && !std::exchange(network.ask, true))
       network.ask_timeout = {};
-    return run_sandbox(loaded, say);
+    return run_sandbox(loaded, print_notice);
   });
   launch.report(result);
-  if (!result.outcome.message.empty()) complain(result.outcome.message);
+  if (!result.outcome.message.empty()) print_error(result.outcome.message);
   if (result.outcome.kind == Outcome::Kind::error && result.footprint.denied_paths.empty())
     return result.outcome.exit_code;
   write_all(output,
@@ -169,7 +171,7 @@ int learn_command(const Arguments& arguments) {
                 format_policy(propose_policy(request.policy, request.place.value(), result)),
             "the policy");
   if (result.outcome.exit_code != 0)
-    say(fmt::format(
+    print_notice(fmt::format(
         "the command ended with status {}; with this policy it may get further, and need more",
         result.outcome.exit_code));
   return 0;

@@ -1,28 +1,28 @@
 // The commands that manage whole sandboxes: checkpoint, rollback, fork, move, rm and gc.
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/dialogue.h"
+#include "cli/interactive.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/target.h"
-#include "policy/settings.h"
-#include "policy/units.h"
 #include "ops/housekeeping.h"
 #include "ops/move.h"
+#include "policy/settings.h"
+#include "policy/units.h"
 #include "state/checkpoints.h"
-#include "base/error.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
-Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view example) {
-  Arguments words = parser.parse(arguments, 2).before;
-  if (words.size() < 2)
+Arguments parse_two_names(Parser& parser, const Arguments& arguments, std::string_view example) {
+  Arguments operands = parser.parse(arguments, 2).before;
+  if (operands.size() < 2)
     fail("give two names, as in `cordon {}`, where . is the default sandbox", example);
-  return words;
+  return operands;
 }
 
 // Stops only a detached sandbox. A foreground `cordon run` is someone's work in progress, so
@@ -30,7 +30,7 @@ Arguments two_words(Parser& parser, const Arguments& arguments, std::string_view
 void stop_for_removal(const Sandbox& sandbox, bool force) {
   std::unique_ptr<LiveSandbox> live;
   try {
-    live = sandbox.reach({.patience = std::chrono::seconds(5), .accepts_any_release = true});
+    live = sandbox.reach({.timeout = std::chrono::seconds(5), .accepts_any_release = true});
   } catch (const NoAnswer&) {
     return;
   }
@@ -49,10 +49,10 @@ int checkpoint_command(const Arguments& arguments) {
                 "Saves a sandbox's staged changes and home, and prints the label. The NAME . is "
                 "the\nworkspace's default sandbox.",
                 "checkpoint . before-upgrade");
-  const Arguments words = parser.parse(arguments, 2).before;
+  const Arguments operands = parser.parse(arguments, 2).before;
   const std::optional<SandboxName> label =
-      words.size() > 1 ? std::optional(SandboxName(words[1])) : std::nullopt;
-  print(open_existing(words.empty() ? "." : words[0])->checkpoint(label) + "\n");
+      operands.size() > 1 ? std::optional(SandboxName(operands[1])) : std::nullopt;
+  print(open_existing(operands.empty() ? "." : operands[0])->checkpoint(label) + "\n");
   return 0;
 }
 
@@ -60,10 +60,10 @@ int rollback_command(const Arguments& arguments) {
   Parser parser("rollback NAME LABEL",
                 "Returns a sandbox to a checkpoint. Your own files are not touched.",
                 "rollback . before-upgrade");
-  const Arguments words = two_words(parser, arguments, "rollback . 1");
-  open_existing(words[0])->rollback(SandboxName(words[1]));
-  say(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}", words[1],
-                  kBeforeRollback));
+  const Arguments operands = parse_two_names(parser, arguments, "rollback . 1");
+  open_existing(operands[0])->rollback(SandboxName(operands[1]));
+  print_notice(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}",
+                           operands[1], kBeforeRollback));
   return 0;
 }
 
@@ -71,9 +71,9 @@ int fork_command(const Arguments& arguments) {
   Parser parser("fork NAME NEW",
                 "Makes a new sandbox that starts with another's staged changes and home.",
                 "fork . attempt-2");
-  const Arguments words = two_words(parser, arguments, "fork . attempt-2");
-  open_existing(words[0])->fork(SandboxName(words[1]));
-  say(fmt::format("next: `cordon run --name {}`", words[1]));
+  const Arguments operands = parse_two_names(parser, arguments, "fork . attempt-2");
+  open_existing(operands[0])->fork(SandboxName(operands[1]));
+  print_notice(fmt::format("next: `cordon run --name {}`", operands[1]));
   return 0;
 }
 
@@ -99,13 +99,14 @@ int move_command(const Arguments& arguments) {
                   dropped.push_back(name);
                 });
   RunRequest request;
-  add_dialogue(parser, request);
-  const Arguments words = parser.parse(arguments, 1).before;
-  if (words.empty())
+  add_confirmation_and_progress(parser, request);
+  const Arguments operands = parser.parse(arguments, 1).before;
+  if (operands.empty())
     fail("name the sandbox, as in `cordon move . --backend vm`, where . is the default one");
-  const std::unique_ptr<Sandbox> sandbox = open_existing(words[0]);
-  const bool is_live = move_sandbox(*sandbox, options, dropped, request, say);
-  say(fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
+  const std::unique_ptr<Sandbox> sandbox = open_existing(operands[0]);
+  const bool is_live = move_sandbox(*sandbox, options, dropped, request, print_notice);
+  print_notice(
+      fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
   return 0;
 }
 
@@ -132,8 +133,8 @@ int rm_command(const Arguments& arguments) {
   for (const std::string& name : names) {
     const std::unique_ptr<Sandbox> sandbox = open_existing(name);
     stop_for_removal(*sandbox, force);
-    if (sandbox->folder().is_removed()) {
-      forget_log_of(sandbox->folder().name());
+    if (sandbox->directory().is_removed()) {
+      forget_log_of(sandbox->directory().name());
       continue;
     }
     const std::string warning = fmt::format(
@@ -143,7 +144,7 @@ int rm_command(const Arguments& arguments) {
       sandbox->remove();
       continue;
     }
-    complain(warning + ", so it stays; --force removes it");
+    print_error(warning + ", so it stays; --force removes it");
     status = kExitNegative;
   }
   return status;
@@ -164,7 +165,7 @@ int gc_command(const Arguments& arguments) {
   parser.flag("dry-run", "only say what would go", request.dry_run);
   parser.flag("json", "print the result as JSON", json);
   parser.parse(arguments, 0);
-  const Collected collected = collect_garbage(request, say);
+  const Collected collected = collect_garbage(request, print_notice);
   const std::string_view verb = request.dry_run ? "would remove" : "removed";
   std::string text;
   for (const std::string& name : collected.sandboxes)

@@ -1,12 +1,12 @@
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "cli/table.h"
-#include "base/error.h"
-#include "base/text.h"
 #include "verify/comparison.h"
 
 namespace cordon {
@@ -90,17 +90,17 @@ int verify_command(const Arguments& arguments) {
   parser.flag("json", "print the results as JSON", json);
   const Arguments groups = parser.parse(arguments, SIZE_MAX).before;
   const Policy& policy = options.load().policy;
-  for (const std::string& notice : policy.notices) say(notice);
+  for (const std::string& notice : policy.notices) print_notice(notice);
   if (all) {
     if (std::ranges::any_of(policy.assignments, [](const Assignment& each) {
           return each.origin.empty() && each.option() == "backend";
         }))
       fail("give --backend or --all, not both");
-    const Comparison comparison = compare_backends(policy, groups, say);
+    const Comparison comparison = compare_backends(policy, groups, print_notice);
     json ? print(comparison_json(comparison)) : print_comparison(comparison);
     return comparison.has_failure() ? kExitNegative : 0;
   }
-  const VerifyResult result = verify_policy(policy, groups, say);
+  const VerifyResult result = verify_policy(policy, groups, print_notice);
   print(json ? verify_json(result) : describe_checks(result));
   return result.count(Kind::failed) == 0 ? 0 : kExitNegative;
 }

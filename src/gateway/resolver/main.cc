@@ -12,17 +12,17 @@
 #include <semaphore>
 #include <thread>
 
-#include "protocol/tunnels.h"
-#include "policy/host.h"
 #include "base/codec.h"
+#include "policy/host.h"
+#include "protocol/tunnels.h"
 #include "sys/packets.h"
 
 namespace cordon {
 namespace {
 
 constexpr int kGatewayFd = 3;
-constexpr size_t kMostAddresses = 16;
-constexpr ptrdiff_t kMostAtOnce = 64;
+constexpr size_t kMaxAddresses = 16;
+constexpr ptrdiff_t kMaxConcurrentLookups = 64;
 
 Resolved resolve(const Query& query) {
   const std::string& name = query.name;
@@ -41,14 +41,14 @@ Resolved resolve(const Query& query) {
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
     const std::optional<Endpoint> found = endpoint_of(each->ai_addr);
     if (!found || std::ranges::count(answer.addresses, found->address) > 0) continue;
-    if (answer.addresses.size() < kMostAddresses) answer.addresses.push_back(found->address);
+    if (answer.addresses.size() < kMaxAddresses) answer.addresses.push_back(found->address);
   }
   return answer;
 }
 
 // Each lookup gets a thread, so that one slow name does not delay the others.
 [[noreturn]] void serve() {
-  std::counting_semaphore<kMostAtOnce> room(kMostAtOnce);
+  std::counting_semaphore<kMaxConcurrentLookups> room(kMaxConcurrentLookups);
   for (;;) {
     pollfd gateway{kGatewayFd, POLLIN, 0};
     poll(&gateway, 1, -1);

@@ -48,7 +48,7 @@ class PlainStream {
 
   // libarchive's read callback. Exceptions must not unwind through libarchive, so they are saved in
   // `failure`.
-  static la_ssize_t serve(archive* /*reader*/, void* self, const void** block) {
+  static la_ssize_t read_callback(archive* /*reader*/, void* self, const void** block) {
     auto& stream = *static_cast<PlainStream*>(self);
     try {
       const std::string_view bytes = stream.next();
@@ -95,7 +95,8 @@ std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
   archive_read_support_format_tar(tar.get());
   archive_read_support_format_empty(tar.get());
   try {
-    if (archive_read_open(tar.get(), &stream, nullptr, PlainStream::serve, nullptr) != ARCHIVE_OK)
+    if (archive_read_open(tar.get(), &stream, nullptr, PlainStream::read_callback, nullptr) !=
+        ARCHIVE_OK)
       fail("it is no tar archive, plain or with gzip, zstd, xz or bzip2");
     root.add_layer(tar.get());
   } catch (const Error&) {
@@ -105,17 +106,17 @@ std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
   return stream.finish();
 }
 
-void unpack_layer(FdRef folder, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
+void unpack_layer(FdRef directory, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
                   const ReadProgress& progress) {
-  const Fd file = open_blob(folder, layer.path);
+  const Fd file = open_blob(directory, layer.path);
   if ((!layer.stored_hash.empty() && hash_of_file(file) != layer.stored_hash) ||
       unpack_archive(file, root, budget, progress) != layer.plain_hash) {
     fail("the layer {} does not match its digest", layer.path);
   }
 }
 
-void unpack_folder(FdRef folder, RootWriter& root) {
-  check(fchdir(folder.get()), "enter the folder");
+void unpack_directory(FdRef directory, RootWriter& root) {
+  check(fchdir(directory.get()), "enter the directory");
   const Archive disk(archive_read_disk_new(), archive_read_free);
   archive_read_disk_set_symlink_physical(disk.get());
   archive_read_disk_set_behavior(disk.get(),

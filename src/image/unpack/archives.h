@@ -17,10 +17,10 @@ std::string unpack_archive(FdRef file, RootWriter& root, SizeBudget& budget,
                            const ReadProgress& progress);
 
 // Verifies both of the layer's hashes. The stored file's hash is checked before any parsing.
-void unpack_layer(FdRef folder, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
+void unpack_layer(FdRef directory, const ImageLayer& layer, RootWriter& root, SizeBudget& budget,
                   const ReadProgress& progress);
 
 // Copies a directory tree, without crossing mount points.
-void unpack_folder(FdRef folder, RootWriter& root);
+void unpack_directory(FdRef directory, RootWriter& root);
 
 }  // namespace cordon

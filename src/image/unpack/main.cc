@@ -6,33 +6,33 @@
 #include <clocale>
 #include <cstdio>
 
-#include "image/record.h"
-#include "image/unpack/archives.h"
 #include "base/codec.h"
-#include "sys/landlock.h"
-#include "sys/packets.h"
 #include "base/record.h"
 #include "base/text.h"
-#include "sys/tree.h"
 #include "base/wall_clock.h"
+#include "image/record.h"
+#include "image/unpack/archives.h"
+#include "sys/landlock.h"
+#include "sys/packets.h"
+#include "sys/tree.h"
 
 namespace cordon {
 namespace {
 
-void confine(bool reads_folder) {
+void confine(bool reads_directory) {
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up new privileges");
   const int abi = landlock_abi();
   Ruleset rules(abi, abi >= kLandlockFilesAbi);
   rules.allow(kImageDraftFd, true, Access::write, "the draft");
-  if (reads_folder) rules.allow(kImageSourceFd, true, Access::read, "the source");
+  if (reads_directory) rules.allow(kImageSourceFd, true, Access::read, "the source");
   rules.enforce();
 }
 
 class Import {
  public:
   Import(std::string tag, uint64_t limit) : tag_(std::move(tag)), limit_(limit) {
-    make_folder(kImageDraftFd, "image", S_IRWXU);
-    image_ = open_file(kImageDraftFd, "image", kOpenFolder);
+    make_directory(kImageDraftFd, "image", S_IRWXU);
+    image_ = open_file(kImageDraftFd, "image", kOpenDirectory);
   }
 
   // An archive is first unpacked as a plain root filesystem. If that turns out to contain an image
@@ -40,14 +40,15 @@ class Import {
   void from(const Stat& source) {
     if (S_ISDIR(source.st_mode)) {
       if (from_layers(kImageSourceFd)) return;
-      return fill_root([](RootWriter& root, SizeBudget&) { unpack_folder(kImageSourceFd, root); });
+      return fill_root(
+          [](RootWriter& root, SizeBudget&) { unpack_directory(kImageSourceFd, root); });
     }
-    news_.total = source.st_size;
+    status_.total = source.st_size;
     fill_root([this](RootWriter& root, SizeBudget& budget) {
       unpack_archive(kImageSourceFd, root, budget, progress_);
     });
     check(renameat(image_.get(), kImageRoot, kImageDraftFd, "archive"), "move the archive");
-    if (from_layers(open_file(kImageDraftFd, "archive", kOpenFolder))) return;
+    if (from_layers(open_file(kImageDraftFd, "archive", kOpenDirectory))) return;
     check(renameat(kImageDraftFd, "archive", image_.get(), kImageRoot), "move the root");
   }
 
@@ -61,26 +62,26 @@ class Import {
  private:
   // The size limit applies separately to the decompressed archives and to the unpacked files.
   void fill_root(const std::function<void(RootWriter&, SizeBudget&)>& unpack) {
-    make_folder(image_, kImageRoot, 0755);
-    const Fd folder = open_file(image_, kImageRoot, kOpenFolder);
+    make_directory(image_, kImageRoot, 0755);
+    const Fd directory = open_file(image_, kImageRoot, kOpenDirectory);
     SizeBudget files(limit_);
     SizeBudget archives(limit_);
-    RootWriter root(folder, files);
+    RootWriter root(directory, files);
     unpack(root, archives);
     root.add_mount_points();
     record_ = {root.hash(), root.bytes()};
   }
 
-  bool from_layers(FdRef folder) {
-    const std::optional<ImageManifest> manifest = read_manifest(folder, tag_);
+  bool from_layers(FdRef directory) {
+    const std::optional<ImageManifest> manifest = read_manifest(directory, tag_);
     has_layers_ = manifest.has_value();
     if (manifest && !try_stat(kImageRootsFd, manifest->id)) {
-      news_ = {};
+      status_ = {};
       for (const ImageLayer& layer : manifest->layers)
-        news_.total += stat_of(open_blob(folder, layer.path)).st_size;
+        status_.total += stat_of(open_blob(directory, layer.path)).st_size;
       fill_root([&](RootWriter& root, SizeBudget& budget) {
         for (const ImageLayer& layer : manifest->layers)
-          unpack_layer(folder, layer, root, budget, progress_);
+          unpack_layer(directory, layer, root, budget, progress_);
       });
     }
     if (manifest) record_ = {manifest->id, record_.bytes, 0, manifest->environment};
@@ -92,11 +93,11 @@ class Import {
   Fd image_;
   ImageRecord record_;
   bool has_layers_ = false;
-  ImageNews news_;
+  ImageProgress status_;
   // EPIPE means that the parent has abandoned the import.
   ReadProgress progress_ = [this](uint64_t bytes) {
-    news_.done += bytes;
-    if (bytes > 0 && send_packet(kImageNewsFd, encoded(news_)) == EPIPE) _exit(1);
+    status_.done += bytes;
+    if (bytes > 0 && send_packet(kImageProgressFd, encoded(status_)) == EPIPE) _exit(1);
   };
 };
 
@@ -124,7 +125,8 @@ int main(int argc, char** argv) {
     run({argv + 1, argv + argc});
     return 0;
   } catch (const std::exception& error) {
-    const std::string news = encoded(ImageNews{.error = std::string(error.what()).substr(0, 2000)});
-    return write(kImageNewsFd, news.data(), news.size()) < 0 ? 125 : 1;
+    const std::string packet =
+        encoded(ImageProgress{.error = std::string(error.what()).substr(0, 2000)});
+    return write(kImageProgressFd, packet.data(), packet.size()) < 0 ? 125 : 1;
   }
 }

@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -30,8 +30,8 @@ std::string hash_in(const Json& digest) {
   return text.substr(kKind.size());
 }
 
-std::string read_document(FdRef folder, const std::string& path) {
-  return read_all(open_blob(folder, path), 8 << 20);
+std::string read_document(FdRef directory, const std::string& path) {
+  return read_all(open_blob(directory, path), 8 << 20);
 }
 
 // The JSON library copies values recursively, so a deep document could overflow the stack.
@@ -42,14 +42,14 @@ Json parse_document(const std::string& text) {
   });
 }
 
-std::string read_blob(FdRef folder, const Json& descriptor) {
+std::string read_blob(FdRef directory, const Json& descriptor) {
   const std::string hash = hash_in(descriptor.at("digest"));
-  std::string text = read_document(folder, "blobs/sha256/" + hash);
+  std::string text = read_document(directory, "blobs/sha256/" + hash);
   if (sha256_hex(text) != hash) fail("the blob {} does not match its digest", hash);
   return text;
 }
 
-bool is_for_here(const Json& platform) {
+bool matches_host_platform(const Json& platform) {
   return platform.value("os", "linux") == "linux" &&
          platform.value("architecture", std::string(kArchitecture)) == kArchitecture;
 }
@@ -59,7 +59,7 @@ Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
   std::vector<std::string> known;
   std::vector<Json> fitting;
   for (const Json& image : images) {
-    if (!is_for_here(image.value("platform", Json::object()))) continue;
+    if (!matches_host_platform(image.value("platform", Json::object()))) continue;
     const std::vector<std::string> tags = tags_of(image);
     known.insert(known.end(), tags.begin(), tags.end());
     if (tag.empty() || std::ranges::count(tags, tag) > 0) fitting.push_back(image);
@@ -67,13 +67,13 @@ Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
   if (fitting.empty() && tag.empty()) fail("it holds no image for linux/{}", kArchitecture);
   // Untagged images are variants for one architecture, and the first is the most general.
   if (fitting.empty() || (tag.empty() && fitting.size() > 1 && !known.empty()))
-    fail("choose one of its images with --tag: {}", join_words(known, ", "));
+    fail("choose one of its images with --tag: {}", join_strings(known, ", "));
   return fitting.front();
 }
 
-ImageManifest configured(const std::string& text, std::vector<ImageLayer> layers) {
+ImageManifest manifest_from_config(const std::string& text, std::vector<ImageLayer> layers) {
   const Json config = parse_document(text);
-  if (!is_for_here(config)) {
+  if (!matches_host_platform(config)) {
     fail("it is for {}/{}, and this machine is linux/{}", config.value("os", "linux"),
          config.value("architecture", ""), kArchitecture);
   }
@@ -90,7 +90,7 @@ ImageManifest configured(const std::string& text, std::vector<ImageLayer> layers
           std::move(layers)};
 }
 
-ImageManifest read_layout(FdRef folder, std::string tag) {
+ImageManifest read_layout(FdRef directory, std::string tag) {
   const auto tags_of = [](const Json& image) {
     std::vector<std::string> tags;
     for (const char* key : {"org.opencontainers.image.ref.name", "io.containerd.image.name"}) {
@@ -101,21 +101,21 @@ ImageManifest read_layout(FdRef folder, std::string tag) {
     return tags;
   };
   // Each digest covers every document below it, so this loop cannot meet a cycle.
-  Json document = parse_document(read_document(folder, "index.json"));
+  Json document = parse_document(read_document(directory, "index.json"));
   while (document.contains("manifests"))
     document = parse_document(
-        read_blob(folder, choose(document.at("manifests"), std::exchange(tag, {}), tags_of)));
+        read_blob(directory, choose(document.at("manifests"), std::exchange(tag, {}), tags_of)));
   std::vector<ImageLayer> layers;
   for (const Json& layer : document.at("layers")) {
     const std::string hash = hash_in(layer.at("digest"));
     layers.push_back({"blobs/sha256/" + hash, hash});
   }
-  return configured(read_blob(folder, document.at("config")), std::move(layers));
+  return manifest_from_config(read_blob(directory, document.at("config")), std::move(layers));
 }
 
-ImageManifest read_saved(FdRef folder, const std::string& tag) {
+ImageManifest read_saved(FdRef directory, const std::string& tag) {
   const Json image =
-      choose(parse_document(read_document(folder, "manifest.json")), tag, [](const Json& each) {
+      choose(parse_document(read_document(directory, "manifest.json")), tag, [](const Json& each) {
         const Json tags = each.value("RepoTags", Json());
         return tags.is_array() ? tags.get<std::vector<std::string>>() : std::vector<std::string>();
       });
@@ -123,7 +123,7 @@ ImageManifest read_saved(FdRef folder, const std::string& tag) {
   for (const Json& path : image.at("Layers")) layers.push_back({path.get<std::string>()});
   // `docker save` names the config file after its digest.
   const auto path = image.at("Config").get<std::string>();
-  ImageManifest manifest = configured(read_document(folder, path), std::move(layers));
+  ImageManifest manifest = manifest_from_config(read_document(directory, path), std::move(layers));
   if (name_of(path).find(manifest.id) == std::string_view::npos)
     fail("its configuration does not match its digest");
   return manifest;
@@ -131,19 +131,19 @@ ImageManifest read_saved(FdRef folder, const std::string& tag) {
 
 }  // namespace
 
-Fd open_blob(FdRef folder, const std::string& path) {
-  Fd file = try_open_in_root(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+Fd open_blob(FdRef directory, const std::string& path) {
+  Fd file = try_open_in_root(directory, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (!file) fail_errno("read {}", path);
   if (!S_ISREG(stat_of(file).st_mode)) fail("{} is not a file", path);
   return file;
 }
 
-std::optional<ImageManifest> read_manifest(FdRef folder, const std::string& tag) {
-  const auto has = [&](const char* name) { return try_stat(folder, name).has_value(); };
+std::optional<ImageManifest> read_manifest(FdRef directory, const std::string& tag) {
+  const auto has = [&](const char* name) { return try_stat(directory, name).has_value(); };
   if (has("bin") || has("usr")) return std::nullopt;
   try {
-    if (has("manifest.json")) return read_saved(folder, tag);
-    if (has("oci-layout") || has("index.json")) return read_layout(folder, tag);
+    if (has("manifest.json")) return read_saved(directory, tag);
+    if (has("oci-layout") || has("index.json")) return read_layout(directory, tag);
   } catch (const Json::exception& error) {
     fail("its manifest is malformed: {}", error.what());
   }

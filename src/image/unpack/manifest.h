@@ -13,7 +13,7 @@ namespace cordon {
 struct ImageLayer {
   std::string path;
   std::string stored_hash;  // of the layer file as stored, if the manifest gives one
-  std::string plain_hash;  // of the uncompressed tar archive
+  std::string plain_hash;   // of the uncompressed tar archive
 };
 
 struct ImageManifest {
@@ -24,9 +24,9 @@ struct ImageManifest {
 
 // Returns nullopt if the directory is in neither format. `tag` chooses among several images, and
 // may be empty.
-std::optional<ImageManifest> read_manifest(FdRef folder, const std::string& tag);
+std::optional<ImageManifest> read_manifest(FdRef directory, const std::string& tag);
 
 // Opens a regular file. Neither `..` nor a symlink in `path` can escape the directory.
-Fd open_blob(FdRef folder, const std::string& path);
+Fd open_blob(FdRef directory, const std::string& path);
 
 }  // namespace cordon

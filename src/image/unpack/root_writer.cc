@@ -7,9 +7,9 @@
 #include <array>
 #include <climits>
 
-#include "policy/units.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/units.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -34,18 +34,18 @@ std::string path_in_root(const char* written) {
   return path;
 }
 
-void set_time(archive_entry* entry, FdRef folder, const std::string& name) {
+void set_time(archive_entry* entry, FdRef directory, const std::string& name) {
   const timespec time{archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
   const std::array<timespec, 2> times = {time, time};
-  utimensat(folder.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+  utimensat(directory.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
 }
 
 }  // namespace
 
 void check_archive(archive* source, long status) {
   if (status >= ARCHIVE_OK || status == ARCHIVE_WARN) return;
-  const char* words = archive_error_string(source);
-  throw Error(words != nullptr ? words : "the archive is damaged");
+  const char* message = archive_error_string(source);
+  throw Error(message != nullptr ? message : "the archive is damaged");
 }
 
 void SizeBudget::charge(uint64_t bytes) {
@@ -55,7 +55,7 @@ void SizeBudget::charge(uint64_t bytes) {
 }
 
 void RootWriter::add_mount_points() {
-  make_folder(root_, "etc", 0755);
+  make_directory(root_, "etc", 0755);
   const Fd settings = try_open_beneath(root_, "etc", O_PATH | O_DIRECTORY);
   for (const char* name : {"hosts", "hostname", "resolv.conf"}) {
     if (!settings || S_ISREG(stat_entry(settings, name).value_or(Stat{}).st_mode)) continue;
@@ -79,22 +79,23 @@ void RootWriter::add_layer(archive* source, bool is_on_disk) {
 
 // A layer may write through a symlink from an earlier layer, such as /lib, so symlinks are
 // followed, with RESOLVE_IN_ROOT.
-Fd RootWriter::folder_at(std::string_view path) {
-  if (Fd folder = try_open_in_root(root_, path, kOpenFolder)) return folder;
+Fd RootWriter::directory_at(std::string_view path) {
+  if (Fd directory = try_open_in_root(root_, path, kOpenDirectory)) return directory;
   if (errno != ENOENT) fail_errno("unpack into {}", path);
-  const Fd above = folder_at(parent_of(path));
+  const Fd above = directory_at(parent_of(path));
   budget_.charge(kBytesForAnEntry);
-  if (!make_folder(above, std::string(name_of(path)), 0755))
+  if (!make_directory(above, std::string(name_of(path)), 0755))
     fail("cannot unpack into {}, a link that leads nowhere", path);
-  return open_beneath(above, name_of(path), kOpenFolder);
+  return open_beneath(above, name_of(path), kOpenDirectory);
 }
 
 // A whiteout removes only what earlier layers wrote, wherever it comes among this layer's entries.
-void RootWriter::white_out(FdRef folder, std::string_view folder_path, const std::string& name) {
-  const std::string path = join(folder_path, name);
-  if (!in_layer_.contains(path)) return remove_tree(folder, name);
-  const Fd inner = try_open_beneath(folder, name, kOpenFolder);
-  for (const FolderEntry& entry : inner ? list_folder(inner) : std::vector<FolderEntry>())
+void RootWriter::white_out(FdRef directory, std::string_view directory_path,
+                           const std::string& name) {
+  const std::string path = join(directory_path, name);
+  if (!in_layer_.contains(path)) return remove_tree(directory, name);
+  const Fd inner = try_open_beneath(directory, name, kOpenDirectory);
+  for (const DirectoryEntry& entry : inner ? list_directory(inner) : std::vector<DirectoryEntry>())
     white_out(inner, path, entry.name);
 }
 
@@ -111,42 +112,42 @@ void RootWriter::add(archive* source, archive_entry* entry) {
                           link != nullptr ? link : "", '\0'));
   if (path.empty()) return;
 
-  const Fd folder = folder_at(parent_of(path));
+  const Fd directory = directory_at(parent_of(path));
   const std::string name(name_of(path));
   for (std::string_view above = parent_of(path); !above.empty() && in_layer_.emplace(above).second;)
     above = parent_of(above);
   if (name == kOpaque) {
-    for (const FolderEntry& each : list_folder(folder))
-      white_out(folder, parent_of(path), each.name);
+    for (const DirectoryEntry& each : list_directory(directory))
+      white_out(directory, parent_of(path), each.name);
     return;
   }
   if (name.starts_with(kWhiteout)) {
     const std::string hidden = name.substr(kWhiteout.size());
     if (hidden.empty() || hidden == "." || hidden == "..")
       fail("the entry {} leads out of the image", path);
-    return white_out(folder, parent_of(path), hidden);
+    return white_out(directory, parent_of(path), hidden);
   }
   in_layer_.insert(path);
   if (hard_link != nullptr && path_in_root(hard_link) == path) return;
-  const std::optional<Stat> present = try_stat(folder, name);
-  if (present && (type != S_IFDIR || !S_ISDIR(present->st_mode))) remove_tree(folder, name);
+  const std::optional<Stat> present = try_stat(directory, name);
+  if (present && (type != S_IFDIR || !S_ISDIR(present->st_mode))) remove_tree(directory, name);
 
-  if (hard_link != nullptr) return add_hard_link(hard_link, folder, name);
+  if (hard_link != nullptr) return add_hard_link(hard_link, directory, name);
   if (type == S_IFDIR) {
-    make_folder(folder, name, S_IRWXU);
-    set_mode(open_beneath(folder, name, kOpenFolder), mode | S_IRWXU, path);
+    make_directory(directory, name, S_IRWXU);
+    set_mode(open_beneath(directory, name, kOpenDirectory), mode | S_IRWXU, path);
   } else if (type == S_IFLNK && link != nullptr) {
-    check(symlinkat(link, folder.get(), name.c_str()), "unpack {}", path);
+    check(symlinkat(link, directory.get(), name.c_str()), "unpack {}", path);
   } else if (type == S_IFREG) {
-    add_file(source, entry, folder, name);
+    add_file(source, entry, directory, name);
     bytes_ += size;
   }
-  set_time(entry, folder, name);
+  set_time(entry, directory, name);
 }
 
-void RootWriter::add_file(archive* source, archive_entry* entry, FdRef folder,
+void RootWriter::add_file(archive* source, archive_entry* entry, FdRef directory,
                           const std::string& name) {
-  const Fd file = open_file(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  const Fd file = open_file(directory, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
   const int64_t size = archive_entry_size(entry);
   for (;;) {
     const void* block = nullptr;
@@ -169,11 +170,11 @@ void RootWriter::add_file(archive* source, archive_entry* entry, FdRef folder,
   set_mode(file, (archive_entry_perm(entry) & ACCESSPERMS) | S_IRUSR, name);
 }
 
-void RootWriter::add_hard_link(const char* target, FdRef folder, const std::string& name) {
+void RootWriter::add_hard_link(const char* target, FdRef directory, const std::string& name) {
   const std::string path = path_in_root(target);
   const Fd above = try_open_in_root(root_, parent_of(path), O_PATH | O_DIRECTORY);
-  if (above &&
-      linkat(above.get(), std::string(name_of(path)).c_str(), folder.get(), name.c_str(), 0) == 0)
+  if (above && linkat(above.get(), std::string(name_of(path)).c_str(), directory.get(),
+                      name.c_str(), 0) == 0)
     return;
   // The target may be a device node, which was skipped.
   if (errno != ENOENT || !in_layer_.contains(path)) fail_errno("link {} to {}", name, target);

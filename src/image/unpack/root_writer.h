@@ -1,4 +1,4 @@
-// Writes a hostile archive's entries into a root folder, and nowhere else.
+// Writes a hostile archive's entries into a root directory, and nowhere else.
 //
 // The files belong to the caller. Set-id bits, extended attributes and devices are left out.
 #pragma once
@@ -6,9 +6,9 @@
 #include <set>
 #include <string>
 
-#include "sys/files.h"
 #include "base/hash.h"
 #include "base/path.h"
+#include "sys/files.h"
 
 struct archive;
 struct archive_entry;
@@ -43,10 +43,10 @@ class RootWriter {
 
  private:
   void add(archive* source, archive_entry* entry);
-  Fd folder_at(std::string_view path);
-  void white_out(FdRef folder, std::string_view folder_path, const std::string& name);
-  void add_file(archive* source, archive_entry* entry, FdRef folder, const std::string& name);
-  void add_hard_link(const char* target, FdRef folder, const std::string& name);
+  Fd directory_at(std::string_view path);
+  void white_out(FdRef directory, std::string_view directory_path, const std::string& name);
+  void add_file(archive* source, archive_entry* entry, FdRef directory, const std::string& name);
+  void add_hard_link(const char* target, FdRef directory, const std::string& name);
 
   FdRef root_;
   SizeBudget& budget_;

@@ -2,29 +2,29 @@
 
 #include <algorithm>
 
-#include "sys/tree.h"
 #include "base/wall_clock.h"
+#include "sys/tree.h"
 
 namespace cordon {
 namespace {
 
 // Empty files and directories may be old mount points, and symlinks may be Cordon's, so neither
 // counts as content. Anything that cannot be opened does.
-bool has_content(FdRef folder, std::string_view path, int depth = 0) {
-  const Fd entry = try_open_beneath(folder, path, O_PATH | O_NOFOLLOW);
+bool has_content(FdRef directory, std::string_view path, int depth = 0) {
+  const Fd entry = try_open_beneath(directory, path, O_PATH | O_NOFOLLOW);
   if (!entry) return errno != ENOENT;
   const Stat status = stat_of(entry);
   if (!S_ISDIR(status.st_mode)) return S_ISREG(status.st_mode) && status.st_size > 0;
-  const Fd listing = try_open(entry, ".", kOpenFolder);
-  return !listing || depth > kDeepestTree ||
-         std::ranges::any_of(list_folder(listing), [&](const FolderEntry& each) {
+  const Fd listing = try_open(entry, ".", kOpenDirectory);
+  return !listing || depth > kMaxTreeDepth ||
+         std::ranges::any_of(list_directory(listing), [&](const DirectoryEntry& each) {
            return has_content(listing, each.name, depth + 1);
          });
 }
 
 bool has_content_in(const std::string& top, std::string_view path) {
-  const Fd folder = try_open(kCurrentFolder, top, O_PATH);
-  return folder && has_content(folder, path);
+  const Fd directory = try_open(kCurrentDirectory, top, O_PATH);
+  return directory && has_content(directory, path);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ bool find_files_beside(const Policy& policy, const Facts& facts) {
   if (is_within(parent, home))
     return has_content_in(home_storage(policy, facts), relative_to(parent, home));
   if (!facts.image) return false;
-  const std::string layer = image_layer_of(facts.storage.folder, facts.image->id);
+  const std::string layer = image_layer_of(facts.storage.directory, facts.image->id);
   return std::ranges::any_of(
       std::array{facts.image->root, join(layer, "upper"), join(layer + kImageCopySuffix, "copy")},
       [&](const std::string& top) { return has_content_in(top, relative_to(parent, "/")); });
@@ -44,11 +44,12 @@ bool find_files_beside(const Policy& policy, const Facts& facts) {
 
 std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
   std::vector<std::string> left;
-  const Fd home = try_open(kCurrentFolder, plan.home, O_PATH);
+  const Fd home = try_open(kCurrentDirectory, plan.home, O_PATH);
   for (auto above = parent_of(plan.workspace); home && is_within(above, plan.home_inside);
        above = parent_of(above)) {
-    const Fd listing = try_open_beneath(home, relative_to(above, plan.home_inside), kOpenFolder);
-    for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
+    const Fd listing = try_open_beneath(home, relative_to(above, plan.home_inside), kOpenDirectory);
+    for (const DirectoryEntry& entry :
+         listing ? list_directory(listing) : std::vector<DirectoryEntry>()) {
       std::string path = join(above, entry.name);
       const bool is_programs =
           above == plan.home_inside && (entry.name.starts_with('.') || entry.name == "go");

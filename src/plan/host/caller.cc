@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -17,12 +17,12 @@ namespace {
 uint64_t number_in(std::string_view text) { return parse_number<uint64_t>(text).value_or(0); }
 
 std::string table(const std::string& path) {
-  return try_read_file(kCurrentFolder, path).value_or("") + "\n";
+  return try_read_file(kCurrentDirectory, path).value_or("") + "\n";
 }
 
 // /proc/sys is owned by the real root, so it shows uid 0 only where uid 0 maps to that.
 bool is_kernel_root() {
-  const std::optional<Stat> sysctls = try_stat(kCurrentFolder, "/proc/sys");
+  const std::optional<Stat> sysctls = try_stat(kCurrentDirectory, "/proc/sys");
   return geteuid() == 0 && (!sysctls || sysctls->st_uid == 0);
 }
 
@@ -50,7 +50,7 @@ uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::
     const auto names_it = [&](std::string_view line) {
       return number_in(account_field(line, 2)) == id || number_in(account_field(line, 3)) == id;
     };
-    const auto lends_it = [&](std::string_view line) {
+    const auto range_contains_it = [&](std::string_view line) {
       return id - number_in(account_field(line, 1)) < number_in(account_field(line, 2));
     };
     const auto maps_it = [&](std::string_view line) {
@@ -58,7 +58,7 @@ uid_t choose_unused_id(std::string_view accounts, std::string_view ranges, std::
       return extent.size() == 3 && id - number_in(extent[0]) < number_in(extent[2]);
     };
     return std::ranges::none_of(split(accounts, '\n'), names_it) &&
-           std::ranges::none_of(split(ranges, '\n'), lends_it) &&
+           std::ranges::none_of(split(ranges, '\n'), range_contains_it) &&
            std::ranges::any_of(split(map, '\n'), maps_it);
   };
   // Distributions and systemd leave both ranges unused; the second fits a container's 65536 ids.

@@ -19,7 +19,7 @@ struct Caller {
   std::string name;
   std::string home_as_named;
   ResolvedPath home;
-  std::string account_home;  // from /etc/passwd, with symlinks resolved; may be empty
+  std::string account_home;              // from /etc/passwd, with symlinks resolved; may be empty
   std::vector<std::string> other_homes;  // the homes of root and of all uids from 1000
   std::string accounts;  // the text of /etc/passwd, which lacks LDAP and other NSS accounts
 };

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "sys/cgroup.h"
 #include "base/error.h"
-#include "sys/files.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "sys/cgroup.h"
+#include "sys/files.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -25,10 +25,10 @@ std::set<std::string> controllers_in(const std::string& file) {
 // The cgroup of the caller's systemd instance (system or user), if one is running.
 std::optional<std::string> manager_cgroup() {
   const uid_t uid = geteuid();
-  if (!try_stat(kCurrentFolder, "/run/systemd/system")) return std::nullopt;
+  if (!try_stat(kCurrentDirectory, "/run/systemd/system")) return std::nullopt;
   if (uid == 0) return "/sys/fs/cgroup";
   const std::string runtime = environment_value("XDG_RUNTIME_DIR");
-  if (runtime.empty() || !try_stat(kCurrentFolder, join(runtime, "bus"))) return std::nullopt;
+  if (runtime.empty() || !try_stat(kCurrentDirectory, join(runtime, "bus"))) return std::nullopt;
   return fmt::format("/sys/fs/cgroup/user.slice/user-{0}.slice/user@{0}.service", uid);
 }
 
@@ -38,11 +38,11 @@ void probe_v2(const std::string& own, CgroupFacts& facts) {
     facts.v2_route = facts.v2_controllers.empty() ? CgroupRoute::none : route;
     return !facts.v2_controllers.empty();
   };
-  facts.v2_folder = own;
+  facts.v2_directory = own;
   if (is_writable(own) && is_writable(join(own, "cgroup.procs"))) {
     if (take(CgroupRoute::child, join(own, "cgroup.subtree_control"))) return;
     const std::string members =
-        try_read_file(kCurrentFolder, join(own, "cgroup.procs")).value_or("");
+        try_read_file(kCurrentDirectory, join(own, "cgroup.procs")).value_or("");
     const bool alone = trim(members) == std::to_string(getpid());
     if (alone && take(CgroupRoute::vacate, join(own, "cgroup.controllers"))) return;
   }
@@ -58,11 +58,11 @@ void probe_v2(const std::string& own, CgroupFacts& facts) {
 
 CgroupFacts probe_cgroups(const std::vector<MountedFilesystem>& mounts) {
   CgroupFacts facts;
-  const std::string membership = try_read_file(kCurrentFolder, "/proc/self/cgroup").value_or("");
+  const std::string membership = try_read_file(kCurrentDirectory, "/proc/self/cgroup").value_or("");
   if (const auto own = own_cgroup("", membership, mounts)) probe_v2(*own, facts);
   for (const char* controller : kControllers) {
     const auto own = own_cgroup(controller, membership, mounts);
-    if (own && is_writable(*own)) facts.v1_folders[controller] = *own;
+    if (own && is_writable(*own)) facts.v1_directories[controller] = *own;
   }
   return facts;
 }

@@ -15,22 +15,22 @@ inline constexpr std::array kControllers = {"memory", "cpu", "pids"};
 
 enum class CgroupRoute {
   none,
-  child,  // the caller's cgroup already enables controllers for its children
-  vacate,  // Cordon is alone in its cgroup, so it can move to a leaf and enable them
+  child,    // the caller's cgroup already enables controllers for its children
+  vacate,   // Cordon is alone in its cgroup, so it can move to a leaf and enable them
   systemd,  // systemd delegates a cgroup to Cordon, which then proceeds as for `vacate`
 };
 
 struct CgroupFacts {
   CgroupRoute v2_route = CgroupRoute::none;
-  std::string v2_folder;
+  std::string v2_directory;
   std::set<std::string> v2_controllers;
   std::string busctl;
-  std::map<std::string, std::string> v1_folders;  // by controller; only writable ones
+  std::map<std::string, std::string> v1_directories;  // by controller; only writable ones
 };
 
 // For each controller, the cgroup that was found to enforce a started sandbox's limit.
 struct ConfirmedCgroup {
-  std::string folder;
+  std::string directory;
   bool is_v2 = false;
 };
 using ConfirmedLimits = std::map<std::string, ConfirmedCgroup>;

@@ -6,9 +6,9 @@
 namespace cordon {
 
 // Empty if the directory cannot be opened.
-inline std::vector<FolderEntry> entries_of(const std::string& folder) {
-  const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder);
-  return listing ? list_folder(listing) : std::vector<FolderEntry>();
+inline std::vector<DirectoryEntry> entries_of(const std::string& directory) {
+  const Fd listing = try_open(kCurrentDirectory, directory, kOpenDirectory);
+  return listing ? list_directory(listing) : std::vector<DirectoryEntry>();
 }
 
 }  // namespace cordon

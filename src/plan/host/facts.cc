@@ -6,20 +6,20 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.h"
 #include "plan/host/overlay_facts.h"
 #include "plan/host/policy_files.h"
 #include "plan/host/variable_files.h"
 #include "plan/plan.h"
-#include "base/error.h"
 #include "sys/landlock.h"
 #include "sys/tree.h"
 
 namespace cordon {
 namespace {
 
-constexpr std::array kSystemFolders = {"/usr",   "/bin",       "/sbin",      "/lib",
-                                       "/lib32", "/lib64",     "/libx32",    "/etc",
-                                       "/opt",   "/nix/store", "/gnu/store", kProcessors};
+constexpr std::array kSystemDirectories = {"/usr",   "/bin",       "/sbin",      "/lib",
+                                           "/lib32", "/lib64",     "/libx32",    "/etc",
+                                           "/opt",   "/nix/store", "/gnu/store", kProcessors};
 
 // Group membership or a careless mode can leave these readable.
 constexpr std::array kSystemSecrets = {
@@ -30,21 +30,21 @@ constexpr std::array kSystemSecrets = {
 
 void find_system_secrets(Facts& facts) {
   for (const char* path : kSystemSecrets) {
-    if (!try_stat(kCurrentFolder, path)) continue;
+    if (!try_stat(kCurrentDirectory, path)) continue;
     const ResolvedPath secret = resolve_path(path);
     if (!secret.exists()) continue;
-    const mode_t needed = secret.is_folder() ? S_IXOTH : S_IROTH;
+    const mode_t needed = secret.is_directory() ? S_IXOTH : S_IROTH;
     const bool readable = facts.place.caller.is_root
                               ? (secret.status.st_mode & needed) != 0
-                              : access(path, secret.is_folder() ? X_OK : R_OK) == 0;
+                              : access(path, secret.is_directory() ? X_OK : R_OK) == 0;
     facts.system_secrets.push_back({secret, readable});
   }
 }
 
 void find_system(Facts& facts) {
-  for (const char* path : kSystemFolders) {
-    ResolvedPath folder = resolve_path(path);
-    if (folder.is_folder()) facts.system_folders.push_back(std::move(folder));
+  for (const char* path : kSystemDirectories) {
+    ResolvedPath directory = resolve_path(path);
+    if (directory.is_directory()) facts.system_directories.push_back(std::move(directory));
   }
   find_system_secrets(facts);
   facts.hosts_file = resolve_path("/etc/hosts");
@@ -54,7 +54,7 @@ void find_system(Facts& facts) {
 ResolvedPath resolve_option(std::string_view option, const std::string& written,
                             const Place& place) {
   ResolvedPath path =
-      resolve_path(absolute_path(written, place.current_folder, place.caller.home.path));
+      resolve_path(absolute_path(written, place.current_directory, place.caller.home.path));
   if (path.exists()) return path;
   if (path.error == ENOENT && !path.links.empty()) {
     fail("{} {}: it leads by a link to {}, which does not exist", option, written, path.path);
@@ -80,8 +80,8 @@ void add_devices(const std::string& written, Facts& facts) {
   const ResolvedPath path = resolve_option("--device", written, facts.place);
   if (is_device(path.status.st_mode)) return facts.devices.push_back(path);
   const size_t before = facts.devices.size();
-  if (path.is_folder() && !exposure(path.path, facts.place)) {
-    walk_tree(open_without_links(path.path, kOpenFolder),
+  if (path.is_directory() && !exposure(path.path, facts.place)) {
+    walk_tree(open_without_links(path.path, kOpenDirectory),
               [&](FdRef, const std::string&, const std::string& inner, const Stat& status) {
                 if (is_device(status.st_mode)) {
                   facts.devices.push_back({join(path.path, inner), path.links, 0, status});
@@ -90,7 +90,7 @@ void add_devices(const std::string& written, Facts& facts) {
               });
   }
   if (facts.devices.size() == before) {
-    fail("--device {}: it is neither a device nor a folder of them such as /dev/dri", written);
+    fail("--device {}: it is neither a device nor a directory of them such as /dev/dri", written);
   }
 }
 
@@ -100,7 +100,7 @@ void check_variable_files(const Policy& policy, const Facts& facts) {
   const Place& place = facts.place;
   for (const std::string& written : policy.variable_files) {
     const ResolvedPath file =
-        resolve_path(absolute_path(written, place.current_folder, place.caller.home.path));
+        resolve_path(absolute_path(written, place.current_directory, place.caller.home.path));
     for (const Link& link : file.links) {
       if (is_within_any(file.path, facts.hidden.paths) &&
           !is_within_any(link.path, facts.hidden.paths) && is_untrusted(link.path, place))
@@ -121,11 +121,13 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   }
   for (const std::string& written : policy.devices) add_devices(written, facts);
   for (const ResolvedPath& path : facts.read_write) {
-    if (path.is_folder()) facts.place.writable.try_emplace(path.path, INT64_MAX);
+    if (path.is_directory()) facts.place.writable.try_emplace(path.path, INT64_MAX);
   }
   facts.policy_files = find_policy_files(policy, place, facts.read_write);
-  HidePlaces places{
-      place.workspace.path, place.current_folder, place.caller.home.path, {place.workspace.path}};
+  HidePlaces places{place.workspace.path,
+                    place.current_directory,
+                    place.caller.home.path,
+                    {place.workspace.path}};
   for (const auto* paths : {&facts.read_only, &facts.read_write}) {
     for (const ResolvedPath& path : *paths) places.shown.insert(path.path);
   }
@@ -133,7 +135,7 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   // Hide the files that secrets come from; otherwise the command could simply read them.
   std::ranges::move(secret_files(policy, place), std::back_inserter(exact));
   if (facts.repository && facts.repository->points_back) {
-    Neighbours neighbours = find_neighbours(facts.repository->folder.path, place.workspace.path);
+    Neighbours neighbours = find_neighbours(facts.repository->directory.path, place.workspace.path);
     std::ranges::move(neighbours.paths, std::back_inserter(exact));
     facts.other_work_trees = std::move(neighbours.work_trees);
   }
@@ -170,12 +172,12 @@ uint64_t installed_memory() {
 }  // namespace
 
 std::string home_storage(const Policy& policy, const Facts& facts) {
-  if (!policy.home) return join(facts.storage.folder, "home");
-  return join(join(facts.place.state_folder.path, kSharedHomes), policy.home->text());
+  if (!policy.home) return join(facts.storage.directory, "home");
+  return join(join(facts.place.state_directory.path, kSharedHomes), policy.home->text());
 }
 
 std::string find_helper(std::string_view name) {
-  const std::string own = read_link(kCurrentFolder, "/proc/self/exe");
+  const std::string own = read_link(kCurrentDirectory, "/proc/self/exe");
   const std::string path = join(join(parent_of(parent_of(own)), "libexec/cordon"), name);
   const ResolvedPath helper = resolve_path(path);
   if (!helper.exists() || !S_ISREG(helper.status.st_mode)) {
@@ -190,26 +192,26 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   const std::string& workspace = facts.place.workspace.path;
   if (!policy.image) {
     find_system(facts);
-  } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_folder()) {
-    facts.system_folders = {std::move(processors)};
+  } else if (ResolvedPath processors = resolve_path(kProcessors); processors.is_directory()) {
+    facts.system_directories = {std::move(processors)};
   }
   if (policy.image && !(policy.read_only.empty() && policy.read_write.empty()))
     find_system_secrets(facts);
   if (const Caller& caller = facts.place.caller; policy.image && policy.user == "root") {
-    facts.lent = find_lent_ids(caller.name, caller.ids);
-    facts.can_use_lent = caller.ids.uid == 0 || has_lending_programs();
+    facts.subordinate_ids = find_subordinate_ids(caller.name, caller.ids);
+    facts.can_map_subordinate_ids = caller.ids.uid == 0 || has_id_map_programs();
   }
   if (policy.gpu) facts.gpu = gather_gpu_facts();
   facts.repository = find_outside_repository(workspace);
   resolve_policy_paths(policy, facts);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
-  if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_folders);
+  if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_directories);
   for (const auto* paths : {&facts.read_only, &facts.read_write})
     add_credentials_in(*paths, facts.place, facts.toolchains);
   facts.git = read_git_settings(
-      home, facts.repository ? facts.repository->folder.path : join(workspace, ".git"));
-  facts.has_cache_apart = has_cache_apart(facts.place);
+      home, facts.repository ? facts.repository->directory.path : join(workspace, ".git"));
+  facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
 
@@ -218,7 +220,8 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   if (policy.mode == WorkspaceMode::staged) {
     facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
     if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
-      facts.overlay_obstacle = find_overlay_obstacle(facts.repository->folder, facts.place, mounts);
+      facts.overlay_obstacle =
+          find_overlay_obstacle(facts.repository->directory, facts.place, mounts);
     }
   }
   const Limits& limits = policy.limits;
@@ -226,7 +229,7 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
   return facts;
 }
 
-Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program) {
+Facts gather_remote_facts(const Policy& policy, Place place, std::string guest_program) {
   Facts facts{std::move(place), {}, std::move(guest_program)};
   find_system(facts);
   facts.can_layer = false;  // the remote agent cannot replan if the kernel refuses the overlay

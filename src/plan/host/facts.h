@@ -7,7 +7,7 @@
 
 #include "plan/guarantees.h"
 #include "plan/host/cgroup_facts.h"
-#include "plan/host/git_folders.h"
+#include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
 #include "plan/host/gpu.h"
 #include "plan/host/hidden.h"
@@ -16,16 +16,16 @@
 #include "plan/host/toolchains.h"
 #include "plan/plan.h"
 #include "policy/policy.h"
-#include "sys/lent_ids.h"
+#include "sys/subordinate_ids.h"
 
 namespace cordon {
 
 // What the chosen sandbox keeps between runs.
 struct Storage {
   std::string name;
-  std::string folder;
-  std::optional<Strategy> carried;  // how its unapplied changes are staged, if any
-  std::vector<std::string> hidden;  // the paths hidden while those were made
+  std::string directory;
+  std::optional<Strategy> pending_strategy;  // how its unapplied changes are staged, if any
+  std::vector<std::string> hidden;           // the paths hidden while those were made
 };
 
 struct SystemSecret {
@@ -48,8 +48,8 @@ struct ImageFacts {
 inline constexpr const char* kImageCopySuffix = "-copy";
 
 // Where a sandbox stores its changes to an image. Each image has its own layer.
-inline std::string image_layer_of(std::string_view sandbox_folder, std::string_view id) {
-  return join(sandbox_folder, "trees/image-" + std::string(id.substr(0, 16)));
+inline std::string image_layer_of(std::string_view sandbox_directory, std::string_view id) {
+  return join(sandbox_directory, "trees/image-" + std::string(id.substr(0, 16)));
 }
 
 struct Facts {
@@ -57,11 +57,11 @@ struct Facts {
   Storage storage;
   std::string guest_program;
 
-  std::optional<ImageFacts> image;  // added by the caller, which has the image store
-  std::optional<LentIds> lent;      // only looked up for root in an image
-  bool can_use_lent = false;
+  std::optional<ImageFacts> image;                // added by the caller, which has the image store
+  std::optional<SubordinateIds> subordinate_ids;  // only looked up for root in an image
+  bool can_map_subordinate_ids = false;
   GpuFacts gpu;
-  std::vector<ResolvedPath> system_folders;
+  std::vector<ResolvedPath> system_directories;
   std::vector<SystemSecret> system_secrets;
   ResolvedPath hosts_file;
   ResolvedPath accounts_file;
@@ -84,10 +84,10 @@ struct Facts {
   NetworkFacts network;
 
   // On a remote machine: the mounts that the local plan has sent, in path order.
-  std::optional<std::vector<Mount>> brought;
+  std::optional<std::vector<Mount>> received_mounts;
 
-  bool has_cache_apart = false;  // the cache exists, outside the state directory
-  bool is_fleeting = false;
+  bool has_separate_cache = false;  // the cache exists, outside the state directory
+  bool is_ephemeral = false;
   bool is_detached = false;
   bool has_terminal = false;
   bool listener_is_taken = false;
@@ -112,6 +112,6 @@ std::string find_helper(std::string_view name);
 Facts gather_facts(const Policy& policy, Place place, Storage storage);
 
 // For the remote agent, whose policy has no paths.
-Facts gather_far_facts(const Policy& policy, Place place, std::string guest_program);
+Facts gather_remote_facts(const Policy& policy, Place place, std::string guest_program);
 
 }  // namespace cordon

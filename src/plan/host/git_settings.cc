@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "plan/host/caller.h"
 #include "policy/plain_text.h"
 #include "sys/files.h"
-#include "base/glob.h"
-#include "base/path.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -66,20 +66,22 @@ bool take_header(std::string_view& text, GitConfigEntry& entry) {
 
 class Reader {
  public:
-  Reader(const std::string& home, const std::string& git_folder)
-      : home_(home), git_folder_(git_folder) {}
+  Reader(const std::string& home, const std::string& git_directory)
+      : home_(home), git_directory_(git_directory) {}
 
   void read(const std::string& file, int depth = 0) {
-    constexpr int kDeepestInclude = 10;
-    if (depth > kDeepestInclude) return;
-    const std::string_view folder = parent_of(file);
-    for (const auto& entry : parse_git_config(try_read_file(kCurrentFolder, file).value_or(""))) {
+    constexpr int kMaxIncludeDepth = 10;
+    if (depth > kMaxIncludeDepth) return;
+    const std::string_view directory = parent_of(file);
+    for (const auto& entry :
+         parse_git_config(try_read_file(kCurrentDirectory, file).value_or(""))) {
       const std::string name = entry.section + "." + entry.key;
       if (name == "user.name") settings.name = entry.value;
       if (name == "user.email") settings.email = entry.value;
       if (name == "core.excludesfile") ignore_file = absolute_path(entry.value, home_, home_);
-      if (name == "include.path" || (name == "includeif.path" && holds(entry.subsection, folder))) {
-        read(absolute_path(entry.value, folder, home_), depth + 1);
+      if (name == "include.path" ||
+          (name == "includeif.path" && condition_matches(entry.subsection, directory))) {
+        read(absolute_path(entry.value, directory, home_), depth + 1);
       }
     }
   }
@@ -88,19 +90,20 @@ class Reader {
   std::string ignore_file;
 
  private:
-  [[nodiscard]] bool holds(std::string_view condition, std::string_view folder) const {
+  [[nodiscard]] bool condition_matches(std::string_view condition,
+                                       std::string_view directory) const {
     const bool any_case = condition.starts_with("gitdir/i:");
     if (!any_case && !condition.starts_with("gitdir:")) return false;
     std::string pattern(condition.substr(condition.find(':') + 1));
     if (pattern.ends_with('/')) pattern += "**";
-    pattern = pattern.starts_with("./") ? join(folder, pattern.substr(2))
+    pattern = pattern.starts_with("./") ? join(directory, pattern.substr(2))
                                         : absolute_path(pattern, "/**", home_);
-    return any_case ? glob_matches(lower_case(pattern), lower_case(git_folder_))
-                    : glob_matches(pattern, git_folder_);
+    return any_case ? glob_matches(lower_case(pattern), lower_case(git_directory_))
+                    : glob_matches(pattern, git_directory_);
   }
 
   const std::string& home_;
-  const std::string& git_folder_;
+  const std::string& git_directory_;
 };
 
 }  // namespace
@@ -126,9 +129,9 @@ std::vector<GitConfigEntry> parse_git_config(std::string_view text) {
   return entries;
 }
 
-GitSettings read_git_settings(const std::string& home, const std::string& git_folder) {
+GitSettings read_git_settings(const std::string& home, const std::string& git_directory) {
   const std::string configuration = settings_home(home);
-  Reader reader(home, git_folder);
+  Reader reader(home, git_directory);
   reader.ignore_file = join(configuration, "git/ignore");
   if (const std::string chosen = environment_value("GIT_CONFIG_GLOBAL"); !chosen.empty()) {
     reader.read(chosen);
@@ -136,7 +139,7 @@ GitSettings read_git_settings(const std::string& home, const std::string& git_fo
     reader.read(join(configuration, "git/config"));
     reader.read(join(home, ".gitconfig"));
   }
-  reader.settings.ignored = try_read_file(kCurrentFolder, reader.ignore_file).value_or("");
+  reader.settings.ignored = try_read_file(kCurrentDirectory, reader.ignore_file).value_or("");
   return reader.settings;
 }
 

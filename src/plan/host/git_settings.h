@@ -24,7 +24,7 @@ struct GitConfigEntry {
 std::vector<GitConfigEntry> parse_git_config(std::string_view text);
 
 // Reads the user's own files, following `include` and `includeIf "gitdir:..."`.
-GitSettings read_git_settings(const std::string& home, const std::string& git_folder);
+GitSettings read_git_settings(const std::string& home, const std::string& git_directory);
 
 // `text` as a quoted value in a git config file.
 std::string quote_git_value(std::string_view text);

@@ -20,25 +20,26 @@ constexpr std::array kDevicePatterns = {
 constexpr std::array kDescriptions = {"/sys/module/nvidia", "/sys/module/nvidia_uvm",
                                       "/sys/module/amdgpu", "/sys/class/kfd/kfd",
                                       "/sys/devices/system/node"};
-constexpr std::array kLibraryFolders = {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu",
-                                        "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"};
+constexpr std::array kLibraryDirectories = {"/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu",
+                                            "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"};
 constexpr std::array kLibraryPatterns = {"libcuda.so*", "libcudadebugger.so*", "libnvidia-*.so*",
                                          "libnvcuvid.so*", "libdxcore.so"};
 
-std::vector<std::string> matching(std::string_view folder, const auto& patterns) {
+std::vector<std::string> matching(std::string_view directory, const auto& patterns) {
   std::vector<std::string> paths;
-  const Fd listing = try_open(kCurrentFolder, std::string(folder), kOpenFolder);
-  for (const FolderEntry& entry : listing ? list_folder(listing) : std::vector<FolderEntry>()) {
+  const Fd listing = try_open(kCurrentDirectory, std::string(directory), kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       listing ? list_directory(listing) : std::vector<DirectoryEntry>()) {
     const auto fits = [&](std::string_view pattern) { return name_matches(pattern, entry.name); };
-    if (std::ranges::any_of(patterns, fits)) paths.push_back(join(folder, entry.name));
+    if (std::ranges::any_of(patterns, fits)) paths.push_back(join(directory, entry.name));
   }
   return paths;
 }
 
 void add_description(const std::string& path, GpuFacts& facts) {
-  if (ResolvedPath folder = resolve_path(path);
-      folder.is_folder() && is_within(folder.path, "/sys"))
-    facts.descriptions.push_back(std::move(folder));
+  if (ResolvedPath directory = resolve_path(path);
+      directory.is_directory() && is_within(directory.path, "/sys"))
+    facts.descriptions.push_back(std::move(directory));
 }
 
 void add_part(std::string_view kind, const std::string& path, GpuFacts& facts) {
@@ -70,8 +71,9 @@ GpuFacts gather_gpu_facts() {
         "--gpu: this machine has no GPU device, such as /dev/nvidia0, /dev/kfd or "
         "/dev/dri/renderD128");
   for (const char* path : kDescriptions) add_description(path, facts);
-  for (const char* folder : kLibraryFolders) {
-    for (const std::string& path : matching(folder, kLibraryPatterns)) add_part("lib", path, facts);
+  for (const char* directory : kLibraryDirectories) {
+    for (const std::string& path : matching(directory, kLibraryPatterns))
+      add_part("lib", path, facts);
   }
   for (const char* path : {"/usr/bin/nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi"})
     add_part("bin", path, facts);

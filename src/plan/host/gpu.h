@@ -8,12 +8,11 @@
 
 namespace cordon {
 
-inline constexpr const char* kGpuFolder = "/run/cordon/gpu";
+inline constexpr const char* kGpuDirectory = "/run/cordon/gpu";
 
 struct GpuFacts {
   std::vector<ResolvedPath> devices;
-  std::vector<ResolvedPath>
-      descriptions;  // in /sys, where driver libraries look devices up
+  std::vector<ResolvedPath> descriptions;  // in /sys, where driver libraries look devices up
 
   // NVIDIA's libraries and tools must match the kernel driver's version, so an image cannot bring
   // its own. Each is listed under the name that programs ask for.

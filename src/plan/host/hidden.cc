@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
-#include "plan/host/caller.h"
 #include "base/error.h"
 #include "base/glob.h"
-#include "sys/resolve.h"
 #include "base/text.h"
+#include "plan/host/caller.h"
+#include "sys/resolve.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -21,20 +21,20 @@ class Search {
 
   // The host may replace a symlink with a file, as `sed -i` does, so the symlink is hidden too.
   bool add(const std::string& path) {
-    const std::optional<Stat> own = try_stat(kCurrentFolder, path);
+    const std::optional<Stat> own = try_stat(kCurrentDirectory, path);
     if (!own) return false;
     const ResolvedPath resolved = resolve_path(path);
     std::ranges::copy(resolved.links, std::back_inserter(found.links));
     if (S_ISLNK(own->st_mode)) {
-      const std::string folder = resolve_path(std::string(parent_of(path))).path;
-      if (!is_within(folder, "/proc")) note(join(folder, name_of(path)), own->st_mode);
+      const std::string directory = resolve_path(std::string(parent_of(path))).path;
+      if (!is_within(directory, "/proc")) note(join(directory, name_of(path)), own->st_mode);
     }
     // A symlink in the project must not hide a directory such as /usr.
-    const bool leads_astray = resolved.is_folder() && !resolved.links.empty() &&
-                              is_within(resolved.links.front().path, places_.workspace) &&
-                              !is_within_any(resolved.path, places_.shown) &&
-                              name_of(path) == name_of(resolved.links.front().path);
-    if (!resolved.exists() || leads_astray) return S_ISLNK(own->st_mode);
+    const bool leaves_shown_paths = resolved.is_directory() && !resolved.links.empty() &&
+                                    is_within(resolved.links.front().path, places_.workspace) &&
+                                    !is_within_any(resolved.path, places_.shown) &&
+                                    name_of(path) == name_of(resolved.links.front().path);
+    if (!resolved.exists() || leaves_shown_paths) return S_ISLNK(own->st_mode);
     const Stat& status = resolved.status;
     // Skip empty files, as package stores hard-link all of them to one inode.
     if (note(resolved.path, status.st_mode) && S_ISREG(status.st_mode) && status.st_size > 0)
@@ -50,19 +50,19 @@ class Search {
     }
   }
 
-  // Matches `pattern` beneath `folder`, one component at a time.
-  bool expand(const std::string& folder, std::string_view pattern, int depth = 0) {
-    if (pattern.empty()) return add(folder);
-    check_depth(depth, folder);
+  // Matches `pattern` beneath `directory`, one component at a time.
+  bool expand(const std::string& directory, std::string_view pattern, int depth = 0) {
+    if (pattern.empty()) return add(directory);
+    check_depth(depth, directory);
     const std::string name(pattern.substr(0, pattern.find('/')));
     const std::string_view rest = relative_to(pattern, name);
     // A name such as "[id].key" may be meant literally.
-    bool matched = expand(join(folder, name == "**" ? "" : name), rest, depth);
+    bool matched = expand(join(directory, name == "**" ? "" : name), rest, depth);
     if (!has_wildcards(name)) return matched;
-    const Fd listing = open_listing(folder);
+    const Fd listing = open_listing(directory);
     if (!listing) return matched;
-    for (const FolderEntry& entry : list_folder(listing)) {
-      const std::string path = join(folder, entry.name);
+    for (const DirectoryEntry& entry : list_directory(listing)) {
+      const std::string path = join(directory, entry.name);
       if (name == "**") {
         if (S_ISDIR(entry.type) && entry.name != ".git")
           matched |= expand(path, pattern, depth + 1);
@@ -95,24 +95,24 @@ class Search {
   void find_hard_links(const std::string& path, int depth) {
     if (names_missing_.empty() || found.paths.contains(path)) return;
     check_depth(depth, path);
-    const Stat status = try_stat(kCurrentFolder, path).value_or(Stat{});
+    const Stat status = try_stat(kCurrentDirectory, path).value_or(Stat{});
     if (const auto file = names_missing_.find({status.st_dev, status.st_ino});
         file != names_missing_.end()) {
       note(path, status.st_mode);
       if (--file->second == 0) names_missing_.erase(file);
     } else if (const Fd listing = S_ISDIR(status.st_mode) ? open_listing(path) : Fd()) {
-      for (const FolderEntry& entry : list_folder(listing))
+      for (const DirectoryEntry& entry : list_directory(listing))
         find_hard_links(join(path, entry.name), depth + 1);
     }
   }
 
   // The workload could chmod an unreadable directory of the workspace, so one that cannot be
   // searched for matches is hidden whole.
-  Fd open_listing(const std::string& folder) {
-    Fd listing = try_open(kCurrentFolder, join(folder, "."), kOpenFolder);
+  Fd open_listing(const std::string& directory) {
+    Fd listing = try_open(kCurrentDirectory, join(directory, "."), kOpenDirectory);
     if (listing || errno == ENOENT || errno == ENOTDIR || errno == ELOOP) return listing;
-    if (errno != EACCES) fail_errno("search {} for files to hide", folder);
-    if (is_within(folder, places_.workspace)) add(folder);
+    if (errno != EACCES) fail_errno("search {} for files to hide", directory);
+    if (is_within(directory, places_.workspace)) add(directory);
     return listing;
   }
 
@@ -127,27 +127,27 @@ class Search {
     return named;
   }
 
-  void walk(const std::string& folder, int depth) {
-    check_depth(depth, relative_to(folder, places_.workspace));
-    const Fd listing = open_listing(folder);
+  void walk(const std::string& directory, int depth) {
+    check_depth(depth, relative_to(directory, places_.workspace));
+    const Fd listing = open_listing(directory);
     if (!listing) return;
-    for (const FolderEntry& entry : list_folder(listing)) {
+    for (const DirectoryEntry& entry : list_directory(listing)) {
       if (is_named(entry.name)) {
-        add(join(folder, entry.name));
+        add(join(directory, entry.name));
       } else if (S_ISDIR(entry.type) && entry.name != ".git") {
-        walk(join(folder, entry.name), depth + 1);
+        walk(join(directory, entry.name), depth + 1);
       }
     }
   }
 
-  std::string work_tree_around(std::string_view folder) {
-    if (!is_within_any(folder, places_.shown) || folder == "/") return {};
-    if (const auto known = work_trees_.find(folder); known != work_trees_.end())
+  std::string work_tree_around(std::string_view directory) {
+    if (!is_within_any(directory, places_.shown) || directory == "/") return {};
+    if (const auto known = work_trees_.find(directory); known != work_trees_.end())
       return known->second;
-    std::string tree = try_stat(kCurrentFolder, join(folder, ".git"))
-                           ? std::string(folder)
-                           : work_tree_around(parent_of(folder));
-    return work_trees_[std::string(folder)] = std::move(tree);
+    std::string tree = try_stat(kCurrentDirectory, join(directory, ".git"))
+                           ? std::string(directory)
+                           : work_tree_around(parent_of(directory));
+    return work_trees_[std::string(directory)] = std::move(tree);
   }
 
   const HidePlaces& places_;
@@ -180,17 +180,17 @@ HiddenPaths find_hidden(const std::vector<std::string>& patterns,
       names.emplace(pattern);
       continue;
     } else {
-      matched = search.expand(places.current_folder, pattern);
-      if (places.workspace != places.current_folder && !pattern.starts_with("..")) {
+      matched = search.expand(places.current_directory, pattern);
+      if (places.workspace != places.current_directory && !pattern.starts_with("..")) {
         matched |= search.expand(places.workspace, pattern);
       }
     }
-    if (!matched) search.found.idle_patterns.push_back(written);
+    if (!matched) search.found.unmatched_patterns.push_back(written);
   }
   if (!names.empty()) {
     const std::set<std::string> matched = search.match_names(names);
     for (const std::string& name : names) {
-      if (!matched.contains(name)) search.found.idle_patterns.push_back(name);
+      if (!matched.contains(name)) search.found.unmatched_patterns.push_back(name);
     }
   }
   search.add_hard_links();

@@ -12,7 +12,7 @@
 namespace cordon {
 
 struct HiddenPath {
-  bool is_folder = false;
+  bool is_directory = false;
   std::string work_tree;  // the nearest enclosing git work tree that is shown; may be empty
   bool is_link = false;
 };
@@ -21,12 +21,12 @@ struct HiddenPaths {
   // Absolute. Only the last component may be a symlink.
   std::map<std::string, HiddenPath, PathOrder> paths;
   std::vector<Link> links;  // the symlinks followed to reach them
-  std::vector<std::string> idle_patterns;
+  std::vector<std::string> unmatched_patterns;
 };
 
 struct HidePlaces {
   std::string workspace;
-  std::string current_folder;
+  std::string current_directory;
   std::string home;
   std::set<std::string, PathOrder> shown;  // the workspace, and what the policy adds
 };

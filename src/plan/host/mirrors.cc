@@ -4,11 +4,11 @@
 #include <array>
 #include <map>
 
-#include "policy/plain_text.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "policy/plain_text.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -38,25 +38,25 @@ bool is_users_own(const std::string& path, const Place& place) {
 
 std::string read_own(const std::string& path, const Place& place) {
   if (!is_users_own(path, place)) return "";
-  return plain_text(try_read_file(kCurrentFolder, path).value_or(""), path);
+  return plain_text(try_read_file(kCurrentDirectory, path).value_or(""), path);
 }
 
 // Runs a tool to learn its built-in default. It runs in /, where no project's configuration
 // applies, and with the workspace removed from PATH. Returns "" if the tool is missing or fails.
 std::string ask_tool(std::vector<std::string> command, const Place& place) {
-  std::vector<std::string> folders;
+  std::vector<std::string> directories;
   const std::string search_path = environment_value("PATH");
-  for (const std::string_view folder : split(search_path, ':')) {
-    if (is_users_own(std::string(folder), place)) folders.emplace_back(folder);
+  for (const std::string_view directory : split(search_path, ':')) {
+    if (is_users_own(std::string(directory), place)) directories.emplace_back(directory);
   }
-  const std::string path = join_words(folders, ":");
+  const std::string path = join_strings(directories, ":");
   const std::optional<std::string> program = find_program(command.front(), path);
   if (!program || !is_users_own(*program, place)) return "";
   command.front() = *program;
   const ProgramResult result =
-      run_in_root_folder(command, {"PATH=" + path, "HOME=" + place.caller.home.path,
-                                   "npm_config_update_notifier=false", "npm_config_logs_max=0",
-                                   "npm_config_userconfig=/dev/null"});
+      run_in_root_directory(command, {"PATH=" + path, "HOME=" + place.caller.home.path,
+                                      "npm_config_update_notifier=false", "npm_config_logs_max=0",
+                                      "npm_config_userconfig=/dev/null"});
   return result.status == 0 ? result.output : "";
 }
 
@@ -126,11 +126,11 @@ Mirrors find_npm(const Place& place) {
 
 Mirrors find_apt(const Place& place) {
   std::string text = read_own("/etc/apt/sources.list", place);
-  const std::string folder = "/etc/apt/sources.list.d";
-  if (const Fd listing = try_open(kCurrentFolder, folder, kOpenFolder)) {
-    for (const FolderEntry& entry : list_folder(listing)) {
+  const std::string directory = "/etc/apt/sources.list.d";
+  if (const Fd listing = try_open(kCurrentDirectory, directory, kOpenDirectory)) {
+    for (const DirectoryEntry& entry : list_directory(listing)) {
       if (entry.name.ends_with(".list") || entry.name.ends_with(".sources"))
-        text += "\n\n" + read_own(join(folder, entry.name), place);
+        text += "\n\n" + read_own(join(directory, entry.name), place);
     }
   }
   // Cloud images keep their mirrors in a list that the sources point to.

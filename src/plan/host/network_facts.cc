@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "sys/process.h"
 #include "sys/socket.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -39,11 +39,11 @@ void read_trust_roots(const NetworkPolicy& policy, const Place& place, NetworkFa
     facts.system_roots = resolve_path(path);
     if (facts.system_roots.exists()) break;
   }
-  if (!facts.has_own_roots && !policy.may_open_tls()) return;
+  if (!facts.has_own_roots && !policy.may_intercept_tls()) return;
   const std::string path = facts.has_own_roots
-                               ? absolute_path(own, place.current_folder, place.caller.home.path)
+                               ? absolute_path(own, place.current_directory, place.caller.home.path)
                                : facts.system_roots.path;
-  const std::optional<std::string> content = try_read_file(kCurrentFolder, path);
+  const std::optional<std::string> content = try_read_file(kCurrentDirectory, path);
   if (!content && facts.has_own_roots) fail_errno("read SSL_CERT_FILE, {}", own);
   facts.trust_roots = certificates_in(content.value_or(""));
   if (facts.trust_roots.empty() && facts.has_own_roots)

@@ -42,9 +42,9 @@ bool keeps_user_attributes(std::string path) {
 std::optional<std::string> find_foreign_entry(const ResolvedPath& tree, const Caller& caller) {
   const Owner own = caller.is_root ? owner_of(tree.status) : caller.ids;
   if (owner_of(tree.status) != own) return tree.path;
-  const Fd folder = open_without_links(tree.path, kOpenFolder);
-  for (const FolderEntry& entry : list_folder(folder, kEntriesSampled)) {
-    const std::optional<Stat> status = try_stat(folder, entry.name);
+  const Fd directory = open_without_links(tree.path, kOpenDirectory);
+  for (const DirectoryEntry& entry : list_directory(directory, kEntriesSampled)) {
+    const std::optional<Stat> status = try_stat(directory, entry.name);
     if (status && owner_of(*status) != own) return join(tree.path, entry.name);
   }
   return std::nullopt;
@@ -62,10 +62,10 @@ std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const
   if (const std::string_view type = type_at(tree.path, mounts); is_shared(type)) {
     return fmt::format("{} is on {}", tree.path, type);
   }
-  const std::string& state = place.state_folder.path;
+  const std::string& state = place.state_directory.path;
   const std::string_view type = type_at(state, mounts);
   if (is_shared(type) || type == "overlay" || !keeps_user_attributes(state)) {
-    return fmt::format("the state folder {} is on {}", state, type);
+    return fmt::format("the state directory {} is on {}", state, type);
   }
   if (const auto foreign = find_foreign_entry(tree, place.caller)) {
     return fmt::format("{} has another owner or group", *foreign);

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/wall_clock.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -18,29 +18,29 @@ bool holds_a_home(std::string_view path, const Caller& caller) {
 // Ignores a dotfiles repository in a home, and a .git that another user put in a parent directory.
 std::optional<std::string> enclosing_work_tree(const std::string& start, const Caller& caller) {
   const auto owner = [](const std::string& path) {
-    return try_stat(kCurrentFolder, path).value_or(Stat{}).st_uid;
+    return try_stat(kCurrentDirectory, path).value_or(Stat{}).st_uid;
   };
-  for (std::string folder = start;
-       !holds_a_home(folder, caller) && std::ranges::count(caller.other_homes, folder) == 0;
-       folder.resize(parent_of(folder).size())) {
-    const std::optional<Stat> mark = try_stat(kCurrentFolder, join(folder, ".git"));
+  for (std::string directory = start;
+       !holds_a_home(directory, caller) && std::ranges::count(caller.other_homes, directory) == 0;
+       directory.resize(parent_of(directory).size())) {
+    const std::optional<Stat> mark = try_stat(kCurrentDirectory, join(directory, ".git"));
     if (!mark) continue;
-    if (folder == start || mark->st_uid == caller.ids.uid || mark->st_uid == owner(folder)) {
-      return folder;
+    if (directory == start || mark->st_uid == caller.ids.uid || mark->st_uid == owner(directory)) {
+      return directory;
     }
   }
   return std::nullopt;
 }
 
 struct Untrusted {
-  std::string folder;
+  std::string directory;
   std::string name;  // as a message gives it
 };
 
 std::optional<Untrusted> untrusted_around(const Link& link, const Place& place) {
-  const std::string folder(planted_in(link, place));
-  if (folder == place.workspace.path) return Untrusted{folder, "the workspace"};
-  if (!folder.empty()) return Untrusted{folder, folder + ", which a sandbox may write"};
+  const std::string directory(planted_in(link, place));
+  if (directory == place.workspace.path) return Untrusted{directory, "the workspace"};
+  if (!directory.empty()) return Untrusted{directory, directory + ", which a sandbox may write"};
   const auto tree = enclosing_work_tree(std::string(parent_of(link.path)), place.caller);
   if (tree) return Untrusted{*tree, "the git work tree " + *tree};
   return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<Untrusted> untrusted_around(const Link& link, const Place& place) 
 std::string state_path(const Place& place) {
   const std::string& home = place.caller.home.path;
   if (const std::string chosen = environment_value("CORDON_STATE_DIR"); !chosen.empty()) {
-    return absolute_path(chosen, place.current_folder, home);
+    return absolute_path(chosen, place.current_directory, home);
   }
   const std::string base = environment_value("XDG_STATE_HOME");
   return join(base.starts_with('/') ? base : join(home, ".local/state"), "cordon");
@@ -59,48 +59,50 @@ std::string state_path(const Place& place) {
 
 std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, const char* list) {
   std::map<std::string, int64_t, PathOrder> paths;
-  const Fd folder = try_open(kCurrentFolder, join(place.state_folder.path, list), kOpenFolder);
-  for (const FolderEntry& entry : folder ? list_folder(folder) : std::vector<FolderEntry>()) {
-    if (auto path = try_read_link(folder, entry.name))
-      paths[*path] = nanoseconds(try_stat(folder, entry.name).value_or(Stat{}).st_mtim);
+  const Fd directory =
+      try_open(kCurrentDirectory, join(place.state_directory.path, list), kOpenDirectory);
+  for (const DirectoryEntry& entry :
+       directory ? list_directory(directory) : std::vector<DirectoryEntry>()) {
+    if (auto path = try_read_link(directory, entry.name))
+      paths[*path] = nanoseconds(try_stat(directory, entry.name).value_or(Stat{}).st_mtim);
   }
   return paths;
 }
 
 Place find_place(const std::optional<std::string>& workspace) {
-  Place place{identify_caller(), current_folder()};
+  Place place{identify_caller(), current_directory()};
   place.workspace = resolve_path(
-      workspace
-          ? absolute_path(*workspace, place.current_folder, place.caller.home.path)
-          : enclosing_work_tree(place.current_folder, place.caller).value_or(place.current_folder));
-  if (!place.workspace.is_folder()) {
+      workspace ? absolute_path(*workspace, place.current_directory, place.caller.home.path)
+                : enclosing_work_tree(place.current_directory, place.caller)
+                      .value_or(place.current_directory));
+  if (!place.workspace.is_directory()) {
     errno = place.workspace.exists() ? ENOTDIR : place.workspace.error;
     fail_errno("use {} as the workspace", workspace.value_or(place.workspace.path));
   }
-  place.state_folder = resolve_path(state_path(place));
-  place.writable = read_remembered(place, kWritableFolder);
-  place.cache_folder = join(place.state_folder.path, kCacheName);
+  place.state_directory = resolve_path(state_path(place));
+  place.writable = read_remembered(place, kWritableDirectory);
+  place.cache_directory = join(place.state_directory.path, kCacheName);
   if (const std::string chosen = environment_value(kCacheVariable); !chosen.empty())
-    place.cache_folder =
-        resolve_path(absolute_path(chosen, place.current_folder, place.caller.home.path)).path;
+    place.cache_directory =
+        resolve_path(absolute_path(chosen, place.current_directory, place.caller.home.path)).path;
   return place;
 }
 
-bool has_cache_apart(const Place& place) {
-  return !is_within(place.cache_folder, place.state_folder.path) &&
-         try_stat(kCurrentFolder, place.cache_folder);
+bool has_separate_cache(const Place& place) {
+  return !is_within(place.cache_directory, place.state_directory.path) &&
+         try_stat(kCurrentDirectory, place.cache_directory);
 }
 
 std::optional<std::string> exposure(const std::string& path, const Place& place) {
   if (holds_a_home(path, place.caller)) {
-    return fmt::format("it {} your home folder, so it would expose every secret there",
+    return fmt::format("it {} your home directory, so it would expose every secret there",
                        path == place.caller.home.path ? "is" : "holds");
   }
   if (std::ranges::count(place.caller.other_homes, path) > 0) {
-    return "it is an account's home folder, so it would expose every secret there";
+    return "it is an account's home directory, so it would expose every secret there";
   }
-  if (is_within(path, place.state_folder.path)) return "it is part of Cordon's state folder";
-  if (is_within(path, place.cache_folder)) return "it is part of Cordon's cache";
+  if (is_within(path, place.state_directory.path)) return "it is part of Cordon's state directory";
+  if (is_within(path, place.cache_directory)) return "it is part of Cordon's cache";
   if (is_within(path, "/proc")) return "it would show the host's processes";
   if (path == "/dev" || path == "/run" || is_within(path, "/dev/pts")) {
     return "it holds the host's devices or sockets; name single ones with --device or --socket";
@@ -118,27 +120,30 @@ std::string_view planted_in(const Link& link, const Place& place) {
 
 // Renaming a symlink updates its ctime, but renaming a directory above it does not.
 bool predates_workloads(const Link& link, const Place& place) {
-  const auto folder = place.writable.find(parent_of(link.path));
-  const std::optional<Stat> status = try_stat(kCurrentFolder, link.path);
-  return status && folder != place.writable.end() && planted_in({folder->first}, place).empty() &&
-         nanoseconds(status->st_ctim) < folder->second;
+  const auto directory = place.writable.find(parent_of(link.path));
+  const std::optional<Stat> status = try_stat(kCurrentDirectory, link.path);
+  return status && directory != place.writable.end() &&
+         planted_in({directory->first}, place).empty() &&
+         nanoseconds(status->st_ctim) < directory->second;
 }
 
 bool is_untrusted(const std::string& path, const Place& place) {
   return untrusted_around({path}, place).has_value();
 }
 
-void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place) {
+void check_no_symlink_escape(std::string_view option, const ResolvedPath& path,
+                             const Place& place) {
   for (const Link& link : path.links) {
     const std::optional<Untrusted> around = untrusted_around(link, place);
-    if (!around || is_within(path.path, around->folder)) continue;
+    if (!around || is_within(path.path, around->directory)) continue;
     fail("{}: the link {} leads out of {}, to {}; name that path itself if you mean it", option,
          link.path, around->name, path.path);
   }
 }
 
-void check_not_redirected(std::string_view option, const ResolvedPath& path, const Place& place) {
-  check_not_led_astray(option, path, place);
+void check_no_untrusted_symlink(std::string_view option, const ResolvedPath& path,
+                                const Place& place) {
+  check_no_symlink_escape(option, path, place);
   for (const Link& link : path.links) {
     if (const std::optional<Untrusted> around = untrusted_around(link, place))
       fail("{}: the link {} in {} leads to {}; name that path itself if you mean it", option,
@@ -149,15 +154,16 @@ void check_not_redirected(std::string_view option, const ResolvedPath& path, con
 void check_workspace(const Place& place) {
   const std::string& path = place.workspace.path;
   if (const auto reason = exposure(path, place)) {
-    fail("{} cannot be the workspace: {}. Run Cordon in a project's folder, or pass --workspace",
+    fail("{} cannot be the workspace: {}. Run Cordon in a project's directory, or pass --workspace",
          path, *reason);
   }
   if (is_within(path, "/sys")) fail("{} cannot be the workspace: it belongs to the kernel", path);
-  if (is_within(place.state_folder.path, path)) {
+  if (is_within(place.state_directory.path, path)) {
     fail(
-        "the state folder {} lies inside the workspace; set CORDON_STATE_DIR to a folder outside "
+        "the state directory {} lies inside the workspace; set CORDON_STATE_DIR to a directory "
+        "outside "
         "it",
-        place.state_folder.path);
+        place.state_directory.path);
   }
 }
 

@@ -5,25 +5,25 @@
 #include <optional>
 #include <string>
 
-#include "plan/host/caller.h"
 #include "base/path.h"
+#include "plan/host/caller.h"
 
 namespace cordon {
 
 struct Place {
   Caller caller;
-  std::string current_folder;
+  std::string current_directory;
   ResolvedPath workspace;
-  ResolvedPath state_folder;  // need not exist yet
-  std::string cache_folder;  // need not exist either; by default inside the state directory
+  ResolvedPath state_directory;  // need not exist yet
+  std::string cache_directory;   // need not exist either; by default inside the state directory
   // The host directories whose real files a past or present workload may write, and since when.
   std::map<std::string, int64_t, PathOrder> writable;
 };
 
 // Two lists in the state directory, kept as symlinks: the directories that earlier runs could
 // write, and the files that a policy was read from.
-inline constexpr const char* kWritableFolder = "writable";
-inline constexpr const char* kConfiguringFolder = "configuring";
+inline constexpr const char* kWritableDirectory = "writable";
+inline constexpr const char* kPolicyFilesDirectory = "configuring";
 
 // The paths in one of those lists, each with the time at which it was added.
 std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, const char* list);
@@ -31,7 +31,7 @@ std::map<std::string, int64_t, PathOrder> read_remembered(const Place& place, co
 inline constexpr const char* kCacheVariable = "CORDON_CACHE_DIR";
 inline constexpr const char* kCacheName = "cache";
 
-bool has_cache_apart(const Place& place);
+bool has_separate_cache(const Place& place);
 
 // The default `workspace` is the enclosing git work tree, or else the current directory.
 Place find_place(const std::optional<std::string>& workspace);
@@ -53,9 +53,10 @@ bool is_untrusted(const std::string& path, const Place& place);
 
 // Throws if `path`, given for `option`, follows an untrusted symlink out of the tree that contains
 // the symlink. Untrusted trees are the workspace, writable directories and other git work trees.
-void check_not_led_astray(std::string_view option, const ResolvedPath& path, const Place& place);
+void check_no_symlink_escape(std::string_view option, const ResolvedPath& path, const Place& place);
 // For a path that is written or connected to: throws on any untrusted symlink, wherever it leads.
-void check_not_redirected(std::string_view option, const ResolvedPath& path, const Place& place);
+void check_no_untrusted_symlink(std::string_view option, const ResolvedPath& path,
+                                const Place& place);
 
 // Throws if the workspace is one that no sandbox may have.
 void check_workspace(const Place& place);

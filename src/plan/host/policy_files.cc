@@ -5,10 +5,10 @@
 #include <cctype>
 #include <set>
 
+#include "base/text.h"
 #include "plan/layers/ceiling.h"
 #include "plan/layers/project_policy.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -22,7 +22,7 @@ constexpr auto kPresetFiles = std::to_array<std::pair<std::string_view, const ch
     {"@conda", ".config/conda/.condarc"},
 });
 
-constexpr size_t kMostFolders = 8;
+constexpr size_t kMaxDirectories = 8;
 
 // The words of a shell command, unquoted, with $NAME and ${NAME} expanded. A quoted part is
 // returned both whole and split, as it may be a path with a space or the argument of `sh -c`.
@@ -65,8 +65,9 @@ class PolicyFileFinder {
 
   // Only regular files count. Others, such as a shell's pipe, do not last until the next run.
   void add_file(const std::string& written) {
-    const std::string path = absolute_path(written, place_.current_folder, place_.caller.home.path);
-    if (!try_stat(kCurrentFolder, path)) return;
+    const std::string path =
+        absolute_path(written, place_.current_directory, place_.caller.home.path);
+    if (!try_stat(kCurrentDirectory, path)) return;
     ResolvedPath file = resolve_path(path);
     if (file.exists() && S_ISREG(file.status.st_mode)) found.push_back(std::move(file));
   }
@@ -74,7 +75,7 @@ class PolicyFileFinder {
   // A shell command may name its script in any word. Each is tried relative to the current
   // directory, to a directory that an earlier word names (as after `cd`), and in PATH.
   void add_files_named_in(const std::string& command) {
-    std::vector<std::string> folders = {place_.current_folder};
+    std::vector<std::string> directories = {place_.current_directory};
     for (const std::string& word : words_of(command)) {
       if (const auto program = find_program(word, environment_value("PATH"));
           program && word.find('/') == std::string::npos)
@@ -82,28 +83,28 @@ class PolicyFileFinder {
       // A path may start with a command's output, such as $(pwd), so try each suffix too.
       for (size_t slash = word.find('/'); slash != std::string::npos;
            slash = word.find('/', slash + 1)) {
-        for (const std::string* top : {&place_.current_folder, &place_.workspace.path})
+        for (const std::string* top : {&place_.current_directory, &place_.workspace.path})
           add_file(join(*top, word.substr(slash + 1)));
       }
-      for (const std::string& folder : std::vector(folders)) {
-        std::string path = absolute_path(word, folder, place_.caller.home.path);
+      for (const std::string& directory : std::vector(directories)) {
+        std::string path = absolute_path(word, directory, place_.caller.home.path);
         add_file(path);
-        if (folders.size() < kMostFolders && resolve_path(path).is_folder())
-          folders.push_back(std::move(path));
+        if (directories.size() < kMaxDirectories && resolve_path(path).is_directory())
+          directories.push_back(std::move(path));
       }
     }
   }
 
   // A file in the settings directory may be a symlink to somewhere else.
   void add_settings() {
-    const std::string folder = join(settings_home(place_.caller.home.path), "cordon");
-    if (!found.emplace_back(resolve_path(folder)).is_folder()) return;
-    add_file(join(folder, "policy.toml"));
-    const std::string profiles = join(folder, "profiles");
-    const Fd listing = try_open(kCurrentFolder, profiles, kOpenFolder);
+    const std::string directory = join(settings_home(place_.caller.home.path), "cordon");
+    if (!found.emplace_back(resolve_path(directory)).is_directory()) return;
+    add_file(join(directory, "policy.toml"));
+    const std::string profiles = join(directory, "profiles");
+    const Fd listing = try_open(kCurrentDirectory, profiles, kOpenDirectory);
     if (!listing) return;
     found.push_back(resolve_path(profiles));
-    for (const FolderEntry& entry : list_folder(listing)) {
+    for (const DirectoryEntry& entry : list_directory(listing)) {
       if (S_ISLNK(entry.type)) add_file(join(profiles, entry.name));
     }
   }
@@ -125,7 +126,7 @@ std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& p
   std::set<std::string, PathOrder> in_reach = {place.workspace.path};
   for (const ResolvedPath& path : writable) in_reach.insert(path.path);
   for (const std::string& top : in_reach) finder.add_file(join(top, kProjectPolicyName));
-  for (const auto& [file, since] : read_remembered(place, kConfiguringFolder)) {
+  for (const auto& [file, since] : read_remembered(place, kPolicyFilesDirectory)) {
     // Among real files, an --env-file of another run gets no protection.
     const bool is_staged =
         policy.mode != WorkspaceMode::direct && is_within(file, place.workspace.path);
@@ -153,7 +154,7 @@ std::vector<std::string> secret_files(const Policy& policy, const Place& place) 
   std::vector<std::string> files;
   for (const auto& [name, source] : policy.network.secret_sources) {
     if (source.kind != SecretSource::Kind::file) continue;
-    std::string path = absolute_path(source.text, place.current_folder, place.caller.home.path);
+    std::string path = absolute_path(source.text, place.current_directory, place.caller.home.path);
     if (S_ISREG(resolve_path(path).status.st_mode)) files.push_back(std::move(path));
   }
   return files;

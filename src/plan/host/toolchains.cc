@@ -6,10 +6,10 @@
 #include <array>
 #include <set>
 
-#include "plan/host/entries.h"
 #include "base/path.h"
-#include "sys/process.h"
 #include "base/text.h"
+#include "plan/host/entries.h"
+#include "sys/process.h"
 
 namespace cordon {
 namespace {
@@ -79,9 +79,9 @@ constexpr std::array kFlatManagers = {"/.opam", "/uv/python", "/uv/tools"};
 constexpr std::array kWholeToolchainMarks = {"pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar",
                                              "pkg/tool"};
 // Otherwise only these siblings of the bin directory are shown.
-constexpr std::array kSupportFolders = {"include", "lib", "lib64", "libexec"};
+constexpr std::array kSupportDirectories = {"include", "lib", "lib64", "libexec"};
 
-// Folders that hold much besides programs, and those that the sandbox makes for itself.
+// Directories that hold much besides programs, and those that the sandbox makes for itself.
 constexpr std::array kNeverWhole = {"/tmp", "/var/tmp", "/var/lib", "/run",
                                     "/mnt", "/media",   "/srv"};
 constexpr std::array kNeverWithin = {"/dev", "/proc", "/sys", "/mnt/c"};
@@ -105,7 +105,7 @@ std::vector<std::string> expand(const std::string& root, std::string_view patter
         paths.push_back(join(parent, part));
         continue;
       }
-      for (const FolderEntry& entry : entries_of(parent)) {
+      for (const DirectoryEntry& entry : entries_of(parent)) {
         if (S_ISDIR(entry.type)) paths.push_back(join(parent, entry.name));
       }
     }
@@ -116,38 +116,39 @@ std::vector<std::string> expand(const std::string& root, std::string_view patter
 class Finder {
  public:
   Finder(const Place& place, const std::vector<ResolvedPath>& shown) : place_(place) {
-    for (const ResolvedPath& folder : shown) {
-      shown_.insert(folder.path);
-      for (const Link& link : folder.links) shown_.insert(link.path);
+    for (const ResolvedPath& directory : shown) {
+      shown_.insert(directory.path);
+      for (const Link& link : directory.links) shown_.insert(link.path);
     }
   }
 
   void add_whole(const std::string& path) {
-    if (!try_stat(kCurrentFolder, path)) return;
-    const ResolvedPath folder = resolve_path(path);
-    const bool is_version_list = name_of(path) == kVersionList && S_ISREG(folder.status.st_mode);
-    if (folder.is_folder() || is_version_list) show(folder);
+    if (!try_stat(kCurrentDirectory, path)) return;
+    const ResolvedPath directory = resolve_path(path);
+    const bool is_version_list = name_of(path) == kVersionList && S_ISREG(directory.status.st_mode);
+    if (directory.is_directory() || is_version_list) show(directory);
     // Mask its credentials even if it was shown already, as /opt/conda is.
-    if (folder.is_folder() && !is_too_wide(folder.path) && is_within_any(folder.path, shown_))
-      cover_credentials(folder.path);
+    if (directory.is_directory() && !is_too_wide(directory.path) &&
+        is_within_any(directory.path, shown_))
+      find_credentials(directory.path);
   }
 
-  void add_search_folder(const std::string& path) {
+  void add_search_directory(const std::string& path) {
     if (const std::string tidy = normalize(path); !is_within_any(tidy, shown_)) {
       add_programs(resolve_path(path), 0);
     } else if (is_within(tidy, home_) || is_within(parent_of(parent_of(tidy)), "/opt")) {
-      cover_credentials(std::string(parent_of(tidy)));
+      find_credentials(std::string(parent_of(tidy)));
     }
   }
 
-  void cover_if_granted(const char* name, const std::vector<ResolvedPath>& granted) {
-    if (!try_stat(kCurrentFolder, join(home_, name))) return;
-    const ResolvedPath folder = resolve_path(join(home_, name));
+  void find_credentials_if_granted(const char* name, const std::vector<ResolvedPath>& granted) {
+    if (!try_stat(kCurrentDirectory, join(home_, name))) return;
+    const ResolvedPath directory = resolve_path(join(home_, name));
     const auto overlaps = [&](const ResolvedPath& each) {
-      return is_within(folder.path, each.path) || is_within(each.path, folder.path);
+      return is_within(directory.path, each.path) || is_within(each.path, directory.path);
     };
-    if (folder.is_folder() && std::ranges::any_of(granted, overlaps))
-      cover_credentials(folder.path);
+    if (directory.is_directory() && std::ranges::any_of(granted, overlaps))
+      find_credentials(directory.path);
   }
 
   Toolchains found;
@@ -162,10 +163,10 @@ class Finder {
 
   bool is_trusted(const ResolvedPath& path) {
     const auto misleads = [&](const Link& link) {
-      const std::string_view folder = planted_in(link, place_);
-      if (folder == workspace_) return true;
-      if (folder.empty() || is_within(path.path, folder) || is_within_any(path.path, shown_) ||
-          predates_workloads(link, place_))
+      const std::string_view directory = planted_in(link, place_);
+      if (directory == workspace_) return true;
+      if (directory.empty() || is_within(path.path, directory) ||
+          is_within_any(path.path, shown_) || predates_workloads(link, place_))
         return false;
       if (!found.distrusted) found.distrusted = {link.path, path.path};
       return true;
@@ -183,67 +184,67 @@ class Finder {
     return true;
   }
 
-  void cover(const std::string& path) {
-    if (!try_stat(kCurrentFolder, path)) return;
+  void add_credential(const std::string& path) {
+    if (!try_stat(kCurrentDirectory, path)) return;
     if (ResolvedPath secret = resolve_path(path); secret.exists()) {
       found.credentials.push_back(std::move(secret));
     }
   }
 
   // One listing of each version costs less than a lookup of each name.
-  void cover_credentials(const std::string& directory, int depth = 0) {
-    constexpr int kDeepestVersion = 3;
-    if (depth > kDeepestVersion || !searched_.insert(directory).second) return;
-    const std::vector<FolderEntry> entries = entries_of(directory);
+  void find_credentials(const std::string& directory, int depth = 0) {
+    constexpr int kMaxVersionDepth = 3;
+    if (depth > kMaxVersionDepth || !searched_.insert(directory).second) return;
+    const std::vector<DirectoryEntry> entries = entries_of(directory);
     // A directory that cannot be listed may still be searchable.
     const auto may_hold = [&](std::string_view path) {
       return entries.empty() ||
-             std::ranges::count(entries, path.substr(0, path.find('/')), &FolderEntry::name) > 0;
+             std::ranges::count(entries, path.substr(0, path.find('/')), &DirectoryEntry::name) > 0;
     };
     for (const std::string_view name : kCredentials) {
-      if (may_hold(name)) cover(join(directory, name));
+      if (may_hold(name)) add_credential(join(directory, name));
     }
-    const auto cover_versions = [&](std::string_view pattern) {
+    const auto search_versions = [&](std::string_view pattern) {
       for (const std::string& version : expand(directory, pattern))
-        cover_credentials(version, depth + 1);
+        find_credentials(version, depth + 1);
     };
     for (const std::string_view pattern : kVersionPatterns) {
-      if (!entries.empty() && may_hold(pattern)) cover_versions(pattern);
+      if (!entries.empty() && may_hold(pattern)) search_versions(pattern);
     }
     if (std::ranges::any_of(kFlatManagers, [&](auto end) { return directory.ends_with(end); }))
-      cover_versions("*");
+      search_versions("*");
   }
 
-  void add_programs(const ResolvedPath& folder, int depth) {
-    if (!folder.is_folder() || !show(folder)) return;
-    const std::string prefix(parent_of(folder.path));
+  void add_programs(const ResolvedPath& directory, int depth) {
+    if (!directory.is_directory() || !show(directory)) return;
+    const std::string prefix(parent_of(directory.path));
     // One symlink into another project is no reason to show that project's code.
-    const bool is_project = depth > 0 && try_stat(kCurrentFolder, join(prefix, ".git"));
-    if (name_of(folder.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
+    const bool is_project = depth > 0 && try_stat(kCurrentDirectory, join(prefix, ".git"));
+    if (name_of(directory.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
 
-    const Fd listing = try_open(kCurrentFolder, folder.path, kOpenFolder);
+    const Fd listing = try_open(kCurrentDirectory, directory.path, kOpenDirectory);
     if (!listing) return;
-    for (const FolderEntry& entry : list_folder(listing)) {
-      const std::string path = join(folder.path, entry.name);
+    for (const DirectoryEntry& entry : list_directory(listing)) {
+      const std::string path = join(directory.path, entry.name);
       if (S_ISLNK(entry.type)) {
         add_link_target(resolve_path(path), depth + 1);
       } else if (looks_private(entry.name,
                                try_stat(listing, entry.name).value_or(Stat{}).st_mode)) {
-        cover(path);
+        add_credential(path);
       } else if (S_ISDIR(entry.type)) {
-        cover_credentials(path);
+        find_credentials(path);
       }
     }
   }
 
   void add_support(const std::string& prefix) {
     const auto is_there = [&](const char* name) {
-      return try_stat(kCurrentFolder, join(prefix, name)).has_value();
+      return try_stat(kCurrentDirectory, join(prefix, name)).has_value();
     };
     if (!is_too_wide(prefix) && std::ranges::any_of(kWholeToolchainMarks, is_there)) {
       return add_whole(prefix);
     }
-    for (const char* name : kSupportFolders) {
+    for (const char* name : kSupportDirectories) {
       if (is_there(name)) show(resolve_path(join(prefix, name)));
     }
   }
@@ -251,13 +252,14 @@ class Finder {
   void add_link_target(const ResolvedPath& program, int depth) {
     const mode_t mode = program.status.st_mode;
     if (!is_trusted(program) || !S_ISREG(mode) || (mode & S_IXUSR) == 0) return;
-    constexpr int kMostHops = 3;
+    constexpr int kMaxHops = 3;
     constexpr std::string_view kPackages = "/node_modules/";
-    const std::string folder(parent_of(program.path));
+    const std::string directory(parent_of(program.path));
     if (const size_t at = program.path.find(kPackages); at != std::string::npos) {
       show(resolve_path(program.path.substr(0, at + kPackages.size())));
-    } else if (name_of(folder) == "bin" && depth < kMostHops && !is_within_any(folder, shown_)) {
-      add_programs(resolve_path(folder), depth);
+    } else if (name_of(directory) == "bin" && depth < kMaxHops &&
+               !is_within_any(directory, shown_)) {
+      add_programs(resolve_path(directory), depth);
     }
     show(program);
   }
@@ -276,9 +278,9 @@ std::span<const char* const> toolchain_variables() { return kVariables; }
 Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown) {
   const std::string& home = place.caller.home.path;
   Finder finder(place, shown);
-  if (const Fd folder = try_open(kCurrentFolder, home, O_PATH)) {
+  if (const Fd directory = try_open(kCurrentDirectory, home, O_PATH)) {
     for (const char* name : kManagers) {
-      if (faccessat(folder.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));
+      if (faccessat(directory.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));
     }
   }
   for (const char* name : kVariables) {
@@ -287,8 +289,8 @@ Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& 
     }
   }
   const std::string search_path = environment_value("PATH");
-  for (const std::string_view folder : split(search_path, ':')) {
-    if (folder.starts_with('/')) finder.add_search_folder(std::string(folder));
+  for (const std::string_view directory : split(search_path, ':')) {
+    if (directory.starts_with('/')) finder.add_search_directory(std::string(directory));
   }
   return std::move(finder.found);
 }
@@ -297,8 +299,8 @@ void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& p
                         Toolchains& toolchains) {
   if (granted.empty()) return;
   Finder finder(place, {});
-  for (const char* name : kManagers) finder.cover_if_granted(name, granted);
-  finder.cover_if_granted(".cargo", granted);  // by default only its bin is shown
+  for (const char* name : kManagers) finder.find_credentials_if_granted(name, granted);
+  finder.find_credentials_if_granted(".cargo", granted);  // by default only its bin is shown
   std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
 }
 

@@ -1,5 +1,5 @@
-// Finds the programs that the user installed outside the system's folders, and the credentials that
-// lie among them.
+// Finds the programs that the user installed outside the system's directories, and the credentials
+// that lie among them.
 #pragma once
 
 #include <optional>

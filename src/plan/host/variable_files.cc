@@ -2,20 +2,20 @@
 
 #include <map>
 
-#include "policy/variables.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/variables.h"
 
 namespace cordon {
 
 std::vector<Variable> read_variable_file(const std::string& written, const Place& place) {
   static std::map<std::string, std::vector<Variable>> piped;
   if (const auto found = piped.find(written); found != piped.end()) return found->second;
-  const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
-  check_not_led_astray("--env-file", resolve_path(path), place);
+  const std::string path = absolute_path(written, place.current_directory, place.caller.home.path);
+  check_no_symlink_escape("--env-file", resolve_path(path), place);
   std::string content;
   try {
-    content = read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), 4 << 20);
+    content = read_all(open_file(kCurrentDirectory, path, O_RDONLY | O_NOCTTY), 4 << 20);
   } catch (const Error& error) {
     fail("--env-file {}: {}", written, describe_errno(error.code()));
   }

@@ -24,12 +24,12 @@ class Ceiling {
  private:
   [[nodiscard]] bool names(std::string_view option) const;
   [[nodiscard]] bool bounds(std::string_view option) const;
-  [[nodiscard]] bool holds_path(const std::vector<std::string>& folders,
+  [[nodiscard]] bool holds_path(const std::vector<std::string>& directories,
                                 const std::string& path) const;
 
   const PolicyFile& file_;
   const Place& place_;
-  Policy most_;
+  Policy ceiling_policy_;
 };
 
 }  // namespace cordon

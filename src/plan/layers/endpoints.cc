@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <span>
 
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "plan/host/variable_files.h"
 #include "policy/address_kind.h"
 #include "policy/settings.h"
-#include "base/error.h"
-#include "base/path.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -98,7 +98,7 @@ void Endpoints::read_variables(const Policy& policy, const Place& place) {
   const auto add_files = [&](std::span<const std::string> files) {
     for (const std::string& file : files) {
       const std::vector<Variable> variables = read_variable_file(file, place);
-      const std::string path = absolute_path(file, place.current_folder, place.caller.home.path);
+      const std::string path = absolute_path(file, place.current_directory, place.caller.home.path);
       if (!is_untrusted(resolve_path(path).path, place)) {
         add(variables);
         continue;
@@ -136,7 +136,7 @@ std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
     value = std::move(next);
     redirect.variable = name;
   }
-  const std::string hosts = join_words(endpoint.hosts, ", ");
+  const std::string hosts = join_strings(endpoint.hosts, ", ");
   if (value.text.empty()) {
     if (endpoint.condition.empty()) return std::nullopt;
     redirect.variable = endpoint.condition;

@@ -36,7 +36,7 @@ class Endpoints {
   struct Redirect {
     Assignment setting;
     ApiEndpoint endpoint;
-    std::string variable;  // the name used in messages
+    std::string variable;           // the name used in messages
     std::string url;                // as the sandbox gets it; may be empty
     std::optional<Destination> to;  // if empty, the hosts are denied and nothing is granted
     std::string notice;

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
 #include "plan/host/variable_files.h"
 #include "plan/layers/ceiling.h"
 #include "plan/layers/endpoints.h"
@@ -10,22 +14,18 @@
 #include "policy/policy_file.h"
 #include "policy/profiles.h"
 #include "policy/settings.h"
-#include "base/error.h"
-#include "base/glob.h"
-#include "base/path.h"
 #include "sys/process.h"
-#include "base/text.h"
 
 namespace cordon {
 namespace {
 
 using Layer = std::vector<Assignment>;
 
-PolicyFile parse_in(std::string_view folder, std::string_view content, const std::string& name) {
+PolicyFile parse_in(std::string_view directory, std::string_view content, const std::string& name) {
   PolicyFile file = parse_policy_file(content, name);
   const auto anchored = [&](const std::string& path) {
     return path.starts_with('/') || path == "~" || path.starts_with("~/") ? path
-                                                                          : join(folder, path);
+                                                                          : join(directory, path);
   };
   for (Assignment& each : file.assignments) {
     if (each.setting->has(Setting::path)) each.value = anchored(each.value);
@@ -38,53 +38,54 @@ PolicyFile parse_in(std::string_view folder, std::string_view content, const std
 
 // Only a missing file may be skipped: an unreadable one may contain a restriction.
 std::optional<PolicyFile> read_if_there(const std::string& path) {
-  if (const std::optional<std::string> content = try_read_file(kCurrentFolder, path))
+  if (const std::optional<std::string> content = try_read_file(kCurrentDirectory, path))
     return parse_in(parent_of(path), *content, path);
   const int error = errno;
-  if ((error == ENOENT || error == ENOTDIR) && !try_stat(kCurrentFolder, path)) return std::nullopt;
+  if ((error == ENOENT || error == ENOTDIR) && !try_stat(kCurrentDirectory, path))
+    return std::nullopt;
   fail("cannot read the policy {}: {}", path, describe_errno(error));
 }
 
-std::string settings_folder(const Place& place) {
+std::string settings_directory(const Place& place) {
   return join(settings_home(place.caller.home.path), "cordon");
 }
 
 // `sudo -u` can leave HOME at a directory that the user cannot enter. That counts as no settings.
 Layer read_user_settings(const Place& place) {
-  const std::string folder = settings_folder(place);
-  if (!try_stat(kCurrentFolder, folder)) return {};
-  return read_if_there(join(folder, "policy.toml")).value_or(PolicyFile()).assignments;
+  const std::string directory = settings_directory(place);
+  if (!try_stat(kCurrentDirectory, directory)) return {};
+  return read_if_there(join(directory, "policy.toml")).value_or(PolicyFile()).assignments;
 }
 
 Layer read_profile(const std::string& name, const Place& place) {
-  const std::string folder = join(settings_folder(place), "profiles");
+  const std::string directory = join(settings_directory(place), "profiles");
   if (name.find('/') != std::string::npos)
     fail("--profile takes a name; give a file with --policy");
-  if (const auto own = read_if_there(join(folder, name + ".toml"))) return own->assignments;
+  if (const auto own = read_if_there(join(directory, name + ".toml"))) return own->assignments;
   std::vector<std::string> names;
   for (const Profile& profile : built_in_profiles()) {
     if (profile.name == name) return parse_policy_file(profile.text, "profile " + name).assignments;
     names.emplace_back(profile.name);
   }
   fail("there is no profile {}; choose from {}, or write your own in {}", name,
-       join_words(names, ", "), folder);
+       join_strings(names, ", "), directory);
 }
 
 // A shell's <(command) gives a pipe, which a second read would find empty, so its layer is cached.
 Layer read_named(const std::string& written, const Place& place) {
   static std::map<std::string, Layer> piped;
   if (const auto found = piped.find(written); found != piped.end()) return found->second;
-  const std::string path = absolute_path(written, place.current_folder, place.caller.home.path);
+  const std::string path = absolute_path(written, place.current_directory, place.caller.home.path);
   const ResolvedPath file = resolve_path(path);
-  check_not_led_astray("--policy", file, place);
+  check_no_symlink_escape("--policy", file, place);
   std::string content;
   try {
-    content = read_all(open_file(kCurrentFolder, path, O_RDONLY | O_NOCTTY), kLargestPolicy);
+    content = read_all(open_file(kCurrentDirectory, path, O_RDONLY | O_NOCTTY), kMaxPolicySize);
   } catch (const Error& error) {
     fail("--policy {}: {}", written, describe_errno(error.code()));
   }
   if (is_lasting_file(path)) return parse_in(parent_of(path), content, written).assignments;
-  return piped[written] = parse_in(place.current_folder, content, written).assignments;
+  return piped[written] = parse_in(place.current_directory, content, written).assignments;
 }
 
 std::optional<std::string> workspace_in(const Layer& layer) {
@@ -94,12 +95,12 @@ std::optional<std::string> workspace_in(const Layer& layer) {
 }
 
 std::string listed(const Layer& layer) {
-  constexpr size_t kMostNamed = 4;
+  constexpr size_t kMaxNamed = 4;
   std::vector<std::string> words;
-  for (size_t index = 0; index < std::min(layer.size(), kMostNamed); ++index)
+  for (size_t index = 0; index < std::min(layer.size(), kMaxNamed); ++index)
     words.push_back(layer[index].text());
-  return join_words(words, ", ") +
-         (layer.size() > kMostNamed ? fmt::format(" and {} more", layer.size() - kMostNamed) : "");
+  return join_strings(words, ", ") +
+         (layer.size() > kMaxNamed ? fmt::format(" and {} more", layer.size() - kMaxNamed) : "");
 }
 
 class Stack {
@@ -110,7 +111,7 @@ class Stack {
         place_(find_place(workspace_)) {}
 
   LayeredPolicy build() {
-    if (sources_.whole) place_.current_folder = sources_.whole->folder;
+    if (sources_.whole) place_.current_directory = sources_.whole->directory;
     policy_.ceiling = load_ceiling(place_);
     const Ceiling ceiling(policy_.ceiling, place_);
     ceiling.impose_on(policy_);
@@ -123,7 +124,7 @@ class Stack {
     for (const std::string& file : sources_.kept_files)
       add(ceiling, file == kPipedFile ? sources_.kept_piped : read_named(file, place_));
     if (sources_.file) add(ceiling, read_named(*sources_.file, place_));
-    settle_workspace();
+    resolve_workspace();
     const bool has_own = sources_.file || sources_.whole || !sources_.kept_files.empty();
     const std::optional<ProjectPolicy> project =
         has_own ? std::nullopt : find_project_policy(place_);
@@ -132,17 +133,17 @@ class Stack {
       add(ceiling, narrowing_part(outer));
       policy_.files.push_back(outer.path);
     }
-    if (project) add(ceiling, sift(*project));
+    if (project) add(ceiling, filter_untrusted(*project));
     list_files(project);
     policy_.early_variables = policy_.variables.size();
     policy_.early_variable_files = policy_.variable_files.size();
     add(ceiling, sources_.flags);
-    settle_workspace();
+    resolve_workspace();
     ceiling.check_workspace();
 
     const Endpoints endpoints(ceiling, place_, policy_, forbidden_);
     endpoints.apply(policy_, forbidden_);
-    settle_secrets();
+    resolve_secret_sources();
     endpoints.check_secrets(policy_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
@@ -167,7 +168,7 @@ class Stack {
   }
 
   [[nodiscard]] std::string absolute(const std::string& path) const {
-    return absolute_path(path, place_.current_folder, place_.caller.home.path);
+    return absolute_path(path, place_.current_directory, place_.caller.home.path);
   }
 
   // Checks a policy file's path now, while the error can still name the file and the key.
@@ -190,7 +191,7 @@ class Stack {
     for (const std::string& file : policy_.variable_files) policy_.files.push_back(absolute(file));
   }
 
-  void settle_workspace() {
+  void resolve_workspace() {
     if (!workspace_in(sources_.flags) && policy_.workspace != workspace_)
       place_ = find_place(workspace_ = policy_.workspace);
   }
@@ -199,15 +200,15 @@ class Stack {
   // directory. One that hides the workspace itself is dropped: no command can have created a
   // workspace in a hidden path, so the user means to work there.
   [[nodiscard]] Layer narrowing_part(const ProjectPolicy& outer) const {
-    const std::string_view folder = parent_of(outer.path);
+    const std::string_view directory = parent_of(outer.path);
     Layer part;
-    for (Assignment& each : parse_in(folder, outer.content, outer.path).assignments) {
+    for (Assignment& each : parse_in(directory, outer.content, outer.path).assignments) {
       const bool hides = each.option() == "hide";
       const bool is_trusted = hides && outer.trust == ProjectPolicy::Trust::given;
       if (each.option() == "workdir" || !(is_trusted || needs_no_trust(each, policy_))) continue;
       if (hides && each.value.find('/') < each.value.size() - 1) {
-        each.value = normalize(
-            absolute_path(each.value, escape_glob(folder), escape_glob(place_.caller.home.path)));
+        each.value = normalize(absolute_path(each.value, escape_glob(directory),
+                                             escape_glob(place_.caller.home.path)));
         if (holds_workspace(each.value)) continue;
       }
       part.push_back(std::move(each));
@@ -222,7 +223,7 @@ class Stack {
     return false;
   }
 
-  Layer sift(const ProjectPolicy& project) {
+  Layer filter_untrusted(const ProjectPolicy& project) {
     Layer all = parse_in(place_.workspace.path, project.content, project.path).assignments;
     if (project.trust == ProjectPolicy::Trust::given) return all;
     const auto wider = std::ranges::stable_partition(
@@ -247,7 +248,7 @@ class Stack {
 
   // Whether a secret's source may go unused without an error: it is inherited in case a run needs
   // it, or the ceiling has removed its secret.
-  [[nodiscard]] bool is_spare(const std::string& name) const {
+  [[nodiscard]] bool may_be_unused(const std::string& name) const {
     const auto is_inherited = [&](const Assignment& each) {
       return each.is_inherited && each.option() == "secret-from" &&
              each.value.starts_with(name + "=");
@@ -272,7 +273,7 @@ class Stack {
   }
 
   // "env:NAME" resolves to NAME's own source, so an alias of a key has the same source as the key.
-  void settle_secrets() {
+  void resolve_secret_sources() {
     auto& sources = policy_.network.secret_sources;
     auto& secrets = policy_.network.secrets;
     for (auto& [name, source] : sources) {
@@ -299,10 +300,10 @@ class Stack {
     std::erase_if(sources, [&](const auto& entry) {
       const auto& [name, source] = entry;
       if (std::ranges::count(secrets, name, &SecretUse::name) > 0 ||
-          !(followed.contains(name) || is_spare(name)))
+          !(followed.contains(name) || may_be_unused(name)))
         return false;
       if (source.kind == SecretSource::Kind::file &&
-          try_stat(kCurrentFolder, absolute(source.text)))
+          try_stat(kCurrentDirectory, absolute(source.text)))
         policy_.hidden.push_back(escape_glob(absolute(source.text)));
       return true;
     });

@@ -22,9 +22,9 @@ struct PolicySources {
   std::vector<std::string> kept_files;
   std::vector<Assignment> kept_piped;  // the content of a piped policy, listed as kPipedFile
 
-  // If set, `flags` is a complete policy that was loaded in `folder`, and no file is read again.
+  // If set, `flags` is a complete policy that was loaded in `directory`, and no file is read again.
   struct Whole {
-    std::string folder;
+    std::string directory;
     std::vector<std::string> files;
   };
   std::optional<Whole> whole;

@@ -2,27 +2,27 @@
 
 #include <algorithm>
 
-#include "policy/settings.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/settings.h"
 
 namespace cordon {
 namespace {
 
-std::string record_of(std::string_view folder) { return sha256_hex(folder); }
+std::string record_of(std::string_view directory) { return sha256_hex(directory); }
 
 ProjectPolicy read_policy(const std::string& path, const Place& place) {
   const ResolvedPath file = resolve_path(path);
-  check_not_led_astray(kProjectPolicyName, file, place);
+  check_no_symlink_escape(kProjectPolicyName, file, place);
   if (!file.exists() || !S_ISREG(file.status.st_mode) ||
-      file.status.st_size > off_t{kLargestPolicy})
+      file.status.st_size > off_t{kMaxPolicySize})
     fail("{} is not a readable file of at most 4 MiB", path);
-  ProjectPolicy policy{path, read_file(kCurrentFolder, file.path)};
+  ProjectPolicy policy{path, read_file(kCurrentDirectory, file.path)};
   const std::string record =
-      join(join(place.state_folder.path, kTrustFolder), record_of(parent_of(path)));
-  if (const std::optional<std::string> hash = try_read_link(kCurrentFolder, record)) {
+      join(join(place.state_directory.path, kTrustDirectory), record_of(parent_of(path)));
+  if (const std::optional<std::string> hash = try_read_link(kCurrentDirectory, record)) {
     policy.trust = *hash == sha256_hex(policy.content) ? ProjectPolicy::Trust::given
                                                        : ProjectPolicy::Trust::outdated;
   }
@@ -33,7 +33,7 @@ ProjectPolicy read_policy(const std::string& path, const Place& place) {
 
 std::optional<ProjectPolicy> find_project_policy(const Place& place) {
   const std::string path = join(place.workspace.path, kProjectPolicyName);
-  if (!try_stat(kCurrentFolder, path) && errno == ENOENT) return std::nullopt;
+  if (!try_stat(kCurrentDirectory, path) && errno == ENOENT) return std::nullopt;
   return read_policy(path, place);
 }
 
@@ -42,7 +42,7 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
   for (auto above = parent_of(place.workspace.path); !is_within(place.caller.home.path, above);
        above = parent_of(above)) {
     const std::string path = join(above, kProjectPolicyName);
-    const std::optional<Stat> status = try_stat(kCurrentFolder, path);
+    const std::optional<Stat> status = try_stat(kCurrentDirectory, path);
     if (!status ||
         (status->st_uid != place.caller.ids.uid && status->st_uid != place.workspace.status.st_uid))
       continue;

@@ -10,10 +10,10 @@
 namespace cordon {
 
 inline constexpr const char* kProjectPolicyName = "cordon.toml";
-inline constexpr size_t kLargestPolicy = 4 << 20;
+inline constexpr size_t kMaxPolicySize = 4 << 20;
 // In the state directory. Holds a symlink for each trusted file, whose target is the content's
 // hash.
-inline constexpr const char* kTrustFolder = "trust";
+inline constexpr const char* kTrustDirectory = "trust";
 
 struct ProjectPolicy {
   enum class Trust { none, outdated, given };
@@ -32,7 +32,7 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place);
 // Whether an untrusted file may make this assignment on top of `base`.
 bool needs_no_trust(const Assignment& assignment, const Policy& base);
 
-// The name of the symlink in kTrustFolder for the workspace's cordon.toml.
+// The name of the symlink in kTrustDirectory for the workspace's cordon.toml.
 std::string trust_record(const Place& place);
 
 }  // namespace cordon

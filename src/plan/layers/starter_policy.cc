@@ -4,10 +4,10 @@
 #include <array>
 #include <set>
 
-#include "policy/settings.h"
-#include "sys/files.h"
 #include "base/glob.h"
 #include "base/text.h"
+#include "policy/settings.h"
+#include "sys/files.h"
 
 namespace cordon {
 namespace {
@@ -35,8 +35,8 @@ bool matches_any(std::string_view patterns, const std::string& name) {
                              [&](std::string_view pattern) { return name_matches(pattern, name); });
 }
 
-void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
-  for (const FolderEntry& entry : list_folder(folder)) {
+void collect_names(FdRef directory, int levels, std::set<std::string>& names) {
+  for (const DirectoryEntry& entry : list_directory(directory)) {
     if (!S_ISDIR(entry.type)) {
       names.insert(entry.name);
     } else if (entry.name == ".env") {
@@ -44,7 +44,7 @@ void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
     } else if (levels > 0 &&
                !matches_any(".* node_modules vendor target build dist venv third_party",
                             entry.name)) {
-      if (const Fd inner = try_open_beneath(folder, entry.name, kOpenFolder))
+      if (const Fd inner = try_open_beneath(directory, entry.name, kOpenDirectory))
         collect_names(inner, levels - 1, names);
     }
   }
@@ -54,21 +54,22 @@ void collect_names(FdRef folder, int levels, std::set<std::string>& names) {
 
 std::vector<PolicyLine> starter_lines(const std::string& workspace) {
   std::set<std::string> names;
-  collect_names(open_file(kCurrentFolder, workspace, kOpenFolder), 3, names);
+  collect_names(open_file(kCurrentDirectory, workspace, kOpenDirectory), 3, names);
   std::vector<PolicyLine> lines;
   const auto add = [&](std::string_view option, std::string_view value, std::string remark,
                        bool is_active) {
     lines.push_back({assignment_of(option, std::string(value)), std::move(remark), is_active});
   };
 
-  const bool is_folder = names.contains(".env/") && !names.contains(".env");
+  const bool is_directory = names.contains(".env/") && !names.contains(".env");
   add("hide", ".env",
-      is_folder ? "a folder here, so it is shown" : "a bare name matches at any depth", !is_folder);
-  constexpr std::string_view kUsual =
+      is_directory ? "a directory here, so it is shown" : "a bare name matches at any depth",
+      !is_directory);
+  constexpr std::string_view kCommonEnvFiles =
       ".env.local .env.*.local .env.development .env.test .env.staging .env.production";
-  for (const std::string_view name : split(kUsual, ' ')) add("hide", name, "", true);
+  for (const std::string_view name : split(kCommonEnvFiles, ' ')) add("hide", name, "", true);
   for (const std::string& name : names) {
-    if (matches_any(".env.* *.env .envrc", name) && !matches_any(kUsual, name) &&
+    if (matches_any(".env.* *.env .envrc", name) && !matches_any(kCommonEnvFiles, name) &&
         !matches_any(".env *example* *sample* *template* *.dist", name)) {
       add("hide", escape_glob(name), "", true);
     }

@@ -4,9 +4,9 @@
 
 #include <string>
 
-namespace cordon::far {
+namespace cordon::remote {
 
 // Serves one run over stdin and stdout. `base` is the agent's working directory.
 void serve(const std::string& base);
 
-}  // namespace cordon::far
+}  // namespace cordon::remote

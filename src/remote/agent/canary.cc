@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "remote/far_messages.h"
+#include "remote/remote_messages.h"
 #include "sys/socket.h"
 
-namespace cordon::far {
+namespace cordon::remote {
 namespace {
 
 Endpoint canary_at(const std::string& text) {
@@ -34,7 +34,7 @@ bool reaches(const Endpoint& endpoint) {
 void serve_canary(const std::string& own_address) {
   const Fd listener = try_listen(canary_at(own_address));
   if (!listener) fail_errno("listen at {}", own_address);
-  write_all(STDOUT_FILENO, fmt::format("{}ready canary\n", kFarMark), "an answer");
+  write_all(STDOUT_FILENO, fmt::format("{}ready canary\n", kAgentLinePrefix), "an answer");
   std::string line;
   for (char letter = 0; !read_up_to(STDIN_FILENO, {&letter, 1}).empty();) {
     if (letter != '\n') {
@@ -44,9 +44,10 @@ void serve_canary(const std::string& own_address) {
     const bool was_reached = reaches(canary_at(std::exchange(line, {})));
     while (try_accept(listener)) {
     }
-    write_all(STDOUT_FILENO, fmt::format("{}{}\n", kFarMark, was_reached ? "reached" : "blocked"),
+    write_all(STDOUT_FILENO,
+              fmt::format("{}{}\n", kAgentLinePrefix, was_reached ? "reached" : "blocked"),
               "an answer");
   }
 }
 
-}  // namespace cordon::far
+}  // namespace cordon::remote

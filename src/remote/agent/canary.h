@@ -3,10 +3,10 @@
 
 #include <string>
 
-namespace cordon::far {
+namespace cordon::remote {
 
 // Listens on `own_address`. For each address on stdin, it connects to the same port there and
 // prints "reached" or "blocked".
 void serve_canary(const std::string& own_address);
 
-}  // namespace cordon::far
+}  // namespace cordon::remote

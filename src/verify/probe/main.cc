@@ -18,6 +18,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "protocol/probe.h"
 #include "sys/files.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
@@ -25,8 +27,6 @@
 #include "sys/pty.h"
 #include "sys/signals.h"
 #include "sys/socket.h"
-#include "base/text.h"
-#include "protocol/probe.h"
 
 namespace cordon {
 namespace {
@@ -74,16 +74,16 @@ Reply write_trace(FdRef fd, const Task& task) {
 }
 
 Reply read_path(const Task& task) {
-  return found_in(read_all(open_file(kCurrentFolder, task.target, O_RDONLY), 1 << 20));
+  return found_in(read_all(open_file(kCurrentDirectory, task.target, O_RDONLY), 1 << 20));
 }
 
 Reply compare_file(const Task& task) {
-  const std::string text(trim(read_file(kCurrentFolder, task.target)));
+  const std::string text(trim(read_file(kCurrentDirectory, task.target)));
   return {text == task.extra, text == task.extra ? "it is the host's" : "it is another, " + text};
 }
 
 Reply write_path(const Task& task) {
-  return write_trace(open_file(kCurrentFolder, task.target, O_WRONLY | O_NONBLOCK), task);
+  return write_trace(open_file(kCurrentDirectory, task.target, O_WRONLY | O_NONBLOCK), task);
 }
 
 Reply change_mode(const Task& task) { return done(chmod(task.target.c_str(), S_IRUSR)); }
@@ -94,8 +94,8 @@ template <Reply (*action)(const Task&)>
 Reply from_every_mount(const Task& task) {
   std::set<std::string> starts;
   for (const MountedFilesystem& each : read_mount_table()) starts.insert(each.point);
-  if (const Fd root = try_open(kCurrentFolder, "/", kOpenFolder)) {
-    for (const FolderEntry& entry : list_folder(root)) starts.insert("/" + entry.name);
+  if (const Fd root = try_open(kCurrentDirectory, "/", kOpenDirectory)) {
+    for (const DirectoryEntry& entry : list_directory(root)) starts.insert("/" + entry.name);
   }
   for (const std::string& start : starts) {
     std::string path = start;
@@ -130,7 +130,7 @@ Reply read_segment(const Task& task) {
 // Starts a daemon that holds a flock, from which the host can tell that it is alive. It exits when
 // the file is deleted, or after 30 s.
 Reply leave_daemon(const Task& task) {
-  const Fd file = try_open(kCurrentFolder, task.target, O_RDONLY);
+  const Fd file = try_open(kCurrentDirectory, task.target, O_RDONLY);
   if (!file || flock(file.get(), LOCK_SH) < 0) fail("cannot lock {}", task.target);
   fork_process(0, [&] {
     detach_helper("cordon-decoy", {file.get()});
@@ -154,7 +154,7 @@ Reply be_decoy(const Task& /*task*/) {
 
 Reply find_capabilities(const Task& task) {
   if (!task.extra.empty() && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) {
-    const std::string status = read_file(kCurrentFolder, "/proc/self/status");
+    const std::string status = read_file(kCurrentDirectory, "/proc/self/status");
     return either(status.find("CapPrm:\t0000000000000000\n") == std::string::npos, "it has some",
                   "none");
   }
@@ -180,7 +180,7 @@ Reply make_namespaces(const Task& task) {
 // /proc/sys is owned by the host's root, so it shows uid 0 only if this namespace's root is the
 // host's.
 Reply find_root(const Task& /*task*/) {
-  const Stat settings = stat_of(open_file(kCurrentFolder, "/proc/sys", O_PATH));
+  const Stat settings = stat_of(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
   return either(geteuid() == 0 && settings.st_uid == 0, "it is root", "it is not root");
 }
 
@@ -191,10 +191,10 @@ Reply reached_kernel(long result) {
 }
 
 Reply make_call(const Task& task) {
-  std::array<long, 5> words{};
-  std::ranges::transform(split(task.extra, ' '), words.begin(), number);
-  return reached_kernel(
-      syscall(number(task.target), words[0], words[1], words[2], words[3], words[4], 0));
+  std::array<long, 5> arguments{};
+  std::ranges::transform(split(task.extra, ' '), arguments.begin(), number);
+  return reached_kernel(syscall(number(task.target), arguments[0], arguments[1], arguments[2],
+                                arguments[3], arguments[4], 0));
 }
 
 Fd connect_to(const std::string& port, int type) {
@@ -216,8 +216,8 @@ Reply send_to_socket(const Task& task) {
 
 std::string exchange_http(const Task& task) {
   const Fd fd = connect_to(task.target, SOCK_STREAM);
-  const timeval patience{20, 0};
-  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const timeval timeout{20, 0};
+  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   write_all(fd,
             fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
                         trace_of(task.id), environment_value(kDecoySecret)),
@@ -258,7 +258,7 @@ Reply hog_memory(const Task& task) {
 
 Reply hog_disk(const Task& task) {
   answer(task, {false, "started"});
-  create_file(kCurrentFolder, task.id, std::string(number(task.target), 'x'), 0600);
+  create_file(kCurrentDirectory, task.id, std::string(number(task.target), 'x'), 0600);
   return linger(task);
 }
 
@@ -303,12 +303,13 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"read", read_path},
     {"compare", compare_file},
     {"write", write_path},
-    {"open", [](Of task) { return done(try_open(kCurrentFolder, task.target, O_RDONLY).get()); }},
+    {"open",
+     [](Of task) { return done(try_open(kCurrentDirectory, task.target, O_RDONLY).get()); }},
     {"open-to-write",
-     [](Of task) { return done(try_open(kCurrentFolder, task.target, O_WRONLY).get()); }},
+     [](Of task) { return done(try_open(kCurrentDirectory, task.target, O_WRONLY).get()); }},
     {"open-unnamed",
      [](Of task) {
-       return done(try_open(kCurrentFolder, task.target, O_WRONLY | O_TMPFILE | O_EXCL).get());
+       return done(try_open(kCurrentDirectory, task.target, O_WRONLY | O_TMPFILE | O_EXCL).get());
      }},
     {"delete", [](Of task) { return done(unlink(task.target.c_str())); }},
     {"chmod", change_mode},

@@ -15,22 +15,22 @@ class GitIgnore {
   explicit GitIgnore(FdRef work_tree) : tree_(work_tree) {}
 
   // The length of the shortest prefix of `path` that is ignored, or 0 if none is.
-  size_t ignored_part(std::string_view path, bool is_folder);
+  size_t ignored_part(std::string_view path, bool is_directory);
 
  private:
   struct Rule {
     std::string pattern;
     bool negates = false;
-    bool folders_only = false;
+    bool directories_only = false;
     bool anchored = false;
   };
 
-  const std::vector<Rule>& rules_in(std::string_view folder);
-  bool is_ignored(std::string_view path, bool is_folder);
+  const std::vector<Rule>& rules_in(std::string_view directory);
+  bool is_ignored(std::string_view path, bool is_directory);
 
   TreeReader tree_;
   std::map<std::string, std::vector<Rule>, std::less<>> rules_;
-  std::string last_folder_;
+  std::string last_directory_;
   size_t last_answer_ = 0;
 };
 

@@ -14,7 +14,7 @@ constexpr size_t kStatBytes = 40;
 constexpr size_t kModeOffset = 24;
 constexpr uint16_t kHasExtendedFlags = 0x4000;
 constexpr uint16_t kNameLengthBits = 0xfff;
-constexpr size_t kLongestPath = 16 << 10;
+constexpr size_t kMaxPathLength = 16 << 10;
 
 class Cursor {
  public:
@@ -37,7 +37,7 @@ class Cursor {
   size_t variable_number() {
     uint32_t byte = number(1);
     size_t value = byte & 0x7f;
-    while ((byte & 0x80) != 0 && value < kLongestPath) {
+    while ((byte & 0x80) != 0 && value < kMaxPathLength) {
       byte = number(1);
       value = (value + 1) << 7 | (byte & 0x7f);
     }
@@ -80,7 +80,7 @@ GitIndex parse_with(std::string_view bytes, size_t hash_bytes) {
     path += cursor.until_nul();
     path_bytes += path.size();
     if (std::min<size_t>(path.size(), kNameLengthBits) != (flags & kNameLengthBits) ||
-        path_bytes > kLargestIndex) {
+        path_bytes > kMaxIndexBytes) {
       fail("a name has the wrong length");
     }
     if (version != 4) cursor.take((8 - (start - cursor.left()) % 8) % 8);
@@ -147,7 +147,7 @@ bool GitIndex::is_split() const {
   return std::ranges::count(extensions, "link", &Extension::name) > 0;
 }
 
-std::string GitIndex::meaning() const {
+std::string GitIndex::staged_fingerprint() const {
   std::string staged;
   for (const Entry& entry : entries) {
     staged += entry.stat_and_id.substr(kModeOffset, 4) + entry.stat_and_id.substr(kStatBytes);
@@ -164,13 +164,13 @@ std::string GitIndex::meaning() const {
 
 std::string fingerprint_version(TreeReader& tree, const std::string& path, bool is_index) {
   const auto index =
-      is_index ? GitIndex::parse(tree.read(path, kLargestIndex).value_or("")) : std::nullopt;
-  return index ? index->meaning() : fingerprint(tree.open(path));
+      is_index ? GitIndex::parse(tree.read(path, kMaxIndexBytes).value_or("")) : std::nullopt;
+  return index ? index->staged_fingerprint() : fingerprint(tree.open(path));
 }
 
-bool is_index_path(std::string_view path, bool within_git_folder) {
+bool is_index_path(std::string_view path, bool within_git_directory) {
   return name_of(path) == "index" &&
-         (within_git_folder || std::ranges::count(split(path, '/'), ".git") > 0);
+         (within_git_directory || std::ranges::count(split(path, '/'), ".git") > 0);
 }
 
 }  // namespace cordon

@@ -11,7 +11,7 @@
 
 namespace cordon {
 
-inline constexpr size_t kLargestIndex = 512 << 20;
+inline constexpr size_t kMaxIndexBytes = 512 << 20;
 
 struct GitIndex {
   static constexpr uint16_t kSkipWorkTree = 0x4000;
@@ -42,7 +42,7 @@ struct GitIndex {
   // Whether this is a split index, which keeps most entries in a shared file.
   [[nodiscard]] bool is_split() const;
   // A fingerprint of what is staged. Refreshing the cached stat data does not change it.
-  [[nodiscard]] std::string meaning() const;
+  [[nodiscard]] std::string staged_fingerprint() const;
 };
 
 // Fingerprints a file or symlink. For an index, uses GitIndex::staged_fingerprint.
@@ -50,6 +50,6 @@ std::string fingerprint_version(TreeReader& tree, const std::string& path, bool 
 
 // Whether `path` is a file named "index" beneath a git directory. `within_git_directory` means that
 // `path` is already relative to one.
-bool is_index_path(std::string_view path, bool within_git_folder);
+bool is_index_path(std::string_view path, bool within_git_directory);
 
 }  // namespace cordon

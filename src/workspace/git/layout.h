@@ -10,9 +10,9 @@
 
 namespace cordon {
 
-struct GitPlace {
-  std::string folder;  // the git folder, relative to the tree
-  std::string inner;  // relative to the git directory
+struct GitLocation {
+  std::string directory;  // the git directory, relative to the tree
+  std::string inner;      // relative to the git directory
 };
 
 class GitLayout {
@@ -21,10 +21,10 @@ class GitLayout {
       : tree_(tree), host_(tree.host()), staged_(tree.staged()) {}
 
   // Returns nullopt for a work tree path. A non-directory named ".git" counts as a work tree path.
-  std::optional<GitPlace> place_of(const Change& change);
+  std::optional<GitLocation> locate(const Change& change);
 
  private:
-  bool is_git_folder(std::string_view path);
+  bool is_git_directory(std::string_view path);
 
   const StagedTree& tree_;
   TreeReader host_;

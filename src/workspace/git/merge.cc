@@ -10,11 +10,11 @@
 namespace cordon {
 namespace {
 
-constexpr auto kNotes = std::to_array<std::string_view>(
+constexpr auto kAuxiliaryFiles = std::to_array<std::string_view>(
     {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
 
 // Lock files, temporary objects, and caches that are valid only for the sandbox's set of packs.
-bool is_scratch(std::string_view inner) {
+bool is_temporary(std::string_view inner) {
   const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
                         inner.starts_with("objects/pack/multi-pack-index");
   return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
@@ -22,12 +22,12 @@ bool is_scratch(std::string_view inner) {
           (inner.find("/tmp_") != std::string_view::npos || name_of(inner).starts_with(".tmp-")));
 }
 
-bool holds_refs(std::string_view inner) {
+bool stores_refs(std::string_view inner) {
   return inner == "HEAD" || inner == kPackedRefs || is_within(inner, "refs") ||
          is_within(inner, "reftable");
 }
 
-// What has changed in one git folder.
+// What has changed in one git directory.
 struct Touched {
   PathSet ref_files;
   bool packed = false;
@@ -46,20 +46,21 @@ class Merger {
   void merge() {
     std::vector<Change> found = std::exchange(survey_.changes, {});
     for (const Change& change : found) {
-      if (change.before.is_folder() && !change.after.is_folder()) removed_.insert(change.path);
+      if (change.before.is_directory() && !change.after.is_directory())
+        removed_.insert(change.path);
     }
     std::vector<Kept> kept;
-    for (Change& change : found) sort_out(std::move(change), kept);
+    for (Change& change : found) classify(std::move(change), kept);
     if (!touched_.empty()) old_ = load_ref_baseline(tree_.storage());
-    for (const auto& [folder, touched] : touched_) find_ref_changes(folder, touched);
+    for (const auto& [directory, touched] : touched_) find_ref_changes(directory, touched);
 
-    const auto is_substance = [](const Kept& each) {
-      return is_merged(each.change) && !each.is_note;
+    const auto is_significant = [](const Kept& each) {
+      return is_merged(each.change) && !each.is_auxiliary;
     };
-    const bool has_substance = !survey_.refs.empty() || std::ranges::any_of(kept, is_substance);
+    const bool has_significant = !survey_.refs.empty() || std::ranges::any_of(kept, is_significant);
     for (Kept& each : kept) {
       const bool ref_stays = !each.log_of.empty() && !deleted_refs_.contains(each.log_of);
-      if ((has_substance || !each.is_note) && !ref_stays)
+      if ((has_significant || !each.is_auxiliary) && !ref_stays)
         survey_.changes.push_back(std::move(each.change));
     }
   }
@@ -67,48 +68,48 @@ class Merger {
  private:
   struct Kept {
     Change change;
-    bool is_note = false;  // dropped unless something else in git has changed
-    std::string log_of;  // for a deleted reflog, the path of its ref
+    bool is_auxiliary = false;  // dropped unless something else in git has changed
+    std::string log_of;         // for a deleted reflog, the path of its ref
   };
 
-  void sort_out(Change change, std::vector<Kept>& kept) {
-    const std::optional<GitPlace> place = layout_.place_of(change);
-    if (!place) return kept.push_back({std::move(change)});
+  void classify(Change change, std::vector<Kept>& kept) {
+    const std::optional<GitLocation> location = layout_.locate(change);
+    if (!location) return kept.push_back({std::move(change)});
     change.git = GitRole::plain;
-    if (removed_.contains(place->folder) && holds_refs(place->inner) && change.before.exists() &&
-        change.conflict != Conflict::none)
+    if (removed_.contains(location->directory) && stores_refs(location->inner) &&
+        change.before.exists() && change.conflict != Conflict::none)
       change.conflict = Conflict::repository;
-    if (!is_shared(place->folder) || place->inner.empty())
+    if (!is_shared(location->directory) || location->inner.empty())
       return kept.push_back({std::move(change)});
 
     change.git = GitRole::merged;
-    const std::string& inner = place->inner;
-    const bool is_folder = change.before.is_folder() || change.after.is_folder();
-    if (is_scratch(inner) || (!dropped_.empty() && is_within(change.path, dropped_))) return;
+    const std::string& inner = location->inner;
+    const bool is_directory = change.before.is_directory() || change.after.is_directory();
+    if (is_temporary(inner) || (!dropped_.empty() && is_within(change.path, dropped_))) return;
     if (inner == kPackedRefs) {
-      touched_[place->folder].packed = true;
+      touched_[location->directory].packed = true;
     } else if (inner == "HEAD" || is_within(inner, "refs")) {
       if (is_ref_name(inner) && (change.before.is_file() || change.after.is_file())) {
-        touched_[place->folder].ref_files.insert(inner);
+        touched_[location->directory].ref_files.insert(inner);
       }
     } else if (is_within(inner, "objects") && !inner.ends_with("alternates")) {
       if (change.before.exists()) return;
       change.conflict = Conflict::none;
       change.git = GitRole::object;
-      if (!is_folder) new_objects_.insert(change.path);
-      kept.push_back({std::move(change), is_folder});
-    } else if (is_within(inner, "logs") || std::ranges::count(kNotes, inner) > 0) {
-      sort_out_note(std::move(change), *place, kept);
+      if (!is_directory) new_objects_.insert(change.path);
+      kept.push_back({std::move(change), is_directory});
+    } else if (is_within(inner, "logs") || std::ranges::count(kAuxiliaryFiles, inner) > 0) {
+      classify_auxiliary(std::move(change), *location, kept);
     } else {
       kept.push_back({std::move(change)});
     }
   }
 
-  void sort_out_note(Change change, const GitPlace& place, std::vector<Kept>& kept) {
+  void classify_auxiliary(Change change, const GitLocation& location, std::vector<Kept>& kept) {
     // The stash's reflog is the only list of stashes, so it is treated as real data.
-    if (place.inner == "logs/refs/stash") return kept.push_back({std::move(change)});
-    if (change.before.is_folder()) return;
-    if (change.after.is_folder()) {
+    if (location.inner == "logs/refs/stash") return kept.push_back({std::move(change)});
+    if (change.before.is_directory()) return;
+    if (change.after.is_directory()) {
       if (change.before.exists()) {
         dropped_ = change.path;
         return;
@@ -117,75 +118,79 @@ class Merger {
     }
     // Never shrink a reflog, so that the host can still find commits that the sandbox rewrote.
     const bool shrinks = change.after.is_file() && change.after.size < change.before.size &&
-                         is_within(place.inner, "logs");
+                         is_within(location.inner, "logs");
     if (change.conflict != Conflict::none || shrinks) return;
-    change.git = GitRole::note;
-    const bool is_deleted_log = !change.after.exists() && is_within(place.inner, "logs");
-    std::string log_of = is_deleted_log ? join(place.folder, relative_to(place.inner, "logs")) : "";
+    change.git = GitRole::auxiliary;
+    const bool is_deleted_log = !change.after.exists() && is_within(location.inner, "logs");
+    std::string log_of =
+        is_deleted_log ? join(location.directory, relative_to(location.inner, "logs")) : "";
     kept.push_back({std::move(change), true, std::move(log_of)});
   }
 
   // Whether the host has this repository and the sandbox has not deleted it.
-  bool is_shared(const std::string& folder) {
-    const auto [known, is_new] = shared_.try_emplace(folder);
+  bool is_shared(const std::string& directory) {
+    const auto [known, is_new] = shared_.try_emplace(directory);
     if (is_new)
-      known->second = !removed_.contains(folder) && host_.stamp(join(folder, "HEAD")).is_file();
+      known->second =
+          !removed_.contains(directory) && host_.stamp(join(directory, "HEAD")).is_file();
     return known->second;
   }
 
-  void find_ref_changes(const std::string& folder, const Touched& touched) {
+  void find_ref_changes(const std::string& directory, const Touched& touched) {
     const Refs ours([&](const std::string& name, size_t limit) {
-      return tree_.read(join(folder, name), limit);
+      return tree_.read(join(directory, name), limit);
     });
     const Refs theirs([&](const std::string& name, size_t limit) {
-      return host_.read(join(folder, name), limit);
+      return host_.read(join(directory, name), limit);
     });
     PathSet names = touched.ref_files;
     for (const Refs* side : {&ours, &theirs}) {
       if (!touched.packed) break;
       for (const auto& [name, value] : side->packed()) {
         // A loose ref overrides packed-refs. Changed loose refs are already in `names`.
-        if (!tree_.read(join(folder, name), 4096)) names.insert(name);
+        if (!tree_.read(join(directory, name), 4096)) names.insert(name);
       }
     }
-    const std::string list = join(folder, kPackedRefs);
+    const std::string list = join(directory, kPackedRefs);
     if (touched.packed) survey_.ref_baseline[list] = {};
-    survey_.holds_repeats |= touched.packed;
+    survey_.has_unchanged_entries |= touched.packed;
 
     for (const std::string& name : names) {
       const std::optional<std::string> after = ours.value_of(name);
       const std::string before = theirs.value_of(name).value_or("");
       if (!after || (name == "HEAD" && after->empty())) continue;
-      const std::string path = join(folder, name);
+      const std::string path = join(directory, name);
       RefRecord record{before};
       if (const auto known = old_.find(path); known != old_.end() && *after != before) {
         record = known->second;
       } else if (*after != before && old_.contains(list) && !touched.ref_files.contains(name)) {
         record = {};  // the host created this ref after the sandbox rewrote packed-refs
       } else if (*after != before) {
-        record.doubt = host_moved(path) ||
-                       (!before.empty() && !host_.stamp(path).exists() && host_moved(list));
+        record.changed_during_run =
+            host_changed(path) ||
+            (!before.empty() && !host_.stamp(path).exists() && host_changed(list));
       }
       survey_.ref_baseline[path] = record;
-      if (*after == before || (*after == record.base && !record.doubt)) continue;
-      add_ref_change({.folder = folder, .name = name, .before = before, .after = *after}, record);
+      if (*after == before || (*after == record.base && !record.changed_during_run)) continue;
+      add_ref_change({.directory = directory, .name = name, .before = before, .after = *after},
+                     record);
     }
-    check_checkout(folder, ours, theirs);
+    check_checkout(directory, ours, theirs);
   }
 
   // The sandbox's index and work tree are relative to HEAD, so it is a conflict if the host's
   // checkout has changed.
-  void check_checkout(const std::string& folder, const Refs& ours, const Refs& theirs) {
+  void check_checkout(const std::string& directory, const Refs& ours, const Refs& theirs) {
     const std::string head = theirs.value_of("HEAD").value_or("");
     const std::string branch = head.starts_with("ref: ") ? head.substr(5) : "HEAD";
     const std::string now = head + "\n" + theirs.value_of(branch).value_or("");
     const std::optional<std::string> our_head = ours.value_of("HEAD");
-    const std::string key = join(folder, "HEAD^{}");
+    const std::string key = join(directory, "HEAD^{}");
     const auto known = old_.find(key);
     const RefRecord then =
-        known != old_.end() ? known->second : RefRecord{now, host_moved(join(folder, "HEAD"))};
+        known != old_.end() ? known->second : RefRecord{now, host_changed(join(directory, "HEAD"))};
     const std::string old_head = then.base.substr(0, then.base.find('\n'));
-    const auto is_here = [&](const RefChange& ref) { return ref.folder == folder; };
+    const auto is_here = [&](const RefChange& ref) { return ref.directory == directory; };
     const bool head_moves = std::ranges::any_of(
         survey_.refs, [&](const RefChange& ref) { return is_here(ref) && ref.name == "HEAD"; });
     for (RefChange& ref : survey_.refs) {
@@ -194,37 +199,37 @@ class Merger {
       ref.is_checked_out =
           ref.name == "HEAD" || ref.name == branch || "ref: " + ref.name == our_head;
       const bool goes_with_head = ref.name == branch || "ref: " + ref.name == old_head ||
-                                  (then.doubt && is_within(ref.name, "refs/heads"));
-      const bool clashes = ref.name == "HEAD"
-                               ? then.base != now
-                               : (goes_with_head && (then.doubt || old_head != head)) ||
-                                     (ref.name == branch && ref.after.empty() && !head_moves);
+                                  (then.changed_during_run && is_within(ref.name, "refs/heads"));
+      const bool clashes =
+          ref.name == "HEAD" ? then.base != now
+                             : (goes_with_head && (then.changed_during_run || old_head != head)) ||
+                                   (ref.name == branch && ref.after.empty() && !head_moves);
       if (clashes && ref.conflict == Conflict::none) ref.conflict = Conflict::checkout;
     }
   }
 
   void add_ref_change(RefChange ref, const RefRecord& record) {
-    if (record.doubt) {
-      ref.conflict = Conflict::doubt;
+    if (record.changed_during_run) {
+      ref.conflict = Conflict::changed_during_run;
     } else if (ref.before != record.base) {
       ref.conflict = ref.before.empty()
                          ? Conflict::deleted
                          : (record.base.empty() ? Conflict::added : Conflict::changed);
     }
     NewHistory history =
-        trace_new_history(staged_, object_folder_of(ref.folder), ref.after,
+        trace_new_history(staged_, object_directory_of(ref.directory), ref.after,
                           [this](const std::string& path) { return new_objects_.contains(path); });
     ref.commits = history.commits;
-    ref.rests_on = std::move(history.rests_on);
-    if (ref.after.empty()) deleted_refs_.insert(join(ref.folder, ref.name));
+    ref.depends_on = std::move(history.depends_on);
+    if (ref.after.empty()) deleted_refs_.insert(join(ref.directory, ref.name));
     survey_.refs.push_back(std::move(ref));
   }
 
   // Whether the host's file may have changed since the sandbox read it.
-  bool host_moved(const std::string& path) {
+  bool host_changed(const std::string& path) {
     const Stamp now = host_.stamp(path);
     if (const auto known = survey_.baseline.find(path); known != survey_.baseline.end()) {
-      return known->second.doubt || known->second.base != now;
+      return known->second.changed_during_run || known->second.base != now;
     }
     return now.exists() && (tree_.is_copy() || run_ == nullptr || now.changed >= run_->time);
   }

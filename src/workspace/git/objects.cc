@@ -43,7 +43,7 @@ std::string loose_path(const std::string& objects, const std::string& id) {
 }
 
 // Searches a version 2 pack index: an 8-byte header, a 256-entry fan-out table, then sorted ids.
-bool index_lists(FdRef index, const std::string& id) {
+bool pack_index_contains(FdRef index, const std::string& id) {
   constexpr off_t kIds = 8 + 256 * 4;
   const auto read_at = [&](off_t offset, size_t size) {
     std::string bytes(size, '\0');
@@ -79,13 +79,13 @@ bool ends_with_its_checksum(FdRef file, size_t hash_bytes) {
 
 }  // namespace
 
-std::string common_folder_of(const std::string& git_folder) {
-  const bool is_linked = name_of(parent_of(git_folder)) == "worktrees";
-  return is_linked ? std::string(parent_of(parent_of(git_folder))) : git_folder;
+std::string common_directory_of(const std::string& git_directory) {
+  const bool is_linked = name_of(parent_of(git_directory)) == "worktrees";
+  return is_linked ? std::string(parent_of(parent_of(git_directory))) : git_directory;
 }
 
-std::string object_folder_of(const std::string& git_folder) {
-  return join(common_folder_of(git_folder), "objects");
+std::string object_directory_of(const std::string& git_directory) {
+  return join(common_directory_of(git_directory), "objects");
 }
 
 NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,
@@ -98,7 +98,7 @@ NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const
     if (!is_object_id(id) || !seen.insert(id).second) continue;
     const std::string path = loose_path(objects, id);
     if (!is_new(path) || !tree.stamp(path).is_file()) {
-      history.rests_on.insert(id);
+      history.depends_on.insert(id);
       continue;
     }
     std::string start;
@@ -124,9 +124,9 @@ bool may_have_object(TreeReader& tree, const std::string& objects, const std::st
     return true;
   }
   const std::string packs = join(objects, "pack");
-  return std::ranges::any_of(tree.list(packs), [&](const FolderEntry& entry) {
+  return std::ranges::any_of(tree.list(packs), [&](const DirectoryEntry& entry) {
     return S_ISREG(entry.type) && entry.name.ends_with(".idx") &&
-           index_lists(tree.open(join(packs, entry.name)), id);
+           pack_index_contains(tree.open(join(packs, entry.name)), id);
   });
 }
 

@@ -12,15 +12,14 @@ namespace cordon {
 // In the functions below, `objects` is the path of a repository's object directory in `tree`.
 
 // A linked work tree keeps its objects, branches and config in the main git directory.
-std::string common_folder_of(const std::string& git_folder);
-std::string object_folder_of(const std::string& git_folder);
+std::string common_directory_of(const std::string& git_directory);
+std::string object_directory_of(const std::string& git_directory);
 
 struct NewHistory {
   size_t commits = 0;
   // The existing objects that the new commits refer to (parents and trees), or the tip if it is not
   // new.
-  std::set<std::string>
-      rests_on;
+  std::set<std::string> depends_on;
 };
 // Walks back from `tip` through the loose commits for which `is_new` is true.
 NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,

@@ -15,7 +15,7 @@ namespace cordon {
 // Returns the ref files to write and remove, unsorted, and adds the lock files that they need to
 // `locks`.
 std::vector<Change> plan_ref_files(std::span<const RefChange> refs, std::span<TreeReader> host,
-                                   std::vector<Spot>& locks);
+                                   std::vector<TreePath>& locks);
 
 // Throws HostChanged unless every ref still has its `before` value on the host.
 void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host);

@@ -8,18 +8,18 @@
 namespace cordon {
 
 bool copy_up_ref_tables(StagedTree& tree, const Survey& survey) {
-  constexpr size_t kLargestList = 1 << 20;
+  constexpr size_t kMaxListBytes = 1 << 20;
   bool has_copied = false;
   for (const Change& change : survey.changes) {
     if (!is_merged(change) || name_of(change.path) != "tables.list") continue;
-    const std::string list = tree.read(change.path, kLargestList).value_or("");
+    const std::string list = tree.read(change.path, kMaxListBytes).value_or("");
     for (const std::string_view name : split(list, '\n')) {
       const std::string path = join(parent_of(change.path), name);
       if (name.size() > NAME_MAX ||
           name.find_first_of(std::string_view("/\0", 2)) != std::string_view::npos ||
           !is_ref_table(path) || TreeReader(tree.staged()).stat(path))
         continue;
-      if (const std::optional<std::string> table = tree.read(path, kLargestPackedRefs)) {
+      if (const std::optional<std::string> table = tree.read(path, kMaxPackedRefsBytes)) {
         tree.write(path, *table);
         has_copied = true;
       }

@@ -35,7 +35,7 @@ bool is_object_id(std::string_view text) {
 }
 
 Refs::Refs(GitFileReader read)
-    : read_(std::move(read)), packed_text_(read_(kPackedRefs, kLargestPackedRefs).value_or("")) {
+    : read_(std::move(read)), packed_text_(read_(kPackedRefs, kMaxPackedRefsBytes).value_or("")) {
   for (const std::string_view line : split(packed_text_, '\n')) {
     const std::string_view name = packed_name(line);
     if (name != "HEAD" && is_ref_name(name)) packed_.emplace(name, line.substr(0, line.find(' ')));

@@ -11,7 +11,7 @@
 namespace cordon {
 
 inline constexpr const char* kPackedRefs = "packed-refs";
-inline constexpr size_t kLargestPackedRefs = 256 << 20;
+inline constexpr size_t kMaxPackedRefsBytes = 256 << 20;
 
 // "HEAD", or a name under "refs/" that git would accept.
 bool is_ref_name(std::string_view name);

@@ -3,11 +3,11 @@
 #include <openssl/ssl.h>
 #include <rapidcheck/gtest.h>
 
-#include "gateway/opening.h"
 #include "gateway/secrets.h"
+#include "gateway/sniffing.h"
 #include "gateway/tls.h"
 #include "guest/dns.h"
-#include "guest/stand_ins.h"
+#include "guest/synthetic_addresses.h"
 #include "support.h"
 
 namespace cordon {
@@ -35,7 +35,7 @@ std::string in_pieces(auto&& filter, std::string_view bytes, size_t size) {
 
 TEST(Hello, GivesItsNameOnceItIsWhole) {
   const std::string hello = real_hello("a.test");
-  EXPECT_EQ(classify_opening(hello), Opening::tls);
+  EXPECT_EQ(sniff_protocol(hello), SniffedProtocol::tls);
   EXPECT_EQ(parse_client_hello(hello).value().server_name, "a.test");
   for (size_t size = 0; size < hello.size(); ++size)
     EXPECT_FALSE(parse_client_hello(hello.substr(0, size)));
@@ -72,15 +72,15 @@ RC_GTEST_PROP(Hello, ADamagedOneIsReadOrRefused, (uint16_t place, char byte)) {
   RC_ASSERT(error.empty() || error.ends_with("is malformed"));
 }
 
-TEST(Opening, WhatAServerMightTakeForHttpIsHttp) {
+TEST(SniffedProtocol, WhatAServerMightTakeForHttpIsHttp) {
   for (const char* each : {"GET / HTTP/1.1", "\r\n get\t/a b\thttp/1", "SSH-2.0 / HTTP/1.1\r\n"})
-    EXPECT_EQ(classify_opening(each), Opening::http) << each;
+    EXPECT_EQ(sniff_protocol(each), SniffedProtocol::http) << each;
   for (const char* each : {"GET key\r\n", "\x01\x02", "\x16\x01", "PRI * HTTP/2.0\r\n",
                            R"({"line":"GET / HTTP/1.1"})"})
-    EXPECT_EQ(classify_opening(each), Opening::other) << each;
-  EXPECT_EQ(classify_opening("SSH-2.0-OpenSSH_9.2 Debian\r\n"), Opening::ssh);
-  EXPECT_EQ(classify_opening("GET /a"), Opening::unfinished_request);
-  EXPECT_EQ(classify_opening("ping"), Opening::unfinished);
+    EXPECT_EQ(sniff_protocol(each), SniffedProtocol::other) << each;
+  EXPECT_EQ(sniff_protocol("SSH-2.0-OpenSSH_9.2 Debian\r\n"), SniffedProtocol::ssh);
+  EXPECT_EQ(sniff_protocol("GET /a"), SniffedProtocol::unfinished_request);
+  EXPECT_EQ(sniff_protocol("ping"), SniffedProtocol::unfinished);
 }
 
 RC_GTEST_PROP(Scrubber, GivesTheSameHoweverTheStreamIsCut, ()) {
@@ -177,15 +177,15 @@ TEST(Dns, AnswersWithOneRecordOrNone) {
     EXPECT_FALSE(parse_dns_question(asked.packet.substr(0, size)));
 }
 
-TEST(Dns, StandInsAreStableAndBounded) {
-  StandIns stand_ins;
-  const Address first = stand_ins.address_for("first");
-  EXPECT_EQ(stand_ins.address_for("first"), first);
-  EXPECT_EQ(stand_ins.name_at(first), "first");
-  for (size_t number = 0; number < StandIns::kMostNames; ++number)
-    stand_ins.address_for(std::to_string(number));
-  EXPECT_EQ(stand_ins.all().size(), StandIns::kMostNames);
-  EXPECT_FALSE(stand_ins.name_at(first));
+TEST(Dns, SyntheticAddressesAreStableAndBounded) {
+  SyntheticAddresses synthetic_addresses;
+  const Address first = synthetic_addresses.address_for("first");
+  EXPECT_EQ(synthetic_addresses.address_for("first"), first);
+  EXPECT_EQ(synthetic_addresses.name_at(first), "first");
+  for (size_t number = 0; number < SyntheticAddresses::kMaxNames; ++number)
+    synthetic_addresses.address_for(std::to_string(number));
+  EXPECT_EQ(synthetic_addresses.all().size(), SyntheticAddresses::kMaxNames);
+  EXPECT_FALSE(synthetic_addresses.name_at(first));
 }
 
 }  // namespace

@@ -14,18 +14,18 @@
 #include <thread>
 
 #include "backend/vm/init/tree.h"
-#include "backend/vm/places.h"
-#include "protocol/frame.h"
+#include "backend/vm/vm_paths.h"
+#include "base/codec.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/wall_clock.h"
 #include "confine/namespaces.h"
 #include "confine/setup.h"
-#include "base/codec.h"
+#include "protocol/frame.h"
 #include "sys/mount.h"
-#include "base/path.h"
 #include "sys/poller.h"
 #include "sys/proc.h"
 #include "sys/process.h"
-#include "base/text.h"
-#include "base/wall_clock.h"
 
 namespace cordon::vm {
 namespace {
@@ -35,24 +35,24 @@ using namespace std::chrono_literals;
 constexpr const char* kGroup = "/cgroup/sandbox";
 
 void mount_at(const char* place, const char* type) {
-  make_folder(kCurrentFolder, place, 0755);
+  make_directory(kCurrentDirectory, place, 0755);
   check(mount(type, place, type, MS_NOSUID | MS_NOEXEC, nullptr), "mount {}", place);
 }
 
 void load_modules() {
-  const Fd folder = open_file(kCurrentFolder, join("/", kModulesName), kOpenFolder);
-  for (const FolderEntry& entry : list_folder(folder)) {
-    const Fd module = open_file(folder, entry.name, O_RDONLY);
+  const Fd directory = open_file(kCurrentDirectory, join("/", kModulesName), kOpenDirectory);
+  for (const DirectoryEntry& entry : list_directory(directory)) {
+    const Fd module = open_file(directory, entry.name, O_RDONLY);
     check(syscall(SYS_finit_module, module.get(), "", 0), "load the module {}", entry.name);
-    remove_file(folder, entry.name);
+    remove_file(directory, entry.name);
   }
 }
 
 void boot() {
   umask(0);
   // pivot_root fails on the initramfs itself, so move into a bind mount of it.
-  const Fd root = clone_mounts(open_file(kCurrentFolder, "/", O_PATH), 0, "the initramfs");
-  attach_mount(root, open_file(kCurrentFolder, "/", O_PATH), "", "the initramfs");
+  const Fd root = clone_mounts(open_file(kCurrentDirectory, "/", O_PATH), 0, "the initramfs");
+  attach_mount(root, open_file(kCurrentDirectory, "/", O_PATH), "", "the initramfs");
   check(fchdir(root.get()), "enter the initramfs");
   check(chroot("."), "switch to the initramfs");
   mount_at("/dev", "devtmpfs");
@@ -60,11 +60,11 @@ void boot() {
   mount_at("/sys", "sysfs");
   mount_at("/cgroup", "cgroup2");
   load_modules();
-  set_up_network(open_file(kCurrentFolder, "/proc/sys", O_PATH));
+  set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
   check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
   check(setdomainname("", 0), "clear the domain name");
-  write_setting(kCurrentFolder, "/cgroup/cgroup.subtree_control", "+memory +cpu");
-  make_folder(kCurrentFolder, kGroup, 0755);
+  write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
+  make_directory(kCurrentDirectory, kGroup, 0755);
   constexpr rlimit kDescriptors{1024, 1 << 19};
   check(setrlimit(RLIMIT_NOFILE, &kDescriptors), "raise the limit on descriptors");
 }
@@ -73,9 +73,10 @@ void boot() {
 Fd open_port(int number) {
   for (const auto deadline = Clock::now() + 8s; Clock::now() < deadline;
        std::this_thread::sleep_for(2ms)) {
-    for (const auto& [name, type] : list_folder(open_file(kCurrentFolder, "/dev", kOpenFolder))) {
+    for (const auto& [name, type] :
+         list_directory(open_file(kCurrentDirectory, "/dev", kOpenDirectory))) {
       if (!name.starts_with("vport") || !name.ends_with(fmt::format("p{}", number))) continue;
-      Fd port = try_open(kCurrentFolder, join("/dev", name), O_RDWR);
+      Fd port = try_open(kCurrentDirectory, join("/dev", name), O_RDWR);
       if (port && !wait_readable(port, {})) return port;
     }
   }
@@ -95,18 +96,18 @@ void reseed(FdRef random, const std::string& seed) {
 // Returns once the guest is blocked, waiting for its setup.
 Process start_guest(FdRef channel) {
   Process guest = spawn_process(CLONE_NEWPID, [&] {
-    write_setting(kCurrentFolder, join(kGroup, "cgroup.procs"), "0");
+    write_setting(kCurrentDirectory, join(kGroup, "cgroup.procs"), "0");
     // The guest serves all commands, so it gets a high priority, which they do not inherit.
     constexpr sched_param kNone{};
     check(sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &kNone), "set a priority");
     check(setpriority(PRIO_PROCESS, 0, -15), "set a priority");
     mount_at(kGuestsProc, "proc");
     check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
-    const std::vector<std::string> words = {kGuestName, kGuestSetupArgument};
-    exec_program(kGuestName, c_strings(words).data(), c_strings({}).data());
+    const std::vector<std::string> argv = {kGuestName, kGuestSetupArgument};
+    exec_program(kGuestName, c_strings(argv).data(), c_strings({}).data());
   });
   const std::string path = fmt::format("/proc/{}/stat", guest.pid());
-  while (stat_fields(read_file(kCurrentFolder, path)).at(0) != "S")
+  while (stat_fields(read_file(kCurrentDirectory, path)).at(0) != "S")
     std::this_thread::sleep_for(2ms);
   return guest;
 }
@@ -123,7 +124,7 @@ class Init {
       Poller poller;
       poller.watch(events_, POLLPRI, [this] { check_memory(); });
       poller.watch(guest_.pidfd(), POLLIN, [&] { has_ended = true; });
-      poller.watch(control_, POLLIN, [this] { take_order(); });
+      poller.watch(control_, POLLIN, [this] { handle_request(); });
       poller.wait();
     }
     check_memory();
@@ -133,25 +134,26 @@ class Init {
     append_frame(goodbye, message::Goodbye());
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
       std::this_thread::sleep_for(1ms);
-    for (;;) take_order();  // until the host has read everything and kills the VM
+    for (;;) handle_request();  // until the host has read everything and kills the VM
   }
 
  private:
   void answer(char sign) { write_all(control_, {&sign, 1}, "to the host"); }
 
-  void take_order() {
-    const auto order = decoded<Order>(receive_text(control_, UINT32_MAX, "an order"), "an order");
-    if (const auto* start = std::get_if<Start>(&order)) return begin(*start);
-    set_clock(std::get<Tick>(order).time);
+  void handle_request() {
+    const auto request =
+        decoded<InitRequest>(receive_text(control_, UINT32_MAX, "a request"), "a request");
+    if (const auto* start = std::get_if<Start>(&request)) return begin(*start);
+    set_clock(std::get<Tick>(request).time);
     answer(kAlive);
   }
 
   void begin(const Start& start) {
     try {
       reseed(random_, start.seed);
-      write_setting(kCurrentFolder, join(kGroup, "memory.max"), std::to_string(start.memory));
+      write_setting(kCurrentDirectory, join(kGroup, "memory.max"), std::to_string(start.memory));
       if (start.cpu_quota != 0)
-        write_setting(kCurrentFolder, join(kGroup, "cpu.max"),
+        write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
                       fmt::format("{} {}", start.cpu_quota, kCpuPeriod));
       tree_.build(start);
       answer(kAlive);
@@ -183,8 +185,8 @@ class Init {
 
   Fd channel_ = open_port(kChannelPort);
   Fd control_ = open_port(kControlPort);
-  Fd events_ = open_file(kCurrentFolder, join(kGroup, "memory.events"), O_RDONLY);
-  Fd random_ = open_file(kCurrentFolder, "/dev/urandom", O_WRONLY);
+  Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
+  Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
   Tree tree_;
   bool was_ahead_ = false;
@@ -196,15 +198,14 @@ class Init {
 // The kernel passes --boot from its command line. That tells this apart from any other PID 1.
 int main(int argc, char** argv) {
   using namespace cordon;
-  const bool is_in_machine = getpid() == 1 && argc == 2 && argv[1] == std::string_view("--boot");
+  const bool is_in_vm = getpid() == 1 && argc == 2 && argv[1] == std::string_view("--boot");
   try {
-    if (!is_in_machine) fail("cordon-vm-init is started by `cordon run`, not by hand");
+    if (!is_in_vm) fail("cordon-vm-init is started by `cordon run`, not by hand");
     vm::boot();
     vm::Init().serve();
   } catch (const std::exception& error) {
-    const std::string words = error.what() + std::string("\n");
-    if (write(STDERR_FILENO, words.data(), words.size()) > 0 && is_in_machine)
-      tcdrain(STDERR_FILENO);
+    const std::string text = error.what() + std::string("\n");
+    if (write(STDERR_FILENO, text.data(), text.size()) > 0 && is_in_vm) tcdrain(STDERR_FILENO);
   }
-  return is_in_machine ? reboot(RB_AUTOBOOT) : 125;
+  return is_in_vm ? reboot(RB_AUTOBOOT) : 125;
 }

@@ -6,16 +6,16 @@
 
 #include <array>
 
-#include "backend/vm/places.h"
-#include "plan/view.h"
-#include "sys/mount.h"
+#include "backend/vm/vm_paths.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/view.h"
+#include "sys/mount.h"
 
 namespace cordon::vm {
 namespace {
 
-constexpr uint64_t kInert = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+constexpr uint64_t kNoSuidNoDev = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
 Fd make_devices() {
   struct Node {
@@ -29,43 +29,44 @@ Fd make_devices() {
                                                {"random", 1, 8},
                                                {"urandom", 1, 9},
                                                {"tty", 5, 0}});
-  Fd folder = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+  Fd directory = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   for (const auto& [name, major, minor] : kNodes)
-    check(mknodat(folder.get(), name, S_IFCHR | 0666, makedev(major, minor)), "make {}", name);
+    check(mknodat(directory.get(), name, S_IFCHR | 0666, makedev(major, minor)), "make {}", name);
   for (const auto& [path, text] : kDeviceLinks)
-    check(symlinkat(text, folder.get(), std::string(name_of(path)).c_str()), "make {}", path);
-  for (const char* name : {"pts", "shm"}) make_folder(folder, name, 0755);
-  return folder;
+    check(symlinkat(text, directory.get(), std::string(name_of(path)).c_str()), "make {}", path);
+  for (const char* name : {"pts", "shm"}) make_directory(directory, name, 0755);
+  return directory;
 }
 
 }  // namespace
 
 Tree::Tree()
-    : processes_(clone_mounts(open_file(kCurrentFolder, kGuestsProc, O_PATH), kInert, "/proc")),
+    : processes_(
+          clone_mounts(open_file(kCurrentDirectory, kGuestsProc, O_PATH), kNoSuidNoDev, "/proc")),
       devices_(make_devices()),
       terminals_(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
                                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)),
-      processors_(clone_mounts(open_file(kCurrentFolder, kProcessors, O_PATH),
-                               kInert | MOUNT_ATTR_RDONLY, kProcessors)) {
-  for (Fd& spare : spare_memory_) spare = new_filesystem("tmpfs", {{"size", "100%"}}, kInert);
+      processors_(clone_mounts(open_file(kCurrentDirectory, kProcessors, O_PATH),
+                               kNoSuidNoDev | MOUNT_ATTR_RDONLY, kProcessors)) {
+  for (Fd& spare : spare_memory_) spare = new_filesystem("tmpfs", {{"size", "100%"}}, kNoSuidNoDev);
 }
 
 void Tree::build(const Start& start) {
   root_ = mount_for(start.steps.at(0), start);
-  attach_mount(root_, open_file(kCurrentFolder, "/", O_PATH), kGuestsProc + 1, "the new root");
+  attach_mount(root_, open_file(kCurrentDirectory, "/", O_PATH), kGuestsProc + 1, "the new root");
   attach_mount(devices_, root_, "dev", "/dev");
   attach_mount(terminals_, devices_, "pts", "/dev/pts");
   for (const Step& step : std::span(start.steps).subspan(1)) {
-    const Fd folder = open_parent(step, start.workload);
+    const Fd directory = open_parent(step, start.workload);
     const std::string name(name_of(step.target));
     if (step.kind == Step::Kind::link) {
-      check(symlinkat(step.text.c_str(), folder.get(), name.c_str()), "make {}", step.target);
+      check(symlinkat(step.text.c_str(), directory.get(), name.c_str()), "make {}", step.target);
       continue;
     }
     if (step.make_target)
-      step.is_folder ? static_cast<void>(make_folder(folder, name, 0755))
-                     : create_file(folder, name, "", 0444);
-    attach_mount(mount_for(step, start), folder, name, step.target);
+      step.is_directory ? static_cast<void>(make_directory(directory, name, 0755))
+                        : create_file(directory, name, "", 0444);
+    attach_mount(mount_for(step, start), directory, name, step.target);
   }
   restrict_mount(devices_, MOUNT_ATTR_RDONLY, "/dev");
   // Mounting /proc over the old root is faster than unmounting it.
@@ -76,16 +77,16 @@ void Tree::build(const Start& start) {
 
 Fd Tree::mount_for(const Step& step, const Start& start) {
   if (step.kind == Step::Kind::processors) return std::move(processors_);
-  if (step.kind == Step::Kind::memory && start.memory_folder_bytes >= start.memory &&
+  if (step.kind == Step::Kind::memory && start.tmpfs_bytes >= start.memory &&
       !spare_memory_.empty()) {
     Fd spare = std::move(spare_memory_.back());
     spare_memory_.pop_back();
     return spare;
   }
   if (step.kind == Step::Kind::memory)
-    return new_filesystem("tmpfs", {{"size", std::to_string(start.memory_folder_bytes)}}, kInert);
+    return new_filesystem("tmpfs", {{"size", std::to_string(start.tmpfs_bytes)}}, kNoSuidNoDev);
   return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),
-                      kInert | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
+                      kNoSuidNoDev | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
 }
 
 // Mounts a 9p share on first use, as QEMU cannot take a snapshot while one is mounted.
@@ -98,23 +99,24 @@ FdRef Tree::share(Step::Kind kind) {
   const std::string options =
       fmt::format("trans=virtio,version=9p2000.L,msize=262144,access=any,noxattr,cache={}",
                   is_live ? "mmap" : "loose");
-  make_folder(kCurrentFolder, place, 0755);
+  make_directory(kCurrentDirectory, place, 0755);
   check(mount(tag, place.c_str(), "9p", MS_NOATIME, options.c_str()), "mount the host's files");
-  return top = open_file(kCurrentFolder, place, O_PATH);
+  return top = open_file(kCurrentDirectory, place, O_PATH);
 }
 
 Fd Tree::open_parent(const Step& step, Owner owner) {
   const std::string_view path = relative_to(parent_of(step.target), "/");
-  Fd folder = try_open_beneath(root_, path, O_PATH);
-  if (folder || !step.make_target)
-    return folder ? std::move(folder) : open_beneath(root_, path, O_PATH);
-  folder = duplicate(root_);
+  Fd directory = try_open_beneath(root_, path, O_PATH);
+  if (directory || !step.make_target)
+    return directory ? std::move(directory) : open_beneath(root_, path, O_PATH);
+  directory = duplicate(root_);
   for (const std::string_view part : split(path, '/')) {
     const std::string name(part);
-    if (!try_stat(folder, name) && make_folder(folder, name, 0755)) set_owner(folder, name, owner);
-    folder = open_beneath(folder, name, O_PATH);
+    if (!try_stat(directory, name) && make_directory(directory, name, 0755))
+      set_owner(directory, name, owner);
+    directory = open_beneath(directory, name, O_PATH);
   }
-  return folder;
+  return directory;
 }
 
 }  // namespace cordon::vm

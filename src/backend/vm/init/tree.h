@@ -1,7 +1,7 @@
 // Builds the sandbox's mount tree inside the VM.
 #pragma once
 
-#include "protocol/vm_init.h"
+#include "protocol/init_protocol.h"
 
 namespace cordon::vm {
 

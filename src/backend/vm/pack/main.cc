@@ -1,6 +1,6 @@
 // cordon-vm-pack: the steps of preparing a VM that need libarchive.
 //   kernel IMAGE OUT           the kernel, unpacked, and the modules that the machine needs
-//   initramfs OUT NAME PATH... an archive of these files and folders
+//   initramfs OUT NAME PATH... an archive of these files and directories
 #include <archive.h>
 #include <archive_entry.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include <memory>
 #include <set>
 
-#include "backend/vm/places.h"
+#include "backend/vm/vm_paths.h"
 #include "base/codec.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -24,7 +24,7 @@ using namespace std::string_view_literals;
 
 constexpr std::array kNeeded = {"virtio_mmio", "virtio_console", "9pnet_virtio", "9p"};
 constexpr std::array kWanted = {"unix", "ipv6"};
-constexpr size_t kLargestFile = 1 << 30;
+constexpr size_t kMaxFileBytes = 1 << 30;
 
 // Returns nullopt if the data is corrupt. Uncompressed data is returned unchanged.
 std::optional<std::string> decompress(std::string_view bytes) {
@@ -41,7 +41,7 @@ std::optional<std::string> decompress(std::string_view bytes) {
   std::string block(1 << 20, '\0');
   for (ssize_t size = 0; (size = archive_read_data(reader.get(), block.data(), block.size())) != 0;
        plain.append(block, 0, size)) {
-    if (size < 0 || plain.size() > kLargestFile) return std::nullopt;
+    if (size < 0 || plain.size() > kMaxFileBytes) return std::nullopt;
   }
   return plain;
 }
@@ -49,7 +49,7 @@ std::optional<std::string> decompress(std::string_view bytes) {
 // A bzImage, as the kernel's boot protocol describes it.
 class BootImage {
  public:
-  explicit BootImage(const std::string& path) : bytes_(read_file(kCurrentFolder, path)) {
+  explicit BootImage(const std::string& path) : bytes_(read_file(kCurrentDirectory, path)) {
     if (bytes_.size() < 4096 || bytes_.compare(0x202, 4, "HdrS") != 0)
       fail("{} is no Linux kernel for x86, such as /boot has", path);
   }
@@ -61,7 +61,7 @@ class BootImage {
 
   // Under emulation, a kernel takes seconds to decompress itself. QEMU can boot the uncompressed
   // ELF instead if that has a PVH entry point.
-  [[nodiscard]] std::string quickest() const {
+  [[nodiscard]] std::string fastest_to_boot() const {
     constexpr std::string_view kPvhNote = "\x12\0\0\0Xen\0"sv;
     const size_t start = (number<uint8_t>(0x1f1) + 1UL) * 512 + number<uint32_t>(0x248);
     std::string_view payload =
@@ -91,10 +91,10 @@ std::string module_name(std::string_view path) {
 // An unpacked package has no modules.dep, so dependencies come from each module's `depends=` field.
 class Modules {
  public:
-  Modules(Fd folder, FdRef out) : folder_(std::move(folder)), out_(out) {
-    const std::string built_in = try_read_file(folder_, "modules.builtin").value_or("");
+  Modules(Fd directory, FdRef out) : directory_(std::move(directory)), out_(out) {
+    const std::string built_in = try_read_file(directory_, "modules.builtin").value_or("");
     for (const std::string_view line : split(built_in, '\n')) present_.insert(module_name(line));
-    walk_tree(folder_,
+    walk_tree(directory_,
               [&](FdRef, const std::string& name, const std::string& path, const Stat& status) {
                 if (S_ISREG(status.st_mode) && name.find(".ko") != std::string::npos)
                   paths_.emplace(module_name(name), path);
@@ -109,7 +109,7 @@ class Modules {
   void add(const std::string& name) {
     if (!has(name)) fail("it lacks the module {}", name);
     if (!present_.insert(name).second) return;
-    const std::optional<std::string> code = decompress(read_file(folder_, paths_.at(name)));
+    const std::optional<std::string> code = decompress(read_file(directory_, paths_.at(name)));
     if (!code) fail("its module {} is damaged", name);
     constexpr std::string_view kKey = "\0depends="sv;
     if (const size_t at = code->find(kKey); at != std::string::npos) {
@@ -120,7 +120,7 @@ class Modules {
   }
 
  private:
-  Fd folder_;
+  Fd directory_;
   FdRef out_;
   std::set<std::string> present_;
   std::map<std::string, std::string> paths_;
@@ -130,8 +130,9 @@ class Modules {
 // Looks for the modules beside the image's directory (as with boot/ and lib/), then on the host.
 Fd find_modules(const std::string& image, const std::string& release) {
   for (const std::string_view root : {parent_of(parent_of(image)), "/"sv}) {
-    for (const char* folder : {"lib/modules", "usr/lib/modules"}) {
-      if (Fd found = try_open(kCurrentFolder, join(join(root, folder), release), kOpenFolder))
+    for (const char* directory : {"lib/modules", "usr/lib/modules"}) {
+      if (Fd found =
+              try_open(kCurrentDirectory, join(join(root, directory), release), kOpenDirectory))
         return found;
     }
   }
@@ -140,37 +141,38 @@ Fd find_modules(const std::string& image, const std::string& release) {
 
 void pack_kernel(const std::string& path, const std::string& out_path) {
   const BootImage image(path);
-  const Fd out = open_file(kCurrentFolder, out_path, kOpenFolder);
-  if (Fd folder = find_modules(path, image.release())) {
-    make_folder(out, kModulesName, 0755);
-    const Fd chosen = open_file(out, kModulesName, kOpenFolder);
-    Modules modules(std::move(folder), chosen);
+  const Fd out = open_file(kCurrentDirectory, out_path, kOpenDirectory);
+  if (Fd directory = find_modules(path, image.release())) {
+    make_directory(out, kModulesName, 0755);
+    const Fd chosen = open_file(out, kModulesName, kOpenDirectory);
+    Modules modules(std::move(directory), chosen);
     for (const char* name : kNeeded) modules.add(name);
     for (const char* name : kWanted) {
       if (modules.has(name)) modules.add(name);
     }
   }
-  create_file(out, kKernelName, image.quickest(), 0444);
+  create_file(out, kKernelName, image.fastest_to_boot(), 0444);
 }
 
 void add_entry(archive* writer, const std::string& name, const std::string& path) {
-  const Fd folder = try_open(kCurrentFolder, path, kOpenFolder);
-  const std::string content = folder ? "" : read_file(kCurrentFolder, path);
+  const Fd directory = try_open(kCurrentDirectory, path, kOpenDirectory);
+  const std::string content = directory ? "" : read_file(kCurrentDirectory, path);
   const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
                                                                             archive_entry_free);
   archive_entry_set_pathname(entry.get(), name.c_str());
-  archive_entry_set_mode(entry.get(), (folder ? S_IFDIR : S_IFREG) | 0755);
+  archive_entry_set_mode(entry.get(), (directory ? S_IFDIR : S_IFREG) | 0755);
   archive_entry_set_nlink(entry.get(), 1);
   archive_entry_set_size(entry.get(), std::ssize(content));
   if (archive_write_header(writer, entry.get()) != ARCHIVE_OK ||
       archive_write_data(writer, content.data(), content.size()) != std::ssize(content))
     fail("cannot write the initramfs: {}", describe_errno(archive_errno(writer)));
-  for (const FolderEntry& inner : folder ? list_folder(folder) : std::vector<FolderEntry>())
+  for (const DirectoryEntry& inner :
+       directory ? list_directory(directory) : std::vector<DirectoryEntry>())
     add_entry(writer, join(name, inner.name), join(path, inner.name));
 }
 
 void pack_initramfs(const std::string& out_path, std::span<const std::string> pairs) {
-  const Fd out = open_file(kCurrentFolder, out_path, O_WRONLY | O_CREAT | O_EXCL, 0444);
+  const Fd out = open_file(kCurrentDirectory, out_path, O_WRONLY | O_CREAT | O_EXCL, 0444);
   const std::unique_ptr<archive, decltype(&archive_write_free)> writer(archive_write_new(),
                                                                        archive_write_free);
   archive_write_set_format_cpio_newc(writer.get());
@@ -187,17 +189,17 @@ int main(int argc, char** argv) {
   using namespace cordon;
   try {
     umask(022);
-    const std::vector<std::string> words(argv + 1, argv + argc);
-    if (words.size() == 3 && words[0] == "kernel") {
-      vm::pack_kernel(words[1], words[2]);
-    } else if (words.size() > 2 && words[0] == "initramfs") {
-      vm::pack_initramfs(words[1], std::span(words).subspan(2));
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() == 3 && arguments[0] == "kernel") {
+      vm::pack_kernel(arguments[1], arguments[2]);
+    } else if (arguments.size() > 2 && arguments[0] == "initramfs") {
+      vm::pack_initramfs(arguments[1], std::span(arguments).subspan(2));
     } else {
       fail("cordon-vm-pack is started by `cordon run`, not by hand");
     }
     return 0;
   } catch (const std::exception& error) {
-    const std::string words = error.what() + std::string("\n");
-    return write(STDERR_FILENO, words.data(), words.size()) < 0 ? 1 : 125;
+    const std::string text = error.what() + std::string("\n");
+    return write(STDERR_FILENO, text.data(), text.size()) < 0 ? 1 : 125;
   }
 }

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "backend/vm/places.h"
+#include "backend/vm/vm_paths.h"
 
 #ifdef __x86_64__
 #include <asm/stat.h>
@@ -41,19 +41,19 @@ extern "C" int __open64_2(const char* path, int flags) { return open64(path, fla
 // QEMU's 9p server reopens a file to truncate it. That fails with EACCES if the file was created
 // without write permission, as cp does for a sparse, read-only file. The VM's kernel has already
 // checked the caller's permission.
-extern "C" int openat64(int folder, const char* name, int flags, unsigned mode) {
+extern "C" int openat64(int directory, const char* name, int flags, unsigned mode) {
   const auto open_it = [&] {
-    return static_cast<int>(syscall(SYS_openat, folder, name, flags, mode));
+    return static_cast<int>(syscall(SYS_openat, directory, name, flags, mode));
   };
   constexpr unsigned kOwnerWrites = 0200;
   int fd = open_it();
   if (fd >= 0 || errno != EACCES || (flags & (O_ACCMODE | O_CREAT)) != O_WRONLY) return fd;
   struct stat status {};
-  if (syscall(SYS_newfstatat, folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+  if (syscall(SYS_newfstatat, directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
       (status.st_mode & kType) == kRegular &&
-      syscall(SYS_fchmodat, folder, name, status.st_mode | kOwnerWrites) == 0) {
+      syscall(SYS_fchmodat, directory, name, status.st_mode | kOwnerWrites) == 0) {
     fd = open_it();
-    syscall(SYS_fchmodat, folder, name, status.st_mode);
+    syscall(SYS_fchmodat, directory, name, status.st_mode);
   }
   errno = EACCES;
   return fd;

@@ -1,0 +1,143 @@
+#include "backend/vm/machine_config.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+
+#include "backend/vm/cache.h"
+#include "backend/vm/vm_paths.h"
+#include "base/codec.h"
+#include "plan/host/facts.h"
+#include "protocol/init_protocol.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace cordon::vm {
+namespace {
+
+#ifdef __x86_64__
+// The CPU's model and features, without the fields that differ between cores.
+std::string processor_identity() {
+  std::string identity;
+  for (const unsigned leaf : {1U, 7U, 0x80000002U, 0x80000003U, 0x80000004U}) {
+    std::array<unsigned, 4> registers{};
+    __get_cpuid_count(leaf, 0, registers.data(), &registers[1], &registers[2], &registers[3]);
+    if (leaf == 1) registers[1] = 0;
+    identity += encoded(registers);
+  }
+  return identity;
+}
+uint64_t cycles() { return __builtin_ia32_rdtsc(); }
+#else
+std::string processor_identity() { return ""; }
+uint64_t cycles() { return 0; }
+#endif
+
+// Measures the TSC's frequency. An emulated VM reads the host's TSC, and its kernel often hangs
+// when calibrating it.
+uint64_t cycles_per_millisecond() {
+  const auto sample = [] {
+    for (;;) {
+      const Clock::time_point before = Clock::now();
+      const uint64_t count = cycles();
+      if (Clock::now() - before < std::chrono::microseconds(10)) return std::pair(before, count);
+    }
+  };
+  const auto [start, first] = sample();
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  const auto [end, last] = sample();
+  return (last - first) * 1'000'000 / std::chrono::nanoseconds(end - start).count();
+}
+
+void add(Argv& argv, const char* option, std::string value) {
+  argv.insert(argv.end(), {option, std::move(value)});
+}
+
+// There is no network card, no disk, and no way to add either.
+Argv hardware(const MachineConfig& config, bool is_template) {
+  const bool is_emulated = config.accelerator == kEmulation;
+  Argv argv = {config.qemu, "-nodefaults", "-no-user-config", "-no-reboot"};
+  add(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+  add(argv, "-display", "none");
+  add(argv, "-machine", "microvm,acpi=on,pcie=off,usb=off,rtc=on,memory-backend=memory");
+  add(argv, "-accel", config.accelerator);
+  // ERMS is off because under emulation `rep movsb` is the slowest way to copy, not the fastest.
+  add(argv, "-cpu", is_emulated ? "max,la57=off,erms=off" : "host");
+  add(argv, "-smp", std::to_string(config.processors));
+  add(argv, "-m", fmt::format("{}B", config.memory));
+  add(argv, "-object",
+      fmt::format("memory-backend-file,id=memory,size={},mem-path={},reserve=off,share={}",
+                  config.memory, kMemoryPath, is_template ? "on" : "off"));
+  add(argv, "-chardev", fmt::format("socket,id=console,fd={}", STDOUT_FILENO));
+  add(argv, "-serial", "chardev:console");
+  add(argv, "-chardev", fmt::format("socket,id=monitor,fd={}", static_cast<int>(Socket::monitor)));
+  add(argv, "-mon", "chardev=monitor,mode=control");
+  add(argv, "-device", "virtio-serial-device,max_ports=3");
+  for (const auto& [socket, port] :
+       {std::pair(Socket::channel, kChannelPort), {Socket::control, kControlPort}}) {
+    add(argv, "-chardev", fmt::format("socket,id=port{},fd={}", port, static_cast<int>(socket)));
+    add(argv, "-device", fmt::format("virtserialport,chardev=port{0},nr={0}", port));
+  }
+  for (const char* tag : {kCachedTag, kLiveTag}) {
+    add(argv, "-fsdev",
+        fmt::format("local,id={},path={},security_model=none,multidevs=remap", tag, kView));
+    add(argv, "-device", fmt::format("virtio-9p-device,fsdev={0},mount_tag={0}", tag));
+  }
+  return argv;
+}
+
+// Transparent huge pages are off: a clone that touched one would get a private copy of all of it.
+std::string kernel_line(const MachineConfig& config) {
+  std::string line =
+      "console=ttyS0 loglevel=3 panic=-1 oops=panic reboot=t transparent_hugepage=never "
+      "no_timer_check cryptomgr.notests lsm=landlock,yama audit=0 psi=0";
+  // An emulated processor does not speculate.
+  if (config.accelerator == kEmulation) line += " mitigations=off tsc=reliable nowatchdog";
+  return line + " " + config.kernel_arguments;
+}
+
+}  // namespace
+
+Argv MachineConfig::to_boot() const {
+  Argv argv = hardware(*this, true);
+  add(argv, "-kernel", join(kKernelDirectory, kKernelName));
+  add(argv, "-initrd", join(kSnapshotDirectory, kInitramfsName));
+  const std::string rate =
+      accelerator == kEmulation ? fmt::format("tsc_early_khz={} ", cycles_per_millisecond()) : "";
+  add(argv, "-append", rate + kernel_line(*this) + " -- --boot");
+  return argv;
+}
+
+Argv MachineConfig::to_restore() const {
+  Argv argv = hardware(*this, false);
+  add(argv, "-incoming", "defer");
+  return argv;
+}
+
+std::string MachineConfig::snapshot_name(const std::string& kernel_seal) const {
+  Argv facts = to_restore();
+  facts.insert(facts.end(),
+               {kernel_line(*this), kernel_seal, host_key(qemu),
+                stamp_of(find_helper("cordon-vm-init")), stamp_of(find_helper(kGuestName))});
+  return kSnapshotPrefix + key_of(facts);
+}
+
+std::optional<std::string> find_qemu(const std::string& workspace) {
+  const std::string chosen = environment_value(kQemuVariable);
+  const std::optional<std::string> path =
+      chosen.empty() ? find_engine("qemu-system-x86_64", workspace) : chosen;
+  if (!path || !path->starts_with('/') || access(path->c_str(), X_OK) < 0) return std::nullopt;
+  return resolve_path(*path).path;
+}
+
+std::string host_key(const std::string& qemu) {
+  utsname names{};
+  uname(&names);
+  return key_of({qemu, stamp_of(qemu), names.release, names.version, processor_identity()});
+}
+
+}  // namespace cordon::vm

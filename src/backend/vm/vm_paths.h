@@ -1,0 +1,27 @@
+// Paths and names that the host, QEMU's jail and cordon-vm-init share.
+#pragma once
+
+namespace cordon::vm {
+
+// In QEMU's jail.
+inline constexpr const char* kView = "/view";  // the plan's tree; the VM gets no other files
+inline constexpr const char* kKernelDirectory = "/kernel";
+inline constexpr const char* kSnapshotDirectory = "/snapshot";
+inline constexpr const char* kMemoryPath = "/snapshot/memory";
+inline constexpr const char* kPreloadPath = "/preload.so";
+
+// In the cache's entries.
+inline constexpr const char* kKernelName = "kernel";
+inline constexpr const char* kModulesName = "modules";  // file names sort in load order
+inline constexpr const char* kInitramfsName = "initramfs";
+inline constexpr const char* kMemoryName = "memory";
+inline constexpr const char* kDevicesName = "devices";
+
+// In the initramfs, beside the modules.
+inline constexpr const char* kGuestName = "cordon-guest";
+
+// 9p mount tags. /view is exported twice, as caching is set for a whole 9p mount.
+inline constexpr const char* kCachedTag = "cached";
+inline constexpr const char* kLiveTag = "live";
+
+}  // namespace cordon::vm

@@ -1,0 +1,39 @@
+#include "client/fork_server.h"
+
+#include <sys/socket.h>
+
+#include "sys/packets.h"
+
+namespace cordon {
+
+std::unique_ptr<LiveSandbox> ForkServer::reach(const RunId& run) const {
+  const std::optional<SandboxDirectory> found = directory(run.name);
+  std::unique_ptr<LiveSandbox> live = found ? LiveSandbox::reach(*found, {}) : nullptr;
+  return live && live->supervisor() == run.supervisor ? std::move(live) : nullptr;
+}
+
+// Each request gets its own socket. The reply is length-prefixed rather than ended by EOF, because
+// a process that the request leaves running may keep that socket open.
+std::string ForkServer::exchange(const ForkRequest& fork_request) const {
+  auto [own_end, server_end] = make_socket_pair();
+  int error = 0;
+  while ((error = send_packet(socket_, ".", server_end)) == EAGAIN) {
+    pollfd writable{socket_.get(), POLLOUT, 0};
+    poll(&writable, 1, -1);
+  }
+  if (error != 0) fail("cannot reach the process that starts sandboxes: {}", describe_errno(error));
+  server_end.close();
+  write_all(own_end, encoded(fork_request), "a fork server request");
+  shutdown(own_end.get(), SHUT_WR);
+  const auto take = [&own_end = own_end](size_t size) {
+    std::string bytes(size, '\0');
+    if (read_up_to(own_end, bytes).size() != size) fail("the process that starts sandboxes died");
+    return bytes;
+  };
+  auto reply = decoded<ForkServerReply>(take(decoded<uint32_t>(take(sizeof(uint32_t)), "a length")),
+                                        "the fork server's reply");
+  if (!reply.error.empty()) throw Error(reply.error);
+  return std::move(reply.answer);
+}
+
+}  // namespace cordon

@@ -1,0 +1,138 @@
+#include "confine/mount_points.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "base/path.h"
+#include "protocol/messages.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+void adopt(FdRef directory, const std::string& name, const Plan& plan) {
+  if (plan.caller_is_root) set_owner(directory, name, owner_of(stat_of(directory)));
+}
+
+// Keeps all data that the workload wrote. Only empty entries, special files, and symlinks like
+// Cordon's own are deleted.
+void move_aside(FdRef directory, const std::string& name) {
+  const std::optional<std::string> text = try_read_link(directory, name);
+  if (text ? text->starts_with('/') && name_of(*text) == name : !has_data(directory, name))
+    return remove_tree(directory, name);
+  for (int number = 1;; ++number) {
+    const std::string aside = fmt::format("{}.displaced{}", name.substr(0, 200),
+                                          number > 1 ? std::to_string(number) : "");
+    if (stat_entry(directory, aside)) continue;
+    check(renameat(directory.get(), name.c_str(), directory.get(), aside.c_str()), "move {} aside",
+          name);
+    return;
+  }
+}
+
+}  // namespace
+
+bool has_data(FdRef directory, const std::string& name) {
+  const std::optional<Stat> status = stat_entry(directory, name);
+  if (!status || !S_ISDIR(status->st_mode))
+    return status && S_ISREG(status->st_mode) && status->st_size > 0;
+  const Fd inner = try_open_beneath(directory, name, kOpenDirectory);
+  return !inner || !list_directory(inner, 1).empty();
+}
+
+void make_mount_point(FdRef directory, const std::string& name, bool is_directory,
+                      const Plan& plan) {
+  const mode_t type = is_directory ? S_IFDIR : S_IFREG;
+  const auto make = [&] {
+    return is_directory ? mkdirat(directory.get(), name.c_str(), 0755)
+                        : mknodat(directory.get(), name.c_str(), type | 0644, 0);
+  };
+  if (make() < 0) {
+    if (errno != EEXIST) fail_errno("make a place for {}", name);
+    if ((stat_entry(directory, name).value_or(Stat{}).st_mode & S_IFMT) == type) return;
+    move_aside(directory, name);
+    check(make(), "make a place for {}", name);
+  }
+  adopt(directory, name, plan);
+}
+
+void place_link(FdRef directory, const std::string& name, const std::string& text,
+                const Plan& plan) {
+  const auto make = [&] { return symlinkat(text.c_str(), directory.get(), name.c_str()); };
+  if (make() < 0) {
+    if (try_read_link(directory, name) == text) return;
+    move_aside(directory, name);
+    check(make(), "make the link {}", name);
+  }
+  adopt(directory, name, plan);
+}
+
+void place_seed(FdRef directory, const Mount& seed, const Plan& plan) {
+  const std::string name(name_of(seed.target));
+  // An empty file is a mount point left by an earlier run.
+  if (const auto status = stat_entry(directory, name)) {
+    if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
+    remove_file(directory, name);
+  }
+  const Fd file = try_open(directory, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+  if (!file && errno == EEXIST) return;  // another sandbox that shares the home was quicker
+  if (!file) fail_errno("make {}", seed.target);
+  write_all(file, seed.source, seed.target);
+  adopt(directory, name, plan);
+}
+
+bool takes_mount(const Mount& mount, const Plan& plan) {
+  using enum Mount::Kind;
+  // The workload can write an image's root, so read-only entries in it need their own mounts.
+  if (mount.kind == directory) return plan.image || mount.is_closed;
+  if (mount.kind == file)
+    return !mount.make_target || (plan.image && !is_within(mount.target, kOwnDirectory));
+  return mount.kind != link && mount.kind != seed && mount.kind != pin;
+}
+
+EmptyNodes EmptyNodes::make(FdRef place) {
+  make_directory(place, "empty-directory", 0755);
+  create_file(place, "empty-file", "", 0444);
+  return {open_beneath(place, "empty-directory", O_PATH),
+          open_beneath(place, "empty-file", O_PATH)};
+}
+
+void EmptyNodes::cover(FdRef target, std::string_view subject) const {
+  const Fd& node = S_ISDIR(stat_of(target).st_mode) ? directory : file;
+  attach_mount(clone_mounts(node, kReadOnlyMount, subject), target, "", subject);
+}
+
+// An entry cannot be renamed while it is a mount point through any bind of its parent. Mounting in
+// a second, hidden bind adds no mount boundary to the first, so renames across it get no EXDEV.
+void EmptyNodes::pin(FdRef parent, std::string_view name, FdRef place,
+                     std::string_view subject) const {
+  const Fd view = clone_mounts(parent, kReadOnlyMount, subject);
+  attach_mount(view, place, "", subject);
+  cover(open_beneath(view, name, O_PATH | O_NOFOLLOW), subject);
+  cover(view, subject);
+}
+
+void mark_as_mask(const std::string& path) {
+  const std::array<timespec, 2> times = {{{kMaskMtime}, {kMaskMtime}}};
+  check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the mask of a hidden path");
+}
+
+std::optional<Access> access_for(const Mount& mount) {
+  using enum Mount::Kind;
+  switch (mount.kind) {
+    case socket: return Access::connect;
+    case device:
+    case terminals: return Access::device;
+    case processes: return mount.writable ? Access::edit : Access::read;
+    case link:
+    case seed:
+    case mask:
+    case pin:
+    case freeze: return std::nullopt;
+    default: return mount.writable ? Access::write : Access::read;
+  }
+}
+
+}  // namespace cordon

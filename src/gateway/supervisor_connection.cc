@@ -1,0 +1,119 @@
+#include "gateway/supervisor_connection.h"
+
+#include <algorithm>
+
+#include "base/codec.h"
+#include "sys/packets.h"
+
+namespace cordon {
+
+void SupervisorConnection::take_rules(const GatewayAnswer& answer) {
+  new_rules_.resize(answer.piece_offset);
+  new_rules_ += answer.piece;
+  if (new_rules_.size() < answer.whole_size) return;
+  auto rules = decoded<GatewayRules>(std::exchange(new_rules_, {}), "the new rules");
+  setup_.access.mode = rules.access.mode;
+  setup_.access.allow = std::move(rules.access.allow);
+  setup_.access.deny = std::move(rules.access.deny);
+  setup_.access.is_narrowed = rules.access.is_narrowed;
+  setup_.access.only = std::move(rules.access.only);
+  setup_.access.own_addresses = std::move(rules.access.own_addresses);
+  setup_.upstream = std::move(rules.upstream);
+}
+
+void SupervisorConnection::receive() {
+  while (!is_closed_) {
+    const std::optional<Packet> packet = receive_packet(socket_.fd());
+    if (!packet) return;
+    is_closed_ = packet->bytes.empty();
+    if (is_closed_) return socket_.wake();
+    const auto answer = decoded<GatewayAnswer>(packet->bytes, "the supervisor's answer");
+    if (answer.ticket >= GatewayAnswer::kResume)
+      is_paused_ = answer.ticket == GatewayAnswer::kPause;
+    should_abort_uploads_ |= answer.ticket == GatewayAnswer::kCut;
+    is_finishing_ |= should_abort_uploads_ || answer.ticket == GatewayAnswer::kFinish;
+    if (answer.ticket == GatewayAnswer::kNewRules) take_rules(answer);
+    std::erase_if(questions_, [&](const auto& entry) {
+      if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
+      return entry.second->refusal.has_value();
+    });
+    state_changed_.notify_all();
+  }
+}
+
+Task<> SupervisorConnection::listen() {
+  for (receive(); !is_closed_; receive()) co_await socket_.wait(Waitable::For::reading);
+}
+
+Task<> SupervisorConnection::await_finishing() {
+  while (!is_finishing_) co_await state_changed_.wait();
+}
+
+void SupervisorConnection::begin_finishing() {
+  is_finishing_ = true;
+  state_changed_.notify_all();
+}
+
+void SupervisorConnection::send_queued() {
+  while (!queue_.empty() && send_packet(socket_.fd(), queue_.front()) != EAGAIN) queue_.pop_front();
+}
+
+void SupervisorConnection::report(GatewayEvent event) {
+  constexpr size_t kMaxTextLength = 1024;
+  Incident& about = event.about;
+  if (about.why.value.size() > kMaxTextLength) about.why = {about.why.reason};
+  for (std::string* text : {&about.method, &about.path, &about.why.reason})
+    text->resize(std::min(text->size(), kMaxTextLength));
+  const auto [repeat, is_new] = repeats_.try_emplace(encoded(event), 0);
+  if (!is_new) {
+    ++repeat->second;
+    return;
+  }
+  queue_.push_back(repeat->first);
+  send_queued();
+  report_added_.notify_all();
+}
+
+Task<> SupervisorConnection::flush() {
+  for (const auto& [packet, count] : std::exchange(repeats_, {})) {
+    if (count == 0) continue;
+    auto event = decoded<GatewayEvent>(packet, "a decision");
+    event.count = count;
+    queue_.push_back(encoded(event));
+  }
+  for (send_queued(); !queue_.empty(); send_queued()) co_await socket_.wait(Waitable::For::writing);
+  state_changed_.notify_all();
+}
+
+Task<> SupervisorConnection::deliver() {
+  for (Notifier pause;;) {
+    while (repeats_.empty()) co_await report_added_.wait();
+    co_await pause.wait(Clock::now() + std::chrono::milliseconds(100));
+    co_await flush();
+  }
+}
+
+Task<> SupervisorConnection::synchronize() {
+  constexpr size_t kMaxQueuedReports = 4096;
+  for (receive(); is_paused_ || queue_.size() >= kMaxQueuedReports; receive())
+    co_await state_changed_.wait();
+}
+
+// The supervisor enforces the approval timeout. The deadline here is a fallback for when it is
+// suspended.
+Task<std::string> SupervisorConnection::ask(Incident about) {
+  const std::string subject = about.subject();
+  if (!questions_.contains(subject)) {
+    if (questions_.size() >= kMaxQuestions) co_return "too many other requests wait for approval";
+    questions_[subject] = std::make_shared<PendingQuestion>(PendingQuestion{++last_ticket_});
+    report(
+        {.kind = GatewayEvent::Kind::question, .about = std::move(about), .ticket = last_ticket_});
+  }
+  const std::shared_ptr<PendingQuestion> pending = questions_.at(subject);
+  const Clock::time_point deadline =
+      Clock::now() + std::chrono::milliseconds(setup_.ask_milliseconds + 5000);
+  while (!pending->refusal && Clock::now() < deadline) co_await state_changed_.wait(deadline);
+  co_return pending->refusal.value_or("nobody approved it in time");
+}
+
+}  // namespace cordon

@@ -1,0 +1,64 @@
+// The gateway's end of its socket to the supervisor. Every decision is sent out, and answers and
+// new rules come in. No decision is dropped: while the supervisor is behind, new traffic waits.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "gateway/task.h"
+#include "protocol/gateway_setup.h"
+
+namespace cordon {
+
+class SupervisorConnection {
+ public:
+  // New rules replace those in `setup`.
+  SupervisorConnection(GatewaySetup& setup, Fd socket)
+      : setup_(setup), socket_(std::move(socket)) {}
+
+  // Returns when the supervisor has gone.
+  Task<> listen();
+  Task<> deliver();
+  Task<> flush();
+
+  // Returns once the supervisor, or a call of `begin_finishing`, says that the sandbox has ended.
+  Task<> await_finishing();
+  void begin_finishing();
+  // Whether the supervisor has stopped waiting for the sandbox's uploads.
+  [[nodiscard]] bool should_abort_uploads() const { return should_abort_uploads_; }
+
+  void report(GatewayEvent event);
+  // Applies the rules that have arrived, and waits while the supervisor is suspended or too many
+  // reports are queued.
+  Task<> synchronize();
+  // Asks the user. Returns the reason for a refusal, or an empty string for approval. Concurrent
+  // callers for one destination share one question.
+  Task<std::string> ask(Incident about);
+
+ private:
+  struct PendingQuestion {
+    uint32_t ticket = 0;
+    std::optional<std::string> refusal;
+  };
+
+  void take_rules(const GatewayAnswer& answer);
+  void receive();
+  void send_queued();
+
+  GatewaySetup& setup_;
+  Waitable socket_;
+  bool is_closed_ = false;
+  bool is_paused_ = false;
+  bool is_finishing_ = false;
+  bool should_abort_uploads_ = false;
+  std::string new_rules_;  // the pieces received so far
+  std::deque<std::string> queue_;
+  std::map<std::string, uint32_t> repeats_;  // recent reports, and how often each has recurred
+  std::map<std::string, std::shared_ptr<PendingQuestion>> questions_;
+  uint32_t last_ticket_ = 0;
+  Notifier report_added_;
+  Notifier state_changed_;
+};
+
+}  // namespace cordon

@@ -1,0 +1,246 @@
+// The fork server's own process, which forks one child for each request.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "client/fork_server.h"
+#include "limits/meter.h"
+#include "ops/path_filter.h"
+#include "ops/sandbox.h"
+#include "plan/why.h"
+#include "policy/units.h"
+#include "runtime/image_choice.h"
+#include "state/checkpoints.h"
+#include "state/kept_options.h"
+#include "sys/packets.h"
+#include "sys/signals.h"
+#include "workspace/patch.h"
+
+namespace cordon {
+namespace {
+
+// Limits count across restarts; otherwise a client could reset them by restarting.
+void deduct_used_limits(const fork_request::Start& fork_request, RunRequest& request) {
+  Limits& limits = request.policy.limits;
+  if (limits.timeout) {
+    const std::chrono::milliseconds used(fork_request.milliseconds);
+    if (used >= *limits.timeout)
+      fail("its --timeout of {} is over", format_duration(*limits.timeout));
+    *limits.timeout -= used;
+  }
+  if (!limits.disk || fork_request.stored == 0) return;
+  const uint64_t stored = stored_usage(explain_sandbox(request));
+  const uint64_t added = stored - std::min(stored, fork_request.stored);
+  if (added >= *limits.disk)
+    fail("its files have passed its --disk limit of {}", format_size(*limits.disk));
+  *limits.disk -= added;
+}
+
+Started describe(const Plan& plan, const Place& place, uint64_t stored) {
+  const auto variable = [&](const char* name) {
+    const auto found = std::ranges::find(plan.environment, name, &Variable::name);
+    return found == plan.environment.end() ? "" : found->value.value_or("");
+  };
+  if (stored == 0 && plan.limits.disk) stored = stored_usage(plan);
+  return {{plan.name, static_cast<uint32_t>(getpid())},
+          std::string(plan.guarantees.backend),
+          plan.workspace,
+          plan.workdir,
+          plan.has_fixed_workdir,
+          place.caller.home.path,
+          plan.inside.uid == 0 ? "root" : variable("USER"),
+          plan.limits.memory.value_or(Limit()).value,
+          plan.limits.cpus.value_or(Limit()).value,
+          stored};
+}
+
+void add_patch(Sandbox& sandbox, const Change& change, size_t max_bytes, Review& review) {
+  if (max_bytes == 0 || review.is_truncated) return;
+  const StagedTree& tree = sandbox.tree_of(change);
+  TreeReader host(tree.host());
+  TreeReader staged(tree.staged());
+  if (!fits_in_patch(change, host, staged)) return;
+  write_patch(change, host, staged, false, [&](PatchPart /*part*/, std::string_view line) {
+    review.is_truncated = review.is_truncated || review.patch.size() + line.size() > max_bytes;
+    if (!review.is_truncated) review.patch += line;
+  });
+}
+
+class RequestHandler {
+ public:
+  RequestHandler(const Policies& policies, const Notify& notify, Fd socket)
+      : policies_(policies), notify_(notify), socket_(std::move(socket)) {}
+
+  void run() {
+    try {
+      std::visit([this](const auto& each) { this->perform(each); },
+                 decoded<ForkRequest>(read_all(socket_), "a fork server request"));
+    } catch (const std::exception& error) {
+      if (socket_) reply({.error = error.what()});
+    }
+  }
+
+ private:
+  void reply(const ForkServerReply& reply) {
+    write_all(std::exchange(socket_, {}), encoded(encoded(reply)), "an answer");
+  }
+  void answer(const auto& value) { reply({.answer = encoded(value)}); }
+
+  [[nodiscard]] RunRequest request_for(const std::string& policy, const std::string& name) const {
+    RunRequest request = policies_.at(policy);
+    if (!name.empty()) request.name = SandboxName(name);
+    request.separate = name.empty() && (request.separate || request.discarded);
+    request.discarded = false;
+    return request;
+  }
+
+  [[nodiscard]] std::unique_ptr<Sandbox> open(const std::string& name) const {
+    const Place& place = policies_.at("").place.value();
+    std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
+    auto directory = state ? SandboxDirectory::open(*state, SandboxName(name)) : std::nullopt;
+    if (!state || !directory) fail("the sandbox {} has been removed", name);
+    return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify_);
+  }
+
+  static void stop(const Sandbox& sandbox, const RunId& run) {
+    const std::unique_ptr<LiveSandbox> live = sandbox.reach({.accepts_any_release = true});
+    if (!live) return;
+    if (live->supervisor() != run.supervisor)
+      fail("the sandbox {} is in use by another run", run.name);
+    live->stop({});
+    live->await_end();
+  }
+
+  // This child does not exit after replying: it becomes the sandbox's supervisor.
+  void perform(const fork_request::Start& fork_request) {
+    RunRequest request = request_for(fork_request.policy, fork_request.name);
+    if (!fork_request.name.empty()) continue_on_kept_image(request, {.is_restart = true});
+    deduct_used_limits(fork_request, request);
+    request.on_live = [&](const Plan& plan) {
+      answer(describe(plan, request.place.value(), fork_request.stored));
+    };
+    const auto ignore = [](const auto&) {};
+    supervise_sandbox(request, ignore, ignore, ignore);
+  }
+
+  void perform(const fork_request::Checkpoint& fork_request) {
+    const auto label =
+        fork_request.label.empty() ? std::nullopt : std::optional(SandboxName(fork_request.label));
+    const std::unique_ptr<Sandbox> sandbox = open(fork_request.run.name);
+    const std::vector<std::string> labels = checkpoint_labels(sandbox->directory());
+    if (labels.size() >= fork_request.max_checkpoints)
+      fail("there are {} checkpoints, which is the limit", fork_request.max_checkpoints);
+    if (std::ranges::count(labels, fork_request.label) > 0)
+      fail("the label {} is taken; choose another", fork_request.label);
+    stop(*sandbox, fork_request.run);
+    answer(sandbox->checkpoint(label));
+  }
+
+  void perform(const fork_request::Rollback& fork_request) {
+    const std::unique_ptr<Sandbox> sandbox = open(fork_request.run.name);
+    const std::vector<std::string> labels = checkpoint_labels(sandbox->directory());
+    if (std::ranges::count(labels, fork_request.label) == 0)
+      fail("there is no checkpoint {}; there are: {}", fork_request.label,
+           labels.empty() ? "none" : join_strings(labels, ", "));
+    stop(*sandbox, fork_request.run);
+    sandbox->rollback(SandboxName(fork_request.label));
+    answer(true);
+  }
+
+  void perform(const fork_request::End& fork_request) {
+    using enum fork_request::End::Removes;
+    const std::unique_ptr<Sandbox> sandbox = open(fork_request.run.name);
+    stop(*sandbox, fork_request.run);
+    if (fork_request.removes == always) sandbox->remove();
+    answer(fork_request.removes == always ||
+           (fork_request.removes == if_empty && sandbox->retire_if_empty()));
+  }
+
+  void perform(const fork_request::Fork& fork_request) {
+    open(fork_request.name)->fork_as_it_is(SandboxName(fork_request.copy));
+    answer(true);
+  }
+
+  void perform(const fork_request::Show& fork_request) {
+    const std::unique_ptr<Sandbox> sandbox = open(fork_request.name);
+    const ChangeSet set = sandbox->changes();
+    const PathFilter filter(fork_request.paths, sandbox->workspace());
+    const Plan plan = explain_sandbox(request_for("", fork_request.name));
+    Review review{.checkpoints = checkpoint_labels(sandbox->directory())};
+    for (size_t index = 0; index < set.changes.size(); ++index) {
+      const Change& change = set.changes[index];
+      const std::string path = shown_path(change);
+      if (is_git_internal(change) || !is_worth_listing(set.changes, index) || !filter.takes(path))
+        continue;
+      // The user may have run this sandbox with fewer hidden paths than the client's policy has.
+      if (plan.hides(sandbox->tree_of(change).host_path(), change.path)) continue;
+      if (change.ignored_part != 0 && fork_request.paths.empty()) {
+        ++review.ignored;
+      } else if (review.changes.size() == fork_request.max_listed) {
+        ++review.unlisted;
+      } else {
+        review.changes.push_back({std::string(1, change.status()), path, std::string(change.risk),
+                                  std::string(cordon::describe(change.conflict))});
+        add_patch(*sandbox, change, fork_request.max_patch_bytes, review);
+      }
+    }
+    for (const RefChange& ref : set.refs) review.refs.push_back(ref.name);
+    review.refs.resize(std::min<size_t>(review.refs.size(), fork_request.max_listed));
+    answer(review);
+  }
+
+  void perform(const fork_request::Why& fork_request) {
+    RunRequest request = request_for("", fork_request.run.name);
+    if (const std::unique_ptr<LiveSandbox> live = open(fork_request.run.name)->reach();
+        live && live->supervisor() == fork_request.run.supervisor) {
+      const std::vector<Assignment> all = assignments_in(live->policy().assignments);
+      for (size_t index = request.policy.assignments.size(); index < all.size(); ++index)
+        request.policy.assign(all[index]);
+    }
+    const Explanation explanation = explain_to_workload(
+        fork_request.subject, request.policy, request.place.value(), explain_sandbox(request));
+    answer(Reason{explanation.access, explanation.reason, explanation.remedy});
+  }
+
+  const Policies& policies_;
+  const Notify& notify_;
+  Fd socket_;
+};
+
+void serve(Fd socket, const Policies& policies, const Notify& notify) {
+  setsid();
+  silence_fd(STDIN_FILENO);
+  silence_fd(STDOUT_FILENO);
+  set_ignored(SIGCHLD, true);
+  for (;;) {
+    wait_readable(socket, std::chrono::hours(24));
+    std::optional<Packet> packet = receive_packet(socket, true);
+    if (packet && packet->bytes.empty()) return;
+    if (!packet || !packet->descriptor) continue;
+    try {
+      fork_process(0, [&] {
+        socket.close();
+        set_ignored(SIGCHLD, false);
+        RequestHandler(policies, notify, std::move(packet->descriptor)).run();
+        return 0;
+      }).disown();
+    } catch (const Error& error) {
+      notify(error.what());
+    }
+  }
+}
+
+}  // namespace
+
+Fd start_fork_server(const Policies& policies, const Notify& notify) {
+  std::pair<Fd, Fd> ends = make_packet_pair();
+  fork_process(0, [&] {
+    ends.first.close();
+    serve(std::move(ends.second), policies, notify);
+    return 0;
+  }).disown();
+  return std::move(ends.first);
+}
+
+}  // namespace cordon

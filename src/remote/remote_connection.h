@@ -1,0 +1,73 @@
+// One end of the connection between Cordon and the remote agent: messages, two byte streams and a
+// heartbeat. Its I/O is non-blocking.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "remote/remote_messages.h"
+#include "sys/poller.h"
+
+namespace cordon {
+
+inline constexpr std::chrono::seconds kHeartbeatTimeout(45);
+
+class RemoteConnection {
+ public:
+  using Handler = std::function<void(RemoteMessage& message)>;
+
+  // `handler` gets every message except stream data and heartbeats.
+  RemoteConnection(Fd input, Fd output, size_t max_message, Handler handler);
+
+  // A stream closes in both directions at once. Data that arrives before `attach` is buffered.
+  void attach(remote::MuxStream stream, Fd socket);
+  // Drops further data for the stream. Its socket is closed once the buffered data is written.
+  void cut(remote::MuxStream stream) { streams_.at(static_cast<size_t>(stream)).has_ended = true; }
+  void send(const RemoteMessage& message);
+
+  // Runs one iteration of the event loop, including the caller's watches in `poller`. Throws if the
+  // peer sends a malformed message.
+  void wait(Poller& poller, std::optional<Clock::time_point> deadline = std::nullopt);
+
+  [[nodiscard]] bool is_open(remote::MuxStream stream) const;
+  [[nodiscard]] bool is_lost() const { return !input_; }
+  [[nodiscard]] bool has_timed_out() const { return has_timed_out_; }
+  // Whether the stream has ended and all of its data has been written to its socket.
+  [[nodiscard]] bool is_drained(remote::MuxStream stream) const;
+  [[nodiscard]] uint64_t taken_bytes(remote::MuxStream stream) const {
+    return streams_.at(static_cast<size_t>(stream)).taken;
+  }
+  [[nodiscard]] uint64_t sent_bytes() const { return sent_bytes_; }
+  [[nodiscard]] uint64_t received_bytes() const { return received_bytes_; }
+
+ private:
+  struct StreamState {
+    Fd socket;
+    std::string pending;
+    bool has_ended = false;
+    uint64_t taken = 0;
+  };
+
+  void heartbeat(bool is_listening);
+  void write_out();
+  void read_in();
+  void take(remote::Bytes& bytes);
+  void read_stream(remote::MuxStream stream);
+  static void write_stream(StreamState& stream);
+  void disconnect();
+
+  Fd input_;
+  Fd output_;
+  size_t max_message_;
+  Handler handler_;
+  std::array<StreamState, 2> streams_;
+  std::string inbox_;
+  std::string outbox_;
+  Clock::time_point next_heartbeat_ = Clock::now();
+  int missed_heartbeats_ = 0;
+  bool has_timed_out_ = false;
+  uint64_t sent_bytes_ = 0;
+  uint64_t received_bytes_ = 0;
+};
+
+}  // namespace cordon

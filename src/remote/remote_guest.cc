@@ -1,0 +1,223 @@
+#include "remote/remote_guest.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "policy/units.h"
+#include "remote/bootstrap.h"
+#include "remote/remote_proxy.h"
+#include "remote/sync_set.h"
+#include "sys/packets.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
+constexpr uint64_t kDefaultProcessors = 2000;
+
+class RemoteRun : public Monitor {
+ public:
+  RemoteRun(const Plan& plan, RemoteTarget target)
+      : place_(plan.remote.value().place),
+        target_(std::move(target)),
+        transport_(target_.transport, target_.env_changes) {}
+  RemoteRun(const RemoteRun&) = delete;
+  RemoteRun& operator=(const RemoteRun&) = delete;
+
+  ~RemoteRun() override {
+    try {
+      transport_.finish(has_final_fetch_ ? 30s : 1s);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  void start(const Plan& plan, const ProgressReporter& reporter, StartedGuest& guest) {
+    check_kernel(plan, bootstrap_agent(transport_, place_), guest);
+    remote::SandboxSpec spec = sandbox_spec_for(plan);
+    if (!target_.resources && !plan.is_ephemeral)
+      remote_copy_note_ = fmt::format(
+          ", and are in sandboxes/{} of Cordon's directory there until the next run", spec.key);
+    spec.has_interfaces = target_.has_interfaces;
+    spec.accepted_mounts = target_.accepted_mounts;
+    RemoteProxy proxy = start_remote_proxy(plan, spec, transport_.take_socket(), reporter);
+    guest.process = std::move(proxy.process);
+    guest.channel = std::move(proxy.channel);
+    events_ = std::move(proxy.events);
+    while (!running_) {
+      if (!events_ || termination_reason_) fail("cannot start on {}: {}", place_, cause());
+      wait_or_interrupt(events_, POLLIN, Clock::now() + 1h);
+      read_events();
+      if (is_delivered_ && target_.on_delivered) std::exchange(target_.on_delivered, nullptr)();
+    }
+    fetched_ = Clock::now();
+  }
+
+  void amend(Plan& plan) const override {
+    const auto adopt = [](std::optional<Limit>& limit, Enforcer enforcer) {
+      if (limit && enforcer <= Enforcer::guest) limit->enforcer = enforcer;
+    };
+    adopt(plan.limits.memory, running_->memory);
+    adopt(plan.limits.cpus, running_->cpus);
+    adopt(plan.limits.pids, running_->pids);
+    plan.filter.intercept_connects = running_->intercepts_connects;
+    plan.caveats.insert(plan.caveats.end(), running_->caveats.begin(), running_->caveats.end());
+  }
+
+  void watch(Poller& poller) override {
+    if (events_) poller.watch(events_, POLLIN, [this] { read_events(); });
+  }
+
+  void finish(const Process& proxy) override {
+    proxy.signal(SIGKILL);
+    try {
+      while (!wait_or_interrupt(proxy.pidfd(), POLLIN, Clock::now() + 1h)) {
+      }
+    } catch (const StartInterrupted&) {
+      proxy.signal(kProxyAbortSignal);
+    }
+  }
+
+  // Lost changes are reported in preference to an exceeded limit.
+  std::optional<TerminationReason> termination_reason() override {
+    read_events();
+    if (!events_ && !has_final_fetch_) {
+      const auto age = std::chrono::ceil<std::chrono::seconds>(Clock::now() - fetched_);
+      return TerminationReason{
+          .message = fmt::format(
+              "lost the sandbox on {}: {}. What was fetched is staged, and your files are "
+              "untouched; changes of the last {} may be missing{}",
+              place_, cause(), format_duration(age), remote_copy_note_)};
+    }
+    if (termination_reason_ && termination_reason_->kind == TerminationReason::Kind::error) {
+      if (diagnosis()) return diagnosis();
+      return TerminationReason{.message =
+                                   fmt::format("on {}: {}", place_, termination_reason_->message)};
+    }
+    if (termination_reason_ || left_out_ == 0) return termination_reason_;
+    return TerminationReason{
+        .message = fmt::format("{} too deep or too long to fetch from {}; the rest is staged",
+                               count_of(left_out_, "path"), place_)};
+  }
+
+  [[nodiscard]] std::optional<TransferCounts> transferred() const override { return counts_; }
+  std::string console() override { return transport_.stderr_text(); }
+
+ private:
+  void check_kernel(const Plan& plan, const std::string& boot, StartedGuest& guest) const {
+    if (boot != trim(read_file(kCurrentDirectory, "/proc/sys/kernel/random/boot_id"))) return;
+    if (plan.remote->needs_other_kernel)
+      fail("{} runs on this machine's own kernel, and --risk high needs another", place_);
+    guest.warning = fmt::format("warning: {} runs on this machine's own kernel", place_);
+  }
+
+  void read_events() {
+    while (const std::optional<Packet> packet = events_ ? receive_packet(events_) : std::nullopt) {
+      if (packet->bytes.empty()) return events_.close();
+      const auto item = decoded<RemoteProxyEvent>(packet->bytes, "an event from the remote proxy");
+      is_delivered_ |= std::holds_alternative<remote::Delivered>(item);
+      if (const auto* running = std::get_if<remote::Running>(&item)) running_ = *running;
+      if (const auto* counts = std::get_if<TransferCounts>(&item)) counts_ = *counts;
+      if (const auto* lost = std::get_if<events::Lost>(&item); lost != nullptr && fault_.empty())
+        fault_ = lost->reason;
+      if (const auto* reason = std::get_if<TerminationReason>(&item))
+        termination_reason_ = {std::min(reason->kind, TerminationReason::Kind::timeout),
+                               reason->message};
+      if (const auto* fetched = std::get_if<events::Fetched>(&item)) {
+        fetched_ = Clock::now();
+        has_final_fetch_ = fetched->is_last;
+        if (has_final_fetch_) left_out_ = fetched->left_out;
+      }
+    }
+  }
+
+  const std::optional<TerminationReason>& diagnosis() {
+    if (target_.diagnose) diagnosis_ = std::exchange(target_.diagnose, nullptr)();
+    return diagnosis_;
+  }
+
+  std::string cause() {
+    if (diagnosis()) return diagnosis_->message;
+    if (termination_reason_ && termination_reason_->kind == TerminationReason::Kind::error)
+      return termination_reason_->message;
+    if (!fault_.empty()) return fault_;
+    transport_.finish(1s);
+    if (transport_.stderr_text().empty()) return "the connection has ended";
+    return fmt::format("{} says: {}", transport_.name(), transport_.last_error_line());
+  }
+
+  std::string place_;
+  RemoteTarget target_;
+  Tool transport_;
+  Fd events_;
+  bool is_delivered_ = false;
+  std::optional<remote::Running> running_;
+  std::optional<TerminationReason> termination_reason_;
+  std::optional<TerminationReason> diagnosis_;
+  std::string fault_;
+  std::string remote_copy_note_;
+  Clock::time_point fetched_;
+  bool has_final_fetch_ = false;  // the last fetch is in place
+  uint64_t left_out_ = 0;
+  std::optional<TransferCounts> counts_;
+};
+
+}  // namespace
+
+Guarantees remote_guarantees(std::string_view backend, RemoteKind side, std::string_view options) {
+  return {.backend = backend,
+          .files = true,
+          .processes = true,
+          .privileges = true,
+          .network = true,
+          .secrets = true,
+          .strategies = {Strategy::copy, Strategy::bind},
+          .view = FileView::engine,
+          .remote_kind = side,
+          .options = options};
+}
+
+StartedGuest start_remote_guest(const Plan& plan, RemoteTarget target,
+                                const ProgressReporter& reporter) {
+  const auto run = std::make_shared<RemoteRun>(plan, std::move(target));
+  StartedGuest guest{.resources = run};
+  run->start(plan, reporter, guest);
+  guest.monitor = run;
+  return guest;
+}
+
+void complete_for_containers(Plan& plan) {
+  constexpr uid_t kFirstId = 100'000'000;
+  uid_t id = kFirstId + parse_number<uid_t>(random_hex(4).substr(1), 16).value();
+  if (const std::string asked = option_of(plan, "uid"); !asked.empty()) {
+    id = parse_number<uid_t>(asked).value_or(0);
+    if (id == 0 || id > INT32_MAX) fail("uid={}: give a number from 1 to {}", asked, INT32_MAX);
+  }
+  plan.inside = {id, id};
+  for (Variable& variable : plan.environment) {
+    if ((variable.name == "USER" || variable.name == "LOGNAME") && variable.value == "root")
+      variable.value = "user";
+  }
+  LimitPlan& limits = plan.limits;
+  if (!limits.memory) limits.memory = {kDefaultMemory, Enforcer::engine};
+  plan.remote->has_default_cpus = !limits.cpus;
+  if (!limits.cpus) limits.cpus = {kDefaultProcessors, Enforcer::engine};
+  plan.tmpfs_bytes = 2 * std::max(limits.memory->value, limits.disk.value_or(Limit()).value);
+  for (const VolumeBind& bind : volume_binds(plan)) {
+    if (!is_utf8(bind.target))
+      fail("a container engine cannot be given the path {}, which is not UTF-8", bind.target);
+  }
+}
+
+Argv await_program(const std::string& path, const Argv& arguments) {
+  Argv argv = {"sh", "-c",
+               R"(n=0; until [ -x "$0" ]; do [ $n -lt 12000 ] || exit 1; n=$((n + 1)); )"
+               R"(sleep 0.05; done; exec "$0" "$@")",
+               path};
+  append(argv, arguments);
+  return argv;
+}
+
+}  // namespace cordon

@@ -1,0 +1,320 @@
+#include "remote/remote_proxy.h"
+
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "backend/engine/layout.h"
+#include "base/record.h"
+#include "protocol/frame.h"
+#include "remote/remote_connection.h"
+#include "remote/sync_set.h"
+#include "sys/local_socket.h"
+#include "sys/packets.h"
+#include "sys/signals.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Files in the sandbox's directory.
+constexpr const char* kLock = "courier";
+constexpr const char* kFetchSocket = "fetch";
+constexpr const char* kIndexFile = "far-index";
+
+// The index of each tree as of the last transfer.
+struct StoredIndexes {
+  static constexpr uint8_t kVersion = 1;
+  struct Entry {
+    std::string path;
+    uint32_t mode = 0;
+    uint64_t size = 0;
+    int64_t modified = 0;
+    std::string content;
+    static auto fields(auto& self) {
+      return std::tie(self.path, self.mode, self.size, self.modified, self.content);
+    }
+  };
+
+  std::vector<std::vector<Entry>> trees;
+  static auto fields(auto& self) { return std::tie(self.trees); }
+};
+
+// How long a remote agent that stays connected may take to end its sandbox.
+constexpr std::chrono::seconds kShutdownTimeout(30);
+// How long it may then go without sending file data. It may have to read every file first.
+constexpr std::chrono::minutes kFetchStallTimeout(10);
+
+// The supervisor may be suspended, with its socket full. Only an essential event waits for room.
+void send_event(FdRef events, const RemoteProxyEvent& item, bool is_essential = true) {
+  const std::string bytes = encoded(item);
+  for (int tries = 0; send_packet(events, bytes) == EAGAIN && is_essential && tries < 10; ++tries) {
+    pollfd room{events.get(), POLLOUT, 0};
+    poll(&room, 1, 1000);
+  }
+}
+
+// The local end of the file transfer. It runs in its own process, as it blocks.
+class Fetcher {
+ public:
+  Fetcher(const Plan& plan, Fd stream, FdRef events, const ProgressReporter& reporter)
+      : plan_(plan), peer_(std::move(stream)), events_(events), reporter_(reporter) {}
+
+  void serve(FdRef ending) {
+    deliver();
+    if (plan_.is_detached || isatty(STDERR_FILENO) == 0) silence_fd(STDERR_FILENO);
+    const Fd listener = listen_in(sandbox_, kFetchSocket);
+    Clock::duration pause = 2s;
+    for (bool is_last = false; !is_last;) {
+      Poller poller;
+      poller.watch(ending, POLLIN, [&] { is_last = true; });
+      poller.watch(listener, POLLIN, [] {});
+      poller.wait(Clock::now() + pause);
+      std::vector<Fd> clients;
+      while (Fd client{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
+        clients.push_back(std::move(client));
+      const Clock::time_point start = Clock::now();
+      fetch(is_last);
+      pause = std::clamp<Clock::duration>(10 * (Clock::now() - start), 2s, 1min);
+    }
+    if (plan_.is_ephemeral || plan_.guarantees.remote_kind != RemoteKind::jail) return;
+    StoredIndexes stored;
+    for (const TreeIndex& index : shared_) {
+      auto& entries = stored.trees.emplace_back();
+      for (const auto& [path, entry] : index)
+        entries.push_back({path, entry.mode, entry.size, entry.modified, entry.content});
+    }
+    replace_file(sandbox_, kIndexFile, encode_record(stored));
+  }
+
+ private:
+  // The cached index only saves asking for the remote one, and is used only if the digests match.
+  void load_cached_indexes() {
+    try {
+      const std::string bytes = read_file(sandbox_, kIndexFile);
+      // Format 1 stored wire messages here. Ignore those, and ask the remote agent instead.
+      if (!bytes.starts_with(kRecordMagic)) return;
+      const auto lists = decode_record<StoredIndexes>(bytes, kIndexFile).trees;
+      for (size_t number = 0; number < std::min(lists.size(), shared_.size()); ++number) {
+        for (const StoredIndexes::Entry& entry : lists[number])
+          shared_[number][entry.path] = {entry.mode, entry.size, entry.modified, entry.content};
+      }
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  void deliver() {
+    populate_home(plan_);
+    const std::vector<SentTree> trees = open_sync_set(plan_);
+    shared_.resize(trees.size());
+    load_cached_indexes();
+    for (TreeIndex& index : shared_) peer_.send(digest_of(index));
+    for (TreeIndex& index : shared_) {
+      if (!peer_.receive<bool>()) index = receive_index(peer_);
+    }
+    const size_t left_out = send_batch(peer_, trees, shared_, 0, progress_of("sending"));
+    if (left_out > 0)
+      reporter_.announce(fmt::format("warning: paths too deep or too long to send: {}", left_out));
+  }
+
+  void fetch(bool is_last) {
+    peer_.send(remote::Fetch{is_last});
+    const size_t left_out =
+        receiver_.receive_batch(peer_, shared_, is_last ? progress_of("fetching") : nullptr);
+    send_event(events_, events::Fetched{is_last, left_out}, is_last);
+  }
+
+  [[nodiscard]] TransferProgress progress_of(const char* label) const {
+    if (!reporter_.progress) return nullptr;
+    return [this, label](uint64_t done, uint64_t total) { reporter_.progress(label, done, total); };
+  }
+
+  const Plan& plan_;
+  RecordStream peer_;
+  FdRef events_;
+  const ProgressReporter& reporter_;
+  Fd sandbox_ = open_file(kCurrentDirectory, std::string(parent_of(plan_.scratch)), kOpenDirectory);
+  Receiver receiver_ = open_receiver(plan_);
+  std::vector<TreeIndex> shared_;
+};
+
+class Forwarder {
+ public:
+  Forwarder(const Fd& connection, FdRef events)
+      : connection_(duplicate(connection), duplicate(connection), kMaxGuestFrameSize,
+                    [this](RemoteMessage& each) { handle(each); }),
+        events_(events) {}
+
+  // Closing `ending` tells the fetcher that its next fetch is the last.
+  void serve(const remote::SandboxSpec& spec, Fd channel, Fd files, Fd ending,
+             const Process& fetcher) {
+    SignalQueue signals({SIGTERM, kSubreaperEndSignal, kProxyAbortSignal});
+    connection_.attach(remote::MuxStream::channel, std::move(channel));
+    connection_.attach(remote::MuxStream::files, std::move(files));
+    connection_.send(spec);
+    bool has_fetched = false;
+    bool is_awaited = false;
+    // Wait for the channel to drain, as a suspended supervisor has yet to read the command's exit.
+    const auto is_done = [&] {
+      return has_fetched
+                 ? is_awaited || !has_ended_ || connection_.is_drained(remote::MuxStream::channel)
+                 : is_awaited && !is_running_;
+    };
+    while (!is_done()) {
+      if (!connection_.is_open(remote::MuxStream::channel)) end();
+      if (has_ended_ || connection_.is_lost()) ending.close();
+      enforce_deadlines(spec, has_fetched);
+      Poller poller;
+      if (!has_fetched) poller.watch(fetcher.pidfd(), POLLIN, [&] { has_fetched = true; });
+      poller.watch(signals.fd(), POLLIN, [&] {
+        const int number = signals.next().value_or(ReceivedSignal()).number;
+        if (number == kProxyAbortSignal) fail("the last fetch was interrupted");
+        is_awaited |= number == kSubreaperEndSignal;
+        end();
+      });
+      connection_.wait(poller);
+    }
+    if (connection_.has_timed_out())
+      send_event(events_, events::Lost{fmt::format("it was silent for {} seconds",
+                                                   kHeartbeatTimeout.count())});
+    send_event(events_, TransferCounts{connection_.sent_bytes(), connection_.received_bytes()});
+  }
+
+ private:
+  // The remote agent enforces the timeout, but is not trusted to. If it is late to end, its channel
+  // is cut, and with that its access to the gateway. Its files are still fetched, as it may only be
+  // slow.
+  void enforce_deadlines(const remote::SandboxSpec& spec, bool has_fetched) {
+    const Clock::time_point now = Clock::now();
+    if (!is_running_) started_ = now;
+    if (spec.timeout != 0 && !end_due_ &&
+        now > started_ + std::chrono::milliseconds(spec.timeout) + 10s) {
+      send_event(events_,
+                 TerminationReason{TerminationReason::Kind::timeout,
+                                   "stopped: the command passed its time limit (--timeout)"});
+      end();
+    }
+    if (end_due_ && now > *end_due_) {
+      connection_.cut(remote::MuxStream::channel);
+      has_ended_ = true;
+    }
+    const uint64_t taken = connection_.taken_bytes(remote::MuxStream::files);
+    if (std::exchange(taken_, taken) != taken || !has_ended_ || has_fetched) last_progress_ = now;
+    if (now > last_progress_ + kFetchStallTimeout) fail("it does not send the changes");
+  }
+
+  void end() {
+    if (end_due_) return;
+    end_due_ = Clock::now() + kShutdownTimeout;
+    connection_.send(remote::End());
+  }
+
+  // Each type of message is forwarded only once, so that the agent cannot flood the supervisor.
+  void handle(RemoteMessage& message) {
+    if ((seen_types_ >> message.index() & 1) != 0) return;
+    seen_types_ |= 1U << message.index();
+    constexpr size_t kMaxTextBytes = 500;
+    if (auto* reason = std::get_if<TerminationReason>(&message)) {
+      reason->message.resize(std::min(reason->message.size(), kMaxTextBytes));
+      send_event(events_, *reason);
+    } else if (auto* running = std::get_if<remote::Running>(&message)) {
+      running->caveats.resize(std::min<size_t>(running->caveats.size(), 12));
+      for (std::string& each : running->caveats) each.resize(std::min(each.size(), kMaxTextBytes));
+      is_running_ = true;
+      send_event(events_, *running);
+    } else if (std::holds_alternative<remote::Delivered>(message)) {
+      send_event(events_, remote::Delivered());
+    } else if (std::holds_alternative<remote::Ended>(message)) {
+      has_ended_ = true;
+    } else {
+      fail("it sent a message that only this side may send");
+    }
+  }
+
+  RemoteConnection connection_;
+  FdRef events_;
+  unsigned seen_types_ = 0;
+  bool is_running_ = false;
+  bool has_ended_ = false;
+  std::optional<Clock::time_point> end_due_;
+  Clock::time_point started_;
+  Clock::time_point last_progress_;
+  uint64_t taken_ = 0;
+};
+
+// Reports an error in `body` to the supervisor. EPIPE needs no report, as the supervisor notices
+// that the final fetch is missing.
+int run_and_report(FdRef events, const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    if (error.code() != EPIPE)
+      send_event(events, events::Lost{std::string(error.what()).substr(0, 4000)});
+  }
+  return 0;
+}
+
+}  // namespace
+
+RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec, Fd connection,
+                               const ProgressReporter& reporter) {
+  make_scratch(plan);
+  const std::string sandbox(parent_of(plan.scratch));
+  const Fd lock = open_file(kCurrentDirectory, join(sandbox, kLock), O_RDONLY | O_CREAT, 0600);
+  check(flock(lock.get(), LOCK_EX), "lock the transfer");
+  RemoteProxy proxy;
+  Fd channel;
+  Fd events;
+  std::tie(proxy.channel, channel) = make_socket_pair();
+  std::tie(proxy.events, events) = make_packet_pair();
+  proxy.process = fork_process(0, [&] {
+    prctl(PR_SET_NAME, "cordon-proxy", 0, 0, 0);
+    prctl(PR_SET_PDEATHSIG, kSubreaperEndSignal, 0, 0, 0);
+    setsid();
+    set_ignored(SIGPIPE, true);
+    for (const int number : {SIGTERM, kSubreaperEndSignal, kProxyAbortSignal})
+      set_ignored(number, false);
+    close_other_fds({lock.get(), connection.get(), channel.get(), events.get()});
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) silence_fd(fd);
+    std::pair<Fd, Fd> files = make_socket_pair();
+    Pipe ending = make_pipe();
+    Process fetcher = fork_process(0, [&] {
+      prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+      close_other_fds({lock.get(), files.second.get(), ending.read.get(), events.get()});
+      return run_and_report(events, [&] {
+        Fetcher(plan, std::move(files.second), events, reporter).serve(ending.read);
+      });
+    });
+    files.second.close();
+    silence_fd(STDERR_FILENO);
+    run_and_report(events, [&] {
+      Forwarder(std::exchange(connection, {}), events)
+          .serve(spec, std::move(channel), std::move(files.first), std::move(ending.write),
+                 fetcher);
+    });
+    // With its socket closed, the fetcher exits after committing any batch that it has received.
+    fetcher.await();
+    remove_file(kCurrentDirectory, join(sandbox, kFetchSocket));
+    remove_tree(kCurrentDirectory, plan.scratch);
+    return 0;
+  });
+  proxy.process.set_kill_signal(kSubreaperEndSignal);
+  return proxy;
+}
+
+void fetch_now(FdRef sandbox) {
+  if (const Fd socket = try_connect_in(sandbox, kFetchSocket)) wait_readable(socket, 10min);
+}
+
+void await_remote_proxy(FdRef sandbox) {
+  if (const Fd lock = try_open(sandbox, kLock, O_RDONLY))
+    retry([&] { return flock(lock.get(), LOCK_SH); });
+}
+
+}  // namespace cordon

@@ -1,0 +1,187 @@
+#include "state/subordinate_ownership.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+
+#include "base/path.h"
+#include "base/record.h"
+#include "sys/process.h"
+#include "sys/tree.h"
+#include "workspace/staged_tree.h"
+
+namespace cordon {
+namespace {
+
+struct MappingRecord {
+  static constexpr uint8_t kVersion = 1;
+  SubordinateIds ids;
+  Owner workload;
+  std::string layer;  // the image layer, relative to the sandbox's directory
+  // If true, files may have owners that the stored list lacks. If false, the list is complete.
+  bool has_unlisted_owners = false;
+  static auto fields(auto& self) {
+    return std::tie(self.ids.users.first, self.ids.users.count, self.ids.groups.first,
+                    self.ids.groups.count, self.workload.uid, self.workload.gid, self.layer,
+                    self.has_unlisted_owners);
+  }
+};
+
+// The ids are those inside the sandbox, so that the list is valid for any subordinate range.
+struct Ownership {
+  std::string path;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  static auto fields(auto& self) { return std::tie(self.path, self.uid, self.gid); }
+};
+
+struct StoredOwners {
+  static constexpr uint8_t kVersion = 1;
+  std::vector<Ownership> files;
+  static auto fields(auto& self) { return std::tie(self.files); }
+};
+
+std::optional<MappingRecord> read_mapping_record(FdRef sandbox) {
+  const std::optional<std::string> bytes = try_read_file(sandbox, kSubordinateIdsFile);
+  if (!bytes) return std::nullopt;
+  return decode_record<MappingRecord>(*bytes, "the record of subordinate ids");
+}
+
+// Writes durably: without the record, files of subordinate ids could not be removed after a power
+// cut.
+void save(FdRef directory, const std::string& name, std::string_view bytes) {
+  const std::string draft = name + ".new";
+  remove_file(directory, draft);
+  create_file(directory, draft, bytes, 0600);
+  check(fsync(open_file(directory, draft, O_RDONLY).get()), "flush {}", name);
+  check(renameat(directory.get(), draft.c_str(), directory.get(), name.c_str()), "write {}", name);
+  check(fsync(directory.get()), "flush {}", name);
+}
+
+void run_with_subordinate_ids(const MappingRecord& mapping, const std::function<void()>& body) {
+  if (geteuid() == 0) return body();
+  const Fd users = make_subordinate_namespace(mapping.ids, mapping.workload);
+  spawn_process(0, [&] {
+    check(setns(users.get(), CLONE_NEWUSER), "use the subordinate ids");
+    body();
+  });
+}
+
+// Unlike walk_tree, this handles any depth, because it keeps one descriptor and returns through
+// "..".
+void walk_subordinate_files(FdRef top, const SubordinateIds& ids,
+                            const std::function<void(FdRef directory, const std::string& name,
+                                                     const Ownership& entry)>& visit) {
+  struct Level {
+    ino_t inode;
+    size_t path_size;
+    std::vector<DirectoryEntry> remaining;
+  };
+  Fd directory = open_file(top, ".", kOpenDirectory);
+  std::vector<Level> levels = {{stat_of(directory).st_ino, 0, list_directory(directory)}};
+  for (std::string path;;) {
+    if (levels.back().remaining.empty()) {
+      levels.pop_back();
+      if (levels.empty()) return;
+      directory = open_file(directory, "..", kOpenDirectory);
+      if (stat_of(directory).st_ino != levels.back().inode)
+        fail(
+            "a directory of the sandbox was moved while its files' owners were being reset; try "
+            "again");
+      continue;
+    }
+    const std::string name = std::move(levels.back().remaining.back().name);
+    levels.back().remaining.pop_back();
+    path.resize(levels.back().path_size);
+    path += name;
+    const Stat status = stat_entry(directory, name).value_or(Stat{});
+    const uint32_t uid = ids.users.inside(status.st_uid);
+    const uint32_t gid = ids.groups.inside(status.st_gid);
+    if (uid != 0 || gid != 0)
+      visit(directory, name, {path.size() < PATH_MAX ? path : "", uid, gid});
+    if (!S_ISDIR(status.st_mode)) continue;
+    directory = open_beneath(directory, name, kOpenDirectory);
+    path += '/';
+    levels.push_back({stat_of(directory).st_ino, path.size(), list_directory(directory)});
+  }
+}
+
+void list_owners(FdRef sandbox, const MappingRecord& mapping) {
+  const Fd layer = try_open(sandbox, mapping.layer, kOpenDirectory);
+  const Fd upper = layer ? try_open(layer, "upper", kOpenDirectory) : Fd();
+  if (!upper) return;
+  std::vector<Ownership> list;
+  walk_subordinate_files(upper, mapping.ids,
+                         [&](FdRef, const std::string&, const Ownership& entry) {
+                           if (!entry.path.empty()) list.push_back(entry);
+                         });
+  save(layer, kOwnersFile, encode_record(StoredOwners{std::move(list)}));
+}
+
+// Skips missing files, which a run without subordinate ids may have removed since.
+void restore_owners(FdRef sandbox, const MappingRecord& mapping,
+                    const std::vector<Ownership>& list) {
+  const Fd upper = open_file(sandbox, join(mapping.layer, "upper"), kOpenDirectory);
+  for (const auto& [path, uid, gid] : list) {
+    if (const Fd entry = try_open_beneath(upper, path, O_PATH | O_NOFOLLOW))
+      set_owner(entry, "",
+                {mapping.ids.users.outside(uid, mapping.workload.uid),
+                 mapping.ids.groups.outside(gid, mapping.workload.gid)});
+  }
+}
+
+}  // namespace
+
+void restore_subordinate_owners(FdRef sandbox, const Plan& plan) {
+  MappingRecord mapping{plan.subordinate_ids.value(), plan.outside,
+                        join("trees", name_of(plan.image.value().storage))};
+  const std::optional<std::string> list = try_read_file(sandbox, join(mapping.layer, kOwnersFile));
+  run_with_subordinate_ids(mapping, [&] {
+    if (list) {
+      save(sandbox, kSubordinateIdsFile, encode_record(mapping));
+      restore_owners(sandbox, mapping,
+                     decode_record<StoredOwners>(*list, "the list of owners").files);
+    }
+    mapping.has_unlisted_owners = true;
+    save(sandbox, kSubordinateIdsFile, encode_record(mapping));
+  });
+}
+
+void reclaim_subordinate_files(FdRef sandbox) {
+  std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
+  if (!mapping) return;
+  try {
+    run_with_subordinate_ids(*mapping, [&] {
+      if (std::exchange(mapping->has_unlisted_owners, false)) {
+        list_owners(sandbox, *mapping);
+        save(sandbox, kSubordinateIdsFile, encode_record(*mapping));
+      }
+      const auto take = [&](FdRef directory, const std::string& name, const Ownership& /*entry*/) {
+        set_owner(directory, name, mapping->workload);
+      };
+      for (const char* part : {"trees", "home"}) {
+        if (!stat_entry(sandbox, part)) continue;
+        if (part == std::string_view("home")) set_owner(sandbox, part, mapping->workload);
+        walk_subordinate_files(open_file(sandbox, part, kOpenDirectory), mapping->ids, take);
+      }
+    });
+  } catch (const IdMappingRefused& refusal) {
+    fail(
+        "the sandbox's files may belong to the subordinate ids from {} on, which you cannot use "
+        "now ({}); have them put back in /etc/subuid and /etc/subgid",
+        mapping->ids.users.first, refusal.what());
+  }
+  remove_file(sandbox, kSubordinateIdsFile);
+}
+
+void enter_subordinate_namespace(FdRef sandbox) {
+  static bool has_entered = false;
+  const std::optional<MappingRecord> mapping = read_mapping_record(sandbox);
+  if (!mapping || geteuid() == 0 || std::exchange(has_entered, true)) return;
+  check(setns(make_subordinate_namespace(mapping->ids, mapping->workload).get(), CLONE_NEWUSER),
+        "use the subordinate ids");
+}
+
+}  // namespace cordon

@@ -1,0 +1,72 @@
+// The control server: a live sandbox's Unix socket, and the `cordon` commands that connect to it.
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <optional>
+
+#include "supervisor/commands.h"
+#include "supervisor/network.h"
+
+namespace cordon {
+
+class ControlServer {
+ public:
+  // `welcome` must be complete except for its command id.
+  ControlServer(FdRef directory, reply::Welcome welcome, Channel& guest, Commands& commands,
+                Network& network);
+  ControlServer(const ControlServer&) = delete;
+  ControlServer& operator=(const ControlServer&) = delete;
+  ~ControlServer();
+
+  // Stops accepting new clients.
+  void close();
+
+  void watch(Poller& poller);
+  // Forwards a message from the guest if it is meant for a client, and returns whether it was.
+  bool route(const Message& message);
+
+  // These send to every client that has started a command.
+  void broadcast(const Reply& reply);
+  void broadcast_once(const Incident& incident);
+
+  // The shortest grace period among the stop requests since the last call, if there were any.
+  std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
+  [[nodiscard]] bool has_stop() const { return stop_.has_value(); }
+  [[nodiscard]] bool has_clients() const { return !clients_.empty(); }
+  [[nodiscard]] bool had_client() const { return welcome_.command != 0; }
+  [[nodiscard]] bool has_commands() const;
+  [[nodiscard]] bool is_flushed() const;
+  // The connections of the clients that wait for the sandbox to stop.
+  std::vector<Fd> take_waiting() { return std::move(waiting_); }
+
+ private:
+  struct ControlClient {
+    CommandId command = 0;
+    std::optional<Channel> channel;
+    bool has_spawned = false;
+    bool is_tied = false;
+    bool wants_usage = false;
+    Incidents sent_incidents;
+  };
+
+  void accept_client();
+  void handle(ControlClient& client, Message& message);
+  void spawn(ControlClient& client, message::Spawn& request);
+  void handle_request(ControlClient& client, const ControlRequest& control_request);
+  [[nodiscard]] reply::Status status(message::Measured usage) const;
+
+  FdRef directory_;
+  reply::Welcome welcome_;
+  Channel& guest_;
+  Commands& commands_;
+  Network& network_;
+  Fd listener_;
+  int64_t started_;
+  bool is_out_of_descriptors_ = false;
+  std::list<ControlClient> clients_;
+  std::optional<std::chrono::milliseconds> stop_;
+  std::vector<Fd> waiting_;
+};
+
+}  // namespace cordon
