@@ -9,6 +9,10 @@ option(CORDON_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+# Each layer is one translation unit, so the libraries' headers are parsed, and their templates
+# expanded, once for the layer. Two definitions of one name in a layer are then a compile error too.
+option(CMAKE_UNITY_BUILD "Compile each layer as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -37,16 +41,11 @@ endif()
 if(CORDON_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -U_FORTIFY_SOURCE)
 endif()
-if(CMAKE_UNITY_BUILD)
-  # For test builds, which then expand the libraries' templates once for many files. Not for a
-  # release, nor for tests/weak: the linker cannot redirect a call within one unit.
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
-  # Their macros change what a library's header declares.
-  set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc
-                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  # g++ takes every file of a unit for a header.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-endif()
+# Their macros change what a library's header declares.
+set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc src/cli/json.cc src/cli/schema.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# g++ takes every file of a unit for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Only for quoted includes, or "sys/mount.h" would stand in for <sys/mount.h> too.
 add_compile_options(-iquote${PROJECT_SOURCE_DIR}/src)
 
@@ -58,29 +57,18 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 find_package(Threads REQUIRED)
 
-# Parsing the standard library is a third of a build, so it is done once. The linter does without
-# that, and so sees an include that is missing.
-set(common_headers <algorithm> <array> <chrono> <functional> <map> <memory> <optional> <set> <span>
-                   <stdexcept> <string> <tuple> <variant> <vector> <fmt/core.h>)
-
 # These loop over data. The others run once through, and are quicker to build and to load when small.
 set(busy_layers base sys protocol workspace remote gateway)
 
-# One library for each directory of src/, which links only to those above it.
-function(add_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/(main|compile_filters)\\.cc$")
+# One library for a directory of src/. Programs and nested layers are not part of it.
+function(add_layer directory)
+  cmake_path(GET directory FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${directory}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/(main|compile_filters)\\.cc$|/src/${directory}/(engine|agent|unpack)/")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
-  set(first base)
   if(NOT name IN_LIST busy_layers AND NOT CORDON_SANITIZE)
-    set(first policy)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
-  endif()
-  if(name STREQUAL first)
-    target_precompile_headers(${name} PRIVATE ${common_headers})
-  else()
-    target_precompile_headers(${name} REUSE_FROM ${first})
   endif()
 endfunction()
 add_layer(base ${DIGEST_LIBRARY})
@@ -90,11 +78,12 @@ add_layer(protocol policy)
 add_layer(plan protocol)
 add_layer(audit sys)
 add_layer(image policy)
+add_layer(image/unpack image LibArchive::LibArchive)
 add_layer(workspace sys ${ZLIB_LIBRARY})
 add_layer(confine plan)
-add_layer(remote confine workspace)
+add_layer(backend/engine confine)
+add_layer(remote engine workspace)
 add_layer(backend remote)
-target_link_libraries(remote PUBLIC backend)
 add_layer(guest confine)
 add_layer(gateway confine Boost::headers OpenSSL::SSL)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -105,6 +94,7 @@ add_layer(state audit backend image)
 add_layer(limits state)
 add_layer(supervisor limits)
 add_layer(runtime supervisor)
+add_layer(remote/agent runtime)
 add_layer(client runtime)
 add_layer(ops client)
 add_layer(mcp ops Threads::Threads)
@@ -148,13 +138,13 @@ else()
   add_program(cordon bin cli cli -static-pie)
   add_program(cordon-guest libexec/cordon guest guest -static-pie)
   # Without symbols, as it is uploaded to each new machine.
-  add_program(cordon-remote libexec/cordon remote/agent runtime -static-pie -s)
+  add_program(cordon-remote libexec/cordon remote/agent agent -static-pie -s)
   # These get the distribution's updates of OpenSSL and the C library. The first connection waits
   # for them to load, so the C++ library is built in.
   set(helper_flags -pie -static-libstdc++ -static-libgcc)
   add_program(cordon-gateway libexec/cordon gateway gateway ${helper_flags})
   add_program(cordon-resolver libexec/cordon gateway/resolver "policy;Threads::Threads" ${helper_flags})
-  add_program(cordon-image libexec/cordon image/unpack "image;LibArchive::LibArchive" -pie)
+  add_program(cordon-image libexec/cordon image/unpack unpack -pie)
   add_dependencies(cordon cordon-image cordon-guest cordon-remote cordon-gateway cordon-resolver)
 endif()
 
@@ -178,6 +168,5 @@ if(CORDON_TESTS)
     target_link_libraries(${name} ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
   endfunction()
   add_tests(unit-tests *.cc audit backend workspace ${SECCOMP_LIBRARY})
-  target_precompile_headers(unit-tests PRIVATE ${common_headers} <gtest/gtest.h> <rapidcheck/gtest.h>)
   add_tests(gateway-tests gateway/*.cc gateway guest)
 endif()

@@ -4,13 +4,13 @@
 namespace cordon {
 namespace {
 
-constexpr uint32_t kMaxListed = 500;
+constexpr uint32_t kMaxListedChanges = 500;
 constexpr uint32_t kMaxPatchSize = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
   const std::string name = call.sandbox.started().run.name;
   const Review review = call.sandbox.fork_server().ask(
-      fork_request::Show{name, call.arguments.texts("paths"), kMaxListed,
+      fork_request::Show{name, call.arguments.texts("paths"), kMaxListedChanges,
                          call.arguments.flag("patch", true) ? kMaxPatchSize : 0});
   Json::List changes;
   std::string text;

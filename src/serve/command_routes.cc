@@ -8,7 +8,7 @@
 namespace cordon {
 namespace {
 
-constexpr const char* kKeepalive = R"({"event":{"keepalive":{}}})";
+constexpr const char* kKeepaliveEvent = R"({"event":{"keepalive":{}}})";
 
 WindowSize size_in(const Json& pty) {
   const auto measure = [&](const char* key, int64_t default_value) {
@@ -49,7 +49,7 @@ Json end_event(Job& job) {
 }
 
 void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener) {
-  const Tick tick = stream.tick(kKeepalive);
+  const Tick tick = stream.tick(kKeepaliveEvent);
   stream.send(fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", command.job().pid()));
   while (const std::optional<Job::Output> output = command.read(listener, tick)) {
     const char* name = output->port == Port::errors ? "stderr" : "stdout";
@@ -90,7 +90,7 @@ void start(const RequestContext& context) {
   context.instance.commands().check_room();
   const Json description = describe(config, request, asked.text("tag", ""));
   const auto command = std::make_shared<Broadcast>(context.fleet.reach(context.instance), request,
-                                                   description, stream.tick(kKeepalive));
+                                                   description, stream.tick(kKeepaliveEvent));
   const auto listener = command->listen();
   context.instance.commands().add(command, stream.deadline());
   relay(stream, *command, *listener);

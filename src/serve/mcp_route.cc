@@ -7,8 +7,8 @@
 namespace cordon {
 namespace {
 
-constexpr std::chrono::hours kIdleTimeout(1);
-constexpr std::chrono::seconds kKeepalive(20);
+constexpr std::chrono::hours kSessionIdleTimeout(1);
+constexpr std::chrono::seconds kEventKeepalive(20);
 constexpr const char* kSessionHeader = "mcp-session-id";
 
 bool is_initialize_request(std::string_view body) {
@@ -70,7 +70,7 @@ void McpSessions::post(Exchange& exchange) {
       [&] {
         exchange.tick()();
         entry->used = Clock::now();
-        if (Clock::now() - last_comment < kKeepalive) return;
+        if (Clock::now() - last_comment < kEventKeepalive) return;
         last_comment = Clock::now();
         exchange.send(":\n\n");
       });
@@ -92,7 +92,7 @@ void McpSessions::sweep() {
     return;
   const std::lock_guard lock(mutex_);
   const auto idle = std::ranges::find_if(sessions_, [](const auto& each) {
-    return Clock::now() - each.second->used.load() > kIdleTimeout;
+    return Clock::now() - each.second->used.load() > kSessionIdleTimeout;
   });
   if (idle == sessions_.end()) return;
   closing_ = std::async(std::launch::async, [this, entry = idle->second]() mutable {

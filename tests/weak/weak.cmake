@@ -23,3 +23,7 @@ if(NOT CORDON_SANITIZE)
   add_weak_program(cordon-guest libexec/cordon guest guest -static-pie)
   add_weak_program(cordon-gateway libexec/cordon gateway gateway -pie)
 endif()
+
+# The linker cannot redirect a call within one unit, and these define a seam that their layer calls.
+set_source_files_properties(src/confine/confirmation.cc src/gateway/scrubber.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
