@@ -2,74 +2,14 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 
 #include "base/error.h"
+#include "confine/started_guest.h"
 #include "plan/host/place.h"
 #include "plan/plan.h"
-#include "sys/poller.h"
-#include "sys/process.h"
 
 namespace cordon {
-
-// What a start has created besides the guest. Destroying it blocks until all of that is gone.
-using BackendResources = std::shared_ptr<void>;
-
-struct TerminationReason {
-  enum class Kind : uint8_t { error, memory, disk, timeout };
-  friend constexpr Kind last_value(Kind /*any*/) { return Kind::timeout; }
-  Kind kind = Kind::error;
-  std::string message;
-  static auto fields(auto& self) { return std::tie(self.kind, self.message); }
-};
-
-// Bytes on the connection to a remote machine, not counting Cordon's own programs.
-struct TransferCounts {
-  uint64_t sent = 0;
-  uint64_t received = 0;
-  static auto fields(auto& self) { return std::tie(self.sent, self.received); }
-};
-
-// Monitors a VM or a remote machine from within the supervisor's loop.
-class Monitor {
- public:
-  virtual ~Monitor() = default;
-  // Adds to the plan what became known only at the start.
-  virtual void amend(Plan& /*plan*/) const {}
-  virtual void watch(Poller& poller) = 0;
-  // Called before the guest's process is killed, for slow work that can be interrupted.
-  virtual void finish(const Process& /*guest*/) {}
-  // Why the machine has stopped or is stopping, if it has.
-  virtual std::optional<TerminationReason> termination_reason() = 0;
-  // The tail of the output of the machine's kernel and of the process that runs it.
-  virtual std::string console() = 0;
-  [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }
-};
-
-struct StartedGuest {
-  BackendResources resources;
-  Fd channel;
-  bool passes_descriptors = false;  // the channel is a local socket
-  Process process;                  // ending it ends everything in the sandbox
-  Fd root;                 // the sandbox's root, if /proc/PID/root will not be accessible later
-  std::string view = "/";  // where the plan's tree is mounted for `process`
-  std::optional<ConfirmedLimits> confirmed;  // after an engine's start
-  std::string warning;
-  std::shared_ptr<Monitor> monitor;
-
-  void end() {
-    process.end();
-    root.close();
-    resources.reset();
-  }
-};
-
-// The backend has turned out not to work on this host. Another backend may.
-class BackendRefused : public Error {
- public:
-  using Error::Error;
-};
 
 // What `prepare` had built was damaged, and has been removed.
 class PreparationLost : public Error {
@@ -89,9 +29,6 @@ struct SweepResult {
   size_t machines = 0;
   std::vector<std::string> failures;
 };
-
-// The sandbox's first process calls this before anything else, to join the limiting cgroups.
-using JoinCgroups = std::function<void()>;
 
 class Backend {
  public:

@@ -5,9 +5,9 @@
 #include "backend/registry.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "ops/images.h"
 #include "plan/host/place.h"
 #include "policy/profiles.h"
-#include "runtime/images.h"
 #include "state/state_directory.h"
 
 namespace cordon {

@@ -2,149 +2,14 @@
 // which cannot safely fork. Only the fork server holds the policies, so no request can widen one.
 #pragma once
 
-#include <map>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "client/live.h"
-#include "runtime/run.h"
+#include "protocol/fork_server_messages.h"
 
 namespace cordon {
-
-// Identifies one run of a sandbox by its supervisor's pid. After that run has stopped, the user may
-// start another under the same name.
-struct RunId {
-  std::string name;
-  uint32_t supervisor = 0;
-  static auto fields(auto& self) { return std::tie(self.name, self.supervisor); }
-};
-
-// What a front end needs to know of a plan.
-struct Started {
-  RunId run;
-  std::string backend;
-  std::string workspace;
-  std::string workdir;
-  bool has_fixed_workdir = false;
-  std::string home;
-  std::string user;
-  uint64_t memory = 0;  // these two are 0 without a limit
-  uint64_t cpus = 0;
-  uint64_t stored = 0;  // disk usage at the first start; growth beyond it counts against --disk
-  static auto fields(auto& self) {
-    return std::tie(self.run, self.backend, self.workspace, self.workdir, self.has_fixed_workdir,
-                    self.home, self.user, self.memory, self.cpus, self.stored);
-  }
-};
-
-struct ListedChange {
-  std::string status;
-  std::string path;
-  std::string risk;
-  std::string conflict;
-  static auto fields(auto& self) {
-    return std::tie(self.status, self.path, self.risk, self.conflict);
-  }
-};
-
-struct Review {
-  std::vector<ListedChange> changes;
-  uint64_t unlisted = 0;
-  uint64_t ignored = 0;  // changes that git ignores, which are not listed
-  std::vector<std::string> refs;
-  std::string patch;
-  bool is_truncated = false;
-  std::vector<std::string> checkpoints;
-  static auto fields(auto& self) {
-    return std::tie(self.changes, self.unlisted, self.ignored, self.refs, self.patch,
-                    self.is_truncated, self.checkpoints);
-  }
-};
-
-struct Reason {
-  std::string access;
-  std::string reason;
-  std::string remedy;
-  static auto fields(auto& self) { return std::tie(self.access, self.reason, self.remedy); }
-};
-
-namespace fork_request {
-
-struct Start {
-  using Answer = Started;
-  std::string policy;
-  std::string name;           // if empty, the policy's RunRequest decides
-  uint64_t milliseconds = 0;  // how much of the --timeout earlier runs have used
-  uint64_t stored = 0;        // Started::stored from the first start
-  static auto fields(auto& self) {
-    return std::tie(self.policy, self.name, self.milliseconds, self.stored);
-  }
-};
-
-// Checkpoint, Rollback and End stop `run` first. They fail if another run is using the sandbox.
-
-struct Checkpoint {
-  using Answer = std::string;  // the label
-  RunId run;
-  std::string label;  // may be empty
-  uint32_t max_checkpoints = 0;
-  static auto fields(auto& self) { return std::tie(self.run, self.label, self.max_checkpoints); }
-};
-
-struct Rollback {
-  using Answer = bool;
-  RunId run;
-  std::string label;
-  static auto fields(auto& self) { return std::tie(self.run, self.label); }
-};
-
-struct End {
-  using Answer = bool;  // whether the sandbox was removed
-  enum class Removes : uint8_t { never, if_empty, always };
-  friend constexpr Removes last_value(Removes /*any*/) { return Removes::always; }
-  RunId run;
-  Removes removes = Removes::never;
-  static auto fields(auto& self) { return std::tie(self.run, self.removes); }
-};
-
-struct Fork {
-  using Answer = bool;
-  std::string name;
-  std::string copy;
-  static auto fields(auto& self) { return std::tie(self.name, self.copy); }
-};
-
-struct Show {
-  using Answer = Review;
-  std::string name;
-  std::vector<std::string> paths;
-  uint32_t max_listed = 0;
-  uint32_t max_patch_bytes = 0;
-  static auto fields(auto& self) {
-    return std::tie(self.name, self.paths, self.max_listed, self.max_patch_bytes);
-  }
-};
-
-struct Why {
-  using Answer = Reason;
-  RunId run;
-  std::string subject;
-  static auto fields(auto& self) { return std::tie(self.run, self.subject); }
-};
-
-}  // namespace fork_request
-
-using ForkRequest =
-    std::variant<fork_request::Start, fork_request::Checkpoint, fork_request::Rollback,
-                 fork_request::End, fork_request::Fork, fork_request::Show, fork_request::Why>;
-
-// Keyed by name. The default policy, which no template names, has the empty name.
-using Policies = std::map<std::string, RunRequest>;
-
-// Must be called before any thread starts. Returns the socket for a ForkServer; the server process
-// exits when that socket is closed.
-Fd start_fork_server(const Policies& policies, const Notify& notify);
 
 // The front end's handle on the fork server. Thread-safe.
 class ForkServer {
@@ -169,13 +34,6 @@ class ForkServer {
 
   Fd socket_;
   StateDirectory state_;
-};
-
-// The fork server's reply: an error message, or else an encoded answer.
-struct ForkServerReply {
-  std::string error;
-  std::string answer;
-  static auto fields(auto& self) { return std::tie(self.error, self.answer); }
 };
 
 }  // namespace cordon

@@ -39,15 +39,6 @@ std::optional<std::string> find_limiting_cgroup(std::string directory, const cha
   return std::nullopt;
 }
 
-bool is_same(const Stat& one, const Stat& other) {
-  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
-// Whether `shown` is the same inode as `source`, opened without following symlinks.
-bool shows(FdRef shown, const std::string& source) {
-  return is_same(stat_of(shown), stat_of(open_without_links(source, O_PATH)));
-}
-
 const char* type_of(const Mount& mount) {
   using enum Mount::Kind;
   if (mount.kind == overlay || mount.kind == image || mount.is_layered) return "overlay";
@@ -88,13 +79,18 @@ ExpectedMounts expect_of_jail(const Plan& plan) {
 void add_inherited(const Plan& plan, ExpectedMounts& expected) {
   const std::vector<MountedFilesystem> hosts = read_mount_table();
   for (const Mount& mount : plan.mounts) {
-    if (is_bind(mount)) expected.add_inherited(mount.target, mount.source, mount.writable, hosts);
+    if (is_bind(mount))
+      expect_inherited(expected, mount.target, mount.source, mount.writable, hosts);
     if (mount.kind == Mount::Kind::processes && plan.guarantees.shares_host)
-      expected.add_inherited(mount.target, "/proc", false, hosts);
+      expect_inherited(expected, mount.target, "/proc", false, hosts);
   }
 }
 
 }  // namespace
+
+bool shows_source(FdRef shown, const std::string& source) {
+  return is_same_file(stat_of(shown), stat_of(open_without_links(source, O_PATH)));
+}
 
 ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
   const auto mounts = read_mount_table();
@@ -136,15 +132,6 @@ void confirm_namespaces(pid_t pid) {
   }
 }
 
-void confirm_binds(const Layout& layout, FdRef root) {
-  for (const auto& [target, bind] : layout.binds) {
-    if (bind.source.empty()) continue;
-    const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
-    if (!shown || !shows(shown, bind.real_path()))
-      fail("the engine shows something else at {}; it must see the same files as Cordon", target);
-  }
-}
-
 // Most hosts have no submounts beneath the shown paths, so the host's mount table is read only
 // after a mismatch.
 void confirm_jail(const Plan& plan, pid_t pid) {
@@ -161,7 +148,7 @@ void confirm_jail(const Plan& plan, pid_t pid) {
     if (!fault.empty() || !is_bind(mount)) continue;
     // EACCES is tolerated: an earlier run may have made a directory inaccessible to the caller.
     const Fd shown = try_open_beneath(root, relative_to(mount.target, "/"), O_PATH);
-    if (shown ? !shows(shown, mount.source) : errno != EACCES)
+    if (shown ? !shows_source(shown, mount.source) : errno != EACCES)
       fault = "mounted something else on " + mount.target;
   }
   if (!fault.empty())

@@ -2,7 +2,8 @@
 // own setup could silently do less than intended.
 #pragma once
 
-#include "backend/engine/layout.h"
+#include "plan/plan.h"
+#include "sys/fd.h"
 
 namespace cordon {
 
@@ -11,10 +12,6 @@ ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid);
 
 // Throws unless the process has namespaces of its own.
 void confirm_namespaces(pid_t pid);
-
-// Throws unless each bind mount of a host path shows, under `root`, the same inode as its source
-// opened without following symlinks.
-void confirm_binds(const Layout& layout, FdRef root);
 
 // Throws if the engine's own settings have added a device to the sandbox. The guest itself checks
 // for extra mounts.
@@ -26,5 +23,9 @@ void confirm_jail(const Plan& plan, pid_t pid);
 // Like `confirm_limits`, for a container whose cgroups are visible only in its own /sys. `root`
 // must stay open.
 ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root);
+
+// Whether `shown`, which was opened inside the sandbox, is the host's `source`, reached without
+// following a symlink.
+bool shows_source(FdRef shown, const std::string& source);
 
 }  // namespace cordon

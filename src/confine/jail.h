@@ -2,7 +2,7 @@
 // only user and mount namespaces.
 #pragma once
 
-#include "backend/backend.h"
+#include "confine/started_guest.h"
 
 namespace cordon {
 

@@ -54,25 +54,26 @@ bool is_image_volume(std::string_view source) {
 
 }  // namespace
 
-void ExpectedMounts::add_inherited(const std::string& target, const std::string& source,
-                                   bool is_writable, std::span<const MountedFilesystem> hosts) {
+void expect_inherited(ExpectedMounts& expected, const std::string& target,
+                      const std::string& source, bool is_writable,
+                      std::span<const MountedFilesystem> hosts) {
   for (const MountedFilesystem& each : hosts) {
     if (each.point == source || !is_within(each.point, source)) continue;
     // An engine cannot be told to restrict a submount that the caller cannot reach, but then
     // neither can the workload reach it.
     const bool is_out_of_reach = !try_stat(kCurrentDirectory, each.point);
-    list.push_back(
+    expected.list.push_back(
         {join(target, relative_to(each.point, source)), is_writable || is_out_of_reach, false});
   }
 }
 
-void ExpectedMounts::add_engines_own() {
-  for (const char* top : {"/proc", "/sys"}) list.push_back({top, true, false, true});
+void expect_engines_own(ExpectedMounts& expected) {
+  for (const char* top : {"/proc", "/sys"}) expected.list.push_back({top, true, false, true});
   for (const std::string_view path : kEnginesOwn) {
-    list.push_back({std::string(path), true, false});
+    expected.list.push_back({std::string(path), true, false});
     // Docker follows symlinks when it mounts these files.
     if (path.starts_with("/etc/"))
-      list.push_back({resolve_path(std::string(path)).path, true, false});
+      expected.list.push_back({resolve_path(std::string(path)).path, true, false});
   }
 }
 

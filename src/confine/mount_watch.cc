@@ -27,10 +27,7 @@ bool is_mount_point(FdRef entry) {
 }
 
 bool is_same_entry(const Fd& one, const Fd& other) {
-  if (!one || !other) return !one && !other;
-  const Stat first = stat_of(one);
-  const Stat second = stat_of(other);
-  return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  return one && other ? is_same_file(stat_of(one), stat_of(other)) : !one && !other;
 }
 
 }  // namespace

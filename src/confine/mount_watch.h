@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "backend/backend.h"
 #include "confine/mount_points.h"
+#include "confine/started_guest.h"
 #include "sys/signals.h"
 
 namespace cordon {

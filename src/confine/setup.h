@@ -1,66 +1,13 @@
-// The setup that a guest receives before its channel opens, on backends where it confines itself.
+// Tells a guest that confines itself what the plan has decided.
 #pragma once
-
-#include <string>
-#include <tuple>
-#include <vector>
 
 #include "confine/mount_check.h"
 #include "plan/plan.h"
-#include "protocol/messages.h"
-#include "sys/landlock.h"
+#include "protocol/guest_setup.h"
 
 namespace cordon {
 
-struct PathRule {
-  std::string path;
-  Access access = Access::read;
-  static auto fields(auto& self) { return std::tie(self.path, self.access); }
-};
-
-struct GuestSetup {
-  uint32_t version = kChannelVersion;
-  Owner outside;
-  Owner inside;
-  bool makes_user_namespace =
-      false;                       // it creates a user namespace, for `inside` or for RLIMIT_NPROC
-  CapabilitySet capabilities = 0;  // in that namespace
-  bool shares_host = false;
-  bool is_emulated = false;
-  bool is_in_vm = false;           // a VM that Cordon has set up itself
-  bool has_interfaces = false;     // a Pod's network interfaces, which its cluster blocks
-  uint64_t max_processes = 0;      // as an rlimit or an emulated cgroup; 0 for neither
-  uint64_t counted_processes = 0;  // enforced by counting at each fork; 0 for none
-  FilterChoice filter;
-  uint32_t landlock_abi = 0;
-  bool landlock_files = false;
-  std::vector<PathRule> rules;
-  ExpectedMounts mounts;  // unused if the guest shares the host's mounts
-
-  static auto fields(auto& self) {
-    return std::tie(self.version, self.outside.uid, self.outside.gid, self.inside.uid,
-                    self.inside.gid, self.makes_user_namespace, self.capabilities,
-                    self.filter.allow_nesting, self.shares_host, self.is_emulated, self.is_in_vm,
-                    self.has_interfaces, self.max_processes, self.counted_processes,
-                    self.filter.intercept_connects, self.filter.forbid_set_id, self.filter.trace,
-                    self.landlock_abi, self.landlock_files, self.rules, self.mounts);
-  }
-};
-
 // Leaves the limits, the path rules and the mounts unset.
 GuestSetup setup_for(const Plan& plan);
-
-// Reads one string in the format of `encoded`, and no further, as the channel's frames follow.
-std::string receive_text(FdRef channel, size_t limit, const char* subject);
-
-// The supervisor's side. Throws the guest's reason if it could not confine itself.
-void instruct_guest(FdRef channel, const GuestSetup& setup);
-// The two halves of instruct_guest.
-void send_setup(FdRef channel, const GuestSetup& setup);
-void await_setup(FdRef channel);
-
-// The guest's side. An empty `failure` is a success.
-GuestSetup receive_setup(FdRef channel);
-void answer_setup(FdRef channel, const std::string& failure);
 
 }  // namespace cordon

@@ -20,7 +20,7 @@ namespace {
 
 void check_mounts(const GuestSetup& setup) {
   ExpectedMounts expected = setup.mounts;
-  if (!setup.is_in_vm) expected.add_engines_own();
+  if (!setup.is_in_vm) expect_engines_own(expected);
   const std::string fault = find_mount_fault(read_mount_table(), expected);
   if (fault.empty()) return;
   if (setup.is_in_vm) fail("the VM's init has {}", fault);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.h"
+#include "confine/started_guest.h"
 #include "sys/fd.h"
 
 namespace cordon {

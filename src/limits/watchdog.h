@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "backend/backend.h"
+#include "confine/started_guest.h"
 #include "limits/cgroups.h"
 #include "limits/free_space.h"
 #include "protocol/outcome.h"

@@ -1,4 +1,5 @@
-// The fork server's own process, which forks one child for each request.
+#include "ops/fork_server_process.h"
+
 #include <unistd.h>
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "ops/apply_choice.h"
-#include "ops/housekeeping.h"
+#include "ops/gc.h"
 #include "ops/path_filter.h"
 #include "remote/remote_proxy.h"
 #include "remote/ssh.h"
@@ -257,6 +257,20 @@ std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>
       names.push_back(name);
   }
   return names;
+}
+
+std::optional<StateDirectory> open_recovered_state(const Place& place, const Notify& notify) {
+  std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
+  if (state) Ledger::recover_if_needed(state->fd(), notify);
+  return state;
+}
+
+void settle_if_possible(SandboxDirectory& directory, const Notify& notify) {
+  try {
+    Staging::claimed(directory, notify);
+  } catch (const Error& error) {
+    notify(fmt::format("{}: {}", directory.name().text(), error.what()));
+  }
 }
 
 }  // namespace cordon

@@ -109,4 +109,11 @@ class Sandbox {
 // The names of a workspace's sandboxes that hold changes.
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace);
 
+// Opens the state directory if it exists, and first finishes any apply that was interrupted.
+std::optional<StateDirectory> open_recovered_state(const Place& place, const Notify& notify);
+
+// If the sandbox's changes cannot be listed, as when its workspace is gone, reports that and leaves
+// the sandbox marked as unsettled.
+void settle_if_possible(SandboxDirectory& directory, const Notify& notify);
+
 }  // namespace cordon

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "policy/policy.h"
+#include "protocol/mechanisms.h"
 
 namespace cordon {
 
@@ -19,14 +20,6 @@ enum class FileView {
   engine,  // bind mounts that a container engine makes
   rules,   // only Landlock rules, on the host's own tree
 };
-
-// What isolates a sandbox that runs on a remote machine.
-enum class RemoteKind : uint8_t {
-  none,
-  jail,        // Cordon's namespace jail, with that machine's programs
-  containers,  // a container engine, with an image that it pulls
-};
-constexpr RemoteKind last_value(RemoteKind /*any*/) { return RemoteKind::containers; }
 
 struct Guarantees {
   std::string_view backend;

@@ -83,17 +83,6 @@ struct HiddenFromGit {
   std::vector<std::string> paths;
 };
 
-enum class Enforcer {
-  cgroup_v2,
-  cgroup_v1,
-  rlimit,
-  watchdog,
-  timer,
-  engine,  // provisional, until the engine's cgroups are checked after the start
-  guest,
-};
-constexpr Enforcer last_value(Enforcer /*any*/) { return Enforcer::guest; }
-
 struct Limit {
   uint64_t value = 0;  // in the same unit as in Limits
   Enforcer enforcer = Enforcer::watchdog;
@@ -115,19 +104,6 @@ struct LimitPlan {
 
   // The cgroup limit for this controller: bytes, microseconds per period, or a count.
   [[nodiscard]] std::optional<uint64_t> setting_for(std::string_view controller) const;
-};
-
-struct FilterChoice {
-  bool allow_nesting = false;
-  bool intercept_renames = false;
-  bool forbid_set_id = false;
-  bool intercept_connects = false;
-  // Each command then gets a second filter, which does all the intercepting.
-  bool trace = false;
-  [[nodiscard]] bool has_listener() const {
-    return !trace && (intercept_renames || intercept_connects);
-  }
-  bool operator==(const FilterChoice&) const = default;
 };
 
 struct ImagePlan {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "plan/host/facts.h"
-#include "remote/remote_messages.h"
+#include "protocol/remote_messages.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon {

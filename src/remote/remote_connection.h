@@ -5,7 +5,7 @@
 #include <array>
 #include <functional>
 
-#include "remote/remote_messages.h"
+#include "protocol/remote_messages.h"
 #include "sys/poller.h"
 
 namespace cordon {

@@ -3,29 +3,10 @@
 // killed.
 #pragma once
 
-#include "remote/remote_messages.h"
+#include "backend/backend.h"
+#include "protocol/remote_messages.h"
 
 namespace cordon {
-
-namespace events {
-
-// The connection is lost, or the remote agent violated the protocol.
-struct Lost {
-  std::string reason;
-  static auto fields(auto& self) { return std::tie(self.reason); }
-};
-
-struct Fetched {
-  bool is_last = false;
-  uint64_t left_out = 0;
-  static auto fields(auto& self) { return std::tie(self.is_last, self.left_out); }
-};
-
-}  // namespace events
-
-// Sent by the remote proxy to the supervisor, one in each packet.
-using RemoteProxyEvent = std::variant<remote::Delivered, remote::Running, TerminationReason,
-                                      events::Lost, events::Fetched, TransferCounts>;
 
 // Makes the remote proxy abandon the final fetch.
 inline constexpr int kProxyAbortSignal = SIGUSR1;

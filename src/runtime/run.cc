@@ -10,7 +10,7 @@
 #include "confine/root.h"
 #include "plan/host/beside.h"
 #include "runtime/hidden_history.h"
-#include "runtime/images.h"
+#include "runtime/image_facts.h"
 #include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "state/logs.h"

@@ -12,10 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool same_file(const Stat& one, const Stat& other) {
-  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
 // SIGTSTP is blocked for the signal queue, so it stops this process only when it is unblocked.
 void stop_until_continued(bool whole_group) {
   const sigset_t stop = signal_set({SIGTSTP});
@@ -71,7 +67,7 @@ void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
     wiring = Wiring::terminal;
   } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
     wiring = Wiring::null;
-  } else if (fd == 2 && same_file(status, stat_of(1))) {
+  } else if (fd == 2 && is_same_file(status, stat_of(1))) {
     wiring = Wiring::output;  // two pipes would lose the order of stdout and stderr
   } else if (peer_.passes_descriptors && S_ISFIFO(status.st_mode)) {
     wiring = Wiring::descriptor;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.h"
+#include "confine/started_guest.h"
 #include "limits/watchdog.h"
 #include "supervisor/control_server.h"
 #include "supervisor/session.h"

@@ -72,4 +72,8 @@ struct DirectoryEntry {
 // Without "." and "..", sorted by name. Reads little more than `limit` entries.
 std::vector<DirectoryEntry> list_directory(FdRef directory, size_t limit = SIZE_MAX);
 
+inline bool is_same_file(const Stat& one, const Stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
 }  // namespace cordon

@@ -3,7 +3,7 @@
 
 #include "base/codec.h"
 #include "protocol/frame.h"
-#include "remote/remote_messages.h"
+#include "protocol/remote_messages.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
 #include "target.h"

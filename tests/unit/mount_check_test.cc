@@ -52,8 +52,8 @@ TEST(MountCheck, PassesOverWhatIsCovered) {
 
 TEST(MountCheck, TakesTheHostsOwnMountsInABindIfTheyAreNoMoreWritable) {
   ExpectedMounts more = planned();
-  more.add_inherited("/usr", "/usr", false,
-                     parse_mount_table("5 1 8:2 / /usr/local rw - ext4 /dev/sdb rw\n"));
+  expect_inherited(more, "/usr", "/usr", false,
+                   parse_mount_table("5 1 8:2 / /usr/local rw - ext4 /dev/sdb rw\n"));
   EXPECT_EQ(fault_with("13 11 8:2 / /usr/local ro - ext4 /dev/sdb rw\n", more), "");
   EXPECT_EQ(fault_with("13 11 8:2 / /usr/local rw - ext4 /dev/sdb rw\n", more),
             "left /usr/local writable");

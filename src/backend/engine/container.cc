@@ -206,7 +206,7 @@ class EngineRun {
     const std::vector<MountedFilesystem> hosts = read_mount_table();
     for (const auto& [target, bind] : layout.binds) {
       if (!bind.source.empty())
-        expected.add_inherited(target, bind.real_path(), bind.writable, hosts);
+        expect_inherited(expected, target, bind.real_path(), bind.writable, hosts);
     }
     std::ranges::copy(commands_.own_mounts, std::back_inserter(expected.list));
     return setup;

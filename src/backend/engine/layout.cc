@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "confine/confirmation.h"
 #include "confine/mount_points.h"
 #include "protocol/messages.h"
 #include "sys/mount.h"
@@ -253,6 +254,15 @@ Layout lay_out(const Plan& plan, const std::string& socket) {
 void make_scratch(const Plan& plan) {
   remove_tree(kCurrentDirectory, plan.scratch);
   make_directory(kCurrentDirectory, plan.scratch, S_IRWXU);
+}
+
+void confirm_binds(const Layout& layout, FdRef root) {
+  for (const auto& [target, bind] : layout.binds) {
+    if (bind.source.empty()) continue;
+    const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
+    if (!shown || !shows_source(shown, bind.real_path()))
+      fail("the engine shows something else at {}; it must see the same files as Cordon", target);
+  }
 }
 
 }  // namespace cordon

@@ -36,4 +36,8 @@ Layout lay_out(const Plan& plan, const std::string& socket);
 // Creates the plan's scratch directory, or empties it.
 void make_scratch(const Plan& plan);
 
+// Throws unless each bind mount of a host path shows, under `root`, the same inode as its source
+// opened without following symlinks.
+void confirm_binds(const Layout& layout, FdRef root);
+
 }  // namespace cordon

@@ -1,8 +1,8 @@
 #include "backend/kubernetes/canary.h"
 
 #include "backend/kubernetes/manifests.h"
+#include "protocol/remote_messages.h"
 #include "remote/bootstrap.h"
-#include "remote/remote_messages.h"
 
 namespace cordon::kubernetes {
 namespace {

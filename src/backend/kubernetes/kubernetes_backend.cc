@@ -4,9 +4,9 @@
 #include "backend/kubernetes/canary.h"
 #include "backend/kubernetes/manifests.h"
 #include "base/text.h"
+#include "protocol/remote_messages.h"
 #include "remote/bootstrap.h"
 #include "remote/remote_guest.h"
-#include "remote/remote_messages.h"
 
 namespace cordon::kubernetes {
 namespace {

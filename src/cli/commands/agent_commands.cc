@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/run_options.h"
 #include "mcp/session.h"
+#include "ops/fork_server_process.h"
 #include "ops/sandbox.h"
 #include "plan/host/facts.h"
 #include "policy/settings.h"

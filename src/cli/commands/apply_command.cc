@@ -9,8 +9,8 @@
 #include "cli/review.h"
 #include "cli/summary.h"
 #include "cli/target.h"
-#include "ops/housekeeping.h"
 #include "ops/path_filter.h"
+#include "ops/undo.h"
 
 namespace cordon {
 namespace {

@@ -8,8 +8,8 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/table.h"
+#include "ops/images.h"
 #include "policy/units.h"
-#include "runtime/images.h"
 
 namespace cordon {
 namespace {

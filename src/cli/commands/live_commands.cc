@@ -8,7 +8,7 @@
 #include "cli/run_options.h"
 #include "cli/target.h"
 #include "ops/copy.h"
-#include "ops/housekeeping.h"
+#include "ops/list.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "policy/units.h"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "remote/remote_messages.h"
+#include "protocol/remote_messages.h"
 #include "sys/socket.h"
 
 namespace cordon::remote {

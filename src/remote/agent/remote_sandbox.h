@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/host/facts.h"
-#include "remote/remote_messages.h"
+#include "protocol/remote_messages.h"
 #include "remote/transfer.h"
 
 namespace cordon::remote {

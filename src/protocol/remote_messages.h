@@ -7,8 +7,11 @@
 #include <variant>
 #include <vector>
 
-#include "backend/backend.h"
+#include "protocol/mechanisms.h"
 #include "protocol/messages.h"
+#include "protocol/outcome.h"
+#include "sys/capabilities.h"
+#include "sys/files.h"
 
 namespace cordon {
 
@@ -29,6 +32,13 @@ inline constexpr const char* kAgentCanary = "canary";  // takes the address to l
 
 // Starts each line that the remote side prints before the binary protocol begins.
 inline constexpr std::string_view kAgentLinePrefix = "cordon: ";
+
+// Bytes on the connection to a remote machine, not counting Cordon's own programs.
+struct TransferCounts {
+  uint64_t sent = 0;
+  uint64_t received = 0;
+  static auto fields(auto& self) { return std::tie(self.sent, self.received); }
+};
 
 namespace remote {
 
@@ -129,5 +139,25 @@ struct Fetch {
 using RemoteMessage =
     std::variant<remote::Bytes, remote::Heartbeat, remote::SandboxSpec, remote::End,
                  remote::Delivered, remote::Running, TerminationReason, remote::Ended>;
+
+namespace events {
+
+// The connection is lost, or the remote agent violated the protocol.
+struct Lost {
+  std::string reason;
+  static auto fields(auto& self) { return std::tie(self.reason); }
+};
+
+struct Fetched {
+  bool is_last = false;
+  uint64_t left_out = 0;
+  static auto fields(auto& self) { return std::tie(self.is_last, self.left_out); }
+};
+
+}  // namespace events
+
+// Sent by the remote proxy to the supervisor, one in each packet.
+using RemoteProxyEvent = std::variant<remote::Delivered, remote::Running, TerminationReason,
+                                      events::Lost, events::Fetched, TransferCounts>;
 
 }  // namespace cordon

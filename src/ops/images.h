@@ -1,4 +1,4 @@
-// Importing, pulling, listing and removing images, for front ends and runs.
+// `cordon image`: imports, pulls, lists and removes images.
 #pragma once
 
 #include <functional>
@@ -23,8 +23,5 @@ StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows
 std::vector<StoredImage> list_images();
 // Without `force`, refuses to remove an image that a sandbox uses or has a layer over.
 void remove_image(const ImageName& name, bool force);
-
-// Also sets `hold`, which keeps the image from being removed while it is open.
-ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold);
 
 }  // namespace cordon

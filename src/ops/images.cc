@@ -1,4 +1,4 @@
-#include "runtime/images.h"
+#include "ops/images.h"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -92,11 +92,6 @@ void run_skopeo(const std::vector<std::string>& arguments, const std::string& dr
        message_at == std::string_view::npos ? last : last.substr(message_at + 4));
 }
 
-std::string read_in_image(FdRef root, const char* path) {
-  const Fd file = try_open_in_root(root, path, O_RDONLY | O_NONBLOCK);
-  return file && S_ISREG(stat_of(file).st_mode) ? read_all(file, 16 << 20) : "";
-}
-
 }  // namespace
 
 StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how) {
@@ -141,28 +136,6 @@ void remove_image(const ImageName& name, bool force) {
     ImageStore(state->path())
         .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
   });
-}
-
-ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {
-  const ImageStore store(facts.place.state_directory.path);
-  const StoredImage image = store.find(name);
-  hold = store.hold(image);
-  const Fd root = open_file(kCurrentDirectory, image.root, O_PATH);
-  const auto has = [&](const char* path) {
-    return static_cast<bool>(try_open_in_root(root, path, O_PATH));
-  };
-  return {.name = name.text(),
-          .id = image.record.id,
-          .root = resolve_path(image.root).path,
-          .owner = owner_of(stat_of(root)),
-          .environment = image.record.environment,
-          .accounts = read_in_image(root, "etc/passwd"),
-          .has_bash = has("bin/bash"),
-          .has_apt = has("etc/apt/apt.conf.d"),
-          .is_copied =
-              try_stat(kCurrentDirectory,
-                       image_layer_of(facts.storage.directory, image.record.id) + kImageCopySuffix)
-                  .has_value()};
 }
 
 }  // namespace cordon

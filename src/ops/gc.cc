@@ -1,0 +1,79 @@
+#include "ops/gc.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "backend/engine/container.h"
+#include "backend/registry.h"
+#include "base/error.h"
+#include "remote/ssh.h"
+#include "state/logs.h"
+#include "sys/tree.h"
+
+namespace cordon {
+namespace {
+
+int64_t time_before(std::chrono::milliseconds age) {
+  return wall_clock_now() - std::chrono::nanoseconds(age).count();
+}
+
+}  // namespace
+
+void remove_shared_home(const SandboxName& name) {
+  const std::optional<StateDirectory> state =
+      StateDirectory::open(find_place(std::nullopt).state_directory.path);
+  const Fd homes = state ? try_open(state->fd(), kSharedHomes, kOpenDirectory) : Fd();
+  if (!homes || !try_stat(homes, name.text()))
+    fail("there is no shared home named {}", name.text());
+  const Fd lock = open_file(homes, "." + name.text(), O_RDWR | O_CREAT, 0600);
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) < 0)
+    fail("a running sandbox has the home {}; stop it first", name.text());
+  remove_tree(homes, name.text());
+}
+
+// Removes the oldest first, so that an apply's record never outlives the record of its undo.
+size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_than, bool dry_run) {
+  const std::vector<std::string> ids = ledger.ids_before(time_before(older_than));
+  for (const std::string& id : ids) {
+    if (!dry_run) ledger.forget(id);
+  }
+  return ids.size();
+}
+
+Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
+  const Place place = find_place(std::nullopt);
+  const std::optional<StateDirectory> state = open_recovered_state(place, notify);
+  const ContainerSweepResult sweep =
+      state ? sweep_containers(state->path(), request.dry_run) : ContainerSweepResult();
+  for (const std::string& failure : sweep.failures) notify("warning: " + failure);
+  Collected collected{.containers = sweep.removed};
+  for (const Backend* backend :
+       request.dry_run ? std::span<const Backend* const>() : all_backends()) {
+    if (!backend->obstacle(place, false)) backend->prune_cache(place);
+    const SweepResult tidied = backend->sweep(place);
+    collected.machines += tidied.machines;
+    for (const std::string& failure : tidied.failures) notify("warning: " + failure);
+  }
+  if (!state) return collected;
+  if (!request.dry_run) sweep_abandoned(*state);
+  for (const std::string& name : state->sandbox_names()) {
+    std::optional<SandboxDirectory> directory = SandboxDirectory::open(*state, SandboxName(name));
+    if (!directory || !directory->claim_for_edit()) continue;
+    if (directory->status().used > time_before(request.older_than)) continue;
+    settle_if_possible(*directory, notify);
+    const bool is_kept = holds_work(*directory) && !request.unapplied_too;
+    (is_kept ? collected.kept : collected.sandboxes).push_back(name);
+    if (is_kept || request.dry_run) continue;
+    for (const std::string& failure : remove_remote_copies(directory->fd()))
+      notify("warning: " + failure);
+    directory->remove();
+  }
+  collected.logs = forget_logs_before(*state, time_before(request.older_than), request.dry_run);
+  if (!Ledger::exists(state->fd())) return collected;
+  Ledger ledger(state->fd(), notify);
+  collected.undo_records = forget_old_transactions(ledger, request.older_than, request.dry_run);
+  return collected;
+}
+
+}  // namespace cordon
