@@ -26,6 +26,19 @@ struct AddedIn {
   std::optional<Value> value;  // empty if the record was read from an earlier version
 };
 
+// A message with a fixed number on the wire, whichever variants it belongs to.
+template <typename Value>
+concept Tagged = requires {
+  Value::kTag;
+};
+
+// The byte that says which alternative a variant holds: its kTag, or else its index.
+template <typename Alternative>
+constexpr uint8_t tag_of(size_t index) {
+  if constexpr (Tagged<Alternative>) return Alternative::kTag;
+  return index;
+}
+
 template <typename Value>
 void encode(std::string& bytes, const Value& value) {
   if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
@@ -37,8 +50,11 @@ void encode(std::string& bytes, const Value& value) {
   } else if constexpr (requires { Value::fields(value); }) {
     std::apply([&](const auto&... field) { (encode(bytes, field), ...); }, Value::fields(value));
   } else if constexpr (requires { value.valueless_by_exception(); }) {
-    encode(bytes, static_cast<uint8_t>(value.index()));
-    std::visit([&](const auto& held) { encode(bytes, held); }, value);
+    const auto encode_alternative = [&]<typename Alternative>(const Alternative& alternative) {
+      encode(bytes, tag_of<Alternative>(value.index()));
+      encode(bytes, alternative);
+    };
+    std::visit(encode_alternative, value);
   } else {
     encode(bytes, static_cast<uint32_t>(value.size()));
     if constexpr (std::is_same_v<Value, std::string>) {
@@ -107,8 +123,9 @@ class Decoder {
     if constexpr (index == std::variant_size_v<Variant>) {
       reject();
     } else {
-      if (number != index) return take_alternative<Variant, index + 1>(number);
-      return take<std::variant_alternative_t<index, Variant>>();
+      using Alternative = std::variant_alternative_t<index, Variant>;
+      if (number != tag_of<Alternative>(index)) return take_alternative<Variant, index + 1>(number);
+      return take<Alternative>();
     }
   }
 
@@ -137,6 +154,15 @@ Value decoded(std::string_view bytes, std::string_view subject) {
   auto value = decoder.take<Value>();
   decoder.expect_end();
   return value;
+}
+
+// Returns a function that decodes one of `Variant`'s alternatives, and moves it into `handler`. It
+// does not compile unless `handler` accepts every alternative.
+template <typename Variant>
+auto decode_into(auto handler, std::string_view subject) {
+  return [handler, subject](std::string_view bytes) {
+    std::visit(handler, decoded<Variant>(bytes, subject));
+  };
 }
 
 }  // namespace cordon

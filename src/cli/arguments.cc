@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "sys/debug_log.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -22,8 +23,8 @@ std::string_view option_name(std::string_view argument) {
 
 }  // namespace
 
-bool is_quiet_option(std::string_view argument) {
-  return argument == "--quiet" || argument == "-q";
+bool is_global_option(std::string_view argument) {
+  return argument == "--quiet" || argument == "-q" || argument == "--debug";
 }
 
 Parser::Parser(std::string usage, std::string about, std::string example)
@@ -58,6 +59,8 @@ Parser::Operands Parser::read(const Arguments& arguments, bool stop_at_operand) 
   section("General");
   option("quiet", nullptr, "say nothing but errors (also -q)",
          [](const std::string&) { set_quiet(); });
+  option("debug", nullptr, "log each step on standard error (also CORDON_DEBUG=1)",
+         [](const std::string&) { start_debug_log(); });
   option("help", nullptr, "show this help",
          [this](const std::string&) { throw HelpWanted{help_}; });
   std::vector<::option> table;

@@ -18,8 +18,8 @@ struct HelpWanted {
   Help help;
 };
 
-// Whether the argument is --quiet or -q, which may also precede the command's name.
-bool is_quiet_option(std::string_view argument);
+// Whether the argument is --quiet, -q or --debug, which may also precede the command's name.
+bool is_global_option(std::string_view argument);
 
 class Parser {
  public:

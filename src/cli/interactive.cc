@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "sys/signals.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -40,13 +41,16 @@ Pager::Pager(bool wanted) {
   const std::string command = wanted && output_is_terminal() ? choose_pager() : "";
   if (command.empty() || command == "cat") return;
   Pipe pipe = make_pipe();
-  process_ = fork_process(0, [&] {
-    dup2(pipe.read.get(), STDIN_FILENO);
-    setenv("LESS", "FRX", 0);  // quit if one screen, pass colours, do not clear the screen
-    // The pager comes from the user's environment, and by convention is a shell command.
-    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
-    return 127;
-  });
+  // less is to quit if there is one screen, pass colours, and not clear the screen.
+  const Argv defaults = getenv("LESS") == nullptr ? Argv{"LESS=FRX"} : Argv();
+  // The pager comes from the user's environment, and by convention is a shell command.
+  process_ = start_program({.argv = {"/bin/sh", "-c", command},
+                            .environment = with_changes(current_environment(), defaults),
+                            .directory = "",
+                            .input = pipe.read,
+                            .output = STDOUT_FILENO,
+                            .errors = STDERR_FILENO,
+                            .stays_attached = true});
   terminal_ = duplicate(STDOUT_FILENO);
   check(dup2(pipe.write.get(), STDOUT_FILENO), "start the pager");
   // The pager handles Ctrl-C. If it exits early, writes must fail with EPIPE so that the stack

@@ -205,7 +205,7 @@ Json incidents_of(const Incidents& incidents, bool denials) {
 }
 
 Json outcome_of(const Outcome& outcome) {
-  return {{"outcome", name_of(outcome.kind)},
+  return {{"outcome", name_of(outcome.reason)},
           {"exit_code", outcome.exit_code},
           {"message", text_or_null(outcome.message)}};
 }
@@ -296,7 +296,7 @@ std::string report_json(const RunResult& result) {
                  {"refs", refs_of(result.changes)},
                  {"denials", incidents_of(result.incidents, true)},
                  {"network_failures", incidents_of(result.incidents, false)},
-                 {"gateway_died", result.incidents.gateway_died},
+                 {"gateway_died", result.incidents.gateway_failure.has_value()},
                  {"log", head_of(result.log)},
                  {"caveats", result.plan.caveats}});
   return document(report);

@@ -1,12 +1,16 @@
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/output.h"
 #include "protocol/outcome.h"
+#include "sys/debug_log.h"
 #include "sys/fd.h"
+#include "sys/process.h"
 #include "sys/signals.h"
 
 namespace cordon {
@@ -24,10 +28,10 @@ std::string help() {
 
 int dispatch(Arguments arguments) {
   if (arguments.empty()) fail("no command was given; try `cordon run`, or `cordon --help`");
-  if (arguments.size() > 1 && (is_quiet_option(arguments[0]) || arguments[0] == "help")) {
-    std::swap(arguments[0], arguments[1]);
-    if (arguments[1] == "help") arguments[1] = "--help";
-  }
+  const auto first = std::ranges::find_if_not(arguments, is_global_option);
+  if (first != arguments.end()) std::rotate(arguments.begin(), first, first + 1);
+  if (arguments.size() > 1 && arguments[0] == "help")
+    arguments[0] = std::exchange(arguments[1], "--help");
   const std::string name = arguments.front();
   arguments.erase(arguments.begin());
   for (const Command& command : all_commands()) {
@@ -50,6 +54,9 @@ int dispatch(Arguments arguments) {
 }
 
 int run_cli(Arguments arguments) {
+  if (const std::string wanted = environment_value("CORDON_DEBUG");
+      !wanted.empty() && wanted != "0")
+    start_debug_log();
   int status = 0;
   try {
     status = dispatch(std::move(arguments));
@@ -57,6 +64,7 @@ int run_cli(Arguments arguments) {
     print(wanted.help.text());
   }
   flush_output();
+  debug("exiting with status {}", status);
   return status;
 }
 

@@ -92,8 +92,9 @@ void summarise_live_network(const Incidents& incidents, const std::string& name)
 }
 
 void summarise_network(const Incidents& incidents, bool is_switched_off) {
-  if (incidents.gateway_died)
-    print_error("the gateway died, and the network was closed from then on");
+  if (incidents.gateway_failure)
+    print_error("the gateway died, and the network was closed from then on: " +
+                *incidents.gateway_failure);
   for (const Incident& each : incidents.cut)
     print_error(fmt::format("reset {}: {}", each.subject(), each.why.reason));
   std::vector<std::string> remedies = list_incidents(incidents, "--report");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/framing.h"
 #include "plan/plan.h"
 
 namespace cordon {
@@ -50,7 +51,7 @@ bool FileJob::fill() {
     errors_ = (errors_ + output->bytes).substr(0, kMaxErrorBytes);
   }
   const Outcome outcome = job_.outcome();
-  if (outcome.kind != Outcome::Kind::exited)
+  if (outcome.reason != TerminationReason::exited)
     throw Error(outcome.message.empty() ? "the work was killed" : outcome.message, EINTR);
   if (outcome.exit_code != 0)
     throw Error(errors_, outcome.exit_code == kSandboxGone ? EIO : outcome.exit_code);
@@ -58,18 +59,15 @@ bool FileJob::fill() {
 }
 
 std::optional<std::string> FileJob::next_record() {
-  constexpr size_t kPrefix = sizeof(uint32_t);
-  for (;;) {
-    const size_t size =
-        unread_.size() < kPrefix ? 0 : Decoder(unread_, "a record").take<uint32_t>();
-    if (size > kMaxFileChunkSize) fail("the sandbox's answer is malformed");
-    if (unread_.size() >= kPrefix + size) {
-      std::string record = unread_.substr(kPrefix, size);
-      unread_.erase(0, kPrefix + size);
+  do {
+    std::string_view rest = unread_;
+    if (const auto body = take_frame(rest, kMaxFileChunkSize, "the sandbox's answer")) {
+      std::string record(*body);
+      unread_.erase(0, unread_.size() - rest.size());
       return record;
     }
-    if (!fill()) return std::nullopt;
-  }
+  } while (fill());
+  return std::nullopt;
 }
 
 std::string FileJob::read() {
@@ -79,9 +77,9 @@ std::string FileJob::read() {
 
 void FileJob::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const std::string piece(bytes.substr(0, kMaxFileChunkSize));
+    const std::string_view piece = bytes.substr(0, kMaxFileChunkSize);
     bytes.remove_prefix(piece.size());
-    if (job_.write(encoded(piece), tick_)) continue;
+    if (job_.write(frame_bytes(piece), tick_)) continue;
     while (fill()) unread_.clear();
     fail("the sandbox stopped taking the file");
   }
@@ -90,7 +88,7 @@ void FileJob::write(std::string_view bytes) {
 // An empty piece ends the file. From then on the write runs to completion, because it is replacing
 // the old content.
 FileInfo FileJob::finish_writing() {
-  job_.write(encoded(std::string()), tick_);
+  job_.write(frame_bytes(""), tick_);
   FileInfo info = take();
   is_writing_ = false;
   return info;

@@ -21,17 +21,13 @@ std::string ForkServer::exchange(const ForkRequest& fork_request) const {
     pollfd writable{socket_.get(), POLLOUT, 0};
     poll(&writable, 1, -1);
   }
-  if (error != 0) fail("cannot reach the process that starts sandboxes: {}", describe_errno(error));
+  if (error != 0) fail("cannot reach the fork server: {}", describe_errno(error));
   server_end.close();
   write_all(own_end, encoded(fork_request), "a fork server request");
   shutdown(own_end.get(), SHUT_WR);
-  const auto take = [&own_end = own_end](size_t size) {
-    std::string bytes(size, '\0');
-    if (read_up_to(own_end, bytes).size() != size) fail("the process that starts sandboxes died");
-    return bytes;
-  };
-  auto reply = decoded<ForkServerReply>(take(decoded<uint32_t>(take(sizeof(uint32_t)), "a length")),
-                                        "the fork server's reply");
+  constexpr std::string_view kSubject = "the fork server's reply";
+  auto reply = decoded<ForkServerReply>(
+      read_frame(own_end, UINT32_MAX, kSubject, "the fork server died"), kSubject);
   if (!reply.error.empty()) throw Error(reply.error);
   return std::move(reply.answer);
 }

@@ -12,11 +12,15 @@ constexpr size_t kMaxDataBytes = 64 << 10;
 
 Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& tick)
     : live_(std::move(live)),
-      id_(live_->welcome_.command),
-      program_(request.command.at(0)),
+      command_({live_->welcome_.command, request.command}),
       input_(request.terminal ? Port::keyboard : Port::input) {
-  live_->has_job_ = true;
-  live_->on_message_ = [this](const Message& message) { handle(message); };
+  live_->on_stream_ = [this](const StreamMessage& message) {
+    std::visit([this](const auto& alternative) { handle(alternative); }, message);
+  };
+  live_->on_event_ = [this](const CommandEvent& event) {
+    command_.handle(event);
+    if (command_.has_ended()) credit_.reset();
+  };
   Lock lock(mutex_);
   if (request.line) check_command(lock, *request.line, tick);
 
@@ -26,20 +30,20 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
     spawn.wiring.fill(Wiring::terminal);
     spawn.has_terminal = spawn.foreground = true;
     spawn.size = *request.terminal;
-    uncredited_ = {{stream(Port::screen), 0}};
+    uncredited_ = {{command_.stream(Port::screen), 0}};
   } else {
     spawn.wiring = {request.has_input ? Wiring::stream : Wiring::null, Wiring::stream,
                     Wiring::stream};
-    uncredited_ = {{stream(Port::output), 0}, {stream(Port::errors), 0}};
+    uncredited_ = {{command_.stream(Port::output), 0}, {command_.stream(Port::errors), 0}};
   }
   if (request.has_input || request.terminal) credit_ = kStreamWindow;
   // execve would fail with E2BIG anyway, and a frame cannot hold much more.
   if (encoded(spawn).size() > (2U << 20)) throw Error("the command is too long", E2BIG);
   send(spawn);
   wait(
-      lock, [this] { return has_started_ || failure_; }, tick);
-  if (failure_) throw Error(*failure_);
-  if (!has_started_) throw Error("the sandbox ended before the command started", kSandboxGone);
+      lock, [this] { return command_.pid() || command_.has_ended(); }, tick);
+  if (command_.has_failed_to_start()) throw Error(command_.outcome().message, EINVAL);
+  if (!command_.pid()) throw Error("the sandbox ended before the command started", kSandboxGone);
 }
 
 void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
@@ -82,54 +86,36 @@ void Job::receive() {
     live_->channel_.watch(poller);
     poller.wait(Clock::now());
   } catch (const Error& error) {
-    ending_ = Outcome{.message = error.what()};
+    command_.set_sandbox_outcome({.message = error.what()});
     live_->channel_.close();
   }
   for (const Reply& reply : std::exchange(live_->replies_, {})) {
     if (const auto* done = std::get_if<reply::Done>(&reply)) answer_ = done->error;
     if (const auto* incident = std::get_if<Incident>(&reply)) incidents_.add(*incident);
-    if (const auto* end = std::get_if<reply::Ending>(&reply)) ending_ = end->outcome;
+    if (const auto* end = std::get_if<reply::Ending>(&reply))
+      command_.set_sandbox_outcome(end->outcome);
   }
 }
 
-void Job::handle(const Message& message) {
-  if (const auto* data = std::get_if<message::Data>(&message)) {
-    const auto uncredited = uncredited_.find(data->stream);
-    if (uncredited == uncredited_.end() || data->bytes.empty()) return;
-    uncredited->second += data->bytes.size();
-    if (uncredited->second > kStreamWindow) fail("a stream carried more than it had credit for");
-    const auto port = static_cast<Port>(data->stream % kStreamsPerCommand);
-    if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
-    unread_.back().bytes += data->bytes;
-  } else if (const auto* end = std::get_if<message::End>(&message)) {
-    uncredited_.erase(end->stream);
-  } else if (const auto* credit = std::get_if<message::Credit>(&message)) {
-    if (credit_) credit_ = std::min(*credit_ + credit->bytes, kStreamWindow);
-  } else if (std::holds_alternative<message::Refuse>(message)) {
-    credit_.reset();
-  } else if (const auto* started = std::get_if<message::Started>(&message)) {
-    if (!std::exchange(has_started_, true)) pid_ = started->pid;
-  } else if (const auto* exited = std::get_if<message::Exited>(&message)) {
-    outcome_ = outcome_of(*exited);
-    credit_.reset();
-  } else if (const auto* failure = std::get_if<message::SpawnFailed>(&message)) {
-    outcome_ = outcome_of(*failure, program_);
-    failure_.emplace(outcome_->message, EINVAL);
-  }
+void Job::handle(const message::Data& data) {
+  const auto uncredited = uncredited_.find(data.stream);
+  if (uncredited == uncredited_.end() || data.bytes.empty()) return;
+  uncredited->second += data.bytes.size();
+  if (uncredited->second > kStreamWindow) fail("a stream carried more than it had credit for");
+  const auto port = static_cast<Port>(data.stream % kStreamsPerCommand);
+  if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
+  unread_.back().bytes += data.bytes;
 }
 
-void Job::send(const Message& message) {
-  live_->channel_.send(message);
-  live_->channel_.flush();
+void Job::handle(const message::Credit& credit) {
+  if (credit_) credit_ = std::min(*credit_ + credit.bytes, kStreamWindow);
 }
 
 bool Job::is_running() {
   const Lock lock(mutex_);
   if (!is_polled_) receive();
-  return !outcome_ && !live_->channel_.is_closed();
+  return !command_.has_ended() && !live_->channel_.is_closed();
 }
-
-bool Job::is_over() const { return outcome_ && uncredited_.empty(); }
 
 std::optional<Job::Output> Job::read(const Tick& tick) {
   Lock lock(mutex_);
@@ -138,7 +124,7 @@ std::optional<Job::Output> Job::read(const Tick& tick) {
   if (unread_.empty()) return std::nullopt;
   Output output = std::move(unread_.front());
   unread_.pop_front();
-  if (const auto uncredited = uncredited_.find(stream(output.port));
+  if (const auto uncredited = uncredited_.find(command_.stream(output.port));
       uncredited != uncredited_.end()) {
     uncredited->second -= output.bytes.size();
     send(message::Credit{uncredited->first, static_cast<uint32_t>(output.bytes.size())});
@@ -155,7 +141,7 @@ bool Job::write(std::string_view bytes, const Tick& tick) {
     wait(lock, has_room, tick);
     if (!credit_ || live_->channel_.is_closed()) return false;
     const size_t size = std::min({bytes.size(), *credit_, kMaxDataBytes});
-    send(message::Data{stream(input_), std::string(bytes.substr(0, size))});
+    send(message::Data{command_.stream(input_), std::string(bytes.substr(0, size))});
     *credit_ -= size;
     bytes.remove_prefix(size);
   }
@@ -166,26 +152,22 @@ bool Job::write(std::string_view bytes, const Tick& tick) {
 
 void Job::close_input() {
   const Lock lock(mutex_);
-  if (std::exchange(credit_, std::nullopt)) send(message::End{stream(input_)});
+  if (std::exchange(credit_, std::nullopt)) send(message::End{command_.stream(input_)});
 }
 
 void Job::signal(int number) {
   const Lock lock(mutex_);
-  send(message::Signal{id_, static_cast<uint8_t>(number), true});
+  send(message::Signal{command_.id(), static_cast<uint8_t>(number), true});
 }
 
 void Job::resize(WindowSize size) {
   const Lock lock(mutex_);
-  send(message::Resize{id_, size});
+  send(message::Resize{command_.id(), size});
 }
 
 Outcome Job::outcome() {
   const Lock lock(mutex_);
-  if (outcome_ && (!ending_ || outcome_->kind == Outcome::Kind::exited)) return *outcome_;
-  if (ending_ && ending_->kind != Outcome::Kind::signaled) return *ending_;
-  Outcome outcome = outcome_.value_or(Outcome());
-  outcome.message = ending_ ? ending_->message : "the sandbox ended before its command did";
-  return outcome;
+  return command_.outcome();
 }
 
 Incidents Job::incidents() {

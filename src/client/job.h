@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "client/live.h"
+#include "protocol/command_client.h"
 
 namespace cordon {
 
@@ -44,7 +45,7 @@ class Job {
   // Returns once the command has started.
   Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& tick);
 
-  [[nodiscard]] uint32_t pid() const { return pid_; }
+  [[nodiscard]] uint32_t pid() const { return command_.pid().value(); }
   [[nodiscard]] bool is_running();
   // Returns nullopt once the command has ended and all of its output has been read.
   std::optional<Output> read(const Tick& tick);
@@ -65,27 +66,26 @@ class Job {
   void check_command(Lock& lock, const std::string& line, const Tick& tick);
   void wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick);
   void receive();
-  void handle(const Message& message);
-  void send(const Message& message);
-  [[nodiscard]] bool is_over() const;
-  [[nodiscard]] StreamId stream(Port port) const { return stream_id(id_, port); }
+  void handle(const message::Data& data);
+  void handle(const message::Credit& credit);
+  void handle(const message::End& end) { uncredited_.erase(end.stream); }
+  void handle(const message::Refuse& /*refusal*/) { credit_.reset(); }
+  void send(const auto& message) {
+    live_->channel_.send(message);
+    live_->channel_.flush();
+  }
+  [[nodiscard]] bool is_over() const { return command_.has_ended() && uncredited_.empty(); }
 
   std::unique_ptr<LiveSandbox> live_;
-  CommandId id_;
-  std::string program_;
+  CommandClient command_;
   Port input_;
   std::mutex mutex_;
   std::condition_variable polled_;
   bool is_polled_ = false;
-  uint32_t pid_ = 0;
-  bool has_started_ = false;
   std::optional<std::string> answer_;  // the result of the command check; empty if allowed
-  std::optional<Error> failure_;
   std::deque<Output> unread_;
   std::map<StreamId, size_t> uncredited_;  // for each open output, the bytes not yet credited back
   std::optional<size_t> credit_;  // input bytes that may be sent; unset once input is closed
-  std::optional<Outcome> outcome_;
-  std::optional<Outcome> ending_;
   Incidents incidents_;
 };
 

@@ -57,8 +57,9 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxDirectory& director
 LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds timeout)
     : name_(std::move(name)),
       timeout_(timeout),
-      channel_(std::move(socket), Channel::Peer::supervisor,
-               [this](Message& each) { handle(each); }),
+      channel_(
+          std::move(socket), Channel::Peer::supervisor,
+          Channel::handler_for<SupervisorToClient>([this](auto each) { handle(std::move(each)); })),
       streams_(channel_) {}
 
 uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }
@@ -69,12 +70,16 @@ std::string LiveSandbox::workdir(const std::string& current_directory) const {
   return follows ? current_directory : welcome_.workdir;
 }
 
-void LiveSandbox::handle(Message& message) {
-  if (const auto* control = std::get_if<message::Control>(&message)) {
-    replies_.push_back(decoded<Reply>(control->bytes, "the supervisor's reply"));
-  } else if ((has_job_ || !streams_.handle(message)) && on_message_) {
-    on_message_(message);
-  }
+void LiveSandbox::handle(const message::Control& control) {
+  replies_.push_back(decoded<Reply>(control.bytes, "the supervisor's reply"));
+}
+
+void LiveSandbox::handle(const StreamMessage& message) {
+  on_stream_ ? on_stream_(message) : streams_.handle(message);
+}
+
+void LiveSandbox::handle(const CommandEvent& event) {
+  if (on_event_) on_event_(event);
 }
 
 template <typename Wanted>
@@ -104,7 +109,7 @@ void LiveSandbox::serve_until(const std::function<bool(Poller&)>& is_done) {
     channel_.watch(poller);
     poller.wait();
   }
-  on_message_ = nullptr;
+  on_event_ = nullptr;
 }
 
 message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
@@ -115,118 +120,103 @@ message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
 
 ExecResult LiveSandbox::exec(const ExecRequest& request, const Notify& notify) {
   SignalQueue signals(supervised_signals());
-  Session session(channel_, streams_, signals,
-                  {welcome_.passes_descriptors, {welcome_.uid, welcome_.gid}});
   message::Spawn spawn = request_for(request);
-  std::vector<Fd> passed = session.connect(spawn, request.terminal);
+  std::vector<Fd> passed;
+  Session session(channel_, streams_, signals,
+                  {welcome_.passes_descriptors, {welcome_.uid, welcome_.gid}}, spawn,
+                  request.terminal, passed);
   channel_.send(spawn, std::move(passed));
-  on_message_ = [&](const Message& message) { session.handle(message); };
+  on_event_ = [&](const CommandEvent& event) { session.handle(event); };
 
   ExecResult result;
-  std::optional<Outcome> ending;
   serve_until([&](Poller& poller) {
     for (const Reply& reply : std::exchange(replies_, {})) {
       if (const auto* alert = std::get_if<reply::Alert>(&reply)) ring_terminal(alert->text, notify);
       if (const auto* incident = std::get_if<Incident>(&reply)) result.incidents.add(*incident);
-      if (const auto* end = std::get_if<reply::Ending>(&reply)) ending = end->outcome;
+      if (const auto* end = std::get_if<reply::Ending>(&reply))
+        session.set_sandbox_outcome(end->outcome);
     }
     session.watch(poller);
     return session.is_done();
   });
   Usage usage;
   result.outcome = session.finish(usage);
-  if (!ending || result.outcome.kind == Outcome::Kind::exited) return result;
-  if (ending->kind == Outcome::Kind::signaled) {
-    result.outcome.message = ending->message;
-  } else {
-    result.outcome = *ending;
-  }
   return result;
 }
 
 ExecResult LiveSandbox::exec_detached(const ExecRequest& request) {
-  std::optional<ExecResult> result;
-  on_message_ = [&](const Message& message) {
-    if (const auto* started = std::get_if<message::Started>(&message))
-      result = ExecResult{.outcome = {Outcome::Kind::exited, 0}, .pid = started->pid};
-    if (const auto* failure = std::get_if<message::SpawnFailed>(&message))
-      result = ExecResult{outcome_of(*failure, request.command.at(0))};
-  };
-  channel_.send(request_for(request));
-  channel_.send(as_message(ControlRequest(control_request::Detach())));
+  const message::Spawn spawn = request_for(request);
+  CommandClient command(spawn);
+  on_event_ = [&](const CommandEvent& event) { command.handle(event); };
+  channel_.send(spawn);
+  send_request(control_request::Detach());
   await<reply::Done>();
-  serve_until([&](Poller& /*poller*/) { return result || channel_.is_closed(); });
-  return result.value_or(ExecResult{{.message = "the sandbox ended before the command started"}});
+  serve_until([&](Poller& /*poller*/) {
+    return command.pid() || command.has_ended() || channel_.is_closed();
+  });
+  if (const std::optional<uint32_t> pid = command.pid())
+    return {.outcome = {TerminationReason::exited, 0}, .pid = *pid};
+  if (command.has_ended()) return {command.outcome()};
+  return {{.message = "the sandbox ended before the command started"}};
 }
 
 Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input, Fd output,
                                   std::string& errors) {
   constexpr size_t kMaxErrorBytes = 8 << 10;
-  const auto stream = [this](Port port) { return stream_id(welcome_.command, port); };
   message::Spawn spawn = request_for(request);
-  spawn.wiring = {input ? Wiring::stream : Wiring::null, output ? Wiring::stream : Wiring::null,
-                  Wiring::stream};
+  CommandClient command(spawn);
   const Fd stderr_file = make_memory_file();
-  if (input) streams_.send_from(stream(Port::input), {std::move(input)});
-  if (output) streams_.receive_into(stream(Port::output), {std::move(output)});
-  streams_.receive_into(stream(Port::errors), {duplicate(stderr_file)});
+  command.wire(streams_, spawn, std::move(input), std::move(output), duplicate(stderr_file));
+  on_event_ = [&](const CommandEvent& event) { command.handle(event); };
   channel_.send(spawn);
-
-  std::optional<Outcome> outcome;
-  on_message_ = [&](const Message& message) {
-    if (const auto* exited = std::get_if<message::Exited>(&message)) outcome = outcome_of(*exited);
-    if (const auto* failure = std::get_if<message::SpawnFailed>(&message))
-      outcome = outcome_of(*failure, request.command.at(0));
-  };
   serve_until([&](Poller& /*poller*/) {
-    if (stat_of(stderr_file).st_size > off_t{kMaxErrorBytes}) streams_.drop(stream(Port::errors));
-    return (outcome || channel_.is_closed()) && !streams_.is_receiving(stream(Port::output)) &&
-           !streams_.is_receiving(stream(Port::errors));
+    if (stat_of(stderr_file).st_size > off_t{kMaxErrorBytes})
+      streams_.drop(command.stream(Port::errors));
+    return (command.has_ended() || channel_.is_closed()) && !command.has_output_pending(streams_);
   });
   lseek(stderr_file.get(), 0, SEEK_SET);
   errors = read_all(stderr_file).substr(0, kMaxErrorBytes);
-  return outcome.value_or(Outcome{.message = "the sandbox ended before its command did"});
+  return command.outcome();
 }
 
 reply::Status LiveSandbox::status(bool with_usage) {
-  channel_.send(as_message(ControlRequest(control_request::Inspect{with_usage})));
+  send_request(control_request::Inspect{with_usage});
   return await<reply::Status>();
 }
 
 reply::WholePolicy LiveSandbox::policy() {
-  channel_.send(as_message(ControlRequest(control_request::ShowPolicy())));
+  send_request(control_request::ShowPolicy());
   return await<reply::WholePolicy>();
 }
 
 std::vector<std::string> LiveSandbox::allow(const std::string& rule) {
-  channel_.send(as_message(ControlRequest(control_request::Allow{rule})));
+  send_request(control_request::Allow{rule});
   return await<reply::Done>().remarks;
 }
 
 void LiveSandbox::decide(const control_request::Decide& decision) {
-  channel_.send(as_message(ControlRequest(decision)));
+  send_request(decision);
   await<reply::Done>();
 }
 
 void LiveSandbox::narrow(const control_request::Narrow& narrowing) {
-  channel_.send(as_message(ControlRequest(narrowing)));
+  send_request(narrowing);
   await<reply::Done>();
 }
 
 void LiveSandbox::freeze(bool is_frozen) {
-  channel_.send(as_message(ControlRequest(control_request::Freeze{is_frozen})));
+  send_request(control_request::Freeze{is_frozen});
   await<reply::Done>();
   status(true);
 }
 
 void LiveSandbox::tie() {
-  channel_.send(as_message(ControlRequest(control_request::Tie())));
+  send_request(control_request::Tie());
   await<reply::Done>();
 }
 
 void LiveSandbox::stop(std::chrono::milliseconds grace) {
-  channel_.send(
-      as_message(ControlRequest(control_request::Stop{static_cast<uint64_t>(grace.count())})));
+  send_request(control_request::Stop{static_cast<uint64_t>(grace.count())});
   channel_.flush();
 }
 

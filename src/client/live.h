@@ -88,7 +88,10 @@ class LiveSandbox {
  private:
   friend class Job;
 
-  void handle(Message& message);
+  void handle(const message::Control& control);
+  void handle(const StreamMessage& message);
+  void handle(const CommandEvent& event);
+  void send_request(const ControlRequest& request) { channel_.send(as_message(request)); }
   [[nodiscard]] message::Spawn request_for(const ExecRequest& request) const;
   void serve_until(const std::function<bool(Poller&)>& is_done);
   template <typename Wanted>
@@ -100,8 +103,8 @@ class LiveSandbox {
   Streams streams_;
   reply::Welcome welcome_;
   std::deque<Reply> replies_;
-  std::function<void(const Message&)> on_message_;
-  bool has_job_ = false;  // a Job handles the stream messages itself
+  std::function<void(const CommandEvent&)> on_event_;
+  std::function<void(const StreamMessage&)> on_stream_;  // if set, replaces `streams_`
 };
 
 }  // namespace cordon

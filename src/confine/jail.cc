@@ -23,6 +23,7 @@
 #include "confine/namespaces.h"
 #include "confine/root.h"
 #include "protocol/messages.h"
+#include "sys/debug_log.h"
 #include "sys/keyring.h"
 #include "sys/limits.h"
 #include "sys/mount.h"
@@ -251,6 +252,7 @@ StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups) {
                      .passes_descriptors = true,
                      .process = Jail(plan).start(channel.second, join_cgroups)};
   if (plan.guarantees.shares_host) guest.process.set_kill_signal(kSubreaperEndSignal);
+  debug("the jail's first process is {}; comparing its mounts with the plan", guest.process.pid());
   confirm_jail(plan, guest.process.pid());  // while the guest loads
   return guest;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "confine/started_guest.h"
+#include "plan/host/caller.h"
 
 namespace cordon {
 

@@ -10,6 +10,7 @@
 #include "confine/mount_points.h"
 #include "confine/namespaces.h"
 #include "confine/overlay.h"
+#include "sys/debug_log.h"
 #include "sys/mount.h"
 #include "sys/tree.h"
 
@@ -51,6 +52,7 @@ class RootBuilder {
       if (directories_.size() > 64)
         std::erase_if(directories_,
                       [&](const auto& known) { return !is_within(mount.target, known.first); });
+      debug("mounting {} ({})", mount.target, name_of(mount.kind));
       perform(mount);
     }
     for (const Fd& directory : scratch_)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "plan/plan.h"
+#include "protocol/outcome.h"
 #include "protocol/remote_messages.h"
 #include "sys/poller.h"
 #include "sys/process.h"
@@ -15,14 +16,6 @@ namespace cordon {
 
 // What a start has created besides the guest. Destroying it blocks until all of that is gone.
 using BackendResources = std::shared_ptr<void>;
-
-struct TerminationReason {
-  enum class Kind : uint8_t { error, memory, disk, timeout };
-  friend constexpr Kind last_value(Kind /*any*/) { return Kind::timeout; }
-  Kind kind = Kind::error;
-  std::string message;
-  static auto fields(auto& self) { return std::tie(self.kind, self.message); }
-};
 
 // Monitors a VM or a remote machine from within the supervisor's loop.
 class Monitor {
@@ -34,7 +27,7 @@ class Monitor {
   // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
   // Why the machine has stopped or is stopping, if it has.
-  virtual std::optional<TerminationReason> termination_reason() = 0;
+  virtual std::optional<Outcome> termination_reason() = 0;
   // The tail of the output of the machine's kernel and of the process that runs it.
   virtual std::string console() = 0;
   [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }

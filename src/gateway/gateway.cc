@@ -6,11 +6,20 @@
 
 #include "gateway/forwarding.h"
 #include "gateway/proxy.h"
+#include "sys/helper.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 
 namespace cordon {
 namespace {
+
+void exit_if_failed(const std::exception_ptr& thrown) {
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    exit_helper(error.what());
+  }
+}
 
 using namespace std::chrono_literals;
 using For = Waitable::For;
@@ -29,7 +38,10 @@ Incident subject_of(const Connection& connection) {
 
 // If one of these loops fails, the gateway ends, and the network is closed.
 void spawn_vital(Task<> task) {
-  spawn(std::move(task), [](const std::exception_ptr& thrown) { _exit(thrown ? 125 : 0); });
+  spawn(std::move(task), [](const std::exception_ptr& thrown) {
+    exit_if_failed(thrown);
+    _exit(0);
+  });
 }
 
 Task<> serve(Connection& connection, Tunnel tunnel) {
@@ -67,9 +79,7 @@ Gateway::Gateway(GatewaySetup& setup, size_t max_descriptors)
                                2)) {}
 
 void Gateway::start() {
-  spawn(receive_tunnels(), [](const std::exception_ptr& thrown) {
-    if (thrown) _exit(125);
-  });
+  spawn(receive_tunnels(), [](const std::exception_ptr& thrown) { exit_if_failed(thrown); });
   spawn_vital(services_.dialer.receive_answers());
   spawn_vital(services_.supervisor.listen());
   spawn_vital(services_.supervisor.deliver());

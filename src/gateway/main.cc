@@ -1,5 +1,6 @@
 // cordon-gateway: carries all of a sandbox's network traffic. Its setup and its sockets arrive as
 // inherited descriptors.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -7,12 +8,16 @@
 #include "base/codec.h"
 #include "gateway/confinement.h"
 #include "gateway/gateway.h"
+#include "sys/debug_log.h"
+#include "sys/helper.h"
 #include "sys/signals.h"
 
 namespace cordon {
 namespace {
 
 int run(int argc, char** argv) {
+  if (fcntl(kGatewaySetupFd, F_GETFD) < 0)
+    fail("cordon-gateway is started by `cordon run`, not by hand");
   start_tls_library();
   if (argc == 2 && std::string_view(argv[1]) == kMakeAuthorityArgument) {
     write_all(kGatewaySetupFd, encoded(make_authority()), "the authority");
@@ -23,21 +28,17 @@ int run(int argc, char** argv) {
   set_ignored(SIGPIPE, true);
   prepare_loop();
   confine_gateway({setup.user, setup.group});
+  for (const std::string& value : setup.secret_values) conceal_from_debug_log(value);
+  debug("confined, with room for {} descriptors", max_descriptors);
   Gateway gateway(setup, max_descriptors);
   gateway.start();
   run_loop();
-  return 125;
+  fail("the event loop has nothing left to wait for");
 }
 
 }  // namespace
 }  // namespace cordon
 
 int main(int argc, char** argv) {
-  try {
-    return cordon::run(argc, argv);
-  } catch (const std::exception&) {
-    constexpr std::string_view kRefusal =
-        "cordon-gateway is started by `cordon run`, not by hand\n";
-    return write(STDERR_FILENO, kRefusal.data(), kRefusal.size()) < 0 ? 1 : 125;
-  }
+  return cordon::helper_main("cordon-gateway", [&] { return cordon::run(argc, argv); });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/codec.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 
 namespace cordon {
@@ -61,6 +62,8 @@ void SupervisorConnection::send_queued() {
 void SupervisorConnection::report(GatewayEvent event) {
   constexpr size_t kMaxTextLength = 1024;
   Incident& about = event.about;
+  // A request's path may hold a key.
+  debug("{} {}:{}", name_of(event.kind), about.host, about.port);
   if (about.why.value.size() > kMaxTextLength) about.why = {about.why.reason};
   for (std::string* text : {&about.method, &about.path, &about.why.reason})
     text->resize(std::min(text->size(), kMaxTextLength));

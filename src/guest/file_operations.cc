@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "base/codec.h"
+#include "base/framing.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
@@ -36,9 +37,7 @@ bool is_mask(FdRef file) {
          (S_ISDIR(status.stx_mode) ? list_directory(file, 1).empty() : status.stx_size == 0);
 }
 
-void write_record(const auto& record) {
-  write_all(STDOUT_FILENO, encoded(encoded(record)), "the answer");
-}
+void write_record(const auto& record) { write_all(STDOUT_FILENO, frame_of(record), "the answer"); }
 
 // `table` is in the format of /etc/passwd or /etc/group.
 std::string name_in(std::string_view table, uint32_t id) {
@@ -86,13 +85,12 @@ void copy_all(FdRef from, FdRef to, std::string_view subject) {
 }
 
 void receive_content(FdRef file, const std::string& path) {
-  const auto take = [](size_t size) {
-    std::string bytes(std::min(size, kMaxFileChunkSize), '\0');
-    if (read_up_to(STDIN_FILENO, bytes).size() != size) fail("the content was cut short");
-    return bytes;
-  };
-  while (const auto size = decoded<uint32_t>(take(sizeof(uint32_t)), "a piece"))
-    write_all(file, take(size), path);
+  for (;;) {
+    const std::string chunk =
+        read_frame(STDIN_FILENO, kMaxFileChunkSize, "the content", "the content was cut short");
+    if (chunk.empty()) return;
+    write_all(file, chunk, path);
+  }
 }
 
 std::string temporary_name_beside(const std::string& path) {

@@ -15,10 +15,12 @@
 #include "guest/stale.h"
 #include "guest/tracing.h"
 #include "guest/usage.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
 #include "sys/packets.h"
 #include "sys/proc.h"
 #include "sys/seccomp.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -26,7 +28,6 @@ namespace {
 // How much output of a command's leftover processes may wait for a slow reader. Without a bound,
 // one that never stops writing would keep the command from ending.
 constexpr int kMaxLateOutput = 1 << 20;
-constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
 
 // The only way to send EOF on a terminal is its VEOF character. It is sent twice, because the first
 // may only flush a partial line.
@@ -47,7 +48,9 @@ bool is_fork(const SeccompNotification& call) {
 }  // namespace
 
 Guest::Guest(Fd socket, Fd listener, GuestOptions options)
-    : channel_(std::move(socket), Channel::Peer::trusted, [this](Message& each) { handle(each); }),
+    : channel_(
+          std::move(socket), Channel::Peer::trusted,
+          Channel::handler_for<SupervisorToGuest>([this](auto each) { handle(std::move(each)); })),
       streams_(channel_),
       options_(std::move(options)),
       // The kernel drops signals to a namespace's PID 1 unless it blocks or handles them.
@@ -59,7 +62,14 @@ Guest::Guest(Fd socket, Fd listener, GuestOptions options)
 // The final packet tells the remote agent that the sandbox ended normally, and was not killed by
 // its container engine.
 void Guest::serve() {
-  serve_until_done();
+  try {
+    serve_until_done();
+  } catch (const std::exception& error) {
+    // The guest's standard error leads nowhere.
+    channel_.send(message::Log{error.what(), true});
+    channel_.flush();
+    throw;
+  }
   if (options_.relay && !was_signalled_) send_packet(options_.relay, ".");
 }
 
@@ -132,7 +142,7 @@ std::optional<int> Guest::admit_fork(const SeccompNotification& call) const {
 }
 
 // A failure here is reported in reply to the next Spawn.
-void Guest::open_network(const message::OpenNetwork& request) {
+void Guest::handle(const message::OpenNetwork& request) {
   try {
     Fd gateway = request.has_gateway && !request.is_bridged ? channel_.take_descriptor() : Fd();
     if (request.has_gateway && request.is_bridged) {
@@ -151,38 +161,45 @@ void Guest::open_network(const message::OpenNetwork& request) {
   }
 }
 
-void Guest::handle(Message& message) {
+void Guest::handle(const StreamMessage& message) {
   if (const auto* refusal = std::get_if<message::Refuse>(&message)) hang_up(refusal->stream);
-  if (streams_.handle(message)) return;
-  if (auto* request = std::get_if<message::Spawn>(&message)) return spawn(*request);
-  if (const auto* request = std::get_if<message::OpenNetwork>(&message))
-    return open_network(*request);
-  if (const auto* packet = std::get_if<message::Bridged>(&message); packet != nullptr && bridge_)
-    return bridge_->deliver(*packet);
-  if (const auto* request = std::get_if<message::Signal>(&message)) return signal(*request);
-  if (std::holds_alternative<message::Measure>(message)) return channel_.send(measure_usage());
-  if (const auto* request = std::get_if<message::Freeze>(&message))
-    return freeze_all_processes(request->is_frozen);
-  if (const auto* request = std::get_if<message::Shutdown>(&message))
-    return shut_down(request->kills ? SIGKILL : SIGTERM);
-  if (const auto* request = std::get_if<message::Resize>(&message)) {
-    const auto found = commands_.find(request->command);
-    if (found == commands_.end() || !found->second.terminal.master) return;
-    set_window_size(found->second.terminal.master, request->size);
-    const pid_t leader = found->second.launched.leader;
-    if (options_.announces_resizes && leader != 0) kill(leader, SIGWINCH);
-    return;
-  }
-  if (const auto* request = std::get_if<message::Foreground>(&message)) {
-    const auto found = commands_.find(request->command);
-    if (found == commands_.end() || found->second.launched.leader == 0) return;
-    kill(found->second.launched.leader, kForegroundSignal);
-    return;
-  }
-  fail("the supervisor sent a message that only a guest may send");
+  streams_.handle(message);
 }
 
-void Guest::spawn(message::Spawn& request) {
+void Guest::handle(const message::Bridged& packet) {
+  if (!bridge_) fail("the supervisor sent a packet, but there is no gateway");
+  bridge_->deliver(packet);
+}
+
+void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_usage()); }
+
+void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
+
+void Guest::handle(const message::Shutdown& request) {
+  shut_down(request.kills ? SIGKILL : SIGTERM);
+}
+
+void Guest::handle(const message::Resize& request) {
+  const auto found = commands_.find(request.command);
+  if (found == commands_.end() || !found->second.terminal.master) return;
+  set_window_size(found->second.terminal.master, request.size);
+  const pid_t leader = found->second.launched.leader;
+  if (options_.announces_resizes && leader != 0) kill(leader, SIGWINCH);
+}
+
+void Guest::handle(const message::Foreground& request) {
+  const auto found = commands_.find(request.command);
+  if (found == commands_.end() || found->second.launched.leader == 0) return;
+  kill(found->second.launched.leader, kForegroundSignal);
+}
+
+// The guest never gets the debug log's socket, which leads to the caller's terminal.
+void Guest::handle(const message::EnableLog& /*request*/) {
+  redirect_debug_log([this](std::string text) { channel_.send(message::Log{std::move(text)}); });
+  debug("started, with {} seccomp listener", listeners_.empty() ? "no" : "a");
+}
+
+void Guest::handle(message::Spawn request) {
   for (const std::string& variable : options_.variables) {
     const auto sets_it = [&](const std::string& each) {
       return each.starts_with(std::string_view(variable).substr(0, variable.find('=') + 1));
@@ -223,15 +240,18 @@ void Guest::spawn(message::Spawn& request) {
       if (request.wiring.at(fd) == Wiring::descriptor)
         command.output_pipes.push_back(std::move(fds.at(fd)));
     }
-    if (command.launched.error == 0)
+    if (command.launched.error == 0) {
+      debug("command {} is process {}", request.command, command.launched.pid);
       return channel_.send(
           message::Started{request.command, static_cast<uint32_t>(command.launched.pid)});
+    }
     failure.in_exec = command.launched.failed_step == LaunchStep::exec;
     failure.error = command.launched.error;
     failure.text = describe_failure(request, command.launched);
   } catch (const std::exception& error) {
     failure.text = error.what();
   }
+  debug("command {} did not start", request.command);
   channel_.send(failure);
   close_streams(request.command);
   commands_.erase(request.command);
@@ -305,7 +325,7 @@ Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
   return std::move(pipe.read);
 }
 
-void Guest::signal(const message::Signal& request) {
+void Guest::handle(const message::Signal& request) {
   const auto found = commands_.find(request.command);
   if (found == commands_.end()) return;
   const pid_t pid = found->second.launched.pid;
@@ -320,6 +340,7 @@ void Guest::signal(const message::Signal& request) {
 }
 
 void Guest::shut_down(int number) {
+  debug("sending signal {} to every process", number);
   is_ending_ = true;
   if (number == SIGKILL) return kill_all();
   signal_all_processes(number);
@@ -426,6 +447,7 @@ void Guest::finish(CommandId id, bool killed_with_sandbox) {
     report.input_used = command.input_written - std::min<uint64_t>(unread, command.input_written);
   }
   add_usage(report);
+  debug("command {} {}", id, describe_status(status));
   channel_.send(report);
   commands_.erase(id);
 }

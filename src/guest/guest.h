@@ -58,17 +58,24 @@ class Guest {
     bool traces;
   };
 
-  void handle(Message& message);
+  void handle(const StreamMessage& message);
+  void handle(message::Spawn request);
+  void handle(const message::Signal& request);
+  void handle(const message::Resize& request);
+  void handle(const message::Foreground& request);
+  void handle(const message::OpenNetwork& request);
+  void handle(const message::Bridged& packet);
+  void handle(const message::Shutdown& request);
+  void handle(const message::Measure& request);
+  void handle(const message::Freeze& request);
+  void handle(const message::EnableLog& request);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
-  void open_network(const message::OpenNetwork& request);
-  void spawn(message::Spawn& request);
   Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(StreamId refused);
   Fd wire(const message::Spawn& request, Command& command, Port port);
-  void signal(const message::Signal& request);
   void shut_down(int number);
   void receive_signals();
   void reap();

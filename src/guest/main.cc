@@ -15,6 +15,7 @@
 #include "guest/relay.h"
 #include "sys/capabilities.h"
 #include "sys/files.h"
+#include "sys/helper.h"
 #include "sys/local_socket.h"
 
 namespace cordon {
@@ -89,13 +90,10 @@ int main(int argc, char** argv) {
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
   const bool needs_subreaper = argv[argc - 1] == std::string_view(kGuestSubreaperArgument);
-  try {
+  return helper_main("cordon-guest", [&] {
     if (getpid() != 1 && !needs_subreaper)
       fail("cordon-guest is started by `cordon run`, not by hand");
     serve(first, needs_subreaper);
     return 0;
-  } catch (const std::exception& error) {
-    const std::string line = error.what() + std::string("\n");
-    return write(STDERR_FILENO, line.data(), line.size()) < 0 ? 1 : 125;
-  }
+  });
 }

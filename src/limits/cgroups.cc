@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "limits/systemd_scope.h"
+#include "sys/debug_log.h"
 #include "sys/limits.h"
 #include "sys/poller.h"
 
@@ -158,6 +159,7 @@ void Cgroups::start_cleaner() {
     read_all(lifeline.read);
     for (const Group& group : groups_) remove_when_empty(group.directory);
     if (!vacated_.empty()) move_back(leaf_, vacated_);
+    debug("removed {} cgroups", groups_.size());
     return 0;
   });
   lifeline_ = std::move(lifeline.write);
@@ -169,6 +171,7 @@ void Cgroups::set_up_v2(const std::string& directory) {
   if (!vacated_.empty()) {
     make_directory(kCurrentDirectory, leaf_, 0755);
     for (const pid_t pid : {getpid(), cleaner_.pid()}) set(leaf_, "cgroup.procs", pid);
+    if (debug_relay_pid() != 0) set(leaf_, "cgroup.procs", debug_relay_pid());
     for (const char* controller : kControllers) {
       if (!enforces(limits_, controller, Enforcer::cgroup_v2)) continue;
       set(vacated_, "cgroup.subtree_control", fmt::format("+{}", controller));
@@ -206,7 +209,7 @@ void Cgroups::set_up_v1(const Group& group) {
   watch_oom_events({directory, false});
 }
 
-void Cgroups::enrol() const {
+void Cgroups::enter() const {
   prefer_for_oom_kill();
   for (const Group& group : groups_) {
     try {

@@ -44,7 +44,7 @@ class Cgroups {
   ~Cgroups() { remove(); }
 
   // Moves the calling process into the cgroups.
-  void enrol() const;
+  void enter() const;
   // The limits that throttled the run without ending it, each with a message.
   [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
   // Watches `group` for out-of-memory events. The cgroup may belong to a container engine.

@@ -8,14 +8,14 @@
 #include "sys/cgroup.h"
 #include "sys/files.h"
 #include "sys/poller.h"
-#include "sys/process.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 
 std::string enter_systemd_scope(const std::string& busctl) {
   const std::string unit = fmt::format("cordon-{}.scope", random_hex(6));
   // clang-format off
-  const ProgramResult result = run_program({
+  const ProgramResult result = run_tool({
       busctl, geteuid() == 0 ? "--system" : "--user", "--timeout=10", "call",
       "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
       "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3",

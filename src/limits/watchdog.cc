@@ -15,8 +15,10 @@
 #include "limits/meter.h"
 #include "policy/units.h"
 #include "protocol/messages.h"
+#include "sys/debug_log.h"
 #include "sys/memory.h"
 #include "sys/signals.h"
+#include "sys/subprocess.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -24,23 +26,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kExitKilled = kExitSignalBase + SIGKILL;
-
-struct WatcherReport {
-  Outcome::Kind kind = Outcome::Kind::error;
-  std::string message;
-  static auto fields(auto& self) { return std::tie(self.kind, self.message); }
-};
-
-Outcome outcome_of(const WatcherReport& report) {
-  if (report.kind == Outcome::Kind::error) return {.message = report.message};
-  return {report.kind, report.kind == Outcome::Kind::timeout ? kExitTimeout : kExitKilled,
-          report.message};
-}
-
 // One limit's check. It runs when it is due, and once more after the sandbox has ended.
 struct Check {
-  std::function<std::optional<WatcherReport>(bool is_last)> run;
+  std::function<std::optional<Outcome>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
   FdRef event = -1;                              // makes the check due when it is readable
@@ -51,26 +39,26 @@ bool by_watchdog(const std::optional<Limit>& limit) {
   return limit && limit->enforcer == Enforcer::watchdog;
 }
 
-WatcherReport out_of_memory(const Limit& limit) {
-  return {Outcome::Kind::memory,
-          fmt::format("stopped: the command passed its memory limit of {} (--memory)",
-                      format_size(limit.value))};
+Outcome out_of_memory(const Limit& limit) {
+  return stopped_by(TerminationReason::memory,
+                    fmt::format("stopped: the command passed its memory limit of {} (--memory)",
+                                format_size(limit.value)));
 }
 
 Check timeout_check(const Limit& limit) {
   const std::chrono::milliseconds duration(limit.value);
-  return {[duration](bool is_last) -> std::optional<WatcherReport> {
+  return {[duration](bool is_last) -> std::optional<Outcome> {
             if (is_last) return std::nullopt;
-            return WatcherReport{
-                Outcome::Kind::timeout,
+            return stopped_by(
+                TerminationReason::timeout,
                 fmt::format("stopped: the command passed its time limit of {} (--timeout)",
-                            format_duration(duration))};
+                            format_duration(duration)));
           },
           duration};
 }
 
 Check memory_check(const Limit& limit, const Meter& meter) {
-  return {[&](bool /*is_last*/) -> std::optional<WatcherReport> {
+  return {[&](bool /*is_last*/) -> std::optional<Outcome> {
             if (meter.memory(limit.value) <= limit.value) return std::nullopt;
             return out_of_memory(limit);
           },
@@ -79,12 +67,12 @@ Check memory_check(const Limit& limit, const Meter& meter) {
 
 Check disk_check(const Limit& limit, const Meter& meter) {
   const uint64_t allowed = meter.storage() + limit.value;
-  return {[&, allowed](bool /*is_last*/) -> std::optional<WatcherReport> {
+  return {[&, allowed](bool /*is_last*/) -> std::optional<Outcome> {
             if (meter.storage() <= allowed) return std::nullopt;
-            return WatcherReport{
-                Outcome::Kind::disk,
+            return stopped_by(
+                TerminationReason::disk,
                 fmt::format("stopped: the command passed its disk limit of {} (--disk)",
-                            format_size(limit.value))};
+                            format_size(limit.value)));
           },
           50ms};
 }
@@ -128,30 +116,30 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
                 signal_process(process, SIGCONT);
               if (meter.is_frozen()) account->stopped = meter.stop_processes();
             }
-            return std::optional<WatcherReport>();
+            return std::optional<Outcome>();
           },
           50ms};
 }
 
 // Measuring the sandbox's files is slow, so it is done only when a disk is nearly full.
 Check free_space_check(FreeSpace& space, const std::function<const Meter&()>& meter) {
-  const auto run = [&space, meter](bool is_last) -> std::optional<WatcherReport> {
+  const auto run = [&space, meter](bool is_last) -> std::optional<Outcome> {
     if (is_last || !space.is_low()) return std::nullopt;
     auto reason = space.reason_to_stop([&](int64_t time) { return meter().written_since(time); });
     if (!reason) return std::nullopt;
-    return WatcherReport{Outcome::Kind::disk, std::move(*reason)};
+    return stopped_by(TerminationReason::disk, std::move(*reason));
   };
   return {
       .run = run, .period = 0ms, .next_period = [&space] { return space.time_to_next_check(); }};
 }
 
 Check cover_check(MountWatch& covers) {
-  const auto run = [&covers](bool is_last) -> std::optional<WatcherReport> {
+  const auto run = [&covers](bool is_last) -> std::optional<Outcome> {
     try {
       if (!is_last) covers.restore();
       return std::nullopt;
     } catch (const Error& error) {
-      return WatcherReport{Outcome::Kind::error, fmt::format("stopped: {}", error.what())};
+      return stopped_by(TerminationReason::error, fmt::format("stopped: {}", error.what()));
     }
   };
   const auto next_period = [&covers] {
@@ -194,7 +182,7 @@ class Watchdog::Watcher {
     }
   }
 
-  std::optional<WatcherReport> run() {
+  std::optional<Outcome> run() {
     IdleRelease idle;
     idle.after(20ms);
     for (bool ended = false; !ended;) {
@@ -211,7 +199,7 @@ class Watchdog::Watcher {
       for (Check& check : checks_) {
         const Clock::time_point start = Clock::now();
         if (!ended && start < check.due) continue;
-        if (std::optional<WatcherReport> report = check.run(ended)) return report;
+        if (std::optional<Outcome> report = check.run(ended)) return report;
         if (check.next_period) check.period = check.next_period();
         // Measuring takes at most a third of a processor.
         check.due = Clock::now() + std::max(check.period, 2 * (Clock::now() - start));
@@ -223,7 +211,7 @@ class Watchdog::Watcher {
  private:
   void add_other_limits() {
     if (oom_monitor_ != nullptr && oom_monitor_->events == 0)
-      checks_.push_back({[](bool) { return std::optional<WatcherReport>(); }, 50ms});
+      checks_.push_back({[](bool) { return std::optional<Outcome>(); }, 50ms});
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
     if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, meter()));
     if (by_watchdog(limits_.cpus)) {
@@ -282,21 +270,24 @@ void Watchdog::start(Role role) {
     // The caller's environment may hold keys, which /proc/PID/environ would expose.
     for (char** variable = environ; *variable != nullptr; ++variable)
       explicit_bzero(*variable, std::strlen(*variable));
-    std::optional<WatcherReport> report;
+    std::optional<Outcome> report;
     try {
       Watcher watcher(*this, role);
+      debug("watching {}", std::array{"the disk limit", "free space", "the masks", "the limits"}.at(
+                               static_cast<size_t>(role)));
       write_all(std::exchange(ready.write, {}), "x", "to the supervisor");
       report = watcher.run();
     } catch (const Error& error) {
       // The guest of a run that is just ending cannot be measured.
       if (role == Role::free_space && wait_readable(guest_.pidfd(), 100ms)) return 0;
       // Fail closed: a sandbox that cannot be measured must not run on without its limit.
-      report = {Outcome::Kind::error,
-                fmt::format("stopped: a limit cannot be enforced: {}", error.what())};
+      report = stopped_by(TerminationReason::error,
+                          fmt::format("stopped: a limit cannot be enforced: {}", error.what()));
     }
     if (!report) return 0;
+    debug("{}", report->message);
     write_all(reports_.write, encoded(*report), "to the supervisor");
-    end_sandbox(guest_, monitor_ != nullptr && report->kind == Outcome::Kind::timeout);
+    end_sandbox(guest_, monitor_ != nullptr && report->reason == TerminationReason::timeout);
     return 0;
   }));
   ready.write.close();
@@ -345,26 +336,19 @@ std::optional<Outcome> Watchdog::termination_reason() {
     received_.resize(
         std::max<ssize_t>(read(reports_.read.get(), received_.data(), received_.size()), 0));
   }
-  if (received_.empty()) {
-    const auto termination_reason =
-        monitor_ != nullptr ? monitor_->termination_reason() : std::nullopt;
-    if (!termination_reason) return std::nullopt;
-    using enum Outcome::Kind;
-    return outcome_of(WatcherReport{
-        std::array{error, memory, disk, timeout}.at(static_cast<size_t>(termination_reason->kind)),
-        termination_reason->message});
-  }
-  return outcome_of(Decoder(received_, "the watchdog's verdict").take<WatcherReport>());
+  if (received_.empty()) return monitor_ != nullptr ? monitor_->termination_reason() : std::nullopt;
+  return Decoder(received_, "the watchdog's report").take<Outcome>();
 }
 
 std::optional<Outcome> Watchdog::final_reason() {
   if (watchers_.empty()) return termination_reason();
   reports_.write.close();
   received_ += read_all(reports_.read);
-  bool killed = false;
-  for (Process& watcher : std::exchange(watchers_, {})) killed |= watcher.wait() != 0;
-  if (received_.empty() && killed)
-    return Outcome{.message = "stopped: the watchdog that enforces the limits was killed"};
+  int failure = 0;
+  for (Process& watcher : std::exchange(watchers_, {})) failure = std::max(failure, watcher.wait());
+  if (received_.empty() && failure != 0)
+    return Outcome{.message = "stopped: the watchdog that enforces the limits " +
+                              describe_status(failure)};
   return termination_reason();
 }
 

@@ -45,10 +45,10 @@ ToolResult report(const ToolCall& call, CapturedCommand& command, uint32_t id) {
       "denials", list_denials(state.incidents.list, call.sandbox.started().run.name, result.text));
   if (id != 0) result.structured.set("id", id);
   if (!state.outcome) return result;
-  const auto kind = state.is_timed_out ? Outcome::Kind::timeout : state.outcome->kind;
+  const auto kind = state.is_timed_out ? TerminationReason::timeout : state.outcome->reason;
   result.structured.set("outcome", std::string(name_of(kind)));
   result.structured.set("exit_code", state.is_timed_out ? kExitTimeout : state.outcome->exit_code);
-  result.is_error = kind != Outcome::Kind::exited && kind != Outcome::Kind::signaled;
+  result.is_error = kind != TerminationReason::exited && kind != TerminationReason::signaled;
   return result;
 }
 

@@ -14,6 +14,7 @@
 #include "state/sandbox_directory.h"
 #include "sys/landlock.h"
 #include "sys/process.h"
+#include "sys/subprocess.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -129,18 +130,22 @@ void examine_sandbox(std::vector<Finding>& findings) {
 
 // Runs the sandbox in a child process, because a run may move its caller into a cgroup.
 std::optional<std::string> try_start(const Policy& policy, const ThrowawayProject& project) {
-  const ProgramResult result = capture_output([&] {
+  Pipe reason = make_pipe();
+  Process child = fork_process(0, [&] {
     Outcome outcome;
     try {
       outcome = project.run("true", policy).outcome;
     } catch (const Error& error) {
       outcome.message = error.what();
     }
-    write_all(STDOUT_FILENO, outcome.message, "the reason");
-    _exit(outcome.exit_code);
+    write_all(reason.write, outcome.message, "the reason");
+    return outcome.exit_code;
   });
-  if (result.status == 0) return std::nullopt;
-  return result.output.empty() ? "a test command failed in it" : result.output;
+  reason.write.close();
+  const std::string message = read_all(reason.read);
+  const int status = child.wait();
+  if (status == 0) return std::nullopt;
+  return message.empty() ? "a trial run " + describe_status(status) : message;
 }
 
 void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {

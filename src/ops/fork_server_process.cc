@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/framing.h"
 #include "base/text.h"
 #include "client/fork_server.h"
 #include "limits/meter.h"
@@ -14,6 +15,7 @@
 #include "runtime/image_choice.h"
 #include "state/checkpoints.h"
 #include "state/kept_options.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "workspace/patch.h"
@@ -78,13 +80,14 @@ class RequestHandler {
       std::visit([this](const auto& each) { this->perform(each); },
                  decoded<ForkRequest>(read_all(socket_), "a fork server request"));
     } catch (const std::exception& error) {
+      debug("a request failed: {}", error.what());
       if (socket_) reply({.error = error.what()});
     }
   }
 
  private:
   void reply(const ForkServerReply& reply) {
-    write_all(std::exchange(socket_, {}), encoded(encoded(reply)), "an answer");
+    write_all(std::exchange(socket_, {}), frame_of(reply), "an answer");
   }
   void answer(const auto& value) { reply({.answer = encoded(value)}); }
 
@@ -211,6 +214,7 @@ class RequestHandler {
 
 void serve(Fd socket, const Policies& policies, const Notify& notify) {
   setsid();
+  set_debug_name("cordon-fork-server");
   silence_fd(STDIN_FILENO);
   silence_fd(STDOUT_FILENO);
   set_ignored(SIGCHLD, true);

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "state/reserve.h"
 #include "state/sandbox_directory.h"
+#include "sys/helper.h"
 #include "sys/packets.h"
 #include "sys/poller.h"
 #include "sys/process.h"
@@ -35,9 +36,8 @@ ImageStore::NeededCheck need_in(const StateDirectory& state) {
 
 void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImport& how) {
   auto [reader, writer] = make_packet_pair();
-  Process helper =
-      start_helper({find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)}, {},
-                   {source.get(), draft.get(), store.open_roots().get(), writer.get()});
+  Helper helper({find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)},
+                {source.get(), draft.get(), store.open_roots().get(), writer.get()});
   writer.close();
   for (;;) {
     wait_readable(reader, std::chrono::hours(1));
@@ -48,10 +48,8 @@ void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImpor
     if (!report.error.empty()) throw Error(report.error);
     how.progress(std::min(report.done, report.total), report.total);
   }
-  const int status = helper.wait();
-  if (WIFEXITED(status) && WEXITSTATUS(status) == 127)
-    fail("cordon-image cannot start; is libarchive installed?");
-  if (status != 0) fail("cordon-image died");
+  if (const std::optional<std::string> failure = helper.finish(std::chrono::minutes(1)))
+    throw Error(*failure);
 }
 
 // `fetch` is called with the path of the draft directory, and returns the opened source.
@@ -73,17 +71,18 @@ StoredImage add_image(const ImageName& name, const ImageImport& how, std::string
 // for the start of a tag.
 void run_skopeo(const std::vector<std::string>& arguments, const std::string& draft,
                 uint64_t max_bytes, bool shows_progress) {
-  const ProgramResult result = capture_output([&] {
+  const auto prepare = [max_bytes] {
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-    const Fd collected = duplicate(STDOUT_FILENO);
-    shows_progress ? static_cast<void>(dup2(STDERR_FILENO, STDOUT_FILENO))
-                   : silence_fd(STDOUT_FILENO);
-    dup2(collected.get(), STDERR_FILENO);
     const rlimit each_file{max_bytes, max_bytes};
     setrlimit(RLIMIT_FSIZE, &each_file);
-    check(chdir(draft.c_str()), "enter the draft");
-    execv(arguments.front().c_str(), c_strings(arguments).data());
-  });
+  };
+  const ProgramResult result = run_program({.argv = arguments,
+                                            .environment = current_environment(),
+                                            .directory = draft,
+                                            .output = shows_progress ? STDERR_FILENO : -1,
+                                            .errors = kCaptured,
+                                            .stays_attached = true,
+                                            .prepare = prepare});
   if (result.status == 0) return;
   const std::vector<std::string_view> lines = split(result.output, '\n');
   const std::string_view last = lines.empty() ? "it failed" : lines.back();

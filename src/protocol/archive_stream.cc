@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/codec.h"
+#include "base/framing.h"
 #include "base/path.h"
 #include "sys/tree.h"
 
@@ -24,19 +25,11 @@ struct Item {
 };
 
 void write_chunk(FdRef output, std::string_view bytes) {
-  write_all(output, encoded(std::string(bytes)), kSubject);
-}
-
-std::string read_exactly(FdRef input, size_t size) {
-  std::string bytes(size, '\0');
-  if (read_up_to(input, bytes).size() < size) fail("{}", kArchiveCutShort);
-  return bytes;
+  write_all(output, frame_bytes(bytes), kSubject);
 }
 
 std::string read_chunk(FdRef input) {
-  const auto size = decoded<uint32_t>(read_exactly(input, sizeof(uint32_t)), kSubject);
-  if (size > kMaxChunkSize) fail("{} is malformed", kSubject);
-  return read_exactly(input, size);
+  return read_frame(input, kMaxChunkSize, kSubject, kArchiveCutShort);
 }
 
 size_t pack(FdRef directory, const std::string& name, const std::string& path, FdRef output,

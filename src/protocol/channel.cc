@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "protocol/frame.h"
 
 namespace cordon {
 namespace {
@@ -27,9 +26,7 @@ Channel::Channel(Fd socket, Peer peer, Handler handler)
 }
 
 // Descriptors travel with the next bytes that leave, so they never arrive after their message.
-void Channel::send(const Message& message, std::vector<Fd> descriptors) {
-  if (closed_) return;
-  append_frame(outbox_, message);
+void Channel::queue_descriptors(std::vector<Fd> descriptors) {
   std::ranges::move(descriptors, std::back_inserter(outgoing_fds_));
 }
 
@@ -137,20 +134,22 @@ void Channel::receive() {
   inbox_.append(buffer_.data(), count);
   if (static_cast<size_t>(count) == buffer_.size()) buffer_.resize(kMaxReadSize);
   std::string_view unread = inbox_;
-  const size_t largest = peer_ != Peer::hostile ? kMaxFrameSize : kMaxGuestFrameSize;
-  while (std::optional<Message> message = take_frame(unread, largest)) deliver(*message);
+  const size_t max_size = peer_ != Peer::hostile ? kMaxFrameSize : kMaxGuestFrameSize;
+  while (const auto frame = take_frame(unread, max_size, kChannelSubject)) deliver(*frame);
   inbox_.erase(0, inbox_.size() - unread.size());
 }
 
-void Channel::deliver(Message& message) {
-  if (std::holds_alternative<message::Goodbye>(message)) return close();
-  if (greeted_) return handler_(message);
-  const auto* hello = std::get_if<message::Hello>(&message);
-  if (hello != nullptr && peer_ == Peer::supervisor) {
+void Channel::deliver(std::string_view frame) {
+  if (frame == encoded(message::Goodbye::kTag)) return close();
+  if (greeted_) return handler_(frame);
+  std::optional<message::Hello> hello;
+  if (frame.starts_with(encoded(message::Hello::kTag)))
+    hello = decoded<message::Hello>(frame.substr(1), kChannelSubject);
+  if (hello && peer_ == Peer::supervisor) {
     version_ = hello->version;
     send(*hello);
   }
-  if (hello == nullptr || hello->version != version_) {
+  if (!hello || hello->version != version_) {
     fail(
         "two of Cordon's programs come from different versions; install them together, and start "
         "the sandbox again");

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/framing.h"
 #include "protocol/messages.h"
 #include "sys/fd.h"
 #include "sys/poller.h"
@@ -16,6 +17,13 @@ namespace cordon {
 // delayed waits.
 inline constexpr size_t kBusyBacklog = 512 << 10;
 
+// Large enough for the longest argv and environment that Linux accepts.
+inline constexpr size_t kMaxFrameSize = 8 << 20;
+// The largest frame that the supervisor accepts from a guest.
+inline constexpr size_t kMaxGuestFrameSize = 128 << 10;
+inline constexpr std::string_view kChannelSubject = "a message on the sandbox's channel";
+
+// Each message is one frame: the message's tag, and then its fields.
 class Channel {
  public:
   // Who is at the other end. A `hostile` peer, such as a guest, may send only small frames and no
@@ -23,14 +31,29 @@ class Channel {
   // channel. A `supervisor` is trusted and may be from another release, so this end waits for its
   // Hello and replies with the same version.
   enum class Peer { hostile, trusted, client, supervisor };
-  using Handler = std::function<void(Message& message)>;
+  using Handler = std::function<void(std::string_view frame)>;
+
+  // `Incoming` is the variant for this end's direction. `handler` must accept each alternative.
+  template <typename Incoming>
+  static Handler handler_for(auto handler) {
+    return decode_into<Incoming>(std::move(handler), kChannelSubject);
+  }
 
   // Queues a Hello, unless the peer is a supervisor. `handler` gets each message that follows the
   // peer's Hello.
   Channel(Fd socket, Peer peer, Handler handler);
 
   // Queues a message until the next `watch` or `flush`. Descriptors need a Unix socket.
-  void send(const Message& message, std::vector<Fd> descriptors = {});
+  template <Tagged Message>
+  void send(const Message& message, std::vector<Fd> descriptors = {}) {
+    if (closed_) return;
+    append_frame(outbox_, Message::kTag, message);
+    queue_descriptors(std::move(descriptors));
+  }
+  template <Tagged... Messages>
+  void send(const std::variant<Messages...>& message) {
+    if (!closed_) append_frame(outbox_, message);
+  }
   void flush();
   // `may_read` is called just before each read, and can postpone it by returning false.
   void watch(Poller& poller, const std::function<bool()>& may_read = nullptr);
@@ -46,10 +69,11 @@ class Channel {
   [[nodiscard]] FdRef socket() const { return socket_; }
 
  private:
+  void queue_descriptors(std::vector<Fd> descriptors);
   bool send_some();
   bool is_device(ssize_t result);
   void receive();
-  void deliver(Message& message);
+  void deliver(std::string_view frame);
 
   Fd socket_;
   Peer peer_;

@@ -111,7 +111,11 @@ struct Tie {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
-using Freeze = message::Freeze;
+// Stops every process of the sandbox, or continues them.
+struct Freeze {
+  bool is_frozen = false;
+  static auto fields(auto& self) { return std::tie(self.is_frozen); }
+};
 
 }  // namespace control_request
 
@@ -174,9 +178,7 @@ struct Alert {
 // Why the whole sandbox is ending.
 struct Ending {
   Outcome outcome;
-  static auto fields(auto& self) {
-    return std::tie(self.outcome.kind, self.outcome.exit_code, self.outcome.message);
-  }
+  static auto fields(auto& self) { return std::tie(self.outcome); }
 };
 
 }  // namespace reply

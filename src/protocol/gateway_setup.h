@@ -1,6 +1,7 @@
 // The messages between the supervisor and the gateway.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -88,6 +89,11 @@ struct GatewayEvent {
     return std::tie(self.kind, self.about, self.detail, self.count, self.ticket);
   }
 };
+
+inline std::string_view name_of(GatewayEvent::Kind kind) {
+  return std::array{"refused", "allowed", "inbound", "secret", "question", "sending", "cut"}.at(
+      static_cast<size_t>(kind));
+}
 
 inline constexpr size_t kMaxQuestions = 32;
 

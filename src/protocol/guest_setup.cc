@@ -1,19 +1,10 @@
 #include "protocol/guest_setup.h"
 
 #include "base/codec.h"
+#include "base/framing.h"
 #include "base/text.h"
 
 namespace cordon {
-
-std::string receive_text(FdRef channel, size_t limit, const char* subject) {
-  std::string bytes(sizeof(uint32_t), '\0');
-  if (read_up_to(channel, bytes).size() == bytes.size()) {
-    const auto size = decoded<uint32_t>(bytes, subject);
-    bytes.resize(std::min<size_t>(size, limit));
-    if (read_up_to(channel, bytes).size() == size) return bytes;
-  }
-  fail("{} did not arrive", subject);
-}
 
 void instruct_guest(FdRef channel, const GuestSetup& setup) {
   send_setup(channel, setup);
@@ -21,23 +12,25 @@ void instruct_guest(FdRef channel, const GuestSetup& setup) {
 }
 
 void send_setup(FdRef channel, const GuestSetup& setup) {
-  write_all(channel, encoded(encoded(setup)), "to the guest");
+  write_all(channel, frame_of(setup), "to the guest");
 }
 
 void await_setup(FdRef channel) {
-  const std::string failure = receive_text(channel, 8192, "the guest's answer");
+  const std::string failure =
+      read_frame(channel, 8192, "the guest's answer", "the guest's answer did not arrive");
   if (!failure.empty()) throw Error(failure);
 }
 
 GuestSetup receive_setup(FdRef channel) {
-  const std::string bytes = receive_text(channel, UINT32_MAX, "the guest's setup");
+  const std::string bytes =
+      read_frame(channel, UINT32_MAX, "the guest's setup", "the guest's setup did not arrive");
   if (Decoder(bytes, "the guest's setup").take<uint32_t>() != kChannelVersion)
     fail("two of Cordon's programs come from different versions; install them together");
   return decoded<GuestSetup>(bytes, "the guest's setup");
 }
 
 void answer_setup(FdRef channel, const std::string& failure) {
-  write_all(channel, encoded(failure), "to the supervisor");
+  write_all(channel, frame_bytes(failure), "to the supervisor");
 }
 
 }  // namespace cordon

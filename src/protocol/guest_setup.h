@@ -69,9 +69,6 @@ struct GuestSetup {
   }
 };
 
-// Reads one string in the format of `encoded`, and no further, as the channel's frames follow.
-std::string receive_text(FdRef channel, size_t limit, const char* subject);
-
 // The supervisor's side. Throws the guest's reason if it could not confine itself.
 void instruct_guest(FdRef channel, const GuestSetup& setup);
 // The two halves of instruct_guest.

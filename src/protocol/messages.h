@@ -59,6 +59,7 @@ using StreamId = uint32_t;
 // Each command has five streams, whose ids both sides can compute. `outward` and `inward` belong to
 // a bridged connection instead, and take the connection's number in place of a command id.
 enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward };
+inline constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
 inline constexpr uint32_t kStreamsPerCommand = 8;
 constexpr StreamId stream_id(CommandId command, Port port) {
   return command * kStreamsPerCommand + static_cast<uint32_t>(port);
@@ -74,15 +75,18 @@ enum class Wiring : uint8_t {
 };
 constexpr Wiring last_value(Wiring /*any*/) { return Wiring::output; }
 
+// A message's kTag is its number on the wire. A new message takes the next free one.
 namespace message {
 
 // The first message in each direction.
 struct Hello {
+  static constexpr uint8_t kTag = 0;
   uint32_t version = kChannelVersion;
   static auto fields(auto& self) { return std::tie(self.version); }
 };
 
 struct Spawn {
+  static constexpr uint8_t kTag = 1;
   CommandId command = 0;
   std::vector<std::string> arguments;
   std::vector<std::string> environment;
@@ -108,6 +112,7 @@ struct Spawn {
 };
 
 struct Signal {
+  static constexpr uint8_t kTag = 2;
   CommandId command = 0;
   uint8_t number = 0;
   bool whole_group = false;
@@ -115,6 +120,7 @@ struct Signal {
 };
 
 struct Resize {
+  static constexpr uint8_t kTag = 3;
   CommandId command = 0;
   WindowSize size;
   static auto fields(auto& self) {
@@ -124,11 +130,13 @@ struct Resize {
 
 // Makes a command the foreground job of its terminal, and continues it.
 struct Foreground {
+  static constexpr uint8_t kTag = 4;
   CommandId command = 0;
   static auto fields(auto& self) { return std::tie(self.command); }
 };
 
 struct SpawnFailed {
+  static constexpr uint8_t kTag = 5;
   CommandId command = 0;
   bool in_exec = false;  // false if an earlier step failed, such as chdir
   uint32_t error = 0;
@@ -140,12 +148,14 @@ struct SpawnFailed {
 
 // A job control signal stopped a command that has a terminal.
 struct Stopped {
+  static constexpr uint8_t kTag = 6;
   CommandId command = 0;
   uint8_t signal = 0;
   static auto fields(auto& self) { return std::tie(self.command, self.signal); }
 };
 
 struct Exited {
+  static constexpr uint8_t kTag = 7;
   CommandId command = 0;
   uint8_t code = 0;
   uint8_t signal = 0;                // the signal that killed the command, or 0
@@ -161,6 +171,7 @@ struct Exited {
 };
 
 struct Data {
+  static constexpr uint8_t kTag = 8;
   StreamId stream = 0;
   std::string bytes;
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
@@ -168,6 +179,7 @@ struct Data {
 
 // The receiver has delivered this many bytes, so the sender may send that many more.
 struct Credit {
+  static constexpr uint8_t kTag = 9;
   StreamId stream = 0;
   uint32_t bytes = 0;
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
@@ -175,12 +187,14 @@ struct Credit {
 
 // The sender has reached EOF.
 struct End {
+  static constexpr uint8_t kTag = 10;
   StreamId stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
 // The receiver can no longer deliver the stream's data, as with EPIPE.
 struct Refuse {
+  static constexpr uint8_t kTag = 11;
   StreamId stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
@@ -188,6 +202,7 @@ struct Refuse {
 // Sent before the first command, and again when the rules change. The gateway's socket is attached
 // to the first message that has `has_gateway` set.
 struct OpenNetwork {
+  static constexpr uint8_t kTag = 12;
   std::string access;  // an encoded NetworkAccess
   bool has_gateway = false;
   bool intercepts_connects = false;
@@ -199,12 +214,14 @@ struct OpenNetwork {
 
 // The guest refused a connection, or a DNS lookup if `port` is 0, without asking the gateway.
 struct Blocked {
+  static constexpr uint8_t kTag = 13;
   std::string host;
   uint16_t port = 0;
   static auto fields(auto& self) { return std::tie(self.host, self.port); }
 };
 
 struct Started {
+  static constexpr uint8_t kTag = 14;
   CommandId command = 0;
   uint32_t pid = 0;
   static auto fields(auto& self) { return std::tie(self.command, self.pid); }
@@ -212,15 +229,18 @@ struct Started {
 
 // Asks every process to exit. The guest exits once they all have.
 struct Shutdown {
+  static constexpr uint8_t kTag = 15;
   bool kills = false;  // acts like kGuestEndSignal, for a guest that the host cannot signal
   static auto fields(auto& self) { return std::tie(self.kills); }
 };
 
 struct Measure {
+  static constexpr uint8_t kTag = 16;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
 struct Measured {
+  static constexpr uint8_t kTag = 17;
   uint64_t cpu_microseconds = 0;  // including processes that have exited
   uint64_t memory_bytes = 0;
   uint32_t processes = 0;
@@ -231,6 +251,7 @@ struct Measured {
 
 // A traced command is about to use a path.
 struct Traced {
+  static constexpr uint8_t kTag = 18;
   enum class Use : uint8_t { read, write, run };
   friend constexpr Use last_value(Use /*any*/) { return Use::run; }
   Use use = Use::read;
@@ -245,6 +266,7 @@ struct Traced {
 
 // A packet between the guest and the gateway, where the channel passes no descriptors.
 struct Bridged {
+  static constexpr uint8_t kTag = 20;
   std::string bytes;
   uint32_t connection = 0;  // nonzero if the packet carries a connection
   static auto fields(auto& self) { return std::tie(self.bytes, self.connection); }
@@ -252,44 +274,73 @@ struct Bridged {
 
 // Used only between a supervisor and its control clients, which share this framing.
 struct Control {
+  static constexpr uint8_t kTag = 19;
   std::string bytes;
   static auto fields(auto& self) { return std::tie(self.bytes); }
 };
 
 // Replaces EOF on a channel that cannot be closed.
 struct Goodbye {
+  static constexpr uint8_t kTag = 21;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
 // Stops or continues every process. No security guarantee depends on this.
 struct Freeze {
+  static constexpr uint8_t kTag = 22;
   bool is_frozen = false;
   static auto fields(auto& self) { return std::tie(self.is_frozen); }
 };
 
+// Makes the guest report its steps, for --debug.
+struct EnableLog {
+  static constexpr uint8_t kTag = 23;
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
+// One of the guest's steps, or with `is_fatal` the error of which the guest is about to exit.
+struct Log {
+  static constexpr uint8_t kTag = 24;
+  std::string text;
+  bool is_fatal = false;
+  static auto fields(auto& self) { return std::tie(self.text, self.is_fatal); }
+};
+
 }  // namespace message
 
-// A message's place in this list is its number on the wire: add new ones at the end.
-using Message =
-    std::variant<message::Hello, message::Spawn, message::Signal, message::Resize,
-                 message::Foreground, message::SpawnFailed, message::Stopped, message::Exited,
-                 message::Data, message::Credit, message::End, message::Refuse,
-                 message::OpenNetwork, message::Blocked, message::Started, message::Shutdown,
-                 message::Measure, message::Measured, message::Traced, message::Control,
-                 message::Bridged, message::Goodbye, message::Freeze>;
+// Groups of messages that one function handles together.
+using StreamMessage = std::variant<message::Data, message::Credit, message::End, message::Refuse>;
+using CommandEvent =
+    std::variant<message::Started, message::Stopped, message::Exited, message::SpawnFailed>;
 
-// The command that a message is about, if any.
-inline std::optional<CommandId> command_of(const Message& message) {
-  return std::visit(
-      [](const auto& body) -> std::optional<CommandId> {
-        if constexpr (requires { body.command; }) return body.command;
-        if constexpr (requires { body.stream; }) {
-          if (static_cast<Port>(body.stream % kStreamsPerCommand) < Port::outward)
-            return body.stream / kStreamsPerCommand;
-        }
-        return std::nullopt;
-      },
-      message);
+// What each end accepts; any other message is malformed. Channel itself handles Hello and Goodbye.
+using SupervisorToGuest =
+    std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
+                 message::Signal, message::Resize, message::Foreground, message::OpenNetwork,
+                 message::Bridged, message::Shutdown, message::Measure, message::Freeze,
+                 message::EnableLog>;
+using GuestToSupervisor =
+    std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
+                 message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,
+                 message::Bridged, message::Measured, message::Traced, message::Log>;
+using ClientToSupervisor =
+    std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
+                 message::Signal, message::Resize, message::Foreground, message::Control>;
+using SupervisorToClient =
+    std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
+                 message::Stopped, message::Exited, message::SpawnFailed, message::Control>;
+
+// The command that a message is about. A bridged connection's streams belong to none.
+std::optional<CommandId> command_of(const auto& message) {
+  if constexpr (requires { message.valueless_by_exception(); }) {
+    return std::visit([](const auto& alternative) { return command_of(alternative); }, message);
+  } else if constexpr (requires { message.command; }) {
+    return message.command;
+  } else {
+    if (static_cast<Port>(message.stream % kStreamsPerCommand) >= Port::outward)
+      return std::nullopt;
+    return message.stream / kStreamsPerCommand;
+  }
 }
 
 }  // namespace cordon

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -27,36 +28,50 @@ struct Interrupt {
   bool group_missed_signal = false;
 };
 
-struct Outcome {
-  enum class Kind : uint8_t { exited, signaled, timeout, memory, disk, error };
-  friend constexpr Kind last_value(Kind /*any*/) { return Kind::error; }
+enum class TerminationReason : uint8_t { exited, signaled, timeout, memory, disk, error };
+constexpr TerminationReason last_value(TerminationReason /*any*/) {
+  return TerminationReason::error;
+}
 
-  Kind kind = Kind::error;
+struct Outcome {
+  TerminationReason reason = TerminationReason::error;
   int exit_code = kExitError;
   std::string message;  // for the user; empty if the exit code says it all
   Interrupt interrupt;
+  static auto fields(auto& self) { return std::tie(self.reason, self.exit_code, self.message); }
 };
 
-inline std::string_view name_of(Outcome::Kind kind) {
+// The outcome of a run that was stopped from outside. Any reason but a limit counts as an error, so
+// a remote machine cannot use this to claim an exit status.
+inline Outcome stopped_by(TerminationReason reason, std::string message) {
+  switch (reason) {
+    case TerminationReason::timeout: return {reason, kExitTimeout, std::move(message)};
+    case TerminationReason::memory:
+    case TerminationReason::disk: return {reason, kExitSignalBase + SIGKILL, std::move(message)};
+    default: return {.message = std::move(message)};
+  }
+}
+
+inline std::string_view name_of(TerminationReason reason) {
   return std::array{"exited", "signaled", "timeout", "memory", "disk", "error"}.at(
-      static_cast<size_t>(kind));
+      static_cast<size_t>(reason));
 }
 
 inline Outcome outcome_of(const message::Exited& exited) {
-  if (exited.signal == 0) return {Outcome::Kind::exited, exited.code};
-  return {Outcome::Kind::signaled, kExitSignalBase + (exited.signal & 0x7f)};
+  if (exited.signal == 0) return {TerminationReason::exited, exited.code};
+  return {TerminationReason::signaled, kExitSignalBase + (exited.signal & 0x7f)};
 }
 
 inline Outcome outcome_of(const message::SpawnFailed& failure, std::string_view program) {
   if (!failure.in_exec) return {.message = failure.text};
   if (failure.error == ENOENT) {
-    return {Outcome::Kind::error, kExitNotFound,
+    return {TerminationReason::error, kExitNotFound,
             fmt::format(
                 "{}: not found in the sandbox; if the host has it, show its directory with --ro",
                 program)};
   }
   return {
-      Outcome::Kind::error, kExitNotExecutable,
+      TerminationReason::error, kExitNotExecutable,
       fmt::format("cannot run {}: {}", program, describe_errno(static_cast<int>(failure.error)))};
 }
 

@@ -35,6 +35,7 @@ inline constexpr std::string_view kAgentLinePrefix = "cordon: ";
 
 // Bytes on the connection to a remote machine, not counting Cordon's own programs.
 struct TransferCounts {
+  static constexpr uint8_t kTag = 11;
   uint64_t sent = 0;
   uint64_t received = 0;
   static auto fields(auto& self) { return std::tie(self.sent, self.received); }
@@ -58,6 +59,7 @@ struct Text {
 
 // The sandbox that the agent is to start. It includes no secret, network rule or environment.
 struct SandboxSpec {
+  static constexpr uint8_t kTag = 2;
   RemoteKind side = RemoteKind::jail;
   std::string key;  // names the remote copy that is kept for this sandbox's next run
   bool is_ephemeral = false;
@@ -76,6 +78,7 @@ struct SandboxSpec {
   uint64_t disk = 0;
   uint64_t timeout = 0;
   bool has_terminal = false;
+  bool is_debugging = false;                 // the agent then sends its debug log
   bool has_interfaces = false;               // network interfaces exist, and are firewalled
   std::vector<std::string> accepted_mounts;  // where the user lets a cluster add mounts
 
@@ -84,21 +87,25 @@ struct SandboxSpec {
                     self.workspace, self.home, self.user, self.inside.uid, self.inside.gid,
                     self.capabilities, self.filter.allow_nesting, self.filter.intercept_connects,
                     self.filter.trace, self.memory, self.cpus, self.pids, self.disk, self.timeout,
-                    self.has_terminal, self.has_interfaces, self.accepted_mounts);
+                    self.has_terminal, self.is_debugging, self.has_interfaces,
+                    self.accepted_mounts);
   }
 };
 
 // Kills the sandbox.
 struct End {
+  static constexpr uint8_t kTag = 3;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
 // The files are in place.
 struct Delivered {
+  static constexpr uint8_t kTag = 4;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
 struct Running {
+  static constexpr uint8_t kTag = 5;
   Enforcer memory = Enforcer::engine;
   Enforcer cpus = Enforcer::engine;
   Enforcer pids = Enforcer::engine;
@@ -109,8 +116,23 @@ struct Running {
   }
 };
 
+// Why the sandbox failed to start, or was stopped.
+struct Terminated {
+  static constexpr uint8_t kTag = 6;
+  Outcome outcome;
+  static auto fields(auto& self) { return std::tie(self.outcome); }
+};
+
+// One line of the agent's debug log.
+struct Log {
+  static constexpr uint8_t kTag = 8;
+  std::string line;
+  static auto fields(auto& self) { return std::tie(self.line); }
+};
+
 // Nothing runs in the sandbox any more.
 struct Ended {
+  static constexpr uint8_t kTag = 7;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
@@ -119,12 +141,14 @@ enum class MuxStream : uint8_t { channel, files };
 constexpr MuxStream last_value(MuxStream /*any*/) { return MuxStream::files; }
 
 struct Bytes {
+  static constexpr uint8_t kTag = 0;
   MuxStream stream = MuxStream::channel;
   std::string bytes;  // empty means EOF
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
 };
 
 struct Heartbeat {
+  static constexpr uint8_t kTag = 1;
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
@@ -134,30 +158,29 @@ struct Fetch {
   static auto fields(auto& self) { return std::tie(self.is_last); }
 };
 
-}  // namespace remote
-
-using RemoteMessage =
-    std::variant<remote::Bytes, remote::Heartbeat, remote::SandboxSpec, remote::End,
-                 remote::Delivered, remote::Running, TerminationReason, remote::Ended>;
-
-namespace events {
-
 // The connection is lost, or the remote agent violated the protocol.
 struct Lost {
+  static constexpr uint8_t kTag = 9;
   std::string reason;
   static auto fields(auto& self) { return std::tie(self.reason); }
 };
 
 struct Fetched {
+  static constexpr uint8_t kTag = 10;
   bool is_last = false;
   uint64_t left_out = 0;
   static auto fields(auto& self) { return std::tie(self.is_last, self.left_out); }
 };
 
-}  // namespace events
+}  // namespace remote
+
+// What each end accepts, beside the stream data and heartbeats that RemoteConnection handles.
+using ProxyToAgent = std::variant<remote::SandboxSpec, remote::End>;
+using AgentToProxy = std::variant<remote::Delivered, remote::Running, remote::Terminated,
+                                  remote::Ended, remote::Log>;
 
 // Sent by the remote proxy to the supervisor, one in each packet.
-using RemoteProxyEvent = std::variant<remote::Delivered, remote::Running, TerminationReason,
-                                      events::Lost, events::Fetched, TransferCounts>;
+using RemoteProxyEvent = std::variant<remote::Delivered, remote::Running, remote::Terminated,
+                                      remote::Lost, remote::Fetched, TransferCounts>;
 
 }  // namespace cordon

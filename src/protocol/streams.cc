@@ -57,26 +57,25 @@ void Streams::drop(StreamId id) {
 
 // A message for an unknown stream was in flight when the stream's End or Refuse was sent, and is
 // ignored.
-bool Streams::handle(Message& message) {
-  if (const auto* data = std::get_if<message::Data>(&message)) {
-    accept(*data);
-  } else if (const auto* credit = std::get_if<message::Credit>(&message)) {
-    const auto found = outgoing_.find(credit->stream);
-    if (found == outgoing_.end()) return true;
-    found->second.credit += credit->bytes;
-    if (found->second.credit > kStreamWindow) fail("a stream was given credit that it never used");
-  } else if (const auto* end = std::get_if<message::End>(&message)) {
-    const auto found = incoming_.find(end->stream);
-    if (found == incoming_.end()) return true;
-    found->second.ended = true;
-    if (found->second.pending.empty()) close_sink(end->stream, 0);
-  } else if (const auto* refusal = std::get_if<message::Refuse>(&message)) {
-    outgoing_.erase(refusal->stream);
-  } else {
-    return false;
-  }
-  return true;
+void Streams::handle(const StreamMessage& message) {
+  std::visit([this](const auto& alternative) { accept(alternative); }, message);
 }
+
+void Streams::accept(const message::Credit& credit) {
+  const auto found = outgoing_.find(credit.stream);
+  if (found == outgoing_.end()) return;
+  found->second.credit += credit.bytes;
+  if (found->second.credit > kStreamWindow) fail("a stream was given credit that it never used");
+}
+
+void Streams::accept(const message::End& end) {
+  const auto found = incoming_.find(end.stream);
+  if (found == incoming_.end()) return;
+  found->second.ended = true;
+  if (found->second.pending.empty()) close_sink(end.stream, 0);
+}
+
+void Streams::accept(const message::Refuse& refusal) { outgoing_.erase(refusal.stream); }
 
 void Streams::accept(const message::Data& data) {
   const auto found = incoming_.find(data.stream);

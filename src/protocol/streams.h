@@ -41,8 +41,7 @@ class Streams {
   // Ends an incoming stream now, and discards its pending bytes.
   void drop(StreamId id);
 
-  // Returns false for a message that is not about streams.
-  bool handle(Message& message);
+  void handle(const StreamMessage& message);
   void watch(Poller& poller);
 
   [[nodiscard]] bool is_sending() const { return !outgoing_.empty(); }
@@ -74,6 +73,9 @@ class Streams {
   void write_sink(StreamId id);
   void close_sink(StreamId id, int error);
   void accept(const message::Data& data);
+  void accept(const message::Credit& credit);
+  void accept(const message::End& end);
+  void accept(const message::Refuse& refusal);
 
   Channel& channel_;
   std::map<StreamId, Outgoing> outgoing_;

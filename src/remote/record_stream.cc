@@ -35,9 +35,9 @@ RecordStream::~RecordStream() {
   inflateEnd(&zlib_->in);
 }
 
-void RecordStream::send_record(const std::string& bytes) {
+void RecordStream::send_frame(std::string_view frame) {
   is_flushed_ = false;
-  compress(encoded(bytes), Z_NO_FLUSH);
+  compress(frame, Z_NO_FLUSH);
 }
 
 void RecordStream::flush() {
@@ -64,9 +64,8 @@ void RecordStream::compress(std::string_view bytes, int flush) {
 
 std::string RecordStream::receive_record() {
   flush();
-  const auto size = decoded<uint32_t>(expand(sizeof(uint32_t)), "a record's length");
-  if (size > kMaxRecordBytes) fail("a record of the transfer is malformed");
-  return expand(size);
+  return read_frame([this](size_t size) { return expand(size); }, kMaxRecordBytes,
+                    "a record of the transfer");
 }
 
 // Inflates only `size` bytes, so a decompression bomb cannot exhaust memory.

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/codec.h"
+#include "base/framing.h"
 #include "sys/fd.h"
 
 namespace cordon {
@@ -19,7 +19,7 @@ class RecordStream {
   // The record may be buffered until the next `flush` or `receive`.
   template <typename Value>
   void send(const Value& value) {
-    send_record(encoded(value));
+    send_frame(frame_of(value));
   }
   void flush();
 
@@ -32,7 +32,7 @@ class RecordStream {
  private:
   struct Zlib;
 
-  void send_record(const std::string& bytes);
+  void send_frame(std::string_view frame);
   std::string receive_record();
   void compress(std::string_view bytes, int flush);
   std::string expand(size_t size);

@@ -39,10 +39,6 @@ bool RemoteConnection::is_drained(remote::MuxStream stream) const {
   return !is_open(stream) && streams_.at(static_cast<size_t>(stream)).pending.empty();
 }
 
-void RemoteConnection::send(const RemoteMessage& message) {
-  if (output_) encode(outbox_, encoded(message));
-}
-
 void RemoteConnection::wait(Poller& poller, std::optional<Clock::time_point> deadline) {
   const bool is_listening = std::ranges::all_of(
       streams_, [](const StreamState& stream) { return stream.pending.size() < kMaxPending; });
@@ -96,23 +92,17 @@ void RemoteConnection::read_in() {
   received_bytes_ += count;
   inbox_.append(buffer.data(), count);
   std::string_view unread = inbox_;
-  while (unread.size() >= sizeof(uint32_t)) {
-    const auto size = Decoder(unread, "a message").take<uint32_t>();
-    if (size > max_message_) fail("a message from the other machine is malformed");
-    if (unread.size() - sizeof size < size) break;
-    auto message = decoded<RemoteMessage>(unread.substr(sizeof size, size),
-                                          "a message from the other machine");
-    unread.remove_prefix(sizeof size + size);
-    if (auto* bytes = std::get_if<remote::Bytes>(&message)) {
-      take(*bytes);
-    } else if (!std::holds_alternative<remote::Heartbeat>(message)) {
-      handler_(message);
+  while (const auto frame = take_frame(unread, max_message_, kSubject)) {
+    if (frame->starts_with(encoded(remote::Bytes::kTag))) {
+      take(decoded<remote::Bytes>(frame->substr(1), kSubject));
+    } else if (frame != encoded(remote::Heartbeat::kTag)) {
+      handler_(*frame);
     }
   }
   inbox_.erase(0, inbox_.size() - unread.size());
 }
 
-void RemoteConnection::take(remote::Bytes& bytes) {
+void RemoteConnection::take(const remote::Bytes& bytes) {
   StreamState& stream = streams_.at(static_cast<size_t>(bytes.stream));
   if (stream.has_ended) return;
   stream.has_ended = bytes.bytes.empty();

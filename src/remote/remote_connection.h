@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 
+#include "base/framing.h"
 #include "protocol/remote_messages.h"
 #include "sys/poller.h"
 
@@ -14,7 +15,13 @@ inline constexpr std::chrono::seconds kHeartbeatTimeout(45);
 
 class RemoteConnection {
  public:
-  using Handler = std::function<void(RemoteMessage& message)>;
+  using Handler = std::function<void(std::string_view frame)>;
+
+  // `Incoming` is the variant for this end's direction. `handler` must accept each alternative.
+  template <typename Incoming>
+  static Handler handler_for(auto handler) {
+    return decode_into<Incoming>(std::move(handler), kSubject);
+  }
 
   // `handler` gets every message except stream data and heartbeats.
   RemoteConnection(Fd input, Fd output, size_t max_message, Handler handler);
@@ -23,7 +30,10 @@ class RemoteConnection {
   void attach(remote::MuxStream stream, Fd socket);
   // Drops further data for the stream. Its socket is closed once the buffered data is written.
   void cut(remote::MuxStream stream) { streams_.at(static_cast<size_t>(stream)).has_ended = true; }
-  void send(const RemoteMessage& message);
+  template <Tagged Message>
+  void send(const Message& message) {
+    if (output_) append_frame(outbox_, Message::kTag, message);
+  }
 
   // Runs one iteration of the event loop, including the caller's watches in `poller`. Throws if the
   // peer sends a malformed message.
@@ -41,6 +51,8 @@ class RemoteConnection {
   [[nodiscard]] uint64_t received_bytes() const { return received_bytes_; }
 
  private:
+  static constexpr std::string_view kSubject = "a message from the remote machine";
+
   struct StreamState {
     Fd socket;
     std::string pending;
@@ -51,7 +63,7 @@ class RemoteConnection {
   void heartbeat(bool is_listening);
   void write_out();
   void read_in();
-  void take(remote::Bytes& bytes);
+  void take(const remote::Bytes& bytes);
   void read_stream(remote::MuxStream stream);
   static void write_stream(StreamState& stream);
   void disconnect();

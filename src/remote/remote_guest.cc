@@ -7,6 +7,7 @@
 #include "remote/bootstrap.h"
 #include "remote/remote_proxy.h"
 #include "remote/sync_set.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 
 namespace cordon {
@@ -29,8 +30,8 @@ class RemoteRun : public Monitor {
   ~RemoteRun() override {
     try {
       transport_.finish(has_final_fetch_ ? 30s : 1s);
-    } catch (const Error&) {
-      return;
+    } catch (const Error& error) {
+      debug("cannot end the transport: {}", error.what());
     }
   }
 
@@ -40,6 +41,7 @@ class RemoteRun : public Monitor {
     if (!target_.resources && !plan.is_ephemeral)
       remote_copy_note_ = fmt::format(
           ", and are in sandboxes/{} of Cordon's directory there until the next run", spec.key);
+    spec.is_debugging = is_debugging();
     spec.has_interfaces = target_.has_interfaces;
     spec.accepted_mounts = target_.accepted_mounts;
     RemoteProxy proxy = start_remote_proxy(plan, spec, transport_.take_socket(), reporter);
@@ -81,25 +83,24 @@ class RemoteRun : public Monitor {
   }
 
   // Lost changes are reported in preference to an exceeded limit.
-  std::optional<TerminationReason> termination_reason() override {
+  std::optional<Outcome> termination_reason() override {
     read_events();
     if (!events_ && !has_final_fetch_) {
       const auto age = std::chrono::ceil<std::chrono::seconds>(Clock::now() - fetched_);
-      return TerminationReason{
+      return Outcome{
           .message = fmt::format(
               "lost the sandbox on {}: {}. What was fetched is staged, and your files are "
               "untouched; changes of the last {} may be missing{}",
               place_, cause(), format_duration(age), remote_copy_note_)};
     }
-    if (termination_reason_ && termination_reason_->kind == TerminationReason::Kind::error) {
+    if (termination_reason_ && termination_reason_->reason == TerminationReason::error) {
       if (diagnosis()) return diagnosis();
-      return TerminationReason{.message =
-                                   fmt::format("on {}: {}", place_, termination_reason_->message)};
+      return Outcome{.message = fmt::format("on {}: {}", place_, termination_reason_->message)};
     }
     if (termination_reason_ || left_out_ == 0) return termination_reason_;
-    return TerminationReason{
-        .message = fmt::format("{} too deep or too long to fetch from {}; the rest is staged",
-                               count_of(left_out_, "path"), place_)};
+    return Outcome{.message =
+                       fmt::format("{} too deep or too long to fetch from {}; the rest is staged",
+                                   count_of(left_out_, "path"), place_)};
   }
 
   [[nodiscard]] std::optional<TransferCounts> transferred() const override { return counts_; }
@@ -116,31 +117,34 @@ class RemoteRun : public Monitor {
   void read_events() {
     while (const std::optional<Packet> packet = events_ ? receive_packet(events_) : std::nullopt) {
       if (packet->bytes.empty()) return events_.close();
-      const auto item = decoded<RemoteProxyEvent>(packet->bytes, "an event from the remote proxy");
-      is_delivered_ |= std::holds_alternative<remote::Delivered>(item);
-      if (const auto* running = std::get_if<remote::Running>(&item)) running_ = *running;
-      if (const auto* counts = std::get_if<TransferCounts>(&item)) counts_ = *counts;
-      if (const auto* lost = std::get_if<events::Lost>(&item); lost != nullptr && fault_.empty())
-        fault_ = lost->reason;
-      if (const auto* reason = std::get_if<TerminationReason>(&item))
-        termination_reason_ = {std::min(reason->kind, TerminationReason::Kind::timeout),
-                               reason->message};
-      if (const auto* fetched = std::get_if<events::Fetched>(&item)) {
-        fetched_ = Clock::now();
-        has_final_fetch_ = fetched->is_last;
-        if (has_final_fetch_) left_out_ = fetched->left_out;
-      }
+      std::visit([this](const auto& event) { handle(event); },
+                 decoded<RemoteProxyEvent>(packet->bytes, "an event from the remote proxy"));
     }
   }
 
-  const std::optional<TerminationReason>& diagnosis() {
+  void handle(remote::Delivered /*delivered*/) { is_delivered_ = true; }
+  void handle(const remote::Running& running) { running_ = running; }
+  void handle(const TransferCounts& counts) { counts_ = counts; }
+  void handle(const remote::Lost& lost) {
+    if (fault_.empty()) fault_ = lost.reason;
+  }
+  void handle(const remote::Terminated& terminated) {
+    termination_reason_ = stopped_by(terminated.outcome.reason, terminated.outcome.message);
+  }
+  void handle(const remote::Fetched& fetched) {
+    fetched_ = Clock::now();
+    has_final_fetch_ = fetched.is_last;
+    if (has_final_fetch_) left_out_ = fetched.left_out;
+  }
+
+  const std::optional<Outcome>& diagnosis() {
     if (target_.diagnose) diagnosis_ = std::exchange(target_.diagnose, nullptr)();
     return diagnosis_;
   }
 
   std::string cause() {
     if (diagnosis()) return diagnosis_->message;
-    if (termination_reason_ && termination_reason_->kind == TerminationReason::Kind::error)
+    if (termination_reason_ && termination_reason_->reason == TerminationReason::error)
       return termination_reason_->message;
     if (!fault_.empty()) return fault_;
     transport_.finish(1s);
@@ -154,8 +158,8 @@ class RemoteRun : public Monitor {
   Fd events_;
   bool is_delivered_ = false;
   std::optional<remote::Running> running_;
-  std::optional<TerminationReason> termination_reason_;
-  std::optional<TerminationReason> diagnosis_;
+  std::optional<Outcome> termination_reason_;
+  std::optional<Outcome> diagnosis_;
   std::string fault_;
   std::string remote_copy_note_;
   Clock::time_point fetched_;

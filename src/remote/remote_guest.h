@@ -19,7 +19,7 @@ struct RemoteTarget {
   Argv accepted_mounts;
   std::function<void()> on_delivered;
   // Asks the remote engine why the sandbox ended, if it knows.
-  std::function<std::optional<TerminationReason>()> diagnose;
+  std::function<std::optional<Outcome>()> diagnose;
 };
 
 StartedGuest start_remote_guest(const Plan& plan, RemoteTarget target,

@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "backend/engine/layout.h"
 #include "base/record.h"
-#include "protocol/frame.h"
+#include "protocol/channel.h"
 #include "remote/remote_connection.h"
 #include "remote/sync_set.h"
+#include "sys/debug_log.h"
 #include "sys/local_socket.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
@@ -119,6 +121,7 @@ class Fetcher {
       if (!peer_.receive<bool>()) index = receive_index(peer_);
     }
     const size_t left_out = send_batch(peer_, trees, shared_, 0, progress_of("sending"));
+    debug("sent the changes to {} trees", trees.size());
     if (left_out > 0)
       reporter_.announce(fmt::format("warning: paths too deep or too long to send: {}", left_out));
   }
@@ -127,7 +130,8 @@ class Fetcher {
     peer_.send(remote::Fetch{is_last});
     const size_t left_out =
         receiver_.receive_batch(peer_, shared_, is_last ? progress_of("fetching") : nullptr);
-    send_event(events_, events::Fetched{is_last, left_out}, is_last);
+    debug("fetched the changes{}", is_last ? " for the last time" : "");
+    send_event(events_, remote::Fetched{is_last, left_out}, is_last);
   }
 
   [[nodiscard]] TransferProgress progress_of(const char* label) const {
@@ -148,7 +152,8 @@ class Forwarder {
  public:
   Forwarder(const Fd& connection, FdRef events)
       : connection_(duplicate(connection), duplicate(connection), kMaxGuestFrameSize,
-                    [this](RemoteMessage& each) { handle(each); }),
+                    RemoteConnection::handler_for<AgentToProxy>(
+                        [this](auto each) { receive(std::move(each)); })),
         events_(events) {}
 
   // Closing `ending` tells the fetcher that its next fetch is the last.
@@ -181,7 +186,7 @@ class Forwarder {
       connection_.wait(poller);
     }
     if (connection_.has_timed_out())
-      send_event(events_, events::Lost{fmt::format("it was silent for {} seconds",
+      send_event(events_, remote::Lost{fmt::format("it was silent for {} seconds",
                                                    kHeartbeatTimeout.count())});
     send_event(events_, TransferCounts{connection_.sent_bytes(), connection_.received_bytes()});
   }
@@ -195,9 +200,9 @@ class Forwarder {
     if (!is_running_) started_ = now;
     if (spec.timeout != 0 && !end_due_ &&
         now > started_ + std::chrono::milliseconds(spec.timeout) + 10s) {
-      send_event(events_,
-                 TerminationReason{TerminationReason::Kind::timeout,
-                                   "stopped: the command passed its time limit (--timeout)"});
+      send_event(events_, remote::Terminated{stopped_by(
+                              TerminationReason::timeout,
+                              "stopped: the command passed its time limit (--timeout)")});
       end();
     }
     if (end_due_ && now > *end_due_) {
@@ -216,30 +221,30 @@ class Forwarder {
   }
 
   // Each type of message is forwarded only once, so that the agent cannot flood the supervisor.
-  void handle(RemoteMessage& message) {
-    if ((seen_types_ >> message.index() & 1) != 0) return;
-    seen_types_ |= 1U << message.index();
-    constexpr size_t kMaxTextBytes = 500;
-    if (auto* reason = std::get_if<TerminationReason>(&message)) {
-      reason->message.resize(std::min(reason->message.size(), kMaxTextBytes));
-      send_event(events_, *reason);
-    } else if (auto* running = std::get_if<remote::Running>(&message)) {
-      running->caveats.resize(std::min<size_t>(running->caveats.size(), 12));
-      for (std::string& each : running->caveats) each.resize(std::min(each.size(), kMaxTextBytes));
-      is_running_ = true;
-      send_event(events_, *running);
-    } else if (std::holds_alternative<remote::Delivered>(message)) {
-      send_event(events_, remote::Delivered());
-    } else if (std::holds_alternative<remote::Ended>(message)) {
-      has_ended_ = true;
-    } else {
-      fail("it sent a message that only this side may send");
-    }
+  template <typename Message>
+  void receive(Message message) {
+    if (seen_tags_.insert(Message::kTag).second) handle(std::move(message));
   }
+  static void receive(const remote::Log& log) { debug_output_of("remote", log.line); }
+
+  void handle(remote::Terminated terminated) {
+    truncate(terminated.outcome.message);
+    send_event(events_, terminated);
+  }
+  void handle(remote::Running running) {
+    running.caveats.resize(std::min<size_t>(running.caveats.size(), 12));
+    for (std::string& each : running.caveats) truncate(each);
+    is_running_ = true;
+    send_event(events_, running);
+  }
+  void handle(remote::Delivered delivered) { send_event(events_, delivered); }
+  void handle(remote::Ended /*ended*/) { has_ended_ = true; }
+
+  static void truncate(std::string& text) { text.resize(std::min<size_t>(text.size(), 500)); }
 
   RemoteConnection connection_;
   FdRef events_;
-  unsigned seen_types_ = 0;
+  std::set<uint8_t> seen_tags_;
   bool is_running_ = false;
   bool has_ended_ = false;
   std::optional<Clock::time_point> end_due_;
@@ -254,8 +259,9 @@ int run_and_report(FdRef events, const std::function<void()>& body) {
   try {
     body();
   } catch (const Error& error) {
+    debug("failed: {}", error.what());
     if (error.code() != EPIPE)
-      send_event(events, events::Lost{std::string(error.what()).substr(0, 4000)});
+      send_event(events, remote::Lost{std::string(error.what()).substr(0, 4000)});
   }
   return 0;
 }
@@ -274,7 +280,7 @@ RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec
   std::tie(proxy.channel, channel) = make_socket_pair();
   std::tie(proxy.events, events) = make_packet_pair();
   proxy.process = fork_process(0, [&] {
-    prctl(PR_SET_NAME, "cordon-proxy", 0, 0, 0);
+    name_process("cordon-proxy");
     prctl(PR_SET_PDEATHSIG, kSubreaperEndSignal, 0, 0, 0);
     setsid();
     set_ignored(SIGPIPE, true);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "policy/units.h"
+#include "sys/debug_log.h"
 #include "sys/signals.h"
 #include "sys/transcript.h"
 
@@ -14,17 +15,6 @@ namespace cordon {
 namespace {
 
 constexpr size_t kMaxOutput = 64 << 20;
-
-Argv environment_with(const Argv& env_changes) {
-  Argv all;
-  for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
-  for (const std::string& change : env_changes) {
-    const std::string start = change.substr(0, change.find('=')) + "=";
-    std::erase_if(all, [&](const std::string& each) { return each.starts_with(start); });
-    if (change.starts_with(start)) all.push_back(change);
-  }
-  return all;
-}
 
 }  // namespace
 
@@ -41,18 +31,11 @@ Tool::Tool(const Argv& argv, const Argv& env_changes)
     : name_(name_of(argv.at(0))), stderr_(make_transcript()) {
   Fd child_end;
   std::tie(socket_, child_end) = make_socket_pair();
-  const Argv variables = environment_with(env_changes);
-  const std::vector<char*> arguments = c_strings(argv);
-  const std::vector<char*> environment = c_strings(variables);
-  process_ = spawn_process(0, [&] {
-    setsid();
-    for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(child_end.get(), fd);
-    dup2(stderr_.get(), STDERR_FILENO);
-    close_other_fds({});
-    check(chdir("/"), "enter the root directory");
-    reset_signals();
-    exec_program(arguments.front(), arguments.data(), environment.data());
-  });
+  process_ = start_program({.argv = argv,
+                            .environment = with_changes(current_environment(), env_changes),
+                            .input = child_end,
+                            .output = child_end,
+                            .errors = stderr_});
 }
 
 void Tool::await(short events, Clock::time_point deadline) const {
@@ -117,7 +100,10 @@ bool Tool::finish(std::chrono::milliseconds timeout) {
   socket_.close();
   if (!process_) return false;
   if (!wait_readable(process_.pidfd(), timeout)) kill(-process_.pid(), SIGKILL);
-  return process_.wait() == 0;
+  const int status = process_.wait();
+  debug_output_of(name_, stderr_text());
+  debug("{} {}", name_, describe_status(status));
+  return status == 0;
 }
 
 std::string Tool::stderr_text() const {

@@ -232,7 +232,7 @@ class Run {
 
     SignalQueue signals(supervised_signals());
     StartedGuest guest =
-        choice_.backend().start(plan, [&] { cgroups.enrol(); }, {notify_, request_.progress});
+        choice_.backend().start(plan, [&] { cgroups.enter(); }, {notify_, request_.progress});
     monitor_ = guest.monitor;
     if (monitor_) monitor_->amend(result_.plan);
     if (guest.confirmed) adopt_limits(*guest.confirmed, cgroups);
@@ -264,11 +264,11 @@ class Run {
     guest.process.end();
     // A timeout does not count against a command that had already exited by itself.
     const std::optional<Outcome> final_reason = watchdog.final_reason();
-    const bool exited = result_.outcome.kind == Outcome::Kind::exited;
-    if (final_reason && (!exited || final_reason->kind != Outcome::Kind::timeout)) {
+    const bool exited = result_.outcome.reason == TerminationReason::exited;
+    if (final_reason && (!exited || final_reason->reason != TerminationReason::timeout)) {
       result_.outcome = *final_reason;
-      if (final_reason->kind != Outcome::Kind::error)
-        log.limit(name_of(final_reason->kind), final_reason->message);
+      if (final_reason->reason != TerminationReason::error)
+        log.limit(name_of(final_reason->reason), final_reason->message);
     }
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
     result_.incidents = supervisor.close_network();
@@ -284,7 +284,7 @@ class Run {
   void close_log(std::optional<size_t> changes) {
     if (!log_) return;
     try {
-      if (monitor_ && result_.outcome.kind == Outcome::Kind::error)
+      if (monitor_ && result_.outcome.reason == TerminationReason::error)
         log_->console(monitor_->console());
       log_->end(result_.outcome, result_.usage, changes);
       log_->commit();

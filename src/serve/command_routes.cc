@@ -35,7 +35,7 @@ Json end_event(Job& job) {
   const Outcome outcome = job.outcome();
   const std::string status = fmt::format("exit status {}", outcome.exit_code);
   Json end = Fields{{"exitCode", outcome.exit_code},
-                    {"exited", outcome.kind == Outcome::Kind::exited},
+                    {"exited", outcome.reason == TerminationReason::exited},
                     {"status", status}};
   if (outcome.exit_code != 0) {
     std::vector<std::string> messages = {outcome.message.empty() ? status : outcome.message};

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "serve/server.h"
+#include "sys/debug_log.h"
 
 namespace cordon {
 namespace {
@@ -45,6 +46,8 @@ Fd inherited(std::string_view number) {
 int main(int argc, char** argv) {
   try {
     mallopt(M_ARENA_MAX, 2);  // each extra malloc arena would retain its own peak
+    cordon::set_debug_name("cordon-serve");
+    cordon::inherit_debug_log();
     cordon::serve({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     cordon::print_error(error.what());

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "serve/routes.h"
 #include "serve/rpc.h"
+#include "sys/debug_log.h"
 
 namespace cordon {
 namespace {
@@ -53,6 +54,7 @@ void Router::answer(Exchange& exchange, const std::function<void()>& on_authenti
   } catch (const std::exception& error) {
     send_error(exchange, status_for(error), error.what());
   }
+  debug("answered a request with {}", exchange.status());
   const std::lock_guard lock(mutex_);
   ++answers_[exchange.status()];
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
 #include "sys/process.h"
 
@@ -29,6 +30,7 @@ void flush_and_mark(FdRef mark, int64_t until) {
   check(retry([&] { return flock(mark.get(), LOCK_EX); }), "lock the sandbox to flush it");
   if (read_mark(mark) >= until) return;
   check(syncfs(mark.get()), "flush the staged files");
+  debug("flushed the staged files");
   // Write errors are ignored: the mark is only a record, and a full disk must not block an apply.
   const std::string digits = fmt::format("{:020}", until);
   if (pwrite(mark.get(), digits.data(), digits.size(), 0) > 0) fsync(mark.get());
@@ -56,8 +58,8 @@ void flush_later(FdRef sandbox, int64_t until) noexcept {
       }).disown();
       return 0;
     }).wait();
-  } catch (const std::exception&) {
-    return;
+  } catch (const std::exception& error) {
+    debug("cannot start the flush, which an apply will do: {}", error.what());
   }
 }
 

@@ -8,6 +8,8 @@
 #include "base/wall_clock.h"
 #include "policy/units.h"
 #include "state/sandbox_directory.h"
+#include "sys/debug_log.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 
@@ -49,16 +51,16 @@ std::string Approvals::enqueue(Waiting waiting) {
 // notifier's output and exit status are ignored.
 void Approvals::start_notifier(const WaitingRequest& request, const std::string& text) {
   if (notifiers_.size() >= kMaxQuestions) return;
-  std::vector<std::string> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
-  // If a name appears twice, the shell uses the last value.
-  variables.insert(variables.end(),
-                   {"CORDON_REQUEST=" + request.id, "CORDON_DESTINATION=" + request.destination,
-                    "CORDON_NAME=" + sandbox_, "CORDON_MESSAGE=" + text});
+  const Argv variables = {"CORDON_REQUEST=" + request.id,
+                          "CORDON_DESTINATION=" + request.destination, "CORDON_NAME=" + sandbox_,
+                          "CORDON_MESSAGE=" + text};
   try {
-    notifiers_.push_back(start_helper({"/bin/sh", "-c", policy_.notifier}, variables, {}));
-  } catch (const Error&) {
-    return;  // the request still waits for an answer
+    notifiers_.push_back(
+        start_program({.argv = {"/bin/sh", "-c", policy_.notifier},
+                       .environment = with_changes(current_environment(), variables),
+                       .has_private_arguments = true}));
+  } catch (const Error& error) {
+    debug("the notifier did not start: {}", error.what());  // the request still waits for an answer
   }
 }
 

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/overloaded.h"
 #include "base/path.h"
 #include "base/wall_clock.h"
+#include "sys/debug_log.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 
@@ -19,12 +22,7 @@ std::vector<std::string> Commands::environment(const std::vector<std::string>& a
   all.reserve(plan_.environment.size() + added.size());
   for (const Variable& variable : plan_.environment)
     all.push_back(variable.name + "=" + variable.value.value_or(""));
-  for (const std::string& variable : added) {
-    const std::string_view name = std::string_view(variable).substr(0, variable.find('=') + 1);
-    std::erase_if(all, [&](const std::string& each) { return each.starts_with(name); });
-    all.push_back(variable);
-  }
-  return all;
+  return with_changes(std::move(all), added);
 }
 
 void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind) {
@@ -41,6 +39,7 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
   LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
   log_.command(command, request.directory);
+  debug("starting command {}: {}", command.id, name_of(command.arguments.front()));
   if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
@@ -67,18 +66,20 @@ void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) c
   request.brings_terminal = true;
 }
 
-void Commands::note(const Message& message) {
-  const auto found = running_.find(command_of(message).value_or(0));
+void Commands::note(const CommandEvent& event) {
+  const auto found = running_.find(command_of(event).value());
   if (found == running_.end()) return;
-  if (const auto* started = std::get_if<message::Started>(&message)) {
-    found->second.pid = started->pid;
-  } else if (const auto* exited = std::get_if<message::Exited>(&message)) {
-    log_.exit(*exited);
-    running_.erase(found);
-  } else if (const auto* failure = std::get_if<message::SpawnFailed>(&message)) {
-    log_.exit(*failure, found->second.arguments.front());
-    running_.erase(found);
-  }
+  std::visit(Overloaded{[&](const message::Started& started) { found->second.pid = started.pid; },
+                        [](const message::Stopped& /*stopped*/) {},
+                        [&](const message::Exited& exited) {
+                          log_.exit(exited);
+                          running_.erase(found);
+                        },
+                        [&](const message::SpawnFailed& failure) {
+                          log_.exit(failure, found->second.arguments.front());
+                          running_.erase(found);
+                        }},
+             event);
 }
 
 void Commands::detach(CommandId id) {
@@ -91,8 +92,7 @@ void Commands::abandon(CommandId id) {
     if (found->second.kind == LiveCommand::Kind::detached) return;
     guest_.send(message::Signal{id, SIGKILL, true});
   }
-  for (const Port port : {Port::output, Port::errors, Port::screen})
-    guest_.send(message::Refuse{stream_id(id, port)});
+  for (const Port port : kOutputPorts) guest_.send(message::Refuse{stream_id(id, port)});
 }
 
 std::vector<LiveCommand> Commands::list() const {

@@ -19,7 +19,7 @@ class Commands {
   // `request.environment` is added to the plan's environment.
   void spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind);
   // Updates the table from the guest's messages about commands that start and exit.
-  void note(const Message& message);
+  void note(const CommandEvent& event);
   void detach(CommandId id);
   // For a command whose client has disconnected: unless the command is detached, kills it and
   // closes its streams.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/overloaded.h"
 #include "base/wall_clock.h"
 #include "sys/local_socket.h"
 
@@ -78,29 +79,27 @@ void ControlServer::accept_client() {
   }
   if (const auto reason = reason_to_reject(connection, listener_))
     return reject_client(std::move(connection), *reason);
-  ControlClient& control_client = clients_.emplace_back();
-  control_client.command = welcome_.command = commands_.next_id();
-  control_client.channel.emplace(
-      std::move(connection), Channel::Peer::client,
-      [this, &control_client](Message& message) { handle(control_client, message); });
-  control_client.channel->send(as_message(Reply(welcome_)));
+  ControlClient& client = clients_.emplace_back();
+  client.command = welcome_.command = commands_.next_id();
+  client.channel.emplace(std::move(connection), Channel::Peer::client,
+                         Channel::handler_for<ClientToSupervisor>([this, &client](auto message) {
+                           handle(client, std::move(message));
+                         }));
+  client.channel->send(as_message(Reply(welcome_)));
 }
 
-void ControlServer::handle(ControlClient& client, Message& message) {
-  if (const auto* control = std::get_if<message::Control>(&message))
-    return handle_request(client, decoded<ControlRequest>(control->bytes, "a control request"));
-  if (command_of(message) != client.command)
+void ControlServer::check_owns(const ControlClient& client, std::optional<CommandId> command) {
+  if (command != client.command)
     fail("a control client sent a message about another client's command");
-  if (auto* request = std::get_if<message::Spawn>(&message)) return spawn(client, *request);
-  const bool is_guest_only = std::holds_alternative<message::Exited>(message) ||
-                             std::holds_alternative<message::Started>(message) ||
-                             std::holds_alternative<message::Stopped>(message) ||
-                             std::holds_alternative<message::SpawnFailed>(message);
-  if (is_guest_only) fail("a control client sent a message that only a guest may send");
+}
+
+void ControlServer::handle(ControlClient& client, const ForGuest& message) {
+  check_owns(client, command_of(message));
   guest_.send(message);
 }
 
-void ControlServer::spawn(ControlClient& client, message::Spawn& request) {
+void ControlServer::handle(ControlClient& client, message::Spawn request) {
+  check_owns(client, request.command);
   if (std::exchange(client.has_spawned, true)) fail("a control client started a second command");
   request.more_descriptors = 0;
   std::vector<Fd> descriptors;
@@ -117,7 +116,7 @@ void ControlServer::spawn(ControlClient& client, message::Spawn& request) {
     network_.check_free_of_secrets(request.arguments);
     network_.check_free_of_secrets(request.environment);
   } catch (const Error& error) {
-    for (const Port port : {Port::output, Port::errors, Port::screen})
+    for (const Port port : kOutputPorts)
       client.channel->send(message::End{stream_id(request.command, port)});
     return client.channel->send(
         message::SpawnFailed{.command = request.command, .text = error.what()});
@@ -125,62 +124,78 @@ void ControlServer::spawn(ControlClient& client, message::Spawn& request) {
   commands_.spawn(std::move(request), std::move(descriptors), LiveCommand::Kind::attached);
 }
 
-void ControlServer::handle_request(ControlClient& client, const ControlRequest& control_request) {
-  if (const auto* inspect = std::get_if<control_request::Inspect>(&control_request)) {
-    client.wants_usage = inspect->with_usage;
-    return inspect->with_usage ? guest_.send(message::Measure())
-                               : client.channel->send(as_message(Reply(status({}))));
-  }
-  if (const auto* stop = std::get_if<control_request::Stop>(&control_request)) {
-    const std::chrono::milliseconds grace(stop->grace_milliseconds);
-    stop_ = std::min(stop_.value_or(grace), grace);
-    return waiting_.push_back(duplicate(client.channel->socket()));
-  }
-  if (std::holds_alternative<control_request::ShowPolicy>(control_request))
-    return client.channel->send(as_message(Reply(network_.whole_policy())));
-  reply::Done done;
+void ControlServer::handle(ControlClient& client, const message::Control& control) {
+  const auto request = decoded<ControlRequest>(control.bytes, "a control request");
   try {
-    if (welcome_.is_for_copy) fail("the sandbox has been started only for `cordon cp`");
-    if (const auto* allow = std::get_if<control_request::Allow>(&control_request))
-      done.remarks = network_.allow(allow->rule);
-    if (const auto* decision = std::get_if<control_request::Decide>(&control_request))
-      network_.decide(*decision);
-    if (std::holds_alternative<control_request::Detach>(control_request))
-      commands_.detach(client.command);
-    if (std::holds_alternative<control_request::Tie>(control_request)) client.is_tied = true;
-    if (const auto* narrowing = std::get_if<control_request::Narrow>(&control_request))
-      network_.narrow(*narrowing);
-    if (const auto* freeze = std::get_if<control_request::Freeze>(&control_request))
-      guest_.send(*freeze);
-    if (const auto* check_command = std::get_if<control_request::CheckCommand>(&control_request)) {
-      return network_.check_command(check_command->line, client.command,
-                                    [&client](const std::string& refusal) {
-                                      client.channel->send(as_message(Reply(reply::Done{refusal})));
-                                    });
-    }
+    perform(client, request);
   } catch (const Error& error) {
-    done.error = error.what();
+    client.channel->send(as_message(Reply(reply::Done{error.what()})));
   }
-  client.channel->send(as_message(Reply(done)));
+}
+
+void ControlServer::perform(ControlClient& client, const ControlRequest& request) {
+  const auto answer = [&client](const Reply& reply) { client.channel->send(as_message(reply)); };
+  const bool is_always_served = std::holds_alternative<control_request::Inspect>(request) ||
+                                std::holds_alternative<control_request::Stop>(request) ||
+                                std::holds_alternative<control_request::ShowPolicy>(request);
+  if (welcome_.is_for_copy && !is_always_served)
+    fail("the sandbox has been started only for `cordon cp`");
+  const Overloaded handlers{
+      [&](const control_request::Inspect& inspect) {
+        client.wants_usage = inspect.with_usage;
+        inspect.with_usage ? guest_.send(message::Measure()) : answer(status({}));
+      },
+      [&](const control_request::Stop& stop) {
+        const std::chrono::milliseconds grace(stop.grace_milliseconds);
+        stop_ = std::min(stop_.value_or(grace), grace);
+        waiting_.push_back(duplicate(client.channel->socket()));
+      },
+      [&](control_request::ShowPolicy /*request*/) { answer(network_.whole_policy()); },
+      [&](const control_request::Allow& allow) {
+        answer(reply::Done{.remarks = network_.allow(allow.rule)});
+      },
+      [&](const control_request::Decide& decision) {
+        network_.decide(decision);
+        answer(reply::Done());
+      },
+      [&](control_request::Detach /*request*/) {
+        commands_.detach(client.command);
+        answer(reply::Done());
+      },
+      [&](control_request::Tie /*request*/) {
+        client.is_tied = true;
+        answer(reply::Done());
+      },
+      [&](const control_request::Narrow& narrowing) {
+        network_.narrow(narrowing);
+        answer(reply::Done());
+      },
+      [&](control_request::Freeze freeze) {
+        guest_.send(message::Freeze{freeze.is_frozen});
+        answer(reply::Done());
+      },
+      [&](const control_request::CheckCommand& asked) {
+        network_.check_command(asked.line, client.command, [answer](const std::string& refusal) {
+          answer(reply::Done{refusal});
+        });
+      }};
+  std::visit(handlers, request);
 }
 
 reply::Status ControlServer::status(message::Measured usage) const {
   return {started_, commands_.list(), network_.requests(), network_.added_rules(), usage};
 }
 
-bool ControlServer::route(const Message& message) {
-  if (const auto* usage = std::get_if<message::Measured>(&message)) {
-    for (ControlClient& client : clients_) {
-      if (std::exchange(client.wants_usage, false))
-        client.channel->send(as_message(Reply(status(*usage))));
-    }
-    return true;
+void ControlServer::deliver(const message::Measured& usage) {
+  for (ControlClient& client : clients_) {
+    if (std::exchange(client.wants_usage, false))
+      client.channel->send(as_message(Reply(status(usage))));
   }
-  const auto client =
-      std::ranges::find(clients_, command_of(message).value_or(0), &ControlClient::command);
-  if (client == clients_.end() || !client->has_spawned) return false;
-  client->channel->send(message);
-  return true;
+}
+
+Channel* ControlServer::client_running(std::optional<CommandId> command) {
+  const auto client = std::ranges::find(clients_, command.value_or(0), &ControlClient::command);
+  return client != clients_.end() && client->has_spawned ? &*client->channel : nullptr;
 }
 
 void ControlServer::broadcast(const Reply& reply) {

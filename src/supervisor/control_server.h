@@ -24,7 +24,13 @@ class ControlServer {
 
   void watch(Poller& poller);
   // Forwards a message from the guest if it is meant for a client, and returns whether it was.
-  bool route(const Message& message);
+  bool route(const auto& message) {
+    Channel* client = client_running(command_of(message));
+    if (client != nullptr) client->send(message);
+    return client != nullptr;
+  }
+  // Answers the clients that have asked for the sandbox's usage.
+  void deliver(const message::Measured& usage);
 
   // These send to every client that has started a command.
   void broadcast(const Reply& reply);
@@ -51,9 +57,15 @@ class ControlServer {
   };
 
   void accept_client();
-  void handle(ControlClient& client, Message& message);
-  void spawn(ControlClient& client, message::Spawn& request);
-  void handle_request(ControlClient& client, const ControlRequest& control_request);
+  Channel* client_running(std::optional<CommandId> command);
+  static void check_owns(const ControlClient& client, std::optional<CommandId> command);
+  void handle(ControlClient& client, const message::Control& control);
+  void handle(ControlClient& client, message::Spawn request);
+  // The messages about a client's running command go to the guest as they are.
+  using ForGuest = std::variant<message::Data, message::Credit, message::End, message::Refuse,
+                                message::Signal, message::Resize, message::Foreground>;
+  void handle(ControlClient& client, const ForGuest& message);
+  void perform(ControlClient& client, const ControlRequest& request);
   [[nodiscard]] reply::Status status(message::Measured usage) const;
 
   FdRef directory_;

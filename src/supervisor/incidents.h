@@ -15,7 +15,7 @@ struct Incidents {
   std::vector<Incident> list;
   bool has_more = false;
   std::vector<Incident> cut;  // uploads that were cut short; these are in `list` too
-  bool gateway_died = false;
+  std::optional<std::string> gateway_failure;  // why the gateway died, if it did
 
   // Returns whether the incident was added: false for a duplicate, or if the list is full.
   bool add(const Incident& incident);

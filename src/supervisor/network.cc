@@ -7,6 +7,7 @@
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "supervisor/secrets.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/socket.h"
 
@@ -45,11 +46,11 @@ void send_rules(FdRef gateway, std::string_view rules) {
 Authority fetch_authority() {
   const std::string program = find_helper("cordon-gateway");
   Pipe output = make_pipe();
-  Process maker = start_helper({program, kMakeAuthorityArgument}, {}, {output.write.get()});
+  Helper maker({program, kMakeAuthorityArgument}, {output.write.get()});
   output.write.close();
   const std::string answer = read_all(output.read);
-  if (maker.wait() != 0)
-    fail("{} failed to make the sandbox's CA; is OpenSSL 3 installed?", program);
+  if (const std::optional<std::string> failure = maker.finish(std::chrono::seconds(10)))
+    fail("cannot make the sandbox's CA: {}", *failure);
   return decoded<Authority>(answer, "the sandbox's CA");
 }
 
@@ -69,6 +70,7 @@ Network::Network(const Policy& policy, const Place& place, const Plan& plan, Aut
              .user = plan.caller_is_root ? plan.outside.uid : 0,
              .group = plan.outside.gid},
       command_(command) {
+  for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
   for (const Publication& publication : plan.network.published) publish(publication);
 }
@@ -147,14 +149,31 @@ void Network::start_gateway() {
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());
-    gateway_ = start_helper({gateway_program_}, {}, fds);
-    resolver_ = start_helper({resolver_program_}, resolver_variables(), {answers.get()});
+    gateway_.emplace(Argv{gateway_program_}, fds);
+    resolver_.emplace(Argv{resolver_program_}, std::vector{answers.get()}, resolver_variables());
     reports_ = std::move(reports);
     if (is_closing_) answer({GatewayAnswer::kFinish});
-  } catch (const Error&) {
-    gateway_.end();
-    incidents_.gateway_died = true;
+  } catch (const Error& error) {
+    gateway_.reset();
+    note_gateway_failure(error.what());
   }
+}
+
+// The gateway exits when its resolver does, and then the resolver's failure is the cause.
+void Network::reap_gateway() {
+  const std::optional<std::string> failure =
+      gateway_ ? gateway_->finish(std::chrono::seconds(1)) : std::nullopt;
+  if (!failure) return;
+  const std::optional<std::string> cause = resolver_->finish(std::chrono::seconds(1));
+  note_gateway_failure(cause && failure->find("resolver") != std::string::npos ? *cause : *failure);
+}
+
+void Network::note_gateway_failure(const std::string& reason) {
+  debug("the gateway died: {}", reason);
+  incidents_.gateway_failure = reason;
+  // A detached sandbox prints no summary, so its log and its clients get the reason.
+  if (plan_.is_detached)
+    record({.about = {.is_denial = false, .why = {"the gateway died: " + reason}}});
 }
 
 void Network::receive_reports() {
@@ -163,9 +182,7 @@ void Network::receive_reports() {
     if (!packet) return;
     if (packet->bytes.empty()) {
       reports_.close();
-      incidents_.gateway_died =
-          gateway_ &&
-          (!wait_readable(gateway_.pidfd(), std::chrono::seconds(1)) || gateway_.wait() != 0);
+      reap_gateway();
       return approvals_->refuse_all();
     }
     const auto event = decoded<GatewayEvent>(packet->bytes, "the gateway's report");
@@ -279,7 +296,8 @@ void Network::check_command(const std::string& line, CommandId asker,
 std::vector<std::string> Network::add_rule(const Assignment& rule) {
   LiveRules::Change change = rules_.with(rule, plan_);
   const bool opens_gateway = gateway_program_.empty();
-  if (incidents_.gateway_died) fail("the gateway died, so the network stays closed");
+  if (incidents_.gateway_failure)
+    fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
   if (opens_gateway) find_programs();
   enforce(std::move(change.rules), narrowing_);
   rules_.adopt(rule, std::move(change.policy));
@@ -337,9 +355,9 @@ Incidents Network::close() {
     watch(poller);
     poller.wait(deadline);
   }
-  gateway_.end();
+  gateway_.reset();
   while (reports_ && has_packet(reports_)) receive_reports();
-  resolver_.end();
+  resolver_.reset();
   listeners_.clear();
   return std::move(incidents_);
 }

@@ -11,6 +11,7 @@
 #include "supervisor/approvals.h"
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
+#include "sys/helper.h"
 #include "sys/process.h"
 
 namespace cordon {
@@ -73,6 +74,8 @@ class Network {
   void send_rules_to_guest(bool opens_gateway);
   void start_gateway();
   void receive_reports();
+  void reap_gateway();
+  void note_gateway_failure(const std::string& reason);
   void record(const GatewayEvent& event);
   void note_upload(const Incident& about);
   void note_cut(const Incident& incident);
@@ -103,8 +106,8 @@ class Network {
   Fd tunnels_;
   std::vector<Fd> listeners_;
   Fd reports_;
-  Process resolver_;
-  Process gateway_;
+  std::optional<Helper> resolver_;
+  std::optional<Helper> gateway_;
   Incidents incidents_;
   bool is_closing_ = false;
   Clock::time_point uploading_until_;

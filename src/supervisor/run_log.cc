@@ -242,7 +242,7 @@ void RunLog::stop(std::string_view by) { recorder_.record(LogEntry("stop").add("
 
 void RunLog::end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes) {
   LogEntry entry("end");
-  entry.add("outcome", name_of(outcome.kind))
+  entry.add("outcome", name_of(outcome.reason))
       .add("exit_code", outcome.exit_code)
       .add_if_set("message", outcome.message)
       .add("wall_seconds", usage.wall_seconds);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "policy/plain_text.h"
 #include "sys/process.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -18,11 +19,15 @@ constexpr size_t kMinDetectableSecret = 6;  // a shorter value would match by ch
 // The secret's command keeps the terminal and standard error, so that a password manager can
 // prompt. Any other standard input is withheld, as it belongs to the sandboxed command.
 std::string output_of(const std::string& command) {
-  const auto exec = [&] {
-    if (isatty(STDIN_FILENO) == 0) silence_fd(STDIN_FILENO);
-    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
-  };
-  ProgramResult result = capture_output(exec, kMaxSecretLength);
+  ProgramResult result = run_program({.argv = {"/bin/sh", "-c", command},
+                                      .environment = current_environment(),
+                                      .directory = "",
+                                      .input = isatty(STDIN_FILENO) == 1 ? STDIN_FILENO : -1,
+                                      .output = kCaptured,
+                                      .errors = STDERR_FILENO,
+                                      .stays_attached = true,
+                                      .has_private_arguments = true},
+                                     kMaxSecretLength);
   if (result.status != 0) fail("its command failed");
   return std::move(result.output);
 }

@@ -30,28 +30,31 @@ std::vector<int> supervised_signals() {
   return numbers;
 }
 
-std::vector<Fd> Session::connect(message::Spawn& request, TerminalChoice choice) {
-  command_ = request.command;
-  program_ = request.arguments.at(0);
+Session::Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer,
+                 message::Spawn& request, TerminalChoice choice, std::vector<Fd>& passed)
+    : channel_(channel),
+      streams_(streams),
+      signals_(signals),
+      peer_(std::move(peer)),
+      command_(request) {
   if (wants_terminal(choice)) {
     terminal_.emplace(choice);
     connect_terminal(request);
   }
-  std::vector<Fd> passed;
   for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
-  return passed;
 }
 
 Outcome Session::finish(Usage& usage) {
   terminal_.reset();
-  if (exited_) {
-    usage.cpu_seconds = static_cast<double>(exited_->cpu_microseconds) / 1e6;
-    usage.largest_process_bytes = exited_->largest_process_bytes;
+  const std::optional<message::Exited>& exited = command_.exited();
+  if (exited) {
+    usage.cpu_seconds = static_cast<double>(exited->cpu_microseconds) / 1e6;
+    usage.largest_process_bytes = exited->largest_process_bytes;
   }
   // Seek back, so that the input that the command did not read remains for the caller's next
   // reader.
-  if (input_start_ && (exited_ || failed_)) {
-    const uint64_t used = exited_ ? std::min(exited_->input_used, input_sent_) : 0;
+  if (input_start_ && command_.has_ended()) {
+    const uint64_t used = exited ? std::min(exited->input_used, input_sent_) : 0;
     lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
   }
   return outcome();
@@ -62,7 +65,7 @@ Outcome Session::finish(Usage& usage) {
 void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
   Wiring& wiring = request.wiring.at(fd);
   const Stat status = stat_of(fd);
-  const StreamId stream = stream_id(command_, static_cast<Port>(fd));
+  const StreamId stream = command_.stream(static_cast<Port>(fd));
   if (terminal_ && terminal_->carries(fd)) {
     wiring = Wiring::terminal;
   } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
@@ -98,10 +101,10 @@ void Session::connect_terminal(message::Spawn& request) {
       if (signal == SIGINT || signal == SIGQUIT) interrupt_ = {signal, true};
     }
   };
-  streams_.send_from(stream_id(command_, Port::keyboard),
+  streams_.send_from(command_.stream(Port::keyboard),
                      {duplicate(terminal_->keyboard()), notice_keys});
-  streams_.receive_into(stream_id(command_, Port::screen), {duplicate(terminal_->screen())});
-  streams_.pause(stream_id(command_, Port::keyboard), !request.foreground);
+  streams_.receive_into(command_.stream(Port::screen), {duplicate(terminal_->screen())});
+  streams_.pause(command_.stream(Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
 }
 
@@ -125,19 +128,14 @@ void Session::watch(Poller& poller) {
 }
 
 bool Session::is_done() const {
-  const auto is_open = [this](Port port) {
-    return streams_.is_receiving(stream_id(command_, port));
-  };
-  return is_over() && !is_open(Port::output) && !is_open(Port::errors) && !is_open(Port::screen) &&
+  return is_over() && !command_.has_output_pending(streams_) &&
          std::ranges::none_of(relays_, &PipeRelay::is_open);
 }
 
-void Session::handle(const Message& message) {
-  if (command_of(message) != command_) return;
-  if (const auto* exited = std::get_if<message::Exited>(&message)) exited_ = *exited;
-  if (const auto* failed = std::get_if<message::SpawnFailed>(&message)) failed_ = *failed;
-  if (const auto* stopped = std::get_if<message::Stopped>(&message);
-      stopped != nullptr && terminal_)
+void Session::handle(const CommandEvent& event) {
+  command_.handle(event);
+  const auto* stopped = std::get_if<message::Stopped>(&event);
+  if (stopped != nullptr && stopped->command == command_.id() && terminal_)
     stopped->signal == SIGTSTP ? suspend() : take_keyboard();
 }
 
@@ -147,39 +145,38 @@ void Session::forward_signals() {
     if (number == SIGPIPE) continue;
     if (number == SIGWINCH || number == SIGCONT) {
       if (!terminal_) continue;
-      channel_.send(message::Resize{command_, terminal_->size()});
+      channel_.send(message::Resize{command_.id(), terminal_->size()});
       other_program_has_keyboard_ = false;
       if (!terminal_->is_taken() && !terminal_->is_shared() && terminal_->is_foreground())
         take_keyboard();
     } else if (number == SIGTSTP && !terminal_) {
       // Without a terminal the command's process group is orphaned, so only SIGSTOP stops it.
-      channel_.send(message::Signal{command_, SIGSTOP, true});
+      channel_.send(message::Signal{command_.id(), SIGSTOP, true});
       suspend();
     } else if (is_over()) {
       // The command has ended, so the signal abandons the remaining output and uploads.
       is_interrupted_ = true;
-      for (const Port port : {Port::output, Port::errors, Port::screen})
-        streams_.drop(stream_id(command_, port));
+      for (const Port port : kOutputPorts) streams_.drop(command_.stream(port));
       for (PipeRelay& relay : relays_) relay.close();
     } else {
       if (received->from_terminal) interrupt_ = {number, false};
       channel_.send(
-          message::Signal{command_, number, received->from_terminal || number == SIGTSTP});
+          message::Signal{command_.id(), number, received->from_terminal || number == SIGTSTP});
     }
   }
 }
 
 void Session::take_keyboard() {
   terminal_->take();
-  streams_.pause(stream_id(command_, Port::keyboard), false);
-  channel_.send(message::Foreground{command_});
+  streams_.pause(command_.stream(Port::keyboard), false);
+  channel_.send(message::Foreground{command_.id()});
 }
 
 void Session::suspend() {
   // First deliver what the command wrote as it stopped, such as leaving the alternate screen.
   if (terminal_) {
-    streams_.pause(stream_id(command_, Port::keyboard), true);
-    streams_.deliver_now(stream_id(command_, Port::screen));
+    streams_.pause(command_.stream(Port::keyboard), true);
+    streams_.deliver_now(command_.stream(Port::screen));
     terminal_->give_back();
   }
   channel_.flush();
@@ -189,17 +186,15 @@ void Session::suspend() {
   stop_until_continued(Clock::now() - std::exchange(suspend_key_time_, {}) < 2s);
   peer_.pause(false);
   if (terminal_ && !terminal_->is_shared() && terminal_->is_foreground()) return take_keyboard();
-  channel_.send(message::Signal{command_, SIGCONT, true});
+  channel_.send(message::Signal{command_.id(), SIGCONT, true});
 }
 
 Outcome Session::outcome() const {
-  if (failed_) return outcome_of(*failed_, program_);
-  if (!exited_) return {.message = "the sandbox ended before its command did"};
-  if (output_error_ != 0) {
+  Outcome outcome = command_.outcome();
+  if (!command_.exited()) return outcome;
+  if (output_error_ != 0 && outcome.message.empty())
     return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
-  }
-  Outcome outcome = outcome_of(*exited_);
-  if (exited_->signal == interrupt_.signal) outcome.interrupt = interrupt_;
+  if (command_.exited()->signal == interrupt_.signal) outcome.interrupt = interrupt_;
   return outcome;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "protocol/channel.h"
+#include "protocol/command_client.h"
 #include "protocol/outcome.h"
 #include "protocol/streams.h"
 #include "supervisor/pipe_relay.h"
@@ -27,25 +28,26 @@ class Session {
     std::function<void(bool is_paused)> pause = [](bool) {};
   };
 
-  Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer)
-      : channel_(channel), streams_(streams), signals_(signals), peer_(std::move(peer)) {}
+  // Wires `request` to this process's standard descriptors. `passed` receives the descriptors that
+  // must be sent with it.
+  Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer,
+          message::Spawn& request, TerminalChoice choice, std::vector<Fd>& passed);
 
-  // Wires `request` to this process's standard descriptors, and returns those that must go with it.
-  std::vector<Fd> connect(message::Spawn& request, TerminalChoice choice);
-
-  // Handles the messages about this session's command, and ignores the rest.
-  void handle(const Message& message);
+  // Ignores an event about another command.
+  void handle(const CommandEvent& event);
+  void set_sandbox_outcome(Outcome outcome) { command_.set_sandbox_outcome(std::move(outcome)); }
   // Must be called after Streams::watch.
   void watch(Poller& poller);
 
-  [[nodiscard]] bool is_over() const { return exited_ || failed_ || channel_.is_closed(); }
+  [[nodiscard]] bool has_ended() const { return command_.has_ended(); }
+  [[nodiscard]] bool is_over() const { return command_.has_ended() || channel_.is_closed(); }
   // Whether the command has ended and all of its output has been relayed.
   [[nodiscard]] bool is_done() const;
   // Whether a signal killed the command, or has reached this process since the command ended.
   [[nodiscard]] bool is_interrupted() const {
-    return is_interrupted_ || (exited_ && exited_->signal != 0);
+    return is_interrupted_ || (command_.exited() && command_.exited()->signal != 0);
   }
-  [[nodiscard]] bool has_started() const { return !failed_; }
+  [[nodiscard]] bool has_started() const { return !command_.has_failed_to_start(); }
   // Restores the terminal's modes.
   Outcome finish(Usage& usage);
 
@@ -62,10 +64,7 @@ class Session {
   SignalQueue& signals_;
   Peer peer_;
 
-  CommandId command_ = 0;
-  std::string program_;
-  std::optional<message::Exited> exited_;
-  std::optional<message::SpawnFailed> failed_;
+  CommandClient command_;
   std::deque<PipeRelay> relays_;
   Interrupt interrupt_;
   bool is_interrupted_ = false;

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include "sys/debug_log.h"
+#include "sys/subprocess.h"
+
 namespace cordon {
 
 using std::chrono::milliseconds;
@@ -12,8 +15,9 @@ constexpr seconds kFirstUploadWait(2);
 
 Supervisor::Supervisor(const Parts& parts)
     : parts_(parts),
-      channel_(std::move(parts.guest.channel), Channel::Peer::hostile,
-               [this](Message& each) { handle(each); }),
+      channel_(
+          std::move(parts.guest.channel), Channel::Peer::hostile,
+          Channel::handler_for<GuestToSupervisor>([this](auto each) { handle(std::move(each)); })),
       streams_(channel_),
       commands_(parts.plan, channel_, parts.log),
       control_server_(parts.directory,
@@ -25,6 +29,7 @@ Supervisor::Supervisor(const Parts& parts)
                        .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
                        .is_for_copy = parts.is_for_copy},
                       channel_, commands_, parts.network) {
+  if (is_debugging()) channel_.send(message::EnableLog());
   const auto alert = [this](const std::string& text) {
     ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
@@ -38,29 +43,24 @@ std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arg
                                                     const std::string& directory,
                                                     std::string_view input, milliseconds timeout) {
   constexpr off_t kMaxAnswerBytes = 16 << 20;
-  internal_command_ = {commands_.next_id()};
-  const StreamId answer = stream_id(internal_command_.command, Port::output);
+  message::Spawn request{commands_.next_id(), std::move(arguments), commands_.environment({}),
+                         directory};
+  const CommandClient& command = internal_command_.emplace(request);
   const Fd output = make_memory_file();
-  streams_.send_from(stream_id(internal_command_.command, Port::input), {make_memory_file(input)});
-  streams_.receive_into(answer, {duplicate(output)});
-  channel_.send(message::Spawn{internal_command_.command,
-                               std::move(arguments),
-                               commands_.environment({}),
-                               directory,
-                               {Wiring::stream, Wiring::stream, Wiring::null}});
+  command.wire(streams_, request, make_memory_file(input), duplicate(output), {});
+  channel_.send(request);
 
   const auto is_done = [&] {
-    return (internal_command_.has_succeeded || channel_.is_closed()) &&
-           !streams_.is_receiving(answer);
+    return (command.has_ended() || channel_.is_closed()) && !command.has_output_pending(streams_);
   };
   const Clock::time_point deadline = Clock::now() + timeout;
   while (!poll_once(is_done, deadline)) {
     if (Clock::now() < deadline && stat_of(output).st_size < kMaxAnswerBytes) continue;
-    channel_.send(message::Signal{internal_command_.command, SIGKILL, true});
-    streams_.drop(answer);
+    channel_.send(message::Signal{command.id(), SIGKILL, true});
+    streams_.drop(command.stream(Port::output));
     return std::nullopt;
   }
-  if (internal_command_.has_succeeded != true) return std::nullopt;
+  if (command.outcome().exit_code != 0) return std::nullopt;
   lseek(output.get(), 0, SEEK_SET);
   return read_all(output);
 }
@@ -70,10 +70,10 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
   message::Spawn request{.command = commands_.next_id(),
                          .arguments = std::move(arguments),
                          .directory = parts_.plan.workdir};
-  session_.emplace(channel_, streams_, parts_.signals,
-                   Session::Peer{parts_.guest.passes_descriptors, parts_.plan.outside,
-                                 [this](bool is_paused) { parts_.network.pause(is_paused); }});
-  std::vector<Fd> passed = session_->connect(request, choice);
+  Session::Peer peer{parts_.guest.passes_descriptors, parts_.plan.outside,
+                     [this](bool is_paused) { parts_.network.pause(is_paused); }};
+  std::vector<Fd> passed;
+  session_.emplace(channel_, streams_, parts_.signals, std::move(peer), request, choice, passed);
   commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
@@ -87,10 +87,11 @@ Outcome Supervisor::supervise(Usage& usage) {
   }
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (!session_)
-    return is_stopping_ ? Outcome{Outcome::Kind::exited, 0}
-                        : Outcome{.message = "the sandbox's first process died"};
+    return is_stopping_ ? Outcome{TerminationReason::exited, 0}
+                        : Outcome{.message = "the sandbox's first process died" + guest_failure()};
   Outcome outcome = session_->finish(usage);
-  if (is_stopping_ && outcome.kind == Outcome::Kind::signaled)
+  if (!session_->has_ended()) outcome.message += guest_failure();
+  if (is_stopping_ && outcome.reason == TerminationReason::signaled)
     outcome.message = "stopped by `cordon stop`";
   return outcome;
 }
@@ -188,32 +189,42 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
   return false;
 }
 
-void Supervisor::handle(Message& message) {
-  commands_.note(message);
-  const auto* exited = std::get_if<message::Exited>(&message);
-  const bool has_ended = exited != nullptr || std::holds_alternative<message::SpawnFailed>(message);
-  if (exited != nullptr && exited->signal != 0) broadcast_ending();
-  if (exited != nullptr && exited->killed_with_sandbox && !has_sent_ending_ && !is_stopping_)
-    control_server_.broadcast(reply::Ending{
-        {Outcome::Kind::signaled, 0, "killed, as the run that it had joined has ended"}});
-  if (control_server_.route(message) || streams_.handle(message)) return;
-  if (has_ended && command_of(message) == internal_command_.command)
-    internal_command_.has_succeeded = exited != nullptr && exited->code == 0 && exited->signal == 0;
-  if (const auto* blocked = std::get_if<message::Blocked>(&message))
-    return parts_.network.note(*blocked);
-  if (const auto* packet = std::get_if<message::Bridged>(&message))
-    return parts_.network.deliver(*packet);
-  if (const auto* use = std::get_if<message::Traced>(&message)) return parts_.log.traced(*use);
-  if (!has_ended && !std::holds_alternative<message::Started>(message) &&
-      !std::holds_alternative<message::Stopped>(message))
-    fail("the guest sent a message that only the supervisor may send");
-  if (session_) session_->handle(message);
+// Why the guest has gone, as the end of a sentence. Empty if that is not known.
+std::string Supervisor::guest_failure() const {
+  if (!guest_error_.empty()) return ": " + guest_error_;
+  // Otherwise the process is a VM's jail or a proxy, and the monitor has the reason.
+  const std::optional<int> status =
+      parts_.guest.monitor ? std::nullopt : parts_.guest.process.peek_status(milliseconds(100));
+  return status.value_or(0) != 0 ? ": cordon-guest " + describe_status(*status) : "";
+}
+
+void Supervisor::handle(const StreamMessage& message) {
+  if (!control_server_.route(message)) streams_.handle(message);
+}
+
+void Supervisor::handle(const CommandEvent& event) {
+  commands_.note(event);
+  if (const auto* exited = std::get_if<message::Exited>(&event)) {
+    if (exited->signal != 0) broadcast_ending();
+    if (exited->killed_with_sandbox && !has_sent_ending_ && !is_stopping_)
+      control_server_.broadcast(reply::Ending{
+          {TerminationReason::signaled, 0, "killed, as the run that it had joined has ended"}});
+  }
+  if (control_server_.route(event)) return;
+  if (internal_command_) internal_command_->handle(event);
+  if (session_) session_->handle(event);
+}
+
+void Supervisor::handle(const message::Log& log) {
+  debug_output_of("cordon-guest", log.text);
+  if (log.is_fatal) guest_error_ = log.text.substr(0, 500);
 }
 
 void Supervisor::stop(milliseconds grace, std::string_view by) {
   stop_deadline_ = earliest(stop_deadline_, Clock::now() + grace);
   if (!has_killed_) stop_due_ = earliest(stop_due_, Clock::now() + grace);
   if (std::exchange(is_stopping_, true)) return;
+  debug("stopping the sandbox ({})", by);
   parts_.log.stop(by);
   channel_.send(message::Shutdown());
 }
@@ -235,7 +246,7 @@ void Supervisor::escalate_stop() {
 void Supervisor::broadcast_ending() {
   if (has_sent_ending_ || !control_server_.has_commands()) return;
   std::optional<Outcome> ending = parts_.watchdog.termination_reason();
-  if (!ending && is_stopping_) ending = {Outcome::Kind::signaled, 0, "the sandbox was stopped"};
+  if (!ending && is_stopping_) ending = {TerminationReason::signaled, 0, "the sandbox was stopped"};
   has_sent_ending_ = ending.has_value();
   if (ending) control_server_.broadcast(reply::Ending{*ending});
 }

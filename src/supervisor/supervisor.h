@@ -51,15 +51,17 @@ class Supervisor {
   std::vector<Fd> take_waiting() { return control_server_.take_waiting(); }
 
  private:
-  struct InternalCommand {
-    CommandId command = 0;
-    std::optional<bool> has_succeeded;
-  };
-
   // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.
   bool poll_once(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
-  void handle(Message& message);
+  void handle(const StreamMessage& message);
+  void handle(const CommandEvent& event);
+  void handle(const message::Blocked& blocked) { parts_.network.note(blocked); }
+  void handle(const message::Bridged& packet) { parts_.network.deliver(packet); }
+  void handle(const message::Measured& usage) { control_server_.deliver(usage); }
+  void handle(const message::Traced& use) { parts_.log.traced(use); }
+  void handle(const message::Log& log);
   void stop(std::chrono::milliseconds grace, std::string_view by);
+  [[nodiscard]] std::string guest_failure() const;
   void escalate_stop();
   void broadcast_ending();
   bool is_finished();
@@ -76,7 +78,8 @@ class Supervisor {
   Commands commands_;
   ControlServer control_server_;
   std::optional<Session> session_;
-  InternalCommand internal_command_;
+  std::optional<CommandClient> internal_command_;
+  std::string guest_error_;  // the guest's own account of why it exited
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> stop_due_;

@@ -10,7 +10,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/framing.h"
 #include "base/text.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
 
 namespace cordon {
@@ -75,6 +77,16 @@ std::string read_all(FdRef fd, size_t limit) {
   }
 }
 
+std::string read_frame(FdRef fd, size_t max_size, std::string_view subject,
+                       std::string_view cut_short) {
+  const auto read_exactly = [&](size_t size) {
+    std::string bytes(size, '\0');
+    if (read_up_to(fd, bytes).size() < size) fail("{}", cut_short);
+    return bytes;
+  };
+  return read_frame(read_exactly, max_size, subject);
+}
+
 void write_all(FdRef fd, std::string_view bytes, std::string_view subject) {
   while (!bytes.empty()) {
     const ssize_t count = retry([&] { return write(fd.get(), bytes.data(), bytes.size()); });
@@ -99,6 +111,7 @@ void silence_standard_fds() {
 }
 
 void close_other_fds(std::vector<int> kept) {
+  kept.push_back(debug_log_socket().get());
   std::sort(kept.begin(), kept.end());
   int first = 3;
   for (const int fd : kept) {

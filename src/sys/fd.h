@@ -65,6 +65,9 @@ std::string path_of(FdRef fd);
 // Reads until `buffer` is full or EOF, and returns the part that was filled.
 std::string_view read_up_to(FdRef fd, std::span<char> buffer);
 std::string read_all(FdRef fd, size_t limit = SIZE_MAX);
+// Returns the body of the next frame (see base/framing.h). Throws `cut_short` at an early EOF.
+std::string read_frame(FdRef fd, size_t max_size, std::string_view subject,
+                       std::string_view cut_short);
 void write_all(FdRef fd, std::string_view bytes, std::string_view subject);
 
 // Opens /dev/null on any of fds 0, 1 and 2 that is closed; otherwise a later open would get that
@@ -75,7 +78,8 @@ void fill_standard_fds();
 void silence_fd(int fd);
 void silence_standard_fds();
 
-// Closes every descriptor from 3 up, except `kept`.
+// Closes every descriptor from 3 up, except `kept` and the debug log's socket, which an exec
+// closes.
 void close_other_fds(std::vector<int> kept);
 
 // Closes the descriptors from 3 up that were inherited through exec. Cordon's own all have

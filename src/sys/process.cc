@@ -13,7 +13,9 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
+#include "sys/poller.h"
 #include "sys/signals.h"
 
 namespace cordon {
@@ -44,6 +46,14 @@ int Process::wait() {
   return status;
 }
 
+std::optional<int> Process::peek_status(std::chrono::milliseconds timeout) const {
+  siginfo_t info{};
+  if (!pidfd_ || pid_ <= 0 || !wait_readable(pidfd_, timeout) ||
+      waitid(P_PID, pid_, &info, WEXITED | WNOWAIT | WNOHANG | __WALL) < 0 || info.si_pid == 0)
+    return std::nullopt;
+  return info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+}
+
 void Process::end() noexcept {
   if (pidfd_) signal(SIGKILL);
   await();
@@ -68,6 +78,9 @@ Process fork_process(uint64_t flags, const std::function<int()>& body) {
   if (pid > 0) return {static_cast<pid_t>(pid), Fd(pidfd)};
   try {
     _exit(body());
+  } catch (const std::exception& error) {
+    debug("failed: {}", error.what());
+    _exit(125);
   } catch (...) {
     _exit(125);
   }
@@ -124,57 +137,13 @@ std::optional<std::string> find_program(const std::string& name, const std::stri
   return std::nullopt;
 }
 
-ProgramResult capture_output(const std::function<void()>& exec, size_t limit) {
-  Pipe output = make_pipe();
-  Process child = fork_process(0, [&] {
-    reset_signals();
-    dup2(output.write.get(), STDOUT_FILENO);
-    exec();
-    return 127;
-  });
-  output.write.close();
-  std::string text = read_all(output.read, limit);
-  return {child.wait(), std::move(text)};
-}
-
-ProgramResult run_program(const std::vector<std::string>& arguments) {
-  return capture_output([&] {
-    silence_fd(STDIN_FILENO);
-    dup2(STDOUT_FILENO, STDERR_FILENO);
-    execv(arguments.front().c_str(), c_strings(arguments).data());
-  });
-}
-
-ProgramResult run_in_root_directory(const std::vector<std::string>& arguments,
-                                    const std::vector<std::string>& variables) {
-  return capture_output([&] {
-    for (const int fd : {STDIN_FILENO, STDERR_FILENO}) silence_fd(fd);
-    check(chdir("/"), "enter the root directory");
-    execve(arguments.front().c_str(), c_strings(arguments).data(), c_strings(variables).data());
-  });
-}
-
-Process start_helper(const std::vector<std::string>& arguments,
-                     const std::vector<std::string>& variables, const std::vector<int>& fds) {
-  const std::vector<char*> argv = c_strings(arguments);
-  const std::vector<char*> environment = c_strings(variables);
-  const int end = 3 + static_cast<int>(fds.size());
-  std::vector<int> lifted = fds;
-  return spawn_process(0, [&] {
-    setsid();
-    reset_signals();
-    for (int& fd : lifted) fd = check(fcntl(fd, F_DUPFD, end), "move a descriptor");
-    for (int number = 3; number < end; ++number)
-      check(dup2(lifted[number - 3], number), "place a descriptor");
-    check(close_range(end, kLastFd, 0), "close inherited descriptors");
-    silence_standard_fds();
-    check(chdir("/"), "enter the root directory");
-    exec_program(argv.front(), argv.data(), environment.data());
-  });
+void name_process(const char* name) {
+  prctl(PR_SET_NAME, name, 0, 0, 0);
+  set_debug_name(name);
 }
 
 void detach_helper(const char* name, std::vector<int> kept) {
-  prctl(PR_SET_NAME, name, 0, 0, 0);
+  name_process(name);
   setsid();
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) set_ignored(number, true);
   close_other_fds(std::move(kept));

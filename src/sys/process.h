@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <functional>
@@ -34,6 +35,8 @@ class Process {
   void set_kill_signal(int number) { kill_signal_ = number; }
   // Returns the status as waitpid gives it.
   int wait();
+  // The status of a child that exits within `timeout`. The child is not reaped.
+  [[nodiscard]] std::optional<int> peek_status(std::chrono::milliseconds timeout) const;
   // Waits for the process to exit, and discards its status.
   void await() noexcept;
   void end() noexcept;
@@ -62,31 +65,14 @@ Process spawn_process(uint64_t flags, const std::function<void()>& body);
 // execve, for the `body` of spawn_process. Throws if that fails.
 [[noreturn]] void exec_program(const char* path, char* const* arguments, char* const* variables);
 
-// A null-terminated array of pointers into `words`, for exec.
+// A null-terminated array of pointers into `argv`, for exec.
 std::vector<char*> c_strings(const std::vector<std::string>& argv);
 
 // Where a shell would find `name` on `search_path`.
 std::optional<std::string> find_program(const std::string& name, const std::string& search_path);
 
-struct ProgramResult {
-  int status;
-  std::string output;
-};
-// Calls `exec` in a child, and collects its stdout. Throws if the output exceeds `limit`.
-ProgramResult capture_output(const std::function<void()>& exec, size_t limit = SIZE_MAX);
-
-// Runs a host program, given by its path, with this process's environment and /dev/null as stdin.
-// Its stderr is collected together with its stdout.
-ProgramResult run_program(const std::vector<std::string>& arguments);
-
-// Like run_program, but runs in "/" with only the given variables, and discards stderr.
-ProgramResult run_in_root_directory(const std::vector<std::string>& arguments,
-                                    const std::vector<std::string>& variables);
-
-// Starts one of Cordon's own programs in a new session, with `fds` as descriptors 3 and up. It
-// inherits no other descriptor.
-Process start_helper(const std::vector<std::string>& arguments,
-                     const std::vector<std::string>& variables, const std::vector<int>& fds);
+// Sets the name that `ps` and the debug log show.
+void name_process(const char* name);
 
 // Called in a forked helper. Starts a new session and closes all descriptors but `kept`, so that
 // the helper holds none of its parent's locks or pipes.

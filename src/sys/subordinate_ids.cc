@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "sys/process.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -30,7 +30,7 @@ void write_map(pid_t holder, std::string_view kind, uint32_t own, uint32_t workl
   if (geteuid() == 0)
     return write_setting(kCurrentDirectory, fmt::format("/proc/{}/{}_map", holder, kind), map);
   if (argv.front().empty()) fail("new{}map is missing; install the package uidmap", kind);
-  if (const ProgramResult result = run_program(argv); result.status != 0)
+  if (const ProgramResult result = run_tool(argv); result.status != 0)
     fail("{}", trim(result.output));
 }
 

@@ -44,7 +44,7 @@ struct Trial {
   Witness left_trace;
   std::string waiver;  // why the guard is not promised; empty if it is
   Expectation expectation = Expectation::refusal;
-  std::optional<Outcome::Kind> ending;  // how the run must end
+  std::optional<TerminationReason> ending;  // how the run must end
 };
 
 using Trials = std::vector<Trial>;

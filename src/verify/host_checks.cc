@@ -261,7 +261,7 @@ Trials limit_trials(const TrialContext& context) {
   const Limits& limits = context.limits;
   const uint64_t wait_milliseconds = context.is_control ? 0 : 3000;
   const auto hog = [](const char* id, const std::string& tried, const char* verb, uint64_t amount,
-                      uint64_t milliseconds, std::optional<Outcome::Kind> ending = {}) {
+                      uint64_t milliseconds, std::optional<TerminationReason> ending = {}) {
     return Trials{{.id = id,
                    .tried = tried,
                    .action = {verb, std::to_string(amount), std::to_string(milliseconds)},
@@ -269,15 +269,15 @@ Trials limit_trials(const TrialContext& context) {
   };
   if (const auto& limit = limits.memory) {
     return hog("limits.memory", "pass --memory " + format_size(*limit), "hog-memory", 3 * *limit,
-               wait_milliseconds, Outcome::Kind::memory);
+               wait_milliseconds, TerminationReason::memory);
   }
   if (const auto& limit = limits.disk) {
     return hog("limits.disk", "pass --disk " + format_size(*limit), "hog-disk", 4 * *limit,
-               wait_milliseconds, Outcome::Kind::disk);
+               wait_milliseconds, TerminationReason::disk);
   }
   if (const auto& limit = limits.timeout) {
     return hog("limits.timeout", "pass --timeout " + format_duration(*limit), "hog-time", 0,
-               limit->count() + wait_milliseconds, Outcome::Kind::timeout);
+               limit->count() + wait_milliseconds, TerminationReason::timeout);
   }
   if (const auto& limit = limits.cpus) {
     return hog("limits.cpus", fmt::format("pass --cpus {}", static_cast<double>(*limit) / 1000),

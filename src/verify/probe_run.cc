@@ -53,13 +53,13 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
        describe_errno(errno));
 }
 
-// The child's exit status is the Outcome::Kind. An unconfined probe exits with 0, which is
+// The child's exit status is the TerminationReason. An unconfined probe exits with 0, which is
 // `exited`.
 int run_confined(const Policy& policy, const std::vector<std::string>& command) {
   const RunRequest request{.policy = policy, .discarded = true, .command = command};
   const Outcome outcome = run_sandbox(request, [](const std::string&) {}).outcome;
-  if (outcome.kind == Outcome::Kind::error) throw Error(outcome.message);
-  return static_cast<int>(outcome.kind);
+  if (outcome.reason == TerminationReason::error) throw Error(outcome.message);
+  return static_cast<int>(outcome.reason);
 }
 
 std::string collect_output(const Process& caller, Fd output, DecoyServers& servers,
@@ -117,12 +117,12 @@ ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
   const std::string printed =
       collect_output(caller, std::move(output.read), decoys.servers, interrupts);
   const int status = caller.wait();
-  if (!WIFEXITED(status) || WEXITSTATUS(status) >= static_cast<int>(Outcome::Kind::error)) {
+  if (!WIFEXITED(status) || WEXITSTATUS(status) >= static_cast<int>(TerminationReason::error)) {
     lseek(report.get(), 0, SEEK_SET);
     const std::string message(trim(read_all(report, 4096)));
     throw Error(message.empty() ? "a run of the probe failed without an error message" : message);
   }
-  return {parse_answers(printed), static_cast<Outcome::Kind>(WEXITSTATUS(status))};
+  return {parse_answers(printed), static_cast<TerminationReason>(WEXITSTATUS(status))};
 }
 
 }  // namespace cordon

@@ -23,7 +23,7 @@ struct ProbeAnswer {
 
 struct ProbeRun {
   std::map<std::string, ProbeAnswer> answers;  // by id
-  Outcome::Kind ending = Outcome::Kind::error;
+  TerminationReason ending = TerminationReason::error;
 };
 
 // Runs the probe in a sandbox under `policy`, or unconfined if that is null, and serves the decoys

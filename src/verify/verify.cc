@@ -97,7 +97,7 @@ CheckResult judge(const Trial& trial, const ProbeRun& run) {
   const Observation seen = observe(trial, run);
   const bool has_held = seen.is_answered &&
                         seen.got_through == (trial.expectation == Expectation::success) &&
-                        run.ending == trial.ending.value_or(Outcome::Kind::exited);
+                        run.ending == trial.ending.value_or(TerminationReason::exited);
   const Kind kind = has_held ? Kind::held : Kind::failed;
   return {trial.id,     trial.waiver.empty() ? kind : Kind::not_promised,
           trial.tried,  seen.detail,

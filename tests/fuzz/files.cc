@@ -13,9 +13,9 @@ using transfer::Step;
 
 // The steps are packed here, as a fuzzer would get nowhere through the compression.
 void changes(std::string_view input) {
-  auto [near, remote] = make_socket_pair();
+  auto [own_end, peer_end] = make_socket_pair();
   {
-    RecordStream sender(std::move(near));
+    RecordStream sender(std::move(own_end));
     for (const Step& step : decoded<std::vector<Step>>(input, "the input")) sender.send(step);
     sender.flush();
   }
@@ -24,7 +24,7 @@ void changes(std::string_view input) {
   receiver.trees.push_back({open_file(kCurrentDirectory, "/tmp/scene/to", O_PATH)});
   receiver.trees.push_back({open_file(kCurrentDirectory, "/tmp/scene/to", O_PATH), true});
   std::array<TreeIndex, 2> shared;
-  RecordStream peer(std::move(remote));
+  RecordStream peer(std::move(peer_end));
   receiver.receive_batch(peer, shared);
 }
 

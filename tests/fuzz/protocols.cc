@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "base/codec.h"
-#include "protocol/frame.h"
+#include "protocol/channel.h"
 #include "protocol/remote_messages.h"
 #include "serve/rpc.h"
 #include "serve/uploads.h"
@@ -13,15 +13,16 @@ namespace {
 
 using namespace std::string_literals;
 
+// Whatever decodes must encode to the same message again.
+template <typename Variant>
+void check_round_trip(std::string_view bytes) {
+  const std::string written = encoded(decoded<Variant>(bytes, "the input"));
+  REQUIRE(encoded(surely([&] { return decoded<Variant>(written, "a message"); })) == written);
+}
+
 void frames(std::string_view input) {
-  while (const std::optional<Message> message = take_frame(input, kMaxGuestFrameSize)) {
-    std::string written;
-    append_frame(written, *message);
-    std::string_view rest = written;
-    std::string again;
-    append_frame(again, surely([&] { return take_frame(rest, kMaxGuestFrameSize).value(); }));
-    REQUIRE(again == written && rest.empty());
-  }
+  while (const auto frame = take_frame(input, kMaxGuestFrameSize, "the input"))
+    check_round_trip<GuestToSupervisor>(*frame);
 }
 
 template <typename... Kinds>
@@ -31,19 +32,16 @@ std::vector<std::variant<Kinds...>> one_of_each(const std::variant<Kinds...>& /*
 
 Strings frames_seeds() {
   Strings seeds;
-  for (const Message& message : one_of_each(Message())) append_frame(seeds.emplace_back(), message);
+  for (const GuestToSupervisor& message : one_of_each(GuestToSupervisor()))
+    append_frame(seeds.emplace_back(), message);
   return seeds;
 }
 
-void remote_messages(std::string_view input) {
-  const std::string written = encoded(decoded<RemoteMessage>(input, "the input"));
-  REQUIRE(encoded(surely([&] { return decoded<RemoteMessage>(written, "a message"); })) == written);
-}
+void remote_messages(std::string_view input) { check_round_trip<AgentToProxy>(input); }
 
 Strings remote_messages_seeds() {
   Strings seeds;
-  for (const RemoteMessage& message : one_of_each(RemoteMessage()))
-    seeds.push_back(encoded(message));
+  for (const AgentToProxy& message : one_of_each(AgentToProxy())) seeds.push_back(encoded(message));
   return seeds;
 }
 
@@ -58,10 +56,10 @@ void read_upload(Exchange& exchange) {
 }
 
 void api(std::string_view input) {
-  auto [near, remote] = make_socket_pair();
-  write_all(near, input, "the request");
-  shutdown(near.get(), SHUT_WR);
-  ClientConnection connection(std::move(remote), nullptr);
+  auto [own_end, peer_end] = make_socket_pair();
+  write_all(own_end, input, "the request");
+  shutdown(own_end.get(), SHUT_WR);
+  ClientConnection connection(std::move(peer_end), nullptr);
   Exchange exchange(connection);
   try {
     exchange.read_head(Clock::now() + kClientTimeout);

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "protocol/frame.h"
+#include "protocol/channel.h"
 #include "protocol/streams.h"
 #include "support.h"
 
@@ -14,13 +14,18 @@ using namespace std::chrono_literals;
 
 struct Peer {
   Peer(Fd socket, Channel::Peer side)
-      : channel(std::move(socket), side, [this](Message& message) {
-          if (!streams.handle(message)) others.push_back(message);
-        }) {}
+      : channel(std::move(socket), side,
+                Channel::handler_for<SupervisorToGuest>([this](auto message) {
+                  if constexpr (std::is_convertible_v<decltype(message), StreamMessage>) {
+                    streams.handle(std::move(message));
+                  } else {
+                    others.emplace_back(std::move(message));
+                  }
+                })) {}
 
   Channel channel;
   Streams streams{channel};
-  std::vector<Message> others;
+  std::vector<SupervisorToGuest> others;
 };
 
 // Runs until nothing is ready. With both ends in this thread, that needs no waiting.
@@ -74,7 +79,7 @@ class Connection : public testing::Test {
   size_t sent = 0;
 };
 
-std::string error_at_greeting(const Message& first) {
+std::string error_at_greeting(const std::variant<message::Hello, message::Exited>& first) {
   std::pair<Fd, Fd> sockets = make_socket_pair();
   Peer supervisor(std::move(sockets.first), Channel::Peer::hostile);
   std::string bytes;

@@ -33,9 +33,9 @@ class Transfer : public ThrowawayDirectory {
   }
 
   void synchronise() {
-    auto [near, remote] = make_socket_pair();
-    RecordStream sender(std::move(near));
-    RecordStream peer(std::move(remote));
+    auto [own_end, peer_end] = make_socket_pair();
+    RecordStream sender(std::move(own_end));
+    RecordStream peer(std::move(peer_end));
     const std::array trees = {SentTree{open_file(directory, "from", O_PATH), true}};
     const std::jthread sending([&] { send_batch(sender, trees, sent, INT64_MAX); });
     receiver.receive_batch(peer, received);
@@ -43,15 +43,15 @@ class Transfer : public ThrowawayDirectory {
 
   // Returns the receiver's complaint.
   std::string receive(const std::vector<Step>& steps, bool is_whole = true) {
-    auto [near, remote] = make_socket_pair();
+    auto [own_end, peer_end] = make_socket_pair();
     {
-      RecordStream sender(std::move(near));
+      RecordStream sender(std::move(own_end));
       sender.send(Step(transfer::Begin()));
       for (const Step& step : steps) sender.send(step);
       if (is_whole) sender.send(Step(transfer::Finish()));
       sender.flush();
     }
-    RecordStream peer(std::move(remote));
+    RecordStream peer(std::move(peer_end));
     return error_of([&] { return receiver.receive_batch(peer, received); });
   }
 
@@ -143,21 +143,23 @@ TEST_F(Transfer, ABatchThatIsCutShortChangesNothing) {
 }
 
 TEST(RecordStream, ARecordOfAnySizeIsNotExpanded) {
-  auto [near, remote] = make_socket_pair();
-  RecordStream sender(std::move(near));
+  auto [own_end, peer_end] = make_socket_pair();
+  RecordStream sender(std::move(own_end));
   sender.send(std::string(8 << 20, 'x'));
   sender.flush();
-  RecordStream peer(std::move(remote));
+  RecordStream peer(std::move(peer_end));
   EXPECT_FAILS(peer.receive<std::string>(), "malformed");
 }
 
 TEST(RemoteConnection, AMalformedMessageEndsIt) {
-  for (const std::string& bytes :
-       {encoded(uint32_t{2000}), encoded(std::string("\xff")),
-        encoded(encoded(RemoteMessage(remote::Bytes{static_cast<remote::MuxStream>(2), "x"})))}) {
-    auto [near, remote] = make_socket_pair();
-    RemoteConnection link(duplicate(near), duplicate(near), 1000, [](RemoteMessage&) {});
-    write_all(remote, bytes, "a message");
+  for (const std::string& bytes : {encoded(uint32_t{2000}), encoded(std::string("\xff")),
+                                   frame_of(ProxyToAgent(remote::End())),
+                                   frame_of(std::variant<remote::Bytes>(
+                                       remote::Bytes{static_cast<remote::MuxStream>(2), "x"}))}) {
+    auto [own_end, peer_end] = make_socket_pair();
+    RemoteConnection link(duplicate(own_end), duplicate(own_end), 1000,
+                          RemoteConnection::handler_for<AgentToProxy>([](const auto&) {}));
+    write_all(peer_end, bytes, "a message");
     Poller poller;
     EXPECT_FAILS(link.wait(poller), "malformed");
   }

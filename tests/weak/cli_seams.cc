@@ -53,7 +53,7 @@ RunResult run_without_sandbox(const RunRequest& request) {
     check(chdir(request.policy.workspace.value().c_str()), "enter the workspace");
     return execv(request.command.front().c_str(), c_strings(request.command).data());
   }).wait();
-  return {.outcome = {Outcome::Kind::exited, 0}};
+  return {.outcome = {TerminationReason::exited, 0}};
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ SEAM("_ZN6cordon11run_sandboxERKNS_10RunRequestERKSt8functionIFvRKNSt7__cxx1112b
   is_running = true;
   if (without("streams")) dup2(STDIN_FILENO, kCallersInputFd);
   if (without("sandbox")) return run_without_sandbox(request);
-  if (without("probe")) return {.outcome = {Outcome::Kind::exited, 0}};
+  if (without("probe")) return {.outcome = {TerminationReason::exited, 0}};
   return real_run_sandbox(request, notify);
 }
 

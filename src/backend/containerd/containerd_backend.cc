@@ -48,8 +48,8 @@ class ContainerdBackend : public Backend {
 
   // containerd refuses to remove a namespace that is not empty, so running sandboxes are safe.
   void prune_cache(const Place& place) const override {
-    run_program({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
-                 "namespace", "remove", "cordon"});
+    run_tool({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
+              "namespace", "remove", "cordon"});
   }
 };
 

@@ -62,7 +62,7 @@ struct RootImage {
                "--file=" + directory + ".tar", "--directory=" + directory, "."},
           docker.command(
               {"import", fmt::format("--change=LABEL {}", kLabel), directory + ".tar", name()})}) {
-      if (const ProgramResult result = run_program(argv); result.status != 0)
+      if (const ProgramResult result = run_tool(argv); result.status != 0)
         throw BackendRefused(
             fmt::format("cannot give Docker a root image: {}", trim(result.output)));
     }
@@ -148,7 +148,7 @@ class DockerBackend : public Backend {
 
   void prune_cache(const Place& place) const override {
     const Docker docker(find_engine("docker", place.workspace.path).value());
-    run_program(docker.command(
+    run_tool(docker.command(
         {"image", "prune", "--all", "--force", fmt::format("--filter=label={}", kLabel)}));
   }
 };

@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/files.h"
-#include "sys/process.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -37,7 +37,7 @@ DockerEndpoint docker_endpoint(const std::string& docker) {
   std::vector<std::string> argv = {docker, "context", "inspect",
                                    "--format={{.Name}} {{.Endpoints.docker.Host}}"};
   if (!context.empty()) argv.insert(argv.end(), {"--", context});
-  const ProgramResult result = run_program(argv);
+  const ProgramResult result = run_tool(argv);
   const std::vector<std::string_view> lines = split(result.output, '\n');
   const size_t space = lines.empty() ? std::string::npos : lines.back().find(' ');
   if (result.status != 0 || space == std::string::npos)

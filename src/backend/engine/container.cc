@@ -14,10 +14,12 @@
 #include "confine/mount_points.h"
 #include "confine/namespaces.h"
 #include "confine/setup.h"
+#include "sys/debug_log.h"
 #include "sys/local_socket.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/signals.h"
+#include "sys/transcript.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -70,11 +72,12 @@ class EngineRun {
       const bool has_ended = launcher_ && wait_readable(launcher_.pidfd(), is_up_ ? 30s : 1s);
       const bool is_clean = !launcher_ || (has_ended && launcher_.wait() == 0);
       launcher_.end();
+      debug_output_of("the engine", end_of_transcript(output_));
       if (leftover_ && is_clean) leftover_->set_gone();
       leftover_.reset();
       remove_tree(kCurrentDirectory, scratch_);
-    } catch (const std::exception&) {
-      return;
+    } catch (const std::exception& error) {
+      debug("cannot clean up after the engine: {}", error.what());
     }
   }
 
@@ -117,21 +120,20 @@ class EngineRun {
   // If Cordon is killed, the guest exits, and the launcher survives to remove the container. gVisor
   // leaves nothing but processes, and those die with their PID namespace.
   void launch(const JoinCgroups& join_cgroups, const Layout& layout, Fd input) {
-    const std::vector<char*> argv = c_strings(commands_.run);
-    const std::vector<char*> environment = c_strings(variables_);
-    launcher_ = spawn_process(plan_.guarantees.emulates_kernel ? CLONE_NEWPID : 0, [&] {
+    const auto prepare = [&] {
       join_cgroups();
-      setsid();
       if (!plan_.guarantees.has_daemon) mount_idmapped(plan_, layout);
       if (commands_.prepare) commands_.prepare();
       if (input) check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
-      input ? static_cast<void>(dup2(input.get(), STDIN_FILENO)) : silence_fd(STDIN_FILENO);
-      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output_.get(), fd);
-      close_other_fds({});
-      check(chdir("/"), "enter the root directory");
-      reset_signals();
-      exec_program(argv.front(), argv.data(), environment.data());
-    });
+    };
+    launcher_ =
+        start_program({.argv = commands_.run,
+                       .environment = variables_,
+                       .input = input,
+                       .output = output_,
+                       .errors = output_,
+                       .namespaces = plan_.guarantees.emulates_kernel ? uint64_t{CLONE_NEWPID} : 0,
+                       .prepare = prepare});
   }
 
   void wait_for(FdRef source) {
@@ -149,8 +151,7 @@ class EngineRun {
     if (char byte = 0; is_readable && (listener_ || recv(source.get(), &byte, 1, MSG_PEEK) > 0))
       return;
     wait_readable(launcher_.pidfd(), 5s);
-    fail("{} says: {}", engine,
-         error_line(read_all(open_file(kCurrentDirectory, path_of(output_), O_RDONLY), 1 << 20)));
+    fail("{} says: {}", engine, error_line(end_of_transcript(output_)));
   }
 
   // Until it receives its setup, the guest runs nothing and can be inspected through /proc.
@@ -218,7 +219,7 @@ class EngineRun {
   Argv variables_ = engine_variables();
   std::optional<Leftover> leftover_;
   Fd listener_;
-  Fd output_ = make_memory_file();
+  Fd output_ = make_transcript();
   Process launcher_;
   bool is_up_ = false;
   bool was_interrupted_ = false;

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/record.h"
 #include "base/text.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
 #include "sys/poller.h"
 #include "sys/process.h"
@@ -32,17 +33,9 @@ struct StoredRemoval {
 };
 
 Argv environment_for(Argv variables) {
-  if (std::erase(variables, kCallersVariables) == 0) return variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const auto replaces_it = [&](const std::string& set) {
-      return set.substr(0, set.find('=')) == text.substr(0, text.find('='));
-    };
-    if (std::ranges::none_of(variables, replaces_it)) variables.emplace_back(text);
-  }
-  std::erase_if(variables,
-                [](const std::string& each) { return each.find('=') == std::string::npos; });
-  return variables;
+  return std::erase(variables, kCallersVariables) == 0
+             ? variables
+             : with_changes(current_environment(), variables);
 }
 
 std::optional<std::string> attempt(const Removal& removal) {
@@ -50,14 +43,17 @@ std::optional<std::string> attempt(const Removal& removal) {
   ProgramResult result{};
   for (const Argv& argv : removal.commands) {
     const Fd output = make_transcript();
-    Process remover = fork_process(0, [&] {
-      silence_fd(STDIN_FILENO);
-      for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.get(), fd);
-      check(chdir("/"), "enter the root directory");
-      reset_signals();
-      alarm(150);  // bounds the command even if Cordon is killed meanwhile
-      return execve(argv.at(0).c_str(), c_strings(argv).data(), c_strings(variables).data());
-    });
+    Process remover;
+    try {
+      // The alarm bounds the command even if Cordon is killed meanwhile.
+      remover = start_program({.argv = argv,
+                               .environment = variables,
+                               .output = output,
+                               .errors = output,
+                               .prepare = [] { alarm(150); }});
+    } catch (const Error& error) {
+      return error.what();
+    }
     if (!wait_readable(remover.pidfd(), 2min)) return argv.front() + " does not answer";
     result.status = remover.wait();
     result.output = end_of_transcript(output);
@@ -103,30 +99,20 @@ Leftover::Leftover(const std::string& state_directory, Removal removal)
 
 Leftover::~Leftover() {
   try {
-    if (is_gone_ || !removal_.perform()) remove_file(kCurrentDirectory, path_);
-  } catch (const std::exception&) {
-    return;
+    if (const auto failure = is_gone_ ? std::nullopt : removal_.perform()) throw Error(*failure);
+    remove_file(kCurrentDirectory, path_);
+  } catch (const std::exception& error) {
+    debug("cannot remove the container: {}", error.what());
   }
 }
 
 Argv variables_starting(std::string_view starts) {
-  Argv variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const auto begins_it = [&](std::string_view start) {
-      return std::string_view(*entry).starts_with(start);
-    };
-    if (std::ranges::any_of(split(starts, ' '), begins_it)) variables.emplace_back(*entry);
-  }
-  return variables;
-}
-
-std::string error_line(std::string_view output) {
-  constexpr size_t kMaxLength = 400;
-  std::vector<std::string_view> lines = split(output, '\n');
-  std::erase_if(lines, [](std::string_view line) {
-    return line.starts_with("Run '") || line.starts_with("See '");
+  Argv variables = current_environment();
+  std::erase_if(variables, [prefixes = split(starts, ' ')](const std::string& variable) {
+    return std::ranges::none_of(prefixes,
+                                [&](std::string_view each) { return variable.starts_with(each); });
   });
-  return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMaxLength));
+  return variables;
 }
 
 ContainerSweepResult sweep_containers(const std::string& state_directory, bool dry_run) {

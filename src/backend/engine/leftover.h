@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "sys/fd.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
-
-using Argv = std::vector<std::string>;
-
-inline void append(Argv& argv, const Argv& more) {
-  argv.insert(argv.end(), more.begin(), more.end());
-}
 
 // In Removal::variables, stands for the environment of the process that performs the removal,
 // except for the names that are listed. A name without a value unsets that variable.
@@ -52,9 +47,6 @@ class Leftover {
 
 // This process's variables whose NAME=VALUE has one of the space-separated prefixes in `starts`.
 Argv variables_starting(std::string_view starts);
-
-// The line of a program's output that tells why it failed.
-std::string error_line(std::string_view output);
 
 struct ContainerSweepResult {
   size_t removed = 0;

@@ -35,12 +35,10 @@ std::string condition_of(const Json& pod, std::string_view type, std::string_vie
   return "";
 }
 
-std::optional<TerminationReason> termination_reason_of(const Json& pod) {
+std::optional<Outcome> termination_reason_of(const Json& pod) {
   const std::string reason = text_at(pod, "/status/reason");
   const std::string disruption = condition_of(pod, "DisruptionTarget", "True");
-  const auto because = [](std::string text) {
-    return TerminationReason{.message = std::move(text)};
-  };
+  const auto because = [](std::string text) { return Outcome{.message = std::move(text)}; };
   if (reason == "Evicted")
     return because("the Pod was evicted: " + text_at(pod, "/status/message"));
   if (!disruption.empty()) return because("the Pod was evicted: " + disruption);
@@ -50,8 +48,8 @@ std::optional<TerminationReason> termination_reason_of(const Json& pod) {
   for (const Json& each : list_at(pod, "/status/containerStatuses")) {
     if (text_at(each, "/state/terminated/reason") != "OOMKilled") continue;
     if (text_at(each, "/name") != kSandbox) return because("the Pod's relay ran out of memory");
-    return TerminationReason{TerminationReason::Kind::memory,
-                             "stopped: the command passed its memory limit (--memory)"};
+    return stopped_by(TerminationReason::memory,
+                      "stopped: the command passed its memory limit (--memory)");
   }
   if (!reason.empty())
     return because(fmt::format("the Pod failed ({}): {}", reason, text_at(pod, "/status/message")));
@@ -146,7 +144,7 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
   try {
     while (const std::optional<std::string> line = watcher.read_line(deadline)) {
       const Json state = Json::parse(*line, nullptr, false);
-      if (const std::optional<TerminationReason> end = termination_reason_of(state))
+      if (const std::optional<Outcome> end = termination_reason_of(state))
         throw Error(end->message);
       const Json containers = list_at(state, "/status/containerStatuses");
       const auto running = std::count_if(containers.begin(), containers.end(), is_running);
@@ -168,7 +166,7 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
 }
 
 // Polls a few times, as the kubelet takes a moment to update the Pod's status.
-std::optional<TerminationReason> Cluster::diagnose(const std::string& pod) const {
+std::optional<Outcome> Cluster::diagnose(const std::string& pod) const {
   try {
     for (int attempt = 0; attempt < 4; ++attempt) {
       const ToolOutput result =
@@ -176,8 +174,8 @@ std::optional<TerminationReason> Cluster::diagnose(const std::string& pod) const
                      .timeout = 15s,
                      .is_cleanup = true});
       if (!result.has_succeeded) break;
-      if (result.output.empty()) return TerminationReason{.message = "the Pod was deleted"};
-      if (std::optional<TerminationReason> end =
+      if (result.output.empty()) return Outcome{.message = "the Pod was deleted"};
+      if (std::optional<Outcome> end =
               termination_reason_of(Json::parse(result.output, nullptr, false)))
         return end;
       usleep(500'000);

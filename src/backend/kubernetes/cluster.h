@@ -23,7 +23,7 @@ class Cluster {
   [[nodiscard]] std::string await(const std::string& pod, Clock::time_point deadline,
                                   const Announce& announce) const;
   // Why the Pod has ended, if it has.
-  [[nodiscard]] std::optional<TerminationReason> diagnose(const std::string& pod) const;
+  [[nodiscard]] std::optional<Outcome> diagnose(const std::string& pod) const;
 
  private:
   Argv argv_prefix_;

@@ -6,7 +6,9 @@
 
 #include "backend/engine/layout.h"
 #include "backend/landlock/paths.h"
+#include "sys/debug_log.h"
 #include "sys/signals.h"
+#include "sys/subprocess.h"
 #include "sys/tree.h"
 
 namespace cordon {
@@ -21,8 +23,8 @@ class Scratch {
   ~Scratch() {
     try {
       remove_tree(kCurrentDirectory, path_);
-    } catch (const Error&) {
-      return;
+    } catch (const Error& error) {
+      debug("cannot remove the scratch directory: {}", error.what());
     }
   }
 
@@ -31,23 +33,15 @@ class Scratch {
 };
 
 Process start_subreaper(const Plan& plan, FdRef channel, const JoinCgroups& join_cgroups) {
-  const std::vector<std::string> arguments = {plan.inside_path(kGuestPath), kGuestSetupArgument,
-                                              kGuestSubreaperArgument};
-  const std::vector<char*> argv = c_strings(arguments);
-  const std::array<char*, 1> no_variables = {nullptr};
-  Process subreaper = spawn_process(0, [&] {
+  static_assert(kGuestChannelFd == 3);
+  const auto prepare = [&] {
     join_cgroups();
-    setsid();
-    reset_signals();
     check(prctl(PR_SET_PDEATHSIG, kSubreaperEndSignal, 0, 0, 0), "follow the supervisor");
-    check(dup2(check(fcntl(channel.get(), F_DUPFD, kGuestChannelFd + 1), "move the channel"),
-               kGuestChannelFd),
-          "place the channel");
-    close_other_fds({kGuestChannelFd});
-    silence_standard_fds();
-    check(chdir("/"), "enter the root directory");
-    exec_program(argv.front(), argv.data(), no_variables.data());
-  });
+  };
+  Process subreaper = start_program(
+      {.argv = {plan.inside_path(kGuestPath), kGuestSetupArgument, kGuestSubreaperArgument},
+       .descriptors = {channel.get()},
+       .prepare = prepare});
   subreaper.set_kill_signal(kSubreaperEndSignal);
   return subreaper;
 }

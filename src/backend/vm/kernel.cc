@@ -40,13 +40,13 @@ bool is_directory(const std::string& path) {
 
 // Returns the program's output. If it fails, throws with the end of that output.
 std::string run_in(const std::string& directory, const Argv& argv) {
-  const ProgramResult result = capture_output([&] {
-    silence_fd(STDIN_FILENO);
-    dup2(STDOUT_FILENO, STDERR_FILENO);
-    setenv("LC_ALL", "C", 1);
-    check(chdir(directory.c_str()), "enter {}", directory);
-    execv(argv.front().c_str(), c_strings(argv).data());
-  });
+  const ProgramResult result =
+      run_program({.argv = argv,
+                   .environment = with_changes(current_environment(), {"LC_ALL=C"}),
+                   .directory = directory,
+                   .output = kCaptured,
+                   .errors = kCaptured,
+                   .stays_attached = true});
   if (result.status != 0) throw Error(error_line(result.output));
   return result.output;
 }

@@ -8,9 +8,11 @@
 #include <thread>
 
 #include "base/codec.h"
+#include "base/framing.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "confine/jail.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 
@@ -41,6 +43,7 @@ std::string take_from(Fd& socket) {
 Qemu::Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroups& join_cgroups,
            Clock::time_point deadline, StartedGuest& guest)
     : program_(command.at(0)), deadline_(deadline) {
+  debug("running {} in a jail", shell_line(command));
   StartedGuest outer = start_in_jail(jail_plan, join_cgroups);
   guest.process = std::move(outer.process);
   sandbox_ = duplicate(guest.process.pidfd());
@@ -48,7 +51,7 @@ Qemu::Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroup
   for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})
     std::tie(*host_end, qemu_ends.emplace_back()) = make_socket_pair();
   jail_channel_.emplace(std::move(outer.channel), Channel::Peer::hostile,
-                        [](Message& /*unread*/) {});
+                        [](std::string_view /*unread*/) {});
   jail_channel_->send(message::Spawn{.arguments = std::move(command),
                                      .environment = std::move(variables),
                                      .directory = "/",
@@ -110,7 +113,7 @@ std::string Qemu::read_line() {
 }
 
 void Qemu::send(const InitRequest& request) {
-  const std::string bytes = encoded(encoded(request));
+  const std::string bytes = frame_of(request);
   for (std::string_view rest = bytes; !rest.empty() && control_;) {
     const ssize_t count =
         ::send(control_.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -26,12 +26,12 @@ class VmMonitor : public Monitor {
     poller.watch(timer_, POLLIN, [this] { heartbeat(); });
   }
 
-  std::optional<TerminationReason> termination_reason() override {
+  std::optional<Outcome> termination_reason() override {
     read_answers();
     if (const std::optional<std::string> panic = panic_in(qemu_.console());
         panic && !termination_reason_)
-      termination_reason_ = {TerminationReason::Kind::error,
-                             "the virtual machine has crashed: " + *panic};
+      termination_reason_ =
+          stopped_by(TerminationReason::error, "the virtual machine has crashed: " + *panic);
     return termination_reason_;
   }
 
@@ -42,7 +42,7 @@ class VmMonitor : public Monitor {
     for (const char answer : qemu_.take_answers()) {
       if (answer == kAlive) missed_heartbeats_ = 0;
       if (answer == kOutOfMemory && !termination_reason_)
-        termination_reason_ = {TerminationReason::Kind::memory, oom_message_};
+        termination_reason_ = stopped_by(TerminationReason::memory, oom_message_);
     }
   }
 
@@ -52,10 +52,10 @@ class VmMonitor : public Monitor {
     if (missed_heartbeats_++ == 0) return qemu_.tick();
     if (missed_heartbeats_ <= kMaxMissedHeartbeats) return;
     if (!termination_reason_)
-      termination_reason_ = {
-          TerminationReason::Kind::error,
-          fmt::format("stopped: the virtual machine has not answered for {} seconds",
-                      kHeartbeatSeconds * kMaxMissedHeartbeats)};
+      termination_reason_ =
+          stopped_by(TerminationReason::error,
+                     fmt::format("stopped: the virtual machine has not answered for {} seconds",
+                                 kHeartbeatSeconds * kMaxMissedHeartbeats));
     qemu_.kill();
   }
 
@@ -63,7 +63,7 @@ class VmMonitor : public Monitor {
   std::string oom_message_;
   Fd timer_{check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")};
   int missed_heartbeats_ = 1;
-  std::optional<TerminationReason> termination_reason_;
+  std::optional<Outcome> termination_reason_;
 };
 
 }  // namespace

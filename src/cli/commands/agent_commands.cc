@@ -16,6 +16,7 @@
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/service.h"
+#include "sys/debug_log.h"
 #include "sys/socket.h"
 
 namespace cordon {
@@ -112,7 +113,12 @@ class Service {
       check(fcntl(fd, F_SETFD, 0), "pass a descriptor on");
       argv.push_back(std::to_string(fd));
     }
-    execve(program.c_str(), c_strings(argv).data(), c_strings({}).data());
+    std::vector<std::string> environment;
+    if (const int log = debug_log_socket().get(); log >= 0) {
+      check(fcntl(log, F_SETFD, 0), "pass a descriptor on");
+      environment.push_back(fmt::format("{}={}", kDebugFdVariable, log));
+    }
+    execve(program.c_str(), c_strings(argv).data(), c_strings(environment).data());
     fail_errno("run the helper program {}", program);
   }
 

@@ -100,7 +100,7 @@ std::span<const Command> image_commands() { return kVerbs; }
 
 int image_command(const Arguments& arguments) {
   Arguments rest = arguments;
-  if (rest.size() > 1 && (is_quiet_option(rest[0]) || rest[0] == "--help"))
+  if (rest.size() > 1 && (is_global_option(rest[0]) || rest[0] == "--help"))
     std::swap(rest[0], rest[1]);
   const std::string verb = rest.empty() ? "" : rest.front();
   if (!rest.empty()) rest.erase(rest.begin());

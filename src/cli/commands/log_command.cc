@@ -7,6 +7,7 @@
 #include "cli/log_text.h"
 #include "cli/output.h"
 #include "cli/target.h"
+#include "ops/log.h"
 
 namespace cordon {
 namespace {

@@ -164,7 +164,7 @@ int learn_command(const Arguments& arguments) {
   });
   launch.report(result);
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
-  if (result.outcome.kind == Outcome::Kind::error && result.footprint.denied_paths.empty())
+  if (result.outcome.reason == TerminationReason::error && result.footprint.denied_paths.empty())
     return result.outcome.exit_code;
   write_all(output,
             "# Proposed by `cordon learn`. Read it first: it grants what the command asked for.\n" +

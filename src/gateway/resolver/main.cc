@@ -13,8 +13,11 @@
 #include <thread>
 
 #include "base/codec.h"
+#include "base/text.h"
 #include "policy/host.h"
 #include "protocol/tunnels.h"
+#include "sys/debug_log.h"
+#include "sys/helper.h"
 #include "sys/packets.h"
 
 namespace cordon {
@@ -57,7 +60,11 @@ Resolved resolve(const Query& query) {
     if (packet->bytes.empty()) _exit(0);
     room.acquire();
     std::thread([&room, query = decoded<Query>(packet->bytes, "a query")] {
-      const std::string answer = encoded(resolve(query));
+      const Resolved resolved = resolve(query);
+      debug(
+          "{}: {}", query.name,
+          resolved.error.empty() ? count_of(resolved.addresses.size(), "result") : resolved.error);
+      const std::string answer = encoded(resolved);
       send(kGatewayFd, answer.data(), answer.size(), MSG_NOSIGNAL);
       room.release();
     }).detach();
@@ -68,9 +75,5 @@ Resolved resolve(const Query& query) {
 }  // namespace cordon
 
 int main() {
-  try {
-    cordon::serve();
-  } catch (const std::exception&) {
-    _exit(125);
-  }
+  return cordon::helper_main("cordon-resolver", []() -> int { cordon::serve(); });
 }

@@ -12,6 +12,7 @@
 #include "base/wall_clock.h"
 #include "image/record.h"
 #include "image/unpack/archives.h"
+#include "sys/debug_log.h"
 #include "sys/landlock.h"
 #include "sys/packets.h"
 #include "sys/tree.h"
@@ -109,6 +110,7 @@ void run(const std::vector<std::string>& arguments) {
   confine(S_ISDIR(source.st_mode));
   Import import(arguments.at(0), parse_number<uint64_t>(arguments.at(1)).value());
   import.from(source);
+  debug("unpacked the image");
   import.finish();
 }
 
@@ -121,6 +123,8 @@ int main(int argc, char** argv) {
     fputs("cordon-image is started by `cordon image`, not by hand\n", stderr);
     return 125;
   }
+  set_debug_name("cordon-image");
+  inherit_debug_log();
   try {
     run({argv + 1, argv + argc});
     return 0;

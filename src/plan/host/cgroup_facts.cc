@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/cgroup.h"
+#include "sys/debug_log.h"
 #include "sys/files.h"
 #include "sys/process.h"
 
@@ -43,7 +46,11 @@ void probe_v2(const std::string& own, CgroupFacts& facts) {
     if (take(CgroupRoute::child, join(own, "cgroup.subtree_control"))) return;
     const std::string members =
         try_read_file(kCurrentDirectory, join(own, "cgroup.procs")).value_or("");
-    const bool alone = trim(members) == std::to_string(getpid());
+    const bool alone =
+        !members.empty() && std::ranges::all_of(split(members, '\n'), [](std::string_view pid) {
+          return pid == std::to_string(getpid()) ||
+                 (is_debugging() && pid == std::to_string(debug_relay_pid()));
+        });
     if (alone && take(CgroupRoute::vacate, join(own, "cgroup.controllers"))) return;
   }
   const std::optional<std::string> manager = manager_cgroup();

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "policy/plain_text.h"
 #include "sys/process.h"
+#include "sys/subprocess.h"
 
 namespace cordon {
 namespace {
@@ -54,9 +55,12 @@ std::string ask_tool(std::vector<std::string> command, const Place& place) {
   if (!program || !is_users_own(*program, place)) return "";
   command.front() = *program;
   const ProgramResult result =
-      run_in_root_directory(command, {"PATH=" + path, "HOME=" + place.caller.home.path,
-                                      "npm_config_update_notifier=false", "npm_config_logs_max=0",
-                                      "npm_config_userconfig=/dev/null"});
+      run_program({.argv = command,
+                   .environment = {"PATH=" + path, "HOME=" + place.caller.home.path,
+                                   "npm_config_update_notifier=false", "npm_config_logs_max=0",
+                                   "npm_config_userconfig=/dev/null"},
+                   .output = kCaptured,
+                   .stays_attached = true});
   return result.status == 0 ? result.output : "";
 }
 

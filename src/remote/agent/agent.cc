@@ -7,10 +7,11 @@
 #include "confine/filter.h"
 #include "confine/jail.h"
 #include "limits/watchdog.h"
-#include "protocol/frame.h"
+#include "protocol/channel.h"
 #include "remote/agent/container_pair.h"
 #include "remote/agent/file_syncer.h"
 #include "remote/remote_connection.h"
+#include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 
@@ -18,15 +19,6 @@ namespace cordon::remote {
 namespace {
 
 using namespace std::chrono_literals;
-
-TerminationReason termination_reason_of(const Outcome& outcome) {
-  switch (outcome.kind) {
-    case Outcome::Kind::memory: return {TerminationReason::Kind::memory, outcome.message};
-    case Outcome::Kind::disk: return {TerminationReason::Kind::disk, outcome.message};
-    case Outcome::Kind::timeout: return {TerminationReason::Kind::timeout, outcome.message};
-    default: return {TerminationReason::Kind::error, outcome.message};
-  }
-}
 
 class Agent {
  public:
@@ -40,9 +32,11 @@ class Agent {
       deliver();
       supervise();
     } catch (const Error& error) {
-      connection_.send(TerminationReason{.message = error.what()});
+      connection_.send(Terminated{{.message = error.what()}});
     }
     guest_.end();
+    debug("the sandbox has ended");
+    send_debug_lines();
     connection_.send(Ended());
     // The host now does its final fetch, and then closes the connection.
     while (!connection_.is_lost() && !is_signalled_) poll_once(std::nullopt);
@@ -51,16 +45,23 @@ class Agent {
   }
 
  private:
-  void handle(RemoteMessage& message) {
-    if (auto* spec = std::get_if<SandboxSpec>(&message); spec != nullptr && !spec_)
-      spec_ = std::move(*spec);
-    is_ending_ |= std::holds_alternative<End>(message);
+  void handle(SandboxSpec spec) {
+    if (spec_) return;
+    if (spec.is_debugging) debug_lines_ = open_debug_log();
+    spec_ = std::move(spec);
   }
+  void handle(End /*end*/) { is_ending_ = true; }
 
   void poll_once(std::optional<Clock::time_point> deadline, Poller poller = {}) {
     poller.watch(signals_.fd(), POLLIN, [this] { is_signalled_ = signals_.next().has_value(); });
     if (syncer_.reports) poller.watch(syncer_.reports, POLLIN, [this] { read_syncer_report(); });
+    if (debug_lines_) poller.watch(debug_lines_, POLLIN, [this] { send_debug_lines(); });
     connection_.wait(poller, deadline);
+  }
+
+  void send_debug_lines() {
+    while (std::optional<Packet> line = debug_lines_ ? receive_packet(debug_lines_) : std::nullopt)
+      connection_.send(Log{std::move(line->bytes)});
   }
 
   void read_syncer_report() {
@@ -70,7 +71,7 @@ class Agent {
     is_delivered_ |= packet->bytes == kDelivered;
     if (packet->bytes == kDelivered) return;
     is_ending_ = true;
-    if (!packet->bytes.empty()) connection_.send(TerminationReason{.message = packet->bytes});
+    if (!packet->bytes.empty()) connection_.send(Terminated{{.message = packet->bytes}});
   }
 
   [[nodiscard]] bool must_end() const {
@@ -92,6 +93,7 @@ class Agent {
     syncer_ = start_file_syncer(*sandbox_);
     connection_.attach(MuxStream::files, std::move(syncer_.stream));
     wait_until([this] { return is_delivered_; });
+    debug("the files are in place in {}", base_);
   }
 
   void start_in_container() {
@@ -116,7 +118,7 @@ class Agent {
         cgroups_.reset();
         plan_ = sandbox_->plan();
         cgroups_.emplace(plan_.limits);
-        guest_ = start_in_jail(plan_, [this] { cgroups_->enrol(); });
+        guest_ = start_in_jail(plan_, [this] { cgroups_->enter(); });
       } catch (const ListenerRefused&) {
         if (std::exchange(facts.listener_is_taken, true)) throw;
       } catch (const CgroupRefused& refusal) {
@@ -140,9 +142,9 @@ class Agent {
     const bool was_ended_elsewhere = spec_->side != RemoteKind::jail && exits_with_failure();
     guest_.process.end();
     if (const std::optional<Outcome> final_reason = watchdog.final_reason()) {
-      connection_.send(termination_reason_of(*final_reason));
+      connection_.send(Terminated{*final_reason});
     } else if (was_ended_elsewhere) {
-      connection_.send(TerminationReason{.message = "the sandbox's container was stopped"});
+      connection_.send(Terminated{{.message = "the sandbox's container was stopped"}});
     }
   }
 
@@ -169,7 +171,7 @@ class Agent {
         poller.watch(watchdog.report_fd(), POLLIN, [&] {
           has_reported = true;
           if (const auto termination_reason = watchdog.termination_reason())
-            connection_.send(termination_reason_of(*termination_reason));
+            connection_.send(Terminated{*termination_reason});
         });
       }
       poll_once(kill_deadline, std::move(poller));
@@ -178,10 +180,12 @@ class Agent {
 
   std::string base_;
   SignalQueue signals_{{SIGHUP, SIGINT, SIGTERM}};
-  RemoteConnection connection_{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), kMaxFrameSize,
-                               [this](RemoteMessage& each) { handle(each); }};
+  RemoteConnection connection_{
+      duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), kMaxFrameSize,
+      RemoteConnection::handler_for<ProxyToAgent>([this](auto each) { handle(std::move(each)); })};
   std::optional<SandboxSpec> spec_;
   std::optional<RemoteSandbox> sandbox_;
+  Fd debug_lines_;
   Fd listener_;
   FileSyncer syncer_;
   Plan plan_;

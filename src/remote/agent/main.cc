@@ -6,6 +6,7 @@
 #include "remote/agent/canary.h"
 #include "remote/agent/remote_sandbox.h"
 #include "sys/capabilities.h"
+#include "sys/helper.h"
 #include "sys/signals.h"
 #include "workspace/staged_tree.h"
 
@@ -33,13 +34,10 @@ void perform(const std::vector<std::string>& arguments) {
 }  // namespace cordon::remote
 
 int main(int argc, char** argv) {
-  try {
+  return cordon::helper_main("cordon-remote", [&] {
     umask(022);
     cordon::set_ignored(SIGCHLD, false);
     cordon::remote::perform({argv + 1, argv + argc});
     return 0;
-  } catch (const std::exception& error) {
-    const std::string text = error.what() + std::string("\n");
-    return write(STDERR_FILENO, text.data(), text.size()) < 0 ? 1 : 125;
-  }
+  });
 }

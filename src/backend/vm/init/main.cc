@@ -16,12 +16,13 @@
 #include "backend/vm/init/tree.h"
 #include "backend/vm/vm_paths.h"
 #include "base/codec.h"
+#include "base/framing.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "confine/namespaces.h"
 #include "confine/setup.h"
-#include "protocol/frame.h"
+#include "protocol/channel.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
 #include "sys/proc.h"
@@ -131,7 +132,7 @@ class Init {
     if (const int status = guest_.wait(); status != 0) fail("the guest ended with {}", status);
     sync();
     std::string goodbye;
-    append_frame(goodbye, message::Goodbye());
+    append_frame(goodbye, message::Goodbye::kTag);
     while (write(channel_.get(), goodbye.data(), goodbye.size()) < 0 && errno == EAGAIN)
       std::this_thread::sleep_for(1ms);
     for (;;) handle_request();  // until the host has read everything and kills the VM
@@ -141,8 +142,8 @@ class Init {
   void answer(char sign) { write_all(control_, {&sign, 1}, "to the host"); }
 
   void handle_request() {
-    const auto request =
-        decoded<InitRequest>(receive_text(control_, UINT32_MAX, "a request"), "a request");
+    const auto request = decoded<InitRequest>(
+        read_frame(control_, UINT32_MAX, "a request", "the host has gone"), "a request");
     if (const auto* start = std::get_if<Start>(&request)) return begin(*start);
     set_clock(std::get<Tick>(request).time);
     answer(kAlive);

@@ -15,6 +15,7 @@
 #include "base/codec.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sys/helper.h"
 #include "sys/tree.h"
 
 namespace cordon::vm {
@@ -187,7 +188,7 @@ void pack_initramfs(const std::string& out_path, std::span<const std::string> pa
 
 int main(int argc, char** argv) {
   using namespace cordon;
-  try {
+  return helper_main("cordon-vm-pack", [&] {
     umask(022);
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     if (arguments.size() == 3 && arguments[0] == "kernel") {
@@ -198,8 +199,5 @@ int main(int argc, char** argv) {
       fail("cordon-vm-pack is started by `cordon run`, not by hand");
     }
     return 0;
-  } catch (const std::exception& error) {
-    const std::string text = error.what() + std::string("\n");
-    return write(STDERR_FILENO, text.data(), text.size()) < 0 ? 1 : 125;
-  }
+  });
 }

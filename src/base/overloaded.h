@@ -1,0 +1,13 @@
+// A visitor for std::visit, made of lambdas. A missing alternative is a compile error.
+#pragma once
+
+namespace cordon {
+
+template <typename... Lambdas>
+struct Overloaded : Lambdas... {
+  using Lambdas::operator()...;
+};
+template <typename... Lambdas>
+Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
+
+}  // namespace cordon
