@@ -42,7 +42,7 @@ if(CORDON_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -U_FORTIFY_SOURCE)
 endif()
 # Their macros change what a library's header declares.
-set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc src/cli/json.cc src/cli/schema.cc
+set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # g++ takes every file of a unit for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

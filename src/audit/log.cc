@@ -75,7 +75,7 @@ void note_event(LogHead& head, const LogEntry& entry) {
 std::string chain(LogHead& head, const LogEntry& entry) {
   LogEntry whole;
   whole.add("seq", ++head.entries).add("time", utc_text(wall_clock_now()));
-  whole.fields.insert(whole.fields.end(), entry.fields.begin(), entry.fields.end());
+  whole.fields.update(entry.fields);
   std::string body = whole.json();
   body.pop_back();
   note_event(head, entry);

@@ -11,10 +11,12 @@ constexpr size_t kBytesAroundEntry = 160;  // an entry's sequence number, time, 
 
 void drop_details(LogEntry& entry) {
   const bool has_host = entry.find("host") != nullptr;
-  std::erase_if(entry.fields, [&](const auto& field) {
+  Fields kept = entry.fields.members();
+  std::erase_if(kept, [&](const auto& field) {
     const std::string& key = field.first;
     return key == "method" || key == "arguments" || key == "reason" || (key == "path" && has_host);
   });
+  entry.fields = std::move(kept);
   entry.add("brief", true);
 }
 

@@ -9,45 +9,95 @@
 namespace cordon {
 namespace {
 
-using Library = nlohmann::json;
+using Library = nlohmann::ordered_json;
 
 [[noreturn]] void reject(std::string_view key, std::string_view wanted) {
-  throw Error(fmt::format("{} must be {}", key, wanted), EINVAL);
+  throw JsonError(fmt::format("{} must be {}", key, wanted));
 }
 
-Json from_library(Library& value) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number_integer() && value <= INT64_MAX) return value.get<int64_t>();
-  if (value.is_number()) return value.get<double>();
-  if (value.is_string()) return std::move(value.get_ref<std::string&>());
-  if (value.is_null()) return {};
-  if (value.is_array()) {
-    Json::List list;
-    for (Library& item : value) list.push_back(from_library(item));
-    return list;
+// Builds a value from the events of the library's parser. The depth is limited, as copying or
+// destroying a value takes stack.
+class Builder {
+ public:
+  explicit Builder(size_t max_values) : values_left_(max_values) {}
+  Json take() { return std::move(result_); }
+
+  bool null() { return add({}); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) {
+    return add(value <= INT64_MAX ? Json(value) : Json(static_cast<double>(value)));
   }
-  Fields fields;
-  for (auto& [key, item] : value.get_ref<Library::object_t&>())
-    fields.emplace_back(key, from_library(item));
-  return fields;
-}
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(Library::binary_t& /*value*/) { return false; }
+  bool start_object(size_t /*size*/) { return open(true); }
+  bool start_array(size_t /*size*/) { return open(false); }
+  bool key(std::string& name) {
+    open_.back().members.emplace_back(std::move(name), Json());
+    return true;
+  }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+  static bool parse_error(size_t /*at*/, const std::string& /*token*/,
+                          const std::exception& /*error*/) {
+    return false;
+  }
+
+ private:
+  static constexpr size_t kMaxDepth = 64;
+  struct Container {
+    bool is_object = false;
+    Json::Object members;
+    Json::List items;
+  };
+
+  bool open(bool is_object) {
+    if (open_.size() > kMaxDepth) throw JsonError("the JSON is nested too deeply");
+    open_.push_back({is_object});
+    return true;
+  }
+
+  bool close() {
+    Container last = std::move(open_.back());
+    open_.pop_back();
+    return add(last.is_object ? Json(std::move(last.members)) : Json(std::move(last.items)));
+  }
+
+  bool add(Json value) {
+    if (values_left_-- == 0) throw JsonError("the JSON has too many values");
+    if (open_.empty()) {
+      result_ = std::move(value);
+    } else if (open_.back().is_object) {
+      open_.back().members.back().second = std::move(value);
+    } else {
+      open_.back().items.push_back(std::move(value));
+    }
+    return true;
+  }
+
+  size_t values_left_;
+  std::vector<Container> open_;
+  Json result_;
+};
 
 Library to_library(const Json& value) {
   return std::visit(
-      [](const auto& held) -> Library {
-        using Held = std::decay_t<decltype(held)>;
-        if constexpr (std::is_same_v<Held, std::monostate>) {
+      [](const auto& alternative) -> Library {
+        using Type = std::decay_t<decltype(alternative)>;
+        if constexpr (std::is_same_v<Type, std::monostate>) {
           return nullptr;
-        } else if constexpr (std::is_same_v<Held, Json::List>) {
+        } else if constexpr (std::is_same_v<Type, Json::List>) {
           Library list = Library::array();
-          for (const Json& item : held) list.push_back(to_library(item));
+          for (const Json& item : alternative) list.push_back(to_library(item));
           return list;
-        } else if constexpr (std::is_same_v<Held, Fields>) {
-          Library object = Library::object();
-          for (const auto& [key, item] : held) object[key] = to_library(item);
+        } else if constexpr (std::is_same_v<Type, Fields>) {
+          Library::object_t object;  // its operator[] would search all members for each key
+          object.reserve(alternative.size());
+          for (const auto& [key, item] : alternative) object.emplace_back(key, to_library(item));
           return object;
         } else {
-          return held;
+          return alternative;
         }
       },
       value.value());
@@ -61,7 +111,8 @@ Json::Json(const char* text) : value_(std::string(text)) {}
 Json::Json(std::string text) : value_(std::move(text)) {}
 Json::Json(List list) : value_(std::move(list)) {}
 Json::Json(Object object) : value_(std::move(object)) {}
-Json::Json(const std::vector<std::string>& texts) : value_(List(texts.begin(), texts.end())) {}
+Json::Json(std::initializer_list<std::pair<std::string, Json>> members) : value_(Object(members)) {}
+Json::Json(std::string_view text) : value_(std::string(text)) {}
 Json::Json(const TextPairs& pairs) : value_(Object(pairs.begin(), pairs.end())) {}
 Json::Json(const Json& other) = default;
 Json::Json(Json&& other) noexcept = default;
@@ -69,23 +120,34 @@ Json& Json::operator=(const Json& other) = default;
 Json& Json::operator=(Json&& other) noexcept = default;
 Json::~Json() = default;
 
-// Limits nesting, which costs stack, and the number of values, which take far more memory than
-// their text.
-Json Json::parse(std::string_view text) {
-  constexpr int kMaxDepth = 64;
-  size_t left = 50'000;
-  const auto bound = [&](int depth, Library::parse_event_t /*event*/, Library& /*parsed*/) {
-    if (depth > kMaxDepth || --left == 0)
-      throw Error("the JSON is nested too deeply or has too many values", EINVAL);
-    return true;
-  };
-  Library value = Library::parse(text, bound, false);
-  if (value.is_discarded()) throw Error("that is not valid JSON", EINVAL);
-  return from_library(value);
+Json Json::parse(std::string_view text, size_t max_values) {
+  Builder builder(max_values);
+  if (!Library::sax_parse(text, &builder)) throw JsonError("that is not valid JSON");
+  return builder.take();
 }
 
-std::string Json::dump() const {
-  return to_library(*this).dump(-1, ' ', true, Library::error_handler_t::replace);
+Json Json::parse_or_null(std::string_view text) {
+  try {
+    return parse(text, SIZE_MAX);
+  } catch (const JsonError&) {
+    return {};
+  }
+}
+
+std::string Json::dump(int indent) const {
+  return to_library(*this).dump(indent, ' ', true, Library::error_handler_t::replace);
+}
+
+bool Json::operator==(const Json& other) const {
+  if (!is<Object>() || !other.is<Object>()) return value_ == other.value_;
+  const auto is_within = [](const Json& one, const Json& all) {
+    return std::ranges::all_of(one.members(), [&](const auto& each) {
+      return all.find(each.first) != nullptr && all[each.first] == each.second;
+    });
+  };
+  return is_within(*this, other) && std::ranges::all_of(other.members(), [this](const auto& each) {
+           return find(each.first) != nullptr;
+         });
 }
 
 bool Json::is_blank() const {
@@ -93,20 +155,62 @@ bool Json::is_blank() const {
          (is<Object>() && std::get<Object>(value_).empty());
 }
 
-const Json& Json::operator[](std::string_view key) const {
-  static const Json kNull;
-  if (!is<Object>()) return kNull;
-  const auto& fields = std::get<Object>(value_);
-  const auto found = std::ranges::find(fields, key, &Object::value_type::first);
-  return found == fields.end() ? kNull : found->second;
+// Of two members with one key, the last counts.
+const Json* Json::find(std::string_view key) const {
+  if (!is<Object>()) return nullptr;
+  const auto found =
+      std::ranges::find(members().rbegin(), members().rend(), key, &Object::value_type::first);
+  return found == members().rend() ? nullptr : &found->second;
 }
 
-Json& Json::set(std::string key, Json value) {
+const Json& Json::operator[](std::string_view key) const {
+  static const Json kNull;
+  const Json* found = find(key);
+  return found != nullptr ? *found : kNull;
+}
+
+const Json& Json::at(std::string_view key) const {
+  const Json* found = find(key);
+  if (found == nullptr) reject(key, "there");
+  return *found;
+}
+
+const std::string& Json::string() const {
+  if (!is<std::string>()) reject("a value", "a string");
+  return std::get<std::string>(value_);
+}
+
+const Json::List& Json::items() const {
+  static const List kNone;
+  if (!is_null() && !is<List>()) reject("a value", "a list");
+  return is_null() ? kNone : std::get<List>(value_);
+}
+
+const Json::Object& Json::members() const {
+  static const Object kNone;
+  if (!is_null() && !is<Object>()) reject("a value", "an object");
+  return is_null() ? kNone : std::get<Object>(value_);
+}
+
+Json& Json::member(std::string_view key) {
   if (!is<Object>()) value_ = Object();
-  auto& fields = std::get<Object>(value_);
-  std::erase_if(fields, [&](const auto& field) { return field.first == key; });
-  fields.emplace_back(std::move(key), std::move(value));
+  if (const Json* found = find(key)) return const_cast<Json&>(*found);
+  return std::get<Object>(value_).emplace_back(key, Json()).second;
+}
+
+Json& Json::set(std::string_view key, Json value) {
+  member(key) = std::move(value);
   return *this;
+}
+
+Json& Json::update(const Json& other) {
+  for (const auto& [key, value] : other.members()) set(key, value);
+  return *this;
+}
+
+void Json::push_back(Json item) {
+  if (!is<List>()) value_ = List();
+  std::get<List>(value_).push_back(std::move(item));
 }
 
 std::string Json::text(std::string_view key, const char* fallback) const {

@@ -1,8 +1,9 @@
-// JSON as a plain value, for the protocols. Only json.cc includes the library.
+// JSON as a plain value. Only json.cc includes the library, which is slow to compile.
 #pragma once
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,10 +11,19 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
+
 namespace cordon {
 
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
 
+// The text is not JSON, or a value has another type than its reader needs.
+class JsonError : public Error {
+ public:
+  explicit JsonError(const std::string& message) : Error(message, EINVAL) {}
+};
+
+// An object keeps its members in order.
 // NOLINTBEGIN(google-explicit-constructor, misc-no-recursion)
 class Json {
  public:
@@ -31,7 +41,12 @@ class Json {
   Json(std::string text);
   Json(List list);
   Json(Object object);
-  Json(const std::vector<std::string>& texts);
+  Json(std::initializer_list<std::pair<std::string, Json>> members);
+  Json(std::string_view text);
+  template <typename Item>
+  Json(const std::vector<Item>& items) : Json(List(items.begin(), items.end())) {}
+  template <typename Item>
+  Json(const std::optional<Item>& item) : Json(item ? Json(*item) : Json()) {}
   Json(const TextPairs& pairs);
   Json(const Json& other);
   Json(Json&& other) noexcept;
@@ -39,10 +54,19 @@ class Json {
   Json& operator=(Json&& other) noexcept;
   ~Json();
 
-  // Invalid input, here and in the typed getters below, throws an Error with EINVAL.
-  static Json parse(std::string_view text);
-  // One line, all ASCII. Bytes that are not UTF-8 become U+FFFD.
-  [[nodiscard]] std::string dump() const;
+  static Json array(List items = {}) { return items; }
+
+  // Throws JsonError, as the typed getters below do. Values take far more memory than their text,
+  // so by default their number is limited to what a client's request needs.
+  static Json parse(std::string_view text, size_t max_values = 50'000);
+  // Without a limit on the number of values. Gives null for invalid input.
+  static Json parse_or_null(std::string_view text);
+  // All ASCII, so it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD. Without an
+  // `indent`, it is one line.
+  [[nodiscard]] std::string dump(int indent = -1) const;
+
+  // The order of an object's members does not count.
+  bool operator==(const Json& other) const;
 
   [[nodiscard]] const Value& value() const { return value_; }
   template <typename Kind>
@@ -55,7 +79,22 @@ class Json {
 
   // Returns null if the key is missing, or if this value is not an object.
   const Json& operator[](std::string_view key) const;
-  Json& set(std::string key, Json value);
+  // As operator[], but gives a null pointer for a missing key.
+  [[nodiscard]] const Json* find(std::string_view key) const;
+  // As operator[], but throws for a missing key.
+  [[nodiscard]] const Json& at(std::string_view key) const;
+
+  // These three throw if this value has another type. Null counts as an empty list or object.
+  [[nodiscard]] const std::string& string() const;
+  [[nodiscard]] const List& items() const;
+  [[nodiscard]] const Object& members() const;
+
+  // These turn null into an object. `member` adds a missing one, as null.
+  Json& member(std::string_view key);
+  Json& set(std::string_view key, Json value);
+  Json& update(const Json& other);
+  // Turns null into a list.
+  void push_back(Json item);
 
   // These throw if the field has another type. A missing field gives `fallback`, or throws if there
   // is none; `texts` and `pairs` give an empty list.

@@ -1,8 +1,7 @@
 #include "cli/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/explain.h"
 #include "cli/network_summary.h"
@@ -12,23 +11,13 @@
 namespace cordon {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// The output is pure ASCII, so it is safe on a terminal. Invalid UTF-8 becomes U+FFFD.
-std::string document(const Json& value) {
-  return value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
-}
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
+std::string document(const Json& value) { return value.dump(2) + "\n"; }
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 Json path_entry(const std::string& path) {
   Json entry = {{"path", path}};
-  if (!is_utf8(path)) entry["path_hex"] = to_hex(path);
+  if (!is_utf8(path)) entry.set("path_hex", to_hex(path));
   return entry;
 }
 
@@ -61,13 +50,13 @@ Json list_of(const ChangeSet& set) {
     const Change& change = set.changes[index];
     if (!is_worth_listing(set.changes, index)) continue;
     Json entry = path_entry(shown_path(change));
-    entry["status"] = std::string(1, change.status());
-    entry["before"] = version_of(change.before);
-    entry["after"] = version_of(change.after);
-    entry["git"] = change.git != GitRole::none;
-    entry["ignored"] = change.ignored_part != 0;
-    entry["risk"] = text_or_null(change.risk);
-    entry["conflict"] = text_or_null(describe(change.conflict));
+    entry.set("status", std::string(1, change.status()));
+    entry.set("before", version_of(change.before));
+    entry.set("after", version_of(change.after));
+    entry.set("git", change.git != GitRole::none);
+    entry.set("ignored", change.ignored_part != 0);
+    entry.set("risk", text_or_null(change.risk));
+    entry.set("conflict", text_or_null(describe(change.conflict)));
     list.push_back(std::move(entry));
   }
   return list;
@@ -90,22 +79,22 @@ Json refs_of(const ChangeSet& set) {
 }
 
 Json limits_of(const LimitPlan& limits) {
-  Json all = Json::object();
+  Json all = Fields();
   for (const auto& [name, limit, text] : list_limits(limits)) {
     const bool in_thousandths =
         name == std::string_view("cpus") || limit.enforcer == Enforcer::timer;
-    all[name] = {{"value", in_thousandths ? Json(static_cast<double>(limit.value) / 1000)
-                                          : Json(limit.value)},
-                 {"enforced_by", name_of(limit.enforcer)},
-                 {"approximate", limit.enforcer == Enforcer::watchdog}};
+    all.set(name, {{"value", in_thousandths ? Json(static_cast<double>(limit.value) / 1000)
+                                            : Json(limit.value)},
+                   {"enforced_by", name_of(limit.enforcer)},
+                   {"approximate", limit.enforcer == Enforcer::watchdog}});
   }
   return all;
 }
 
 Json workspace_of(const Plan& plan) {
   Json workspace = path_entry(plan.workspace);
-  workspace["mode"] = name_of(plan.mode);
-  workspace["strategy"] = name_of(plan.strategy);
+  workspace.set("mode", name_of(plan.mode));
+  workspace.set("strategy", name_of(plan.strategy));
   return workspace;
 }
 
@@ -234,7 +223,7 @@ Json sandbox_of(const SandboxInfo& info) {
           {"workspace", info.workspace},
           {"default", info.is_default},
           {"state", state_of(info)},
-          {"changes", or_null(info.changes)},
+          {"changes", info.changes},
           {"flushed", info.is_flushed},
           {"checkpoints", info.checkpoints},
           {"used", seconds_of(info.status.used)},
@@ -289,8 +278,8 @@ std::string report_json(const RunResult& result) {
                  {"workspace", workspace_of(result.plan)},
                  {"usage",
                   {{"wall_seconds", result.usage.wall_seconds},
-                   {"cpu_seconds", or_null(result.usage.cpu_seconds)},
-                   {"largest_process_bytes", or_null(result.usage.largest_process_bytes)}}},
+                   {"cpu_seconds", result.usage.cpu_seconds},
+                   {"largest_process_bytes", result.usage.largest_process_bytes}}},
                  {"limits", limits_of(result.plan.limits)},
                  {"changes", list_of(result.changes)},
                  {"refs", refs_of(result.changes)},
@@ -319,8 +308,7 @@ std::string changes_json(const Sandbox* sandbox, const ChangeSet& set) {
 std::string apply_json(const ApplyResult& result) {
   Json held_refs = Json::array();
   for (const HeldRef& held : result.held_refs) {
-    held_refs.push_back(ref_of(held.ref));
-    held_refs.back()["side_branch"] = text_or_null(held.side_branch);
+    held_refs.push_back(ref_of(held.ref).set("side_branch", text_or_null(held.side_branch)));
   }
   return document({{"applied", list_of(result.applied)},
                    {"held", list_of(result.held)},
@@ -359,7 +347,7 @@ std::string inspection_json(const SandboxInfo& info, const LastRun& last) {
   }
   for (const WaitingRequest& each : status.requests) requests.push_back(request_of(each));
   const auto entry = [](const std::optional<LogEntry>& each) {
-    return each ? Json::parse(each->json()) : Json();
+    return each ? each->fields : Json();
   };
   Json all = sandbox_of(info);
   all.update({{"commands", commands},
@@ -374,7 +362,7 @@ std::string inspection_json(const SandboxInfo& info, const LastRun& last) {
 std::string requests_json(const std::vector<SandboxRequest>& all) {
   Json requests = Json::array();
   for (const auto& [sandbox, request] : all)
-    requests.emplace_back(request_of(request))["sandbox"] = sandbox.text();
+    requests.push_back(request_of(request).set("sandbox", sandbox.text()));
   return document({{"requests", requests}});
 }
 
@@ -428,7 +416,7 @@ std::string findings_json(const std::vector<Finding>& findings,
   for (const BackendFinding& backend : backends) {
     list.push_back({{"name", backend.name},
                     {"risk", name_of(backend.risk)},
-                    {"obstacle", or_null(backend.obstacle)},
+                    {"obstacle", backend.obstacle},
                     {"remote", backend.is_remote},
                     {"machine", machine_of(backend.machine)}});
   }
@@ -440,8 +428,9 @@ std::string verify_json(const VerifyResult& result) { return document(entry_of(r
 std::string comparison_json(const Comparison& comparison) {
   Json tried = Json::array();
   for (const Comparison::Tried& each : comparison.tried) {
-    tried.push_back(entry_of(each.result));
-    tried.back().update({{"start_seconds", each.cost.seconds}, {"memory_bytes", each.cost.bytes}});
+    tried.push_back(
+        entry_of(each.result)
+            .update({{"start_seconds", each.cost.seconds}, {"memory_bytes", each.cost.bytes}}));
   }
   Json left_out = Json::array();
   for (const Comparison::LeftOut& each : comparison.left_out)
@@ -453,7 +442,7 @@ std::string comparison_json(const Comparison& comparison) {
 std::string advice_json(const Advice& advice) {
   return document({{"risk", name_of(advice.risk)},
                    {"backend", advice.backend},
-                   {"obstacle", or_null(advice.obstacle)},
+                   {"obstacle", advice.obstacle},
                    {"reasons", advice.reasons},
                    {"exposed", advice.exposed},
                    {"policy", advice.policy}});

@@ -1,10 +1,10 @@
-// The commands' JSON output. It is gathered here so that they need not include nlohmann/json, which
-// is slow to compile.
+// What the commands print as JSON.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "image/store.h"
 #include "ops/advise.h"
 #include "ops/doctor.h"

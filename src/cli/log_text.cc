@@ -38,7 +38,7 @@ std::string describe_end(const LogEntry& entry) {
 // The generic format, which also covers events that only a newer Cordon writes.
 std::string list_fields(const LogEntry& entry) {
   std::vector<std::string> parts;
-  for (const auto& [key, value] : entry.fields) {
+  for (const auto& [key, value] : entry.fields.members()) {
     if (!is_common_field(key) && key != "count") parts.push_back(key + ": " + value_text(value));
   }
   return join_strings(parts, "; ");
@@ -67,9 +67,9 @@ std::string describe_once(const LogEntry& entry) {
   if (event == "request")
     return fmt::format("{} waits for approval as request {}", text("destination"), text("id"));
   if (event == "answer") {
-    const bool* is_yes = std::get_if<bool>(entry.find("approved"));
-    return fmt::format("{} {} (by {})", is_yes != nullptr && *is_yes ? "approved" : "refused",
-                       text("destination"), text("by"));
+    const bool is_yes = entry.fields["approved"] == Json(true);
+    return fmt::format("{} {} (by {})", is_yes ? "approved" : "refused", text("destination"),
+                       text("by"));
   }
   if (event == "stop" && text("by") == "copy") return "the copy has finished";
   if (event == "stop")
@@ -86,19 +86,14 @@ bool is_common_field(std::string_view key) {
   return key == "seq" || key == "time" || key == "event" || key == "hash";
 }
 
-std::string value_text(const LogEntry::Value& value) {
-  return std::visit(
-      [](const auto& held) -> std::string {
-        using Held = std::decay_t<decltype(held)>;
-        if constexpr (std::is_same_v<Held, std::monostate>) {
-          return "";
-        } else if constexpr (std::is_same_v<Held, LogEntry::Texts>) {
-          return join_strings(held, ", ");
-        } else {
-          return fmt::format("{}", held);
-        }
-      },
-      value);
+std::string value_text(const Json& value) {
+  if (value.is<std::string>()) return value.string();
+  if (value.is<double>()) return fmt::format("{}", std::get<double>(value.value()));
+  if (!value.is<Json::List>()) return value.is_null() ? "" : value.dump();
+  std::vector<std::string> parts;
+  for (const Json& item : value.items())
+    parts.push_back(item.is<std::string>() ? item.string() : item.dump());
+  return join_strings(parts, ", ");
 }
 
 std::string describe_entry(const LogEntry& entry) {

@@ -10,7 +10,7 @@ namespace cordon {
 
 // Whether `key` is one of the fields that every entry has.
 bool is_common_field(std::string_view key);
-std::string value_text(const LogEntry::Value& value);
+std::string value_text(const Json& value);
 
 // Describes an entry, without its time and event name.
 std::string describe_entry(const LogEntry& entry);

@@ -1,8 +1,7 @@
 #include "backend/ec2/instance_spec.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/address.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "policy/units.h"
 #include "remote/tool.h"
@@ -11,7 +10,6 @@ namespace cordon::ec2 {
 namespace {
 
 using namespace std::chrono_literals;
-using Json = nlohmann::json;
 
 // Reads a backend option, and allows only characters that cannot make it look like a command-line
 // option, a file:// reference or a wildcard.
@@ -29,9 +27,8 @@ Json tags_for(const char* type, const Launch& launch) {
     return Json{{"Key", key}, {"Value", value}};
   };
   return {{"ResourceType", type},
-          {"Tags",
-           {tag("Name", launch.machine), tag(kOwnerTag, launch.owner),
-            tag(kMachineTag, launch.machine)}}};
+          {"Tags", Json::array({tag("Name", launch.machine), tag(kOwnerTag, launch.owner),
+                                tag(kMachineTag, launch.machine)})}};
 }
 
 }  // namespace
@@ -74,8 +71,8 @@ std::string InstanceSpec::summary() const {
 std::string group_request(const Launch& launch, const std::string& network) {
   Json request = {{"GroupName", launch.machine},
                   {"Description", "SSH to one sandbox of Cordon"},
-                  {"TagSpecifications", {tags_for("security-group", launch)}}};
-  if (!network.empty()) request["VpcId"] = network;
+                  {"TagSpecifications", Json::array({tags_for("security-group", launch)})}};
+  if (!network.empty()) request.set("VpcId", network);
   return request.dump();
 }
 
@@ -93,7 +90,7 @@ std::string instance_request(const InstanceSpec& spec, const Launch& launch) {
                     {"Groups", Json::array({launch.group})},
                     {"AssociatePublicIpAddress", !spec.is_private},
                     {"DeleteOnTermination", true}};
-  if (!spec.subnet.empty()) interface["SubnetId"] = spec.subnet;
+  if (!spec.subnet.empty()) interface.set("SubnetId", spec.subnet);
   const Json disk = {{"DeviceName", launch.root_device},
                      {"Ebs",
                       {{"Encrypted", true},
@@ -110,7 +107,8 @@ std::string instance_request(const InstanceSpec& spec, const Launch& launch) {
                 {"InstanceMetadataTags", "disabled"}}},
               {"NetworkInterfaces", Json::array({interface})},
               {"BlockDeviceMappings", Json::array({disk})},
-              {"TagSpecifications", {tags_for("instance", launch), tags_for("volume", launch)}}}
+              {"TagSpecifications",
+               Json::array({tags_for("instance", launch), tags_for("volume", launch)})}}
       .dump();
 }
 

@@ -1,14 +1,11 @@
 #include "backend/engine/oci.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/json.h"
 #include "base/text.h"
 #include "confine/syscall_rules.h"
 
 namespace cordon {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr const char* kLowPorts = "net.ipv4.ip_unprivileged_port_start";
 
@@ -73,10 +70,10 @@ Json mounts_of(const Container& container) {
 Json resources_of(const Container& container) {
   Json resources = {{"devices", Json::array({{{"allow", false}, {"access", "rwm"}}})}};
   if (const auto bytes = container.limit("memory"))
-    resources["memory"] = {{"limit", *bytes}, {"swap", *bytes}};
+    resources.set("memory", {{"limit", *bytes}, {"swap", *bytes}});
   if (const auto quota = container.limit("cpu"))
-    resources["cpu"] = {{"quota", *quota}, {"period", kCpuPeriod}};
-  resources["pids"] = {{"limit", container.limit("pids").value()}};
+    resources.set("cpu", {{"quota", *quota}, {"period", kCpuPeriod}});
+  resources.set("pids", {{"limit", container.limit("pids").value()}});
   return resources;
 }
 
@@ -97,9 +94,9 @@ Json process_of(const Container& container) {
 Json linux_of(const Container& container) {
   Json settings = {{"namespaces", Json::array()}};
   for (const char* type : {"pid", "mount", "network", "ipc", "uts"})
-    settings["namespaces"].push_back({{"type", type}});
+    settings.member("namespaces").push_back({{"type", type}});
   if (container.plan.guarantees.emulates_kernel) return settings;
-  settings["namespaces"].push_back({{"type", "cgroup"}});
+  settings.member("namespaces").push_back({{"type", "cgroup"}});
   settings.update({{"seccomp", seccomp_profile()},
                    {"sysctl", {{kLowPorts, "0"}}},
                    {"cgroupsPath", "/" + container.name},
@@ -107,8 +104,8 @@ Json linux_of(const Container& container) {
                    {"maskedPaths", Json::array({"/sys/firmware"})}});
   for (const Mount& mount : container.plan.mounts) {
     if (is_within(parent_of(mount.target), "/proc"))
-      settings[mount.kind == Mount::Kind::mask ? "maskedPaths" : "readonlyPaths"].push_back(
-          mount.target);
+      settings.member(mount.kind == Mount::Kind::mask ? "maskedPaths" : "readonlyPaths")
+          .push_back(mount.target);
   }
   return settings;
 }

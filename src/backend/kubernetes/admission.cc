@@ -1,33 +1,32 @@
 #include "backend/kubernetes/admission.h"
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {
 
-using Json = nlohmann::json;
-
 void add_names(const Json& owner, const char* list, std::set<std::string>& names) {
-  for (const Json& each : owner.value(list, Json::array())) {
+  for (const Json& each : owner[list].items()) {
     // An entry of envFrom has its name one level down.
-    const Json named = each.value("secretRef", each.value("configMapRef", each));
-    names.insert(named.value("name", list));
+    const Json* named = each.find("secretRef");
+    if (named == nullptr) named = each.find("configMapRef");
+    names.insert((named != nullptr ? *named : each).text("name", list));
   }
 }
 
 std::set<std::string> parts_of(const std::string& pod) {
-  const Json spec = Json::parse(pod).at("spec");
+  const Json spec = Json::parse(pod, SIZE_MAX).at("spec");
   std::set<std::string> names;
   for (const char* list : {"containers", "initContainers", "volumes"}) add_names(spec, list, names);
-  for (const Json& container : spec.at("containers")) {
+  for (const Json& container : spec.at("containers").items()) {
     for (const char* list : {"env", "envFrom"}) add_names(container, list, names);
   }
   for (const char* shared : {"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"}) {
-    if (spec.value(shared, false))
+    if (spec.flag(shared))
       fail("the cluster sets {} on the Pod, which no sandbox may have", shared);
   }
   return names;
@@ -41,7 +40,7 @@ void check_admitted(const std::string& asked, const std::string& admitted,
   try {
     added = parts_of(admitted);
     for (const std::string& name : parts_of(asked)) added.erase(name);
-  } catch (const Json::exception& error) {
+  } catch (const JsonError& error) {
     fail("cannot read the Pod that the cluster made: {}", error.what());
   }
   const std::string all = join_strings({added.begin(), added.end()}, ",");

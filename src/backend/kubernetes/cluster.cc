@@ -3,27 +3,31 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "backend/kubernetes/manifests.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace cordon::kubernetes {
 namespace {
 
 using namespace std::chrono_literals;
-using Json = nlohmann::json;
 
-std::string text_at(const Json& json, const char* path) {
-  const Json::json_pointer pointer(path);
-  return json.contains(pointer) && json.at(pointer).is_string()
-             ? json.at(pointer).get<std::string>().substr(0, 400)
-             : "";
+// `path` has a slash before each key. The value is null if anything on the way is missing.
+const Json& value_at(const Json& json, std::string_view path) {
+  const Json* value = &json;
+  for (const std::string_view key : split(path, '/')) value = &(*value)[key];
+  return *value;
 }
 
-Json list_at(const Json& json, const char* path) {
-  const Json::json_pointer pointer(path);
-  return json.contains(pointer) && json.at(pointer).is_array() ? json.at(pointer) : Json::array();
+std::string text_at(const Json& json, std::string_view path) {
+  const Json& value = value_at(json, path);
+  return value.is<std::string>() ? value.string().substr(0, 400) : "";
+}
+
+Json::List list_at(const Json& json, std::string_view path) {
+  const Json& value = value_at(json, path);
+  return value.is<Json::List>() ? value.items() : Json::List();
 }
 
 // A condition's message, if it has this status.
@@ -94,12 +98,13 @@ Cluster::Cluster(const Plan& plan) : argv_prefix_{need_engine("kubectl", plan)} 
   std::string context = option_of(plan, "context");
   std::string namespace_name = option_of(plan, "namespace");
   if (context.empty() || namespace_name.empty()) {
-    const Json settings = Json::parse(
+    const Json settings = Json::parse_or_null(
         run_kubectl({"config", "view", "--minify", "--context=" + context, "--output=json"},
-                    "read your kubeconfig"),
-        nullptr, false);
-    context = text_at(settings, "/contexts/0/name");
-    if (namespace_name.empty()) namespace_name = text_at(settings, "/contexts/0/context/namespace");
+                    "read your kubeconfig"));
+    const Json::List contexts = list_at(settings, "/contexts");
+    const Json current = contexts.empty() ? Json() : contexts.front();
+    context = text_at(current, "/name");
+    if (namespace_name.empty()) namespace_name = text_at(current, "/context/namespace");
   }
   append(argv_prefix_, {"--context=" + context,
                         "--namespace=" + (namespace_name.empty() ? "default" : namespace_name)});
@@ -143,10 +148,10 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
   std::string pending_reason;
   try {
     while (const std::optional<std::string> line = watcher.read_line(deadline)) {
-      const Json state = Json::parse(*line, nullptr, false);
+      const Json state = Json::parse_or_null(*line);
       if (const std::optional<Outcome> end = termination_reason_of(state))
         throw Error(end->message);
-      const Json containers = list_at(state, "/status/containerStatuses");
+      const Json::List containers = list_at(state, "/status/containerStatuses");
       const auto running = std::count_if(containers.begin(), containers.end(), is_running);
       std::string address = text_at(state, "/status/podIP");
       if (!address.empty() && running == std::ssize(list_at(state, "/spec/containers")))
@@ -175,8 +180,7 @@ std::optional<Outcome> Cluster::diagnose(const std::string& pod) const {
                      .is_cleanup = true});
       if (!result.has_succeeded) break;
       if (result.output.empty()) return Outcome{.message = "the Pod was deleted"};
-      if (std::optional<Outcome> end =
-              termination_reason_of(Json::parse(result.output, nullptr, false)))
+      if (std::optional<Outcome> end = termination_reason_of(Json::parse_or_null(result.output)))
         return end;
       usleep(500'000);
     }

@@ -1,8 +1,8 @@
 #include "backend/kubernetes/manifests.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "policy/units.h"
 #include "remote/remote_guest.h"
@@ -12,14 +12,13 @@ namespace cordon::kubernetes {
 namespace {
 
 using namespace std::chrono_literals;
-using Json = nlohmann::json;
 
 constexpr const char* kManagedBy = "app.kubernetes.io/managed-by";
 
 Json own_labels() { return {{kManagedBy, "cordon"}}; }
 
 Json policy(const char* name, Json spec) {
-  spec["policyTypes"] = {"Ingress", "Egress"};
+  spec.set("policyTypes", Json::array({"Ingress", "Egress"}));
   return {{"apiVersion", "networking.k8s.io/v1"},
           {"kind", "NetworkPolicy"},
           {"metadata", {{"name", name}}},
@@ -116,11 +115,11 @@ Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadlin
       {"volumes", Json::array({{{"name", "files"},
                                 {"emptyDir", {{"sizeLimit", std::to_string(volume_of(plan))}}}}})}};
   if (const std::string runtime = option_of(plan, "runtime-class"); !runtime.empty())
-    spec["runtimeClassName"] = runtime;
+    spec.set("runtimeClassName", runtime);
   if (const std::string secret = option_of(plan, "pull-secret"); !secret.empty())
-    spec["imagePullSecrets"] = Json::array({{{"name", secret}}});
+    spec.set("imagePullSecrets", Json::array({{{"name", secret}}}));
   Json labels = own_labels();
-  if (!accepts_open_network(plan)) labels[kCanaryLabel] = "true";
+  if (!accepts_open_network(plan)) labels.set(kCanaryLabel, "true");
   return {{"apiVersion", "v1"},
           {"kind", "Pod"},
           {"metadata", {{"name", name}, {"labels", labels}}},
@@ -138,12 +137,13 @@ std::chrono::seconds deadline_of(const Plan& plan) {
 
 Json sandbox_json(const Plan& plan, const std::string& name) {
   Json all = pod(plan, name, deadline_of(plan));
-  all["metadata"]["annotations"] = {{"cordon/sandbox", plan.name}};
-  Json& spec = all["spec"];
+  all.member("metadata").set("annotations", {{"cordon/sandbox", plan.name}});
+  Json& spec = all.member("spec");
   // Leaves time for a final fetch if someone deletes the Pod.
-  spec["terminationGracePeriodSeconds"] = 10;
-  spec["securityContext"]["sysctls"] =
-      Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}});
+  spec.set("terminationGracePeriodSeconds", 10);
+  spec.member("securityContext")
+      .set("sysctls",
+           Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}}));
   const std::vector<VolumeBind> binds = volume_binds(plan);
   Json mounts = Json::array();
   for (const VolumeBind& bind : binds) {
@@ -154,17 +154,17 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
   }
   for (const Mount& mount : plan.mounts) {
     if (mount.kind != Mount::Kind::memory) continue;
-    const std::string volume = fmt::format("memory-{}", spec["volumes"].size());
-    spec["volumes"].push_back({{"name", volume}, {"emptyDir", {{"medium", "Memory"}}}});
+    const std::string volume = fmt::format("memory-{}", spec["volumes"].items().size());
+    spec.member("volumes").push_back({{"name", volume}, {"emptyDir", {{"medium", "Memory"}}}});
     mounts.push_back({{"name", volume}, {"mountPath", mount.target}});
   }
   const std::string agent = fmt::format("{}/{}/cordon-remote", kRelayVolume, kVolumeOwnPart);
   Json first = relay(plan, await_program(agent, {kRelayVolume, kAgentHold}));
-  first["lifecycle"] = make_mount_points(binds);
+  first.set("lifecycle", make_mount_points(binds));
   Json second = container(plan, kSandbox, await_program(kGuestPath, {kGuestRelayArgument}), mounts);
-  second["resources"] =
-      resources(plan.limits.memory.value().value, plan.limits.cpus.value().value, 128 << 20, 50);
-  spec["containers"] = {first, second};
+  second.set("resources", resources(plan.limits.memory.value().value,
+                                    plan.limits.cpus.value().value, 128 << 20, 50));
+  spec.set("containers", Json::array({first, second}));
   return all;
 }
 
@@ -174,31 +174,26 @@ Json canary_json(const Plan& plan, const std::string& name) {
   // The canary gets another uid: a node counts a uid's processes across Pods, and --pids is added
   // to that count.
   if (option_of(plan, "uid").empty())
-    all["spec"]["securityContext"]["runAsUser"] = plan.inside.uid + 1;
-  all["spec"]["containers"] =
-      Json::array({relay(plan, {"sleep", std::to_string(lifetime.count())})});
+    all.member("spec").member("securityContext").set("runAsUser", plan.inside.uid + 1);
+  all.member("spec").set("containers",
+                         Json::array({relay(plan, {"sleep", std::to_string(lifetime.count())})}));
   return all;
 }
 
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string text_of(const Json& json) { return json.dump(2) + "\n"; }
 
 Json list_of(const Json& items) {
   return {{"apiVersion", "v1"}, {"kind", "List"}, {"items", items}};
 }
 
 bool selects(const Json& selector, const Json& labels) {
-  const Json wanted = selector.value("matchLabels", Json::object());
-  for (const auto& [key, value] : wanted.items()) {
-    if (labels.value(key, Json()) != value) return false;
+  for (const auto& [key, value] : selector["matchLabels"].members()) {
+    if (labels[key] != value) return false;
   }
-  const Json tests = selector.value("matchExpressions", Json::array());
-  return std::ranges::all_of(tests, [&](const Json& test) {
-    const Json label = labels.value(test.value("key", ""), Json());
-    const Json values = test.value("values", Json::array());
-    const bool is_in = std::find(values.begin(), values.end(), label) != values.end();
-    const std::string kind = test.value("operator", "");
+  return std::ranges::all_of(selector["matchExpressions"].items(), [&](const Json& test) {
+    const Json& label = labels[test.text("key", "")];
+    const bool is_in = std::ranges::count(test["values"].items(), label) > 0;
+    const std::string kind = test.text("operator", "");
     return kind == "In"             ? is_in
            : kind == "NotIn"        ? !is_in
            : kind == "DoesNotExist" ? label.is_null()
@@ -232,27 +227,26 @@ std::string describe_manifests(const Plan& plan) {
 
 // NetworkPolicies are additive: any other that selects the Pod and allows traffic opens it up.
 std::optional<std::string> missing_policies(const std::string& present, bool may_be_open) {
-  Json missing = policies();
+  Json::List missing = policies().items();
   try {
-    for (const Json& each : Json::parse(present).value("items", Json::array())) {
-      const std::string name = each.at("metadata").at("name");
+    const Json list = Json::parse(present, SIZE_MAX);
+    for (const Json& each : list.at("items").items()) {
+      const std::string name = each.at("metadata").text("name");
       const Json& spec = each.at("spec");
       const auto own = std::find_if(missing.begin(), missing.end(), [&](const Json& wanted) {
-        return wanted.at("metadata").at("name") == name;
+        return wanted.at("metadata").text("name") == name;
       });
       if (own != missing.end() && own->at("spec") != spec)
         fail("the NetworkPolicy {} is not as Cordon made it; delete it", name);
       if (own != missing.end()) missing.erase(own);
-      const bool allows = !spec.value("egress", Json::array()).empty() ||
-                          !spec.value("ingress", Json::array()).empty();
-      if (allows && !may_be_open &&
-          selects(spec.value("podSelector", Json::object()), own_labels()))
+      const bool allows = !spec["egress"].items().empty() || !spec["ingress"].items().empty();
+      if (allows && !may_be_open && selects(spec["podSelector"], own_labels()))
         fail(
             "the NetworkPolicy {} would let the sandbox's traffic through; take a namespace of its "
             "own with --backend-option namespace=NAME, or accept that with open-network=true",
             name);
     }
-  } catch (const Json::exception& error) {
+  } catch (const JsonError& error) {
     fail("cannot read the namespace's NetworkPolicies: {}", error.what());
   }
   return missing.empty() ? std::nullopt : std::optional(text_of(list_of(missing)));

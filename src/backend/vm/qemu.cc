@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/codec.h"
 #include "base/framing.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "confine/jail.h"
@@ -20,11 +20,10 @@ namespace cordon::vm {
 namespace {
 
 using namespace std::chrono_literals;
-using Json = nlohmann::json;
 
 constexpr size_t kConsoleBytes = 8 << 10;
 
-std::string request_for(const char* command, const Json& arguments = Json::object()) {
+std::string request_for(const char* command, const Json& arguments = Fields()) {
   return Json{{"execute", command}, {"arguments", arguments}}.dump();
 }
 
@@ -67,10 +66,10 @@ void Qemu::save(FdRef devices) {
   run_qmp(request_for("migrate", {{"uri", "fd:devices"}}));
   for (;; std::this_thread::sleep_for(5ms)) {
     const Json progress = Json::parse(run_qmp(request_for("query-migrate")));
-    const std::string status = progress.value("status", "");
+    const std::string status = progress.text("status", "");
     if (status == "completed") return;
     if (status == "failed" || Clock::now() > deadline_)
-      fail("QEMU cannot take a snapshot: {}", progress.value("error-desc", status));
+      fail("QEMU cannot take a snapshot: {}", progress.text("error-desc", status.c_str()));
   }
 }
 
@@ -93,9 +92,9 @@ void Qemu::begin_migration(FdRef devices) {
 std::string Qemu::run_qmp(const std::string& request, FdRef descriptor) {
   send_packet(monitor_, request, descriptor);
   for (;;) {
-    const Json line = Json::parse(read_line(), nullptr, false);
-    if (line.contains("return")) return line.at("return").dump();
-    if (line.contains("error")) give_up("QEMU refused " + line.at("error").dump());
+    const Json line = Json::parse_or_null(read_line());
+    if (line.find("return") != nullptr) return line.at("return").dump();
+    if (line.find("error") != nullptr) give_up("QEMU refused " + line.at("error").dump());
   }
 }
 

@@ -91,7 +91,7 @@ int inspect_command(const Arguments& arguments) {
     print_row("log", fmt::format("{} lines, up to {}", last.head->entries, last.head->hash));
   if (!last.start) return 0;
   print("\nPlan of the last start\n");
-  for (const auto& [key, value] : last.start->fields) {
+  for (const auto& [key, value] : last.start->fields.members()) {
     if (!is_common_field(key)) print_row(key, value_text(value));
   }
   return 0;

@@ -1,10 +1,10 @@
 #include "image/unpack/manifest.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/files.h"
@@ -12,17 +12,15 @@
 namespace cordon {
 namespace {
 
-using Json = nlohmann::json;
-
 #if defined(__x86_64__)
-constexpr std::string_view kArchitecture = "amd64";
+constexpr const char* kArchitecture = "amd64";
 #elif defined(__aarch64__)
-constexpr std::string_view kArchitecture = "arm64";
+constexpr const char* kArchitecture = "arm64";
 #endif
 
 std::string hash_in(const Json& digest) {
   constexpr std::string_view kKind = "sha256:";
-  const auto text = digest.get<std::string>();
+  const std::string& text = digest.string();
   if (!text.starts_with(kKind) || text.size() != kKind.size() + 2 * kSha256Bytes ||
       text.find_first_not_of("0123456789abcdef", kKind.size()) != std::string::npos) {
     fail("'{}' is not a SHA-256 digest", text.substr(0, 200));
@@ -34,13 +32,7 @@ std::string read_document(FdRef directory, const std::string& path) {
   return read_all(open_blob(directory, path), 8 << 20);
 }
 
-// The JSON library copies values recursively, so a deep document could overflow the stack.
-Json parse_document(const std::string& text) {
-  return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 64) fail("a document is nested too deeply");
-    return true;
-  });
-}
+Json parse_document(const std::string& text) { return Json::parse(text, SIZE_MAX); }
 
 std::string read_blob(FdRef directory, const Json& descriptor) {
   const std::string hash = hash_in(descriptor.at("digest"));
@@ -50,16 +42,16 @@ std::string read_blob(FdRef directory, const Json& descriptor) {
 }
 
 bool matches_host_platform(const Json& platform) {
-  return platform.value("os", "linux") == "linux" &&
-         platform.value("architecture", std::string(kArchitecture)) == kArchitecture;
+  return platform.text("os", "linux") == "linux" &&
+         platform.text("architecture", kArchitecture) == kArchitecture;
 }
 
 // `tags_of` gives the tags of an image in the list.
 Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
   std::vector<std::string> known;
   std::vector<Json> fitting;
-  for (const Json& image : images) {
-    if (!matches_host_platform(image.value("platform", Json::object()))) continue;
+  for (const Json& image : images.items()) {
+    if (!matches_host_platform(image["platform"])) continue;
     const std::vector<std::string> tags = tags_of(image);
     known.insert(known.end(), tags.begin(), tags.end());
     if (tag.empty() || std::ranges::count(tags, tag) > 0) fitting.push_back(image);
@@ -74,39 +66,33 @@ Json choose(const Json& images, const std::string& tag, const auto& tags_of) {
 ImageManifest manifest_from_config(const std::string& text, std::vector<ImageLayer> layers) {
   const Json config = parse_document(text);
   if (!matches_host_platform(config)) {
-    fail("it is for {}/{}, and this machine is linux/{}", config.value("os", "linux"),
-         config.value("architecture", ""), kArchitecture);
+    fail("it is for {}/{}, and this machine is linux/{}", config.text("os", "linux"),
+         config.text("architecture", ""), kArchitecture);
   }
-  const Json& plain = config.at("rootfs").at("diff_ids");
+  const Json::List& plain = config.at("rootfs").at("diff_ids").items();
   if (plain.size() != layers.size())
     fail("its manifest and its configuration list different layers");
   for (size_t index = 0; index < layers.size(); ++index)
     layers[index].plain_hash = hash_in(plain.at(index));
-  const Json::json_pointer variables("/config/Env");
-  const bool has_variables = config.contains(variables) && config.at(variables).is_array();
-  return {sha256_hex(text),
-          has_variables ? config.at(variables).get<std::vector<std::string>>()
-                        : std::vector<std::string>(),
-          std::move(layers)};
+  return {sha256_hex(text), config["config"].texts("Env"), std::move(layers)};
 }
 
 ImageManifest read_layout(FdRef directory, std::string tag) {
   const auto tags_of = [](const Json& image) {
     std::vector<std::string> tags;
     for (const char* key : {"org.opencontainers.image.ref.name", "io.containerd.image.name"}) {
-      if (std::string name = image.value("annotations", Json::object()).value(key, "");
-          !name.empty())
+      if (std::string name = image["annotations"].text(key, ""); !name.empty())
         tags.push_back(std::move(name));
     }
     return tags;
   };
   // Each digest covers every document below it, so this loop cannot meet a cycle.
   Json document = parse_document(read_document(directory, "index.json"));
-  while (document.contains("manifests"))
+  while (document.find("manifests") != nullptr)
     document = parse_document(
         read_blob(directory, choose(document.at("manifests"), std::exchange(tag, {}), tags_of)));
   std::vector<ImageLayer> layers;
-  for (const Json& layer : document.at("layers")) {
+  for (const Json& layer : document.at("layers").items()) {
     const std::string hash = hash_in(layer.at("digest"));
     layers.push_back({"blobs/sha256/" + hash, hash});
   }
@@ -114,15 +100,12 @@ ImageManifest read_layout(FdRef directory, std::string tag) {
 }
 
 ImageManifest read_saved(FdRef directory, const std::string& tag) {
-  const Json image =
-      choose(parse_document(read_document(directory, "manifest.json")), tag, [](const Json& each) {
-        const Json tags = each.value("RepoTags", Json());
-        return tags.is_array() ? tags.get<std::vector<std::string>>() : std::vector<std::string>();
-      });
+  const Json image = choose(parse_document(read_document(directory, "manifest.json")), tag,
+                            [](const Json& each) { return each.texts("RepoTags"); });
   std::vector<ImageLayer> layers;
-  for (const Json& path : image.at("Layers")) layers.push_back({path.get<std::string>()});
+  for (const Json& path : image.at("Layers").items()) layers.push_back({path.string()});
   // `docker save` names the config file after its digest.
-  const auto path = image.at("Config").get<std::string>();
+  const std::string& path = image.at("Config").string();
   ImageManifest manifest = manifest_from_config(read_document(directory, path), std::move(layers));
   if (name_of(path).find(manifest.id) == std::string_view::npos)
     fail("its configuration does not match its digest");
@@ -144,7 +127,7 @@ std::optional<ImageManifest> read_manifest(FdRef directory, const std::string& t
   try {
     if (has("manifest.json")) return read_saved(directory, tag);
     if (has("oci-layout") || has("index.json")) return read_layout(directory, tag);
-  } catch (const Json::exception& error) {
+  } catch (const JsonError& error) {
     fail("its manifest is malformed: {}", error.what());
   }
   return std::nullopt;
