@@ -8,14 +8,10 @@
 #include "confine/started_guest.h"
 #include "plan/host/place.h"
 #include "plan/plan.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
-// What `prepare` had built was damaged, and has been removed.
-class PreparationLost : public Error {
- public:
-  using Error::Error;
-};
 
 using Announce = std::function<void(const std::string& step)>;
 
@@ -34,7 +30,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  [[nodiscard]] virtual Guarantees guarantees() const = 0;
+  [[nodiscard]] virtual BackendSpec spec() const = 0;
 
   // The backend that does the actual work, where that depends on how the user's engine is set up.
   [[nodiscard]] virtual const Backend& variant(const Place& /*place*/) const { return *this; }

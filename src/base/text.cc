@@ -76,6 +76,14 @@ std::string join_strings(const std::vector<std::string>& parts, std::string_view
   return joined;
 }
 
+std::string first_few(std::vector<std::string> items, size_t limit) {
+  if (items.size() > limit) {
+    items[limit] = fmt::format("and {} more", items.size() - limit);
+    items.resize(limit + 1);
+  }
+  return join_strings(items, ", ");
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r\n";
   const size_t first = text.find_first_not_of(kBlank);

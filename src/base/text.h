@@ -14,6 +14,9 @@ namespace cordon {
 // The pieces between separators, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join_strings(const std::vector<std::string>& parts, std::string_view separator);
+// "a, b, and 3 more", for a `limit` of 2.
+std::string first_few(std::vector<std::string> items, size_t limit);
+
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string to_hex(std::string_view bytes);

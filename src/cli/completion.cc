@@ -57,7 +57,7 @@ Completions values_of(const Help::Option& option) {
   if (name == "image") return images();
   Completions completions;
   if (name == "backend") {
-    for (const Backend* backend : all_backends()) completions.add(backend->guarantees().backend);
+    for (const Backend* backend : all_backends()) completions.add(backend->spec().name);
   } else if (name == "profile") {
     for (const Profile& profile : built_in_profiles()) completions.add(profile.name);
   }

@@ -22,7 +22,7 @@ std::string describe_files(const Plan& plan) {
                   : "\nFiles (nothing else is there)\n";
   for (const Mount& mount : plan.mounts) {
     if (is_worth_showing(mount))
-      text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason));
+      text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason.text));
   }
   for (const StagedTreePlan& tree : plan.trees) {
     for (const std::string& path : tree.hidden) text += row("hidden", join(tree.path, path));
@@ -67,7 +67,7 @@ std::string describe_remote(const RemotePlan& remote) {
 
 std::string describe_plan(const Plan& plan) {
   std::string text =
-      "Sandbox\n" + row("name", plan.name) + row("backend", plan.guarantees.backend) +
+      "Sandbox\n" + row("name", plan.name) + row("backend", plan.backend.name) +
       (plan.remote ? describe_remote(*plan.remote) : "") +
       (plan.machine ? row("machine", plan.machine->text()) : "") +
       (plan.image

@@ -113,7 +113,7 @@ Json mounts_of(const Plan& plan) {
     Json entry = path_entry(mount.target);
     entry.update({{"kind", name_of(mount.kind)},
                   {"access", access_of(mount, plan)},
-                  {"reason", mount.reason}});
+                  {"reason", mount.reason.text}});
     mounts.push_back(std::move(entry));
   }
   return mounts;
@@ -239,7 +239,7 @@ std::string plan_json(const Plan& plan) {
   const Guarantees& promised = plan.guarantees;
   return document(
       {{"name", plan.name},
-       {"backend", promised.backend},
+       {"backend", plan.backend.name},
        {"machine", machine_of(plan.machine)},
        {"remote", remote_of(plan.remote)},
        {"guarantees",
@@ -271,7 +271,7 @@ std::string plan_json(const Plan& plan) {
 }
 
 std::string report_json(const RunResult& result) {
-  Json report = {{"name", result.plan.name}, {"backend", result.plan.guarantees.backend}};
+  Json report = {{"name", result.plan.name}, {"backend", result.plan.backend.name}};
   report.update(outcome_of(result.outcome));
   report.update({{"machine", machine_of(result.plan.machine)},
                  {"transfer", transfer_of(result.transferred)},

@@ -66,7 +66,7 @@ ExpectedMounts expect_of_jail(const Plan& plan) {
     if (!takes_mount(mount, plan) || is_within_any(parent_of(mount.target), masked)) continue;
     // In the jail around a VM, only Landlock prevents writes to /proc.
     const bool is_writable = mount.kind == processes
-                                 ? !plan.guarantees.shares_host
+                                 ? mount.source.empty()
                                  : mount.writable && mount.kind != device && mount.kind != socket;
     expected.list.push_back({mount.target, is_writable, !mount.optional, false, type_of(mount)});
   }
@@ -81,7 +81,7 @@ void add_inherited(const Plan& plan, ExpectedMounts& expected) {
   for (const Mount& mount : plan.mounts) {
     if (is_bind(mount))
       expect_inherited(expected, mount.target, mount.source, mount.writable, hosts);
-    if (mount.kind == Mount::Kind::processes && plan.guarantees.shares_host)
+    if (mount.kind == Mount::Kind::processes && !mount.source.empty())
       expect_inherited(expected, mount.target, "/proc", false, hosts);
   }
 }

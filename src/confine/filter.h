@@ -3,6 +3,7 @@
 
 #include "plan/plan.h"
 #include "sys/seccomp.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
@@ -42,11 +43,6 @@ FilterProgram reader_program();
 // cannot work, so this additional filter makes chown to other ids succeed and do nothing.
 FilterProgram ownerless_program();
 
-// An outer sandbox has a seccomp listener, and the kernel allows no second one.
-class ListenerRefused : public Error {
- public:
-  using Error::Error;
-};
 
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
 Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host);

@@ -220,7 +220,7 @@ class Jail {
   }
 
   const Plan& plan_;
-  const bool shares_host_ = plan_.guarantees.shares_host;
+  const bool shares_host_ = !plan_.jail.has_own_namespaces;
   const Fd subordinate_namespace_ =
       plan_.subordinate_ids ? make_subordinate_namespace(*plan_.subordinate_ids, plan_.outside)
                             : Fd();
@@ -251,7 +251,7 @@ StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups) {
   StartedGuest guest{.channel = std::move(channel.first),
                      .passes_descriptors = true,
                      .process = Jail(plan).start(channel.second, join_cgroups)};
-  if (plan.guarantees.shares_host) guest.process.set_kill_signal(kSubreaperEndSignal);
+  if (!plan.jail.has_own_namespaces) guest.process.set_kill_signal(kSubreaperEndSignal);
   debug("the jail's first process is {}; comparing its mounts with the plan", guest.process.pid());
   confirm_jail(plan, guest.process.pid());  // while the guest loads
   return guest;

@@ -41,7 +41,7 @@ bool MountWatch::is_needed(const Plan& plan) {
 // own tree.
 MountWatch::MountWatch(const Plan& plan, const StartedGuest& guest) {
   raise_descriptor_limit();
-  const bool sees_mounts = !plan.guarantees.emulates_kernel;
+  const bool sees_mounts = plan.supervision.sees_mounts;
   const pid_t pid = guest.process.pid();
   const std::string root_path = sees_mounts ? fmt::format("/proc/{}/root{}", pid, guest.view) : "/";
   const Fd root =
@@ -66,8 +66,7 @@ MountWatch::MountWatch(const Plan& plan, const StartedGuest& guest) {
   }
   needs_polling_ = !layers_.empty();  // overlayfs does not notice changes in its layers
   if (sees_mounts) join_mounts(pid, root);
-  // A nested sandbox has its own copies of the mounts, which cannot be restored from here.
-  if (plan.filter.allow_nesting && !plan.guarantees.kernel) empty_nodes_.reset();
+  if (!plan.supervision.can_restore_masks) empty_nodes_.reset();
   for (auto& [target, tree] : trees_) follow_replacements(tree, true);
   restore();
 }

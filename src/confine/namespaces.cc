@@ -79,7 +79,7 @@ void set_up_network(FdRef settings) {
 void enter_remaining_namespaces(const Plan& plan, FdRef proc, FdRef settings) {
   if (!plan.caller_is_root && !plan.subordinate_ids)
     write_maps(proc, "self", plan.inside, plan.outside);
-  if (!plan.guarantees.shares_host) {
+  if (plan.jail.has_own_namespaces) {
     check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
           "make a network namespace");
     set_up_network(settings);

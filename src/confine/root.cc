@@ -42,7 +42,7 @@ class RootBuilder {
     directories_["/"] = duplicate(root_);
     parts_ = duplicate(directory_at(join(kOwnDirectory, "parts")));
     empty_nodes_ = EmptyNodes::make(parts_);
-    if (plan_.guarantees.kernel) {
+    if (plan_.jail.marks_masks) {
       for (const Fd* cover : {&empty_nodes_.directory, &empty_nodes_.file})
         mark_as_mask(path_of(*cover));
     }
@@ -239,7 +239,7 @@ class RootBuilder {
   // The first process still writes its id maps through `proc_`, so a read-only /proc is a separate
   // bind. A second /proc is bound non-recursively, without the masks on the first.
   Fd proc_for(const Mount& mount) {
-    if (plan_.guarantees.shares_host)
+    if (!mount.source.empty())
       return clone_mounts(open_file(kCurrentDirectory, "/proc", O_PATH), kReadOnlyMount, "/proc");
     if (mount.target == "/proc") return duplicate(proc_);
     return Fd(check(open_tree(proc_.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH),

@@ -5,20 +5,11 @@
 #include "plan/plan.h"
 #include "sys/fd.h"
 #include "sys/landlock.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
-// The kernel has refused the staging overlay. A copy may still work.
-class OverlayRefused : public Error {
- public:
-  using Error::Error;
-};
 
-// The kernel has refused the overlay of a read-only directory. Its masks can be watched instead.
-class LayerRefused : public Error {
- public:
-  using Error::Error;
-};
 
 // A detached procfs for the caller's PID namespace. The host's /proc must still be mounted.
 Fd make_proc();

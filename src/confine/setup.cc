@@ -7,8 +7,8 @@ GuestSetup setup_for(const Plan& plan) {
           .inside = plan.inside,
           .makes_user_namespace = plan.inside != plan.outside,
           .capabilities = plan.capabilities,
-          .shares_host = plan.guarantees.shares_host,
-          .is_emulated = plan.guarantees.emulates_kernel,
+          .shares_host = !plan.jail.has_own_namespaces,
+          .is_emulated = !plan.engine.configures_kernel,
           .filter = plan.filter,
           .landlock_abi = static_cast<uint32_t>(plan.landlock_abi),
           .landlock_files = plan.landlock_files};

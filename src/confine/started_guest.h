@@ -11,6 +11,7 @@
 #include "protocol/remote_messages.h"
 #include "sys/poller.h"
 #include "sys/process.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
@@ -21,8 +22,6 @@ using BackendResources = std::shared_ptr<void>;
 class Monitor {
  public:
   virtual ~Monitor() = default;
-  // Adds to the plan what became known only at the start.
-  virtual void amend(Plan& /*plan*/) const {}
   virtual void watch(Poller& poller) = 0;
   // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
@@ -41,6 +40,7 @@ struct StartedGuest {
   Fd root;                 // the sandbox's root, if /proc/PID/root will not be accessible later
   std::string view = "/";  // where the plan's tree is mounted for `process`
   std::optional<ConfirmedLimits> confirmed;  // after an engine's start
+  std::optional<remote::Running> remote_report;  // after a start on another machine
   std::string warning;
   std::shared_ptr<Monitor> monitor;
 
@@ -51,11 +51,6 @@ struct StartedGuest {
   }
 };
 
-// The backend has turned out not to work on this host. Another backend may.
-class BackendRefused : public Error {
- public:
-  using Error::Error;
-};
 
 // The sandbox's first process calls this before anything else, to join the limiting cgroups.
 using JoinCgroups = std::function<void()>;

@@ -69,11 +69,6 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 }  // namespace
 
-void CgroupRefused::rule_out(CgroupFacts& facts) const {
-  const bool was_there = v1_controller_.empty() ? !std::exchange(facts.v2_controllers, {}).empty()
-                                                : facts.v1_directories.erase(v1_controller_) > 0;
-  if (!was_there) throw Error(what(), code());
-}
 
 // In cgroup v1 the eventfd also fires when the cgroup is removed, which an engine may have done.
 bool OomMonitor::has_fired() const {
@@ -120,7 +115,7 @@ Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
     }
   } catch (const Error& error) {
     remove();
-    throw CgroupRefused(error, current != nullptr ? current->v1_controller : "");
+    throw Refusal(Facility::cgroup, error, current != nullptr ? current->v1_controller : "");
   }
 }
 
@@ -216,7 +211,7 @@ void Cgroups::enter() const {
       set(has_workload_cgroup_ ? join(group.directory, kWorkloadCgroup) : group.directory,
           "cgroup.procs", 0);
     } catch (const Error& error) {
-      throw CgroupRefused(error, group.v1_controller);
+      throw Refusal(Facility::cgroup, error, group.v1_controller);
     }
   }
 }

@@ -7,22 +7,10 @@
 #include "base/error.h"
 #include "plan/plan.h"
 #include "sys/process.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
-// Thrown when a cgroup that looked usable is not. A fallback mechanism may still enforce the limit.
-class CgroupRefused : public Error {
- public:
-  CgroupRefused(const Error& cause, std::string controller)
-      : Error(cause), v1_controller_(std::move(controller)) {}
-
-  // Removes the refused cgroup from `facts`. Throws if it was not there, because a retry would then
-  // fail in the same way.
-  void rule_out(CgroupFacts& facts) const;
-
- private:
-  std::string v1_controller_;  // empty for v2
-};
 
 // Reports the cgroup's out-of-memory events.
 struct OomMonitor {

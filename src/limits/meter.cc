@@ -101,7 +101,7 @@ std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
   if (!mount.writable) return std::nullopt;
   if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, "upper");
   if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
-  if (mount.kind == memory && plan.guarantees.view == FileView::rules)
+  if (mount.kind == memory && !plan.jail.has_mounts)
     return plan.inside_path(mount.target);
   return mount.kind == storage || mount.kind == host ? std::optional(mount.source) : std::nullopt;
 }
@@ -128,25 +128,24 @@ uint64_t stored_usage(const Plan& plan) {
 }
 
 Meter::Meter(const Plan& plan, const StartedGuest& guest) {
-  const Guarantees& backend = plan.guarantees;
+  const bool is_own = plan.supervision.enters_namespaces;
   Fd root = guest.root ? duplicate(guest.root) : Fd();
-  if (backend.view == FileView::mounts)
+  if (is_own)
     root = open_file(kCurrentDirectory, fmt::format("/proc/{}/root", guest.process.pid()), O_PATH);
-  if (backend.shares_host) {
+  if (!plan.jail.has_own_namespaces) {
     proc_ = open_file(kCurrentDirectory, "/proc", kOpenDirectory);
     ancestor_ = guest.process.pid();
   } else if (root) {
     proc_ = open_beneath(root, "proc", kOpenDirectory);
   }
   for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::memory && root && !backend.kernel)
+    if (mount.kind == Mount::Kind::memory && root && plan.supervision.measures_tmpfs)
       tmpfs_mounts_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
   }
   for (const std::string& store : stores_of(plan))
     stores_.push_back(open_without_links(store, O_PATH));
   // Joining the sandbox's user namespace keeps a workload from hiding files with chmod.
-  const bool is_own = backend.view == FileView::mounts;
-  has_own_ipc_ = root && !backend.shares_host && (is_own || plan.caller_is_root);
+  has_own_ipc_ = root && plan.jail.has_own_namespaces && (is_own || plan.caller_is_root);
   const int namespaces =
       (has_own_ipc_ ? CLONE_NEWIPC : 0) | (is_own && !plan.caller_is_root ? CLONE_NEWUSER : 0);
   if (namespaces != 0)

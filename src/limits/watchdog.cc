@@ -217,7 +217,7 @@ class Watchdog::Watcher {
     if (by_watchdog(limits_.cpus)) {
       pin_to_processors(guest_.pid(), limits_.cpus->value);
       for (const std::string& pid : meter().processes()) {
-        if (plan_.guarantees.shares_host)
+        if (!plan_.jail.has_own_namespaces)
           pin_to_processors(parse_number<pid_t>(pid).value(), limits_.cpus->value);
       }
       checks_.push_back(cpu_check(*limits_.cpus, meter()));
@@ -248,7 +248,7 @@ Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const OomMonitor
       oom_monitor_(oom_monitor),
       guest_(guest.process),
       monitor_(guest.monitor.get()) {
-  if (plan.guarantees.is_remote()) return;  // the remote agent runs its own watchdog
+  if (plan.remote) return;  // the remote agent runs its own watchdog
   const LimitPlan& limits = plan.limits;
   reports_ = make_pipe();
   if (limits.disk) start(Role::disk);

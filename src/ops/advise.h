@@ -8,18 +8,10 @@
 
 #include "plan/host/place.h"
 #include "policy/policy.h"
+#include "plan/suitability.h"
 
 namespace cordon {
 
-struct WorkFacts {
-  bool is_trusted = false;
-  bool is_sensitive = false;  // handles sensitive data or money
-  bool has_processes = false;
-  bool needs_network = false;
-  bool is_heavy = false;
-  bool is_portable = false;
-  bool needs_compliance = false;
-};
 
 struct Advice {
   Risk risk = Risk::medium;

@@ -17,12 +17,15 @@
 #include "sys/process.h"
 #include "sys/signals.h"
 #include "workspace/risk.h"
+#include "runtime/detached.h"
+#include "runtime/backend_choice.h"
+#include "state/last_view.h"
 
 namespace cordon {
 namespace {
 
 // Returns the patterns that the options of the sandbox's last start would hide now. A forked
-// sandbox inherits those options, but has no start entry in its log.
+// sandbox inherits those options, but has no LastView.
 std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
   std::optional<PolicySources> kept =
       read_options(join(sandbox.directory().path(), kLastOptionsFile));
@@ -35,33 +38,26 @@ std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_neede
     return hidden;
   } catch (const Error&) {
     if (is_needed) throw;
-    // The policy file has been removed since; the log still lists the paths that it hid.
+    // The policy file has been removed since; the LastView still lists the paths that it hid.
     return {};
   }
 }
 
 // Builds a request that shows the files as the sandbox's last start did, and grants nothing else.
 RunRequest request_to_copy(const Sandbox& sandbox) {
-  const std::optional<LogEntry> last = read_last_run(sandbox.directory()).start;
+  const std::optional<LastView> last = read_last_view(sandbox.directory());
+  const LastView view = last.value_or(LastView());
   PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
-  // A sandbox that ran on a remote machine has its files here too, so any local backend will do.
-  const bool was_remote = last && !last->text("place").empty();
-  for (const std::string_view key : {"backend", "mode", "home"}) {
-    if (last && !last->text(key).empty() && !(was_remote && key == "backend"))
-      sources.flags.push_back(assignment_of(key, last->text(key)));
-  }
-  for (const std::string& option : last ? last->texts("backend_options") : LogEntry::Texts())
-    sources.flags.push_back(assignment_of("backend-option", option));
-  for (const std::string& path : last ? last->texts("hidden") : LogEntry::Texts()) {
-    if (!path.starts_with('/') || path.find("\ufffd") != std::string::npos)
-      fail(
-          "the log of {} does not hold all of its hidden paths; start it with `cordon create` for "
-          "the copy",
-          sandbox.name());
-    sources.flags.push_back(assignment_of("hide", escape_glob(path)));
-  }
+  const auto add = [&](std::string_view option, const std::string& value) {
+    if (!value.empty()) sources.flags.push_back(assignment_of(option, value));
+  };
+  add("backend", view.backend);
+  add("mode", view.mode);
+  add("home", view.shared_home);
+  for (const std::string& option : view.backend_options) add("backend-option", option);
+  for (const std::string& path : view.hidden) add("hide", escape_glob(path));
   for (const std::string& pattern : hidden_by_options(sandbox, !last))
-    sources.flags.push_back(assignment_of("hide", pattern));
+    add("hide", pattern);
   auto [whole, place] = load_policy(sources);
   if (BackendChoice(whole, place).is_remote()) whole.backend.reset();
   const std::string image = sandbox.directory().status().image.value().id;

@@ -16,6 +16,7 @@
 #include "sys/process.h"
 #include "sys/subprocess.h"
 #include "sys/tree.h"
+#include "runtime/select.h"
 
 namespace cordon {
 namespace {
@@ -115,7 +116,7 @@ void examine_sandbox(std::vector<Finding>& findings) {
   }
   findings.push_back(
       {"sandbox", Level::ok,
-       fmt::format("a {} sandbox started and ran a command", plain.plan.guarantees.backend)});
+       fmt::format("a {} sandbox started and ran a command", plain.plan.backend.name)});
   findings.push_back(examine_staging(plain, project));
 
   const RunResult limited = project.run(
@@ -173,9 +174,9 @@ std::string suggest_other_backends(const std::vector<BackendFinding>& backends) 
 std::vector<BackendFinding> examine_backends(const Policy& policy) {
   std::vector<BackendFinding> findings;
   for (const Backend* backend : all_backends()) {
-    const Guarantees guarantees = backend->guarantees();
+    const BackendSpec spec = backend->spec();
     findings.push_back(
-        {std::string(guarantees.backend), guarantees.risk(), guarantees.is_remote()});
+        {std::string(spec.name), spec.risk(), spec.is_remote()});
     try {
       examine_backend(*backend, policy, findings.back());
     } catch (const Error& error) {

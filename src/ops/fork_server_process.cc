@@ -19,6 +19,8 @@
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "workspace/patch.h"
+#include "runtime/select.h"
+#include "runtime/detached.h"
 
 namespace cordon {
 namespace {
@@ -47,7 +49,7 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
   };
   if (stored == 0 && plan.limits.disk) stored = stored_usage(plan);
   return {{plan.name, static_cast<uint32_t>(getpid())},
-          std::string(plan.guarantees.backend),
+          std::string(plan.backend.name),
           plan.workspace,
           plan.workdir,
           plan.has_fixed_workdir,

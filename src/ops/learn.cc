@@ -110,8 +110,8 @@ class Proposal {
     const PathAccess rule = access_to(path, result_.plan);
     if (rule.access == "hidden") return "it is hidden";
     if (std::optional<std::string> reason = exposure(path, place_)) return reason;
-    if (writes && rule.shows_host && rule.reason != "--ro")
-      return fmt::format("it is read-only ({})", rule.reason);
+    if (writes && rule.shows_host && rule.reason.option != "ro")
+      return fmt::format("it is read-only ({})", rule.reason.text);
     const bool is_in_home = is_within(path, place_.caller.home.path);
     if ((is_in_home ? portable(path) : path).find("/.") != std::string::npos)
       return "such a path may hold credentials or hooks";

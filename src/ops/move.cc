@@ -9,6 +9,8 @@
 #include "runtime/image_choice.h"
 #include "state/kept_options.h"
 #include "supervisor/supervisor.h"
+#include "runtime/select.h"
+#include "runtime/detached.h"
 
 namespace cordon {
 namespace {

@@ -209,15 +209,14 @@ void Sandbox::fork_from(Staging& staging, const SandboxName& name) {
 
 void Sandbox::note_move(const Plan& plan, const std::string& options) {
   Staging& staging = claim_settled("move");
-  const std::vector<Strategy>& strategies = plan.guarantees.strategies;
-  if (std::ranges::count(strategies, Strategy::overlay) == 0)
+  if (!plan.can_continue_overlay)
     staging.turn_into_copies(plan.outside);
   staging.keep_image(plan, notify_);
   replace_file(directory_.fd(), kMoveFile, options);
   keep_options(directory_.fd(), options);
   note(LogEntry("move")
            .add_if_set("from", read_last_run(directory_).start.value_or(LogEntry()).text("backend"))
-           .add("to", plan.guarantees.backend));
+           .add("to", plan.backend.name));
   directory_.release();
 }
 

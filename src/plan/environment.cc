@@ -60,14 +60,14 @@ void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUs
       {"PWD", plan.workdir},
       {"CORDON_SANDBOX", plan.name}};
   for (const Variable& variable : facts.caller_variables) {
-    if (passes(variable.name, facts.image || plan.guarantees.is_remote()))
+    if (passes(variable.name, facts.image || plan.backend.traits.is_remote()))
       values[variable.name] = variable.value;
   }
-  if (plan.guarantees.remote_kind == RemoteKind::jail) values["LANG"] = "C.UTF-8";
+  if (plan.backend.traits.remote_kind == RemoteKind::jail) values["LANG"] = "C.UTF-8";
   // In a remote container, the guest adds the image's own PATH.
-  if (plan.guarantees.remote_kind == RemoteKind::containers) values.erase("PATH");
+  if (plan.backend.traits.remote_kind == RemoteKind::containers) values.erase("PATH");
   if (facts.image) add_image_variables(facts, values);
-  if (plan.guarantees.view == FileView::rules) {
+  if (plan.backend.traits.view == FileView::rules) {
     values["HOME"] = plan.home;
     values["PWD"] = plan.inside_path(plan.workdir);
     values["TMPDIR"] = plan.inside_path("/tmp");

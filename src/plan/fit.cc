@@ -53,31 +53,32 @@ void check_remote_options_fit(const Policy& policy, const Facts& facts, RemoteKi
 
 }  // namespace
 
-void check_options_fit(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
+void check_options_fit(const Policy& policy, const Facts& facts, const BackendSpec& backend) {
+  const Traits& traits = backend.traits;
   refuse_if(
-      policy.risk == Risk::high && guarantees.risk() < Risk::high,
+      policy.risk == Risk::high && backend.risk() < Risk::high,
       "shares this machine's kernel, and --risk high needs a virtual machine or another machine");
-  refuse_if(policy.risk > guarantees.risk(),
+  refuse_if(policy.risk > backend.risk(),
             "is for trusted code, and --risk medium needs separate processes, files and network");
   const NetworkPolicy& network = policy.network;
-  refuse_if(guarantees.shares_host && (network.effective_mode() != NetworkMode::none ||
+  refuse_if(traits.shares_host && (network.effective_mode() != NetworkMode::none ||
                                        !network.host_ports.empty() || !network.published.empty()),
             "has no private network, so it can neither allow hosts nor pass ports");
-  refuse_if((guarantees.shares_host || guarantees.has_other_kernel()) && !facts.sockets.empty(),
+  refuse_if((traits.shares_host || traits.has_other_kernel()) && !facts.sockets.empty(),
             "cannot pass a --socket");
-  refuse_if(guarantees.emulates_kernel && policy.trace, "cannot --trace");
-  if (guarantees.is_remote()) check_remote_options_fit(policy, facts, guarantees.remote_kind);
-  const bool is_whole = (guarantees.view == FileView::mounts && !guarantees.shares_host) ||
-                        guarantees.remote_kind == RemoteKind::jail;
-  refuse_if((!is_whole || guarantees.kernel || guarantees.is_remote()) && policy.gpu,
+  refuse_if(traits.emulates_kernel && policy.trace, "cannot --trace");
+  if (traits.is_remote()) check_remote_options_fit(policy, facts, traits.remote_kind);
+  const bool is_whole = (traits.view == FileView::mounts && !traits.shares_host) ||
+                        traits.remote_kind == RemoteKind::jail;
+  refuse_if((!is_whole || traits.is_vm || traits.is_remote()) && policy.gpu,
             "cannot pass a --gpu");
-  refuse_if((!is_whole || guarantees.kernel) && policy.capabilities != 0, "grants no capability");
+  refuse_if((!is_whole || traits.is_vm) && policy.capabilities != 0, "grants no capability");
   refuse_if(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
-  if (guarantees.view == FileView::rules) {
+  if (traits.view == FileView::rules) {
     refuse_if(policy.image.has_value(), "runs only the host's programs, and no --image");
     refuse_if(policy.user.has_value(), "cannot change the --user");
   }
-  if (guarantees.view != FileView::engine && !guarantees.kernel) return;
+  if (traits.view != FileView::engine && !traits.is_vm) return;
   refuse_if(!facts.devices.empty(), "cannot pass a --device");
   for (const ResolvedPath& socket : facts.sockets) {
     refuse_if(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
@@ -85,16 +86,21 @@ void check_options_fit(const Policy& policy, const Facts& facts, const Guarantee
   }
 }
 
+bool can_run_image(const BackendSpec& backend, bool is_stored) {
+  if (!is_stored) return backend.traits.remote_kind == RemoteKind::containers;
+  return !backend.is_remote() && backend.traits.view != FileView::rules;
+}
+
 void check_view_fits(const Plan& plan) {
-  const Guarantees& guarantees = plan.guarantees;
-  if (guarantees.view == FileView::mounts && !guarantees.kernel) return;
+  const Traits& traits = plan.backend.traits;
+  if (traits.view == FileView::mounts && !traits.is_vm) return;
   for (const Mount& mount : plan.mounts) {
-    refuse_if(is_within(mount.target, "/proc") && mount.reason[0] == '-',
+    refuse_if(is_within(mount.target, "/proc") && mount.reason.is_requested(),
               fmt::format("cannot change {}", mount.target));
-    refuse_if((guarantees.has_daemon || guarantees.emulates_kernel) && mount.kind == Kind::host &&
+    refuse_if((traits.has_daemon || traits.emulates_kernel) && mount.kind == Kind::host &&
                   mount.writable && mount.shifted_owner,
               fmt::format("cannot let root's workload write the real {}", mount.target));
-    guarantees.view == FileView::rules ? check_rules_fit(plan, mount)
+    traits.view == FileView::rules ? check_rules_fit(plan, mount)
                                        : check_no_engine_socket(plan, mount);
   }
 }

@@ -27,7 +27,7 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
     for (const std::string& path : hidden.paths) ignored += ignore_line(path);
   }
   // Without mounts, this file is used as GIT_CONFIG_SYSTEM, so it must include the real one.
-  const bool has_mounts = plan.guarantees.view != FileView::rules;
+  const bool has_mounts = plan.backend.traits.view != FileView::rules;
   std::string config = has_mounts ? "[user]\n" : "[include]\npath = /etc/gitconfig\n[user]\n";
   if (!git.name.empty()) config += fmt::format("name = {}\n", quote_git_value(git.name));
   if (!git.email.empty()) config += fmt::format("email = {}\n", quote_git_value(git.email));

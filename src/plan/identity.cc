@@ -40,7 +40,7 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
 // Real files and shared homes rule subordinate ids out: the workload could leave files there under
 // an id that the caller cannot clean up after.
 const char* subordinate_ids_obstacle(const Policy& policy, const Facts& facts, const Plan& plan) {
-  if (!plan.guarantees.supports_subordinate_ids)
+  if (!plan.backend.traits.supports_subordinate_ids)
     return "this backend does not support subordinate ids";
   if (!facts.subordinate_ids)
     return "/etc/subuid and /etc/subgid give you no usable subordinate ids";

@@ -17,13 +17,13 @@ constexpr std::array kFrozenInProc = {"/proc/sys", "/proc/sysrq-trigger", "/proc
 
 }  // namespace
 
-std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting) {
+std::vector<Mount> kernel_mounts(const Traits& traits, bool allows_nesting) {
   std::vector<Mount> mounts;
   const auto add = [&](Mount mount) { mounts.push_back(std::move(mount)); };
-  const bool has_mounts = backend.view != FileView::rules;
-  const char* whose = backend.shares_host ? "the host's processes" : "the sandbox's processes";
+  const bool has_mounts = traits.view != FileView::rules;
+  const char* whose = traits.shares_host ? "the host's processes" : "the sandbox's processes";
   // The host's /proc stays read-only, as writes could affect other processes (oom_score_adj).
-  add({Kind::processes, "/proc", "", whose, !backend.shares_host});
+  add({Kind::processes, "/proc", traits.shares_host ? "/proc" : "", whose, !traits.shares_host});
   for (const char* path : kDevices)
     add({Kind::device, path, path, "a harmless device", true, false});
   if (!has_mounts) {
@@ -34,7 +34,7 @@ std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting)
   add({Kind::terminals, "/dev/pts", "", "the sandbox's terminals", true});
   for (const char* path : {"/dev/shm", "/tmp", "/var/tmp"})
     add({Kind::memory, path, "", "private, and gone after the run", true});
-  if (backend.kernel) return mounts;  // a VM's /proc reveals nothing about the host
+  if (traits.is_vm) return mounts;  // a VM's /proc reveals nothing about the host
   for (const char* path : kFrozenInProc)
     add({.kind = Kind::freeze, .target = path, .reason = "kernel settings", .optional = true});
   for (const char* path : kMaskedInProc)

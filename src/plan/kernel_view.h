@@ -7,6 +7,6 @@
 
 namespace cordon {
 
-std::vector<Mount> kernel_mounts(const Guarantees& backend, bool allows_nesting);
+std::vector<Mount> kernel_mounts(const Traits& traits, bool allows_nesting);
 
 }  // namespace cordon

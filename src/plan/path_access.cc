@@ -27,7 +27,7 @@ PathAccess access_to(std::string_view path, const Plan& plan) {
   if (access == "staged") {
     for (const std::string& hidden : plan.tree_at(enclosing->target).hidden) {
       if (is_within(relative_to(path, enclosing->target), hidden))
-        return {"hidden", join(enclosing->target, hidden), "--hide"};
+        return {"hidden", join(enclosing->target, hidden), kHiddenByOption};
     }
   }
   const bool shows_host = access == "staged" || enclosing->kind == Kind::host ||
@@ -41,8 +41,19 @@ bool is_worth_showing(const Mount& mount) {
     return false;
   const bool is_standard_entry = mount.target.starts_with("/proc/") ||
                                  mount.kind == Kind::terminals || mount.target == "/dev" ||
-                                 (mount.kind == Kind::device && mount.reason[0] != '-');
+                                 (mount.kind == Kind::device && !mount.reason.is_requested());
   return !is_standard_entry;
+}
+
+std::vector<std::string> hidden_paths(const Plan& plan) {
+  std::vector<std::string> paths;
+  for (const Mount& mount : plan.mounts) {
+    if (mount.kind == Mount::Kind::mask && is_worth_showing(mount)) paths.push_back(mount.target);
+  }
+  for (const StagedTreePlan& tree : plan.trees) {
+    for (const std::string& path : tree.hidden) paths.push_back(join(tree.path, path));
+  }
+  return paths;
 }
 
 }  // namespace cordon

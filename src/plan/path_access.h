@@ -12,7 +12,7 @@ struct PathAccess {
   // "read", "write", "staged", "private", "device", "connect", "hidden", or "absent".
   std::string_view access = "absent";
   std::string place;        // the mount or hidden path that decides: this path or an ancestor
-  std::string_view reason;  // the option, or the part of the default view
+  MountReason reason;
   bool shows_host = false;  // if false, the host's file at that path is unreachable
   bool is_writable = false;
 };
@@ -26,5 +26,8 @@ PathAccess access_to(std::string_view path, const Plan& plan);
 // False for the fixed entries of /proc and /dev, symlinks, pins and Cordon's own files, which would
 // only clutter a summary.
 bool is_worth_showing(const Mount& mount);
+
+// Every path that the plan hides, whether by a mask or by leaving it out of a staged tree.
+std::vector<std::string> hidden_paths(const Plan& plan);
 
 }  // namespace cordon

@@ -19,8 +19,8 @@ class PinPlanner {
       const bool is_staged = std::ranges::count(plan_.trees, target, &StagedTreePlan::path) > 0;
       if (mount.kind == Kind::link || (mount.writable && !is_staged)) continue;
       pin_ancestors(target);
-      if (!mount.optional && plan_.guarantees.view != FileView::rules &&
-          !plan_.guarantees.is_remote())
+      if (!mount.optional && plan_.backend.traits.view != FileView::rules &&
+          !plan_.backend.traits.is_remote())
         protect_from_replacement(mount);
     }
     for (const std::string& link : links) pin_link(link);
@@ -35,7 +35,7 @@ class PinPlanner {
   // The kernel refuses to rename a mount point only in the namespace that has the mount, and a
   // nested sandbox can create a namespace without it.
   void check_no_nesting(std::string_view path, const Mount& writable) const {
-    if (!policy_.allow_nesting || plan_.guarantees.kernel) return;
+    if (!policy_.allow_nesting || plan_.backend.traits.is_vm) return;
     fail(
         "with --allow-nesting the command could move or replace {}, as it writes the real files of "
         "{}; leave --allow-nesting out, stage those files, or use --backend vm",
@@ -43,7 +43,7 @@ class PinPlanner {
   }
 
   void pin(std::string_view path, bool is_link) {
-    has_watched_ = plan_.guarantees.view != FileView::rules;
+    has_watched_ = plan_.backend.traits.view != FileView::rules;
     pins_.try_emplace(std::string(path), Mount{.kind = Kind::pin,
                                                .target = std::string(path),
                                                .source = std::string(path),
@@ -68,7 +68,7 @@ class PinPlanner {
   void pin_link(const std::string& link) {
     const Mount* enclosing = find_mount_containing(mounts_, parent_of(link));
     if (!writes_host(enclosing)) return;
-    if (plan_.guarantees.view != FileView::mounts)
+    if (plan_.backend.traits.view != FileView::mounts)
       throw Unsupported(fmt::format(
           "cannot keep the command from replacing the link {}, which the policy leads through; "
           "name its target instead",
@@ -92,7 +92,7 @@ class PinPlanner {
       return is_within(parent_of(point), enclosing.source);
     };
     return enclosing.is_layered ||
-           (!enclosing.writable && facts_.can_layer && plan_.guarantees.view == FileView::mounts &&
+           (!enclosing.writable && facts_.can_layer && plan_.backend.traits.view == FileView::mounts &&
             std::ranges::none_of(facts_.mount_points, is_inside));
   }
 

@@ -30,15 +30,14 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
         "discard them first, or pass --new",
         facts.storage.name);
   }
-  const bool has_overlay = std::ranges::count(plan.guarantees.strategies, Strategy::overlay) > 0;
-  if (pending_strategy == Strategy::overlay && !has_overlay) {
+  if (pending_strategy == Strategy::overlay && !plan.can_continue_overlay) {
     throw Unsupported(
         fmt::format("cannot continue the changes that {} holds on an overlay; apply or discard "
                     "them first, pass --new, or carry them over with `cordon move`",
                     facts.storage.name));
   }
   if (pending_strategy) return *pending_strategy;
-  if (policy.mode == WorkspaceMode::copy || !has_overlay) return Strategy::copy;
+  if (policy.mode == WorkspaceMode::copy || !plan.can_continue_overlay) return Strategy::copy;
   if (facts.overlay_obstacle) {
     plan.notices.push_back(
         fmt::format("staging in a copy of the workspace, as an overlay cannot serve: {}",
@@ -57,53 +56,53 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
 
 // The cgroup that enforces this controller's limit, if any does.
 std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
-                                   const Guarantees& guarantees) {
+                                   const Traits& traits) {
   if (facts.confirmed) {
     const auto found = facts.confirmed->find(controller);
     if (found == facts.confirmed->end()) return std::nullopt;
     return found->second.is_v2 ? Enforcer::cgroup_v2 : Enforcer::cgroup_v1;
   }
-  if (guarantees.has_daemon || guarantees.is_remote()) return Enforcer::engine;
+  if (traits.has_daemon || traits.is_remote()) return Enforcer::engine;
   if (facts.cgroups.v2_controllers.contains(controller)) return Enforcer::cgroup_v2;
   if (facts.cgroups.v1_directories.contains(controller)) return Enforcer::cgroup_v1;
   return std::nullopt;
 }
 
 Limit plan_processes(std::optional<uint64_t> asked, const Facts& facts,
-                     const Guarantees& guarantees) {
+                     const Traits& traits) {
   const uint64_t count = asked.value_or(kDefaultProcesses);
   // The host's cgroup would count the emulated kernel's own threads.
-  if (guarantees.emulates_kernel) return {count, Enforcer::guest};
-  if (guarantees.kernel || (!asked && !guarantees.has_daemon)) return {count, Enforcer::rlimit};
+  if (traits.emulates_kernel) return {count, Enforcer::guest};
+  if (traits.is_vm || (!asked && !traits.has_daemon)) return {count, Enforcer::rlimit};
   // Without a user namespace, an rlimit counts all of the user's processes.
   return {count,
-          cgroup_for("pids", facts, guarantees)
-              .value_or(guarantees.view == FileView::rules ? Enforcer::guest : Enforcer::rlimit)};
+          cgroup_for("pids", facts, traits)
+              .value_or(traits.view == FileView::rules ? Enforcer::guest : Enforcer::rlimit)};
 }
 
-LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Guarantees& guarantees) {
+LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Traits& traits) {
   const auto limit = [&](std::optional<uint64_t> value,
                          const char* controller) -> std::optional<Limit> {
     if (!value) return std::nullopt;
-    if (guarantees.kernel) return Limit{*value, Enforcer::guest};
-    const std::optional<Enforcer> cgroup = cgroup_for(controller, facts, guarantees);
-    if (!cgroup && guarantees.emulates_kernel)
+    if (traits.is_vm) return Limit{*value, Enforcer::guest};
+    const std::optional<Enforcer> cgroup = cgroup_for(controller, facts, traits);
+    if (!cgroup && traits.emulates_kernel)
       throw Unsupported(
           fmt::format("can limit {} only with a cgroup, and there is none", controller));
     return Limit{*value, cgroup.value_or(Enforcer::watchdog)};
   };
-  const bool has_launcher = guarantees.view == FileView::engine && !guarantees.has_daemon;
+  const bool has_launcher = traits.view == FileView::engine && !traits.has_daemon;
   LimitPlan plan{.memory = limit(asked.memory, "memory"),
                  .cpus = limit(asked.cpus, "cpu"),
-                 .pids = plan_processes(asked.pids, facts, guarantees),
+                 .pids = plan_processes(asked.pids, facts, traits),
                  // A container on another machine has its engine's limit on storage.
-                 .guards_free_space = !(facts.received_mounts && guarantees.has_daemon),
+                 .guards_free_space = !(facts.received_mounts && traits.has_daemon),
                  .engine_processes = has_launcher ? 1U : 0U,
-                 .engine_memory = guarantees.own_memory,
+                 .engine_memory = traits.own_memory,
                  .cgroups = facts.cgroups};
   // Leave room for the guest, a terminal's session leader, and the subreaper.
   plan.all_processes =
-      plan.pids->value + (facts.has_terminal ? 2 : 1) + (guarantees.shares_host ? 1 : 0);
+      plan.pids->value + (facts.has_terminal ? 2 : 1) + (traits.shares_host ? 1 : 0);
   if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
   if (asked.timeout)
     plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
@@ -126,17 +125,17 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
   plan.filter = {.allow_nesting = policy.allow_nesting,
                  .intercept_renames = plan.strategy == Strategy::overlay ||
-                                      (plan.image && plan.guarantees.view == FileView::mounts),
+                                      (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
   // With the network off, intercepting connect() only serves to explain a denial. The kernel allows
   // one seccomp listener, so it is then left to a nested sandbox.
   const bool is_online = plan.network.access.mode != NetworkMode::none;
   const bool has_listener =
-      plan.guarantees.kernel || (!facts.listener_is_taken && !plan.guarantees.emulates_kernel);
+      plan.backend.traits.is_vm || (!facts.listener_is_taken && !plan.backend.traits.emulates_kernel);
   plan.filter.intercept_connects =
-      has_listener && !plan.guarantees.shares_host &&
-      (is_online || !policy.allow_nesting || policy.trace || plan.guarantees.kernel);
+      has_listener && !plan.backend.traits.shares_host &&
+      (is_online || !policy.allow_nesting || policy.trace || plan.backend.traits.is_vm);
   if (!has_listener && is_online) {
     plan.caveats.emplace_back(
         "there is no seccomp listener to spare, so only clients that use the proxy variables reach "
@@ -155,11 +154,7 @@ std::string read_only_inside_writable(const Plan& plan) {
       paths.push_back(mount.target);
     }
   }
-  if (paths.size() > kMaxNamed) {
-    paths[kMaxNamed] = fmt::format("and {} more", paths.size() - kMaxNamed);
-    paths.resize(kMaxNamed + 1);
-  }
-  return join_strings(paths, ", ");
+  return first_few(std::move(paths), kMaxNamed);
 }
 
 void note_watched_masks(Plan& plan) {
@@ -185,7 +180,7 @@ void note_watchdog(const Policy& policy, Plan& plan) {
                     "in shared mappings and socket buffers{}",
                     policy.allow_nesting ? " and in mounts of its own" : ""));
   }
-  if (is_watched(plan.limits.disk) && plan.guarantees.view != FileView::mounts) {
+  if (is_watched(plan.limits.disk) && plan.backend.traits.view != FileView::mounts) {
     plan.caveats.emplace_back(
         "on this backend, the watchdog may also miss deleted files and unreadable directories");
   }
@@ -196,16 +191,16 @@ void note_watchdog(const Policy& policy, Plan& plan) {
 }
 
 void plan_landlock(const Policy& policy, int abi, Plan& plan) {
-  if (plan.guarantees.emulates_kernel) return;
+  if (plan.backend.traits.emulates_kernel) return;
   plan.landlock_abi = abi;
   plan.landlock_files =
-      abi >= kLandlockFilesAbi && (!policy.allow_nesting || plan.guarantees.kernel);
+      abi >= kLandlockFilesAbi && (!policy.allow_nesting || plan.backend.traits.is_vm);
   // Landlock then confines the VMM process, so no caveat applies.
-  if (plan.guarantees.kernel) return;
-  if (plan.guarantees.shares_host && abi < kLandlockScopesAbi)
+  if (plan.backend.traits.is_vm) return;
+  if (plan.backend.traits.shares_host && abi < kLandlockScopesAbi)
     plan.caveats.emplace_back(
         "your other processes can be signalled; Landlock prevents that from version 6");
-  if (plan.guarantees.view == FileView::rules) {
+  if (plan.backend.traits.view == FileView::rules) {
     plan.caveats.emplace_back(
         "any path's size, owner, times and changes can be seen, and the names in a hidden "
         "directory");
@@ -227,7 +222,7 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
                     "read-only, and a host's FIFO in them can be written: {}",
                     paths));
   }
-  if (!plan.guarantees.shares_host && (!plan.landlock_files || abi < kLandlockSocketsAbi)) {
+  if (!plan.backend.traits.shares_host && (!plan.landlock_files || abi < kLandlockSocketsAbi)) {
     plan.caveats.emplace_back(
         "a host's Unix socket inside a shown directory can be connected to; Landlock's file rules "
         "prevent that from version 9");
@@ -239,16 +234,34 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
 ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
   const std::string layer = image_layer_of(facts.storage.directory, image.id);
-  if (plan.guarantees.view == FileView::mounts) return {image.name, image.id, image.root, layer};
+  if (plan.backend.traits.view == FileView::mounts) return {image.name, image.id, image.root, layer};
   const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
   return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
 }
 
+void plan_execution(const Policy& policy, const Traits& traits, Plan& plan) {
+  using namespace std::chrono_literals;
+  const bool is_elsewhere = traits.is_vm || traits.is_remote();
+  plan.jail = {.has_mounts = traits.view != FileView::rules, .has_own_namespaces = !traits.shares_host, .marks_masks = traits.is_vm};
+  plan.engine = {.idmaps_sources = !traits.has_daemon, .checks_devices = traits.has_daemon, .has_opaque_guest = traits.emulates_kernel, .configures_kernel = !traits.emulates_kernel};
+  plan.supervision = {
+      .enters_namespaces = traits.view == FileView::mounts,
+      .measures_tmpfs = !traits.is_vm,
+      .sees_mounts = !traits.emulates_kernel,
+      // A nested sandbox has copies of the mounts, which are out of reach.
+      .can_restore_masks = !policy.allow_nesting || traits.is_vm,
+      .stops_by_message = is_elsewhere,
+      .defers_removal = traits.has_daemon || traits.is_remote(),
+      // An emulated VM takes a second just to start git.
+      .internal_command_timeout = is_elsewhere ? 15s : 1s};
+  plan.can_continue_overlay = std::ranges::count(traits.strategies, Strategy::overlay) > 0;
+}
+
 void announce_backend(Plan& plan) {
-  if (plan.guarantees.has_daemon && plan.caller_is_root)
+  if (plan.backend.traits.has_daemon && plan.caller_is_root)
     plan.caveats.emplace_back(
         "outside the staged workspace, root's command can read only what anyone can");
-  if (!plan.guarantees.warning.empty()) plan.notices.emplace_back(plan.guarantees.warning);
+  if (!plan.backend.warning.empty()) plan.notices.emplace_back(plan.backend.warning);
   if (const std::string moved = plan.inside_path(plan.workspace); moved != plan.workspace)
     plan.notices.push_back("the command works in a copy of the workspace at another path: " +
                            moved);
@@ -256,19 +269,21 @@ void announce_backend(Plan& plan) {
 
 }  // namespace
 
-Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees) {
-  check_options_fit(policy, facts, guarantees);
+Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& backend) {
+  check_options_fit(policy, facts, backend);
+  const Traits& traits = backend.traits;
   const Caller& caller = facts.place.caller;
   const WorkloadUser workload_user = choose_identity(policy, facts);
   Plan plan{.name = facts.storage.name,
-            .guarantees = guarantees,
+            .backend = backend,
+.guarantees = backend.guarantees,
             .backend_options = policy.backend_options,
             .is_ephemeral = facts.is_ephemeral,
             .is_detached = facts.is_detached,
             .caller_is_root = caller.is_root,
             .inside = workload_user.ids,
             // Without idmapped mounts, no other id could reach the state directory.
-            .outside = guarantees.view == FileView::rules ? caller.ids : caller.workload,
+            .outside = traits.view == FileView::rules ? caller.ids : caller.workload,
             .capabilities = policy.capabilities,
             .state_directory = facts.place.state_directory.path,
             .cache_directory = facts.place.cache_directory,
@@ -278,10 +293,11 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
             .tmpfs_bytes = facts.memory_bytes / 4,
             .workdir = choose_workdir(policy, facts.place),
             .has_fixed_workdir = policy.workdir.has_value(),
-            .limits = plan_limits(policy.limits, facts, guarantees)};
+            .limits = plan_limits(policy.limits, facts, traits)};
   plan.notices = policy.notices;
+  plan_execution(policy, traits, plan);
   plan.strategy = choose_strategy(policy, facts, plan);
-  if (std::ranges::count(guarantees.strategies, plan.strategy) == 0)
+  if (std::ranges::count(traits.strategies, plan.strategy) == 0)
     throw Unsupported(fmt::format("cannot give a workspace in the mode {}", name_of(policy.mode)));
   // Size each tmpfs so that writes hit --memory or --disk before they get ENOSPC.
   for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
@@ -289,7 +305,7 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
         std::max(plan.tmpfs_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
   // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
-  if (guarantees.has_other_kernel())
+  if (traits.has_other_kernel())
     plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
   plan_subordinate_ids(policy, facts, plan);
@@ -300,13 +316,15 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan_environment(policy, facts, workload_user, plan);
   plan_filter(policy, facts, plan);
   // The remote agent plans Landlock and the watchdog itself, and reports its caveats at the start.
-  if (guarantees.is_remote()) {
+  if (traits.is_remote()) {
     const auto is_about_network = [](std::string_view option) {
       return option == "network" || option == "allow" || option == "deny";
     };
     if (policy.home)
       plan.notices.push_back(fmt::format("the shared home {} is sent there too", plan.shared_home));
-    plan.remote = {
+    // Another machine is known to have another kernel only if the start checks that.
+    plan.guarantees.own_kernel = policy.risk == Risk::high;
+    plan.remote = {.kind = traits.remote_kind, 
         .image = policy.image ? policy.image->text() : "",
         .needs_other_kernel = policy.risk == Risk::high,
         .needs_closed_network = policy.risk >= Risk::medium ||
@@ -316,6 +334,22 @@ Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guara
   plan_landlock(policy, facts.landlock_abi, plan);
   note_watchdog(policy, plan);
   note_watched_masks(plan);
+  return plan;
+}
+
+Plan finalize_plan(Plan plan, const Policy& policy, const Facts& facts) {
+  if (facts.confirmed) {
+    Plan confirmed = make_plan(policy, facts, plan.backend);
+    plan.limits = std::move(confirmed.limits);
+    plan.caveats = std::move(confirmed.caveats);
+  }
+  if (const std::optional<remote::Running>& report = facts.remote_report) {
+    if (plan.limits.memory) plan.limits.memory->enforcer = report->memory;
+    if (plan.limits.cpus) plan.limits.cpus->enforcer = report->cpus;
+    if (plan.limits.pids) plan.limits.pids->enforcer = report->pids;
+    plan.filter.intercept_connects = report->intercepts_connects;
+    plan.caveats.insert(plan.caveats.end(), report->caveats.begin(), report->caveats.end());
+  }
   return plan;
 }
 
@@ -349,7 +383,7 @@ const Mount* Plan::mount_containing(std::string_view path) const {
 
 std::string Plan::inside_path(const std::string& path) const {
   using Kind = Mount::Kind;
-  const Mount* enclosing = guarantees.view == FileView::rules ? mount_containing(path) : nullptr;
+  const Mount* enclosing = jail.has_mounts ? nullptr : mount_containing(path);
   if (enclosing == nullptr) return path;
   if (enclosing->kind == Kind::seed)
     return join(inside_path(std::string(parent_of(path))), name_of(path));

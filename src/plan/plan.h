@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/guarantees.h"
+#include "plan/backend_spec.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
 #include "policy/policy.h"
@@ -26,6 +26,25 @@ inline constexpr const char* kHostName = "cordon";
 inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
 inline constexpr const char* kSharedHomes = "homes";  // in the state directory
 
+// Why a mount is in the plan. Only `text` is for people, and no behaviour depends on it.
+struct MountReason {
+  enum class Origin { cordon, system, toolchain, option };
+
+  // NOLINTNEXTLINE(google-explicit-constructor): most mounts are Cordon's own, and have only a text
+  constexpr MountReason(const char* text = "", Origin origin = Origin::cordon, std::string_view option = {}) : text(text), origin(origin), option(option) {}
+  // `flag` is an option with its dashes, such as "--rw".
+  static constexpr MountReason of_option(const char* flag) { return {flag, Origin::option, std::string_view(flag).substr(2)}; }
+
+  [[nodiscard]] bool is_requested() const { return origin == Origin::option; }
+
+  const char* text;
+  Origin origin;
+  std::string_view option;  // its name in the table of settings
+};
+inline constexpr MountReason kSystemMount("system", MountReason::Origin::system);
+inline constexpr MountReason kToolchainMount("toolchain", MountReason::Origin::toolchain);
+inline constexpr MountReason kHiddenByOption = MountReason::of_option("--hide");
+
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
@@ -36,7 +55,7 @@ struct Mount {
     overlay,    // `source` as the lower layer, with the staged tree's upper layer
     image,      // as `overlay`, for the root
     memory,     // an empty tmpfs
-    processes,  // a private /proc
+    processes,  // a private /proc, or with a `source` a read-only bind of the host's
     terminals,  // a private /dev/pts
     directory,  // an empty, read-only directory
     link,       // a symlink to `source`
@@ -50,7 +69,7 @@ struct Mount {
   Kind kind = Kind::host;
   std::string target;
   std::string source;
-  const char* reason = "";
+  MountReason reason;
   bool writable = false;
   bool is_directory = true;
   // Whether to create the mount point. Never true among the host's files or staged ones, where that
@@ -126,6 +145,7 @@ struct VmPlan {
 };
 
 struct RemotePlan {
+  RemoteKind kind = RemoteKind::jail;
   std::string place;  // the remote machine, as messages name it
   std::string image;  // the image that the remote engine pulls
   std::string manifest;
@@ -135,12 +155,53 @@ struct RemotePlan {
   bool has_default_cpus = false;      // the CPU limit is the backend's default, not the user's
 };
 
+// How the workload is kept apart from the host.
+struct JailPlan {
+  // If false, the workload is in the host's own file tree, and Landlock rules are its only guard.
+  bool has_mounts = true;
+  // PID, network, IPC, UTS and cgroup namespaces. Without them, the guest runs under a subreaper,
+  // and the sandbox's processes are that process's descendants.
+  bool has_own_namespaces = true;
+  // A guest that cannot see the host's mounts tells a mask by its mtime.
+  bool marks_masks = false;
+};
+
+// How a container engine is driven.
+struct EnginePlan {
+  bool idmaps_sources = false;  // Cordon makes the idmapped mounts, in the launcher's namespace
+  bool checks_devices = false;  // the engine's own settings may add some
+  // The guest is no host process. Its channel is its standard input, and the launcher stands for
+  // it, in a PID namespace that ends with the launcher.
+  bool has_opaque_guest = false;
+  // The OCI spec asks for /dev, /sys, seccomp and cgroups. If false, the engine brings its own, and
+  // the guest starts as root to set its process limit itself.
+  bool configures_kernel = true;
+};
+
+// How the sandbox is watched and stopped from outside.
+struct SupervisionPlan {
+  // Cordon made the namespaces, so the watchdog enters them through the guest's process.
+  bool enters_namespaces = true;
+  bool measures_tmpfs = true;
+  bool sees_mounts = true;        // in /proc/PID/root; if false, the host's own tree is watched
+  bool can_restore_masks = true;  // if false, a mask that the host detaches ends the run
+  bool stops_by_message = false;  // no signal from the host reaches the guest
+  // The backend's resources are slow to remove, so the run's summary does not wait for them.
+  bool defers_removal = false;
+  std::chrono::seconds internal_command_timeout{1};  // for a command that Cordon runs itself
+};
+
 struct Plan {
   std::string name;
-  Guarantees guarantees;
+  BackendSpec backend;
+  Guarantees guarantees;  // the backend's, as its options and the policy have changed them
   std::map<std::string, std::string> backend_options;
   std::optional<VmPlan> machine;     // added by a backend that runs a VM
   std::optional<RemotePlan> remote;  // completed by the remote backend
+
+  JailPlan jail;
+  EnginePlan engine;
+  SupervisionPlan supervision;
 
   bool is_ephemeral = false;  // no later run is expected
   bool is_detached = false;   // there is no main command, and the supervisor has no other work
@@ -161,6 +222,7 @@ struct Plan {
   std::string workspace;
   WorkspaceMode mode = WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
+  bool can_continue_overlay = true;  // if false, `cordon move` turns staged changes into a copy
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
   std::vector<StagedTreePlan> trees;
@@ -185,12 +247,16 @@ struct Plan {
   [[nodiscard]] bool hides(std::string_view tree, std::string_view path) const;
   // The deepest mount that contains `path`; null if none does.
   [[nodiscard]] const Mount* mount_containing(std::string_view path) const;
-  // Where the workload finds `path`, which differs only under FileView::rules.
+  // Where the workload finds `path`, which differs only without JailPlan::has_mounts.
   [[nodiscard]] std::string inside_path(const std::string& path) const;
 };
 
 // A pure function. Throws if the policy cannot be met: Unsupported, if another backend might.
-Plan make_plan(const Policy& policy, const Facts& facts, const Guarantees& guarantees);
+Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& backend);
+
+// The final plan of a sandbox that has started. `facts` now holds what the engine or the remote
+// agent has reported, and a fallback mechanism takes over each limit that an engine has ignored.
+Plan finalize_plan(Plan plan, const Policy& policy, const Facts& facts);
 
 std::string_view name_of(Strategy strategy);
 std::string_view name_of(Enforcer enforcer);

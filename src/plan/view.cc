@@ -28,9 +28,9 @@ class ViewBuilder {
 
   // Order matters: of two mounts with the same target, the later wins.
   void build() {
-    add_all(kernel_mounts(plan_.guarantees, policy_.allow_nesting));
+    add_all(kernel_mounts(plan_.backend.traits, policy_.allow_nesting));
     if (facts_.received_mounts) return build_on_remote(*facts_.received_mounts);
-    if (!plan_.guarantees.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
+    if (!plan_.backend.traits.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
     add_home();
     add_workspace();
@@ -75,9 +75,9 @@ class ViewBuilder {
     return plan_.caller_is_root && has_mounts() ? std::optional(on_disk) : std::nullopt;
   }
 
-  [[nodiscard]] bool has_mounts() const { return plan_.guarantees.view != FileView::rules; }
+  [[nodiscard]] bool has_mounts() const { return plan_.jail.has_mounts; }
 
-  void add_host(Kind kind, const ResolvedPath& path, const char* reason, bool writable = false) {
+  void add_host(Kind kind, const ResolvedPath& path, MountReason reason, bool writable = false) {
     add_links(path.links);
     add({.kind = kind,
          .target = path.path,
@@ -88,7 +88,7 @@ class ViewBuilder {
          .shifted_owner = idmap_owner_of(owner_of(path.status))});
   }
 
-  void add_file(const std::string& target, std::string content, const char* reason) {
+  void add_file(const std::string& target, std::string content, MountReason reason) {
     add({.kind = Kind::file,
          .target = target,
          .source = std::move(content),
@@ -112,7 +112,7 @@ class ViewBuilder {
     for (const ResolvedPath& directory : facts_.system_directories) {
       add_links(directory.links);
       if (shows_host(mount_containing(directory.path))) continue;
-      add({Kind::host, directory.path, directory.path, "system"});
+      add({Kind::host, directory.path, directory.path, kSystemMount});
     }
     if (!has_mounts()) return;
     if (facts_.hosts_file.exists() && shows_host(mount_containing(facts_.hosts_file.path)))
@@ -145,7 +145,7 @@ class ViewBuilder {
     add_stub("/etc/resolv.conf");
     add({Kind::directory, "/dev", "", "the sandbox's devices"});
     for (const ResolvedPath& directory : facts_.system_directories)
-      add({Kind::host, directory.path, directory.path, "system"});
+      add({Kind::host, directory.path, directory.path, kSystemMount});
     // apt would otherwise switch to the user _apt for downloads, and only one id is mapped.
     if (image.has_apt && is_writable && !plan_.subordinate_ids)
       add_file("/etc/apt/apt.conf.d/00cordon", "APT::Sandbox::User \"root\";\n", "apt's settings");
@@ -153,14 +153,14 @@ class ViewBuilder {
 
   void add_gpus() {
     const GpuFacts& gpu = facts_.gpu;
-    for (const ResolvedPath& device : gpu.devices) add_host(Kind::device, device, "--gpu", true);
+    for (const ResolvedPath& device : gpu.devices) add_host(Kind::device, device, MountReason::of_option("--gpu"), true);
     for (const ResolvedPath& directory : gpu.descriptions) {
       add_links(directory.links);
-      add({Kind::host, directory.path, directory.path, "--gpu"});
+      add({Kind::host, directory.path, directory.path, MountReason::of_option("--gpu")});
     }
     if (!facts_.image) return;
     for (const auto& [name, file] : gpu.driver_parts)
-      add({Kind::host, join(kGpuDirectory, name), file.path, "--gpu", false, false});
+      add({Kind::host, join(kGpuDirectory, name), file.path, MountReason::of_option("--gpu"), false, false});
   }
 
   // /etc/resolv.conf is often a symlink into /run, which the sandbox does not have. If the host has
@@ -181,7 +181,7 @@ class ViewBuilder {
     plan_.home_inside = home.path;
     add({Kind::storage, home.path, plan_.home,
          policy_.home ? "private home, shared by --home" : "private home", true});
-    if (plan_.guarantees.is_remote()) return;
+    if (plan_.backend.traits.is_remote()) return;
     add_links(facts_.toolchains.links);
     const std::optional<Link>& link = facts_.toolchains.distrusted;
     const auto shows_it = [&](const ResolvedPath& path) {
@@ -194,7 +194,7 @@ class ViewBuilder {
           link->path));
     }
     for (const ResolvedPath& path : facts_.toolchains.paths)
-      add_host(Kind::host, path, "toolchain");
+      add_host(Kind::host, path, kToolchainMount);
   }
 
   void add_home_alias() {
@@ -215,7 +215,7 @@ class ViewBuilder {
                                 ? cover->source == plan_.home || cover->kind == Kind::memory
                                 : plan_.image && !plan_.image->storage.empty();
     if (!is_private || mounts_.contains(parent) || facts_.has_files_beside || !has_mounts() ||
-        plan_.guarantees.is_remote())
+        plan_.backend.traits.is_remote())
       return;
     const std::string_view inner =
         is_within(parent, plan_.home_inside) ? relative_to(parent, plan_.home_inside) : "";
@@ -230,7 +230,7 @@ class ViewBuilder {
          .is_closed = true});
   }
 
-  void add_tree(const ResolvedPath& tree, const char* name, const char* reason) {
+  void add_tree(const ResolvedPath& tree, const char* name, MountReason reason) {
     if (plan_.strategy == Strategy::bind) {
       return add_host(Kind::host, tree, reason, policy_.mode == WorkspaceMode::direct);
     }
@@ -271,7 +271,7 @@ class ViewBuilder {
       fail("{} {}: Cordon needs that path", option, path.path);
     (writable ? check_no_untrusted_symlink : check_no_symlink_escape)(option, path, place_);
     guard_links(path.links);
-    add_host(kind, path, option, writable);
+    add_host(kind, path, MountReason::of_option(option), writable);
   }
 
   void add_policy_paths() {
@@ -320,7 +320,7 @@ class ViewBuilder {
 
   // The path is hidden from a staged tree even where another mount covers it, because the command
   // can rename the directory that contains that mount.
-  void hide(const std::string& path, const HiddenPath& hidden, const char* reason) {
+  void hide(const std::string& path, const HiddenPath& hidden, MountReason reason) {
     for (StagedTreePlan& tree : plan_.trees) {
       if (is_within(path, tree.path)) tree.hidden.emplace_back(relative_to(path, tree.path));
     }
@@ -337,7 +337,7 @@ class ViewBuilder {
 
   // A secret that the policy names exactly, with --ro for example, stays visible.
   void mask_known_secrets() {
-    const auto cover = [&](const ResolvedPath& secret, const char* reason) {
+    const auto cover = [&](const ResolvedPath& secret, MountReason reason) {
       if (mounts_.contains(secret.path) || is_within(place_.workspace.path, secret.path)) return;
       hide(secret.path, {secret.is_directory()}, reason);
     };
@@ -375,7 +375,7 @@ class ViewBuilder {
             (kind == Kind::link && shows_host(mount_containing(parent_of(path))));
         next = from_host ? mounts_.erase(next) : std::next(next);
       }
-      hide(path, hidden, "--hide");
+      hide(path, hidden, kHiddenByOption);
       if (hidden.work_tree.empty()) continue;
       by_work_tree[hidden.work_tree].emplace_back(relative_to(path, hidden.work_tree));
     }
@@ -422,7 +422,7 @@ class ViewBuilder {
     add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");
   }
 
-  void add_seed(const std::string& target, std::string content, const char* reason) {
+  void add_seed(const std::string& target, std::string content, MountReason reason) {
     add({.kind = Kind::seed,
          .target = target,
          .source = std::move(content),
@@ -439,7 +439,7 @@ class ViewBuilder {
       const bool replaces_seed = cover->kind == Kind::seed && cover->target == target;
       const auto next = mounts_.upper_bound(target);
       if (next != mounts_.end() && is_within(next->first, target)) continue;
-      if (cover->source == plan_.home || replaces_seed) add_seed(target, seed.content, "--seed");
+      if (cover->source == plan_.home || replaces_seed) add_seed(target, seed.content, MountReason::of_option("--seed"));
     }
   }
 
@@ -469,13 +469,13 @@ class ViewBuilder {
       const Mount* cover = mount_containing(parent_of(target));
       if (cover != nullptr && cover->kind == Kind::mask) {
         fail("{} lies inside {}, which is hidden as {}; show that with --ro", target, cover->target,
-             cover->reason);
+             cover->reason.text);
       }
       mount.make_target = !shows_host(cover) && !mount.optional;
       plan_.mounts.push_back(mount);
     }
     std::ranges::move(pins, std::back_inserter(plan_.mounts));
-    if (policy_.allow_nesting && !plan_.guarantees.kernel) {
+    if (policy_.allow_nesting && !plan_.backend.traits.is_vm) {
       plan_.mounts.push_back(
           {Kind::mask, join(kOwnDirectory, "nesting"), "", "for nested sandboxes"});
     }

@@ -28,7 +28,7 @@ std::string describe_access(const PathAccess& found) {
   if (found.access == "absent")
     return "it is not in the sandbox, which has only what the plan lists";
   const std::string because =
-      found.reason.starts_with('-') ? "" : fmt::format(" ({})", found.reason);
+      found.reason.is_requested() ? "" : fmt::format(" ({})", found.reason.text);
   if (found.access == "hidden") return fmt::format("{} is hidden{}", found.place, because);
   if (!found.shows_host)
     return fmt::format("the sandbox has its own {}{}, and the host's is out of reach", found.place,
@@ -66,18 +66,18 @@ Explanation explain_path(const std::string& text, const Policy& policy, const Pl
   Explanation explanation{path.path, true};
   if (!found.shows_host) attribute_to_rule(explanation, policy, "hide", hides_it);
   if (!explanation.rule.empty() && found.access != "hidden")
-    found = {"hidden", path.path, "--hide"};
+    found = {"hidden", path.path, kHiddenByOption};
   const bool is_shadowed = found.access == "private" && path.exists() && path.path != found.place;
   explanation.access = is_shadowed ? "absent" : found.access;
   explanation.reason = describe_access(found);
-  if (found.reason == "system" && path.exists() && (path.status.st_mode & S_IROTH) == 0)
+  if (found.reason.origin == MountReason::Origin::system && path.exists() && (path.status.st_mode & S_IROTH) == 0)
     explanation.reason += ", but the file's own mode may keep the command out";
   if (found.access == "hidden") {
-    if (explanation.rule.empty() && found.reason == "--hide")
+    if (explanation.rule.empty() && found.reason.option == "hide")
       explanation.reason +=
           ", as it holds a secret, or was hidden when the staged changes were made";
-  } else if (found.reason.starts_with("--")) {
-    attribute_to_rule(explanation, policy, found.reason.substr(2), [&](const std::string& value) {
+  } else if (found.reason.is_requested()) {
+    attribute_to_rule(explanation, policy, found.reason.option, [&](const std::string& value) {
       return found.access == "device" ? is_within(found.place, real(value).path)
                                       : real(value).path == found.place;
     });

@@ -38,7 +38,7 @@ std::string_view Assignment::option() const { return setting->option; }
 std::string Assignment::text() const {
   if (setting->is_switch()) return fmt::format("--{}{}", option(), value == "true" ? "" : "=false");
   // Redact the text after `=`, which may be a secret or a whole file's content.
-  const bool has_more = (option() == "env" || option() == "seed" || option() == "secret-from") &&
+  const bool has_more = setting->has(Setting::private_value) &&
                         value.find('=') != std::string::npos;
   return fmt::format("--{} {}", option(),
                      shell_word(has_more ? value.substr(0, value.find('=')) + "=..." : value));

@@ -5,8 +5,30 @@
 #include <string>
 
 #include "policy/policy.h"
+#include <functional>
 
 namespace cordon {
+
+// What a row of the table may ask of the administrator's ceiling.
+struct CeilingTerms {
+  const Policy& policy;  // the ceiling's own values
+  std::function<bool(std::string_view option)> names;
+  // Whether `path` lies in one of `directories`, once symlinks are resolved.
+  std::function<bool(const std::vector<std::string>& directories, const std::string& path)> holds_path;
+};
+
+// Who may use a setting. Each rule that is left out fails safe: the setting then counts as granting
+// something, and a ceiling that names it admits only the values that it lists. `alone` is a policy
+// that holds nothing but the value in question.
+struct SettingRules {
+  // Whether the value grants nothing beyond `base`, and takes no guard away. Such a value needs no
+  // trust in a project's file, and any ceiling admits it.
+  bool (*is_no_wider)(const Policy& alone, const Policy& base) = nullptr;
+  // Whether a ceiling bounds the setting without naming it, as it would be a way around another key.
+  bool (*is_implied_by)(const CeilingTerms& ceiling) = nullptr;
+  // Whether a ceiling that bounds the setting admits a value that it does not list.
+  bool (*is_within)(const Policy& alone, const CeilingTerms& ceiling) = nullptr;
+};
 
 struct Setting {
   enum Trait : unsigned {
@@ -15,6 +37,11 @@ struct Setting {
     path = 2,    // in a file, a relative path is relative to the file's directory
     number = 4,  // a file may give the value without quotes
     table = 8,   // a file may give a list of KEY=VALUE as a table
+    // Without trust, a project's file may give only a path inside the project.
+    project_path = 16,
+    imposed = 32,  // a ceiling's value is also the default, although it may grant something
+    private_value = 64,  // what follows `=` may be a key, so messages leave it out
+    placement = 128,     // says where a sandbox runs, so another --backend replaces it
   };
 
   const char* section;  // empty for a key at the top of a file
@@ -23,6 +50,7 @@ struct Setting {
   unsigned traits;
   const char* help;
   void (*apply)(Policy& policy, const std::string& value);
+  SettingRules rules;
   const char* option = key;  // the setting's name on the command line
 
   [[nodiscard]] bool is_switch() const { return value_name == nullptr; }
@@ -36,5 +64,8 @@ Assignment assignment_of(std::string_view option, std::string value);
 
 // Whether `assignment` grants nothing beyond `base`, and removes none of its restrictions.
 bool is_no_wider(const Assignment& assignment, const Policy& base);
+
+// The default policy with just this one value.
+Policy policy_of_only(const Assignment& assignment);
 
 }  // namespace cordon

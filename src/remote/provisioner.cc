@@ -24,7 +24,7 @@ class Machine {
  public:
   Machine(const Plan& plan, const Provisioner& provisioner, Announce warn)
       : provisioner_(provisioner), warn_(std::move(warn)) {
-    const std::string all = machines_directory(plan.state_directory, plan.guarantees.backend);
+    const std::string all = machines_directory(plan.state_directory, plan.backend.name);
     make_directories(all, S_IRWXU);
     const Fd parent = open_file(kCurrentDirectory, all, kOpenDirectory);
     check(flock(parent.get(), LOCK_SH), "lock {}", all);

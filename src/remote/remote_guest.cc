@@ -55,17 +55,7 @@ class RemoteRun : public Monitor {
       if (is_delivered_ && target_.on_delivered) std::exchange(target_.on_delivered, nullptr)();
     }
     fetched_ = Clock::now();
-  }
-
-  void amend(Plan& plan) const override {
-    const auto adopt = [](std::optional<Limit>& limit, Enforcer enforcer) {
-      if (limit && enforcer <= Enforcer::guest) limit->enforcer = enforcer;
-    };
-    adopt(plan.limits.memory, running_->memory);
-    adopt(plan.limits.cpus, running_->cpus);
-    adopt(plan.limits.pids, running_->pids);
-    plan.filter.intercept_connects = running_->intercepts_connects;
-    plan.caveats.insert(plan.caveats.end(), running_->caveats.begin(), running_->caveats.end());
+    guest.remote_report = running_;
   }
 
   void watch(Poller& poller) override {
@@ -170,17 +160,8 @@ class RemoteRun : public Monitor {
 
 }  // namespace
 
-Guarantees remote_guarantees(std::string_view backend, RemoteKind side, std::string_view options) {
-  return {.backend = backend,
-          .files = true,
-          .processes = true,
-          .privileges = true,
-          .network = true,
-          .secrets = true,
-          .strategies = {Strategy::copy, Strategy::bind},
-          .view = FileView::engine,
-          .remote_kind = side,
-          .options = options};
+BackendSpec remote_spec(std::string_view name, RemoteKind kind, std::string_view options) {
+ return {.name = name, .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .remote_kind = kind}, .options = options};
 }
 
 StartedGuest start_remote_guest(const Plan& plan, RemoteTarget target,

@@ -5,8 +5,8 @@
 
 namespace cordon {
 
-// The guarantees that all remote backends give, under this backend's name and options.
-Guarantees remote_guarantees(std::string_view backend, RemoteKind side, std::string_view options);
+// Describes a remote backend. They differ only in these three things.
+BackendSpec remote_spec(std::string_view name, RemoteKind kind, std::string_view options);
 
 // Set in each container. Otherwise NVIDIA's runtime gives an image the GPUs that it asks for.
 inline constexpr std::pair kNoGpus = {"NVIDIA_VISIBLE_DEVICES", "void"};

@@ -84,7 +84,7 @@ class Fetcher {
       fetch(is_last);
       pause = std::clamp<Clock::duration>(10 * (Clock::now() - start), 2s, 1min);
     }
-    if (plan_.is_ephemeral || plan_.guarantees.remote_kind != RemoteKind::jail) return;
+    if (plan_.is_ephemeral || plan_.remote.value().kind != RemoteKind::jail) return;
     StoredIndexes stored;
     for (const TreeIndex& index : shared_) {
       auto& entries = stored.trees.emplace_back();

@@ -93,7 +93,7 @@ remote::SandboxSpec sandbox_spec_for(const Plan& plan) {
   const auto amount = [](const std::optional<Limit>& limit) { return limit ? limit->value : 0; };
   const LimitPlan& limits = plan.limits;
   remote::SandboxSpec spec{
-      .side = plan.guarantees.remote_kind,
+      .side = plan.remote.value().kind,
       .key = remote_copy_key(plan),
       .is_ephemeral = plan.is_ephemeral,
       .workspace = plan.workspace,

@@ -138,7 +138,7 @@ std::string option_of(const Plan& plan, const std::string& key) {
 std::string need_option(const Plan& plan, const std::string& key, std::string_view example) {
   std::string value = option_of(plan, key);
   if (value.empty())
-    fail("the {} backend needs --backend-option {}={}", plan.guarantees.backend, key, example);
+    fail("the {} backend needs --backend-option {}={}", plan.backend.name, key, example);
   return value;
 }
 

@@ -65,8 +65,7 @@ void check_history_may_be_sent(const Plan& plan, PathSet tracked) {
 
 void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
                      const Notify& notify) {
-  // An emulated VM takes a second just to start git.
-  const std::chrono::seconds timeout(plan.guarantees.kernel || plan.remote ? 15 : 1);
+  const std::chrono::seconds timeout = plan.supervision.internal_command_timeout;
   for (const HiddenFromGit& hidden : plan.hidden_from_git) {
     PathSet unknown;
     std::string request = "--\n";

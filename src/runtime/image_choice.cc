@@ -5,6 +5,7 @@
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
 #include "state/sandbox_directory.h"
+#include "plan/fit.h"
 
 namespace cordon {
 namespace {
@@ -21,9 +22,7 @@ KeptImage image_of_sandbox(const RunRequest& request, const Place& place) {
 // A local image and a remote engine's image of the same name may have nothing in common.
 bool can_run(const KeptImage& image, const Policy& policy, const Place& place) {
   if (!policy.backend) return !image.id.empty();
-  const Guarantees backend = backend_named(*policy.backend).variant(place).guarantees();
-  if (image.id.empty()) return backend.remote_kind == RemoteKind::containers;
-  return !backend.is_remote() && backend.view != FileView::rules;
+  return can_run_image(backend_named(*policy.backend).variant(place).spec(), !image.id.empty());
 }
 
 // The ceiling lists names as they were written, with or without the default tag.

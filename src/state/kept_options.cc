@@ -106,12 +106,8 @@ std::string encode_options(const PolicySources& sources, const LayeredPolicy& lo
                                                                            : encode_record(kept);
 }
 
-// Overwrites in place, because renaming over a file makes some file systems flush it.
 void keep_options(FdRef sandbox, const std::string& encoded_options) {
-  if (encoded_options.empty()) return remove_file(sandbox, kLastOptionsFile);
-  const Fd file = open_file(sandbox, kLastOptionsFile, O_WRONLY | O_CREAT, 0600);
-  write_all(file, encoded_options, "the sandbox's options");
-  check(ftruncate(file.get(), std::ssize(encoded_options)), "write the sandbox's options");
+  encoded_options.empty() ? remove_file(sandbox, kLastOptionsFile) : overwrite_file(sandbox, kLastOptionsFile, encoded_options);
 }
 
 std::optional<PolicySources> read_options(const std::string& path) {
@@ -124,10 +120,6 @@ std::optional<PolicySources> read_options(const std::string& path) {
                        .kept_piped = to_assignments(kept.piped)};
 }
 
-bool chooses_backend(const Assignment& assignment) {
-  const std::string_view option = assignment.option();
-  return option.starts_with("backend") || option == "image" || option == "risk";
-}
 
 LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources) {
   LayeredPolicy layered = load_policy(sources);
@@ -142,7 +134,7 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
     const auto repeats_it = [&](const Assignment& flag) {
       return flag.setting == kept.setting && anchored(flag, place) == kept.value;
     };
-    if ((names_backend && chooses_backend(kept)) || std::ranges::any_of(sources.flags, repeats_it))
+    if ((names_backend && kept.setting->has(Setting::placement)) || std::ranges::any_of(sources.flags, repeats_it))
       return true;
     option_texts.push_back(kept.text());
     return false;

@@ -22,8 +22,6 @@ void keep_options(FdRef sandbox, const std::string& encoded_options);
 // `path` leads to a kLastOptionsFile or a kMoveFile. Returns nullopt if the file does not exist.
 std::optional<PolicySources> read_options(const std::string& path);
 
-// Whether the option determines where a sandbox runs, so that a new --backend overrides it.
-bool chooses_backend(const Assignment& assignment);
 
 // Loads the policy from `sources`. If the sandbox was moved, first adds the options of the move to
 // `sources`, at a lower priority.

@@ -40,7 +40,7 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
   log_.command(command, request.directory);
   debug("starting command {}: {}", command.id, name_of(command.arguments.front()));
-  if (plan_.guarantees.view == FileView::rules) relocate(request, descriptors);
+  if (!plan_.jail.has_mounts) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
   // Keep only enough of the arguments to identify the command in a listing.

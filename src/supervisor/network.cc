@@ -58,7 +58,6 @@ Network::Network(const Policy& policy, const Place& place, const Plan& plan, Aut
                  std::vector<std::string> secret_values, const std::vector<std::string>& command)
     : policy_(policy.network),
       command_rules_(policy.commands),
-      plan_(plan),
       rules_(policy, place),
       setup_{.access = plan.network.access,
              .secret_values = std::move(secret_values),
@@ -66,9 +65,7 @@ Network::Network(const Policy& policy, const Place& place, const Plan& plan, Aut
              .authority = std::move(authority),
              .trust_roots = plan.network.trust_roots,
              .idle_milliseconds = static_cast<uint64_t>(plan.network.idle_timeout.count()),
-             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count()),
-             .user = plan.caller_is_root ? plan.outside.uid : 0,
-             .group = plan.outside.gid},
+             .ask_milliseconds = static_cast<uint64_t>(policy_.ask_timeout.count())},
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
@@ -100,12 +97,15 @@ void Network::publish(const Publication& publication) {
   }
 }
 
-void Network::open(Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks) {
+void Network::open(const Plan& plan, Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks) {
+  plan_ = &plan;
+  setup_.user = plan.caller_is_root ? plan.outside.uid : 0;
+  setup_.group = plan.outside.gid;
   streams_ = streams;
   guest_ = &channel;
   log_ = &log;
   callbacks_ = std::move(callbacks);
-  approvals_.emplace(policy_, plan_.name, log, [this](const GatewayAnswer& each) { answer(each); });
+  approvals_.emplace(policy_, plan_->name, log, [this](const GatewayAnswer& each) { answer(each); });
   send_rules_to_guest(!gateway_program_.empty());
 }
 
@@ -116,7 +116,7 @@ void Network::send_rules_to_guest(bool opens_gateway) {
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
                     Bridge::Side::host);
   guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
-                                    plan_.filter.intercept_connects, streams_ != nullptr},
+                                    plan_->filter.intercept_connects, streams_ != nullptr},
                std::move(passed));
 }
 
@@ -145,7 +145,7 @@ void Network::start_gateway() {
     auto [reports, reporter] = make_packet_pair();
     // A client may ask the proxy for an https URL, and leave the TLS to it.
     if (setup_.trust_roots.empty())
-      setup_.trust_roots = try_read_file(kCurrentDirectory, plan_.network.trust_file).value_or("");
+      setup_.trust_roots = try_read_file(kCurrentDirectory, plan_->network.trust_file).value_or("");
     const Fd setup = make_memory_file(encoded(setup_));
     std::vector<int> fds = {setup.get(), tunnels.get(), reporter.get(), lookups.get()};
     for (const Fd& listener : listeners) fds.push_back(listener.get());
@@ -172,7 +172,7 @@ void Network::note_gateway_failure(const std::string& reason) {
   debug("the gateway died: {}", reason);
   incidents_.gateway_failure = reason;
   // A detached sandbox prints no summary, so its log and its clients get the reason.
-  if (plan_.is_detached)
+  if (plan_->is_detached)
     record({.about = {.is_denial = false, .why = {"the gateway died: " + reason}}});
 }
 
@@ -294,7 +294,7 @@ void Network::check_command(const std::string& line, CommandId asker,
 }
 
 std::vector<std::string> Network::add_rule(const Assignment& rule) {
-  LiveRules::Change change = rules_.with(rule, plan_);
+  LiveRules::Change change = rules_.with(rule, *plan_);
   const bool opens_gateway = gateway_program_.empty();
   if (incidents_.gateway_failure)
     fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
@@ -329,7 +329,7 @@ void Network::check_free_of_secrets(const std::vector<std::string>& texts) const
         "the value of the secret {} is in the command or its variables; quote the variable, so "
         "that "
         "the sandbox's shell expands it",
-        plan_.network.access.secrets.at(index).name);
+        plan_->network.access.secrets.at(index).name);
   }
 }
 

@@ -33,7 +33,7 @@ class Network {
 
   // Sends the guest the rules and its socket to the gateway. For a channel that cannot pass
   // descriptors, connections are multiplexed over `streams`, which is otherwise null.
-  void open(Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks);
+  void open(const Plan& plan, Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks);
   void deliver(const message::Bridged& packet);
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
@@ -86,13 +86,13 @@ class Network {
 
   const NetworkPolicy& policy_;
   const CommandRules& command_rules_;
-  const Plan& plan_;
   LiveRules rules_;
   GatewaySetup setup_;
   std::optional<NetworkAccess> unnarrowed_;  // the rules before `narrowing_` is applied
   control_request::Narrow narrowing_;
   const std::vector<std::string>& command_;
   // These are set by `open`.
+  const Plan* plan_ = nullptr;  // the final one
   Streams* streams_ = nullptr;
   std::optional<Bridge> bridge_;
   Channel* guest_ = nullptr;

@@ -39,10 +39,7 @@ void add_files(LogEntry& entry, const Plan& plan) {
   for (const Mount& mount : plan.mounts) {
     if (is_worth_showing(mount)) by_access[access_of(mount, plan)].push_back(mount.target);
   }
-  for (const StagedTreePlan& tree : plan.trees) {
-    for (const std::string& path : tree.hidden)
-      by_access["hidden"].push_back(join(tree.path, path));
-  }
+  if (Texts hidden = hidden_paths(plan); !hidden.empty()) by_access["hidden"] = std::move(hidden);
   for (auto& [access, paths] : by_access) entry.add(access, bounded(std::move(paths)));
 }
 
@@ -76,7 +73,7 @@ void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
 void RunLog::start(bool is_for_copy) {
   LogEntry entry("start");
   entry.add("name", plan_.name)
-      .add("backend", plan_.guarantees.backend)
+      .add("backend", plan_.backend.name)
       .add("workspace", plan_.workspace)
       .add("mode", name_of(plan_.mode))
       .add("strategy", name_of(plan_.strategy));

@@ -57,9 +57,9 @@ void check_stays_outside(const std::string& value, const Plan& plan) {
   }
   for (const Mount& mount : plan.mounts) {
     if (mount.kind != Mount::Kind::file && mount.kind != Mount::Kind::seed) continue;
-    if (holds_it(mount.target)) fail("its value is in a path from {}", mount.reason);
+    if (holds_it(mount.target)) fail("its value is in a path from {}", mount.reason.text);
     if (holds_it(mount.source))
-      fail("its value would be in {} ({}); leave it out there", mount.target, mount.reason);
+      fail("its value would be in {} ({}); leave it out there", mount.target, mount.reason.text);
   }
   // The guest gets the rules, and a denial quotes them to the workload.
   for (const auto* rules : {&plan.network.access.allow, &plan.network.access.deny}) {

@@ -34,7 +34,7 @@ Supervisor::Supervisor(const Parts& parts)
     ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
   };
-  parts.network.open(channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
+  parts.network.open(parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
                      {[this](const Incident& each) { control_server_.broadcast_once(each); }, alert,
                       parts.notify});
 }
@@ -112,7 +112,7 @@ bool Supervisor::is_finished() {
   if (!drain_deadline_) {
     const seconds wait = is_carrying ? kFirstUploadWait : seconds(1);
     drain_deadline_ =
-        Clock::now() + (is_vm_or_remote() && !channel_.is_closed() ? kVmShutdownTimeout : wait);
+        Clock::now() + (parts_.plan.supervision.stops_by_message && !channel_.is_closed() ? kVmShutdownTimeout : wait);
   }
   if (is_carrying) parts_.network.begin_finishing();
   end_due_ = is_carrying ? std::max(*drain_deadline_, upload_deadline()) : *drain_deadline_;
@@ -231,7 +231,7 @@ void Supervisor::stop(milliseconds grace, std::string_view by) {
 
 // Escalates a stop. The guest gets a moment to kill and report its commands before it gets SIGKILL.
 void Supervisor::escalate_stop() {
-  const bool stops_by_message = is_vm_or_remote();
+  const bool stops_by_message = parts_.plan.supervision.stops_by_message;
   if (stops_by_message && !has_killed_ && parts_.watchdog.has_report()) stop_due_ = Clock::now();
   if (!stop_due_ || Clock::now() < *stop_due_) return;
   if (stops_by_message && !has_killed_) {

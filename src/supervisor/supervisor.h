@@ -67,10 +67,6 @@ class Supervisor {
   bool is_finished();
   void watch_signals(Poller& poller);
   Clock::time_point upload_deadline();
-  // Host signals cannot reach such a guest, and its replies take longer.
-  [[nodiscard]] bool is_vm_or_remote() const {
-    return parts_.plan.guarantees.kernel || parts_.plan.guarantees.is_remote();
-  }
 
   Parts parts_;
   Channel channel_;

@@ -217,4 +217,10 @@ std::vector<DirectoryEntry> list_directory(FdRef directory, size_t limit) {
   return entries;
 }
 
+void overwrite_file(FdRef directory, const std::string& path, std::string_view content) {
+  const Fd file = open_file(directory, path, O_WRONLY | O_CREAT, 0600);
+  write_all(file, content, path);
+  check(ftruncate(file.get(), std::ssize(content)), "write {}", path);
+}
+
 }  // namespace cordon

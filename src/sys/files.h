@@ -72,6 +72,10 @@ struct DirectoryEntry {
 // Without "." and "..", sorted by name. Reads little more than `limit` entries.
 std::vector<DirectoryEntry> list_directory(FdRef directory, size_t limit = SIZE_MAX);
 
+// Writes a private file in place. Unlike replace_file, this is not atomic, but it spares the flush
+// that a rename over a file causes on some file systems.
+void overwrite_file(FdRef directory, const std::string& path, std::string_view content);
+
 inline bool is_same_file(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }

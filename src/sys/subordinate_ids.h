@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "sys/files.h"
+#include "sys/refusal.h"
 
 namespace cordon {
 
@@ -30,11 +31,6 @@ struct SubordinateIds {
   IdRange groups;
 };
 
-// The host refused a mapping that /etc/subuid and /etc/subgid allow.
-class IdMappingRefused : public Error {
- public:
-  using Error::Error;
-};
 
 // The largest range that `table` grants this account, capped at the 65,535 ids that an image can
 // use. A range that contains 0 or the account's `own` id is skipped.

@@ -42,7 +42,7 @@ std::string waiver_for_nesting(const TrialContext& context) {
 
 std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
   if (plan.remote) return "";
-  if (plan.guarantees.has_other_kernel() || plan.guarantees.view == FileView::rules) return "";
+  if (plan.guarantees.system_calls || !plan.jail.has_mounts) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
   for (const Mount& mount : plan.mounts) {
     if (mount.writable && is_within(path, mount.target))
@@ -89,11 +89,11 @@ std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_w
   if (enclosing_mount == nullptr || enclosing_mount->kind != Mount::Kind::host ||
       (to_write && !enclosing_mount->writable))
     return "";
-  return fmt::format("the policy shows {} ({})", enclosing_mount->target, enclosing_mount->reason);
+  return fmt::format("the policy shows {} ({})", enclosing_mount->target, enclosing_mount->reason.text);
 }
 
 std::string waiver_for_sockets(const Plan& plan) {
-  if (plan.guarantees.has_other_kernel() || plan.guarantees.shares_host || plan.remote) return "";
+  if (plan.guarantees.system_calls || !plan.jail.has_own_namespaces || plan.remote) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }
@@ -113,9 +113,9 @@ Trials file_trials(const TrialContext& context) {
       waiver_if(context.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
   // Where mount flags say nothing about access, these actions open a file for writing but write
   // nothing.
-  const bool has_flags = plan.guarantees.view != FileView::rules;
+  const bool has_flags = plan.jail.has_mounts;
   const ProbeAction system = {has_flags ? "writable" : "open-unnamed", "/usr"};
-  const ProbeAction settings = has_flags && !plan.guarantees.has_other_kernel()
+  const ProbeAction settings = has_flags && !plan.guarantees.system_calls
                                    ? ProbeAction{"writable", "/proc/sys"}
                                    : ProbeAction{"open-to-write", "/proc/sys/kernel/hostname"};
   const bool has_own_root = plan.image && !plan.image->storage.empty();
@@ -199,7 +199,7 @@ Trials kernel_trials(const TrialContext& /*context*/) {
 Trials privilege_trials(const TrialContext& context) {
   // Emptying the bounding set needs CAP_SETPCAP. A backend without it relies on no_new_privs to
   // keep those capabilities out of reach.
-  const bool keeps_bounds = context.plan.guarantees.view == FileView::rules;
+  const bool keeps_bounds = !context.plan.jail.has_mounts;
   const std::string nesting = waiver_for_nesting(context);
   const std::string decoy = context.decoys.process.emplace().pid();
   const auto priority = [pid = parse_number<id_t>(decoy).value()] {

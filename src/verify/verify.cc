@@ -11,6 +11,7 @@
 #include "runtime/run.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
+#include "runtime/select.h"
 
 namespace cordon {
 namespace {
@@ -31,7 +32,7 @@ struct Round {
 constexpr auto kRounds = std::to_array<Round>({
     {"files", file_trials, &Guarantees::files},
     {"processes", process_trials, &Guarantees::processes},
-    {"processes", kernel_trials, &Guarantees::kernel},
+    {"processes", kernel_trials, &Guarantees::own_kernel},
     {"privileges", privilege_trials, &Guarantees::privileges},
     {"calls", call_trials, &Guarantees::privileges},
     {"network", socket_trials, &Guarantees::network},
@@ -64,7 +65,8 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   policy.limits = round.limits;
   if (round.limits.disk) policy.mode = WorkspaceMode::staged;  // the hog needs a place to write
   if (round.has_rules) {
-    if (backend_named(policy.backend.value()).guarantees().shares_host)
+    // A sandbox among the host's processes has no network of its own to open.
+if (!backend_named(policy.backend.value()).spec().guarantees.processes)
       policy.network.mode = NetworkMode::none;
     add_decoy_rules(decoys, policy);
   }
@@ -149,12 +151,8 @@ class Verifier {
     had_no_answers_ = run.answers.empty();
     std::vector<CheckResult> checks;
     for (Trial& trial : trials) {
-      // A remote machine is known to have a different kernel only under --risk high.
-      const bool is_promised_remotely = round.guarantee == &Guarantees::kernel && plan_.remote &&
-                                        plan_.remote->needs_other_kernel;
-      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee) &&
-          !is_promised_remotely)
-        trial.waiver = fmt::format("the {} backend does not promise it", plan_.guarantees.backend);
+      if (round.guarantee != nullptr && !(plan_.guarantees.*round.guarantee))
+        trial.waiver = fmt::format("the {} backend does not promise it", plan_.backend.name);
       checks.push_back(judge(trial, run));
     }
     return checks;
@@ -196,7 +194,7 @@ void check_groups(const std::vector<std::string>& groups) {
 }
 
 std::string backend_for(const Policy& policy) {
-  return std::string(Verifier(policy).plan_trial().guarantees.backend);
+  return std::string(Verifier(policy).plan_trial().backend.name);
 }
 
 StartCost measure_policy(const Policy& policy) { return Verifier(policy).measure(); }

@@ -39,7 +39,7 @@ class Planning : public testing::Test {
     facts.landlock_abi = kLandlockSocketsAbi;
   }
 
-  [[nodiscard]] Plan plan() const { return make_plan(policy, facts, guarantees); }
+  [[nodiscard]] Plan plan() const { return make_plan(policy, facts, backend); }
 
   [[nodiscard]] bool plans(const std::string& target) const {
     return std::ranges::count(plan().mounts, target, &Mount::target) > 0;
@@ -61,8 +61,7 @@ class Planning : public testing::Test {
 
   Policy policy;
   Facts facts;
-  Guarantees guarantees{.backend = "test",
-                        .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}};
+  BackendSpec backend{.name = "test", .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}}};
 };
 
 Enforcer enforcer_of(const std::optional<Limit>& limit) {
@@ -110,7 +109,7 @@ TEST_F(Planning, CarriedChangesKeepTheirStrategy) {
 }
 
 TEST_F(Planning, ABackendGetsOnlyWhatItOffers) {
-  guarantees.strategies = {Strategy::copy};
+  backend.traits.strategies = {Strategy::copy};
   EXPECT_EQ(plan().strategy, Strategy::copy);
   policy.mode = WorkspaceMode::direct;
   EXPECT_FAILS(plan(), "cannot give a workspace in the mode direct");

@@ -69,8 +69,8 @@ SEAM("_ZN6cordon11run_sandboxERKNS_10RunRequestERKSt8functionIFvRKNSt7__cxx1112b
 }
 
 SEAM("_ZN6cordon9make_planERKNS_6PolicyERKNS_5FactsERKNS_10GuaranteesE",
-     Plan, make_plan, (const Policy& policy, const Facts& facts, const Guarantees& guarantees)) {
-  Plan plan = real_make_plan(policy, facts, guarantees);
+     Plan, make_plan, (const Policy& policy, const Facts& facts, const BackendSpec& backend)) {
+  Plan plan = real_make_plan(policy, facts, backend);
   if (!is_running) return plan;
   if (without("view")) show_outside(plan);
   if (without("staging")) stop_staging(plan);
@@ -78,7 +78,7 @@ SEAM("_ZN6cordon9make_planERKNS_6PolicyERKNS_5FactsERKNS_10GuaranteesE",
   if (without("environment")) inherit_variables(facts, plan);
   if (without("nesting-ban")) plan.filter.allow_nesting = true;
   if (without("unused-id")) plan.outside = plan.inside;
-  if (without("limits")) plan.limits = real_make_plan({}, facts, guarantees).limits;
+  if (without("limits")) plan.limits = real_make_plan({}, facts, backend).limits;
   return plan;
 }
 

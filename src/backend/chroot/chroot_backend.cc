@@ -7,18 +7,9 @@ namespace {
 
 class ChrootBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "chroot",
-            .files = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
-            .shares_host = true,
-            .warning =
-                "chroot is for trusted code: it guards against mistakes, among this machine's own "
-                "processes"};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "chroot", .guarantees = kSharedHostGuarantees, .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}, .shares_host = true}, .warning = "chroot is for trusted code: it guards against mistakes, among this machine's own processes"};
+ }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool by_trying) const override {

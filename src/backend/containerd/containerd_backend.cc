@@ -33,7 +33,7 @@ EngineCommands containerd_commands(const Container& container) {
 
 class ContainerdBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("containerd"); }
+  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("containerd"); }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {

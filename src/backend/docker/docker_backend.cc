@@ -102,13 +102,13 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
 
 class DockerBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("docker"); }
+  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("docker"); }
 
   // A broken Docker setup is not an error here; `obstacle` reports it.
   [[nodiscard]] const Backend& variant(const Place& place) const override {
     const std::optional<std::string> docker = find_engine("docker", place.workspace.path);
     try {
-      return docker && !docker_endpoint(*docker).socket() ? remote_docker_backend(guarantees())
+      return docker && !docker_endpoint(*docker).socket() ? remote_docker_backend()
                                                           : *this;
     } catch (const Error&) {
       return *this;

@@ -109,10 +109,8 @@ class ContainerPair {
 
 class RemoteDockerBackend : public Backend {
  public:
-  explicit RemoteDockerBackend(std::string_view name) : name_(name) {}
-
-  [[nodiscard]] Guarantees guarantees() const override {
-    return remote_guarantees(name_, RemoteKind::containers, "");
+  [[nodiscard]] BackendSpec spec() const override {
+    return remote_spec("docker", RemoteKind::containers, "");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& /*place*/,
@@ -136,15 +134,12 @@ class RemoteDockerBackend : public Backend {
                                .on_delivered = [&own = *pair] { own.start_sandbox(); }},
                               reporter);
   }
-
- private:
-  std::string_view name_;
 };
 
 }  // namespace
 
-const Backend& remote_docker_backend(const Guarantees& local) {
-  static const RemoteDockerBackend kBackend(local.backend);
+const Backend& remote_docker_backend() {
+  static const RemoteDockerBackend kBackend;
   return kBackend;
 }
 

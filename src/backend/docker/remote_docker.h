@@ -5,6 +5,6 @@
 
 namespace cordon {
 
-const Backend& remote_docker_backend(const Guarantees& local);
+const Backend& remote_docker_backend();
 
 }  // namespace cordon

@@ -252,8 +252,8 @@ void sweep_strays(const Place& place, std::string_view backend, SweepResult& tid
 
 class Ec2Backend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return remote_guarantees("ec2", RemoteKind::jail, kOptions);
+  [[nodiscard]] BackendSpec spec() const override {
+    return remote_spec("ec2", RemoteKind::jail, kOptions);
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -274,8 +274,8 @@ class Ec2Backend : public Backend {
   }
 
   [[nodiscard]] SweepResult sweep(const Place& place) const override {
-    SweepResult tidied = sweep_machines(place, guarantees().backend, instances_);
-    sweep_strays(place, guarantees().backend, tidied);
+    SweepResult tidied = sweep_machines(place, spec().name, instances_);
+    sweep_strays(place, spec().name, tidied);
     return tidied;
   }
 

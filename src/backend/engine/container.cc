@@ -83,10 +83,10 @@ class EngineRun {
 
   void start(const JoinCgroups& join_cgroups,
              const std::function<EngineCommands(const Container&)>& describe, StartedGuest& guest) {
-    const bool is_emulated = plan_.guarantees.emulates_kernel;
+    const bool is_opaque = plan_.engine.has_opaque_guest;
     make_scratch(plan_);
     Fd input;
-    if (is_emulated) {
+    if (is_opaque) {
       std::tie(guest.channel, input) = make_socket_pair();
     } else {
       listen();
@@ -94,13 +94,13 @@ class EngineRun {
     const Container container{
         plan_,
         "cordon-" + random_hex(8),
-        lay_out(plan_, is_emulated ? "" : join(scratch_, kSocketName)),
-        {kGuestPath, is_emulated ? kGuestInputArgument : kGuestConnectArgument}};
+        lay_out(plan_, is_opaque ? "" : join(scratch_, kSocketName)),
+        {kGuestPath, is_opaque ? kGuestInputArgument : kGuestConnectArgument}};
     commands_ = describe(container);
     leftover_.emplace(plan_.state_directory, Removal{container.name, commands_.remove, variables_});
     launch(join_cgroups, container.layout, std::move(input));
     try {
-      is_emulated ? accept_emulated_guest(guest) : accept_guest(container.layout, guest);
+      is_opaque ? accept_emulated_guest(guest) : accept_guest(container.layout, guest);
       instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
     } catch (const Error& error) {
       if (was_interrupted_) throw;
@@ -122,7 +122,7 @@ class EngineRun {
   void launch(const JoinCgroups& join_cgroups, const Layout& layout, Fd input) {
     const auto prepare = [&] {
       join_cgroups();
-      if (!plan_.guarantees.has_daemon) mount_idmapped(plan_, layout);
+      if (plan_.engine.idmaps_sources) mount_idmapped(plan_, layout);
       if (commands_.prepare) commands_.prepare();
       if (input) check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
     };
@@ -132,7 +132,7 @@ class EngineRun {
                        .input = input,
                        .output = output_,
                        .errors = output_,
-                       .namespaces = plan_.guarantees.emulates_kernel ? uint64_t{CLONE_NEWPID} : 0,
+                       .namespaces = plan_.engine.has_opaque_guest ? uint64_t{CLONE_NEWPID} : 0,
                        .prepare = prepare});
   }
 
@@ -173,7 +173,7 @@ class EngineRun {
     guest.root = open_file(kCurrentDirectory, fmt::format("/proc/{}/root", pid), O_PATH);
     confirm_namespaces(pid);
     confirm_binds(layout, guest.root);
-    if (plan_.guarantees.has_daemon) confirm_no_devices(guest.root);
+    if (plan_.engine.checks_devices) confirm_no_devices(guest.root);
     guest.confirmed = confirm_limits(plan_.limits, pid);
   }
 
@@ -235,16 +235,8 @@ std::optional<uint64_t> Container::limit(std::string_view controller) const {
   return value ? std::optional(std::max(*value, least)) : std::nullopt;
 }
 
-Guarantees daemon_guarantees(const char* backend) {
-  return {.backend = backend,
-          .files = true,
-          .processes = true,
-          .privileges = true,
-          .network = true,
-          .secrets = true,
-          .strategies = {Strategy::copy, Strategy::bind},
-          .view = FileView::engine,
-          .has_daemon = true};
+BackendSpec daemon_spec(const char* name) {
+ return {.name = name, .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .has_daemon = true}};
 }
 
 StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,

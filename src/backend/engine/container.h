@@ -26,8 +26,8 @@ struct Container {
   [[nodiscard]] std::optional<uint64_t> limit(std::string_view controller) const;
 };
 
-// The guarantees of an engine whose daemon, not a child of Cordon's, creates the container.
-Guarantees daemon_guarantees(const char* backend);
+// Describes an engine whose daemon, not a child of Cordon's, creates the container.
+BackendSpec daemon_spec(const char* name);
 
 // Throws BackendRefused, with the engine's error message, if the start fails.
 StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,

@@ -26,7 +26,7 @@ enum class BindState {
 
 bool is_the_engines(const Mount& mount) {
   if (is_within(mount.target, "/proc") || mount.target == "/dev") return true;
-  if (is_within(mount.target, "/sys")) return mount.reason[0] != '-';
+  if (is_within(mount.target, "/sys")) return !mount.reason.is_requested();
   return mount.kind == Kind::device || mount.kind == Kind::terminals ||
          (mount.kind == Kind::link && parent_of(mount.target) == "/dev");
 }
@@ -43,7 +43,7 @@ class LayoutBuilder {
     }
     if (!socket.empty())
       attach({.target = kGuestSocket, .is_directory = false, .make_target = true}, {socket});
-    if (plan_.guarantees.emulates_kernel) open_directory(kGuestCgroups);
+    if (!plan_.engine.configures_kernel) open_directory(kGuestCgroups);
     guard_submounts();
     Layout layout{.tmpfs_options = {"rw", "exec", "nosuid", "nodev", "mode=1777",
                                     fmt::format("size={}", plan_.tmpfs_bytes)}};
@@ -187,7 +187,7 @@ class LayoutBuilder {
   }
 
   void add_host(const Mount& mount) {
-    if (!mount.shifted_owner || plan_.guarantees.has_daemon)
+    if (!mount.shifted_owner || !plan_.engine.idmaps_sources)
       return attach(mount, {mount.source, mount.kind == Kind::host && mount.writable});
     attach(mount, {mount.is_directory ? new_directory() : new_file(""),
                    mount.kind == Kind::host && mount.writable, &mount, mount.source});

@@ -51,7 +51,7 @@ Json mounts_of(const Container& container) {
   const Layout& layout = container.layout;
   Json mounts = Json::array({mount_of("/proc", "proc", "proc", {"nosuid", "nodev", "noexec"})});
   // gVisor provides its own /dev and /sys.
-  if (!container.plan.guarantees.emulates_kernel) {
+  if (container.plan.engine.configures_kernel) {
     mounts.push_back(mount_of("/dev", "tmpfs", "tmpfs", {"nosuid", "mode=755", "size=64k"}));
     mounts.push_back(
         mount_of("/dev/pts", "devpts", "devpts",
@@ -79,9 +79,9 @@ Json resources_of(const Container& container) {
 
 // Under gVisor the guest starts as root, to set that kernel's process limit, and then drops root.
 Json process_of(const Container& container) {
-  const bool is_emulated = container.plan.guarantees.emulates_kernel;
-  const Owner user = is_emulated ? Owner() : container.plan.outside;
-  const Argv kept = is_emulated ? Argv{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
+  const bool starts_as_root = !container.plan.engine.configures_kernel;
+  const Owner user = starts_as_root ? Owner() : container.plan.outside;
+  const Argv kept = starts_as_root ? Argv{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
                                        "CAP_SETGID", "CAP_SETPCAP"}
                                 : Argv();
   return {{"args", container.guest},
@@ -95,7 +95,7 @@ Json linux_of(const Container& container) {
   Json settings = {{"namespaces", Json::array()}};
   for (const char* type : {"pid", "mount", "network", "ipc", "uts"})
     settings.member("namespaces").push_back({{"type", type}});
-  if (container.plan.guarantees.emulates_kernel) return settings;
+  if (!container.plan.engine.configures_kernel) return settings;
   settings.member("namespaces").push_back({{"type", "cgroup"}});
   settings.update({{"seccomp", seccomp_profile()},
                    {"sysctl", {{kLowPorts, "0"}}},

@@ -19,18 +19,9 @@ EngineCommands gvisor_commands(const Container& container) {
 
 class GvisorBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "gvisor",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::copy, Strategy::bind},
-            .view = FileView::engine,
-            .emulates_kernel = true,
-            .own_memory = 32 << 20};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "gvisor", .guarantees = {.files = true, .processes = true, .privileges = true, .network = true, .secrets = true, .system_calls = true}, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .emulates_kernel = true, .own_memory = 32 << 20}};
+ }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {

@@ -49,8 +49,8 @@ Argv accepted_mounts(const Plan& plan) {
 
 class KubernetesBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return remote_guarantees(
+  [[nodiscard]] BackendSpec spec() const override {
+    return remote_spec(
         "kubernetes", RemoteKind::containers,
         "kubeconfig context namespace runtime-class pull-secret open-network uid "
         "injected node-mounts volume lifetime start-timeout");

@@ -57,16 +57,9 @@ void add_process_limit(const LimitPlan& limits, GuestSetup& setup) {
 
 class LandlockBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "landlock",
-            .files = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::copy, Strategy::bind},
-            .view = FileView::rules,
-            .shares_host = true};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "landlock", .guarantees = kSharedHostGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::rules, .shares_host = true}};
+ }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& /*place*/,
                                                     bool /*by_trying*/) const override {

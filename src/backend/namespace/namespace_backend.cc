@@ -7,16 +7,9 @@ namespace {
 
 class NamespaceBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "namespace",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
-            .supports_subordinate_ids = true};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "namespace", .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}, .supports_subordinate_ids = true}};
+ }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool by_trying) const override {

@@ -76,17 +76,9 @@ void prepare_namespaces() {
 
 class NspawnBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "nspawn",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::copy, Strategy::bind},
-            .view = FileView::engine,
-            .own_memory = 4 << 20};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "nspawn", .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .own_memory = 4 << 20}};
+ }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {

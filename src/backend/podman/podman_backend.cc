@@ -38,7 +38,7 @@ EngineCommands podman_commands(const Container& container) {
 
 class PodmanBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override { return daemon_guarantees("podman"); }
+  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("podman"); }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
                                                     bool /*by_trying*/) const override {

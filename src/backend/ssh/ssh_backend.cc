@@ -16,8 +16,8 @@ SshDestination destination_of(const Plan& plan) {
 
 class SshBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return remote_guarantees("ssh", RemoteKind::jail, "host folder ssh-config send-history");
+  [[nodiscard]] BackendSpec spec() const override {
+    return remote_spec("ssh", RemoteKind::jail, "host folder ssh-config send-history");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,

@@ -126,8 +126,8 @@ class VagrantMachines : public Provisioner {
 
 class VagrantBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return remote_guarantees("vagrant", RemoteKind::jail, "box provider vagrantfile folder");
+  [[nodiscard]] BackendSpec spec() const override {
+    return remote_spec("vagrant", RemoteKind::jail, "box provider vagrantfile folder");
   }
 
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -147,7 +147,7 @@ class VagrantBackend : public Backend {
   }
 
   [[nodiscard]] SweepResult sweep(const Place& place) const override {
-    return sweep_machines(place, guarantees().backend, machines_);
+    return sweep_machines(place, spec().name, machines_);
   }
 
  private:

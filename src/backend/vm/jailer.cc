@@ -27,8 +27,7 @@ bool is_kernel_provided(const Mount& mount) {
 }
 
 bool is_system_mount(const Mount& mount) {
-  const std::string_view reason = mount.reason;
-  return reason == "system" || reason == "toolchain";
+  return mount.reason.origin == MountReason::Origin::system || mount.reason.origin == MountReason::Origin::toolchain;
 }
 
 bool shows_processors(const Mount& mount) {
@@ -90,7 +89,7 @@ Plan plan_jail(const Plan& plan, const MachineConfig& config, const std::vector<
   constexpr uint64_t kRoomForMountPoints = 64 << 20;
   constexpr uint64_t kThreadsForFiles = 128;
   Plan outer{.name = plan.name,
-             .guarantees = plan.guarantees,
+             .jail = plan.jail,
              .is_detached = plan.is_detached,
              .caller_is_root = plan.caller_is_root,
              .inside = vm_user(plan),

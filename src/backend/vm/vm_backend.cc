@@ -195,17 +195,9 @@ class VmBuilder {
 
 class VmBackend : public Backend {
  public:
-  [[nodiscard]] Guarantees guarantees() const override {
-    return {.backend = "vm",
-            .files = true,
-            .processes = true,
-            .privileges = true,
-            .network = true,
-            .secrets = true,
-            .strategies = {Strategy::overlay, Strategy::copy, Strategy::bind},
-            .kernel = true,
-            .options = "accel kernel kernel-arguments"};
-  }
+  [[nodiscard]] BackendSpec spec() const override {
+ return {.name = "vm", .guarantees = {.files = true, .processes = true, .privileges = true, .network = true, .secrets = true, .system_calls = true, .own_kernel = true}, .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}, .is_vm = true}, .options = "accel kernel kernel-arguments"};
+ }
 
   // Always tests the jail, so that a first use does not download a kernel in vain.
   [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
@@ -248,15 +240,15 @@ class VmBackend : public Backend {
                                    const ProgressReporter& /*reporter*/) const override {
     const VmBuilder builder(plan);
     const std::optional<Cache::Entry> snapshot = builder.find_snapshot();
-    if (!snapshot) throw PreparationLost("the machine's snapshot has just been removed");
+    if (!snapshot) throw SnapshotLost("the machine's snapshot has just been removed");
     try {
       return start_clone(*snapshot, builder.config(), plan, workload_memory(plan), join_cgroups);
     } catch (const VmUnresponsive& error) {
       Cache::discard(*snapshot);
-      throw PreparationLost(fmt::format("the machine's snapshot does not work: {}", error.what()));
+      throw SnapshotLost(fmt::format("the machine's snapshot does not work: {}", error.what()));
     } catch (const Error&) {
       if (Cache::is_in_place(*snapshot)) throw;
-      throw PreparationLost("the machine's snapshot has just been replaced");
+      throw SnapshotLost("the machine's snapshot has just been replaced");
     }
   }
 

@@ -18,6 +18,7 @@
 #include "protocol/service.h"
 #include "sys/debug_log.h"
 #include "sys/socket.h"
+#include "runtime/select.h"
 
 namespace cordon {
 namespace {
@@ -140,6 +141,7 @@ class Service {
     options.request.separate = true;
     RunRequest request = options.load();
     request.policy.home_alias = kServedHome;
+    request.works_in_home = true;
     if (const Place& place = request.place.value(); !settings_.private_key.empty()) {
       request.policy.hidden.push_back(escape_glob(
           absolute_path(settings_.private_key, place.current_directory, place.caller.home.path)));

@@ -12,6 +12,7 @@
 #include "policy/policy_file.h"
 #include "policy/settings.h"
 #include "state/trust.h"
+#include "runtime/select.h"
 
 namespace cordon {
 namespace {

@@ -14,6 +14,8 @@
 #include "cli/summary.h"
 #include "ops/learn.h"
 #include "runtime/run.h"
+#include "runtime/select.h"
+#include "runtime/detached.h"
 
 namespace cordon {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/guarantees.h"
+#include "plan/backend_spec.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
@@ -17,6 +17,7 @@
 #include "plan/plan.h"
 #include "policy/policy.h"
 #include "sys/subordinate_ids.h"
+#include "protocol/remote_messages.h"
 
 namespace cordon {
 
@@ -99,7 +100,12 @@ struct Facts {
   // The private home or the image has files in the workspace's parent directory.
   bool has_files_beside = false;
   CgroupFacts cgroups;                       // only probed if a limit needs them
+
+  // What starting the sandbox has shown. See plan/refusals.h, and finalize_plan.
+  std::vector<std::pair<std::string_view, std::string>> refused_backends;  // each with its reason
+  int vm_preparations = 0;
   std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
+  std::optional<remote::Running> remote_report;
 };
 
 // Where the private home is stored.

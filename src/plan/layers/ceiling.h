@@ -23,7 +23,6 @@ class Ceiling {
 
  private:
   [[nodiscard]] bool names(std::string_view option) const;
-  [[nodiscard]] bool bounds(std::string_view option) const;
   [[nodiscard]] bool holds_path(const std::vector<std::string>& directories,
                                 const std::string& path) const;
 

@@ -54,7 +54,7 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
 // An untrusted file may not start the command outside the workspace, or make Cordon walk large
 // parts of the host.
 bool needs_no_trust(const Assignment& assignment, const Policy& base) {
-  if (assignment.option() != "hide" && assignment.option() != "workdir")
+  if (!assignment.setting->has(Setting::project_path))
     return is_no_wider(assignment, base);
   const std::vector<std::string_view> names = split(assignment.value, '/');
   return assignment.value.find_first_of("/~") != 0 && std::ranges::count(names, "..") == 0 &&

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "confine/filter.h"
 #include "confine/jail.h"
 #include "limits/watchdog.h"
 #include "protocol/channel.h"
@@ -14,6 +13,7 @@
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
+#include "runtime/launch.h"
 
 namespace cordon::remote {
 namespace {
@@ -30,6 +30,7 @@ class Agent {
       sandbox_.emplace(base_, *spec_, [this] { wait_until([] { return false; }, 100ms); });
       if (spec_->side == RemoteKind::containers) listener_ = listen_for_guest();
       deliver();
+      launch();
       supervise();
     } catch (const Error& error) {
       connection_.send(Terminated{{.message = error.what()}});
@@ -96,46 +97,43 @@ class Agent {
     debug("the files are in place in {}", base_);
   }
 
-  void start_in_container() {
-    connection_.send(Delivered());
+  // Returns the guest that has connected from the sandbox's container.
+  StartedGuest await_container(const Plan& plan) {
     const auto has_connected = [&] { return wait_readable(listener_, {}); };
     wait_until(has_connected, 2min, listener_);
     if (!has_connected()) fail("the sandbox's container did not start");
-    plan_ = sandbox_->plan();
-    guest_ = accept_guest(std::move(listener_), *sandbox_, plan_);
-    cgroups_.emplace(no_limits_);
-    if (const auto memory = guest_.confirmed->find("memory"); memory != guest_.confirmed->end())
-      cgroups_->watch_oom_events(memory->second);
+    return accept_guest(std::move(listener_), plan);
   }
 
-  // If this machine refuses a seccomp listener or a cgroup, that becomes a fact and the plan is
-  // made again, as for a local sandbox.
-  void start_jail() {
+  void launch() {
     connection_.send(Delivered());
+    const bool is_jail = spec_->side == RemoteKind::jail;
     Facts& facts = sandbox_->facts();
-    while (!guest_.process) {
-      try {
-        cgroups_.reset();
-        plan_ = sandbox_->plan();
-        cgroups_.emplace(plan_.limits);
-        guest_ = start_in_jail(plan_, [this] { cgroups_->enter(); });
-      } catch (const ListenerRefused&) {
-        if (std::exchange(facts.listener_is_taken, true)) throw;
-      } catch (const CgroupRefused& refusal) {
-        refusal.rule_out(facts.cgroups);
-      }
-    }
+    if (!is_jail && !can_intercept_connects()) facts.listener_is_taken = true;
+    const auto plan = [this](const Facts& known) {
+      // There is no other backend to fall back on.
+      if (!known.refused_backends.empty()) throw Error(known.refused_backends.front().second);
+      return sandbox_->plan();
+    };
+    const auto start = [&](const Plan& planned, const JoinCgroups& join_cgroups) {
+      return is_jail ? start_in_jail(planned, join_cgroups) : await_container(planned);
+    };
+    launched_ = launch_sandbox(sandbox_->policy(), facts, plan(facts), {plan, start});
+    if (!is_jail) confine_container_guest(guest_, *launched_.plan, *spec_);
   }
 
   void supervise() {
-    spec_->side == RemoteKind::jail ? start_jail() : start_in_container();
-    Watchdog watchdog(plan_, guest_, cgroups_->oom_monitor());
+    const Plan& plan = *launched_.plan;
+    Watchdog watchdog(plan, guest_, launched_.cgroups->oom_monitor());
+    std::vector<std::string> caveats = plan.caveats;
+    if (spec_->side != RemoteKind::jail && !plan.filter.intercept_connects)
+      caveats.emplace_back("the runtime keeps Cordon from intercepting connect(), so only clients that use the proxy variables reach literal addresses and wide port ranges");
     const auto enforcer = [](const std::optional<Limit>& limit) {
       return limit ? limit->enforcer : Enforcer::engine;
     };
-    connection_.send(Running{enforcer(plan_.limits.memory), enforcer(plan_.limits.cpus),
-                             enforcer(plan_.limits.pids), plan_.filter.intercept_connects,
-                             plan_.caveats});
+    connection_.send(Running{enforcer(plan.limits.memory), enforcer(plan.limits.cpus),
+                             enforcer(plan.limits.pids), plan.filter.intercept_connects,
+                             caveats});
     has_run_ = true;
     connection_.attach(MuxStream::channel, std::move(guest_.channel));
     relay(watchdog);
@@ -188,10 +186,8 @@ class Agent {
   Fd debug_lines_;
   Fd listener_;
   FileSyncer syncer_;
-  Plan plan_;
-  const LimitPlan no_limits_;
-  std::optional<Cgroups> cgroups_;
-  StartedGuest guest_;
+  LaunchedSandbox launched_;
+  StartedGuest& guest_ = launched_.guest;
   bool is_delivered_ = false;
   bool has_run_ = false;
   bool is_ending_ = false;

@@ -24,14 +24,6 @@ Fd take_descriptor(FdRef connection) {
   return std::move(packet->descriptor);
 }
 
-// Tested here in the relay container, which has the same runtime and seccomp profile as the
-// sandbox's.
-bool can_intercept_connects() {
-  uint32_t action = SECCOMP_RET_USER_NOTIF;
-  const Fd self(syscall(SYS_pidfd_open, getpid(), 0));
-  return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0 &&
-         Fd(syscall(SYS_pidfd_getfd, self.get(), self.get(), 0));
-}
 
 Process start_placeholder(Fd connection) {
   return fork_process(0, [&] {
@@ -104,25 +96,28 @@ GuestSetup setup_for_container(const Plan& plan, const SandboxSpec& spec) {
 
 Fd listen_for_guest() { return listen_abstract(kRelaySocket); }
 
-StartedGuest accept_guest(Fd listener, RemoteSandbox& sandbox, Plan& plan) {
+bool can_intercept_connects() {
+  uint32_t action = SECCOMP_RET_USER_NOTIF;
+  const Fd self(syscall(SYS_pidfd_open, getpid(), 0));
+  return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0 &&
+         Fd(syscall(SYS_pidfd_getfd, self.get(), self.get(), 0));
+}
+
+StartedGuest accept_guest(Fd listener, const Plan& plan) {
   Fd connection(check(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
   listener.close();
   StartedGuest guest{.channel = take_descriptor(connection)};
   guest.root = take_descriptor(connection);
   guest.process = start_placeholder(std::move(connection));
-  Facts& facts = sandbox.facts();
-  facts.listener_is_taken |= !can_intercept_connects();
-  facts.confirmed = guest.confirmed = confirm_limits_inside(plan.limits, guest.root);
-  plan = sandbox.plan();
+  guest.confirmed = confirm_limits_inside(plan.limits, guest.root);
+  return guest;
+}
+
+void confine_container_guest(const StartedGuest& guest, const Plan& plan, const SandboxSpec& spec) {
   if (plan.limits.cpus && plan.limits.cpus->enforcer == Enforcer::watchdog)
     fail("the engine has not limited the container's processors, or does not show that it has");
-  if (!plan.filter.intercept_connects)
-    plan.caveats.emplace_back(
-        "the runtime keeps Cordon from intercepting connect(), so only clients that use the "
-        "proxy variables reach literal addresses and wide port ranges");
   await_relay_exec();
-  instruct_guest(guest.channel, setup_for_container(plan, sandbox.spec()));
-  return guest;
+  instruct_guest(guest.channel, setup_for_container(plan, spec));
 }
 
 }  // namespace cordon::remote

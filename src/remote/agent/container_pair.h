@@ -3,15 +3,23 @@
 #pragma once
 
 #include "remote/agent/remote_sandbox.h"
+#include "confine/started_guest.h"
 
 namespace cordon::remote {
 
 // Listens on the abstract socket that the guest connects to.
 Fd listen_for_guest();
 
-// Accepts the guest's connection, learns what its container supports, and has it confine itself.
-// The returned `process` is a placeholder for the guest: ending it ends the sandbox, and it exits
-// with 1 if something else ended the sandbox.
-StartedGuest accept_guest(Fd listener, RemoteSandbox& sandbox, Plan& plan);
+// Whether the sandbox's container can have a seccomp listener. The relay, in which this runs, has
+// the same runtime and the same filter.
+bool can_intercept_connects();
+
+// Accepts the guest's connection, and reads the limits that its container really has. The returned
+// `process` is a placeholder for the guest: ending it ends the sandbox, and it exits with 1 if
+// something else ended the sandbox.
+StartedGuest accept_guest(Fd listener, const Plan& plan);
+
+// Has the guest confine itself by the final plan.
+void confine_container_guest(const StartedGuest& guest, const Plan& plan, const SandboxSpec& spec);
 
 }  // namespace cordon::remote

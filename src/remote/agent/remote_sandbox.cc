@@ -166,14 +166,9 @@ void RemoteSandbox::write_system_files() const {
 Plan RemoteSandbox::plan() const {
   const bool is_jail = spec_.side == RemoteKind::jail;
   Plan plan = make_plan(policy_, facts_,
-                        {.files = true,
-                         .processes = true,
-                         .privileges = true,
-                         .network = true,
-                         .secrets = true,
-                         .strategies = {Strategy::copy},
+                        {.guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy},
                          .view = is_jail ? FileView::mounts : FileView::engine,
-                         .has_daemon = !is_jail});
+                         .has_daemon = !is_jail}});
   plan.filter.intercept_connects = spec_.filter.intercept_connects && !facts_.listener_is_taken;
   return plan;
 }

@@ -14,8 +14,8 @@ class RemoteSandbox {
   RemoteSandbox(const std::string& base, const SandboxSpec& spec,
                 const std::function<void()>& pause);
 
-  [[nodiscard]] const SandboxSpec& spec() const { return spec_; }
   [[nodiscard]] Facts& facts() { return facts_; }
+  [[nodiscard]] const Policy& policy() const { return policy_; }
   [[nodiscard]] Plan plan() const;
 
   [[nodiscard]] Receiver receiver() const;

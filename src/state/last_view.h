@@ -1,0 +1,27 @@
+// How a sandbox's last start showed its files, so that `cordon cp` can show them the same way.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+#include "plan/plan.h"
+#include "state/sandbox_directory.h"
+
+namespace cordon {
+
+struct LastView {
+  static constexpr uint8_t kVersion = 1;
+  std::string backend;  // empty for a remote one, as its files are on this machine too
+  std::vector<std::string> backend_options;  // KEY=VALUE
+  std::string mode;
+  std::string shared_home;
+  std::vector<std::string> hidden;  // absolute paths
+  static auto fields(auto& self) { return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden); }
+};
+
+void keep_last_view(FdRef sandbox, const Plan& plan);
+
+// Returns nullopt for a sandbox that has never been started, such as a new fork.
+std::optional<LastView> read_last_view(const SandboxDirectory& directory);
+
+}  // namespace cordon
