@@ -25,7 +25,7 @@ Clock::time_point Services::head_deadline() const {
 Task<> Connection::authorize(Destination wanted, bool is_http) {
   Verdict denial = access().check_connection(wanted);
   if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);
-  const Incident question = Refusal::denied(wanted, *denial).incident;
+  const Incident question = Rejection::denied(wanted, *denial).incident;
   denial->reason = co_await services.supervisor.ask(question);
   if (!denial->reason.empty()) enforce(wanted, denial);
   // An HTTP or TLS client that has hung up has given up. A client of another protocol may only have
@@ -35,7 +35,7 @@ Task<> Connection::authorize(Destination wanted, bool is_http) {
         client.is_readable() ? sniff_protocol(client.unread) : SniffedProtocol::unfinished;
     if (is_http || client.unread.empty() || protocol == SniffedProtocol::http ||
         protocol == SniffedProtocol::tls)
-      throw Refusal::failed(wanted, "its client had given up before it was approved");
+      throw Rejection::failed(wanted, "its client had given up before it was approved");
   }
   // The approval may have come as a new rule, which can be narrower than the whole host.
   co_await services.supervisor.synchronize();
@@ -56,8 +56,8 @@ Task<> Connection::tunnel() {
   return run_both(pump(client, server), pump(server, client), [this] { abort(); });
 }
 
-Task<> Connection::refuse(const Refusal& refusal, std::string response) {
-  services.report(refusal.incident);
+Task<> Connection::refuse(const Rejection& rejection, std::string response) {
+  services.report(rejection.incident);
   server.reset();
   if (response.empty()) co_return abort();
   co_await client.write(response);

@@ -6,7 +6,7 @@
 
 #include "gateway/dialer.h"
 #include "gateway/guest_connection.h"
-#include "gateway/refusal.h"
+#include "gateway/rejection.h"
 #include "gateway/secrets.h"
 #include "gateway/stream.h"
 #include "gateway/supervisor_connection.h"
@@ -49,15 +49,15 @@ struct Connection {
   Clock::time_point last_progress;
 
   [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
-  // Throws a Refusal unless a rule allows `wanted` or the user approves it.
+  // Throws a Rejection unless a rule allows `wanted` or the user approves it.
   Task<> authorize(Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
   // Copies bytes in both directions until both have ended.
   Task<> tunnel();
-  // Reports the refusal and sends `response` to the client. If that is empty, resets the
+  // Reports the rejection and sends `response` to the client. If that is empty, resets the
   // connection.
-  Task<> refuse(const Refusal& refusal, std::string response);
+  Task<> refuse(const Rejection& rejection, std::string response);
   void abort();
 
   // The side to which the sandbox's bytes go.

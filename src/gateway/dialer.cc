@@ -4,7 +4,7 @@
 
 #include "base/codec.h"
 #include "base/text.h"
-#include "gateway/refusal.h"
+#include "gateway/rejection.h"
 #include "policy/address_kind.h"
 #include "sys/packets.h"
 
@@ -97,7 +97,7 @@ Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Addre
       addresses.push_back(address);
     }
   }
-  throw Refusal::failed(to, reason);
+  throw Rejection::failed(to, reason);
 }
 
 bool Dialer::depends_on_protocol(const Destination& to) const {
@@ -140,7 +140,7 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
     co_return co_await dial_through_proxy(server, to, target, *parse_proxy(proxy),
                                           is_http_proxy && !must_send_address);
   }
-  if (addresses.empty()) throw Refusal::failed(to, "the name was not found: " + found.error);
+  if (addresses.empty()) throw Rejection::failed(to, "the name was not found: " + found.error);
   const Address address = co_await try_each(server, to, std::move(addresses));
   const Route route{.is_non_public = kind_of(address) != AddressKind::internet,
                     .address = address.text()};
@@ -176,8 +176,8 @@ Task<Route> Dialer::dial_through_proxy(Stream& server, Destination to, Destinati
     problem = error.what();
   }
   server.reset();
-  throw Refusal::failed(to,
-                        fmt::format("the host's proxy {}: {}", proxy.destination.text(), problem));
+  throw Rejection::failed(
+      to, fmt::format("the host's proxy {}: {}", proxy.destination.text(), problem));
 }
 
 Task<Address> Dialer::dial_host_port(Stream& server, uint16_t port) {

@@ -30,7 +30,7 @@ class Dialer {
 
   Task<> receive_answers();
 
-  // Both throw a Refusal on failure.
+  // Both throw a Rejection on failure.
   Task<Route> dial(Stream& server, Destination to, bool is_plain_http);
   Task<Address> dial_host_port(Stream& server, uint16_t port);
 

@@ -13,7 +13,7 @@ bool is_unfinished(SniffedProtocol protocol) {
 }
 
 [[noreturn]] void deny(const Destination& to, std::string reason) {
-  throw Refusal::denied(to, {std::move(reason)});
+  throw Rejection::denied(to, {std::move(reason)});
 }
 
 Task<> dial_if_needed(Connection& connection) {
@@ -65,15 +65,15 @@ Task<> check_hello(Connection& connection) {
 
 Task<> forward_tls(Connection& connection) {
   Services& services = connection.services;
-  std::optional<Refusal> refusal;
+  std::optional<Rejection> rejection;
   try {
     co_await check_hello(connection);
     if (!connection.access().intercepts_tls(connection.to)) co_await dial_if_needed(connection);
-  } catch (const Refusal& thrown) {
-    refusal = thrown;
+  } catch (const Rejection& thrown) {
+    rejection = thrown;
   }
-  if (refusal)
-    co_return co_await connection.refuse(*refusal, tls_alert(refusal->incident.is_denial));
+  if (rejection)
+    co_return co_await connection.refuse(*rejection, tls_alert(rejection->incident.is_denial));
   if (!connection.access().intercepts_tls(connection.to)) co_return co_await connection.tunnel();
   try {
     co_await connection.client.start_tls(services.tls.accept_as(connection.to.host),
@@ -81,7 +81,7 @@ Task<> forward_tls(Connection& connection) {
   } catch (const Error& error) {
     const char* hint = "a client must speak HTTP/1.1 and trust the CA in $SSL_CERT_FILE";
     services.report(
-        Refusal::failed(connection.to, fmt::format("{} ({})", hint, error.what())).incident);
+        Rejection::failed(connection.to, fmt::format("{} ({})", hint, error.what())).incident);
     co_return;
   }
   co_await relay_http(connection, true);
@@ -124,16 +124,16 @@ Task<> forward_other(Connection& connection, SniffedProtocol protocol) {
                     [&connection] { connection.abort(); });
 }
 
-// Sends the refusal in the client's own protocol if that is HTTP or TLS. Any other client gets a
+// Sends the rejection in the client's own protocol if that is HTTP or TLS. Any other client gets a
 // reset.
-Task<> send_refusal(Connection& connection, Refusal refusal) {
-  connection.services.report(refusal.incident);
+Task<> send_refusal(Connection& connection, Rejection rejection) {
+  connection.services.report(rejection.incident);
   if (connection.client.unread.empty()) co_await connection.client.fill(Clock::now() + 200ms);
   const SniffedProtocol protocol = sniff_protocol(connection.client.unread);
   std::string response;
-  if (protocol == SniffedProtocol::http) response = refusal.http_reply();
-  if (protocol == SniffedProtocol::tls) response = tls_alert(refusal.incident.is_denial);
-  co_await connection.refuse(refusal, std::move(response));
+  if (protocol == SniffedProtocol::http) response = rejection.http_reply();
+  if (protocol == SniffedProtocol::tls) response = tls_alert(rejection.incident.is_denial);
+  co_await connection.refuse(rejection, std::move(response));
 }
 
 }  // namespace
@@ -156,13 +156,13 @@ Task<> forward_traffic(Connection& connection) {
 }
 
 Task<> serve_direct(Connection& connection) {
-  std::optional<Refusal> refusal;
+  std::optional<Rejection> rejection;
   try {
     co_await open_destination(connection);
-  } catch (const Refusal& thrown) {
-    refusal = thrown;
+  } catch (const Rejection& thrown) {
+    rejection = thrown;
   }
-  if (refusal) co_return co_await send_refusal(connection, *refusal);
+  if (rejection) co_return co_await send_refusal(connection, *rejection);
   co_await forward_traffic(connection);
 }
 

@@ -6,7 +6,7 @@
 namespace cordon {
 
 // Authorizes `connection.to` and dials it, unless dialing has to wait for the first request. Throws
-// a Refusal.
+// a Rejection.
 Task<> open_destination(Connection& connection);
 
 // Call after `open_destination`. Forwards TLS and HTTP after checking the server name or Host

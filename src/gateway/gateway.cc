@@ -100,8 +100,8 @@ void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_i
   spawn(serve_it(*connection), [this, connection](const std::exception_ptr& thrown) {
     try {
       if (thrown) std::rethrow_exception(thrown);
-    } catch (const Refusal& refusal) {
-      services_.report(refusal.incident);
+    } catch (const Rejection& rejection) {
+      services_.report(rejection.incident);
       connection->abort();
     } catch (const std::exception&) {
       connection->abort();
@@ -145,7 +145,7 @@ Task<> Gateway::close_idle() {
       if (Clock::now() - last < limit || !connection.client) continue;
       if (connection.to.port != 0) {
         services_.report(
-            Refusal::denied(connection.to, {"it was silent for longer than --idle-timeout"})
+            Rejection::denied(connection.to, {"it was silent for longer than --idle-timeout"})
                 .incident);
       }
       connection.abort();

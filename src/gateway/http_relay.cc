@@ -28,7 +28,7 @@ class Exchange {
 
   // Returns whether the connection can carry another request.
   Task<bool> perform() {
-    std::optional<Refusal> refusal;
+    std::optional<Rejection> rejection;
     try {
       const bool has_request = co_await read_request();
       if (!has_request) co_return false;
@@ -39,14 +39,14 @@ class Exchange {
       co_await services_.supervisor.synchronize();
       prepare_head();
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
-    } catch (const Refusal& thrown) {
-      refusal = thrown;
+    } catch (const Rejection& thrown) {
+      rejection = thrown;
     } catch (const BadMessage& bad) {
-      refusal = Refusal::denied(fixed_.value_or(checked_.to), {bad.what()}, bad.code());
+      rejection = Rejection::denied(fixed_.value_or(checked_.to), {bad.what()}, bad.code());
     }
-    if (refusal) {
-      std::string response = has_replied_ ? "" : refusal->http_reply();
-      co_await connection_.refuse(*refusal, std::move(response));
+    if (rejection) {
+      std::string response = has_replied_ ? "" : rejection->http_reply();
+      co_await connection_.refuse(*rejection, std::move(response));
       co_return false;
     }
     if (is_switched_) co_await relay_switched();
@@ -84,7 +84,7 @@ class Exchange {
     try {
       co_await server_.start_tls(services_.tls.connect_to(to.host), Clock::now() + kDialTimeout);
     } catch (const Error& error) {
-      throw Refusal::failed(to, error.what());
+      throw Rejection::failed(to, error.what());
     }
   }
 
@@ -120,7 +120,7 @@ class Exchange {
         continue;
       Denial denial{fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
       if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
-      throw Refusal::denied(to, denial);
+      throw Rejection::denied(to, denial);
     }
     return used;
   }
@@ -159,12 +159,12 @@ class Exchange {
   }
 
   Task<> relay_reply() {
-    std::optional<Refusal> refusal;
+    std::optional<Rejection> rejection;
     try {
       co_await relay_messages();
     } catch (const BadMessage& bad) {
-      refusal =
-          Refusal::failed(checked_.to, fmt::format("its reply was refused, as {}", bad.what()));
+      rejection =
+          Rejection::failed(checked_.to, fmt::format("its reply was refused, as {}", bad.what()));
     } catch (const Error&) {
       if (is_interrupted_) co_return;
       is_reply_over_ = true;
@@ -172,11 +172,11 @@ class Exchange {
     }
     is_reply_over_ = true;
     client_.wake();
-    if (!refusal) co_return;
-    if (std::exchange(has_replied_, true)) fail("{}", refusal->what());
-    services_.report(refusal->incident);
+    if (!rejection) co_return;
+    if (std::exchange(has_replied_, true)) fail("{}", rejection->what());
+    services_.report(rejection->incident);
     server_.abort();
-    const std::string response = refusal->http_reply();
+    const std::string response = rejection->http_reply();
     co_await client_.write(response);
     client_.end_writing();
   }

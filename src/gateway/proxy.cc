@@ -32,25 +32,25 @@ Task<Destination> read_socks_request(Stream& client, Clock::time_point deadline)
 
   const SocksRequest request = co_await read_socks(client, take_socks_request, deadline);
   if (!request.is_connect)
-    throw Refusal::denied({}, {"SOCKS5 is offered for outgoing TCP only"}, 405);
-  if (!request.to) throw Refusal::denied({}, {"its host or port is malformed"});
+    throw Rejection::denied({}, {"SOCKS5 is offered for outgoing TCP only"}, 405);
+  if (!request.to) throw Rejection::denied({}, {"its host or port is malformed"});
   co_return *request.to;
 }
 
 Task<> serve_socks(Connection& connection) {
-  std::optional<Refusal> refusal;
+  std::optional<Rejection> rejection;
   try {
     connection.to =
         co_await read_socks_request(connection.client, connection.services.head_deadline());
     connection.to.host = co_await connection.services.guest.resolve_synthetic(connection.to.host);
     co_await open_destination(connection);
-  } catch (const Refusal& thrown) {
-    refusal = thrown;
+  } catch (const Rejection& thrown) {
+    rejection = thrown;
   }
-  if (refusal) {
-    const SocksReply denial = refusal->status == 405 ? not_supported : not_allowed;
+  if (rejection) {
+    const SocksReply denial = rejection->status == 405 ? not_supported : not_allowed;
     co_return co_await connection.refuse(
-        *refusal, socks_reply(refusal->incident.is_denial ? denial : unreachable));
+        *rejection, socks_reply(rejection->incident.is_denial ? denial : unreachable));
   }
   const std::string reply = socks_reply(granted);
   co_await connection.client.write(reply);
@@ -59,7 +59,7 @@ Task<> serve_socks(Connection& connection) {
 
 Task<> serve_http(Connection& connection) {
   MessageReader request(MessageReader::Kind::request);
-  std::optional<Refusal> refusal;
+  std::optional<Rejection> rejection;
   try {
     const bool has_request =
         co_await connection.client.read_head(request, connection.services.head_deadline());
@@ -71,12 +71,12 @@ Task<> serve_http(Connection& connection) {
     connection.to = *to;
     connection.to.host = co_await connection.services.guest.resolve_synthetic(to->host);
     co_await open_destination(connection);
-  } catch (const Refusal& thrown) {
-    refusal = thrown;
+  } catch (const Rejection& thrown) {
+    rejection = thrown;
   } catch (const BadMessage& bad) {
-    refusal = Refusal::denied({}, {bad.what()}, bad.code());
+    rejection = Rejection::denied({}, {bad.what()}, bad.code());
   }
-  if (refusal) co_return co_await connection.refuse(*refusal, refusal->http_reply());
+  if (rejection) co_return co_await connection.refuse(*rejection, rejection->http_reply());
   co_await connection.client.write("HTTP/1.1 200 Connection established\r\n\r\n");
   co_await forward_traffic(connection);
 }

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "gateway/refusal.h"
+#include "gateway/rejection.h"
 
 namespace cordon {
 namespace {
@@ -15,7 +15,7 @@ constexpr auto kOverrides =
                                      "x-original-url", "x-rewrite-url"});
 
 [[noreturn]] void reject(const Destination& to, std::string reason) {
-  throw Refusal::denied(to, {std::move(reason)}, 400);
+  throw Rejection::denied(to, {std::move(reason)}, 400);
 }
 
 bool has_body(const Head& request) {
@@ -59,10 +59,10 @@ void check_method_and_path(const NetworkAccess& access, const Destination& to, H
       reject(to, field.name + " would override what the rules check");
   }
   if (const Verdict denial = access.check_request(to, {request.method, *path})) {
-    Refusal refusal = Refusal::denied(to, *denial);
-    refusal.incident.method = request.method;
-    refusal.incident.path = path->normal;
-    throw Refusal(refusal);
+    Rejection rejection = Rejection::denied(to, *denial);
+    rejection.incident.method = request.method;
+    rejection.incident.path = path->normal;
+    throw Rejection(rejection);
   }
   if (has_body(request) && (request.method == "GET" || request.method == "HEAD"))
     reject(to, "a server might take the body of a " + request.method + " for another request");

@@ -16,7 +16,7 @@ struct CheckedRequest {
 };
 
 // Without `fixed`, this is a proxy request, and its absolute URL gives the destination. Throws a
-// Refusal.
+// Rejection.
 CheckedRequest check_request_head(const NetworkAccess& access,
                                   const std::optional<Destination>& fixed, Head& request);
 

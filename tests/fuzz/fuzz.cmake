@@ -5,7 +5,7 @@ add_library(fuzz-targets OBJECT EXCLUDE_FROM_ALL ${fuzz_targets})
 if(CORDON_FUZZ)
   # Whole layers would take three times as long to compile.
   set(parsers
-      gateway/http_message gateway/sniffing gateway/refusal gateway/request_check gateway/scrubber gateway/socks
+      gateway/http_message gateway/sniffing gateway/rejection gateway/request_check gateway/scrubber gateway/socks
       gateway/tls guest/dns image/unpack/manifest image/unpack/root_writer
       remote/record_stream remote/receiving remote/tree_index
       serve/connection serve/exchange serve/rpc serve/uploads plan/host/caller plan/host/git_settings

@@ -1,5 +1,5 @@
 // What a workload's connections and lookups say.
-#include "gateway/refusal.h"
+#include "gateway/rejection.h"
 #include "gateway/request_check.h"
 #include "gateway/scrubber.h"
 #include "gateway/sniffing.h"
@@ -89,10 +89,10 @@ void http(std::string_view input) {
   const std::string body = reread(request, input, 7);
   try {
     check_request_head(kAccess, to, request.head());
-  } catch (const Refusal& refusal) {
+  } catch (const Rejection& rejection) {
     MessageReader reply(request.head().method == "HEAD" ? MessageReader::Kind::reply_without_body
                                                         : MessageReader::Kind::reply);
-    surely([&] { return reread(reply, refusal.http_reply(), SIZE_MAX); });
+    surely([&] { return reread(reply, rejection.http_reply(), SIZE_MAX); });
     return;
   }
   const std::string sent = request.head().text() + request.framed(body);

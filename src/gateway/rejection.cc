@@ -1,4 +1,4 @@
-#include "gateway/refusal.h"
+#include "gateway/rejection.h"
 
 #include <algorithm>
 
@@ -7,21 +7,21 @@
 
 namespace cordon {
 
-Refusal Refusal::denied(const Destination& to, Denial why, int status) {
-  Refusal refusal;
-  refusal.incident = {
+Rejection Rejection::denied(const Destination& to, Denial why, int status) {
+  Rejection rejection;
+  rejection.incident = {
       .host = to.port == 0 ? "" : to.host.text(), .port = to.port, .why = std::move(why)};
-  refusal.status = status;
-  return refusal;
+  rejection.status = status;
+  return rejection;
 }
 
-Refusal Refusal::failed(const Destination& to, std::string reason, int status) {
-  Refusal refusal = denied(to, {std::move(reason)}, status);
-  refusal.incident.is_denial = false;
-  return refusal;
+Rejection Rejection::failed(const Destination& to, std::string reason, int status) {
+  Rejection rejection = denied(to, {std::move(reason)}, status);
+  rejection.incident.is_denial = false;
+  return rejection;
 }
 
-std::string Refusal::http_reply() const {
+std::string Rejection::http_reply() const {
   constexpr size_t kMaxReasonLength = 400;
   std::string summary =
       fmt::format("Cordon {} {}: {}", incident.is_denial ? "denied" : "could not reach",
@@ -45,7 +45,7 @@ std::string Refusal::http_reply() const {
 }
 
 void enforce(const Destination& to, const Verdict& verdict) {
-  if (verdict) throw Refusal::denied(to, *verdict);
+  if (verdict) throw Rejection::denied(to, *verdict);
 }
 
 }  // namespace cordon

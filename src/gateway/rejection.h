@@ -8,19 +8,19 @@
 
 namespace cordon {
 
-struct Refusal : std::exception {
+struct Rejection : std::exception {
   Incident incident;
   int status = 0;  // the HTTP status
 
-  static Refusal denied(const Destination& to, Denial why, int status = 403);
-  static Refusal failed(const Destination& to, std::string reason, int status = 502);
+  static Rejection denied(const Destination& to, Denial why, int status = 403);
+  static Rejection failed(const Destination& to, std::string reason, int status = 502);
 
   [[nodiscard]] const char* what() const noexcept override { return incident.why.reason.c_str(); }
   // The status line repeats the reason, because many clients show nothing else.
   [[nodiscard]] std::string http_reply() const;
 };
 
-// Throws a Refusal if `verdict` is a denial.
+// Throws a Rejection if `verdict` is a denial.
 void enforce(const Destination& to, const Verdict& verdict);
 
 }  // namespace cordon
