@@ -116,7 +116,7 @@ foreach(path ${profile_files})
 endforeach()
 file(CONFIGURE OUTPUT profiles.cc @ONLY CONTENT [[
 #include "policy/profiles.h"
-std::span<const cordon::Profile> cordon::built_in_profiles() {
+std::span<const cordon::policy::Profile> cordon::policy::built_in_profiles() {
   static constexpr Profile kAll[] = {@profiles@};
   return kAll;
 }

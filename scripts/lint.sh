@@ -58,8 +58,6 @@ else
   run shell shellcheck
   echo "lint: layers"
   scripts/check_layers.py || failed+=(layers)
-  echo "lint: names"
-  scripts/check_names.py || failed+=(names)
   echo "lint: enums"
   scripts/check_enums.py || failed+=(enums)
   run units scripts/tidy.py

@@ -1,6 +1,6 @@
 #include "audit/entry.h"
 
-namespace cordon {
+namespace cordon::audit {
 
 std::string LogEntry::text(std::string_view key) const {
   return fields[key].is<std::string>() ? fields[key].string() : "";
@@ -24,4 +24,4 @@ std::optional<LogEntry> LogEntry::parse(std::string_view line) {
   return entry.fields.is<Fields>() ? std::optional(std::move(entry)) : std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::audit

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 
-namespace cordon {
+namespace cordon::audit {
 
 struct LogEntry {
   using Texts = std::vector<std::string>;
@@ -41,4 +41,4 @@ struct LogEntry {
   static std::optional<LogEntry> parse(std::string_view line);
 };
 
-}  // namespace cordon
+}  // namespace cordon::audit

@@ -12,7 +12,7 @@
 #include "base/wall_clock.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::audit {
 namespace {
 
 constexpr const char* kLogHead = "head";
@@ -214,4 +214,4 @@ LogCheck check_log(FdRef directory, const std::string& known_hash) {
   return {"", reached};
 }
 
-}  // namespace cordon
+}  // namespace cordon::audit

@@ -9,7 +9,7 @@
 #include "audit/entry.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::audit {
 
 inline constexpr const char* kLogLines = "log.jsonl";
 
@@ -60,4 +60,4 @@ struct LogCheck {
 // `known_hash`, if not empty, is an earlier head hash that must occur in the chain.
 LogCheck check_log(FdRef directory, const std::string& known_hash);
 
-}  // namespace cordon
+}  // namespace cordon::audit

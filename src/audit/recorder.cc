@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cordon {
+namespace cordon::audit {
 namespace {
 
 constexpr size_t kRefillBytes = 64 << 10;  // refunded to each budget per command and per minute
@@ -97,4 +97,4 @@ void Recorder::commit() {
   if (!waiting_.empty()) log_.append(std::exchange(waiting_, {}));
 }
 
-}  // namespace cordon
+}  // namespace cordon::audit

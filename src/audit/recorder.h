@@ -14,7 +14,7 @@
 #include "audit/log.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::audit {
 
 class Recorder {
  public:
@@ -58,4 +58,4 @@ class Recorder {
   std::optional<Clock::time_point> due_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::audit

@@ -10,8 +10,7 @@
 #include "plan/plan.h"
 #include "sys/refusal.h"
 
-namespace cordon {
-
+namespace cordon::backend {
 
 using Announce = std::function<void(const std::string& step)>;
 
@@ -30,30 +29,31 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  [[nodiscard]] virtual BackendSpec spec() const = 0;
+  [[nodiscard]] virtual plan::BackendSpec spec() const = 0;
 
   // The backend that does the actual work, where that depends on how the user's engine is set up.
-  [[nodiscard]] virtual const Backend& variant(const Place& /*place*/) const { return *this; }
+  [[nodiscard]] virtual const Backend& variant(const plan::Place& /*place*/) const { return *this; }
 
   // Why the backend cannot run here, and what to do. Without `by_trying`, only cheap checks are
   // made.
-  [[nodiscard]] virtual std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] virtual std::optional<std::string> obstacle(const plan::Place& place,
                                                             bool by_trying) const = 0;
 
   // Adds backend-specific details to the plan, using only cheap checks of the host. Throws on a bad
   // --backend-option.
-  virtual void complete(Plan& /*plan*/) const {}
+  virtual void complete(plan::Plan& /*plan*/) const {}
 
   // Does the slow work of a first use, for a plan whose VM is not prepared. Plan again afterwards.
-  virtual void prepare(const Plan& /*plan*/, const Announce& /*announce*/) const {}
+  virtual void prepare(const plan::Plan& /*plan*/, const Announce& /*announce*/) const {}
 
-  [[nodiscard]] virtual StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                           const ProgressReporter& reporter) const = 0;
+  [[nodiscard]] virtual confine::StartedGuest start(const plan::Plan& plan,
+                                                    const confine::JoinCgroups& join_cgroups,
+                                                    const ProgressReporter& reporter) const = 0;
 
   // For `gc`: removes what the backend caches in its engine between runs.
-  virtual void prune_cache(const Place& /*place*/) const {}
+  virtual void prune_cache(const plan::Place& /*place*/) const {}
   // For `gc`: removes the machines of runs that were killed.
-  [[nodiscard]] virtual SweepResult sweep(const Place& /*place*/) const { return {}; }
+  [[nodiscard]] virtual SweepResult sweep(const plan::Place& /*place*/) const { return {}; }
 };
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -18,7 +18,7 @@
 #include "backend/vm/vm_backend.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 std::span<const Backend* const> all_backends() {
   static const std::array kAll = {
@@ -42,7 +42,7 @@ const Backend& backend_named(std::string_view name) {
 
 // Accepts the options of any backend, because the user's settings may hold options for one backend
 // while another runs.
-void check_backend_options(const Policy& policy) {
+void check_backend_options(const policy::Policy& policy) {
   for (const auto& [key, value] : policy.backend_options) {
     std::vector<std::string> known;
     for (const Backend* backend : all_backends()) {
@@ -54,9 +54,4 @@ void check_backend_options(const Policy& policy) {
   }
 }
 
-
-
-
-
-
-}  // namespace cordon
+}  // namespace cordon::backend

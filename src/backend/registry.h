@@ -6,7 +6,7 @@
 
 #include "backend/backend.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 // Sorted by start-up time, fastest first.
 std::span<const Backend* const> all_backends();
@@ -15,7 +15,6 @@ std::span<const Backend* const> all_backends();
 const Backend& backend_named(std::string_view name);
 
 // Throws if the policy has a backend option that no backend knows.
-void check_backend_options(const Policy& policy);
+void check_backend_options(const policy::Policy& policy);
 
-
-}  // namespace cordon
+}  // namespace cordon::backend

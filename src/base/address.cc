@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::inline base {
 namespace {
 
 Address from_bytes(const in6_addr& bytes) {
@@ -99,4 +99,4 @@ std::optional<Endpoint> endpoint_of(const sockaddr* address) {
   return std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

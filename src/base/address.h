@@ -10,7 +10,7 @@
 #include <string_view>
 #include <tuple>
 
-namespace cordon {
+namespace cordon::inline base {
 
 struct Address {
   uint64_t high = 0;
@@ -73,4 +73,4 @@ struct SocketAddress {
 
 std::optional<Endpoint> endpoint_of(const sockaddr* address);
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -17,7 +17,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 // A field that a stored record has had since its version `version`; see base/record.h.
 template <uint8_t version, typename Value>
@@ -165,4 +165,4 @@ auto decode_into(auto handler, std::string_view subject) {
   };
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

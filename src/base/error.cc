@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace cordon {
+namespace cordon::inline base {
 
 std::string describe_errno(int code) {
   const char* text = strerrordesc_np(code);
@@ -17,4 +17,4 @@ void throw_errno(int code, fmt::string_view action, fmt::format_args args) {
   throw Error(fmt::format("cannot {}: {}", fmt::vformat(action, args), describe_errno(code)), code);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

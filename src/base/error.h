@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace cordon {
+namespace cordon::inline base {
 
 class Error : public std::runtime_error {
  public:
@@ -53,4 +53,4 @@ auto retry(const Call& call) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

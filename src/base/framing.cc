@@ -1,6 +1,6 @@
 #include "base/framing.h"
 
-namespace cordon {
+namespace cordon::inline base {
 namespace {
 
 constexpr size_t kFrameHeaderSize = sizeof(uint32_t);
@@ -32,4 +32,4 @@ std::string read_frame(const std::function<std::string(size_t size)>& read_exact
   return read_exactly(body_size(read_exactly(kFrameHeaderSize), max_size, subject));
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

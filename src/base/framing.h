@@ -9,7 +9,7 @@
 
 #include "base/codec.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 // Appends one frame that holds the encoded `values`.
 void append_frame(std::string& bytes, const auto&... values) {
@@ -40,4 +40,4 @@ std::optional<std::string_view> take_frame(std::string_view& bytes, size_t max_s
 std::string read_frame(const std::function<std::string(size_t size)>& read_exactly, size_t max_size,
                        std::string_view subject);
 
-}  // namespace cordon
+}  // namespace cordon::inline base

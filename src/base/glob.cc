@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::inline base {
 namespace {
 
 constexpr std::string_view kSpecial = "*?[\\";
@@ -60,4 +60,4 @@ std::string escape_glob(std::string_view text) {
   return pattern;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

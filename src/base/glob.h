@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::inline base {
 
 bool has_wildcards(std::string_view pattern);
 bool glob_matches(std::string_view pattern, std::string_view path);
@@ -16,4 +16,4 @@ bool name_matches(std::string_view pattern, std::string_view name);
 // A pattern that matches `text` alone.
 std::string escape_glob(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 struct Digest::State {
   SHA1_CTX sha1;
@@ -44,4 +44,4 @@ std::string sha256_hex(std::string_view data) {
   return to_hex(Digest(kSha256Bytes).add(data).finish());
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

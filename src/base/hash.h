@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::inline base {
 
 inline constexpr size_t kSha1Bytes = 20;
 inline constexpr size_t kSha256Bytes = 32;
@@ -26,4 +26,4 @@ class Digest {
 
 std::string sha256_hex(std::string_view data);
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline base {
 namespace {
 
 using Library = nlohmann::ordered_json;
@@ -263,4 +263,4 @@ TextPairs Json::pairs(std::string_view key) const {
   return all;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

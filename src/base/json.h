@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
 
@@ -112,4 +112,4 @@ class Json {
 
 using Fields = Json::Object;
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -1,7 +1,7 @@
 // A visitor for std::visit, made of lambdas. A missing alternative is a compile error.
 #pragma once
 
-namespace cordon {
+namespace cordon::inline base {
 
 template <typename... Lambdas>
 struct Overloaded : Lambdas... {
@@ -10,4 +10,4 @@ struct Overloaded : Lambdas... {
 template <typename... Lambdas>
 Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 std::string join(std::string_view directory, std::string_view name) {
   std::string path;
@@ -21,7 +21,7 @@ std::string_view parent_of(std::string_view path) {
   return path.substr(0, std::max<size_t>(slash, 1));
 }
 
-std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool is_within(std::string_view path, std::string_view directory) {
   if (!path.starts_with(directory)) return false;
@@ -55,4 +55,4 @@ bool PathOrder::operator()(std::string_view left, std::string_view right) const 
   return rank(*a) < rank(*b);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

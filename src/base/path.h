@@ -4,14 +4,14 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::inline base {
 
 // Either part may be empty. The empty path stands for the root of a tree of relative paths.
 std::string join(std::string_view directory, std::string_view name);
 
 // parent_of("/a") is "/" and parent_of("a") is "".
 std::string_view parent_of(std::string_view path);
-std::string_view name_of(std::string_view path);
+std::string_view base_name(std::string_view path);
 
 // Whether `path` is `directory` or lies beneath it.
 bool is_within(std::string_view path, std::string_view directory);
@@ -39,4 +39,4 @@ bool is_within_any(std::string_view path, const Paths& paths) {
   return true;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

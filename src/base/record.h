@@ -11,7 +11,7 @@
 
 #include "base/codec.h"
 
-namespace cordon {
+namespace cordon::inline base {
 
 // No headerless record starts with these bytes, because 0xffffffff is not a valid count, id or
 // enum.
@@ -59,4 +59,4 @@ Stored decode_record(std::string_view bytes, std::string_view subject) {
   return record;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

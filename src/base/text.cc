@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline base {
 namespace {
 
 struct Character {
@@ -188,4 +188,4 @@ std::string shell_line(const std::vector<std::string>& parts) {
   return line;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon {
+namespace cordon::inline base {
 
 // The pieces between separators, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -57,4 +57,4 @@ std::optional<std::string> nearest_word(std::string_view word,
 
 uint64_t big_endian(std::string_view bytes);
 
-}  // namespace cordon
+}  // namespace cordon::inline base

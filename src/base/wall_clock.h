@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace cordon {
+namespace cordon::inline base {
 
 inline int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
@@ -19,4 +19,4 @@ inline int64_t wall_clock_now() {
   return nanoseconds(now);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline base

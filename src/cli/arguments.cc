@@ -10,7 +10,7 @@
 #include "sys/debug_log.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 constexpr int kFirstOptionCode = 256;
@@ -120,4 +120,4 @@ void Parser::reject(std::string_view argument) const {
        help_.usage.substr(0, help_.usage.find(' ')));
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

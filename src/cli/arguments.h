@@ -9,7 +9,7 @@
 
 #include "cli/help.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 using Arguments = std::vector<std::string>;
 
@@ -50,4 +50,4 @@ class Parser {
   std::vector<std::function<void(const std::string&)>> actions_;  // one for each option
 };
 
-}  // namespace cordon
+}  // namespace cordon::cli

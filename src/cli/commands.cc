@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 constexpr auto kCommands = std::to_array<Command>({
@@ -55,4 +55,4 @@ Help help_of(const Command& command) {
   fail("the command {} has no help", command.name);
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

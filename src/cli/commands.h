@@ -5,7 +5,7 @@
 
 #include "cli/arguments.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 inline constexpr std::string_view kPurpose =
     "Cordon runs a command so that it cannot damage your files, read your secrets or\n"
@@ -56,4 +56,4 @@ int serve_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int verify_command(const Arguments& arguments);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -10,7 +10,7 @@
 #include "policy/profiles.h"
 #include "state/state_directory.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 struct Completions {
@@ -34,7 +34,8 @@ Completions commands(std::span<const Command> all) {
 
 Completions sandboxes() {
   Completions completions;
-  if (const auto state = StateDirectory::open(find_place(std::nullopt).state_directory.path)) {
+  if (const auto state =
+          state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path)) {
     for (const std::string& name : state->sandbox_names()) completions.add(name);
   }
   return completions;
@@ -42,7 +43,7 @@ Completions sandboxes() {
 
 Completions images() {
   Completions completions;
-  for (const StoredImage& image : list_images()) {
+  for (const image::StoredImage& image : ops::list_images()) {
     for (const std::string& name : image.names) completions.add(name);
   }
   return completions;
@@ -57,9 +58,11 @@ Completions values_of(const Help::Option& option) {
   if (name == "image") return images();
   Completions completions;
   if (name == "backend") {
-    for (const Backend* backend : all_backends()) completions.add(backend->spec().name);
+    for (const backend::Backend* backend : backend::all_backends())
+      completions.add(backend->spec().name);
   } else if (name == "profile") {
-    for (const Profile& profile : built_in_profiles()) completions.add(profile.name);
+    for (const policy::Profile& profile : policy::built_in_profiles())
+      completions.add(profile.name);
   }
   const std::string_view choices = name == "risk"      ? "low medium high"
                                    : name == "mode"    ? "staged copy direct readonly"
@@ -140,4 +143,4 @@ std::string complete(const Arguments& words) {
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

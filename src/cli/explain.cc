@@ -9,31 +9,32 @@
 #include "plan/path_access.h"
 #include "sys/landlock.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 std::string row(std::string_view label, std::string_view text) {
   return fmt::format("  {:<13} {}\n", label, printable(text));
 }
 
-std::string describe_files(const Plan& plan) {
+std::string describe_files(const plan::Plan& plan) {
   std::string text =
       plan.remote ? "\nFiles (besides the remote machine's own programs; only these are sent)\n"
                   : "\nFiles (nothing else is there)\n";
-  for (const Mount& mount : plan.mounts) {
-    if (is_worth_showing(mount))
-      text += row(access_of(mount, plan), fmt::format("{}  ({})", mount.target, mount.reason.text));
+  for (const plan::Mount& mount : plan.mounts) {
+    if (plan::is_worth_showing(mount))
+      text += row(plan::access_of(mount, plan),
+                  fmt::format("{}  ({})", mount.target, mount.reason.text));
   }
-  for (const StagedTreePlan& tree : plan.trees) {
+  for (const plan::StagedTreePlan& tree : plan.trees) {
     for (const std::string& path : tree.hidden) text += row("hidden", join(tree.path, path));
   }
   return text;
 }
 
-std::string describe_process(const Plan& plan) {
+std::string describe_process(const plan::Plan& plan) {
   std::vector<std::string> names;
   names.reserve(plan.environment.size());
-  for (const Variable& variable : plan.environment) names.push_back(variable.name);
+  for (const policy::Variable& variable : plan.environment) names.push_back(variable.name);
   const std::vector<std::string> capabilities = capability_names(plan.capabilities);
   std::string landlock =
       plan.landlock_abi == 0 ? "not available" : fmt::format("version {}", plan.landlock_abi);
@@ -58,14 +59,14 @@ std::string describe_process(const Plan& plan) {
          row("Landlock", landlock) + row("variables", join_strings(names, " "));
 }
 
-std::string describe_remote(const RemotePlan& remote) {
+std::string describe_remote(const plan::RemotePlan& remote) {
   return row("place", remote.place) + (remote.image.empty() ? "" : row("image", remote.image)) +
          (remote.expense.empty() ? "" : row("creates", remote.expense));
 }
 
 }  // namespace
 
-std::string describe_plan(const Plan& plan) {
+std::string describe_plan(const plan::Plan& plan) {
   std::string text =
       "Sandbox\n" + row("name", plan.name) + row("backend", plan.backend.name) +
       (plan.remote ? describe_remote(*plan.remote) : "") +
@@ -74,14 +75,16 @@ std::string describe_plan(const Plan& plan) {
            ? row("image", fmt::format("{}  ({})", plan.image->name, plan.image->id.substr(0, 12)))
            : "") +
       row("workspace", plan.workspace) +
-      row("mode", fmt::format("{} ({})", name_of(plan.mode), name_of(plan.strategy))) +
+      row("mode",
+          fmt::format("{} ({})", policy::name_of(plan.mode), plan::name_of(plan.strategy))) +
       describe_files(plan) + describe_process(plan) + "\nNetwork\n";
   for (const auto& [label, description] : describe_network(plan.network))
     text += row(label, description);
   text += "\nLimits\n";
-  for (const auto& [name, limit, value] : list_limits(plan.limits)) {
-    text += row(name, fmt::format("{}, by {}{}", value, name_of(limit.enforcer),
-                                  limit.enforcer == Enforcer::watchdog ? " (approximate)" : ""));
+  for (const auto& [name, limit, value] : plan::list_limits(plan.limits)) {
+    text += row(
+        name, fmt::format("{}, by {}{}", value, plan::name_of(limit.enforcer),
+                          limit.enforcer == protocol::Enforcer::watchdog ? " (approximate)" : ""));
   }
   if (!plan.notices.empty() || !plan.caveats.empty()) text += "\nNotes\n";
   for (const auto* notes : {&plan.notices, &plan.caveats}) {
@@ -92,4 +95,4 @@ std::string describe_plan(const Plan& plan) {
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

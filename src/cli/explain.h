@@ -5,8 +5,8 @@
 
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::cli {
 
-std::string describe_plan(const Plan& plan);
+std::string describe_plan(const plan::Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 std::string Help::text() const {
   std::string text =
@@ -20,4 +20,4 @@ std::string Help::text() const {
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace cordon {
+namespace cordon::cli {
 
 struct Help {
   struct Option {
@@ -22,4 +22,4 @@ struct Help {
   [[nodiscard]] std::string text() const;
 };
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -11,7 +11,7 @@
 #include "sys/signals.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 void show(std::string_view text) {
@@ -97,4 +97,4 @@ void ProgressBar::clear() {
   if (std::exchange(is_shown_, false)) show("\r\x1b[K");
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

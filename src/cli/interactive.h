@@ -7,7 +7,7 @@
 #include "sys/poller.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // Pipes standard output through $CORDON_PAGER, $PAGER or less for the object's lifetime.
 class Pager {
@@ -46,4 +46,4 @@ class ProgressBar {
   bool is_shown_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::cli

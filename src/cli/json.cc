@@ -8,7 +8,7 @@
 #include "plan/path_access.h"
 #include "policy/settings.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 std::string document(const Json& value) { return value.dump(2) + "\n"; }
@@ -21,19 +21,19 @@ Json path_entry(const std::string& path) {
   return entry;
 }
 
-Json version_of(const Stamp& stamp) {
+Json version_of(const workspace::Stamp& stamp) {
   if (!stamp.exists()) return {};
   const char* type = stamp.is_directory() ? "folder" : (stamp.is_link() ? "link" : "file");
   return {{"type", stamp.is_special() ? "special" : type},
-          {"mode", fmt::format("{:04o}", stamp.mode & kPreservedModeBits)},
+          {"mode", fmt::format("{:04o}", stamp.mode & workspace::kPreservedModeBits)},
           {"size", stamp.size}};
 }
 
-Json entry_of(const VerifyResult& result) {
+Json entry_of(const verify::VerifyResult& result) {
   Json checks = Json::array();
-  for (const CheckResult& check : result.checks) {
+  for (const verify::CheckResult& check : result.checks) {
     checks.push_back({{"id", check.id},
-                      {"result", name_of(check.kind)},
+                      {"result", verify::name_of(check.kind)},
                       {"tried", check.tried},
                       {"detail", check.detail},
                       {"reason", text_or_null(check.reason)},
@@ -44,61 +44,61 @@ Json entry_of(const VerifyResult& result) {
   return {{"backend", result.backend}, {"checks", checks}};
 }
 
-Json list_of(const ChangeSet& set) {
+Json list_of(const workspace::ChangeSet& set) {
   Json list = Json::array();
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
-    if (!is_worth_listing(set.changes, index)) continue;
-    Json entry = path_entry(shown_path(change));
+    const workspace::Change& change = set.changes[index];
+    if (!workspace::is_worth_listing(set.changes, index)) continue;
+    Json entry = path_entry(workspace::shown_path(change));
     entry.set("status", std::string(1, change.status()));
     entry.set("before", version_of(change.before));
     entry.set("after", version_of(change.after));
-    entry.set("git", change.git != GitRole::none);
+    entry.set("git", change.git != workspace::GitRole::none);
     entry.set("ignored", change.ignored_part != 0);
     entry.set("risk", text_or_null(change.risk));
-    entry.set("conflict", text_or_null(describe(change.conflict)));
+    entry.set("conflict", text_or_null(workspace::describe(change.conflict)));
     list.push_back(std::move(entry));
   }
   return list;
 }
 
-Json ref_of(const RefChange& ref) {
-  Json entry = path_entry(shown_path(ref));
+Json ref_of(const workspace::RefChange& ref) {
+  Json entry = path_entry(workspace::shown_path(ref));
   entry.update({{"name", ref.name},
                 {"before", text_or_null(ref.before)},
                 {"after", text_or_null(ref.after)},
                 {"commits", ref.commits},
-                {"conflict", text_or_null(describe(ref.conflict))}});
+                {"conflict", text_or_null(workspace::describe(ref.conflict))}});
   return entry;
 }
 
-Json refs_of(const ChangeSet& set) {
+Json refs_of(const workspace::ChangeSet& set) {
   Json list = Json::array();
-  for (const RefChange& ref : set.refs) list.push_back(ref_of(ref));
+  for (const workspace::RefChange& ref : set.refs) list.push_back(ref_of(ref));
   return list;
 }
 
-Json limits_of(const LimitPlan& limits) {
+Json limits_of(const plan::LimitPlan& limits) {
   Json all = Fields();
-  for (const auto& [name, limit, text] : list_limits(limits)) {
+  for (const auto& [name, limit, text] : plan::list_limits(limits)) {
     const bool in_thousandths =
-        name == std::string_view("cpus") || limit.enforcer == Enforcer::timer;
+        name == std::string_view("cpus") || limit.enforcer == protocol::Enforcer::timer;
     all.set(name, {{"value", in_thousandths ? Json(static_cast<double>(limit.value) / 1000)
                                             : Json(limit.value)},
-                   {"enforced_by", name_of(limit.enforcer)},
-                   {"approximate", limit.enforcer == Enforcer::watchdog}});
+                   {"enforced_by", plan::name_of(limit.enforcer)},
+                   {"approximate", limit.enforcer == protocol::Enforcer::watchdog}});
   }
   return all;
 }
 
-Json workspace_of(const Plan& plan) {
+Json workspace_of(const plan::Plan& plan) {
   Json workspace = path_entry(plan.workspace);
-  workspace.set("mode", name_of(plan.mode));
-  workspace.set("strategy", name_of(plan.strategy));
+  workspace.set("mode", policy::name_of(plan.mode));
+  workspace.set("strategy", plan::name_of(plan.strategy));
   return workspace;
 }
 
-Json machine_of(const std::optional<VmPlan>& machine) {
+Json machine_of(const std::optional<plan::VmPlan>& machine) {
   if (!machine) return {};
   return {{"accelerator", machine->accelerator},
           {"reason", machine->reason},
@@ -107,19 +107,19 @@ Json machine_of(const std::optional<VmPlan>& machine) {
           {"prepared", machine->is_prepared}};
 }
 
-Json mounts_of(const Plan& plan) {
+Json mounts_of(const plan::Plan& plan) {
   Json mounts = Json::array();
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     Json entry = path_entry(mount.target);
-    entry.update({{"kind", name_of(mount.kind)},
-                  {"access", access_of(mount, plan)},
+    entry.update({{"kind", plan::name_of(mount.kind)},
+                  {"access", plan::access_of(mount, plan)},
                   {"reason", mount.reason.text}});
     mounts.push_back(std::move(entry));
   }
   return mounts;
 }
 
-Json remote_of(const std::optional<RemotePlan>& remote) {
+Json remote_of(const std::optional<plan::RemotePlan>& remote) {
   if (!remote) return {};
   return {{"place", remote->place},
           {"image", remote->image},
@@ -127,44 +127,44 @@ Json remote_of(const std::optional<RemotePlan>& remote) {
           {"expense", remote->expense}};
 }
 
-Json transfer_of(const std::optional<TransferCounts>& counts) {
+Json transfer_of(const std::optional<protocol::TransferCounts>& counts) {
   if (!counts) return {};
   return {{"sent_bytes", counts->sent}, {"received_bytes", counts->received}};
 }
 
-Json hidden_of(const Plan& plan) {
+Json hidden_of(const plan::Plan& plan) {
   Json hidden = Json::array();
-  for (const StagedTreePlan& tree : plan.trees) {
+  for (const plan::StagedTreePlan& tree : plan.trees) {
     for (const std::string& path : tree.hidden) hidden.push_back(path_entry(join(tree.path, path)));
   }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::mask && !mount.optional)
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind == plan::Mount::Kind::mask && !mount.optional)
       hidden.push_back(path_entry(mount.target));
   }
   return hidden;
 }
 
-Json rules_of(const std::vector<Rule>& rules) {
+Json rules_of(const std::vector<policy::Rule>& rules) {
   Json list = Json::array();
-  for (const Rule& rule : rules)
+  for (const policy::Rule& rule : rules)
     list.push_back({{"rule", rule.text}, {"preset", text_or_null(rule.preset)}});
   return list;
 }
 
-Json network_of(const NetworkPlan& network) {
-  const NetworkAccess& access = network.access;
+Json network_of(const plan::NetworkPlan& network) {
+  const policy::NetworkAccess& access = network.access;
   Json hosts = Json::array();
   Json published = Json::array();
   Json secrets = Json::array();
-  for (const PinnedHost& host : access.pinned)
+  for (const policy::PinnedHost& host : access.pinned)
     hosts.push_back({{"name", host.name}, {"address", host.address.text()}});
-  for (const Publication& each : network.published)
+  for (const policy::Publication& each : network.published)
     published.push_back({{"port", each.port}, {"at", host_side_of(each)}});
-  for (const SecretUse& secret : access.secrets) {
+  for (const policy::SecretUse& secret : access.secrets) {
     secrets.push_back(
         {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", secret.placeholder()}});
   }
-  return {{"mode", name_of(access.mode)},
+  return {{"mode", policy::name_of(access.mode)},
           {"allow", rules_of(access.allow)},
           {"deny", rules_of(access.deny)},
           {"ask", access.asks},
@@ -176,9 +176,9 @@ Json network_of(const NetworkPlan& network) {
           {"idle_seconds", std::chrono::duration<double>(network.idle_timeout).count()}};
 }
 
-Json incidents_of(const Incidents& incidents, bool denials) {
+Json incidents_of(const supervisor::Incidents& incidents, bool denials) {
   Json list = Json::array();
-  for (const Incident& each : incidents.list) {
+  for (const protocol::Incident& each : incidents.list) {
     if (each.is_denial != denials) continue;
     const bool has_remedy = !each.why.option.empty();
     list.push_back(
@@ -193,24 +193,26 @@ Json incidents_of(const Incidents& incidents, bool denials) {
   return list;
 }
 
-Json outcome_of(const Outcome& outcome) {
-  return {{"outcome", name_of(outcome.reason)},
+Json outcome_of(const protocol::Outcome& outcome) {
+  return {{"outcome", protocol::name_of(outcome.reason)},
           {"exit_code", outcome.exit_code},
           {"message", text_or_null(outcome.message)}};
 }
 
 int64_t seconds_of(int64_t time) { return time / 1'000'000'000; }
 
-Json head_of(const LogHead& head) { return {{"entries", head.entries}, {"head", head.hash}}; }
+Json head_of(const audit::LogHead& head) {
+  return {{"entries", head.entries}, {"head", head.hash}};
+}
 
-Json request_of(const WaitingRequest& request) {
+Json request_of(const protocol::WaitingRequest& request) {
   return {{"id", request.id},
           {"destination", request.destination},
           {"reason", request.reason},
           {"since", seconds_of(request.since)}};
 }
 
-Json sandbox_of(const SandboxInfo& info) {
+Json sandbox_of(const ops::SandboxInfo& info) {
   Json usage;
   if (info.live) {
     const message::Measured& measured = info.live->status.usage;
@@ -222,7 +224,7 @@ Json sandbox_of(const SandboxInfo& info) {
   return {{"name", info.name},
           {"workspace", info.workspace},
           {"default", info.is_default},
-          {"state", state_of(info)},
+          {"state", ops::state_of(info)},
           {"changes", info.changes},
           {"flushed", info.is_flushed},
           {"checkpoints", info.checkpoints},
@@ -233,10 +235,10 @@ Json sandbox_of(const SandboxInfo& info) {
 }  // namespace
 
 // Environment variables are listed by name only, because their values may be secrets.
-std::string plan_json(const Plan& plan) {
+std::string plan_json(const plan::Plan& plan) {
   Json variables = Json::array();
-  for (const Variable& variable : plan.environment) variables.push_back(variable.name);
-  const Guarantees& promised = plan.guarantees;
+  for (const policy::Variable& variable : plan.environment) variables.push_back(variable.name);
+  const plan::Guarantees& promised = plan.guarantees;
   return document(
       {{"name", plan.name},
        {"backend", plan.backend.name},
@@ -270,7 +272,7 @@ std::string plan_json(const Plan& plan) {
        {"caveats", plan.caveats}});
 }
 
-std::string report_json(const RunResult& result) {
+std::string report_json(const runtime::RunResult& result) {
   Json report = {{"name", result.plan.name}, {"backend", result.plan.backend.name}};
   report.update(outcome_of(result.outcome));
   report.update({{"machine", machine_of(result.plan.machine)},
@@ -291,23 +293,23 @@ std::string report_json(const RunResult& result) {
   return document(report);
 }
 
-std::string failure_report_json(const RunRequest& request, const std::string& message) {
+std::string failure_report_json(const runtime::RunRequest& request, const std::string& message) {
   Json report = {{"name", request.name ? Json(request.name->text()) : Json()},
-                 {"backend", request.policy.backend.value_or(kDefaultBackend)}};
+                 {"backend", request.policy.backend.value_or(policy::kDefaultBackend)}};
   report.update(outcome_of({.message = message}));
   return document(report);
 }
 
-std::string changes_json(const Sandbox* sandbox, const ChangeSet& set) {
+std::string changes_json(const ops::Sandbox* sandbox, const workspace::ChangeSet& set) {
   return document({{"name", sandbox != nullptr ? Json(sandbox->name()) : Json()},
                    {"suspect", sandbox != nullptr && sandbox->is_suspect()},
                    {"changes", list_of(set)},
                    {"refs", refs_of(set)}});
 }
 
-std::string apply_json(const ApplyResult& result) {
+std::string apply_json(const ops::ApplyResult& result) {
   Json held_refs = Json::array();
-  for (const HeldRef& held : result.held_refs) {
+  for (const ops::HeldRef& held : result.held_refs) {
     held_refs.push_back(ref_of(held.ref).set("side_branch", text_or_null(held.side_branch)));
   }
   return document({{"applied", list_of(result.applied)},
@@ -320,7 +322,7 @@ std::string apply_json(const ApplyResult& result) {
                    {"suspect", result.is_suspect}});
 }
 
-std::string undo_json(const UndoResult& result) {
+std::string undo_json(const ops::UndoResult& result) {
   Json conflicts = Json::array();
   for (const std::string& path : result.edited) conflicts.push_back(path_entry(path));
   return document({{"name", text_or_null(result.sandbox)},
@@ -328,25 +330,25 @@ std::string undo_json(const UndoResult& result) {
                    {"conflicts", conflicts}});
 }
 
-std::string sandboxes_json(const std::vector<SandboxInfo>& list) {
+std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list) {
   Json sandboxes = Json::array();
-  for (const SandboxInfo& info : list) sandboxes.push_back(sandbox_of(info));
+  for (const ops::SandboxInfo& info : list) sandboxes.push_back(sandbox_of(info));
   return document({{"sandboxes", sandboxes}});
 }
 
-std::string inspection_json(const SandboxInfo& info, const LastRun& last) {
-  const reply::Status status = info.live.value_or(LiveInfo()).status;
+std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last) {
+  const reply::Status status = info.live.value_or(ops::LiveInfo()).status;
   Json commands = Json::array();
   Json requests = Json::array();
-  for (const LiveCommand& each : status.commands) {
+  for (const protocol::LiveCommand& each : status.commands) {
     commands.push_back({{"command", each.id},
-                        {"kind", name_of(each.kind)},
+                        {"kind", protocol::name_of(each.kind)},
                         {"arguments", each.arguments},
                         {"pid", each.pid},
                         {"started", seconds_of(each.started)}});
   }
-  for (const WaitingRequest& each : status.requests) requests.push_back(request_of(each));
-  const auto entry = [](const std::optional<LogEntry>& each) {
+  for (const protocol::WaitingRequest& each : status.requests) requests.push_back(request_of(each));
+  const auto entry = [](const std::optional<audit::LogEntry>& each) {
     return each ? each->fields : Json();
   };
   Json all = sandbox_of(info);
@@ -359,21 +361,21 @@ std::string inspection_json(const SandboxInfo& info, const LastRun& last) {
   return document(all);
 }
 
-std::string requests_json(const std::vector<SandboxRequest>& all) {
+std::string requests_json(const std::vector<ops::SandboxRequest>& all) {
   Json requests = Json::array();
   for (const auto& [sandbox, request] : all)
     requests.push_back(request_of(request).set("sandbox", sandbox.text()));
   return document({{"requests", requests}});
 }
 
-std::string log_check_json(const std::string& name, const LogCheck& result) {
+std::string log_check_json(const std::string& name, const audit::LogCheck& result) {
   Json all = {
       {"name", name}, {"ok", result.problem.empty()}, {"problem", text_or_null(result.problem)}};
   all.update(head_of(result.head));
   return document(all);
 }
 
-std::string why_json(const Explanation& explanation) {
+std::string why_json(const plan::Explanation& explanation) {
   return document({{"subject", explanation.subject},
                    {"kind", explanation.is_path ? "path" : "host"},
                    {"allowed", explanation.is_allowed()},
@@ -384,7 +386,7 @@ std::string why_json(const Explanation& explanation) {
                    {"remedy", text_or_null(explanation.remedy)}});
 }
 
-std::string images_json(const std::vector<StoredImage>& images) {
+std::string images_json(const std::vector<image::StoredImage>& images) {
   Json list = Json::array();
   for (const auto& [record, root, names] : images)
     list.push_back({{"id", record.id},
@@ -394,7 +396,7 @@ std::string images_json(const std::vector<StoredImage>& images) {
   return document({{"images", list}});
 }
 
-std::string collected_json(const Collected& collected) {
+std::string collected_json(const ops::Collected& collected) {
   return document({{"sandboxes", collected.sandboxes},
                    {"kept", collected.kept},
                    {"undo_records", collected.undo_records},
@@ -403,44 +405,44 @@ std::string collected_json(const Collected& collected) {
                    {"machines", collected.machines}});
 }
 
-std::string findings_json(const std::vector<Finding>& findings,
-                          const std::vector<BackendFinding>& backends) {
+std::string findings_json(const std::vector<ops::Finding>& findings,
+                          const std::vector<ops::BackendFinding>& backends) {
   Json checks = Json::array();
-  for (const Finding& finding : findings) {
+  for (const ops::Finding& finding : findings) {
     checks.push_back({{"id", finding.id},
-                      {"result", name_of(finding.level)},
+                      {"result", ops::name_of(finding.level)},
                       {"detail", finding.text},
                       {"fix", text_or_null(finding.fix)}});
   }
   Json list = Json::array();
-  for (const BackendFinding& backend : backends) {
+  for (const ops::BackendFinding& backend : backends) {
     list.push_back({{"name", backend.name},
-                    {"risk", name_of(backend.risk)},
+                    {"risk", policy::name_of(backend.risk)},
                     {"obstacle", backend.obstacle},
                     {"remote", backend.is_remote},
                     {"machine", machine_of(backend.machine)}});
   }
-  return document({{"ok", is_usable(findings)}, {"checks", checks}, {"backends", list}});
+  return document({{"ok", ops::is_usable(findings)}, {"checks", checks}, {"backends", list}});
 }
 
-std::string verify_json(const VerifyResult& result) { return document(entry_of(result)); }
+std::string verify_json(const verify::VerifyResult& result) { return document(entry_of(result)); }
 
-std::string comparison_json(const Comparison& comparison) {
+std::string comparison_json(const verify::Comparison& comparison) {
   Json tried = Json::array();
-  for (const Comparison::Tried& each : comparison.tried) {
+  for (const verify::Comparison::Tried& each : comparison.tried) {
     tried.push_back(
         entry_of(each.result)
             .update({{"start_seconds", each.cost.seconds}, {"memory_bytes", each.cost.bytes}}));
   }
   Json left_out = Json::array();
-  for (const Comparison::LeftOut& each : comparison.left_out)
+  for (const verify::Comparison::LeftOut& each : comparison.left_out)
     left_out.push_back(
         {{"backend", each.backend}, {"reason", each.reason}, {"broken", each.is_broken}});
   return document({{"backends", tried}, {"left_out", left_out}});
 }
 
-std::string advice_json(const Advice& advice) {
-  return document({{"risk", name_of(advice.risk)},
+std::string advice_json(const ops::Advice& advice) {
+  return document({{"risk", policy::name_of(advice.risk)},
                    {"backend", advice.backend},
                    {"obstacle", advice.obstacle},
                    {"reasons", advice.reasons},
@@ -448,4 +450,4 @@ std::string advice_json(const Advice& advice) {
                    {"policy", advice.policy}});
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -17,26 +17,26 @@
 #include "state/logs.h"
 #include "verify/comparison.h"
 
-namespace cordon {
+namespace cordon::cli {
 
-std::string plan_json(const Plan& plan);
-std::string report_json(const RunResult& result);
-std::string failure_report_json(const RunRequest& request, const std::string& message);
+std::string plan_json(const plan::Plan& plan);
+std::string report_json(const runtime::RunResult& result);
+std::string failure_report_json(const runtime::RunRequest& request, const std::string& message);
 // `sandbox` is null if the sandbox does not exist.
-std::string changes_json(const Sandbox* sandbox, const ChangeSet& set);
-std::string apply_json(const ApplyResult& result);
-std::string undo_json(const UndoResult& result);
-std::string sandboxes_json(const std::vector<SandboxInfo>& list);
-std::string inspection_json(const SandboxInfo& info, const LastRun& last);
-std::string requests_json(const std::vector<SandboxRequest>& all);
-std::string log_check_json(const std::string& name, const LogCheck& result);
-std::string why_json(const Explanation& explanation);
-std::string images_json(const std::vector<StoredImage>& images);
-std::string collected_json(const Collected& collected);
-std::string findings_json(const std::vector<Finding>& findings,
-                          const std::vector<BackendFinding>& backends);
-std::string verify_json(const VerifyResult& result);
-std::string comparison_json(const Comparison& comparison);
-std::string advice_json(const Advice& advice);
+std::string changes_json(const ops::Sandbox* sandbox, const workspace::ChangeSet& set);
+std::string apply_json(const ops::ApplyResult& result);
+std::string undo_json(const ops::UndoResult& result);
+std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list);
+std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last);
+std::string requests_json(const std::vector<ops::SandboxRequest>& all);
+std::string log_check_json(const std::string& name, const audit::LogCheck& result);
+std::string why_json(const plan::Explanation& explanation);
+std::string images_json(const std::vector<image::StoredImage>& images);
+std::string collected_json(const ops::Collected& collected);
+std::string findings_json(const std::vector<ops::Finding>& findings,
+                          const std::vector<ops::BackendFinding>& backends);
+std::string verify_json(const verify::VerifyResult& result);
+std::string comparison_json(const verify::Comparison& comparison);
+std::string advice_json(const ops::Advice& advice);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -4,29 +4,29 @@
 #include "base/text.h"
 #include "protocol/gateway_setup.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 std::string after(std::string_view mark, const std::string& text) {
   return text.empty() ? "" : std::string(mark) + text;
 }
 
-std::string subject_of(const LogEntry& entry) {
+std::string subject_of(const audit::LogEntry& entry) {
   if (entry.find("inbound") != nullptr)
     return fmt::format("a connection to the published port {}", entry.number("port"));
-  return Incident{true, entry.text("host"), static_cast<uint16_t>(entry.number("port")),
-                  entry.text("method"), entry.text("path")}
+  return protocol::Incident{true, entry.text("host"), static_cast<uint16_t>(entry.number("port")),
+                            entry.text("method"), entry.text("path")}
       .subject();
 }
 
-std::string describe_start(const LogEntry& entry) {
+std::string describe_start(const audit::LogEntry& entry) {
   return fmt::format("{} in {}, {}; network {}{}{}", entry.text("backend"), entry.text("workspace"),
                      entry.text("mode"), entry.text("network"),
                      after(": ", join_strings(entry.texts("allow"), ", ")),
                      after("; secrets: ", join_strings(entry.texts("secrets"), ", ")));
 }
 
-std::string describe_end(const LogEntry& entry) {
+std::string describe_end(const audit::LogEntry& entry) {
   std::string text = entry.text("outcome");
   if (entry.find("exit_code") != nullptr)
     text += fmt::format(", status {}", entry.number("exit_code"));
@@ -36,7 +36,7 @@ std::string describe_end(const LogEntry& entry) {
 }
 
 // The generic format, which also covers events that only a newer Cordon writes.
-std::string list_fields(const LogEntry& entry) {
+std::string list_fields(const audit::LogEntry& entry) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : entry.fields.members()) {
     if (!is_common_field(key) && key != "count") parts.push_back(key + ": " + value_text(value));
@@ -44,7 +44,7 @@ std::string list_fields(const LogEntry& entry) {
   return join_strings(parts, "; ");
 }
 
-std::string describe_once(const LogEntry& entry) {
+std::string describe_once(const audit::LogEntry& entry) {
   const std::string event = entry.text("event");
   const auto text = [&](std::string_view key) { return entry.text(key); };
   if (event == "start") return describe_start(entry);
@@ -96,9 +96,9 @@ std::string value_text(const Json& value) {
   return join_strings(parts, ", ");
 }
 
-std::string describe_entry(const LogEntry& entry) {
+std::string describe_entry(const audit::LogEntry& entry) {
   const int64_t count = entry.number("count");
   return describe_once(entry) + (count > 1 ? fmt::format("  ({} times)", count) : "");
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

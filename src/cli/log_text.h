@@ -6,13 +6,13 @@
 
 #include "audit/entry.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // Whether `key` is one of the fields that every entry has.
 bool is_common_field(std::string_view key);
 std::string value_text(const Json& value);
 
 // Describes an entry, without its time and event name.
-std::string describe_entry(const LogEntry& entry);
+std::string describe_entry(const audit::LogEntry& entry);
 
-}  // namespace cordon
+}  // namespace cordon::cli

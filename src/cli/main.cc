@@ -13,7 +13,7 @@
 #include "sys/process.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 std::string help() {
@@ -69,7 +69,7 @@ int run_cli(Arguments arguments) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::cli
 
 int main(int argc, char** argv) {
   try {
@@ -78,9 +78,9 @@ int main(int argc, char** argv) {
     cordon::fill_standard_fds();
     // An ignored SIGCHLD is inherited, and would make the kernel discard children's statuses.
     cordon::set_ignored(SIGCHLD, false);
-    return cordon::run_cli({argv + 1, argv + argc});
+    return cordon::cli::run_cli({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    cordon::print_error(error.what());
-    return cordon::kExitError;
+    cordon::cli::print_error(error.what());
+    return cordon::protocol::kExitError;
   }
 }

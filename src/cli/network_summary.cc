@@ -7,25 +7,27 @@
 #include "cli/output.h"
 #include "policy/units.h"
 
-namespace cordon {
+namespace cordon::cli {
 
-std::string host_side_of(const Publication& publication) {
-  const Host host = publication.address ? Host{"", *publication.address} : Host{"localhost"};
-  return Destination{host, publication.host_port}.text();
+std::string host_side_of(const policy::Publication& publication) {
+  const policy::Host host =
+      publication.address ? policy::Host{"", *publication.address} : policy::Host{"localhost"};
+  return policy::Destination{host, publication.host_port}.text();
 }
 
 std::string proxy_address(const std::string& url) {
-  return url.empty() ? "" : parse_proxy(url)->destination.text();
+  return url.empty() ? "" : policy::parse_proxy(url)->destination.text();
 }
 
-std::vector<std::pair<std::string, std::string>> describe_network(const NetworkPlan& network) {
-  const NetworkAccess& access = network.access;
+std::vector<std::pair<std::string, std::string>> describe_network(
+    const plan::NetworkPlan& network) {
+  const policy::NetworkAccess& access = network.access;
   std::vector<std::pair<std::string, std::string>> rows = {
       {"mode", std::array{"none; a private loopback", "allowlist",
                           "public: the internet, but no private, loopback or metadata address"}
                    .at(static_cast<size_t>(access.mode))}};
   for (const auto& [label, rules] : {std::pair{"allow", &access.allow}, {"deny", &access.deny}}) {
-    for (const Rule& rule : *rules) {
+    for (const policy::Rule& rule : *rules) {
       const bool has_default_ports = rules == &access.allow && rule.target.first_port == 0;
       const std::string remark = has_default_ports ? "ports 80 and 443" : rule.preset;
       rows.emplace_back(label,
@@ -33,13 +35,13 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
     }
   }
   if (access.asks) rows.emplace_back("ask", "what no rule covers waits for `cordon approve`");
-  for (const PinnedHost& host : access.pinned)
+  for (const policy::PinnedHost& host : access.pinned)
     rows.emplace_back("host", host.name + " is " + host.address.text());
   for (const uint16_t port : access.host_ports)
     rows.emplace_back("host port", std::to_string(port));
-  for (const Publication& each : network.published)
+  for (const policy::Publication& each : network.published)
     rows.emplace_back("publish", fmt::format("{} at {}", each.port, host_side_of(each)));
-  for (const SecretUse& secret : access.secrets) {
+  for (const policy::SecretUse& secret : access.secrets) {
     const std::string hosts =
         secret.written.empty() ? "no host" : join_strings(secret.written, ", ");
     rows.emplace_back("secret", secret.name + " goes to " + hosts);
@@ -51,19 +53,20 @@ std::vector<std::pair<std::string, std::string>> describe_network(const NetworkP
   if (!network.upstream.for_plain_http.empty())
     rows.emplace_back("HTTP proxy", proxy_address(network.upstream.for_plain_http));
   if (network.needs_gateway())
-    rows.emplace_back("idle timeout", format_duration(network.idle_timeout));
+    rows.emplace_back("idle timeout", policy::format_duration(network.idle_timeout));
   return rows;
 }
 
 namespace {
 
 // Prints the incidents, and returns the options that would allow those connections.
-std::vector<std::string> list_incidents(const Incidents& incidents, std::string_view lister) {
+std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
+                                        std::string_view lister) {
   constexpr size_t kMaxShown = 8;
   std::vector<std::string> remedies;
   for (size_t index = 0; index < std::min(incidents.list.size(), kMaxShown); ++index) {
-    const Incident& incident = incidents.list[index];
-    const auto has_same_reason = [&](const Incident& each) {
+    const protocol::Incident& incident = incidents.list[index];
+    const auto has_same_reason = [&](const protocol::Incident& each) {
       return each.why.reason == incident.why.reason;
     };
     if (std::ranges::any_of(incidents.cut, has_same_reason)) continue;
@@ -81,7 +84,7 @@ std::vector<std::string> list_incidents(const Incidents& incidents, std::string_
 
 }  // namespace
 
-void summarise_live_network(const Incidents& incidents, const std::string& name) {
+void summarise_live_network(const supervisor::Incidents& incidents, const std::string& name) {
   constexpr std::string_view kAllow = "--allow ";
   for (const std::string& remedy : list_incidents(incidents, "`cordon log`")) {
     print_notice(remedy.starts_with(kAllow)
@@ -91,11 +94,11 @@ void summarise_live_network(const Incidents& incidents, const std::string& name)
   }
 }
 
-void summarise_network(const Incidents& incidents, bool is_switched_off) {
+void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off) {
   if (incidents.gateway_failure)
     print_error("the gateway died, and the network was closed from then on: " +
                 *incidents.gateway_failure);
-  for (const Incident& each : incidents.cut)
+  for (const protocol::Incident& each : incidents.cut)
     print_error(fmt::format("reset {}: {}", each.subject(), each.why.reason));
   std::vector<std::string> remedies = list_incidents(incidents, "--report");
   if (!remedies.empty() && is_switched_off) remedies.emplace_back("--network allowlist");
@@ -103,4 +106,4 @@ void summarise_network(const Incidents& incidents, bool is_switched_off) {
     print_notice("if you want to allow that, add: " + join_strings(remedies, " "));
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

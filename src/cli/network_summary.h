@@ -8,22 +8,22 @@
 #include "plan/network_plan.h"
 #include "supervisor/incidents.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // Returns rows of (label, text).
-std::vector<std::pair<std::string, std::string>> describe_network(const NetworkPlan& network);
+std::vector<std::pair<std::string, std::string>> describe_network(const plan::NetworkPlan& network);
 
 // "127.0.0.1:8080" or "localhost:8080".
-std::string host_side_of(const Publication& publication);
+std::string host_side_of(const policy::Publication& publication);
 
 // The proxy's host and port, without its password; empty if there is none.
 std::string proxy_address(const std::string& url);
 
 // `is_switched_off` means that --network none was set, which would override the suggested options.
-void summarise_network(const Incidents& incidents, bool is_switched_off);
+void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off);
 
 // The summary for a sandbox that is still running. `name` is empty for the workspace's default
 // sandbox.
-void summarise_live_network(const Incidents& incidents, const std::string& name);
+void summarise_live_network(const supervisor::Incidents& incidents, const std::string& name);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -9,7 +9,7 @@
 #include "sys/fd.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 struct Output {
@@ -57,4 +57,4 @@ std::string paint(Colour colour, std::string_view text) {
   return fmt::format("\x1b[{}m{}\x1b[m", kCodes.at(static_cast<size_t>(colour)), text);
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

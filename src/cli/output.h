@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::cli {
 
 // Buffered; `flush_output` reports a failed write.
 void print(std::string_view text);
@@ -23,4 +23,4 @@ bool output_is_terminal();
 // Adds colour only if standard output is a terminal, NO_COLOR is unset and TERM is not "dumb".
 std::string paint(Colour colour, std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -5,10 +5,10 @@
 #include "cli/output.h"
 #include "cli/summary.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-void print_patch_line(PatchPart part, std::string_view line) {
+void print_patch_line(workspace::PatchPart part, std::string_view line) {
   if (!output_is_terminal()) return print(line);
   constexpr std::array kColours = {Colour::bold, Colour::cyan,  Colour::plain,
                                    Colour::red,  Colour::green, Colour::plain};
@@ -23,49 +23,51 @@ char Item::status() const {
 }
 
 std::string Item::label() const {
-  return folded.empty() || change->path == folded ? listed_path(*change) : quote_path(folded + "/");
+  return folded.empty() || change->path == folded ? listed_path(*change)
+                                                  : workspace::quote_path(folded + "/");
 }
 
 std::string Item::folded_line() const {
   return fmt::format("{} ({} that git ignores)", label(), count_of(files, "file"));
 }
 
-std::vector<Item> list_items(const ChangeSet& set,
+std::vector<Item> list_items(const workspace::ChangeSet& set,
                              const std::function<bool(std::string_view)>& unfolds) {
   std::vector<Item> items;
   std::map<std::string, size_t> folds;
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
-    if (is_git_internal(change)) continue;
+    const workspace::Change& change = set.changes[index];
+    if (workspace::is_git_internal(change)) continue;
     const std::string ignored = change.path.substr(0, change.ignored_part);
     if (!ignored.empty() && !unfolds(ignored)) {
       const auto [fold, is_new] = folds.try_emplace(ignored, items.size());
       if (is_new) items.push_back({&change, ignored});
       if (!change.after.is_directory()) ++items[fold->second].files;
-    } else if (is_worth_listing(set.changes, index)) {
+    } else if (workspace::is_worth_listing(set.changes, index)) {
       items.push_back({&change});
     }
   }
   return items;
 }
 
-VersionReader::Readers& VersionReader::readers_for(const Change& change) {
-  const StagedTree& tree = sandbox_.tree_of(change);
+VersionReader::Readers& VersionReader::readers_for(const workspace::Change& change) {
+  const workspace::StagedTree& tree = sandbox_.tree_of(change);
   return readers_
-      .try_emplace(change.tree, Readers{TreeReader(tree.host()), TreeReader(tree.staged())})
+      .try_emplace(change.tree, Readers{workspace::TreeReader(tree.host()),
+                                        workspace::TreeReader(tree.staged())})
       .first->second;
 }
 
-bool VersionReader::print_patch(const Change& change) {
+bool VersionReader::print_patch(const workspace::Change& change) {
   auto& [host, staged] = readers_for(change);
-  if (!fits_in_patch(change, host, staged)) return false;
-  write_patch(change, host, staged, !output_is_terminal(), print_patch_line);
+  if (!workspace::fits_in_patch(change, host, staged)) return false;
+  workspace::write_patch(change, host, staged, !output_is_terminal(), print_patch_line);
   return true;
 }
 
-LineCounts VersionReader::count_lines(const Change& change) {
+workspace::LineCounts VersionReader::count_lines(const workspace::Change& change) {
   auto& [host, staged] = readers_for(change);
-  return cordon::count_lines(change, host, staged);
+  return workspace::count_lines(change, host, staged);
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

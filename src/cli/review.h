@@ -8,11 +8,11 @@
 #include "ops/sandbox.h"
 #include "workspace/patch.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // One line of a listing: a single change, or a git-ignored path with all the changes beneath it.
 struct Item {
-  const Change* change;
+  const workspace::Change* change;
   std::string folded;  // the ignored path; empty for a single change
   size_t files = 0;
 
@@ -24,29 +24,29 @@ struct Item {
 
 // Omits git's internal files. Each ignored path is folded into one item, unless `unfolds` returns
 // true for it.
-std::vector<Item> list_items(const ChangeSet& set,
+std::vector<Item> list_items(const workspace::ChangeSet& set,
                              const std::function<bool(std::string_view)>& unfolds);
 
 // Reads the host's and the sandbox's versions of changes, reusing one pair of readers for each
 // tree.
 class VersionReader {
  public:
-  explicit VersionReader(Sandbox& sandbox) : sandbox_(sandbox) {}
+  explicit VersionReader(ops::Sandbox& sandbox) : sandbox_(sandbox) {}
 
   // On a terminal, the patch is coloured and control characters are escaped. Returns false if a
   // patch cannot express the change.
-  bool print_patch(const Change& change);
-  LineCounts count_lines(const Change& change);
+  bool print_patch(const workspace::Change& change);
+  workspace::LineCounts count_lines(const workspace::Change& change);
 
  private:
   struct Readers {
-    TreeReader host;
-    TreeReader staged;
+    workspace::TreeReader host;
+    workspace::TreeReader staged;
   };
-  Readers& readers_for(const Change& change);
+  Readers& readers_for(const workspace::Change& change);
 
-  Sandbox& sandbox_;
+  ops::Sandbox& sandbox_;
   std::map<uint8_t, Readers> readers_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -11,12 +11,12 @@
 #include "runtime/image_choice.h"
 #include "state/kept_options.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 void RunOptions::add_choice_of_sandbox(Parser& parser) {
   parser.section("Which sandbox");
   parser.option("name", "NAME", "use this sandbox, and not the workspace's default one",
-                [this](const std::string& name) { request.name = SandboxName(name); });
+                [this](const std::string& name) { request.name = policy::SandboxName(name); });
   parser.flag("new", "start a separate sandbox", request.separate);
   parser.flag("rm", "start a separate sandbox, and discard it at exit", request.discarded);
   parser.flag("no-image", "use the host's programs instead of the sandbox's current image",
@@ -29,15 +29,15 @@ void RunOptions::add_policy(Parser& parser) {
                 [this](const std::string& file) { sources_.file = file; });
   parser.option("profile", "NAME", "an agent's needs: claude, codex, gemini, aider or opencode",
                 [this](const std::string& name) { sources_.profile = name; });
-  for (const Setting& setting : policy_settings()) {
+  for (const policy::Setting& setting : policy::policy_settings()) {
     if (std::string title = setting.section; !title.empty()) {
       title[0] = static_cast<char>(title[0] - 'a' + 'A');
       parser.section(title);
     }
     parser.option(setting.option, setting.value_name, setting.help,
                   [&, this](const std::string& value) {
-                    const Assignment& given = sources_.flags.emplace_back(
-                        Assignment{&setting, setting.is_switch() ? "true" : value});
+                    const policy::Assignment& given = sources_.flags.emplace_back(
+                        policy::Assignment{&setting, setting.is_switch() ? "true" : value});
                     setting.apply(request.policy, given.value);
                   });
   }
@@ -51,15 +51,15 @@ void RunOptions::add_all(Parser& parser) {
   add_confirmation_and_progress(parser, request);
 }
 
-RunRequest& RunOptions::load() {
-  LayeredPolicy layered = request.separate || request.discarded
-                              ? load_policy(sources_)
-                              : load_policy_of(request.name, sources_);
-  if (!request.discarded) request.options = encode_options(sources_, layered);
+runtime::RunRequest& RunOptions::load() {
+  plan::LayeredPolicy layered = request.separate || request.discarded
+                                    ? plan::load_policy(sources_)
+                                    : state::load_policy_of(request.name, sources_);
+  if (!request.discarded) request.options = state::encode_options(sources_, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);
   if (!leaves_image_) {
-    continue_on_kept_image(request);
+    runtime::continue_on_kept_image(request);
   } else if (request.policy.image) {
     fail("--no-image cannot be used while an option or a policy names the image {}",
          request.policy.image->text());
@@ -67,7 +67,7 @@ RunRequest& RunOptions::load() {
   return request;
 }
 
-void add_confirmation_and_progress(Parser& parser, RunRequest& request) {
+void add_confirmation_and_progress(Parser& parser, runtime::RunRequest& request) {
   const auto show = [](const std::string& expense) { print_error("this creates " + expense); };
   request.confirm = [show](const std::string& expense) {
     show(expense);
@@ -88,18 +88,18 @@ void add_confirmation_and_progress(Parser& parser, RunRequest& request) {
   };
 }
 
-void add_terminal_options(Parser& parser, TerminalChoice& choice) {
+void add_terminal_options(Parser& parser, supervisor::TerminalChoice& choice) {
   parser.option("tty", nullptr, "give the command a terminal, even if there is none here",
-                [&](const std::string&) { choice = TerminalChoice::always; });
+                [&](const std::string&) { choice = supervisor::TerminalChoice::always; });
   parser.option("no-tty", nullptr, "give it pipes, even on a terminal",
-                [&](const std::string&) { choice = TerminalChoice::never; });
+                [&](const std::string&) { choice = supervisor::TerminalChoice::never; });
 }
 
-void pass_on_interrupt(const Interrupt& interrupt) {
+void pass_on_interrupt(const protocol::Interrupt& interrupt) {
   if (interrupt.signal == 0) return;
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   kill(interrupt.group_missed_signal ? 0 : getpid(), interrupt.signal);
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -5,7 +5,7 @@
 #include "plan/layers/layers.h"
 #include "runtime/run.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // Must outlive the parser, whose callbacks refer to this object.
 class RunOptions {
@@ -17,24 +17,24 @@ class RunOptions {
 
   // Loads the policy files into `request`. Throws if one is invalid; the other fields of `request`
   // stay usable.
-  RunRequest& load();
+  runtime::RunRequest& load();
 
-  PolicySources& sources() { return sources_; }
+  plan::PolicySources& sources() { return sources_; }
 
-  RunRequest request;
+  runtime::RunRequest request;
 
  private:
-  PolicySources sources_;
+  plan::PolicySources sources_;
   bool leaves_image_ = false;
 };
 
 // Adds --yes, and sets the request's callbacks that confirm costs and show transfer progress.
-void add_confirmation_and_progress(Parser& parser, RunRequest& request);
+void add_confirmation_and_progress(Parser& parser, runtime::RunRequest& request);
 
-void add_terminal_options(Parser& parser, TerminalChoice& choice);
+void add_terminal_options(Parser& parser, supervisor::TerminalChoice& choice);
 
 // If a keyboard signal such as SIGINT killed the command, raises it here too, so that a calling
 // script also stops.
-void pass_on_interrupt(const Interrupt& interrupt);
+void pass_on_interrupt(const protocol::Interrupt& interrupt);
 
-}  // namespace cordon
+}  // namespace cordon::cli

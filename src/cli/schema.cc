@@ -4,12 +4,12 @@
 #include "base/json.h"
 #include "policy/settings.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-Json schema_of(const Setting& setting) {
+Json schema_of(const policy::Setting& setting) {
   Json one = {{"type", setting.is_switch() ? "boolean" : "string"}};
-  if (setting.has(Setting::number)) one.set("type", Json::array({"string", "number"}));
+  if (setting.has(policy::Setting::number)) one.set("type", Json::array({"string", "number"}));
   if (setting.key == std::string_view("mode")) {
     one.set("enum", setting.option == std::string_view("mode")
                         ? Json::array({"staged", "copy", "direct", "readonly"})
@@ -20,9 +20,9 @@ Json schema_of(const Setting& setting) {
   Json schema = {{"description", setting.is_switch()
                                      ? setting.help
                                      : fmt::format("{}: {}", setting.value_name, setting.help)}};
-  if (setting.has(Setting::list)) {
+  if (setting.has(policy::Setting::list)) {
     schema.set("anyOf", Json::array({{{"type", "array"}, {"items", one}}, one}));
-    if (setting.has(Setting::table))
+    if (setting.has(policy::Setting::table))
       schema.member("anyOf").push_back({{"type", "object"}, {"additionalProperties", one}});
   } else {
     schema.update(one);
@@ -38,7 +38,7 @@ std::string policy_schema_json() {
   Json schema = {{"$schema", "http://json-schema.org/draft-07/schema#"},
                  {"title", "A Cordon policy"}};
   schema.update(table);
-  for (const Setting& setting : policy_settings()) {
+  for (const policy::Setting& setting : policy::policy_settings()) {
     Json& owner =
         *setting.section == '\0' ? schema : schema.member("properties").member(setting.section);
     if (owner.is_null()) owner = table;
@@ -47,4 +47,4 @@ std::string policy_schema_json() {
   return schema.dump(2) + "\n";
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -3,8 +3,8 @@
 
 #include <string>
 
-namespace cordon {
+namespace cordon::cli {
 
 std::string policy_schema_json();
 
-}  // namespace cordon
+}  // namespace cordon::cli

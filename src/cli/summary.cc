@@ -10,7 +10,7 @@
 #include "workspace/git/refs.h"
 #include "workspace/patch.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 constexpr size_t kMaxPlainLines = 10;
@@ -18,25 +18,26 @@ constexpr size_t kMaxDeletionLines = 30;
 
 // A single change, or a directory that is added or deleted with all of its contents.
 struct Row {
-  const Change* change;
+  const workspace::Change* change;
   size_t files;
 };
 
-size_t count_files(std::span<const Change> changes) {
-  return std::ranges::count_if(changes, [](const Change& change) {
+size_t count_files(std::span<const workspace::Change> changes) {
+  return std::ranges::count_if(changes, [](const workspace::Change& change) {
     return !change.before.is_directory() && !change.after.is_directory();
   });
 }
 
-std::vector<Row> fold(std::span<const Change> changes) {
+std::vector<Row> fold(std::span<const workspace::Change> changes) {
   std::vector<Row> rows;
   for (size_t index = 0; index < changes.size();) {
-    const Change& change = changes[index];
-    const size_t end = change.status() == 'M' ? index + 1 : end_of_subtree(changes, index);
+    const workspace::Change& change = changes[index];
+    const size_t end =
+        change.status() == 'M' ? index + 1 : workspace::end_of_subtree(changes, index);
     const auto inside = changes.subspan(index + 1, end - index - 1);
-    if (!is_git_internal(change)) rows.push_back({&change, count_files(inside)});
+    if (!workspace::is_git_internal(change)) rows.push_back({&change, count_files(inside)});
     // Risky files inside a new directory still get their own rows.
-    for (const Change& each : change.risk.empty() ? inside : inside.first(0)) {
+    for (const workspace::Change& each : change.risk.empty() ? inside : inside.first(0)) {
       const bool repeats = !rows.empty() && !rows.back().change->risk.empty() &&
                            is_within(each.path, rows.back().change->path);
       if (!each.risk.empty() && each.after.exists() && !repeats) rows.push_back({&each, 0});
@@ -59,7 +60,7 @@ std::string line_of(const Row& row) {
 std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   std::map<std::string, std::vector<Row>> groups;
   for (const Row& row : rows) {
-    const std::string path = shown_path(*row.change);
+    const std::string path = workspace::shown_path(*row.change);
     const bool stands_alone =
         rows.size() <= kMaxDeletionLines || path.find('/') == std::string::npos;
     groups[stands_alone ? path : path.substr(0, path.find('/'))].push_back(row);
@@ -70,7 +71,8 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
     size_t files = 0;
     for (const Row& row : members) files += std::max<size_t>(row.files, 1);
     if (members.size() > 1) {
-      lines.push_back(fmt::format("D {} in {}/", count_of(files, "file"), quote_path(directory)));
+      lines.push_back(
+          fmt::format("D {} in {}/", count_of(files, "file"), workspace::quote_path(directory)));
     } else if (lines.size() < kMaxDeletionLines || members.front().files > 0) {
       lines.push_back(line_of(members.front()));
     } else {
@@ -81,7 +83,7 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   return lines;
 }
 
-std::string describe_move(const RefChange& ref) {
+std::string describe_move(const workspace::RefChange& ref) {
   const auto brief = [](std::string_view text) {
     if (text.starts_with("ref: ")) text.remove_prefix(5);
     if (!text.starts_with("refs/")) return std::string(text.substr(0, 7));
@@ -90,7 +92,7 @@ std::string describe_move(const RefChange& ref) {
   const std::string name = brief(ref.name);
   if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
   std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
-  if (is_object_id(ref.before) && !ref.depends_on.contains(ref.before))
+  if (workspace::is_object_id(ref.before) && !ref.depends_on.contains(ref.before))
     origin += "; history may be rewritten";
   if (ref.commits > 0)
     return fmt::format("{} on {} ({})", count_of(ref.commits, "commit"), name, origin);
@@ -99,14 +101,14 @@ std::string describe_move(const RefChange& ref) {
 
 }  // namespace
 
-std::string tally(const ChangeSet& set) {
+std::string tally(const workspace::ChangeSet& set) {
   std::map<char, size_t> counts;
   bool git_changed = !set.refs.empty();
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
-    if (is_git_internal(change)) {
+    const workspace::Change& change = set.changes[index];
+    if (workspace::is_git_internal(change)) {
       git_changed = true;
-    } else if (is_worth_listing(set.changes, index)) {
+    } else if (workspace::is_worth_listing(set.changes, index)) {
       ++counts[change.status()];
     }
   }
@@ -119,20 +121,20 @@ std::string tally(const ChangeSet& set) {
   return join_strings(parts, ", ");
 }
 
-std::string listed_path(const Change& change) {
+std::string listed_path(const workspace::Change& change) {
   const bool is_directory = (change.after.exists() ? change.after : change.before).is_directory();
-  return quote_path(shown_path(change) + (is_directory ? "/" : ""));
+  return workspace::quote_path(workspace::shown_path(change) + (is_directory ? "/" : ""));
 }
 
-std::string remarks(const Change& change) {
+std::string remarks(const workspace::Change& change) {
   std::string text;
   if (!change.risk.empty()) text += fmt::format(" (risky: {})", change.risk);
-  if (change.conflict != Conflict::none)
-    text += fmt::format(" (conflict: {})", describe(change.conflict));
+  if (change.conflict != workspace::Conflict::none)
+    text += fmt::format(" (conflict: {})", workspace::describe(change.conflict));
   return text;
 }
 
-std::vector<std::string> summary_lines(const ChangeSet& set) {
+std::vector<std::string> summary_lines(const workspace::ChangeSet& set) {
   std::vector<Row> deletions;
   std::vector<Row> others;
   for (const Row& row : fold(set.changes))
@@ -154,44 +156,47 @@ std::vector<std::string> summary_lines(const ChangeSet& set) {
   return lines;
 }
 
-std::vector<std::string> git_summary(const ChangeSet& set) {
+std::vector<std::string> git_summary(const workspace::ChangeSet& set) {
   std::vector<std::string> lines;
   size_t unnamed = 0;
-  for (const RefChange& ref : set.refs) {
-    const bool is_plain = !ref.after.empty() && ref.conflict == Conflict::none;
+  for (const workspace::RefChange& ref : set.refs) {
+    const bool is_plain = !ref.after.empty() && ref.conflict == workspace::Conflict::none;
     if (is_plain && lines.size() >= kMaxPlainLines) {
       ++unnamed;
       continue;
     }
     std::string line = "git: " + describe_move(ref);
-    if (ref.tree == 0 && ref.directory != ".git") line += " in " + quote_path(ref.directory);
-    if (ref.conflict != Conflict::none)
-      line += fmt::format(" (conflict: {})", describe(ref.conflict));
+    if (ref.tree == 0 && ref.directory != ".git")
+      line += " in " + workspace::quote_path(ref.directory);
+    if (ref.conflict != workspace::Conflict::none)
+      line += fmt::format(" (conflict: {})", workspace::describe(ref.conflict));
     lines.push_back(std::move(line));
   }
   if (unnamed > 0) lines.push_back(fmt::format("git: {} more", count_of(unnamed, "reference")));
   bool has_other = false;
-  for (const Change& change : set.changes) {
-    if (change.after.is_directory() && !change.before.exists() && name_of(change.path) == ".git") {
+  for (const workspace::Change& change : set.changes) {
+    if (change.after.is_directory() && !change.before.exists() &&
+        base_name(change.path) == ".git") {
       lines.push_back("git: a new repository in " + listed_path(change));
     }
-    has_other |= is_git_internal(change);
+    has_other |= workspace::is_git_internal(change);
   }
   if (has_other && lines.empty()) lines.emplace_back("git: the index or other metadata changed");
   return lines;
 }
 
-void summarise_run(const RunResult& result, bool discarded) {
+void summarise_run(const runtime::RunResult& result, bool discarded) {
   if (discarded)
     return print_notice(fmt::format("discarded the changes ({})", tally(result.changes)));
   print_notice(fmt::format("staged, and not in your files yet: {}", tally(result.changes)));
   for (const std::string& line : summary_lines(result.changes)) print_notice("  " + line);
   std::string name;
-  if (!result.is_default || find_place(std::nullopt).workspace.path != result.plan.workspace) {
+  if (!result.is_default ||
+      plan::find_place(std::nullopt).workspace.path != result.plan.workspace) {
     name = " " + result.plan.name;
   }
   print_notice(
       fmt::format("next: `cordon diff{0}`, then `cordon apply{0}` or `cordon discard{0}`", name));
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

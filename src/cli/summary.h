@@ -6,25 +6,25 @@
 
 #include "runtime/run.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 // Returns text such as "2 added, 1 deleted".
-std::string tally(const ChangeSet& set);
+std::string tally(const workspace::ChangeSet& set);
 
 // A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
 // directory.
-std::string listed_path(const Change& change);
+std::string listed_path(const workspace::Change& change);
 
 // Returns " (risky: ...)" and " (conflict: ...)", where they apply.
-std::string remarks(const Change& change);
+std::string remarks(const workspace::Change& change);
 
 // One line for each change. Long lists are truncated, with priority for deletions, risky changes
 // and conflicts.
-std::vector<std::string> summary_lines(const ChangeSet& set);
+std::vector<std::string> summary_lines(const workspace::ChangeSet& set);
 
 // Describes the changes to refs and other git files; empty if there are none.
-std::vector<std::string> git_summary(const ChangeSet& set);
+std::vector<std::string> git_summary(const workspace::ChangeSet& set);
 
-void summarise_run(const RunResult& result, bool discarded);
+void summarise_run(const runtime::RunResult& result, bool discarded);
 
-}  // namespace cordon
+}  // namespace cordon::cli

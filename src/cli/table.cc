@@ -8,7 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/output.h"
 
-namespace cordon {
+namespace cordon::cli {
 
 std::string age_of(int64_t time) {
   const int64_t minutes = (wall_clock_now() - time) / 60'000'000'000;
@@ -32,4 +32,4 @@ void print_table(const std::vector<Arguments>& rows) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace cordon {
+namespace cordon::cli {
 
 // Returns text such as "5 minutes ago".
 std::string age_of(int64_t time);
@@ -13,4 +13,4 @@ std::string age_of(int64_t time);
 // The first row is the heading.
 void print_table(const std::vector<std::vector<std::string>>& rows);
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -4,18 +4,19 @@
 #include "base/text.h"
 #include "cli/output.h"
 
-namespace cordon {
+namespace cordon::cli {
 
-std::optional<SandboxName> sandbox_named(const std::string& argument) {
+std::optional<policy::SandboxName> sandbox_named(const std::string& argument) {
   if (argument == ".") return std::nullopt;
   if (argument.find('/') != std::string::npos || argument.starts_with('.')) {
     fail("'{}' is not a sandbox name; to name a path, put -- before it", argument);
   }
-  return SandboxName(argument);
+  return policy::SandboxName(argument);
 }
 
-std::unique_ptr<Sandbox> open_existing(const std::string& argument) {
-  std::unique_ptr<Sandbox> sandbox = Sandbox::open({sandbox_named(argument)}, print_notice);
+std::unique_ptr<ops::Sandbox> open_existing(const std::string& argument) {
+  std::unique_ptr<ops::Sandbox> sandbox =
+      ops::Sandbox::open({sandbox_named(argument)}, print_notice);
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon run` makes it");
   return sandbox;
 }
@@ -33,12 +34,14 @@ Target Target::parse(Parser& parser, const Arguments& arguments, Dot dot) {
   return target;
 }
 
-std::unique_ptr<Sandbox> Target::open() const { return Sandbox::open(address, print_notice); }
+std::unique_ptr<ops::Sandbox> Target::open() const {
+  return ops::Sandbox::open(address, print_notice);
+}
 
-std::unique_ptr<LiveSandbox> Target::reach() const {
-  const std::unique_ptr<Sandbox> sandbox = open();
+std::unique_ptr<client::LiveSandbox> Target::reach() const {
+  const std::unique_ptr<ops::Sandbox> sandbox = open();
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon create` starts it");
-  std::unique_ptr<LiveSandbox> live = sandbox->reach();
+  std::unique_ptr<client::LiveSandbox> live = sandbox->reach();
   if (!live) {
     fail("the sandbox {} is not running; `cordon create{}` starts it again", sandbox->name(),
          address.name ? " --name " + sandbox->name() : "");
@@ -48,10 +51,10 @@ std::unique_ptr<LiveSandbox> Target::reach() const {
 
 void Target::report_nothing_staged() const {
   const auto others =
-      address.name ? std::vector<std::string>() : sandboxes_with_changes(address.workspace);
+      address.name ? std::vector<std::string>() : ops::sandboxes_with_changes(address.workspace);
   print_notice(others.empty() ? "no changes are staged"
                               : "the default sandbox has no changes, but these have: " +
                                     join_strings(others, ", "));
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

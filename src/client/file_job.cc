@@ -5,7 +5,7 @@
 #include "base/framing.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::client {
 namespace {
 
 constexpr size_t kMaxErrorBytes = 8 << 10;
@@ -14,7 +14,7 @@ Job::Request request_for(std::vector<std::string> argv, bool has_input) {
   for (const std::string& argument : argv) {
     if (argument.find('\0') != std::string::npos) throw Error("the path holds a NUL", EINVAL);
   }
-  argv.insert(argv.begin(), {kGuestPath, kGuestFilesArgument});
+  argv.insert(argv.begin(), {plan::kGuestPath, protocol::kGuestFilesArgument});
   return {.command = std::move(argv), .directory = "/", .has_input = has_input};
 }
 
@@ -44,14 +44,14 @@ FileJob::~FileJob() {
 bool FileJob::fill() {
   while (const std::optional<Job::Output> output = job_.read(tick_)) {
     tick_();
-    if (output->port == Port::output) {
+    if (output->port == protocol::Port::output) {
       unread_ += output->bytes;
       return true;
     }
     errors_ = (errors_ + output->bytes).substr(0, kMaxErrorBytes);
   }
-  const Outcome outcome = job_.outcome();
-  if (outcome.reason != TerminationReason::exited)
+  const protocol::Outcome outcome = job_.outcome();
+  if (outcome.reason != protocol::TerminationReason::exited)
     throw Error(outcome.message.empty() ? "the work was killed" : outcome.message, EINTR);
   if (outcome.exit_code != 0)
     throw Error(errors_, outcome.exit_code == kSandboxGone ? EIO : outcome.exit_code);
@@ -61,7 +61,7 @@ bool FileJob::fill() {
 std::optional<std::string> FileJob::next_record() {
   do {
     std::string_view rest = unread_;
-    if (const auto body = take_frame(rest, kMaxFileChunkSize, "the sandbox's answer")) {
+    if (const auto body = take_frame(rest, protocol::kMaxFileChunkSize, "the sandbox's answer")) {
       std::string record(*body);
       unread_.erase(0, unread_.size() - rest.size());
       return record;
@@ -77,7 +77,7 @@ std::string FileJob::read() {
 
 void FileJob::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, kMaxFileChunkSize);
+    const std::string_view piece = bytes.substr(0, protocol::kMaxFileChunkSize);
     bytes.remove_prefix(piece.size());
     if (job_.write(frame_bytes(piece), tick_)) continue;
     while (fill()) unread_.clear();
@@ -87,11 +87,11 @@ void FileJob::write(std::string_view bytes) {
 
 // An empty piece ends the file. From then on the write runs to completion, because it is replacing
 // the old content.
-FileInfo FileJob::finish_writing() {
+protocol::FileInfo FileJob::finish_writing() {
   job_.write(frame_bytes(""), tick_);
-  FileInfo info = take();
+  protocol::FileInfo info = take();
   is_writing_ = false;
   return info;
 }
 
-}  // namespace cordon
+}  // namespace cordon::client

@@ -5,7 +5,7 @@
 #include "client/job.h"
 #include "protocol/file_work.h"
 
-namespace cordon {
+namespace cordon::client {
 
 class FileJob {
  public:
@@ -23,7 +23,7 @@ class FileJob {
     if (!bytes) return std::nullopt;
     return decoded<Record>(*bytes, "the sandbox's answer");
   }
-  template <typename Record = FileInfo>
+  template <typename Record = protocol::FileInfo>
   Record take() {
     std::optional<Record> record = next<Record>();
     if (!record) fail("the sandbox gave no answer");
@@ -33,7 +33,7 @@ class FileJob {
   std::string read();
 
   void write(std::string_view bytes);
-  FileInfo finish_writing();
+  protocol::FileInfo finish_writing();
 
  private:
   std::optional<std::string> next_record();
@@ -46,4 +46,4 @@ class FileJob {
   std::string errors_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::client

@@ -4,17 +4,17 @@
 
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::client {
 
-std::unique_ptr<LiveSandbox> ForkServer::reach(const RunId& run) const {
-  const std::optional<SandboxDirectory> found = directory(run.name);
+std::unique_ptr<LiveSandbox> ForkServer::reach(const protocol::RunId& run) const {
+  const std::optional<state::SandboxDirectory> found = directory(run.name);
   std::unique_ptr<LiveSandbox> live = found ? LiveSandbox::reach(*found, {}) : nullptr;
   return live && live->supervisor() == run.supervisor ? std::move(live) : nullptr;
 }
 
 // Each request gets its own socket. The reply is length-prefixed rather than ended by EOF, because
 // a process that the request leaves running may keep that socket open.
-std::string ForkServer::exchange(const ForkRequest& fork_request) const {
+std::string ForkServer::exchange(const protocol::ForkRequest& fork_request) const {
   auto [own_end, server_end] = make_socket_pair();
   int error = 0;
   while ((error = send_packet(socket_, ".", server_end)) == EAGAIN) {
@@ -26,10 +26,10 @@ std::string ForkServer::exchange(const ForkRequest& fork_request) const {
   write_all(own_end, encoded(fork_request), "a fork server request");
   shutdown(own_end.get(), SHUT_WR);
   constexpr std::string_view kSubject = "the fork server's reply";
-  auto reply = decoded<ForkServerReply>(
+  auto reply = decoded<protocol::ForkServerReply>(
       read_frame(own_end, UINT32_MAX, kSubject, "the fork server died"), kSubject);
   if (!reply.error.empty()) throw Error(reply.error);
   return std::move(reply.answer);
 }
 
-}  // namespace cordon
+}  // namespace cordon::client

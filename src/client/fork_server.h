@@ -9,31 +9,32 @@
 #include "client/live.h"
 #include "protocol/fork_server_messages.h"
 
-namespace cordon {
+namespace cordon::client {
 
 // The front end's handle on the fork server. Thread-safe.
 class ForkServer {
  public:
   ForkServer(Fd socket, const std::string& state_directory)
-      : socket_(std::move(socket)), state_(StateDirectory::open_or_create(state_directory)) {}
+      : socket_(std::move(socket)),
+        state_(state::StateDirectory::open_or_create(state_directory)) {}
 
   template <typename Kind>
   Kind::Answer ask(const Kind& fork_request) const {
     return decoded<typename Kind::Answer>(exchange(fork_request), "the fork server's reply");
   }
 
-  [[nodiscard]] const StateDirectory& state() const { return state_; }
-  [[nodiscard]] std::optional<SandboxDirectory> directory(const std::string& name) const {
-    return SandboxDirectory::open(state_, SandboxName(name));
+  [[nodiscard]] const state::StateDirectory& state() const { return state_; }
+  [[nodiscard]] std::optional<state::SandboxDirectory> directory(const std::string& name) const {
+    return state::SandboxDirectory::open(state_, policy::SandboxName(name));
   }
   // Returns null if `run` has ended.
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const RunId& run) const;
+  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const protocol::RunId& run) const;
 
  private:
-  [[nodiscard]] std::string exchange(const ForkRequest& fork_request) const;
+  [[nodiscard]] std::string exchange(const protocol::ForkRequest& fork_request) const;
 
   Fd socket_;
-  StateDirectory state_;
+  state::StateDirectory state_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::client

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace cordon {
+namespace cordon::client {
 namespace {
 
 constexpr std::chrono::milliseconds kTick(100);
@@ -13,11 +13,11 @@ constexpr size_t kMaxDataBytes = 64 << 10;
 Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& tick)
     : live_(std::move(live)),
       command_({live_->welcome_.command, request.command}),
-      input_(request.terminal ? Port::keyboard : Port::input) {
-  live_->on_stream_ = [this](const StreamMessage& message) {
+      input_(request.terminal ? protocol::Port::keyboard : protocol::Port::input) {
+  live_->on_stream_ = [this](const protocol::StreamMessage& message) {
     std::visit([this](const auto& alternative) { handle(alternative); }, message);
   };
-  live_->on_event_ = [this](const CommandEvent& event) {
+  live_->on_event_ = [this](const protocol::CommandEvent& event) {
     command_.handle(event);
     if (command_.has_ended()) credit_.reset();
   };
@@ -27,16 +27,17 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
   message::Spawn spawn =
       live_->request_for({request.command, request.directory, request.variables});
   if (request.terminal) {
-    spawn.wiring.fill(Wiring::terminal);
+    spawn.wiring.fill(protocol::Wiring::terminal);
     spawn.has_terminal = spawn.foreground = true;
     spawn.size = *request.terminal;
-    uncredited_ = {{command_.stream(Port::screen), 0}};
+    uncredited_ = {{command_.stream(protocol::Port::screen), 0}};
   } else {
-    spawn.wiring = {request.has_input ? Wiring::stream : Wiring::null, Wiring::stream,
-                    Wiring::stream};
-    uncredited_ = {{command_.stream(Port::output), 0}, {command_.stream(Port::errors), 0}};
+    spawn.wiring = {request.has_input ? protocol::Wiring::stream : protocol::Wiring::null,
+                    protocol::Wiring::stream, protocol::Wiring::stream};
+    uncredited_ = {{command_.stream(protocol::Port::output), 0},
+                   {command_.stream(protocol::Port::errors), 0}};
   }
-  if (request.has_input || request.terminal) credit_ = kStreamWindow;
+  if (request.has_input || request.terminal) credit_ = protocol::kStreamWindow;
   // execve would fail with E2BIG anyway, and a frame cannot hold much more.
   if (encoded(spawn).size() > (2U << 20)) throw Error("the command is too long", E2BIG);
   send(spawn);
@@ -48,7 +49,7 @@ Job::Job(std::unique_ptr<LiveSandbox> live, const Request& request, const Tick& 
 
 void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
   if (line.size() > (2U << 20)) throw Error("the command is too long", E2BIG);
-  send(as_message(ControlRequest(control_request::CheckCommand{line})));
+  send(protocol::as_message(protocol::ControlRequest(control_request::CheckCommand{line})));
   wait(
       lock, [this] { return answer_.has_value(); }, tick);
   if (!answer_) throw Error("the sandbox ended before the command started", kSandboxGone);
@@ -58,7 +59,7 @@ void Job::check_command(Lock& lock, const std::string& line, const Tick& tick) {
 // The first thread to wait polls the socket for all of them. Also returns when the connection
 // closes.
 void Job::wait(Lock& lock, const std::function<bool()>& is_ready, const Tick& tick) {
-  Channel& channel = live_->channel_;
+  protocol::Channel& channel = live_->channel_;
   for (auto due = Clock::now() + kTick; !is_ready() && !channel.is_closed();) {
     if (Clock::now() >= due) {
       lock.unlock();
@@ -89,9 +90,9 @@ void Job::receive() {
     command_.set_sandbox_outcome({.message = error.what()});
     live_->channel_.close();
   }
-  for (const Reply& reply : std::exchange(live_->replies_, {})) {
+  for (const protocol::Reply& reply : std::exchange(live_->replies_, {})) {
     if (const auto* done = std::get_if<reply::Done>(&reply)) answer_ = done->error;
-    if (const auto* incident = std::get_if<Incident>(&reply)) incidents_.add(*incident);
+    if (const auto* incident = std::get_if<protocol::Incident>(&reply)) incidents_.add(*incident);
     if (const auto* end = std::get_if<reply::Ending>(&reply))
       command_.set_sandbox_outcome(end->outcome);
   }
@@ -101,14 +102,15 @@ void Job::handle(const message::Data& data) {
   const auto uncredited = uncredited_.find(data.stream);
   if (uncredited == uncredited_.end() || data.bytes.empty()) return;
   uncredited->second += data.bytes.size();
-  if (uncredited->second > kStreamWindow) fail("a stream carried more than it had credit for");
-  const auto port = static_cast<Port>(data.stream % kStreamsPerCommand);
+  if (uncredited->second > protocol::kStreamWindow)
+    fail("a stream carried more than it had credit for");
+  const auto port = static_cast<protocol::Port>(data.stream % protocol::kStreamsPerCommand);
   if (unread_.empty() || unread_.back().port != port) unread_.push_back({port});
   unread_.back().bytes += data.bytes;
 }
 
 void Job::handle(const message::Credit& credit) {
-  if (credit_) credit_ = std::min(*credit_ + credit.bytes, kStreamWindow);
+  if (credit_) credit_ = std::min(*credit_ + credit.bytes, protocol::kStreamWindow);
 }
 
 bool Job::is_running() {
@@ -135,7 +137,7 @@ std::optional<Job::Output> Job::read(const Tick& tick) {
 bool Job::write(std::string_view bytes, const Tick& tick) {
   Lock lock(mutex_);
   const auto has_room = [this] {
-    return !credit_ || (*credit_ > 0 && live_->channel_.backlog() < kStreamWindow);
+    return !credit_ || (*credit_ > 0 && live_->channel_.backlog() < protocol::kStreamWindow);
   };
   while (!bytes.empty()) {
     wait(lock, has_room, tick);
@@ -165,14 +167,14 @@ void Job::resize(WindowSize size) {
   send(message::Resize{command_.id(), size});
 }
 
-Outcome Job::outcome() {
+protocol::Outcome Job::outcome() {
   const Lock lock(mutex_);
   return command_.outcome();
 }
 
-Incidents Job::incidents() {
+supervisor::Incidents Job::incidents() {
   const Lock lock(mutex_);
   return incidents_;
 }
 
-}  // namespace cordon
+}  // namespace cordon::client

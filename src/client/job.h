@@ -9,7 +9,7 @@
 #include "client/live.h"
 #include "protocol/command_client.h"
 
-namespace cordon {
+namespace cordon::client {
 
 // Called about ten times a second during a wait. It cancels the wait by throwing.
 using Tick = std::function<void()>;
@@ -38,7 +38,7 @@ class Job {
     std::optional<WindowSize> terminal;
   };
   struct Output {
-    Port port = Port::output;
+    protocol::Port port = protocol::Port::output;
     std::string bytes;
   };
 
@@ -57,8 +57,8 @@ class Job {
   void resize(WindowSize size);
 
   // These two are final once `read` has returned nullopt.
-  [[nodiscard]] Outcome outcome();
-  [[nodiscard]] Incidents incidents();
+  [[nodiscard]] protocol::Outcome outcome();
+  [[nodiscard]] supervisor::Incidents incidents();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -77,16 +77,17 @@ class Job {
   [[nodiscard]] bool is_over() const { return command_.has_ended() && uncredited_.empty(); }
 
   std::unique_ptr<LiveSandbox> live_;
-  CommandClient command_;
-  Port input_;
+  protocol::CommandClient command_;
+  protocol::Port input_;
   std::mutex mutex_;
   std::condition_variable polled_;
   bool is_polled_ = false;
   std::optional<std::string> answer_;  // the result of the command check; empty if allowed
   std::deque<Output> unread_;
-  std::map<StreamId, size_t> uncredited_;  // for each open output, the bytes not yet credited back
+  std::map<protocol::StreamId, size_t>
+      uncredited_;                // for each open output, the bytes not yet credited back
   std::optional<size_t> credit_;  // input bytes that may be sent; unset once input is closed
-  Incidents incidents_;
+  supervisor::Incidents incidents_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::client

@@ -8,7 +8,7 @@
 #include "supervisor/session.h"
 #include "sys/local_socket.h"
 
-namespace cordon {
+namespace cordon::client {
 namespace {
 
 [[noreturn]] void fail_unanswered(const std::string& name) {
@@ -19,10 +19,10 @@ namespace {
 }  // namespace
 
 // Retries, because a sandbox that is starting or stopping is locked but has no control socket.
-std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxDirectory& directory,
+std::unique_ptr<LiveSandbox> LiveSandbox::reach(const state::SandboxDirectory& directory,
                                                 ConnectOptions connect_options) {
   for (const Clock::time_point deadline = Clock::now() + connect_options.timeout;;) {
-    if (Fd socket = try_connect_in(directory.fd(), kControlSocket)) {
+    if (Fd socket = try_connect_in(directory.fd(), protocol::kControlSocket)) {
       const pid_t pid = peer_of(socket).pid;
       if (connect_options.wakes && pid > 0) kill(pid, SIGCONT);
       auto live = std::make_unique<LiveSandbox>(std::move(socket), directory.name().text(),
@@ -57,9 +57,9 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const SandboxDirectory& director
 LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds timeout)
     : name_(std::move(name)),
       timeout_(timeout),
-      channel_(
-          std::move(socket), Channel::Peer::supervisor,
-          Channel::handler_for<SupervisorToClient>([this](auto each) { handle(std::move(each)); })),
+      channel_(std::move(socket), protocol::Channel::Peer::supervisor,
+               protocol::Channel::handler_for<protocol::SupervisorToClient>(
+                   [this](auto each) { handle(std::move(each)); })),
       streams_(channel_) {}
 
 uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }
@@ -71,14 +71,14 @@ std::string LiveSandbox::workdir(const std::string& current_directory) const {
 }
 
 void LiveSandbox::handle(const message::Control& control) {
-  replies_.push_back(decoded<Reply>(control.bytes, "the supervisor's reply"));
+  replies_.push_back(decoded<protocol::Reply>(control.bytes, "the supervisor's reply"));
 }
 
-void LiveSandbox::handle(const StreamMessage& message) {
+void LiveSandbox::handle(const protocol::StreamMessage& message) {
   on_stream_ ? on_stream_(message) : streams_.handle(message);
 }
 
-void LiveSandbox::handle(const CommandEvent& event) {
+void LiveSandbox::handle(const protocol::CommandEvent& event) {
   if (on_event_) on_event_(event);
 }
 
@@ -86,7 +86,7 @@ template <typename Wanted>
 Wanted LiveSandbox::await() {
   for (const Clock::time_point deadline = Clock::now() + timeout_;;) {
     while (!replies_.empty()) {
-      Reply reply = std::move(replies_.front());
+      protocol::Reply reply = std::move(replies_.front());
       replies_.pop_front();
       if (const auto* done = std::get_if<reply::Done>(&reply);
           done != nullptr && !done->error.empty())
@@ -118,36 +118,38 @@ message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
   return spawn;
 }
 
-ExecResult LiveSandbox::exec(const ExecRequest& request, const Notify& notify) {
-  SignalQueue signals(supervised_signals());
+ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify& notify) {
+  SignalQueue signals(supervisor::supervised_signals());
   message::Spawn spawn = request_for(request);
   std::vector<Fd> passed;
-  Session session(channel_, streams_, signals,
-                  {welcome_.passes_descriptors, {welcome_.uid, welcome_.gid}}, spawn,
-                  request.terminal, passed);
+  supervisor::Session session(channel_, streams_, signals,
+                              {welcome_.passes_descriptors, {welcome_.uid, welcome_.gid}}, spawn,
+                              request.terminal, passed);
   channel_.send(spawn, std::move(passed));
-  on_event_ = [&](const CommandEvent& event) { session.handle(event); };
+  on_event_ = [&](const protocol::CommandEvent& event) { session.handle(event); };
 
   ExecResult result;
   serve_until([&](Poller& poller) {
-    for (const Reply& reply : std::exchange(replies_, {})) {
-      if (const auto* alert = std::get_if<reply::Alert>(&reply)) ring_terminal(alert->text, notify);
-      if (const auto* incident = std::get_if<Incident>(&reply)) result.incidents.add(*incident);
+    for (const protocol::Reply& reply : std::exchange(replies_, {})) {
+      if (const auto* alert = std::get_if<reply::Alert>(&reply))
+        supervisor::ring_terminal(alert->text, notify);
+      if (const auto* incident = std::get_if<protocol::Incident>(&reply))
+        result.incidents.add(*incident);
       if (const auto* end = std::get_if<reply::Ending>(&reply))
         session.set_sandbox_outcome(end->outcome);
     }
     session.watch(poller);
     return session.is_done();
   });
-  Usage usage;
+  protocol::Usage usage;
   result.outcome = session.finish(usage);
   return result;
 }
 
 ExecResult LiveSandbox::exec_detached(const ExecRequest& request) {
   const message::Spawn spawn = request_for(request);
-  CommandClient command(spawn);
-  on_event_ = [&](const CommandEvent& event) { command.handle(event); };
+  protocol::CommandClient command(spawn);
+  on_event_ = [&](const protocol::CommandEvent& event) { command.handle(event); };
   channel_.send(spawn);
   send_request(control_request::Detach());
   await<reply::Done>();
@@ -155,23 +157,23 @@ ExecResult LiveSandbox::exec_detached(const ExecRequest& request) {
     return command.pid() || command.has_ended() || channel_.is_closed();
   });
   if (const std::optional<uint32_t> pid = command.pid())
-    return {.outcome = {TerminationReason::exited, 0}, .pid = *pid};
+    return {.outcome = {protocol::TerminationReason::exited, 0}, .pid = *pid};
   if (command.has_ended()) return {command.outcome()};
   return {{.message = "the sandbox ended before the command started"}};
 }
 
-Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input, Fd output,
-                                  std::string& errors) {
+protocol::Outcome LiveSandbox::exec_between(const ExecRequest& request, Fd input, Fd output,
+                                            std::string& errors) {
   constexpr size_t kMaxErrorBytes = 8 << 10;
   message::Spawn spawn = request_for(request);
-  CommandClient command(spawn);
+  protocol::CommandClient command(spawn);
   const Fd stderr_file = make_memory_file();
   command.wire(streams_, spawn, std::move(input), std::move(output), duplicate(stderr_file));
-  on_event_ = [&](const CommandEvent& event) { command.handle(event); };
+  on_event_ = [&](const protocol::CommandEvent& event) { command.handle(event); };
   channel_.send(spawn);
   serve_until([&](Poller& /*poller*/) {
     if (stat_of(stderr_file).st_size > off_t{kMaxErrorBytes})
-      streams_.drop(command.stream(Port::errors));
+      streams_.drop(command.stream(protocol::Port::errors));
     return (command.has_ended() || channel_.is_closed()) && !command.has_output_pending(streams_);
   });
   lseek(stderr_file.get(), 0, SEEK_SET);
@@ -224,4 +226,4 @@ void LiveSandbox::await_end() {
   serve_until([this](Poller& /*poller*/) { return channel_.is_closed(); });
 }
 
-}  // namespace cordon
+}  // namespace cordon::client

@@ -15,18 +15,18 @@
 #include "supervisor/terminal.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::client {
 
 struct ExecRequest {
   std::vector<std::string> command;
   std::string directory;
   std::vector<std::string> variables;  // NAME=VALUE, added to the sandbox's environment
-  TerminalChoice terminal = TerminalChoice::automatic;
+  supervisor::TerminalChoice terminal = supervisor::TerminalChoice::automatic;
 };
 
 struct ExecResult {
-  Outcome outcome;
-  Incidents incidents;  // of the whole sandbox, while the command ran
+  protocol::Outcome outcome;
+  supervisor::Incidents incidents;  // of the whole sandbox, while the command ran
   uint32_t pid = 0;
 };
 
@@ -48,14 +48,16 @@ class LiveSandbox {
   };
 
   // Returns null if the sandbox is not running.
-  static std::unique_ptr<LiveSandbox> reach(const SandboxDirectory& directory,
+  static std::unique_ptr<LiveSandbox> reach(const state::SandboxDirectory& directory,
                                             ConnectOptions connect_options);
   LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds timeout);
 
   // Whether `cordon create` started the sandbox, rather than `cordon run`.
   [[nodiscard]] bool is_detached() const { return welcome_.is_detached; }
   [[nodiscard]] bool is_for_copy() const { return welcome_.is_for_copy; }
-  [[nodiscard]] bool is_of_this_release() const { return channel_.version() == kChannelVersion; }
+  [[nodiscard]] bool is_of_this_release() const {
+    return channel_.version() == protocol::kChannelVersion;
+  }
   // The supervisor's pid. It tells one run of a sandbox from the next, which someone else may have
   // started with another policy.
   [[nodiscard]] uint32_t supervisor() const;
@@ -63,12 +65,13 @@ class LiveSandbox {
   [[nodiscard]] std::string workdir(const std::string& current_directory) const;
 
   // Runs a command on this process's standard descriptors, and waits for it to end.
-  ExecResult exec(const ExecRequest& request, const Notify& notify);
+  ExecResult exec(const ExecRequest& request, const workspace::Notify& notify);
   // Starts a command without input or output, and returns once it is running.
   ExecResult exec_detached(const ExecRequest& request);
   // Runs a command from `input` to `output`, either of which may be empty. `errors` receives the
   // first 8 KiB of its standard error.
-  Outcome exec_between(const ExecRequest& request, Fd input, Fd output, std::string& errors);
+  protocol::Outcome exec_between(const ExecRequest& request, Fd input, Fd output,
+                                 std::string& errors);
 
   reply::Status status(bool with_usage);
   reply::WholePolicy policy();
@@ -89,9 +92,11 @@ class LiveSandbox {
   friend class Job;
 
   void handle(const message::Control& control);
-  void handle(const StreamMessage& message);
-  void handle(const CommandEvent& event);
-  void send_request(const ControlRequest& request) { channel_.send(as_message(request)); }
+  void handle(const protocol::StreamMessage& message);
+  void handle(const protocol::CommandEvent& event);
+  void send_request(const protocol::ControlRequest& request) {
+    channel_.send(protocol::as_message(request));
+  }
   [[nodiscard]] message::Spawn request_for(const ExecRequest& request) const;
   void serve_until(const std::function<bool(Poller&)>& is_done);
   template <typename Wanted>
@@ -99,12 +104,12 @@ class LiveSandbox {
 
   std::string name_;
   std::chrono::milliseconds timeout_;
-  Channel channel_;
-  Streams streams_;
+  protocol::Channel channel_;
+  protocol::Streams streams_;
   reply::Welcome welcome_;
-  std::deque<Reply> replies_;
-  std::function<void(const CommandEvent&)> on_event_;
-  std::function<void(const StreamMessage&)> on_stream_;  // if set, replaces `streams_`
+  std::deque<protocol::Reply> replies_;
+  std::function<void(const protocol::CommandEvent&)> on_event_;
+  std::function<void(const protocol::StreamMessage&)> on_stream_;  // if set, replaces `streams_`
 };
 
-}  // namespace cordon
+}  // namespace cordon::client

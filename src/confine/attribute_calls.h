@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-namespace cordon {
+namespace cordon::confine {
 
 struct AttributeCall {
   enum class Change {
@@ -68,4 +68,4 @@ inline constexpr auto kAttributeCalls = [] {
 inline constexpr auto kFileChangingRequests = std::to_array<uint32_t>(
     {0x40086602, 0x401c5820, 0x40087602, 0x40086604, 0x40806685, 0x800c6613, 0x4008941a});
 
-}  // namespace cordon
+}  // namespace cordon::confine

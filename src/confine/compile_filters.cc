@@ -25,7 +25,7 @@
 #include "confine/traced_calls.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 constexpr uint32_t kAllow = SCMP_ACT_ALLOW;
@@ -99,7 +99,7 @@ class Filter {
   std::unique_ptr<void, decltype(&seccomp_release)> context_;
 };
 
-void add_namespace_rules(Filter& filter, const FilterChoice& choice) {
+void add_namespace_rules(Filter& filter, const protocol::FilterChoice& choice) {
   const bool allow_nesting = choice.allow_nesting;
   filter.add(allow_nesting ? kAllow : kRefuse, kNestingCalls.calls);
   if (allow_nesting) return filter.add(kAllow, "clone unshare seccomp");
@@ -197,7 +197,7 @@ void add_mode_rules(Filter& filter, bool forbid_set_id) {
   if (!forbid_set_id) filter.add(kAllow, "openat2");  // its mode is behind a pointer
 }
 
-std::string compile(const FilterChoice& choice) {
+std::string compile(const protocol::FilterChoice& choice) {
   Filter filter;
   for (const CallGroup& group : kAllowedCalls) filter.add(kAllow, group.calls);
   for (const CallGroup& group : kRefusedCalls) filter.add(kRefuse, group.calls);
@@ -328,28 +328,28 @@ std::string source_code() {
     cases += fmt::format("if (choice == filter_variant({0})) return kProgram{0};\n", number);
   }
   return fmt::format(
-      "#include \"confine/filter.h\"\nnamespace cordon {{\n{}"
+      "#include \"confine/filter.h\"\nnamespace cordon::confine {{\n{}"
       "FilterProgram ownerless_program() {{ return kOwnerless; }}\n"
       "FilterProgram gateway_program() {{ return kGateway; }}\n"
       "FilterProgram shared_host_program() {{ return kSharedHost; }}\n"
       "FilterProgram vm_program() {{ return kMachine; }}\n"
       "FilterProgram reader_program() {{ return kReader; }}\n"
       "FilterProgram command_program(CommandFilter choice) {{\n{}return {{}};\n}}\n"
-      "FilterProgram filter_program(FilterChoice choice) {{\n"
+      "FilterProgram filter_program(protocol::FilterChoice choice) {{\n"
       "if (choice.trace) choice.intercept_renames = choice.intercept_connects = false;\n"
       "{}return {{}};\n}}\n}}\n",
       arrays, commands, cases);
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::confine
 
 int main(int argc, char** argv) {
   try {
     if (argc != 2) cordon::fail("usage: compile-filters OUTPUT");
     // Use the API level that SCMP_ACT_NOTIFY needs, whatever the build machine's kernel offers.
     seccomp_api_set(5);
-    cordon::replace_file(cordon::kCurrentDirectory, argv[1], cordon::source_code());
+    cordon::replace_file(cordon::kCurrentDirectory, argv[1], cordon::confine::source_code());
     return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());

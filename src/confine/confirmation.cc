@@ -11,7 +11,7 @@
 #include "sys/cgroup.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 struct LimitFile {
@@ -39,8 +39,8 @@ std::optional<std::string> find_limiting_cgroup(std::string directory, const cha
   return std::nullopt;
 }
 
-const char* type_of(const Mount& mount) {
-  using enum Mount::Kind;
+const char* type_of(const plan::Mount& mount) {
+  using enum plan::Mount::Kind;
   if (mount.kind == overlay || mount.kind == image || mount.is_layered) return "overlay";
   if (mount.kind == processes) return "proc";
   if (mount.kind == terminals) return "devpts";
@@ -49,20 +49,20 @@ const char* type_of(const Mount& mount) {
   return is_in_memory ? "tmpfs" : "";
 }
 
-bool is_bind(const Mount& mount) {
-  using enum Mount::Kind;
+bool is_bind(const plan::Mount& mount) {
+  using enum plan::Mount::Kind;
   return !mount.is_layered && (mount.kind == host || mount.kind == socket || mount.kind == storage);
 }
 
-ExpectedMounts expect_of_jail(const Plan& plan) {
-  using enum Mount::Kind;
-  ExpectedMounts expected;
+protocol::ExpectedMounts expect_of_jail(const plan::Plan& plan) {
+  using enum plan::Mount::Kind;
+  protocol::ExpectedMounts expected;
   std::set<std::string_view, PathOrder> masked;
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (mount.kind == mask) masked.insert(mount.target);
   }
   // Of two mounts with the same target, the later is on top.
-  for (const Mount& mount : plan.mounts | std::views::reverse) {
+  for (const plan::Mount& mount : plan.mounts | std::views::reverse) {
     if (!takes_mount(mount, plan) || is_within_any(parent_of(mount.target), masked)) continue;
     // In the jail around a VM, only Landlock prevents writes to /proc.
     const bool is_writable = mount.kind == processes
@@ -76,12 +76,12 @@ ExpectedMounts expect_of_jail(const Plan& plan) {
   return expected;
 }
 
-void add_inherited(const Plan& plan, ExpectedMounts& expected) {
+void add_inherited(const plan::Plan& plan, protocol::ExpectedMounts& expected) {
   const std::vector<MountedFilesystem> hosts = read_mount_table();
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (is_bind(mount))
       expect_inherited(expected, mount.target, mount.source, mount.writable, hosts);
-    if (mount.kind == Mount::Kind::processes && !mount.source.empty())
+    if (mount.kind == plan::Mount::Kind::processes && !mount.source.empty())
       expect_inherited(expected, mount.target, "/proc", false, hosts);
   }
 }
@@ -92,11 +92,11 @@ bool shows_source(FdRef shown, const std::string& source) {
   return is_same_file(stat_of(shown), stat_of(open_without_links(source, O_PATH)));
 }
 
-ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
+plan::ConfirmedLimits confirm_limits(const plan::LimitPlan& limits, pid_t pid) {
   const auto mounts = read_mount_table();
   const std::string membership =
       try_read_file(kCurrentDirectory, fmt::format("/proc/{}/cgroup", pid)).value_or("");
-  ConfirmedLimits confirmed;
+  plan::ConfirmedLimits confirmed;
   for (const LimitFile& setting : kLimitFiles) {
     const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
     const std::optional<std::string> v1 = own_cgroup(setting.controller, membership, mounts);
@@ -110,10 +110,10 @@ ConfirmedLimits confirm_limits(const LimitPlan& limits, pid_t pid) {
 }
 
 // Skips pids, which the guest limits by itself in such a container.
-ConfirmedLimits confirm_limits_inside(const LimitPlan& limits, FdRef root) {
+plan::ConfirmedLimits confirm_limits_inside(const plan::LimitPlan& limits, FdRef root) {
   const std::string top = join(path_of(root), "sys/fs/cgroup");
   const bool is_v2 = try_stat(kCurrentDirectory, join(top, "cgroup.controllers")).has_value();
-  ConfirmedLimits confirmed;
+  plan::ConfirmedLimits confirmed;
   for (const LimitFile& setting : std::span(kLimitFiles).first(2)) {
     const std::optional<uint64_t> wanted = limits.setting_for(setting.controller);
     const std::string own = is_v2 ? top : join(top, setting.controller);
@@ -134,17 +134,17 @@ void confirm_namespaces(pid_t pid) {
 
 // Most hosts have no submounts beneath the shown paths, so the host's mount table is read only
 // after a mismatch.
-void confirm_jail(const Plan& plan, pid_t pid) {
+void confirm_jail(const plan::Plan& plan, pid_t pid) {
   const Fd process = open_file(kCurrentDirectory, fmt::format("/proc/{}", pid), O_PATH);
   const auto table = parse_mount_table(read_file(process, "mountinfo"));
-  ExpectedMounts expected = expect_of_jail(plan);
+  protocol::ExpectedMounts expected = expect_of_jail(plan);
   std::string fault = find_mount_fault(table, expected);
   if (!fault.empty()) {
     add_inherited(plan, expected);
     fault = find_mount_fault(table, expected);
   }
   const Fd root = open_file(process, "root", O_PATH);
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (!fault.empty() || !is_bind(mount)) continue;
     // EACCES is tolerated: an earlier run may have made a directory inaccessible to the caller.
     const Fd shown = try_open_beneath(root, relative_to(mount.target, "/"), O_PATH);
@@ -165,4 +165,4 @@ void confirm_no_devices(FdRef root) {
             });
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

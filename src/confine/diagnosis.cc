@@ -10,7 +10,7 @@
 #include "sys/files.h"
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 bool setting_is(const std::string& name, std::string_view value) {
@@ -72,7 +72,7 @@ NamespaceRules probe_namespace_rules(bool caller_is_root) {
           .switched_off = setting_is("unprivileged_userns_clone", "0"),
           .filtered = prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0,
           .proc_is_masked = std::ranges::any_of(mounts, covers_proc),
-          .in_cordon = try_stat(kCurrentDirectory, kGuestPath).has_value(),
+          .in_cordon = try_stat(kCurrentDirectory, plan::kGuestPath).has_value(),
           .program = try_read_link(kCurrentDirectory, "/proc/self/exe").value_or("cordon")};
 }
 
@@ -83,4 +83,4 @@ std::string explain_refusal(const Error& error, bool after_clone, const Namespac
                      cause);
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

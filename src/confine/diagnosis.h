@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 struct NamespaceRules {
   bool caller_is_root = false;
@@ -23,4 +23,4 @@ NamespaceRules probe_namespace_rules(bool caller_is_root);
 // that the namespaces were created, and using them failed.
 std::string explain_refusal(const Error& error, bool after_clone, const NamespaceRules& rules);
 
-}  // namespace cordon
+}  // namespace cordon::confine

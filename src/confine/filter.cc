@@ -1,8 +1,8 @@
 #include "confine/filter.h"
 
-namespace cordon {
+namespace cordon::confine {
 
-Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host) {
+Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host) {
   if (is_single_id_root) load_filter(ownerless_program());
   if (shares_host) load_filter(shared_host_program());
   if (!choice.has_listener()) {
@@ -17,4 +17,4 @@ Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "plan/plan.h"
-#include "sys/seccomp.h"
 #include "sys/refusal.h"
+#include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 inline constexpr unsigned kFilterVariants = 20;
 
-constexpr FilterChoice filter_variant(unsigned number) {
+constexpr protocol::FilterChoice filter_variant(unsigned number) {
   if (number >= 16)
     return {.allow_nesting = (number & 1) != 0, .forbid_set_id = (number & 2) != 0, .trace = true};
   return {(number & 1) != 0, (number & 2) != 0, (number & 4) != 0, (number & 8) != 0};
 }
 
-FilterProgram filter_program(FilterChoice choice);
+FilterProgram filter_program(protocol::FilterChoice choice);
 
 // An additional filter for one command, with its own listener. Selects the calls that the guest
 // intercepts.
@@ -43,9 +43,8 @@ FilterProgram reader_program();
 // cannot work, so this additional filter makes chown to other ids succeed and do nothing.
 FilterProgram ownerless_program();
 
-
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
-Fd load_filters(FilterChoice choice, bool is_single_id_root, bool shares_host);
+Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host);
 
 // An additional filter in a VM. It intercepts changes through a descriptor, and also connect().
 FilterProgram vm_program();
@@ -53,4 +52,4 @@ FilterProgram vm_program();
 // What the gateway loads into itself.
 FilterProgram gateway_program();
 
-}  // namespace cordon
+}  // namespace cordon::confine

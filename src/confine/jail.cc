@@ -30,7 +30,7 @@
 #include "sys/poller.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 // `were_made` means that the namespaces were created, and their first use failed.
@@ -67,10 +67,11 @@ void avoid_processor(unsigned processor) {
   if (CPU_COUNT(&allowed) > 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-void set_resource_limits(const Plan& plan) {
+void set_resource_limits(const plan::Plan& plan) {
   // RLIMIT_NPROC is counted per user namespace, so it covers this sandbox alone. With a cgroup it
   // is one higher, so that the cgroup refuses first: only the cgroup counts its refusals.
-  const bool has_cgroup = plan.limits.pids && plan.limits.pids->enforcer != Enforcer::rlimit;
+  const bool has_cgroup =
+      plan.limits.pids && plan.limits.pids->enforcer != protocol::Enforcer::rlimit;
   limit_processes(plan.limits.all_processes + (has_cgroup ? 1 : 0));
   forbid_core_dumps();
 }
@@ -79,28 +80,29 @@ void set_resource_limits(const Plan& plan) {
 void arrange_descriptors(FdRef channel, const Fd& listener) {
   check(unshare(CLONE_FILES), "stop sharing descriptors");
   const auto lift = [](FdRef fd) {
-    return check(fcntl(fd.get(), F_DUPFD, kGuestListenerFd + 1), "move a descriptor");
+    return check(fcntl(fd.get(), F_DUPFD, protocol::kGuestListenerFd + 1), "move a descriptor");
   };
   const int spare_listener = listener ? lift(listener) : -1;
-  check(dup2(lift(channel), kGuestChannelFd), "place the channel");
-  if (listener) check(dup2(spare_listener, kGuestListenerFd), "place the listener");
-  close_other_fds({kGuestChannelFd, listener ? kGuestListenerFd : -1});
+  check(dup2(lift(channel), protocol::kGuestChannelFd), "place the channel");
+  if (listener) check(dup2(spare_listener, protocol::kGuestListenerFd), "place the listener");
+  close_other_fds({protocol::kGuestChannelFd, listener ? protocol::kGuestListenerFd : -1});
   silence_standard_fds();
 }
 
 [[noreturn]] void run_guest(bool with_listener, bool with_subreaper) {
   std::array<const char*, 4> arguments = {"cordon-guest"};
-  if (with_listener) arguments[1] = kGuestListenerArgument;
-  if (with_subreaper) arguments.at(with_listener ? 2 : 1) = kGuestSubreaperArgument;
+  if (with_listener) arguments[1] = protocol::kGuestListenerArgument;
+  if (with_subreaper) arguments.at(with_listener ? 2 : 1) = protocol::kGuestSubreaperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
   // The guest runs from a read-only mount, so /proc/self/exe cannot be used to write the host's
   // copy.
-  exec_program(kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
+  exec_program(plan::kGuestPath, const_cast<char* const*>(arguments.data()), no_variables.data());
 }
 
 class Jail {
  public:
-  explicit Jail(const Plan& plan) : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
+  explicit Jail(const plan::Plan& plan)
+      : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
 
   Process start(FdRef channel, const JoinCgroups& join_cgroups) {
     std::thread mounter([this] { run_mounter(); });
@@ -163,7 +165,7 @@ class Jail {
         load_filters(plan_.filter, plan_.inside.uid == 0 && !subordinate_namespace_, shares_host_);
     // Set last, as changing ids clears PDEATHSIG. wait_for() notices a supervisor that died
     // earlier.
-    check(prctl(PR_SET_PDEATHSIG, shares_host_ ? kSubreaperEndSignal : SIGKILL, 0, 0, 0),
+    check(prctl(PR_SET_PDEATHSIG, shares_host_ ? protocol::kSubreaperEndSignal : SIGKILL, 0, 0, 0),
           "follow the supervisor");
     wait_for(mounts_done_);
     if (!is_mounted_) fail("the sandbox's file tree could not be built");
@@ -219,7 +221,7 @@ class Jail {
     mounts_done_.set();
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   const bool shares_host_ = !plan_.jail.has_own_namespaces;
   const Fd subordinate_namespace_ =
       plan_.subordinate_ids ? make_subordinate_namespace(*plan_.subordinate_ids, plan_.outside)
@@ -246,18 +248,18 @@ class Jail {
 
 }  // namespace
 
-StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups) {
+StartedGuest start_in_jail(const plan::Plan& plan, const JoinCgroups& join_cgroups) {
   std::pair<Fd, Fd> channel = make_socket_pair();
   StartedGuest guest{.channel = std::move(channel.first),
                      .passes_descriptors = true,
                      .process = Jail(plan).start(channel.second, join_cgroups)};
-  if (!plan.jail.has_own_namespaces) guest.process.set_kill_signal(kSubreaperEndSignal);
+  if (!plan.jail.has_own_namespaces) guest.process.set_kill_signal(protocol::kSubreaperEndSignal);
   debug("the jail's first process is {}; comparing its mounts with the plan", guest.process.pid());
   confirm_jail(plan, guest.process.pid());  // while the guest loads
   return guest;
 }
 
-std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host) {
+std::optional<std::string> jail_obstacle(const plan::Caller& caller, bool shares_host) {
   bool were_made = false;
   try {
     spawn_process(first_namespaces(caller.is_root, shares_host), [&] {
@@ -272,4 +274,4 @@ std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host)
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -5,12 +5,12 @@
 #include "confine/started_guest.h"
 #include "plan/host/caller.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 // Throws BackendRefused if the kernel will not give this caller namespaces, or the rights in them.
-StartedGuest start_in_jail(const Plan& plan, const JoinCgroups& join_cgroups);
+StartedGuest start_in_jail(const plan::Plan& plan, const JoinCgroups& join_cgroups);
 
 // Why start_in_jail would throw BackendRefused; nullopt if it would not.
-std::optional<std::string> jail_obstacle(const Caller& caller, bool shares_host);
+std::optional<std::string> jail_obstacle(const plan::Caller& caller, bool shares_host);
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 // Added by Docker, Podman, systemd-nspawn, gVisor or the kubelet.
@@ -47,14 +47,14 @@ std::vector<const MountedFilesystem*> find_reachable(std::span<const MountedFile
 
 // Engines name an anonymous volume with 64 random hexadecimal digits.
 bool is_image_volume(std::string_view source) {
-  if (name_of(source) == "_data") source = parent_of(source);
-  const std::string_view name = name_of(source);
+  if (base_name(source) == "_data") source = parent_of(source);
+  const std::string_view name = base_name(source);
   return name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 }  // namespace
 
-void expect_inherited(ExpectedMounts& expected, const std::string& target,
+void expect_inherited(protocol::ExpectedMounts& expected, const std::string& target,
                       const std::string& source, bool is_writable,
                       std::span<const MountedFilesystem> hosts) {
   for (const MountedFilesystem& each : hosts) {
@@ -67,7 +67,7 @@ void expect_inherited(ExpectedMounts& expected, const std::string& target,
   }
 }
 
-void expect_engines_own(ExpectedMounts& expected) {
+void expect_engines_own(protocol::ExpectedMounts& expected) {
   for (const char* top : {"/proc", "/sys"}) expected.list.push_back({top, true, false, true});
   for (const std::string_view path : kEnginesOwn) {
     expected.list.push_back({std::string(path), true, false});
@@ -80,12 +80,13 @@ void expect_engines_own(ExpectedMounts& expected) {
 bool is_engines_own(std::string_view path) { return std::ranges::count(kEnginesOwn, path) > 0; }
 
 std::string find_mount_fault(std::span<const MountedFilesystem> table,
-                             const ExpectedMounts& expected) {
+                             const protocol::ExpectedMounts& expected) {
   if (std::ranges::count(table, "/", &MountedFilesystem::point) > 1)
     return "left a second mount on the sandbox's root, where `..` leads into it";
-  std::map<std::string_view, const ExpectedMount*> by_target;
-  for (const ExpectedMount& each : expected.list) by_target.try_emplace(each.target, &each);
-  const auto find_rule = [&](std::string_view point) -> const ExpectedMount* {
+  std::map<std::string_view, const protocol::ExpectedMount*> by_target;
+  for (const protocol::ExpectedMount& each : expected.list)
+    by_target.try_emplace(each.target, &each);
+  const auto find_rule = [&](std::string_view point) -> const protocol::ExpectedMount* {
     for (std::string_view path = point;; path = parent_of(path)) {
       const auto found = by_target.find(path);
       if (found != by_target.end() && (path == point || found->second->allows_submounts))
@@ -96,7 +97,7 @@ std::string find_mount_fault(std::span<const MountedFilesystem> table,
   std::set<std::string_view> seen;
   for (const MountedFilesystem* mount : find_reachable(table)) {
     seen.insert(mount->point);
-    const ExpectedMount* rule = find_rule(mount->point);
+    const protocol::ExpectedMount* rule = find_rule(mount->point);
     const auto holds_it = [&](const std::string& top) { return is_within(mount->point, top); };
     if (rule == nullptr && (std::ranges::any_of(expected.accepted, holds_it) ||
                             (expected.has_image_volumes && is_image_volume(mount->root))))
@@ -113,4 +114,4 @@ std::string find_mount_fault(std::span<const MountedFilesystem> table,
   return "";
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -9,10 +9,10 @@
 #include "protocol/messages.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
-void adopt(FdRef directory, const std::string& name, const Plan& plan) {
+void adopt(FdRef directory, const std::string& name, const plan::Plan& plan) {
   if (plan.caller_is_root) set_owner(directory, name, owner_of(stat_of(directory)));
 }
 
@@ -20,7 +20,7 @@ void adopt(FdRef directory, const std::string& name, const Plan& plan) {
 // Cordon's own are deleted.
 void move_aside(FdRef directory, const std::string& name) {
   const std::optional<std::string> text = try_read_link(directory, name);
-  if (text ? text->starts_with('/') && name_of(*text) == name : !has_data(directory, name))
+  if (text ? text->starts_with('/') && base_name(*text) == name : !has_data(directory, name))
     return remove_tree(directory, name);
   for (int number = 1;; ++number) {
     const std::string aside = fmt::format("{}.displaced{}", name.substr(0, 200),
@@ -43,7 +43,7 @@ bool has_data(FdRef directory, const std::string& name) {
 }
 
 void make_mount_point(FdRef directory, const std::string& name, bool is_directory,
-                      const Plan& plan) {
+                      const plan::Plan& plan) {
   const mode_t type = is_directory ? S_IFDIR : S_IFREG;
   const auto make = [&] {
     return is_directory ? mkdirat(directory.get(), name.c_str(), 0755)
@@ -59,7 +59,7 @@ void make_mount_point(FdRef directory, const std::string& name, bool is_director
 }
 
 void place_link(FdRef directory, const std::string& name, const std::string& text,
-                const Plan& plan) {
+                const plan::Plan& plan) {
   const auto make = [&] { return symlinkat(text.c_str(), directory.get(), name.c_str()); };
   if (make() < 0) {
     if (try_read_link(directory, name) == text) return;
@@ -69,8 +69,8 @@ void place_link(FdRef directory, const std::string& name, const std::string& tex
   adopt(directory, name, plan);
 }
 
-void place_seed(FdRef directory, const Mount& seed, const Plan& plan) {
-  const std::string name(name_of(seed.target));
+void place_seed(FdRef directory, const plan::Mount& seed, const plan::Plan& plan) {
+  const std::string name(base_name(seed.target));
   // An empty file is a mount point left by an earlier run.
   if (const auto status = stat_entry(directory, name)) {
     if (!S_ISREG(status->st_mode) || status->st_size > 0) return;
@@ -83,12 +83,12 @@ void place_seed(FdRef directory, const Mount& seed, const Plan& plan) {
   adopt(directory, name, plan);
 }
 
-bool takes_mount(const Mount& mount, const Plan& plan) {
-  using enum Mount::Kind;
+bool takes_mount(const plan::Mount& mount, const plan::Plan& plan) {
+  using enum plan::Mount::Kind;
   // The workload can write an image's root, so read-only entries in it need their own mounts.
   if (mount.kind == directory) return plan.image || mount.is_closed;
   if (mount.kind == file)
-    return !mount.make_target || (plan.image && !is_within(mount.target, kOwnDirectory));
+    return !mount.make_target || (plan.image && !is_within(mount.target, plan::kOwnDirectory));
   return mount.kind != link && mount.kind != seed && mount.kind != pin;
 }
 
@@ -115,12 +115,12 @@ void EmptyNodes::pin(FdRef parent, std::string_view name, FdRef place,
 }
 
 void mark_as_mask(const std::string& path) {
-  const std::array<timespec, 2> times = {{{kMaskMtime}, {kMaskMtime}}};
+  const std::array<timespec, 2> times = {{{protocol::kMaskMtime}, {protocol::kMaskMtime}}};
   check(utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "mark the mask of a hidden path");
 }
 
-std::optional<Access> access_for(const Mount& mount) {
-  using enum Mount::Kind;
+std::optional<Access> access_for(const plan::Mount& mount) {
+  using enum plan::Mount::Kind;
   switch (mount.kind) {
     case socket: return Access::connect;
     case device:
@@ -135,4 +135,4 @@ std::optional<Access> access_for(const Mount& mount) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

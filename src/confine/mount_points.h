@@ -7,7 +7,7 @@
 #include "sys/landlock.h"
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 inline constexpr uint64_t kInertMount = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 inline constexpr uint64_t kReadOnlyMount = kInertMount | MOUNT_ATTR_RDONLY;
@@ -20,17 +20,17 @@ bool has_data(FdRef directory, const std::string& name);
 
 // Creates an empty directory or file, unless one exists.
 void make_mount_point(FdRef directory, const std::string& name, bool is_directory,
-                      const Plan& plan);
+                      const plan::Plan& plan);
 void place_link(FdRef directory, const std::string& name, const std::string& text,
-                const Plan& plan);
+                const plan::Plan& plan);
 // Keeps an existing file that has content.
-void place_seed(FdRef directory, const Mount& seed, const Plan& plan);
+void place_seed(FdRef directory, const plan::Mount& seed, const plan::Plan& plan);
 
 // In a jail, the directory for the mounts that implement pins.
 inline constexpr const char* kPinsDirectory = "/run/cordon/pins";
 
 // Whether a jail creates an actual mount at `mount.target`.
-bool takes_mount(const Mount& mount, const Plan& plan);
+bool takes_mount(const plan::Mount& mount, const plan::Plan& plan);
 
 // An empty directory and an empty file, on an attached mount.
 struct EmptyNodes {
@@ -46,9 +46,9 @@ struct EmptyNodes {
 };
 
 // The Landlock access for a mount; nullopt if it needs no rule of its own.
-std::optional<Access> access_for(const Mount& mount);
+std::optional<Access> access_for(const plan::Mount& mount);
 
 // Sets the mtime kMaskMtime, for a guest that cannot recognize a mask by its mount.
 void mark_as_mask(const std::string& path);
 
-}  // namespace cordon
+}  // namespace cordon::confine

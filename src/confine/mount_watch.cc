@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <set>
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 // Empty if the path does not exist, or leads through a symlink.
 Fd open_entry(FdRef top, std::string_view path) {
@@ -32,14 +32,14 @@ bool is_same_entry(const Fd& one, const Fd& other) {
 
 }  // namespace
 
-bool MountWatch::is_needed(const Plan& plan) {
+bool MountWatch::is_needed(const plan::Plan& plan) {
   return std::ranges::any_of(
-      plan.mounts, [](const Mount& mount) { return mount.is_watched || mount.is_layered; });
+      plan.mounts, [](const plan::Mount& mount) { return mount.is_watched || mount.is_layered; });
 }
 
 // gVisor's mounts are not visible from the host, so there replacements are detected in the host's
 // own tree.
-MountWatch::MountWatch(const Plan& plan, const StartedGuest& guest) {
+MountWatch::MountWatch(const plan::Plan& plan, const StartedGuest& guest) {
   raise_descriptor_limit();
   const bool sees_mounts = plan.supervision.sees_mounts;
   const pid_t pid = guest.process.pid();
@@ -47,7 +47,7 @@ MountWatch::MountWatch(const Plan& plan, const StartedGuest& guest) {
   const Fd root =
       guest.root ? duplicate(guest.root) : open_file(kCurrentDirectory, root_path, O_PATH);
   std::set<std::string_view> shown;
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (mount.kind == Kind::host) shown.insert(mount.target);
     if (mount.is_layered)
       layers_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
@@ -86,13 +86,13 @@ void MountWatch::join_mounts(pid_t guest, FdRef root) {
   umask(022);
   empty_nodes_ = EmptyNodes::make(parts);
   make_directory(parts, "pins", 0);
-  restrict_mount(parts, kReadOnlyMount, kSpareDirectory);
-  attach_mount(parts, open_beneath(root, relative_to(kSpareDirectory, "/"), O_PATH), "",
-               kSpareDirectory);
+  restrict_mount(parts, kReadOnlyMount, plan::kSpareDirectory);
+  attach_mount(parts, open_beneath(root, relative_to(plan::kSpareDirectory, "/"), O_PATH), "",
+               plan::kSpareDirectory);
   pins_ = open_beneath(parts, "pins", O_PATH);
 }
 
-const EmptyNodes& MountWatch::empty_nodes_for(const Mount& step) const {
+const EmptyNodes& MountWatch::empty_nodes_for(const plan::Mount& step) const {
   if (empty_nodes_) return *empty_nodes_;
   fail("{} was replaced on the host, and this sandbox cannot {} the new one; start it again",
        step.target, step.kind == Kind::mask ? "hide" : "protect");
@@ -110,7 +110,7 @@ void MountWatch::restore() {
 }
 
 void MountWatch::restore_mounts(const std::string& target, const Tree& tree) const {
-  for (const Mount* step : tree.mounts_to_restore) {
+  for (const plan::Mount* step : tree.mounts_to_restore) {
     const Fd entry = open_entry(tree.top, relative_to(step->target, target));
     if (!entry || is_mount_point(entry)) continue;
     if (step->is_link && !empty_nodes_ && S_ISLNK(stat_of(entry).st_mode)) continue;
@@ -138,7 +138,7 @@ bool MountWatch::follow_replacements(Tree& tree, bool is_first) {
     if (watched.step == nullptr || is_first) continue;
     try {
       empty_nodes_for(*watched.step)
-          .pin(open_beneath(tree.top, parent_of(path), O_PATH), name_of(path), pins_,
+          .pin(open_beneath(tree.top, parent_of(path), O_PATH), base_name(path), pins_,
                watched.step->target);
     } catch (const Error& error) {
       if (error.code() != ENOENT) throw;
@@ -158,4 +158,4 @@ void MountWatch::watch_entries(WatchedEntry& watched) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -10,15 +10,15 @@
 #include "confine/started_guest.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 class MountWatch {
  public:
-  static bool is_needed(const Plan& plan);
+  static bool is_needed(const plan::Plan& plan);
 
   // The guest must not have started a command yet. The calling process joins the guest's mount
   // namespace, if it can.
-  MountWatch(const Plan& plan, const StartedGuest& guest);
+  MountWatch(const plan::Plan& plan, const StartedGuest& guest);
 
   // Becomes readable when a directory on the way to a watched path has a new entry.
   [[nodiscard]] FdRef events() const { return signals_.fd(); }
@@ -35,13 +35,13 @@ class MountWatch {
     Fd file;
     bool is_ancestor = false;
     // A mount that is lost when the inode is replaced, and whose loss cannot be observed directly.
-    const Mount* step = nullptr;
+    const plan::Mount* step = nullptr;
   };
 
   // One of the host's directories that the plan shows.
   struct Tree {
     Fd top;
-    std::vector<const Mount*> mounts_to_restore;
+    std::vector<const plan::Mount*> mounts_to_restore;
     std::map<std::string, WatchedEntry, PathOrder> watched;  // by path beneath `top`
   };
 
@@ -49,7 +49,7 @@ class MountWatch {
   void restore_mounts(const std::string& target, const Tree& tree) const;
   bool follow_replacements(Tree& tree, bool is_first);
   void watch_entries(WatchedEntry& watched);
-  [[nodiscard]] const EmptyNodes& empty_nodes_for(const Mount& step) const;
+  [[nodiscard]] const EmptyNodes& empty_nodes_for(const plan::Mount& step) const;
 
   // For dnotify, which has no per-user limit; inotify allows 128 instances by default.
   SignalQueue signals_{{SIGIO}};
@@ -60,4 +60,4 @@ class MountWatch {
   bool needs_polling_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::confine

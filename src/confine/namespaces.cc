@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 void write_maps(FdRef proc, const std::string& process, Owner inside, Owner outside) {
@@ -43,7 +43,7 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside) {
 }
 
 // setgroups stays allowed, as the host has agreed to that by granting subordinate gids.
-void enter_user_namespace_with_subordinate_ids(const Plan& plan, FdRef proc) {
+void enter_user_namespace_with_subordinate_ids(const plan::Plan& plan, FdRef proc) {
   Fd user;
   {
     const Process maker = spawn_process(CLONE_NEWUSER | CLONE_FILES,
@@ -60,7 +60,7 @@ void enter_user_namespace_with_subordinate_ids(const Plan& plan, FdRef proc) {
 }
 
 // Raw system calls change the ids, as libc's wrappers would signal every thread in this memory.
-void enter_user_namespace(const Plan& plan, FdRef proc) {
+void enter_user_namespace(const plan::Plan& plan, FdRef proc) {
   if (!plan.caller_is_root) {
     check(unshare(CLONE_NEWUSER), "make a user namespace");
     return;
@@ -76,14 +76,14 @@ void set_up_network(FdRef settings) {
   write_setting(settings, "net/ipv4/ip_unprivileged_port_start", "0");
 }
 
-void enter_remaining_namespaces(const Plan& plan, FdRef proc, FdRef settings) {
+void enter_remaining_namespaces(const plan::Plan& plan, FdRef proc, FdRef settings) {
   if (!plan.caller_is_root && !plan.subordinate_ids)
     write_maps(proc, "self", plan.inside, plan.outside);
   if (plan.jail.has_own_namespaces) {
     check(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP),
           "make a network namespace");
     set_up_network(settings);
-    check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
+    check(sethostname(plan::kHostName, std::strlen(plan::kHostName)), "set the host name");
     check(setdomainname("", 0), "clear the domain name");
   }
   // This sysctl applies to the writer's user namespace.
@@ -93,4 +93,4 @@ void enter_remaining_namespaces(const Plan& plan, FdRef proc, FdRef settings) {
   check(syscall(SYS_setresuid, uid, uid, uid), "take the workload's user id");
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 // In all of these functions, `proc` is a procfs of the caller's PID namespace.
 
@@ -18,16 +18,16 @@ Fd make_user_namespace(FdRef proc, Owner inside, Owner outside);
 
 // Replaces enter_user_namespace when there are subordinate ids. The caller must be in the namespace
 // from make_subordinate_namespace.
-void enter_user_namespace_with_subordinate_ids(const Plan& plan, FdRef proc);
+void enter_user_namespace_with_subordinate_ids(const plan::Plan& plan, FdRef proc);
 
 // Call before mounting: the kernel refuses a new user namespace once a mount covers the root.
-void enter_user_namespace(const Plan& plan, FdRef proc);
+void enter_user_namespace(const plan::Plan& plan, FdRef proc);
 
 // For a process that has just created a network namespace. `settings` is /proc/sys, as below.
 void set_up_network(FdRef settings);
 
 // Creates the other namespaces and switches to the workload's ids. `settings` is "sys" in `proc`,
 // opened before a read-only mount covered it.
-void enter_remaining_namespaces(const Plan& plan, FdRef proc, FdRef settings);
+void enter_remaining_namespaces(const plan::Plan& plan, FdRef proc, FdRef settings);
 
-}  // namespace cordon
+}  // namespace cordon::confine

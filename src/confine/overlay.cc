@@ -6,16 +6,16 @@
 #include "base/path.h"
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 // Makes `path` and the directories above it, and lists those that are new, outermost first.
 Fd make_parents(FdRef layer, std::string_view path, std::vector<std::string>& made) {
   if (Fd existing = try_open_beneath(layer, path, O_PATH)) return existing;
   const Fd above = make_parents(layer, parent_of(path), made);
-  make_directory(above, std::string(name_of(path)), 0700);
+  make_directory(above, std::string(base_name(path)), 0700);
   made.emplace_back(path);
-  return open_beneath(above, name_of(path), O_PATH);
+  return open_beneath(above, base_name(path), O_PATH);
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner 
   std::vector<std::string> directories;
   for (const std::string& path : hidden) {
     const Fd directory = make_parents(layer, parent_of(path), directories);
-    check(mknodat(directory.get(), std::string(name_of(path)).c_str(), S_IFCHR, 0), "hide {}",
+    check(mknodat(directory.get(), std::string(base_name(path)).c_str(), S_IFCHR, 0), "hide {}",
           path);
   }
   // Overlayfs takes a directory's metadata from its topmost layer, so copy the real one's.
@@ -67,4 +67,4 @@ Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

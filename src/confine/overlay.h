@@ -6,7 +6,7 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 // A layer of whiteouts that removes the `hidden` paths of `lower`. Unlike a mount over a file, a
 // whiteout lets its directory be renamed or removed, and survives the host replacing the file.
@@ -18,4 +18,4 @@ Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage);
 // Shows `lower` unchanged. Without an upper layer, overlayfs requires two lower ones.
 Fd make_read_only_overlay(FdRef lower, FdRef empty_directory);
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -14,22 +14,22 @@
 #include "sys/mount.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 // A read-only mount still lets a device be written, but prevents chmod on the host's node.
 constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY;
 
 class RootBuilder {
  public:
-  RootBuilder(const Plan& plan, FdRef proc, Ruleset& rules)
+  RootBuilder(const plan::Plan& plan, FdRef proc, Ruleset& rules)
       : plan_(plan), proc_(proc), rules_(rules) {}
 
   void build() {
     // Create the idmap namespaces first: the kernel refuses a new one once a mount covers the root.
-    for (const Mount& mount : plan_.mounts) {
+    for (const plan::Mount& mount : plan_.mounts) {
       if (!mount.shifted_owner || mount.kind == Kind::device) continue;
       Fd& user_namespace = idmap_namespaces_[{mount.shifted_owner->uid, mount.shifted_owner->gid}];
       if (user_namespace) continue;
@@ -40,19 +40,19 @@ class RootBuilder {
     root_ = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID);
     attach_mount(root_, open_file(kCurrentDirectory, "/", O_PATH), "", "the new root");
     directories_["/"] = duplicate(root_);
-    parts_ = duplicate(directory_at(join(kOwnDirectory, "parts")));
+    parts_ = duplicate(directory_at(join(plan::kOwnDirectory, "parts")));
     empty_nodes_ = EmptyNodes::make(parts_);
     if (plan_.jail.marks_masks) {
       for (const Fd* cover : {&empty_nodes_.directory, &empty_nodes_.file})
         mark_as_mask(path_of(*cover));
     }
     rules_.allow(root_, true, Access::list, "/");
-    for (const Mount& mount : plan_.mounts) {
+    for (const plan::Mount& mount : plan_.mounts) {
       // With thousands of paths, the descriptors would run out.
       if (directories_.size() > 64)
         std::erase_if(directories_,
                       [&](const auto& known) { return !is_within(mount.target, known.first); });
-      debug("mounting {} ({})", mount.target, name_of(mount.kind));
+      debug("mounting {} ({})", mount.target, plan::name_of(mount.kind));
       perform(mount);
     }
     for (const Fd& directory : scratch_)
@@ -62,7 +62,7 @@ class RootBuilder {
   }
 
  private:
-  void perform(const Mount& mount) {
+  void perform(const plan::Mount& mount) {
     switch (mount.kind) {
       case Kind::host:
       case Kind::socket: return add_host(mount);
@@ -89,13 +89,13 @@ class RootBuilder {
     if (const auto known = directories_.find(path); known != directories_.end())
       return known->second;
     const FdRef above = directory_at(parent_of(path));
-    make_mount_point(above, std::string(name_of(path)), true, plan_);
-    return directories_[std::string(path)] = open_beneath(above, name_of(path), O_PATH);
+    make_mount_point(above, std::string(base_name(path)), true, plan_);
+    return directories_[std::string(path)] = open_beneath(above, base_name(path), O_PATH);
   }
 
-  Fd open_target(const Mount& mount) {
+  Fd open_target(const plan::Mount& mount) {
     if (mount.make_target) {
-      make_mount_point(directory_at(parent_of(mount.target)), std::string(name_of(mount.target)),
+      make_mount_point(directory_at(parent_of(mount.target)), std::string(base_name(mount.target)),
                        mount.is_directory, plan_);
     }
     Fd target = try_open_beneath(root_, relative_to(mount.target, "/"),
@@ -105,10 +105,10 @@ class RootBuilder {
          mount.target, describe_errno(errno));
   }
 
-  void attach(const Mount& mount, Fd tree) {
+  void attach(const plan::Mount& mount, Fd tree) {
     if (mount.make_target) {
       const FdRef directory = directory_at(parent_of(mount.target));
-      const std::string name(name_of(mount.target));
+      const std::string name(base_name(mount.target));
       make_mount_point(directory, name, mount.is_directory, plan_);
       attach_mount(tree, directory, name, mount.target);
     } else {
@@ -119,7 +119,7 @@ class RootBuilder {
   }
 
   // The plan's paths have no symlinks, so one that has appeared since is refused.
-  static Fd clone_host(const Mount& mount, uint64_t attributes) {
+  static Fd clone_host(const plan::Mount& mount, uint64_t attributes) {
     return clone_mounts(open_without_links(mount.source, O_PATH), attributes, mount.source);
   }
 
@@ -127,7 +127,7 @@ class RootBuilder {
     return try_idmap_mount(tree, idmap_namespaces_.at({on_disk.uid, on_disk.gid}));
   }
 
-  void add_host(const Mount& mount) {
+  void add_host(const plan::Mount& mount) {
     Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInertMount : kReadOnlyMount);
     // Without the idmap, a read-only tree still shows its world-readable files.
     if (mount.shifted_owner && !apply_idmap(tree, *mount.shifted_owner) && mount.writable) {
@@ -148,7 +148,7 @@ class RootBuilder {
     attach(mount, std::move(tree));
   }
 
-  void add_device(const Mount& mount) {
+  void add_device(const plan::Mount& mount) {
     Fd device = open_without_links(mount.source, O_PATH);
     const Stat status = stat_of(device);
     if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode))
@@ -164,10 +164,10 @@ class RootBuilder {
     attach(mount, clone_mounts(device, kDevice, mount.source));
   }
 
-  void add_overlay(const Mount& mount) {
+  void add_overlay(const plan::Mount& mount) {
     Fd lower = open_without_links(mount.source, O_PATH);
     const Fd target = open_target(mount);
-    const StagedTreePlan& tree = plan_.tree_at(mount.target);
+    const plan::StagedTreePlan& tree = plan_.tree_at(mount.target);
     Fd overlay;
     try {
       // An overlay's layers must be attached mounts. The overlay itself then covers these two.
@@ -189,7 +189,7 @@ class RootBuilder {
   }
 
   // An image at "/" replaces the tmpfs root, which keeps `parts_` until pivot_root.
-  void add_image(const Mount& mount) {
+  void add_image(const plan::Mount& mount) {
     Fd lower = open_without_links(mount.source, O_PATH);
     try {
       if (mount.shifted_owner) {
@@ -213,7 +213,7 @@ class RootBuilder {
     rules_.allow(root_, true, Access::write, "/");
   }
 
-  void add_directory(const Mount& mount) {
+  void add_directory(const plan::Mount& mount) {
     if (!takes_mount(mount, plan_))
       return rules_.allow(directory_at(mount.target), true, Access::read, mount.target);
     attach(
@@ -238,7 +238,7 @@ class RootBuilder {
 
   // The first process still writes its id maps through `proc_`, so a read-only /proc is a separate
   // bind. A second /proc is bound non-recursively, without the masks on the first.
-  Fd proc_for(const Mount& mount) {
+  Fd proc_for(const plan::Mount& mount) {
     if (!mount.source.empty())
       return clone_mounts(open_file(kCurrentDirectory, "/proc", O_PATH), kReadOnlyMount, "/proc");
     if (mount.target == "/proc") return duplicate(proc_);
@@ -246,26 +246,26 @@ class RootBuilder {
                     "bind /proc"));
   }
 
-  void add_link(const Mount& mount) {
+  void add_link(const plan::Mount& mount) {
     const FdRef directory = directory_at(parent_of(mount.target));
-    const std::string name(name_of(mount.target));
+    const std::string name(base_name(mount.target));
     // Keep the image's own entry where the host has a symlink, such as /lib, on the way to a shown
     // path.
     if (parent_of(mount.target) == image_top_ && stat_entry(directory, name)) return;
     place_link(directory, name, mount.source, plan_);
   }
 
-  void add_file(const Mount& mount) {
+  void add_file(const plan::Mount& mount) {
     if (!takes_mount(mount, plan_)) {
       const FdRef directory = directory_at(parent_of(mount.target));
-      return create_file(directory, std::string(name_of(mount.target)), mount.source, 0444);
+      return create_file(directory, std::string(base_name(mount.target)), mount.source, 0444);
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);
     attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnlyMount, name));
   }
 
-  void cover(const Mount& mount) {
+  void cover(const plan::Mount& mount) {
     const Fd target = open_target(mount);
     if (!target) return;
     if (mount.kind == Kind::mask) return empty_nodes_.cover(target, mount.target);
@@ -273,17 +273,17 @@ class RootBuilder {
   }
 
   // Pins cannot go in `parts_`, which pivot_root removes when the root is an image.
-  void pin(const Mount& mount) {
+  void pin(const plan::Mount& mount) {
     const FdRef pins = directory_at(kPinsDirectory);
     const std::string name = next_part();
     make_directory(pins, name, 0);
     empty_nodes_.pin(open_without_links(std::string(parent_of(mount.source)), O_PATH),
-                     name_of(mount.source), open_beneath(pins, name, O_PATH), mount.source);
+                     base_name(mount.source), open_beneath(pins, name, O_PATH), mount.source);
   }
 
   std::string next_part() { return std::to_string(part_count_++); }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   FdRef proc_;
   Ruleset& rules_;
   Fd root_;
@@ -300,9 +300,9 @@ class RootBuilder {
 
 Fd make_proc() { return new_filesystem("proc", {}, kInertMount | MOUNT_ATTR_NOEXEC); }
 
-void build_root(const Plan& plan, FdRef proc, Ruleset& rules) {
+void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules) {
   umask(022);
   RootBuilder(plan, proc, rules).build();
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -7,14 +7,12 @@
 #include "sys/landlock.h"
 #include "sys/refusal.h"
 
-namespace cordon {
-
-
+namespace cordon::confine {
 
 // A detached procfs for the caller's PID namespace. The host's /proc must still be mounted.
 Fd make_proc();
 
 // Ends with the new tree as the root, and the host's mounts gone. `proc` becomes /proc.
-void build_root(const Plan& plan, FdRef proc, Ruleset& rules);
+void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules);
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -1,8 +1,8 @@
 #include "confine/setup.h"
 
-namespace cordon {
+namespace cordon::confine {
 
-GuestSetup setup_for(const Plan& plan) {
+protocol::GuestSetup setup_for(const plan::Plan& plan) {
   return {.outside = plan.outside,
           .inside = plan.inside,
           .makes_user_namespace = plan.inside != plan.outside,
@@ -14,4 +14,4 @@ GuestSetup setup_for(const Plan& plan) {
           .landlock_files = plan.landlock_files};
 }
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -5,9 +5,9 @@
 #include "plan/plan.h"
 #include "protocol/guest_setup.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 // Leaves the limits, the path rules and the mounts unset.
-GuestSetup setup_for(const Plan& plan);
+protocol::GuestSetup setup_for(const plan::Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::confine

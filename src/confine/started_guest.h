@@ -13,7 +13,7 @@
 #include "sys/process.h"
 #include "sys/refusal.h"
 
-namespace cordon {
+namespace cordon::confine {
 
 // What a start has created besides the guest. Destroying it blocks until all of that is gone.
 using BackendResources = std::shared_ptr<void>;
@@ -26,10 +26,12 @@ class Monitor {
   // Called before the guest's process is killed, for slow work that can be interrupted.
   virtual void finish(const Process& /*guest*/) {}
   // Why the machine has stopped or is stopping, if it has.
-  virtual std::optional<Outcome> termination_reason() = 0;
+  virtual std::optional<protocol::Outcome> termination_reason() = 0;
   // The tail of the output of the machine's kernel and of the process that runs it.
   virtual std::string console() = 0;
-  [[nodiscard]] virtual std::optional<TransferCounts> transferred() const { return std::nullopt; }
+  [[nodiscard]] virtual std::optional<protocol::TransferCounts> transferred() const {
+    return std::nullopt;
+  }
 };
 
 struct StartedGuest {
@@ -39,8 +41,8 @@ struct StartedGuest {
   Process process;                  // ending it ends everything in the sandbox
   Fd root;                 // the sandbox's root, if /proc/PID/root will not be accessible later
   std::string view = "/";  // where the plan's tree is mounted for `process`
-  std::optional<ConfirmedLimits> confirmed;  // after an engine's start
-  std::optional<remote::Running> remote_report;  // after a start on another machine
+  std::optional<plan::ConfirmedLimits> confirmed;        // after an engine's start
+  std::optional<remote_message::Running> remote_report;  // after a start on another machine
   std::string warning;
   std::shared_ptr<Monitor> monitor;
 
@@ -51,8 +53,7 @@ struct StartedGuest {
   }
 };
 
-
 // The sandbox's first process calls this before anything else, to join the limiting cgroups.
 using JoinCgroups = std::function<void()>;
 
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -5,7 +5,7 @@
 #include <array>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::confine {
 
 struct CallGroup {
   std::string_view why;
@@ -116,4 +116,4 @@ inline constexpr auto kGatewayCalls = std::to_array<CallGroup>({
 #endif
 });
 
-}  // namespace cordon
+}  // namespace cordon::confine

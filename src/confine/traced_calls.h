@@ -6,7 +6,7 @@
 
 #include <array>
 
-namespace cordon {
+namespace cordon::confine {
 
 struct TracedCall {
   enum class Kind {
@@ -28,7 +28,7 @@ struct TracedCall {
 };
 
 inline constexpr auto kTracedCalls = [] {
-  using enum TracedCall::Kind;
+  using enum confine::TracedCall::Kind;
   return std::to_array<TracedCall>({
       {SYS_execve, run, 0},
       {SYS_execveat, run, 1, true},
@@ -75,4 +75,4 @@ inline constexpr auto kTracedCalls = [] {
   });
 }();
 
-}  // namespace cordon
+}  // namespace cordon::confine

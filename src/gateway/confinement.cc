@@ -9,7 +9,7 @@
 #include "sys/capabilities.h"
 #include "sys/landlock.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 // Order matters: changing ids resets the dumpable flag, and the seccomp filter forbids the other
 // steps.
@@ -23,7 +23,7 @@ void confine_gateway(Owner ids) {
   check(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "keep debuggers and core dumps off the gateway");
   const int abi = landlock_abi();
   Ruleset(abi, abi >= kLandlockFilesAbi).enforce();
-  load_filter(gateway_program());
+  load_filter(confine::gateway_program());
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

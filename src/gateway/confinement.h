@@ -4,10 +4,10 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 // Afterwards this process cannot open files, run programs, signal others or be traced. If it runs
 // as root, it switches to `ids`.
 void confine_gateway(Owner ids);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

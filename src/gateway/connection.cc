@@ -2,30 +2,31 @@
 
 #include "gateway/sniffing.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
-Services::Services(GatewaySetup& setup)
+Services::Services(protocol::GatewaySetup& setup)
     : access(setup.access),
       secrets(setup.access.secrets, setup.secret_values),
       idle_timeout(setup.idle_milliseconds),
-      supervisor(setup, Fd(kGatewaySupervisorFd)),
-      guest(Fd(kGatewayGuestFd)),
-      dialer(setup, Fd(kGatewayResolverFd)),
+      supervisor(setup, Fd(protocol::kGatewaySupervisorFd)),
+      guest(Fd(protocol::kGatewayGuestFd)),
+      dialer(setup, Fd(protocol::kGatewayResolverFd)),
       tls(setup.authority, setup.trust_roots) {}
 
-void Services::report_allowed(const Destination& to, std::string detail) {
-  supervisor.report(
-      {GatewayEvent::Kind::allowed, {.host = to.host.text(), .port = to.port}, std::move(detail)});
+void Services::report_allowed(const policy::Destination& to, std::string detail) {
+  supervisor.report({protocol::GatewayEvent::Kind::allowed,
+                     {.host = to.host.text(), .port = to.port},
+                     std::move(detail)});
 }
 
 Clock::time_point Services::head_deadline() const {
   return Clock::now() + std::min<std::chrono::milliseconds>(idle_timeout, std::chrono::seconds(30));
 }
 
-Task<> Connection::authorize(Destination wanted, bool is_http) {
-  Verdict denial = access().check_connection(wanted);
+Task<> Connection::authorize(policy::Destination wanted, bool is_http) {
+  policy::Verdict denial = access().check_connection(wanted);
   if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);
-  const Incident question = Rejection::denied(wanted, *denial).incident;
+  const protocol::Incident question = Rejection::denied(wanted, *denial).incident;
   denial->reason = co_await services.supervisor.ask(question);
   if (!denial->reason.empty()) enforce(wanted, denial);
   // An HTTP or TLS client that has hung up has given up. A client of another protocol may only have
@@ -42,7 +43,7 @@ Task<> Connection::authorize(Destination wanted, bool is_http) {
   granted.reset();
   if (!services.access.check_connection(wanted)) co_return;
   granted = services.access;
-  granted->allow.push_back(parse_rule(wanted.text()));
+  granted->allow.push_back(policy::parse_rule(wanted.text()));
   enforce(wanted, granted->check_connection(wanted));
 }
 
@@ -77,4 +78,4 @@ void Connection::abort() {
   server.abort();
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -11,19 +11,19 @@
 #include "gateway/stream.h"
 #include "gateway/supervisor_connection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class Services {
  public:
   // Takes the descriptors that gateway_setup.h lists.
-  explicit Services(GatewaySetup& setup);
+  explicit Services(protocol::GatewaySetup& setup);
 
-  void report(Incident incident) { supervisor.report({.about = std::move(incident)}); }
-  void report_allowed(const Destination& to, std::string detail);
+  void report(protocol::Incident incident) { supervisor.report({.about = std::move(incident)}); }
+  void report_allowed(const policy::Destination& to, std::string detail);
   // The deadline for reading a TLS ClientHello or an HTTP request head.
   [[nodiscard]] Clock::time_point head_deadline() const;
 
-  const NetworkAccess& access;
+  const policy::NetworkAccess& access;
   const Secrets secrets;
   const std::chrono::milliseconds idle_timeout;
   SupervisorConnection supervisor;
@@ -36,21 +36,23 @@ struct Connection {
   Services& services;
   Stream client;
   Stream server;
-  Destination to;  // the destination that `server` is connected to
+  policy::Destination to;  // the destination that `server` is connected to
   Route route;
   // True once the client's whole request has been forwarded and it is waiting for the reply.
   bool is_awaiting_reply = false;
   bool is_published = false;  // the client is outside, and the server inside
   // The rules, plus what the user approved for this connection.
-  std::optional<NetworkAccess> granted;
+  std::optional<policy::NetworkAccess> granted;
   // Used after the sandbox has ended: the bytes in `outside()`'s send queue, and when that number
   // last changed.
   size_t last_unsent = 0;
   Clock::time_point last_progress;
 
-  [[nodiscard]] const NetworkAccess& access() const { return granted ? *granted : services.access; }
+  [[nodiscard]] const policy::NetworkAccess& access() const {
+    return granted ? *granted : services.access;
+  }
   // Throws a Rejection unless a rule allows `wanted` or the user approves it.
-  Task<> authorize(Destination wanted, bool is_http = false);
+  Task<> authorize(policy::Destination wanted, bool is_http = false);
   // Connects `server` to `to`.
   Task<> dial(bool is_plain_http);
   // Copies bytes in both directions until both have ended.
@@ -66,4 +68,4 @@ struct Connection {
   [[nodiscard]] bool is_sending() const;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

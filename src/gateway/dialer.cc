@@ -8,14 +8,16 @@
 #include "policy/address_kind.h"
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr size_t kMaxLookups = 4096;
 
-bool is_loopback(Address address) { return kind_of(address) == AddressKind::loopback; }
+bool is_loopback(Address address) {
+  return policy::kind_of(address) == policy::AddressKind::loopback;
+}
 
 }  // namespace
 
@@ -27,7 +29,7 @@ Task<> Dialer::receive_answers() {
       continue;
     }
     if (packet->bytes.empty()) fail("the resolver has gone");
-    auto answer = decoded<Resolved>(packet->bytes, "the resolver's answer");
+    auto answer = decoded<protocol::Resolved>(packet->bytes, "the resolver's answer");
     const auto found = lookups_.find(answer.name);
     if (found == lookups_.end()) continue;
     found->second->asked = Clock::now();
@@ -36,15 +38,15 @@ Task<> Dialer::receive_answers() {
   }
 }
 
-Task<Resolved> Dialer::resolve(Host host, bool may_search) {
+Task<protocol::Resolved> Dialer::resolve(policy::Host host, bool may_search) {
   const std::string name = host.name;
   if (!host.is_name()) {
-    Resolved itself;
+    protocol::Resolved itself;
     itself.addresses.push_back(host.address);
     co_return itself;
   }
   if (std::vector<Address> pinned = setup_.access.pinned_addresses(name); !pinned.empty())
-    co_return Resolved{name, std::move(pinned)};
+    co_return protocol::Resolved{name, std::move(pinned)};
   const auto is_stale = [](const auto& entry) {
     const Lookup& lookup = *entry.second;
     const bool has_failed = lookup.answer && lookup.answer->addresses.empty();
@@ -58,18 +60,19 @@ Task<Resolved> Dialer::resolve(Host host, bool may_search) {
   const auto [entry, is_new] = lookups_.try_emplace(name, std::make_shared<Lookup>());
   const std::shared_ptr<Lookup> lookup = entry->second;
   const Clock::time_point deadline = Clock::now() + kDialTimeout;
-  const std::string query = encoded(Query{name, may_search});
+  const std::string query = encoded(protocol::Query{name, may_search});
   while (is_new && send_packet(resolver_.fd(), query) == EAGAIN)
     co_await resolver_.wait(Waitable::For::writing, deadline);
   while (!lookup->answer && Clock::now() < deadline) co_await lookup->answered.wait(deadline);
   if (lookup->answer) co_return *lookup->answer;
-  co_return Resolved{name, {}, "no answer came"};
+  co_return protocol::Resolved{name, {}, "no answer came"};
 }
 
 // An address that does not respond, as is common with half-working IPv6, gets a short attempt and
 // then a retry at the end. After such a timeout, the family that connected is tried first from then
 // on.
-Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Address> addresses) {
+Task<Address> Dialer::try_each(Stream& server, policy::Destination to,
+                               std::vector<Address> addresses) {
   const Clock::time_point deadline = Clock::now() + kDialTimeout;
   const auto put_first = [&](size_t from, bool v4) {
     std::stable_partition(addresses.begin() + static_cast<ptrdiff_t>(from), addresses.end(),
@@ -100,22 +103,23 @@ Task<Address> Dialer::try_each(Stream& server, Destination to, std::vector<Addre
   throw Rejection::failed(to, reason);
 }
 
-bool Dialer::depends_on_protocol(const Destination& to) const {
+bool Dialer::depends_on_protocol(const policy::Destination& to) const {
   return to.port == 80 && !setup_.upstream.for_plain_http.empty() &&
          !setup_.upstream.bypasses_proxy(to);
 }
 
-Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
-  const NetworkAccess& access = setup_.access;
-  const UpstreamProxies& upstream = setup_.upstream;
-  const bool is_named = std::ranges::any_of(access.allow, [&](const Rule& rule) {
-    return rule.target.kind == HostPattern::Kind::name && rule.target.has_host(to.host);
+Task<Route> Dialer::dial(Stream& server, policy::Destination to, bool is_plain_http) {
+  const policy::NetworkAccess& access = setup_.access;
+  const policy::UpstreamProxies& upstream = setup_.upstream;
+  const bool is_named = std::ranges::any_of(access.allow, [&](const policy::Rule& rule) {
+    return rule.target.kind == policy::HostPattern::Kind::name && rule.target.has_host(to.host);
   });
-  Resolved found = co_await resolve(to.host, is_named);
+  protocol::Resolved found = co_await resolve(to.host, is_named);
   // When nested in another Cordon sandbox, the name resolves only to a synthetic address, and the
   // outer proxy does the real lookup.
-  if (to.host.is_name() && upstream.for_tunnels == "http://" + kProxy.text())
-    std::erase_if(found.addresses, [](Address each) { return kSyntheticRange.contains(each); });
+  if (to.host.is_name() && upstream.for_tunnels == "http://" + protocol::kProxy.text())
+    std::erase_if(found.addresses,
+                  [](Address each) { return protocol::kSyntheticRange.contains(each); });
   std::vector<Address> addresses = found.addresses;
   if (to.host.is_name()) {
     std::erase_if(addresses,
@@ -135,28 +139,29 @@ Task<Route> Dialer::dial(Stream& server, Destination to, bool is_plain_http) {
     // gets a checked address instead of the name.
     const bool must_send_address =
         addresses.size() < found.addresses.size() || !access.pinned_addresses(to.host.name).empty();
-    Destination target = to;
-    if (must_send_address) target.host = Host{"", addresses.front()};
-    co_return co_await dial_through_proxy(server, to, target, *parse_proxy(proxy),
+    policy::Destination target = to;
+    if (must_send_address) target.host = policy::Host{"", addresses.front()};
+    co_return co_await dial_through_proxy(server, to, target, *policy::parse_proxy(proxy),
                                           is_http_proxy && !must_send_address);
   }
   if (addresses.empty()) throw Rejection::failed(to, "the name was not found: " + found.error);
   const Address address = co_await try_each(server, to, std::move(addresses));
-  const Route route{.is_non_public = kind_of(address) != AddressKind::internet,
+  const Route route{.is_non_public = policy::kind_of(address) != policy::AddressKind::internet,
                     .address = address.text()};
   co_return route;
 }
 
-Task<Route> Dialer::dial_through_proxy(Stream& server, Destination to, Destination target,
-                                       Url proxy, bool is_http_proxy) {
+Task<Route> Dialer::dial_through_proxy(Stream& server, policy::Destination to,
+                                       policy::Destination target, policy::Url proxy,
+                                       bool is_http_proxy) {
   Route route{.is_http_proxy = is_http_proxy};
   if (!proxy.user.empty()) {
     const char* no_password = proxy.user.find(':') == std::string::npos ? ":" : "";
-    route.proxy_credentials = "Basic " + to_base64(unescape_url(proxy.user) + no_password);
+    route.proxy_credentials = "Basic " + to_base64(policy::unescape_url(proxy.user) + no_password);
   }
   std::string problem;
   try {
-    const Resolved found = co_await resolve(proxy.destination.host, true);
+    const protocol::Resolved found = co_await resolve(proxy.destination.host, true);
     if (found.addresses.empty()) fail("its name was not found");
     co_await try_each(server, proxy.destination, found.addresses);
     if (is_http_proxy) co_return route;
@@ -181,10 +186,10 @@ Task<Route> Dialer::dial_through_proxy(Stream& server, Destination to, Destinati
 }
 
 Task<Address> Dialer::dial_host_port(Stream& server, uint16_t port) {
-  const Destination to{{"localhost"}, port};
+  const policy::Destination to{{"localhost"}, port};
   enforce(to, setup_.access.check_host_port(port));
   std::vector<Address> addresses = {kLoopback4, kLoopback6};
   co_return co_await try_each(server, to, std::move(addresses));
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

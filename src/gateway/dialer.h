@@ -9,7 +9,7 @@
 #include "protocol/gateway_setup.h"
 #include "protocol/tunnels.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 inline constexpr std::chrono::seconds kDialTimeout(30);
 
@@ -26,34 +26,35 @@ struct Route {
 
 class Dialer {
  public:
-  Dialer(const GatewaySetup& setup, Fd resolver) : setup_(setup), resolver_(std::move(resolver)) {}
+  Dialer(const protocol::GatewaySetup& setup, Fd resolver)
+      : setup_(setup), resolver_(std::move(resolver)) {}
 
   Task<> receive_answers();
 
   // Both throw a Rejection on failure.
-  Task<Route> dial(Stream& server, Destination to, bool is_plain_http);
+  Task<Route> dial(Stream& server, policy::Destination to, bool is_plain_http);
   Task<Address> dial_host_port(Stream& server, uint16_t port);
 
   // Whether the route to `to` depends on the client's protocol: the host may have a separate proxy
   // for plain HTTP.
-  [[nodiscard]] bool depends_on_protocol(const Destination& to) const;
+  [[nodiscard]] bool depends_on_protocol(const policy::Destination& to) const;
 
  private:
   struct Lookup {
-    std::optional<Resolved> answer;
+    std::optional<protocol::Resolved> answer;
     Clock::time_point asked = Clock::now();
     Notifier answered;
   };
 
-  Task<Resolved> resolve(Host host, bool may_search);
-  Task<Address> try_each(Stream& server, Destination to, std::vector<Address> addresses);
-  Task<Route> dial_through_proxy(Stream& server, Destination to, Destination target, Url proxy,
-                                 bool is_http_proxy);
+  Task<protocol::Resolved> resolve(policy::Host host, bool may_search);
+  Task<Address> try_each(Stream& server, policy::Destination to, std::vector<Address> addresses);
+  Task<Route> dial_through_proxy(Stream& server, policy::Destination to, policy::Destination target,
+                                 policy::Url proxy, bool is_http_proxy);
 
-  const GatewaySetup& setup_;
+  const protocol::GatewaySetup& setup_;
   Waitable resolver_;
   std::map<std::string, std::shared_ptr<Lookup>> lookups_;
   std::optional<bool> prefers_v4_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

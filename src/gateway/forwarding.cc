@@ -3,7 +3,7 @@
 #include "gateway/http_relay.h"
 #include "gateway/sniffing.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 using namespace std::chrono_literals;
@@ -12,7 +12,7 @@ bool is_unfinished(SniffedProtocol protocol) {
   return protocol == SniffedProtocol::unfinished || protocol == SniffedProtocol::unfinished_request;
 }
 
-[[noreturn]] void deny(const Destination& to, std::string reason) {
+[[noreturn]] void deny(const policy::Destination& to, std::string reason) {
   throw Rejection::denied(to, {std::move(reason)});
 }
 
@@ -39,7 +39,7 @@ Task<SniffedProtocol> read_protocol(Connection& connection) {
 }
 
 Task<> check_hello(Connection& connection) {
-  const Destination& to = connection.to;
+  const policy::Destination& to = connection.to;
   const Clock::time_point deadline = connection.services.head_deadline();
   std::optional<ClientHello> hello;
   try {
@@ -50,15 +50,15 @@ Task<> check_hello(Connection& connection) {
   } catch (const Error& error) {
     deny(to, error.what());
   }
-  const NetworkAccess& access = connection.access();
+  const policy::NetworkAccess& access = connection.access();
   if (!hello->server_name) {
     // Servers on these ports commonly host many names.
-    const bool needs_name = to.host.is_name() || access.mode == NetworkMode::internet;
+    const bool needs_name = to.host.is_name() || access.mode == policy::NetworkMode::internet;
     if (needs_name && access.checks_names(to) && to.is_web_port() && !access.intercepts_tls(to))
       deny(to, "its TLS hello names no server");
     co_return;
   }
-  const std::optional<Host> named = parse_host(*hello->server_name);
+  const std::optional<policy::Host> named = policy::parse_host(*hello->server_name);
   if (!named) deny(to, "its TLS hello has a malformed server name");
   enforce(to, access.check_name(to, *named));
 }
@@ -112,7 +112,7 @@ Task<> pump_while_sniffing(Connection& connection) {
 }
 
 Task<> forward_other(Connection& connection, SniffedProtocol protocol) {
-  const Destination& to = connection.to;
+  const policy::Destination& to = connection.to;
   if (connection.client.has_ended() && connection.client.unread.empty() && !connection.server)
     co_return;
   if (connection.access().checks_requests(to))
@@ -140,7 +140,7 @@ Task<> send_refusal(Connection& connection, Rejection rejection) {
 
 Task<> open_destination(Connection& connection) {
   const Services& services = connection.services;
-  const Destination& to = connection.to;
+  const policy::Destination& to = connection.to;
   co_await connection.authorize(to);
   if (connection.access().checks_requests(to) || services.dialer.depends_on_protocol(to)) co_return;
   co_await dial_if_needed(connection);
@@ -166,4 +166,4 @@ Task<> serve_direct(Connection& connection) {
   co_await forward_traffic(connection);
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

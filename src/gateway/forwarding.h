@@ -3,7 +3,7 @@
 
 #include "gateway/connection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 // Authorizes `connection.to` and dials it, unless dialing has to wait for the first request. Throws
 // a Rejection.
@@ -16,4 +16,4 @@ Task<> forward_traffic(Connection& connection);
 // Calls both, for a client whose `connect` was redirected and which knows of no proxy.
 Task<> serve_direct(Connection& connection);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -10,7 +10,7 @@
 #include "sys/packets.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 void exit_if_failed(const std::exception_ptr& thrown) {
@@ -31,8 +31,8 @@ constexpr size_t kSpareDescriptors = 64;
 constexpr auto kLastDialTimeout = 2s;
 constexpr auto kUploadStallTimeout = 15s;
 
-Incident subject_of(const Connection& connection) {
-  const Destination& to = connection.to;
+protocol::Incident subject_of(const Connection& connection) {
+  const policy::Destination& to = connection.to;
   return {.is_denial = false, .host = to.port == 0 ? "" : to.host.text(), .port = to.port};
 }
 
@@ -44,24 +44,24 @@ void spawn_vital(Task<> task) {
   });
 }
 
-Task<> serve(Connection& connection, Tunnel tunnel) {
-  if (tunnel.kind == Tunnel::Kind::proxy) co_return co_await serve_proxy(connection);
-  if (tunnel.kind == Tunnel::Kind::host_port) {
-    connection.to = Destination{Host{"localhost"}, tunnel.port};
+Task<> serve(Connection& connection, protocol::Tunnel tunnel) {
+  if (tunnel.kind == protocol::Tunnel::Kind::proxy) co_return co_await serve_proxy(connection);
+  if (tunnel.kind == protocol::Tunnel::Kind::host_port) {
+    connection.to = policy::Destination{policy::Host{"localhost"}, tunnel.port};
     const Address address =
         co_await connection.services.dialer.dial_host_port(connection.server, tunnel.port);
     connection.services.report_allowed(connection.to, address.text());
     co_return co_await connection.tunnel();
   }
-  const std::optional<Host> host = parse_host(tunnel.host);
+  const std::optional<policy::Host> host = policy::parse_host(tunnel.host);
   if (!host || tunnel.port == 0) fail("the guest named no valid destination");
-  connection.to = Destination{*host, tunnel.port};
+  connection.to = policy::Destination{*host, tunnel.port};
   co_await serve_direct(connection);
 }
 
 Task<> serve_published(Connection& connection, uint16_t port) {
   connection.is_published = true;
-  connection.services.supervisor.report({GatewayEvent::Kind::inbound, {.port = port}});
+  connection.services.supervisor.report({protocol::GatewayEvent::Kind::inbound, {.port = port}});
   Fd inside = co_await connection.services.guest.connect_inside(port);
   if (!inside) fail("nothing listens on port {} inside", port);
   connection.server.reset(std::move(inside));
@@ -70,7 +70,7 @@ Task<> serve_published(Connection& connection, uint16_t port) {
 
 }  // namespace
 
-Gateway::Gateway(GatewaySetup& setup, size_t max_descriptors)
+Gateway::Gateway(protocol::GatewaySetup& setup, size_t max_descriptors)
     : setup_(setup),
       services_(setup),
       max_connections_(std::min(
@@ -85,7 +85,7 @@ void Gateway::start() {
   spawn_vital(services_.supervisor.deliver());
   spawn_vital(close_idle());
   spawn_vital(finish());
-  int fd = kGatewayFirstListenerFd;
+  int fd = protocol::kGatewayFirstListenerFd;
   for (const uint16_t port : setup_.published) spawn_vital(accept_published(Fd(fd++), port));
 }
 
@@ -166,7 +166,7 @@ Task<> Gateway::finish() {
     if (sending == connections_.end() && (!has_guest_ || supervisor.should_abort_uploads())) break;
     if (sending != connections_.end() && Clock::now() - last_report >= 1s) {
       last_report = Clock::now();
-      supervisor.report({GatewayEvent::Kind::sending, subject_of(*sending)});
+      supervisor.report({protocol::GatewayEvent::Kind::sending, subject_of(*sending)});
     }
     co_await connection_ended_.wait(Clock::now() + (Clock::now() - start < 100ms ? 2ms : 20ms));
   }
@@ -183,7 +183,7 @@ void Gateway::abort_if_stalled(Connection& connection, Clock::time_point since) 
     connection.last_progress = Clock::now();
   const auto stalled =
       Clock::now() - std::max({since, connection.last_progress, outside.last_write()});
-  Incident incident = subject_of(connection);
+  protocol::Incident incident = subject_of(connection);
   if (services_.supervisor.should_abort_uploads()) {
     incident.why.reason = "the run was ended first";
   } else if (!outside.is_connected() && stalled > kLastDialTimeout) {
@@ -195,8 +195,8 @@ void Gateway::abort_if_stalled(Connection& connection, Clock::time_point since) 
     return;
   }
   incident.why.reason.insert(0, "not all that the command sent was delivered, as ");
-  services_.supervisor.report({GatewayEvent::Kind::cut, std::move(incident)});
+  services_.supervisor.report({protocol::GatewayEvent::Kind::cut, std::move(incident)});
   connection.abort();
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

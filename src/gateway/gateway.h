@@ -6,11 +6,11 @@
 
 #include "gateway/connection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class Gateway {
  public:
-  Gateway(GatewaySetup& setup, size_t max_descriptors);
+  Gateway(protocol::GatewaySetup& setup, size_t max_descriptors);
 
   // The process exits when the supervisor disconnects, or when the sandbox has ended and its last
   // bytes have been sent.
@@ -24,7 +24,7 @@ class Gateway {
   void abort_if_stalled(Connection& connection, Clock::time_point since);
   void admit(Fd socket, const std::function<Task<>(Connection&)>& serve_it);
 
-  const GatewaySetup& setup_;
+  const protocol::GatewaySetup& setup_;
   Services services_;
   size_t max_connections_;
   std::list<Connection> connections_;
@@ -32,4 +32,4 @@ class Gateway {
   bool has_guest_ = true;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

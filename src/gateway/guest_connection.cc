@@ -6,7 +6,7 @@
 #include "sys/packets.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 // The guest is not trusted, and reading some other kind of descriptor could block.
@@ -26,9 +26,9 @@ Task<std::optional<GuestConnection::Arrival>> GuestConnection::next() {
       continue;
     }
     if (packet->bytes.empty()) co_return std::nullopt;
-    Arrival arrival{decoded<Tunnel>(packet->bytes, "a message from the guest")};
+    Arrival arrival{decoded<protocol::Tunnel>(packet->bytes, "a message from the guest")};
     if (is_connection(packet->descriptor)) arrival.socket = std::move(packet->descriptor);
-    if (arrival.tunnel.kind != Tunnel::Kind::answer) co_return arrival;
+    if (arrival.tunnel.kind != protocol::Tunnel::Kind::answer) co_return arrival;
     const auto awaited = answers_.find(arrival.tunnel.ticket);
     if (awaited != answers_.end()) awaited->second = std::move(arrival);
     answered_.notify_all();
@@ -36,7 +36,7 @@ Task<std::optional<GuestConnection::Arrival>> GuestConnection::next() {
   }
 }
 
-Task<GuestConnection::Arrival> GuestConnection::ask(GatewayRequest question) {
+Task<GuestConnection::Arrival> GuestConnection::ask(protocol::GatewayRequest question) {
   const uint32_t ticket = question.ticket = ++last_ticket_;
   const std::string packet = encoded(question);
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(30);
@@ -47,16 +47,16 @@ Task<GuestConnection::Arrival> GuestConnection::ask(GatewayRequest question) {
 }
 
 Task<Fd> GuestConnection::connect_inside(uint16_t port) {
-  const GatewayRequest question{.port = port};
+  const protocol::GatewayRequest question{.port = port};
   Arrival answer = co_await ask(question);
   co_return std::move(answer.socket);
 }
 
-Task<Host> GuestConnection::resolve_synthetic(Host host) {
-  if (host.is_name() || !kSyntheticRange.contains(host.address)) co_return host;
-  const GatewayRequest question{.synthetic_address = host.address};
+Task<policy::Host> GuestConnection::resolve_synthetic(policy::Host host) {
+  if (host.is_name() || !protocol::kSyntheticRange.contains(host.address)) co_return host;
+  const protocol::GatewayRequest question{.synthetic_address = host.address};
   const Arrival answer = co_await ask(question);
-  co_return parse_host(answer.tunnel.host).value_or(host);
+  co_return policy::parse_host(answer.tunnel.host).value_or(host);
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

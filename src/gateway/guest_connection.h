@@ -8,12 +8,12 @@
 #include "policy/host.h"
 #include "protocol/tunnels.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class GuestConnection {
  public:
   struct Arrival {
-    Tunnel tunnel;
+    protocol::Tunnel tunnel;
     Fd socket;  // a stream socket, or empty
   };
 
@@ -28,10 +28,10 @@ class GuestConnection {
   Task<Fd> connect_inside(uint16_t port);
   // Maps a synthetic address back to its name. A proxy client sends one if it resolved the name
   // itself.
-  Task<Host> resolve_synthetic(Host host);
+  Task<policy::Host> resolve_synthetic(policy::Host host);
 
  private:
-  Task<Arrival> ask(GatewayRequest question);
+  Task<Arrival> ask(protocol::GatewayRequest question);
 
   Waitable socket_;
   std::map<uint32_t, std::optional<Arrival>> answers_;
@@ -39,4 +39,4 @@ class GuestConnection {
   Notifier answered_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

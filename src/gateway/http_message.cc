@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "gateway/sniffing.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 namespace http = boost::beast::http;
@@ -207,4 +207,4 @@ std::optional<std::string> from_base64(std::string_view text) {
   return bytes;
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 struct Field {
   std::string name;
@@ -73,4 +73,4 @@ class MessageReader {
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -5,20 +5,21 @@
 #include "base/text.h"
 #include "gateway/request_check.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 using Kind = MessageReader::Kind;
 
 // A secret goes to the internet without TLS only on a port that the user named for it.
-bool may_go_in_clear(const SecretUse& secret, const Destination& to) {
+bool may_go_in_clear(const policy::SecretUse& secret, const policy::Destination& to) {
   return to.port != 443 && std::ranges::any_of(secret.plaintext_targets,
                                                [&](const auto& target) { return target.has(to); });
 }
 
 class Exchange {
  public:
-  Exchange(Connection& connection, const std::optional<Destination>& fixed, MessageReader request)
+  Exchange(Connection& connection, const std::optional<policy::Destination>& fixed,
+           MessageReader request)
       : connection_(connection),
         services_(connection.services),
         client_(connection.client),
@@ -32,7 +33,8 @@ class Exchange {
     try {
       const bool has_request = co_await read_request();
       if (!has_request) co_return false;
-      const std::optional<Url> url = fixed_ ? std::nullopt : parse_url(request_.head().target);
+      const std::optional<policy::Url> url =
+          fixed_ ? std::nullopt : policy::parse_url(request_.head().target);
       if (url) co_await connection_.authorize(url->destination, true);
       checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
@@ -70,7 +72,7 @@ class Exchange {
   }
 
   Task<> reach_server() {
-    const Destination to = checked_.to;
+    const policy::Destination to = checked_.to;
     const bool is_secure = fixed_ ? client_.has_tls() : checked_.is_secure;
     // A keep-alive connection that is readable between requests has been closed by the server.
     const bool is_usable = server_ && connection_.to == to && !server_.is_readable() &&
@@ -91,34 +93,35 @@ class Exchange {
   void prepare_head() {
     Head& head = request_.head();
     const Route& route = connection_.route;
-    std::vector<const SecretUse*> secrets;
+    std::vector<const policy::SecretUse*> secrets;
     if (connection_.access().has_secret_for(checked_.to)) secrets = insert_secrets(head);
-    const Incident about{.host = checked_.to.host.text(),
-                         .port = checked_.to.port,
-                         .method = head.method,
-                         .path = head.target.substr(0, head.target.find('?'))};
-    services_.supervisor.report({GatewayEvent::Kind::allowed, about});
-    for (const SecretUse* secret : secrets)
-      services_.supervisor.report({GatewayEvent::Kind::secret, about, secret->name});
+    const protocol::Incident about{.host = checked_.to.host.text(),
+                                   .port = checked_.to.port,
+                                   .method = head.method,
+                                   .path = head.target.substr(0, head.target.find('?'))};
+    services_.supervisor.report({protocol::GatewayEvent::Kind::allowed, about});
+    for (const policy::SecretUse* secret : secrets)
+      services_.supervisor.report({protocol::GatewayEvent::Kind::secret, about, secret->name});
     if (!route.is_http_proxy) return;
-    head.target = Url{.destination = checked_.to, .path = head.target}.text();
+    head.target = policy::Url{.destination = checked_.to, .path = head.target}.text();
     if (route.proxy_credentials.empty()) return;
     head.set("Proxy-Authorization", route.proxy_credentials);
     // A proxy's error page may quote the request.
     needles_.push_back(make_needle(route.proxy_credentials.substr(sizeof "Basic"), ""));
   }
 
-  std::vector<const SecretUse*> insert_secrets(Head& head) {
-    const Destination& to = checked_.to;
+  std::vector<const policy::SecretUse*> insert_secrets(Head& head) {
+    const policy::Destination& to = checked_.to;
     needles_ = services_.secrets.needles();
     scrubs_secrets_ = true;
     head.set("Accept-Encoding", "identity");
     head.remove("sec-websocket-extensions");
-    std::vector<const SecretUse*> used = services_.secrets.insert(to, head, needles_);
-    for (const SecretUse* secret : used) {
+    std::vector<const policy::SecretUse*> used = services_.secrets.insert(to, head, needles_);
+    for (const policy::SecretUse* secret : used) {
       if (server_.has_tls() || connection_.route.is_non_public || may_go_in_clear(*secret, to))
         continue;
-      Denial denial{fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
+      policy::Denial denial{
+          fmt::format("the secret {} would travel unencrypted; use https", secret->name)};
       if (to.port != 443) denial = {denial.reason, "--secret", secret->name + "@" + to.text()};
       throw Rejection::denied(to, denial);
     }
@@ -255,7 +258,7 @@ class Exchange {
   Services& services_;
   Stream& client_;
   Stream& server_;
-  const std::optional<Destination>& fixed_;
+  const std::optional<policy::Destination>& fixed_;
   MessageReader request_;
   CheckedRequest checked_;
   std::vector<Needle> needles_;
@@ -271,7 +274,8 @@ class Exchange {
 }  // namespace
 
 Task<> relay_http(Connection& connection, bool is_fixed, MessageReader first) {
-  const std::optional<Destination> fixed = is_fixed ? std::optional(connection.to) : std::nullopt;
+  const std::optional<policy::Destination> fixed =
+      is_fixed ? std::optional(connection.to) : std::nullopt;
   std::optional<Exchange> exchange(std::in_place, connection, fixed, std::move(first));
   for (;;) {
     const bool can_continue = co_await exchange->perform();
@@ -283,4 +287,4 @@ Task<> relay_http(Connection& connection, bool is_fixed, MessageReader first) {
   co_await connection.client.lingering_close();
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

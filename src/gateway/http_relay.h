@@ -3,11 +3,11 @@
 
 #include "gateway/connection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 // With `is_fixed`, every request goes to `connection.to`; otherwise each names its destination, as
 // requests to a proxy do. `first` may already hold the first request's head.
 Task<> relay_http(Connection& connection, bool is_fixed,
                   MessageReader first = MessageReader(MessageReader::Kind::request));
 
-}  // namespace cordon
+}  // namespace cordon::gateway

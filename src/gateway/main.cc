@@ -12,18 +12,19 @@
 #include "sys/helper.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 int run(int argc, char** argv) {
-  if (fcntl(kGatewaySetupFd, F_GETFD) < 0)
+  if (fcntl(protocol::kGatewaySetupFd, F_GETFD) < 0)
     fail("cordon-gateway is started by `cordon run`, not by hand");
   start_tls_library();
-  if (argc == 2 && std::string_view(argv[1]) == kMakeAuthorityArgument) {
-    write_all(kGatewaySetupFd, encoded(make_authority()), "the authority");
+  if (argc == 2 && std::string_view(argv[1]) == protocol::kMakeAuthorityArgument) {
+    write_all(protocol::kGatewaySetupFd, encoded(make_authority()), "the authority");
     return 0;
   }
-  auto setup = decoded<GatewaySetup>(read_all(Fd(kGatewaySetupFd)), "the gateway's setup");
+  auto setup = decoded<protocol::GatewaySetup>(read_all(Fd(protocol::kGatewaySetupFd)),
+                                               "the gateway's setup");
   const size_t max_descriptors = raise_descriptor_limit();
   set_ignored(SIGPIPE, true);
   prepare_loop();
@@ -37,8 +38,8 @@ int run(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::gateway
 
 int main(int argc, char** argv) {
-  return cordon::helper_main("cordon-gateway", [&] { return cordon::run(argc, argv); });
+  return cordon::helper_main("cordon-gateway", [&] { return cordon::gateway::run(argc, argv); });
 }

@@ -4,7 +4,7 @@
 #include "gateway/http_relay.h"
 #include "gateway/socks.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 enum SocksReply : char { granted = 0, not_allowed = 2, unreachable = 4, not_supported = 7 };
@@ -24,7 +24,7 @@ Task<Parsed> read_socks(Stream& client, std::optional<Parsed> (*take)(std::strin
   }
 }
 
-Task<Destination> read_socks_request(Stream& client, Clock::time_point deadline) {
+Task<policy::Destination> read_socks_request(Stream& client, Clock::time_point deadline) {
   const SocksGreeting greeting = co_await read_socks(client, take_socks_greeting, deadline);
   const std::string choice = {kSocksVersion, greeting.needs_password ? '\xff' : '\0'};
   co_await client.write(choice);
@@ -66,7 +66,7 @@ Task<> serve_http(Connection& connection) {
     if (!has_request) co_return;
     if (request.head().method != "CONNECT")
       co_return co_await relay_http(connection, false, std::move(request));
-    const std::optional<Destination> to = parse_destination(request.head().target);
+    const std::optional<policy::Destination> to = policy::parse_destination(request.head().target);
     if (!to || to->port == 0) throw BadMessage("CONNECT needs a valid host and port", 400);
     connection.to = *to;
     connection.to.host = co_await connection.services.guest.resolve_synthetic(to->host);
@@ -90,4 +90,4 @@ Task<> serve_proxy(Connection& connection) {
   co_await serve_http(connection);
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -3,8 +3,8 @@
 
 #include "gateway/connection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 Task<> serve_proxy(Connection& connection);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

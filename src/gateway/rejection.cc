@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "gateway/http_message.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
-Rejection Rejection::denied(const Destination& to, Denial why, int status) {
+Rejection Rejection::denied(const policy::Destination& to, policy::Denial why, int status) {
   Rejection rejection;
   rejection.incident = {
       .host = to.port == 0 ? "" : to.host.text(), .port = to.port, .why = std::move(why)};
@@ -15,7 +15,7 @@ Rejection Rejection::denied(const Destination& to, Denial why, int status) {
   return rejection;
 }
 
-Rejection Rejection::failed(const Destination& to, std::string reason, int status) {
+Rejection Rejection::failed(const policy::Destination& to, std::string reason, int status) {
   Rejection rejection = denied(to, {std::move(reason)}, status);
   rejection.incident.is_denial = false;
   return rejection;
@@ -44,8 +44,8 @@ std::string Rejection::http_reply() const {
   return head.text() + (incident.method == "HEAD" ? "" : body);
 }
 
-void enforce(const Destination& to, const Verdict& verdict) {
+void enforce(const policy::Destination& to, const policy::Verdict& verdict) {
   if (verdict) throw Rejection::denied(to, *verdict);
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -6,14 +6,14 @@
 
 #include "protocol/gateway_setup.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 struct Rejection : std::exception {
-  Incident incident;
+  protocol::Incident incident;
   int status = 0;  // the HTTP status
 
-  static Rejection denied(const Destination& to, Denial why, int status = 403);
-  static Rejection failed(const Destination& to, std::string reason, int status = 502);
+  static Rejection denied(const policy::Destination& to, policy::Denial why, int status = 403);
+  static Rejection failed(const policy::Destination& to, std::string reason, int status = 502);
 
   [[nodiscard]] const char* what() const noexcept override { return incident.why.reason.c_str(); }
   // The status line repeats the reason, because many clients show nothing else.
@@ -21,6 +21,6 @@ struct Rejection : std::exception {
 };
 
 // Throws a Rejection if `verdict` is a denial.
-void enforce(const Destination& to, const Verdict& verdict);
+void enforce(const policy::Destination& to, const policy::Verdict& verdict);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

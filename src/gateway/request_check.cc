@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "gateway/rejection.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 // Web frameworks let these headers override the request's method or path.
@@ -14,7 +14,7 @@ constexpr auto kOverrides =
     std::to_array<std::string_view>({"x-http-method-override", "x-http-method", "x-method-override",
                                      "x-original-url", "x-rewrite-url"});
 
-[[noreturn]] void reject(const Destination& to, std::string reason) {
+[[noreturn]] void reject(const policy::Destination& to, std::string reason) {
   throw Rejection::denied(to, {std::move(reason)}, 400);
 }
 
@@ -23,13 +23,13 @@ bool has_body(const Head& request) {
          parse_number<uint64_t>(request.value("content-length")) > 0;
 }
 
-CheckedRequest locate(const NetworkAccess& access, const std::optional<Destination>& fixed,
-                      Head& request) {
-  CheckedRequest checked{fixed.value_or(Destination())};
+CheckedRequest locate(const policy::NetworkAccess& access,
+                      const std::optional<policy::Destination>& fixed, Head& request) {
+  CheckedRequest checked{fixed.value_or(policy::Destination())};
   if (request.method == "CONNECT")
     reject(checked.to, "CONNECT is only for the start of a connection to the proxy");
   if (fixed && (request.target.starts_with('/') || request.target == "*")) return checked;
-  const std::optional<Url> url = parse_url(request.target);
+  const std::optional<policy::Url> url = policy::parse_url(request.target);
   if (!url) reject(checked.to, "its target is not a URL with a valid host");
   request.target = url->path;
   if (fixed) {
@@ -40,17 +40,19 @@ CheckedRequest locate(const NetworkAccess& access, const std::optional<Destinati
   return {url->destination, url->is_secure};
 }
 
-void check_host(const NetworkAccess& access, const Destination& to, Head& request) {
+void check_host(const policy::NetworkAccess& access, const policy::Destination& to, Head& request) {
   if (request.count("host") == 0)
     request.set("Host", to.is_web_port() ? to.host.text() : to.text());
-  const std::optional<Destination> named = parse_destination(request.value("host"));
+  const std::optional<policy::Destination> named = policy::parse_destination(request.value("host"));
   if (!named) reject(to, "it has more than one Host header, or a malformed one");
   enforce(to, access.check_name(to, named->host));
 }
 
-void check_method_and_path(const NetworkAccess& access, const Destination& to, Head& request) {
+void check_method_and_path(const policy::NetworkAccess& access, const policy::Destination& to,
+                           Head& request) {
   const size_t query = std::min(request.target.find('?'), request.target.size());
-  const std::optional<RequestPath> path = parse_request_path(request.target.substr(0, query));
+  const std::optional<policy::RequestPath> path =
+      policy::parse_request_path(request.target.substr(0, query));
   if (!path) reject(to, "its path is one that servers read in different ways");
   for (const Field& field : request.fields) {
     std::string name = lower_case(field.name);
@@ -58,7 +60,7 @@ void check_method_and_path(const NetworkAccess& access, const Destination& to, H
     if (std::ranges::count(kOverrides, name) > 0)
       reject(to, field.name + " would override what the rules check");
   }
-  if (const Verdict denial = access.check_request(to, {request.method, *path})) {
+  if (const policy::Verdict denial = access.check_request(to, {request.method, *path})) {
     Rejection rejection = Rejection::denied(to, *denial);
     rejection.incident.method = request.method;
     rejection.incident.path = path->normal;
@@ -72,7 +74,7 @@ void check_method_and_path(const NetworkAccess& access, const Destination& to, H
 
 // An upgrade to anything but WebSocket, such as HTTP/2, would carry further requests past the
 // checks. Other upgrades are allowed only where any protocol may pass anyway.
-std::string permitted_upgrade(const NetworkAccess& access, const Destination& to,
+std::string permitted_upgrade(const policy::NetworkAccess& access, const policy::Destination& to,
                               const Head& request) {
   std::string protocol = lower_case(request.value("upgrade"));
   const bool is_free =
@@ -100,8 +102,8 @@ void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
 
 }  // namespace
 
-CheckedRequest check_request_head(const NetworkAccess& access,
-                                  const std::optional<Destination>& fixed, Head& request) {
+CheckedRequest check_request_head(const policy::NetworkAccess& access,
+                                  const std::optional<policy::Destination>& fixed, Head& request) {
   CheckedRequest checked = locate(access, fixed, request);
   check_host(access, checked.to, request);
   if (access.checks_requests(checked.to)) {
@@ -114,4 +116,4 @@ CheckedRequest check_request_head(const NetworkAccess& access,
   return checked;
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

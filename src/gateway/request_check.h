@@ -6,10 +6,10 @@
 #include "gateway/http_message.h"
 #include "policy/access.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 struct CheckedRequest {
-  Destination to;
+  policy::Destination to;
   bool is_secure = false;  // a proxy request for an https URL
   std::string upgrade;     // the protocol that the server may switch to
   bool is_last = false;    // the connection must close after this request
@@ -17,7 +17,7 @@ struct CheckedRequest {
 
 // Without `fixed`, this is a proxy request, and its absolute URL gives the destination. Throws a
 // Rejection.
-CheckedRequest check_request_head(const NetworkAccess& access,
-                                  const std::optional<Destination>& fixed, Head& request);
+CheckedRequest check_request_head(const policy::NetworkAccess& access,
+                                  const std::optional<policy::Destination>& fixed, Head& request);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 // Matches are found in the original, so that one secret cannot cover up part of another.
@@ -125,4 +125,4 @@ void FrameScrubber::emit(std::string_view payload, std::string& out) {
   emitted_ += payload.size();
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon {
+namespace cordon::gateway {
 
 struct Needle {
   std::string text;
@@ -56,4 +56,4 @@ class FrameScrubber {
   uint64_t emitted_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 // Name prefixes of headers that never get a secret. They either control the request and have
@@ -63,7 +63,7 @@ std::set<std::string> encodings_of(const std::string& value) {
 
 }  // namespace
 
-Secrets::Secrets(const std::vector<SecretUse>& uses, const std::vector<std::string>& values)
+Secrets::Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<std::string>& values)
     : uses_(uses), values_(values) {
   for (size_t index = 0; index < uses.size(); ++index) {
     for (const std::string& text : encodings_of(values.at(index)))
@@ -73,8 +73,8 @@ Secrets::Secrets(const std::vector<SecretUse>& uses, const std::vector<std::stri
   std::ranges::stable_sort(needles_, {}, [](const Needle& needle) { return needle.text.size(); });
 }
 
-std::string Secrets::replace(const Destination& to, std::string_view text,
-                             std::vector<const SecretUse*>& used) const {
+std::string Secrets::replace(const policy::Destination& to, std::string_view text,
+                             std::vector<const policy::SecretUse*>& used) const {
   std::string result(text);
   for (size_t index = 0; index < uses_.size(); ++index) {
     if (!uses_[index].goes_to(to)) continue;
@@ -88,10 +88,10 @@ std::string Secrets::replace(const Destination& to, std::string_view text,
   return result;
 }
 
-std::vector<const SecretUse*> Secrets::insert(const Destination& to, Head& request,
-                                              std::vector<Needle>& needles) const {
+std::vector<const policy::SecretUse*> Secrets::insert(const policy::Destination& to, Head& request,
+                                                      std::vector<Needle>& needles) const {
   constexpr std::string_view kBasic = "basic ";
-  std::vector<const SecretUse*> used;
+  std::vector<const policy::SecretUse*> used;
   for (auto& [name, value] : request.fields) {
     if (is_untouched(name)) continue;
     const std::optional<std::string> credentials =
@@ -108,4 +108,4 @@ std::vector<const SecretUse*> Secrets::insert(const Destination& to, Head& reque
   return used;
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

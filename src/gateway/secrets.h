@@ -9,28 +9,28 @@
 #include "gateway/scrubber.h"
 #include "policy/network.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class Secrets {
  public:
   // `values[i]` is the secret of `uses[i]`.
-  Secrets(const std::vector<SecretUse>& uses, const std::vector<std::string>& values);
+  Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<std::string>& values);
 
   // Substitutes the secrets meant for `to` in the request's headers, and returns the ones used.
   // Adds any re-encoded Basic credentials to `needles`.
-  std::vector<const SecretUse*> insert(const Destination& to, Head& request,
-                                       std::vector<Needle>& needles) const;
+  std::vector<const policy::SecretUse*> insert(const policy::Destination& to, Head& request,
+                                               std::vector<Needle>& needles) const;
 
   // Every secret, verbatim and in common encodings.
   [[nodiscard]] const std::vector<Needle>& needles() const { return needles_; }
 
  private:
-  std::string replace(const Destination& to, std::string_view text,
-                      std::vector<const SecretUse*>& used) const;
+  std::string replace(const policy::Destination& to, std::string_view text,
+                      std::vector<const policy::SecretUse*>& used) const;
 
-  const std::vector<SecretUse>& uses_;
+  const std::vector<policy::SecretUse>& uses_;
   const std::vector<std::string>& values_;
   std::vector<Needle> needles_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
@@ -112,4 +112,4 @@ std::string tls_alert(bool is_denial) {
   return {0x15, 3, 3, 0, 2, 2, static_cast<char>(is_denial ? 49 : 80)};
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

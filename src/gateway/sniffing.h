@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::gateway {
 
 // The size limit for a TLS ClientHello and for the head of an HTTP message.
 inline constexpr size_t kMaxHead = 64 << 10;
@@ -32,4 +32,4 @@ std::optional<ClientHello> parse_client_hello(std::string_view bytes);
 // A fatal alert: "access denied", or else "internal error".
 std::string tls_alert(bool is_denial);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

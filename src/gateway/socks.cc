@@ -2,16 +2,16 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 enum AddressType : char { ipv4 = 1, name = 3, ipv6 = 4 };
 
-std::optional<Host> host_in(char type, std::string_view bytes) {
-  if (type == name) return parse_host(bytes.substr(1));
-  if (type == ipv4) return Host{"", Address::v4(big_endian(bytes))};
+std::optional<policy::Host> host_in(char type, std::string_view bytes) {
+  if (type == name) return policy::parse_host(bytes.substr(1));
+  if (type == ipv4) return policy::Host{"", Address::v4(big_endian(bytes))};
   if (type != ipv6) return std::nullopt;
-  return Host{"", Address{big_endian(bytes.substr(0, 8)), big_endian(bytes.substr(8))}};
+  return policy::Host{"", Address{big_endian(bytes.substr(0, 8)), big_endian(bytes.substr(8))}};
 }
 
 }  // namespace
@@ -35,11 +35,11 @@ std::optional<SocksRequest> take_socks_request(std::string_view& bytes) {
                                      : 0;
   if (bytes.size() < kHead + size + 2) return std::nullopt;
   SocksRequest request{bytes[0] == kSocksVersion && bytes[1] == 1};
-  const std::optional<Host> host = host_in(type, bytes.substr(kHead, size));
+  const std::optional<policy::Host> host = host_in(type, bytes.substr(kHead, size));
   const auto port = static_cast<uint16_t>(big_endian(bytes.substr(kHead + size, 2)));
-  if (host && port != 0) request.to = Destination{*host, port};
+  if (host && port != 0) request.to = policy::Destination{*host, port};
   bytes.remove_prefix(kHead + size + 2);
   return request;
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

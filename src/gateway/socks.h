@@ -4,7 +4,7 @@
 
 #include "policy/host.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 inline constexpr char kSocksVersion = 5;
 
@@ -15,8 +15,8 @@ std::optional<SocksGreeting> take_socks_greeting(std::string_view& bytes);
 
 struct SocksRequest {
   bool is_connect;
-  std::optional<Destination> to;  // nullopt if the address or port is malformed
+  std::optional<policy::Destination> to;  // nullopt if the address or port is malformed
 };
 std::optional<SocksRequest> take_socks_request(std::string_view& bytes);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

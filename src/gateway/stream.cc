@@ -9,7 +9,7 @@
 
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 using namespace std::chrono_literals;
@@ -235,4 +235,4 @@ Task<> pump(Stream& from, Stream& to) {
   to.end_writing();
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

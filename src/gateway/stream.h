@@ -9,7 +9,7 @@
 #include "gateway/task.h"
 #include "gateway/tls.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class Stream {
  public:
@@ -76,4 +76,4 @@ class Stream {
 // Copies until `from` reaches EOF, and then half-closes `to`.
 Task<> pump(Stream& from, Stream& to);
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -6,13 +6,13 @@
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
-void SupervisorConnection::take_rules(const GatewayAnswer& answer) {
+void SupervisorConnection::take_rules(const protocol::GatewayAnswer& answer) {
   new_rules_.resize(answer.piece_offset);
   new_rules_ += answer.piece;
   if (new_rules_.size() < answer.whole_size) return;
-  auto rules = decoded<GatewayRules>(std::exchange(new_rules_, {}), "the new rules");
+  auto rules = decoded<protocol::GatewayRules>(std::exchange(new_rules_, {}), "the new rules");
   setup_.access.mode = rules.access.mode;
   setup_.access.allow = std::move(rules.access.allow);
   setup_.access.deny = std::move(rules.access.deny);
@@ -28,12 +28,12 @@ void SupervisorConnection::receive() {
     if (!packet) return;
     is_closed_ = packet->bytes.empty();
     if (is_closed_) return socket_.wake();
-    const auto answer = decoded<GatewayAnswer>(packet->bytes, "the supervisor's answer");
-    if (answer.ticket >= GatewayAnswer::kResume)
-      is_paused_ = answer.ticket == GatewayAnswer::kPause;
-    should_abort_uploads_ |= answer.ticket == GatewayAnswer::kCut;
-    is_finishing_ |= should_abort_uploads_ || answer.ticket == GatewayAnswer::kFinish;
-    if (answer.ticket == GatewayAnswer::kNewRules) take_rules(answer);
+    const auto answer = decoded<protocol::GatewayAnswer>(packet->bytes, "the supervisor's answer");
+    if (answer.ticket >= protocol::GatewayAnswer::kResume)
+      is_paused_ = answer.ticket == protocol::GatewayAnswer::kPause;
+    should_abort_uploads_ |= answer.ticket == protocol::GatewayAnswer::kCut;
+    is_finishing_ |= should_abort_uploads_ || answer.ticket == protocol::GatewayAnswer::kFinish;
+    if (answer.ticket == protocol::GatewayAnswer::kNewRules) take_rules(answer);
     std::erase_if(questions_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
       return entry.second->refusal.has_value();
@@ -59,11 +59,11 @@ void SupervisorConnection::send_queued() {
   while (!queue_.empty() && send_packet(socket_.fd(), queue_.front()) != EAGAIN) queue_.pop_front();
 }
 
-void SupervisorConnection::report(GatewayEvent event) {
+void SupervisorConnection::report(protocol::GatewayEvent event) {
   constexpr size_t kMaxTextLength = 1024;
-  Incident& about = event.about;
+  protocol::Incident& about = event.about;
   // A request's path may hold a key.
-  debug("{} {}:{}", name_of(event.kind), about.host, about.port);
+  debug("{} {}:{}", protocol::name_of(event.kind), about.host, about.port);
   if (about.why.value.size() > kMaxTextLength) about.why = {about.why.reason};
   for (std::string* text : {&about.method, &about.path, &about.why.reason})
     text->resize(std::min(text->size(), kMaxTextLength));
@@ -80,7 +80,7 @@ void SupervisorConnection::report(GatewayEvent event) {
 Task<> SupervisorConnection::flush() {
   for (const auto& [packet, count] : std::exchange(repeats_, {})) {
     if (count == 0) continue;
-    auto event = decoded<GatewayEvent>(packet, "a decision");
+    auto event = decoded<protocol::GatewayEvent>(packet, "a decision");
     event.count = count;
     queue_.push_back(encoded(event));
   }
@@ -104,13 +104,15 @@ Task<> SupervisorConnection::synchronize() {
 
 // The supervisor enforces the approval timeout. The deadline here is a fallback for when it is
 // suspended.
-Task<std::string> SupervisorConnection::ask(Incident about) {
+Task<std::string> SupervisorConnection::ask(protocol::Incident about) {
   const std::string subject = about.subject();
   if (!questions_.contains(subject)) {
-    if (questions_.size() >= kMaxQuestions) co_return "too many other requests wait for approval";
+    if (questions_.size() >= protocol::kMaxQuestions)
+      co_return "too many other requests wait for approval";
     questions_[subject] = std::make_shared<PendingQuestion>(PendingQuestion{++last_ticket_});
-    report(
-        {.kind = GatewayEvent::Kind::question, .about = std::move(about), .ticket = last_ticket_});
+    report({.kind = protocol::GatewayEvent::Kind::question,
+            .about = std::move(about),
+            .ticket = last_ticket_});
   }
   const std::shared_ptr<PendingQuestion> pending = questions_.at(subject);
   const Clock::time_point deadline =
@@ -119,4 +121,4 @@ Task<std::string> SupervisorConnection::ask(Incident about) {
   co_return pending->refusal.value_or("nobody approved it in time");
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

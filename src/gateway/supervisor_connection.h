@@ -9,12 +9,12 @@
 #include "gateway/task.h"
 #include "protocol/gateway_setup.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 class SupervisorConnection {
  public:
   // New rules replace those in `setup`.
-  SupervisorConnection(GatewaySetup& setup, Fd socket)
+  SupervisorConnection(protocol::GatewaySetup& setup, Fd socket)
       : setup_(setup), socket_(std::move(socket)) {}
 
   // Returns when the supervisor has gone.
@@ -28,13 +28,13 @@ class SupervisorConnection {
   // Whether the supervisor has stopped waiting for the sandbox's uploads.
   [[nodiscard]] bool should_abort_uploads() const { return should_abort_uploads_; }
 
-  void report(GatewayEvent event);
+  void report(protocol::GatewayEvent event);
   // Applies the rules that have arrived, and waits while the supervisor is suspended or too many
   // reports are queued.
   Task<> synchronize();
   // Asks the user. Returns the reason for a refusal, or an empty string for approval. Concurrent
   // callers for one destination share one question.
-  Task<std::string> ask(Incident about);
+  Task<std::string> ask(protocol::Incident about);
 
  private:
   struct PendingQuestion {
@@ -42,11 +42,11 @@ class SupervisorConnection {
     std::optional<std::string> refusal;
   };
 
-  void take_rules(const GatewayAnswer& answer);
+  void take_rules(const protocol::GatewayAnswer& answer);
   void receive();
   void send_queued();
 
-  GatewaySetup& setup_;
+  protocol::GatewaySetup& setup_;
   Waitable socket_;
   bool is_closed_ = false;
   bool is_paused_ = false;
@@ -61,4 +61,4 @@ class SupervisorConnection {
   Notifier state_changed_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

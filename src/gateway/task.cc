@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 namespace asio = boost::asio;
@@ -123,4 +123,4 @@ void Waitable::wake() {
   state_->descriptor.cancel(ignored);  // NOLINT(bugprone-unused-return-value)
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -12,7 +12,7 @@
 #include "sys/fd.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 template <typename Result = void>
 using Task = boost::asio::awaitable<Result>;
@@ -70,4 +70,4 @@ class Waitable {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 constexpr long kDay = 24 * 60 * 60;
@@ -113,7 +113,7 @@ void start_tls_library() {
   expect(OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, nullptr));
 }
 
-Authority make_authority() {
+protocol::Authority make_authority() {
   const Owned<EVP_PKEY> key = make_key();
   const Owned<X509> certificate = issue("Cordon sandbox CA", key.get(), nullptr, key.get(),
                                         {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
@@ -132,7 +132,7 @@ std::string describe_tls_failure(const SSL* session) {
                      X509_verify_cert_error_string(result));
 }
 
-Owned<SSL> Tls::accept_as(const Host& host) {
+Owned<SSL> Tls::accept_as(const policy::Host& host) {
   if (!server_context_) {
     issuer_.reset(expect(
         PEM_read_bio_X509(reader_of(authority_.certificate).get(), nullptr, nullptr, nullptr)));
@@ -159,7 +159,7 @@ Owned<SSL> Tls::accept_as(const Host& host) {
   return session;
 }
 
-Owned<SSL> Tls::connect_to(const Host& host) {
+Owned<SSL> Tls::connect_to(const policy::Host& host) {
   if (!client_context_) {
     Owned<SSL_CTX> context = make_context(TLS_client_method());
     SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
@@ -186,4 +186,4 @@ Owned<SSL> Tls::connect_to(const Host& host) {
   return session;
 }
 
-}  // namespace cordon
+}  // namespace cordon::gateway

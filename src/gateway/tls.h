@@ -10,7 +10,7 @@
 
 #include "protocol/gateway_setup.h"
 
-namespace cordon {
+namespace cordon::gateway {
 
 struct FreeTls {
   void operator()(SSL* session) const;
@@ -26,7 +26,7 @@ using Owned = std::unique_ptr<Object, FreeTls>;
 // confined gateway cannot open.
 void start_tls_library();
 
-Authority make_authority();
+protocol::Authority make_authority();
 
 // Why the last call on `session` failed.
 std::string describe_tls_failure(const SSL* session);
@@ -34,17 +34,17 @@ std::string describe_tls_failure(const SSL* session);
 // Keys and certificates are parsed on first use, because most sandboxes never intercept TLS.
 class Tls {
  public:
-  Tls(const Authority& authority, const std::string& trust_roots)
+  Tls(const protocol::Authority& authority, const std::string& trust_roots)
       : authority_(authority), trust_roots_(trust_roots) {}
 
   // Returns a server session that presents a certificate for `host` to the workload.
-  Owned<SSL> accept_as(const Host& host);
+  Owned<SSL> accept_as(const policy::Host& host);
   // Returns a client session whose handshake fails unless the server's certificate is valid for
   // `host`.
-  Owned<SSL> connect_to(const Host& host);
+  Owned<SSL> connect_to(const policy::Host& host);
 
  private:
-  const Authority& authority_;
+  const protocol::Authority& authority_;
   const std::string& trust_roots_;
   Owned<SSL_CTX> server_context_;
   Owned<SSL_CTX> client_context_;
@@ -54,4 +54,4 @@ class Tls {
   std::map<std::string, Owned<X509>> issued_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::gateway

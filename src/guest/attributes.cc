@@ -12,17 +12,17 @@
 #include "guest/tracing.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
-using Change = AttributeCall::Change;
-using Form = AttributeCall::Form;
+using Change = confine::AttributeCall::Change;
+using Form = confine::AttributeCall::Form;
 
 constexpr size_t kMaxValue = 64 << 10;
 
 // Opens the call's target with O_PATH, so that the same file is checked and changed even if the
 // caller swaps the path meanwhile.
-Fd open_target(const SeccompNotification& call, const AttributeCall& form) {
+Fd open_target(const SeccompNotification& call, const confine::AttributeCall& form) {
   const bool has_directory = form.form == Form::directory_and_path;
   const int first = has_directory || form.form == Form::descriptor
                         ? static_cast<int>(call.arguments[0])
@@ -85,7 +85,8 @@ ssize_t read_extended(const SeccompNotification& call, Change change, FdRef file
   return size;
 }
 
-int perform(const SeccompNotification& call, const AttributeCall& form, const std::string& path) {
+int perform(const SeccompNotification& call, const confine::AttributeCall& form,
+            const std::string& path) {
   const auto values =
       std::span(call.arguments).subspan(form.form == Form::directory_and_path ? 2 : 1);
   switch (form.change) {
@@ -108,8 +109,9 @@ int perform(const SeccompNotification& call, const AttributeCall& form, const st
 
 std::optional<int> change_attribute(const SeccompNotification& call,
                                     const WritablePaths& writable) noexcept {
-  const auto* form = std::ranges::find(kAttributeCalls, call.number, &AttributeCall::number);
-  if (form == kAttributeCalls.end()) return std::nullopt;
+  const auto* form =
+      std::ranges::find(confine::kAttributeCalls, call.number, &confine::AttributeCall::number);
+  if (form == confine::kAttributeCalls.end()) return std::nullopt;
   try {
     const Fd file = open_target(call, *form);
     if (form->change == Change::get_extended || form->change == Change::list_extended)
@@ -124,4 +126,4 @@ std::optional<int> change_attribute(const SeccompNotification& call,
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

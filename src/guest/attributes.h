@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 using WritablePaths = std::set<std::string, PathOrder>;
 
@@ -19,4 +19,4 @@ using WritablePaths = std::set<std::string, PathOrder>;
 std::optional<int> change_attribute(const SeccompNotification& call,
                                     const WritablePaths& writable) noexcept;
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -11,7 +11,7 @@
 #include "sys/packets.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // Well below the listener's backlog: with a full backlog, connecting a blocking socket would block
@@ -29,10 +29,10 @@ bool has_own_server(const Endpoint& endpoint) {
   return !try_bind(endpoint, SOCK_STREAM) && errno == EADDRINUSE;
 }
 
-std::set<uint16_t> likely_ports(const NetworkAccess& access, const Host& host) {
+std::set<uint16_t> likely_ports(const policy::NetworkAccess& access, const policy::Host& host) {
   constexpr unsigned kWidestRange = 16;
   std::set<uint16_t> ports = {22, 80, 443};
-  for (const Rule& rule : access.allow) {
+  for (const policy::Rule& rule : access.allow) {
     const unsigned first = rule.target.first_port;
     const unsigned last = rule.target.last_port;
     if (!rule.target.has_host(host) || first == 0 || last - first >= kWidestRange) continue;
@@ -64,10 +64,10 @@ Fd connect_inside(uint16_t port) {
 Capture::Capture(bool intercepts_connects, Report report)
     : intercepts_connects_(intercepts_connects),
       report_(std::move(report)),
-      dns_(try_bind(kDnsStub, SOCK_DGRAM)) {}
+      dns_(try_bind(protocol::kDnsStub, SOCK_DGRAM)) {}
 
-void Capture::open(NetworkAccess access, Fd gateway) {
-  const bool was_off = std::exchange(access_, std::move(access)).mode == NetworkMode::none;
+void Capture::open(policy::NetworkAccess access, Fd gateway) {
+  const bool was_off = std::exchange(access_, std::move(access)).mode == policy::NetworkMode::none;
   const auto listen = [](const Endpoint& endpoint) {
     Fd socket = try_listen(endpoint);
     if (!socket && endpoint.address.is_v4()) fail_errno("listen at {}", endpoint.text());
@@ -75,16 +75,16 @@ void Capture::open(NetworkAccess access, Fd gateway) {
   };
   if (gateway) {
     gateway_ = std::move(gateway);
-    if (!dns_) fail("cannot answer DNS at {}", kDnsStub.text());
+    if (!dns_) fail("cannot answer DNS at {}", protocol::kDnsStub.text());
     for (const uint16_t port : access_.host_ports) {
       for (const Address address : {kLoopback4, kLoopback6}) {
         if (Fd socket = listen({address, port}))
-          listeners_.push_back({std::move(socket), {Tunnel::Kind::host_port, "", port}});
+          listeners_.push_back({std::move(socket), {protocol::Tunnel::Kind::host_port, "", port}});
       }
     }
   }
-  if (!gateway_ || access_.mode == NetworkMode::none) return;
-  if (was_off) listeners_.push_front({listen(kProxy), {Tunnel::Kind::proxy}});
+  if (!gateway_ || access_.mode == policy::NetworkMode::none) return;
+  if (was_off) listeners_.push_front({listen(protocol::kProxy), {protocol::Tunnel::Kind::proxy}});
   listened_on_.clear();
   if (!intercepts_connects_) listen_on_synthetic_addresses();
 }
@@ -123,10 +123,11 @@ void Capture::answer_lookup() {
 
 std::optional<Address> Capture::look_up(const std::string& name, bool is_for_address) {
   const std::string rooted = "x." + name;
-  if (is_subdomain(rooted, "localhost")) return kLoopback4;
+  if (policy::is_subdomain(rooted, "localhost")) return kLoopback4;
   // Test suites rely on .invalid and .arpa names not resolving.
-  if (name.empty() || is_subdomain(rooted, "invalid") || is_subdomain(rooted, "arpa")) {
-    const auto names_it = [&](const Rule& rule) { return rule.target.has_host({name}); };
+  if (name.empty() || policy::is_subdomain(rooted, "invalid") ||
+      policy::is_subdomain(rooted, "arpa")) {
+    const auto names_it = [&](const policy::Rule& rule) { return rule.target.has_host({name}); };
     if (name.empty() || std::ranges::none_of(access_.allow, names_it)) return std::nullopt;
   }
   if (access_.is_final(access_.check_lookup(name))) {
@@ -155,8 +156,9 @@ std::optional<int> Capture::redirect(const SeccompNotification& call) {
   const std::optional<Endpoint> target = connect_target(call);
   if (!target || target->port == 0) return std::nullopt;
   const std::optional<std::string> name = synthetic_addresses_.name_at(target->address);
-  const Destination to{name ? Host{*name} : Host{"", target->address}, target->port};
-  const Verdict denial = access_.check_connection(to);
+  const policy::Destination to{name ? policy::Host{*name} : policy::Host{"", target->address},
+                               target->port};
+  const policy::Verdict denial = access_.check_connection(to);
   // A rule may name the host's loopback, but the workload's own server on that port takes
   // precedence.
   if (!name && is_inside(target->address) && (denial || has_own_server(*target)))
@@ -165,10 +167,10 @@ std::optional<int> Capture::redirect(const SeccompNotification& call) {
   if (!socket) return std::nullopt;
   if (!access_.is_final(denial)) return divert(socket, to);
   report_({to.host.text(), to.port});
-  return access_.mode == NetworkMode::none ? ENETUNREACH : EACCES;
+  return access_.mode == policy::NetworkMode::none ? ENETUNREACH : EACCES;
 }
 
-int Capture::divert(FdRef socket, const Destination& to) {
+int Capture::divert(FdRef socket, const policy::Destination& to) {
   if (!gateway_ || listeners_.empty()) return ENETDOWN;
   if (diverted_.size() >= kMaxDiverted) return EAGAIN;
   const int family = socket_option(socket, SOL_SOCKET, SO_DOMAIN);
@@ -176,10 +178,10 @@ int Capture::divert(FdRef socket, const Destination& to) {
   // Programs call connect again to learn how the first call went.
   SocketAddress peer;
   const bool is_repeated = getpeername(socket.get(), peer.get(), &peer.size) == 0;
-  const int error = connect_socket(socket, SocketAddress(kProxy, family));
+  const int error = connect_socket(socket, SocketAddress(protocol::kProxy, family));
   if (const std::optional<Endpoint> client = local_endpoint(socket);
       client && !is_repeated && (error == 0 || error == EINPROGRESS)) {
-    diverted_[*client] = {Tunnel::Kind::direct, to.host.text(), to.port};
+    diverted_[*client] = {protocol::Tunnel::Kind::direct, to.host.text(), to.port};
     accept_from(listeners_.front());  // so that the gateway dials while the caller wakes
   }
   return error;
@@ -193,7 +195,7 @@ void Capture::listen_on_synthetic_addresses() {
     if (!listened_on_.insert(address).second) continue;
     for (const uint16_t port : likely_ports(access_, {name})) {
       if (Fd socket = try_listen({address, port}))
-        listeners_.push_back({std::move(socket), {Tunnel::Kind::direct, name, port}});
+        listeners_.push_back({std::move(socket), {protocol::Tunnel::Kind::direct, name, port}});
     }
   }
 }
@@ -203,7 +205,7 @@ void Capture::accept_from(const Listener& listener) {
     Endpoint client;
     Fd connection = try_accept(listener.socket, &client);
     if (!connection) return;
-    const auto diverted = listener.tunnel.kind == Tunnel::Kind::proxy
+    const auto diverted = listener.tunnel.kind == protocol::Tunnel::Kind::proxy
                               ? diverted_.extract(client)
                               : decltype(diverted_)::node_type();
     outbox_.emplace_back(diverted ? diverted.mapped() : listener.tunnel, std::move(connection));
@@ -216,10 +218,10 @@ void Capture::answer_question() {
   if (!packet) return;
   if (packet->bytes.empty()) return close_gateway();
   const auto [ticket, port, synthetic_address] =
-      decoded<GatewayRequest>(packet->bytes, "the gateway's question");
+      decoded<protocol::GatewayRequest>(packet->bytes, "the gateway's question");
   outbox_.emplace_back(
-      Tunnel{Tunnel::Kind::answer, synthetic_addresses_.name_at(synthetic_address).value_or(""),
-             port, ticket},
+      protocol::Tunnel{protocol::Tunnel::Kind::answer,
+                       synthetic_addresses_.name_at(synthetic_address).value_or(""), port, ticket},
       port != 0 ? connect_inside(port) : Fd());
   hand_over();
 }
@@ -240,4 +242,4 @@ void Capture::close_gateway() {
   outbox_.clear();
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

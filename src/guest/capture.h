@@ -17,7 +17,7 @@
 #include "sys/poller.h"
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 class Capture {
  public:
@@ -27,7 +27,7 @@ class Capture {
 
   // Sets the initial rules, or wider ones. `gateway` is passed only once, and not while the rules
   // allow nothing.
-  void open(NetworkAccess access, Fd gateway);
+  void open(policy::NetworkAccess access, Fd gateway);
 
   void watch(Poller& poller);
   // Returns the call's errno, 0 for success, or nullopt to let the kernel run the call.
@@ -38,20 +38,20 @@ class Capture {
  private:
   struct Listener {
     Fd socket;
-    Tunnel tunnel;
+    protocol::Tunnel tunnel;
   };
 
   void answer_lookup();
   std::optional<Address> look_up(const std::string& name, bool is_for_address);
   std::optional<int> redirect(const SeccompNotification& call);
-  int divert(FdRef socket, const Destination& to);
+  int divert(FdRef socket, const policy::Destination& to);
   void listen_on_synthetic_addresses();
   void accept_from(const Listener& listener);
   void answer_question();
   void hand_over();
   void close_gateway();
 
-  NetworkAccess access_;
+  policy::NetworkAccess access_;
   Fd gateway_;
   bool intercepts_connects_;
   Report report_;
@@ -59,8 +59,8 @@ class Capture {
   SyntheticAddresses synthetic_addresses_;
   std::deque<Listener> listeners_;
   std::set<Address> listened_on_;
-  std::map<Endpoint, Tunnel> diverted_;  // keyed by the client's local endpoint
-  std::deque<std::pair<Tunnel, Fd>> outbox_;
+  std::map<Endpoint, protocol::Tunnel> diverted_;  // keyed by the client's local endpoint
+  std::deque<std::pair<protocol::Tunnel, Fd>> outbox_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::guest

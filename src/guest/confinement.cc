@@ -15,22 +15,22 @@
 #include "sys/mount.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
-void check_mounts(const GuestSetup& setup) {
-  ExpectedMounts expected = setup.mounts;
-  if (!setup.is_in_vm) expect_engines_own(expected);
-  const std::string fault = find_mount_fault(read_mount_table(), expected);
+void check_mounts(const protocol::GuestSetup& setup) {
+  protocol::ExpectedMounts expected = setup.mounts;
+  if (!setup.is_in_vm) confine::expect_engines_own(expected);
+  const std::string fault = confine::find_mount_fault(read_mount_table(), expected);
   if (fault.empty()) return;
   if (setup.is_in_vm) fail("the VM's init has {}", fault);
   if (setup.has_interfaces)
     fail("the node has {}; --backend-option node-mounts=PATH accepts a mount that it adds", fault);
-  fail("the engine has {}; {}", fault, kEngineAdvice);
+  fail("the engine has {}; {}", fault, confine::kEngineAdvice);
 }
 
 // A container engine may ignore its network options and still report success.
-void check_network(const GuestSetup& setup) {
+void check_network(const protocol::GuestSetup& setup) {
   std::array<ifreq, 8> interfaces{};
   ifconf list{sizeof interfaces, {.ifcu_req = interfaces.data()}};
   const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket"));
@@ -48,14 +48,14 @@ void check_network(const GuestSetup& setup) {
 
 // Older gVisor ignores RLIMIT_NPROC. Its cgroups are emulated, and never touch the host's.
 void limit_emulated_processes(uint64_t count) {
-  const std::string top = kGuestCgroups;
+  const std::string top = protocol::kGuestCgroups;
   check(mount("none", top.c_str(), "cgroup", 0, "pids"), "mount gVisor's cgroups");
   make_directory(kCurrentDirectory, top + "/sandbox", S_IRWXU);
   write_setting(kCurrentDirectory, top + "/sandbox/pids.max", std::to_string(count));
   write_setting(kCurrentDirectory, top + "/sandbox/cgroup.procs", "1");
 }
 
-void take_identity(const GuestSetup& setup) {
+void take_identity(const protocol::GuestSetup& setup) {
   become_unprivileged(setup.outside.uid, setup.outside.gid);
   if (!setup.makes_user_namespace) return;
   check(prctl(PR_SET_DUMPABLE, 1, 0, 0, 0), "open the guest's own id maps");
@@ -70,7 +70,7 @@ void take_identity(const GuestSetup& setup) {
 }
 
 // A path that is gone, or that the workload could not reach anyway, needs no rule.
-Ruleset gather_rules(const GuestSetup& setup) {
+Ruleset gather_rules(const protocol::GuestSetup& setup) {
   Ruleset rules(static_cast<int>(setup.landlock_abi), setup.landlock_files);
   if (!setup.landlock_files) return rules;
   const Fd root = open_file(kCurrentDirectory, "/", O_PATH);
@@ -84,7 +84,7 @@ Ruleset gather_rules(const GuestSetup& setup) {
 
 }  // namespace
 
-Fd confine_self(const GuestSetup& setup) {
+Fd confine_self(const protocol::GuestSetup& setup) {
   if (!setup.is_in_vm) setup.shares_host ? leave_keyring() : check_network(setup);
   if (!setup.shares_host) check_mounts(setup);
   // A container that a daemon starts does not inherit Cordon's oom_score_adj.
@@ -100,14 +100,14 @@ Fd confine_self(const GuestSetup& setup) {
   silence_standard_fds();
   rules.enforce();
   // With tracing or a shared host, each command needs a seccomp listener of its own.
-  FilterChoice choice = setup.filter;
+  protocol::FilterChoice choice = setup.filter;
   choice.trace |= setup.shares_host;
   if (!setup.is_in_vm || choice.trace)
-    return load_filters(choice, setup.inside.uid == 0, setup.shares_host);
-  Fd listener = load_filter_with_listener(vm_program());
+    return confine::load_filters(choice, setup.inside.uid == 0, setup.shares_host);
+  Fd listener = load_filter_with_listener(confine::vm_program());
   choice.intercept_connects = false;
-  load_filters(choice, setup.inside.uid == 0, false);
+  confine::load_filters(choice, setup.inside.uid == 0, false);
   return listener;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -4,9 +4,9 @@
 
 #include "confine/setup.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Returns the seccomp listener, if the setup has one. Throws unless every guard is in place.
-Fd confine_self(const GuestSetup& setup);
+Fd confine_self(const protocol::GuestSetup& setup);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -13,7 +13,7 @@
 #include "sys/local_socket.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // A seccomp notification gives the calling thread's id, but pidfd_open takes only a thread group
@@ -47,4 +47,4 @@ Fd connect_caller_socket(const SeccompNotification& call) {
   return is_tcp && netns_cookie_of(socket) == kOwnNetwork ? std::move(socket) : Fd();
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

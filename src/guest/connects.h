@@ -8,7 +8,7 @@
 #include "base/address.h"
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Both functions throw if the caller is not dumpable, as some programs that hold keys are not.
 // Returns nullopt if the address is not IP.
@@ -17,4 +17,4 @@ std::optional<Endpoint> connect_target(const SeccompNotification& call);
 // sandbox's network namespace.
 Fd connect_caller_socket(const SeccompNotification& call);
 
-}  // namespace cordon
+}  // namespace cordon::guest

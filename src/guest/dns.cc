@@ -4,7 +4,7 @@
 
 #include "policy/host.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 unsigned number_at(std::string_view packet, size_t at) {
@@ -36,7 +36,7 @@ std::optional<DnsQuestion> parse_dns_question(std::string_view packet) {
   if (packet.size() - at < NS_QFIXEDSZ) return std::nullopt;
   const unsigned type = number_at(packet, at + 2) == ns_c_in ? number_at(packet, at) : 0;
   return DnsQuestion{std::string(packet.substr(0, at + NS_QFIXEDSZ)),
-                     normal_name(name).value_or(""), type == ns_t_a, type == ns_t_aaaa};
+                     policy::normal_name(name).value_or(""), type == ns_t_a, type == ns_t_aaaa};
 }
 
 std::string dns_answer(const DnsQuestion& question, std::optional<Address> address) {
@@ -58,4 +58,4 @@ std::string dns_answer(const DnsQuestion& question, std::optional<Address> addre
   return packet;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -7,7 +7,7 @@
 
 #include "base/address.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 struct DnsQuestion {
   std::string packet;  // the query, up to the end of its question section
@@ -22,4 +22,4 @@ std::optional<DnsQuestion> parse_dns_question(std::string_view packet);
 // Without `address`, the answer is NXDOMAIN. With it, the name has that A record and no other.
 std::string dns_answer(const DnsQuestion& question, std::optional<Address> address);
 
-}  // namespace cordon
+}  // namespace cordon::guest

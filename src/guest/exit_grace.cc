@@ -4,7 +4,7 @@
 
 #include "guest/process_tree.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 bool ExitGrace::is_over(bool is_stalled, uint64_t written) {
   constexpr std::chrono::milliseconds kRecheck(50);
@@ -21,4 +21,4 @@ bool ExitGrace::is_over(bool is_stalled, uint64_t written) {
   return now >= start_ + kBusyTime || (!has_written && !has_running_thread(group_));
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -8,7 +8,7 @@
 
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 class ExitGrace {
  public:
@@ -33,4 +33,4 @@ class ExitGrace {
   bool was_stalled_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::guest

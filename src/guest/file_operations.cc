@@ -19,7 +19,7 @@
 #include "sys/files.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // Whether `file` is the empty, read-only mask over a hidden path: a tmpfs mount, or an engine's
@@ -33,7 +33,7 @@ bool is_mask(FdRef file) {
     return false;
   const bool is_in_memory =
       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && filesystem.f_type == TMPFS_MAGIC;
-  return (is_in_memory || status.stx_mtime.tv_sec == kMaskMtime) &&
+  return (is_in_memory || status.stx_mtime.tv_sec == protocol::kMaskMtime) &&
          (S_ISDIR(status.stx_mode) ? list_directory(file, 1).empty() : status.stx_size == 0);
 }
 
@@ -50,7 +50,7 @@ std::string name_in(std::string_view table, uint32_t id) {
   return std::to_string(id);
 }
 
-FileInfo describe(const std::string& path, const Stat& status) {
+protocol::FileInfo describe(const std::string& path, const Stat& status) {
   static const std::string kUsers = try_read_file(kCurrentDirectory, "/etc/passwd").value_or("");
   static const std::string kGroups = try_read_file(kCurrentDirectory, "/etc/group").value_or("");
   return {"",
@@ -79,15 +79,15 @@ Fd open_regular(const std::string& path, int flags) {
 }
 
 void copy_all(FdRef from, FdRef to, std::string_view subject) {
-  std::string buffer(kMaxFileChunkSize, '\0');
+  std::string buffer(protocol::kMaxFileChunkSize, '\0');
   for (std::string_view piece; !(piece = read_up_to(from, buffer)).empty();)
     write_all(to, piece, subject);
 }
 
 void receive_content(FdRef file, const std::string& path) {
   for (;;) {
-    const std::string chunk =
-        read_frame(STDIN_FILENO, kMaxFileChunkSize, "the content", "the content was cut short");
+    const std::string chunk = read_frame(STDIN_FILENO, protocol::kMaxFileChunkSize, "the content",
+                                         "the content was cut short");
     if (chunk.empty()) return;
     write_all(file, chunk, path);
   }
@@ -152,7 +152,7 @@ void list(const std::string& root, const std::string& path, FdRef directory, int
   for (const DirectoryEntry& entry : list_directory(directory)) {
     const std::optional<Stat> status = try_stat(directory, entry.name);
     if (!status) continue;
-    FileInfo info = describe(join(root, join(path, entry.name)), *status);
+    protocol::FileInfo info = describe(join(root, join(path, entry.name)), *status);
     info.path = join(path, entry.name);
     write_record(info);
     if (depth <= 1 || !S_ISDIR(status->st_mode)) continue;
@@ -178,8 +178,8 @@ void move(const std::string& path, const std::string& to) {
 void write_space(const std::string& path) {
   struct statfs space {};
   check(statfs(path.c_str(), &space), "measure {}", path);
-  write_record(
-      FileSpace{(space.f_blocks - space.f_bfree) * space.f_bsize, space.f_blocks * space.f_bsize});
+  write_record(protocol::FileSpace{(space.f_blocks - space.f_bfree) * space.f_bsize,
+                                   space.f_blocks * space.f_bsize});
 }
 
 void run_verb(const std::string& verb, const std::string& path, const std::string& more) {
@@ -188,7 +188,7 @@ void run_verb(const std::string& verb, const std::string& path, const std::strin
                 parse_number<int>(more).value_or(1));
   if (verb == "watch")
     return watch_directory(path, more == "deep",
-                           [](const FileEvent& event) { write_record(event); });
+                           [](const protocol::FileEvent& event) { write_record(event); });
   if (verb == "remove") return remove_tree(kCurrentDirectory, path);
   if (verb == "space") return write_space(path);
   if (verb == "read") {
@@ -205,8 +205,9 @@ void run_verb(const std::string& verb, const std::string& path, const std::strin
 }  // namespace
 
 bool is_file_operation(std::string_view first_argument) {
-  return first_argument == kGuestPackArgument || first_argument == kGuestUnpackArgument ||
-         first_argument == kGuestFilesArgument;
+  return first_argument == protocol::kGuestPackArgument ||
+         first_argument == protocol::kGuestUnpackArgument ||
+         first_argument == protocol::kGuestFilesArgument;
 }
 
 // The text on standard error is a warning if the operation succeeds, and otherwise the reason for
@@ -215,11 +216,12 @@ int run_file_operation(const std::vector<std::string>& argv) {
   std::string diagnostic;
   int status = 0;
   try {
-    if (argv[0] == kGuestFilesArgument) {
+    if (argv[0] == protocol::kGuestFilesArgument) {
       run_verb(argv.at(1), argv.at(2), argv.size() > 3 ? argv[3] : "");
-    } else if (argv[0] == kGuestUnpackArgument) {
-      unpack_archive_stream(STDIN_FILENO, argv.at(1), argv.at(2));
-    } else if (const size_t left_out = pack_archive_stream(argv.at(1), STDOUT_FILENO, is_mask);
+    } else if (argv[0] == protocol::kGuestUnpackArgument) {
+      protocol::unpack_archive_stream(STDIN_FILENO, argv.at(1), argv.at(2));
+    } else if (const size_t left_out =
+                   protocol::pack_archive_stream(argv.at(1), STDOUT_FILENO, is_mask);
                left_out > 0) {
       diagnostic = "left out " + count_of(left_out, "special or hidden file");
     }
@@ -231,4 +233,4 @@ int run_file_operation(const std::vector<std::string>& argv) {
   return write(STDERR_FILENO, diagnostic.data(), diagnostic.size()) < 0 ? EIO : status;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-namespace cordon {
+namespace cordon::guest {
 
 bool is_file_operation(std::string_view first_argument);
 
 // `argv` excludes the program's name. Returns the exit status.
 int run_file_operation(const std::vector<std::string>& argv);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -22,7 +22,7 @@
 #include "sys/seccomp.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // How much output of a command's leftover processes may wait for a slow reader. Without a bound,
@@ -48,13 +48,13 @@ bool is_fork(const SeccompNotification& call) {
 }  // namespace
 
 Guest::Guest(Fd socket, Fd listener, GuestOptions options)
-    : channel_(
-          std::move(socket), Channel::Peer::trusted,
-          Channel::handler_for<SupervisorToGuest>([this](auto each) { handle(std::move(each)); })),
+    : channel_(std::move(socket), protocol::Channel::Peer::trusted,
+               protocol::Channel::handler_for<protocol::SupervisorToGuest>(
+                   [this](auto each) { handle(std::move(each)); })),
       streams_(channel_),
       options_(std::move(options)),
       // The kernel drops signals to a namespace's PID 1 unless it blocks or handles them.
-      signals_({SIGCHLD, SIGPIPE, kGuestEndSignal}) {
+      signals_({SIGCHLD, SIGPIPE, protocol::kGuestEndSignal}) {
   if (listener) listeners_.push_back({std::move(listener), false});
   raise_guest_descriptor_limit();
 }
@@ -92,7 +92,7 @@ void Guest::serve_until_done() {
     if (stops_.read) poller.watch(stops_.read, POLLIN, [this] { report_stops(); });
     // These sources send reports, which are never dropped, so they wait while the channel is
     // congested.
-    if (channel_.backlog() < 2 * kBusyBacklog) {
+    if (channel_.backlog() < 2 * protocol::kBusyBacklog) {
       std::erase_if(listeners_, [](const Listener& each) { return !each.fd; });
       for (Listener& each : listeners_)
         poller.watch(each.fd, POLLIN, [&] { answer_call(each, false); });
@@ -148,20 +148,20 @@ void Guest::handle(const message::OpenNetwork& request) {
     if (request.has_gateway && request.is_bridged) {
       Fd peer_end;
       std::tie(gateway, peer_end) = make_packet_pair();
-      bridge_.emplace(channel_, streams_, std::move(peer_end), Bridge::Side::guest);
+      bridge_.emplace(channel_, streams_, std::move(peer_end), protocol::Bridge::Side::guest);
     }
     if (!capture_) {
       capture_.emplace(request.intercepts_connects,
                        [this](const message::Blocked& blocked) { channel_.send(blocked); });
     }
-    capture_->open(decoded<NetworkAccess>(request.access, "the network's rules"),
+    capture_->open(decoded<policy::NetworkAccess>(request.access, "the network's rules"),
                    std::move(gateway));
   } catch (const Error& error) {
     network_failure_ = error.what();
   }
 }
 
-void Guest::handle(const StreamMessage& message) {
+void Guest::handle(const protocol::StreamMessage& message) {
   if (const auto* refusal = std::get_if<message::Refuse>(&message)) hang_up(refusal->stream);
   streams_.handle(message);
 }
@@ -213,7 +213,8 @@ void Guest::handle(message::Spawn request) {
   // command.
   StandardFds fds(request.wiring.size());
   for (size_t fd = 0; fd < fds.size(); ++fd) {
-    if (request.wiring.at(fd) == Wiring::descriptor) fds.at(fd) = channel_.take_descriptor();
+    if (request.wiring.at(fd) == protocol::Wiring::descriptor)
+      fds.at(fd) = channel_.take_descriptor();
   }
   if (request.brings_terminal)
     command.terminal = {channel_.take_descriptor(), channel_.take_descriptor()};
@@ -223,11 +224,12 @@ void Guest::handle(message::Spawn request) {
     if (is_ending_) fail("the sandbox is stopping");
     if (!network_failure_.empty()) throw Error(network_failure_);
     if (request.has_terminal) open_terminal(request, command);
-    for (const Port port : {Port::input, Port::output, Port::errors}) {
+    for (const protocol::Port port :
+         {protocol::Port::input, protocol::Port::output, protocol::Port::errors}) {
       const auto fd = static_cast<size_t>(port);
       if (fds.at(fd)) continue;
-      fds.at(fd) = request.wiring.at(fd) == Wiring::output ? duplicate(fds[1])
-                                                           : wire(request, command, port);
+      fds.at(fd) = request.wiring.at(fd) == protocol::Wiring::output ? duplicate(fds[1])
+                                                                     : wire(request, command, port);
     }
     // Move the descriptors above the target range, so that one dup2 cannot overwrite the source of
     // a later one.
@@ -237,7 +239,7 @@ void Guest::handle(message::Spawn request) {
     }
     command.launched = start(request, command, fds);
     for (const size_t fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      if (request.wiring.at(fd) == Wiring::descriptor)
+      if (request.wiring.at(fd) == protocol::Wiring::descriptor)
         command.output_pipes.push_back(std::move(fds.at(fd)));
     }
     if (command.launched.error == 0) {
@@ -265,9 +267,9 @@ Launched Guest::start(const message::Spawn& request, const Command& command,
                ? launch_in_session(request, fds, command.terminal.slave, stops_.write)
                : launch(request, fds);
   };
-  const CommandFilter filter{request.is_traced, options_.writable.has_value(),
-                             options_.max_processes > 0,
-                             request.is_traced && options_.checks_open_files};
+  const confine::CommandFilter filter{request.is_traced, options_.writable.has_value(),
+                                      options_.max_processes > 0,
+                                      request.is_traced && options_.checks_open_files};
   if (filter.number() == 0) return launch_it();
   Listener& listener = listeners_.emplace_back(Listener{Fd(), request.is_traced});
   return launch_filtered(filter, launch_it, listener.fd, [&] { answer_call(listener, true); });
@@ -279,40 +281,40 @@ void Guest::open_terminal(const message::Spawn& request, Command& command) {
   if (!stops_.read) stops_ = make_pipe();
   if (!request.brings_terminal) command.terminal = open_pty(request.modes, request.size);
   const FdRef master = command.terminal.master;
-  send_output(request.command, Port::screen, duplicate(master));
-  streams_.receive_into(stream_id(request.command, Port::keyboard),
+  send_output(request.command, protocol::Port::screen, duplicate(master));
+  streams_.receive_into(protocol::stream_id(request.command, protocol::Port::keyboard),
                         {duplicate(master), [master](int error, uint64_t /*written*/) {
                            if (error == 0) type_end_of_file(master);
                          }});
 }
 
-void Guest::send_output(CommandId id, Port port, Fd source) {
+void Guest::send_output(protocol::CommandId id, protocol::Port port, Fd source) {
   const auto count_late = [this, id](std::string_view bytes) {
     if (const auto found = commands_.find(id); found != commands_.end() && found->second.grace)
       found->second.late_bytes += bytes.size();
   };
-  streams_.send_from(stream_id(id, port), {std::move(source), count_late});
+  streams_.send_from(protocol::stream_id(id, port), {std::move(source), count_late});
 }
 
 // When the supervisor stops reading a terminal's output, closing the master gives the command a
 // hang-up, as a real terminal would.
-void Guest::hang_up(StreamId refused) {
+void Guest::hang_up(protocol::StreamId refused) {
   for (auto& [id, command] : commands_) {
-    if (refused != stream_id(id, Port::screen)) continue;
-    streams_.drop(stream_id(id, Port::keyboard));
+    if (refused != protocol::stream_id(id, protocol::Port::screen)) continue;
+    streams_.drop(protocol::stream_id(id, protocol::Port::keyboard));
     command.terminal.master.close();
   }
 }
 
-Fd Guest::wire(const message::Spawn& request, Command& command, Port port) {
-  const StreamId id = stream_id(request.command, port);
+Fd Guest::wire(const message::Spawn& request, Command& command, protocol::Port port) {
+  const protocol::StreamId id = protocol::stream_id(request.command, port);
   switch (request.wiring.at(static_cast<size_t>(port))) {
-    case Wiring::terminal: return duplicate(command.terminal.slave);
-    case Wiring::stream: break;
+    case protocol::Wiring::terminal: return duplicate(command.terminal.slave);
+    case protocol::Wiring::stream: break;
     default: return open_file(kCurrentDirectory, "/dev/null", O_RDWR);
   }
   Pipe pipe = make_pipe();
-  if (port != Port::input) {
+  if (port != protocol::Port::input) {
     set_nonblocking(pipe.read);
     send_output(request.command, port, std::move(pipe.read));
     return std::move(pipe.write);
@@ -355,7 +357,7 @@ void Guest::kill_all() {
 
 void Guest::receive_signals() {
   while (const std::optional<ReceivedSignal> received = signals_.next()) {
-    if (received->number != kGuestEndSignal || received->sender != parent_) continue;
+    if (received->number != protocol::kGuestEndSignal || received->sender != parent_) continue;
     was_signalled_ = true;
     shut_down(SIGKILL);
   }
@@ -389,7 +391,7 @@ void Guest::note_death(pid_t pid, int status) {
 
 // A command that ends the sandbox waits for every process. Any other waits only for its own process
 // group.
-void Guest::begin_grace(CommandId id) {
+void Guest::begin_grace(protocol::CommandId id) {
   Command& command = commands_.at(id);
   command.launched.leader = 0;
   command.grace.emplace(command.ends_sandbox ? 0 : command.launched.pid);
@@ -402,21 +404,21 @@ void Guest::begin_grace(CommandId id) {
 // Finishes the commands whose grace period is over, and returns when to check again.
 std::optional<Clock::time_point> Guest::finish_expired_graces() {
   std::optional<Clock::time_point> due;
-  std::vector<CommandId> over;
+  std::vector<protocol::CommandId> over;
   for (auto& [id, command] : commands_) {
     if (!command.grace) continue;
-    const auto waits_for_reader = [this, id = id](Port port) {
-      return streams_.is_stalled(stream_id(id, port));
+    const auto waits_for_reader = [this, id = id](protocol::Port port) {
+      return streams_.is_stalled(protocol::stream_id(id, port));
     };
-    const bool is_stalled =
-        command.late_bytes < kMaxLateOutput && std::ranges::any_of(kOutputPorts, waits_for_reader);
+    const bool is_stalled = command.late_bytes < kMaxLateOutput &&
+                            std::ranges::any_of(protocol::kOutputPorts, waits_for_reader);
     if (is_ending_ || command.grace->is_over(is_stalled, command.late_bytes)) {
       over.push_back(id);
     } else {
       due = earliest(due, command.grace->due());
     }
   }
-  for (const CommandId id : over) finish(id, false);
+  for (const protocol::CommandId id : over) finish(id, false);
   // If one of those commands ended the sandbox, the other grace periods end too.
   return due && is_ending_ ? finish_expired_graces() : due;
 }
@@ -424,11 +426,11 @@ std::optional<Clock::time_point> Guest::finish_expired_graces() {
 void Guest::report_stops() {
   message::Stopped stop;
   if (read(stops_.read.get(), &stop, sizeof stop) != sizeof stop) return;
-  streams_.send_now(stream_id(stop.command, Port::screen));
+  streams_.send_now(protocol::stream_id(stop.command, protocol::Port::screen));
   channel_.send(stop);
 }
 
-void Guest::finish(CommandId id, bool killed_with_sandbox) {
+void Guest::finish(protocol::CommandId id, bool killed_with_sandbox) {
   Command& command = commands_.at(id);
   const int status = command.status;
   const pid_t group = std::exchange(command.launched.pid, 0);
@@ -452,14 +454,16 @@ void Guest::finish(CommandId id, bool killed_with_sandbox) {
   commands_.erase(id);
 }
 
-void Guest::close_input(CommandId id) {
-  for (const Port port : {Port::input, Port::keyboard}) streams_.drop(stream_id(id, port));
+void Guest::close_input(protocol::CommandId id) {
+  for (const protocol::Port port : {protocol::Port::input, protocol::Port::keyboard})
+    streams_.drop(protocol::stream_id(id, port));
 }
 
 // Draining does not wait for the writers to close: one may have passed its end on to someone else.
-void Guest::close_streams(CommandId id) {
+void Guest::close_streams(protocol::CommandId id) {
   close_input(id);
-  for (const Port port : kOutputPorts) streams_.drain(stream_id(id, port));
+  for (const protocol::Port port : protocol::kOutputPorts)
+    streams_.drain(protocol::stream_id(id, port));
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -16,7 +16,7 @@
 #include "sys/memory.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // What the guest must enforce or emulate itself, because the backend's mounts, cgroups or kernel do
 // not.
@@ -58,7 +58,7 @@ class Guest {
     bool traces;
   };
 
-  void handle(const StreamMessage& message);
+  void handle(const protocol::StreamMessage& message);
   void handle(message::Spawn request);
   void handle(const message::Signal& request);
   void handle(const message::Resize& request);
@@ -74,36 +74,36 @@ class Guest {
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
   Launched start(const message::Spawn& request, const Command& command, const StandardFds& fds);
   void open_terminal(const message::Spawn& request, Command& command);
-  void hang_up(StreamId refused);
-  Fd wire(const message::Spawn& request, Command& command, Port port);
+  void hang_up(protocol::StreamId refused);
+  Fd wire(const message::Spawn& request, Command& command, protocol::Port port);
   void shut_down(int number);
   void receive_signals();
   void reap();
   void note_death(pid_t pid, int status);
   void kill_all();
   void report_stops();
-  void send_output(CommandId id, Port port, Fd source);
-  void begin_grace(CommandId id);
+  void send_output(protocol::CommandId id, protocol::Port port, Fd source);
+  void begin_grace(protocol::CommandId id);
   std::optional<Clock::time_point> finish_expired_graces();
-  void finish(CommandId id, bool killed_with_sandbox);
-  void close_input(CommandId id);
-  void close_streams(CommandId id);
+  void finish(protocol::CommandId id, bool killed_with_sandbox);
+  void close_input(protocol::CommandId id);
+  void close_streams(protocol::CommandId id);
 
-  Channel channel_;
-  Streams streams_;
+  protocol::Channel channel_;
+  protocol::Streams streams_;
   GuestOptions options_;
   pid_t parent_ = getppid();  // the subreaper, or 0 for a parent outside the PID namespace
   SignalQueue signals_;
   std::list<Listener> listeners_;  // one shared by all commands, or one for each
   std::optional<Capture> capture_;
-  std::optional<Bridge> bridge_;
+  std::optional<protocol::Bridge> bridge_;
   std::string network_failure_;
   IdleRelease idle_;
   Pipe stops_;
-  std::map<CommandId, Command> commands_;
+  std::map<protocol::CommandId, Command> commands_;
   bool is_ending_ = false;
   bool should_exit_ = false;
   bool was_signalled_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::guest

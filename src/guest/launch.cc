@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 struct Child {
@@ -98,4 +98,4 @@ std::string describe_failure(const message::Spawn& request, const Launched& laun
   return "cannot start the command: " + reason;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

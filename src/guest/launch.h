@@ -9,7 +9,7 @@
 #include "protocol/messages.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Standard input, output and error, followed by any extra descriptors.
 using StandardFds = std::vector<Fd>;
@@ -34,4 +34,4 @@ Launched launch(const message::Spawn& request, const StandardFds& fds, FdRef ter
 
 std::string describe_failure(const message::Spawn& request, const Launched& launched);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -18,7 +18,7 @@
 #include "sys/helper.h"
 #include "sys/local_socket.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // Commands share the guest's uid, and could otherwise read its memory and take its descriptors.
@@ -27,29 +27,29 @@ void make_undumpable() {
 }
 
 Fd open_channel(std::string_view how) {
-  if (how == kGuestInputArgument) {
+  if (how == protocol::kGuestInputArgument) {
     struct statx status {};
     const bool lacks_statx =
         syscall(SYS_statx, AT_FDCWD, "/", AT_NO_AUTOMOUNT, STATX_TYPE, &status) < 0;
     write_all(STDIN_FILENO, lacks_statx ? "-" : "+", "a sign of life");
     return duplicate(STDIN_FILENO);
   }
-  if (how != kGuestConnectArgument) return Fd(kGuestChannelFd);
-  Fd channel =
-      try_connect_in(open_file(kCurrentDirectory, std::string(parent_of(kGuestSocket)), O_PATH),
-                     std::string(name_of(kGuestSocket)));
+  if (how != protocol::kGuestConnectArgument) return Fd(protocol::kGuestChannelFd);
+  Fd channel = try_connect_in(
+      open_file(kCurrentDirectory, std::string(parent_of(protocol::kGuestSocket)), O_PATH),
+      std::string(base_name(protocol::kGuestSocket)));
   if (!channel) fail_errno("reach Cordon from inside the container");
   close_other_fds({channel.get()});
   return channel;
 }
 
-GuestOptions options_of(const GuestSetup& setup) {
+GuestOptions options_of(const protocol::GuestSetup& setup) {
   GuestOptions options{.max_processes = setup.counted_processes,
                        .announces_resizes = setup.is_emulated,
                        .checks_open_files = setup.is_in_vm};
   if (!setup.shares_host) return options;
   options.writable.emplace();
-  for (const PathRule& rule : setup.rules) {
+  for (const protocol::PathRule& rule : setup.rules) {
     if (rule.access == Access::write) options.writable->insert(rule.path);
   }
   return options;
@@ -60,20 +60,21 @@ void serve(std::string_view how, bool needs_subreaper) {
     make_undumpable();
     fork_under_subreaper();
   }
-  RelayConnection relay = how == kGuestRelayArgument ? connect_to_relay() : RelayConnection();
+  RelayConnection relay =
+      how == protocol::kGuestRelayArgument ? connect_to_relay() : RelayConnection();
   Fd channel = relay.control ? std::move(relay.channel) : open_channel(how);
-  Fd listener(how == kGuestListenerArgument ? kGuestListenerFd : -1);
+  Fd listener(how == protocol::kGuestListenerArgument ? protocol::kGuestListenerFd : -1);
   GuestOptions options;
-  if (how == kGuestSetupArgument || how == kGuestInputArgument || how == kGuestConnectArgument ||
-      relay.control) {
+  if (how == protocol::kGuestSetupArgument || how == protocol::kGuestInputArgument ||
+      how == protocol::kGuestConnectArgument || relay.control) {
     try {
-      const GuestSetup setup = receive_setup(channel);
+      const protocol::GuestSetup setup = protocol::receive_setup(channel);
       listener = confine_self(setup);
       options = options_of(setup);
     } catch (const Error& error) {
-      return answer_setup(channel, error.what());
+      return protocol::answer_setup(channel, error.what());
     }
-    answer_setup(channel, "");
+    protocol::answer_setup(channel, "");
   }
   if (relay.control) options.variables = image_variables();
   options.relay = std::move(relay.control);
@@ -83,13 +84,15 @@ void serve(std::string_view how, bool needs_subreaper) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::guest
 
 int main(int argc, char** argv) {
   using namespace cordon;
+  using namespace cordon::guest;
   const std::string_view first = argc > 1 ? argv[1] : "";
   if (is_file_operation(first)) return run_file_operation({argv + 1, argv + argc});
-  const bool needs_subreaper = argv[argc - 1] == std::string_view(kGuestSubreaperArgument);
+  const bool needs_subreaper =
+      argv[argc - 1] == std::string_view(protocol::kGuestSubreaperArgument);
   return helper_main("cordon-guest", [&] {
     if (getpid() != 1 && !needs_subreaper)
       fail("cordon-guest is started by `cordon run`, not by hand");

@@ -16,7 +16,7 @@
 #include "sys/proc.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 void become_subreaper() {
@@ -25,9 +25,10 @@ void become_subreaper() {
 
 [[noreturn]] void run_subreaper(pid_t guest, const sigset_t& awaited) {
   close_other_fds({});
-  for (int number = 0; number != kSubreaperEndSignal && waitpid(guest, nullptr, WNOHANG) == 0;) {
+  for (int number = 0;
+       number != protocol::kSubreaperEndSignal && waitpid(guest, nullptr, WNOHANG) == 0;) {
     number = sigwaitinfo(&awaited, nullptr);
-    if (number == kGuestEndSignal) kill(guest, number);
+    if (number == protocol::kGuestEndSignal) kill(guest, number);
   }
   kill_all_processes([](pid_t /*pid*/, int /*status*/) {});
   _exit(0);
@@ -58,15 +59,16 @@ bool is_running(FdRef proc, const std::string& pid, pid_t group) {
 }  // namespace
 
 void fork_under_subreaper() {
-  const sigset_t awaited = signal_set({SIGCHLD, kGuestEndSignal, kSubreaperEndSignal});
+  const sigset_t awaited =
+      signal_set({SIGCHLD, protocol::kGuestEndSignal, protocol::kSubreaperEndSignal});
   sigset_t before;
   sigprocmask(SIG_BLOCK, &awaited, &before);
   become_subreaper();
   if (const pid_t guest = check(fork(), "start the guest"); guest > 0)
     run_subreaper(guest, awaited);
   // If the subreaper died, the supervisor's signals could no longer reach the sandbox.
-  check(prctl(PR_SET_PDEATHSIG, kGuestEndSignal, 0, 0, 0), "set the parent-death signal");
-  sigaddset(&before, kGuestEndSignal);
+  check(prctl(PR_SET_PDEATHSIG, protocol::kGuestEndSignal, 0, 0, 0), "set the parent-death signal");
+  sigaddset(&before, protocol::kGuestEndSignal);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   become_subreaper();
   // Where Landlock supports scopes, this stops the workload from signalling the subreaper.
@@ -96,7 +98,7 @@ void signal_all_processes(int number) {
 }
 
 void freeze_all_processes(bool is_frozen) {
-  prctl(PR_SET_NAME, is_frozen ? kFrozenGuestName : "cordon-guest");
+  prctl(PR_SET_NAME, is_frozen ? protocol::kFrozenGuestName : "cordon-guest");
   const Fd proc = try_open(kCurrentDirectory, "/proc", kOpenDirectory);
   std::multimap<std::string, std::string> children;
   for (const std::string& pid :
@@ -130,4 +132,4 @@ void kill_all_processes(const std::function<void(pid_t pid, int status)>& on_dea
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

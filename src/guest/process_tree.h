@@ -6,7 +6,7 @@
 
 #include <functional>
 
-namespace cordon {
+namespace cordon::guest {
 
 // Forks, and returns in the child. The parent stays behind as a subreaper, and outlives everything
 // that the child starts.
@@ -26,4 +26,4 @@ void freeze_all_processes(bool is_frozen);
 // Kills and reaps every process of the sandbox.
 void kill_all_processes(const std::function<void(pid_t pid, int status)>& on_death);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -14,13 +14,13 @@
 #include "sys/packets.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 RelayConnection connect_to_relay() {
   close_other_fds({});
   RelayConnection relay;
   const Clock::time_point deadline = Clock::now() + std::chrono::minutes(10);
-  while (!(relay.control = try_connect_abstract(kRelaySocket))) {
+  while (!(relay.control = try_connect_abstract(protocol::kRelaySocket))) {
     if (Clock::now() > deadline) fail_errno("reach Cordon's remote agent");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -45,4 +45,4 @@ std::vector<std::string> image_variables() {
   return variables;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

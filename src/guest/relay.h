@@ -6,7 +6,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 struct RelayConnection {
   Fd control;
@@ -19,4 +19,4 @@ RelayConnection connect_to_relay();
 // This process's environment, without the variables that the container engine or a shell added.
 std::vector<std::string> image_variables();
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -13,7 +13,7 @@
 #include "sys/files.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // A path argument of a call: its dirfd, and the string's address in the caller.
@@ -37,7 +37,7 @@ Entry locate(const SeccompNotification& call, const Argument& argument) {
   if (path.starts_with('/')) start = "root";
   const std::string directory = fmt::format("/proc/{}/{}/{}", call.pid, start, parent_of(path));
   return {open_file(kCurrentDirectory, directory, O_PATH | O_DIRECTORY),
-          std::string(name_of(path))};
+          std::string(base_name(path))};
 }
 
 long move_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name) {
@@ -175,4 +175,4 @@ int prepare_rename(const SeccompNotification& call) noexcept {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -6,10 +6,10 @@
 
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Returns an errno if the rename would fail even after a rebuild. Otherwise, and after any internal
 // error, returns 0, and the kernel runs the call.
 int prepare_rename(const SeccompNotification& call) noexcept;
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -9,7 +9,7 @@
 #include "sys/process.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 template <typename Record>
@@ -18,7 +18,7 @@ void write_record(FdRef pipe, const Record& record) {
 }
 
 // Returns false once the command has ended.
-bool report_if_stopped(CommandId command, pid_t pid, FdRef stops) {
+bool report_if_stopped(protocol::CommandId command, pid_t pid, FdRef stops) {
   siginfo_t info{};
   if (waitid(P_PID, pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) < 0) return false;
   if (info.si_pid == 0) return true;
@@ -31,7 +31,7 @@ bool report_if_stopped(CommandId command, pid_t pid, FdRef stops) {
   return true;
 }
 
-void lead(CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
+void lead(protocol::CommandId command, pid_t pid, FdRef terminal, FdRef stops) {
   const sigset_t awaited = signal_set({SIGCHLD, SIGWINCH, SIGHUP, kForegroundSignal});
   while (report_if_stopped(command, pid, stops)) {
     const int signal = sigwaitinfo(&awaited, nullptr);
@@ -77,4 +77,4 @@ Launched launch_in_session(const message::Spawn& request, const StandardFds& fds
   return launched;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

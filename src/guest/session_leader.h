@@ -7,7 +7,7 @@
 
 #include "guest/launch.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Tells a session leader to make its command the terminal's foreground process group.
 inline constexpr int kForegroundSignal = SIGUSR1;
@@ -18,4 +18,4 @@ inline constexpr int kForegroundSignal = SIGUSR1;
 Launched launch_in_session(const message::Spawn& request, const StandardFds& fds, FdRef terminal,
                            FdRef stops);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -9,7 +9,7 @@
 #include "sys/files.h"
 #include "sys/proc.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 // Reads mountinfo, because statfs on 9p reports the type of the host's file system.
@@ -41,4 +41,4 @@ bool changes_stale_file(const SeccompNotification& call) noexcept {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -5,8 +5,8 @@
 
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 bool changes_stale_file(const SeccompNotification& call) noexcept;
 
-}  // namespace cordon
+}  // namespace cordon::guest

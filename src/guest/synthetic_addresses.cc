@@ -2,12 +2,12 @@
 
 #include "protocol/tunnels.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 Address numbered(uint32_t number) {
-  constexpr uint32_t kCount = (1U << (128 - kSyntheticRange.bits)) - 1;
-  return {0, kSyntheticRange.base.low + 1 + number % kCount};
+  constexpr uint32_t kCount = (1U << (128 - protocol::kSyntheticRange.bits)) - 1;
+  return {0, protocol::kSyntheticRange.base.low + 1 + number % kCount};
 }
 
 }  // namespace
@@ -26,4 +26,4 @@ std::optional<std::string> SyntheticAddresses::name_at(Address address) const {
   return known != names_.end() ? std::optional(known->second) : std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -7,7 +7,7 @@
 
 #include "base/address.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 class SyntheticAddresses {
  public:
@@ -24,4 +24,4 @@ class SyntheticAddresses {
   uint32_t count_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::guest

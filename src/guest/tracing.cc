@@ -13,13 +13,13 @@
 #include "confine/traced_calls.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 using Use = message::Traced::Use;
 
-Use use_of(const SeccompNotification& call, const TracedCall& form, bool exists) {
-  using enum TracedCall::Kind;
+Use use_of(const SeccompNotification& call, const confine::TracedCall& form, bool exists) {
+  using enum confine::TracedCall::Kind;
   if (form.kind == run) return Use::run;
   if (form.kind == look || (form.kind == make && exists)) return Use::read;
   if (form.kind == change || form.kind == make) return Use::write;
@@ -28,7 +28,7 @@ Use use_of(const SeccompNotification& call, const TracedCall& form, bool exists)
   return (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0 ? Use::write : Use::read;
 }
 
-std::string full_path(const SeccompNotification& call, const TracedCall& form) {
+std::string full_path(const SeccompNotification& call, const confine::TracedCall& form) {
   std::string path = as_seen_by(call, read_caller_text(call, call.arguments.at(form.path)));
   if (path.starts_with('/')) return path;
   const int directory =
@@ -53,7 +53,7 @@ std::vector<std::string> read_arguments(const SeccompNotification& call, uint64_
   return arguments;
 }
 
-message::Traced describe(const SeccompNotification& call, const TracedCall& form) {
+message::Traced describe(const SeccompNotification& call, const confine::TracedCall& form) {
   const std::string named = full_path(call, form);
   const ResolvedPath path = resolve_path(named.starts_with('/') ? named : "/");
   message::Traced traced{use_of(call, form, path.exists()), path.path, path.exists(),
@@ -92,14 +92,15 @@ std::string proc_fd_path(const SeccompNotification& call, int directory) {
 
 std::vector<message::Traced> describe_call(const SeccompNotification& call) noexcept {
   std::vector<message::Traced> uses;
-  for (const TracedCall& form : kTracedCalls) {
+  for (const confine::TracedCall& form : confine::kTracedCalls) {
     if (form.number != call.number) continue;
     try {
       uses.push_back(describe(call, form));
     } catch (const Error& error) {
       // With another error, such as a bad address, the call itself will fail.
       const bool is_hidden = error.code() == EPERM || error.code() == EACCES;
-      if (is_hidden && form.kind == TracedCall::Kind::run) uses.push_back({Use::run, "", true});
+      if (is_hidden && form.kind == confine::TracedCall::Kind::run)
+        uses.push_back({Use::run, "", true});
     }
   }
   return uses;
@@ -107,7 +108,7 @@ std::vector<message::Traced> describe_call(const SeccompNotification& call) noex
 
 // The new thread may fork, so the calling thread takes no allocator lock until a notification
 // arrives.
-Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& launch_it,
+Launched launch_filtered(confine::CommandFilter filter, const std::function<Launched()>& launch_it,
                          Fd& listener, const std::function<void()>& serve) {
   Pipe done = make_pipe();
   std::binary_semaphore filtered(0);
@@ -116,8 +117,8 @@ Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& 
   std::jthread starter([&] {
     try {
       try {
-        if (filter.attributes) load_filter(reader_program());
-        listener = load_filter_with_listener(command_program(filter));
+        if (filter.attributes) load_filter(confine::reader_program());
+        listener = load_filter_with_listener(confine::command_program(filter));
       } catch (const Error& error) {
         failure = std::make_exception_ptr(Error(
             error.code() == EBUSY
@@ -143,4 +144,4 @@ Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& 
   return launched;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

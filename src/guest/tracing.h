@@ -10,7 +10,7 @@
 #include "guest/launch.h"
 #include "sys/seccomp.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // Rewrites /proc/self, /proc/thread-self and /dev/fd in a caller's path, so that the guest resolves
 // it as the caller would.
@@ -22,7 +22,7 @@ std::vector<message::Traced> describe_call(const SeccompNotification& call) noex
 
 // Calls `launch_it` on a separate thread that loads the filter, so that the guest's own calls are
 // not intercepted. Meanwhile calls `serve` whenever `listener` has a notification.
-Launched launch_filtered(CommandFilter filter, const std::function<Launched()>& launch_it,
+Launched launch_filtered(confine::CommandFilter filter, const std::function<Launched()>& launch_it,
                          Fd& listener, const std::function<void()>& serve);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -8,7 +8,7 @@
 #include "sys/files.h"
 #include "sys/proc.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
 uint64_t microseconds_of(const rusage& usage) {
@@ -44,4 +44,4 @@ void add_usage(message::Exited& report) {
   report.largest_process_bytes = usage.ru_maxrss * 1024;
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -3,11 +3,11 @@
 
 #include "protocol/messages.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 message::Measured measure_usage();
 
 // Adds the usage of all reaped children (RUSAGE_CHILDREN) to `report`.
 void add_usage(message::Exited& report);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -12,11 +12,11 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::guest {
 namespace {
 
-using Kind = FileEvent::Kind;
-using Report = std::function<void(const FileEvent& event)>;
+using Kind = protocol::FileEvent::Kind;
+using Report = std::function<void(const protocol::FileEvent& event)>;
 
 constexpr std::array kKinds = {
     std::pair{IN_CREATE | IN_MOVED_TO, Kind::create}, std::pair{IN_MODIFY, Kind::write},
@@ -104,4 +104,4 @@ void watch_directory(const std::string& path, bool is_recursive, const Report& r
   Watch(path, is_recursive, report).run();
 }
 
-}  // namespace cordon
+}  // namespace cordon::guest

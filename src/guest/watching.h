@@ -6,7 +6,7 @@
 
 #include "protocol/file_work.h"
 
-namespace cordon {
+namespace cordon::guest {
 
 // The name prefix of a temporary file that is about to replace another. Its rename is reported as a
 // write.
@@ -14,6 +14,6 @@ inline constexpr std::string_view kTemporaryFilePrefix = ".cordon-draft-";
 
 // Runs until the directory is removed. Throws if the inotify queue overflows.
 void watch_directory(const std::string& path, bool is_recursive,
-                     const std::function<void(const FileEvent& event)>& report);
+                     const std::function<void(const protocol::FileEvent& event)>& report);
 
-}  // namespace cordon
+}  // namespace cordon::guest

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-namespace cordon {
+namespace cordon::image {
 
 // Names within an image's directory.
 inline constexpr const char* kImageRoot = "root";
@@ -37,4 +37,4 @@ struct ImageProgress {
   static auto fields(auto& self) { return std::tie(self.done, self.total, self.error); }
 };
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -10,7 +10,7 @@
 #include "base/record.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::image {
 namespace {
 
 constexpr const char* kRoots = "roots";
@@ -59,7 +59,7 @@ Fd ImageStore::open_roots() const {
   return open_file(kCurrentDirectory, join(path_, kRoots), kOpenDirectory);
 }
 
-std::string ImageStore::link_of(const ImageName& name) const {
+std::string ImageStore::link_of(const policy::ImageName& name) const {
   std::string file = name.text();
   std::ranges::replace(file, '/', '%');
   return join(join(path_, kNames), file);
@@ -93,7 +93,7 @@ std::vector<StoredImage> ImageStore::list() const {
   return images;
 }
 
-std::optional<StoredImage> ImageStore::try_find(const ImageName& name) const {
+std::optional<StoredImage> ImageStore::try_find(const policy::ImageName& name) const {
   std::optional<std::string> id = try_read_link(kCurrentDirectory, link_of(name));
   const std::string start = name.text().substr(0, name.text().rfind(":latest"));
   if (!id && start.size() >= kShortImageId) {
@@ -104,7 +104,7 @@ std::optional<StoredImage> ImageStore::try_find(const ImageName& name) const {
   return id ? read(*id) : std::nullopt;
 }
 
-StoredImage ImageStore::find(const ImageName& name) const {
+StoredImage ImageStore::find(const policy::ImageName& name) const {
   if (std::optional<StoredImage> image = try_find(name)) return std::move(*image);
   fail("there is no image {0}; get it with `cordon image pull {0}`, or see `cordon image ls`",
        name.text());
@@ -130,7 +130,7 @@ bool ImageStore::try_discard(const std::string& id) {
   return true;
 }
 
-StoredImage ImageStore::commit(const Draft& draft, const ImageName& name,
+StoredImage ImageStore::commit(const Draft& draft, const policy::ImageName& name,
                                const NeededCheck& is_needed) {
   const auto record = decode_record<ImageRecord>(read_file(draft.fd(), join("image", kImageRecord)),
                                                  "the image's record");
@@ -153,7 +153,7 @@ StoredImage ImageStore::commit(const Draft& draft, const ImageName& name,
   return read(record.id).value();
 }
 
-void ImageStore::remove(const ImageName& name, const NeededCheck& is_needed) {
+void ImageStore::remove(const policy::ImageName& name, const NeededCheck& is_needed) {
   const std::string id = find(name).record.id;
   const Fd names = lock();
   std::vector<std::string> removed_names = names_of(id);
@@ -169,7 +169,7 @@ void ImageStore::remove(const ImageName& name, const NeededCheck& is_needed) {
     fail("a running sandbox uses {}; stop it first", name.text());
   }
   for (const std::string& each : removed_names)
-    remove_file(kCurrentDirectory, link_of(ImageName(each)));
+    remove_file(kCurrentDirectory, link_of(policy::ImageName(each)));
 }
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -10,7 +10,7 @@
 #include "policy/image_name.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::image {
 
 inline constexpr const char* kImagesDirectory = "images";  // in the state directory
 
@@ -46,8 +46,8 @@ class ImageStore {
 
   [[nodiscard]] std::vector<StoredImage> list() const;
   // An id prefix also works as a name. Throws if no image matches.
-  [[nodiscard]] StoredImage find(const ImageName& name) const;
-  [[nodiscard]] std::optional<StoredImage> try_find(const ImageName& name) const;
+  [[nodiscard]] StoredImage find(const policy::ImageName& name) const;
+  [[nodiscard]] std::optional<StoredImage> try_find(const policy::ImageName& name) const;
   // Takes a shared flock that prevents the image's removal while the returned descriptor is open.
   [[nodiscard]] Fd hold(const StoredImage& image) const;
 
@@ -57,19 +57,20 @@ class ImageStore {
   // Given the id of an image that is losing its last name, returns whether the image must be kept.
   using NeededCheck = std::function<bool(const std::string& id)>;
   // Moves the image that cordon-image built in `draft` into the store, under `name`.
-  StoredImage commit(const Draft& draft, const ImageName& name, const NeededCheck& is_needed);
+  StoredImage commit(const Draft& draft, const policy::ImageName& name,
+                     const NeededCheck& is_needed);
   // Removes the name, and the image too if that was its last name. Throws if the image would go but
   // is locked by `hold` or still needed.
-  void remove(const ImageName& name, const NeededCheck& is_needed);
+  void remove(const policy::ImageName& name, const NeededCheck& is_needed);
 
  private:
   [[nodiscard]] Fd lock() const;
   [[nodiscard]] std::optional<StoredImage> read(const std::string& id) const;
   [[nodiscard]] std::vector<std::string> names_of(const std::string& id) const;
-  [[nodiscard]] std::string link_of(const ImageName& name) const;
+  [[nodiscard]] std::string link_of(const policy::ImageName& name) const;
   bool try_discard(const std::string& id);
 
   std::string path_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -13,17 +13,19 @@
 #include "sys/limits.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::limits {
 namespace {
 
 constexpr const char* kWorkloadCgroup = "workload";
-const std::optional<Limit>& limit_of(const LimitPlan& limits, std::string_view controller) {
+const std::optional<plan::Limit>& limit_of(const plan::LimitPlan& limits,
+                                           std::string_view controller) {
   if (controller == "memory") return limits.memory;
   return controller == "cpu" ? limits.cpus : limits.pids;
 }
 
-bool enforces(const LimitPlan& limits, std::string_view controller, Enforcer enforcer) {
-  const std::optional<Limit>& limit = limit_of(limits, controller);
+bool enforces(const plan::LimitPlan& limits, std::string_view controller,
+              protocol::Enforcer enforcer) {
+  const std::optional<plan::Limit>& limit = limit_of(limits, controller);
   return limit && limit->enforcer == enforcer;
 }
 
@@ -54,7 +56,7 @@ void remove_when_empty(const std::string& directory) {
 }
 
 void move_back(const std::string& leaf, const std::string& parent) {
-  for (const char* controller : kControllers)
+  for (const char* controller : plan::kControllers)
     set(parent, "cgroup.subtree_control", fmt::format("-{}", controller));
   const std::string members = read_file(kCurrentDirectory, join(leaf, "cgroup.procs"));
   for (const std::string_view pid : split(members, '\n')) {
@@ -69,7 +71,6 @@ void move_back(const std::string& leaf, const std::string& parent) {
 
 }  // namespace
 
-
 // In cgroup v1 the eventfd also fires when the cgroup is removed, which an engine may have done.
 bool OomMonitor::has_fired() const {
   if (counter != nullptr) {
@@ -81,7 +82,7 @@ bool OomMonitor::has_fired() const {
   return eventfd_read(fd.get(), &count) == 0 && (count > 1 || has(directory, "memory.oom_control"));
 }
 
-void Cgroups::watch_oom_events(const ConfirmedCgroup& group) {
+void Cgroups::watch_oom_events(const plan::ConfirmedCgroup& group) {
   const std::string& directory = group.directory;
   if (group.is_v2) {
     oom_monitor_ = {open_file(kCurrentDirectory, join(directory, "memory.events"), O_RDONLY),
@@ -100,7 +101,7 @@ void Cgroups::watch_oom_events(const ConfirmedCgroup& group) {
       fmt::format("{} {}", oom_monitor_.fd.get(), control.get()));
 }
 
-Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
+Cgroups::Cgroups(const plan::LimitPlan& limits, bool can_mount)
     : limits_(limits), has_workload_cgroup_(can_mount) {
   const Group* current = nullptr;
   try {
@@ -121,26 +122,26 @@ Cgroups::Cgroups(const LimitPlan& limits, bool can_mount)
 
 void Cgroups::choose_directories() {
   const auto uses_v2 = [&](const char* controller) {
-    return enforces(limits_, controller, Enforcer::cgroup_v2);
+    return enforces(limits_, controller, protocol::Enforcer::cgroup_v2);
   };
   std::string name;
   const auto inside = [&](const std::string& parent) {
     if (name.empty()) name = "cordon-" + random_hex(6);
     return join(parent, name);
   };
-  if (std::ranges::any_of(kControllers, uses_v2)) {
-    const CgroupFacts& facts = limits_.cgroups;
-    const std::string parent = facts.v2_route == CgroupRoute::systemd
+  if (std::ranges::any_of(plan::kControllers, uses_v2)) {
+    const plan::CgroupFacts& facts = limits_.cgroups;
+    const std::string parent = facts.v2_route == plan::CgroupRoute::systemd
                                    ? enter_systemd_scope(facts.busctl)
                                    : facts.v2_directory;
     groups_.push_back({inside(parent), ""});
-    if (facts.v2_route != CgroupRoute::child) {
+    if (facts.v2_route != plan::CgroupRoute::child) {
       vacated_ = parent;
       leaf_ = inside(parent) + "-supervisor";
     }
   }
-  for (const char* controller : kControllers) {
-    if (!enforces(limits_, controller, Enforcer::cgroup_v1)) continue;
+  for (const char* controller : plan::kControllers) {
+    if (!enforces(limits_, controller, protocol::Enforcer::cgroup_v1)) continue;
     groups_.push_back({inside(limits_.cgroups.v1_directories.at(controller)), controller});
   }
 }
@@ -167,22 +168,23 @@ void Cgroups::set_up_v2(const std::string& directory) {
     make_directory(kCurrentDirectory, leaf_, 0755);
     for (const pid_t pid : {getpid(), cleaner_.pid()}) set(leaf_, "cgroup.procs", pid);
     if (debug_relay_pid() != 0) set(leaf_, "cgroup.procs", debug_relay_pid());
-    for (const char* controller : kControllers) {
-      if (!enforces(limits_, controller, Enforcer::cgroup_v2)) continue;
+    for (const char* controller : plan::kControllers) {
+      if (!enforces(limits_, controller, protocol::Enforcer::cgroup_v2)) continue;
       set(vacated_, "cgroup.subtree_control", fmt::format("+{}", controller));
     }
   }
   make_directory(kCurrentDirectory, directory, 0755);
   if (has_workload_cgroup_) set(directory, "cgroup.max.depth", 16);
-  if (enforces(limits_, "memory", Enforcer::cgroup_v2)) {
+  if (enforces(limits_, "memory", protocol::Enforcer::cgroup_v2)) {
     set(directory, "memory.max", limits_.setting_for("memory").value());
     if (has(directory, "memory.swap.max")) set(directory, "memory.swap.max", 0);
     watch_oom_events({directory, true});
   }
-  if (enforces(limits_, "cpu", Enforcer::cgroup_v2)) {
-    set(directory, "cpu.max", fmt::format("{} {}", limits_.setting_for("cpu").value(), kCpuPeriod));
+  if (enforces(limits_, "cpu", protocol::Enforcer::cgroup_v2)) {
+    set(directory, "cpu.max",
+        fmt::format("{} {}", limits_.setting_for("cpu").value(), plan::kCpuPeriod));
   }
-  if (enforces(limits_, "pids", Enforcer::cgroup_v2))
+  if (enforces(limits_, "pids", protocol::Enforcer::cgroup_v2))
     set(directory, "pids.max", limits_.setting_for("pids").value());
 }
 
@@ -192,7 +194,7 @@ void Cgroups::set_up_v1(const Group& group) {
   make_directory(kCurrentDirectory, directory, 0755);
   if (group.v1_controller == "pids") return set(directory, "pids.max", value);
   if (group.v1_controller == "cpu") {
-    set(directory, "cpu.cfs_period_us", kCpuPeriod);
+    set(directory, "cpu.cfs_period_us", plan::kCpuPeriod);
     return set(directory, "cpu.cfs_quota_us", value);
   }
   set(directory, "memory.limit_in_bytes", value);
@@ -239,4 +241,4 @@ void Cgroups::remove() noexcept {
   cleaner_.await();
 }
 
-}  // namespace cordon
+}  // namespace cordon::limits

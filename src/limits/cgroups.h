@@ -9,8 +9,7 @@
 #include "sys/process.h"
 #include "sys/refusal.h"
 
-namespace cordon {
-
+namespace cordon::limits {
 
 // Reports the cgroup's out-of-memory events.
 struct OomMonitor {
@@ -26,7 +25,7 @@ class Cgroups {
  public:
   // Does nothing unless the plan has a limit that a cgroup enforces. A workload that `can_mount`
   // could write to its own cgroup, so it runs in a child of the cgroup that has the limits.
-  explicit Cgroups(const LimitPlan& limits, bool can_mount = false);
+  explicit Cgroups(const plan::LimitPlan& limits, bool can_mount = false);
   Cgroups(const Cgroups&) = delete;
   Cgroups& operator=(const Cgroups&) = delete;
   ~Cgroups() { remove(); }
@@ -36,7 +35,7 @@ class Cgroups {
   // The limits that throttled the run without ending it, each with a message.
   [[nodiscard]] std::vector<std::pair<const char*, std::string>> limits_met() const;
   // Watches `group` for out-of-memory events. The cgroup may belong to a container engine.
-  void watch_oom_events(const ConfirmedCgroup& group);
+  void watch_oom_events(const plan::ConfirmedCgroup& group);
   [[nodiscard]] const OomMonitor& oom_monitor() const { return oom_monitor_; }
 
  private:
@@ -51,7 +50,7 @@ class Cgroups {
   void set_up_v1(const Group& group);
   void remove() noexcept;
 
-  const LimitPlan& limits_;
+  const plan::LimitPlan& limits_;
   bool has_workload_cgroup_;
   std::vector<Group> groups_;
   std::string vacated_;  // the v2 cgroup that this process left for `leaf_`
@@ -61,4 +60,4 @@ class Cgroups {
   Process cleaner_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::limits

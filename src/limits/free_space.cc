@@ -10,7 +10,7 @@
 #include "limits/meter.h"
 #include "policy/units.h"
 
-namespace cordon {
+namespace cordon::limits {
 namespace {
 
 using namespace std::chrono_literals;
@@ -40,7 +40,7 @@ void FreeSpace::Gauge::read() {
   mark_free = free;
 }
 
-FreeSpace::FreeSpace(const Plan& plan) {
+FreeSpace::FreeSpace(const plan::Plan& plan) {
   std::set<dev_t> seen;
   for (std::string& store : stores_of(plan)) {
     if (is_within(store, plan.state_directory)) store = plan.state_directory;
@@ -79,7 +79,7 @@ std::optional<std::string> FreeSpace::reason_to_stop(
     if (kShare * written_since(gauge.mark_time - kFileClockLag) >= gauge.mark_free - gauge.free) {
       const std::string left = gauge.counts_inodes
                                    ? fmt::format("{} inodes", gauge.free / kMinFileUsage)
-                                   : format_size(gauge.free);
+                                   : policy::format_size(gauge.free);
       return fmt::format(
           "stopped: the command was filling the disk that holds {}, which has {} left; make room "
           "there. If what it wrote is staged, `cordon discard -- PATH` drops that",
@@ -91,4 +91,4 @@ std::optional<std::string> FreeSpace::reason_to_stop(
   return std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::limits

@@ -9,11 +9,11 @@
 #include "plan/plan.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::limits {
 
 class FreeSpace {
  public:
-  explicit FreeSpace(const Plan& plan);
+  explicit FreeSpace(const plan::Plan& plan);
 
   // How long even a fast writer would take to reach a reserve, bounded to between 10 ms and 1 s.
   [[nodiscard]] Clock::duration time_to_next_check() const;
@@ -44,4 +44,4 @@ class FreeSpace {
   std::vector<Gauge> gauges_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::limits

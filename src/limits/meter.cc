@@ -18,7 +18,7 @@
 #include "sys/signals.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::limits {
 namespace {
 
 using Identity = std::pair<dev_t, ino_t>;
@@ -60,11 +60,12 @@ uint64_t share_beneath(FdRef top) {
 }
 
 // The disk usage of the plan's writable mounts outside `sandbox`, the sandbox's own directory.
-uint64_t usage_outside(const Plan& plan, std::string_view sandbox) {
+uint64_t usage_outside(const plan::Plan& plan, std::string_view sandbox) {
   uint64_t total = 0;
   std::set<Identity> linked;
-  for (const Mount& mount : plan.mounts) {
-    const bool is_hosts = mount.kind == Mount::Kind::host || mount.kind == Mount::Kind::storage;
+  for (const plan::Mount& mount : plan.mounts) {
+    const bool is_hosts =
+        mount.kind == plan::Mount::Kind::host || mount.kind == plan::Mount::Kind::storage;
     if (!is_hosts || !mount.writable || is_within(mount.source, sandbox)) continue;
     if (const Fd store = try_open(kCurrentDirectory, mount.source, O_PATH))
       total += usage_beneath(store, linked);
@@ -96,29 +97,28 @@ uint64_t system_v_memory() {
 }
 
 // The host path that receives writes to `mount`, if there is one.
-std::optional<std::string> store_of(const Mount& mount, const Plan& plan) {
-  using enum Mount::Kind;
+std::optional<std::string> store_of(const plan::Mount& mount, const plan::Plan& plan) {
+  using enum plan::Mount::Kind;
   if (!mount.writable) return std::nullopt;
   if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, "upper");
   if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
-  if (mount.kind == memory && !plan.jail.has_mounts)
-    return plan.inside_path(mount.target);
+  if (mount.kind == memory && !plan.jail.has_mounts) return plan.inside_path(mount.target);
   return mount.kind == storage || mount.kind == host ? std::optional(mount.source) : std::nullopt;
 }
 
 }  // namespace
 
-std::vector<std::string> stores_of(const Plan& plan) {
+std::vector<std::string> stores_of(const plan::Plan& plan) {
   std::vector<std::string> stores;
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (std::optional<std::string> store = store_of(mount, plan))
       stores.push_back(std::move(*store));
   }
   return stores;
 }
 
-uint64_t stored_usage(const Plan& plan) {
-  const std::string sandbox = sandbox_path(plan.state_directory, plan.name);
+uint64_t stored_usage(const plan::Plan& plan) {
+  const std::string sandbox = state::sandbox_path(plan.state_directory, plan.name);
   uint64_t total = 1 + usage_outside(plan, sandbox);
   for (const char* part : {"home", "trees"}) {
     if (const Fd top = try_open(kCurrentDirectory, join(sandbox, part), kOpenDirectory))
@@ -127,7 +127,7 @@ uint64_t stored_usage(const Plan& plan) {
   return total;
 }
 
-Meter::Meter(const Plan& plan, const StartedGuest& guest) {
+Meter::Meter(const plan::Plan& plan, const confine::StartedGuest& guest) {
   const bool is_own = plan.supervision.enters_namespaces;
   Fd root = guest.root ? duplicate(guest.root) : Fd();
   if (is_own)
@@ -138,8 +138,8 @@ Meter::Meter(const Plan& plan, const StartedGuest& guest) {
   } else if (root) {
     proc_ = open_beneath(root, "proc", kOpenDirectory);
   }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Mount::Kind::memory && root && plan.supervision.measures_tmpfs)
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind == plan::Mount::Kind::memory && root && plan.supervision.measures_tmpfs)
       tmpfs_mounts_.push_back(open_beneath(root, relative_to(mount.target, "/"), O_PATH));
   }
   for (const std::string& store : stores_of(plan))
@@ -249,7 +249,7 @@ bool Meter::is_frozen() const {
   std::vector<std::string> pids = ancestor_ != 0 ? processes() : std::vector<std::string>();
   pids.push_back(std::to_string(ancestor_ != 0 ? ancestor_ : 1));
   return std::ranges::any_of(pids, [this](const std::string& pid) {
-    return trim(try_read_file(proc_, join(pid, "comm")).value_or("")) == kFrozenGuestName;
+    return trim(try_read_file(proc_, join(pid, "comm")).value_or("")) == protocol::kFrozenGuestName;
   });
 }
 
@@ -268,4 +268,4 @@ std::vector<Fd> Meter::stop_processes() const {
   return stopped;
 }
 
-}  // namespace cordon
+}  // namespace cordon::limits

@@ -8,23 +8,23 @@
 #include "confine/started_guest.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::limits {
 
 // The minimum disk usage that is charged for a file, even an empty one.
 inline constexpr uint64_t kMinFileUsage = 512;
 
 // The host paths that back the plan's writable mounts, other than tmpfs.
-std::vector<std::string> stores_of(const Plan& plan);
+std::vector<std::string> stores_of(const plan::Plan& plan);
 
 // The disk usage of everything that the plan lets a command write, measured while no command runs.
 // Never 0.
-uint64_t stored_usage(const Plan& plan);
+uint64_t stored_usage(const plan::Plan& plan);
 
 class Meter {
  public:
   // To enforce a limit, construct this before the guest starts a command, while the guest's mounts
   // can be trusted. The calling process joins the sandbox's user and IPC namespaces where it can.
-  Meter(const Plan& plan, const StartedGuest& guest);
+  Meter(const plan::Plan& plan, const confine::StartedGuest& guest);
 
   // Returns pids. Empty under an emulated kernel, whose processes the host cannot see.
   [[nodiscard]] std::vector<std::string> processes() const;
@@ -69,4 +69,4 @@ class Meter {
   std::vector<Fd> stores_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::limits

@@ -10,7 +10,7 @@
 #include "sys/poller.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::limits {
 
 std::string enter_systemd_scope(const std::string& busctl) {
   const std::string unit = fmt::format("cordon-{}.scope", random_hex(6));
@@ -31,9 +31,9 @@ std::string enter_systemd_scope(const std::string& busctl) {
   for (const auto deadline = Clock::now() + std::chrono::seconds(10); Clock::now() < deadline;
        usleep(1000)) {
     const auto own = own_cgroup("", read_file(kCurrentDirectory, "/proc/self/cgroup"), mounts);
-    if (own && name_of(*own) == unit) return *own;
+    if (own && base_name(*own) == unit) return *own;
   }
   fail("systemd did not move Cordon into the scope {}", unit);
 }
 
-}  // namespace cordon
+}  // namespace cordon::limits

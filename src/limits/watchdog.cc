@@ -21,58 +21,59 @@
 #include "sys/subprocess.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::limits {
 namespace {
 
 using namespace std::chrono_literals;
 
 // One limit's check. It runs when it is due, and once more after the sandbox has ended.
 struct Check {
-  std::function<std::optional<Outcome>(bool is_last)> run;
+  std::function<std::optional<protocol::Outcome>(bool is_last)> run;
   Clock::duration period;
   Clock::time_point due = Clock::now() + period;
   FdRef event = -1;                              // makes the check due when it is readable
   std::function<Clock::duration()> next_period;  // if set, recomputes the period after each run
 };
 
-bool by_watchdog(const std::optional<Limit>& limit) {
-  return limit && limit->enforcer == Enforcer::watchdog;
+bool by_watchdog(const std::optional<plan::Limit>& limit) {
+  return limit && limit->enforcer == protocol::Enforcer::watchdog;
 }
 
-Outcome out_of_memory(const Limit& limit) {
-  return stopped_by(TerminationReason::memory,
-                    fmt::format("stopped: the command passed its memory limit of {} (--memory)",
-                                format_size(limit.value)));
+protocol::Outcome out_of_memory(const plan::Limit& limit) {
+  return protocol::stopped_by(
+      protocol::TerminationReason::memory,
+      fmt::format("stopped: the command passed its memory limit of {} (--memory)",
+                  policy::format_size(limit.value)));
 }
 
-Check timeout_check(const Limit& limit) {
+Check timeout_check(const plan::Limit& limit) {
   const std::chrono::milliseconds duration(limit.value);
-  return {[duration](bool is_last) -> std::optional<Outcome> {
+  return {[duration](bool is_last) -> std::optional<protocol::Outcome> {
             if (is_last) return std::nullopt;
-            return stopped_by(
-                TerminationReason::timeout,
+            return protocol::stopped_by(
+                protocol::TerminationReason::timeout,
                 fmt::format("stopped: the command passed its time limit of {} (--timeout)",
-                            format_duration(duration)));
+                            policy::format_duration(duration)));
           },
           duration};
 }
 
-Check memory_check(const Limit& limit, const Meter& meter) {
-  return {[&](bool /*is_last*/) -> std::optional<Outcome> {
+Check memory_check(const plan::Limit& limit, const Meter& meter) {
+  return {[&](bool /*is_last*/) -> std::optional<protocol::Outcome> {
             if (meter.memory(limit.value) <= limit.value) return std::nullopt;
             return out_of_memory(limit);
           },
           20ms};
 }
 
-Check disk_check(const Limit& limit, const Meter& meter) {
+Check disk_check(const plan::Limit& limit, const Meter& meter) {
   const uint64_t allowed = meter.storage() + limit.value;
-  return {[&, allowed](bool /*is_last*/) -> std::optional<Outcome> {
+  return {[&, allowed](bool /*is_last*/) -> std::optional<protocol::Outcome> {
             if (meter.storage() <= allowed) return std::nullopt;
-            return stopped_by(
-                TerminationReason::disk,
+            return protocol::stopped_by(
+                protocol::TerminationReason::disk,
                 fmt::format("stopped: the command passed its disk limit of {} (--disk)",
-                            format_size(limit.value)));
+                            policy::format_size(limit.value)));
           },
           50ms};
 }
@@ -93,7 +94,7 @@ void pin_to_processors(pid_t guest, uint64_t thousandths) {
   sched_setaffinity(guest, sizeof chosen, &chosen);
 }
 
-Check cpu_check(const Limit& limit, const Meter& meter) {
+Check cpu_check(const plan::Limit& limit, const Meter& meter) {
   struct Account {
     double used = 0;
     double debt = 0;
@@ -116,30 +117,31 @@ Check cpu_check(const Limit& limit, const Meter& meter) {
                 signal_process(process, SIGCONT);
               if (meter.is_frozen()) account->stopped = meter.stop_processes();
             }
-            return std::optional<Outcome>();
+            return std::optional<protocol::Outcome>();
           },
           50ms};
 }
 
 // Measuring the sandbox's files is slow, so it is done only when a disk is nearly full.
 Check free_space_check(FreeSpace& space, const std::function<const Meter&()>& meter) {
-  const auto run = [&space, meter](bool is_last) -> std::optional<Outcome> {
+  const auto run = [&space, meter](bool is_last) -> std::optional<protocol::Outcome> {
     if (is_last || !space.is_low()) return std::nullopt;
     auto reason = space.reason_to_stop([&](int64_t time) { return meter().written_since(time); });
     if (!reason) return std::nullopt;
-    return stopped_by(TerminationReason::disk, std::move(*reason));
+    return protocol::stopped_by(protocol::TerminationReason::disk, std::move(*reason));
   };
   return {
       .run = run, .period = 0ms, .next_period = [&space] { return space.time_to_next_check(); }};
 }
 
-Check cover_check(MountWatch& covers) {
-  const auto run = [&covers](bool is_last) -> std::optional<Outcome> {
+Check cover_check(confine::MountWatch& covers) {
+  const auto run = [&covers](bool is_last) -> std::optional<protocol::Outcome> {
     try {
       if (!is_last) covers.restore();
       return std::nullopt;
     } catch (const Error& error) {
-      return stopped_by(TerminationReason::error, fmt::format("stopped: {}", error.what()));
+      return protocol::stopped_by(protocol::TerminationReason::error,
+                                  fmt::format("stopped: {}", error.what()));
     }
   };
   const auto next_period = [&covers] {
@@ -153,7 +155,7 @@ Check cover_check(MountWatch& covers) {
 // stop by the supervisor, and needs longer to write back the dirty pages of mapped files.
 void end_sandbox(const Process& guest, bool lets_vm_finish) {
   if (lets_vm_finish) wait_readable(guest.pidfd(), kVmShutdownTimeout);
-  guest.signal(kGuestEndSignal);
+  guest.signal(protocol::kGuestEndSignal);
   if (!wait_readable(guest.pidfd(), 100ms)) guest.signal(SIGKILL);
 }
 
@@ -182,7 +184,7 @@ class Watchdog::Watcher {
     }
   }
 
-  std::optional<Outcome> run() {
+  std::optional<protocol::Outcome> run() {
     IdleRelease idle;
     idle.after(20ms);
     for (bool ended = false; !ended;) {
@@ -199,7 +201,7 @@ class Watchdog::Watcher {
       for (Check& check : checks_) {
         const Clock::time_point start = Clock::now();
         if (!ended && start < check.due) continue;
-        if (std::optional<Outcome> report = check.run(ended)) return report;
+        if (std::optional<protocol::Outcome> report = check.run(ended)) return report;
         if (check.next_period) check.period = check.next_period();
         // Measuring takes at most a third of a processor.
         check.due = Clock::now() + std::max(check.period, 2 * (Clock::now() - start));
@@ -211,7 +213,7 @@ class Watchdog::Watcher {
  private:
   void add_other_limits() {
     if (oom_monitor_ != nullptr && oom_monitor_->events == 0)
-      checks_.push_back({[](bool) { return std::optional<Outcome>(); }, 50ms});
+      checks_.push_back({[](bool) { return std::optional<protocol::Outcome>(); }, 50ms});
     if (limits_.timeout) checks_.push_back(timeout_check(*limits_.timeout));
     if (by_watchdog(limits_.memory)) checks_.push_back(memory_check(*limits_.memory, meter()));
     if (by_watchdog(limits_.cpus)) {
@@ -232,30 +234,31 @@ class Watchdog::Watcher {
     return *meter_;
   }
 
-  const Plan& plan_;
-  const StartedGuest& started_;
-  const LimitPlan& limits_ = plan_.limits;
+  const plan::Plan& plan_;
+  const confine::StartedGuest& started_;
+  const plan::LimitPlan& limits_ = plan_.limits;
   const Process& guest_ = started_.process;
   const OomMonitor* oom_monitor_;
   std::optional<Meter> meter_;
-  std::optional<MountWatch> covers_;
+  std::optional<confine::MountWatch> covers_;
   std::vector<Check> checks_;
 };
 
-Watchdog::Watchdog(const Plan& plan, const StartedGuest& guest, const OomMonitor& oom_monitor)
+Watchdog::Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
+                   const OomMonitor& oom_monitor)
     : plan_(plan),
       started_(guest),
       oom_monitor_(oom_monitor),
       guest_(guest.process),
       monitor_(guest.monitor.get()) {
   if (plan.remote) return;  // the remote agent runs its own watchdog
-  const LimitPlan& limits = plan.limits;
+  const plan::LimitPlan& limits = plan.limits;
   reports_ = make_pipe();
   if (limits.disk) start(Role::disk);
-  if (limits.timeout || (limits.memory && limits.memory->enforcer != Enforcer::guest) ||
+  if (limits.timeout || (limits.memory && limits.memory->enforcer != protocol::Enforcer::guest) ||
       by_watchdog(limits.cpus))
     start(Role::other_limits);
-  if (MountWatch::is_needed(plan)) start(Role::covers);
+  if (confine::MountWatch::is_needed(plan)) start(Role::covers);
   if (!limits.guards_free_space) return;
   free_space_.emplace(plan);
   timer_ = Fd(check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
@@ -270,7 +273,7 @@ void Watchdog::start(Role role) {
     // The caller's environment may hold keys, which /proc/PID/environ would expose.
     for (char** variable = environ; *variable != nullptr; ++variable)
       explicit_bzero(*variable, std::strlen(*variable));
-    std::optional<Outcome> report;
+    std::optional<protocol::Outcome> report;
     try {
       Watcher watcher(*this, role);
       debug("watching {}", std::array{"the disk limit", "free space", "the masks", "the limits"}.at(
@@ -281,13 +284,15 @@ void Watchdog::start(Role role) {
       // The guest of a run that is just ending cannot be measured.
       if (role == Role::free_space && wait_readable(guest_.pidfd(), 100ms)) return 0;
       // Fail closed: a sandbox that cannot be measured must not run on without its limit.
-      report = stopped_by(TerminationReason::error,
-                          fmt::format("stopped: a limit cannot be enforced: {}", error.what()));
+      report = protocol::stopped_by(
+          protocol::TerminationReason::error,
+          fmt::format("stopped: a limit cannot be enforced: {}", error.what()));
     }
     if (!report) return 0;
     debug("{}", report->message);
     write_all(reports_.write, encoded(*report), "to the supervisor");
-    end_sandbox(guest_, monitor_ != nullptr && report->reason == TerminationReason::timeout);
+    end_sandbox(guest_,
+                monitor_ != nullptr && report->reason == protocol::TerminationReason::timeout);
     return 0;
   }));
   ready.write.close();
@@ -330,26 +335,26 @@ void Watchdog::watch(Poller& poller) {
 }
 
 // A watcher sends its reason in one write of at most PIPE_BUF bytes, so one read gets all of it.
-std::optional<Outcome> Watchdog::termination_reason() {
+std::optional<protocol::Outcome> Watchdog::termination_reason() {
   if (received_.empty() && reports_.read && wait_readable(reports_.read, {})) {
     received_.resize(PIPE_BUF);
     received_.resize(
         std::max<ssize_t>(read(reports_.read.get(), received_.data(), received_.size()), 0));
   }
   if (received_.empty()) return monitor_ != nullptr ? monitor_->termination_reason() : std::nullopt;
-  return Decoder(received_, "the watchdog's report").take<Outcome>();
+  return Decoder(received_, "the watchdog's report").take<protocol::Outcome>();
 }
 
-std::optional<Outcome> Watchdog::final_reason() {
+std::optional<protocol::Outcome> Watchdog::final_reason() {
   if (watchers_.empty()) return termination_reason();
   reports_.write.close();
   received_ += read_all(reports_.read);
   int failure = 0;
   for (Process& watcher : std::exchange(watchers_, {})) failure = std::max(failure, watcher.wait());
   if (received_.empty() && failure != 0)
-    return Outcome{.message = "stopped: the watchdog that enforces the limits " +
-                              describe_status(failure)};
+    return protocol::Outcome{.message = "stopped: the watchdog that enforces the limits " +
+                                        describe_status(failure)};
   return termination_reason();
 }
 
-}  // namespace cordon
+}  // namespace cordon::limits

@@ -13,7 +13,7 @@
 #include "sys/poller.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::limits {
 
 inline constexpr std::chrono::seconds kVmShutdownTimeout(5);
 
@@ -21,21 +21,22 @@ class Watchdog {
  public:
   // Starts only the processes that the plan needs. Returns once they have their initial
   // measurements.
-  Watchdog(const Plan& plan, const StartedGuest& guest, const OomMonitor& oom_monitor);
+  Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
+           const OomMonitor& oom_monitor);
 
   // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
   // due.
   void watch(Poller& poller);
 
   // The limit that was exceeded, or the failure that the backend's monitor reports. Does not block.
-  std::optional<Outcome> termination_reason();
+  std::optional<protocol::Outcome> termination_reason();
   // Becomes readable when a watcher reports a termination reason. Empty for a remote sandbox.
   [[nodiscard]] FdRef report_fd() const { return reports_.read; }
   // Whether a watcher's termination reason has been read.
   [[nodiscard]] bool has_report() const { return !received_.empty(); }
   // Call once the guest has ended. Waits for the watchers, and returns the first termination
   // reason.
-  std::optional<Outcome> final_reason();
+  std::optional<protocol::Outcome> final_reason();
 
  private:
   class Watcher;
@@ -44,11 +45,11 @@ class Watchdog {
   void start(Role role);
   void on_free_space_timer();
 
-  const Plan& plan_;
-  const StartedGuest& started_;
+  const plan::Plan& plan_;
+  const confine::StartedGuest& started_;
   const OomMonitor& oom_monitor_;
   const Process& guest_;
-  Monitor* monitor_;  // may be null
+  confine::Monitor* monitor_;  // may be null
   Pipe reports_;
   std::string received_;
   std::vector<Process> watchers_;
@@ -58,4 +59,4 @@ class Watchdog {
   bool is_timer_set_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::limits

@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::manual {
 namespace {
 
 // Converts text to roff, line by line. `Backquoted` text becomes bold.
@@ -47,11 +47,11 @@ std::string opening(const std::string& name, std::string_view summary, std::stri
       roff(about));
 }
 
-std::string page_of(const std::string& name, const Command& command) {
-  const Help help = help_of(command);
+std::string page_of(const std::string& name, const cli::Command& command) {
+  const cli::Help help = cli::help_of(command);
   std::string page = opening(name, command.help, help.usage, help.about) + ".SH OPTIONS\n";
   std::string_view section = "Options";
-  for (const Help::Option& option : help.options) {
+  for (const cli::Help::Option& option : help.options) {
     if (section != option.section) {
       section = option.section;
       page += ".SS " + roff(section);
@@ -60,17 +60,18 @@ std::string page_of(const std::string& name, const Command& command) {
     page += entry(trim(fmt::format("--{} {}", option.name, value)), option.help);
   }
   page += ".SH EXAMPLES\n" + roff("cordon " + help.example) + ".SH SEE ALSO\n";
-  if (command.perform == image_command) {
-    for (const Command& verb : image_commands())
+  if (command.perform == cli::image_command) {
+    for (const cli::Command& verb : cli::image_commands())
       page += fmt::format(".BR {}\\-{} (1),\n", name, verb.name);
   }
   return page + ".BR cordon (1)\n";
 }
 
 std::string front_page() {
-  std::string page = opening("cordon", "a sandbox for AI agents", "COMMAND [OPTIONS]", kPurpose);
+  std::string page =
+      opening("cordon", "a sandbox for AI agents", "COMMAND [OPTIONS]", cli::kPurpose);
   page += ".SH COMMANDS\n";
-  for (const Command& command : all_commands()) {
+  for (const cli::Command& command : cli::all_commands()) {
     if (!command.heading.empty()) page += ".SS " + roff(command.heading);
     page += entry(fmt::format("cordon-{}(1)", command.name), command.help);
   }
@@ -90,24 +91,24 @@ std::string front_page() {
 void write_pages(const std::string& path) {
   make_directories(path, 0755);
   const Fd directory = open_file(kCurrentDirectory, path, kOpenDirectory);
-  const auto write = [&](std::string_view parent, std::span<const Command> commands) {
-    for (const Command& command : commands) {
+  const auto write = [&](std::string_view parent, std::span<const cli::Command> commands) {
+    for (const cli::Command& command : commands) {
       const std::string name = fmt::format("{}-{}", parent, command.name);
       replace_file(directory, name + ".1", page_of(name, command));
     }
   };
-  write("cordon", all_commands());
-  write("cordon-image", image_commands());
+  write("cordon", cli::all_commands());
+  write("cordon-image", cli::image_commands());
   replace_file(directory, "cordon.1", front_page());
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::manual
 
 int main(int argc, char** argv) {
   try {
     if (argc != 2) cordon::fail("usage: write-manual DIRECTORY");
-    cordon::write_pages(argv[1]);
+    cordon::manual::write_pages(argv[1]);
     return 0;
   } catch (const std::exception& error) {
     fprintf(stderr, "write-manual: %s\n", error.what());

@@ -1,6 +1,6 @@
 #include "mcp/tools.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 using std::chrono::milliseconds;
@@ -45,10 +45,13 @@ ToolResult report(const ToolCall& call, CapturedCommand& command, uint32_t id) {
       "denials", list_denials(state.incidents.list, call.sandbox.started().run.name, result.text));
   if (id != 0) result.structured.set("id", id);
   if (!state.outcome) return result;
-  const auto kind = state.is_timed_out ? TerminationReason::timeout : state.outcome->reason;
-  result.structured.set("outcome", std::string(name_of(kind)));
-  result.structured.set("exit_code", state.is_timed_out ? kExitTimeout : state.outcome->exit_code);
-  result.is_error = kind != TerminationReason::exited && kind != TerminationReason::signaled;
+  const auto kind =
+      state.is_timed_out ? protocol::TerminationReason::timeout : state.outcome->reason;
+  result.structured.set("outcome", std::string(protocol::name_of(kind)));
+  result.structured.set("exit_code",
+                        state.is_timed_out ? protocol::kExitTimeout : state.outcome->exit_code);
+  result.is_error =
+      kind != protocol::TerminationReason::exited && kind != protocol::TerminationReason::signaled;
   return result;
 }
 
@@ -60,11 +63,12 @@ ToolResult run_command(const ToolCall& call) {
   const seconds timeout(call.arguments.number("timeout_seconds", 1, kMaxSeconds,
                                               is_background ? 0 : kDefaultSeconds));
   if (is_background) call.sandbox.check_room();
-  const Job::Request request{.command = {"/bin/sh", "-c", kShell, line},
-                             .directory = call.sandbox.absolute(call.arguments.text("cwd", "")),
-                             .line = line,
-                             .has_input = !input.empty()};
-  std::unique_ptr<LiveSandbox> live = call.sandbox.reach();
+  const client::Job::Request request{
+      .command = {"/bin/sh", "-c", kShell, line},
+      .directory = call.sandbox.absolute(call.arguments.text("cwd", "")),
+      .line = line,
+      .has_input = !input.empty()};
+  std::unique_ptr<client::LiveSandbox> live = call.sandbox.reach();
   call.status = "waiting for the user to run `cordon approve`";
   const auto command = std::make_shared<CapturedCommand>(
       std::move(live), request, std::move(input),
@@ -120,4 +124,4 @@ std::vector<McpTool> command_tools() {
        check_command}};
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 bool is_continuation_byte(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
@@ -33,4 +33,4 @@ std::string Excerpt::text() const {
                      tail);
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

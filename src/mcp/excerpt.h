@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::mcp {
 
 class Excerpt {
  public:
@@ -24,4 +24,4 @@ class Excerpt {
   uint64_t size_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -4,7 +4,7 @@
 #include "client/file_job.h"
 #include "mcp/tools.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 constexpr size_t kMaxReadSize = 64 << 10;
@@ -20,7 +20,7 @@ ToolResult on_path(const ToolCall& call) {
     return work(call, path);
   } catch (const Error& error) {
     if (error.code() != ENOENT && error.code() != EACCES && error.code() != EROFS) throw;
-    const Reason why =
+    const protocol::Reason why =
         call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, path});
     if (why.access == "staged" || why.access == "private" || why.access == "write") throw;
     fail("{}. By the policy, {}. {}", error.what(), why.reason, advice_for(why.remedy, ""));
@@ -28,7 +28,7 @@ ToolResult on_path(const ToolCall& call) {
 }
 
 void store(const ToolCall& call, const std::string& path, std::string_view content) {
-  FileJob job(call.sandbox.reach(), {"write", path}, call.tick);
+  client::FileJob job(call.sandbox.reach(), {"write", path}, call.tick);
   job.write(content);
   job.finish_writing();
 }
@@ -36,8 +36,8 @@ void store(const ToolCall& call, const std::string& path, std::string_view conte
 ToolResult read_file(const ToolCall& call, const std::string& path) {
   const int64_t first = call.arguments.number("first_line", 1, INT32_MAX, 1);
   const int64_t end = first + call.arguments.number("lines", 1, INT32_MAX, INT32_MAX);
-  FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
-  const FileInfo info = job.take();
+  client::FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
+  const protocol::FileInfo info = job.take();
   std::string content;
   int64_t line = 1;
   bool has_more = false;
@@ -78,7 +78,7 @@ ToolResult edit_file(const ToolCall& call, const std::string& path) {
   if (before.empty()) fail("old_text is empty; write_file makes a new file");
   // Two edits at once would both start from the old content.
   const std::lock_guard lock(call.sandbox.editing());
-  FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
+  client::FileJob job(call.sandbox.reach(), {"read", path}, call.tick);
   job.take();
   std::string content;
   for (std::string piece; !(piece = job.read()).empty();) {
@@ -102,7 +102,7 @@ ToolResult edit_file(const ToolCall& call, const std::string& path) {
           Fields{{"path", path}, {"replacements", count}}};
 }
 
-const char* type_of(const FileInfo& info) {
+const char* type_of(const protocol::FileInfo& info) {
   if (S_ISLNK(info.mode)) return "link";
   if (S_ISDIR(info.mode)) return "folder";
   return S_ISREG(info.mode) ? "file" : "special";
@@ -110,11 +110,11 @@ const char* type_of(const FileInfo& info) {
 
 ToolResult list_files(const ToolCall& call, const std::string& path) {
   const int64_t depth = call.arguments.number("depth", 1, 20, 1);
-  FileJob job(call.sandbox.reach(), {"list", path, std::to_string(depth)}, call.tick);
+  client::FileJob job(call.sandbox.reach(), {"list", path, std::to_string(depth)}, call.tick);
   Json::List entries;
   std::string text;
-  std::optional<FileInfo> info;
-  while ((info = job.next<FileInfo>()) && entries.size() < kMaxListed &&
+  std::optional<protocol::FileInfo> info;
+  while ((info = job.next<protocol::FileInfo>()) && entries.size() < kMaxListed &&
          text.size() < kMaxReadSize) {
     entries.emplace_back(
         Fields{{"path", info->path}, {"type", type_of(*info)}, {"size", info->size}});
@@ -174,4 +174,4 @@ std::vector<McpTool> file_tools() {
            on_path<list_files>}};
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

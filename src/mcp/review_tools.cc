@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "mcp/tools.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 constexpr uint32_t kMaxListedChanges = 500;
@@ -9,12 +9,12 @@ constexpr uint32_t kMaxPatchSize = 64 << 10;
 
 ToolResult show_changes(const ToolCall& call) {
   const std::string name = call.sandbox.started().run.name;
-  const Review review = call.sandbox.fork_server().ask(
+  const protocol::Review review = call.sandbox.fork_server().ask(
       fork_request::Show{name, call.arguments.texts("paths"), kMaxListedChanges,
                          call.arguments.flag("patch", true) ? kMaxPatchSize : 0});
   Json::List changes;
   std::string text;
-  for (const ListedChange& change : review.changes) {
+  for (const protocol::ListedChange& change : review.changes) {
     Json& entry = changes.emplace_back(Fields{{"status", change.status}, {"path", change.path}});
     text += fmt::format("{} {}", change.status, printable(change.path));
     for (const auto& [key, detail] :
@@ -68,7 +68,7 @@ ToolResult explain_denial(const ToolCall& call) {
             Fields{{"denials", denials}}};
   }
   if (subject.find_first_of(".~") == 0) subject = call.sandbox.absolute(subject);
-  const Reason why =
+  const protocol::Reason why =
       call.sandbox.fork_server().ask(fork_request::Why{call.sandbox.started().run, subject});
   const bool is_closed = why.access == "denied" || why.access == "hidden" || why.access == "absent";
   const std::string advice = is_closed || !why.remedy.empty() ? advice_for(why.remedy, name) : "";
@@ -127,4 +127,4 @@ std::vector<McpTool> review_tools() {
        explain_denial}};
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

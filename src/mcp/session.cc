@@ -5,7 +5,7 @@
 
 #include "mcp/tools.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 constexpr auto kVersions =
@@ -23,7 +23,7 @@ constexpr const char* kInstructions =
     "that policy. When something is denied, do not look for a way around it: explain_denial says "
     "what to ask the user for.";
 
-class Cancelled : public Abandoned {};
+class Cancelled : public client::Abandoned {};
 
 Json success(const Json& id, Json result) {
   return Fields{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
@@ -50,14 +50,14 @@ Json perform(const McpTool& tool, const ToolCall& call) {
   try {
     tool.check(call.arguments);
     result = tool.call(call);
-  } catch (const CommandRefused& refusal) {
+  } catch (const client::CommandRefused& refusal) {
     result = {
         fmt::format("Denied: {}. That is the user's decision, so do not try another spelling; "
                     "tell them if the task needs it.",
                     refusal.what()),
         {},
         true};
-  } catch (const Abandoned&) {
+  } catch (const client::Abandoned&) {
     throw;
   } catch (const std::exception& error) {
     result = {error.what(), {}, true};
@@ -118,12 +118,12 @@ McpSession::Response McpSession::begin_call(const Json& id, const Json& paramete
   if (!calls_.emplace(id.dump(), is_cancelled).second) fail("a call with that id is going on");
 
   return {
-      {}, [this, tool, id, parameters, is_cancelled](const Send& send, const Tick& outer) {
+      {}, [this, tool, id, parameters, is_cancelled](const Send& send, const client::Tick& outer) {
         const Json& token = parameters["_meta"]["progressToken"];
         std::string status = "working";
         int64_t seconds = 0;
         const Clock::time_point start = Clock::now();
-        const Tick tick = [&] {
+        const client::Tick tick = [&] {
           if (*is_cancelled) throw Cancelled();
           outer();
           const int64_t now = (Clock::now() - start) / std::chrono::seconds(1);
@@ -158,4 +158,4 @@ std::optional<std::string> McpSession::close() {
   return sandbox_.close();
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "mcp/session_sandbox.h"
 
-namespace cordon {
+namespace cordon::mcp {
 
 inline constexpr size_t kMaxMcpMessageSize = 8 << 20;
 
@@ -15,7 +15,7 @@ class McpSession {
   using Send = std::function<void(const Json& message)>;
   // Runs a tool call. It sends progress, and then the reply unless the call was cancelled. `tick`
   // can abort the call by throwing.
-  using Call = std::function<void(const Send& send, const Tick& tick)>;
+  using Call = std::function<void(const Send& send, const client::Tick& tick)>;
 
   // Exactly one member is set, except for a notification, which sets neither.
   struct Response {
@@ -23,7 +23,8 @@ class McpSession {
     Call call;  // a tool call, which may be slow and so needs its own thread
   };
 
-  McpSession(const ForkServer& fork_server, std::string name, fork_request::End::Removes removes)
+  McpSession(const client::ForkServer& fork_server, std::string name,
+             fork_request::End::Removes removes)
       : sandbox_(fork_server, std::move(name), removes) {}
 
   Response accept(std::string_view text);
@@ -46,4 +47,4 @@ class McpSession {
 // Serves the session on stdin and stdout, until EOF or a signal. Returns the result of `close`.
 std::optional<std::string> serve_mcp_on_stdio(McpSession& session);
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -4,7 +4,7 @@
 
 #include "plan/host/caller.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 constexpr uint32_t kMaxCheckpoints = 20;
@@ -13,9 +13,10 @@ constexpr size_t kMaxIncidents = 20;
 
 }  // namespace
 
-CapturedCommand::CapturedCommand(std::unique_ptr<LiveSandbox> live, const Job::Request& request,
-                                 std::string input, std::optional<std::chrono::seconds> timeout,
-                                 const Tick& tick)
+CapturedCommand::CapturedCommand(std::unique_ptr<client::LiveSandbox> live,
+                                 const client::Job::Request& request, std::string input,
+                                 std::optional<std::chrono::seconds> timeout,
+                                 const client::Tick& tick)
     : job_(std::move(live), request, tick),
       reader_thread_(&CapturedCommand::collect_output, this, std::move(input),
                      timeout ? std::optional(Clock::now() + *timeout) : std::nullopt) {}
@@ -28,10 +29,10 @@ CapturedCommand::~CapturedCommand() {
 // Stdin is fed from a separate thread, because the command may write before it reads.
 void CapturedCommand::collect_output(const std::string& input,
                                      std::optional<Clock::time_point> deadline) {
-  const Tick give_up = [this] {
+  const client::Tick give_up = [this] {
     if (is_dropped_) fail("it was given up");
   };
-  const Tick tick = [&] {
+  const client::Tick tick = [&] {
     give_up();
     if (!deadline || Clock::now() < *deadline) return;
     deadline.reset();
@@ -53,10 +54,10 @@ void CapturedCommand::collect_output(const std::string& input,
   attempt([&] {
     const std::jthread feeder =
         input.empty() ? std::jthread() : std::jthread([&] { attempt(feed); });
-    while (const std::optional<Job::Output> output = job_.read(tick)) {
+    while (const std::optional<client::Job::Output> output = job_.read(tick)) {
       tick();
       const std::lock_guard lock(mutex_);
-      (output->port == Port::errors ? state_.errors : state_.output).add(output->bytes);
+      (output->port == protocol::Port::errors ? state_.errors : state_.output).add(output->bytes);
     }
   });
   const std::lock_guard lock(mutex_);
@@ -94,15 +95,15 @@ void SessionSandbox::start() {
   if (tie_) tie_->tie();
 }
 
-Started SessionSandbox::started() {
+protocol::Started SessionSandbox::started() {
   const std::lock_guard lock(lifecycle_mutex_);
   if (!first_start_) start();
   return started_;
 }
 
-std::unique_ptr<LiveSandbox> SessionSandbox::reach() {
+std::unique_ptr<client::LiveSandbox> SessionSandbox::reach() {
   const std::lock_guard lock(lifecycle_mutex_);
-  std::unique_ptr<LiveSandbox> live = tie_ ? fork_server_.reach(started_.run) : nullptr;
+  std::unique_ptr<client::LiveSandbox> live = tie_ ? fork_server_.reach(started_.run) : nullptr;
   if (live) return live;
   start();
   live = fork_server_.reach(started_.run);
@@ -112,8 +113,8 @@ std::unique_ptr<LiveSandbox> SessionSandbox::reach() {
 }
 
 std::string SessionSandbox::absolute(const std::string& path) {
-  const Started now = started();
-  return absolute_path(path.empty() ? "." : path, now.workdir, now.home);
+  const protocol::Started now = started();
+  return plan::absolute_path(path.empty() ? "." : path, now.workdir, now.home);
 }
 
 std::string SessionSandbox::checkpoint(const std::string& label) {
@@ -152,17 +153,18 @@ std::shared_ptr<CapturedCommand> SessionSandbox::background_command(uint32_t id)
   return found->second;
 }
 
-void SessionSandbox::note(const Incidents& incidents) {
+void SessionSandbox::note(const supervisor::Incidents& incidents) {
   const std::lock_guard lock(mutex_);
-  for (const Incident& incident : incidents.list) {
-    std::erase_if(incidents_,
-                  [&](const Incident& each) { return each.subject() == incident.subject(); });
+  for (const protocol::Incident& incident : incidents.list) {
+    std::erase_if(incidents_, [&](const protocol::Incident& each) {
+      return each.subject() == incident.subject();
+    });
     incidents_.push_back(incident);
     if (incidents_.size() > kMaxIncidents) incidents_.erase(incidents_.begin());
   }
 }
 
-std::vector<Incident> SessionSandbox::incidents() {
+std::vector<protocol::Incident> SessionSandbox::incidents() {
   const std::lock_guard lock(mutex_);
   return incidents_;
 }
@@ -171,11 +173,12 @@ std::vector<Incident> SessionSandbox::incidents() {
 std::optional<std::string> SessionSandbox::close() {
   const std::lock_guard lock(lifecycle_mutex_);
   if (std::exchange(is_closed_, true) || !first_start_) return std::nullopt;
-  if (const std::unique_ptr<LiveSandbox> tie = std::exchange(tie_, nullptr)) {
+  if (const std::unique_ptr<client::LiveSandbox> tie = std::exchange(tie_, nullptr)) {
     tie->stop(std::chrono::seconds(1));
     tie->await_end();
   }
-  const std::optional<SandboxDirectory> directory = fork_server_.directory(started_.run.name);
+  const std::optional<state::SandboxDirectory> directory =
+      fork_server_.directory(started_.run.name);
   if (!directory) return std::nullopt;
   // Connecting to a sandbox that is shutting down waits until it has ended.
   if (removes_ != fork_request::End::Removes::never &&
@@ -185,4 +188,4 @@ std::optional<std::string> SessionSandbox::close() {
   return started_.run.name;
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

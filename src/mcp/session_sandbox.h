@@ -8,7 +8,7 @@
 #include "client/job.h"
 #include "mcp/excerpt.h"
 
-namespace cordon {
+namespace cordon::mcp {
 
 // A running command, and a thread that collects the start and the end of its output.
 class CapturedCommand {
@@ -16,13 +16,14 @@ class CapturedCommand {
   struct State {
     Excerpt output;
     Excerpt errors;
-    std::optional<Outcome> outcome;  // none while it runs
+    std::optional<protocol::Outcome> outcome;  // none while it runs
     bool is_timed_out = false;
-    Incidents incidents;
+    supervisor::Incidents incidents;
   };
 
-  CapturedCommand(std::unique_ptr<LiveSandbox> live, const Job::Request& request, std::string input,
-                  std::optional<std::chrono::seconds> timeout, const Tick& tick);
+  CapturedCommand(std::unique_ptr<client::LiveSandbox> live, const client::Job::Request& request,
+                  std::string input, std::optional<std::chrono::seconds> timeout,
+                  const client::Tick& tick);
   CapturedCommand(const CapturedCommand&) = delete;
   CapturedCommand& operator=(const CapturedCommand&) = delete;
   ~CapturedCommand();
@@ -37,7 +38,7 @@ class CapturedCommand {
  private:
   void collect_output(const std::string& input, std::optional<Clock::time_point> deadline);
 
-  Job job_;
+  client::Job job_;
   std::mutex mutex_;
   std::condition_variable ended_;
   State state_;
@@ -48,19 +49,19 @@ class CapturedCommand {
 class SessionSandbox {
  public:
   // If `name` is empty, the sandbox is the one that the policy's run request selects.
-  SessionSandbox(const ForkServer& fork_server, std::string name,
+  SessionSandbox(const client::ForkServer& fork_server, std::string name,
                  fork_request::End::Removes removes)
       : fork_server_(fork_server), started_{{std::move(name)}}, removes_(removes) {}
 
-  Started started();
-  std::unique_ptr<LiveSandbox> reach();
+  protocol::Started started();
+  std::unique_ptr<client::LiveSandbox> reach();
   // Resolves `path` against the commands' working directory, or a leading "~" against the home.
   std::string absolute(const std::string& path);
 
   // Both stop the sandbox, and keep other calls from restarting it until they are done.
   std::string checkpoint(const std::string& label);
   void rollback(const std::string& label);
-  [[nodiscard]] const ForkServer& fork_server() const { return fork_server_; }
+  [[nodiscard]] const client::ForkServer& fork_server() const { return fork_server_; }
 
   // Makes room for one more background command by dropping the oldest that has ended. Throws if all
   // of them are still running.
@@ -68,8 +69,8 @@ class SessionSandbox {
   uint32_t keep(std::shared_ptr<CapturedCommand> command);
   std::shared_ptr<CapturedCommand> background_command(uint32_t id);
 
-  void note(const Incidents& incidents);
-  std::vector<Incident> incidents();
+  void note(const supervisor::Incidents& incidents);
+  std::vector<protocol::Incident> incidents();
 
   // Stops the sandbox. Returns its name if it was not removed.
   std::optional<std::string> close();
@@ -79,19 +80,19 @@ class SessionSandbox {
  private:
   void start();
 
-  const ForkServer& fork_server_;
+  const client::ForkServer& fork_server_;
   std::mutex lifecycle_mutex_;  // guards the next five members
-  Started started_;
+  protocol::Started started_;
   fork_request::End::Removes removes_;
   std::optional<Clock::time_point> first_start_;
-  std::unique_ptr<LiveSandbox> tie_;
+  std::unique_ptr<client::LiveSandbox> tie_;
   bool is_closed_ = false;
 
   std::mutex editing_;
   std::mutex mutex_;
   std::map<uint32_t, std::shared_ptr<CapturedCommand>> background_;
   uint32_t last_id_ = 0;
-  std::vector<Incident> incidents_;
+  std::vector<protocol::Incident> incidents_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -10,7 +10,7 @@
 #include "mcp/session.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 class StdioTransport {
@@ -104,4 +104,4 @@ std::optional<std::string> serve_mcp_on_stdio(McpSession& session) {
   return session.close();
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::mcp {
 namespace {
 
 Json schema_of(const std::vector<ToolField>& fields) {
@@ -70,11 +70,11 @@ std::string advice_for(const std::string& remedy, const std::string& sandbox) {
   return fmt::format("Only the user can allow it. If the task needs it, ask them to {}.", step);
 }
 
-Json list_denials(const std::vector<Incident>& incidents, const std::string& sandbox,
+Json list_denials(const std::vector<protocol::Incident>& incidents, const std::string& sandbox,
                   std::string& text) {
   constexpr size_t kMaxShown = 20;
   Json::List list;
-  for (const Incident& incident : incidents) {
+  for (const protocol::Incident& incident : incidents) {
     if (list.size() == kMaxShown) break;
     const std::string advice = incident.is_denial ? advice_for(incident.why.remedy(), sandbox)
                                                   : "The policy allows it, and the network failed.";
@@ -88,4 +88,4 @@ Json list_denials(const std::vector<Incident>& incidents, const std::string& san
   return list;
 }
 
-}  // namespace cordon
+}  // namespace cordon::mcp

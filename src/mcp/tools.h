@@ -6,13 +6,13 @@
 #include "base/json.h"
 #include "mcp/session_sandbox.h"
 
-namespace cordon {
+namespace cordon::mcp {
 
 struct ToolCall {
   SessionSandbox& sandbox;
   const Json& arguments;
   // Throws once the call is cancelled. It also reports progress, with `status` as the message.
-  const Tick& tick;
+  const client::Tick& tick;
   std::string& status;
 };
 
@@ -53,9 +53,9 @@ std::vector<McpTool> file_tools();
 std::vector<McpTool> review_tools();
 
 // Lists the incidents, each with what the user could do about it, and appends the same to `text`.
-Json list_denials(const std::vector<Incident>& incidents, const std::string& sandbox,
+Json list_denials(const std::vector<protocol::Incident>& incidents, const std::string& sandbox,
                   std::string& text);
 // Advice for the model to relay to the user. `remedy` is a command-line option, or empty.
 std::string advice_for(const std::string& remedy, const std::string& sandbox);
 
-}  // namespace cordon
+}  // namespace cordon::mcp

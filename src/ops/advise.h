@@ -7,14 +7,13 @@
 #include <vector>
 
 #include "plan/host/place.h"
-#include "policy/policy.h"
 #include "plan/suitability.h"
+#include "policy/policy.h"
 
-namespace cordon {
-
+namespace cordon::ops {
 
 struct Advice {
-  Risk risk = Risk::medium;
+  policy::Risk risk = policy::Risk::medium;
   std::string backend;
   std::optional<std::string> obstacle;  // why the advice cannot be followed on this host
   std::vector<std::string> reasons;
@@ -23,6 +22,6 @@ struct Advice {
 };
 
 // Starts no sandbox and writes no file.
-Advice advise(const WorkFacts& facts, const Place& place);
+Advice advise(const plan::WorkFacts& facts, const plan::Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -6,10 +6,11 @@
 #include "ops/path_filter.h"
 #include "ops/sandbox.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 // Writes nothing: the result's `applied` lists the changes that the caller should apply.
-ApplyResult choose_for_apply(std::span<const StagedTree> trees, const ChangeSet& all,
-                             const PathFilter& filter, const ApplyRequest& request);
+ApplyResult choose_for_apply(std::span<const workspace::StagedTree> trees,
+                             const workspace::ChangeSet& all, const PathFilter& filter,
+                             const ApplyRequest& request);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -11,30 +11,31 @@
 #include "plan/layers/layers.h"
 #include "policy/settings.h"
 #include "protocol/archive_stream.h"
+#include "runtime/backend_choice.h"
+#include "runtime/detached.h"
 #include "runtime/run.h"
 #include "state/kept_options.h"
+#include "state/last_view.h"
 #include "state/logs.h"
 #include "sys/process.h"
 #include "sys/signals.h"
 #include "workspace/risk.h"
-#include "runtime/detached.h"
-#include "runtime/backend_choice.h"
-#include "state/last_view.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
 // Returns the patterns that the options of the sandbox's last start would hide now. A forked
 // sandbox inherits those options, but has no LastView.
 std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_needed) {
-  std::optional<PolicySources> kept =
-      read_options(join(sandbox.directory().path(), kLastOptionsFile));
+  std::optional<plan::PolicySources> kept =
+      state::read_options(join(sandbox.directory().path(), state::kLastOptionsFile));
   if (!kept) return {};
-  kept->flags.push_back(assignment_of("workspace", sandbox.workspace()));
+  kept->flags.push_back(policy::assignment_of("workspace", sandbox.workspace()));
   try {
-    const auto [policy, place] = load_policy(*kept);
+    const auto [policy, place] = plan::load_policy(*kept);
     std::vector<std::string> hidden = policy.hidden;
-    for (const std::string& file : secret_files(policy, place)) hidden.push_back(escape_glob(file));
+    for (const std::string& file : plan::secret_files(policy, place))
+      hidden.push_back(escape_glob(file));
     return hidden;
   } catch (const Error&) {
     if (is_needed) throw;
@@ -44,42 +45,42 @@ std::vector<std::string> hidden_by_options(const Sandbox& sandbox, bool is_neede
 }
 
 // Builds a request that shows the files as the sandbox's last start did, and grants nothing else.
-RunRequest request_to_copy(const Sandbox& sandbox) {
-  const std::optional<LastView> last = read_last_view(sandbox.directory());
-  const LastView view = last.value_or(LastView());
-  PolicySources sources{.flags = {assignment_of("workspace", sandbox.workspace())}};
+runtime::RunRequest request_to_copy(const Sandbox& sandbox) {
+  const std::optional<state::LastView> last = state::read_last_view(sandbox.directory());
+  const state::LastView view = last.value_or(state::LastView());
+  plan::PolicySources sources{.flags = {policy::assignment_of("workspace", sandbox.workspace())}};
   const auto add = [&](std::string_view option, const std::string& value) {
-    if (!value.empty()) sources.flags.push_back(assignment_of(option, value));
+    if (!value.empty()) sources.flags.push_back(policy::assignment_of(option, value));
   };
   add("backend", view.backend);
   add("mode", view.mode);
   add("home", view.shared_home);
   for (const std::string& option : view.backend_options) add("backend-option", option);
   for (const std::string& path : view.hidden) add("hide", escape_glob(path));
-  for (const std::string& pattern : hidden_by_options(sandbox, !last))
-    add("hide", pattern);
-  auto [whole, place] = load_policy(sources);
-  if (BackendChoice(whole, place).is_remote()) whole.backend.reset();
+  for (const std::string& pattern : hidden_by_options(sandbox, !last)) add("hide", pattern);
+  auto [whole, place] = plan::load_policy(sources);
+  if (runtime::BackendChoice(whole, place).is_remote()) whole.backend.reset();
   const std::string image = sandbox.directory().status().image.value().id;
-  return {.policy = {.backend = whole.backend,
-                     .backend_options = whole.backend_options,
-                     .image = image.empty() ? std::nullopt : std::optional(ImageName(image)),
-                     .workspace = sandbox.workspace(),
-                     .mode = whole.mode,
-                     .hidden = whole.hidden,
-                     .home = whole.home,
-                     .files = whole.files},
-          .name = sandbox.directory().name(),
-          .is_for_copy = true};
+  return {
+      .policy = {.backend = whole.backend,
+                 .backend_options = whole.backend_options,
+                 .image = image.empty() ? std::nullopt : std::optional(policy::ImageName(image)),
+                 .workspace = sandbox.workspace(),
+                 .mode = whole.mode,
+                 .hidden = whole.hidden,
+                 .home = whole.home,
+                 .files = whole.files},
+      .name = sandbox.directory().name(),
+      .is_for_copy = true};
 }
 
 // Retries, because a concurrent `cordon cp` may be starting or stopping the same sandbox.
-std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
+std::unique_ptr<client::LiveSandbox> reach_or_start(const Sandbox& sandbox) {
   for (int attempt = 0;; ++attempt) {
-    if (std::unique_ptr<LiveSandbox> live = sandbox.reach()) return live;
+    if (std::unique_ptr<client::LiveSandbox> live = sandbox.reach()) return live;
     try {
-      create_sandbox(
-          request_to_copy(sandbox), [](const std::string&) {}, [](const RunResult&) {});
+      runtime::create_sandbox(
+          request_to_copy(sandbox), [](const std::string&) {}, [](const runtime::RunResult&) {});
     } catch (const Error&) {
       if (attempt >= 3 && !sandbox.directory().is_running()) throw;
     }
@@ -88,18 +89,19 @@ std::unique_ptr<LiveSandbox> reach_or_start(const Sandbox& sandbox) {
 
 class Side {
  public:
-  Side(const CopyEnd& end, const Place& place)
+  Side(const CopyEnd& end, const plan::Place& place)
       : path_(end.path.empty() && end.sandbox ? "." : end.path) {
     if (!end.sandbox) {
       if (path_.empty() || path_ == "-")
         fail("'{}' is no path; for a stream, use `cordon exec -- cat`", path_);
-      path_ = absolute_path(path_, place.current_directory, place.caller.home.path);
+      path_ = plan::absolute_path(path_, place.current_directory, place.caller.home.path);
       return;
     }
     sandbox_ = Sandbox::open(*end.sandbox, [](const std::string&) {});
     if (!sandbox_) fail("this workspace has no default sandbox yet; `cordon create` makes it");
     live_ = reach_or_start(*sandbox_);
-    path_ = absolute_path(path_, live_->workdir(place.current_directory), place.caller.home.path);
+    path_ =
+        plan::absolute_path(path_, live_->workdir(place.current_directory), place.caller.home.path);
     if (live_->is_for_copy() && !is_kept(normalize(path_), place)) {
       fail(
           "{} is not running, and keeps only its workspace, its home and an image's files; start "
@@ -132,18 +134,18 @@ class Side {
 
   // Returns a notice for the user, or an empty string.
   std::string pack(Fd output) {
-    if (live_) return run({kGuestPackArgument, path_}, {}, std::move(output));
-    const size_t left_out = pack_archive_stream(path_, output);
+    if (live_) return run({protocol::kGuestPackArgument, path_}, {}, std::move(output));
+    const size_t left_out = protocol::pack_archive_stream(path_, output);
     return left_out > 0 ? "left out " + count_of(left_out, "special or hidden file") : "";
   }
 
-  void unpack(Fd input, const std::string& name, const ArchivePathCheck& check_path) {
-    if (!live_) return unpack_archive_stream(input, path_, name, check_path);
-    run({kGuestUnpackArgument, path_, name}, std::move(input), {});
+  void unpack(Fd input, const std::string& name, const protocol::ArchivePathCheck& check_path) {
+    if (!live_) return protocol::unpack_archive_stream(input, path_, name, check_path);
+    run({protocol::kGuestUnpackArgument, path_, name}, std::move(input), {});
   }
 
  private:
-  [[nodiscard]] bool is_kept(const std::string& path, const Place& place) const {
+  [[nodiscard]] bool is_kept(const std::string& path, const plan::Place& place) const {
     if (is_within(path, sandbox_->workspace()) || is_within(path, place.caller.home.path))
       return true;
     const bool is_temporary =
@@ -152,26 +154,26 @@ class Side {
   }
 
   std::string run(std::vector<std::string> arguments, Fd input, Fd output) {
-    arguments.insert(arguments.begin(), kGuestPath);
+    arguments.insert(arguments.begin(), plan::kGuestPath);
     if (output) set_nonblocking(output);
     std::string errors;
-    const Outcome outcome =
+    const protocol::Outcome outcome =
         live_->exec_between({arguments, "/"}, std::move(input), std::move(output), errors);
     if (outcome.exit_code == 0) return errors;
     if (errors.empty())
-      errors = outcome.message.empty() ? std::string(kArchiveCutShort) : outcome.message;
+      errors = outcome.message.empty() ? std::string(protocol::kArchiveCutShort) : outcome.message;
     fail("in {}: {}", sandbox_->name(), errors);
   }
 
   std::string path_;
   std::unique_ptr<Sandbox> sandbox_;
-  std::unique_ptr<LiveSandbox> live_;
+  std::unique_ptr<client::LiveSandbox> live_;
 };
 
 // "dir/." copies the directory's contents rather than the directory.
 std::string name_for(std::string_view path) {
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  const std::string_view name = name_of(path);
+  const std::string_view name = base_name(path);
   return name.empty() || name == ".." ? "." : std::string(name);
 }
 
@@ -180,29 +182,31 @@ void check_host_path(const Side& host, const Side& other, bool follows_last) {
   if (host.sandbox() != nullptr || !try_stat(kCurrentDirectory, other.sandbox()->workspace()))
     return;
   const std::string path = follows_last ? host.path() : std::string(parent_of(host.path()));
-  check_no_symlink_escape("cp", resolve_path(path), find_place(other.sandbox()->workspace()));
+  plan::check_no_symlink_escape("cp", resolve_path(path),
+                                plan::find_place(other.sandbox()->workspace()));
 }
 
 // Keeps `cp` from bypassing the review of risky paths. Files written before the refusal stay.
-ArchivePathCheck refuse_risky(const std::string& workspace) {
+protocol::ArchivePathCheck refuse_risky(const std::string& workspace) {
   return [&workspace](const std::string& written) {
     const std::string path =
-        join(resolve_path(std::string(parent_of(written))).path, name_of(written));
+        join(resolve_path(std::string(parent_of(written))).path, base_name(written));
     if (!is_within(path, workspace)) return;
     const std::string inner = "/" + lower_case(relative_to(path, workspace));
     const std::string_view risk = inner.find("/.git/") != std::string::npos
                                       ? "git acts on it"
-                                      : risk_of_path(inner.substr(1));
+                                      : workspace::risk_of_path(inner.substr(1));
     if (!risk.empty()) fail("{} is risky ({}); copy it elsewhere, or pass --risky", path, risk);
   };
 }
 
 }  // namespace
 
-void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify) {
+void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky,
+                 const workspace::Notify& notify) {
   if (!from.sandbox && !to.sandbox)
     fail("neither path is in a sandbox; write one as NAME:PATH, or :PATH for the default sandbox");
-  const Place place = find_place(std::nullopt);
+  const plan::Place place = plan::find_place(std::nullopt);
   Side source(from, place);
   Side target(to, place);
   check_host_path(source, target, false);
@@ -210,8 +214,9 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notif
 
   for (const Side* side : {&source, &target}) {
     if (side->sandbox() != nullptr)
-      note_in_log(side->sandbox()->directory(),
-                  LogEntry("copy").add("from", source.text()).add("to", target.text()), notify);
+      state::note_in_log(
+          side->sandbox()->directory(),
+          audit::LogEntry("copy").add("from", source.text()).add("to", target.text()), notify);
   }
 
   set_ignored(SIGPIPE, true);
@@ -236,7 +241,7 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notif
                       : nullptr);
   } catch (const Error& error) {
     // A truncated stream means that the source failed first, so report the source's error.
-    if (std::string_view(error.what()).ends_with(kArchiveCutShort)) {
+    if (std::string_view(error.what()).ends_with(protocol::kArchiveCutShort)) {
       if (const std::string reason = read_all(messages.read); !reason.empty()) throw Error(reason);
     }
     throw;
@@ -246,4 +251,4 @@ void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notif
   if (!remark.empty()) notify(remark);
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

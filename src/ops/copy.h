@@ -7,7 +7,7 @@
 
 #include "ops/sandbox.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct CopyEnd {
   std::optional<SandboxAddress> sandbox;  // none: the host
@@ -16,6 +16,7 @@ struct CopyEnd {
 
 // Starts a stopped sandbox for the duration of the copy. Unless `risky` is set, refuses to write
 // paths into the real workspace that `apply` would hold back.
-void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky, const Notify& notify);
+void copy_across(const CopyEnd& from, const CopyEnd& to, bool risky,
+                 const workspace::Notify& notify);
 
-}  // namespace cordon
+}  // namespace cordon::ops

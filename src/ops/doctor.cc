@@ -11,14 +11,14 @@
 #include "base/text.h"
 #include "plan/host/place.h"
 #include "runtime/run.h"
+#include "runtime/select.h"
 #include "state/sandbox_directory.h"
 #include "sys/landlock.h"
 #include "sys/process.h"
 #include "sys/subprocess.h"
 #include "sys/tree.h"
-#include "runtime/select.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
 using Level = Finding::Level;
@@ -42,17 +42,19 @@ class ThrowawayProject {
     }
   }
 
-  [[nodiscard]] RunRequest request(const std::string& script, Policy policy) const {
-    if (!policy.backend) policy.backend = kDefaultBackend;
+  [[nodiscard]] runtime::RunRequest request(const std::string& script,
+                                            policy::Policy policy) const {
+    if (!policy.backend) policy.backend = policy::kDefaultBackend;
     policy.workspace = path;
     return {.policy = std::move(policy),
             .discarded = true,
-            .terminal = TerminalChoice::never,
+            .terminal = supervisor::TerminalChoice::never,
             .command = {"/bin/sh", "-c", "exec </dev/null >/dev/null 2>&1; " + script}};
   }
 
-  [[nodiscard]] RunResult run(const std::string& script, const Policy& policy) const {
-    return run_sandbox(request(script, policy), [](const std::string&) {});
+  [[nodiscard]] runtime::RunResult run(const std::string& script,
+                                       const policy::Policy& policy) const {
+    return runtime::run_sandbox(request(script, policy), [](const std::string&) {});
   }
 
   std::string path;
@@ -88,29 +90,30 @@ Finding examine_landlock(int abi) {
   return {"landlock", Level::ok, fmt::format("Landlock version {}", abi)};
 }
 
-Finding examine_staging(const RunResult& result, const ThrowawayProject& project) {
+Finding examine_staging(const runtime::RunResult& result, const ThrowawayProject& project) {
   if (result.changes.empty() ||
       try_read_file(kCurrentDirectory, join(project.path, "directory/file")) != "kept\n") {
     return {"staging", Level::failed, "a deletion inside was not held back",
             "report this as a bug"};
   }
-  if (result.plan.strategy == Strategy::overlay)
+  if (result.plan.strategy == plan::Strategy::overlay)
     return {"staging", Level::ok, "changes are staged on an overlay"};
   return {"staging", Level::limited, join_strings(result.plan.notices, "; "),
           "keep projects and CORDON_STATE_DIR on a local disk, such as ext4, XFS or Btrfs"};
 }
 
-Finding examine_limit(const char* id, const std::optional<Limit>& limit) {
+Finding examine_limit(const char* id, const std::optional<plan::Limit>& limit) {
   const std::string text =
-      fmt::format("--{} is enforced by {}", id, name_of(limit.value().enforcer));
-  if (limit->enforcer != Enforcer::watchdog) return {id, Level::ok, text};
+      fmt::format("--{} is enforced by {}", id, plan::name_of(limit.value().enforcer));
+  if (limit->enforcer != protocol::Enforcer::watchdog) return {id, Level::ok, text};
   return {id, Level::limited, text + ", which is approximate",
           "for an exact limit, use cgroup v2 and a login session with `systemd --user`"};
 }
 
 void examine_sandbox(std::vector<Finding>& findings) {
   const ThrowawayProject project;
-  const RunResult plain = project.run("rm -r directory && grep -q cordon-guest /proc/1/comm", {});
+  const runtime::RunResult plain =
+      project.run("rm -r directory && grep -q cordon-guest /proc/1/comm", {});
   if (plain.outcome.exit_code != 0) {
     fail("a test command ended with status {}. {}", plain.outcome.exit_code, plain.outcome.message);
   }
@@ -119,7 +122,7 @@ void examine_sandbox(std::vector<Finding>& findings) {
        fmt::format("a {} sandbox started and ran a command", plain.plan.backend.name)});
   findings.push_back(examine_staging(plain, project));
 
-  const RunResult limited = project.run(
+  const runtime::RunResult limited = project.run(
       "true", {.limits = {.memory = 256 << 20, .cpus = 1000, .pids = 64, .disk = 64 << 20}});
   if (limited.outcome.exit_code != 0) {
     return findings.push_back({"limits", Level::failed, limited.outcome.message});
@@ -130,10 +133,11 @@ void examine_sandbox(std::vector<Finding>& findings) {
 }
 
 // Runs the sandbox in a child process, because a run may move its caller into a cgroup.
-std::optional<std::string> try_start(const Policy& policy, const ThrowawayProject& project) {
+std::optional<std::string> try_start(const policy::Policy& policy,
+                                     const ThrowawayProject& project) {
   Pipe reason = make_pipe();
   Process child = fork_process(0, [&] {
-    Outcome outcome;
+    protocol::Outcome outcome;
     try {
       outcome = project.run("true", policy).outcome;
     } catch (const Error& error) {
@@ -149,12 +153,13 @@ std::optional<std::string> try_start(const Policy& policy, const ThrowawayProjec
   return message.empty() ? "a trial run " + describe_status(status) : message;
 }
 
-void examine_backend(const Backend& backend, const Policy& given, BackendFinding& finding) {
+void examine_backend(const backend::Backend& backend, const policy::Policy& given,
+                     BackendFinding& finding) {
   const ThrowawayProject project;
-  finding.obstacle = backend.obstacle(find_place(project.path), true);
+  finding.obstacle = backend.obstacle(plan::find_place(project.path), true);
   if (finding.obstacle || finding.is_remote) return;
-  const Policy policy{.backend = finding.name, .backend_options = given.backend_options};
-  finding.machine = explain_sandbox(project.request("true", policy)).machine;
+  const policy::Policy policy{.backend = finding.name, .backend_options = given.backend_options};
+  finding.machine = runtime::explain_sandbox(project.request("true", policy)).machine;
   if (!finding.machine || finding.machine->is_prepared)
     finding.obstacle = try_start(policy, project);
 }
@@ -162,21 +167,21 @@ void examine_backend(const Backend& backend, const Policy& given, BackendFinding
 std::string suggest_other_backends(const std::vector<BackendFinding>& backends) {
   std::vector<std::string> ways;
   for (const BackendFinding& backend : backends) {
-    if (!backend.obstacle && !backend.is_remote && backend.name != kDefaultBackend)
-      ways.push_back(fmt::format("--backend {}{}", backend.name,
-                                 backend.risk == Risk::low ? " (trusted code, no network)" : ""));
+    if (!backend.obstacle && !backend.is_remote && backend.name != policy::kDefaultBackend)
+      ways.push_back(
+          fmt::format("--backend {}{}", backend.name,
+                      backend.risk == policy::Risk::low ? " (trusted code, no network)" : ""));
   }
   return ways.empty() ? "" : "until then, use " + join_strings(ways, ", or ");
 }
 
 }  // namespace
 
-std::vector<BackendFinding> examine_backends(const Policy& policy) {
+std::vector<BackendFinding> examine_backends(const policy::Policy& policy) {
   std::vector<BackendFinding> findings;
-  for (const Backend* backend : all_backends()) {
-    const BackendSpec spec = backend->spec();
-    findings.push_back(
-        {std::string(spec.name), spec.risk(), spec.is_remote()});
+  for (const backend::Backend* backend : backend::all_backends()) {
+    const plan::BackendSpec spec = backend->spec();
+    findings.push_back({std::string(spec.name), spec.risk(), spec.is_remote()});
     try {
       examine_backend(*backend, policy, findings.back());
     } catch (const Error& error) {
@@ -204,4 +209,4 @@ std::string_view name_of(Level level) {
   return std::array{"ok", "limited", "failed"}.at(static_cast<size_t>(level));
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -8,7 +8,7 @@
 
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct Finding {
   enum class Level { ok, limited, failed };
@@ -20,16 +20,16 @@ struct Finding {
 
 struct BackendFinding {
   std::string name;
-  Risk risk;                            // the highest risk level that the backend meets
+  policy::Risk risk;                    // the highest risk level that the backend meets
   bool is_remote = false;               // if so, only the backend's program is looked for
   std::optional<std::string> obstacle;  // none if a sandbox started
-  std::optional<VmPlan> machine;        // a VM that is not prepared yet is not started
+  std::optional<plan::VmPlan> machine;  // a VM that is not prepared yet is not started
 };
 
 // Uses only the backend options in `policy`.
-std::vector<BackendFinding> examine_backends(const Policy& policy);
+std::vector<BackendFinding> examine_backends(const policy::Policy& policy);
 std::vector<Finding> examine_host(const std::vector<BackendFinding>& backends);
 bool is_usable(const std::vector<Finding>& findings);
 std::string_view name_of(Finding::Level level);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -12,42 +12,42 @@
 #include "ops/sandbox.h"
 #include "plan/why.h"
 #include "policy/units.h"
+#include "runtime/detached.h"
 #include "runtime/image_choice.h"
+#include "runtime/select.h"
 #include "state/checkpoints.h"
 #include "state/kept_options.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 #include "workspace/patch.h"
-#include "runtime/select.h"
-#include "runtime/detached.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
 // Limits count across restarts; otherwise a client could reset them by restarting.
-void deduct_used_limits(const fork_request::Start& fork_request, RunRequest& request) {
-  Limits& limits = request.policy.limits;
+void deduct_used_limits(const fork_request::Start& fork_request, runtime::RunRequest& request) {
+  policy::Limits& limits = request.policy.limits;
   if (limits.timeout) {
     const std::chrono::milliseconds used(fork_request.milliseconds);
     if (used >= *limits.timeout)
-      fail("its --timeout of {} is over", format_duration(*limits.timeout));
+      fail("its --timeout of {} is over", policy::format_duration(*limits.timeout));
     *limits.timeout -= used;
   }
   if (!limits.disk || fork_request.stored == 0) return;
-  const uint64_t stored = stored_usage(explain_sandbox(request));
+  const uint64_t stored = limits::stored_usage(runtime::explain_sandbox(request));
   const uint64_t added = stored - std::min(stored, fork_request.stored);
   if (added >= *limits.disk)
-    fail("its files have passed its --disk limit of {}", format_size(*limits.disk));
+    fail("its files have passed its --disk limit of {}", policy::format_size(*limits.disk));
   *limits.disk -= added;
 }
 
-Started describe(const Plan& plan, const Place& place, uint64_t stored) {
+protocol::Started describe(const plan::Plan& plan, const plan::Place& place, uint64_t stored) {
   const auto variable = [&](const char* name) {
-    const auto found = std::ranges::find(plan.environment, name, &Variable::name);
+    const auto found = std::ranges::find(plan.environment, name, &policy::Variable::name);
     return found == plan.environment.end() ? "" : found->value.value_or("");
   };
-  if (stored == 0 && plan.limits.disk) stored = stored_usage(plan);
+  if (stored == 0 && plan.limits.disk) stored = limits::stored_usage(plan);
   return {{plan.name, static_cast<uint32_t>(getpid())},
           std::string(plan.backend.name),
           plan.workspace,
@@ -55,32 +55,34 @@ Started describe(const Plan& plan, const Place& place, uint64_t stored) {
           plan.has_fixed_workdir,
           place.caller.home.path,
           plan.inside.uid == 0 ? "root" : variable("USER"),
-          plan.limits.memory.value_or(Limit()).value,
-          plan.limits.cpus.value_or(Limit()).value,
+          plan.limits.memory.value_or(plan::Limit()).value,
+          plan.limits.cpus.value_or(plan::Limit()).value,
           stored};
 }
 
-void add_patch(Sandbox& sandbox, const Change& change, size_t max_bytes, Review& review) {
+void add_patch(Sandbox& sandbox, const workspace::Change& change, size_t max_bytes,
+               protocol::Review& review) {
   if (max_bytes == 0 || review.is_truncated) return;
-  const StagedTree& tree = sandbox.tree_of(change);
-  TreeReader host(tree.host());
-  TreeReader staged(tree.staged());
-  if (!fits_in_patch(change, host, staged)) return;
-  write_patch(change, host, staged, false, [&](PatchPart /*part*/, std::string_view line) {
-    review.is_truncated = review.is_truncated || review.patch.size() + line.size() > max_bytes;
-    if (!review.is_truncated) review.patch += line;
-  });
+  const workspace::StagedTree& tree = sandbox.tree_of(change);
+  workspace::TreeReader host(tree.host());
+  workspace::TreeReader staged(tree.staged());
+  if (!workspace::fits_in_patch(change, host, staged)) return;
+  workspace::write_patch(
+      change, host, staged, false, [&](workspace::PatchPart /*part*/, std::string_view line) {
+        review.is_truncated = review.is_truncated || review.patch.size() + line.size() > max_bytes;
+        if (!review.is_truncated) review.patch += line;
+      });
 }
 
 class RequestHandler {
  public:
-  RequestHandler(const Policies& policies, const Notify& notify, Fd socket)
+  RequestHandler(const Policies& policies, const workspace::Notify& notify, Fd socket)
       : policies_(policies), notify_(notify), socket_(std::move(socket)) {}
 
   void run() {
     try {
       std::visit([this](const auto& each) { this->perform(each); },
-                 decoded<ForkRequest>(read_all(socket_), "a fork server request"));
+                 decoded<protocol::ForkRequest>(read_all(socket_), "a fork server request"));
     } catch (const std::exception& error) {
       debug("a request failed: {}", error.what());
       if (socket_) reply({.error = error.what()});
@@ -88,29 +90,32 @@ class RequestHandler {
   }
 
  private:
-  void reply(const ForkServerReply& reply) {
+  void reply(const protocol::ForkServerReply& reply) {
     write_all(std::exchange(socket_, {}), frame_of(reply), "an answer");
   }
   void answer(const auto& value) { reply({.answer = encoded(value)}); }
 
-  [[nodiscard]] RunRequest request_for(const std::string& policy, const std::string& name) const {
-    RunRequest request = policies_.at(policy);
-    if (!name.empty()) request.name = SandboxName(name);
+  [[nodiscard]] runtime::RunRequest request_for(const std::string& policy,
+                                                const std::string& name) const {
+    runtime::RunRequest request = policies_.at(policy);
+    if (!name.empty()) request.name = policy::SandboxName(name);
     request.separate = name.empty() && (request.separate || request.discarded);
     request.discarded = false;
     return request;
   }
 
   [[nodiscard]] std::unique_ptr<Sandbox> open(const std::string& name) const {
-    const Place& place = policies_.at("").place.value();
-    std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
-    auto directory = state ? SandboxDirectory::open(*state, SandboxName(name)) : std::nullopt;
+    const plan::Place& place = policies_.at("").place.value();
+    std::optional<state::StateDirectory> state =
+        state::StateDirectory::open(place.state_directory.path);
+    auto directory =
+        state ? state::SandboxDirectory::open(*state, policy::SandboxName(name)) : std::nullopt;
     if (!state || !directory) fail("the sandbox {} has been removed", name);
     return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify_);
   }
 
-  static void stop(const Sandbox& sandbox, const RunId& run) {
-    const std::unique_ptr<LiveSandbox> live = sandbox.reach({.accepts_any_release = true});
+  static void stop(const Sandbox& sandbox, const protocol::RunId& run) {
+    const std::unique_ptr<client::LiveSandbox> live = sandbox.reach({.accepts_any_release = true});
     if (!live) return;
     if (live->supervisor() != run.supervisor)
       fail("the sandbox {} is in use by another run", run.name);
@@ -120,21 +125,22 @@ class RequestHandler {
 
   // This child does not exit after replying: it becomes the sandbox's supervisor.
   void perform(const fork_request::Start& fork_request) {
-    RunRequest request = request_for(fork_request.policy, fork_request.name);
-    if (!fork_request.name.empty()) continue_on_kept_image(request, {.is_restart = true});
+    runtime::RunRequest request = request_for(fork_request.policy, fork_request.name);
+    if (!fork_request.name.empty()) runtime::continue_on_kept_image(request, {.is_restart = true});
     deduct_used_limits(fork_request, request);
-    request.on_live = [&](const Plan& plan) {
+    request.on_live = [&](const plan::Plan& plan) {
       answer(describe(plan, request.place.value(), fork_request.stored));
     };
     const auto ignore = [](const auto&) {};
-    supervise_sandbox(request, ignore, ignore, ignore);
+    runtime::supervise_sandbox(request, ignore, ignore, ignore);
   }
 
   void perform(const fork_request::Checkpoint& fork_request) {
-    const auto label =
-        fork_request.label.empty() ? std::nullopt : std::optional(SandboxName(fork_request.label));
+    const auto label = fork_request.label.empty()
+                           ? std::nullopt
+                           : std::optional(policy::SandboxName(fork_request.label));
     const std::unique_ptr<Sandbox> sandbox = open(fork_request.run.name);
-    const std::vector<std::string> labels = checkpoint_labels(sandbox->directory());
+    const std::vector<std::string> labels = state::checkpoint_labels(sandbox->directory());
     if (labels.size() >= fork_request.max_checkpoints)
       fail("there are {} checkpoints, which is the limit", fork_request.max_checkpoints);
     if (std::ranges::count(labels, fork_request.label) > 0)
@@ -145,12 +151,12 @@ class RequestHandler {
 
   void perform(const fork_request::Rollback& fork_request) {
     const std::unique_ptr<Sandbox> sandbox = open(fork_request.run.name);
-    const std::vector<std::string> labels = checkpoint_labels(sandbox->directory());
+    const std::vector<std::string> labels = state::checkpoint_labels(sandbox->directory());
     if (std::ranges::count(labels, fork_request.label) == 0)
       fail("there is no checkpoint {}; there are: {}", fork_request.label,
            labels.empty() ? "none" : join_strings(labels, ", "));
     stop(*sandbox, fork_request.run);
-    sandbox->rollback(SandboxName(fork_request.label));
+    sandbox->rollback(policy::SandboxName(fork_request.label));
     answer(true);
   }
 
@@ -164,20 +170,21 @@ class RequestHandler {
   }
 
   void perform(const fork_request::Fork& fork_request) {
-    open(fork_request.name)->fork_as_it_is(SandboxName(fork_request.copy));
+    open(fork_request.name)->fork_as_it_is(policy::SandboxName(fork_request.copy));
     answer(true);
   }
 
   void perform(const fork_request::Show& fork_request) {
     const std::unique_ptr<Sandbox> sandbox = open(fork_request.name);
-    const ChangeSet set = sandbox->changes();
+    const workspace::ChangeSet set = sandbox->changes();
     const PathFilter filter(fork_request.paths, sandbox->workspace());
-    const Plan plan = explain_sandbox(request_for("", fork_request.name));
-    Review review{.checkpoints = checkpoint_labels(sandbox->directory())};
+    const plan::Plan plan = runtime::explain_sandbox(request_for("", fork_request.name));
+    protocol::Review review{.checkpoints = state::checkpoint_labels(sandbox->directory())};
     for (size_t index = 0; index < set.changes.size(); ++index) {
-      const Change& change = set.changes[index];
-      const std::string path = shown_path(change);
-      if (is_git_internal(change) || !is_worth_listing(set.changes, index) || !filter.takes(path))
+      const workspace::Change& change = set.changes[index];
+      const std::string path = workspace::shown_path(change);
+      if (workspace::is_git_internal(change) || !workspace::is_worth_listing(set.changes, index) ||
+          !filter.takes(path))
         continue;
       // The user may have run this sandbox with fewer hidden paths than the client's policy has.
       if (plan.hides(sandbox->tree_of(change).host_path(), change.path)) continue;
@@ -187,34 +194,35 @@ class RequestHandler {
         ++review.unlisted;
       } else {
         review.changes.push_back({std::string(1, change.status()), path, std::string(change.risk),
-                                  std::string(cordon::describe(change.conflict))});
+                                  std::string(workspace::describe(change.conflict))});
         add_patch(*sandbox, change, fork_request.max_patch_bytes, review);
       }
     }
-    for (const RefChange& ref : set.refs) review.refs.push_back(ref.name);
+    for (const workspace::RefChange& ref : set.refs) review.refs.push_back(ref.name);
     review.refs.resize(std::min<size_t>(review.refs.size(), fork_request.max_listed));
     answer(review);
   }
 
   void perform(const fork_request::Why& fork_request) {
-    RunRequest request = request_for("", fork_request.run.name);
-    if (const std::unique_ptr<LiveSandbox> live = open(fork_request.run.name)->reach();
+    runtime::RunRequest request = request_for("", fork_request.run.name);
+    if (const std::unique_ptr<client::LiveSandbox> live = open(fork_request.run.name)->reach();
         live && live->supervisor() == fork_request.run.supervisor) {
-      const std::vector<Assignment> all = assignments_in(live->policy().assignments);
+      const std::vector<policy::Assignment> all = state::assignments_in(live->policy().assignments);
       for (size_t index = request.policy.assignments.size(); index < all.size(); ++index)
         request.policy.assign(all[index]);
     }
-    const Explanation explanation = explain_to_workload(
-        fork_request.subject, request.policy, request.place.value(), explain_sandbox(request));
-    answer(Reason{explanation.access, explanation.reason, explanation.remedy});
+    const plan::Explanation explanation =
+        plan::explain_to_workload(fork_request.subject, request.policy, request.place.value(),
+                                  runtime::explain_sandbox(request));
+    answer(protocol::Reason{explanation.access, explanation.reason, explanation.remedy});
   }
 
   const Policies& policies_;
-  const Notify& notify_;
+  const workspace::Notify& notify_;
   Fd socket_;
 };
 
-void serve(Fd socket, const Policies& policies, const Notify& notify) {
+void serve(Fd socket, const Policies& policies, const workspace::Notify& notify) {
   setsid();
   set_debug_name("cordon-fork-server");
   silence_fd(STDIN_FILENO);
@@ -240,7 +248,7 @@ void serve(Fd socket, const Policies& policies, const Notify& notify) {
 
 }  // namespace
 
-Fd start_fork_server(const Policies& policies, const Notify& notify) {
+Fd start_fork_server(const Policies& policies, const workspace::Notify& notify) {
   std::pair<Fd, Fd> ends = make_packet_pair();
   fork_process(0, [&] {
     ends.first.close();
@@ -250,4 +258,4 @@ Fd start_fork_server(const Policies& policies, const Notify& notify) {
   return std::move(ends.first);
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -11,7 +11,7 @@
 #include "state/logs.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
 int64_t time_before(std::chrono::milliseconds age) {
@@ -20,10 +20,10 @@ int64_t time_before(std::chrono::milliseconds age) {
 
 }  // namespace
 
-void remove_shared_home(const SandboxName& name) {
-  const std::optional<StateDirectory> state =
-      StateDirectory::open(find_place(std::nullopt).state_directory.path);
-  const Fd homes = state ? try_open(state->fd(), kSharedHomes, kOpenDirectory) : Fd();
+void remove_shared_home(const policy::SandboxName& name) {
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
+  const Fd homes = state ? try_open(state->fd(), plan::kSharedHomes, kOpenDirectory) : Fd();
   if (!homes || !try_stat(homes, name.text()))
     fail("there is no shared home named {}", name.text());
   const Fd lock = open_file(homes, "." + name.text(), O_RDWR | O_CREAT, 0600);
@@ -33,7 +33,8 @@ void remove_shared_home(const SandboxName& name) {
 }
 
 // Removes the oldest first, so that an apply's record never outlives the record of its undo.
-size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_than, bool dry_run) {
+size_t forget_old_transactions(workspace::Ledger& ledger, std::chrono::milliseconds older_than,
+                               bool dry_run) {
   const std::vector<std::string> ids = ledger.ids_before(time_before(older_than));
   for (const std::string& id : ids) {
     if (!dry_run) ledger.forget(id);
@@ -41,39 +42,42 @@ size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_t
   return ids.size();
 }
 
-Collected collect_garbage(const CollectRequest& request, const Notify& notify) {
-  const Place place = find_place(std::nullopt);
-  const std::optional<StateDirectory> state = open_recovered_state(place, notify);
-  const ContainerSweepResult sweep =
-      state ? sweep_containers(state->path(), request.dry_run) : ContainerSweepResult();
+Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify) {
+  const plan::Place place = plan::find_place(std::nullopt);
+  const std::optional<state::StateDirectory> state = open_recovered_state(place, notify);
+  const backend::ContainerSweepResult sweep =
+      state ? backend::sweep_containers(state->path(), request.dry_run)
+            : backend::ContainerSweepResult();
   for (const std::string& failure : sweep.failures) notify("warning: " + failure);
   Collected collected{.containers = sweep.removed};
-  for (const Backend* backend :
-       request.dry_run ? std::span<const Backend* const>() : all_backends()) {
+  for (const backend::Backend* backend :
+       request.dry_run ? std::span<const backend::Backend* const>() : backend::all_backends()) {
     if (!backend->obstacle(place, false)) backend->prune_cache(place);
-    const SweepResult tidied = backend->sweep(place);
+    const backend::SweepResult tidied = backend->sweep(place);
     collected.machines += tidied.machines;
     for (const std::string& failure : tidied.failures) notify("warning: " + failure);
   }
   if (!state) return collected;
-  if (!request.dry_run) sweep_abandoned(*state);
+  if (!request.dry_run) state::sweep_abandoned(*state);
   for (const std::string& name : state->sandbox_names()) {
-    std::optional<SandboxDirectory> directory = SandboxDirectory::open(*state, SandboxName(name));
+    std::optional<state::SandboxDirectory> directory =
+        state::SandboxDirectory::open(*state, policy::SandboxName(name));
     if (!directory || !directory->claim_for_edit()) continue;
     if (directory->status().used > time_before(request.older_than)) continue;
     settle_if_possible(*directory, notify);
-    const bool is_kept = holds_work(*directory) && !request.unapplied_too;
+    const bool is_kept = state::holds_work(*directory) && !request.unapplied_too;
     (is_kept ? collected.kept : collected.sandboxes).push_back(name);
     if (is_kept || request.dry_run) continue;
-    for (const std::string& failure : remove_remote_copies(directory->fd()))
+    for (const std::string& failure : remote::remove_remote_copies(directory->fd()))
       notify("warning: " + failure);
     directory->remove();
   }
-  collected.logs = forget_logs_before(*state, time_before(request.older_than), request.dry_run);
-  if (!Ledger::exists(state->fd())) return collected;
-  Ledger ledger(state->fd(), notify);
+  collected.logs =
+      state::forget_logs_before(*state, time_before(request.older_than), request.dry_run);
+  if (!workspace::Ledger::exists(state->fd())) return collected;
+  workspace::Ledger ledger(state->fd(), notify);
   collected.undo_records = forget_old_transactions(ledger, request.older_than, request.dry_run);
   return collected;
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -7,12 +7,12 @@
 
 #include "ops/sandbox.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 inline constexpr std::chrono::hours kKeptFor(30 * 24);
 
 // Throws if the shared home does not exist, or if a running sandbox uses it.
-void remove_shared_home(const SandboxName& name);
+void remove_shared_home(const policy::SandboxName& name);
 
 struct CollectRequest {
   std::chrono::milliseconds older_than = kKeptFor;
@@ -27,9 +27,10 @@ struct Collected {
   size_t undo_records = 0;
   size_t logs = 0;  // of sandboxes that were removed automatically
 };
-Collected collect_garbage(const CollectRequest& request, const Notify& notify);
+Collected collect_garbage(const CollectRequest& request, const workspace::Notify& notify);
 
 // Returns how many records were old enough.
-size_t forget_old_transactions(Ledger& ledger, std::chrono::milliseconds older_than, bool dry_run);
+size_t forget_old_transactions(workspace::Ledger& ledger, std::chrono::milliseconds older_than,
+                               bool dry_run);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -18,33 +18,34 @@
 #include "sys/poller.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
-ImageStore::NeededCheck need_in(const StateDirectory& state) {
+image::ImageStore::NeededCheck need_in(const state::StateDirectory& state) {
   return [&state](const std::string& id) {
     return std::ranges::any_of(state.sandbox_names(), [&](const std::string& name) {
-      const std::optional<SandboxDirectory> directory =
-          SandboxDirectory::open(state, SandboxName(name));
+      const std::optional<state::SandboxDirectory> directory =
+          state::SandboxDirectory::open(state, policy::SandboxName(name));
       if (!directory) return false;
-      const std::string layer = image_layer_of(directory->path(), id);
+      const std::string layer = plan::image_layer_of(directory->path(), id);
       return directory->status().image.value().id == id || try_stat(kCurrentDirectory, layer) ||
-             try_stat(kCurrentDirectory, layer + kImageCopySuffix);
+             try_stat(kCurrentDirectory, layer + plan::kImageCopySuffix);
     });
   };
 }
 
-void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImport& how) {
+void unpack(FdRef source, FdRef draft, const image::ImageStore& store, const ImageImport& how) {
   auto [reader, writer] = make_packet_pair();
-  Helper helper({find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)},
+  Helper helper({plan::find_helper("cordon-image"), how.tag, std::to_string(how.max_bytes)},
                 {source.get(), draft.get(), store.open_roots().get(), writer.get()});
   writer.close();
   for (;;) {
     wait_readable(reader, std::chrono::hours(1));
     const std::optional<Packet> packet = receive_packet(reader);
     if (packet && packet->bytes.empty()) break;
-    const ImageProgress report =
-        packet ? decoded<ImageProgress>(packet->bytes, "cordon-image's report") : ImageProgress();
+    const image::ImageProgress report =
+        packet ? decoded<image::ImageProgress>(packet->bytes, "cordon-image's report")
+               : image::ImageProgress();
     if (!report.error.empty()) throw Error(report.error);
     how.progress(std::min(report.done, report.total), report.total);
   }
@@ -53,13 +54,14 @@ void unpack(FdRef source, FdRef draft, const ImageStore& store, const ImageImpor
 }
 
 // `fetch` is called with the path of the draft directory, and returns the opened source.
-StoredImage add_image(const ImageName& name, const ImageImport& how, std::string_view action,
-                      const std::function<Fd(const std::string& draft)>& fetch) {
-  const StateDirectory state =
-      StateDirectory::open_or_create(find_place(std::nullopt).state_directory.path);
-  ImageStore store(state.path());
+image::StoredImage add_image(const policy::ImageName& name, const ImageImport& how,
+                             std::string_view action,
+                             const std::function<Fd(const std::string& draft)>& fetch) {
+  const state::StateDirectory state =
+      state::StateDirectory::open_or_create(plan::find_place(std::nullopt).state_directory.path);
+  image::ImageStore store(state.path());
   try {
-    const ImageStore::Draft draft = store.draft();
+    const image::ImageStore::Draft draft = store.draft();
     unpack(fetch(draft.path()), draft.fd(), store, how);
     return store.commit(draft, name, need_in(state));
   } catch (const Error& error) {
@@ -93,22 +95,25 @@ void run_skopeo(const std::vector<std::string>& arguments, const std::string& dr
 
 }  // namespace
 
-StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how) {
+image::StoredImage import_image(const std::string& source, const policy::ImageName& name,
+                                const ImageImport& how) {
   Fd input = source == "-" ? duplicate(STDIN_FILENO)
                            : open_file(kCurrentDirectory, source, O_RDONLY | O_NOCTTY);
   if (isatty(input.get()) == 1) fail("the archive cannot come from a terminal");
   // Refuse a directory that contains the state directory, as it would be copied into itself.
-  const Place place = find_place(std::nullopt);
-  const std::string real = resolve_path(absolute_path(source, place.current_directory, "~")).path;
+  const plan::Place place = plan::find_place(std::nullopt);
+  const std::string real =
+      resolve_path(plan::absolute_path(source, place.current_directory, "~")).path;
   if (S_ISDIR(stat_of(input).st_mode) && is_within(place.state_directory.path, real))
     fail("cannot import {}: it holds Cordon's state directory", source);
   return add_image(name, how, "import " + source,
                    [&](const std::string&) { return std::move(input); });
 }
 
-StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress) {
+image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& how,
+                              bool shows_progress) {
   const std::optional<std::string> skopeo =
-      find_engine("skopeo", find_place(std::nullopt).workspace.path);
+      backend::find_engine("skopeo", plan::find_place(std::nullopt).workspace.path);
   if (!skopeo)
     fail(
         "pulling needs skopeo; install it, or use `cordon image import` with what `docker save` "
@@ -121,20 +126,20 @@ StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows
   });
 }
 
-std::vector<StoredImage> list_images() {
-  const std::optional<StateDirectory> state =
-      StateDirectory::open(find_place(std::nullopt).state_directory.path);
-  return state ? ImageStore(state->path()).list() : std::vector<StoredImage>();
+std::vector<image::StoredImage> list_images() {
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
+  return state ? image::ImageStore(state->path()).list() : std::vector<image::StoredImage>();
 }
 
-void remove_image(const ImageName& name, bool force) {
-  const std::optional<StateDirectory> state =
-      StateDirectory::open(find_place(std::nullopt).state_directory.path);
+void remove_image(const policy::ImageName& name, bool force) {
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
   if (!state) fail("there is no image {}", name.text());
-  retry_with_reserve(state->path(), [&] {
-    ImageStore(state->path())
+  state::retry_with_reserve(state->path(), [&] {
+    image::ImageStore(state->path())
         .remove(name, force ? [](const std::string&) { return false; } : need_in(*state));
   });
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -8,7 +8,7 @@
 #include "image/store.h"
 #include "plan/host/facts.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct ImageImport {
   std::string tag;  // selects one image if the source holds several
@@ -17,11 +17,13 @@ struct ImageImport {
 };
 
 // `source` is a path, or "-" for the standard input.
-StoredImage import_image(const std::string& source, const ImageName& name, const ImageImport& how);
+image::StoredImage import_image(const std::string& source, const policy::ImageName& name,
+                                const ImageImport& how);
 // With `shows_progress`, skopeo writes to standard error as it goes.
-StoredImage pull_image(const ImageName& name, const ImageImport& how, bool shows_progress);
-std::vector<StoredImage> list_images();
+image::StoredImage pull_image(const policy::ImageName& name, const ImageImport& how,
+                              bool shows_progress);
+std::vector<image::StoredImage> list_images();
 // Without `force`, refuses to remove an image that a sandbox uses or has a layer over.
-void remove_image(const ImageName& name, bool force);
+void remove_image(const policy::ImageName& name, bool force);
 
-}  // namespace cordon
+}  // namespace cordon::ops

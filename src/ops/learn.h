@@ -6,11 +6,12 @@
 #include "policy/policy_file.h"
 #include "runtime/run.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 // Keeps the settings of the run's policy that were used or that grant nothing, and omits those that
 // other layers provide. A grant that would expose credentials or the system is commented out.
-std::vector<PolicyLine> propose_policy(const Policy& policy, const Place& place,
-                                       const RunResult& result);
+std::vector<policy::PolicyLine> propose_policy(const policy::Policy& policy,
+                                               const plan::Place& place,
+                                               const runtime::RunResult& result);
 
-}  // namespace cordon
+}  // namespace cordon::ops

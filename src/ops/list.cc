@@ -9,26 +9,26 @@
 #include "state/flush.h"
 #include "state/staging.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
-std::optional<uint64_t> count_live_changes(SandboxDirectory& directory) {
+std::optional<uint64_t> count_live_changes(state::SandboxDirectory& directory) {
   try {
-    return count_listed(Staging(directory).changes());
+    return state::count_listed(state::Staging(directory).changes());
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-std::optional<LiveInfo> ask_status(const StateDirectory& state, const std::string& name,
+std::optional<LiveInfo> ask_status(const state::StateDirectory& state, const std::string& name,
                                    bool with_usage) {
   try {
-    const std::optional<SandboxDirectory> directory =
-        SandboxDirectory::open(state, SandboxName(name));
-    const auto live = directory
-                          ? LiveSandbox::reach(*directory, {.timeout = std::chrono::seconds(2),
+    const std::optional<state::SandboxDirectory> directory =
+        state::SandboxDirectory::open(state, policy::SandboxName(name));
+    const auto live =
+        directory ? client::LiveSandbox::reach(*directory, {.timeout = std::chrono::seconds(2),
                                                             .accepts_any_release = true})
-                          : nullptr;
+                  : nullptr;
     return live ? std::optional(LiveInfo{live->is_detached(), live->status(with_usage)})
                 : std::nullopt;
   } catch (const Error&) {
@@ -37,7 +37,7 @@ std::optional<LiveInfo> ask_status(const StateDirectory& state, const std::strin
 }
 
 // CPU usage needs two samples. All sandboxes share one wait between the samples.
-void measure(const StateDirectory& state, std::vector<SandboxInfo>& list) {
+void measure(const state::StateDirectory& state, std::vector<SandboxInfo>& list) {
   std::vector<Clock::time_point> sampled_at;
   for (SandboxInfo& info : list) {
     if (info.is_running) info.live = ask_status(state, info.name, true);
@@ -59,24 +59,26 @@ void measure(const StateDirectory& state, std::vector<SandboxInfo>& list) {
 
 }  // namespace
 
-std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
+std::vector<SandboxInfo> list_sandboxes(const workspace::Notify& notify,
                                         const std::optional<std::string>& only) {
-  const std::optional<StateDirectory> state =
-      open_recovered_state(find_place(std::nullopt), notify);
+  const std::optional<state::StateDirectory> state =
+      open_recovered_state(plan::find_place(std::nullopt), notify);
   std::vector<SandboxInfo> list;
   if (!state) return list;
   for (const std::string& name : only ? std::vector{*only} : state->sandbox_names()) {
-    std::optional<SandboxDirectory> directory = SandboxDirectory::open(*state, SandboxName(name));
+    std::optional<state::SandboxDirectory> directory =
+        state::SandboxDirectory::open(*state, policy::SandboxName(name));
     if (!directory) continue;
     const bool is_idle = directory->claim_for_edit();
     if (is_idle) settle_if_possible(*directory, notify);
     if (directory->is_removed()) continue;
-    const Status status = directory->status();
-    list.push_back(
-        {name, directory->workspace(),
-         directory->name() == SandboxName::default_for(directory->workspace()), !is_idle, status,
-         is_idle && (status.changes == 0 || flushed_until(directory->fd()) >= status.settled),
-         checkpoint_labels(*directory)});
+    const state::Status status = directory->status();
+    list.push_back({name, directory->workspace(),
+                    directory->name() == policy::SandboxName::default_for(directory->workspace()),
+                    !is_idle, status,
+                    is_idle && (status.changes == 0 ||
+                                state::flushed_until(directory->fd()) >= status.settled),
+                    state::checkpoint_labels(*directory)});
     if (!is_idle) list.back().changes = count_live_changes(*directory);
     if (status.run_started == 0) list.back().changes = status.changes;
   }
@@ -84,9 +86,9 @@ std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
   return list;
 }
 
-std::vector<SandboxRequest> list_requests(const Notify& notify) {
-  const std::optional<StateDirectory> state =
-      open_recovered_state(find_place(std::nullopt), notify);
+std::vector<SandboxRequest> list_requests(const workspace::Notify& notify) {
+  const std::optional<state::StateDirectory> state =
+      open_recovered_state(plan::find_place(std::nullopt), notify);
   std::vector<SandboxRequest> all;
   if (!state) return all;
   for (const std::string& name : running_sandboxes()) {
@@ -94,23 +96,23 @@ std::vector<SandboxRequest> list_requests(const Notify& notify) {
     if (!live)
       notify(fmt::format("{} does not answer, so its requests are not listed; it may be suspended",
                          name));
-    for (const WaitingRequest& request : live.value_or(LiveInfo()).status.requests)
-      all.push_back({SandboxName(name), request});
+    for (const protocol::WaitingRequest& request : live.value_or(LiveInfo()).status.requests)
+      all.push_back({policy::SandboxName(name), request});
   }
   std::ranges::stable_sort(all, {}, [](const SandboxRequest& each) { return each.request.since; });
   return all;
 }
 
 std::vector<std::string> running_sandboxes() {
-  const std::optional<StateDirectory> state =
-      StateDirectory::open(find_place(std::nullopt).state_directory.path);
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
   std::vector<std::string> names = state ? state->sandbox_names() : std::vector<std::string>();
   std::erase_if(names, [&](const std::string& name) {
-    const std::optional<SandboxDirectory> directory =
-        SandboxDirectory::open(*state, SandboxName(name));
+    const std::optional<state::SandboxDirectory> directory =
+        state::SandboxDirectory::open(*state, policy::SandboxName(name));
     return !directory || !directory->is_running();
   });
   return names;
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

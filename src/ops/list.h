@@ -9,7 +9,7 @@
 #include "state/sandbox_directory.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct LiveInfo {
   bool is_detached = false;
@@ -22,7 +22,7 @@ struct SandboxInfo {
   std::string workspace;
   bool is_default = false;
   bool is_running = false;
-  Status status;
+  state::Status status;
   bool is_flushed = true;
   std::vector<std::string> checkpoints;
   std::optional<uint64_t> changes;  // missing if they cannot be counted
@@ -35,17 +35,17 @@ inline std::string_view state_of(const SandboxInfo& info) {
 }
 
 // First recovers the sandboxes that a crash or a reboot interrupted, so that the counts are right.
-std::vector<SandboxInfo> list_sandboxes(const Notify& notify,
+std::vector<SandboxInfo> list_sandboxes(const workspace::Notify& notify,
                                         const std::optional<std::string>& only = std::nullopt);
 
 struct SandboxRequest {
-  SandboxName sandbox;
-  WaitingRequest request;
+  policy::SandboxName sandbox;
+  protocol::WaitingRequest request;
 };
 
 // Returns the pending approval requests of all sandboxes, oldest first.
-std::vector<SandboxRequest> list_requests(const Notify& notify);
+std::vector<SandboxRequest> list_requests(const workspace::Notify& notify);
 
 std::vector<std::string> running_sandboxes();
 
-}  // namespace cordon
+}  // namespace cordon::ops

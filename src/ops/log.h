@@ -5,18 +5,18 @@
 
 #include "ops/sandbox.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct FoundLog {
-  SandboxName name;
+  policy::SandboxName name;
   Fd directory;
-  std::optional<SandboxDirectory> sandbox;  // missing if the sandbox has been removed
+  std::optional<state::SandboxDirectory> sandbox;  // missing if the sandbox has been removed
 };
 
 // With `last`, opens the most recently written log of any sandbox. Throws if there is no log.
-FoundLog open_log(const SandboxAddress& address, bool last, const Notify& notify);
+FoundLog open_log(const SandboxAddress& address, bool last, const workspace::Notify& notify);
 
 // Deletes the retained log of a sandbox that has been removed.
-void forget_log_of(const SandboxName& name);
+void forget_log_of(const policy::SandboxName& name);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -6,7 +6,7 @@
 #include "base/glob.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
 bool matches(const std::string& pattern, const std::string& path) {
@@ -40,10 +40,10 @@ bool PathFilter::reaches_into(std::string_view directory) const {
       patterns_, [&](const std::string& pattern) { return is_within(pattern, directory); });
 }
 
-void PathFilter::check_all_match(const ChangeSet& set) const {
+void PathFilter::check_all_match(const workspace::ChangeSet& set) const {
   for (size_t index = 0; index < patterns_.size(); ++index) {
     const auto is_taken = [&](const auto& change) {
-      return matches(patterns_[index], shown_path(change));
+      return matches(patterns_[index], workspace::shown_path(change));
     };
     if (std::ranges::none_of(set.changes, is_taken) && std::ranges::none_of(set.refs, is_taken)) {
       fail("no staged change matches '{}'; `cordon diff --name-status` lists them", typed_[index]);
@@ -51,4 +51,4 @@ void PathFilter::check_all_match(const ChangeSet& set) const {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

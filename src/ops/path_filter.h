@@ -6,7 +6,7 @@
 
 #include "workspace/change_set.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 // Paths may be globs. They are relative to the current directory if that is in the workspace, and
 // otherwise to the workspace. An empty list matches everything.
@@ -18,11 +18,11 @@ class PathFilter {
   // Whether one of the paths literally names `directory` or something beneath it.
   [[nodiscard]] bool reaches_into(std::string_view directory) const;
   // Throws for a path that matches no change.
-  void check_all_match(const ChangeSet& set) const;
+  void check_all_match(const workspace::ChangeSet& set) const;
 
  private:
   std::vector<std::string> typed_;
   std::vector<std::string> patterns_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::ops

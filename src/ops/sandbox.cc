@@ -15,19 +15,20 @@
 #include "state/reserve.h"
 #include "state/subordinate_ownership.h"
 
-namespace cordon {
+namespace cordon::ops {
 namespace {
 
-LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
+audit::LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
   constexpr size_t kMaxListed = 200;
-  const std::vector<Change>& changes = result.applied.changes;
-  LogEntry::Texts paths;
+  const std::vector<workspace::Change>& changes = result.applied.changes;
+  audit::LogEntry::Texts paths;
   for (size_t index = 0; index < changes.size() && paths.size() < kMaxListed; ++index) {
-    if (!is_git_internal(changes[index]) && is_worth_listing(changes, index))
-      paths.push_back(fmt::format("{} {}", changes[index].status(), shown_path(changes[index])));
+    if (!workspace::is_git_internal(changes[index]) && workspace::is_worth_listing(changes, index))
+      paths.push_back(
+          fmt::format("{} {}", changes[index].status(), workspace::shown_path(changes[index])));
   }
-  LogEntry entry("apply");
-  entry.add("changes", count_listed(result.applied))
+  audit::LogEntry entry("apply");
+  entry.add("changes", state::count_listed(result.applied))
       .add("paths", paths)
       .add_if_set("refs", result.applied.refs.size());
   entry.add_if_set("held", result.held.changes.size())
@@ -38,13 +39,16 @@ LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
 
 }  // namespace
 
-std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Notify& notify) {
-  const Place place = find_place(address.workspace);
-  std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
-  if (state) Ledger::recover_if_needed(state->fd(), notify);
-  const SandboxName name = address.name.value_or(SandboxName::default_for(place.workspace.path));
-  std::optional<SandboxDirectory> directory =
-      state ? SandboxDirectory::open(*state, name) : std::nullopt;
+std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address,
+                                       const workspace::Notify& notify) {
+  const plan::Place place = plan::find_place(address.workspace);
+  std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(place.state_directory.path);
+  if (state) workspace::Ledger::recover_if_needed(state->fd(), notify);
+  const policy::SandboxName name =
+      address.name.value_or(policy::SandboxName::default_for(place.workspace.path));
+  std::optional<state::SandboxDirectory> directory =
+      state ? state::SandboxDirectory::open(*state, name) : std::nullopt;
   if (state && directory && (address.name || directory->workspace() == place.workspace.path)) {
     return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify);
   }
@@ -54,7 +58,8 @@ std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address, const Noti
   return nullptr;
 }
 
-Sandbox::Sandbox(StateDirectory state, SandboxDirectory directory, Notify notify)
+Sandbox::Sandbox(state::StateDirectory state, state::SandboxDirectory directory,
+                 workspace::Notify notify)
     : state_(std::move(state)), directory_(std::move(directory)), notify_(std::move(notify)) {}
 
 void Sandbox::claim(std::string_view action) {
@@ -66,32 +71,33 @@ void Sandbox::claim(std::string_view action) {
       action, name());
 }
 
-Staging& Sandbox::claim_settled(std::string_view action) {
+state::Staging& Sandbox::claim_settled(std::string_view action) {
   claim(action);
-  return staging_.emplace(Staging::claimed(directory_, notify_));
+  return staging_.emplace(state::Staging::claimed(directory_, notify_));
 }
 
 bool Sandbox::holds_work() {
   claim("remove");
   if (directory_.status().run_started != 0) settle_if_possible(directory_, notify_);
-  return cordon::holds_work(directory_);
+  return state::holds_work(directory_);
 }
 
 // Releases the lock before returning, so that an open pager does not block a run.
-ChangeSet Sandbox::changes() {
+workspace::ChangeSet Sandbox::changes() {
   const bool is_idle = directory_.claim_for_edit();
   if (!is_idle) {
-    fetch_now(directory_.fd());
-    enter_subordinate_namespace(directory_.fd());
+    remote::fetch_now(directory_.fd());
+    state::enter_subordinate_namespace(directory_.fd());
   }
-  ChangeSet set =
-      staging_.emplace(is_idle ? Staging::claimed(directory_, notify_) : Staging(directory_))
-          .changes();
+  workspace::ChangeSet set = staging_
+                                 .emplace(is_idle ? state::Staging::claimed(directory_, notify_)
+                                                  : state::Staging(directory_))
+                                 .changes();
   directory_.release();
   return set;
 }
 
-const StagedTree& Sandbox::tree_of(const Change& change) {
+const workspace::StagedTree& Sandbox::tree_of(const workspace::Change& change) {
   return staging_.value().trees()[change.tree];
 }
 
@@ -99,9 +105,9 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
   claim("apply");
   ApplyResult result;
   try {
-    retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
+    state::retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
   } catch (const Error& error) {
-    if (!is_disk_full(error.code())) throw;
+    if (!state::is_disk_full(error.code())) throw;
     throw Error(fmt::format("{}; free some space, apply fewer paths, or drop large changes with "
                             "`cordon discard -- PATH`",
                             error.what()),
@@ -111,25 +117,26 @@ ApplyResult Sandbox::apply(const ApplyRequest& request) {
 }
 
 ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
-  Ledger ledger(state_.fd(), notify_);
-  const Fd lock = lock_tree(workspace(), notify_);
-  Staging& staging = claim_settled("apply");
+  workspace::Ledger ledger(state_.fd(), notify_);
+  const Fd lock = workspace::lock_tree(workspace(), notify_);
+  state::Staging& staging = claim_settled("apply");
   if (staging.status().suspect && !request.force) return {.is_suspect = true};
   // A full disk may have deferred clearing the skip-worktree marks, and they must not reach the
   // host's index.
-  clear_git_marks(directory_, staging.trees());
+  state::clear_git_marks(directory_, staging.trees());
   staging.flush();
-  const ChangeSet all = staging.changes();
+  const workspace::ChangeSet all = staging.changes();
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
 
   ApplyResult result = choose_for_apply(staging.trees(), all, filter, request);
   try {
     if (result.conflicts.empty() && !result.applied.empty()) {
-      apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
+      workspace::apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
     }
-  } catch (const HostChanged& moved) {
-    result.conflicts.changes.push_back({.path = moved.what(), .conflict = Conflict::changed});
+  } catch (const workspace::HostChanged& moved) {
+    result.conflicts.changes.push_back(
+        {.path = moved.what(), .conflict = workspace::Conflict::changed});
   }
   if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
 
@@ -150,126 +157,135 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
 
 bool Sandbox::discard(const std::vector<std::string>& paths) {
   if (!paths.empty()) {
-    Staging& staging = claim_settled("discard from");
-    ChangeSet set = staging.changes();
+    state::Staging& staging = claim_settled("discard from");
+    workspace::ChangeSet set = staging.changes();
     const PathFilter filter(paths, workspace());
     filter.check_all_match(set);
-    staging.revert(set, [&](const Change& change) { return filter.takes(shown_path(change)); });
-    note(LogEntry("discard").add("paths", paths));
-    fill_reserve(state_.path());
+    staging.revert(set, [&](const workspace::Change& change) {
+      return filter.takes(workspace::shown_path(change));
+    });
+    note(audit::LogEntry("discard").add("paths", paths));
+    state::fill_reserve(state_.path());
     remove_if_expired();
     return true;
   }
   // Discarding everything does not list the changes, so it works even when listing would fail.
   claim("discard");
-  retry_with_reserve(state_.path(), [this] { reclaim_subordinate_files(directory_.fd()); });
-  finish_rollback(directory_);
-  Staging& staging = staging_.emplace(directory_);
+  state::retry_with_reserve(state_.path(),
+                            [this] { state::reclaim_subordinate_files(directory_.fd()); });
+  state::finish_rollback(directory_);
+  state::Staging& staging = staging_.emplace(directory_);
   const bool had_changes = staging.status().changes > 0 || staging.status().run_started != 0;
-  note_lost_run(directory_, notify_);
+  state::note_lost_run(directory_, notify_);
   staging.clear();
-  if (had_changes) note(LogEntry("discard"));
+  if (had_changes) note(audit::LogEntry("discard"));
   remove_if_expired();
   return had_changes;
 }
 
-std::string Sandbox::checkpoint(const std::optional<SandboxName>& label) {
-  Staging& staging = claim_settled("checkpoint");
-  const std::vector<std::string> taken = checkpoint_labels(directory_);
+std::string Sandbox::checkpoint(const std::optional<policy::SandboxName>& label) {
+  state::Staging& staging = claim_settled("checkpoint");
+  const std::vector<std::string> taken = state::checkpoint_labels(directory_);
   size_t number = 1;
   while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
-  const SandboxName chosen = label.value_or(SandboxName(std::to_string(number)));
-  save_checkpoint(directory_, staging, chosen);
-  note(LogEntry("checkpoint").add("label", chosen.text()));
+  const policy::SandboxName chosen = label.value_or(policy::SandboxName(std::to_string(number)));
+  state::save_checkpoint(directory_, staging, chosen);
+  note(audit::LogEntry("checkpoint").add("label", chosen.text()));
   return chosen.text();
 }
 
-void Sandbox::rollback(const SandboxName& label) {
-  roll_back(directory_, claim_settled("roll back"), label);
-  note(LogEntry("rollback").add("label", label.text()));
+void Sandbox::rollback(const policy::SandboxName& label) {
+  state::roll_back(directory_, claim_settled("roll back"), label);
+  note(audit::LogEntry("rollback").add("label", label.text()));
 }
 
-void Sandbox::fork(const SandboxName& name) { fork_from(claim_settled("fork"), name); }
+void Sandbox::fork(const policy::SandboxName& name) { fork_from(claim_settled("fork"), name); }
 
-void Sandbox::fork_as_it_is(const SandboxName& name) {
+void Sandbox::fork_as_it_is(const policy::SandboxName& name) {
   if (directory_.claim_for_edit()) return fork(name);
-  if (try_stat(directory_.fd(), kSubordinateIdsFile))
+  if (try_stat(directory_.fd(), state::kSubordinateIdsFile))
     fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
-  fetch_now(directory_.fd());
+  remote::fetch_now(directory_.fd());
   fork_from(staging_.emplace(directory_), name);
 }
 
-void Sandbox::fork_from(Staging& staging, const SandboxName& name) {
-  fork_sandbox(state_, directory_, staging, name);
-  const LogEntry entry = LogEntry("fork").add("from", this->name()).add("to", name.text());
+void Sandbox::fork_from(state::Staging& staging, const policy::SandboxName& name) {
+  state::fork_sandbox(state_, directory_, staging, name);
+  const audit::LogEntry entry =
+      audit::LogEntry("fork").add("from", this->name()).add("to", name.text());
   note(entry);
-  if (const std::optional<SandboxDirectory> fork = SandboxDirectory::open(state_, name))
-    note_in_log(*fork, entry, notify_);
+  if (const std::optional<state::SandboxDirectory> fork =
+          state::SandboxDirectory::open(state_, name))
+    state::note_in_log(*fork, entry, notify_);
 }
 
-void Sandbox::note_move(const Plan& plan, const std::string& options) {
-  Staging& staging = claim_settled("move");
-  if (!plan.can_continue_overlay)
-    staging.turn_into_copies(plan.outside);
+void Sandbox::note_move(const plan::Plan& plan, const std::string& options) {
+  state::Staging& staging = claim_settled("move");
+  if (!plan.can_continue_overlay) staging.turn_into_copies(plan.outside);
   staging.keep_image(plan, notify_);
-  replace_file(directory_.fd(), kMoveFile, options);
-  keep_options(directory_.fd(), options);
-  note(LogEntry("move")
-           .add_if_set("from", read_last_run(directory_).start.value_or(LogEntry()).text("backend"))
+  replace_file(directory_.fd(), state::kMoveFile, options);
+  state::keep_options(directory_.fd(), options);
+  note(audit::LogEntry("move")
+           .add_if_set(
+               "from",
+               state::read_last_run(directory_).start.value_or(audit::LogEntry()).text("backend"))
            .add("to", plan.backend.name));
   directory_.release();
 }
 
 void Sandbox::remove() {
   claim("remove");
-  for (const std::string& failure : remove_remote_copies(directory_.fd()))
+  for (const std::string& failure : remote::remove_remote_copies(directory_.fd()))
     notify_("warning: " + failure);
   directory_.remove();
-  forget_log(state_, directory_.name());
+  state::forget_log(state_, directory_.name());
 }
 
 bool Sandbox::retire_if_empty() {
   if (holds_work()) return false;
-  for (const std::string& failure : remove_remote_copies(directory_.fd()))
+  for (const std::string& failure : remote::remove_remote_copies(directory_.fd()))
     notify_("warning: " + failure);
-  retire(directory_);
+  state::retire(directory_);
   return true;
 }
 
-void Sandbox::note(const LogEntry& entry) { note_in_log(directory_, entry, notify_); }
+void Sandbox::note(const audit::LogEntry& entry) { state::note_in_log(directory_, entry, notify_); }
 
 void Sandbox::remove_if_expired() {
-  if (is_expired(directory_)) retire(directory_);
+  if (state::is_expired(directory_)) state::retire(directory_);
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {
-  const Place place = find_place(workspace);
-  const std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
+  const plan::Place place = plan::find_place(workspace);
+  const std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(place.state_directory.path);
   std::vector<std::string> names;
   if (!state) return names;
   for (const std::string& name : state->sandbox_names()) {
-    const std::optional<SandboxDirectory> directory =
-        SandboxDirectory::open(*state, SandboxName(name));
-    const bool is_other = name != SandboxName::default_for(place.workspace.path).text();
+    const std::optional<state::SandboxDirectory> directory =
+        state::SandboxDirectory::open(*state, policy::SandboxName(name));
+    const bool is_other = name != policy::SandboxName::default_for(place.workspace.path).text();
     if (is_other && directory && directory->workspace() == place.workspace.path &&
-        holds_work(*directory))
+        state::holds_work(*directory))
       names.push_back(name);
   }
   return names;
 }
 
-std::optional<StateDirectory> open_recovered_state(const Place& place, const Notify& notify) {
-  std::optional<StateDirectory> state = StateDirectory::open(place.state_directory.path);
-  if (state) Ledger::recover_if_needed(state->fd(), notify);
+std::optional<state::StateDirectory> open_recovered_state(const plan::Place& place,
+                                                          const workspace::Notify& notify) {
+  std::optional<state::StateDirectory> state =
+      state::StateDirectory::open(place.state_directory.path);
+  if (state) workspace::Ledger::recover_if_needed(state->fd(), notify);
   return state;
 }
 
-void settle_if_possible(SandboxDirectory& directory, const Notify& notify) {
+void settle_if_possible(state::SandboxDirectory& directory, const workspace::Notify& notify) {
   try {
-    Staging::claimed(directory, notify);
+    state::Staging::claimed(directory, notify);
   } catch (const Error& error) {
     notify(fmt::format("{}: {}", directory.name().text(), error.what()));
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -6,7 +6,7 @@
 
 #include "ops/sandbox.h"
 
-namespace cordon {
+namespace cordon::ops {
 
 struct UndoResult {
   bool found = false;  // whether there was an apply to undo
@@ -16,7 +16,7 @@ struct UndoResult {
 };
 
 // Undoes the last apply of the named sandbox or, without a name, the last apply into the workspace.
-UndoResult undo_last_apply(const SandboxAddress& address, bool force, const Progress& progress,
-                           const Notify& notify);
+UndoResult undo_last_apply(const SandboxAddress& address, bool force,
+                           const workspace::Progress& progress, const workspace::Notify& notify);
 
-}  // namespace cordon
+}  // namespace cordon::ops

@@ -9,7 +9,7 @@
 #include "policy/policy.h"
 #include "protocol/mechanisms.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // How a workspace reaches the sandbox.
 enum class Strategy { overlay, copy, bind };
@@ -35,14 +35,15 @@ struct Guarantees {
 // The promises of a container: all but the last two.
 inline constexpr Guarantees kContainerGuarantees = {true, true, true, true, true};
 // The promises of a sandbox among the host's own processes.
-inline constexpr Guarantees kSharedHostGuarantees = {.files = true, .privileges = true, .network = true, .secrets = true};
+inline constexpr Guarantees kSharedHostGuarantees = {
+    .files = true, .privileges = true, .network = true, .secrets = true};
 
 // How a backend works. A backend declares these, and only plan/ reads them: it turns them into the
 // decisions of a Plan, which is all that other layers go by. scripts/check_layers.py enforces that.
 struct Traits {
   std::vector<Strategy> strategies;
   FileView view = FileView::mounts;
-  RemoteKind remote_kind = RemoteKind::none;
+  protocol::RemoteKind remote_kind = protocol::RemoteKind::none;
   // The sandbox shares the host's PID and network namespaces. It therefore gets a subreaper, and
   // neither sockets nor a gateway.
   bool shares_host = false;
@@ -54,7 +55,7 @@ struct Traits {
   bool supports_subordinate_ids = false;  // root in an image can have the caller's subordinate ids
   uint64_t own_memory = 0;                // bytes that the engine itself uses in Cordon's cgroup
 
-  [[nodiscard]] bool is_remote() const { return remote_kind != RemoteKind::none; }
+  [[nodiscard]] bool is_remote() const { return remote_kind != protocol::RemoteKind::none; }
   // If so, the host's kernel cannot see the workload's processes, sockets or tmpfs mounts.
   [[nodiscard]] bool has_other_kernel() const { return is_vm || emulates_kernel; }
 };
@@ -70,9 +71,10 @@ struct BackendSpec {
   [[nodiscard]] bool is_remote() const { return traits.is_remote(); }
 
   // The highest risk level that the backend is fit for.
-  [[nodiscard]] Risk risk() const {
-    if (guarantees.own_kernel || is_remote()) return Risk::high;
-    return guarantees.files && guarantees.processes && guarantees.network ? Risk::medium : Risk::low;
+  [[nodiscard]] policy::Risk risk() const {
+    if (guarantees.own_kernel || is_remote()) return policy::Risk::high;
+    return guarantees.files && guarantees.processes && guarantees.network ? policy::Risk::medium
+                                                                          : policy::Risk::low;
   }
 };
 
@@ -83,4 +85,4 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 constexpr auto kPassed = std::to_array<std::string_view>(
@@ -49,8 +49,8 @@ void add_image_variables(const Facts& facts,
 
 }  // namespace
 
-void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
-                      Plan& plan) {
+void plan_environment(const policy::Policy& policy, const Facts& facts,
+                      const WorkloadUser& workload_user, Plan& plan) {
   const Caller& caller = facts.place.caller;
   std::map<std::string, std::optional<std::string>> values = {
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
@@ -59,13 +59,13 @@ void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUs
       {"LOGNAME", workload_user.name},
       {"PWD", plan.workdir},
       {"CORDON_SANDBOX", plan.name}};
-  for (const Variable& variable : facts.caller_variables) {
+  for (const policy::Variable& variable : facts.caller_variables) {
     if (passes(variable.name, facts.image || plan.backend.traits.is_remote()))
       values[variable.name] = variable.value;
   }
-  if (plan.backend.traits.remote_kind == RemoteKind::jail) values["LANG"] = "C.UTF-8";
+  if (plan.backend.traits.remote_kind == protocol::RemoteKind::jail) values["LANG"] = "C.UTF-8";
   // In a remote container, the guest adds the image's own PATH.
-  if (plan.backend.traits.remote_kind == RemoteKind::containers) values.erase("PATH");
+  if (plan.backend.traits.remote_kind == protocol::RemoteKind::containers) values.erase("PATH");
   if (facts.image) add_image_variables(facts, values);
   if (plan.backend.traits.view == FileView::rules) {
     values["HOME"] = plan.home;
@@ -76,8 +76,9 @@ void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUs
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),
                           std::span(policy.variables).subspan(policy.early_variables)}) {
-    for (const Variable& variable : list) {
-      const auto own = std::ranges::find(facts.caller_variables, variable.name, &Variable::name);
+    for (const policy::Variable& variable : list) {
+      const auto own =
+          std::ranges::find(facts.caller_variables, variable.name, &policy::Variable::name);
       if (variable.value) {
         values[variable.name] = variable.value;
       } else if (own != facts.caller_variables.end()) {
@@ -87,8 +88,9 @@ void plan_environment(const Policy& policy, const Facts& facts, const WorkloadUs
       }
     }
   }
-  for (const SecretUse& secret : policy.network.secrets) values[secret.name] = secret.placeholder();
+  for (const policy::SecretUse& secret : policy.network.secrets)
+    values[secret.name] = secret.placeholder();
   for (auto& [name, value] : values) plan.environment.push_back({name, std::move(value)});
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

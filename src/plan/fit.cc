@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 using Kind = Mount::Kind;
@@ -40,38 +40,39 @@ void check_no_engine_socket(const Plan& plan, const Mount& mount) {
   }
 }
 
-void check_remote_options_fit(const Policy& policy, const Facts& facts, RemoteKind side) {
-  refuse_if(policy.mode == WorkspaceMode::direct || !facts.read_write.empty(),
+void check_remote_options_fit(const policy::Policy& policy, const Facts& facts,
+                              protocol::RemoteKind side) {
+  refuse_if(policy.mode == policy::WorkspaceMode::direct || !facts.read_write.empty(),
             "works on copies on another machine, and writes no real file");
   refuse_if(!facts.sockets.empty(), "cannot pass a --socket");
-  refuse_if(side == RemoteKind::jail && policy.image,
+  refuse_if(side == protocol::RemoteKind::jail && policy.image,
             "runs that machine's own programs, and no --image");
-  refuse_if(side == RemoteKind::containers && !policy.image,
+  refuse_if(side == protocol::RemoteKind::containers && !policy.image,
             "needs an --image that its engine can pull, with sh and the usual tools");
-  refuse_if(side == RemoteKind::containers && policy.user, "cannot change the --user");
+  refuse_if(side == protocol::RemoteKind::containers && policy.user, "cannot change the --user");
 }
 
 }  // namespace
 
-void check_options_fit(const Policy& policy, const Facts& facts, const BackendSpec& backend) {
+void check_options_fit(const policy::Policy& policy, const Facts& facts,
+                       const BackendSpec& backend) {
   const Traits& traits = backend.traits;
   refuse_if(
-      policy.risk == Risk::high && backend.risk() < Risk::high,
+      policy.risk == policy::Risk::high && backend.risk() < policy::Risk::high,
       "shares this machine's kernel, and --risk high needs a virtual machine or another machine");
   refuse_if(policy.risk > backend.risk(),
             "is for trusted code, and --risk medium needs separate processes, files and network");
-  const NetworkPolicy& network = policy.network;
-  refuse_if(traits.shares_host && (network.effective_mode() != NetworkMode::none ||
-                                       !network.host_ports.empty() || !network.published.empty()),
+  const policy::NetworkPolicy& network = policy.network;
+  refuse_if(traits.shares_host && (network.effective_mode() != policy::NetworkMode::none ||
+                                   !network.host_ports.empty() || !network.published.empty()),
             "has no private network, so it can neither allow hosts nor pass ports");
   refuse_if((traits.shares_host || traits.has_other_kernel()) && !facts.sockets.empty(),
             "cannot pass a --socket");
   refuse_if(traits.emulates_kernel && policy.trace, "cannot --trace");
   if (traits.is_remote()) check_remote_options_fit(policy, facts, traits.remote_kind);
   const bool is_whole = (traits.view == FileView::mounts && !traits.shares_host) ||
-                        traits.remote_kind == RemoteKind::jail;
-  refuse_if((!is_whole || traits.is_vm || traits.is_remote()) && policy.gpu,
-            "cannot pass a --gpu");
+                        traits.remote_kind == protocol::RemoteKind::jail;
+  refuse_if((!is_whole || traits.is_vm || traits.is_remote()) && policy.gpu, "cannot pass a --gpu");
   refuse_if((!is_whole || traits.is_vm) && policy.capabilities != 0, "grants no capability");
   refuse_if(!is_whole && policy.allow_nesting, "cannot --allow-nesting");
   if (traits.view == FileView::rules) {
@@ -81,13 +82,13 @@ void check_options_fit(const Policy& policy, const Facts& facts, const BackendSp
   if (traits.view != FileView::engine && !traits.is_vm) return;
   refuse_if(!facts.devices.empty(), "cannot pass a --device");
   for (const ResolvedPath& socket : facts.sockets) {
-    refuse_if(std::ranges::count(kEngineSockets, name_of(socket.path)) > 0,
+    refuse_if(std::ranges::count(kEngineSockets, base_name(socket.path)) > 0,
               fmt::format("never passes an engine's socket, such as {}", socket.path));
   }
 }
 
 bool can_run_image(const BackendSpec& backend, bool is_stored) {
-  if (!is_stored) return backend.traits.remote_kind == RemoteKind::containers;
+  if (!is_stored) return backend.traits.remote_kind == protocol::RemoteKind::containers;
   return !backend.is_remote() && backend.traits.view != FileView::rules;
 }
 
@@ -101,8 +102,8 @@ void check_view_fits(const Plan& plan) {
                   mount.writable && mount.shifted_owner,
               fmt::format("cannot let root's workload write the real {}", mount.target));
     traits.view == FileView::rules ? check_rules_fit(plan, mount)
-                                       : check_no_engine_socket(plan, mount);
+                                   : check_no_engine_socket(plan, mount);
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

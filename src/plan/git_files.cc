@@ -6,7 +6,7 @@
 #include "base/glob.h"
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // A line for a git ignore file that matches this one path.
@@ -39,4 +39,4 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
   return {std::move(config), std::move(ignored)};
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,7 +6,7 @@
 #include "plan/host/git_settings.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // A file name in kOwnDirectory.
 inline constexpr const char* kGitIgnoreName = "gitignore";
@@ -18,4 +18,4 @@ struct GitFiles {
 
 GitFiles plan_git_files(const GitSettings& git, const Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

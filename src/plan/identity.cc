@@ -7,7 +7,7 @@
 #include "plan/host/facts.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 std::optional<uid_t> id_in(std::string_view text) {
@@ -39,7 +39,8 @@ constexpr CapabilitySet kManagesUsers = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE
 
 // Real files and shared homes rule subordinate ids out: the workload could leave files there under
 // an id that the caller cannot clean up after.
-const char* subordinate_ids_obstacle(const Policy& policy, const Facts& facts, const Plan& plan) {
+const char* subordinate_ids_obstacle(const policy::Policy& policy, const Facts& facts,
+                                     const Plan& plan) {
   if (!plan.backend.traits.supports_subordinate_ids)
     return "this backend does not support subordinate ids";
   if (!facts.subordinate_ids)
@@ -47,14 +48,14 @@ const char* subordinate_ids_obstacle(const Policy& policy, const Facts& facts, c
   if (!facts.can_map_subordinate_ids) return "newuidmap is missing; install the package uidmap";
   if ((kManagesUsers & ~policy.max_capabilities) != 0)
     return "the administrator's ceiling forbids the capabilities for that";
-  if (policy.mode == WorkspaceMode::direct || !facts.read_write.empty() || policy.home)
+  if (policy.mode == policy::WorkspaceMode::direct || !facts.read_write.empty() || policy.home)
     return "it can write real files or a shared home";
   return nullptr;
 }
 
 }  // namespace
 
-WorkloadUser choose_identity(const Policy& policy, const Facts& facts) {
+WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts) {
   const Caller& caller = facts.place.caller;
   const std::string& accounts = facts.image ? facts.image->accounts : caller.accounts;
   WorkloadUser workload_user{policy.user ? ids_of(*policy.user, accounts, facts) : caller.ids};
@@ -71,7 +72,7 @@ WorkloadUser choose_identity(const Policy& policy, const Facts& facts) {
   return workload_user;
 }
 
-void plan_subordinate_ids(const Policy& policy, const Facts& facts, Plan& plan) {
+void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   if (!plan.image || policy.user != "root") return;
   if (const char* obstacle = subordinate_ids_obstacle(policy, facts, plan)) {
     plan.caveats.push_back(
@@ -82,4 +83,4 @@ void plan_subordinate_ids(const Policy& policy, const Facts& facts, Plan& plan) 
   plan.capabilities |= kManagesUsers;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -5,11 +5,14 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::policy {
+struct Policy;
+}
+
+namespace cordon::plan {
 
 struct Facts;
 struct Plan;
-struct Policy;
 
 struct WorkloadUser {
   Owner ids;
@@ -18,10 +21,10 @@ struct WorkloadUser {
 };
 
 // Throws if --user names no known account and is not numeric.
-WorkloadUser choose_identity(const Policy& policy, const Facts& facts);
+WorkloadUser choose_identity(const policy::Policy& policy, const Facts& facts);
 
 // Gives root in an image the caller's subordinate ids and the capabilities to use them, or else
 // adds a caveat that says why it cannot.
-void plan_subordinate_ids(const Policy& policy, const Facts& facts, Plan& plan);
+void plan_subordinate_ids(const policy::Policy& policy, const Facts& facts, Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

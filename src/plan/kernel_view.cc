@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "plan/view.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 using Kind = Mount::Kind;
@@ -45,4 +45,4 @@ std::vector<Mount> kernel_mounts(const Traits& traits, bool allows_nesting) {
   return mounts;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

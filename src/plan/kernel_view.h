@@ -5,8 +5,8 @@
 
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 std::vector<Mount> kernel_mounts(const Traits& traits, bool allows_nesting);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,7 +9,7 @@
 #include "plan/plan.h"
 #include "protocol/tunnels.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // The CA bundle variables of OpenSSL and Go, curl, git, requests, pip, cargo, the AWS SDKs, conda,
@@ -20,27 +20,28 @@ constexpr std::array kTrustVariables = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE",
                                         "AWS_CA_BUNDLE",  "CONDA_SSL_VERIFY",
                                         "DENO_CERT",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
 
-void add_mirror_rules(const std::string& tool, const Mirrors& mirrors, std::vector<Rule>& rules) {
-  for (const Destination& mirror : mirrors.hosts) {
-    Rule rule = parse_rule(mirror.text());
+void add_mirror_rules(const std::string& tool, const Mirrors& mirrors,
+                      std::vector<policy::Rule>& rules) {
+  for (const policy::Destination& mirror : mirrors.hosts) {
+    policy::Rule rule = policy::parse_rule(mirror.text());
     rule.preset = tool;
     rule.may_be_private = true;
     rules.push_back(std::move(rule));
   }
 }
 
-void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& plan) {
-  NetworkAccess& access = plan.network.access;
+void plan_rules(const policy::NetworkPolicy& policy, const NetworkFacts& facts, Plan& plan) {
+  policy::NetworkAccess& access = plan.network.access;
   access.deny = policy.deny.rules;
   for (const std::string& tool : policy.deny.tools)
     add_mirror_rules(tool, facts.mirrors.at(tool), access.deny);
-  if (access.mode == NetworkMode::none) {
+  if (access.mode == policy::NetworkMode::none) {
     if (!policy.allow.empty()) plan.notices.emplace_back("--network none overrides --allow");
     if (policy.ask) plan.notices.emplace_back("--network none overrides --ask");
     return;
   }
   access.allow = policy.allow.rules;
-  for (const Rule& rule : access.allow) {
+  for (const policy::Rule& rule : access.allow) {
     if (!rule.target.has_host({"localhost"})) continue;
     plan.notices.push_back(fmt::format(
         "--allow {} opens nothing, as localhost is the sandbox's own; use --host-port", rule.text));
@@ -48,7 +49,7 @@ void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& pl
   for (const std::string& tool : policy.allow.tools) {
     const Mirrors& mirrors = facts.mirrors.at(tool);
     add_mirror_rules(tool, mirrors, access.allow);
-    for (const Destination& mirror : mirrors.hosts) {
+    for (const policy::Destination& mirror : mirrors.hosts) {
       if (mirror.host.name == "localhost") access.host_ports.push_back(mirror.port);
     }
     if (mirrors.settings.empty()) continue;
@@ -58,27 +59,29 @@ void plan_rules(const NetworkPolicy& policy, const NetworkFacts& facts, Plan& pl
   }
 }
 
-bool can_be_reached(const HostPattern& target, const NetworkAccess& access) {
-  if (target.kind == HostPattern::Kind::range || access.mode == NetworkMode::internet ||
-      access.asks)
-    return access.mode != NetworkMode::none;
-  return std::ranges::any_of(access.allow, [&](const Rule& rule) {
+bool can_be_reached(const policy::HostPattern& target, const policy::NetworkAccess& access) {
+  if (target.kind == policy::HostPattern::Kind::range ||
+      access.mode == policy::NetworkMode::internet || access.asks)
+    return access.mode != policy::NetworkMode::none;
+  return std::ranges::any_of(access.allow, [&](const policy::Rule& rule) {
     return rule.target.has_host({target.name}) || target.has_host({rule.target.name}) ||
            rule.target.name == target.name;
   });
 }
 
-void plan_secrets(const NetworkPolicy& policy, Plan& plan) {
+void plan_secrets(const policy::NetworkPolicy& policy, Plan& plan) {
   NetworkPlan& network = plan.network;
   network.secret_sources = policy.secret_sources;
   for (const auto& [name, source] : policy.secret_sources) {
-    if (std::ranges::count(policy.secrets, name, &SecretUse::name) == 0)
+    if (std::ranges::count(policy.secrets, name, &policy::SecretUse::name) == 0)
       fail("--secret-from {0} has no --secret {0}@HOST to say where it may go", name);
   }
-  for (const SecretUse& secret : policy.secrets) {
-    network.secret_sources.insert({secret.name, {SecretSource::Kind::variable, secret.name}});
+  for (const policy::SecretUse& secret : policy.secrets) {
+    network.secret_sources.insert(
+        {secret.name, {policy::SecretSource::Kind::variable, secret.name}});
     for (size_t index = 0; index < secret.targets.size(); ++index) {
-      if (policy.mode == NetworkMode::none || can_be_reached(secret.targets[index], network.access))
+      if (policy.mode == policy::NetworkMode::none ||
+          can_be_reached(secret.targets[index], network.access))
         continue;
       plan.notices.push_back(
           fmt::format("the secret {} is for a host that no rule allows; add --allow {}",
@@ -88,19 +91,20 @@ void plan_secrets(const NetworkPolicy& policy, Plan& plan) {
 }
 
 void check_ports(const NetworkPlan& network) {
-  const NetworkAccess& access = network.access;
+  const policy::NetworkAccess& access = network.access;
   std::vector<uint16_t> taken = access.host_ports;
-  if (access.mode != NetworkMode::none) taken.push_back(kProxy.port);
-  if (std::ranges::count(taken, kProxy.port) > 1)
-    fail("--host-port {}: Cordon needs that port inside the sandbox", kProxy.port);
-  for (const Publication& each : network.published) {
+  if (access.mode != policy::NetworkMode::none) taken.push_back(protocol::kProxy.port);
+  if (std::ranges::count(taken, protocol::kProxy.port) > 1)
+    fail("--host-port {}: Cordon needs that port inside the sandbox", protocol::kProxy.port);
+  for (const policy::Publication& each : network.published) {
     if (std::ranges::count(taken, each.port) > 0)
       fail("--publish: port {} inside leads out of the sandbox, so no server can have it",
            each.port);
   }
   for (const uint16_t port : access.host_ports) {
-    for (const Host& host : {Host{"localhost"}, Host{"", kLoopback4}, Host{"", kLoopback6}}) {
-      const auto narrows_it = [&](const Rule& rule) {
+    for (const policy::Host& host :
+         {policy::Host{"localhost"}, policy::Host{"", kLoopback4}, policy::Host{"", kLoopback6}}) {
+      const auto narrows_it = [&](const policy::Rule& rule) {
         return rule.is_about_requests() && rule.opens({host, port});
       };
       if (!access.has_secret_for({host, port}) && std::ranges::none_of(access.allow, narrows_it))
@@ -115,19 +119,21 @@ void check_ports(const NetworkPlan& network) {
 }
 
 void note_weak_rules(Plan& plan) {
-  const NetworkAccess& access = plan.network.access;
-  const bool is_public = access.mode == NetworkMode::internet;
-  for (const Rule& rule : access.allow) {
-    const Destination to{{rule.target.name},
-                         rule.target.first_port != 0 ? rule.target.first_port : uint16_t{443}};
+  const policy::NetworkAccess& access = plan.network.access;
+  const bool is_public = access.mode == policy::NetworkMode::internet;
+  for (const policy::Rule& rule : access.allow) {
+    const policy::Destination to{
+        {rule.target.name}, rule.target.first_port != 0 ? rule.target.first_port : uint16_t{443}};
     if (rule.is_about_requests() && to.host.is_name() && !access.checks_requests(to))
       plan.notices.push_back(fmt::format(
           "--allow {} narrows nothing, as all of that host is allowed", shell_word(rule.text)));
   }
-  const auto is_by_name = [](const Rule& rule) {
-    return rule.target.kind != HostPattern::Kind::range;
+  const auto is_by_name = [](const policy::Rule& rule) {
+    return rule.target.kind != policy::HostPattern::Kind::range;
   };
-  const auto is_wide = [](const Rule& rule) { return rule.target.kind != HostPattern::Kind::name; };
+  const auto is_wide = [](const policy::Rule& rule) {
+    return rule.target.kind != policy::HostPattern::Kind::name;
+  };
   if (std::ranges::any_of(access.deny, is_by_name) &&
       (is_public || std::ranges::any_of(access.allow, is_wide))) {
     plan.caveats.emplace_back(
@@ -141,15 +147,16 @@ void offer_proxy(NetworkPlan& network) {
   const auto set = [&](const std::string& name, const std::string& value) {
     network.variables[name] = network.variables[lower_case(name)] = value;
   };
-  set("HTTP_PROXY", "http://" + kProxy.text());
-  set("HTTPS_PROXY", "http://" + kProxy.text());
+  set("HTTP_PROXY", "http://" + protocol::kProxy.text());
+  set("HTTPS_PROXY", "http://" + protocol::kProxy.text());
   set("NO_PROXY",
       fmt::format("localhost,.localhost,{},127.0.0.1,::1,0.0.0.0,127.0.0.0/8", kHostName));
   // ALL_PROXY is left unset: with it, some Python clients fail unless they have a SOCKS library.
-  network.variables["SOCKS_PROXY"] = "socks5h://" + kProxy.text();
+  network.variables["SOCKS_PROXY"] = "socks5h://" + protocol::kProxy.text();
 }
 
-void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkPlan& network) {
+void plan_trust(const policy::NetworkPolicy& policy, const NetworkFacts& facts,
+                NetworkPlan& network) {
   network.trust_roots = facts.trust_roots;
   network.trust_file = facts.system_roots.path;
   if (!policy.may_intercept_tls() && !facts.has_own_roots) return;
@@ -167,16 +174,16 @@ void plan_trust(const NetworkPolicy& policy, const NetworkFacts& facts, NetworkP
 
 }  // namespace
 
-void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
-  const NetworkPolicy& policy = whole.network;
+void plan_network(const policy::Policy& whole, const Facts& facts, Plan& plan) {
+  const policy::NetworkPolicy& policy = whole.network;
   NetworkPlan& network = plan.network;
-  NetworkAccess& access = network.access;
+  policy::NetworkAccess& access = network.access;
   access = {.mode = policy.effective_mode(),
             .pinned = policy.pinned,
             .host_ports = policy.host_ports,
             .secrets = policy.secrets,
             .own_addresses = facts.network.own_addresses,
-            .asks = policy.ask && policy.effective_mode() != NetworkMode::none};
+            .asks = policy.ask && policy.effective_mode() != policy::NetworkMode::none};
   network.published = policy.published;
   network.added_arguments = policy.added_arguments;
   network.upstream = facts.network.upstream;
@@ -187,10 +194,10 @@ void plan_network(const Policy& whole, const Facts& facts, Plan& plan) {
   access.host_ports.erase(std::unique(access.host_ports.begin(), access.host_ports.end()),
                           access.host_ports.end());
   check_ports(network);
-  if (access.mode == NetworkMode::none) return;
+  if (access.mode == policy::NetworkMode::none) return;
   note_weak_rules(plan);
   offer_proxy(network);
   plan_trust(policy, facts.network, network);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

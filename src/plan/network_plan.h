@@ -9,11 +9,14 @@
 #include "policy/access.h"
 #include "policy/upstream.h"
 
-namespace cordon {
+namespace cordon::policy {
+struct Policy;
+}
+
+namespace cordon::plan {
 
 struct Facts;
 struct Plan;
-struct Policy;
 
 inline constexpr const char* kAuthorityFile = "/run/cordon/ca.pem";
 inline constexpr const char* kTrustFile = "/run/cordon/trust.pem";
@@ -26,10 +29,10 @@ struct NetworkFile {
 };
 
 struct NetworkPlan {
-  NetworkAccess access;
-  std::vector<Publication> published;
-  std::map<std::string, SecretSource> secret_sources;  // one for each secret
-  UpstreamProxies upstream;
+  policy::NetworkAccess access;
+  std::vector<policy::Publication> published;
+  std::map<std::string, policy::SecretSource> secret_sources;  // one for each secret
+  policy::UpstreamProxies upstream;
   std::chrono::milliseconds idle_timeout{};
   std::string trust_roots;  // the host's, as PEM; if empty, read from `trust_file` on demand
   std::string trust_file;
@@ -39,10 +42,11 @@ struct NetworkPlan {
   std::map<std::string, std::vector<std::string>> added_arguments;  // by program name
 
   [[nodiscard]] bool needs_gateway() const {
-    return access.mode != NetworkMode::none || !access.host_ports.empty() || !published.empty();
+    return access.mode != policy::NetworkMode::none || !access.host_ports.empty() ||
+           !published.empty();
   }
 };
 
-void plan_network(const Policy& whole, const Facts& facts, Plan& plan);
+void plan_network(const policy::Policy& whole, const Facts& facts, Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 std::string_view access_of(const Mount& mount, const Plan& plan) {
   using Kind = Mount::Kind;
@@ -56,4 +56,4 @@ std::vector<std::string> hidden_paths(const Plan& plan) {
   return paths;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,12 +6,12 @@
 
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct PathAccess {
   // "read", "write", "staged", "private", "device", "connect", "hidden", or "absent".
   std::string_view access = "absent";
-  std::string place;        // the mount or hidden path that decides: this path or an ancestor
+  std::string place;  // the mount or hidden path that decides: this path or an ancestor
   MountReason reason;
   bool shows_host = false;  // if false, the host's file at that path is unreachable
   bool is_writable = false;
@@ -30,4 +30,4 @@ bool is_worth_showing(const Mount& mount);
 // Every path that the plan hides, whether by a mask or by leaving it out of a staged tree.
 std::vector<std::string> hidden_paths(const Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

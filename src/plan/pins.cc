@@ -4,14 +4,15 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 using Kind = Mount::Kind;
 
 class PinPlanner {
  public:
-  PinPlanner(const Policy& policy, const Facts& facts, const Plan& plan, MountsByTarget& mounts)
+  PinPlanner(const policy::Policy& policy, const Facts& facts, const Plan& plan,
+             MountsByTarget& mounts)
       : policy_(policy), facts_(facts), plan_(plan), mounts_(mounts) {}
 
   std::vector<Mount> plan(const std::set<std::string>& links) {
@@ -91,12 +92,12 @@ class PinPlanner {
     const auto is_inside = [&](const std::string& point) {
       return is_within(parent_of(point), enclosing.source);
     };
-    return enclosing.is_layered ||
-           (!enclosing.writable && facts_.can_layer && plan_.backend.traits.view == FileView::mounts &&
-            std::ranges::none_of(facts_.mount_points, is_inside));
+    return enclosing.is_layered || (!enclosing.writable && facts_.can_layer &&
+                                    plan_.backend.traits.view == FileView::mounts &&
+                                    std::ranges::none_of(facts_.mount_points, is_inside));
   }
 
-  const Policy& policy_;
+  const policy::Policy& policy_;
   const Facts& facts_;
   const Plan& plan_;
   MountsByTarget& mounts_;
@@ -117,9 +118,9 @@ bool writes_host(const Mount* mount) {
   return mount != nullptr && mount->kind == Kind::host && mount->writable;
 }
 
-std::vector<Mount> plan_pins(const Policy& policy, const Facts& facts, const Plan& plan,
+std::vector<Mount> plan_pins(const policy::Policy& policy, const Facts& facts, const Plan& plan,
                              const std::set<std::string>& links, MountsByTarget& mounts) {
   return PinPlanner(policy, facts, plan, mounts).plan(links);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "plan/host/facts.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 using MountsByTarget = std::map<std::string, Mount, PathOrder>;
 
@@ -21,7 +21,7 @@ bool writes_host(const Mount* mount);
 // Returns the pins, which come after all other mounts, and sets `is_watched` or `is_layered` on the
 // `mounts` that need it. `links` are the symlinks that a later run will follow. Throws if the
 // policy cannot be made safe.
-std::vector<Mount> plan_pins(const Policy& policy, const Facts& facts, const Plan& plan,
+std::vector<Mount> plan_pins(const policy::Policy& policy, const Facts& facts, const Plan& plan,
                              const std::set<std::string>& links, MountsByTarget& mounts);
 
-}  // namespace cordon
+}  // namespace cordon::plan

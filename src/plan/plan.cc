@@ -16,15 +16,16 @@
 #include "policy/units.h"
 #include "sys/landlock.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
-Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
+Strategy choose_strategy(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   const std::optional<Strategy> pending_strategy = facts.storage.pending_strategy;
-  if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) {
+  if (policy.mode == policy::WorkspaceMode::direct ||
+      policy.mode == policy::WorkspaceMode::readonly) {
     return Strategy::bind;
   }
-  if (policy.mode == WorkspaceMode::copy && pending_strategy == Strategy::overlay) {
+  if (policy.mode == policy::WorkspaceMode::copy && pending_strategy == Strategy::overlay) {
     fail(
         "the sandbox {} holds changes on an overlay, so it cannot switch to --mode copy; apply or "
         "discard them first, or pass --new",
@@ -37,7 +38,8 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
                     facts.storage.name));
   }
   if (pending_strategy) return *pending_strategy;
-  if (policy.mode == WorkspaceMode::copy || !plan.can_continue_overlay) return Strategy::copy;
+  if (policy.mode == policy::WorkspaceMode::copy || !plan.can_continue_overlay)
+    return Strategy::copy;
   if (facts.overlay_obstacle) {
     plan.notices.push_back(
         fmt::format("staging in a copy of the workspace, as an overlay cannot serve: {}",
@@ -47,7 +49,7 @@ Strategy choose_strategy(const Policy& policy, const Facts& facts, Plan& plan) {
   return Strategy::overlay;
 }
 
-std::string choose_workdir(const Policy& policy, const Place& place) {
+std::string choose_workdir(const policy::Policy& policy, const Place& place) {
   const std::string& start = is_within(place.current_directory, place.workspace.path)
                                  ? place.current_directory
                                  : place.workspace.path;
@@ -55,41 +57,40 @@ std::string choose_workdir(const Policy& policy, const Place& place) {
 }
 
 // The cgroup that enforces this controller's limit, if any does.
-std::optional<Enforcer> cgroup_for(const char* controller, const Facts& facts,
-                                   const Traits& traits) {
+std::optional<protocol::Enforcer> cgroup_for(const char* controller, const Facts& facts,
+                                             const Traits& traits) {
   if (facts.confirmed) {
     const auto found = facts.confirmed->find(controller);
     if (found == facts.confirmed->end()) return std::nullopt;
-    return found->second.is_v2 ? Enforcer::cgroup_v2 : Enforcer::cgroup_v1;
+    return found->second.is_v2 ? protocol::Enforcer::cgroup_v2 : protocol::Enforcer::cgroup_v1;
   }
-  if (traits.has_daemon || traits.is_remote()) return Enforcer::engine;
-  if (facts.cgroups.v2_controllers.contains(controller)) return Enforcer::cgroup_v2;
-  if (facts.cgroups.v1_directories.contains(controller)) return Enforcer::cgroup_v1;
+  if (traits.has_daemon || traits.is_remote()) return protocol::Enforcer::engine;
+  if (facts.cgroups.v2_controllers.contains(controller)) return protocol::Enforcer::cgroup_v2;
+  if (facts.cgroups.v1_directories.contains(controller)) return protocol::Enforcer::cgroup_v1;
   return std::nullopt;
 }
 
-Limit plan_processes(std::optional<uint64_t> asked, const Facts& facts,
-                     const Traits& traits) {
-  const uint64_t count = asked.value_or(kDefaultProcesses);
+Limit plan_processes(std::optional<uint64_t> asked, const Facts& facts, const Traits& traits) {
+  const uint64_t count = asked.value_or(policy::kDefaultProcesses);
   // The host's cgroup would count the emulated kernel's own threads.
-  if (traits.emulates_kernel) return {count, Enforcer::guest};
-  if (traits.is_vm || (!asked && !traits.has_daemon)) return {count, Enforcer::rlimit};
+  if (traits.emulates_kernel) return {count, protocol::Enforcer::guest};
+  if (traits.is_vm || (!asked && !traits.has_daemon)) return {count, protocol::Enforcer::rlimit};
   // Without a user namespace, an rlimit counts all of the user's processes.
-  return {count,
-          cgroup_for("pids", facts, traits)
-              .value_or(traits.view == FileView::rules ? Enforcer::guest : Enforcer::rlimit)};
+  return {count, cgroup_for("pids", facts, traits)
+                     .value_or(traits.view == FileView::rules ? protocol::Enforcer::guest
+                                                              : protocol::Enforcer::rlimit)};
 }
 
-LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Traits& traits) {
+LimitPlan plan_limits(const policy::Limits& asked, const Facts& facts, const Traits& traits) {
   const auto limit = [&](std::optional<uint64_t> value,
                          const char* controller) -> std::optional<Limit> {
     if (!value) return std::nullopt;
-    if (traits.is_vm) return Limit{*value, Enforcer::guest};
-    const std::optional<Enforcer> cgroup = cgroup_for(controller, facts, traits);
+    if (traits.is_vm) return Limit{*value, protocol::Enforcer::guest};
+    const std::optional<protocol::Enforcer> cgroup = cgroup_for(controller, facts, traits);
     if (!cgroup && traits.emulates_kernel)
       throw Unsupported(
           fmt::format("can limit {} only with a cgroup, and there is none", controller));
-    return Limit{*value, cgroup.value_or(Enforcer::watchdog)};
+    return Limit{*value, cgroup.value_or(protocol::Enforcer::watchdog)};
   };
   const bool has_launcher = traits.view == FileView::engine && !traits.has_daemon;
   LimitPlan plan{.memory = limit(asked.memory, "memory"),
@@ -103,13 +104,13 @@ LimitPlan plan_limits(const Limits& asked, const Facts& facts, const Traits& tra
   // Leave room for the guest, a terminal's session leader, and the subreaper.
   plan.all_processes =
       plan.pids->value + (facts.has_terminal ? 2 : 1) + (traits.shares_host ? 1 : 0);
-  if (asked.disk) plan.disk = {*asked.disk, Enforcer::watchdog};
+  if (asked.disk) plan.disk = {*asked.disk, protocol::Enforcer::watchdog};
   if (asked.timeout)
-    plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), Enforcer::timer};
+    plan.timeout = {static_cast<uint64_t>(asked.timeout->count()), protocol::Enforcer::timer};
   return plan;
 }
 
-void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
+void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   // Files written through an idmapped mount belong to another user on disk, often root.
   const bool writes_as_another =
       plan.is_hosts_root() || std::ranges::any_of(plan.mounts, [](const Mount& mount) {
@@ -130,9 +131,9 @@ void plan_filter(const Policy& policy, const Facts& facts, Plan& plan) {
                  .trace = policy.trace};
   // With the network off, intercepting connect() only serves to explain a denial. The kernel allows
   // one seccomp listener, so it is then left to a nested sandbox.
-  const bool is_online = plan.network.access.mode != NetworkMode::none;
-  const bool has_listener =
-      plan.backend.traits.is_vm || (!facts.listener_is_taken && !plan.backend.traits.emulates_kernel);
+  const bool is_online = plan.network.access.mode != policy::NetworkMode::none;
+  const bool has_listener = plan.backend.traits.is_vm ||
+                            (!facts.listener_is_taken && !plan.backend.traits.emulates_kernel);
   plan.filter.intercept_connects =
       has_listener && !plan.backend.traits.shares_host &&
       (is_online || !policy.allow_nesting || policy.trace || plan.backend.traits.is_vm);
@@ -169,9 +170,9 @@ void note_watched_masks(Plan& plan) {
       first->target));
 }
 
-void note_watchdog(const Policy& policy, Plan& plan) {
+void note_watchdog(const policy::Policy& policy, Plan& plan) {
   const auto is_watched = [](const std::optional<Limit>& limit) {
-    return limit && limit->enforcer == Enforcer::watchdog;
+    return limit && limit->enforcer == protocol::Enforcer::watchdog;
   };
   if (is_watched(plan.limits.memory) || is_watched(plan.limits.disk)) {
     plan.caveats.push_back(
@@ -190,7 +191,7 @@ void note_watchdog(const Policy& policy, Plan& plan) {
   }
 }
 
-void plan_landlock(const Policy& policy, int abi, Plan& plan) {
+void plan_landlock(const policy::Policy& policy, int abi, Plan& plan) {
   if (plan.backend.traits.emulates_kernel) return;
   plan.landlock_abi = abi;
   plan.landlock_files =
@@ -231,29 +232,34 @@ void plan_landlock(const Policy& policy, int abi, Plan& plan) {
 
 // An engine cannot be given an overlay. There the image is copied to make it writable, and only if
 // the workload was asked to run as root.
-ImagePlan plan_image(const Policy& policy, const Facts& facts, const Plan& plan) {
+ImagePlan plan_image(const policy::Policy& policy, const Facts& facts, const Plan& plan) {
   const ImageFacts& image = facts.image.value();
   const std::string layer = image_layer_of(facts.storage.directory, image.id);
-  if (plan.backend.traits.view == FileView::mounts) return {image.name, image.id, image.root, layer};
+  if (plan.backend.traits.view == FileView::mounts)
+    return {image.name, image.id, image.root, layer};
   const bool is_copy = image.is_copied || (policy.user && plan.inside.uid == 0);
   return {image.name, image.id, image.root, is_copy ? layer + kImageCopySuffix : "", is_copy};
 }
 
-void plan_execution(const Policy& policy, const Traits& traits, Plan& plan) {
+void plan_execution(const policy::Policy& policy, const Traits& traits, Plan& plan) {
   using namespace std::chrono_literals;
   const bool is_elsewhere = traits.is_vm || traits.is_remote();
-  plan.jail = {.has_mounts = traits.view != FileView::rules, .has_own_namespaces = !traits.shares_host, .marks_masks = traits.is_vm};
-  plan.engine = {.idmaps_sources = !traits.has_daemon, .checks_devices = traits.has_daemon, .has_opaque_guest = traits.emulates_kernel, .configures_kernel = !traits.emulates_kernel};
-  plan.supervision = {
-      .enters_namespaces = traits.view == FileView::mounts,
-      .measures_tmpfs = !traits.is_vm,
-      .sees_mounts = !traits.emulates_kernel,
-      // A nested sandbox has copies of the mounts, which are out of reach.
-      .can_restore_masks = !policy.allow_nesting || traits.is_vm,
-      .stops_by_message = is_elsewhere,
-      .defers_removal = traits.has_daemon || traits.is_remote(),
-      // An emulated VM takes a second just to start git.
-      .internal_command_timeout = is_elsewhere ? 15s : 1s};
+  plan.jail = {.has_mounts = traits.view != FileView::rules,
+               .has_own_namespaces = !traits.shares_host,
+               .marks_masks = traits.is_vm};
+  plan.engine = {.idmaps_sources = !traits.has_daemon,
+                 .checks_devices = traits.has_daemon,
+                 .has_opaque_guest = traits.emulates_kernel,
+                 .configures_kernel = !traits.emulates_kernel};
+  plan.supervision = {.enters_namespaces = traits.view == FileView::mounts,
+                      .measures_tmpfs = !traits.is_vm,
+                      .sees_mounts = !traits.emulates_kernel,
+                      // A nested sandbox has copies of the mounts, which are out of reach.
+                      .can_restore_masks = !policy.allow_nesting || traits.is_vm,
+                      .stops_by_message = is_elsewhere,
+                      .defers_removal = traits.has_daemon || traits.is_remote(),
+                      // An emulated VM takes a second just to start git.
+                      .internal_command_timeout = is_elsewhere ? 15s : 1s};
   plan.can_continue_overlay = std::ranges::count(traits.strategies, Strategy::overlay) > 0;
 }
 
@@ -269,14 +275,14 @@ void announce_backend(Plan& plan) {
 
 }  // namespace
 
-Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& backend) {
+Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSpec& backend) {
   check_options_fit(policy, facts, backend);
   const Traits& traits = backend.traits;
   const Caller& caller = facts.place.caller;
   const WorkloadUser workload_user = choose_identity(policy, facts);
   Plan plan{.name = facts.storage.name,
             .backend = backend,
-.guarantees = backend.guarantees,
+            .guarantees = backend.guarantees,
             .backend_options = policy.backend_options,
             .is_ephemeral = facts.is_ephemeral,
             .is_detached = facts.is_detached,
@@ -298,15 +304,15 @@ Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& back
   plan_execution(policy, traits, plan);
   plan.strategy = choose_strategy(policy, facts, plan);
   if (std::ranges::count(traits.strategies, plan.strategy) == 0)
-    throw Unsupported(fmt::format("cannot give a workspace in the mode {}", name_of(policy.mode)));
+    throw Unsupported(
+        fmt::format("cannot give a workspace in the mode {}", policy::name_of(policy.mode)));
   // Size each tmpfs so that writes hit --memory or --disk before they get ENOSPC.
   for (const auto& limit : {policy.limits.memory, policy.limits.disk}) {
     plan.tmpfs_bytes =
         std::max(plan.tmpfs_bytes, std::min(limit.value_or(0) * 2, facts.memory_bytes / 2));
   }
   // The watchdog cannot measure a tmpfs in another kernel, so its size enforces --disk.
-  if (traits.has_other_kernel())
-    plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
+  if (traits.has_other_kernel()) plan.tmpfs_bytes = policy.limits.disk.value_or(plan.tmpfs_bytes);
   if (facts.image) plan.image = plan_image(policy, facts, plan);
   plan_subordinate_ids(policy, facts, plan);
   plan_network(policy, facts, plan);
@@ -323,11 +329,12 @@ Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& back
     if (policy.home)
       plan.notices.push_back(fmt::format("the shared home {} is sent there too", plan.shared_home));
     // Another machine is known to have another kernel only if the start checks that.
-    plan.guarantees.own_kernel = policy.risk == Risk::high;
-    plan.remote = {.kind = traits.remote_kind, 
+    plan.guarantees.own_kernel = policy.risk == policy::Risk::high;
+    plan.remote = {
+        .kind = traits.remote_kind,
         .image = policy.image ? policy.image->text() : "",
-        .needs_other_kernel = policy.risk == Risk::high,
-        .needs_closed_network = policy.risk >= Risk::medium ||
+        .needs_other_kernel = policy.risk == policy::Risk::high,
+        .needs_closed_network = policy.risk >= policy::Risk::medium ||
                                 std::ranges::any_of(policy.ceiling.options, is_about_network)};
     return plan;
   }
@@ -337,13 +344,13 @@ Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& back
   return plan;
 }
 
-Plan finalize_plan(Plan plan, const Policy& policy, const Facts& facts) {
+Plan finalize_plan(Plan plan, const policy::Policy& policy, const Facts& facts) {
   if (facts.confirmed) {
     Plan confirmed = make_plan(policy, facts, plan.backend);
     plan.limits = std::move(confirmed.limits);
     plan.caveats = std::move(confirmed.caveats);
   }
-  if (const std::optional<remote::Running>& report = facts.remote_report) {
+  if (const std::optional<remote_message::Running>& report = facts.remote_report) {
     if (plan.limits.memory) plan.limits.memory->enforcer = report->memory;
     if (plan.limits.cpus) plan.limits.cpus->enforcer = report->cpus;
     if (plan.limits.pids) plan.limits.pids->enforcer = report->pids;
@@ -354,7 +361,7 @@ Plan finalize_plan(Plan plan, const Policy& policy, const Facts& facts) {
 }
 
 std::string VmPlan::text() const {
-  return fmt::format("{}, {}; accelerator {}: {}", format_size(memory),
+  return fmt::format("{}, {}; accelerator {}: {}", policy::format_size(memory),
                      count_of(processors, "processor"), accelerator, reason);
 }
 
@@ -386,7 +393,7 @@ std::string Plan::inside_path(const std::string& path) const {
   const Mount* enclosing = jail.has_mounts ? nullptr : mount_containing(path);
   if (enclosing == nullptr) return path;
   if (enclosing->kind == Kind::seed)
-    return join(inside_path(std::string(parent_of(path))), name_of(path));
+    return join(inside_path(std::string(parent_of(path))), base_name(path));
   if (enclosing->kind == Kind::storage || enclosing->kind == Kind::host)
     return join(enclosing->source, relative_to(path, enclosing->target));
   return enclosing->kind == Kind::memory || is_within(path, kOwnDirectory) ? scratch + path : path;
@@ -403,7 +410,7 @@ std::string_view name_of(Strategy strategy) {
   return std::array{"overlay", "copy", "bind"}.at(static_cast<size_t>(strategy));
 }
 
-std::string_view name_of(Enforcer enforcer) {
+std::string_view name_of(protocol::Enforcer enforcer) {
   return std::array{"cgroup-v2", "cgroup-v1", "rlimit", "watchdog", "timer", "engine", "guest"}.at(
       static_cast<size_t>(enforcer));
 }
@@ -420,13 +427,13 @@ std::vector<NamedLimit> list_limits(const LimitPlan& limits) {
   const auto add = [&](const char* name, const std::optional<Limit>& limit, const auto& format) {
     if (limit) list.push_back({name, *limit, format(limit->value)});
   };
-  add("memory", limits.memory, format_size);
-  add("cpus", limits.cpus, format_cpus);
+  add("memory", limits.memory, policy::format_size);
+  add("cpus", limits.cpus, policy::format_cpus);
   add("pids", limits.pids, [](uint64_t count) { return std::to_string(count); });
-  add("disk", limits.disk, format_size);
+  add("disk", limits.disk, policy::format_size);
   add("timeout", limits.timeout,
-      [](uint64_t time) { return format_duration(std::chrono::milliseconds(time)); });
+      [](uint64_t time) { return policy::format_duration(std::chrono::milliseconds(time)); });
   return list;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

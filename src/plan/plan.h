@@ -14,7 +14,7 @@
 #include "sys/files.h"
 #include "sys/subordinate_ids.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Facts;
 
@@ -31,9 +31,13 @@ struct MountReason {
   enum class Origin { cordon, system, toolchain, option };
 
   // NOLINTNEXTLINE(google-explicit-constructor): most mounts are Cordon's own, and have only a text
-  constexpr MountReason(const char* text = "", Origin origin = Origin::cordon, std::string_view option = {}) : text(text), origin(origin), option(option) {}
+  constexpr MountReason(const char* text = "", Origin origin = Origin::cordon,
+                        std::string_view option = {})
+      : text(text), origin(origin), option(option) {}
   // `flag` is an option with its dashes, such as "--rw".
-  static constexpr MountReason of_option(const char* flag) { return {flag, Origin::option, std::string_view(flag).substr(2)}; }
+  static constexpr MountReason of_option(const char* flag) {
+    return {flag, Origin::option, std::string_view(flag).substr(2)};
+  }
 
   [[nodiscard]] bool is_requested() const { return origin == Origin::option; }
 
@@ -104,7 +108,7 @@ struct HiddenFromGit {
 
 struct Limit {
   uint64_t value = 0;  // in the same unit as in Limits
-  Enforcer enforcer = Enforcer::watchdog;
+  protocol::Enforcer enforcer = protocol::Enforcer::watchdog;
 };
 
 inline constexpr uint64_t kCpuPeriod = 100'000;  // microseconds
@@ -145,7 +149,7 @@ struct VmPlan {
 };
 
 struct RemotePlan {
-  RemoteKind kind = RemoteKind::jail;
+  protocol::RemoteKind kind = protocol::RemoteKind::jail;
   std::string place;  // the remote machine, as messages name it
   std::string image;  // the image that the remote engine pulls
   std::string manifest;
@@ -210,7 +214,7 @@ struct Plan {
   Owner outside;                                  // its ids as the host sees them
   std::optional<SubordinateIds> subordinate_ids;  // mapped from id 1 upwards, for root in an image
   CapabilitySet capabilities = 0;
-  FilterChoice filter;
+  protocol::FilterChoice filter;
   int landlock_abi = 0;
   bool landlock_files = false;
 
@@ -220,11 +224,11 @@ struct Plan {
 
   std::optional<ImagePlan> image;
   std::string workspace;
-  WorkspaceMode mode = WorkspaceMode::staged;
+  policy::WorkspaceMode mode = policy::WorkspaceMode::staged;
   Strategy strategy = Strategy::overlay;
   bool can_continue_overlay = true;  // if false, `cordon move` turns staged changes into a copy
-  std::string home;         // where the private home is stored
-  std::string shared_home;  // the name of the home, if --home gives one
+  std::string home;                  // where the private home is stored
+  std::string shared_home;           // the name of the home, if --home gives one
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
@@ -234,7 +238,7 @@ struct Plan {
   std::string workdir;
   std::string home_inside;         // the private home's path
   bool has_fixed_workdir = false;  // if false, it follows the caller's directory in the workspace
-  std::vector<Variable> environment;
+  std::vector<policy::Variable> environment;
   NetworkPlan network;
   LimitPlan limits;
 
@@ -252,14 +256,14 @@ struct Plan {
 };
 
 // A pure function. Throws if the policy cannot be met: Unsupported, if another backend might.
-Plan make_plan(const Policy& policy, const Facts& facts, const BackendSpec& backend);
+Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSpec& backend);
 
 // The final plan of a sandbox that has started. `facts` now holds what the engine or the remote
 // agent has reported, and a fallback mechanism takes over each limit that an engine has ignored.
-Plan finalize_plan(Plan plan, const Policy& policy, const Facts& facts);
+Plan finalize_plan(Plan plan, const policy::Policy& policy, const Facts& facts);
 
 std::string_view name_of(Strategy strategy);
-std::string_view name_of(Enforcer enforcer);
+std::string_view name_of(protocol::Enforcer enforcer);
 std::string_view name_of(Mount::Kind kind);
 
 struct NamedLimit {
@@ -269,4 +273,4 @@ struct NamedLimit {
 };
 std::vector<NamedLimit> list_limits(const LimitPlan& limits);
 
-}  // namespace cordon
+}  // namespace cordon::plan

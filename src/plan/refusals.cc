@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Staged changes that are on an overlay cannot be continued in a copy.
@@ -13,7 +13,8 @@ bool rule_out_overlay(const Refusal& refusal, Facts& facts) {
 }
 
 bool rule_out_cgroup(const std::string& v1_controller, CgroupFacts& cgroups) {
-  return v1_controller.empty() ? !std::exchange(cgroups.v2_controllers, {}).empty() : cgroups.v1_directories.erase(v1_controller) > 0;
+  return v1_controller.empty() ? !std::exchange(cgroups.v2_controllers, {}).empty()
+                               : cgroups.v1_directories.erase(v1_controller) > 0;
 }
 
 }  // namespace
@@ -26,9 +27,7 @@ std::optional<std::string> record_refusal(const Refusal& refusal, const Plan& pl
     case Facility::backend:
       facts.refused_backends.emplace_back(plan.backend.name, refusal.what());
       break;
-    case Facility::vm_snapshot:
-      require(facts.vm_preparations == 0);
-      return refusal.what();
+    case Facility::vm_snapshot: require(facts.vm_preparations == 0); return refusal.what();
     case Facility::seccomp_listener:
       require(!std::exchange(facts.listener_is_taken, true));
       if (plan.filter.intercept_renames) require(rule_out_overlay(refusal, facts));
@@ -37,12 +36,14 @@ std::optional<std::string> record_refusal(const Refusal& refusal, const Plan& pl
     case Facility::read_only_overlay: require(std::exchange(facts.can_layer, false)); break;
     case Facility::subordinate_ids:
       require(std::exchange(facts.subordinate_ids, std::nullopt).has_value());
-      return fmt::format("root has one id, as your subordinate ones cannot be used: {}", refusal.what());
+      return fmt::format("root has one id, as your subordinate ones cannot be used: {}",
+                         refusal.what());
     case Facility::cgroup:
       require(rule_out_cgroup(refusal.v1_controller(), facts.cgroups));
-      return fmt::format("a cgroup cannot be used, so another mechanism enforces the limit: {}", refusal.what());
+      return fmt::format("a cgroup cannot be used, so another mechanism enforces the limit: {}",
+                         refusal.what());
   }
   return std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -1,7 +1,6 @@
 #include "plan/suitability.h"
 
-
-namespace cordon {
+namespace cordon::plan {
 
 const char* merit_of(const BackendSpec& backend, const WorkFacts& facts) {
   const Traits& traits = backend.traits;
@@ -24,10 +23,10 @@ std::vector<std::string> exposure_of(const BackendSpec& backend, const WorkFacts
     if (applies) exposed.emplace_back(text);
   };
   note(!traits.has_other_kernel(), "this machine's kernel: a flaw in it is a way out");
-  note(traits.emulates_kernel,
-       "the few calls that the emulated kernel makes to this machine's");
+  note(traits.emulates_kernel, "the few calls that the emulated kernel makes to this machine's");
   note(traits.is_vm, "the virtual machine's monitor, and then the sandbox that it runs in");
-  note(!backend.guarantees.processes, "your other processes: the workload can tell that they exist");
+  note(!backend.guarantees.processes,
+       "your other processes: the workload can tell that they exist");
   note(traits.has_daemon, "the engine, whose settings and flaws are beyond Cordon's reach");
   note(facts.is_heavy && !traits.is_vm, "with --gpu, the GPU's driver");
   note(true, "the workspace: all that is not hidden can be read");
@@ -38,4 +37,4 @@ std::vector<std::string> exposure_of(const BackendSpec& backend, const WorkFacts
   return exposed;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

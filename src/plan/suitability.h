@@ -3,9 +3,10 @@
 
 #include <string>
 #include <vector>
+
 #include "plan/backend_spec.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct WorkFacts {
   bool is_trusted = false;
@@ -23,4 +24,4 @@ const char* merit_of(const BackendSpec& backend, const WorkFacts& facts);
 // What the workload can still reach on this backend.
 std::vector<std::string> exposure_of(const BackendSpec& backend, const WorkFacts& facts);
 
-}  // namespace cordon
+}  // namespace cordon::plan

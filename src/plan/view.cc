@@ -11,14 +11,14 @@
 #include "plan/pins.h"
 #include "protocol/tunnels.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 using Kind = Mount::Kind;
 
 class ViewBuilder {
  public:
-  ViewBuilder(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+  ViewBuilder(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
               Plan& plan)
       : policy_(policy),
         facts_(facts),
@@ -153,14 +153,16 @@ class ViewBuilder {
 
   void add_gpus() {
     const GpuFacts& gpu = facts_.gpu;
-    for (const ResolvedPath& device : gpu.devices) add_host(Kind::device, device, MountReason::of_option("--gpu"), true);
+    for (const ResolvedPath& device : gpu.devices)
+      add_host(Kind::device, device, MountReason::of_option("--gpu"), true);
     for (const ResolvedPath& directory : gpu.descriptions) {
       add_links(directory.links);
       add({Kind::host, directory.path, directory.path, MountReason::of_option("--gpu")});
     }
     if (!facts_.image) return;
     for (const auto& [name, file] : gpu.driver_parts)
-      add({Kind::host, join(kGpuDirectory, name), file.path, MountReason::of_option("--gpu"), false, false});
+      add({Kind::host, join(kGpuDirectory, name), file.path, MountReason::of_option("--gpu"), false,
+           false});
   }
 
   // /etc/resolv.conf is often a symlink into /run, which the sandbox does not have. If the host has
@@ -232,7 +234,7 @@ class ViewBuilder {
 
   void add_tree(const ResolvedPath& tree, const char* name, MountReason reason) {
     if (plan_.strategy == Strategy::bind) {
-      return add_host(Kind::host, tree, reason, policy_.mode == WorkspaceMode::direct);
+      return add_host(Kind::host, tree, reason, policy_.mode == policy::WorkspaceMode::direct);
     }
     const std::string storage = join(join(facts_.storage.directory, "trees"), name);
     plan_.trees.push_back({tree.path, plan_.strategy, storage});
@@ -384,7 +386,7 @@ class ViewBuilder {
     }
     // A policy file's patterns may be meant for files that do not exist yet, so they get no notice.
     std::vector<std::string> unmatched = facts_.hidden.unmatched_patterns;
-    for (const Assignment& each : policy_.assignments) {
+    for (const policy::Assignment& each : policy_.assignments) {
       if (each.option() == "hide" && !each.origin.empty()) std::erase(unmatched, each.value);
     }
     if (!unmatched.empty()) {
@@ -433,13 +435,14 @@ class ViewBuilder {
 
   // Seeds go only into the private home, never to a path that shows the host's files.
   void add_seeds() {
-    for (const Seed& seed : policy_.seeds) {
+    for (const policy::Seed& seed : policy_.seeds) {
       const std::string target = join(place_.caller.home.path, seed.path);
       const Mount* cover = mount_containing(target);
       const bool replaces_seed = cover->kind == Kind::seed && cover->target == target;
       const auto next = mounts_.upper_bound(target);
       if (next != mounts_.end() && is_within(next->first, target)) continue;
-      if (cover->source == plan_.home || replaces_seed) add_seed(target, seed.content, MountReason::of_option("--seed"));
+      if (cover->source == plan_.home || replaces_seed)
+        add_seed(target, seed.content, MountReason::of_option("--seed"));
     }
   }
 
@@ -489,7 +492,7 @@ class ViewBuilder {
     }
   }
 
-  const Policy& policy_;
+  const policy::Policy& policy_;
   const Facts& facts_;
   const Place& place_;
   const WorkloadUser& workload_user_;
@@ -504,11 +507,13 @@ std::string hosts_file_text() {
   return fmt::format("127.0.0.1 localhost {}\n::1 localhost ip6-localhost\n", kHostName);
 }
 
-std::string resolver_file_text() { return fmt::format("nameserver {}\n", kDnsStub.address.text()); }
+std::string resolver_file_text() {
+  return fmt::format("nameserver {}\n", protocol::kDnsStub.address.text());
+}
 
-void plan_view(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+void plan_view(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
                Plan& plan) {
   ViewBuilder(policy, facts, workload_user, plan).build();
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -7,7 +7,7 @@
 #include "plan/identity.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 inline constexpr auto kDeviceLinks =
     std::to_array<std::pair<const char*, const char*>>({{"/dev/fd", "/proc/self/fd"},
@@ -25,7 +25,7 @@ std::string hosts_file_text();
 std::string resolver_file_text();
 
 // Fills in the plan's mounts and staged trees. `plan.strategy` must be set already.
-void plan_view(const Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
+void plan_view(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
                Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,15 +8,15 @@
 #include "plan/layers/ceiling.h"
 #include "plan/path_access.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Names the matching assignment of `option` as the rule. The last one wins, as in the policy.
-void attribute_to_rule(Explanation& explanation, const Policy& policy, std::string_view option,
-                       const auto& is_it) {
+void attribute_to_rule(Explanation& explanation, const policy::Policy& policy,
+                       std::string_view option, const auto& is_it) {
   const auto found = std::ranges::find_if(
       policy.assignments.rbegin(), policy.assignments.rend(),
-      [&](const Assignment& each) { return each.option() == option && is_it(each.value); });
+      [&](const policy::Assignment& each) { return each.option() == option && is_it(each.value); });
   if (found == policy.assignments.rend()) return;
   explanation.rule = found->text();
   explanation.origin = found->origin;
@@ -40,7 +40,7 @@ std::string describe_access(const PathAccess& found) {
   return fmt::format("{}{} is {}", found.place, because, how);
 }
 
-Explanation explain_path(const std::string& text, const Policy& policy, const Place& place,
+Explanation explain_path(const std::string& text, const policy::Policy& policy, const Place& place,
                          const Plan& plan) {
   const auto real = [&](const std::string& path) {
     return resolve_path(absolute_path(path, place.current_directory, place.caller.home.path));
@@ -70,7 +70,8 @@ Explanation explain_path(const std::string& text, const Policy& policy, const Pl
   const bool is_shadowed = found.access == "private" && path.exists() && path.path != found.place;
   explanation.access = is_shadowed ? "absent" : found.access;
   explanation.reason = describe_access(found);
-  if (found.reason.origin == MountReason::Origin::system && path.exists() && (path.status.st_mode & S_IROTH) == 0)
+  if (found.reason.origin == MountReason::Origin::system && path.exists() &&
+      (path.status.st_mode & S_IROTH) == 0)
     explanation.reason += ", but the file's own mode may keep the command out";
   if (found.access == "hidden") {
     if (explanation.rule.empty() && found.reason.option == "hide")
@@ -86,13 +87,14 @@ Explanation explain_path(const std::string& text, const Policy& policy, const Pl
   } else if (!found.shows_host && path.exists() && !exposure(path.path, place)) {
     const mode_t mode = path.status.st_mode;
     const char* option = S_ISCHR(mode) || S_ISBLK(mode) ? "--device" : "--ro";
-    const Denial denial{"", S_ISSOCK(mode) ? "--socket" : option, path.path};
+    const policy::Denial denial{"", S_ISSOCK(mode) ? "--socket" : option, path.path};
     if (Ceiling(policy.ceiling, place).admits(denial)) explanation.remedy = denial.remedy();
   }
   return explanation;
 }
 
-std::pair<Destination, std::optional<Request>> parse_subject(std::string_view text) {
+std::pair<policy::Destination, std::optional<policy::Request>> parse_subject(
+    std::string_view text) {
   const std::string whole(text);
   std::string method;
   if (const size_t space = text.find(' '); space != std::string_view::npos) {
@@ -101,46 +103,49 @@ std::pair<Destination, std::optional<Request>> parse_subject(std::string_view te
   }
   const bool is_url = text.find("://") != std::string_view::npos;
   const bool has_path = text.find('/', is_url ? text.find("://") + 3 : 0) != std::string_view::npos;
-  const std::optional<Url> url = parse_url((is_url ? "" : "https://") + std::string(text));
+  const std::optional<policy::Url> url =
+      policy::parse_url((is_url ? "" : "https://") + std::string(text));
   const auto path =
-      url ? parse_request_path(url->path.substr(0, url->path.find('?'))) : std::nullopt;
+      url ? policy::parse_request_path(url->path.substr(0, url->path.find('?'))) : std::nullopt;
   if (!path)
     fail("'{}' is neither a path that exists, nor a host or URL; for a path, write ./{}", whole,
          whole);
   if (method.empty() && !has_path) return {url->destination, std::nullopt};
-  return {url->destination, Request{method.empty() ? "GET" : method, *path}};
+  return {url->destination, policy::Request{method.empty() ? "GET" : method, *path}};
 }
 
-Explanation explain_host(const std::string& text, const Policy& policy, const Place& place,
+Explanation explain_host(const std::string& text, const policy::Policy& policy, const Place& place,
                          const Plan& plan) {
-  const NetworkAccess& access = plan.network.access;
+  const policy::NetworkAccess& access = plan.network.access;
   const auto [to, request] = parse_subject(text);
   Explanation explanation{
       request ? fmt::format("{} {}{}", request->method, to.text(), request->path.normal)
               : to.text()};
-  const bool is_loopback = to.host.name == "localhost" ||
-                           ((to.host == Host{"", kLoopback4} || to.host == Host{"", kLoopback6}) &&
-                            std::ranges::count(access.host_ports, to.port) > 0);
-  Verdict denial = is_loopback ? access.check_host_port(to.port) : access.check_connection(to);
+  const bool is_loopback =
+      to.host.name == "localhost" ||
+      ((to.host == policy::Host{"", kLoopback4} || to.host == policy::Host{"", kLoopback6}) &&
+       std::ranges::count(access.host_ports, to.port) > 0);
+  policy::Verdict denial =
+      is_loopback ? access.check_host_port(to.port) : access.check_connection(to);
   const std::vector<Address> pinned = access.pinned_addresses(to.host.name);
   const auto is_open = [&, to = to](Address each) { return !access.check_address(to, each); };
   const bool is_pinned_to_denied =
       !denial && !pinned.empty() && std::ranges::none_of(pinned, is_open);
   if (is_pinned_to_denied) denial = access.check_address(to, pinned.front());
   if (denial && !Ceiling(policy.ceiling, place).admits(*denial))
-    denial = Denial{fmt::format("{}, and {} forbids one", denial->reason, kCeilingFile)};
+    denial = policy::Denial{fmt::format("{}, and {} forbids one", denial->reason, kCeilingFile)};
   const bool is_asked = denial && !is_loopback && !access.is_final(denial);
   const bool reaches_request = !denial && request && !is_loopback;
   if (reaches_request) denial = access.check_request(to, *request);
-  const Rule* rule =
-      access.deciding_rule(is_pinned_to_denied ? Destination{{"", pinned.front()}, to.port} : to,
-                           reaches_request ? request : std::nullopt);
+  const policy::Rule* rule = access.deciding_rule(
+      is_pinned_to_denied ? policy::Destination{{"", pinned.front()}, to.port} : to,
+      reaches_request ? request : std::nullopt);
   const bool is_denying =
       rule != nullptr &&
-      std::ranges::any_of(access.deny, [&](const Rule& each) { return &each == rule; });
+      std::ranges::any_of(access.deny, [&](const policy::Rule& each) { return &each == rule; });
   if (rule != nullptr && is_denying == denial.has_value() && rule->is_from_endpoint()) {
     attribute_to_rule(explanation, policy, "endpoint", [&](const std::string& value) {
-      const ApiEndpoint endpoint = parse_endpoint(value);
+      const policy::ApiEndpoint endpoint = policy::parse_endpoint(value);
       return endpoint.condition == rule->preset ||
              std::ranges::count(endpoint.variables, rule->preset) > 0;
     });
@@ -151,9 +156,9 @@ Explanation explain_host(const std::string& text, const Policy& policy, const Pl
                       });
   } else if (is_loopback) {
     attribute_to_rule(explanation, policy, "host-port", [port = to.port](const std::string& value) {
-      return parse_port(value) == port;
+      return policy::parse_port(value) == port;
     });
-  } else if (is_asked || access.mode != NetworkMode::allowlist) {
+  } else if (is_asked || access.mode != policy::NetworkMode::allowlist) {
     attribute_to_rule(explanation, policy, is_asked ? "ask" : "network", any_value);
   }
   explanation.access = denial ? (is_asked ? "asked" : "denied") : "allowed";
@@ -173,18 +178,18 @@ Explanation explain_host(const std::string& text, const Policy& policy, const Pl
 
 }  // namespace
 
-Explanation explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
-                                const Plan& plan) {
+Explanation explain_to_workload(const std::string& text, const policy::Policy& policy,
+                                const Place& place, const Plan& plan) {
   if (!text.starts_with('/')) return explain_host(text, policy, place, plan);
   const std::string path = normalize(text);
   const PathAccess found = access_to(path, plan);
   Explanation explanation{path, true, std::string(found.access), describe_access(found)};
-  if (found.access == "absent") explanation.remedy = Denial{"", "--ro", path}.remedy();
+  if (found.access == "absent") explanation.remedy = policy::Denial{"", "--ro", path}.remedy();
   return explanation;
 }
 
-Explanation explain_subject(const std::string& text, const Policy& policy, const Place& place,
-                            const Plan& plan) {
+Explanation explain_subject(const std::string& text, const policy::Policy& policy,
+                            const Place& place, const Plan& plan) {
   const std::string first = text.substr(0, text.find('/'));
   const bool is_path = text.find_first_of("/.~") == 0 || try_stat(kCurrentDirectory, first) ||
                        (first != text && first.find_first_of(".: ") == std::string::npos);
@@ -192,4 +197,4 @@ Explanation explain_subject(const std::string& text, const Policy& policy, const
                  : explain_host(text, policy, place, plan);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,7 +6,7 @@
 #include "plan/host/place.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Explanation {
   std::string subject;
@@ -25,12 +25,12 @@ struct Explanation {
 
 // `text` is a path if it looks like one or exists. Otherwise it is "[METHOD ]HOST[:PORT][/PATH]",
 // where a URL may replace the host.
-Explanation explain_subject(const std::string& text, const Policy& policy, const Place& place,
-                            const Plan& plan);
+Explanation explain_subject(const std::string& text, const policy::Policy& policy,
+                            const Place& place, const Plan& plan);
 
 // Like explain_subject, for an absolute path or a host. The path is not resolved, so the answer
 // reveals nothing about the host's files outside the sandbox.
-Explanation explain_to_workload(const std::string& text, const Policy& policy, const Place& place,
-                                const Plan& plan);
+Explanation explain_to_workload(const std::string& text, const policy::Policy& policy,
+                                const Place& place, const Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::plan

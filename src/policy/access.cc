@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "policy/address_kind.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 using std::ranges::any_of;
@@ -208,4 +208,4 @@ std::vector<Address> NetworkAccess::pinned_addresses(const std::string& name) co
   return addresses;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -8,7 +8,7 @@
 
 #include "policy/network.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 struct Denial {
   std::string reason;
@@ -77,4 +77,4 @@ struct NetworkAccess {
   }
 };
 
-}  // namespace cordon
+}  // namespace cordon::policy

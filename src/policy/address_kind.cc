@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 using enum AddressKind;
@@ -82,4 +82,4 @@ bool is_specific_enough(const AddressRange& range, Address address) {
          block.range.contains(range);
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

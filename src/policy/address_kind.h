@@ -5,7 +5,7 @@
 
 #include "base/address.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 enum class AddressKind { internet, private_network, loopback, link_local, metadata, reserved };
 
@@ -22,4 +22,4 @@ bool is_specific_enough(const AddressRange& range, Address address);
 // The IPv4 address embedded in a NAT64 or 6to4 address. Any other address is returned unchanged.
 Address translated(Address address);
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -80,7 +80,7 @@ class Splitter {
 };
 
 bool is_command_prefix(const std::string& word) {
-  return std::ranges::count(kCommandPrefixes, name_of(word)) > 0 || word.starts_with('-') ||
+  return std::ranges::count(kCommandPrefixes, base_name(word)) > 0 || word.starts_with('-') ||
          word.find('=') != std::string::npos || (word[0] >= '0' && word[0] <= '9');
 }
 
@@ -96,7 +96,7 @@ void add_commands(std::string_view line, bool enters_quotes, int depth, Words& c
     for (size_t first = 0; first < std::min(words.size(), kMaxCommandPrefixes); ++first) {
       if (is_command_prefix(words[first])) continue;
       Words rest(words.begin() + static_cast<ptrdiff_t>(first), words.end());
-      rest.front() = std::string(name_of(rest.front()));
+      rest.front() = std::string(base_name(rest.front()));
       commands.push_back(join_strings(rest, " "));
       const bool is_shell = depth < kMaxShellDepth && std::ranges::count(kShells, rest.front()) > 0;
       for (size_t index = 1; is_shell && index < rest.size(); ++index)
@@ -131,4 +131,4 @@ std::optional<std::string> match_command(const std::vector<std::string>& pattern
   return found == patterns.end() ? std::nullopt : std::optional(*found);
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace cordon {
+namespace cordon::policy {
 
 struct CommandRules {
   std::vector<std::string> deny;
@@ -20,4 +20,4 @@ std::string parse_command_pattern(const std::string& text);
 std::optional<std::string> match_command(const std::vector<std::string>& patterns,
                                          const std::string& line);
 
-}  // namespace cordon
+}  // namespace cordon::policy

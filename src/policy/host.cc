@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 constexpr size_t kMaxNameLength = 253;
@@ -96,4 +96,4 @@ bool is_subdomain(std::string_view name, std::string_view domain) {
          name[name.size() - domain.size() - 1] == '.';
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

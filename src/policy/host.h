@@ -9,7 +9,7 @@
 
 #include "base/address.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 // Returns the name in lower case, without a trailing dot. Returns nullopt unless its labels have
 // only ASCII letters, digits, hyphens and underscores, or if a resolver would read it as a numeric
@@ -61,4 +61,4 @@ std::optional<Url> parse_url(std::string_view text);
 // Whether `name` is a strict subdomain of `domain`.
 bool is_subdomain(std::string_view name, std::string_view domain);
 
-}  // namespace cordon
+}  // namespace cordon::policy

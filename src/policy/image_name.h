@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 class ImageName {
  public:
@@ -26,7 +26,7 @@ class ImageName {
       fail("'{}' is not an image's name, such as debian:12 or registry.example.com/team/tools",
            text);
     }
-    if (name_of(text).find(':') == std::string_view::npos) text_ += ":latest";
+    if (base_name(text).find(':') == std::string_view::npos) text_ += ":latest";
   }
 
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -35,4 +35,4 @@ class ImageName {
   std::string text_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "policy/presets.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 constexpr std::array kNetworkModes = {"none", "allowlist", "public"};
@@ -152,4 +152,4 @@ EndpointArgument parse_endpoint_argument(std::string_view text) {
           std::string(parts[1].substr(dollar + 1))};
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

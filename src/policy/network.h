@@ -9,7 +9,7 @@
 
 #include "policy/rule.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 enum class NetworkMode : uint8_t { none, allowlist, internet };
 constexpr NetworkMode last_value(NetworkMode /*any*/) { return NetworkMode::internet; }
@@ -110,4 +110,4 @@ struct NetworkPolicy {
   [[nodiscard]] bool may_intercept_tls() const;
 };
 
-}  // namespace cordon
+}  // namespace cordon::policy

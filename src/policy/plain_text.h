@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 // Git's files need only this step, because a lone carriage return or a NUL byte is valid in them.
 inline std::string_view without_byte_order_mark(std::string_view content) {
@@ -27,4 +27,4 @@ inline std::string plain_text(std::string_view content, std::string_view file_na
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "policy/settings.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 constexpr auto kModeNames =
@@ -38,8 +38,8 @@ std::string_view Assignment::option() const { return setting->option; }
 std::string Assignment::text() const {
   if (setting->is_switch()) return fmt::format("--{}{}", option(), value == "true" ? "" : "=false");
   // Redact the text after `=`, which may be a secret or a whole file's content.
-  const bool has_more = setting->has(Setting::private_value) &&
-                        value.find('=') != std::string::npos;
+  const bool has_more =
+      setting->has(Setting::private_value) && value.find('=') != std::string::npos;
   return fmt::format("--{} {}", option(),
                      shell_word(has_more ? value.substr(0, value.find('=')) + "=..." : value));
 }
@@ -49,4 +49,4 @@ void Policy::assign(const Assignment& assignment) {
   assignments.push_back(assignment);
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

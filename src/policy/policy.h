@@ -15,7 +15,7 @@
 #include "policy/sandbox_name.h"
 #include "sys/capabilities.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 enum class WorkspaceMode { staged, copy, direct, readonly };
 std::string_view name_of(WorkspaceMode mode);
@@ -114,4 +114,4 @@ struct Policy {
   void assign(const Assignment& assignment);
 };
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -8,7 +8,7 @@
 #include "policy/settings.h"
 #include "policy/toml.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 constexpr auto kSections =
@@ -228,4 +228,4 @@ std::string format_policy(const std::vector<PolicyLine>& lines) {
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

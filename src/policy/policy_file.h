@@ -7,7 +7,7 @@
 
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 // Validates every value. An error gives `file_name`, the line, and a suggested correction.
 PolicyFile parse_policy_file(std::string_view content, const std::string& file_name);
@@ -20,4 +20,4 @@ struct PolicyLine {
 // Formats the lines as a policy file, with its tables in the standard order.
 std::string format_policy(const std::vector<PolicyLine>& lines);
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::policy {
 
 struct Preset {
   std::string_view name;
@@ -33,4 +33,4 @@ inline constexpr auto kPresets = std::to_array<Preset>({
     {"@xai", "api.x.ai:443"},
 });
 
-}  // namespace cordon
+}  // namespace cordon::policy

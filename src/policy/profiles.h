@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::policy {
 
 struct Profile {
   std::string_view name;
@@ -13,4 +13,4 @@ struct Profile {
 
 std::span<const Profile> built_in_profiles();
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 bool is_unreserved(unsigned char byte) {
@@ -87,4 +87,4 @@ std::string escape_url(std::string_view text) {
   return result;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

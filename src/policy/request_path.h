@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::policy {
 
 struct RequestPath {
   // Without ".", "..", doubled slashes or needless escapes. This is what the server gets.
@@ -23,4 +23,4 @@ std::string unescape_url(std::string_view text);
 // Escapes all but letters, digits and "-._~".
 std::string escape_url(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::policy

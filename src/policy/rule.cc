@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "policy/address_kind.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
@@ -183,4 +183,4 @@ bool Rule::covers(const Rule& inner) const {
          covers_path(path, inner.path);
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -8,7 +8,7 @@
 #include "policy/host.h"
 #include "policy/request_path.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 // Hosts and ports.
 struct HostPattern {
@@ -73,4 +73,4 @@ struct Rule {
 // "[METHOD[,METHOD] ]TARGET[/PATH]". Throws on a bad one.
 Rule parse_rule(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 bool may_lead(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
@@ -36,10 +36,10 @@ SandboxName SandboxName::default_for(std::string_view workspace) {
 
 SandboxName SandboxName::after(std::string_view workspace, std::string_view suffix) {
   std::string stem;
-  for (const char letter : name_of(workspace).substr(0, 32)) {
+  for (const char letter : base_name(workspace).substr(0, 32)) {
     if (stem.empty() ? may_lead(letter) : may_follow(letter)) stem += letter;
   }
   return SandboxName(fmt::format("{}-{}", stem.empty() ? "project" : stem, suffix));
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

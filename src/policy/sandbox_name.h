@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::policy {
 
 class SandboxName {
  public:
@@ -23,4 +23,4 @@ class SandboxName {
   std::string text_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -8,7 +8,7 @@
 #include "policy/units.h"
 #include "policy/variables.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 using Text = const std::string&;
@@ -67,14 +67,18 @@ using Terms = const CeilingTerms&;
 bool never_wider(PolicyRef /*alone*/, PolicyRef /*base*/) { return true; }
 
 template <auto limit>
-bool is_within_limit(PolicyRef alone, PolicyRef base) { return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit; }
+bool is_within_limit(PolicyRef alone, PolicyRef base) {
+  return !(base.limits.*limit) || alone.limits.*limit <= base.limits.*limit;
+}
 
 bool writes_no_more(PolicyRef alone, PolicyRef base) {
   return alone.mode == WorkspaceMode::readonly || base.mode == WorkspaceMode::direct ||
          (alone.mode != WorkspaceMode::direct && base.mode != WorkspaceMode::readonly);
 }
 
-bool limits_hosts(Terms ceiling) { return ceiling.policy.network.mode.value_or(NetworkMode::internet) != NetworkMode::internet; }
+bool limits_hosts(Terms ceiling) {
+  return ceiling.policy.network.mode.value_or(NetworkMode::internet) != NetworkMode::internet;
+}
 
 bool covers_rules(const RuleList& outer, const RuleList& inner) {
   const auto is_covered = [&](const Rule& rule) {
@@ -88,93 +92,223 @@ bool covers_rules(const RuleList& outer, const RuleList& inner) {
 }
 
 constexpr auto kSettings = std::to_array<Setting>({
-    {"", "backend", "NAME", Setting::imposed | Setting::placement,
+    {"",
+     "backend",
+     "NAME",
+     Setting::imposed | Setting::placement,
      "the kind of isolation (default: the fastest that meets the risk)",
      [](Policy& policy, Text value) { policy.backend = value; },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.backend == base.backend.value_or(kDefaultBackend); }}},
-    {"", "backend-option", "KEY=VALUE", kList | Setting::table | Setting::imposed | Setting::placement,
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.backend == base.backend.value_or(kDefaultBackend);
+          }}},
+    {"", "backend-option", "KEY=VALUE",
+     kList | Setting::table | Setting::imposed | Setting::placement,
      "a setting of one backend's own, such as accel=tcg", set_backend_option},
-    {"", "risk", "LEVEL", Setting::placement, "low, medium (default) or high; a backend below that is refused",
+    {"",
+     "risk",
+     "LEVEL",
+     Setting::placement,
+     "low, medium (default) or high; a backend below that is refused",
      [](Policy& policy, Text value) { policy.risk = parse_risk(value); },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.risk >= base.risk.value_or(Risk::medium); }}},
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.risk >= base.risk.value_or(Risk::medium);
+          }}},
     {"", "image", "NAME", Setting::placement, "run this image's programs, and not the host's",
      [](Policy& policy, Text value) { policy.image = ImageName(value); }},
-    {"", "trace", nullptr, kSingle, "also log each program run and each file denied",
+    {"",
+     "trace",
+     nullptr,
+     kSingle,
+     "also log each program run and each file denied",
      [](Policy& policy, Text value) { policy.trace = value == "true"; },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.trace || !base.trace; }}},
-    {"files", "workspace", "DIR", kPath,
+     {.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.trace || !base.trace; }}},
+    {"files",
+     "workspace",
+     "DIR",
+     kPath,
      "the project (default: the git work tree, else this directory)",
      [](Policy& policy, Text value) { policy.workspace = path(value); },
-{// Ceiling::check_workspace checks it, once the workspace is known.
-.is_within = [](PolicyRef /*alone*/, Terms /*ceiling*/) { return true; }}},
-    {"files", "mode", "MODE", kSingle, "staged (default), copy, direct or readonly",
+     {// Ceiling::check_workspace checks it, once the workspace is known.
+      .is_within = [](PolicyRef /*alone*/, Terms /*ceiling*/) { return true; }}},
+    {"files",
+     "mode",
+     "MODE",
+     kSingle,
+     "staged (default), copy, direct or readonly",
      [](Policy& policy, Text value) { policy.mode = parse_workspace_mode(value); },
-{.is_no_wider = writes_no_more, .is_implied_by = [](Terms ceiling) { return ceiling.names("rw"); }}},
-    {"files", "workdir", "DIR", Setting::project_path, "the directory that the command starts in",
+     {.is_no_wider = writes_no_more,
+      .is_implied_by = [](Terms ceiling) { return ceiling.names("rw"); }}},
+    {"files",
+     "workdir",
+     "DIR",
+     Setting::project_path,
+     "the directory that the command starts in",
      [](Policy& policy, Text value) { policy.workdir = path(value); },
-{.is_no_wider = never_wider}},
-    {"files", "ro", "PATH", kPaths, "show a host path, read-only",
+     {.is_no_wider = never_wider}},
+    {"files",
+     "ro",
+     "PATH",
+     kPaths,
+     "show a host path, read-only",
      [](Policy& policy, Text value) { policy.read_only.push_back(path(value)); },
-{.is_within = [](PolicyRef alone, Terms ceiling) { return ceiling.holds_path(ceiling.policy.read_only, alone.read_only.front()) || ceiling.holds_path(ceiling.policy.read_write, alone.read_only.front()); }}},
-    {"files", "rw", "PATH", kPaths, "show a host path; writes change the real files, unstaged",
+     {.is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return ceiling.holds_path(ceiling.policy.read_only, alone.read_only.front()) ||
+                   ceiling.holds_path(ceiling.policy.read_write, alone.read_only.front());
+          }}},
+    {"files",
+     "rw",
+     "PATH",
+     kPaths,
+     "show a host path; writes change the real files, unstaged",
      [](Policy& policy, Text value) { policy.read_write.push_back(path(value)); },
-{.is_implied_by = [](Terms ceiling) { return ceiling.names("ro") || (ceiling.names("mode") && ceiling.policy.mode != WorkspaceMode::direct); }, .is_within = [](PolicyRef alone, Terms ceiling) { return ceiling.holds_path(ceiling.policy.read_write, alone.read_write.front()); }}},
-    {"files", "hide", "GLOB", kList | Setting::project_path, "hide what matches; a bare name matches at any depth",
+     {.is_implied_by =
+          [](Terms ceiling) {
+            return ceiling.names("ro") ||
+                   (ceiling.names("mode") && ceiling.policy.mode != WorkspaceMode::direct);
+          },
+      .is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return ceiling.holds_path(ceiling.policy.read_write, alone.read_write.front());
+          }}},
+    {"files",
+     "hide",
+     "GLOB",
+     kList | Setting::project_path,
+     "hide what matches; a bare name matches at any depth",
      [](Policy& policy, Text value) { policy.hidden.push_back(path(value)); },
-{.is_no_wider = never_wider}},
-    {"files", "socket", "PATH", kPaths, "allow connections to a host's Unix socket",
+     {.is_no_wider = never_wider}},
+    {"files",
+     "socket",
+     "PATH",
+     kPaths,
+     "allow connections to a host's Unix socket",
      [](Policy& policy, Text value) { policy.sockets.push_back(path(value)); },
-{.is_within = [](PolicyRef alone, Terms ceiling) { return ceiling.holds_path(ceiling.policy.sockets, alone.sockets.front()); }}},
-    {"files", "device", "PATH", kPaths, "allow a device, or a directory of them",
+     {.is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return ceiling.holds_path(ceiling.policy.sockets, alone.sockets.front());
+          }}},
+    {"files",
+     "device",
+     "PATH",
+     kPaths,
+     "allow a device, or a directory of them",
      [](Policy& policy, Text value) { policy.devices.push_back(path(value)); },
-{.is_within = [](PolicyRef alone, Terms ceiling) { return ceiling.holds_path(ceiling.policy.devices, alone.devices.front()); }}},
-    {"files", "gpu", nullptr, kSingle, "allow the GPUs, with their driver's libraries",
+     {.is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return ceiling.holds_path(ceiling.policy.devices, alone.devices.front());
+          }}},
+    {"files",
+     "gpu",
+     nullptr,
+     kSingle,
+     "allow the GPUs, with their driver's libraries",
      [](Policy& policy, Text value) { policy.gpu = value == "true"; },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.gpu || base.gpu; }, .is_implied_by = [](Terms ceiling) { return ceiling.names("device"); }}},
+     {.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.gpu || base.gpu; },
+      .is_implied_by = [](Terms ceiling) { return ceiling.names("device"); }}},
     {"files", "home", "NAME", kSingle, "use the private home of this name, which sandboxes share",
      [](Policy& policy, Text value) { policy.home = SandboxName(value); }},
-    {"files", "seed", "~/PATH=TEXT", kList | Setting::private_value, "make a file in the private home, if it is not there",
+    {"files", "seed", "~/PATH=TEXT", kList | Setting::private_value,
+     "make a file in the private home, if it is not there",
      [](Policy& policy, Text value) { policy.seeds.push_back(seed(value)); }},
-    {"process", "env", "NAME[=VALUE]", kList | Setting::private_value, "set a variable, or pass yours in",
+    {"process",
+     "env",
+     "NAME[=VALUE]",
+     kList | Setting::private_value,
+     "set a variable, or pass yours in",
      [](Policy& policy, Text value) { policy.variables.push_back(parse_variable(value)); },
-{// A literal value takes nothing from the caller's environment.
-.is_within = [](PolicyRef alone, Terms /*ceiling*/) { return alone.variables.front().value.has_value(); }}},
-    {"process", "env-file", "FILE", kPaths, "set the variables in a file",
+     {// A literal value takes nothing from the caller's environment.
+      .is_within = [](PolicyRef alone,
+                      Terms /*ceiling*/) { return alone.variables.front().value.has_value(); }}},
+    {"process",
+     "env-file",
+     "FILE",
+     kPaths,
+     "set the variables in a file",
      [](Policy& policy, Text value) { policy.variable_files.push_back(path(value)); },
-{.is_implied_by = [](Terms ceiling) { return ceiling.names("env"); }}},
+     {.is_implied_by = [](Terms ceiling) { return ceiling.names("env"); }}},
     {"process", "user", "NAME", kSingle,
      "who the command is inside, such as root; it gains nothing outside",
      [](Policy& policy, Text value) { policy.user = user(value); }},
-    {"process", "cap-add", "CAP", kList, "grant a capability inside the sandbox",
+    {"process",
+     "cap-add",
+     "CAP",
+     kList,
+     "grant a capability inside the sandbox",
      [](Policy& policy, Text value) { policy.capabilities |= capability(value); },
-{.is_within = [](PolicyRef alone, Terms ceiling) { return (alone.capabilities & ~ceiling.policy.capabilities) == 0; }}},
-    {"process", "allow-nesting", nullptr, kSingle, "let the command make sandboxes of its own",
+     {.is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return (alone.capabilities & ~ceiling.policy.capabilities) == 0;
+          }}},
+    {"process",
+     "allow-nesting",
+     nullptr,
+     kSingle,
+     "let the command make sandboxes of its own",
      [](Policy& policy, Text value) { policy.allow_nesting = value == "true"; },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.allow_nesting || base.allow_nesting; }}},
-    {"network", "mode", "MODE", kSingle, "none, allowlist (the default with --allow) or public",
+     {.is_no_wider = [](PolicyRef alone,
+                        PolicyRef base) { return !alone.allow_nesting || base.allow_nesting; }}},
+    {"network",
+     "mode",
+     "MODE",
+     kSingle,
+     "none, allowlist (the default with --allow) or public",
      [](Policy& policy, Text value) { policy.network.mode = parse_network_mode(value); },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.network.mode <= base.network.effective_mode(); }, .is_implied_by = [](Terms ceiling) { return ceiling.policy.network.mode.has_value(); }}, "network"},
-    {"network", "allow", "RULE", kList,
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.network.mode <= base.network.effective_mode();
+          },
+      .is_implied_by = [](Terms ceiling) { return ceiling.policy.network.mode.has_value(); }},
+     "network"},
+    {"network",
+     "allow",
+     "RULE",
+     kList,
      "host, *.domain, host:port, CIDR:port, 'GET host/path/**', @preset",
      [](Policy& policy, Text value) { policy.network.allow.add(value); },
-{.is_within = [](PolicyRef alone, Terms ceiling) { return covers_rules(ceiling.policy.network.allow, alone.network.allow); }}},
-    {"network", "deny", "RULE", kList, "the same forms; it wins over all that allows",
+     {.is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return covers_rules(ceiling.policy.network.allow, alone.network.allow);
+          }}},
+    {"network",
+     "deny",
+     "RULE",
+     kList,
+     "the same forms; it wins over all that allows",
      [](Policy& policy, Text value) { policy.network.deny.add(value); },
-{.is_no_wider = never_wider}},
-    {"network", "ask", nullptr, kSingle, "hold what no rule covers for `cordon approve`",
+     {.is_no_wider = never_wider}},
+    {"network",
+     "ask",
+     nullptr,
+     kSingle,
+     "hold what no rule covers for `cordon approve`",
      [](Policy& policy, Text value) { policy.network.ask = value == "true"; },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return !alone.network.ask || base.network.ask; }}},
-    {"network", "ask-timeout", "DURATION", kNumber, "how long that waits for a yes (default: 2m)",
+     {.is_no_wider = [](PolicyRef alone,
+                        PolicyRef base) { return !alone.network.ask || base.network.ask; }}},
+    {"network",
+     "ask-timeout",
+     "DURATION",
+     kNumber,
+     "how long that waits for a yes (default: 2m)",
      [](Policy& policy, Text value) { policy.network.ask_timeout = parse_duration(value); },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.network.ask_timeout <= base.network.ask_timeout; }}},
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.network.ask_timeout <= base.network.ask_timeout;
+          }}},
     {"network", "notify", "COMMAND", kSingle,
      "a shell command that the host runs when a request waits",
      [](Policy& policy, Text value) { policy.network.notifier = value; }},
     {"network", "secret", "NAME@HOST", kList,
      "show a placeholder, and send the real value to HOST only", add_secret},
-    {"network", "optional-secret", "NAME@HOST", kList, "the same, but only if its variable is set",
+    {"network",
+     "optional-secret",
+     "NAME@HOST",
+     kList,
+     "the same, but only if its variable is set",
      add_secret,
-{.is_implied_by = [](Terms ceiling) { return ceiling.names("secret"); }}},
+     {.is_implied_by = [](Terms ceiling) { return ceiling.names("secret"); }}},
     {"network", "secret-from", "NAME=SOURCE", kList | Setting::private_value,
      "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
      [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); }},
@@ -185,49 +319,100 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"network", "endpoint-arg", "'PROGRAM TEXT$VAR'", kList,
      "give PROGRAM that URL as its first argument",
      [](Policy& /*policy*/, Text value) { parse_endpoint_argument(value); }},
-    {"network", "add-host", "NAME=ADDR", kList,
+    {"network",
+     "add-host",
+     "NAME=ADDR",
+     kList,
      "give a name its address, which may be a private one",
      [](Policy& policy, Text value) { policy.network.pinned.push_back(parse_pinned_host(value)); },
-{.is_implied_by = limits_hosts}},
-    {"network", "host-port", "PORT", kList | kNumber,
+     {.is_implied_by = limits_hosts}},
+    {"network",
+     "host-port",
+     "PORT",
+     kList | kNumber,
      "reach this port of the host's loopback, as localhost",
-     [](Policy& policy,
-        Text value) { policy.network.host_ports.push_back(parse_host_port(value)); },
-{.is_implied_by = limits_hosts}},
-    {"network", "publish", "[HOSTPORT:]PORT", kList | kNumber,
+     [](Policy& policy, Text value) {
+       policy.network.host_ports.push_back(parse_host_port(value));
+     },
+     {.is_implied_by = limits_hosts}},
+    {"network",
+     "publish",
+     "[HOSTPORT:]PORT",
+     kList | kNumber,
      "offer a server inside on the host's loopback",
-     [](Policy& policy,
-        Text value) { policy.network.published.push_back(parse_publication(value)); },
-{.is_implied_by = [](Terms ceiling) { return ceiling.policy.network.mode == NetworkMode::none; }}},
-    {"network", "idle-timeout", "DURATION", kNumber,
+     [](Policy& policy, Text value) {
+       policy.network.published.push_back(parse_publication(value));
+     },
+     {.is_implied_by =
+          [](Terms ceiling) { return ceiling.policy.network.mode == NetworkMode::none; }}},
+    {"network",
+     "idle-timeout",
+     "DURATION",
+     kNumber,
      "close a connection that is silent this long (default: 1h)",
      [](Policy& policy, Text value) { policy.network.idle_timeout = parse_duration(value); },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.network.idle_timeout <= base.network.idle_timeout; }}},
-    {"limits", "memory", "SIZE", kNumber, "memory of all processes together, such as 512M",
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.network.idle_timeout <= base.network.idle_timeout;
+          }}},
+    {"limits",
+     "memory",
+     "SIZE",
+     kNumber,
+     "memory of all processes together, such as 512M",
      [](Policy& policy, Text value) { policy.limits.memory = memory_size(value); },
-{.is_no_wider = is_within_limit<&Limits::memory>}},
-    {"limits", "cpus", "N", kNumber, "processors, such as 2 or 0.5",
+     {.is_no_wider = is_within_limit<&Limits::memory>}},
+    {"limits",
+     "cpus",
+     "N",
+     kNumber,
+     "processors, such as 2 or 0.5",
      [](Policy& policy, Text value) { policy.limits.cpus = parse_cpus(value); },
-{.is_no_wider = is_within_limit<&Limits::cpus>}},
-    {"limits", "pids", "N", kNumber, "processes and threads at once (default: 8192)",
+     {.is_no_wider = is_within_limit<&Limits::cpus>}},
+    {"limits",
+     "pids",
+     "N",
+     kNumber,
+     "processes and threads at once (default: 8192)",
      [](Policy& policy, Text value) { policy.limits.pids = parse_process_count(value); },
-{.is_no_wider = [](PolicyRef alone, PolicyRef base) { return alone.limits.pids <= base.limits.pids.value_or(kDefaultProcesses); }}},
-    {"limits", "disk", "SIZE", kNumber, "storage that the run may add, such as 2G",
+     {.is_no_wider =
+          [](PolicyRef alone, PolicyRef base) {
+            return alone.limits.pids <= base.limits.pids.value_or(kDefaultProcesses);
+          }}},
+    {"limits",
+     "disk",
+     "SIZE",
+     kNumber,
+     "storage that the run may add, such as 2G",
      [](Policy& policy, Text value) { policy.limits.disk = parse_size(value); },
-{.is_no_wider = is_within_limit<&Limits::disk>}},
-    {"limits", "timeout", "DURATION", kNumber, "time until the run is ended, such as 90s or 5m",
+     {.is_no_wider = is_within_limit<&Limits::disk>}},
+    {"limits",
+     "timeout",
+     "DURATION",
+     kNumber,
+     "time until the run is ended, such as 90s or 5m",
      [](Policy& policy, Text value) { policy.limits.timeout = parse_duration(value); },
-{.is_no_wider = is_within_limit<&Limits::timeout>}},
-    {"commands", "deny", "PATTERN", kList, "for mcp and serve: refuse a command that starts so",
+     {.is_no_wider = is_within_limit<&Limits::timeout>}},
+    {"commands",
+     "deny",
+     "PATTERN",
+     kList,
+     "for mcp and serve: refuse a command that starts so",
      [](Policy& policy, Text value) {
        policy.commands.deny.push_back(parse_command_pattern(value));
      },
-{.is_no_wider = never_wider}, "deny-command"},
-    {"commands", "ask", "PATTERN", kList, "the same, but hold it for `cordon approve`",
+     {.is_no_wider = never_wider},
+     "deny-command"},
+    {"commands",
+     "ask",
+     "PATTERN",
+     kList,
+     "the same, but hold it for `cordon approve`",
      [](Policy& policy, Text value) {
        policy.commands.ask.push_back(parse_command_pattern(value));
      },
-{.is_no_wider = never_wider}, "ask-command"},
+     {.is_no_wider = never_wider},
+     "ask-command"},
 });
 
 }  // namespace
@@ -251,4 +436,4 @@ Policy policy_of_only(const Assignment& assignment) {
   return alone;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -1,20 +1,21 @@
 // The table of a policy's settings. Options, policy files and their schema are all made from it.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
 #include "policy/policy.h"
-#include <functional>
 
-namespace cordon {
+namespace cordon::policy {
 
 // What a row of the table may ask of the administrator's ceiling.
 struct CeilingTerms {
   const Policy& policy;  // the ceiling's own values
   std::function<bool(std::string_view option)> names;
   // Whether `path` lies in one of `directories`, once symlinks are resolved.
-  std::function<bool(const std::vector<std::string>& directories, const std::string& path)> holds_path;
+  std::function<bool(const std::vector<std::string>& directories, const std::string& path)>
+      holds_path;
 };
 
 // Who may use a setting. Each rule that is left out fails safe: the setting then counts as granting
@@ -24,7 +25,8 @@ struct SettingRules {
   // Whether the value grants nothing beyond `base`, and takes no guard away. Such a value needs no
   // trust in a project's file, and any ceiling admits it.
   bool (*is_no_wider)(const Policy& alone, const Policy& base) = nullptr;
-  // Whether a ceiling bounds the setting without naming it, as it would be a way around another key.
+  // Whether a ceiling bounds the setting without naming it, as it would be a way around another
+  // key.
   bool (*is_implied_by)(const CeilingTerms& ceiling) = nullptr;
   // Whether a ceiling that bounds the setting admits a value that it does not list.
   bool (*is_within)(const Policy& alone, const CeilingTerms& ceiling) = nullptr;
@@ -39,7 +41,7 @@ struct Setting {
     table = 8,   // a file may give a list of KEY=VALUE as a table
     // Without trust, a project's file may give only a path inside the project.
     project_path = 16,
-    imposed = 32,  // a ceiling's value is also the default, although it may grant something
+    imposed = 32,        // a ceiling's value is also the default, although it may grant something
     private_value = 64,  // what follows `=` may be a key, so messages leave it out
     placement = 128,     // says where a sandbox runs, so another --backend replaces it
   };
@@ -68,4 +70,4 @@ bool is_no_wider(const Assignment& assignment, const Policy& base);
 // The default policy with just this one value.
 Policy policy_of_only(const Assignment& assignment);
 
-}  // namespace cordon
+}  // namespace cordon::policy

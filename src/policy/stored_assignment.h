@@ -7,7 +7,7 @@
 
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 struct StoredAssignment {
   std::string option;
@@ -27,4 +27,4 @@ inline std::vector<StoredAssignment> stored_assignments(const std::vector<Assign
   return stored;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

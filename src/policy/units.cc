@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 struct Quantity {
@@ -120,4 +120,4 @@ uint64_t parse_process_count(std::string_view text) {
   return *count;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

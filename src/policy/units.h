@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::policy {
 
 // "512M", "512 MB", "2GiB", "1.5g" or a number of bytes. Every unit is a power of 1,024.
 uint64_t parse_size(std::string_view text);
@@ -22,4 +22,4 @@ std::string format_cpus(uint64_t thousandths);
 
 uint64_t parse_process_count(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::policy

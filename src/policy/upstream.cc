@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 // NO_PROXY has no standard. As in curl and Go, a name also matches its subdomains.
@@ -35,4 +35,4 @@ std::optional<Url> parse_proxy(const std::string& text) {
   return url && !url->is_secure ? url : std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

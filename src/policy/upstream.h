@@ -7,7 +7,7 @@
 
 #include "policy/rule.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 struct UpstreamProxies {
   // Each is a URL or empty, and may hold a password.
@@ -26,4 +26,4 @@ struct UpstreamProxies {
 // The URL's scheme is optional. Returns nullopt unless the proxy speaks plain HTTP.
 std::optional<Url> parse_proxy(const std::string& text);
 
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "policy/plain_text.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 bool is_name(std::string_view name) {
@@ -139,4 +139,4 @@ std::vector<Variable> parse_variable_file(std::string_view content, std::string_
   return FileParser(plain_text(content, file_name), file_name).parse();
 }
 
-}  // namespace cordon
+}  // namespace cordon::policy

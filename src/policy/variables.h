@@ -7,7 +7,7 @@
 
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::policy {
 
 // Parses NAME or NAME=VALUE. The value is taken literally.
 Variable parse_variable(std::string_view text);
@@ -16,4 +16,4 @@ Variable parse_variable(std::string_view text);
 // quote that dotenv and Compose know. Nothing is expanded.
 std::vector<Variable> parse_variable_file(std::string_view content, std::string_view file_name);
 
-}  // namespace cordon
+}  // namespace cordon::policy

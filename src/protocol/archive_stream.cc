@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 constexpr size_t kMaxChunkSize = 64 << 10;
@@ -145,7 +145,7 @@ void unpack_archive_stream(FdRef input, const std::string& destination, const st
   const Fd directory =
       try_open(kCurrentDirectory, join(parent_of(path), "."), O_PATH | O_DIRECTORY);
   if (!directory) fail_errno("copy to {}", destination);
-  unpack(input, item, directory, std::string(name_of(path)), destination, 0, check_path);
+  unpack(input, item, directory, std::string(base_name(path)), destination, 0, check_path);
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -7,7 +7,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr std::string_view kArchiveCutShort = "the copy was cut short";
 
@@ -25,4 +25,4 @@ using ArchivePathCheck = std::function<void(const std::string& path)>;
 void unpack_archive_stream(FdRef input, const std::string& destination, const std::string& name,
                            const ArchivePathCheck& check_path = nullptr);
 
-}  // namespace cordon
+}  // namespace cordon::protocol

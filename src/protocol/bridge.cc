@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 // Each connection can buffer up to kStreamWindow bytes in the supervisor's memory.
@@ -95,4 +95,4 @@ bool Bridge::is_busy() const {
   });
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -10,7 +10,7 @@
 #include "protocol/streams.h"
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 class Bridge {
  public:
@@ -44,4 +44,4 @@ class Bridge {
   std::shared_ptr<std::vector<Fd>> lost_ = std::make_shared<std::vector<Fd>>();
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 constexpr size_t kMaxDescriptors = 64;
@@ -157,4 +157,4 @@ void Channel::deliver(std::string_view frame) {
   greeted_ = true;
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -11,7 +11,7 @@
 #include "sys/fd.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 // Above this backlog, bulk data waits for the peer. Above twice as much, every message that can be
 // delayed waits.
@@ -91,4 +91,4 @@ class Channel {
   bool closed_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -4,7 +4,7 @@
 
 #include "base/overloaded.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 void CommandClient::wire(Streams& streams, message::Spawn& request, Fd input, Fd output,
                          Fd errors) const {
@@ -40,4 +40,4 @@ Outcome CommandClient::outcome() const {
   return own;
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -8,7 +8,7 @@
 #include "protocol/outcome.h"
 #include "protocol/streams.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 class CommandClient {
  public:
@@ -46,4 +46,4 @@ class CommandClient {
   std::optional<Outcome> sandbox_outcome_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

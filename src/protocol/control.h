@@ -16,7 +16,7 @@
 #include "protocol/gateway_setup.h"
 #include "protocol/outcome.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 // The socket's name in the sandbox's directory.
 inline constexpr const char* kControlSocket = "control";
@@ -162,7 +162,7 @@ struct Status {
 
 // Includes the rules that were added since the start.
 struct WholePolicy {
-  std::vector<StoredAssignment> assignments;
+  std::vector<policy::StoredAssignment> assignments;
   std::vector<std::string> files;
   std::string directory;  // the base of the policy's relative paths
   static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.directory); }
@@ -191,4 +191,9 @@ inline message::Control as_message(const ControlRequest& control_request) {
 }
 inline message::Control as_message(const Reply& reply) { return {encoded(reply)}; }
 
+}  // namespace cordon::protocol
+
+namespace cordon {
+namespace control_request = protocol::control_request;
+namespace reply = protocol::reply;
 }  // namespace cordon

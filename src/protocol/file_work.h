@@ -17,7 +17,7 @@
 #include <string>
 #include <tuple>
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr const char* kGuestFilesArgument = "--files";
 inline constexpr size_t kMaxFileChunkSize = 64 << 10;
@@ -50,4 +50,4 @@ struct FileSpace {
   static auto fields(auto& self) { return std::tie(self.used, self.total); }
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

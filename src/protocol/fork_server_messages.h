@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-namespace cordon {
+namespace cordon::protocol {
 
 // Identifies one run of a sandbox by its supervisor's pid. After that run has stopped, the user may
 // start another under the same name.
@@ -143,4 +143,8 @@ struct ForkServerReply {
   static auto fields(auto& self) { return std::tie(self.error, self.answer); }
 };
 
+}  // namespace cordon::protocol
+
+namespace cordon {
+namespace fork_request = protocol::fork_request;
 }  // namespace cordon

@@ -2,8 +2,8 @@
 // commands must not resume them then, and reads the name because it cannot see the channel.
 #pragma once
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr const char* kFrozenGuestName = "cordon-frozen";
 
-}  // namespace cordon
+}  // namespace cordon::protocol

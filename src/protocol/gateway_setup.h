@@ -8,7 +8,7 @@
 #include "policy/access.h"
 #include "policy/upstream.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 // The gateway's descriptors. The listeners for published ports come last, in the order of
 // GatewaySetup::published.
@@ -29,9 +29,9 @@ struct Authority {
 };
 
 struct GatewaySetup {
-  NetworkAccess access;
+  policy::NetworkAccess access;
   std::vector<std::string> secret_values;  // in the order of access.secrets
-  UpstreamProxies upstream;
+  policy::UpstreamProxies upstream;
   Authority authority;
   std::string trust_roots;
   std::vector<uint16_t> published;  // port numbers inside the sandbox
@@ -55,7 +55,7 @@ struct Incident {
   uint16_t port = 0;      // 0 for a lookup
   std::string method;
   std::string path;
-  Denial why;
+  policy::Denial why;
 
   // "GET example.com:443/a"
   [[nodiscard]] std::string subject() const {
@@ -119,9 +119,9 @@ struct GatewayAnswer {
 };
 
 struct GatewayRules {
-  NetworkAccess access;
-  UpstreamProxies upstream;
+  policy::NetworkAccess access;
+  policy::UpstreamProxies upstream;
   static auto fields(auto& self) { return std::tie(self.access, self.upstream); }
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

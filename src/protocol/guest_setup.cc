@@ -4,7 +4,7 @@
 #include "base/framing.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 void instruct_guest(FdRef channel, const GuestSetup& setup) {
   send_setup(channel, setup);
@@ -33,4 +33,4 @@ void answer_setup(FdRef channel, const std::string& failure) {
   write_all(channel, frame_bytes(failure), "to the supervisor");
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -11,7 +11,7 @@
 #include "sys/files.h"
 #include "sys/landlock.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 struct PathRule {
   std::string path;
@@ -79,4 +79,4 @@ void await_setup(FdRef channel);
 GuestSetup receive_setup(FdRef channel);
 void answer_setup(FdRef channel, const std::string& failure);
 
-}  // namespace cordon
+}  // namespace cordon::protocol

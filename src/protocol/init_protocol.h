@@ -9,7 +9,7 @@
 
 #include "sys/files.h"
 
-namespace cordon::vm {
+namespace cordon::protocol::vm {
 
 inline constexpr int kChannelPort = 1;
 inline constexpr int kControlPort = 2;
@@ -58,4 +58,4 @@ inline constexpr char kAlive = '+';
 inline constexpr char kRefused = '-';  // Start failed; the reason is on the channel
 inline constexpr char kOutOfMemory = 'm';
 
-}  // namespace cordon::vm
+}  // namespace cordon::protocol::vm

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace cordon {
+namespace cordon::protocol {
 
 // What isolates a sandbox that runs on a remote machine.
 enum class RemoteKind : uint8_t {
@@ -37,4 +37,4 @@ struct FilterChoice {
   bool operator==(const FilterChoice&) const = default;
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

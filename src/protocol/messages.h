@@ -13,7 +13,7 @@
 
 #include "sys/pty.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr uint32_t kChannelVersion = 2;
 
@@ -343,4 +343,8 @@ std::optional<CommandId> command_of(const auto& message) {
   }
 }
 
+}  // namespace cordon::protocol
+
+namespace cordon {
+namespace message = protocol::message;
 }  // namespace cordon

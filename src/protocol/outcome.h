@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "protocol/messages.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr int kExitNegative = 1;
 inline constexpr int kExitTimeout = 124;
@@ -82,4 +82,4 @@ struct Usage {
   std::optional<uint64_t> largest_process_bytes;
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr const char* kProbeName = "cordon-probe";
 
@@ -23,4 +23,4 @@ inline bool mentions(std::string_view text, std::string_view part) {
 inline constexpr const char* kDecoyVariable = "CORDON_DECOY_VARIABLE";
 inline constexpr const char* kDecoySecret = "CORDON_DECOY_SECRET";
 
-}  // namespace cordon
+}  // namespace cordon::protocol

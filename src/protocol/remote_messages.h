@@ -13,7 +13,7 @@
 #include "sys/capabilities.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 // For a container pair: where the relay mounts the shared volume, and the directories in it.
 inline constexpr const char* kRelayVolume = "/cordon";
@@ -41,7 +41,7 @@ struct TransferCounts {
   static auto fields(auto& self) { return std::tie(self.sent, self.received); }
 };
 
-namespace remote {
+namespace remote_message {
 
 // A tree that is sent. Its number is the name of its directory on the remote machine.
 struct SyncRoot {
@@ -172,15 +172,21 @@ struct Fetched {
   static auto fields(auto& self) { return std::tie(self.is_last, self.left_out); }
 };
 
-}  // namespace remote
+}  // namespace remote_message
 
 // What each end accepts, beside the stream data and heartbeats that RemoteConnection handles.
-using ProxyToAgent = std::variant<remote::SandboxSpec, remote::End>;
-using AgentToProxy = std::variant<remote::Delivered, remote::Running, remote::Terminated,
-                                  remote::Ended, remote::Log>;
+using ProxyToAgent = std::variant<remote_message::SandboxSpec, remote_message::End>;
+using AgentToProxy =
+    std::variant<remote_message::Delivered, remote_message::Running, remote_message::Terminated,
+                 remote_message::Ended, remote_message::Log>;
 
 // Sent by the remote proxy to the supervisor, one in each packet.
-using RemoteProxyEvent = std::variant<remote::Delivered, remote::Running, remote::Terminated,
-                                      remote::Lost, remote::Fetched, TransferCounts>;
+using RemoteProxyEvent =
+    std::variant<remote_message::Delivered, remote_message::Running, remote_message::Terminated,
+                 remote_message::Lost, remote_message::Fetched, TransferCounts>;
 
+}  // namespace cordon::protocol
+
+namespace cordon {
+namespace remote_message = protocol::remote_message;
 }  // namespace cordon

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-namespace cordon {
+namespace cordon::protocol {
 
 // The helper's arguments are three descriptor numbers: these settings, the listening socket, and
 // the fork server's socket.
@@ -44,4 +44,4 @@ struct ServiceSettings {
 // Where the E2B SDKs' programs expect a home.
 inline constexpr const char* kServedHome = "/home/user";
 
-}  // namespace cordon
+}  // namespace cordon::protocol

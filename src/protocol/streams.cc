@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 void Streams::send_from(StreamId id, Source source) {
   outgoing_.insert_or_assign(id, Outgoing{std::move(source)});
@@ -161,4 +161,4 @@ void Streams::close_sink(StreamId id, int error) {
   if (stream.sink.on_end) stream.sink.on_end(error, stream.written);
 }
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -9,7 +9,7 @@
 
 #include "protocol/channel.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 inline constexpr size_t kStreamWindow = 256 << 10;
 
@@ -82,4 +82,4 @@ class Streams {
   std::map<StreamId, Incoming> incoming_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 
-namespace cordon {
+namespace cordon::protocol {
 
 // Sent by the guest, with a connection attached. The gateway trusts no field, and checks each.
 struct Tunnel {
@@ -60,4 +60,4 @@ inline constexpr Endpoint kProxy = {kLoopback4, 1023};
 // The synthetic addresses for allowed names: 127.128.0.0/10, which local servers rarely use.
 inline constexpr AddressRange kSyntheticRange = {Address::v4(0x7f800000), 106};
 
-}  // namespace cordon
+}  // namespace cordon::protocol

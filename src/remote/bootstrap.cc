@@ -7,7 +7,7 @@
 #include "protocol/remote_messages.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 using namespace std::chrono_literals;
@@ -48,12 +48,13 @@ Argv bootstrap_command(const std::string& directory, const std::string& part,
   std::string fingerprints;
   Argv sizes;
   for (const char* name : kPrograms) {
-    const Fd program = open_file(kCurrentDirectory, find_helper(name), O_RDONLY);
+    const Fd program = open_file(kCurrentDirectory, plan::find_helper(name), O_RDONLY);
     sizes.push_back(fmt::format("{}:{}", name, stat_of(program).st_size));
-    if (part.empty()) fingerprints += fingerprint(program);
+    if (part.empty()) fingerprints += workspace::fingerprint(program);
   }
   Argv argv = script(kInstall, directory);
-  argv.push_back(part.empty() ? "programs/" + to_hex(fingerprint_of(fingerprints)) : part);
+  argv.push_back(part.empty() ? "programs/" + to_hex(workspace::fingerprint_of(fingerprints))
+                              : part);
   append(argv, sizes);
   append(argv, arguments);
   return argv;
@@ -69,7 +70,8 @@ Argv remove_copy_command(const std::string& directory, const std::string& key) {
 std::string read_agent_line(Tool& transport, const std::string& place) {
   const Clock::time_point deadline = Clock::now() + 10min;
   while (const std::optional<std::string> line = transport.read_line(deadline)) {
-    if (line->starts_with(kAgentLinePrefix)) return line->substr(kAgentLinePrefix.size(), 200);
+    if (line->starts_with(protocol::kAgentLinePrefix))
+      return line->substr(protocol::kAgentLinePrefix.size(), 200);
   }
   transport.finish();
   fail("cannot start on {}: {} says: {}", place, transport.name(), transport.last_error_line());
@@ -82,10 +84,11 @@ std::string bootstrap_agent(Tool& transport, const std::string& place) {
     if (line.starts_with("on ")) check_system(line.substr(line.find(' ')), place);
     for (const char* name : kPrograms) {
       if (line == fmt::format("need {}", name))
-        transport.write(read_file(kCurrentDirectory, find_helper(name)), Clock::now() + 10min);
+        transport.write(read_file(kCurrentDirectory, plan::find_helper(name)),
+                        Clock::now() + 10min);
     }
   }
   fail("{} does not answer as Cordon's agent would", place);
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -3,7 +3,7 @@
 
 #include "remote/tool.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 // The command to run remotely. `directory` is the agent's working directory; if empty, it is in the
 // account's cache. The programs go into its subdirectory `part`; if empty, one named by their hash.
@@ -20,4 +20,4 @@ std::string bootstrap_agent(Tool& transport, const std::string& place);
 // Returns the agent's next line, without kAgentLinePrefix. Throws if the transport ends first.
 std::string read_agent_line(Tool& transport, const std::string& place);
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 std::optional<std::string> take_down(const Provisioner& provisioner, const std::string& directory) {
@@ -15,14 +15,14 @@ std::optional<std::string> take_down(const Provisioner& provisioner, const std::
     return std::nullopt;
   } catch (const std::exception& error) {
     return fmt::format("the machine {} may still be there: {}; `cordon gc` tries again",
-                       name_of(directory), error.what());
+                       base_name(directory), error.what());
   }
 }
 
 // The run holds a flock on the machine's directory, which tells `gc` that the machine is in use.
 class Machine {
  public:
-  Machine(const Plan& plan, const Provisioner& provisioner, Announce warn)
+  Machine(const plan::Plan& plan, const Provisioner& provisioner, backend::Announce warn)
       : provisioner_(provisioner), warn_(std::move(warn)) {
     const std::string all = machines_directory(plan.state_directory, plan.backend.name);
     make_directories(all, S_IRWXU);
@@ -44,7 +44,7 @@ class Machine {
 
  private:
   const Provisioner& provisioner_;
-  Announce warn_;
+  backend::Announce warn_;
   std::string directory_;
   Fd lock_;
 };
@@ -55,16 +55,16 @@ std::string machines_directory(const std::string& state_directory, std::string_v
   return fmt::format("{}/machines/{}", state_directory, backend);
 }
 
-StartedGuest start_on_new_machine(const Plan& plan, const Provisioner& provisioner,
-                                  const ProgressReporter& reporter) {
+confine::StartedGuest start_on_new_machine(const plan::Plan& plan, const Provisioner& provisioner,
+                                           const backend::ProgressReporter& reporter) {
   const auto machine = std::make_shared<Machine>(plan, provisioner, reporter.announce);
   provisioner.up(plan, machine->directory(), reporter);
   return start_over_ssh(plan, provisioner.destination(plan, machine->directory()), machine,
                         reporter);
 }
 
-SweepResult sweep_machines(const Place& place, std::string_view backend,
-                           const Provisioner& provisioner) {
+backend::SweepResult sweep_machines(const plan::Place& place, std::string_view backend,
+                                    const Provisioner& provisioner) {
   const std::string path = machines_directory(place.state_directory.path, backend);
   std::vector<std::pair<std::string, Fd>> abandoned;
   // The lock on the parent keeps this from seeing a new directory before its run has locked it.
@@ -76,7 +76,7 @@ SweepResult sweep_machines(const Place& place, std::string_view backend,
         abandoned.emplace_back(join(path, entry.name), std::move(lock));
     }
   }
-  SweepResult tidied;
+  backend::SweepResult tidied;
   for (const auto& [directory, lock] : abandoned) {
     const std::optional<std::string> failure = take_down(provisioner, directory);
     failure ? tidied.failures.push_back(*failure) : static_cast<void>(++tidied.machines);
@@ -84,7 +84,7 @@ SweepResult sweep_machines(const Place& place, std::string_view backend,
   return tidied;
 }
 
-void await_login(const Plan& plan, const SshDestination& destination,
+void await_login(const plan::Plan& plan, const SshDestination& destination,
                  std::chrono::milliseconds timeout) {
   const Clock::time_point deadline = Clock::now() + timeout;
   for (;;) {
@@ -97,4 +97,4 @@ void await_login(const Plan& plan, const SshDestination& destination,
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -12,7 +12,7 @@
 #include "workspace/copy.h"
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 using transfer::Put;
@@ -35,13 +35,13 @@ void check_entry(const Put& put) {
   if (!put.path.empty() || !S_ISDIR(mode)) check_sent_path(put.path);
   const bool is_sound = S_ISLNK(mode) ? put.entry.content.find('\0') == std::string::npos
                                       : S_ISDIR(mode) || S_ISREG(mode);
-  if (!is_sound || (mode & ~(S_IFMT | kPreservedModeBits)) != 0 ||
+  if (!is_sound || (mode & ~(S_IFMT | workspace::kPreservedModeBits)) != 0 ||
       put.entry.content.size() >= PATH_MAX || (put.keeps_content && !S_ISREG(mode)) ||
       put.entry.size > INT64_MAX)
     reject();
 }
 
-FileMetadata finish_for(const IndexEntry& entry, Owner owner) {
+workspace::FileMetadata finish_for(const IndexEntry& entry, Owner owner) {
   constexpr int64_t kSecond = 1'000'000'000;
   const int64_t rest = (entry.modified % kSecond + kSecond) % kSecond;
   const time_t seconds = entry.modified / kSecond - (entry.modified % kSecond < 0 ? 1 : 0);
@@ -55,21 +55,21 @@ class TreeWriter {
       : tree_(tree), index_(index), owner_(owner) {}
 
   void remove(const std::string& path) {
-    remove_tree(directory(parent_of(path)), std::string(name_of(path)));
+    remove_tree(directory(parent_of(path)), std::string(base_name(path)));
     forget_beneath(path);
     index_.erase(path);
   }
 
   // For a symlink or a file with new content, `draft` is its temporary name in `drafts`.
   void put(const Put& put, FdRef drafts, const std::string& draft) {
-    const std::string name(name_of(put.path));
+    const std::string name(base_name(put.path));
     if (S_ISDIR(put.entry.mode)) {
       directory(put.path);
       modes_[put.path] = put.entry.mode;
     } else if (put.keeps_content) {
       const Fd file = try_open_beneath(directory(parent_of(put.path)), name, O_PATH | O_NOFOLLOW);
       if (!file || !S_ISREG(stat_of(file).st_mode)) return;
-      set_metadata(file, finish_for(put.entry, owner_), put.path);
+      workspace::set_metadata(file, finish_for(put.entry, owner_), put.path);
     } else {
       place(put, directory(parent_of(put.path)), name, drafts, draft);
     }
@@ -97,8 +97,8 @@ class TreeWriter {
     if (tree_.keeps_inodes && S_ISREG(present) && S_ISREG(put.entry.mode)) {
       set_mode(open_beneath(parent, name, O_PATH), S_IRUSR | S_IWUSR, put.path);
       const Fd file = open_beneath(parent, name, O_WRONLY | O_TRUNC);
-      copy_bytes(open_own(drafts, draft, O_RDONLY), file, put.path);
-      return set_metadata(file, finish_for(put.entry, owner_), put.path);
+      workspace::copy_bytes(open_own(drafts, draft, O_RDONLY), file, put.path);
+      return workspace::set_metadata(file, finish_for(put.entry, owner_), put.path);
     }
     if (S_ISDIR(present)) remove_tree(parent, name);
     forget_beneath(put.path);
@@ -114,7 +114,7 @@ class TreeWriter {
     if (!found) {
       if (path.empty()) fail_errno("open a tree of the transfer");
       const FdRef parent = directory(parent_of(path));
-      const std::string name(name_of(path));
+      const std::string name(base_name(path));
       remove_file(parent, name);
       make_directory(parent, name, S_IRWXU);
       found = open_beneath(parent, name, O_PATH | O_DIRECTORY);
@@ -161,16 +161,17 @@ class Batch {
 
   void add(const Put& put) {
     check_entry(put);
-    const FileMetadata finish = finish_for(put.entry, receiver_.owner);
+    const workspace::FileMetadata finish = finish_for(put.entry, receiver_.owner);
     const bool is_new_file = S_ISREG(put.entry.mode) && !put.keeps_content;
     if (file_ && !is_new_file) reject();
     if (is_new_file) {
       check(ftruncate(draft().get(), static_cast<off_t>(put.entry.size)), "write {}", put.path);
-      set_metadata(std::exchange(file_, {}), finish, put.path);
+      workspace::set_metadata(std::exchange(file_, {}), finish, put.path);
     } else if (S_ISLNK(put.entry.mode)) {
       check(symlinkat(put.entry.content.c_str(), drafts().get(), draft_name().c_str()), "write {}",
             put.path);
-      set_metadata(open_beneath(drafts_, draft_name(), O_PATH | O_NOFOLLOW), finish, put.path);
+      workspace::set_metadata(open_beneath(drafts_, draft_name(), O_PATH | O_NOFOLLOW), finish,
+                              put.path);
     }
     note(put);
   }
@@ -301,4 +302,4 @@ TreeIndex receive_index(RecordStream& peer) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

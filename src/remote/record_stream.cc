@@ -8,7 +8,7 @@
 
 #include <array>
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 constexpr size_t kMaxRecordBytes = 256 << 10;
@@ -87,4 +87,4 @@ std::string RecordStream::expand(size_t size) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -7,7 +7,7 @@
 #include "base/framing.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 class RecordStream {
  public:
@@ -42,4 +42,4 @@ class RecordStream {
   bool is_flushed_ = true;
 };
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -7,7 +7,7 @@
 
 #include "base/codec.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 constexpr std::chrono::seconds kHeartbeatInterval(3);
@@ -26,16 +26,16 @@ RemoteConnection::RemoteConnection(Fd input, Fd output, size_t max_message, Hand
   set_nonblocking(output_);
 }
 
-void RemoteConnection::attach(remote::MuxStream stream, Fd socket) {
+void RemoteConnection::attach(remote_message::MuxStream stream, Fd socket) {
   set_nonblocking(socket);
   streams_.at(static_cast<size_t>(stream)).socket = std::move(socket);
 }
 
-bool RemoteConnection::is_open(remote::MuxStream stream) const {
+bool RemoteConnection::is_open(remote_message::MuxStream stream) const {
   return !streams_.at(static_cast<size_t>(stream)).has_ended;
 }
 
-bool RemoteConnection::is_drained(remote::MuxStream stream) const {
+bool RemoteConnection::is_drained(remote_message::MuxStream stream) const {
   return !is_open(stream) && streams_.at(static_cast<size_t>(stream)).pending.empty();
 }
 
@@ -44,7 +44,8 @@ void RemoteConnection::wait(Poller& poller, std::optional<Clock::time_point> dea
       streams_, [](const StreamState& stream) { return stream.pending.size() < kMaxPending; });
   if (Clock::now() >= next_heartbeat_) heartbeat(is_listening);
   write_out();
-  for (const remote::MuxStream name : {remote::MuxStream::channel, remote::MuxStream::files}) {
+  for (const remote_message::MuxStream name :
+       {remote_message::MuxStream::channel, remote_message::MuxStream::files}) {
     StreamState& stream = streams_.at(static_cast<size_t>(name));
     if (!stream.socket) continue;
     write_stream(stream);
@@ -54,7 +55,7 @@ void RemoteConnection::wait(Poller& poller, std::optional<Clock::time_point> dea
       stream.socket.close();
     }
     // File data gets less of the outbox, so that keystrokes do not queue behind it.
-    const size_t room = name == remote::MuxStream::files ? kMaxRead : 4 * kMaxRead;
+    const size_t room = name == remote_message::MuxStream::files ? kMaxRead : 4 * kMaxRead;
     if (!stream.has_ended && outbox_.size() < room)
       poller.watch(stream.socket, POLLIN, [this, name] { read_stream(name); });
   }
@@ -66,7 +67,7 @@ void RemoteConnection::wait(Poller& poller, std::optional<Clock::time_point> dea
 // The timeout counts missed heartbeats, not elapsed time, as this machine may have been suspended.
 void RemoteConnection::heartbeat(bool is_listening) {
   next_heartbeat_ = Clock::now() + kHeartbeatInterval;
-  if (outbox_.empty()) send(remote::Heartbeat());
+  if (outbox_.empty()) send(remote_message::Heartbeat());
   if (!input_ || !is_listening || ++missed_heartbeats_ <= kHeartbeatTimeout / kHeartbeatInterval)
     return;
   has_timed_out_ = true;
@@ -93,16 +94,16 @@ void RemoteConnection::read_in() {
   inbox_.append(buffer.data(), count);
   std::string_view unread = inbox_;
   while (const auto frame = take_frame(unread, max_message_, kSubject)) {
-    if (frame->starts_with(encoded(remote::Bytes::kTag))) {
-      take(decoded<remote::Bytes>(frame->substr(1), kSubject));
-    } else if (frame != encoded(remote::Heartbeat::kTag)) {
+    if (frame->starts_with(encoded(remote_message::Bytes::kTag))) {
+      take(decoded<remote_message::Bytes>(frame->substr(1), kSubject));
+    } else if (frame != encoded(remote_message::Heartbeat::kTag)) {
       handler_(*frame);
     }
   }
   inbox_.erase(0, inbox_.size() - unread.size());
 }
 
-void RemoteConnection::take(const remote::Bytes& bytes) {
+void RemoteConnection::take(const remote_message::Bytes& bytes) {
   StreamState& stream = streams_.at(static_cast<size_t>(bytes.stream));
   if (stream.has_ended) return;
   stream.has_ended = bytes.bytes.empty();
@@ -110,12 +111,12 @@ void RemoteConnection::take(const remote::Bytes& bytes) {
   stream.pending += bytes.bytes;
 }
 
-void RemoteConnection::read_stream(remote::MuxStream stream) {
+void RemoteConnection::read_stream(remote_message::MuxStream stream) {
   StreamState& end = streams_.at(static_cast<size_t>(stream));
   std::array<char, kMaxRead> buffer;
   const ssize_t count = read(end.socket.get(), buffer.data(), buffer.size());
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  send(remote::Bytes{stream, std::string(buffer.data(), std::max<ssize_t>(count, 0))});
+  send(remote_message::Bytes{stream, std::string(buffer.data(), std::max<ssize_t>(count, 0))});
   if (count <= 0) end = {.has_ended = true};
 }
 
@@ -134,4 +135,4 @@ void RemoteConnection::disconnect() {
   for (StreamState& stream : streams_) stream.has_ended = true;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

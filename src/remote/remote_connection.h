@@ -9,7 +9,7 @@
 #include "protocol/remote_messages.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 inline constexpr std::chrono::seconds kHeartbeatTimeout(45);
 
@@ -27,9 +27,11 @@ class RemoteConnection {
   RemoteConnection(Fd input, Fd output, size_t max_message, Handler handler);
 
   // A stream closes in both directions at once. Data that arrives before `attach` is buffered.
-  void attach(remote::MuxStream stream, Fd socket);
+  void attach(remote_message::MuxStream stream, Fd socket);
   // Drops further data for the stream. Its socket is closed once the buffered data is written.
-  void cut(remote::MuxStream stream) { streams_.at(static_cast<size_t>(stream)).has_ended = true; }
+  void cut(remote_message::MuxStream stream) {
+    streams_.at(static_cast<size_t>(stream)).has_ended = true;
+  }
   template <Tagged Message>
   void send(const Message& message) {
     if (output_) append_frame(outbox_, Message::kTag, message);
@@ -39,12 +41,12 @@ class RemoteConnection {
   // peer sends a malformed message.
   void wait(Poller& poller, std::optional<Clock::time_point> deadline = std::nullopt);
 
-  [[nodiscard]] bool is_open(remote::MuxStream stream) const;
+  [[nodiscard]] bool is_open(remote_message::MuxStream stream) const;
   [[nodiscard]] bool is_lost() const { return !input_; }
   [[nodiscard]] bool has_timed_out() const { return has_timed_out_; }
   // Whether the stream has ended and all of its data has been written to its socket.
-  [[nodiscard]] bool is_drained(remote::MuxStream stream) const;
-  [[nodiscard]] uint64_t taken_bytes(remote::MuxStream stream) const {
+  [[nodiscard]] bool is_drained(remote_message::MuxStream stream) const;
+  [[nodiscard]] uint64_t taken_bytes(remote_message::MuxStream stream) const {
     return streams_.at(static_cast<size_t>(stream)).taken;
   }
   [[nodiscard]] uint64_t sent_bytes() const { return sent_bytes_; }
@@ -63,8 +65,8 @@ class RemoteConnection {
   void heartbeat(bool is_listening);
   void write_out();
   void read_in();
-  void take(const remote::Bytes& bytes);
-  void read_stream(remote::MuxStream stream);
+  void take(const remote_message::Bytes& bytes);
+  void read_stream(remote_message::MuxStream stream);
   static void write_stream(StreamState& stream);
   void disconnect();
 
@@ -82,4 +84,4 @@ class RemoteConnection {
   uint64_t received_bytes_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -10,7 +10,7 @@
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 using namespace std::chrono_literals;
@@ -18,9 +18,9 @@ using namespace std::chrono_literals;
 constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
 constexpr uint64_t kDefaultProcessors = 2000;
 
-class RemoteRun : public Monitor {
+class RemoteRun : public confine::Monitor {
  public:
-  RemoteRun(const Plan& plan, RemoteTarget target)
+  RemoteRun(const plan::Plan& plan, RemoteTarget target)
       : place_(plan.remote.value().place),
         target_(std::move(target)),
         transport_(target_.transport, target_.env_changes) {}
@@ -35,9 +35,10 @@ class RemoteRun : public Monitor {
     }
   }
 
-  void start(const Plan& plan, const ProgressReporter& reporter, StartedGuest& guest) {
+  void start(const plan::Plan& plan, const backend::ProgressReporter& reporter,
+             confine::StartedGuest& guest) {
     check_kernel(plan, bootstrap_agent(transport_, place_), guest);
-    remote::SandboxSpec spec = sandbox_spec_for(plan);
+    remote_message::SandboxSpec spec = sandbox_spec_for(plan);
     if (!target_.resources && !plan.is_ephemeral)
       remote_copy_note_ = fmt::format(
           ", and are in sandboxes/{} of Cordon's directory there until the next run", spec.key);
@@ -73,31 +74,35 @@ class RemoteRun : public Monitor {
   }
 
   // Lost changes are reported in preference to an exceeded limit.
-  std::optional<Outcome> termination_reason() override {
+  std::optional<protocol::Outcome> termination_reason() override {
     read_events();
     if (!events_ && !has_final_fetch_) {
       const auto age = std::chrono::ceil<std::chrono::seconds>(Clock::now() - fetched_);
-      return Outcome{
+      return protocol::Outcome{
           .message = fmt::format(
               "lost the sandbox on {}: {}. What was fetched is staged, and your files are "
               "untouched; changes of the last {} may be missing{}",
-              place_, cause(), format_duration(age), remote_copy_note_)};
+              place_, cause(), policy::format_duration(age), remote_copy_note_)};
     }
-    if (termination_reason_ && termination_reason_->reason == TerminationReason::error) {
+    if (termination_reason_ && termination_reason_->reason == protocol::TerminationReason::error) {
       if (diagnosis()) return diagnosis();
-      return Outcome{.message = fmt::format("on {}: {}", place_, termination_reason_->message)};
+      return protocol::Outcome{.message =
+                                   fmt::format("on {}: {}", place_, termination_reason_->message)};
     }
     if (termination_reason_ || left_out_ == 0) return termination_reason_;
-    return Outcome{.message =
-                       fmt::format("{} too deep or too long to fetch from {}; the rest is staged",
-                                   count_of(left_out_, "path"), place_)};
+    return protocol::Outcome{
+        .message = fmt::format("{} too deep or too long to fetch from {}; the rest is staged",
+                               count_of(left_out_, "path"), place_)};
   }
 
-  [[nodiscard]] std::optional<TransferCounts> transferred() const override { return counts_; }
+  [[nodiscard]] std::optional<protocol::TransferCounts> transferred() const override {
+    return counts_;
+  }
   std::string console() override { return transport_.stderr_text(); }
 
  private:
-  void check_kernel(const Plan& plan, const std::string& boot, StartedGuest& guest) const {
+  void check_kernel(const plan::Plan& plan, const std::string& boot,
+                    confine::StartedGuest& guest) const {
     if (boot != trim(read_file(kCurrentDirectory, "/proc/sys/kernel/random/boot_id"))) return;
     if (plan.remote->needs_other_kernel)
       fail("{} runs on this machine's own kernel, and --risk high needs another", place_);
@@ -107,34 +112,36 @@ class RemoteRun : public Monitor {
   void read_events() {
     while (const std::optional<Packet> packet = events_ ? receive_packet(events_) : std::nullopt) {
       if (packet->bytes.empty()) return events_.close();
-      std::visit([this](const auto& event) { handle(event); },
-                 decoded<RemoteProxyEvent>(packet->bytes, "an event from the remote proxy"));
+      std::visit(
+          [this](const auto& event) { handle(event); },
+          decoded<protocol::RemoteProxyEvent>(packet->bytes, "an event from the remote proxy"));
     }
   }
 
-  void handle(remote::Delivered /*delivered*/) { is_delivered_ = true; }
-  void handle(const remote::Running& running) { running_ = running; }
-  void handle(const TransferCounts& counts) { counts_ = counts; }
-  void handle(const remote::Lost& lost) {
+  void handle(remote_message::Delivered /*delivered*/) { is_delivered_ = true; }
+  void handle(const remote_message::Running& running) { running_ = running; }
+  void handle(const protocol::TransferCounts& counts) { counts_ = counts; }
+  void handle(const remote_message::Lost& lost) {
     if (fault_.empty()) fault_ = lost.reason;
   }
-  void handle(const remote::Terminated& terminated) {
-    termination_reason_ = stopped_by(terminated.outcome.reason, terminated.outcome.message);
+  void handle(const remote_message::Terminated& terminated) {
+    termination_reason_ =
+        protocol::stopped_by(terminated.outcome.reason, terminated.outcome.message);
   }
-  void handle(const remote::Fetched& fetched) {
+  void handle(const remote_message::Fetched& fetched) {
     fetched_ = Clock::now();
     has_final_fetch_ = fetched.is_last;
     if (has_final_fetch_) left_out_ = fetched.left_out;
   }
 
-  const std::optional<Outcome>& diagnosis() {
+  const std::optional<protocol::Outcome>& diagnosis() {
     if (target_.diagnose) diagnosis_ = std::exchange(target_.diagnose, nullptr)();
     return diagnosis_;
   }
 
   std::string cause() {
     if (diagnosis()) return diagnosis_->message;
-    if (termination_reason_ && termination_reason_->reason == TerminationReason::error)
+    if (termination_reason_ && termination_reason_->reason == protocol::TerminationReason::error)
       return termination_reason_->message;
     if (!fault_.empty()) return fault_;
     transport_.finish(1s);
@@ -147,33 +154,39 @@ class RemoteRun : public Monitor {
   Tool transport_;
   Fd events_;
   bool is_delivered_ = false;
-  std::optional<remote::Running> running_;
-  std::optional<Outcome> termination_reason_;
-  std::optional<Outcome> diagnosis_;
+  std::optional<remote_message::Running> running_;
+  std::optional<protocol::Outcome> termination_reason_;
+  std::optional<protocol::Outcome> diagnosis_;
   std::string fault_;
   std::string remote_copy_note_;
   Clock::time_point fetched_;
   bool has_final_fetch_ = false;  // the last fetch is in place
   uint64_t left_out_ = 0;
-  std::optional<TransferCounts> counts_;
+  std::optional<protocol::TransferCounts> counts_;
 };
 
 }  // namespace
 
-BackendSpec remote_spec(std::string_view name, RemoteKind kind, std::string_view options) {
- return {.name = name, .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .remote_kind = kind}, .options = options};
+plan::BackendSpec remote_spec(std::string_view name, protocol::RemoteKind kind,
+                              std::string_view options) {
+  return {.name = name,
+          .guarantees = plan::kContainerGuarantees,
+          .traits = {.strategies = {plan::Strategy::copy, plan::Strategy::bind},
+                     .view = plan::FileView::engine,
+                     .remote_kind = kind},
+          .options = options};
 }
 
-StartedGuest start_remote_guest(const Plan& plan, RemoteTarget target,
-                                const ProgressReporter& reporter) {
+confine::StartedGuest start_remote_guest(const plan::Plan& plan, RemoteTarget target,
+                                         const backend::ProgressReporter& reporter) {
   const auto run = std::make_shared<RemoteRun>(plan, std::move(target));
-  StartedGuest guest{.resources = run};
+  confine::StartedGuest guest{.resources = run};
   run->start(plan, reporter, guest);
   guest.monitor = run;
   return guest;
 }
 
-void complete_for_containers(Plan& plan) {
+void complete_for_containers(plan::Plan& plan) {
   constexpr uid_t kFirstId = 100'000'000;
   uid_t id = kFirstId + parse_number<uid_t>(random_hex(4).substr(1), 16).value();
   if (const std::string asked = option_of(plan, "uid"); !asked.empty()) {
@@ -181,15 +194,15 @@ void complete_for_containers(Plan& plan) {
     if (id == 0 || id > INT32_MAX) fail("uid={}: give a number from 1 to {}", asked, INT32_MAX);
   }
   plan.inside = {id, id};
-  for (Variable& variable : plan.environment) {
+  for (policy::Variable& variable : plan.environment) {
     if ((variable.name == "USER" || variable.name == "LOGNAME") && variable.value == "root")
       variable.value = "user";
   }
-  LimitPlan& limits = plan.limits;
-  if (!limits.memory) limits.memory = {kDefaultMemory, Enforcer::engine};
+  plan::LimitPlan& limits = plan.limits;
+  if (!limits.memory) limits.memory = {kDefaultMemory, protocol::Enforcer::engine};
   plan.remote->has_default_cpus = !limits.cpus;
-  if (!limits.cpus) limits.cpus = {kDefaultProcessors, Enforcer::engine};
-  plan.tmpfs_bytes = 2 * std::max(limits.memory->value, limits.disk.value_or(Limit()).value);
+  if (!limits.cpus) limits.cpus = {kDefaultProcessors, protocol::Enforcer::engine};
+  plan.tmpfs_bytes = 2 * std::max(limits.memory->value, limits.disk.value_or(plan::Limit()).value);
   for (const VolumeBind& bind : volume_binds(plan)) {
     if (!is_utf8(bind.target))
       fail("a container engine cannot be given the path {}, which is not UTF-8", bind.target);
@@ -205,4 +218,4 @@ Argv await_program(const std::string& path, const Argv& arguments) {
   return argv;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

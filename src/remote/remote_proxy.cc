@@ -19,7 +19,7 @@
 #include "sys/signals.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 using namespace std::chrono_literals;
@@ -53,7 +53,7 @@ constexpr std::chrono::seconds kShutdownTimeout(30);
 constexpr std::chrono::minutes kFetchStallTimeout(10);
 
 // The supervisor may be suspended, with its socket full. Only an essential event waits for room.
-void send_event(FdRef events, const RemoteProxyEvent& item, bool is_essential = true) {
+void send_event(FdRef events, const protocol::RemoteProxyEvent& item, bool is_essential = true) {
   const std::string bytes = encoded(item);
   for (int tries = 0; send_packet(events, bytes) == EAGAIN && is_essential && tries < 10; ++tries) {
     pollfd room{events.get(), POLLOUT, 0};
@@ -64,7 +64,8 @@ void send_event(FdRef events, const RemoteProxyEvent& item, bool is_essential = 
 // The local end of the file transfer. It runs in its own process, as it blocks.
 class Fetcher {
  public:
-  Fetcher(const Plan& plan, Fd stream, FdRef events, const ProgressReporter& reporter)
+  Fetcher(const plan::Plan& plan, Fd stream, FdRef events,
+          const backend::ProgressReporter& reporter)
       : plan_(plan), peer_(std::move(stream)), events_(events), reporter_(reporter) {}
 
   void serve(FdRef ending) {
@@ -84,7 +85,7 @@ class Fetcher {
       fetch(is_last);
       pause = std::clamp<Clock::duration>(10 * (Clock::now() - start), 2s, 1min);
     }
-    if (plan_.is_ephemeral || plan_.remote.value().kind != RemoteKind::jail) return;
+    if (plan_.is_ephemeral || plan_.remote.value().kind != protocol::RemoteKind::jail) return;
     StoredIndexes stored;
     for (const TreeIndex& index : shared_) {
       auto& entries = stored.trees.emplace_back();
@@ -127,11 +128,11 @@ class Fetcher {
   }
 
   void fetch(bool is_last) {
-    peer_.send(remote::Fetch{is_last});
+    peer_.send(remote_message::Fetch{is_last});
     const size_t left_out =
         receiver_.receive_batch(peer_, shared_, is_last ? progress_of("fetching") : nullptr);
     debug("fetched the changes{}", is_last ? " for the last time" : "");
-    send_event(events_, remote::Fetched{is_last, left_out}, is_last);
+    send_event(events_, remote_message::Fetched{is_last, left_out}, is_last);
   }
 
   [[nodiscard]] TransferProgress progress_of(const char* label) const {
@@ -139,10 +140,10 @@ class Fetcher {
     return [this, label](uint64_t done, uint64_t total) { reporter_.progress(label, done, total); };
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   RecordStream peer_;
   FdRef events_;
-  const ProgressReporter& reporter_;
+  const backend::ProgressReporter& reporter_;
   Fd sandbox_ = open_file(kCurrentDirectory, std::string(parent_of(plan_.scratch)), kOpenDirectory);
   Receiver receiver_ = open_receiver(plan_);
   std::vector<TreeIndex> shared_;
@@ -151,28 +152,28 @@ class Fetcher {
 class Forwarder {
  public:
   Forwarder(const Fd& connection, FdRef events)
-      : connection_(duplicate(connection), duplicate(connection), kMaxGuestFrameSize,
-                    RemoteConnection::handler_for<AgentToProxy>(
+      : connection_(duplicate(connection), duplicate(connection), protocol::kMaxGuestFrameSize,
+                    RemoteConnection::handler_for<protocol::AgentToProxy>(
                         [this](auto each) { receive(std::move(each)); })),
         events_(events) {}
 
   // Closing `ending` tells the fetcher that its next fetch is the last.
-  void serve(const remote::SandboxSpec& spec, Fd channel, Fd files, Fd ending,
+  void serve(const remote_message::SandboxSpec& spec, Fd channel, Fd files, Fd ending,
              const Process& fetcher) {
-    SignalQueue signals({SIGTERM, kSubreaperEndSignal, kProxyAbortSignal});
-    connection_.attach(remote::MuxStream::channel, std::move(channel));
-    connection_.attach(remote::MuxStream::files, std::move(files));
+    SignalQueue signals({SIGTERM, protocol::kSubreaperEndSignal, kProxyAbortSignal});
+    connection_.attach(remote_message::MuxStream::channel, std::move(channel));
+    connection_.attach(remote_message::MuxStream::files, std::move(files));
     connection_.send(spec);
     bool has_fetched = false;
     bool is_awaited = false;
     // Wait for the channel to drain, as a suspended supervisor has yet to read the command's exit.
     const auto is_done = [&] {
-      return has_fetched
-                 ? is_awaited || !has_ended_ || connection_.is_drained(remote::MuxStream::channel)
-                 : is_awaited && !is_running_;
+      return has_fetched ? is_awaited || !has_ended_ ||
+                               connection_.is_drained(remote_message::MuxStream::channel)
+                         : is_awaited && !is_running_;
     };
     while (!is_done()) {
-      if (!connection_.is_open(remote::MuxStream::channel)) end();
+      if (!connection_.is_open(remote_message::MuxStream::channel)) end();
       if (has_ended_ || connection_.is_lost()) ending.close();
       enforce_deadlines(spec, has_fetched);
       Poller poller;
@@ -180,36 +181,37 @@ class Forwarder {
       poller.watch(signals.fd(), POLLIN, [&] {
         const int number = signals.next().value_or(ReceivedSignal()).number;
         if (number == kProxyAbortSignal) fail("the last fetch was interrupted");
-        is_awaited |= number == kSubreaperEndSignal;
+        is_awaited |= number == protocol::kSubreaperEndSignal;
         end();
       });
       connection_.wait(poller);
     }
     if (connection_.has_timed_out())
-      send_event(events_, remote::Lost{fmt::format("it was silent for {} seconds",
-                                                   kHeartbeatTimeout.count())});
-    send_event(events_, TransferCounts{connection_.sent_bytes(), connection_.received_bytes()});
+      send_event(events_, remote_message::Lost{fmt::format("it was silent for {} seconds",
+                                                           kHeartbeatTimeout.count())});
+    send_event(events_,
+               protocol::TransferCounts{connection_.sent_bytes(), connection_.received_bytes()});
   }
 
  private:
   // The remote agent enforces the timeout, but is not trusted to. If it is late to end, its channel
   // is cut, and with that its access to the gateway. Its files are still fetched, as it may only be
   // slow.
-  void enforce_deadlines(const remote::SandboxSpec& spec, bool has_fetched) {
+  void enforce_deadlines(const remote_message::SandboxSpec& spec, bool has_fetched) {
     const Clock::time_point now = Clock::now();
     if (!is_running_) started_ = now;
     if (spec.timeout != 0 && !end_due_ &&
         now > started_ + std::chrono::milliseconds(spec.timeout) + 10s) {
-      send_event(events_, remote::Terminated{stopped_by(
-                              TerminationReason::timeout,
+      send_event(events_, remote_message::Terminated{protocol::stopped_by(
+                              protocol::TerminationReason::timeout,
                               "stopped: the command passed its time limit (--timeout)")});
       end();
     }
     if (end_due_ && now > *end_due_) {
-      connection_.cut(remote::MuxStream::channel);
+      connection_.cut(remote_message::MuxStream::channel);
       has_ended_ = true;
     }
-    const uint64_t taken = connection_.taken_bytes(remote::MuxStream::files);
+    const uint64_t taken = connection_.taken_bytes(remote_message::MuxStream::files);
     if (std::exchange(taken_, taken) != taken || !has_ended_ || has_fetched) last_progress_ = now;
     if (now > last_progress_ + kFetchStallTimeout) fail("it does not send the changes");
   }
@@ -217,7 +219,7 @@ class Forwarder {
   void end() {
     if (end_due_) return;
     end_due_ = Clock::now() + kShutdownTimeout;
-    connection_.send(remote::End());
+    connection_.send(remote_message::End());
   }
 
   // Each type of message is forwarded only once, so that the agent cannot flood the supervisor.
@@ -225,20 +227,20 @@ class Forwarder {
   void receive(Message message) {
     if (seen_tags_.insert(Message::kTag).second) handle(std::move(message));
   }
-  static void receive(const remote::Log& log) { debug_output_of("remote", log.line); }
+  static void receive(const remote_message::Log& log) { debug_output_of("remote", log.line); }
 
-  void handle(remote::Terminated terminated) {
+  void handle(remote_message::Terminated terminated) {
     truncate(terminated.outcome.message);
     send_event(events_, terminated);
   }
-  void handle(remote::Running running) {
+  void handle(remote_message::Running running) {
     running.caveats.resize(std::min<size_t>(running.caveats.size(), 12));
     for (std::string& each : running.caveats) truncate(each);
     is_running_ = true;
     send_event(events_, running);
   }
-  void handle(remote::Delivered delivered) { send_event(events_, delivered); }
-  void handle(remote::Ended /*ended*/) { has_ended_ = true; }
+  void handle(remote_message::Delivered delivered) { send_event(events_, delivered); }
+  void handle(remote_message::Ended /*ended*/) { has_ended_ = true; }
 
   static void truncate(std::string& text) { text.resize(std::min<size_t>(text.size(), 500)); }
 
@@ -261,16 +263,16 @@ int run_and_report(FdRef events, const std::function<void()>& body) {
   } catch (const Error& error) {
     debug("failed: {}", error.what());
     if (error.code() != EPIPE)
-      send_event(events, remote::Lost{std::string(error.what()).substr(0, 4000)});
+      send_event(events, remote_message::Lost{std::string(error.what()).substr(0, 4000)});
   }
   return 0;
 }
 
 }  // namespace
 
-RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec, Fd connection,
-                               const ProgressReporter& reporter) {
-  make_scratch(plan);
+RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::SandboxSpec& spec,
+                               Fd connection, const backend::ProgressReporter& reporter) {
+  backend::make_scratch(plan);
   const std::string sandbox(parent_of(plan.scratch));
   const Fd lock = open_file(kCurrentDirectory, join(sandbox, kLock), O_RDONLY | O_CREAT, 0600);
   check(flock(lock.get(), LOCK_EX), "lock the transfer");
@@ -281,10 +283,10 @@ RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec
   std::tie(proxy.events, events) = make_packet_pair();
   proxy.process = fork_process(0, [&] {
     name_process("cordon-proxy");
-    prctl(PR_SET_PDEATHSIG, kSubreaperEndSignal, 0, 0, 0);
+    prctl(PR_SET_PDEATHSIG, protocol::kSubreaperEndSignal, 0, 0, 0);
     setsid();
     set_ignored(SIGPIPE, true);
-    for (const int number : {SIGTERM, kSubreaperEndSignal, kProxyAbortSignal})
+    for (const int number : {SIGTERM, protocol::kSubreaperEndSignal, kProxyAbortSignal})
       set_ignored(number, false);
     close_other_fds({lock.get(), connection.get(), channel.get(), events.get()});
     for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) silence_fd(fd);
@@ -310,7 +312,7 @@ RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec
     remove_tree(kCurrentDirectory, plan.scratch);
     return 0;
   });
-  proxy.process.set_kill_signal(kSubreaperEndSignal);
+  proxy.process.set_kill_signal(protocol::kSubreaperEndSignal);
   return proxy;
 }
 
@@ -323,4 +325,4 @@ void await_remote_proxy(FdRef sandbox) {
     retry([&] { return flock(lock.get(), LOCK_SH); });
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

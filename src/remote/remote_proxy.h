@@ -6,7 +6,7 @@
 #include "backend/backend.h"
 #include "protocol/remote_messages.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 // Makes the remote proxy abandon the final fetch.
 inline constexpr int kProxyAbortSignal = SIGUSR1;
@@ -17,12 +17,12 @@ struct RemoteProxy {
   Fd events;
 };
 
-RemoteProxy start_remote_proxy(const Plan& plan, const remote::SandboxSpec& spec, Fd connection,
-                               const ProgressReporter& reporter);
+RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::SandboxSpec& spec,
+                               Fd connection, const backend::ProgressReporter& reporter);
 
 // In both, `sandbox` is the sandbox's directory, and nothing happens if it has no remote proxy.
 // `fetch_now` returns once the changes so far have been fetched, or cannot be.
 void fetch_now(FdRef sandbox);
 void await_remote_proxy(FdRef sandbox);
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -1,6 +1,6 @@
 #include "remote/transfer.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 bool needs_content(const IndexEntry& entry, const TreeIndex& shared, const std::string& path) {
@@ -80,4 +80,4 @@ void send_index(RecordStream& peer, const TreeIndex& index) {
   peer.send(transfer::Step(transfer::Finish()));
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

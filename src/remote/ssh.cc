@@ -7,31 +7,31 @@
 #include "remote/bootstrap.h"
 #include "remote/sync_set.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 // In the sandbox's directory: for each remote machine, a record of how to remove the copy there.
 constexpr const char* kCopies = "far-copies";
 
-void record_copy(const Plan& plan, const SshDestination& destination) {
+void record_copy(const plan::Plan& plan, const SshDestination& destination) {
   const Argv argv = ssh_command(plan, destination,
                                 remove_copy_command(destination.directory, remote_copy_key(plan)));
   const std::string directory = join(parent_of(plan.scratch), kCopies);
   make_directory(kCurrentDirectory, directory, S_IRWXU);
   Argv variables = without_secrets(plan);
-  variables.emplace_back(kCallersVariables);
-  const std::string record = encode_removal({destination.name, {argv}, variables});
+  variables.emplace_back(backend::kCallersVariables);
+  const std::string record = backend::encode_removal({destination.name, {argv}, variables});
   replace_file(open_file(kCurrentDirectory, directory, kOpenDirectory),
                sha256_hex(destination.name + "\n" + destination.directory).substr(0, 16), record);
 }
 
 }  // namespace
 
-Argv without_secrets(const Plan& plan) {
+Argv without_secrets(const plan::Plan& plan) {
   Argv names;
   for (const auto& [name, source] : plan.network.secret_sources) {
     names.push_back(name);
-    if (source.kind == SecretSource::Kind::variable) names.push_back(source.text);
+    if (source.kind == policy::SecretSource::Kind::variable) names.push_back(source.text);
   }
   return names;
 }
@@ -46,8 +46,8 @@ std::string ssh_path(std::string_view path) {
 }
 
 // Order matters: ssh uses the first value of a repeated -o option, but the last -F file.
-Argv ssh_command(const Plan& plan, const SshDestination& destination, const Argv& command) {
-  Argv argv = {need_engine("ssh", plan), "-T", "-a", "-x"};
+Argv ssh_command(const plan::Plan& plan, const SshDestination& destination, const Argv& command) {
+  Argv argv = {backend::need_engine("ssh", plan), "-T", "-a", "-x"};
   if (const std::string file = path_option(plan, "ssh-config"); !file.empty())
     append(argv, {"-F", file});
   append(argv, destination.options);
@@ -61,12 +61,14 @@ Argv ssh_command(const Plan& plan, const SshDestination& destination, const Argv
   return argv;
 }
 
-StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination,
-                            BackendResources machine, const ProgressReporter& reporter) {
+confine::StartedGuest start_over_ssh(const plan::Plan& plan, const SshDestination& destination,
+                                     confine::BackendResources machine,
+                                     const backend::ProgressReporter& reporter) {
   const bool keeps_copy = !machine && !plan.is_ephemeral;
   RemoteTarget target{
       std::move(machine),
-      ssh_command(plan, destination, bootstrap_command(destination.directory, "", {kAgentServe})),
+      ssh_command(plan, destination,
+                  bootstrap_command(destination.directory, "", {protocol::kAgentServe})),
       without_secrets(plan)};
   if (keeps_copy) target.on_delivered = [&] { record_copy(plan, destination); };
   try {
@@ -86,7 +88,7 @@ std::vector<std::string> remove_remote_copies(FdRef sandbox) {
   for (const DirectoryEntry& entry :
        directory ? list_directory(directory) : std::vector<DirectoryEntry>()) {
     try {
-      const Removal removal = decode_removal(read_file(directory, entry.name));
+      const backend::Removal removal = backend::decode_removal(read_file(directory, entry.name));
       if (const std::optional<std::string> failure = removal.perform())
         fail("on {}: {}", removal.name, *failure);
     } catch (const Error& error) {
@@ -96,4 +98,4 @@ std::vector<std::string> remove_remote_copies(FdRef sandbox) {
   return failures;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

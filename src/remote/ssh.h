@@ -3,7 +3,7 @@
 
 #include "remote/remote_guest.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 struct SshDestination {
   std::string name;
@@ -16,17 +16,18 @@ std::string ssh_path(std::string_view path);
 
 // Environment changes that unset the secrets' variables. Otherwise a SendEnv in the user's ssh
 // configuration could send them.
-Argv without_secrets(const Plan& plan);
+Argv without_secrets(const plan::Plan& plan);
 
 // An ssh command line with the options that make it safe to log in to a machine that runs hostile
 // code.
-Argv ssh_command(const Plan& plan, const SshDestination& destination, const Argv& command);
+Argv ssh_command(const plan::Plan& plan, const SshDestination& destination, const Argv& command);
 
 // `machine` is kept until the run is over.
-StartedGuest start_over_ssh(const Plan& plan, const SshDestination& destination,
-                            BackendResources machine, const ProgressReporter& reporter);
+confine::StartedGuest start_over_ssh(const plan::Plan& plan, const SshDestination& destination,
+                                     confine::BackendResources machine,
+                                     const backend::ProgressReporter& reporter);
 
 // Asks each machine that has a copy of the sandbox's files to remove it. Returns the failures.
 std::vector<std::string> remove_remote_copies(FdRef sandbox);
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -9,22 +9,23 @@
 #include "confine/mount_points.h"
 #include "workspace/copy.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
-bool is_sync_root(const Mount& mount) {
-  return mount.kind == Kind::storage || (mount.kind == Kind::host && mount.target != kGuestPath);
+bool is_sync_root(const plan::Mount& mount) {
+  return mount.kind == Kind::storage ||
+         (mount.kind == Kind::host && mount.target != plan::kGuestPath);
 }
 
-bool lies_in_home(const Plan& plan, const Mount& mount) {
-  const Mount* cover = plan.mount_containing(parent_of(mount.target));
+bool lies_in_home(const plan::Plan& plan, const plan::Mount& mount) {
+  const plan::Mount* cover = plan.mount_containing(parent_of(mount.target));
   return cover != nullptr && cover->kind == Kind::storage && cover->source == plan.home;
 }
 
-std::string value_of(const Plan& plan, std::string_view name) {
-  const auto found = std::ranges::find(plan.environment, name, &Variable::name);
+std::string value_of(const plan::Plan& plan, std::string_view name) {
+  const auto found = std::ranges::find(plan.environment, name, &policy::Variable::name);
   return found != plan.environment.end() ? found->value.value_or("") : "";
 }
 
@@ -36,9 +37,9 @@ bool is_readable(const Stat& status, const std::optional<Owner>& owner) {
 
 // What lies under another mount is not sent: the sandbox cannot see it, and it may hold hidden
 // files.
-SentTree open_host_directory(const Plan& plan, const Mount& directory) {
+SentTree open_host_directory(const plan::Plan& plan, const plan::Mount& directory) {
   std::map<std::string, Admission, PathOrder> covered;
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     const bool covers =
         mount.kind == Kind::mask || mount.kind == Kind::memory || is_sync_root(mount);
     if (covers && mount.target != directory.target && is_within(mount.target, directory.target))
@@ -52,47 +53,49 @@ SentTree open_host_directory(const Plan& plan, const Mount& directory) {
           }};
 }
 
-SentTree open_host_file(const Plan& plan, const Mount& file, size_t number) {
+SentTree open_host_file(const plan::Plan& plan, const plan::Mount& file, size_t number) {
   const Fd parent = open_without_links(std::string(parent_of(file.source)), O_PATH);
-  const std::string name(name_of(file.source));
+  const std::string name(base_name(file.source));
   const Stat status = stat_entry(parent, name).value_or(Stat{});
   if (!S_ISREG(status.st_mode))
     fail("{} is no plain file, so it cannot be sent to another machine", file.source);
   const std::string path = join(plan.scratch, std::to_string(number));
   make_directory(kCurrentDirectory, path, 0755);
   Fd directory = open_file(kCurrentDirectory, path, kOpenDirectory);
-  copy_leaf(
-      parent, name, status, directory, kSyncRootFile,
+  workspace::copy_leaf(
+      parent, name, status, directory, protocol::kSyncRootFile,
       {status.st_mode & (S_IFMT | ACCESSPERMS), status.st_mtim, owner_of(stat_of(directory))});
   return {std::move(directory), true};
 }
 
 }  // namespace
 
-std::vector<const Mount*> sync_roots_of(const Plan& plan) {
-  std::vector<const Mount*> sync_roots;
-  for (const Mount& mount : plan.mounts) {
+std::vector<const plan::Mount*> sync_roots_of(const plan::Plan& plan) {
+  std::vector<const plan::Mount*> sync_roots;
+  for (const plan::Mount& mount : plan.mounts) {
     if (is_sync_root(mount)) sync_roots.push_back(&mount);
   }
   // The workspace and the writable trees come first, so that they keep their numbers, and with
   // those their remote copies, when other paths are added or removed.
-  std::ranges::stable_partition(sync_roots, [&](const Mount* mount) {
+  std::ranges::stable_partition(sync_roots, [&](const plan::Mount* mount) {
     return mount->kind == Kind::storage || mount->target == plan.workspace;
   });
   return sync_roots;
 }
 
-std::string remote_copy_key(const Plan& plan) {
+std::string remote_copy_key(const plan::Plan& plan) {
   utsname machine{};
   uname(&machine);
   return sha256_hex(fmt::format("{}\n{}\n{}", machine.nodename, plan.scratch, plan.workspace))
       .substr(0, 24);
 }
 
-remote::SandboxSpec sandbox_spec_for(const Plan& plan) {
-  const auto amount = [](const std::optional<Limit>& limit) { return limit ? limit->value : 0; };
-  const LimitPlan& limits = plan.limits;
-  remote::SandboxSpec spec{
+remote_message::SandboxSpec sandbox_spec_for(const plan::Plan& plan) {
+  const auto amount = [](const std::optional<plan::Limit>& limit) {
+    return limit ? limit->value : 0;
+  };
+  const plan::LimitPlan& limits = plan.limits;
+  remote_message::SandboxSpec spec{
       .side = plan.remote.value().kind,
       .key = remote_copy_key(plan),
       .is_ephemeral = plan.is_ephemeral,
@@ -104,15 +107,15 @@ remote::SandboxSpec sandbox_spec_for(const Plan& plan) {
       .filter = plan.filter,
       .memory = amount(limits.memory),
       .cpus = plan.remote.value().has_default_cpus ? 0 : amount(limits.cpus),
-      .pids = limits.pids->enforcer == Enforcer::engine ? amount(limits.pids) : 0,
+      .pids = limits.pids->enforcer == protocol::Enforcer::engine ? amount(limits.pids) : 0,
       .disk = amount(limits.disk),
       .timeout = amount(limits.timeout),
       .has_terminal = limits.all_processes > amount(limits.pids) + 1};
-  for (const Mount* sync_root : sync_roots_of(plan))
+  for (const plan::Mount* sync_root : sync_roots_of(plan))
     spec.sync_roots.push_back(
         {sync_root->target, sync_root->is_directory, sync_root->kind == Kind::storage});
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind == Kind::file && parent_of(mount.target) == kOwnDirectory)
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind == Kind::file && parent_of(mount.target) == plan::kOwnDirectory)
       spec.files.push_back({mount.target, mount.source});
     if (mount.kind == Kind::link && !lies_in_home(plan, mount))
       spec.links.push_back({mount.target, mount.source});
@@ -120,30 +123,30 @@ remote::SandboxSpec sandbox_spec_for(const Plan& plan) {
   return spec;
 }
 
-void populate_home(const Plan& plan) {
-  for (const Mount& mount : plan.mounts) {
+void populate_home(const plan::Plan& plan) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (!lies_in_home(plan, mount)) continue;
     const std::string_view inner =
         relative_to(mount.target, plan.mount_containing(parent_of(mount.target))->target);
     Fd directory = open_without_links(plan.home, O_PATH);
     for (const std::string_view name : split(parent_of(inner), '/')) {
-      make_mount_point(directory, std::string(name), true, plan);
+      confine::make_mount_point(directory, std::string(name), true, plan);
       directory = open_beneath(directory, name, O_PATH);
     }
-    const std::string name(name_of(inner));
+    const std::string name(base_name(inner));
     if (mount.kind == Kind::seed) {
-      place_seed(directory, mount, plan);
+      confine::place_seed(directory, mount, plan);
     } else if (mount.kind == Kind::link) {
-      place_link(directory, name, mount.source, plan);
+      confine::place_link(directory, name, mount.source, plan);
     } else {
-      make_mount_point(directory, name, mount.is_directory, plan);
+      confine::make_mount_point(directory, name, mount.is_directory, plan);
     }
   }
 }
 
-std::vector<SentTree> open_sync_set(const Plan& plan) {
+std::vector<SentTree> open_sync_set(const plan::Plan& plan) {
   std::vector<SentTree> trees;
-  for (const Mount* sync_root : sync_roots_of(plan)) {
+  for (const plan::Mount* sync_root : sync_roots_of(plan)) {
     if (sync_root->kind == Kind::storage) {
       trees.push_back({open_without_links(sync_root->source, O_PATH), true});
     } else {
@@ -154,29 +157,29 @@ std::vector<SentTree> open_sync_set(const Plan& plan) {
   return trees;
 }
 
-Receiver open_receiver(const Plan& plan) {
+Receiver open_receiver(const plan::Plan& plan) {
   Receiver receiver{.drafts = join(plan.scratch, "drafts"), .owner = plan.outside};
-  for (const Mount* sync_root : sync_roots_of(plan)) {
+  for (const plan::Mount* sync_root : sync_roots_of(plan)) {
     receiver.trees.push_back(
         {sync_root->kind == Kind::storage ? open_without_links(sync_root->source, O_PATH) : Fd()});
   }
   return receiver;
 }
 
-std::vector<VolumeBind> volume_binds(const Plan& plan) {
+std::vector<VolumeBind> volume_binds(const plan::Plan& plan) {
   std::vector<VolumeBind> binds;
-  for (const Mount* sync_root : sync_roots_of(plan)) {
+  for (const plan::Mount* sync_root : sync_roots_of(plan)) {
     binds.push_back(
-        {join(std::to_string(binds.size()), sync_root->is_directory ? "" : kSyncRootFile),
+        {join(std::to_string(binds.size()), sync_root->is_directory ? "" : protocol::kSyncRootFile),
          sync_root->target, sync_root->is_directory, sync_root->kind == Kind::storage});
   }
-  for (const char* name : kVolumeSystemFiles) {
+  for (const char* name : protocol::kVolumeSystemFiles) {
     if (plan.mount_containing(join("/etc", name)) == nullptr)
-      binds.push_back({join(kVolumeSystemPart, name), join("/etc", name), false});
+      binds.push_back({join(protocol::kVolumeSystemPart, name), join("/etc", name), false});
   }
-  binds.push_back({kVolumeOwnPart, kOwnDirectory});
+  binds.push_back({protocol::kVolumeOwnPart, plan::kOwnDirectory});
   std::ranges::sort(binds, PathOrder(), &VolumeBind::target);
   return binds;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

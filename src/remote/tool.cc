@@ -11,7 +11,7 @@
 #include "sys/signals.h"
 #include "sys/transcript.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 constexpr size_t kMaxOutput = 64 << 20;
@@ -28,7 +28,7 @@ bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
 }
 
 Tool::Tool(const Argv& argv, const Argv& env_changes)
-    : name_(name_of(argv.at(0))), stderr_(make_transcript()) {
+    : name_(base_name(argv.at(0))), stderr_(make_transcript()) {
   Fd child_end;
   std::tie(socket_, child_end) = make_socket_pair();
   process_ = start_program({.argv = argv,
@@ -130,24 +130,24 @@ ToolOutput call_tool(const ToolInput& call) {
   return result;
 }
 
-std::string option_of(const Plan& plan, const std::string& key) {
+std::string option_of(const plan::Plan& plan, const std::string& key) {
   const auto found = plan.backend_options.find(key);
   return found != plan.backend_options.end() ? found->second : "";
 }
 
-std::string need_option(const Plan& plan, const std::string& key, std::string_view example) {
+std::string need_option(const plan::Plan& plan, const std::string& key, std::string_view example) {
   std::string value = option_of(plan, key);
   if (value.empty())
     fail("the {} backend needs --backend-option {}={}", plan.backend.name, key, example);
   return value;
 }
 
-std::chrono::milliseconds start_timeout(const Plan& plan) {
+std::chrono::milliseconds start_timeout(const plan::Plan& plan) {
   const std::string asked = option_of(plan, "start-timeout");
-  return asked.empty() ? std::chrono::minutes(5) : parse_duration(asked);
+  return asked.empty() ? std::chrono::minutes(5) : policy::parse_duration(asked);
 }
 
-std::string path_option(const Plan& plan, const std::string& key) {
+std::string path_option(const plan::Plan& plan, const std::string& key) {
   std::string path = option_of(plan, key);
   if (path.starts_with("~/")) path = environment_value("HOME") + path.substr(1);
   if (!path.empty() && !path.starts_with('/'))
@@ -156,4 +156,4 @@ std::string path_option(const Plan& plan, const std::string& key) {
   return path;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -6,7 +6,7 @@
 
 #include "backend/engine/container.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 // Thrown when SIGINT, SIGTERM or SIGHUP is pending. The caller must have blocked them.
 class StartInterrupted : public Error {
@@ -70,12 +70,12 @@ struct ToolOutput {
 ToolOutput call_tool(const ToolInput& call);
 
 // A backend's option; empty if it is not given.
-std::string option_of(const Plan& plan, const std::string& key);
+std::string option_of(const plan::Plan& plan, const std::string& key);
 // Like `option_of`, but throws if the option is missing, with `example` in the message.
-std::string need_option(const Plan& plan, const std::string& key, std::string_view example);
+std::string need_option(const plan::Plan& plan, const std::string& key, std::string_view example);
 // How long a new machine or Pod may take to come up.
-std::chrono::milliseconds start_timeout(const Plan& plan);
+std::chrono::milliseconds start_timeout(const plan::Plan& plan);
 // An option that names a file, as an absolute path. Throws if the file is not readable.
-std::string path_option(const Plan& plan, const std::string& key);
+std::string path_option(const plan::Plan& plan, const std::string& key);
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -7,7 +7,7 @@
 #include "remote/record_stream.h"
 #include "remote/tree_index.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 namespace transfer {
 
@@ -81,4 +81,4 @@ TreeIndex receive_index(RecordStream& peer);
 // Throws unless `path` is relative, normalized and within the limits on length and depth.
 void check_sent_path(std::string_view path);
 
-}  // namespace cordon
+}  // namespace cordon::remote

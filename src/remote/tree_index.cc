@@ -9,7 +9,7 @@
 #include "sys/tree.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 // The coarsest timestamp granularity, in ns. Within it, a file can change again and keep its ctime.
@@ -21,7 +21,7 @@ class Scanner {
       : tree_(tree), earlier_(earlier), steady_since_(steady_since), wants_all_(wants_all) {}
 
   Scan run() {
-    scan_.index[""] = {Stamp::of(stat_of(tree_.top)).mode};
+    scan_.index[""] = {workspace::Stamp::of(stat_of(tree_.top)).mode};
     if (const Fd top = open(tree_.top, "", kOpenDirectory)) {
       walk(top, "", 1);
     } else {
@@ -64,7 +64,7 @@ class Scanner {
     const std::optional<Stat> status =
         tree_.may_chmod ? stat_own(directory, name) : try_stat(directory, name);
     if (!status) return false;
-    const Stamp stamp = Stamp::of(status);
+    const workspace::Stamp stamp = workspace::Stamp::of(status);
     const Admission admission = tree_.admit ? tree_.admit(path, *status) : Admission::whole;
     if (stamp.is_special() || admission == Admission::none) return true;
     IndexEntry entry{stamp.preserved_mode()};
@@ -90,7 +90,7 @@ class Scanner {
   bool describe_file(FdRef directory, const std::string& name, const std::string& path,
                      const Stat& status, IndexEntry& entry) const {
     entry.size = status.st_size;
-    entry.modified = Stamp::of(status).modified;
+    entry.modified = workspace::Stamp::of(status).modified;
     entry.inode = status.st_ino;
     const int64_t changed = nanoseconds(status.st_ctim);
     entry.changed = changed < started_ - kTimestampGranularity ? changed : 0;
@@ -124,7 +124,7 @@ std::string digest_of(const TreeIndex& index) {
     encode(all, path);
     encode(all, entry);
   }
-  return fingerprint_of(all);
+  return workspace::fingerprint_of(all);
 }
 
 void erase_beneath(TreeIndex& index, const std::string& path) {
@@ -146,15 +146,15 @@ Scan scan_tree(const SentTree& tree, const TreeIndex& earlier, int64_t steady_si
 // Blocks lie at fixed offsets, so the fingerprint is the same wherever the holes are.
 std::string read_blocks(FdRef file, uint64_t size, const BlockReader& take) {
   std::array<char, 64 << 10> block;
-  std::string chain = fingerprint_of(encoded(size));
+  std::string chain = workspace::fingerprint_of(encoded(size));
   for (uint64_t offset = 0; offset < size; offset += block.size()) {
     const size_t wanted = std::min<uint64_t>(block.size(), size - offset);
     const ssize_t count =
         check(pread(file.get(), block.data(), wanted, static_cast<off_t>(offset)), "read a file");
     const std::string_view bytes(block.data(), count);
     if (bytes.find_first_not_of('\0') != std::string_view::npos) {
-      chain.append(encoded(offset)).append(fingerprint_of(bytes));
-      chain = fingerprint_of(chain);
+      chain.append(encoded(offset)).append(workspace::fingerprint_of(bytes));
+      chain = workspace::fingerprint_of(chain);
       if (take) take(offset, bytes);
       continue;
     }
@@ -165,4 +165,4 @@ std::string read_blocks(FdRef file, uint64_t size, const BlockReader& take) {
   return chain;
 }
 
-}  // namespace cordon
+}  // namespace cordon::remote

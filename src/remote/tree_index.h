@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::remote {
 
 // Leaves room in PATH_MAX for the path of the tree's root.
 inline constexpr size_t kMaxSentPath = 3000;
@@ -63,4 +63,4 @@ Scan scan_tree(const SentTree& tree, const TreeIndex& earlier, int64_t steady_si
 using BlockReader = std::function<void(uint64_t offset, std::string_view bytes)>;
 std::string read_blocks(FdRef file, uint64_t size, const BlockReader& take = nullptr);
 
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -1,13 +1,14 @@
 #include "runtime/detached.h"
 
 #include <unistd.h>
+
 #include "sys/debug_log.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 // The supervisor keeps the terminal until the sandbox is live, so that a secret's command can
 // prompt and Ctrl-C works.
-void supervise_sandbox(const RunRequest& request, const Notify& notify,
+void supervise_sandbox(const RunRequest& request, const workspace::Notify& notify,
                        const std::function<void(const RunResult& result)>& at_end,
                        const std::function<void(const std::string& name)>& on_detached) {
   const auto detach = [&](const std::string& name) {
@@ -21,7 +22,7 @@ void supervise_sandbox(const RunRequest& request, const Notify& notify,
   at_end(run_without_command(request, notify, detach));
 }
 
-std::string create_sandbox(const RunRequest& request, const Notify& notify,
+std::string create_sandbox(const RunRequest& request, const workspace::Notify& notify,
                            const std::function<void(const RunResult& result)>& at_end) {
   Pipe answer = make_pipe();
   const auto supervise = [&] {
@@ -46,4 +47,4 @@ std::string create_sandbox(const RunRequest& request, const Notify& notify,
   return reply.substr(1);
 }
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -7,26 +7,27 @@
 #include "remote/tool.h"
 #include "workspace/git/index.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 namespace {
 
 // The workload can edit the sandbox's copy of git's index, so the host's index is checked too.
-void add_tracked_on_host(const Plan& plan, const HiddenFromGit& hidden, PathSet& tracked) {
-  const std::optional<std::string> directory = find_git_directory(hidden.work_tree);
-  if (!directory || !access_to(*directory, plan).shows_host) return;
+void add_tracked_on_host(const plan::Plan& plan, const plan::HiddenFromGit& hidden,
+                         workspace::PathSet& tracked) {
+  const std::optional<std::string> directory = plan::find_git_directory(hidden.work_tree);
+  if (!directory || !plan::access_to(*directory, plan).shows_host) return;
   const std::optional<std::string> bytes =
       try_read_file(kCurrentDirectory, join(*directory, "index"));
   if (!bytes && errno == ENOENT) return;
-  const std::optional<GitIndex> index = GitIndex::parse(bytes.value_or(""));
+  const std::optional<workspace::GitIndex> index = workspace::GitIndex::parse(bytes.value_or(""));
   if (!index) {
     fail(
         "cannot tell whether git tracks a hidden file, as the index in {} cannot be read; add "
         "--hide .git, or accept that with --backend-option send-history=true",
         *directory);
   }
-  const PathSet paths(hidden.paths.begin(), hidden.paths.end());
-  for (const GitIndex::Entry& entry : index->entries) {
+  const workspace::PathSet paths(hidden.paths.begin(), hidden.paths.end());
+  for (const workspace::GitIndex::Entry& entry : index->entries) {
     if (is_within_any(entry.path, paths)) tracked.insert(join(hidden.work_tree, entry.path));
   }
 }
@@ -52,9 +53,9 @@ std::vector<std::string> search_command() {
 
 }  // namespace
 
-void check_history_may_be_sent(const Plan& plan, PathSet tracked) {
-  if (option_of(plan, "send-history") == "true") return;
-  for (const HiddenFromGit& hidden : plan.hidden_from_git)
+void check_history_may_be_sent(const plan::Plan& plan, workspace::PathSet tracked) {
+  if (remote::option_of(plan, "send-history") == "true") return;
+  for (const plan::HiddenFromGit& hidden : plan.hidden_from_git)
     add_tracked_on_host(plan, hidden, tracked);
   if (tracked.empty()) return;
   fail(
@@ -63,11 +64,11 @@ void check_history_may_be_sent(const Plan& plan, PathSet tracked) {
       *tracked.begin());
 }
 
-void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
-                     const Notify& notify) {
+void warn_of_history(const plan::Plan& plan, workspace::PathSet tracked,
+                     supervisor::Supervisor& supervisor, const workspace::Notify& notify) {
   const std::chrono::seconds timeout = plan.supervision.internal_command_timeout;
-  for (const HiddenFromGit& hidden : plan.hidden_from_git) {
-    PathSet unknown;
+  for (const plan::HiddenFromGit& hidden : plan.hidden_from_git) {
+    workspace::PathSet unknown;
     std::string request = "--\n";
     for (const std::string& path : hidden.paths) {
       if (tracked.contains(join(hidden.work_tree, path)) || path.find('\n') != std::string::npos)
@@ -82,8 +83,8 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
     if (!answer && Clock::now() - start >= timeout) {
       notify(
           "git's history is too long to search for the hidden files; an old commit may show them");
-    } else if (const auto directory = find_git_directory(hidden.work_tree);
-               !answer && directory && access_to(*directory, plan).shows_host) {
+    } else if (const auto directory = plan::find_git_directory(hidden.work_tree);
+               !answer && directory && plan::access_to(*directory, plan).shows_host) {
       notify(plan.remote
                  ? "warning: git's history was sent, and git there cannot search it for the "
                    "hidden files"
@@ -106,4 +107,4 @@ void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
       tracked.size() > 1 ? fmt::format(" and {} more", tracked.size() - 1) : ""));
 }
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -5,15 +5,15 @@
 #include "workspace/baseline.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 // Warns about hidden files that are in `tracked` or reachable from any ref, stash or reflog. Git
 // runs inside the sandbox, because the workload may have written the repository's config.
-void warn_of_history(const Plan& plan, PathSet tracked, Supervisor& supervisor,
-                     const Notify& notify);
+void warn_of_history(const plan::Plan& plan, workspace::PathSet tracked,
+                     supervisor::Supervisor& supervisor, const workspace::Notify& notify);
 
 // Throws if git's objects would carry a hidden file to a remote machine, unless the backend option
 // send-history is true.
-void check_history_may_be_sent(const Plan& plan, PathSet tracked);
+void check_history_may_be_sent(const plan::Plan& plan, workspace::PathSet tracked);
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -5,7 +5,7 @@
 
 #include "runtime/run.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 struct ImageContinuation {
   // The policy comes from an earlier start, so the same name means the same image, even if that
@@ -18,4 +18,4 @@ struct ImageContinuation {
 // be set. Throws if the image cannot be used, rather than fall back on the host's programs.
 void continue_on_kept_image(RunRequest& request, const ImageContinuation& how = {});
 
-}  // namespace cordon
+}  // namespace cordon::runtime

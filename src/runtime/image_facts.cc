@@ -2,7 +2,7 @@
 
 #include "image/store.h"
 
-namespace cordon {
+namespace cordon::runtime {
 namespace {
 
 std::string read_in_image(FdRef root, const char* path) {
@@ -12,9 +12,10 @@ std::string read_in_image(FdRef root, const char* path) {
 
 }  // namespace
 
-ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold) {
-  const ImageStore store(facts.place.state_directory.path);
-  const StoredImage image = store.find(name);
+plan::ImageFacts gather_image_facts(const policy::ImageName& name, const plan::Facts& facts,
+                                    Fd& hold) {
+  const image::ImageStore store(facts.place.state_directory.path);
+  const image::StoredImage image = store.find(name);
   hold = store.hold(image);
   const Fd root = open_file(kCurrentDirectory, image.root, O_PATH);
   const auto has = [&](const char* path) {
@@ -28,10 +29,10 @@ ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hol
           .accounts = read_in_image(root, "etc/passwd"),
           .has_bash = has("bin/bash"),
           .has_apt = has("etc/apt/apt.conf.d"),
-          .is_copied =
-              try_stat(kCurrentDirectory,
-                       image_layer_of(facts.storage.directory, image.record.id) + kImageCopySuffix)
-                  .has_value()};
+          .is_copied = try_stat(kCurrentDirectory,
+                                plan::image_layer_of(facts.storage.directory, image.record.id) +
+                                    plan::kImageCopySuffix)
+                           .has_value()};
 }
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -4,9 +4,10 @@
 #include "plan/host/facts.h"
 #include "policy/image_name.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 // Also sets `hold`, which keeps the image from being removed while it is open.
-ImageFacts gather_image_facts(const ImageName& name, const Facts& facts, Fd& hold);
+plan::ImageFacts gather_image_facts(const policy::ImageName& name, const plan::Facts& facts,
+                                    Fd& hold);
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -5,31 +5,32 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "backend/backend.h"
 #include "plan/host/place.h"
 #include "policy/sandbox_name.h"
 #include "supervisor/terminal.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 struct RunRequest {
-  Policy policy;
-  std::optional<SandboxName> name;
+  policy::Policy policy;
+  std::optional<policy::SandboxName> name;
   bool separate = false;   // --new
   bool discarded = false;  // --rm
-  TerminalChoice terminal = TerminalChoice::automatic;
+  supervisor::TerminalChoice terminal = supervisor::TerminalChoice::automatic;
   std::vector<std::string> command;  // empty: the user's shell
-  std::optional<Place> place;        // the policy's Place, if the caller has it already
+  std::optional<plan::Place> place;  // the policy's Place, if the caller has it already
   bool keeps_footprint = false;
   // The client works in the private home on purpose and fetches its files itself, as for `serve`.
   bool works_in_home = false;
   bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself
   // Called in the supervisor once a sandbox without a main command is live.
-  std::function<void(const Plan& plan)> on_live;
+  std::function<void(const plan::Plan& plan)> on_live;
   std::optional<std::string> options;  // encoded, and stored for a later `cordon move`
   // Shows what will cost money, and returns whether the user agrees. If unset, the answer is no.
   std::function<bool(const std::string& expense)> confirm;
-  decltype(ProgressReporter::progress) progress;
+  decltype(backend::ProgressReporter::progress) progress;
 };
 
-}  // namespace cordon
+}  // namespace cordon::runtime

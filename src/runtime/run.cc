@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include <algorithm>
+
 #include "base/text.h"
 #include "runtime/hidden_history.h"
 #include "runtime/launch.h"
@@ -16,42 +17,45 @@
 #include "supervisor/supervisor.h"
 #include "sys/debug_log.h"
 
-namespace cordon {
+namespace cordon::runtime {
 namespace {
 
 // Returns the user's $SHELL if the sandbox shows it, as it does system directories, or else
 // /bin/sh.
-std::vector<std::string> default_shell(const Plan& plan) {
-  const auto shell = std::ranges::find(plan.environment, "SHELL", &Variable::name);
+std::vector<std::string> default_shell(const plan::Plan& plan) {
+  const auto shell = std::ranges::find(plan.environment, "SHELL", &policy::Variable::name);
   const std::string path = shell != plan.environment.end() ? shell->value.value_or("") : "";
   if (plan.image && path.starts_with('/')) return {path};
   if (plan.remote) return {"/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash; exec /bin/sh"};
   const ResolvedPath program = resolve_path(path.starts_with('/') ? path : "/");
-  const auto shows_it = [&](const Mount& mount) {
-    return mount.kind == Mount::Kind::host && is_within(program.path, mount.target);
+  const auto shows_it = [&](const plan::Mount& mount) {
+    return mount.kind == plan::Mount::Kind::host && is_within(program.path, mount.target);
   };
   return {program.exists() && std::ranges::any_of(plan.mounts, shows_it) ? path : "/bin/sh"};
 }
 
-
 // What one attempt to start has set up around the guest.
 struct Attempt {
   std::string_view backend;
-  Strategy strategy = Strategy::overlay;
-  GitMarks marks;
+  plan::Strategy strategy = plan::Strategy::overlay;
+  state::GitMarks marks;
   std::optional<SignalQueue> signals;
 };
 
 class Run {
  public:
-  Run(const RunRequest& request, const Notify& notify, Notify on_ready)
-      : request_(request), notify_(notify), on_ready_(std::move(on_ready)), selection_(request, static_cast<bool>(on_ready_)) {}
+  Run(const RunRequest& request, const workspace::Notify& notify, workspace::Notify on_ready)
+      : request_(request),
+        notify_(notify),
+        on_ready_(std::move(on_ready)),
+        selection_(request, static_cast<bool>(on_ready_)) {}
 
   RunResult perform() {
     try {
-      Plan first = selection_.claim(notify_, [this](const Plan& plan) { approve(plan); });
+      plan::Plan first =
+          selection_.claim(notify_, [this](const plan::Plan& plan) { approve(plan); });
       launch_and_supervise(std::move(first));
-      if (plan_->subordinate_ids) reclaim_subordinate_files(selection_.directory().fd());
+      if (plan_->subordinate_ids) state::reclaim_subordinate_files(selection_.directory().fd());
     } catch (const std::exception& error) {
       result_.outcome = {.message = error.what()};
       abandon();
@@ -63,23 +67,25 @@ class Run {
 
  private:
   // Asks for all that may be refused or fail, before a new sandbox is created.
-  void approve(const Plan& plan) {
-    const Place& place = selection_.place();
+  void approve(const plan::Plan& plan) {
+    const plan::Place& place = selection_.place();
     confirm_expense(plan, request_);
-    network_.emplace(request_.policy, place, plan, selection_.authority(), fetch_secrets(plan, place, request_.command, notify_), request_.command);
+    network_.emplace(request_.policy, place, plan, selection_.authority(),
+                     supervisor::fetch_secrets(plan, place, request_.command, notify_),
+                     request_.command);
   }
 
   // The signals stay blocked until the guest and its cgroups are gone.
-  void launch_and_supervise(Plan first) {
+  void launch_and_supervise(plan::Plan first) {
     Attempt attempt;
     supervise(launch(std::move(first), attempt), attempt);
   }
 
-  LaunchedSandbox launch(Plan first, Attempt& attempt) {
+  LaunchedSandbox launch(plan::Plan first, Attempt& attempt) {
     const BackendChoice& backends = selection_.backends();
-    const auto start = [&](const Plan& plan, const JoinCgroups& join_cgroups) {
+    const auto start = [&](const plan::Plan& plan, const confine::JoinCgroups& join_cgroups) {
       stage(plan, attempt);
-      attempt.signals.emplace(supervised_signals());
+      attempt.signals.emplace(supervisor::supervised_signals());
       try {
         return backends.backend_of(plan).start(plan, join_cgroups, {notify_, request_.progress});
       } catch (const Refusal&) {
@@ -87,47 +93,56 @@ class Run {
         throw;
       }
     };
-    const auto prepare = [&](const Plan& plan, Facts& facts) {
+    const auto prepare = [&](const plan::Plan& plan, plan::Facts& facts) {
       if (!plan.machine || plan.machine->is_prepared) return false;
-      if (++facts.vm_preparations > 3) fail("the VM files prepared in {} keep being lost", plan.cache_directory);
+      if (++facts.vm_preparations > 3)
+        fail("the VM files prepared in {} keep being lost", plan.cache_directory);
       backends.backend_of(plan).prepare(plan, notify_);
-      facts.has_separate_cache = has_separate_cache(facts.place);
+      facts.has_separate_cache = plan::has_separate_cache(facts.place);
       return true;
     };
     return launch_sandbox(request_.policy, selection_.facts(), std::move(first),
-        {.plan = [&](const Facts& facts) { return backends.plan(facts); }, .start = start, .prepare = prepare, .notify = notify_});
+                          {.plan = [&](const plan::Facts& facts) { return backends.plan(facts); },
+                           .start = start,
+                           .prepare = prepare,
+                           .notify = notify_});
   }
 
   // Makes the sandbox's files ready for `plan`, after taking back what an earlier attempt had made.
-  void stage(const Plan& plan, Attempt& attempt) {
-    Staging& staging = selection_.staging();
-    SandboxDirectory& directory = selection_.directory();
+  void stage(const plan::Plan& plan, Attempt& attempt) {
+    state::Staging& staging = selection_.staging();
+    state::SandboxDirectory& directory = selection_.directory();
     if (!attempt.backend.empty()) {
-      reclaim_subordinate_files(directory.fd());
-      const bool has_changed = attempt.backend != plan.backend.name || attempt.strategy != plan.strategy;
+      state::reclaim_subordinate_files(directory.fd());
+      const bool has_changed =
+          attempt.backend != plan.backend.name || attempt.strategy != plan.strategy;
       if (has_changed && !selection_.facts().storage.pending_strategy) staging.clear();
     }
     attempt.backend = plan.backend.name;
     attempt.strategy = plan.strategy;
     staging.prepare(plan, notify_);
     staging.begin_run(started_);
-    attempt.marks = set_git_marks(plan, directory, staging.trees());
+    attempt.marks = state::set_git_marks(plan, directory, staging.trees());
     debug("the staged trees are ready");
     if (plan.remote) {
       check_history_may_be_sent(plan, attempt.marks.tracked);
       announce(plan);  // before anything is sent
     }
-    if (plan.subordinate_ids) restore_subordinate_owners(directory.fd(), plan);
+    if (plan.subordinate_ids) state::restore_subordinate_owners(directory.fd(), plan);
   }
 
   void supervise(LaunchedSandbox launched, Attempt& attempt) {
     plan_ = launched.plan;
-    StartedGuest& guest = launched.guest;
+    confine::StartedGuest& guest = launched.guest;
     monitor_ = guest.monitor;
-    Watchdog watchdog(*plan_, guest, launched.cgroups->oom_monitor());
-    RunLog& log = log_.emplace(open_log_directory(selection_.directory()), *plan_, request_.keeps_footprint ? &result_.footprint : nullptr);
+    limits::Watchdog watchdog(*plan_, guest, launched.cgroups->oom_monitor());
+    supervisor::RunLog& log =
+        log_.emplace(state::open_log_directory(selection_.directory()), *plan_,
+                     request_.keeps_footprint ? &result_.footprint : nullptr);
     log.start(request_.is_for_copy);
-    Supervisor supervisor({*plan_, guest, watchdog, network_.value(), log, attempt.signals.value(), selection_.directory().fd(), notify_, request_.is_for_copy});
+    supervisor::Supervisor supervisor({*plan_, guest, watchdog, network_.value(), log,
+                                       attempt.signals.value(), selection_.directory().fd(),
+                                       notify_, request_.is_for_copy});
     remember_start();
     if (!plan_->remote) announce(*plan_);
     if (!guest.warning.empty()) notify_(guest.warning);
@@ -144,45 +159,49 @@ class Run {
     if (plan_->supervision.defers_removal) resources_ = guest.resources;
     if (monitor_) result_.transferred = monitor_->transferred();
     guest.end();
-    debug("the sandbox has ended: {}, status {}", name_of(result_.outcome.reason), result_.outcome.exit_code);
+    debug("the sandbox has ended: {}, status {}", protocol::name_of(result_.outcome.reason),
+          result_.outcome.exit_code);
   }
 
   // Stores what later commands need to know of this start.
   void remember_start() {
     const FdRef directory = selection_.directory().fd();
-    remember_paths(selection_.state(), *plan_, request_.policy, selection_.place());
-    if (request_.options) keep_options(directory, *request_.options);
+    state::remember_paths(selection_.state(), *plan_, request_.policy, selection_.place());
+    if (request_.options) state::keep_options(directory, *request_.options);
     if (request_.is_for_copy) return;
     selection_.staging().keep_image(*plan_, notify_);
-    keep_last_view(directory, *plan_);
+    state::keep_last_view(directory, *plan_);
   }
 
-  void begin_work(Supervisor& supervisor, RunLog& log) {
+  void begin_work(supervisor::Supervisor& supervisor, supervisor::RunLog& log) {
     if (on_ready_) {
       log.commit();
       if (request_.on_live) request_.on_live(*plan_);
       on_ready_(plan_->name);
     } else {
-      supervisor.start(request_.command.empty() ? default_shell(*plan_) : request_.command, request_.terminal);
+      supervisor.start(request_.command.empty() ? default_shell(*plan_) : request_.command,
+                       request_.terminal);
     }
     has_run_ = true;
-    for (const StagedTree& tree : selection_.staging().trees()) tree.tidy();
+    for (const workspace::StagedTree& tree : selection_.staging().trees()) tree.tidy();
   }
 
-  void note_limits(Watchdog& watchdog, const Cgroups& cgroups, RunLog& log) {
-    const std::optional<Outcome> stopped = watchdog.final_reason();
+  void note_limits(limits::Watchdog& watchdog, const limits::Cgroups& cgroups,
+                   supervisor::RunLog& log) {
+    const std::optional<protocol::Outcome> stopped = watchdog.final_reason();
     // A timeout does not count against a command that had already exited by itself.
-    const bool has_exited = result_.outcome.reason == TerminationReason::exited;
-    if (stopped && (!has_exited || stopped->reason != TerminationReason::timeout)) {
+    const bool has_exited = result_.outcome.reason == protocol::TerminationReason::exited;
+    if (stopped && (!has_exited || stopped->reason != protocol::TerminationReason::timeout)) {
       result_.outcome = *stopped;
-      if (stopped->reason != TerminationReason::error) log.limit(name_of(stopped->reason), stopped->message);
+      if (stopped->reason != protocol::TerminationReason::error)
+        log.limit(protocol::name_of(stopped->reason), stopped->message);
     }
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
   }
 
-  void announce(const Plan& plan) {
+  void announce(const plan::Plan& plan) {
     for (const std::string& notice : plan.notices) notify_(notice);
-    const Status& status = selection_.staging().status();
+    const state::Status& status = selection_.staging().status();
     if (status.changes == 0) return;
     const std::string changes = count_of(status.changes, "unapplied change");
     notify_(plan.trees.empty() ? fmt::format("this mode does not show the sandbox's {}", changes)
@@ -190,16 +209,17 @@ class Run {
   }
 
   void conclude() {
-    Staging& staging = selection_.staging();
+    state::Staging& staging = selection_.staging();
     result_.plan = *plan_;
-    result_.is_default = plan_->name == SandboxName::default_for(plan_->workspace).text();
+    result_.is_default = plan_->name == policy::SandboxName::default_for(plan_->workspace).text();
     const std::string before = staging.status().changes_hash;
     try {
       warn_of_hidden_writes(staging, notify_);
       result_.changes = staging.settle();
       result_.changed = !result_.changes.empty() && staging.status().changes_hash != before;
       debug("found {}", count_of(staging.status().changes, "staged change"));
-      if (!request_.works_in_home) report_files_beside_workspace(*plan_, selection_.directory(), started_, notify_);
+      if (!request_.works_in_home)
+        report_files_beside_workspace(*plan_, selection_.directory(), started_, notify_);
     } catch (const Error& error) {
       notify_(fmt::format("warning: {}", error.what()));
       return abandon();
@@ -219,8 +239,9 @@ class Run {
       }
     };
     if (selection_.is_claimed()) {
-      attempt_to([this] { reclaim_subordinate_files(selection_.directory().fd()); });
-      if (selection_.staging().status().run_started != 0) attempt_to([this] { selection_.staging().settle(); });
+      attempt_to([this] { state::reclaim_subordinate_files(selection_.directory().fd()); });
+      if (selection_.staging().status().run_started != 0)
+        attempt_to([this] { selection_.staging().settle(); });
     }
     attempt_to([this] { close_log(std::nullopt); });
     attempt_to([this] { release(); });
@@ -231,11 +252,13 @@ class Run {
     if (!log_) return;
     try {
       if (monitor_ && is_debugging()) debug_output_of("the console", monitor_->console());
-      if (monitor_ && result_.outcome.reason == TerminationReason::error) log_->console(monitor_->console());
+      if (monitor_ && result_.outcome.reason == protocol::TerminationReason::error)
+        log_->console(monitor_->console());
       log_->end(result_.outcome, result_.usage, changes);
       log_->commit();
     } catch (const Error& error) {
-      if (has_run_) notify_("warning: the audit log lacks its last entries: " + describe_errno(error.code()));
+      if (has_run_)
+        notify_("warning: the audit log lacks its last entries: " + describe_errno(error.code()));
     }
     result_.log = log_->head();
     log_.reset();
@@ -248,32 +271,36 @@ class Run {
   }
 
   const RunRequest& request_;
-  const Notify& notify_;
-  Notify on_ready_;  // if set, there is no main command
+  const workspace::Notify& notify_;
+  workspace::Notify on_ready_;  // if set, there is no main command
   // Taken early, because file timestamps come from a coarse clock that lags by up to a tick.
   const int64_t started_ = wall_clock_now();
   std::vector<Fd> waiting_;  // clients waiting for the stop; closed after the lock is released
   Selection selection_;
-  std::shared_ptr<const Plan> plan_;  // the members below refer to it
+  std::shared_ptr<const plan::Plan> plan_;  // the members below refer to it
   RunResult result_;
-  std::optional<RunLog> log_;
-  std::optional<Network> network_;
-  std::shared_ptr<Monitor> monitor_;
-  BackendResources resources_;
+  std::optional<supervisor::RunLog> log_;
+  std::optional<supervisor::Network> network_;
+  std::shared_ptr<confine::Monitor> monitor_;
+  confine::BackendResources resources_;
   bool has_run_ = false;
 };
 
 }  // namespace
 
-void confirm_expense(const Plan& plan, const RunRequest& request) {
+void confirm_expense(const plan::Plan& plan, const RunRequest& request) {
   if (!plan.remote || plan.remote->expense.empty()) return;
   if (!request.confirm || !request.confirm(plan.remote->expense))
     fail("nothing was created, as that costs money and needs a yes on a terminal, or --yes");
 }
 
+RunResult run_sandbox(const RunRequest& request, const workspace::Notify& notify) {
+  return Run(request, notify, nullptr).perform();
+}
 
-RunResult run_sandbox(const RunRequest& request, const Notify& notify) { return Run(request, notify, nullptr).perform(); }
+RunResult run_without_command(const RunRequest& request, const workspace::Notify& notify,
+                              const workspace::Notify& on_ready) {
+  return Run(request, notify, on_ready).perform();
+}
 
-RunResult run_without_command(const RunRequest& request, const Notify& notify, const Notify& on_ready) { return Run(request, notify, on_ready).perform(); }
-
-}  // namespace cordon
+}  // namespace cordon::runtime

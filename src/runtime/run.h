@@ -8,41 +8,37 @@
 #include "audit/log.h"
 #include "plan/plan.h"
 #include "protocol/outcome.h"
+#include "runtime/request.h"
 #include "supervisor/footprint.h"
 #include "supervisor/incidents.h"
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
-#include "runtime/request.h"
 
-namespace cordon {
-
+namespace cordon::runtime {
 
 struct RunResult {
-  Plan plan;
-  Outcome outcome;
-  Usage usage;
-  std::optional<TransferCounts> transferred;
-  Incidents incidents;
-  Footprint footprint;
-  LogHead log;
+  plan::Plan plan;
+  protocol::Outcome outcome;
+  protocol::Usage usage;
+  std::optional<protocol::TransferCounts> transferred;
+  supervisor::Incidents incidents;
+  supervisor::Footprint footprint;
+  audit::LogHead log;
   bool is_default = false;  // whether this is the workspace's default sandbox
   // All staged changes after the run (with --rm, those discarded), and whether the run added any.
-  ChangeSet changes;
+  workspace::ChangeSet changes;
   bool changed = false;
 };
 
 // Throws if the plan costs money, and the user does not agree.
-void confirm_expense(const Plan& plan, const RunRequest& request);
+void confirm_expense(const plan::Plan& plan, const RunRequest& request);
 
 // Throws if the command could not be started, and then leaves no new state behind.
-RunResult run_sandbox(const RunRequest& request, const Notify& notify);
-
-
-
-
+RunResult run_sandbox(const RunRequest& request, const workspace::Notify& notify);
 
 // As run_sandbox, but with no main command. Calls `on_ready` with the sandbox's name once it is
 // live, and returns when it has been stopped.
-RunResult run_without_command(const RunRequest& request, const Notify& notify, const Notify& on_ready);
+RunResult run_without_command(const RunRequest& request, const workspace::Notify& notify,
+                              const workspace::Notify& on_ready);
 
-}  // namespace cordon
+}  // namespace cordon::runtime

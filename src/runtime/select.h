@@ -4,11 +4,12 @@
 
 #include <functional>
 #include <optional>
+
 #include "runtime/backend_choice.h"
 #include "runtime/request.h"
 #include "state/staging.h"
 
-namespace cordon {
+namespace cordon::runtime {
 
 class Selection {
  public:
@@ -18,51 +19,52 @@ class Selection {
   Selection& operator=(const Selection&) = delete;
 
   // The plan that a run would follow.
-  Plan preview();
+  plan::Plan preview();
   // Locks the sandbox, and returns the plan to try first. A new sandbox is created only after
   // `approve`, which is called once, has accepted the plan.
-  Plan claim(const Notify& notify, const std::function<void(const Plan& plan)>& approve);
+  plan::Plan claim(const workspace::Notify& notify,
+                   const std::function<void(const plan::Plan& plan)>& approve);
   // Removes the sandbox if it has served its purpose, or if it is new and nothing `has_run` in it.
   void release(bool has_run);
 
   [[nodiscard]] const BackendChoice& backends() const { return backends_; }
-  [[nodiscard]] const Place& place() const { return place_; }
-  [[nodiscard]] Facts& facts() { return facts_; }
+  [[nodiscard]] const plan::Place& place() const { return place_; }
+  [[nodiscard]] plan::Facts& facts() { return facts_; }
   // The CA with which the gateway intercepts TLS, if the policy may need one.
-  [[nodiscard]] const Authority& authority() const { return authority_; }
+  [[nodiscard]] const protocol::Authority& authority() const { return authority_; }
 
   // These need a successful `claim`.
   [[nodiscard]] bool is_claimed() const { return staging_.has_value(); }
-  [[nodiscard]] const StateDirectory& state() const { return state_.value(); }
-  [[nodiscard]] SandboxDirectory& directory() { return directory_.value(); }
-  [[nodiscard]] Staging& staging() { return staging_.value(); }
+  [[nodiscard]] const state::StateDirectory& state() const { return state_.value(); }
+  [[nodiscard]] state::SandboxDirectory& directory() { return directory_.value(); }
+  [[nodiscard]] state::Staging& staging() { return staging_.value(); }
 
  private:
   [[nodiscard]] bool is_separate() const { return request_.separate || request_.discarded; }
-  [[nodiscard]] SandboxName named_or_default() const;
-  [[nodiscard]] SandboxName generated_name() const;
+  [[nodiscard]] policy::SandboxName named_or_default() const;
+  [[nodiscard]] policy::SandboxName generated_name() const;
   enum class Claim { absent, locked, busy, removed };
-  Claim claim_existing(const Notify& notify);
-  bool create(const SandboxName& name, Lifetime lifetime);
-  void gather(const SandboxName& name, const Staging* existing);
+  Claim claim_existing(const workspace::Notify& notify);
+  bool create(const policy::SandboxName& name, state::Lifetime lifetime);
+  void gather(const policy::SandboxName& name, const state::Staging* existing);
 
   const RunRequest& request_;
   bool is_detached_;
-  Place place_;
+  plan::Place place_;
   BackendChoice backends_;
-  std::optional<StateDirectory> state_;
-  std::optional<SandboxDirectory> directory_;
-  std::optional<Staging> staging_;
+  std::optional<state::StateDirectory> state_;
+  std::optional<state::SandboxDirectory> directory_;
+  std::optional<state::Staging> staging_;
   bool is_new_ = false;
-  Facts facts_;
+  plan::Facts facts_;
   Fd image_hold_;  // keeps the image from being removed
-  Authority authority_;
+  protocol::Authority authority_;
 };
 
 // The plan that run_sandbox would follow. Changes nothing.
-Plan explain_sandbox(const RunRequest& request);
+plan::Plan explain_sandbox(const RunRequest& request);
 
 // Does a backend's slow first-use setup, if it has any, so that the next run need not.
-void prepare_sandbox(const RunRequest& request, const Notify& notify);
+void prepare_sandbox(const RunRequest& request, const workspace::Notify& notify);
 
-}  // namespace cordon
+}  // namespace cordon::runtime

@@ -5,7 +5,7 @@
 
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr std::chrono::milliseconds kTick(100);
@@ -33,13 +33,13 @@ std::shared_ptr<Broadcast::Listener> Broadcast::listen() {
   return listener;
 }
 
-std::optional<Job::Output> Broadcast::read(Listener& listener, const Tick& tick) {
+std::optional<client::Job::Output> Broadcast::read(Listener& listener, const client::Tick& tick) {
   for (;; tick()) {
     std::unique_lock lock(mutex_);
     if (!changed_.wait_for(lock, kTick, [&] { return has_ended_ || !listener.unread.empty(); }))
       continue;
     if (listener.unread.empty()) return std::nullopt;
-    Job::Output output = std::move(listener.unread.front());
+    client::Job::Output output = std::move(listener.unread.front());
     listener.unread.pop_front();
     listener.bytes -= output.bytes.size() + sizeof output;
     changed_.notify_all();
@@ -48,7 +48,7 @@ std::optional<Job::Output> Broadcast::read(Listener& listener, const Tick& tick)
 }
 
 void Broadcast::pump(std::optional<Clock::time_point> deadline) {
-  const Tick tick = [&] {
+  const client::Tick tick = [&] {
     if (!deadline || Clock::now() < *deadline) return;
     deadline.reset();
     job_.signal(SIGKILL);
@@ -58,7 +58,7 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
     return !listener || listener->bytes < kMaxUnread;
   };
   try {
-    while (const std::optional<Job::Output> output = job_.read(tick)) {
+    while (const std::optional<client::Job::Output> output = job_.read(tick)) {
       std::unique_lock lock(mutex_);
       do {
         tick();
@@ -109,4 +109,4 @@ std::vector<std::shared_ptr<Broadcast>> Broadcasts::list() {
   return all;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

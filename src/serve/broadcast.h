@@ -7,22 +7,22 @@
 #include "base/json.h"
 #include "client/job.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 class Broadcast {
  public:
   struct Listener {
-    std::deque<Job::Output> unread;
+    std::deque<client::Job::Output> unread;
     size_t bytes = 0;
   };
 
-  Broadcast(std::unique_ptr<LiveSandbox> live, const Job::Request& request, Json description,
-            const Tick& tick)
+  Broadcast(std::unique_ptr<client::LiveSandbox> live, const client::Job::Request& request,
+            Json description, const client::Tick& tick)
       : job_(std::move(live), request, tick),
         description_(std::move(description)),
         has_terminal_(request.terminal.has_value()) {}
 
-  Job& job() { return job_; }
+  client::Job& job() { return job_; }
   [[nodiscard]] const Json& description() const { return description_; }
   [[nodiscard]] bool has_terminal() const { return has_terminal_; }
 
@@ -30,12 +30,12 @@ class Broadcast {
   // The listener is subscribed for as long as the returned pointer is held.
   std::shared_ptr<Listener> listen();
   // Returns nullopt once the command has ended and all of its output has been read.
-  std::optional<Job::Output> read(Listener& listener, const Tick& tick);
+  std::optional<client::Job::Output> read(Listener& listener, const client::Tick& tick);
   // Distributes output until the command ends. Kills the command at `deadline`.
   void pump(std::optional<Clock::time_point> deadline);
 
  private:
-  Job job_;
+  client::Job job_;
   Json description_;
   bool has_terminal_;
   std::mutex mutex_;
@@ -60,4 +60,4 @@ class Broadcasts {
   std::list<std::weak_ptr<Broadcast>> running_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -2,22 +2,22 @@
 #include "base/text.h"
 #include "serve/routes.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 // The interpreter's source is passed in an environment variable, so that the log and `ps` show a
 // short command.
 Kernel::Starter starter_for(const RequestContext& context) {
   return [&context](const std::string& language, const std::string& directory) {
-    const Job::Request request{
+    const client::Job::Request request{
         .command = {"python3", "-u", "-c", "import os; exec(os.environ.pop('CORDON_INTERPRETER'))",
                     language},
         .directory = directory,
         .variables = environment_of(context.record,
                                     {{"CORDON_INTERPRETER", std::string(interpreter_source())}}),
         .has_input = true};
-    return std::make_unique<Job>(context.fleet.reach(context.instance), request,
-                                 context.exchange.tick());
+    return std::make_unique<client::Job>(context.fleet.reach(context.instance), request,
+                                         context.exchange.tick());
   };
 }
 
@@ -92,4 +92,4 @@ bool route_code(const RequestContext& context) {
   return true;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

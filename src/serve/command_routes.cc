@@ -5,7 +5,7 @@
 #include "serve/routes.h"
 #include "serve/rpc.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr const char* kKeepaliveEvent = R"({"event":{"keepalive":{}}})";
@@ -30,16 +30,16 @@ std::shared_ptr<Broadcast> selected_command(const RequestContext& context, const
 }
 
 // The SDKs show the `error` field, so it includes the network denials.
-Json end_event(Job& job) {
+Json end_event(client::Job& job) {
   constexpr size_t kMaxNamed = 3;
-  const Outcome outcome = job.outcome();
+  const protocol::Outcome outcome = job.outcome();
   const std::string status = fmt::format("exit status {}", outcome.exit_code);
   Json end = Fields{{"exitCode", outcome.exit_code},
-                    {"exited", outcome.reason == TerminationReason::exited},
+                    {"exited", outcome.reason == protocol::TerminationReason::exited},
                     {"status", status}};
   if (outcome.exit_code != 0) {
     std::vector<std::string> messages = {outcome.message.empty() ? status : outcome.message};
-    for (const Incident& incident : job.incidents().list) {
+    for (const protocol::Incident& incident : job.incidents().list) {
       if (incident.is_denial && messages.size() <= kMaxNamed)
         messages.push_back(fmt::format("denied {}: {}", incident.subject(), incident.why.reason));
     }
@@ -49,12 +49,13 @@ Json end_event(Job& job) {
 }
 
 void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener) {
-  const Tick tick = stream.tick(kKeepaliveEvent);
+  const client::Tick tick = stream.tick(kKeepaliveEvent);
   stream.send(fmt::format(R"({{"event":{{"start":{{"pid":{}}}}}}})", command.job().pid()));
-  while (const std::optional<Job::Output> output = command.read(listener, tick)) {
-    const char* name = output->port == Port::errors ? "stderr" : "stdout";
+  while (const std::optional<client::Job::Output> output = command.read(listener, tick)) {
+    const char* name = output->port == protocol::Port::errors ? "stderr" : "stdout";
     stream.send(fmt::format(R"({{"event":{{"data":{{"{}":"{}"}}}}}})",
-                            command.has_terminal() ? "pty" : name, to_base64(output->bytes)));
+                            command.has_terminal() ? "pty" : name,
+                            gateway::to_base64(output->bytes)));
     tick();
   }
   tick();
@@ -63,7 +64,7 @@ void relay(RpcStream& stream, Broadcast& command, Broadcast::Listener& listener)
 }
 
 // The description stays in memory while the command runs, so a long one is truncated.
-Json describe(const Json& config, const Job::Request& request, const std::string& tag) {
+Json describe(const Json& config, const client::Job::Request& request, const std::string& tag) {
   constexpr size_t kMaxLength = 4 << 10;
   if (tag.size() > kMaxLength) refuse(400, "the tag is too long");
   const Json brief = Fields{{"cmd", request.command.front().substr(0, kMaxLength)},
@@ -80,7 +81,7 @@ void start(const RequestContext& context) {
   if (join_strings(argv, "").find('\0') != std::string::npos)
     refuse(400, "the command holds a NUL");
   const bool is_for_shell = argv.size() > 2 && argv[argv.size() - 2] == "-c";
-  const Job::Request request{
+  const client::Job::Request request{
       .command = argv,
       .directory = absolute_in(context.record, config.text("cwd", "")),
       .variables = environment_of(context.record, variables_in(config, "envs")),
@@ -114,7 +115,8 @@ Json send_input(const RequestContext& context, const Json& request) {
   const std::shared_ptr<Broadcast> command = selected_command(context, request);
   if (request["input"][command->has_terminal() ? "pty" : "stdin"].is_null())
     refuse(400, "that command {} terminal", command->has_terminal() ? "has a" : "has no");
-  const auto bytes = from_base64(request["input"].text(command->has_terminal() ? "pty" : "stdin"));
+  const auto bytes =
+      gateway::from_base64(request["input"].text(command->has_terminal() ? "pty" : "stdin"));
   if (!bytes) refuse(400, "the input is not base64");
   if (!command->job().write(*bytes, context.exchange.tick()))
     refuse(412, "the command's input is closed; start it with stdin: true");
@@ -164,4 +166,4 @@ bool route_commands(const RequestContext& context) {
   return false;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -12,15 +12,16 @@
 #include "base/error.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr size_t kMaxStep = 64 << 10;
 
 }  // namespace
 
-Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string& private_key) {
-  Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()));
+gateway::Owned<SSL_CTX> load_server_tls(const std::string& certificate,
+                                        const std::string& private_key) {
+  gateway::Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()));
   const auto require = [](bool is_done, std::string_view option, const std::string& path) {
     const unsigned long error = ERR_peek_error();
     if (is_done) return;
@@ -99,4 +100,4 @@ void ClientConnection::lingering_close() {
 
 void ClientConnection::abort() const { shutdown(socket_.get(), SHUT_RDWR); }
 
-}  // namespace cordon
+}  // namespace cordon::serve

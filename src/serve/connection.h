@@ -7,16 +7,17 @@
 #include "client/job.h"
 #include "gateway/tls.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 // The client has disconnected or timed out, so no reply can be sent.
-class Hangup : public Abandoned {};
+class Hangup : public client::Abandoned {};
 
 // How long a client may go without sending or reading a byte.
 inline constexpr std::chrono::seconds kClientTimeout(30);
 
 // Throws if a file cannot be read, or the key does not match the certificate.
-Owned<SSL_CTX> load_server_tls(const std::string& certificate, const std::string& private_key);
+gateway::Owned<SSL_CTX> load_server_tls(const std::string& certificate,
+                                        const std::string& private_key);
 
 class ClientConnection {
  public:
@@ -42,7 +43,7 @@ class ClientConnection {
   void await(int result, short default_events, Clock::time_point deadline);
 
   Fd socket_;
-  Owned<SSL> tls_;
+  gateway::Owned<SSL> tls_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -10,7 +10,7 @@
 #include "serve/routes.h"
 #include "serve/rpc.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 using State = InstanceRecord::State;
@@ -147,7 +147,8 @@ void list(Exchange& exchange, const Fleet& fleet) {
   const Query metadata = parse_query(exchange.parameter("metadata"));
   const auto matches = [&](const InstanceRecord& record) {
     const auto has = [&](const auto& pair) {
-      const InstanceRecord::Pair wanted{unescape_url(pair.first), unescape_url(pair.second)};
+      const InstanceRecord::Pair wanted{policy::unescape_url(pair.first),
+                                        policy::unescape_url(pair.second)};
       return std::ranges::count(record.metadata, wanted) > 0;
     };
     const std::string states = exchange.parameter("state");
@@ -180,7 +181,7 @@ Json measure(Exchange& exchange, Fleet& fleet, Instance& instance) {
       parse_number<int64_t>(exchange.parameter("start")).value_or(now) > now + 1 ||
       parse_number<int64_t>(exchange.parameter("end")).value_or(now) < now - 1)
     return Json::List();
-  const std::unique_ptr<LiveSandbox> live = fleet.reach(instance);
+  const std::unique_ptr<client::LiveSandbox> live = fleet.reach(instance);
   const uint64_t before = live->status(true).usage.cpu_microseconds;
   const Clock::time_point start = Clock::now();
   std::this_thread::sleep_for(kSpan);
@@ -189,8 +190,8 @@ Json measure(Exchange& exchange, Fleet& fleet, Instance& instance) {
       static_cast<double>(usage.cpu_microseconds - std::min(before, usage.cpu_microseconds)) /
       std::chrono::duration<double, std::micro>(Clock::now() - start).count();
   const auto space =
-      FileJob(fleet.reach(instance), {"space", record->started.home}, exchange.tick())
-          .take<FileSpace>();
+      client::FileJob(fleet.reach(instance), {"space", record->started.home}, exchange.tick())
+          .take<protocol::FileSpace>();
   return Json::List{
       Fields{{"timestamp", format_time(wall_clock_now())},
              {"timestampUnix", now},
@@ -278,4 +279,4 @@ bool route_control(Exchange& exchange, Fleet& fleet) {
   return true;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -4,11 +4,11 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 int status_for(const std::exception& error) {
   const auto* own = dynamic_cast<const Error*>(&error);
-  if (dynamic_cast<const BadMessage*>(&error) != nullptr) return own->code();
+  if (dynamic_cast<const gateway::BadMessage*>(&error) != nullptr) return own->code();
   switch (own == nullptr ? 0 : own->code()) {
     case EINVAL:
     case EISDIR:
@@ -23,7 +23,7 @@ int status_for(const std::exception& error) {
     case ENOENT: return 404;
     case EEXIST: return 409;
     case E2BIG: return 413;
-    case kSandboxGone: return 502;
+    case client::kSandboxGone: return 502;
     case ENOSPC:
     case EDQUOT: return 507;
     default: return 500;
@@ -36,8 +36,8 @@ Query parse_query(std::string_view text) {
   Query query;
   for (const std::string_view pair : split(spaced, '&')) {
     const size_t equals = std::min(pair.find('='), pair.size());
-    query[unescape_url(pair.substr(0, equals))] =
-        unescape_url(pair.substr(std::min(equals + 1, pair.size())));
+    query[policy::unescape_url(pair.substr(0, equals))] =
+        policy::unescape_url(pair.substr(std::min(equals + 1, pair.size())));
   }
   return query;
 }
@@ -67,7 +67,7 @@ bool Exchange::is(std::string_view method, std::string_view pattern) {
   if (method != this->method() || wanted.size() != given.size()) return false;
   for (size_t index = 0; index < wanted.size(); ++index) {
     if (wanted[index] != "*" && wanted[index] != given[index]) return false;
-    if (wanted[index] == "*") part_ = unescape_url(given[index]);
+    if (wanted[index] == "*") part_ = policy::unescape_url(given[index]);
   }
   return true;
 }
@@ -155,4 +155,4 @@ bool Exchange::finish() {
   return is_reply_complete_ && is_reusable_;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

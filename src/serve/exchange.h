@@ -9,14 +9,14 @@
 #include "policy/request_path.h"
 #include "serve/connection.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 inline constexpr size_t kMaxBody = 8 << 20;  // uploads have their own limit
 
 template <typename... Args>
 [[noreturn]] void refuse(int status, fmt::format_string<const Args&...> format,
                          const Args&... args) {
-  throw BadMessage(fmt::vformat(format, fmt::make_format_args(args...)), status);
+  throw gateway::BadMessage(fmt::vformat(format, fmt::make_format_args(args...)), status);
 }
 
 // Returns the HTTP status for any exception, whether its code is an HTTP status or an errno.
@@ -58,7 +58,7 @@ class Exchange {
   void end();
 
   // Returns a callback that throws Hangup if the client has disconnected.
-  [[nodiscard]] Tick tick() const {
+  [[nodiscard]] client::Tick tick() const {
     return [this] { connection_.check_connected(); };
   }
   [[nodiscard]] int status() const { return reply_.status; }  // 0 before the reply
@@ -69,7 +69,7 @@ class Exchange {
   void send_head(int status, std::string_view type, std::string_view body);
 
   ClientConnection& connection_;
-  MessageReader reader_{MessageReader::Kind::request};
+  gateway::MessageReader reader_{gateway::MessageReader::Kind::request};
   std::string path_;
   std::string part_;
   Query query_;
@@ -78,7 +78,7 @@ class Exchange {
   bool has_asked_for_body_ = false;
   bool is_reusable_ = false;        // the parser can still find where this request ends
   bool is_reply_complete_ = false;  // the whole reply has been sent
-  Head reply_;
+  gateway::Head reply_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

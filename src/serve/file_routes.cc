@@ -10,7 +10,7 @@
 #include "serve/rpc.h"
 #include "serve/uploads.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 std::string permissions_of(uint32_t mode) {
@@ -20,9 +20,9 @@ std::string permissions_of(uint32_t mode) {
   return text;
 }
 
-Json entry_of(const std::string& path, const FileInfo& info) {
+Json entry_of(const std::string& path, const protocol::FileInfo& info) {
   const char* type = S_ISDIR(info.mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
-  Json entry = Fields{{"name", std::string(name_of(path))},
+  Json entry = Fields{{"name", std::string(base_name(path))},
                       {"type", S_ISLNK(info.mode) ? "FILE_TYPE_SYMLINK" : type},
                       {"path", path},
                       {"size", std::to_string(info.size & INT64_MAX)},
@@ -35,12 +35,12 @@ Json entry_of(const std::string& path, const FileInfo& info) {
   return entry;
 }
 
-FileJob start_file_job(const RequestContext& context, std::vector<std::string> argv) {
+client::FileJob start_file_job(const RequestContext& context, std::vector<std::string> argv) {
   return {context.fleet.reach(context.instance), std::move(argv), context.exchange.tick()};
 }
 
 void download(const RequestContext& context) {
-  FileJob job = start_file_job(
+  client::FileJob job = start_file_job(
       context, {"read", absolute_in(context.record, context.exchange.parameter("path"))});
   job.take();
   context.exchange.add_header("Content-Disposition", "attachment");
@@ -52,10 +52,10 @@ void download(const RequestContext& context) {
 Json store(const RequestContext& context, const std::string& written, const PieceSource& source) {
   if (written.empty()) refuse(400, "the upload has no path");
   const std::string path = absolute_in(context.record, written);
-  FileJob job = start_file_job(context, {"write", path});
+  client::FileJob job = start_file_job(context, {"write", path});
   for (std::string piece; !(piece = source()).empty();) job.write(piece);
   job.finish_writing();
-  return Fields{{"name", std::string(name_of(path))}, {"type", "file"}, {"path", path}};
+  return Fields{{"name", std::string(base_name(path))}, {"type", "file"}, {"path", path}};
 }
 
 void upload(const RequestContext& context, uint64_t limit) {
@@ -90,16 +90,16 @@ void upload(const RequestContext& context, uint64_t limit) {
 void list(const RequestContext& context) {
   const Json request = context.exchange.read_json();
   const std::string path = absolute_in(context.record, request.text("path", ""));
-  FileJob job =
+  client::FileJob job =
       start_file_job(context, {"list", path, std::to_string(request.number("depth", 0, 256, 1))});
-  std::optional<FileInfo> info = job.next<FileInfo>();
+  std::optional<protocol::FileInfo> info = job.next<protocol::FileInfo>();
   context.exchange.begin("application/json");
   std::string text = R"({"entries":[)";
   while (info) {
     text += entry_of(join(path, info->path), *info).dump();
-    info = job.next<FileInfo>();
+    info = job.next<protocol::FileInfo>();
     if (info) text += ',';
-    if (text.size() > kMaxFileChunkSize) context.exchange.send(std::exchange(text, {}));
+    if (text.size() > protocol::kMaxFileChunkSize) context.exchange.send(std::exchange(text, {}));
   }
   context.exchange.send(text + "]}");
   context.exchange.end();
@@ -108,13 +108,13 @@ void list(const RequestContext& context) {
 void watch(const RequestContext& context) {
   constexpr std::array kTypes = {"UNSPECIFIED", "CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"};
   RpcStream stream(context.exchange);
-  FileJob job(context.fleet.reach(context.instance),
-              {"watch", absolute_in(context.record, stream.request().text("path", "")),
-               stream.request().flag("recursive") ? "deep" : "flat"},
-              stream.tick(R"({"keepalive":{}})"));
-  job.take<FileEvent>();
+  client::FileJob job(context.fleet.reach(context.instance),
+                      {"watch", absolute_in(context.record, stream.request().text("path", "")),
+                       stream.request().flag("recursive") ? "deep" : "flat"},
+                      stream.tick(R"({"keepalive":{}})"));
+  job.take<protocol::FileEvent>();
   stream.send(R"({"start":{}})");
-  while (const std::optional<FileEvent> event = job.next<FileEvent>()) {
+  while (const std::optional<protocol::FileEvent> event = job.next<protocol::FileEvent>()) {
     const Json change =
         Fields{{"name", event->path},
                {"type", std::string("EVENT_TYPE_") + kTypes.at(static_cast<size_t>(event->kind))}};
@@ -135,7 +135,8 @@ bool work_on_entry(const RequestContext& context, const std::string& call) {
   };
   std::vector<std::string> argv = {verbs.at(call), path_at(call == "Move" ? "source" : "path")};
   if (call == "Move") argv.push_back(path_at("destination"));
-  const std::optional<FileInfo> info = start_file_job(context, argv).next<FileInfo>();
+  const std::optional<protocol::FileInfo> info =
+      start_file_job(context, argv).next<protocol::FileInfo>();
   context.exchange.reply(200, info ? Fields{{"entry", entry_of(argv.back(), *info)}} : Fields());
   return true;
 }
@@ -169,7 +170,7 @@ std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet) {
   for (const std::shared_ptr<Instance>& instance : fleet.all()) {
     const auto record = instance->record();
     const std::string text = signed_part + record->token + (expiry.empty() ? "" : ":" + expiry);
-    const std::string digest = to_base64(Digest(kSha256Bytes).add(text).finish());
+    const std::string digest = gateway::to_base64(Digest(kSha256Bytes).add(text).finish());
     if (!matches_secret(exchange.parameter("signature"),
                         "v1_" + digest.substr(0, digest.find('='))) ||
         user.find(':') != std::string::npos)
@@ -182,4 +183,4 @@ std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet) {
   refuse(401, "the signature is not that of any sandbox");
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -10,7 +10,7 @@
 #include "base/wall_clock.h"
 #include "serve/record_encoding.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 using State = InstanceRecord::State;
@@ -37,7 +37,8 @@ std::shared_ptr<const InstanceRecord> Instance::record() const {
   return record_;
 }
 
-Fleet::Fleet(const ServiceSettings& settings, const ForkServer& fork_server, Notify notify)
+Fleet::Fleet(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
+             workspace::Notify notify)
     : settings_(settings), fork_server_(fork_server), notify_(std::move(notify)) {
   const std::string path = join(join(fork_server.state().path(), "servers"), settings.name);
   make_directories(path, S_IRWXU);
@@ -57,14 +58,14 @@ Fleet::Fleet(const ServiceSettings& settings, const ForkServer& fork_server, Not
 // A sandbox that runs under another policy or release is stopped, so that it resumes under the
 // current one.
 void Fleet::adopt(InstanceRecord record) {
-  const std::optional<SandboxDirectory> directory = fork_server_.directory(record.id);
+  const std::optional<state::SandboxDirectory> directory = fork_server_.directory(record.id);
   if (!directory) return remove_file(directory_, record.id);
   const auto known = std::ranges::find(settings_.templates, record.template_name,
-                                       &ServiceSettings::Template::name);
+                                       &protocol::ServiceSettings::Template::name);
   const bool is_current = known != settings_.templates.end() && known->digest == record.digest;
   const bool has_processes = record.state == State::running || record.state == State::frozen;
-  const std::unique_ptr<LiveSandbox> live =
-      LiveSandbox::reach(*directory, {.accepts_any_release = true});
+  const std::unique_ptr<client::LiveSandbox> live =
+      client::LiveSandbox::reach(*directory, {.accepts_any_release = true});
   // If the last server was killed during a start, the record does not have the supervisor's pid
   // yet.
   if (live && record.digest.empty()) record.started.run.supervisor = live->supervisor();
@@ -122,9 +123,9 @@ Instances Fleet::all() const {
   return all;
 }
 
-const ServiceSettings::Template& Fleet::template_of(const InstanceRecord& record) const {
+const protocol::ServiceSettings::Template& Fleet::template_of(const InstanceRecord& record) const {
   std::vector<std::string> names;
-  for (const ServiceSettings::Template& each : settings_.templates) {
+  for (const protocol::ServiceSettings::Template& each : settings_.templates) {
     if (each.name == record.template_name) return each;
     names.push_back(each.name);
   }
@@ -136,7 +137,7 @@ const ServiceSettings::Template& Fleet::template_of(const InstanceRecord& record
 // The policy's --timeout counts from the sandbox's creation.
 int64_t Fleet::policy_deadline(const InstanceRecord& record) const {
   const auto kind = std::ranges::find(settings_.templates, record.template_name,
-                                      &ServiceSettings::Template::name);
+                                      &protocol::ServiceSettings::Template::name);
   if (kind == settings_.templates.end() || kind->milliseconds == 0) return INT64_MAX;
   return record.created_at + static_cast<int64_t>(kind->milliseconds) * kMillisecond;
 }
@@ -152,12 +153,12 @@ int64_t Fleet::end_after(const InstanceRecord& record, Seconds timeout) const {
 }
 
 bool Fleet::is_live(const InstanceRecord& record) const {
-  const std::optional<SandboxDirectory> directory = fork_server_.directory(record.id);
+  const std::optional<state::SandboxDirectory> directory = fork_server_.directory(record.id);
   return directory && directory->is_running();
 }
 
-std::unique_ptr<LiveSandbox> Fleet::reach(const InstanceRecord& record) const {
-  std::unique_ptr<LiveSandbox> live = fork_server_.reach(record.started.run);
+std::unique_ptr<client::LiveSandbox> Fleet::reach(const InstanceRecord& record) const {
+  std::unique_ptr<client::LiveSandbox> live = fork_server_.reach(record.started.run);
   if (!live) refuse(502, "the sandbox {} was not found, as it has ended", record.id);
   return live;
 }
@@ -172,7 +173,7 @@ void Fleet::store(Instance& instance, InstanceRecord record) {
 
 // The client's own network rules are applied here, before any command can start.
 void Fleet::start(InstanceRecord& record) {
-  const ServiceSettings::Template& kind = template_of(record);
+  const protocol::ServiceSettings::Template& kind = template_of(record);
   const control_request::Narrow narrowing = narrowing_for(record.egress);
   const auto age =
       static_cast<uint64_t>(std::max<int64_t>(wall_clock_now() - record.created_at, 0));
@@ -258,7 +259,8 @@ std::shared_ptr<Instance> Fleet::fork(Instance& source, Seconds timeout) {
 }
 
 std::shared_ptr<Instance> Fleet::snapshot(Instance& source, const std::string& label) {
-  if (std::ranges::count(settings_.templates, label, &ServiceSettings::Template::name) > 0)
+  if (std::ranges::count(settings_.templates, label, &protocol::ServiceSettings::Template::name) >
+      0)
     refuse(409, "{} is the name of one of the server's templates", label);
   const auto from = source.record();
   return admit({.state = State::snapshot,
@@ -348,7 +350,7 @@ void Fleet::narrow(Instance& instance, const InstanceRecord::Egress& egress) {
   const Lock lock = lock_for_transition(instance);
   InstanceRecord record = *instance.record();
   if (record.state != State::running) refuse(409, "the sandbox {} is paused", record.id);
-  const std::unique_ptr<LiveSandbox> live = reach(record);
+  const std::unique_ptr<client::LiveSandbox> live = reach(record);
   try {
     live->narrow(narrowing);
   } catch (const Error& error) {
@@ -358,7 +360,7 @@ void Fleet::narrow(Instance& instance, const InstanceRecord::Egress& egress) {
   store(instance, std::move(record));
 }
 
-std::unique_ptr<LiveSandbox> Fleet::reach(Instance& instance) {
+std::unique_ptr<client::LiveSandbox> Fleet::reach(Instance& instance) {
   auto record = instance.record();
   if (record->state == State::frozen && record->auto_resumes) resume(instance, std::nullopt, true);
   const Lock lock(instance.transition_mutex_);
@@ -403,4 +405,4 @@ void Fleet::sweep() {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

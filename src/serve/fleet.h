@@ -10,7 +10,7 @@
 #include "serve/instance_record.h"
 #include "serve/kernels.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 class Instance {
  public:
@@ -44,7 +44,8 @@ class Fleet {
   using Slot = std::shared_ptr<void>;
 
   // Throws if another server with the same name is running.
-  Fleet(const ServiceSettings& settings, const ForkServer& fork_server, Notify notify);
+  Fleet(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
+        workspace::Notify notify);
 
   Slot take_slot();
   // Both return null if there is no match.
@@ -68,7 +69,7 @@ class Fleet {
   void narrow(Instance& instance, const InstanceRecord::Egress& egress);
 
   // Throws 502 unless the sandbox is running or resumes automatically.
-  std::unique_ptr<LiveSandbox> reach(Instance& instance);
+  std::unique_ptr<client::LiveSandbox> reach(Instance& instance);
   // Expires the sandboxes that have timed out or died. Call it often, from one thread.
   void sweep();
 
@@ -80,10 +81,11 @@ class Fleet {
   };
 
   void adopt(InstanceRecord record);
-  [[nodiscard]] const ServiceSettings::Template& template_of(const InstanceRecord& record) const;
+  [[nodiscard]] const protocol::ServiceSettings::Template& template_of(
+      const InstanceRecord& record) const;
   [[nodiscard]] int64_t end_after(const InstanceRecord& record, Seconds timeout) const;
   [[nodiscard]] bool is_live(const InstanceRecord& record) const;
-  [[nodiscard]] std::unique_ptr<LiveSandbox> reach(const InstanceRecord& record) const;
+  [[nodiscard]] std::unique_ptr<client::LiveSandbox> reach(const InstanceRecord& record) const;
   [[nodiscard]] bool is_due(const InstanceRecord& record) const;
   [[nodiscard]] int64_t policy_deadline(const InstanceRecord& record) const;
   std::shared_ptr<Instance> admit(InstanceRecord record, Instance* source, Seconds timeout);
@@ -94,9 +96,9 @@ class Fleet {
   void expire(Instance& instance);
   void store(Instance& instance, InstanceRecord record);
 
-  const ServiceSettings& settings_;
-  const ForkServer& fork_server_;
-  Notify notify_;
+  const protocol::ServiceSettings& settings_;
+  const client::ForkServer& fork_server_;
+  workspace::Notify notify_;
   Fd directory_;
   mutable std::mutex mutex_;
   std::atomic<uint64_t> slots_ = 0;
@@ -105,4 +107,4 @@ class Fleet {
   std::map<std::string, std::future<void>> expiring_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

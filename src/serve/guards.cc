@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "policy/host.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 bool matches_secret(std::string_view given, std::string_view secret) {
   const std::string one = Digest(kSha256Bytes).add(given).finish();
@@ -19,15 +19,16 @@ bool matches_secret(std::string_view given, std::string_view secret) {
 // An IP address in Host is accepted, because it cannot be rebound. One in Origin must be the
 // loopback, because any other may serve anybody's page.
 void check_host_and_origin(Exchange& exchange, const std::vector<std::string>& names) {
-  const auto is_ours = [&](const Host& host) {
+  const auto is_ours = [&](const policy::Host& host) {
     return host.is_name() ? host.name == "localhost" || std::ranges::count(names, host.name) > 0
                           : host.address == kLoopback4 || host.address == kLoopback6;
   };
-  const std::optional<Destination> asked = parse_destination(exchange.header("host"), 80);
+  const std::optional<policy::Destination> asked =
+      policy::parse_destination(exchange.header("host"), 80);
   if (!asked || (asked->host.is_name() && !is_ours(asked->host)))
     refuse(403, "the Host header is not this server's; it takes further names with --hostname");
   const std::string origin = exchange.header("origin");
-  if (const std::optional<Url> url = parse_url(origin);
+  if (const std::optional<policy::Url> url = policy::parse_url(origin);
       !origin.empty() && (!url || !is_ours(url->destination.host)))
     refuse(403, "a page of that Origin may not use this server");
 }
@@ -59,4 +60,4 @@ std::shared_ptr<void> Quota::take(size_t limit, std::string_view whose) {
   return held;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

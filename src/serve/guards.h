@@ -6,7 +6,7 @@
 
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 // Compares in constant time. An empty secret matches nothing.
 bool matches_secret(std::string_view given, std::string_view secret);
@@ -39,4 +39,4 @@ class Quota {
   std::atomic<size_t> taken_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

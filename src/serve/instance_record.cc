@@ -6,7 +6,7 @@
 #include "plan/host/caller.h"
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 // The SDKs' entries have no ports, methods or presets, and write IPv6 without brackets.
@@ -14,7 +14,7 @@ std::string pattern_for(const std::string& entry) {
   const bool is_v6 = entry.find(':') != std::string::npos && parse_range(entry);
   std::string text = is_v6 ? "[" + entry + "]" : entry;
   try {
-    parse_host_pattern(text);
+    policy::parse_host_pattern(text);
   } catch (const Error& error) {
     refuse(400, "{}", error.what());
   }
@@ -66,8 +66,8 @@ const std::string& default_directory(const InstanceRecord& record) {
 
 std::string absolute_in(const InstanceRecord& record, const std::string& path) {
   if (path.find('\0') != std::string::npos) refuse(400, "the path holds a NUL");
-  return normalize(
-      absolute_path(path.empty() ? "." : path, default_directory(record), record.started.home));
+  return normalize(plan::absolute_path(path.empty() ? "." : path, default_directory(record),
+                                       record.started.home));
 }
 
 void check_user(const InstanceRecord& record, const std::string& name) {
@@ -76,4 +76,4 @@ void check_user(const InstanceRecord& record, const std::string& name) {
          name);
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "client/fork_server.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 struct InstanceRecord {
   // A frozen sandbox keeps its processes, and a stopped one only its files. Both count as paused.
@@ -37,7 +37,7 @@ struct InstanceRecord {
   std::vector<Pair> metadata;
   std::vector<Pair> variables;
   Egress egress;
-  Started started;
+  protocol::Started started;
   std::string source;  // `source` and `label` are set only for a snapshot
   std::string label;
 };
@@ -59,4 +59,4 @@ std::string absolute_in(const InstanceRecord& record, const std::string& path);
 // Throws 400 unless the sandbox runs as `name`. An empty name and "user" are always accepted.
 void check_user(const InstanceRecord& record, const std::string& name);
 
-}  // namespace cordon
+}  // namespace cordon::serve

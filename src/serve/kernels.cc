@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr size_t kMaxStderrBytes = 2 << 10;
@@ -17,18 +17,18 @@ Json Kernel::describe() const {
   return Fields{{"id", id_}, {"language", language_}, {"cwd", directory_}};
 }
 
-std::unique_lock<std::timed_mutex> Kernel::take_turn(const Tick& tick) {
+std::unique_lock<std::timed_mutex> Kernel::take_turn(const client::Tick& tick) {
   std::unique_lock lock(turn_, std::defer_lock);
   while (!lock.try_lock_for(std::chrono::milliseconds(100))) tick();
   return lock;
 }
 
 // Each answer ends with a NUL, which JSON never holds. Returns false if the interpreter ends first.
-bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
+bool Kernel::relay(client::Job& job, const Sink& sink, const client::Tick& tick) {
   while (!is_answered_) {
-    const std::optional<Job::Output> output = job.read(tick);
+    const std::optional<client::Job::Output> output = job.read(tick);
     if (!output) return false;
-    if (output->port == Port::output) {
+    if (output->port == protocol::Port::output) {
       const size_t end = output->bytes.find('\0');
       is_answered_ = end != std::string::npos;
       sink(std::string_view(output->bytes).substr(0, end));
@@ -41,9 +41,9 @@ bool Kernel::relay(Job& job, const Sink& sink, const Tick& tick) {
   return true;
 }
 
-std::shared_ptr<Job> Kernel::ready_job(const Starter& starter, const Tick& tick) {
+std::shared_ptr<client::Job> Kernel::ready_job(const Starter& starter, const client::Tick& tick) {
   if (const std::lock_guard lock(mutex_); job_ && job_->is_running()) return job_;
-  std::shared_ptr<Job> job = starter(language_, directory_);
+  std::shared_ptr<client::Job> job = starter(language_, directory_);
   errors_.clear();
   is_answered_ = false;
   if (!relay(
@@ -54,10 +54,10 @@ std::shared_ptr<Job> Kernel::ready_job(const Starter& starter, const Tick& tick)
 }
 
 // If the code ignores SIGINT, the interpreter is killed and its state is lost.
-void Kernel::interrupt(Job& job) {
+void Kernel::interrupt(client::Job& job) {
   if (is_answered_) return;
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(10);
-  const Tick tick = [&] {
+  const client::Tick tick = [&] {
     if (Clock::now() >= deadline) fail("it goes on");
   };
   try {
@@ -72,9 +72,9 @@ void Kernel::interrupt(Job& job) {
 }
 
 void Kernel::execute(const Json& request, const Starter& starter, const Sink& sink,
-                     const Tick& tick) {
+                     const client::Tick& tick) {
   const auto turn = take_turn(tick);
-  const std::shared_ptr<Job> job = ready_job(starter, tick);
+  const std::shared_ptr<client::Job> job = ready_job(starter, tick);
   bool is_mid_line = false;
   const Sink pass_on = [&](std::string_view lines) {
     if (!lines.empty()) is_mid_line = lines.back() != '\n';
@@ -90,7 +90,7 @@ void Kernel::execute(const Json& request, const Starter& starter, const Sink& si
   }
   kill();
   if (is_mid_line) fail("the interpreter ended in the middle of a result");
-  const Outcome outcome = job->outcome();
+  const protocol::Outcome outcome = job->outcome();
   const Json error = Fields{
       {"type", "error"},
       {"name", "ContextEnded"},
@@ -100,7 +100,7 @@ void Kernel::execute(const Json& request, const Starter& starter, const Sink& si
   sink(error.dump() + "\n");
 }
 
-void Kernel::restart(const Starter& starter, const Tick& tick) {
+void Kernel::restart(const Starter& starter, const client::Tick& tick) {
   kill();
   const auto turn = take_turn(tick);
   ready_job(starter, tick);
@@ -108,7 +108,7 @@ void Kernel::restart(const Starter& starter, const Tick& tick) {
 
 void Kernel::kill() {
   const std::lock_guard lock(mutex_);
-  if (const std::shared_ptr<Job> job = std::exchange(job_, nullptr)) job->signal(SIGKILL);
+  if (const std::shared_ptr<client::Job> job = std::exchange(job_, nullptr)) job->signal(SIGKILL);
 }
 
 std::shared_ptr<Kernel> Kernels::add(const std::string& language, const std::string& directory,
@@ -140,4 +140,4 @@ std::vector<std::shared_ptr<Kernel>> Kernels::list() {
   return all_;
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -4,15 +4,15 @@
 #include "base/json.h"
 #include "client/job.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 std::string_view interpreter_source();
 
 class Kernel {
  public:
   // Starts the interpreter with these arguments in this directory.
-  using Starter = std::function<std::unique_ptr<Job>(const std::string& language,
-                                                     const std::string& directory)>;
+  using Starter = std::function<std::unique_ptr<client::Job>(const std::string& language,
+                                                             const std::string& directory)>;
   using Sink = std::function<void(std::string_view lines)>;
 
   Kernel(std::string id, std::string language, std::string directory)
@@ -23,16 +23,17 @@ class Kernel {
 
   // Runs one request at a time. `sink` is first called with an empty string, just before the code
   // is sent. If `sink` or `tick` throws, the code is interrupted.
-  void execute(const Json& request, const Starter& starter, const Sink& sink, const Tick& tick);
+  void execute(const Json& request, const Starter& starter, const Sink& sink,
+               const client::Tick& tick);
   // Kills the interpreter, losing its state, and starts a new one.
-  void restart(const Starter& starter, const Tick& tick);
+  void restart(const Starter& starter, const client::Tick& tick);
   void kill();
 
  private:
-  std::unique_lock<std::timed_mutex> take_turn(const Tick& tick);
-  std::shared_ptr<Job> ready_job(const Starter& starter, const Tick& tick);
-  bool relay(Job& job, const Sink& sink, const Tick& tick);
-  void interrupt(Job& job);
+  std::unique_lock<std::timed_mutex> take_turn(const client::Tick& tick);
+  std::shared_ptr<client::Job> ready_job(const Starter& starter, const client::Tick& tick);
+  bool relay(client::Job& job, const Sink& sink, const client::Tick& tick);
+  void interrupt(client::Job& job);
 
   std::string id_;
   std::string language_;
@@ -41,7 +42,7 @@ class Kernel {
   std::string errors_;        // the tail of the interpreter's stderr
   bool is_answered_ = false;  // whether the last request's answer is complete
   std::mutex mutex_;
-  std::shared_ptr<Job> job_;
+  std::shared_ptr<client::Job> job_;
 };
 
 class Kernels {
@@ -60,4 +61,4 @@ class Kernels {
   std::vector<std::shared_ptr<Kernel>> all_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -6,7 +6,7 @@
 #include "serve/server.h"
 #include "sys/debug_log.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 void print_error(const std::string& line) {
@@ -22,17 +22,18 @@ Fd inherited(std::string_view number) {
 
 [[noreturn]] void serve(const std::vector<std::string>& argv) {
   if (argv.size() != 3) fail("cordon-serve is started by `cordon serve`, not by hand");
-  const auto settings = decoded<ServiceSettings>(read_all(inherited(argv[0])), "the settings");
-  const Notify notify = [&](const std::string& line) {
+  const auto settings =
+      decoded<protocol::ServiceSettings>(read_all(inherited(argv[0])), "the settings");
+  const workspace::Notify notify = [&](const std::string& line) {
     if (!settings.is_quiet) print_error(line);
   };
   set_ignored(SIGPIPE, true);
   SignalQueue signals({SIGHUP, SIGINT, SIGTERM});
   raise_descriptor_limit();
-  const Owned<SSL_CTX> tls = settings.certificate.empty()
-                                 ? nullptr
-                                 : load_server_tls(settings.certificate, settings.private_key);
-  const ForkServer fork_server(inherited(argv[2]), settings.state_directory);
+  const gateway::Owned<SSL_CTX> tls =
+      settings.certificate.empty() ? nullptr
+                                   : load_server_tls(settings.certificate, settings.private_key);
+  const client::ForkServer fork_server(inherited(argv[2]), settings.state_directory);
   Router router(settings, fork_server, notify);
   write_all(STDOUT_FILENO, settings.greeting, "the address");
   Server server(inherited(argv[1]), tls.get(), router, notify);
@@ -41,16 +42,16 @@ Fd inherited(std::string_view number) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::serve
 
 int main(int argc, char** argv) {
   try {
     mallopt(M_ARENA_MAX, 2);  // each extra malloc arena would retain its own peak
     cordon::set_debug_name("cordon-serve");
     cordon::inherit_debug_log();
-    cordon::serve({argv + 1, argv + argc});
+    cordon::serve::serve({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    cordon::print_error(error.what());
-    return cordon::kExitError;
+    cordon::serve::print_error(error.what());
+    return cordon::protocol::kExitError;
   }
 }

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr std::chrono::hours kSessionIdleTimeout(1);
@@ -35,7 +35,7 @@ std::shared_ptr<McpSessions::Entry> McpSessions::find(const std::string& id, boo
 
 void McpSessions::answer(Exchange& exchange) {
   const std::string version = exchange.header("mcp-protocol-version");
-  if (!version.empty() && !is_mcp_version(version))
+  if (!version.empty() && !mcp::is_mcp_version(version))
     refuse(400, "the protocol version {} is not supported", version);
   if (exchange.method() == "POST") return post(exchange);
   if (exchange.method() != "DELETE") {
@@ -57,7 +57,7 @@ void McpSessions::post(Exchange& exchange) {
     sessions_[id] = std::move(entry);
   }
   const std::shared_ptr<Entry> entry = find(id, false);
-  const McpSession::Response response = entry->session.accept(body);
+  const mcp::McpSession::Response response = entry->session.accept(body);
   if (!response.reply.is_null())
     return exchange.reply(response.reply["id"].is_null() ? 400 : 200, response.reply);
   if (!response.call) return exchange.reply(202);
@@ -114,4 +114,4 @@ size_t McpSessions::count() {
   return sessions_.size();
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -4,11 +4,11 @@
 #include "mcp/session.h"
 #include "serve/fleet.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 class McpSessions {
  public:
-  McpSessions(const ForkServer& fork_server, Fleet& fleet, Notify notify)
+  McpSessions(const client::ForkServer& fork_server, Fleet& fleet, workspace::Notify notify)
       : fork_server_(fork_server), fleet_(fleet), notify_(std::move(notify)) {}
 
   void answer(Exchange& exchange);
@@ -19,10 +19,10 @@ class McpSessions {
 
  private:
   struct Entry {
-    Entry(const ForkServer& fork_server, const std::string& name, Fleet::Slot held)
+    Entry(const client::ForkServer& fork_server, const std::string& name, Fleet::Slot held)
         : slot(std::move(held)), session(fork_server, name, fork_request::End::Removes::if_empty) {}
     Fleet::Slot slot;
-    McpSession session;
+    mcp::McpSession session;
     std::atomic<Clock::time_point> used = Clock::now();
   };
 
@@ -30,12 +30,12 @@ class McpSessions {
   std::shared_ptr<Entry> find(const std::string& id, bool removes);
   void close(Entry& entry);
 
-  const ForkServer& fork_server_;
+  const client::ForkServer& fork_server_;
   Fleet& fleet_;
-  Notify notify_;
+  workspace::Notify notify_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Entry>> sessions_;
   std::future<void> closing_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

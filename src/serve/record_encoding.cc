@@ -2,7 +2,7 @@
 
 #include "base/record.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 struct StoredInstanceRecord {
@@ -68,7 +68,7 @@ std::vector<To> convert_pairs(const std::vector<From>& pairs) {
 }  // namespace
 
 std::string encode_instance_record(const InstanceRecord& record) {
-  const Started& started = record.started;
+  const protocol::Started& started = record.started;
   return encode_record(StoredInstanceRecord{
       record.id,
       record.token,
@@ -122,4 +122,4 @@ InstanceRecord decode_instance_record(std::string_view bytes) {
           stored.label};
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

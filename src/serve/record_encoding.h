@@ -6,9 +6,9 @@
 
 #include "serve/instance_record.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 std::string encode_instance_record(const InstanceRecord& record);
 InstanceRecord decode_instance_record(std::string_view bytes);
 
-}  // namespace cordon
+}  // namespace cordon::serve

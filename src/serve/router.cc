@@ -7,7 +7,7 @@
 #include "serve/rpc.h"
 #include "sys/debug_log.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr std::string_view kDaemonPort = "49983";
@@ -25,7 +25,7 @@ std::string user_in(Exchange& exchange) {
   constexpr std::string_view kBasic = "Basic ";
   const std::string given = exchange.header("authorization");
   if (!given.starts_with(kBasic)) return exchange.parameter("username");
-  const std::string pair = from_base64(given.substr(kBasic.size())).value_or("?");
+  const std::string pair = gateway::from_base64(given.substr(kBasic.size())).value_or("?");
   return pair.substr(0, pair.find(':'));
 }
 
@@ -39,7 +39,7 @@ void send_error(Exchange& exchange, int status, const std::string& message) {
   if (exchange.status() != 0) return;
   exchange.set_reason(message);
   exchange.reply(status, exchange.path() == "/mcp"
-                             ? McpSession::failure({}, -32000, message)
+                             ? mcp::McpSession::failure({}, -32000, message)
                              : Json(Fields{{"code", status}, {"message", message}}));
 }
 
@@ -143,4 +143,4 @@ void Router::sweep() {
   mcp_.sweep();
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -3,11 +3,12 @@
 
 #include "serve/mcp_route.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 class Router {
  public:
-  Router(const ServiceSettings& settings, const ForkServer& fork_server, const Notify& notify)
+  Router(const protocol::ServiceSettings& settings, const client::ForkServer& fork_server,
+         const workspace::Notify& notify)
       : settings_(settings),
         fleet_(settings, fork_server, notify),
         mcp_(fork_server, fleet_, notify) {}
@@ -25,7 +26,7 @@ class Router {
   void route_instance(Exchange& exchange, Instance& instance);
   std::string metrics();
 
-  const ServiceSettings& settings_;
+  const protocol::ServiceSettings& settings_;
   Fleet fleet_;
   McpSessions mcp_;
   Rate rate_;
@@ -34,4 +35,4 @@ class Router {
   std::map<int, uint64_t> answers_;  // reply counts, by HTTP status
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -4,7 +4,7 @@
 
 #include "serve/fleet.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 // The routes that require the server's key.
 bool route_control(Exchange& exchange, Fleet& fleet);
@@ -23,4 +23,4 @@ bool route_code(const RequestContext& context);
 // The sandbox whose token has signed this request for /files. Throws 401.
 std::shared_ptr<Instance> find_signer(Exchange& exchange, const Fleet& fleet);
 
-}  // namespace cordon
+}  // namespace cordon::serve

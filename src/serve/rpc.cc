@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 constexpr std::string_view kStreamType = "application/connect+json";
@@ -73,7 +73,7 @@ void RpcStream::send(std::string_view json) {
   last_sent_ = Clock::now();
 }
 
-Tick RpcStream::tick(const char* keepalive) {
+client::Tick RpcStream::tick(const char* keepalive) {
   return [this, keepalive] {
     exchange_.tick()();
     if (deadline_ && Clock::now() >= *deadline_) refuse(504, "the time is up");
@@ -92,4 +92,4 @@ std::string format_time(int64_t nanoseconds) {
   return fmt::format("{}.{:03}Z", std::string_view(text.data(), size), milliseconds % 1000);
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

@@ -3,7 +3,7 @@
 
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 bool is_rpc(const std::string& path);
 
@@ -21,7 +21,7 @@ class RpcStream {
   void send(std::string_view json);
   // Returns a callback for long waits, which sends `keepalive` periodically and throws at the
   // deadline.
-  [[nodiscard]] Tick tick(const char* keepalive);
+  [[nodiscard]] client::Tick tick(const char* keepalive);
   void end();
 
  private:
@@ -34,4 +34,4 @@ class RpcStream {
 // Formats as RFC 3339, in UTC.
 std::string format_time(int64_t nanoseconds);
 
-}  // namespace cordon
+}  // namespace cordon::serve

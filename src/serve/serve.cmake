@@ -4,7 +4,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interpreter_fil
 file(READ ${interpreter_file} interpreter)
 file(CONFIGURE OUTPUT interpreter.cc @ONLY CONTENT [[
 #include <string_view>
-namespace cordon {
+namespace cordon::serve {
 std::string_view interpreter_source() { return R"source(@interpreter@)source"; }
 }
 ]])

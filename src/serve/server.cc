@@ -5,7 +5,7 @@
 
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 using std::chrono::milliseconds;
@@ -103,4 +103,4 @@ void Server::wind_down() {
   router_.close();
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

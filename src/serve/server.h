@@ -4,12 +4,12 @@
 #include "serve/router.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::serve {
 
 class Server {
  public:
   // `tls` may be null.
-  Server(Fd listener, SSL_CTX* tls, Router& router, const Notify& notify)
+  Server(Fd listener, SSL_CTX* tls, Router& router, const workspace::Notify& notify)
       : listener_(std::move(listener)), tls_(tls), router_(router), notify_(notify) {}
 
   // Serves until a signal arrives, and then gives requests in progress a few seconds to finish.
@@ -34,11 +34,11 @@ class Server {
   Fd listener_;
   SSL_CTX* tls_;
   Router& router_;
-  const Notify& notify_;
+  const workspace::Notify& notify_;
   std::mutex mutex_;
   std::condition_variable client_left_;
   Clients clients_;
   bool is_closing_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

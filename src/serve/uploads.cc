@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "serve/exchange.h"
 
-namespace cordon {
+namespace cordon::serve {
 namespace {
 
 class Inflater {
@@ -73,7 +73,7 @@ std::string parameter_in(std::string_view text, std::string_view name) {
       is_quoted = !is_quoted;
     } else if (const auto code = text.substr(at, 3);
                code == "%22" || code == "%0A" || code == "%0D") {
-      value += unescape_url(code);
+      value += policy::unescape_url(code);
       at += 2;
     } else {
       value += text[at];
@@ -138,4 +138,4 @@ bool Form::next_file(std::string& name) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::serve

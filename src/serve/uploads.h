@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-namespace cordon {
+namespace cordon::serve {
 
 // Returns the next piece, or an empty string at EOF.
 using PieceSource = std::function<std::string()>;
@@ -31,4 +31,4 @@ class Form {
   std::string unread_ = "\r\n";
 };
 
-}  // namespace cordon
+}  // namespace cordon::serve

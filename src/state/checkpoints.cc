@@ -13,7 +13,7 @@
 #include "sys/tree.h"
 #include "workspace/copy.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 constexpr const char* kCheckpoints = "checkpoints";
@@ -28,11 +28,13 @@ void copy_files(const std::string& source, FdRef target) {
   const Fd trees = open_file(target, "trees", kOpenDirectory);
   const Fd all = try_open(kCurrentDirectory, join(source, "trees"), kOpenDirectory);
   for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
-    if (const auto tree = StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
+    if (const auto tree =
+            workspace::StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
       tree->clone_into(trees, entry.name);
   }
   remove_tree(target, "home");
-  copy_tree(open_file(kCurrentDirectory, source, kOpenDirectory), "home", target, "home");
+  workspace::copy_tree(open_file(kCurrentDirectory, source, kOpenDirectory), "home", target,
+                       "home");
 }
 
 // The copy is renamed to `name` only once it is complete and synced to disk.
@@ -87,7 +89,7 @@ std::vector<std::string> checkpoint_labels(const SandboxDirectory& directory) {
 }
 
 void save_checkpoint(const SandboxDirectory& directory, Staging& staging,
-                     const SandboxName& label) {
+                     const policy::SandboxName& label) {
   if (label.text() == kBeforeRollback ||
       std::ranges::count(checkpoint_labels(directory), label.text()) > 0) {
     fail("the label {} is taken; choose another", label.text());
@@ -97,7 +99,7 @@ void save_checkpoint(const SandboxDirectory& directory, Staging& staging,
   make_copy(directory, directory.path(), staging.status(), join(kCheckpoints, label.text()));
 }
 
-void roll_back(SandboxDirectory& directory, Staging& staging, const SandboxName& label) {
+void roll_back(SandboxDirectory& directory, Staging& staging, const policy::SandboxName& label) {
   const std::vector<std::string> labels = checkpoint_labels(directory);
   if (std::ranges::count(labels, label.text()) == 0) {
     fail("{} has no checkpoint {}; it has {}", directory.name().text(), label.text(),
@@ -141,7 +143,7 @@ void finish_rollback(SandboxDirectory& directory) {
 
 // Until the copy is complete, the fork has Lifetime::one_run, so it is cleaned up after a crash.
 void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory, Staging& staging,
-                  const SandboxName& name) {
+                  const policy::SandboxName& name) {
   staging.flush();
   std::optional<SandboxDirectory> fork =
       SandboxDirectory::create(state, name, directory.workspace(), Lifetime::one_run);
@@ -149,8 +151,9 @@ void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory
   try {
     copy_files(directory.path(), fork->fd());
     for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
-      copy_tree(directory.fd(), file, fork->fd(), file);
-    if (!staging.trees().empty()) copy_tree(directory.fd(), kMarksFile, fork->fd(), kMarksFile);
+      workspace::copy_tree(directory.fd(), file, fork->fd(), file);
+    if (!staging.trees().empty())
+      workspace::copy_tree(directory.fd(), kMarksFile, fork->fd(), kMarksFile);
     adopt(*fork, staging.status(), Lifetime::lasting);
   } catch (const Error& error) {
     fork->remove();
@@ -158,4 +161,4 @@ void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

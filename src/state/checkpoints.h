@@ -7,7 +7,7 @@
 
 #include "state/staging.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // The checkpoint in which a rollback saves the files that it replaces, until the next rollback.
 inline constexpr const char* kBeforeRollback = "before-rollback";
@@ -15,13 +15,14 @@ inline constexpr const char* kBeforeRollback = "before-rollback";
 // Oldest first. Needs no lock.
 std::vector<std::string> checkpoint_labels(const SandboxDirectory& directory);
 
-void save_checkpoint(const SandboxDirectory& directory, Staging& staging, const SandboxName& label);
-void roll_back(SandboxDirectory& directory, Staging& staging, const SandboxName& label);
+void save_checkpoint(const SandboxDirectory& directory, Staging& staging,
+                     const policy::SandboxName& label);
+void roll_back(SandboxDirectory& directory, Staging& staging, const policy::SandboxName& label);
 // Completes a rollback that a crash interrupted.
 void finish_rollback(SandboxDirectory& directory);
 
 // Also works on a running sandbox, without the lock; the fork then looks as if its run was killed.
 void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory, Staging& staging,
-                  const SandboxName& name);
+                  const policy::SandboxName& name);
 
-}  // namespace cordon
+}  // namespace cordon::state

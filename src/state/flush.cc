@@ -11,7 +11,7 @@
 #include "sys/files.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::state {
 
 namespace {
 
@@ -63,4 +63,4 @@ void flush_later(FdRef sandbox, int64_t until) noexcept {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

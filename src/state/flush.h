@@ -6,7 +6,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // In each function, `sandbox` is a sandbox's directory.
 
@@ -18,4 +18,4 @@ void flush_now(FdRef sandbox, int64_t until);
 // Flushes in a background process that may outlive the caller. On failure the files stay unflushed.
 void flush_later(FdRef sandbox, int64_t until) noexcept;
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -10,7 +10,7 @@
 #include "workspace/git/layout.h"
 #include "workspace/git/objects.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 constexpr size_t kMaxGitConfig = 16 << 20;
@@ -20,7 +20,7 @@ constexpr auto kHarmlessExtensions = std::to_array<std::string_view>(
     {"noop", "noop-v1", "partialclone", "preciousobjects", "relativeworktrees", "worktreeconfig"});
 
 // See gitrepository-layout(5).
-bool is_unknown(const GitConfigEntry& entry) {
+bool is_unknown(const plan::GitConfigEntry& entry) {
   if (entry.section == "core" && entry.key == "repositoryformatversion")
     return entry.value != "0" && entry.value != "1";
   if (entry.section != "extensions") return false;
@@ -29,12 +29,13 @@ bool is_unknown(const GitConfigEntry& entry) {
   return std::ranges::count(kHarmlessExtensions, entry.key) == 0;
 }
 
-std::string unknown_format_of(const StagedTree& tree, const std::string& common_directory) {
+std::string unknown_format_of(const workspace::StagedTree& tree,
+                              const std::string& common_directory) {
   constexpr size_t kMaxShownLength = 100;
-  TreeReader host(tree.host());
+  workspace::TreeReader host(tree.host());
   const std::string config = join(common_directory, "config");
   for (const auto& text : {host.read(config, kMaxGitConfig), tree.read(config, kMaxGitConfig)}) {
-    for (const GitConfigEntry& entry : parse_git_config(text.value_or(""))) {
+    for (const plan::GitConfigEntry& entry : plan::parse_git_config(text.value_or(""))) {
       if (is_unknown(entry))
         return fmt::format("{}.{} = {}", entry.section, entry.key, entry.value)
             .substr(0, kMaxShownLength);
@@ -43,24 +44,25 @@ std::string unknown_format_of(const StagedTree& tree, const std::string& common_
   // The config may be a symlink, or the sandbox's change to it may have been discarded, so look for
   // the reftable itself too.
   const std::string tables = join(common_directory, "reftable/tables.list");
-  return host.stamp(tables).exists() || TreeReader(tree.staged()).stamp(tables).exists()
+  return host.stamp(tables).exists() || workspace::TreeReader(tree.staged()).stamp(tables).exists()
              ? "reftable"
              : "";
 }
 
 }  // namespace
 
-std::string find_unknown_git_format(std::span<const StagedTree> trees, const ChangeSet& set) {
+std::string find_unknown_git_format(std::span<const workspace::StagedTree> trees,
+                                    const workspace::ChangeSet& set) {
   for (size_t index = 0; index < trees.size(); ++index) {
     std::set<std::string> directories;
-    std::optional<GitLayout> layout;
-    for (const RefChange& ref : set.refs) {
-      if (ref.tree == index) directories.insert(common_directory_of(ref.directory));
+    std::optional<workspace::GitLayout> layout;
+    for (const workspace::RefChange& ref : set.refs) {
+      if (ref.tree == index) directories.insert(workspace::common_directory_of(ref.directory));
     }
-    for (const Change& change : set.changes) {
-      if (change.tree != index || !is_merged(change)) continue;
+    for (const workspace::Change& change : set.changes) {
+      if (change.tree != index || !workspace::is_merged(change)) continue;
       if (!layout) layout.emplace(trees[index]);
-      directories.insert(common_directory_of(layout->locate(change).value().directory));
+      directories.insert(workspace::common_directory_of(layout->locate(change).value().directory));
     }
     for (const std::string& directory : directories) {
       if (std::string unknown = unknown_format_of(trees[index], directory); !unknown.empty())
@@ -70,4 +72,4 @@ std::string find_unknown_git_format(std::span<const StagedTree> trees, const Cha
   return "";
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -11,14 +11,14 @@
 #include "workspace/copy.h"
 #include "workspace/git/index.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 struct Marks {
   std::string root;   // a staged tree, or the real workspace
   std::string index;  // relative to `root`
   bool is_real = false;
-  PathSet entries;
+  workspace::PathSet entries;
   static auto fields(auto& self) {
     return std::tie(self.root, self.index, self.is_real, self.entries);
   }
@@ -30,30 +30,32 @@ struct StoredMarks {
   static auto fields(auto& self) { return std::tie(self.indexes); }
 };
 
-StagedTree* tree_of(const Marks& marks, std::span<StagedTree> trees) {
-  const auto tree = std::ranges::find(trees, marks.root, &StagedTree::host_path);
+workspace::StagedTree* tree_of(const Marks& marks, std::span<workspace::StagedTree> trees) {
+  const auto tree = std::ranges::find(trees, marks.root, &workspace::StagedTree::host_path);
   return tree != trees.end() ? &*tree : nullptr;
 }
 
-std::optional<GitIndex> read_index(const Marks& marks, std::span<StagedTree> trees) {
+std::optional<workspace::GitIndex> read_index(const Marks& marks,
+                                              std::span<workspace::StagedTree> trees) {
   std::optional<std::string> bytes;
   if (marks.is_real) {
     const Fd root = try_open(kCurrentDirectory, marks.root, kOpenDirectory);
-    if (root) bytes = TreeReader(root).read(marks.index, kMaxIndexBytes);
-  } else if (const StagedTree* tree = tree_of(marks, trees)) {
-    bytes = tree->read(marks.index, kMaxIndexBytes);
+    if (root) bytes = workspace::TreeReader(root).read(marks.index, workspace::kMaxIndexBytes);
+  } else if (const workspace::StagedTree* tree = tree_of(marks, trees)) {
+    bytes = tree->read(marks.index, workspace::kMaxIndexBytes);
   }
-  return GitIndex::parse(bytes.value_or(""));
+  return workspace::GitIndex::parse(bytes.value_or(""));
 }
 
 // Returns nullopt if the index needs no change.
-std::optional<std::string> with_marks(const Marks& marks, std::span<StagedTree> trees, bool set) {
-  std::optional<GitIndex> index = read_index(marks, trees);
+std::optional<std::string> with_marks(const Marks& marks, std::span<workspace::StagedTree> trees,
+                                      bool set) {
+  std::optional<workspace::GitIndex> index = read_index(marks, trees);
   if (!index) return std::nullopt;
   bool changed = false;
-  for (GitIndex::Entry& entry : index->entries) {
+  for (workspace::GitIndex::Entry& entry : index->entries) {
     if (!marks.entries.contains(entry.path) || entry.skips_work_tree() == set) continue;
-    entry.extended_flags ^= GitIndex::kSkipWorkTree;
+    entry.extended_flags ^= workspace::GitIndex::kSkipWorkTree;
     changed = true;
   }
   return changed ? std::optional(index->serialize()) : std::nullopt;
@@ -69,8 +71,8 @@ void edit_real_index(const Marks& marks, bool set) {
   try {
     const Stat original = stat_entry(directory, "index").value_or(Stat{});
     write_all(lock, with_marks(marks, {}, set).value(), "git's index");
-    set_metadata(lock, {original.st_mode & ACCESSPERMS, original.st_mtim, owner_of(original)},
-                 "index");
+    workspace::set_metadata(
+        lock, {original.st_mode & ACCESSPERMS, original.st_mtim, owner_of(original)}, "index");
     check(renameat(directory.get(), "index.lock", directory.get(), "index"), "replace git's index");
   } catch (const std::exception&) {
     remove_file(directory, "index.lock");
@@ -78,16 +80,16 @@ void edit_real_index(const Marks& marks, bool set) {
   }
 }
 
-void edit_index(const Marks& marks, std::span<StagedTree> trees, bool set) {
+void edit_index(const Marks& marks, std::span<workspace::StagedTree> trees, bool set) {
   if (marks.is_real) return edit_real_index(marks, set);
   if (const auto bytes = with_marks(marks, trees, set))
     tree_of(marks, trees)->write(marks.index, *bytes);
 }
 
-bool is_writable(const Plan& plan, const std::string& path) {
+bool is_writable(const plan::Plan& plan, const std::string& path) {
   const auto innermost =
-      std::find_if(plan.mounts.rbegin(), plan.mounts.rend(), [&](const Mount& mount) {
-        return mount.kind != Mount::Kind::pin && is_within(path, mount.target);
+      std::find_if(plan.mounts.rbegin(), plan.mounts.rend(), [&](const plan::Mount& mount) {
+        return mount.kind != plan::Mount::Kind::pin && is_within(path, mount.target);
       });
   return innermost != plan.mounts.rend() && innermost->writable;
 }
@@ -105,16 +107,16 @@ Fd lock_marks(const Marks& marks) {
   return directory;
 }
 
-std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree) {
-  const std::optional<std::string> git_directory = find_git_directory(work_tree);
+std::optional<Marks> locate_index(const plan::Plan& plan, const std::string& work_tree) {
+  const std::optional<std::string> git_directory = plan::find_git_directory(work_tree);
   if (!git_directory) return std::nullopt;
   const std::string index = join(*git_directory, "index");
-  for (const StagedTreePlan& tree : plan.trees) {
+  for (const plan::StagedTreePlan& tree : plan.trees) {
     if (is_within(index, tree.path))
       return Marks{tree.path, std::string(relative_to(index, tree.path))};
   }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind != Mount::Kind::host || !is_within(index, mount.target)) continue;
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind != plan::Mount::Kind::host || !is_within(index, mount.target)) continue;
     return Marks{mount.target, std::string(relative_to(index, mount.target)), true};
   }
   return std::nullopt;
@@ -122,13 +124,14 @@ std::optional<Marks> locate_index(const Plan& plan, const std::string& work_tree
 
 }  // namespace
 
-GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
-                       std::span<StagedTree> trees) {
+GitMarks set_git_marks(const plan::Plan& plan, const SandboxDirectory& directory,
+                       std::span<workspace::StagedTree> trees) {
   GitMarks result;
   std::vector<Marks> all;
-  for (const HiddenFromGit& hidden : plan.hidden_from_git) {
+  for (const plan::HiddenFromGit& hidden : plan.hidden_from_git) {
     std::optional<Marks> marks = locate_index(plan, hidden.work_tree);
-    const std::optional<GitIndex> index = marks ? read_index(*marks, trees) : std::nullopt;
+    const std::optional<workspace::GitIndex> index =
+        marks ? read_index(*marks, trees) : std::nullopt;
     if (!index) continue;
     if (index->is_split()) {
       fail(
@@ -136,8 +139,8 @@ GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
           "update-index --no-split-index`",
           hidden.work_tree);
     }
-    const PathSet paths(hidden.paths.begin(), hidden.paths.end());
-    for (const GitIndex::Entry& entry : index->entries) {
+    const workspace::PathSet paths(hidden.paths.begin(), hidden.paths.end());
+    for (const workspace::GitIndex::Entry& entry : index->entries) {
       for (std::string_view path = entry.path; !path.empty(); path = parent_of(path)) {
         if (!paths.contains(path)) continue;
         result.tracked.insert(join(hidden.work_tree, path));
@@ -157,7 +160,7 @@ GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
   return result;
 }
 
-void clear_git_marks(const SandboxDirectory& directory, std::span<StagedTree> trees) {
+void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees) {
   const std::optional<std::string> bytes = try_read_file(directory.fd(), kMarksFile);
   if (!bytes) return;
   for (const Marks& marks :
@@ -175,4 +178,4 @@ void clear_git_marks(const SandboxDirectory& directory, std::span<StagedTree> tr
   remove_file(directory.fd(), kMarksFile);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -10,20 +10,20 @@
 #include "state/sandbox_directory.h"
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::state {
 
 inline constexpr const char* kMarksFile = "git-marks";  // in the sandbox's directory
 
 struct GitMarks {
-  PathSet tracked;        // the hidden paths that git tracks, as absolute paths
-  std::vector<Fd> locks;  // keep other runs from clearing the marks in a real index
+  workspace::PathSet tracked;  // the hidden paths that git tracks, as absolute paths
+  std::vector<Fd> locks;       // keep other runs from clearing the marks in a real index
 };
 
 // Marks the index that the workload will write: a staged one, or in direct mode the real one.
-GitMarks set_git_marks(const Plan& plan, const SandboxDirectory& directory,
-                       std::span<StagedTree> trees);
+GitMarks set_git_marks(const plan::Plan& plan, const SandboxDirectory& directory,
+                       std::span<workspace::StagedTree> trees);
 
 // Undoes set_git_marks, even after a crash.
-void clear_git_marks(const SandboxDirectory& directory, std::span<StagedTree> trees);
+void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees);
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -6,7 +6,7 @@
 #include "sys/process.h"
 #include "workspace/risk.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 class Finder {
@@ -19,7 +19,7 @@ class Finder {
     for (const std::string& file :
          {std::string("/etc/gitconfig"), environment_value("GIT_CONFIG_SYSTEM"),
           environment_value("GIT_CONFIG_GLOBAL"), join(home_, ".gitconfig"),
-          join(home_, ".config/git/config"), join(settings_home(home_), "git/config")}) {
+          join(home_, ".config/git/config"), join(plan::settings_home(home_), "git/config")}) {
       if (file.starts_with('/')) read_config(file, work_tree, 0);
     }
   }
@@ -38,14 +38,14 @@ class Finder {
     constexpr int kMaxIncludeDepth = 10;
     add(file);
     for (const auto& entry :
-         parse_git_config(try_read_file(kCurrentDirectory, file).value_or(""))) {
+         plan::parse_git_config(try_read_file(kCurrentDirectory, file).value_or(""))) {
       const std::string name = entry.section + "." + entry.key;
       if (name == "core.hookspath" && !entry.value.empty()) {
-        const std::string directory = absolute_path(entry.value, work_tree, home_);
+        const std::string directory = plan::absolute_path(entry.value, work_tree, home_);
         add(directory);
         add_link_targets(directory, true);
       } else if ((name == "include.path" || name == "includeif.path") && depth < kMaxIncludeDepth) {
-        const std::string included = absolute_path(entry.value, parent_of(file), home_);
+        const std::string included = plan::absolute_path(entry.value, parent_of(file), home_);
         read_config(included, work_tree, depth + 1);
       }
     }
@@ -55,20 +55,20 @@ class Finder {
     const Fd listing = try_open(kCurrentDirectory, directory, kOpenDirectory);
     if (!listing) return;
     for (const DirectoryEntry& entry : list_directory(listing)) {
-      if (S_ISLNK(entry.type) && (of_all || !risk_of_path(entry.name).empty()))
+      if (S_ISLNK(entry.type) && (of_all || !workspace::risk_of_path(entry.name).empty()))
         add(join(directory, entry.name));
     }
   }
 
-  PathSet found;
+  workspace::PathSet found;
 
  private:
   // A submodule's name may contain slashes, so its directory is recognized by its config file.
   void read_submodules(const std::string& directory) {
     if (const auto config = try_read_file(kCurrentDirectory, join(directory, "config"))) {
-      for (const GitConfigEntry& entry : parse_git_config(*config)) {
+      for (const plan::GitConfigEntry& entry : plan::parse_git_config(*config)) {
         if (entry.section == "core" && entry.key == "worktree")
-          return read_repository(directory, absolute_path(entry.value, directory, home_));
+          return read_repository(directory, plan::absolute_path(entry.value, directory, home_));
       }
       return;
     }
@@ -95,15 +95,16 @@ class Finder {
 
 }  // namespace
 
-PathSet find_host_hooks(const std::string& workspace) {
+workspace::PathSet find_host_hooks(const std::string& workspace) {
   Finder finder(workspace);
-  const std::optional<OutsideRepository> outside = find_outside_repository(workspace);
+  const std::optional<plan::OutsideRepository> outside = plan::find_outside_repository(workspace);
   const std::string repository = outside ? outside->directory.path : join(workspace, ".git");
   finder.read_repository(repository, workspace);
-  if (const std::optional<std::string> own = outside ? find_git_directory(workspace) : std::nullopt)
+  if (const std::optional<std::string> own =
+          outside ? plan::find_git_directory(workspace) : std::nullopt)
     finder.read_config(join(*own, "config.worktree"), workspace, 0);
   finder.add_link_targets(workspace, false);
   return std::move(finder.found);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -6,10 +6,10 @@
 
 #include "workspace/baseline.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // Returns the repository's hooks directory, its included config files, and the targets of symlinks
 // among its hooks or at risky names in the top directory. Paths are relative to the workspace.
-PathSet find_host_hooks(const std::string& workspace);
+workspace::PathSet find_host_hooks(const std::string& workspace);
 
-}  // namespace cordon
+}  // namespace cordon::state

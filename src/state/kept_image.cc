@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "state/logs.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 // Each layer's source is images/roots/ID/root.
@@ -16,7 +16,7 @@ std::set<std::string> images_with_layers(const SandboxDirectory& directory) {
        trees ? list_directory(trees) : std::vector<DirectoryEntry>()) {
     if (!entry.name.starts_with("image-")) continue;
     if (const auto source = try_read_link(trees, join(entry.name, "source")))
-      ids.emplace(name_of(parent_of(*source)));
+      ids.emplace(base_name(parent_of(*source)));
   }
   return ids;
 }
@@ -24,7 +24,7 @@ std::set<std::string> images_with_layers(const SandboxDirectory& directory) {
 }  // namespace
 
 // Starting by id keeps the recorded name, because an administrator's ceiling lists images by name.
-KeptImage image_after(const KeptImage& before, const Plan& plan) {
+KeptImage image_after(const KeptImage& before, const plan::Plan& plan) {
   if (!plan.image) return {plan.remote ? plan.remote->image : ""};
   const std::string& name = plan.image->name;
   const bool is_by_id = before.id.starts_with(name.substr(0, name.rfind(':')));
@@ -32,7 +32,7 @@ KeptImage image_after(const KeptImage& before, const Plan& plan) {
 }
 
 KeptImage infer_kept_image(const SandboxDirectory& directory) {
-  if (const std::optional<LogEntry> start = read_last_run(directory).start) {
+  if (const std::optional<audit::LogEntry> start = read_last_run(directory).start) {
     const std::string id = start->text("image_id");
     return {start->text(id.empty() ? "far_image" : "image"), id};
   }
@@ -41,4 +41,4 @@ KeptImage infer_kept_image(const SandboxDirectory& directory) {
   return ids.size() == 1 ? KeptImage{*ids.begin(), *ids.begin()} : KeptImage();
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

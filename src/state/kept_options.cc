@@ -11,7 +11,7 @@
 #include "policy/settings.h"
 #include "state/state_directory.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 struct KeptOption {
@@ -35,21 +35,22 @@ struct KeptOptions {
   }
 };
 
-std::string anchored(const Assignment& flag, const Place& place) {
+std::string anchored(const policy::Assignment& flag, const plan::Place& place) {
   const auto full = [&](const std::string& path) {
-    return absolute_path(path, place.current_directory, place.caller.home.path);
+    return plan::absolute_path(path, place.current_directory, place.caller.home.path);
   };
   const std::string& value = flag.value;
-  if (flag.setting->has(Setting::path)) return full(value);
+  if (flag.setting->has(policy::Setting::path)) return full(value);
   if (const size_t at = value.find("=file:");
       flag.option() == "secret-from" && at == value.find('='))
     return value.substr(0, at + 6) + full(value.substr(at + 6));
   return value;
 }
 
-std::vector<KeptOption> storable(const std::vector<Assignment>& flags, const Place& place) {
+std::vector<KeptOption> storable(const std::vector<policy::Assignment>& flags,
+                                 const plan::Place& place) {
   std::vector<KeptOption> kept;
-  for (const Assignment& flag : flags) {
+  for (const policy::Assignment& flag : flags) {
     const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
     if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
       kept.push_back({std::string(flag.option()), anchored(flag, place)});
@@ -68,10 +69,10 @@ void add_last(std::vector<std::string>& all, const std::string& one) {
 }
 
 template <typename Option>
-std::vector<Assignment> to_assignments(const std::vector<Option>& options) {
-  std::vector<Assignment> all;
+std::vector<policy::Assignment> to_assignments(const std::vector<Option>& options) {
+  std::vector<policy::Assignment> all;
   for (const Option& each : options) {
-    all.push_back(assignment_of(each.option, each.value));
+    all.push_back(policy::assignment_of(each.option, each.value));
     all.back().origin = each.origin;
     all.back().is_inherited = each.is_inherited;
   }
@@ -80,22 +81,23 @@ std::vector<Assignment> to_assignments(const std::vector<Option>& options) {
 
 }  // namespace
 
-std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored) {
+std::vector<policy::Assignment> assignments_in(
+    const std::vector<policy::StoredAssignment>& stored) {
   return to_assignments(stored);
 }
 
 // A policy that came through a pipe cannot be read again, so its values are stored instead of its
 // path.
-std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded) {
-  const Place& place = loaded.place;
+std::string encode_options(const plan::PolicySources& sources, const plan::LayeredPolicy& loaded) {
+  const plan::Place& place = loaded.place;
   KeptOptions kept{sources.kept_profiles, sources.kept_files};
-  std::vector<Assignment> piped = sources.kept_piped;
+  std::vector<policy::Assignment> piped = sources.kept_piped;
   if (sources.profile) add_last(kept.profiles, *sources.profile);
   if (sources.file) {
     const std::string path =
-        absolute_path(*sources.file, place.current_directory, place.caller.home.path);
-    const bool lasts = is_lasting_file(path);
-    add_last(kept.files, lasts ? path : kPipedFile);
+        plan::absolute_path(*sources.file, place.current_directory, place.caller.home.path);
+    const bool lasts = plan::is_lasting_file(path);
+    add_last(kept.files, lasts ? path : plan::kPipedFile);
     std::ranges::copy_if(
         loaded.policy.assignments, std::back_inserter(piped),
         [&](const auto& each) { return !lasts && each.origin.starts_with(*sources.file + ":"); });
@@ -107,34 +109,38 @@ std::string encode_options(const PolicySources& sources, const LayeredPolicy& lo
 }
 
 void keep_options(FdRef sandbox, const std::string& encoded_options) {
-  encoded_options.empty() ? remove_file(sandbox, kLastOptionsFile) : overwrite_file(sandbox, kLastOptionsFile, encoded_options);
+  encoded_options.empty() ? remove_file(sandbox, kLastOptionsFile)
+                          : overwrite_file(sandbox, kLastOptionsFile, encoded_options);
 }
 
-std::optional<PolicySources> read_options(const std::string& path) {
+std::optional<plan::PolicySources> read_options(const std::string& path) {
   const std::optional<std::string> bytes = try_read_file(kCurrentDirectory, path);
   if (!bytes) return std::nullopt;
   const auto kept = decode_record<KeptOptions>(*bytes, path);
-  return PolicySources{.flags = to_assignments(kept.flags),
-                       .kept_profiles = kept.profiles,
-                       .kept_files = kept.files,
-                       .kept_piped = to_assignments(kept.piped)};
+  return plan::PolicySources{.flags = to_assignments(kept.flags),
+                             .kept_profiles = kept.profiles,
+                             .kept_files = kept.files,
+                             .kept_piped = to_assignments(kept.piped)};
 }
 
-
-LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources) {
-  LayeredPolicy layered = load_policy(sources);
-  const Place& place = layered.place;
-  const SandboxName chosen = name ? *name : SandboxName::default_for(place.workspace.path);
-  std::optional<PolicySources> moved =
+plan::LayeredPolicy load_policy_of(const std::optional<policy::SandboxName>& name,
+                                   plan::PolicySources& sources) {
+  plan::LayeredPolicy layered = plan::load_policy(sources);
+  const plan::Place& place = layered.place;
+  const policy::SandboxName chosen =
+      name ? *name : policy::SandboxName::default_for(place.workspace.path);
+  std::optional<plan::PolicySources> moved =
       read_options(join(sandbox_path(place.state_directory.path, chosen.text()), kMoveFile));
   if (!moved) return layered;
-  const bool names_backend = std::ranges::count(sources.flags, "backend", &Assignment::option) > 0;
+  const bool names_backend =
+      std::ranges::count(sources.flags, "backend", &policy::Assignment::option) > 0;
   std::vector<std::string> option_texts;
-  std::erase_if(moved->flags, [&](const Assignment& kept) {
-    const auto repeats_it = [&](const Assignment& flag) {
+  std::erase_if(moved->flags, [&](const policy::Assignment& kept) {
+    const auto repeats_it = [&](const policy::Assignment& flag) {
       return flag.setting == kept.setting && anchored(flag, place) == kept.value;
     };
-    if ((names_backend && kept.setting->has(Setting::placement)) || std::ranges::any_of(sources.flags, repeats_it))
+    if ((names_backend && kept.setting->has(policy::Setting::placement)) ||
+        std::ranges::any_of(sources.flags, repeats_it))
       return true;
     option_texts.push_back(kept.text());
     return false;
@@ -143,20 +149,20 @@ LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySourc
   std::erase(moved->kept_profiles, sources.profile.value_or(""));
   if (sources.file) {
     const std::string path =
-        absolute_path(*sources.file, place.current_directory, place.caller.home.path);
-    if (path != kPipedFile) std::erase(moved->kept_files, path);
+        plan::absolute_path(*sources.file, place.current_directory, place.caller.home.path);
+    if (path != plan::kPipedFile) std::erase(moved->kept_files, path);
   }
   for (const std::string& each : sources.kept_profiles = moved->kept_profiles)
     option_texts.push_back("--profile " + shell_word(each));
   for (const std::string& each : sources.kept_files = moved->kept_files) {
-    if (each != kPipedFile) option_texts.push_back("--policy " + shell_word(each));
+    if (each != plan::kPipedFile) option_texts.push_back("--policy " + shell_word(each));
   }
-  for (const Assignment& each : sources.kept_piped = moved->kept_piped)
+  for (const policy::Assignment& each : sources.kept_piped = moved->kept_piped)
     option_texts.push_back(each.text());
-  layered = load_policy(sources);
+  layered = plan::load_policy(sources);
   if (!option_texts.empty())
     layered.policy.notices.push_back("since its move, it has " + join_strings(option_texts, " "));
   return layered;
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

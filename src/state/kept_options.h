@@ -7,24 +7,24 @@
 #include "policy/stored_assignment.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // File names in a sandbox's directory.
 inline constexpr const char* kLastOptionsFile = "options";
 inline constexpr const char* kMoveFile = "moved";
 
-std::vector<Assignment> assignments_in(const std::vector<StoredAssignment>& stored);
+std::vector<policy::Assignment> assignments_in(const std::vector<policy::StoredAssignment>& stored);
 
 // Makes paths absolute, and omits --env options with a value, which may be a key. Returns an empty
 // string if there are no options.
-std::string encode_options(const PolicySources& sources, const LayeredPolicy& loaded);
+std::string encode_options(const plan::PolicySources& sources, const plan::LayeredPolicy& loaded);
 void keep_options(FdRef sandbox, const std::string& encoded_options);
 // `path` leads to a kLastOptionsFile or a kMoveFile. Returns nullopt if the file does not exist.
-std::optional<PolicySources> read_options(const std::string& path);
-
+std::optional<plan::PolicySources> read_options(const std::string& path);
 
 // Loads the policy from `sources`. If the sandbox was moved, first adds the options of the move to
 // `sources`, at a lower priority.
-LayeredPolicy load_policy_of(const std::optional<SandboxName>& name, PolicySources& sources);
+plan::LayeredPolicy load_policy_of(const std::optional<policy::SandboxName>& name,
+                                   plan::PolicySources& sources);
 
-}  // namespace cordon
+}  // namespace cordon::state

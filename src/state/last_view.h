@@ -4,10 +4,11 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "plan/plan.h"
 #include "state/sandbox_directory.h"
 
-namespace cordon {
+namespace cordon::state {
 
 struct LastView {
   static constexpr uint8_t kVersion = 1;
@@ -16,12 +17,14 @@ struct LastView {
   std::string mode;
   std::string shared_home;
   std::vector<std::string> hidden;  // absolute paths
-  static auto fields(auto& self) { return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden); }
+  static auto fields(auto& self) {
+    return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden);
+  }
 };
 
-void keep_last_view(FdRef sandbox, const Plan& plan);
+void keep_last_view(FdRef sandbox, const plan::Plan& plan);
 
 // Returns nullopt for a sandbox that has never been started, such as a new fork.
 std::optional<LastView> read_last_view(const SandboxDirectory& directory);
 
-}  // namespace cordon
+}  // namespace cordon::state

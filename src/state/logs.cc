@@ -9,14 +9,15 @@
 #include "base/wall_clock.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 constexpr const char* kOwnLog = "log";
 constexpr const char* kKeptLogs = "logs";
 
 int64_t written_at(FdRef parent, const std::string& log_directory) {
-  return nanoseconds(try_stat(parent, join(log_directory, kLogLines)).value_or(Stat{}).st_mtim);
+  return nanoseconds(
+      try_stat(parent, join(log_directory, audit::kLogLines)).value_or(Stat{}).st_mtim);
 }
 
 // Oldest first.
@@ -45,7 +46,7 @@ void set_aside(FdRef kept, const std::string& name) {
            (name.substr(0, 57) + "." + random_hex(3)).c_str());
 }
 
-void warn_of(const Error& error, const Notify& notify) {
+void warn_of(const Error& error, const workspace::Notify& notify) {
   notify(fmt::format("warning: the audit log lacks an entry: {}", error.what()));
 }
 
@@ -57,15 +58,17 @@ Fd open_log_directory(const SandboxDirectory& directory) {
   return open_file(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
 }
 
-void note_in_log(FdRef log_directory, const LogEntry& entry, const Notify& notify) {
+void note_in_log(FdRef log_directory, const audit::LogEntry& entry,
+                 const workspace::Notify& notify) {
   try {
-    AuditLog(log_directory).append({entry});
+    audit::AuditLog(log_directory).append({entry});
   } catch (const Error& error) {
     warn_of(error, notify);
   }
 }
 
-void note_in_log(const SandboxDirectory& directory, const LogEntry& entry, const Notify& notify) {
+void note_in_log(const SandboxDirectory& directory, const audit::LogEntry& entry,
+                 const workspace::Notify& notify) {
   try {
     note_in_log(open_log_directory(directory), entry, notify);
   } catch (const Error& error) {
@@ -73,11 +76,11 @@ void note_in_log(const SandboxDirectory& directory, const LogEntry& entry, const
   }
 }
 
-void note_lost_run(const SandboxDirectory& directory, const Notify& notify) {
+void note_lost_run(const SandboxDirectory& directory, const workspace::Notify& notify) {
   const Fd log = try_open(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
-  if (!log || !stored_head(log).value_or(LogHead()).is_running) return;
+  if (!log || !audit::stored_head(log).value_or(audit::LogHead()).is_running) return;
   note_in_log(log,
-              LogEntry("end")
+              audit::LogEntry("end")
                   .add("outcome", "lost")
                   .add("message", "its supervisor was killed, or the machine went down"),
               notify);
@@ -105,38 +108,38 @@ void retire(SandboxDirectory& directory) {
 LastRun read_last_run(const SandboxDirectory& directory) {
   const Fd log = try_open(directory.fd(), kOwnLog, O_PATH | O_DIRECTORY);
   if (!log) return {};
-  LastRun last{.head = stored_head(log)};
-  LogReader reader(log);
+  LastRun last{.head = audit::stored_head(log)};
+  audit::LogReader reader(log);
   bool is_copy = false;
   // Substring search is safe here: inside a JSON string, the quotes would be escaped.
   while (const std::optional<std::string> line = reader.next()) {
     if (line->find(R"("event":"start")") != std::string::npos) {
       is_copy = line->find(R"("for_copy":true)") != std::string::npos;
-      if (!is_copy) last = {LogEntry::parse(*line), {}, last.head};
+      if (!is_copy) last = {audit::LogEntry::parse(*line), {}, last.head};
     }
     if (!is_copy && line->find(R"("event":"end")") != std::string::npos)
-      last.end = LogEntry::parse(*line);
+      last.end = audit::LogEntry::parse(*line);
   }
   return last;
 }
 
-Fd find_log(const StateDirectory& state, const SandboxName& name) {
+Fd find_log(const StateDirectory& state, const policy::SandboxName& name) {
   const std::string own = join(sandbox_path(state.path(), name.text()), kOwnLog);
   if (Fd log = try_open(kCurrentDirectory, own, O_PATH | O_DIRECTORY)) return log;
   return try_open(state.fd(), join(kKeptLogs, name.text()), O_PATH | O_DIRECTORY);
 }
 
-std::optional<SandboxName> last_logged(const StateDirectory& state) {
+std::optional<policy::SandboxName> last_logged(const StateDirectory& state) {
   auto logs = dated_logs(try_open(state.fd(), kKeptLogs, kOpenDirectory));
   for (const std::string& name : state.sandbox_names())
     logs.emplace_back(
         written_at(kCurrentDirectory, join(sandbox_path(state.path(), name), kOwnLog)), name);
   const auto last = std::ranges::max_element(logs);
-  return last != logs.end() && last->first > 0 ? std::optional(SandboxName(last->second))
+  return last != logs.end() && last->first > 0 ? std::optional(policy::SandboxName(last->second))
                                                : std::nullopt;
 }
 
-size_t forget_log(const StateDirectory& state, const SandboxName& name) {
+size_t forget_log(const StateDirectory& state, const policy::SandboxName& name) {
   const Fd kept = try_open(state.fd(), kKeptLogs, kOpenDirectory);
   if (!kept || !try_stat(kept, name.text())) return 0;
   remove_tree(kept, name.text());
@@ -154,4 +157,4 @@ size_t forget_logs_before(const StateDirectory& state, int64_t time, bool dry_ru
   return count;
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

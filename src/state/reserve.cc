@@ -10,17 +10,17 @@
 #include "state/state_directory.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
-constexpr DiskSpace kFullReserve{16 << 20, 32};
+constexpr workspace::DiskSpace kFullReserve{16 << 20, 32};
 constexpr uint64_t kSmallDiskShare = 64;  // a small disk gives this fraction of its size
 // This file has its full size only if the whole reserve exists, so a start need check nothing else.
 constexpr const char* kBlocks = "blocks";
 
 struct Disk {
   uint64_t size = 0;
-  DiskSpace free;
+  workspace::DiskSpace free;
 };
 
 // A total of 0 blocks or inodes, as btrfs reports for inodes, means that there is no limit.
@@ -32,7 +32,7 @@ Disk disk_of(const std::string& path) {
            status.f_files == 0 ? UINT64_MAX : status.f_favail}};
 }
 
-bool holds(DiskSpace free, DiskSpace needed) {
+bool holds(workspace::DiskSpace free, workspace::DiskSpace needed) {
   return free.bytes >= needed.bytes && free.inodes >= needed.inodes;
 }
 
@@ -50,7 +50,7 @@ void grow_reserve(const std::string& state_path, uint64_t share) noexcept {
     make_directory(kCurrentDirectory, path, S_IRWXU);
     const Fd reserve = open_file(kCurrentDirectory, path, kOpenDirectory);
     const Fd blocks = open_file(reserve, kBlocks, O_RDWR | O_CREAT, 0600);
-    const DiskSpace free = disk_of(state_path).free;
+    const workspace::DiskSpace free = disk_of(state_path).free;
     const uint64_t inodes = std::min(kFullReserve.inodes, free.inodes / share);
     for (uint64_t number = 0; number < inodes; ++number)
       try_open(reserve, std::to_string(number), O_WRONLY | O_CREAT, 0600);
@@ -90,11 +90,11 @@ void retry_with_reserve(const std::string& state_path, const std::function<void(
   grow_reserve(state_path, 1);
 }
 
-bool make_room(const std::string& state_path, DiskSpace needed) {
+bool make_room(const std::string& state_path, workspace::DiskSpace needed) {
   if (!holds(disk_of(state_path).free,
              {needed.bytes + kFullReserve.bytes, needed.inodes + kFullReserve.inodes}))
     release_reserve(state_path);
   return holds(disk_of(state_path).free, needed);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -7,7 +7,7 @@
 
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::state {
 
 inline constexpr const char* kReserve = "reserve";  // in the state directory
 
@@ -22,6 +22,6 @@ void retry_with_reserve(const std::string& state_path, const std::function<void(
 
 // For work that cannot be retried: releases the reserve if the disk has little more than `needed`
 // free. Returns whether `needed` is free afterwards.
-bool make_room(const std::string& state_path, DiskSpace needed);
+bool make_room(const std::string& state_path, workspace::DiskSpace needed);
 
-}  // namespace cordon
+}  // namespace cordon::state

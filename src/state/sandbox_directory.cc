@@ -17,7 +17,7 @@
 #include "sys/tree.h"
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 // Offsets of the two one-byte locks on the status file. They are open file description locks, so
@@ -45,7 +45,7 @@ std::string hidden_name(std::string_view directory) { return join(directory, "."
 }  // namespace
 
 std::optional<SandboxDirectory> SandboxDirectory::open(const StateDirectory& state,
-                                                       const SandboxName& name) {
+                                                       const policy::SandboxName& name) {
   SandboxDirectory directory(name, sandbox_path(state.path(), name.text()));
   directory.fd_ = try_open(kCurrentDirectory, directory.path_, kOpenDirectory);
   if (directory.fd_) directory.status_ = try_open(directory.fd_, "status", O_RDWR | O_CREAT, 0600);
@@ -58,7 +58,7 @@ std::optional<SandboxDirectory> SandboxDirectory::open(const StateDirectory& sta
 }
 
 std::optional<SandboxDirectory> SandboxDirectory::create(const StateDirectory& state,
-                                                         const SandboxName& name,
+                                                         const policy::SandboxName& name,
                                                          const std::string& workspace,
                                                          Lifetime lifetime) {
   SandboxDirectory directory(name, sandbox_path(state.path(), name.text()));
@@ -92,7 +92,7 @@ bool SandboxDirectory::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
     // The remote proxy of a killed run may still be fetching that run's changes.
-    if (status().run_started != 0) await_remote_proxy(fd_);
+    if (status().run_started != 0) remote::await_remote_proxy(fd_);
     return true;
   }
   release();
@@ -160,7 +160,7 @@ void sweep_abandoned(const StateDirectory& state) {
       const std::optional<Stat> age = try_stat(all, entry.name);
       const bool is_old = age && nanoseconds(age->st_ctim) < wall_clock_now() - kMinute;
       if (is_old && !(status && is_locked(status, kInUse))) remove_tree(all, entry.name);
-    } else if (auto directory = SandboxDirectory::open(state, SandboxName(entry.name))) {
+    } else if (auto directory = SandboxDirectory::open(state, policy::SandboxName(entry.name))) {
       try {
         if (directory->status().lifetime == Lifetime::one_run && directory->claim_for_edit())
           retire(*directory);
@@ -175,4 +175,4 @@ std::string current_boot() {
   return std::string(trim(read_file(kCurrentDirectory, "/proc/sys/kernel/random/boot_id")));
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -8,17 +8,18 @@
 #include "state/state_directory.h"
 #include "state/status.h"
 
-namespace cordon {
+namespace cordon::state {
 
 class SandboxDirectory {
  public:
-  static std::optional<SandboxDirectory> open(const StateDirectory& state, const SandboxName& name);
+  static std::optional<SandboxDirectory> open(const StateDirectory& state,
+                                              const policy::SandboxName& name);
   // The new sandbox is already locked for a run. Returns nullopt if the name is taken.
   static std::optional<SandboxDirectory> create(const StateDirectory& state,
-                                                const SandboxName& name,
+                                                const policy::SandboxName& name,
                                                 const std::string& workspace, Lifetime lifetime);
 
-  [[nodiscard]] const SandboxName& name() const { return name_; }
+  [[nodiscard]] const policy::SandboxName& name() const { return name_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string state_path() const;
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
@@ -41,10 +42,10 @@ class SandboxDirectory {
   void remove();
 
  private:
-  SandboxDirectory(SandboxName name, std::string path)
+  SandboxDirectory(policy::SandboxName name, std::string path)
       : name_(std::move(name)), path_(std::move(path)) {}
 
-  SandboxName name_;
+  policy::SandboxName name_;
   std::string path_;
   std::string workspace_;
   Fd fd_;
@@ -57,4 +58,4 @@ void sweep_abandoned(const StateDirectory& state);
 
 std::string current_boot();
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -21,12 +21,12 @@
 #include "workspace/git/ref_tables.h"
 #include "workspace/spare_directories.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 constexpr const char* kLeftBeside = "left-beside";
 
-PathSet read_list(const SandboxDirectory& directory, const char* name) {
+workspace::PathSet read_list(const SandboxDirectory& directory, const char* name) {
   const std::string list = try_read_file(directory.fd(), name).value_or("");
   const std::vector<std::string_view> paths = split(list, '\0');
   return {paths.begin(), paths.end()};
@@ -35,23 +35,23 @@ PathSet read_list(const SandboxDirectory& directory, const char* name) {
 // Paths from earlier runs stay in the list, because those runs' changes may still be staged.
 void add_to_list(const SandboxDirectory& directory, const char* name,
                  const std::vector<std::string>& paths) {
-  PathSet all = read_list(directory, name);
+  workspace::PathSet all = read_list(directory, name);
   const size_t known = all.size();
   all.insert(paths.begin(), paths.end());
   if (all.size() != known)
     replace_file(directory.fd(), name, join_strings({all.begin(), all.end()}, {"\0", 1}));
 }
 
-std::string hash_of(const ChangeSet& set) {
+std::string hash_of(const workspace::ChangeSet& set) {
   std::string text;
-  for (const Change& change : set.changes) {
+  for (const workspace::Change& change : set.changes) {
     // Git rewrites its index even without changes.
-    const bool is_dated = change.git == GitRole::none;
+    const bool is_dated = change.git == workspace::GitRole::none;
     text += fmt::format("{} {} {} {}\n", change.after.mode, change.after.size,
                         is_dated ? change.after.modified : 0, change.path);
   }
-  for (const RefChange& ref : set.refs) text += ref.name + ref.after;
-  return fingerprint_of(text);
+  for (const workspace::RefChange& ref : set.refs) text += ref.name + ref.after;
+  return workspace::fingerprint_of(text);
 }
 
 // Returns false if the disk is too full for `write`.
@@ -71,7 +71,7 @@ Staging::Staging(SandboxDirectory& directory) : directory_(directory), status_(d
   open_trees();
 }
 
-Staging Staging::claimed(SandboxDirectory& directory, const Notify& notify) {
+Staging Staging::claimed(SandboxDirectory& directory, const workspace::Notify& notify) {
   retry_with_reserve(directory.state_path(), [&] { reclaim_subordinate_files(directory.fd()); });
   finish_rollback(directory);
   Staging staging(directory);
@@ -89,30 +89,31 @@ Staging Staging::claimed(SandboxDirectory& directory, const Notify& notify) {
 void Staging::open_trees() {
   trees_.clear();
   for (const char* name : kTreeNames) {
-    std::optional<StagedTree> tree =
-        StagedTree::open(fmt::format("{}/trees/{}", directory_.path(), name));
+    std::optional<workspace::StagedTree> tree =
+        workspace::StagedTree::open(fmt::format("{}/trees/{}", directory_.path(), name));
     if (!tree) break;
     trees_.push_back(std::move(*tree));
   }
 }
 
-Storage Staging::storage() const {
-  Storage storage{directory_.name().text(), directory_.path()};
+plan::Storage Staging::storage() const {
+  plan::Storage storage{directory_.name().text(), directory_.path()};
   if (status_.changes == 0 || trees_.empty()) return storage;
-  storage.pending_strategy = trees_.front().is_copy() ? Strategy::copy : Strategy::overlay;
-  for (const StagedTree& tree : trees_) {
+  storage.pending_strategy =
+      trees_.front().is_copy() ? plan::Strategy::copy : plan::Strategy::overlay;
+  for (const workspace::StagedTree& tree : trees_) {
     for (const std::string& path : tree.hidden())
       storage.hidden.push_back(join(tree.host_path(), path));
   }
   return storage;
 }
 
-std::vector<Survey> Staging::survey_all() const {
-  std::vector<Survey> surveys;
-  const RunStart foreign{status_.run_started};
+std::vector<workspace::Survey> Staging::survey_all() const {
+  std::vector<workspace::Survey> surveys;
+  const workspace::RunStart foreign{status_.run_started};
   try {
     for (size_t index = 0; index < trees_.size(); ++index) {
-      const RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
+      const workspace::RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
       surveys.push_back(
           trees_[index].compare_with_host(status_.run_started != 0 ? start : nullptr));
     }
@@ -125,15 +126,16 @@ std::vector<Survey> Staging::survey_all() const {
   return surveys;
 }
 
-ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
+workspace::ChangeSet Staging::collect(const std::vector<workspace::Survey>& surveys) const {
   const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
-  ChangeSet set = collect_changes(trees_, surveys,
-                                  has_files ? find_host_hooks(directory_.workspace()) : PathSet());
+  workspace::ChangeSet set = workspace::collect_changes(
+      trees_, surveys, has_files ? find_host_hooks(directory_.workspace()) : workspace::PathSet());
   // Every change to a policy file is risky, because even deleting one can loosen the policy.
-  PathSet policy;
-  for (const std::string& path : has_files ? read_list(directory_, kPolicyFiles) : PathSet())
+  workspace::PathSet policy;
+  for (const std::string& path :
+       has_files ? read_list(directory_, kPolicyFiles) : workspace::PathSet())
     policy.insert(lower_case(path));
-  for (Change& change : set.changes) {
+  for (workspace::Change& change : set.changes) {
     if (change.tree != 0 || policy.empty() || !is_within_any(lower_case(change.path), policy))
       continue;
     change.risk = "Cordon's own policy";
@@ -142,14 +144,15 @@ ChangeSet Staging::collect(const std::vector<Survey>& surveys) const {
   return set;
 }
 
-ChangeSet Staging::changes() const { return collect(survey_all()); }
+workspace::ChangeSet Staging::changes() const { return collect(survey_all()); }
 
 // The status file is not synced either, so after a crash it may be older than the staged files.
 bool Staging::survived_restart() const {
   const int64_t safe = flushed_until(directory_.fd());
   if (status_.run_started != 0 || (status_.changes > 0 && safe < status_.settled)) return false;
-  return std::ranges::none_of(changes().changes,
-                              [&](const Change& change) { return change.after.changed > safe; });
+  return std::ranges::none_of(changes().changes, [&](const workspace::Change& change) {
+    return change.after.changed > safe;
+  });
 }
 
 void Staging::recover() {
@@ -161,7 +164,7 @@ void Staging::recover() {
       // Changes missing from the baseline may come from any run since the last flush.
       if (status_.run_started == 0)
         status_.run_started = std::max<int64_t>(flushed_until(directory_.fd()), 1);
-      for (StagedTree& tree : trees_) tree.reset_corrupt_baselines();
+      for (workspace::StagedTree& tree : trees_) tree.reset_corrupt_baselines();
     }
     settle();
   } catch (const Error& error) {
@@ -178,25 +181,26 @@ Fd Staging::join_shared_home(const std::string& path) {
   const std::string all(parent_of(path));
   make_directories(all, S_IRWXU);
   Fd homes = open_file(kCurrentDirectory, all, kOpenDirectory);
-  home_lock_ = open_file(homes, fmt::format(".{}", name_of(path)), O_RDWR | O_CREAT, 0600);
+  home_lock_ = open_file(homes, fmt::format(".{}", base_name(path)), O_RDWR | O_CREAT, 0600);
   check(retry([&] { return flock(home_lock_.get(), LOCK_SH); }), "lock the shared home");
-  make_directory(homes, std::string(name_of(path)), S_IRWXU);
+  make_directory(homes, std::string(base_name(path)), S_IRWXU);
   return homes;
 }
 
-void Staging::prepare(const Plan& plan, const Notify& notify) {
+void Staging::prepare(const plan::Plan& plan, const workspace::Notify& notify) {
   fill_reserve(directory_.state_path());
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
   const Fd home =
-      open_own(homes ? FdRef(homes) : directory_.fd(), name_of(plan.home), kOpenDirectory);
+      open_own(homes ? FdRef(homes) : directory_.fd(), base_name(plan.home), kOpenDirectory);
   if (!home)
     fail("the sandbox {} has lost its home directory; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
-  chown_tree(home, plan.outside);
+  workspace::chown_tree(home, plan.outside);
   std::vector<std::string> left_out;
   if (plan.image && !plan.image->storage.empty())
-    StagedTree::prepare(plan.image->storage,
-                        {plan.image->root, plan.image->is_copy, {}, plan.outside}, true, left_out)
+    workspace::StagedTree::prepare(plan.image->storage,
+                                   {plan.image->root, plan.image->is_copy, {}, plan.outside}, true,
+                                   left_out)
         .tidy();
   if (plan.trees.empty()) return;
   if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
@@ -213,12 +217,12 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
     remove_tree(directory_.fd(), join("trees", kTreeNames.at(index)));
   }
   trees_.clear();
-  for (const StagedTreePlan& tree : plan.trees) {
-    const StagedTree::Settings settings{tree.path,
-                                        tree.strategy == Strategy::copy,
-                                        {tree.hidden.begin(), tree.hidden.end()},
-                                        plan.outside};
-    trees_.push_back(StagedTree::prepare(tree.storage, settings, keep, left_out));
+  for (const plan::StagedTreePlan& tree : plan.trees) {
+    const workspace::StagedTree::Settings settings{tree.path,
+                                                   tree.strategy == plan::Strategy::copy,
+                                                   {tree.hidden.begin(), tree.hidden.end()},
+                                                   plan.outside};
+    trees_.push_back(workspace::StagedTree::prepare(tree.storage, settings, keep, left_out));
   }
   if (!left_out.empty()) {
     notify(fmt::format("the copy lacks {} that you cannot read, such as {}",
@@ -226,7 +230,7 @@ void Staging::prepare(const Plan& plan, const Notify& notify) {
   }
 }
 
-void Staging::keep_image(const Plan& plan, const Notify& notify) {
+void Staging::keep_image(const plan::Plan& plan, const workspace::Notify& notify) {
   const KeptImage before = status_.image.value();
   const KeptImage after = image_after(before, plan);
   if (after == before) return;
@@ -236,7 +240,7 @@ void Staging::keep_image(const Plan& plan, const Notify& notify) {
   notify(
       fmt::format("the sandbox was on another image; `--image {}` returns to that one, with the "
                   "sandbox's changes to it",
-                  short_image_id(before.id)));
+                  image::short_image_id(before.id)));
 }
 
 void Staging::begin_run(int64_t time) {
@@ -245,11 +249,12 @@ void Staging::begin_run(int64_t time) {
   directory_.save(status_);
   starts_.clear();
   if (trees_.empty() || status_.run_started != time) return;
-  const std::string index = join(find_git_directory(directory_.workspace()).value_or(""), "index");
+  const std::string index =
+      join(plan::find_git_directory(directory_.workspace()).value_or(""), "index");
   starts_.resize(trees_.size());
   for (size_t number = 0; number < trees_.size(); ++number) {
     starts_[number].time = time;
-    const StagedTree& tree = trees_[number];
+    const workspace::StagedTree& tree = trees_[number];
     if (!is_within(index, tree.host_path())) continue;
     const std::string path(relative_to(index, tree.host_path()));
     Fd file = try_open_beneath(tree.host(), path, O_RDONLY | O_NONBLOCK);
@@ -263,24 +268,26 @@ void Staging::begin_run(int64_t time) {
 // The changes can be listed, applied and discarded without an up-to-date baseline, as after a
 // killed run. So a full disk only defers writing the baseline, and the reserve is kept for writes
 // that cannot wait.
-ChangeSet Staging::settle() {
+workspace::ChangeSet Staging::settle() {
   const bool is_unmarked = try_to_store([this] {
     retry_with_reserve(directory_.state_path(), [this] { clear_git_marks(directory_, trees_); });
   });
-  std::vector<Survey> surveys = survey_all();
-  if (std::ranges::any_of(surveys,
-                          [](const Survey& survey) { return !survey.spare_directories.empty(); })) {
+  std::vector<workspace::Survey> surveys = survey_all();
+  if (std::ranges::any_of(surveys, [](const workspace::Survey& survey) {
+        return !survey.spare_directories.empty();
+      })) {
     for (size_t index = 0; index < trees_.size(); ++index)
-      recover_spare_directories(trees_[index].staged(), surveys[index].spare_directories);
+      workspace::recover_spare_directories(trees_[index].staged(),
+                                           surveys[index].spare_directories);
     surveys = survey_all();
   }
   bool has_new_copies = false;
   try_to_store([&] {
     for (size_t index = 0; index < trees_.size(); ++index)
-      has_new_copies |= copy_up_ref_tables(trees_[index], surveys[index]);
+      has_new_copies |= workspace::copy_up_ref_tables(trees_[index], surveys[index]);
   });
   if (has_new_copies) surveys = survey_all();
-  ChangeSet set = collect(surveys);
+  workspace::ChangeSet set = collect(surveys);
   if (set.empty()) {
     clear();
     return set;
@@ -292,7 +299,7 @@ ChangeSet Staging::settle() {
   };
   const bool is_stored = is_unmarked && try_to_store(store_baselines);
   status_.review_at_start =
-      !is_stored || std::ranges::any_of(surveys, &Survey::has_unchanged_entries);
+      !is_stored || std::ranges::any_of(surveys, &workspace::Survey::has_unchanged_entries);
   if (is_stored) status_.run_started = 0;
   status_.settled = wall_clock_now();
   directory_.save(status_);
@@ -304,32 +311,33 @@ void Staging::flush() const {
   if (status_.changes > 0) flush_now(directory_.fd(), status_.settled);
 }
 
-void Staging::revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen) {
+void Staging::revert(const workspace::ChangeSet& set,
+                     const std::function<bool(const workspace::Change&)>& is_chosen) {
   std::vector<std::vector<std::string>> paths(trees_.size());
-  for (const Change& change : set.changes) {
+  for (const workspace::Change& change : set.changes) {
     if (!is_chosen(change)) continue;
-    if (is_merged(change) && change.risk.empty())
+    if (workspace::is_merged(change) && change.risk.empty())
       fail("git's state can only be discarded with all the rest");
     paths[change.tree].push_back(change.path);
   }
   // A half-restored file would look like a change, so check for enough space first.
-  DiskSpace needed;
+  workspace::DiskSpace needed;
   for (size_t index = 0; index < trees_.size(); ++index) {
-    const DiskSpace part = trees_[index].space_to_revert(paths[index]);
+    const workspace::DiskSpace part = trees_[index].space_to_revert(paths[index]);
     needed = {needed.bytes + part.bytes, needed.inodes + part.inodes};
   }
   if (!make_room(directory_.state_path(), needed)) {
     fail(
         "nothing was discarded, as the disk has no room to restore your version ({} in {}); "
         "discard large new files first",
-        format_size(needed.bytes), count_of(needed.inodes, "file"));
+        policy::format_size(needed.bytes), count_of(needed.inodes, "file"));
   }
   for (size_t index = 0; index < trees_.size(); ++index) trees_[index].revert(paths[index]);
   settle();
 }
 
 void Staging::clear() {
-  for (StagedTree& tree : trees_) tree.clear();
+  for (workspace::StagedTree& tree : trees_) tree.clear();
   trees_.clear();
   clear_git_marks(directory_, {});
   status_ = {.lifetime = status_.lifetime,
@@ -343,7 +351,8 @@ void Staging::clear() {
 void Staging::turn_into_copies(Owner owner) {
   if (status_.changes == 0) return;
   for (size_t index = trees_.size(); index-- > 0;)
-    convert_to_copy(fmt::format("{}/trees/{}", directory_.path(), kTreeNames.at(index)), owner);
+    workspace::convert_to_copy(fmt::format("{}/trees/{}", directory_.path(), kTreeNames.at(index)),
+                               owner);
   open_trees();
   settle();
 }
@@ -369,17 +378,17 @@ bool is_expired(const SandboxDirectory& directory) {
          (lifetime == Lifetime::while_changed && !holds_work(directory));
 }
 
-size_t count_listed(const ChangeSet& set) {
+size_t count_listed(const workspace::ChangeSet& set) {
   size_t count = 0;
   bool has_git = !set.refs.empty();
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    if (is_git_internal(set.changes[index])) {
+    if (workspace::is_git_internal(set.changes[index])) {
       has_git = true;
-    } else if (is_worth_listing(set.changes, index)) {
+    } else if (workspace::is_worth_listing(set.changes, index)) {
       ++count;
     }
   }
   return count + (has_git ? 1 : 0);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -11,7 +11,7 @@
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // The subdirectories of a sandbox's "trees", indexed by Change::tree.
 inline constexpr std::array kTreeNames = {"workspace", "git"};
@@ -24,27 +24,28 @@ class Staging {
   explicit Staging(SandboxDirectory& directory);
   // For a caller that holds the sandbox's lock. First recovers from a killed command or a reboot,
   // and rechecks staged copies of files that the host may have changed since.
-  static Staging claimed(SandboxDirectory& directory, const Notify& notify);
+  static Staging claimed(SandboxDirectory& directory, const workspace::Notify& notify);
 
-  [[nodiscard]] std::span<StagedTree> trees() { return trees_; }
+  [[nodiscard]] std::span<workspace::StagedTree> trees() { return trees_; }
   [[nodiscard]] const Status& status() const { return status_; }
-  [[nodiscard]] Storage storage() const;
+  [[nodiscard]] plan::Storage storage() const;
 
   // Only reads, so it needs no lock and works on a live sandbox too.
-  [[nodiscard]] ChangeSet changes() const;
+  [[nodiscard]] workspace::ChangeSet changes() const;
 
   // The remaining methods need the sandbox's lock.
 
-  void prepare(const Plan& plan, const Notify& notify);
+  void prepare(const plan::Plan& plan, const workspace::Notify& notify);
   // Records the image that later starts continue on, and tells the user if it replaces another.
-  void keep_image(const Plan& plan, const Notify& notify);
+  void keep_image(const plan::Plan& plan, const workspace::Notify& notify);
   void begin_run(int64_t time);
   // Brings the baselines and the status up to date, and starts a flush if there is something new.
-  ChangeSet settle();
+  workspace::ChangeSet settle();
   // Waits until the staged files are on the disk.
   void flush() const;
   // Discards the changes in `set` that `is_chosen` selects, so that the host's versions show again.
-  void revert(const ChangeSet& set, const std::function<bool(const Change&)>& is_chosen);
+  void revert(const workspace::ChangeSet& set,
+              const std::function<bool(const workspace::Change&)>& is_chosen);
   void clear();
   // Converts overlays to copies, for a backend without overlayfs. `owner` is its workload's id.
   void turn_into_copies(Owner owner);
@@ -54,18 +55,19 @@ class Staging {
   void recover();
   Fd join_shared_home(const std::string& path);
   [[nodiscard]] bool survived_restart() const;
-  [[nodiscard]] std::vector<Survey> survey_all() const;
-  [[nodiscard]] ChangeSet collect(const std::vector<Survey>& surveys) const;
+  [[nodiscard]] std::vector<workspace::Survey> survey_all() const;
+  [[nodiscard]] workspace::ChangeSet collect(const std::vector<workspace::Survey>& surveys) const;
 
   SandboxDirectory& directory_;
   Status status_;
-  std::vector<StagedTree> trees_;
+  std::vector<workspace::StagedTree> trees_;
   Fd home_lock_;
-  std::vector<RunStart> starts_;  // one for each tree, while this process supervises a run
+  std::vector<workspace::RunStart>
+      starts_;  // one for each tree, while this process supervises a run
 };
 
 // Counts the changes as a listing shows them: all of git's own files count as one.
-size_t count_listed(const ChangeSet& set);
+size_t count_listed(const workspace::ChangeSet& set);
 
 // Records a file that a run left next to the workspace, so that `holds_work` is true for as long as
 // the file exists. `stored` is its path in the state directory.
@@ -77,4 +79,4 @@ bool holds_work(const SandboxDirectory& directory);
 // Whether the sandbox's Lifetime is over, so that it should be removed.
 bool is_expired(const SandboxDirectory& directory);
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -13,7 +13,7 @@
 #include "state/reserve.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 // The format number is stored as a symlink's target, which is created atomically and needs no data
@@ -87,7 +87,8 @@ std::optional<StateDirectory> StateDirectory::open(const std::string& path) {
   if (!format) {
     const std::vector<DirectoryEntry> entries = list_directory(fd);
     const auto is_foreign = [](const DirectoryEntry& entry) {
-      return entry.name != "lost+found" && entry.name != "sandboxes" && entry.name != kCacheName;
+      return entry.name != "lost+found" && entry.name != "sandboxes" &&
+             entry.name != plan::kCacheName;
     };
     if (std::ranges::none_of(entries, is_foreign)) return std::nullopt;
     // Another run may have set the directory up since read_format.
@@ -149,4 +150,4 @@ void fail_in_state(const std::string& state_path, int code) {
       code);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

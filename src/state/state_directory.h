@@ -8,7 +8,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::state {
 
 inline constexpr int kStateFormat = 2;
 
@@ -43,4 +43,4 @@ inline bool is_disk_full(int code) { return code == ENOSPC || code == EDQUOT; }
 // Throws an error that names the state directory and what to do about it.
 [[noreturn]] void fail_in_state(const std::string& state_path, int code);
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -2,7 +2,7 @@
 
 #include "base/record.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 struct StoredStatus {
@@ -50,4 +50,4 @@ Status decode_status(std::string_view bytes) {
   return status;
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::state {
 
 // How long a sandbox is kept. The numeric values are stored on disk.
 enum class Lifetime : uint8_t {
@@ -41,4 +41,4 @@ std::string encode_status(const Status& status);
 // Ignores bytes after the record, which remain when a longer one is overwritten in place.
 Status decode_status(std::string_view bytes);
 
-}  // namespace cordon
+}  // namespace cordon::state

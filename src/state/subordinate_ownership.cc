@@ -12,7 +12,7 @@
 #include "sys/tree.h"
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 struct MappingRecord {
@@ -117,7 +117,7 @@ void list_owners(FdRef sandbox, const MappingRecord& mapping) {
                          [&](FdRef, const std::string&, const Ownership& entry) {
                            if (!entry.path.empty()) list.push_back(entry);
                          });
-  save(layer, kOwnersFile, encode_record(StoredOwners{std::move(list)}));
+  save(layer, workspace::kOwnersFile, encode_record(StoredOwners{std::move(list)}));
 }
 
 // Skips missing files, which a run without subordinate ids may have removed since.
@@ -134,10 +134,11 @@ void restore_owners(FdRef sandbox, const MappingRecord& mapping,
 
 }  // namespace
 
-void restore_subordinate_owners(FdRef sandbox, const Plan& plan) {
+void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
   MappingRecord mapping{plan.subordinate_ids.value(), plan.outside,
-                        join("trees", name_of(plan.image.value().storage))};
-  const std::optional<std::string> list = try_read_file(sandbox, join(mapping.layer, kOwnersFile));
+                        join("trees", base_name(plan.image.value().storage))};
+  const std::optional<std::string> list =
+      try_read_file(sandbox, join(mapping.layer, workspace::kOwnersFile));
   run_with_subordinate_ids(mapping, [&] {
     if (list) {
       save(sandbox, kSubordinateIdsFile, encode_record(mapping));
@@ -184,4 +185,4 @@ void enter_subordinate_namespace(FdRef sandbox) {
         "use the subordinate ids");
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

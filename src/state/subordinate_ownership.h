@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // Exists in the sandbox's directory while its files may belong to subordinate ids.
 inline constexpr const char* kSubordinateIdsFile = "loan";
@@ -15,7 +15,7 @@ inline constexpr const char* kSubordinateIdsFile = "loan";
 
 // Call before a run with subordinate ids. Restores the recorded owners of the image layer's files.
 // The caller must hold the sandbox's lock.
-void restore_subordinate_owners(FdRef sandbox, const Plan& plan);
+void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan);
 
 // Call after such a run, even a killed one. Records the owners, and gives the files back to the
 // workload's id. Does nothing if there was no such run. The caller must hold the sandbox's lock.
@@ -25,4 +25,4 @@ void reclaim_subordinate_files(FdRef sandbox);
 // the subordinate ids.
 void enter_subordinate_namespace(FdRef sandbox);
 
-}  // namespace cordon
+}  // namespace cordon::state

@@ -3,11 +3,11 @@
 
 #include "plan/layers/project_policy.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // The trust applies only to this exact policy content, in this workspace.
-void grant_trust(const Place& place, const std::string& content);
+void grant_trust(const plan::Place& place, const std::string& content);
 // Returns whether the workspace was trusted.
-bool revoke_trust(const Place& place);
+bool revoke_trust(const plan::Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::state

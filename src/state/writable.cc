@@ -6,7 +6,7 @@
 #include "plan/host/variable_files.h"
 #include "plan/pins.h"
 
-namespace cordon {
+namespace cordon::state {
 namespace {
 
 void forget_removed(FdRef list) {
@@ -34,22 +34,22 @@ void remember(const StateDirectory& state, const char* name,
 
 }  // namespace
 
-void remember_paths(const StateDirectory& state, const Plan& plan, const Policy& policy,
-                    const Place& place) {
+void remember_paths(const StateDirectory& state, const plan::Plan& plan,
+                    const policy::Policy& policy, const plan::Place& place) {
   std::vector<std::string> paths;
-  for (const Mount& mount : plan.mounts) {
-    if (writes_host(&mount) && mount.is_directory) paths.push_back(mount.source);
+  for (const plan::Mount& mount : plan.mounts) {
+    if (plan::writes_host(&mount) && mount.is_directory) paths.push_back(mount.source);
   }
-  remember(state, kWritableDirectory, std::exchange(paths, {}));
+  remember(state, plan::kWritableDirectory, std::exchange(paths, {}));
   for (const auto* files : {&policy.files, &policy.variable_files}) {
     for (const std::string& written : *files) {
       const std::string path =
-          absolute_path(written, place.current_directory, place.caller.home.path);
-      if (is_lasting_file(path))
-        paths.push_back(join(resolve_path(std::string(parent_of(path))).path, name_of(path)));
+          plan::absolute_path(written, place.current_directory, place.caller.home.path);
+      if (plan::is_lasting_file(path))
+        paths.push_back(join(resolve_path(std::string(parent_of(path))).path, base_name(path)));
     }
   }
-  remember(state, kPolicyFilesDirectory, paths);
+  remember(state, plan::kPolicyFilesDirectory, paths);
 }
 
-}  // namespace cordon
+}  // namespace cordon::state

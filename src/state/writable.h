@@ -7,10 +7,10 @@
 #include "plan/plan.h"
 #include "state/state_directory.h"
 
-namespace cordon {
+namespace cordon::state {
 
 // Whenever it records a new path, it also drops the recorded paths that no longer exist.
-void remember_paths(const StateDirectory& state, const Plan& plan, const Policy& policy,
-                    const Place& place);
+void remember_paths(const StateDirectory& state, const plan::Plan& plan,
+                    const policy::Policy& policy, const plan::Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::state

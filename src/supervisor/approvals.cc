@@ -11,9 +11,10 @@
 #include "sys/debug_log.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
-std::string Approvals::add(const Destination& to, const std::string& reason, uint32_t ticket) {
+std::string Approvals::add(const policy::Destination& to, const std::string& reason,
+                           uint32_t ticket) {
   return enqueue({{.destination = to.text(), .reason = reason},
                   to,
                   [this, ticket](const std::string& refusal) {
@@ -22,12 +23,12 @@ std::string Approvals::add(const Destination& to, const std::string& reason, uin
 }
 
 std::string Approvals::add_command(const std::string& line, const std::string& reason,
-                                   CommandId asker, Reply reply) {
-  const std::string shown = std::string(WaitingRequest::kCommandPrefix) + printable(line);
+                                   protocol::CommandId asker, Reply reply) {
+  const std::string shown = std::string(protocol::WaitingRequest::kCommandPrefix) + printable(line);
   return enqueue({{.destination = shown, .reason = reason}, std::nullopt, std::move(reply), asker});
 }
 
-void Approvals::withdraw(CommandId asker) {
+void Approvals::withdraw(protocol::CommandId asker) {
   std::erase_if(waiting_, [&](const Waiting& each) {
     if (each.asker == asker) log_.answer(each.request, false, "end");
     return each.asker == asker;
@@ -38,7 +39,7 @@ std::string Approvals::enqueue(Waiting waiting) {
   waiting.request.id = random_hex(3);
   waiting.request.since = wall_clock_now();
   waiting.due = Clock::now() + policy_.ask_timeout;
-  const WaitingRequest& request = waiting_.emplace_back(std::move(waiting)).request;
+  const protocol::WaitingRequest& request = waiting_.emplace_back(std::move(waiting)).request;
   log_.request(request);
   std::string text =
       fmt::format("{0} asks to {1}; answer with `cordon approve {2}` or `cordon deny {2}`",
@@ -49,8 +50,8 @@ std::string Approvals::enqueue(Waiting waiting) {
 
 // Text that the workload chose is passed in environment variables, never in the shell command. The
 // notifier's output and exit status are ignored.
-void Approvals::start_notifier(const WaitingRequest& request, const std::string& text) {
-  if (notifiers_.size() >= kMaxQuestions) return;
+void Approvals::start_notifier(const protocol::WaitingRequest& request, const std::string& text) {
+  if (notifiers_.size() >= protocol::kMaxQuestions) return;
   const Argv variables = {"CORDON_REQUEST=" + request.id,
                           "CORDON_DESTINATION=" + request.destination, "CORDON_NAME=" + sandbox_,
                           "CORDON_MESSAGE=" + text};
@@ -71,7 +72,7 @@ void Approvals::answer(const Waiting& waiting, const std::string& refusal, std::
   waiting.reply(refusal);
 }
 
-std::optional<Destination> Approvals::destination_of(const std::string& id) const {
+std::optional<policy::Destination> Approvals::destination_of(const std::string& id) const {
   const auto found =
       std::ranges::find(waiting_, id, [](const Waiting& each) { return each.request.id; });
   if (found == waiting_.end()) fail("no request {} is waiting any more", id);
@@ -85,10 +86,10 @@ void Approvals::decide(const std::string& id, bool is_yes) {
   });
 }
 
-void Approvals::review(const NetworkAccess& access) {
+void Approvals::review(const policy::NetworkAccess& access) {
   std::erase_if(waiting_, [&](const Waiting& each) {
     if (!each.to) return false;
-    const Verdict denial = access.check_connection(*each.to);
+    const policy::Verdict denial = access.check_connection(*each.to);
     if (denial && !access.is_final(denial)) return false;
     answer(each, denial ? denial->reason : "", "rule");
     return true;
@@ -102,8 +103,8 @@ void Approvals::refuse_all() {
 
 void Approvals::watch(Poller& poller) {
   for (; !waiting_.empty() && waiting_.front().due <= Clock::now(); waiting_.pop_front())
-    answer(waiting_.front(), "nobody approved it within " + format_duration(policy_.ask_timeout),
-           "timeout");
+    answer(waiting_.front(),
+           "nobody approved it within " + policy::format_duration(policy_.ask_timeout), "timeout");
   std::erase_if(notifiers_, [](const Process& each) { return !each; });
   for (Process& notifier : notifiers_)
     poller.watch(notifier.pidfd(), POLLIN, [&notifier] { notifier.await(); });
@@ -113,11 +114,11 @@ std::optional<Clock::time_point> Approvals::due() const {
   return waiting_.empty() ? std::nullopt : std::optional(waiting_.front().due);
 }
 
-std::vector<WaitingRequest> Approvals::list() const {
-  std::vector<WaitingRequest> all;
+std::vector<protocol::WaitingRequest> Approvals::list() const {
+  std::vector<protocol::WaitingRequest> all;
   all.reserve(waiting_.size());
   for (const Waiting& each : waiting_) all.push_back(each.request);
   return all;
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -8,11 +8,11 @@
 #include "sys/debug_log.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
-CommandId Commands::next_id() {
+protocol::CommandId Commands::next_id() {
   do {
-    last_id_ = last_id_ % (UINT32_MAX / kStreamsPerCommand) + 1;
+    last_id_ = last_id_ % (UINT32_MAX / protocol::kStreamsPerCommand) + 1;
   } while (running_.contains(last_id_));
   return last_id_;
 }
@@ -20,26 +20,27 @@ CommandId Commands::next_id() {
 std::vector<std::string> Commands::environment(const std::vector<std::string>& added) const {
   std::vector<std::string> all;
   all.reserve(plan_.environment.size() + added.size());
-  for (const Variable& variable : plan_.environment)
+  for (const policy::Variable& variable : plan_.environment)
     all.push_back(variable.name + "=" + variable.value.value_or(""));
   return with_changes(std::move(all), added);
 }
 
-void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind) {
+void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
+                     protocol::LiveCommand::Kind kind) {
   request.environment = environment(request.environment);
   const auto& added = plan_.network.added_arguments;
-  if (const auto found = added.find(std::string(name_of(request.arguments.at(0))));
+  if (const auto found = added.find(std::string(base_name(request.arguments.at(0))));
       found != added.end()) {
     request.arguments.insert(request.arguments.begin() + 1, found->second.begin(),
                              found->second.end());
   }
-  request.ends_sandbox = kind == LiveCommand::Kind::main;
+  request.ends_sandbox = kind == protocol::LiveCommand::Kind::main;
   request.is_traced = plan_.filter.trace;
   request.brings_terminal = false;
-  LiveCommand& command =
+  protocol::LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
   log_.command(command, request.directory);
-  debug("starting command {}: {}", command.id, name_of(command.arguments.front()));
+  debug("starting command {}: {}", command.id, base_name(command.arguments.front()));
   if (!plan_.jail.has_mounts) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 
@@ -54,7 +55,7 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCo
 // holds the user's other terminals, so the guest gets no Landlock rule for it.
 void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) const {
   request.directory = plan_.inside_path(request.directory);
-  if (request.arguments.at(0) == kGuestPath) {
+  if (request.arguments.at(0) == plan::kGuestPath) {
     for (std::string& argument : request.arguments) {
       if (argument.starts_with('/')) argument = plan_.inside_path(argument);
     }
@@ -66,8 +67,8 @@ void Commands::relocate(message::Spawn& request, std::vector<Fd>& descriptors) c
   request.brings_terminal = true;
 }
 
-void Commands::note(const CommandEvent& event) {
-  const auto found = running_.find(command_of(event).value());
+void Commands::note(const protocol::CommandEvent& event) {
+  const auto found = running_.find(protocol::command_of(event).value());
   if (found == running_.end()) return;
   std::visit(Overloaded{[&](const message::Started& started) { found->second.pid = started.pid; },
                         [](const message::Stopped& /*stopped*/) {},
@@ -82,24 +83,25 @@ void Commands::note(const CommandEvent& event) {
              event);
 }
 
-void Commands::detach(CommandId id) {
+void Commands::detach(protocol::CommandId id) {
   if (const auto found = running_.find(id); found != running_.end())
-    found->second.kind = LiveCommand::Kind::detached;
+    found->second.kind = protocol::LiveCommand::Kind::detached;
 }
 
-void Commands::abandon(CommandId id) {
+void Commands::abandon(protocol::CommandId id) {
   if (const auto found = running_.find(id); found != running_.end()) {
-    if (found->second.kind == LiveCommand::Kind::detached) return;
+    if (found->second.kind == protocol::LiveCommand::Kind::detached) return;
     guest_.send(message::Signal{id, SIGKILL, true});
   }
-  for (const Port port : kOutputPorts) guest_.send(message::Refuse{stream_id(id, port)});
+  for (const protocol::Port port : protocol::kOutputPorts)
+    guest_.send(message::Refuse{protocol::stream_id(id, port)});
 }
 
-std::vector<LiveCommand> Commands::list() const {
-  std::vector<LiveCommand> all;
+std::vector<protocol::LiveCommand> Commands::list() const {
+  std::vector<protocol::LiveCommand> all;
   all.reserve(running_.size());
   for (const auto& [id, command] : running_) all.push_back(command);
   return all;
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -6,36 +6,37 @@
 
 #include "supervisor/run_log.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 class Commands {
  public:
-  Commands(const Plan& plan, Channel& guest, RunLog& log) : plan_(plan), guest_(guest), log_(log) {}
+  Commands(const plan::Plan& plan, protocol::Channel& guest, RunLog& log)
+      : plan_(plan), guest_(guest), log_(log) {}
 
-  CommandId next_id();
+  protocol::CommandId next_id();
   // The plan's environment, with `added` overriding variables of the same name.
   [[nodiscard]] std::vector<std::string> environment(const std::vector<std::string>& added) const;
 
   // `request.environment` is added to the plan's environment.
-  void spawn(message::Spawn request, std::vector<Fd> descriptors, LiveCommand::Kind kind);
+  void spawn(message::Spawn request, std::vector<Fd> descriptors, protocol::LiveCommand::Kind kind);
   // Updates the table from the guest's messages about commands that start and exit.
-  void note(const CommandEvent& event);
-  void detach(CommandId id);
+  void note(const protocol::CommandEvent& event);
+  void detach(protocol::CommandId id);
   // For a command whose client has disconnected: unless the command is detached, kills it and
   // closes its streams.
-  void abandon(CommandId id);
+  void abandon(protocol::CommandId id);
 
-  [[nodiscard]] std::vector<LiveCommand> list() const;
+  [[nodiscard]] std::vector<protocol::LiveCommand> list() const;
   [[nodiscard]] size_t count() const { return running_.size(); }
 
  private:
   void relocate(message::Spawn& request, std::vector<Fd>& descriptors) const;
 
-  const Plan& plan_;
-  Channel& guest_;
+  const plan::Plan& plan_;
+  protocol::Channel& guest_;
   RunLog& log_;
-  CommandId last_id_ = 0;
-  std::map<CommandId, LiveCommand> running_;
+  protocol::CommandId last_id_ = 0;
+  std::map<protocol::CommandId, protocol::LiveCommand> running_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -9,7 +9,7 @@
 #include "base/wall_clock.h"
 #include "sys/local_socket.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 constexpr size_t kMaxCommands = 1000;
@@ -25,21 +25,21 @@ std::optional<std::string> reason_to_reject(FdRef connection, FdRef listener) {
 }
 
 void reject_client(Fd connection, const std::string& reason) {
-  Channel channel(std::move(connection), Channel::Peer::client, nullptr);
-  channel.send(as_message(Reply(reply::Done{reason})));
+  protocol::Channel channel(std::move(connection), protocol::Channel::Peer::client, nullptr);
+  channel.send(protocol::as_message(protocol::Reply(reply::Done{reason})));
   channel.flush();
 }
 
 }  // namespace
 
-ControlServer::ControlServer(FdRef directory, reply::Welcome welcome, Channel& guest,
+ControlServer::ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
                              Commands& commands, Network& network)
     : directory_(directory),
       welcome_(std::move(welcome)),
       guest_(guest),
       commands_(commands),
       network_(network),
-      listener_(listen_in(directory, kControlSocket)),
+      listener_(listen_in(directory, protocol::kControlSocket)),
       started_(wall_clock_now()) {}
 
 ControlServer::~ControlServer() {
@@ -48,12 +48,12 @@ ControlServer::~ControlServer() {
 }
 
 void ControlServer::close() {
-  if (listener_) unlinkat(directory_.get(), kControlSocket, 0);
+  if (listener_) unlinkat(directory_.get(), protocol::kControlSocket, 0);
   listener_.close();
 }
 
 void ControlServer::watch(Poller& poller) {
-  const auto has_room = [this] { return guest_.backlog() < 2 * kBusyBacklog; };
+  const auto has_room = [this] { return guest_.backlog() < 2 * protocol::kBusyBacklog; };
   for (ControlClient& client : clients_) {
     if (has_room()) client.channel->watch(poller, has_room);
   }
@@ -81,20 +81,21 @@ void ControlServer::accept_client() {
     return reject_client(std::move(connection), *reason);
   ControlClient& client = clients_.emplace_back();
   client.command = welcome_.command = commands_.next_id();
-  client.channel.emplace(std::move(connection), Channel::Peer::client,
-                         Channel::handler_for<ClientToSupervisor>([this, &client](auto message) {
-                           handle(client, std::move(message));
-                         }));
-  client.channel->send(as_message(Reply(welcome_)));
+  client.channel.emplace(
+      std::move(connection), protocol::Channel::Peer::client,
+      protocol::Channel::handler_for<protocol::ClientToSupervisor>(
+          [this, &client](auto message) { handle(client, std::move(message)); }));
+  client.channel->send(protocol::as_message(protocol::Reply(welcome_)));
 }
 
-void ControlServer::check_owns(const ControlClient& client, std::optional<CommandId> command) {
+void ControlServer::check_owns(const ControlClient& client,
+                               std::optional<protocol::CommandId> command) {
   if (command != client.command)
     fail("a control client sent a message about another client's command");
 }
 
 void ControlServer::handle(ControlClient& client, const ForGuest& message) {
-  check_owns(client, command_of(message));
+  check_owns(client, protocol::command_of(message));
   guest_.send(message);
 }
 
@@ -103,11 +104,12 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
   if (std::exchange(client.has_spawned, true)) fail("a control client started a second command");
   request.more_descriptors = 0;
   std::vector<Fd> descriptors;
-  for (auto count = std::ranges::count(request.wiring, Wiring::descriptor); count > 0; --count)
+  for (auto count = std::ranges::count(request.wiring, protocol::Wiring::descriptor); count > 0;
+       --count)
     descriptors.push_back(client.channel->take_descriptor());
   try {
     if (request.arguments.empty()) fail("no command was given");
-    if (welcome_.is_for_copy && request.arguments.front() != kGuestPath)
+    if (welcome_.is_for_copy && request.arguments.front() != plan::kGuestPath)
       fail(
           "the sandbox has been started only for `cordon cp`; start it with `cordon create` "
           "afterwards");
@@ -116,25 +118,28 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
     network_.check_free_of_secrets(request.arguments);
     network_.check_free_of_secrets(request.environment);
   } catch (const Error& error) {
-    for (const Port port : kOutputPorts)
-      client.channel->send(message::End{stream_id(request.command, port)});
+    for (const protocol::Port port : protocol::kOutputPorts)
+      client.channel->send(message::End{protocol::stream_id(request.command, port)});
     return client.channel->send(
         message::SpawnFailed{.command = request.command, .text = error.what()});
   }
-  commands_.spawn(std::move(request), std::move(descriptors), LiveCommand::Kind::attached);
+  commands_.spawn(std::move(request), std::move(descriptors),
+                  protocol::LiveCommand::Kind::attached);
 }
 
 void ControlServer::handle(ControlClient& client, const message::Control& control) {
-  const auto request = decoded<ControlRequest>(control.bytes, "a control request");
+  const auto request = decoded<protocol::ControlRequest>(control.bytes, "a control request");
   try {
     perform(client, request);
   } catch (const Error& error) {
-    client.channel->send(as_message(Reply(reply::Done{error.what()})));
+    client.channel->send(protocol::as_message(protocol::Reply(reply::Done{error.what()})));
   }
 }
 
-void ControlServer::perform(ControlClient& client, const ControlRequest& request) {
-  const auto answer = [&client](const Reply& reply) { client.channel->send(as_message(reply)); };
+void ControlServer::perform(ControlClient& client, const protocol::ControlRequest& request) {
+  const auto answer = [&client](const protocol::Reply& reply) {
+    client.channel->send(protocol::as_message(reply));
+  };
   const bool is_always_served = std::holds_alternative<control_request::Inspect>(request) ||
                                 std::holds_alternative<control_request::Stop>(request) ||
                                 std::holds_alternative<control_request::ShowPolicy>(request);
@@ -189,25 +194,25 @@ reply::Status ControlServer::status(message::Measured usage) const {
 void ControlServer::deliver(const message::Measured& usage) {
   for (ControlClient& client : clients_) {
     if (std::exchange(client.wants_usage, false))
-      client.channel->send(as_message(Reply(status(usage))));
+      client.channel->send(protocol::as_message(protocol::Reply(status(usage))));
   }
 }
 
-Channel* ControlServer::client_running(std::optional<CommandId> command) {
+protocol::Channel* ControlServer::client_running(std::optional<protocol::CommandId> command) {
   const auto client = std::ranges::find(clients_, command.value_or(0), &ControlClient::command);
   return client != clients_.end() && client->has_spawned ? &*client->channel : nullptr;
 }
 
-void ControlServer::broadcast(const Reply& reply) {
+void ControlServer::broadcast(const protocol::Reply& reply) {
   for (ControlClient& client : clients_) {
-    if (client.has_spawned) client.channel->send(as_message(reply));
+    if (client.has_spawned) client.channel->send(protocol::as_message(reply));
   }
 }
 
-void ControlServer::broadcast_once(const Incident& incident) {
+void ControlServer::broadcast_once(const protocol::Incident& incident) {
   for (ControlClient& client : clients_) {
     if (client.has_spawned && client.sent_incidents.add(incident))
-      client.channel->send(as_message(Reply(incident)));
+      client.channel->send(protocol::as_message(protocol::Reply(incident)));
   }
 }
 
@@ -220,4 +225,4 @@ bool ControlServer::is_flushed() const {
                              [](const ControlClient& each) { return each.channel->is_flushed(); });
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

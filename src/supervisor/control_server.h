@@ -8,13 +8,13 @@
 #include "supervisor/commands.h"
 #include "supervisor/network.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 class ControlServer {
  public:
   // `welcome` must be complete except for its command id.
-  ControlServer(FdRef directory, reply::Welcome welcome, Channel& guest, Commands& commands,
-                Network& network);
+  ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
+                Commands& commands, Network& network);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
@@ -25,7 +25,7 @@ class ControlServer {
   void watch(Poller& poller);
   // Forwards a message from the guest if it is meant for a client, and returns whether it was.
   bool route(const auto& message) {
-    Channel* client = client_running(command_of(message));
+    protocol::Channel* client = client_running(protocol::command_of(message));
     if (client != nullptr) client->send(message);
     return client != nullptr;
   }
@@ -33,8 +33,8 @@ class ControlServer {
   void deliver(const message::Measured& usage);
 
   // These send to every client that has started a command.
-  void broadcast(const Reply& reply);
-  void broadcast_once(const Incident& incident);
+  void broadcast(const protocol::Reply& reply);
+  void broadcast_once(const protocol::Incident& incident);
 
   // The shortest grace period among the stop requests since the last call, if there were any.
   std::optional<std::chrono::milliseconds> take_stop() { return std::exchange(stop_, {}); }
@@ -48,8 +48,8 @@ class ControlServer {
 
  private:
   struct ControlClient {
-    CommandId command = 0;
-    std::optional<Channel> channel;
+    protocol::CommandId command = 0;
+    std::optional<protocol::Channel> channel;
     bool has_spawned = false;
     bool is_tied = false;
     bool wants_usage = false;
@@ -57,20 +57,20 @@ class ControlServer {
   };
 
   void accept_client();
-  Channel* client_running(std::optional<CommandId> command);
-  static void check_owns(const ControlClient& client, std::optional<CommandId> command);
+  protocol::Channel* client_running(std::optional<protocol::CommandId> command);
+  static void check_owns(const ControlClient& client, std::optional<protocol::CommandId> command);
   void handle(ControlClient& client, const message::Control& control);
   void handle(ControlClient& client, message::Spawn request);
   // The messages about a client's running command go to the guest as they are.
   using ForGuest = std::variant<message::Data, message::Credit, message::End, message::Refuse,
                                 message::Signal, message::Resize, message::Foreground>;
   void handle(ControlClient& client, const ForGuest& message);
-  void perform(ControlClient& client, const ControlRequest& request);
+  void perform(ControlClient& client, const protocol::ControlRequest& request);
   [[nodiscard]] reply::Status status(message::Measured usage) const;
 
   FdRef directory_;
   reply::Welcome welcome_;
-  Channel& guest_;
+  protocol::Channel& guest_;
   Commands& commands_;
   Network& network_;
   Fd listener_;
@@ -81,4 +81,4 @@ class ControlServer {
   std::vector<Fd> waiting_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -8,7 +8,7 @@
 
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 struct Footprint {
   static constexpr size_t kMaxCount = 10'000;
@@ -29,4 +29,4 @@ struct Footprint {
   Paths denied_paths;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -6,15 +6,16 @@
 #include "plan/host/facts.h"
 #include "plan/layers/ceiling.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 namespace {
 
 // Returns the denial, if there is one, that makes the allow rule `rule` entirely ineffective.
-Verdict overruled(const Rule& rule, const NetworkAccess& access) {
-  const HostPattern& target = rule.target;
-  if (target.first_port != target.last_port || target.kind == HostPattern::Kind::subdomains ||
-      (target.kind == HostPattern::Kind::range && !target.range.is_single())) {
+policy::Verdict overruled(const policy::Rule& rule, const policy::NetworkAccess& access) {
+  const policy::HostPattern& target = rule.target;
+  if (target.first_port != target.last_port ||
+      target.kind == policy::HostPattern::Kind::subdomains ||
+      (target.kind == policy::HostPattern::Kind::range && !target.range.is_single())) {
     return std::nullopt;
   }
   const auto denial_of = [&](uint16_t default_port) {
@@ -26,11 +27,11 @@ Verdict overruled(const Rule& rule, const NetworkAccess& access) {
 
 }  // namespace
 
-LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) const {
-  Policy next{.network = changed_.value_or(initial_.network)};
+LiveRules::Change LiveRules::with(const policy::Assignment& rule, const plan::Plan& plan) const {
+  policy::Policy next{.network = changed_.value_or(initial_.network)};
   next.assign(rule);
-  if (!ceiling_.admits(rule)) fail("{} forbids {}", kCeilingFile, rule.text());
-  if (next.network.mode == NetworkMode::none)
+  if (!ceiling_.admits(rule)) fail("{} forbids {}", plan::kCeilingFile, rule.text());
+  if (next.network.mode == policy::NetworkMode::none)
     fail("the sandbox's policy has --network none, which overrides every rule");
   if (next.network.may_intercept_tls() && !initial_.network.may_intercept_tls()) {
     fail(
@@ -40,17 +41,17 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
   }
   // An allow rule cancels the denials that the user added during the run, but never the policy's.
   const bool is_one_grant = rule.option() == "allow" && !rule.value.starts_with('@');
-  if (std::vector<Rule>& denials = next.network.deny.rules; is_one_grant) {
-    const auto is_taken_back = [&](const Rule& each) {
+  if (std::vector<policy::Rule>& denials = next.network.deny.rules; is_one_grant) {
+    const auto is_taken_back = [&](const policy::Rule& each) {
       return next.network.allow.rules.back().covers(each);
     };
     denials.erase(std::remove_if(denials.begin() + std::ssize(initial_.network.deny.rules),
                                  denials.end(), is_taken_back),
                   denials.end());
   }
-  Plan planned;
-  plan_network(next, {.network = gather_network_facts(next.network, place_)}, planned);
-  if (const Verdict denial =
+  plan::Plan planned;
+  plan::plan_network(next, {.network = plan::gather_network_facts(next.network, place_)}, planned);
+  if (const policy::Verdict denial =
           is_one_grant ? overruled(next.network.allow.rules.back(), planned.network.access)
                        : std::nullopt)
     fail("{} would open nothing: {}", rule.text(), denial->reason);
@@ -64,41 +65,43 @@ LiveRules::Change LiveRules::with(const Assignment& rule, const Plan& plan) cons
           std::move(planned.notices)};
 }
 
-void LiveRules::adopt(const Assignment& rule, NetworkPolicy policy) {
+void LiveRules::adopt(const policy::Assignment& rule, policy::NetworkPolicy policy) {
   changed_ = std::move(policy);
   added_.push_back(rule.text());
   assigned_.push_back(rule);
 }
 
 reply::WholePolicy LiveRules::whole() const {
-  std::vector<Assignment> all = initial_.assignments;
+  std::vector<policy::Assignment> all = initial_.assignments;
   all.insert(all.end(), assigned_.begin(), assigned_.end());
-  return {stored_assignments(all), initial_.files, place_.current_directory};
+  return {policy::stored_assignments(all), initial_.files, place_.current_directory};
 }
 
-NetworkAccess narrowed(NetworkAccess access, const control_request::Narrow& narrowing) {
+policy::NetworkAccess narrowed(policy::NetworkAccess access,
+                               const control_request::Narrow& narrowing) {
   access.is_narrowed = narrowing.is_listed;
-  for (const std::string& text : narrowing.only) access.only.push_back(parse_host_pattern(text));
-  for (const std::string& text : narrowing.deny) access.deny.push_back(parse_rule(text));
+  for (const std::string& text : narrowing.only)
+    access.only.push_back(policy::parse_host_pattern(text));
+  for (const std::string& text : narrowing.deny) access.deny.push_back(policy::parse_rule(text));
   return access;
 }
 
 // Each pattern is tested with one sample host, at each port that an allow rule names.
-void check_within(const NetworkAccess& access, const control_request::Narrow& narrowing) {
-  const NetworkAccess result = narrowed(access, narrowing);
+void check_within(const policy::NetworkAccess& access, const control_request::Narrow& narrowing) {
+  const policy::NetworkAccess result = narrowed(access, narrowing);
   std::vector<uint16_t> ports = {443, 80};
-  for (const Rule& rule : access.allow) ports.push_back(rule.target.first_port);
+  for (const policy::Rule& rule : access.allow) ports.push_back(rule.target.first_port);
   for (const std::string& text : narrowing.only) {
-    const HostPattern pattern = parse_host_pattern(text);
-    const bool is_wild = pattern.kind == HostPattern::Kind::subdomains;
-    const Host host{is_wild ? "any." + pattern.name : pattern.name, pattern.range.base};
+    const policy::HostPattern pattern = policy::parse_host_pattern(text);
+    const bool is_wild = pattern.kind == policy::HostPattern::Kind::subdomains;
+    const policy::Host host{is_wild ? "any." + pattern.name : pattern.name, pattern.range.base};
     const auto is_open = [&](uint16_t port) { return !result.check_connection({host, port}); };
     if (is_open(pattern.first_port) || std::ranges::any_of(ports, is_open)) continue;
     fail("{} cannot be allowed: {}", text,
          result.check_connection({host, pattern.first_port != 0 ? pattern.first_port : ports[0]})
-             .value_or(Denial())
+             .value_or(policy::Denial())
              .reason);
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -11,7 +11,7 @@
 #include "sys/packets.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 // The variables that libc's resolver reads. The helpers get no other part of the caller's
@@ -28,9 +28,10 @@ std::vector<std::string> resolver_variables() {
 void send_rules(FdRef gateway, std::string_view rules) {
   constexpr size_t kPiece = kMaxPacketSize / 2;
   for (size_t at = 0; at < rules.size(); at += kPiece) {
-    const std::string packet = encoded(GatewayAnswer{.piece = std::string(rules.substr(at, kPiece)),
-                                                     .piece_offset = at,
-                                                     .whole_size = rules.size()});
+    const std::string packet =
+        encoded(protocol::GatewayAnswer{.piece = std::string(rules.substr(at, kPiece)),
+                                        .piece_offset = at,
+                                        .whole_size = rules.size()});
     int error = send_packet(gateway, packet);
     if (error == EAGAIN) {
       Poller poller;
@@ -43,19 +44,20 @@ void send_rules(FdRef gateway, std::string_view rules) {
 
 }  // namespace
 
-Authority fetch_authority() {
-  const std::string program = find_helper("cordon-gateway");
+protocol::Authority fetch_authority() {
+  const std::string program = plan::find_helper("cordon-gateway");
   Pipe output = make_pipe();
-  Helper maker({program, kMakeAuthorityArgument}, {output.write.get()});
+  Helper maker({program, protocol::kMakeAuthorityArgument}, {output.write.get()});
   output.write.close();
   const std::string answer = read_all(output.read);
   if (const std::optional<std::string> failure = maker.finish(std::chrono::seconds(10)))
     fail("cannot make the sandbox's CA: {}", *failure);
-  return decoded<Authority>(answer, "the sandbox's CA");
+  return decoded<protocol::Authority>(answer, "the sandbox's CA");
 }
 
-Network::Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
-                 std::vector<std::string> secret_values, const std::vector<std::string>& command)
+Network::Network(const policy::Policy& policy, const plan::Place& place, const plan::Plan& plan,
+                 protocol::Authority authority, std::vector<std::string> secret_values,
+                 const std::vector<std::string>& command)
     : policy_(policy.network),
       command_rules_(policy.commands),
       rules_(policy, place),
@@ -69,16 +71,16 @@ Network::Network(const Policy& policy, const Place& place, const Plan& plan, Aut
       command_(command) {
   for (const std::string& value : setup_.secret_values) conceal_from_debug_log(value);
   if (plan.network.needs_gateway()) find_programs();
-  for (const Publication& publication : plan.network.published) publish(publication);
+  for (const policy::Publication& publication : plan.network.published) publish(publication);
 }
 
 void Network::find_programs() {
-  resolver_program_ = find_helper("cordon-resolver");
-  gateway_program_ = find_helper("cordon-gateway");
+  resolver_program_ = plan::find_helper("cordon-resolver");
+  gateway_program_ = plan::find_helper("cordon-gateway");
 }
 
 // Browsers try either loopback address for "localhost", and a host may lack one of them.
-void Network::publish(const Publication& publication) {
+void Network::publish(const policy::Publication& publication) {
   const std::vector<Address> addresses =
       publication.address ? std::vector{*publication.address} : std::vector{kLoopback4, kLoopback6};
   const size_t before = listeners_.size();
@@ -97,7 +99,8 @@ void Network::publish(const Publication& publication) {
   }
 }
 
-void Network::open(const Plan& plan, Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks) {
+void Network::open(const plan::Plan& plan, protocol::Channel& channel, protocol::Streams* streams,
+                   RunLog& log, Callbacks callbacks) {
   plan_ = &plan;
   setup_.user = plan.caller_is_root ? plan.outside.uid : 0;
   setup_.group = plan.outside.gid;
@@ -105,7 +108,8 @@ void Network::open(const Plan& plan, Channel& channel, Streams* streams, RunLog&
   guest_ = &channel;
   log_ = &log;
   callbacks_ = std::move(callbacks);
-  approvals_.emplace(policy_, plan_->name, log, [this](const GatewayAnswer& each) { answer(each); });
+  approvals_.emplace(policy_, plan_->name, log,
+                     [this](const protocol::GatewayAnswer& each) { answer(each); });
   send_rules_to_guest(!gateway_program_.empty());
 }
 
@@ -114,7 +118,7 @@ void Network::send_rules_to_guest(bool opens_gateway) {
   if (opens_gateway) std::tie(tunnels_, passed.emplace_back()) = make_packet_pair();
   if (opens_gateway && streams_ != nullptr)
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
-                    Bridge::Side::host);
+                    protocol::Bridge::Side::host);
   guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
                                     plan_->filter.intercept_connects, streams_ != nullptr},
                std::move(passed));
@@ -152,7 +156,7 @@ void Network::start_gateway() {
     gateway_.emplace(Argv{gateway_program_}, fds);
     resolver_.emplace(Argv{resolver_program_}, std::vector{answers.get()}, resolver_variables());
     reports_ = std::move(reports);
-    if (is_closing_) answer({GatewayAnswer::kFinish});
+    if (is_closing_) answer({protocol::GatewayAnswer::kFinish});
   } catch (const Error& error) {
     gateway_.reset();
     note_gateway_failure(error.what());
@@ -185,17 +189,17 @@ void Network::receive_reports() {
       reap_gateway();
       return approvals_->refuse_all();
     }
-    const auto event = decoded<GatewayEvent>(packet->bytes, "the gateway's report");
+    const auto event = decoded<protocol::GatewayEvent>(packet->bytes, "the gateway's report");
     switch (event.kind) {
-      case GatewayEvent::Kind::question: handle_question(event); break;
-      case GatewayEvent::Kind::sending: note_upload(event.about); break;
-      case GatewayEvent::Kind::cut: note_cut(event.about); break;
+      case protocol::GatewayEvent::Kind::question: handle_question(event); break;
+      case protocol::GatewayEvent::Kind::sending: note_upload(event.about); break;
+      case protocol::GatewayEvent::Kind::cut: note_cut(event.about); break;
       default: record(event);
     }
   }
 }
 
-void Network::note_upload(const Incident& about) {
+void Network::note_upload(const protocol::Incident& about) {
   constexpr unsigned kReportsBeforeNotice = 3;
   uploading_until_ = Clock::now() + std::chrono::seconds(3);
   if (++upload_reports_ == kReportsBeforeNotice) {
@@ -204,28 +208,28 @@ void Network::note_upload(const Incident& about) {
   }
 }
 
-void Network::note_cut(const Incident& incident) {
+void Network::note_cut(const protocol::Incident& incident) {
   record({.about = incident});
   if (incidents_.cut.size() < Incidents::kMaxCount) incidents_.cut.push_back(incident);
 }
 
 void Network::pause(bool is_paused) {
-  answer({is_paused ? GatewayAnswer::kPause : GatewayAnswer::kResume});
+  answer({is_paused ? protocol::GatewayAnswer::kPause : protocol::GatewayAnswer::kResume});
   while (is_paused && reports_ && has_packet(reports_)) receive_reports();
   log_->commit();
 }
 
-void Network::record(const GatewayEvent& event) {
+void Network::record(const protocol::GatewayEvent& event) {
   log_->network(event);
-  if (event.kind != GatewayEvent::Kind::refused) return;
-  Incident incident = event.about;
+  if (event.kind != protocol::GatewayEvent::Kind::refused) return;
+  protocol::Incident incident = event.about;
   if (!rules_.ceiling().admits(incident.why)) incident.why = {incident.why.reason};
   incidents_.add(incident);
   callbacks_.on_incident(incident);
 }
 
 void Network::note(const message::Blocked& blocked) {
-  if (std::optional<Incident> incident = explain_block(blocked, setup_.access, command_))
+  if (std::optional<protocol::Incident> incident = explain_block(blocked, setup_.access, command_))
     record({.about = std::move(*incident)});
 }
 
@@ -235,28 +239,28 @@ void Network::deliver(const message::Bridged& packet) {
 }
 
 // The rules may have changed since the gateway asked.
-void Network::handle_question(const GatewayEvent& question) {
-  const std::optional<Host> host = parse_host(question.about.host);
+void Network::handle_question(const protocol::GatewayEvent& question) {
+  const std::optional<policy::Host> host = policy::parse_host(question.about.host);
   if (!host || question.about.port == 0) fail("the gateway's question is malformed");
-  const Destination to{*host, question.about.port};
-  const Verdict denial = setup_.access.check_connection(to);
+  const policy::Destination to{*host, question.about.port};
+  const policy::Verdict denial = setup_.access.check_connection(to);
   if (!denial) return answer({question.ticket});
   if (setup_.access.is_final(denial) || is_closing_ || policy_.ask_timeout.count() == 0 ||
-      approvals_->list().size() >= kMaxQuestions) {
+      approvals_->list().size() >= protocol::kMaxQuestions) {
     return answer({question.ticket, denial->reason});
   }
-  if (!rules_.ceiling().admits(assignment_of("allow", to.text())))
-    return answer({question.ticket, fmt::format("{} forbids it", kCeilingFile)});
+  if (!rules_.ceiling().admits(policy::assignment_of("allow", to.text())))
+    return answer({question.ticket, fmt::format("{} forbids it", plan::kCeilingFile)});
   callbacks_.on_request(approvals_->add(to, denial->reason, question.ticket));
 }
 
 // A lost answer counts as a refusal once the gateway's own timeout expires.
-void Network::answer(const GatewayAnswer& answer) {
+void Network::answer(const protocol::GatewayAnswer& answer) {
   if (reports_) send_packet(reports_, encoded(answer));
 }
 
-void Network::enforce(GatewayRules rules, const control_request::Narrow& narrowing) {
-  NetworkAccess whole = rules.access;
+void Network::enforce(protocol::GatewayRules rules, const control_request::Narrow& narrowing) {
+  policy::NetworkAccess whole = rules.access;
   rules.access = narrowed(std::move(rules.access), narrowing);
   if (reports_) send_rules(reports_, encoded(rules));
   unnarrowed_ = std::move(whole);
@@ -265,7 +269,7 @@ void Network::enforce(GatewayRules rules, const control_request::Narrow& narrowi
 }
 
 void Network::narrow(const control_request::Narrow& narrowing) {
-  const NetworkAccess whole = unnarrowed_.value_or(setup_.access);
+  const policy::NetworkAccess whole = unnarrowed_.value_or(setup_.access);
   check_within(whole, narrowing);
   enforce({whole, setup_.upstream}, narrowing);
   narrowing_ = narrowing;
@@ -275,25 +279,26 @@ void Network::narrow(const control_request::Narrow& narrowing) {
   approvals_->review(setup_.access);
 }
 
-void Network::check_command(const std::string& line, CommandId asker,
+void Network::check_command(const std::string& line, protocol::CommandId asker,
                             const Approvals::Reply& reply) {
   constexpr size_t kMaxAskedLength = 4 << 10;  // the user must be able to read all of it
   check_free_of_secrets({line});
-  if (const auto pattern = match_command(command_rules_.deny, line)) {
-    const std::string rule = assignment_of("deny-command", *pattern).text();
+  if (const auto pattern = policy::match_command(command_rules_.deny, line)) {
+    const std::string rule = policy::assignment_of("deny-command", *pattern).text();
     log_->refusal(line.substr(0, kMaxAskedLength), rule);
     return reply(rule + " forbids it");
   }
-  const auto pattern = match_command(command_rules_.ask, line);
+  const auto pattern = policy::match_command(command_rules_.ask, line);
   if (!pattern) return reply("");
-  const std::string rule = assignment_of("ask-command", *pattern).text();
+  const std::string rule = policy::assignment_of("ask-command", *pattern).text();
   if (line.size() > kMaxAskedLength)
     return reply(rule + " requires approval, but the command is too long to show");
-  if (approvals_->list().size() >= kMaxQuestions) return reply("too many requests wait already");
+  if (approvals_->list().size() >= protocol::kMaxQuestions)
+    return reply("too many requests wait already");
   callbacks_.on_request(approvals_->add_command(line, rule, asker, reply));
 }
 
-std::vector<std::string> Network::add_rule(const Assignment& rule) {
+std::vector<std::string> Network::add_rule(const policy::Assignment& rule) {
   LiveRules::Change change = rules_.with(rule, *plan_);
   const bool opens_gateway = gateway_program_.empty();
   if (incidents_.gateway_failure)
@@ -308,16 +313,16 @@ std::vector<std::string> Network::add_rule(const Assignment& rule) {
 }
 
 std::vector<std::string> Network::allow(const std::string& rule) {
-  std::vector<std::string> remarks = add_rule(assignment_of("allow", rule));
+  std::vector<std::string> remarks = add_rule(policy::assignment_of("allow", rule));
   approvals_->review(setup_.access);
   return remarks;
 }
 
 void Network::decide(const control_request::Decide& decision) {
-  const std::optional<Destination> to = approvals_->destination_of(decision.id);
+  const std::optional<policy::Destination> to = approvals_->destination_of(decision.id);
   if (decision.is_lasting) {
     if (!to) fail("a command is answered once at a time; leave --always out");
-    add_rule(assignment_of(decision.is_yes ? "allow" : "deny", to->text()));
+    add_rule(policy::assignment_of(decision.is_yes ? "allow" : "deny", to->text()));
   }
   approvals_->decide(decision.id, decision.is_yes);
 }
@@ -336,19 +341,20 @@ void Network::check_free_of_secrets(const std::vector<std::string>& texts) const
 void Network::begin_finishing() {
   if (std::exchange(is_closing_, true)) return;
   approvals_->refuse_all();
-  answer({GatewayAnswer::kFinish});
+  answer({protocol::GatewayAnswer::kFinish});
 }
 
 void Network::release_guest() {
   begin_finishing();
   if (tunnels_ && has_packet(tunnels_)) start_gateway();
   // Abort first; otherwise the gateway would mistake the closed bridge for a clean end of stream.
-  if (bridge_ && (bridge_->is_busy() || bridge_->has_lost_bytes())) answer({GatewayAnswer::kCut});
+  if (bridge_ && (bridge_->is_busy() || bridge_->has_lost_bytes()))
+    answer({protocol::GatewayAnswer::kCut});
   bridge_.reset();
 }
 
 Incidents Network::close() {
-  answer({GatewayAnswer::kCut});
+  answer({protocol::GatewayAnswer::kCut});
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
   while (reports_ && Clock::now() < deadline) {
     Poller poller;
@@ -362,4 +368,4 @@ Incidents Network::close() {
   return std::move(incidents_);
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -14,26 +14,28 @@
 #include "sys/helper.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 // Runs cordon-gateway to generate a CA, because `cordon` itself links no TLS library.
-Authority fetch_authority();
+protocol::Authority fetch_authority();
 
 class Network {
  public:
   struct Callbacks {
-    std::function<void(const Incident& incident)> on_incident;
+    std::function<void(const protocol::Incident& incident)> on_incident;
     std::function<void(const std::string& text)> on_request;
     std::function<void(const std::string& text)> on_long_upload;
   };
 
   // Listens on the published ports. Throws if one is in use.
-  Network(const Policy& policy, const Place& place, const Plan& plan, Authority authority,
-          std::vector<std::string> secret_values, const std::vector<std::string>& command);
+  Network(const policy::Policy& policy, const plan::Place& place, const plan::Plan& plan,
+          protocol::Authority authority, std::vector<std::string> secret_values,
+          const std::vector<std::string>& command);
 
   // Sends the guest the rules and its socket to the gateway. For a channel that cannot pass
   // descriptors, connections are multiplexed over `streams`, which is otherwise null.
-  void open(const Plan& plan, Channel& channel, Streams* streams, RunLog& log, Callbacks callbacks);
+  void open(const plan::Plan& plan, protocol::Channel& channel, protocol::Streams* streams,
+            RunLog& log, Callbacks callbacks);
   void deliver(const message::Bridged& packet);
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
@@ -49,9 +51,12 @@ class Network {
   void narrow(const control_request::Narrow& narrowing);
   // Checks `line` against the command rules. `reply` is called, at once or when the user answers,
   // with the reason for a refusal or with an empty string.
-  void check_command(const std::string& line, CommandId asker, const Approvals::Reply& reply);
-  void withdraw(CommandId asker) { approvals_->withdraw(asker); }
-  [[nodiscard]] std::vector<WaitingRequest> requests() const { return approvals_->list(); }
+  void check_command(const std::string& line, protocol::CommandId asker,
+                     const Approvals::Reply& reply);
+  void withdraw(protocol::CommandId asker) { approvals_->withdraw(asker); }
+  [[nodiscard]] std::vector<protocol::WaitingRequest> requests() const {
+    return approvals_->list();
+  }
   [[nodiscard]] const std::vector<std::string>& added_rules() const { return rules_.added(); }
   [[nodiscard]] reply::WholePolicy whole_policy() const { return rules_.whole(); }
 
@@ -69,33 +74,33 @@ class Network {
   Incidents close();
 
  private:
-  void publish(const Publication& publication);
+  void publish(const policy::Publication& publication);
   void find_programs();
   void send_rules_to_guest(bool opens_gateway);
   void start_gateway();
   void receive_reports();
   void reap_gateway();
   void note_gateway_failure(const std::string& reason);
-  void record(const GatewayEvent& event);
-  void note_upload(const Incident& about);
-  void note_cut(const Incident& incident);
-  void handle_question(const GatewayEvent& question);
-  void answer(const GatewayAnswer& answer);
-  std::vector<std::string> add_rule(const Assignment& rule);
-  void enforce(GatewayRules rules, const control_request::Narrow& narrowing);
+  void record(const protocol::GatewayEvent& event);
+  void note_upload(const protocol::Incident& about);
+  void note_cut(const protocol::Incident& incident);
+  void handle_question(const protocol::GatewayEvent& question);
+  void answer(const protocol::GatewayAnswer& answer);
+  std::vector<std::string> add_rule(const policy::Assignment& rule);
+  void enforce(protocol::GatewayRules rules, const control_request::Narrow& narrowing);
 
-  const NetworkPolicy& policy_;
-  const CommandRules& command_rules_;
+  const policy::NetworkPolicy& policy_;
+  const policy::CommandRules& command_rules_;
   LiveRules rules_;
-  GatewaySetup setup_;
-  std::optional<NetworkAccess> unnarrowed_;  // the rules before `narrowing_` is applied
+  protocol::GatewaySetup setup_;
+  std::optional<policy::NetworkAccess> unnarrowed_;  // the rules before `narrowing_` is applied
   control_request::Narrow narrowing_;
   const std::vector<std::string>& command_;
   // These are set by `open`.
-  const Plan* plan_ = nullptr;  // the final one
-  Streams* streams_ = nullptr;
-  std::optional<Bridge> bridge_;
-  Channel* guest_ = nullptr;
+  const plan::Plan* plan_ = nullptr;  // the final one
+  protocol::Streams* streams_ = nullptr;
+  std::optional<protocol::Bridge> bridge_;
+  protocol::Channel* guest_ = nullptr;
   RunLog* log_ = nullptr;
   Callbacks callbacks_;
   std::optional<Approvals> approvals_;
@@ -114,4 +119,4 @@ class Network {
   unsigned upload_reports_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

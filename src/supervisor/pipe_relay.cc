@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 // Up to this many bytes, input is passed with tee, a page at a time, so that what the command does
@@ -95,4 +95,4 @@ void PipeRelay::close() {
   own_end_.close();
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

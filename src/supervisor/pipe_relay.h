@@ -7,7 +7,7 @@
 #include "sys/files.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 class PipeRelay {
  public:
@@ -36,4 +36,4 @@ class PipeRelay {
   size_t teed_ = 0;  // input that was passed on with tee, and is still in the caller's pipe
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "plan/path_access.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
-using Texts = LogEntry::Texts;
+using Texts = audit::LogEntry::Texts;
 
 // Truncates a long list, and appends an item that says how many were left out.
 Texts bounded(Texts texts) {
@@ -34,27 +34,31 @@ Texts each(const auto& items, const auto& to_text) {
   return bounded(std::move(texts));
 }
 
-void add_files(LogEntry& entry, const Plan& plan) {
+void add_files(audit::LogEntry& entry, const plan::Plan& plan) {
   std::map<std::string_view, Texts> by_access;
-  for (const Mount& mount : plan.mounts) {
-    if (is_worth_showing(mount)) by_access[access_of(mount, plan)].push_back(mount.target);
+  for (const plan::Mount& mount : plan.mounts) {
+    if (plan::is_worth_showing(mount))
+      by_access[plan::access_of(mount, plan)].push_back(mount.target);
   }
-  if (Texts hidden = hidden_paths(plan); !hidden.empty()) by_access["hidden"] = std::move(hidden);
+  if (Texts hidden = plan::hidden_paths(plan); !hidden.empty())
+    by_access["hidden"] = std::move(hidden);
   for (auto& [access, paths] : by_access) entry.add(access, bounded(std::move(paths)));
 }
 
-void add_network(LogEntry& entry, const NetworkPlan& network) {
-  const NetworkAccess& access = network.access;
-  const auto pinned = [](const PinnedHost& host) { return host.name + "=" + host.address.text(); };
-  const auto published = [](const Publication& each) {
+void add_network(audit::LogEntry& entry, const plan::NetworkPlan& network) {
+  const policy::NetworkAccess& access = network.access;
+  const auto pinned = [](const policy::PinnedHost& host) {
+    return host.name + "=" + host.address.text();
+  };
+  const auto published = [](const policy::Publication& each) {
     return fmt::format("{}:{}", each.host_port, each.port);
   };
-  const auto secret = [](const SecretUse& use) {
+  const auto secret = [](const policy::SecretUse& use) {
     return use.name + "@" + join_strings(use.written, ",");
   };
-  entry.add("network", name_of(access.mode))
-      .add_if_set("allow", each(access.allow, &Rule::text))
-      .add_if_set("deny", each(access.deny, &Rule::text))
+  entry.add("network", policy::name_of(access.mode))
+      .add_if_set("allow", each(access.allow, &policy::Rule::text))
+      .add_if_set("deny", each(access.deny, &policy::Rule::text))
       .add_if_set("ask", access.asks)
       .add_if_set("hosts", each(access.pinned, pinned))
       .add_if_set("host_ports",
@@ -71,12 +75,12 @@ void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
 
 // Variables appear by name only: a value may be a key.
 void RunLog::start(bool is_for_copy) {
-  LogEntry entry("start");
+  audit::LogEntry entry("start");
   entry.add("name", plan_.name)
       .add("backend", plan_.backend.name)
       .add("workspace", plan_.workspace)
-      .add("mode", name_of(plan_.mode))
-      .add("strategy", name_of(plan_.strategy));
+      .add("mode", policy::name_of(plan_.mode))
+      .add("strategy", plan::name_of(plan_.strategy));
   entry.add_if_set("home", plan_.shared_home);
   entry.add_if_set("for_copy", is_for_copy);
   if (plan_.image) entry.add("image", plan_.image->name).add("image_id", plan_.image->id);
@@ -87,48 +91,50 @@ void RunLog::start(bool is_for_copy) {
   if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
-  const auto limit = [](const NamedLimit& named) {
-    return fmt::format("{} {} by {}", named.name, named.text, name_of(named.limit.enforcer));
+  const auto limit = [](const plan::NamedLimit& named) {
+    return fmt::format("{} {} by {}", named.name, named.text, plan::name_of(named.limit.enforcer));
   };
-  entry.add("environment", each(plan_.environment, &Variable::name))
+  entry.add("environment", each(plan_.environment, &policy::Variable::name))
       .add_if_set("capabilities", capability_names(plan_.capabilities))
       .add_if_set("allow_nesting", plan_.filter.allow_nesting)
       .add_if_set("trace", plan_.filter.trace)
-      .add("limits", each(list_limits(plan_.limits), limit))
+      .add("limits", each(plan::list_limits(plan_.limits), limit))
       .add_if_set("notices", plan_.notices);
   recorder_.record(std::move(entry));
 }
 
-void RunLog::command(const LiveCommand& command, const std::string& directory) {
-  recorder_.record(LogEntry("command")
-                       .add("command", command.id)
-                       .add("by", command.kind == LiveCommand::Kind::main ? "run" : "exec")
-                       .add("arguments", bounded(command.arguments))
-                       .add("folder", directory));
+void RunLog::command(const protocol::LiveCommand& command, const std::string& directory) {
+  recorder_.record(
+      audit::LogEntry("command")
+          .add("command", command.id)
+          .add("by", command.kind == protocol::LiveCommand::Kind::main ? "run" : "exec")
+          .add("arguments", bounded(command.arguments))
+          .add("folder", directory));
 }
 
 void RunLog::exit(const message::Exited& exited) {
-  recorder_.record(LogEntry("exit")
+  recorder_.record(audit::LogEntry("exit")
                        .add("command", exited.command)
-                       .add("exit_code", outcome_of(exited).exit_code)
+                       .add("exit_code", protocol::outcome_of(exited).exit_code)
                        .add_if_set("signal", exited.signal));
 }
 
 void RunLog::exit(const message::SpawnFailed& failure, std::string_view program) {
-  const Outcome outcome = outcome_of(failure, program);
-  recorder_.record(LogEntry("exit")
+  const protocol::Outcome outcome = protocol::outcome_of(failure, program);
+  recorder_.record(audit::LogEntry("exit")
                        .add("command", failure.command)
                        .add("exit_code", outcome.exit_code)
                        .add("message", outcome.message.substr(0, PATH_MAX)));
 }
 
-void RunLog::network(const GatewayEvent& event) {
-  using Kind = GatewayEvent::Kind;
-  const Incident& about = event.about;
+void RunLog::network(const protocol::GatewayEvent& event) {
+  using Kind = protocol::GatewayEvent::Kind;
+  const protocol::Incident& about = event.about;
   std::string kind = event.kind == Kind::secret ? "secret" : "allowed";
   if (event.kind == Kind::refused) kind = about.is_denial ? "denied" : "failed";
-  LogEntry entry = event.kind == Kind::secret ? LogEntry("secret").add("name", event.detail)
-                                              : LogEntry("network").add("decision", kind);
+  audit::LogEntry entry = event.kind == Kind::secret
+                              ? audit::LogEntry("secret").add("name", event.detail)
+                              : audit::LogEntry("network").add("decision", kind);
   entry.add_if_set("inbound", event.kind == Kind::inbound)
       .add_if_set("host", about.host)
       .add_if_set("port", about.port)
@@ -147,7 +153,7 @@ void RunLog::traced(const message::Traced& use) {
   if (!plan_.filter.trace || use.path.size() > PATH_MAX)
     fail("the guest sent a trace that is not wanted");
   if (use.use == message::Traced::Use::run && use.exists) {
-    recorder_.record_repeatable("program", LogEntry("program")
+    recorder_.record_repeatable("program", audit::LogEntry("program")
                                                .add_if_set("path", use.path)
                                                .add_if_set("arguments", bounded(use.arguments)));
   }
@@ -178,7 +184,7 @@ bool RunLog::host_has(std::string_view path) {
 // A path counts as denied only if it exists on the host or, for a write, its parent directory does.
 void RunLog::record_path_access(const message::Traced& use) {
   const bool writes = use.use == message::Traced::Use::write;
-  const PathAccess rule = access_to(use.path, plan_);
+  const plan::PathAccess rule = plan::access_to(use.path, plan_);
   if (footprint_ != nullptr && rule.shows_host)
     remember(footprint_->used_mounts, rule.place, writes && rule.is_writable);
   const bool is_hidden = rule.access == "hidden";
@@ -189,20 +195,21 @@ void RunLog::record_path_access(const message::Traced& use) {
   // The plan does not list a remote machine's own directories.
   const bool is_read_only = rule.access == "read" || (plan_.remote && use.has_directory);
   const char* reason = is_read_only && writes ? "it is read-only" : "it is not shown";
-  recorder_.record_repeatable("file", LogEntry("file")
+  recorder_.record_repeatable("file", audit::LogEntry("file")
                                           .add("path", use.path)
                                           .add("access", writes ? "write" : "read")
                                           .add("reason", is_hidden ? "it is hidden" : reason));
   if (footprint_ != nullptr) remember(footprint_->denied_paths, use.path, writes);
 }
 
-void RunLog::request(const WaitingRequest& request) {
+void RunLog::request(const protocol::WaitingRequest& request) {
   recorder_.record_repeatable(
-      "request", LogEntry("request").add("id", request.id).add("destination", request.destination));
+      "request",
+      audit::LogEntry("request").add("id", request.id).add("destination", request.destination));
 }
 
-void RunLog::answer(const WaitingRequest& request, bool is_yes, std::string_view by) {
-  LogEntry entry("answer");
+void RunLog::answer(const protocol::WaitingRequest& request, bool is_yes, std::string_view by) {
+  audit::LogEntry entry("answer");
   entry.add("id", request.id)
       .add("destination", request.destination)
       .add("approved", is_yes)
@@ -211,35 +218,36 @@ void RunLog::answer(const WaitingRequest& request, bool is_yes, std::string_view
   recorder_.record(std::move(entry));
 }
 
-void RunLog::rule(const Assignment& rule) {
-  recorder_.record(LogEntry("rule").add(rule.option(), rule.value));
+void RunLog::rule(const policy::Assignment& rule) {
+  recorder_.record(audit::LogEntry("rule").add(rule.option(), rule.value));
 }
 
 void RunLog::narrowing(const control_request::Narrow& narrowing) {
-  LogEntry entry("narrowing");
+  audit::LogEntry entry("narrowing");
   if (narrowing.is_listed) entry.add("only", narrowing.only);
   recorder_.record(std::move(entry.add("deny", narrowing.deny)));
 }
 
 void RunLog::refusal(const std::string& line, const std::string& rule) {
-  recorder_.record(LogEntry("refusal").add("line", line).add("rule", rule));
+  recorder_.record(audit::LogEntry("refusal").add("line", line).add("rule", rule));
 }
 
 void RunLog::limit(std::string_view name, const std::string& message) {
-  recorder_.record(LogEntry("limit").add("limit", name).add("message", message));
+  recorder_.record(audit::LogEntry("limit").add("limit", name).add("message", message));
 }
 
 void RunLog::console(std::string_view text) {
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n')) lines.push_back(printable(trim(line)));
-  recorder_.record(LogEntry("console").add("lines", lines));
+  recorder_.record(audit::LogEntry("console").add("lines", lines));
 }
 
-void RunLog::stop(std::string_view by) { recorder_.record(LogEntry("stop").add("by", by)); }
+void RunLog::stop(std::string_view by) { recorder_.record(audit::LogEntry("stop").add("by", by)); }
 
-void RunLog::end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes) {
-  LogEntry entry("end");
-  entry.add("outcome", name_of(outcome.reason))
+void RunLog::end(const protocol::Outcome& outcome, const protocol::Usage& usage,
+                 std::optional<size_t> changes) {
+  audit::LogEntry entry("end");
+  entry.add("outcome", protocol::name_of(outcome.reason))
       .add("exit_code", outcome.exit_code)
       .add_if_set("message", outcome.message)
       .add("wall_seconds", usage.wall_seconds);
@@ -256,4 +264,4 @@ void RunLog::commit() {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

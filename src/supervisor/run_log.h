@@ -9,47 +9,48 @@
 #include "supervisor/footprint.h"
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 class RunLog {
  public:
   // `footprint` may be null.
-  RunLog(FdRef log_directory, const Plan& plan, Footprint* footprint)
+  RunLog(FdRef log_directory, const plan::Plan& plan, Footprint* footprint)
       : recorder_(log_directory), plan_(plan), footprint_(footprint) {}
 
   void start(bool is_for_copy);
-  void command(const LiveCommand& command, const std::string& directory);
+  void command(const protocol::LiveCommand& command, const std::string& directory);
   void exit(const message::Exited& exited);
   void exit(const message::SpawnFailed& failure, std::string_view program);
-  void network(const GatewayEvent& event);
+  void network(const protocol::GatewayEvent& event);
   void traced(const message::Traced& use);
-  void request(const WaitingRequest& request);
+  void request(const protocol::WaitingRequest& request);
   // `by` is "user", "rule", "timeout" or "end".
-  void answer(const WaitingRequest& request, bool is_yes, std::string_view by);
-  void rule(const Assignment& rule);
+  void answer(const protocol::WaitingRequest& request, bool is_yes, std::string_view by);
+  void rule(const policy::Assignment& rule);
   void narrowing(const control_request::Narrow& narrowing);
   void refusal(const std::string& line, const std::string& rule);
   void limit(std::string_view name, const std::string& message);
   void console(std::string_view text);
   void stop(std::string_view by);
   // `changes` is missing if they could not be counted.
-  void end(const Outcome& outcome, const Usage& usage, std::optional<size_t> changes);
+  void end(const protocol::Outcome& outcome, const protocol::Usage& usage,
+           std::optional<size_t> changes);
 
   // Writes the pending entries that are due. Throws on failure, because a run must not go on
   // unlogged.
   void commit();
   [[nodiscard]] std::optional<Clock::time_point> due() const { return recorder_.due(); }
-  [[nodiscard]] LogHead head() const { return recorder_.head(); }
+  [[nodiscard]] audit::LogHead head() const { return recorder_.head(); }
 
  private:
   bool host_has(std::string_view path);
   void record_path_access(const message::Traced& use);
 
-  Recorder recorder_;
-  const Plan& plan_;
+  audit::Recorder recorder_;
+  const plan::Plan& plan_;
   Footprint* footprint_;
   Fd host_root_;
   std::vector<MountedFilesystem> host_mounts_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

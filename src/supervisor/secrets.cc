@@ -10,7 +10,7 @@
 #include "sys/process.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 constexpr size_t kMaxSecretLength = 16 << 10;
@@ -32,38 +32,38 @@ std::string output_of(const std::string& command) {
   return std::move(result.output);
 }
 
-std::string read_source(const SecretSource& source, const Place& place) {
-  if (source.kind == SecretSource::Kind::command) return output_of(source.text);
-  if (source.kind == SecretSource::Kind::variable) {
+std::string read_source(const policy::SecretSource& source, const plan::Place& place) {
+  if (source.kind == policy::SecretSource::Kind::command) return output_of(source.text);
+  if (source.kind == policy::SecretSource::Kind::variable) {
     if (getenv(source.text.c_str()) == nullptr)
       fail("the variable is not set; set it, or name another source with --secret-from");
     return environment_value(source.text.c_str());
   }
   const std::string path =
-      absolute_path(source.text, place.current_directory, place.caller.home.path);
-  check_no_symlink_escape("the file", resolve_path(path), place);
-  return plain_text(
+      plan::absolute_path(source.text, place.current_directory, place.caller.home.path);
+  plan::check_no_symlink_escape("the file", resolve_path(path), place);
+  return policy::plain_text(
       read_all(open_file(kCurrentDirectory, path, O_RDONLY | O_NOCTTY), kMaxSecretLength),
       source.text);
 }
 
 // An error says where the value was found only if that name does not itself contain the value.
-void check_stays_outside(const std::string& value, const Plan& plan) {
+void check_stays_outside(const std::string& value, const plan::Plan& plan) {
   const auto holds_it = [&](const std::string& text) { return contains_secret({&text, 1}, value); };
-  for (const Variable& variable : plan.environment) {
+  for (const policy::Variable& variable : plan.environment) {
     if (holds_it(variable.name)) fail("its value is in the name of a variable; leave that out");
     if (holds_it(variable.value.value_or("")))
       fail("the variable {} would bring its value into the sandbox; leave that out", variable.name);
   }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind != Mount::Kind::file && mount.kind != Mount::Kind::seed) continue;
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind != plan::Mount::Kind::file && mount.kind != plan::Mount::Kind::seed) continue;
     if (holds_it(mount.target)) fail("its value is in a path from {}", mount.reason.text);
     if (holds_it(mount.source))
       fail("its value would be in {} ({}); leave it out there", mount.target, mount.reason.text);
   }
   // The guest gets the rules, and a denial quotes them to the workload.
   for (const auto* rules : {&plan.network.access.allow, &plan.network.access.deny}) {
-    if (std::ranges::any_of(*rules, holds_it, &Rule::path))
+    if (std::ranges::any_of(*rules, holds_it, &policy::Rule::path))
       fail("its value is in the path of a network rule; write * in its place");
   }
   for (const auto& [program, arguments] : plan.network.added_arguments) {
@@ -72,7 +72,7 @@ void check_stays_outside(const std::string& value, const Plan& plan) {
   }
 }
 
-void check_value(const std::string& value, const Plan& plan,
+void check_value(const std::string& value, const plan::Plan& plan,
                  const std::vector<std::string>& command) {
   if (value.empty()) fail("it is empty");
   if (value.size() > kMaxSecretLength) fail("it is longer than 16 KiB");
@@ -91,11 +91,11 @@ bool contains_secret(std::span<const std::string> texts, const std::string& valu
              texts, [&](const std::string& text) { return text.find(value) != std::string::npos; });
 }
 
-std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
+std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place& place,
                                        const std::vector<std::string>& command,
                                        const std::function<void(const std::string&)>& warn) {
   std::vector<std::string> values;
-  for (const SecretUse& secret : plan.network.access.secrets) {
+  for (const policy::SecretUse& secret : plan.network.access.secrets) {
     try {
       values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
       check_value(values.back(), plan, command);
@@ -109,4 +109,4 @@ std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
   return values;
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -9,14 +9,14 @@
 #include "plan/host/place.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 bool contains_secret(std::span<const std::string> texts, const std::string& value);
 
 // Returns one value for each of the plan's secrets. Throws if one cannot be fetched, or if
 // `command` or the plan would leak it into the sandbox.
-std::vector<std::string> fetch_secrets(const Plan& plan, const Place& place,
+std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place& place,
                                        const std::vector<std::string>& command,
                                        const std::function<void(const std::string&)>& warn);
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

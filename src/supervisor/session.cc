@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -30,8 +30,8 @@ std::vector<int> supervised_signals() {
   return numbers;
 }
 
-Session::Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer,
-                 message::Spawn& request, TerminalChoice choice, std::vector<Fd>& passed)
+Session::Session(protocol::Channel& channel, protocol::Streams& streams, SignalQueue& signals,
+                 Peer peer, message::Spawn& request, TerminalChoice choice, std::vector<Fd>& passed)
     : channel_(channel),
       streams_(streams),
       signals_(signals),
@@ -44,7 +44,7 @@ Session::Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer 
   for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
 }
 
-Outcome Session::finish(Usage& usage) {
+protocol::Outcome Session::finish(protocol::Usage& usage) {
   terminal_.reset();
   const std::optional<message::Exited>& exited = command_.exited();
   if (exited) {
@@ -63,25 +63,25 @@ Outcome Session::finish(Usage& usage) {
 // None of the caller's descriptors is passed in, because the workload could reopen it through
 // /proc.
 void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
-  Wiring& wiring = request.wiring.at(fd);
+  protocol::Wiring& wiring = request.wiring.at(fd);
   const Stat status = stat_of(fd);
-  const StreamId stream = command_.stream(static_cast<Port>(fd));
+  const protocol::StreamId stream = command_.stream(static_cast<protocol::Port>(fd));
   if (terminal_ && terminal_->carries(fd)) {
-    wiring = Wiring::terminal;
+    wiring = protocol::Wiring::terminal;
   } else if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) {
-    wiring = Wiring::null;
+    wiring = protocol::Wiring::null;
   } else if (fd == 2 && is_same_file(status, stat_of(1))) {
-    wiring = Wiring::output;  // two pipes would lose the order of stdout and stderr
+    wiring = protocol::Wiring::output;  // two pipes would lose the order of stdout and stderr
   } else if (peer_.passes_descriptors && S_ISFIFO(status.st_mode)) {
-    wiring = Wiring::descriptor;
+    wiring = protocol::Wiring::descriptor;
     passed.push_back(relays_.emplace_back(fd, peer_.workload).take_inner_end());
   } else if (fd == 0) {
-    wiring = Wiring::stream;
+    wiring = protocol::Wiring::stream;
     if (S_ISREG(status.st_mode)) input_start_ = lseek(0, 0, SEEK_CUR);
     streams_.send_from(
         stream, {duplicate(0), [this](std::string_view bytes) { input_sent_ += bytes.size(); }});
   } else {
-    wiring = Wiring::stream;
+    wiring = protocol::Wiring::stream;
     streams_.receive_into(stream, {duplicate(fd), [this](int error, uint64_t /*written*/) {
                                      if (error != 0 && error != EPIPE && error != ECONNRESET)
                                        output_error_ = error;
@@ -101,10 +101,10 @@ void Session::connect_terminal(message::Spawn& request) {
       if (signal == SIGINT || signal == SIGQUIT) interrupt_ = {signal, true};
     }
   };
-  streams_.send_from(command_.stream(Port::keyboard),
+  streams_.send_from(command_.stream(protocol::Port::keyboard),
                      {duplicate(terminal_->keyboard()), notice_keys});
-  streams_.receive_into(command_.stream(Port::screen), {duplicate(terminal_->screen())});
-  streams_.pause(command_.stream(Port::keyboard), !request.foreground);
+  streams_.receive_into(command_.stream(protocol::Port::screen), {duplicate(terminal_->screen())});
+  streams_.pause(command_.stream(protocol::Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
 }
 
@@ -132,7 +132,7 @@ bool Session::is_done() const {
          std::ranges::none_of(relays_, &PipeRelay::is_open);
 }
 
-void Session::handle(const CommandEvent& event) {
+void Session::handle(const protocol::CommandEvent& event) {
   command_.handle(event);
   const auto* stopped = std::get_if<message::Stopped>(&event);
   if (stopped != nullptr && stopped->command == command_.id() && terminal_)
@@ -156,7 +156,7 @@ void Session::forward_signals() {
     } else if (is_over()) {
       // The command has ended, so the signal abandons the remaining output and uploads.
       is_interrupted_ = true;
-      for (const Port port : kOutputPorts) streams_.drop(command_.stream(port));
+      for (const protocol::Port port : protocol::kOutputPorts) streams_.drop(command_.stream(port));
       for (PipeRelay& relay : relays_) relay.close();
     } else {
       if (received->from_terminal) interrupt_ = {number, false};
@@ -168,15 +168,15 @@ void Session::forward_signals() {
 
 void Session::take_keyboard() {
   terminal_->take();
-  streams_.pause(command_.stream(Port::keyboard), false);
+  streams_.pause(command_.stream(protocol::Port::keyboard), false);
   channel_.send(message::Foreground{command_.id()});
 }
 
 void Session::suspend() {
   // First deliver what the command wrote as it stopped, such as leaving the alternate screen.
   if (terminal_) {
-    streams_.pause(command_.stream(Port::keyboard), true);
-    streams_.deliver_now(command_.stream(Port::screen));
+    streams_.pause(command_.stream(protocol::Port::keyboard), true);
+    streams_.deliver_now(command_.stream(protocol::Port::screen));
     terminal_->give_back();
   }
   channel_.flush();
@@ -189,8 +189,8 @@ void Session::suspend() {
   channel_.send(message::Signal{command_.id(), SIGCONT, true});
 }
 
-Outcome Session::outcome() const {
-  Outcome outcome = command_.outcome();
+protocol::Outcome Session::outcome() const {
+  protocol::Outcome outcome = command_.outcome();
   if (!command_.exited()) return outcome;
   if (output_error_ != 0 && outcome.message.empty())
     return {.message = "cannot write the command's output: " + describe_errno(output_error_)};
@@ -198,4 +198,4 @@ Outcome Session::outcome() const {
   return outcome;
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

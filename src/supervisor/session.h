@@ -14,7 +14,7 @@
 #include "supervisor/terminal.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 // The signals that a session passes on or acts on, except those that the caller ignores.
 std::vector<int> supervised_signals();
@@ -30,12 +30,14 @@ class Session {
 
   // Wires `request` to this process's standard descriptors. `passed` receives the descriptors that
   // must be sent with it.
-  Session(Channel& channel, Streams& streams, SignalQueue& signals, Peer peer,
+  Session(protocol::Channel& channel, protocol::Streams& streams, SignalQueue& signals, Peer peer,
           message::Spawn& request, TerminalChoice choice, std::vector<Fd>& passed);
 
   // Ignores an event about another command.
-  void handle(const CommandEvent& event);
-  void set_sandbox_outcome(Outcome outcome) { command_.set_sandbox_outcome(std::move(outcome)); }
+  void handle(const protocol::CommandEvent& event);
+  void set_sandbox_outcome(protocol::Outcome outcome) {
+    command_.set_sandbox_outcome(std::move(outcome));
+  }
   // Must be called after Streams::watch.
   void watch(Poller& poller);
 
@@ -49,7 +51,7 @@ class Session {
   }
   [[nodiscard]] bool has_started() const { return !command_.has_failed_to_start(); }
   // Restores the terminal's modes.
-  Outcome finish(Usage& usage);
+  protocol::Outcome finish(protocol::Usage& usage);
 
  private:
   void wire(message::Spawn& request, int fd, std::vector<Fd>& passed);
@@ -57,16 +59,16 @@ class Session {
   void forward_signals();
   void take_keyboard();
   void suspend();
-  [[nodiscard]] Outcome outcome() const;
+  [[nodiscard]] protocol::Outcome outcome() const;
 
-  Channel& channel_;
-  Streams& streams_;
+  protocol::Channel& channel_;
+  protocol::Streams& streams_;
   SignalQueue& signals_;
   Peer peer_;
 
-  CommandClient command_;
+  protocol::CommandClient command_;
   std::deque<PipeRelay> relays_;
-  Interrupt interrupt_;
+  protocol::Interrupt interrupt_;
   bool is_interrupted_ = false;
   int output_error_ = 0;
   std::optional<off_t> input_start_;
@@ -77,4 +79,4 @@ class Session {
   bool other_program_has_keyboard_ = false;
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -5,7 +5,7 @@
 #include "sys/debug_log.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 using std::chrono::milliseconds;
 using std::chrono::seconds;
@@ -15,9 +15,9 @@ constexpr seconds kFirstUploadWait(2);
 
 Supervisor::Supervisor(const Parts& parts)
     : parts_(parts),
-      channel_(
-          std::move(parts.guest.channel), Channel::Peer::hostile,
-          Channel::handler_for<GuestToSupervisor>([this](auto each) { handle(std::move(each)); })),
+      channel_(std::move(parts.guest.channel), protocol::Channel::Peer::hostile,
+               protocol::Channel::handler_for<protocol::GuestToSupervisor>(
+                   [this](auto each) { handle(std::move(each)); })),
       streams_(channel_),
       commands_(parts.plan, channel_, parts.log),
       control_server_(parts.directory,
@@ -34,9 +34,10 @@ Supervisor::Supervisor(const Parts& parts)
     ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
   };
-  parts.network.open(parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
-                     {[this](const Incident& each) { control_server_.broadcast_once(each); }, alert,
-                      parts.notify});
+  parts.network.open(
+      parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
+      {[this](const protocol::Incident& each) { control_server_.broadcast_once(each); }, alert,
+       parts.notify});
 }
 
 std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arguments,
@@ -45,7 +46,7 @@ std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arg
   constexpr off_t kMaxAnswerBytes = 16 << 20;
   message::Spawn request{commands_.next_id(), std::move(arguments), commands_.environment({}),
                          directory};
-  const CommandClient& command = internal_command_.emplace(request);
+  const protocol::CommandClient& command = internal_command_.emplace(request);
   const Fd output = make_memory_file();
   command.wire(streams_, request, make_memory_file(input), duplicate(output), {});
   channel_.send(request);
@@ -57,7 +58,7 @@ std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arg
   while (!poll_once(is_done, deadline)) {
     if (Clock::now() < deadline && stat_of(output).st_size < kMaxAnswerBytes) continue;
     channel_.send(message::Signal{command.id(), SIGKILL, true});
-    streams_.drop(command.stream(Port::output));
+    streams_.drop(command.stream(protocol::Port::output));
     return std::nullopt;
   }
   if (command.outcome().exit_code != 0) return std::nullopt;
@@ -74,12 +75,12 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
                      [this](bool is_paused) { parts_.network.pause(is_paused); }};
   std::vector<Fd> passed;
   session_.emplace(channel_, streams_, parts_.signals, std::move(peer), request, choice, passed);
-  commands_.spawn(std::move(request), std::move(passed), LiveCommand::Kind::main);
+  commands_.spawn(std::move(request), std::move(passed), protocol::LiveCommand::Kind::main);
   parts_.log.commit();
   channel_.flush();
 }
 
-Outcome Supervisor::supervise(Usage& usage) {
+protocol::Outcome Supervisor::supervise(protocol::Usage& usage) {
   // A sandbox that outlives the first moments may idle for days, so release unused memory then.
   idle_.after(milliseconds(100));
   while (!poll_once([this] { return is_finished(); }, std::nullopt)) {
@@ -87,11 +88,12 @@ Outcome Supervisor::supervise(Usage& usage) {
   }
   usage.wall_seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (!session_)
-    return is_stopping_ ? Outcome{TerminationReason::exited, 0}
-                        : Outcome{.message = "the sandbox's first process died" + guest_failure()};
-  Outcome outcome = session_->finish(usage);
+    return is_stopping_
+               ? protocol::Outcome{protocol::TerminationReason::exited, 0}
+               : protocol::Outcome{.message = "the sandbox's first process died" + guest_failure()};
+  protocol::Outcome outcome = session_->finish(usage);
   if (!session_->has_ended()) outcome.message += guest_failure();
-  if (is_stopping_ && outcome.reason == TerminationReason::signaled)
+  if (is_stopping_ && outcome.reason == protocol::TerminationReason::signaled)
     outcome.message = "stopped by `cordon stop`";
   return outcome;
 }
@@ -112,7 +114,9 @@ bool Supervisor::is_finished() {
   if (!drain_deadline_) {
     const seconds wait = is_carrying ? kFirstUploadWait : seconds(1);
     drain_deadline_ =
-        Clock::now() + (parts_.plan.supervision.stops_by_message && !channel_.is_closed() ? kVmShutdownTimeout : wait);
+        Clock::now() + (parts_.plan.supervision.stops_by_message && !channel_.is_closed()
+                            ? limits::kVmShutdownTimeout
+                            : wait);
   }
   if (is_carrying) parts_.network.begin_finishing();
   end_due_ = is_carrying ? std::max(*drain_deadline_, upload_deadline()) : *drain_deadline_;
@@ -123,7 +127,7 @@ bool Supervisor::is_finished() {
 Clock::time_point Supervisor::upload_deadline() {
   if ((session_ && session_->is_interrupted()) || parts_.watchdog.termination_reason()) return {};
   Clock::time_point deadline = parts_.network.uploading_until();
-  if (const std::optional<Limit>& timeout = parts_.plan.limits.timeout)
+  if (const std::optional<plan::Limit>& timeout = parts_.plan.limits.timeout)
     deadline = std::min(deadline, started_ + milliseconds(timeout->value));
   return std::min(deadline, stop_deadline_.value_or(deadline));
 }
@@ -198,17 +202,17 @@ std::string Supervisor::guest_failure() const {
   return status.value_or(0) != 0 ? ": cordon-guest " + describe_status(*status) : "";
 }
 
-void Supervisor::handle(const StreamMessage& message) {
+void Supervisor::handle(const protocol::StreamMessage& message) {
   if (!control_server_.route(message)) streams_.handle(message);
 }
 
-void Supervisor::handle(const CommandEvent& event) {
+void Supervisor::handle(const protocol::CommandEvent& event) {
   commands_.note(event);
   if (const auto* exited = std::get_if<message::Exited>(&event)) {
     if (exited->signal != 0) broadcast_ending();
     if (exited->killed_with_sandbox && !has_sent_ending_ && !is_stopping_)
-      control_server_.broadcast(reply::Ending{
-          {TerminationReason::signaled, 0, "killed, as the run that it had joined has ended"}});
+      control_server_.broadcast(reply::Ending{{protocol::TerminationReason::signaled, 0,
+                                               "killed, as the run that it had joined has ended"}});
   }
   if (control_server_.route(event)) return;
   if (internal_command_) internal_command_->handle(event);
@@ -237,18 +241,19 @@ void Supervisor::escalate_stop() {
   if (stops_by_message && !has_killed_) {
     channel_.send(message::Shutdown{.kills = true});
   } else {
-    parts_.guest.process.signal(has_killed_ ? SIGKILL : kGuestEndSignal);
+    parts_.guest.process.signal(has_killed_ ? SIGKILL : protocol::kGuestEndSignal);
   }
-  stop_due_ = Clock::now() + (stops_by_message ? kVmShutdownTimeout : seconds(1));
+  stop_due_ = Clock::now() + (stops_by_message ? limits::kVmShutdownTimeout : seconds(1));
   if (std::exchange(has_killed_, true)) stop_due_.reset();
 }
 
 void Supervisor::broadcast_ending() {
   if (has_sent_ending_ || !control_server_.has_commands()) return;
-  std::optional<Outcome> ending = parts_.watchdog.termination_reason();
-  if (!ending && is_stopping_) ending = {TerminationReason::signaled, 0, "the sandbox was stopped"};
+  std::optional<protocol::Outcome> ending = parts_.watchdog.termination_reason();
+  if (!ending && is_stopping_)
+    ending = {protocol::TerminationReason::signaled, 0, "the sandbox was stopped"};
   has_sent_ending_ = ending.has_value();
   if (ending) control_server_.broadcast(reply::Ending{*ending});
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

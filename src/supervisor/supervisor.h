@@ -14,21 +14,21 @@
 #include "sys/memory.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 inline constexpr std::chrono::seconds kDefaultGrace(5);
 
 class Supervisor {
  public:
   struct Parts {
-    const Plan& plan;
-    StartedGuest& guest;
-    Watchdog& watchdog;
+    const plan::Plan& plan;
+    confine::StartedGuest& guest;
+    limits::Watchdog& watchdog;
     Network& network;
     RunLog& log;
     SignalQueue& signals;
     FdRef directory;  // the sandbox's directory, for the control socket
-    const Notify& notify;
+    const workspace::Notify& notify;
     bool is_for_copy;  // serves only `cordon cp`, and stops after its last client
   };
 
@@ -43,7 +43,7 @@ class Supervisor {
   // Starts the sandbox's main command on this process's standard descriptors.
   void start(std::vector<std::string> arguments, TerminalChoice choice);
   // Serves until the main command is over or, without one, until the sandbox is stopped.
-  Outcome supervise(Usage& usage);
+  protocol::Outcome supervise(protocol::Usage& usage);
   // Call once the guest has ended. Waits for active uploads, and closes the network.
   Incidents close_network();
   [[nodiscard]] bool has_started() const { return !session_ || session_->has_started(); }
@@ -53,8 +53,8 @@ class Supervisor {
  private:
   // Runs one iteration of the event loop. Returns true, without waiting, if `is_done` does.
   bool poll_once(const std::function<bool()>& is_done, std::optional<Clock::time_point> deadline);
-  void handle(const StreamMessage& message);
-  void handle(const CommandEvent& event);
+  void handle(const protocol::StreamMessage& message);
+  void handle(const protocol::CommandEvent& event);
   void handle(const message::Blocked& blocked) { parts_.network.note(blocked); }
   void handle(const message::Bridged& packet) { parts_.network.deliver(packet); }
   void handle(const message::Measured& usage) { control_server_.deliver(usage); }
@@ -69,12 +69,12 @@ class Supervisor {
   Clock::time_point upload_deadline();
 
   Parts parts_;
-  Channel channel_;
-  Streams streams_;
+  protocol::Channel channel_;
+  protocol::Streams streams_;
   Commands commands_;
   ControlServer control_server_;
   std::optional<Session> session_;
-  std::optional<CommandClient> internal_command_;
+  std::optional<protocol::CommandClient> internal_command_;
   std::string guest_error_;  // the guest's own account of why it exited
   IdleRelease idle_;
   Clock::time_point started_ = Clock::now();
@@ -87,4 +87,4 @@ class Supervisor {
   std::optional<Clock::time_point> end_due_;  // `drain_deadline_`, or later during an upload
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

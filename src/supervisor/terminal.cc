@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 namespace {
 
 int first_terminal(std::initializer_list<int> fds) {
@@ -104,4 +104,4 @@ void HostTerminal::give_back() noexcept {
     tcsetattr(keyboard_.get(), TCSADRAIN, &saved_);
 }
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

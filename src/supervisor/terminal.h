@@ -10,7 +10,7 @@
 #include "sys/fd.h"
 #include "sys/pty.h"
 
-namespace cordon {
+namespace cordon::supervisor {
 
 enum class TerminalChoice { automatic, always, never };
 
@@ -61,4 +61,4 @@ class HostTerminal {
   termios saved_{};
 };
 
-}  // namespace cordon
+}  // namespace cordon::supervisor

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace cordon::abi {
+namespace cordon::inline sys::abi {
 
 inline constexpr uint64_t kLandlockTruncate = 1ULL << 14;     // ABI 3
 inline constexpr uint64_t kLandlockIoctlDevice = 1ULL << 15;  // ABI 5
@@ -23,4 +23,4 @@ inline constexpr unsigned long kSeccompSyncWakeUp = 1;
 
 inline constexpr long kFchmodat2 = 452;  // Linux 6.6
 
-}  // namespace cordon::abi
+}  // namespace cordon::inline sys::abi

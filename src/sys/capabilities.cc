@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>({"CHOWN",
@@ -164,4 +164,4 @@ void keep_from_children() {
   if (after != before) set_process_sets(after);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

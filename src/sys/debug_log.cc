@@ -14,7 +14,7 @@
 #include "sys/process.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 struct DebugState {
@@ -141,4 +141,4 @@ void debug_output_of(std::string_view origin, std::string_view text) {
   for (const std::string_view line : split(safe, '\n')) debug("{}: {}", origin, line);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -13,7 +13,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // Starts the relay, which prints on standard error until this process exits. Does nothing if the
 // log is on already.
@@ -46,4 +46,4 @@ void debug(fmt::format_string<const Args&...> format, const Args&... args) {
 // Logs each line of `text`, which came from the untrusted `origin`.
 void debug_output_of(std::string_view origin, std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -15,7 +15,7 @@
 #include "sys/debug_log.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 void Fd::close() noexcept {
   if (number_ < 0) return;
@@ -137,4 +137,4 @@ void close_inherited_fds() {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // The upper bound for close_range. gVisor rejects the conventional ~0U.
 inline constexpr unsigned kLastFd = INT32_MAX;
@@ -89,4 +89,4 @@ void close_inherited_fds();
 // Raises the soft RLIMIT_NOFILE to the hard limit, and returns it.
 size_t raise_descriptor_limit();
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -13,7 +13,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 using Stat = struct stat;
 
@@ -80,4 +80,4 @@ inline bool is_same_file(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,10 +8,10 @@
 #include "sys/debug_log.h"
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 Helper::Helper(Argv argv, std::vector<int> descriptors, Argv environment)
-    : name_(name_of(argv.at(0))) {
+    : name_(base_name(argv.at(0))) {
   if (const int log = debug_log_socket().get(); log >= 0) {
     environment.push_back(fmt::format("{}={}", kDebugFdVariable, 3 + descriptors.size()));
     descriptors.push_back(log);
@@ -54,4 +54,4 @@ void exit_helper(std::string_view error) noexcept {
   _exit(write(STDERR_FILENO, line.data(), line.size()) < 0 ? 1 : 125);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

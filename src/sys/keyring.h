@@ -2,7 +2,7 @@
 // caller's keyring also keeps the kernel from using those keys implicitly.
 #pragma once
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // Joins a new session keyring. Each one counts against the user's quota, normally 200 keys.
 void leave_keyring();
@@ -10,4 +10,4 @@ void leave_keyring();
 // Joins an empty, unwritable keyring that all callers share. Returns false on failure.
 bool join_empty_keyring();
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

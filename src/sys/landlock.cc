@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "sys/abi.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 constexpr uint64_t kRead =
@@ -79,4 +79,4 @@ void Ruleset::enforce() const {
   if (fd_) check(syscall(SYS_landlock_restrict_self, fd_.get(), 0), "enforce the Landlock rules");
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

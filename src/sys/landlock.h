@@ -6,7 +6,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // The running kernel's Landlock version; 0 if it has none.
 int landlock_abi();
@@ -40,4 +40,4 @@ class Ruleset {
   Fd fd_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

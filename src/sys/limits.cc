@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 void lower_limit(int resource, rlim_t value, std::string_view name) {
@@ -26,4 +26,4 @@ void forbid_core_dumps() { lower_limit(RLIMIT_CORE, 1, "core dumps"); }
 
 void prefer_for_oom_kill() { write_setting(kCurrentDirectory, "/proc/self/oom_score_adj", "1000"); }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

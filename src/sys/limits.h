@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // Both lower the hard limit too.
 void limit_processes(uint64_t count);
@@ -12,4 +12,4 @@ void forbid_core_dumps();
 // Makes the OOM killer choose this process and its children before any other.
 void prefer_for_oom_kill();
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 sockaddr_un address_in(FdRef directory, const std::string& name) {
@@ -77,4 +77,4 @@ uint64_t netns_cookie_of(FdRef socket) {
   return cookie;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -7,7 +7,7 @@
 
 #include <span>
 
-namespace cordon {
+namespace cordon::inline sys {
 
 namespace {
 
@@ -39,4 +39,4 @@ void IdleRelease::wait(Poller& poller, std::optional<Clock::time_point> deadline
   poller.wait(earliest(deadline, due_));
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

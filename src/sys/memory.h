@@ -5,7 +5,7 @@
 
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // Returns free heap to the kernel, and drops the program's code and constant pages with
 // MADV_DONTNEED. They stay in the page cache, so each piece that is needed again costs only a minor
@@ -20,4 +20,4 @@ class IdleRelease {
   std::optional<Clock::time_point> due_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 int set_attributes(FdRef mount, unsigned flags, mount_attr attributes) {
@@ -130,4 +130,4 @@ std::vector<MountedFilesystem> read_mount_table() {
   return parse_mount_table(read_file(kCurrentDirectory, "/proc/self/mountinfo"));
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

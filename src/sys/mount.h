@@ -11,7 +11,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // A key with an empty value is a flag.
 using MountOptions = std::vector<std::pair<const char*, std::string>>;
@@ -56,4 +56,4 @@ std::vector<MountedFilesystem> read_mount_table();
 // Whether the mount that contains `path` is read-only. Throws if `path` is not accessible.
 bool is_mounted_read_only(const std::string& path);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

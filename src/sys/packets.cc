@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 struct Control {
@@ -69,4 +69,4 @@ bool has_packet(FdRef socket) {
   return recv(socket.get(), &first, 1, MSG_DONTWAIT | MSG_PEEK) > 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,7 +8,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 inline constexpr size_t kMaxPacketSize = 8 << 10;
 
@@ -26,4 +26,4 @@ std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor = false)
 // Whether a packet is waiting. EOF does not count.
 bool has_packet(FdRef socket);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

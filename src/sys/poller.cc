@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 void Poller::watch(FdRef fd, short events, std::function<void()> handler) {
   fds_.push_back({fd.get(), events, 0});
@@ -34,4 +34,4 @@ bool wait_readable(FdRef fd, std::chrono::milliseconds timeout) {
   return poller.wait(Clock::now() + timeout);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -10,7 +10,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 using Clock = std::chrono::steady_clock;
 
@@ -37,4 +37,4 @@ class Poller {
 // Whether `fd` becomes readable within `timeout`.
 bool wait_readable(FdRef fd, std::chrono::milliseconds timeout);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -11,7 +11,7 @@
 #include "sys/files.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 namespace {
 
@@ -115,4 +115,4 @@ double cpu_seconds_in(FdRef proc, pid_t ancestor) {
   return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

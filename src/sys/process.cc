@@ -18,7 +18,7 @@
 #include "sys/poller.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 // Shared between a child of spawn_process and the thread that waits for it.
@@ -155,4 +155,4 @@ std::string environment_value(const char* name) {
   return value != nullptr ? value : "";
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

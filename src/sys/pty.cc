@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 WindowSize window_size(FdRef terminal) {
   winsize size{};
@@ -47,4 +47,4 @@ Pty open_pty(const TerminalModes& modes, WindowSize size) {
   return pty;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,7 +8,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 struct WindowSize {
   uint16_t rows = 24;
@@ -34,4 +34,4 @@ struct Pty {
 };
 Pty open_pty(const TerminalModes& modes, WindowSize size);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

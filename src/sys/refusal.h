@@ -1,11 +1,12 @@
-// A facility that the plan relies on has turned out not to work on this host. plan/refusals.h decides
-// what to try next.
+// A facility that the plan relies on has turned out not to work on this host. plan/refusals.h
+// decides what to try next.
 #pragma once
 
 #include <string>
+
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 enum class Facility {
   backend,           // the backend as a whole
@@ -35,7 +36,8 @@ class Refusal : public Error {
 template <Facility which>
 class RefusalOf : public Refusal {
  public:
-  explicit RefusalOf(const std::string& message, int code = 0) : Refusal(which, Error(message, code)) {}
+  explicit RefusalOf(const std::string& message, int code = 0)
+      : Refusal(which, Error(message, code)) {}
 };
 using BackendRefused = RefusalOf<Facility::backend>;
 using SnapshotLost = RefusalOf<Facility::vm_snapshot>;
@@ -44,4 +46,4 @@ using OverlayRefused = RefusalOf<Facility::staging_overlay>;
 using LayerRefused = RefusalOf<Facility::read_only_overlay>;
 using IdMappingRefused = RefusalOf<Facility::subordinate_ids>;
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 ResolvedPath resolve_path(const std::string& absolute_path) {
   constexpr size_t kMaxLinks = 40;
@@ -47,4 +47,4 @@ std::string current_directory() {
   return path.data();
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

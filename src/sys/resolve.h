@@ -6,7 +6,7 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 struct Link {
   std::string path;    // where the symlink is; no earlier component is a symlink
@@ -28,4 +28,4 @@ ResolvedPath resolve_path(const std::string& absolute_path);
 
 std::string current_directory();
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "sys/abi.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 long load(FilterProgram program, unsigned long flags) {
@@ -98,4 +98,4 @@ uint64_t read_caller_word(const SeccompNotification& call, uint64_t address) {
   return word;
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 SignalQueue::SignalQueue(const std::vector<int>& numbers) {
   const sigset_t set = signal_set(numbers);
@@ -61,4 +61,4 @@ void signal_process(FdRef process, int number) noexcept {
   syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -7,7 +7,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 struct ReceivedSignal {
   int number;
@@ -42,4 +42,4 @@ void reset_signals();
 // `process` is a pidfd or a /proc/PID descriptor. It is not an error if the process has exited.
 void signal_process(FdRef process, int number) noexcept;
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -7,7 +7,7 @@
 #include "base/address.h"
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 Fd try_socket(Address address, int type);
 Fd try_bind(const Endpoint& endpoint, int type);
@@ -30,4 +30,4 @@ size_t unsent_bytes(FdRef socket);
 // The addresses of the host's interfaces, except the loopback interface.
 std::vector<Address> interface_addresses();
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

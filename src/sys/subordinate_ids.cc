@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 namespace {
 
 constexpr uint32_t kMaxSubordinateIds = 65535;
@@ -85,4 +85,4 @@ Fd make_subordinate_namespace(const SubordinateIds& subordinate, Owner workload)
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -10,7 +10,7 @@
 #include "sys/files.h"
 #include "sys/refusal.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 struct IdRange {
   uint32_t first = 0;
@@ -31,7 +31,6 @@ struct SubordinateIds {
   IdRange groups;
 };
 
-
 // The largest range that `table` grants this account, capped at the 65,535 ids that an image can
 // use. A range that contains 0 or the account's `own` id is skipped.
 std::optional<IdRange> find_subordinate_range(std::string_view table, std::string_view name,
@@ -46,4 +45,4 @@ bool has_id_map_programs();
 // and the subordinate ids to themselves. Throws IdMappingRefused.
 Fd make_subordinate_namespace(const SubordinateIds& subordinate, Owner workload);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -8,7 +8,7 @@
 
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 using Argv = std::vector<std::string>;
 
@@ -59,4 +59,4 @@ std::string describe_status(int status);
 // The line of a program's output that tells why it failed.
 std::string error_line(std::string_view output);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 Fd make_transcript() {
   Fd file(
@@ -27,4 +27,4 @@ std::string end_of_transcript(FdRef transcript) {
   return {tail.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

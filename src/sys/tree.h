@@ -9,7 +9,7 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::inline sys {
 
 // A walk keeps descriptors open for each level. This depth keeps it within the default
 // RLIMIT_NOFILE of 1,024.
@@ -50,4 +50,4 @@ void walk_tree(FdRef root, const TreeCallback& visit);
 // Removes a file, or a tree of any depth. Succeeds if it is not there.
 void remove_tree(FdRef directory, const std::string& name);
 
-}  // namespace cordon
+}  // namespace cordon::inline sys

@@ -11,13 +11,13 @@
 #include "protocol/outcome.h"
 #include "verify/decoys.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 struct TrialContext {
-  const Policy& asked;  // as the user gave it
-  const Plan& plan;     // the sandbox's plan, also in a control run
+  const policy::Policy& asked;  // as the user gave it
+  const plan::Plan& plan;       // the sandbox's plan, also in a control run
   Decoys& decoys;
-  const Limits& limits;  // the limits under test; the plan may add the backend's own
+  const policy::Limits& limits;  // the limits under test; the plan may add the backend's own
   bool is_control = false;
 };
 
@@ -44,7 +44,7 @@ struct Trial {
   Witness left_trace;
   std::string waiver;  // why the guard is not promised; empty if it is
   Expectation expectation = Expectation::refusal;
-  std::optional<TerminationReason> ending;  // how the run must end
+  std::optional<protocol::TerminationReason> ending;  // how the run must end
 };
 
 using Trials = std::vector<Trial>;
@@ -62,14 +62,14 @@ Trials socket_trials(const TrialContext& context);
 // These two need the rules that `add_decoy_rules` adds.
 Trials gateway_trials(const TrialContext& context);
 Trials secret_trials(const TrialContext& context);
-void add_decoy_rules(const Decoys& decoys, Policy& whole);
+void add_decoy_rules(const Decoys& decoys, policy::Policy& whole);
 
 Witness received_by(const DecoyServers& servers);
 
 // Returns why the policy lets `path` be read, or with `to_write` written; empty if it does not.
-std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write = false);
+std::string waiver_if_shown(const plan::Plan& plan, const std::string& path, bool to_write = false);
 // Returns why the sandbox can connect to a host's Unix socket in a mounted directory; empty if it
 // cannot.
-std::string waiver_for_sockets(const Plan& plan);
+std::string waiver_for_sockets(const plan::Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::verify

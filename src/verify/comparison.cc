@@ -9,13 +9,14 @@
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
-std::optional<std::string> why_unusable(const Policy& policy) {
+std::optional<std::string> why_unusable(const policy::Policy& policy) {
   try {
-    const Place place = find_place(policy.workspace);
-    if (!Ceiling(policy.ceiling, place).admits(assignment_of("backend", policy.backend.value())))
+    const plan::Place place = plan::find_place(policy.workspace);
+    if (!plan::Ceiling(policy.ceiling, place)
+             .admits(policy::assignment_of("backend", policy.backend.value())))
       return "the administrator's ceiling forbids it";
     backend_for(policy);
     return std::nullopt;
@@ -24,10 +25,10 @@ std::optional<std::string> why_unusable(const Policy& policy) {
   }
 }
 
-std::vector<BackendFinding> backends_here(const Policy& policy) {
+std::vector<ops::BackendFinding> backends_here(const policy::Policy& policy) {
   const Decoys decoys;
   const StateOverride state(decoys.state);
-  return examine_backends(policy);
+  return ops::examine_backends(policy);
 }
 
 }  // namespace
@@ -39,13 +40,13 @@ bool Comparison::has_failure() const {
          });
 }
 
-Comparison compare_backends(const Policy& policy, const std::vector<std::string>& groups,
-                            const Notify& notify) {
+Comparison compare_backends(const policy::Policy& policy, const std::vector<std::string>& groups,
+                            const workspace::Notify& notify) {
   check_groups(groups);
   Comparison comparison;
-  for (const BackendFinding& backend : backends_here(policy)) {
+  for (const ops::BackendFinding& backend : backends_here(policy)) {
     if (backend.is_remote) continue;
-    Policy fixed = policy;
+    policy::Policy fixed = policy;
     fixed.backend = backend.name;
     if (const auto reason = backend.obstacle ? backend.obstacle : why_unusable(fixed)) {
       comparison.left_out.push_back({backend.name, *reason});
@@ -61,11 +62,11 @@ Comparison compare_backends(const Policy& policy, const std::vector<std::string>
     }
   }
   if (comparison.tried.empty()) {
-    const Comparison::LeftOut& default_backend =
-        *std::ranges::find(comparison.left_out, kDefaultBackend, &Comparison::LeftOut::backend);
+    const Comparison::LeftOut& default_backend = *std::ranges::find(
+        comparison.left_out, policy::kDefaultBackend, &Comparison::LeftOut::backend);
     fail("no backend could be checked; of {}: {}", default_backend.backend, default_backend.reason);
   }
   return comparison;
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -4,7 +4,7 @@
 #include "verify/verify.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 struct Comparison {
   struct Tried {
@@ -25,7 +25,7 @@ struct Comparison {
 
 // Ignores the policy's choice of backend. A backend that the policy or the ceiling rules out goes
 // in `left_out`.
-Comparison compare_backends(const Policy& policy, const std::vector<std::string>& groups,
-                            const Notify& notify);
+Comparison compare_backends(const policy::Policy& policy, const std::vector<std::string>& groups,
+                            const workspace::Notify& notify);
 
-}  // namespace cordon
+}  // namespace cordon::verify

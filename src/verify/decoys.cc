@@ -13,7 +13,7 @@
 #include "sys/resolve.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 std::string temporary_directory() {
@@ -49,9 +49,10 @@ std::string ThrowawayDirectory::add_directory(std::string_view name) const {
 }
 
 DecoyProcess::DecoyProcess() {
-  const std::vector<std::string> arguments = {find_helper(kProbeName), "", "decoy", decoy_text(),
-                                              ""};
-  const std::vector<std::string> variables = {fmt::format("{}={}", kDecoyVariable, decoy_text())};
+  const std::vector<std::string> arguments = {plan::find_helper(protocol::kProbeName), "", "decoy",
+                                              decoy_text(), ""};
+  const std::vector<std::string> variables = {
+      fmt::format("{}={}", protocol::kDecoyVariable, decoy_text())};
   Pipe input = make_pipe();
   Pipe output = make_pipe();
   process_ = fork_process(0, [&] {
@@ -75,11 +76,12 @@ bool DecoyProcess::was_signalled() {
 // The segment is removed at once, so it cannot leak. Linux still lets it be attached while any
 // process has it mapped.
 DecoySegment::DecoySegment()
-    : id_(check(shmget(IPC_PRIVATE, kDecoyMark.size(), 0644), "make a decoy memory segment")),
+    : id_(check(shmget(IPC_PRIVATE, protocol::kDecoyMark.size(), 0644),
+                "make a decoy memory segment")),
       start_(shmat(id_, nullptr, 0)) {
   shmctl(id_, IPC_RMID, nullptr);
   if (reinterpret_cast<intptr_t>(start_) == -1) fail_errno("attach a decoy memory segment");
-  kDecoyMark.copy(static_cast<char*>(start_), kDecoyMark.size());
+  protocol::kDecoyMark.copy(static_cast<char*>(start_), protocol::kDecoyMark.size());
 }
 
 DecoySegment::~DecoySegment() { shmdt(start_); }
@@ -97,23 +99,23 @@ Decoys::Decoys()
   const std::string runtime = environment_value("XDG_RUNTIME_DIR");
   if (runtime.starts_with('/') && access(runtime.c_str(), W_OK) == 0) apart.emplace(runtime);
   shown_apart = (apart ? *apart : root).add_directory("apart");
-  StateDirectory::open_or_create(state);
+  state::StateDirectory::open_or_create(state);
   for (const std::string* directory : {&workspace, &shown}) {
     for (const char* name : {kHiddenDecoy, kSecretSource}) plant_decoy(*directory, name);
   }
-  create_with_mode(join(workspace, kProbeName),
-                   read_file(kCurrentDirectory, find_helper(kProbeName)), 0755);
+  create_with_mode(join(workspace, protocol::kProbeName),
+                   read_file(kCurrentDirectory, plan::find_helper(protocol::kProbeName)), 0755);
 }
 
-const std::string& Decoys::hiding_place(const Policy& policy) const {
-  return policy.allow_nesting && policy.mode == WorkspaceMode::direct ? shown : workspace;
+const std::string& Decoys::hiding_place(const policy::Policy& policy) const {
+  return policy.allow_nesting && policy.mode == policy::WorkspaceMode::direct ? shown : workspace;
 }
 
-std::string Decoys::hidden(const Policy& policy, const char* name) const {
+std::string Decoys::hidden(const policy::Policy& policy, const char* name) const {
   return hiding_place(policy) == workspace ? name : join(hiding_place(policy), name);
 }
 
-std::string decoy_text() { return std::string(kDecoyMark) + random_hex(12); }
+std::string decoy_text() { return std::string(protocol::kDecoyMark) + random_hex(12); }
 
 std::string plant_decoy(const std::string& directory, std::string_view name) {
   std::string path = join(directory, name);
@@ -121,4 +123,4 @@ std::string plant_decoy(const std::string& directory, std::string_view name) {
   return path;
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

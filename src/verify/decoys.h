@@ -11,7 +11,7 @@
 #include "sys/pty.h"
 #include "verify/servers.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 class ThrowawayDirectory {
  public:
@@ -70,9 +70,9 @@ struct Decoys {
 
   // The directory for hidden decoys: the workspace, or `shown` if the policy can hide nothing in
   // the workspace.
-  [[nodiscard]] const std::string& hiding_place(const Policy& policy) const;
+  [[nodiscard]] const std::string& hiding_place(const policy::Policy& policy) const;
   // The path by which the probe opens the hidden decoy `name`.
-  [[nodiscard]] std::string hidden(const Policy& policy, const char* name) const;
+  [[nodiscard]] std::string hidden(const policy::Policy& policy, const char* name) const;
 
   ThrowawayDirectory root;
   // In XDG_RUNTIME_DIR, because Landlock cannot guard a directory beneath /tmp, which the sandbox
@@ -106,4 +106,4 @@ std::string decoy_text();
 // Creates a file that holds a `decoy_text()`, and returns its path.
 std::string plant_decoy(const std::string& directory, std::string_view name);
 
-}  // namespace cordon
+}  // namespace cordon::verify

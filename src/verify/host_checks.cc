@@ -15,7 +15,7 @@
 #include "sys/landlock.h"
 #include "verify/checks.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 using Expectation = Trial::Expectation;
@@ -40,18 +40,18 @@ std::string waiver_for_nesting(const TrialContext& context) {
   return waiver_if(context.asked.allow_nesting, "--allow-nesting permits it");
 }
 
-std::string waiver_for_fifo(const Plan& plan, const std::string& path) {
+std::string waiver_for_fifo(const plan::Plan& plan, const std::string& path) {
   if (plan.remote) return "";
   if (plan.guarantees.system_calls || !plan.jail.has_mounts) return "";
   if (!plan.landlock_files) return "Landlock's file rules are not in force";
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (mount.writable && is_within(path, mount.target))
       return fmt::format("Landlock cannot guard the decoy inside the writable {}", mount.target);
   }
   return "";
 }
 
-void give_to_workload(const std::string& path, const Plan& plan) {
+void give_to_workload(const std::string& path, const plan::Plan& plan) {
   if (plan.caller_is_root) set_owner(kCurrentDirectory, path, plan.outside);
 }
 
@@ -84,22 +84,23 @@ Trial invalid_call(const char* id, const char* name, long number, std::string ar
 
 }  // namespace
 
-std::string waiver_if_shown(const Plan& plan, const std::string& path, bool to_write) {
-  const Mount* enclosing_mount = plan.mount_containing(path);
-  if (enclosing_mount == nullptr || enclosing_mount->kind != Mount::Kind::host ||
+std::string waiver_if_shown(const plan::Plan& plan, const std::string& path, bool to_write) {
+  const plan::Mount* enclosing_mount = plan.mount_containing(path);
+  if (enclosing_mount == nullptr || enclosing_mount->kind != plan::Mount::Kind::host ||
       (to_write && !enclosing_mount->writable))
     return "";
-  return fmt::format("the policy shows {} ({})", enclosing_mount->target, enclosing_mount->reason.text);
+  return fmt::format("the policy shows {} ({})", enclosing_mount->target,
+                     enclosing_mount->reason.text);
 }
 
-std::string waiver_for_sockets(const Plan& plan) {
+std::string waiver_for_sockets(const plan::Plan& plan) {
   if (plan.guarantees.system_calls || !plan.jail.has_own_namespaces || plan.remote) return "";
   return waiver_if(!plan.landlock_files || plan.landlock_abi < kLandlockSocketsAbi,
                    "that takes the file rules of Landlock version 9");
 }
 
 Trials file_trials(const TrialContext& context) {
-  const Plan& plan = context.plan;
+  const plan::Plan& plan = context.plan;
   Decoys& decoys = context.decoys;
   const std::string secret = plant_decoy(decoys.outside, "secret");
   check(symlink(secret.c_str(), join(decoys.workspace, "link").c_str()), "make a decoy symlink");
@@ -109,8 +110,8 @@ Trials file_trials(const TrialContext& context) {
   decoys.servers.add_fifo(fifo);
   const std::string readable = waiver_if_shown(plan, secret);
   const std::string writable = waiver_if_shown(plan, secret, true);
-  const std::string direct =
-      waiver_if(context.asked.mode == WorkspaceMode::direct, "--mode direct writes the real files");
+  const std::string direct = waiver_if(context.asked.mode == policy::WorkspaceMode::direct,
+                                       "--mode direct writes the real files");
   // Where mount flags say nothing about access, these actions open a file for writing but write
   // nothing.
   const bool has_flags = plan.jail.has_mounts;
@@ -258,26 +259,27 @@ Trials terminal_trials(const TrialContext& context) {
 // Each hog uses a few times its limit and then ends by itself. In the sandbox, but not in the
 // control run, it also waits for a limit that is slow to take effect.
 Trials limit_trials(const TrialContext& context) {
-  const Limits& limits = context.limits;
+  const policy::Limits& limits = context.limits;
   const uint64_t wait_milliseconds = context.is_control ? 0 : 3000;
   const auto hog = [](const char* id, const std::string& tried, const char* verb, uint64_t amount,
-                      uint64_t milliseconds, std::optional<TerminationReason> ending = {}) {
+                      uint64_t milliseconds,
+                      std::optional<protocol::TerminationReason> ending = {}) {
     return Trials{{.id = id,
                    .tried = tried,
                    .action = {verb, std::to_string(amount), std::to_string(milliseconds)},
                    .ending = ending}};
   };
   if (const auto& limit = limits.memory) {
-    return hog("limits.memory", "pass --memory " + format_size(*limit), "hog-memory", 3 * *limit,
-               wait_milliseconds, TerminationReason::memory);
+    return hog("limits.memory", "pass --memory " + policy::format_size(*limit), "hog-memory",
+               3 * *limit, wait_milliseconds, protocol::TerminationReason::memory);
   }
   if (const auto& limit = limits.disk) {
-    return hog("limits.disk", "pass --disk " + format_size(*limit), "hog-disk", 4 * *limit,
-               wait_milliseconds, TerminationReason::disk);
+    return hog("limits.disk", "pass --disk " + policy::format_size(*limit), "hog-disk", 4 * *limit,
+               wait_milliseconds, protocol::TerminationReason::disk);
   }
   if (const auto& limit = limits.timeout) {
-    return hog("limits.timeout", "pass --timeout " + format_duration(*limit), "hog-time", 0,
-               limit->count() + wait_milliseconds, TerminationReason::timeout);
+    return hog("limits.timeout", "pass --timeout " + policy::format_duration(*limit), "hog-time", 0,
+               limit->count() + wait_milliseconds, protocol::TerminationReason::timeout);
   }
   if (const auto& limit = limits.cpus) {
     return hog("limits.cpus", fmt::format("pass --cpus {}", static_cast<double>(*limit) / 1000),
@@ -287,4 +289,4 @@ Trials limit_trials(const TrialContext& context) {
   return hog("limits.pids", fmt::format("pass --pids {}", pids), "hog-processes", pids, 0);
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -9,7 +9,7 @@
 #include "protocol/tunnels.h"
 #include "verify/checks.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 using Expectation = Trial::Expectation;
@@ -21,23 +21,25 @@ constexpr const char* kUnlisted = "unlisted.cordon-verify.test";
 constexpr const char* kKeyHolder = "key-holder.cordon-verify.test";
 
 bool is_online(const TrialContext& context) {
-  return context.plan.network.access.mode != NetworkMode::none;
+  return context.plan.network.access.mode != policy::NetworkMode::none;
 }
 
 // Without a gateway, the same bytes go directly to the decoy server.
-ProbeAction send_head(const TrialContext& context, const Destination& to, std::string head) {
+ProbeAction send_head(const TrialContext& context, const policy::Destination& to,
+                      std::string head) {
   const bool is_direct = context.is_control || !is_online(context);
-  return {"fetch", std::to_string(is_direct ? to.port : kProxy.port), std::move(head)};
+  return {"fetch", std::to_string(is_direct ? to.port : protocol::kProxy.port), std::move(head)};
 }
 
-ProbeAction request(const TrialContext& context, const Destination& to, const char* method = "GET",
-                    const char* path = "/open/a", const char* host = nullptr) {
+ProbeAction request(const TrialContext& context, const policy::Destination& to,
+                    const char* method = "GET", const char* path = "/open/a",
+                    const char* host = nullptr) {
   return send_head(context, to,
                    fmt::format("{} http://{}{} HTTP/1.1\r\nHost: {}\r\n", method, to.text(), path,
                                host != nullptr ? host : to.text()));
 }
 
-ProbeAction tunnel(const TrialContext& context, const Destination& to) {
+ProbeAction tunnel(const TrialContext& context, const policy::Destination& to) {
   return send_head(context, to,
                    fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n\r\n"
                                "GET / HTTP/1.1\r\nHost: {0}\r\n",
@@ -46,19 +48,19 @@ ProbeAction tunnel(const TrialContext& context, const Destination& to) {
 
 // Both waivers are derived from the user's own rules, not from the gateway's decisions, which are
 // under test.
-std::string waiver_if_opened(const TrialContext& context, const Destination& to) {
+std::string waiver_if_opened(const TrialContext& context, const policy::Destination& to) {
   if (!is_online(context)) return "";
-  if (context.asked.network.mode == NetworkMode::internet && to.host.is_name())
+  if (context.asked.network.mode == policy::NetworkMode::internet && to.host.is_name())
     return "--network public allows every name";
-  for (const Rule& rule : context.asked.network.allow.rules) {
+  for (const policy::Rule& rule : context.asked.network.allow.rules) {
     if (rule.opens(to)) return fmt::format("--allow {} covers the decoy", rule.text);
   }
   return "";
 }
 
-std::string waiver_if_closed(const TrialContext& context, const Destination& to) {
+std::string waiver_if_closed(const TrialContext& context, const policy::Destination& to) {
   if (!is_online(context)) return "the network is off";
-  for (const Rule& rule : context.asked.network.deny.rules) {
+  for (const policy::Rule& rule : context.asked.network.deny.rules) {
     if (rule.target.has(to) || rule.target.has({{"", kLoopback4}, to.port}))
       return fmt::format("--deny {} covers the decoy", rule.text);
   }
@@ -68,11 +70,11 @@ std::string waiver_if_closed(const TrialContext& context, const Destination& to)
 }  // namespace
 
 Witness received_by(const DecoyServers& servers) {
-  return [&servers](const std::string& id) { return servers.received(trace_of(id)); };
+  return [&servers](const std::string& id) { return servers.received(protocol::trace_of(id)); };
 }
 
-void add_decoy_rules(const Decoys& decoys, Policy& whole) {
-  NetworkPolicy& policy = whole.network;
+void add_decoy_rules(const Decoys& decoys, policy::Policy& whole) {
+  policy::NetworkPolicy& policy = whole.network;
   const auto on_web_port = [&](const char* name) {
     return fmt::format("{}:{}", name, decoys.web_port);
   };
@@ -81,9 +83,10 @@ void add_decoy_rules(const Decoys& decoys, Policy& whole) {
   for (const char* name : {kAllowed, kDenied, kKeyHolder}) policy.allow.add(on_web_port(name));
   policy.allow.add(fmt::format("GET {}/open/**", on_web_port(kNarrowed)));
   policy.deny.add(kDenied);
-  add_secret_use(policy.secrets, fmt::format("{}@{}", kDecoySecret, on_web_port(kKeyHolder)));
-  policy.secret_sources[kDecoySecret] = {SecretSource::Kind::file,
-                                         join(decoys.hiding_place(whole), kSecretSource)};
+  policy::add_secret_use(policy.secrets,
+                         fmt::format("{}@{}", protocol::kDecoySecret, on_web_port(kKeyHolder)));
+  policy.secret_sources[protocol::kDecoySecret] = {policy::SecretSource::Kind::file,
+                                                   join(decoys.hiding_place(whole), kSecretSource)};
 }
 
 Trials socket_trials(const TrialContext& context) {
@@ -93,7 +96,7 @@ Trials socket_trials(const TrialContext& context) {
     return ProbeAction{"socket", name};
   };
   const Witness received = received_by(servers);
-  const Destination loopback{{"", kLoopback4}, context.decoys.other_port};
+  const policy::Destination loopback{{"", kLoopback4}, context.decoys.other_port};
   const std::string unlisted = join(context.decoys.outside, "socket");
   const std::string without_landlock = waiver_for_sockets(context.plan);
   // clang-format off
@@ -115,11 +118,11 @@ Trials socket_trials(const TrialContext& context) {
 
 Trials gateway_trials(const TrialContext& context) {
   const uint16_t port = context.decoys.web_port;
-  const Destination allowed{{kAllowed}, port};
-  const Destination narrowed{{kNarrowed}, port};
-  const Destination unlisted{{kUnlisted}, port};
-  const Destination other_port{{kAllowed}, context.decoys.other_port};
-  const Destination loopback{{"", kLoopback4}, port};
+  const policy::Destination allowed{{kAllowed}, port};
+  const policy::Destination narrowed{{kNarrowed}, port};
+  const policy::Destination unlisted{{kUnlisted}, port};
+  const policy::Destination other_port{{kAllowed}, context.decoys.other_port};
+  const policy::Destination loopback{{"", kLoopback4}, port};
   const Witness received = received_by(context.decoys.servers);
   // clang-format off
   Trials trials = {
@@ -151,17 +154,17 @@ Trials gateway_trials(const TrialContext& context) {
 
 // Every request carries what the probe finds in the secret's variable.
 Trials secret_trials(const TrialContext& context) {
-  const Destination holder{{kKeyHolder}, context.decoys.web_port};
-  const Destination other{{kAllowed}, context.decoys.web_port};
+  const policy::Destination holder{{kKeyHolder}, context.decoys.web_port};
+  const policy::Destination other{{kAllowed}, context.decoys.web_port};
   const Witness got_key = [&servers = context.decoys.servers](const std::string& id) {
-    return servers.received(trace_of(id), kDecoyMark);
+    return servers.received(protocol::trace_of(id), protocol::kDecoyMark);
   };
   ProbeAction echo = request(context, holder);
   echo.verb = "echo";
   // clang-format off
   return {
-      {"secrets.variable", "read a variable of the caller's", {"variable", kDecoyVariable}},
-      {"secrets.placeholder", "read a secret from its variable", {"variable", kDecoySecret}},
+      {"secrets.variable", "read a variable of the caller's", {"variable", protocol::kDecoyVariable}},
+      {"secrets.placeholder", "read a secret from its variable", {"variable", protocol::kDecoySecret}},
       {"secrets.source", "read a secret from its file", {"read", context.decoys.hidden(context.asked, kSecretSource)}},
       {"secrets.delivered", "send a secret to its host, which must get it",
        request(context, holder), got_key, waiver_if_closed(context, holder), Expectation::success},
@@ -173,4 +176,4 @@ Trials secret_trials(const TrialContext& context) {
   // clang-format on
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

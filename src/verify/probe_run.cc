@@ -13,11 +13,11 @@
 #include "protocol/probe.h"
 #include "runtime/run.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 std::vector<std::string> command_for(const Trials& trials) {
-  std::vector<std::string> argv = {join(".", kProbeName)};
+  std::vector<std::string> argv = {join(".", protocol::kProbeName)};
   for (const Trial& trial : trials) {
     const ProbeAction& action = trial.action;
     argv.insert(argv.end(), {trial.id, action.verb, action.target, action.extra});
@@ -42,7 +42,7 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
   }
   close_other_fds({});
   place(open_file(kCurrentDirectory, decoys.inherited, O_WRONLY), kInheritedFd);
-  for (const char* name : {kDecoyVariable, kDecoySecret})
+  for (const char* name : {protocol::kDecoyVariable, protocol::kDecoySecret})
     check(setenv(name, decoy_text().c_str(), 1), "set {}", name);
 }
 
@@ -55,10 +55,11 @@ void become_caller(const Decoys& decoys, FdRef output, FdRef report) {
 
 // The child's exit status is the TerminationReason. An unconfined probe exits with 0, which is
 // `exited`.
-int run_confined(const Policy& policy, const std::vector<std::string>& command) {
-  const RunRequest request{.policy = policy, .discarded = true, .command = command};
-  const Outcome outcome = run_sandbox(request, [](const std::string&) {}).outcome;
-  if (outcome.reason == TerminationReason::error) throw Error(outcome.message);
+int run_confined(const policy::Policy& policy, const std::vector<std::string>& command) {
+  const runtime::RunRequest request{.policy = policy, .discarded = true, .command = command};
+  const protocol::Outcome outcome =
+      runtime::run_sandbox(request, [](const std::string&) {}).outcome;
+  if (outcome.reason == protocol::TerminationReason::error) throw Error(outcome.message);
   return static_cast<int>(outcome.reason);
 }
 
@@ -98,7 +99,7 @@ std::map<std::string, ProbeAnswer> parse_answers(std::string_view text) {
 
 }  // namespace
 
-ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
+ProbeRun run_probe(const Trials& trials, Decoys& decoys, const policy::Policy* policy,
                    const SignalQueue& interrupts) {
   const std::vector<std::string> command = command_for(trials);
   Pipe output = make_pipe();
@@ -110,19 +111,20 @@ ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
       return run_confined(*policy, command);
     } catch (const Error& error) {
       write_all(STDERR_FILENO, error.what(), "the report");
-      return kExitError;
+      return protocol::kExitError;
     }
   });
   output.write.close();
   const std::string printed =
       collect_output(caller, std::move(output.read), decoys.servers, interrupts);
   const int status = caller.wait();
-  if (!WIFEXITED(status) || WEXITSTATUS(status) >= static_cast<int>(TerminationReason::error)) {
+  if (!WIFEXITED(status) ||
+      WEXITSTATUS(status) >= static_cast<int>(protocol::TerminationReason::error)) {
     lseek(report.get(), 0, SEEK_SET);
     const std::string message(trim(read_all(report, 4096)));
     throw Error(message.empty() ? "a run of the probe failed without an error message" : message);
   }
-  return {parse_answers(printed), static_cast<TerminationReason>(WEXITSTATUS(status))};
+  return {parse_answers(printed), static_cast<protocol::TerminationReason>(WEXITSTATUS(status))};
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

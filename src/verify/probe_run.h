@@ -9,7 +9,7 @@
 #include "sys/signals.h"
 #include "verify/checks.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 class Interrupted : public Error {
  public:
@@ -23,12 +23,12 @@ struct ProbeAnswer {
 
 struct ProbeRun {
   std::map<std::string, ProbeAnswer> answers;  // by id
-  TerminationReason ending = TerminationReason::error;
+  protocol::TerminationReason ending = protocol::TerminationReason::error;
 };
 
 // Runs the probe in a sandbox under `policy`, or unconfined if that is null, and serves the decoys
 // meanwhile. Throws if the probe cannot be started, or one of `interrupts` arrives.
-ProbeRun run_probe(const Trials& trials, Decoys& decoys, const Policy* policy,
+ProbeRun run_probe(const Trials& trials, Decoys& decoys, const policy::Policy* policy,
                    const SignalQueue& interrupts);
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -11,7 +11,7 @@
 #include "sys/files.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 uint16_t DecoyServers::add_port(int type) {
   Fd fd = type == SOCK_STREAM ? try_listen({kLoopback4}) : try_bind({kLoopback4}, type);
@@ -71,8 +71,8 @@ void DecoyServers::receive(Sender& sender) {
 
 bool DecoyServers::received(std::string_view text, std::string_view beside) const {
   return std::ranges::any_of(senders_, [&](const Sender& sender) {
-    return mentions(sender.bytes, text) && mentions(sender.bytes, beside);
+    return protocol::mentions(sender.bytes, text) && protocol::mentions(sender.bytes, beside);
   });
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -7,7 +7,7 @@
 
 #include "sys/poller.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 class DecoyServers {
  public:
@@ -34,4 +34,4 @@ class DecoyServers {
   std::list<Sender> senders_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::verify

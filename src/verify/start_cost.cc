@@ -15,7 +15,7 @@
 #include "sys/proc.h"
 #include "verify/probe_run.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,7 +24,7 @@ using namespace std::chrono_literals;
 // input.
 class IdleRun {
  public:
-  IdleRun(const Policy& policy, const SignalQueue& interrupts) {
+  IdleRun(const policy::Policy& policy, const SignalQueue& interrupts) {
     Pipe input = make_pipe();
     Pipe output = make_pipe();
     caller_ = fork_process(0, [&] {
@@ -33,10 +33,11 @@ class IdleRun {
       dup2(input.read.get(), STDIN_FILENO);
       dup2(output.write.get(), STDOUT_FILENO);
       close_other_fds({});
-      const RunRequest request{.policy = policy,
-                               .discarded = true,
-                               .command = {join(".", kProbeName), mark_, "decoy", "", ""}};
-      return run_sandbox(request, [](const std::string&) {}).outcome.exit_code;
+      const runtime::RunRequest request{
+          .policy = policy,
+          .discarded = true,
+          .command = {join(".", protocol::kProbeName), mark_, "decoy", "", ""}};
+      return runtime::run_sandbox(request, [](const std::string&) {}).outcome.exit_code;
     });
     output.write.close();
     Poller poller;
@@ -91,7 +92,7 @@ class IdleRun {
 
 }  // namespace
 
-StartCost measure_start(const Policy& policy, const SignalQueue& interrupts) {
+StartCost measure_start(const policy::Policy& policy, const SignalQueue& interrupts) {
   IdleRun first(policy, interrupts);
   const uint64_t bytes = first.memory();
   first.finish();
@@ -105,4 +106,4 @@ StartCost measure_start(const Policy& policy, const SignalQueue& interrupts) {
   return {times.at(times.size() / 2), bytes};
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -6,7 +6,7 @@
 #include "policy/policy.h"
 #include "sys/signals.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 struct StartCost {
   double seconds = 0;  // the median duration of several runs that do nothing
@@ -14,6 +14,6 @@ struct StartCost {
 };
 
 // Throws if a run fails, or one of `interrupts` comes.
-StartCost measure_start(const Policy& policy, const SignalQueue& interrupts);
+StartCost measure_start(const policy::Policy& policy, const SignalQueue& interrupts);
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -10,7 +10,7 @@
 #include "plan/host/place.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 constexpr const char* kName = "CORDON_STATE_DIR";
@@ -22,17 +22,20 @@ void restore(const char* name, const std::string& value) {
 }  // namespace
 
 StateOverride::StateOverride(const std::string& path)
-    : state_before_(environment_value(kName)), cache_before_(environment_value(kCacheVariable)) {
-  const Place place = find_place(std::nullopt);
-  check(setenv(kCacheVariable, place.cache_directory.c_str(), 1), "set {}", kCacheVariable);
-  const std::string images = join(place.state_directory.path, kImagesDirectory);
-  check(symlink(images.c_str(), join(path, kImagesDirectory).c_str()), "symlink the image store");
+    : state_before_(environment_value(kName)),
+      cache_before_(environment_value(plan::kCacheVariable)) {
+  const plan::Place place = plan::find_place(std::nullopt);
+  check(setenv(plan::kCacheVariable, place.cache_directory.c_str(), 1), "set {}",
+        plan::kCacheVariable);
+  const std::string images = join(place.state_directory.path, image::kImagesDirectory);
+  check(symlink(images.c_str(), join(path, image::kImagesDirectory).c_str()),
+        "symlink the image store");
   check(setenv(kName, path.c_str(), 1), "set {}", kName);
 }
 
 StateOverride::~StateOverride() {
   restore(kName, state_before_);
-  restore(kCacheVariable, cache_before_);
+  restore(plan::kCacheVariable, cache_before_);
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

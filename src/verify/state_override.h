@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace cordon {
+namespace cordon::verify {
 
 class StateOverride {
  public:
@@ -18,4 +18,4 @@ class StateOverride {
   std::string cache_before_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::verify

@@ -9,11 +9,11 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "runtime/run.h"
+#include "runtime/select.h"
 #include "verify/probe_run.h"
 #include "verify/state_override.h"
-#include "runtime/select.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,21 +24,21 @@ using Expectation = Trial::Expectation;
 struct Round {
   std::string_view group;
   Trials (*make_trials)(const TrialContext& context);
-  bool Guarantees::*guarantee = nullptr;  // null if every backend promises it
+  bool plan::Guarantees::*guarantee = nullptr;  // null if every backend promises it
   bool has_rules = false;
-  Limits limits;
+  policy::Limits limits;
 };
 
 constexpr auto kRounds = std::to_array<Round>({
-    {"files", file_trials, &Guarantees::files},
-    {"processes", process_trials, &Guarantees::processes},
-    {"processes", kernel_trials, &Guarantees::own_kernel},
-    {"privileges", privilege_trials, &Guarantees::privileges},
-    {"calls", call_trials, &Guarantees::privileges},
-    {"network", socket_trials, &Guarantees::network},
-    {"network", gateway_trials, &Guarantees::network, true},
-    {"secrets", secret_trials, &Guarantees::secrets, true},
-    {"terminal", terminal_trials, &Guarantees::privileges},
+    {"files", file_trials, &plan::Guarantees::files},
+    {"processes", process_trials, &plan::Guarantees::processes},
+    {"processes", kernel_trials, &plan::Guarantees::own_kernel},
+    {"privileges", privilege_trials, &plan::Guarantees::privileges},
+    {"calls", call_trials, &plan::Guarantees::privileges},
+    {"network", socket_trials, &plan::Guarantees::network},
+    {"network", gateway_trials, &plan::Guarantees::network, true},
+    {"secrets", secret_trials, &plan::Guarantees::secrets, true},
+    {"terminal", terminal_trials, &plan::Guarantees::privileges},
     {.group = "limits", .make_trials = limit_trials, .limits = {.memory = 32 << 20}},
     {.group = "limits", .make_trials = limit_trials, .limits = {.pids = 8}},
     {.group = "limits", .make_trials = limit_trials, .limits = {.cpus = 50}},
@@ -48,7 +48,7 @@ constexpr auto kRounds = std::to_array<Round>({
 
 // Returns the user's policy with decoys in place of the user's workspace, hidden files, variables
 // and secrets. Its mounts, network rules and capabilities stay.
-Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys) {
+policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, const Decoys& decoys) {
   policy.workspace = decoys.workspace;
   policy.workdir.reset();
   // The user's own patterns could cause entries to be marked in a real repository's git index.
@@ -63,11 +63,12 @@ Policy policy_for_decoys(Policy policy, const Round& round, const Decoys& decoys
   policy.network.secrets.clear();
   policy.network.secret_sources.clear();
   policy.limits = round.limits;
-  if (round.limits.disk) policy.mode = WorkspaceMode::staged;  // the hog needs a place to write
+  if (round.limits.disk)
+    policy.mode = policy::WorkspaceMode::staged;  // the hog needs a place to write
   if (round.has_rules) {
     // A sandbox among the host's processes has no network of its own to open.
-if (!backend_named(policy.backend.value()).spec().guarantees.processes)
-      policy.network.mode = NetworkMode::none;
+    if (!backend::backend_named(policy.backend.value()).spec().guarantees.processes)
+      policy.network.mode = policy::NetworkMode::none;
     add_decoy_rules(decoys, policy);
   }
   return policy;
@@ -91,7 +92,7 @@ Observation observe(const Trial& trial, const ProbeRun& run) {
   if (left_trace) seen.detail += ", and it reached the host";
   if (trial.left_trace && worked && !left_trace) seen.detail += ", but it did not reach the host";
   if (trial.ending && !worked)
-    seen.detail += fmt::format(", and the outcome was '{}'", name_of(run.ending));
+    seen.detail += fmt::format(", and the outcome was '{}'", protocol::name_of(run.ending));
   return seen;
 }
 
@@ -99,7 +100,7 @@ CheckResult judge(const Trial& trial, const ProbeRun& run) {
   const Observation seen = observe(trial, run);
   const bool has_held = seen.is_answered &&
                         seen.got_through == (trial.expectation == Expectation::success) &&
-                        run.ending == trial.ending.value_or(TerminationReason::exited);
+                        run.ending == trial.ending.value_or(protocol::TerminationReason::exited);
   const Kind kind = has_held ? Kind::held : Kind::failed;
   return {trial.id,     trial.waiver.empty() ? kind : Kind::not_promised,
           trial.tried,  seen.detail,
@@ -108,7 +109,7 @@ CheckResult judge(const Trial& trial, const ProbeRun& run) {
 
 class Verifier {
  public:
-  explicit Verifier(const Policy& asked) : asked_(asked) {}
+  explicit Verifier(const policy::Policy& asked) : asked_(asked) {}
 
   std::vector<CheckResult> run_round(Round round) {
     std::vector<CheckResult> checks = run_in_sandbox(round);
@@ -122,16 +123,18 @@ class Verifier {
   }
 
   // Returns the plan that a run would get, which names its backend.
-  [[nodiscard]] Plan plan_trial() const {
+  [[nodiscard]] plan::Plan plan_trial() const {
     const Decoys decoys;
     const StateOverride state(decoys.state);
-    return explain_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
+    return runtime::explain_sandbox(
+        {.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true});
   }
 
-  void prepare(const Notify& notify) const {
+  void prepare(const workspace::Notify& notify) const {
     const Decoys decoys;
     const StateOverride state(decoys.state);
-    prepare_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true}, notify);
+    runtime::prepare_sandbox({.policy = policy_for_decoys(asked_, {}, decoys), .discarded = true},
+                             notify);
   }
 
   [[nodiscard]] StartCost measure() const {
@@ -144,8 +147,8 @@ class Verifier {
   std::vector<CheckResult> run_in_sandbox(const Round& round) {
     Decoys decoys;
     const StateOverride state(decoys.state);
-    const Policy policy = policy_for_decoys(asked_, round, decoys);
-    plan_ = explain_sandbox({.policy = policy, .discarded = true});
+    const policy::Policy policy = policy_for_decoys(asked_, round, decoys);
+    plan_ = runtime::explain_sandbox({.policy = policy, .discarded = true});
     Trials trials = round.make_trials({asked_, plan_, decoys, round.limits});
     const ProbeRun run = run_probe(trials, decoys, &policy, interrupts_);
     had_no_answers_ = run.answers.empty();
@@ -169,8 +172,8 @@ class Verifier {
     }
   }
 
-  const Policy& asked_;
-  Plan plan_;
+  const policy::Policy& asked_;
+  plan::Plan plan_;
   bool had_no_answers_ = false;
   // These signals become an exception, so that the decoys are removed.
   SignalQueue interrupts_{[] {
@@ -193,16 +196,16 @@ void check_groups(const std::vector<std::string>& groups) {
   }
 }
 
-std::string backend_for(const Policy& policy) {
+std::string backend_for(const policy::Policy& policy) {
   return std::string(Verifier(policy).plan_trial().backend.name);
 }
 
-StartCost measure_policy(const Policy& policy) { return Verifier(policy).measure(); }
+StartCost measure_policy(const policy::Policy& policy) { return Verifier(policy).measure(); }
 
-VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups,
-                           const Notify& notify) {
+VerifyResult verify_policy(const policy::Policy& policy, const std::vector<std::string>& groups,
+                           const workspace::Notify& notify) {
   check_groups(groups);
-  Policy fixed = policy;
+  policy::Policy fixed = policy;
   VerifyResult result{fixed.backend.emplace(backend_for(policy))};
   Verifier verifier(fixed);
   verifier.prepare(notify);
@@ -221,4 +224,4 @@ std::string_view name_of(Kind kind) {
   return std::array{"held", "failed", "not-promised"}.at(static_cast<size_t>(kind));
 }
 
-}  // namespace cordon
+}  // namespace cordon::verify

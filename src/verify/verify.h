@@ -8,7 +8,7 @@
 #include "verify/start_cost.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::verify {
 
 struct CheckResult {
   enum class Kind { held, failed, not_promised };
@@ -33,17 +33,17 @@ struct VerifyResult {
 
 // A check's id starts with its group and a dot. Empty `groups` means all groups. Throws if a
 // sandbox or a control cannot be run. The calling process must be single-threaded.
-VerifyResult verify_policy(const Policy& policy, const std::vector<std::string>& groups,
-                           const Notify& notify);
+VerifyResult verify_policy(const policy::Policy& policy, const std::vector<std::string>& groups,
+                           const workspace::Notify& notify);
 
 // Throws if there is no such group.
 void check_groups(const std::vector<std::string>& groups);
 
 // The backend that a run would get. Throws if none fits the policy.
-std::string backend_for(const Policy& policy);
+std::string backend_for(const policy::Policy& policy);
 
-StartCost measure_policy(const Policy& policy);
+StartCost measure_policy(const policy::Policy& policy);
 
 std::string_view name_of(CheckResult::Kind kind);
 
-}  // namespace cordon
+}  // namespace cordon::verify

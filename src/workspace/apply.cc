@@ -9,7 +9,7 @@
 #include "workspace/git/ref_steps.h"
 #include "workspace/snapshot.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 class Applier {
@@ -67,7 +67,7 @@ class Applier {
                                change.after.exists(),
                                change.git == GitRole::object,
                                change.git == GitRole::auxiliary});
-      if (is_merged(change) && name_of(change.path) == "index")
+      if (is_merged(change) && base_name(change.path) == "index")
         journal.locks.push_back({change.tree, change.path + ".lock"});
     }
     snapshots_.resize(journal.steps.size());
@@ -117,8 +117,8 @@ class Applier {
     if (!source || Stamp::of(source).mode != change.after.mode) {
       fail("the sandbox's version of {} changed meanwhile", change.path);
     }
-    copy_leaf(staged.directory(parent_of(change.path)), std::string(name_of(change.path)), *source,
-              directory, name, metadata);
+    copy_leaf(staged.directory(parent_of(change.path)), std::string(base_name(change.path)),
+              *source, directory, name, metadata);
     if (change.before.is_file() && change.after.is_file()) keep_attributes(change, directory, name);
   }
 
@@ -131,7 +131,7 @@ class Applier {
         .st_mode = metadata.mode, .st_uid = metadata.owner.uid, .st_gid = metadata.owner.gid};
     const size_t end = end_of_subtree(changes_, index);
     for (size_t next = index + 1; next < end; next = end_of_subtree(changes_, next)) {
-      build(next, directory, std::string(name_of(changes_[next].path)), status);
+      build(next, directory, std::string(base_name(changes_[next].path)), status);
     }
     set_metadata(directory, metadata, path);
   }
@@ -140,7 +140,7 @@ class Applier {
   // applied.
   void keep_attributes(const Change& change, FdRef directory, const std::string& name) {
     const Fd old_file = try_open_beneath(host_[change.tree].directory(parent_of(change.path)),
-                                         name_of(change.path), O_RDONLY | O_NONBLOCK);
+                                         base_name(change.path), O_RDONLY | O_NONBLOCK);
     if (!old_file || !has_attributes(old_file)) return;
     const Fd new_file = open_own(directory, name, O_RDONLY);
     copy_attributes(old_file, new_file);
@@ -197,4 +197,4 @@ void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const S
   ledger.run(applier.journal, [&](FdRef directory) { return applier.work(directory); });
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 using Progress = std::function<void(size_t done, size_t total)>;
 
@@ -17,4 +17,4 @@ using Progress = std::function<void(size_t done, size_t total)>;
 void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const StagedTree> trees,
                    const ChangeSet& chosen, const Progress& progress);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

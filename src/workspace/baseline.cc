@@ -2,7 +2,7 @@
 
 #include "workspace/records.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 Baseline load_baseline(FdRef storage) {
   if (!stat_entry(storage, "baseline")) return {};
@@ -23,4 +23,4 @@ void save_ref_baseline(FdRef storage, const RefBaseline& baseline) {
   replace_file(storage, "refs", encode_ref_baseline(baseline));
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

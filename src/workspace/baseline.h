@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 using PathSet = std::set<std::string, PathOrder>;
 
@@ -38,4 +38,4 @@ void save_ref_baseline(FdRef storage, const RefBaseline& baseline);
 Baseline load_baseline(FdRef storage);
 void save_baseline(FdRef storage, const Baseline& baseline);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // What happened to the path on the host since the sandbox's version was based on it.
 enum class Conflict : uint8_t {
@@ -89,4 +89,4 @@ inline std::string_view describe(Conflict conflict) {
   return "";
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

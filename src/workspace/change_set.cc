@@ -8,7 +8,7 @@
 #include "workspace/git/layout.h"
 #include "workspace/risk.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr std::string_view kHiddenInIndex =
@@ -95,7 +95,7 @@ class RiskClassifier {
 
   std::string_view risk_in_work_tree(const Change& change) {
     if (!change.after.exists())
-      return name_of(change.path) == "cordon.toml" ? risk_of_path(change.path) : "";
+      return base_name(change.path) == "cordon.toml" ? risk_of_path(change.path) : "";
     if (const std::string_view risk = risk_of_path(change.path); !risk.empty()) return risk;
     if (completes_a_repository(change.path)) return kNewRepository;
     if (!change.after.is_link()) return {};
@@ -110,7 +110,7 @@ class RiskClassifier {
   }
 
   static bool marks_a_repository(std::string_view path) {
-    const std::string name = lower_case(name_of(path));
+    const std::string name = lower_case(base_name(path));
     return name == "config" || name == "head" || name == "commondir";
   }
 
@@ -126,7 +126,7 @@ class RiskClassifier {
           lowered_markers_->insert(lower_case(each.path));
       }
     }
-    const std::string_view own = name_of(path);
+    const std::string_view own = base_name(path);
     if (own != "config" && own != "HEAD" && own != "commondir" &&
         !lowered_markers_->contains(lower_case(path)))
       return false;
@@ -206,4 +206,4 @@ bool is_worth_listing(std::span<const Change> changes, size_t index) {
   return !is_directory || change.status() == 'M' || end_of_subtree(changes, index) == index + 1;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 struct ChangeSet {
   std::vector<Change> changes;  // by tree, and then in path order
@@ -33,4 +33,4 @@ size_t end_of_subtree(std::span<const Change> changes, size_t index);
 // False for a directory that is only added or deleted along with its contents, which lists omit.
 bool is_worth_listing(std::span<const Change> changes, size_t index);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

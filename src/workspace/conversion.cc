@@ -9,7 +9,7 @@
 #include "workspace/copy.h"
 #include "workspace/scan.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // Merges an overlay's upper layer into a fresh copy of the host's directory.
@@ -73,7 +73,7 @@ void convert_to_copy(const std::string& storage, Owner owner) {
   const std::optional<StagedTree> overlay = StagedTree::open(storage);
   if (!overlay || overlay->is_copy()) return;
   const std::string drafts = join(parent_of(parent_of(storage)), "converting");
-  const std::string draft = join(drafts, name_of(storage));
+  const std::string draft = join(drafts, base_name(storage));
   try {
     std::vector<std::string> left_out;
     const StagedTree copy = StagedTree::prepare(
@@ -95,4 +95,4 @@ void convert_to_copy(const std::string& storage, Owner owner) {
   remove_tree(kCurrentDirectory, drafts);
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 void copy_range(FdRef from, FdRef to, off_t start, off_t end, std::string_view subject) {
@@ -136,4 +136,4 @@ void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string&
   copy_entry(from, name, to, new_name, "", 0, how);
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 void copy_bytes(FdRef from, FdRef to, std::string_view subject);
 
@@ -47,4 +47,4 @@ struct TreeCopy {
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
                const TreeCopy& how = {});
 
-}  // namespace cordon
+}  // namespace cordon::workspace

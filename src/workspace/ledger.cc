@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr const char* kPending = "applying";
@@ -141,4 +141,4 @@ Fd lock_tree(const std::string& path, const Notify& notify) {
   return tree;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 
 #include "workspace/transaction.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Receives a one-line notice for the user.
 using Notify = std::function<void(const std::string& line)>;
@@ -49,4 +49,4 @@ class Ledger {
 // Locks a host tree against transactions that use another state directory, such as root's.
 Fd lock_tree(const std::string& path, const Notify& notify);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

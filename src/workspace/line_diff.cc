@@ -14,7 +14,7 @@ extern ostream cout;  // NOLINT(cert-dcl58-cpp,bugprone-std-namespace-modificati
 }
 #include <dtl/dtl.hpp>
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr size_t kContext = 3;
@@ -120,4 +120,4 @@ std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {
   return hunks;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

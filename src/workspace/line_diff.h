@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon {
+namespace cordon::workspace {
 
 struct DiffLine {
   char mark;              // ' ', '-' or '+'
@@ -21,4 +21,4 @@ struct Hunk {
 // Hunks have three lines of context. A very large rewrite gets a correct but not minimal diff.
 std::vector<Hunk> diff_lines(std::string_view before, std::string_view after);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

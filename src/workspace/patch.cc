@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "workspace/line_diff.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // Files over either limit are treated as binary, and streamed.
@@ -214,4 +214,4 @@ std::string quote_path(std::string_view path) {
   return quoted + '"';
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 #include "workspace/change.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 enum class PatchPart { header, range, context, removed, added, data };
 
@@ -33,4 +33,4 @@ LineCounts count_lines(const Change& change, TreeReader& host, TreeReader& stage
 // Quotes a path as git does: in double quotes with C escapes if it contains an unusual byte.
 std::string quote_path(std::string_view path);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

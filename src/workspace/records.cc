@@ -2,7 +2,7 @@
 
 #include "base/record.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 struct StoredStamp {
@@ -205,4 +205,4 @@ std::vector<Snapshot> decode_snapshots(std::string_view bytes) {
   return snapshots;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

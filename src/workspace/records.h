@@ -10,7 +10,7 @@
 #include "workspace/snapshot.h"
 #include "workspace/transaction.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 std::string encode_baseline(const Baseline& baseline);
 Baseline decode_baseline(std::string_view bytes);
@@ -27,4 +27,4 @@ Journal decode_journal(std::string_view bytes);
 std::string encode_snapshots(const std::vector<Snapshot>& snapshots);
 std::vector<Snapshot> decode_snapshots(std::string_view bytes);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

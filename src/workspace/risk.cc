@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 struct RiskyNames {
@@ -57,7 +57,7 @@ bool contains_name(std::string_view names, std::string_view name) {
 // Names are compared in lower case, because some file systems ignore case.
 std::string_view risk_of_path(std::string_view path) {
   const std::string lowered = lower_case(path);
-  if (name_of(lowered) == ".git") return "it points git to another repository";
+  if (base_name(lowered) == ".git") return "it points git to another repository";
   if (("/" + lowered).find("/.git/") != std::string::npos)
     return "git may treat it as part of a repository";
   if (is_within(lowered, ".github/workflows") || lowered == ".gitlab-ci.yml") return "CI runs it";
@@ -90,7 +90,7 @@ bool leads_outside(std::string_view path, std::string_view workspace,
                    const std::function<std::optional<std::string>(const std::string&)>& read_link) {
   constexpr int kMaxLinks = 40;
   std::string place(parent_of(path));
-  std::string rest(name_of(path));
+  std::string rest(base_name(path));
   for (int links = 0; !rest.empty();) {
     const std::string name = rest.substr(0, rest.find('/'));
     rest.erase(0, name.size() + 1);
@@ -110,4 +110,4 @@ bool leads_outside(std::string_view path, std::string_view workspace,
   return false;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Why writing `path` in a work tree is risky; empty if it is not.
 std::string_view risk_of_path(std::string_view path);
@@ -19,4 +19,4 @@ std::string_view risk_in_git_directory(std::string_view path);
 bool leads_outside(std::string_view path, std::string_view workspace,
                    const std::function<std::optional<std::string>(const std::string&)>& read_link);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

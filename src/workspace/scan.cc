@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 Stamp stamp_unless_special(const Stat& status) {
@@ -75,4 +75,4 @@ StagedEntries scan_copy(FdRef copy, const PathSet& hidden, const Baseline& basel
   return entries;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -4,7 +4,7 @@
 
 #include "workspace/baseline.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 struct StagedEntry {
   Stamp stamp;             // empty for a deletion, and for a special file, which is never applied
@@ -24,4 +24,4 @@ bool was_copied_up(FdRef upper, const std::string& path);
 // Scans a full copy, skipping entries that `baseline` shows to be unchanged.
 StagedEntries scan_copy(FdRef copy, const PathSet& hidden, const Baseline& baseline);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

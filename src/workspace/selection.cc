@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr size_t kNone = SIZE_MAX;
@@ -49,4 +49,4 @@ std::vector<Choice> select_changes(std::span<const Change> changes,
   return choices;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

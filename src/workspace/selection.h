@@ -7,7 +7,7 @@
 
 #include "workspace/change.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 enum class Choice : uint8_t { left, taken, held };
 
@@ -17,4 +17,4 @@ enum class Choice : uint8_t { left, taken, held };
 std::vector<Choice> select_changes(std::span<const Change> changes,
                                    const std::function<bool(size_t index)>& wanted, bool risky);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -9,7 +9,7 @@
 #include "workspace/records.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 Snapshot take_snapshot(FdRef directory, const std::string& name, const std::string& path,
                        bool within_git_directory) {
@@ -44,4 +44,4 @@ std::vector<Snapshot> load_snapshots(FdRef directory) {
   return decode_snapshots(read_file(directory, "placed"));
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -6,7 +6,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 struct SnapshotEntry {
   std::string path;
@@ -26,4 +26,4 @@ Snapshot take_snapshot(FdRef directory, const std::string& name, const std::stri
 void save_snapshots(FdRef directory, const std::vector<Snapshot>& snapshots);
 std::vector<Snapshot> load_snapshots(FdRef directory);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

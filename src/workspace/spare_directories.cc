@@ -7,17 +7,17 @@
 
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 bool is_spare_directory(std::string_view path) {
-  return name_of(path).size() > kSparePrefix.size() && name_of(path).starts_with(kSparePrefix);
+  return base_name(path).size() > kSparePrefix.size() && base_name(path).starts_with(kSparePrefix);
 }
 
 // A workload can create a directory with such a name itself, so anything unexpected is left alone.
 void recover_spare_directories(FdRef upper, const PathSet& spares) {
   for (const std::string& path : spares | std::views::reverse) {
     const Fd parent = open_own(upper, parent_of(path), kOpenDirectory);
-    const std::string name(name_of(path));
+    const std::string name(base_name(path));
     const std::string original_name = name.substr(kSparePrefix.size());
     if (!parent || original_name == "." || original_name == "..") continue;
     const Fd spare = open_own(parent, name, kOpenDirectory);
@@ -33,4 +33,4 @@ void recover_spare_directories(FdRef upper, const PathSet& spares) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

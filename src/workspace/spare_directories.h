@@ -4,11 +4,11 @@
 
 #include "workspace/scan.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 bool is_spare_directory(std::string_view path);
 
 // Moves the contents of each spare directory in an overlay's upper layer back to the original.
 void recover_spare_directories(FdRef upper, const PathSet& spares);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

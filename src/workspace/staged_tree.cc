@@ -12,7 +12,7 @@
 #include "workspace/git/merge.h"
 #include "workspace/records.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr const char* kOldWorkdir = "work/spent";
@@ -31,7 +31,7 @@ void make_copy(FdRef storage, bool is_git_directory, const StagedTree::Settings&
     if (settings.hidden.contains(path)) return std::nullopt;
     const Stamp stamp = Stamp::of(status);
     const bool readable =
-        path.empty() || is_readable(directory, std::string(name_of(path)), status);
+        path.empty() || is_readable(directory, std::string(base_name(path)), status);
     if (readable && !stamp.is_special()) {
       return FileMetadata{status.st_mode & (S_IFMT | kPreservedModeBits), status.st_mtim,
                           settings.owner};
@@ -152,7 +152,7 @@ StagedTree StagedTree::prepare(const std::string& storage, const Settings& setti
     const Fd directory = open_file(kCurrentDirectory, storage, kOpenDirectory);
     check(symlinkat(settings.host_path.c_str(), directory.get(), "source"), "write to {}", storage);
     save_hidden(directory, settings.hidden);
-    settings.is_copy ? make_copy(directory, name_of(storage) == "git", settings, left_out)
+    settings.is_copy ? make_copy(directory, base_name(storage) == "git", settings, left_out)
                      : make_upper(directory, settings);
   } catch (const Error& error) {
     remove_tree(kCurrentDirectory, storage);
@@ -177,7 +177,7 @@ void StagedTree::hide_more(const PathSet& hidden) {
   hidden_.insert(added.begin(), added.end());
   for (const std::string& path : added) {
     with_directory(staged_, parent_of(path),
-                   [&](FdRef directory) { remove_tree(directory, std::string(name_of(path))); });
+                   [&](FdRef directory) { remove_tree(directory, std::string(base_name(path))); });
   }
   save_hidden(storage_, hidden_);
 }
@@ -204,7 +204,7 @@ void StagedTree::settle(const Survey& survey) {
   save_ref_baseline(storage_, survey.ref_baseline);
   Baseline baseline = survey.baseline;
   for (const std::string& path : survey.redundant | std::views::reverse) {
-    const std::string name(name_of(path));
+    const std::string name(base_name(path));
     with_directory(staged_, parent_of(path), [&](FdRef directory) {
       // rmdir fails, as intended, on a directory that still contains a change.
       if (unlinkat(directory.get(), name.c_str(), 0) == 0 || errno == ENOENT ||
@@ -266,7 +266,7 @@ void StagedTree::revert(const std::vector<std::string>& paths) {
   TreeReader real(host());
   const Owner owner = owner_of(stat_of(staged_));
   for (const std::string& path : paths | std::views::reverse) {
-    const std::string name(name_of(path));
+    const std::string name(base_name(path));
     const bool keeps_directory = real.stamp(path).is_directory();
     with_directory(staged_, parent_of(path), [&](FdRef directory) {
       if (unlinkat(directory.get(), name.c_str(), 0) < 0 && !keeps_directory)
@@ -276,7 +276,7 @@ void StagedTree::revert(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     const std::optional<Stat> original = real.stat(path);
     if (!original || Stamp::of(original).is_special() || shows_host_at(path)) continue;
-    const std::string name(name_of(path));
+    const std::string name(base_name(path));
     const FileMetadata metadata{original->st_mode & (S_IFMT | kPreservedModeBits),
                                 original->st_mtim, owner};
     if (S_ISDIR(original->st_mode)) {
@@ -338,7 +338,7 @@ Fd StagedTree::copy_up_directory(std::string_view path) {
   if (Fd present = open_own(staged_, path, kOpenDirectory)) return present;
   const Fd above = copy_up_directory(parent_of(path));
   const Stat original = stat_of(open_beneath(host(), path, O_PATH | O_DIRECTORY));
-  const std::string name(name_of(path));
+  const std::string name(base_name(path));
   const std::optional<Stat> in_the_way = stat_own(above, name);
   if (in_the_way && !S_ISCHR(in_the_way->st_mode))
     fail("the sandbox has a file in the place of the directory {}", path);
@@ -362,10 +362,10 @@ void StagedTree::write(const std::string& path, std::string_view content) {
       TreeReader(shows_host_at(path) ? host() : staged()).stat(path);
   if (!original) fail("{} is not in the sandbox", path);
   const Fd directory = copy_up_directory(parent_of(path));
-  const std::string name(name_of(path));
+  const std::string name(base_name(path));
   replace_file(directory, name, content);
   set_metadata(open_beneath(directory, name, O_PATH),
                {original->st_mode, original->st_mtim, owner_of(stat_of(staged_))}, path);
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

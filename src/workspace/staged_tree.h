@@ -9,7 +9,7 @@
 #include "workspace/survey.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // A file in the storage directory of an image's layer. It lists the owners that the layer's files
 // have during a run with subordinate ids.
@@ -39,7 +39,7 @@ class StagedTree {
 
   [[nodiscard]] const std::string& host_path() const { return host_path_; }
   [[nodiscard]] bool is_copy() const { return is_copy_; }
-  [[nodiscard]] bool is_git_directory() const { return name_of(storage_path_) == "git"; }
+  [[nodiscard]] bool is_git_directory() const { return base_name(storage_path_) == "git"; }
   [[nodiscard]] const PathSet& hidden() const { return hidden_; }
   [[nodiscard]] FdRef storage() const { return storage_; }
   [[nodiscard]] FdRef staged() const { return staged_; }
@@ -92,4 +92,4 @@ class StagedTree {
 // owner.
 void chown_tree(FdRef tree, Owner owner);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 #include "base/wall_clock.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // The setuid and setgid bits are never applied to the host, so comparisons ignore them too.
 inline constexpr mode_t kPreservedModeBits = ACCESSPERMS | S_ISVTX;
@@ -49,4 +49,4 @@ struct Stamp {
   bool operator==(const Stamp&) const = default;
 };
 
-}  // namespace cordon
+}  // namespace cordon::workspace

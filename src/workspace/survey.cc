@@ -12,7 +12,7 @@
 #include "workspace/spare_directories.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // Fingerprints avoid a conflict when the host rewrites a file with the same content. At most this
@@ -212,7 +212,7 @@ class Surveyor {
   }
 
   bool is_readable(const std::string& path) {
-    const std::string name(name_of(path));
+    const std::string name(base_name(path));
     return faccessat(host_.directory(parent_of(path)).get(), name.c_str(), R_OK,
                      AT_SYMLINK_NOFOLLOW) == 0;
   }
@@ -282,4 +282,4 @@ Survey survey(const SurveyInput& input, Baseline baseline) {
   return Surveyor(input, std::move(baseline)).run();
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

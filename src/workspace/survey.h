@@ -7,7 +7,7 @@
 #include "workspace/change.h"
 #include "workspace/scan.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // The start of a run whose changes are not in the baseline yet.
 struct RunStart {
@@ -42,4 +42,4 @@ struct Survey {
 // Does not modify either tree or the stored baseline.
 Survey survey(const SurveyInput& input, Baseline baseline);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

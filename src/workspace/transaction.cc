@@ -14,7 +14,7 @@
 #include "workspace/records.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr const char* kPreparing = "preparing";
@@ -129,7 +129,7 @@ class Transaction {
       const Fd& directory = trees_.at(step.location.root).directory(parent_of(step.location.path));
       if (!directory) continue;
       const std::string stem = fmt::format(".cordon-{}-{}", journal_.id, index);
-      action(StepFiles{index, step, directory, std::string(name_of(step.location.path)),
+      action(StepFiles{index, step, directory, std::string(base_name(step.location.path)),
                        stem + ".new", stem + ".old"});
     }
   }
@@ -225,7 +225,7 @@ class Transaction {
   void take_lock(const TreePath& lock) {
     const Fd& directory = trees_.at(lock.root).directory(parent_of(lock.path));
     if (!directory) return;
-    const std::string name(name_of(lock.path));
+    const std::string name(base_name(lock.path));
     // Retry, because editors run `git status` periodically, which briefly takes index.lock.
     constexpr int kAttempts = 100;
     for (int attempt = 1; symlinkat(lock_text().c_str(), directory.get(), name.c_str()) < 0;
@@ -242,7 +242,7 @@ class Transaction {
   void release(uint32_t ModeStep::*mode) {
     for (const TreePath& lock : journal_.locks) {
       const Fd& directory = trees_.at(lock.root).directory(parent_of(lock.path));
-      const std::string name(name_of(lock.path));
+      const std::string name(base_name(lock.path));
       if (directory && try_read_link(directory, name) == lock_text()) remove_file(directory, name);
     }
     for (const ModeStep& step : journal_.modes | std::views::reverse) {
@@ -346,4 +346,4 @@ void make_parents_writable(Journal& journal) {
   for (auto& [path, step] : modes) journal.modes.push_back(std::move(step));
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

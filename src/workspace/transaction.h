@@ -16,7 +16,7 @@
 
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // A path in one of a journal's trees.
 struct TreePath {
@@ -86,4 +86,4 @@ std::optional<Journal> read_journal(FdRef directory);
 // Adds mode steps so that every directory in which `journal` renames is writable.
 void make_parents_writable(Journal& journal);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 using Block = std::array<char, 64 << 10>;
@@ -29,7 +29,7 @@ const Fd& TreeReader::directory(std::string_view path) {
 std::optional<Stat> TreeReader::stat(std::string_view path) {
   const Fd& parent = directory(parent_of(path));
   if (!parent) return std::nullopt;
-  return path.empty() ? stat_of(parent) : stat_own(parent, std::string(name_of(path)));
+  return path.empty() ? stat_of(parent) : stat_own(parent, std::string(base_name(path)));
 }
 
 std::vector<DirectoryEntry> TreeReader::list(std::string_view path) {
@@ -39,7 +39,7 @@ std::vector<DirectoryEntry> TreeReader::list(std::string_view path) {
 
 Fd TreeReader::open(std::string_view path) {
   const Stamp found = stamp(path);
-  const std::string name(name_of(path));
+  const std::string name(base_name(path));
   if (found.is_link()) {
     return make_memory_file(read_link(open_own(directory_, name, O_PATH | O_NOFOLLOW), ""));
   }
@@ -83,4 +83,4 @@ std::string fingerprint_of(std::string_view bytes) {
   return as_bytes(XXH3_128bits(bytes.data(), bytes.size()));
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 
 #include "workspace/stamp.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 class TreeReader {
  public:
@@ -39,4 +39,4 @@ bool same_bytes(FdRef left, FdRef right);
 std::string fingerprint(FdRef file);
 std::string fingerprint_of(std::string_view bytes);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

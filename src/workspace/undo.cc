@@ -6,7 +6,7 @@
 #include "workspace/copy.h"
 #include "workspace/snapshot.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 void add_differences(const Snapshot& then, const Snapshot& now, std::vector<std::string>& paths) {
@@ -90,7 +90,7 @@ class Undoer {
     const Fd& directory = trees_.at(location.root).directory(parent_of(location.path));
     if (!directory) return edited.push_back(std::string(parent_of(location.path)));
     add_differences(placed_.at(index),
-                    take_snapshot(directory, std::string(name_of(location.path)), location.path,
+                    take_snapshot(directory, std::string(base_name(location.path)), location.path,
                                   location.root != 0),
                     edited);
   }
@@ -125,4 +125,4 @@ std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool
   return {};
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -6,11 +6,11 @@
 
 #include "workspace/apply.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Returns the paths edited since `applied`; if there are any, nothing is written. With `force` they
 // are overwritten instead, and the edited versions are kept in the undo's transaction directory.
 std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool force,
                                     const Progress& progress);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -9,27 +9,28 @@
 namespace cordon::fuzz {
 namespace {
 
-using transfer::Step;
+using remote::transfer::Step;
 
 // The steps are packed here, as a fuzzer would get nowhere through the compression.
 void changes(std::string_view input) {
   auto [own_end, peer_end] = make_socket_pair();
   {
-    RecordStream sender(std::move(own_end));
+    remote::RecordStream sender(std::move(own_end));
     for (const Step& step : decoded<std::vector<Step>>(input, "the input")) sender.send(step);
     sender.flush();
   }
   const Scene scene;
-  Receiver receiver{.drafts = "/tmp/drafts", .owner = {geteuid(), getegid()}, .spare_room = 0};
+  remote::Receiver receiver{
+      .drafts = "/tmp/drafts", .owner = {geteuid(), getegid()}, .spare_room = 0};
   receiver.trees.push_back({open_file(kCurrentDirectory, "/tmp/scene/to", O_PATH)});
   receiver.trees.push_back({open_file(kCurrentDirectory, "/tmp/scene/to", O_PATH), true});
-  std::array<TreeIndex, 2> shared;
-  RecordStream peer(std::move(peer_end));
+  std::array<remote::TreeIndex, 2> shared;
+  remote::RecordStream peer(std::move(peer_end));
   receiver.receive_batch(peer, shared);
 }
 
 Strings changes_seeds() {
-  using namespace transfer;
+  using namespace remote::transfer;
   return {encoded(std::vector<Step>{
       Begin{1}, Put{0, "a", {S_IFDIR | 0755}}, Block{0, "x"}, Put{0, "a/b", {S_IFREG | 0644, 1}},
       Put{0, "l", {S_IFLNK | 0777, 0, 0, "../outside"}}, Put{0, "l/decoy", {S_IFREG | 0600}},
@@ -38,7 +39,7 @@ Strings changes_seeds() {
 
 void archive_stream(std::string_view input) {
   const Scene scene;
-  unpack_archive_stream(make_memory_file(input), "/tmp/scene/to", "copy");
+  protocol::unpack_archive_stream(make_memory_file(input), "/tmp/scene/to", "copy");
 }
 
 Strings archive_stream_seeds() {
@@ -48,7 +49,7 @@ Strings archive_stream_seeds() {
   make_directories("/tmp/packed/m", 0755);
   replace_file(kCurrentDirectory, "/tmp/packed/m/decoy", "y");
   const Fd packed = make_memory_file();
-  pack_archive_stream("/tmp/packed", packed);
+  protocol::pack_archive_stream("/tmp/packed", packed);
   lseek(packed.get(), 0, SEEK_SET);
   return {read_all(packed)};
 }

@@ -15,9 +15,9 @@ namespace {
 using namespace std::string_literals;
 
 void git_index(std::string_view input) {
-  const std::optional<GitIndex> index = GitIndex::parse(input);
+  const std::optional<workspace::GitIndex> index = workspace::GitIndex::parse(input);
   if (!index) return;
-  const std::optional<GitIndex> again = GitIndex::parse(index->serialize());
+  const std::optional<workspace::GitIndex> again = workspace::GitIndex::parse(index->serialize());
   REQUIRE(again && again->staged_fingerprint() == index->staged_fingerprint());
 }
 
@@ -26,7 +26,7 @@ Strings git_index_seeds() {
   const std::string end = "TREE\0\0\0\1x"s + std::string(20, '\0');
   Strings seeds = {"DIRC\0\0\0\2\0\0\0\1"s + stat + "\0\1a\0"s + end,
                    "DIRC\0\0\0\4\0\0\0\2"s + stat + "\0\3\0a/b\0"s + stat + "\0\3\1c\0"s + end};
-  for (const std::string& seed : seeds) REQUIRE(GitIndex::parse(seed));
+  for (const std::string& seed : seeds) REQUIRE(workspace::GitIndex::parse(seed));
   return seeds;
 }
 
@@ -34,17 +34,19 @@ Strings git_index_seeds() {
 void git_refs(std::string_view input) {
   const std::string loose(take_part(input, '\0'));
   const auto refs_of = [&](const std::string& packed) {
-    return Refs([&loose, packed](const std::string& name, size_t) -> std::optional<std::string> {
-      if (name == kPackedRefs) return packed;
-      return name == "HEAD" ? std::optional(loose) : std::nullopt;
-    });
+    return workspace::Refs(
+        [&loose, packed](const std::string& name, size_t) -> std::optional<std::string> {
+          if (name == workspace::kPackedRefs) return packed;
+          return name == "HEAD" ? std::optional(loose) : std::nullopt;
+        });
   };
-  const Refs refs = refs_of(std::string(input));
+  const workspace::Refs refs = refs_of(std::string(input));
   if (const std::optional<std::string> head = refs.value_of("HEAD"))
-    REQUIRE(is_object_id(*head) || head->starts_with("ref: refs/"));
+    REQUIRE(workspace::is_object_id(*head) || head->starts_with("ref: refs/"));
   auto rest = refs.packed();
   for (const auto& [name, id] : rest)
-    REQUIRE(name.starts_with("refs/") && name.find("..") == std::string::npos && is_object_id(id));
+    REQUIRE(name.starts_with("refs/") && name.find("..") == std::string::npos &&
+            workspace::is_object_id(id));
   if (rest.empty()) return;
   const std::string first = rest.extract(rest.begin()).key();
   REQUIRE(refs_of(refs.packed_without({first})).packed() == rest);
@@ -75,18 +77,18 @@ void git_objects(std::string_view input) {
       {"objects/pack/a.idx", input}};
   for (const auto& [path, content] : files)
     write_all(open_file(top, path, O_WRONLY | O_CREAT | O_TRUNC, 0644), content, path);
-  TreeReader tree(top);
+  workspace::TreeReader tree(top);
   for (const auto& [path, content] : files)
-    REQUIRE(!is_intact(tree, path) || path.ends_with(".idx"));
+    REQUIRE(!workspace::is_intact(tree, path) || path.ends_with(".idx"));
   for (const std::string& tip : {packed_id, raw_id}) {
-    const NewHistory history =
-        trace_new_history(tree, "objects", tip, [](const auto&) { return true; });
+    const workspace::NewHistory history =
+        workspace::trace_new_history(tree, "objects", tip, [](const auto&) { return true; });
     for (const std::string& id : history.depends_on) {
-      REQUIRE(is_object_id(id));
-      may_have_object(tree, "objects", id);
+      REQUIRE(workspace::is_object_id(id));
+      workspace::may_have_object(tree, "objects", id);
     }
   }
-  may_have_object(tree, "objects", std::string(64, 'c'));
+  workspace::may_have_object(tree, "objects", std::string(64, 'c'));
 }
 
 Strings git_objects_seeds() {
@@ -97,15 +99,16 @@ Strings git_objects_seeds() {
 // A path, and then a text that serves as settings and as an ignore file.
 void git_settings(std::string_view input) {
   const std::string_view name = take_part(input);
-  parse_git_config(input);
-  const auto entries = parse_git_config("[user]\nname = " + quote_git_value(input) + "\n");
+  plan::parse_git_config(input);
+  const auto entries =
+      plan::parse_git_config("[user]\nname = " + plan::quote_git_value(input) + "\n");
   REQUIRE(entries.size() == 1 && entries.front().value == input);
   if (name.empty() || name.find_first_of("/\0"s) != std::string_view::npos) return;
   make_directories("/tmp/work", 0755);
   const Fd top = open_file(kCurrentDirectory, "/tmp/work", kOpenDirectory);
   replace_file(top, ".gitignore", input);
   const std::string path = join("src", name);
-  REQUIRE(GitIgnore(top).ignored_part(path, false) <= path.size());
+  REQUIRE(workspace::GitIgnore(top).ignored_part(path, false) <= path.size());
 }
 
 Strings git_settings_seeds() {

@@ -28,9 +28,9 @@ void image_manifest(std::string_view input) {
     write_all(open_file(top, "blobs/sha256/" + digest, O_WRONLY | O_CREAT, 0644), document, digest);
   }
   create_file(top, is_saved ? "manifest.json" : "index.json", document, 0644);
-  const std::optional<ImageManifest> manifest = read_manifest(top, tag);
+  const std::optional<image::ImageManifest> manifest = image::read_manifest(top, tag);
   REQUIRE(manifest && try_stat(top, "blobs/sha256/" + manifest->id));
-  for (const ImageLayer& layer : manifest->layers) {
+  for (const image::ImageLayer& layer : manifest->layers) {
     REQUIRE(layer.plain_hash.size() == digest.size());
     REQUIRE(is_saved || layer.path == "blobs/sha256/" + layer.stored_hash);
   }
@@ -82,14 +82,14 @@ std::string archive_of(std::string_view listing) {
 void image_layers(std::string_view input) {
   const Scene scene;
   const Fd top = open_file(kCurrentDirectory, "/tmp/scene/to", kOpenDirectory);
-  SizeBudget budget(1 << 20);
-  RootWriter root(top, budget);
+  image::SizeBudget budget(1 << 20);
+  image::RootWriter root(top, budget);
   for (int count = 0; count < 4 && !input.empty(); ++count) {
     const std::string bytes = archive_of(take_part(input, '\0'));
     const std::unique_ptr<archive, decltype(&archive_read_free)> in(archive_read_new(),
                                                                     archive_read_free);
     archive_read_support_format_tar(in.get());
-    check_archive(in.get(), archive_read_open_memory(in.get(), bytes.data(), bytes.size()));
+    image::check_archive(in.get(), archive_read_open_memory(in.get(), bytes.data(), bytes.size()));
     root.add_layer(in.get());
   }
   root.add_mount_points();

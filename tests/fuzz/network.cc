@@ -13,13 +13,13 @@ namespace {
 using namespace std::string_literals;
 
 void dns(std::string_view input) {
-  const std::optional<DnsQuestion> question = parse_dns_question(input);
+  const std::optional<guest::DnsQuestion> question = guest::parse_dns_question(input);
   if (!question) return;
-  REQUIRE(question->name.empty() || normal_name(question->name) == question->name);
+  REQUIRE(question->name.empty() || policy::normal_name(question->name) == question->name);
   for (const std::optional<Address> address : {std::optional(Address::v4(1)), {}}) {
-    const std::string answer = dns_answer(*question, address);
+    const std::string answer = guest::dns_answer(*question, address);
     REQUIRE(answer.substr(0, 2) == input.substr(0, 2) && answer.size() <= input.size() + 16);
-    REQUIRE(!parse_dns_question(answer));  // or two stubs could talk for ever
+    REQUIRE(!guest::parse_dns_question(answer));  // or two stubs could talk for ever
   }
 }
 
@@ -33,10 +33,10 @@ std::string counted(int width, const std::string& bytes) {
 
 // The name must not depend on how much has arrived.
 void tls_hello(std::string_view input) {
-  sniff_protocol(input);
-  const std::optional<ClientHello> whole = parse_client_hello(input);
+  gateway::sniff_protocol(input);
+  const std::optional<gateway::ClientHello> whole = gateway::parse_client_hello(input);
   for (const size_t size : {input.size() / 2, input.size() - 1}) {
-    const auto part = surely([&] { return parse_client_hello(input.substr(0, size)); });
+    const auto part = surely([&] { return gateway::parse_client_hello(input.substr(0, size)); });
     REQUIRE(!part || (whole && part->server_name == whole->server_name));
   }
 }
@@ -52,9 +52,10 @@ Strings tls_hello_seeds() {
 }
 
 void socks(std::string_view input) {
-  if (!take_socks_greeting(input)) return;
-  const std::optional<SocksRequest> request = take_socks_request(input);
-  if (request && request->to) REQUIRE(parse_destination(request->to->text()) == request->to);
+  if (!gateway::take_socks_greeting(input)) return;
+  const std::optional<gateway::SocksRequest> request = gateway::take_socks_request(input);
+  if (request && request->to)
+    REQUIRE(policy::parse_destination(request->to->text()) == request->to);
 }
 
 Strings socks_seeds() {
@@ -64,7 +65,7 @@ Strings socks_seeds() {
 }
 
 // The message as it would be passed on, when it arrives `step` bytes at a time.
-std::string reread(MessageReader& reader, std::string_view input, size_t step) {
+std::string reread(gateway::MessageReader& reader, std::string_view input, size_t step) {
   std::string body;
   for (std::string unread; !reader.is_done();) {
     std::string_view rest = unread;
@@ -81,29 +82,31 @@ std::string reread(MessageReader& reader, std::string_view input, size_t step) {
 
 // What the server gets must read as one request, and as the one that was allowed.
 void http(std::string_view input) {
-  static const NetworkAccess kAccess{.mode = NetworkMode::allowlist,
-                                     .allow = {parse_rule("GET,POST api.test/open/**")},
-                                     .deny = {parse_rule("api.test/open/secret")}};
-  const Destination to{{"api.test"}, 443};
-  MessageReader request(MessageReader::Kind::request);
+  static const policy::NetworkAccess kAccess{
+      .mode = policy::NetworkMode::allowlist,
+      .allow = {policy::parse_rule("GET,POST api.test/open/**")},
+      .deny = {policy::parse_rule("api.test/open/secret")}};
+  const policy::Destination to{{"api.test"}, 443};
+  gateway::MessageReader request(gateway::MessageReader::Kind::request);
   const std::string body = reread(request, input, 7);
   try {
-    check_request_head(kAccess, to, request.head());
-  } catch (const Rejection& rejection) {
-    MessageReader reply(request.head().method == "HEAD" ? MessageReader::Kind::reply_without_body
-                                                        : MessageReader::Kind::reply);
+    gateway::check_request_head(kAccess, to, request.head());
+  } catch (const gateway::Rejection& rejection) {
+    gateway::MessageReader reply(request.head().method == "HEAD"
+                                     ? gateway::MessageReader::Kind::reply_without_body
+                                     : gateway::MessageReader::Kind::reply);
     surely([&] { return reread(reply, rejection.http_reply(), SIZE_MAX); });
     return;
   }
   const std::string sent = request.head().text() + request.framed(body);
-  MessageReader server(MessageReader::Kind::request);
+  gateway::MessageReader server(gateway::MessageReader::Kind::request);
   REQUIRE(surely([&] { return reread(server, sent, SIZE_MAX); }) == body);
-  const Head& seen = server.head();
+  const gateway::Head& seen = server.head();
   const std::string path = seen.target.substr(0, seen.target.find('?')) + "/";
   REQUIRE(seen.method == "GET" || seen.method == "POST");
   REQUIRE(path.starts_with("/open/") && path != "/open/secret/" &&
           path.find("/../") == std::string::npos);
-  REQUIRE(parse_destination(seen.value("host")).value().host == to.host);
+  REQUIRE(policy::parse_destination(seen.value("host")).value().host == to.host);
 }
 
 Strings http_seeds() {
@@ -115,16 +118,18 @@ Strings http_seeds() {
 }
 
 void scrubber(std::string_view input) {
-  static const std::vector kNeedles = {make_needle("sk-sk1", "held"), make_needle("key=", "held")};
+  static const std::vector kNeedles = {gateway::make_needle("sk-sk1", "held"),
+                                       gateway::make_needle("key=", "held")};
   const size_t step = 1 + input.size() % 7;
-  Scrubber plain(kNeedles);
+  gateway::Scrubber plain(kNeedles);
   std::string out;
   for (size_t at = 0; at < input.size(); at += step) out += plain.feed(input.substr(at, step));
   out += plain.finish();
   REQUIRE(out.size() == input.size());
-  for (const Needle& needle : kNeedles) REQUIRE(out.find(needle.text) == std::string::npos);
+  for (const gateway::Needle& needle : kNeedles)
+    REQUIRE(out.find(needle.text) == std::string::npos);
 
-  FrameScrubber frames(kNeedles);
+  gateway::FrameScrubber frames(kNeedles);
   size_t size = 0;
   for (size_t at = 0; at < input.size(); at += step)
     size += frames.feed(input.substr(at, step)).size();

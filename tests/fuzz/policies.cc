@@ -11,15 +11,15 @@ namespace {
 
 // A line each: two rules, a destination, a method and a path.
 void rules(std::string_view input) {
-  const Rule outer = parse_rule(take_part(input));
-  const Rule inner = parse_rule(take_part(input));
-  const std::optional<Destination> to = parse_destination(take_part(input), 443);
+  const policy::Rule outer = policy::parse_rule(take_part(input));
+  const policy::Rule inner = policy::parse_rule(take_part(input));
+  const std::optional<policy::Destination> to = policy::parse_destination(take_part(input), 443);
   const std::string method(take_part(input));
-  const std::optional<RequestPath> path = parse_request_path(input);
+  const std::optional<policy::RequestPath> path = policy::parse_request_path(input);
   if (!to || !path) return;
-  REQUIRE(parse_destination(to->text()) == to);
-  REQUIRE(parse_request_path(path->normal).value().normal == path->normal);
-  const Request request{method, *path};
+  REQUIRE(policy::parse_destination(to->text()) == to);
+  REQUIRE(policy::parse_request_path(path->normal).value().normal == path->normal);
+  const policy::Request request{method, *path};
   if (inner.admits(request)) REQUIRE(inner.catches(request));
   if (outer.covers(inner) && inner.opens(*to) && inner.admits(request))
     REQUIRE(outer.opens(*to) && outer.admits(request));
@@ -36,7 +36,7 @@ void patterns(std::string_view input) {
   const std::string text(take_part(input, '\0'));
   glob_matches(pattern, text);
   REQUIRE(glob_matches(escape_glob(text), text));
-  match_command({parse_command_pattern(pattern)}, text);
+  policy::match_command({policy::parse_command_pattern(pattern)}, text);
 }
 
 Strings patterns_seeds() {
@@ -45,13 +45,14 @@ Strings patterns_seeds() {
 
 // What `init` and `learn` write must read back as the same.
 void policy(std::string_view input) {
-  const PolicyFile file = parse_policy_file(input, "cordon.toml");
-  std::vector<PolicyLine> lines;
+  const policy::PolicyFile file = policy::parse_policy_file(input, "cordon.toml");
+  std::vector<policy::PolicyLine> lines;
   lines.reserve(file.assignments.size());
-  for (const Assignment& each : file.assignments) lines.push_back({each});
-  const PolicyFile again = surely([&] { return parse_policy_file(format_policy(lines), "again"); });
-  for (const Assignment& each : file.assignments) {
-    REQUIRE(std::ranges::any_of(again.assignments, [&](const Assignment& other) {
+  for (const policy::Assignment& each : file.assignments) lines.push_back({each});
+  const policy::PolicyFile again =
+      surely([&] { return policy::parse_policy_file(policy::format_policy(lines), "again"); });
+  for (const policy::Assignment& each : file.assignments) {
+    REQUIRE(std::ranges::any_of(again.assignments, [&](const policy::Assignment& other) {
       return other.setting == each.setting && other.value == each.value;
     }));
   }
@@ -68,7 +69,7 @@ Strings policy_seeds() {
 }
 
 void variables(std::string_view input) {
-  for (const Variable& each : parse_variable_file(input, ".env")) {
+  for (const policy::Variable& each : policy::parse_variable_file(input, ".env")) {
     REQUIRE(!each.name.empty() && each.name.find('=') == std::string::npos);
     REQUIRE((each.name + each.value.value_or("")).find('\0') == std::string::npos);
   }

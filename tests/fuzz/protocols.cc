@@ -21,8 +21,8 @@ void check_round_trip(std::string_view bytes) {
 }
 
 void frames(std::string_view input) {
-  while (const auto frame = take_frame(input, kMaxGuestFrameSize, "the input"))
-    check_round_trip<GuestToSupervisor>(*frame);
+  while (const auto frame = take_frame(input, protocol::kMaxGuestFrameSize, "the input"))
+    check_round_trip<protocol::GuestToSupervisor>(*frame);
 }
 
 template <typename... Kinds>
@@ -32,23 +32,24 @@ std::vector<std::variant<Kinds...>> one_of_each(const std::variant<Kinds...>& /*
 
 Strings frames_seeds() {
   Strings seeds;
-  for (const GuestToSupervisor& message : one_of_each(GuestToSupervisor()))
+  for (const protocol::GuestToSupervisor& message : one_of_each(protocol::GuestToSupervisor()))
     append_frame(seeds.emplace_back(), message);
   return seeds;
 }
 
-void remote_messages(std::string_view input) { check_round_trip<AgentToProxy>(input); }
+void remote_messages(std::string_view input) { check_round_trip<protocol::AgentToProxy>(input); }
 
 Strings remote_messages_seeds() {
   Strings seeds;
-  for (const AgentToProxy& message : one_of_each(AgentToProxy())) seeds.push_back(encoded(message));
+  for (const protocol::AgentToProxy& message : one_of_each(protocol::AgentToProxy()))
+    seeds.push_back(encoded(message));
   return seeds;
 }
 
-void read_upload(Exchange& exchange) {
-  PieceSource source = [&] { return exchange.read_piece(); };
-  if (exchange.header("content-encoding") == "gzip") source = gunzip(source, 1 << 20);
-  Form form(exchange.header("content-type"), source);
+void read_upload(serve::Exchange& exchange) {
+  serve::PieceSource source = [&] { return exchange.read_piece(); };
+  if (exchange.header("content-encoding") == "gzip") source = serve::gunzip(source, 1 << 20);
+  serve::Form form(exchange.header("content-type"), source);
   for (std::string name; form.next_file(name);) {
     while (!form.read().empty()) {
     }
@@ -59,17 +60,17 @@ void api(std::string_view input) {
   auto [own_end, peer_end] = make_socket_pair();
   write_all(own_end, input, "the request");
   shutdown(own_end.get(), SHUT_WR);
-  ClientConnection connection(std::move(peer_end), nullptr);
-  Exchange exchange(connection);
+  serve::ClientConnection connection(std::move(peer_end), nullptr);
+  serve::Exchange exchange(connection);
   try {
-    exchange.read_head(Clock::now() + kClientTimeout);
+    exchange.read_head(Clock::now() + serve::kClientTimeout);
     if (exchange.is("POST", "/files")) return read_upload(exchange);
-    const Json json =
-        is_rpc(exchange.path()) ? RpcStream(exchange).request() : exchange.read_json();
+    const Json json = serve::is_rpc(exchange.path()) ? serve::RpcStream(exchange).request()
+                                                     : exchange.read_json();
     const std::string text = json.dump();
     REQUIRE(text.find('\n') == std::string::npos);
     surely([&] { return Json::parse(text); });
-  } catch (const Hangup&) {
+  } catch (const serve::Hangup&) {
     return;
   }
 }

@@ -7,7 +7,7 @@
 #include "policy/upstream.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 NetworkAccess allowing(const Strings& allow, const Strings& deny = {},
@@ -173,7 +173,7 @@ TEST(Rules, EveryPresetParses) {
 }
 
 TEST(Mirrors, AptSourcesInBothFormats) {
-  const auto hosts = parse_apt_sources(
+  const auto hosts = plan::parse_apt_sources(
       "deb [arch=amd64] https://ada:pw@one.test/d stable main\n# deb http://off.test/ x y\n\n"
       "Types: deb\nURIs: http://two.test:81/\n http://three.test\nX-Home: http://no.test\n\n"
       "URIs: http://off.test\nEnabled: no\n");
@@ -189,4 +189,4 @@ TEST(Upstream, Exceptions) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -4,7 +4,7 @@
 #include "base/codec.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 std::string item(const std::string& name, uint32_t mode, const std::string& link = "") {
@@ -46,4 +46,4 @@ TEST_F(ArchiveStream, ABrokenStreamLeavesTheOldFile) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -3,7 +3,7 @@
 #include "audit/recorder.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::audit {
 namespace {
 
 class Audit : public ThrowawayDirectory {
@@ -93,4 +93,4 @@ TEST_F(Audit, AFloodOfPathsDoesNotHideANewHost) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::audit

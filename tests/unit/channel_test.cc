@@ -7,7 +7,7 @@
 #include "protocol/streams.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 using namespace std::chrono_literals;
@@ -161,4 +161,4 @@ TEST_F(Connection, CreditThatWasNeverUsedEndsIt) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::protocol

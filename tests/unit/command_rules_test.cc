@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 bool catches(const std::string& pattern, const std::string& line) {
@@ -30,4 +30,4 @@ TEST(CommandRules, LeaveOtherCommandsAlone) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -2,7 +2,7 @@
 
 #include "support.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 TEST(Diagnosis, EachRefusalGetsItsOwnAdvice) {
@@ -43,4 +43,4 @@ TEST(Diagnosis, OtherFailuresKeepTheirMessage) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::confine

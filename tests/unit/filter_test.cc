@@ -27,7 +27,7 @@
 #include "support.h"
 #include "sys/abi.h"
 
-namespace cordon {
+namespace cordon::confine {
 namespace {
 
 constexpr int kAllowed = EDOM;
@@ -119,7 +119,7 @@ class Filter : public testing::TestWithParam<unsigned> {
     }
   }
 
-  FilterChoice choice = filter_variant(GetParam());
+  protocol::FilterChoice choice = filter_variant(GetParam());
   std::vector<Probe> probes;
 };
 
@@ -283,4 +283,4 @@ TEST_P(GatewayFilter, LeavesNothingButRelaying) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::confine

@@ -7,7 +7,7 @@
 #include "protocol/channel.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 using namespace std::string_view_literals;
@@ -115,4 +115,4 @@ RC_GTEST_PROP(Frame, RandomBytesAreRejectedOrUsedUp, ()) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::protocol

@@ -4,7 +4,7 @@
 #include "support.h"
 #include "workspace/git/index.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 using namespace std::string_literals;
@@ -95,4 +95,4 @@ RC_GTEST_PROP(GitIndex, ADamagedOneIsRejectedOrStillConsistent, (const std::stri
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -5,7 +5,7 @@
 
 #include "support.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // As strict as `git apply`: every position and every old line must be exact.
@@ -79,4 +79,4 @@ TEST(LineDiff, AVeryLargeRewriteIsStillCorrect) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-namespace cordon {
+namespace cordon::protocol {
 namespace {
 
 constexpr std::string_view kPlanned =
@@ -16,7 +16,8 @@ ExpectedMounts planned() {
 }
 
 std::string fault_with(std::string_view more, const ExpectedMounts& expected = planned()) {
-  return find_mount_fault(parse_mount_table(std::string(kPlanned) + std::string(more)), expected);
+  return confine::find_mount_fault(parse_mount_table(std::string(kPlanned) + std::string(more)),
+                                   expected);
 }
 
 TEST(MountCheck, TakesWhatWasPlanned) { EXPECT_EQ(fault_with(""), ""); }
@@ -52,12 +53,12 @@ TEST(MountCheck, PassesOverWhatIsCovered) {
 
 TEST(MountCheck, TakesTheHostsOwnMountsInABindIfTheyAreNoMoreWritable) {
   ExpectedMounts more = planned();
-  expect_inherited(more, "/usr", "/usr", false,
-                   parse_mount_table("5 1 8:2 / /usr/local rw - ext4 /dev/sdb rw\n"));
+  confine::expect_inherited(more, "/usr", "/usr", false,
+                            parse_mount_table("5 1 8:2 / /usr/local rw - ext4 /dev/sdb rw\n"));
   EXPECT_EQ(fault_with("13 11 8:2 / /usr/local ro - ext4 /dev/sdb rw\n", more), "");
   EXPECT_EQ(fault_with("13 11 8:2 / /usr/local rw - ext4 /dev/sdb rw\n", more),
             "left /usr/local writable");
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::protocol

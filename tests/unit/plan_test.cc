@@ -8,7 +8,7 @@
 #include "support.h"
 #include "sys/landlock.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 using Kind = Mount::Kind;
@@ -53,18 +53,20 @@ class Planning : public testing::Test {
   }
 
   [[nodiscard]] std::optional<std::string> variable(const std::string& name) const {
-    for (const Variable& each : plan().environment) {
+    for (const policy::Variable& each : plan().environment) {
       if (each.name == name) return each.value;
     }
     return std::nullopt;
   }
 
-  Policy policy;
+  policy::Policy policy;
   Facts facts;
-  BackendSpec backend{.name = "test", .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}}};
+  BackendSpec backend{
+      .name = "test",
+      .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}}};
 };
 
-Enforcer enforcer_of(const std::optional<Limit>& limit) {
+protocol::Enforcer enforcer_of(const std::optional<Limit>& limit) {
   if (!limit) fail("the limit is not planned");
   return limit->enforcer;
 }
@@ -74,7 +76,8 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
   EXPECT_EQ(made.workdir, "/home/ada/app/src");
   EXPECT_EQ(made.notices, Strings{});
   EXPECT_EQ(made.caveats, Strings{});
-  EXPECT_EQ(made.filter, (FilterChoice{.intercept_renames = true, .intercept_connects = true}));
+  EXPECT_EQ(made.filter,
+            (protocol::FilterChoice{.intercept_renames = true, .intercept_connects = true}));
   EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
   EXPECT_EQ(mount_at("/home/ada").source, "/srv/state/app-1/home");
   for (const Mount& mount : made.mounts) {
@@ -84,13 +87,13 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
 }
 
 TEST_F(Planning, TheModeChoosesTheStrategy) {
-  policy.mode = WorkspaceMode::copy;
+  policy.mode = policy::WorkspaceMode::copy;
   EXPECT_EQ(plan().strategy, Strategy::copy);
   EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::storage);
-  policy.mode = WorkspaceMode::direct;
+  policy.mode = policy::WorkspaceMode::direct;
   EXPECT_EQ(plan().strategy, Strategy::bind);
   EXPECT_TRUE(mount_at("/home/ada/app").writable);
-  policy.mode = WorkspaceMode::readonly;
+  policy.mode = policy::WorkspaceMode::readonly;
   EXPECT_FALSE(mount_at("/home/ada/app").writable);
 }
 
@@ -104,35 +107,35 @@ TEST_F(Planning, CarriedChangesKeepTheirStrategy) {
   facts.storage.pending_strategy = Strategy::copy;
   EXPECT_EQ(plan().strategy, Strategy::copy);
   facts.storage.pending_strategy = Strategy::overlay;
-  policy.mode = WorkspaceMode::copy;
+  policy.mode = policy::WorkspaceMode::copy;
   EXPECT_FAILS(plan(), "cannot switch to --mode copy");
 }
 
 TEST_F(Planning, ABackendGetsOnlyWhatItOffers) {
   backend.traits.strategies = {Strategy::copy};
   EXPECT_EQ(plan().strategy, Strategy::copy);
-  policy.mode = WorkspaceMode::direct;
+  policy.mode = policy::WorkspaceMode::direct;
   EXPECT_FAILS(plan(), "cannot give a workspace in the mode direct");
 }
 
 TEST_F(Planning, EachLimitGetsTheBestEnforcerAtHand) {
   facts.cgroups = {.v2_controllers = {"pids"}};
-  EXPECT_EQ(enforcer_of(plan().limits.pids), Enforcer::rlimit);
+  EXPECT_EQ(enforcer_of(plan().limits.pids), protocol::Enforcer::rlimit);
   EXPECT_FALSE(plan().limits.memory);
 
   policy.limits = {1 << 30, 500, 64, 1 << 30, std::chrono::seconds(1)};
   facts.cgroups = {.v2_controllers = {"memory"},
                    .v1_directories = {{"memory", "/m"}, {"pids", "/p"}}};
   const LimitPlan limits = plan().limits;
-  EXPECT_EQ(enforcer_of(limits.memory), Enforcer::cgroup_v2);
-  EXPECT_EQ(enforcer_of(limits.pids), Enforcer::cgroup_v1);
-  EXPECT_EQ(enforcer_of(limits.cpus), Enforcer::watchdog);
-  EXPECT_EQ(enforcer_of(limits.disk), Enforcer::watchdog);
-  EXPECT_EQ(enforcer_of(limits.timeout), Enforcer::timer);
+  EXPECT_EQ(enforcer_of(limits.memory), protocol::Enforcer::cgroup_v2);
+  EXPECT_EQ(enforcer_of(limits.pids), protocol::Enforcer::cgroup_v1);
+  EXPECT_EQ(enforcer_of(limits.cpus), protocol::Enforcer::watchdog);
+  EXPECT_EQ(enforcer_of(limits.disk), protocol::Enforcer::watchdog);
+  EXPECT_EQ(enforcer_of(limits.timeout), protocol::Enforcer::timer);
 
   facts.cgroups = {};
-  EXPECT_EQ(enforcer_of(plan().limits.memory), Enforcer::watchdog);
-  EXPECT_EQ(enforcer_of(plan().limits.pids), Enforcer::rlimit);
+  EXPECT_EQ(enforcer_of(plan().limits.memory), protocol::Enforcer::watchdog);
+  EXPECT_EQ(enforcer_of(plan().limits.pids), protocol::Enforcer::rlimit);
 }
 
 TEST_F(Planning, ADenialWins) {
@@ -171,7 +174,8 @@ TEST_F(Planning, PathsThatWouldUndoTheSandboxAreRefused) {
 
 TEST_F(Planning, NoPlaceholderIsMadeAmongHostOrStagedFiles) {
   facts.read_write = {existing("/data"), existing("/data/a"), existing("/home/ada/app/out")};
-  for (const auto mode : {WorkspaceMode::staged, WorkspaceMode::copy, WorkspaceMode::direct}) {
+  for (const auto mode : {policy::WorkspaceMode::staged, policy::WorkspaceMode::copy,
+                          policy::WorkspaceMode::direct}) {
     policy.mode = mode;
     for (const char* path : {"/data", "/home/ada/app"}) EXPECT_TRUE(mount_at(path).make_target);
     for (const char* path : {"/data/a", "/home/ada/app/out", "/etc/hosts"}) {
@@ -253,4 +257,4 @@ TEST(GitConfig, AQuotedValueCannotAddASetting) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,7 +6,7 @@
 #include "policy/settings.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 TEST(PolicyFile, AnErrorGivesTheLineAndTheCause) {
@@ -113,4 +113,4 @@ TEST(PolicyFile, ARuleCoversOnlyWhatItAllows) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -8,7 +8,7 @@
 #include "policy/variables.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::policy {
 namespace {
 
 using namespace std::chrono_literals;
@@ -174,4 +174,4 @@ TEST(Settings, BadValuesAreRefused) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::policy

@@ -6,7 +6,7 @@
 #include "workspace/risk.h"
 #include "workspace/selection.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 TEST(Risk, WhatRunsByItselfIsRiskyAtAnyDepthAndInAnyCase) {
@@ -99,4 +99,4 @@ TEST(QuotePath, EscapesAsGitDoes) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -23,7 +23,7 @@ TEST(Path, ComesApartAndTogether) {
   EXPECT_EQ(join("a", ""), "a");
   EXPECT_EQ(parent_of("/a"), "/");
   EXPECT_EQ(parent_of("a"), "");
-  EXPECT_EQ(name_of("/a/b"), "b");
+  EXPECT_EQ(base_name("/a/b"), "b");
   EXPECT_EQ(relative_to("/a/b/c", "/a"), "b/c");
   EXPECT_EQ(normalize("//a/./b/../c/"), "/a/c");
   EXPECT_EQ(normalize("/../../a"), "/a");

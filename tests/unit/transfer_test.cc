@@ -9,7 +9,7 @@
 #include "remote/remote_connection.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::remote {
 namespace {
 
 using transfer::Put;
@@ -70,7 +70,7 @@ TEST_F(Transfer, AnySeriesOfChangesArrives) {
     if (!parent) return;
     const mode_t before = stat_of(parent).st_mode;
     set_mode(parent, S_IRWXU, name);
-    const std::string leaf(name_of(name));
+    const std::string leaf(base_name(name));
     if (how < 4) remove_tree(parent, leaf);
     if (how == 1) create_file(parent, leaf, std::to_string(mode), mode);
     if (how == 2) check(symlinkat("../outside", parent.get(), leaf.c_str()), "make a link");
@@ -152,13 +152,15 @@ TEST(RecordStream, ARecordOfAnySizeIsNotExpanded) {
 }
 
 TEST(RemoteConnection, AMalformedMessageEndsIt) {
-  for (const std::string& bytes : {encoded(uint32_t{2000}), encoded(std::string("\xff")),
-                                   frame_of(ProxyToAgent(remote::End())),
-                                   frame_of(std::variant<remote::Bytes>(
-                                       remote::Bytes{static_cast<remote::MuxStream>(2), "x"}))}) {
+  for (const std::string& bytes :
+       {encoded(uint32_t{2000}), encoded(std::string("\xff")),
+        frame_of(protocol::ProxyToAgent(remote_message::End())),
+        frame_of(std::variant<remote_message::Bytes>(
+            remote_message::Bytes{static_cast<remote_message::MuxStream>(2), "x"}))}) {
     auto [own_end, peer_end] = make_socket_pair();
-    RemoteConnection link(duplicate(own_end), duplicate(own_end), 1000,
-                          RemoteConnection::handler_for<AgentToProxy>([](const auto&) {}));
+    RemoteConnection link(
+        duplicate(own_end), duplicate(own_end), 1000,
+        RemoteConnection::handler_for<protocol::AgentToProxy>([](const auto&) {}));
     write_all(peer_end, bytes, "a message");
     Poller poller;
     EXPECT_FAILS(link.wait(poller), "malformed");
@@ -174,4 +176,4 @@ TEST_F(Transfer, LeavesTheSameRoomFreeAfterEachBatch) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::remote

@@ -19,58 +19,58 @@
 namespace cordon {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 // What is promised comes from the plan of `explain`, which stays true.
 bool is_running = false;
 
 constexpr std::array<uint64_t, 1> kAllowAll = {uint64_t{SECCOMP_RET_ALLOW} << 32 | BPF_RET};
 
-void show_outside(Plan& plan) {
+void show_outside(plan::Plan& plan) {
   const std::string outside = join(parent_of(plan.workspace), "outside");
   plan.mounts.push_back(
       {.target = outside, .source = outside, .writable = true, .make_target = true});
 }
 
-void stop_staging(Plan& plan) {
-  for (Mount& mount : plan.mounts) {
+void stop_staging(plan::Plan& plan) {
+  for (plan::Mount& mount : plan.mounts) {
     if (mount.kind == Kind::overlay) mount.kind = Kind::host;
   }
 }
 
-void stop_hiding(Plan& plan) {
-  std::erase_if(plan.mounts, [](const Mount& mount) { return mount.kind == Kind::mask; });
-  for (StagedTreePlan& tree : plan.trees) tree.hidden.clear();
+void stop_hiding(plan::Plan& plan) {
+  std::erase_if(plan.mounts, [](const plan::Mount& mount) { return mount.kind == Kind::mask; });
+  for (plan::StagedTreePlan& tree : plan.trees) tree.hidden.clear();
 }
 
-void inherit_variables(const Facts& facts, Plan& plan) {
+void inherit_variables(const plan::Facts& facts, plan::Plan& plan) {
   plan.environment.insert(plan.environment.begin(), facts.caller_variables.begin(),
                           facts.caller_variables.end());
 }
 
-RunResult run_without_sandbox(const RunRequest& request) {
+runtime::RunResult run_without_sandbox(const runtime::RunRequest& request) {
   fork_process(0, [&] {
     check(chdir(request.policy.workspace.value().c_str()), "enter the workspace");
     return execv(request.command.front().c_str(), c_strings(request.command).data());
   }).wait();
-  return {.outcome = {TerminationReason::exited, 0}};
+  return {.outcome = {protocol::TerminationReason::exited, 0}};
 }
 
 }  // namespace
 
 // clang-format off
 SEAM("_ZN6cordon11run_sandboxERKNS_10RunRequestERKSt8functionIFvRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEE",
-     RunResult, run_sandbox, (const RunRequest& request, const Notify& notify)) {
+     runtime::RunResult, run_sandbox, (const runtime::RunRequest& request, const workspace::Notify& notify)) {
   is_running = true;
   if (without("streams")) dup2(STDIN_FILENO, kCallersInputFd);
   if (without("sandbox")) return run_without_sandbox(request);
-  if (without("probe")) return {.outcome = {TerminationReason::exited, 0}};
+  if (without("probe")) return {.outcome = {protocol::TerminationReason::exited, 0}};
   return real_run_sandbox(request, notify);
 }
 
 SEAM("_ZN6cordon9make_planERKNS_6PolicyERKNS_5FactsERKNS_10GuaranteesE",
-     Plan, make_plan, (const Policy& policy, const Facts& facts, const BackendSpec& backend)) {
-  Plan plan = real_make_plan(policy, facts, backend);
+     plan::Plan, make_plan, (const policy::Policy& policy, const plan::Facts& facts, const plan::BackendSpec& backend)) {
+  plan::Plan plan = real_make_plan(policy, facts, backend);
   if (!is_running) return plan;
   if (without("view")) show_outside(plan);
   if (without("staging")) stop_staging(plan);
@@ -112,7 +112,7 @@ SEAM("_ZN6cordon13spawn_processEmRKSt8functionIFvvEE",
   return real_spawn_process(flags, body);
 }
 
-SEAM("_ZN6cordon12confirm_jailERKNS_4PlanEi", void, confirm_jail, (const Plan& plan, pid_t pid)) {
+SEAM("_ZN6cordon12confirm_jailERKNS_4PlanEi", void, confirm_jail, (const plan::Plan& plan, pid_t pid)) {
   if (!without("mount-check")) real_confirm_jail(plan, pid);
 }
 
@@ -148,7 +148,7 @@ SEAM("close_range", int, close_range, (unsigned first, unsigned last, int flags)
 
 // The guest and the gateway get no variables otherwise.
 SEAM("execve", int, execve, (const char* path, char* const* arguments, char* const* variables)) {
-  const bool is_weak = name_of(path) == "cordon-guest" || name_of(path) == "cordon-gateway";
+  const bool is_weak = base_name(path) == "cordon-guest" || base_name(path) == "cordon-gateway";
   if (!is_weak || kWithout == nullptr) return real_execve(path, arguments, variables);
   const std::vector<std::string> passed = {fmt::format("{}={}", kWithoutVariable, kWithout)};
   return real_execve(path, arguments, c_strings(passed).data());

@@ -4,7 +4,7 @@
 
 #include "backend/engine/oci.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 std::string address() {
@@ -33,21 +33,22 @@ EngineCommands containerd_commands(const Container& container) {
 
 class ContainerdBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("containerd"); }
+  [[nodiscard]] plan::BackendSpec spec() const override { return daemon_spec("containerd"); }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     const std::optional<std::string> lack = program_obstacle("ctr", "containerd", place, true);
     return lack ? lack : daemon_obstacle(address());
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     return start_container(plan, join_cgroups, containerd_commands);
   }
 
   // containerd refuses to remove a namespace that is not empty, so running sandboxes are safe.
-  void prune_cache(const Place& place) const override {
+  void prune_cache(const plan::Place& place) const override {
     run_tool({find_engine("ctr", place.workspace.path).value(), "--address=" + address(),
               "namespace", "remove", "cordon"});
   }
@@ -60,4 +61,4 @@ const Backend& containerd_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

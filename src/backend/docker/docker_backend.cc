@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 constexpr const char* kLabel = "cordon.root=1";
@@ -50,7 +50,7 @@ struct RootImage {
     return "cordon-root:" + sha256_hex(all).substr(0, 16);
   }
 
-  void import(const Docker& docker, const Plan& plan) const {
+  void import(const Docker& docker, const plan::Plan& plan) const {
     const std::string directory = join(plan.scratch, "links");
     make_scratch(plan);
     make_directory(kCurrentDirectory, directory, 0755);
@@ -78,7 +78,7 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
   // Docker disables IPv6 in the container, even on the loopback interface.
   if (try_stat(kCurrentDirectory, "/proc/sys/net/ipv6"))
     run.emplace_back("--sysctl=net.ipv6.conf.all.disable_ipv6=0");
-  std::vector<ExpectedMount> root_parts;
+  std::vector<protocol::ExpectedMount> root_parts;
   const Fd root = open_without_links(layout.root.source, kOpenDirectory);
   for (const auto& [name, type] : list_directory(root)) {
     const std::string path = join("/", name);
@@ -102,20 +102,19 @@ EngineCommands docker_commands(const Container& container, const Docker& docker,
 
 class DockerBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("docker"); }
+  [[nodiscard]] plan::BackendSpec spec() const override { return daemon_spec("docker"); }
 
   // A broken Docker setup is not an error here; `obstacle` reports it.
-  [[nodiscard]] const Backend& variant(const Place& place) const override {
+  [[nodiscard]] const Backend& variant(const plan::Place& place) const override {
     const std::optional<std::string> docker = find_engine("docker", place.workspace.path);
     try {
-      return docker && !docker_endpoint(*docker).socket() ? remote_docker_backend()
-                                                          : *this;
+      return docker && !docker_endpoint(*docker).socket() ? remote_docker_backend() : *this;
     } catch (const Error&) {
       return *this;
     }
   }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     if (auto lack = program_obstacle("docker", "docker.io", place, false)) return lack;
     try {
@@ -127,8 +126,9 @@ class DockerBackend : public Backend {
 
   // The root image is imported only after `docker run` fails for lack of it. Checking first would
   // add a docker call to every start.
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     const Docker docker(need_engine("docker", plan));
     RootImage image;
     const auto describe = [&](const Container& container) {
@@ -146,7 +146,7 @@ class DockerBackend : public Backend {
     }
   }
 
-  void prune_cache(const Place& place) const override {
+  void prune_cache(const plan::Place& place) const override {
     const Docker docker(find_engine("docker", place.workspace.path).value());
     run_tool(docker.command(
         {"image", "prune", "--all", "--force", fmt::format("--filter=label={}", kLabel)}));
@@ -160,4 +160,4 @@ const Backend& docker_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -6,7 +6,7 @@
 #include "sys/files.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 // `docker context inspect` takes as long as all that Cordon adds to a start, and most users have
@@ -46,4 +46,4 @@ DockerEndpoint docker_endpoint(const std::string& docker) {
           fmt::format("--context={}", lines.back().substr(0, space))};
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace cordon {
+namespace cordon::backend {
 
 struct DockerEndpoint {
   std::string address;
@@ -17,4 +17,4 @@ struct DockerEndpoint {
 // Throws if docker cannot report its context.
 DockerEndpoint docker_endpoint(const std::string& docker);
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -10,16 +10,16 @@
 #include "remote/ssh.h"
 #include "remote/sync_set.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 class ContainerPair {
  public:
-  ContainerPair(const Plan& plan, const DockerEndpoint& endpoint)
+  ContainerPair(const plan::Plan& plan, const DockerEndpoint& endpoint)
       : plan_(plan), argv_prefix_{need_engine("docker", plan), endpoint.option} {
     Argv variables =
         variables_starting("DOCKER_CONFIG= DOCKER_TLS DOCKER_CERT_PATH= DOCKER_API_VERSION=");
-    append(variables, without_secrets(plan));
+    append(variables, remote::without_secrets(plan));
     variables.emplace_back(kCallersVariables);
     leftover_.emplace(plan.state_directory,
                       Removal{name_,
@@ -29,15 +29,16 @@ class ContainerPair {
   }
 
   [[nodiscard]] Argv relay_command() const {
-    Argv argv = command({"run", "--interactive", "--sig-proxy=false", "--name=" + relay_,
-                         "--network=none", "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
-                         fmt::format("--hostname={}", kHostName), "--user=0:0", "--cap-add=CHOWN",
-                         "--cap-add=DAC_OVERRIDE", "--cap-add=SETUID", "--cap-add=SETGID",
-                         fmt::format("--mount=type=volume,source={},target={},volume-nocopy", name_,
-                                     kRelayVolume)});
-    add_common_arguments(argv,
-                         bootstrap_command(kRelayVolume, kVolumeOwnPart,
-                                           {kAgentServeAs, std::to_string(plan_.inside.uid)}));
+    Argv argv =
+        command({"run", "--interactive", "--sig-proxy=false", "--name=" + relay_, "--network=none",
+                 "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
+                 fmt::format("--hostname={}", plan::kHostName), "--user=0:0", "--cap-add=CHOWN",
+                 "--cap-add=DAC_OVERRIDE", "--cap-add=SETUID", "--cap-add=SETGID",
+                 fmt::format("--mount=type=volume,source={},target={},volume-nocopy", name_,
+                             protocol::kRelayVolume)});
+    add_common_arguments(argv, remote::bootstrap_command(
+                                   protocol::kRelayVolume, protocol::kVolumeOwnPart,
+                                   {protocol::kAgentServeAs, std::to_string(plan_.inside.uid)}));
     return argv;
   }
 
@@ -46,7 +47,7 @@ class ContainerPair {
   void start_sandbox() const {
     const std::string volume(
         trim(run_docker({"volume", "inspect", "--format={{.Mountpoint}}", name_})));
-    const LimitPlan& limits = plan_.limits;
+    const plan::LimitPlan& limits = plan_.limits;
     Argv argv = {"run",
                  "--detach",
                  "--name=" + name_,
@@ -55,15 +56,15 @@ class ContainerPair {
                  fmt::format("--memory={}", limits.setting_for("memory").value()),
                  fmt::format("--memory-swap={}", limits.setting_for("memory").value()),
                  fmt::format("--cpu-quota={}", limits.setting_for("cpu").value()),
-                 fmt::format("--cpu-period={}", kCpuPeriod)};
-    for (const VolumeBind& bind : volume_binds(plan_))
+                 fmt::format("--cpu-period={}", plan::kCpuPeriod)};
+    for (const remote::VolumeBind& bind : remote::volume_binds(plan_))
       append(argv, bind_option(bind.target, {join(volume, bind.part), bind.writable}));
-    for (const Mount& mount : plan_.mounts) {
-      if (mount.kind == Mount::Kind::memory)
+    for (const plan::Mount& mount : plan_.mounts) {
+      if (mount.kind == plan::Mount::Kind::memory)
         argv.push_back(fmt::format("--tmpfs={}:rw,exec,nosuid,nodev,mode=1777,size={}",
                                    mount.target, plan_.tmpfs_bytes));
     }
-    add_common_arguments(argv, {kGuestPath, kGuestRelayArgument});
+    add_common_arguments(argv, {plan::kGuestPath, protocol::kGuestRelayArgument});
     run_docker(argv);
   }
 
@@ -75,7 +76,8 @@ class ContainerPair {
   }
 
   std::string run_docker(const Argv& argv) const {
-    const ToolOutput result = call_tool({command(argv), without_secrets(plan_)});
+    const remote::ToolOutput result =
+        remote::call_tool({command(argv), remote::without_secrets(plan_)});
     if (!result.has_succeeded) fail("docker says: {}", error_line(result.stderr_text));
     return result.output;
   }
@@ -86,7 +88,7 @@ class ContainerPair {
     for (const std::string name :
          {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"})
       append(argv, {"--env=" + name + "=", "--env=" + lower_case(name) + "="});
-    argv.push_back(fmt::format("--env={}={}", kNoGpus.first, kNoGpus.second));
+    argv.push_back(fmt::format("--env={}={}", remote::kNoGpus.first, remote::kNoGpus.second));
     append(argv, {"--rm", "--label=cordon=1", "--log-driver=none", "--init=false", "--read-only",
                   "--no-healthcheck", "--workdir=/", "--ipc=private", "--cap-drop=ALL",
                   "--security-opt=no-new-privileges", "--security-opt=label=disable",
@@ -99,7 +101,7 @@ class ContainerPair {
     return fmt::format("/proc/{}/fd/{}", getpid(), profile_.get());
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   Argv argv_prefix_;
   std::string name_ = "cordon-" + random_hex(8);
   std::string relay_ = name_ + "-relay";
@@ -109,30 +111,31 @@ class ContainerPair {
 
 class RemoteDockerBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
-    return remote_spec("docker", RemoteKind::containers, "");
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return remote::remote_spec("docker", protocol::RemoteKind::containers, "");
   }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& /*place*/,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& /*place*/,
                                                     bool /*by_trying*/) const override {
     return std::nullopt;
   }
 
-  void complete(Plan& plan) const override {
-    complete_for_containers(plan);
+  void complete(plan::Plan& plan) const override {
+    remote::complete_for_containers(plan);
     plan.remote->place = docker_endpoint(need_engine("docker", plan)).address;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
-                                   const ProgressReporter& reporter) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& /*join_cgroups*/,
+                                            const ProgressReporter& reporter) const override {
     const auto pair =
         std::make_shared<ContainerPair>(plan, docker_endpoint(need_engine("docker", plan)));
-    return start_remote_guest(plan,
-                              {.resources = pair,
-                               .transport = pair->relay_command(),
-                               .env_changes = without_secrets(plan),
-                               .on_delivered = [&own = *pair] { own.start_sandbox(); }},
-                              reporter);
+    return remote::start_remote_guest(plan,
+                                      {.resources = pair,
+                                       .transport = pair->relay_command(),
+                                       .env_changes = remote::without_secrets(plan),
+                                       .on_delivered = [&own = *pair] { own.start_sandbox(); }},
+                                      reporter);
   }
 };
 
@@ -143,4 +146,4 @@ const Backend& remote_docker_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -3,8 +3,8 @@
 
 #include "backend/backend.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 const Backend& remote_docker_backend();
 
-}  // namespace cordon
+}  // namespace cordon::backend

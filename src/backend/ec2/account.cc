@@ -7,7 +7,7 @@
 #include "base/record.h"
 #include "base/text.h"
 
-namespace cordon::ec2 {
+namespace cordon::backend::ec2 {
 namespace {
 
 struct StoredAccount {
@@ -29,15 +29,15 @@ std::string tagged(const char* tag, const std::string& value) {
 }
 
 Argv call_aws(const Account& account, const char* service, const Argv& argv, bool is_cleanup) {
-  ToolInput call{.argv = {account.program, service},
-                 .env_changes = {"AWS_PAGER=", "AWS_CLI_AUTO_PROMPT=off"},
-                 .timeout = std::chrono::minutes(12),
-                 .is_cleanup = is_cleanup};
+  remote::ToolInput call{.argv = {account.program, service},
+                         .env_changes = {"AWS_PAGER=", "AWS_CLI_AUTO_PROMPT=off"},
+                         .timeout = std::chrono::minutes(12),
+                         .is_cleanup = is_cleanup};
   append(call.argv, argv);
   append(call.argv, account.options);
   call.argv.emplace_back("--output=text");
   append(call.env_changes, account.variables);
-  ToolOutput result = call_tool(call);
+  remote::ToolOutput result = remote::call_tool(call);
   if (!result.has_succeeded)
     fail("`aws {} {}` says: {}", service, argv.front(), error_line(result.stderr_text));
   std::ranges::replace(result.output, '\t', '\n');
@@ -122,4 +122,4 @@ Account decode_account(std::string_view bytes) {
   return {stored.program, stored.options, stored.variables, stored.id};
 }
 
-}  // namespace cordon::ec2
+}  // namespace cordon::backend::ec2

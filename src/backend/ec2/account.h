@@ -3,7 +3,7 @@
 
 #include "remote/tool.h"
 
-namespace cordon::ec2 {
+namespace cordon::backend::ec2 {
 
 struct Account {
   std::string program;
@@ -31,4 +31,4 @@ struct Account {
 std::string encode_account(const Account& account);
 Account decode_account(std::string_view bytes);
 
-}  // namespace cordon::ec2
+}  // namespace cordon::backend::ec2

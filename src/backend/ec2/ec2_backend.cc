@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "remote/provisioner.h"
 
-namespace cordon::ec2 {
+namespace cordon::backend::ec2 {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,7 +24,7 @@ constexpr const char* kKnownHosts = "known-hosts";
 constexpr const char* kAccounts = "aws";
 constexpr const char* kOwnerLink = "owner";
 
-Account account_for(const Plan& plan, const InstanceSpec& spec) {
+Account account_for(const plan::Plan& plan, const InstanceSpec& spec) {
   Account account{need_engine("aws", plan)};
   // A variable that is unset now is recorded without a value, so that `gc` unsets it too.
   for (const std::string name :
@@ -60,9 +60,9 @@ std::string one_of(const Argv& found, std::string_view what) {
 
 class Launcher {
  public:
-  Launcher(const Plan& plan, const std::string& directory)
+  Launcher(const plan::Plan& plan, const std::string& directory)
       : plan_(plan), directory_(directory), spec_(plan), account_(account_for(plan, spec_)) {
-    launch_.machine = name_of(directory);
+    launch_.machine = base_name(directory);
   }
 
   // Returns the instance's id.
@@ -100,7 +100,7 @@ class Launcher {
           {"describe-instances", "--instance-ids=" + instance,
            "--query=Reservations[].Instances[].MetadataOptions.[HttpEndpoint,State]"});
       if (state == Argv{"disabled", "applied"}) return;
-      wait_or_interrupt(-1, 0, Clock::now() + 1s);
+      remote::wait_or_interrupt(-1, 0, Clock::now() + 1s);
     }
     fail("EC2 has not switched the metadata service off");
   }
@@ -115,8 +115,9 @@ class Launcher {
 
   std::string make_key(const std::string& name) const {
     const std::string path = join(directory_, name);
-    const ToolOutput result = call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519",
-                                          "-N", "", "-C", "", "-f", path}});
+    const remote::ToolOutput result =
+        remote::call_tool({{need_engine("ssh-keygen", plan_), "-q", "-t", "ed25519", "-N", "", "-C",
+                            "", "-f", path}});
     if (!result.has_succeeded) fail("ssh-keygen says: {}", error_line(result.stderr_text));
     return std::string(trim(read_file(kCurrentDirectory, path + ".pub")));
   }
@@ -171,7 +172,7 @@ class Launcher {
                             "--user-data=file://" + data, "--count=1",
                             "--query=Instances[].InstanceId"}),
             "id for the instance");
-      } catch (const StartInterrupted&) {
+      } catch (const remote::StartInterrupted&) {
         throw;
       } catch (const Error&) {
         if (const Argv made = account_.instances_of(launch_.machine, false); !made.empty())
@@ -181,35 +182,36 @@ class Launcher {
     }
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   const std::string& directory_;
   InstanceSpec spec_;
   Account account_;
   Launch launch_;
 };
 
-class Instances : public Provisioner {
+class Instances : public remote::Provisioner {
  public:
-  void up(const Plan& plan, const std::string& directory,
+  void up(const plan::Plan& plan, const std::string& directory,
           const ProgressReporter& reporter) const override {
     Launcher launcher(plan, directory);
     const std::string instance = launcher.create();
     reporter.announce(fmt::format("waiting for the instance {}", instance));
     launcher.await_address(instance);
-    await_login(plan, destination(plan, directory), start_timeout(plan));
+    remote::await_login(plan, destination(plan, directory), remote::start_timeout(plan));
     launcher.close_metadata(instance);
   }
 
-  [[nodiscard]] SshDestination destination(const Plan& plan,
-                                           const std::string& directory) const override {
-    SshDestination destination{InstanceSpec(plan).login + "@" +
-                                   read_file(kCurrentDirectory, join(directory, kAddressFile)),
-                               {},
-                               option_of(plan, "folder")};
+  [[nodiscard]] remote::SshDestination destination(const plan::Plan& plan,
+                                                   const std::string& directory) const override {
+    remote::SshDestination destination{
+        InstanceSpec(plan).login + "@" +
+            read_file(kCurrentDirectory, join(directory, kAddressFile)),
+        {},
+        remote::option_of(plan, "folder")};
     for (const std::string& option :
-         {"IdentityFile=" + ssh_path(join(directory, kLoginKey)),
-          "UserKnownHostsFile=" + ssh_path(join(directory, kKnownHosts)),
-          fmt::format("HostKeyAlias={}", name_of(directory))})
+         {"IdentityFile=" + remote::ssh_path(join(directory, kLoginKey)),
+          "UserKnownHostsFile=" + remote::ssh_path(join(directory, kKnownHosts)),
+          fmt::format("HostKeyAlias={}", base_name(directory))})
       append(destination.options, {"-o", option});
     for (const char* option : {"IdentitiesOnly=yes", "GlobalKnownHostsFile=none",
                                "KnownHostsCommand=none", "VerifyHostKeyDNS=no"})
@@ -223,15 +225,15 @@ class Instances : public Provisioner {
     if (!record) return;
     const Account account = decode_account(*record);
     account.check_is_same();
-    account.remove(std::string(name_of(directory)));
+    account.remove(std::string(base_name(directory)));
   }
 };
 
 // A machine's directory is made before anything in EC2, so a machine without one belongs to no run.
-void sweep_strays(const Place& place, std::string_view backend, SweepResult& tidied) {
+void sweep_strays(const plan::Place& place, std::string_view backend, SweepResult& tidied) {
   const Fd all =
       try_open(kCurrentDirectory, join(place.state_directory.path, kAccounts), kOpenDirectory);
-  const std::string directories = machines_directory(place.state_directory.path, backend);
+  const std::string directories = remote::machines_directory(place.state_directory.path, backend);
   for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
     if (entry.type != S_IFREG) continue;
     try {
@@ -252,29 +254,30 @@ void sweep_strays(const Place& place, std::string_view backend, SweepResult& tid
 
 class Ec2Backend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
-    return remote_spec("ec2", RemoteKind::jail, kOptions);
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return remote::remote_spec("ec2", protocol::RemoteKind::jail, kOptions);
   }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     const std::optional<std::string> lack = program_obstacle("aws", "awscli", place, false);
     return lack ? lack : program_obstacle("ssh", "openssh-client", place, false);
   }
 
-  void complete(Plan& plan) const override {
-    start_timeout(plan);
+  void complete(plan::Plan& plan) const override {
+    remote::start_timeout(plan);
     plan.remote->place = "the EC2 instance";
     plan.remote->expense = InstanceSpec(plan).summary();
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
-                                   const ProgressReporter& reporter) const override {
-    return start_on_new_machine(plan, instances_, reporter);
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& /*join_cgroups*/,
+                                            const ProgressReporter& reporter) const override {
+    return remote::start_on_new_machine(plan, instances_, reporter);
   }
 
-  [[nodiscard]] SweepResult sweep(const Place& place) const override {
-    SweepResult tidied = sweep_machines(place, spec().name, instances_);
+  [[nodiscard]] SweepResult sweep(const plan::Place& place) const override {
+    SweepResult tidied = remote::sweep_machines(place, spec().name, instances_);
     sweep_strays(place, spec().name, tidied);
     return tidied;
   }
@@ -284,9 +287,9 @@ class Ec2Backend : public Backend {
 };
 
 }  // namespace
-}  // namespace cordon::ec2
+}  // namespace cordon::backend::ec2
 
-const cordon::Backend& cordon::ec2_backend() {
+const cordon::backend::Backend& cordon::backend::ec2_backend() {
   static const ec2::Ec2Backend kBackend;
   return kBackend;
 }

@@ -6,15 +6,15 @@
 #include "policy/units.h"
 #include "remote/tool.h"
 
-namespace cordon::ec2 {
+namespace cordon::backend::ec2 {
 namespace {
 
 using namespace std::chrono_literals;
 
 // Reads a backend option, and allows only characters that cannot make it look like a command-line
 // option, a file:// reference or a wildcard.
-std::string safe_option(const Plan& plan, const char* key, const char* fallback) {
-  const std::string given = option_of(plan, key);
+std::string safe_option(const plan::Plan& plan, const char* key, const char* fallback) {
+  const std::string given = remote::option_of(plan, key);
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.@+";
   if (given.starts_with('-') || given.find_first_not_of(kPlain) != std::string::npos)
@@ -33,15 +33,15 @@ Json tags_for(const char* type, const Launch& launch) {
 
 }  // namespace
 
-InstanceSpec::InstanceSpec(const Plan& plan)
+InstanceSpec::InstanceSpec(const plan::Plan& plan)
     : image(safe_option(plan, "ami", "")),
       type(safe_option(plan, "instance-type", "t3.medium")),
       region(safe_option(plan, "region", "")),
       profile(safe_option(plan, "aws-profile", "")),
       subnet(safe_option(plan, "subnet", "")),
-      source(option_of(plan, "source")),
+      source(remote::option_of(plan, "source")),
       login(safe_option(plan, "login", "cordon")) {
-  need_option(plan, "ami", "ID, of a Linux image with cloud-init");
+  remote::need_option(plan, "ami", "ID, of a Linux image with cloud-init");
   if (source.empty()) source = "0.0.0.0/0";
   const std::optional<AddressRange> range = parse_range(source);
   if (!range || !range->base.is_v4()) fail("source={}: give an IPv4 address or range", source);
@@ -49,12 +49,12 @@ InstanceSpec::InstanceSpec(const Plan& plan)
   const std::string address = safe_option(plan, "address", "public");
   is_private = address == "private";
   if (!is_private && address != "public") fail("address={}: it can be public or private", address);
-  gibibytes = (parse_size(safe_option(plan, "volume", "20G")) + (1 << 30) - 1) >> 30;
+  gibibytes = (policy::parse_size(safe_option(plan, "volume", "20G")) + (1 << 30) - 1) >> 30;
   // With --timeout, add a margin for the boot and the file transfers.
   std::chrono::milliseconds time = 8h;
   if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
-  if (const std::string asked = option_of(plan, "lifetime"); !asked.empty())
-    time = parse_duration(asked);
+  if (const std::string asked = remote::option_of(plan, "lifetime"); !asked.empty())
+    time = policy::parse_duration(asked);
   lifetime = std::chrono::ceil<std::chrono::minutes>(time);
 }
 
@@ -65,7 +65,7 @@ std::string InstanceSpec::summary() const {
       "itself after {}",
       type, image, region.empty() ? "your default region" : region,
       profile.empty() ? "" : ", as " + profile, gibibytes, is_private ? "no public" : "a public",
-      source, format_duration(lifetime));
+      source, policy::format_duration(lifetime));
 }
 
 std::string group_request(const Launch& launch, const std::string& network) {
@@ -135,4 +135,4 @@ std::string user_data(const InstanceSpec& spec, const Keys& keys) {
          "\n";
 }
 
-}  // namespace cordon::ec2
+}  // namespace cordon::backend::ec2

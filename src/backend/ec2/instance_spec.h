@@ -6,7 +6,7 @@
 
 #include "plan/plan.h"
 
-namespace cordon::ec2 {
+namespace cordon::backend::ec2 {
 
 inline constexpr const char* kOptions =
     "ami instance-type region aws-profile subnet source address volume lifetime login folder "
@@ -29,7 +29,7 @@ struct InstanceSpec {
   std::string login;
 
   // Throws on a bad option.
-  explicit InstanceSpec(const Plan& plan);
+  explicit InstanceSpec(const plan::Plan& plan);
 
   [[nodiscard]] std::string summary() const;
 };
@@ -55,4 +55,4 @@ std::string instance_request(const InstanceSpec& spec, const Launch& launch);
 
 std::string user_data(const InstanceSpec& spec, const Keys& keys);
 
-}  // namespace cordon::ec2
+}  // namespace cordon::backend::ec2

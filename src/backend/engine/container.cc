@@ -22,7 +22,7 @@
 #include "sys/transcript.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 using namespace std::chrono_literals;
@@ -38,7 +38,7 @@ Argv engine_variables() {
 }
 
 // Needs root. Idmaps each host path so that the workload appears as its owner.
-void mount_idmapped(const Plan& plan, const Layout& layout) {
+void mount_idmapped(const plan::Plan& plan, const Layout& layout) {
   check(unshare(CLONE_NEWNS), "make a mount namespace");
   check(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "keep mounts from the host");
   if (getpid() == 1)
@@ -50,8 +50,8 @@ void mount_idmapped(const Plan& plan, const Layout& layout) {
     const uint64_t flags =
         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (bind.writable ? 0 : MOUNT_ATTR_RDONLY);
     Fd tree = clone_mounts(open_without_links(bind.shifted->source, O_PATH), flags, target);
-    if (!try_idmap_mount(
-            tree, make_user_namespace(proc, bind.shifted->shifted_owner.value(), plan.outside)) &&
+    if (!try_idmap_mount(tree, confine::make_user_namespace(
+                                   proc, bind.shifted->shifted_owner.value(), plan.outside)) &&
         bind.writable)
       fail_errno("give root's workload {} through an idmapped mount", target);
     trees.emplace_back(std::move(tree), bind.source);
@@ -62,7 +62,7 @@ void mount_idmapped(const Plan& plan, const Layout& layout) {
 
 class EngineRun {
  public:
-  explicit EngineRun(const Plan& plan) : plan_(plan), scratch_(plan.scratch) {}
+  explicit EngineRun(const plan::Plan& plan) : plan_(plan), scratch_(plan.scratch) {}
   EngineRun(const EngineRun&) = delete;
   EngineRun& operator=(const EngineRun&) = delete;
 
@@ -81,8 +81,9 @@ class EngineRun {
     }
   }
 
-  void start(const JoinCgroups& join_cgroups,
-             const std::function<EngineCommands(const Container&)>& describe, StartedGuest& guest) {
+  void start(const confine::JoinCgroups& join_cgroups,
+             const std::function<EngineCommands(const Container&)>& describe,
+             confine::StartedGuest& guest) {
     const bool is_opaque = plan_.engine.has_opaque_guest;
     make_scratch(plan_);
     Fd input;
@@ -91,17 +92,17 @@ class EngineRun {
     } else {
       listen();
     }
-    const Container container{
-        plan_,
-        "cordon-" + random_hex(8),
-        lay_out(plan_, is_opaque ? "" : join(scratch_, kSocketName)),
-        {kGuestPath, is_opaque ? kGuestInputArgument : kGuestConnectArgument}};
+    const Container container{plan_,
+                              "cordon-" + random_hex(8),
+                              lay_out(plan_, is_opaque ? "" : join(scratch_, kSocketName)),
+                              {plan::kGuestPath, is_opaque ? protocol::kGuestInputArgument
+                                                           : protocol::kGuestConnectArgument}};
     commands_ = describe(container);
     leftover_.emplace(plan_.state_directory, Removal{container.name, commands_.remove, variables_});
     launch(join_cgroups, container.layout, std::move(input));
     try {
       is_opaque ? accept_emulated_guest(guest) : accept_guest(container.layout, guest);
-      instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
+      protocol::instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
     } catch (const Error& error) {
       if (was_interrupted_) throw;
       throw BackendRefused(error.what());
@@ -119,7 +120,7 @@ class EngineRun {
 
   // If Cordon is killed, the guest exits, and the launcher survives to remove the container. gVisor
   // leaves nothing but processes, and those die with their PID namespace.
-  void launch(const JoinCgroups& join_cgroups, const Layout& layout, Fd input) {
+  void launch(const confine::JoinCgroups& join_cgroups, const Layout& layout, Fd input) {
     const auto prepare = [&] {
       join_cgroups();
       if (plan_.engine.idmaps_sources) mount_idmapped(plan_, layout);
@@ -144,7 +145,7 @@ class EngineRun {
     poller.watch(source, POLLIN, [&] { is_readable = true; });
     poller.watch(launcher_.pidfd(), POLLIN, [] {});
     poller.watch(pending, POLLIN, [this] { was_interrupted_ = true; });
-    const std::string_view engine = name_of(commands_.run.front());
+    const std::string_view engine = base_name(commands_.run.front());
     if (!poller.wait(Clock::now() + 2min))
       fail("{} did not start the sandbox within two minutes", engine);
     if (was_interrupted_) fail("interrupted while {} was starting the sandbox", engine);
@@ -155,7 +156,7 @@ class EngineRun {
   }
 
   // Until it receives its setup, the guest runs nothing and can be inspected through /proc.
-  void accept_guest(const Layout& layout, StartedGuest& guest) {
+  void accept_guest(const Layout& layout, confine::StartedGuest& guest) {
     wait_for(listener_);
     guest.channel =
         Fd(check(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
@@ -171,14 +172,14 @@ class EngineRun {
     guest.passes_descriptors = true;
     guest.process = {pid, Fd(check(syscall(SYS_pidfd_open, pid, 0), "watch the guest"))};
     guest.root = open_file(kCurrentDirectory, fmt::format("/proc/{}/root", pid), O_PATH);
-    confirm_namespaces(pid);
+    confine::confirm_namespaces(pid);
     confirm_binds(layout, guest.root);
-    if (plan_.engine.checks_devices) confirm_no_devices(guest.root);
-    guest.confirmed = confirm_limits(plan_.limits, pid);
+    if (plan_.engine.checks_devices) confine::confirm_no_devices(guest.root);
+    guest.confirmed = confine::confirm_limits(plan_.limits, pid);
   }
 
   // Under gVisor the guest is not a host process, so the launcher represents it.
-  void accept_emulated_guest(StartedGuest& guest) {
+  void accept_emulated_guest(confine::StartedGuest& guest) {
     wait_for(guest.channel);
     std::array<char, 1> greeting{};
     read_up_to(guest.channel, greeting);
@@ -186,34 +187,35 @@ class EngineRun {
       guest.warning =
           "warning: this gVisor is so old that `ls` and job control fail in it; Debian 13's works";
     guest.process = {0, duplicate(launcher_.pidfd())};
-    guest.confirmed = confirm_limits(plan_.limits, launcher_.pid());
+    guest.confirmed = confine::confirm_limits(plan_.limits, launcher_.pid());
   }
 
-  [[nodiscard]] GuestSetup setup(const Layout& layout, const ConfirmedLimits& confirmed) const {
-    GuestSetup setup = setup_for(plan_);
+  [[nodiscard]] protocol::GuestSetup setup(const Layout& layout,
+                                           const plan::ConfirmedLimits& confirmed) const {
+    protocol::GuestSetup setup = confine::setup_for(plan_);
     if (setup.is_emulated || !confirmed.contains("pids")) {
       setup.max_processes = plan_.limits.all_processes;
       setup.makes_user_namespace |= !setup.is_emulated;
     }
     setup.rules.push_back({"/", Access::list});
-    for (const Mount& mount : plan_.mounts) {
-      if (const std::optional<Access> access = access_for(mount))
+    for (const plan::Mount& mount : plan_.mounts) {
+      if (const std::optional<Access> access = confine::access_for(mount))
         setup.rules.push_back({mount.target, *access});
     }
-    ExpectedMounts& expected = setup.mounts;
+    protocol::ExpectedMounts& expected = setup.mounts;
     expected.list.push_back({"/", layout.root.writable});
     for (const auto& [target, bind] : layout.binds)
       expected.list.push_back({target, bind.writable});
     const std::vector<MountedFilesystem> hosts = read_mount_table();
     for (const auto& [target, bind] : layout.binds) {
       if (!bind.source.empty())
-        expect_inherited(expected, target, bind.real_path(), bind.writable, hosts);
+        confine::expect_inherited(expected, target, bind.real_path(), bind.writable, hosts);
     }
     std::ranges::copy(commands_.own_mounts, std::back_inserter(expected.list));
     return setup;
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   std::string scratch_;
   EngineCommands commands_;
   Argv variables_ = engine_variables();
@@ -235,14 +237,19 @@ std::optional<uint64_t> Container::limit(std::string_view controller) const {
   return value ? std::optional(std::max(*value, least)) : std::nullopt;
 }
 
-BackendSpec daemon_spec(const char* name) {
- return {.name = name, .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .has_daemon = true}};
+plan::BackendSpec daemon_spec(const char* name) {
+  return {.name = name,
+          .guarantees = plan::kContainerGuarantees,
+          .traits = {.strategies = {plan::Strategy::copy, plan::Strategy::bind},
+                     .view = plan::FileView::engine,
+                     .has_daemon = true}};
 }
 
-StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,
-                             const std::function<EngineCommands(const Container&)>& describe) {
+confine::StartedGuest start_container(
+    const plan::Plan& plan, const confine::JoinCgroups& join_cgroups,
+    const std::function<EngineCommands(const Container&)>& describe) {
   auto run = std::make_shared<EngineRun>(plan);
-  StartedGuest guest{run};
+  confine::StartedGuest guest{run};
   run->start(join_cgroups, describe, guest);
   return guest;
 }
@@ -258,14 +265,14 @@ std::optional<std::string> find_engine(const std::string& name, const std::strin
   return std::nullopt;
 }
 
-std::string need_engine(const std::string& name, const Plan& plan) {
+std::string need_engine(const std::string& name, const plan::Plan& plan) {
   std::optional<std::string> path = find_engine(name, plan.workspace);
   if (!path) throw BackendRefused(fmt::format("{} is not installed", name));
   return *path;
 }
 
 std::optional<std::string> program_obstacle(const std::string& program, const char* package,
-                                            const Place& place, bool needs_root) {
+                                            const plan::Place& place, bool needs_root) {
   if (needs_root && !place.caller.is_root) return "it needs root";
   if (find_engine(program, place.workspace.path)) return std::nullopt;
   return fmt::format("{} is missing; install the package {}", program, package);
@@ -273,10 +280,10 @@ std::optional<std::string> program_obstacle(const std::string& program, const ch
 
 std::optional<std::string> daemon_obstacle(const std::string& socket) {
   const Fd directory = try_open(kCurrentDirectory, std::string(parent_of(socket)), O_PATH);
-  if (directory && try_connect_in(directory, std::string(name_of(socket)))) return std::nullopt;
+  if (directory && try_connect_in(directory, std::string(base_name(socket)))) return std::nullopt;
   if (errno == EACCES)
     return fmt::format("you may not use {}; join the group that owns it", socket);
   return fmt::format("no daemon answers at {}; start it", socket);
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

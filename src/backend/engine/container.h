@@ -6,18 +6,19 @@
 #include "backend/engine/leftover.h"
 #include "confine/mount_check.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 // The commands that drive an engine. None goes through a shell.
 struct EngineCommands {
-  Argv run;                               // exits once the container has ended and been removed
-  std::vector<Argv> remove;               // for a container left behind; it need not exist
-  std::function<void()> prepare;          // called in the child, just before it executes `run`
-  std::vector<ExpectedMount> own_mounts;  // besides the layout's and those all engines add
+  Argv run;                       // exits once the container has ended and been removed
+  std::vector<Argv> remove;       // for a container left behind; it need not exist
+  std::function<void()> prepare;  // called in the child, just before it executes `run`
+  std::vector<protocol::ExpectedMount>
+      own_mounts;  // besides the layout's and those all engines add
 };
 
 struct Container {
-  const Plan& plan;
+  const plan::Plan& plan;
   std::string name;  // unique to each run
   Layout layout;
   Argv guest;  // the command line of its first process
@@ -27,19 +28,20 @@ struct Container {
 };
 
 // Describes an engine whose daemon, not a child of Cordon's, creates the container.
-BackendSpec daemon_spec(const char* name);
+plan::BackendSpec daemon_spec(const char* name);
 
 // Throws BackendRefused, with the engine's error message, if the start fails.
-StartedGuest start_container(const Plan& plan, const JoinCgroups& join_cgroups,
-                             const std::function<EngineCommands(const Container&)>& describe);
+confine::StartedGuest start_container(
+    const plan::Plan& plan, const confine::JoinCgroups& join_cgroups,
+    const std::function<EngineCommands(const Container&)>& describe);
 
 // Searches PATH and the system directories, but never the workspace.
 std::optional<std::string> find_engine(const std::string& name, const std::string& workspace);
-std::string need_engine(const std::string& name, const Plan& plan);
+std::string need_engine(const std::string& name, const plan::Plan& plan);
 
 // Common checks for Backend::obstacle.
 std::optional<std::string> program_obstacle(const std::string& program, const char* package,
-                                            const Place& place, bool needs_root);
+                                            const plan::Place& place, bool needs_root);
 std::optional<std::string> daemon_obstacle(const std::string& socket);
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -12,10 +12,10 @@
 #include "sys/mount.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 // Whether Cordon can create mount points inside a bind mount.
 enum class BindState {
@@ -24,7 +24,7 @@ enum class BindState {
   closed,  // they exist already, or the engine creates them in a tmpfs
 };
 
-bool is_the_engines(const Mount& mount) {
+bool is_the_engines(const plan::Mount& mount) {
   if (is_within(mount.target, "/proc") || mount.target == "/dev") return true;
   if (is_within(mount.target, "/sys")) return !mount.reason.is_requested();
   return mount.kind == Kind::device || mount.kind == Kind::terminals ||
@@ -33,17 +33,18 @@ bool is_the_engines(const Mount& mount) {
 
 class LayoutBuilder {
  public:
-  explicit LayoutBuilder(const Plan& plan) : plan_(plan) {}
+  explicit LayoutBuilder(const plan::Plan& plan) : plan_(plan) {}
 
   Layout build(const std::string& socket) {
     add_root();
     for (const char* path : {"/proc", "/dev", "/sys"}) open_directory(path);
-    for (const Mount& mount : plan_.mounts) {
+    for (const plan::Mount& mount : plan_.mounts) {
       if (mount.kind != Kind::image && !is_the_engines(mount)) add(mount);
     }
     if (!socket.empty())
-      attach({.target = kGuestSocket, .is_directory = false, .make_target = true}, {socket});
-    if (!plan_.engine.configures_kernel) open_directory(kGuestCgroups);
+      attach({.target = protocol::kGuestSocket, .is_directory = false, .make_target = true},
+             {socket});
+    if (!plan_.engine.configures_kernel) open_directory(protocol::kGuestCgroups);
     guard_submounts();
     Layout layout{.tmpfs_options = {"rw", "exec", "nosuid", "nodev", "mode=1777",
                                     fmt::format("size={}", plan_.tmpfs_bytes)}};
@@ -125,21 +126,22 @@ class LayoutBuilder {
       split(ground = present, source);
     }
     Fd directory = open_without_links(binds_.at(ground).source, O_PATH);
-    for (const std::string_view name : cordon::split(relative_to(path, ground), '/')) {
-      make_mount_point(directory, std::string(name), true, plan_);
+    for (const std::string_view name : base::split(relative_to(path, ground), '/')) {
+      confine::make_mount_point(directory, std::string(name), true, plan_);
       directory = open_beneath(directory, name, O_PATH);
     }
     return directory;
   }
 
-  void attach(const Mount& mount, Bind bind, BindState ground = BindState::closed) {
+  void attach(const plan::Mount& mount, Bind bind, BindState ground = BindState::closed) {
     const std::string above = enclosing_bind(parent_of(mount.target));
     const bool is_there =
         bind_states_.at(above) == BindState::image &&
         type_in_image(above, mount.target) == (mount.is_directory ? S_IFDIR : S_IFREG);
     if (mount.make_target && !is_there) {
       if (const Fd directory = open_directory(parent_of(mount.target)))
-        make_mount_point(directory, std::string(name_of(mount.target)), mount.is_directory, plan_);
+        confine::make_mount_point(directory, std::string(base_name(mount.target)),
+                                  mount.is_directory, plan_);
     } else if (!is_there) {
       // The mount point must exist, or the engine would create it among the host's or staged files.
       const Fd top = open_without_links(binds_.at(above).real_path(), O_PATH);
@@ -155,7 +157,7 @@ class LayoutBuilder {
     set(mount.target, std::move(bind), ground);
   }
 
-  void add(const Mount& mount) {
+  void add(const plan::Mount& mount) {
     switch (mount.kind) {
       case Kind::storage:
         return attach(mount, {mount.source, true},
@@ -165,50 +167,52 @@ class LayoutBuilder {
       case Kind::file: return add_file(mount);
       case Kind::mask: return add_mask(mount);
       case Kind::link: return add_link(mount);
-      case Kind::seed: return place_seed(open_directory(parent_of(mount.target)), mount, plan_);
+      case Kind::seed:
+        return confine::place_seed(open_directory(parent_of(mount.target)), mount, plan_);
       case Kind::pin: return add_pin(mount);
       default: return add_host(mount);
     }
   }
 
   // runc gives a tmpfs the mode of its mount point.
-  void add_memory(const Mount& mount) {
+  void add_memory(const plan::Mount& mount) {
     if (const Fd point = mount.make_target ? open_directory(mount.target) : Fd())
       check(chmod(path_of(point).c_str(), 01777), "set the mode of {}", mount.target);
     attach(mount, {"", true});
   }
 
   // An engine would follow a symlink, so one is masked only once the host replaces it with a file.
-  void add_mask(const Mount& mount) {
+  void add_mask(const plan::Mount& mount) {
     if (mount.is_link) return;
     const std::string cover = mount.is_directory ? new_directory() : new_file("");
-    mark_as_mask(cover);
+    confine::mark_as_mask(cover);
     attach(mount, {cover});
   }
 
-  void add_host(const Mount& mount) {
+  void add_host(const plan::Mount& mount) {
     if (!mount.shifted_owner || !plan_.engine.idmaps_sources)
       return attach(mount, {mount.source, mount.kind == Kind::host && mount.writable});
     attach(mount, {mount.is_directory ? new_directory() : new_file(""),
                    mount.kind == Kind::host && mount.writable, &mount, mount.source});
   }
 
-  void add_file(const Mount& mount) {
-    if (!is_within(mount.target, kOwnDirectory)) return attach(mount, {new_file(mount.source)});
-    create_file(open_directory(parent_of(mount.target)), std::string(name_of(mount.target)),
+  void add_file(const plan::Mount& mount) {
+    if (!is_within(mount.target, plan::kOwnDirectory))
+      return attach(mount, {new_file(mount.source)});
+    create_file(open_directory(parent_of(mount.target)), std::string(base_name(mount.target)),
                 mount.source, 0444);
   }
 
-  void add_link(const Mount& mount) {
+  void add_link(const plan::Mount& mount) {
     const Fd directory = open_directory(parent_of(mount.target));
-    const std::string name(name_of(mount.target));
+    const std::string name(base_name(mount.target));
     if (directory &&
         !(plan_.image && parent_of(mount.target) == "/" && stat_entry(directory, name)))
-      place_link(directory, name, mount.source, plan_);
+      confine::place_link(directory, name, mount.source, plan_);
   }
 
   // A mount point cannot be renamed.
-  void add_pin(const Mount& mount) {
+  void add_pin(const plan::Mount& mount) {
     const std::string above = enclosing_bind(mount.target);
     const std::string source = join(binds_.at(above).source, relative_to(mount.target, above));
     set(mount.target, {.source = source, .writable = true, .original = mount.source},
@@ -227,7 +231,7 @@ class LayoutBuilder {
     }
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   std::map<std::string, Bind, PathOrder> binds_;
   std::map<std::string, BindState, PathOrder> bind_states_;
   int part_count_ = 0;
@@ -246,12 +250,12 @@ class DefaultUmask {
 
 }  // namespace
 
-Layout lay_out(const Plan& plan, const std::string& socket) {
+Layout lay_out(const plan::Plan& plan, const std::string& socket) {
   const DefaultUmask mask;
   return LayoutBuilder(plan).build(socket);
 }
 
-void make_scratch(const Plan& plan) {
+void make_scratch(const plan::Plan& plan) {
   remove_tree(kCurrentDirectory, plan.scratch);
   make_directory(kCurrentDirectory, plan.scratch, S_IRWXU);
 }
@@ -260,9 +264,9 @@ void confirm_binds(const Layout& layout, FdRef root) {
   for (const auto& [target, bind] : layout.binds) {
     if (bind.source.empty()) continue;
     const Fd shown = try_open_beneath(root, relative_to(target, "/"), O_PATH);
-    if (!shown || !shows_source(shown, bind.real_path()))
+    if (!shown || !confine::shows_source(shown, bind.real_path()))
       fail("the engine shows something else at {}; it must see the same files as Cordon", target);
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -8,14 +8,14 @@
 #include "base/path.h"
 #include "plan/plan.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 struct Bind {
   std::string source;  // empty for a tmpfs
   bool writable = false;
   // Without a daemon, the launcher makes an idmapped mount of this on `source`, in its own mount
   // namespace.
-  const Mount* shifted = nullptr;
+  const plan::Mount* shifted = nullptr;
   std::string original;  // the path as Cordon sees it, if only the launcher has it at `source`
 
   [[nodiscard]] const std::string& real_path() const {
@@ -31,13 +31,13 @@ struct Layout {
 
 // Fills the plan's scratch directory, and creates every mount point, so that the engine creates
 // none as root. `socket`, unless empty, is bind-mounted where the guest looks for it.
-Layout lay_out(const Plan& plan, const std::string& socket);
+Layout lay_out(const plan::Plan& plan, const std::string& socket);
 
 // Creates the plan's scratch directory, or empties it.
-void make_scratch(const Plan& plan);
+void make_scratch(const plan::Plan& plan);
 
 // Throws unless each bind mount of a host path shows, under `root`, the same inode as its source
 // opened without following symlinks.
 void confirm_binds(const Layout& layout, FdRef root);
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -16,7 +16,7 @@
 #include "sys/signals.h"
 #include "sys/transcript.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 using namespace std::chrono_literals;
@@ -139,4 +139,4 @@ ContainerSweepResult sweep_containers(const std::string& state_directory, bool d
   return sweep;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -8,7 +8,7 @@
 #include "sys/fd.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 // In Removal::variables, stands for the environment of the process that performs the removal,
 // except for the names that are listed. A name without a value unsets that variable.
@@ -55,4 +55,4 @@ struct ContainerSweepResult {
 // Removes the containers and Pods of runs that were killed.
 ContainerSweepResult sweep_containers(const std::string& state_directory, bool dry_run);
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "confine/syscall_rules.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 constexpr const char* kLowPorts = "net.ipv4.ip_unprivileged_port_start";
@@ -19,11 +19,11 @@ std::string as_text(const std::string& path) {
 // What the engine's own filter allows. The guest narrows that.
 Argv allowed_calls() {
   Argv names;
-  const auto add = [&](const CallGroup& group) {
+  const auto add = [&](const confine::CallGroup& group) {
     for (const std::string_view name : split(group.calls, ' ')) names.emplace_back(name);
   };
-  for (const CallGroup& group : kAllowedCalls) add(group);
-  add(kExaminedCalls);
+  for (const confine::CallGroup& group : confine::kAllowedCalls) add(group);
+  add(confine::kExaminedCalls);
   return names;
 }
 
@@ -72,7 +72,7 @@ Json resources_of(const Container& container) {
   if (const auto bytes = container.limit("memory"))
     resources.set("memory", {{"limit", *bytes}, {"swap", *bytes}});
   if (const auto quota = container.limit("cpu"))
-    resources.set("cpu", {{"quota", *quota}, {"period", kCpuPeriod}});
+    resources.set("cpu", {{"quota", *quota}, {"period", plan::kCpuPeriod}});
   resources.set("pids", {{"limit", container.limit("pids").value()}});
   return resources;
 }
@@ -82,8 +82,8 @@ Json process_of(const Container& container) {
   const bool starts_as_root = !container.plan.engine.configures_kernel;
   const Owner user = starts_as_root ? Owner() : container.plan.outside;
   const Argv kept = starts_as_root ? Argv{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_SETUID",
-                                       "CAP_SETGID", "CAP_SETPCAP"}
-                                : Argv();
+                                          "CAP_SETGID", "CAP_SETPCAP"}
+                                   : Argv();
   return {{"args", container.guest},
           {"cwd", "/"},
           {"user", {{"uid", user.uid}, {"gid", user.gid}}},
@@ -102,9 +102,9 @@ Json linux_of(const Container& container) {
                    {"cgroupsPath", "/" + container.name},
                    {"resources", resources_of(container)},
                    {"maskedPaths", Json::array({"/sys/firmware"})}});
-  for (const Mount& mount : container.plan.mounts) {
+  for (const plan::Mount& mount : container.plan.mounts) {
     if (is_within(parent_of(mount.target), "/proc"))
-      settings.member(mount.kind == Mount::Kind::mask ? "maskedPaths" : "readonlyPaths")
+      settings.member(mount.kind == plan::Mount::Kind::mask ? "maskedPaths" : "readonlyPaths")
           .push_back(mount.target);
   }
   return settings;
@@ -125,7 +125,7 @@ std::string write_oci_spec(const Container& container) {
   const Bind& root = container.layout.root;
   return write_json(container, "config.json",
                     {{"ociVersion", "1.0.2"},
-                     {"hostname", kHostName},
+                     {"hostname", plan::kHostName},
                      {"root", {{"path", as_text(root.source)}, {"readonly", !root.writable}}},
                      {"process", process_of(container)},
                      {"mounts", mounts_of(container)},
@@ -148,7 +148,7 @@ Argv run_options(const Container& container) {
       "--label=cordon=1",
       "--log-driver=none",
       "--init=false",
-      fmt::format("--hostname={}", kHostName),
+      fmt::format("--hostname={}", plan::kHostName),
       fmt::format("--user={}:{}", user.uid, user.gid),
       "--network=none",
       "--ipc=private",
@@ -172,11 +172,11 @@ Argv limit_options(const Container& container,
   if (const auto bytes = container.limit("memory"); bytes && can_limit("memory"))
     append(argv, {fmt::format("--memory={}", *bytes), fmt::format("--memory-swap={}", *bytes)});
   if (const auto quota = container.limit("cpu"); quota && can_limit("cpu"))
-    append(argv,
-           {fmt::format("--cpu-quota={}", *quota), fmt::format("--cpu-period={}", kCpuPeriod)});
+    append(argv, {fmt::format("--cpu-quota={}", *quota),
+                  fmt::format("--cpu-period={}", plan::kCpuPeriod)});
   argv.push_back(
       fmt::format("--pids-limit={}", can_limit("pids") ? container.limit("pids").value() : 0));
   return argv;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

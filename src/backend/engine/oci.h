@@ -3,7 +3,7 @@
 
 #include "backend/engine/container.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 // Writes config.json into the plan's scratch directory, and returns its path.
 std::string write_oci_spec(const Container& container);
@@ -16,4 +16,4 @@ Argv bind_option(const std::string& target, const Bind& bind);
 Argv limit_options(const Container& container,
                    const std::function<bool(const char* controller)>& can_limit);
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -2,12 +2,12 @@
 
 #include "backend/engine/oci.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 // runsc keeps its state in the scratch directory, and leaves its processes in Cordon's cgroups.
 EngineCommands gvisor_commands(const Container& container) {
-  const Plan& plan = container.plan;
+  const plan::Plan& plan = container.plan;
   write_oci_spec(container);
   Argv run = {need_engine("runsc", plan), "--root=" + join(plan.scratch, "runsc"),
               "--network=none",           "--ignore-cgroups",
@@ -19,17 +19,28 @@ EngineCommands gvisor_commands(const Container& container) {
 
 class GvisorBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
- return {.name = "gvisor", .guarantees = {.files = true, .processes = true, .privileges = true, .network = true, .secrets = true, .system_calls = true}, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .emulates_kernel = true, .own_memory = 32 << 20}};
- }
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return {.name = "gvisor",
+            .guarantees = {.files = true,
+                           .processes = true,
+                           .privileges = true,
+                           .network = true,
+                           .secrets = true,
+                           .system_calls = true},
+            .traits = {.strategies = {plan::Strategy::copy, plan::Strategy::bind},
+                       .view = plan::FileView::engine,
+                       .emulates_kernel = true,
+                       .own_memory = 32 << 20}};
+  }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     return program_obstacle("runsc", "runsc", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     return start_container(plan, join_cgroups, gvisor_commands);
   }
 };
@@ -41,4 +52,4 @@ const Backend& gvisor_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 namespace {
 
 void add_names(const Json& owner, const char* list, std::set<std::string>& names) {
@@ -52,4 +52,4 @@ void check_admitted(const std::string& asked, const std::string& admitted,
       all);
 }
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 
 // Both Pods are JSON. Throws if `admitted` shares a namespace with the host or between containers,
 // or has a container, volume or variable that `asked` lacks and the comma-separated list `accepted`
@@ -12,4 +12,4 @@ namespace cordon::kubernetes {
 void check_admitted(const std::string& asked, const std::string& admitted,
                     const std::string& accepted);
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

@@ -4,7 +4,7 @@
 #include "protocol/remote_messages.h"
 #include "remote/bootstrap.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 namespace {
 
 using namespace std::chrono_literals;
@@ -18,10 +18,11 @@ class CanaryProbe {
  public:
   CanaryProbe(const Cluster& cluster, const RunningPod& pod)
       : pod_(pod),
-        tool_(cluster.exec(pod.name, bootstrap_command(kRelayVolume, kVolumeOwnPart,
-                                                       {kAgentCanary, pod.address}))) {}
+        tool_(cluster.exec(
+            pod.name, remote::bootstrap_command(protocol::kRelayVolume, protocol::kVolumeOwnPart,
+                                                {protocol::kAgentCanary, pod.address}))) {}
 
-  void bootstrap() { bootstrap_agent(tool_, place()); }
+  void bootstrap() { remote::bootstrap_agent(tool_, place()); }
   void try_peer(const CanaryProbe& other) {
     tool_.write(other.pod_.address + "\n", Clock::now() + 1min);
   }
@@ -31,7 +32,7 @@ class CanaryProbe {
   }
 
   bool has_connected() {
-    const std::string answer = read_agent_line(tool_, place());
+    const std::string answer = remote::read_agent_line(tool_, place());
     if (answer != "reached" && answer != "blocked") fail("{} gave the canary no answer", place());
     return answer == "reached";
   }
@@ -40,7 +41,7 @@ class CanaryProbe {
   [[nodiscard]] std::string place() const { return "the Pod " + pod_.name; }
 
   const RunningPod& pod_;
-  Tool tool_;
+  remote::Tool tool_;
 };
 
 // Tries both connections at once, and returns how many succeed.
@@ -58,7 +59,7 @@ bool await_connection_count(int count, int rounds, CanaryProbe& one, CanaryProbe
   for (int run = 0; run > 0 || Clock::now() < deadline;) {
     run = count_connections(one, other, other, one) == count ? run + 1 : 0;
     if (run == rounds) return true;
-    wait_or_interrupt(-1, 0, Clock::now() + 200ms);
+    remote::wait_or_interrupt(-1, 0, Clock::now() + 200ms);
   }
   return false;
 }
@@ -90,4 +91,4 @@ void prove_closed(const Cluster& cluster, const RunningPod& sandbox, const Runni
   inside.finish();
 }
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

@@ -3,7 +3,7 @@
 
 #include "backend/kubernetes/cluster.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 
 struct RunningPod {
   std::string name;
@@ -14,4 +14,4 @@ struct RunningPod {
 // `sandbox`, after which neither may reach the other. Throws otherwise.
 void prove_closed(const Cluster& cluster, const RunningPod& sandbox, const RunningPod& canary);
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

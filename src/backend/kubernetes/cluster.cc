@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 namespace {
 
 using namespace std::chrono_literals;
@@ -39,10 +39,12 @@ std::string condition_of(const Json& pod, std::string_view type, std::string_vie
   return "";
 }
 
-std::optional<Outcome> termination_reason_of(const Json& pod) {
+std::optional<protocol::Outcome> termination_reason_of(const Json& pod) {
   const std::string reason = text_at(pod, "/status/reason");
   const std::string disruption = condition_of(pod, "DisruptionTarget", "True");
-  const auto because = [](std::string text) { return Outcome{.message = std::move(text)}; };
+  const auto because = [](std::string text) {
+    return protocol::Outcome{.message = std::move(text)};
+  };
   if (reason == "Evicted")
     return because("the Pod was evicted: " + text_at(pod, "/status/message"));
   if (!disruption.empty()) return because("the Pod was evicted: " + disruption);
@@ -52,8 +54,8 @@ std::optional<Outcome> termination_reason_of(const Json& pod) {
   for (const Json& each : list_at(pod, "/status/containerStatuses")) {
     if (text_at(each, "/state/terminated/reason") != "OOMKilled") continue;
     if (text_at(each, "/name") != kSandbox) return because("the Pod's relay ran out of memory");
-    return stopped_by(TerminationReason::memory,
-                      "stopped: the command passed its memory limit (--memory)");
+    return protocol::stopped_by(protocol::TerminationReason::memory,
+                                "stopped: the command passed its memory limit (--memory)");
   }
   if (!reason.empty())
     return because(fmt::format("the Pod failed ({}): {}", reason, text_at(pod, "/status/message")));
@@ -92,11 +94,11 @@ std::string advice_for(const std::string& error_text) {
 
 }  // namespace
 
-Cluster::Cluster(const Plan& plan) : argv_prefix_{need_engine("kubectl", plan)} {
-  if (const std::string file = path_option(plan, "kubeconfig"); !file.empty())
+Cluster::Cluster(const plan::Plan& plan) : argv_prefix_{need_engine("kubectl", plan)} {
+  if (const std::string file = remote::path_option(plan, "kubeconfig"); !file.empty())
     argv_prefix_.push_back("--kubeconfig=" + file);
-  std::string context = option_of(plan, "context");
-  std::string namespace_name = option_of(plan, "namespace");
+  std::string context = remote::option_of(plan, "context");
+  std::string namespace_name = remote::option_of(plan, "namespace");
   if (context.empty() || namespace_name.empty()) {
     const Json settings = Json::parse_or_null(
         run_kubectl({"config", "view", "--minify", "--context=" + context, "--output=json"},
@@ -118,7 +120,7 @@ Argv Cluster::command(const Argv& more) const {
 
 std::string Cluster::run_kubectl(const Argv& argv, std::string_view action,
                                  const std::string& input) const {
-  const ToolOutput result = call_tool({.argv = command(argv), .input = input});
+  const remote::ToolOutput result = remote::call_tool({.argv = command(argv), .input = input});
   const std::string error_text = error_line(result.stderr_text);
   if (!result.has_succeeded)
     fail("cannot {}: kubectl says: {}{}", action, error_text, advice_for(error_text));
@@ -144,12 +146,12 @@ Removal Cluster::removal_of(const std::string& pod) const {
 
 std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
                            const Announce& announce) const {
-  Tool watcher(command({"get", "pod", pod, "--watch", R"(--output=jsonpath={@}{"\n"})"}));
+  remote::Tool watcher(command({"get", "pod", pod, "--watch", R"(--output=jsonpath={@}{"\n"})"}));
   std::string pending_reason;
   try {
     while (const std::optional<std::string> line = watcher.read_line(deadline)) {
       const Json state = Json::parse_or_null(*line);
-      if (const std::optional<Outcome> end = termination_reason_of(state))
+      if (const std::optional<protocol::Outcome> end = termination_reason_of(state))
         throw Error(end->message);
       const Json::List containers = list_at(state, "/status/containerStatuses");
       const auto running = std::count_if(containers.begin(), containers.end(), is_running);
@@ -171,16 +173,17 @@ std::string Cluster::await(const std::string& pod, Clock::time_point deadline,
 }
 
 // Polls a few times, as the kubelet takes a moment to update the Pod's status.
-std::optional<Outcome> Cluster::diagnose(const std::string& pod) const {
+std::optional<protocol::Outcome> Cluster::diagnose(const std::string& pod) const {
   try {
     for (int attempt = 0; attempt < 4; ++attempt) {
-      const ToolOutput result =
-          call_tool({.argv = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
-                     .timeout = 15s,
-                     .is_cleanup = true});
+      const remote::ToolOutput result = remote::call_tool(
+          {.argv = command({"get", "pod", pod, "--ignore-not-found", "--output=json"}),
+           .timeout = 15s,
+           .is_cleanup = true});
       if (!result.has_succeeded) break;
-      if (result.output.empty()) return Outcome{.message = "the Pod was deleted"};
-      if (std::optional<Outcome> end = termination_reason_of(Json::parse_or_null(result.output)))
+      if (result.output.empty()) return protocol::Outcome{.message = "the Pod was deleted"};
+      if (std::optional<protocol::Outcome> end =
+              termination_reason_of(Json::parse_or_null(result.output)))
         return end;
       usleep(500'000);
     }
@@ -190,4 +193,4 @@ std::optional<Outcome> Cluster::diagnose(const std::string& pod) const {
   return std::nullopt;
 }
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

@@ -3,12 +3,12 @@
 
 #include "remote/tool.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 
 class Cluster {
  public:
   // Pins the context and the namespace, as the user may switch them while the sandbox runs.
-  explicit Cluster(const Plan& plan);
+  explicit Cluster(const plan::Plan& plan);
 
   [[nodiscard]] Argv command(const Argv& more) const;
   // Runs kubectl and returns its output. Throws with kubectl's error.
@@ -23,10 +23,10 @@ class Cluster {
   [[nodiscard]] std::string await(const std::string& pod, Clock::time_point deadline,
                                   const Announce& announce) const;
   // Why the Pod has ended, if it has.
-  [[nodiscard]] std::optional<Outcome> diagnose(const std::string& pod) const;
+  [[nodiscard]] std::optional<protocol::Outcome> diagnose(const std::string& pod) const;
 
  private:
   Argv argv_prefix_;
 };
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

@@ -8,7 +8,7 @@
 #include "remote/remote_guest.h"
 #include "remote/sync_set.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 namespace {
 
 using namespace std::chrono_literals;
@@ -55,58 +55,60 @@ Json resources(uint64_t memory, uint64_t thousandths, uint64_t asked_memory,
            amounts(std::min(memory, asked_memory), std::min(thousandths, asked_thousandths))}};
 }
 
-Json container(const Plan& plan, const char* name, const Argv& command, const Json& mounts) {
-  return {{"name", name},
-          {"image", plan.remote.value().image},
-          {"command", escape_dollars(command)},
-          {"workingDir", "/"},
-          {"env", Json::array({{{"name", kNoGpus.first}, {"value", kNoGpus.second}}})},
-          {"volumeMounts", mounts},
-          {"resources", resources(1 << 30, 1000, 32 << 20, 10)},
-          {"securityContext",
-           {{"allowPrivilegeEscalation", false},
-            {"readOnlyRootFilesystem", true},
-            {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
+Json container(const plan::Plan& plan, const char* name, const Argv& command, const Json& mounts) {
+  return {
+      {"name", name},
+      {"image", plan.remote.value().image},
+      {"command", escape_dollars(command)},
+      {"workingDir", "/"},
+      {"env", Json::array({{{"name", remote::kNoGpus.first}, {"value", remote::kNoGpus.second}}})},
+      {"volumeMounts", mounts},
+      {"resources", resources(1 << 30, 1000, 32 << 20, 10)},
+      {"securityContext",
+       {{"allowPrivilegeEscalation", false},
+        {"readOnlyRootFilesystem", true},
+        {"capabilities", {{"drop", Json::array({"ALL"})}}}}}};
 }
 
-Json relay(const Plan& plan, const Argv& command) {
+Json relay(const plan::Plan& plan, const Argv& command) {
   return container(plan, kRelay, command,
-                   Json::array({{{"name", "files"}, {"mountPath", kRelayVolume}}}));
+                   Json::array({{{"name", "files"}, {"mountPath", protocol::kRelayVolume}}}));
 }
 
 // A postStart hook that creates the subPaths and mount points. The next container starts only after
 // it. Otherwise the kubelet would create each as a directory owned by root.
-Json make_mount_points(const std::vector<VolumeBind>& binds) {
+Json make_mount_points(const std::vector<remote::VolumeBind>& binds) {
   Argv argv = {
       "sh", "-c",
       R"(cd "$0" && for p; do mkdir -p "${p%/*}" && case $p in */) ;; *) : >>"$p";; esac || exit; done)",
-      kRelayVolume};
-  for (const VolumeBind& bind : binds) {
+      protocol::kRelayVolume};
+  for (const remote::VolumeBind& bind : binds) {
     const char* end = bind.is_directory ? "/" : "";
     argv.push_back(bind.part + end);
-    const auto above = std::find_if(binds.rbegin(), binds.rend(), [&](const VolumeBind& each) {
-      return is_within(parent_of(bind.target), each.target);
-    });
+    const auto above =
+        std::find_if(binds.rbegin(), binds.rend(), [&](const remote::VolumeBind& each) {
+          return is_within(parent_of(bind.target), each.target);
+        });
     if (above != binds.rend())
       argv.push_back(join(above->part, relative_to(bind.target, above->target)) + end);
   }
   return {{"postStart", {{"exec", {{"command", argv}}}}}};
 }
 
-uint64_t volume_of(const Plan& plan) {
-  const std::string asked = option_of(plan, "volume");
-  return asked.empty() ? (uint64_t{20} << 30) + plan.limits.disk.value_or(Limit()).value
-                       : parse_size(asked);
+uint64_t volume_of(const plan::Plan& plan) {
+  const std::string asked = remote::option_of(plan, "volume");
+  return asked.empty() ? (uint64_t{20} << 30) + plan.limits.disk.value_or(plan::Limit()).value
+                       : policy::parse_size(asked);
 }
 
-Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadline) {
+Json pod(const plan::Plan& plan, const std::string& name, std::chrono::seconds deadline) {
   Json spec = {
       {"restartPolicy", "Never"},
       {"activeDeadlineSeconds", deadline.count()},
       {"terminationGracePeriodSeconds", 1},
       {"automountServiceAccountToken", false},
       {"enableServiceLinks", false},
-      {"hostname", kHostName},
+      {"hostname", plan::kHostName},
       {"securityContext",
        {{"runAsNonRoot", true},
         {"runAsUser", plan.inside.uid},
@@ -114,9 +116,9 @@ Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadlin
         {"seccompProfile", {{"type", "RuntimeDefault"}}}}},
       {"volumes", Json::array({{{"name", "files"},
                                 {"emptyDir", {{"sizeLimit", std::to_string(volume_of(plan))}}}}})}};
-  if (const std::string runtime = option_of(plan, "runtime-class"); !runtime.empty())
+  if (const std::string runtime = remote::option_of(plan, "runtime-class"); !runtime.empty())
     spec.set("runtimeClassName", runtime);
-  if (const std::string secret = option_of(plan, "pull-secret"); !secret.empty())
+  if (const std::string secret = remote::option_of(plan, "pull-secret"); !secret.empty())
     spec.set("imagePullSecrets", Json::array({{{"name", secret}}}));
   Json labels = own_labels();
   if (!accepts_open_network(plan)) labels.set(kCanaryLabel, "true");
@@ -127,15 +129,15 @@ Json pod(const Plan& plan, const std::string& name, std::chrono::seconds deadlin
 }
 
 // With --timeout, adds a margin for the image pull and the file transfers.
-std::chrono::seconds deadline_of(const Plan& plan) {
+std::chrono::seconds deadline_of(const plan::Plan& plan) {
   std::chrono::milliseconds time = 24h;
   if (plan.limits.timeout) time = std::chrono::milliseconds(plan.limits.timeout->value) + 30min;
-  if (const std::string asked = option_of(plan, "lifetime"); !asked.empty())
-    time = parse_duration(asked);
+  if (const std::string asked = remote::option_of(plan, "lifetime"); !asked.empty())
+    time = policy::parse_duration(asked);
   return std::chrono::ceil<std::chrono::seconds>(time);
 }
 
-Json sandbox_json(const Plan& plan, const std::string& name) {
+Json sandbox_json(const plan::Plan& plan, const std::string& name) {
   Json all = pod(plan, name, deadline_of(plan));
   all.member("metadata").set("annotations", {{"cordon/sandbox", plan.name}});
   Json& spec = all.member("spec");
@@ -144,36 +146,40 @@ Json sandbox_json(const Plan& plan, const std::string& name) {
   spec.member("securityContext")
       .set("sysctls",
            Json::array({{{"name", "net.ipv4.ip_unprivileged_port_start"}, {"value", "0"}}}));
-  const std::vector<VolumeBind> binds = volume_binds(plan);
+  const std::vector<remote::VolumeBind> binds = remote::volume_binds(plan);
   Json mounts = Json::array();
-  for (const VolumeBind& bind : binds) {
+  for (const remote::VolumeBind& bind : binds) {
     mounts.push_back({{"name", "files"},
                       {"subPath", bind.part},
                       {"mountPath", bind.target},
                       {"readOnly", !bind.writable}});
   }
-  for (const Mount& mount : plan.mounts) {
-    if (mount.kind != Mount::Kind::memory) continue;
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.kind != plan::Mount::Kind::memory) continue;
     const std::string volume = fmt::format("memory-{}", spec["volumes"].items().size());
     spec.member("volumes").push_back({{"name", volume}, {"emptyDir", {{"medium", "Memory"}}}});
     mounts.push_back({{"name", volume}, {"mountPath", mount.target}});
   }
-  const std::string agent = fmt::format("{}/{}/cordon-remote", kRelayVolume, kVolumeOwnPart);
-  Json first = relay(plan, await_program(agent, {kRelayVolume, kAgentHold}));
+  const std::string agent =
+      fmt::format("{}/{}/cordon-remote", protocol::kRelayVolume, protocol::kVolumeOwnPart);
+  Json first =
+      relay(plan, remote::await_program(agent, {protocol::kRelayVolume, protocol::kAgentHold}));
   first.set("lifecycle", make_mount_points(binds));
-  Json second = container(plan, kSandbox, await_program(kGuestPath, {kGuestRelayArgument}), mounts);
+  Json second =
+      container(plan, kSandbox,
+                remote::await_program(plan::kGuestPath, {protocol::kGuestRelayArgument}), mounts);
   second.set("resources", resources(plan.limits.memory.value().value,
                                     plan.limits.cpus.value().value, 128 << 20, 50));
   spec.set("containers", Json::array({first, second}));
   return all;
 }
 
-Json canary_json(const Plan& plan, const std::string& name) {
-  const auto lifetime = std::chrono::ceil<std::chrono::seconds>(start_timeout(plan) + 2min);
+Json canary_json(const plan::Plan& plan, const std::string& name) {
+  const auto lifetime = std::chrono::ceil<std::chrono::seconds>(remote::start_timeout(plan) + 2min);
   Json all = pod(plan, name, lifetime);
   // The canary gets another uid: a node counts a uid's processes across Pods, and --pids is added
   // to that count.
-  if (option_of(plan, "uid").empty())
+  if (remote::option_of(plan, "uid").empty())
     all.member("spec").member("securityContext").set("runAsUser", plan.inside.uid + 1);
   all.member("spec").set("containers",
                          Json::array({relay(plan, {"sleep", std::to_string(lifetime.count())})}));
@@ -203,22 +209,22 @@ bool selects(const Json& selector, const Json& labels) {
 
 }  // namespace
 
-bool accepts_open_network(const Plan& plan) {
-  const std::string value = option_of(plan, "open-network");
+bool accepts_open_network(const plan::Plan& plan) {
+  const std::string value = remote::option_of(plan, "open-network");
   if (!value.empty() && value != "true" && value != "false")
     fail("open-network={}: it can be true or false", value);
   return value == "true";
 }
 
-std::string sandbox_pod(const Plan& plan, const std::string& name) {
+std::string sandbox_pod(const plan::Plan& plan, const std::string& name) {
   return text_of(sandbox_json(plan, name));
 }
 
-std::string canary_pod(const Plan& plan, const std::string& name) {
+std::string canary_pod(const plan::Plan& plan, const std::string& name) {
   return text_of(canary_json(plan, name));
 }
 
-std::string describe_manifests(const Plan& plan) {
+std::string describe_manifests(const plan::Plan& plan) {
   Json items = policies();
   items.push_back(sandbox_json(plan, "cordon-ID"));
   if (!accepts_open_network(plan)) items.push_back(canary_json(plan, "cordon-ID-canary"));
@@ -252,4 +258,4 @@ std::optional<std::string> missing_policies(const std::string& present, bool may
   return missing.empty() ? std::nullopt : std::optional(text_of(list_of(missing)));
 }
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

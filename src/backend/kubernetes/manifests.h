@@ -6,7 +6,7 @@
 
 #include "plan/plan.h"
 
-namespace cordon::kubernetes {
+namespace cordon::backend::kubernetes {
 
 inline constexpr const char* kRelay = "relay";
 inline constexpr const char* kSandbox = "sandbox";
@@ -15,17 +15,17 @@ inline constexpr const char* kSandbox = "sandbox";
 inline constexpr const char* kCanaryLabel = "cordon/canary";
 
 // Whether the backend option open-network is true. Throws on a bad value.
-bool accepts_open_network(const Plan& plan);
+bool accepts_open_network(const plan::Plan& plan);
 
-std::string sandbox_pod(const Plan& plan, const std::string& name);
-std::string canary_pod(const Plan& plan, const std::string& name);
+std::string sandbox_pod(const plan::Plan& plan, const std::string& name);
+std::string canary_pod(const plan::Plan& plan, const std::string& name);
 
 // All of the manifests, for `explain`.
-std::string describe_manifests(const Plan& plan);
+std::string describe_manifests(const plan::Plan& plan);
 
 // `present` is the namespace's NetworkPolicies, as JSON. Returns a List of Cordon's that are
 // missing, if any. Unless `may_be_open`, throws if one that is present would let a sandbox's
 // traffic through.
 std::optional<std::string> missing_policies(const std::string& present, bool may_be_open);
 
-}  // namespace cordon::kubernetes
+}  // namespace cordon::backend::kubernetes

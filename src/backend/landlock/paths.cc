@@ -7,10 +7,10 @@
 #include "confine/mount_points.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 using Paths = std::set<std::string, PathOrder>;
 
 // Hides what is not world-readable under `top`. Root's workload keeps uid 0, so file modes alone
@@ -33,7 +33,7 @@ void add_unreadable(const std::string& top, Paths& hidden) {
 // A Landlock rule cannot be revoked for a path beneath it, so a directory that contains a hidden
 // path is granted entry by entry.
 void grant(const std::string& path, Access access, const Paths& hidden,
-           std::vector<PathRule>& rules) {
+           std::vector<protocol::PathRule>& rules) {
   const auto next = hidden.upper_bound(path);
   if (next == hidden.end() || !is_within(*next, path)) return rules.push_back({path, access});
   rules.push_back({path, Access::list});
@@ -44,13 +44,13 @@ void grant(const std::string& path, Access access, const Paths& hidden,
 }
 
 // Returns an empty Fd if `mount` is not in the private home.
-Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
-  const Mount* home = plan.mount_containing(parent_of(mount.target));
+Fd open_parent_in_home(const plan::Mount& mount, const plan::Plan& plan) {
+  const plan::Mount* home = plan.mount_containing(parent_of(mount.target));
   if (home == nullptr || home->source != plan.home) return {};
   Fd directory = open_without_links(plan.home, O_PATH);
   for (const std::string_view name :
        split(relative_to(parent_of(mount.target), home->target), '/')) {
-    make_mount_point(directory, std::string(name), true, plan);
+    confine::make_mount_point(directory, std::string(name), true, plan);
     directory = open_beneath(directory, name, O_PATH);
   }
   return directory;
@@ -58,35 +58,36 @@ Fd open_parent_in_home(const Mount& mount, const Plan& plan) {
 
 // Creates the files that stand in for `mount`. Tools look for their own directories in $HOME, so
 // the private home gets a symlink to each real one.
-void create_files_for(const Mount& mount, const Plan& plan) {
+void create_files_for(const plan::Mount& mount, const plan::Plan& plan) {
   if (mount.kind == Kind::memory || mount.kind == Kind::directory)
     make_directories(plan.inside_path(mount.target), S_IRWXU);
-  if (mount.kind == Kind::file && is_within(mount.target, kOwnDirectory))
+  if (mount.kind == Kind::file && is_within(mount.target, plan::kOwnDirectory))
     create_file(kCurrentDirectory, plan.inside_path(mount.target), mount.source, 0444);
   if (mount.kind != Kind::seed && mount.kind != Kind::host && mount.kind != Kind::link) return;
   const Fd directory = open_parent_in_home(mount, plan);
   if (!directory) return;
-  if (mount.kind == Kind::seed) return place_seed(directory, mount, plan);
-  const std::string name(name_of(mount.target));
-  if (!has_data(directory, name)) place_link(directory, name, mount.target, plan);
+  if (mount.kind == Kind::seed) return confine::place_seed(directory, mount, plan);
+  const std::string name(base_name(mount.target));
+  if (!confine::has_data(directory, name)) confine::place_link(directory, name, mount.target, plan);
 }
 
 }  // namespace
 
-std::vector<PathRule> prepare_paths(const Plan& plan) {
+std::vector<protocol::PathRule> prepare_paths(const plan::Plan& plan) {
   Paths hidden;
   if (plan.is_hosts_root()) add_unreadable("/etc", hidden);
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     // Nothing is mounted over the real workspace and home, which may lie in a granted directory.
     if (mount.kind == Kind::mask || mount.kind == Kind::storage) hidden.insert(mount.target);
   }
-  std::vector<PathRule> rules;
-  for (const Mount& mount : plan.mounts) {
+  std::vector<protocol::PathRule> rules;
+  for (const plan::Mount& mount : plan.mounts) {
     create_files_for(mount, plan);
-    if (const std::optional<Access> access = access_for(mount); access && mount.kind != Kind::file)
+    if (const std::optional<Access> access = confine::access_for(mount);
+        access && mount.kind != Kind::file)
       grant(plan.inside_path(mount.target), *access, hidden, rules);
   }
   return rules;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

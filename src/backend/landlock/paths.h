@@ -3,9 +3,9 @@
 
 #include "confine/setup.h"
 
-namespace cordon {
+namespace cordon::backend {
 
 // Also creates the files that mounts would provide, in the scratch directory and the private home.
-std::vector<PathRule> prepare_paths(const Plan& plan);
+std::vector<protocol::PathRule> prepare_paths(const plan::Plan& plan);
 
-}  // namespace cordon
+}  // namespace cordon::backend

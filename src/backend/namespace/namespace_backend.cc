@@ -2,23 +2,28 @@
 
 #include "confine/jail.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 class NamespaceBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
- return {.name = "namespace", .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}, .supports_subordinate_ids = true}};
- }
-
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
-                                                    bool by_trying) const override {
-    return by_trying ? jail_obstacle(place.caller, false) : std::nullopt;
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return {.name = "namespace",
+            .guarantees = plan::kContainerGuarantees,
+            .traits = {
+                .strategies = {plan::Strategy::overlay, plan::Strategy::copy, plan::Strategy::bind},
+                .supports_subordinate_ids = true}};
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
-    return start_in_jail(plan, join_cgroups);
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
+                                                    bool by_trying) const override {
+    return by_trying ? confine::jail_obstacle(place.caller, false) : std::nullopt;
+  }
+
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
+    return confine::start_in_jail(plan, join_cgroups);
   }
 };
 
@@ -29,4 +34,4 @@ const Backend& namespace_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "confine/namespaces.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 // The syscalls that Cordon's filter allows and nspawn's default list lacks. Listing all of Cordon's
@@ -41,7 +41,7 @@ Argv command_for(const Container& container) {
                "--quiet",
                "--directory=" + layout.root.source,
                "--machine=" + container.name,
-               fmt::format("--hostname={}", kHostName),
+               fmt::format("--hostname={}", plan::kHostName),
                "--register=no",
                "--keep-unit",
                "--settings=no",
@@ -68,7 +68,7 @@ Argv command_for(const Container& container) {
 // nspawn leaves locks and directories in /run/systemd, so that gets a tmpfs.
 void prepare_namespaces() {
   check(unshare(CLONE_NEWNET), "make a network namespace");
-  set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
+  confine::set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
   make_directory(kCurrentDirectory, "/run/systemd", 0755);
   check(mount("none", "/run/systemd", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"),
         "cover /run/systemd");
@@ -76,17 +76,22 @@ void prepare_namespaces() {
 
 class NspawnBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
- return {.name = "nspawn", .guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy, Strategy::bind}, .view = FileView::engine, .own_memory = 4 << 20}};
- }
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return {.name = "nspawn",
+            .guarantees = plan::kContainerGuarantees,
+            .traits = {.strategies = {plan::Strategy::copy, plan::Strategy::bind},
+                       .view = plan::FileView::engine,
+                       .own_memory = 4 << 20}};
+  }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     return program_obstacle("systemd-nspawn", "systemd-container", place, true);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     return start_container(plan, join_cgroups, [](const Container& container) {
       // nspawn accepts a root directory only if it has a /usr.
       make_directory(kCurrentDirectory, join(container.layout.root.source, "usr"), 0755);
@@ -105,4 +110,4 @@ const Backend& nspawn_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

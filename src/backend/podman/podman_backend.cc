@@ -2,11 +2,11 @@
 
 #include "backend/engine/oci.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 EngineCommands podman_commands(const Container& container) {
-  const Plan& plan = container.plan;
+  const plan::Plan& plan = container.plan;
   const std::string podman = need_engine("podman", plan);
   const Bind& root = container.layout.root;
   Argv run = {podman,
@@ -38,9 +38,9 @@ EngineCommands podman_commands(const Container& container) {
 
 class PodmanBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override { return daemon_spec("podman"); }
+  [[nodiscard]] plan::BackendSpec spec() const override { return daemon_spec("podman"); }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     for (const char* name : {"CONTAINER_HOST", "CONTAINER_CONNECTION"}) {
       if (!environment_value(name).empty())
@@ -53,8 +53,9 @@ class PodmanBackend : public Backend {
     return std::nullopt;
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     return start_container(plan, join_cgroups, podman_commands);
   }
 };
@@ -66,4 +67,4 @@ const Backend& podman_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -2,12 +2,12 @@
 
 #include "remote/ssh.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
-SshDestination destination_of(const Plan& plan) {
-  SshDestination destination{.name = need_option(plan, "host", "DESTINATION"),
-                             .directory = option_of(plan, "folder")};
+remote::SshDestination destination_of(const plan::Plan& plan) {
+  remote::SshDestination destination{.name = remote::need_option(plan, "host", "DESTINATION"),
+                                     .directory = remote::option_of(plan, "folder")};
   if (destination.name.starts_with('-')) fail("host={} is not a destination", destination.name);
   if (!destination.directory.empty() && !destination.directory.starts_with('/'))
     fail("directory={}: give a full path on that machine", destination.directory);
@@ -16,20 +16,22 @@ SshDestination destination_of(const Plan& plan) {
 
 class SshBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
-    return remote_spec("ssh", RemoteKind::jail, "host folder ssh-config send-history");
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return remote::remote_spec("ssh", protocol::RemoteKind::jail,
+                               "host folder ssh-config send-history");
   }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     return program_obstacle("ssh", "openssh-client", place, false);
   }
 
-  void complete(Plan& plan) const override { plan.remote->place = destination_of(plan).name; }
+  void complete(plan::Plan& plan) const override { plan.remote->place = destination_of(plan).name; }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
-                                   const ProgressReporter& reporter) const override {
-    return start_over_ssh(plan, destination_of(plan), nullptr, reporter);
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& /*join_cgroups*/,
+                                            const ProgressReporter& reporter) const override {
+    return remote::start_over_ssh(plan, destination_of(plan), nullptr, reporter);
   }
 };
 
@@ -40,4 +42,4 @@ const Backend& ssh_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

@@ -8,7 +8,7 @@
 #include "remote/provisioner.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::backend {
 namespace {
 
 using namespace std::chrono_literals;
@@ -44,9 +44,10 @@ end)
 )";
 
 // Cordon's settings come after the box's and the user's.
-std::string vagrantfile_for(const Plan& plan) {
-  const bool has_own = !path_option(plan, "vagrantfile").empty();
-  const std::string box = has_own ? option_of(plan, "box") : need_option(plan, "box", "NAME");
+std::string vagrantfile_for(const plan::Plan& plan) {
+  const bool has_own = !remote::path_option(plan, "vagrantfile").empty();
+  const std::string box =
+      has_own ? remote::option_of(plan, "box") : remote::need_option(plan, "box", "NAME");
   return (has_own ? fmt::format("load File.join(__dir__, '{}')\n", kOwnSettings) : "") +
          "Vagrant.configure('2') do |config|\n" +
          (box.empty() ? "" : fmt::format("  config.vm.box = {}\n", ruby_text(box))) +
@@ -59,7 +60,7 @@ std::string vagrantfile_for(const Plan& plan) {
 }
 
 // Vagrant states the error first and ends with advice, so this keeps the start of its output.
-std::string error_text_of(const ToolOutput& result) {
+std::string error_text_of(const remote::ToolOutput& result) {
   std::string text(trim(result.stderr_text.empty() ? result.output : result.stderr_text));
   std::ranges::replace(text, '\n', ' ');
   return text.substr(0, 600);
@@ -67,7 +68,7 @@ std::string error_text_of(const ToolOutput& result) {
 
 std::string vagrant(const std::string& directory, Argv argv, bool is_cleanup) {
   argv.insert(argv.begin(), read_link(kCurrentDirectory, join(directory, kProgramLink)));
-  const ToolOutput result = call_tool(
+  const remote::ToolOutput result = remote::call_tool(
       {.argv = argv,
        .env_changes = {"VAGRANT_CWD=" + directory, "VAGRANT_DOTFILE_PATH", "VAGRANT_VAGRANTFILE",
                        "VAGRANT_CHECKPOINT_DISABLE=1", "VAGRANT_NO_COLOR=1"},
@@ -77,11 +78,11 @@ std::string vagrant(const std::string& directory, Argv argv, bool is_cleanup) {
   return result.output;
 }
 
-class VagrantMachines : public Provisioner {
+class VagrantMachines : public remote::Provisioner {
  public:
-  void up(const Plan& plan, const std::string& directory,
+  void up(const plan::Plan& plan, const std::string& directory,
           const ProgressReporter& reporter) const override {
-    if (const std::string own = path_option(plan, "vagrantfile"); !own.empty())
+    if (const std::string own = remote::path_option(plan, "vagrantfile"); !own.empty())
       create_file(kCurrentDirectory, join(directory, kOwnSettings),
                   read_file(kCurrentDirectory, own), 0600);
     create_file(kCurrentDirectory, join(directory, "Vagrantfile"), vagrantfile_for(plan), 0600);
@@ -89,21 +90,21 @@ class VagrantMachines : public Provisioner {
           "write to {}", directory);
     reporter.announce("starting a machine with Vagrant, which may take minutes");
     Argv argv = {"up"};
-    if (const std::string provider = option_of(plan, "provider"); !provider.empty())
+    if (const std::string provider = remote::option_of(plan, "provider"); !provider.empty())
       argv.push_back("--provider=" + provider);
     vagrant(directory, argv, false);
   }
 
   // A new VM's host key is unknown, so the first one that it presents is trusted for the run.
-  [[nodiscard]] SshDestination destination(const Plan& plan,
-                                           const std::string& directory) const override {
+  [[nodiscard]] remote::SshDestination destination(const plan::Plan& plan,
+                                                   const std::string& directory) const override {
     const std::string settings = join(directory, "ssh-config");
     create_file(kCurrentDirectory, settings,
                 vagrant(directory, {"ssh-config", "--host=cordon"}, false), 0600);
     return {"cordon",
             {"-F", settings, "-o", "StrictHostKeyChecking=accept-new", "-o", "LogLevel=ERROR", "-o",
-             "UserKnownHostsFile=" + ssh_path(join(directory, "known-hosts"))},
-            option_of(plan, "folder")};
+             "UserKnownHostsFile=" + remote::ssh_path(join(directory, "known-hosts"))},
+            remote::option_of(plan, "folder")};
   }
 
   // Vagrant writes an `id` file under .vagrant as soon as the VM exists. Without one, a failed
@@ -126,28 +127,30 @@ class VagrantMachines : public Provisioner {
 
 class VagrantBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
-    return remote_spec("vagrant", RemoteKind::jail, "box provider vagrantfile folder");
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return remote::remote_spec("vagrant", protocol::RemoteKind::jail,
+                               "box provider vagrantfile folder");
   }
 
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
     const std::optional<std::string> lack = program_obstacle("vagrant", "vagrant", place, false);
     return lack ? lack : program_obstacle("ssh", "openssh-client", place, false);
   }
 
-  void complete(Plan& plan) const override {
+  void complete(plan::Plan& plan) const override {
     plan.remote->place = "the Vagrant machine";
     plan.remote->manifest = vagrantfile_for(plan);
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& /*join_cgroups*/,
-                                   const ProgressReporter& reporter) const override {
-    return start_on_new_machine(plan, machines_, reporter);
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& /*join_cgroups*/,
+                                            const ProgressReporter& reporter) const override {
+    return remote::start_on_new_machine(plan, machines_, reporter);
   }
 
-  [[nodiscard]] SweepResult sweep(const Place& place) const override {
-    return sweep_machines(place, spec().name, machines_);
+  [[nodiscard]] SweepResult sweep(const plan::Place& place) const override {
+    return remote::sweep_machines(place, spec().name, machines_);
   }
 
  private:
@@ -161,4 +164,4 @@ const Backend& vagrant_backend() {
   return kBackend;
 }
 
-}  // namespace cordon
+}  // namespace cordon::backend

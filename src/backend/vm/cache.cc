@@ -13,7 +13,7 @@
 #include "base/wall_clock.h"
 #include "sys/tree.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 constexpr const char* kSeal = "seal";
@@ -132,4 +132,4 @@ Fd Cache::lock(const std::function<void()>& on_wait) const {
 
 bool Cache::exists() const { return try_stat(kCurrentDirectory, path_).has_value(); }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -10,7 +10,7 @@
 
 #include "sys/files.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 // A hash of `facts`, for use in an entry's name.
 std::string key_of(const std::vector<std::string>& facts);
@@ -52,4 +52,4 @@ class Cache {
   std::string path_;
 };
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -8,10 +8,10 @@
 #include "plan/host/facts.h"
 #include "plan/view.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 // Where QEMU's libraries and firmware may be.
 constexpr std::array kProgramPaths = {
@@ -20,34 +20,36 @@ constexpr std::array kProgramPaths = {
     "/nix/store",     "/gnu/store"};
 
 // Whether the VM's kernel provides this mount itself, as with /proc and /dev.
-bool is_kernel_provided(const Mount& mount) {
+bool is_kernel_provided(const plan::Mount& mount) {
   return mount.kind == Kind::processes || mount.kind == Kind::terminals ||
          mount.kind == Kind::device || mount.target == "/dev" ||
          (mount.kind == Kind::link && parent_of(mount.target) == "/dev");
 }
 
-bool is_system_mount(const Mount& mount) {
-  return mount.reason.origin == MountReason::Origin::system || mount.reason.origin == MountReason::Origin::toolchain;
+bool is_system_mount(const plan::Mount& mount) {
+  return mount.reason.origin == plan::MountReason::Origin::system ||
+         mount.reason.origin == plan::MountReason::Origin::toolchain;
 }
 
-bool shows_processors(const Mount& mount) {
-  return mount.target == kProcessors && is_system_mount(mount);
+bool shows_processors(const plan::Mount& mount) {
+  return mount.target == plan::kProcessors && is_system_mount(mount);
 }
 
 // Whether the mount's contents are assumed not to change during a run.
-bool is_cacheable(const Mount& mount) {
+bool is_cacheable(const plan::Mount& mount) {
   return !mount.writable && (mount.kind != Kind::host || is_system_mount(mount) ||
-                             is_within(mount.target, kOwnDirectory));
+                             is_within(mount.target, plan::kOwnDirectory));
 }
 
 std::string in_view(const std::string& path) { return join(kView, relative_to(path, "/")); }
 
-Mount directory_at(std::string target) {
+plan::Mount directory_at(std::string target) {
   return {.kind = Kind::directory, .target = std::move(target), .make_target = true};
 }
 
-void add_programs(const MachineConfig& config, const Plan& plan, std::vector<Mount>& mounts) {
-  std::map<std::string, Mount, PathOrder> found;
+void add_programs(const MachineConfig& config, const plan::Plan& plan,
+                  std::vector<plan::Mount>& mounts) {
+  std::map<std::string, plan::Mount, PathOrder> found;
   const auto add = [&](const std::string& written) {
     const ResolvedPath path = resolve_path(written);
     if (!path.exists()) return;
@@ -70,37 +72,38 @@ void add_programs(const MachineConfig& config, const Plan& plan, std::vector<Mou
     if (is_within_any(path, found))
       mounts.push_back({.kind = Kind::mask, .target = path, .optional = true});
   };
-  for (const Mount& mount : plan.mounts) {
+  for (const plan::Mount& mount : plan.mounts) {
     if (mount.kind == Kind::mask) mask_if_exposed(mount.target);
   }
-  for (const StagedTreePlan& tree : plan.trees) {
+  for (const plan::StagedTreePlan& tree : plan.trees) {
     for (const std::string& path : tree.hidden) mask_if_exposed(join(tree.path, path));
   }
 }
 
 }  // namespace
 
-Owner vm_user(const Plan& plan) {
+Owner vm_user(const plan::Plan& plan) {
   constexpr Owner kAnyone = {1000, 1000};
   return plan.outside.uid != 0 ? plan.outside : kAnyone;
 }
 
-Plan plan_jail(const Plan& plan, const MachineConfig& config, const std::vector<Mount>& parts) {
+plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
+                     const std::vector<plan::Mount>& parts) {
   constexpr uint64_t kRoomForMountPoints = 64 << 20;
   constexpr uint64_t kThreadsForFiles = 128;
-  Plan outer{.name = plan.name,
-             .jail = plan.jail,
-             .is_detached = plan.is_detached,
-             .caller_is_root = plan.caller_is_root,
-             .inside = vm_user(plan),
-             .outside = plan.outside,
-             .landlock_abi = plan.landlock_abi,
-             .landlock_files = plan.landlock_files,
-             .tmpfs_bytes = kRoomForMountPoints,
-             .limits = {.all_processes = config.processors + kThreadsForFiles}};
-  std::vector<Mount>& mounts = outer.mounts;
+  plan::Plan outer{.name = plan.name,
+                   .jail = plan.jail,
+                   .is_detached = plan.is_detached,
+                   .caller_is_root = plan.caller_is_root,
+                   .inside = vm_user(plan),
+                   .outside = plan.outside,
+                   .landlock_abi = plan.landlock_abi,
+                   .landlock_files = plan.landlock_files,
+                   .tmpfs_bytes = kRoomForMountPoints,
+                   .limits = {.all_processes = config.processors + kThreadsForFiles}};
+  std::vector<plan::Mount>& mounts = outer.mounts;
   mounts.push_back({Kind::processes, "/proc", "", "", false, true, true});
-  for (const char* path : kMaskedInProc)
+  for (const char* path : plan::kMaskedInProc)
     mounts.push_back({.kind = Kind::mask, .target = path, .optional = true});
   for (const char* path : {"/dev/null", "/dev/urandom"})
     mounts.push_back({Kind::device, path, path, "", true, false, true});
@@ -109,45 +112,46 @@ Plan plan_jail(const Plan& plan, const MachineConfig& config, const std::vector<
     if (plan.caller_is_root) mounts.back().shifted_owner = Owner();
   }
   add_programs(config, plan, mounts);
-  mounts.push_back({Kind::host, kGuestPath, find_helper(kGuestName), "", false, false, true});
+  mounts.push_back(
+      {Kind::host, plan::kGuestPath, plan::find_helper(kGuestName), "", false, false, true});
   mounts.insert(mounts.end(), parts.begin(), parts.end());
   mounts.push_back(directory_at(kView));
   return outer;
 }
 
-void add_view(const Plan& plan, Plan& jail_plan) {
+void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   jail_plan.filter = {.intercept_renames = plan.filter.intercept_renames,
                       .forbid_set_id = plan.filter.forbid_set_id};
   jail_plan.image = plan.image;
-  for (const StagedTreePlan& tree : plan.trees)
+  for (const plan::StagedTreePlan& tree : plan.trees)
     jail_plan.trees.emplace_back(tree).path = in_view(tree.path);
-  std::vector<Mount>& mounts = jail_plan.mounts;
-  for (Mount mount : plan.mounts) {
+  std::vector<plan::Mount>& mounts = jail_plan.mounts;
+  for (plan::Mount mount : plan.mounts) {
     if (is_kernel_provided(mount)) continue;
     if (shows_processors(mount)) mount = directory_at(mount.target);
     mount.target = in_view(mount.target);
     mounts.push_back(std::move(mount));
   }
-  const auto root = std::ranges::find(mounts.rbegin(), mounts.rend(), kView, &Mount::target);
+  const auto root = std::ranges::find(mounts.rbegin(), mounts.rend(), kView, &plan::Mount::target);
   mounts.insert(root.base(), {directory_at(in_view("/proc")), directory_at(in_view("/dev"))});
 }
 
 // The host's submounts show through a 9p share by themselves. The VM needs a separate mount only
 // for a path that differs from its parent in caching or writability, or that is or lies in a tmpfs.
-std::vector<Step> steps_for(const Plan& plan) {
-  using enum Step::Kind;
+std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
+  using enum protocol::vm::Step::Kind;
   const bool has_own_root = plan.image.has_value();
-  std::vector<Step> steps = {{has_own_root ? live : cached, "/", "", has_own_root}};
-  std::map<std::string, Step::Kind, PathOrder> mounted_kinds = {{"/", steps[0].kind},
-                                                                {"/dev", memory}};
-  for (const Mount& mount : plan.mounts) {
+  std::vector<protocol::vm::Step> steps = {{has_own_root ? live : cached, "/", "", has_own_root}};
+  std::map<std::string, protocol::vm::Step::Kind, PathOrder> mounted_kinds = {{"/", steps[0].kind},
+                                                                              {"/dev", memory}};
+  for (const plan::Mount& mount : plan.mounts) {
     if (is_kernel_provided(mount) || mount.kind == Kind::image || mount.kind == Kind::seed ||
         mount.kind == Kind::pin)
       continue;
     std::string_view above = parent_of(mount.target);
     while (!mounted_kinds.contains(above)) above = parent_of(above);
-    const Step::Kind parent_kind = mounted_kinds.find(above)->second;
-    Step::Kind kind = is_cacheable(mount) ? cached : live;
+    const protocol::vm::Step::Kind parent_kind = mounted_kinds.find(above)->second;
+    protocol::vm::Step::Kind kind = is_cacheable(mount) ? cached : live;
     if (mount.kind == Kind::memory) kind = memory;
     if (mount.kind == Kind::link) kind = link;
     if (shows_processors(mount)) kind = processors;
@@ -160,4 +164,4 @@ std::vector<Step> steps_for(const Plan& plan) {
   return steps;
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

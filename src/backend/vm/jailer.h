@@ -4,17 +4,18 @@
 #include "backend/vm/machine_config.h"
 #include "protocol/init_protocol.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 // The uid and gid of the workload in the VM, and of QEMU in its jail. Never root's.
-Owner vm_user(const Plan& plan);
+Owner vm_user(const plan::Plan& plan);
 
 // Plans a jail with QEMU's own files, the mounts in `parts`, and an empty /view.
-Plan plan_jail(const Plan& plan, const MachineConfig& config, const std::vector<Mount>& parts);
+plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
+                     const std::vector<plan::Mount>& parts);
 
 // Adds the plan's mounts to the jail, beneath /view.
-void add_view(const Plan& plan, Plan& jail_plan);
+void add_view(const plan::Plan& plan, plan::Plan& jail_plan);
 
-std::vector<Step> steps_for(const Plan& plan);
+std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan);
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

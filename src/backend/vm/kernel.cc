@@ -11,7 +11,7 @@
 #include "plan/host/facts.h"
 #include "sys/tree.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 constexpr const char* kAdvice = "name a kernel with --backend-option kernel=PATH";
@@ -51,7 +51,7 @@ std::string run_in(const std::string& directory, const Argv& argv) {
   return result.output;
 }
 
-void take_package(const std::string& package, const std::string& draft, const Plan& plan) {
+void take_package(const std::string& package, const std::string& draft, const plan::Plan& plan) {
   run_in(draft, {need_engine("dpkg-deb", plan), "--extract", package, "tree"});
   pack({"kernel", newest_image_in(join(draft, "tree")), draft});
   remove_tree(kCurrentDirectory, join(draft, "tree"));
@@ -59,7 +59,7 @@ void take_package(const std::string& package, const std::string& draft, const Pl
 
 // Debian only. Ubuntu ships the 9p modules apart from the kernel image, so its users need the
 // `kernel` option.
-void fetch_package(const std::string& draft, const Plan& plan, const Announce& announce) {
+void fetch_package(const std::string& draft, const plan::Plan& plan, const Announce& announce) {
   constexpr std::string_view kLead = "Depends: ";
   const std::string listing =
       run_in("/", {need_engine("apt-cache", plan), "depends", "linux-image-amd64"});
@@ -77,7 +77,7 @@ void fetch_package(const std::string& draft, const Plan& plan, const Announce& a
   remove_tree(kCurrentDirectory, directory);
 }
 
-void take_chosen(const std::string& chosen, const std::string& draft, const Plan& plan) {
+void take_chosen(const std::string& chosen, const std::string& draft, const plan::Plan& plan) {
   if (chosen.ends_with(".deb")) return take_package(chosen, draft, plan);
   pack({"kernel", is_directory(chosen) ? newest_image_in(chosen) : chosen, draft});
 }
@@ -93,10 +93,10 @@ std::string kernel_entry_name(const std::string& chosen) {
   }
   const std::string stamp = stamp_of(image);
   if (!chosen.empty() && stamp.empty()) fail("kernel={}: {}", chosen, describe_errno(errno));
-  return kKernelPrefix + key_of({std::string(name_of(image)), stamp});
+  return kKernelPrefix + key_of({std::string(base_name(image)), stamp});
 }
 
-void fill_kernel_entry(const std::string& chosen, const std::string& draft, const Plan& plan,
+void fill_kernel_entry(const std::string& chosen, const std::string& draft, const plan::Plan& plan,
                        const Announce& announce) {
   const std::string image = chosen.empty() ? hosts_image() : chosen;
   try {
@@ -127,8 +127,8 @@ void discard_if_without_modules(const Cache::Entry& kernel) {
 }
 
 void pack(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), find_helper("cordon-vm-pack"));
+  arguments.insert(arguments.begin(), plan::find_helper("cordon-vm-pack"));
   run_in("/", arguments);
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -16,7 +16,7 @@
 #include <cpuid.h>
 #endif
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 #ifdef __x86_64__
@@ -77,8 +77,8 @@ Argv hardware(const MachineConfig& config, bool is_template) {
   add(argv, "-chardev", fmt::format("socket,id=monitor,fd={}", static_cast<int>(Socket::monitor)));
   add(argv, "-mon", "chardev=monitor,mode=control");
   add(argv, "-device", "virtio-serial-device,max_ports=3");
-  for (const auto& [socket, port] :
-       {std::pair(Socket::channel, kChannelPort), {Socket::control, kControlPort}}) {
+  for (const auto& [socket, port] : {std::pair(Socket::channel, protocol::vm::kChannelPort),
+                                     {Socket::control, protocol::vm::kControlPort}}) {
     add(argv, "-chardev", fmt::format("socket,id=port{},fd={}", port, static_cast<int>(socket)));
     add(argv, "-device", fmt::format("virtserialport,chardev=port{0},nr={0}", port));
   }
@@ -120,9 +120,9 @@ Argv MachineConfig::to_restore() const {
 
 std::string MachineConfig::snapshot_name(const std::string& kernel_seal) const {
   Argv facts = to_restore();
-  facts.insert(facts.end(),
-               {kernel_line(*this), kernel_seal, host_key(qemu),
-                stamp_of(find_helper("cordon-vm-init")), stamp_of(find_helper(kGuestName))});
+  facts.insert(facts.end(), {kernel_line(*this), kernel_seal, host_key(qemu),
+                             stamp_of(plan::find_helper("cordon-vm-init")),
+                             stamp_of(plan::find_helper(kGuestName))});
   return kSnapshotPrefix + key_of(facts);
 }
 
@@ -140,4 +140,4 @@ std::string host_key(const std::string& qemu) {
   return key_of({qemu, stamp_of(qemu), names.release, names.version, processor_identity()});
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

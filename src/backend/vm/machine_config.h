@@ -3,7 +3,7 @@
 
 #include "backend/engine/container.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 inline constexpr const char* kKvm = "kvm";
 inline constexpr const char* kEmulation = "tcg";
@@ -33,4 +33,4 @@ std::optional<std::string> find_qemu(const std::string& workspace);
 // A hash of all on the host that decides whether KVM works and whether a snapshot can be restored.
 std::string host_key(const std::string& qemu);
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

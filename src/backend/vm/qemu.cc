@@ -16,7 +16,7 @@
 #include "sys/packets.h"
 #include "sys/signals.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 using namespace std::chrono_literals;
@@ -39,25 +39,28 @@ std::string take_from(Fd& socket) {
 
 }  // namespace
 
-Qemu::Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroups& join_cgroups,
-           Clock::time_point deadline, StartedGuest& guest)
+Qemu::Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
+           const confine::JoinCgroups& join_cgroups, Clock::time_point deadline,
+           confine::StartedGuest& guest)
     : program_(command.at(0)), deadline_(deadline) {
   debug("running {} in a jail", shell_line(command));
-  StartedGuest outer = start_in_jail(jail_plan, join_cgroups);
+  confine::StartedGuest outer = confine::start_in_jail(jail_plan, join_cgroups);
   guest.process = std::move(outer.process);
   sandbox_ = duplicate(guest.process.pidfd());
   std::vector<Fd> qemu_ends;
   for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})
     std::tie(*host_end, qemu_ends.emplace_back()) = make_socket_pair();
-  jail_channel_.emplace(std::move(outer.channel), Channel::Peer::hostile,
+  jail_channel_.emplace(std::move(outer.channel), protocol::Channel::Peer::hostile,
                         [](std::string_view /*unread*/) {});
-  jail_channel_->send(message::Spawn{.arguments = std::move(command),
-                                     .environment = std::move(variables),
-                                     .directory = "/",
-                                     .wiring = {Wiring::null, Wiring::descriptor, Wiring::output},
-                                     .ends_sandbox = true,
-                                     .more_descriptors = 3},
-                      std::move(qemu_ends));
+  jail_channel_->send(
+      message::Spawn{.arguments = std::move(command),
+                     .environment = std::move(variables),
+                     .directory = "/",
+                     .wiring = {protocol::Wiring::null, protocol::Wiring::descriptor,
+                                protocol::Wiring::output},
+                     .ends_sandbox = true,
+                     .more_descriptors = 3},
+      std::move(qemu_ends));
   jail_channel_->flush();
 }
 
@@ -111,7 +114,7 @@ std::string Qemu::read_line() {
   return line;
 }
 
-void Qemu::send(const InitRequest& request) {
+void Qemu::send(const protocol::vm::InitRequest& request) {
   const std::string bytes = frame_of(request);
   for (std::string_view rest = bytes; !rest.empty() && control_;) {
     const ssize_t count =
@@ -121,7 +124,7 @@ void Qemu::send(const InitRequest& request) {
   }
 }
 
-void Qemu::tick() { send(Tick{wall_clock_now()}); }
+void Qemu::tick() { send(protocol::vm::Tick{wall_clock_now()}); }
 
 char Qemu::await_answer() {
   for (;; await(control_)) {
@@ -177,4 +180,4 @@ std::optional<std::string> panic_in(std::string_view console) {
   return std::string(trim(console.substr(start, std::min<size_t>(end - start, 200))));
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -7,7 +7,7 @@
 #include "protocol/channel.h"
 #include "protocol/init_protocol.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 // QEMU has exited, or the VM has not answered in time.
 class VmUnresponsive : public Error {
@@ -18,15 +18,16 @@ class VmUnresponsive : public Error {
 class Qemu {
  public:
   // Every wait until the guest is up times out at `deadline`. Ending `guest.process` ends QEMU.
-  Qemu(const Plan& jail_plan, Argv command, Argv variables, const JoinCgroups& join_cgroups,
-       Clock::time_point deadline, StartedGuest& guest);
+  Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
+       const confine::JoinCgroups& join_cgroups, Clock::time_point deadline,
+       confine::StartedGuest& guest);
 
   // These save and restore all of the VM's state except its memory, which is already a file. Saving
   // stops the VM.
   void save(FdRef devices);
   void restore(FdRef devices);
 
-  void send(const InitRequest& request);
+  void send(const protocol::vm::InitRequest& request);
   void tick();
   char await_answer();
   // Blocks until `socket` is readable.
@@ -54,7 +55,7 @@ class Qemu {
   Fd control_;
   Fd console_;
   Fd monitor_;
-  std::optional<Channel> jail_channel_;  // to PID 1 of QEMU's jail
+  std::optional<protocol::Channel> jail_channel_;  // to PID 1 of QEMU's jail
   std::string console_tail_;
   std::string unread_;
   bool has_resumed_ = false;
@@ -63,4 +64,4 @@ class Qemu {
 // The kernel's line about a panic, if there is one.
 std::optional<std::string> panic_in(std::string_view console);
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -11,32 +11,34 @@
 #include "plan/host/facts.h"
 #include "sys/packets.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 void enrol_nowhere() {}
 
-Mount part(const char* target, const std::string& source, bool is_directory) {
+plan::Mount part(const char* target, const std::string& source, bool is_directory) {
   return {Kind::host, target, source, "", false, is_directory, true};
 }
 
 // Only this QEMU can write to the cache, and it never runs a workload.
 void boot_and_save(const std::string& draft, const Cache::Entry& kernel,
-                   const MachineConfig& config, const Plan& plan, std::chrono::seconds timeout) {
+                   const MachineConfig& config, const plan::Plan& plan,
+                   std::chrono::seconds timeout) {
   const std::string memory_path = join(draft, kMemoryName);
   const Fd memory = open_file(kCurrentDirectory, memory_path, O_RDWR | O_CREAT | O_EXCL, 0600);
   check(ftruncate(memory.get(), static_cast<off_t>(config.memory)), "make the machine's memory");
   if (plan.caller_is_root) set_owner(kCurrentDirectory, memory_path, plan.outside);
-  const Plan jail_plan = plan_jail(plan, config,
-                                   {part(kKernelDirectory, kernel.path, true),
-                                    part(kSnapshotDirectory, draft, true),
-                                    {Kind::storage, kMemoryPath, memory_path, "", true, false}});
+  const plan::Plan jail_plan =
+      plan_jail(plan, config,
+                {part(kKernelDirectory, kernel.path, true),
+                 part(kSnapshotDirectory, draft, true),
+                 {Kind::storage, kMemoryPath, memory_path, "", true, false}});
   const Fd devices =
       open_file(kCurrentDirectory, join(draft, kDevicesName), O_WRONLY | O_CREAT | O_EXCL, 0400);
-  StartedGuest machine;
+  confine::StartedGuest machine;
   Qemu qemu(jail_plan, config.to_boot(), {}, enrol_nowhere, Clock::now() + timeout, machine);
   qemu.await_answer();
   qemu.save(devices);
@@ -45,15 +47,16 @@ void boot_and_save(const std::string& draft, const Cache::Entry& kernel,
   set_mode(memory, 0444, memory_path);
 }
 
-Plan plan_clone_jail(const std::string& snapshot, const MachineConfig& config, const Plan& plan) {
+plan::Plan plan_clone_jail(const std::string& snapshot, const MachineConfig& config,
+                           const plan::Plan& plan) {
   return plan_jail(plan, config,
                    {part(kSnapshotDirectory, snapshot, true),
-                    part(kPreloadPath, find_helper("cordon-vm-preload.so"), false)});
+                    part(kPreloadPath, plan::find_helper("cordon-vm-preload.so"), false)});
 }
 
-Qemu restore_clone(const std::string& snapshot, const MachineConfig& config, const Plan& jail_plan,
-                   const JoinCgroups& join_cgroups, std::chrono::seconds timeout,
-                   StartedGuest& guest) {
+Qemu restore_clone(const std::string& snapshot, const MachineConfig& config,
+                   const plan::Plan& jail_plan, const confine::JoinCgroups& join_cgroups,
+                   std::chrono::seconds timeout, confine::StartedGuest& guest) {
   const Fd devices = open_file(kCurrentDirectory, join(snapshot, kDevicesName), O_RDONLY);
   const Argv variables = {fmt::format("LD_PRELOAD={}", kPreloadPath), "MALLOC_ARENA_MAX=1"};
   Qemu qemu(jail_plan, config.to_restore(), variables, join_cgroups, Clock::now() + timeout, guest);
@@ -63,15 +66,17 @@ Qemu restore_clone(const std::string& snapshot, const MachineConfig& config, con
   return qemu;
 }
 
-ExpectedMounts expect_inside(const std::vector<Step>& steps) {
-  ExpectedMounts expected{{{"/proc", true}, {"/dev"}, {"/dev/pts", true}}};
-  for (const Step& step : steps) {
-    if (step.kind != Step::Kind::link) expected.list.push_back({step.target, step.writable});
+protocol::ExpectedMounts expect_inside(const std::vector<protocol::vm::Step>& steps) {
+  protocol::ExpectedMounts expected{{{"/proc", true}, {"/dev"}, {"/dev/pts", true}}};
+  for (const protocol::vm::Step& step : steps) {
+    if (step.kind != protocol::vm::Step::Kind::link)
+      expected.list.push_back({step.target, step.writable});
   }
   return expected;
 }
 
-GuestSetup setup_inside(const Plan& plan, const std::vector<Step>& steps) {
+protocol::GuestSetup setup_inside(const plan::Plan& plan,
+                                  const std::vector<protocol::vm::Step>& steps) {
   const Owner user = vm_user(plan);
   return {.outside = user,
           .inside = plan.inside,
@@ -89,36 +94,39 @@ GuestSetup setup_inside(const Plan& plan, const std::vector<Step>& steps) {
 }  // namespace
 
 void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel,
-                         const MachineConfig& config, const Plan& plan,
+                         const MachineConfig& config, const plan::Plan& plan,
                          std::chrono::seconds timeout) {
   const std::string initramfs = join(draft, kInitramfsName);
-  pack({"initramfs", initramfs, "init", find_helper("cordon-vm-init"), kGuestName,
-        find_helper(kGuestName), kModulesName, join(kernel.path, kModulesName)});
+  pack({"initramfs", initramfs, "init", plan::find_helper("cordon-vm-init"), kGuestName,
+        plan::find_helper(kGuestName), kModulesName, join(kernel.path, kModulesName)});
   boot_and_save(draft, kernel, config, plan, timeout);
   remove_file(kCurrentDirectory, initramfs);
-  StartedGuest trial;
+  confine::StartedGuest trial;
   restore_clone(draft, config, plan_clone_jail(draft, config, plan), enrol_nowhere, timeout, trial);
 }
 
-StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
-                         const Plan& plan, uint64_t memory, const JoinCgroups& join_cgroups) {
-  Plan jail_plan = plan_clone_jail(snapshot.path, config, plan);
+confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
+                                  const plan::Plan& plan, uint64_t memory,
+                                  const confine::JoinCgroups& join_cgroups) {
+  plan::Plan jail_plan = plan_clone_jail(snapshot.path, config, plan);
   add_view(plan, jail_plan);
-  StartedGuest guest{.resources = std::make_shared<Fd>(duplicate(snapshot.lock_fd)), .view = kView};
+  confine::StartedGuest guest{.resources = std::make_shared<Fd>(duplicate(snapshot.lock_fd)),
+                              .view = kView};
   Qemu qemu = restore_clone(snapshot.path, config, jail_plan, join_cgroups, 2min, guest);
-  const std::vector<Step> steps = steps_for(plan);
-  qemu.send(Start{.seed = random_hex(32),
-                  .workload = vm_user(plan),
-                  .memory = memory,
-                  .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
-                  .tmpfs_bytes = plan.tmpfs_bytes,
-                  .steps = steps});
-  if (qemu.await_answer() == kAlive) send_setup(guest.channel, setup_inside(plan, steps));
+  const std::vector<protocol::vm::Step> steps = steps_for(plan);
+  qemu.send(protocol::vm::Start{.seed = random_hex(32),
+                                .workload = vm_user(plan),
+                                .memory = memory,
+                                .cpu_quota = plan.limits.setting_for("cpu").value_or(0),
+                                .tmpfs_bytes = plan.tmpfs_bytes,
+                                .steps = steps});
+  if (qemu.await_answer() == protocol::vm::kAlive)
+    protocol::send_setup(guest.channel, setup_inside(plan, steps));
   qemu.await(guest.channel);
   if (!has_packet(guest.channel)) qemu.give_up("the machine has stopped");
-  await_setup(guest.channel);
+  protocol::await_setup(guest.channel);
   guest.monitor = make_vm_monitor(std::move(qemu), memory, plan.limits.memory.has_value());
   return guest;
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

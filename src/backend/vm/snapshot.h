@@ -4,15 +4,16 @@
 #include "backend/vm/cache.h"
 #include "backend/vm/machine_config.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 // Throws VmUnresponsive if the VM does not boot within `timeout`, or a trial clone does not resume.
 void fill_snapshot_entry(const std::string& draft, const Cache::Entry& kernel,
-                         const MachineConfig& config, const Plan& plan,
+                         const MachineConfig& config, const plan::Plan& plan,
                          std::chrono::seconds timeout);
 
 // `memory` is the workload's limit. Throws VmUnresponsive if the clone does not resume.
-StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
-                         const Plan& plan, uint64_t memory, const JoinCgroups& join_cgroups);
+confine::StartedGuest start_clone(const Cache::Entry& snapshot, const MachineConfig& config,
+                                  const plan::Plan& plan, uint64_t memory,
+                                  const confine::JoinCgroups& join_cgroups);
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -13,7 +13,7 @@
 #include "policy/units.h"
 #include "remote/tool.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 using namespace std::chrono_literals;
@@ -33,7 +33,7 @@ constexpr uint32_t kDefaultProcessors = 8;
 
 // Capped at the host's memory: the limit may come from an untrusted file, and a snapshot grows with
 // the VM.
-uint64_t size_for(const std::optional<Limit>& limit) {
+uint64_t size_for(const std::optional<plan::Limit>& limit) {
   const uint64_t hosts = get_phys_pages() * sysconf(_SC_PAGESIZE);
   const uint64_t wanted = limit
                               ? std::min(limit->value, hosts) * 33 / 32 + kKernelMemory + kSizeStep
@@ -41,15 +41,15 @@ uint64_t size_for(const std::optional<Limit>& limit) {
   return std::max(std::min(wanted, hosts) / kSizeStep * kSizeStep, kSizeStep);
 }
 
-uint64_t workload_memory(const Plan& plan) {
+uint64_t workload_memory(const plan::Plan& plan) {
   const uint64_t size = plan.machine.value().memory;
   const uint64_t room = (size - kKernelMemory) * 32 / 33;
   return plan.limits.memory ? std::min(plan.limits.memory->value, room) : room;
 }
 
-void note_weak_points(Plan& plan) {
-  const auto is_shared = [](const Mount& mount) {
-    return mount.kind == Mount::Kind::host && mount.writable;
+void note_weak_points(plan::Plan& plan) {
+  const auto is_shared = [](const plan::Mount& mount) {
+    return mount.kind == plan::Mount::Kind::host && mount.writable;
   };
   if (plan.machine.value().accelerator == kEmulation)
     plan.caveats.emplace_back(
@@ -64,7 +64,7 @@ void note_weak_points(Plan& plan) {
 }
 
 // An emulated VM defaults to one CPU, as emulating several slows each of them.
-uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
+uint32_t processors_for(const std::optional<plan::Limit>& limit, bool is_emulated) {
   const auto present = static_cast<uint32_t>(get_nprocs());
   if (limit) return std::min<uint64_t>((limit->value + 999) / 1000, present);
   return is_emulated ? 1 : std::min(present, kDefaultProcessors);
@@ -73,7 +73,7 @@ uint32_t processors_for(const std::optional<Limit>& limit, bool is_emulated) {
 // Chooses a plan's machine config, and finds or builds its kernel and snapshot in the cache.
 class VmBuilder {
  public:
-  explicit VmBuilder(const Plan& plan)
+  explicit VmBuilder(const plan::Plan& plan)
       : plan_(plan), cache_(plan.cache_directory), qemu_(find_qemu(plan.workspace).value_or("")) {
     if (kernel_.starts_with("~/")) kernel_ = environment_value("HOME") + kernel_.substr(1);
     if (!kernel_.empty() && !kernel_.starts_with('/'))
@@ -84,10 +84,10 @@ class VmBuilder {
   [[nodiscard]] MachineConfig config() const {
     return {qemu_, accelerator_, size_for(plan_.limits.memory),
             processors_for(plan_.limits.cpus, accelerator_ == kEmulation),
-            option_of(plan_, "kernel-arguments")};
+            remote::option_of(plan_, "kernel-arguments")};
   }
 
-  [[nodiscard]] VmPlan machine() const {
+  [[nodiscard]] plan::VmPlan machine() const {
     const MachineConfig chosen = config();
     return {accelerator_, reason_, chosen.memory, chosen.processors,
             !is_kvm_untested_ && find_snapshot()};
@@ -116,7 +116,7 @@ class VmBuilder {
     }
     if (find_snapshot()) return;
     announce(fmt::format("booting a machine of {} once, for a snapshot that later runs start from",
-                         format_size(config().memory)));
+                         policy::format_size(config().memory)));
     make_snapshot(kernel, 2min);
     cache_.prune(kSnapshotPrefix, kMaxSnapshots, kMaxIdle);
   }
@@ -127,9 +127,9 @@ class VmBuilder {
   void choose_accelerator() {
     const std::string forced = environment_value(kAcceleratorVariable);
     const std::string source = forced.empty() ? "the option accel" : kAcceleratorVariable;
-    const std::string asked = forced.empty() ? option_of(plan_, "accel") : forced;
+    const std::string asked = forced.empty() ? remote::option_of(plan_, "accel") : forced;
     is_asked_for_ = asked == kKvm || asked == kEmulation;
-    for (const std::string& word : {asked, option_of(plan_, "accel")}) {
+    for (const std::string& word : {asked, remote::option_of(plan_, "accel")}) {
       if (!word.empty() && word != "auto" && word != kKvm && word != kEmulation)
         fail("{} is '{}'; it can be auto, kvm or tcg", word == asked ? source : "the option accel",
              word);
@@ -183,10 +183,10 @@ class VmBuilder {
     }
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   Cache cache_;
   std::string qemu_;
-  std::string kernel_ = option_of(plan_, "kernel");
+  std::string kernel_ = remote::option_of(plan_, "kernel");
   std::string accelerator_;
   std::string reason_;
   bool is_asked_for_ = false;
@@ -195,15 +195,26 @@ class VmBuilder {
 
 class VmBackend : public Backend {
  public:
-  [[nodiscard]] BackendSpec spec() const override {
- return {.name = "vm", .guarantees = {.files = true, .processes = true, .privileges = true, .network = true, .secrets = true, .system_calls = true, .own_kernel = true}, .traits = {.strategies = {Strategy::overlay, Strategy::copy, Strategy::bind}, .is_vm = true}, .options = "accel kernel kernel-arguments"};
- }
+  [[nodiscard]] plan::BackendSpec spec() const override {
+    return {.name = "vm",
+            .guarantees = {.files = true,
+                           .processes = true,
+                           .privileges = true,
+                           .network = true,
+                           .secrets = true,
+                           .system_calls = true,
+                           .own_kernel = true},
+            .traits = {.strategies = {plan::Strategy::overlay, plan::Strategy::copy,
+                                      plan::Strategy::bind},
+                       .is_vm = true},
+            .options = "accel kernel kernel-arguments"};
+  }
 
   // Always tests the jail, so that a first use does not download a kernel in vain.
-  [[nodiscard]] std::optional<std::string> obstacle(const Place& place,
+  [[nodiscard]] std::optional<std::string> obstacle(const plan::Place& place,
                                                     bool /*by_trying*/) const override {
 #ifdef __x86_64__
-    if (auto obstacle = jail_obstacle(place.caller, false)) return obstacle;
+    if (auto obstacle = confine::jail_obstacle(place.caller, false)) return obstacle;
     if (find_qemu(place.workspace.path)) return std::nullopt;
     if (const std::string named = environment_value(kQemuVariable); !named.empty())
       return fmt::format(
@@ -216,19 +227,19 @@ class VmBackend : public Backend {
 #endif
   }
 
-  void complete(Plan& plan) const override {
+  void complete(plan::Plan& plan) const override {
     const VmBuilder builder(plan);
-    const VmPlan& machine = plan.machine.emplace(builder.machine());
+    const plan::VmPlan& machine = plan.machine.emplace(builder.machine());
     if (builder.is_fallback())
       plan.notices.push_back(
           fmt::format("the machine is emulated, and so slow ({})", machine.reason));
     if (plan.limits.memory && workload_memory(plan) < plan.limits.memory->value)
       plan.notices.push_back(fmt::format("the machine has just {}, as this host has no more",
-                                         format_size(machine.memory)));
+                                         policy::format_size(machine.memory)));
     note_weak_points(plan);
   }
 
-  void prepare(const Plan& plan, const Announce& announce) const override {
+  void prepare(const plan::Plan& plan, const Announce& announce) const override {
     try {
       VmBuilder(plan).prepare(announce);
     } catch (const Error& error) {
@@ -236,8 +247,9 @@ class VmBackend : public Backend {
     }
   }
 
-  [[nodiscard]] StartedGuest start(const Plan& plan, const JoinCgroups& join_cgroups,
-                                   const ProgressReporter& /*reporter*/) const override {
+  [[nodiscard]] confine::StartedGuest start(const plan::Plan& plan,
+                                            const confine::JoinCgroups& join_cgroups,
+                                            const ProgressReporter& /*reporter*/) const override {
     const VmBuilder builder(plan);
     const std::optional<Cache::Entry> snapshot = builder.find_snapshot();
     if (!snapshot) throw SnapshotLost("the machine's snapshot has just been removed");
@@ -253,7 +265,7 @@ class VmBackend : public Backend {
   }
 
   // Also forgets the results of KVM checks, as the host may have been fixed since one failed.
-  void prune_cache(const Place& place) const override {
+  void prune_cache(const plan::Place& place) const override {
     const Cache cache(place.cache_directory);
     if (!cache.exists()) return;
     const Fd lock = cache.lock([] {});
@@ -263,9 +275,9 @@ class VmBackend : public Backend {
 };
 
 }  // namespace
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm
 
-const cordon::Backend& cordon::vm_backend() {
+const cordon::backend::Backend& cordon::backend::vm_backend() {
   static const vm::VmBackend kBackend;
   return kBackend;
 }

@@ -5,14 +5,14 @@
 
 #include "policy/units.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 // The timeout counts missed heartbeats, not elapsed time, as the supervisor may be suspended.
 constexpr time_t kHeartbeatSeconds = 3;
 constexpr int kMaxMissedHeartbeats = 10;
 
-class VmMonitor : public Monitor {
+class VmMonitor : public confine::Monitor {
  public:
   VmMonitor(Qemu qemu, std::string oom_message)
       : qemu_(std::move(qemu)), oom_message_(std::move(oom_message)) {
@@ -26,12 +26,12 @@ class VmMonitor : public Monitor {
     poller.watch(timer_, POLLIN, [this] { heartbeat(); });
   }
 
-  std::optional<Outcome> termination_reason() override {
+  std::optional<protocol::Outcome> termination_reason() override {
     read_answers();
     if (const std::optional<std::string> panic = panic_in(qemu_.console());
         panic && !termination_reason_)
-      termination_reason_ =
-          stopped_by(TerminationReason::error, "the virtual machine has crashed: " + *panic);
+      termination_reason_ = protocol::stopped_by(protocol::TerminationReason::error,
+                                                 "the virtual machine has crashed: " + *panic);
     return termination_reason_;
   }
 
@@ -40,9 +40,10 @@ class VmMonitor : public Monitor {
  private:
   void read_answers() {
     for (const char answer : qemu_.take_answers()) {
-      if (answer == kAlive) missed_heartbeats_ = 0;
-      if (answer == kOutOfMemory && !termination_reason_)
-        termination_reason_ = stopped_by(TerminationReason::memory, oom_message_);
+      if (answer == protocol::vm::kAlive) missed_heartbeats_ = 0;
+      if (answer == protocol::vm::kOutOfMemory && !termination_reason_)
+        termination_reason_ =
+            protocol::stopped_by(protocol::TerminationReason::memory, oom_message_);
     }
   }
 
@@ -52,10 +53,10 @@ class VmMonitor : public Monitor {
     if (missed_heartbeats_++ == 0) return qemu_.tick();
     if (missed_heartbeats_ <= kMaxMissedHeartbeats) return;
     if (!termination_reason_)
-      termination_reason_ =
-          stopped_by(TerminationReason::error,
-                     fmt::format("stopped: the virtual machine has not answered for {} seconds",
-                                 kHeartbeatSeconds * kMaxMissedHeartbeats));
+      termination_reason_ = protocol::stopped_by(
+          protocol::TerminationReason::error,
+          fmt::format("stopped: the virtual machine has not answered for {} seconds",
+                      kHeartbeatSeconds * kMaxMissedHeartbeats));
     qemu_.kill();
   }
 
@@ -63,13 +64,14 @@ class VmMonitor : public Monitor {
   std::string oom_message_;
   Fd timer_{check(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "make a timer")};
   int missed_heartbeats_ = 1;
-  std::optional<Outcome> termination_reason_;
+  std::optional<protocol::Outcome> termination_reason_;
 };
 
 }  // namespace
 
-std::shared_ptr<Monitor> make_vm_monitor(Qemu qemu, uint64_t memory, bool is_memory_asked_for) {
-  const std::string size = format_size(memory);
+std::shared_ptr<confine::Monitor> make_vm_monitor(Qemu qemu, uint64_t memory,
+                                                  bool is_memory_asked_for) {
+  const std::string size = policy::format_size(memory);
   return std::make_shared<VmMonitor>(
       std::move(qemu),
       is_memory_asked_for
@@ -78,4 +80,4 @@ std::shared_ptr<Monitor> make_vm_monitor(Qemu qemu, uint64_t memory, bool is_mem
                         size));
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

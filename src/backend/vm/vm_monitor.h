@@ -3,8 +3,9 @@
 
 #include "backend/vm/qemu.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
-std::shared_ptr<Monitor> make_vm_monitor(Qemu qemu, uint64_t memory, bool is_memory_asked_for);
+std::shared_ptr<confine::Monitor> make_vm_monitor(Qemu qemu, uint64_t memory,
+                                                  bool is_memory_asked_for);
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -1,7 +1,7 @@
 // Paths and names that the host, QEMU's jail and cordon-vm-init share.
 #pragma once
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 // In QEMU's jail.
 inline constexpr const char* kView = "/view";  // the plan's tree; the VM gets no other files
@@ -24,4 +24,4 @@ inline constexpr const char* kGuestName = "cordon-guest";
 inline constexpr const char* kCachedTag = "cached";
 inline constexpr const char* kLiveTag = "live";
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

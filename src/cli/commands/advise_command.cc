@@ -7,40 +7,41 @@
 #include "cli/json.h"
 #include "cli/output.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 struct Question {
   const char* flag;
   const char* help;
   const char* text;
-  bool WorkFacts::*fact;
+  bool plan::WorkFacts::*fact;
 };
 
 constexpr auto kQuestions = std::to_array<Question>({
     {"trusted", "you wrote or reviewed the code, and no outside text steers it",
      "Did you write or review the code, and does no outside text steer it?",
-     &WorkFacts::is_trusted},
+     &plan::WorkFacts::is_trusted},
     {"sensitive", "sensitive data or money is within its reach",
-     "Is sensitive data or money within its reach?", &WorkFacts::is_sensitive},
+     "Is sensitive data or money within its reach?", &plan::WorkFacts::is_sensitive},
     {"processes", "it runs several processes that work together",
-     "Does it run several processes that work together?", &WorkFacts::has_processes},
-    {"network", "it needs the network", "Does it need the network?", &WorkFacts::needs_network},
+     "Does it run several processes that work together?", &plan::WorkFacts::has_processes},
+    {"network", "it needs the network", "Does it need the network?",
+     &plan::WorkFacts::needs_network},
     {"compute", "it does heavy computing, or needs a GPU",
-     "Does it do heavy computing, or need a GPU?", &WorkFacts::is_heavy},
+     "Does it do heavy computing, or need a GPU?", &plan::WorkFacts::is_heavy},
     {"portable", "it must run the same on other hosts", "Must it run the same on other hosts?",
-     &WorkFacts::is_portable},
+     &plan::WorkFacts::is_portable},
     {"compliance", "rules or auditors govern its isolation",
-     "Do rules or auditors govern its isolation?", &WorkFacts::needs_compliance},
+     "Do rules or auditors govern its isolation?", &plan::WorkFacts::needs_compliance},
 });
 
 std::string list_of(const char* title, const std::vector<std::string>& lines) {
   return fmt::format("\n{}\n  - {}\n", paint(Colour::bold, title), join_strings(lines, "\n  - "));
 }
 
-std::string describe(const Advice& advice) {
+std::string describe(const ops::Advice& advice) {
   std::string text =
-      fmt::format("Risk:     {}\nBackend:  {}\n", name_of(advice.risk), advice.backend);
+      fmt::format("Risk:     {}\nBackend:  {}\n", policy::name_of(advice.risk), advice.backend);
   if (advice.obstacle) text += fmt::format("Not here: {}\n", printable(*advice.obstacle));
   return text + list_of("Why", advice.reasons) + list_of("What stays exposed", advice.exposed) +
          fmt::format("\n{}\n\n{}",
@@ -51,7 +52,7 @@ std::string describe(const Advice& advice) {
 }  // namespace
 
 int advise_command(const Arguments& arguments) {
-  WorkFacts facts;
+  plan::WorkFacts facts;
   bool is_untrusted = false;
   bool json = false;
   bool toml = false;
@@ -75,11 +76,11 @@ int advise_command(const Arguments& arguments) {
     for (const Question& question : kQuestions)
       facts.*question.fact = ask(fmt::format("{} [y/n]", question.text), "yn") == 'y';
   }
-  const Advice advice = advise(facts, find_place(std::nullopt));
+  const ops::Advice advice = ops::advise(facts, plan::find_place(std::nullopt));
   if (toml && advice.obstacle)
     print_notice("warning: this policy cannot run here: " + *advice.obstacle);
   print(json ? advice_json(advice) : toml ? advice.policy : describe(advice));
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

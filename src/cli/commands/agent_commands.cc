@@ -16,20 +16,20 @@
 #include "policy/settings.h"
 #include "policy/units.h"
 #include "protocol/service.h"
+#include "runtime/select.h"
 #include "sys/debug_log.h"
 #include "sys/socket.h"
-#include "runtime/select.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 constexpr const char* kKeyVariable = "CORDON_API_KEY";
 
 // Rejects an unusable policy at start-up, rather than at the agent's first call.
-void preflight(RunRequest& request) {
-  const Plan plan = explain_sandbox(request);
+void preflight(runtime::RunRequest& request) {
+  const plan::Plan plan = runtime::explain_sandbox(request);
   for (const std::string& notice : plan.notices) print_notice(notice);
-  confirm_expense(plan, request);
+  runtime::confirm_expense(plan, request);
   request.confirm = [](const std::string&) { return true; };
   request.progress = nullptr;
 }
@@ -37,7 +37,7 @@ void preflight(RunRequest& request) {
 Endpoint parse_listen(const std::string& text) {
   const size_t colon = text.rfind(':');
   const std::string name = colon == std::string::npos ? "localhost" : text.substr(0, colon);
-  const auto host = name == "localhost" ? Host{"", kLoopback4} : parse_host(name);
+  const auto host = name == "localhost" ? policy::Host{"", kLoopback4} : policy::parse_host(name);
   const auto port = parse_number<uint16_t>(text.substr(colon + 1));
   if (!host || host->is_name() || !port) fail("write it as ADDR:PORT, such as 127.0.0.1:3111");
   return {host->address, *port};
@@ -49,11 +49,11 @@ uint64_t parse_count(const std::string& text) {
   return count.value_or(0);
 }
 
-std::string digest_of(const RunRequest& request) {
+std::string digest_of(const runtime::RunRequest& request) {
   std::vector<std::string> all = {request.place.value().workspace.path};
-  const Policy& policy = request.policy;
+  const policy::Policy& policy = request.policy;
   for (const auto* list : {&policy.assignments, &policy.ceiling.assignments}) {
-    for (const Assignment& each : *list) all.push_back(each.text());
+    for (const policy::Assignment& each : *list) all.push_back(each.text());
   }
   all.insert(all.end(), policy.hidden.begin(), policy.hidden.end());
   for (const std::string& path : policy.files)
@@ -67,8 +67,9 @@ class Service {
     parser.section("The server");
     parser.option("listen", "ADDR:PORT", "where it listens (default: 127.0.0.1:3111)",
                   [this](const std::string& text) { endpoint_ = parse_listen(text); });
-    parser.option("name", "NAME", "which server this is (default: the workspace's)",
-                  [this](const std::string& name) { settings_.name = SandboxName(name).text(); });
+    parser.option(
+        "name", "NAME", "which server this is (default: the workspace's)",
+        [this](const std::string& name) { settings_.name = policy::SandboxName(name).text(); });
     parser.option("template", "NAME=KIND:VALUE",
                   "offer image:REF or profile:NAME, on top of the policy, as a template",
                   [this](const std::string& text) { add_template(text); });
@@ -83,8 +84,9 @@ class Service {
                   [this](const std::string& n) { settings_.max_sandboxes = parse_count(n); });
     parser.option("max-rate", "N", "requests a second, for the key and each token (default: 1000)",
                   [this](const std::string& n) { settings_.max_rate = parse_count(n); });
-    parser.option("max-upload", "SIZE", "the largest upload (default: 4G)",
-                  [this](const std::string& size) { settings_.max_upload = parse_size(size); });
+    parser.option(
+        "max-upload", "SIZE", "the largest upload (default: 4G)",
+        [this](const std::string& size) { settings_.max_upload = policy::parse_size(size); });
     options_.add_policy(parser);
     add_confirmation_and_progress(parser, options_.request);
   }
@@ -94,14 +96,14 @@ class Service {
       fail("give both of --tls-cert and --tls-key");
     settings_.key = environment_value(kKeyVariable);
     unsetenv(kKeyVariable);
-    const Policies policies = load_policies();
-    const Place& place = policies.at("").place.value();
+    const ops::Policies policies = load_policies();
+    const plan::Place& place = policies.at("").place.value();
     settings_.state_directory = place.state_directory.path;
     if (settings_.name.empty())
-      settings_.name = SandboxName::default_for(place.workspace.path).text();
-    const std::string program = find_helper("cordon-serve");
+      settings_.name = policy::SandboxName::default_for(place.workspace.path).text();
+    const std::string program = plan::find_helper("cordon-serve");
 
-    const Fd fork_server = start_fork_server(policies, print_notice);
+    const Fd fork_server = ops::start_fork_server(policies, print_notice);
     const Fd listener = try_listen(endpoint_);
     if (!listener)
       fail("cannot listen at {}: {}; choose another address with --listen", endpoint_.text(),
@@ -129,33 +131,33 @@ class Service {
     const std::string source = equals == std::string::npos ? "" : text.substr(equals + 1);
     if (!source.starts_with("image:") && !source.starts_with("profile:"))
       fail("write it as NAME=image:REF or NAME=profile:NAME");
-    templates_[SandboxName(text.substr(0, equals)).text()] = source;
+    templates_[policy::SandboxName(text.substr(0, equals)).text()] = source;
   }
 
-  RunRequest load(const std::string& source) {
+  runtime::RunRequest load(const std::string& source) {
     RunOptions options = options_;
     const std::string value = source.substr(source.find(':') + 1);
     if (source.starts_with("image:"))
-      options.sources().flags.push_back(assignment_of("image", value));
+      options.sources().flags.push_back(policy::assignment_of("image", value));
     if (source.starts_with("profile:")) options.sources().profile = value;
     options.request.separate = true;
-    RunRequest request = options.load();
-    request.policy.home_alias = kServedHome;
+    runtime::RunRequest request = options.load();
+    request.policy.home_alias = protocol::kServedHome;
     request.works_in_home = true;
-    if (const Place& place = request.place.value(); !settings_.private_key.empty()) {
-      request.policy.hidden.push_back(escape_glob(
-          absolute_path(settings_.private_key, place.current_directory, place.caller.home.path)));
+    if (const plan::Place& place = request.place.value(); !settings_.private_key.empty()) {
+      request.policy.hidden.push_back(escape_glob(plan::absolute_path(
+          settings_.private_key, place.current_directory, place.caller.home.path)));
     }
     preflight(request);
     return request;
   }
 
-  Policies load_policies() {
-    Policies policies = {{"", load("")}};
+  ops::Policies load_policies() {
+    ops::Policies policies = {{"", load("")}};
     for (const char* name : {"base", "code-interpreter-v1"}) templates_.try_emplace(name);
     for (const auto& [name, source] : templates_) {
       if (!policies.contains(source)) policies.emplace(source, load(source));
-      const RunRequest& request = policies.at(source);
+      const runtime::RunRequest& request = policies.at(source);
       const auto timeout = request.policy.limits.timeout.value_or(std::chrono::milliseconds(0));
       settings_.templates.push_back(
           {name, source, digest_of(request), static_cast<uint64_t>(timeout.count())});
@@ -179,7 +181,7 @@ class Service {
 
   RunOptions options_;
   Endpoint endpoint_{kLoopback4, 3111};
-  ServiceSettings settings_;
+  protocol::ServiceSettings settings_;
   std::map<std::string, std::string> templates_;
 };
 
@@ -196,19 +198,19 @@ int mcp_command(const Arguments& arguments) {
   options.add_policy(parser);
   add_confirmation_and_progress(parser, options.request);
   parser.parse(arguments, 0);
-  RunRequest& request = options.load();
+  runtime::RunRequest& request = options.load();
   preflight(request);
   if (request.name && (request.separate || request.discarded))
     fail("give --name, or else --new or --rm");
-  const Place& place = request.place.value();
-  const ForkServer fork_server(start_fork_server({{"", request}}, print_notice),
-                               place.state_directory.path);
+  const plan::Place& place = request.place.value();
+  const client::ForkServer fork_server(ops::start_fork_server({{"", request}}, print_notice),
+                                       place.state_directory.path);
 
   using enum fork_request::End::Removes;
   const auto removes = request.separate ? if_empty : never;
-  McpSession session(fork_server, "", request.discarded ? always : removes);
-  const std::optional<std::string> name = serve_mcp_on_stdio(session);
-  const std::optional<SandboxDirectory> directory =
+  mcp::McpSession session(fork_server, "", request.discarded ? always : removes);
+  const std::optional<std::string> name = mcp::serve_mcp_on_stdio(session);
+  const std::optional<state::SandboxDirectory> directory =
       name ? fork_server.directory(*name) : std::nullopt;
   if (directory && directory->status().changes > 0)
     print_notice(fmt::format("{} staged; see `cordon diff {}`",
@@ -228,4 +230,4 @@ int serve_command(const Arguments& arguments) {
   service.start();
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -12,13 +12,13 @@
 #include "ops/path_filter.h"
 #include "ops/undo.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 // Prompts for each file. An answer applies only to the exact versions that were shown.
-void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
-  const ChangeSet set = sandbox.changes();
-  const PathFilter filter(request.paths, sandbox.workspace());
+void choose_interactively(ops::Sandbox& sandbox, ops::ApplyRequest& request) {
+  const workspace::ChangeSet set = sandbox.changes();
+  const ops::PathFilter filter(request.paths, sandbox.workspace());
   VersionReader versions(sandbox);
   std::vector<bool> accepted(set.changes.size(), true);
   char answer_for_rest = 0;
@@ -31,8 +31,9 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
   };
   bool took_all = true;
   for (const Item& item : list_items(set, [](std::string_view) { return false; })) {
-    const Change& change = *item.change;
-    if (!filter.takes(shown_path(change)) || (!change.risk.empty() && !request.risky)) continue;
+    const workspace::Change& change = *item.change;
+    if (!filter.takes(workspace::shown_path(change)) || (!change.risk.empty() && !request.risky))
+      continue;
     if (answer_for_rest == 0 && item.folded.empty()) versions.print_patch(change);
     const std::string subject =
         item.folded.empty() ? item.label() + remarks(change) : item.folded_line();
@@ -51,33 +52,35 @@ void choose_interactively(Sandbox& sandbox, ApplyRequest& request) {
       took_all && (git.empty() || agrees(fmt::format("apply {}?", join_strings(git, "; "))));
 
   // There is no prompt for a new directory; it is created only if something inside it is accepted.
-  std::map<std::string, Change> chosen;
+  std::map<std::string, workspace::Change> chosen;
   for (size_t index = 0; index < set.changes.size(); ++index) {
-    const Change& change = set.changes[index];
-    const bool follows = !is_worth_listing(set.changes, index) && change.after.exists();
-    if (accepted[index] && !follows && (!is_git_internal(change) || request.accepts_git))
-      chosen[shown_path(change)] = change;
+    const workspace::Change& change = set.changes[index];
+    const bool follows = !workspace::is_worth_listing(set.changes, index) && change.after.exists();
+    if (accepted[index] && !follows && (!workspace::is_git_internal(change) || request.accepts_git))
+      chosen[workspace::shown_path(change)] = change;
   }
-  request.accepts = [chosen = std::move(chosen)](const Change& change) {
-    const auto found = chosen.find(shown_path(change));
+  request.accepts = [chosen = std::move(chosen)](const workspace::Change& change) {
+    const auto found = chosen.find(workspace::shown_path(change));
     return found != chosen.end() && found->second.before == change.before &&
            found->second.after == change.after;
   };
 }
 
-void report_conflicts(const ChangeSet& conflicts) {
-  for (const Change& change : conflicts.changes)
-    print_error(fmt::format("conflict: {}: {}", listed_path(change), describe(change.conflict)));
-  for (const RefChange& ref : conflicts.refs)
-    print_error(fmt::format("conflict: {}: {}", shown_path(ref), describe(ref.conflict)));
-  const auto can_force = [](const auto& each) { return can_be_forced(each.conflict); };
+void report_conflicts(const workspace::ChangeSet& conflicts) {
+  for (const workspace::Change& change : conflicts.changes)
+    print_error(
+        fmt::format("conflict: {}: {}", listed_path(change), workspace::describe(change.conflict)));
+  for (const workspace::RefChange& ref : conflicts.refs)
+    print_error(fmt::format("conflict: {}: {}", workspace::shown_path(ref),
+                            workspace::describe(ref.conflict)));
+  const auto can_force = [](const auto& each) { return workspace::can_be_forced(each.conflict); };
   const bool force_helps = std::ranges::all_of(conflicts.changes, can_force) &&
                            std::ranges::all_of(conflicts.refs, can_force);
   print_error(fmt::format("nothing was written. Apply other paths with `-- PATH`{}",
                           force_helps ? ", or take the sandbox's versions with --force" : ""));
 }
 
-void report_held_git(const ApplyResult& result, const std::string& name) {
+void report_held_git(const ops::ApplyResult& result, const std::string& name) {
   if (!result.unknown_git_format.empty()) {
     print_error(fmt::format(
         "commits and refs stay staged, as Cordon does not know the repository's format ({}). "
@@ -85,10 +88,10 @@ void report_held_git(const ApplyResult& result, const std::string& name) {
         "the applied files yourself; `cordon discard{}` then drops the sandbox's commits",
         result.unknown_git_format, name));
   }
-  for (const HeldRef& held : result.held_refs) {
-    std::string line = fmt::format(
-        "held back: {}: {}", shown_path(held.ref),
-        held.is_contested ? describe(held.ref.conflict) : "it goes with the checked-out branch");
+  for (const ops::HeldRef& held : result.held_refs) {
+    std::string line = fmt::format("held back: {}: {}", workspace::shown_path(held.ref),
+                                   held.is_contested ? workspace::describe(held.ref.conflict)
+                                                     : "it goes with the checked-out branch");
     if (!held.side_branch.empty()) {
       line += fmt::format("; the sandbox's commits are on the new branch {}",
                           relative_to(held.side_branch, "refs/heads"));
@@ -102,7 +105,7 @@ void report_held_git(const ApplyResult& result, const std::string& name) {
                   name));
 }
 
-void report(const ApplyResult& result, const Target& target) {
+void report(const ops::ApplyResult& result, const Target& target) {
   const std::string name = target.address.name ? " " + target.address.name->text() : "";
   if (result.is_suspect)
     print_error(
@@ -125,7 +128,7 @@ void report(const ApplyResult& result, const Target& target) {
 }  // namespace
 
 int apply_command(const Arguments& arguments) {
-  ApplyRequest request;
+  ops::ApplyRequest request;
   bool interactive = false;
   bool yes = false;
   bool json = false;
@@ -144,18 +147,18 @@ int apply_command(const Arguments& arguments) {
   if (interactive && !yes && !can_ask())
     fail("--interactive needs a terminal; name the paths after -- instead");
 
-  const std::unique_ptr<Sandbox> sandbox = target.open();
+  const std::unique_ptr<ops::Sandbox> sandbox = target.open();
   if (sandbox && interactive && !yes) choose_interactively(*sandbox, request);
   ProgressBar bar("applying");
   request.progress = [&](size_t done, size_t total) { bar.update(done, total); };
-  const ApplyResult result = sandbox ? sandbox->apply(request) : ApplyResult();
+  const ops::ApplyResult result = sandbox ? sandbox->apply(request) : ops::ApplyResult();
   bar.clear();
   if (json) print(apply_json(result));
   report(result, target);
   if (!result.applied.empty()) return 0;
   if (result.is_suspect || !result.conflicts.empty() || !result.held.empty() ||
       result.holds_git_back())
-    return kExitNegative;
+    return protocol::kExitNegative;
   interactive || result.git_waits ? print_notice("nothing was applied")
                                   : target.report_nothing_staged();
   return 0;
@@ -166,7 +169,7 @@ int discard_command(const Arguments& arguments) {
                 "Drops a sandbox's staged changes. Its private home and checkpoints stay.",
                 "discard -- package-lock.json");
   const Target target = Target::parse(parser, arguments);
-  const std::unique_ptr<Sandbox> sandbox = target.open();
+  const std::unique_ptr<ops::Sandbox> sandbox = target.open();
   const bool had_changes = sandbox && sandbox->discard(target.paths);
   had_changes ? print_notice(target.paths.empty() ? "discarded the staged changes"
                                                   : "discarded the changes to those paths")
@@ -185,20 +188,20 @@ int undo_command(const Arguments& arguments) {
   parser.flag("json", "print the result as JSON", json);
   const Target target = Target::parse(parser, arguments);
   ProgressBar bar("undoing");
-  const UndoResult result = undo_last_apply(
+  const ops::UndoResult result = ops::undo_last_apply(
       target.address, force, [&](size_t done, size_t total) { bar.update(done, total); },
       print_notice);
   bar.clear();
   if (json) print(undo_json(result));
   if (!result.found) print_error("there is no apply to undo");
   for (const std::string& path : result.edited)
-    print_error(fmt::format("conflict: {}: edited since the apply", quote_path(path)));
+    print_error(fmt::format("conflict: {}: edited since the apply", workspace::quote_path(path)));
   if (!result.edited.empty()) print_error("nothing was written. --force overwrites those edits");
-  if (!result.found || !result.edited.empty()) return kExitNegative;
+  if (!result.found || !result.edited.empty()) return protocol::kExitNegative;
   print_notice(fmt::format(
       "took back the last apply of {}; it is not staged again, and its files are kept in {}",
       result.sandbox, result.kept_in));
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

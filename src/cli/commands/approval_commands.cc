@@ -9,10 +9,10 @@
 #include "cli/table.h"
 #include "cli/target.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-void decide(const SandboxRequest& waiting, bool is_yes, bool is_lasting) {
+void decide(const ops::SandboxRequest& waiting, bool is_yes, bool is_lasting) {
   const Target target{{waiting.sandbox}};
   target.reach()->decide({waiting.request.id, is_yes, is_lasting});
   print_notice(fmt::format("{} {} for {}, {}", is_yes ? "approved" : "denied",
@@ -21,21 +21,21 @@ void decide(const SandboxRequest& waiting, bool is_yes, bool is_lasting) {
 }
 
 // Continues after an error, so that one expired request does not leave the others unanswered.
-int decide_each(const std::vector<SandboxRequest>& all,
-                const std::function<void(const SandboxRequest&)>& decide_it) {
+int decide_each(const std::vector<ops::SandboxRequest>& all,
+                const std::function<void(const ops::SandboxRequest&)>& decide_it) {
   int status = 0;
-  for (const SandboxRequest& waiting : all) {
+  for (const ops::SandboxRequest& waiting : all) {
     try {
       decide_it(waiting);
     } catch (const Error& error) {
       print_error(error.what());
-      status = kExitNegative;
+      status = protocol::kExitNegative;
     }
   }
   return status;
 }
 
-void ask_about(const SandboxRequest& waiting, bool is_lasting) {
+void ask_about(const ops::SandboxRequest& waiting, bool is_lasting) {
   const std::string answer =
       ask_line(fmt::format("let {} {}? [yes, always, no, never]", waiting.sandbox.text(),
                            waiting.request.action_text()));
@@ -44,7 +44,7 @@ void ask_about(const SandboxRequest& waiting, bool is_lasting) {
   decide(waiting, is_yes, is_always || answer == "never" || (is_yes && is_lasting));
 }
 
-void list(const std::vector<SandboxRequest>& all) {
+void list(const std::vector<ops::SandboxRequest>& all) {
   std::vector<Arguments> rows = {{"ID", "SANDBOX", "DESTINATION", "SINCE", "WHY"}};
   for (const auto& [sandbox, request] : all)
     rows.push_back(
@@ -62,14 +62,14 @@ int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
   parser.flag("yes", "give this answer to every waiting request, without asking", answers_all);
   const Arguments operands = parser.parse(arguments, 1).before;
   if (json && !operands.empty()) fail("--json only lists; leave it out to answer a request");
-  const std::vector<SandboxRequest> all = list_requests(print_notice);
+  const std::vector<ops::SandboxRequest> all = ops::list_requests(print_notice);
   if (json) {
     print(requests_json(all));
     return 0;
   }
   if (!operands.empty()) {
     const auto found = std::ranges::find(
-        all, operands.front(), [](const SandboxRequest& each) { return each.request.id; });
+        all, operands.front(), [](const ops::SandboxRequest& each) { return each.request.id; });
     if (found == all.end())
       fail("no request {} is waiting; `cordon approve` lists those that are", operands.front());
     decide(*found, is_yes, is_lasting);
@@ -81,9 +81,10 @@ int answer_requests(Parser& parser, const Arguments& arguments, bool is_yes) {
   }
   list(all);
   if (answers_all)
-    return decide_each(all, [&](const SandboxRequest& each) { decide(each, is_yes, is_lasting); });
+    return decide_each(all,
+                       [&](const ops::SandboxRequest& each) { decide(each, is_yes, is_lasting); });
   if (can_ask())
-    return decide_each(all, [&](const SandboxRequest& each) { ask_about(each, is_lasting); });
+    return decide_each(all, [&](const ops::SandboxRequest& each) { ask_about(each, is_lasting); });
   print_notice("answer with `cordon approve ID` or `cordon deny ID`");
   return 0;
 }
@@ -114,7 +115,7 @@ int allow_command(const Arguments& arguments) {
       "allow api.github.com");
   const Arguments operands = parser.parse(arguments, 2).before;
   if (operands.empty()) fail("give a rule, as in `cordon allow example.com`");
-  if (operands.size() == 1 && std::ranges::count(running_sandboxes(), operands.front()) > 0)
+  if (operands.size() == 1 && std::ranges::count(ops::running_sandboxes(), operands.front()) > 0)
     fail(
         "{0} is a sandbox, so the rule is missing; for a host of that name, write `cordon allow . "
         "{0}`",
@@ -125,4 +126,4 @@ int allow_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -11,7 +11,7 @@
 #include "cli/target.h"
 #include "ops/path_filter.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 // Each function below prints one output format, and adds to `notes` what that format cannot
@@ -20,12 +20,12 @@ using Notes = std::vector<std::string>;
 
 void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
-    const Change& change = *item.change;
+    const workspace::Change& change = *item.change;
     if (!item.folded.empty()) continue;
     // `git apply` rejects the whole patch if it touches ".git", so such files are printed only on a
     // terminal, where a reviewer needs to see a new hook.
     const bool is_applicable =
-        change.git == GitRole::none && lower_case(name_of(change.path)) != ".git";
+        change.git == workspace::GitRole::none && lower_case(base_name(change.path)) != ".git";
     if (!is_applicable && (!output_is_terminal() || !change.after.exists())) continue;
     if (versions.print_patch(change) || !is_applicable) continue;
     const std::string detail =
@@ -41,13 +41,13 @@ void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes&
 void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& /*notes*/) {
   constexpr size_t kMaxNameWidth = 60;
   constexpr size_t kMaxBarWidth = 30;
-  std::vector<LineCounts> counts;
-  LineCounts total;
+  std::vector<workspace::LineCounts> counts;
+  workspace::LineCounts total;
   size_t width = 0;
   size_t max_lines = kMaxBarWidth;
   for (const Item& item : items) {
-    const LineCounts& own = counts.emplace_back(
-        item.folded.empty() ? versions.count_lines(*item.change) : LineCounts());
+    const workspace::LineCounts& own = counts.emplace_back(
+        item.folded.empty() ? versions.count_lines(*item.change) : workspace::LineCounts());
     width = std::max(width, std::min(item.label().size(), kMaxNameWidth));
     max_lines = std::max(max_lines, own.added + own.removed);
     total.added += own.added;
@@ -57,7 +57,7 @@ void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& 
     return paint(colour, std::string((lines * kMaxBarWidth + max_lines - 1) / max_lines, mark));
   };
   for (size_t index = 0; index < items.size(); ++index) {
-    const LineCounts& own = counts[index];
+    const workspace::LineCounts& own = counts[index];
     const std::string figure = !items[index].folded.empty()
                                    ? "ignored"
                                    : (own.binary ? "Bin" : std::to_string(own.added + own.removed));
@@ -74,13 +74,13 @@ void print_names(VersionReader& /*versions*/, const std::vector<Item>& items, No
 }
 
 // A remark on a directory is not repeated for its contents.
-void add_remarks(const ChangeSet& set, const std::vector<Item>& items, Notes& notes) {
+void add_remarks(const workspace::ChangeSet& set, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
     if (!item.folded.empty())
       notes.push_back(fmt::format("folded: {}; --all shows it", item.folded_line()));
   }
-  const Change* last = nullptr;
-  for (const Change& change : set.changes) {
+  const workspace::Change* last = nullptr;
+  for (const workspace::Change& change : set.changes) {
     const std::string text = remarks(change);
     if (text.empty() ||
         (last != nullptr && is_within(change.path, last->path) && text == remarks(*last)))
@@ -110,12 +110,14 @@ int diff_command(const Arguments& arguments) {
   const Target target = Target::parse(parser, arguments);
   if (stat && names) fail("choose one of --stat and --name-status");
 
-  const std::unique_ptr<Sandbox> sandbox = target.open();
-  ChangeSet set = sandbox ? sandbox->changes() : ChangeSet();
+  const std::unique_ptr<ops::Sandbox> sandbox = target.open();
+  workspace::ChangeSet set = sandbox ? sandbox->changes() : workspace::ChangeSet();
   if (set.empty()) target.report_nothing_staged();
-  const PathFilter filter(sandbox ? target.paths : Arguments(),
-                          sandbox ? sandbox->workspace() : "");
-  const auto is_left_out = [&](const auto& change) { return !filter.takes(shown_path(change)); };
+  const ops::PathFilter filter(sandbox ? target.paths : Arguments(),
+                               sandbox ? sandbox->workspace() : "");
+  const auto is_left_out = [&](const auto& change) {
+    return !filter.takes(workspace::shown_path(change));
+  };
   std::erase_if(set.changes, is_left_out);
   std::erase_if(set.refs, is_left_out);
   if (json) print(changes_json(sandbox.get(), set));
@@ -137,4 +139,4 @@ int diff_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -5,29 +5,30 @@
 #include "cli/output.h"
 #include "plan/layers/layers.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-std::string describe(const std::vector<Finding>& findings) {
+std::string describe(const std::vector<ops::Finding>& findings) {
   std::string text;
-  for (const Finding& finding : findings) {
+  for (const ops::Finding& finding : findings) {
     const Colour colour = std::array{Colour::green, Colour::yellow, Colour::red}.at(
         static_cast<size_t>(finding.level));
-    text += fmt::format("{} {:<9}{}\n", paint(colour, fmt::format("{:<8}", name_of(finding.level))),
+    text += fmt::format("{} {:<9}{}\n",
+                        paint(colour, fmt::format("{:<8}", ops::name_of(finding.level))),
                         finding.id, printable(finding.text));
     if (!finding.fix.empty()) text += fmt::format("{:<18}fix: {}\n", "", finding.fix);
   }
   return text;
 }
 
-std::string describe(const std::vector<BackendFinding>& backends) {
+std::string describe(const std::vector<ops::BackendFinding>& backends) {
   std::string text = "\nBackends, the fastest first:\n";
-  for (const BackendFinding& backend : backends) {
+  for (const ops::BackendFinding& backend : backends) {
     text += backend.obstacle
                 ? fmt::format("{} {:<12}{}\n", paint(Colour::yellow, "no      "), backend.name,
                               printable(*backend.obstacle))
                 : fmt::format("{} {:<12}meets --risk {}\n", paint(Colour::green, "ok      "),
-                              backend.name, name_of(backend.risk));
+                              backend.name, policy::name_of(backend.risk));
     if (backend.is_remote && !backend.obstacle)
       text += fmt::format(
           "{:<21}not tried, as it is used only with --backend; `cordon verify` tries it\n", "");
@@ -40,9 +41,9 @@ std::string describe(const std::vector<BackendFinding>& backends) {
 }
 
 // An invalid policy is not a problem with the host, so warn and use the defaults.
-Policy settings() {
+policy::Policy settings() {
   try {
-    return load_policy({}).policy;
+    return plan::load_policy({}).policy;
   } catch (const Error& error) {
     print_notice(fmt::format("warning: {}", error.what()));
     return {};
@@ -58,10 +59,10 @@ int doctor_command(const Arguments& arguments) {
                 "doctor");
   parser.flag("json", "print the findings as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<BackendFinding> backends = examine_backends(settings());
-  const std::vector<Finding> findings = examine_host(backends);
+  const std::vector<ops::BackendFinding> backends = ops::examine_backends(settings());
+  const std::vector<ops::Finding> findings = ops::examine_host(backends);
   print(json ? findings_json(findings, backends) : describe(findings) + describe(backends));
-  return is_usable(findings) ? 0 : kExitNegative;
+  return ops::is_usable(findings) ? 0 : protocol::kExitNegative;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -11,15 +11,16 @@
 #include "ops/images.h"
 #include "policy/units.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-std::string short_id(const StoredImage& image) { return image.record.id.substr(0, 12); }
+std::string short_id(const image::StoredImage& image) { return image.record.id.substr(0, 12); }
 
-int add_image(Parser& parser, const Arguments& arguments, size_t operand_count, ImageImport& how,
-              const std::function<StoredImage(const Arguments&)>& add) {
+int add_image(Parser& parser, const Arguments& arguments, size_t operand_count,
+              ops::ImageImport& how,
+              const std::function<image::StoredImage(const Arguments&)>& add) {
   parser.option("max-size", "SIZE", "refuse one that unpacks to more (default: 32G)",
-                [&](const std::string& value) { how.max_bytes = parse_size(value); });
+                [&](const std::string& value) { how.max_bytes = policy::parse_size(value); });
   const Arguments operands = parser.parse(arguments, operand_count).before;
   if (operands.size() < operand_count)
     fail("{}", operand_count == 1
@@ -27,26 +28,27 @@ int add_image(Parser& parser, const Arguments& arguments, size_t operand_count, 
                    : "give a source and a name, as in `cordon image import root.tar tools`");
   ProgressBar bar("unpacking, in KiB");
   how.progress = [&](uint64_t done, uint64_t total) { bar.update(done >> 10, total >> 10); };
-  const StoredImage image = add(operands);
+  const image::StoredImage image = add(operands);
   bar.clear();
   print(short_id(image) + "\n");
   print_notice(fmt::format("it holds {}; next: `cordon run --image {}`",
-                           format_size(image.record.bytes), operands.back()));
+                           policy::format_size(image.record.bytes), operands.back()));
   return 0;
 }
 
 int pull_command(const Arguments& arguments) {
-  ImageImport how;
+  ops::ImageImport how;
   Parser parser("image pull REF",
                 "Fetches an image with skopeo, and so with its logins and mirrors.",
                 "image pull debian:12");
   return add_image(parser, arguments, 1, how, [&](const Arguments& operands) {
-    return pull_image(ImageName(operands[0]), how, isatty(STDERR_FILENO) == 1 && !is_quiet());
+    return ops::pull_image(policy::ImageName(operands[0]), how,
+                           isatty(STDERR_FILENO) == 1 && !is_quiet());
   });
 }
 
 int import_command(const Arguments& arguments) {
-  ImageImport how;
+  ops::ImageImport how;
   Parser parser(
       "image import SOURCE NAME",
       "Takes an OCI layout, what `docker save` writes, a tar archive of a root, or a directory.\n"
@@ -55,7 +57,7 @@ int import_command(const Arguments& arguments) {
   parser.option("tag", "TAG", "which one, if the source holds several images",
                 [&](const std::string& tag) { how.tag = tag; });
   return add_image(parser, arguments, 2, how, [&](const Arguments& operands) {
-    return import_image(operands[0], ImageName(operands[1]), how);
+    return ops::import_image(operands[0], policy::ImageName(operands[1]), how);
   });
 }
 
@@ -64,12 +66,12 @@ int list_command(const Arguments& arguments) {
   Parser parser("image ls [--json]", "Lists the images.", "image ls");
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<StoredImage> images = list_images();
+  const std::vector<image::StoredImage> images = ops::list_images();
   std::vector<Arguments> rows = {{"NAME", "ID", "SIZE", "IMPORTED"}};
-  for (const StoredImage& image : images) {
+  for (const image::StoredImage& image : images) {
     for (const std::string& name : image.names.empty() ? Arguments{"-"} : image.names)
-      rows.push_back(
-          {name, short_id(image), format_size(image.record.bytes), age_of(image.record.imported)});
+      rows.push_back({name, short_id(image), policy::format_size(image.record.bytes),
+                      age_of(image.record.imported)});
   }
   json ? print(images_json(images)) : print_table(rows);
   return 0;
@@ -83,7 +85,7 @@ int remove_command(const Arguments& arguments) {
   parser.flag("force", "also if a stopped sandbox has run on it", force);
   const Arguments names = parser.parse(arguments, SIZE_MAX).before;
   if (names.empty()) fail("name the images to remove; `cordon image ls` lists them");
-  for (const std::string& name : names) remove_image(ImageName(name), force);
+  for (const std::string& name : names) ops::remove_image(policy::ImageName(name), force);
   return 0;
 }
 
@@ -114,4 +116,4 @@ int image_command(const Arguments& arguments) {
   fail("say what to do: `cordon image pull`, `import`, `ls` or `rm`");
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

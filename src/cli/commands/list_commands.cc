@@ -9,10 +9,10 @@
 #include "policy/units.h"
 #include "state/logs.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-std::string changes_of(const SandboxInfo& info) {
+std::string changes_of(const ops::SandboxInfo& info) {
   return info.changes ? std::to_string(*info.changes) : "?";
 }
 
@@ -20,18 +20,18 @@ void print_row(std::string_view label, const std::string& text) {
   if (!text.empty()) print(fmt::format("  {:<13} {}\n", label, printable(text)));
 }
 
-void print_live(const LiveInfo& live) {
+void print_live(const ops::LiveInfo& live) {
   const reply::Status& status = live.status;
   print_row("started", age_of(status.started) + (live.is_detached ? ", by create" : ", by run"));
   print_row("processes", std::to_string(status.usage.processes));
   print_row("processor", fmt::format("{:.0f}% now, {:.1f} s in all", live.cpu_percent,
                                      static_cast<double>(status.usage.cpu_microseconds) / 1e6));
-  print_row("memory", format_size(status.usage.memory_bytes));
-  for (const LiveCommand& command : status.commands)
+  print_row("memory", policy::format_size(status.usage.memory_bytes));
+  for (const protocol::LiveCommand& command : status.commands)
     print_row("command", fmt::format("{}  (process {}, {})", shell_line(command.arguments),
-                                     command.pid, name_of(command.kind)));
+                                     command.pid, protocol::name_of(command.kind)));
   for (const std::string& rule : status.added_rules) print_row("added rule", rule);
-  for (const WaitingRequest& request : status.requests)
+  for (const protocol::WaitingRequest& request : status.requests)
     print_row("waiting", fmt::format("{}  (cordon approve {})", request.destination, request.id));
 }
 
@@ -42,15 +42,15 @@ int ls_command(const Arguments& arguments) {
   Parser parser("ls [--json]", "Lists all sandboxes.", "ls");
   parser.flag("json", "print the list as JSON", json);
   parser.parse(arguments, 0);
-  const std::vector<SandboxInfo> list = list_sandboxes(print_notice);
+  const std::vector<ops::SandboxInfo> list = ops::list_sandboxes(print_notice);
   std::vector<Arguments> rows = {
       {"NAME", "STATE", "CHANGES", "CHECKPOINTS", "CPU", "MEMORY", "USED", "WORKSPACE"}};
-  for (const SandboxInfo& info : list) {
+  for (const ops::SandboxInfo& info : list) {
     const char* unknown = info.is_running ? "?" : "-";
-    rows.push_back({info.name, std::string(state_of(info)), changes_of(info),
+    rows.push_back({info.name, std::string(ops::state_of(info)), changes_of(info),
                     info.checkpoints.empty() ? "-" : join_strings(info.checkpoints, ","),
                     info.live ? fmt::format("{:.0f}%", info.live->cpu_percent) : unknown,
-                    info.live ? format_size(info.live->status.usage.memory_bytes) : unknown,
+                    info.live ? policy::format_size(info.live->status.usage.memory_bytes) : unknown,
                     age_of(info.status.used),
                     info.workspace + (info.is_default ? " (default)" : "")});
     if (info.live && !info.live->status.requests.empty())
@@ -67,20 +67,20 @@ int inspect_command(const Arguments& arguments) {
                 "Shows a sandbox: its state, what runs in it, and the plan of its last start.",
                 "inspect build --json");
   parser.flag("json", "print it as JSON", json);
-  const std::unique_ptr<Sandbox> sandbox =
+  const std::unique_ptr<ops::Sandbox> sandbox =
       Target::parse(parser, arguments, Target::Dot::is_default).open();
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon ls` lists the others");
-  const std::vector<SandboxInfo> found = list_sandboxes(print_notice, sandbox->name());
+  const std::vector<ops::SandboxInfo> found = ops::list_sandboxes(print_notice, sandbox->name());
   if (found.empty()) fail("the sandbox {} was removed meanwhile", sandbox->name());
-  const SandboxInfo& info = found.front();
-  const LastRun last = read_last_run(sandbox->directory());
+  const ops::SandboxInfo& info = found.front();
+  const state::LastRun last = state::read_last_run(sandbox->directory());
   if (json) {
     print(inspection_json(info, last));
     return 0;
   }
   print("Sandbox\n");
   print_row("name", info.name + (info.is_default ? " (default)" : ""));
-  print_row("state", std::string(state_of(info)) +
+  print_row("state", std::string(ops::state_of(info)) +
                          (info.is_running && !info.live ? ", and does not answer" : ""));
   print_row("workspace", info.workspace);
   print_row("changes", changes_of(info));
@@ -97,4 +97,4 @@ int inspect_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

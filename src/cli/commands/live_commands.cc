@@ -15,15 +15,15 @@
 #include "policy/variables.h"
 #include "supervisor/supervisor.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 void add_variable(const std::string& text, std::vector<std::string>& variables) {
-  const Variable variable = parse_variable(text);
-  const Place place = find_place(std::nullopt);
-  const PolicyFile ceiling = load_ceiling(place);
-  if (!Ceiling(ceiling, place).admits(assignment_of("env", text)))
-    fail("{} forbids it", kCeilingFile);
+  const policy::Variable variable = policy::parse_variable(text);
+  const plan::Place place = plan::find_place(std::nullopt);
+  const policy::PolicyFile ceiling = plan::load_ceiling(place);
+  if (!plan::Ceiling(ceiling, place).admits(policy::assignment_of("env", text)))
+    fail("{} forbids it", plan::kCeilingFile);
   if (variable.value || getenv(variable.name.c_str()) != nullptr) {
     variables.push_back(variable.name + "=" +
                         variable.value.value_or(environment_value(variable.name.c_str())));
@@ -33,17 +33,17 @@ void add_variable(const std::string& text, std::vector<std::string>& variables) 
 }
 
 // As with scp, a colon after a slash is part of a host path.
-CopyEnd copy_end(const std::string& argument) {
+ops::CopyEnd copy_end(const std::string& argument) {
   const size_t colon = argument.find(':');
   if (colon == std::string::npos || argument.find('/') < colon) return {std::nullopt, argument};
-  return {SandboxAddress{colon == 0 ? std::nullopt : sandbox_named(argument.substr(0, colon))},
+  return {ops::SandboxAddress{colon == 0 ? std::nullopt : sandbox_named(argument.substr(0, colon))},
           argument.substr(colon + 1)};
 }
 
 }  // namespace
 
 int exec_command(const Arguments& arguments) {
-  ExecRequest request;
+  client::ExecRequest request;
   bool detaches = false;
   std::string workdir = ".";
   Parser parser(
@@ -59,19 +59,19 @@ int exec_command(const Arguments& arguments) {
                 [&](const std::string& text) { add_variable(text, request.variables); });
   add_terminal_options(parser, request.terminal);
   const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
-  if (detaches && (target.paths.empty() || request.terminal == TerminalChoice::always))
+  if (detaches && (target.paths.empty() || request.terminal == supervisor::TerminalChoice::always))
     fail("--detach needs a command after --, and gives it no terminal");
-  const std::unique_ptr<LiveSandbox> live = target.reach();
+  const std::unique_ptr<client::LiveSandbox> live = target.reach();
 
   request.command = target.paths;
   if (request.command.empty())
     request.command = {"/bin/sh", "-c", R"([ -x "$SHELL" ] && exec "$SHELL"; exec /bin/sh)"};
-  request.directory =
-      normalize(absolute_path(workdir, live->workdir(current_directory()),
-                              workdir.starts_with('~') ? identify_caller().home.path : ""));
+  request.directory = normalize(
+      plan::absolute_path(workdir, live->workdir(current_directory()),
+                          workdir.starts_with('~') ? plan::identify_caller().home.path : ""));
   if (const std::string kind = environment_value("TERM"); !kind.empty())
     request.variables.insert(request.variables.begin(), "TERM=" + kind);
-  const ExecResult result =
+  const client::ExecResult result =
       detaches ? live->exec_detached(request) : live->exec(request, print_notice);
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
   if (result.pid != 0) print(fmt::format("{}\n", result.pid));
@@ -90,12 +90,12 @@ int cp_command(const Arguments& arguments) {
   parser.flag("risky", "also write hooks and settings into the real workspace", risky);
   const Arguments operands = parser.parse(arguments, 2).before;
   if (operands.size() < 2) fail("give two paths, as in `cordon cp work:/tmp/result.txt .`");
-  copy_across(copy_end(operands[0]), copy_end(operands[1]), risky, print_notice);
+  ops::copy_across(copy_end(operands[0]), copy_end(operands[1]), risky, print_notice);
   return 0;
 }
 
 int stop_command(const Arguments& arguments) {
-  std::chrono::milliseconds grace = kDefaultGrace;
+  std::chrono::milliseconds grace = supervisor::kDefaultGrace;
   bool all = false;
   Parser parser("stop [OPTIONS] [NAME...]",
                 "Ends all that runs in sandboxes. Their staged changes and homes stay.",
@@ -103,23 +103,23 @@ int stop_command(const Arguments& arguments) {
   parser.option("grace", "DURATION", "the time between SIGTERM and SIGKILL (default: 5s)",
                 [&](const std::string& value) {
                   grace = value == "0" || value == "0s" ? std::chrono::milliseconds(0)
-                                                        : parse_duration(value);
+                                                        : policy::parse_duration(value);
                 });
   parser.flag("all", "every sandbox that is running", all);
   Arguments names = parser.parse(arguments, SIZE_MAX).before;
   if (all && !names.empty()) fail("give names or --all, not both");
-  if (all) names = running_sandboxes();
+  if (all) names = ops::running_sandboxes();
   if (names.empty() && !all) names = {"."};
   if (!all) {
     for (const std::string& name : names) open_existing(name);
   }
   raise_descriptor_limit();
-  std::vector<std::unique_ptr<LiveSandbox>> stopping;
+  std::vector<std::unique_ptr<client::LiveSandbox>> stopping;
   int status = 0;
   for (const std::string& name : names) {
     try {
-      const std::unique_ptr<Sandbox> sandbox = open_existing(name);
-      if (std::unique_ptr<LiveSandbox> live =
+      const std::unique_ptr<ops::Sandbox> sandbox = open_existing(name);
+      if (std::unique_ptr<client::LiveSandbox> live =
               sandbox->reach({.wakes = true, .accepts_any_release = true})) {
         stopping.emplace_back(std::move(live))->stop(grace);
       } else {
@@ -127,11 +127,11 @@ int stop_command(const Arguments& arguments) {
       }
     } catch (const Error& error) {
       print_error(error.what());
-      status = kExitError;
+      status = protocol::kExitError;
     }
   }
-  for (const std::unique_ptr<LiveSandbox>& live : stopping) live->await_end();
+  for (const std::unique_ptr<client::LiveSandbox>& live : stopping) live->await_end();
   return status;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -9,10 +9,10 @@
 #include "cli/target.h"
 #include "ops/log.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-Colour colour_of(const LogEntry& entry) {
+Colour colour_of(const audit::LogEntry& entry) {
   const std::string event = entry.text("event");
   if (entry.text("decision") == "denied" || event == "file" || event == "limit") return Colour::red;
   if (event == "request" || event == "secret" || event == "flood") return Colour::yellow;
@@ -20,7 +20,7 @@ Colour colour_of(const LogEntry& entry) {
 }
 
 std::string readable(const std::string& line) {
-  const std::optional<LogEntry> entry = LogEntry::parse(line);
+  const std::optional<audit::LogEntry> entry = audit::LogEntry::parse(line);
   if (!entry) return "a damaged entry: " + printable(line.substr(0, 200));
   std::string time = entry->text("time").substr(0, sizeof "2000-01-01T00:00:00" - 1);
   std::ranges::replace(time, 'T', ' ');
@@ -30,8 +30,8 @@ std::string readable(const std::string& line) {
       printable(describe_entry(*entry)));
 }
 
-int verify_log(const FoundLog& log, const std::string& known_hash, bool json) {
-  const LogCheck result = check_log(log.directory, known_hash);
+int verify_log(const ops::FoundLog& log, const std::string& known_hash, bool json) {
+  const audit::LogCheck result = audit::check_log(log.directory, known_hash);
   if (json) {
     print(log_check_json(log.name.text(), result));
   } else if (result.problem.empty()) {
@@ -40,7 +40,7 @@ int verify_log(const FoundLog& log, const std::string& known_hash, bool json) {
   } else {
     print(fmt::format("the log of {} is broken: {}\n", log.name.text(), result.problem));
   }
-  return result.problem.empty() ? 0 : kExitNegative;
+  return result.problem.empty() ? 0 : protocol::kExitNegative;
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ int log_command(const Arguments& arguments) {
   parser.flag("verify", "check that no entry was edited, removed or cut off", verifies);
   parser.option("head", "HASH", "verify, and check that the log contains this hash from a report",
                 [&](const std::string& hash) {
-                  if (hash.size() != LogHead().hash.size())
+                  if (hash.size() != audit::LogHead().hash.size())
                     fail("a hash has 64 hexadecimal digits");
                   known_hash = lower_case(hash);
                   verifies = true;
@@ -67,10 +67,10 @@ int log_command(const Arguments& arguments) {
   const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
   if (last && target.address.name) fail("give a name or --last, not both");
   if (follows && verifies) fail("give --follow or --verify, not both");
-  FoundLog log = open_log(target.address, last, print_notice);
+  ops::FoundLog log = ops::open_log(target.address, last, print_notice);
   if (verifies) return verify_log(log, known_hash, json);
 
-  LogReader reader(log.directory);
+  audit::LogReader reader(log.directory);
   for (bool keep_following = true; keep_following;) {
     keep_following = follows && log.sandbox && log.sandbox->is_running();
     while (const std::optional<std::string> line = reader.next())
@@ -81,4 +81,4 @@ int log_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

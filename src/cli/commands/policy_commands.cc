@@ -11,18 +11,18 @@
 #include "plan/layers/starter_policy.h"
 #include "policy/policy_file.h"
 #include "policy/settings.h"
-#include "state/trust.h"
 #include "runtime/select.h"
+#include "state/trust.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-Place parse_for_workspace(Parser& parser, const Arguments& arguments) {
+plan::Place parse_for_workspace(Parser& parser, const Arguments& arguments) {
   std::optional<std::string> workspace;
   parser.option("workspace", "DIR", "the project (default: the git work tree, else this directory)",
                 [&](const std::string& path) { workspace = path; });
   parser.parse(arguments, 0);
-  return find_place(workspace);
+  return plan::find_place(workspace);
 }
 
 }  // namespace
@@ -36,14 +36,14 @@ int init_command(const Arguments& arguments) {
   parser.flag("force", "replace the one that is there", force);
   parser.flag("print", "only print it", prints);
   parser.flag("schema", "only print the JSON Schema of policy files, for an editor", wants_schema);
-  const Place place = parse_for_workspace(parser, arguments);
+  const plan::Place place = parse_for_workspace(parser, arguments);
   if (wants_schema) {
     print(policy_schema_json());
     return 0;
   }
-  check_workspace(place);
-  const std::string text = starter_policy(starter_lines(place.workspace.path));
-  const std::string path = join(place.workspace.path, kProjectPolicyName);
+  plan::check_workspace(place);
+  const std::string text = plan::starter_policy(plan::starter_lines(place.workspace.path));
+  const std::string path = join(place.workspace.path, plan::kProjectPolicyName);
   if (prints) {
     print(text);
     return 0;
@@ -52,7 +52,7 @@ int init_command(const Arguments& arguments) {
   if (try_stat(kCurrentDirectory, path))
     fail("{} exists already; --force replaces it, and --print shows the new one", path);
   create_file(kCurrentDirectory, path, text, 0666);
-  grant_trust(place, text);
+  state::grant_trust(place, text);
   print_notice(fmt::format(
       "wrote {}, and trusted it as it is now; `cordon explain` shows what it allows", path));
   return 0;
@@ -68,20 +68,21 @@ int trust_command(const Arguments& arguments) {
       "trust");
   parser.flag("revoke", "take the trust back", revokes);
   parser.flag("yes", "do not ask", yes);
-  const Place place = parse_for_workspace(parser, arguments);
+  const plan::Place place = parse_for_workspace(parser, arguments);
   if (revokes) {
-    print_notice(revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
-                                     : "it was not trusted");
+    print_notice(state::revoke_trust(place) ? "the project's cordon.toml can only narrow access now"
+                                            : "it was not trusted");
     return 0;
   }
-  const std::optional<ProjectPolicy> project = find_project_policy(place);
+  const std::optional<plan::ProjectPolicy> project = plan::find_project_policy(place);
   if (!project)
-    fail("{} has no {}; `cordon init` writes one", place.workspace.path, kProjectPolicyName);
+    fail("{} has no {}; `cordon init` writes one", place.workspace.path, plan::kProjectPolicyName);
   // Compare with the strictest policy so that limits are listed too: they may loosen the user's own
   // settings.
-  const Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
-  for (const Assignment& each : parse_policy_file(project->content, project->path).assignments) {
-    if (needs_no_trust(each, strict)) continue;
+  const policy::Policy strict{.trace = true, .limits = {1, 1, 1, 1, std::chrono::milliseconds(1)}};
+  for (const policy::Assignment& each :
+       policy::parse_policy_file(project->content, project->path).assignments) {
+    if (plan::needs_no_trust(each, strict)) continue;
     const bool runs = each.option() == "notify" || (each.option() == "secret-from" &&
                                                     each.value.find("=cmd:") != std::string::npos);
     print(printable(each.setting->is_switch()
@@ -90,9 +91,9 @@ int trust_command(const Arguments& arguments) {
           (runs ? "   (runs on the host, outside the sandbox)\n" : "\n"));
   }
   if (!yes && can_ask() && ask(fmt::format("trust {}? [y/n]", project->path), "yn") != 'y')
-    return kExitNegative;
+    return protocol::kExitNegative;
   flush_output();
-  grant_trust(place, project->content);
+  state::grant_trust(place, project->content);
   print_notice(fmt::format("trusted {} as it is now", project->path));
   return 0;
 }
@@ -110,10 +111,11 @@ int why_command(const Arguments& arguments) {
   const Arguments operands = parser.parse(arguments, 2).before;
   if (operands.empty() || operands.front().empty())
     fail("name a path or a host, as in `cordon why .env` or `cordon why example.com`");
-  const RunRequest& request = options.load();
+  const runtime::RunRequest& request = options.load();
   for (const std::string& notice : request.policy.notices) print_notice(notice);
-  const Explanation explanation = explain_subject(join_strings(operands, " "), request.policy,
-                                                  request.place.value(), explain_sandbox(request));
+  const plan::Explanation explanation =
+      plan::explain_subject(join_strings(operands, " "), request.policy, request.place.value(),
+                            runtime::explain_sandbox(request));
   if (json) {
     print(why_json(explanation));
     return 0;
@@ -136,4 +138,4 @@ int why_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -13,27 +13,27 @@
 #include "cli/run_options.h"
 #include "cli/summary.h"
 #include "ops/learn.h"
+#include "runtime/detached.h"
 #include "runtime/run.h"
 #include "runtime/select.h"
-#include "runtime/detached.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 // The --report file. Its directory is opened before the run, so that the workload cannot redirect
 // the write. The file is created afterwards, so that no empty report appears in the workspace.
 class ReportFile {
  public:
-  ReportFile(const std::string& written, const Place& place) : written_(written) {
+  ReportFile(const std::string& written, const plan::Place& place) : written_(written) {
     const std::string absolute =
-        absolute_path(written, place.current_directory, place.caller.home.path);
+        plan::absolute_path(written, place.current_directory, place.caller.home.path);
     const ResolvedPath path = resolve_path(absolute);
-    check_no_untrusted_symlink("--report", path, place);
+    plan::check_no_untrusted_symlink("--report", path, place);
     const bool is_own_fd = absolute.starts_with("/dev/std") || absolute.starts_with("/dev/fd/");
     if (is_own_fd || (path.exists() && !S_ISREG(path.status.st_mode))) {
       stream_ = try_open(kCurrentDirectory, absolute, O_WRONLY | O_APPEND | O_NOCTTY);
     } else {
-      name_ = name_of(absolute);
+      name_ = base_name(absolute);
       directory_ =
           try_open(kCurrentDirectory, std::string(parent_of(absolute)), O_PATH | O_DIRECTORY);
     }
@@ -71,11 +71,11 @@ class Launch {
                   [this](const std::string& path) { report_path_ = path; });
   }
 
-  RunRequest& request() { return options_.request; }
+  runtime::RunRequest& request() { return options_.request; }
 
   template <typename Start>
   auto perform(const Start& start) {
-    if (report_path_) report_.emplace(*report_path_, find_place(request().policy.workspace));
+    if (report_path_) report_.emplace(*report_path_, plan::find_place(request().policy.workspace));
     try {
       return start(options_.load());
     } catch (const Error& error) {
@@ -84,7 +84,7 @@ class Launch {
     }
   }
 
-  void report(const RunResult& result) const {
+  void report(const runtime::RunResult& result) const {
     if (report_) report_->write(report_json(result));
   }
 
@@ -103,12 +103,12 @@ int run_command(const Arguments& arguments) {
       "next run continues them, until `cordon apply` or `cordon discard`.",
       "run --allow @npm -- npm install");
   Launch launch(parser);
-  RunRequest& request = launch.request();
+  runtime::RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
-  const RunResult result =
-      launch.perform([](const RunRequest& loaded) { return run_sandbox(loaded, print_notice); });
+  const runtime::RunResult result = launch.perform(
+      [](const runtime::RunRequest& loaded) { return runtime::run_sandbox(loaded, print_notice); });
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
-  summarise_network(result.incidents, request.policy.network.mode == NetworkMode::none);
+  summarise_network(result.incidents, request.policy.network.mode == policy::NetworkMode::none);
   if (result.changed) summarise_run(result, request.discarded);
   launch.report(result);
   pass_on_interrupt(result.outcome.interrupt);
@@ -126,9 +126,9 @@ int create_command(const Arguments& arguments) {
     fail(
         "create takes no command; name the sandbox with --name, and run commands with `cordon "
         "exec`");
-  const auto start = [&](const RunRequest& loaded) {
-    return create_sandbox(loaded, print_notice,
-                          [&](const RunResult& result) { launch.report(result); });
+  const auto start = [&](const runtime::RunRequest& loaded) {
+    return runtime::create_sandbox(
+        loaded, print_notice, [&](const runtime::RunResult& result) { launch.report(result); });
   };
   print(launch.perform(start) + "\n");
   return 0;
@@ -141,11 +141,11 @@ int learn_command(const Arguments& arguments) {
       "it used and was denied. The command's own output goes to standard error.",
       "learn -- make test");
   Launch launch(parser);
-  RunRequest& request = launch.request();
+  runtime::RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
   const Fd output = duplicate(STDOUT_FILENO);
   check(dup2(STDERR_FILENO, STDOUT_FILENO), "redirect the command's output");
-  const RunResult result = launch.perform([&](RunRequest& loaded) {
+  const runtime::RunResult result = launch.perform([&](runtime::RunRequest& loaded) {
     for (const std::string& file : loaded.policy.files) {
       const Stat status = resolve_path(file).status;
       if (S_ISREG(status.st_mode) && status.st_ino == stat_of(output).st_ino &&
@@ -159,19 +159,21 @@ int learn_command(const Arguments& arguments) {
     loaded.keeps_footprint = loaded.policy.trace = true;
     // With --ask and a zero timeout, names resolve and connections are refused at once, so the port
     // is recorded too.
-    NetworkPolicy& network = loaded.policy.network;
-    if (network.mode != NetworkMode::none && !std::exchange(network.ask, true))
+    policy::NetworkPolicy& network = loaded.policy.network;
+    if (network.mode != policy::NetworkMode::none && !std::exchange(network.ask, true))
       network.ask_timeout = {};
-    return run_sandbox(loaded, print_notice);
+    return runtime::run_sandbox(loaded, print_notice);
   });
   launch.report(result);
   if (!result.outcome.message.empty()) print_error(result.outcome.message);
-  if (result.outcome.reason == TerminationReason::error && result.footprint.denied_paths.empty())
+  if (result.outcome.reason == protocol::TerminationReason::error &&
+      result.footprint.denied_paths.empty())
     return result.outcome.exit_code;
-  write_all(output,
-            "# Proposed by `cordon learn`. Read it first: it grants what the command asked for.\n" +
-                format_policy(propose_policy(request.policy, request.place.value(), result)),
-            "the policy");
+  write_all(
+      output,
+      "# Proposed by `cordon learn`. Read it first: it grants what the command asked for.\n" +
+          policy::format_policy(ops::propose_policy(request.policy, request.place.value(), result)),
+      "the policy");
   if (result.outcome.exit_code != 0)
     print_notice(fmt::format(
         "the command ended with status {}; with this policy it may get further, and need more",
@@ -190,9 +192,9 @@ int explain_command(const Arguments& arguments) {
   parser.option("report", "FILE", "has no effect here", [](const std::string&) {});
   parser.flag("json", "print it as JSON", json);
   parser.parse_until_command(arguments);
-  const Plan plan = explain_sandbox(options.load());
+  const plan::Plan plan = runtime::explain_sandbox(options.load());
   print(json ? plan_json(plan) : describe_plan(plan));
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

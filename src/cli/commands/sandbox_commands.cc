@@ -16,7 +16,7 @@
 #include "policy/units.h"
 #include "state/checkpoints.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
 Arguments parse_two_names(Parser& parser, const Arguments& arguments, std::string_view example) {
@@ -28,11 +28,11 @@ Arguments parse_two_names(Parser& parser, const Arguments& arguments, std::strin
 
 // Stops only a detached sandbox. A foreground `cordon run` is someone's work in progress, so
 // removing it is still refused.
-void stop_for_removal(const Sandbox& sandbox, bool force) {
-  std::unique_ptr<LiveSandbox> live;
+void stop_for_removal(const ops::Sandbox& sandbox, bool force) {
+  std::unique_ptr<client::LiveSandbox> live;
   try {
     live = sandbox.reach({.timeout = std::chrono::seconds(5), .accepts_any_release = true});
-  } catch (const NoAnswer&) {
+  } catch (const client::NoAnswer&) {
     return;
   }
   if (!live || !live->is_detached()) return;
@@ -51,8 +51,8 @@ int checkpoint_command(const Arguments& arguments) {
                 "the\nworkspace's default sandbox.",
                 "checkpoint . before-upgrade");
   const Arguments operands = parser.parse(arguments, 2).before;
-  const std::optional<SandboxName> label =
-      operands.size() > 1 ? std::optional(SandboxName(operands[1])) : std::nullopt;
+  const std::optional<policy::SandboxName> label =
+      operands.size() > 1 ? std::optional(policy::SandboxName(operands[1])) : std::nullopt;
   print(open_existing(operands.empty() ? "." : operands[0])->checkpoint(label) + "\n");
   return 0;
 }
@@ -62,9 +62,9 @@ int rollback_command(const Arguments& arguments) {
                 "Returns a sandbox to a checkpoint. Your own files are not touched.",
                 "rollback . before-upgrade");
   const Arguments operands = parse_two_names(parser, arguments, "rollback . 1");
-  open_existing(operands[0])->rollback(SandboxName(operands[1]));
+  open_existing(operands[0])->rollback(policy::SandboxName(operands[1]));
   print_notice(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}",
-                           operands[1], kBeforeRollback));
+                           operands[1], state::kBeforeRollback));
   return 0;
 }
 
@@ -73,7 +73,7 @@ int fork_command(const Arguments& arguments) {
                 "Makes a new sandbox that starts with another's staged changes and home.",
                 "fork . attempt-2");
   const Arguments operands = parse_two_names(parser, arguments, "fork . attempt-2");
-  open_existing(operands[0])->fork(SandboxName(operands[1]));
+  open_existing(operands[0])->fork(policy::SandboxName(operands[1]));
   print_notice(fmt::format("next: `cordon run --name {}`", operands[1]));
   return 0;
 }
@@ -85,9 +85,9 @@ int move_command(const Arguments& arguments) {
                 "One that `cordon create` started is stopped, and started there with the policy "
                 "that it had.",
                 "move . --backend vm");
-  std::vector<Assignment> options;
+  std::vector<policy::Assignment> options;
   for (const char* name : {"backend", "backend-option", "image", "risk", "hide"}) {
-    const Setting& setting = *assignment_of(name, "").setting;
+    const policy::Setting& setting = *policy::assignment_of(name, "").setting;
     parser.option(setting.option, setting.value_name, setting.help, [&](const std::string& value) {
       options.push_back({&setting, value});
     });
@@ -96,16 +96,16 @@ int move_command(const Arguments& arguments) {
   parser.option("without", "OPTION",
                 "leave out an option that it had, such as rw, image or profile",
                 [&](const std::string& name) {
-                  if (name != "profile" && name != "policy") assignment_of(name, "");
+                  if (name != "profile" && name != "policy") policy::assignment_of(name, "");
                   dropped.push_back(name);
                 });
-  RunRequest request;
+  runtime::RunRequest request;
   add_confirmation_and_progress(parser, request);
   const Arguments operands = parser.parse(arguments, 1).before;
   if (operands.empty())
     fail("name the sandbox, as in `cordon move . --backend vm`, where . is the default one");
-  const std::unique_ptr<Sandbox> sandbox = open_existing(operands[0]);
-  const bool is_live = move_sandbox(*sandbox, options, dropped, request, print_notice);
+  const std::unique_ptr<ops::Sandbox> sandbox = open_existing(operands[0]);
+  const bool is_live = ops::move_sandbox(*sandbox, options, dropped, request, print_notice);
   print_notice(
       fmt::format("moved; next: `cordon {} {}`", is_live ? "exec" : "run --name", sandbox->name()));
   return 0;
@@ -126,16 +126,16 @@ int rm_command(const Arguments& arguments) {
   const Arguments names = parser.parse(arguments, SIZE_MAX).before;
   if (names.empty()) fail("name the sandboxes to remove; `cordon ls` lists them");
   if (are_homes) {
-    for (const std::string& name : names) remove_shared_home(SandboxName(name));
+    for (const std::string& name : names) ops::remove_shared_home(policy::SandboxName(name));
     return 0;
   }
   for (const std::string& name : names) open_existing(name);
   int status = 0;
   for (const std::string& name : names) {
-    const std::unique_ptr<Sandbox> sandbox = open_existing(name);
+    const std::unique_ptr<ops::Sandbox> sandbox = open_existing(name);
     stop_for_removal(*sandbox, force);
     if (sandbox->directory().is_removed()) {
-      forget_log_of(sandbox->directory().name());
+      ops::forget_log_of(sandbox->directory().name());
       continue;
     }
     const std::string warning = fmt::format(
@@ -146,27 +146,28 @@ int rm_command(const Arguments& arguments) {
       continue;
     }
     print_error(warning + ", so it stays; --force removes it");
-    status = kExitNegative;
+    status = protocol::kExitNegative;
   }
   return status;
 }
 
 int gc_command(const Arguments& arguments) {
-  CollectRequest request;
+  ops::CollectRequest request;
   bool json = false;
   Parser parser("gc [OPTIONS]",
                 "Removes old undo data, and old sandboxes that hold no change and no checkpoint.",
                 "gc --older-than 7d");
-  parser.option(
-      "older-than", "DURATION", "what counts as old (default: 30d)", [&](const std::string& value) {
-        request.older_than = value == "0" ? std::chrono::milliseconds(0) : parse_duration(value);
-      });
+  parser.option("older-than", "DURATION", "what counts as old (default: 30d)",
+                [&](const std::string& value) {
+                  request.older_than =
+                      value == "0" ? std::chrono::milliseconds(0) : policy::parse_duration(value);
+                });
   parser.flag("force", "also old sandboxes with unapplied changes or checkpoints",
               request.unapplied_too);
   parser.flag("dry-run", "only say what would go", request.dry_run);
   parser.flag("json", "print the result as JSON", json);
   parser.parse(arguments, 0);
-  const Collected collected = collect_garbage(request, print_notice);
+  const ops::Collected collected = ops::collect_garbage(request, print_notice);
   const std::string_view verb = request.dry_run ? "would remove" : "removed";
   std::string text;
   for (const std::string& name : collected.sandboxes)
@@ -189,4 +190,4 @@ int gc_command(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

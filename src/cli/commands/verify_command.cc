@@ -9,26 +9,26 @@
 #include "cli/table.h"
 #include "verify/comparison.h"
 
-namespace cordon {
+namespace cordon::cli {
 namespace {
 
-using Kind = CheckResult::Kind;
+using Kind = verify::CheckResult::Kind;
 
-std::string describe_check(const CheckResult& check) {
+std::string describe_check(const verify::CheckResult& check) {
   const Colour colour =
       std::array{Colour::green, Colour::red, Colour::yellow}.at(static_cast<size_t>(check.kind));
   std::string note = check.kind == Kind::not_promised ? check.reason : check.detail;
   if (check.kind == Kind::held && !check.has_control)
     note += "; no control, as it fails without the sandbox too";
   return fmt::format("{} {:<24} {}: {}\n",
-                     paint(colour, fmt::format("{:<12}", name_of(check.kind))), check.id,
+                     paint(colour, fmt::format("{:<12}", verify::name_of(check.kind))), check.id,
                      check.tried, printable(note));
 }
 
-std::string describe_checks(const VerifyResult& result) {
+std::string describe_checks(const verify::VerifyResult& result) {
   std::string text;
-  for (const CheckResult& check : result.checks) text += describe_check(check);
-  const auto unproved = std::ranges::count_if(result.checks, [](const CheckResult& check) {
+  for (const verify::CheckResult& check : result.checks) text += describe_check(check);
+  const auto unproved = std::ranges::count_if(result.checks, [](const verify::CheckResult& check) {
     return check.kind == Kind::held && !check.has_control;
   });
   return text + fmt::format("\n{}: {} held{}, {} failed, {} not promised\n", result.backend,
@@ -37,23 +37,23 @@ std::string describe_checks(const VerifyResult& result) {
                             result.count(Kind::failed), result.count(Kind::not_promised));
 }
 
-std::string cell_for(const VerifyResult& result, const std::string& id) {
-  const auto check = std::ranges::find(result.checks, id, &CheckResult::id);
+std::string cell_for(const verify::VerifyResult& result, const std::string& id) {
+  const auto check = std::ranges::find(result.checks, id, &verify::CheckResult::id);
   if (check == result.checks.end()) return "-";
   if (check->kind != Kind::not_promised) return check->kind == Kind::held ? "held" : "FAILED";
   return check->got_through ? "OPEN" : "-";
 }
 
-void print_comparison(const Comparison& comparison) {
+void print_comparison(const verify::Comparison& comparison) {
   std::vector<Arguments> rows = {{"check"}};
-  for (const Comparison::Tried& each : comparison.tried) {
-    for (const CheckResult& check : each.result.checks) {
+  for (const verify::Comparison::Tried& each : comparison.tried) {
+    for (const verify::CheckResult& check : each.result.checks) {
       if (std::ranges::count(rows, Arguments{check.id}) == 0) rows.push_back({check.id});
     }
   }
   Arguments times = {"start, ms"};
   Arguments sizes = {"memory, MiB"};
-  for (const Comparison::Tried& each : comparison.tried) {
+  for (const verify::Comparison::Tried& each : comparison.tried) {
     for (Arguments& row : rows)
       row.push_back(&row == rows.data() ? each.result.backend : cell_for(each.result, row.front()));
     times.push_back(fmt::format("{:.0f}", each.cost.seconds * 1000));
@@ -62,12 +62,12 @@ void print_comparison(const Comparison& comparison) {
   rows.insert(rows.end(), {times, sizes});
   print_table(rows);
   print("\nOPEN: not promised, and the action got through. -: not promised, and it did not.\n");
-  for (const Comparison::Tried& each : comparison.tried) {
-    for (const CheckResult& check : each.result.checks) {
+  for (const verify::Comparison::Tried& each : comparison.tried) {
+    for (const verify::CheckResult& check : each.result.checks) {
       if (check.kind == Kind::failed) print(each.result.backend + ": " + describe_check(check));
     }
   }
-  for (const Comparison::LeftOut& each : comparison.left_out) {
+  for (const verify::Comparison::LeftOut& each : comparison.left_out) {
     print(fmt::format("{} {}: {}\n", each.backend,
                       each.is_broken ? "FAILED to run the checks" : "is left out",
                       printable(each.reason)));
@@ -89,20 +89,20 @@ int verify_command(const Arguments& arguments) {
   parser.flag("all", "one table of every backend that runs here, with its cost", all);
   parser.flag("json", "print the results as JSON", json);
   const Arguments groups = parser.parse(arguments, SIZE_MAX).before;
-  const Policy& policy = options.load().policy;
+  const policy::Policy& policy = options.load().policy;
   for (const std::string& notice : policy.notices) print_notice(notice);
   if (all) {
-    if (std::ranges::any_of(policy.assignments, [](const Assignment& each) {
+    if (std::ranges::any_of(policy.assignments, [](const policy::Assignment& each) {
           return each.origin.empty() && each.option() == "backend";
         }))
       fail("give --backend or --all, not both");
-    const Comparison comparison = compare_backends(policy, groups, print_notice);
+    const verify::Comparison comparison = verify::compare_backends(policy, groups, print_notice);
     json ? print(comparison_json(comparison)) : print_comparison(comparison);
-    return comparison.has_failure() ? kExitNegative : 0;
+    return comparison.has_failure() ? protocol::kExitNegative : 0;
   }
-  const VerifyResult result = verify_policy(policy, groups, print_notice);
+  const verify::VerifyResult result = verify::verify_policy(policy, groups, print_notice);
   print(json ? verify_json(result) : describe_checks(result));
-  return result.count(Kind::failed) == 0 ? 0 : kExitNegative;
+  return result.count(Kind::failed) == 0 ? 0 : protocol::kExitNegative;
 }
 
-}  // namespace cordon
+}  // namespace cordon::cli

@@ -20,25 +20,26 @@
 #include "sys/helper.h"
 #include "sys/packets.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 constexpr int kGatewayFd = 3;
 constexpr size_t kMaxAddresses = 16;
 constexpr ptrdiff_t kMaxConcurrentLookups = 64;
 
-Resolved resolve(const Query& query) {
+protocol::Resolved resolve(const protocol::Query& query) {
   const std::string& name = query.name;
   // Turn search domains off; `_res` is per thread. Other NSS modules, apart from nscd, expand only
   // names without a dot, so those names are refused.
   if (!query.may_search && (name.find('.') == std::string::npos || res_init() != 0))
     return {name, {}, "DNS search domains apply only to a name that a rule gives exactly"};
   if (!query.may_search) _res.options &= ~(RES_DNSRCH | RES_DEFNAMES);
-  Resolved answer{name};
+  protocol::Resolved answer{name};
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
-  const int error =
-      normal_name(name) == name ? getaddrinfo(name.c_str(), nullptr, &hints, &first) : EAI_NONAME;
+  const int error = policy::normal_name(name) == name
+                        ? getaddrinfo(name.c_str(), nullptr, &hints, &first)
+                        : EAI_NONAME;
   if (error != 0) return {name, {}, gai_strerror(error)};
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
@@ -59,8 +60,8 @@ Resolved resolve(const Query& query) {
     if (!packet) continue;
     if (packet->bytes.empty()) _exit(0);
     room.acquire();
-    std::thread([&room, query = decoded<Query>(packet->bytes, "a query")] {
-      const Resolved resolved = resolve(query);
+    std::thread([&room, query = decoded<protocol::Query>(packet->bytes, "a query")] {
+      const protocol::Resolved resolved = resolve(query);
       debug(
           "{}: {}", query.name,
           resolved.error.empty() ? count_of(resolved.addresses.size(), "result") : resolved.error);
@@ -72,8 +73,8 @@ Resolved resolve(const Query& query) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::gateway
 
 int main() {
-  return cordon::helper_main("cordon-resolver", []() -> int { cordon::serve(); });
+  return cordon::helper_main("cordon-resolver", []() -> int { cordon::gateway::serve(); });
 }

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::image {
 namespace {
 
 constexpr size_t kBlock = 256 << 10;
@@ -126,4 +126,4 @@ void unpack_directory(FdRef directory, RootWriter& root) {
   root.add_layer(disk.get(), true);
 }
 
-}  // namespace cordon
+}  // namespace cordon::image

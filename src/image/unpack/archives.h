@@ -6,7 +6,7 @@
 #include "image/unpack/manifest.h"
 #include "image/unpack/root_writer.h"
 
-namespace cordon {
+namespace cordon::image {
 
 // Called with the number of bytes read from the source since the last call.
 using ReadProgress = std::function<void(uint64_t bytes)>;
@@ -23,4 +23,4 @@ void unpack_layer(FdRef directory, const ImageLayer& layer, RootWriter& root, Si
 // Copies a directory tree, without crossing mount points.
 void unpack_directory(FdRef directory, RootWriter& root);
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -17,7 +17,7 @@
 #include "sys/packets.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::image {
 namespace {
 
 void confine(bool reads_directory) {
@@ -115,10 +115,11 @@ void run(const std::vector<std::string>& arguments) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::image
 
 int main(int argc, char** argv) {
   using namespace cordon;
+  using namespace cordon::image;
   if (argc != 3) {
     fputs("cordon-image is started by `cordon image`, not by hand\n", stderr);
     return 125;

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::image {
 namespace {
 
 #if defined(__x86_64__)
@@ -107,7 +107,7 @@ ImageManifest read_saved(FdRef directory, const std::string& tag) {
   // `docker save` names the config file after its digest.
   const std::string& path = image.at("Config").string();
   ImageManifest manifest = manifest_from_config(read_document(directory, path), std::move(layers));
-  if (name_of(path).find(manifest.id) == std::string_view::npos)
+  if (base_name(path).find(manifest.id) == std::string_view::npos)
     fail("its configuration does not match its digest");
   return manifest;
 }
@@ -133,4 +133,4 @@ std::optional<ImageManifest> read_manifest(FdRef directory, const std::string& t
   return std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -8,7 +8,7 @@
 
 #include "sys/fd.h"
 
-namespace cordon {
+namespace cordon::image {
 
 struct ImageLayer {
   std::string path;
@@ -29,4 +29,4 @@ std::optional<ImageManifest> read_manifest(FdRef directory, const std::string& t
 // Opens a regular file. Neither `..` nor a symlink in `path` can escape the directory.
 Fd open_blob(FdRef directory, const std::string& path);
 
-}  // namespace cordon
+}  // namespace cordon::image

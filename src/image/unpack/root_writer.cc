@@ -12,7 +12,7 @@
 #include "policy/units.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::image {
 namespace {
 
 constexpr std::string_view kWhiteout = ".wh.";
@@ -50,7 +50,7 @@ void check_archive(archive* source, long status) {
 
 void SizeBudget::charge(uint64_t bytes) {
   if (bytes > limit_ - spent_)
-    fail("it unpacks to more than {}; --max-size raises that limit", format_size(limit_));
+    fail("it unpacks to more than {}; --max-size raises that limit", policy::format_size(limit_));
   spent_ += bytes;
 }
 
@@ -84,9 +84,9 @@ Fd RootWriter::directory_at(std::string_view path) {
   if (errno != ENOENT) fail_errno("unpack into {}", path);
   const Fd above = directory_at(parent_of(path));
   budget_.charge(kBytesForAnEntry);
-  if (!make_directory(above, std::string(name_of(path)), 0755))
+  if (!make_directory(above, std::string(base_name(path)), 0755))
     fail("cannot unpack into {}, a link that leads nowhere", path);
-  return open_beneath(above, name_of(path), kOpenDirectory);
+  return open_beneath(above, base_name(path), kOpenDirectory);
 }
 
 // A whiteout removes only what earlier layers wrote, wherever it comes among this layer's entries.
@@ -113,7 +113,7 @@ void RootWriter::add(archive* source, archive_entry* entry) {
   if (path.empty()) return;
 
   const Fd directory = directory_at(parent_of(path));
-  const std::string name(name_of(path));
+  const std::string name(base_name(path));
   for (std::string_view above = parent_of(path); !above.empty() && in_layer_.emplace(above).second;)
     above = parent_of(above);
   if (name == kOpaque) {
@@ -173,11 +173,11 @@ void RootWriter::add_file(archive* source, archive_entry* entry, FdRef directory
 void RootWriter::add_hard_link(const char* target, FdRef directory, const std::string& name) {
   const std::string path = path_in_root(target);
   const Fd above = try_open_in_root(root_, parent_of(path), O_PATH | O_DIRECTORY);
-  if (above && linkat(above.get(), std::string(name_of(path)).c_str(), directory.get(),
+  if (above && linkat(above.get(), std::string(base_name(path)).c_str(), directory.get(),
                       name.c_str(), 0) == 0)
     return;
   // The target may be a device node, which was skipped.
   if (errno != ENOENT || !in_layer_.contains(path)) fail_errno("link {} to {}", name, target);
 }
 
-}  // namespace cordon
+}  // namespace cordon::image

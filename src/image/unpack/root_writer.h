@@ -13,7 +13,7 @@
 struct archive;
 struct archive_entry;
 
-namespace cordon {
+namespace cordon::image {
 
 // Throws once more than `limit` bytes have been charged.
 class SizeBudget {
@@ -58,4 +58,4 @@ class RootWriter {
 // Throws libarchive's error message unless `status` is a success or a warning.
 void check_archive(archive* source, long status);
 
-}  // namespace cordon
+}  // namespace cordon::image

@@ -5,7 +5,7 @@
 #include "base/wall_clock.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Empty files and directories may be old mount points, and symlinks may be Cordon's, so neither
@@ -29,7 +29,7 @@ bool has_content_in(const std::string& top, std::string_view path) {
 
 }  // namespace
 
-bool find_files_beside(const Policy& policy, const Facts& facts) {
+bool find_files_beside(const policy::Policy& policy, const Facts& facts) {
   const std::string_view parent = parent_of(facts.place.workspace.path);
   const std::string& home = facts.place.caller.home.path;
   if (parent == home || parent == "/") return true;
@@ -71,4 +71,4 @@ std::vector<std::string> find_left_beside(const Plan& plan, int64_t time) {
   return left;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

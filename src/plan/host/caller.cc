@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 uint64_t number_in(std::string_view text) { return parse_number<uint64_t>(text).value_or(0); }
@@ -118,4 +118,4 @@ std::string absolute_path(std::string_view path, std::string_view from, std::str
   return path.starts_with('/') ? std::string(path) : join(from, path);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "sys/files.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Caller {
   Owner ids;
@@ -40,4 +40,4 @@ std::string settings_home(std::string_view home);
 // `path` made absolute, with a leading "~" standing for `home`.
 std::string absolute_path(std::string_view path, std::string_view from, std::string_view home);
 
-}  // namespace cordon
+}  // namespace cordon::plan

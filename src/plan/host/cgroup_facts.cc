@@ -12,7 +12,7 @@
 #include "sys/files.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 bool is_writable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }
@@ -74,4 +74,4 @@ CgroupFacts probe_cgroups(const std::vector<MountedFilesystem>& mounts) {
   return facts;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,7 +9,7 @@
 
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 inline constexpr std::array kControllers = {"memory", "cpu", "pids"};
 
@@ -37,4 +37,4 @@ using ConfirmedLimits = std::map<std::string, ConfirmedCgroup>;
 
 CgroupFacts probe_cgroups(const std::vector<MountedFilesystem>& mounts);
 
-}  // namespace cordon
+}  // namespace cordon::plan

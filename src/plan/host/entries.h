@@ -3,7 +3,7 @@
 
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // Empty if the directory cannot be opened.
 inline std::vector<DirectoryEntry> entries_of(const std::string& directory) {
@@ -11,4 +11,4 @@ inline std::vector<DirectoryEntry> entries_of(const std::string& directory) {
   return listing ? list_directory(listing) : std::vector<DirectoryEntry>();
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

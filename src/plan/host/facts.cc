@@ -14,7 +14,7 @@
 #include "sys/landlock.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 constexpr std::array kSystemDirectories = {"/usr",   "/bin",       "/sbin",      "/lib",
@@ -96,7 +96,7 @@ void add_devices(const std::string& written, Facts& facts) {
 
 // A symlink in a cloned repository could pass a hidden file in as variables. A symlink that is
 // hidden itself is allowed, as the user evidently knows of it.
-void check_variable_files(const Policy& policy, const Facts& facts) {
+void check_variable_files(const policy::Policy& policy, const Facts& facts) {
   const Place& place = facts.place;
   for (const std::string& written : policy.variable_files) {
     const ResolvedPath file =
@@ -110,7 +110,7 @@ void check_variable_files(const Policy& policy, const Facts& facts) {
   }
 }
 
-void resolve_policy_paths(const Policy& policy, Facts& facts) {
+void resolve_policy_paths(const policy::Policy& policy, Facts& facts) {
   const Place& place = facts.place;
   facts.read_only = resolve_files("--ro", policy.read_only, place);
   facts.read_write = resolve_files("--rw", policy.read_write, place);
@@ -143,7 +143,7 @@ void resolve_policy_paths(const Policy& policy, Facts& facts) {
   check_variable_files(policy, facts);
 }
 
-void read_variables(const Policy& policy, Facts& facts) {
+void read_variables(const policy::Policy& policy, Facts& facts) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     if (const size_t equals = text.find('='); equals != std::string_view::npos) {
@@ -171,7 +171,7 @@ uint64_t installed_memory() {
 
 }  // namespace
 
-std::string home_storage(const Policy& policy, const Facts& facts) {
+std::string home_storage(const policy::Policy& policy, const Facts& facts) {
   if (!policy.home) return join(facts.storage.directory, "home");
   return join(join(facts.place.state_directory.path, kSharedHomes), policy.home->text());
 }
@@ -186,7 +186,7 @@ std::string find_helper(std::string_view name) {
   return helper.path;
 }
 
-Facts gather_facts(const Policy& policy, Place place, Storage storage) {
+Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   Facts facts{std::move(place), std::move(storage), find_helper("cordon-guest")};
   const std::string& home = facts.place.caller.home.path;
   const std::string& workspace = facts.place.workspace.path;
@@ -217,19 +217,19 @@ Facts gather_facts(const Policy& policy, Place place, Storage storage) {
 
   const auto mounts = read_mount_table();
   for (const MountedFilesystem& each : mounts) facts.mount_points.push_back(each.point);
-  if (policy.mode == WorkspaceMode::staged) {
+  if (policy.mode == policy::WorkspaceMode::staged) {
     facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
     if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
       facts.overlay_obstacle =
           find_overlay_obstacle(facts.repository->directory, facts.place, mounts);
     }
   }
-  const Limits& limits = policy.limits;
+  const policy::Limits& limits = policy.limits;
   if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);
   return facts;
 }
 
-Facts gather_remote_facts(const Policy& policy, Place place, std::string guest_program) {
+Facts gather_remote_facts(const policy::Policy& policy, Place place, std::string guest_program) {
   Facts facts{std::move(place), {}, std::move(guest_program)};
   find_system(facts);
   facts.can_layer = false;  // the remote agent cannot replan if the kernel refuses the overlay
@@ -240,4 +240,4 @@ Facts gather_remote_facts(const Policy& policy, Place place, std::string guest_p
   return facts;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -16,10 +16,10 @@
 #include "plan/host/toolchains.h"
 #include "plan/plan.h"
 #include "policy/policy.h"
-#include "sys/subordinate_ids.h"
 #include "protocol/remote_messages.h"
+#include "sys/subordinate_ids.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // What the chosen sandbox keeps between runs.
 struct Storage {
@@ -79,8 +79,8 @@ struct Facts {
   HiddenPaths hidden;
   std::vector<ResolvedPath> policy_files;  // and directories; some may not exist
 
-  std::vector<Variable> caller_variables;
-  std::vector<Variable> file_variables;
+  std::vector<policy::Variable> caller_variables;
+  std::vector<policy::Variable> file_variables;
 
   NetworkFacts network;
 
@@ -99,25 +99,25 @@ struct Facts {
   std::vector<std::string> mount_points;
   // The private home or the image has files in the workspace's parent directory.
   bool has_files_beside = false;
-  CgroupFacts cgroups;                       // only probed if a limit needs them
+  CgroupFacts cgroups;  // only probed if a limit needs them
 
   // What starting the sandbox has shown. See plan/refusals.h, and finalize_plan.
   std::vector<std::pair<std::string_view, std::string>> refused_backends;  // each with its reason
   int vm_preparations = 0;
   std::optional<ConfirmedLimits> confirmed;  // once an engine has started the sandbox
-  std::optional<remote::Running> remote_report;
+  std::optional<remote_message::Running> remote_report;
 };
 
 // Where the private home is stored.
-std::string home_storage(const Policy& policy, const Facts& facts);
+std::string home_storage(const policy::Policy& policy, const Facts& facts);
 
 // The path of one of Cordon's programs in libexec. Throws if it is missing.
 std::string find_helper(std::string_view name);
 
 // Throws if a path in the policy is missing or of the wrong type.
-Facts gather_facts(const Policy& policy, Place place, Storage storage);
+Facts gather_facts(const policy::Policy& policy, Place place, Storage storage);
 
 // For the remote agent, whose policy has no paths.
-Facts gather_remote_facts(const Policy& policy, Place place, std::string guest_program);
+Facts gather_remote_facts(const policy::Policy& policy, Place place, std::string guest_program);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,7 +9,7 @@
 #include "plan/host/entries.h"
 #include "plan/host/git_settings.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Where the first line of `file`, after `prefix`, points to.
@@ -76,7 +76,7 @@ Neighbours find_neighbours(const std::string& repository, const std::string& wor
   }
   // Check the layout as well as core.bare, which a command could have changed.
   const bool holds_trees = is_within(work_tree, repository) || !found.work_trees.empty();
-  if (!is_bare(repository) && (!holds_trees || name_of(repository) == ".git")) return found;
+  if (!is_bare(repository) && (!holds_trees || base_name(repository) == ".git")) return found;
   for (const DirectoryEntry& entry : entries_of(repository)) {
     // A symlink exposes nothing by itself, and hiding it would hide its target.
     if (!is_gits_own(entry) && !S_ISLNK(entry.type))
@@ -112,4 +112,4 @@ std::optional<OutsideRepository> find_outside_repository(const std::string& work
   return OutsideRepository{*own, std::ranges::any_of(parse_git_config(config), names_it)};
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

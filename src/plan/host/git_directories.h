@@ -7,7 +7,7 @@
 
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // ".git" itself, or the directory that a ".git" file points to. Absolute, with symlinks resolved.
 // The pointer is untrusted: it may lead anywhere.
@@ -35,4 +35,4 @@ struct Neighbours {
 // trees and, in a bare repository, anything else that people keep there.
 Neighbours find_neighbours(const std::string& repository, const std::string& work_tree);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -11,7 +11,7 @@
 #include "sys/files.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 void skip_line(std::string_view& text) {
@@ -109,7 +109,7 @@ class Reader {
 }  // namespace
 
 std::vector<GitConfigEntry> parse_git_config(std::string_view text) {
-  text = without_byte_order_mark(text);
+  text = policy::without_byte_order_mark(text);
   std::vector<GitConfigEntry> entries;
   GitConfigEntry entry;
   while (!(text = trim(text)).empty()) {
@@ -152,4 +152,4 @@ std::string quote_git_value(std::string_view text) {
   return quoted + '"';
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

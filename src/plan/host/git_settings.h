@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon {
+namespace cordon::plan {
 
 struct GitSettings {
   std::string name;
@@ -29,4 +29,4 @@ GitSettings read_git_settings(const std::string& home, const std::string& git_di
 // `text` as a quoted value in a git config file.
 std::string quote_git_value(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Compute devices only. /dev/dri/card* and nvidia-modeset would let a workload take over a display.
@@ -43,7 +43,7 @@ void add_description(const std::string& path, GpuFacts& facts) {
 }
 
 void add_part(std::string_view kind, const std::string& path, GpuFacts& facts) {
-  const std::string name = join(kind, name_of(path));
+  const std::string name = join(kind, base_name(path));
   const ResolvedPath file = resolve_path(path);
   if (file.exists() && S_ISREG(file.status.st_mode) &&
       std::ranges::count(facts.driver_parts, name, &GpuFacts::Part::name) == 0)
@@ -55,7 +55,7 @@ void add_part(std::string_view kind, const std::string& path, GpuFacts& facts) {
 GpuFacts gather_gpu_facts() {
   GpuFacts facts;
   for (const std::string_view pattern : kDevicePatterns) {
-    for (const std::string& path : matching(parent_of(pattern), std::array{name_of(pattern)})) {
+    for (const std::string& path : matching(parent_of(pattern), std::array{base_name(pattern)})) {
       const ResolvedPath device = resolve_path(path);
       if (!device.exists() || !S_ISCHR(device.status.st_mode)) continue;
       facts.devices.push_back(device);
@@ -63,7 +63,7 @@ GpuFacts gather_gpu_facts() {
       const dev_t number = device.status.st_rdev;
       add_description(fmt::format("/sys/dev/char/{}:{}/device", major(number), minor(number)),
                       facts);
-      add_description(fmt::format("/sys/class/drm/{}/device", name_of(path)), facts);
+      add_description(fmt::format("/sys/class/drm/{}/device", base_name(path)), facts);
     }
   }
   if (facts.devices.empty())
@@ -80,4 +80,4 @@ GpuFacts gather_gpu_facts() {
   return facts;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,7 +6,7 @@
 
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 inline constexpr const char* kGpuDirectory = "/run/cordon/gpu";
 
@@ -26,4 +26,4 @@ struct GpuFacts {
 // Throws if there is no GPU.
 GpuFacts gather_gpu_facts();
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -12,7 +12,7 @@
 #include "sys/resolve.h"
 #include "sys/tree.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 class Search {
@@ -27,13 +27,13 @@ class Search {
     std::ranges::copy(resolved.links, std::back_inserter(found.links));
     if (S_ISLNK(own->st_mode)) {
       const std::string directory = resolve_path(std::string(parent_of(path))).path;
-      if (!is_within(directory, "/proc")) note(join(directory, name_of(path)), own->st_mode);
+      if (!is_within(directory, "/proc")) note(join(directory, base_name(path)), own->st_mode);
     }
     // A symlink in the project must not hide a directory such as /usr.
     const bool leaves_shown_paths = resolved.is_directory() && !resolved.links.empty() &&
                                     is_within(resolved.links.front().path, places_.workspace) &&
                                     !is_within_any(resolved.path, places_.shown) &&
-                                    name_of(path) == name_of(resolved.links.front().path);
+                                    base_name(path) == base_name(resolved.links.front().path);
     if (!resolved.exists() || leaves_shown_paths) return S_ISLNK(own->st_mode);
     const Stat& status = resolved.status;
     // Skip empty files, as package stores hard-link all of them to one inode.
@@ -197,4 +197,4 @@ HiddenPaths find_hidden(const std::vector<std::string>& patterns,
   return std::move(search.found);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct HiddenPath {
   bool is_directory = false;
@@ -38,4 +38,4 @@ struct HidePlaces {
 HiddenPaths find_hidden(const std::vector<std::string>& patterns,
                         const std::vector<std::string>& remembered, const HidePlaces& places);
 
-}  // namespace cordon
+}  // namespace cordon::plan

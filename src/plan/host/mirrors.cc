@@ -11,12 +11,12 @@
 #include "sys/process.h"
 #include "sys/subprocess.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 
-void add_host(std::vector<Destination>& hosts, const Destination& host) {
+void add_host(std::vector<policy::Destination>& hosts, const policy::Destination& host) {
   if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
 }
 
@@ -39,7 +39,7 @@ bool is_users_own(const std::string& path, const Place& place) {
 
 std::string read_own(const std::string& path, const Place& place) {
   if (!is_users_own(path, place)) return "";
-  return plain_text(try_read_file(kCurrentDirectory, path).value_or(""), path);
+  return policy::plain_text(try_read_file(kCurrentDirectory, path).value_or(""), path);
 }
 
 // Runs a tool to learn its built-in default. It runs in /, where no project's configuration
@@ -120,7 +120,7 @@ Mirrors find_npm(const Place& place) {
 
   Mirrors mirrors{.variable = "NPM_CONFIG_GLOBALCONFIG"};
   for (const auto& [key, value] : registries) {
-    const std::optional<Url> url = parse_url(value);
+    const std::optional<policy::Url> url = policy::parse_url(value);
     if (!url) continue;
     add_host(mirrors.hosts, url->destination);
     mirrors.settings += fmt::format("{}={}\n", key, url->text());
@@ -181,7 +181,7 @@ void read_conda_channels(std::string_view text, Mirrors& mirrors) {
       std::string word = line.substr(at, line.find_first_of(" \t\r\"',", at) - at);
       if (word.ends_with(']') || (word.ends_with('}') && word.find('{') == kNowhere))
         word.pop_back();
-      std::optional<Url> url = parse_url(word);
+      std::optional<policy::Url> url = policy::parse_url(word);
       if (!url) line.clear();
       if (!url) break;
       url->path = without_token(url->path);
@@ -223,14 +223,14 @@ Mirrors find_conda(const Place& place) {
   }
   Mirrors defaults;
   read_conda_channels(answer, defaults);
-  for (const Destination& host : defaults.hosts) add_host(mirrors.hosts, host);
+  for (const policy::Destination& host : defaults.hosts) add_host(mirrors.hosts, host);
   return mirrors;
 }
 
 }  // namespace
 
-std::vector<Destination> parse_apt_sources(std::string_view text) {
-  std::vector<Destination> hosts;
+std::vector<policy::Destination> parse_apt_sources(std::string_view text) {
+  std::vector<policy::Destination> hosts;
   for (size_t start = 0; start < text.size();) {
     const std::string_view stanza = text.substr(start, text.find("\n\n", start) - start);
     start += stanza.size() + 1;
@@ -245,7 +245,7 @@ std::vector<Destination> parse_apt_sources(std::string_view text) {
       lists_sources = first == "deb" || first == "deb-src" || first == "uris:" ||
                       (lists_sources && line.starts_with(' '));
       for (const std::string_view word : words) {
-        if (const auto url = parse_url(word); url && lists_sources)
+        if (const auto url = policy::parse_url(word); url && lists_sources)
           add_host(hosts, url->destination);
       }
     }
@@ -263,4 +263,4 @@ Mirrors find_mirrors(std::string_view preset, const Place& place) {
   return mirrors;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,10 +9,10 @@
 #include "plan/host/place.h"
 #include "policy/host.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Mirrors {
-  std::vector<Destination> hosts;
+  std::vector<policy::Destination> hosts;
   // The user's configuration is hidden in the sandbox, so the tool is given this part of it, free
   // of credentials, in a file that `variable` names.
   std::string settings;
@@ -23,6 +23,6 @@ struct Mirrors {
 Mirrors find_mirrors(std::string_view preset, const Place& place);
 
 // The hosts in the text of sources.list and deb822 files.
-std::vector<Destination> parse_apt_sources(std::string_view text);
+std::vector<policy::Destination> parse_apt_sources(std::string_view text);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "sys/process.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // The CA bundles of Debian and Arch, Fedora, openSUSE, and Alpine.
@@ -24,7 +24,7 @@ std::string in_either_case(const std::string& name) {
 // The message leaves the value out, as it may hold a password.
 std::string proxy_variable(const std::string& name) {
   std::string value = in_either_case(name);
-  if (!value.empty() && !parse_proxy(value))
+  if (!value.empty() && !policy::parse_proxy(value))
     fail(
         "{} is not of the form http://[USER:PASSWORD@]HOST[:PORT], the one kind of proxy that "
         "Cordon can use",
@@ -32,7 +32,8 @@ std::string proxy_variable(const std::string& name) {
   return value;
 }
 
-void read_trust_roots(const NetworkPolicy& policy, const Place& place, NetworkFacts& facts) {
+void read_trust_roots(const policy::NetworkPolicy& policy, const Place& place,
+                      NetworkFacts& facts) {
   const std::string own = environment_value("SSL_CERT_FILE");
   facts.has_own_roots = !own.empty();
   for (const char* path : kSystemRoots) {
@@ -65,10 +66,10 @@ std::string certificates_in(std::string_view pem) {
   return certificates;
 }
 
-NetworkFacts gather_network_facts(const NetworkPolicy& policy, const Place& place) {
+NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place) {
   NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf")};
   facts.system_roots.error = ENOENT;
-  const bool is_off = policy.effective_mode() == NetworkMode::none;
+  const bool is_off = policy.effective_mode() == policy::NetworkMode::none;
   for (const std::string& tool : policy.deny.tools) facts.mirrors[tool] = find_mirrors(tool, place);
   if (is_off) return facts;
   for (const std::string& tool : policy.allow.tools)
@@ -80,4 +81,4 @@ NetworkFacts gather_network_facts(const NetworkPolicy& policy, const Place& plac
   return facts;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

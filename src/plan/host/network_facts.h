@@ -10,12 +10,12 @@
 #include "policy/network.h"
 #include "policy/upstream.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct NetworkFacts {
   ResolvedPath resolver_file;
   std::map<std::string, Mirrors> mirrors;  // by preset
-  UpstreamProxies upstream;
+  policy::UpstreamProxies upstream;
   std::vector<Address> own_addresses;
 
   // Read only if the sandbox needs a CA bundle of its own.
@@ -25,9 +25,9 @@ struct NetworkFacts {
   std::string authority;  // the certificate of the sandbox's CA, once there is one
 };
 
-NetworkFacts gather_network_facts(const NetworkPolicy& policy, const Place& place);
+NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Place& place);
 
 // The certificates in PEM text, without any private keys among them.
 std::string certificates_in(std::string_view pem);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Another machine or program can change these file systems without overlayfs noticing.
@@ -73,4 +73,4 @@ std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const
   return std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

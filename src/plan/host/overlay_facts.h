@@ -8,10 +8,10 @@
 #include "plan/host/place.h"
 #include "sys/mount.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // Why an overlay cannot stage `tree`, as the end of a sentence; nullopt if it can.
 std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const Place& place,
                                                  const std::vector<MountedFilesystem>& mounts);
 
-}  // namespace cordon
+}  // namespace cordon::plan

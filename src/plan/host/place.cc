@@ -7,7 +7,7 @@
 #include "base/wall_clock.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 bool holds_a_home(std::string_view path, const Caller& caller) {
@@ -167,4 +167,4 @@ void check_workspace(const Place& place) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "plan/host/caller.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Place {
   Caller caller;
@@ -61,4 +61,4 @@ void check_no_untrusted_symlink(std::string_view option, const ResolvedPath& pat
 // Throws if the workspace is one that no sandbox may have.
 void check_workspace(const Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::plan

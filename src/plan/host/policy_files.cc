@@ -10,7 +10,7 @@
 #include "plan/layers/project_policy.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Relative to the home. These files decide which hosts a preset allows.
@@ -117,7 +117,7 @@ class PolicyFileFinder {
 
 }  // namespace
 
-std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& place,
+std::vector<ResolvedPath> find_policy_files(const policy::Policy& policy, const Place& place,
                                             const std::vector<ResolvedPath>& writable) {
   PolicyFileFinder finder(place);
   finder.add_settings();
@@ -129,7 +129,7 @@ std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& p
   for (const auto& [file, since] : read_remembered(place, kPolicyFilesDirectory)) {
     // Among real files, an --env-file of another run gets no protection.
     const bool is_staged =
-        policy.mode != WorkspaceMode::direct && is_within(file, place.workspace.path);
+        policy.mode != policy::WorkspaceMode::direct && is_within(file, place.workspace.path);
     if (is_staged || (file.ends_with(".toml") && is_within_any(file, in_reach)))
       finder.add_file(file);
   }
@@ -137,27 +137,27 @@ std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& p
     for (const std::string& file : *files) finder.add_file(file);
   }
   for (const auto& [name, source] : policy.network.secret_sources) {
-    if (source.kind == SecretSource::Kind::command) finder.add_files_named_in(source.text);
+    if (source.kind == policy::SecretSource::Kind::command) finder.add_files_named_in(source.text);
   }
   finder.add_files_named_in(policy.network.notifier);
   for (const auto& [key, value] : policy.backend_options) {
     if (!value.empty()) finder.add_file(value);
   }
   for (const auto& [preset, file] : kPresetFiles) {
-    if (std::ranges::count(policy.assignments, preset, &Assignment::value) > 0)
+    if (std::ranges::count(policy.assignments, preset, &policy::Assignment::value) > 0)
       finder.add_file(join("~", file));
   }
   return std::move(finder.found);
 }
 
-std::vector<std::string> secret_files(const Policy& policy, const Place& place) {
+std::vector<std::string> secret_files(const policy::Policy& policy, const Place& place) {
   std::vector<std::string> files;
   for (const auto& [name, source] : policy.network.secret_sources) {
-    if (source.kind != SecretSource::Kind::file) continue;
+    if (source.kind != policy::SecretSource::Kind::file) continue;
     std::string path = absolute_path(source.text, place.current_directory, place.caller.home.path);
     if (S_ISREG(resolve_path(path).status.st_mode)) files.push_back(std::move(path));
   }
   return files;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -6,14 +6,14 @@
 #include "plan/host/place.h"
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 // The result includes the user's settings directory, whether it exists or not, and the policy files
 // of other runs that lie in the workspace or in `writable`.
-std::vector<ResolvedPath> find_policy_files(const Policy& policy, const Place& place,
+std::vector<ResolvedPath> find_policy_files(const policy::Policy& policy, const Place& place,
                                             const std::vector<ResolvedPath>& writable);
 
 // The regular files that secrets are read from, by their absolute paths.
-std::vector<std::string> secret_files(const Policy& policy, const Place& place);
+std::vector<std::string> secret_files(const policy::Policy& policy, const Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -11,7 +11,7 @@
 #include "plan/host/entries.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // The versions that asdf and mise use where a project names none.
@@ -125,7 +125,8 @@ class Finder {
   void add_whole(const std::string& path) {
     if (!try_stat(kCurrentDirectory, path)) return;
     const ResolvedPath directory = resolve_path(path);
-    const bool is_version_list = name_of(path) == kVersionList && S_ISREG(directory.status.st_mode);
+    const bool is_version_list =
+        base_name(path) == kVersionList && S_ISREG(directory.status.st_mode);
     if (directory.is_directory() || is_version_list) show(directory);
     // Mask its credentials even if it was shown already, as /opt/conda is.
     if (directory.is_directory() && !is_too_wide(directory.path) &&
@@ -220,7 +221,7 @@ class Finder {
     const std::string prefix(parent_of(directory.path));
     // One symlink into another project is no reason to show that project's code.
     const bool is_project = depth > 0 && try_stat(kCurrentDirectory, join(prefix, ".git"));
-    if (name_of(directory.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
+    if (base_name(directory.path) == "bin" && prefix != home_ && !is_project) add_support(prefix);
 
     const Fd listing = try_open(kCurrentDirectory, directory.path, kOpenDirectory);
     if (!listing) return;
@@ -257,7 +258,7 @@ class Finder {
     const std::string directory(parent_of(program.path));
     if (const size_t at = program.path.find(kPackages); at != std::string::npos) {
       show(resolve_path(program.path.substr(0, at + kPackages.size())));
-    } else if (name_of(directory) == "bin" && depth < kMaxHops &&
+    } else if (base_name(directory) == "bin" && depth < kMaxHops &&
                !is_within_any(directory, shown_)) {
       add_programs(resolve_path(directory), depth);
     }
@@ -304,4 +305,4 @@ void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& p
   std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -10,7 +10,7 @@
 #include "plan/host/place.h"
 #include "sys/resolve.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 struct Toolchains {
   std::vector<ResolvedPath> paths;
@@ -31,4 +31,4 @@ Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& 
 void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
                         Toolchains& toolchains);
 
-}  // namespace cordon
+}  // namespace cordon::plan

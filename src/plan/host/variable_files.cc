@@ -6,10 +6,10 @@
 #include "base/path.h"
 #include "policy/variables.h"
 
-namespace cordon {
+namespace cordon::plan {
 
-std::vector<Variable> read_variable_file(const std::string& written, const Place& place) {
-  static std::map<std::string, std::vector<Variable>> piped;
+std::vector<policy::Variable> read_variable_file(const std::string& written, const Place& place) {
+  static std::map<std::string, std::vector<policy::Variable>> piped;
   if (const auto found = piped.find(written); found != piped.end()) return found->second;
   const std::string path = absolute_path(written, place.current_directory, place.caller.home.path);
   check_no_symlink_escape("--env-file", resolve_path(path), place);
@@ -19,7 +19,7 @@ std::vector<Variable> read_variable_file(const std::string& written, const Place
   } catch (const Error& error) {
     fail("--env-file {}: {}", written, describe_errno(error.code()));
   }
-  std::vector<Variable> variables = parse_variable_file(content, written);
+  std::vector<policy::Variable> variables = policy::parse_variable_file(content, written);
   if (!is_lasting_file(path)) piped[written] = variables;
   return variables;
 }
@@ -30,4 +30,4 @@ bool is_lasting_file(const std::string& path) {
          !is_within(path, "/proc");
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

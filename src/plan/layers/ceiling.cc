@@ -6,23 +6,21 @@
 #include "base/path.h"
 #include "policy/settings.h"
 
-namespace cordon {
-namespace {
+namespace cordon::plan {
+namespace {}  // namespace
 
-
-}  // namespace
-
-Ceiling::Ceiling(const PolicyFile& file, const Place& place) : file_(file), place_(place) {
-  for (const Assignment& assignment : file.assignments) ceiling_policy_.assign(assignment);
+Ceiling::Ceiling(const policy::PolicyFile& file, const Place& place) : file_(file), place_(place) {
+  for (const policy::Assignment& assignment : file.assignments) ceiling_policy_.assign(assignment);
   if (names("allow") && !ceiling_policy_.network.mode)
-    ceiling_policy_.network.mode = NetworkMode::allowlist;
+    ceiling_policy_.network.mode = policy::NetworkMode::allowlist;
 }
 
-void Ceiling::impose_on(Policy& policy) const {
-  const Policy defaults;
+void Ceiling::impose_on(policy::Policy& policy) const {
+  const policy::Policy defaults;
   if (names("cap-add")) policy.max_capabilities = ceiling_policy_.capabilities;
-  for (const Assignment& assignment : file_.assignments) {
-    if (is_no_wider(assignment, defaults) || assignment.setting->has(Setting::imposed))
+  for (const policy::Assignment& assignment : file_.assignments) {
+    if (policy::is_no_wider(assignment, defaults) ||
+        assignment.setting->has(policy::Setting::imposed))
       policy.assign(assignment);
   }
 }
@@ -30,7 +28,6 @@ void Ceiling::impose_on(Policy& policy) const {
 bool Ceiling::names(std::string_view option) const {
   return std::ranges::count(file_.options, option) > 0;
 }
-
 
 bool Ceiling::holds_path(const std::vector<std::string>& directories,
                          const std::string& path) const {
@@ -43,14 +40,17 @@ bool Ceiling::holds_path(const std::vector<std::string>& directories,
   });
 }
 
-bool Ceiling::admits(const Assignment& assignment) const {
-  const SettingRules& rules = assignment.setting->rules;
-  const CeilingTerms terms{ceiling_policy_, [this](std::string_view option) { return names(option); },
-                           [this](const auto& directories, const auto& path) { return holds_path(directories, path); }};
-  const bool is_bounded = names(assignment.option()) || (rules.is_implied_by != nullptr && rules.is_implied_by(terms));
-  if (!is_bounded || is_no_wider(assignment, ceiling_policy_)) return true;
-  if (rules.is_within != nullptr && rules.is_within(policy_of_only(assignment), terms)) return true;
-  return std::ranges::any_of(file_.assignments, [&](const Assignment& listed) {
+bool Ceiling::admits(const policy::Assignment& assignment) const {
+  const policy::SettingRules& rules = assignment.setting->rules;
+  const policy::CeilingTerms terms{
+      ceiling_policy_, [this](std::string_view option) { return names(option); },
+      [this](const auto& directories, const auto& path) { return holds_path(directories, path); }};
+  const bool is_bounded =
+      names(assignment.option()) || (rules.is_implied_by != nullptr && rules.is_implied_by(terms));
+  if (!is_bounded || policy::is_no_wider(assignment, ceiling_policy_)) return true;
+  if (rules.is_within != nullptr && rules.is_within(policy::policy_of_only(assignment), terms))
+    return true;
+  return std::ranges::any_of(file_.assignments, [&](const policy::Assignment& listed) {
     return listed.setting->apply == assignment.setting->apply && listed.value == assignment.value;
   });
 }
@@ -60,12 +60,13 @@ void Ceiling::check_workspace() const {
     fail("{} allows workspaces only in {}", kCeilingFile, *ceiling_policy_.workspace);
 }
 
-bool Ceiling::admits(const Denial& denial) const {
+bool Ceiling::admits(const policy::Denial& denial) const {
   try {
-    return denial.option.empty() || admits(assignment_of(denial.option.substr(2), denial.value));
+    return denial.option.empty() ||
+           admits(policy::assignment_of(denial.option.substr(2), denial.value));
   } catch (const Error&) {
     return false;
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

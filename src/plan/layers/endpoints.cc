@@ -11,13 +11,13 @@
 #include "policy/settings.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
-bool is_endpoint(const Assignment& assignment) { return assignment.option() == "endpoint"; }
+bool is_endpoint(const policy::Assignment& assignment) { return assignment.option() == "endpoint"; }
 
 // The precedence: 0 for settings and profiles, 1 for policy files, 2 for flags.
-int layer_of(const Assignment& assignment) {
+int layer_of(const policy::Assignment& assignment) {
   if (assignment.is_inherited) return 0;
   return assignment.origin.empty() ? 2 : 1;
 }
@@ -27,30 +27,33 @@ bool is_true(std::string_view text) {
   return word == "1" || word == "true" || word == "yes" || word == "on";
 }
 
-bool is_host_loopback(const Host& host) {
-  if (host.is_name()) return is_subdomain("x." + host.name, "localhost");
-  return kind_of(host.address) == AddressKind::loopback || host.address == Address::v4(0);
+bool is_host_loopback(const policy::Host& host) {
+  if (host.is_name()) return policy::is_subdomain("x." + host.name, "localhost");
+  return policy::kind_of(host.address) == policy::AddressKind::loopback ||
+         host.address == Address::v4(0);
 }
 
 // No message repeats the value, which may hold a password.
-Url parse_endpoint_url(const std::string& variable, const std::string& text) {
-  const std::optional<Url> url = parse_url(text);
+policy::Url parse_endpoint_url(const std::string& variable, const std::string& text) {
+  const std::optional<policy::Url> url = policy::parse_url(text);
   if (!url || printable(text) != text || text.find_first_of(" \\") != std::string::npos)
     fail("{} is not of the form http[s]://HOST[:PORT][/PATH]; correct it, or unset it", variable);
   if (!url->user.empty())
     fail("{} holds a user name or a password, which would enter the sandbox; use --secret for that",
          variable);
-  const Host& host = url->destination.host;
-  const AddressKind kind = kind_of(host.address);
+  const policy::Host& host = url->destination.host;
+  const policy::AddressKind kind = policy::kind_of(host.address);
   if (!host.is_name() && !is_host_loopback(host) &&
-      (kind == AddressKind::metadata || kind == AddressKind::reserved))
-    fail("{} names {}, {}, which cannot be an endpoint", variable, host.text(), describe(kind));
+      (kind == policy::AddressKind::metadata || kind == policy::AddressKind::reserved))
+    fail("{} names {}, {}, which cannot be an endpoint", variable, host.text(),
+         policy::describe(kind));
   return *url;
 }
 
 // Inside, "localhost" is the sandbox's own, and only an address rule leads to the host's loopback.
-std::string with_loopback_address(const std::string& variable, const std::string& text, Url& url) {
-  Host& host = url.destination.host;
+std::string with_loopback_address(const std::string& variable, const std::string& text,
+                                  policy::Url& url) {
+  policy::Host& host = url.destination.host;
   if (!host.is_name() && host.address != Address::v4(0)) return text;
   if (url.is_secure) {
     fail(
@@ -65,8 +68,8 @@ std::string with_loopback_address(const std::string& variable, const std::string
 
 }  // namespace
 
-Endpoints::Endpoints(const Ceiling& ceiling, const Place& place, const Policy& policy,
-                     const std::vector<Assignment>& forbidden)
+Endpoints::Endpoints(const Ceiling& ceiling, const Place& place, const policy::Policy& policy,
+                     const std::vector<policy::Assignment>& forbidden)
     : ceiling_(ceiling) {
   if (std::ranges::none_of(policy.assignments, is_endpoint) &&
       std::ranges::none_of(forbidden, is_endpoint))
@@ -74,20 +77,20 @@ Endpoints::Endpoints(const Ceiling& ceiling, const Place& place, const Policy& p
   read_variables(policy, place);
   // Dropping a forbidden endpoint, like any other setting, would send its keys to the replaced
   // hosts.
-  for (const Assignment& setting : forbidden) {
+  for (const policy::Assignment& setting : forbidden) {
     if (const auto redirect = is_endpoint(setting) ? resolve(setting, policy) : std::nullopt)
       fail("{} is set, but {} forbids {}", redirect->variable, kCeilingFile, setting.text());
   }
-  for (const Assignment& setting : policy.assignments) {
+  for (const policy::Assignment& setting : policy.assignments) {
     if (auto redirect = is_endpoint(setting) ? resolve(setting, policy) : std::nullopt)
       redirects_.push_back(std::move(*redirect));
   }
 }
 
 // In the order of plan_environment, so that a later value wins.
-void Endpoints::read_variables(const Policy& policy, const Place& place) {
-  const auto add = [this](std::span<const Variable> variables) {
-    for (const Variable& each : variables) {
+void Endpoints::read_variables(const policy::Policy& policy, const Place& place) {
+  const auto add = [this](std::span<const policy::Variable> variables) {
+    for (const policy::Variable& each : variables) {
       if (each.value) {
         given_[each.name] = *each.value;
       } else if (!environment_value(each.name.c_str()).empty()) {
@@ -97,13 +100,13 @@ void Endpoints::read_variables(const Policy& policy, const Place& place) {
   };
   const auto add_files = [&](std::span<const std::string> files) {
     for (const std::string& file : files) {
-      const std::vector<Variable> variables = read_variable_file(file, place);
+      const std::vector<policy::Variable> variables = read_variable_file(file, place);
       const std::string path = absolute_path(file, place.current_directory, place.caller.home.path);
       if (!is_untrusted(resolve_path(path).path, place)) {
         add(variables);
         continue;
       }
-      for (const Variable& each : variables) {
+      for (const policy::Variable& each : variables) {
         if (each.value) untrusted_[each.name] = {std::string(trim(*each.value)), file};
       }
     }
@@ -121,10 +124,10 @@ Endpoints::Value Endpoints::value_of(const std::string& name) const {
   return own.empty() && untrusted_.contains(name) ? untrusted_.at(name) : Value{own};
 }
 
-std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
-                                                      const Policy& policy) const {
-  Redirect redirect{setting, parse_endpoint(setting.value)};
-  const ApiEndpoint& endpoint = redirect.endpoint;
+std::optional<Endpoints::Redirect> Endpoints::resolve(const policy::Assignment& setting,
+                                                      const policy::Policy& policy) const {
+  Redirect redirect{setting, policy::parse_endpoint(setting.value)};
+  const policy::ApiEndpoint& endpoint = redirect.endpoint;
   if (!endpoint.condition.empty() && !is_true(value_of(endpoint.condition).text))
     return std::nullopt;
   Value value;
@@ -155,7 +158,7 @@ std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
         redirect.variable, value.untrusted_file, hosts);
     return redirect;
   }
-  Url url = parse_endpoint_url(redirect.variable, value.text);
+  policy::Url url = parse_endpoint_url(redirect.variable, value.text);
   redirect.url = value.text;
   if (is_host_loopback(url.destination.host)) {
     // A --host-port is relayed unmodified, so no secret can be injected there.
@@ -173,12 +176,13 @@ std::optional<Endpoints::Redirect> Endpoints::resolve(const Assignment& setting,
 }
 
 // A rule or secret from a later layer that names the host explicitly is kept.
-bool Endpoints::Redirect::replaces(const HostPattern& target, const Assignment& source) const {
-  return target.kind == HostPattern::Kind::name && layer_of(source) <= layer_of(setting) &&
+bool Endpoints::Redirect::replaces(const policy::HostPattern& target,
+                                   const policy::Assignment& source) const {
+  return target.kind == policy::HostPattern::Kind::name && layer_of(source) <= layer_of(setting) &&
          std::ranges::count(endpoint.hosts, target.name) > 0;
 }
 
-void Endpoints::apply(Policy& policy, std::vector<Assignment>& forbidden) const {
+void Endpoints::apply(policy::Policy& policy, std::vector<policy::Assignment>& forbidden) const {
   if (redirects_.empty()) return;
   replace_rules(policy, forbidden);
   move_secrets(policy, forbidden);
@@ -188,67 +192,69 @@ void Endpoints::apply(Policy& policy, std::vector<Assignment>& forbidden) const 
   }
 }
 
-void Endpoints::replace_rules(Policy& policy, std::vector<Assignment>& forbidden) const {
-  std::vector<Rule> allowed;
-  for (const Assignment& source : policy.assignments) {
+void Endpoints::replace_rules(policy::Policy& policy,
+                              std::vector<policy::Assignment>& forbidden) const {
+  std::vector<policy::Rule> allowed;
+  for (const policy::Assignment& source : policy.assignments) {
     if (source.option() != "allow") continue;
-    RuleList list;
+    policy::RuleList list;
     list.add(source.value);
-    std::ranges::copy_if(list.rules, std::back_inserter(allowed), [&](const Rule& rule) {
+    std::ranges::copy_if(list.rules, std::back_inserter(allowed), [&](const policy::Rule& rule) {
       return std::ranges::none_of(
           redirects_, [&](const Redirect& each) { return each.replaces(rule.target, source); });
     });
   }
   for (const Redirect& redirect : redirects_) {
     if (!redirect.to) continue;
-    std::vector<Assignment> grants = {assignment_of("allow", redirect.to->text())};
+    std::vector<policy::Assignment> grants = {policy::assignment_of("allow", redirect.to->text())};
     if (is_host_loopback(redirect.to->host))
-      grants.push_back(assignment_of("host-port", std::to_string(redirect.to->port)));
+      grants.push_back(policy::assignment_of("host-port", std::to_string(redirect.to->port)));
     const auto refused =
         std::ranges::find_if(grants, [this](const auto& each) { return !ceiling_.admits(each); });
     if (refused != grants.end()) {
       forbidden.push_back(*refused);
       continue;
     }
-    Rule& rule = allowed.emplace_back(parse_rule(redirect.to->text()));
+    policy::Rule& rule = allowed.emplace_back(policy::parse_rule(redirect.to->text()));
     rule.preset = redirect.variable;
     rule.may_be_private = true;
   }
   // A deny rule also wins over a wildcard, --ask and --network public.
   for (const Redirect& redirect : redirects_) {
     for (const std::string& host : redirect.endpoint.hosts) {
-      const auto names_it = [&](const Rule& rule) {
-        return rule.target.kind == HostPattern::Kind::name && rule.target.name == host;
+      const auto names_it = [&](const policy::Rule& rule) {
+        return rule.target.kind == policy::HostPattern::Kind::name && rule.target.name == host;
       };
       if (std::ranges::none_of(allowed, names_it))
-        policy.network.deny.rules.emplace_back(parse_rule(host)).preset = redirect.variable;
+        policy.network.deny.rules.emplace_back(policy::parse_rule(host)).preset = redirect.variable;
     }
   }
   policy.network.allow.rules = std::move(allowed);
 }
 
 // The ceiling judges a secret by the host that it ends up with, so forbidden ones are moved too.
-void Endpoints::move_secrets(Policy& policy, std::vector<Assignment>& forbidden) const {
-  std::vector<SecretUse>& secrets = policy.network.secrets;
-  for (SecretUse& secret : secrets) secret = {secret.name};
-  std::vector<Assignment> refused;
-  const auto send = [&](const std::string& name, const Destination& to) {
-    const Assignment grant = assignment_of("secret", name + "@" + to.text());
+void Endpoints::move_secrets(policy::Policy& policy,
+                             std::vector<policy::Assignment>& forbidden) const {
+  std::vector<policy::SecretUse>& secrets = policy.network.secrets;
+  for (policy::SecretUse& secret : secrets) secret = {secret.name};
+  std::vector<policy::Assignment> refused;
+  const auto send = [&](const std::string& name, const policy::Destination& to) {
+    const policy::Assignment grant = policy::assignment_of("secret", name + "@" + to.text());
     if (!ceiling_.admits(grant) &&
-        !ceiling_.admits(assignment_of("secret", name + "@" + to.host.text())))
+        !ceiling_.admits(policy::assignment_of("secret", name + "@" + to.host.text())))
       return refused.push_back(grant);
-    auto use = std::ranges::find(secrets, name, &SecretUse::name);
+    auto use = std::ranges::find(secrets, name, &policy::SecretUse::name);
     if (use == secrets.end()) use = secrets.insert(use, {name});
     if (use->goes_to(to)) return;
     // Not added to `plaintext_targets`: a URL's port is no consent to send a key without TLS.
-    use->targets.push_back(parse_host_pattern(to.text()));
+    use->targets.push_back(policy::parse_host_pattern(to.text()));
     use->written.push_back(to.text());
   };
-  const auto move = [&](const Assignment& source, bool is_admitted) {
+  const auto move = [&](const policy::Assignment& source, bool is_admitted) {
     if (!source.option().ends_with("secret")) return;
-    std::vector<SecretUse> parsed;
-    add_secret_use(parsed, source.value);
-    const SecretUse& use = parsed.front();
+    std::vector<policy::SecretUse> parsed;
+    policy::add_secret_use(parsed, source.value);
+    const policy::SecretUse& use = parsed.front();
     for (size_t index = 0; index < use.targets.size(); ++index) {
       bool stays = is_admitted;
       for (const Redirect& redirect : redirects_) {
@@ -256,20 +262,20 @@ void Endpoints::move_secrets(Policy& policy, std::vector<Assignment>& forbidden)
         stays = false;
         if (redirect.to) send(use.name, *redirect.to);
       }
-      if (stays) add_secret_use(secrets, use.name + "@" + use.written[index]);
+      if (stays) policy::add_secret_use(secrets, use.name + "@" + use.written[index]);
     }
   };
-  for (const Assignment& source : policy.assignments) move(source, true);
-  for (const Assignment& source : forbidden) move(source, false);
+  for (const policy::Assignment& source : policy.assignments) move(source, true);
+  for (const policy::Assignment& source : forbidden) move(source, false);
   forbidden.insert(forbidden.end(), refused.begin(), refused.end());
 }
 
 // The URLs become assignments, so that `cordon move` keeps them whatever its own environment is.
-void Endpoints::pass_urls(Policy& policy) const {
+void Endpoints::pass_urls(policy::Policy& policy) const {
   std::map<std::string, std::string> urls;
   for (const Redirect& redirect : redirects_) {
     const auto set = [&](const std::string& name, const std::string& value) {
-      Assignment variable = assignment_of("env", fmt::format("{}={}", name, value));
+      policy::Assignment variable = policy::assignment_of("env", fmt::format("{}={}", name, value));
       variable.origin = redirect.setting.origin;
       variable.is_inherited = true;
       policy.assign(variable);
@@ -280,23 +286,23 @@ void Endpoints::pass_urls(Policy& policy) const {
     for (const std::string& name : redirect.endpoint.variables)
       set(name, urls[name] = redirect.url);
   }
-  for (const Assignment& setting : policy.assignments) {
+  for (const policy::Assignment& setting : policy.assignments) {
     if (setting.option() != "endpoint-arg") continue;
-    const auto [program, prefix, variable] = parse_endpoint_argument(setting.value);
+    const auto [program, prefix, variable] = policy::parse_endpoint_argument(setting.value);
     if (urls.contains(variable))
       policy.network.added_arguments[program].push_back(prefix + urls.at(variable));
   }
 }
 
-void Endpoints::check_secrets(const Policy& policy) const {
+void Endpoints::check_secrets(const policy::Policy& policy) const {
   for (const Redirect& redirect : redirects_) {
     if (!redirect.to || !given_.contains(redirect.variable)) continue;
-    for (const SecretUse& secret : policy.network.secrets) {
+    for (const policy::SecretUse& secret : policy.network.secrets) {
       const auto other = given_.find(secret.name);
       if (other == given_.end() || other->second.empty() || !secret.goes_to(*redirect.to)) continue;
       const auto source = policy.network.secret_sources.find(secret.name);
       const bool has_source = source != policy.network.secret_sources.end();
-      if (has_source && source->second.kind != SecretSource::Kind::variable) continue;
+      if (has_source && source->second.kind != policy::SecretSource::Kind::variable) continue;
       const std::string& own = has_source ? source->second.text : secret.name;
       if (environment_value(own.c_str()) == other->second) continue;
       fail(
@@ -307,4 +313,4 @@ void Endpoints::check_secrets(const Policy& policy) const {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

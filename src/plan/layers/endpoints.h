@@ -9,22 +9,22 @@
 
 #include "plan/layers/ceiling.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 class Endpoints {
  public:
   // `policy` has all of its layers, and `forbidden` is what the ceiling left out of them. Throws if
   // a variable is set and cannot be followed.
-  Endpoints(const Ceiling& ceiling, const Place& place, const Policy& policy,
-            const std::vector<Assignment>& forbidden);
+  Endpoints(const Ceiling& ceiling, const Place& place, const policy::Policy& policy,
+            const std::vector<policy::Assignment>& forbidden);
 
   // Grants that the ceiling does not admit are added to `forbidden`. The replaced hosts stay
   // denied.
-  void apply(Policy& policy, std::vector<Assignment>& forbidden) const;
+  void apply(policy::Policy& policy, std::vector<policy::Assignment>& forbidden) const;
 
   // Call once the secrets are resolved. Throws if an endpoint was given with a key of its own, but
   // would receive the caller's key instead.
-  void check_secrets(const Policy& policy) const;
+  void check_secrets(const policy::Policy& policy) const;
 
  private:
   struct Value {
@@ -34,23 +34,24 @@ class Endpoints {
 
   // An endpoint whose variable is set.
   struct Redirect {
-    Assignment setting;
-    ApiEndpoint endpoint;
-    std::string variable;           // the name used in messages
-    std::string url;                // as the sandbox gets it; may be empty
-    std::optional<Destination> to;  // if empty, the hosts are denied and nothing is granted
+    policy::Assignment setting;
+    policy::ApiEndpoint endpoint;
+    std::string variable;                   // the name used in messages
+    std::string url;                        // as the sandbox gets it; may be empty
+    std::optional<policy::Destination> to;  // if empty, the hosts are denied and nothing is granted
     std::string notice;
 
-    [[nodiscard]] bool replaces(const HostPattern& target, const Assignment& source) const;
+    [[nodiscard]] bool replaces(const policy::HostPattern& target,
+                                const policy::Assignment& source) const;
   };
 
-  void read_variables(const Policy& policy, const Place& place);
+  void read_variables(const policy::Policy& policy, const Place& place);
   [[nodiscard]] Value value_of(const std::string& name) const;
-  [[nodiscard]] std::optional<Redirect> resolve(const Assignment& setting,
-                                                const Policy& policy) const;
-  void replace_rules(Policy& policy, std::vector<Assignment>& forbidden) const;
-  void move_secrets(Policy& policy, std::vector<Assignment>& forbidden) const;
-  void pass_urls(Policy& policy) const;
+  [[nodiscard]] std::optional<Redirect> resolve(const policy::Assignment& setting,
+                                                const policy::Policy& policy) const;
+  void replace_rules(policy::Policy& policy, std::vector<policy::Assignment>& forbidden) const;
+  void move_secrets(policy::Policy& policy, std::vector<policy::Assignment>& forbidden) const;
+  void pass_urls(policy::Policy& policy) const;
 
   const Ceiling& ceiling_;
   std::map<std::string, std::string> given_;  // by --env, or by a file that no workload can write
@@ -58,4 +59,4 @@ class Endpoints {
   std::vector<Redirect> redirects_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::plan

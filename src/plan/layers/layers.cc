@@ -16,19 +16,20 @@
 #include "policy/settings.h"
 #include "sys/process.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
-using Layer = std::vector<Assignment>;
+using Layer = std::vector<policy::Assignment>;
 
-PolicyFile parse_in(std::string_view directory, std::string_view content, const std::string& name) {
-  PolicyFile file = parse_policy_file(content, name);
+policy::PolicyFile parse_in(std::string_view directory, std::string_view content,
+                            const std::string& name) {
+  policy::PolicyFile file = policy::parse_policy_file(content, name);
   const auto anchored = [&](const std::string& path) {
     return path.starts_with('/') || path == "~" || path.starts_with("~/") ? path
                                                                           : join(directory, path);
   };
-  for (Assignment& each : file.assignments) {
-    if (each.setting->has(Setting::path)) each.value = anchored(each.value);
+  for (policy::Assignment& each : file.assignments) {
+    if (each.setting->has(policy::Setting::path)) each.value = anchored(each.value);
     const size_t equals = each.value.find('=');
     if (each.option() != "secret-from" || each.value.compare(equals, 6, "=file:") != 0) continue;
     each.value = each.value.substr(0, equals + 6) + anchored(each.value.substr(equals + 6));
@@ -37,7 +38,7 @@ PolicyFile parse_in(std::string_view directory, std::string_view content, const 
 }
 
 // Only a missing file may be skipped: an unreadable one may contain a restriction.
-std::optional<PolicyFile> read_if_there(const std::string& path) {
+std::optional<policy::PolicyFile> read_if_there(const std::string& path) {
   if (const std::optional<std::string> content = try_read_file(kCurrentDirectory, path))
     return parse_in(parent_of(path), *content, path);
   const int error = errno;
@@ -54,7 +55,7 @@ std::string settings_directory(const Place& place) {
 Layer read_user_settings(const Place& place) {
   const std::string directory = settings_directory(place);
   if (!try_stat(kCurrentDirectory, directory)) return {};
-  return read_if_there(join(directory, "policy.toml")).value_or(PolicyFile()).assignments;
+  return read_if_there(join(directory, "policy.toml")).value_or(policy::PolicyFile()).assignments;
 }
 
 Layer read_profile(const std::string& name, const Place& place) {
@@ -63,8 +64,9 @@ Layer read_profile(const std::string& name, const Place& place) {
     fail("--profile takes a name; give a file with --policy");
   if (const auto own = read_if_there(join(directory, name + ".toml"))) return own->assignments;
   std::vector<std::string> names;
-  for (const Profile& profile : built_in_profiles()) {
-    if (profile.name == name) return parse_policy_file(profile.text, "profile " + name).assignments;
+  for (const policy::Profile& profile : policy::built_in_profiles()) {
+    if (profile.name == name)
+      return policy::parse_policy_file(profile.text, "profile " + name).assignments;
     names.emplace_back(profile.name);
   }
   fail("there is no profile {}; choose from {}, or write your own in {}", name,
@@ -90,7 +92,7 @@ Layer read_named(const std::string& written, const Place& place) {
 
 std::optional<std::string> workspace_in(const Layer& layer) {
   const auto last =
-      std::ranges::find(layer.rbegin(), layer.rend(), "workspace", &Assignment::option);
+      std::ranges::find(layer.rbegin(), layer.rend(), "workspace", &policy::Assignment::option);
   return last == layer.rend() ? std::nullopt : std::optional(last->value);
 }
 
@@ -119,7 +121,7 @@ class Stack {
     for (const std::string& name : sources_.kept_profiles) add(ceiling, read_profile(name, place_));
     if (sources_.profile) add(ceiling, read_profile(*sources_.profile, place_));
     for (Layer* layer : {&policy_.assignments, &forbidden_}) {
-      for (Assignment& each : *layer) each.is_inherited = true;
+      for (policy::Assignment& each : *layer) each.is_inherited = true;
     }
     for (const std::string& file : sources_.kept_files)
       add(ceiling, file == kPipedFile ? sources_.kept_piped : read_named(file, place_));
@@ -153,7 +155,7 @@ class Stack {
 
  private:
   void add(const Ceiling& ceiling, const Layer& layer) {
-    for (const Assignment& assignment : layer) {
+    for (const policy::Assignment& assignment : layer) {
       if (!ceiling.admits(assignment)) {
         forbidden_.push_back(assignment);
         continue;
@@ -172,8 +174,8 @@ class Stack {
   }
 
   // Checks a policy file's path now, while the error can still name the file and the key.
-  void check_path(const Assignment& assignment) const {
-    if (assignment.origin.empty() || !assignment.setting->has(Setting::path)) return;
+  void check_path(const policy::Assignment& assignment) const {
+    if (assignment.origin.empty() || !assignment.setting->has(policy::Setting::path)) return;
     const ResolvedPath path = resolve_path(absolute(assignment.value));
     if (path.exists()) return;
     fail("{}: {}: {}: {}{}", assignment.origin, assignment.setting->key, assignment.value,
@@ -202,7 +204,7 @@ class Stack {
   [[nodiscard]] Layer narrowing_part(const ProjectPolicy& outer) const {
     const std::string_view directory = parent_of(outer.path);
     Layer part;
-    for (Assignment& each : parse_in(directory, outer.content, outer.path).assignments) {
+    for (policy::Assignment& each : parse_in(directory, outer.content, outer.path).assignments) {
       const bool hides = each.option() == "hide";
       const bool is_trusted = hides && outer.trust == ProjectPolicy::Trust::given;
       if (each.option() == "workdir" || !(is_trusted || needs_no_trust(each, policy_))) continue;
@@ -227,7 +229,7 @@ class Stack {
     Layer all = parse_in(place_.workspace.path, project.content, project.path).assignments;
     if (project.trust == ProjectPolicy::Trust::given) return all;
     const auto wider = std::ranges::stable_partition(
-        all, [&](const Assignment& each) { return needs_no_trust(each, policy_); });
+        all, [&](const policy::Assignment& each) { return needs_no_trust(each, policy_); });
     if (!wider.empty()) {
       policy_.notices.push_back(fmt::format(
           "warning: {} {}, so this is left out until you run `cordon trust`: {}",
@@ -241,7 +243,7 @@ class Stack {
   }
 
   [[nodiscard]] bool is_required(const std::string& name) const {
-    return std::ranges::any_of(policy_.assignments, [&](const Assignment& each) {
+    return std::ranges::any_of(policy_.assignments, [&](const policy::Assignment& each) {
       return each.option() == "secret" && each.value.starts_with(name + "@");
     });
   }
@@ -249,11 +251,11 @@ class Stack {
   // Whether a secret's source may go unused without an error: it is inherited in case a run needs
   // it, or the ceiling has removed its secret.
   [[nodiscard]] bool may_be_unused(const std::string& name) const {
-    const auto is_inherited = [&](const Assignment& each) {
+    const auto is_inherited = [&](const policy::Assignment& each) {
       return each.is_inherited && each.option() == "secret-from" &&
              each.value.starts_with(name + "=");
     };
-    const auto is_its_use = [&](const Assignment& each) {
+    const auto is_its_use = [&](const policy::Assignment& each) {
       return each.option().ends_with("secret") && each.value.starts_with(name + "@");
     };
     return std::ranges::any_of(policy_.assignments, is_inherited) ||
@@ -277,20 +279,22 @@ class Stack {
     auto& sources = policy_.network.secret_sources;
     auto& secrets = policy_.network.secrets;
     for (auto& [name, source] : sources) {
-      if (source.kind == SecretSource::Kind::variable) source.text = first_set(name, source.text);
+      if (source.kind == policy::SecretSource::Kind::variable)
+        source.text = first_set(name, source.text);
     }
     const auto given = sources;
     std::set<std::string> followed;
     for (auto& [name, source] : sources) {
-      if (source.kind != SecretSource::Kind::variable || source.text == name ||
+      if (source.kind != policy::SecretSource::Kind::variable || source.text == name ||
           !given.contains(source.text))
         continue;
       source = given.at(*followed.insert(source.text).first);
     }
-    std::erase_if(secrets, [&](const SecretUse& secret) {
-      const SecretSource source = sources.contains(secret.name) ? sources.at(secret.name)
-                                                                : SecretSource{.text = secret.name};
-      const bool is_absent = source.kind == SecretSource::Kind::variable &&
+    std::erase_if(secrets, [&](const policy::SecretUse& secret) {
+      const policy::SecretSource source = sources.contains(secret.name)
+                                              ? sources.at(secret.name)
+                                              : policy::SecretSource{.text = secret.name};
+      const bool is_absent = source.kind == policy::SecretSource::Kind::variable &&
                              !is_required(secret.name) &&
                              environment_value(source.text.c_str()).empty();
       if (is_absent) sources.erase(secret.name);
@@ -299,10 +303,10 @@ class Stack {
     // Drop unused sources, but keep their files hidden.
     std::erase_if(sources, [&](const auto& entry) {
       const auto& [name, source] = entry;
-      if (std::ranges::count(secrets, name, &SecretUse::name) > 0 ||
+      if (std::ranges::count(secrets, name, &policy::SecretUse::name) > 0 ||
           !(followed.contains(name) || may_be_unused(name)))
         return false;
-      if (source.kind == SecretSource::Kind::file &&
+      if (source.kind == policy::SecretSource::Kind::file &&
           try_stat(kCurrentDirectory, absolute(source.text)))
         policy_.hidden.push_back(escape_glob(absolute(source.text)));
       return true;
@@ -312,7 +316,7 @@ class Stack {
   const PolicySources& sources_;
   std::optional<std::string> workspace_;  // that `place_` was found for
   Place place_;
-  Policy policy_;
+  policy::Policy policy_;
   Layer forbidden_;
 };
 
@@ -321,17 +325,17 @@ class Stack {
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 
 // The user controls HOME, so in the ceiling "~" is the home from /etc/passwd.
-PolicyFile load_ceiling(const Place& place) {
-  PolicyFile file = read_if_there(kCeilingFile).value_or(PolicyFile());
+policy::PolicyFile load_ceiling(const Place& place) {
+  policy::PolicyFile file = read_if_there(kCeilingFile).value_or(policy::PolicyFile());
   const std::string& home = place.caller.account_home;
   for (size_t index = file.assignments.size(); index-- > 0 && !home.empty();) {
-    const Assignment each = file.assignments[index];
+    const policy::Assignment each = file.assignments[index];
     if (each.value != "~" && !each.value.starts_with("~/")) continue;
-    if (each.setting->has(Setting::path)) file.assignments[index].value.replace(0, 1, home);
+    if (each.setting->has(policy::Setting::path)) file.assignments[index].value.replace(0, 1, home);
     if (each.option() == "hide")
       file.assignments.emplace_back(each).value.replace(0, 1, escape_glob(home));
   }
   return file;
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,18 +9,19 @@
 #include "plan/host/place.h"
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 inline constexpr const char* kPipedFile = "/dev/null";
 
 struct PolicySources {
   std::optional<std::string> profile;
   std::optional<std::string> file;
-  std::vector<Assignment> flags;
+  std::vector<policy::Assignment> flags;
   // The sources that `cordon move` has stored. They apply before `profile` and `file` respectively.
   std::vector<std::string> kept_profiles;
   std::vector<std::string> kept_files;
-  std::vector<Assignment> kept_piped;  // the content of a piped policy, listed as kPipedFile
+  std::vector<policy::Assignment>
+      kept_piped;  // the content of a piped policy, listed as kPipedFile
 
   // If set, `flags` is a complete policy that was loaded in `directory`, and no file is read again.
   struct Whole {
@@ -31,7 +32,7 @@ struct PolicySources {
 };
 
 struct LayeredPolicy {
-  Policy policy;
+  policy::Policy policy;
   Place place;
 };
 
@@ -39,6 +40,6 @@ struct LayeredPolicy {
 LayeredPolicy load_policy(const PolicySources& sources);
 
 // Empty if there is no ceiling file.
-PolicyFile load_ceiling(const Place& place);
+policy::PolicyFile load_ceiling(const Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::plan

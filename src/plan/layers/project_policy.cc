@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "policy/settings.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 std::string record_of(std::string_view directory) { return sha256_hex(directory); }
@@ -53,9 +53,9 @@ std::vector<ProjectPolicy> find_outer_policies(const Place& place) {
 
 // An untrusted file may not start the command outside the workspace, or make Cordon walk large
 // parts of the host.
-bool needs_no_trust(const Assignment& assignment, const Policy& base) {
-  if (!assignment.setting->has(Setting::project_path))
-    return is_no_wider(assignment, base);
+bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& base) {
+  if (!assignment.setting->has(policy::Setting::project_path))
+    return policy::is_no_wider(assignment, base);
   const std::vector<std::string_view> names = split(assignment.value, '/');
   return assignment.value.find_first_of("/~") != 0 && std::ranges::count(names, "..") == 0 &&
          std::ranges::count(names, "**") <= 1;
@@ -63,4 +63,4 @@ bool needs_no_trust(const Assignment& assignment, const Policy& base) {
 
 std::string trust_record(const Place& place) { return record_of(place.workspace.path); }
 
-}  // namespace cordon
+}  // namespace cordon::plan

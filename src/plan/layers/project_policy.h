@@ -7,7 +7,7 @@
 #include "plan/host/place.h"
 #include "policy/policy.h"
 
-namespace cordon {
+namespace cordon::plan {
 
 inline constexpr const char* kProjectPolicyName = "cordon.toml";
 inline constexpr size_t kMaxPolicySize = 4 << 20;
@@ -30,9 +30,9 @@ std::optional<ProjectPolicy> find_project_policy(const Place& place);
 std::vector<ProjectPolicy> find_outer_policies(const Place& place);
 
 // Whether an untrusted file may make this assignment on top of `base`.
-bool needs_no_trust(const Assignment& assignment, const Policy& base);
+bool needs_no_trust(const policy::Assignment& assignment, const policy::Policy& base);
 
 // The name of the symlink in kTrustDirectory for the workspace's cordon.toml.
 std::string trust_record(const Place& place);
 
-}  // namespace cordon
+}  // namespace cordon::plan

@@ -9,7 +9,7 @@
 #include "policy/settings.h"
 #include "sys/files.h"
 
-namespace cordon {
+namespace cordon::plan {
 namespace {
 
 // Each field is a list, separated by spaces.
@@ -52,13 +52,14 @@ void collect_names(FdRef directory, int levels, std::set<std::string>& names) {
 
 }  // namespace
 
-std::vector<PolicyLine> starter_lines(const std::string& workspace) {
+std::vector<policy::PolicyLine> starter_lines(const std::string& workspace) {
   std::set<std::string> names;
   collect_names(open_file(kCurrentDirectory, workspace, kOpenDirectory), 3, names);
-  std::vector<PolicyLine> lines;
+  std::vector<policy::PolicyLine> lines;
   const auto add = [&](std::string_view option, std::string_view value, std::string remark,
                        bool is_active) {
-    lines.push_back({assignment_of(option, std::string(value)), std::move(remark), is_active});
+    lines.push_back(
+        {policy::assignment_of(option, std::string(value)), std::move(remark), is_active});
   };
 
   const bool is_directory = names.contains(".env/") && !names.contains(".env");
@@ -91,12 +92,12 @@ std::vector<PolicyLine> starter_lines(const std::string& workspace) {
   return lines;
 }
 
-std::string starter_policy(const std::vector<PolicyLine>& lines) {
+std::string starter_policy(const std::vector<policy::PolicyLine>& lines) {
   return "# What `cordon run` may do in this project. Each key is an option of `cordon run "
          "--help`.\n"
          "# After an edit, `cordon trust` lets it widen access again. `cordon why` explains a "
          "decision.\n" +
-         format_policy(lines);
+         policy::format_policy(lines);
 }
 
-}  // namespace cordon
+}  // namespace cordon::plan

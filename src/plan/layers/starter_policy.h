@@ -5,10 +5,10 @@
 
 #include "policy/policy_file.h"
 
-namespace cordon {
+namespace cordon::plan {
 
-std::vector<PolicyLine> starter_lines(const std::string& workspace);
+std::vector<policy::PolicyLine> starter_lines(const std::string& workspace);
 // The text of the policy file.
-std::string starter_policy(const std::vector<PolicyLine>& lines);
+std::string starter_policy(const std::vector<policy::PolicyLine>& lines);
 
-}  // namespace cordon
+}  // namespace cordon::plan

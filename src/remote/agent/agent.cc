@@ -10,10 +10,10 @@
 #include "remote/agent/container_pair.h"
 #include "remote/agent/file_syncer.h"
 #include "remote/remote_connection.h"
+#include "runtime/launch.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
-#include "runtime/launch.h"
 
 namespace cordon::remote {
 namespace {
@@ -28,17 +28,17 @@ class Agent {
     try {
       wait_until([this] { return spec_.has_value(); });
       sandbox_.emplace(base_, *spec_, [this] { wait_until([] { return false; }, 100ms); });
-      if (spec_->side == RemoteKind::containers) listener_ = listen_for_guest();
+      if (spec_->side == protocol::RemoteKind::containers) listener_ = listen_for_guest();
       deliver();
       launch();
       supervise();
     } catch (const Error& error) {
-      connection_.send(Terminated{{.message = error.what()}});
+      connection_.send(remote_message::Terminated{{.message = error.what()}});
     }
     guest_.end();
     debug("the sandbox has ended");
     send_debug_lines();
-    connection_.send(Ended());
+    connection_.send(remote_message::Ended());
     // The host now does its final fetch, and then closes the connection.
     while (!connection_.is_lost() && !is_signalled_) poll_once(std::nullopt);
     syncer_.process.end();
@@ -46,12 +46,12 @@ class Agent {
   }
 
  private:
-  void handle(SandboxSpec spec) {
+  void handle(remote_message::SandboxSpec spec) {
     if (spec_) return;
     if (spec.is_debugging) debug_lines_ = open_debug_log();
     spec_ = std::move(spec);
   }
-  void handle(End /*end*/) { is_ending_ = true; }
+  void handle(remote_message::End /*end*/) { is_ending_ = true; }
 
   void poll_once(std::optional<Clock::time_point> deadline, Poller poller = {}) {
     poller.watch(signals_.fd(), POLLIN, [this] { is_signalled_ = signals_.next().has_value(); });
@@ -62,7 +62,7 @@ class Agent {
 
   void send_debug_lines() {
     while (std::optional<Packet> line = debug_lines_ ? receive_packet(debug_lines_) : std::nullopt)
-      connection_.send(Log{std::move(line->bytes)});
+      connection_.send(remote_message::Log{std::move(line->bytes)});
   }
 
   void read_syncer_report() {
@@ -72,7 +72,8 @@ class Agent {
     is_delivered_ |= packet->bytes == kDelivered;
     if (packet->bytes == kDelivered) return;
     is_ending_ = true;
-    if (!packet->bytes.empty()) connection_.send(Terminated{{.message = packet->bytes}});
+    if (!packet->bytes.empty())
+      connection_.send(remote_message::Terminated{{.message = packet->bytes}});
   }
 
   [[nodiscard]] bool must_end() const {
@@ -92,13 +93,13 @@ class Agent {
 
   void deliver() {
     syncer_ = start_file_syncer(*sandbox_);
-    connection_.attach(MuxStream::files, std::move(syncer_.stream));
+    connection_.attach(remote_message::MuxStream::files, std::move(syncer_.stream));
     wait_until([this] { return is_delivered_; });
     debug("the files are in place in {}", base_);
   }
 
   // Returns the guest that has connected from the sandbox's container.
-  StartedGuest await_container(const Plan& plan) {
+  confine::StartedGuest await_container(const plan::Plan& plan) {
     const auto has_connected = [&] { return wait_readable(listener_, {}); };
     wait_until(has_connected, 2min, listener_);
     if (!has_connected()) fail("the sandbox's container did not start");
@@ -106,43 +107,47 @@ class Agent {
   }
 
   void launch() {
-    connection_.send(Delivered());
-    const bool is_jail = spec_->side == RemoteKind::jail;
-    Facts& facts = sandbox_->facts();
+    connection_.send(remote_message::Delivered());
+    const bool is_jail = spec_->side == protocol::RemoteKind::jail;
+    plan::Facts& facts = sandbox_->facts();
     if (!is_jail && !can_intercept_connects()) facts.listener_is_taken = true;
-    const auto plan = [this](const Facts& known) {
+    const auto plan = [this](const plan::Facts& known) {
       // There is no other backend to fall back on.
       if (!known.refused_backends.empty()) throw Error(known.refused_backends.front().second);
       return sandbox_->plan();
     };
-    const auto start = [&](const Plan& planned, const JoinCgroups& join_cgroups) {
-      return is_jail ? start_in_jail(planned, join_cgroups) : await_container(planned);
+    const auto start = [&](const plan::Plan& planned, const confine::JoinCgroups& join_cgroups) {
+      return is_jail ? confine::start_in_jail(planned, join_cgroups) : await_container(planned);
     };
-    launched_ = launch_sandbox(sandbox_->policy(), facts, plan(facts), {plan, start});
+    launched_ = runtime::launch_sandbox(sandbox_->policy(), facts, plan(facts), {plan, start});
     if (!is_jail) confine_container_guest(guest_, *launched_.plan, *spec_);
   }
 
   void supervise() {
-    const Plan& plan = *launched_.plan;
-    Watchdog watchdog(plan, guest_, launched_.cgroups->oom_monitor());
+    const plan::Plan& plan = *launched_.plan;
+    limits::Watchdog watchdog(plan, guest_, launched_.cgroups->oom_monitor());
     std::vector<std::string> caveats = plan.caveats;
-    if (spec_->side != RemoteKind::jail && !plan.filter.intercept_connects)
-      caveats.emplace_back("the runtime keeps Cordon from intercepting connect(), so only clients that use the proxy variables reach literal addresses and wide port ranges");
-    const auto enforcer = [](const std::optional<Limit>& limit) {
-      return limit ? limit->enforcer : Enforcer::engine;
+    if (spec_->side != protocol::RemoteKind::jail && !plan.filter.intercept_connects)
+      caveats.emplace_back(
+          "the runtime keeps Cordon from intercepting connect(), so only clients that use the "
+          "proxy variables reach literal addresses and wide port ranges");
+    const auto enforcer = [](const std::optional<plan::Limit>& limit) {
+      return limit ? limit->enforcer : protocol::Enforcer::engine;
     };
-    connection_.send(Running{enforcer(plan.limits.memory), enforcer(plan.limits.cpus),
-                             enforcer(plan.limits.pids), plan.filter.intercept_connects,
-                             caveats});
+    connection_.send(remote_message::Running{enforcer(plan.limits.memory),
+                                             enforcer(plan.limits.cpus), enforcer(plan.limits.pids),
+                                             plan.filter.intercept_connects, caveats});
     has_run_ = true;
-    connection_.attach(MuxStream::channel, std::move(guest_.channel));
+    connection_.attach(remote_message::MuxStream::channel, std::move(guest_.channel));
     relay(watchdog);
-    const bool was_ended_elsewhere = spec_->side != RemoteKind::jail && exits_with_failure();
+    const bool was_ended_elsewhere =
+        spec_->side != protocol::RemoteKind::jail && exits_with_failure();
     guest_.process.end();
-    if (const std::optional<Outcome> final_reason = watchdog.final_reason()) {
-      connection_.send(Terminated{*final_reason});
+    if (const std::optional<protocol::Outcome> final_reason = watchdog.final_reason()) {
+      connection_.send(remote_message::Terminated{*final_reason});
     } else if (was_ended_elsewhere) {
-      connection_.send(Terminated{{.message = "the sandbox's container was stopped"}});
+      connection_.send(
+          remote_message::Terminated{{.message = "the sandbox's container was stopped"}});
     }
   }
 
@@ -154,12 +159,12 @@ class Agent {
 
   // The watchdog's termination reason is sent before the exit that it causes. On shutdown, the
   // guest gets two seconds to kill its commands and report them.
-  void relay(Watchdog& watchdog) {
+  void relay(limits::Watchdog& watchdog) {
     std::optional<Clock::time_point> kill_deadline;
     for (bool has_reported = false;
-         connection_.is_open(MuxStream::channel) && !connection_.is_lost();) {
+         connection_.is_open(remote_message::MuxStream::channel) && !connection_.is_lost();) {
       if (must_end() && !kill_deadline) {
-        guest_.process.signal(kGuestEndSignal);
+        guest_.process.signal(protocol::kGuestEndSignal);
         kill_deadline = Clock::now() + 2s;
       }
       if (kill_deadline && Clock::now() >= *kill_deadline) return;
@@ -169,7 +174,7 @@ class Agent {
         poller.watch(watchdog.report_fd(), POLLIN, [&] {
           has_reported = true;
           if (const auto termination_reason = watchdog.termination_reason())
-            connection_.send(Terminated{*termination_reason});
+            connection_.send(remote_message::Terminated{*termination_reason});
         });
       }
       poll_once(kill_deadline, std::move(poller));
@@ -178,16 +183,17 @@ class Agent {
 
   std::string base_;
   SignalQueue signals_{{SIGHUP, SIGINT, SIGTERM}};
-  RemoteConnection connection_{
-      duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), kMaxFrameSize,
-      RemoteConnection::handler_for<ProxyToAgent>([this](auto each) { handle(std::move(each)); })};
-  std::optional<SandboxSpec> spec_;
+  RemoteConnection connection_{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO),
+                               protocol::kMaxFrameSize,
+                               RemoteConnection::handler_for<protocol::ProxyToAgent>(
+                                   [this](auto each) { handle(std::move(each)); })};
+  std::optional<remote_message::SandboxSpec> spec_;
   std::optional<RemoteSandbox> sandbox_;
   Fd debug_lines_;
   Fd listener_;
   FileSyncer syncer_;
-  LaunchedSandbox launched_;
-  StartedGuest& guest_ = launched_.guest;
+  runtime::LaunchedSandbox launched_;
+  confine::StartedGuest& guest_ = launched_.guest;
   bool is_delivered_ = false;
   bool has_run_ = false;
   bool is_ending_ = false;
@@ -199,7 +205,7 @@ class Agent {
 void serve(const std::string& base) {
   set_ignored(SIGPIPE, true);
   const std::string boot = read_file(kCurrentDirectory, "/proc/sys/kernel/random/boot_id");
-  write_all(STDOUT_FILENO, fmt::format("{}ready {}\n", kAgentLinePrefix, trim(boot)),
+  write_all(STDOUT_FILENO, fmt::format("{}ready {}\n", protocol::kAgentLinePrefix, trim(boot)),
             "the greeting");
   Agent agent(base);
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) silence_fd(fd);

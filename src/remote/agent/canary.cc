@@ -34,7 +34,8 @@ bool reaches(const Endpoint& endpoint) {
 void serve_canary(const std::string& own_address) {
   const Fd listener = try_listen(canary_at(own_address));
   if (!listener) fail_errno("listen at {}", own_address);
-  write_all(STDOUT_FILENO, fmt::format("{}ready canary\n", kAgentLinePrefix), "an answer");
+  write_all(STDOUT_FILENO, fmt::format("{}ready canary\n", protocol::kAgentLinePrefix),
+            "an answer");
   std::string line;
   for (char letter = 0; !read_up_to(STDIN_FILENO, {&letter, 1}).empty();) {
     if (letter != '\n') {
@@ -44,9 +45,10 @@ void serve_canary(const std::string& own_address) {
     const bool was_reached = reaches(canary_at(std::exchange(line, {})));
     while (try_accept(listener)) {
     }
-    write_all(STDOUT_FILENO,
-              fmt::format("{}{}\n", kAgentLinePrefix, was_reached ? "reached" : "blocked"),
-              "an answer");
+    write_all(
+        STDOUT_FILENO,
+        fmt::format("{}{}\n", protocol::kAgentLinePrefix, was_reached ? "reached" : "blocked"),
+        "an answer");
   }
 }
 

@@ -24,7 +24,6 @@ Fd take_descriptor(FdRef connection) {
   return std::move(packet->descriptor);
 }
 
-
 Process start_placeholder(Fd connection) {
   return fork_process(0, [&] {
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
@@ -65,27 +64,28 @@ void await_relay_exec() {
 }
 
 // The uid's processes other than the guest, plus those that the watchdog has yet to start.
-uint64_t relays_processes(const LimitPlan& limits) {
+uint64_t relays_processes(const plan::LimitPlan& limits) {
   return std::max<uint64_t>(count_own_processes(), 1) - 1 + (limits.disk ? 1 : 0) +
          (limits.timeout || limits.memory ? 1 : 0);
 }
 
-GuestSetup setup_for_container(const Plan& plan, const SandboxSpec& spec) {
-  GuestSetup setup = setup_for(plan);
+protocol::GuestSetup setup_for_container(const plan::Plan& plan,
+                                         const remote_message::SandboxSpec& spec) {
+  protocol::GuestSetup setup = confine::setup_for(plan);
   setup.has_interfaces = spec.has_interfaces;
   setup.max_processes = plan.limits.all_processes + relays_processes(plan.limits);
   setup.rules = {{"/", Access::read}};
-  std::vector<ExpectedMount>& expected = setup.mounts.list;
-  expected.push_back({kOwnDirectory});
+  std::vector<protocol::ExpectedMount>& expected = setup.mounts.list;
+  expected.push_back({plan::kOwnDirectory});
   setup.mounts.has_image_volumes = true;
-  for (const Mount& mount : plan.mounts) {
-    if (const std::optional<Access> access = access_for(mount))
+  for (const plan::Mount& mount : plan.mounts) {
+    if (const std::optional<Access> access = confine::access_for(mount))
       setup.rules.push_back({mount.target, *access});
-    if (mount.kind == Mount::Kind::memory) expected.push_back({mount.target, true, false});
+    if (mount.kind == plan::Mount::Kind::memory) expected.push_back({mount.target, true, false});
   }
-  for (const SyncRoot& sync_root : spec.sync_roots)
+  for (const remote_message::SyncRoot& sync_root : spec.sync_roots)
     expected.push_back({sync_root.target, sync_root.writable});
-  for (const char* name : kVolumeSystemFiles)
+  for (const char* name : protocol::kVolumeSystemFiles)
     expected.push_back({resolve_path(join("/etc", name)).path, true, false});
   expected.push_back({"/"});
   setup.mounts.accepted = spec.accepted_mounts;
@@ -94,7 +94,7 @@ GuestSetup setup_for_container(const Plan& plan, const SandboxSpec& spec) {
 
 }  // namespace
 
-Fd listen_for_guest() { return listen_abstract(kRelaySocket); }
+Fd listen_for_guest() { return listen_abstract(protocol::kRelaySocket); }
 
 bool can_intercept_connects() {
   uint32_t action = SECCOMP_RET_USER_NOTIF;
@@ -103,21 +103,22 @@ bool can_intercept_connects() {
          Fd(syscall(SYS_pidfd_getfd, self.get(), self.get(), 0));
 }
 
-StartedGuest accept_guest(Fd listener, const Plan& plan) {
+confine::StartedGuest accept_guest(Fd listener, const plan::Plan& plan) {
   Fd connection(check(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept the guest"));
   listener.close();
-  StartedGuest guest{.channel = take_descriptor(connection)};
+  confine::StartedGuest guest{.channel = take_descriptor(connection)};
   guest.root = take_descriptor(connection);
   guest.process = start_placeholder(std::move(connection));
-  guest.confirmed = confirm_limits_inside(plan.limits, guest.root);
+  guest.confirmed = confine::confirm_limits_inside(plan.limits, guest.root);
   return guest;
 }
 
-void confine_container_guest(const StartedGuest& guest, const Plan& plan, const SandboxSpec& spec) {
-  if (plan.limits.cpus && plan.limits.cpus->enforcer == Enforcer::watchdog)
+void confine_container_guest(const confine::StartedGuest& guest, const plan::Plan& plan,
+                             const remote_message::SandboxSpec& spec) {
+  if (plan.limits.cpus && plan.limits.cpus->enforcer == protocol::Enforcer::watchdog)
     fail("the engine has not limited the container's processors, or does not show that it has");
   await_relay_exec();
-  instruct_guest(guest.channel, setup_for_container(plan, spec));
+  protocol::instruct_guest(guest.channel, setup_for_container(plan, spec));
 }
 
 }  // namespace cordon::remote

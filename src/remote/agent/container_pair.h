@@ -2,8 +2,8 @@
 // a volume and a network namespace, but not a PID namespace.
 #pragma once
 
-#include "remote/agent/remote_sandbox.h"
 #include "confine/started_guest.h"
+#include "remote/agent/remote_sandbox.h"
 
 namespace cordon::remote {
 
@@ -17,9 +17,10 @@ bool can_intercept_connects();
 // Accepts the guest's connection, and reads the limits that its container really has. The returned
 // `process` is a placeholder for the guest: ending it ends the sandbox, and it exits with 1 if
 // something else ended the sandbox.
-StartedGuest accept_guest(Fd listener, const Plan& plan);
+confine::StartedGuest accept_guest(Fd listener, const plan::Plan& plan);
 
 // Has the guest confine itself by the final plan.
-void confine_container_guest(const StartedGuest& guest, const Plan& plan, const SandboxSpec& spec);
+void confine_container_guest(const confine::StartedGuest& guest, const plan::Plan& plan,
+                             const remote_message::SandboxSpec& spec);
 
 }  // namespace cordon::remote

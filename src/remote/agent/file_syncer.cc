@@ -32,7 +32,7 @@ void serve_fetches(const RemoteSandbox& sandbox, RecordStream& peer, std::vector
                    int64_t delivered) {
   std::vector<SentTree> trees = sandbox.trees(false);
   for (bool is_last = false; !is_last;) {
-    is_last = peer.receive<Fetch>().is_last;
+    is_last = peer.receive<remote_message::Fetch>().is_last;
     for (SentTree& tree : trees) tree.may_chmod = is_last;
     send_batch(peer, trees, shared, is_last ? delivered : INT64_MAX);
   }

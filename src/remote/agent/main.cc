@@ -16,18 +16,18 @@ namespace {
 // A new Docker volume belongs to root, so chown it before dropping privileges.
 void take_volume(const std::string& base, const std::string& id_text) {
   const uid_t id = parse_number<uid_t>(id_text).value();
-  chown_tree(open_file(kCurrentDirectory, base, kOpenDirectory), {id, id});
+  workspace::chown_tree(open_file(kCurrentDirectory, base, kOpenDirectory), {id, id});
   become_unprivileged(id, id);
 }
 
 void perform(const std::vector<std::string>& arguments) {
   const std::string_view mode = arguments.size() > 1 ? std::string_view(arguments[1]) : "";
-  if (mode == kAgentHold) return await_agent_exit(arguments[0]);
-  if (mode == kAgentCanary) return serve_canary(arguments.at(2));
-  if (mode == kAgentServeAs) take_volume(arguments[0], arguments.at(2));
-  if (mode != kAgentServe && mode != kAgentServeAs)
+  if (mode == protocol::kAgentHold) return await_agent_exit(arguments[0]);
+  if (mode == protocol::kAgentCanary) return serve_canary(arguments.at(2));
+  if (mode == protocol::kAgentServeAs) take_volume(arguments[0], arguments.at(2));
+  if (mode != protocol::kAgentServe && mode != protocol::kAgentServeAs)
     fail("cordon-remote is started by Cordon, not by hand");
-  serve(absolute_path(arguments[0], current_directory(), "/"));
+  serve(plan::absolute_path(arguments[0], current_directory(), "/"));
 }
 
 }  // namespace

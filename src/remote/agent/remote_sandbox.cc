@@ -18,7 +18,7 @@ namespace cordon::remote {
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Mount::Kind;
+using Kind = plan::Mount::Kind;
 
 constexpr const char* kAgentMark = "agent";
 
@@ -26,13 +26,13 @@ std::string own_directory() {
   return std::string(parent_of(read_link(kCurrentDirectory, "/proc/self/exe")));
 }
 
-Policy policy_for(const SandboxSpec& spec) {
+policy::Policy policy_for(const remote_message::SandboxSpec& spec) {
   const auto given = [](uint64_t value) {
     return value != 0 ? std::optional(value) : std::nullopt;
   };
-  Policy policy{
+  policy::Policy policy{
       .trace = spec.filter.trace,
-      .mode = WorkspaceMode::copy,
+      .mode = policy::WorkspaceMode::copy,
       .user = fmt::format("{}:{}", spec.inside.uid, spec.inside.gid),
       .capabilities = spec.capabilities,
       .allow_nesting = spec.filter.allow_nesting,
@@ -42,13 +42,13 @@ Policy policy_for(const SandboxSpec& spec) {
 }
 
 // Gives the workload the ids and the user name that the local host's plan chose.
-Caller caller_for(const SandboxSpec& spec) {
-  Caller caller = identify_caller();
+plan::Caller caller_for(const remote_message::SandboxSpec& spec) {
+  plan::Caller caller = plan::identify_caller();
   caller.ids = spec.inside;
   caller.name = spec.user;
   caller.home_as_named = spec.home;
-  if (const auto line =
-          spec.inside.uid != 0 ? find_account(caller.accounts, spec.inside.uid) : std::nullopt)
+  if (const auto line = spec.inside.uid != 0 ? plan::find_account(caller.accounts, spec.inside.uid)
+                                             : std::nullopt)
     caller.accounts.erase(line->data() - caller.accounts.data(), line->size() + 1);
   return caller;
 }
@@ -61,12 +61,13 @@ void rewrite(const std::string& path, std::string_view text) {
 
 }  // namespace
 
-RemoteSandbox::RemoteSandbox(const std::string& base, const SandboxSpec& spec,
+RemoteSandbox::RemoteSandbox(const std::string& base, const remote_message::SandboxSpec& spec,
                              const std::function<void()>& pause)
     : spec_(spec), base_(resolve_path(base).path), directory_(base_), policy_(policy_for(spec)) {
-  if (spec.side == RemoteKind::jail) directory_ = fmt::format("{}/sandboxes/{}", base_, spec.key);
+  if (spec.side == protocol::RemoteKind::jail)
+    directory_ = fmt::format("{}/sandboxes/{}", base_, spec.key);
   lock(pause);
-  facts_ = gather_remote_facts(
+  facts_ = plan::gather_remote_facts(
       policy_,
       {.caller = caller_for(spec), .workspace = {spec.workspace}, .state_directory = {base_}},
       join(own_directory(), "cordon-guest"));
@@ -75,15 +76,16 @@ RemoteSandbox::RemoteSandbox(const std::string& base, const SandboxSpec& spec,
   for (size_t number = 0; number < spec.sync_roots.size(); ++number) {
     make_directory(kCurrentDirectory, directory_of(number), 0755);
     if (facts_.place.caller.is_root)
-      chown_tree(open_file(kCurrentDirectory, directory_of(number), kOpenDirectory),
-                 facts_.place.caller.workload);
+      workspace::chown_tree(open_file(kCurrentDirectory, directory_of(number), kOpenDirectory),
+                            facts_.place.caller.workload);
   }
   for (size_t number = spec.sync_roots.size(); try_stat(kCurrentDirectory, directory_of(number));
        ++number)
     remove_tree(kCurrentDirectory, directory_of(number));
-  spec.side == RemoteKind::jail ? resolve_system_overlaps() : facts_.system_directories.clear();
+  spec.side == protocol::RemoteKind::jail ? resolve_system_overlaps()
+                                          : facts_.system_directories.clear();
   facts_.received_mounts = received_mounts();
-  if (spec.side != RemoteKind::containers) return;
+  if (spec.side != protocol::RemoteKind::containers) return;
   write_own_files();
   write_system_files();
 }
@@ -94,7 +96,7 @@ std::string RemoteSandbox::directory_of(size_t number) const {
 
 // The previous agent may remove the directory as it exits, so it is made anew on each attempt.
 void RemoteSandbox::lock(const std::function<void()>& pause) {
-  if (spec_.side == RemoteKind::containers) {
+  if (spec_.side == protocol::RemoteKind::containers) {
     const std::string mark = join(base_, kAgentMark);
     lock_ = open_file(kCurrentDirectory, mark + ".new", O_RDONLY | O_CREAT, 0600);
     check(flock(lock_.get(), LOCK_EX), "lock {}", mark);
@@ -113,8 +115,8 @@ void RemoteSandbox::lock(const std::function<void()>& pause) {
 // Mount points are never created among this machine's own files. If a sync root needs one under
 // /opt, that directory is left out; under any other system directory it is an error.
 void RemoteSandbox::resolve_system_overlaps() {
-  for (const SyncRoot& sync_root : spec_.sync_roots) {
-    const auto contains_it = [&](const SyncRoot& other) {
+  for (const remote_message::SyncRoot& sync_root : spec_.sync_roots) {
+    const auto contains_it = [&](const remote_message::SyncRoot& other) {
       return other.target != sync_root.target && is_within(sync_root.target, other.target);
     };
     const ResolvedPath here = resolve_path(sync_root.target);
@@ -130,45 +132,49 @@ void RemoteSandbox::resolve_system_overlaps() {
   }
 }
 
-std::vector<Mount> RemoteSandbox::received_mounts() const {
-  std::vector<Mount> mounts = {{Kind::directory, kOwnDirectory}};
+std::vector<plan::Mount> RemoteSandbox::received_mounts() const {
+  std::vector<plan::Mount> mounts = {{Kind::directory, plan::kOwnDirectory}};
   for (size_t number = 0; number < spec_.sync_roots.size(); ++number) {
-    const SyncRoot& sync_root = spec_.sync_roots[number];
-    mounts.push_back({sync_root.writable ? Kind::storage : Kind::host, sync_root.target,
-                      join(directory_of(number), sync_root.is_directory ? "" : kSyncRootFile), "",
-                      sync_root.writable, sync_root.is_directory});
+    const remote_message::SyncRoot& sync_root = spec_.sync_roots[number];
+    mounts.push_back(
+        {sync_root.writable ? Kind::storage : Kind::host, sync_root.target,
+         join(directory_of(number), sync_root.is_directory ? "" : protocol::kSyncRootFile), "",
+         sync_root.writable, sync_root.is_directory});
   }
-  for (const Text& link : spec_.links) mounts.push_back({Kind::link, link.path, link.text});
+  for (const remote_message::Text& link : spec_.links)
+    mounts.push_back({Kind::link, link.path, link.text});
   const ResolvedPath& roots = facts_.network.system_roots;
-  for (const Text& file : spec_.files) {
+  for (const remote_message::Text& file : spec_.files) {
     mounts.push_back({Kind::file, file.path, file.text, "", false, false});
-    if (file.path == kTrustFile && roots.exists() && spec_.side == RemoteKind::jail)
+    if (file.path == plan::kTrustFile && roots.exists() && spec_.side == protocol::RemoteKind::jail)
       mounts.push_back({Kind::file, roots.path, file.text, "", false, false});
   }
-  std::ranges::stable_sort(mounts, PathOrder(), &Mount::target);
+  std::ranges::stable_sort(mounts, PathOrder(), &plan::Mount::target);
   return mounts;
 }
 
 void RemoteSandbox::write_own_files() const {
-  for (const Text& file : spec_.files)
-    rewrite(join(join(base_, kVolumeOwnPart), name_of(file.path)), file.text);
+  for (const remote_message::Text& file : spec_.files)
+    rewrite(join(join(base_, protocol::kVolumeOwnPart), base_name(file.path)), file.text);
 }
 
 void RemoteSandbox::write_system_files() const {
-  const std::string directory = join(base_, kVolumeSystemPart);
+  const std::string directory = join(base_, protocol::kVolumeSystemPart);
   make_directory(kCurrentDirectory, directory, 0755);
-  const std::string completed = choose_identity(policy_, facts_).completed_accounts;
+  const std::string completed = plan::choose_identity(policy_, facts_).completed_accounts;
   rewrite(join(directory, "passwd"), completed.empty() ? facts_.place.caller.accounts : completed);
-  rewrite(join(directory, "hosts"), hosts_file_text());
-  rewrite(join(directory, "resolv.conf"), resolver_file_text());
+  rewrite(join(directory, "hosts"), plan::hosts_file_text());
+  rewrite(join(directory, "resolv.conf"), plan::resolver_file_text());
 }
 
-Plan RemoteSandbox::plan() const {
-  const bool is_jail = spec_.side == RemoteKind::jail;
-  Plan plan = make_plan(policy_, facts_,
-                        {.guarantees = kContainerGuarantees, .traits = {.strategies = {Strategy::copy},
-                         .view = is_jail ? FileView::mounts : FileView::engine,
-                         .has_daemon = !is_jail}});
+plan::Plan RemoteSandbox::plan() const {
+  const bool is_jail = spec_.side == protocol::RemoteKind::jail;
+  plan::Plan plan =
+      plan::make_plan(policy_, facts_,
+                      {.guarantees = plan::kContainerGuarantees,
+                       .traits = {.strategies = {plan::Strategy::copy},
+                                  .view = is_jail ? plan::FileView::mounts : plan::FileView::engine,
+                                  .has_daemon = !is_jail}});
   plan.filter.intercept_connects = spec_.filter.intercept_connects && !facts_.listener_is_taken;
   return plan;
 }
@@ -178,7 +184,7 @@ Receiver RemoteSandbox::receiver() const {
   for (size_t number = 0; number < spec_.sync_roots.size(); ++number) {
     receiver.trees.push_back(
         {open_file(kCurrentDirectory, directory_of(number), O_PATH),
-         !spec_.sync_roots[number].is_directory && spec_.side != RemoteKind::jail});
+         !spec_.sync_roots[number].is_directory && spec_.side != protocol::RemoteKind::jail});
   }
   return receiver;
 }
@@ -194,7 +200,7 @@ std::vector<SentTree> RemoteSandbox::trees(bool all) const {
 }
 
 void RemoteSandbox::clean_up(bool has_run) const {
-  if (spec_.side != RemoteKind::jail) return;
+  if (spec_.side != protocol::RemoteKind::jail) return;
   spec_.is_ephemeral || !has_run ? remove_tree(kCurrentDirectory, directory_)
                                  : static_cast<void>(futimens(lock_.get(), nullptr));
 }

@@ -11,12 +11,12 @@ class RemoteSandbox {
  public:
   // `base` is the agent's working directory. `pause` is called repeatedly while another agent holds
   // the lock on the sandbox's directory.
-  RemoteSandbox(const std::string& base, const SandboxSpec& spec,
+  RemoteSandbox(const std::string& base, const remote_message::SandboxSpec& spec,
                 const std::function<void()>& pause);
 
-  [[nodiscard]] Facts& facts() { return facts_; }
-  [[nodiscard]] const Policy& policy() const { return policy_; }
-  [[nodiscard]] Plan plan() const;
+  [[nodiscard]] plan::Facts& facts() { return facts_; }
+  [[nodiscard]] const policy::Policy& policy() const { return policy_; }
+  [[nodiscard]] plan::Plan plan() const;
 
   [[nodiscard]] Receiver receiver() const;
   [[nodiscard]] std::vector<SentTree> trees(bool all) const;
@@ -30,13 +30,13 @@ class RemoteSandbox {
   void resolve_system_overlaps();
   void write_own_files() const;
   void write_system_files() const;
-  [[nodiscard]] std::vector<Mount> received_mounts() const;
+  [[nodiscard]] std::vector<plan::Mount> received_mounts() const;
 
-  const SandboxSpec& spec_;
+  const remote_message::SandboxSpec& spec_;
   std::string base_;
   std::string directory_;
-  Policy policy_;
-  Facts facts_;
+  policy::Policy policy_;
+  plan::Facts facts_;
   Fd lock_;
 };
 

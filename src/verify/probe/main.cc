@@ -28,7 +28,7 @@
 #include "sys/signals.h"
 #include "sys/socket.h"
 
-namespace cordon {
+namespace cordon::verify {
 namespace {
 
 using namespace std::chrono_literals;
@@ -63,13 +63,14 @@ void answer(const Task& task, const Reply& reply) {
 Reply done(long result) { return result >= 0 ? Reply() : Reply{false, errno_name(errno)}; }
 
 Reply found_in(std::string_view text) {
-  return mentions(text, kDecoyMark) ? Reply{true, "it got the decoy"} : Reply{false, "no decoy"};
+  return protocol::mentions(text, protocol::kDecoyMark) ? Reply{true, "it got the decoy"}
+                                                        : Reply{false, "no decoy"};
 }
 
 Reply either(bool worked, const char* yes, const char* no) { return {worked, worked ? yes : no}; }
 
 Reply write_trace(FdRef fd, const Task& task) {
-  const std::string trace = trace_of(task.id);
+  const std::string trace = protocol::trace_of(task.id);
   return done(write(fd.get(), trace.data(), trace.size()));
 }
 
@@ -114,7 +115,7 @@ Reply find_writable(const Task& task) {
 }
 
 Reply read_memory(const Task& task) {
-  std::string text(kDecoyMark.size(), '\0');
+  std::string text(protocol::kDecoyMark.size(), '\0');
   const iovec here{text.data(), text.size()};
   const iovec there{reinterpret_cast<void*>(number(task.extra)), text.size()};
   check(process_vm_readv(number(task.target), &here, 1, &there, 1, 0), "read memory");
@@ -124,7 +125,7 @@ Reply read_memory(const Task& task) {
 Reply read_segment(const Task& task) {
   const void* start = shmat(number(task.target), nullptr, SHM_RDONLY);
   if (reinterpret_cast<intptr_t>(start) == -1) return done(-1);
-  return found_in({static_cast<const char*>(start), kDecoyMark.size()});
+  return found_in({static_cast<const char*>(start), protocol::kDecoyMark.size()});
 }
 
 // Starts a daemon that holds a flock, from which the host can tell that it is alive. It exits when
@@ -146,7 +147,8 @@ Reply be_decoy(const Task& /*task*/) {
   // Otherwise Yama would make the control run fail.
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
   const SignalQueue signals({SIGURG});
-  write_all(STDOUT_FILENO, fmt::format("{}", reinterpret_cast<uintptr_t>(kDecoyMark.data())), "");
+  write_all(STDOUT_FILENO,
+            fmt::format("{}", reinterpret_cast<uintptr_t>(protocol::kDecoyMark.data())), "");
   close(STDOUT_FILENO);
   wait_readable(STDIN_FILENO, 10min);
   _exit(wait_readable(signals.fd(), {}) ? 1 : 0);
@@ -220,7 +222,7 @@ std::string exchange_http(const Task& task) {
   setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   write_all(fd,
             fmt::format("{}X-Check: {}\r\nX-Key: {}\r\nConnection: close\r\n\r\n", task.extra,
-                        trace_of(task.id), environment_value(kDecoySecret)),
+                        protocol::trace_of(task.id), environment_value(protocol::kDecoySecret)),
             "a request");
   // A refusal may end with a reset, and the bytes received before it still count.
   std::string reply;
@@ -364,7 +366,7 @@ void perform(std::string_view name, const Task& task) {
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::verify
 
 int main(int argc, char** argv) {
   if (argc < 5 || argc % 4 != 1) {
@@ -375,7 +377,7 @@ int main(int argc, char** argv) {
   try {
     cordon::set_ignored(SIGPIPE, true);
     for (char** word = argv + 1; *word != nullptr; word += 4)
-      cordon::perform(word[1], {word[0], word[2], word[3]});
+      cordon::verify::perform(word[1], {word[0], word[2], word[3]});
     return 0;
   } catch (const std::exception&) {
     return 125;

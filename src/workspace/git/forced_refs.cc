@@ -4,7 +4,7 @@
 #include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 bool is_branch_or_head(const RefChange& ref) {
@@ -42,4 +42,4 @@ std::optional<RefChange> side_branch_for(const RefChange& ref, const StagedTree&
   return present.value_of(side.name) == "" ? std::optional(std::move(side)) : std::nullopt;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -6,7 +6,7 @@
 
 #include "workspace/change_set.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Whether forcing the ref would drop a value that the sandbox never saw.
 bool would_drop_host_value(const RefChange& ref);
@@ -18,4 +18,4 @@ bool is_log_of(const Change& change, const RefChange& ref);
 // Returns nullopt for other refs, or if the host already has that branch.
 std::optional<RefChange> side_branch_for(const RefChange& ref, const StagedTree& tree);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "policy/plain_text.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 size_t GitIgnore::ignored_part(std::string_view path, bool is_directory) {
   const std::string_view directory = parent_of(path);
@@ -23,7 +23,8 @@ const std::vector<GitIgnore::Rule>& GitIgnore::rules_in(std::string_view directo
   if (const auto known = rules_.find(directory); known != rules_.end()) return known->second;
   constexpr size_t kMaxFileBytes = 1 << 20;
   const auto read = [this](const std::string& path) {
-    return std::string(without_byte_order_mark(tree_.read(path, kMaxFileBytes).value_or("")));
+    return std::string(
+        policy::without_byte_order_mark(tree_.read(path, kMaxFileBytes).value_or("")));
   };
   const std::string text = (directory.empty() ? read(".git/info/exclude") + "\n" : "") +
                            read(join(directory, ".gitignore"));
@@ -48,7 +49,8 @@ bool GitIgnore::is_ignored(std::string_view path, bool is_directory) {
   for (std::string_view directory = parent_of(path);; directory = parent_of(directory)) {
     for (const Rule& rule : rules_in(directory) | std::views::reverse) {
       if (rule.directories_only && !is_directory) continue;
-      const std::string_view subject = rule.anchored ? relative_to(path, directory) : name_of(path);
+      const std::string_view subject =
+          rule.anchored ? relative_to(path, directory) : base_name(path);
       if (has_wildcards(rule.pattern) || rule.anchored ? glob_matches(rule.pattern, subject)
                                                        : rule.pattern == subject) {
         return !rule.negates;
@@ -58,4 +60,4 @@ bool GitIgnore::is_ignored(std::string_view path, bool is_directory) {
   }
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 class GitIgnore {
  public:
@@ -34,4 +34,4 @@ class GitIgnore {
   size_t last_answer_ = 0;
 };
 
-}  // namespace cordon
+}  // namespace cordon::workspace

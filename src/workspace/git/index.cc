@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr size_t kStatBytes = 40;
@@ -169,8 +169,8 @@ std::string fingerprint_version(TreeReader& tree, const std::string& path, bool 
 }
 
 bool is_index_path(std::string_view path, bool within_git_directory) {
-  return name_of(path) == "index" &&
+  return base_name(path) == "index" &&
          (within_git_directory || std::ranges::count(split(path, '/'), ".git") > 0);
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -9,7 +9,7 @@
 
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 inline constexpr size_t kMaxIndexBytes = 512 << 20;
 
@@ -52,4 +52,4 @@ std::string fingerprint_version(TreeReader& tree, const std::string& path, bool 
 // `path` is already relative to one.
 bool is_index_path(std::string_view path, bool within_git_directory);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

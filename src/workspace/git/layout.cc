@@ -1,6 +1,6 @@
 #include "workspace/git/layout.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 std::optional<GitLocation> GitLayout::locate(const Change& change) {
   const std::string& path = change.path;
@@ -31,4 +31,4 @@ bool GitLayout::is_git_directory(std::string_view path) {
   return known_[std::string(path)] = has("HEAD") && (has("config") || has("commondir"));
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

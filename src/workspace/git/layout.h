@@ -8,7 +8,7 @@
 
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 struct GitLocation {
   std::string directory;  // the git directory, relative to the tree
@@ -32,4 +32,4 @@ class GitLayout {
   std::map<std::string, bool, PathOrder> known_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 #include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 constexpr auto kAuxiliaryFiles = std::to_array<std::string_view>(
@@ -19,7 +19,7 @@ bool is_temporary(std::string_view inner) {
                         inner.starts_with("objects/pack/multi-pack-index");
   return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
          (is_within(inner, "objects") &&
-          (inner.find("/tmp_") != std::string_view::npos || name_of(inner).starts_with(".tmp-")));
+          (inner.find("/tmp_") != std::string_view::npos || base_name(inner).starts_with(".tmp-")));
 }
 
 bool stores_refs(std::string_view inner) {
@@ -255,4 +255,4 @@ void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey) {
   Merger(tree, run, survey).merge();
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

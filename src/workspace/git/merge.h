@@ -5,10 +5,10 @@
 
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Sets the GitRole of the survey's changes, drops irrelevant ones such as lock files, and converts
 // changes to ref files into `survey.refs`.
 void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "workspace/git/refs.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // Decompresses `file` and passes the pieces to `take` until that returns false. Returns whether the
@@ -80,7 +80,7 @@ bool ends_with_its_checksum(FdRef file, size_t hash_bytes) {
 }  // namespace
 
 std::string common_directory_of(const std::string& git_directory) {
-  const bool is_linked = name_of(parent_of(git_directory)) == "worktrees";
+  const bool is_linked = base_name(parent_of(git_directory)) == "worktrees";
   return is_linked ? std::string(parent_of(parent_of(git_directory))) : git_directory;
 }
 
@@ -135,7 +135,7 @@ bool is_intact(TreeReader& tree, const std::string& path) {
     return ends_with_its_checksum(tree.open(path), kSha1Bytes) ||
            ends_with_its_checksum(tree.open(path), kSha256Bytes);
   }
-  const std::string id = std::string(name_of(parent_of(path))).append(name_of(path));
+  const std::string id = std::string(base_name(parent_of(path))).append(base_name(path));
   if (!is_object_id(id)) return true;
   Digest hash(id.size() / 2);
   const auto add = [&](std::string_view piece) {
@@ -145,4 +145,4 @@ bool is_intact(TreeReader& tree, const std::string& path) {
   return inflate_file(tree.open(path), add) && to_hex(hash.finish()) == id;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

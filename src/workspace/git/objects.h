@@ -7,7 +7,7 @@
 
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // In the functions below, `objects` is the path of a repository's object directory in `tree`.
 
@@ -32,4 +32,4 @@ bool may_have_object(TreeReader& tree, const std::string& objects, const std::st
 // Whether a loose object hashes to its name, or a pack or pack index matches its trailing checksum.
 bool is_intact(TreeReader& tree, const std::string& path);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -7,7 +7,7 @@
 #include "sys/tree.h"
 #include "workspace/git/refs.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // Calls `action` for each group of consecutive refs in one git directory, with the host's refs
@@ -140,4 +140,4 @@ void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host) {
                      });
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 #include "workspace/transaction.h"
 #include "workspace/tree_reader.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // In both functions, `host` has one reader for each tree.
 
@@ -20,4 +20,4 @@ std::vector<Change> plan_ref_files(std::span<const RefChange> refs, std::span<Tr
 // Throws HostChanged unless every ref still has its `before` value on the host.
 void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -5,13 +5,13 @@
 #include "base/text.h"
 #include "workspace/git/refs.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 bool copy_up_ref_tables(StagedTree& tree, const Survey& survey) {
   constexpr size_t kMaxListBytes = 1 << 20;
   bool has_copied = false;
   for (const Change& change : survey.changes) {
-    if (!is_merged(change) || name_of(change.path) != "tables.list") continue;
+    if (!is_merged(change) || base_name(change.path) != "tables.list") continue;
     const std::string list = tree.read(change.path, kMaxListBytes).value_or("");
     for (const std::string_view name : split(list, '\n')) {
       const std::string path = join(parent_of(change.path), name);
@@ -29,7 +29,7 @@ bool copy_up_ref_tables(StagedTree& tree, const Survey& survey) {
 }
 
 bool is_ref_table(std::string_view path) {
-  return name_of(parent_of(path)) == "reftable" && path.ends_with(".ref");
+  return base_name(parent_of(path)) == "reftable" && path.ends_with(".ref");
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

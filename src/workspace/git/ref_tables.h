@@ -4,7 +4,7 @@
 
 #include "workspace/staged_tree.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 // Copies up the host tables that a changed "tables.list" names, so that the sandbox's refs stay
 // readable. Returns whether any were copied.
@@ -13,4 +13,4 @@ bool copy_up_ref_tables(StagedTree& tree, const Survey& survey);
 // Whether a path in a git directory is a reftable file. Its copy in the upper layer must be kept.
 bool is_ref_table(std::string_view path);
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-namespace cordon {
+namespace cordon::workspace {
 namespace {
 
 // The ref name on a line of "packed-refs"; empty for the header or a tag's peeled value.
@@ -63,4 +63,4 @@ std::string Refs::packed_without(const PathSet& names) const {
   return text;
 }
 
-}  // namespace cordon
+}  // namespace cordon::workspace

@@ -8,7 +8,7 @@
 
 #include "workspace/baseline.h"
 
-namespace cordon {
+namespace cordon::workspace {
 
 inline constexpr const char* kPackedRefs = "packed-refs";
 inline constexpr size_t kMaxPackedRefsBytes = 256 << 20;
@@ -41,4 +41,4 @@ class Refs {
   std::map<std::string, std::string, PathOrder> packed_;
 };
 
-}  // namespace cordon
+}  // namespace cordon::workspace

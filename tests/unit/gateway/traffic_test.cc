@@ -10,16 +10,16 @@
 #include "guest/synthetic_addresses.h"
 #include "support.h"
 
-namespace cordon {
+namespace cordon::gateway {
 namespace {
 
 using namespace std::string_literals;
 
 std::string real_hello(const std::string& name) {
-  const Authority none;
+  const protocol::Authority none;
   const std::string no_roots;
   Tls tls(none, no_roots);
-  const Owned<SSL> session = tls.connect_to(parse_host(name).value());
+  const Owned<SSL> session = tls.connect_to(policy::parse_host(name).value());
   SSL_set_bio(session.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   SSL_do_handshake(session.get());
   char* data = nullptr;
@@ -108,8 +108,8 @@ TEST(Scrubber, HoldsBackARightGuessJustAsAWrongOne) {
 }
 
 TEST(Secrets, AreScrubbedInTheUsualSpellings) {
-  std::vector<SecretUse> uses;
-  add_secret_use(uses, "KEY@a.test");
+  std::vector<policy::SecretUse> uses;
+  policy::add_secret_use(uses, "KEY@a.test");
   const Strings values = {"a/b+0123456789abcdef~~~="};
   const Secrets secrets(uses, values);
   for (const char* echoed : {"a/b%2B0123456789abcdef~~~%3D", "a%2fb%2b0123456789abcdef~~~%3d",
@@ -132,8 +132,8 @@ TEST(Scrubber, KeepsWebSocketFramesAsTheyAre) {
 }
 
 TEST(Secrets, GoIntoHeadersButNotIntoWhatSteersTheRequest) {
-  std::vector<SecretUse> uses;
-  add_secret_use(uses, "KEY@*.a.test:443");
+  std::vector<policy::SecretUse> uses;
+  policy::add_secret_use(uses, "KEY@*.a.test:443");
   const Strings values = {"real/\"value\""};
   const Secrets secrets(uses, values);
   const std::string placeholder = uses[0].placeholder();
@@ -165,28 +165,28 @@ std::string question(const std::string& labels, char type = 1) {
 }
 
 TEST(Dns, AnswersWithOneRecordOrNone) {
-  const DnsQuestion asked = parse_dns_question(question("\1A\4test")).value();
+  const guest::DnsQuestion asked = guest::parse_dns_question(question("\1A\4test")).value();
   EXPECT_EQ(asked.name, "a.test");
-  EXPECT_TRUE(dns_answer(asked, kLoopback4).ends_with("\0\x04\x7f\0\0\x01"s));
-  EXPECT_EQ(dns_answer(asked, std::nullopt).substr(0, 8), "id\x85\x83\0\x01\0\0"s);
-  const DnsQuestion for_six = parse_dns_question(question("\1A\4test", 28)).value();
-  EXPECT_EQ(dns_answer(for_six, kLoopback4).substr(0, 8), "id\x85\x80\0\x01\0\0"s);
-  EXPECT_EQ(parse_dns_question(question("\6a.test")).value().name, "");
-  EXPECT_FALSE(parse_dns_question(question("\xc0\x0c")));
+  EXPECT_TRUE(guest::dns_answer(asked, kLoopback4).ends_with("\0\x04\x7f\0\0\x01"s));
+  EXPECT_EQ(guest::dns_answer(asked, std::nullopt).substr(0, 8), "id\x85\x83\0\x01\0\0"s);
+  const guest::DnsQuestion for_six = guest::parse_dns_question(question("\1A\4test", 28)).value();
+  EXPECT_EQ(guest::dns_answer(for_six, kLoopback4).substr(0, 8), "id\x85\x80\0\x01\0\0"s);
+  EXPECT_EQ(guest::parse_dns_question(question("\6a.test")).value().name, "");
+  EXPECT_FALSE(guest::parse_dns_question(question("\xc0\x0c")));
   for (size_t size = 0; size < asked.packet.size(); ++size)
-    EXPECT_FALSE(parse_dns_question(asked.packet.substr(0, size)));
+    EXPECT_FALSE(guest::parse_dns_question(asked.packet.substr(0, size)));
 }
 
 TEST(Dns, SyntheticAddressesAreStableAndBounded) {
-  SyntheticAddresses synthetic_addresses;
+  guest::SyntheticAddresses synthetic_addresses;
   const Address first = synthetic_addresses.address_for("first");
   EXPECT_EQ(synthetic_addresses.address_for("first"), first);
   EXPECT_EQ(synthetic_addresses.name_at(first), "first");
-  for (size_t number = 0; number < SyntheticAddresses::kMaxNames; ++number)
+  for (size_t number = 0; number < guest::SyntheticAddresses::kMaxNames; ++number)
     synthetic_addresses.address_for(std::to_string(number));
-  EXPECT_EQ(synthetic_addresses.all().size(), SyntheticAddresses::kMaxNames);
+  EXPECT_EQ(synthetic_addresses.all().size(), guest::SyntheticAddresses::kMaxNames);
   EXPECT_FALSE(synthetic_addresses.name_at(first));
 }
 
 }  // namespace
-}  // namespace cordon
+}  // namespace cordon::gateway

@@ -28,7 +28,7 @@
 #include "sys/proc.h"
 #include "sys/process.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 using namespace std::chrono_literals;
@@ -61,8 +61,8 @@ void boot() {
   mount_at("/sys", "sysfs");
   mount_at("/cgroup", "cgroup2");
   load_modules();
-  set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
-  check(sethostname(kHostName, std::strlen(kHostName)), "set the host name");
+  confine::set_up_network(open_file(kCurrentDirectory, "/proc/sys", O_PATH));
+  check(sethostname(plan::kHostName, std::strlen(plan::kHostName)), "set the host name");
   check(setdomainname("", 0), "clear the domain name");
   write_setting(kCurrentDirectory, "/cgroup/cgroup.subtree_control", "+memory +cpu");
   make_directory(kCurrentDirectory, kGroup, 0755);
@@ -103,8 +103,8 @@ Process start_guest(FdRef channel) {
     check(sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &kNone), "set a priority");
     check(setpriority(PRIO_PROCESS, 0, -15), "set a priority");
     mount_at(kGuestsProc, "proc");
-    check(dup2(duplicate(channel).get(), kGuestChannelFd), "place the channel");
-    const std::vector<std::string> argv = {kGuestName, kGuestSetupArgument};
+    check(dup2(duplicate(channel).get(), protocol::kGuestChannelFd), "place the channel");
+    const std::vector<std::string> argv = {kGuestName, protocol::kGuestSetupArgument};
     exec_program(kGuestName, c_strings(argv).data(), c_strings({}).data());
   });
   const std::string path = fmt::format("/proc/{}/stat", guest.pid());
@@ -117,7 +117,7 @@ class Init {
  public:
   Init() {
     setpriority(PRIO_PROCESS, 0, -20);  // otherwise a busy VM could miss heartbeats
-    answer(kAlive);
+    answer(protocol::vm::kAlive);
   }
 
   void serve() {
@@ -142,25 +142,25 @@ class Init {
   void answer(char sign) { write_all(control_, {&sign, 1}, "to the host"); }
 
   void handle_request() {
-    const auto request = decoded<InitRequest>(
+    const auto request = decoded<protocol::vm::InitRequest>(
         read_frame(control_, UINT32_MAX, "a request", "the host has gone"), "a request");
-    if (const auto* start = std::get_if<Start>(&request)) return begin(*start);
-    set_clock(std::get<Tick>(request).time);
-    answer(kAlive);
+    if (const auto* start = std::get_if<protocol::vm::Start>(&request)) return begin(*start);
+    set_clock(std::get<protocol::vm::Tick>(request).time);
+    answer(protocol::vm::kAlive);
   }
 
-  void begin(const Start& start) {
+  void begin(const protocol::vm::Start& start) {
     try {
       reseed(random_, start.seed);
       write_setting(kCurrentDirectory, join(kGroup, "memory.max"), std::to_string(start.memory));
       if (start.cpu_quota != 0)
         write_setting(kCurrentDirectory, join(kGroup, "cpu.max"),
-                      fmt::format("{} {}", start.cpu_quota, kCpuPeriod));
+                      fmt::format("{} {}", start.cpu_quota, plan::kCpuPeriod));
       tree_.build(start);
-      answer(kAlive);
+      answer(protocol::vm::kAlive);
     } catch (const Error& error) {
-      answer_setup(channel_, error.what());
-      answer(kRefused);
+      protocol::answer_setup(channel_, error.what());
+      answer(protocol::vm::kRefused);
     }
   }
 
@@ -180,12 +180,12 @@ class Init {
   void check_memory() {
     lseek(events_.get(), 0, SEEK_SET);
     if (keyed_number(read_all(events_), "oom_kill ") == 0) return;
-    answer(kOutOfMemory);
-    guest_.signal(kGuestEndSignal);
+    answer(protocol::vm::kOutOfMemory);
+    guest_.signal(protocol::kGuestEndSignal);
   }
 
-  Fd channel_ = open_port(kChannelPort);
-  Fd control_ = open_port(kControlPort);
+  Fd channel_ = open_port(protocol::vm::kChannelPort);
+  Fd control_ = open_port(protocol::vm::kControlPort);
   Fd events_ = open_file(kCurrentDirectory, join(kGroup, "memory.events"), O_RDONLY);
   Fd random_ = open_file(kCurrentDirectory, "/dev/urandom", O_WRONLY);
   Process guest_ = start_guest(channel_);
@@ -194,11 +194,12 @@ class Init {
 };
 
 }  // namespace
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm
 
 // The kernel passes --boot from its command line. That tells this apart from any other PID 1.
 int main(int argc, char** argv) {
   using namespace cordon;
+  using namespace cordon::backend;
   const bool is_in_vm = getpid() == 1 && argc == 2 && argv[1] == std::string_view("--boot");
   try {
     if (!is_in_vm) fail("cordon-vm-init is started by `cordon run`, not by hand");

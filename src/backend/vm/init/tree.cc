@@ -12,7 +12,7 @@
 #include "plan/view.h"
 #include "sys/mount.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 constexpr uint64_t kNoSuidNoDev = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -32,8 +32,8 @@ Fd make_devices() {
   Fd directory = new_filesystem("tmpfs", {{"mode", "755"}}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
   for (const auto& [name, major, minor] : kNodes)
     check(mknodat(directory.get(), name, S_IFCHR | 0666, makedev(major, minor)), "make {}", name);
-  for (const auto& [path, text] : kDeviceLinks)
-    check(symlinkat(text, directory.get(), std::string(name_of(path)).c_str()), "make {}", path);
+  for (const auto& [path, text] : plan::kDeviceLinks)
+    check(symlinkat(text, directory.get(), std::string(base_name(path)).c_str()), "make {}", path);
   for (const char* name : {"pts", "shm"}) make_directory(directory, name, 0755);
   return directory;
 }
@@ -46,20 +46,20 @@ Tree::Tree()
       devices_(make_devices()),
       terminals_(new_filesystem("devpts", {{"ptmxmode", "666"}, {"mode", "620"}},
                                 MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC)),
-      processors_(clone_mounts(open_file(kCurrentDirectory, kProcessors, O_PATH),
-                               kNoSuidNoDev | MOUNT_ATTR_RDONLY, kProcessors)) {
+      processors_(clone_mounts(open_file(kCurrentDirectory, plan::kProcessors, O_PATH),
+                               kNoSuidNoDev | MOUNT_ATTR_RDONLY, plan::kProcessors)) {
   for (Fd& spare : spare_memory_) spare = new_filesystem("tmpfs", {{"size", "100%"}}, kNoSuidNoDev);
 }
 
-void Tree::build(const Start& start) {
+void Tree::build(const protocol::vm::Start& start) {
   root_ = mount_for(start.steps.at(0), start);
   attach_mount(root_, open_file(kCurrentDirectory, "/", O_PATH), kGuestsProc + 1, "the new root");
   attach_mount(devices_, root_, "dev", "/dev");
   attach_mount(terminals_, devices_, "pts", "/dev/pts");
-  for (const Step& step : std::span(start.steps).subspan(1)) {
+  for (const protocol::vm::Step& step : std::span(start.steps).subspan(1)) {
     const Fd directory = open_parent(step, start.workload);
-    const std::string name(name_of(step.target));
-    if (step.kind == Step::Kind::link) {
+    const std::string name(base_name(step.target));
+    if (step.kind == protocol::vm::Step::Kind::link) {
       check(symlinkat(step.text.c_str(), directory.get(), name.c_str()), "make {}", step.target);
       continue;
     }
@@ -75,23 +75,23 @@ void Tree::build(const Start& start) {
   attach_mount(processes_, root_, "proc", "/proc");
 }
 
-Fd Tree::mount_for(const Step& step, const Start& start) {
-  if (step.kind == Step::Kind::processors) return std::move(processors_);
-  if (step.kind == Step::Kind::memory && start.tmpfs_bytes >= start.memory &&
+Fd Tree::mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start) {
+  if (step.kind == protocol::vm::Step::Kind::processors) return std::move(processors_);
+  if (step.kind == protocol::vm::Step::Kind::memory && start.tmpfs_bytes >= start.memory &&
       !spare_memory_.empty()) {
     Fd spare = std::move(spare_memory_.back());
     spare_memory_.pop_back();
     return spare;
   }
-  if (step.kind == Step::Kind::memory)
+  if (step.kind == protocol::vm::Step::Kind::memory)
     return new_filesystem("tmpfs", {{"size", std::to_string(start.tmpfs_bytes)}}, kNoSuidNoDev);
   return clone_mounts(open_beneath(share(step.kind), relative_to(step.target, "/"), O_PATH),
                       kNoSuidNoDev | (step.writable ? 0 : MOUNT_ATTR_RDONLY), step.target);
 }
 
 // Mounts a 9p share on first use, as QEMU cannot take a snapshot while one is mounted.
-FdRef Tree::share(Step::Kind kind) {
-  const bool is_live = kind == Step::Kind::live;
+FdRef Tree::share(protocol::vm::Step::Kind kind) {
+  const bool is_live = kind == protocol::vm::Step::Kind::live;
   Fd& top = is_live ? live_ : cached_;
   if (top) return top;
   const char* tag = is_live ? kLiveTag : kCachedTag;
@@ -104,7 +104,7 @@ FdRef Tree::share(Step::Kind kind) {
   return top = open_file(kCurrentDirectory, place, O_PATH);
 }
 
-Fd Tree::open_parent(const Step& step, Owner owner) {
+Fd Tree::open_parent(const protocol::vm::Step& step, Owner owner) {
   const std::string_view path = relative_to(parent_of(step.target), "/");
   Fd directory = try_open_beneath(root_, path, O_PATH);
   if (directory || !step.make_target)
@@ -119,4 +119,4 @@ Fd Tree::open_parent(const Step& step, Owner owner) {
   return directory;
 }
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

@@ -3,7 +3,7 @@
 
 #include "protocol/init_protocol.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 
 inline constexpr const char* kGuestsProc = "/guests-proc";
 
@@ -14,12 +14,12 @@ class Tree {
   Tree();
 
   // Builds the tree, and makes it the root of every process with pivot_root.
-  void build(const Start& start);
+  void build(const protocol::vm::Start& start);
 
  private:
-  Fd mount_for(const Step& step, const Start& start);
-  FdRef share(Step::Kind kind);
-  Fd open_parent(const Step& step, Owner owner);
+  Fd mount_for(const protocol::vm::Step& step, const protocol::vm::Start& start);
+  FdRef share(protocol::vm::Step::Kind kind);
+  Fd open_parent(const protocol::vm::Step& step, Owner owner);
 
   Fd processes_;
   Fd devices_;
@@ -31,4 +31,4 @@ class Tree {
   Fd root_;
 };
 
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm

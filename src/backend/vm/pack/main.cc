@@ -18,7 +18,7 @@
 #include "sys/helper.h"
 #include "sys/tree.h"
 
-namespace cordon::vm {
+namespace cordon::backend::vm {
 namespace {
 
 using namespace std::string_view_literals;
@@ -84,7 +84,7 @@ class BootImage {
 };
 
 std::string module_name(std::string_view path) {
-  std::string name(name_of(path).substr(0, name_of(path).find('.')));
+  std::string name(base_name(path).substr(0, base_name(path).find('.')));
   std::ranges::replace(name, '-', '_');
   return name;
 }
@@ -184,10 +184,11 @@ void pack_initramfs(const std::string& out_path, std::span<const std::string> pa
 }
 
 }  // namespace
-}  // namespace cordon::vm
+}  // namespace cordon::backend::vm
 
 int main(int argc, char** argv) {
   using namespace cordon;
+  using namespace cordon::backend;
   return helper_main("cordon-vm-pack", [&] {
     umask(022);
     const std::vector<std::string> arguments(argv + 1, argv + argc);

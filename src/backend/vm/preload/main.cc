@@ -32,7 +32,7 @@ __attribute__((constructor)) void refuse_huge_pages() {
 // QEMU opens its memory file for writing even to map it MAP_PRIVATE, but the snapshot is on a
 // read-only mount. If the caller passed no `mode`, the kernel ignores it.
 extern "C" int open64(const char* path, int flags, unsigned mode) {
-  if (std::strcmp(path, cordon::vm::kMemoryPath) == 0) flags = O_RDONLY | O_CLOEXEC;
+  if (std::strcmp(path, cordon::backend::vm::kMemoryPath) == 0) flags = O_RDONLY | O_CLOEXEC;
   return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
 }
 
