@@ -50,24 +50,8 @@ std::vector<Item> list_items(const workspace::ChangeSet& set,
   return items;
 }
 
-VersionReader::Readers& VersionReader::readers_for(const workspace::Change& change) {
-  const workspace::StagedTree& tree = sandbox_.tree_of(change);
-  return readers_
-      .try_emplace(change.tree, Readers{workspace::TreeReader(tree.host()),
-                                        workspace::TreeReader(tree.staged())})
-      .first->second;
-}
-
-bool VersionReader::print_patch(const workspace::Change& change) {
-  auto& [host, staged] = readers_for(change);
-  if (!workspace::fits_in_patch(change, host, staged)) return false;
-  workspace::write_patch(change, host, staged, !output_is_terminal(), print_patch_line);
-  return true;
-}
-
-workspace::LineCounts VersionReader::count_lines(const workspace::Change& change) {
-  auto& [host, staged] = readers_for(change);
-  return workspace::count_lines(change, host, staged);
+bool print_patch(workspace::Differ& differ, const workspace::Change& change) {
+  return differ.write_patch(change, !output_is_terminal(), print_patch_line);
 }
 
 }  // namespace cordon::cli

@@ -27,26 +27,8 @@ struct Item {
 std::vector<Item> list_items(const workspace::ChangeSet& set,
                              const std::function<bool(std::string_view)>& unfolds);
 
-// Reads the host's and the sandbox's versions of changes, reusing one pair of readers for each
-// tree.
-class VersionReader {
- public:
-  explicit VersionReader(ops::Sandbox& sandbox) : sandbox_(sandbox) {}
-
-  // On a terminal, the patch is coloured and control characters are escaped. Returns false if a
-  // patch cannot express the change.
-  bool print_patch(const workspace::Change& change);
-  workspace::LineCounts count_lines(const workspace::Change& change);
-
- private:
-  struct Readers {
-    workspace::TreeReader host;
-    workspace::TreeReader staged;
-  };
-  Readers& readers_for(const workspace::Change& change);
-
-  ops::Sandbox& sandbox_;
-  std::map<uint8_t, Readers> readers_;
-};
+// On a terminal, the patch is coloured and control characters are escaped. Returns false if a patch
+// cannot express the change.
+bool print_patch(workspace::Differ& differ, const workspace::Change& change);
 
 }  // namespace cordon::cli

@@ -60,18 +60,16 @@ protocol::Started describe(const plan::Plan& plan, const plan::Place& place, uin
           stored};
 }
 
-void add_patch(Sandbox& sandbox, const workspace::Change& change, size_t max_bytes,
-               protocol::Review& review) {
-  if (max_bytes == 0 || review.is_truncated) return;
-  const workspace::StagedTree& tree = sandbox.tree_of(change);
-  workspace::TreeReader host(tree.host());
-  workspace::TreeReader staged(tree.staged());
-  if (!workspace::fits_in_patch(change, host, staged)) return;
-  workspace::write_patch(
-      change, host, staged, false, [&](workspace::PatchPart /*part*/, std::string_view line) {
-        review.is_truncated = review.is_truncated || review.patch.size() + line.size() > max_bytes;
-        if (!review.is_truncated) review.patch += line;
-      });
+void add_patches(Sandbox& sandbox, const std::vector<const workspace::Change*>& changes,
+                 size_t max_bytes, protocol::Review& review) {
+  workspace::Differ differ = sandbox.differ(changes);
+  for (const workspace::Change* change : changes) {
+    if (max_bytes == 0 || review.is_truncated) return;
+    differ.write_patch(*change, false, [&](workspace::PatchPart /*part*/, std::string_view line) {
+      review.is_truncated = review.is_truncated || review.patch.size() + line.size() > max_bytes;
+      if (!review.is_truncated) review.patch += line;
+    });
+  }
 }
 
 class RequestHandler {
@@ -180,6 +178,7 @@ class RequestHandler {
     const PathFilter filter(fork_request.paths, sandbox->workspace());
     const plan::Plan plan = runtime::explain_sandbox(request_for("", fork_request.name));
     protocol::Review review{.checkpoints = state::checkpoint_labels(sandbox->directory())};
+    std::vector<const workspace::Change*> listed;
     for (size_t index = 0; index < set.changes.size(); ++index) {
       const workspace::Change& change = set.changes[index];
       const std::string path = workspace::shown_path(change);
@@ -195,9 +194,10 @@ class RequestHandler {
       } else {
         review.changes.push_back({std::string(1, change.status()), path, std::string(change.risk),
                                   std::string(workspace::describe(change.conflict))});
-        add_patch(*sandbox, change, fork_request.max_patch_bytes, review);
+        listed.push_back(&change);
       }
     }
+    add_patches(*sandbox, listed, fork_request.max_patch_bytes, review);
     for (const workspace::RefChange& ref : set.refs) review.refs.push_back(ref.name);
     review.refs.resize(std::min<size_t>(review.refs.size(), fork_request.max_listed));
     answer(review);

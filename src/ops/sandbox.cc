@@ -288,4 +288,8 @@ void settle_if_possible(state::SandboxDirectory& directory, const workspace::Not
   }
 }
 
+workspace::Differ Sandbox::differ(std::vector<const workspace::Change*> upcoming) {
+  return workspace::Differ(std::bind_front(&Sandbox::tree_of, this), std::move(upcoming));
+}
+
 }  // namespace cordon::ops

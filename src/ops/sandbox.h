@@ -10,6 +10,7 @@
 #include "client/live.h"
 #include "state/staging.h"
 #include "workspace/apply.h"
+#include "workspace/patch.h"
 
 namespace cordon::ops {
 
@@ -77,6 +78,7 @@ class Sandbox {
   workspace::ChangeSet changes();
   // Returns the tree from which to read both versions of a change that `changes` returned.
   [[nodiscard]] const workspace::StagedTree& tree_of(const workspace::Change& change);
+  workspace::Differ differ(std::vector<const workspace::Change*> upcoming = {});
 
   // Like `fork`, but the sandbox may be running. The caller should freeze its commands meanwhile.
   void fork_as_it_is(const policy::SandboxName& name);

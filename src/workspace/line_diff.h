@@ -1,7 +1,9 @@
-// A line-based diff of two texts.
+// Line-based diffs of texts. The search for the lines in common is done by the user's git.
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,7 +20,14 @@ struct Hunk {
   std::vector<DiffLine> lines;
 };
 
-// Hunks have three lines of context. A very large rewrite gets a correct but not minimal diff.
-std::vector<Hunk> diff_lines(std::string_view before, std::string_view after);
+struct TextChange {
+  std::string before;
+  std::string after;
+};
+
+// Returns the hunks of each change, with three lines of context. They point into `changes`. One git
+// process serves the whole batch. On a host without git the hunks are still correct, but may
+// replace lines that could have been kept.
+std::vector<std::vector<Hunk>> diff_lines(std::span<const TextChange> changes);
 
 }  // namespace cordon::workspace

@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "workspace/line_diff.h"
 
 namespace cordon::workspace {
 namespace {
@@ -17,6 +16,10 @@ namespace {
 // Files over either limit are treated as binary, and streamed.
 constexpr size_t kMaxTextBytes = 8 << 20;
 constexpr size_t kMaxLines = 200'000;
+
+// These bound the memory of a batch, and the wait for its first patch.
+constexpr size_t kBatchBytes = 4 << 20;
+constexpr size_t kBatchFiles = 500;
 
 using Block = std::array<char, 64 << 10>;
 
@@ -131,7 +134,7 @@ bool same_content(const Version& before, const Version& after) {
 }
 
 void write_file_patch(const std::string& path, const Version& before, const Version& after,
-                      bool with_binary, const PatchSink& sink) {
+                      const std::vector<Hunk>* hunks, bool with_binary, const PatchSink& sink) {
   const auto header = [&](const std::string& line) { sink(PatchPart::header, line + "\n"); };
   const std::string old_name = quote_path("a/" + path);
   const std::string new_name = quote_path("b/" + path);
@@ -144,11 +147,9 @@ void write_file_patch(const std::string& path, const Version& before, const Vers
     header(fmt::format("old mode {}", before.git_mode()));
     header(fmt::format("new mode {}", after.git_mode()));
   }
-  if (same_content(before, after)) return;
+  if (hunks != nullptr ? hunks->empty() : same_content(before, after)) return;
 
-  const std::optional<std::string> old_text = before.text();
-  const std::optional<std::string> new_text = old_text ? after.text() : std::nullopt;
-  if (!old_text || !new_text) {
+  if (hunks == nullptr) {
     if (!with_binary)
       return header(fmt::format("Binary files {} and {} differ", old_name, new_name));
     header(fmt::format("index {}..{}", before.blob_id(), after.blob_id()));
@@ -159,36 +160,85 @@ void write_file_patch(const std::string& path, const Version& before, const Vers
   const std::string_view end = path.find(' ') != std::string::npos ? "\t" : "";
   header(before.exists() ? fmt::format("--- {}{}", old_name, end) : "--- /dev/null");
   header(after.exists() ? fmt::format("+++ {}{}", new_name, end) : "+++ /dev/null");
-  for (const Hunk& hunk : diff_lines(*old_text, *new_text)) write_hunk(hunk, sink);
+  for (const Hunk& hunk : *hunks) write_hunk(hunk, sink);
+}
+
+std::optional<TextChange> read_texts(const Version& before, const Version& after) {
+  std::optional<std::string> old_text = before.text();
+  std::optional<std::string> new_text = old_text ? after.text() : std::nullopt;
+  if (!old_text || !new_text) return std::nullopt;
+  return TextChange{std::move(*old_text), std::move(*new_text)};
+}
+
+// For one half of a change between a file and a symlink, which git writes as a removal and an
+// addition.
+void write_half_patch(const std::string& path, const Version& before, const Version& after,
+                      bool with_binary, const PatchSink& sink) {
+  const std::optional<TextChange> texts = read_texts(before, after);
+  const std::vector<Hunk> hunks = texts ? diff_lines({&*texts, 1}).front() : std::vector<Hunk>();
+  write_file_patch(path, before, after, texts ? &hunks : nullptr, with_binary, sink);
 }
 
 }  // namespace
 
-bool fits_in_patch(const Change& change, TreeReader& host, TreeReader& staged) {
-  const Version before(host, change.path, change.before);
-  const Version after(staged, change.path, change.after);
-  if (!before.exists() || !after.exists()) return before.exists() || after.exists();
-  return before.git_mode() != after.git_mode() || !same_content(before, after);
+Differ::Readers& Differ::readers_for(const Change& change) {
+  const StagedTree& tree = tree_of_(change);
+  return readers_
+      .try_emplace(change.tree, Readers{TreeReader(tree.host()), TreeReader(tree.staged())})
+      .first->second;
 }
 
-void write_patch(const Change& change, TreeReader& host, TreeReader& staged, bool with_binary,
-                 const PatchSink& sink) {
-  if (!fits_in_patch(change, host, staged)) return;
-  const Version before(host, change.path, change.before);
-  const Version after(staged, change.path, change.after);
-  if (before.exists() && after.exists() && before.is_link() != after.is_link()) {
-    write_file_patch(change.path, before, after.absent(), with_binary, sink);
-    return write_file_patch(change.path, before.absent(), after, with_binary, sink);
+void Differ::compare_batch(const Change& first) {
+  batch_.clear();
+  texts_.clear();
+  size_t bytes = 0;
+  const auto add = [&](const Change& change) {
+    auto& [host, staged] = readers_for(change);
+    auto texts =
+        read_texts({host, change.path, change.before}, {staged, change.path, change.after});
+    batch_[&change] = texts ? std::optional(texts_.size()) : std::nullopt;
+    if (!texts) return;
+    bytes += texts->before.size() + texts->after.size();
+    texts_.push_back(std::move(*texts));
+  };
+  add(first);
+  const std::span rest = std::span(upcoming_).subspan(next_);
+  if (const auto found = std::ranges::find(rest, &first); found != rest.end()) {
+    next_ += static_cast<size_t>(found - rest.begin()) + 1;
+    while (next_ < upcoming_.size() && bytes < kBatchBytes && batch_.size() < kBatchFiles)
+      add(*upcoming_[next_++]);
   }
-  write_file_patch(change.path, before, after, with_binary, sink);
+  hunks_ = diff_lines(texts_);
 }
 
-LineCounts count_lines(const Change& change, TreeReader& host, TreeReader& staged) {
-  const std::optional<std::string> before = Version(host, change.path, change.before).text();
-  const std::optional<std::string> after = Version(staged, change.path, change.after).text();
-  if (!before || !after) return {.binary = true};
+const std::vector<Hunk>* Differ::hunks_of(const Change& change) {
+  if (!batch_.contains(&change)) compare_batch(change);
+  const std::optional<size_t> index = batch_.at(&change);
+  return index ? &hunks_[*index] : nullptr;
+}
+
+bool Differ::write_patch(const Change& change, bool with_binary, const PatchSink& sink) {
+  auto& [host, staged] = readers_for(change);
+  const Version before(host, change.path, change.before);
+  const Version after(staged, change.path, change.after);
+  if (!before.exists() && !after.exists()) return false;
+  if (before.exists() && after.exists()) {
+    if (before.is_link() != after.is_link()) {
+      write_half_patch(change.path, before, after.absent(), with_binary, sink);
+      write_half_patch(change.path, before.absent(), after, with_binary, sink);
+      return true;
+    }
+    if (before.git_mode() == after.git_mode() && same_content(before, after)) return false;
+  }
+  write_file_patch(change.path, before, after, hunks_of(change), with_binary, sink);
+  return true;
+}
+
+LineCounts Differ::count_lines(const Change& change) {
+  const std::vector<Hunk>* hunks = hunks_of(change);
+  if (hunks == nullptr) return {.binary = true};
   LineCounts counts;
-  for (const Hunk& hunk : diff_lines(*before, *after)) {
+  for (const Hunk& hunk : *hunks) {
     counts.added += std::ranges::count(hunk.lines, '+', &DiffLine::mark);
     counts.removed += std::ranges::count(hunk.lines, '-', &DiffLine::mark);
   }

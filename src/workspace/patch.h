@@ -2,9 +2,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
+#include <vector>
 
 #include "workspace/change.h"
+#include "workspace/line_diff.h"
+#include "workspace/staged_tree.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
@@ -14,21 +18,47 @@ enum class PatchPart { header, range, context, removed, added, data };
 // Receives a patch one line at a time, including the newline.
 using PatchSink = std::function<void(PatchPart part, std::string_view line)>;
 
-// Whether a patch can express the change. Patches cannot represent directories, or mode bits other
-// than the execute bit.
-bool fits_in_patch(const Change& change, TreeReader& host, TreeReader& staged);
-
-// Without `with_binary`, a binary file gets only a "Binary files differ" line, which git cannot
-// apply.
-void write_patch(const Change& change, TreeReader& host, TreeReader& staged, bool with_binary,
-                 const PatchSink& sink);
-
 struct LineCounts {
   size_t added = 0;
   size_t removed = 0;
   bool binary = false;
 };
-LineCounts count_lines(const Change& change, TreeReader& host, TreeReader& staged);
+
+// Compares the host's and the sandbox's versions of changed files.
+class Differ {
+ public:
+  using TreeOf = std::function<const StagedTree&(const Change&)>;
+
+  // `upcoming` lists the changes that the caller will ask about, in that order, so that they can be
+  // compared in batches. Any other change is compared by itself.
+  explicit Differ(TreeOf tree_of, std::vector<const Change*> upcoming = {})
+      : tree_of_(std::move(tree_of)), upcoming_(std::move(upcoming)) {}
+
+  // Returns false if a patch cannot express the change, as for a directory, or a mode bit other
+  // than the execute bit. Without `with_binary`, a binary file gets only a "Binary files differ"
+  // line, which git cannot apply.
+  bool write_patch(const Change& change, bool with_binary, const PatchSink& sink);
+  LineCounts count_lines(const Change& change);
+
+ private:
+  struct Readers {
+    TreeReader host;
+    TreeReader staged;
+  };
+  Readers& readers_for(const Change& change);
+  // Null if either version is binary. The result is valid until the next call.
+  const std::vector<Hunk>* hunks_of(const Change& change);
+  void compare_batch(const Change& first);
+
+  TreeOf tree_of_;
+  std::vector<const Change*> upcoming_;
+  size_t next_ = 0;  // no change before this index of `upcoming_` is still to come
+  std::map<uint8_t, Readers> readers_;
+  // The current batch. The map has an index into the two vectors, or nullopt for a binary file.
+  std::map<const Change*, std::optional<size_t>> batch_;
+  std::vector<TextChange> texts_;
+  std::vector<std::vector<Hunk>> hunks_;
+};
 
 // Quotes a path as git does: in double quotes with C escapes if it contains an unusual byte.
 std::string quote_path(std::string_view path);

@@ -35,6 +35,10 @@ std::string patched(std::string_view before, const std::vector<Hunk>& hunks) {
   return after.append(before);
 }
 
+std::string round_trip(const TextChange& change) {
+  return patched(change.before, diff_lines({&change, 1}).front());
+}
+
 // One string of marks for each hunk, with a letter of the texts standing for a line.
 Strings marks(std::string_view before, std::string_view after) {
   const auto lines = [](std::string_view letters) {
@@ -43,7 +47,9 @@ Strings marks(std::string_view before, std::string_view after) {
     return text;
   };
   Strings hunks;
-  for (const Hunk& hunk : diff_lines(lines(before), lines(after))) {
+  const TextChange change{lines(before), lines(after)};
+  const auto diffs = diff_lines({&change, 1});
+  for (const Hunk& hunk : diffs.front()) {
     hunks.emplace_back();
     for (const DiffLine& line : hunk.lines) hunks.back() += line.mark;
   }
@@ -53,10 +59,28 @@ Strings marks(std::string_view before, std::string_view after) {
 RC_GTEST_PROP(LineDiff, ItsHunksTurnTheOldTextIntoTheNew, ()) {
   // Few letters, so that lines repeat; a shared middle, so that there are several hunks.
   const auto text = rc::gen::container<std::string>(rc::gen::elementOf(std::string("ab\n\n")));
-  const std::string middle = *text;
-  const std::string before = *text + middle + *text;
-  const std::string after = *text + middle + *text;
-  RC_ASSERT(patched(before, diff_lines(before, after)) == after);
+  std::vector<TextChange> batch;
+  for (int count = *rc::gen::inRange(1, 6); count > 0; --count) {
+    const std::string middle = *text;
+    batch.push_back({*text + middle + *text, *text + middle + *text});
+  }
+  const auto diffs = diff_lines(batch);
+  for (size_t index = 0; index < batch.size(); ++index)
+    RC_ASSERT(patched(batch[index].before, diffs.at(index)) == batch[index].after);
+}
+
+TEST(LineDiff, LinesThatRepeatOrMoveAreKeptWherePossible) {
+  EXPECT_EQ(marks("abcd", "bcda"), Strings{"-   +"});
+  EXPECT_EQ(marks("XababY", "ZabW"), Strings{"-+  ---+"});
+}
+
+TEST(LineDiff, AMovedLineInALargeFileIsTwoChangedLines) {
+  std::string middle;
+  for (int line = 0; line < 150'000; ++line) middle += std::to_string(line % 5000) + "\n";
+  const TextChange change{"moved\n" + middle, middle + "moved\n"};
+  const std::vector<Hunk> hunks = diff_lines({&change, 1}).front();
+  ASSERT_EQ(hunks.size(), 2);
+  EXPECT_EQ(hunks[0].lines.size() + hunks[1].lines.size(), 8);
 }
 
 TEST(LineDiff, HunksHaveThreeLinesOfContextAndMergeWhenThoseTouch) {
@@ -75,7 +99,7 @@ TEST(LineDiff, AVeryLargeRewriteIsStillCorrect) {
     before += std::to_string(line) + "\n";
     after += std::to_string(kLines - line) + "\n";
   }
-  EXPECT_TRUE(patched(before, diff_lines(before, after)) == after);
+  EXPECT_TRUE(round_trip({before, after}) == after);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace {
 void choose_interactively(ops::Sandbox& sandbox, ops::ApplyRequest& request) {
   const workspace::ChangeSet set = sandbox.changes();
   const ops::PathFilter filter(request.paths, sandbox.workspace());
-  VersionReader versions(sandbox);
+  workspace::Differ differ = sandbox.differ();
   std::vector<bool> accepted(set.changes.size(), true);
   char answer_for_rest = 0;
   const auto agrees = [&](const std::string& question) {
@@ -34,7 +34,7 @@ void choose_interactively(ops::Sandbox& sandbox, ops::ApplyRequest& request) {
     const workspace::Change& change = *item.change;
     if (!filter.takes(workspace::shown_path(change)) || (!change.risk.empty() && !request.risky))
       continue;
-    if (answer_for_rest == 0 && item.folded.empty()) versions.print_patch(change);
+    if (answer_for_rest == 0 && item.folded.empty()) print_patch(differ, change);
     const std::string subject =
         item.folded.empty() ? item.label() + remarks(change) : item.folded_line();
     if (agrees(fmt::format("apply {} {}?", item.status(), subject))) continue;

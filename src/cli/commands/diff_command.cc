@@ -18,7 +18,7 @@ namespace {
 // express.
 using Notes = std::vector<std::string>;
 
-void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes& notes) {
+void print_patches(workspace::Differ& differ, const std::vector<Item>& items, Notes& notes) {
   for (const Item& item : items) {
     const workspace::Change& change = *item.change;
     if (!item.folded.empty()) continue;
@@ -27,7 +27,7 @@ void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes&
     const bool is_applicable =
         change.git == workspace::GitRole::none && lower_case(base_name(change.path)) != ".git";
     if (!is_applicable && (!output_is_terminal() || !change.after.exists())) continue;
-    if (versions.print_patch(change) || !is_applicable) continue;
+    if (print_patch(differ, change) || !is_applicable) continue;
     const std::string detail =
         change.status() == 'M'
             ? fmt::format("mode {:o} to {:o}", change.before.mode & ALLPERMS,
@@ -38,7 +38,7 @@ void print_patch(VersionReader& versions, const std::vector<Item>& items, Notes&
   }
 }
 
-void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& /*notes*/) {
+void print_stat(workspace::Differ& differ, const std::vector<Item>& items, Notes& /*notes*/) {
   constexpr size_t kMaxNameWidth = 60;
   constexpr size_t kMaxBarWidth = 30;
   std::vector<workspace::LineCounts> counts;
@@ -47,7 +47,7 @@ void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& 
   size_t max_lines = kMaxBarWidth;
   for (const Item& item : items) {
     const workspace::LineCounts& own = counts.emplace_back(
-        item.folded.empty() ? versions.count_lines(*item.change) : workspace::LineCounts());
+        item.folded.empty() ? differ.count_lines(*item.change) : workspace::LineCounts());
     width = std::max(width, std::min(item.label().size(), kMaxNameWidth));
     max_lines = std::max(max_lines, own.added + own.removed);
     total.added += own.added;
@@ -69,7 +69,7 @@ void print_stat(VersionReader& versions, const std::vector<Item>& items, Notes& 
                     count_of(total.added, "insertion"), count_of(total.removed, "deletion")));
 }
 
-void print_names(VersionReader& /*versions*/, const std::vector<Item>& items, Notes& /*notes*/) {
+void print_names(workspace::Differ& /*differ*/, const std::vector<Item>& items, Notes& /*notes*/) {
   for (const Item& item : items) print(fmt::format("{}\t{}\n", item.status(), item.label()));
 }
 
@@ -125,11 +125,15 @@ int diff_command(const Arguments& arguments) {
 
   const auto items = list_items(
       set, [&](std::string_view directory) { return all || filter.reaches_into(directory); });
-  VersionReader versions(*sandbox);
+  std::vector<const workspace::Change*> shown;
+  for (const Item& item : items) {
+    if (item.folded.empty()) shown.push_back(item.change);
+  }
+  workspace::Differ differ = sandbox->differ(std::move(shown));
   Notes notes;
   try {
     const Pager pager(!no_pager);
-    (stat ? print_stat : (names ? print_names : print_patch))(versions, items, notes);
+    (stat ? print_stat : (names ? print_names : print_patches))(differ, items, notes);
     flush_output();
   } catch (const Error& error) {
     if (error.code() != EPIPE) throw;
