@@ -295,8 +295,12 @@ void Watchdog::start(Role role) {
                 monitor_ != nullptr && report->reason == protocol::TerminationReason::timeout);
     return 0;
   }));
-  ready.write.close();
-  if (read_all(ready.read).empty()) {
+  starting_.push_back(std::move(ready.read));
+}
+
+void Watchdog::await_watchers() {
+  for (const Fd& ready : std::exchange(starting_, {})) {
+    if (!read_all(ready).empty()) continue;
     has_lost_watcher_ = true;
     guest_.signal(SIGKILL);
     fail("{}", final_reason().value().message);
@@ -309,6 +313,7 @@ void Watchdog::on_free_space_timer() {
   is_timer_set_ = false;
   if (plan_.is_detached && !free_space_.value().is_low()) return;
   start(Role::free_space);
+  await_watchers();
   free_space_.reset();
 }
 

@@ -19,10 +19,13 @@ inline constexpr std::chrono::seconds kVmShutdownTimeout(5);
 
 class Watchdog {
  public:
-  // Starts only the processes that the plan needs. Returns once they have their initial
-  // measurements.
+  // Starts only the processes that the plan needs.
   Watchdog(const plan::Plan& plan, const confine::StartedGuest& guest,
            const OomMonitor& oom_monitor);
+
+  // Returns once the watchers have their initial measurements. No command may start before that.
+  // If a watcher has failed, it kills the guest and throws.
+  void await_watchers();
 
   // Kills the sandbox if a watcher process dies first. Starts the free-space watcher when it is
   // due.
@@ -53,6 +56,7 @@ class Watchdog {
   Pipe reports_;
   std::string received_;
   std::vector<Process> watchers_;
+  std::vector<Fd> starting_;  // a pipe for each watcher that has not yet reported that it is ready
   bool has_lost_watcher_ = false;
   std::optional<FreeSpace> free_space_;  // set until a watcher process takes it over
   Fd timer_;

@@ -144,6 +144,7 @@ class Run {
                                        attempt.signals.value(), selection_.directory().fd(),
                                        notify_, request_.is_for_copy});
     remember_start();
+    watchdog.await_watchers();  // they have started up during the steps above
     if (!plan_->remote) announce(*plan_);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);

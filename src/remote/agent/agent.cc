@@ -126,6 +126,7 @@ class Agent {
   void supervise() {
     const plan::Plan& plan = *launched_.plan;
     limits::Watchdog watchdog(plan, guest_, launched_.cgroups->oom_monitor());
+    watchdog.await_watchers();
     std::vector<std::string> caveats = plan.caveats;
     if (spec_->side != protocol::RemoteKind::jail && !plan.filter.intercept_connects)
       caveats.emplace_back(
