@@ -83,12 +83,14 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   return lines;
 }
 
+// "main" for refs/heads/main, and the first seven digits of an object's id.
+std::string brief(std::string_view text) {
+  if (text.starts_with("ref: ")) text.remove_prefix(5);
+  if (!text.starts_with("refs/")) return std::string(text.substr(0, 7));
+  return std::string(text.substr(text.starts_with("refs/heads/") ? 11 : 5));
+}
+
 std::string describe_move(const workspace::RefChange& ref) {
-  const auto brief = [](std::string_view text) {
-    if (text.starts_with("ref: ")) text.remove_prefix(5);
-    if (!text.starts_with("refs/")) return std::string(text.substr(0, 7));
-    return std::string(text.substr(text.starts_with("refs/heads/") ? 11 : 5));
-  };
   const std::string name = brief(ref.name);
   if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
   std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
@@ -117,7 +119,15 @@ std::string tally(const workspace::ChangeSet& set) {
        {std::pair{'A', "added"}, {'M', "modified"}, {'D', "deleted"}}) {
     if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
   }
-  if (git_changed) parts.emplace_back("git metadata");
+  const auto has_commits = [](const workspace::RefChange& ref) { return ref.commits > 0; };
+  if (const auto count = std::ranges::count_if(set.refs, has_commits); count == 1) {
+    const workspace::RefChange& ref = *std::ranges::find_if(set.refs, has_commits);
+    parts.push_back(fmt::format("{} on {}", count_of(ref.commits, "commit"), brief(ref.name)));
+  } else if (count > 1) {
+    parts.push_back(fmt::format("commits on {} references", count));
+  } else if (git_changed) {
+    parts.emplace_back("git metadata");
+  }
   return join_strings(parts, ", ");
 }
 
