@@ -93,11 +93,10 @@ void Broadcasts::add(const std::shared_ptr<Broadcast>& command,
   const std::lock_guard lock(mutex_);
   std::erase_if(running_, [](const auto& each) { return each.expired(); });
   running_.push_back(command);
-  std::thread([command, deadline] {
-    ++running_count();
-    command->pump(deadline);
-    --running_count();
-  }).detach();
+  // The command counts from now, and not from when its thread first runs.
+  ++running_count();
+  const std::shared_ptr<void> counted(command.get(), [](void* /*command*/) { --running_count(); });
+  std::thread([command, deadline, counted] { command->pump(deadline); }).detach();
 }
 
 std::vector<std::shared_ptr<Broadcast>> Broadcasts::list() {
