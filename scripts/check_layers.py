@@ -1,5 +1,9 @@
 #!/usr/bin/python3
-"""Checks that a directory of src/ includes only directories above it. Usage: check_layers.py [SRC]"""
+"""Checks the layers of src/. Usage: check_layers.py [SRC]
+
+A directory includes only directories on the lines above its own, its code is in its own namespace,
+and only plan/ reads a backend's traits.
+"""
 
 import posixpath
 import re
@@ -7,37 +11,62 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+# `backend/*` stands for each backend's directory.
 LAYERS = [
+    "base",
     "sys",
-    "policy channel",
+    "policy",
+    "protocol",
     "plan audit workspace image",
     "confine",
+    "backend/backend.h",
+    "backend/engine",
     "remote",
-    "backend guest gateway",
-    "sandbox/state",
-    "sandbox/limits",
-    "sandbox/supervisor",
-    "sandbox",
-    "verify far mcp",
+    "backend/* guest gateway",
+    "backend/registry.h",
+    "state",
+    "limits",
+    "supervisor",
+    "runtime",
+    "client remote/agent",
+    "ops",
+    "verify mcp",
     "cli serve",
     "manual",
 ]
-RANKS = {directory: rank for rank, line in enumerate(LAYERS) for directory in line.split()}
+RANKS = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
-
-
-def layer(path: str) -> str:
-    parts = path.split("/")
-    return next((name for name in ("/".join(parts[:2]), parts[0]) if name in RANKS), "")
+NAMESPACE = re.compile(r"namespace cordon::(?:inline )?(\w+)")
+# A backend declares its own with `.traits = {...}`, which this does not match.
+TRAITS = re.compile(r"(?<=[\w)])(\.|->)traits\b")
 
 
 def owner(path: str) -> str:
-    """The directory that a path belongs to. Each backend is one of its own."""
-    return "/".join(path.split("/")[:2]) if layer(path) == "backend" else layer(path)
+    """The layer that a path belongs to. Each backend is one of its own."""
+    parts = re.sub(r"\.cc$", ".h", path).split("/")
+    nested = "/".join(parts[:2])
+    return nested if nested in RANKS or (parts[0] == "backend" and len(parts) > 2) else parts[0]
 
 
 def rank(path: str) -> int | None:
-    return RANKS.get(layer(path))
+    name = owner(path)
+    return RANKS.get(name, RANKS["backend/*"] if name.startswith("backend/") else None)
+
+
+def complaint(path: str, own_rank: int, line: str) -> str | None:
+    top = path.split("/")[0]
+    if include := INCLUDE.match(line):
+        header = posixpath.normpath(include[1])
+        header_rank = rank(header)
+        if header_rank is None:
+            return f"name {header} by its path from src/"
+        if header_rank >= own_rank and owner(header) != owner(path):
+            return f"{header} is not in a layer above this one"
+    if (namespace := NAMESPACE.match(line)) and namespace[1] != top:
+        return f"this directory's namespace is cordon::{top}"
+    if top != "plan" and TRAITS.search(line):
+        return "only plan/ reads a backend's traits; have it put the decision in the Plan"
+    return None
 
 
 def violations(source: Path) -> Iterator[str]:
@@ -51,14 +80,8 @@ def violations(source: Path) -> Iterator[str]:
             yield f"{file}: its directory is in no layer"
             continue
         for number, line in enumerate(file.read_text().splitlines(), 1):
-            if not (include := INCLUDE.match(line)):
-                continue
-            header = posixpath.normpath(include[1])
-            header_rank = rank(header)
-            if header_rank is None:
-                yield f"{file}:{number}: name {header} by its path from src/"
-            elif header_rank >= own_rank and owner(header) != owner(path):
-                yield f"{file}:{number}: {header} is not in a layer above this one"
+            if text := complaint(path, own_rank, line):
+                yield f"{file}:{number}: {text}"
 
 
 if __name__ == "__main__":

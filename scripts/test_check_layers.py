@@ -17,9 +17,12 @@ def check(source):
         ("plan/a.cc", "plan/b.h", ""),
         ("backend/vm/a.cc", "backend/vm/b.h", ""),
         ("plan/host/a.cc", "plan/b.h", ""),
-        ("sandbox/a.cc", "sandbox/state/b.h", ""),
-        ("sandbox/state/a.cc", "sandbox/b.h", "not in a layer above"),
-        ("sandbox/limits/a.cc", "sandbox/supervisor/b.h", "not in a layer above"),
+        ("backend/vm/a.cc", "backend/engine/b.h", ""),
+        ("backend/registry.cc", "backend/vm/b.h", ""),
+        ("remote/agent/a.cc", "runtime/b.h", ""),
+        ("remote/a.cc", "runtime/b.h", "not in a layer above"),
+        ("backend/vm/a.cc", "backend/registry.h", "not in a layer above"),
+        ("limits/a.cc", "supervisor/b.h", "not in a layer above"),
         ("sys/a.h", "plan/b.h", "a.h:1: plan/b.h is not in a layer above"),
         ("plan/a.cc", "workspace/b.h", "not in a layer above"),
         ("backend/vm/a.cc", "backend/namespace/b.h", "not in a layer above"),
@@ -32,6 +35,25 @@ def check(source):
 def test_an_include_is_judged_by_its_layer(tmp_path, file, header, complaint):
     (tmp_path / file).parent.mkdir(parents=True)
     (tmp_path / file).write_text(f'#include "{header}"\n')
+    result = check(tmp_path)
+    assert result.returncode == (1 if complaint else 0)
+    assert complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    "file, text, complaint",
+    [
+        ("plan/a.cc", "if (backend.traits.is_vm) return;", ""),
+        ("backend/vm/a.cc", "return {.name = kName, .traits = {.is_vm = true}};", ""),
+        ("runtime/a.cc", "if (plan.backend.traits.is_vm) return;", "only plan/ reads"),
+        ("cli/a.cc", "auto all = backend->spec().traits;", "only plan/ reads"),
+        ("sys/a.h", "namespace cordon::inline sys {", ""),
+        ("cli/a.h", "namespace cordon::plan {", "namespace is cordon::cli"),
+    ],
+)
+def test_traits_and_namespaces_stay_in_their_layer(tmp_path, file, text, complaint):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(text)
     result = check(tmp_path)
     assert result.returncode == (1 if complaint else 0)
     assert complaint in result.stderr

@@ -3,11 +3,8 @@
 
 #include <string>
 
+#include "policy/policy.h"
 #include "sys/files.h"
-
-namespace cordon::policy {
-struct Policy;
-}
 
 namespace cordon::plan {
 

@@ -7,11 +7,8 @@
 #include <vector>
 
 #include "policy/access.h"
+#include "policy/policy.h"
 #include "policy/upstream.h"
-
-namespace cordon::policy {
-struct Policy;
-}
 
 namespace cordon::plan {
 
