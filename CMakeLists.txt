@@ -2,8 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(cordon VERSION 0.1.0 LANGUAGES CXX)
 
 option(CORDON_TESTS "Build the unit tests" ON)
-option(CORDON_SANITIZE "Build with ASan and UBSan, for the unit tests and the gateway" OFF)
-option(CORDON_FUZZ "With CORDON_SANITIZE and clang, build the fuzz targets" OFF)
+option(CORDON_SANITIZE "With clang: ASan, UBSan and libFuzzer, for the unit tests, the gateway and the fuzzer" OFF)
 option(CORDON_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -21,29 +20,27 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)
 
 # Leaving fields out of an initialiser is how this code says "the default".
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fPIE -fstack-protector-strong
+add_compile_options(-pipe -Wall -Wextra -Wno-missing-field-initializers -fPIE -fstack-protector-strong
                     -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_link_options(-Wl,--gc-sections)
 # Without the last one, fmt would link in all of the C++ library's locales.
 add_compile_definitions(_GLIBCXX_ASSERTIONS XXH_INLINE_ALL "FMT_STATIC_THOUSANDS_SEPARATOR=','")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 raises these falsely inside std::string, whose own pragmas a precompiled header loses.
   add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread -Wno-array-bounds)
+  # g++ collects its garbage less often, which saves a tenth of its time.
+  add_compile_options(--param=ggc-min-heapsize=700000)
 endif()
 if(CORDON_WERROR)
   add_compile_options(-Werror)
 endif()
 if(CORDON_SANITIZE)
   # The check of virtual tables makes system calls that the gateway's filter refuses.
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all
+                      -O0 -gline-tables-only -U_FORTIFY_SOURCE)
   add_compile_definitions(CORDON_SANITIZE BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
   add_link_options(-fsanitize=address,undefined)
 endif()
-if(CORDON_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only -U_FORTIFY_SOURCE)
-endif()
-# Their macros change what a library's header declares.
-set_source_files_properties(src/remote/record_stream.cc src/workspace/line_diff.cc
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # g++ takes every file of a unit for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # Only for quoted includes, or "sys/mount.h" would stand in for <sys/mount.h> too.
@@ -51,14 +48,36 @@ add_compile_options(-iquote${PROJECT_SOURCE_DIR}/src)
 
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_library(ZLIB_LIBRARY libz.a REQUIRED)
-find_library(DIGEST_LIBRARY libmd.a REQUIRED)
+# Fedora and Arch have these two only as shared libraries.
+find_library(DIGEST_LIBRARY NAMES libmd.a md REQUIRED)
+find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 find_package(Threads REQUIRED)
 
-# These loop over data. The others run once through, and are quicker to build and to load when small.
-set(busy_layers base sys protocol workspace remote gateway)
+# The headers that nearly every unit includes are parsed once.
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+add_library(common-headers OBJECT ${CMAKE_BINARY_DIR}/empty.cc)
+target_precompile_headers(common-headers PRIVATE <algorithm> <array> <charconv> <chrono> <deque> <fmt/format.h>
+                          <functional> <list> <map> <memory> <mutex> <optional> <set> <span> <string> <thread>
+                          <variant> <vector>)
+
+# Most code runs once through or waits for the kernel, so a start measures the same with -Og, which
+# compiles in half the time of -O2. These layers loop over files or messages, and get -O1.
+set(busy_layers base sys protocol workspace)
+# These files see every byte of a file, a reply or a transfer.
+set(hot_files src/workspace/tree_reader.cc src/gateway/scrubber.cc src/remote/record_stream.cc)
+set(is_release $<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${CORDON_SANITIZE}>>>)
+set_source_files_properties(${hot_files} PROPERTIES COMPILE_OPTIONS $<${is_release}:-O2> SKIP_UNITY_BUILD_INCLUSION ON)
+function(tune target)
+  target_precompile_headers(${target} REUSE_FROM common-headers)
+  set(level -Og)
+  if(target IN_LIST busy_layers)
+    set(level -O1)
+  endif()
+  target_compile_options(${target} PRIVATE $<${is_release}:${level}>)
+endfunction()
 
 # One library for a directory of src/. Programs and nested layers are not part of it.
 function(add_layer directory)
@@ -67,11 +86,12 @@ function(add_layer directory)
   list(FILTER sources EXCLUDE REGEX "/(main|compile_filters)\\.cc$|/src/${directory}/(engine|agent|unpack)/")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
-  if(NOT name IN_LIST busy_layers AND NOT CORDON_SANITIZE)
-    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-Os>)
-  endif()
+  tune(${name})
 endfunction()
-add_layer(base ${DIGEST_LIBRARY})
+add_layer(base "$<$<NOT:$<IN_LIST:-static-pie,$<TARGET_PROPERTY:PROGRAM_FLAGS>>>:${DIGEST_LIBRARY}>")
+if(DIGEST_LIBRARY MATCHES "\\.a$")
+  target_link_libraries(base PUBLIC ${DIGEST_LIBRARY})
+endif()
 add_layer(sys base)
 add_layer(policy sys)
 add_layer(protocol policy)
@@ -103,6 +123,7 @@ add_layer(cli mcp)
 
 add_executable(compile-filters src/confine/compile_filters.cc)
 target_link_libraries(compile-filters sys ${SECCOMP_LIBRARY})
+tune(compile-filters)
 add_custom_command(OUTPUT filters.cc COMMAND compile-filters filters.cc DEPENDS compile-filters)
 target_sources(confine PRIVATE ${CMAKE_BINARY_DIR}/filters.cc)
 
@@ -126,26 +147,36 @@ target_sources(policy PRIVATE ${CMAKE_BINARY_DIR}/profiles.cc)
 function(add_program name directory source layer)
   add_executable(${name} src/${source}/main.cc)
   target_link_libraries(${name} ${layer})
+  tune(${name})
   target_compile_definitions(${name} PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
-  target_link_options(${name} PRIVATE ${ARGN} -Wl,--gc-sections,-z,relro,-z,now,-z,pack-relative-relocs)
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${directory})
+  target_link_options(${name} PRIVATE ${ARGN} -Wl,-z,relro,-z,now)
+  set_target_properties(${name} PROPERTIES PROGRAM_FLAGS "${ARGN}"
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${directory})
   install(TARGETS ${name} DESTINATION ${directory})
 endfunction()
+# Packed relocations make a program load faster. Only static programs get them, because a shared C
+# library understands them only from version 2.36 on.
+set(static_flags -static-pie -Wl,-z,pack-relative-relocs)
+# A dynamic program gets the distribution's updates of OpenSSL, libarchive and the C library. The C++
+# library is built in, as it is slow to load.
+set(dynamic_flags -pie -static-libstdc++ -static-libgcc)
+# Loading shared libraries would take a third of a sandbox's start.
+set(cordon_flags ${static_flags})
+if(NOT DIGEST_LIBRARY MATCHES "\\.a$")
+  set(cordon_flags ${dynamic_flags})
+endif()
 if(CORDON_SANITIZE)
   add_program(cordon-gateway libexec/cordon gateway gateway)
 else()
-  # Static, because loading shared libraries would take a third of a sandbox's start.
-  add_program(cordon bin cli cli -static-pie)
-  add_program(cordon-guest libexec/cordon guest guest -static-pie)
+  add_program(cordon bin cli cli ${cordon_flags})
+  add_program(cordon-guest libexec/cordon guest guest ${static_flags})
   # Without symbols, as it is uploaded to each new machine.
-  add_program(cordon-remote libexec/cordon remote/agent agent -static-pie -s)
-  # These get the distribution's updates of OpenSSL and the C library. The first connection waits
-  # for them to load, so the C++ library is built in.
-  set(helper_flags -pie -static-libstdc++ -static-libgcc)
-  add_program(cordon-gateway libexec/cordon gateway gateway ${helper_flags})
-  add_program(cordon-resolver libexec/cordon gateway/resolver "policy;Threads::Threads" ${helper_flags})
-  add_program(cordon-image libexec/cordon image/unpack unpack -pie)
-  add_dependencies(cordon cordon-image cordon-guest cordon-remote cordon-gateway cordon-resolver)
+  add_program(cordon-remote libexec/cordon remote/agent agent ${static_flags} -s)
+  add_program(cordon-gateway libexec/cordon gateway gateway ${dynamic_flags})
+  add_program(cordon-resolver libexec/cordon gateway/resolver "policy;Threads::Threads" ${dynamic_flags})
+  add_program(cordon-image libexec/cordon image/unpack unpack ${dynamic_flags})
+  add_program(cordon-yaml libexec/cordon plan/yaml "sys;${YAML_LIBRARY}" ${dynamic_flags})
+  add_dependencies(cordon cordon-image cordon-guest cordon-remote cordon-gateway cordon-resolver cordon-yaml)
 endif()
 
 include(src/backend/vm/vm.cmake)
@@ -167,6 +198,6 @@ if(CORDON_TESTS)
     target_include_directories(${name} PRIVATE tests/unit)
     target_link_libraries(${name} ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
   endfunction()
-  add_tests(unit-tests *.cc audit backend workspace ${SECCOMP_LIBRARY})
+  add_tests(unit-tests *.cc serve ${SECCOMP_LIBRARY})
   add_tests(gateway-tests gateway/*.cc gateway guest)
 endif()

@@ -1,10 +1,11 @@
-# A thin front for CMake and Ninja. On Debian, each target installs the packages that it lacks.
+# A thin front for CMake and Ninja. With apt, each target installs the packages that it lacks.
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 NINJA_FLAGS ?=
 PYTEST_FLAGS ?=
 FILES ?=
 TARGETS ?=
+RELEASES ?= bookworm trixie
 
 # Debian's own, because its pytest is not visible from a virtual environment.
 PYTHON := /usr/bin/python3
@@ -12,11 +13,11 @@ NEED := scripts/need-packages.sh
 ENGINES := tests/conformance/engines.sh
 CONFIGURE := cmake -S . -G Ninja $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 # clang instruments code in half of g++'s time, and has libFuzzer.
-SANITIZED := -DCMAKE_CXX_COMPILER=clang++-16 -DCORDON_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON
+SANITIZED := -B build/sanitized -DCMAKE_CXX_COMPILER=clang++-19 -DCORDON_SANITIZE=ON
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: all install package demo test test-unit test-e2e test-smoke test-conformance test-lab test-full test-fresh \
-	sanitize fuzz soak bench lint format clean configure-tests agents
+	sanitize fuzz soak bench lint format clean configure-tests configure-sanitized agents
 # Ninja does the parallel work, and two runs of it or of apt would collide.
 .NOTPARALLEL:
 
@@ -39,6 +40,7 @@ demo: all
 
 test: test-unit test-e2e
 
+test-full: export CORDON_TEST_EXHAUSTIVE := 1
 test-full: agents test test-conformance sanitize test-lab
 
 agents:
@@ -74,7 +76,7 @@ test-conformance: all
 	@scripts/need-kernel.sh
 	@scripts/need-remote.sh
 	@scripts/need-clients.sh
-	CORDON_TEST_PATIENCE=300 ENGINES_RUNSC=build/engines/runsc \
+	CORDON_TEST_TIMEOUT=300 ENGINES_RUNSC=build/engines/runsc \
 		$(ENGINES) $(PYTHON) -m pytest tests/conformance -n 3 -rs $(PYTEST_FLAGS)
 
 test-lab: all
@@ -84,22 +86,22 @@ test-lab: all
 
 test-fresh:
 	@$(NEED) fresh
-	tests/fresh/debian.sh
+	for release in $(RELEASES); do tests/fresh/debian.sh $$release || exit; done
 
-sanitize: all
-	@$(NEED) unit e2e sanitize
-	@$(CONFIGURE) -B build/sanitized $(SANITIZED) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
-		$(CMAKE_FLAGS) >/dev/null
+configure-sanitized:
+	@$(NEED) build unit sanitize
+	@$(CONFIGURE) $(SANITIZED) $(CMAKE_FLAGS) >/dev/null
+
+sanitize: all configure-sanitized
+	@$(NEED) e2e
 	@ninja -C build/sanitized $(NINJA_FLAGS) unit-tests gateway-tests cordon-gateway
 	build/sanitized/tools/unit-tests --gtest_brief=1
 	build/sanitized/tools/gateway-tests --gtest_brief=1
 	CORDON_TEST_GATEWAY=build/sanitized/libexec/cordon/cordon-gateway $(PYTHON) -m pytest -n 2 \
 		tests/e2e/test_network*.py tests/e2e/test_gateway.py -k 'not root' $(PYTEST_FLAGS)
 
-fuzz: all
-	@$(NEED) sanitize
-	@$(CONFIGURE) -B build/fuzz $(SANITIZED) -DCORDON_FUZZ=ON -DCORDON_TESTS=OFF $(CMAKE_FLAGS) >/dev/null
-	@ninja -C build/fuzz $(NINJA_FLAGS) fuzzer
+fuzz: all configure-sanitized
+	@ninja -C build/sanitized $(NINJA_FLAGS) fuzzer
 	scripts/fuzz.sh $(TARGETS)
 
 soak: all
@@ -122,9 +124,10 @@ bench: all
 	@scripts/need-agents.sh codex srt
 	$(ENGINES) $(PYTHON) bench/peers.py
 
-# clang-tidy reads the compiler's flags from the build directory, those of the tests too.
-lint: configure-tests
-	@$(NEED) lint
+# clang-tidy and clangd need a command for each file, which the unity build does not have.
+lint:
+	@$(NEED) build unit lint
+	@cmake -S . -G Ninja -B build/lint -DCMAKE_UNITY_BUILD=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
 	$(PYTHON) -m pytest --quiet scripts
 	scripts/lint.sh $(FILES)
 

@@ -2,6 +2,7 @@
 
 add_executable(write-manual src/manual/main.cc)
 target_link_libraries(write-manual cli)
+tune(write-manual)
 target_compile_definitions(write-manual PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
 add_custom_command(OUTPUT man/cordon.1 DEPENDS write-manual
                    COMMAND ${CMAKE_COMMAND} -E rm -rf man COMMAND write-manual ${CMAKE_BINARY_DIR}/man)
@@ -40,13 +41,21 @@ install(CODE [[
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/share/cordon/apparmor")
 ]])
 
-# The texts that go with NOTICE. Each line there ends with the Debian package that has it.
+# The texts that go with NOTICE. Each line there ends with the Debian package that has it, without
+# the version in its name.
 file(STRINGS NOTICE lines REGEX "  [a-z0-9.+-]+-dev$")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS NOTICE)
+string(REGEX MATCH "^[0-9]+" compiler_major ${CMAKE_CXX_COMPILER_VERSION})
+set(package_libstdc++-dev libstdc++-${compiler_major}-dev)
+set(package_libboost-dev libboost${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev)
 foreach(line ${lines})
-  string(REGEX MATCH "[^ ]+$" package ${line})
+  string(REGEX MATCH "[^ ]+$" name ${line})
+  set(package ${name})
+  if(DEFINED package_${name})
+    set(package ${package_${name}})
+  endif()
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/cordon/licences
-          RENAME ${package} OPTIONAL)
+          RENAME ${name} OPTIONAL)
 endforeach()
 
 set(CPACK_GENERATOR DEB TGZ)

@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 if (($# != 1)); then
-  names=${*:-$(build/fuzz/tools/fuzzer)}
+  names=${*:-$(build/sanitized/tools/fuzzer)}
   xargs -n 1 -P "${JOBS:-2}" scripts/fuzz.sh <<<"$names"
   exit
 fi
@@ -27,8 +27,8 @@ export CORDON_STATE_DIR=$state
 # Staged, because root's direct writes cost it openat2, which is a part of what is tested.
 status=0
 build/bin/cordon run --quiet --policy /dev/null --workspace "$work" \
-  --ro "$PWD/build/fuzz/tools" --env "CORDON_FUZZ_TARGET=$1" --env UBSAN_OPTIONS=print_stacktrace=1 -- \
-  "$PWD/build/fuzz/tools/fuzzer" "${length[@]}" -max_len=4096 -timeout=20 -malloc_limit_mb=256 \
+  --ro "$PWD/build/sanitized/tools" --env "CORDON_FUZZ_TARGET=$1" --env UBSAN_OPTIONS=print_stacktrace=1 -- \
+  "$PWD/build/sanitized/tools/fuzzer" "${length[@]}" -max_len=4096 -timeout=20 -malloc_limit_mb=256 \
   -print_funcs=0 "$corpus" </dev/null >"$work.log" 2>&1 || status=$?
 build/bin/cordon apply --quiet --workspace "$work"
 if ((status != 0)); then

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs every linter, or with --format the formatters, on the given files or else on all of them.
 # Usage: lint.sh [--format] [FILE...], with paths from the top of the repository.
-# clang-tidy needs a configured build directory: $BUILD, by default build.
+# clang-tidy needs a configured build directory: $BUILD, by default build/lint, which `make lint` makes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Installs those Debian packages for the given purposes that this machine lacks.
+# Installs the packages for the given purposes that this machine lacks, with apt. With dnf or pacman,
+# it prints the command that installs what a build lacks.
 # Usage: need-packages.sh build|package|unit|e2e|engines|lab|fresh|sanitize|bench|demo|lint...
 set -euo pipefail
 
@@ -7,16 +8,40 @@ readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 say() { echo "need-packages: $*" >&2; }
 
+# The distribution's default Boost, except in Debian 12, where that is older than 1.81.
+boost_package() {
+  if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release || grep -qs '^12\.' /etc/debian_version; then
+    echo libboost1.81-dev
+  else
+    echo libboost-dev
+  fi
+}
+
+readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
+  libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
+  tomlplusplus-devel libarchive-devel libyaml-devel git)
+readonly pacman_build=(gcc make cmake ninja fmt nlohmann-json libseccomp xxhash libmd zlib zlib-static boost
+  openssl tomlplusplus libarchive libyaml git)
+
+# Usage: advise INSTALLER QUERY PACKAGE... The names are untried, so the build still gets its chance.
+advise() {
+  local installer=$1 query=$2 package absent=()
+  for package in "${@:3}"; do
+    $query "$package" &>/dev/null || absent+=("$package")
+  done
+  ((${#absent[@]} == 0)) || say "the build needs packages. As root, run: $installer ${absent[*]}"
+}
+
 # In PACKAGE:PROGRAM, any other build of the program serves as well as the package.
 packages_for() {
   case $1 in
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
-        libdtl-dev libxxhash-dev libmd-dev zlib1g-dev libboost1.81-dev libssl-dev libtomlplusplus-dev \
-        libarchive-dev
+        libxxhash-dev libmd-dev zlib1g-dev "$(boost_package)" libssl-dev libtomlplusplus-dev \
+        libarchive-dev libyaml-dev git:git
       ;;
     package) echo dpkg-dev file:file ;;
-    sanitize) echo clang-16 libclang-rt-16-dev llvm-16 ;;
+    sanitize) echo clang-19 libclang-rt-19-dev llvm-19 ;;
     unit) echo libgtest-dev librapidcheck-dev ;;
     e2e)
       echo python3-pytest python3-pytest-xdist python3-pexpect python3-venv git:git gdb:gdb strace:strace nodejs:node \
@@ -47,6 +72,20 @@ give_up() {
   exit 1
 }
 
+if ! command -v apt-get >/dev/null; then
+  for purpose in "$@"; do
+    if [[ $purpose == build ]] && command -v dnf >/dev/null; then
+      advise 'dnf install' 'rpm --query --whatprovides' "${dnf_build[@]}"
+    elif [[ $purpose == build ]] && command -v pacman >/dev/null; then
+      advise 'pacman --sync --needed' 'pacman --deptest' "${pacman_build[@]}"
+    else
+      read -ra names <<<"$(packages_for "$purpose")"
+      say "if the next step fails, install what Debian calls: ${names[*]%:*}"
+    fi
+  done
+  exit 0
+fi
+
 missing=()
 for purpose in "$@"; do
   wanted=$(packages_for "$purpose")
@@ -55,12 +94,6 @@ for purpose in "$@"; do
   done
 done
 ((${#missing[@]} > 0)) || exit 0
-
-# Elsewhere there is no telling what is installed, so the build gets its chance.
-if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
-  say "this is not Debian. If the next step fails, install your distribution's: ${missing[*]}"
-  exit 0
-fi
 
 # The last two keep the packages' scripts from starting services, under systemd and under init.
 apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 RUNLEVEL=1 apt-get -q)

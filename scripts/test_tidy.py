@@ -101,11 +101,6 @@ def test_a_later_use_hides_nothing(source, unused, use, check):
     assert f"a.cc:2 {check}" in tidy(source, unused, use)[0]
 
 
-def test_a_file_that_includes_dtl_is_still_checked(source):
-    findings, _ = tidy(source, f"#include <dtl/dtl.hpp>\n{NULL}")
-    assert findings == {"a.cc:3 modernize-use-nullptr"}
-
-
 def test_a_macro_stays_in_its_file(source):
     findings, _ = tidy(source, "#define QUIET\n", f"#ifndef QUIET\n{NULL}#endif\n")
     assert findings == {"b.cc:3 modernize-use-nullptr"}

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Runs clang-tidy on the given .cc files. Usage: [BUILD=build] [JOBS=2] tidy.py FILE...
+"""Runs clang-tidy on the given .cc files. Usage: [BUILD=build/lint] [JOBS=2] tidy.py FILE...
 
 Each unit parses the libraries' headers anew, so the files of a directory are joined into one unit.
 A unit can only clear files. Those that it reports are linted alone, and that verdict counts.
@@ -19,8 +19,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-BUILD = Path(os.environ.get("BUILD", "build")).resolve()
-PLAIN = BUILD / "tidy"
+BUILD = Path(os.environ.get("BUILD", "build/lint")).resolve()
 DATABASE = "compile_commands.json"
 UNIT = "joined-for-tidy.cc"
 
@@ -30,8 +29,6 @@ TIDY = ["clang-tidy-22", "--quiet"]
 FLAGS = ["-Wno-unknown-warning-option", "-Wno-error", "-Wreserved-identifier"]
 # clang raises it inside the stable_sort of libstdc++ 12. The build reports the project's own.
 FLAGS += ["-Wno-deprecated-declarations"]
-# dtl 1.19 has a method that nothing calls and that cannot compile, which clang sees without these.
-DTL_FLAGS = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
 # The analyzer would spend two thirds of the time on paths through the standard library.
 FLAGS += ["-Xclang", "-analyzer-config", "-Xclang", "c++-stdlib-inlining=false,max-nodes=20000"]
 # Or a function that another file calls would be analyzed only with that caller's arguments.
@@ -63,16 +60,9 @@ class Source:
         return {name for name in NAME.findall(self.text) if not name.isupper()}
 
 
-def copy_commands() -> None:
-    """Without the precompiled header, which only g++ can read."""
-    PLAIN.mkdir(exist_ok=True)
-    text = (BUILD / DATABASE).read_text()
-    (PLAIN / DATABASE).write_text(re.sub(r" -include \S*/cmake_pch\.hxx", "", text))
-
-
 def read_sources(files: list[str]) -> list[Source]:
     commands = defaultdict(list)
-    for entry in json.loads((PLAIN / DATABASE).read_text()):
+    for entry in json.loads((BUILD / DATABASE).read_text()):
         words = shlex.split(entry["command"])
         commands[Path(entry["file"]).resolve()].append(tuple(words[: words.index("-o")]))
     sources = []
@@ -139,8 +129,7 @@ def lint(group: list[Source]) -> bool:
     if not group:
         return True
     if len(group) == 1:
-        extra = DTL_FLAGS if "#include <dtl/" in group[0].text else []
-        passed, output = tidy(*map(extra_arg, extra), "-p", PLAIN, group[0].path)
+        passed, output = tidy("-p", BUILD, group[0].path)
         print(output, end="", flush=True)
         return passed
     passed, output = tidy_joined(group)
@@ -159,7 +148,6 @@ def lint(group: list[Source]) -> bool:
 
 
 if __name__ == "__main__":
-    copy_commands()
     with ThreadPoolExecutor(int(os.environ.get("JOBS", "2"))) as pool:
         verdicts = list(pool.map(lint, make_groups(read_sources(sys.argv[1:]))))
     sys.exit(not all(verdicts))

@@ -1,7 +1,7 @@
 // The one error convention: throw Error, with a message that says what failed, on what, and why.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <stdexcept>

@@ -12,6 +12,6 @@ std::string_view interpreter_source() { return R"source(@interpreter@)source"; }
 add_layer(serve mcp gateway)
 target_sources(serve PRIVATE ${CMAKE_BINARY_DIR}/interpreter.cc)
 if(NOT CORDON_SANITIZE)
-  add_program(cordon-serve libexec/cordon serve serve -pie)
+  add_program(cordon-serve libexec/cordon serve serve ${dynamic_flags})
   add_dependencies(cordon cordon-serve)
 endif()

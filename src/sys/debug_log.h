@@ -5,7 +5,7 @@
 // A line must hold no variable's value, no secret and none of a workload's arguments.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <string>

@@ -2,6 +2,6 @@ add_layer(verify ops)
 target_link_libraries(cli PUBLIC verify)
 if(NOT CORDON_SANITIZE)
   # Static, because it must run in any image.
-  add_program(cordon-probe libexec/cordon verify/probe sys -static-pie)
+  add_program(cordon-probe libexec/cordon verify/probe sys ${static_flags})
   add_dependencies(cordon cordon-probe)
 endif()

@@ -21,7 +21,7 @@ Fd open_or_make(FdRef state, const char* name) {
   return open_file(state, name, kOpenDirectory);
 }
 
-bool lock(FdRef directory, bool wait, const Notify& notify) {
+bool lock_directory(FdRef directory, bool wait, const Notify& notify) {
   if (flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) fail_errno("take a lock");
   if (!wait) return false;
@@ -46,7 +46,7 @@ Ledger::Ledger(FdRef state, const Notify& notify, bool wait)
     : notify_(notify),
       pending_(open_or_make(state, kPending)),
       finished_(open_or_make(state, kFinished)) {
-  if (lock(pending_, wait, notify)) recover();
+  if (lock_directory(pending_, wait, notify)) recover();
 }
 
 void Ledger::recover_if_needed(FdRef state, const Notify& notify) {
@@ -137,7 +137,7 @@ void Ledger::forget(const std::string& id) {
 
 Fd lock_tree(const std::string& path, const Notify& notify) {
   Fd tree = open_without_links(path, kOpenDirectory);
-  lock(tree, true, notify);
+  lock_directory(tree, true, notify);
   return tree;
 }
 

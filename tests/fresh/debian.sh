@@ -1,6 +1,7 @@
 #!/bin/bash
-# Runs newcomer.sh on a clone of HEAD, in a new Debian 12 that has only make and git. Needs root.
-# It takes over how this machine reaches its registries, and nothing else.
+# Runs newcomer.sh on a clone of HEAD, in a new Debian that has only make and git. Needs root.
+# The new system inherits how this machine reaches its registries, and nothing else.
+# Usage: debian.sh RELEASE, such as bookworm or trixie
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -11,7 +12,7 @@ chmod 755 "$root"
 
 # shellcheck disable=SC2016 # the field is apt's
 mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-unshare --mount debootstrap --include=make,git bookworm "$root" "$mirror" >/dev/null
+unshare --mount debootstrap --include=make,git "${1:?name a release}" "$root" "$mirror" >/dev/null
 mkdir -p "$root/usr/local/share/ca-certificates"
 cp -r /usr/local/share/ca-certificates/. "$root/usr/local/share/ca-certificates"
 # It shares this machine's network, so no package may start a server.

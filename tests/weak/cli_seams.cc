@@ -59,7 +59,7 @@ runtime::RunResult run_without_sandbox(const runtime::RunRequest& request) {
 }  // namespace
 
 // clang-format off
-SEAM("_ZN6cordon11run_sandboxERKNS_10RunRequestERKSt8functionIFvRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEE",
+SEAM("_ZN6cordon7runtime11run_sandboxERKNS0_10RunRequestERKSt8functionIFvRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEEE",
      runtime::RunResult, run_sandbox, (const runtime::RunRequest& request, const workspace::Notify& notify)) {
   is_running = true;
   if (without("streams")) dup2(STDIN_FILENO, kCallersInputFd);
@@ -68,7 +68,7 @@ SEAM("_ZN6cordon11run_sandboxERKNS_10RunRequestERKSt8functionIFvRKNSt7__cxx1112b
   return real_run_sandbox(request, notify);
 }
 
-SEAM("_ZN6cordon9make_planERKNS_6PolicyERKNS_5FactsERKNS_10GuaranteesE",
+SEAM("_ZN6cordon4plan9make_planERKNS_6policy6PolicyERKNS0_5FactsERKNS0_11BackendSpecE",
      plan::Plan, make_plan, (const policy::Policy& policy, const plan::Facts& facts, const plan::BackendSpec& backend)) {
   plan::Plan plan = real_make_plan(policy, facts, backend);
   if (!is_running) return plan;
@@ -82,37 +82,37 @@ SEAM("_ZN6cordon9make_planERKNS_6PolicyERKNS_5FactsERKNS_10GuaranteesE",
   return plan;
 }
 
-SEAM("_ZN6cordon11load_filterESt4spanIKmLm18446744073709551615EE",
+SEAM("_ZN6cordon3sys11load_filterESt4spanIKmLm18446744073709551615EE",
      void, load_filter, (FilterProgram program)) {
   real_load_filter(without("filter") ? kAllowAll : program);
 }
 
-SEAM("_ZN6cordon25load_filter_with_listenerESt4spanIKmLm18446744073709551615EE",
+SEAM("_ZN6cordon3sys25load_filter_with_listenerESt4spanIKmLm18446744073709551615EE",
      Fd, load_filter_with_listener, (FilterProgram program)) {
   return real_load_filter_with_listener(without("filter") ? kAllowAll : program);
 }
 
-SEAM("_ZN6cordon17drop_capabilitiesEm", void, drop_capabilities, (CapabilitySet kept)) {
+SEAM("_ZN6cordon3sys17drop_capabilitiesEm", void, drop_capabilities, (CapabilitySet kept)) {
   if (!without("capability-drop")) real_drop_capabilities(kept);
 }
 
-SEAM("_ZNK6cordon7Ruleset7enforceEv", void, enforce, (const Ruleset* rules)) {
+SEAM("_ZNK6cordon3sys7Ruleset7enforceEv", void, enforce, (const Ruleset* rules)) {
   if (!without("landlock")) real_enforce(rules);
 }
 
-SEAM("_ZN6cordon12clone_mountsENS_5FdRefEmSt17basic_string_viewIcSt11char_traitsIcEE",
+SEAM("_ZN6cordon3sys12clone_mountsENS0_5FdRefEmSt17basic_string_viewIcSt11char_traitsIcEE",
      Fd, clone_mounts, (FdRef source, uint64_t attributes, std::string_view subject)) {
   if (without("read-only")) attributes &= ~uint64_t{MOUNT_ATTR_RDONLY};
   return real_clone_mounts(source, attributes, subject);
 }
 
-SEAM("_ZN6cordon13spawn_processEmRKSt8functionIFvvEE",
+SEAM("_ZN6cordon3sys13spawn_processEmRKSt8functionIFvvEE",
      Process, spawn_process, (uint64_t flags, const std::function<void()>& body)) {
   if (without("pid-namespace")) flags &= ~uint64_t{CLONE_NEWPID};
   return real_spawn_process(flags, body);
 }
 
-SEAM("_ZN6cordon12confirm_jailERKNS_4PlanEi", void, confirm_jail, (const plan::Plan& plan, pid_t pid)) {
+SEAM("_ZN6cordon7confine12confirm_jailERKNS_4plan4PlanEi", void, confirm_jail, (const plan::Plan& plan, pid_t pid)) {
   if (!without("mount-check")) real_confirm_jail(plan, pid);
 }
 
@@ -136,7 +136,7 @@ SEAM("ioctl", int, ioctl, (int fd, unsigned long request, void* argument)) {
   return real_ioctl(fd, request, argument);
 }
 
-SEAM("_ZN6cordon13write_settingENS_5FdRefERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESt17basic_string_viewIcS4_E",
+SEAM("_ZN6cordon3sys13write_settingENS0_5FdRefERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESt17basic_string_viewIcS5_E",
      void, write_setting, (FdRef directory, const std::string& path, std::string_view value)) {
   if (path.starts_with("net/") && without("network-namespace")) return;
   real_write_setting(directory, path, value);

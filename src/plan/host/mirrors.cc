@@ -5,8 +5,10 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/host/facts.h"
 #include "policy/plain_text.h"
 #include "sys/process.h"
 #include "sys/subprocess.h"
@@ -156,74 +158,117 @@ std::string without_token(std::string path) {
   return path;
 }
 
-// Keeps the lines of a .condarc that are about channels, with each URL cleaned of credentials.
-void read_conda_channels(std::string_view text, Mirrors& mirrors) {
-  constexpr auto kKeys = std::to_array<std::string_view>(
-      {"channels", "default_channels", "channel_alias", "custom_channels", "custom_multichannels",
-       "mirrored_channels"});
-  bool is_kept = false;
-  for (const std::string_view whole : split(text, '\n')) {
-    std::string line = with_variables(std::string(whole.substr(0, whole.find(" #"))));
-    if (trim(line).empty() || line[0] == '#') continue;
-    if (line[0] != ' ' && line[0] != '-') {
-      const std::string key = line.substr(0, line.find(':'));
-      // The first file to set a key decides it.
-      is_kept = std::ranges::count(kKeys, key) > 0 &&
-                ("\n" + mirrors.settings).find("\n" + key + ":") == kNowhere;
-    }
-    if (!is_kept) continue;
-    for (size_t at = 0; (at = line.find("http", at)) != kNowhere; ++at) {
-      if (line.compare(at, 7, "http://") != 0 && line.compare(at, 8, "https://") != 0) continue;
-      // A password may hold any punctuation.
-      const size_t host = line.find("//", at) + 2;
-      const size_t user_end = line.rfind('@', line.find(' ', at));
-      if (user_end != kNowhere && user_end >= host) line.erase(host, user_end + 1 - host);
-      std::string word = line.substr(at, line.find_first_of(" \t\r\"',", at) - at);
-      if (word.ends_with(']') || (word.ends_with('}') && word.find('{') == kNowhere))
-        word.pop_back();
-      std::optional<policy::Url> url = policy::parse_url(word);
-      if (!url) line.clear();
-      if (!url) break;
-      url->path = without_token(url->path);
-      add_host(mirrors.hosts, url->destination);
-      line.replace(at, word.size(), url->text());
-    }
-    mirrors.settings += line + "\n";
-  }
+// `source` names the text in an error.
+Json parse_yaml(const std::string& text, const std::string& source) {
+  if (trim(text).empty()) return {};
+  const Fd input = make_memory_file(text);
+  const ProgramResult result = run_program({.argv = {find_helper("cordon-yaml")},
+                                            .input = input,
+                                            .output = kCaptured,
+                                            .errors = kCaptured});
+  if (result.status != 0) fail("{} is not valid YAML: {}", source, error_line(result.output));
+  return Json::parse_or_null(result.output);
 }
 
-// Whether a channel is given by a bare name, which the tool completes with its own default.
-bool relies_on_defaults(const Mirrors& mirrors) {
-  if (mirrors.settings.find("channel_alias:") != kNowhere) return false;
-  return mirrors.hosts.empty() || std::ranges::any_of(split(mirrors.settings, '\n'), [](auto line) {
-           return trim(line).starts_with("- ") && line.find("://") == kNowhere &&
-                  line.find("nodefaults") == kNowhere;
-         });
-}
-
-Mirrors find_conda(const Place& place) {
-  const std::string& home = place.caller.home.path;
-  Mirrors mirrors{.variable = "CONDARC"};
-  if (const std::string alias = environment_value("CONDA_CHANNEL_ALIAS"); !alias.empty())
-    read_conda_channels("channel_alias: " + alias, mirrors);
-  for (const std::string& file :
-       {environment_value("MAMBARC"), environment_value("CONDARC"),
-        join(environment_value("CONDA_PREFIX"), ".condarc"), join(home, ".mambarc"),
-        join(home, ".condarc"), join(home, ".conda/.condarc"), join(home, ".config/conda/.condarc"),
-        std::string("/etc/conda/.condarc"), std::string("/etc/conda/condarc"),
-        std::string("/etc/conda/.mambarc")}) {
-    read_conda_channels(read_own(file, place), mirrors);
+// The part of conda's configuration that is about channels, with each URL cleaned of credentials.
+class CondaChannels {
+ public:
+  // The first configuration to set a key decides it.
+  void add(const Json& configuration, const std::string& source) {
+    constexpr auto kKeys = std::to_array<std::string_view>(
+        {"channels", "default_channels", "channel_alias", "custom_channels", "custom_multichannels",
+         "mirrored_channels"});
+    if (!configuration.is<Json::Object>() && !configuration.is_null())
+      fail("{} must hold keys with values, such as \"channels:\"", source);
+    for (const auto& [key, value] : configuration.members()) {
+      if (std::ranges::count(kKeys, key) == 0 || settings_.find(key) != nullptr) continue;
+      if (Json kept = cleaned(value); !kept.is_null()) settings_.set(key, std::move(kept));
+    }
   }
-  if (!relies_on_defaults(mirrors)) return mirrors;
+
+  // Whether the tool will complete a channel's bare name with a host that only it knows.
+  [[nodiscard]] bool relies_on_defaults() const {
+    return settings_.find("channel_alias") == nullptr && (hosts_.empty() || has_bare_name_);
+  }
+
+  [[nodiscard]] const std::vector<policy::Destination>& hosts() const { return hosts_; }
+  // JSON is valid YAML.
+  [[nodiscard]] std::string text() const {
+    return settings_.is_null() ? "" : settings_.dump(2) + "\n";
+  }
+
+ private:
+  // NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
+  Json cleaned(const Json& value) {
+    if (value.is<std::string>()) return cleaned_channel(with_variables(value.string()));
+    Json result = value.is<Json::List>() ? Json::array() : Json();
+    if (value.is<Json::List>()) {
+      for (const Json& item : value.items()) {
+        if (Json kept = cleaned(item); !kept.is_null()) result.push_back(std::move(kept));
+      }
+      return result;
+    }
+    for (const auto& [name, member] : value.members()) {
+      if (Json kept = cleaned(member); !kept.is_null()) result.set(name, std::move(kept));
+    }
+    return result;
+  }
+
+  // Returns null for an http or https URL that is malformed.
+  Json cleaned_channel(std::string channel) {
+    const size_t scheme_end = channel.find("://");
+    if (scheme_end == kNowhere) {
+      has_bare_name_ = has_bare_name_ || channel != "nodefaults";
+      return channel;
+    }
+    // A password may hold any punctuation.
+    const size_t host = scheme_end + 3;
+    if (const size_t user_end = channel.rfind('@'); user_end != kNowhere && user_end >= host)
+      channel.erase(host, user_end + 1 - host);
+    if (!lower_case(channel).starts_with("http")) return without_token(channel);
+    std::optional<policy::Url> url = policy::parse_url(channel);
+    if (!url) return {};
+    url->path = without_token(url->path);
+    add_host(hosts_, url->destination);
+    return url->text();
+  }
+
+  Json settings_;
+  std::vector<policy::Destination> hosts_;
+  bool has_bare_name_ = false;
+};
+
+std::vector<policy::Destination> default_conda_hosts(const Place& place) {
   std::string answer =
       ask_tool({"conda", "config", "--show", "channel_alias", "default_channels"}, place);
   for (const char* tool : {"mamba", "micromamba"}) {
     if (answer.empty())
       answer = ask_tool({tool, "config", "list", "--all", "channel_alias"}, place);
   }
-  Mirrors defaults;
-  read_conda_channels(answer, defaults);
-  for (const policy::Destination& host : defaults.hosts) add_host(mirrors.hosts, host);
+  const std::string source = "what `conda config` printed";
+  CondaChannels defaults;
+  defaults.add(parse_yaml(answer, source), source);
+  return defaults.hosts();
+}
+
+Mirrors find_conda(const Place& place) {
+  const std::string& home = place.caller.home.path;
+  CondaChannels channels;
+  if (const std::string alias = environment_value("CONDA_CHANNEL_ALIAS"); !alias.empty())
+    channels.add({{"channel_alias", alias}}, "CONDA_CHANNEL_ALIAS");
+  for (const std::string& file :
+       {environment_value("MAMBARC"), environment_value("CONDARC"),
+        join(environment_value("CONDA_PREFIX"), ".condarc"), join(home, ".mambarc"),
+        join(home, ".condarc"), join(home, ".conda/.condarc"), join(home, ".config/conda/.condarc"),
+        std::string("/etc/conda/.condarc"), std::string("/etc/conda/condarc"),
+        std::string("/etc/conda/.mambarc")}) {
+    channels.add(parse_yaml(read_own(file, place), file), file);
+  }
+  Mirrors mirrors{channels.hosts(), channels.text(), "CONDARC"};
+  if (channels.relies_on_defaults()) {
+    for (const policy::Destination& host : default_conda_hosts(place))
+      add_host(mirrors.hosts, host);
+  }
   return mirrors;
 }
 
