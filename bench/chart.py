@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 TABLE = Path(__file__).resolve().parent.parent / "docs/performance.md"
-ROW = re.compile(r"(?m)^\| start(?: beside `?([\w -]+)`?)? \| ([\d.]+) ms; \w+ ([\d.]+) ms")
+ROW = re.compile(r"(?m)^\| start(?: against `?([\w -]+)`?)? \| ([\d.]+) ms; \w+ ([\d.]+) ms")
 WIDTH, LABELS, LONGEST, PITCH = 640, 130, 450, 28
 
 

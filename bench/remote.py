@@ -27,9 +27,9 @@ FILES = 10_000
 AT_ONCE = 20
 
 
-def far_sides() -> Any:
+def remote_hosts() -> Any:
     sys.path += [str(REPOSITORY / "tests" / name) for name in ("e2e", "conformance")]
-    return importlib.import_module("far_sides")
+    return importlib.import_module("remote_hosts")
 
 
 def source_tree(world: World) -> Path:
@@ -48,7 +48,7 @@ def transfer(world: World, sides: Any) -> None:
     (top / "config").write_text(
         f"Port {sshd.port}\nIdentityFile {top}/key\nUserKnownHostsFile {top}/known\n"
     )
-    options = ["host=127.0.0.1", f"ssh-config={top}/config", f"folder={top}/far"]
+    options = ["host=127.0.0.1", f"ssh-config={top}/config", f"folder={top}/remote"]
     flags = ["--backend=ssh", *(f"--backend-option={each}" for each in options)]
 
     def run() -> tuple[int, float]:
@@ -91,7 +91,7 @@ def main() -> None:
     if not os.environ.get("CORDON_TEST_ENGINES"):
         print("other machines are left out: that needs root, and tests/conformance/engines.sh")
         return
-    sides = far_sides()
+    sides = remote_hosts()
     if sides.KUBERNETES.exists():
         sides.start_cluster()
     with throwaway_world() as world:

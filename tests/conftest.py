@@ -1,4 +1,7 @@
-"""Every test runs as an ordinary user and as root, in a throwaway world.
+"""Every test runs in a throwaway world, as an ordinary user.
+
+A test that is marked `root_differs` runs as root too. With CORDON_TEST_EXHAUSTIVE=1 every test does,
+and the cases that are marked `exhaustive` run as well.
 
 Run by root, the suite moves into network and mount namespaces of its own. Run by anyone else, it
 tests as that user, and skips what needs root.
@@ -19,6 +22,19 @@ from world import make_box, remove
 
 CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_extra(item):
+        who = getattr(item, "callspec", None) and item.callspec.params.get("box")
+        is_repeat = who == "root" and not item.get_closest_marker("root_differs")
+        return item.path.parent.name == "e2e" and (
+            is_repeat or item.get_closest_marker("exhaustive")
+        )
+
+    if not os.environ.get("CORDON_TEST_EXHAUSTIVE"):
+        config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
+        items[:] = [item for item in items if not is_extra(item)]
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,8 @@ TRAITS = {
     "nspawn": {"engine", "copies", "root-only"},
     "gvisor": {"engine", "copies", "emulated", "root-only"},
     "vm": {"machine"},
-    "ssh": {"far", "copies", "no-real-writes"},
-    "kubernetes": {"far", "pod", "copies", "no-real-writes"},
+    "ssh": {"remote", "copies", "no-real-writes"},
+    "kubernetes": {"remote", "pod", "copies", "no-real-writes"},
 }
 # These add a machine to `ssh`, and have tests of their own.
 PROVISIONERS = {"vagrant", "ec2"}
@@ -65,7 +65,7 @@ def applies(item, name, who):
         item.callspec.params.get("option") == "--rw"
         or item.callspec.params.get("victim") == "guest"
     ):
-        lacking.add("far")
+        lacking.add("remote")
     if "--allow-nesting" in item.callspec.params.get("flags", ()):
         lacking |= {"engine", "pod"}
     if item.originalname == "test_disk":

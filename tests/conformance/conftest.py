@@ -12,7 +12,7 @@ import subprocess
 import pytest
 from backends import CASES, TRAITS, applies, lack
 from box import NO_ENGINES, REPOSITORY
-from far_sides import KUBERNETES, TOOLS, Cluster, Sshd, serving
+from remote_hosts import KUBERNETES, TOOLS, Cluster, Sshd, serving
 from world import make_box
 
 NOTICES = "chroot is for trusted|the command works in a copy|booting a machine"
@@ -90,7 +90,7 @@ def cluster(installed):
         yield started
 
 
-def go_far(box, name, request):
+def use_remote(box, name, request):
     """Only the core of the suite waits for a canary at each start."""
     is_core = request.node.get_closest_marker("smoke")
     settings, options = f'backend = "{name}"\n', [] if is_core else ["send-history=true"]
@@ -113,8 +113,10 @@ def obstacles():
 @pytest.fixture(params=CASES, ids="-".join)
 def box(request, installed, shared_mounts, obstacles, kernel):
     name, who = request.param
-    if "far" in TRAITS[name]:
-        yield from (go_far(box, name, request) for box in beside_engines(installed, who, kernel))
+    if "remote" in TRAITS[name]:
+        yield from (
+            use_remote(box, name, request) for box in beside_engines(installed, who, kernel)
+        )
         return
     for box in beside_engines(installed, who, kernel):
         if who not in obstacles:

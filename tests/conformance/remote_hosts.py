@@ -68,19 +68,19 @@ class Sshd:
         )
 
     def options_for(self, box, *more):
-        """Gives the box the settings for a machine named `far`, and returns the backend's."""
+        """Gives the box the settings for a machine named `remote`, and returns the backend's."""
         own = box.root / "ssh"
         key = box.write(own / "key", (self.top / "key").read_text(), 0o600)
-        known = box.write(own / "known", f"far {self.host_key}")
+        known = box.write(own / "known", f"remote {self.host_key}")
         lines = [*more, "HostName 127.0.0.1", f"Port {self.port}", f"IdentityFile {key}"]
         lines += [
-            "HostKeyAlias far",
+            "HostKeyAlias remote",
             f"UserKnownHostsFile {known}",
             "KexAlgorithms curve25519-sha256",
         ]
         config = box.write(own / "config", "\n".join(lines) + "\n")
-        box.far = box.directory(self.top / box.root.name)
-        return ["host=far", f"ssh-config={config}", f"folder={box.far}"]
+        box.remote = box.directory(self.top / box.root.name)
+        return ["host=remote", f"ssh-config={config}", f"folder={box.remote}"]
 
 
 def image_archive(name, layer, **settings):

@@ -8,7 +8,7 @@ borrow(
     {
         "daemon emulated shares-host pod": "the_default_process_limit",
         "moves-paths": "what_no_process_shows",
-        "engine machine shares-host far": "that_can_mount",
+        "engine machine shares-host remote": "that_can_mount",
         # It counts paused time as used.
         "emulated": "test_cpus",
     },
@@ -20,11 +20,11 @@ borrow(
         # Their /dev and /proc are their own, and they pass no device.
         "engine machine pod": "system_directories_are_read_only a_device_needs kernel_internals",
         "engine": "cannot_be_moved_aside",
-        "far": "a_device_needs cannot_be_moved_aside",
+        "remote": "a_device_needs cannot_be_moved_aside",
         # The daemon does not see the test's own mounts.
         "daemon": "a_mount_inside_a_read_only_path",
         "emulated machine shares-host": "a_host_socket_needs",
-        "engine machine shares-host far": "landlock_holds_where",
+        "engine machine shares-host remote": "landlock_holds_where",
         "shares-host": "callers_pipes",
         "no-real-writes": """rm_rf_loses rw_writes_real rw_inside_the state_directory_is_out
             read_only_paths_cannot readonly_mode a_host_socket_needs above_the_workspace""",
@@ -48,18 +48,18 @@ borrow(
     "test_guard_hidden",
     {
         # They make no overlay, and another machine has a copy.
-        "far moves-paths no-real-writes daemon emulated": "is_covered_again stays_read_only",
+        "remote moves-paths no-real-writes daemon emulated": "is_covered_again stays_read_only",
         "copies": "never_readable_while a_hidden_link_that",
-        "far no-real-writes": "is_not_staged in_a_bare_repository survives_a_prune is_granted",
+        "remote no-real-writes": "is_not_staged in_a_bare_repository survives_a_prune is_granted",
     },
     never="moves-paths",
 )
-borrow(globals(), "test_beside_workspace", never="moves-paths far")
+borrow(globals(), "test_beside_workspace", never="moves-paths remote")
 borrow(
     globals(),
     "test_runaway",
     {
-        "daemon far moves-paths": "it_fills last_inode is_stopped_too goes_on",
+        "daemon remote moves-paths": "it_fills last_inode is_stopped_too goes_on",
         "no-real-writes": "it_fills",
         # Under emulation, these start too many processes.
         "machine": "it_fills last_inode is_stopped_too",

@@ -8,17 +8,17 @@ borrow(
     {
         # These count Cordon's own processes. test_contract.py has their like for every backend.
         "engine machine shares-host": "background_processes_end",
-        "daemon machine far": "nothing_outlives_a_killed",
-        "engine machine shares-host far": "the_mounts_end_with",
-        "daemon emulated machine far": "sigtstp_without_a_terminal",
+        "daemon machine remote": "nothing_outlives_a_killed",
+        "engine machine shares-host remote": "the_mounts_end_with",
+        "daemon emulated machine remote": "sigtstp_without_a_terminal",
         # Its notice is among the output.
-        "shares-host far": "keep_their_order standard_names_in_dev",
+        "shares-host remote": "keep_their_order standard_names_in_dev",
         # It sees the host's processes.
         "shares-host moves-paths": "orphans_are_reaped",
         # Its /proc lacks the fields.
         "emulated": "signal_that_the_caller_ignores",
         # Input that they are sent cannot be put back.
-        "emulated machine far": "stays_in_a_pipe_too",
+        "emulated machine remote": "stays_in_a_pipe_too",
     },
 )
 borrow(
@@ -39,7 +39,7 @@ borrow(
         "daemon machine": "stop_asks_first",
         "daemon": "after_a_crash_ls_tells",
         "shares-host": "create_holds_none a_secrets_value_is_refused commands_share_the_sandbox",
-        "far": "create_holds_none",  # its notice is among the output
+        "remote": "create_holds_none",  # its notice is among the output
         # These use /tmp, or the workspace's own path.
         "moves-paths": """a_second_create directory_and_variables
             many_commands_at_once test_a_terminal exec_joins_a_run stop_gives_a_runs

@@ -104,7 +104,7 @@ def test_a_policy_that_needs_more_is_refused_with_the_backends_that_could(box, f
     assert box.sandboxes() == []
 
 
-@not_for("moves-paths far")
+@not_for("moves-paths remote")
 def test_an_image(box):
     layout = Layout(box).add(tar(*busybox(), file("usr/share/data", b"data\n")), env=["A=1"])
     box.cordon("image", "import", layout, "test").ok()
@@ -124,7 +124,7 @@ def test_an_image(box):
     box.cordon("rm", "--force", ".").ok()
 
 
-@not_for("moves-paths far")
+@not_for("moves-paths remote")
 @pytest.mark.parametrize(
     "name, twin", [("a\r\nb", "a\nb"), ("a ", "a"), ('a"', "a"), ("a,ro", "a")]
 )
@@ -136,7 +136,7 @@ def test_no_name_in_an_image_makes_an_engine_follow_a_link_to_the_host(box, name
         assert result.out == "own\n" or (result.status, result.out) == (125, "")
 
 
-@not_for("far")
+@not_for("remote")
 @pytest.mark.parametrize("victims", ["nobody", "cordon", "cordon and the engine's client"])
 def test_nothing_is_left_after_a_crash_and_gc(box, victims):
     script = f"echo x > new; setsid sh -c 'sleep 100; : {box.root}' >/dev/null 2>&1 & :"

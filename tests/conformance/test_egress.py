@@ -12,8 +12,8 @@ borrow(
     },
     never="shares-host",
 )
-# The courier is a fork of the supervisor, and has all that it has.
-borrow(globals(), "test_network_secrets", {"far": "no_process_but"}, never="shares-host")
+# The remote proxy is a fork of the supervisor, and has all that it has.
+borrow(globals(), "test_network_secrets", {"remote": "no_process_but"}, never="shares-host")
 borrow(
     globals(),
     "test_network_ports",

@@ -114,13 +114,15 @@ def test_a_remote_docker_hears_nothing_unless_it_is_named_with_an_image(anyone):
         place = f"tcp://127.0.0.1:{server.getsockname()[1]}"
         flags = ("--backend", "docker")
         anyone.run("true", *flags, env={"DOCKER_HOST": place}).refused("needs an --image")
-        anyone.host(f"docker context create far --docker host={place}; docker context use far").ok()
+        anyone.host(
+            f"docker context create remote --docker host={place}; docker context use remote"
+        ).ok()
         anyone.run("true", *flags).refused("needs an --image")
         [found] = [each for each in anyone.json("doctor")["backends"] if each["name"] == "docker"]
         assert place in found["obstacle"] and "docker context use default" in found["obstacle"]
         anyone.run("true", *flags, env={"DOCKER_CONTEXT": "default"}).ok()
         # As for Docker's own client, DOCKER_HOST wins over both kinds of context.
-        local = {"DOCKER_HOST": "unix:///var/run/docker.sock", "DOCKER_CONTEXT": "far"}
+        local = {"DOCKER_HOST": "unix:///var/run/docker.sock", "DOCKER_CONTEXT": "remote"}
         anyone.host("docker version", env=local).ok()
         anyone.run("true", *flags, env=local).ok()
         remote = {"DOCKER_HOST": place, "DOCKER_CONTEXT": "default"}
@@ -131,7 +133,7 @@ def test_a_remote_docker_hears_nothing_unless_it_is_named_with_an_image(anyone):
 
 
 @only_for("no-real-writes")
-@not_for("far")
+@not_for("remote")
 def test_real_writes_are_refused_where_roots_workload_cannot_own_them(box):
     box.run("true", "--mode", "direct").refused(f"the real {box.project}", "namespace")
 
@@ -168,7 +170,7 @@ def test_verify_all_shows_what_a_chroot_does_not_stop(anyone):
     report = anyone.json("verify", "--all", "processes", timeout=600)
     found = {each["backend"]: each for each in report["backends"]}
     absent = {name for name in TRAITS if "root-only" in TRAITS[name] and not anyone.is_root}
-    assert set(found) == {name for name in TRAITS if "far" not in TRAITS[name]} - absent
+    assert set(found) == {name for name in TRAITS if "remote" not in TRAITS[name]} - absent
     assert {each["backend"]: each["reason"] for each in report["left_out"]} == dict.fromkeys(
         absent, "it needs root"
     )

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from backends import only_for
 from box import PYTHON, tree_of, wait_until
-from far_sides import BUSYBOX
+from remote_hosts import BUSYBOX
 
 pytestmark = [pytest.mark.smoke, only_for("pod")]
 

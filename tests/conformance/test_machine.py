@@ -1,4 +1,4 @@
-"""What the vm backend adds: its first use, its snapshots, its outer sandbox and its mishaps."""
+"""What the vm backend adds: its first use, its snapshots, its outer sandbox and its failures."""
 
 import ctypes
 import json
@@ -189,7 +189,7 @@ def test_a_sparse_read_only_file_can_be_copied(box):
     assert box.run(script + "; ! echo x 2>/dev/null >> b").ok() == "1048576 444\n"
 
 
-def check_mishap(box, said, *words):
+def check_failure(box, said, *words):
     assert len(box.log(event="console")) == 1
     assert all(word in said for word in words), said
     assert box.changes() == ["A\tnew"] and box.log()[-1]["outcome"] == "error"
@@ -204,7 +204,7 @@ def test_a_panic_ends_the_run_with_the_console_in_the_log(box):
     assert result.status == 125
     [console] = box.log(event="console")
     assert any("Kernel panic" in line for line in console["lines"])
-    check_mishap(box, result.err, "has crashed: Kernel panic")
+    check_failure(box, result.err, "has crashed: Kernel panic")
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_machine_that_hangs_or_is_killed(box, number, words):
         qemu = qemu_of(run)
         os.kill(qemu, number)
     assert process_state(qemu) is None
-    check_mishap(box, run.complained.decode(), words)
+    check_failure(box, run.complained.decode(), words)
 
 
 def test_a_suspended_supervisor_does_not_take_its_machine_for_hung(box):
@@ -235,7 +235,7 @@ def test_garbage_from_the_machine(box, garbage):
             file.write(garbage)
         wait_until(lambda: run.poll() is not None)
     assert process_state(qemu) is None
-    check_mishap(box, run.complained.decode(), "a message on the sandbox's channel")
+    check_failure(box, run.complained.decode(), "a message on the sandbox's channel")
 
 
 @smoke

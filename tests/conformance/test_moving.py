@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from box import tree_of, wait_until
-from far_sides import free_port, serving
+from remote_hosts import free_port, serving
 from images import busybox, tar
 
 pytestmark = pytest.mark.smoke
@@ -39,7 +39,7 @@ def test_a_live_sandbox_moves_with_its_changes_home_policy_and_log(anyone, sshd,
 
 
 @pytest.fixture
-def far_docker():
+def remote_docker():
     """The address of the same daemon, over TCP."""
     port = free_port()
     relay = ["socat", "-t60", f"TCP-LISTEN:{port},bind=127.0.0.1,fork", "UNIX:/run/docker.sock"]
@@ -48,21 +48,21 @@ def far_docker():
 
 
 @pytest.mark.parametrize("anyone", ["user"], indirect=True)
-def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet, far_docker):
+def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet, remote_docker):
     def left():
         lists = "docker ps -a --format {{.Names}}; docker volume ls -q"
         return [name for name in anyone.host(lists).ok().split() if name.startswith(record)]
 
-    anyone.call(["docker", "import", "-", "far-tools"], input=tar(*busybox()[:-1])).ok()
+    anyone.call(["docker", "import", "-", "remote-tools"], input=tar(*busybox()[:-1])).ok()
     anyone.write(".env", "secret\n")
     before = tree_of(anyone.project)
-    anyone.host(f"docker context create far --docker host={far_docker}").ok()
+    anyone.host(f"docker context create remote --docker host={remote_docker}").ok()
     settings = {
-        "currentContext": "far",
+        "currentContext": "remote",
         "proxies": {"default": {"ftpProxy": "http://a:pw@b.test"}},
     }
     anyone.write(anyone.home / ".docker/config.json", json.dumps(settings))
-    flags = ("--backend", "docker", "--image", "far-tools")
+    flags = ("--backend", "docker", "--image", "remote-tools")
     script = 'test ! -e .env -a -z "$FTP_PROXY"; rm a.txt; wget -q -O new http://api.test/'
     with anyone.live(script, ":", *flags, "--hide", ".env", "--allow", "api.test"):
         [record] = [path.name for path in anyone.state.glob("containers/*")]
@@ -77,19 +77,19 @@ def test_a_remote_docker_gets_the_workspace_by_transfer(anyone, internet, far_do
 
 
 @pytest.mark.parametrize("anyone", ["user"], indirect=True)
-def test_a_remote_docker_gets_no_secret_gives_no_gpu_and_keeps_no_volume(anyone, far_docker):
+def test_a_remote_docker_gets_no_secret_gives_no_gpu_and_keeps_no_volume(anyone, remote_docker):
     def inspect(form):
         return anyone.call(["docker", "inspect", "--format", form, *names]).ok().split()
 
     asks = ["--change=VOLUME /data", "--change=ENV NVIDIA_VISIBLE_DEVICES=all"]
-    anyone.call(["docker", "import", *asks, "-", "far-greedy"], input=tar(*busybox()[:-1])).ok()
+    anyone.call(["docker", "import", *asks, "-", "remote-greedy"], input=tar(*busybox()[:-1])).ok()
     real = shutil.which("docker", path=anyone.env["PATH"])
     calls = anyone.outside / "calls"
     script = f'#!/bin/sh\necho "$KEY $*" >> {calls}\nexec {real} "$@"\n'
     anyone.write(anyone.outside / "bin/docker", script, 0o755)
-    env = {"DOCKER_HOST": far_docker, "KEY": "made-up-key"}
+    env = {"DOCKER_HOST": remote_docker, "KEY": "made-up-key"}
     env["PATH"] = f"{anyone.outside}/bin:{anyone.env['PATH']}"
-    flags = ("--backend", "docker", "--image", "far-greedy", "--allow", "api.test")
+    flags = ("--backend", "docker", "--image", "remote-greedy", "--allow", "api.test")
     with anyone.live(":", ":", *flags, "--secret", "KEY@api.test", env=env):
         [record] = [path.name for path in anyone.state.glob("containers/*")]
         names = [record, f"{record}-relay"]
@@ -98,5 +98,5 @@ def test_a_remote_docker_gets_no_secret_gives_no_gpu_and_keeps_no_volume(anyone,
         volumes = set(inspect("{{range .Mounts}}{{.Name}} {{end}}"))
         assert len(volumes) == 3
     wait_until(lambda: volumes.isdisjoint(anyone.host("docker volume ls -q").ok().split()))
-    connected = [line for line in calls.read_text().splitlines() if far_docker in line]
+    connected = [line for line in calls.read_text().splitlines() if remote_docker in line]
     assert connected and not any("made-up-key" in line for line in connected)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from backends import lack
 from box import PYTHON, REPOSITORY, wait_until
-from far_sides import CLEAN, free_port, make_key, serving, sshd_command, tools_layer
+from remote_hosts import CLEAN, free_port, make_key, serving, sshd_command, tools_layer
 
 pytestmark = pytest.mark.parametrize("anyone", ["user"], indirect=True)
 
@@ -42,11 +42,11 @@ class Cloud:
         box.env["PATH"] = f"{box.outside}/bin:{box.env['PATH']}"
         image = self.ask("describe_images")["Images"][0]["ImageId"]
         options = [f"ami={image}", "login=tester", "start-timeout=20s"]
-        options += [f"folder={box.directory(box.root / 'far')}", "ssh-config=/dev/null"]
+        options += [f"folder={box.directory(box.root / 'remote')}", "ssh-config=/dev/null"]
         box.write(box.settings, f'backend = "ec2"\nbackend-option = {json.dumps(options)}\n')
 
     def ask(self, action, **arguments):
-        """Through moto's own client library, which starts far faster than the command."""
+        """Through moto's own client library, which starts much faster than the command."""
         code = "import boto3, json, sys; c = boto3.client('ec2', 'us-east-1')\n"
         code += "print(json.dumps(getattr(c, sys.argv[1])(**json.loads(sys.argv[2])), default=str))"
         command = [MOTO / "python", "-c", code, action, json.dumps(arguments)]
@@ -176,7 +176,7 @@ def test_an_instance_with_another_key_or_without_nitro_gets_nothing(anyone, clou
     with cloud.booting(has_its_key=False):
         result = anyone.run("true", "--yes", timeout=300)
     assert result.status == 125 and "Host key verification failed" in result.err
-    assert cloud.is_empty() and not list((anyone.root / "far").iterdir())
+    assert cloud.is_empty() and not list((anyone.root / "remote").iterdir())
 
 
 @pytest.mark.parametrize("loses_record", [False, True])
@@ -211,7 +211,7 @@ Vagrant.configure("2") do |config|
     docker.cmd = {command}
     docker.volumes = ["/usr:/usr:ro", "{keys}:/keys:ro"]
     docker.create_args = ["--network={name}", "--security-opt=seccomp=unconfined",
-      "--security-opt=systempaths=unconfined", "--tmpfs=/run/sshd:mode=755", "--tmpfs=/far:exec",
+      "--security-opt=systempaths=unconfined", "--tmpfs=/run/sshd:mode=755", "--tmpfs=/remote:exec",
       "--tmpfs=/tmp"]
   end
   config.ssh.username = "tester"
@@ -251,7 +251,7 @@ def test_vagrant_runs_a_command_and_leaves_no_machine(anyone):
     own = anyone.write(
         anyone.root / "Vagrantfile", VAGRANTFILE.format(name=name, keys=keys, command=command)
     )
-    run = [anyone.program, "run", "--backend=vagrant", "--backend-option=folder=/far"]
+    run = [anyone.program, "run", "--backend=vagrant", "--backend-option=folder=/remote"]
     run += [f"--backend-option=vagrantfile={own}", "--backend-option=provider=docker"]
     try:
         script = f"test ! -e /vagrant -a ! -e {anyone.outside}; cat a.txt; echo new > new"

@@ -6,11 +6,11 @@ import pytest
 from backends import only_for
 from box import descendants, process_state, wait_until
 
-pytestmark = [pytest.mark.smoke, only_for("far")]
+pytestmark = [pytest.mark.smoke, only_for("remote")]
 
 
-def far_side_has(box, text):
-    top = box.far if box.backend == "ssh" else "/var/lib/containerd/kube/kubelet/pods"
+def remote_has(box, text):
+    top = box.remote if box.backend == "ssh" else "/var/lib/containerd/kube/kubelet/pods"
     search = ["grep", "-rqsF", "--devices=skip", f"{box.root.name} {text}", top]
     return subprocess.run(search).returncode == 0
 
@@ -24,12 +24,12 @@ def test_only_what_the_plan_shows_leaves(box):
     flags = ("--hide", ".env", "--ro", box.outside / "data", "--hide", box.outside / "data/hidden")
     flags += ("--allow", "api.test", "--secret", "KEY@api.test")
     with box.live(":", ":", *flags, env={"KEY": f"{mark} secret"}):
-        assert far_side_has(box, "shown") and far_side_has(box, "data/shown")
+        assert remote_has(box, "shown") and remote_has(box, "data/shown")
         for name in (".env", "src/.env", "../", "data/hidden", "secret"):
-            assert not far_side_has(box, name), name
+            assert not remote_has(box, name), name
     inner = box.write(box.outside / "data/work/.env", f"{mark} covered\n").parent
     with box.live("cat ../shown", ":", "--hide", ".env", "--ro", "..", cwd=inner):
-        assert not far_side_has(box, "covered")
+        assert not remote_has(box, "covered")
 
 
 def test_changes_are_fetched_as_the_run_goes_and_even_after_cordon_is_killed(box):

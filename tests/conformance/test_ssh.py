@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from backends import not_for, only_for
 from box import PYTHON, descendants, process_state, tree_of, wait_until
-from far_sides import Sshd, serving
+from remote_hosts import Sshd, serving
 
-pytestmark = [pytest.mark.smoke, only_for("far"), not_for("pod")]
+pytestmark = [pytest.mark.smoke, only_for("remote"), not_for("pod")]
 
 # Passes bytes on between ssh and its server, keeps a copy, and stops after so many either way.
 PROXY = """
@@ -34,7 +34,7 @@ def agents_of(box):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if (process / "cmdline").read_bytes().startswith(f"{box.far}/programs".encode()):
+            if (process / "cmdline").read_bytes().startswith(f"{box.remote}/programs".encode()):
                 found.append(int(process.name))
         except OSError:
             continue
@@ -65,36 +65,36 @@ def test_a_second_run_sends_only_the_differences(box):
     box.write("random", os.urandom(1 << 20))
     box.write("text", "the same line\n" * 300_000)
     assert 1 << 20 < sent("true") < 1_200_000
-    programs = tree_of(box.far / "programs"), [*map(os.stat, box.far.glob("programs/*/*"))]
+    programs = tree_of(box.remote / "programs"), [*map(os.stat, box.remote.glob("programs/*/*"))]
     box.write("a.txt", "eno\n")
     os.utime(box.project / "a.txt", ns=(0, 0))
     assert sent("grep eno a.txt") < 5000
-    # The same size and time, and a far side that is not as it was left.
+    # The same size and time, and a remote host that is not as it was left.
     box.write("a.txt", "neo\n")
     os.utime(box.project / "a.txt", ns=(0, 0))
-    [text] = box.far.glob("sandboxes/*/*/text")
+    [text] = box.remote.glob("sandboxes/*/*/text")
     text.write_text("tampered\n")
     assert box.run("cat a.txt; wc -l < text").ok() == "neo\n300000\n"
     assert [each.st_ino for each in programs[1]] == [
-        each.stat().st_ino for each in box.far.glob("programs/*/*")
+        each.stat().st_ino for each in box.remote.glob("programs/*/*")
     ]
 
 
 def test_no_copy_outlasts_its_sandbox(box):
     box.run("true", "--rm").ok()
-    assert not list(box.far.glob("sandboxes/*"))
+    assert not list(box.remote.glob("sandboxes/*"))
     box.run("mkdir -m 0 locked").ok()
-    assert list(box.far.glob("sandboxes/*"))
+    assert list(box.remote.glob("sandboxes/*"))
     box.cordon("rm", "--force", ".").ok()
-    assert not list(box.far.glob("sandboxes/*"))
+    assert not list(box.remote.glob("sandboxes/*"))
 
 
 def test_a_host_key_is_checked_whatever_the_users_settings_say(box, sshd):
     sshd.options_for(box, "StrictHostKeyChecking no")
-    for known in ("", f"far {(sshd.top / 'key.pub').read_text()}"):
+    for known in ("", f"remote {(sshd.top / 'key.pub').read_text()}"):
         box.write(box.root / "ssh/known", known)
-        box.run("true").refused("Host key verification failed", "ssh far")
-    assert not list(box.far.iterdir())
+        box.run("true").refused("Host key verification failed", "ssh remote")
+    assert not list(box.remote.iterdir())
 
 
 def test_no_agent_and_no_secret_is_forwarded(box, sshd):
@@ -109,7 +109,7 @@ def test_no_agent_and_no_secret_is_forwarded(box, sshd):
     sshd.options_for(box, "ForwardAgent yes", "SendEnv KEY")
     script = "'echo ready; echo $$; read line'"
     assert variables_there(
-        f'ssh -F {box.root}/ssh/config far "sh -c {script}"'.replace("$$", "\\$\\$")
+        f'ssh -F {box.root}/ssh/config remote "sh -c {script}"'.replace("$$", "\\$\\$")
     ) == {True}
     flags = "--allow api.test --secret KEY@api.test"
     assert variables_there(f"{box.program} run {flags} sh -c {script}") == {False}
@@ -120,8 +120,8 @@ def test_another_architecture_gets_nothing(box):
     other = Sshd(box.directory(box.root / "other"))
     other.options_for(box)
     with serving([*other.command, f"-oSetEnv=PATH={box.outside}:/usr/bin:/bin"], other.port):
-        box.run("true").refused("far is 'Linux riscv64'")
-    assert not list(box.far.glob("programs/*/cordon-remote"))
+        box.run("true").refused("remote is 'Linux riscv64'")
+    assert not list(box.remote.glob("programs/*/cordon-remote"))
 
 
 def test_a_link_that_is_cut_while_files_are_sent(box, sshd):
@@ -130,7 +130,7 @@ def test_a_link_that_is_cut_while_files_are_sent(box, sshd):
     before = tree_of(box.project)
     cut = through_proxy(box, sshd, up=2 << 20)
     result = box.run("echo ran", "--quiet")
-    result.refused("cannot start on far")
+    result.refused("cannot start on remote")
     assert cut.exists() and result.out == "" and tree_of(box.project) == before
     wait_until(lambda: not agents_of(box))
     sshd.options_for(box)
@@ -144,14 +144,14 @@ def test_a_link_that_is_cut_while_changes_are_fetched(box, sshd, how):
     later = "mv first moved; rm a.txt; head -c 8M /dev/urandom > z; sleep 100"
     with box.live("echo 1 > first", "read line; " + later, status=None) as run:
         assert box.changes() == ["A\tfirst"]
-        far = [pid for agent in agents_of(box) for pid in (agent, *descendants(agent))]
+        remote = [pid for agent in agents_of(box) for pid in (agent, *descendants(agent))]
         said = run.communicate(b"\n\n", 120)[1].decode()
-        assert run.returncode == 125 and cut.exists() and far
+        assert run.returncode == 125 and cut.exists() and remote
         run.communicate = lambda *_: (b"", b"")
-    assert "lost the sandbox on far" in said and "What was fetched is staged" in said
+    assert "lost the sandbox on remote" in said and "What was fetched is staged" in said
     assert ("silent for 45 seconds" in said) == (how == "silence")
     assert box.changes() == ["A\tfirst"] and tree_of(box.project) == before
-    wait_until(lambda: not any(map(process_state, far)))
+    wait_until(lambda: not any(map(process_state, remote)))
 
 
 def test_an_interrupt_during_the_start_leaves_nothing(box, sshd):

@@ -10,7 +10,7 @@ borrow(
         "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
             multiprocessing""",
         "no-real-writes": "tools_in_the_home",
-        "far": "a_link_left_in",  # it gets no toolchain
+        "remote": "a_link_left_in",  # it gets no toolchain
         # A Pod's own filter keeps gdb from turning random addresses off, and it warns.
         "emulated moves-paths pod": "gdb_and_strace",
     },

@@ -26,7 +26,7 @@ NO_ENGINES = {
 # What must enforce --memory, where the machine is known to have it.
 ENFORCER = os.environ.get("CORDON_TEST_ENFORCER")
 # Emulated machines are far slower.
-PATIENCE = float(os.environ.get("CORDON_TEST_PATIENCE", "60"))
+TIMEOUT = float(os.environ.get("CORDON_TEST_TIMEOUT", "60"))
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Result:
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
@@ -197,7 +197,7 @@ class Box:
             **options,
         )
 
-    def call(self, command, input=b"", timeout=PATIENCE, **options):
+    def call(self, command, input=b"", timeout=TIMEOUT, **options):
         with self.start(command, **options) as process:
             try:
                 out, err = process.communicate(input if process.stdin else None, timeout)
@@ -277,7 +277,7 @@ class Box:
             try:
                 assert b"ready\n" in process.stdout, process.stderr.read()
                 yield process
-                process.said, process.complained = process.communicate(b"\n", PATIENCE)
+                process.said, process.complained = process.communicate(b"\n", TIMEOUT)
                 assert status is None or process.returncode == status, process.complained
             finally:
                 process.kill()
@@ -298,7 +298,7 @@ class Box:
             preexec_fn=become_user,
             encoding="utf-8",
             codec_errors="replace",
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
         child.logfile_read, child.box = sys.stdout, self
         return child

@@ -1,4 +1,4 @@
-"""A stand-in for the internet, on the loopback of the suite's own network namespace.
+"""A simulated internet, on the loopback of the suite's own network namespace.
 
 Names under .test resolve through a decoy DNS server, and one web server answers on every address.
 Both record what reaches them.
@@ -19,7 +19,7 @@ import time
 from contextlib import contextmanager
 from urllib.parse import unquote, urlsplit
 
-from box import PATIENCE
+from box import TIMEOUT
 
 # From the ranges that are set aside for documentation, and routed nowhere.
 PUBLIC, PUBLIC6 = "203.0.113.10", "2001:db8::10"
@@ -32,7 +32,7 @@ NAMES = {
     "half.test": ["2001:db8:dead::1", PUBLIC],  # there is no route to the first
     "nowhere.test": [],
 }
-CERTIFIED = ["api.test", "other.test", "git.test", "pypi.test", "npm.test", "far.nowhere.test"]
+CERTIFIED = ["api.test", "other.test", "git.test", "pypi.test", "npm.test", "remote.nowhere.test"]
 
 
 def serve_in_thread(server):
@@ -98,7 +98,7 @@ def relay(one, other):
     back = threading.Thread(target=quietly, args=(other, one), daemon=True)
     back.start()
     quietly(one, other)
-    back.join(PATIENCE)
+    back.join(TIMEOUT)
 
 
 class Names(socketserver.BaseRequestHandler):
@@ -184,7 +184,7 @@ class Web(http.server.BaseHTTPRequestHandler):
     def on_events(self):
         def events():
             yield b"data: first\n\n"
-            self.internet.go.wait(PATIENCE)
+            self.internet.go.wait(TIMEOUT)
             yield b"data: second\n\n"
 
         self.chunks(events())

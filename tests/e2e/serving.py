@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, REPOSITORY
+from box import TIMEOUT, REPOSITORY
 
 CLIENTS = REPOSITORY / "build/clients"
 NODE = CLIENTS / "node/bin/node"
@@ -33,7 +33,7 @@ def node(box, *words, env=None):
     places = {"PROJECT": str(box.project), "DECOY": str(box.outside / "decoy")}
     places["PATH"] = f"{Path(box.program).parent}:{box.env['PATH']}"
     command = [NODE, "--test-reporter=spec", scripts / words[0], *words[1:]]
-    return box.call(command, env=places | (env or {}), user=0, group=0, timeout=6 * PATIENCE)
+    return box.call(command, env=places | (env or {}), user=0, group=0, timeout=6 * TIMEOUT)
 
 
 class Server:
@@ -51,7 +51,7 @@ class Server:
             proof = {"E2b-Sandbox-Id": sandbox["sandboxID"]}
             proof["X-Access-Token"] = sandbox["envdAccessToken"]
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
         body = json.dumps(body) if isinstance(body, dict) else body
         connection.request(method, path, body, proof | headers)
         return connection
@@ -100,7 +100,7 @@ def serve(box, *flags, key=KEY, status=0):
             env = {"E2B_API_KEY": key} | dict(line.split("=") for line in lines)
             yield Server(box, process, env)
             process.send_signal(signal.SIGTERM)
-            assert process.wait(PATIENCE) == status
+            assert process.wait(TIMEOUT) == status
         except (AssertionError, OSError, subprocess.TimeoutExpired):
             print((box.root / "server.log").read_text())
             raise

@@ -8,6 +8,8 @@ import pexpect
 import pytest
 from box import tree_of
 
+pytestmark = pytest.mark.root_differs
+
 HOST_EDITS = {
     "edit": "echo host >> a.txt",
     "atomic save": "echo host > draft; mv draft a.txt",

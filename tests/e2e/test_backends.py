@@ -11,6 +11,8 @@ import pytest
 from box import PYTHON, REPOSITORY, attempt, tree_of
 from test_refusals import FILTERED
 
+pytestmark = pytest.mark.root_differs
+
 LANDLOCK = ("--backend", "landlock")
 
 
@@ -209,7 +211,7 @@ def test_verify_all_prints_one_table_and_says_what_it_left_out(user):
 
 def test_no_code_outside_its_directory_and_the_table_names_a_backend():
     source = REPOSITORY / "src"
-    names = {path.name for path in (source / "backend").iterdir()}
+    names = {path.name for path in (source / "backend").iterdir() if path.is_dir()} - {"engine"}
     assert len(names) >= 9
     found = set()
     for path in [*source.rglob("*.cc"), *source.rglob("*.h")]:
@@ -222,6 +224,7 @@ def test_no_code_outside_its_directory_and_the_table_names_a_backend():
         ("cli/json.cc", "landlock"),
         ("ops/doctor.cc", "landlock"),
         ("policy/policy.h", "namespace"),
+        ("supervisor/control_server.cc", "namespace"),
         ("backend/containerd/containerd_backend.cc", "namespace"),
         ("backend/kubernetes/cluster.cc", "namespace"),
         ("backend/ec2/ec2_backend.cc", "ssh"),

@@ -3,6 +3,8 @@
 import pytest
 from images import import_busybox
 
+pytestmark = pytest.mark.root_differs
+
 WRITE = "mkdir ../other; echo work > ../other/notes"
 
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from box import tree_of, wait_until
 
+pytestmark = pytest.mark.root_differs
+
 
 @pytest.fixture(params=["running", "stopped"])
 def sandbox(request, box):
@@ -104,6 +106,14 @@ def test_what_the_host_has_is_replaced_with_care(box):
     assert not (box.project / ".git/hooks/pre-commit").exists()
     box.cordon("cp", "--risky", ":.git", ".").ok()
     assert box.log(event="copy")[-1]["to"].startswith(str(box.project))
+
+
+def test_the_view_does_not_depend_on_the_log(box):
+    box.write(".env", "KEY=decoy\n")
+    box.run("true", "--name", "work", "--hide", ".env").ok()
+    box.host(f"rm -r {box.state}/sandboxes/work/log").ok()
+    box.cordon("cp", "work:.env", "../out").refused("is hidden")
+    box.cordon("cp", "work:a.txt", "../out").ok()
 
 
 def test_a_stopped_sandbox_keeps_the_view_of_its_last_start(box):

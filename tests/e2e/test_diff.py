@@ -8,6 +8,8 @@ import pexpect
 import pytest
 from box import tree_of
 
+pytestmark = pytest.mark.root_differs
+
 ODD = os.fsdecode(b'we ird\t"na\\me\n\xff\xc3\xa9')
 
 
@@ -158,8 +160,39 @@ def test_links_that_lead_outside_are_never_followed(box, mode):
     assert box.read("src/b.txt") == "two\n" and tree_of(box.outside) == outside
 
 
+def test_moved_and_repeated_lines_are_counted_as_git_counts_them(box):
+    """More files than one batch holds, and one that is too long for a quadratic search."""
+    box.project = box.directory(box.home / "many")
+    for number in range(520):
+        box.write(f"f{number}", "".join(f"{line}\n}}\n" for line in range(number % 7 + 2)))
+    box.write("large", "".join(f"{line % 9000}\n" for line in range(100_000)))
+    box.init_git()
+    rotate = (
+        "import glob\nfor name in glob.glob('*'):\n lines = open(name).readlines()\n"
+        " open(name, 'w').writelines(lines[1:] + lines[:1])"
+    )
+    box.python(rotate).ok()
+    summary = " 521 files changed, 521 insertions(+), 521 deletions(-)\n"
+    assert box.cordon("diff", "--stat").ok().endswith(summary)
+    assert box.host("$CORDON diff | git apply; git diff --shortstat").ok() == summary
+
+
+def test_a_host_without_git_still_gets_a_patch_that_applies(as_root, user):
+    user.write("a.txt", "1\n2\n3\n")
+    user.run("printf '3\\n1\\n2\\n' > a.txt").ok()
+    script = f"""
+        for git in $(PATH=/usr/bin:/usr/local/bin which -a git); do mount --bind /dev/null $git; done
+        setpriv --reuid {user.uid} --regid {user.gid} --clear-groups {user.program} diff --debug
+    """
+    result = user.call(["unshare", "--mount", "sh", "-ec", script], user=0, group=0)
+    assert "git is not in" in result.err
+    user.host("git apply", input=result.ok().encode()).ok()
+    assert user.read("a.txt") == "3\n1\n2\n"
+
+
 def test_a_very_deep_tree_is_refused_clearly_and_can_be_removed(box, mode):
-    deep = "import os\nfor _ in range(5000): os.mkdir('d'); os.chdir('d')"
+    # Deeper than the default limit on open files.
+    deep = "import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d')"
     assert "directories deep" in box.python(deep, *mode).err
     box.cordon("diff").refused("directories deep", "cordon discard")
     box.cordon("apply").refused("directories deep")

@@ -80,9 +80,21 @@ class Scene:
         return tree == self.trees[1]
 
 
-@pytest.mark.parametrize("command", ["apply", "undo"])
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
-@pytest.mark.parametrize("disks", [1, 2])
+KILL, FULL = "signal=KILL", "error=ENOSPC"
+# These four have each pair of values once.
+PAIRWISE = [("apply", KILL, 1), ("apply", FULL, 2), ("undo", KILL, 2), ("undo", FULL, 1)]
+
+
+@pytest.mark.parametrize(
+    "command, fault, disks",
+    [
+        *PAIRWISE,
+        *(
+            pytest.param(command, fault, 3 - disks, marks=pytest.mark.exhaustive)
+            for command, fault, disks in PAIRWISE
+        ),
+    ],
+)
 def test_a_fault_at_every_write(box, mount, command, fault, disks):
     """With ENOSPC, that write and every later one of its kind fails."""
     # In memory, because hundreds of rounds flush the file system.
@@ -107,6 +119,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
 
 
 @pytest.mark.parametrize("full", ["workspace", "state"])
+@pytest.mark.root_differs
 def test_a_disk_that_is_really_full(box, mount, full):
     disk = mount(box.root / "disk", "size=4m")
     if full == "workspace":

@@ -9,6 +9,8 @@ import pytest
 from box import descendants, process_state, wait_until
 from internet import connecting, echo, saying, tcp_server
 
+pytestmark = pytest.mark.root_differs
+
 API = ("--allow", "api.test")
 FETCH = "curl -fsS --noproxy '*' http://api.test/"
 
@@ -41,7 +43,8 @@ def test_it_is_confined(box, internet):
         assert int(status["CapPrm"], 16) == 0 and "0" not in status["Uid"].split()
         assert (gateway / "environ").read_bytes() == b"" and (gateway / "mem").stat().st_uid == 0
         held = {os.readlink(fd).split(":")[0] for fd in (gateway / "fd").iterdir()}
-        assert held == {"/dev/null", "socket", "anon_inode"}
+        # The memfd is its standard error, which the supervisor quotes if the gateway dies.
+        assert held == {"/dev/null", "socket", "anon_inode", "/memfd"}
 
 
 @pytest.mark.parametrize("victim", ["cordon-gateway", "cordon-resolver"])

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from box import attempt, tree_of
 
+pytestmark = pytest.mark.root_differs
+
 
 def landlock(box):
     return box.plan()["landlock"]["abi"]

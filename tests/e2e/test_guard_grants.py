@@ -5,6 +5,8 @@ import os
 import pytest
 from box import PYTHON, tree_of, wait_until
 
+pytestmark = pytest.mark.root_differs
+
 
 @pytest.fixture
 def data(box):

@@ -6,6 +6,8 @@ import pytest
 from box import PYTHON, tree_of, wait_until
 from images import import_busybox
 
+pytestmark = pytest.mark.root_differs
+
 # As editors and `sed -i` save, as vim does, and as a checkout replaces a whole directory.
 SAVES = {
     "rename": "echo made-up > {0}.new; mv {0}.new {0}",

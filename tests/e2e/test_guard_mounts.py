@@ -4,6 +4,8 @@ import pytest
 from box import tree_of
 from images import import_busybox
 
+pytestmark = pytest.mark.root_differs
+
 JAILS = pytest.mark.parametrize(
     "flags", [(), ("--backend", "chroot"), ("--allow-nesting",)], ids=["plain", "chroot", "nesting"]
 )

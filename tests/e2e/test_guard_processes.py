@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from box import attempt, sandboxed, system_call
 
+pytestmark = pytest.mark.root_differs
+
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 call numbers")
 
 

@@ -82,8 +82,8 @@ def test_leaving_the_image(started):
 
 def test_the_hosts_programs_never_take_its_place_unasked(started):
     box = started
-    far = ("--backend", "kubernetes")
-    for flags in (("--backend", "landlock"), far):
+    remote = ("--backend", "kubernetes")
+    for flags in (("--backend", "landlock"), remote):
         box.run("true", *flags).refused("this backend cannot run", "--no-image")
     box.run("true").ok()
     box.cordon("move", ".", "--backend", "landlock").refused("--without image")

@@ -5,7 +5,7 @@ import time
 
 import pexpect
 import pytest
-from box import PATIENCE, wait_until
+from box import TIMEOUT, wait_until
 
 # The helper has certainly not written when the shell exits: it waits for that first.
 LATE = "(while kill -0 $$ 2>/dev/null; do :; done; {}) &"
@@ -51,7 +51,7 @@ def test_late_output_waits_for_a_slow_reader(box, verb, flag):
         while b"ready" not in process.stdout.readline():
             assert process.poll() is None
         time.sleep(3)  # longer than any grace
-        assert process.communicate(timeout=PATIENCE)[0].count(0) == 450000
+        assert process.communicate(timeout=TIMEOUT)[0].count(0) == 450000
 
 
 @pytest.mark.parametrize("daemon", ["sleep 1000", "while :; do :; done", "yes"])

@@ -3,6 +3,8 @@
 import pytest
 from box import ENFORCER, PYTHON, descendants
 
+pytestmark = pytest.mark.root_differs
+
 # Four processes, each well under the limit.
 MEMORY_HOG = (
     f"for i in 1 2 3 4; do {PYTHON} -c "

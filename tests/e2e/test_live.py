@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, PYTHON, UNUSED_ID, attempt, descendants, process_state, wait_until
+from box import TIMEOUT, PYTHON, UNUSED_ID, attempt, descendants, process_state, wait_until
 
 VISIT = "import socket; peer = socket.socket(1); peer.connect('control'); "
 VISIT += "reply = peer.makefile('rb')"
@@ -19,6 +19,7 @@ def running(box, program, *name):
     return box.exec(f"pgrep -x {program}", *name).status == 0
 
 
+@pytest.mark.root_differs
 def test_commands_share_the_sandbox_and_its_changes_are_staged(box, mode):
     name = box.create(*mode)
     box.exec("echo kept > /tmp/note; rm a.txt; sleep 100 >/dev/null 2>&1 &").ok()
@@ -73,6 +74,7 @@ def test_directory_and_variables(box):
     assert box.exec(script, *flags, env={"SECOND": "mine"}).ok() == f"{inner}\n2 mine \n"
 
 
+@pytest.mark.root_differs
 def test_a_command_is_as_confined_as_a_runs(box):
     script = (
         "grep -E '^(Cap|NoNewPrivs|Seccomp)' /proc/self/status; ls /proc/self/fd; ulimit -n; env"
@@ -119,7 +121,7 @@ def test_signals_reach_the_command_and_a_killed_caller_takes_it_along(box):
     with box.start([box.program, "exec", "--", "sh", "-c", script]) as caller:
         caller.stdout.readline()
         caller.terminate()
-        assert caller.wait(PATIENCE) == 9
+        assert caller.wait(TIMEOUT) == 9
     with box.start(
         [box.program, "exec", "--", "sh", "-c", "echo ready; tail -f /dev/null"]
     ) as caller:
@@ -129,6 +131,7 @@ def test_signals_reach_the_command_and_a_killed_caller_takes_it_along(box):
     wait_until(lambda: not running(box, "tail"))
 
 
+@pytest.mark.root_differs
 def test_a_terminal(box):
     box.create()
     shell = box.terminal([box.program, "exec", "--", "env", "PS1=in> ", "bash", "--norc"])
@@ -163,7 +166,7 @@ def test_exec_joins_a_run_and_ends_with_it(box):
         joined.stdout.readline()
         box.cordon("rm", "--force", ".").refused("while it is running")
     with joined:
-        assert joined.wait(PATIENCE) == 137 and b"had joined" in joined.stderr.read()
+        assert joined.wait(TIMEOUT) == 137 and b"had joined" in joined.stderr.read()
 
 
 def test_stop_gives_a_runs_other_processes_their_time(box):
@@ -218,6 +221,7 @@ def test_a_limit_ends_the_whole_sandbox_and_says_so(box):
     assert [each["limit"] for each in box.log(event="limit")] == ["timeout"]
 
 
+@pytest.mark.root_differs
 def test_ls_shows_what_is_used_now(box):
     busy, idle = box.create("--name", "busy"), box.create("--name", "idle")
     hog = "import time; data = b'x' * (64 << 20); open('one', 'w'); open('two', 'w')\n"
@@ -232,6 +236,7 @@ def test_ls_shows_what_is_used_now(box):
 
 
 @pytest.mark.parametrize("victim", ["supervisor", "guest"])
+@pytest.mark.root_differs
 def test_after_a_crash_ls_tells_the_truth_and_the_changes_are_there(box, mode, victim):
     name = box.create(*mode)
     box.exec("echo new > b.txt; sleep 100 >/dev/null 2>&1 &").ok()
@@ -263,6 +268,7 @@ def test_after_a_restart_the_changes_are_there_and_marked(box):
     assert box.changes() == ["A\tb.txt"]
 
 
+@pytest.mark.root_differs
 def test_rm_stops_a_created_sandbox_and_leaves_nothing(box):
     box.create("--name", "idle")
     box.create("--name", "busy")
@@ -287,6 +293,7 @@ def test_created_sandboxes_share_one_empty_keyring(user):
     assert [line.split()[-1] for line in keys.splitlines() if "cordon-empty" in line] == ["empty"]
 
 
+@pytest.mark.root_differs
 def test_the_socket_is_out_of_a_sandboxs_sight(box):
     name = box.create()
     socket = box.state / "sandboxes" / name / "control"
@@ -317,7 +324,7 @@ def test_the_socket_serves_its_owner_only(as_root, user):
 
     def visit(**who):
         return subprocess.run(
-            [PYTHON, "-c", code], cwd=directory, capture_output=True, timeout=PATIENCE, **who
+            [PYTHON, "-c", code], cwd=directory, capture_output=True, timeout=TIMEOUT, **who
         )
 
     assert str(user.project).encode() in visit(user=UNUSED_ID).stdout

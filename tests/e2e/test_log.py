@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pexpect
 import pytest
-from box import PATIENCE, PYTHON, REPOSITORY, wait_until
+from box import TIMEOUT, PYTHON, REPOSITORY, wait_until
 from internet import PUBLIC
 
 KEY = "made-up-key-0123456789"
@@ -25,6 +25,7 @@ def total(entries, **wanted):
     return sum(each["count"] for each in entries if wanted.items() <= each.items())
 
 
+@pytest.mark.root_differs
 def test_it_tells_a_run_and_what_became_of_its_changes(box):
     _, report = box.reported("rm a.txt; exit 3", "--hide", "b.txt", "--env", "PASSWORD=decoy")
     start, command, exited, end = box.log()
@@ -122,7 +123,7 @@ def test_no_decision_is_lost_while_the_supervisor_is_suspended(online, internet)
         run.send_signal(signal.SIGSTOP)
         wait_until(lambda: len(internet.requests) > 4000)
         run.send_signal(signal.SIGCONT)
-        assert run.wait(PATIENCE) == 0
+        assert run.wait(TIMEOUT) == 0
     assert total(online.log(event="network"), method="HEAD") == 6000
 
 
@@ -156,6 +157,7 @@ sleep 20; echo unrecorded"""
     box.cordon("log", "--verify").ok()
 
 
+@pytest.mark.root_differs
 def test_it_is_out_of_the_workloads_reach(box):
     box.run("true").ok()
     script = f"echo forged >> {log_file(box)}"
@@ -235,7 +237,7 @@ def test_follow_shows_entries_as_they_come_and_ends_with_the_sandbox(box):
         box.exec("true marker").ok()
         assert b"true marker" in follower.stdout.readline()
         box.cordon("stop").ok()
-        assert b" end " in follower.communicate(timeout=PATIENCE)[0]
+        assert b" end " in follower.communicate(timeout=TIMEOUT)[0]
 
 
 def test_it_cannot_steer_a_terminal(box):

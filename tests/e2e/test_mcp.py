@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from box import PATIENCE, tree_of, wait_until
+from box import TIMEOUT, tree_of, wait_until
 from serving import KEY, node, serve
 
 POLICY = ["--hide", ".env", "--deny-command", "git push"]
@@ -47,7 +47,7 @@ def session(box, *flags):
     with box.start([box.program, "mcp", *flags]) as process:
         try:
             yield Client(process)
-            process.communicate(timeout=PATIENCE)
+            process.communicate(timeout=TIMEOUT)
         finally:
             process.kill()
 

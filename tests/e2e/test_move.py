@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.root_differs
+
 LANDLOCK = ("--backend", "landlock")
 
 
@@ -123,8 +125,8 @@ def test_hiding_a_linked_work_trees_mark_hides_its_repository(user):
 def test_a_live_sandbox_goes_on_if_its_history_may_not_leave(user):
     user.init_git()
     user.create("--hide", "a.txt")
-    far = ("--backend", "ssh", "--backend-option", "host=far.invalid")
-    user.cordon("move", ".", *far).refused("git tracks the hidden")
+    remote = ("--backend", "ssh", "--backend-option", "host=remote.invalid")
+    user.cordon("move", ".", *remote).refused("git tracks the hidden")
     user.exec("true").ok()
 
 
@@ -147,7 +149,7 @@ def test_a_move_that_cannot_work_changes_nothing(box):
     [
         ("ssh", "host=DESTINATION"),
         ("ssh host=-oProxyCommand=x", "not a destination"),
-        ("ssh host=far folder=relative", "full path"),
+        ("ssh host=remote folder=relative", "full path"),
         ("vagrant", "box=NAME"),
         ("ec2", "ami=ID"),
         ("ec2 ami=file:///etc/passwd", "only letters"),
@@ -168,7 +170,7 @@ def test_a_pod_is_not_traced_in_name_only(user):
 
 
 def test_no_risk_chooses_another_machine_unasked(user):
-    result = user.run("true", "--risk", "high", "--backend-option", "host=far.invalid")
+    result = user.run("true", "--risk", "high", "--backend-option", "host=remote.invalid")
     result.refused("the vm backend cannot run here")
     assert "ssh" not in result.err
 

@@ -5,7 +5,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from box import PATIENCE, PYTHON, wait_until
+from box import TIMEOUT, PYTHON, wait_until
 from internet import PRIVATE, PUBLIC, connecting, echo, saying, tcp_server
 
 
@@ -21,7 +21,7 @@ def asking(box, script):
             wait_until(lambda: waiting(box))
             yield waiting(box)[0], command
             command.said, command.complained = map(
-                bytes.decode, command.communicate(timeout=PATIENCE)
+                bytes.decode, command.communicate(timeout=TIMEOUT)
             )
         finally:
             command.kill()
@@ -188,7 +188,7 @@ for each in parked:
         assert int(run.stdout.readline()) == errno.ETOOMANYREFS
         wait_until(lambda: user.log(event="network"))
         user.call(["prlimit", "--nofile=256", user.program, "allow", "api.test"]).ok()
-        assert run.communicate(b"\n", PATIENCE)[0] == b"reached\n"
+        assert run.communicate(b"\n", TIMEOUT)[0] == b"reached\n"
 
 
 def test_allow_answers_what_it_covers_and_a_denial_still_wins(online):

@@ -176,6 +176,38 @@ def test_a_tools_settings_may_be_saved_by_windows(user, preset, name, text):
     user.run(":", "--allow", preset).refused(name, "save it as UTF-8")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "channels: [https://ada:pw@npm.test/main]\n",
+        '{"channels": ["https://npm.test/t/pw/main"]}',
+        "---\n'channels':\n- >-\n  https://npm.test/main\n...\n",
+        "mine: &mine\n  - https://npm.test/main\nchannels: *mine\n",
+        "base: &base {channels: [https://npm.test/main]}\n<<: *base\n",
+        'note: "\nchannels: https://evil.test"\nchannels:\n  - "https://\\x6epm.test/main"\n',
+    ],
+)
+def test_a_condarc_is_read_as_yaml(user, text):
+    user.write(user.home / ".condarc", text)
+    hosts = allowed(user, "@conda")
+    assert hosts[0] == "npm.test:443" and "evil.test:443" not in hosts
+    inside = json.loads(user.run("cat $CONDARC", "--allow", "@conda").ok())
+    assert inside["channels"] == ["https://npm.test/main"]
+
+
+@pytest.mark.parametrize(
+    "text, complaint",
+    [
+        ("channels:\n  - a\n - b\n", "is not valid YAML: line 3"),
+        ("channels: &loop [*loop]\n", "nested too deeply"),
+        ("- https://npm.test\n", "must hold keys"),
+    ],
+)
+def test_a_broken_condarc_is_named(user, text, complaint):
+    user.write(user.home / ".condarc", text)
+    user.run(":", "--allow", "@conda").refused(".condarc", complaint)
+
+
 def test_the_workspace_has_no_say_in_a_preset(user):
     user.write(".npmrc", "registry=https://evil.test/\n")
     user.write(".condarc", "channels:\n  - https://evil.test/\n")

@@ -5,12 +5,13 @@ import socket
 from contextlib import contextmanager
 
 import pytest
-from box import PATIENCE, PYTHON
+from box import TIMEOUT, PYTHON
 from internet import PRIVATE, PUBLIC, connecting, echo, read_head, relay, saying, tcp_server
 
 
 @pytest.mark.parametrize("listening", ["127.0.0.1", "::1"])
 @pytest.mark.parametrize("asked", ["localhost", "127.0.0.1", "::1"])
+@pytest.mark.root_differs
 def test_a_host_port_is_closed_until_it_is_named(box, internet, listening, asked):
     with tcp_server(echo, listening) as port:
         assert box.python(connecting(asked, port), "--network", "public").ok() == "ECONNREFUSED"
@@ -53,7 +54,7 @@ def dev_server(box, address, *flags, prefix=()):
 
 def visit(host, port):
     try:
-        with socket.create_connection((host, port), PATIENCE) as peer:
+        with socket.create_connection((host, port), TIMEOUT) as peer:
             peer.sendall(b"ping")
             return peer.recv(9).decode()
     except ConnectionError as error:
@@ -61,6 +62,7 @@ def visit(host, port):
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1", "0.0.0.0"])
+@pytest.mark.root_differs
 def test_a_server_inside_is_closed_until_it_is_published(box, internet, address):
     with dev_server(box, address, "--network", "public"):
         assert visit("127.0.0.1", 3000) == "ConnectionRefusedError"
@@ -128,7 +130,7 @@ def test_what_does_not_go_with_a_host_port(user, flag, words):
 
 @pytest.fixture
 def company(online):
-    """A proxy with a password, which alone knows far.nowhere.test. Yields its request lines."""
+    """A proxy with a password, which alone knows remote.nowhere.test. Yields its request lines."""
     lines = []
 
     def serve(client):
@@ -148,13 +150,13 @@ def company(online):
         yield lines
 
 
-@pytest.mark.parametrize("rule", ["far.nowhere.test", "GET far.nowhere.test"])
+@pytest.mark.parametrize("rule", ["remote.nowhere.test", "GET remote.nowhere.test"])
 def test_the_policy_comes_first_and_then_the_companys_proxy(online, company, curl, rule):
-    script = f"{curl} https://far.nowhere.test/; {curl} https://other.test/ || true; "
+    script = f"{curl} https://remote.nowhere.test/; {curl} https://other.test/ || true; "
     script += f"{curl} https://intranet.test/ || true; env"
     result = online.run(script, "--allow", rule, "--allow", "intranet.test")
     assert result.ok().startswith("hello\n") and "p%40ss" not in result.out
-    assert company == ["CONNECT far.nowhere.test:443"]
+    assert company == ["CONNECT remote.nowhere.test:443"]
 
 
 def test_plain_http_goes_to_the_proxy_as_a_url(online, company, curl):

@@ -4,7 +4,7 @@ import hashlib
 import re
 
 import pytest
-from box import PATIENCE, PYTHON
+from box import TIMEOUT, PYTHON
 from internet import connecting, echo, read_head, saying, tcp_server
 
 API = ("--allow", "api.test")
@@ -180,8 +180,8 @@ def test_a_large_upload_is_not_held_back(online, internet, passage):
     command = [online.program, "run", *passage, "curl", "-sST-", "https://api.test/upload"]
     with online.start(command) as process:
         process.stdin.write(block)
-        assert internet.go.wait(PATIENCE)
-        answer, _ = process.communicate(block * 63, PATIENCE)
+        assert internet.go.wait(TIMEOUT)
+        answer, _ = process.communicate(block * 63, TIMEOUT)
     assert answer.decode() == hashlib.sha256(block * 64).hexdigest()
 
 
@@ -215,7 +215,7 @@ def test_a_client_that_gives_up_is_not_waited_for(user, internet, curl):
 
     with tcp_server(stall) as port:
         with user.live(f"{curl} -m 0.3 api.test:{port} || true", ":", "--allow=api.test:*"):
-            assert internet.go.wait(PATIENCE)
+            assert internet.go.wait(TIMEOUT)
 
 
 def test_a_reply_that_cuts_an_upload_short_arrives(user, internet):

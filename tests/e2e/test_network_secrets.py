@@ -1,6 +1,7 @@
 """A secret reaches its host, and nothing else."""
 
 import base64
+import json
 import os
 from pathlib import Path
 
@@ -14,7 +15,7 @@ BEARER = '-H "Authorization: Bearer $KEY"'
 
 
 @pytest.fixture
-def keeper(online):
+def keyed(online):
     online.env["KEY"] = VALUE
     return online
 
@@ -27,25 +28,24 @@ def holds_value(data):
     return any(form in data for form in FORMS)
 
 
-def test_only_its_host_gets_the_real_value(keeper, internet, curl):
-    result = keeper.run(f"echo $KEY; {curl} {BEARER} https://api.test/ https://other.test/", *FLAGS)
+def test_only_its_host_gets_the_real_value(keyed, internet, curl):
+    result = keyed.run(f"echo $KEY; {curl} {BEARER} https://api.test/ https://other.test/", *FLAGS)
     assert result.ok() == "cordon-KEY-placeholder\nhello\nhello\n"
     seen = [headers["Authorization"] for headers in internet.headers]
     assert seen == [f"Bearer {VALUE}", "Bearer cordon-KEY-placeholder"]
 
 
-def test_one_hosts_secret_does_not_go_to_anothers(keeper, internet, curl):
-    keeper.env["SECOND"] = "another-made-up-key"
+def test_one_hosts_secret_does_not_go_to_anothers(keyed, internet, curl):
+    keyed.env["SECOND"] = "another-made-up-key"
     flags = (*FLAGS, "--secret", "SECOND@other.test")
-    keeper.run(
-        f'{curl} -u "$KEY:$SECOND" -H "X-Both: $KEY $SECOND" https://other.test', *flags
-    ).ok()
+    keyed.run(f'{curl} -u "$KEY:$SECOND" -H "X-Both: $KEY $SECOND" https://other.test', *flags).ok()
     assert internet.headers[0]["X-Both"] == "cordon-KEY-placeholder another-made-up-key"
     basic = base64.b64decode(internet.headers[0]["Authorization"][6:])
     assert basic == b"cordon-KEY-placeholder:another-made-up-key"
 
 
-def test_the_real_value_is_nowhere_to_be_found(keeper, internet):
+@pytest.mark.root_differs
+def test_the_real_value_is_nowhere_to_be_found(keyed, internet):
     fetch = f"for to in echo drip; do curl -sSi {BEARER} https://api.test/$to; "
     fetch += 'curl -sSi -u "git:$KEY" https://api.test/$to; done'
     # The forms come on standard input, and so are in no file, variable or argument themselves.
@@ -53,24 +53,25 @@ def test_the_real_value_is_nowhere_to_be_found(keeper, internet):
     script = f"({fetch}) </dev/null | tee echoed ~/echoed; env; grep -rlsFf - {places} || true"
     forms = b"\n".join(FORMS)
     # The control: the same search finds a key that is simply passed in.
-    control = keeper.run(script, "--rm", "--allow=api.test", "--env=KEY", input=forms).ok()
+    control = keyed.run(script, "--rm", "--allow=api.test", "--env=KEY", input=forms).ok()
     assert holds_value(control.encode()) and "/environ\n" in control and "/echoed\n" in control
     internet.reset()
 
-    result = keeper.run(script, *FLAGS, "--report", keeper.root / "report.json", input=forms)
+    result = keyed.run(script, *FLAGS, "--report", keyed.root / "report.json", input=forms)
     assert result.ok().count("200 OK") == 4
     assert "/environ\n" not in result.out and "/echoed\n" not in result.out
     assert result.out.splitlines()[-1].count("=") > 0, "the search named a file"
     assert all(holds_value(headers["Authorization"].encode()) for headers in internet.headers)
     assert not holds_value(result.data + result.err.encode())
-    assert b"PRIVATE KEY" not in keeper.run("cat /run/cordon/*.pem", *FLAGS).data
-    stored = [path for path in keeper.root.rglob("*") if path.is_file()]
+    assert b"PRIVATE KEY" not in keyed.run("cat /run/cordon/*.pem", *FLAGS).data
+    stored = [path for path in keyed.root.rglob("*") if path.is_file()]
     assert len([path for path in stored if path.name == "echoed"]) == 2
     assert not any(holds_value(path.read_bytes()) for path in stored)
 
 
-def test_no_process_but_the_gateway_is_given_it(keeper, internet):
-    with keeper.live(f"curl -sS {BEARER} https://api.test/", ":", *FLAGS) as process:
+@pytest.mark.root_differs
+def test_no_process_but_the_gateway_is_given_it(keyed, internet):
+    with keyed.live(f"curl -sS {BEARER} https://api.test/", ":", *FLAGS) as process:
         family = [Path(f"/proc/{pid}") for pid in descendants(process.pid)]
         assert "cordon-gateway\n" in [(each / "comm").read_text() for each in family]
         for each in family:
@@ -79,13 +80,13 @@ def test_no_process_but_the_gateway_is_given_it(keeper, internet):
             )
 
 
-def test_a_compressed_reply_is_not_passed_on(keeper, internet):
-    result = keeper.run(f"curl -sS --compressed {BEARER} https://api.test/gzip", *FLAGS)
+def test_a_compressed_reply_is_not_passed_on(keyed, internet):
+    result = keyed.run(f"curl -sS --compressed {BEARER} https://api.test/gzip", *FLAGS)
     assert "cannot be checked for secrets" in result.out and not holds_value(result.data)
     assert internet.headers[0]["Accept-Encoding"] == "identity"
 
 
-def test_a_websocket_is_scrubbed_and_not_held_back(keeper, internet):
+def test_a_websocket_is_scrubbed_and_not_held_back(keyed, internet):
     head = "GET /socket HTTP/1.1|Host: api.test|Connection: Upgrade|Upgrade: websocket|"
     head += (
         "Sec-WebSocket-Extensions: permessage-deflate|"
@@ -103,17 +104,17 @@ def test_a_websocket_is_scrubbed_and_not_held_back(keeper, internet):
         "peer.send(b'\\x81\\x84\\0\\0\\0\\0 sk-')",
         "print(frame())",
     ]
-    result = keeper.python(connecting("api.test", 443, "; ".join(talk)), *FLAGS)
+    result = keyed.python(connecting("api.test", 443, "; ".join(talk)), *FLAGS)
     assert result.ok() == "Bearer cordon-KEY-placeholder-\n sk-\n"
     assert internet.headers[0]["Authorization"] == f"Bearer {VALUE}"
     assert internet.headers[0]["Sec-WebSocket-Extensions"] is None
 
 
-def test_it_does_not_cross_the_internet_unencrypted(keeper, internet, curl):
+def test_it_does_not_cross_the_internet_unencrypted(keyed, internet, curl):
     fetch = f"{curl} {BEARER} http://api.test/"
-    assert "unencrypted" in keeper.run(fetch, *FLAGS).out and internet.requests == []
-    assert keeper.run(fetch, *FLAGS, "--secret", "KEY@api.test:80").ok() == "hello\n"
-    assert keeper.run(fetch, *FLAGS, "--add-host", f"api.test={PRIVATE}").ok() == "hello\n"
+    assert "unencrypted" in keyed.run(fetch, *FLAGS).out and internet.requests == []
+    assert keyed.run(fetch, *FLAGS, "--secret", "KEY@api.test:80").ok() == "hello\n"
+    assert keyed.run(fetch, *FLAGS, "--add-host", f"api.test={PRIVATE}").ok() == "hello\n"
     assert [headers["Authorization"] for headers in internet.headers] == [f"Bearer {VALUE}"] * 2
 
 
@@ -129,6 +130,7 @@ def test_each_source(online, internet, source):
 
 
 @pytest.mark.parametrize("workspace", ["staged", "copy", "direct"])
+@pytest.mark.root_differs
 def test_a_secrets_file_is_hidden(box, workspace):
     box.write("key", VALUE)
     flags = (*FLAGS, "--secret-from", "KEY=file:key", "--mode", workspace)
@@ -159,13 +161,13 @@ def test_a_value_in_the_command_stops_the_run(user):
     user.run(f"echo {VALUE}", *FLAGS, env={"KEY": VALUE}).refused("in the command")
 
 
-def test_a_secret_allows_no_host(keeper, internet):
-    result = keeper.python(connecting("api.test", 443), "--secret", "KEY@api.test")
+def test_a_secret_allows_no_host(keyed, internet):
+    result = keyed.python(connecting("api.test", 443), "--secret", "KEY@api.test")
     assert result.ok() == "unknown" and "no rule allows; add --allow api.test" in result.err
 
 
-def test_each_sandbox_has_its_own_authority(keeper, internet):
-    first, second = (keeper.run("head -20 $SSL_CERT_FILE", "--rm", *FLAGS).ok() for _ in range(2))
+def test_each_sandbox_has_its_own_authority(keyed, internet):
+    first, second = (keyed.run("head -20 $SSL_CERT_FILE", "--rm", *FLAGS).ok() for _ in range(2))
     assert first != second
 
 
@@ -183,18 +185,20 @@ def test_a_key_beside_the_hosts_roots_stays_outside(box, internet):
     ],
     ids=["python", "node"],
 )
-def test_runtimes_trust_the_authority(keeper, internet, command):
-    assert keeper.cordon("run", *FLAGS, "--", *command).ok() == "200\n"
+def test_runtimes_trust_the_authority(keyed, internet, command):
+    assert keyed.cordon("run", *FLAGS, "--", *command).ok() == "200\n"
 
 
-def test_a_mirrors_address_does_not_carry_it_in(keeper, internet):
-    keeper.write(keeper.home / ".npmrc", "registry=https://npm.test/${KEY}/me/")
-    keeper.write(keeper.home / ".condarc", "channel_alias: https://me:pa,ss#word@a.test/${KEY}")
+def test_a_mirrors_address_does_not_carry_it_in(keyed, internet):
+    keyed.write(keyed.home / ".npmrc", "registry=https://npm.test/${KEY}/me/")
+    keyed.write(keyed.home / ".condarc", "channel_alias: https://me:pa,ss#word@a.test/${KEY}")
     flags = (*FLAGS, "--allow=@npm", "--allow=@conda")
-    inside = keeper.run("cat $NPM_CONFIG_GLOBALCONFIG $CONDARC", *flags).ok()
-    assert inside == "registry=https://npm.test/${KEY}/me/\nchannel_alias: https://a.test/${KEY}\n"
-    keeper.write(keeper.home / ".npmrc", f"registry=https://npm.test/{VALUE}/me/")
-    keeper.run(":", *flags).refused("would be in /run/cordon/npmrc")
+    inside = keyed.run("cat $NPM_CONFIG_GLOBALCONFIG $CONDARC", *flags).ok()
+    npmrc, condarc = inside.split("\n", 1)
+    assert npmrc == "registry=https://npm.test/${KEY}/me/"
+    assert json.loads(condarc) == {"channel_alias": "https://a.test/${KEY}"}
+    keyed.write(keyed.home / ".npmrc", f"registry=https://npm.test/{VALUE}/me/")
+    keyed.run(":", *flags).refused("would be in /run/cordon/npmrc")
 
 
 @pytest.mark.parametrize(
@@ -206,15 +210,15 @@ def test_a_mirrors_address_does_not_carry_it_in(keeper, internet):
         ("--deny=api.test/bot{}/**", "a network rule"),
     ],
 )
-def test_no_option_carries_it_in(keeper, flag, words):
-    keeper.env["KEY"] = "made-up-9e41c7"
-    keeper.run(":", "--rm", *FLAGS, flag.format("harmless")).ok()
-    result = keeper.run(":", *FLAGS, flag.format(keeper.env["KEY"]))
+def test_no_option_carries_it_in(keyed, flag, words):
+    keyed.env["KEY"] = "made-up-9e41c7"
+    keyed.run(":", "--rm", *FLAGS, flag.format("harmless")).ok()
+    result = keyed.run(":", *FLAGS, flag.format(keyed.env["KEY"]))
     result.refused("the secret KEY", words)
-    assert keeper.env["KEY"] not in result.err
+    assert keyed.env["KEY"] not in result.err
 
 
-def test_a_byte_order_mark_is_no_part_of_it(keeper, internet, curl):
-    file = keeper.write(keeper.outside / "key", f"\ufeff{VALUE}\r\n")
-    keeper.run(f"{curl} {BEARER} https://api.test/", *FLAGS, f"--secret-from=KEY=file:{file}").ok()
+def test_a_byte_order_mark_is_no_part_of_it(keyed, internet, curl):
+    file = keyed.write(keyed.outside / "key", f"\ufeff{VALUE}\r\n")
+    keyed.run(f"{curl} {BEARER} https://api.test/", *FLAGS, f"--secret-from=KEY=file:{file}").ok()
     assert internet.headers[0]["Authorization"] == f"Bearer {VALUE}"

@@ -63,6 +63,10 @@ def test_the_tarball_works_anywhere_and_is_hardened(user, packages):
         facts = call("readelf", "--wide", "--file-header", "--segments", "--dynamic", program)
         assert re.search(r"Type: +DYN", facts) and "GNU_RELRO" in facts and "BIND_NOW" in facts
         assert re.search(r"GNU_STACK.* RW ", facts), program
+        # What is built on Debian 12 must load with Ubuntu 22.04's C library.
+        needed = re.findall(r"Name: GLIBC_(\S+)", call("readelf", "--version-info", program))
+        if os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.36":
+            assert not {"2.36", "ABI_DT_RELR"} & set(needed), program
     imported = call("readelf", "--wide", "--dyn-syms", prefix / "libexec/cordon/cordon-gateway")
     assert "__stack_chk_fail" in imported and re.search(r"__\w+_chk@", imported)
     noticed = re.findall(r"(?m)  (\S+-dev)$", (prefix / "share/doc/cordon/NOTICE").read_text())

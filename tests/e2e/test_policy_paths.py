@@ -5,6 +5,8 @@ import os
 import pytest
 from box import tree_of
 
+pytestmark = pytest.mark.root_differs
+
 NOT_UTF8 = os.fsdecode(b"\xff\xfe")
 AWKWARD = ["a space", "a,comma", "a:colon", "back\\slash", "new\nline", "100%#", NOT_UTF8]
 

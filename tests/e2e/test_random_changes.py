@@ -5,6 +5,8 @@ import os
 import pytest
 from box import PYTHON, tree_of
 
+pytestmark = pytest.mark.root_differs
+
 # Picks from a small set of paths, so that operations meet each other's results. Many fail, and must
 # fail alike on both sides.
 OPERATIONS = r"""
@@ -44,7 +46,12 @@ for _ in range(int(sys.argv[2])):
 """
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CORDON_TEST_SEEDS", "25"))))
+SEEDS = range(int(os.environ.get("CORDON_TEST_SEEDS", "25")))
+
+
+@pytest.mark.parametrize(
+    "seed", [*SEEDS[:6], *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in SEEDS[6:])]
+)
 def test_apply_gives_the_same_tree_and_undo_the_original(box, mode, seed):
     def operations(name, count):
         return [PYTHON, "-c", OPERATIONS, f"{seed}-{name}", str(count)]

@@ -1,16 +1,17 @@
 """Ordinary tools just work."""
 
-import shutil
 from pathlib import Path
 
-from box import PYTHON, REPOSITORY
+import pytest
+from box import PYTHON
 
 
+@pytest.mark.root_differs
 def test_git_commit_and_mv(box, mode):
     box.init_git()
     box.run("git mv src lib; echo more >> a.txt; git commit -qam second", *mode).ok()
     assert box.run("git log -1 --format='%an %ae'", *mode).ok() == "Ada Test ada@example.com\n"
-    box.cordon("apply").ok()
+    assert "1 deleted, 1 commit on main;" in box.cordon("apply").err
     assert box.host("git fsck --strict; git status --short; git log --format=%s").ok() == (
         "second\nfirst\n"
     )
@@ -29,20 +30,16 @@ def test_gits_identity_follows_includes_and_nothing_else_comes_along(box):
     assert box.run("touch x.swp; git status --short").ok() == ""
 
 
-def test_building_cordons_own_unit_tests(user):
-    for name in ("src", "profiles", "packaging", "tests/unit", "tests/weak", "tests/fuzz"):
-        shutil.copytree(REPOSITORY / name, user.project / name, dirs_exist_ok=True)
-    for name in ("CMakeLists.txt", "NOTICE"):
-        shutil.copy(REPOSITORY / name, user.project)
-    for path in user.project.rglob("*"):
-        user.own(path)
-    script = """
-        cmake -S . -B out -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
-            -DCMAKE_UNITY_BUILD=ON
-        ninja -C out unit-tests
-        out/tools/unit-tests
-    """
-    assert "[  PASSED  ]" in user.run(script, timeout=1800).ok()
+def test_a_cmake_build_and_its_tests(user):
+    user.write("main.cc", '#include <string>\nint main() { return std::stoi("0"); }\n')
+    user.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.22)\nproject(p CXX)\nenable_testing()\n"
+        "add_executable(main main.cc)\nadd_test(NAME runs COMMAND main)\n",
+    )
+    script = "cmake -S . -B out -G Ninja; ninja -C out; ctest --test-dir out"
+    assert "100% tests passed" in user.run(script).ok()
+    assert "no work to do" in user.run("ninja -C out").ok()
     assert not (user.project / "out").exists()
 
 

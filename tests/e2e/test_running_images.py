@@ -10,6 +10,8 @@ import pytest
 from box import tree_of
 from images import Layout, busybox, file, directory, tar
 
+pytestmark = pytest.mark.root_differs
+
 IMAGE = ("--image", "test")
 
 

@@ -4,7 +4,10 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from box import tree_of, wait_until
+
+pytestmark = pytest.mark.root_differs
 
 
 def test_checkpoint_and_rollback(box, mode):

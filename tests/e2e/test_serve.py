@@ -10,7 +10,7 @@ import zlib
 from contextlib import ExitStack
 
 import pytest
-from box import PATIENCE, wait_until
+from box import TIMEOUT, wait_until
 from internet import make_certificates
 from serving import KEY, serve
 
@@ -177,13 +177,14 @@ def test_strangers_connections_keep_no_client_out(server):
     sandbox, at_rest = server.create(), descriptors()
     with ExitStack() as stack:
         for _ in range(1100):
-            peer = socket.create_connection(("127.0.0.1", server.port), PATIENCE)
+            peer = socket.create_connection(("127.0.0.1", server.port), TIMEOUT)
             stack.enter_context(peer).sendall(b"GET /")
         assert DONE in server.run(sandbox, "true")
     wait_until(lambda: descriptors() <= at_rest + 2)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.root_differs
 def test_a_restart_finds_the_sandboxes_again(box, number):
     with serve(box, status=0 if number == signal.SIGTERM else -9) as server:
         sandbox, paused = server.create(envVars={"A": "1"}), server.create()
@@ -193,7 +194,7 @@ def test_a_restart_finds_the_sandboxes_again(box, number):
         last = server.start(sandbox, "sleep 1").getresponse()
         server.process.send_signal(number)
         assert number == signal.SIGKILL or DONE.encode() in last.read()
-        server.process.wait(PATIENCE)
+        server.process.wait(TIMEOUT)
     with serve(box) as server:
         listed = json.loads(server.ask("GET", "/v2/sandboxes")[1])
         assert [each["state"] for each in listed] == ["paused", "running"]

@@ -11,7 +11,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, PYTHON, cordon_cgroups, descendants, process_state, sandboxed, wait_until
+from box import TIMEOUT, PYTHON, cordon_cgroups, descendants, process_state, sandboxed, wait_until
+
+pytestmark = pytest.mark.root_differs
 
 NOISE = random.Random(1).randbytes(3_000_001)
 
@@ -50,11 +52,11 @@ def test_a_signal_to_cordon_reaches_the_command(box, number):
     script = f"trap 'echo caught; exit 7' {int(number)}; echo ready; while :; do sleep 0.05; done"
     with box.live(script, status=7) as run:
         run.send_signal(number)
-        run.wait(PATIENCE)
+        run.wait(TIMEOUT)
     assert run.said == b"caught\n"
     with box.live(status=128 + number) as run:
         run.send_signal(number)
-        run.wait(PATIENCE)
+        run.wait(TIMEOUT)
 
 
 def test_a_signal_that_the_caller_ignores_is_not_passed_on(box):
@@ -150,7 +152,7 @@ def test_the_reader_of_the_output_goes_away(box, kind):
         os.close(theirs)
         assert os.read(ours, 2) == b"y\n"
         os.close(ours)
-        assert run.wait(PATIENCE) == 128 + signal.SIGPIPE
+        assert run.wait(TIMEOUT) == 128 + signal.SIGPIPE
 
 
 def test_output_that_cannot_be_written_is_an_error(box):
@@ -180,7 +182,7 @@ sys.exit(run.wait())
         os.kill(pid, signal.SIGTSTP)
         wait_until(lambda: process_state(pid) == process_state(command) == "T")
         os.kill(pid, signal.SIGCONT)
-        assert parent.communicate(b"y\n", PATIENCE)[0] == b"y\n"
+        assert parent.communicate(b"y\n", TIMEOUT)[0] == b"y\n"
 
 
 @pytest.mark.parametrize("feed", ["seq 3 |", "mkfifo ../f; seq 3 > ../f & < ../f"])
@@ -191,4 +193,4 @@ def test_unread_input_stays_in_a_pipe_too(box, feed):
 
 def test_a_time_limit_ends_cordon_even_if_nobody_reads(box):
     with box.start([box.program, "run", "--timeout", "0.5s", "yes"]) as run:
-        assert run.wait(PATIENCE) == 124
+        assert run.wait(TIMEOUT) == 124

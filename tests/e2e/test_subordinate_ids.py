@@ -1,4 +1,4 @@
-"""Root in an image, where the host lends the caller more ids."""
+"""Root in an image, where the host gives the caller subordinate ids."""
 
 import os
 import subprocess
@@ -8,6 +8,8 @@ import pytest
 from box import UNUSED_ID, descendants, process_state, wait_until
 from images import Layout, busybox, file, directory, tar
 from test_running_images import with_libraries
+
+pytestmark = pytest.mark.root_differs
 
 FIRST = 1_910_000_000
 ROOT = ("--image", "test", "--user", "root")
@@ -21,7 +23,7 @@ def lend(first):
 
 
 @pytest.fixture(autouse=True)
-def lent(internet, box):
+def subordinate_ids(internet, box):
     """The tables are in a layer over /etc that only this process's mounts have."""
     upper, work = box.root / "etc-upper", box.root / "etc-work"
     (upper / "cordon").mkdir(parents=True)
@@ -41,7 +43,7 @@ def lent(internet, box):
     subprocess.run(["umount", "-l", "/etc"], check=True)
 
 
-def lent_files(box):
+def subordinate_files(box):
     search = ["find", box.root, "(", "-uid", f"+{FIRST - 1}", "-uid", f"-{FIRST + 65536}", ")"]
     return subprocess.run(search, capture_output=True, check=True).stdout.splitlines()
 
@@ -78,7 +80,7 @@ def test_owners_in_the_image_last_and_all_is_the_callers_between_runs(box):
     box.run(
         LOCKED.format("/srv/d") + "; chown 5 /usr/share/tool; mv /usr/share/tool /t", *ROOT
     ).ok()
-    assert lent_files(box) == []
+    assert subordinate_files(box) == []
     box.cordon("checkpoint", ".").ok()
     box.cordon("fork", ".", "twin").ok()
     box.run("chown 9:9 /srv/d/f", *ROOT).ok()
@@ -95,10 +97,10 @@ def test_owners_in_the_image_last_and_all_is_the_callers_between_runs(box):
 def test_the_workspaces_files_come_back_owned_by_the_caller(box, mode):
     script = f"{LOCKED.format('d')}; {LOCKED.format('~/d')}; chown 7 a.txt . ~"
     with box.live(script, ":", *ROOT, *mode):
-        assert lent_files(box) and "+x" in box.cordon("diff").ok()
-    assert lent_files(box) == [] and box.changes() == ["A\td/f"]
+        assert subordinate_files(box) and "+x" in box.cordon("diff").ok()
+    assert subordinate_files(box) == [] and box.changes() == ["A\td/f"]
     box.cordon("apply").ok()
-    assert (box.project / "d/f").stat().st_uid == box.uid and lent_files(box) == []
+    assert (box.project / "d/f").stat().st_uid == box.uid and subordinate_files(box) == []
 
 
 @pytest.mark.parametrize(
@@ -110,13 +112,15 @@ def test_a_killed_runs_files_are_taken_back(box, after):
         family = descendants(run.pid)
         run.kill()
         wait_until(lambda: not any(map(process_state, family)))
-    assert lent_files(box)
+    assert subordinate_files(box)
     box.cordon(*after.split()).ok()
-    assert lent_files(box) == []
+    assert subordinate_files(box) == []
 
 
-@pytest.mark.parametrize("box", ["user"], indirect=True)  # root needs no loan to take files back
-def test_a_loan_that_was_withdrawn_is_named(box):
+@pytest.mark.parametrize(
+    "box", ["user"], indirect=True
+)  # root needs no id mapping to take files back
+def test_an_id_range_that_was_withdrawn_is_named(box):
     with box.live(LOCKED.format("d"), ":", *ROOT, status=125):
         lend(0)
     box.cordon("diff").refused(FIRST, "/etc/subuid")
@@ -161,6 +165,6 @@ def test_there_is_one_id_where_more_could_do_harm_or_are_not_granted(box):
 
 
 @pytest.mark.parametrize("box", ["user"], indirect=True)  # root writes its own maps
-def test_a_loan_that_the_host_refuses_is_said_and_done_without(box):
+def test_an_id_range_that_the_host_refuses_is_said_and_done_without(box):
     result = box.host(f"setpriv --no-new-privs $CORDON run {' '.join(ROOT)} id -u")
     assert result.ok() == "0\n" and "root has one id" in result.err

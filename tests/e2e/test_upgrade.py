@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from box import PATIENCE, tree_of
+from box import TIMEOUT, tree_of
 from serving import serve
 from stored_state import SHOW_BUSYBOX, box_at_root, unpack
 
@@ -69,6 +69,12 @@ def test_baselines_still_show_conflicts_and_checkpoints_roll_back(stored, name):
     assert [each["name"] for each in report["conflicting_refs"]] == ["refs/heads/main"]
     stored.cordon("rollback", name, "early").ok()
     assert stored.changes(name) == ["A\tearly.txt"]
+
+
+@pytest.mark.parametrize("name", ["overlay", "copy"])
+def test_cp_keeps_the_view_of_the_last_start(stored, name):
+    stored.cordon("cp", f"{name}:secret.txt", "../out").refused("is hidden")
+    stored.cordon("cp", f"{name}:early.txt", "../out").ok()
 
 
 def test_an_earlier_apply_is_undone(stored):
@@ -185,14 +191,14 @@ def earlier_supervisor(box, name, version):
     status = open(directory / "status", "r+b")
     fcntl.fcntl(status, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 1, 0))
     listener = socket.socket(socket.AF_UNIX)
-    listener.settimeout(PATIENCE)
+    listener.settimeout(TIMEOUT)
     listener.bind(str(directory / "control"))
     listener.listen()
     box.own(directory / "control")
     thread = threading.Thread(target=supervise, daemon=True)
     thread.start()
     yield received
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT)
 
 
 @pytest.mark.parametrize("version", [2, 1000], ids=["first-release", "any-other"])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pexpect
 import pytest
-from box import PATIENCE, PYTHON, descendants, process_state, wait_until
+from box import TIMEOUT, PYTHON, descendants, process_state, wait_until
 from internet import read_head, tcp_server
 
 # Small enough for the buffers on the way, so that the command exits long before it has arrived.
@@ -87,7 +87,7 @@ def test_a_slow_server_gets_all_of_it(box, upload, kind):
 
 def test_a_server_that_stops_reading_gets_a_reset(box, upload):
     report = box.root / "report.json"
-    with upload("tunnel", PATIENCE, "--quiet", "--report", report) as (receiver, command):
+    with upload("tunnel", TIMEOUT, "--quiet", "--report", report) as (receiver, command):
         result = box.call(command)
         assert result.ok() == "sent\n" and "cordon: reset api.test:" in result.err
         assert "read nothing for 15 s" in result.err

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from box import UNUSED_ID, attempt, tree_of, wait_until
 
+pytestmark = pytest.mark.root_differs
+
 
 def test_a_run_that_changed_files_says_what_and_what_next(box, mode):
     result = box.run("echo x >> a.txt; rm -r src; mkdir new; touch new/1 new/2", *mode)

@@ -55,7 +55,7 @@ Strings archive_stream_seeds() {
 }
 
 const Registration kFiles[] = {{"changes", {changes, changes_seeds}},
-                               {"parcel", {archive_stream, archive_stream_seeds}}};
+                               {"archive-stream", {archive_stream, archive_stream_seeds}}};
 
 }  // namespace
 }  // namespace cordon::fuzz

@@ -90,7 +90,7 @@ Strings api_seeds() {
 }
 
 const Registration kProtocols[] = {{"frames", {frames, frames_seeds}},
-                                   {"far-messages", {remote_messages, remote_messages_seeds}},
+                                   {"remote-messages", {remote_messages, remote_messages_seeds}},
                                    {"api", {api, api_seeds}}};
 
 }  // namespace

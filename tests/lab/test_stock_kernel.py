@@ -5,7 +5,7 @@ import json
 import pytest
 from vm import Vm
 
-PYTEST = ["env", "CORDON_TEST_PATIENCE=600", "/usr/bin/python3", "-m", "pytest", "-q", "-x"]
+PYTEST = ["env", "CORDON_TEST_TIMEOUT=600", "/usr/bin/python3", "-m", "pytest", "-q", "-x"]
 PYTEST += ["-p", "no:cacheprovider", "--tb=short"]
 HOG = "/usr/bin/python3 -c 'import time; x = b\"x\" * (200 << 20); time.sleep(60)'"
 

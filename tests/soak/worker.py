@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from box import PATIENCE, Box, descendants
+from box import TIMEOUT, Box, descendants
 
 SUPERVISOR, GUEST, GATEWAY = "cordon", "cordon-guest", "cordon-gateway"
 NO_ROOM = ("No space left", "is full", "filling the disk")
@@ -55,7 +55,7 @@ class Worker:
 
     def patiently(self, *arguments):
         """Only a full disk is a reason to fail."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while (result := self.box.cordon(*arguments)).status != 0:
             assert any(words in result.err for words in NO_ROOM), (arguments, result)
             assert time.monotonic() < deadline, result
@@ -70,7 +70,7 @@ class Worker:
                 time.sleep(self.draw.expovariate(1 / 0.1))
                 top = family or process.pid
                 self.count(f"killed: {victim}", kill_one([top, *descendants(top)], victim))
-            out, err = process.communicate(timeout=PATIENCE)
+            out, err = process.communicate(timeout=TIMEOUT)
         self.count("met a full disk", any(words in err.decode() for words in NO_ROOM))
         assert process.returncode not in (-signal.SIGSEGV, -signal.SIGABRT), err
         return out.decode()

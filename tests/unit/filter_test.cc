@@ -239,7 +239,7 @@ TEST_P(Filter, SetIdModesAreRefusedWhereAsked) {
 }
 
 // The shield would outrank a listener, so these go without it: null paths can only give EFAULT.
-// A held call that has no listener gives ENOSYS.
+// A seccomp notification that has no listener gives ENOSYS.
 TEST_P(Filter, RenamesAreInterceptedWhereAskedUnlessMarked) {
   expect(0, "rename renameat renameat2");
   ASSERT_EQ(errors_under({}, probes), std::vector(probes.size(), EFAULT));

@@ -15,7 +15,7 @@ TEST(SubordinateIds, TheLargestRangeOfTheAccountIsTaken) {
   EXPECT_EQ(subordinate_range_of("ada:100000:1000000"), IdRange(100000, 65535));
 }
 
-TEST(SubordinateIds, AnUnsoundLineLendsNothing) {
+TEST(SubordinateIds, AnInvalidLineGivesNoIds) {
   for (const char* line : {"", "ada", "ada:1", "ada:x:5", "ada:5:-1", "ada:5:0", "ada:0:10",
                            "ada:999:2", "ada:4294967290:10", "ada:5:5:5", "adam:5:5", "#ada:5:5"})
     EXPECT_EQ(subordinate_range_of(line), std::nullopt) << line;
