@@ -56,12 +56,13 @@ test-unit: configure-tests
 	build/tools/unit-tests --gtest_brief=1
 	build/tools/gateway-tests --gtest_brief=1
 
+# Many tests wait for a timer or a server, so there are more workers than cores.
 test-e2e: all
 	@$(NEED) unit e2e package
 	@scripts/need-agents.sh codex
 	@scripts/need-clients.sh
 	@ninja -C build $(NINJA_FLAGS) weak-programs
-	$(PYTHON) -m pytest tests/e2e -n 2 $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/e2e -n 4 $(PYTEST_FLAGS)
 
 test-smoke: all
 	@$(NEED) e2e engines

@@ -112,7 +112,7 @@ def test_the_view_does_not_depend_on_the_log(box):
     box.write(".env", "KEY=decoy\n")
     box.run("true", "--name", "work", "--hide", ".env").ok()
     box.host(f"rm -r {box.state}/sandboxes/work/log").ok()
-    box.cordon("cp", "work:.env", "../out").refused("is hidden")
+    box.cordon("cp", "work:.env", "../out").refused("No such file")
     box.cordon("cp", "work:a.txt", "../out").ok()
 
 

@@ -73,7 +73,7 @@ def test_baselines_still_show_conflicts_and_checkpoints_roll_back(stored, name):
 
 @pytest.mark.parametrize("name", ["overlay", "copy"])
 def test_cp_keeps_the_view_of_the_last_start(stored, name):
-    stored.cordon("cp", f"{name}:secret.txt", "../out").refused("is hidden")
+    stored.cordon("cp", f"{name}:secret.txt", "../out").refused("No such file")
     stored.cordon("cp", f"{name}:early.txt", "../out").ok()
 
 

@@ -29,5 +29,5 @@ if(NOT CORDON_SANITIZE)
 endif()
 
 # The linker cannot redirect a call within one unit, and these define a seam that their layer calls.
-set_source_files_properties(src/confine/confirmation.cc src/gateway/scrubber.cc
+set_source_files_properties(src/confine/confirmation.cc src/gateway/scrubber.cc src/policy/network.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

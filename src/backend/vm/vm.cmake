@@ -1,6 +1,6 @@
 if(NOT CORDON_SANITIZE)
   add_program(cordon-vm-init libexec/cordon backend/vm/init backend ${static_flags})
-  add_program(cordon-vm-pack libexec/cordon backend/vm/pack "sys;LibArchive::LibArchive" ${dynamic_flags})
+  add_program(cordon-vm-pack libexec/cordon backend/vm/pack "sys;LibArchive::LibArchive" -pie)
 
   add_library(cordon-vm-preload MODULE src/backend/vm/preload/main.cc)
   target_compile_options(cordon-vm-preload PRIVATE -U_FORTIFY_SOURCE)
