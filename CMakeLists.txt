@@ -15,7 +15,9 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+# Most code runs once through or waits for the kernel. A start measures the same with -Og as with
+# -Os, and the build takes a third less. The code that loops over data gets more, below.
+set(CMAKE_CXX_FLAGS_RELEASE "-Og -D_FORTIFY_SOURCE=2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)
 
@@ -63,20 +65,19 @@ target_precompile_headers(common-headers PRIVATE <algorithm> <array> <charconv> 
                           <functional> <list> <map> <memory> <mutex> <optional> <set> <span> <string> <thread>
                           <variant> <vector>)
 
-# Most code runs once through or waits for the kernel, so a start measures the same with -Og, which
-# compiles in half the time of -O2. These layers loop over files or messages, and get -O1.
+# These layers loop over files or messages.
 set(busy_layers base sys protocol workspace)
-# These files see every byte of a file, a reply or a transfer.
+# These files see every byte of a file, a reply or a transfer. With -O2, g++ 14 rejects the
+# precompiled header.
 set(hot_files src/workspace/tree_reader.cc src/gateway/scrubber.cc src/remote/record_stream.cc)
 set(is_release $<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${CORDON_SANITIZE}>>>)
-set_source_files_properties(${hot_files} PROPERTIES COMPILE_OPTIONS $<${is_release}:-O2> SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${hot_files} PROPERTIES COMPILE_OPTIONS $<${is_release}:-O2>
+                            SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 function(tune target)
   target_precompile_headers(${target} REUSE_FROM common-headers)
-  set(level -Og)
   if(target IN_LIST busy_layers)
-    set(level -O1)
+    target_compile_options(${target} PRIVATE $<${is_release}:-O1>)
   endif()
-  target_compile_options(${target} PRIVATE $<${is_release}:${level}>)
 endfunction()
 
 # One library for a directory of src/. Programs and nested layers are not part of it.

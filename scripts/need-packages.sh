@@ -8,14 +8,9 @@ readonly system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 say() { echo "need-packages: $*" >&2; }
 
-# The distribution's default Boost, except in Debian 12, where that is older than 1.81.
-boost_package() {
-  if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release || grep -qs '^12\.' /etc/debian_version; then
-    echo libboost1.81-dev
-  else
-    echo libboost-dev
-  fi
-}
+# Debian 12's default Boost is too old, and its docker.io includes the client.
+boost=libboost-dev docker_client=docker-cli:docker
+if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then boost=libboost1.81-dev docker_client=docker.io:docker; fi
 
 readonly dnf_build=(gcc-c++ make cmake ninja-build glibc-static libstdc++-static fmt-devel json-devel
   libseccomp-devel xxhash-devel libmd-devel zlib-devel zlib-static boost-devel openssl-devel
@@ -37,7 +32,7 @@ packages_for() {
   case $1 in
     build)
       echo g++ make cmake:cmake ninja-build:ninja libfmt-dev nlohmann-json3-dev libseccomp-dev \
-        libxxhash-dev libmd-dev zlib1g-dev "$(boost_package)" libssl-dev libtomlplusplus-dev \
+        libxxhash-dev libmd-dev zlib1g-dev "$boost" libssl-dev libtomlplusplus-dev \
         libarchive-dev libyaml-dev git:git
       ;;
     package) echo dpkg-dev file:file ;;
@@ -50,7 +45,7 @@ packages_for() {
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc
       ;;
-    engines) echo docker.io:dockerd containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
+    engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     fresh) echo debootstrap git:git util-linux ;;
@@ -67,7 +62,7 @@ is_present() {
 }
 
 give_up() {
-  [[ " ${missing[*]} " != *" clang-tidy-22 "* ]] || say "clang-tidy-22 needs bookworm-security among apt's sources"
+  [[ " ${missing[*]} " != *" clang-tidy-22 "* ]] || say "clang-tidy-22 needs the release's security updates among apt's sources"
   say "$1. As root, run: apt-get install --no-install-recommends ${missing[*]}"
   exit 1
 }

@@ -26,21 +26,31 @@ std::string describe_errno(int code);
 [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_errno(int code, fmt::string_view action, fmt::format_args args);
 
+// The text of a format string that has been checked. fmt 9 has only the conversion, which fmt 12
+// deprecates.
+fmt::string_view format_text(const auto& format) {
+#if FMT_VERSION < 100000
+  return format;
+#else
+  return format.get();
+#endif
+}
+
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw_error(format, fmt::make_format_args(args...));
+  throw_error(format_text(format), fmt::make_format_args(args...));
 }
 
 // Throws "cannot <action>: <errno's text>".
 template <typename... Args>
 [[noreturn]] void fail_errno(fmt::format_string<const Args&...> action, const Args&... args) {
-  throw_errno(errno, action, fmt::make_format_args(args...));
+  throw_errno(errno, format_text(action), fmt::make_format_args(args...));
 }
 
 // Passes a system call's result through, or throws if it is negative.
 template <typename Result, typename... Args>
 Result check(Result result, fmt::format_string<const Args&...> action, const Args&... args) {
-  if (result < 0) throw_errno(errno, action, fmt::make_format_args(args...));
+  if (result < 0) throw_errno(errno, format_text(action), fmt::make_format_args(args...));
   return result;
 }
 

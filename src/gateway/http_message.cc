@@ -35,6 +35,9 @@ class Parser final : public http::basic_parser<kIsRequest> {
   void on_field_impl(http::field /*known*/, Text name, Text value, Code& /*error*/) override {
     if (!is_past_head_) head_.fields.push_back({name, value});
   }
+  // Recent versions of Beast pass trailers here. Earlier ones have no such method to override.
+  void on_trailer_field_impl(http::field /*known*/, Text /*name*/, Text /*value*/,
+                             Code& /*error*/) {}
   void on_header_impl(Code& /*error*/) override { is_past_head_ = true; }
   size_t on_body_impl(Text piece, Code& /*error*/) override {
     body_.append(piece.data(), piece.size());

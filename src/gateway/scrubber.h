@@ -2,6 +2,7 @@
 // bytes, so no length or offset in the reply changes.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>

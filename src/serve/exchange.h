@@ -16,7 +16,8 @@ inline constexpr size_t kMaxBody = 8 << 20;  // uploads have their own limit
 template <typename... Args>
 [[noreturn]] void refuse(int status, fmt::format_string<const Args&...> format,
                          const Args&... args) {
-  throw gateway::BadMessage(fmt::vformat(format, fmt::make_format_args(args...)), status);
+  throw gateway::BadMessage(fmt::vformat(format_text(format), fmt::make_format_args(args...)),
+                            status);
 }
 
 // Returns the HTTP status for any exception, whether its code is an HTTP status or an errno.

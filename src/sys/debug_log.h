@@ -5,12 +5,11 @@
 // A line must hold no variable's value, no secret and none of a workload's arguments.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "sys/fd.h"
 
 namespace cordon::inline sys {
@@ -40,7 +39,7 @@ void conceal_from_debug_log(const std::string& secret);
 void write_debug_step(fmt::string_view format, fmt::format_args args) noexcept;
 template <typename... Args>
 void debug(fmt::format_string<const Args&...> format, const Args&... args) {
-  if (is_debugging()) write_debug_step(format, fmt::make_format_args(args...));
+  if (is_debugging()) write_debug_step(format_text(format), fmt::make_format_args(args...));
 }
 
 // Logs each line of `text`, which came from the untrusted `origin`.
