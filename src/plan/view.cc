@@ -37,6 +37,7 @@ class ViewBuilder {
     add_policy_paths();
     guard_policy_files();
     mask_known_secrets();
+    copy_ssh_includes();
     add_hidden();
     keep_other_work_trees();
     add_seeds();
@@ -51,6 +52,7 @@ class ViewBuilder {
   void build_on_remote(const std::vector<Mount>& received_mounts) {
     add_system();
     mask_known_secrets();
+    copy_ssh_includes();
     for (const Mount& mount : received_mounts) {
       std::erase_if(mounts_, [&](const auto& entry) {
         return is_within(entry.first, mount.target) && !is_within(entry.first, kOwnDirectory);
@@ -119,6 +121,17 @@ class ViewBuilder {
       add_hosts(facts_.hosts_file.path);
     if (facts_.accounts_file.exists()) add_accounts(facts_.accounts_file.path);
     add_resolver_file();
+  }
+
+  // Only where the file would be visible anyway, so that a copy never undoes a mask.
+  void copy_ssh_includes() {
+    if (!has_mounts() || plan_.backend.traits.is_remote()) return;
+    for (const auto& [path, text] : facts_.ssh_includes) {
+      const Mount* mount = mount_containing(path);
+      if (mount != nullptr && mount->kind == Kind::host &&
+          mount->reason.origin == MountReason::Origin::system)
+        add_file(path, text, "a copy, as ssh checks its owner");
+    }
   }
 
   void add_hosts(const std::string& path) {

@@ -79,6 +79,27 @@ def test_git_pushes_with_a_token_that_it_never_sees(online, internet, repository
     )
 
 
+@pytest.mark.root_differs
+def test_ssh_accepts_the_files_that_the_systems_configuration_includes(as_root, box):
+    """As on Debian 13 and Fedora. The scene is laid over /etc/ssh, in a mount namespace."""
+    script = f"""
+        mount -t tmpfs -o mode=755 none /etc/ssh; cd /etc/ssh; mkdir ssh_config.d; mkdir -m 700 closed
+        echo 'Include /etc/ssh/ssh_config.d/*.conf' > ssh_config
+        printf 'Port 2201\\n  include "nested"  # comment\\n' > real; ln -s ../real ssh_config.d/a.conf
+        echo 'User nested' > nested
+        cd {box.project}
+        run="setpriv --reuid {box.uid} --regid {box.gid} --clear-groups {box.program} run"
+        $run ssh -G host | grep -E '^(user|port) '
+        $run --hide /etc/ssh/nested -- cat /etc/ssh/nested || true
+        echo 'Include closed/a private' >> /etc/ssh/nested
+        echo decoy > /etc/ssh/closed/a; (umask 077; echo decoy > /etc/ssh/private)
+        $run cat /etc/ssh/closed/a /etc/ssh/private || true
+    """
+    result = box.call(["unshare", "--mount", "sh", "-ec", script], user=0, group=0)
+    assert result.ok() == "user nested\nport 2201\n"
+
+
+@pytest.mark.root_differs
 def test_git_over_ssh(online, repository):
     host_key = online.outside / "host-key"
     for key in (host_key, online.project / "key"):

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "plan/host/overlay_facts.h"
 #include "plan/host/policy_files.h"
+#include "plan/host/ssh_includes.h"
 #include "plan/host/variable_files.h"
 #include "plan/plan.h"
 #include "sys/landlock.h"
@@ -49,6 +50,7 @@ void find_system(Facts& facts) {
   find_system_secrets(facts);
   facts.hosts_file = resolve_path("/etc/hosts");
   facts.accounts_file = resolve_path("/etc/passwd");
+  facts.ssh_includes = find_ssh_includes();
 }
 
 ResolvedPath resolve_option(std::string_view option, const std::string& written,

@@ -66,6 +66,7 @@ struct Facts {
   std::vector<SystemSecret> system_secrets;
   ResolvedPath hosts_file;
   ResolvedPath accounts_file;
+  std::map<std::string, std::string> ssh_includes;  // the text of each, by its path
   Toolchains toolchains;
   GitSettings git;
   std::optional<OutsideRepository> repository;
