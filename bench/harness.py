@@ -48,7 +48,7 @@ class World:
 
 @contextmanager
 def throwaway_world(ordinary: bool = False, extra: Path | None = None) -> Iterator[World]:
-    """Installs the build in a throwaway directory. With `ordinary`, root then gives up being root."""
+    """Installs the build in a throwaway directory. With `ordinary`, root then drops its id."""
     root = Path(tempfile.mkdtemp(prefix="cordon-bench-", dir="/var/tmp"))
     for part in ("bin", "libexec"):
         shutil.copytree(REPOSITORY / "build" / part, root / "install" / part)

@@ -36,7 +36,7 @@ LAYERS = [
 ]
 RANKS = {name: rank for rank, line in enumerate(LAYERS) for name in line.split()}
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
-NAMESPACE = re.compile(r"namespace cordon::(?:inline )?(\w+)")
+NAMESPACE = re.compile(r"(?:namespace cordon::|inline namespace )(\w+)")
 # A backend declares its own with `.traits = {...}`, which this does not match.
 TRAITS = re.compile(r"(?<=[\w)])(\.|->)traits\b")
 

@@ -47,7 +47,7 @@ def test_an_include_is_judged_by_its_layer(tmp_path, file, header, complaint):
         ("backend/vm/a.cc", "return {.name = kName, .traits = {.is_vm = true}};", ""),
         ("runtime/a.cc", "if (plan.backend.traits.is_vm) return;", "only plan/ reads"),
         ("cli/a.cc", "auto all = backend->spec().traits;", "only plan/ reads"),
-        ("sys/a.h", "namespace cordon::inline sys {", ""),
+        ("sys/a.h", "inline namespace sys {", ""),
         ("cli/a.h", "namespace cordon::plan {", "namespace is cordon::cli"),
     ],
 )

@@ -1,7 +1,7 @@
 """Every test runs in a throwaway world, as an ordinary user.
 
-A test that is marked `root_differs` runs as root too. With CORDON_TEST_EXHAUSTIVE=1 every test does,
-and the cases that are marked `exhaustive` run as well.
+A test that is marked `root_differs` runs as root too. With CORDON_TEST_EXHAUSTIVE=1 every test
+does, and the cases that are marked `exhaustive` run as well.
 
 Run by root, the suite moves into network and mount namespaces of its own. Run by anyone else, it
 tests as that user, and skips what needs root.

@@ -9,7 +9,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 namespace {
 
 Address from_bytes(const in6_addr& bytes) {
@@ -99,4 +100,5 @@ std::optional<Endpoint> endpoint_of(const sockaddr* address) {
   return std::nullopt;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

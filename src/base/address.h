@@ -10,7 +10,8 @@
 #include <string_view>
 #include <tuple>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 struct Address {
   uint64_t high = 0;
@@ -73,4 +74,5 @@ struct SocketAddress {
 
 std::optional<Endpoint> endpoint_of(const sockaddr* address);
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

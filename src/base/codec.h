@@ -17,7 +17,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 // A field that a stored record has had since its version `version`; see base/record.h.
 template <uint8_t version, typename Value>
@@ -165,4 +166,5 @@ auto decode_into(auto handler, std::string_view subject) {
   };
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

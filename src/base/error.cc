@@ -2,7 +2,8 @@
 
 #include <cstring>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 std::string describe_errno(int code) {
   const char* text = strerrordesc_np(code);
@@ -17,4 +18,5 @@ void throw_errno(int code, fmt::string_view action, fmt::format_args args) {
   throw Error(fmt::format("cannot {}: {}", fmt::vformat(action, args), describe_errno(code)), code);
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -7,7 +7,8 @@
 #include <stdexcept>
 #include <string>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 class Error : public std::runtime_error {
  public:
@@ -63,4 +64,5 @@ auto retry(const Call& call) {
   }
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -1,6 +1,7 @@
 #include "base/framing.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 namespace {
 
 constexpr size_t kFrameHeaderSize = sizeof(uint32_t);
@@ -32,4 +33,5 @@ std::string read_frame(const std::function<std::string(size_t size)>& read_exact
   return read_exactly(body_size(read_exactly(kFrameHeaderSize), max_size, subject));
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

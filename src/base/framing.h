@@ -9,7 +9,8 @@
 
 #include "base/codec.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 // Appends one frame that holds the encoded `values`.
 void append_frame(std::string& bytes, const auto&... values) {
@@ -40,4 +41,5 @@ std::optional<std::string_view> take_frame(std::string_view& bytes, size_t max_s
 std::string read_frame(const std::function<std::string(size_t size)>& read_exactly, size_t max_size,
                        std::string_view subject);
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

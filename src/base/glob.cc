@@ -7,7 +7,8 @@
 
 #include "base/text.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 namespace {
 
 constexpr std::string_view kSpecial = "*?[\\";
@@ -60,4 +61,5 @@ std::string escape_glob(std::string_view text) {
   return pattern;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 bool has_wildcards(std::string_view pattern);
 bool glob_matches(std::string_view pattern, std::string_view path);
@@ -16,4 +17,5 @@ bool name_matches(std::string_view pattern, std::string_view name);
 // A pattern that matches `text` alone.
 std::string escape_glob(std::string_view text);
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

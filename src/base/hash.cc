@@ -5,7 +5,8 @@
 
 #include "base/text.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 struct Digest::State {
   SHA1_CTX sha1;
@@ -44,4 +45,5 @@ std::string sha256_hex(std::string_view data) {
   return to_hex(Digest(kSha256Bytes).add(data).finish());
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 inline constexpr size_t kSha1Bytes = 20;
 inline constexpr size_t kSha256Bytes = 32;
@@ -26,4 +27,5 @@ class Digest {
 
 std::string sha256_hex(std::string_view data);
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

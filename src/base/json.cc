@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 namespace {
 
 using Library = nlohmann::ordered_json;
@@ -263,4 +264,5 @@ TextPairs Json::pairs(std::string_view key) const {
   return all;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -13,7 +13,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
 
@@ -112,4 +113,5 @@ class Json {
 
 using Fields = Json::Object;
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

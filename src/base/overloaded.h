@@ -1,7 +1,8 @@
 // A visitor for std::visit, made of lambdas. A missing alternative is a compile error.
 #pragma once
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 template <typename... Lambdas>
 struct Overloaded : Lambdas... {
@@ -10,4 +11,5 @@ struct Overloaded : Lambdas... {
 template <typename... Lambdas>
 Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 std::string join(std::string_view directory, std::string_view name) {
   std::string path;
@@ -55,4 +56,5 @@ bool PathOrder::operator()(std::string_view left, std::string_view right) const 
   return rank(*a) < rank(*b);
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

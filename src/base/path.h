@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 // Either part may be empty. The empty path stands for the root of a tree of relative paths.
 std::string join(std::string_view directory, std::string_view name);
@@ -39,4 +40,5 @@ bool is_within_any(std::string_view path, const Paths& paths) {
   return true;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

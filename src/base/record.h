@@ -11,7 +11,8 @@
 
 #include "base/codec.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 // No headerless record starts with these bytes, because 0xffffffff is not a valid count, id or
 // enum.
@@ -59,4 +60,5 @@ Stored decode_record(std::string_view bytes, std::string_view subject) {
   return record;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -10,7 +10,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 namespace {
 
 struct Character {
@@ -188,4 +189,5 @@ std::string shell_line(const std::vector<std::string>& parts) {
   return line;
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

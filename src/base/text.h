@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 // The pieces between separators, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -57,4 +58,5 @@ std::optional<std::string> nearest_word(std::string_view word,
 
 uint64_t big_endian(std::string_view bytes);
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <ctime>
 
-namespace cordon::inline base {
+namespace cordon {
+inline namespace base {
 
 inline int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
@@ -19,4 +20,5 @@ inline int64_t wall_clock_now() {
   return nanoseconds(now);
 }
 
-}  // namespace cordon::inline base
+}  // namespace base
+}  // namespace cordon

@@ -262,6 +262,8 @@ class RootBuilder {
     }
     const std::string name = next_part();
     create_file(parts_, name, mount.source, 0444);
+    // The host's root has no id inside, and ssh refuses a configuration file of an unknown owner.
+    if (plan_.caller_is_root) set_owner(parts_, name, plan_.outside);
     attach(mount, clone_mounts(open_beneath(parts_, name, O_PATH), kReadOnlyMount, name));
   }
 

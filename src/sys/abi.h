@@ -3,7 +3,9 @@
 
 #include <cstdint>
 
-namespace cordon::inline sys::abi {
+namespace cordon {
+inline namespace sys {
+namespace abi {
 
 inline constexpr uint64_t kLandlockTruncate = 1ULL << 14;     // ABI 3
 inline constexpr uint64_t kLandlockIoctlDevice = 1ULL << 15;  // ABI 5
@@ -23,4 +25,6 @@ inline constexpr unsigned long kSeccompSyncWakeUp = 1;
 
 inline constexpr long kFchmodat2 = 452;  // Linux 6.6
 
-}  // namespace cordon::inline sys::abi
+}  // namespace abi
+}  // namespace sys
+}  // namespace cordon

@@ -12,7 +12,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>({"CHOWN",
@@ -164,4 +165,5 @@ void keep_from_children() {
   if (after != before) set_process_sets(after);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Bit N stands for capability N.
 using CapabilitySet = uint64_t;
@@ -37,4 +38,5 @@ void become_unprivileged(uid_t uid, gid_t gid);
 // bounding set alone, so it suits a process that will not exec.
 void clear_capabilities();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 bool lists(std::string_view list, char separator, std::string_view word) {
@@ -40,4 +41,5 @@ bool lists_controller(const std::string& file, std::string_view controller) {
   return lists(trim(try_read_file(kCurrentDirectory, file).value_or("")), ' ', controller);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

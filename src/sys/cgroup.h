@@ -8,7 +8,8 @@
 
 #include "sys/mount.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // The directory of this process's cgroup in the v1 hierarchy of `controller`, or in the v2
 // hierarchy if `controller` is empty. `membership` is the content of /proc/self/cgroup.
@@ -18,4 +19,5 @@ std::optional<std::string> own_cgroup(std::string_view controller, std::string_v
 // Whether a v2 list of controllers, such as cgroup.controllers, names `controller`.
 bool lists_controller(const std::string& file, std::string_view controller);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -14,7 +14,8 @@
 #include "sys/process.h"
 #include "sys/signals.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 struct DebugState {
@@ -141,4 +142,5 @@ void debug_output_of(std::string_view origin, std::string_view text) {
   for (const std::string_view line : split(safe, '\n')) debug("{}: {}", origin, line);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -12,7 +12,8 @@
 #include "base/error.h"
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Starts the relay, which prints on standard error until this process exits. Does nothing if the
 // log is on already.
@@ -45,4 +46,5 @@ void debug(fmt::format_string<const Args&...> format, const Args&... args) {
 // Logs each line of `text`, which came from the untrusted `origin`.
 void debug_output_of(std::string_view origin, std::string_view text);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

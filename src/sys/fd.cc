@@ -15,7 +15,8 @@
 #include "sys/debug_log.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 void Fd::close() noexcept {
   if (number_ < 0) return;
@@ -137,4 +138,5 @@ void close_inherited_fds() {
   }
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 #include <utility>
 #include <vector>
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // The upper bound for close_range. gVisor rejects the conventional ~0U.
 inline constexpr unsigned kLastFd = INT32_MAX;
@@ -89,4 +90,5 @@ void close_inherited_fds();
 // Raises the soft RLIMIT_NOFILE to the hard limit, and returns it.
 size_t raise_descriptor_limit();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -12,7 +12,8 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 Fd open_resolving(FdRef directory, const std::string& path, int flags, mode_t mode,
@@ -223,4 +224,5 @@ void overwrite_file(FdRef directory, const std::string& path, std::string_view c
   check(ftruncate(file.get(), std::ssize(content)), "write {}", path);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

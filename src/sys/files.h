@@ -13,7 +13,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 using Stat = struct stat;
 
@@ -80,4 +81,5 @@ inline bool is_same_file(const Stat& one, const Stat& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 #include "sys/debug_log.h"
 #include "sys/poller.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 Helper::Helper(Argv argv, std::vector<int> descriptors, Argv environment)
     : name_(base_name(argv.at(0))) {
@@ -54,4 +55,5 @@ void exit_helper(std::string_view error) noexcept {
   _exit(write(STDERR_FILENO, line.data(), line.size()) < 0 ? 1 : 125);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

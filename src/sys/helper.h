@@ -8,7 +8,8 @@
 #include "sys/subprocess.h"
 #include "sys/transcript.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Kills the helper when destroyed.
 class Helper {
@@ -31,4 +32,5 @@ int helper_main(const char* name, const std::function<int()>& body) noexcept;
 // Ends a helper in the same way, from where no exception can reach `main`.
 [[noreturn]] void exit_helper(std::string_view error) noexcept;
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

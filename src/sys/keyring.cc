@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 void leave_keyring() {
   if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr) >= 0) return;
@@ -25,4 +26,5 @@ bool join_empty_keyring() {
   return syscall(SYS_keyctl, KEYCTL_READ, KEY_SPEC_SESSION_KEYRING, nullptr, 0) == 0;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -2,7 +2,8 @@
 // caller's keyring also keeps the kernel from using those keys implicitly.
 #pragma once
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Joins a new session keyring. Each one counts against the user's quota, normally 200 keys.
 void leave_keyring();
@@ -10,4 +11,5 @@ void leave_keyring();
 // Joins an empty, unwritable keyring that all callers share. Returns false on failure.
 bool join_empty_keyring();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 #include "base/error.h"
 #include "sys/abi.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 constexpr uint64_t kRead =
@@ -79,4 +80,5 @@ void Ruleset::enforce() const {
   if (fd_) check(syscall(SYS_landlock_restrict_self, fd_.get(), 0), "enforce the Landlock rules");
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

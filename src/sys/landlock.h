@@ -6,7 +6,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // The running kernel's Landlock version; 0 if it has none.
 int landlock_abi();
@@ -40,4 +41,5 @@ class Ruleset {
   Fd fd_;
 };
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -7,7 +7,8 @@
 #include "base/error.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 void lower_limit(int resource, rlim_t value, std::string_view name) {
@@ -26,4 +27,5 @@ void forbid_core_dumps() { lower_limit(RLIMIT_CORE, 1, "core dumps"); }
 
 void prefer_for_oom_kill() { write_setting(kCurrentDirectory, "/proc/self/oom_score_adj", "1000"); }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -3,7 +3,8 @@
 
 #include <cstdint>
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Both lower the hard limit too.
 void limit_processes(uint64_t count);
@@ -12,4 +13,5 @@ void forbid_core_dumps();
 // Makes the OOM killer choose this process and its children before any other.
 void prefer_for_oom_kill();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

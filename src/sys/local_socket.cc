@@ -7,7 +7,8 @@
 #include "base/path.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 sockaddr_un address_in(FdRef directory, const std::string& name) {
@@ -77,4 +78,5 @@ uint64_t netns_cookie_of(FdRef socket) {
   return cookie;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

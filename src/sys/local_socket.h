@@ -8,7 +8,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Replaces any existing file of that name. The socket is non-blocking.
 Fd listen_in(FdRef directory, const std::string& name);
@@ -29,4 +30,5 @@ SocketPeer peer_of(FdRef socket);
 // the namespace of the process that connected.
 uint64_t netns_cookie_of(FdRef socket);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

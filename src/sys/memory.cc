@@ -7,7 +7,8 @@
 
 #include <span>
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 namespace {
 
@@ -39,4 +40,5 @@ void IdleRelease::wait(Poller& poller, std::optional<Clock::time_point> deadline
   poller.wait(earliest(deadline, due_));
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -5,7 +5,8 @@
 
 #include "sys/poller.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Returns free heap to the kernel, and drops the program's code and constant pages with
 // MADV_DONTNEED. They stay in the page cache, so each piece that is needed again costs only a minor
@@ -20,4 +21,5 @@ class IdleRelease {
   std::optional<Clock::time_point> due_;
 };
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

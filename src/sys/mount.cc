@@ -10,7 +10,8 @@
 #include "base/text.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 int set_attributes(FdRef mount, unsigned flags, mount_attr attributes) {
@@ -130,4 +131,5 @@ std::vector<MountedFilesystem> read_mount_table() {
   return parse_mount_table(read_file(kCurrentDirectory, "/proc/self/mountinfo"));
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

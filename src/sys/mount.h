@@ -11,7 +11,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // A key with an empty value is a flag.
 using MountOptions = std::vector<std::pair<const char*, std::string>>;
@@ -56,4 +57,5 @@ std::vector<MountedFilesystem> read_mount_table();
 // Whether the mount that contains `path` is read-only. Throws if `path` is not accessible.
 bool is_mounted_read_only(const std::string& path);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -7,7 +7,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 struct Control {
@@ -69,4 +70,5 @@ bool has_packet(FdRef socket) {
   return recv(socket.get(), &first, 1, MSG_DONTWAIT | MSG_PEEK) > 0;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 inline constexpr size_t kMaxPacketSize = 8 << 10;
 
@@ -26,4 +27,5 @@ std::optional<Packet> receive_packet(FdRef socket, bool with_descriptor = false)
 // Whether a packet is waiting. EOF does not count.
 bool has_packet(FdRef socket);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

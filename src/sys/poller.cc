@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 void Poller::watch(FdRef fd, short events, std::function<void()> handler) {
   fds_.push_back({fd.get(), events, 0});
@@ -34,4 +35,5 @@ bool wait_readable(FdRef fd, std::chrono::milliseconds timeout) {
   return poller.wait(Clock::now() + timeout);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -10,7 +10,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 using Clock = std::chrono::steady_clock;
 
@@ -37,4 +38,5 @@ class Poller {
 // Whether `fd` becomes readable within `timeout`.
 bool wait_readable(FdRef fd, std::chrono::milliseconds timeout);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -11,7 +11,8 @@
 #include "sys/files.h"
 #include "sys/signals.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 namespace {
 
@@ -115,4 +116,5 @@ double cpu_seconds_in(FdRef proc, pid_t ancestor) {
   return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -10,7 +10,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // The PIDs in `proc`; with `ancestor`, only that process's descendants.
 std::vector<std::string> processes_in(FdRef proc, pid_t ancestor = 0);
@@ -31,4 +32,5 @@ uint64_t threads_beneath(FdRef proc, pid_t ancestor);
 // Signals all of the caller's descendants. One that is forked meanwhile may be missed.
 void signal_descendants(int number);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -18,7 +18,8 @@
 #include "sys/poller.h"
 #include "sys/signals.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 // Shared between a child of spawn_process and the thread that waits for it.
@@ -155,4 +156,5 @@ std::string environment_value(const char* name) {
   return value != nullptr ? value : "";
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -13,7 +13,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // The destructor kills and reaps the process, unless it was already waited for. A process that is
 // not a child cannot be reaped, so its exit is awaited on the pidfd.
@@ -81,4 +82,5 @@ void detach_helper(const char* name, std::vector<int> kept);
 // The value of one of this process's environment variables; empty if it is not set.
 std::string environment_value(const char* name);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

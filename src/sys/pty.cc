@@ -8,7 +8,8 @@
 #include "base/error.h"
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 WindowSize window_size(FdRef terminal) {
   winsize size{};
@@ -47,4 +48,5 @@ Pty open_pty(const TerminalModes& modes, WindowSize size) {
   return pty;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 struct WindowSize {
   uint16_t rows = 24;
@@ -34,4 +35,5 @@ struct Pty {
 };
 Pty open_pty(const TerminalModes& modes, WindowSize size);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

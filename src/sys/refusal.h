@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 enum class Facility {
   backend,           // the backend as a whole
@@ -46,4 +47,5 @@ using OverlayRefused = RefusalOf<Facility::staging_overlay>;
 using LayerRefused = RefusalOf<Facility::read_only_overlay>;
 using IdMappingRefused = RefusalOf<Facility::subordinate_ids>;
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -9,7 +9,8 @@
 #include "base/error.h"
 #include "base/path.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 ResolvedPath resolve_path(const std::string& absolute_path) {
   constexpr size_t kMaxLinks = 40;
@@ -47,4 +48,5 @@ std::string current_directory() {
   return path.data();
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -6,7 +6,8 @@
 
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 struct Link {
   std::string path;    // where the symlink is; no earlier component is a symlink
@@ -28,4 +29,5 @@ ResolvedPath resolve_path(const std::string& absolute_path);
 
 std::string current_directory();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -14,7 +14,8 @@
 #include "base/error.h"
 #include "sys/abi.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 long load(FilterProgram program, unsigned long flags) {
@@ -98,4 +99,5 @@ uint64_t read_caller_word(const SeccompNotification& call, uint64_t address) {
   return word;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -9,7 +9,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Each element is one BPF instruction.
 using FilterProgram = std::span<const uint64_t>;
@@ -45,4 +46,5 @@ void write_caller_bytes(const SeccompNotification& call, uint64_t address, std::
 // kernel runs the call itself (SECCOMP_USER_NOTIF_FLAG_CONTINUE).
 void answer_notification(FdRef listener, const SeccompNotification& call, std::optional<int> error);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

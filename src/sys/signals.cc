@@ -8,7 +8,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 SignalQueue::SignalQueue(const std::vector<int>& numbers) {
   const sigset_t set = signal_set(numbers);
@@ -61,4 +62,5 @@ void signal_process(FdRef process, int number) noexcept {
   syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -7,7 +7,8 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 struct ReceivedSignal {
   int number;
@@ -42,4 +43,5 @@ void reset_signals();
 // `process` is a pidfd or a /proc/PID descriptor. It is not an error if the process has exited.
 void signal_process(FdRef process, int number) noexcept;
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

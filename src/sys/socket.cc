@@ -12,7 +12,8 @@
 #include "base/error.h"
 #include "sys/seccomp.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 Fd try_socket(Address address, int type) {
   return Fd(socket(address.is_v4() ? AF_INET : AF_INET6, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -87,4 +88,5 @@ std::vector<Address> interface_addresses() {
   return addresses;
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

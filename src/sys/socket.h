@@ -7,7 +7,8 @@
 #include "base/address.h"
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 Fd try_socket(Address address, int type);
 Fd try_bind(const Endpoint& endpoint, int type);
@@ -30,4 +31,5 @@ size_t unsent_bytes(FdRef socket);
 // The addresses of the host's interfaces, except the loopback interface.
 std::vector<Address> interface_addresses();
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

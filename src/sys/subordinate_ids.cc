@@ -8,7 +8,8 @@
 #include "base/text.h"
 #include "sys/subprocess.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 constexpr uint32_t kMaxSubordinateIds = 65535;
@@ -85,4 +86,5 @@ Fd make_subordinate_namespace(const SubordinateIds& subordinate, Owner workload)
   }
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

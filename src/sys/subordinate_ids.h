@@ -10,7 +10,8 @@
 #include "sys/files.h"
 #include "sys/refusal.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 struct IdRange {
   uint32_t first = 0;
@@ -45,4 +46,5 @@ bool has_id_map_programs();
 // and the subordinate ids to themselves. Throws IdMappingRefused.
 Fd make_subordinate_namespace(const SubordinateIds& subordinate, Owner workload);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -12,7 +12,8 @@
 #include "sys/debug_log.h"
 #include "sys/signals.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 // Gives each descriptor its index as its number. All are first moved out of that range, or placing
@@ -108,4 +109,5 @@ std::string error_line(std::string_view output) {
   return lines.empty() ? "nothing" : std::string(trim(lines.back()).substr(0, kMaxLength));
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -8,7 +8,8 @@
 
 #include "sys/process.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 using Argv = std::vector<std::string>;
 
@@ -59,4 +60,5 @@ std::string describe_status(int status);
 // The line of a program's output that tells why it failed.
 std::string error_line(std::string_view output);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

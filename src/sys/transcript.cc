@@ -9,7 +9,8 @@
 
 #include "base/error.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 Fd make_transcript() {
   Fd file(
@@ -27,4 +28,5 @@ std::string end_of_transcript(FdRef transcript) {
   return {tail.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

@@ -6,11 +6,13 @@
 
 #include "sys/fd.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // Writes past 1 MiB fail.
 Fd make_transcript();
 // The last 16 KiB of what has been written.
 std::string end_of_transcript(FdRef transcript);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

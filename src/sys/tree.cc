@@ -8,7 +8,8 @@
 #include "base/path.h"
 #include "base/text.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 namespace {
 
 Fd open_unlocking(FdRef directory, std::string_view path, int flags) {
@@ -132,4 +133,5 @@ void remove_tree(FdRef directory, const std::string& name) {
   check(unlinkat(directory.get(), name.c_str(), AT_REMOVEDIR), "remove {}", name);
 }
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

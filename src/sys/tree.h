@@ -9,7 +9,8 @@
 
 #include "sys/files.h"
 
-namespace cordon::inline sys {
+namespace cordon {
+inline namespace sys {
 
 // A walk keeps descriptors open for each level. This depth keeps it within the default
 // RLIMIT_NOFILE of 1,024.
@@ -50,4 +51,5 @@ void walk_tree(FdRef root, const TreeCallback& visit);
 // Removes a file, or a tree of any depth. Succeeds if it is not there.
 void remove_tree(FdRef directory, const std::string& name);
 
-}  // namespace cordon::inline sys
+}  // namespace sys
+}  // namespace cordon

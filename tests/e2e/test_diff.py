@@ -181,7 +181,9 @@ def test_a_host_without_git_still_gets_a_patch_that_applies(as_root, user):
     user.write("a.txt", "1\n2\n3\n")
     user.run("printf '3\\n1\\n2\\n' > a.txt").ok()
     script = f"""
-        for git in $(PATH=/usr/bin:/usr/local/bin which -a git); do mount --bind /dev/null $git; done
+        for git in $(PATH=/usr/bin:/usr/local/bin which -a git); do
+          mount --bind /dev/null $git
+        done
         setpriv --reuid {user.uid} --regid {user.gid} --clear-groups {user.program} diff --debug
     """
     result = user.call(["unshare", "--mount", "sh", "-ec", script], user=0, group=0)

@@ -18,7 +18,8 @@ def test_an_overlays_changes_and_conflicts_are_the_same_in_the_copy(box):
     ):
         box.write(name, "old\n")
     box.init_git()
-    script = "rm -r gone anew became-*; mkdir anew became-directory; echo n > anew/new; touch became-file; "
+    script = "rm -r gone anew became-*; mkdir anew became-directory; "
+    script += "echo n > anew/new; touch became-file; "
     script += (
         "echo s >> edited; chmod 500 src; ln -s a.txt link; git add -A; git commit -qm second; "
     )

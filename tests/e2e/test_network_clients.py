@@ -83,9 +83,11 @@ def test_git_pushes_with_a_token_that_it_never_sees(online, internet, repository
 def test_ssh_accepts_the_files_that_the_systems_configuration_includes(as_root, box):
     """As on Debian 13 and Fedora. The scene is laid over /etc/ssh, in a mount namespace."""
     script = f"""
-        mount -t tmpfs -o mode=755 none /etc/ssh; cd /etc/ssh; mkdir ssh_config.d; mkdir -m 700 closed
+        mount -t tmpfs -o mode=755 none /etc/ssh; cd /etc/ssh
+        mkdir ssh_config.d; mkdir -m 700 closed
         echo 'Include /etc/ssh/ssh_config.d/*.conf' > ssh_config
-        printf 'Port 2201\\n  include "nested"  # comment\\n' > real; ln -s ../real ssh_config.d/a.conf
+        printf 'Port 2201\\n  include "nested"  # comment\\n' > real
+        ln -s ../real ssh_config.d/a.conf
         echo 'User nested' > nested
         cd {box.project}
         run="setpriv --reuid {box.uid} --regid {box.gid} --clear-groups {box.program} run"
