@@ -128,8 +128,7 @@ class ViewBuilder {
     if (!has_mounts() || plan_.backend.traits.is_remote()) return;
     for (const auto& [path, text] : facts_.ssh_includes) {
       const Mount* mount = mount_containing(path);
-      if (mount != nullptr && mount->kind == Kind::host &&
-          mount->reason.origin == MountReason::Origin::system)
+      if (mount != nullptr && mount->kind == Kind::host && !mount->writable)
         add_file(path, text, "a copy, as ssh checks its owner");
     }
   }

@@ -92,6 +92,7 @@ def test_ssh_accepts_the_files_that_the_systems_configuration_includes(as_root, 
         cd {box.project}
         run="setpriv --reuid {box.uid} --regid {box.gid} --clear-groups {box.program} run"
         $run ssh -G host | grep -E '^(user|port) '
+        $run --ro /etc/ssh ssh -G host >/dev/null
         $run --hide /etc/ssh/nested -- cat /etc/ssh/nested || true
         echo 'Include closed/a private' >> /etc/ssh/nested
         echo decoy > /etc/ssh/closed/a; (umask 077; echo decoy > /etc/ssh/private)
@@ -216,6 +217,30 @@ def test_a_condarc_is_read_as_yaml(user, text):
     assert hosts[0] == "npm.test:443" and "evil.test:443" not in hosts
     inside = json.loads(user.run("cat $CONDARC", "--allow", "@conda").ok())
     assert inside["channels"] == ["https://npm.test/main"]
+
+
+@pytest.mark.parametrize(
+    "written, kept",
+    [
+        ("https://u:p/w@a.test/x", "https://a.test/x"),
+        ("https://u:p@w@a.test/t/made-up/x?token=made-up", "https://a.test/x"),
+        ("https://a.test:8/c/@scope/x", "https://a.test:8/c/@scope/x"),
+        ("s3://key:made-up@bucket/x", "s3://bucket/x"),
+        ("u:made-up@a.test/t/made-up/x", "a.test/x"),
+        ("t/${TOKEN}/private", "private"),
+        ("team/${TOKEN}", "team/${TOKEN}"),
+    ],
+)
+def test_no_credential_in_a_condarc_gets_in(user, written, kept):
+    def settings(channel):
+        mirrors = {"mirrored_channels": {channel: [channel]}}
+        return {"channel_alias": "https://a.test/", "channels": [channel], **mirrors}
+
+    user.env["TOKEN"] = "made-up"
+    user.write(user.home / ".condarc", json.dumps(settings(written)))
+    assert json.loads(user.run("cat $CONDARC", "--allow", "@conda").ok()) == settings(kept)
+    assert {rule.split(":")[0] for rule in allowed(user, "@conda")} >= {"a.test"}
+    assert "scope:443" not in allowed(user, "@conda")
 
 
 @pytest.mark.parametrize(

@@ -68,13 +68,13 @@ std::string ask_tool(std::vector<std::string> command, const Place& place) {
 
 using Settings = std::map<std::string, std::string>;
 
-// A variable in a URL's path is left for the tool to expand, as it is most likely a token.
+// A variable in a path is left for the tool to expand, as it is most likely a token.
 std::string with_variables(std::string text) {
   for (size_t at = 0; (at = text.find("${", at)) != kNowhere;) {
     const size_t end = text.find('}', at);
     if (end == kNowhere) break;
-    if (const size_t scheme = text.rfind("://", at);
-        scheme != kNowhere && text.find('/', scheme + 3) < at) {
+    const size_t scheme = text.rfind("://", at);
+    if (text.find('/', scheme == kNowhere ? 0 : scheme + 3) < at) {
       at = end;
       continue;
     }
@@ -151,11 +151,21 @@ Mirrors find_apt(const Place& place) {
   return {parse_apt_sources(text + "\n" + listed)};
 }
 
-// A conda channel's path may contain a token, as /t/TOKEN.
-std::string without_token(std::string path) {
-  if (const size_t at = path.find("/t/"); at != kNowhere)
-    path.erase(at, path.find('/', at + 3) - at);
-  return path;
+// A conda channel, with or without a scheme, may have a user and a password, a token as /t/TOKEN,
+// or a query.
+std::string without_credentials(std::string_view channel) {
+  const size_t scheme_end = channel.find("://");
+  const std::string scheme(channel.substr(0, scheme_end == kNowhere ? 0 : scheme_end + 3));
+  channel.remove_prefix(scheme.size());
+  // A password may hold any punctuation. An @ belongs to the path only if a host comes first.
+  const std::string_view first = channel.substr(0, channel.find('/'));
+  size_t user_end = first.rfind('@');
+  if (!policy::parse_destination(first.substr(user_end + 1), 443)) user_end = channel.rfind('@');
+  channel.remove_prefix(user_end + 1);
+  std::string rest = fmt::format("/{}", channel.substr(0, channel.find('?')));
+  if (const size_t at = rest.find("/t/"); at != kNowhere)
+    rest.erase(at, rest.find('/', at + 3) - at);
+  return scheme + rest.erase(0, 1);
 }
 
 // `source` names the text in an error.
@@ -209,26 +219,24 @@ class CondaChannels {
       return result;
     }
     for (const auto& [name, member] : value.members()) {
-      if (Json kept = cleaned(member); !kept.is_null()) result.set(name, std::move(kept));
+      // In mirrored_channels, a key is a channel too.
+      const Json key = name.find('/') == kNowhere ? Json(name) : cleaned(name);
+      if (Json kept = cleaned(member); !key.is_null() && !kept.is_null())
+        result.set(key.string(), std::move(kept));
     }
     return result;
   }
 
   // Returns null for an http or https URL that is malformed.
-  Json cleaned_channel(std::string channel) {
-    const size_t scheme_end = channel.find("://");
-    if (scheme_end == kNowhere) {
+  Json cleaned_channel(const std::string& written) {
+    const std::string channel = without_credentials(written);
+    if (channel.find("://") == kNowhere) {
       has_bare_name_ = has_bare_name_ || channel != "nodefaults";
       return channel;
     }
-    // A password may hold any punctuation.
-    const size_t host = scheme_end + 3;
-    if (const size_t user_end = channel.rfind('@'); user_end != kNowhere && user_end >= host)
-      channel.erase(host, user_end + 1 - host);
-    if (!lower_case(channel).starts_with("http")) return without_token(channel);
-    std::optional<policy::Url> url = policy::parse_url(channel);
+    if (!lower_case(channel).starts_with("http")) return channel;
+    const std::optional<policy::Url> url = policy::parse_url(channel);
     if (!url) return {};
-    url->path = without_token(url->path);
     add_host(hosts_, url->destination);
     return url->text();
   }
