@@ -177,6 +177,19 @@ def test_moved_and_repeated_lines_are_counted_as_git_counts_them(box):
     assert box.host("$CORDON diff | git apply; git diff --shortstat").ok() == summary
 
 
+def test_an_interrupted_diff_leaves_no_temporary_files(as_root, user):
+    """The signal comes when Cordon starts git, which is its only child."""
+    user.write("a.txt", "1\n2\n3\n")
+    user.run("printf '3\\n1\\n2\\n' > a.txt").ok()
+    script = f"""
+        mount -t tmpfs none /dev/shm
+        setpriv --reuid {user.uid} --regid {user.gid} --clear-groups \\
+          strace -o /dev/null -e inject=clone,clone3:signal=TERM {user.program} diff || echo $?
+        ls -A /dev/shm
+    """
+    assert user.call(["unshare", "--mount", "sh", "-ec", script], user=0, group=0).ok() == "143\n"
+
+
 def test_a_host_without_git_still_gets_a_patch_that_applies(as_root, user):
     user.write("a.txt", "1\n2\n3\n")
     user.run("printf '3\\n1\\n2\\n' > a.txt").ok()

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "sys/debug_log.h"
 #include "sys/files.h"
+#include "sys/signals.h"
 #include "sys/subprocess.h"
 #include "sys/tree.h"
 
@@ -52,6 +53,21 @@ class DiffInput {
   std::string path_ = "/dev/shm/cordon-diff-" + random_hex(8);
 };
 
+// Postpones the signals that would end Cordon, so that the temporary files are removed first.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    const sigset_t held = signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM});
+    pthread_sigmask(SIG_BLOCK, &held, &previous_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
 size_t number_in_output(std::string_view text) {
   const auto number = parse_number<size_t>(text);
   if (!number) fail("git diff printed \"{}\" in place of a number", printable(text));
@@ -87,6 +103,7 @@ std::optional<std::vector<Replacement>> git_diff(std::span<const SequencePair> p
     debug("git is not in {}", kGitDirectories);
     return std::nullopt;
   }
+  const HeldSignals held;
   std::optional<DiffInput> input;
   try {
     input.emplace().write("a", pairs, &SequencePair::before);
@@ -95,13 +112,15 @@ std::optional<std::vector<Replacement>> git_diff(std::span<const SequencePair> p
     debug("cannot prepare git diff: {}", error.what());
     return std::nullopt;
   }
-  // Without HOME and a repository, git reads no configuration and no attributes.
+  // Without HOME and a repository, git reads no configuration and no attributes. It stays
+  // attached, so that Ctrl-C ends it.
   const ProgramResult result = run_program(
       {.argv = {*git, "diff", "--no-index", "--no-prefix", "--no-renames", "--unified=0", "a", "b"},
        .environment = {"GIT_DIR=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"},
        .directory = input->path(),
        .output = kCaptured,
-       .errors = kCaptured});
+       .errors = kCaptured,
+       .stays_attached = true});
   if (!WIFEXITED(result.status) || WEXITSTATUS(result.status) > 1)
     fail("git diff {}: {}", describe_status(result.status), error_line(result.output));
   return parse_replacements(result.output);
