@@ -263,6 +263,21 @@ void plan_execution(const policy::Policy& policy, const Traits& traits, Plan& pl
   plan.can_continue_overlay = std::ranges::count(traits.strategies, Strategy::overlay) > 0;
 }
 
+// A container on a shared cluster or daemon always has limits, and never runs as root.
+void plan_remote_containers(Plan& plan) {
+  constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
+  constexpr uint64_t kDefaultMilliCpus = 2000;
+  for (policy::Variable& variable : plan.environment) {
+    if ((variable.name == "USER" || variable.name == "LOGNAME") && variable.value == "root")
+      variable.value = "user";
+  }
+  LimitPlan& limits = plan.limits;
+  if (!limits.memory) limits.memory = {kDefaultMemory, protocol::Enforcer::engine};
+  plan.remote.value().has_default_cpus = !limits.cpus;
+  if (!limits.cpus) limits.cpus = {kDefaultMilliCpus, protocol::Enforcer::engine};
+  plan.tmpfs_bytes = 2 * std::max(limits.memory->value, limits.disk.value_or(Limit()).value);
+}
+
 void announce_backend(Plan& plan) {
   if (plan.backend.traits.has_daemon && plan.caller_is_root)
     plan.caveats.emplace_back(
@@ -336,6 +351,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
         .needs_other_kernel = policy.risk == policy::Risk::high,
         .needs_closed_network = policy.risk >= policy::Risk::medium ||
                                 std::ranges::any_of(policy.ceiling.options, is_about_network)};
+    if (traits.remote_kind == protocol::RemoteKind::containers) plan_remote_containers(plan);
     return plan;
   }
   plan_landlock(policy, facts.landlock_abi, plan);

@@ -15,9 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kDefaultMemory = uint64_t{4} << 30;
-constexpr uint64_t kDefaultProcessors = 2000;
-
 class RemoteRun : public confine::Monitor {
  public:
   RemoteRun(const plan::Plan& plan, RemoteTarget target)
@@ -194,15 +191,6 @@ void complete_for_containers(plan::Plan& plan) {
     if (id == 0 || id > INT32_MAX) fail("uid={}: give a number from 1 to {}", asked, INT32_MAX);
   }
   plan.inside = {id, id};
-  for (policy::Variable& variable : plan.environment) {
-    if ((variable.name == "USER" || variable.name == "LOGNAME") && variable.value == "root")
-      variable.value = "user";
-  }
-  plan::LimitPlan& limits = plan.limits;
-  if (!limits.memory) limits.memory = {kDefaultMemory, protocol::Enforcer::engine};
-  plan.remote->has_default_cpus = !limits.cpus;
-  if (!limits.cpus) limits.cpus = {kDefaultProcessors, protocol::Enforcer::engine};
-  plan.tmpfs_bytes = 2 * std::max(limits.memory->value, limits.disk.value_or(plan::Limit()).value);
   for (const VolumeBind& bind : volume_binds(plan)) {
     if (!is_utf8(bind.target))
       fail("a container engine cannot be given the path {}, which is not UTF-8", bind.target);

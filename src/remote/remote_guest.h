@@ -27,8 +27,8 @@ struct RemoteTarget {
 confine::StartedGuest start_remote_guest(const plan::Plan& plan, RemoteTarget target,
                                          const backend::ProgressReporter& reporter);
 
-// For a container pair: sets the workload's ids and the default limits. Each sandbox gets a random
-// uid, as RLIMIT_NPROC counts all of a uid's processes on the remote kernel.
+// For a container pair: sets the ids of the workload, and checks its paths. Each sandbox gets a
+// random uid, as RLIMIT_NPROC counts all of a uid's processes on the remote kernel.
 void complete_for_containers(plan::Plan& plan);
 
 // A container command that waits up to ten minutes for `path` to be uploaded, and then runs it.
