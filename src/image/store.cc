@@ -98,7 +98,9 @@ std::optional<StoredImage> ImageStore::try_find(const policy::ImageName& name) c
   const std::string start = name.text().substr(0, name.text().rfind(":latest"));
   if (!id && start.size() >= kShortImageId) {
     for (const DirectoryEntry& entry : entries_of(join(path_, kRoots))) {
-      if (entry.name.starts_with(start)) id = entry.name;
+      if (!entry.name.starts_with(start)) continue;
+      if (id) fail("several images have an id that starts with {}; give more of it", start);
+      id = entry.name;
     }
   }
   return id ? read(*id) : std::nullopt;

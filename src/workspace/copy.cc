@@ -1,5 +1,6 @@
 #include "workspace/copy.h"
 
+#include <linux/limits.h>
 #include <sys/ioctl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -91,7 +92,7 @@ void copy_attributes(FdRef from, FdRef to) {
   for (const std::string_view name : split({names.data(), size > 0 ? size : size_t{0}}, '\0')) {
     if (name == "security.capability") continue;
     const std::string key(name);
-    std::array<char, 8192> value;
+    std::array<char, XATTR_SIZE_MAX> value;
     const ssize_t length = fgetxattr(from.get(), key.c_str(), value.data(), value.size());
     // Losing overlayfs's opaque xattr would bring deleted files back, so that failure is an error.
     if (length >= 0 && fsetxattr(to.get(), key.c_str(), value.data(), length, 0) < 0 &&
