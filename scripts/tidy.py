@@ -26,7 +26,7 @@ UNIT = "joined-for-tidy.cc"
 # Earlier versions run every check over the system's headers too, and take much longer.
 TIDY = ["clang-tidy-22", "--quiet"]
 # The flags on record are g++'s.
-FLAGS = ["-Wno-unknown-warning-option", "-Wno-error", "-Wreserved-identifier"]
+FLAGS = ["-Wno-unknown-warning-option", "-Qunused-arguments", "-Wno-error", "-Wreserved-identifier"]
 # clang raises it inside the stable_sort of libstdc++ 12. The build reports the project's own.
 FLAGS += ["-Wno-deprecated-declarations"]
 # The analyzer would spend two thirds of the time on paths through the standard library.

@@ -5,7 +5,7 @@ namespace cordon {
 inline namespace base {
 
 template <typename... Lambdas>
-struct Overloaded : Lambdas... {
+struct Overloaded : Lambdas... {  // NOLINT(misc-multiple-inheritance)
   using Lambdas::operator()...;
 };
 template <typename... Lambdas>

@@ -90,12 +90,9 @@ void Job::receive() {
     command_.set_sandbox_outcome({.message = error.what()});
     live_->channel_.close();
   }
-  for (const protocol::Reply& reply : std::exchange(live_->replies_, {})) {
-    if (const auto* done = std::get_if<reply::Done>(&reply)) answer_ = done->error;
-    if (const auto* incident = std::get_if<protocol::Incident>(&reply)) incidents_.add(*incident);
-    if (const auto* end = std::get_if<reply::Ending>(&reply))
-      command_.set_sandbox_outcome(end->outcome);
-  }
+  const LiveSandbox::News news = live_->take_news(incidents_);
+  if (news.answer) answer_ = *news.answer;
+  if (news.ending) command_.set_sandbox_outcome(*news.ending);
 }
 
 void Job::handle(const message::Data& data) {

@@ -4,8 +4,10 @@
 
 #include <thread>
 
+#include "base/overloaded.h"
 #include "base/path.h"
 #include "supervisor/session.h"
+#include "sys/debug_log.h"
 #include "sys/local_socket.h"
 
 namespace cordon::client {
@@ -24,6 +26,7 @@ std::unique_ptr<LiveSandbox> LiveSandbox::reach(const state::SandboxDirectory& d
   for (const Clock::time_point deadline = Clock::now() + connect_options.timeout;;) {
     if (Fd socket = try_connect_in(directory.fd(), protocol::kControlSocket)) {
       const pid_t pid = peer_of(socket).pid;
+      debug("connected to the supervisor of {}, process {}", directory.name().text(), pid);
       if (connect_options.wakes && pid > 0) kill(pid, SIGCONT);
       auto live = std::make_unique<LiveSandbox>(std::move(socket), directory.name().text(),
                                                 connect_options.timeout);
@@ -59,7 +62,7 @@ LiveSandbox::LiveSandbox(Fd socket, std::string name, std::chrono::milliseconds 
       timeout_(timeout),
       channel_(std::move(socket), protocol::Channel::Peer::supervisor,
                protocol::Channel::handler_for<protocol::SupervisorToClient>(
-                   [this](auto each) { handle(std::move(each)); })),
+                   [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })),
       streams_(channel_) {}
 
 uint32_t LiveSandbox::supervisor() const { return peer_of(channel_.socket()).pid; }
@@ -79,7 +82,34 @@ void LiveSandbox::handle(const protocol::StreamMessage& message) {
 }
 
 void LiveSandbox::handle(const protocol::CommandEvent& event) {
+  std::visit(
+      Overloaded{[](const message::Started& each) { debug("the command is process {}", each.pid); },
+                 [](const message::Stopped& /*each*/) { debug("the command is suspended"); },
+                 [](const message::Exited& each) {
+                   debug("the command ended with status {}", protocol::outcome_of(each).exit_code);
+                 },
+                 [](const message::SpawnFailed& each) {
+                   debug("the command did not start: {}",
+                         describe_errno(static_cast<int>(each.error)));
+                 }},
+      event);
   if (on_event_) on_event_(event);
+}
+
+LiveSandbox::News LiveSandbox::take_news(supervisor::Incidents& incidents) {
+  News news;
+  for (const protocol::Reply& reply : std::exchange(replies_, {})) {
+    std::visit(
+        Overloaded{[&](const reply::Done& done) { news.answer = done.error; },
+                   [&](const reply::Alert& alert) { news.alerts.push_back(alert.text); },
+                   [&](const reply::Ending& end) { news.ending = end.outcome; },
+                   [&](const protocol::Incident& incident) { incidents.add(incident); },
+                   // `await` takes these three, which come only when asked for.
+                   [](const reply::Welcome& /*unused*/) {}, [](const reply::Status& /*unused*/) {},
+                   [](const reply::WholePolicy& /*unused*/) {}},
+        reply);
+  }
+  return news;
 }
 
 template <typename Wanted>
@@ -113,6 +143,7 @@ void LiveSandbox::serve_until(const std::function<bool(Poller&)>& is_done) {
 }
 
 message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
+  debug("asking {} to run a command in {}", name_, request.directory);
   message::Spawn spawn{welcome_.command, request.command, request.variables, request.directory};
   spawn.environment.insert(spawn.environment.begin(), "PWD=" + request.directory);
   return spawn;
@@ -130,14 +161,9 @@ ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify
 
   ExecResult result;
   serve_until([&](Poller& poller) {
-    for (const protocol::Reply& reply : std::exchange(replies_, {})) {
-      if (const auto* alert = std::get_if<reply::Alert>(&reply))
-        supervisor::ring_terminal(alert->text, notify);
-      if (const auto* incident = std::get_if<protocol::Incident>(&reply))
-        result.incidents.add(*incident);
-      if (const auto* end = std::get_if<reply::Ending>(&reply))
-        session.set_sandbox_outcome(end->outcome);
-    }
+    const News news = take_news(result.incidents);
+    for (const std::string& alert : news.alerts) supervisor::ring_terminal(alert, notify);
+    if (news.ending) session.set_sandbox_outcome(*news.ending);
     session.watch(poller);
     return session.is_done();
   });
@@ -218,12 +244,14 @@ void LiveSandbox::tie() {
 }
 
 void LiveSandbox::stop(std::chrono::milliseconds grace) {
+  debug("asking {} to stop within {} ms", name_, grace.count());
   send_request(control_request::Stop{static_cast<uint64_t>(grace.count())});
   channel_.flush();
 }
 
 void LiveSandbox::await_end() {
   serve_until([this](Poller& /*poller*/) { return channel_.is_closed(); });
+  debug("{} has stopped", name_);
 }
 
 }  // namespace cordon::client

@@ -91,6 +91,14 @@ class LiveSandbox {
  private:
   friend class Job;
 
+  // What the supervisor has said while a command runs.
+  struct News {
+    std::optional<std::string> answer;  // to the last request: its error, or empty
+    std::vector<std::string> alerts;
+    std::optional<protocol::Outcome> ending;
+  };
+  News take_news(supervisor::Incidents& incidents);
+
   void handle(const message::Control& control);
   void handle(const protocol::StreamMessage& message);
   void handle(const protocol::CommandEvent& event);

@@ -50,7 +50,7 @@ bool is_fork(const SeccompNotification& call) {
 Guest::Guest(Fd socket, Fd listener, GuestOptions options)
     : channel_(std::move(socket), protocol::Channel::Peer::trusted,
                protocol::Channel::handler_for<protocol::SupervisorToGuest>(
-                   [this](auto each) { handle(std::move(each)); })),
+                   [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })),
       streams_(channel_),
       options_(std::move(options)),
       // The kernel drops signals to a namespace's PID 1 unless it blocks or handles them.

@@ -153,8 +153,9 @@ class Forwarder {
  public:
   Forwarder(const Fd& connection, FdRef events)
       : connection_(duplicate(connection), duplicate(connection), protocol::kMaxGuestFrameSize,
-                    RemoteConnection::handler_for<protocol::AgentToProxy>(
-                        [this](auto each) { receive(std::move(each)); })),
+                    RemoteConnection::handler_for<protocol::AgentToProxy>([this](auto&& each) {
+                      this->receive(std::forward<decltype(each)>(each));
+                    })),
         events_(events) {}
 
   // Closing `ending` tells the fetcher that its next fetch is the last.

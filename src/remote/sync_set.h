@@ -1,6 +1,7 @@
 // The sync set: the parts of a plan that are sent to the remote machine. Nothing else is sent.
 #pragma once
 
+#include "plan/plan.h"
 #include "protocol/remote_messages.h"
 #include "remote/transfer.h"
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "protocol/gateway_setup.h"
 #include "runtime/backend_choice.h"
 #include "runtime/request.h"
 #include "state/staging.h"

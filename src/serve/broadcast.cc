@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "serve/exchange.h"
+#include "sys/debug_log.h"
 
 namespace cordon::serve {
 namespace {
@@ -72,8 +73,9 @@ void Broadcast::pump(std::optional<Clock::time_point> deadline) {
       }
       changed_.notify_all();
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const std::exception& error) {
     // The job's outcome says that it did not end, and destroying the job kills the command.
+    debug("lost a command: {}", error.what());
   }
   const std::lock_guard lock(mutex_);
   has_ended_ = true;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "serve/exchange.h"
+#include "sys/debug_log.h"
 
 namespace cordon::serve {
 namespace {
@@ -65,8 +66,8 @@ void Kernel::interrupt(client::Job& job) {
     if (relay(
             job, [](std::string_view) {}, tick))
       return;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The interpreter is killed below.
+  } catch (const Error& error) {
+    debug("killing an interpreter that cannot be interrupted: {}", error.what());
   }
   kill();
 }

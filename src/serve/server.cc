@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "sys/debug_log.h"
 #include "sys/socket.h"
 
 namespace cordon::serve {
@@ -78,8 +79,8 @@ void Server::serve_client(Clients::iterator client) {
       if (!client->idle_since) client->idle_since = Clock::now();
       can_continue = can_continue && !is_closing_;
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // Nothing more can be sent, so the connection is just closed.
+  } catch (const std::exception& error) {
+    debug("closing a connection: {}", error.what());  // nothing more can be sent on it
   }
   const std::lock_guard lock(mutex_);
   clients_.erase(client);

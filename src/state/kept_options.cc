@@ -14,6 +14,7 @@
 namespace cordon::state {
 namespace {
 
+// A stored record has its own struct, so that a change to a message cannot change the format.
 struct KeptOption {
   std::string option;
   std::string value;

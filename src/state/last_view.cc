@@ -37,7 +37,7 @@ void keep_last_view(FdRef sandbox, const plan::Plan& plan) {
                 .shared_home = plan.shared_home,
                 .hidden = plan::hidden_paths(plan)};
   for (const auto& [key, value] : plan.backend_options)
-    view.backend_options.push_back(key + "=" + value);
+    view.backend_options.push_back(fmt::format("{}={}", key, value));
   overwrite_file(sandbox, kLastViewFile, encode_record(view));
 }
 

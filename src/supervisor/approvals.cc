@@ -49,7 +49,7 @@ std::string Approvals::enqueue(Waiting waiting) {
 }
 
 // Text that the workload chose is passed in environment variables, never in the shell command. The
-// notifier's output and exit status are ignored.
+// notifier's output is ignored, and its exit status is only logged.
 void Approvals::start_notifier(const protocol::WaitingRequest& request, const std::string& text) {
   if (notifiers_.size() >= protocol::kMaxQuestions) return;
   const Argv variables = {"CORDON_REQUEST=" + request.id,
@@ -107,7 +107,8 @@ void Approvals::watch(Poller& poller) {
            "nobody approved it within " + policy::format_duration(policy_.ask_timeout), "timeout");
   std::erase_if(notifiers_, [](const Process& each) { return !each; });
   for (Process& notifier : notifiers_)
-    poller.watch(notifier.pidfd(), POLLIN, [&notifier] { notifier.await(); });
+    poller.watch(notifier.pidfd(), POLLIN,
+                 [&notifier] { debug("the notifier {}", describe_status(notifier.wait())); });
 }
 
 std::optional<Clock::time_point> Approvals::due() const {

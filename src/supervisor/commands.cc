@@ -40,7 +40,9 @@ void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
   protocol::LiveCommand& command =
       running_[request.command] = {request.command, kind, request.arguments, wall_clock_now()};
   log_.command(command, request.directory);
-  debug("starting command {}: {}", command.id, base_name(command.arguments.front()));
+  // A first word with an equals sign is a misplaced variable, whose value may be a key.
+  const std::string_view program = command.arguments.front();
+  debug("starting command {}: {}", command.id, base_name(program.substr(0, program.find('='))));
   if (!plan_.jail.has_mounts) relocate(request, descriptors);
   guest_.send(request, std::move(descriptors));
 

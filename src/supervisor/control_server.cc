@@ -83,8 +83,9 @@ void ControlServer::accept_client() {
   client.command = welcome_.command = commands_.next_id();
   client.channel.emplace(
       std::move(connection), protocol::Channel::Peer::client,
-      protocol::Channel::handler_for<protocol::ClientToSupervisor>(
-          [this, &client](auto message) { handle(client, std::move(message)); }));
+      protocol::Channel::handler_for<protocol::ClientToSupervisor>([this, &client](auto&& message) {
+        this->handle(client, std::forward<decltype(message)>(message));
+      }));
   client.channel->send(protocol::as_message(protocol::Reply(welcome_)));
 }
 

@@ -17,7 +17,7 @@ Supervisor::Supervisor(const Parts& parts)
     : parts_(parts),
       channel_(std::move(parts.guest.channel), protocol::Channel::Peer::hostile,
                protocol::Channel::handler_for<protocol::GuestToSupervisor>(
-                   [this](auto each) { handle(std::move(each)); })),
+                   [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })),
       streams_(channel_),
       commands_(parts.plan, channel_, parts.log),
       control_server_(parts.directory,

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "sys/debug_log.h"
 #include "sys/signals.h"
+#include "sys/transcript.h"
 
 namespace cordon {
 inline namespace sys {
@@ -70,6 +71,9 @@ ProgramResult run_program(Program program, size_t limit) {
   for (FdRef* fd : {&program.output, &program.errors}) {
     if (fd->get() == kCaptured) *fd = captured.write;
   }
+  Fd unseen;  // the errors that would go to /dev/null
+  if (is_debugging() && program.errors.get() == -1 && !program.has_private_arguments)
+    program.errors = unseen = make_transcript();
   Process child;
   try {
     child = start_program(program);
@@ -80,6 +84,7 @@ ProgramResult run_program(Program program, size_t limit) {
   captured.write.close();
   std::string output = read_all(captured.read, limit);
   const int status = child.wait();
+  if (unseen) debug_output_of(program.argv.front(), end_of_transcript(unseen));
   debug("{} {}", program.argv.front(), describe_status(status));
   return {status, std::move(output)};
 }

@@ -56,7 +56,16 @@ def test_a_tools_command_line_is_logged(box):
 
 def test_create_returns_although_its_sandbox_goes_on(box):
     assert steps(box.cordon("create", "--debug"))
-    assert box.exec("echo alive").ok() == "alive\n"
+    result = box.exec("echo alive; exit 3", "--debug")
+    assert result.out == "alive\n" and "the command ended with status 3" in result.err
+    assert "has stopped" in box.cordon("stop", "--debug").err
+
+
+def test_a_tools_errors_are_logged(box):
+    box.write(box.home / "bin/conda", "#!/bin/sh\necho broken plugin >&2; exit 1\n", 0o755)
+    box.env["PATH"] = f"{box.home}/bin"
+    box.write(box.home / ".condarc", "channels: [bare]\n")
+    assert "conda: broken plugin" in box.cordon("explain", "--debug", "--allow=@conda").err
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 
 #include <unistd.h>
 
-#include "protocol/channel.h"
 #include "protocol/streams.h"
 #include "support.h"
 

@@ -1,4 +1,5 @@
 // The protocol and the tools' frame. No sandbox starts: the fork server's socket is closed.
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "base/text.h"

@@ -1,4 +1,5 @@
 // The server's checks and decoders, on requests that arrive over a socket pair.
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 #include <sys/socket.h>
 

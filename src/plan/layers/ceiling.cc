@@ -7,7 +7,6 @@
 #include "policy/settings.h"
 
 namespace cordon::plan {
-namespace {}  // namespace
 
 Ceiling::Ceiling(const policy::PolicyFile& file, const Place& place) : file_(file), place_(place) {
   for (const policy::Assignment& assignment : file.assignments) ceiling_policy_.assign(assignment);

@@ -184,10 +184,10 @@ class Agent {
 
   std::string base_;
   SignalQueue signals_{{SIGHUP, SIGINT, SIGTERM}};
-  RemoteConnection connection_{duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO),
-                               protocol::kMaxFrameSize,
-                               RemoteConnection::handler_for<protocol::ProxyToAgent>(
-                                   [this](auto each) { handle(std::move(each)); })};
+  RemoteConnection connection_{
+      duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), protocol::kMaxFrameSize,
+      RemoteConnection::handler_for<protocol::ProxyToAgent>(
+          [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })};
   std::optional<remote_message::SandboxSpec> spec_;
   std::optional<RemoteSandbox> sandbox_;
   Fd debug_lines_;
