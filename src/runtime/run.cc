@@ -241,8 +241,9 @@ class Run {
     };
     if (selection_.is_claimed()) {
       attempt_to([this] { state::reclaim_subordinate_files(selection_.directory().fd()); });
-      if (selection_.staging().status().run_started != 0)
-        attempt_to([this] { selection_.staging().settle(); });
+      attempt_to([this] {
+        if (selection_.staging().status().run_started != 0) selection_.staging().settle();
+      });
     }
     attempt_to([this] { close_log(std::nullopt); });
     attempt_to([this] { release(); });
