@@ -241,7 +241,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      {.is_within =
           [](PolicyRef alone, Terms ceiling) {
             return (alone.capabilities & ~ceiling.policy.capabilities) == 0;
-          }}},
+          },
+      .complete_ceiling =
+          [](Policy& ceiling) { ceiling.max_capabilities = ceiling.capabilities; }}},
     {"process",
      "allow-nesting",
      nullptr,
@@ -271,6 +273,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      {.is_within =
           [](PolicyRef alone, Terms ceiling) {
             return covers_rules(ceiling.policy.network.allow, alone.network.allow);
+          },
+      .complete_ceiling =
+          [](Policy& ceiling) {
+            if (!ceiling.network.mode) ceiling.network.mode = NetworkMode::allowlist;
           }}},
     {"network",
      "deny",
@@ -297,9 +303,13 @@ constexpr auto kSettings = std::to_array<Setting>({
           [](PolicyRef alone, PolicyRef base) {
             return alone.network.ask_timeout <= base.network.ask_timeout;
           }}},
-    {"network", "notify", "COMMAND", kSingle,
+    {"network",
+     "notify",
+     "COMMAND",
+     kSingle,
      "a shell command that the host runs when a request waits",
-     [](Policy& policy, Text value) { policy.network.notifier = value; }},
+     [](Policy& policy, Text value) { policy.network.notifier = value; },
+     {.runs_on_host = [](PolicyRef /*alone*/) { return true; }}},
     {"network", "secret", "NAME@HOST", kList,
      "show a placeholder, and send the real value to HOST only", add_secret},
     {"network",
@@ -309,9 +319,16 @@ constexpr auto kSettings = std::to_array<Setting>({
      "the same, but only if its variable is set",
      add_secret,
      {.is_implied_by = [](Terms ceiling) { return ceiling.names("secret"); }}},
-    {"network", "secret-from", "NAME=SOURCE", kList | Setting::private_value,
+    {"network",
+     "secret-from",
+     "NAME=SOURCE",
+     kList | Setting::private_value | Setting::file_source,
      "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
-     [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); }},
+     [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); },
+     {.runs_on_host =
+          [](PolicyRef alone) {
+            return alone.network.secret_sources.begin()->second.kind == SecretSource::Kind::command;
+          }}},
     // These two take effect once all layers are known; see plan/layers/endpoints.h.
     {"network", "endpoint", "VAR@HOST", kList,
      "if VAR holds a URL, that gets HOST's secrets, and HOST is closed",
@@ -428,6 +445,23 @@ Assignment assignment_of(std::string_view option, std::string value) {
 bool is_no_wider(const Assignment& assignment, const Policy& base) {
   const auto rule = assignment.setting->rules.is_no_wider;
   return rule != nullptr && rule(policy_of_only(assignment), base);
+}
+
+bool runs_on_host(const Assignment& assignment) {
+  const auto rule = assignment.setting->rules.runs_on_host;
+  return rule != nullptr && rule(policy_of_only(assignment));
+}
+
+std::string with_anchored_path(const Assignment& assignment,
+                               const std::function<std::string(const std::string&)>& anchor) {
+  constexpr std::string_view kMark = "=file:";
+  const std::string& value = assignment.value;
+  if (assignment.setting->has(Setting::path)) return anchor(value);
+  const size_t mark = value.find(kMark);
+  if (!assignment.setting->has(Setting::file_source) || mark == std::string::npos ||
+      mark != value.find('='))
+    return value;
+  return value.substr(0, mark + kMark.size()) + anchor(value.substr(mark + kMark.size()));
 }
 
 Policy policy_of_only(const Assignment& assignment) {

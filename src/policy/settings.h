@@ -30,6 +30,10 @@ struct SettingRules {
   bool (*is_implied_by)(const CeilingTerms& ceiling) = nullptr;
   // Whether a ceiling that bounds the setting admits a value that it does not list.
   bool (*is_within)(const Policy& alone, const CeilingTerms& ceiling) = nullptr;
+  // What follows for a ceiling's own values once its file names the setting, even as an empty list.
+  void (*complete_ceiling)(Policy& ceiling) = nullptr;
+  // Whether the value is a command that runs outside the sandbox. `cordon trust` points that out.
+  bool (*runs_on_host)(const Policy& alone) = nullptr;
 };
 
 struct Setting {
@@ -44,6 +48,7 @@ struct Setting {
     imposed = 32,        // a ceiling's value is also the default, although it may grant something
     private_value = 64,  // what follows `=` may be a key, so messages leave it out
     placement = 128,     // says where a sandbox runs, so another --backend replaces it
+    file_source = 256,   // the value may be NAME=file:PATH, and PATH is then treated as a `path`
   };
 
   const char* section;  // empty for a key at the top of a file
@@ -66,6 +71,12 @@ Assignment assignment_of(std::string_view option, std::string value);
 
 // Whether `assignment` grants nothing beyond `base`, and removes none of its restrictions.
 bool is_no_wider(const Assignment& assignment, const Policy& base);
+
+bool runs_on_host(const Assignment& assignment);
+
+// The value, with the host path that it names, if any, replaced by what `anchor` makes of it.
+std::string with_anchored_path(const Assignment& assignment,
+                               const std::function<std::string(const std::string&)>& anchor);
 
 // The default policy with just this one value.
 Policy policy_of_only(const Assignment& assignment);

@@ -1,6 +1,5 @@
 #include "remote/tool.h"
 
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,7 +7,6 @@
 
 #include "policy/units.h"
 #include "sys/debug_log.h"
-#include "sys/signals.h"
 #include "sys/transcript.h"
 
 namespace cordon::remote {
@@ -17,15 +15,6 @@ namespace {
 constexpr size_t kMaxOutput = 64 << 20;
 
 }  // namespace
-
-bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline) {
-  const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
-  const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
-  Poller poller;
-  poller.watch(pending, POLLIN, [] { throw StartInterrupted(); });
-  if (fd.get() >= 0) poller.watch(fd, events, [] {});
-  return poller.wait(deadline);
-}
 
 Tool::Tool(const Argv& argv, const Argv& env_changes)
     : name_(base_name(argv.at(0))), stderr_(make_transcript()) {

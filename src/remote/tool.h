@@ -5,17 +5,9 @@
 #include <chrono>
 
 #include "backend/engine/container.h"
+#include "sys/interrupts.h"
 
 namespace cordon::remote {
-
-// Thrown when SIGINT, SIGTERM or SIGHUP is pending. The caller must have blocked them.
-class StartInterrupted : public Error {
- public:
-  StartInterrupted() : Error("interrupted while the sandbox was being started") {}
-};
-
-// Waits until `fd` is ready for `events`. Returns false if the deadline comes first.
-bool wait_or_interrupt(FdRef fd, short events, Clock::time_point deadline);
 
 class Tool {
  public:

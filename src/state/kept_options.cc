@@ -37,15 +37,9 @@ struct KeptOptions {
 };
 
 std::string anchored(const policy::Assignment& flag, const plan::Place& place) {
-  const auto full = [&](const std::string& path) {
+  return policy::with_anchored_path(flag, [&](const std::string& path) {
     return plan::absolute_path(path, place.current_directory, place.caller.home.path);
-  };
-  const std::string& value = flag.value;
-  if (flag.setting->has(policy::Setting::path)) return full(value);
-  if (const size_t at = value.find("=file:");
-      flag.option() == "secret-from" && at == value.find('='))
-    return value.substr(0, at + 6) + full(value.substr(at + 6));
-  return value;
+  });
 }
 
 std::vector<KeptOption> storable(const std::vector<policy::Assignment>& flags,

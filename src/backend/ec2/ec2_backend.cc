@@ -100,7 +100,7 @@ class Launcher {
           {"describe-instances", "--instance-ids=" + instance,
            "--query=Reservations[].Instances[].MetadataOptions.[HttpEndpoint,State]"});
       if (state == Argv{"disabled", "applied"}) return;
-      remote::wait_or_interrupt(-1, 0, Clock::now() + 1s);
+      wait_or_interrupt(-1, 0, Clock::now() + 1s);
     }
     fail("EC2 has not switched the metadata service off");
   }
@@ -172,7 +172,7 @@ class Launcher {
                             "--user-data=file://" + data, "--count=1",
                             "--query=Instances[].InstanceId"}),
             "id for the instance");
-      } catch (const remote::StartInterrupted&) {
+      } catch (const StartInterrupted&) {
         throw;
       } catch (const Error&) {
         if (const Argv made = account_.instances_of(launch_.machine, false); !made.empty())

@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,10 +14,10 @@
 #include "confine/namespaces.h"
 #include "confine/setup.h"
 #include "sys/debug_log.h"
+#include "sys/interrupts.h"
 #include "sys/local_socket.h"
 #include "sys/mount.h"
 #include "sys/poller.h"
-#include "sys/signals.h"
 #include "sys/transcript.h"
 #include "sys/tree.h"
 
@@ -103,8 +102,9 @@ class EngineRun {
     try {
       is_opaque ? accept_emulated_guest(guest) : accept_guest(container.layout, guest);
       protocol::instruct_guest(guest.channel, setup(container.layout, guest.confirmed.value()));
+    } catch (const StartInterrupted&) {
+      throw;
     } catch (const Error& error) {
-      if (was_interrupted_) throw;
       throw BackendRefused(error.what());
     }
     is_up_ = true;
@@ -138,17 +138,13 @@ class EngineRun {
   }
 
   void wait_for(FdRef source) {
-    const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
-    const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
     bool is_readable = false;
     Poller poller;
     poller.watch(source, POLLIN, [&] { is_readable = true; });
     poller.watch(launcher_.pidfd(), POLLIN, [] {});
-    poller.watch(pending, POLLIN, [this] { was_interrupted_ = true; });
     const std::string_view engine = base_name(commands_.run.front());
-    if (!poller.wait(Clock::now() + 2min))
+    if (!wait_or_interrupt(poller, Clock::now() + 2min))
       fail("{} did not start the sandbox within two minutes", engine);
-    if (was_interrupted_) fail("interrupted while {} was starting the sandbox", engine);
     if (char byte = 0; is_readable && (listener_ || recv(source.get(), &byte, 1, MSG_PEEK) > 0))
       return;
     wait_readable(launcher_.pidfd(), 5s);
@@ -224,7 +220,6 @@ class EngineRun {
   Fd output_ = make_transcript();
   Process launcher_;
   bool is_up_ = false;
-  bool was_interrupted_ = false;
 };
 
 }  // namespace

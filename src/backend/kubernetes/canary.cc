@@ -59,7 +59,7 @@ bool await_connection_count(int count, int rounds, CanaryProbe& one, CanaryProbe
   for (int run = 0; run > 0 || Clock::now() < deadline;) {
     run = count_connections(one, other, other, one) == count ? run + 1 : 0;
     if (run == rounds) return true;
-    remote::wait_or_interrupt(-1, 0, Clock::now() + 200ms);
+    wait_or_interrupt(-1, 0, Clock::now() + 200ms);
   }
   return false;
 }

@@ -1,6 +1,5 @@
 #include "backend/vm/qemu.h"
 
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -13,6 +12,7 @@
 #include "base/wall_clock.h"
 #include "confine/jail.h"
 #include "sys/debug_log.h"
+#include "sys/interrupts.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
 
@@ -134,14 +134,11 @@ char Qemu::await_answer() {
 }
 
 void Qemu::await(FdRef socket) {
-  const sigset_t interrupts = signal_set({SIGINT, SIGTERM, SIGHUP});
-  const Fd pending(signalfd(-1, &interrupts, SFD_CLOEXEC));
   for (bool is_ready = false; !is_ready;) {
     Poller poller;
-    poller.watch(pending, POLLIN, [] { fail("interrupted while the machine was starting"); });
     if (console_) poller.watch(console_, POLLIN, [this] { console(); });
     poller.watch(socket, POLLIN, [&] { is_ready = true; });
-    poller.wait(deadline_);
+    wait_or_interrupt(poller, deadline_);
     if (!is_ready && Clock::now() >= deadline_) give_up("the machine did not answer in time");
   }
 }

@@ -12,6 +12,7 @@
 #include "confine/jail.h"
 #include "policy/units.h"
 #include "remote/tool.h"
+#include "sys/interrupts.h"
 
 namespace cordon::backend::vm {
 namespace {
@@ -242,6 +243,8 @@ class VmBackend : public Backend {
   void prepare(const plan::Plan& plan, const Announce& announce) const override {
     try {
       VmBuilder(plan).prepare(announce);
+    } catch (const StartInterrupted&) {
+      throw;
     } catch (const Error& error) {
       throw BackendRefused(error.what());
     }

@@ -83,12 +83,10 @@ int trust_command(const Arguments& arguments) {
   for (const policy::Assignment& each :
        policy::parse_policy_file(project->content, project->path).assignments) {
     if (plan::needs_no_trust(each, strict)) continue;
-    const bool runs = each.option() == "notify" || (each.option() == "secret-from" &&
-                                                    each.value.find("=cmd:") != std::string::npos);
     print(printable(each.setting->is_switch()
                         ? each.text()
                         : fmt::format("--{} {}", each.option(), shell_word(each.value))) +
-          (runs ? "   (runs on the host, outside the sandbox)\n" : "\n"));
+          (policy::runs_on_host(each) ? "   (runs on the host, outside the sandbox)\n" : "\n"));
   }
   if (!yes && can_ask() && ask(fmt::format("trust {}? [y/n]", project->path), "yn") != 'y')
     return protocol::kExitNegative;

@@ -10,13 +10,15 @@ namespace cordon::plan {
 
 Ceiling::Ceiling(const policy::PolicyFile& file, const Place& place) : file_(file), place_(place) {
   for (const policy::Assignment& assignment : file.assignments) ceiling_policy_.assign(assignment);
-  if (names("allow") && !ceiling_policy_.network.mode)
-    ceiling_policy_.network.mode = policy::NetworkMode::allowlist;
+  for (const policy::Setting& setting : policy::policy_settings()) {
+    if (setting.rules.complete_ceiling != nullptr && names(setting.option))
+      setting.rules.complete_ceiling(ceiling_policy_);
+  }
 }
 
 void Ceiling::impose_on(policy::Policy& policy) const {
   const policy::Policy defaults;
-  if (names("cap-add")) policy.max_capabilities = ceiling_policy_.capabilities;
+  policy.max_capabilities = ceiling_policy_.max_capabilities;
   for (const policy::Assignment& assignment : file_.assignments) {
     if (policy::is_no_wider(assignment, defaults) ||
         assignment.setting->has(policy::Setting::imposed))

@@ -28,12 +28,8 @@ policy::PolicyFile parse_in(std::string_view directory, std::string_view content
     return path.starts_with('/') || path == "~" || path.starts_with("~/") ? path
                                                                           : join(directory, path);
   };
-  for (policy::Assignment& each : file.assignments) {
-    if (each.setting->has(policy::Setting::path)) each.value = anchored(each.value);
-    const size_t equals = each.value.find('=');
-    if (each.option() != "secret-from" || each.value.compare(equals, 6, "=file:") != 0) continue;
-    each.value = each.value.substr(0, equals + 6) + anchored(each.value.substr(equals + 6));
-  }
+  for (policy::Assignment& each : file.assignments)
+    each.value = policy::with_anchored_path(each, anchored);
   return file;
 }
 
