@@ -201,5 +201,7 @@ if(CORDON_TESTS)
     target_link_libraries(${name} ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
   endfunction()
   add_tests(unit-tests *.cc serve ${SECCOMP_LIBRARY})
+  # Two units, so that two cores share the longest compilation of `make test`.
+  set_target_properties(unit-tests PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
   add_tests(gateway-tests gateway/*.cc gateway guest)
 endif()

@@ -38,6 +38,8 @@ demo: all
 	@$(NEED) demo
 	@scripts/demo.sh
 
+# The unit tests are one long compilation, so the other cores build what test-e2e needs.
+test: BUILT_BESIDE := all weak-programs
 test: test-unit test-e2e
 
 test-full: export CORDON_TEST_EXHAUSTIVE := 1
@@ -52,7 +54,7 @@ configure-tests:
 	@$(CONFIGURE) -B build -DCORDON_TESTS=ON $(CMAKE_FLAGS) >/dev/null
 
 test-unit: configure-tests
-	@ninja -C build $(NINJA_FLAGS) unit-tests gateway-tests
+	@ninja -C build $(NINJA_FLAGS) unit-tests gateway-tests $(BUILT_BESIDE)
 	build/tools/unit-tests --gtest_brief=1
 	build/tools/gateway-tests --gtest_brief=1
 
@@ -62,7 +64,7 @@ test-e2e: all
 	@scripts/need-agents.sh codex
 	@scripts/need-clients.sh
 	@ninja -C build $(NINJA_FLAGS) weak-programs
-	$(PYTHON) -m pytest tests/e2e -n 4 $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/e2e -n 6 $(PYTEST_FLAGS)
 
 test-smoke: all
 	@$(NEED) e2e engines

@@ -24,6 +24,15 @@ CLONE_NEWNS = 0x20000
 CLONE_NEWNET = 0x40000000
 
 
+def with_slow_tests_spread(items):
+    """xdist hands a worker a run of neighbours, so slow neighbours leave the other workers idle."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    ordered = [item for item in items if not item.get_closest_marker("slow")]
+    for number, item in enumerate(slow):
+        ordered.insert(number * len(items) * 2 // 3 // len(slow), item)
+    return ordered
+
+
 def pytest_collection_modifyitems(config, items):
     def is_extra(item):
         who = getattr(item, "callspec", None) and item.callspec.params.get("box")
@@ -35,6 +44,7 @@ def pytest_collection_modifyitems(config, items):
     if not os.environ.get("CORDON_TEST_EXHAUSTIVE"):
         config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
         items[:] = [item for item in items if not is_extra(item)]
+    items[:] = with_slow_tests_spread(items)
 
 
 @pytest.fixture(scope="session")

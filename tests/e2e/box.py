@@ -187,8 +187,12 @@ class Box:
 
     def start(self, command, cwd=None, env=None, **options):
         options = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")} | options
-        if self.uid != os.geteuid():
-            options = {"user": self.uid, "group": self.gid, "extra_groups": []} | options
+        # Popen can change ids too, but then copies the whole pytest process with fork.
+        if "user" in options:
+            options = {"extra_groups": []} | options
+        elif self.uid != os.geteuid():
+            ids = [f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups"]
+            command = ["/usr/bin/setpriv", *ids, "--", *command]
         return subprocess.Popen(
             [str(word) for word in command],
             cwd=cwd or self.project,

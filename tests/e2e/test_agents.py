@@ -178,6 +178,7 @@ def press(screen, keys, until):
     pytest.fail(f"{until} never showed")
 
 
+@pytest.mark.slow
 def test_codex_on_a_terminal_takes_the_key(user, equip, model):
     equip(user, "codex")
     user.init_git()

@@ -81,6 +81,9 @@ class Scene:
 
 
 KILL, FULL = "signal=KILL", "error=ENOSPC"
+PROOF = {KILL: "killed by SIGKILL", FULL: "(INJECTED)"}
+# With a seccomp filter strace stops at the traced call alone, but cannot inject a signal.
+SHORTCUT = {KILL: [], FULL: ["-f", "--seccomp-bpf"]}
 # These four have each pair of values once.
 PAIRWISE = [("apply", KILL, 1), ("apply", FULL, 2), ("undo", KILL, 2), ("undo", FULL, 1)]
 
@@ -95,6 +98,7 @@ PAIRWISE = [("apply", KILL, 1), ("apply", FULL, 2), ("undo", KILL, 2), ("undo", 
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_at_every_write(box, mount, command, fault, disks):
     """With ENOSPC, that write and every later one of its kind fails."""
     # In memory, because hundreds of rounds flush the file system.
@@ -108,7 +112,8 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
     assert len(writes) > 40
     for call, number in writes:
         when = f"{number}+" if "ENOSPC" in fault and not call.startswith("open") else number
-        result = scene.traced(call, "-e", f"inject={call}:{fault}:when={when}")
+        result = scene.traced(call, *SHORTCUT[fault], "-e", f"inject={call}:{fault}:when={when}")
+        assert PROOF[fault] in (box.outside / "trace").read_text(), (call, number)
         is_new = scene.recover((call, number, result.err))
         if result.status == 0:
             assert is_new == (command == "apply"), (call, number)

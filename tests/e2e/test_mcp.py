@@ -69,6 +69,7 @@ def test_the_official_sdk_drives_every_tool(box, transport):
     wait_until(lambda: not box.supervisors())
 
 
+@pytest.mark.slow
 def test_the_conformance_suite(user):
     """It can send no key, so a relay adds that and changes nothing else."""
 

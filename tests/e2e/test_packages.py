@@ -55,6 +55,7 @@ def test_an_installation_works_at_any_prefix(user):
     assert f'"{prefix}/bin/cordon"' in (prefix / "share/cordon/apparmor").read_text()
 
 
+@pytest.mark.slow
 def test_the_tarball_works_anywhere_and_is_hardened(user, packages):
     prefix = user.directory(user.root / "unpacked")
     call("tar", "-xf", *packages.glob("*.tar.gz"), "--strip-components=1", "-C", prefix)

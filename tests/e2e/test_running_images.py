@@ -79,6 +79,7 @@ def test_cordons_own_files_and_shown_paths_stay_read_only(box, image):
 
 
 @pytest.mark.parametrize("user_flag", [(), ("--user", "root")])
+@pytest.mark.slow
 def test_every_promise_holds_on_an_image(box, image, user_flag):
     results = [each["result"] for each in box.json("verify", *image, *user_flag)["checks"]]
     assert "failed" not in results and results.count("held") >= 58

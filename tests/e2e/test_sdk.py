@@ -29,6 +29,7 @@ def test_files(box):
 
 
 @pytest.mark.parametrize("has_jupyter", [True, False])
+@pytest.mark.slow
 def test_the_code_interpreter(user, has_jupyter):
     without = [] if has_jupyter else ["--hide", "/usr/lib/python3/dist-packages/jupyter_client"]
     with serve(user, "--env", "PATH=/usr/bin:/bin", *without) as server:

@@ -108,6 +108,7 @@ def test_the_limits_answer_413_and_429(user):
         assert server.ask("GET", "/health", None, sandbox)[0] == 204
 
 
+@pytest.mark.slow
 def test_a_gigabyte_passes_both_ways_in_flat_memory(server):
     sandbox, piece = server.create(), bytes(1 << 20)
     assert server.ask("POST", "/files?path=big", iter([piece] * 1024), sandbox)[0] == 200
@@ -214,6 +215,7 @@ def test_a_restart_with_another_policy_holds_for_the_old_sandboxes(user):
 
 
 @pytest.mark.parametrize("backend", ["namespace", "landlock"])
+@pytest.mark.slow
 def test_a_pause_holds_a_command_that_is_being_throttled(user, backend):
     with serve(user, "--backend", backend, "--cpus", "0.2", "--mode", "direct") as server:
         sandbox = server.create()

@@ -67,6 +67,7 @@ def test_a_program_that_reports_to_the_audit_log_works(box):
     assert "new:x:77:" in box.run("/usr/sbin/groupadd -g 77 new; cat /etc/group", *ROOT).ok()
 
 
+@pytest.mark.slow
 def test_the_guest_stays_out_of_reach(box):
     script = (
         "! cat /proc/1/environ; ! ls /proc/1/root/; ! mount -t tmpfs none /srv; kill -9 1; echo on"

@@ -86,6 +86,7 @@ print('done' if libc.syscall(317, 1, 8, program) >= 0 else errno.errorcode[ctype
     assert box.python(system_call(250, 0, 0), "--trace").ok() == "EPERM"
 
 
+@pytest.mark.slow
 def test_every_promise_holds_under_it(box):
     assert "failed" not in {each["result"] for each in box.json("verify", "--trace")["checks"]}
 

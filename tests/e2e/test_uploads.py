@@ -78,6 +78,7 @@ def upload(online, internet):
 
 
 @pytest.mark.parametrize("kind", ["tunnel", "http", "tls"])
+@pytest.mark.slow
 def test_a_slow_server_gets_all_of_it(box, upload, kind):
     with upload(kind, 0.05) as (receiver, command):
         result = box.call(command)
@@ -85,6 +86,7 @@ def test_a_slow_server_gets_all_of_it(box, upload, kind):
         assert receiver.result() == (True, "clean")
 
 
+@pytest.mark.slow
 def test_a_server_that_stops_reading_gets_a_reset(box, upload):
     report = box.root / "report.json"
     with upload("tunnel", TIMEOUT, "--quiet", "--report", report) as (receiver, command):
@@ -96,12 +98,14 @@ def test_a_server_that_stops_reading_gets_a_reset(box, upload):
     assert failure["host"] == "api.test" and "delivered" in failure["reason"]
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_the_wait(box, upload):
     with upload("http", 0.3, "--timeout=10s") as (receiver, command):
         assert "the run was ended first" in box.call(command).err
         assert receiver.result() == (False, "reset")
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_wait(box, upload):
     with upload("tunnel", 0.3) as (receiver, command), box.terminal(command) as screen:
         screen.expect("still delivering")

@@ -128,6 +128,7 @@ def verify_without(root, weakened, guards, words):
 
 
 @pytest.mark.root_differs
+@pytest.mark.slow
 def test_every_promise_holds_and_nothing_is_left(box):
     before = tree_of(box.root)
     report = verify(box)
@@ -212,6 +213,7 @@ def test_an_interrupted_run_cleans_up(box):
 
 
 @pytest.mark.parametrize("guards", REMOVALS)
+@pytest.mark.slow
 def test_a_check_fails_without_its_guard(root, weakened, guards):
     groups = ["limits"] if guards == "limits" else QUICK
     if "pid-namespace" in guards:
@@ -253,6 +255,7 @@ def test_every_process_check_fails_without_a_sandbox(root, weakened):
     assert "privileges.priority" in report.ids("failed")
 
 
+@pytest.mark.slow
 def test_a_silent_probe_holds_nothing(root, weakened):
     report = verify_without(root, weakened, "probe", GROUPS)
     assert report.ids("failed") >= ALL - UP_TO_THE_HOST and not report.ids("held")
