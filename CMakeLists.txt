@@ -40,6 +40,8 @@ if(CORDON_SANITIZE)
   # The check of virtual tables makes system calls that the gateway's filter refuses.
   add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all
                       -O0 -gline-tables-only -U_FORTIFY_SOURCE)
+  # clang 19 raises this inside libstdc++ 12's stable_sort.
+  add_compile_options(-Wno-deprecated-declarations)
   add_compile_definitions(CORDON_SANITIZE BOOST_ASIO_DISABLE_AWAITABLE_FRAME_RECYCLING)
   add_link_options(-fsanitize=address,undefined)
 endif()
