@@ -204,8 +204,8 @@ def test_gc_finds_the_instance_of_a_killed_run_and_no_other(anyone, cloud, loses
 VAGRANTFILE = """
 Vagrant.configure("2") do |config|
   config.vm.provider "docker" do |docker, override|
-    override.vm.synced_directory ".", "/opt/synced"
-    override.vm.synced_directory "{keys}", "/opt/wanted"
+    override.vm.synced_folder ".", "/opt/synced"
+    override.vm.synced_folder "{keys}", "/opt/wanted"
     docker.image = "{name}"
     docker.has_ssh = true
     docker.cmd = {command}

@@ -26,13 +26,13 @@ std::string ruby_text(std::string_view text) {
   return quoted + "'";
 }
 
-// Ruby that keeps the machine's directory out of every synced directory: Vagrant runs its contents
+// Ruby that keeps the machine's directory out of every synced folder: Vagrant runs its contents
 // on the host, so the VM must not get it. A plain setting is not enough, as a provider's overrides
 // are applied last.
 constexpr const char* kNeverSyncMachineDirectory =
     R"(require Vagrant.source_root.join('plugins/kernel_v2/config/vm').to_s
 VagrantPlugins::Kernel_V2::VMConfig.prepend(Module.new do
-  def synced_directories
+  def synced_folders
     own = File.join(File.realpath(__dir__), '')
     super.reject do |_, directory|
       path = File.expand_path(directory[:hostpath].to_s, own)
@@ -51,7 +51,7 @@ std::string vagrantfile_for(const plan::Plan& plan) {
   return (has_own ? fmt::format("load File.join(__dir__, '{}')\n", kOwnSettings) : "") +
          "Vagrant.configure('2') do |config|\n" +
          (box.empty() ? "" : fmt::format("  config.vm.box = {}\n", ruby_text(box))) +
-         "  config.vm.synced_directory '.', '/vagrant', disabled: true\n"
+         "  config.vm.synced_folder '.', '/vagrant', disabled: true\n"
          "  config.vm.allow_fstab_modification = false\n"
          "  config.ssh.forward_agent = false\n"
          "  config.ssh.forward_x11 = false\n"
