@@ -23,6 +23,11 @@ Clock::time_point Services::head_deadline() const {
   return Clock::now() + std::min<std::chrono::milliseconds>(idle_timeout, std::chrono::seconds(30));
 }
 
+void Connection::adopt(Stream& stream, Fd socket) {
+  if (is_bridged(socket)) stream.confirm_end = [this] { return services.supervisor.confirm_end(); };
+  stream.reset(std::move(socket));
+}
+
 Task<> Connection::authorize(policy::Destination wanted, bool is_http) {
   policy::Verdict denial = access().check_connection(wanted);
   if (!denial || access().is_final(denial)) co_return enforce(wanted, denial);

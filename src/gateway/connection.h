@@ -51,6 +51,8 @@ struct Connection {
   [[nodiscard]] const policy::NetworkAccess& access() const {
     return granted ? *granted : services.access;
   }
+  // Gives `stream`, which is `client` or `server`, an accepted socket or one from the guest.
+  void adopt(Stream& stream, Fd socket);
   // Throws a Rejection unless a rule allows `wanted` or the user approves it.
   Task<> authorize(policy::Destination wanted, bool is_http = false);
   // Connects `server` to `to`.

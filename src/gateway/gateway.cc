@@ -64,7 +64,7 @@ Task<> serve_published(Connection& connection, uint16_t port) {
   connection.services.supervisor.report({protocol::GatewayEvent::Kind::inbound, {.port = port}});
   Fd inside = co_await connection.services.guest.connect_inside(port);
   if (!inside) fail("nothing listens on port {} inside", port);
-  connection.server.reset(std::move(inside));
+  connection.adopt(connection.server, std::move(inside));
   co_await connection.tunnel();
 }
 
@@ -96,7 +96,7 @@ void Gateway::admit(Fd socket, const std::function<Task<>(Connection&)>& serve_i
         {.why = {fmt::format("{} are open, which is the limit", max_connections_)}});
   }
   const auto connection = connections_.insert(connections_.end(), Connection{services_});
-  connection->client.reset(std::move(socket));
+  connection->adopt(connection->client, std::move(socket));
   spawn(serve_it(*connection), [this, connection](const std::exception_ptr& thrown) {
     try {
       if (thrown) std::rethrow_exception(thrown);

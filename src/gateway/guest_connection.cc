@@ -11,12 +11,13 @@ namespace {
 
 // The guest is not trusted, and reading some other kind of descriptor could block.
 bool is_connection(FdRef socket) {
-  const bool is_bridged = socket_option(socket, SOL_SOCKET, SO_DOMAIN) == AF_UNIX;
-  return (is_bridged || socket_option(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP) &&
+  return (is_bridged(socket) || socket_option(socket, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_TCP) &&
          socket_option(socket, SOL_SOCKET, SO_TYPE) == SOCK_STREAM;
 }
 
 }  // namespace
+
+bool is_bridged(FdRef socket) { return socket_option(socket, SOL_SOCKET, SO_DOMAIN) == AF_UNIX; }
 
 Task<std::optional<GuestConnection::Arrival>> GuestConnection::next() {
   for (;;) {

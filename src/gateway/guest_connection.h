@@ -10,6 +10,9 @@
 
 namespace cordon::gateway {
 
+// Whether the connection's bytes travel on the channel, and so through the supervisor.
+bool is_bridged(FdRef socket);
+
 class GuestConnection {
  public:
   struct Arrival {

@@ -114,6 +114,8 @@ Task<std::string_view> Stream::read(Clock::time_point deadline) {
   if (++reads_without_waiting_ % kMaxReadsBeforeYield == 0) co_await yield();
   for (;;) {
     if (const std::optional<std::string_view> bytes = try_read()) {
+      if (bytes->empty() && confirm_end && !has_ended_) co_await confirm_end();
+      if (!socket_) throw_code(ECANCELED);
       has_ended_ = bytes->empty();
       co_return *bytes;
     }

@@ -2,6 +2,7 @@
 // writes. Every failure is thrown.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,8 @@ class Stream {
   // Returns an empty view at EOF. The view points into a shared buffer, and is valid until the
   // caller's next co_await, though it may be passed to `write`.
   Task<std::string_view> read(Clock::time_point deadline = kNever);
+  // If set, `read` awaits it before it reports EOF.
+  std::function<Task<>()> confirm_end;
   Task<> write(std::string_view bytes);
 
   // A buffer for parsers that need contiguous bytes. `fill` appends to it, and returns false at

@@ -34,6 +34,7 @@ void SupervisorConnection::receive() {
     should_abort_uploads_ |= answer.ticket == protocol::GatewayAnswer::kCut;
     is_finishing_ |= should_abort_uploads_ || answer.ticket == protocol::GatewayAnswer::kFinish;
     if (answer.ticket == protocol::GatewayAnswer::kNewRules) take_rules(answer);
+    if (answer.ticket == protocol::GatewayAnswer::kPong) last_pong_ = answer.ping;
     std::erase_if(questions_, [&](const auto& entry) {
       if (entry.second->ticket == answer.ticket) entry.second->refusal = answer.refusal;
       return entry.second->refusal.has_value();
@@ -119,6 +120,22 @@ Task<std::string> SupervisorConnection::ask(protocol::Incident about) {
       Clock::now() + std::chrono::milliseconds(setup_.ask_milliseconds + 5000);
   while (!pending->refusal && Clock::now() < deadline) co_await state_changed_.wait(deadline);
   co_return pending->refusal.value_or("nobody approved it in time");
+}
+
+// A full socket drops a ping or its answer, so the ping is repeated.
+Task<> SupervisorConnection::confirm_end() {
+  const uint32_t ping = ++last_ping_;
+  while (last_pong_ < ping || should_abort_uploads_) {
+    if (last_pong_ < ping) {
+      send_packet(socket_.fd(),
+                  encoded(protocol::GatewayEvent{.kind = protocol::GatewayEvent::Kind::ping,
+                                                 .ticket = last_ping_}));
+    }
+    const Clock::time_point retry = Clock::now() + std::chrono::seconds(1);
+    do {
+      co_await state_changed_.wait(retry);
+    } while (last_pong_ < ping && Clock::now() < retry);
+  }
 }
 
 }  // namespace cordon::gateway

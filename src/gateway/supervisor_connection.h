@@ -35,6 +35,9 @@ class SupervisorConnection {
   // Asks the user. Returns the reason for a refusal, or an empty string for approval. Concurrent
   // callers for one destination share one question.
   Task<std::string> ask(protocol::Incident about);
+  // A bridged connection reads EOF also when the supervisor dies or gives up on the bridge. This
+  // returns once the supervisor has shown that it did neither. Otherwise the connection is reset.
+  Task<> confirm_end();
 
  private:
   struct PendingQuestion {
@@ -57,6 +60,8 @@ class SupervisorConnection {
   std::map<std::string, uint32_t> repeats_;  // recent reports, and how often each has recurred
   std::map<std::string, std::shared_ptr<PendingQuestion>> questions_;
   uint32_t last_ticket_ = 0;
+  uint32_t last_ping_ = 0;
+  uint32_t last_pong_ = 0;
   Notifier report_added_;
   Notifier state_changed_;
 };

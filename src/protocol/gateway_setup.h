@@ -78,8 +78,9 @@ struct GatewayEvent {
     question,  // no rule covers the connection, which waits for a GatewayAnswer
     sending,   // once a second, while an upload drains after the sandbox has exited
     cut,       // the gateway reset a connection before its upload had drained
+    ping,      // asks for a GatewayAnswer::kPong
   };
-  friend constexpr Kind last_value(Kind /*any*/) { return Kind::cut; }
+  friend constexpr Kind last_value(Kind /*any*/) { return Kind::ping; }
   Kind kind = Kind::refused;
   Incident about;
   std::string detail;  // for an allowed connection, the address that was dialled
@@ -91,8 +92,8 @@ struct GatewayEvent {
 };
 
 inline std::string_view name_of(GatewayEvent::Kind kind) {
-  return std::array{"refused", "allowed", "inbound", "secret", "question", "sending", "cut"}.at(
-      static_cast<size_t>(kind));
+  return std::array{"refused", "allowed", "inbound", "secret", "question", "sending", "cut", "ping"}
+      .at(static_cast<size_t>(kind));
 }
 
 inline constexpr size_t kMaxQuestions = 32;
@@ -105,6 +106,7 @@ struct GatewayAnswer {
   static constexpr uint32_t kResume = UINT32_MAX - 1;
   static constexpr uint32_t kFinish = UINT32_MAX - 2;  // the sandbox's processes have ended
   static constexpr uint32_t kCut = UINT32_MAX - 3;     // stop waiting for uploads to drain
+  static constexpr uint32_t kPong = UINT32_MAX - 4;
 
   uint32_t ticket = 0;
   std::string refusal;  // empty if the connection is approved
@@ -113,8 +115,10 @@ struct GatewayAnswer {
   std::string piece;
   uint64_t piece_offset = 0;
   uint64_t whole_size = 0;
+  uint32_t ping = 0;  // the ticket of the ping that a kPong answers
   static auto fields(auto& self) {
-    return std::tie(self.ticket, self.refusal, self.piece, self.piece_offset, self.whole_size);
+    return std::tie(self.ticket, self.refusal, self.piece, self.piece_offset, self.whole_size,
+                    self.ping);
   }
 };
 

@@ -194,6 +194,9 @@ void Network::receive_reports() {
       case protocol::GatewayEvent::Kind::question: handle_question(event); break;
       case protocol::GatewayEvent::Kind::sending: note_upload(event.about); break;
       case protocol::GatewayEvent::Kind::cut: note_cut(event.about); break;
+      case protocol::GatewayEvent::Kind::ping:
+        answer({.ticket = protocol::GatewayAnswer::kPong, .ping = event.ticket});
+        break;
       default: record(event);
     }
   }
