@@ -18,12 +18,14 @@ constexpr std::array kPrograms = {"cordon-guest", "cordon-remote"};
 // newline or exclamation mark.
 constexpr std::string_view kFindDirectory =
     R"(b=$1; [ "$b" = - ] && b=${XDG_CACHE_HOME:-$HOME/.cache}/cordon-far; )";
-// The host sends each program only when the script asks for it, as `head` may read ahead.
+// The host sends each program only when the script asks for it, as `head` may read ahead. `ln`
+// keeps a program that a concurrent start has installed, and whose inode it is about to mount.
 constexpr std::string_view kInstall =
     R"(d=$b/$2; umask 077; echo; echo "cordon: on $(uname -sm) "; mkdir -p "$d" || exit; )"
     R"(for p in $3 $4; do f=$d/${p%:*}; [ -x "$f" ] && continue; echo "cordon: need ${p%:*}"; )"
     R"(head -c ${p#*:} >"$f.$$" && [ $(wc -c <"$f.$$") -eq ${p#*:} ] && chmod 755 "$f.$$" && )"
-    R"(mv -f "$f.$$" "$f" || { rm -f "$f.$$"; exit 1; }; done; shift 4; )"
+    R"({ ln "$f.$$" "$f" 2>/dev/null || [ -x "$f" ] || mv -f "$f.$$" "$f"; }; )"
+    R"(s=$?; rm -f "$f.$$"; [ $s = 0 ] || exit 1; done; shift 4; )"
     R"(exec "$d/cordon-remote" "$b" "$@")";
 constexpr std::string_view kRemoveCopy =
     R"(d=$b/sandboxes/$2; [ -d "$d" ] || exit 0; chmod -R u+rwx "$d"; rm -rf "$d")";
