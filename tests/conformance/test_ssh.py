@@ -163,3 +163,11 @@ def test_an_interrupt_during_the_start_leaves_nothing(box, sshd):
         assert b"interrupted" in run.communicate()[1] and run.returncode == 125
     wait_until(lambda: not any(map(process_state, family)))
     assert box.sandboxes() == []
+
+
+def test_credentials_of_the_machines_own_toolchain_stay_hidden(box, sshd, mount):
+    mount(Path("/opt"))
+    box.write("/opt/conda/.condarc", "made-up\n")
+    box.write("/opt/conda/version", "shown\n")
+    sshd.options_for(box, "SetEnv CONDA_PREFIX=/opt/conda")
+    assert box.run("cd /opt/conda; cat .condarc; cat version").ok() == "shown\n"

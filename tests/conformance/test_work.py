@@ -10,7 +10,9 @@ borrow(
         "moves-paths": """caches_and_temporary tools_in_the_home unpacking_and_copying
             multiprocessing""",
         "no-real-writes": "tools_in_the_home",
-        "remote": "a_link_left_in",  # it gets no toolchain
+        # A remote machine gets no toolchain.
+        "remote": "a_link_left_in every_installed_version in_a_system_directory",
+        "daemon": "in_a_system_directory",  # the engine does not see a test's own mounts
         # A Pod's own filter keeps gdb from turning random addresses off, and it warns.
         "emulated moves-paths pod": "gdb_and_strace",
     },

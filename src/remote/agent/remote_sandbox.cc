@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "base/wall_clock.h"
+#include "plan/host/toolchains.h"
 #include "plan/identity.h"
 #include "plan/view.h"
 #include "sys/tree.h"
@@ -85,6 +86,7 @@ RemoteSandbox::RemoteSandbox(const std::string& base, const remote_message::Sand
   spec.side == protocol::RemoteKind::jail ? resolve_system_overlaps()
                                           : facts_.system_directories.clear();
   facts_.received_mounts = received_mounts();
+  if (spec.side == protocol::RemoteKind::jail) find_system_credentials();
   if (spec.side != protocol::RemoteKind::containers) return;
   write_own_files();
   write_system_files();
@@ -130,6 +132,18 @@ void RemoteSandbox::resolve_system_overlaps() {
            sync_root.target, sync_root.is_directory ? "directory" : "file");
     });
   }
+}
+
+// This machine's toolchains are shown only where they lie in a system directory, as /opt/conda
+// does.
+void RemoteSandbox::find_system_credentials() {
+  facts_.toolchains.credentials =
+      plan::find_toolchains(facts_.place, facts_.system_directories).credentials;
+  std::erase_if(facts_.toolchains.credentials, [&](const ResolvedPath& credential) {
+    return std::ranges::any_of(spec_.sync_roots, [&](const remote_message::SyncRoot& sync_root) {
+      return is_within(credential.path, sync_root.target);
+    });
+  });
 }
 
 std::vector<plan::Mount> RemoteSandbox::received_mounts() const {

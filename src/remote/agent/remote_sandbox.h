@@ -28,6 +28,7 @@ class RemoteSandbox {
   [[nodiscard]] std::string directory_of(size_t number) const;
   void lock(const std::function<void()>& pause);
   void resolve_system_overlaps();
+  void find_system_credentials();
   void write_own_files() const;
   void write_system_files() const;
   [[nodiscard]] std::vector<plan::Mount> received_mounts() const;
