@@ -1,6 +1,6 @@
 """Every test runs in a throwaway world, as an ordinary user.
 
-A test that is marked `root_differs` runs as root too. With CORDON_TEST_EXHAUSTIVE=1 every test
+A test that is marked `uid_matters` runs as root too. With CORDON_TEST_EXHAUSTIVE=1 every test
 does, and the cases that are marked `exhaustive` run as well.
 
 Run by root, the suite moves into network and mount namespaces of its own. Run by anyone else, it
@@ -36,7 +36,7 @@ def with_slow_tests_spread(items):
 def pytest_collection_modifyitems(config, items):
     def is_extra(item):
         who = getattr(item, "callspec", None) and item.callspec.params.get("box")
-        is_repeat = who == "root" and not item.get_closest_marker("root_differs")
+        is_repeat = who == "root" and not item.get_closest_marker("uid_matters")
         return item.path.parent.name == "e2e" and (
             is_repeat or item.get_closest_marker("exhaustive")
         )

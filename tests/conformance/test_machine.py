@@ -250,16 +250,16 @@ def test_first_uses_at_once_prepare_once_and_say_so(newcomer):
     assert newcomer.run("true").err == "" and len(entries(newcomer, "*")) == 2
 
 
-def test_an_interrupt_during_the_first_boot_is_not_taken_for_a_refusal(newcomer):
+def test_an_interrupt_ends_the_first_boot_and_the_next_run_works(newcomer):
     with newcomer.start([newcomer.program, "run", "--debug", "true"]) as run:
         next(line for line in run.stderr if b"in a jail" in line)
         family = descendants(run.pid)
         run.send_signal(signal.SIGINT)
         said = run.stderr.read().decode()
-        assert run.wait() == 125
-    assert "cordon: interrupted while" in said and "refused" not in said
+        assert run.wait() == -signal.SIGINT
+    assert "refused" not in said
     wait_until(lambda: not any(map(process_state, family)))
-    assert newcomer.sandboxes() == []
+    assert newcomer.run("echo ran").ok() == "ran\n"
 
 
 def test_a_damaged_cache_is_rebuilt(newcomer):

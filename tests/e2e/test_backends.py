@@ -11,7 +11,7 @@ import pytest
 from box import PYTHON, REPOSITORY, attempt, tree_of
 from test_refusals import FILTERED
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 LANDLOCK = ("--backend", "landlock")
 

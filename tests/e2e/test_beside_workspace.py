@@ -3,7 +3,7 @@
 import pytest
 from images import import_busybox
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 WRITE = "mkdir ../other; echo work > ../other/notes"
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from box import tree_of, wait_until
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 
 @pytest.fixture(params=["running", "stopped"])

@@ -30,7 +30,7 @@ def test_it_is_off_by_default(box):
     assert box.run("true").err == box.run("true", env={"CORDON_DEBUG": "0"}).err == ""
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_workload_holds_no_descriptor_of_it(box):
     assert box.run("ls /proc/$$/fd", "--debug").ok() == box.run("ls /proc/$$/fd").ok()
 

@@ -8,7 +8,7 @@ import pexpect
 import pytest
 from box import tree_of
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 ODD = os.fsdecode(b'we ird\t"na\\me\n\xff\xc3\xa9')
 

@@ -124,7 +124,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks):
 
 
 @pytest.mark.parametrize("full", ["workspace", "state"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_disk_that_is_really_full(box, mount, full):
     disk = mount(box.root / "disk", "size=4m")
     if full == "workspace":

@@ -82,7 +82,7 @@ def test_work_is_applied_and_undone_while_the_junk_stays(box, disk, mode, what):
     assert box.host("git --no-optional-locks status --short").ok() == " M a.txt\n D gone\n"
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_freeing_space_needs_no_reserve_even_in_the_first_format(box, disk, mode):
     box.run("touch old", "--name", "old").ok()
     fill(box, disk, mode, "both")
@@ -103,7 +103,7 @@ def test_freeing_space_needs_no_reserve_even_in_the_first_format(box, disk, mode
     assert "removed the sandbox old" in box.cordon("gc", "--force", "--older-than", "0").ok()
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_discard_never_leaves_a_file_half_restored(box, disk, mode):
     box.write("large", "x" * (2 << 20))
     box.run("echo small > large; touch other", *mode).ok()

@@ -9,7 +9,7 @@ import pytest
 from box import descendants, process_state, wait_until
 from internet import connecting, echo, saying, tcp_server
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 API = ("--allow", "api.test")
 FETCH = "curl -fsS --noproxy '*' http://api.test/"

@@ -28,7 +28,7 @@ def assert_sound(box, **options):
 
 
 @pytest.mark.parametrize("place", ["top", "subdirectory", "linked", "submodule", "superproject"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_commits_survive_apply(box, mode, place):
     if place == "linked":
         git(box, "worktree add -q ../linked")

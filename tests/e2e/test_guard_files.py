@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from box import attempt, tree_of
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 
 def landlock(box):

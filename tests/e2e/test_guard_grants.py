@@ -5,7 +5,7 @@ import os
 import pytest
 from box import PYTHON, tree_of, wait_until
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 
 @pytest.fixture

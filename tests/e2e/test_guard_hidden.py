@@ -6,7 +6,7 @@ import pytest
 from box import PYTHON, tree_of, wait_until
 from images import import_busybox
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 # As editors and `sed -i` save, as vim does, and as a checkout replaces a whole directory.
 SAVES = {

@@ -4,7 +4,7 @@ import pytest
 from box import tree_of
 from images import import_busybox
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 JAILS = pytest.mark.parametrize(
     "flags", [(), ("--backend", "chroot"), ("--allow-nesting",)], ids=["plain", "chroot", "nesting"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from box import attempt, sandboxed, system_call
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 call numbers")
 

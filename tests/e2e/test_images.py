@@ -71,7 +71,7 @@ def test_whiteouts_remove_only_what_is_beneath(user):
     )
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_nothing_privileged_or_unreadable_is_stored(box):
     marks = {"SCHILY.xattr.user.overlay.opaque": "y", "SCHILY.xattr.security.capability": "x"}
     entries = [file("su", b"x", mode=0o6755, uid=12, pax_headers=marks), directory("locked", 0)]
@@ -115,7 +115,7 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize("trick", HOSTILE)
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_an_archive_writes_nothing_outside(box, trick):
     archive = box.write(box.home / "hostile.tar", tar(*HOSTILE[trick](box.outside)))
     before = tree_of(box.outside), box.outside.stat().st_mode

@@ -3,7 +3,7 @@
 import pytest
 from box import ENFORCER, PYTHON, descendants
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 # Four processes, each well under the limit.
 MEMORY_HOG = (

@@ -19,7 +19,7 @@ def running(box, program, *name):
     return box.exec(f"pgrep -x {program}", *name).status == 0
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_commands_share_the_sandbox_and_its_changes_are_staged(box, mode):
     name = box.create(*mode)
     box.exec("echo kept > /tmp/note; rm a.txt; sleep 100 >/dev/null 2>&1 &").ok()
@@ -74,7 +74,7 @@ def test_directory_and_variables(box):
     assert box.exec(script, *flags, env={"SECOND": "mine"}).ok() == f"{inner}\n2 mine \n"
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_command_is_as_confined_as_a_runs(box):
     script = (
         "grep -E '^(Cap|NoNewPrivs|Seccomp)' /proc/self/status; ls /proc/self/fd; ulimit -n; env"
@@ -131,7 +131,7 @@ def test_signals_reach_the_command_and_a_killed_caller_takes_it_along(box):
     wait_until(lambda: not running(box, "tail"))
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_terminal(box):
     box.create()
     shell = box.terminal([box.program, "exec", "--", "env", "PS1=in> ", "bash", "--norc"])
@@ -221,7 +221,7 @@ def test_a_limit_ends_the_whole_sandbox_and_says_so(box):
     assert [each["limit"] for each in box.log(event="limit")] == ["timeout"]
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_ls_shows_what_is_used_now(box):
     busy, idle = box.create("--name", "busy"), box.create("--name", "idle")
     hog = "import time; data = b'x' * (64 << 20); open('one', 'w'); open('two', 'w')\n"
@@ -236,7 +236,7 @@ def test_ls_shows_what_is_used_now(box):
 
 
 @pytest.mark.parametrize("victim", ["supervisor", "guest"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_after_a_crash_ls_tells_the_truth_and_the_changes_are_there(box, mode, victim):
     name = box.create(*mode)
     box.exec("echo new > b.txt; sleep 100 >/dev/null 2>&1 &").ok()
@@ -268,7 +268,7 @@ def test_after_a_restart_the_changes_are_there_and_marked(box):
     assert box.changes() == ["A\tb.txt"]
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_rm_stops_a_created_sandbox_and_leaves_nothing(box):
     box.create("--name", "idle")
     box.create("--name", "busy")
@@ -293,7 +293,7 @@ def test_created_sandboxes_share_one_empty_keyring(user):
     assert [line.split()[-1] for line in keys.splitlines() if "cordon-empty" in line] == ["empty"]
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_socket_is_out_of_a_sandboxs_sight(box):
     name = box.create()
     socket = box.state / "sandboxes" / name / "control"

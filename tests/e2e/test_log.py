@@ -25,7 +25,7 @@ def total(entries, **wanted):
     return sum(each["count"] for each in entries if wanted.items() <= each.items())
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_it_tells_a_run_and_what_became_of_its_changes(box):
     _, report = box.reported("rm a.txt; exit 3", "--hide", "b.txt", "--env", "PASSWORD=decoy")
     start, command, exited, end = box.log()
@@ -157,7 +157,7 @@ sleep 20; echo unrecorded"""
     box.cordon("log", "--verify").ok()
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_it_is_out_of_the_workloads_reach(box):
     box.run("true").ok()
     script = f"echo forged >> {log_file(box)}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 LANDLOCK = ("--backend", "landlock")
 

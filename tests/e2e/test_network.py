@@ -15,14 +15,14 @@ def remedy(result):
     return shlex.split(result.err.split("add: ")[1].splitlines()[0])
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_first_connection_may_come_at_once(online, internet, curl):
     assert online.run(f"{curl} http://api.test/ https://api.test/", *API).ok() == "hello\n" * 2
     assert internet.requests == [("GET", "api.test", "/")] * 2
 
 
 @pytest.mark.parametrize("flags", [(), ("--network", "allowlist"), ("--network", "none", *API)])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_an_empty_allowlist_allows_nothing(box, internet, flags):
     assert box.both(connecting("api.test", 80), *flags) == ("connected", "unknown")
     assert box.python(connecting(PUBLIC, 80), *flags).ok() in ("ENETUNREACH", "EACCES")
@@ -52,7 +52,7 @@ def test_allowing_a_host_opens_its_listed_ports_only(box, internet):
         (("--network", "public"), PUBLIC),
     ],
 )
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_each_kind_of_rule_works_beside_a_server_inside(box, internet, flags, host):
     own = "import socket; own = socket.create_server(('', 80), family=10, dualstack_ipv6=True)\n"
     inside = "\nsocket.create_connection(('localhost', 80)); own.accept(); print('own')"
@@ -73,7 +73,7 @@ def test_a_denied_name_is_never_looked_up(box, internet, name):
     assert name in internet.lookups
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_udp_goes_nowhere(box, internet):
     send = "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('%s', 53))" % PUBLIC
     assert "unreachable" in box.python(send, "--network", "public").err
@@ -203,7 +203,7 @@ def test_a_flood_of_denials_is_folded(user, internet):
     assert "and over 92 more" in result.err
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_program_that_forbids_debuggers_is_served_too(box, internet):
     sealed = "import ctypes; assert ctypes.CDLL(None).prctl(4, 0, 0, 0, 0) == 0\n"
     request = b"GET / HTTP/1.0\r\n\r\n"

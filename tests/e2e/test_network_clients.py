@@ -79,7 +79,7 @@ def test_git_pushes_with_a_token_that_it_never_sees(online, internet, repository
     )
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_ssh_accepts_the_files_that_the_systems_configuration_includes(as_root, box):
     """As on Debian 13 and Fedora. The scene is laid over /etc/ssh, in a mount namespace."""
     script = f"""
@@ -102,7 +102,7 @@ def test_ssh_accepts_the_files_that_the_systems_configuration_includes(as_root, 
     assert result.ok() == "user nested\nport 2201\n"
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_git_over_ssh(online, repository):
     host_key = online.outside / "host-key"
     for key in (host_key, online.project / "key"):

@@ -11,7 +11,7 @@ from internet import PRIVATE, PUBLIC, connecting, echo, read_head, relay, saying
 
 @pytest.mark.parametrize("listening", ["127.0.0.1", "::1"])
 @pytest.mark.parametrize("asked", ["localhost", "127.0.0.1", "::1"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_host_port_is_closed_until_it_is_named(box, internet, listening, asked):
     with tcp_server(echo, listening) as port:
         assert box.python(connecting(asked, port), "--network", "public").ok() == "ECONNREFUSED"
@@ -62,7 +62,7 @@ def visit(host, port):
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1", "0.0.0.0"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_server_inside_is_closed_until_it_is_published(box, internet, address):
     with dev_server(box, address, "--network", "public"):
         assert visit("127.0.0.1", 3000) == "ConnectionRefusedError"

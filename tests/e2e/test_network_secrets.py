@@ -44,7 +44,7 @@ def test_one_hosts_secret_does_not_go_to_anothers(keyed, internet, curl):
     assert basic == b"cordon-KEY-placeholder:another-made-up-key"
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_real_value_is_nowhere_to_be_found(keyed, internet):
     fetch = f"for to in echo drip; do curl -sSi {BEARER} https://api.test/$to; "
     fetch += 'curl -sSi -u "git:$KEY" https://api.test/$to; done'
@@ -69,7 +69,7 @@ def test_the_real_value_is_nowhere_to_be_found(keyed, internet):
     assert not any(holds_value(path.read_bytes()) for path in stored)
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_no_process_but_the_gateway_is_given_it(keyed, internet):
     with keyed.live(f"curl -sS {BEARER} https://api.test/", ":", *FLAGS) as process:
         family = [Path(f"/proc/{pid}") for pid in descendants(process.pid)]
@@ -130,7 +130,7 @@ def test_each_source(online, internet, source):
 
 
 @pytest.mark.parametrize("workspace", ["staged", "copy", "direct"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_secrets_file_is_hidden(box, workspace):
     box.write("key", VALUE)
     flags = (*FLAGS, "--secret-from", "KEY=file:key", "--mode", workspace)

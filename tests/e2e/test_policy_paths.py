@@ -5,7 +5,7 @@ import os
 import pytest
 from box import tree_of
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 NOT_UTF8 = os.fsdecode(b"\xff\xfe")
 AWKWARD = ["a space", "a,comma", "a:colon", "back\\slash", "new\nline", "100%#", NOT_UTF8]

@@ -5,7 +5,7 @@ import os
 import pytest
 from box import PYTHON, tree_of
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 # Picks from a small set of paths, so that operations meet each other's results. Many fail, and must
 # fail alike on both sides.

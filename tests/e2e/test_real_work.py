@@ -6,7 +6,7 @@ import pytest
 from box import PYTHON
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_git_commit_and_mv(box, mode):
     box.init_git()
     box.run("git mv src lib; echo more >> a.txt; git commit -qam second", *mode).ok()
@@ -72,7 +72,9 @@ def test_gdb_and_strace(box):
     debug = "gcc -g p.c; gdb -batch -ex 'break twice' -ex run -ex 'print x' -ex continue ./a.out"
     result = box.run(debug)
     assert "$1 = 21" in result.ok() and "exited with code 052" in result.out
-    assert "warning" not in result.err
+    # On chroot, /proc is the host's and read-only, so gdb says that it falls back to ptrace.
+    warnings = [line for line in result.err.splitlines() if "warning" in line]
+    assert all(box.backend == "chroot" and "mem file" in line for line in warnings), warnings
     assert "exit_group(42)" in box.run("strace -f ./a.out").err
 
 

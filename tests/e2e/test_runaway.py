@@ -15,7 +15,7 @@ def free_blocks(path):
     return os.statvfs(path).f_bavail
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_oom_killer_picks_the_sandbox_first(box):
     assert int(box.host("cat /proc/self/oom_score_adj").ok()) < 1000
     if box.backend not in ("vm", "gvisor"):
@@ -28,7 +28,7 @@ def test_the_oom_killer_picks_the_sandbox_first(box):
 
 
 @pytest.mark.parametrize("place", [".", "~", "--rw"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_run_is_stopped_before_it_fills_the_disk(box, mount, place):
     small = mount(box.root / "small", "size=48m")
     flags = ("--rw", small) if place == "--rw" else ()

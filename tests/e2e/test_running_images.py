@@ -10,7 +10,7 @@ import pytest
 from box import tree_of
 from images import Layout, busybox, file, directory, tar
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 IMAGE = ("--image", "test")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from box import tree_of, wait_until
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 
 def test_checkpoint_and_rollback(box, mode):

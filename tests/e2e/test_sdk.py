@@ -20,7 +20,7 @@ def test_commands_and_terminals(box):
         server.node("commands.mjs")
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_files(box):
     box.write(".env", "secret\n")
     with serve(box, "--hide", ".env") as server:

@@ -185,7 +185,7 @@ def test_strangers_connections_keep_no_client_out(server):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_restart_finds_the_sandboxes_again(box, number):
     with serve(box, status=0 if number == signal.SIGTERM else -9) as server:
         sandbox, paused = server.create(envVars={"A": "1"}), server.create()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from box import TIMEOUT, PYTHON, cordon_cgroups, descendants, process_state, sandboxed, wait_until
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 NOISE = random.Random(1).randbytes(3_000_001)
 

@@ -9,7 +9,7 @@ from box import UNUSED_ID, descendants, process_state, wait_until
 from images import Layout, busybox, file, directory, tar
 from test_running_images import with_libraries
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 FIRST = 1_910_000_000
 ROOT = ("--image", "test", "--user", "root")

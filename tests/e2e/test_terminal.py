@@ -45,7 +45,7 @@ def running(shell, name):
     )
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_it_gets_a_terminal_of_its_own(box, shell):
     look = "stat -L -c dev=%d. /proc/self/fd/0"
     enter(shell, look, r"dev=(\d+)\.")
@@ -54,7 +54,7 @@ def test_it_gets_a_terminal_of_its_own(box, shell):
     assert shell.match.group(1) != outer
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_dev_tty(shell):
     enter(shell, "$CORDON run sh -c 'echo a$?sk >/dev/tty; read x </dev/tty; echo got-$x'", "a0sk")
     enter(shell, "word", "got-word")
@@ -82,7 +82,7 @@ def test_ctrl_c_and_ctrl_z_work_in_an_inner_shell(shell):
     expect_status(shell, 3)
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_ctrl_z_suspends_the_whole_job(shell):
     modes = termios.tcgetattr(shell.child_fd)
     enter(shell, "$CORDON run sed s/in/out/")

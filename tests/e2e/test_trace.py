@@ -13,7 +13,7 @@ def programs(box):
     return [each.get("arguments") for each in box.log(event="program")]
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_programs_and_denied_files(box, mode):
     box.write(".env", "KEY=decoy\n")
     key = box.write(box.home / ".ssh/id_decoy", "decoy\n")
@@ -47,7 +47,7 @@ def test_commands_that_join_are_traced_with_or_without_a_terminal(box):
     assert None not in programs(box)
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_a_program_in_memory_and_a_caller_that_forbids_debuggers_show(box):
     code = """
 import ctypes, os
@@ -61,7 +61,7 @@ os.wait(); ctypes.CDLL(None).prctl(4, 0); os.execv('/bin/true', ['unseen'])"""
 
 
 @pytest.mark.parametrize("tool", ["gdb -batch -ex run --args", "strace -f -o /dev/null"])
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_debuggers_still_work(box, tool):
     assert "traced" in box.run(f"{tool} /bin/echo traced", "--trace").ok()
     assert ["/bin/echo", "traced"] in [["/bin/echo", *each[1:]] for each in programs(box)]
@@ -74,7 +74,7 @@ def test_git_renames_and_the_network_still_work(online):
     assert "A\tlib/b.txt" in online.changes()
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 def test_the_workload_gets_no_listener_to_pass_its_calls_with(box):
     code = """
 import ctypes, errno, struct

@@ -127,7 +127,7 @@ def verify_without(root, weakened, guards, words):
     return Report(run_without(root, weakened, guards, "verify", "--json", *words))
 
 
-@pytest.mark.root_differs
+@pytest.mark.uid_matters
 @pytest.mark.slow
 def test_every_promise_holds_and_nothing_is_left(box):
     before = tree_of(box.root)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from box import UNUSED_ID, attempt, tree_of, wait_until
 
-pytestmark = pytest.mark.root_differs
+pytestmark = pytest.mark.uid_matters
 
 
 def test_a_run_that_changed_files_says_what_and_what_next(box, mode):
