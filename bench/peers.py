@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Times a default start beside those of other sandboxes for agents, each with its own defaults.
+"""Times a default start against those of other sandboxes for agents, each with its own defaults.
 
 Usage, as root: tests/conformance/engines.sh bench/peers.py
 """
@@ -32,7 +32,7 @@ def main() -> None:
         ours = partial(seconds, world.sandboxed(TRUE))
         for name, command in peers.items():
             times = alternate(ours, partial(seconds, command), 20, 0.05)
-            report_times(f"start beside {name}", times, "that", 1)
+            report_times(f"start against {name}", times, "that", 1)
 
 
 if __name__ == "__main__":
