@@ -125,17 +125,17 @@ Task<std::string> SupervisorConnection::ask(protocol::Incident about) {
 // A full socket drops a ping or its answer, so the ping is repeated.
 Task<> SupervisorConnection::confirm_end() {
   const uint32_t ping = ++last_ping_;
-  while (last_pong_ < ping || should_abort_uploads_) {
-    if (last_pong_ < ping) {
+  for (Clock::time_point retry; last_pong_ < ping;) {
+    if (Clock::now() >= retry) {
       send_packet(socket_.fd(),
                   encoded(protocol::GatewayEvent{.kind = protocol::GatewayEvent::Kind::ping,
                                                  .ticket = last_ping_}));
+      retry = Clock::now() + std::chrono::seconds(1);
     }
-    const Clock::time_point retry = Clock::now() + std::chrono::seconds(1);
-    do {
-      co_await state_changed_.wait(retry);
-    } while (last_pong_ < ping && Clock::now() < retry);
+    co_await state_changed_.wait(retry);
   }
+  // `Gateway::finish` resets the connection, and then ends the process.
+  while (should_abort_uploads_) co_await state_changed_.wait();
 }
 
 }  // namespace cordon::gateway

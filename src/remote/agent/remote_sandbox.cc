@@ -83,10 +83,13 @@ RemoteSandbox::RemoteSandbox(const std::string& base, const remote_message::Sand
   for (size_t number = spec.sync_roots.size(); try_stat(kCurrentDirectory, directory_of(number));
        ++number)
     remove_tree(kCurrentDirectory, directory_of(number));
-  spec.side == protocol::RemoteKind::jail ? resolve_system_overlaps()
-                                          : facts_.system_directories.clear();
+  if (spec.side == protocol::RemoteKind::jail) {
+    resolve_system_overlaps();
+    find_system_credentials();
+  } else {
+    facts_.system_directories.clear();
+  }
   facts_.received_mounts = received_mounts();
-  if (spec.side == protocol::RemoteKind::jail) find_system_credentials();
   if (spec.side != protocol::RemoteKind::containers) return;
   write_own_files();
   write_system_files();
