@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "protocol/remote_messages.h"
+#include "sys/poller.h"
 #include "sys/socket.h"
 
 namespace cordon::remote {

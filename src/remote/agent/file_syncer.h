@@ -2,6 +2,7 @@
 #pragma once
 
 #include "remote/agent/remote_sandbox.h"
+#include "sys/process.h"
 
 namespace cordon::remote {
 

@@ -12,6 +12,7 @@
 #include "plan/host/toolchains.h"
 #include "plan/identity.h"
 #include "plan/view.h"
+#include "sys/poller.h"
 #include "sys/tree.h"
 #include "workspace/staged_tree.h"
 
