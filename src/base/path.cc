@@ -36,6 +36,10 @@ std::string_view relative_to(std::string_view path, std::string_view directory) 
   return path;
 }
 
+std::string rebase_path(std::string_view path, std::string_view from, std::string_view to) {
+  return is_within(path, from) ? join(to, relative_to(path, from)) : std::string(path);
+}
+
 std::string normalize(std::string_view path) {
   std::string clean = "/";
   for (const std::string_view name : split(path, '/')) {

@@ -20,6 +20,9 @@ bool is_within(std::string_view path, std::string_view directory);
 // The part of `path` below the given directory, which must contain it.
 std::string_view relative_to(std::string_view path, std::string_view directory);
 
+// Where `path` is once the directory `from` has been renamed to `to`.
+std::string rebase_path(std::string_view path, std::string_view from, std::string_view to);
+
 // Removes ".", ".." and repeated slashes from an absolute path, by its text alone.
 std::string normalize(std::string_view path);
 

@@ -21,6 +21,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"rollback", rollback_command, "return it to such a checkpoint"},
     {"fork", fork_command, "start another sandbox from its files"},
     {"move", move_command, "carry it to another backend"},
+    {"rebind", rebind_command, "give it to a project that has moved"},
     {"ls", ls_command, "list the sandboxes", "Watching and steering"},
     {"inspect", inspect_command, "show one in full"},
     {"log", log_command, "show or verify its audit log"},

@@ -47,6 +47,7 @@ int checkpoint_command(const Arguments& arguments);
 int rollback_command(const Arguments& arguments);
 int fork_command(const Arguments& arguments);
 int move_command(const Arguments& arguments);
+int rebind_command(const Arguments& arguments);
 int ls_command(const Arguments& arguments);
 int rm_command(const Arguments& arguments);
 int gc_command(const Arguments& arguments);

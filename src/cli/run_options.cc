@@ -54,7 +54,7 @@ void RunOptions::add_all(Parser& parser) {
 runtime::RunRequest& RunOptions::load() {
   plan::LayeredPolicy layered = request.separate || request.discarded
                                     ? plan::load_policy(sources_)
-                                    : state::load_policy_of(request.name, sources_);
+                                    : state::load_policy_of(request.name, sources_, print_notice);
   if (!request.discarded) request.options = state::encode_options(sources_, layered);
   request.policy = std::move(layered.policy);
   request.place = std::move(layered.place);

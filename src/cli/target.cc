@@ -55,6 +55,7 @@ void Target::report_nothing_staged() const {
   print_notice(others.empty() ? "no changes are staged"
                               : "the default sandbox has no changes, but these have: " +
                                     join_strings(others, ", "));
+  if (!address.name) ops::report_orphans(address.workspace, print_notice);
 }
 
 }  // namespace cordon::cli

@@ -17,6 +17,7 @@
 #include "runtime/select.h"
 #include "state/checkpoints.h"
 #include "state/kept_options.h"
+#include "state/relocation.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
 #include "sys/signals.h"
@@ -106,6 +107,7 @@ class RequestHandler {
     const plan::Place& place = policies_.at("").place.value();
     std::optional<state::StateDirectory> state =
         state::StateDirectory::open(place.state_directory.path);
+    if (state) state::follow_sandbox(*state, policy::SandboxName(name), notify_);
     auto directory =
         state ? state::SandboxDirectory::open(*state, policy::SandboxName(name)) : std::nullopt;
     if (!state || !directory) fail("the sandbox {} has been removed", name);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "remote/ssh.h"
 #include "state/logs.h"
+#include "state/relocation.h"
 #include "sys/tree.h"
 
 namespace cordon::ops {
@@ -58,6 +59,7 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
     for (const std::string& failure : tidied.failures) notify("warning: " + failure);
   }
   if (!state) return collected;
+  state::follow_all_workspaces(*state, notify);
   if (!request.dry_run) state::sweep_abandoned(*state);
   for (const std::string& name : state->sandbox_names()) {
     std::optional<state::SandboxDirectory> directory =
@@ -74,9 +76,11 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
   }
   collected.logs =
       state::forget_logs_before(*state, time_before(request.older_than), request.dry_run);
-  if (!workspace::Ledger::exists(state->fd())) return collected;
-  workspace::Ledger ledger(state->fd(), notify);
-  collected.undo_records = forget_old_transactions(ledger, request.older_than, request.dry_run);
+  if (workspace::Ledger::exists(state->fd())) {
+    workspace::Ledger ledger(state->fd(), notify);
+    collected.undo_records = forget_old_transactions(ledger, request.older_than, request.dry_run);
+  }
+  if (!request.dry_run) state::forget_unused_workspaces(*state);
   return collected;
 }
 

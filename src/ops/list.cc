@@ -7,6 +7,7 @@
 #include "ops/sandbox.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
+#include "state/relocation.h"
 #include "state/staging.h"
 
 namespace cordon::ops {
@@ -61,10 +62,14 @@ void measure(const state::StateDirectory& state, std::vector<SandboxInfo>& list)
 
 std::vector<SandboxInfo> list_sandboxes(const workspace::Notify& notify,
                                         const std::optional<std::string>& only) {
-  const std::optional<state::StateDirectory> state =
-      open_recovered_state(plan::find_place(std::nullopt), notify);
+  const plan::Place place = plan::find_place(std::nullopt);
+  const std::optional<state::StateDirectory> state = open_recovered_state(place, notify);
   std::vector<SandboxInfo> list;
   if (!state) return list;
+  if (!only) {
+    state::follow_all_workspaces(*state, notify);
+    state::report_orphans(*state, place.workspace.path, notify);
+  }
   for (const std::string& name : only ? std::vector{*only} : state->sandbox_names()) {
     std::optional<state::SandboxDirectory> directory =
         state::SandboxDirectory::open(*state, policy::SandboxName(name));

@@ -12,6 +12,8 @@
 #include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "state/logs.h"
+#include "state/rebinding.h"
+#include "state/relocation.h"
 #include "state/reserve.h"
 #include "state/subordinate_ownership.h"
 
@@ -42,19 +44,18 @@ audit::LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& reque
 std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address,
                                        const workspace::Notify& notify) {
   const plan::Place place = plan::find_place(address.workspace);
-  std::optional<state::StateDirectory> state =
-      state::StateDirectory::open(place.state_directory.path);
-  if (state) workspace::Ledger::recover_if_needed(state->fd(), notify);
-  const policy::SandboxName name =
-      address.name.value_or(policy::SandboxName::default_for(place.workspace.path));
-  std::optional<state::SandboxDirectory> directory =
-      state ? state::SandboxDirectory::open(*state, name) : std::nullopt;
-  if (state && directory && (address.name || directory->workspace() == place.workspace.path)) {
+  std::optional<state::StateDirectory> state = open_recovered_state(place, notify, address.name);
+  std::optional<state::SandboxDirectory> directory;
+  if (state) {
+    directory = address.name ? state::SandboxDirectory::open(*state, *address.name)
+                             : state::open_default_sandbox(*state, place.workspace.path);
+  }
+  if (state && directory) {
     return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify);
   }
   if (address.name)
     fail("there is no sandbox named {}; `cordon ls` lists them, and commands and paths go after --",
-         name.text());
+         address.name->text());
   return nullptr;
 }
 
@@ -71,8 +72,16 @@ void Sandbox::claim(std::string_view action) {
       action, name());
 }
 
+void Sandbox::check_workspace() const {
+  state::check_bound(directory_);
+  const std::optional<std::string> lost = state::explain_lost_workspace(directory_);
+  if (lost && state::holds_work(directory_)) fail("{}", *lost);
+  state::check_repository_found(directory_);
+}
+
 state::Staging& Sandbox::claim_settled(std::string_view action) {
   claim(action);
+  state::check_bound(directory_);
   return staging_.emplace(state::Staging::claimed(directory_, notify_));
 }
 
@@ -85,6 +94,7 @@ bool Sandbox::holds_work() {
 // Releases the lock before returning, so that an open pager does not block a run.
 workspace::ChangeSet Sandbox::changes() {
   const bool is_idle = directory_.claim_for_edit();
+  check_workspace();
   if (!is_idle) {
     remote::fetch_now(directory_.fd());
     state::enter_subordinate_namespace(directory_.fd());
@@ -103,6 +113,7 @@ const workspace::StagedTree& Sandbox::tree_of(const workspace::Change& change) {
 
 ApplyResult Sandbox::apply(const ApplyRequest& request) {
   claim("apply");
+  check_workspace();
   ApplyResult result;
   try {
     state::retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
@@ -203,6 +214,7 @@ void Sandbox::fork(const policy::SandboxName& name) { fork_from(claim_settled("f
 
 void Sandbox::fork_as_it_is(const policy::SandboxName& name) {
   if (directory_.claim_for_edit()) return fork(name);
+  state::check_bound(directory_);
   if (try_stat(directory_.fd(), state::kSubordinateIdsFile))
     fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
   remote::fetch_now(directory_.fd());
@@ -239,6 +251,8 @@ void Sandbox::remove() {
     notify_("warning: " + failure);
   directory_.remove();
   state::forget_log(state_, directory_.name());
+  directory_.release();  // the index must be locked before a sandbox, never after
+  state::forget_workspace_if_unused(state_, workspace());
 }
 
 bool Sandbox::retire_if_empty() {
@@ -272,16 +286,40 @@ std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>
   return names;
 }
 
-std::optional<state::StateDirectory> open_recovered_state(const plan::Place& place,
-                                                          const workspace::Notify& notify) {
+void report_orphans(const std::optional<std::string>& workspace, const workspace::Notify& notify) {
+  const plan::Place place = plan::find_place(workspace);
+  if (const auto state = state::StateDirectory::open(place.state_directory.path))
+    state::report_orphans(*state, place.workspace.path, notify);
+}
+
+std::string rebind_sandbox(const policy::SandboxName& name,
+                           const std::optional<std::string>& workspace,
+                           const workspace::Notify& notify) {
+  const plan::Place place = plan::find_place(workspace);
+  plan::check_workspace(place);
+  const std::optional<state::StateDirectory> state = open_recovered_state(place, notify);
+  if (!state) fail("there is no sandbox named {}; `cordon ls` lists them", name.text());
+  std::string new_name = state::rebind_to(*state, name, place.workspace.path, notify);
+  state::follow_workspace(*state, place.workspace.path, std::nullopt, notify);
+  return new_name;
+}
+
+// An interrupted apply must be finished where its project is now, so moves come first.
+std::optional<state::StateDirectory> open_recovered_state(
+    const plan::Place& place, const workspace::Notify& notify,
+    const std::optional<policy::SandboxName>& name) {
   std::optional<state::StateDirectory> state =
       state::StateDirectory::open(place.state_directory.path);
-  if (state) workspace::Ledger::recover_if_needed(state->fd(), notify);
+  if (!state) return state;
+  state::follow_workspace(*state, place.workspace.path, std::nullopt, notify);
+  if (name) state::follow_sandbox(*state, *name, notify);
+  workspace::Ledger::recover_if_needed(state->fd(), notify);
   return state;
 }
 
 void settle_if_possible(state::SandboxDirectory& directory, const workspace::Notify& notify) {
   try {
+    state::check_bound(directory);
     state::Staging::claimed(directory, notify);
   } catch (const Error& error) {
     notify(fmt::format("{}: {}", directory.name().text(), error.what()));

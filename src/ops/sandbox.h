@@ -99,6 +99,7 @@ class Sandbox {
 
  private:
   void claim(std::string_view action);
+  void check_workspace() const;
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);
   void fork_from(state::Staging& staging, const policy::SandboxName& name);
@@ -114,9 +115,18 @@ class Sandbox {
 // The names of a workspace's sandboxes that hold changes.
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace);
 
-// Opens the state directory if it exists, and first finishes any apply that was interrupted.
-std::optional<state::StateDirectory> open_recovered_state(const plan::Place& place,
-                                                          const workspace::Notify& notify);
+// Reports sandboxes that may be this workspace's, from before a move that Cordon cannot prove.
+void report_orphans(const std::optional<std::string>& workspace, const workspace::Notify& notify);
+// Gives a sandbox to the workspace, and returns its name there.
+std::string rebind_sandbox(const policy::SandboxName& name,
+                           const std::optional<std::string>& workspace,
+                           const workspace::Notify& notify);
+
+// Opens the state directory if it exists. First follows a move of the workspace, or of that of the
+// sandbox `name`, and finishes any apply that was interrupted.
+std::optional<state::StateDirectory> open_recovered_state(
+    const plan::Place& place, const workspace::Notify& notify,
+    const std::optional<policy::SandboxName>& name = std::nullopt);
 
 // If the sandbox's changes cannot be listed, as when its workspace is gone, reports that and leaves
 // the sandbox marked as unsettled.

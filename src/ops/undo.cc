@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "state/logs.h"
+#include "state/relocation.h"
 #include "state/reserve.h"
 #include "workspace/undo.h"
 
@@ -39,6 +40,12 @@ UndoResult undo_last_apply(const SandboxAddress& address, bool force,
   const std::optional<state::StateDirectory> state =
       state::StateDirectory::open(place.state_directory.path);
   if (!state) return {};
+  state::follow_workspace(*state, place.workspace.path, std::nullopt, notify);
+  // The sandbox may be gone, so only its journal knows the workspace.
+  if (address.name) {
+    for (const std::string& path : workspace::Ledger::workspaces(state->fd()))
+      state::follow_workspace(*state, path, address.name, notify);
+  }
   UndoResult result;
   state::retry_with_reserve(
       state->path(), [&] { result = undo_once(*state, place, address, force, progress, notify); });

@@ -4,6 +4,8 @@
 #include "plan/host/beside.h"
 #include "runtime/image_facts.h"
 #include "state/logs.h"
+#include "state/rebinding.h"
+#include "state/relocation.h"
 #include "supervisor/network.h"
 #include "sys/debug_log.h"
 
@@ -12,6 +14,7 @@ namespace {
 
 void check_belongs(const state::SandboxDirectory& directory, const plan::Place& place) {
   if (directory.workspace() == place.workspace.path) return;
+  if (const auto lost = state::explain_lost_workspace(directory)) fail("{}", *lost);
   fail("the sandbox {} belongs to the workspace {}; run it there, or choose another --name",
        directory.name().text(), directory.workspace());
 }
@@ -89,6 +92,8 @@ plan::Plan Selection::claim(const workspace::Notify& notify,
     if (!std::exchange(is_approved, true)) approve(plan);
 
     if (found != Claim::locked && !create(name, lifetime)) continue;
+    if (found != Claim::locked && !request_.discarded)
+      state::record_workspace(state(), place_.workspace.path, notify);
     if (found == Claim::busy)
       notify("the default sandbox is in use, so this run has a separate one: " + name.text());
     return plan;
@@ -98,18 +103,24 @@ plan::Plan Selection::claim(const workspace::Notify& notify,
 Selection::Claim Selection::claim_existing(const workspace::Notify& notify) {
   if (!state_) state_ = state::StateDirectory::open(place_.state_directory.path);
   if (!state_) return Claim::absent;
+  if (!request_.discarded)
+    state::follow_workspace(*state_, place_.workspace.path, request_.name, notify);
   workspace::Ledger::recover_if_needed(state_->fd(), notify);
   if (is_separate()) state::sweep_abandoned(*state_);
   if (is_separate() && !request_.name) return Claim::absent;
   const policy::SandboxName name = named_or_default();
   directory_ = state::SandboxDirectory::open(*state_, name);
+  if (!directory_ && !request_.name)
+    directory_ = state::open_default_sandbox(*state_, place_.workspace.path);
   if (!directory_) return Claim::absent;
   if (is_separate()) {
     fail("a sandbox named {} exists already; choose another --name, or continue it without --{}",
          name.text(), request_.separate ? "new" : "rm");
   }
+  state::check_bound(*directory_);
   check_belongs(*directory_, place_);
   if (directory_->claim_for_run()) {
+    state::check_bound(*directory_);
     staging_.emplace(state::Staging::claimed(*directory_, notify));
     return Claim::locked;
   }
@@ -135,6 +146,7 @@ bool Selection::create(const policy::SandboxName& name, state::Lifetime lifetime
 void Selection::release(bool has_run) {
   if (staging_ && is_new_ && !has_run) {
     directory().remove();
+    if (!request_.discarded) state::forget_workspace_if_unused(state(), place_.workspace.path);
   } else if (staging_ && state::is_expired(directory())) {
     state::retire(directory());
   }

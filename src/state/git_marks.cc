@@ -178,4 +178,13 @@ void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::Sta
   remove_file(directory.fd(), kMarksFile);
 }
 
+std::optional<std::string> rebased_git_marks(
+    FdRef sandbox, const std::function<std::string(const std::string&)>& moved) {
+  const std::optional<std::string> bytes = try_read_file(sandbox, kMarksFile);
+  if (!bytes) return std::nullopt;
+  auto stored = decode_record<StoredMarks>(*bytes, "the list of marked index entries");
+  for (Marks& marks : stored.indexes) marks.root = moved(marks.root);
+  return encode_record(stored);
+}
+
 }  // namespace cordon::state

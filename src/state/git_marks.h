@@ -2,6 +2,8 @@
 // index entry is marked skip-worktree for the duration of a run.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,5 +27,9 @@ GitMarks set_git_marks(const plan::Plan& plan, const SandboxDirectory& directory
 
 // Undoes set_git_marks, even after a crash.
 void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees);
+
+// The content of kMarksFile with each tree's path replaced by `moved`, if there is such a file.
+std::optional<std::string> rebased_git_marks(
+    FdRef sandbox, const std::function<std::string(const std::string&)>& moved);
 
 }  // namespace cordon::state

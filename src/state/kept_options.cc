@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "plan/host/variable_files.h"
 #include "policy/settings.h"
+#include "state/relocation.h"
 #include "state/state_directory.h"
 
 namespace cordon::state {
@@ -118,10 +119,30 @@ std::optional<plan::PolicySources> read_options(const std::string& path) {
                              .kept_piped = to_assignments(kept.piped)};
 }
 
+std::optional<std::string> rebased_options(FdRef sandbox, const char* name, const std::string& from,
+                                           const std::string& to) {
+  const std::optional<std::string> bytes = try_read_file(sandbox, name);
+  if (!bytes) return std::nullopt;
+  auto kept = decode_record<KeptOptions>(*bytes, "the sandbox's options");
+  const auto moved = [&](const std::string& path) { return rebase_path(path, from, to); };
+  std::ranges::transform(kept.files, kept.files.begin(), moved);
+  for (std::vector<KeptOption>* options : {&kept.flags, &kept.piped}) {
+    for (KeptOption& each : *options) {
+      each.value =
+          each.option == "hide"
+              ? rebase_path(each.value, escape_glob(from), escape_glob(to))
+              : policy::with_anchored_path(policy::assignment_of(each.option, each.value), moved);
+    }
+  }
+  return encode_record(kept);
+}
+
 plan::LayeredPolicy load_policy_of(const std::optional<policy::SandboxName>& name,
-                                   plan::PolicySources& sources) {
+                                   plan::PolicySources& sources, const workspace::Notify& notify) {
   plan::LayeredPolicy layered = plan::load_policy(sources);
   const plan::Place& place = layered.place;
+  if (const auto state = StateDirectory::open(place.state_directory.path))
+    follow_workspace(*state, place.workspace.path, name, notify);
   const policy::SandboxName chosen =
       name ? *name : policy::SandboxName::default_for(place.workspace.path);
   std::optional<plan::PolicySources> moved =

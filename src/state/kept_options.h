@@ -6,6 +6,7 @@
 #include "policy/sandbox_name.h"
 #include "policy/stored_assignment.h"
 #include "sys/fd.h"
+#include "workspace/ledger.h"
 
 namespace cordon::state {
 
@@ -21,10 +22,13 @@ std::string encode_options(const plan::PolicySources& sources, const plan::Layer
 void keep_options(FdRef sandbox, const std::string& encoded_options);
 // `path` leads to a kLastOptionsFile or a kMoveFile. Returns nullopt if the file does not exist.
 std::optional<plan::PolicySources> read_options(const std::string& path);
+// The content of the options file `name`, with the paths within `from` moved to `to`.
+std::optional<std::string> rebased_options(FdRef sandbox, const char* name, const std::string& from,
+                                           const std::string& to);
 
 // Loads the policy from `sources`. If the sandbox was moved, first adds the options of the move to
 // `sources`, at a lower priority.
 plan::LayeredPolicy load_policy_of(const std::optional<policy::SandboxName>& name,
-                                   plan::PolicySources& sources);
+                                   plan::PolicySources& sources, const workspace::Notify& notify);
 
 }  // namespace cordon::state

@@ -9,8 +9,6 @@
 namespace cordon::state {
 namespace {
 
-constexpr const char* kLastViewFile = "view";
-
 // Format 1 has no such record, but the start entry of its log has the same facts. The log shortens
 // a long list, and holds only UTF-8.
 std::optional<LastView> migrate_last_view(const SandboxDirectory& directory) {

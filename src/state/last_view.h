@@ -10,6 +10,8 @@
 
 namespace cordon::state {
 
+inline constexpr const char* kLastViewFile = "view";  // in the sandbox's directory
+
 struct LastView {
   static constexpr uint8_t kVersion = 1;
   std::string backend;  // empty for a remote one, as its files are on this machine too

@@ -15,6 +15,7 @@
 namespace cordon::state {
 namespace {
 
+// Written durably: without it, files of subordinate ids could not be removed after a power cut.
 struct MappingRecord {
   static constexpr uint8_t kVersion = 1;
   SubordinateIds ids;
@@ -47,17 +48,6 @@ std::optional<MappingRecord> read_mapping_record(FdRef sandbox) {
   const std::optional<std::string> bytes = try_read_file(sandbox, kSubordinateIdsFile);
   if (!bytes) return std::nullopt;
   return decode_record<MappingRecord>(*bytes, "the record of subordinate ids");
-}
-
-// Writes durably: without the record, files of subordinate ids could not be removed after a power
-// cut.
-void save(FdRef directory, const std::string& name, std::string_view bytes) {
-  const std::string draft = name + ".new";
-  remove_file(directory, draft);
-  create_file(directory, draft, bytes, 0600);
-  check(fsync(open_file(directory, draft, O_RDONLY).get()), "flush {}", name);
-  check(renameat(directory.get(), draft.c_str(), directory.get(), name.c_str()), "write {}", name);
-  check(fsync(directory.get()), "flush {}", name);
 }
 
 void run_with_subordinate_ids(const MappingRecord& mapping, const std::function<void()>& body) {
@@ -117,7 +107,7 @@ void list_owners(FdRef sandbox, const MappingRecord& mapping) {
                          [&](FdRef, const std::string&, const Ownership& entry) {
                            if (!entry.path.empty()) list.push_back(entry);
                          });
-  save(layer, workspace::kOwnersFile, encode_record(StoredOwners{std::move(list)}));
+  replace_file_durably(layer, workspace::kOwnersFile, encode_record(StoredOwners{std::move(list)}));
 }
 
 // Skips missing files, which a run without subordinate ids may have removed since.
@@ -141,12 +131,12 @@ void restore_subordinate_owners(FdRef sandbox, const plan::Plan& plan) {
       try_read_file(sandbox, join(mapping.layer, workspace::kOwnersFile));
   run_with_subordinate_ids(mapping, [&] {
     if (list) {
-      save(sandbox, kSubordinateIdsFile, encode_record(mapping));
+      replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
       restore_owners(sandbox, mapping,
                      decode_record<StoredOwners>(*list, "the list of owners").files);
     }
     mapping.has_unlisted_owners = true;
-    save(sandbox, kSubordinateIdsFile, encode_record(mapping));
+    replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(mapping));
   });
 }
 
@@ -157,7 +147,7 @@ void reclaim_subordinate_files(FdRef sandbox) {
     run_with_subordinate_ids(*mapping, [&] {
       if (std::exchange(mapping->has_unlisted_owners, false)) {
         list_owners(sandbox, *mapping);
-        save(sandbox, kSubordinateIdsFile, encode_record(*mapping));
+        replace_file_durably(sandbox, kSubordinateIdsFile, encode_record(*mapping));
       }
       const auto take = [&](FdRef directory, const std::string& name, const Ownership& /*entry*/) {
         set_owner(directory, name, mapping->workload);

@@ -2,7 +2,10 @@
 
 #include <unistd.h>
 
+#include <array>
+
 #include "base/hash.h"
+#include "base/wall_clock.h"
 #include "plan/host/variable_files.h"
 #include "plan/pins.h"
 
@@ -50,6 +53,28 @@ void remember_paths(const StateDirectory& state, const plan::Plan& plan,
     }
   }
   remember(state, plan::kPolicyFilesDirectory, paths);
+}
+
+void remember_moved_paths(const StateDirectory& state, const std::string& from,
+                          const std::string& to) {
+  for (const char* name : {plan::kWritableDirectory, plan::kPolicyFilesDirectory}) {
+    const Fd list = try_open(state.fd(), name, kOpenDirectory);
+    if (!list) continue;
+    for (const DirectoryEntry& entry : list_directory(list)) {
+      const std::optional<std::string> old = try_read_link(list, entry.name);
+      const std::optional<Stat> status = try_stat(list, entry.name);
+      if (!old || !status || !is_within(*old, from)) continue;
+      const std::string path = rebase_path(*old, from, to);
+      const std::string link = sha256_hex(path);
+      if (symlinkat(path.c_str(), list.get(), link.c_str()) < 0 && errno != EEXIST)
+        fail_errno("record {} in the state directory", path);
+      // The link's time says since when workloads could write there, so the earlier one counts.
+      const std::array times = {status->st_mtim, status->st_mtim};
+      if (nanoseconds(try_stat(list, link).value_or(Stat{}).st_mtim) > nanoseconds(times[1]))
+        check(utimensat(list.get(), link.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "record {}",
+              path);
+    }
+  }
 }
 
 }  // namespace cordon::state

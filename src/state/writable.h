@@ -13,4 +13,8 @@ namespace cordon::state {
 void remember_paths(const StateDirectory& state, const plan::Plan& plan,
                     const policy::Policy& policy, const plan::Place& place);
 
+// Records the paths within `from` again, as they are now that it has been renamed to `to`.
+void remember_moved_paths(const StateDirectory& state, const std::string& from,
+                          const std::string& to);
+
 }  // namespace cordon::state

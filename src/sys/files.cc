@@ -162,6 +162,15 @@ void replace_file(FdRef directory, const std::string& name, std::string_view con
   }
 }
 
+void replace_file_durably(FdRef directory, const std::string& name, std::string_view content) {
+  const std::string draft = name + ".new";
+  remove_file(directory, draft);
+  create_file(directory, draft, content, 0600);
+  check(fsync(open_file(directory, draft, O_RDONLY).get()), "flush {}", name);
+  check(renameat(directory.get(), draft.c_str(), directory.get(), name.c_str()), "write {}", name);
+  check(fsync(directory.get()), "flush {}", name);
+}
+
 void remove_file(FdRef directory, const std::string& name) {
   if (unlinkat(directory.get(), name.c_str(), 0) < 0 && errno != ENOENT)
     fail_errno("remove {}", name);

@@ -56,6 +56,8 @@ void write_setting(FdRef directory, const std::string& path, std::string_view va
 void create_file(FdRef directory, const std::string& name, std::string_view content, mode_t mode);
 // Replaces the file atomically: readers see either the old content or the new.
 void replace_file(FdRef directory, const std::string& name, std::string_view content);
+// The same, and waits until the new content is on the disk. `directory` must not be O_PATH.
+void replace_file_durably(FdRef directory, const std::string& name, std::string_view content);
 // Succeeds if the file is not there.
 void remove_file(FdRef directory, const std::string& name);
 

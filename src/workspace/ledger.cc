@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/tree.h"
+#include "workspace/records.h"
 
 namespace cordon::workspace {
 namespace {
@@ -38,6 +39,29 @@ bool recover_now(FdRef directory) {
   }
 }
 
+// A journal is named after its transaction's phase. Skips those that cannot be read.
+void each_journal(FdRef state,
+                  const std::function<void(FdRef directory, const char* name, Journal&)>& visit) {
+  for (const char* list : {kPending, kFinished}) {
+    const Fd all = try_open(state, list, kOpenDirectory);
+    for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
+      const Fd directory = try_open(all, entry.name, kOpenDirectory);
+      for (const char* name : {"done", "committed", "committing", "aborting", "preparing"}) {
+        const std::optional<std::string> bytes = try_read_file(directory, name);
+        if (!bytes) continue;
+        Journal journal;
+        try {
+          journal = decode_journal(*bytes);
+        } catch (const Error&) {
+          break;
+        }
+        if (!journal.roots.empty()) visit(directory, name, journal);
+        break;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Ledger::Ledger(FdRef state, const Notify& notify) : Ledger(state, notify, true) {}
@@ -55,6 +79,26 @@ void Ledger::recover_if_needed(FdRef state, const Notify& notify) {
 }
 
 bool Ledger::exists(FdRef state) { return stat_entry(state, kFinished).has_value(); }
+
+std::set<std::string> Ledger::workspaces(FdRef state) {
+  std::set<std::string> paths;
+  each_journal(state,
+               [&](FdRef, const char*, Journal& journal) { paths.insert(journal.roots.front()); });
+  return paths;
+}
+
+void Ledger::edit_journals(FdRef state, const Notify& notify,
+                           const std::function<void(Journal& journal)>& edit) {
+  const Fd pending = try_open(state, kPending, kOpenDirectory);
+  if (!pending) return;
+  lock_directory(pending, true, notify);
+  each_journal(state, [&](FdRef directory, const char* name, Journal& journal) {
+    const std::string before = encode_journal(journal);
+    edit(journal);
+    if (const std::string after = encode_journal(journal); after != before)
+      replace_file_durably(directory, name, after);
+  });
+}
 
 void Ledger::recover() {
   for (const DirectoryEntry& entry : list_directory(pending_)) {

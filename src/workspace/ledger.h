@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,12 @@ class Ledger {
   // Whether the ledger's directories exist. If not, the constructor needs disk space to create
   // them.
   static bool exists(FdRef state);
+
+  // The workspaces of all transactions, finished or not. Takes no lock.
+  static std::set<std::string> workspaces(FdRef state);
+  // Lets `edit` change each journal, without first recovering the unfinished ones.
+  static void edit_journals(FdRef state, const Notify& notify,
+                            const std::function<void(Journal& journal)>& edit);
 
   // Runs a transaction, and sets the id and time of `journal`. `work` receives the transaction's
   // directory.

@@ -111,6 +111,24 @@ int move_command(const Arguments& arguments) {
   return 0;
 }
 
+int rebind_command(const Arguments& arguments) {
+  std::optional<std::string> workspace;
+  Parser parser(
+      "rebind NAME [OPTIONS]",
+      "Gives a sandbox to this workspace. Sandboxes follow a renamed project by themselves;\n"
+      "this is for a move that Cordon cannot prove, such as one to another file system.",
+      "rebind app-1f2e3d4c");
+  parser.option("workspace", "DIR", "give it to this workspace instead",
+                [&](const std::string& path) { workspace = path; });
+  const Arguments names = parser.parse(arguments, 1).before;
+  if (names.empty()) fail("name the sandbox to rebind; `cordon ls` lists them");
+  const std::string name =
+      ops::rebind_sandbox(policy::SandboxName(names.front()), workspace, print_notice);
+  print_notice(fmt::format(
+      "the sandbox now belongs to this workspace; `cordon diff {}` shows its changes", name));
+  return 0;
+}
+
 int rm_command(const Arguments& arguments) {
   bool force = false;
   Parser parser(
