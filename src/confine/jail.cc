@@ -89,10 +89,14 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
   silence_standard_fds();
 }
 
-[[noreturn]] void run_guest(bool with_listener, bool with_subreaper) {
+[[noreturn]] void run_guest(const plan::JailPlan& jail, bool with_listener) {
   std::array<const char*, 4> arguments = {"cordon-guest"};
-  if (with_listener) arguments[1] = protocol::kGuestListenerArgument;
-  if (with_subreaper) arguments.at(with_listener ? 2 : 1) = protocol::kGuestSubreaperArgument;
+  if (with_listener) {
+    arguments[1] = jail.pauses_for_renames ? protocol::kGuestListenerArgument
+                                           : protocol::kGuestUnpausedListenerArgument;
+  }
+  if (!jail.has_own_namespaces)
+    arguments.at(with_listener ? 2 : 1) = protocol::kGuestSubreaperArgument;
   const std::array<char*, 1> no_variables = {nullptr};
   // The guest runs from a read-only mount, so /proc/self/exe cannot be used to write the host's
   // copy.
@@ -172,7 +176,7 @@ class Jail {
     check(chdir("/"), "enter the new root");
     rules_.enforce();
     arrange_descriptors(channel, listener_);
-    run_guest(static_cast<bool>(listener_), shares_host_);
+    run_guest(plan_.jail, static_cast<bool>(listener_));
   }
 
   // Some hosts allow the namespaces themselves, and refuse their first use.

@@ -21,6 +21,7 @@
 #include "sys/proc.h"
 #include "sys/seccomp.h"
 #include "sys/subprocess.h"
+#include "sys/tracee.h"
 
 namespace cordon::guest {
 namespace {
@@ -124,8 +125,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
     error = ESTALE;
   } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
-  } else if (const int refusal = prepare_rename(*call); refusal != 0) {
-    error = refusal;
+  } else {
+    return answer_rename(listener.fd, *call, options_.pauses_for_renames);
   }
   answer_notification(listener.fd, *call, error);
 }
@@ -369,6 +370,7 @@ void Guest::reap() {
   pid_t pid = 0;
   while ((pid = retry([&] { return waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL); })) > 0) {
     if (WIFSTOPPED(status)) {
+      if (release_tracee(pid)) continue;  // it stopped only after its Pause had ended
       // A stopped session leader would never exit, and the command's status would never reach the
       // guest.
       const auto leads = [&](const auto& entry) { return entry.second.launched.leader == pid; };

@@ -63,8 +63,9 @@ void serve(std::string_view how, bool needs_subreaper) {
   RelayConnection relay =
       how == protocol::kGuestRelayArgument ? connect_to_relay() : RelayConnection();
   Fd channel = relay.control ? std::move(relay.channel) : open_channel(how);
-  Fd listener(how == protocol::kGuestListenerArgument ? protocol::kGuestListenerFd : -1);
-  GuestOptions options;
+  GuestOptions options{.pauses_for_renames = how != protocol::kGuestUnpausedListenerArgument};
+  const bool has_listener = how == protocol::kGuestListenerArgument || !options.pauses_for_renames;
+  Fd listener(has_listener ? protocol::kGuestListenerFd : -1);
   if (how == protocol::kGuestSetupArgument || how == protocol::kGuestInputArgument ||
       how == protocol::kGuestConnectArgument || relay.control) {
     try {

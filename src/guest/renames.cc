@@ -10,6 +10,8 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "guest/directory_users.h"
+#include "guest/pause.h"
 #include "sys/files.h"
 #include "sys/tree.h"
 
@@ -131,48 +133,92 @@ int errno_for_target(const Entry& target, uint64_t flags) {
              : ENOTEMPTY;
 }
 
-int make_movable(const SeccompNotification& call, const Argument& source, const Argument& target,
-                 uint64_t flags) {
-  const Entry entry = locate(call, source);
-  const std::optional<Stat> status = try_stat(entry.directory, entry.name);
-  if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return 0;
-  struct statfs filesystem {};
-  check(fstatfs(entry.directory.get(), &filesystem), "examine a directory");
-  if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) return 0;
-  const Entry destination = locate(call, target);
+// Whether `entry` is a directory that the kernel refuses to move to `destination` only because it
+// is in a lower layer.
+bool needs_rebuild(const Entry& entry, const Entry& destination) {
   const bool stays = destination.name == entry.name &&
                      stat_of(destination.directory).st_ino == stat_of(entry.directory).st_ino;
-  if (stays || mount_of(destination.directory) != mount_of(entry.directory) ||
-      !rename_gives_exdev(entry))
-    return 0;
-  const int refusal = errno_for_target(destination, flags);
-  if (refusal == 0) rebuild(entry.directory, entry.name, 0);
-  return refusal;
+  return !stays && mount_of(destination.directory) == mount_of(entry.directory) &&
+         rename_gives_exdev(entry);
 }
+
+bool is_overlay_directory(const Entry& entry) {
+  const std::optional<Stat> status = try_stat(entry.directory, entry.name);
+  if (!status || !S_ISDIR(status->st_mode) || entry.name == "." || entry.name == "..") return false;
+  struct statfs filesystem {};
+  check(fstatfs(entry.directory.get(), &filesystem), "examine a directory");
+  return filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+class HeldRename {
+ public:
+  HeldRename(const SeccompNotification& call, bool pauses) : call_(call), pauses_(pauses) {}
+
+  // Returns the errno with which the rename must fail, if it is known.
+  std::optional<int> prepare() {
+    const auto& values = call_.arguments;
+    bool is_rename = call_.number == SYS_renameat || call_.number == SYS_renameat2;
+    Argument source{static_cast<int>(values[0]), values[1]};
+    Argument target{static_cast<int>(values[2]), values[3]};
+#ifdef SYS_rename
+    if (call_.number == SYS_rename) {
+      is_rename = true;
+      source = {AT_FDCWD, values[0]};
+      target = {AT_FDCWD, values[1]};
+    }
+#endif
+    if (!is_rename) return std::nullopt;
+    const uint64_t flags = call_.number == SYS_renameat2 ? values[4] : 0;
+    try {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): an exchange moves both
+      if ((flags & RENAME_EXCHANGE) != 0) make_movable(target, source, flags);
+      return make_movable(source, target, flags);
+    } catch (const std::exception&) {
+      return std::nullopt;
+    }
+  }
+
+  // The caller cannot be moved while it waits for the answer, so it is stopped again after its
+  // call.
+  void answer(FdRef listener, std::optional<int> error) {
+    if (!pause_) return answer_notification(listener, call_, error);
+    users_.open_replacements();
+    users_.move_to_replacements(*pause_);
+    if (!users_.is_stranded(call_.pid)) return answer_notification(listener, call_, error);
+    pause_->interrupt_caller();
+    answer_notification(listener, call_, error);
+    pause_->await_stops();
+    users_.move_to_replacements(*pause_);
+  }
+
+ private:
+  std::optional<int> make_movable(const Argument& source, const Argument& target, uint64_t flags) {
+    const Entry entry = locate(call_, source);
+    if (!is_overlay_directory(entry)) return std::nullopt;
+    const Entry destination = locate(call_, target);
+    if (!needs_rebuild(entry, destination)) return std::nullopt;
+    if (const int refusal = errno_for_target(destination, flags); refusal != 0) return refusal;
+    if (pauses_) {
+      if (!pause_) pause_.emplace(call_.pid);
+      const std::string parent =
+          read_link(kCurrentDirectory, fmt::format("/proc/self/fd/{}", entry.directory.get()));
+      users_.find(*pause_, join(parent, entry.name));
+    }
+    rebuild(entry.directory, entry.name, 0);
+    return std::nullopt;
+  }
+
+  const SeccompNotification& call_;
+  bool pauses_;
+  std::optional<Pause> pause_;
+  DirectoryUsers users_;
+};
 
 }  // namespace
 
-int prepare_rename(const SeccompNotification& call) noexcept {
-  const auto& values = call.arguments;
-  bool is_rename = call.number == SYS_renameat || call.number == SYS_renameat2;
-  Argument source{static_cast<int>(values[0]), values[1]};
-  Argument target{static_cast<int>(values[2]), values[3]};
-#ifdef SYS_rename
-  if (call.number == SYS_rename) {
-    is_rename = true;
-    source = {AT_FDCWD, values[0]};
-    target = {AT_FDCWD, values[1]};
-  }
-#endif
-  if (!is_rename) return 0;
-  const uint64_t flags = call.number == SYS_renameat2 ? values[4] : 0;
-  try {
-    // NOLINTNEXTLINE(readability-suspicious-call-argument): an exchange moves both
-    if ((flags & RENAME_EXCHANGE) != 0) make_movable(call, target, source, flags);
-    return make_movable(call, source, target, flags);
-  } catch (const std::exception&) {
-    return 0;
-  }
+void answer_rename(FdRef listener, const SeccompNotification& call, bool pauses) {
+  HeldRename held(call, pauses);
+  held.answer(listener, held.prepare());
 }
 
 }  // namespace cordon::guest

@@ -168,6 +168,8 @@ struct JailPlan {
   bool has_own_namespaces = true;
   // A guest that cannot see the host's mounts tells a mask by its mtime.
   bool marks_masks = false;
+  // Whether the guest pauses the other processes while it rebuilds a directory for a rename.
+  bool pauses_for_renames = true;
 };
 
 // How a container engine is driven.

@@ -22,6 +22,8 @@ inline constexpr uint32_t kChannelVersion = 2;
 inline constexpr int kGuestChannelFd = 3;
 inline constexpr int kGuestListenerFd = 4;
 inline constexpr const char* kGuestListenerArgument = "--listen";
+// The same, for a guest that must not pause its command.
+inline constexpr const char* kGuestUnpausedListenerArgument = "--listen-unpaused";
 
 // With one of these arguments, the guest first reads a GuestSetup and confines itself. It reads
 // from kGuestChannelFd, from stdin, or from a socket that it connects to, respectively.

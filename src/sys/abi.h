@@ -23,6 +23,9 @@ struct LandlockRuleset {
 inline constexpr unsigned long kSeccompSetFlags = 0x40082104;
 inline constexpr unsigned long kSeccompSyncWakeUp = 1;
 
+// Linux 7.4: restart a call that a signal interrupts before the listener has received it.
+inline constexpr unsigned long kSeccompRestartBeforeReceive = 1UL << 6;
+
 inline constexpr long kFchmodat2 = 452;  // Linux 6.6
 
 }  // namespace abi

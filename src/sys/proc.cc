@@ -70,6 +70,12 @@ std::string parent_process(FdRef proc, const std::string& pid) {
   return stat_field(proc, join(pid, "stat"), kParentField);
 }
 
+char thread_state(pid_t thread) {
+  const std::string state =
+      stat_field(kCurrentDirectory, fmt::format("/proc/{0}/task/{0}/stat", thread), 0);
+  return state.empty() || state == "X" ? kExitedState : state.front();
+}
+
 uint64_t start_time_of(FdRef proc, const std::string& pid) {
   return parse_number<uint64_t>(stat_field(proc, join(pid, "stat"), kStartTimeField)).value_or(0);
 }

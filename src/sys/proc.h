@@ -19,6 +19,10 @@ std::vector<std::string> processes_in(FdRef proc, pid_t ancestor = 0);
 // The fields of /proc/PID/stat from the state on. The comm field before them may contain anything.
 std::vector<std::string_view> stat_fields(const std::string& text);
 
+// A thread's state letter in the caller's /proc; kExitedState also if the thread is gone.
+inline constexpr char kExitedState = 'Z';
+char thread_state(pid_t thread);
+
 // The parent's PID; empty if the process has exited.
 std::string parent_process(FdRef proc, const std::string& pid);
 // The process's start time in clock ticks since boot; 0 if it has exited.

@@ -30,10 +30,16 @@ long load(FilterProgram program, unsigned long flags) {
 void load_filter(FilterProgram program) { check(load(program, 0), "load the system call filter"); }
 
 Fd load_filter_with_listener(FilterProgram program) {
-  // From Linux 5.19, a signal need not interrupt a call that the listener is working on.
-  long listener =
-      load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-  if (listener < 0 && errno == EINVAL) listener = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+  // Each flag keeps signals from failing an intercepted call with EINTR: one after the listener has
+  // received the call (Linux 5.19), and the other before. The kernel rejects an unknown flag before
+  // it reads the program, so a failed try costs only an empty system call.
+  constexpr unsigned long kKillable = SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+  long listener = -1;
+  for (const unsigned long flags :
+       {kKillable | abi::kSeccompRestartBeforeReceive, kKillable, 0UL}) {
+    listener = load(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | flags);
+    if (listener >= 0 || errno != EINVAL) break;
+  }
   Fd fd(check(listener, "load the system call filter with a listener"));
   ioctl(fd.get(), abi::kSeccompSetFlags, abi::kSeccompSyncWakeUp);  // only a speed-up
   return fd;

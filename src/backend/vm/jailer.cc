@@ -122,6 +122,9 @@ plan::Plan plan_jail(const plan::Plan& plan, const MachineConfig& config,
 void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   jail_plan.filter = {.intercept_renames = plan.filter.intercept_renames,
                       .forbid_set_id = plan.filter.forbid_set_id};
+  // QEMU's 9p server holds back all other calls on paths during a rename, and its working
+  // directories are only paths. A paused machine would also miss its heartbeats.
+  jail_plan.jail.pauses_for_renames = false;
   jail_plan.image = plan.image;
   for (const plan::StagedTreePlan& tree : plan.trees)
     jail_plan.trees.emplace_back(tree).path = in_view(tree.path);
