@@ -66,7 +66,8 @@ Capture::Capture(bool intercepts_connects, Report report)
       report_(std::move(report)),
       dns_(try_bind(protocol::kDnsStub, SOCK_DGRAM)) {}
 
-void Capture::open(policy::NetworkAccess access, Fd gateway) {
+void Capture::open(policy::NetworkAccess access, Fd gateway, bool is_redirected) {
+  is_redirected_ = is_redirected;
   const bool was_off = std::exchange(access_, std::move(access)).mode == policy::NetworkMode::none;
   const auto listen = [](const Endpoint& endpoint) {
     Fd socket = try_listen(endpoint);
@@ -85,6 +86,11 @@ void Capture::open(policy::NetworkAccess access, Fd gateway) {
   }
   if (!gateway_ || access_.mode == policy::NetworkMode::none) return;
   if (was_off) listeners_.push_front({listen(protocol::kProxy), {protocol::Tunnel::Kind::proxy}});
+  if (was_off && is_redirected_) {
+    if (Fd socket = listen({kLoopback6, protocol::kProxy.port}))
+      listeners_.push_back({std::move(socket), {protocol::Tunnel::Kind::proxy}});
+  }
+  if (is_redirected_) return listen_for_loopback_rules();
   listened_on_.clear();
   if (!intercepts_connects_) listen_on_synthetic_addresses();
 }
@@ -135,8 +141,13 @@ std::optional<Address> Capture::look_up(const std::string& name, bool is_for_add
     return std::nullopt;
   }
   const Address address = synthetic_addresses_.address_for(name);
-  if (!intercepts_connects_) listen_on_synthetic_addresses();
+  if (!intercepts_connects_ && !is_redirected_) listen_on_synthetic_addresses();
   return address;
+}
+
+policy::Host Capture::host_at(Address address) const {
+  const std::optional<std::string> name = synthetic_addresses_.name_at(address);
+  return name ? policy::Host{*name} : policy::Host{"", address};
 }
 
 std::optional<int> Capture::handle_connect(const SeccompNotification& call) noexcept {
@@ -155,13 +166,11 @@ std::optional<int> Capture::handle_connect(const SeccompNotification& call) noex
 std::optional<int> Capture::redirect(const SeccompNotification& call) {
   const std::optional<Endpoint> target = connect_target(call);
   if (!target || target->port == 0) return std::nullopt;
-  const std::optional<std::string> name = synthetic_addresses_.name_at(target->address);
-  const policy::Destination to{name ? policy::Host{*name} : policy::Host{"", target->address},
-                               target->port};
+  const policy::Destination to{host_at(target->address), target->port};
   const policy::Verdict denial = access_.check_connection(to);
   // A rule may name the host's loopback, but the workload's own server on that port takes
   // precedence.
-  if (!name && is_inside(target->address) && (denial || has_own_server(*target)))
+  if (!to.host.is_name() && is_inside(target->address) && (denial || has_own_server(*target)))
     return std::nullopt;
   const Fd socket = connect_caller_socket(call);
   if (!socket) return std::nullopt;
@@ -200,15 +209,38 @@ void Capture::listen_on_synthetic_addresses() {
   }
 }
 
+// The redirect leaves the loopback alone, but a rule may name the host's. Listening fails where the
+// workload already has a server, which then takes precedence.
+void Capture::listen_for_loopback_rules() {
+  for (const Address address : {kLoopback4, kLoopback6}) {
+    const policy::Host host{"", address};
+    for (const uint16_t port : likely_ports(access_, host)) {
+      if (listeners_.size() >= kMaxListeners) return;
+      if (Fd socket = try_listen({address, port})) {
+        listeners_.push_back(
+            {std::move(socket), {protocol::Tunnel::Kind::direct, host.text(), port}});
+      }
+    }
+  }
+}
+
+protocol::Tunnel Capture::tunnel_to_proxy_port(FdRef connection, const Endpoint& client) {
+  if (auto diverted = diverted_.extract(client)) return std::move(diverted.mapped());
+  const std::optional<Endpoint> target =
+      intercepts_connects_ ? std::nullopt : original_destination(connection);
+  if (!target || target == local_endpoint(connection)) return {protocol::Tunnel::Kind::proxy};
+  return {protocol::Tunnel::Kind::direct, host_at(target->address).text(), target->port};
+}
+
 void Capture::accept_from(const Listener& listener) {
   while (gateway_ && outbox_.empty()) {
     Endpoint client;
     Fd connection = try_accept(listener.socket, &client);
     if (!connection) return;
-    const auto diverted = listener.tunnel.kind == protocol::Tunnel::Kind::proxy
-                              ? diverted_.extract(client)
-                              : decltype(diverted_)::node_type();
-    outbox_.emplace_back(diverted ? diverted.mapped() : listener.tunnel, std::move(connection));
+    protocol::Tunnel tunnel = listener.tunnel.kind == protocol::Tunnel::Kind::proxy
+                                  ? tunnel_to_proxy_port(connection, client)
+                                  : listener.tunnel;
+    outbox_.emplace_back(std::move(tunnel), std::move(connection));
     hand_over();
   }
 }

@@ -104,7 +104,9 @@ Fd confine_self(const protocol::GuestSetup& setup) {
   choice.trace |= setup.shares_host;
   if (!setup.is_in_vm || choice.trace)
     return confine::load_filters(choice, setup.inside.uid == 0, setup.shares_host);
-  Fd listener = load_filter_with_listener(confine::vm_program());
+  Fd listener = load_filter_with_listener(choice.intercept_connects
+                                              ? confine::vm_program()
+                                              : confine::command_program({.open_files = true}));
   choice.intercept_connects = false;
   confine::load_filters(choice, setup.inside.uid == 0, false);
   return listener;

@@ -156,7 +156,7 @@ void Guest::handle(const message::OpenNetwork& request) {
                        [this](const message::Blocked& blocked) { channel_.send(blocked); });
     }
     capture_->open(decoded<policy::NetworkAccess>(request.access, "the network's rules"),
-                   std::move(gateway));
+                   std::move(gateway), request.is_redirected);
   } catch (const Error& error) {
     network_failure_ = error.what();
   }

@@ -129,14 +129,13 @@ void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
                                       (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
-  // With the network off, intercepting connect() only serves to explain a denial. The kernel allows
-  // one seccomp listener, so it is then left to a nested sandbox.
+  // A signal can fail an intercepted call with EINTR, so connect() is left alone with the network
+  // off. The filter of --trace intercepts it in any case.
   const bool is_online = plan.network.access.mode != policy::NetworkMode::none;
   const bool has_listener = plan.backend.traits.is_vm ||
                             (!facts.listener_is_taken && !plan.backend.traits.emulates_kernel);
   plan.filter.intercept_connects =
-      has_listener && !plan.backend.traits.shares_host &&
-      (is_online || !policy.allow_nesting || policy.trace || plan.backend.traits.is_vm);
+      has_listener && !plan.backend.traits.shares_host && (is_online || policy.trace);
   if (!has_listener && is_online) {
     plan.caveats.emplace_back(
         "there is no seccomp listener to spare, so only clients that use the proxy variables reach "

@@ -208,9 +208,11 @@ struct OpenNetwork {
   std::string access;  // an encoded NetworkAccess
   bool has_gateway = false;
   bool intercepts_connects = false;
-  bool is_bridged = false;  // no socket is attached; its packets go over the channel
+  bool is_bridged = false;     // no socket is attached; its packets go over the channel
+  bool is_redirected = false;  // the kernel redirects outgoing TCP to the proxy's port
   static auto fields(auto& self) {
-    return std::tie(self.access, self.has_gateway, self.intercepts_connects, self.is_bridged);
+    return std::tie(self.access, self.has_gateway, self.intercepts_connects, self.is_bridged,
+                    self.is_redirected);
   }
 };
 

@@ -6,6 +6,8 @@
 #include "plan/host/facts.h"
 #include "plan/layers/ceiling.h"
 #include "policy/settings.h"
+#include "protocol/tunnels.h"
+#include "supervisor/redirect.h"
 #include "supervisor/secrets.h"
 #include "sys/debug_log.h"
 #include "sys/packets.h"
@@ -119,9 +121,10 @@ void Network::send_rules_to_guest(bool opens_gateway) {
   if (opens_gateway && streams_ != nullptr)
     bridge_.emplace(*guest_, *streams_, std::move(std::exchange(passed, {}).front()),
                     protocol::Bridge::Side::host);
-  guest_->send(message::OpenNetwork{encoded(setup_.access), opens_gateway,
-                                    plan_->filter.intercept_connects, streams_ != nullptr},
-               std::move(passed));
+  guest_->send(
+      message::OpenNetwork{encoded(setup_.access), opens_gateway, plan_->filter.intercept_connects,
+                           streams_ != nullptr, is_redirected_},
+      std::move(passed));
 }
 
 void Network::watch(Poller& poller) {
@@ -301,13 +304,34 @@ void Network::check_command(const std::string& line, protocol::CommandId asker,
   callbacks_.on_request(approvals_->add_command(line, rule, asker, reply));
 }
 
+void Network::start_redirecting(std::vector<std::string>& remarks) {
+  // A guest that passes no descriptors runs on another kernel.
+  if (streams_ == nullptr) {
+    try {
+      redirect_connections();
+      is_redirected_ = true;
+      return;
+    } catch (const Error& error) {
+      debug("connections are not redirected: {}", error.what());
+    }
+  }
+  remarks.push_back(fmt::format(
+      "the sandbox started with the network off, so literal addresses and wide port ranges need "
+      "the proxy at {}; to avoid that, start it with a rule or --network allowlist",
+      protocol::kProxy.text()));
+}
+
 std::vector<std::string> Network::add_rule(const policy::Assignment& rule) {
   LiveRules::Change change = rules_.with(rule, *plan_);
   const bool opens_gateway = gateway_program_.empty();
   if (incidents_.gateway_failure)
     fail("the gateway died ({}), so the network stays closed", *incidents_.gateway_failure);
   if (opens_gateway) find_programs();
+  const bool was_off = setup_.access.mode == policy::NetworkMode::none;
   enforce(std::move(change.rules), narrowing_);
+  if (was_off && setup_.access.mode != policy::NetworkMode::none &&
+      !plan_->filter.intercept_connects)
+    start_redirecting(change.remarks);
   rules_.adopt(rule, std::move(change.policy));
   log_->rule(rule);
   send_rules_to_guest(opens_gateway);

@@ -86,6 +86,8 @@ class Network {
   void note_cut(const protocol::Incident& incident);
   void handle_question(const protocol::GatewayEvent& question);
   void answer(const protocol::GatewayAnswer& answer);
+  // If that is not possible, adds a notice for the user to `remarks`.
+  void start_redirecting(std::vector<std::string>& remarks);
   std::vector<std::string> add_rule(const policy::Assignment& rule);
   void enforce(protocol::GatewayRules rules, const control_request::Narrow& narrowing);
 
@@ -114,6 +116,7 @@ class Network {
   std::optional<Helper> resolver_;
   std::optional<Helper> gateway_;
   Incidents incidents_;
+  bool is_redirected_ = false;
   bool is_closing_ = false;
   Clock::time_point uploading_until_;
   unsigned upload_reports_ = 0;

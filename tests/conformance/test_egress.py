@@ -26,4 +26,15 @@ borrow(
     {"emulated pod": "any_protocol from_now_on"},
     never="shares-host",
 )
+borrow(
+    globals(),
+    "test_network_off",
+    {
+        # Only the namespace backend's network can be redirected after the start.
+        "engine emulated machine remote": """can_be_added_beside gets_an_added_address
+            loopback_can_be_added opens_nothing_else""",
+        "emulated pod": "explained_on_request",
+    },
+    never="shares-host",
+)
 borrow(globals(), "test_uploads", never="shares-host")

@@ -151,7 +151,7 @@ def test_a_run_that_cannot_be_recorded_ends(box, mount):
     script = f"""{PYTHON} -c "import socket
 for port in range(1, 3000): socket.socket().connect_ex(('203.0.113.10', port))"
 sleep 20; echo unrecorded"""
-    with box.live(":", script, status=125) as run:
+    with box.live(":", script, "--network", "allowlist", status=125) as run:
         box.host(f"dd if=/dev/zero of={box.state}/fill bs=4k count=2000 || true").ok()
     assert b"nothing may go unrecorded" in run.complained and run.said == b""
     box.cordon("log", "--verify").ok()

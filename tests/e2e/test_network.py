@@ -177,6 +177,9 @@ def test_the_hosts_own_address_is_not_the_internet(user, internet):
     ],
 )
 def test_the_summary_gives_the_option_that_works(user, internet, flags, url, rule):
+    # With the network off, the kernel refuses a literal address before Cordon sees it.
+    if not flags and "api.test" not in url:
+        flags = ("--network", "allowlist")
     user.env["SSL_CERT_FILE"] = str(internet.roots)
     result, report = user.reported(f"curl -fg '{url}'", *flags)
     assert result.status != 0 and remedy(result) == ["--allow", rule]

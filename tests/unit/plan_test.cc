@@ -23,14 +23,22 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
   EXPECT_EQ(made.workdir, "/home/ada/app/src");
   EXPECT_EQ(made.notices, Strings{});
   EXPECT_EQ(made.caveats, Strings{});
-  EXPECT_EQ(made.filter,
-            (protocol::FilterChoice{.intercept_renames = true, .intercept_connects = true}));
+  EXPECT_EQ(made.filter, (protocol::FilterChoice{.intercept_renames = true}));
   EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
   EXPECT_EQ(mount_at("/home/ada").source, "/srv/state/app-1/home");
   for (const Mount& mount : made.mounts) {
     EXPECT_FALSE(mount.kind == Kind::host && mount.writable) << mount.target;
   }
   EXPECT_TRUE(std::ranges::is_sorted(made.mounts, PathOrder(), &Mount::target));
+}
+
+TEST_F(Planning, ConnectIsInterceptedOnlyWithANetworkOrATrace) {
+  EXPECT_FALSE(plan().filter.intercept_connects);
+  policy.trace = true;
+  EXPECT_TRUE(plan().filter.intercept_connects);
+  policy.trace = false;
+  policy.network.mode = policy::NetworkMode::internet;
+  EXPECT_TRUE(plan().filter.intercept_connects);
 }
 
 TEST_F(Planning, TheModeChoosesTheStrategy) {

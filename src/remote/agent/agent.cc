@@ -128,7 +128,8 @@ class Agent {
     limits::Watchdog watchdog(plan, guest_, launched_.cgroups->oom_monitor());
     watchdog.await_watchers();
     std::vector<std::string> caveats = plan.caveats;
-    if (spec_->side != protocol::RemoteKind::jail && !plan.filter.intercept_connects)
+    if (spec_->side != protocol::RemoteKind::jail && spec_->filter.intercept_connects &&
+        !plan.filter.intercept_connects)
       caveats.emplace_back(
           "the runtime keeps Cordon from intercepting connect(), so only clients that use the "
           "proxy variables reach literal addresses and wide port ranges");
