@@ -105,8 +105,8 @@ void arrange_descriptors(FdRef channel, const Fd& listener) {
 
 class Jail {
  public:
-  explicit Jail(const plan::Plan& plan)
-      : plan_(plan), rules_(plan.landlock_abi, plan.landlock_files) {}
+  Jail(const plan::Plan& plan, Overlays& overlays)
+      : plan_(plan), overlays_(overlays), rules_(plan.landlock_abi, plan.landlock_files) {}
 
   Process start(FdRef channel, const JoinCgroups& join_cgroups) {
     std::thread mounter([this] { run_mounter(); });
@@ -220,12 +220,13 @@ class Jail {
     if (outer_user_) check(setns(outer_user_.get(), CLONE_NEWUSER), "join the sandbox's users");
     check(setns(mounts_.get(), CLONE_NEWNS), "join the sandbox's mounts");
     isolate_mounts();
-    build_root(plan_, proc_, rules_);
+    build_root(plan_, proc_, rules_, overlays_);
     is_mounted_ = true;
     mounts_done_.set();
   }
 
   const plan::Plan& plan_;
+  Overlays& overlays_;
   const bool shares_host_ = !plan_.jail.has_own_namespaces;
   const Fd subordinate_namespace_ =
       plan_.subordinate_ids ? make_subordinate_namespace(*plan_.subordinate_ids, plan_.outside)
@@ -254,9 +255,8 @@ class Jail {
 
 StartedGuest start_in_jail(const plan::Plan& plan, const JoinCgroups& join_cgroups) {
   std::pair<Fd, Fd> channel = make_socket_pair();
-  StartedGuest guest{.channel = std::move(channel.first),
-                     .passes_descriptors = true,
-                     .process = Jail(plan).start(channel.second, join_cgroups)};
+  StartedGuest guest{.channel = std::move(channel.first), .passes_descriptors = true};
+  guest.process = Jail(plan, guest.overlays).start(channel.second, join_cgroups);
   if (!plan.jail.has_own_namespaces) guest.process.set_kill_signal(protocol::kSubreaperEndSignal);
   debug("the jail's first process is {}; comparing its mounts with the plan", guest.process.pid());
   confirm_jail(plan, guest.process.pid());  // while the guest loads

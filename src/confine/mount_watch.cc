@@ -1,9 +1,5 @@
 #include "confine/mount_watch.h"
 
-#include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-
 #include <algorithm>
 #include <set>
 
@@ -73,11 +69,7 @@ MountWatch::MountWatch(const plan::Plan& plan, const StartedGuest& guest) {
 
 // An ordinary user cannot join the container of a daemon that runs as root.
 void MountWatch::join_mounts(pid_t guest, FdRef root) {
-  const Fd mounts = try_open(kCurrentDirectory, fmt::format("/proc/{}/ns/mnt", guest), O_RDONLY);
-  const Fd owner(ioctl(mounts.get(), NS_GET_USERNS));
-  // Errors are ignored: setns also fails if the caller is in that user namespace already.
-  if (owner) setns(owner.get(), CLONE_NEWUSER);
-  if (setns(mounts.get(), CLONE_NEWNS) < 0) {
+  if (!try_join_mounts(guest)) {
     if (!layers_.empty()) fail_errno("join the sandbox's mounts");
     return;
   }
@@ -101,7 +93,7 @@ const EmptyNodes& MountWatch::empty_nodes_for(const plan::Mount& step) const {
 void MountWatch::restore() {
   while (signals_.next()) {
   }
-  for (const Fd& layer : layers_) refresh_overlay(layer);
+  for (const Fd& layer : layers_) refresh_overlay(layer, true);
   for (auto& [target, tree] : trees_) {
     restore_mounts(target, tree);
     // A new directory may have been filled before it was watched.

@@ -1,46 +1,17 @@
 #include "confine/overlay.h"
 
+#include <sched.h>
+
 #include <array>
 
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "sys/landlock.h"
 #include "sys/mount.h"
+#include "sys/process.h"
 
 namespace cordon::confine {
-namespace {
-
-// Makes `path` and the directories above it, and lists those that are new, outermost first.
-Fd make_parents(FdRef layer, std::string_view path, std::vector<std::string>& made) {
-  if (Fd existing = try_open_beneath(layer, path, O_PATH)) return existing;
-  const Fd above = make_parents(layer, parent_of(path), made);
-  make_directory(above, std::string(base_name(path)), 0700);
-  made.emplace_back(path);
-  return open_beneath(above, base_name(path), O_PATH);
-}
-
-}  // namespace
-
-Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner workload) {
-  Fd layer = new_filesystem("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-  std::vector<std::string> directories;
-  for (const std::string& path : hidden) {
-    const Fd directory = make_parents(layer, parent_of(path), directories);
-    check(mknodat(directory.get(), std::string(base_name(path)).c_str(), S_IFCHR, 0), "hide {}",
-          path);
-  }
-  // Overlayfs takes a directory's metadata from its topmost layer, so copy the real one's.
-  for (const std::string& path : directories) {
-    const Fd real = try_open_beneath(lower, path, O_PATH);
-    if (!real) continue;
-    const Stat status = stat_of(real);
-    const Fd directory = open_beneath(layer, path, kOpenDirectory);
-    const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
-    futimens(directory.get(), times.data());
-    set_owner(directory, "", workload);
-    set_mode(directory, status.st_mode, path);
-  }
-  return layer;
-}
 
 // Without xino, a directory's inode number would change whenever it is evicted from the cache.
 Fd make_read_only_overlay(FdRef lower, FdRef empty_directory) {
@@ -51,13 +22,16 @@ Fd make_read_only_overlay(FdRef lower, FdRef empty_directory) {
                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY);
 }
 
-Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
+Fd make_overlay(const std::vector<FdRef>& lower, const std::string& storage,
+                const char* upper_name) {
   // Layers are named through descriptors, so no character in a path needs escaping.
-  const Fd upper = open_without_links(join(storage, "upper"), O_PATH);
+  const Fd upper = open_without_links(join(storage, upper_name), O_PATH);
   const Fd work = open_without_links(join(storage, "work"), O_PATH);
+  std::vector<std::string> layers;
+  for (const FdRef layer : lower) layers.push_back(path_of(layer));
   // Without "volatile", unmounting would flush the whole file system that holds the upper layer.
   return new_filesystem("overlay",
-                        {{"lowerdir", (hiding ? path_of(hiding) + ":" : "") + path_of(lower)},
+                        {{"lowerdir", join_strings(layers, ":")},
                          {"upperdir", path_of(upper)},
                          {"workdir", path_of(work)},
                          {"userxattr", ""},
@@ -65,6 +39,27 @@ Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage) {
                          {"index", "off"},
                          {"xino", "off"}},
                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+}
+
+// Overlayfs opens its layers' files with the credentials of the process that created it, and those
+// include that process's Landlock rules. Landlock forbids attaching a mount, but not creating one.
+Fd make_guarded_overlay(const std::vector<FdRef>& lower, const std::string& storage,
+                        const char* upper_name, const std::vector<std::string>& readable) {
+  Ruleset rules = Ruleset::reading_alone();
+  for (const char* name : {upper_name, "work"})
+    rules.allow(open_without_links(join(storage, name), O_PATH), true, Access::read, storage);
+  for (const FdRef layer : std::span(lower).first(lower.size() - 1))
+    rules.allow(layer, true, Access::read, storage);
+  for (const std::string& path : readable) {
+    if (const Fd shared = try_open_beneath(lower.back(), path, O_PATH))
+      rules.allow(shared, S_ISDIR(stat_of(shared).st_mode), Access::read, path);
+  }
+  Fd overlay;
+  spawn_process(CLONE_FILES, [&] {
+    rules.enforce();
+    overlay = make_overlay(lower, storage, upper_name);
+  });
+  return overlay;
 }
 
 }  // namespace cordon::confine

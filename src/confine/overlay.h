@@ -1,4 +1,4 @@
-// The overlay that stages a tree.
+// The overlays of a jail.
 #pragma once
 
 #include <string>
@@ -8,12 +8,14 @@
 
 namespace cordon::confine {
 
-// A layer of whiteouts that removes the `hidden` paths of `lower`. Unlike a mount over a file, a
-// whiteout lets its directory be renamed or removed, and survives the host replacing the file.
-Fd make_hiding_layer(FdRef lower, const std::vector<std::string>& hidden, Owner workload);
+// `storage` holds the directory `upper_name`, and "work". The first lower layer is the topmost.
+Fd make_overlay(const std::vector<FdRef>& lower, const std::string& storage,
+                const char* upper_name);
 
-// `storage` holds the directories "upper" and "work". `hiding` may be empty.
-Fd make_overlay(FdRef lower, const Fd& hiding, const std::string& storage);
+// As make_overlay, but of the last lower layer, only the files beneath `readable` can be read. The
+// root of an overlay is always merged, so the host's new files show there by name.
+Fd make_guarded_overlay(const std::vector<FdRef>& lower, const std::string& storage,
+                        const char* upper_name, const std::vector<std::string>& readable);
 
 // Shows `lower` unchanged. Without an upper layer, overlayfs requires two lower ones.
 Fd make_read_only_overlay(FdRef lower, FdRef empty_directory);

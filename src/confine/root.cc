@@ -24,8 +24,8 @@ constexpr uint64_t kDevice = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_
 
 class RootBuilder {
  public:
-  RootBuilder(const plan::Plan& plan, FdRef proc, Ruleset& rules)
-      : plan_(plan), proc_(proc), rules_(rules) {}
+  RootBuilder(const plan::Plan& plan, FdRef proc, Ruleset& rules, Overlays& overlays)
+      : plan_(plan), proc_(proc), rules_(rules), overlays_(overlays) {}
 
   void build() {
     // Create the idmap namespaces first: the kernel refuses a new one once a mount covers the root.
@@ -165,27 +165,30 @@ class RootBuilder {
   }
 
   void add_overlay(const plan::Mount& mount) {
-    Fd lower = open_without_links(mount.source, O_PATH);
     const Fd target = open_target(mount);
     const plan::StagedTreePlan& tree = plan_.tree_at(mount.target);
+    const plan::TreeLayers& layers = tree.layers;
     Fd overlay;
     try {
-      // An overlay's layers must be attached mounts. The overlay itself then covers these two.
-      if (mount.shifted_owner) {
-        lower = clone_mounts(lower, kReadOnlyMount, mount.source);
-        if (!apply_idmap(lower, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
-        attach_mount(lower, target, "", mount.source);
+      const Fd frozen = layers.frozen.empty() ? Fd() : open_without_links(layers.frozen, O_PATH);
+      Fd host = layers.shared.empty() ? Fd() : open_without_links(mount.source, O_PATH);
+      // An overlay's layers must be attached mounts. The overlay itself then covers this one.
+      if (host && mount.shifted_owner) {
+        host = clone_mounts(host, kReadOnlyMount, mount.source);
+        if (!apply_idmap(host, *mount.shifted_owner)) fail_errno("make an idmapped mount of it");
+        attach_mount(host, target, "", mount.source);
       }
-      Fd hiding;
-      if (!tree.hidden.empty()) {
-        hiding = make_hiding_layer(lower, tree.hidden, plan_.outside);
-        attach_mount(hiding, target, "", mount.source);
-      }
-      overlay = make_overlay(lower, hiding, tree.storage);
+      std::vector<FdRef> lower;
+      if (frozen) lower.emplace_back(frozen);
+      if (host) lower.emplace_back(host);
+      overlay = host && plan_.staging.guards_host_layer
+                    ? make_guarded_overlay(lower, tree.storage, plan::kTreeFiles, layers.shared)
+                    : make_overlay(lower, tree.storage, plan::kTreeFiles);
     } catch (const Error& error) {
       throw OverlayRefused(error.what(), error.code());
     }
-    attach(mount, std::move(overlay));
+    attach(mount, duplicate(overlay));
+    overlays_[tree.storage] = clone_mounts(overlay, kInertMount, mount.target);
   }
 
   // An image at "/" replaces the tmpfs root, which keeps `parts_` until pivot_root.
@@ -199,7 +202,7 @@ class RootBuilder {
         attach_mount(lower, directory_at(mount.target == "/" ? "/lower" : mount.target), "",
                      mount.source);
       }
-      Fd overlay = make_overlay(lower, {}, plan_.image.value().storage);
+      Fd overlay = make_overlay({lower}, plan_.image.value().storage, "upper");
       image_top_ = mount.target;
       if (image_top_ != "/") return attach(mount, std::move(overlay));
       attach_mount(overlay, directory_at("/image"), "", "the image");
@@ -288,6 +291,7 @@ class RootBuilder {
   const plan::Plan& plan_;
   FdRef proc_;
   Ruleset& rules_;
+  Overlays& overlays_;
   Fd root_;
   std::string image_top_;
   Fd parts_;  // holds the files and directories that are mounted over others
@@ -302,9 +306,9 @@ class RootBuilder {
 
 Fd make_proc() { return new_filesystem("proc", {}, kInertMount | MOUNT_ATTR_NOEXEC); }
 
-void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules) {
+void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules, Overlays& overlays) {
   umask(022);
-  RootBuilder(plan, proc, rules).build();
+  RootBuilder(plan, proc, rules, overlays).build();
 }
 
 }  // namespace cordon::confine

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "confine/started_guest.h"
 #include "plan/plan.h"
 #include "sys/fd.h"
 #include "sys/landlock.h"
@@ -13,6 +14,6 @@ namespace cordon::confine {
 Fd make_proc();
 
 // Ends with the new tree as the root, and the host's mounts gone. `proc` becomes /proc.
-void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules);
+void build_root(const plan::Plan& plan, FdRef proc, Ruleset& rules, Overlays& overlays);
 
 }  // namespace cordon::confine

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -34,6 +35,9 @@ class Monitor {
   }
 };
 
+// For each private tree with layers, by its storage: its overlay, without the mounts inside it.
+using Overlays = std::map<std::string, Fd>;
+
 struct StartedGuest {
   BackendResources resources;
   Fd channel;
@@ -45,10 +49,12 @@ struct StartedGuest {
   std::optional<remote_message::Running> remote_report;  // after a start on another machine
   std::string warning;
   std::shared_ptr<Monitor> monitor;
+  Overlays overlays;
 
   void end() {
     process.end();
     root.close();
+    overlays.clear();
     resources.reset();
   }
 };

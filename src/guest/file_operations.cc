@@ -94,7 +94,7 @@ void receive_content(FdRef file, const std::string& path) {
 }
 
 std::string temporary_name_beside(const std::string& path) {
-  return join(parent_of(path), std::string(kTemporaryFilePrefix) + random_hex(6));
+  return join(parent_of(path), std::string(protocol::kTemporaryFilePrefix) + random_hex(6));
 }
 
 // Returns an unlinked temporary file, in the directory of `path` if possible and otherwise a memfd.

@@ -176,6 +176,17 @@ void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_
 
 void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
 
+// Setting only the mtime, here to the value that it has, is reported as IN_MODIFY.
+void Guest::handle(const message::Touch& request) {
+  for (std::string path : request.paths) {
+    if (!try_stat(kCurrentDirectory, path)) path.resize(parent_of(path).size());
+    const std::optional<Stat> status = try_stat(kCurrentDirectory, path);
+    if (!status) continue;
+    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, status->st_mtim};
+    utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+  }
+}
+
 void Guest::handle(const message::Shutdown& request) {
   shut_down(request.kills ? SIGKILL : SIGTERM);
 }

@@ -70,6 +70,7 @@ class Guest {
   void handle(const message::Measure& request);
   void handle(const message::Freeze& request);
   void handle(const message::EnableLog& request);
+  static void handle(const message::Touch& request);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;

@@ -67,7 +67,7 @@ class Watch {
     const std::string path = join(directory->second, name);
     if ((event.mask & IN_IGNORED) != 0) directories_.erase(directory);
     if (*name == '\0') return;
-    if (std::string_view(name).starts_with(kTemporaryFilePrefix)) {
+    if (std::string_view(name).starts_with(protocol::kTemporaryFilePrefix)) {
       temporary_cookie_ = event.cookie;
       return;
     }

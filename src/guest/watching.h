@@ -8,10 +8,6 @@
 
 namespace cordon::guest {
 
-// The name prefix of a temporary file that is about to replace another. Its rename is reported as a
-// write.
-inline constexpr std::string_view kTemporaryFilePrefix = ".cordon-draft-";
-
 // Runs until the directory is removed. Throws if the inotify queue overflows.
 void watch_directory(const std::string& path, bool is_recursive,
                      const std::function<void(const protocol::FileEvent& event)>& report);

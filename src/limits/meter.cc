@@ -100,7 +100,7 @@ uint64_t system_v_memory() {
 std::optional<std::string> store_of(const plan::Mount& mount, const plan::Plan& plan) {
   using enum plan::Mount::Kind;
   if (!mount.writable) return std::nullopt;
-  if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, "upper");
+  if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, plan::kTreeFiles);
   if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
   if (mount.kind == memory && !plan.jail.has_mounts) return plan.inside_path(mount.target);
   return mount.kind == storage || mount.kind == host ? std::optional(mount.source) : std::nullopt;

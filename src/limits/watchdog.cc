@@ -17,6 +17,7 @@
 #include "protocol/messages.h"
 #include "sys/debug_log.h"
 #include "sys/memory.h"
+#include "sys/proc.h"
 #include "sys/signals.h"
 #include "sys/subprocess.h"
 #include "sys/tree.h"
@@ -159,11 +160,6 @@ void end_sandbox(const Process& guest, bool lets_vm_finish) {
   if (!wait_readable(guest.pidfd(), 100ms)) guest.signal(SIGKILL);
 }
 
-// Also true if /proc cannot tell.
-bool may_have_children(pid_t pid) {
-  return try_read_file(kCurrentDirectory, fmt::format("/proc/{0}/task/{0}/children", pid)) != "";
-}
-
 }  // namespace
 
 class Watchdog::Watcher {
@@ -270,9 +266,7 @@ void Watchdog::start(Role role) {
     detach_helper("cordon-watchdog",
                   {guest_.pidfd().get(), started_.root.get(), oom_monitor_.fd.get(),
                    reports_.write.get(), ready.write.get()});
-    // The caller's environment may hold keys, which /proc/PID/environ would expose.
-    for (char** variable = environ; *variable != nullptr; ++variable)
-      explicit_bzero(*variable, std::strlen(*variable));
+    erase_environment();
     std::optional<protocol::Outcome> report;
     try {
       Watcher watcher(*this, role);

@@ -68,6 +68,7 @@ runtime::RunRequest request_to_copy(const Sandbox& sandbox) {
                  .workspace = sandbox.workspace(),
                  .mode = whole.mode,
                  .hidden = whole.hidden,
+                 .shown = view.shown,
                  .home = whole.home,
                  .files = whole.files},
       .name = sandbox.directory().name(),

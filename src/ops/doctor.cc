@@ -96,9 +96,11 @@ Finding examine_staging(const runtime::RunResult& result, const ThrowawayProject
     return {"staging", Level::failed, "a deletion inside was not held back",
             "report this as a bug"};
   }
-  if (result.plan.strategy == plan::Strategy::overlay)
-    return {"staging", Level::ok, "changes are staged on an overlay"};
-  return {"staging", Level::limited, join_strings(result.plan.notices, "; "),
+  const std::string& obstacle = result.plan.staging.sharing_obstacle;
+  if (obstacle.empty())
+    return {"staging", Level::ok,
+            "changes are staged in a private tree, which can share large directories"};
+  return {"staging", Level::limited, "large directories are copied and not shared: " + obstacle,
           "keep projects and CORDON_STATE_DIR on a local disk, such as ext4, XFS or Btrfs"};
 }
 

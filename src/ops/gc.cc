@@ -10,6 +10,7 @@
 #include "remote/ssh.h"
 #include "state/logs.h"
 #include "state/relocation.h"
+#include "state/spares.h"
 #include "sys/tree.h"
 
 namespace cordon::ops {
@@ -74,6 +75,7 @@ Collected collect_garbage(const CollectRequest& request, const workspace::Notify
       notify("warning: " + failure);
     directory->remove();
   }
+  if (!request.dry_run) state::forget_spares(state->path(), time_before(request.older_than));
   collected.logs =
       state::forget_logs_before(*state, time_before(request.older_than), request.dry_run);
   if (workspace::Ledger::exists(state->fd())) {

@@ -69,7 +69,8 @@ void check_dropped(const plan::PolicySources& kept, const std::vector<std::strin
 void check_can_hide(Sandbox& sandbox, const plan::Plan& plan) {
   for (const workspace::Change& change : sandbox.changes().changes) {
     const workspace::StagedTree& tree = sandbox.tree_of(change);
-    if (plan.hides(tree.host_path(), change.path) && !is_within_any(change.path, tree.hidden()))
+    if (plan.hides(tree.host_path(), change.path) &&
+        !is_within_any(change.path, tree.manifest().header.screening.hidden))
       fail("the sandbox holds a change to {}, which it would not see; apply or discard that first",
            join(tree.host_path(), change.path));
   }

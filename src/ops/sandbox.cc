@@ -157,7 +157,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   try {
     const bool took_all = result.applied.changes.size() == all.changes.size() &&
                           !result.git_waits && !result.holds_git_back();
-    took_all ? staging.clear() : static_cast<void>(staging.settle());
+    took_all ? staging.clear_applied() : static_cast<void>(staging.settle());
     remove_if_expired();
     forget_old_transactions(ledger, kKeptFor, false);
   } catch (const Error& error) {
@@ -233,7 +233,6 @@ void Sandbox::fork_from(state::Staging& staging, const policy::SandboxName& name
 
 void Sandbox::note_move(const plan::Plan& plan, const std::string& options) {
   state::Staging& staging = claim_settled("move");
-  if (!plan.can_continue_overlay) staging.turn_into_copies(plan.outside);
   staging.keep_image(plan, notify_);
   replace_file(directory_.fd(), state::kMoveFile, options);
   state::keep_options(directory_.fd(), options);
@@ -266,7 +265,9 @@ bool Sandbox::retire_if_empty() {
 void Sandbox::note(const audit::LogEntry& entry) { state::note_in_log(directory_, entry, notify_); }
 
 void Sandbox::remove_if_expired() {
-  if (state::is_expired(directory_)) state::retire(directory_);
+  if (!state::is_expired(directory_)) return;
+  staging_.value().keep_trees_as_spares();
+  state::retire(directory_);
 }
 
 std::vector<std::string> sandboxes_with_changes(const std::optional<std::string>& workspace) {

@@ -91,7 +91,7 @@ class Sandbox {
   std::string checkpoint(const std::optional<policy::SandboxName>& label);
   void rollback(const policy::SandboxName& label);
   void fork(const policy::SandboxName& name);
-  // Converts the staged files for the plan's backend, and stores `options` for later runs.
+  // Stores the plan's image, and `options`, for later runs.
   void note_move(const plan::Plan& plan, const std::string& options);
   void remove();
   // Removes the sandbox but keeps its log, unless `holds_work`. Returns whether it was removed.

@@ -11,7 +11,8 @@
 
 namespace cordon::plan {
 
-// How a workspace reaches the sandbox.
+// How a workspace reaches the sandbox: as a private tree with layers beneath it, as a private tree
+// alone, or as the real directory.
 enum class Strategy { overlay, copy, bind };
 
 // The mechanism that decides which files the sandbox sees.

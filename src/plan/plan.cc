@@ -12,42 +12,13 @@
 #include "plan/fit.h"
 #include "plan/host/facts.h"
 #include "plan/identity.h"
+#include "plan/staging_plan.h"
 #include "plan/view.h"
 #include "policy/units.h"
 #include "sys/landlock.h"
 
 namespace cordon::plan {
 namespace {
-
-Strategy choose_strategy(const policy::Policy& policy, const Facts& facts, Plan& plan) {
-  const std::optional<Strategy> pending_strategy = facts.storage.pending_strategy;
-  if (policy.mode == policy::WorkspaceMode::direct ||
-      policy.mode == policy::WorkspaceMode::readonly) {
-    return Strategy::bind;
-  }
-  if (policy.mode == policy::WorkspaceMode::copy && pending_strategy == Strategy::overlay) {
-    fail(
-        "the sandbox {} holds changes on an overlay, so it cannot switch to --mode copy; apply or "
-        "discard them first, or pass --new",
-        facts.storage.name);
-  }
-  if (pending_strategy == Strategy::overlay && !plan.can_continue_overlay) {
-    throw Unsupported(
-        fmt::format("cannot continue the changes that {} holds on an overlay; apply or discard "
-                    "them first, pass --new, or carry them over with `cordon move`",
-                    facts.storage.name));
-  }
-  if (pending_strategy) return *pending_strategy;
-  if (policy.mode == policy::WorkspaceMode::copy || !plan.can_continue_overlay)
-    return Strategy::copy;
-  if (facts.overlay_obstacle) {
-    plan.notices.push_back(
-        fmt::format("staging in a copy of the workspace, as an overlay cannot serve: {}",
-                    *facts.overlay_obstacle));
-    return Strategy::copy;
-  }
-  return Strategy::overlay;
-}
 
 std::string choose_workdir(const policy::Policy& policy, const Place& place) {
   const std::string& start = is_within(place.current_directory, place.workspace.path)
@@ -124,8 +95,9 @@ void plan_filter(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   }
   // Mapping uid 0 into a nested user namespace requires CAP_SETFCAP.
   if (policy.allow_nesting && plan.inside.uid == 0) plan.capabilities |= kMarksFiles;
+  const auto holds_renames = [](const StagedTreePlan& tree) { return tree.layers.holds_renames; };
   plan.filter = {.allow_nesting = policy.allow_nesting,
-                 .intercept_renames = plan.strategy == Strategy::overlay ||
+                 .intercept_renames = std::ranges::any_of(plan.trees, holds_renames) ||
                                       (plan.image && plan.backend.traits.view == FileView::mounts),
                  .forbid_set_id = writes_as_another,
                  .trace = policy.trace};
@@ -259,7 +231,6 @@ void plan_execution(const policy::Policy& policy, const Traits& traits, Plan& pl
                       .defers_removal = traits.has_daemon || traits.is_remote(),
                       // An emulated VM takes a second just to start git.
                       .internal_command_timeout = is_elsewhere ? 15s : 1s};
-  plan.can_continue_overlay = std::ranges::count(traits.strategies, Strategy::overlay) > 0;
 }
 
 // A container on a shared cluster or daemon always has limits, and never runs as root.
@@ -316,7 +287,7 @@ Plan make_plan(const policy::Policy& policy, const Facts& facts, const BackendSp
             .limits = plan_limits(policy.limits, facts, traits)};
   plan.notices = policy.notices;
   plan_execution(policy, traits, plan);
-  plan.strategy = choose_strategy(policy, facts, plan);
+  plan_staging(policy, facts, plan);
   if (std::ranges::count(traits.strategies, plan.strategy) == 0)
     throw Unsupported(
         fmt::format("cannot give a workspace in the mode {}", policy::name_of(policy.mode)));

@@ -22,6 +22,9 @@ inline constexpr const char* kOwnDirectory = "/run/cordon";
 inline constexpr const char* kGuestPath = "/run/cordon/cordon-guest";
 // An empty directory, for the helper mounts that are needed to restore a mask or a pin.
 inline constexpr const char* kSpareDirectory = "/run/cordon/spare";
+// Where the host's git objects are shown to a private tree's repository.
+inline constexpr const char* kSharedObjects = "/run/cordon/objects";
+inline constexpr const char* kTreeFiles = "files";  // in a staged tree's storage
 inline constexpr const char* kHostName = "cordon";
 inline constexpr const char* kProcessors = "/sys/devices/system/cpu";
 inline constexpr const char* kSharedHomes = "homes";  // in the state directory
@@ -55,8 +58,8 @@ struct Mount {
     host,       // a host file or directory
     device,     // a host device
     socket,     // a host socket
-    storage,    // a persistent directory of the sandbox: its home or workspace copy
-    overlay,    // `source` as the lower layer, with the staged tree's upper layer
+    storage,    // a persistent directory of the sandbox: its home or a private tree
+    overlay,    // a private tree on its layers; `source` is the host's directory
     image,      // as `overlay`, for the root
     memory,     // an empty tmpfs
     processes,  // a private /proc, or with a `source` a read-only bind of the host's
@@ -92,12 +95,38 @@ struct Mount {
   bool is_layered = false;
 };
 
-// A host directory whose changes are staged.
+// What lies beneath a private tree's own files.
+struct TreeLayers {
+  std::string frozen;               // the directory of a frozen layer; may be empty
+  std::vector<std::string> shared;  // the host's paths that are not copied, relative to the tree
+  bool holds_renames = false;       // directories that git may track are in a lower layer
+
+  [[nodiscard]] bool empty() const { return frozen.empty() && shared.empty(); }
+  bool operator==(const TreeLayers&) const = default;
+};
+
+// A host directory whose changes are staged in a private tree.
 struct StagedTreePlan {
   std::string path;
-  Strategy strategy = Strategy::overlay;
   std::string storage;
+  TreeLayers layers;
   std::vector<std::string> hidden;  // relative to `path`
+  std::string alternate;  // where the sandbox finds the host's git objects; empty if it has a copy
+};
+
+// How the private trees are filled, and kept up to date.
+struct StagingPlan {
+  bool follows = false;        // the host's changes arrive at each start
+  bool follows_live = false;   // and while the sandbox runs
+  bool polls = false;          // the host's file system does not report every change
+  bool relays_events = false;  // the sandbox's kernel does not see the host's writes
+  bool may_layer = false;
+  std::optional<uint64_t> copy_limit;  // empty if nothing may be shared with the host
+  std::string sharing_obstacle;        // why that is, in staged mode
+  bool guards_host_layer = false;      // Landlock keeps the overlay from reading what is not shared
+  // Each is a bare name or an absolute glob.
+  std::vector<std::string> hidden_patterns;
+  std::vector<std::string> shown_patterns;
 };
 
 // Hidden paths in one git work tree, relative to it.
@@ -227,10 +256,10 @@ struct Plan {
   std::optional<ImagePlan> image;
   std::string workspace;
   policy::WorkspaceMode mode = policy::WorkspaceMode::staged;
-  Strategy strategy = Strategy::overlay;
-  bool can_continue_overlay = true;  // if false, `cordon move` turns staged changes into a copy
-  std::string home;                  // where the private home is stored
-  std::string shared_home;           // the name of the home, if --home gives one
+  Strategy strategy = Strategy::copy;
+  StagingPlan staging;
+  std::string home;         // where the private home is stored
+  std::string shared_home;  // the name of the home, if --home gives one
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it

@@ -5,11 +5,8 @@
 namespace cordon::plan {
 namespace {
 
-// Staged changes that are on an overlay cannot be continued in a copy.
 bool rule_out_overlay(const Refusal& refusal, Facts& facts) {
-  if (facts.storage.pending_strategy || facts.overlay_obstacle) return false;
-  facts.overlay_obstacle = refusal.what();
-  return true;
+  return !std::exchange(facts.overlay_obstacle, refusal.what());
 }
 
 bool rule_out_cgroup(const std::string& v1_controller, CgroupFacts& cgroups) {
@@ -30,9 +27,12 @@ std::optional<std::string> record_refusal(const Refusal& refusal, const Plan& pl
     case Facility::vm_snapshot: require(facts.vm_preparations == 0); return refusal.what();
     case Facility::seccomp_listener:
       require(!std::exchange(facts.listener_is_taken, true));
-      if (plan.filter.intercept_renames) require(rule_out_overlay(refusal, facts));
+      if (plan.filter.intercept_renames) rule_out_overlay(refusal, facts);
       break;
-    case Facility::staging_overlay: require(rule_out_overlay(refusal, facts)); break;
+    case Facility::staging_overlay:
+      require(rule_out_overlay(refusal, facts));
+      return fmt::format("copying the whole workspace, as an overlay cannot serve: {}",
+                         refusal.what());
     case Facility::read_only_overlay: require(std::exchange(facts.can_layer, false)); break;
     case Facility::subordinate_ids:
       require(std::exchange(facts.subordinate_ids, std::nullopt).has_value());

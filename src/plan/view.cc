@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/git_files.h"
+#include "plan/git_objects.h"
 #include "plan/kernel_view.h"
 #include "plan/pins.h"
+#include "plan/staging_plan.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
@@ -34,6 +36,7 @@ class ViewBuilder {
     add_gpus();
     add_home();
     add_workspace();
+    add_git_objects(facts_, plan_, mounts_);
     add_policy_paths();
     guard_policy_files();
     mask_known_secrets();
@@ -249,10 +252,10 @@ class ViewBuilder {
       return add_host(Kind::host, tree, reason, policy_.mode == policy::WorkspaceMode::direct);
     }
     const std::string storage = join(join(facts_.storage.directory, "trees"), name);
-    plan_.trees.push_back({tree.path, plan_.strategy, storage});
-    if (plan_.strategy == Strategy::overlay) return add_host(Kind::overlay, tree, reason, true);
+    plan_.trees.push_back({tree.path, storage, layers_for(plan_.trees.size(), facts_, plan_)});
+    if (!plan_.trees.back().layers.empty()) return add_host(Kind::overlay, tree, reason, true);
     add_links(tree.links);
-    add({Kind::storage, tree.path, join(storage, "copy"), reason, true});
+    add({Kind::storage, tree.path, join(storage, kTreeFiles), reason, true});
   }
 
   void add_workspace() {

@@ -83,6 +83,8 @@ struct Policy {
   std::vector<std::string> read_only;
   std::vector<std::string> read_write;
   std::vector<std::string> hidden;
+  std::vector<std::string> shown;  // files of the project that are not masked
+  std::optional<uint64_t> copy_limit;
   std::vector<std::string> sockets;
   std::vector<std::string> devices;
   bool gpu = false;

@@ -20,6 +20,8 @@
 namespace cordon::protocol {
 
 inline constexpr const char* kGuestFilesArgument = "--files";
+// The start of the name of a file that is being written, and is then renamed into place.
+inline constexpr std::string_view kTemporaryFilePrefix = ".cordon-draft-";
 inline constexpr size_t kMaxFileChunkSize = 64 << 10;
 
 struct FileInfo {

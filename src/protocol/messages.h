@@ -296,6 +296,14 @@ struct Freeze {
   static auto fields(auto& self) { return std::tie(self.is_frozen); }
 };
 
+// The host has changed these files, and the sandbox's kernel has not seen that. The guest touches
+// each, or else its directory, so that watchers get an event.
+struct Touch {
+  static constexpr uint8_t kTag = 25;
+  std::vector<std::string> paths;
+  static auto fields(auto& self) { return std::tie(self.paths); }
+};
+
 // Makes the guest report its steps, for --debug.
 struct EnableLog {
   static constexpr uint8_t kTag = 23;
@@ -322,7 +330,7 @@ using SupervisorToGuest =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::OpenNetwork,
                  message::Bridged, message::Shutdown, message::Measure, message::Freeze,
-                 message::EnableLog>;
+                 message::EnableLog, message::Touch>;
 using GuestToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "supervisor/supervisor.h"
-#include "workspace/baseline.h"
 #include "workspace/ledger.h"
+#include "workspace/manifest.h"
 
 namespace cordon::runtime {
 

@@ -22,6 +22,7 @@ struct RunRequest {
   std::vector<std::string> command;  // empty: the user's shell
   std::optional<plan::Place> place;  // the policy's Place, if the caller has it already
   bool keeps_footprint = false;
+  bool lists_changes = false;  // RunResult::changes is needed even if the run adds none
   // The client works in the private home on purpose and fetches its files itself, as for `serve`.
   bool works_in_home = false;
   bool is_for_copy = false;  // for `create_sandbox`: serves only `cordon cp`, then stops by itself

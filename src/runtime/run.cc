@@ -6,6 +6,7 @@
 #include "runtime/hidden_history.h"
 #include "runtime/launch.h"
 #include "runtime/select.h"
+#include "runtime/tree_notices.h"
 #include "runtime/unstaged.h"
 #include "state/git_marks.h"
 #include "state/kept_options.h"
@@ -16,6 +17,7 @@
 #include "supervisor/secrets.h"
 #include "supervisor/supervisor.h"
 #include "sys/debug_log.h"
+#include "workspace/layers.h"
 
 namespace cordon::runtime {
 namespace {
@@ -36,8 +38,9 @@ std::vector<std::string> default_shell(const plan::Plan& plan) {
 
 // What one attempt to start has set up around the guest.
 struct Attempt {
-  std::string_view backend;
-  plan::Strategy strategy = plan::Strategy::overlay;
+  bool has_begun = false;
+  bool is_staged = false;  // the plan was made again only to take in the trees' layers
+  workspace::RefreshResult refreshed;
   state::GitMarks marks;
   std::optional<SignalQueue> signals;
 };
@@ -84,7 +87,7 @@ class Run {
   LaunchedSandbox launch(plan::Plan first, Attempt& attempt) {
     const BackendChoice& backends = selection_.backends();
     const auto start = [&](const plan::Plan& plan, const confine::JoinCgroups& join_cgroups) {
-      stage(plan, attempt);
+      begin(plan, attempt);
       attempt.signals.emplace(supervisor::supervised_signals());
       try {
         return backends.backend_of(plan).start(plan, join_cgroups, {notify_, request_.progress});
@@ -94,7 +97,7 @@ class Run {
       }
     };
     const auto prepare = [&](const plan::Plan& plan, plan::Facts& facts) {
-      if (!plan.machine || plan.machine->is_prepared) return false;
+      if (!plan.machine || plan.machine->is_prepared) return stage(plan, facts, attempt);
       if (++facts.vm_preparations > 3)
         fail("the VM files prepared in {} keep being lost", plan.cache_directory);
       backends.backend_of(plan).prepare(plan, notify_);
@@ -109,24 +112,38 @@ class Run {
   }
 
   // Makes the sandbox's files ready for `plan`, after taking back what an earlier attempt had made.
-  void stage(const plan::Plan& plan, Attempt& attempt) {
+  // Only then is it known which directories are shared, so this returns whether to plan again.
+  bool stage(const plan::Plan& plan, plan::Facts& facts, Attempt& attempt) {
+    if (std::exchange(attempt.is_staged, false)) return false;
+    state::Staging& staging = selection_.staging();
+    if (attempt.has_begun) {
+      state::reclaim_subordinate_files(selection_.directory().fd());
+      staging.settle();
+    }
+    const auto show_progress = [this, from = Clock::now() + std::chrono::milliseconds(300)](
+                                   uint64_t done, uint64_t total) {
+      if (request_.progress && Clock::now() >= from)
+        request_.progress("copying the workspace, in", done, total);
+    };
+    attempt.refreshed = staging.prepare(plan, show_progress);
+    if (plan.trees.empty()) return false;
+    facts.storage.layers = staging.storage().layers;
+    attempt.is_staged = !std::ranges::equal(facts.storage.layers, plan.trees, {}, {},
+                                            &plan::StagedTreePlan::layers);
+    return attempt.is_staged;
+  }
+
+  void begin(const plan::Plan& plan, Attempt& attempt) {
     state::Staging& staging = selection_.staging();
     state::SandboxDirectory& directory = selection_.directory();
-    if (!attempt.backend.empty()) {
-      state::reclaim_subordinate_files(directory.fd());
-      const bool has_changed =
-          attempt.backend != plan.backend.name || attempt.strategy != plan.strategy;
-      if (has_changed && !selection_.facts().storage.pending_strategy) staging.clear();
-    }
-    attempt.backend = plan.backend.name;
-    attempt.strategy = plan.strategy;
-    staging.prepare(plan, notify_);
+    attempt.has_begun = true;
     staging.begin_run(started_);
     attempt.marks = state::set_git_marks(plan, directory, staging.trees());
+    for (const workspace::StagedTree& tree : staging.trees()) tree.save();
     debug("the staged trees are ready");
     if (plan.remote) {
       check_history_may_be_sent(plan, attempt.marks.tracked);
-      announce(plan);  // before anything is sent
+      announce(plan, attempt);  // before anything is sent
     }
     if (plan.subordinate_ids) state::restore_subordinate_owners(directory.fd(), plan);
   }
@@ -140,17 +157,21 @@ class Run {
         log_.emplace(state::open_log_directory(selection_.directory()), *plan_,
                      request_.keeps_footprint ? &result_.footprint : nullptr);
     log.start(request_.is_for_copy);
-    supervisor::Supervisor supervisor({*plan_, guest, watchdog, network_.value(), log,
+    supervisor::Follower& follower =
+        follower_.emplace(*plan_, selection_.staging().trees(), guest, selection_.directory().fd(),
+                          started_, notify_);
+    supervisor::Supervisor supervisor({*plan_, guest, watchdog, follower, network_.value(), log,
                                        attempt.signals.value(), selection_.directory().fd(),
                                        notify_, request_.is_for_copy});
     remember_start();
     watchdog.await_watchers();  // they have started up during the steps above
-    if (!plan_->remote) announce(*plan_);
+    if (!plan_->remote) announce(*plan_, attempt);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);
     begin_work(supervisor, log);
     result_.outcome = supervisor.supervise(result_.usage);
     has_run_ = supervisor.has_started();
+    follower.stop();
 
     if (monitor_) monitor_->finish(guest.process);
     guest.process.end();
@@ -184,7 +205,9 @@ class Run {
                        request_.terminal);
     }
     has_run_ = true;
-    for (const workspace::StagedTree& tree : selection_.staging().trees()) tree.tidy();
+    for (const workspace::StagedTree& tree : selection_.staging().trees()) {
+      if (plan_->strategy == plan::Strategy::overlay) workspace::remove_old_workdir(tree.storage());
+    }
   }
 
   void note_limits(limits::Watchdog& watchdog, const limits::Cgroups& cgroups,
@@ -200,8 +223,10 @@ class Run {
     for (const auto& [name, message] : cgroups.limits_met()) log.limit(name, message);
   }
 
-  void announce(const plan::Plan& plan) {
+  void announce(const plan::Plan& plan, const Attempt& attempt) {
     for (const std::string& notice : plan.notices) notify_(notice);
+    if (!plan.trees.empty())
+      announce_trees(selection_.staging().trees(), attempt.refreshed, notify_);
     const state::Status& status = selection_.staging().status();
     if (status.changes == 0) return;
     const std::string changes = count_of(status.changes, "unapplied change");
@@ -216,7 +241,9 @@ class Run {
     const std::string before = staging.status().changes_hash;
     try {
       warn_of_hidden_writes(staging, notify_);
-      result_.changes = staging.settle();
+      result_.changes = request_.lists_changes
+                            ? staging.settle()
+                            : staging.settle_run().value_or(workspace::ChangeSet());
       result_.changed = !result_.changes.empty() && staging.status().changes_hash != before;
       debug("found {}", count_of(staging.status().changes, "staged change"));
       if (!request_.works_in_home)
@@ -239,6 +266,7 @@ class Run {
         debug("while cleaning up: {}", error.what());
       }
     };
+    attempt_to([this] { follower_.reset(); });
     if (selection_.is_claimed()) {
       attempt_to([this] { state::reclaim_subordinate_files(selection_.directory().fd()); });
       attempt_to([this] {
@@ -267,6 +295,7 @@ class Run {
   }
 
   void release() {
+    follower_.reset();
     monitor_.reset();
     resources_.reset();
     selection_.release(has_run_);
@@ -283,6 +312,7 @@ class Run {
   RunResult result_;
   std::optional<supervisor::RunLog> log_;
   std::optional<supervisor::Network> network_;
+  std::optional<supervisor::Follower> follower_;
   std::shared_ptr<confine::Monitor> monitor_;
   confine::BackendResources resources_;
   bool has_run_ = false;

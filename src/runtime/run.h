@@ -26,6 +26,7 @@ struct RunResult {
   audit::LogHead log;
   bool is_default = false;  // whether this is the workspace's default sandbox
   // All staged changes after the run (with --rm, those discarded), and whether the run added any.
+  // If it did not, the changes are listed only for RunRequest::lists_changes.
   workspace::ChangeSet changes;
   bool changed = false;
 };

@@ -148,6 +148,7 @@ void Selection::release(bool has_run) {
     directory().remove();
     if (!request_.discarded) state::forget_workspace_if_unused(state(), place_.workspace.path);
   } else if (staging_ && state::is_expired(directory())) {
+    staging_->keep_trees_as_spares();
     state::retire(directory());
   }
   if (state_ && !has_run) state_->undo_create();

@@ -9,12 +9,13 @@ namespace cordon::runtime {
 
 void warn_of_hidden_writes(state::Staging& staging, const workspace::Notify& notify) {
   for (const workspace::StagedTree& tree : staging.trees()) {
-    workspace::TreeReader staged(tree.staged());
+    workspace::TreeReader staged(tree.files());
+    const workspace::PathSet hidden = tree.hidden();
     const auto is_written = [&](const std::string& path) {
       return staged.stamp(path).exists() && !staged.stamp(path).is_special();
     };
-    const auto found = std::ranges::find_if(tree.hidden(), is_written);
-    if (found != tree.hidden().end())
+    const auto found = std::ranges::find_if(hidden, is_written);
+    if (found != hidden.end())
       notify(fmt::format("the command wrote {}, which is hidden, so that is not staged", *found));
   }
 }

@@ -11,7 +11,9 @@
 #include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "sys/tree.h"
+#include "workspace/clone.h"
 #include "workspace/copy.h"
+#include "workspace/image_layer.h"
 
 namespace cordon::state {
 namespace {
@@ -21,16 +23,22 @@ constexpr const char* kDraft = "draft";
 constexpr const char* kRestoring = "restoring";
 constexpr const char* kSavedStatus = "saved-status";
 
-// Copies the staged trees and then the home. The cost is proportional to what the sandbox has
-// written.
-void copy_files(const std::string& source, FdRef target) {
+// Copies the staged trees, the image layers and the home from one directory to another. `status` is
+// the source's.
+void copy_files(const SandboxDirectory& directory, const std::string& source, const Status& status,
+                const std::string& destination, bool may_freeze) {
+  const Fd target = open_file(kCurrentDirectory, destination, kOpenDirectory);
   make_directory(target, "trees", S_IRWXU);
-  const Fd trees = open_file(target, "trees", kOpenDirectory);
   const Fd all = try_open(kCurrentDirectory, join(source, "trees"), kOpenDirectory);
   for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>()) {
-    if (const auto tree =
-            workspace::StagedTree::open(fmt::format("{}/trees/{}", source, entry.name)))
-      tree->clone_into(trees, entry.name);
+    const std::string path = join("trees", entry.name);
+    if (std::ranges::count(kTreeNames, entry.name) == 0) {
+      workspace::clone_image_layer(all, entry.name, open_file(target, "trees", kOpenDirectory));
+    } else if (const auto tree =
+                   workspace::StagedTree::open(join(source, path), directory.layers_path())) {
+      tree->look({status.run_started});
+      workspace::clone_tree(*tree, join(destination, path), may_freeze);
+    }
   }
   remove_tree(target, "home");
   workspace::copy_tree(open_file(kCurrentDirectory, source, kOpenDirectory), "home", target,
@@ -44,7 +52,8 @@ void make_copy(const SandboxDirectory& directory, const std::string& source, con
   try {
     make_directory(directory.fd(), kDraft, S_IRWXU);
     const Fd draft = open_file(directory.fd(), kDraft, kOpenDirectory);
-    copy_files(source, draft);
+    // After a rollback, the sandbox has a whole private tree again.
+    copy_files(directory, source, status, join(directory.path(), kDraft), name != kRestoring);
     create_file(draft, kSavedStatus, encode_status(status), 0600);
     check(syncfs(draft.get()), "flush the copy");
     check(renameat(directory.fd().get(), kDraft, directory.fd().get(), name.c_str()),
@@ -139,6 +148,7 @@ void finish_rollback(SandboxDirectory& directory) {
           directory.status().lifetime);
   }
   remove_tree(own, kRestoring);
+  workspace::sweep_frozen_layers(directory.layers_path());
 }
 
 // Until the copy is complete, the fork has Lifetime::one_run, so it is cleaned up after a crash.
@@ -149,7 +159,7 @@ void fork_sandbox(const StateDirectory& state, const SandboxDirectory& directory
       SandboxDirectory::create(state, name, directory.workspace(), Lifetime::one_run);
   if (!fork) fail("a sandbox named {} exists already; choose another name", name.text());
   try {
-    copy_files(directory.path(), fork->fd());
+    copy_files(directory, directory.path(), staging.status(), fork->path(), true);
     for (const char* file : {kPolicyFiles, kLastOptionsFile, kMoveFile})
       workspace::copy_tree(directory.fd(), file, fork->fd(), file);
     if (!staging.trees().empty())

@@ -44,9 +44,7 @@ std::string unknown_format_of(const workspace::StagedTree& tree,
   // The config may be a symlink, or the sandbox's change to it may have been discarded, so look for
   // the reftable itself too.
   const std::string tables = join(common_directory, "reftable/tables.list");
-  return host.stamp(tables).exists() || workspace::TreeReader(tree.staged()).stamp(tables).exists()
-             ? "reftable"
-             : "";
+  return host.stamp(tables).exists() || tree.reader().stamp(tables).exists() ? "reftable" : "";
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "plan/host/git_directories.h"
 #include "workspace/copy.h"
 #include "workspace/git/index.h"
+#include "workspace/tree_writer.h"
 
 namespace cordon::state {
 namespace {
@@ -83,7 +84,7 @@ void edit_real_index(const Marks& marks, bool set) {
 void edit_index(const Marks& marks, std::span<workspace::StagedTree> trees, bool set) {
   if (marks.is_real) return edit_real_index(marks, set);
   if (const auto bytes = with_marks(marks, trees, set))
-    tree_of(marks, trees)->write(marks.index, *bytes);
+    workspace::TreeWriter(*tree_of(marks, trees)).rewrite(marks.index, *bytes);
 }
 
 bool is_writable(const plan::Plan& plan, const std::string& path) {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "workspace/baseline.h"
+#include "workspace/manifest.h"
 
 namespace cordon::state {
 

@@ -50,11 +50,13 @@ std::vector<KeptOption> storable(const std::vector<policy::Assignment>& flags,
     const bool has_value = flag.option() == "env" && flag.value.find('=') != std::string::npos;
     if (!has_value && flag.option() != "workspace" && flag.option() != "workdir")
       kept.push_back({std::string(flag.option()), anchored(flag, place)});
-    // A relative --hide pattern applies both to the workspace and to the current directory.
+    // A relative pattern applies both to the workspace and to the current directory.
     const bool is_relative =
         flag.value.find('/') < flag.value.size() - 1 && flag.value.find_first_of("/~") != 0;
-    if (flag.option() == "hide" && is_relative && place.current_directory != place.workspace.path)
-      kept.push_back({"hide", join(escape_glob(place.current_directory), flag.value)});
+    if ((flag.option() == "hide" || flag.option() == "show") && is_relative &&
+        place.current_directory != place.workspace.path)
+      kept.push_back(
+          {std::string(flag.option()), join(escape_glob(place.current_directory), flag.value)});
   }
   return kept;
 }

@@ -33,7 +33,8 @@ void keep_last_view(FdRef sandbox, const plan::Plan& plan) {
   LastView view{.backend = std::string(plan.remote ? "" : plan.backend.name),
                 .mode = std::string(policy::name_of(plan.mode)),
                 .shared_home = plan.shared_home,
-                .hidden = plan::hidden_paths(plan)};
+                .hidden = plan::hidden_paths(plan),
+                .shown = plan.staging.shown_patterns};
   for (const auto& [key, value] : plan.backend_options)
     view.backend_options.push_back(fmt::format("{}={}", key, value));
   overwrite_file(sandbox, kLastViewFile, encode_record(view));

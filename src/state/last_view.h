@@ -19,8 +19,10 @@ struct LastView {
   std::string mode;
   std::string shared_home;
   std::vector<std::string> hidden;  // absolute paths
+  std::vector<std::string> shown;   // patterns
   static auto fields(auto& self) {
-    return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden);
+    return std::tie(self.backend, self.backend_options, self.mode, self.shared_home, self.hidden,
+                    self.shown);
   }
 };
 

@@ -114,6 +114,9 @@ StoredRebinding plan_rebinding(const StateDirectory& state, const SandboxDirecto
     std::optional<LastView> view = read_last_view(directory);
     if (!view) return std::nullopt;
     std::ranges::transform(view->hidden, view->hidden.begin(), moved);
+    for (std::string& pattern : view->shown) {
+      if (pattern.starts_with('/')) pattern = moved(pattern);
+    }
     return encode_record(*view);
   });
   return journal;

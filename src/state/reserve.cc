@@ -13,14 +13,19 @@
 namespace cordon::state {
 namespace {
 
-constexpr workspace::DiskSpace kFullReserve{16 << 20, 32};
+struct DiskSpace {
+  uint64_t bytes = 0;
+  uint64_t inodes = 0;
+};
+
+constexpr DiskSpace kFullReserve{16 << 20, 32};
 constexpr uint64_t kSmallDiskShare = 64;  // a small disk gives this fraction of its size
 // This file has its full size only if the whole reserve exists, so a start need check nothing else.
 constexpr const char* kBlocks = "blocks";
 
 struct Disk {
   uint64_t size = 0;
-  workspace::DiskSpace free;
+  DiskSpace free;
 };
 
 // A total of 0 blocks or inodes, as btrfs reports for inodes, means that there is no limit.
@@ -30,10 +35,6 @@ Disk disk_of(const std::string& path) {
   return {status.f_blocks * status.f_frsize,
           {status.f_blocks == 0 ? UINT64_MAX : status.f_bavail * status.f_frsize,
            status.f_files == 0 ? UINT64_MAX : status.f_favail}};
-}
-
-bool holds(workspace::DiskSpace free, workspace::DiskSpace needed) {
-  return free.bytes >= needed.bytes && free.inodes >= needed.inodes;
 }
 
 // Takes at most 1/`share` of what is free.
@@ -50,7 +51,7 @@ void grow_reserve(const std::string& state_path, uint64_t share) noexcept {
     make_directory(kCurrentDirectory, path, S_IRWXU);
     const Fd reserve = open_file(kCurrentDirectory, path, kOpenDirectory);
     const Fd blocks = open_file(reserve, kBlocks, O_RDWR | O_CREAT, 0600);
-    const workspace::DiskSpace free = disk_of(state_path).free;
+    const DiskSpace free = disk_of(state_path).free;
     const uint64_t inodes = std::min(kFullReserve.inodes, free.inodes / share);
     for (uint64_t number = 0; number < inodes; ++number)
       try_open(reserve, std::to_string(number), O_WRONLY | O_CREAT, 0600);
@@ -88,13 +89,6 @@ void retry_with_reserve(const std::string& state_path, const std::function<void(
     throw;
   }
   grow_reserve(state_path, 1);
-}
-
-bool make_room(const std::string& state_path, workspace::DiskSpace needed) {
-  if (!holds(disk_of(state_path).free,
-             {needed.bytes + kFullReserve.bytes, needed.inodes + kFullReserve.inodes}))
-    release_reserve(state_path);
-  return holds(disk_of(state_path).free, needed);
 }
 
 }  // namespace cordon::state

@@ -5,8 +5,6 @@
 #include <functional>
 #include <string>
 
-#include "workspace/staged_tree.h"
-
 namespace cordon::state {
 
 inline constexpr const char* kReserve = "reserve";  // in the state directory
@@ -19,9 +17,5 @@ bool release_reserve(const std::string& state_path);
 
 // If `action` fails with ENOSPC or EDQUOT, releases the reserve and runs `action` once more.
 void retry_with_reserve(const std::string& state_path, const std::function<void()>& action);
-
-// For work that cannot be retried: releases the reserve if the disk has little more than `needed`
-// free. Returns whether `needed` is free afterwards.
-bool make_room(const std::string& state_path, workspace::DiskSpace needed);
 
 }  // namespace cordon::state

@@ -15,6 +15,7 @@
 #include "state/reserve.h"
 #include "state/subordinate_ownership.h"
 #include "sys/tree.h"
+#include "workspace/clone.h"
 #include "workspace/stamp.h"
 
 namespace cordon::state {
@@ -88,6 +89,8 @@ std::string SandboxDirectory::state_path() const {
   return std::string(parent_of(parent_of(path_)));
 }
 
+std::string SandboxDirectory::layers_path() const { return join(state_path(), "layers"); }
+
 bool SandboxDirectory::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
@@ -148,6 +151,7 @@ void SandboxDirectory::remove() {
   const std::string doomed = hidden_name(parent_of(path_));
   // On a full disk, even the rename may fail.
   remove_tree(kCurrentDirectory, rename(path_.c_str(), doomed.c_str()) == 0 ? doomed : path_);
+  workspace::sweep_frozen_layers(layers_path());
 }
 
 void sweep_abandoned(const StateDirectory& state) {

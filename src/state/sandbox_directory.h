@@ -22,6 +22,8 @@ class SandboxDirectory {
   [[nodiscard]] const policy::SandboxName& name() const { return name_; }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string state_path() const;
+  // The directory with the frozen layers of all sandboxes.
+  [[nodiscard]] std::string layers_path() const;
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
   [[nodiscard]] FdRef fd() const { return fd_; }
 

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "image/store.h"
-#include "policy/units.h"
 #include "state/checkpoints.h"
 #include "state/flush.h"
 #include "state/git_marks.h"
@@ -15,11 +14,16 @@
 #include "state/kept_image.h"
 #include "state/logs.h"
 #include "state/reserve.h"
+#include "state/spares.h"
 #include "state/subordinate_ownership.h"
+#include "sys/debug_log.h"
 #include "sys/tree.h"
-#include "workspace/conversion.h"
-#include "workspace/git/ref_tables.h"
+#include "workspace/clone.h"
+#include "workspace/copy.h"
+#include "workspace/discard.h"
+#include "workspace/image_layer.h"
 #include "workspace/spare_directories.h"
+#include "workspace/start.h"
 
 namespace cordon::state {
 namespace {
@@ -89,8 +93,8 @@ Staging Staging::claimed(SandboxDirectory& directory, const workspace::Notify& n
 void Staging::open_trees() {
   trees_.clear();
   for (const char* name : kTreeNames) {
-    std::optional<workspace::StagedTree> tree =
-        workspace::StagedTree::open(fmt::format("{}/trees/{}", directory_.path(), name));
+    std::optional<workspace::StagedTree> tree = workspace::StagedTree::open(
+        fmt::format("{}/trees/{}", directory_.path(), name), directory_.layers_path());
     if (!tree) break;
     trees_.push_back(std::move(*tree));
   }
@@ -98,31 +102,45 @@ void Staging::open_trees() {
 
 plan::Storage Staging::storage() const {
   plan::Storage storage{directory_.name().text(), directory_.path()};
-  if (status_.changes == 0 || trees_.empty()) return storage;
-  storage.pending_strategy =
-      trees_.front().is_copy() ? plan::Strategy::copy : plan::Strategy::overlay;
   for (const workspace::StagedTree& tree : trees_) {
-    for (const std::string& path : tree.hidden())
+    const workspace::ManifestHeader& header = tree.manifest().header;
+    const workspace::Layers& layers = header.layers;
+    storage.layers.push_back(
+        {layers.frozen.empty()
+             ? ""
+             : fmt::format("{}/{}/{}", tree.layers_path(), layers.frozen, plan::kTreeFiles),
+         {layers.shared.begin(), layers.shared.end()},
+         layers.shares_source || (!layers.frozen.empty() && !tree.is_git_directory())});
+    for (const std::string& path :
+         status_.changes > 0 ? header.screening.hidden : workspace::PathSet())
       storage.hidden.push_back(join(tree.host_path(), path));
   }
   return storage;
 }
 
-std::vector<workspace::Survey> Staging::survey_all() const {
-  std::vector<workspace::Survey> surveys;
-  const workspace::RunStart foreign{status_.run_started};
+// Returns whether it has left files out.
+bool Staging::look(bool skims) const {
+  if (is_exact_) return false;
+  bool has_skimmed = false;
   try {
-    for (size_t index = 0; index < trees_.size(); ++index) {
-      const workspace::RunStart* start = index < starts_.size() ? &starts_[index] : &foreign;
-      surveys.push_back(
-          trees_[index].compare_with_host(status_.run_started != 0 ? start : nullptr));
-    }
+    for (const workspace::StagedTree& tree : trees_)
+      has_skimmed |= tree.look({.run_started = status_.run_started, .skims = skims});
   } catch (const Error& error) {
     if (error.code() != ELOOP) throw;
     throw Error(fmt::format("{}; remove it in another run, or drop all with `cordon discard`",
                             error.what()),
                 ELOOP);
   }
+  is_exact_ = !has_skimmed;
+  return has_skimmed;
+}
+
+std::vector<workspace::Survey> Staging::survey_all() const {
+  look(false);
+  std::vector<workspace::Survey> surveys;
+  surveys.reserve(trees_.size());
+  for (const workspace::StagedTree& tree : trees_)
+    surveys.push_back(workspace::survey(tree, trees_.front()));
   return surveys;
 }
 
@@ -155,17 +173,27 @@ bool Staging::survived_restart() const {
   });
 }
 
+// A tree without changes is never flushed, so it is made again. Its files may be damaged, and would
+// then look like changes. The status may be older than the files, so a later change still counts.
+void Staging::recover_from_reboot() {
+  bool is_damaged = false;
+  for (workspace::StagedTree& tree : trees_) is_damaged |= workspace::reset_damaged_records(tree);
+  const bool is_idle = status_.changes == 0 && status_.run_started == 0;
+  const auto is_later = [this](const workspace::Change& change) {
+    return change.after.changed > status_.settled;
+  };
+  if (is_idle && !has_snapshot_to_keep() && std::ranges::none_of(changes().changes, is_later)) {
+    for (workspace::StagedTree& tree : std::exchange(trees_, {})) tree.destroy();
+  } else if (is_damaged || !survived_restart()) {
+    status_.suspect = true;
+  }
+}
+
 void Staging::recover() {
   const std::string boot = current_boot();
-  if (status_.boot == boot && status_.run_started == 0 && !status_.review_at_start) return;
+  if (status_.boot == boot && status_.run_started == 0) return;
   try {
-    if (std::exchange(status_.boot, boot) != boot && !survived_restart()) {
-      status_.suspect = true;
-      // Changes missing from the baseline may come from any run since the last flush.
-      if (status_.run_started == 0)
-        status_.run_started = std::max<int64_t>(flushed_until(directory_.fd()), 1);
-      for (workspace::StagedTree& tree : trees_) tree.reset_corrupt_baselines();
-    }
+    if (std::exchange(status_.boot, boot) != boot) recover_from_reboot();
     settle();
   } catch (const Error& error) {
     // A tree too deep to list must not block the run that could repair it.
@@ -187,7 +215,23 @@ Fd Staging::join_shared_home(const std::string& path) {
   return homes;
 }
 
-void Staging::prepare(const plan::Plan& plan, const workspace::Notify& notify) {
+// A stored tree is kept, even without changes, so that only the host's differences are copied.
+workspace::StagedTree Staging::find_tree(size_t index, const plan::StagedTreePlan& wanted) {
+  if (index < trees_.size() && trees_[index].host_path() == wanted.path)
+    return std::move(trees_[index]);
+  const std::string layers = directory_.layers_path();
+  make_directory(directory_.fd(), "trees", S_IRWXU);
+  remove_tree(kCurrentDirectory, wanted.storage);
+  std::optional<workspace::StagedTree> tree =
+      take_spare(directory_.state_path(), wanted.path, wanted.storage)
+          ? workspace::StagedTree::open(wanted.storage, layers)
+          : std::nullopt;
+  return tree ? std::move(*tree)
+              : workspace::StagedTree::create(wanted.storage, layers, wanted.path);
+}
+
+workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
+                                          const workspace::CopyProgress& progress) {
   fill_reserve(directory_.state_path());
   const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
   const Fd home =
@@ -196,37 +240,36 @@ void Staging::prepare(const plan::Plan& plan, const workspace::Notify& notify) {
     fail("the sandbox {} has lost its home directory; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
   workspace::chown_tree(home, plan.outside);
-  std::vector<std::string> left_out;
   if (plan.image && !plan.image->storage.empty())
-    workspace::StagedTree::prepare(plan.image->storage,
-                                   {plan.image->root, plan.image->is_copy, {}, plan.outside}, true,
-                                   left_out)
-        .tidy();
-  if (plan.trees.empty()) return;
+    workspace::prepare_image_layer(*plan.image, plan.outside);
+  if (plan.trees.empty()) return {};
   if (!plan.policy_files.empty()) add_to_list(directory_, kPolicyFiles, plan.policy_files);
-
-  const bool keep = status_.changes > 0;
   for (size_t index = 0; index < trees_.size(); ++index) {
-    if (index < plan.trees.size() && plan.trees[index].path == trees_[index].host_path()) continue;
-    if (keep && !trees_[index].is_untouched()) {
+    workspace::StagedTree& tree = trees_[index];
+    if (index < plan.trees.size() && plan.trees[index].path == tree.host_path()) continue;
+    if (status_.changes > 0 && tree.manifest().has_any(workspace::ManifestEntry::changed)) {
       fail(
           "the sandbox holds changes to {}, which the workspace no longer uses; apply or discard "
           "them first",
-          trees_[index].host_path());
+          tree.host_path());
     }
-    remove_tree(directory_.fd(), join("trees", kTreeNames.at(index)));
+    tree.destroy();
   }
-  trees_.clear();
-  for (const plan::StagedTreePlan& tree : plan.trees) {
-    const workspace::StagedTree::Settings settings{tree.path,
-                                                   tree.strategy == plan::Strategy::copy,
-                                                   {tree.hidden.begin(), tree.hidden.end()},
-                                                   plan.outside};
-    trees_.push_back(workspace::StagedTree::prepare(tree.storage, settings, keep, left_out));
-  }
-  if (!left_out.empty()) {
-    notify(fmt::format("the copy lacks {} that you cannot read, such as {}",
-                       count_of(left_out.size(), "path"), left_out.front()));
+  is_exact_ = false;
+  try {
+    std::vector<workspace::StagedTree> trees;
+    for (const plan::StagedTreePlan& wanted : plan.trees)
+      trees.push_back(find_tree(trees.size(), wanted));
+    trees_ = std::move(trees);
+    return workspace::prepare_trees(trees_, plan, status_.changes > 0, progress);
+  } catch (const Error& error) {
+    open_trees();
+    for (size_t index = trees_.size(); index < plan.trees.size(); ++index)
+      remove_tree(kCurrentDirectory, plan.trees[index].storage);
+    if (error.code() == 0) throw;
+    throw Error(
+        fmt::format("cannot stage {} in {}: {}", plan.workspace, directory_.path(), error.what()),
+        error.code());
   }
 }
 
@@ -247,28 +290,40 @@ void Staging::begin_run(int64_t time) {
   if (status_.run_started == 0) status_.run_started = time;
   status_.used = time;
   directory_.save(status_);
-  starts_.clear();
-  if (trees_.empty() || status_.run_started != time) return;
-  const std::string index =
-      join(plan::find_git_directory(directory_.workspace()).value_or(""), "index");
-  starts_.resize(trees_.size());
-  for (size_t number = 0; number < trees_.size(); ++number) {
-    starts_[number].time = time;
-    const workspace::StagedTree& tree = trees_[number];
-    if (!is_within(index, tree.host_path())) continue;
-    const std::string path(relative_to(index, tree.host_path()));
-    Fd file = try_open_beneath(tree.host(), path, O_RDONLY | O_NONBLOCK);
-    if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
-    // The workspace tree's survey looks under ".git/index" to learn which files git tracked.
-    if (path != ".git/index") starts_.front().indexes[".git/index"] = duplicate(file);
-    starts_[number].indexes[path] = std::move(file);
-  }
+  is_exact_ = false;
 }
 
-// The changes can be listed, applied and discarded without an up-to-date baseline, as after a
-// killed run. So a full disk only defers writing the baseline, and the reserve is kept for writes
-// that cannot wait.
+// Edits inside a large added directory change no count and no summary, so they are left for the
+// next command that lists the changes.
+std::optional<workspace::ChangeSet> Staging::settle_run() {
+  look(true);
+  const auto is_surveyed = [](const workspace::StagedTree& tree) {
+    return tree.manifest().header.is_surveyed;
+  };
+  if (!std::ranges::all_of(trees_, is_surveyed) || try_stat(directory_.fd(), kMarksFile))
+    return settle();
+  if (status_.changes == 0 && !has_snapshot_to_keep()) {
+    for (const workspace::StagedTree& tree : trees_) tree.manifest().header.is_snapshot = false;
+  }
+  // Only listing marks can be new, and they are not worth a failure.
+  try_to_store([this] { std::ranges::for_each(trees_, &workspace::StagedTree::save); });
+  save_settled(true);
+  return std::nullopt;
+}
+
+void Staging::save_settled(bool is_stored) {
+  if (is_stored) status_.run_started = 0;
+  status_.settled = wall_clock_now();
+  directory_.save(status_);
+  if (status_.lifetime != Lifetime::one_run && (status_.changes > 0 || has_snapshot_to_keep()))
+    flush_later(directory_.fd(), status_.settled);
+}
+
+// The changes can be listed, applied and discarded without an up-to-date manifest, as after a
+// killed run. So a full disk only defers writing it, and the reserve is kept for writes that cannot
+// wait.
 workspace::ChangeSet Staging::settle() {
+  look(false);
   const bool is_unmarked = try_to_store([this] {
     retry_with_reserve(directory_.state_path(), [this] { clear_git_marks(directory_, trees_); });
   });
@@ -277,34 +332,35 @@ workspace::ChangeSet Staging::settle() {
         return !survey.spare_directories.empty();
       })) {
     for (size_t index = 0; index < trees_.size(); ++index)
-      workspace::recover_spare_directories(trees_[index].staged(),
-                                           surveys[index].spare_directories);
+      workspace::recover_spare_directories(trees_[index].files(), surveys[index].spare_directories);
+    is_exact_ = false;
     surveys = survey_all();
   }
-  bool has_new_copies = false;
-  try_to_store([&] {
-    for (size_t index = 0; index < trees_.size(); ++index)
-      has_new_copies |= workspace::copy_up_ref_tables(trees_[index], surveys[index]);
-  });
-  if (has_new_copies) surveys = survey_all();
   workspace::ChangeSet set = collect(surveys);
   if (set.empty()) {
-    clear();
+    drop_changes(workspace::ManifestEntry::changed, has_snapshot_to_keep());
     return set;
   }
   status_.changes = count_listed(set);
   status_.changes_hash = hash_of(set);
-  const auto store_baselines = [&] {
-    for (size_t index = 0; index < trees_.size(); ++index) trees_[index].settle(surveys[index]);
+  const auto store = [&] {
+    for (size_t index = 0; index < trees_.size(); ++index) {
+      workspace::save_ref_baseline(trees_[index].storage(), surveys[index].ref_baseline);
+      trees_[index].manifest().header.is_surveyed = true;
+      trees_[index].save();
+    }
   };
-  const bool is_stored = is_unmarked && try_to_store(store_baselines);
-  status_.review_at_start =
-      !is_stored || std::ranges::any_of(surveys, &workspace::Survey::has_unchanged_entries);
-  if (is_stored) status_.run_started = 0;
-  status_.settled = wall_clock_now();
-  directory_.save(status_);
-  if (status_.lifetime != Lifetime::one_run) flush_later(directory_.fd(), status_.settled);
+  save_settled(is_unmarked && try_to_store(store));
   return set;
+}
+
+// In copy mode, the default sandbox starts afresh once it holds no change, and a named one does
+// not.
+bool Staging::has_snapshot_to_keep() const {
+  return status_.lifetime == Lifetime::lasting && !trees_.empty() &&
+         trees_.front().manifest().header.is_snapshot &&
+         directory_.name().text() !=
+             policy::SandboxName::default_for(directory_.workspace()).text();
 }
 
 void Staging::flush() const {
@@ -320,41 +376,68 @@ void Staging::revert(const workspace::ChangeSet& set,
       fail("git's state can only be discarded with all the rest");
     paths[change.tree].push_back(change.path);
   }
-  // A half-restored file would look like a change, so check for enough space first.
-  workspace::DiskSpace needed;
-  for (size_t index = 0; index < trees_.size(); ++index) {
-    const workspace::DiskSpace part = trees_[index].space_to_revert(paths[index]);
-    needed = {needed.bytes + part.bytes, needed.inodes + part.inodes};
-  }
-  if (!make_room(directory_.state_path(), needed)) {
-    fail(
-        "nothing was discarded, as the disk has no room to restore your version ({} in {}); "
-        "discard large new files first",
-        policy::format_size(needed.bytes), count_of(needed.inodes, "file"));
-  }
-  for (size_t index = 0; index < trees_.size(); ++index) trees_[index].revert(paths[index]);
+  retry_with_reserve(directory_.state_path(), [&] {
+    for (size_t index = 0; index < trees_.size(); ++index)
+      workspace::discard_paths(trees_[index], paths[index]);
+  });
   settle();
 }
 
-void Staging::clear() {
-  for (workspace::StagedTree& tree : trees_) tree.clear();
-  trees_.clear();
+// A tree that cannot be cleaned, as on a full disk, is removed, and the next start copies it again.
+void Staging::drop_changes(uint64_t flags, bool keeps_snapshot) {
+  const bool is_thorough = (flags & workspace::ManifestEntry::adopted) != 0;
+  try {
+    for (const workspace::StagedTree& tree : trees_) {
+      if (is_thorough &&
+          (tree.files_name() != plan::kTreeFiles || !tree.manifest().header.layers.frozen.empty()))
+        fail("the tree has no whole copy to keep");
+    }
+    look(false);
+    for (const workspace::StagedTree& tree : trees_) {
+      workspace::save_ref_baseline(tree.storage(), {});
+      tree.manifest().header.is_snapshot &= keeps_snapshot;
+      tree.manifest().header.is_surveyed = true;
+      workspace::discard_entries(tree, flags);
+    }
+  } catch (const NewerRecord&) {
+    throw;
+  } catch (const Error& error) {
+    debug("removing the private trees: {}", error.what());
+    for (workspace::StagedTree& tree : std::exchange(trees_, {})) tree.destroy();
+    workspace::sweep_frozen_layers(directory_.layers_path());
+  }
   clear_git_marks(directory_, {});
   status_ = {.lifetime = status_.lifetime,
              .boot = current_boot(),
              .used = status_.used,
              .image = status_.image};
-  directory_.save(status_);
+  save_settled(true);
 }
 
-// The workspace tree is converted last, because it determines the strategy of the next run.
-void Staging::turn_into_copies(Owner owner) {
-  if (status_.changes == 0) return;
-  for (size_t index = trees_.size(); index-- > 0;)
-    workspace::convert_to_copy(fmt::format("{}/trees/{}", directory_.path(), kTreeNames.at(index)),
-                               owner);
-  open_trees();
-  settle();
+// A file that was rewritten with the same content goes too, as it may have another time or other
+// attributes, and an index may have forged caches.
+void Staging::clear() {
+  drop_changes(workspace::ManifestEntry::changed | workspace::ManifestEntry::adopted, false);
+}
+
+void Staging::clear_applied() {
+  static_cast<void>(survey_all());
+  drop_changes(workspace::ManifestEntry::changed, false);
+}
+
+void Staging::keep_trees_as_spares() noexcept {
+  try {
+    constexpr uint64_t kWritten =
+        workspace::ManifestEntry::changed | workspace::ManifestEntry::adopted;
+    const auto is_clean = [](const workspace::StagedTree& tree) {
+      return tree.manifest().header.layers.frozen.empty() && !tree.manifest().has_any(kWritten);
+    };
+    if (!is_exact_ || !std::ranges::all_of(trees_, is_clean)) clear();
+    for (const workspace::StagedTree& tree : std::exchange(trees_, {}))
+      keep_spare(directory_.state_path(), tree.host_path(), tree.storage_path());
+  } catch (const std::exception& error) {
+    debug("cannot keep a spare tree: {}", error.what());
+  }
 }
 
 // The stored paths are relative to the state directory, which may be moved.

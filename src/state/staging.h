@@ -10,6 +10,7 @@
 #include "state/sandbox_directory.h"
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
+#include "workspace/refresh.h"
 
 namespace cordon::state {
 
@@ -22,8 +23,7 @@ inline constexpr const char* kPolicyFiles = "policy-files";
 class Staging {
  public:
   explicit Staging(SandboxDirectory& directory);
-  // For a caller that holds the sandbox's lock. First recovers from a killed command or a reboot,
-  // and rechecks staged copies of files that the host may have changed since.
+  // For a caller that holds the sandbox's lock. First recovers from a killed command or a reboot.
   static Staging claimed(SandboxDirectory& directory, const workspace::Notify& notify);
 
   [[nodiscard]] std::span<workspace::StagedTree> trees() { return trees_; }
@@ -35,24 +35,37 @@ class Staging {
 
   // The remaining methods need the sandbox's lock.
 
-  void prepare(const plan::Plan& plan, const workspace::Notify& notify);
+  // Makes the home, the image layer and the trees ready for a start. Afterwards, `storage` may have
+  // other layers than the plan.
+  workspace::RefreshResult prepare(const plan::Plan& plan, const workspace::CopyProgress& progress);
   // Records the image that later starts continue on, and tells the user if it replaces another.
   void keep_image(const plan::Plan& plan, const workspace::Notify& notify);
   void begin_run(int64_t time);
   // Brings the baselines and the status up to date, and starts a flush if there is something new.
   workspace::ChangeSet settle();
+  // As `settle`, but returns nullopt, without listing the changes, if a run has added none.
+  std::optional<workspace::ChangeSet> settle_run();
   // Waits until the staged files are on the disk.
   void flush() const;
   // Discards the changes in `set` that `is_chosen` selects, so that the host's versions show again.
   void revert(const workspace::ChangeSet& set,
               const std::function<bool(const workspace::Change&)>& is_chosen);
+  // Discards everything. Needs no room, and works even if the changes cannot be listed.
   void clear();
-  // Converts overlays to copies, for a backend without overlayfs. `owner` is its workload's id.
-  void turn_into_copies(Owner owner);
+  // As `clear`, but keeps the files that the host now has too.
+  void clear_applied();
+  // For a sandbox that is about to be removed.
+  void keep_trees_as_spares() noexcept;
 
  private:
   void open_trees();
   void recover();
+  void recover_from_reboot();
+  workspace::StagedTree find_tree(size_t index, const plan::StagedTreePlan& wanted);
+  bool look(bool skims) const;  // NOLINT(modernize-use-nodiscard): few callers skim
+  void save_settled(bool is_stored);
+  void drop_changes(uint64_t flags, bool keeps_snapshot);
+  [[nodiscard]] bool has_snapshot_to_keep() const;
   Fd join_shared_home(const std::string& path);
   [[nodiscard]] bool survived_restart() const;
   [[nodiscard]] std::vector<workspace::Survey> survey_all() const;
@@ -62,8 +75,8 @@ class Staging {
   Status status_;
   std::vector<workspace::StagedTree> trees_;
   Fd home_lock_;
-  std::vector<workspace::RunStart>
-      starts_;  // one for each tree, while this process supervises a run
+  // The manifests are exact, as the trees have been examined whole since anything last ran.
+  mutable bool is_exact_ = false;
 };
 
 // Counts the changes as a listing shows them: all of git's own files count as one.

@@ -20,22 +20,21 @@ struct StoredStatus {
   int64_t settled = 0;
   uint64_t changes = 0;
   std::string changes_hash;
-  bool review_at_start = false;
+  bool unused = false;
   bool suspect = false;
   AddedIn<2, Image> image;
   static auto fields(auto& self) {
     return std::tie(self.lifetime, self.boot, self.used, self.run_started, self.settled,
-                    self.changes, self.changes_hash, self.review_at_start, self.suspect,
-                    self.image);
+                    self.changes, self.changes_hash, self.unused, self.suspect, self.image);
   }
 };
 
 }  // namespace
 
 std::string encode_status(const Status& status) {
-  StoredStatus stored{status.lifetime, status.boot,    status.used,         status.run_started,
-                      status.settled,  status.changes, status.changes_hash, status.review_at_start,
-                      status.suspect};
+  StoredStatus stored{status.lifetime,     status.boot,    status.used,
+                      status.run_started,  status.settled, status.changes,
+                      status.changes_hash, false,          status.suspect};
   stored.image.value = {status.image.value().name, status.image.value().id};
   return encode_record(stored);
 }
@@ -44,8 +43,7 @@ Status decode_status(std::string_view bytes) {
   const auto stored =
       record_decoder<StoredStatus>(bytes, "the sandbox's status").take<StoredStatus>();
   Status status{stored.lifetime, stored.boot,    stored.used,         stored.run_started,
-                stored.settled,  stored.changes, stored.changes_hash, stored.review_at_start,
-                stored.suspect};
+                stored.settled,  stored.changes, stored.changes_hash, stored.suspect};
   if (const auto& image = stored.image.value) status.image = {image->name, image->id};
   return status;
 }

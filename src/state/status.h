@@ -27,11 +27,10 @@ struct Status {
   Lifetime lifetime = Lifetime::lasting;
   std::string boot;                // the boot id when the sandbox was last used
   int64_t used = 0;                // the time of that use
-  int64_t run_started = 0;         // not 0 while the baseline lacks a run's changes
-  int64_t settled = 0;             // when the baseline was last brought up to date
+  int64_t run_started = 0;         // not 0 while the manifests lack a run's changes
+  int64_t settled = 0;             // when the manifests were last brought up to date
   uint64_t changes = 0;            // the result of count_listed
   std::string changes_hash;        // shows whether a run added to the changes
-  bool review_at_start = false;    // has staged copies that host edits may make stale
   bool suspect = false;            // the host went down before the changes were flushed
   std::optional<KeptImage> image;  // missing if the record does not say
 };

@@ -10,7 +10,7 @@
 #include "base/record.h"
 #include "sys/process.h"
 #include "sys/tree.h"
-#include "workspace/staged_tree.h"
+#include "workspace/image_layer.h"
 
 namespace cordon::state {
 namespace {

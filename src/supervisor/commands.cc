@@ -27,6 +27,7 @@ std::vector<std::string> Commands::environment(const std::vector<std::string>& a
 
 void Commands::spawn(message::Spawn request, std::vector<Fd> descriptors,
                      protocol::LiveCommand::Kind kind) {
+  if (kind != protocol::LiveCommand::Kind::main) before_attached_();
   request.environment = environment(request.environment);
   const auto& added = plan_.network.added_arguments;
   if (const auto found = added.find(std::string(base_name(request.arguments.at(0))));

@@ -1,6 +1,7 @@
 // The commands that run in a sandbox, whoever started them. Each is logged before it starts.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -10,8 +11,10 @@ namespace cordon::supervisor {
 
 class Commands {
  public:
-  Commands(const plan::Plan& plan, protocol::Channel& guest, RunLog& log)
-      : plan_(plan), guest_(guest), log_(log) {}
+  // `before_attached` is called before each command that joins the running sandbox.
+  Commands(const plan::Plan& plan, protocol::Channel& guest, RunLog& log,
+           std::function<void()> before_attached)
+      : plan_(plan), guest_(guest), log_(log), before_attached_(std::move(before_attached)) {}
 
   protocol::CommandId next_id();
   // The plan's environment, with `added` overriding variables of the same name.
@@ -35,6 +38,7 @@ class Commands {
   const plan::Plan& plan_;
   protocol::Channel& guest_;
   RunLog& log_;
+  std::function<void()> before_attached_;
   protocol::CommandId last_id_ = 0;
   std::map<protocol::CommandId, protocol::LiveCommand> running_;
 };

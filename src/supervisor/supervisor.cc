@@ -19,7 +19,7 @@ Supervisor::Supervisor(const Parts& parts)
                protocol::Channel::handler_for<protocol::GuestToSupervisor>(
                    [this](auto&& each) { this->handle(std::forward<decltype(each)>(each)); })),
       streams_(channel_),
-      commands_(parts.plan, channel_, parts.log),
+      commands_(parts.plan, channel_, parts.log, [this] { parts_.follower.catch_up(); }),
       control_server_(parts.directory,
                       {.is_detached = parts.plan.is_detached,
                        .passes_descriptors = parts.guest.passes_descriptors,
@@ -30,6 +30,7 @@ Supervisor::Supervisor(const Parts& parts)
                        .is_for_copy = parts.is_for_copy},
                       channel_, commands_, parts.network) {
   if (is_debugging()) channel_.send(message::EnableLog());
+  parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
   const auto alert = [this](const std::string& text) {
     ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
@@ -186,8 +187,10 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
   if (is_done()) return true;
   channel_.watch(poller);
   parts_.watchdog.watch(poller);
+  parts_.follower.watch(poller, commands_.count() > 0);
   watch_signals(poller);
-  for (const auto due : {stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
+  for (const auto due :
+       {parts_.follower.due(), stop_due_, end_due_, parts_.log.due(), parts_.network.due()})
     deadline = earliest(deadline, due);
   idle_.wait(poller, deadline);
   return false;

@@ -10,6 +10,7 @@
 #include "confine/started_guest.h"
 #include "limits/watchdog.h"
 #include "supervisor/control_server.h"
+#include "supervisor/follower.h"
 #include "supervisor/session.h"
 #include "sys/memory.h"
 #include "workspace/ledger.h"
@@ -24,6 +25,7 @@ class Supervisor {
     const plan::Plan& plan;
     confine::StartedGuest& guest;
     limits::Watchdog& watchdog;
+    Follower& follower;
     Network& network;
     RunLog& log;
     SignalQueue& signals;

@@ -59,6 +59,8 @@ Ruleset Ruleset::scopes_alone(int abi) {
   return rules;
 }
 
+Ruleset Ruleset::reading_alone() { return {1, uint64_t{LANDLOCK_ACCESS_FS_READ_FILE}}; }
+
 Ruleset::Ruleset(int abi, uint64_t handled) : handled_(handled) {
   abi::LandlockRuleset rules{.files = handled_};
   if (abi >= kLandlockScopesAbi) {

@@ -12,7 +12,9 @@ inline namespace sys {
 // The running kernel's Landlock version; 0 if it has none.
 int landlock_abi();
 
-inline constexpr int kLandlockFilesAbi = 2;    // version 1 refuses every rename between directories
+inline constexpr int kLandlockFilesAbi = 2;  // version 1 refuses every rename between directories
+// From Linux 6.7, the files that overlayfs opens in its layers are checked by their real paths.
+inline constexpr int kLandlockBackingFilesAbi = 4;
 inline constexpr int kLandlockScopesAbi = 6;   // signals and abstract sockets
 inline constexpr int kLandlockSocketsAbi = 9;  // sockets that have a path
 
@@ -27,6 +29,9 @@ class Ruleset {
   // LANDLOCK_ACCESS_FS_REFER on "/"; otherwise this layer would deny every rename between
   // directories.
   static Ruleset scopes_alone(int abi);
+
+  // A ruleset that restricts only the reading of files.
+  static Ruleset reading_alone();
 
   // Grants `access` to a file, or to all that lies beneath a directory.
   void allow(FdRef path, bool is_directory, Access access, std::string_view subject);

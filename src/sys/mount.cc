@@ -1,6 +1,9 @@
 #include "sys/mount.h"
 
 #include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,10 +84,19 @@ void attach_mount(FdRef mount, FdRef directory, const std::string& name, std::st
         "mount {}", subject);
 }
 
-void refresh_overlay(FdRef overlay) {
+bool try_join_mounts(pid_t process) {
+  const Fd mounts = try_open(kCurrentDirectory, fmt::format("/proc/{}/ns/mnt", process), O_RDONLY);
+  const Fd owner(ioctl(mounts.get(), NS_GET_USERNS));
+  // Errors are ignored: setns also fails if the caller is in that user namespace already.
+  if (owner) setns(owner.get(), CLONE_NEWUSER);
+  return setns(mounts.get(), CLONE_NEWNS) == 0;
+}
+
+void refresh_overlay(FdRef overlay, bool is_read_only) {
   const Fd context(
       check(fspick(overlay.get(), "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH), "refresh an overlay"));
-  check(fsconfig(context.get(), FSCONFIG_SET_FLAG, "ro", nullptr, 0), "refresh an overlay");
+  if (is_read_only)
+    check(fsconfig(context.get(), FSCONFIG_SET_FLAG, "ro", nullptr, 0), "refresh an overlay");
   check(fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0),
         "refresh an overlay");
 }

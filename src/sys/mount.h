@@ -32,8 +32,11 @@ bool try_idmap_mount(FdRef mount, FdRef user_namespace);
 // symlink is not followed.
 void attach_mount(FdRef mount, FdRef directory, const std::string& name, std::string_view subject);
 
-// Makes a read-only overlay drop its unused dentries, so that it looks those names up again.
-void refresh_overlay(FdRef overlay);
+// Makes an overlay drop its unused dentries, so that it looks those names up again.
+void refresh_overlay(FdRef overlay, bool is_read_only);
+// Joins the mount namespace of a process, and the user namespace that owns it. Returns false, with
+// errno set, if that is not permitted.
+bool try_join_mounts(pid_t process);
 
 // Makes all mounts private, so that no mount propagates to or from the host.
 void isolate_mounts();

@@ -122,5 +122,9 @@ double cpu_seconds_in(FdRef proc, pid_t ancestor) {
   return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
+bool may_have_children(pid_t pid) {
+  return try_read_file(kCurrentDirectory, fmt::format("/proc/{0}/task/{0}/children", pid)) != "";
+}
+
 }  // namespace sys
 }  // namespace cordon

@@ -36,5 +36,8 @@ uint64_t threads_beneath(FdRef proc, pid_t ancestor);
 // Signals all of the caller's descendants. One that is forked meanwhile may be missed.
 void signal_descendants(int number);
 
+// Also true if /proc cannot tell.
+bool may_have_children(pid_t pid);
+
 }  // namespace sys
 }  // namespace cordon

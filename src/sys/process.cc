@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -149,6 +150,11 @@ void detach_helper(const char* name, std::vector<int> kept) {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) set_ignored(number, true);
   close_other_fds(std::move(kept));
   silence_standard_fds();
+}
+
+void erase_environment() {
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    explicit_bzero(*variable, std::strlen(*variable));
 }
 
 std::string environment_value(const char* name) {

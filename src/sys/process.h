@@ -79,6 +79,10 @@ void name_process(const char* name);
 // the helper holds none of its parent's locks or pipes.
 void detach_helper(const char* name, std::vector<int> kept);
 
+// Called in a forked helper. The caller's environment may hold keys, which /proc/PID/environ would
+// expose.
+void erase_environment();
+
 // The value of one of this process's environment variables; empty if it is not set.
 std::string environment_value(const char* name);
 

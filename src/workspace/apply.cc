@@ -19,7 +19,7 @@ class Applier {
     for (const StagedTree& tree : trees) {
       journal.roots.push_back(tree.host_path());
       host_.emplace_back(tree.host());
-      staged_.emplace_back(tree.staged());
+      staged_.push_back(tree.reader());
     }
     std::ranges::move(plan_ref_files(refs_, host_, journal.locks), std::back_inserter(changes_));
     std::ranges::sort(changes_, [](const Change& left, const Change& right) {
@@ -104,7 +104,9 @@ class Applier {
     }
     if (change.content) {
       create_file(directory, name, *change.content, S_IRUSR);
-      return set_metadata(open_beneath(directory, name, O_PATH), metadata, change.path);
+      set_metadata(open_beneath(directory, name, O_PATH), metadata, change.path);
+      if (change.before.is_file()) keep_attributes(change, directory, name);
+      return;
     }
     if (change.git == GitRole::object && change.after.is_file() &&
         !is_intact(staged, change.path)) {
@@ -117,8 +119,8 @@ class Applier {
     if (!source || Stamp::of(source).mode != change.after.mode) {
       fail("the sandbox's version of {} changed meanwhile", change.path);
     }
-    copy_leaf(staged.directory(parent_of(change.path)), std::string(base_name(change.path)),
-              *source, directory, name, metadata);
+    copy_leaf(staged.layer_of(change.path).directory(parent_of(change.path)),
+              std::string(base_name(change.path)), *source, directory, name, metadata);
     if (change.before.is_file() && change.after.is_file()) keep_attributes(change, directory, name);
   }
 

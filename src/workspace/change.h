@@ -20,12 +20,12 @@ enum class Conflict : uint8_t {
   // The host has since switched branches, or committed under a HEAD that the sandbox moves.
   checkout,
   blocked,     // a directory in the way contains a hidden file or a mount point
+  masked,      // a placeholder would be written in the place of a real value
+  borrowed,    // the sandbox deleted git's objects, which another of its repositories needs
   repository,  // the sandbox deleted a repository whose refs the host has since changed
 };
 
-inline bool can_be_forced(Conflict conflict) {
-  return conflict != Conflict::blocked && conflict != Conflict::repository;
-}
+inline bool can_be_forced(Conflict conflict) { return conflict < Conflict::blocked; }
 
 enum class GitRole : uint8_t {
   none,       // a file in a work tree
@@ -83,6 +83,12 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::changed_during_run: return "changed on the host during the run";
     case Conflict::checkout: return "the host's checkout has changed";
     case Conflict::blocked: return "the directory there holds a hidden file or a mount";
+    case Conflict::masked:
+      return "a line with a masked secret was edited or moved; copy your edit by hand, and discard "
+             "this file";
+    case Conflict::borrowed:
+      return "a copy of this repository borrows its objects; in that copy, run `git repack -a` and "
+             "remove objects/info/alternates";
     case Conflict::repository:
       return "changed on the host, so its repository is not deleted, even with --force";
   }

@@ -16,17 +16,20 @@ constexpr std::string_view kHiddenInIndex =
 
 class RiskClassifier {
  public:
-  RiskClassifier(const StagedTree& tree, const PathSet& hidden, std::span<const Change> changes)
+  RiskClassifier(const StagedTree& tree, const StagedTree& workspace,
+                 std::span<const Change> changes)
       : tree_(tree),
-        hidden_(hidden),
+        workspace_(workspace),
         changes_(changes),
         layout_(tree),
         host_(tree.host()),
-        staged_(tree.staged()) {}
+        staged_(tree.reader()) {}
 
   void mark(Change& change) {
     const std::optional<GitLocation> location = layout_.locate(change);
-    change.risk = location ? risk_in_git(change, *location) : risk_in_work_tree(change);
+    const std::string_view risk =
+        location ? risk_in_git(change, *location) : risk_in_work_tree(change);
+    if (!risk.empty()) change.risk = risk;
     if (!location && has_repository_ && change.risk.empty())
       change.ignored_part = ignored_part(change);
   }
@@ -61,6 +64,8 @@ class RiskClassifier {
     for (const GitIndex::Entry& entry : ours->entries) {
       if (theirs.has(entry)) continue;
       if (is_within_any(entry.path, hidden_)) return kHiddenInIndex;
+      if (workspace_.manifest().at(entry.path).has(ManifestEntry::masked))
+        return "git's index, and so maybe a commit, has a file with masked secrets";
       if (!risk_of_path(entry.path).empty() && find(entry.path) == nullptr)
         return "git's index, and so maybe a commit, has a risky file";
     }
@@ -142,7 +147,8 @@ class RiskClassifier {
       "git would take its directory for a repository";
 
   const StagedTree& tree_;
-  const PathSet& hidden_;  // relative to the workspace
+  const StagedTree& workspace_;
+  const PathSet hidden_ = workspace_.hidden();
   std::span<const Change> changes_;
   GitLayout layout_;
   TreeReader host_;
@@ -168,7 +174,7 @@ ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Sur
       set.refs.push_back(std::move(ref));
     }
     if (found.empty()) continue;
-    RiskClassifier classifier(trees[index], trees.front().hidden(), found);
+    RiskClassifier classifier(trees[index], trees.front(), found);
     for (Change change : found) {
       change.tree = static_cast<uint8_t>(index);
       classifier.mark(change);

@@ -1,4 +1,4 @@
-// Everything that a sandbox would change on the host, whether it is staged in an overlay or a copy.
+// Everything that a sandbox would change on the host.
 #pragma once
 
 #include <span>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "workspace/staged_tree.h"
+#include "workspace/survey.h"
 
 namespace cordon::workspace {
 

@@ -62,7 +62,7 @@ void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string
     }
     if (metadata->with_attributes) copy_attributes(source, target);
     set_metadata(target, *metadata, path);
-  } else {
+  } else if (!how.provide || !how.provide(path, *status, to, new_name)) {
     copy_leaf(from, name, *status, to, new_name, *metadata);
   }
   if (how.done) how.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
@@ -70,9 +70,11 @@ void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string
 
 }  // namespace
 
+bool try_reflink(FdRef from, FdRef to) { return ioctl(to.get(), FICLONE, from.get()) == 0; }
+
 void copy_bytes(FdRef from, FdRef to, std::string_view subject) {
   const off_t size = stat_of(from).st_size;
-  if (size == 0 || ioctl(to.get(), FICLONE, from.get()) == 0) return;
+  if (size == 0 || try_reflink(from, to)) return;
   off_t end = 0;
   while (end < size) {
     const off_t start = lseek(from.get(), end, SEEK_DATA);
@@ -130,6 +132,15 @@ void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to
             : mknodat(to.get(), new_name.c_str(), status.st_mode & S_IFMT, status.st_rdev),
         "write {}", name);
   set_metadata(open_beneath(to, new_name, O_PATH | O_NOFOLLOW), metadata, name);
+}
+
+void chown_tree(FdRef tree, Owner owner) {
+  if (owner_of(stat_of(tree)) == owner) return;
+  walk_tree(tree, [&](FdRef directory, const std::string& name, const std::string&, const Stat&) {
+    set_owner(directory, name, owner);
+    return true;
+  });
+  set_owner(tree, "", owner);
 }
 
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,

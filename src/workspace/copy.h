@@ -9,6 +9,8 @@
 
 namespace cordon::workspace {
 
+// Returns false if the two files cannot share their blocks.
+bool try_reflink(FdRef from, FdRef to);
 void copy_bytes(FdRef from, FdRef to, std::string_view subject);
 
 // Copies the xattrs that the target accepts, such as ACLs. File capabilities are never copied.
@@ -33,11 +35,18 @@ void set_metadata(FdRef entry, const FileMetadata& metadata, std::string_view su
 void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
                const std::string& new_name, const FileMetadata& metadata);
 
+// Recursively changes the owner of a tree that a workload wrote, unless its root has that owner.
+void chown_tree(FdRef tree, Owner owner);
+
 struct TreeCopy {
   // Returns an entry's metadata, or nullopt to skip the entry. If unset, all metadata is preserved.
   std::function<std::optional<FileMetadata>(FdRef directory, const std::string& path,
                                             const Stat& status)>
       choose;
+  // Returns whether it has made the file `name` in `directory` in another way, such as by a link.
+  std::function<bool(const std::string& path, const Stat& original, FdRef directory,
+                     const std::string& name)>
+      provide;
   // Called after each entry is copied.
   std::function<void(const std::string& path, const Stat& original, const Stat& copy)> done;
 };

@@ -26,14 +26,20 @@ using Block = std::array<char, 64 << 10>;
 // One side of a file's patch.
 class Version {
  public:
-  Version(TreeReader& tree, const std::string& path, const Stamp& stamp)
-      : tree_(tree), path_(path), stamp_(stamp.is_file() || stamp.is_link() ? stamp : Stamp{}) {}
+  Version(TreeReader& tree, const std::string& path, const Stamp& stamp,
+          std::optional<std::string> content = std::nullopt)
+      : tree_(tree),
+        path_(path),
+        stamp_(stamp.is_file() || stamp.is_link() ? stamp : Stamp{}),
+        content_(std::move(content)) {}
 
   [[nodiscard]] bool exists() const { return stamp_.exists(); }
   [[nodiscard]] bool is_link() const { return stamp_.is_link(); }
-  [[nodiscard]] uint64_t size() const { return stamp_.size; }
+  [[nodiscard]] uint64_t size() const { return content_ ? content_->size() : stamp_.size; }
   [[nodiscard]] Version absent() const { return {tree_, path_, {}}; }
-  [[nodiscard]] Fd open() const { return exists() ? tree_.open(path_) : make_memory_file(); }
+  [[nodiscard]] Fd open() const {
+    return exists() && !content_ ? tree_.open(path_) : make_memory_file(content_.value_or(""));
+  }
 
   [[nodiscard]] std::string_view git_mode() const {
     if (is_link()) return "120000";
@@ -64,6 +70,7 @@ class Version {
   TreeReader& tree_;
   const std::string& path_;
   Stamp stamp_;
+  std::optional<std::string> content_;  // shown in place of the file's
 };
 
 std::string base85_line(std::string_view bytes) {
@@ -183,9 +190,24 @@ void write_half_patch(const std::string& path, const Version& before, const Vers
 
 Differ::Readers& Differ::readers_for(const Change& change) {
   const StagedTree& tree = tree_of_(change);
-  return readers_
-      .try_emplace(change.tree, Readers{TreeReader(tree.host()), TreeReader(tree.staged())})
-      .first->second;
+  if (!readers_.contains(change.tree)) {
+    readers_.emplace(change.tree, Readers{TreeReader(tree.host()), tree.reader(),
+                                          std::make_unique<Screen>(tree, tree_of_(Change()))});
+  }
+  return readers_.at(change.tree);
+}
+
+// An agent can ask for a diff, so the diff must show no more than the sandbox does.
+std::optional<std::string> Differ::screened_version(const Change& change) {
+  const ManifestEntry entry = tree_of_(change).manifest().at(change.path);
+  const bool was_given =
+      entry.base == change.before && !entry.has(ManifestEntry::masked | ManifestEntry::shared);
+  if (!change.before.is_file() || was_given) return std::nullopt;
+  Readers& readers = readers_for(change);
+  const Verdict verdict =
+      readers.screen->judge(change.path, readers.host.read(change.path, kMaxMaskedBytes));
+  if (verdict.is_hidden || readers.screen->hides(change.path)) return "(hidden by Cordon)\n";
+  return verdict.masked;
 }
 
 void Differ::compare_batch(const Change& first) {
@@ -193,9 +215,9 @@ void Differ::compare_batch(const Change& first) {
   texts_.clear();
   size_t bytes = 0;
   const auto add = [&](const Change& change) {
-    auto& [host, staged] = readers_for(change);
-    auto texts =
-        read_texts({host, change.path, change.before}, {staged, change.path, change.after});
+    auto& [host, staged, screen] = readers_for(change);
+    auto texts = read_texts({host, change.path, change.before, screened_version(change)},
+                            {staged, change.path, change.after});
     batch_[&change] = texts ? std::optional(texts_.size()) : std::nullopt;
     if (!texts) return;
     bytes += texts->before.size() + texts->after.size();
@@ -218,8 +240,8 @@ const std::vector<Hunk>* Differ::hunks_of(const Change& change) {
 }
 
 bool Differ::write_patch(const Change& change, bool with_binary, const PatchSink& sink) {
-  auto& [host, staged] = readers_for(change);
-  const Version before(host, change.path, change.before);
+  auto& [host, staged, screen] = readers_for(change);
+  const Version before(host, change.path, change.before, screened_version(change));
   const Version after(staged, change.path, change.after);
   if (!before.exists() && !after.exists()) return false;
   if (before.exists() && after.exists()) {

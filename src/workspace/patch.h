@@ -3,11 +3,13 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "workspace/change.h"
 #include "workspace/line_diff.h"
+#include "workspace/screen.h"
 #include "workspace/staged_tree.h"
 #include "workspace/tree_reader.h"
 
@@ -44,8 +46,11 @@ class Differ {
   struct Readers {
     TreeReader host;
     TreeReader staged;
+    std::unique_ptr<Screen> screen;
   };
   Readers& readers_for(const Change& change);
+  // What the sandbox would be given for the host's version, if that has secrets.
+  std::optional<std::string> screened_version(const Change& change);
   // Null if either version is binary. The result is valid until the next call.
   const std::vector<Hunk>* hunks_of(const Change& change);
   void compare_batch(const Change& first);

@@ -21,8 +21,7 @@ struct StoredStamp {
   [[nodiscard]] Stamp stamp() const { return {mode, size, inode, modified, changed}; }
 };
 
-// Each baseline file is one header followed by entries until the end of the file.
-
+// Format 1's baseline, and the baseline of refs, are a sequence of entries up to the file's end.
 struct StoredBaselineEntry {
   static constexpr uint8_t kVersion = 1;
   std::string path;
@@ -110,16 +109,6 @@ struct StoredSnapshots {
 
 }  // namespace
 
-std::string encode_baseline(const Baseline& baseline) {
-  std::string bytes = record_header<StoredBaselineEntry>();
-  for (const auto& [path, record] : baseline) {
-    encode(bytes, StoredBaselineEntry{path, StoredStamp::of(record.base), record.base_fingerprint,
-                                      StoredStamp::of(record.pristine), record.changed_during_run,
-                                      record.hides_host, record.omitted});
-  }
-  return bytes;
-}
-
 Baseline decode_baseline(std::string_view bytes) {
   Baseline baseline;
   Decoder decoder = record_decoder<StoredBaselineEntry>(bytes, "the sandbox's baseline");
@@ -149,8 +138,6 @@ RefBaseline decode_ref_baseline(std::string_view bytes) {
   }
   return baseline;
 }
-
-std::string encode_hidden(const PathSet& hidden) { return encode_record(StoredHidden{hidden}); }
 
 PathSet decode_hidden(std::string_view bytes) {
   return decode_record<StoredHidden>(bytes, "the list of hidden paths").paths;

@@ -6,19 +6,18 @@
 #include <string_view>
 #include <vector>
 
-#include "workspace/baseline.h"
+#include "workspace/format1.h"
+#include "workspace/git/ref_baseline.h"
 #include "workspace/snapshot.h"
 #include "workspace/transaction.h"
 
 namespace cordon::workspace {
 
-std::string encode_baseline(const Baseline& baseline);
 Baseline decode_baseline(std::string_view bytes);
 
 std::string encode_ref_baseline(const RefBaseline& baseline);
 RefBaseline decode_ref_baseline(std::string_view bytes);
 
-std::string encode_hidden(const PathSet& hidden);
 PathSet decode_hidden(std::string_view bytes);
 
 std::string encode_journal(const Journal& journal);

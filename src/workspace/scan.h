@@ -1,27 +1,52 @@
-// Lists the paths that a sandbox has its own version of. This is the only step of finding changes
-// that is implemented separately for overlays and copies.
+// Finds where the host's directory, or a sandbox's own files, differ from the manifest. Threads
+// share the work, and a directory is listed only if its entries have changed.
 #pragma once
 
-#include "workspace/baseline.h"
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "workspace/manifest.h"
 
 namespace cordon::workspace {
 
-struct StagedEntry {
-  Stamp stamp;             // empty for a deletion, and for a special file, which is never applied
-  bool is_opaque = false;  // a directory that hides the host's directory entirely
+enum class Side { host, staged };
+
+struct ScanRequest {
+  Side side = Side::host;
+  FdRef root = -1;
+  // If set, only these directories are examined, and whatever is new beneath them.
+  const PathSet* directories = nullptr;
+  // Leaves out the files whose edits no summary shows, and examines only their directories: on the
+  // host the shared ones, and in the sandbox those in a large directory that it has added.
+  bool skims = false;
+  // Whether to stay out of a directory. Called from several threads.
+  std::function<bool(const std::string& path)> is_pruned;
 };
 
-using StagedEntries = std::map<std::string, StagedEntry, PathOrder>;
+// A path whose present version is not the one in the manifest.
+struct Sighting {
+  std::string path;
+  Stamp stamp;  // empty if the path is gone
+  uint64_t inode = 0;
+  uint64_t disk_bytes = 0;
+  Owner owner;
+  bool is_merged = false;      // a directory of the sandbox through which a lower layer shows
+  bool is_unreadable = false;  // a directory of the host
 
-// Scans an overlay's upper layer.
-StagedEntries scan_upper(FdRef upper, const PathSet& hidden);
+  static Sighting of(std::string path, const std::optional<Stat>& status);
+};
 
-// Whether a directory in the upper layer is opaque, that is, created after the host's was removed.
-bool is_opaque_directory(FdRef upper, const std::string& path);
-// Whether a regular file in the upper layer was copied up from the host.
-bool was_copied_up(FdRef upper, const std::string& path);
+struct Scan {
+  std::vector<Sighting> differences;                       // in path order
+  std::vector<std::pair<std::string, uint64_t>> listings;  // the directories' new listing marks
+  bool has_skimmed = false;
+};
 
-// Scans a full copy, skipping entries that `baseline` shows to be unchanged.
-StagedEntries scan_copy(FdRef copy, const PathSet& hidden, const Baseline& baseline);
+// Throws ELOOP for a tree that is too deep.
+Scan scan_tree(Manifest& manifest, const ScanRequest& request);
+
+// Whether a write may follow without changing a timestamp that is as late as `time`.
+bool is_racy(int64_t time);
 
 }  // namespace cordon::workspace

@@ -1,95 +1,93 @@
-// A sandbox's version of one host directory, kept in its own storage directory as either an
-// overlay's upper layer or a full copy.
+// A sandbox's private version of one host directory: its own files, their manifest, and the layers
+// beneath them, if there are any.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "workspace/survey.h"
+#include "workspace/manifest.h"
+#include "workspace/scan.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
 
-// A file in the storage directory of an image's layer. It lists the owners that the layer's files
-// have during a run with subordinate ids.
-inline constexpr const char* kOwnersFile = "owners";
-
-struct DiskSpace {
-  uint64_t bytes = 0;
-  uint64_t inodes = 0;
-};
-
 class StagedTree {
  public:
-  struct Settings {
-    std::string host_path;
-    bool is_copy = false;
-    PathSet hidden;
-    Owner owner;  // the workload's uid and gid on the host
-  };
-
-  // Returns nullopt if `storage` does not contain a complete tree.
-  static std::optional<StagedTree> open(const std::string& storage);
-
-  // Reuses the tree in `storage` if `keep` is set, and otherwise starts from the host's. Paths that
-  // a new copy could not read are added to `left_out`.
-  static StagedTree prepare(const std::string& storage, const Settings& settings, bool keep,
-                            std::vector<std::string>& left_out);
+  // `layers_path` is the directory that holds the frozen layers. Returns nullopt if `storage` does
+  // not contain a complete tree.
+  static std::optional<StagedTree> open(const std::string& storage, const std::string& layers_path);
+  // Makes an empty tree, which `open` finds only once its manifest has been saved.
+  static StagedTree create(const std::string& storage, const std::string& layers_path,
+                           const std::string& host_path);
 
   [[nodiscard]] const std::string& host_path() const { return host_path_; }
-  [[nodiscard]] bool is_copy() const { return is_copy_; }
+  [[nodiscard]] const std::string& storage_path() const { return storage_path_; }
+  [[nodiscard]] const std::string& layers_path() const { return layers_path_; }
   [[nodiscard]] bool is_git_directory() const { return base_name(storage_path_) == "git"; }
-  [[nodiscard]] const PathSet& hidden() const { return hidden_; }
+  // The path as if a git directory outside the workspace were the workspace's ".git".
+  [[nodiscard]] std::string shown_path(std::string_view path) const;
+  // Where the repository keeps its objects, relative to the tree.
+  [[nodiscard]] std::string objects_path() const {
+    return is_git_directory() ? "objects" : ".git/objects";
+  }
+  // Whether the tree has only the sandbox's own objects at `path`, and borrows the host's.
+  [[nodiscard]] bool is_among_shared_objects(std::string_view path) const;
+
   [[nodiscard]] FdRef storage() const { return storage_; }
-  [[nodiscard]] FdRef staged() const { return staged_; }
   [[nodiscard]] FdRef host() const;
+  // The sandbox's own files: the whole tree, or with layers the overlay's upper one.
+  [[nodiscard]] FdRef files() const { return files_; }
+  [[nodiscard]] const std::string& files_name() const { return files_name_; }
+  // The layers beneath `files`, topmost first.
+  [[nodiscard]] std::vector<FdRef> lower() const;
+  // Those that are open, for a forked process that goes on using the tree.
+  [[nodiscard]] std::vector<int> descriptors() const {
+    return {storage_.get(), files_.get(), host_.get(), frozen_.get()};
+  }
+  // Reads the tree as the sandbox sees it. The manifest must be up to date; see `look`.
+  [[nodiscard]] TreeReader reader() const;
 
-  // Does the clean-up that `prepare` defers to keep it off the start-up path.
-  void tidy() const;
+  // Loaded at first use. Changes to it stay in memory until `save`.
+  [[nodiscard]] Manifest& manifest() const;
+  void save() const;
+  // Drops the manifest from memory, as another process may have saved a later one.
+  void unload() const { manifest_->reset(); }
+  // The paths that the sandbox is not given: by --hide, or as private keys.
+  [[nodiscard]] PathSet hidden() const;
 
-  // True for an overlay with an empty upper layer, which needs no comparison with the host.
-  [[nodiscard]] bool is_untouched() const;
+  struct Look {
+    int64_t run_started = 0;               // 0 if there has been no run since the last look
+    const PathSet* directories = nullptr;  // as in ScanRequest, like `skims`
+    bool skims = false;
+  };
+  // Marks what the sandbox has written since the last look as changed. Returns whether the look has
+  // left files out.
+  bool look(const Look& how) const;  // NOLINT(modernize-use-nodiscard): few callers skim
 
-  [[nodiscard]] Survey compare_with_host(const RunStart* run) const;
-  // Saves the survey's baselines and removes redundant entries. The sandbox must not be running.
-  void settle(const Survey& survey);
-  // Resets the baselines if a power cut has corrupted them. Changes to paths that exist on the host
-  // are then conflicts.
-  void reset_corrupt_baselines();
-  // Restores the host's version of `paths`, which must be changed paths in path order. A directory
-  // that contains other changes is kept.
-  void revert(const std::vector<std::string>& paths);
-  // The disk space that `revert` needs, net of what it frees.
-  [[nodiscard]] DiskSpace space_to_revert(const std::vector<std::string>& paths) const;
-  // Copies this tree's storage to `name` in `directory`.
-  void clone_into(FdRef directory, const std::string& name) const;
-  // Discards everything that is staged.
-  void clear();
+  // Gives a format 1 tree today's layout. The sandbox must not be running.
+  void upgrade();
+  void destroy();
 
-  // Reads a regular file as the sandbox sees it. On an overlay, that may be the host's file.
-  [[nodiscard]] std::optional<std::string> read(const std::string& path, size_t limit) const;
-  // Replaces the content of a file that the sandbox sees, keeping its mtime.
-  void write(const std::string& path, std::string_view content);
+  // Reads a regular file as the sandbox sees it.
+  [[nodiscard]] std::optional<std::string> read(const std::string& path, size_t limit) const {
+    return reader().read(path, limit);
+  }
 
  private:
   StagedTree() = default;
 
-  void hide_more(const PathSet& hidden);
-  [[nodiscard]] bool shows_host_at(std::string_view path) const;
-  Fd copy_up_directory(std::string_view path);
-
   std::string storage_path_;
+  std::string layers_path_;
   std::string host_path_;
-  bool is_copy_ = false;
-  PathSet hidden_;
+  std::string files_name_;
   Fd storage_;
-  Fd staged_;
+  Fd files_;
   mutable Fd host_;
+  mutable Fd frozen_;
+  // On the heap, so that readers stay valid when the tree is moved.
+  std::unique_ptr<std::optional<Manifest>> manifest_ = std::make_unique<std::optional<Manifest>>();
 };
-
-// Recursively changes the owner of a tree that a workload wrote, unless its root already has that
-// owner.
-void chown_tree(FdRef tree, Owner owner);
 
 }  // namespace cordon::workspace

@@ -26,7 +26,22 @@ const Fd& TreeReader::directory(std::string_view path) {
   return directory_;
 }
 
+TreeReader::TreeReader(FdRef root, const std::vector<FdRef>& lower,
+                       std::function<bool(std::string_view path)> is_below)
+    : root_(root), is_below_(std::move(is_below)) {
+  for (const FdRef layer : lower) lower_.emplace_back(layer);
+}
+
+TreeReader& TreeReader::layer_of(std::string_view path) {
+  if (lower_.empty() || !is_below_(path) || stat_here(path)) return *this;
+  return lower_.front().stat_here(path) ? lower_.front() : lower_.back();
+}
+
 std::optional<Stat> TreeReader::stat(std::string_view path) {
+  return layer_of(path).stat_here(path);
+}
+
+std::optional<Stat> TreeReader::stat_here(std::string_view path) {
   const Fd& parent = directory(parent_of(path));
   if (!parent) return std::nullopt;
   return path.empty() ? stat_of(parent) : stat_own(parent, std::string(base_name(path)));
@@ -34,10 +49,18 @@ std::optional<Stat> TreeReader::stat(std::string_view path) {
 
 std::vector<DirectoryEntry> TreeReader::list(std::string_view path) {
   const Fd opened = open_own(root_, path, kOpenDirectory);
-  return opened ? list_directory(opened) : std::vector<DirectoryEntry>();
+  auto entries = opened ? list_directory(opened) : std::vector<DirectoryEntry>();
+  for (TreeReader& layer : lower_) {
+    for (DirectoryEntry& entry : layer.list(path)) {
+      const std::string inner = join(path, entry.name);
+      if (&layer_of(inner) == &layer) entries.push_back(std::move(entry));
+    }
+  }
+  return entries;
 }
 
 Fd TreeReader::open(std::string_view path) {
+  if (TreeReader& layer = layer_of(path); &layer != this) return layer.open(path);
   const Stamp found = stamp(path);
   const std::string name(base_name(path));
   if (found.is_link()) {

@@ -2,6 +2,7 @@
 // in path order is cheap.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,12 @@ namespace cordon::workspace {
 class TreeReader {
  public:
   explicit TreeReader(FdRef root) : root_(root) {}
+  // A path for which `is_below` is true is read from the first of the layers that has it.
+  TreeReader(FdRef root, const std::vector<FdRef>& lower,
+             std::function<bool(std::string_view path)> is_below);
+
+  // The reader of the one layer that provides `path`.
+  TreeReader& layer_of(std::string_view path);
 
   std::optional<Stat> stat(std::string_view path);
   Stamp stamp(std::string_view path) { return Stamp::of(stat(path)); }
@@ -28,9 +35,13 @@ class TreeReader {
   std::optional<std::string> read(std::string_view path, size_t limit);
 
  private:
+  std::optional<Stat> stat_here(std::string_view path);
+
   FdRef root_;
   std::string directory_path_;
   Fd directory_;
+  std::vector<TreeReader> lower_;
+  std::function<bool(std::string_view path)> is_below_;
 };
 
 bool same_bytes(FdRef left, FdRef right);

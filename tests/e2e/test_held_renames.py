@@ -8,7 +8,7 @@ from box import PYTHON
 from images import Layout, busybox, directory, file, tar
 
 # The flags with which the workspace's directories come from a lower layer.
-SHARED = ()
+SHARED = ("--copy-limit", "0")
 FILES = 500
 
 PRELUDE = """

@@ -37,8 +37,9 @@ bool shows_processors(const plan::Mount& mount) {
 
 // Whether the mount's contents are assumed not to change during a run.
 bool is_cacheable(const plan::Mount& mount) {
-  return !mount.writable && (mount.kind != Kind::host || is_system_mount(mount) ||
-                             is_within(mount.target, plan::kOwnDirectory));
+  return !mount.writable &&
+         (mount.kind != Kind::host || is_system_mount(mount) ||
+          (is_within(mount.target, plan::kOwnDirectory) && mount.target != plan::kSharedObjects));
 }
 
 std::string in_view(const std::string& path) { return join(kView, relative_to(path, "/")); }
@@ -126,6 +127,7 @@ void add_view(const plan::Plan& plan, plan::Plan& jail_plan) {
   // directories are only paths. A paused machine would also miss its heartbeats.
   jail_plan.jail.pauses_for_renames = false;
   jail_plan.image = plan.image;
+  jail_plan.staging = plan.staging;
   for (const plan::StagedTreePlan& tree : plan.trees)
     jail_plan.trees.emplace_back(tree).path = in_view(tree.path);
   std::vector<plan::Mount>& mounts = jail_plan.mounts;

@@ -46,6 +46,7 @@ Qemu::Qemu(const plan::Plan& jail_plan, Argv command, Argv variables,
   debug("running {} in a jail", shell_line(command));
   confine::StartedGuest outer = confine::start_in_jail(jail_plan, join_cgroups);
   guest.process = std::move(outer.process);
+  guest.overlays = std::move(outer.overlays);
   sandbox_ = duplicate(guest.process.pidfd());
   std::vector<Fd> qemu_ends;
   for (Fd* host_end : {&console_, &guest.channel, &control_, &monitor_})

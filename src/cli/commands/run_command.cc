@@ -76,6 +76,7 @@ class Launch {
   template <typename Start>
   auto perform(const Start& start) {
     if (report_path_) report_.emplace(*report_path_, plan::find_place(request().policy.workspace));
+    request().lists_changes = report_.has_value();
     try {
       return start(options_.load());
     } catch (const Error& error) {

@@ -206,6 +206,7 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   if (policy.gpu) facts.gpu = gather_gpu_facts();
   facts.repository = find_outside_repository(workspace);
   resolve_policy_paths(policy, facts);
+  facts.objects = find_object_stores(facts.place, facts.repository);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
   if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_directories);
@@ -219,11 +220,13 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
 
   const auto mounts = read_mount_table();
   for (const MountedFilesystem& each : mounts) facts.mount_points.push_back(each.point);
-  if (policy.mode == policy::WorkspaceMode::staged) {
-    facts.overlay_obstacle = find_overlay_obstacle(facts.place.workspace, facts.place, mounts);
-    if (!facts.overlay_obstacle && facts.repository && facts.repository->points_back) {
-      facts.overlay_obstacle =
-          find_overlay_obstacle(facts.repository->directory, facts.place, mounts);
+  if (policy.mode == policy::WorkspaceMode::staged || policy.mode == policy::WorkspaceMode::copy) {
+    facts.overlay_obstacle = find_overlay_obstacle(facts.place, mounts);
+    const bool stages_git = facts.repository && facts.repository->points_back;
+    for (const std::string& tree :
+         {workspace, stages_git ? facts.repository->directory.path : workspace}) {
+      if (!facts.sharing_obstacle) facts.sharing_obstacle = find_sharing_obstacle(tree, mounts);
+      facts.has_unreported_changes |= has_unreported_changes(tree, mounts);
     }
   }
   const policy::Limits& limits = policy.limits;

@@ -12,6 +12,7 @@
 #include "plan/host/gpu.h"
 #include "plan/host/hidden.h"
 #include "plan/host/network_facts.h"
+#include "plan/host/object_stores.h"
 #include "plan/host/place.h"
 #include "plan/host/toolchains.h"
 #include "plan/plan.h"
@@ -25,8 +26,8 @@ namespace cordon::plan {
 struct Storage {
   std::string name;
   std::string directory;
-  std::optional<Strategy> pending_strategy;  // how its unapplied changes are staged, if any
-  std::vector<std::string> hidden;           // the paths hidden while those were made
+  std::vector<TreeLayers> layers;   // of each tree that it has
+  std::vector<std::string> hidden;  // the paths hidden while its unapplied changes were made
 };
 
 struct SystemSecret {
@@ -70,6 +71,7 @@ struct Facts {
   Toolchains toolchains;
   GitSettings git;
   std::optional<OutsideRepository> repository;
+  ObjectStores objects;
   std::vector<OtherWorkTree> other_work_trees;  // those hidden inside `repository`
 
   // The policy's paths. All exist and are of the right type.
@@ -95,8 +97,12 @@ struct Facts {
   bool listener_is_taken = false;
   int landlock_abi = 0;
   uint64_t memory_bytes = 0;
+  // Why the sandbox can have no overlay at all, and why the host's directory can be no layer of
+  // one.
   std::optional<std::string> overlay_obstacle;
-  bool can_layer = true;  // until the kernel refuses a read-only overlay
+  std::optional<std::string> sharing_obstacle;
+  bool has_unreported_changes = false;  // part of the workspace is on a network file system
+  bool can_layer = true;                // until the kernel refuses a read-only overlay
   std::vector<std::string> mount_points;
   // The private home or the image has files in the workspace's parent directory.
   bool has_files_beside = false;

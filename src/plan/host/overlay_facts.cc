@@ -11,12 +11,9 @@
 namespace cordon::plan {
 namespace {
 
-// Another machine or program can change these file systems without overlayfs noticing.
+// Another machine or program can change these file systems without the kernel noticing.
 constexpr auto kSharedTypes = std::to_array<std::string_view>(
     {"nfs", "nfs4", "cifs", "smb3", "9p", "ceph", "afs", "lustre", "gpfs", "vboxsf", "virtiofs"});
-
-// Enough for the top directory of a typical project.
-constexpr size_t kEntriesSampled = 48;
 
 bool is_shared(std::string_view type) {
   return type.starts_with("fuse") || std::ranges::count(kSharedTypes, type) > 0;
@@ -38,39 +35,31 @@ bool keeps_user_attributes(std::string path) {
   return errno != ENOTSUP;
 }
 
-// Overlayfs cannot copy up a file whose owner or group is unmapped in the sandbox.
-std::optional<std::string> find_foreign_entry(const ResolvedPath& tree, const Caller& caller) {
-  const Owner own = caller.is_root ? owner_of(tree.status) : caller.ids;
-  if (owner_of(tree.status) != own) return tree.path;
-  const Fd directory = open_without_links(tree.path, kOpenDirectory);
-  for (const DirectoryEntry& entry : list_directory(directory, kEntriesSampled)) {
-    const std::optional<Stat> status = try_stat(directory, entry.name);
-    if (status && owner_of(*status) != own) return join(tree.path, entry.name);
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
-std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const Place& place,
+std::optional<std::string> find_overlay_obstacle(const Place& place,
                                                  const std::vector<MountedFilesystem>& mounts) {
-  for (const MountedFilesystem& mount : mounts) {
-    if (mount.point != tree.path && is_within(mount.point, tree.path)) {
-      return fmt::format("{} is a mount of its own", mount.point);
-    }
-  }
-  if (const std::string_view type = type_at(tree.path, mounts); is_shared(type)) {
-    return fmt::format("{} is on {}", tree.path, type);
-  }
   const std::string& state = place.state_directory.path;
   const std::string_view type = type_at(state, mounts);
-  if (is_shared(type) || type == "overlay" || !keeps_user_attributes(state)) {
-    return fmt::format("the state directory {} is on {}", state, type);
+  if (!is_shared(type) && type != "overlay" && keeps_user_attributes(state)) return std::nullopt;
+  return fmt::format("the state directory {} is on {}", state, type);
+}
+
+std::optional<std::string> find_sharing_obstacle(const std::string& tree,
+                                                 const std::vector<MountedFilesystem>& mounts) {
+  for (const MountedFilesystem& mount : mounts) {
+    if (mount.point != tree && is_within(mount.point, tree))
+      return fmt::format("{} is a mount of its own", mount.point);
   }
-  if (const auto foreign = find_foreign_entry(tree, place.caller)) {
-    return fmt::format("{} has another owner or group", *foreign);
-  }
-  return std::nullopt;
+  const std::string_view type = type_at(tree, mounts);
+  return is_shared(type) ? std::optional(fmt::format("{} is on {}", tree, type)) : std::nullopt;
+}
+
+bool has_unreported_changes(const std::string& tree, const std::vector<MountedFilesystem>& mounts) {
+  return is_shared(type_at(tree, mounts)) ||
+         std::ranges::any_of(mounts, [&](const MountedFilesystem& mount) {
+           return is_within(mount.point, tree) && is_shared(mount.type);
+         });
 }
 
 }  // namespace cordon::plan

@@ -1,4 +1,4 @@
-// Whether an overlay can stage a directory, judged without walking it.
+// What the file systems of the workspace and the state directory allow.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,15 @@
 
 namespace cordon::plan {
 
-// Why an overlay cannot stage `tree`, as the end of a sentence; nullopt if it can.
-std::optional<std::string> find_overlay_obstacle(const ResolvedPath& tree, const Place& place,
+// These two give the end of a sentence, or nullopt if there is no obstacle.
+// Why the state directory cannot hold an overlay's upper layer.
+std::optional<std::string> find_overlay_obstacle(const Place& place,
                                                  const std::vector<MountedFilesystem>& mounts);
+// Why the host's directory `tree` cannot be a lower layer.
+std::optional<std::string> find_sharing_obstacle(const std::string& tree,
+                                                 const std::vector<MountedFilesystem>& mounts);
+
+// Whether a file in `tree` can change without an inotify event.
+bool has_unreported_changes(const std::string& tree, const std::vector<MountedFilesystem>& mounts);
 
 }  // namespace cordon::plan

@@ -8,7 +8,7 @@
 #include "sys/capabilities.h"
 #include "sys/helper.h"
 #include "sys/signals.h"
-#include "workspace/staged_tree.h"
+#include "workspace/copy.h"
 
 namespace cordon::remote {
 namespace {

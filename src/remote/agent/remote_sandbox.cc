@@ -14,7 +14,7 @@
 #include "plan/view.h"
 #include "sys/poller.h"
 #include "sys/tree.h"
-#include "workspace/staged_tree.h"
+#include "workspace/copy.h"
 
 namespace cordon::remote {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/git/layout.h"
 
 namespace cordon::workspace {
 namespace {
@@ -134,6 +135,31 @@ std::string GitIndex::serialize() const {
   return bytes + Digest(hash_bytes).add(bytes).finish();
 }
 
+// The fields are ctime and mtime with their nanoseconds, device, inode, mode, uid, gid and size.
+bool GitIndex::Entry::has_stamp(const Stamp& stamp) const {
+  Entry other{stat_and_id};
+  other.set_stamp(stamp, {});
+  const auto is_same = [&](size_t offset, size_t size) {
+    return stat_and_id.compare(offset, size, other.stat_and_id, offset, size) == 0;
+  };
+  return is_same(0, 16) && is_same(20, 4) && is_same(36, 4);
+}
+
+void GitIndex::Entry::set_stamp(const Stamp& stamp, Owner owner) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  std::string fields;
+  for (const int64_t time : {stamp.changed, stamp.modified}) {
+    put(fields, time / kSecond, 4);
+    put(fields, time % kSecond, 4);
+  }
+  fields.append(stat_and_id, fields.size(), 4);
+  put(fields, stamp.inode, 4);
+  fields.append(stat_and_id, kModeOffset, 4);
+  for (const uint64_t number : {uint64_t{owner.uid}, uint64_t{owner.gid}, stamp.size})
+    put(fields, number, 4);
+  stat_and_id.replace(0, kStatBytes, fields);
+}
+
 bool GitIndex::has(const Entry& entry) const {
   const auto id_of = [](const Entry& each) {
     return std::string_view(each.stat_and_id).substr(kStatBytes);
@@ -150,7 +176,7 @@ bool GitIndex::is_split() const {
 std::string GitIndex::staged_fingerprint() const {
   std::string staged;
   for (const Entry& entry : entries) {
-    staged += entry.stat_and_id.substr(kModeOffset, 4) + entry.stat_and_id.substr(kStatBytes);
+    staged.append(entry.stat_and_id, kModeOffset, 4).append(entry.stat_and_id, kStatBytes);
     encode(staged, entry.flags);
     encode(staged, entry.extended_flags);
     encode(staged, entry.path);
@@ -169,8 +195,7 @@ std::string fingerprint_version(TreeReader& tree, const std::string& path, bool 
 }
 
 bool is_index_path(std::string_view path, bool within_git_directory) {
-  return base_name(path) == "index" &&
-         (within_git_directory || std::ranges::count(split(path, '/'), ".git") > 0);
+  return base_name(path) == "index" && (within_git_directory || git_directory_around(path));
 }
 
 }  // namespace cordon::workspace

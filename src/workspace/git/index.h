@@ -22,6 +22,9 @@ struct GitIndex {
     uint16_t extended_flags;
     std::string path;
 
+    // Whether git's cached stat data is that of a file with this stamp.
+    [[nodiscard]] bool has_stamp(const Stamp& stamp) const;
+    void set_stamp(const Stamp& stamp, Owner owner);
     [[nodiscard]] bool skips_work_tree() const { return (extended_flags & kSkipWorkTree) != 0; }
   };
   struct Extension {

@@ -1,14 +1,65 @@
 #include "workspace/git/layout.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "plan/host/git_directories.h"
+#include "plan/host/git_settings.h"
+
 namespace cordon::workspace {
+
+std::optional<std::string_view> git_directory_around(std::string_view path) {
+  constexpr std::string_view kName = ".git";
+  for (size_t at = path.find(kName); at != std::string_view::npos; at = path.find(kName, at + 1)) {
+    const size_t end = at + kName.size();
+    if ((at == 0 || path[at - 1] == '/') && (end == path.size() || path[end] == '/'))
+      return path.substr(0, end);
+  }
+  return std::nullopt;
+}
+
+bool is_temporary_git_file(std::string_view inner) {
+  const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
+                        inner.starts_with("objects/pack/multi-pack-index");
+  return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
+         (is_within(inner, "objects") &&
+          (inner.find("/tmp_") != std::string_view::npos || base_name(inner).starts_with(".tmp-")));
+}
+
+bool is_auxiliary_git_file(std::string_view inner) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
+  return is_within(inner, "logs") || std::ranges::count(kNames, inner) > 0;
+}
+
+std::optional<std::string> work_tree_of_index(const StagedTree& tree, const std::string& index,
+                                              const std::string& workspace) {
+  const std::string directory = join(tree.host_path(), parent_of(index));
+  if (plan::find_git_directory(workspace) == directory) return "";
+  std::string top(parent_of(directory));
+  if (base_name(directory) != ".git") {
+    const auto read = [&](const char* name) {
+      return try_read_file(kCurrentDirectory, join(directory, name)).value_or("");
+    };
+    top = parent_of(trim(read("gitdir")));
+    for (const plan::GitConfigEntry& entry : plan::parse_git_config(read("config"))) {
+      if (entry.section == "core" && entry.key == "worktree") top = entry.value;
+    }
+    if (top.empty()) return std::nullopt;
+    top = normalize(top.starts_with('/') ? top : join(directory, top));
+  }
+  if (!is_within(top, workspace)) return std::nullopt;
+  return std::string(relative_to(top, workspace));
+}
 
 std::optional<GitLocation> GitLayout::locate(const Change& change) {
   const std::string& path = change.path;
   std::string_view top;
   if (!tree_.is_git_directory()) {
-    const size_t at = ("/" + path + "/").find("/.git/");
-    if (at == std::string::npos) return std::nullopt;
-    top = std::string_view(path).substr(0, at + 4);
+    const std::optional<std::string_view> around = git_directory_around(path);
+    if (!around) return std::nullopt;
+    top = *around;
     if (top == path && !change.before.is_directory() && !change.after.is_directory())
       return std::nullopt;
   }

@@ -10,18 +10,6 @@
 namespace cordon::workspace {
 namespace {
 
-constexpr auto kAuxiliaryFiles = std::to_array<std::string_view>(
-    {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
-
-// Lock files, temporary objects, and caches that are valid only for the sandbox's set of packs.
-bool is_temporary(std::string_view inner) {
-  const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
-                        inner.starts_with("objects/pack/multi-pack-index");
-  return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
-         (is_within(inner, "objects") &&
-          (inner.find("/tmp_") != std::string_view::npos || base_name(inner).starts_with(".tmp-")));
-}
-
 bool stores_refs(std::string_view inner) {
   return inner == "HEAD" || inner == kPackedRefs || is_within(inner, "refs") ||
          is_within(inner, "reftable");
@@ -35,13 +23,8 @@ struct Touched {
 
 class Merger {
  public:
-  Merger(const StagedTree& tree, const RunStart* run, Survey& survey)
-      : tree_(tree),
-        run_(run),
-        survey_(survey),
-        layout_(tree),
-        host_(tree.host()),
-        staged_(tree.staged()) {}
+  Merger(const StagedTree& tree, Survey& survey)
+      : tree_(tree), survey_(survey), layout_(tree), host_(tree.host()), staged_(tree.reader()) {}
 
   void merge() {
     std::vector<Change> found = std::exchange(survey_.changes, {});
@@ -85,7 +68,8 @@ class Merger {
     change.git = GitRole::merged;
     const std::string& inner = location->inner;
     const bool is_directory = change.before.is_directory() || change.after.is_directory();
-    if (is_temporary(inner) || (!dropped_.empty() && is_within(change.path, dropped_))) return;
+    if (is_temporary_git_file(inner) || (!dropped_.empty() && is_within(change.path, dropped_)))
+      return;
     if (inner == kPackedRefs) {
       touched_[location->directory].packed = true;
     } else if (inner == "HEAD" || is_within(inner, "refs")) {
@@ -98,7 +82,7 @@ class Merger {
       change.git = GitRole::object;
       if (!is_directory) new_objects_.insert(change.path);
       kept.push_back({std::move(change), is_directory});
-    } else if (is_within(inner, "logs") || std::ranges::count(kAuxiliaryFiles, inner) > 0) {
+    } else if (is_auxiliary_git_file(inner)) {
       classify_auxiliary(std::move(change), *location, kept);
     } else {
       kept.push_back({std::move(change)});
@@ -153,7 +137,6 @@ class Merger {
     }
     const std::string list = join(directory, kPackedRefs);
     if (touched.packed) survey_.ref_baseline[list] = {};
-    survey_.has_unchanged_entries |= touched.packed;
 
     for (const std::string& name : names) {
       const std::optional<std::string> after = ours.value_of(name);
@@ -227,15 +210,11 @@ class Merger {
 
   // Whether the host's file may have changed since the sandbox read it.
   bool host_changed(const std::string& path) {
-    const Stamp now = host_.stamp(path);
-    if (const auto known = survey_.baseline.find(path); known != survey_.baseline.end()) {
-      return known->second.changed_during_run || known->second.base != now;
-    }
-    return now.exists() && (tree_.is_copy() || run_ == nullptr || now.changed >= run_->time);
+    const ManifestEntry entry = tree_.manifest().at(path);
+    return entry.has(ManifestEntry::changed_during_run) || entry.base != host_.stamp(path);
   }
 
   const StagedTree& tree_;
-  const RunStart* run_;
   Survey& survey_;
   GitLayout layout_;
   TreeReader host_;
@@ -251,8 +230,6 @@ class Merger {
 
 }  // namespace
 
-void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey) {
-  Merger(tree, run, survey).merge();
-}
+void merge_git(const StagedTree& tree, Survey& survey) { Merger(tree, survey).merge(); }
 
 }  // namespace cordon::workspace

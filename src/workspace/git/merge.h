@@ -3,12 +3,12 @@
 // conflict.
 #pragma once
 
-#include "workspace/staged_tree.h"
+#include "workspace/survey.h"
 
 namespace cordon::workspace {
 
 // Sets the GitRole of the survey's changes, drops irrelevant ones such as lock files, and converts
 // changes to ref files into `survey.refs`.
-void merge_git(const StagedTree& tree, const RunStart* run, Survey& survey);
+void merge_git(const StagedTree& tree, Survey& survey);
 
 }  // namespace cordon::workspace

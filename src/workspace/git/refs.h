@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "workspace/baseline.h"
+#include "workspace/manifest.h"
 
 namespace cordon::workspace {
 

@@ -1,0 +1,14 @@
+// Tells the user at a start how the private trees differ from the project.
+#pragma once
+
+#include <span>
+
+#include "workspace/ledger.h"
+#include "workspace/refresh.h"
+
+namespace cordon::runtime {
+
+void announce_trees(std::span<const workspace::StagedTree> trees,
+                    const workspace::RefreshResult& refreshed, const workspace::Notify& notify);
+
+}  // namespace cordon::runtime

@@ -1,0 +1,60 @@
+// Keeps a running sandbox's private trees in step with the host. While something runs in the
+// sandbox, a process of its own watches the host. An idle sandbox has none, and catches up before
+// its next command, so it costs no inotify instance and no wake-up.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "confine/started_guest.h"
+#include "protocol/messages.h"
+#include "supervisor/follower_process.h"
+#include "workspace/ledger.h"
+
+namespace cordon::supervisor {
+
+class Follower {
+ public:
+  // `directory` is the sandbox's. All references must stay valid until `stop`.
+  Follower(const plan::Plan& plan, std::span<const workspace::StagedTree> trees,
+           const confine::StartedGuest& guest, FdRef directory, int64_t run_started,
+           const workspace::Notify& notify);
+  Follower(const Follower&) = delete;
+  Follower& operator=(const Follower&) = delete;
+  ~Follower();
+
+  // For a sandbox whose kernel must be told of the host's changes.
+  void relay_to(std::function<void(const message::Touch& touch)> send) { relay_ = std::move(send); }
+
+  // Returns once all that the host has changed so far has arrived, or waits for a reason.
+  void catch_up();
+
+  void watch(Poller& poller, bool has_commands);
+  [[nodiscard]] std::optional<Clock::time_point> due() const {
+    return earliest(start_due_, stop_due_);
+  }
+
+  // Afterwards nothing writes the trees or their manifests.
+  void stop() noexcept;
+
+ private:
+  [[nodiscard]] bool is_large() const;
+  void start();
+  // Handles one report. Returns false if it ends a catch-up, or if the process has gone.
+  bool receive();
+  void relay(std::vector<std::string> paths) const;
+  void warn(const std::string& reason);
+
+  FollowedTrees followed_;
+  FdRef directory_;
+  const workspace::Notify& notify_;
+  std::function<void(const message::Touch& touch)> relay_;
+  Process process_;
+  Fd socket_;
+  std::optional<Clock::time_point> start_due_;
+  std::optional<Clock::time_point> stop_due_;
+  bool has_warned_ = false;
+};
+
+}  // namespace cordon::supervisor

@@ -1,0 +1,195 @@
+#include "workspace/fetch.h"
+
+#include <atomic>
+
+#include "base/error.h"
+#include "base/wall_clock.h"
+#include "sys/parallel.h"
+#include "workspace/copy.h"
+#include "workspace/git/layout.h"
+
+namespace cordon::workspace {
+namespace {
+
+// Threads that create files in one directory wait for each other, so each takes a run of them.
+constexpr size_t kFilesInARun = 64;
+
+// The work of one thread.
+class FileFetcher {
+ public:
+  explicit FileFetcher(const FetchRequest& request) : request_(request) {}
+
+  void fetch(Arrival& arrival, size_t number) {
+    const std::string& path = arrival.path();
+    if (!source_ || parent_of(path) != directory_) {
+      directory_ = parent_of(path);
+      source_ = try_open_beneath(tree_.host(), directory_, O_PATH | O_DIRECTORY);
+      if (request_.drafts.get() < 0) target_ = open_beneath(tree_.files(), directory_, O_PATH);
+    }
+    const bool is_link = arrival.host.stamp.is_link();
+    const Fd file = try_open(source_, std::string(base_name(path)),
+                             O_NOFOLLOW | (is_link ? O_PATH : O_RDONLY | O_NONBLOCK | O_NOCTTY));
+    if (!file && errno != EACCES && errno != EPERM && errno != ENOENT && errno != ELOOP && source_)
+      fail_errno("read {}", path);
+    arrival.host.is_unreadable = !file && (errno == EACCES || errno == EPERM);
+    arrival.action = arrival.host.is_unreadable ? Arrival::Action::omit : Arrival::Action::wait;
+    const Stat status = file ? stat_of(file) : Stat{};
+    if (((status.st_mode ^ arrival.host.stamp.mode) & S_IFMT) != 0 ||
+        request_.hidden.has(path, status.st_ino))
+      return;
+    arrival.after = {.base = Stamp::of(status), .host_inode = status.st_ino};
+    arrival.after.set(ManifestEntry::racy, is_racy(arrival.after.base.changed));
+    arrival.is_in_place = request_.drafts.get() < 0;
+    arrival.draft = arrival.is_in_place ? std::string(base_name(path))
+                                        : request_.draft_prefix + std::to_string(number);
+    arrival.action =
+        is_link ? fetch_link(arrival, file, status) : fetch_file(arrival, file, status);
+  }
+
+ private:
+  [[nodiscard]] FdRef target() const { return target_ ? FdRef(target_) : request_.drafts; }
+
+  [[nodiscard]] FileMetadata metadata_for(const Arrival& arrival, const Stat& status) const {
+    constexpr int64_t kSecond = 1'000'000'000;
+    return {status.st_mode & (S_IFMT | kPreservedModeBits),
+            arrival.new_time == 0
+                ? status.st_mtim
+                : timespec{arrival.new_time / kSecond, arrival.new_time % kSecond},
+            owner_};
+  }
+
+  // Git decides nothing by the times of its own files.
+  bool is_in_tree_already(Arrival& arrival) const {
+    const ManifestEntry& before = arrival.before;
+    ManifestEntry& after = arrival.after;
+    if (!before.staged.exists() || before.has(ManifestEntry::shared) || !after.has_fingerprint() ||
+        before.fingerprint != after.fingerprint || before.base.mode != after.base.mode ||
+        (before.base.modified != after.base.modified &&
+         !git_directory_around(tree_.shown_path(arrival.path()))))
+      return false;
+    after.staged = before.staged;
+    after.set(before.flags & (ManifestEntry::below | ManifestEntry::adopted));
+    return true;
+  }
+
+  Arrival::Action fetch_link(Arrival& arrival, FdRef link, const Stat& status) {
+    const std::string text = read_link(link, "");
+    arrival.after.set_fingerprint(fingerprint_of(text));
+    if (is_in_tree_already(arrival)) return Arrival::Action::note;
+    check(symlinkat(text.c_str(), target().get(), arrival.draft.c_str()), "write {}",
+          arrival.path());
+    const Fd made = open_beneath(target(), arrival.draft, O_PATH | O_NOFOLLOW);
+    set_metadata(made, metadata_for(arrival, status), arrival.path());
+    arrival.after.staged = Stamp::of(stat_of(made));
+    return Arrival::Action::copy;
+  }
+
+  // A small file is read, as it must be screened and gets a fingerprint. Others are only copied.
+  Arrival::Action fetch_file(Arrival& arrival, FdRef file, const Stat& status) {
+    const std::string& path = arrival.path();
+    const auto size = static_cast<size_t>(status.st_size);
+    const bool is_index = is_index_path(path, tree_.is_git_directory()) && size <= kMaxIndexBytes;
+    std::optional<std::string_view> content;
+    if (size <= kMaxMaskedBytes || is_index) {
+      if (buffer_.size() < size) buffer_.resize(size);
+      content = read_up_to(file, std::span(buffer_).first(size));
+    }
+    if (auto index = is_index ? GitIndex::parse(content.value_or("")) : std::nullopt) {
+      arrival.after.set_fingerprint(index->staged_fingerprint());
+      arrival.index = std::make_unique<GitIndex>(std::move(*index));
+      return is_in_tree_already(arrival) ? Arrival::Action::note : Arrival::Action::copy;
+    }
+    const Verdict verdict = request_.screen.judge(path, content);
+    arrival.after.set(ManifestEntry::guarded, verdict.is_guarded);
+    arrival.after.set(ManifestEntry::secret, verdict.is_hidden);
+    arrival.after.set(ManifestEntry::masked, verdict.masked.has_value());
+    if (verdict.is_hidden) return Arrival::Action::omit;
+    if (verdict.masked) content = *verdict.masked;
+    if (content) arrival.after.set_fingerprint(fingerprint_of(*content));
+    if (is_in_tree_already(arrival)) return Arrival::Action::note;
+
+    const FileMetadata metadata = metadata_for(arrival, status);
+    const Fd made =
+        try_open(target(), arrival.draft, O_WRONLY | O_CREAT | O_EXCL, metadata.mode & ALLPERMS);
+    if (!made) fail_errno("write {}", path);
+    if (!content) {
+      copy_bytes(file, made, path);
+    } else if (verdict.is_guarded || !has_reflinks_ || !(has_reflinks_ = try_reflink(file, made))) {
+      write_all(made, *content, path);
+    }
+    arrival.after.staged = finish(made, metadata, path);
+    return Arrival::Action::copy;
+  }
+
+  // Most files are made with the right owner and mode, and need only their time.
+  static Stamp finish(FdRef made, const FileMetadata& metadata, const std::string& path) {
+    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, metadata.modified};
+    futimens(made.get(), times.data());
+    const Stat status = stat_of(made);
+    if (status.st_mode == metadata.mode && owner_of(status) == metadata.owner)
+      return Stamp::of(status);
+    set_metadata(made, metadata, path);
+    return Stamp::of(stat_of(made));
+  }
+
+  const FetchRequest& request_;
+  const StagedTree& tree_ = request_.tree;
+  const Owner owner_ = owner_of(stat_of(tree_.files()));
+  std::string directory_;
+  Fd source_;
+  Fd target_;
+  std::vector<char> buffer_;
+  bool has_reflinks_ = true;
+};
+
+}  // namespace
+
+HiddenInodes::HiddenInodes(const StagedTree& tree) : host_(tree.host()) {
+  tree.manifest().for_each_with(ManifestEntry::guarded, [&](const auto&, const auto& entry) {
+    // Package stores link all empty files to one inode.
+    if (entry.has(ManifestEntry::omitted) && !entry.has(ManifestEntry::secret) &&
+        (entry.base.is_directory() || entry.base.size > 0))
+      birth_times_[entry.host_inode] = entry.host_listing;
+  });
+}
+
+bool HiddenInodes::has(const std::string& path, uint64_t inode) const {
+  const auto known = birth_times_.find(inode);
+  return known != birth_times_.end() && known->second == birth_time_of(path);
+}
+
+uint64_t HiddenInodes::birth_time_of(const std::string& path) const {
+  struct statx status {};
+  if (statx(host_.get(), path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) < 0 ||
+      (status.stx_mask & STATX_BTIME) == 0)
+    return 0;
+  return nanoseconds({status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
+}
+
+void fetch_files(const FetchRequest& request, Arrivals& arrivals) {
+  constexpr uint64_t kBytesLikeAFile = 64 << 10;  // copied in the time that a file takes to create
+  std::vector<Arrival*> files;
+  uint64_t bytes = 0;
+  for (Arrival& arrival : arrivals) {
+    if (arrival.action != Arrival::Action::copy || arrival.host.stamp.is_directory()) continue;
+    files.push_back(&arrival);
+    bytes += arrival.host.stamp.size;
+  }
+  if (files.empty()) return;
+  std::atomic<size_t> next = 0;
+  std::atomic<uint64_t> done = 0;
+  const auto work = [&](size_t thread) {
+    FileFetcher fetcher(request);
+    for (size_t first = 0; (first = next.fetch_add(kFilesInARun)) < files.size();) {
+      for (size_t number = first; number < std::min(first + kFilesInARun, files.size()); ++number) {
+        fetcher.fetch(*files[number], number);
+        done += files[number]->host.stamp.size;
+        if (thread == 0 && request.progress && done < bytes) request.progress(done, bytes);
+      }
+    }
+  };
+  run_in_parallel(threads_for(files.size() + bytes / kBytesLikeAFile, kFilesInARun), work);
+  if (request.progress) request.progress(bytes, bytes);
+}
+
+}  // namespace cordon::workspace

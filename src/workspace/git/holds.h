@@ -1,0 +1,28 @@
+// A host commit or checkout changes git's state and the work tree together, so it must reach a
+// sandbox whole or not at all. It waits while the sandbox has commits, a branch or an index of its
+// own, or has changed one of the same files.
+#pragma once
+
+#include <span>
+
+#include "workspace/arrival.h"
+#include "workspace/versions.h"
+
+namespace cordon::workspace {
+
+// One tree's part in a refresh.
+struct TreeArrivals {
+  const StagedTree& tree;
+  Versions& versions;
+  Arrivals& arrivals;
+};
+
+// The git directories, relative to the tree, whose state the host has changed.
+PathSet find_moved_repositories(const TreeArrivals& each);
+
+// Makes the held arrivals wait. The first tree is the workspace. StagedTree::look must have run on
+// the moved repositories, and each arrival must have the action that it would get by itself.
+// Returns whether anything was held.
+bool hold_git_changes(std::span<const TreeArrivals> trees);
+
+}  // namespace cordon::workspace

@@ -1,0 +1,63 @@
+#include "workspace/image_layer.h"
+
+#include "base/error.h"
+#include "sys/tree.h"
+#include "workspace/copy.h"
+#include "workspace/layers.h"
+#include "workspace/stamp.h"
+
+namespace cordon::workspace {
+namespace {
+
+// This file is made last, so an interrupted copy is redone. Its content is not used.
+constexpr const char* kCopiedMark = "baseline";
+
+void copy_image(const plan::ImagePlan& image, FdRef layer, Owner owner) {
+  const auto choose = [&](FdRef, const std::string&,
+                          const Stat& status) -> std::optional<FileMetadata> {
+    if (Stamp::of(status).is_special()) return std::nullopt;
+    return FileMetadata{status.st_mode & (S_IFMT | kPreservedModeBits), status.st_mtim, owner};
+  };
+  remove_tree(layer, "copy");
+  try {
+    copy_tree(open_without_links(image.root, kOpenDirectory), ".", layer, "copy", {choose});
+  } catch (const Error& error) {
+    remove_tree(layer, "copy");
+    throw Error(fmt::format("cannot copy the image to {}: {}", image.storage, error.what()),
+                error.code());
+  }
+  create_file(layer, kCopiedMark, "", 0600);
+}
+
+}  // namespace
+
+void prepare_image_layer(const plan::ImagePlan& image, Owner owner) {
+  make_directories(image.storage, S_IRWXU);
+  const Fd layer = open_file(kCurrentDirectory, image.storage, kOpenDirectory);
+  if (try_read_link(layer, "source") != image.root) {
+    remove_file(layer, "source");
+    check(symlinkat(image.root.c_str(), layer.get(), "source"), "write to {}", image.storage);
+  }
+  if (image.is_copy) {
+    if (!stat_entry(layer, kCopiedMark)) copy_image(image, layer, owner);
+    return chown_tree(open_own(layer, "copy", kOpenDirectory), owner);
+  }
+  make_directory(layer, "upper", S_IRWXU);
+  const Fd upper = open_own(layer, "upper", kOpenDirectory);
+  chown_tree(upper, owner);
+  // Overlayfs takes the mode of its root from the upper directory.
+  set_mode(upper, stat_entry(kCurrentDirectory, image.root).value_or(Stat{}).st_mode,
+           "the upper layer");
+  renew_workdir(layer);
+  remove_old_workdir(layer);
+}
+
+void clone_image_layer(FdRef from, const std::string& name, FdRef to) {
+  const Fd layer = open_file(from, name, kOpenDirectory);
+  make_directory(to, name, S_IRWXU);
+  const Fd target = open_file(to, name, kOpenDirectory);
+  for (const char* part : {"upper", "copy", kOwnersFile, "source", kCopiedMark})
+    copy_tree(layer, part, target, part);
+}
+
+}  // namespace cordon::workspace

@@ -1,0 +1,21 @@
+// A sandbox's changes to an image: an overlay's upper layer or, for an engine, a whole copy. They
+// are never compared with anything.
+#pragma once
+
+#include <string>
+
+#include "plan/plan.h"
+
+namespace cordon::workspace {
+
+// A file in a layer's directory. It lists the owners that the layer's files have during a run with
+// subordinate ids.
+inline constexpr const char* kOwnersFile = "owners";
+
+// `owner` has the workload's ids on the host.
+void prepare_image_layer(const plan::ImagePlan& image, Owner owner);
+
+// Copies the layer `name`, unless it was never completed.
+void clone_image_layer(FdRef from, const std::string& name, FdRef to);
+
+}  // namespace cordon::workspace

@@ -1,0 +1,54 @@
+// Brings the host's changes into a sandbox's private trees, before a start or while it runs. A path
+// that the sandbox has changed too keeps the sandbox's version, and its host change waits.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "workspace/fetch.h"
+#include "workspace/staged_tree.h"
+
+namespace cordon::workspace {
+
+// One tree of a running sandbox.
+struct LiveTree {
+  FdRef overlay = -1;  // the sandbox's mount, if the tree has layers
+  // Makes that overlay look its names up again.
+  std::function<void()> drop_caches;
+  // Paths with another mount on them, which replacing them would detach.
+  PathSet mount_points;
+  // If set, the host has changed nothing outside these directories.
+  std::optional<PathSet> directories;
+};
+
+struct RefreshRequest {
+  bool follows = true;  // if false, a snapshot gets only what it is owed
+  // Past this many bytes, directories are shared. Without it, none is.
+  std::optional<uint64_t> copy_limit;
+  Owner inside;  // the workload's ids, as git sees them
+  int64_t run_started = 0;
+  std::span<const LiveTree> live;  // one for each tree; empty if the sandbox is not running
+  CopyProgress progress;
+  // Called once the host's changes have been found. If it returns false, nothing arrives.
+  std::function<bool()> is_host_quiet;
+};
+
+struct RefreshResult {
+  std::vector<PathSet> unfinished;     // for each tree, the directories in which something waits
+  std::vector<std::string> waiting;    // the work tree's files whose host change waits
+  std::vector<std::string> delivered;  // absolute paths; only for a running sandbox
+  std::vector<std::string> unreadable;
+  bool holds_git = false;
+  bool is_abandoned = false;  // by RefreshRequest::is_host_quiet
+  bool should_retry = false;  // something waits only for a moment, and no event may follow
+};
+
+// The first tree is the workspace. Saves the manifests.
+RefreshResult refresh(std::span<const StagedTree> trees, const RefreshRequest& request);
+
+// Whether a refresh stays out of this host directory.
+bool is_not_followed(const StagedTree& tree, const Screen& screen, const std::string& path);
+
+}  // namespace cordon::workspace

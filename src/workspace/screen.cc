@@ -1,0 +1,107 @@
+#include "workspace/screen.h"
+
+#include <algorithm>
+
+#include "base/glob.h"
+#include "base/text.h"
+#include "plan/host/git_directories.h"
+#include "workspace/git/layout.h"
+#include "workspace/masking.h"
+#include "workspace/staged_tree.h"
+
+namespace cordon::workspace {
+namespace {
+
+// A pattern that matches a directory also matches all that is beneath it.
+bool matches_any(const std::vector<std::string>& patterns, std::string_view root,
+                 std::string_view path) {
+  for (; !path.empty() && !patterns.empty(); path = parent_of(path)) {
+    const auto matches = [&](const std::string& pattern) {
+      if (pattern.starts_with('/')) return glob_matches(pattern, join(root, path));
+      return pattern == base_name(path) || name_matches(pattern, base_name(path));
+    };
+    if (std::ranges::any_of(patterns, matches)) return true;
+  }
+  return false;
+}
+
+// Packages come with test keys and sample settings, which are not the project's secrets.
+bool is_in_a_package(std::string_view path) {
+  return std::ranges::any_of(split(parent_of(path), '/'), [](std::string_view name) {
+    return name == "node_modules" || name == "site-packages";
+  });
+}
+
+std::optional<std::string> original_of(const std::string& path) {
+  const std::optional<std::string> name = original_of_editor_copy(base_name(path));
+  return name ? std::optional(join(parent_of(path), *name)) : std::nullopt;
+}
+
+}  // namespace
+
+Screen::Screen(const StagedTree& tree, const StagedTree& workspace)
+    : tree_(tree), workspace_(workspace), screening_(tree.manifest().header.screening) {}
+
+bool Screen::hides(const std::string& path) const {
+  if (screening_.hidden.empty() && screening_.hidden_patterns.empty()) return false;
+  const auto is_named = [this](const std::string& each) {
+    return is_within_any(each, screening_.hidden) ||
+           (!git_directory_around(tree_.shown_path(each)) &&
+            matches_any(screening_.hidden_patterns, tree_.host_path(), each));
+  };
+  const std::optional<std::string> original = original_of(path);
+  return is_named(path) || (original && is_named(*original) && !is_tracked(path));
+}
+
+bool Screen::is_suspect(const std::string& path) const {
+  const std::string shown = tree_.shown_path(path);
+  const std::optional<std::string> original = original_of(shown);
+  return classify_secret_file(shown) != SecretFile::none ||
+         (original && classify_secret_file(*original) != SecretFile::none) ||
+         (is_named_like_a_key(base_name(path)) && !is_in_a_package(path));
+}
+
+Verdict Screen::judge(const std::string& path, std::optional<std::string_view> content) const {
+  const std::string shown = tree_.shown_path(path);
+  SecretFile kind = classify_secret_file(shown);
+  if (kind == SecretFile::none) {
+    const std::optional<std::string> original = original_of(shown);
+    if (original && classify_secret_file(*original) != SecretFile::none) kind = SecretFile::key;
+  }
+  if (content && content->size() <= kMaxKeyBytes && is_private_key(*content) &&
+      !is_in_a_package(path) && kind == SecretFile::none)
+    kind = SecretFile::key;
+  if (kind == SecretFile::none) return {};
+  Verdict verdict{.is_guarded = true};
+  if (matches_any(screening_.shown_patterns, workspace_.host_path(), shown) ||
+      (kind != SecretFile::settings && is_tracked(path)))
+    return verdict;
+  if (kind != SecretFile::key && content) verdict.masked = mask_secrets(shown, *content);
+  verdict.is_hidden = !verdict.masked;
+  if (verdict.masked == content) verdict.masked.reset();
+  return verdict;
+}
+
+// The nearest repository decides. Only the host's index counts, as the workload writes the other.
+bool Screen::is_tracked(std::string_view path) const {
+  if (tree_.is_git_directory()) return false;
+  const std::scoped_lock lock(mutex_);
+  for (std::string_view top = parent_of(path);; top = parent_of(top)) {
+    if (const GitIndex* index = index_of(top))
+      return std::ranges::binary_search(index->entries, relative_to(path, top), {},
+                                        &GitIndex::Entry::path);
+    if (top.empty()) return false;
+  }
+}
+
+const GitIndex* Screen::index_of(std::string_view work_tree) const {
+  const auto [known, is_new] = indexes_.try_emplace(std::string(work_tree));
+  if (is_new) {
+    if (const auto directory = plan::find_git_directory(join(tree_.host_path(), work_tree)))
+      known->second =
+          GitIndex::parse(try_read_file(kCurrentDirectory, join(*directory, "index")).value_or(""));
+  }
+  return known->second ? &*known->second : nullptr;
+}
+
+}  // namespace cordon::workspace

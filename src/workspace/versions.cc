@@ -1,0 +1,95 @@
+#include "workspace/versions.h"
+
+#include "workspace/git/index.h"
+#include "workspace/git/layout.h"
+#include "workspace/masking.h"
+
+namespace cordon::workspace {
+
+bool Versions::is_index(std::string_view path) const {
+  return is_index_path(path, tree_.is_git_directory());
+}
+
+bool Versions::is_readable_on_host(const std::string& path) {
+  const std::string name(base_name(path));
+  return faccessat(host_.directory(parent_of(path)).get(), name.c_str(), R_OK,
+                   AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool Versions::reconcile(const std::string& path, ManifestEntry& entry, const Stamp& now) {
+  // The base comes first, as that takes one read and not two.
+  if (!is_at_base(path, entry)) {
+    if (!is_as_host(path, entry, now)) return false;
+    const bool is_hashed = now.is_file() && (now.size <= kMaxMaskedBytes || is_index(path));
+    entry.base = now;
+    entry.host_listing = 0;
+    entry.set_fingerprint(is_hashed ? fingerprint_version(staged_, path, is_index(path)) : "");
+    entry.set(ManifestEntry::changed_during_run | ManifestEntry::omitted, false);
+    // A secret that the sandbox wrote is the host's from now on, and is screened like any other.
+    if (now.is_file() && screen.is_suspect(path)) entry.set(ManifestEntry::wanted);
+  }
+  entry.set(ManifestEntry::changed, false);
+  entry.set(ManifestEntry::adopted);
+  return true;
+}
+
+bool Versions::is_as_host(const std::string& path, const ManifestEntry& entry, const Stamp& now) {
+  const Stamp staged = applicable(entry.staged);
+  const bool are_files = staged.is_file() && now.is_file();
+  if (are_files && !is_readable_on_host(path)) return false;
+  if (are_files && is_index(path))
+    return fingerprint_version(staged_, path, true) == fingerprint_version(host_, path, true);
+  if (staged.preserved_mode() != now.preserved_mode()) return false;
+  if (!staged.exists() || staged.is_directory()) return true;
+  if (staged.size == now.size && same_bytes(staged_.open(path), host_.open(path))) return true;
+  if (!are_files || !entry.has(ManifestEntry::masked)) return false;
+  const std::optional<std::string> real = host_.read(path, kMaxMaskedBytes);
+  const std::optional<std::string> own = staged_.read(path, 2 * kMaxMaskedBytes);
+  return real && own && unmask_secrets(tree_.shown_path(path), *real, *own) == real;
+}
+
+bool Versions::is_at_base(const std::string& path, const ManifestEntry& entry) {
+  const Stamp& staged = entry.staged;
+  if (entry.has(ManifestEntry::changed_during_run | ManifestEntry::omitted)) return false;
+  if (staged.is_directory()) return staged == entry.base;
+  if (!entry.has_fingerprint() || !applicable(staged).exists()) return false;
+  if (staged.is_file() && is_index(path)) {
+    return entry.has_fingerprint(fingerprint_version(staged_, path, true)) ||
+           is_marked_base_index(path, entry);
+  }
+  const bool may_be_same = staged.size == entry.base.size || entry.has(ManifestEntry::masked);
+  return may_be_same && staged.preserved_mode() == entry.base.preserved_mode() &&
+         entry.has_fingerprint(fingerprint(staged_.open(path)));
+}
+
+// During a run, the entries of hidden files are marked skip-worktree.
+bool Versions::is_marked_base_index(const std::string& path, const ManifestEntry& entry) {
+  const PathSet& hidden = workspace_.manifest().header.screening.hidden;
+  const std::optional<std::string> top =
+      hidden.empty() ? std::nullopt : work_tree_of_index(tree_, path, workspace_.host_path());
+  std::optional<GitIndex> index =
+      top ? GitIndex::parse(staged_.read(path, kMaxIndexBytes).value_or("")) : std::nullopt;
+  if (!top || !index) return false;
+  for (GitIndex::Entry& each : index->entries) {
+    if (each.skips_work_tree() && is_within_any(join(*top, each.path), hidden))
+      each.extended_flags ^= GitIndex::kSkipWorkTree;
+  }
+  return entry.has_fingerprint(index->staged_fingerprint());
+}
+
+bool Versions::host_is_at_base(const std::string& path, const ManifestEntry& entry,
+                               const Stamp& now) {
+  if (entry.base == now) return true;
+  const bool is_comparable = entry.has_fingerprint() && !applicable(now).is_directory() &&
+                             (entry.base.mode == now.mode || (is_index(path) && now.is_file()));
+  if (!is_comparable || !is_readable_on_host(path)) return false;
+  // A new secret in a masked line is no conflict, as an apply keeps it.
+  if (entry.has(ManifestEntry::masked)) {
+    const std::optional<std::string> real = host_.read(path, kMaxMaskedBytes);
+    const auto masked = real ? mask_secrets(tree_.shown_path(path), *real) : std::nullopt;
+    return masked && entry.has_fingerprint(fingerprint_of(*masked));
+  }
+  return entry.has_fingerprint(fingerprint_version(host_, path, is_index(path)));
+}
+
+}  // namespace cordon::workspace
