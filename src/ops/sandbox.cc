@@ -9,7 +9,6 @@
 #include "remote/remote_proxy.h"
 #include "remote/ssh.h"
 #include "state/checkpoints.h"
-#include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "state/logs.h"
 #include "state/rebinding.h"
@@ -132,9 +131,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   const Fd lock = workspace::lock_tree(workspace(), notify_);
   state::Staging& staging = claim_settled("apply");
   if (staging.status().suspect && !request.force) return {.is_suspect = true};
-  // A full disk may have deferred clearing the skip-worktree marks, and they must not reach the
-  // host's index.
-  state::clear_git_marks(directory_, staging.trees());
+  staging.finish_git_files();
   staging.flush();
   const workspace::ChangeSet all = staging.changes();
   const PathFilter filter(request.paths, workspace());

@@ -21,6 +21,7 @@
 #include "workspace/clone.h"
 #include "workspace/copy.h"
 #include "workspace/discard.h"
+#include "workspace/git/borrowers.h"
 #include "workspace/image_layer.h"
 #include "workspace/spare_directories.h"
 #include "workspace/start.h"
@@ -319,14 +320,23 @@ void Staging::save_settled(bool is_stored) {
     flush_later(directory_.fd(), status_.settled);
 }
 
+void Staging::finish_git_files() {
+  look(false);
+  clear_git_marks(directory_, trees_);
+  if (status_.lifetime == Lifetime::one_run) return;
+  for (const workspace::StagedTree& tree : trees_) {
+    is_exact_ = false;  // also if the copy fails
+    is_exact_ = !workspace::give_borrowers_their_objects(tree, trees_.back());
+    look(false);
+  }
+}
+
 // The changes can be listed, applied and discarded without an up-to-date manifest, as after a
 // killed run. So a full disk only defers writing it, and the reserve is kept for writes that cannot
 // wait.
 workspace::ChangeSet Staging::settle() {
-  look(false);
-  const bool is_unmarked = try_to_store([this] {
-    retry_with_reserve(directory_.state_path(), [this] { clear_git_marks(directory_, trees_); });
-  });
+  const bool is_finished = try_to_store(
+      [this] { retry_with_reserve(directory_.state_path(), [this] { finish_git_files(); }); });
   std::vector<workspace::Survey> surveys = survey_all();
   if (std::ranges::any_of(surveys, [](const workspace::Survey& survey) {
         return !survey.spare_directories.empty();
@@ -350,7 +360,7 @@ workspace::ChangeSet Staging::settle() {
       trees_[index].save();
     }
   };
-  save_settled(is_unmarked && try_to_store(store));
+  save_settled(is_finished && try_to_store(store));
   return set;
 }
 

@@ -45,6 +45,9 @@ class Staging {
   workspace::ChangeSet settle();
   // As `settle`, but returns nullopt, without listing the changes, if a run has added none.
   std::optional<workspace::ChangeSet> settle_run();
+  // Takes out of git's files what is valid only during a run. `settle` does this too, unless the
+  // disk is full.
+  void finish_git_files();
   // Waits until the staged files are on the disk.
   void flush() const;
   // Discards the changes in `set` that `is_chosen` selects, so that the host's versions show again.

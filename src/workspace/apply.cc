@@ -152,9 +152,9 @@ class Applier {
   // The host may have pruned objects that the sandbox's commits depend on.
   void check_objects_exist(const RefChange& ref) {
     const std::string objects = object_directory_of(ref.directory);
+    if (has_objects_elsewhere(host_[ref.tree], objects)) return;
     for (const std::string& id : ref.depends_on) {
-      if (may_have_object(host_[ref.tree], objects, id) ||
-          may_have_object(staged_[ref.tree], objects, id))
+      if (has_object(host_[ref.tree], objects, id) || has_object(staged_[ref.tree], objects, id))
         continue;
       fail(
           "{} needs the git object {}, which is missing, so nothing was written; name the paths to "

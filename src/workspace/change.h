@@ -21,7 +21,6 @@ enum class Conflict : uint8_t {
   checkout,
   blocked,     // a directory in the way contains a hidden file or a mount point
   masked,      // a placeholder would be written in the place of a real value
-  borrowed,    // the sandbox deleted git's objects, which another of its repositories needs
   repository,  // the sandbox deleted a repository whose refs the host has since changed
 };
 
@@ -86,9 +85,6 @@ inline std::string_view describe(Conflict conflict) {
     case Conflict::masked:
       return "a line with a masked secret was edited or moved; copy your edit by hand, and discard "
              "this file";
-    case Conflict::borrowed:
-      return "a copy of this repository borrows its objects; in that copy, run `git repack -a` and "
-             "remove objects/info/alternates";
     case Conflict::repository:
       return "changed on the host, so its repository is not deleted, even with --force";
   }

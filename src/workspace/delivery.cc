@@ -48,7 +48,11 @@ class Delivery {
     const std::string path = join(objects, "info/alternates");
     const std::string text = alternate + "\n";
     ManifestEntry entry = manifest_.at(path);
-    if (entry.has(ManifestEntry::changed) || entry.has_fingerprint(fingerprint_of(text))) return;
+    if (entry.has_fingerprint(fingerprint_of(text))) return;
+    const auto is_edited = [&] {
+      return !entry.has_fingerprint(fingerprint_of(tree_.read(path, PATH_MAX).value_or("")));
+    };
+    if (entry.has(ManifestEntry::changed) && is_edited()) return;
     for (const char* name : {"info", "pack"}) {
       const Stamp mode = manifest_.at(objects).staged;
       if (!manifest_.at(join(objects, name)).staged.exists() &&

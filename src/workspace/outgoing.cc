@@ -3,9 +3,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "plan/host/git_directories.h"
-#include "plan/plan.h"
-#include "workspace/git/objects.h"
 #include "workspace/masking.h"
 
 namespace cordon::workspace {
@@ -44,43 +41,26 @@ void restore_secrets(const StagedTree& tree, Versions& versions, std::vector<Cha
   }
 }
 
-// A clone or a copy of the repository inherits the alternate that leads to the host's objects.
-void restore_alternates(const StagedTree& tree, const StagedTree& workspace, Versions& versions,
-                        std::vector<Change>& changes) {
-  const std::string own = join(tree.objects_path(), "info/alternates");
-  bool is_borrowed = false;
-  for (Change& change : changes) {
-    if (!change.after.is_file() || !change.path.ends_with("objects/info/alternates")) continue;
-    const std::string objects =
-        object_directory_of(plan::find_git_directory(workspace.host_path()).value_or(""));
-    const std::string text = versions.staged().read(change.path, kMaxEditedBytes).value_or("");
-    change.content.emplace();
-    for (const std::string_view line : split(text, '\n')) {
-      const bool is_shared = line == plan::kSharedObjects || line == objects;
-      if (is_shared && change.path == own) {
-        *change.content += versions.host().read(own, kMaxEditedBytes).value_or("");
-      } else {
-        change.content->append(is_shared ? objects : line) += '\n';
-        is_borrowed |= is_shared;
-      }
-    }
-  }
-  std::erase_if(changes, [&](const Change& change) {
-    return change.path == own && change.content &&
-           change.content == versions.host().read(own, kMaxEditedBytes).value_or("");
-  });
-  for (Change& change : changes) {
-    if (is_borrowed && change.path == tree.objects_path() && !change.after.is_directory())
-      change.conflict = Conflict::borrowed;
-  }
+// The line for the shared objects stands for the host's own alternates.
+void restore_alternates(const StagedTree& tree, Versions& versions, std::vector<Change>& changes) {
+  const std::string path = join(tree.objects_path(), "info/alternates");
+  const auto change = std::ranges::lower_bound(changes, path, PathOrder(), &Change::path);
+  if (change == changes.end() || change->path != path || !change->after.is_file()) return;
+  const std::string real = versions.host().read(path, kMaxEditedBytes).value_or("");
+  const std::string text = versions.staged().read(path, kMaxEditedBytes).value_or("");
+  std::string content;
+  for (const std::string_view line : split(text, '\n'))
+    content += line == tree.manifest().header.alternate ? real : std::string(line) + "\n";
+  change->content = content;
+  if (content == real) changes.erase(change);
 }
 
 }  // namespace
 
-void restore_real_content(const StagedTree& tree, const StagedTree& workspace, Versions& versions,
+void restore_real_content(const StagedTree& tree, Versions& versions,
                           std::vector<Change>& changes) {
   restore_secrets(tree, versions, changes);
-  restore_alternates(tree, workspace, versions, changes);
+  restore_alternates(tree, versions, changes);
 }
 
 }  // namespace cordon::workspace

@@ -11,7 +11,6 @@ namespace cordon::workspace {
 
 // Sets Change::content, and marks the changes that would lose a real value as risky or in conflict.
 // Drops a change that turns out to be none.
-void restore_real_content(const StagedTree& tree, const StagedTree& workspace, Versions& versions,
-                          std::vector<Change>& changes);
+void restore_real_content(const StagedTree& tree, Versions& versions, std::vector<Change>& changes);
 
 }  // namespace cordon::workspace

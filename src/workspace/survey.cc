@@ -20,7 +20,7 @@ constexpr int64_t kFingerprintBudget = 256 << 20;
 class Surveyor {
  public:
   Surveyor(const StagedTree& tree, const StagedTree& workspace)
-      : tree_(tree), workspace_(workspace), versions_(tree, workspace) {}
+      : tree_(tree), versions_(tree, workspace) {}
 
   Survey run() {
     manifest_.for_each_with(ManifestEntry::changed, [this](const std::string& path, const auto&) {
@@ -29,7 +29,7 @@ class Surveyor {
     // Comparing a directory can add its entries. They sort later, so this loop visits them.
     for (const std::string& path : paths_) compare_entry(path);
     add_missing_directories();
-    restore_real_content(tree_, workspace_, versions_, result_.changes);
+    restore_real_content(tree_, versions_, result_.changes);
     merge_git(tree_, result_);
     return std::move(result_);
   }
@@ -120,7 +120,6 @@ class Surveyor {
   }
 
   const StagedTree& tree_;
-  const StagedTree& workspace_;
   Versions versions_;
   TreeReader& host_ = versions_.host();
   Manifest& manifest_ = tree_.manifest();

@@ -260,7 +260,7 @@ def test_a_workspace_that_has_vanished(box):
     [
         ("rm -r src", "mv ../other src/in", "src/in/b.txt"),
         ("echo box >> src/b.txt", "mv src ../old; mv ../other src", "src/b.txt"),
-        ("touch src/new", "chmod 700 src", "src/"),
+        ("chmod 750 src", "chmod 700 src", "src/"),
     ],
 )
 def test_a_directory_that_the_host_moves_or_locks_during_the_run(box, inside, on_host, name):

@@ -109,8 +109,6 @@ def test_a_discard_never_leaves_a_file_half_restored(box, disk, mode):
     box.run("echo small > large; touch other", *mode).ok()
     use_up(disk)
     result = box.cordon("discard", "--", "large")
-    if mode[1] == "staged":
-        assert result.status == 0 and box.changes() == ["A\tother"]
-    else:
-        result.refused("nothing was discarded")
-        assert box.json("diff")["changes"][0]["after"]["size"] == 6
+    assert result.status == 0 and box.changes() == ["A\tother"]
+    box.run("true", *mode).refused("No space left")
+    assert box.changes() == ["A\tother"]

@@ -182,13 +182,14 @@ def test_deleting_the_repository_is_risky_and_its_objects_cannot_be_emptied(box,
 
 def test_a_forged_object_is_refused(box):
     forged = "ab/" + "c" * 38
-    box.run(f"mkdir -p .git/objects/ab; cp $(ls .git/objects/??/* | head -1) .git/objects/{forged}")
+    made = "echo x | git hash-object -w --stdin; mkdir -p .git/objects/ab"
+    box.run(f"{made}; cp $(ls .git/objects/??/* | head -1) .git/objects/{forged}").ok()
     box.cordon("apply").refused("forged")
     assert_sound(box)
 
 
 def test_a_new_repository_arrives_without_its_config(box, mode):
-    result = box.run("git clone -q --no-hardlinks . vendor/copy", *mode)
+    result = box.run("git clone -q . vendor/copy", *mode)
     assert "a new repository in vendor/copy/.git/" in result.err
     box.cordon("apply", "--", "vendor").ok()
     assert git(box, "-C vendor/copy log --format=%s") == "first"
@@ -245,3 +246,10 @@ def test_a_longer_reflog_does_not_block_undo(box):
     box.host("git checkout -qb other; git checkout -q main").ok()
     box.cordon("undo").ok()
     assert git(box, "log --format=%s") == "first"
+
+
+def test_a_repository_that_the_sandbox_moves_keeps_its_history(box, mode):
+    box.run("mkdir inner; mv .git a.txt src inner", *mode).ok()
+    box.cordon("apply", "--risky").ok()
+    assert git(box, "-C inner log --format=%s") == "first"
+    assert box.host("cd inner; git fsck; git status --short; ls .git/objects/info").ok() == ""

@@ -110,7 +110,7 @@ def test_other_hard_links_to_a_hidden_file_are_hidden(box, workspace_mode):
     key = box.write(".env", "made-up\n")
     for twin in (box.project / "src/twin", box.outside / "twin"):
         os.link(key, twin)
-    flags = ("--mode", workspace_mode, "--ro", box.outside, "--rm")
+    flags = ("--mode", workspace_mode, "--ro", box.outside, "--rm", "--show", ".env")
     snoop = f"grep -rs made-up . {box.outside} | wc -l"
     assert box.run(snoop, *flags).ok() == "3\n"
     assert box.run(snoop, *flags, "--hide", ".env").ok() == "0\n"

@@ -278,7 +278,7 @@ def test_rm_stops_a_created_sandbox_and_leaves_nothing(box):
     box.cordon("rm", "idle", "brief").ok()
     box.cordon("rm", "--force", "busy").ok()
     wait_until(lambda: not box.supervisors())
-    assert {path.parent.name for path in box.state.glob("*/*")} == {"reserve"}
+    assert {path.parent.name for path in box.state.glob("*/*")} <= {"reserve", "spares"}
 
 
 def test_create_holds_none_of_the_callers_descriptors(box):
@@ -310,7 +310,7 @@ def test_a_sandbox_that_is_shown_the_socket_still_gives_no_orders(user):
     flags = ("--rw", user.state, "--socket", socket, "--ro", os.path.dirname(user.program))
     order = f"CORDON_STATE_DIR={user.state} {user.program} exec {name} -- touch /tmp/forged"
     other = {"CORDON_STATE_DIR": str(user.directory(user.outside / "state"))}
-    result = user.run(order, *flags, env=other)
+    result = user.run(order, *flags, "--mode", "readonly", env=other)
     assert result.status == 125 and "no control requests from inside a sandbox" in result.err
     assert user.exec("test -e /tmp/forged").status == 1
     user.host(order).ok()

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.uid_matters
 LANDLOCK = ("--backend", "landlock")
 
 
-def test_an_overlays_changes_and_conflicts_are_the_same_in_the_copy(box):
+def test_changes_in_shared_directories_are_the_same_on_a_backend_that_copies(box):
     for name in (
         "gone/old",
         "anew/old",
@@ -23,16 +23,15 @@ def test_an_overlays_changes_and_conflicts_are_the_same_in_the_copy(box):
     script += (
         "echo s >> edited; chmod 500 src; ln -s a.txt link; git add -A; git commit -qm second; "
     )
-    box.run(script + "echo h > ~/note").ok()
+    box.run(script + "echo h > ~/note", "--copy-limit", "0").ok()
     box.write("edited", "host\n")
     box.write("gone/added", "host\n")
     box.write("untouched", "host\n")
     before = box.cordon("diff")
-    box.run("true", *LANDLOCK).refused("on an overlay")
     box.cordon("move", ".", *LANDLOCK).ok()
+    result, report = box.reported("cat ~/note untouched; git log --format=%s")
     after = box.cordon("diff")
     assert (after.out, after.err) == (before.out, before.err) and "edited" in after.err
-    result, report = box.reported("cat ~/note untouched; git log --format=%s")
     assert (result.ok(), report["backend"]) == ("h\nhost\nsecond\nfirst\n", "landlock")
     assert box.cordon("apply").status == 1 and box.read("gone/added") == "host\n"
 

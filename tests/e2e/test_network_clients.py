@@ -118,6 +118,7 @@ def test_git_over_ssh(online, repository):
     )
     with daemon(["unshare", "--mount", "sh", "-ec", start], 22):
         script = clone + "; git -C site log --format=%s"
+        online.host("git init -q; git add key").ok()  # an untracked key would be hidden
         assert reaches_only(online, script, "git.test:22") == "first\n"
         assert "--allow git.test:22" in online.run(clone + " again", "--allow", "git.test").err
 

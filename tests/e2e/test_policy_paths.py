@@ -66,7 +66,7 @@ def test_hidden_files_are_unreadable_and_leave_no_placeholder(box, workspace_mod
     for pattern in (".env", "keys/", "*.pem", *links, "absent", box.outside / "tok*"):
         flags += ["--hide", pattern]
     snoop = f"grep -rs made-up . {box.outside} | wc -l"
-    assert box.run(snoop, *flags[:4]).ok() == "6\n"
+    assert box.run(snoop, *flags[:4], "--show", ".env").ok() == "6\n"
     before = tree_of(box.root, skip=[".local"])
     with box.live(":", snoop, *flags) as run:
         assert tree_of(box.root, skip=[".local"]) == before
@@ -128,7 +128,7 @@ def test_a_hidden_file_survives_what_happens_around_it(box, mode):
     assert box.run("cat .env src/.env || true", *mode).ok() == "mine\n"
     box.cordon("apply").ok()
     assert box.read(".env") == box.read("src/.env") == "made-up\n"
-    assert box.run("cat .env", *mode).ok() == "made-up\n"
+    assert box.run("cat .env", "--show", ".env", *mode).ok() == "made-up\n"
 
 
 def test_a_file_cannot_replace_the_directory_of_a_hidden_one(box, mode):

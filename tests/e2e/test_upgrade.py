@@ -128,9 +128,7 @@ def test_a_killed_runs_container_is_removed_by_its_record_of_version_1(user):
     assert "removed 1 container" in user.cordon("gc").ok() and removed.exists()
 
 
-@pytest.mark.parametrize(
-    "record", ["status", "trees/workspace/baseline", "trees/workspace/hidden", "moved"]
-)
+@pytest.mark.parametrize("record", ["status", "trees/workspace/manifest", "moved"])
 def test_a_newer_record_is_refused_and_left_alone(user, record):
     user.run("echo box >> a.txt", "--name", "s", "--hide", "src").ok()
     user.cordon("move", "s", "--backend", "chroot").ok()

@@ -1,8 +1,9 @@
-"""The four modes, renames, the fall-back to a copy, and which sandbox a run uses."""
+"""The four modes, renames, unusual file systems, and which sandbox a run uses."""
 
 import os
 import re
 import subprocess
+import time
 
 import pytest
 from box import UNUSED_ID, attempt, tree_of, wait_until
@@ -128,13 +129,15 @@ def test_two_directories_can_be_exchanged(box):
     assert box.run("ls src").ok() == "o\n"
 
 
-def test_the_start_does_not_walk_the_tree(box):
+def test_a_later_start_copies_nothing(box, mode):
     box.write("src/deep/f", "x")
     trace = box.outside / "trace"
-    box.host(f"strace -f -y -o {trace} $CORDON run true").ok()
-    assert "/project" in trace.read_text() and "deep" not in trace.read_text()
-    box.host(f"strace -f -y -o {trace} $CORDON run --mode copy true").ok()
-    assert "deep" in trace.read_text()
+    run = f"strace -f -y -e trace=openat -o {trace} $CORDON run {' '.join(mode)} true"
+    time.sleep(0.05)  # a file that has just been written is checked again
+    box.host(run).ok()
+    assert "deep/f" in trace.read_text()
+    box.host(run).ok()
+    assert "manifest" in trace.read_text() and "deep/f" not in trace.read_text()
 
 
 def test_a_copy_is_not_disturbed_by_the_host(box):
@@ -147,15 +150,15 @@ def test_a_copy_is_not_disturbed_by_the_host(box):
 
 def test_switching_modes_loses_no_change(box):
     box.run("touch new").ok()
-    box.run("true", "--mode", "copy").refused("apply or discard")
+    box.run("test -e new", "--mode", "copy").ok()
     assert "does not show" in box.run("test ! -e new", "--mode", "readonly").err
     assert box.changes() == ["A\tnew"]
 
 
 def test_a_nested_mount_means_a_copy(box, mount):
     box.write(mount(box.project / "data") / "f", "mounted\n")
-    result = box.run("cat data/f; echo x >> data/f; echo y > new")
-    assert result.ok() == "mounted\n" and "copy" in result.err and "is a mount" in result.err
+    result = box.run("cat data/f; echo x >> data/f; echo y > new", "--copy-limit", "0")
+    assert result.ok() == "mounted\n" and "shares no" in result.err and "is a mount" in result.err
     box.cordon("apply").ok()
     assert box.read("data/f") == "mounted\nx\n"
 
@@ -165,7 +168,7 @@ def test_a_state_directory_on_an_overlay_means_a_copy(box, as_root):
     layers = f"lowerdir={low},upperdir={up},workdir={work}"
     subprocess.run(["mount", "-t", "overlay", "-o", layers, "none", top], check=True)
     try:
-        result = box.run("rm a.txt", env={"CORDON_STATE_DIR": f"{top}/state"})
+        result = box.run("rm a.txt", "--copy-limit", "0", env={"CORDON_STATE_DIR": f"{top}/state"})
     finally:
         subprocess.run(["umount", "-l", top], check=True)
     assert result.status == 0 and "is on overlay" in result.err and "D a.txt" in result.err
@@ -174,8 +177,7 @@ def test_a_state_directory_on_an_overlay_means_a_copy(box, as_root):
 def test_another_owners_file_means_a_copy(box, as_root):
     os.chown(box.project / "src", UNUSED_ID + 1, UNUSED_ID + 1)
     (box.project / "src").chmod(0o777)
-    result = box.run("echo x > src/new")
-    assert result.status == 0 and "src has another owner" in result.err
+    box.run("echo x > src/new", "--copy-limit", "0").ok()
     assert box.changes() == ["A\tsrc/new"]
 
 
@@ -210,8 +212,8 @@ def test_a_direct_run_shows_its_writes_at_once(box):
 def test_a_rename_that_is_killed_halfway_changes_nothing(box):
     for number in range(3000):
         box.write(f"big/{'sub/' if number % 2 else ''}f{number}", "x")
-    with box.start([box.program, "run", "mv", "big", "moved"]) as run:
-        wait_until(lambda: any(box.state.glob("sandboxes/*/trees/*/upper/big/.cordon-*/f*")))
+    with box.start([box.program, "run", "--copy-limit", "0", "mv", "big", "moved"]) as run:
+        wait_until(lambda: any(box.state.glob("sandboxes/*/trees/*/files/big/.cordon-*/f*")))
         run.kill()
     assert len(box.changes()) in (0, 6000)
     assert not any("cordon" in line for line in box.changes())

@@ -115,14 +115,15 @@ NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const
   return history;
 }
 
-bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id) {
+bool has_objects_elsewhere(TreeReader& tree, const std::string& objects) {
+  return tree.stamp(objects).is_link() || tree.stamp(join(objects, "info/alternates")).is_file();
+}
+
+bool has_object(TreeReader& tree, const std::string& objects, const std::string& id) {
   // The empty tree is built into git, and need not be stored.
   if (id == to_hex(Digest(id.size() / 2).add(std::string_view("tree 0\0", 7)).finish()))
     return true;
-  if (tree.stamp(loose_path(objects, id)).is_file() || tree.stamp(objects).is_link() ||
-      tree.stamp(join(objects, "info/alternates")).is_file()) {
-    return true;
-  }
+  if (tree.stamp(loose_path(objects, id)).is_file()) return true;
   const std::string packs = join(objects, "pack");
   return std::ranges::any_of(tree.list(packs), [&](const DirectoryEntry& entry) {
     return S_ISREG(entry.type) && entry.name.ends_with(".idx") &&

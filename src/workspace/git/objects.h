@@ -25,9 +25,11 @@ struct NewHistory {
 NewHistory trace_new_history(TreeReader& tree, const std::string& objects, const std::string& tip,
                              const std::function<bool(const std::string& path)>& is_new);
 
-// Whether the object exists, loose or packed. Also true if the repository uses alternates or a
-// symlinked object directory, which are not searched.
-bool may_have_object(TreeReader& tree, const std::string& objects, const std::string& id);
+// Whether the repository has alternates or a symlinked object directory, which are not searched.
+bool has_objects_elsewhere(TreeReader& tree, const std::string& objects);
+
+// Whether the object exists, loose or packed.
+bool has_object(TreeReader& tree, const std::string& objects, const std::string& id);
 
 // Whether a loose object hashes to its name, or a pack or pack index matches its trailing checksum.
 bool is_intact(TreeReader& tree, const std::string& path);
