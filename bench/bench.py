@@ -7,13 +7,15 @@ import changes
 import live
 import network
 import running
+import tree
 from harness import throwaway_world
 
 
 def main() -> None:
-    benchmarks = running.BENCHMARKS + live.BENCHMARKS + changes.BENCHMARKS + network.BENCHMARKS
-    known = {benchmark.__name__: benchmark for benchmark in benchmarks}
-    names = sys.argv[1:] or list(known)
+    benchmarks = running.BENCHMARKS + live.BENCHMARKS + tree.BENCHMARKS
+    benchmarks += changes.BENCHMARKS + network.BENCHMARKS
+    known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS}
+    names = sys.argv[1:] or [benchmark.__name__ for benchmark in benchmarks]
     if unknown := set(names) - set(known):
         sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")
     with throwaway_world(ordinary=True) as world:

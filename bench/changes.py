@@ -1,9 +1,7 @@
-"""What reviewing, branching and applying staged changes cost."""
+"""What reviewing and applying staged changes cost."""
 
-import itertools
 import os
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 
 from harness import World, alternate, report, report_times, seconds
@@ -30,20 +28,6 @@ def diff(world: World) -> None:
         lambda: world.command("diff", "diffed"), lambda: seconds(["git", "status"]), 15
     )
     report_times("diff of 10 in 100,000 files", times, "git status", 1.0)
-
-
-def branch(world: World) -> None:
-    """The bound leaves room for the disk's noise; growth with the tree would be a thousandfold."""
-    stage_ten_changes(world, world.large_project(), "in-large")
-    stage_ten_changes(world, world.project("hundred", 100), "in-small")
-    labels = (f"n{number}" for number in itertools.count())
-
-    def timer(command: str, name: str) -> Callable[[], float]:
-        return lambda: world.command(command, name, next(labels))
-
-    for command in ("checkpoint", "fork"):
-        times = alternate(timer(command, "in-large"), timer(command, "in-small"), 21)
-        report_times(f"{command}, 100,000 files", times, "100 files", 1.25)
 
 
 def apply(world: World) -> None:
@@ -84,4 +68,4 @@ def large_file(world: World) -> None:
     report("peak memory for a 2 GiB file", figures, max(peaks.values()), " MiB", 64, at_most=True)
 
 
-BENCHMARKS = [diff, branch, apply, large_file]
+BENCHMARKS = [diff, apply, large_file]

@@ -111,6 +111,11 @@ def report(name: str, figures: str, value: float, unit: str, bound: float, at_mo
     print(f"{name:<36} {figures:<42} {value:6.2f}{unit:<4} {target:<10} {verdict}", flush=True)
 
 
+def note(name: str, figures: str, value: float, unit: str) -> None:
+    """A row with no target."""
+    print(f"{name:<36} {figures:<42} {value:6.2f}{unit}", flush=True)
+
+
 @contextmanager
 def at_once(world: World, name: str, count: int, *flags: str) -> Iterator[list[int]]:
     """Starts that many runs together, and gives their process ids once each has answered."""

@@ -29,7 +29,7 @@ def compare_starts(world: World, name: str, workspace: Path, pause: float = 0.02
     os.chdir(workspace)
     ours, peer = world.sandboxed("/bin/true"), bubblewrap(workspace, "/bin/true")
     times = alternate(lambda: seconds(ours), lambda: seconds(peer), 200, pause)
-    report_times(name, times, "bubblewrap", 1.0)
+    report_times(name, times, "bubblewrap", 0.8)
 
 
 @contextmanager
@@ -60,8 +60,6 @@ def start(world: World) -> None:
     small = world.project("small")
     compare_starts(world, "start", small)
     compare_starts(world, "start, back to back", small, pause=0)
-    large = world.large_project()
-    compare_starts(world, "start, 100,000 files", large)
     with unwritten_data(world.root / "dirty"):
         compare_starts(world, "start, 500 MB unwritten", small)
 

@@ -43,13 +43,14 @@ packages_for() {
         default-jdk-headless:javac vim-tiny less:less bubblewrap:bwrap util-linux procps iproute2 \
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
-        python3-matplotlib zsh:zsh fish:fish mandoc:mandoc
+        python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo
       ;;
     engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;
     lab) sed 's/#.*//' "$(dirname "$0")/../tests/lab/packages.txt" ;;
     fresh) echo debootstrap git:git util-linux ;;
-    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg ;;
+    bench) echo python3 bubblewrap:bwrap git:git time socat iproute2 util-linux busybox-static curl:curl ripgrep:rg \
+      linux-source xz-utils ;;
     demo) echo python3 git:git ;;
     lint) echo git:git clang-format clang-tidy-22 shellcheck flake8 black mypy python3-pytest ;;
     *) say "unknown purpose '$1'" && exit 2 ;;
