@@ -1,12 +1,13 @@
 #!/bin/bash
-# Installs the clients that the tests of `mcp` and `serve` run into build/clients, at fixed versions.
+# Installs into build/clients, at fixed versions, the clients that the tests of `mcp` and `serve` run,
+# and the tools that the tests of shared directories run.
 set -euo pipefail
 umask 022
 
 clients=$(cd "$(dirname "$0")/.." && pwd)/build/clients
 readonly clients
 readonly packages=(e2b@2.52.0 @e2b/code-interpreter@2.8.0 @modelcontextprotocol/sdk@1.32.3
-  @modelcontextprotocol/conformance@0.1.16)
+  @modelcontextprotocol/conformance@0.1.16 vite@8.4.6 pnpm@10.34.11)
 
 if [[ $(cat "$clients/installed" 2>/dev/null) != "${packages[*]}" ]]; then
   echo "need-clients: installing ${packages[*]}" >&2
