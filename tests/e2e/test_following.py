@@ -199,27 +199,51 @@ def test_a_file_takes_the_place_of_a_directory_that_both_emptied(box, inside):
     assert inside("cat src") == "file\n"
 
 
-@pytest.mark.parametrize("change", ["echo file > src/deep", "ln -s b.txt src/deep", ":"])
-def test_a_directory_goes_from_a_shared_one_while_the_sandbox_runs(box, change):
-    box.write("src/deep/er/file", "deep\n")
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize("change", ["echo file > src/deep", ":"], ids=["replaced", "removed"])
+def test_a_directory_goes_from_a_shared_one_while_the_sandbox_runs(box, change, has_run):
+    box.write("src/deep/er", "file\n")
+    if has_run:
+        box.run("true", "--copy-limit", "0").ok()
+    box.host("rm src/deep/er; mkdir -p src/deep/er/est; echo deep > src/deep/er/est/file").ok()
     box.create("--copy-limit", "0")
-    box.exec(VIEW).ok()
-    for script in ("echo new > src/deep/er/new", f"rm -r src/deep; {change}"):
-        expected = box.host(f"{script}; {VIEW}").ok()
-        assert box.exec(VIEW).ok() == expected
-
-
-@pytest.mark.parametrize("change", ["echo file > src", "mkdir src; echo new > src/new", ":"])
-def test_a_shared_directory_is_replaced_while_the_sandbox_runs(box, change):
-    box.create("--copy-limit", "0")
-    box.exec(VIEW).ok()
-    expected = box.host(f"rm -r src; {change}; {VIEW}").ok()
+    expected = box.host(f"rm -r src/deep; {change}; {VIEW}").ok()
     assert box.exec(VIEW).ok() == expected
+
+
+REPLACEMENTS = {
+    "file": "echo file > src",
+    "directory": "mkdir src; echo new > src/new",
+    "none": ":",
+}
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+@pytest.mark.parametrize("new", REPLACEMENTS)
+def test_a_shared_directory_is_replaced_while_the_sandbox_runs(box, new, was_read):
+    box.create("--copy-limit", "0")
+    if was_read:
+        box.exec(VIEW).ok()
+    expected = box.host(f"rm -r src; {REPLACEMENTS[new]}; {VIEW}").ok()
+    assert box.exec(VIEW).ok() == expected
+
+
+@pytest.mark.parametrize("how", ["rm -r src/deep", "mv src/deep moved"])
+def test_a_directory_that_both_removed_from_a_shared_one_comes_back_whole(box, how):
+    box.write("src/deep/old", "old\n")
+    box.write("src/ballast", b"x" * (1 << 20))
+    box.write(".gitignore", "/src\n")
+    box.run(how, "--copy-limit", "600K").ok()
+    box.host("rm -r src/deep").ok()
+    box.create("--copy-limit", "600K")
+    box.write("src/deep/new", "new\n")
+    assert box.exec("ls src/deep").ok() == "new\n"
 
 
 @pytest.fixture
 def forked(box):
     """Runs a script in a fork that is large enough to sit on a frozen layer."""
+    box.write("src/c.txt", "three\n")
     box.write("ballast", b"x" * (17 << 20))
     box.run("true").ok()
     box.cordon("fork", ".", "fork").ok()
@@ -268,15 +292,21 @@ print("done")
     assert box.both(code) == ("done\n", "done\n")
 
 
-def test_there_is_no_seccomp_listener_by_default(box):
-    def asks_for_a_listener(*flags):
-        log = box.outside / "trace"
-        strace = ["strace", "-f", "-e", "trace=seccomp", "-o", log]
-        box.call([*strace, box.program, "run", "--new", *flags, "--", "true"]).ok()
-        return "NEW_LISTENER" in log.read_text()
+def asks_for_a_listener(box, *flags):
+    log = box.outside / "trace"
+    strace = ["strace", "-f", "-e", "trace=seccomp", "-o", log]
+    box.call([*strace, box.program, "run", *flags, "--", "true"]).ok()
+    return "NEW_LISTENER" in log.read_text()
 
-    assert not asks_for_a_listener()
-    assert asks_for_a_listener("--copy-limit", "0")
+
+def test_there_is_no_seccomp_listener_by_default(box):
+    assert asks_for_a_listener(box, "--name", "control", "--copy-limit", "0")
+    assert not asks_for_a_listener(box)
+
+
+def test_a_spare_tree_does_not_pass_on_the_copy_limit_of_its_run(box):
+    assert asks_for_a_listener(box, "--rm", "--copy-limit", "0")
+    assert not asks_for_a_listener(box, "--rm")
 
 
 @pytest.mark.parametrize("flags", [(), ("--copy-limit", "0")], ids=["copied", "no copy"])
@@ -413,6 +443,13 @@ def test_a_host_that_switches_back_to_its_branch_is_no_conflict(box, inside):
     box.cordon("stop", "--all", "--grace", "0").ok()
     box.cordon("apply").ok()
     assert box.host("git branch --show-current").ok() == "own\n"
+
+
+def test_a_commit_of_a_mode_waits_too(box, inside):
+    box.init_git()
+    inside("git switch -qc own")
+    box.host("chmod +x a.txt; git commit -qam host").ok()
+    assert inside("git status --porcelain") == ""
 
 
 def test_a_commit_inside_does_not_revert_the_hosts(box, inside):

@@ -88,6 +88,10 @@ def put(files, path, entry):
         files[path] = entry
 
 
+def written(before, script, after):
+    return differing(before.files, after.files) | set(script.replace(";", " ").split())
+
+
 class Model:
     """`view` is what the sandbox has, and `base` is the host's version that it came from."""
 
@@ -113,13 +117,15 @@ class Model:
             )
             if ours == theirs or are_new_directories:
                 put(base, path, theirs)
-        absent = differing(seen, host)
+        absent = differing(seen.files, host)
         held = {
-            path for path in self.follow_git(absent) if path in absent or not need_not_wait(path)
+            path
+            for path in self.follow_git(seen, absent)
+            if path in absent or not need_not_wait(path)
         }
         self.merge(view, base, held)
 
-    def follow_git(self, absent):
+    def follow_git(self, seen, absent):
         """Returns the paths that wait together with the host's commits and checkouts."""
         host, base, view = self.host, self.base, self.view
         agreed = {ref for ref in host.refs if host.refs[ref] == view.refs.get(ref)}
@@ -130,6 +136,9 @@ class Model:
         merged = dict(view.files)
         self.merge(merged, dict(base.files), set())
         contested = apart & self.waiting() & differing(merged, host.files)
+        # The host's file may have the base's content, but not be the same file any more.
+        if seen.git != host.git:
+            contested |= apart & self.changed() & differing(view.files, host.files)
         if view.git == base.git and all(is_directory(host.files.get(path)) for path in contested):
             view.refs, view.index = base.refs, base.index = host.git
             if view.reflog == base.reflog:
@@ -142,11 +151,11 @@ class Model:
     def merge(self, view, base, held):
         host = self.host.files
         arriving = differing(host, base) - differing(view, base)
-        # A directory does not wait if something arrives in it.
+        # A directory does not wait if something arrives in it, unless a file is in its place.
         arriving -= {
             path
             for path in held
-            if not (is_directory(host.get(path)) and beneath((arriving - held) & set(host), path))
+            if view.get(path, "d")[0] != "d" or not beneath((arriving - held) & set(host), path)
         }
         for path in sorted(arriving, reverse=True):
             if path not in view or is_directory(view[path]) and is_directory(host.get(path)):
@@ -162,9 +171,12 @@ class Model:
                 view[path] = base[path] = host[path]
 
     def discard(self, top):
-        for path in self.changed():
+        base, view = self.base.files, self.view.files
+        for path in sorted(self.changed(), reverse=True):
             if is_within(path, top):
-                put(self.base.files, path, self.view.files.get(path))
+                if path not in base and not beneath(view, path):
+                    del view[path]
+                put(base, path, view.get(path))
 
 
 class Operations:
@@ -233,7 +245,7 @@ class Scene:
         self.operations = Operations(f"{layout}-{seed}")
         self.random = self.operations.random
         self.name, self.is_running, self.follower = "w", False, None
-        self.written = set()  # by the sandbox
+        self.written, self.written_on_host = set(), set()
         self.git_sides = self.random.choice([["host"], ["box"], ["host", "box"], ["host", "box"]])
         ballast = {"frozen": "17M", "output shared": "1M"}.get(layout, "0")
         self.model = Model(
@@ -275,16 +287,16 @@ class Scene:
         how = ["exec", self.name] if self.is_running else ["run", "--name", self.name, *self.flags]
         return Side.parse(self.cordon(*how, "--", "sh", "-ec", script + LOOK))
 
+    def may_be_shared(self, path):
+        if self.layout == "all shared":
+            return "/" in path or is_directory(self.model.base.files.get(path))
+        return self.layout == "output shared" and is_within(path, IGNORED)
+
     def check(self, discarded=None):
         seen, model = self.inside(":"), self.model
 
-        def may_be_shared(path):
-            if self.layout == "all shared":
-                return "/" in path or is_directory(model.base.files.get(path))
-            return self.layout == "output shared" and is_within(path, IGNORED)
-
         def need_not_wait(path):
-            return may_be_shared(path) or bool(discarded and is_within(path, discarded))
+            return self.may_be_shared(path) or bool(discarded and is_within(path, discarded))
 
         # The base of a shared file is the host's own, so it is lost when the host changes the file.
         # Cordon may then be unable to tell that the sandbox has only put the same content back.
@@ -293,14 +305,15 @@ class Scene:
         unknown = {
             path
             for path in self.written & model.waiting() - model.changed()
-            if may_be_shared(path)
+            if self.may_be_shared(path)
             and before[path][0] != "d"
             and seen.files.get(path) == before[path]
         }
         base |= dict.fromkeys(unknown, "?")
-        model.follow(seen.files, need_not_wait)
+        model.follow(seen, need_not_wait)
         base |= {path: before[path] for path in unknown}
         self.written -= differing(before, model.view.files)
+        self.written_on_host &= model.changed()
         wrong = {
             path: {
                 "seen": seen.files.get(path),
@@ -325,14 +338,17 @@ class Scene:
 
     def host_step(self):
         for _ in range(self.random.choice([1, 1, 2, 3])):
-            self.model.host = self.on_host(self.operation("host", self.model.host))
+            before = self.model.host
+            script = self.operation("host", before)
+            self.model.host = self.on_host(script)
+            self.written_on_host |= written(before, script, self.model.host)
         self.check()
 
     def sandbox_step(self):
         before = self.model.view
         script = self.operation("box", before)
         self.model.view = self.inside(script)
-        self.written |= differing(before.files, self.model.view.files) | set(script.split())
+        self.written |= written(before, script, self.model.view)
         self.check()
 
     def start_or_stop(self):
@@ -391,10 +407,17 @@ class Scene:
         """Settles each conflict in the host's favour first."""
         model = self.model
         self.stop()
+
+        def on_host():
+            return model.waiting() | set(filter(self.may_be_shared, self.written_on_host))
+
         for top in [*NAMES, IGNORED]:
-            if all(any(is_within(p, top) for p in ps) for ps in (model.waiting(), model.changed())):
+            if all(
+                any(is_within(path, top) for path in paths)
+                for paths in (on_host(), model.changed())
+            ):
                 self.discard(top)
-        if model.waiting() or model.host.git != model.base.git:
+        if on_host() or model.host.git != model.base.git:
             return
         self.cordon("apply", self.name, "--risky")
         host = self.on_host(":")
