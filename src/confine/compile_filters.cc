@@ -228,7 +228,7 @@ void add_attribute_rules(Filter& filter) {
 }
 
 void add_open_file_rules(Filter& filter) {
-  filter.add(SCMP_ACT_NOTIFY, "ftruncate fchmod fchown");
+  filter.add(SCMP_ACT_NOTIFY, "ftruncate fchmod fchown inotify_add_watch");
   filter.add(SCMP_ACT_NOTIFY, "utimensat", {{1, SCMP_CMP_EQ, 0, 0}});
 }
 

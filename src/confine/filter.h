@@ -23,7 +23,7 @@ struct CommandFilter {
   bool paths = false;       // for --trace
   bool attributes = false;  // changes of a file's mode and the like, which Landlock does not see
   bool forks = false;
-  bool open_files = false;  // changes through a descriptor, which 9p may mishandle
+  bool open_files = false;  // watches, and changes through a descriptor, which 9p mishandles
   [[nodiscard]] constexpr unsigned number() const {
     return (paths ? 1 : 0) | (attributes ? 2 : 0) | (forks ? 4 : 0) | (open_files ? 8 : 0);
   }
@@ -46,7 +46,8 @@ FilterProgram ownerless_program();
 // Loads all of a guest's filters. Returns the seccomp listener, if `choice` has one.
 Fd load_filters(protocol::FilterChoice choice, bool is_single_id_root, bool shares_host);
 
-// An additional filter in a VM. It intercepts changes through a descriptor, and also connect().
+// An additional filter in a VM. It intercepts what CommandFilter::open_files does, and also
+// connect().
 FilterProgram vm_program();
 
 // What the gateway loads into itself.

@@ -123,6 +123,8 @@ void Guest::answer_call(Listener& listener, bool is_launching) {
     error = change_attribute(*call, *options_.writable);
   } else if (options_.checks_open_files && changes_stale_file(*call)) {
     error = ESTALE;
+  } else if (call->number == SYS_inotify_add_watch) {
+    host_events_.keep_watched_directory(*call);
   } else if (call->number == SYS_connect) {
     if (capture_) error = capture_->handle_connect(*call);
   } else {
@@ -176,16 +178,7 @@ void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_
 
 void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
 
-// Setting only the mtime, here to the value that it has, is reported as IN_MODIFY.
-void Guest::handle(const message::Touch& request) {
-  for (std::string path : request.paths) {
-    if (!try_stat(kCurrentDirectory, path)) path.resize(parent_of(path).size());
-    const std::optional<Stat> status = try_stat(kCurrentDirectory, path);
-    if (!status) continue;
-    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, status->st_mtim};
-    utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
-  }
-}
+void Guest::handle(const message::Touch& request) { host_events_.touch(request.paths); }
 
 void Guest::handle(const message::Shutdown& request) {
   shut_down(request.kills ? SIGKILL : SIGTERM);

@@ -9,6 +9,7 @@
 #include "guest/attributes.h"
 #include "guest/capture.h"
 #include "guest/exit_grace.h"
+#include "guest/host_events.h"
 #include "guest/launch.h"
 #include "protocol/bridge.h"
 #include "protocol/channel.h"
@@ -70,7 +71,7 @@ class Guest {
   void handle(const message::Measure& request);
   void handle(const message::Freeze& request);
   void handle(const message::EnableLog& request);
-  static void handle(const message::Touch& request);
+  void handle(const message::Touch& request);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
@@ -100,6 +101,7 @@ class Guest {
   std::optional<Capture> capture_;
   std::optional<protocol::Bridge> bridge_;
   std::string network_failure_;
+  HostEvents host_events_;
   IdleRelease idle_;
   Pipe stops_;
   std::map<protocol::CommandId, Command> commands_;

@@ -116,10 +116,11 @@ struct StagedTreePlan {
 
 // How the private trees are filled, and kept up to date.
 struct StagingPlan {
-  bool follows = false;        // the host's changes arrive at each start
-  bool follows_live = false;   // and while the sandbox runs
-  bool polls = false;          // the host's file system does not report every change
+  bool follows = false;  // the host's changes arrive at each start, and while the sandbox runs
+  bool polls = false;    // the host's file system does not report every change
   bool relays_events = false;  // the sandbox's kernel does not see the host's writes
+  // The engine keeps files open after the workload has closed them, so a lease tells nothing.
+  bool hides_writers = false;
   bool may_layer = false;
   std::optional<uint64_t> copy_limit;  // empty if nothing may be shared with the host
   std::string sharing_obstacle;        // why that is, in staged mode

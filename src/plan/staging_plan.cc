@@ -50,9 +50,9 @@ void plan_staging(const policy::Policy& policy, const Facts& facts, Plan& plan) 
   const Traits& traits = plan.backend.traits;
   StagingPlan& staging = plan.staging;
   staging = {.follows = policy.mode == WorkspaceMode::staged,
-             .follows_live = policy.mode == WorkspaceMode::staged && !traits.is_remote(),
              .polls = facts.has_unreported_changes,
              .relays_events = traits.has_other_kernel(),
+             .hides_writers = traits.emulates_kernel,
              .may_layer = std::ranges::count(traits.strategies, Strategy::overlay) > 0 &&
                           !facts.overlay_obstacle,
              .guards_host_layer = facts.landlock_abi >= kLandlockBackingFilesAbi,

@@ -155,7 +155,9 @@ struct Heartbeat {
 // Asks for a batch of changes. Sent on the files stream, after the initial upload.
 struct Fetch {
   bool is_last = false;
-  static auto fields(auto& self) { return std::tie(self.is_last); }
+  // The host's changes follow as a batch. The answer begins with the steps that were declined.
+  bool brings_changes = false;
+  static auto fields(auto& self) { return std::tie(self.is_last, self.brings_changes); }
 };
 
 // The connection is lost, or the remote agent violated the protocol.

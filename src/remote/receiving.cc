@@ -11,6 +11,7 @@
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/stamp.h"
+#include "workspace/tree_reader.h"
 
 namespace cordon::remote {
 namespace {
@@ -49,9 +50,9 @@ workspace::FileMetadata finish_for(const IndexEntry& entry, Owner owner) {
 }
 
 // Applies changes to one tree, even where a directory's mode forbids writing.
-class TreeWriter {
+class BatchWriter {
  public:
-  TreeWriter(const ReceivedTree& tree, TreeIndex& index, Owner owner)
+  BatchWriter(const ReceivedTree& tree, TreeIndex& index, Owner owner)
       : tree_(tree), index_(index), owner_(owner) {}
 
   void remove(const std::string& path) {
@@ -76,6 +77,28 @@ class TreeWriter {
     index_.insert_or_assign(put.path, put.entry);
   }
 
+  // Whether the workload has changed what a step on `path` would replace or remove.
+  [[nodiscard]] bool is_contested(const Put& step) const {
+    const std::optional<Stat> status = workspace::TreeReader(tree_.top).stat(step.path);
+    if (!status) return step.entry.mode != 0 && index_.contains(step.path);
+    if (S_ISDIR(status->st_mode) && S_ISDIR(step.entry.mode)) return false;
+    bool differs = differs_from_index(step.path, *status);
+    if (const Fd top = open_own(tree_.top, step.path, kOpenDirectory);
+        top && S_ISDIR(status->st_mode)) {
+      walk_tree(top, [&](FdRef, const std::string&, const std::string& inner, const Stat& each) {
+        return !(differs = differs || differs_from_index(join(step.path, inner), each));
+      });
+    }
+    return differs;
+  }
+
+  // The peer takes the step as done.
+  void decline(const Put& step) {
+    erase_beneath(index_, step.path);
+    index_.erase(step.path);
+    if (step.entry.mode != 0) index_[step.path] = step.entry;
+  }
+
   void set_modes() const {
     for (const auto& [path, mode] : modes_ | std::views::reverse) {
       const Fd entry = open_own(tree_.top, path, O_PATH | O_DIRECTORY);
@@ -84,6 +107,14 @@ class TreeWriter {
   }
 
  private:
+  [[nodiscard]] bool differs_from_index(const std::string& path, const Stat& status) const {
+    const auto known = index_.find(path);
+    const workspace::Stamp stamp = workspace::Stamp::of(status);
+    return known == index_.end() || known->second.mode != stamp.preserved_mode() ||
+           (stamp.is_file() &&
+            (known->second.size != stamp.size || known->second.modified != stamp.modified));
+  }
+
   void forget_beneath(const std::string& path) {
     erase_beneath(index_, path);
     for (auto next = modes_.lower_bound(path);
@@ -183,17 +214,22 @@ class Batch {
   }
 
   void commit(std::span<TreeIndex> shared) const {
-    std::vector<TreeWriter> writers;
+    std::vector<BatchWriter> writers;
     writers.reserve(shared.size());
     for (size_t number = 0; number < shared.size(); ++number)
       writers.emplace_back(receiver_.trees.at(number), shared[number], receiver_.owner);
     for (size_t number = 0; number < steps_.size(); ++number) {
       const Put& step = steps_[number];
-      TreeWriter& writer = writers.at(step.tree);
+      BatchWriter& writer = writers.at(step.tree);
+      if (receiver_.declined != nullptr && writer.is_contested(step)) {
+        writer.decline(step);
+        receiver_.declined->push_back({step.tree, step.path});
+        continue;
+      }
       step.entry.mode == 0 ? writer.remove(step.path)
                            : writer.put(step, drafts_, std::to_string(number));
     }
-    for (const TreeWriter& writer : writers) writer.set_modes();
+    for (const BatchWriter& writer : writers) writer.set_modes();
   }
 
  private:

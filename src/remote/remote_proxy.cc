@@ -27,7 +27,10 @@ using namespace std::chrono_literals;
 // Files in the sandbox's directory.
 constexpr const char* kLock = "courier";
 constexpr const char* kFetchSocket = "fetch";
+constexpr const char* kPushSocket = "push";
 constexpr const char* kIndexFile = "far-index";
+
+constexpr size_t kMaxDeclined = 100'000;
 
 // The index of each tree as of the last transfer.
 struct StoredIndexes {
@@ -72,17 +75,20 @@ class Fetcher {
     deliver();
     if (plan_.is_detached || isatty(STDERR_FILENO) == 0) silence_fd(STDERR_FILENO);
     const Fd listener = listen_in(sandbox_, kFetchSocket);
+    const Fd pushes = listen_in(sandbox_, kPushSocket);
     Clock::duration pause = 2s;
     for (bool is_last = false; !is_last;) {
       Poller poller;
       poller.watch(ending, POLLIN, [&] { is_last = true; });
-      poller.watch(listener, POLLIN, [] {});
+      for (const Fd* each : {&listener, &pushes}) poller.watch(*each, POLLIN, [] {});
       poller.wait(Clock::now() + pause);
       std::vector<Fd> clients;
       while (Fd client{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
         clients.push_back(std::move(client));
       const Clock::time_point start = Clock::now();
+      const Fd follower(is_last ? -1 : accept4(pushes.get(), nullptr, nullptr, SOCK_CLOEXEC));
       fetch(is_last);
+      if (follower) push(follower);
       pause = std::clamp<Clock::duration>(10 * (Clock::now() - start), 2s, 1min);
     }
     if (plan_.is_ephemeral || plan_.remote.value().kind != protocol::RemoteKind::jail) return;
@@ -127,8 +133,37 @@ class Fetcher {
       reporter_.announce(fmt::format("warning: paths too deep or too long to send: {}", left_out));
   }
 
+  // The follower changes the local trees between the byte that it is sent and its own end of file.
+  void push(FdRef follower) {
+    send(follower.get(), "+", 1, MSG_NOSIGNAL);
+    wait_readable(follower, 24h);
+    std::vector<SentTree> trees = open_staged_sync_set(plan_);
+    peer_.send(remote_message::Fetch{.brings_changes = true});
+    send_batch(peer_, trees, shared_, INT64_MAX);
+    const std::vector<const plan::Mount*> roots = sync_roots_of(plan_);
+    std::vector<std::string> declined;
+    for (auto step = peer_.receive<transfer::Step>();
+         !std::holds_alternative<transfer::Finish>(step); step = peer_.receive<transfer::Step>()) {
+      const auto* each = std::get_if<transfer::Remove>(&step);
+      if (each == nullptr || each->tree >= roots.size() || declined.size() > kMaxDeclined)
+        fail("the transfer is malformed");
+      check_sent_path(each->path);
+      declined.push_back(join(roots[each->tree]->target, each->path));
+    }
+    receive(false);
+    try {
+      write_all(follower, encoded(declined), "to the follower");
+    } catch (const Error& error) {
+      debug("the follower has gone: {}", error.what());
+    }
+  }
+
   void fetch(bool is_last) {
     peer_.send(remote_message::Fetch{is_last});
+    receive(is_last);
+  }
+
+  void receive(bool is_last) {
     const size_t left_out =
         receiver_.receive_batch(peer_, shared_, is_last ? progress_of("fetching") : nullptr);
     debug("fetched the changes{}", is_last ? " for the last time" : "");
@@ -309,7 +344,8 @@ RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::San
     });
     // With its socket closed, the fetcher exits after committing any batch that it has received.
     fetcher.await();
-    remove_file(kCurrentDirectory, join(sandbox, kFetchSocket));
+    for (const char* name : {kFetchSocket, kPushSocket})
+      remove_file(kCurrentDirectory, join(sandbox, name));
     remove_tree(kCurrentDirectory, plan.scratch);
     return 0;
   });
@@ -319,6 +355,21 @@ RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::San
 
 void fetch_now(FdRef sandbox) {
   if (const Fd socket = try_connect_in(sandbox, kFetchSocket)) wait_readable(socket, 10min);
+}
+
+Fd begin_push(FdRef sandbox) {
+  Fd socket = try_connect_in(sandbox, kPushSocket);
+  char ready = 0;
+  if (!socket || !wait_readable(socket, 10min) || read(socket.get(), &ready, 1) != 1) return {};
+  fcntl(socket.get(), F_SETFL, 0);
+  return socket;
+}
+
+std::vector<std::string> finish_push(Fd push) {
+  shutdown(push.get(), SHUT_WR);
+  const std::string answer = read_all(push);
+  if (answer.empty()) fail("the connection to the other machine is lost");
+  return decoded<std::vector<std::string>>(answer, "the remote proxy's answer");
 }
 
 void await_remote_proxy(FdRef sandbox) {

@@ -25,4 +25,10 @@ RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::San
 void fetch_now(FdRef sandbox);
 void await_remote_proxy(FdRef sandbox);
 
+// Between these two calls, the local trees are as the remote ones just were, and the caller may
+// change them. `begin_push` returns an empty Fd if the proxy has ended. `finish_push` sends the
+// changes, and returns the absolute paths at which the workload's own were there first.
+Fd begin_push(FdRef sandbox);
+std::vector<std::string> finish_push(Fd push);
+
 }  // namespace cordon::remote

@@ -157,6 +157,16 @@ std::vector<SentTree> open_sync_set(const plan::Plan& plan) {
   return trees;
 }
 
+std::vector<SentTree> open_staged_sync_set(const plan::Plan& plan) {
+  std::vector<SentTree> trees;
+  for (const plan::Mount* sync_root : sync_roots_of(plan)) {
+    const bool is_staged =
+        std::ranges::count(plan.trees, sync_root->target, &plan::StagedTreePlan::path) > 0;
+    trees.push_back({is_staged ? open_without_links(sync_root->source, O_PATH) : Fd(), true});
+  }
+  return trees;
+}
+
 Receiver open_receiver(const plan::Plan& plan) {
   Receiver receiver{.drafts = join(plan.scratch, "drafts"), .owner = plan.outside};
   for (const plan::Mount* sync_root : sync_roots_of(plan)) {

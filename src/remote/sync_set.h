@@ -17,6 +17,8 @@ remote_message::SandboxSpec sandbox_spec_for(const plan::Plan& plan);
 void populate_home(const plan::Plan& plan);
 
 std::vector<SentTree> open_sync_set(const plan::Plan& plan);
+// The same list, in which only the private trees are open.
+std::vector<SentTree> open_staged_sync_set(const plan::Plan& plan);
 // The receiver accepts changes only to the trees that the sandbox may write.
 Receiver open_receiver(const plan::Plan& plan);
 

@@ -68,6 +68,10 @@ struct Receiver {
   // The disk space to leave free. The first batch sets it, so that later ones cannot shrink it.
   mutable std::optional<uint64_t> spare_room;
 
+  // If set, a workload is using the trees. A step on a path that it has changed since the last
+  // batch is not carried out, but listed here; the next batch in the other direction then has it.
+  std::vector<transfer::Remove>* declined = nullptr;
+
   // The peer may be hostile: nothing is written outside the trees, no symlink is followed, and no
   // set-id bit or special file is made. No tree changes before the whole batch has arrived.
   size_t receive_batch(RecordStream& peer, std::span<TreeIndex> shared,

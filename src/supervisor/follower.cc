@@ -25,8 +25,7 @@ constexpr std::chrono::seconds kIdleWatch(60);
 Follower::Follower(const plan::Plan& plan, std::span<const workspace::StagedTree> trees,
                    const confine::StartedGuest& guest, FdRef directory, int64_t run_started,
                    const workspace::Notify& notify)
-    : followed_{plan, plan.staging.follows_live ? trees : trees.first(0), guest, run_started},
-      directory_(directory),
+    : followed_{plan, plan.staging.follows ? trees : trees.first(0), guest, directory, run_started},
       notify_(notify) {}
 
 Follower::~Follower() { stop(); }
@@ -41,8 +40,8 @@ void Follower::start() {
   std::tie(socket_, own_end) = make_socket_pair();
   process_ = fork_process(0, [&] {
     check(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the supervisor");
-    if (followed_.plan.subordinate_ids) state::enter_subordinate_namespace(directory_);
-    std::vector<int> kept = {own_end.get()};
+    if (followed_.plan.subordinate_ids) state::enter_subordinate_namespace(followed_.directory);
+    std::vector<int> kept = {own_end.get(), followed_.directory.get()};
     for (const auto& [storage, overlay] : followed_.guest.overlays) kept.push_back(overlay.get());
     for (const workspace::StagedTree& tree : followed_.trees)
       std::ranges::copy(tree.descriptors(), std::back_inserter(kept));

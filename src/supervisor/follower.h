@@ -47,7 +47,6 @@ class Follower {
   void warn(const std::string& reason);
 
   FollowedTrees followed_;
-  FdRef directory_;
   const workspace::Notify& notify_;
   std::function<void(const message::Touch& touch)> relay_;
   Process process_;

@@ -8,6 +8,7 @@
 #include "base/framing.h"
 #include "base/wall_clock.h"
 #include "plan/host/git_directories.h"
+#include "remote/remote_proxy.h"
 #include "sys/debug_log.h"
 #include "sys/memory.h"
 #include "sys/mount.h"
@@ -26,6 +27,22 @@ constexpr std::chrono::milliseconds kRetryPeriod(500);
 // Git holds index.lock while it checks files out. One that is older has been left behind, or
 // belongs to a commit that waits for its message.
 constexpr int64_t kLongestCheckout = 10'000'000'000;
+
+// The manifests say that the host's versions have arrived, but the remote workload never saw them.
+void mark_as_conflicts(std::span<const workspace::StagedTree> trees,
+                       const std::vector<std::string>& paths) {
+  using Entry = workspace::ManifestEntry;
+  for (const workspace::StagedTree& tree : paths.empty() ? trees.first(0) : trees) {
+    tree.look({});
+    for (const std::string& path : paths) {
+      if (!is_within(path, tree.host_path())) continue;
+      tree.manifest().edit(std::string(relative_to(path, tree.host_path())), [](Entry& entry) {
+        entry.set(Entry::changed | Entry::changed_during_run);
+      });
+    }
+    tree.save();
+  }
+}
 
 class FollowerLoop {
  public:
@@ -88,7 +105,7 @@ class FollowerLoop {
           std::ranges::any_of(done.unfinished, [](const auto& each) { return !each.empty(); });
       watch_.put_back(done.is_abandoned ? std::move(directories) : std::move(done.unfinished));
       if (done.is_abandoned) due_ = earliest(due_, start + kGitPause);
-      if (done.should_retry) due_ = earliest(due_, start + kRetryPeriod);
+      if (done.has_met_writer || done.has_lost_race) due_ = earliest(due_, start + kRetryPeriod);
       if (followed_.plan.staging.relays_events) result.delivered = std::move(done.delivered);
     } catch (const Error& error) {
       for (const workspace::StagedTree& tree : trees_) tree.unload();
@@ -137,21 +154,36 @@ workspace::RefreshResult refresh_live(
       if (mount.target != top && is_within(mount.target, top))
         live[index].mount_points.emplace(relative_to(mount.target, top));
     }
+    live[index].access.takes_leases = !followed.plan.staging.hides_writers;
     if (directories) live[index].directories = directories->at(index);
     const auto overlay = followed.guest.overlays.find(trees[index].storage_path());
     if (overlay == followed.guest.overlays.end()) continue;
-    live[index].overlay = overlay->second;
-    live[index].drop_caches = [&followed, mount = live[index].overlay] {
+    live[index].access.overlay = overlay->second;
+    live[index].drop_caches = [&followed, mount = live[index].access.overlay] {
       spawn_process(0, [&] {
         if (!try_join_mounts(followed.guest.process.pid())) fail_errno("join the sandbox's mounts");
         refresh_overlay(mount, false);
       });
     };
   }
-  return workspace::refresh(trees, {.inside = followed.plan.inside,
+  Fd push;
+  const auto may_deliver = [&] {
+    if (is_host_quiet && !is_host_quiet()) return false;
+    return !followed.plan.remote || (push = remote::begin_push(followed.directory));
+  };
+  workspace::RefreshRequest request{.inside = followed.plan.inside,
                                     .run_started = followed.run_started,
                                     .live = live,
-                                    .is_host_quiet = std::move(is_host_quiet)});
+                                    .may_deliver = may_deliver};
+  workspace::RefreshResult result = workspace::refresh(trees, request);
+  if (result.has_lost_race) {
+    request.may_deliver = nullptr;
+    std::vector<std::string> delivered = std::move(result.delivered);
+    result = workspace::refresh(trees, request);
+    std::ranges::move(delivered, std::back_inserter(result.delivered));
+  }
+  if (push) mark_as_conflicts(trees, remote::finish_push(std::move(push)));
+  return result;
 }
 
 void follow_host(const FollowedTrees& followed, Fd socket) {

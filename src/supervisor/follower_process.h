@@ -17,6 +17,7 @@ struct FollowedTrees {
   const plan::Plan& plan;
   std::span<const workspace::StagedTree> trees;
   const confine::StartedGuest& guest;
+  FdRef directory;  // the sandbox's
   int64_t run_started = 0;
 };
 

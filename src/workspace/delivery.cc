@@ -66,7 +66,7 @@ class Delivery {
     manifest_.set(path, entry);
   }
 
-  [[nodiscard]] bool should_retry() const { return writer_.has_met_writer(); }
+  [[nodiscard]] const TreeWriter& writer() const { return writer_; }
 
  private:
   using Action = Arrival::Action;
@@ -191,7 +191,7 @@ class Delivery {
       entry.host_inode = arrival.host.inode;
       entry.set(ManifestEntry::wanted | ManifestEntry::omitted | ManifestEntry::guarded, false);
       entry.set(ManifestEntry::shared, arrival.action == Action::share);
-      if (arrival.action == Action::share || leads_to_a_share(path))
+      if (arrival.action == Action::share || (!is_live() && leads_to_a_share(path)))
         entry.set(ManifestEntry::below);
       manifest_.set(path, entry);
     }
@@ -289,7 +289,7 @@ class Delivery {
   Arrivals& arrivals_;
   const StagedTree& tree_ = parts_.tree;
   Manifest& manifest_ = tree_.manifest();
-  TreeWriter writer_{tree_, is_live(), is_live() ? parts_.live->overlay : -1};
+  TreeWriter writer_{tree_, is_live() ? &parts_.live->access : nullptr};
 };
 
 }  // namespace
@@ -301,7 +301,8 @@ void deliver_arrivals(const DeliveryParts& parts, Arrivals& arrivals,
   Delivery delivery(parts, arrivals);
   if (!arrivals.empty()) delivery.run();
   delivery.add_alternate();
-  result.should_retry |= delivery.should_retry();
+  result.has_met_writer |= delivery.writer().has_met_writer();
+  result.has_lost_race |= delivery.writer().has_lost_race();
   PathSet& unfinished = result.unfinished.emplace_back();
   for (const Arrival& arrival : arrivals) {
     const std::string& path = arrival.path();

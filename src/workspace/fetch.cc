@@ -59,13 +59,17 @@ class FileFetcher {
   }
 
   // Git decides nothing by the times of its own files.
-  bool is_in_tree_already(Arrival& arrival) const {
+  bool is_in_tree_already(Arrival& arrival, FdRef file) const {
     const ManifestEntry& before = arrival.before;
     ManifestEntry& after = arrival.after;
-    if (!before.staged.exists() || before.has(ManifestEntry::shared) || !after.has_fingerprint() ||
-        before.fingerprint != after.fingerprint || before.base.mode != after.base.mode ||
+    if (!before.staged.exists() || before.has(ManifestEntry::shared) ||
+        before.base.mode != after.base.mode ||
         (before.base.modified != after.base.modified &&
          !git_directory_around(tree_.shown_path(arrival.path()))))
+      return false;
+    if (after.has_fingerprint() ? before.fingerprint != after.fingerprint
+                                : before.staged.size != after.base.size ||
+                                      !same_bytes(file, tree_.reader().open(arrival.path())))
       return false;
     after.staged = before.staged;
     after.set(before.flags & (ManifestEntry::below | ManifestEntry::adopted));
@@ -75,7 +79,7 @@ class FileFetcher {
   Arrival::Action fetch_link(Arrival& arrival, FdRef link, const Stat& status) {
     const std::string text = read_link(link, "");
     arrival.after.set_fingerprint(fingerprint_of(text));
-    if (is_in_tree_already(arrival)) return Arrival::Action::note;
+    if (is_in_tree_already(arrival, link)) return Arrival::Action::note;
     check(symlinkat(text.c_str(), target().get(), arrival.draft.c_str()), "write {}",
           arrival.path());
     const Fd made = open_beneath(target(), arrival.draft, O_PATH | O_NOFOLLOW);
@@ -97,7 +101,7 @@ class FileFetcher {
     if (auto index = is_index ? GitIndex::parse(content.value_or("")) : std::nullopt) {
       arrival.after.set_fingerprint(index->staged_fingerprint());
       arrival.index = std::make_unique<GitIndex>(std::move(*index));
-      return is_in_tree_already(arrival) ? Arrival::Action::note : Arrival::Action::copy;
+      return is_in_tree_already(arrival, file) ? Arrival::Action::note : Arrival::Action::copy;
     }
     const Verdict verdict = request_.screen.judge(path, content);
     arrival.after.set(ManifestEntry::guarded, verdict.is_guarded);
@@ -106,7 +110,7 @@ class FileFetcher {
     if (verdict.is_hidden) return Arrival::Action::omit;
     if (verdict.masked) content = *verdict.masked;
     if (content) arrival.after.set_fingerprint(fingerprint_of(*content));
-    if (is_in_tree_already(arrival)) return Arrival::Action::note;
+    if (is_in_tree_already(arrival, file)) return Arrival::Action::note;
 
     const FileMetadata metadata = metadata_for(arrival, status);
     const Fd made =

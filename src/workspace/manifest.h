@@ -35,7 +35,7 @@ struct ManifestEntry {
     below = 128,    // a lower layer provides it or, for a directory, some of its entries
     shared = 256,   // that layer is the host's directory
     adopted = 512,  // the sandbox has rewritten it, with the content that it had or the host has
-    changed_during_run = 1024,  // from format 1: the version that the sandbox saw is unknown
+    changed_during_run = 1024,  // the version that the sandbox saw is unknown
   };
 
   Stamp base;

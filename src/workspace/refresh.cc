@@ -35,6 +35,7 @@ class TreeRefresh {
                       {Side::host, tree_.host(),
                        live_ != nullptr && live_->directories ? &*live_->directories : nullptr,
                        live_ == nullptr, is_pruned});
+    if (live_ != nullptr) unshare_replaced();
     add_unchanged_paths();
     PathSet owed;
     for (Sighting& found : scan_.differences) {
@@ -52,6 +53,10 @@ class TreeRefresh {
   // Gives each arrival the action that it would get by itself.
   void decide() {
     if (arrivals_.empty()) return;
+    for (const std::string& path : manifest_.header.layers.shared) {
+      if (manifest_.at(path).has(ManifestEntry::shared) && !replaced_.contains(path))
+        shared_.insert(path);
+    }
     // Between runs, the manifest lacks only edits to files that the host does not have.
     if (live_ != nullptr) look_at_arrivals();
     for (Arrival& arrival : arrivals_) {
@@ -74,6 +79,22 @@ class TreeRefresh {
  private:
   [[nodiscard]] bool is_mount_point(const std::string& path) const {
     return live_ != nullptr && live_->mount_points.contains(path);
+  }
+
+  // The running overlay can read only the inode that was shared at its start. If the host replaces
+  // that, everything at its path is copied from then on.
+  void unshare_replaced() {
+    for (const Sighting& found : scan_.differences) {
+      if (!manifest_.header.layers.shared.contains(found.path) ||
+          manifest_.at(found.path).host_inode == found.inode)
+        continue;
+      manifest_.for_each(found.path, [this](const std::string& path, ManifestEntry entry) {
+        if (!entry.has(ManifestEntry::shared)) return;
+        entry.set(ManifestEntry::wanted);
+        manifest_.set(path, entry);
+      });
+      replaced_.insert(found.path);
+    }
   }
 
   // Adds the paths that need a decision although their stamps are the same.
@@ -138,7 +159,7 @@ class TreeRefresh {
     const bool is_made = action == Arrival::Action::copy || action == Arrival::Action::share;
     const bool is_merged = action == Arrival::Action::share || entry.has(ManifestEntry::below);
     return parent_ = {is_made || entry.staged.is_directory(), action == Arrival::Action::omit,
-                      is_merged && is_within_any(above, manifest_.header.layers.shared)};
+                      is_merged && is_within_any(above, shared_)};
   }
 
   Arrival::Action choose(Arrival& arrival) {
@@ -163,7 +184,11 @@ class TreeRefresh {
     if (!parent.exists) return Arrival::Action::wait;
     if (entry.staged.is_directory() && !now.is_directory() && has_changes_beneath(path))
       return Arrival::Action::wait;
-    return may_share(arrival, parent) ? Arrival::Action::share : Arrival::Action::copy;
+    if (may_share(arrival, parent)) return Arrival::Action::share;
+    if (entry.has(ManifestEntry::shared) && entry.staged.is_directory() && now.is_directory() &&
+        is_within_any(parent_of(path), replaced_) && !TreeReader(tree_.files()).stat(path))
+      entry = {};
+    return Arrival::Action::copy;
   }
 
   bool must_omit(Arrival& arrival) {
@@ -193,16 +218,7 @@ class TreeRefresh {
   bool may_share(const Arrival& arrival, const Parent& parent) {
     const std::string& path = arrival.path();
     const ManifestEntry& entry = arrival.before;
-    PathSet& shared = manifest_.header.layers.shared;
-    if (!parent.is_shared) {
-      if (!shared.contains(path)) return false;
-      // The running overlay may read only the inode that was shared at its start.
-      if (entry.has(ManifestEntry::shared) &&
-          (live_ == nullptr || entry.host_inode == arrival.host.inode))
-        return true;
-      shared.erase(path);
-      return false;
-    }
+    if (!parent.is_shared) return shared_.contains(path);
     if (arrival.host.stamp.is_directory())
       return entry.staged.is_directory() ? entry.has(ManifestEntry::shared)
                                          : !has_changes_beneath(path);
@@ -272,6 +288,8 @@ class TreeRefresh {
   Versions versions_{tree_, workspace_};
   const HiddenInodes hidden_{tree_};
   GitIgnore ignore_{tree_.host()};
+  PathSet shared_;  // those of the shared paths that neither side has replaced
+  PathSet replaced_;
   Scan scan_;
   Arrivals arrivals_;
   std::map<std::string, const Arrival*, PathOrder> directories_;
@@ -298,8 +316,7 @@ RefreshResult refresh(std::span<const StagedTree> trees, const RefreshRequest& r
     debug("the host has changed {} in {}", count_of(parts.back().arrivals.size(), "path"),
           trees[index].host_path());
   }
-  if (has_arrivals && request.is_host_quiet && !request.is_host_quiet())
-    return {.is_abandoned = true};
+  if (has_arrivals && request.may_deliver && !request.may_deliver()) return {.is_abandoned = true};
   RefreshResult result;
   for (TreeRefresh& each : all) each.decide();
   result.holds_git = has_arrivals && hold_git_changes(parts);

@@ -14,7 +14,7 @@ namespace cordon::workspace {
 
 // One tree of a running sandbox.
 struct LiveTree {
-  FdRef overlay = -1;  // the sandbox's mount, if the tree has layers
+  LiveAccess access;
   // Makes that overlay look its names up again.
   std::function<void()> drop_caches;
   // Paths with another mount on them, which replacing them would detach.
@@ -32,7 +32,7 @@ struct RefreshRequest {
   std::span<const LiveTree> live;  // one for each tree; empty if the sandbox is not running
   CopyProgress progress;
   // Called once the host's changes have been found. If it returns false, nothing arrives.
-  std::function<bool()> is_host_quiet;
+  std::function<bool()> may_deliver;
 };
 
 struct RefreshResult {
@@ -41,8 +41,10 @@ struct RefreshResult {
   std::vector<std::string> delivered;  // absolute paths; only for a running sandbox
   std::vector<std::string> unreadable;
   bool holds_git = false;
-  bool is_abandoned = false;  // by RefreshRequest::is_host_quiet
-  bool should_retry = false;  // something waits only for a moment, and no event may follow
+  bool is_abandoned = false;  // by RefreshRequest::may_deliver
+  // In these two cases something waits, and no event of the host will follow; see TreeWriter.
+  bool has_met_writer = false;
+  bool has_lost_race = false;
 };
 
 // The first tree is the workspace. Saves the manifests.

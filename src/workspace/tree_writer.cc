@@ -27,8 +27,12 @@ bool is_same_but_renamed(Stamp one, const Stamp& other) {
 
 }  // namespace
 
-TreeWriter::TreeWriter(const StagedTree& tree, bool is_live, FdRef overlay)
-    : tree_(tree), is_live_(is_live), overlay_(overlay), owner_(owner_of(stat_of(tree.files()))) {}
+TreeWriter::TreeWriter(const StagedTree& tree, const LiveAccess* live)
+    : tree_(tree),
+      is_live_(live != nullptr),
+      overlay_(is_live_ ? live->overlay : -1),
+      takes_leases_(is_live_ && live->takes_leases),
+      owner_(owner_of(stat_of(tree.files()))) {}
 
 TreeWriter::~TreeWriter() {
   try {
@@ -74,7 +78,7 @@ std::optional<Fd> TreeWriter::claim(FdRef directory, const std::string& path,
                                     const ManifestEntry& entry) {
   if (!is_live_) return Fd();
   Fd lease;
-  if (own_stamp(entry).is_file())
+  if (takes_leases_ && own_stamp(entry).is_file())
     lease = try_open_beneath(directory, base_name(path), O_RDONLY | O_NONBLOCK | O_NOCTTY);
   // SIGURG is ignored by default, and SIGIO would end this process.
   if (lease &&
@@ -83,8 +87,9 @@ std::optional<Fd> TreeWriter::claim(FdRef directory, const std::string& path,
     if (errno == EAGAIN) return std::nullopt;
     lease.close();
   }
-  if (Stamp::of(own_status(path)) != own_stamp(entry)) return std::nullopt;
-  return lease;
+  if (Stamp::of(own_status(path)) == own_stamp(entry)) return lease;
+  has_lost_race_ = true;
+  return std::nullopt;
 }
 
 // Checks the old version once it has been moved out of the tree, to the place of `draft`.

@@ -10,10 +10,16 @@
 
 namespace cordon::workspace {
 
+// How the tree of a running sandbox is written.
+struct LiveAccess {
+  FdRef overlay = -1;  // the sandbox's mount, if the tree has layers; all writes must go through it
+  bool takes_leases = true;
+};
+
 class TreeWriter {
  public:
-  // While the sandbox runs on layers, all writes must go through its `overlay` mount.
-  explicit TreeWriter(const StagedTree& tree, bool is_live = false, FdRef overlay = -1);
+  // `live` is null if the sandbox is not running.
+  explicit TreeWriter(const StagedTree& tree, const LiveAccess* live = nullptr);
   TreeWriter(const TreeWriter&) = delete;
   TreeWriter& operator=(const TreeWriter&) = delete;
   ~TreeWriter();
@@ -44,6 +50,8 @@ class TreeWriter {
 
   // Whether a step has given way because the workload has the file open for writing.
   [[nodiscard]] bool has_met_writer() const { return has_met_writer_; }
+  // Whether one has given way to a change that the manifest lacks, which may be a mere touch.
+  [[nodiscard]] bool has_lost_race() const { return has_lost_race_; }
 
  private:
   [[nodiscard]] bool has_overlay() const { return overlay_.get() >= 0; }
@@ -57,9 +65,11 @@ class TreeWriter {
   const StagedTree& tree_;
   bool is_live_;
   FdRef overlay_;
+  bool takes_leases_;
   Owner owner_;
   Fd drafts_;
   bool has_met_writer_ = false;
+  bool has_lost_race_ = false;
 };
 
 }  // namespace cordon::workspace

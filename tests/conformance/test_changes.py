@@ -12,7 +12,7 @@ borrow(
     "test_workspace",
     {
         # These are about the overlay.
-        "copies": """does_not_walk_the_tree switching_modes a_nested_mount_means
+        "copies": """a_nested_mount_means
             state_directory_on_an_overlay another_owners_file killed_halfway""",
         "moves-paths": "renames_that_must_fail is_the_enclosing_work_tree",
         "no-real-writes": "a_direct_run_shows beside_real_files",

@@ -34,7 +34,7 @@ def test_only_what_the_plan_shows_leaves(box):
 
 def test_changes_are_fetched_as_the_run_goes_and_even_after_cordon_is_killed(box):
     with box.live("echo early > early", ":", status=None) as run:
-        [copy] = box.state.glob("sandboxes/*/trees/workspace/copy")
+        [copy] = box.state.glob("sandboxes/*/trees/workspace/files")
         wait_until((copy / "early").exists)
         box.exec("echo late > late; mkdir locked; echo x > locked/f; chmod 0 locked").ok()
         family = descendants(run.pid)

@@ -23,8 +23,8 @@ TEST_F(Planning, ByDefaultNoRealFileIsWritable) {
   EXPECT_EQ(made.workdir, "/home/ada/app/src");
   EXPECT_EQ(made.notices, Strings{});
   EXPECT_EQ(made.caveats, Strings{});
-  EXPECT_EQ(made.filter, (protocol::FilterChoice{.intercept_renames = true}));
-  EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
+  EXPECT_EQ(made.filter, protocol::FilterChoice{});
+  EXPECT_EQ(mount_at("/home/ada/app").source, "/srv/state/app-1/trees/workspace/files");
   EXPECT_EQ(mount_at("/home/ada").source, "/srv/state/app-1/home");
   for (const Mount& mount : made.mounts) {
     EXPECT_FALSE(mount.kind == Kind::host && mount.writable) << mount.target;
@@ -52,18 +52,31 @@ TEST_F(Planning, TheModeChoosesTheStrategy) {
   EXPECT_FALSE(mount_at("/home/ada/app").writable);
 }
 
-TEST_F(Planning, FallingBackToACopyIsAnnounced) {
-  facts.overlay_obstacle = "it is on NFS";
-  EXPECT_EQ(plan().strategy, Strategy::copy);
+TEST_F(Planning, ACopyLimitThatCannotBeKeptIsAnnounced) {
+  facts.sharing_obstacle = "it is on NFS";
+  EXPECT_EQ(plan().notices, Strings{});
+  policy.copy_limit = 0;
+  EXPECT_FALSE(plan().staging.copy_limit);
   EXPECT_TRUE(contains(plan().notices.at(0), "it is on NFS"));
 }
 
-TEST_F(Planning, CarriedChangesKeepTheirStrategy) {
-  facts.storage.pending_strategy = Strategy::copy;
-  EXPECT_EQ(plan().strategy, Strategy::copy);
-  facts.storage.pending_strategy = Strategy::overlay;
+TEST_F(Planning, OnlySharedSourceDirectoriesHoldRenames) {
+  facts.storage.layers = {{.shared = {"node_modules"}}};
+  EXPECT_EQ(mount_at("/home/ada/app").kind, Kind::overlay);
+  EXPECT_FALSE(plan().filter.intercept_renames);
+  facts.storage.layers.front().holds_renames = true;
+  EXPECT_TRUE(plan().filter.intercept_renames);
   policy.mode = policy::WorkspaceMode::copy;
-  EXPECT_FAILS(plan(), "cannot switch to --mode copy");
+  EXPECT_EQ(plan().strategy, Strategy::copy);
+}
+
+TEST_F(Planning, WithoutLandlockOnlyAnExplicitLimitSharesTheHostsDirectories) {
+  facts.storage.layers = {{.shared = {"node_modules"}}};
+  facts.landlock_abi = kLandlockBackingFilesAbi - 1;
+  EXPECT_EQ(plan().strategy, Strategy::copy);
+  policy.copy_limit = 0;
+  EXPECT_EQ(plan().strategy, Strategy::overlay);
+  EXPECT_TRUE(contains(plan().caveats.at(0), "beside a shared directory"));
 }
 
 TEST_F(Planning, ABackendGetsOnlyWhatItOffers) {

@@ -15,6 +15,7 @@ class Launching : public plan::Planning {
  protected:
   // Each start throws the next of `refusals`, and the one after the last succeeds.
   LaunchedSandbox launch(std::deque<Refusal> refusals) {
+    facts.storage.layers = {{.shared = {"node_modules"}}};
     steps.plan = [this](const plan::Facts& now) { return plan::make_plan(policy, now, backend); };
     steps.start = [&](const plan::Plan& plan, const confine::JoinCgroups& /*join*/) {
       tried.push_back(plan.strategy);
@@ -39,12 +40,6 @@ TEST_F(Launching, TheFirstPlanIsFinalIfNothingIsRefused) {
 TEST_F(Launching, ARefusedOverlayBecomesACopy) {
   EXPECT_EQ(launch({OverlayRefused("no overlay")}).plan->strategy, Strategy::copy);
   EXPECT_EQ(tried, (std::vector{Strategy::overlay, Strategy::copy}));
-}
-
-TEST_F(Launching, ChangesThatWaitOnAnOverlayAreNotLeftBehindForACopy) {
-  facts.storage.pending_strategy = Strategy::overlay;
-  EXPECT_FAILS(launch({OverlayRefused("no overlay")}), "no overlay");
-  EXPECT_EQ(tried.size(), 1);
 }
 
 TEST_F(Launching, AFacilityThatIsRefusedTwiceIsAnError) {

@@ -34,13 +34,15 @@ void show_outside(plan::Plan& plan) {
 
 void stop_staging(plan::Plan& plan) {
   for (plan::Mount& mount : plan.mounts) {
-    if (mount.kind == Kind::overlay) mount.kind = Kind::host;
+    if (mount.target == plan.workspace)
+      mount = {Kind::host, mount.target, mount.target, "", true, true, mount.make_target};
   }
 }
 
 void stop_hiding(plan::Plan& plan) {
   std::erase_if(plan.mounts, [](const plan::Mount& mount) { return mount.kind == Kind::mask; });
   for (plan::StagedTreePlan& tree : plan.trees) tree.hidden.clear();
+  plan.staging.hidden_patterns.clear();
 }
 
 void inherit_variables(const plan::Facts& facts, plan::Plan& plan) {

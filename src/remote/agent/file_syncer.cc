@@ -32,7 +32,16 @@ void serve_fetches(const RemoteSandbox& sandbox, RecordStream& peer, std::vector
                    int64_t delivered) {
   std::vector<SentTree> trees = sandbox.trees(false);
   for (bool is_last = false; !is_last;) {
-    is_last = peer.receive<remote_message::Fetch>().is_last;
+    const auto request = peer.receive<remote_message::Fetch>();
+    is_last = request.is_last;
+    if (request.brings_changes) {
+      std::vector<transfer::Remove> declined;
+      Receiver receiver = sandbox.receiver();
+      receiver.declined = &declined;
+      receiver.receive_batch(peer, shared);
+      for (const transfer::Remove& each : declined) peer.send(transfer::Step(each));
+      peer.send(transfer::Step(transfer::Finish()));
+    }
     for (SentTree& tree : trees) tree.may_chmod = is_last;
     send_batch(peer, trees, shared, is_last ? delivered : INT64_MAX);
   }
