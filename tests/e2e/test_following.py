@@ -426,6 +426,15 @@ def test_a_waiting_commit_arrives_once_the_sandbox_takes_its_edit_back(box, insi
     assert inside("git log --format=%s; git status --porcelain; cat new") == "host\nfirst\nhost\n"
 
 
+@pytest.mark.parametrize("flags", [(), ("--copy-limit", "0")], ids=["copied", "shared"])
+def test_a_waiting_commit_arrives_once_the_sandbox_removes_the_same_directory(box, flags):
+    box.init_git()
+    box.run("echo box > src/b.txt", *flags).ok()
+    box.host("git rm -rq src; git commit -qm host").ok()
+    assert box.run("git log --format=%s; rm -r src", *flags).ok() == "first\n"
+    assert box.run("git log --format=%s; git status --porcelain", *flags).ok() == "host\nfirst\n"
+
+
 def test_an_edit_arrives_in_a_file_that_only_the_sandbox_has_committed(box, inside):
     box.init_git()
     box.write("a.txt", "draft\n")
