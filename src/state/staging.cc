@@ -59,6 +59,12 @@ std::string hash_of(const workspace::ChangeSet& set) {
   return workspace::fingerprint_of(text);
 }
 
+// All that a workload can leave in a tree. A file that was rewritten with the same content may have
+// another time or other attributes, and an index may have forged caches.
+constexpr uint64_t kEveryTrace = workspace::ManifestEntry::changed |
+                                 workspace::ManifestEntry::adopted |
+                                 workspace::ManifestEntry::decorated;
+
 // Returns false if the disk is too full for `write`.
 bool try_to_store(const std::function<void()>& write) {
   try {
@@ -395,7 +401,7 @@ void Staging::revert(const workspace::ChangeSet& set,
 
 // A tree that cannot be cleaned, as on a full disk, is removed, and the next start copies it again.
 void Staging::drop_changes(uint64_t flags, bool keeps_snapshot) {
-  const bool is_thorough = (flags & workspace::ManifestEntry::adopted) != 0;
+  const bool is_thorough = flags == kEveryTrace;
   try {
     for (const workspace::StagedTree& tree : trees_) {
       if (is_thorough &&
@@ -424,11 +430,7 @@ void Staging::drop_changes(uint64_t flags, bool keeps_snapshot) {
   save_settled(true);
 }
 
-// A file that was rewritten with the same content goes too, as it may have another time or other
-// attributes, and an index may have forged caches.
-void Staging::clear() {
-  drop_changes(workspace::ManifestEntry::changed | workspace::ManifestEntry::adopted, false);
-}
+void Staging::clear() { drop_changes(kEveryTrace, false); }
 
 void Staging::clear_applied() {
   static_cast<void>(survey_all());
@@ -437,10 +439,8 @@ void Staging::clear_applied() {
 
 void Staging::keep_trees_as_spares() noexcept {
   try {
-    constexpr uint64_t kWritten =
-        workspace::ManifestEntry::changed | workspace::ManifestEntry::adopted;
     const auto is_clean = [](const workspace::StagedTree& tree) {
-      return tree.manifest().header.layers.frozen.empty() && !tree.manifest().has_any(kWritten);
+      return tree.manifest().header.layers.frozen.empty() && !tree.manifest().has_any(kEveryTrace);
     };
     if (!is_exact_ || !std::ranges::all_of(trees_, is_clean)) clear();
     for (const workspace::StagedTree& tree : std::exchange(trees_, {}))

@@ -105,7 +105,7 @@ class FollowerLoop {
           std::ranges::any_of(done.unfinished, [](const auto& each) { return !each.empty(); });
       watch_.put_back(done.is_abandoned ? std::move(directories) : std::move(done.unfinished));
       if (done.is_abandoned) due_ = earliest(due_, start + kGitPause);
-      if (done.has_met_writer || done.has_lost_race) due_ = earliest(due_, start + kRetryPeriod);
+      if (done.is_in_use || done.has_lost_race) due_ = earliest(due_, start + kRetryPeriod);
       if (followed_.plan.staging.relays_events) result.delivered = std::move(done.delivered);
     } catch (const Error& error) {
       for (const workspace::StagedTree& tree : trees_) tree.unload();

@@ -9,6 +9,7 @@
 #include "plan/plan.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
+#include "workspace/git/holds.h"
 #include "workspace/git/ref_baseline.h"
 #include "workspace/layers.h"
 
@@ -128,6 +129,11 @@ void clone_tree(const StagedTree& tree, const std::string& storage, bool may_fre
   freezes ? clone_onto_layer(tree, target) : clone_own_files(tree, target);
   for (const char* name : {kRefBaselineFile, "source"})
     copy_tree(tree.storage(), name, target, name);
+  for (const DirectoryEntry& entry : list_directory(tree.storage())) {
+    if (entry.name.starts_with(kBaseIndexPrefix))
+      check(linkat(tree.storage().get(), entry.name.c_str(), target.get(), entry.name.c_str(), 0),
+            "link {}", entry.name);
+  }
   if (may_freeze || layers.frozen.empty()) return;
   thaw(StagedTree::open(storage, tree.layers_path()).value());
   remove_file(target, kHoldFile);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "workspace/copy.h"
+#include "workspace/git/holds.h"
 #include "workspace/git/layout.h"
 
 namespace cordon::workspace {
@@ -38,6 +39,7 @@ class Delivery {
       if (arrival.index && arrival.action == Action::copy) place_index(arrival);
     }
     set_directory_modes();
+    if (is_live() && !manifest_.header.layers.shared.empty()) find_dead_directories();
   }
 
   // Git in the sandbox reads the host's objects through an alternate.
@@ -66,6 +68,7 @@ class Delivery {
     manifest_.set(path, entry);
   }
 
+  [[nodiscard]] bool has_dead_directory() const { return has_dead_directory_; }
   [[nodiscard]] const TreeWriter& writer() const { return writer_; }
 
  private:
@@ -179,8 +182,7 @@ class Delivery {
         continue;
       ManifestEntry entry = arrival.before;
       const bool is_there = entry.staged.is_directory();
-      if (!is_there && arrival.action == Action::share && !writer_.uncover(path))
-        arrival.action = Action::copy;
+      if (!is_there && arrival.action == Action::share) writer_.uncover(path);
       if (!is_there && arrival.action == Action::copy &&
           !writer_.make_directory(path, stamp.mode)) {
         arrival.action = Action::wait;
@@ -189,11 +191,35 @@ class Delivery {
       if (!is_there) entry = {};
       entry.base = entry.staged = stamp;
       entry.host_inode = arrival.host.inode;
-      entry.set(ManifestEntry::wanted | ManifestEntry::omitted | ManifestEntry::guarded, false);
+      entry.set(ManifestEntry::wanted | ManifestEntry::omitted | ManifestEntry::guarded |
+                    ManifestEntry::racy,
+                false);
       entry.set(ManifestEntry::shared, arrival.action == Action::share);
       if (arrival.action == Action::share || (!is_live() && leads_to_a_share(path)))
         entry.set(ManifestEntry::below);
       manifest_.set(path, entry);
+    }
+  }
+
+  // While a process uses a merged directory whose lower one the host has removed, overlayfs keeps
+  // that one and lists nothing. Such a directory arrives again until the process has left.
+  void find_dead_directories() {
+    for (const Arrival& arrival : arrivals_) {
+      if (!arrival.host.stamp.is_directory() || !arrival.before.has(ManifestEntry::below)) continue;
+      const bool is_dead = is_unlistable(arrival.path());
+      manifest_.edit(arrival.path(),
+                     [&](ManifestEntry& entry) { entry.set(ManifestEntry::racy, is_dead); });
+      has_dead_directory_ |= is_dead;
+    }
+  }
+
+  [[nodiscard]] bool is_unlistable(const std::string& path) const {
+    try {
+      const Fd directory = try_open_beneath(parts_.live->access.overlay, path, kOpenDirectory);
+      if (directory) list_directory(directory, 1);
+      return false;
+    } catch (const Error& error) {
+      return error.code() == ENOENT;
     }
   }
 
@@ -217,14 +243,8 @@ class Delivery {
     if (is_file && arrival.action == Action::share) {
       arrival.after = {arrival.host.stamp, arrival.host.stamp, arrival.host.inode};
       arrival.after.set(ManifestEntry::below | ManifestEntry::shared);
-      if (writer_.uncover(path)) return manifest_.set(path, arrival.after);
-      // A running overlay cannot drop its own version, so this file is copied after all.
-      remove_file(writer_.drafts(), "late0");
-      Arrivals one;
-      one.push_back({arrival.host, arrival.before, Action::copy});
-      fetch_files({tree_, parts_.screen, parts_.hidden, writer_.drafts(), {}, "late"}, one);
-      arrival = std::move(one.front());
-      if (arrival.action == Action::omit) omit(arrival);
+      writer_.uncover(path);
+      return manifest_.set(path, arrival.after);
     }
     if (is_file && arrival.action == Action::copy && !arrival.is_in_place) {
       const std::optional<Stamp> stamp = writer_.put(path, arrival.draft, arrival.before);
@@ -254,9 +274,10 @@ class Delivery {
   void place_index(Arrival& arrival) {
     const auto top = work_tree_of_index(tree_, arrival.path(), parts_.workspace.host_path());
     if (top) adapt_index(arrival, *top);
+    const std::string bytes = arrival.index->serialize();
+    keep_base_index(tree_, arrival.path(), bytes);
     const std::optional<Stamp> stamp =
-        put_text(arrival.path(), arrival.index->serialize(), arrival.after.base.preserved_mode(),
-                 arrival.before);
+        put_text(arrival.path(), bytes, arrival.after.base.preserved_mode(), arrival.before);
     arrival.after.staged = stamp.value_or(Stamp());
     if (stamp) return manifest_.set(arrival.path(), arrival.after);
     arrival.action = Action::wait;
@@ -289,6 +310,7 @@ class Delivery {
   Arrivals& arrivals_;
   const StagedTree& tree_ = parts_.tree;
   Manifest& manifest_ = tree_.manifest();
+  bool has_dead_directory_ = false;
   TreeWriter writer_{tree_, is_live() ? &parts_.live->access : nullptr};
 };
 
@@ -301,7 +323,7 @@ void deliver_arrivals(const DeliveryParts& parts, Arrivals& arrivals,
   Delivery delivery(parts, arrivals);
   if (!arrivals.empty()) delivery.run();
   delivery.add_alternate();
-  result.has_met_writer |= delivery.writer().has_met_writer();
+  result.is_in_use |= delivery.writer().has_met_writer() || delivery.has_dead_directory();
   result.has_lost_race |= delivery.writer().has_lost_race();
   PathSet& unfinished = result.unfinished.emplace_back();
   for (const Arrival& arrival : arrivals) {

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "sys/tree.h"
 #include "workspace/upper_layer.h"
 
 namespace cordon::workspace {
@@ -65,9 +66,16 @@ void discard_paths(const StagedTree& tree, const std::vector<std::string>& paths
 }
 
 void discard_entries(const StagedTree& tree, uint64_t flags) {
+  Manifest& manifest = tree.manifest();
+  manifest.for_each_with(flags & ManifestEntry::decorated, [&](const std::string& path,
+                                                               const auto&) {
+    if (const Fd directory = open_own(tree.files(), path, kOpenDirectory))
+      remove_decorations(directory);
+    manifest.edit(path, [](ManifestEntry& entry) { entry.set(ManifestEntry::decorated, false); });
+  });
   std::vector<std::string> paths;
-  tree.manifest().for_each_with(
-      flags, [&](const std::string& path, const auto&) { paths.push_back(path); });
+  manifest.for_each_with(flags,
+                         [&](const std::string& path, const auto&) { paths.push_back(path); });
   drop(tree, paths);
 }
 

@@ -40,8 +40,7 @@ class FileFetcher {
     arrival.after = {.base = Stamp::of(status), .host_inode = status.st_ino};
     arrival.after.set(ManifestEntry::racy, is_racy(arrival.after.base.changed));
     arrival.is_in_place = request_.drafts.get() < 0;
-    arrival.draft = arrival.is_in_place ? std::string(base_name(path))
-                                        : request_.draft_prefix + std::to_string(number);
+    arrival.draft = arrival.is_in_place ? std::string(base_name(path)) : std::to_string(number);
     arrival.action =
         is_link ? fetch_link(arrival, file, status) : fetch_file(arrival, file, status);
   }

@@ -32,7 +32,6 @@ struct FetchRequest {
   // Without it, the tree is new, has its directories already, and gets the files directly.
   FdRef drafts = -1;
   CopyProgress progress;
-  std::string draft_prefix;
 };
 
 // For each file or symlink whose action is `copy`, makes a draft and fills in `after`. The action

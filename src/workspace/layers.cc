@@ -30,6 +30,8 @@ void arrange_directory(const StagedTree& tree, const std::string& path) {
     set_opaque(own.fd(), entry.name, !is_merged);
     if (is_merged) arrange_directory(tree, inner);
   }
+  // In a directory that is not merged after all, overlayfs would list the whiteouts.
+  if (!tree.has_lower_directory(path)) return remove_whiteouts(own.fd());
   if (manifest.header.layers.shared.empty()) return;
   for (const DirectoryEntry& entry : TreeReader(tree.host()).list(path)) {
     if (!manifest.at(join(path, entry.name)).staged.exists()) make_whiteout(own.fd(), entry.name);
@@ -83,7 +85,7 @@ void stop_sharing(const StagedTree& tree, bool keeps_chosen) {
   std::erase_if(layers.shared, [&](const std::string& path) {
     return !keeps_chosen || !manifest.at(path).has(ManifestEntry::shared);
   });
-  layers.shares_source &= !layers.shared.empty();
+  if (layers.shared.empty()) layers = {};
   std::vector<std::string> directories;
   if (layers.shared.empty()) directories.emplace_back();
   TreeReader own(tree.files());

@@ -95,8 +95,14 @@ struct RowBuilder {
 
   void push(std::string_view path, const ManifestEntry& entry) {
     if (parent_of(path).size() != innermost().size()) push(parent_of(path), {});
+    if (paths.size() + path.size() > UINT32_MAX) fail("the tree has too many files");
+    const bool is_own = entry.staged.exists() && !entry.has(ManifestEntry::below);
+    for (size_t level = open.size();
+         is_own && level-- > 0 && rows[open[level]].has_own_beneath == 0;)
+      rows[open[level]].has_own_beneath = 1;
     open.push_back(rows.size());
-    rows.push_back({entry, paths.size(), static_cast<uint32_t>(path.size())});
+    rows.push_back(
+        {entry, static_cast<uint32_t>(paths.size()), static_cast<uint32_t>(path.size())});
     paths += path;
   }
 };
@@ -220,7 +226,8 @@ void Manifest::edit(const std::string& path,
 void Manifest::forget(const std::string& path) {
   edit(path, [](ManifestEntry& entry) {
     entry = {.staged = entry.staged,
-             .flags = ManifestEntry::wanted | (entry.flags & ManifestEntry::below)};
+             .flags = ManifestEntry::wanted |
+                      (entry.flags & (ManifestEntry::below | ManifestEntry::decorated))};
   });
   edit(std::string(parent_of(path)), [](ManifestEntry& parent) { parent.host_listing = 0; });
 }

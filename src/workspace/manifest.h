@@ -36,6 +36,7 @@ struct ManifestEntry {
     shared = 256,   // that layer is the host's directory
     adopted = 512,  // the sandbox has rewritten it, with the content that it had or the host has
     changed_during_run = 1024,  // the version that the sandbox saw is unknown
+    decorated = 2048,           // a directory with a set-id bit or xattrs, which no stamp shows
   };
 
   Stamp base;
@@ -78,10 +79,13 @@ struct Screening {
 struct Layers {
   std::string frozen;          // the id of a frozen layer
   PathSet shared;              // the host's paths that are not copied
+  uint64_t copy_limit = 0;     // the one under which they were chosen
   bool shares_source = false;  // a directory that git may track cannot be renamed natively
 
   [[nodiscard]] bool empty() const { return frozen.empty() && shared.empty(); }
-  static auto fields(auto& self) { return std::tie(self.frozen, self.shared, self.shares_source); }
+  static auto fields(auto& self) {
+    return std::tie(self.frozen, self.shared, self.copy_limit, self.shares_source);
+  }
   bool operator==(const Layers&) const = default;
 };
 
@@ -106,9 +110,10 @@ class Manifest {
   // Rows are in path order, and row 0 is the root. Every row's parent has a row.
   struct Row {
     ManifestEntry entry;
-    uint64_t path_offset = 0;
+    uint32_t path_offset = 0;
     uint32_t path_size = 0;
-    uint32_t end = 0;  // the row after the last one beneath this
+    uint32_t end = 0;              // the row after the last one beneath this
+    uint32_t has_own_beneath = 0;  // 1 if the sandbox's own files have something in this directory
   };
   using Visitor = std::function<void(const std::string& path, const ManifestEntry& entry)>;
 

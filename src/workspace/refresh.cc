@@ -157,7 +157,8 @@ class TreeRefresh {
     const auto action =
         decided != directories_.end() ? decided->second->action : Arrival::Action::wait;
     const bool is_made = action == Arrival::Action::copy || action == Arrival::Action::share;
-    const bool is_merged = action == Arrival::Action::share || entry.has(ManifestEntry::below);
+    const bool is_merged = action == Arrival::Action::share ||
+                           (entry.has(ManifestEntry::below) && entry.staged.is_directory());
     return parent_ = {is_made || entry.staged.is_directory(), action == Arrival::Action::omit,
                       is_merged && is_within_any(above, shared_)};
   }
@@ -182,8 +183,6 @@ class TreeRefresh {
     }
     if (!now.exists()) return Arrival::Action::remove;
     if (!parent.exists) return Arrival::Action::wait;
-    if (entry.staged.is_directory() && !now.is_directory() && has_changes_beneath(path))
-      return Arrival::Action::wait;
     if (may_share(arrival, parent)) return Arrival::Action::share;
     if (entry.has(ManifestEntry::shared) && entry.staged.is_directory() && now.is_directory() &&
         is_within_any(parent_of(path), replaced_) && !TreeReader(tree_.files()).stat(path))
@@ -219,6 +218,12 @@ class TreeRefresh {
     const std::string& path = arrival.path();
     const ManifestEntry& entry = arrival.before;
     if (!parent.is_shared) return shared_.contains(path);
+    // A running overlay cannot drop its own version of a path, or its whiteout.
+    const bool stays_directory = entry.staged.is_directory() && arrival.host.stamp.is_directory();
+    if (live_ != nullptr && !stays_directory &&
+        (TreeReader(tree_.files()).stat(path) || entry.staged.is_directory() ||
+         (entry.staged.exists() && arrival.host.stamp.is_directory())))
+      return false;
     if (arrival.host.stamp.is_directory())
       return entry.staged.is_directory() ? entry.has(ManifestEntry::shared)
                                          : !has_changes_beneath(path);
@@ -257,8 +262,12 @@ class TreeRefresh {
     struct statvfs disk {};
     check(fstatvfs(tree_.storage().get(), &disk), "measure the disk of {}", tree_.storage_path());
     const uint64_t free = disk.f_blocks == 0 ? UINT64_MAX : disk.f_bavail * disk.f_frsize;
-    if (request_.copy_limit && manifest_.header.layers.frozen.empty())
+    Layers& layers = manifest_.header.layers;
+    if (request_.copy_limit && layers.frozen.empty()) {
       share_largest(tree_, versions_.screen, arrivals_, std::min(*request_.copy_limit, free / 2));
+      if (!layers.shared.empty())
+        layers.copy_limit = std::max(layers.copy_limit, *request_.copy_limit);
+    }
     const uint64_t cost = cost_of_copying(arrivals_);
     if (live_ != nullptr && cost > free / 2)
       throw Error(fmt::format("the disk has no room to copy {}", policy::format_size(cost)),

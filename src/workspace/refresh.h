@@ -42,9 +42,9 @@ struct RefreshResult {
   std::vector<std::string> unreadable;
   bool holds_git = false;
   bool is_abandoned = false;  // by RefreshRequest::may_deliver
-  // In these two cases something waits, and no event of the host will follow; see TreeWriter.
-  bool has_met_writer = false;
-  bool has_lost_race = false;
+  // In these two cases something waits, and no event of the host will follow.
+  bool is_in_use = false;      // by the workload
+  bool has_lost_race = false;  // see TreeWriter
 };
 
 // The first tree is the workspace. Saves the manifests.

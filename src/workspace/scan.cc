@@ -96,6 +96,7 @@ class DirectoryScanner {
     const bool is_listed = visit.mark == 0 || visit.mark != old_mark;
     const std::vector<DirectoryEntry> listed =
         is_listed ? list_directory(directory(kOpenDirectory)) : std::vector<DirectoryEntry>();
+    if (is_listed && !is_host() && is_decorated(directory_)) found.decorated.push_back(visit.path);
     auto next = listed.begin();
     const size_t prefix = visit.path.empty() ? 0 : visit.path.size() + 1;
     const size_t end = visit.row ? rows_[*visit.row].end : 0;
@@ -129,7 +130,8 @@ class DirectoryScanner {
     static constexpr ManifestEntry kBlank;
     const ManifestEntry& entry = row ? rows_[*row].entry : kBlank;
     const bool shows_lower = !is_host() && visit_->is_merged && entry.has(ManifestEntry::below);
-    if (!status && shows_lower) return;
+    // A directory is removed without a whiteout if the host has removed its own.
+    if (!status && shows_lower && rows_[*row].has_own_beneath == 0) return;
     if (status && !is_host() && is_whiteout(*status)) status.reset();
     const Stamp now = Stamp::of(status);
     const Stamp& before = known(entry);
@@ -279,6 +281,7 @@ Scan scan_tree(Manifest& manifest, const ScanRequest& request) {
   for (DirectoryScanner& scanner : scanners) {
     std::ranges::move(scanner.found.differences, std::back_inserter(scan.differences));
     std::ranges::move(scanner.found.listings, std::back_inserter(scan.listings));
+    std::ranges::move(scanner.found.decorated, std::back_inserter(scan.decorated));
     scan.has_skimmed |= scanner.found.has_skimmed;
   }
   std::ranges::sort(scan.differences, [](const Sighting& left, const Sighting& right) {

@@ -40,6 +40,7 @@ struct Sighting {
 struct Scan {
   std::vector<Sighting> differences;                       // in path order
   std::vector<std::pair<std::string, uint64_t>> listings;  // the directories' new listing marks
+  std::vector<std::string> decorated;                      // see ManifestEntry::decorated
   bool has_skimmed = false;
 };
 

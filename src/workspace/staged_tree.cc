@@ -1,5 +1,6 @@
 #include "workspace/staged_tree.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "base/error.h"
@@ -69,6 +70,12 @@ std::vector<FdRef> StagedTree::lower() const {
   return all;
 }
 
+bool StagedTree::has_lower_directory(std::string_view path) const {
+  return std::ranges::any_of(lower(), [&](FdRef layer) {
+    return static_cast<bool>(try_open_beneath(layer, path, O_PATH | O_DIRECTORY));
+  });
+}
+
 TreeReader StagedTree::reader() const {
   return {files_, lower(), [manifest = &manifest()](std::string_view path) {
             return manifest->at(path).has(ManifestEntry::below);
@@ -124,6 +131,8 @@ bool StagedTree::look(const Look& how) const {
       if (entry.staged.is_directory()) entry.staged_listing = mark;
     });
   }
+  for (const std::string& path : scan.decorated)
+    known.edit(path, [](ManifestEntry& entry) { entry.set(ManifestEntry::decorated); });
   return scan.has_skimmed;
 }
 

@@ -46,6 +46,7 @@ class StagedTree {
   [[nodiscard]] std::vector<int> descriptors() const {
     return {storage_.get(), files_.get(), host_.get(), frozen_.get()};
   }
+  [[nodiscard]] bool has_lower_directory(std::string_view path) const;
   // Reads the tree as the sandbox sees it. The manifest must be up to date; see `look`.
   [[nodiscard]] TreeReader reader() const;
 

@@ -66,7 +66,7 @@ void adapt_to_plan(StagedTree& tree, const StagedTree& workspace,
   if (!plan.staging.may_layer || has_other_owner ||
       (!plan.staging.copy_limit && !layers.shared.empty()))
     thaw(tree);
-  stop_sharing(tree, plan.staging.copy_limit.has_value());
+  stop_sharing(tree, plan.staging.copy_limit && *plan.staging.copy_limit <= layers.copy_limit);
   if (has_other_owner) {
     chown_tree(tree.files(), plan.outside);
     tree.look({});

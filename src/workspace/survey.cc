@@ -30,7 +30,7 @@ class Surveyor {
     for (const std::string& path : paths_) compare_entry(path);
     add_missing_directories();
     restore_real_content(tree_, versions_, result_.changes);
-    merge_git(tree_, result_);
+    merge_git(tree_, versions_, result_);
     return std::move(result_);
   }
 

@@ -166,14 +166,27 @@ void TreeWriter::rewrite(const std::string& path, std::string_view content) {
 
 bool TreeWriter::remove(const std::string& path, const ManifestEntry& entry) {
   const WritableDirectory parent = parent_for(path);
-  if (!parent) return !is_live_;
   const int directory = parent.fd().get();
   const std::string name(base_name(path));
+  // What the host has shared and then removed shows only in a directory that is still in use.
+  if (has_overlay() && entry.has(ManifestEntry::shared) && !own_status(path)) {
+    if (parent) unlinkat(directory, name.c_str(), entry.staged.is_directory() ? AT_REMOVEDIR : 0);
+    return true;
+  }
+  if (!parent) return !is_live_;
   if (entry.staged.is_directory()) {
-    if (!is_live_ && entry.has(ManifestEntry::below)) {
-      if (const WritableDirectory own(directory, name); own) remove_whiteouts(own.fd());
+    const auto try_rmdir = [&] {
+      return unlinkat(directory, name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT;
+    };
+    if (try_rmdir()) return true;
+    // Overlayfs removes a directory's whiteouts only while a lower layer has that directory.
+    if (entry.has(ManifestEntry::below) && (!is_live_ || !tree_.has_lower_directory(path))) {
+      const WritableDirectory own(tree_.files(), path);
+      const auto is_whiteout = [](const DirectoryEntry& each) { return S_ISCHR(each.type); };
+      if (own && std::ranges::all_of(list_directory(own.fd()), is_whiteout))
+        remove_whiteouts(own.fd());
     }
-    return unlinkat(directory, name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT;
+    return try_rmdir();
   }
   const std::optional<Fd> lease = claim(directory, path, entry);
   if (!lease) return false;
@@ -225,10 +238,9 @@ void TreeWriter::cover(const std::string& path) {
   has_overlay() ? remove_tree(parent.fd(), name) : make_whiteout(parent.fd(), name);
 }
 
-bool TreeWriter::uncover(const std::string& path) {
-  if (!TreeReader(tree_.files()).stat(path)) return true;
-  if (!is_live_) remove_tree(parent_for(path).fd(), std::string(base_name(path)));
-  return !is_live_;
+void TreeWriter::uncover(const std::string& path) {
+  if (!is_live_ && TreeReader(tree_.files()).stat(path))
+    remove_tree(parent_for(path).fd(), std::string(base_name(path)));
 }
 
 }  // namespace cordon::workspace

@@ -43,8 +43,8 @@ class TreeWriter {
   // Keeps a lower layer's entry from showing where the tree has nothing of its own.
   void cover(const std::string& path);
   // Removes whatever the sandbox's own files have at `path`, so that a lower layer's entry shows.
-  // Returns false if there is something, and the sandbox is running.
-  bool uncover(const std::string& path);
+  // Does nothing while the sandbox runs.
+  void uncover(const std::string& path);
   // Opens a directory of the sandbox's own files, and makes it first if only a lower layer has it.
   Fd own_directory(std::string_view path);
 

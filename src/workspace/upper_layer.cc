@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "sys/tree.h"
 
 namespace cordon::workspace {
@@ -12,7 +13,33 @@ namespace {
 
 constexpr const char* kOpaqueAttribute = "user.overlay.opaque";
 
+std::vector<std::string> decorating_attributes(FdRef directory) {
+  std::string names(std::max<ssize_t>(flistxattr(directory.get(), nullptr, 0), 0), '\0');
+  if (names.empty() || flistxattr(directory.get(), names.data(), names.size()) < 0) return {};
+  std::vector<std::string> found;
+  for (const std::string_view name : split(names, '\0')) {
+    const bool is_mark = name == kOpaqueAttribute || name == "user.overlay.origin" ||
+                         name == "user.overlay.impure" || name == "user.overlay.uuid";
+    if (name.starts_with("system.posix_acl") || (name.starts_with("user.") && !is_mark))
+      found.emplace_back(name);
+  }
+  return found;
+}
+
 }  // namespace
+
+bool is_decorated(FdRef directory) {
+  return (stat_of(directory).st_mode & (S_ISUID | S_ISGID)) != 0 ||
+         !decorating_attributes(directory).empty();
+}
+
+void remove_decorations(FdRef directory) {
+  const mode_t mode = stat_of(directory).st_mode;
+  set_mode(directory, S_IRWXU, "a directory");
+  for (const std::string& name : decorating_attributes(directory))
+    check(fremovexattr(directory.get(), name.c_str()), "remove the attribute {}", name);
+  set_mode(directory, mode & ~(S_ISUID | S_ISGID), "a directory");
+}
 
 void make_whiteout(FdRef directory, const std::string& name) {
   if (mknodat(directory.get(), name.c_str(), S_IFCHR, 0) < 0 && errno != EEXIST)

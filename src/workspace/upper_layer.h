@@ -19,6 +19,10 @@ void remove_whiteouts(FdRef directory);
 bool is_opaque_directory(FdRef parent, const std::string& name);
 void set_opaque(FdRef parent, const std::string& name, bool is_opaque);
 
+// Whether a directory has a set-id bit, an ACL, or user xattrs other than an overlay's marks.
+bool is_decorated(FdRef directory);
+void remove_decorations(FdRef directory);
+
 // For its lifetime, gives the owner all rights to a directory, which the workload may have removed.
 class WritableDirectory {
  public:

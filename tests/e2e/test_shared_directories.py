@@ -242,7 +242,11 @@ def test_they_reach_a_command_that_works_in_the_shared_directory(app, change):
     with app.start(command) as holder:
         assert holder.stdout.readline() == b"index.js\n"
         app.host(HOST_CHANGES[change]).ok()
-        assert_view_becomes(app, expected(app))
+        # The kernel lists nothing in a removed lower directory for as long as it is in use.
+        app.exec("true").ok()
+        if change != "reinstalled":
+            assert_view_becomes(app, expected(app))
+    assert_view_becomes(app, expected(app))
     assert app.changes() == []
 
 

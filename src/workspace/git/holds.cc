@@ -26,6 +26,10 @@ std::optional<std::string_view> repository_of_state(const StagedTree& tree, std:
   return top;
 }
 
+std::string base_index_name(const std::string& path) {
+  return std::string(kBaseIndexPrefix) + to_hex(fingerprint_of(path));
+}
+
 const Arrival* find_arrival(const Arrivals& arrivals, std::string_view path) {
   const auto found = std::ranges::lower_bound(arrivals, path, PathOrder(), &Arrival::path);
   return found != arrivals.end() && found->path() == path ? &*found : nullptr;
@@ -79,7 +83,8 @@ class RepositoryHold {
     return found;
   }
 
-  // The workspace's paths for which the two sides' indexes differ.
+  // The workspace's paths for which the host's index differs from the base. After an apply there is
+  // no copy of the base, and the sandbox's index stands in, which may hold more paths back.
   PathSet paths_that_differ(const std::string& index) {
     const std::optional<std::string> work_tree =
         work_tree_of_index(own_.tree, index, workspace_.tree.host_path());
@@ -87,7 +92,11 @@ class RepositoryHold {
     const auto read = [&](TreeReader& side) {
       return GitIndex::parse(side.read(index, kMaxIndexBytes).value_or("")).value_or(GitIndex());
     };
-    const GitIndex ours = read(own_.versions.staged());
+    std::optional<GitIndex> base =
+        GitIndex::parse(try_read_file(own_.tree.storage(), base_index_name(index)).value_or(""));
+    const bool has_base =
+        base && own_.tree.manifest().at(index).has_fingerprint(base->staged_fingerprint());
+    const GitIndex ours = base && has_base ? std::move(*base) : read(own_.versions.staged());
     const GitIndex theirs = read(own_.versions.host());
     // A split index does not list its entries, so any file may be among them.
     if (ours.is_split() || theirs.is_split()) return all_arrivals_in(*work_tree);
@@ -130,6 +139,7 @@ class RepositoryHold {
       const bool is_needed = arrival.host.stamp.is_directory() && !last_delivered.empty() &&
                              is_within(last_delivered, arrival.path());
       if (is_rewritten && !is_needed && !arrival.is_owed() &&
+          !(arrival.before.has(ManifestEntry::shared) && !arrival.before.staged.is_directory()) &&
           (arrival.action == Arrival::Action::copy || arrival.action == Arrival::Action::remove))
         arrival.action = Arrival::Action::wait;
       if (arrival.action == Arrival::Action::copy) last_delivered = arrival.path();
@@ -143,6 +153,11 @@ class RepositoryHold {
 };
 
 }  // namespace
+
+void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes) {
+  remove_file(tree.storage(), base_index_name(path));
+  create_file(tree.storage(), base_index_name(path), bytes, 0600);
+}
 
 PathSet find_moved_repositories(const TreeArrivals& each) {
   PathSet moved;

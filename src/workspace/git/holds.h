@@ -10,6 +10,11 @@
 
 namespace cordon::workspace {
 
+// The storage of a tree has a copy of each index that arrived, under a name with this prefix. It
+// tells the host's commits from the sandbox's. A copy is replaced, and never changed.
+inline constexpr std::string_view kBaseIndexPrefix = "index-";
+void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes);
+
 // One tree's part in a refresh.
 struct TreeArrivals {
   const StagedTree& tree;

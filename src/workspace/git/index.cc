@@ -162,7 +162,8 @@ void GitIndex::Entry::set_stamp(const Stamp& stamp, Owner owner) {
 
 bool GitIndex::has(const Entry& entry) const {
   const auto id_of = [](const Entry& each) {
-    return std::string_view(each.stat_and_id).substr(kStatBytes);
+    const std::string_view fields = each.stat_and_id;
+    return std::pair(fields.substr(kModeOffset, 4), fields.substr(kStatBytes));
   };
   const auto same_path = std::ranges::equal_range(entries, entry.path, {}, &Entry::path);
   return std::ranges::any_of(same_path,

@@ -40,7 +40,7 @@ struct GitIndex {
   static std::optional<GitIndex> parse(std::string_view bytes);
   [[nodiscard]] std::string serialize() const;
 
-  // Whether this index has an entry with the same path and object id.
+  // Whether this index has an entry with the same path, mode and object id.
   [[nodiscard]] bool has(const Entry& entry) const;
   // Whether this is a split index, which keeps most entries in a shared file.
   [[nodiscard]] bool is_split() const;

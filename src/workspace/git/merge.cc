@@ -23,8 +23,13 @@ struct Touched {
 
 class Merger {
  public:
-  Merger(const StagedTree& tree, Survey& survey)
-      : tree_(tree), survey_(survey), layout_(tree), host_(tree.host()), staged_(tree.reader()) {}
+  Merger(const StagedTree& tree, Versions& versions, Survey& survey)
+      : tree_(tree),
+        versions_(versions),
+        survey_(survey),
+        layout_(tree),
+        host_(tree.host()),
+        staged_(tree.reader()) {}
 
   void merge() {
     std::vector<Change> found = std::exchange(survey_.changes, {});
@@ -211,10 +216,12 @@ class Merger {
   // Whether the host's file may have changed since the sandbox read it.
   bool host_changed(const std::string& path) {
     const ManifestEntry entry = tree_.manifest().at(path);
-    return entry.has(ManifestEntry::changed_during_run) || entry.base != host_.stamp(path);
+    return entry.has(ManifestEntry::changed_during_run) ||
+           !versions_.host_is_at_base(path, entry, host_.stamp(path));
   }
 
   const StagedTree& tree_;
+  Versions& versions_;
   Survey& survey_;
   GitLayout layout_;
   TreeReader host_;
@@ -230,6 +237,8 @@ class Merger {
 
 }  // namespace
 
-void merge_git(const StagedTree& tree, Survey& survey) { Merger(tree, survey).merge(); }
+void merge_git(const StagedTree& tree, Versions& versions, Survey& survey) {
+  Merger(tree, versions, survey).merge();
+}
 
 }  // namespace cordon::workspace

@@ -4,11 +4,12 @@
 #pragma once
 
 #include "workspace/survey.h"
+#include "workspace/versions.h"
 
 namespace cordon::workspace {
 
 // Sets the GitRole of the survey's changes, drops irrelevant ones such as lock files, and converts
 // changes to ref files into `survey.refs`.
-void merge_git(const StagedTree& tree, Survey& survey);
+void merge_git(const StagedTree& tree, Versions& versions, Survey& survey);
 
 }  // namespace cordon::workspace
