@@ -49,7 +49,7 @@ void plan_staging(const policy::Policy& policy, const Facts& facts, Plan& plan) 
   if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) return;
   const Traits& traits = plan.backend.traits;
   StagingPlan& staging = plan.staging;
-  staging = {.follows = policy.mode == WorkspaceMode::staged,
+  staging = {.follows = policy.mode == WorkspaceMode::staged && !facts.storage.has_changed_snapshot,
              .polls = facts.has_unreported_changes,
              .relays_events = traits.has_other_kernel(),
              .hides_writers = traits.emulates_kernel,

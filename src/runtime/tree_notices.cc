@@ -1,12 +1,19 @@
 #include "runtime/tree_notices.h"
 
 #include "base/text.h"
+#include "plan/host/entries.h"
+#include "plan/path_access.h"
+#include "workspace/masking.h"
 
 namespace cordon::runtime {
+namespace {
+
+constexpr size_t kMaxNamedFiles = 4;
+
+}  // namespace
 
 void announce_trees(std::span<const workspace::StagedTree> trees,
                     const workspace::RefreshResult& refreshed, const workspace::Notify& notify) {
-  constexpr size_t kMaxNamed = 4;
   using Entry = workspace::ManifestEntry;
   std::vector<std::string> masked;
   std::vector<std::string> hidden;
@@ -17,8 +24,9 @@ void announce_trees(std::span<const workspace::StagedTree> trees,
     });
   }
   std::vector<std::string> parts;
-  if (!masked.empty()) parts.push_back("masked the secrets in " + first_few(masked, kMaxNamed));
-  if (!hidden.empty()) parts.push_back("hid " + first_few(hidden, kMaxNamed));
+  if (!masked.empty())
+    parts.push_back("masked the secrets in " + first_few(masked, kMaxNamedFiles));
+  if (!hidden.empty()) parts.push_back("hid " + first_few(hidden, kMaxNamedFiles));
   if (!parts.empty()) notify(join_strings(parts, ", and ") + "; --show GLOB lifts that");
   if (!refreshed.unreadable.empty()) {
     notify(fmt::format("the sandbox lacks {} that you cannot read, such as {}",
@@ -31,8 +39,29 @@ void announce_trees(std::span<const workspace::StagedTree> trees,
         "they do after an apply or a discard");
   } else if (!refreshed.waiting.empty()) {
     notify(fmt::format("the sandbox keeps its own version of {}, which you have changed too",
-                       first_few(refreshed.waiting, kMaxNamed)));
+                       first_few(refreshed.waiting, kMaxNamedFiles)));
   }
+}
+
+void announce_unmasked(const plan::Plan& plan, const workspace::Notify& notify) {
+  std::vector<std::string> names;
+  for (const DirectoryEntry& entry : plan::entries_of(plan.workspace)) {
+    const std::string path = join(plan.workspace, entry.name);
+    if (!S_ISREG(entry.type) ||
+        workspace::classify_secret_file(entry.name) != workspace::SecretFile::variables ||
+        !plan::access_to(path, plan).shows_host)
+      continue;
+    if (std::cmp_greater(try_stat(kCurrentDirectory, path).value_or(Stat{}).st_size,
+                         workspace::kMaxMaskedBytes))
+      continue;
+    const std::optional<std::string> text = try_read_file(kCurrentDirectory, path);
+    if (text && workspace::mask_secrets(entry.name, *text) != text) names.push_back(entry.name);
+  }
+  if (names.empty()) return;
+  notify(
+      fmt::format("--mode {} shows your real files, so the secrets in {} are not masked; --hide "
+                  "keeps a file out",
+                  policy::name_of(plan.mode), first_few(names, kMaxNamedFiles)));
 }
 
 }  // namespace cordon::runtime

@@ -112,6 +112,7 @@ plan::Storage Staging::storage() const {
   for (const workspace::StagedTree& tree : trees_) {
     const workspace::ManifestHeader& header = tree.manifest().header;
     const workspace::Layers& layers = header.layers;
+    storage.has_changed_snapshot |= header.is_snapshot && status_.changes > 0;
     storage.layers.push_back(
         {layers.frozen.empty()
              ? ""

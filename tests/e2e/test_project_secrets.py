@@ -149,3 +149,9 @@ def test_a_linked_work_trees_repository_is_masked_too(project):
 def test_a_projects_own_policy_cannot_lift_the_masks(project):
     project.write("cordon.toml", '[files]\nshow = [".env"]\n')
     assert "DECOY" not in project.run("cat .env").out
+
+
+@pytest.mark.parametrize("workspace_mode", ["direct", "readonly"])
+def test_a_mode_that_shows_real_files_says_that_they_are_not_masked(project, workspace_mode):
+    assert ".env are not masked" in project.run("true", "--mode", workspace_mode).err
+    assert "not masked" not in project.run("true", "--mode", workspace_mode, "--hide", ".env").err

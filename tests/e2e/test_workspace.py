@@ -233,3 +233,11 @@ def test_the_changes_of_a_killed_separate_run_can_be_found(box):
     with box.live("touch new", ":", "--new", status=-9) as run:
         run.kill()
     assert box.sandboxes()[0] in box.cordon("diff").err
+
+
+def test_changes_that_were_made_in_a_snapshot_are_continued_in_it(box):
+    box.run("touch new", "--mode", "copy").ok()
+    box.write("a.txt", "later\n")
+    assert box.run("cat a.txt").ok() == "one\n"
+    box.cordon("apply").ok()
+    assert box.run("cat a.txt").ok() == "later\n"

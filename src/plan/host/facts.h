@@ -26,8 +26,9 @@ namespace cordon::plan {
 struct Storage {
   std::string name;
   std::string directory;
-  std::vector<TreeLayers> layers;   // of each tree that it has
-  std::vector<std::string> hidden;  // the paths hidden while its unapplied changes were made
+  std::vector<TreeLayers> layers;     // of each tree that it has
+  bool has_changed_snapshot = false;  // its unapplied changes were made in copy mode
+  std::vector<std::string> hidden;    // the paths hidden while its unapplied changes were made
 };
 
 struct SystemSecret {
