@@ -86,6 +86,10 @@ class Delivery {
   void drop_stale_names() {
     if (!is_live() || manifest_.header.layers.shared.empty()) return;
     const auto is_affected = [this](const Arrival& each) {
+      // A directory that the sandbox has made is merged with one that the host makes later.
+      if (each.before.staged.is_directory() &&
+          is_within_any(each.path(), manifest_.header.layers.shared))
+        return true;
       const std::string_view above = parent_of(each.path());
       const bool has_own_version =
           each.before.staged.exists() && !each.before.has(ManifestEntry::below);

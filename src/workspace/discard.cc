@@ -53,14 +53,22 @@ void discard_paths(const StagedTree& tree, const std::vector<std::string>& paths
   }
   std::vector<std::string> dropped;
   for (const std::string& path : all) {
-    const ManifestEntry entry = manifest.at(path);
+    ManifestEntry entry = manifest.at(path);
     bool is_kept = false;
-    if (entry.staged.is_directory() && !entry.base.is_directory()) {
+    if (entry.staged.is_directory()) {
       manifest.for_each(path, [&](const std::string& inner, const ManifestEntry& each) {
         is_kept = is_kept || (each.staged.exists() && !all.contains(inner));
       });
     }
-    if (!is_kept) dropped.push_back(path);
+    if (!is_kept) {
+      dropped.push_back(path);
+    } else if (entry.base.is_directory()) {
+      // Without a base, no scan would find what the host has removed beneath it.
+      entry.base = entry.staged;
+      entry.set(ManifestEntry::changed, false);
+      entry.set(ManifestEntry::wanted);
+      manifest.set(path, entry);
+    }
   }
   drop(tree, dropped);
 }

@@ -63,6 +63,10 @@ class TreeRefresh {
       arrival.action = choose(arrival);
       if (arrival.host.stamp.is_directory()) directories_[arrival.path()] = &arrival;
     }
+    // Only now is it known which of the sandbox's changes remain.
+    for (Arrival& arrival : arrivals_) {
+      if (is_blocked_by_directory(arrival)) arrival.action = Arrival::Action::wait;
+    }
   }
 
   void deliver(RefreshResult& result) {
@@ -174,7 +178,10 @@ class TreeRefresh {
     if (entry.has(ManifestEntry::omitted) && !now.exists()) return Arrival::Action::omit;
     if (entry.has(ManifestEntry::changed) && !entry.has(ManifestEntry::omitted)) {
       if (entry.has(ManifestEntry::wanted)) screen_own_version(arrival);
+      const auto old_base = entry.fingerprint;
       const bool is_reconciled = versions_.reconcile(path, entry, now);
+      if (entry.fingerprint != old_base && versions_.is_index(path))
+        keep_base_index(tree_, path, versions_.staged().read(path, kMaxIndexBytes).value_or(""));
       if (entry.staged.is_directory() && now.is_directory() && !entry.base.is_directory())
         entry.base = now;
       manifest_.set(path, entry);
@@ -214,10 +221,25 @@ class TreeRefresh {
     return found;
   }
 
+  // A file cannot take the place of a directory in which the sandbox has something of its own.
+  bool is_blocked_by_directory(const Arrival& arrival) {
+    if ((arrival.action != Arrival::Action::copy && arrival.action != Arrival::Action::share) ||
+        arrival.host.stamp.is_directory() || !arrival.before.staged.is_directory())
+      return false;
+    bool found = false;
+    manifest_.for_each(arrival.path(), [&](const std::string&, const ManifestEntry& entry) {
+      found |= entry.has(ManifestEntry::changed) && entry.staged.exists();
+    });
+    return found;
+  }
+
   bool may_share(const Arrival& arrival, const Parent& parent) {
     const std::string& path = arrival.path();
     const ManifestEntry& entry = arrival.before;
-    if (!parent.is_shared) return shared_.contains(path);
+    if (!parent.is_shared) {
+      return shared_.contains(path) &&
+             entry.base.is_directory() == arrival.host.stamp.is_directory();
+    }
     // A running overlay cannot drop its own version of a path, or its whiteout.
     const bool stays_directory = entry.staged.is_directory() && arrival.host.stamp.is_directory();
     if (live_ != nullptr && !stays_directory &&

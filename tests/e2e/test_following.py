@@ -240,6 +240,16 @@ def test_a_directory_that_both_removed_from_a_shared_one_comes_back_whole(box, h
     assert box.exec("ls src/deep").ok() == "new\n"
 
 
+def test_the_sandboxs_directory_is_listed_after_the_host_removes_one_of_that_name(box):
+    box.create("--copy-limit", "0")
+    box.exec("mkdir src/deep; echo box > src/deep/own").ok()
+    box.write("src/deep/new", "new\n")
+    box.write("src/sibling", "new\n")
+    assert box.exec("ls src/deep").ok() == "new\nown\n"
+    box.host("rm -r src/deep").ok()
+    assert box.exec("ls src/deep").ok() == "own\n"
+
+
 @pytest.fixture
 def forked(box):
     """Runs a script in a fork that is large enough to sit on a frozen layer."""
@@ -433,6 +443,42 @@ def test_a_waiting_commit_arrives_once_the_sandbox_removes_the_same_directory(bo
     box.host("git rm -rq src; git commit -qm host").ok()
     assert box.run("git log --format=%s; rm -r src", *flags).ok() == "first\n"
     assert box.run("git log --format=%s; git status --porcelain", *flags).ok() == "host\nfirst\n"
+
+
+def test_a_commit_waits_while_its_file_cannot_replace_a_directory(box, inside):
+    box.init_git()
+    inside("echo box > src/own")
+    box.host("rm -r src; echo file > src; git add -A; git commit -qm host").ok()
+    assert inside("git log --format=%s; ls src; rm src/own") == "first\nb.txt\nown\n"
+    assert inside("git log --format=%s; git status --porcelain; cat src") == "host\nfirst\nfile\n"
+
+
+def test_an_untracked_directory_does_not_replace_a_file_whose_deletion_waits(box, inside):
+    box.init_git()
+    inside("git switch -qc own")
+    box.host("git rm -q a.txt; git commit -qm host; mkdir a.txt; echo new > a.txt/new").ok()
+    assert inside("git status --porcelain; cat a.txt") == "one\n"
+
+
+def test_a_discard_lets_a_waiting_commit_remove_the_rest_of_a_directory(box):
+    box.write("src/c.txt", "three\n")
+    box.init_git()
+    box.run("echo box >> src/b.txt").ok()
+    box.host("git rm -rq src; git commit -qm host").ok()
+    assert box.run("ls src").ok() == "b.txt\nc.txt\n"
+    box.cordon("discard", "--", "src").ok()
+    assert box.run("git log --format=%s; ls").ok() == "host\nfirst\na.txt\n"
+    assert box.changes() == []
+
+
+def test_an_index_that_both_sides_reached_is_the_base_for_later_commits(box, inside):
+    box.init_git()
+    box.write("a.txt", "draft\n")
+    inside("git add a.txt")
+    box.host("git add a.txt").ok()
+    inside("echo box > src/b.txt; git commit -qam box; echo two > src/b.txt")
+    box.host("echo new > new; git add new; git commit -qm host; echo edit > src/b.txt").ok()
+    assert inside("cat src/b.txt; test ! -e new") == "edit\n"
 
 
 def test_an_edit_arrives_in_a_file_that_only_the_sandbox_has_committed(box, inside):

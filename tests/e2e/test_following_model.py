@@ -132,21 +132,19 @@ class Model:
         base.refs = base.refs | {ref: host.refs[ref] for ref in agreed}
         if view.index == host.index:
             base.index = host.index
-        apart = differing(host.index, view.index)
+        committed = differing(host.index, base.index)
         merged = dict(view.files)
         self.merge(merged, dict(base.files), set())
-        contested = apart & self.waiting() & differing(merged, host.files)
+        contested = committed & self.waiting() & differing(merged, host.files)
         # The host's file may have the base's content, but not be the same file any more.
         if seen.git != host.git:
-            contested |= apart & self.changed() & differing(view.files, host.files)
+            contested |= committed & self.changed() & differing(view.files, host.files)
         if view.git == base.git and all(is_directory(host.files.get(path)) for path in contested):
             view.refs, view.index = base.refs, base.index = host.git
             if view.reflog == base.reflog:
                 view.reflog = base.reflog = host.reflog
             return set()
-        held = around(self.waiting(), apart & differing(host.index, base.index))
-        # A forced checkout also rewrites files that no commit has changed.
-        return held | around(self.waiting() & absent, apart if host.reflog != base.reflog else ())
+        return around(self.waiting(), committed)
 
     def merge(self, view, base, held):
         host = self.host.files

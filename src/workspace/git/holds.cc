@@ -130,19 +130,31 @@ class RepositoryHold {
         [this](const std::string& path) { return find_arrival(own_.arrivals, path) != nullptr; });
   }
 
-  // A new directory waits too, unless something else arrives in it.
+  // A new directory waits too, unless something else arrives in it and no waiting file has its
+  // name.
   void hold_work_tree(const PathSet& rewritten) {
+    const auto has_file = [](const Arrival& arrival) {
+      return arrival.before.staged.exists() && !arrival.before.staged.is_directory();
+    };
     std::string_view last_delivered;
     for (Arrival& arrival : workspace_.arrivals | std::views::reverse) {
       const auto next = rewritten.lower_bound(arrival.path());
       const bool is_rewritten = next != rewritten.end() && is_within(*next, arrival.path());
-      const bool is_needed = arrival.host.stamp.is_directory() && !last_delivered.empty() &&
-                             is_within(last_delivered, arrival.path());
+      const bool is_needed = arrival.host.stamp.is_directory() && !has_file(arrival) &&
+                             !last_delivered.empty() && is_within(last_delivered, arrival.path());
       if (is_rewritten && !is_needed && !arrival.is_owed() &&
           !(arrival.before.has(ManifestEntry::shared) && !arrival.before.staged.is_directory()) &&
           (arrival.action == Arrival::Action::copy || arrival.action == Arrival::Action::remove))
         arrival.action = Arrival::Action::wait;
       if (arrival.action == Arrival::Action::copy) last_delivered = arrival.path();
+    }
+    const Arrival* blocked = nullptr;
+    for (Arrival& arrival : workspace_.arrivals) {
+      if (blocked != nullptr && is_within(arrival.path(), blocked->path())) {
+        if (arrival.action == Arrival::Action::copy) arrival.action = Arrival::Action::wait;
+      } else if (arrival.action == Arrival::Action::wait && has_file(arrival)) {
+        blocked = &arrival;
+      }
     }
   }
 
