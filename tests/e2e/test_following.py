@@ -460,6 +460,16 @@ def test_an_untracked_directory_does_not_replace_a_file_whose_deletion_waits(box
     assert inside("git status --porcelain; cat a.txt") == "one\n"
 
 
+def test_a_file_in_the_place_of_a_shared_directory_is_copied_and_so_can_wait(box):
+    flags = ("--copy-limit", "0")
+    box.init_git()
+    box.run("git switch -qc own", *flags).ok()
+    box.host("rm -r src; echo draft > src").ok()
+    assert box.run("cat src", *flags).ok() == "draft\n"
+    box.host("echo committed > src; git add -A; git commit -qm host").ok()
+    assert box.run("cat src", *flags).ok() == "draft\n"
+
+
 def test_a_discard_lets_a_waiting_commit_remove_the_rest_of_a_directory(box):
     box.write("src/c.txt", "three\n")
     box.init_git()
