@@ -225,8 +225,9 @@ class Run {
 
   void announce(const plan::Plan& plan, const Attempt& attempt) {
     for (const std::string& notice : plan.notices) notify_(notice);
-    plan.trees.empty() ? announce_unmasked(plan, notify_)
-                       : announce_trees(selection_.staging().trees(), attempt.refreshed, notify_);
+    plan.trees.empty()
+        ? announce_unmasked(plan, notify_)
+        : announce_trees(plan, selection_.staging().trees(), attempt.refreshed, notify_);
     const state::Status& status = selection_.staging().status();
     if (status.changes == 0) return;
     const std::string changes = count_of(status.changes, "unapplied change");

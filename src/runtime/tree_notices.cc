@@ -12,15 +12,19 @@ constexpr size_t kMaxNamedFiles = 4;
 
 }  // namespace
 
-void announce_trees(std::span<const workspace::StagedTree> trees,
+void announce_trees(const plan::Plan& plan, std::span<const workspace::StagedTree> trees,
                     const workspace::RefreshResult& refreshed, const workspace::Notify& notify) {
   using Entry = workspace::ManifestEntry;
   std::vector<std::string> masked;
   std::vector<std::string> hidden;
+  std::vector<std::string> exposed;
   for (const workspace::StagedTree& tree : trees) {
     tree.manifest().for_each_with(Entry::guarded, [&](const std::string& path, const Entry& entry) {
-      if (entry.has(Entry::masked | Entry::secret))
-        (entry.has(Entry::masked) ? masked : hidden).push_back(tree.shown_path(path));
+      if (!entry.has(Entry::masked | Entry::secret)) return;
+      const plan::PathAccess access = plan::access_to(join(tree.host_path(), path), plan);
+      const bool is_real = access.shows_host && access.access != "staged";
+      auto& list = entry.has(Entry::masked) ? masked : hidden;
+      (is_real ? exposed : list).push_back(tree.shown_path(path));
     });
   }
   std::vector<std::string> parts;
@@ -28,6 +32,12 @@ void announce_trees(std::span<const workspace::StagedTree> trees,
     parts.push_back("masked the secrets in " + first_few(masked, kMaxNamedFiles));
   if (!hidden.empty()) parts.push_back("hid " + first_few(hidden, kMaxNamedFiles));
   if (!parts.empty()) notify(join_strings(parts, ", and ") + "; --show GLOB lifts that");
+  if (!exposed.empty()) {
+    notify(
+        fmt::format("--ro and --rw show your real files, so the secrets in {} are not masked; "
+                    "--hide keeps a file out",
+                    first_few(exposed, kMaxNamedFiles)));
+  }
   if (!refreshed.unreadable.empty()) {
     notify(fmt::format("the sandbox lacks {} that you cannot read, such as {}",
                        count_of(refreshed.unreadable.size(), "path"),

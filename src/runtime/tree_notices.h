@@ -9,7 +9,7 @@
 
 namespace cordon::runtime {
 
-void announce_trees(std::span<const workspace::StagedTree> trees,
+void announce_trees(const plan::Plan& plan, std::span<const workspace::StagedTree> trees,
                     const workspace::RefreshResult& refreshed, const workspace::Notify& notify);
 
 // For a mode that shows the real files, names the env files at the top of the workspace.

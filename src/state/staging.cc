@@ -275,8 +275,11 @@ workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
     for (size_t index = trees_.size(); index < plan.trees.size(); ++index)
       remove_tree(kCurrentDirectory, plan.trees[index].storage);
     if (error.code() == 0) throw;
+    const bool holds_the_space = error.code() == ENOSPC && status_.changes > 0;
     throw Error(
-        fmt::format("cannot stage {} in {}: {}", plan.workspace, directory_.path(), error.what()),
+        fmt::format(
+            "cannot stage {} in {}: {}{}", plan.workspace, directory_.path(), error.what(),
+            holds_the_space ? "; `cordon discard -- PATH` frees the space of a staged file" : ""),
         error.code());
   }
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "workspace/copy.h"
+#include "workspace/delivery_log.h"
 #include "workspace/git/holds.h"
 #include "workspace/git/layout.h"
 
@@ -23,12 +24,14 @@ class Delivery {
     const auto is_file_to_copy = [](const Arrival& each) {
       return each.action == Action::copy && !each.host.stamp.is_directory();
     };
+    screen_shared_files(tree_, parts_.screen, arrivals_);
     if (is_new) make_directories();
     if (std::ranges::any_of(arrivals_, is_file_to_copy)) {
       fetch_files({tree_, parts_.screen, parts_.hidden, is_new ? -1 : writer_.drafts(),
                    parts_.request.progress},
                   arrivals_);
     }
+    if (!is_new) write_delivery_log(tree_, arrivals_);
     drop_stale_names();
     remove_old_versions();
     if (!is_new) make_directories();
@@ -245,7 +248,8 @@ class Delivery {
     const std::string& path = arrival.path();
     const bool is_file = !arrival.host.stamp.is_directory();
     if (is_file && arrival.action == Action::share) {
-      arrival.after = {arrival.host.stamp, arrival.host.stamp, arrival.host.inode};
+      arrival.after.base = arrival.after.staged = arrival.host.stamp;
+      arrival.after.host_inode = arrival.host.inode;
       arrival.after.set(ManifestEntry::below | ManifestEntry::shared);
       writer_.uncover(path);
       return manifest_.set(path, arrival.after);

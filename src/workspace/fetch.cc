@@ -7,6 +7,7 @@
 #include "sys/parallel.h"
 #include "workspace/copy.h"
 #include "workspace/git/layout.h"
+#include "workspace/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -193,6 +194,31 @@ void fetch_files(const FetchRequest& request, Arrivals& arrivals) {
   };
   run_in_parallel(threads_for(files.size() + bytes / kBytesLikeAFile, kFilesInARun), work);
   if (request.progress) request.progress(bytes, bytes);
+}
+
+void screen_shared_files(const StagedTree& tree, const Screen& screen, Arrivals& arrivals) {
+  std::vector<Arrival*> files;
+  for (Arrival& each : arrivals) {
+    if (each.action == Arrival::Action::share && each.host.stamp.is_file() &&
+        Screen::may_be_key(each.path(), each.host.stamp.size))
+      files.push_back(&each);
+  }
+  if (files.empty()) return;
+  const size_t threads = threads_for(files.size(), kFilesInARun);
+  const FdRef host = tree.host();
+  run_in_parallel(threads, [&](size_t thread) {
+    std::vector<char> buffer(kMaxKeyBytes);
+    const size_t end = files.size() * (thread + 1) / threads;
+    for (size_t number = files.size() * thread / threads; number < end; ++number) {
+      Arrival& arrival = *files[number];
+      const Fd file = try_open_beneath(host, arrival.path(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+      if (!file || !S_ISREG(stat_of(file).st_mode)) continue;
+      const Verdict verdict = screen.judge(arrival.path(), read_up_to(file, buffer));
+      arrival.after.set(ManifestEntry::guarded, verdict.is_guarded);
+      arrival.after.set(ManifestEntry::secret, verdict.is_hidden);
+      if (verdict.is_hidden) arrival.action = Arrival::Action::omit;
+    }
+  });
 }
 
 }  // namespace cordon::workspace

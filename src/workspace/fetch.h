@@ -39,4 +39,7 @@ struct FetchRequest {
 // `wait` if the host has just replaced the file by something else.
 void fetch_files(const FetchRequest& request, Arrivals& arrivals);
 
+// Reads each file that is to be shared and may be a private key, and omits it if it is one.
+void screen_shared_files(const StagedTree& tree, const Screen& screen, Arrivals& arrivals);
+
 }  // namespace cordon::workspace

@@ -158,8 +158,10 @@ bool Manifest::is_intact() const {
   return checksum_ == fingerprint_of(bytes_of(rows_)) + fingerprint_of(paths_);
 }
 
-void Manifest::save(FdRef storage) {
-  if (is_edited_ || header != saved_header_) save_as_delta(storage);
+bool Manifest::save(FdRef storage) {
+  const bool has_changed = is_edited_ || header != saved_header_;
+  if (has_changed) save_as_delta(storage);
+  return has_changed;
 }
 
 void Manifest::save_as_delta(FdRef storage) {

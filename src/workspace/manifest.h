@@ -121,8 +121,8 @@ class Manifest {
   // Throws if the file is malformed. Only `is_intact` finds damage to its rows.
   static Manifest load(FdRef storage);
   [[nodiscard]] bool is_intact() const;
-  // Does nothing unless something has changed.
-  void save(FdRef storage);
+  // Returns whether anything had changed.
+  bool save(FdRef storage);
   // For a `storage` that has a link to the file that this manifest was loaded from.
   void save_as_delta(FdRef storage);
   // Writes a whole file, whatever has changed.

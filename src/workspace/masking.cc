@@ -225,6 +225,12 @@ std::optional<std::string> unmask_secrets(std::string_view path, std::string_vie
   return masking::with_real_values(path, real, edited);
 }
 
+bool drops_a_secret(std::string_view path, std::string_view real, std::string_view edited) {
+  const masking::Placeholders kept = masking::placeholders_in(edited);
+  return std::ranges::any_of(masking::plan_swaps(path, real),
+                             [&](const auto& swap) { return !kept.contains(swap.placeholder); });
+}
+
 std::string mask_known_secrets(std::string_view path, std::string_view real,
                                std::string_view edited) {
   return masking::with_placeholders(edited, masking::plan_known_swaps(path, real, edited));

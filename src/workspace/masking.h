@@ -39,7 +39,11 @@ bool has_placeholder(std::string_view text);
 std::optional<std::string> unmask_secrets(std::string_view path, std::string_view real,
                                           std::string_view edited);
 
-// The reverse: masks those entries of `edited` that `real` has too, and leaves the others.
+// Whether `edited` lacks the placeholder of one of the secrets in `real`.
+bool drops_a_secret(std::string_view path, std::string_view real, std::string_view edited);
+
+// The reverse of `unmask_secrets`: masks those entries of `edited` that `real` has too, and leaves
+// the others.
 std::string mask_known_secrets(std::string_view path, std::string_view real,
                                std::string_view edited);
 

@@ -9,6 +9,7 @@ namespace cordon::workspace {
 namespace {
 
 constexpr size_t kMaxEditedBytes = 2 * kMaxMaskedBytes;
+constexpr std::string_view kDeletesSecrets = "it deletes secrets that the sandbox has not seen";
 
 void restore_secrets(const StagedTree& tree, Versions& versions, std::vector<Change>& changes) {
   const auto is_masked = [&](const Change& change) {
@@ -17,27 +18,31 @@ void restore_secrets(const StagedTree& tree, Versions& versions, std::vector<Cha
   std::vector<std::string> removed;
   for (Change& change : changes) {
     if (change.after.is_file() || !is_masked(change)) continue;
-    change.risk = "it deletes secrets that the sandbox has not seen";
+    change.risk = kDeletesSecrets;
     removed.push_back(change.path);
   }
+  const auto real_text = [&](const std::string& path) {
+    return versions.is_readable_on_host(path)
+               ? versions.host().read(path, kMaxMaskedBytes).value_or("")
+               : "";
+  };
   for (Change& change : changes) {
-    if (!change.after.is_file() || (!change.before.is_file() && removed.empty())) continue;
-    if (!is_masked(change) && !versions.screen.is_suspect(change.path)) continue;
+    if (!change.after.is_file() || (!is_masked(change) && !versions.screen.is_suspect(change.path)))
+      continue;
+    const std::string shown = tree.shown_path(change.path);
     const std::optional<std::string> edited = versions.staged().read(change.path, kMaxEditedBytes);
+    if (edited && is_masked(change) && drops_a_secret(shown, real_text(change.path), *edited))
+      change.risk = kDeletesSecrets;
     if (edited ? !has_placeholder(*edited) : !is_masked(change)) continue;
-    const auto unmask_from = [&](const std::string& path) -> std::optional<std::string> {
-      if (!edited || !versions.is_readable_on_host(path)) return std::nullopt;
-      return unmask_secrets(tree.shown_path(path),
-                            versions.host().read(path, kMaxMaskedBytes).value_or(""), *edited);
-    };
     if (change.before.is_file()) {
-      change.content = unmask_from(change.path);
+      if (edited) change.content = unmask_secrets(shown, real_text(change.path), *edited);
       if (!change.content) change.conflict = Conflict::masked;
       continue;
     }
     for (auto source = removed.begin(); source != removed.end() && !change.content; ++source)
-      change.content = unmask_from(*source);
-    if (change.content) change.risk = "it moves secrets that the sandbox has not seen";
+      change.content = unmask_secrets(tree.shown_path(*source), real_text(*source), *edited);
+    change.risk = change.content ? "it moves secrets that the sandbox has not seen"
+                                 : "it has placeholders in the place of secrets";
   }
 }
 

@@ -199,15 +199,26 @@ Differ::Readers& Differ::readers_for(const Change& change) {
 
 // An agent can ask for a diff, so the diff must show no more than the sandbox does.
 std::optional<std::string> Differ::screened_version(const Change& change) {
-  const ManifestEntry entry = tree_of_(change).manifest().at(change.path);
-  const bool was_given =
-      entry.base == change.before && !entry.has(ManifestEntry::masked | ManifestEntry::shared);
-  if (!change.before.is_file() || was_given) return std::nullopt;
-  Readers& readers = readers_for(change);
-  const Verdict verdict =
-      readers.screen->judge(change.path, readers.host.read(change.path, kMaxMaskedBytes));
-  if (verdict.is_hidden || readers.screen->hides(change.path)) return "(hidden by Cordon)\n";
+  if (!change.before.is_file()) return std::nullopt;
+  auto& [host, staged, screen] = readers_for(change);
+  const bool may_have_secrets =
+      Screen::may_be_key(change.path, change.before.size) || screen->is_suspect(change.path);
+  const Verdict verdict = may_have_secrets
+                              ? screen->judge(change.path, host.read(change.path, kMaxMaskedBytes))
+                              : Verdict();
+  if (verdict.is_hidden || screen->hides(change.path)) return "(hidden by Cordon)\n";
   return verdict.masked;
+}
+
+// A format 1 tree has the real values until its next start.
+std::optional<std::string> Differ::screened_edit(const Change& change) {
+  auto& [host, staged, screen] = readers_for(change);
+  if (!change.before.is_file() || !change.after.is_file() || !screen->is_suspect(change.path))
+    return std::nullopt;
+  const std::optional<std::string> real = host.read(change.path, kMaxMaskedBytes);
+  const std::optional<std::string> own = staged.read(change.path, 2 * kMaxMaskedBytes);
+  if (!real || !own || !screen->judge(change.path, *real).masked) return std::nullopt;
+  return mask_known_secrets(tree_of_(change).shown_path(change.path), *real, *own);
 }
 
 void Differ::compare_batch(const Change& first) {
@@ -217,7 +228,7 @@ void Differ::compare_batch(const Change& first) {
   const auto add = [&](const Change& change) {
     auto& [host, staged, screen] = readers_for(change);
     auto texts = read_texts({host, change.path, change.before, screened_version(change)},
-                            {staged, change.path, change.after});
+                            {staged, change.path, change.after, screened_edit(change)});
     batch_[&change] = texts ? std::optional(texts_.size()) : std::nullopt;
     if (!texts) return;
     bytes += texts->before.size() + texts->after.size();
@@ -242,7 +253,7 @@ const std::vector<Hunk>* Differ::hunks_of(const Change& change) {
 bool Differ::write_patch(const Change& change, bool with_binary, const PatchSink& sink) {
   auto& [host, staged, screen] = readers_for(change);
   const Version before(host, change.path, change.before, screened_version(change));
-  const Version after(staged, change.path, change.after);
+  const Version after(staged, change.path, change.after, screened_edit(change));
   if (!before.exists() && !after.exists()) return false;
   if (before.exists() && after.exists()) {
     if (before.is_link() != after.is_link()) {

@@ -51,6 +51,7 @@ class Differ {
   Readers& readers_for(const Change& change);
   // What the sandbox would be given for the host's version, if that has secrets.
   std::optional<std::string> screened_version(const Change& change);
+  std::optional<std::string> screened_edit(const Change& change);
   // Null if either version is binary. The result is valid until the next call.
   const std::vector<Hunk>* hunks_of(const Change& change);
   void compare_batch(const Change& first);

@@ -8,6 +8,7 @@
 #include "base/wall_clock.h"
 #include "sys/parallel.h"
 #include "sys/tree.h"
+#include "workspace/tree_reader.h"
 #include "workspace/upper_layer.h"
 
 namespace cordon::workspace {
@@ -39,7 +40,10 @@ class DirectoryScanner {
       : manifest_(manifest), rows_(rows), request_(request), unlocking_(unlocking) {}
 
   void scan(const DirectoryVisit& visit) {
-    check_depth(static_cast<int>(std::ranges::count(visit.path, '/')), visit.path);
+    const auto depth = static_cast<int>(std::ranges::count(visit.path, '/'));
+    if (depth > kMaxTreeDepth && is_host()) return note_unreadable(visit.path);
+    if (depth > kMaxTreeDepth && request_.directories != nullptr) return;
+    check_depth(depth, visit.path);
     visit_ = &visit;
     directory_.close();
     const size_t first = found.differences.size();
@@ -50,9 +54,7 @@ class DirectoryScanner {
       if (!is_unreadable && error.code() != ENOENT) throw;
       found.differences.resize(first);
       found.listings.emplace_back(visit.path, 0);
-      if (!is_unreadable) return;  // it has just been removed
-      found.differences.push_back(Sighting::of(visit.path, try_stat(request_.root, visit.path)));
-      found.differences.back().is_unreadable = true;
+      if (is_unreadable) note_unreadable(visit.path);  // otherwise it has just been removed
     }
   }
 
@@ -66,6 +68,11 @@ class DirectoryScanner {
   }
   [[nodiscard]] uint64_t known_mark(const ManifestEntry& entry) const {
     return is_host() ? entry.host_listing : entry.staged_listing;
+  }
+
+  void note_unreadable(const std::string& path) {
+    found.differences.push_back(Sighting::of(path, TreeReader(request_.root).stat(path)));
+    found.differences.back().is_unreadable = true;
   }
 
   // The workload may have taken its own permissions away. The host's modes are never changed.

@@ -44,7 +44,8 @@ struct Scan {
   bool has_skimmed = false;
 };
 
-// Throws ELOOP for a tree that is too deep.
+// A host directory that is too deep counts as unreadable. For such a directory of the sandbox, a
+// scan of the whole tree throws ELOOP.
 Scan scan_tree(Manifest& manifest, const ScanRequest& request);
 
 // Whether a write may follow without changing a timestamp that is as late as `time`.

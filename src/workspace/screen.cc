@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "plan/host/git_directories.h"
 #include "workspace/git/layout.h"
-#include "workspace/masking.h"
 #include "workspace/staged_tree.h"
 
 namespace cordon::workspace {
@@ -53,23 +52,38 @@ bool Screen::hides(const std::string& path) const {
   return is_named(path) || (original && is_named(*original) && !is_tracked(path));
 }
 
-bool Screen::is_suspect(const std::string& path) const {
+SecretFile Screen::classify(const std::string& path) const {
   const std::string shown = tree_.shown_path(path);
+  if (const SecretFile kind = classify_secret_file(shown); kind != SecretFile::none) return kind;
   const std::optional<std::string> original = original_of(shown);
-  return classify_secret_file(shown) != SecretFile::none ||
-         (original && classify_secret_file(*original) != SecretFile::none) ||
+  if (original && classify_secret_file(*original) != SecretFile::none) return SecretFile::key;
+  std::call_once(has_read_links_, [this] {
+    for (const DirectoryEntry& entry : TreeReader(tree_.host()).list("")) {
+      if (!S_ISLNK(entry.type) || classify_secret_file(entry.name) != SecretFile::variables)
+        continue;
+      const Fd file = try_open(tree_.host(), entry.name, O_PATH);
+      if (const std::string target = file ? read_link(kCurrentDirectory, path_of(file)) : "";
+          is_within(target, tree_.host_path()))
+        linked_env_files_.emplace(relative_to(target, tree_.host_path()));
+    }
+  });
+  return linked_env_files_.contains(path) ? SecretFile::variables : SecretFile::none;
+}
+
+bool Screen::may_be_key(std::string_view path, size_t size) {
+  return size > 0 && size <= kMaxKeyBytes && !is_in_a_package(path);
+}
+
+bool Screen::is_suspect(const std::string& path) const {
+  return classify(path) != SecretFile::none ||
          (is_named_like_a_key(base_name(path)) && !is_in_a_package(path));
 }
 
 Verdict Screen::judge(const std::string& path, std::optional<std::string_view> content) const {
   const std::string shown = tree_.shown_path(path);
-  SecretFile kind = classify_secret_file(shown);
-  if (kind == SecretFile::none) {
-    const std::optional<std::string> original = original_of(shown);
-    if (original && classify_secret_file(*original) != SecretFile::none) kind = SecretFile::key;
-  }
-  if (content && content->size() <= kMaxKeyBytes && is_private_key(*content) &&
-      !is_in_a_package(path) && kind == SecretFile::none)
+  SecretFile kind = classify(path);
+  if (kind == SecretFile::none && content && content->size() <= kMaxKeyBytes &&
+      is_private_key(*content) && !is_in_a_package(path))
     kind = SecretFile::key;
   if (kind == SecretFile::none) return {};
   Verdict verdict{.is_guarded = true};

@@ -8,6 +8,7 @@
 
 #include "workspace/git/index.h"
 #include "workspace/manifest.h"
+#include "workspace/masking.h"
 
 namespace cordon::workspace {
 
@@ -32,17 +33,22 @@ class Screen {
   [[nodiscard]] bool hides(const std::string& path) const;
   // Whether the name alone makes a file worth reading for `judge`.
   [[nodiscard]] bool is_suspect(const std::string& path) const;
+  // Whether a file of any name is worth reading for it.
+  [[nodiscard]] static bool may_be_key(std::string_view path, size_t size);
   // `content` is nullopt for a regular file of more than kMaxMaskedBytes.
   [[nodiscard]] Verdict judge(const std::string& path,
                               std::optional<std::string_view> content) const;
 
  private:
+  [[nodiscard]] SecretFile classify(const std::string& path) const;
   [[nodiscard]] bool is_tracked(std::string_view path) const;
   [[nodiscard]] const GitIndex* index_of(std::string_view work_tree) const;
 
   const StagedTree& tree_;
   const StagedTree& workspace_;
   const Screening screening_;
+  mutable std::once_flag has_read_links_;
+  mutable PathSet linked_env_files_;  // the targets of links such as ".env" at the top of the tree
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::optional<GitIndex>, PathOrder> indexes_;  // by work tree
 };

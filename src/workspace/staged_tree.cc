@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "plan/plan.h"
 #include "sys/tree.h"
+#include "workspace/delivery_log.h"
 #include "workspace/format1.h"
 
 namespace cordon::workspace {
@@ -87,12 +88,13 @@ Manifest& StagedTree::manifest() const {
     *manifest_ = files_name_ == plan::kTreeFiles || stat_entry(storage_, kManifestFile)
                      ? Manifest::load(storage_)
                      : read_format1_tree(*this);
+    replay_delivery_log(*this);
   }
   return **manifest_;
 }
 
 void StagedTree::save() const {
-  if (*manifest_) manifest().save(storage_);
+  if (*manifest_ && manifest().save(storage_)) remove_delivery_log(*this);
 }
 
 PathSet StagedTree::hidden() const {

@@ -38,7 +38,8 @@ bool Versions::is_as_host(const std::string& path, const ManifestEntry& entry, c
   const bool are_files = staged.is_file() && now.is_file();
   if (are_files && !is_readable_on_host(path)) return false;
   if (are_files && is_index(path))
-    return fingerprint_version(staged_, path, true) == fingerprint_version(host_, path, true);
+    return staged.size <= kMaxIndexBytes &&
+           fingerprint_version(staged_, path, true) == fingerprint_version(host_, path, true);
   if (staged.preserved_mode() != now.preserved_mode()) return false;
   if (!staged.exists() || staged.is_directory()) return true;
   if (staged.size == now.size && same_bytes(staged_.open(path), host_.open(path))) return true;
@@ -54,10 +55,12 @@ bool Versions::is_at_base(const std::string& path, const ManifestEntry& entry) {
   if (staged.is_directory()) return staged == entry.base;
   if (!entry.has_fingerprint() || !applicable(staged).exists()) return false;
   if (staged.is_file() && is_index(path)) {
-    return entry.has_fingerprint(fingerprint_version(staged_, path, true)) ||
-           is_marked_base_index(path, entry);
+    return staged.size <= kMaxIndexBytes &&
+           (entry.has_fingerprint(fingerprint_version(staged_, path, true)) ||
+            is_marked_base_index(path, entry));
   }
-  const bool may_be_same = staged.size == entry.base.size || entry.has(ManifestEntry::masked);
+  const bool may_be_same = staged.size == entry.base.size ||
+                           (entry.has(ManifestEntry::masked) && staged.size <= 2 * kMaxMaskedBytes);
   return may_be_same && staged.preserved_mode() == entry.base.preserved_mode() &&
          entry.has_fingerprint(fingerprint(staged_.open(path)));
 }

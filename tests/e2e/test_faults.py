@@ -170,3 +170,22 @@ def test_a_killed_rollback_is_completed_or_never_happened(user):
         user.call(["strace", "-o", "/dev/null", "-e", inject, user.program, "rollback", ".", "one"])
         seen.add(user.run("cat f ~/f").ok())
     assert seen == {"1\n1\n", "2\n2\n"}
+
+
+@pytest.mark.parametrize("flags", [(), ("--copy-limit", "0")], ids=["copied", "shared"])
+def test_host_changes_that_a_killed_start_delivered_are_not_the_sandboxs(user, flags):
+    user.init_git()
+    user.run("echo mine > own", *flags).ok()
+    kills = 0
+    for call in ("renameat", "renameat2", "unlinkat"):
+        for number in range(1, 7):
+            text = f"{call}{number}"
+            save = f"mkdir new; echo {text} | tee a.txt src/b.txt > new/file; git add a.txt"
+            user.host(save).ok()
+            inject = ["-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={number}"]
+            kills += user.call(["strace", *inject, user.program, "run", *flags, "true"]).status != 0
+            user.host("rm -r new; echo later | tee a.txt > src/b.txt; git add a.txt").ok()
+            script = "cat a.txt src/b.txt; git show :a.txt; test ! -e new"
+            assert user.run(script, *flags).ok() == "later\n" * 3, text
+            assert user.changes() == ["A\town"], text
+    assert kills >= 4

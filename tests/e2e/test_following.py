@@ -642,3 +642,26 @@ def test_a_spare_tree_is_reused_with_no_trace_of_the_earlier_run(box, flag, trac
     on_host = tree_of(box.project, skip=[".git"])
     assert box.run(f"{identity}; {look}", flag).ok() == first + box.host(look).ok()
     assert tree_of(box.project, skip=[".git"]) == on_host
+
+
+@pytest.mark.parametrize("side", ["host", "sandbox"])
+def test_a_directory_that_is_too_deep_does_not_stop_the_following(user, side):
+    deep = f'{PYTHON} -c \'import os\nfor _ in range(1100): os.mkdir("d"); os.chdir("d")\''
+    user.create()
+    run = user.host if side == "host" else user.exec
+    run(deep).ok()
+    try:
+        user.write("a.txt", "saved\n")
+        assert user.exec("cat a.txt").ok() == "saved\n"
+    finally:
+        run("rm -r d").ok()
+
+
+def test_both_sides_may_switch_to_the_same_branch(user):
+    user.init_git()
+    user.host("git branch other").ok()
+    user.run("git commit -qm one --allow-empty; git switch -q other").ok()
+    user.host("git switch -q other").ok()
+    user.run("git commit -qm two --allow-empty").ok()
+    user.cordon("apply").ok()
+    assert user.host("git log -1 --format=%s; git log -1 --format=%s @{-1}").ok() == "two\none\n"

@@ -155,3 +155,45 @@ def test_a_projects_own_policy_cannot_lift_the_masks(project):
 def test_a_mode_that_shows_real_files_says_that_they_are_not_masked(project, workspace_mode):
     assert ".env are not masked" in project.run("true", "--mode", workspace_mode).err
     assert "not masked" not in project.run("true", "--mode", workspace_mode, "--hide", ".env").err
+
+
+@pytest.mark.parametrize("option", ["--ro", "--rw"])
+def test_a_real_directory_in_the_workspace_is_not_reported_as_masked(project, option):
+    masked, exposed = project.run("true", option, "src").err.splitlines()
+    assert "src/.env" not in masked and "secrets in src/.env are not masked" in exposed
+
+
+@pytest.mark.parametrize(
+    "script", ["echo PAYMENT_KEY=changeme > .env", "sed -i /KEY/d .env", "cp .env .env.local"]
+)
+def test_losing_or_shadowing_a_masked_value_waits_for_review(project, script):
+    project.run(script).ok()
+    assert "secrets" in project.cordon("apply").err
+    assert project.read(".env") == ENV and not (project.project / ".env.local").exists()
+
+
+def test_a_key_of_any_name_is_hidden_in_a_shared_directory(project):
+    project.write("src/deploy", KEY)
+    assert project.run(SNOOP, "--copy-limit", "0").ok() == ""
+    assert project.run("cat src/deploy", "--copy-limit", "0", "--show", "deploy").ok() == KEY
+    assert project.run(SNOOP, "--copy-limit", "0").ok() == "" and project.changes() == []
+
+
+@SHARING
+def test_env_files_under_less_usual_names(project, flags):
+    for path in (".env copy", ".env2", "env.local", "app.env.production", ".envs/.live/.django"):
+        project.write(path, ENV)
+    project.write(".npmrc.local", "//registry.example.test/:_authToken=DECOY4711\n")
+    project.write(".git/credentials", "https://me:DECOY4711@git.example.test\n")
+    project.write("stages/dev", ENV)
+    project.link(".env.dev", "stages/dev")
+    assert project.run(f"echo DEBUG=1 >> .env.dev; {SNOOP}", *flags).ok() == ""
+    project.cordon("apply").ok()
+    assert project.read("stages/dev") == ENV + "DEBUG=1\n"
+
+
+@pytest.mark.parametrize("path", [".env", ".git/index"])
+def test_a_huge_sparse_file_in_the_place_of_a_screened_one_is_not_read(project, path):
+    project.run(f"truncate -s 2T {path}").ok()
+    project.cordon("discard").ok()
+    assert project.changes() == []

@@ -188,10 +188,11 @@ class Merger {
           ref.name == "HEAD" || ref.name == branch || "ref: " + ref.name == our_head;
       const bool goes_with_head = ref.name == branch || "ref: " + ref.name == old_head ||
                                   (then.changed_during_run && is_within(ref.name, "refs/heads"));
-      const bool clashes =
-          ref.name == "HEAD" ? then.base != now
-                             : (goes_with_head && (then.changed_during_run || old_head != head)) ||
-                                   (ref.name == branch && ref.after.empty() && !head_moves);
+      const bool has_switched = old_head != head && our_head != head;
+      const bool clashes = ref.name == "HEAD"
+                               ? then.base != now
+                               : (goes_with_head && (then.changed_during_run || has_switched)) ||
+                                     (ref.name == branch && ref.after.empty() && !head_moves);
       if (clashes && ref.conflict == Conflict::none) ref.conflict = Conflict::checkout;
     }
   }

@@ -20,7 +20,6 @@ constexpr NamedSyntax kNamedSyntaxes[] = {
     {"", ".lfsconfig", Syntax::git_config},
     {"", ".gitconfig", Syntax::git_config},
     {"", ".git-credentials", Syntax::git_credentials},
-    {"", ".npmrc", Syntax::npmrc},
     {"", ".pnpmrc", Syntax::npmrc},
     {"", ".yarnrc", Syntax::yarnrc},
     {"", ".yarnrc.yml", Syntax::yaml},
@@ -50,6 +49,7 @@ constexpr NamedSyntax kNamedSyntaxes[] = {
     {".cargo", "credentials", Syntax::toml},
     {".cargo", "credentials.toml", Syntax::toml},
     {".docker", "config.json", Syntax::json},
+    {".git", "credentials", Syntax::git_credentials},
     {".gem", "credentials", Syntax::gem_credentials},
     {".m2", "settings.xml", Syntax::xml},
     {".mvn", "settings.xml", Syntax::xml},
@@ -79,7 +79,17 @@ bool is_git_directory(std::string_view directory) {
 
 // Whether `name` is `stem`, or a variant such as "stem.local".
 bool is_variant_of(std::string_view name, std::string_view stem) {
-  return name.starts_with(stem) && (name.size() == stem.size() || is_in(name[stem.size()], ".-_"));
+  return name.starts_with(stem) &&
+         (name.size() == stem.size() || is_in(name[stem.size()], ".-_ 0123456789"));
+}
+
+// Such as "env.local" and "app.env.production", but not "env.py".
+bool is_env_of_a_stage(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  const std::string_view stem = name.substr(0, dot);
+  return dot != kNowhere && (stem == "env" || stem.ends_with(".env")) &&
+         is_any(name.substr(dot + 1), {"local", "dev", "development", "test", "stage", "staging",
+                                       "prod", "production", "secret", "secrets", "txt"});
 }
 
 bool is_key_store(std::string_view path, std::string_view name) {
@@ -146,11 +156,13 @@ Syntax syntax_of(std::string_view path) {
     if (!is_git_directory(parent_of(path))) return Syntax::unknown;
     return name == "FETCH_HEAD" ? Syntax::fetch_head : Syntax::git_config;
   }
+  if (is_variant_of(name, ".npmrc")) return Syntax::npmrc;
   if (is_variant_of(name, ".envrc")) return Syntax::direnv;
   if (name.ends_with(".tfvars.json")) return Syntax::json_variables;
   if (ends_with_any(name, {".tfvars", ".pkrvars.hcl"})) return Syntax::hcl_variables;
-  if (is_variant_of(name, ".env") || is_variant_of(name, ".dev.vars") ||
-      ends_with_any(name, {".env", ".env.local"})) {
+  if (is_variant_of(name, ".env") || is_variant_of(name, ".dev.vars") || name.ends_with(".env") ||
+      is_env_of_a_stage(name) ||
+      (name.starts_with('.') && has_component(parent_of(path), ".envs"))) {
     return name.ends_with(".json") ? Syntax::json_variables : Syntax::env;
   }
   return Syntax::unknown;
