@@ -81,7 +81,8 @@ def crowd(world: World) -> None:
         world.command("stop", "--all", "--grace", "0")
         del os.environ["CORDON_STATE_DIR"]
     time.sleep(1)
-    left = sum(map(is_alive, pids)) + len(list(state.glob("*/*")))
+    left = sum(map(is_alive, pids))
+    left += sum(path.parent.name != "reserve" for path in state.glob("*/*"))
     left += Path("/proc/self/mountinfo").read_text() != mounts
 
     report("live sandboxes at once", f"{len(pids)} processes", running, "", SANDBOXES, False)
