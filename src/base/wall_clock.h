@@ -11,6 +11,12 @@ inline int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+inline timespec timespec_of(int64_t time) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  const int64_t rest = (time % kSecond + kSecond) % kSecond;
+  return {(time - rest) / kSecond, rest};
+}
+
 // Files are stamped by a clock that lags by up to a tick.
 inline constexpr int64_t kFileClockLag = 10'000'000;
 

@@ -41,6 +41,8 @@ int advise_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
 int diff_command(const Arguments& arguments);
 int apply_command(const Arguments& arguments);
+int sync_command(const Arguments& arguments);
+int auto_apply_command(const Arguments& arguments);
 int discard_command(const Arguments& arguments);
 int undo_command(const Arguments& arguments);
 int checkpoint_command(const Arguments& arguments);

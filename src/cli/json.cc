@@ -21,6 +21,12 @@ Json path_entry(const std::string& path) {
   return entry;
 }
 
+Json paths_of(const std::vector<std::string>& paths) {
+  Json list = Json::array();
+  for (const std::string& path : paths) list.push_back(path_entry(path));
+  return list;
+}
+
 Json version_of(const workspace::Stamp& stamp) {
   if (!stamp.exists()) return {};
   const char* type = stamp.is_directory() ? "folder" : (stamp.is_link() ? "link" : "file");
@@ -56,7 +62,8 @@ Json list_of(const workspace::ChangeSet& set) {
     entry.set("git", change.git != workspace::GitRole::none);
     entry.set("ignored", change.ignored_part != 0);
     entry.set("risk", text_or_null(change.risk));
-    entry.set("conflict", text_or_null(workspace::describe(change.conflict)));
+    entry.set("merged", change.merge && change.conflict == workspace::Conflict::none);
+    entry.set("conflict", text_or_null(workspace::describe_conflict(change)));
     list.push_back(std::move(entry));
   }
   return list;
@@ -68,7 +75,7 @@ Json ref_of(const workspace::RefChange& ref) {
                 {"before", text_or_null(ref.before)},
                 {"after", text_or_null(ref.after)},
                 {"commits", ref.commits},
-                {"conflict", text_or_null(workspace::describe(ref.conflict))}});
+                {"conflict", text_or_null(workspace::describe_conflict(ref))}});
   return entry;
 }
 
@@ -312,22 +319,53 @@ std::string apply_json(const ops::ApplyResult& result) {
   for (const ops::HeldRef& held : result.held_refs) {
     held_refs.push_back(ref_of(held.ref).set("side_branch", text_or_null(held.side_branch)));
   }
+  std::vector<std::string> left = result.outputs_left;
+  append(left, result.saved_meanwhile);
   return document({{"applied", list_of(result.applied)},
                    {"held", list_of(result.held)},
                    {"conflicts", list_of(result.conflicts)},
                    {"applied_refs", refs_of(result.applied)},
                    {"conflicting_refs", refs_of(result.conflicts)},
                    {"held_refs", held_refs},
+                   {"marked", paths_of(result.marked)},
+                   {"left_staged", paths_of(left)},
                    {"unknown_git_format", text_or_null(result.unknown_git_format)},
                    {"suspect", result.is_suspect}});
 }
 
-std::string undo_json(const ops::UndoResult& result) {
-  Json conflicts = Json::array();
-  for (const std::string& path : result.edited) conflicts.push_back(path_entry(path));
-  return document({{"name", text_or_null(result.sandbox)},
-                   {"undone", result.found && result.edited.empty()},
-                   {"conflicts", conflicts}});
+std::string sync_json(const ops::SyncResult& result) {
+  const workspace::SyncPlan& plan = result.plan;
+  const bool is_done = plan.conflicts.empty();
+  const workspace::ChangeSet none;
+  return document({{"synced", is_done},
+                   {"updated", result.files},
+                   {"merged", list_of(is_done ? plan.merged : none)},
+                   {"merged_refs", refs_of(is_done ? plan.merged : none)},
+                   {"marked", list_of(is_done ? plan.marked : none)},
+                   {"replaced", list_of(is_done ? plan.replaced : none)},
+                   {"conflicts", list_of(plan.conflicts)},
+                   {"conflicting_refs", refs_of(plan.conflicts)}});
+}
+
+std::string undo_json(const ops::UndoResult& result, bool is_dry_run) {
+  Json paths = Json::array();
+  for (const auto& [status, path] : result.undone.paths)
+    paths.push_back(path_entry(path).set("status", std::string(1, status)));
+  const ops::PastApply apply = result.apply.value_or(ops::PastApply());
+  return document({{"name", text_or_null(apply.sandbox)},
+                   {"summary", text_or_null(apply.summary)},
+                   {"undone", result.apply && result.undone.edited.empty() && !is_dry_run},
+                   {"paths", paths},
+                   {"refs", refs_of({.refs = result.undone.refs})},
+                   {"conflicts", paths_of(result.undone.edited)}});
+}
+
+std::string applies_json(const std::vector<ops::PastApply>& applies) {
+  Json list = Json::array();
+  for (const ops::PastApply& each : applies)
+    list.push_back(
+        {{"time", seconds_of(each.time)}, {"name", each.sandbox}, {"summary", each.summary}});
+  return document({{"applies", list}});
 }
 
 std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list) {

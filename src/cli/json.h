@@ -25,7 +25,9 @@ std::string failure_report_json(const runtime::RunRequest& request, const std::s
 // `sandbox` is null if the sandbox does not exist.
 std::string changes_json(const ops::Sandbox* sandbox, const workspace::ChangeSet& set);
 std::string apply_json(const ops::ApplyResult& result);
-std::string undo_json(const ops::UndoResult& result);
+std::string sync_json(const ops::SyncResult& result);
+std::string undo_json(const ops::UndoResult& result, bool is_dry_run);
+std::string applies_json(const std::vector<ops::PastApply>& applies);
 std::string sandboxes_json(const std::vector<ops::SandboxInfo>& list);
 std::string inspection_json(const ops::SandboxInfo& info, const state::LastRun& last);
 std::string requests_json(const std::vector<ops::SandboxRequest>& all);

@@ -8,6 +8,7 @@
 #include "cli/completion.h"
 #include "cli/output.h"
 #include "protocol/outcome.h"
+#include "runtime/auto_applier.h"
 #include "sys/debug_log.h"
 #include "sys/fd.h"
 #include "sys/process.h"
@@ -37,6 +38,7 @@ int dispatch(Arguments arguments) {
   for (const Command& command : all_commands()) {
     if (command.name == name) return command.perform(arguments);
   }
+  if (name == runtime::kAutoApplyCommand) return auto_apply_command(arguments);
   if (name == "__complete") {
     print(complete(arguments));
     return 0;

@@ -30,5 +30,8 @@ std::vector<Item> list_items(const workspace::ChangeSet& set,
 // On a terminal, the patch is coloured and control characters are escaped. Returns false if a patch
 // cannot express the change.
 bool print_patch(workspace::Differ& differ, const workspace::Change& change);
+void print_hunk(const workspace::Hunk& hunk);
+// Prints the parts of a merged text that lie between conflict markers.
+void print_conflicts(std::string_view marked);
 
 }  // namespace cordon::cli

@@ -9,6 +9,7 @@
 #include "plan/host/place.h"
 #include "workspace/git/refs.h"
 #include "workspace/patch.h"
+#include "workspace/tally.h"
 
 namespace cordon::cli {
 namespace {
@@ -83,53 +84,20 @@ std::vector<std::string> deletion_lines(const std::vector<Row>& rows) {
   return lines;
 }
 
-// "main" for refs/heads/main, and the first seven digits of an object's id.
-std::string brief(std::string_view text) {
-  if (text.starts_with("ref: ")) text.remove_prefix(5);
-  if (!text.starts_with("refs/")) return std::string(text.substr(0, 7));
-  return std::string(text.substr(text.starts_with("refs/heads/") ? 11 : 5));
-}
-
 std::string describe_move(const workspace::RefChange& ref) {
-  const std::string name = brief(ref.name);
-  if (ref.after.empty()) return fmt::format("{} deleted (was {})", name, brief(ref.before));
-  std::string origin = ref.before.empty() ? "new" : "was " + brief(ref.before);
-  if (workspace::is_object_id(ref.before) && !ref.depends_on.contains(ref.before))
-    origin += "; history may be rewritten";
+  const std::string name = ref.name == "HEAD" ? ref.name : workspace::brief_ref(ref.name);
+  if (ref.after.empty())
+    return fmt::format("{} deleted (was {})", name, workspace::brief_ref(ref.before));
+  std::string origin = ref.before.empty() ? "new" : "was " + workspace::brief_ref(ref.before);
+  if (ref.arrival == workspace::RefChange::Arrival::rewritten) origin += "; history is rewritten";
+  if (ref.after != ref.own && ref.name != workspace::kStashRef)
+    origin = "yours has moved too, and they merge";
   if (ref.commits > 0)
     return fmt::format("{} on {} ({})", count_of(ref.commits, "commit"), name, origin);
-  return fmt::format("{} at {} ({})", name, brief(ref.after), origin);
+  return fmt::format("{} at {} ({})", name, workspace::brief_ref(ref.after), origin);
 }
 
 }  // namespace
-
-std::string tally(const workspace::ChangeSet& set) {
-  std::map<char, size_t> counts;
-  bool git_changed = !set.refs.empty();
-  for (size_t index = 0; index < set.changes.size(); ++index) {
-    const workspace::Change& change = set.changes[index];
-    if (workspace::is_git_internal(change)) {
-      git_changed = true;
-    } else if (workspace::is_worth_listing(set.changes, index)) {
-      ++counts[change.status()];
-    }
-  }
-  std::vector<std::string> parts;
-  for (const auto& [status, word] :
-       {std::pair{'A', "added"}, {'M', "modified"}, {'D', "deleted"}}) {
-    if (counts[status] > 0) parts.push_back(fmt::format("{} {}", counts[status], word));
-  }
-  const auto has_commits = [](const workspace::RefChange& ref) { return ref.commits > 0; };
-  if (const auto count = std::ranges::count_if(set.refs, has_commits); count == 1) {
-    const workspace::RefChange& ref = *std::ranges::find_if(set.refs, has_commits);
-    parts.push_back(fmt::format("{} on {}", count_of(ref.commits, "commit"), brief(ref.name)));
-  } else if (count > 1) {
-    parts.push_back(fmt::format("commits on {} references", count));
-  } else if (git_changed) {
-    parts.emplace_back("git metadata");
-  }
-  return join_strings(parts, ", ");
-}
 
 std::string listed_path(const workspace::Change& change) {
   const bool is_directory = (change.after.exists() ? change.after : change.before).is_directory();
@@ -140,7 +108,7 @@ std::string remarks(const workspace::Change& change) {
   std::string text;
   if (!change.risk.empty()) text += fmt::format(" (risky: {})", change.risk);
   if (change.conflict != workspace::Conflict::none)
-    text += fmt::format(" (conflict: {})", workspace::describe(change.conflict));
+    text += fmt::format(" (conflict: {})", workspace::describe_conflict(change));
   return text;
 }
 
@@ -179,26 +147,28 @@ std::vector<std::string> git_summary(const workspace::ChangeSet& set) {
     if (ref.tree == 0 && ref.directory != ".git")
       line += " in " + workspace::quote_path(ref.directory);
     if (ref.conflict != workspace::Conflict::none)
-      line += fmt::format(" (conflict: {})", workspace::describe(ref.conflict));
+      line += fmt::format(" (conflict: {})", workspace::describe_conflict(ref));
+    if (!ref.risk.empty()) line += fmt::format(" (risky: {})", ref.risk);
     lines.push_back(std::move(line));
   }
   if (unnamed > 0) lines.push_back(fmt::format("git: {} more", count_of(unnamed, "reference")));
-  bool has_other = false;
   for (const workspace::Change& change : set.changes) {
     if (change.after.is_directory() && !change.before.exists() &&
         base_name(change.path) == ".git") {
       lines.push_back("git: a new repository in " + listed_path(change));
     }
-    has_other |= workspace::is_git_internal(change);
   }
-  if (has_other && lines.empty()) lines.emplace_back("git: the index or other metadata changed");
+  if (const std::string rest = lines.empty() ? workspace::tally_git_files(set) : ""; !rest.empty())
+    lines.push_back("git: changes to " + rest);
   return lines;
 }
 
 void summarise_run(const runtime::RunResult& result, bool discarded) {
   if (discarded)
-    return print_notice(fmt::format("discarded the changes ({})", tally(result.changes)));
-  print_notice(fmt::format("staged, and not in your files yet: {}", tally(result.changes)));
+    return print_notice(
+        fmt::format("discarded the changes ({})", workspace::tally(result.changes)));
+  print_notice(
+      fmt::format("staged, and not in your files yet: {}", workspace::tally(result.changes)));
   for (const std::string& line : summary_lines(result.changes)) print_notice("  " + line);
   std::string name;
   if (!result.is_default ||

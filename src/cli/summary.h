@@ -8,9 +8,6 @@
 
 namespace cordon::cli {
 
-// Returns text such as "2 added, 1 deleted".
-std::string tally(const workspace::ChangeSet& set);
-
 // A change's path for listings: quoted if it has unusual bytes, with a trailing slash for a
 // directory.
 std::string listed_path(const workspace::Change& change);

@@ -25,6 +25,10 @@ struct Target {
   [[nodiscard]] std::unique_ptr<ops::Sandbox> open() const;
   // Connects to the sandbox's supervisor. Throws if the sandbox is not running.
   [[nodiscard]] std::unique_ptr<client::LiveSandbox> reach() const;
+  // What selects the sandbox in a command: nothing, or a space and its name.
+  [[nodiscard]] std::string name_argument() const {
+    return address.name ? " " + address.name->text() : "";
+  }
   // Reports that nothing is staged, and names the workspace's other sandboxes that have changes.
   void report_nothing_staged() const;
 };

@@ -104,9 +104,10 @@ LiveSandbox::News LiveSandbox::take_news(supervisor::Incidents& incidents) {
                    [&](const reply::Alert& alert) { news.alerts.push_back(alert.text); },
                    [&](const reply::Ending& end) { news.ending = end.outcome; },
                    [&](const protocol::Incident& incident) { incidents.add(incident); },
-                   // `await` takes these three, which come only when asked for.
+                   // `await` takes these four, which come only when asked for.
                    [](const reply::Welcome& /*unused*/) {}, [](const reply::Status& /*unused*/) {},
-                   [](const reply::WholePolicy& /*unused*/) {}},
+                   [](const reply::WholePolicy& /*unused*/) {},
+                   [](const reply::LiveView& /*unused*/) {}},
         reply);
   }
   return news;
@@ -236,6 +237,30 @@ void LiveSandbox::freeze(bool is_frozen) {
   send_request(control_request::Freeze{is_frozen});
   await<reply::Done>();
   status(true);
+}
+
+reply::LiveView LiveSandbox::hold(confine::Overlays& overlays) {
+  send_request(control_request::Hold());
+  auto view = await<reply::LiveView>();
+  for (const std::string& storage : view.overlays) overlays[storage] = channel_.take_descriptor();
+  return view;
+}
+
+// The guest answers the second request only after it has carried out the first.
+void LiveSandbox::pause(bool is_paused) {
+  send_request(control_request::Pause{is_paused});
+  await<reply::Done>();
+  if (is_paused) status(true);
+}
+
+void LiveSandbox::announce(const std::vector<std::string>& paths) {
+  constexpr size_t kPathsInARequest = 1000;
+  for (size_t first = 0; first < paths.size(); first += kPathsInARequest) {
+    const auto some =
+        std::span(paths).subspan(first, std::min(kPathsInARequest, paths.size() - first));
+    send_request(control_request::Announce{{some.begin(), some.end()}});
+    await<reply::Done>();
+  }
 }
 
 void LiveSandbox::tie() {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "confine/started_guest.h"
 #include "protocol/control.h"
 #include "protocol/streams.h"
 #include "state/sandbox_directory.h"
@@ -81,6 +82,10 @@ class LiveSandbox {
   void narrow(const control_request::Narrow& narrowing);
   // Returns once the guest has sent the signals.
   void freeze(bool is_frozen);
+  // See control_request::Hold, and the two after it.
+  reply::LiveView hold(confine::Overlays& overlays);
+  void pause(bool is_paused);
+  void announce(const std::vector<std::string>& paths);
   // Makes the sandbox stop when this connection closes, for whatever reason.
   void tie();
   // `stop` does not wait, so that many sandboxes can stop in parallel. After `await_end`, the

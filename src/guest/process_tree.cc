@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -109,15 +111,25 @@ void freeze_all_processes(bool is_frozen) {
     while (auto child = children.extract(pids[index])) pids.push_back(std::move(child.mapped()));
   }
   pids.erase(pids.begin());
-  if (!is_frozen) std::ranges::reverse(pids);
-  const int number = is_frozen ? SIGSTOP : SIGCONT;
-  // Wait for each process to stop: until then, a parent in wait() would still see its child stop.
-  int waits_left = 500;
-  for (const std::string& pid : pids) {
-    if (const auto target = parse_number<pid_t>(pid); target > 1) kill(*target, number);
-    while (is_frozen && is_awake(proc, pid) && --waits_left > 0) usleep(1000);
+  // A job that the workload has stopped itself stays stopped.
+  static std::set<std::string> stopped;
+  if (!is_frozen) {
+    for (const std::string& pid : pids | std::views::reverse) {
+      if (const auto target = parse_number<pid_t>(pid); target > 1 && !stopped.contains(pid))
+        kill(*target, SIGCONT);
+    }
+    if (std::exchange(stopped, {}).empty()) signal_all_processes(SIGCONT);
+    return;
   }
-  signal_all_processes(number);
+  // Wait for each process to stop: until then, a parent in wait() would still see its child stop.
+  int waits_left = 5000;
+  for (const std::string& pid : pids) {
+    const pid_t target = parse_number<pid_t>(pid).value_or(0);
+    if (target > 1 && thread_state(target) == 'T') stopped.insert(pid);
+    if (target > 1) kill(target, SIGSTOP);
+    while (is_awake(proc, pid) && --waits_left > 0) usleep(100);
+  }
+  signal_all_processes(SIGSTOP);
 }
 
 // An orphan is reparented before its parent can be reaped, so a scan after each death finds it.

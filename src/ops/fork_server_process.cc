@@ -170,7 +170,7 @@ class RequestHandler {
   }
 
   void perform(const fork_request::Fork& fork_request) {
-    open(fork_request.name)->fork_as_it_is(policy::SandboxName(fork_request.copy));
+    open(fork_request.name)->fork(policy::SandboxName(fork_request.copy));
     answer(true);
   }
 
@@ -195,7 +195,7 @@ class RequestHandler {
         ++review.unlisted;
       } else {
         review.changes.push_back({std::string(1, change.status()), path, std::string(change.risk),
-                                  std::string(workspace::describe(change.conflict))});
+                                  workspace::describe_conflict(change)});
         listed.push_back(&change);
       }
     }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/glob.h"
 #include "sys/resolve.h"
+#include "workspace/databases.h"
 
 namespace cordon::ops {
 namespace {
@@ -33,6 +34,14 @@ bool PathFilter::takes(const std::string& shown_path) const {
   return patterns_.empty() || std::ranges::any_of(patterns_, [&](const std::string& pattern) {
            return matches(pattern, shown_path);
          });
+}
+
+bool PathFilter::takes_with_its_database(const workspace::Change& change) const {
+  const std::string path = workspace::shown_path(change);
+  if (!change.is_database) return takes(path);
+  return std::ranges::any_of(workspace::kDatabaseSuffixes, [&](std::string_view suffix) {
+    return takes(std::string(workspace::database_of(path)).append(suffix));
+  });
 }
 
 bool PathFilter::reaches_into(std::string_view directory) const {

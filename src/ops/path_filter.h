@@ -15,6 +15,8 @@ class PathFilter {
   PathFilter(const std::vector<std::string>& paths, const std::string& workspace);
 
   [[nodiscard]] bool takes(const std::string& shown_path) const;
+  // The files of a database go together.
+  [[nodiscard]] bool takes_with_its_database(const workspace::Change& change) const;
   // Whether one of the paths literally names `directory` or something beneath it.
   [[nodiscard]] bool reaches_into(std::string_view directory) const;
   // Throws for a path that matches no change.

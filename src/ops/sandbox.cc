@@ -3,42 +3,23 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "ops/apply_choice.h"
-#include "ops/gc.h"
 #include "ops/path_filter.h"
 #include "remote/remote_proxy.h"
 #include "remote/ssh.h"
 #include "state/checkpoints.h"
+#include "state/fork.h"
+#include "state/git_marks.h"
 #include "state/kept_options.h"
 #include "state/logs.h"
 #include "state/rebinding.h"
 #include "state/relocation.h"
 #include "state/reserve.h"
 #include "state/subordinate_ownership.h"
+#include "workspace/comparison.h"
+#include "workspace/databases.h"
+#include "workspace/discard.h"
 
 namespace cordon::ops {
-namespace {
-
-audit::LogEntry apply_entry(const ApplyResult& result, const ApplyRequest& request) {
-  constexpr size_t kMaxListed = 200;
-  const std::vector<workspace::Change>& changes = result.applied.changes;
-  audit::LogEntry::Texts paths;
-  for (size_t index = 0; index < changes.size() && paths.size() < kMaxListed; ++index) {
-    if (!workspace::is_git_internal(changes[index]) && workspace::is_worth_listing(changes, index))
-      paths.push_back(
-          fmt::format("{} {}", changes[index].status(), workspace::shown_path(changes[index])));
-  }
-  audit::LogEntry entry("apply");
-  entry.add("changes", state::count_listed(result.applied))
-      .add("paths", paths)
-      .add_if_set("refs", result.applied.refs.size());
-  entry.add_if_set("held", result.held.changes.size())
-      .add_if_set("force", request.force)
-      .add_if_set("risky", request.risky);
-  return entry;
-}
-
-}  // namespace
 
 std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address,
                                        const workspace::Notify& notify) {
@@ -71,6 +52,30 @@ void Sandbox::claim(std::string_view action) {
       action, name());
 }
 
+void Sandbox::claim_or_hold() {
+  while (!directory_.claim_for_edit()) {
+    if (directory_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
+    if ((hold_ = LiveHold::take(directory_))) return;
+  }
+}
+
+state::Staging& Sandbox::open_staging() {
+  state::check_bound(directory_);
+  if (!hold_) return staging_.emplace(state::Staging::claimed(directory_, notify_));
+  hold_->detach();
+  hold_->attach(staging_.emplace(directory_));
+  return *staging_;
+}
+
+state::Staging& Sandbox::read_staging() {
+  const bool is_idle = directory_.claim_for_edit();
+  check_workspace();
+  if (is_idle) return staging_.emplace(state::Staging::claimed(directory_, notify_));
+  remote::fetch_now(directory_.fd());
+  state::enter_subordinate_namespace(directory_.fd());
+  return staging_.emplace(directory_);
+}
+
 void Sandbox::check_workspace() const {
   state::check_bound(directory_);
   const std::optional<std::string> lost = state::explain_lost_workspace(directory_);
@@ -91,94 +96,108 @@ bool Sandbox::holds_work() {
 }
 
 // Releases the lock before returning, so that an open pager does not block a run.
-workspace::ChangeSet Sandbox::changes() {
-  const bool is_idle = directory_.claim_for_edit();
-  check_workspace();
-  if (!is_idle) {
-    remote::fetch_now(directory_.fd());
-    state::enter_subordinate_namespace(directory_.fd());
-  }
-  workspace::ChangeSet set = staging_
-                                 .emplace(is_idle ? state::Staging::claimed(directory_, notify_)
-                                                  : state::Staging(directory_))
-                                 .changes();
+workspace::ChangeSet Sandbox::changes(const workspace::SurveyOptions& options) {
+  workspace::ChangeSet set = read_staging().changes(options);
   directory_.release();
   return set;
+}
+
+workspace::ChangeSet Sandbox::changes_since(const policy::SandboxName& label) {
+  state::Staging& staging = read_staging();
+  checkpoint_ = std::make_unique<state::CheckpointReader>(directory_, label.text());
+  const std::optional<workspace::SavedTree>& saved = checkpoint_->tree();
+  if (!saved) return changes();
+  if (staging.trees().empty())
+    fail("the sandbox {} has no files to compare yet; start it first", name());
+  const workspace::StagedTree& tree = staging.trees().front();
+  tree.look({staging.status().run_started});
+  open_other_ = [&saved, host = std::make_shared<workspace::TreeReader>(tree.host())](
+                    const std::string& path) { return saved->open_file(path, *host); };
+  workspace::ChangeSet set = workspace::compare_trees({saved->manifest(), open_other_}, tree);
+  directory_.release();
+  return set;
+}
+
+workspace::ChangeSet Sandbox::changes_against(Sandbox& other) {
+  if (other.name() == name()) fail("--against needs another sandbox than {}", name());
+  if (other.workspace() != workspace())
+    fail("{} belongs to another workspace, {}", other.name(), other.workspace());
+  for (Sandbox* each : {&other, this}) {
+    state::Staging& staging = each->read_staging();
+    if (staging.trees().empty())
+      fail("the sandbox {} has no files to compare yet; start it first", each->name());
+    staging.trees().front().look({staging.status().run_started});
+    each->directory_.release();
+  }
+  const workspace::StagedTree& theirs = other.trees().front();
+  open_other_ = [reader = std::make_shared<workspace::TreeReader>(theirs.reader())](
+                    const std::string& path) { return reader->open(path); };
+  return workspace::compare_trees({theirs.manifest(), open_other_}, trees().front());
 }
 
 const workspace::StagedTree& Sandbox::tree_of(const workspace::Change& change) {
   return staging_.value().trees()[change.tree];
 }
 
-ApplyResult Sandbox::apply(const ApplyRequest& request) {
-  claim("apply");
-  check_workspace();
-  ApplyResult result;
-  try {
-    state::retry_with_reserve(state_.path(), [&] { result = apply_once(request); });
-  } catch (const Error& error) {
-    if (!state::is_disk_full(error.code())) throw;
-    throw Error(fmt::format("{}; free some space, apply fewer paths, or drop large changes with "
-                            "`cordon discard -- PATH`",
-                            error.what()),
-                error.code());
-  }
-  return result;
-}
-
-ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
-  workspace::Ledger ledger(state_.fd(), notify_);
-  const Fd lock = workspace::lock_tree(workspace(), notify_);
-  state::Staging& staging = claim_settled("apply");
-  if (staging.status().suspect && !request.force) return {.is_suspect = true};
-  staging.finish_git_files();
-  staging.flush();
-  const workspace::ChangeSet all = staging.changes();
-  const PathFilter filter(request.paths, workspace());
-  filter.check_all_match(all);
-
-  ApplyResult result = choose_for_apply(staging.trees(), all, filter, request);
-  try {
-    if (result.conflicts.empty() && !result.applied.empty()) {
-      workspace::apply_changes(ledger, name(), staging.trees(), result.applied, request.progress);
-    }
-  } catch (const workspace::HostChanged& moved) {
-    result.conflicts.changes.push_back(
-        {.path = moved.what(), .conflict = workspace::Conflict::changed});
-  }
-  if (!result.conflicts.empty()) return {.conflicts = std::move(result.conflicts)};
-
-  if (!result.applied.empty()) note(apply_entry(result, request));
-
-  // The apply has succeeded. The next command retries any clean-up that fails from here on.
-  try {
-    const bool took_all = result.applied.changes.size() == all.changes.size() &&
-                          !result.git_waits && !result.holds_git_back();
-    took_all ? staging.clear_applied() : static_cast<void>(staging.settle());
-    remove_if_expired();
-    forget_old_transactions(ledger, kKeptFor, false);
-  } catch (const Error& error) {
-    notify_(fmt::format("cannot tidy up after the apply: {}", error.what()));
-  }
-  return result;
-}
-
-bool Sandbox::discard(const std::vector<std::string>& paths) {
+// The refresh replaces what is dropped.
+Discarded Sandbox::discard_running(const std::vector<std::string>& paths) {
+  state::Staging& staging = open_staging();
+  hold_->pause();
+  const workspace::ChangeSet set = staging.changes();
+  const PathFilter filter(paths, workspace());
+  filter.check_all_match(set);
+  Discarded result{!set.empty()};
+  const auto is_in_use = [&](const workspace::StagedTree& tree, const std::string& path) {
+    workspace::TreeReader own(tree.files());
+    if (!tree.live()->shows_open_files || !workspace::is_open_database(own, path)) return false;
+    if (workspace::database_of(path) == path) result.in_use.push_back(path);
+    return true;
+  };
   if (!paths.empty()) {
-    state::Staging& staging = claim_settled("discard from");
+    staging.revert(set, [&](const workspace::Change& change) {
+      return filter.takes_with_its_database(change) && !is_in_use(tree_of(change), change.path);
+    });
+  }
+  for (const workspace::StagedTree& tree :
+       paths.empty() ? staging.trees() : staging.trees().first(0)) {
+    std::vector<std::string> all;
+    tree.manifest().for_each_with(workspace::ManifestEntry::changed,
+                                  [&](const std::string& path, const auto& entry) {
+                                    if (!entry.staged.is_special() && !is_in_use(tree, path))
+                                      all.push_back(path);
+                                  });
+    workspace::discard_paths(tree, all);
+  }
+  for (const workspace::StagedTree& tree : staging.trees())
+    tree.manifest().header.is_surveyed = false;
+  hold_->refresh(hold_->follows() || paths.empty());
+  for (const workspace::StagedTree& tree : staging.trees())
+    tree.manifest().header.is_snapshot = !hold_->follows();
+  std::ranges::for_each(staging.trees(), &workspace::StagedTree::save);
+  state::renew_git_marks(directory_, staging.trees());
+  hold_->finish();
+  if (result.had_changes) note(audit::LogEntry("discard").add_if_set("paths", paths));
+  return result;
+}
+
+Discarded Sandbox::discard(const std::vector<std::string>& paths) {
+  const Release release(*this);
+  claim_or_hold();
+  if (hold_) return discard_running(paths);
+  if (!paths.empty()) {
+    state::Staging& staging = open_staging();
     workspace::ChangeSet set = staging.changes();
     const PathFilter filter(paths, workspace());
     filter.check_all_match(set);
     staging.revert(set, [&](const workspace::Change& change) {
-      return filter.takes(workspace::shown_path(change));
+      return filter.takes_with_its_database(change);
     });
     note(audit::LogEntry("discard").add("paths", paths));
     state::fill_reserve(state_.path());
     remove_if_expired();
-    return true;
+    return {true};
   }
   // Discarding everything does not list the changes, so it works even when listing would fail.
-  claim("discard");
   state::retry_with_reserve(state_.path(),
                             [this] { state::reclaim_subordinate_files(directory_.fd()); });
   state::finish_rollback(directory_);
@@ -188,38 +207,54 @@ bool Sandbox::discard(const std::vector<std::string>& paths) {
   staging.clear();
   if (had_changes) note(audit::LogEntry("discard"));
   remove_if_expired();
-  return had_changes;
+  return {had_changes};
 }
 
 std::string Sandbox::checkpoint(const std::optional<policy::SandboxName>& label) {
-  state::Staging& staging = claim_settled("checkpoint");
+  const Release release(*this);
+  claim_or_hold();
+  state::Staging& staging = open_staging();
   const std::vector<std::string> taken = state::checkpoint_labels(directory_);
   size_t number = 1;
   while (std::ranges::count(taken, std::to_string(number)) > 0) ++number;
   const policy::SandboxName chosen = label.value_or(policy::SandboxName(std::to_string(number)));
-  state::save_checkpoint(directory_, staging, chosen);
+  if (chosen.text() == state::kBeforeRollback || chosen.text() == state::kBeforeSync ||
+      std::ranges::count(taken, chosen.text()) > 0)
+    fail("the label {} is taken; choose another", chosen.text());
+  const auto live = hold_ ? std::optional(hold_->for_checkpoints()) : std::nullopt;
+  state::save_checkpoint(directory_, staging, chosen.text(), live ? &*live : nullptr);
+  if (hold_) hold_->finish();
   note(audit::LogEntry("checkpoint").add("label", chosen.text()));
   return chosen.text();
 }
 
-void Sandbox::rollback(const policy::SandboxName& label) {
-  state::roll_back(directory_, claim_settled("roll back"), label);
+state::RolledBack Sandbox::rollback(const policy::SandboxName& label) {
+  const Release release(*this);
+  claim_or_hold();
+  state::Staging& staging = open_staging();
+  const auto live = hold_ ? std::optional(hold_->for_checkpoints()) : std::nullopt;
+  state::RolledBack result =
+      state::roll_back(directory_, staging, label.text(), live ? &*live : nullptr);
+  if (hold_) {
+    hold_->note_written(result.written);
+    state::renew_git_marks(directory_, staging.trees());
+    hold_->refresh(hold_->follows());
+    hold_->finish();
+  } else {
+    open_staging();
+  }
   note(audit::LogEntry("rollback").add("label", label.text()));
+  return result;
 }
 
-void Sandbox::fork(const policy::SandboxName& name) { fork_from(claim_settled("fork"), name); }
-
-void Sandbox::fork_as_it_is(const policy::SandboxName& name) {
-  if (directory_.claim_for_edit()) return fork(name);
-  state::check_bound(directory_);
-  if (try_stat(directory_.fd(), state::kSubordinateIdsFile))
-    fail("{} has files of subordinate ids, so it cannot be copied while it runs", this->name());
-  remote::fetch_now(directory_.fd());
-  fork_from(staging_.emplace(directory_), name);
-}
-
-void Sandbox::fork_from(state::Staging& staging, const policy::SandboxName& name) {
-  state::fork_sandbox(state_, directory_, staging, name);
+void Sandbox::fork(const policy::SandboxName& name) {
+  const Release release(*this);
+  claim_or_hold();
+  state::Staging& staging = open_staging();
+  if (hold_) hold_->for_checkpoints().pause();
+  state::fork_sandbox(state_, directory_, staging, name, [this] {
+    if (hold_) hold_->finish();
+  });
   const audit::LogEntry entry =
       audit::LogEntry("fork").add("from", this->name()).add("to", name.text());
   note(entry);
@@ -325,7 +360,9 @@ void settle_if_possible(state::SandboxDirectory& directory, const workspace::Not
 }
 
 workspace::Differ Sandbox::differ(std::vector<const workspace::Change*> upcoming) {
-  return workspace::Differ(std::bind_front(&Sandbox::tree_of, this), std::move(upcoming));
+  workspace::Differ differ(std::bind_front(&Sandbox::tree_of, this), std::move(upcoming));
+  differ.compare_with(open_other_);
+  return differ;
 }
 
 }  // namespace cordon::ops

@@ -8,8 +8,9 @@
 
 #include "audit/entry.h"
 #include "client/live.h"
+#include "ops/apply_request.h"
+#include "ops/live_hold.h"
 #include "state/staging.h"
-#include "workspace/apply.h"
 #include "workspace/patch.h"
 
 namespace cordon::ops {
@@ -20,39 +21,17 @@ struct SandboxAddress {
   std::optional<std::string> workspace;
 };
 
-struct ApplyRequest {
-  std::vector<std::string> paths;
-  bool force = false;
-  bool risky = false;
-  // `accepts` narrows the selected changes further. `accepts_git` lets git's state be applied too.
-  std::function<bool(const workspace::Change& change)> accepts = [](const workspace::Change&) {
-    return true;
-  };
-  bool accepts_git = true;
-  workspace::Progress progress = [](size_t, size_t) {};
+struct SyncResult {
+  workspace::SyncPlan plan;  // nothing was written if it has conflicts
+  size_t files = 0;          // that only the host had changed
+  bool has_commits = false;
+  bool has_checkpoint = false;
+  std::vector<std::string> waiting;
 };
 
-// A ref that stays staged in spite of --force.
-struct HeldRef {
-  workspace::RefChange ref;
-  // The host changed it; if false, it stays with a ref that the host did.
-  bool is_contested = false;
-  std::string side_branch;  // a branch made for the ref's commits; may be empty
-};
-
-// Nothing was written if there is a conflict, or if the changes are suspect.
-struct ApplyResult {
-  workspace::ChangeSet applied;
-  workspace::ChangeSet held;  // held back as risky
-  workspace::ChangeSet conflicts;
-  bool is_suspect = false;
-  bool git_waits = false;  // git's refs stay staged, because the apply was partial
-  std::vector<HeldRef> held_refs;
-  std::string unknown_git_format;  // if not empty, all of git's state stays staged
-
-  [[nodiscard]] bool holds_git_back() const {
-    return !held_refs.empty() || !unknown_git_format.empty();
-  }
+struct Discarded {
+  bool had_changes = false;
+  std::vector<std::string> in_use;  // databases that stay, as the running sandbox has them open
 };
 
 class Sandbox {
@@ -66,6 +45,11 @@ class Sandbox {
   [[nodiscard]] const std::string& workspace() const { return directory_.workspace(); }
   [[nodiscard]] bool is_suspect() const { return directory_.status().suspect; }
   [[nodiscard]] const state::SandboxDirectory& directory() const { return directory_; }
+  // With locks of its own.
+  [[nodiscard]] state::SandboxDirectory reopen_directory() const {
+    return state::SandboxDirectory::open(state_, directory_.name()).value();
+  }
+  [[nodiscard]] SandboxAddress address() const { return {directory_.name()}; }
   // Returns null if the sandbox is not running.
   [[nodiscard]] std::unique_ptr<client::LiveSandbox> reach(
       client::LiveSandbox::ConnectOptions connect_options = {}) const {
@@ -75,22 +59,27 @@ class Sandbox {
   // workspace.
   [[nodiscard]] bool holds_work();
 
-  workspace::ChangeSet changes();
-  // Returns the tree from which to read both versions of a change that `changes` returned.
+  workspace::ChangeSet changes(const workspace::SurveyOptions& options = {});
+  // The workspace's differences from a checkpoint, or from another sandbox, which must outlive any
+  // use of `differ`.
+  workspace::ChangeSet changes_since(const policy::SandboxName& label);
+  workspace::ChangeSet changes_against(Sandbox& other);
+  // These three are for the changes that were last returned.
+  [[nodiscard]] std::span<workspace::StagedTree> trees() { return staging_.value().trees(); }
   [[nodiscard]] const workspace::StagedTree& tree_of(const workspace::Change& change);
   workspace::Differ differ(std::vector<const workspace::Change*> upcoming = {});
 
-  // Like `fork`, but the sandbox may be running. The caller should freeze its commands meanwhile.
-  void fork_as_it_is(const policy::SandboxName& name);
-
-  // The remaining methods throw if the sandbox is running.
+  // These work on a running sandbox too, which each pauses for as long as it reads or writes its
+  // files.
   ApplyResult apply(const ApplyRequest& request);
-  // Returns whether there was anything to drop.
-  bool discard(const std::vector<std::string>& paths);
+  SyncResult sync(workspace::OnConflict on_conflict);
+  Discarded discard(const std::vector<std::string>& paths);
   // Returns the label, which is the next free number unless one is given.
   std::string checkpoint(const std::optional<policy::SandboxName>& label);
-  void rollback(const policy::SandboxName& label);
+  state::RolledBack rollback(const policy::SandboxName& label);
   void fork(const policy::SandboxName& name);
+
+  // The remaining methods throw if the sandbox is running.
   // Stores the plan's image, and `options`, for later runs.
   void note_move(const plan::Plan& plan, const std::string& options);
   void remove();
@@ -98,11 +87,28 @@ class Sandbox {
   bool retire_if_empty();
 
  private:
+  // Ends the hold on a running sandbox when it goes out of scope.
+  class Release {
+   public:
+    explicit Release(Sandbox& sandbox) : sandbox_(sandbox) {}
+    Release(const Release&) = delete;
+    Release& operator=(const Release&) = delete;
+    ~Release() { sandbox_.hold_.reset(); }
+
+   private:
+    Sandbox& sandbox_;
+  };
+
   void claim(std::string_view action);
+  void claim_or_hold();
+  // After `claim_or_hold`.
+  state::Staging& open_staging();
+  // Only for reading, so it needs no lock on a running sandbox.
+  state::Staging& read_staging();
+  Discarded discard_running(const std::vector<std::string>& paths);
   void check_workspace() const;
   state::Staging& claim_settled(std::string_view action);
   ApplyResult apply_once(const ApplyRequest& request);
-  void fork_from(state::Staging& staging, const policy::SandboxName& name);
   void note(const audit::LogEntry& entry);
   void remove_if_expired();
 
@@ -110,6 +116,9 @@ class Sandbox {
   state::SandboxDirectory directory_;
   workspace::Notify notify_;
   std::optional<state::Staging> staging_;
+  std::unique_ptr<LiveHold> hold_;
+  std::unique_ptr<state::CheckpointReader> checkpoint_;
+  std::function<Fd(const std::string& path)> open_other_;  // for `differ`
 };
 
 // The names of a workspace's sandboxes that hold changes.

@@ -1,22 +1,33 @@
 // `cordon undo`: takes the last apply back.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "ops/sandbox.h"
+#include "workspace/undo.h"
 
 namespace cordon::ops {
 
-struct UndoResult {
-  bool found = false;  // whether there was an apply to undo
+struct PastApply {
+  int64_t time = 0;
   std::string sandbox;
-  std::string kept_in;              // the directory that holds what the undo removed
-  std::vector<std::string> edited;  // paths edited since; if any, nothing was written
+  std::string summary;
 };
 
-// Undoes the last apply of the named sandbox or, without a name, the last apply into the workspace.
-UndoResult undo_last_apply(const SandboxAddress& address, bool force,
-                           const workspace::Progress& progress, const workspace::Notify& notify);
+struct UndoResult {
+  std::optional<PastApply> apply;  // empty if there is none to undo
+  std::string kept_in;             // the directory that holds what the undo removed
+  workspace::Undone undone;
+};
+
+// Both take the applies of the named sandbox or, without a name, those into the workspace.
+
+// Those that have not been undone, the latest first.
+std::vector<PastApply> list_applies(const SandboxAddress& address, const workspace::Notify& notify);
+// Sets the job's `place`.
+UndoResult undo_last_apply(const SandboxAddress& address, workspace::UndoJob job,
+                           const workspace::Notify& notify);
 
 }  // namespace cordon::ops

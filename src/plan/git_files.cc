@@ -36,6 +36,8 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
     config += fmt::format("[core]\nexcludesFile = {}\n",
                           has_mounts ? file : quote_git_value(plan.scratch + file));
   }
+  // In a sparse checkout, git would unmark a hidden file because its mask is present.
+  if (!plan.hidden_from_git.empty()) config += "[sparse]\nexpectFilesOutsideOfPatterns = true\n";
   return {std::move(config), std::move(ignored)};
 }
 

@@ -121,6 +121,7 @@ struct StagingPlan {
   bool relays_events = false;  // the sandbox's kernel does not see the host's writes
   // The engine keeps files open after the workload has closed them, so a lease tells nothing.
   bool hides_writers = false;
+  bool auto_applies = false;
   bool may_layer = false;
   std::optional<uint64_t> copy_limit;  // empty if nothing may be shared with the host
   std::string sharing_obstacle;        // why that is, in staged mode

@@ -46,13 +46,19 @@ std::string find_obstacle(const policy::Policy& policy, const Facts& facts, cons
 void plan_staging(const policy::Policy& policy, const Facts& facts, Plan& plan) {
   using policy::WorkspaceMode;
   plan.strategy = Strategy::bind;
-  if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) return;
+  if (policy.mode == WorkspaceMode::direct || policy.mode == WorkspaceMode::readonly) {
+    if (policy.auto_apply)
+      plan.notices.push_back(
+          fmt::format("--mode {} stages nothing for --auto-apply", policy::name_of(policy.mode)));
+    return;
+  }
   const Traits& traits = plan.backend.traits;
   StagingPlan& staging = plan.staging;
   staging = {.follows = policy.mode == WorkspaceMode::staged && !facts.storage.has_changed_snapshot,
              .polls = facts.has_unreported_changes,
              .relays_events = traits.has_other_kernel(),
              .hides_writers = traits.emulates_kernel,
+             .auto_applies = policy.auto_apply,
              .may_layer = std::ranges::count(traits.strategies, Strategy::overlay) > 0 &&
                           !facts.overlay_obstacle,
              .guards_host_layer = facts.landlock_abi >= kLandlockBackingFilesAbi,

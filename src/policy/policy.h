@@ -83,6 +83,7 @@ struct Policy {
   std::vector<std::string> read_only;
   std::vector<std::string> read_write;
   std::vector<std::string> hidden;
+  bool auto_apply = false;
   std::vector<std::string> shown;  // files of the project that are not masked
   std::optional<uint64_t> copy_limit;
   std::vector<std::string> sockets;

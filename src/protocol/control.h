@@ -117,13 +117,31 @@ struct Freeze {
   static auto fields(auto& self) { return std::tie(self.is_frozen); }
 };
 
+// Gives the client the sandbox's trees until it disconnects. The reply is a LiveView.
+struct Hold {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
+// As Freeze, for a holder, and only until it disconnects.
+struct Pause {
+  bool is_paused = false;
+  static auto fields(auto& self) { return std::tie(self.is_paused); }
+};
+
+// A holder has written these files; see message::Touch.
+struct Announce {
+  std::vector<std::string> paths;
+  static auto fields(auto& self) { return std::tie(self.paths); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
     std::variant<control_request::Inspect, control_request::Stop, control_request::Allow,
                  control_request::Decide, control_request::Detach, control_request::ShowPolicy,
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
-                 control_request::Tie>;
+                 control_request::Tie, control_request::Hold, control_request::Pause,
+                 control_request::Announce>;
 
 namespace reply {
 
@@ -168,6 +186,27 @@ struct WholePolicy {
   static auto fields(auto& self) { return std::tie(self.assignments, self.files, self.directory); }
 };
 
+// What it takes to write the trees of a running sandbox.
+struct LiveView {
+  bool follows = false;
+  bool shows_open_files = false;
+  bool relays_events = false;
+  bool is_remote = false;
+  uint32_t uid = 0;  // the workload's, inside
+  uint32_t gid = 0;
+  uint32_t guest = 0;  // its pid
+  int64_t run_started = 0;
+  std::string home;                 // where the private home is mounted; empty if it is not
+  std::vector<std::string> mounts;  // their targets
+  // The storage of each tree with layers. Their overlays come with the reply, in this order.
+  std::vector<std::string> overlays;
+  static auto fields(auto& self) {
+    return std::tie(self.follows, self.shows_open_files, self.relays_events, self.is_remote,
+                    self.uid, self.gid, self.guest, self.run_started, self.home, self.mounts,
+                    self.overlays);
+  }
+};
+
 // The remaining replies are sent unsolicited, to a client that has started a command.
 
 struct Alert {
@@ -184,7 +223,7 @@ struct Ending {
 }  // namespace reply
 
 using Reply = std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending,
-                           Incident, reply::WholePolicy>;
+                           Incident, reply::WholePolicy, reply::LiveView>;
 
 inline message::Control as_message(const ControlRequest& control_request) {
   return {encoded(control_request)};

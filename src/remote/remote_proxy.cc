@@ -353,6 +353,8 @@ RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::San
   return proxy;
 }
 
+bool has_remote_proxy(FdRef sandbox) { return try_stat(sandbox, kFetchSocket).has_value(); }
+
 void fetch_now(FdRef sandbox) {
   if (const Fd socket = try_connect_in(sandbox, kFetchSocket)) wait_readable(socket, 10min);
 }

@@ -20,8 +20,9 @@ struct RemoteProxy {
 RemoteProxy start_remote_proxy(const plan::Plan& plan, const remote_message::SandboxSpec& spec,
                                Fd connection, const backend::ProgressReporter& reporter);
 
-// In both, `sandbox` is the sandbox's directory, and nothing happens if it has no remote proxy.
+// In these, `sandbox` is the sandbox's directory, and nothing happens if it has no remote proxy.
 // `fetch_now` returns once the changes so far have been fetched, or cannot be.
+bool has_remote_proxy(FdRef sandbox);
 void fetch_now(FdRef sandbox);
 void await_remote_proxy(FdRef sandbox);
 

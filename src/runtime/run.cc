@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "runtime/auto_applier.h"
 #include "runtime/hidden_history.h"
 #include "runtime/launch.h"
 #include "runtime/select.h"
@@ -65,6 +66,7 @@ class Run {
       throw;
     }
     conclude();
+    if (auto_applier_) finish_auto_apply();
     return std::move(result_);
   }
 
@@ -72,6 +74,8 @@ class Run {
   // Asks for all that may be refused or fail, before a new sandbox is created.
   void approve(const plan::Plan& plan) {
     const plan::Place& place = selection_.place();
+    if (plan.staging.auto_applies && request_.discarded)
+      fail("--rm discards the changes, and --auto-apply applies them; choose one");
     confirm_expense(plan, request_);
     network_.emplace(request_.policy, place, plan, selection_.authority(),
                      supervisor::fetch_secrets(plan, place, request_.command, notify_),
@@ -82,6 +86,25 @@ class Run {
   void launch_and_supervise(plan::Plan first) {
     Attempt attempt;
     supervise(launch(std::move(first), attempt), attempt);
+    take_trees_back();
+  }
+
+  // A command such as `apply` may have worked on the trees during the run, and may still.
+  void take_trees_back() {
+    if (!follower_ || !follower_->was_held()) return;
+    selection_.directory().await_holder();
+    for (const workspace::StagedTree& tree : selection_.staging().trees()) tree.unload();
+  }
+
+  // What the last batch leaves is the run's result.
+  void finish_auto_apply() {
+    state::SandboxDirectory& directory = selection_.directory();
+    directory.release();
+    auto_applier_->finish();
+    if (result_.changes.empty()) return;
+    result_.changes =
+        directory.is_removed() ? workspace::ChangeSet() : state::Staging(directory).changes();
+    result_.changed &= !result_.changes.empty();
   }
 
   LaunchedSandbox launch(plan::Plan first, Attempt& attempt) {
@@ -168,6 +191,8 @@ class Run {
     if (!plan_->remote) announce(*plan_, attempt);
     if (!guest.warning.empty()) notify_(guest.warning);
     warn_of_history(*plan_, attempt.marks.tracked, supervisor, notify_);
+    if (plan_->staging.auto_applies && !request_.is_for_copy)
+      auto_applier_.emplace(*plan_, selection_.state().path());
     begin_work(supervisor, log);
     result_.outcome = supervisor.supervise(result_.usage);
     has_run_ = supervisor.has_started();
@@ -267,6 +292,7 @@ class Run {
         debug("while cleaning up: {}", error.what());
       }
     };
+    attempt_to([this] { take_trees_back(); });
     attempt_to([this] { follower_.reset(); });
     if (selection_.is_claimed()) {
       attempt_to([this] { state::reclaim_subordinate_files(selection_.directory().fd()); });
@@ -314,6 +340,7 @@ class Run {
   std::optional<supervisor::RunLog> log_;
   std::optional<supervisor::Network> network_;
   std::optional<supervisor::Follower> follower_;
+  std::optional<AutoApplier> auto_applier_;
   std::shared_ptr<confine::Monitor> monitor_;
   confine::BackendResources resources_;
   bool has_run_ = false;

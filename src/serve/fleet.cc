@@ -199,16 +199,7 @@ Fleet::Lock Fleet::lock_for_transition(Instance& instance) {
 
 void Fleet::copy_files(Instance& source, const std::string& id) {
   const Lock lock = lock_for_transition(source);
-  const auto record = source.record();
-  const auto live = record->state == State::running ? reach(*record) : nullptr;
-  if (live) live->freeze(true);
-  try {
-    fork_server_.ask(fork_request::Fork{record->id, id});
-  } catch (const Error&) {
-    if (live) live->freeze(false);
-    throw;
-  }
-  if (live) live->freeze(false);
+  fork_server_.ask(fork_request::Fork{source.record()->id, id});
 }
 
 // The record is stored first, so that a server that is killed meanwhile still finds the sandbox

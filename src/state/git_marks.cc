@@ -161,6 +161,16 @@ GitMarks set_git_marks(const plan::Plan& plan, const SandboxDirectory& directory
   return result;
 }
 
+void renew_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees) {
+  const std::optional<std::string> bytes = try_read_file(directory.fd(), kMarksFile);
+  if (!bytes) return;
+  for (const Marks& marks :
+       decode_record<StoredMarks>(*bytes, "the list of marked index entries").indexes) {
+    if (!marks.is_real) edit_index(marks, trees, true);
+  }
+  std::ranges::for_each(trees, &workspace::StagedTree::save);
+}
+
 void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees) {
   const std::optional<std::string> bytes = try_read_file(directory.fd(), kMarksFile);
   if (!bytes) return;

@@ -25,6 +25,9 @@ struct GitMarks {
 GitMarks set_git_marks(const plan::Plan& plan, const SandboxDirectory& directory,
                        std::span<workspace::StagedTree> trees);
 
+// Marks the indexes of a running sandbox again, after they have been replaced.
+void renew_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees);
+
 // Undoes set_git_marks, even after a crash.
 void clear_git_marks(const SandboxDirectory& directory, std::span<workspace::StagedTree> trees);
 

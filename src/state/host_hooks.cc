@@ -1,5 +1,9 @@
 #include "state/host_hooks.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
 #include "plan/host/caller.h"
 #include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
@@ -47,6 +51,52 @@ class Finder {
       } else if ((name == "include.path" || name == "includeif.path") && depth < kMaxIncludeDepth) {
         const std::string included = plan::absolute_path(entry.value, parent_of(file), home_);
         read_config(included, work_tree, depth + 1);
+      } else if (names_a_command(entry)) {
+        add_scripts(entry.value, work_tree);
+      }
+    }
+  }
+
+  static bool names_a_command(const plan::GitConfigEntry& entry) {
+    constexpr auto kKeys = std::to_array<std::string_view>({"command",
+                                                            "cmd",
+                                                            "clean",
+                                                            "smudge",
+                                                            "process",
+                                                            "textconv",
+                                                            "driver",
+                                                            "external",
+                                                            "fsmonitor",
+                                                            "editor",
+                                                            "pager",
+                                                            "sshcommand",
+                                                            "askpass",
+                                                            "helper",
+                                                            "program",
+                                                            "difffilter",
+                                                            "gitproxy",
+                                                            "alternaterefscommand",
+                                                            "defaultkeycommand",
+                                                            "packobjectshook"});
+    return std::ranges::count(kKeys, entry.key) > 0 || entry.section == "pager" ||
+           (entry.section == "alias" && entry.value.starts_with('!'));
+  }
+
+  // Git runs the command with a shell, at the top of the work tree.
+  void add_scripts(std::string command, const std::string& work_tree) {
+    std::ranges::replace_if(
+        command,
+        [](char letter) {
+          return std::string_view("!\"'`;&|()<>=\t\n").find(letter) != std::string::npos;
+        },
+        ' ');
+    for (std::string_view word : split(command, ' ')) {
+      // As in "$(git rev-parse --show-toplevel)/script".
+      for (const std::string& path :
+           {plan::absolute_path(std::string(word), work_tree, home_),
+            normalize(join(work_tree, word.substr(word.starts_with('/') ? 1 : 0)))}) {
+        const mode_t type = resolve_path(path).status.st_mode;
+        if (S_ISREG(type) || (type == 0 && word.find('/') != std::string::npos)) add(path);
       }
     }
   }

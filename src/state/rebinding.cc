@@ -46,9 +46,9 @@ void flush_directory(FdRef directory, std::string_view path) {
   check(fsync(open_beneath(directory, path, kOpenDirectory).get()), "flush the sandbox's records");
 }
 
-// "restoring" is the copy of a checkpoint that an interrupted rollback has left.
+// An interrupted rollback leaves "replaced", or in format 1 "restoring".
 std::vector<std::string> directories_with_trees(FdRef sandbox) {
-  std::vector<std::string> paths = {"", "restoring"};
+  std::vector<std::string> paths = {"", "replaced", "restoring"};
   const Fd all = try_open(sandbox, "checkpoints", kOpenDirectory);
   for (const DirectoryEntry& entry : all ? list_directory(all) : std::vector<DirectoryEntry>())
     paths.push_back(join("checkpoints", entry.name));

@@ -21,10 +21,11 @@
 namespace cordon::state {
 namespace {
 
-// Offsets of the two one-byte locks on the status file. They are open file description locks, so
+// Offsets of the one-byte locks on the status file. They are open file description locks, so
 // the kernel drops them when their holder dies, and they can be tested without being taken.
 constexpr off_t kInUse = 0;
 constexpr off_t kEditing = 1;
+constexpr off_t kHolding = 2;
 
 bool set_lock(FdRef file, off_t byte, short type, bool wait) {
   struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -94,8 +95,11 @@ std::string SandboxDirectory::layers_path() const { return join(state_path(), "l
 bool SandboxDirectory::claim_for_edit() {
   set_lock(status_, kEditing, F_WRLCK, true);
   if (set_lock(status_, kInUse, F_WRLCK, false) && !is_removed()) {
-    // The remote proxy of a killed run may still be fetching that run's changes.
-    if (status().run_started != 0) remote::await_remote_proxy(fd_);
+    // A killed run may have left a holder, and a remote proxy that still fetches its changes.
+    if (status().run_started != 0) {
+      await_holder();
+      remote::await_remote_proxy(fd_);
+    }
     return true;
   }
   release();
@@ -106,9 +110,15 @@ bool SandboxDirectory::claim_for_run() {
   return claim_for_edit() && set_lock(status_, kEditing, F_UNLCK, false);
 }
 
+void SandboxDirectory::lock_for_hold() { set_lock(status_, kHolding, F_WRLCK, true); }
+
+void SandboxDirectory::await_holder() {
+  lock_for_hold();
+  set_lock(status_, kHolding, F_UNLCK, false);
+}
+
 void SandboxDirectory::release() {
-  set_lock(status_, kInUse, F_UNLCK, false);
-  set_lock(status_, kEditing, F_UNLCK, false);
+  for (const off_t byte : {kInUse, kEditing, kHolding}) set_lock(status_, byte, F_UNLCK, false);
 }
 
 bool SandboxDirectory::is_running() const {

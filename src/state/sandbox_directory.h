@@ -31,6 +31,10 @@ class SandboxDirectory {
   // run holds the lock or the sandbox has been removed.
   bool claim_for_run();
   bool claim_for_edit();
+  // For a command that works on the trees of a running sandbox. Waits for any other such command.
+  void lock_for_hold();
+  // Waits until no command has that lock.
+  void await_holder();
   void release();
   // Whether a run holds the lock through another descriptor. Does not block.
   [[nodiscard]] bool is_running() const;

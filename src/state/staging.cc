@@ -22,6 +22,7 @@
 #include "workspace/copy.h"
 #include "workspace/discard.h"
 #include "workspace/git/borrowers.h"
+#include "workspace/git/ref_baseline.h"
 #include "workspace/image_layer.h"
 #include "workspace/spare_directories.h"
 #include "workspace/start.h"
@@ -143,19 +144,20 @@ bool Staging::look(bool skims) const {
   return has_skimmed;
 }
 
-std::vector<workspace::Survey> Staging::survey_all() const {
+std::vector<workspace::Survey> Staging::survey_all(const workspace::SurveyOptions& options) const {
   look(false);
   std::vector<workspace::Survey> surveys;
   surveys.reserve(trees_.size());
   for (const workspace::StagedTree& tree : trees_)
-    surveys.push_back(workspace::survey(tree, trees_.front()));
+    surveys.push_back(workspace::survey(tree, trees_.front(), options));
   return surveys;
 }
 
-workspace::ChangeSet Staging::collect(const std::vector<workspace::Survey>& surveys) const {
+workspace::ChangeSet Staging::collect(std::vector<workspace::Survey> surveys) const {
   const bool has_files = !surveys.empty() && !surveys.front().changes.empty();
   workspace::ChangeSet set = workspace::collect_changes(
-      trees_, surveys, has_files ? find_host_hooks(directory_.workspace()) : workspace::PathSet());
+      trees_, std::move(surveys),
+      has_files ? find_host_hooks(directory_.workspace()) : workspace::PathSet());
   // Every change to a policy file is risky, because even deleting one can loosen the policy.
   workspace::PathSet policy;
   for (const std::string& path :
@@ -170,7 +172,9 @@ workspace::ChangeSet Staging::collect(const std::vector<workspace::Survey>& surv
   return set;
 }
 
-workspace::ChangeSet Staging::changes() const { return collect(survey_all()); }
+workspace::ChangeSet Staging::changes(const workspace::SurveyOptions& options) const {
+  return collect(survey_all(options));
+}
 
 // The status file is not synced either, so after a crash it may be older than the staged files.
 bool Staging::survived_restart() const {
@@ -332,8 +336,8 @@ void Staging::save_settled(bool is_stored) {
 
 void Staging::finish_git_files() {
   look(false);
-  clear_git_marks(directory_, trees_);
-  if (status_.lifetime == Lifetime::one_run) return;
+  if (!is_live()) clear_git_marks(directory_, trees_);
+  if (status_.lifetime == Lifetime::one_run && !is_live()) return;
   for (const workspace::StagedTree& tree : trees_) {
     is_exact_ = false;  // also if the copy fails
     is_exact_ = !workspace::give_borrowers_their_objects(tree, trees_.back());
@@ -344,7 +348,7 @@ void Staging::finish_git_files() {
 // The changes can be listed, applied and discarded without an up-to-date manifest, as after a
 // killed run. So a full disk only defers writing it, and the reserve is kept for writes that cannot
 // wait.
-workspace::ChangeSet Staging::settle() {
+workspace::ChangeSet Staging::settle(bool keeps_snapshot) {
   const bool is_finished = try_to_store(
       [this] { retry_with_reserve(directory_.state_path(), [this] { finish_git_files(); }); });
   std::vector<workspace::Survey> surveys = survey_all();
@@ -356,23 +360,26 @@ workspace::ChangeSet Staging::settle() {
     is_exact_ = false;
     surveys = survey_all();
   }
-  workspace::ChangeSet set = collect(surveys);
+  workspace::ChangeSet set = collect(std::move(surveys));
   if (set.empty()) {
-    drop_changes(workspace::ManifestEntry::changed, has_snapshot_to_keep());
+    drop_changes(workspace::ManifestEntry::changed, keeps_snapshot);
     return set;
   }
   status_.changes = count_listed(set);
   status_.changes_hash = hash_of(set);
   const auto store = [&] {
-    for (size_t index = 0; index < trees_.size(); ++index) {
-      workspace::save_ref_baseline(trees_[index].storage(), surveys[index].ref_baseline);
-      trees_[index].manifest().header.is_surveyed = true;
-      trees_[index].save();
+    for (const workspace::StagedTree& tree : trees_) {
+      tree.manifest().header.is_surveyed = true;
+      tree.save();
     }
   };
   save_settled(is_finished && try_to_store(store));
   return set;
 }
+
+workspace::ChangeSet Staging::settle() { return settle(has_snapshot_to_keep()); }
+
+void Staging::settle_applied() { settle(false); }
 
 // In copy mode, the default sandbox starts afresh once it holds no change, and a named one does
 // not.
@@ -381,10 +388,6 @@ bool Staging::has_snapshot_to_keep() const {
          trees_.front().manifest().header.is_snapshot &&
          directory_.name().text() !=
              policy::SandboxName::default_for(directory_.workspace()).text();
-}
-
-void Staging::flush() const {
-  if (status_.changes > 0) flush_now(directory_.fd(), status_.settled);
 }
 
 void Staging::revert(const workspace::ChangeSet& set,
@@ -400,7 +403,7 @@ void Staging::revert(const workspace::ChangeSet& set,
     for (size_t index = 0; index < trees_.size(); ++index)
       workspace::discard_paths(trees_[index], paths[index]);
   });
-  settle();
+  if (!is_live()) settle();
 }
 
 // A tree that cannot be cleaned, as on a full disk, is removed, and the next start copies it again.
@@ -414,7 +417,7 @@ void Staging::drop_changes(uint64_t flags, bool keeps_snapshot) {
     }
     look(false);
     for (const workspace::StagedTree& tree : trees_) {
-      workspace::save_ref_baseline(tree.storage(), {});
+      remove_file(tree.storage(), workspace::kRefBaselineFile);
       tree.manifest().header.is_snapshot &= keeps_snapshot;
       tree.manifest().header.is_surveyed = true;
       workspace::discard_entries(tree, flags);
@@ -436,11 +439,6 @@ void Staging::drop_changes(uint64_t flags, bool keeps_snapshot) {
 
 void Staging::clear() { drop_changes(kEveryTrace, false); }
 
-void Staging::clear_applied() {
-  static_cast<void>(survey_all());
-  drop_changes(workspace::ManifestEntry::changed, false);
-}
-
 void Staging::keep_trees_as_spares() noexcept {
   try {
     const auto is_clean = [](const workspace::StagedTree& tree) {
@@ -454,6 +452,14 @@ void Staging::keep_trees_as_spares() noexcept {
   }
 }
 
+void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime) {
+  status.lifetime = lifetime;
+  status.boot = current_boot();
+  status.used = status.settled = wall_clock_now();
+  directory.save(status);
+  flush_now(directory.fd(), status.settled);
+}
+
 // The stored paths are relative to the state directory, which may be moved.
 void note_left_beside(const SandboxDirectory& directory, const std::string& stored) {
   add_to_list(directory, kLeftBeside,
@@ -465,7 +471,9 @@ bool holds_work(const SandboxDirectory& directory) {
   const auto is_there = [&](const std::string& path) {
     return try_stat(directory.fd(), join("../..", path)).has_value();
   };
-  return status.changes > 0 || status.run_started != 0 || !checkpoint_labels(directory).empty() ||
+  const auto is_users = [](const std::string& label) { return label != kBeforeSync; };
+  return status.changes > 0 || status.run_started != 0 ||
+         std::ranges::any_of(checkpoint_labels(directory), is_users) ||
          std::ranges::any_of(read_list(directory, kLeftBeside), is_there);
 }
 

@@ -31,9 +31,12 @@ class Staging {
   [[nodiscard]] plan::Storage storage() const;
 
   // Only reads, so it needs no lock and works on a live sandbox too.
-  [[nodiscard]] workspace::ChangeSet changes() const;
+  [[nodiscard]] workspace::ChangeSet changes(const workspace::SurveyOptions& options = {}) const;
+  // For a running sandbox, whose files may have changed since they were last examined.
+  void forget_look() { is_exact_ = false; }
 
-  // The remaining methods need the sandbox's lock.
+  // The remaining methods need the sandbox's lock. `finish_git_files` and `revert` also work under
+  // a hold on a running sandbox.
 
   // Makes the home, the image layer and the trees ready for a start. Afterwards, `storage` may have
   // other layers than the plan.
@@ -48,19 +51,19 @@ class Staging {
   // Takes out of git's files what is valid only during a run. `settle` does this too, unless the
   // disk is full.
   void finish_git_files();
-  // Waits until the staged files are on the disk.
-  void flush() const;
   // Discards the changes in `set` that `is_chosen` selects, so that the host's versions show again.
   void revert(const workspace::ChangeSet& set,
               const std::function<bool(const workspace::Change&)>& is_chosen);
   // Discards everything. Needs no room, and works even if the changes cannot be listed.
   void clear();
-  // As `clear`, but keeps the files that the host now has too.
-  void clear_applied();
+  // As `settle`, but a snapshot that holds no change any more is taken anew at the next start.
+  void settle_applied();
   // For a sandbox that is about to be removed.
   void keep_trees_as_spares() noexcept;
 
  private:
+  workspace::ChangeSet settle(bool keeps_snapshot);
+  [[nodiscard]] bool is_live() const { return !trees_.empty() && trees_.front().is_live(); }
   void open_trees();
   void recover();
   void recover_from_reboot();
@@ -71,8 +74,9 @@ class Staging {
   [[nodiscard]] bool has_snapshot_to_keep() const;
   Fd join_shared_home(const std::string& path);
   [[nodiscard]] bool survived_restart() const;
-  [[nodiscard]] std::vector<workspace::Survey> survey_all() const;
-  [[nodiscard]] workspace::ChangeSet collect(const std::vector<workspace::Survey>& surveys) const;
+  [[nodiscard]] std::vector<workspace::Survey> survey_all(
+      const workspace::SurveyOptions& options = {}) const;
+  [[nodiscard]] workspace::ChangeSet collect(std::vector<workspace::Survey> surveys) const;
 
   SandboxDirectory& directory_;
   Status status_;
@@ -81,6 +85,9 @@ class Staging {
   // The manifests are exact, as the trees have been examined whole since anything last ran.
   mutable bool is_exact_ = false;
 };
+
+// Gives a sandbox whose files have just been copied the status that they had, and flushes them.
+void adopt_status(SandboxDirectory& directory, Status status, Lifetime lifetime);
 
 // Counts the changes as a listing shows them: all of git's own files count as one.
 size_t count_listed(const workspace::ChangeSet& set);

@@ -33,12 +33,13 @@ void reject_client(Fd connection, const std::string& reason) {
 }  // namespace
 
 ControlServer::ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
-                             Commands& commands, Network& network)
+                             Commands& commands, Network& network, Follower& follower)
     : directory_(directory),
       welcome_(std::move(welcome)),
       guest_(guest),
       commands_(commands),
       network_(network),
+      follower_(follower),
       listener_(listen_in(directory, protocol::kControlSocket)),
       started_(wall_clock_now()) {}
 
@@ -54,9 +55,18 @@ void ControlServer::close() {
 
 void ControlServer::watch(Poller& poller) {
   const auto has_room = [this] { return guest_.backlog() < 2 * protocol::kBusyBacklog; };
-  for (ControlClient& client : clients_) {
-    if (has_room()) client.channel->watch(poller, has_room);
-  }
+  const auto watch_clients = [&](bool are_new) {
+    for (ControlClient& client : clients_) {
+      if (has_room() && (!client.is_holder && !client.has_spawned) == are_new)
+        client.channel->watch(poller, has_room);
+    }
+  };
+  watch_clients(false);
+  // A command that started during a hold would neither be paused nor see the host's last changes.
+  const auto is_holding = [](const ControlClient& each) {
+    return each.is_holder && !each.channel->is_closed();
+  };
+  if (std::ranges::none_of(clients_, is_holding)) watch_clients(true);
   std::erase_if(clients_, [this](const ControlClient& client) {
     if (!client.channel->is_closed()) return false;
     if (client.has_spawned) commands_.abandon(client.command);
@@ -65,8 +75,16 @@ void ControlServer::watch(Poller& poller) {
     is_out_of_descriptors_ = false;
     return true;
   });
+  update_hold();
   if (listener_ && !is_out_of_descriptors_)
     poller.watch(listener_, POLLIN, [this] { accept_client(); });
+}
+
+void ControlServer::update_hold() {
+  follower_.set_held(std::ranges::any_of(clients_, &ControlClient::is_holder));
+  const bool is_frozen =
+      is_frozen_by_request_ || std::ranges::any_of(clients_, &ControlClient::has_paused);
+  if (std::exchange(is_frozen_, is_frozen) != is_frozen) guest_.send(message::Freeze{is_frozen});
 }
 
 void ControlServer::accept_client() {
@@ -177,7 +195,24 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
         answer(reply::Done());
       },
       [&](control_request::Freeze freeze) {
-        guest_.send(message::Freeze{freeze.is_frozen});
+        is_frozen_by_request_ = freeze.is_frozen;
+        update_hold();
+        answer(reply::Done());
+      },
+      [&](control_request::Hold /*request*/) {
+        client.is_holder = true;
+        update_hold();
+        std::vector<Fd> overlays;
+        const protocol::Reply view = follower_.live_view(overlays);
+        client.channel->send(protocol::as_message(view), std::move(overlays));
+      },
+      [&](control_request::Pause pause) {
+        client.has_paused = pause.is_paused;
+        update_hold();
+        answer(reply::Done());
+      },
+      [&](const control_request::Announce& written) {
+        follower_.relay(written.paths);
         answer(reply::Done());
       },
       [&](const control_request::CheckCommand& asked) {

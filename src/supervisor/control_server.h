@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "supervisor/commands.h"
+#include "supervisor/follower.h"
 #include "supervisor/network.h"
 
 namespace cordon::supervisor {
@@ -14,7 +15,7 @@ class ControlServer {
  public:
   // `welcome` must be complete except for its command id.
   ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
-                Commands& commands, Network& network);
+                Commands& commands, Network& network, Follower& follower);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
@@ -53,10 +54,13 @@ class ControlServer {
     bool has_spawned = false;
     bool is_tied = false;
     bool wants_usage = false;
+    bool is_holder = false;
+    bool has_paused = false;
     Incidents sent_incidents;
   };
 
   void accept_client();
+  void update_hold();
   protocol::Channel* client_running(std::optional<protocol::CommandId> command);
   static void check_owns(const ControlClient& client, std::optional<protocol::CommandId> command);
   void handle(ControlClient& client, const message::Control& control);
@@ -73,6 +77,9 @@ class ControlServer {
   protocol::Channel& guest_;
   Commands& commands_;
   Network& network_;
+  Follower& follower_;
+  bool is_frozen_by_request_ = false;
+  bool is_frozen_ = false;
   Fd listener_;
   int64_t started_;
   bool is_out_of_descriptors_ = false;

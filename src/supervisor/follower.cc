@@ -7,6 +7,7 @@
 
 #include "base/codec.h"
 #include "state/subordinate_ownership.h"
+#include "supervisor/live_trees.h"
 #include "sys/debug_log.h"
 #include "sys/proc.h"
 
@@ -52,8 +53,21 @@ void Follower::start() {
   });
 }
 
+void Follower::set_held(bool is_held) {
+  if (std::exchange(is_held_, is_held) == is_held) return;
+  was_held_ = true;
+  stop();
+  for (const workspace::StagedTree& tree : followed_.trees) tree.unload();
+}
+
+reply::LiveView Follower::live_view(std::vector<Fd>& overlays) const {
+  for (const auto& [storage, overlay] : followed_.guest.overlays)
+    overlays.push_back(duplicate(overlay));
+  return describe_live_view(followed_.plan, followed_.guest, followed_.run_started);
+}
+
 void Follower::catch_up() {
-  if (followed_.trees.empty()) return;
+  if (followed_.trees.empty() || is_held_) return;
   try {
     // Only the process can reach files that belong to subordinate ids.
     if (!socket_ && (is_large() || followed_.plan.subordinate_ids)) start();
@@ -105,7 +119,7 @@ void Follower::warn(const std::string& reason) {
 }
 
 void Follower::watch(Poller& poller, bool has_commands) {
-  if (followed_.trees.empty()) return;
+  if (followed_.trees.empty() || is_held_) return;
   const Clock::time_point now = Clock::now();
   // A command may have left a server behind.
   const bool is_active =

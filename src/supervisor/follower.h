@@ -8,7 +8,7 @@
 #include <span>
 
 #include "confine/started_guest.h"
-#include "protocol/messages.h"
+#include "protocol/control.h"
 #include "supervisor/follower_process.h"
 #include "workspace/ledger.h"
 
@@ -27,6 +27,13 @@ class Follower {
   // For a sandbox whose kernel must be told of the host's changes.
   void relay_to(std::function<void(const message::Touch& touch)> send) { relay_ = std::move(send); }
 
+  void relay(std::vector<std::string> paths) const;
+
+  // While another command holds the trees, nothing here touches them or their manifests.
+  void set_held(bool is_held);
+  [[nodiscard]] bool was_held() const { return was_held_; }
+  reply::LiveView live_view(std::vector<Fd>& overlays) const;
+
   // Returns once all that the host has changed so far has arrived, or waits for a reason.
   void catch_up();
 
@@ -43,7 +50,6 @@ class Follower {
   void start();
   // Handles one report. Returns false if it ends a catch-up, or if the process has gone.
   bool receive();
-  void relay(std::vector<std::string> paths) const;
   void warn(const std::string& reason);
 
   FollowedTrees followed_;
@@ -54,6 +60,8 @@ class Follower {
   std::optional<Clock::time_point> start_due_;
   std::optional<Clock::time_point> stop_due_;
   bool has_warned_ = false;
+  bool is_held_ = false;
+  bool was_held_ = false;
 };
 
 }  // namespace cordon::supervisor

@@ -9,10 +9,10 @@
 #include "base/wall_clock.h"
 #include "plan/host/git_directories.h"
 #include "remote/remote_proxy.h"
+#include "supervisor/live_trees.h"
 #include "sys/debug_log.h"
 #include "sys/memory.h"
-#include "sys/mount.h"
-#include "workspace/host_watch.h"
+#include "workspace/tree_watch.h"
 
 namespace cordon::supervisor {
 namespace {
@@ -27,22 +27,6 @@ constexpr std::chrono::milliseconds kRetryPeriod(500);
 // Git holds index.lock while it checks files out. One that is older has been left behind, or
 // belongs to a commit that waits for its message.
 constexpr int64_t kLongestCheckout = 10'000'000'000;
-
-// The manifests say that the host's versions have arrived, but the remote workload never saw them.
-void mark_as_conflicts(std::span<const workspace::StagedTree> trees,
-                       const std::vector<std::string>& paths) {
-  using Entry = workspace::ManifestEntry;
-  for (const workspace::StagedTree& tree : paths.empty() ? trees.first(0) : trees) {
-    tree.look({});
-    for (const std::string& path : paths) {
-      if (!is_within(path, tree.host_path())) continue;
-      tree.manifest().edit(std::string(relative_to(path, tree.host_path())), [](Entry& entry) {
-        entry.set(Entry::changed | Entry::changed_during_run);
-      });
-    }
-    tree.save();
-  }
-}
 
 class FollowerLoop {
  public:
@@ -74,7 +58,7 @@ class FollowerLoop {
   }
 
   bool note_events() {
-    const workspace::HostWatch::Activity activity = watch_.read_events();
+    const workspace::TreeWatch::Activity activity = watch_.read_events();
     if (!activity.any) return false;
     const Clock::time_point now = Clock::now();
     if (!first_event_) first_event_ = now;
@@ -126,7 +110,7 @@ class FollowerLoop {
 
   const FollowedTrees& followed_;
   const std::span<const workspace::StagedTree> trees_ = followed_.trees;
-  workspace::HostWatch watch_{trees_, followed_.plan.staging.polls};
+  workspace::TreeWatch watch_{trees_, workspace::Side::host, followed_.plan.staging.polls};
   Fd socket_;
   const std::string index_lock_ = [this] {
     const std::optional<std::string> directory = plan::find_git_directory(followed_.plan.workspace);
@@ -147,34 +131,19 @@ workspace::RefreshResult refresh_live(
     const std::optional<std::vector<workspace::PathSet>>& directories,
     std::function<bool()> is_host_quiet) {
   const std::span<const workspace::StagedTree> trees = followed.trees;
-  std::vector<workspace::LiveTree> live(trees.size());
-  for (size_t index = 0; index < trees.size(); ++index) {
-    const std::string& top = trees[index].host_path();
-    for (const plan::Mount& mount : followed.plan.mounts) {
-      if (mount.target != top && is_within(mount.target, top))
-        live[index].mount_points.emplace(relative_to(mount.target, top));
-    }
-    live[index].access.takes_leases = !followed.plan.staging.hides_writers;
-    if (directories) live[index].directories = directories->at(index);
-    const auto overlay = followed.guest.overlays.find(trees[index].storage_path());
-    if (overlay == followed.guest.overlays.end()) continue;
-    live[index].access.overlay = overlay->second;
-    live[index].drop_caches = [&followed, mount = live[index].access.overlay] {
-      spawn_process(0, [&] {
-        if (!try_join_mounts(followed.guest.process.pid())) fail_errno("join the sandbox's mounts");
-        refresh_overlay(mount, false);
-      });
-    };
-  }
+  const LiveTrees live(trees,
+                       describe_live_view(followed.plan, followed.guest, followed.run_started),
+                       followed.guest.overlays, true);
   Fd push;
   const auto may_deliver = [&] {
     if (is_host_quiet && !is_host_quiet()) return false;
     return !followed.plan.remote || (push = remote::begin_push(followed.directory));
   };
-  workspace::RefreshRequest request{.inside = followed.plan.inside,
-                                    .run_started = followed.run_started,
-                                    .live = live,
-                                    .may_deliver = may_deliver};
+  workspace::RefreshRequest request{
+      .inside = followed.plan.inside,
+      .run_started = followed.run_started,
+      .directories = directories ? std::span(*directories) : std::span<const workspace::PathSet>(),
+      .may_deliver = may_deliver};
   workspace::RefreshResult result = workspace::refresh(trees, request);
   if (result.has_lost_race) {
     request.may_deliver = nullptr;

@@ -28,7 +28,7 @@ Supervisor::Supervisor(const Parts& parts)
                        .workdir = parts.plan.workdir,
                        .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
                        .is_for_copy = parts.is_for_copy},
-                      channel_, commands_, parts.network) {
+                      channel_, commands_, parts.network, parts.follower) {
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
   const auto alert = [this](const std::string& text) {

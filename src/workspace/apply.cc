@@ -3,150 +3,144 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "sys/tree.h"
-#include "workspace/copy.h"
+#include "workspace/build_times.h"
+#include "workspace/databases.h"
 #include "workspace/git/objects.h"
 #include "workspace/git/ref_steps.h"
-#include "workspace/snapshot.h"
+#include "workspace/new_bases.h"
 
 namespace cordon::workspace {
 namespace {
 
+bool is_moved(const Change& change) {
+  return change.merge && change.content && !change.merge->moved_to.empty();
+}
+
+// A directory is not made if all of its files go where the host has moved them.
+void follow_moves(std::vector<Change>& changes) {
+  std::vector<Change> moved;
+  for (size_t index = changes.size(); index-- > 0;) {
+    Change& change = changes[index];
+    const auto inside =
+        std::span(changes).subspan(index + 1, end_of_subtree(changes, index) - index - 1);
+    if (is_moved(change)) {
+      moved.push_back(change);
+      moved.back().path = change.merge->moved_to;
+      moved.back().before = change.merge->moved_version;
+      change.after = {};
+    } else if (!change.before.exists() && !inside.empty() &&
+               std::ranges::none_of(inside,
+                                    [](const Change& each) { return each.after.exists(); })) {
+      change.after = {};
+    }
+  }
+  std::erase_if(changes,
+                [](const Change& each) { return !each.before.exists() && !each.after.exists(); });
+  std::ranges::move(moved, std::back_inserter(changes));
+}
+
 class Applier {
  public:
-  Applier(std::span<const StagedTree> trees, const ChangeSet& chosen, const Progress& progress)
-      : changes_(chosen.changes), refs_(chosen.refs), progress_(progress) {
+  Applier(std::span<const StagedTree> trees, const ChangeSet& chosen, const ApplyJob& job)
+      : trees_(trees), chosen_(chosen), job_(job) {
+    journal_ = {.sandbox = job.sandbox, .refs = chosen.refs, .summary = job.summary};
     for (const StagedTree& tree : trees) {
-      journal.roots.push_back(tree.host_path());
+      journal_.roots.push_back(tree.host_path());
       host_.emplace_back(tree.host());
       staged_.push_back(tree.reader());
     }
-    std::ranges::move(plan_ref_files(refs_, host_, journal.locks), std::back_inserter(changes_));
-    std::ranges::sort(changes_, [](const Change& left, const Change& right) {
-      return left.tree != right.tree ? left.tree < right.tree : PathOrder()(left.path, right.path);
-    });
-    for (const Change& change : changes_) times_.push_back(change.after.modified);
-    std::ranges::sort(times_);
-    plan_steps();
+    ref_host_ = {trees.front().git_place(), journal_.roots, host_,
+                 [this](ScratchRepository& git, const RefChange& ref) {
+                   git.add_objects(chosen_.changes, staged_[ref.tree],
+                                   common_directory_of(ref.directory));
+                 }};
   }
 
-  TransactionWork work(FdRef directory) {
-    return {[this](size_t step, FdRef place, const std::string& name) {
-              build_step(step, place, name);
-            },
-            [this, directory] {
-              verify();
-              save_snapshots(directory, snapshots_);
-            }};
+  std::vector<std::string> run(Ledger& ledger) {
+    std::optional<NewBases> bases;
+    if (!job_.keeps_staged) bases.emplace(trees_, chosen_, job_.git_state_except);
+    if (!chosen_.empty()) write(ledger);
+    if (!bases) return skipped_;
+    const PathSet skipped(skipped_.begin(), skipped_.end());
+    for (size_t index = 0; index < changes_.size(); ++index) {
+      if (!is_within_any(shown_path(changes_[index]), skipped))
+        bases->note_placed(changes_[index], builder_->built(index));
+    }
+    bases->commit(skipped);
+    return skipped_;
   }
-
-  Journal journal;
 
  private:
-  void plan_steps() {
-    for (size_t index = 0; index < changes_.size();) {
-      const Change& change = changes_[index];
-      const TreePath location{change.tree, change.path};
-      if (change.before.is_directory() && change.after.is_directory()) {
-        const mode_t mode = host_[change.tree].stat(change.path).value_or(Stat{}).st_mode;
-        journal.modes.push_back({location, mode, (mode & S_ISGID) | change.after.mode});
-        ++index;
-        continue;
-      }
-      first_changes_.push_back(index);
-      index = end_of_subtree(changes_, index);
+  void write(Ledger& ledger) {
+    Versions versions(trees_.front(), trees_.front());
+    const std::vector<std::string> sources = find_outdating_sources(versions, chosen_.changes);
+    changes_ = chosen_.changes;
+    if (!chosen_.refs.empty() || std::ranges::any_of(changes_, is_moved)) {
+      own_changes_ = chosen_.changes;
+      follow_moves(own_changes_);
+      std::ranges::move(plan_ref_files(chosen_.refs, ref_host_, true, journal_.locks),
+                        std::back_inserter(own_changes_));
+      sort_changes(own_changes_);
+      changes_ = own_changes_;
     }
-    // The host's git may be reading concurrently, so objects go in before anything that refers to
-    // them.
-    std::ranges::stable_partition(
-        first_changes_, [this](size_t index) { return changes_[index].git == GitRole::object; });
-    for (const size_t index : first_changes_) {
-      const Change& change = changes_[index];
-      journal.steps.push_back({{change.tree, change.path},
-                               change.before,
-                               change.after.exists(),
-                               change.git == GitRole::object,
-                               change.git == GitRole::auxiliary});
-      if (is_merged(change) && base_name(change.path) == "index")
-        journal.locks.push_back({change.tree, change.path + ".lock"});
-    }
-    snapshots_.resize(journal.steps.size());
-    make_parents_writable(journal);
+    StepBuilder& builder = builder_.emplace(journal_, changes_, host_, trees_);
+    make_parents_writable(journal_);
+    ledger.run(journal_, [&](FdRef directory) {
+      return TransactionWork{
+          .build = std::bind_front(&StepBuilder::build, &builder),
+          .complete = [this, directory] { complete(directory); },
+          .verify = [this] { verify(); },
+          .on_skipped =
+              [&](size_t step) {
+                skipped_.push_back(shown_path(changes_[builder.first_change(step)]));
+              }};
+    });
+    touch_files(trees_.front().host(), sources);
   }
 
-  void build_step(size_t step, FdRef directory, const std::string& name) {
-    const Change& change = changes_[first_changes_[step]];
-    build(first_changes_[step], directory, name, stat_of(directory));
-    if (change.git != GitRole::object)
-      snapshots_[step] = take_snapshot(directory, name, change.path, change.tree != 0);
+  void complete(FdRef directory) {
+    builder_->complete(job_.progress);
+    for (const RefChange& ref : chosen_.refs) check_objects_exist(ref);
+    job_.on_read();
+    for (size_t index = 0; index < changes_.size(); ++index) {
+      if (changes_[index].git == GitRole::object && changes_[index].after.is_file())
+        check_object(index);
+    }
+    save_snapshots(directory, journal_.steps.size(),
+                   std::bind_front(&StepBuilder::snapshot, &*builder_));
   }
 
-  // Applied files get a current mtime, so that build tools see them as newer than existing outputs.
-  // Their mtimes keep the order that they had in the sandbox.
-  [[nodiscard]] timespec time_for(const Change& change) const {
-    const int64_t time =
-        now_ + (std::ranges::lower_bound(times_, change.after.modified) - times_.begin());
-    return {time / 1'000'000'000, time % 1'000'000'000};
-  }
-
-  // A replaced file keeps its owner; a new file gets the owner of its directory.
-  void build(size_t index, FdRef directory, const std::string& name, const Stat& directory_status) {
-    const Change& change = changes_[index];
-    TreeReader& staged = staged_[change.tree];
-    const std::optional<Stat> replaced =
-        change.before.exists() ? host_[change.tree].stat(change.path) : std::nullopt;
-    FileMetadata metadata{change.after.preserved_mode(), time_for(change),
-                          owner_of(replaced.value_or(directory_status))};
-    progress_(index + 1, changes_.size());
-    if (change.after.is_directory()) {
-      metadata.mode |= directory_status.st_mode & S_ISGID;
-      return build_directory(index, directory, name, metadata);
-    }
-    if (change.content) {
-      create_file(directory, name, *change.content, S_IRUSR);
-      set_metadata(open_beneath(directory, name, O_PATH), metadata, change.path);
-      if (change.before.is_file()) keep_attributes(change, directory, name);
-      return;
-    }
-    if (change.git == GitRole::object && change.after.is_file() &&
-        !is_intact(staged, change.path)) {
-      fail(
-          "the git object {} is damaged or forged, so nothing was written; name the paths to apply "
-          "without the commits",
-          change.path);
-    }
-    const std::optional<Stat> source = staged.stat(change.path);
-    if (!source || Stamp::of(source).mode != change.after.mode) {
-      fail("the sandbox's version of {} changed meanwhile", change.path);
-    }
-    copy_leaf(staged.layer_of(change.path).directory(parent_of(change.path)),
-              std::string(base_name(change.path)), *source, directory, name, metadata);
-    if (change.before.is_file() && change.after.is_file()) keep_attributes(change, directory, name);
-  }
-
-  void build_directory(size_t index, FdRef parent, const std::string& name,
-                       const FileMetadata& metadata) {
+  // The copy is checked, as the workload can still change the original.
+  void check_object(size_t index) {
     const std::string& path = changes_[index].path;
-    check(mkdirat(parent.get(), name.c_str(), S_IRWXU), "make the directory {}", path);
-    const Fd directory = open_beneath(parent, name, kOpenDirectory);
-    const Stat status{
-        .st_mode = metadata.mode, .st_uid = metadata.owner.uid, .st_gid = metadata.owner.gid};
-    const size_t end = end_of_subtree(changes_, index);
-    for (size_t next = index + 1; next < end; next = end_of_subtree(changes_, next)) {
-      build(next, directory, std::string(base_name(changes_[next].path)), status);
-    }
-    set_metadata(directory, metadata, path);
+    if (is_intact(builder_->open_built(index), path) &&
+        (!path.ends_with(".idx") || is_index_of_its_pack(index)))
+      return;
+    fail(
+        "the git object {} is damaged or forged, so nothing was written; name the paths to apply "
+        "without the commits",
+        path);
   }
 
-  // Copies the replaced host file's xattrs (ACLs, security labels). The sandbox's xattrs are never
-  // applied.
-  void keep_attributes(const Change& change, FdRef directory, const std::string& name) {
-    const Fd old_file = try_open_beneath(host_[change.tree].directory(parent_of(change.path)),
-                                         base_name(change.path), O_RDONLY | O_NONBLOCK);
-    if (!old_file || !has_attributes(old_file)) return;
-    const Fd new_file = open_own(directory, name, O_RDONLY);
-    copy_attributes(old_file, new_file);
-    set_mode(new_file, change.after.preserved_mode(), change.path);
+  // Git believes the ids in a pack's index, so a forged one could replace the host's own objects.
+  bool is_index_of_its_pack(size_t index) {
+    const Change& change = changes_[index];
+    const std::string pack = change.path.substr(0, change.path.size() - 3) + "pack";
+    const auto rest = changes_.subspan(index, std::min<size_t>(4, changes_.size() - index));
+    const auto built = std::ranges::find(rest, pack, &Change::path);
+    if (built == rest.end() && !host_[change.tree].stamp(pack).is_file()) return false;
+    const std::string common(parent_of(parent_of(parent_of(pack))));
+    const ScratchRepository git(ref_host_.place,
+                                {git_format_of(host_[change.tree], common).hash_bytes});
+    const auto add = [&](FdRef from, const char* name) {
+      copy_bytes(from, open_file(git.directory(), join("work", name), O_WRONLY | O_CREAT, 0600),
+                 pack);
+    };
+    add(builder_->open_built(index), "new.idx");
+    add(built != rest.end() ? builder_->open_built(index + (built - rest.begin()))
+                            : host_[change.tree].open(pack),
+        "new.pack");
+    return git.attempt({"verify-pack", "new.idx"}).status == 0;
   }
 
   // The host may have pruned objects that the sandbox's commits depend on.
@@ -163,40 +157,34 @@ class Applier {
     }
   }
 
-  // The transaction checks only each step's own path. This checks the refs, and the contents of
-  // directories that are removed or replaced.
+  // The transaction checks only each step's own path.
   void verify() {
-    verify_refs(refs_, host_);
-    for (const RefChange& ref : refs_) check_objects_exist(ref);
-    for (const size_t first : first_changes_) {
-      const size_t end = end_of_subtree(changes_, first);
-      for (size_t index = first + 1; index < end; ++index) {
-        const Change& change = changes_[index];
-        if (change.before.exists() && host_[change.tree].stamp(change.path) != change.before) {
-          throw HostChanged(change.path);
-        }
-      }
+    verify_refs(chosen_.refs, ref_host_);
+    builder_->verify_contents();
+    for (const Change& change : changes_) {
+      if (change.is_database && is_open_database(host_[change.tree], change.path))
+        throw HostChanged(change.path);
     }
   }
 
-  std::vector<Change> changes_;
-  const std::vector<RefChange>& refs_;
-  const Progress& progress_;
+  std::span<const StagedTree> trees_;
+  const ChangeSet& chosen_;
+  const ApplyJob& job_;
+  Journal journal_;
   std::vector<TreeReader> host_;
   std::vector<TreeReader> staged_;
-  std::vector<size_t> first_changes_;  // for each step, the index of its first change
-  std::vector<Snapshot> snapshots_;
-  std::vector<int64_t> times_;
-  int64_t now_ = wall_clock_now();
+  RefHost ref_host_;
+  std::vector<Change> own_changes_;
+  std::span<const Change> changes_;  // as they are written
+  std::optional<StepBuilder> builder_;
+  std::vector<std::string> skipped_;
 };
 
 }  // namespace
 
-void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const StagedTree> trees,
-                   const ChangeSet& chosen, const Progress& progress) {
-  Applier applier(trees, chosen, progress);
-  applier.journal.sandbox = sandbox;
-  ledger.run(applier.journal, [&](FdRef directory) { return applier.work(directory); });
+std::vector<std::string> apply_changes(Ledger& ledger, std::span<const StagedTree> trees,
+                                       const ChangeSet& chosen, const ApplyJob& job) {
+  return Applier(trees, chosen, job).run(ledger);
 }
 
 }  // namespace cordon::workspace

@@ -1,4 +1,4 @@
-// Writes the chosen changes to the host, in one transaction.
+// Writes the chosen changes to the host, in one transaction, and makes them the sandbox's new base.
 #pragma once
 
 #include <functional>
@@ -7,14 +7,27 @@
 
 #include "workspace/change_set.h"
 #include "workspace/ledger.h"
+#include "workspace/step_builder.h"
 
 namespace cordon::workspace {
 
-using Progress = std::function<void(size_t done, size_t total)>;
+struct ApplyJob {
+  std::string sandbox;
+  std::string summary;  // for `undo`
+  // The changes stay the sandbox's own, as they do not reach the work tree.
+  bool keeps_staged = false;
+  // Unless it is empty, all of git's state is applied but for these changes.
+  std::optional<std::span<const Change>> git_state_except;
+  Progress progress = [](size_t, size_t) {};
+  // Called once the sandbox's files have been read.
+  std::function<void()> on_read = [] {};
+};
 
-// `chosen` must be self-contained, as select_changes makes it. Throws HostChanged, with nothing
-// written, if a host file no longer matches its change's `before` stamp.
-void apply_changes(Ledger& ledger, const std::string& sandbox, std::span<const StagedTree> trees,
-                   const ChangeSet& chosen, const Progress& progress);
+// `chosen` must be self-contained, as select_changes makes it. A change with a Merge and content is
+// written where the host has moved the file. Throws HostChanged or SandboxChanged, with nothing
+// written, if either side no longer matches. Returns the paths that were left out because the host
+// changed them at the last moment. The manifests are edited, and not saved.
+std::vector<std::string> apply_changes(Ledger& ledger, std::span<const StagedTree> trees,
+                                       const ChangeSet& chosen, const ApplyJob& job);
 
 }  // namespace cordon::workspace

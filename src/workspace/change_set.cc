@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "sys/resolve.h"
+#include "workspace/base_store.h"
 #include "workspace/git/ignore.h"
 #include "workspace/git/index.h"
 #include "workspace/git/layout.h"
@@ -26,12 +28,19 @@ class RiskClassifier {
         staged_(tree.reader()) {}
 
   void mark(Change& change) {
+    if (change.is_harmless) return;
     const std::optional<GitLocation> location = layout_.locate(change);
     const std::string_view risk =
         location ? risk_in_git(change, *location) : risk_in_work_tree(change);
     if (!risk.empty()) change.risk = risk;
     if (!location && has_repository_ && change.risk.empty())
       change.ignored_part = ignored_part(change);
+    if (location || !has_repository_ || change.conflict == Conflict::none ||
+        change.conflict == Conflict::masked)
+      return;
+    const size_t part = ignore_.ignored_part(
+        change.path, (change.after.exists() ? change.after : change.before).is_directory());
+    if (part != 0 && !is_tracked(change.path)) change.output_part = part;
   }
 
  private:
@@ -52,21 +61,33 @@ class RiskClassifier {
 
   // The index is checked as a proxy for the commits, which can contain changes that the work tree
   // does not show.
-  std::string_view risk_of_index(const std::string& path) {
+  std::string_view risk_of_index(const Change& change) {
     const std::optional<GitIndex> ours =
-        GitIndex::parse(staged_.read(path, kMaxIndexBytes).value_or(""));
+        GitIndex::parse((change.merge ? change.merge->text : change.content).value_or(""));
     if (!ours) return "it is not a valid git index";
-    const GitIndex theirs =
-        GitIndex::parse(host_.read(path, kMaxIndexBytes).value_or("")).value_or(GitIndex());
+    const auto parse = [](const std::optional<std::string>& bytes) {
+      return GitIndex::parse(bytes.value_or("")).value_or(GitIndex());
+    };
+    // The sandbox's index lacks what the host has staged since.
+    const bool is_stale = change.conflict != Conflict::none || change.merge;
+    const std::optional<std::string> base =
+        is_stale ? read_base_index(tree_, change.path) : std::nullopt;
+    const GitIndex theirs = parse(base ? base : host_.read(change.path, kMaxIndexBytes));
+    const std::string top =
+        work_tree_of_index(tree_, change.path, workspace_.host_path()).value_or("");
     for (const GitIndex::Entry& entry : theirs.entries) {
-      if (is_within_any(entry.path, hidden_) && !ours->has(entry)) return kHiddenInIndex;
+      if (is_within_any(join(top, entry.path), hidden_) && !ours->has(entry)) return kHiddenInIndex;
     }
     for (const GitIndex::Entry& entry : ours->entries) {
       if (theirs.has(entry)) continue;
-      if (is_within_any(entry.path, hidden_)) return kHiddenInIndex;
-      if (workspace_.manifest().at(entry.path).has(ManifestEntry::masked))
+      const std::string path = join(top, entry.path);
+      const ManifestEntry known = workspace_.manifest().at(path);
+      if (is_within_any(path, hidden_)) return kHiddenInIndex;
+      if (known.has(ManifestEntry::masked))
         return "git's index, and so maybe a commit, has a file with masked secrets";
-      if (!risk_of_path(entry.path).empty() && find(entry.path) == nullptr)
+      if (S_ISDIR(entry.mode()) || (entry.skips_work_tree() && !known.staged.exists()))
+        return "git's index, and so maybe a commit, changes files outside the sparse checkout";
+      if (!risk_of_path(entry.path).empty() && !known.has(ManifestEntry::changed))
         return "git's index, and so maybe a commit, has a risky file";
     }
     return {};
@@ -91,7 +112,7 @@ class RiskClassifier {
         completes_a_repository(change.path))
       return kNewRepository;
     if (is_merged(change) && location.inner == "index" && change.after.is_file())
-      return risk_of_index(change.path);
+      return risk_of_index(change);
     if (is_merged(change) && location.inner == "shallow") return "it cuts git's history short";
     if (is_merged(change) && location.inner == "info/exclude") return "it hides files from git";
     if (!change.before.is_file() && !change.before.is_link() && !change.after.is_file()) return {};
@@ -103,7 +124,7 @@ class RiskClassifier {
       return base_name(change.path) == "cordon.toml" ? risk_of_path(change.path) : "";
     if (const std::string_view risk = risk_of_path(change.path); !risk.empty()) return risk;
     if (completes_a_repository(change.path)) return kNewRepository;
-    if (!change.after.is_link()) return {};
+    if (!change.after.is_link() || is_interpreter_of_venv(change.path)) return {};
     const auto future_link = [this](const std::string& path) -> std::optional<std::string> {
       TreeReader& tree = find(path) != nullptr ? staged_ : host_;
       if (!tree.stamp(path).is_link()) return std::nullopt;
@@ -112,6 +133,27 @@ class RiskClassifier {
     return leads_outside(change.path, tree_.host_path(), future_link)
                ? "it links out of the workspace"
                : "";
+  }
+
+  // A Python venv links to the interpreter that made it, which is no secret and is never written.
+  bool is_interpreter_of_venv(const std::string& path) {
+    constexpr int kMaxLinks = 4;
+    const auto is_python = [](std::string_view each) {
+      return base_name(each).starts_with("python") || base_name(each).starts_with("pypy");
+    };
+    const std::string_view directory = parent_of(path);
+    if (base_name(directory) != "bin" ||
+        !staged_.stamp(join(parent_of(directory), "pyvenv.cfg")).is_file())
+      return false;
+    std::string target(base_name(path));
+    for (int links = 0; links < kMaxLinks && target.find('/') == std::string::npos; ++links) {
+      if (!staged_.stamp(join(directory, target)).is_link()) return false;
+      target = read_all(staged_.open(join(directory, target)));
+    }
+    if (!target.starts_with('/') || !is_python(target)) return false;
+    const ResolvedPath real = resolve_path(target);
+    return is_python(real.path) && S_ISREG(real.status.st_mode) &&
+           (real.status.st_mode & S_IXUSR) != 0;
   }
 
   static bool marks_a_repository(std::string_view path) {
@@ -162,29 +204,39 @@ class RiskClassifier {
 
 }  // namespace
 
-ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
+ChangeSet collect_changes(std::span<const StagedTree> trees, std::vector<Survey> surveys,
                           const PathSet& hooks) {
   PathSet lowered_hooks;  // some file systems are case-insensitive
   for (const std::string& path : hooks) lowered_hooks.insert(lower_case(path));
   ChangeSet set;
+  const auto add = [](auto& from, uint8_t tree, auto& to) {
+    for (auto& each : from) each.tree = tree;
+    if (to.empty()) return to.swap(from);
+    std::ranges::move(from, std::back_inserter(to));
+  };
   for (size_t index = 0; index < trees.size(); ++index) {
-    const std::vector<Change>& found = surveys[index].changes;
-    for (RefChange ref : surveys[index].refs) {
-      ref.tree = static_cast<uint8_t>(index);
-      set.refs.push_back(std::move(ref));
-    }
-    if (found.empty()) continue;
-    RiskClassifier classifier(trees[index], trees.front(), found);
-    for (Change change : found) {
-      change.tree = static_cast<uint8_t>(index);
-      classifier.mark(change);
-      if (index == 0 && change.risk.empty() && change.after.exists() &&
-          is_within_any(lower_case(change.path), lowered_hooks)) {
-        change.risk = "your git config or a symlink makes it a hook or config file";
-        change.ignored_part = 0;
+    Survey& survey = surveys[index];
+    if (!survey.changes.empty()) {
+      RiskClassifier classifier(trees[index], trees.front(), survey.changes);
+      for (Change& change : survey.changes) {
+        classifier.mark(change);
+        if (index == 0 && change.risk.empty() && change.after.exists() && !change.is_harmless &&
+            is_within_any(lower_case(change.path), lowered_hooks)) {
+          change.risk = "your git config or a symlink makes it a hook or config file";
+          change.ignored_part = 0;
+        }
+        // The merge is written where the host has moved the file.
+        const std::string moved = change.merge ? change.merge->moved_to : "";
+        if (change.risk.empty() && !moved.empty() &&
+            (!risk_of_path(moved).empty() || is_within_any(lower_case(moved), lowered_hooks)))
+          change.risk = "you have moved it to a path that is risky";
       }
-      set.changes.push_back(std::move(change));
     }
+    const auto tree = static_cast<uint8_t>(index);
+    add(survey.changes, tree, set.changes);
+    add(survey.refs, tree, set.refs);
+    add(survey.apart, tree, set.apart);
+    if (!survey.git_failure.empty()) set.git_failure = survey.git_failure;
   }
   return set;
 }

@@ -14,13 +14,15 @@ struct ChangeSet {
   std::vector<Change> changes;  // by tree, and then in path order
 
   std::vector<RefChange> refs;
+  std::vector<ApartCheckout> apart;
+  std::string git_failure;  // see Survey
 
   [[nodiscard]] bool empty() const { return changes.empty() && refs.empty(); }
 };
 
 // `surveys` has one entry for each tree. `hooks` lists extra workspace paths that the host
 // executes.
-ChangeSet collect_changes(std::span<const StagedTree> trees, std::span<const Survey> surveys,
+ChangeSet collect_changes(std::span<const StagedTree> trees, std::vector<Survey> surveys,
                           const PathSet& hooks);
 
 // The path to show to the user. A git directory outside the workspace appears as ".git".

@@ -8,17 +8,13 @@
 #include "base/text.h"
 #include "plan/plan.h"
 #include "sys/tree.h"
+#include "workspace/base_store.h"
 #include "workspace/copy.h"
-#include "workspace/git/holds.h"
 #include "workspace/git/ref_baseline.h"
-#include "workspace/layers.h"
 
 namespace cordon::workspace {
 namespace {
 
-// Each tree on a frozen layer has a hard link to this file of the layer, so its link count says
-// whether the layer is in use.
-constexpr const char* kHoldFile = "hold";
 // A symlink with the id of the layer that was last made from a tree.
 constexpr const char* kLastLayerLink = "last-layer";
 // A smaller tree is always copied, as an overlay would cost more than it saves.
@@ -120,23 +116,16 @@ void clone_own_files(const StagedTree& tree, FdRef target) {
 
 }  // namespace
 
-void clone_tree(const StagedTree& tree, const std::string& storage, bool may_freeze) {
+void clone_tree(const StagedTree& tree, const std::string& storage) {
   make_directories(storage, S_IRWXU);
   const Fd target = open_file(kCurrentDirectory, storage, kOpenDirectory);
   const Layers& layers = tree.manifest().header.layers;
   const bool freezes =
-      may_freeze && layers.frozen.empty() && !layers.shared.contains("") && is_worth_freezing(tree);
+      layers.frozen.empty() && !layers.shared.contains("") && is_worth_freezing(tree);
   freezes ? clone_onto_layer(tree, target) : clone_own_files(tree, target);
   for (const char* name : {kRefBaselineFile, "source"})
     copy_tree(tree.storage(), name, target, name);
-  for (const DirectoryEntry& entry : list_directory(tree.storage())) {
-    if (entry.name.starts_with(kBaseIndexPrefix))
-      check(linkat(tree.storage().get(), entry.name.c_str(), target.get(), entry.name.c_str(), 0),
-            "link {}", entry.name);
-  }
-  if (may_freeze || layers.frozen.empty()) return;
-  thaw(StagedTree::open(storage, tree.layers_path()).value());
-  remove_file(target, kHoldFile);
+  link_bases(tree.storage(), target);
 }
 
 void sweep_frozen_layers(const std::string& layers_path) {

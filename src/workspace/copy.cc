@@ -11,6 +11,8 @@
 // Included last, because it otherwise conflicts with libc's headers.
 #include <linux/fs.h>
 
+#include <map>
+
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -44,31 +46,56 @@ void try_chown(FdRef entry, Owner owner, std::string_view subject) {
   [[maybe_unused]] const int tried = fchownat(entry.get(), "", -1, owner.gid, AT_EMPTY_PATH);
 }
 
-void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
-                const std::string& path, int depth, const TreeCopy& how) {
-  const std::optional<Stat> status = stat_own(from, name);
-  if (!status) return;
-  const std::optional<FileMetadata> metadata =
-      how.choose ? how.choose(from, path, *status) : FileMetadata::as(*status);
-  if (!metadata) return;
-  if (S_ISDIR(status->st_mode)) {
-    check_depth(depth, path);
-    const Fd source = open_own(from, name, kOpenDirectory);
-    if (!source) fail("{} changed while it was being copied", path);
-    check(mkdirat(to.get(), new_name.c_str(), S_IRWXU), "make the directory {}", new_name);
-    const Fd target = open_beneath(to, new_name, kOpenDirectory);
-    for (const DirectoryEntry& entry : list_directory(source)) {
-      copy_entry(source, entry.name, target, entry.name, join(path, entry.name), depth + 1, how);
+class TreeCopier {
+ public:
+  TreeCopier(FdRef top, const std::string& top_name, const TreeCopy& how)
+      : top_(top), top_name_(top_name), how_(how) {}
+
+  void copy_entry(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
+                  const std::string& path, int depth) {
+    const std::optional<Stat> status = stat_own(from, name);
+    if (!status) return;
+    const std::optional<FileMetadata> metadata =
+        how_.choose ? how_.choose(from, path, *status) : FileMetadata::as(*status);
+    if (!metadata) return;
+    if (S_ISDIR(status->st_mode)) {
+      check_depth(depth, path);
+      const Fd source = open_own(from, name, kOpenDirectory);
+      if (!source) fail("{} changed while it was being copied", path);
+      check(mkdirat(to.get(), new_name.c_str(), S_IRWXU), "make the directory {}", new_name);
+      const Fd target = open_beneath(to, new_name, kOpenDirectory);
+      for (const DirectoryEntry& entry : list_directory(source))
+        copy_entry(source, entry.name, target, entry.name, join(path, entry.name), depth + 1);
+      if (metadata->with_attributes) copy_attributes(source, target);
+      set_metadata(target, *metadata, path);
+    } else if ((!how_.provide || !how_.provide(path, *status, to, new_name)) &&
+               !link_to_earlier_copy(*status, to, new_name, path)) {
+      copy_leaf(from, name, *status, to, new_name, *metadata);
     }
-    if (metadata->with_attributes) copy_attributes(source, target);
-    set_metadata(target, *metadata, path);
-  } else if (!how.provide || !how.provide(path, *status, to, new_name)) {
-    copy_leaf(from, name, *status, to, new_name, *metadata);
+    if (how_.done) how_.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
   }
-  if (how.done) how.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
-}
+
+ private:
+  bool link_to_earlier_copy(const Stat& status, FdRef to, const std::string& name,
+                            const std::string& path) {
+    if (!S_ISREG(status.st_mode) || status.st_nlink < 2) return false;
+    const auto [first, is_new] = linked_.try_emplace({status.st_dev, status.st_ino}, path);
+    return !is_new && try_link(top_, join(top_name_, first->second), to, name);
+  }
+
+  FdRef top_;
+  const std::string& top_name_;
+  const TreeCopy& how_;
+  std::map<std::pair<dev_t, ino_t>, std::string> linked_;
+};
 
 }  // namespace
+
+bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& name) {
+  const Fd directory = try_open_beneath(root, parent_of(path), O_PATH | O_DIRECTORY);
+  return directory && linkat(directory.get(), std::string(base_name(path)).c_str(), to.get(),
+                             name.c_str(), 0) == 0;
+}
 
 bool try_reflink(FdRef from, FdRef to) { return ioctl(to.get(), FICLONE, from.get()) == 0; }
 
@@ -134,6 +161,39 @@ void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to
   set_metadata(open_beneath(to, new_name, O_PATH | O_NOFOLLOW), metadata, name);
 }
 
+Stat create_leaf(FdRef directory, const std::string& name, std::string_view text,
+                 const FileMetadata& metadata) {
+  const bool is_link = S_ISLNK(metadata.mode);
+  if (is_link)
+    check(symlinkat(std::string(text).c_str(), directory.get(), name.c_str()), "write {}", name);
+  const Fd made =
+      is_link ? try_open(directory, name, O_PATH | O_NOFOLLOW)
+              : try_open(directory, name, O_WRONLY | O_CREAT | O_EXCL, metadata.mode & ACCESSPERMS);
+  if (!made) fail_errno("write {}", name);
+  if (!is_link) write_all(made, text, name);
+  return finish_file(made, metadata, name);
+}
+
+// Most files are made with the right owner and mode, and need only their time.
+Stat finish_file(FdRef made, const FileMetadata& metadata, std::string_view subject) {
+  const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, metadata.modified};
+  const bool has_time = futimens(made.get(), times.data()) == 0;
+  const Stat status = stat_of(made);
+  if (has_time && status.st_mode == metadata.mode && owner_of(status) == metadata.owner)
+    return status;
+  set_metadata(made, metadata, subject);
+  return stat_of(made);
+}
+
+// A flush of the whole file system also waits for whatever else has been written to it.
+void flush_files(FdRef root, std::span<const std::string> paths) {
+  constexpr size_t kMaxSingleFlushes = 200;
+  if (paths.size() > kMaxSingleFlushes)
+    return static_cast<void>(check(syncfs(root.get()), "flush to the disk"));
+  for (const std::string& path : paths)
+    check(fsync(open_own(root, path, O_RDONLY).get()), "flush {}", path);
+}
+
 void chown_tree(FdRef tree, Owner owner) {
   if (owner_of(stat_of(tree)) == owner) return;
   walk_tree(tree, [&](FdRef directory, const std::string& name, const std::string&, const Stat&) {
@@ -145,7 +205,7 @@ void chown_tree(FdRef tree, Owner owner) {
 
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
                const TreeCopy& how) {
-  copy_entry(from, name, to, new_name, "", 0, how);
+  TreeCopier(to, new_name, how).copy_entry(from, name, to, new_name, "", 0);
 }
 
 }  // namespace cordon::workspace

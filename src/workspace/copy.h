@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "sys/files.h"
@@ -11,6 +12,8 @@ namespace cordon::workspace {
 
 // Returns false if the two files cannot share their blocks.
 bool try_reflink(FdRef from, FdRef to);
+// Makes `name` a hard link to `path`, beneath `root`. Follows no symlink.
+bool try_link(FdRef root, std::string_view path, FdRef to, const std::string& name);
 void copy_bytes(FdRef from, FdRef to, std::string_view subject);
 
 // Copies the xattrs that the target accepts, such as ACLs. File capabilities are never copied.
@@ -31,9 +34,19 @@ struct FileMetadata {
 
 void set_metadata(FdRef entry, const FileMetadata& metadata, std::string_view subject);
 
+// The same for a file that has just been made. Returns its status.
+Stat finish_file(FdRef made, const FileMetadata& metadata, std::string_view subject);
+
 // Copies a non-directory, whose stat result is `status`. `new_name` must not exist.
 void copy_leaf(FdRef from, const std::string& name, const Stat& status, FdRef to,
                const std::string& new_name, const FileMetadata& metadata);
+
+// Makes a regular file or a symlink, as the mode says. `name` must not exist. Returns its status.
+Stat create_leaf(FdRef directory, const std::string& name, std::string_view text,
+                 const FileMetadata& metadata);
+
+// Waits until these files and directories are on the disk.
+void flush_files(FdRef root, std::span<const std::string> paths);
 
 // Recursively changes the owner of a tree that a workload wrote, unless its root has that owner.
 void chown_tree(FdRef tree, Owner owner);
@@ -51,7 +64,8 @@ struct TreeCopy {
   std::function<void(const std::string& path, const Stat& original, const Stat& copy)> done;
 };
 
-// Copies a file or a whole tree. Paths passed to `how` are relative to `name`, whose own path is
+// Copies a file or a whole tree, in which hard links stay linked. Paths passed to `how` are
+// relative to `name`, whose own path is
 // "".
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
                const TreeCopy& how = {});

@@ -4,9 +4,9 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "workspace/base_store.h"
 #include "workspace/copy.h"
 #include "workspace/delivery_log.h"
-#include "workspace/git/holds.h"
 #include "workspace/git/layout.h"
 
 namespace cordon::workspace {
@@ -64,7 +64,7 @@ class Delivery {
           writer_.make_directory(join(objects, name), mode.mode))
         manifest_.set(join(objects, name), {.base = mode, .staged = mode});
     }
-    const std::optional<Stamp> stamp = put_text(path, text, S_IFREG | 0644, entry);
+    const std::optional<Stamp> stamp = writer_.put_text(path, text, S_IFREG | 0644, entry);
     if (!stamp) return;
     entry = {.base = *stamp, .staged = *stamp};
     entry.set_fingerprint(fingerprint_of(text));
@@ -77,7 +77,7 @@ class Delivery {
  private:
   using Action = Arrival::Action;
 
-  [[nodiscard]] bool is_live() const { return parts_.live != nullptr; }
+  [[nodiscard]] bool is_live() const { return tree_.is_live(); }
 
   [[nodiscard]] bool leads_to_a_share(const std::string& path) const {
     const PathSet& shared = manifest_.header.layers.shared;
@@ -98,7 +98,7 @@ class Delivery {
           each.before.staged.exists() && !each.before.has(ManifestEntry::below);
       return !has_own_version && (above.empty() || manifest_.at(above).has(ManifestEntry::below));
     };
-    if (std::ranges::any_of(arrivals_, is_affected)) parts_.live->drop_caches();
+    if (std::ranges::any_of(arrivals_, is_affected)) tree_.live()->drop_caches();
   }
 
   void remove_old_versions() {
@@ -222,7 +222,7 @@ class Delivery {
 
   [[nodiscard]] bool is_unlistable(const std::string& path) const {
     try {
-      const Fd directory = try_open_beneath(parts_.live->access.overlay, path, kOpenDirectory);
+      const Fd directory = try_open_beneath(tree_.live()->overlay, path, kOpenDirectory);
       if (directory) list_directory(directory, 1);
       return false;
     } catch (const Error& error) {
@@ -269,23 +269,13 @@ class Delivery {
       manifest_.set(path, {.staged = arrival.before.staged, .flags = ManifestEntry::changed});
   }
 
-  std::optional<Stamp> put_text(const std::string& path, std::string_view text, mode_t mode,
-                                const ManifestEntry& entry) {
-    const std::string draft = "text";
-    remove_file(writer_.drafts(), draft);
-    create_file(writer_.drafts(), draft, text, S_IRUSR);
-    set_metadata(open_beneath(writer_.drafts(), draft, O_PATH),
-                 {mode, {0, UTIME_OMIT}, owner_of(stat_of(tree_.files()))}, path);
-    return writer_.put(path, draft, entry);
-  }
-
   void place_index(Arrival& arrival) {
     const auto top = work_tree_of_index(tree_, arrival.path(), parts_.workspace.host_path());
     if (top) adapt_index(arrival, *top);
     const std::string bytes = arrival.index->serialize();
     keep_base_index(tree_, arrival.path(), bytes);
-    const std::optional<Stamp> stamp =
-        put_text(arrival.path(), bytes, arrival.after.base.preserved_mode(), arrival.before);
+    const std::optional<Stamp> stamp = writer_.put_text(
+        arrival.path(), bytes, arrival.after.base.preserved_mode(), arrival.before);
     arrival.after.staged = stamp.value_or(Stamp());
     if (stamp) return manifest_.set(arrival.path(), arrival.after);
     arrival.action = Action::wait;
@@ -319,7 +309,7 @@ class Delivery {
   const StagedTree& tree_ = parts_.tree;
   Manifest& manifest_ = tree_.manifest();
   bool has_dead_directory_ = false;
-  TreeWriter writer_{tree_, is_live() ? &parts_.live->access : nullptr};
+  TreeWriter writer_{tree_};
 };
 
 }  // namespace
@@ -345,8 +335,13 @@ void deliver_arrivals(const DeliveryParts& parts, Arrivals& arrivals,
         result.waiting.push_back(path);
     } else if (arrival.action == Arrival::Action::omit) {
       if (arrival.host.is_unreadable) result.unreadable.push_back(tree.shown_path(path));
-    } else if (parts.live != nullptr && arrival.action != Arrival::Action::note) {
-      result.delivered.push_back(join(tree.host_path(), path));
+    } else if (arrival.action != Arrival::Action::note) {
+      if (tree.is_live()) result.delivered.push_back(join(tree.host_path(), path));
+      if (arrival.host.stamp.is_directory() || arrival.before.base.is_directory()) continue;
+      const std::string shown = tree.shown_path(path);
+      const std::optional<std::string_view> top = git_directory_around(shown);
+      result.files += top ? 0 : 1;
+      result.moves_git |= top && stores_refs(relative_to(shown, *top));
     }
   }
   const auto set_mark = [&](const std::string& path, uint64_t mark) {

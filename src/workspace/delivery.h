@@ -12,7 +12,6 @@ struct DeliveryParts {
   const Screen& screen;
   const HiddenInodes& hidden;
   const RefreshRequest& request;
-  const LiveTree* live;  // null if the sandbox is not running
 };
 
 // Updates the manifest, with the host's new `listings`, and adds this tree's part to `result`.

@@ -11,7 +11,7 @@ namespace {
 
 void remove_own_version(const StagedTree& tree, const std::string& path) {
   const ManifestEntry entry = tree.manifest().at(path);
-  if (!entry.staged.exists() || entry.has(ManifestEntry::below)) return;
+  if (!entry.staged.exists() || entry.has(ManifestEntry::below) || tree.is_live()) return;
   const WritableDirectory parent(tree.files(), parent_of(path));
   const std::string name(base_name(path));
   if (!parent || unlinkat(parent.fd().get(), name.c_str(),

@@ -1,5 +1,5 @@
 // Drops a sandbox's own versions of paths. The next refresh fetches the host's, so this needs no
-// room for them. The sandbox must not be running.
+// room for them. In a running sandbox, they stay until that refresh replaces them.
 #pragma once
 
 #include <string>

@@ -1,11 +1,14 @@
 #include "workspace/fetch.h"
 
 #include <atomic>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/wall_clock.h"
 #include "sys/parallel.h"
+#include "workspace/base_store.h"
 #include "workspace/copy.h"
+#include "workspace/git/ignore.h"
 #include "workspace/git/layout.h"
 #include "workspace/masking.h"
 
@@ -50,12 +53,8 @@ class FileFetcher {
   [[nodiscard]] FdRef target() const { return target_ ? FdRef(target_) : request_.drafts; }
 
   [[nodiscard]] FileMetadata metadata_for(const Arrival& arrival, const Stat& status) const {
-    constexpr int64_t kSecond = 1'000'000'000;
     return {status.st_mode & (S_IFMT | kPreservedModeBits),
-            arrival.new_time == 0
-                ? status.st_mtim
-                : timespec{arrival.new_time / kSecond, arrival.new_time % kSecond},
-            owner_};
+            arrival.new_time == 0 ? status.st_mtim : timespec_of(arrival.new_time), owner_};
   }
 
   // Git decides nothing by the times of its own files.
@@ -80,11 +79,9 @@ class FileFetcher {
     const std::string text = read_link(link, "");
     arrival.after.set_fingerprint(fingerprint_of(text));
     if (is_in_tree_already(arrival, link)) return Arrival::Action::note;
-    check(symlinkat(text.c_str(), target().get(), arrival.draft.c_str()), "write {}",
-          arrival.path());
-    const Fd made = open_beneath(target(), arrival.draft, O_PATH | O_NOFOLLOW);
-    set_metadata(made, metadata_for(arrival, status), arrival.path());
-    arrival.after.staged = Stamp::of(stat_of(made));
+    arrival.after.staged =
+        Stamp::of(create_leaf(target(), arrival.draft, text, metadata_for(arrival, status)));
+    keep_base(arrival, text);
     return Arrival::Action::copy;
   }
 
@@ -121,19 +118,24 @@ class FileFetcher {
     } else if (verdict.is_guarded || !has_reflinks_ || !(has_reflinks_ = try_reflink(file, made))) {
       write_all(made, *content, path);
     }
-    arrival.after.staged = finish(made, metadata, path);
+    arrival.after.staged = Stamp::of(finish_file(made, metadata, path));
+    if (content) keep_base(arrival, *content);
     return Arrival::Action::copy;
   }
 
-  // Most files are made with the right owner and mode, and need only their time.
-  static Stamp finish(FdRef made, const FileMetadata& metadata, const std::string& path) {
-    const std::array<timespec, 2> times = {timespec{0, UTIME_OMIT}, metadata.modified};
-    futimens(made.get(), times.data());
-    const Stat status = stat_of(made);
-    if (status.st_mode == metadata.mode && owner_of(status) == metadata.owner)
-      return Stamp::of(status);
-    set_metadata(made, metadata, path);
-    return Stamp::of(stat_of(made));
+  void keep_base(const Arrival& arrival, std::string_view content) {
+    const std::string& path = arrival.path();
+    const std::string_view fingerprint(arrival.after.fingerprint.data(),
+                                       arrival.after.fingerprint.size());
+    const std::string shown = tree_.shown_path(path);
+    if (!is_worth_keeping_as_base(shown, content)) return;
+    if (git_directory_around(shown)) return bases_.add(fingerprint, content);
+    const GitIndex::Entry* tracked = request_.screen.tracked.find(path);
+    if (tracked != nullptr && tracked->has_stamp(arrival.after.base) &&
+        !arrival.after.has(ManifestEntry::masked | ManifestEntry::racy))
+      return bases_.add_blob(fingerprint, tracked->id());
+    const size_t ignored = tracked != nullptr ? 0 : ignore_.ignored_part(path, false);
+    if (ignored == 0 || ignored == path.size()) bases_.add(fingerprint, content);
   }
 
   const FetchRequest& request_;
@@ -144,7 +146,42 @@ class FileFetcher {
   Fd target_;
   std::vector<char> buffer_;
   bool has_reflinks_ = true;
+  BaseWriter bases_{tree_};
+  GitIgnore ignore_{tree_.host()};
 };
+
+// Takes the further names of each hard-linked file out of `files`, and pairs them with the first.
+std::vector<std::pair<Arrival*, Arrival*>> take_links(const Screen& screen,
+                                                      std::vector<Arrival*>& files) {
+  std::unordered_map<uint64_t, Arrival*> firsts;
+  std::vector<std::pair<Arrival*, Arrival*>> links;
+  std::erase_if(files, [&](Arrival* each) {
+    if (!each->host.has_other_links || !each->host.stamp.is_file() ||
+        screen.is_suspect(each->path()) || git_directory_around(each->path()))
+      return false;
+    const auto [first, is_new] = firsts.try_emplace(each->host.inode, each);
+    if (is_new || first->second->host.stamp != each->host.stamp) return false;
+    links.emplace_back(first->second, each);
+    return true;
+  });
+  return links;
+}
+
+// Returns false if the file must be fetched by itself.
+bool link_to_first(const FetchRequest& request, Arrival& first, Arrival& other, size_t number) {
+  if (first.action != Arrival::Action::copy || first.after.has(ManifestEntry::guarded) ||
+      Screen::may_be_key(first.path(), 1) != Screen::may_be_key(other.path(), 1))
+    return false;
+  const FdRef root = first.is_in_place ? request.tree.files() : request.drafts;
+  const std::string path = first.is_in_place ? other.path() : std::to_string(number);
+  const Fd directory = open_beneath(root, parent_of(path), O_PATH);
+  other.draft = base_name(path);
+  if (!try_link(root, first.is_in_place ? first.path() : first.draft, directory, other.draft))
+    return false;
+  other.is_in_place = first.is_in_place;
+  first.after.staged = Stamp::of(stat_entry(directory, other.draft));
+  return true;
+}
 
 }  // namespace
 
@@ -180,6 +217,7 @@ void fetch_files(const FetchRequest& request, Arrivals& arrivals) {
     bytes += arrival.host.stamp.size;
   }
   if (files.empty()) return;
+  const auto links = take_links(request.screen, files);
   std::atomic<size_t> next = 0;
   std::atomic<uint64_t> done = 0;
   const auto work = [&](size_t thread) {
@@ -193,6 +231,16 @@ void fetch_files(const FetchRequest& request, Arrivals& arrivals) {
     }
   };
   run_in_parallel(threads_for(files.size() + bytes / kBytesLikeAFile, kFilesInARun), work);
+  std::vector<std::pair<Arrival*, Arrival*>> linked;
+  FileFetcher fetcher(request);
+  for (size_t number = files.size(); const auto& [first, other] : links) {
+    link_to_first(request, *first, *other, number)
+        ? static_cast<void>(linked.emplace_back(first, other))
+        : fetcher.fetch(*other, number);
+    ++number;
+  }
+  // Each link has changed the ctime of all.
+  for (const auto& [first, other] : linked) other->after = first->after;
   if (request.progress) request.progress(bytes, bytes);
 }
 

@@ -5,12 +5,15 @@
 #include "workspace/copy.h"
 #include "workspace/layers.h"
 #include "workspace/stamp.h"
+#include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
 namespace {
 
 // This file is made last, so an interrupted copy is redone. Its content is not used.
 constexpr const char* kCopiedMark = "baseline";
+// In a clone, this file's time is that at which the copying began.
+constexpr const char* kStartedMark = "started";
 
 void copy_image(const plan::ImagePlan& image, FdRef layer, Owner owner) {
   const auto choose = [&](FdRef, const std::string&,
@@ -52,12 +55,26 @@ void prepare_image_layer(const plan::ImagePlan& image, Owner owner) {
   remove_old_workdir(layer);
 }
 
-void clone_image_layer(FdRef from, const std::string& name, FdRef to) {
+void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earlier) {
   const Fd layer = open_file(from, name, kOpenDirectory);
+  const Fd same = earlier.get() < 0 ? Fd() : try_open(earlier, name, kOpenDirectory);
+  const int64_t copied =
+      same ? nanoseconds(try_stat(same, kStartedMark).value_or(Stat{}).st_mtim) : 0;
   make_directory(to, name, S_IRWXU);
   const Fd target = open_file(to, name, kOpenDirectory);
-  for (const char* part : {"upper", "copy", kOwnersFile, "source", kCopiedMark})
-    copy_tree(layer, part, target, part);
+  create_file(target, kStartedMark, "", 0600);
+  TreeReader old(same);
+  for (const char* part : {"upper", "copy", kOwnersFile, "source", kCopiedMark}) {
+    const auto link = [&](const std::string& path, const Stat& original, FdRef directory,
+                          const std::string& own) {
+      if (path.empty() || nanoseconds(original.st_ctim) >= copied) return false;
+      const Stamp now = Stamp::of(original);
+      const Stamp then = old.stamp(join(part, path));
+      return then.mode == now.mode && then.size == now.size && then.modified == now.modified &&
+             try_link(same, join(part, path), directory, own);
+    };
+    copy_tree(layer, part, target, part, {.provide = link});
+  }
 }
 
 }  // namespace cordon::workspace

@@ -16,6 +16,8 @@ inline constexpr const char* kOwnersFile = "owners";
 void prepare_image_layer(const plan::ImagePlan& image, Owner owner);
 
 // Copies the layer `name`, unless it was never completed.
-void clone_image_layer(FdRef from, const std::string& name, FdRef to);
+// Files that have not changed since the clone in `earlier` are linked from there, so neither of the
+// two may ever be written.
+void clone_image_layer(FdRef from, const std::string& name, FdRef to, FdRef earlier = -1);
 
 }  // namespace cordon::workspace

@@ -1,13 +1,12 @@
 #include "workspace/manifest.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
 
 #include "base/record.h"
 #include "sys/files.h"
+#include "sys/mapped_file.h"
 #include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
@@ -15,8 +14,8 @@ namespace {
 
 constexpr const char* kDeltaFile = "manifest.delta";
 constexpr const char* kManifestSubject = "the sandbox's manifest";
-constexpr uint64_t kRareFlags =
-    ManifestEntry::guarded | ManifestEntry::wanted | ManifestEntry::racy;
+constexpr uint64_t kRareFlags = ManifestEntry::guarded | ManifestEntry::wanted |
+                                ManifestEntry::racy | ManifestEntry::rename_target;
 
 static_assert(std::endian::native == std::endian::little && sizeof(Manifest::Row) == 144);
 
@@ -117,12 +116,11 @@ Manifest::Manifest() {
 Manifest Manifest::load(FdRef storage) {
   const Fd file = open_file(storage, kManifestFile, O_RDONLY);
   const Stat status = stat_of(file);
-  const size_t size = status.st_size;
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) fail_errno("read {}", kManifestSubject);
+  const auto mapped = std::make_shared<MappedFile>(file, kManifestSubject);
+  const std::string_view bytes = mapped->bytes();
+  const size_t size = bytes.size();
   Manifest manifest;
-  manifest.memory_ = std::shared_ptr<void>(start, [size](void* each) { munmap(each, size); });
-  const std::string_view bytes(static_cast<const char*>(start), size);
+  manifest.memory_ = mapped;
   Decoder decoder = record_decoder<StoredManifest>(bytes, kManifestSubject);
   auto stored = decoder.take<StoredManifest>();
   const uint64_t row_bytes = uint64_t{stored.rows} * sizeof(Row);
@@ -174,6 +172,16 @@ void Manifest::save_as_delta(FdRef storage) {
   swap_in(storage, kDeltaFile, {encode_record(delta)});
   saved_header_ = header;
   is_edited_ = false;
+}
+
+void Manifest::share(FdRef storage, FdRef other) {
+  save(storage);
+  for (const char* name : {kManifestFile, kDeltaFile}) {
+    if (linkat(storage.get(), name, other.get(), name, 0) < 0 &&
+        (errno != ENOENT || name == kManifestFile))
+      fail_errno("link {}", kManifestSubject);
+  }
+  if (!delta_) delta_.emplace();
 }
 
 void Manifest::write(FdRef storage) {
@@ -289,6 +297,26 @@ void Manifest::for_each_with(uint64_t flags, const Visitor& visit) {
 bool Manifest::has_any(uint64_t flags) {
   merge_edits();
   return (flags_in_use_ & flags) != 0;
+}
+
+void compare_manifests(Manifest& one, Manifest& other,
+                       const std::function<void(std::string_view path, const ManifestEntry& ones,
+                                                const ManifestEntry& others)>& visit) {
+  std::span<const Manifest::Row> left = one.rows();
+  std::span<const Manifest::Row> right = other.rows();
+  while (!left.empty() || !right.empty()) {
+    const std::string_view left_path = left.empty() ? "" : one.path_of(left.front());
+    const std::string_view right_path = right.empty() ? "" : other.path_of(right.front());
+    const bool is_same = !left.empty() && !right.empty() && left_path == right_path;
+    const bool has_left =
+        is_same || right.empty() || (!left.empty() && PathOrder()(left_path, right_path));
+    const bool has_right = is_same || !has_left;
+    const ManifestEntry ones = has_left ? left.front().entry : ManifestEntry();
+    const ManifestEntry others = has_right ? right.front().entry : ManifestEntry();
+    if (ones != others) visit(has_left ? left_path : right_path, ones, others);
+    left = left.subspan(has_left ? 1 : 0);
+    right = right.subspan(has_right ? 1 : 0);
+  }
 }
 
 }  // namespace cordon::workspace

@@ -37,6 +37,7 @@ struct ManifestEntry {
     adopted = 512,  // the sandbox has rewritten it, with the content that it had or the host has
     changed_during_run = 1024,  // the version that the sandbox saw is unknown
     decorated = 2048,           // a directory with a set-id bit or xattrs, which no stamp shows
+    rename_target = 4096,       // it arrived while the deletion of another file waited
   };
 
   Stamp base;
@@ -125,6 +126,8 @@ class Manifest {
   bool save(FdRef storage);
   // For a `storage` that has a link to the file that this manifest was loaded from.
   void save_as_delta(FdRef storage);
+  // Saves it in `storage`, and gives `other` the same by a hard link and the differences from that.
+  void share(FdRef storage, FdRef other);
   // Writes a whole file, whatever has changed.
   void write(FdRef storage);
 
@@ -166,5 +169,11 @@ class Manifest {
   ManifestHeader saved_header_;
   bool is_edited_ = true;
 };
+
+// Calls `visit` in path order for each path whose entries differ. It may edit the manifests, and
+// does not see those edits.
+void compare_manifests(Manifest& one, Manifest& other,
+                       const std::function<void(std::string_view path, const ManifestEntry& ones,
+                                                const ManifestEntry& others)>& visit);
 
 }  // namespace cordon::workspace

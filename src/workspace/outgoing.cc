@@ -30,7 +30,10 @@ void restore_secrets(const StagedTree& tree, Versions& versions, std::vector<Cha
     if (!change.after.is_file() || (!is_masked(change) && !versions.screen.is_suspect(change.path)))
       continue;
     const std::string shown = tree.shown_path(change.path);
-    const std::optional<std::string> edited = versions.staged().read(change.path, kMaxEditedBytes);
+    const bool is_merged = change.merge && change.conflict == Conflict::none;
+    const std::optional<std::string> edited =
+        is_merged && change.merge->text ? change.merge->text
+                                        : versions.staged().read(change.path, kMaxEditedBytes);
     if (edited && is_masked(change) && drops_a_secret(shown, real_text(change.path), *edited))
       change.risk = kDeletesSecrets;
     if (edited ? !has_placeholder(*edited) : !is_masked(change)) continue;

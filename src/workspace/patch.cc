@@ -21,24 +21,27 @@ constexpr size_t kMaxLines = 200'000;
 constexpr size_t kBatchBytes = 4 << 20;
 constexpr size_t kBatchFiles = 500;
 
+constexpr const char* kHiddenText = "(hidden by Cordon)\n";
+
 using Block = std::array<char, 64 << 10>;
+
+}  // namespace
 
 // One side of a file's patch.
 class Version {
  public:
-  Version(TreeReader& tree, const std::string& path, const Stamp& stamp,
+  Version(std::function<Fd()> open, const Stamp& stamp,
           std::optional<std::string> content = std::nullopt)
-      : tree_(tree),
-        path_(path),
+      : open_(std::move(open)),
         stamp_(stamp.is_file() || stamp.is_link() ? stamp : Stamp{}),
         content_(std::move(content)) {}
 
   [[nodiscard]] bool exists() const { return stamp_.exists(); }
   [[nodiscard]] bool is_link() const { return stamp_.is_link(); }
   [[nodiscard]] uint64_t size() const { return content_ ? content_->size() : stamp_.size; }
-  [[nodiscard]] Version absent() const { return {tree_, path_, {}}; }
+  [[nodiscard]] Version absent() const { return {nullptr, {}}; }
   [[nodiscard]] Fd open() const {
-    return exists() && !content_ ? tree_.open(path_) : make_memory_file(content_.value_or(""));
+    return exists() && !content_ ? open_() : make_memory_file(content_.value_or(""));
   }
 
   [[nodiscard]] std::string_view git_mode() const {
@@ -67,11 +70,29 @@ class Version {
   }
 
  private:
-  TreeReader& tree_;
-  const std::string& path_;
+  std::function<Fd()> open_;
   Stamp stamp_;
   std::optional<std::string> content_;  // shown in place of the file's
 };
+
+void write_hunk(const Hunk& hunk, const PatchSink& sink) {
+  const auto range = [&](size_t start, char other_mark) {
+    const size_t count =
+        hunk.lines.size() - std::ranges::count(hunk.lines, other_mark, &DiffLine::mark);
+    if (count == 1) return std::to_string(start + 1);
+    return fmt::format("{},{}", count == 0 ? start : start + 1, count);
+  };
+  sink(PatchPart::range,
+       fmt::format("@@ -{} +{} @@\n", range(hunk.old_start, '+'), range(hunk.new_start, '-')));
+  for (const auto& [mark, text] : hunk.lines) {
+    const PatchPart part =
+        mark == ' ' ? PatchPart::context : (mark == '+' ? PatchPart::added : PatchPart::removed);
+    sink(part, fmt::format("{}{}{}", mark, text, text.ends_with('\n') ? "" : "\n"));
+    if (!text.ends_with('\n')) sink(PatchPart::context, "\\ No newline at end of file\n");
+  }
+}
+
+namespace {
 
 std::string base85_line(std::string_view bytes) {
   constexpr std::string_view kDigits =
@@ -117,23 +138,6 @@ void write_literal(const Version& version, const PatchSink& sink) {
     pending.erase(0, pending.size() - rest.size());
   }
   sink(PatchPart::data, "\n");
-}
-
-void write_hunk(const Hunk& hunk, const PatchSink& sink) {
-  const auto range = [&](size_t start, char other_mark) {
-    const size_t count =
-        hunk.lines.size() - std::ranges::count(hunk.lines, other_mark, &DiffLine::mark);
-    if (count == 1) return std::to_string(start + 1);
-    return fmt::format("{},{}", count == 0 ? start : start + 1, count);
-  };
-  sink(PatchPart::range,
-       fmt::format("@@ -{} +{} @@\n", range(hunk.old_start, '+'), range(hunk.new_start, '-')));
-  for (const auto& [mark, text] : hunk.lines) {
-    const PatchPart part =
-        mark == ' ' ? PatchPart::context : (mark == '+' ? PatchPart::added : PatchPart::removed);
-    sink(part, fmt::format("{}{}{}", mark, text, text.ends_with('\n') ? "" : "\n"));
-    if (!text.ends_with('\n')) sink(PatchPart::context, "\\ No newline at end of file\n");
-  }
 }
 
 bool same_content(const Version& before, const Version& after) {
@@ -199,14 +203,19 @@ Differ::Readers& Differ::readers_for(const Change& change) {
 
 // An agent can ask for a diff, so the diff must show no more than the sandbox does.
 std::optional<std::string> Differ::screened_version(const Change& change) {
-  if (!change.before.is_file()) return std::nullopt;
   auto& [host, staged, screen] = readers_for(change);
+  if (change.merge) {
+    const std::string base = change.merge->base.value_or("");
+    const Verdict verdict = screen->judge(change.path, base);
+    return verdict.is_hidden ? kHiddenText : verdict.masked.value_or(base);
+  }
+  if (!change.before.is_file()) return std::nullopt;
   const bool may_have_secrets =
       Screen::may_be_key(change.path, change.before.size) || screen->is_suspect(change.path);
   const Verdict verdict = may_have_secrets
                               ? screen->judge(change.path, host.read(change.path, kMaxMaskedBytes))
                               : Verdict();
-  if (verdict.is_hidden || screen->hides(change.path)) return "(hidden by Cordon)\n";
+  if (verdict.is_hidden || screen->hides(change.path)) return kHiddenText;
   return verdict.masked;
 }
 
@@ -221,14 +230,56 @@ std::optional<std::string> Differ::screened_edit(const Change& change) {
   return mask_known_secrets(tree_of_(change).shown_path(change.path), *real, *own);
 }
 
+Version Differ::old_version(const Change& change) {
+  if (open_other_) return {[this, &change] { return open_other_(change.path); }, change.before};
+  TreeReader& host = readers_for(change).host;
+  return {[&] { return host.open(change.path); },
+          change.merge ? Stamp{change.merge->base_mode} : change.before, screened_version(change)};
+}
+
+Version Differ::new_version(const Change& change) {
+  TreeReader& staged = readers_for(change).staged;
+  // For a file of git's that is merged by its entries, `after` may describe the result.
+  return {[&] { return staged.open(change.path); },
+          change.is_harmless ? staged.stamp(change.path) : change.after,
+          open_other_ ? std::nullopt : screened_edit(change)};
+}
+
+std::vector<Hunk> Differ::hunks_to_choose(const Change& change) {
+  const bool is_edit = change.status() == 'M' && change.after.is_file() &&
+                       old_version(change).exists() && !old_version(change).is_link();
+  const std::vector<Hunk>* hunks = is_edit ? hunks_of(change) : nullptr;
+  return hunks != nullptr ? *hunks : std::vector<Hunk>();
+}
+
+std::string Differ::with_hunks(const Change& change, const std::vector<bool>& chosen) {
+  const std::vector<Hunk> hunks = hunks_to_choose(change);
+  std::string_view rest = texts_.at(batch_.at(&change).value()).before;
+  std::string text;
+  size_t line = 0;
+  const auto take_line = [&] {
+    const std::string_view taken = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+    rest.remove_prefix(taken.size());
+    ++line;
+    return taken;
+  };
+  for (size_t index = 0; index < hunks.size(); ++index) {
+    if (!chosen.at(index)) continue;
+    while (line < hunks[index].old_start) text += take_line();
+    for (const DiffLine& each : hunks[index].lines) {
+      if (each.mark != '+') take_line();
+      if (each.mark != '-') text += each.text;
+    }
+  }
+  return text.append(rest);
+}
+
 void Differ::compare_batch(const Change& first) {
   batch_.clear();
   texts_.clear();
   size_t bytes = 0;
   const auto add = [&](const Change& change) {
-    auto& [host, staged, screen] = readers_for(change);
-    auto texts = read_texts({host, change.path, change.before, screened_version(change)},
-                            {staged, change.path, change.after, screened_edit(change)});
+    auto texts = read_texts(old_version(change), new_version(change));
     batch_[&change] = texts ? std::optional(texts_.size()) : std::nullopt;
     if (!texts) return;
     bytes += texts->before.size() + texts->after.size();
@@ -251,9 +302,8 @@ const std::vector<Hunk>* Differ::hunks_of(const Change& change) {
 }
 
 bool Differ::write_patch(const Change& change, bool with_binary, const PatchSink& sink) {
-  auto& [host, staged, screen] = readers_for(change);
-  const Version before(host, change.path, change.before, screened_version(change));
-  const Version after(staged, change.path, change.after, screened_edit(change));
+  const Version before = old_version(change);
+  const Version after = new_version(change);
   if (!before.exists() && !after.exists()) return false;
   if (before.exists() && after.exists()) {
     if (before.is_link() != after.is_link()) {

@@ -20,13 +20,18 @@ enum class PatchPart { header, range, context, removed, added, data };
 // Receives a patch one line at a time, including the newline.
 using PatchSink = std::function<void(PatchPart part, std::string_view line)>;
 
+class Version;
+
+void write_hunk(const Hunk& hunk, const PatchSink& sink);
+
 struct LineCounts {
   size_t added = 0;
   size_t removed = 0;
   bool binary = false;
 };
 
-// Compares the host's and the sandbox's versions of changed files.
+// Compares the sandbox's version of changed files with their base, or with the host's version if
+// the base was not kept.
 class Differ {
  public:
   using TreeOf = std::function<const StagedTree&(const Change&)>;
@@ -35,6 +40,16 @@ class Differ {
   // compared in batches. Any other change is compared by itself.
   explicit Differ(TreeOf tree_of, std::vector<const Change*> upcoming = {})
       : tree_of_(std::move(tree_of)), upcoming_(std::move(upcoming)) {}
+
+  // Takes the old versions from `open`, as TreeReader::open, instead.
+  void compare_with(std::function<Fd(const std::string& path)> open) {
+    open_other_ = std::move(open);
+  }
+
+  // For a text file that both versions have. Otherwise empty.
+  std::vector<Hunk> hunks_to_choose(const Change& change);
+  // The old version with only the chosen hunks of those.
+  std::string with_hunks(const Change& change, const std::vector<bool>& chosen);
 
   // Returns false if a patch cannot express the change, as for a directory, or a mode bit other
   // than the execute bit. Without `with_binary`, a binary file gets only a "Binary files differ"
@@ -49,7 +64,9 @@ class Differ {
     std::unique_ptr<Screen> screen;
   };
   Readers& readers_for(const Change& change);
-  // What the sandbox would be given for the host's version, if that has secrets.
+  Version old_version(const Change& change);
+  Version new_version(const Change& change);
+  // What the sandbox would be given for the old version, if that is not the host's file as it is.
   std::optional<std::string> screened_version(const Change& change);
   std::optional<std::string> screened_edit(const Change& change);
   // Null if either version is binary. The result is valid until the next call.
@@ -57,6 +74,7 @@ class Differ {
   void compare_batch(const Change& first);
 
   TreeOf tree_of_;
+  std::function<Fd(const std::string& path)> open_other_;
   std::vector<const Change*> upcoming_;
   size_t next_ = 0;  // no change before this index of `upcoming_` is still to come
   std::map<uint8_t, Readers> readers_;

@@ -52,7 +52,20 @@ struct StoredHidden {
 };
 
 struct StoredJournal {
-  static constexpr uint8_t kVersion = 1;
+  static constexpr uint8_t kVersion = 2;
+  struct Ref {
+    uint8_t root = 0;
+    std::string directory;
+    std::string name;
+    std::string before;
+    std::string after;
+    std::string stashes_before;
+    std::string stashes_after;
+    static auto fields(auto& self) {
+      return std::tie(self.root, self.directory, self.name, self.before, self.after,
+                      self.stashes_before, self.stashes_after);
+    }
+  };
   struct Step {
     uint32_t root = 0;
     std::string path;
@@ -88,9 +101,11 @@ struct StoredJournal {
   std::vector<Step> steps;
   std::vector<Mode> modes;
   std::vector<Lock> locks;
+  AddedIn<2, std::vector<Ref>> refs;
+  AddedIn<2, std::string> summary;
   static auto fields(auto& self) {
     return std::tie(self.id, self.sandbox, self.undoes, self.time, self.roots, self.steps,
-                    self.modes, self.locks);
+                    self.modes, self.locks, self.refs, self.summary);
   }
 };
 
@@ -122,13 +137,6 @@ Baseline decode_baseline(std::string_view bytes) {
   return baseline;
 }
 
-std::string encode_ref_baseline(const RefBaseline& baseline) {
-  std::string bytes = record_header<StoredRefEntry>();
-  for (const auto& [path, record] : baseline)
-    encode(bytes, StoredRefEntry{path, record.base, record.changed_during_run});
-  return bytes;
-}
-
 RefBaseline decode_ref_baseline(std::string_view bytes) {
   RefBaseline baseline;
   Decoder decoder = record_decoder<StoredRefEntry>(bytes, "the sandbox's baseline of git's refs");
@@ -152,6 +160,11 @@ std::string encode_journal(const Journal& journal) {
   for (const ModeStep& step : journal.modes)
     stored.modes.push_back({step.location.root, step.location.path, step.before, step.after});
   for (const TreePath& lock : journal.locks) stored.locks.push_back({lock.root, lock.path});
+  std::vector<StoredJournal::Ref>& refs = stored.refs.value.emplace();
+  for (const RefChange& ref : journal.refs)
+    refs.push_back({ref.tree, ref.directory, ref.name, ref.before, ref.after, ref.stashes_before,
+                    ref.stashes_after});
+  stored.summary.value = journal.summary;
   return encode_record(stored);
 }
 
@@ -169,17 +182,33 @@ Journal decode_journal(std::string_view bytes) {
     journal.modes.push_back({{step.root, step.path}, step.before, step.after});
   for (const StoredJournal::Lock& lock : stored.locks)
     journal.locks.push_back({lock.root, lock.path});
+  for (const StoredJournal::Ref& ref :
+       stored.refs.value.value_or(std::vector<StoredJournal::Ref>())) {
+    if (ref.root >= journal.roots.size()) fail("the journal of an apply is malformed");
+    journal.refs.push_back({.tree = ref.root,
+                            .directory = ref.directory,
+                            .name = ref.name,
+                            .before = ref.before,
+                            .after = ref.after,
+                            .stashes_before = ref.stashes_before,
+                            .stashes_after = ref.stashes_after});
+  }
+  journal.summary = stored.summary.value.value_or("");
   return journal;
 }
 
-std::string encode_snapshots(const std::vector<Snapshot>& snapshots) {
-  StoredSnapshots stored;
-  for (const Snapshot& snapshot : snapshots) {
-    auto& entries = stored.steps.emplace_back();
+// This gives the bytes of a StoredSnapshots, with only one step in memory at a time.
+std::string encode_snapshots(size_t steps,
+                             const std::function<Snapshot(size_t step)>& snapshot_of) {
+  std::string bytes = record_header<StoredSnapshots>();
+  encode(bytes, static_cast<uint32_t>(steps));
+  for (size_t step = 0; step < steps; ++step) {
+    const Snapshot snapshot = snapshot_of(step);
+    encode(bytes, static_cast<uint32_t>(snapshot.size()));
     for (const SnapshotEntry& entry : snapshot)
-      entries.push_back({entry.path, entry.mode, entry.fingerprint});
+      encode(bytes, StoredSnapshots::Entry{entry.path, entry.mode, entry.fingerprint});
   }
-  return encode_record(stored);
+  return bytes;
 }
 
 std::vector<Snapshot> decode_snapshots(std::string_view bytes) {

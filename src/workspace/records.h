@@ -15,7 +15,6 @@ namespace cordon::workspace {
 
 Baseline decode_baseline(std::string_view bytes);
 
-std::string encode_ref_baseline(const RefBaseline& baseline);
 RefBaseline decode_ref_baseline(std::string_view bytes);
 
 PathSet decode_hidden(std::string_view bytes);
@@ -23,7 +22,7 @@ PathSet decode_hidden(std::string_view bytes);
 std::string encode_journal(const Journal& journal);
 Journal decode_journal(std::string_view bytes);
 
-std::string encode_snapshots(const std::vector<Snapshot>& snapshots);
+std::string encode_snapshots(size_t steps, const std::function<Snapshot(size_t step)>& snapshot_of);
 std::vector<Snapshot> decode_snapshots(std::string_view bytes);
 
 }  // namespace cordon::workspace

@@ -6,9 +6,10 @@
 #include <deque>
 
 #include "base/error.h"
-#include "base/wall_clock.h"
 #include "policy/units.h"
 #include "sys/debug_log.h"
+#include "workspace/build_times.h"
+#include "workspace/databases.h"
 #include "workspace/delivery.h"
 #include "workspace/git/holds.h"
 #include "workspace/git/layout.h"
@@ -22,8 +23,8 @@ namespace {
 class TreeRefresh {
  public:
   TreeRefresh(const StagedTree& tree, const StagedTree& workspace, const RefreshRequest& request,
-              const LiveTree* live)
-      : tree_(tree), workspace_(workspace), request_(request), live_(live) {}
+              const PathSet* directories)
+      : tree_(tree), workspace_(workspace), request_(request), active_(directories) {}
 
   // Returns whether anything has changed on the host.
   bool find() {
@@ -31,10 +32,7 @@ class TreeRefresh {
     const auto is_pruned = [this](const std::string& path) {
       return is_not_followed(tree_, versions_.screen, path) || is_mount_point(path);
     };
-    scan_ = scan_tree(manifest_,
-                      {Side::host, tree_.host(),
-                       live_ != nullptr && live_->directories ? &*live_->directories : nullptr,
-                       live_ == nullptr, is_pruned});
+    scan_ = scan_tree(manifest_, {Side::host, tree_.host(), active_, live_ == nullptr, is_pruned});
     if (live_ != nullptr) unshare_replaced();
     add_unchanged_paths();
     PathSet owed;
@@ -67,15 +65,19 @@ class TreeRefresh {
     for (Arrival& arrival : arrivals_) {
       if (is_blocked_by_directory(arrival)) arrival.action = Arrival::Action::wait;
     }
+    if (live_ != nullptr || manifest_.has_any(ManifestEntry::changed)) hold_databases();
   }
 
   void deliver(RefreshResult& result) {
     if (!arrivals_.empty()) {
       keep_within_limit();
-      choose_times();
+      choose_arrival_times(versions_, arrivals_);
     }
-    deliver_arrivals({tree_, workspace_, versions_.screen, hidden_, request_, live_}, arrivals_,
+    deliver_arrivals({tree_, workspace_, versions_.screen, hidden_, request_}, arrivals_,
                      scan_.listings, result);
+    if (arrivals_.empty()) return;
+    mark_rename_targets();
+    compact_bases(tree_);
   }
 
   TreeArrivals part() { return {tree_, versions_, arrivals_}; }
@@ -178,10 +180,7 @@ class TreeRefresh {
     if (entry.has(ManifestEntry::omitted) && !now.exists()) return Arrival::Action::omit;
     if (entry.has(ManifestEntry::changed) && !entry.has(ManifestEntry::omitted)) {
       if (entry.has(ManifestEntry::wanted)) screen_own_version(arrival);
-      const auto old_base = entry.fingerprint;
       const bool is_reconciled = versions_.reconcile(path, entry, now);
-      if (entry.fingerprint != old_base && versions_.is_index(path))
-        keep_base_index(tree_, path, versions_.staged().read(path, kMaxIndexBytes).value_or(""));
       if (entry.staged.is_directory() && now.is_directory() && !entry.base.is_directory())
         entry.base = now;
       manifest_.set(path, entry);
@@ -296,24 +295,49 @@ class TreeRefresh {
                   ENOSPC);
   }
 
-  // The sandbox may have built something from the old versions, which must look older than the new.
-  void choose_times() {
-    if (!manifest_.has_any(ManifestEntry::changed)) return;
-    std::vector<Arrival*> replacing;
-    for (Arrival& arrival : arrivals_) {
-      if (arrival.action == Arrival::Action::copy &&
-          (arrival.before.staged.exists() || arrival.is_owed()))
-        replacing.push_back(&arrival);
+  // If the host has renamed a file that the sandbox has edited, a merge must find the new name.
+  void mark_rename_targets() {
+    const auto is_waiting_deletion = [](const Arrival& each) {
+      return each.action == Arrival::Action::wait && !each.host.stamp.exists() &&
+             each.before.base.is_file() && each.before.has(ManifestEntry::changed) &&
+             !git_directory_around(each.path());
+    };
+    const bool may_be_renamed = std::ranges::any_of(arrivals_, is_waiting_deletion);
+    for (const Arrival& each : arrivals_) {
+      if (each.action != Arrival::Action::wait && each.host.stamp.is_file() &&
+          (each.before.has(ManifestEntry::rename_target) ||
+           (may_be_renamed && !each.before.base.exists())))
+        manifest_.edit(each.path(), [&](ManifestEntry& entry) {
+          entry.set(ManifestEntry::rename_target, may_be_renamed);
+        });
     }
-    std::ranges::sort(replacing, {}, [](const Arrival* each) { return each->host.stamp.modified; });
-    int64_t time = wall_clock_now();
-    for (Arrival* arrival : replacing) arrival->new_time = time++;
+  }
+
+  // The host's journal files must not meet the sandbox's version of their database.
+  void hold_databases() {
+    for (Arrival& arrival : arrivals_) {
+      const std::string database(database_of(arrival.path()));
+      if (arrival.action == Arrival::Action::wait || arrival.action == Arrival::Action::omit ||
+          arrival.is_owed() || !manifest_.at(database).staged.is_file())
+        continue;
+      const auto is_own = [&](std::string_view suffix) {
+        const ManifestEntry entry = manifest_.at(database + std::string(suffix));
+        return entry.has(ManifestEntry::changed) && suffix != "-shm";
+      };
+      const bool is_journal = database != arrival.path();
+      if ((std::ranges::any_of(kDatabaseSuffixes, is_own) &&
+           is_database(versions_.staged(), database)) ||
+          (is_journal && live_ != nullptr && live_->shows_open_files &&
+           is_open_database(versions_.staged(), database)))
+        arrival.action = Arrival::Action::wait;
+    }
   }
 
   const StagedTree& tree_;
   const StagedTree& workspace_;
   const RefreshRequest& request_;
-  const LiveTree* live_;
+  const PathSet* active_;
+  const LiveAccess* live_ = tree_.live();
   Manifest& manifest_ = tree_.manifest();
   const bool follows_ = request_.follows || !manifest_.header.is_snapshot;
   Versions versions_{tree_, workspace_};
@@ -340,8 +364,9 @@ RefreshResult refresh(std::span<const StagedTree> trees, const RefreshRequest& r
   std::vector<TreeArrivals> parts;
   bool has_arrivals = false;
   for (size_t index = 0; index < trees.size(); ++index) {
-    TreeRefresh& each = all.emplace_back(trees[index], trees.front(), request,
-                                         request.live.empty() ? nullptr : &request.live[index]);
+    TreeRefresh& each =
+        all.emplace_back(trees[index], trees.front(), request,
+                         request.directories.empty() ? nullptr : &request.directories[index]);
     has_arrivals |= each.find();
     parts.push_back(each.part());
     debug("the host has changed {} in {}", count_of(parts.back().arrivals.size(), "path"),
@@ -350,7 +375,7 @@ RefreshResult refresh(std::span<const StagedTree> trees, const RefreshRequest& r
   if (has_arrivals && request.may_deliver && !request.may_deliver()) return {.is_abandoned = true};
   RefreshResult result;
   for (TreeRefresh& each : all) each.decide();
-  result.holds_git = has_arrivals && hold_git_changes(parts);
+  result.holds_git = has_arrivals && request.holds_git && hold_git_changes(parts);
   for (TreeRefresh& each : all) each.deliver(result);
   for (const StagedTree& tree : trees) {
     tree.manifest().header.is_snapshot = !request.follows;

@@ -12,24 +12,15 @@
 
 namespace cordon::workspace {
 
-// One tree of a running sandbox.
-struct LiveTree {
-  LiveAccess access;
-  // Makes that overlay look its names up again.
-  std::function<void()> drop_caches;
-  // Paths with another mount on them, which replacing them would detach.
-  PathSet mount_points;
-  // If set, the host has changed nothing outside these directories.
-  std::optional<PathSet> directories;
-};
-
 struct RefreshRequest {
   bool follows = true;  // if false, a snapshot gets only what it is owed
   // Past this many bytes, directories are shared. Without it, none is.
   std::optional<uint64_t> copy_limit;
   Owner inside;  // the workload's ids, as git sees them
   int64_t run_started = 0;
-  std::span<const LiveTree> live;  // one for each tree; empty if the sandbox is not running
+  // For each tree of a running sandbox, if the host has changed nothing outside these directories.
+  std::span<const PathSet> directories;
+  bool holds_git = true;  // if false, the host's commits arrive whatever the sandbox has done
   CopyProgress progress;
   // Called once the host's changes have been found. If it returns false, nothing arrives.
   std::function<bool()> may_deliver;
@@ -40,6 +31,8 @@ struct RefreshResult {
   std::vector<std::string> waiting;    // the work tree's files whose host change waits
   std::vector<std::string> delivered;  // absolute paths; only for a running sandbox
   std::vector<std::string> unreadable;
+  size_t files = 0;        // the work tree's files that have arrived or gone
+  bool moves_git = false;  // some ref has arrived
   bool holds_git = false;
   bool is_abandoned = false;  // by RefreshRequest::may_deliver
   // In these two cases something waits, and no event of the host will follow.

@@ -265,8 +265,9 @@ std::vector<DirectoryVisit> first_visits(const Manifest& manifest, const ScanReq
 
 Sighting Sighting::of(std::string path, const std::optional<Stat>& status) {
   if (!status) return {std::move(path)};
-  return {std::move(path), Stamp::of(status), status->st_ino,
-          static_cast<uint64_t>(status->st_blocks) * 512, owner_of(*status)};
+  return {std::move(path),   Stamp::of(status),
+          status->st_ino,    static_cast<uint64_t>(status->st_blocks) * 512,
+          owner_of(*status), status->st_nlink > 1};
 }
 
 bool is_racy(int64_t time) { return time > wall_clock_now() - kFileClockLag; }

@@ -31,6 +31,7 @@ struct Sighting {
   uint64_t inode = 0;
   uint64_t disk_bytes = 0;
   Owner owner;
+  bool has_other_links = false;
   bool is_merged = false;      // a directory of the sandbox through which a lower layer shows
   bool is_unreadable = false;  // a directory of the host
 

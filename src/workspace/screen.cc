@@ -4,7 +4,6 @@
 
 #include "base/glob.h"
 #include "base/text.h"
-#include "plan/host/git_directories.h"
 #include "workspace/git/layout.h"
 #include "workspace/staged_tree.h"
 
@@ -36,10 +35,20 @@ std::optional<std::string> original_of(const std::string& path) {
   return name ? std::optional(join(parent_of(path), *name)) : std::nullopt;
 }
 
+SecretFile classify_by_name(const std::string& shown) {
+  if (const SecretFile kind = classify_secret_file(shown); kind != SecretFile::none) return kind;
+  const std::optional<std::string> original = original_of(shown);
+  return original && classify_secret_file(*original) != SecretFile::none ? SecretFile::key
+                                                                         : SecretFile::none;
+}
+
 }  // namespace
 
 Screen::Screen(const StagedTree& tree, const StagedTree& workspace)
-    : tree_(tree), workspace_(workspace), screening_(tree.manifest().header.screening) {}
+    : tracked(tree.host_path()),
+      tree_(tree),
+      workspace_(workspace),
+      screening_(tree.manifest().header.screening) {}
 
 bool Screen::hides(const std::string& path) const {
   if (screening_.hidden.empty() && screening_.hidden_patterns.empty()) return false;
@@ -53,10 +62,8 @@ bool Screen::hides(const std::string& path) const {
 }
 
 SecretFile Screen::classify(const std::string& path) const {
-  const std::string shown = tree_.shown_path(path);
-  if (const SecretFile kind = classify_secret_file(shown); kind != SecretFile::none) return kind;
-  const std::optional<std::string> original = original_of(shown);
-  if (original && classify_secret_file(*original) != SecretFile::none) return SecretFile::key;
+  if (const SecretFile kind = classify_by_name(tree_.shown_path(path)); kind != SecretFile::none)
+    return kind;
   std::call_once(has_read_links_, [this] {
     for (const DirectoryEntry& entry : TreeReader(tree_.host()).list("")) {
       if (!S_ISLNK(entry.type) || classify_secret_file(entry.name) != SecretFile::variables)
@@ -74,9 +81,13 @@ bool Screen::may_be_key(std::string_view path, size_t size) {
   return size > 0 && size <= kMaxKeyBytes && !is_in_a_package(path);
 }
 
+bool Screen::has_suspect_name(const std::string& shown_path) {
+  return classify_by_name(shown_path) != SecretFile::none ||
+         (is_named_like_a_key(base_name(shown_path)) && !is_in_a_package(shown_path));
+}
+
 bool Screen::is_suspect(const std::string& path) const {
-  return classify(path) != SecretFile::none ||
-         (is_named_like_a_key(base_name(path)) && !is_in_a_package(path));
+  return classify(path) != SecretFile::none || has_suspect_name(tree_.shown_path(path));
 }
 
 Verdict Screen::judge(const std::string& path, std::optional<std::string_view> content) const {
@@ -96,26 +107,8 @@ Verdict Screen::judge(const std::string& path, std::optional<std::string_view> c
   return verdict;
 }
 
-// The nearest repository decides. Only the host's index counts, as the workload writes the other.
 bool Screen::is_tracked(std::string_view path) const {
-  if (tree_.is_git_directory()) return false;
-  const std::scoped_lock lock(mutex_);
-  for (std::string_view top = parent_of(path);; top = parent_of(top)) {
-    if (const GitIndex* index = index_of(top))
-      return std::ranges::binary_search(index->entries, relative_to(path, top), {},
-                                        &GitIndex::Entry::path);
-    if (top.empty()) return false;
-  }
-}
-
-const GitIndex* Screen::index_of(std::string_view work_tree) const {
-  const auto [known, is_new] = indexes_.try_emplace(std::string(work_tree));
-  if (is_new) {
-    if (const auto directory = plan::find_git_directory(join(tree_.host_path(), work_tree)))
-      known->second =
-          GitIndex::parse(try_read_file(kCurrentDirectory, join(*directory, "index")).value_or(""));
-  }
-  return known->second ? &*known->second : nullptr;
+  return !tree_.is_git_directory() && tracked.has(path);
 }
 
 }  // namespace cordon::workspace

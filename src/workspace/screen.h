@@ -1,12 +1,11 @@
 // Decides which of the host's files a private tree gets as they are, masked, or not at all.
 #pragma once
 
-#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "workspace/git/index.h"
+#include "workspace/git/tracked.h"
 #include "workspace/manifest.h"
 #include "workspace/masking.h"
 
@@ -33,24 +32,25 @@ class Screen {
   [[nodiscard]] bool hides(const std::string& path) const;
   // Whether the name alone makes a file worth reading for `judge`.
   [[nodiscard]] bool is_suspect(const std::string& path) const;
+  // The same, without regard to the symlinks that lead to it.
+  [[nodiscard]] static bool has_suspect_name(const std::string& shown_path);
   // Whether a file of any name is worth reading for it.
   [[nodiscard]] static bool may_be_key(std::string_view path, size_t size);
   // `content` is nullopt for a regular file of more than kMaxMaskedBytes.
   [[nodiscard]] Verdict judge(const std::string& path,
                               std::optional<std::string_view> content) const;
 
+  const TrackedFiles tracked;
+
  private:
   [[nodiscard]] SecretFile classify(const std::string& path) const;
   [[nodiscard]] bool is_tracked(std::string_view path) const;
-  [[nodiscard]] const GitIndex* index_of(std::string_view work_tree) const;
 
   const StagedTree& tree_;
   const StagedTree& workspace_;
   const Screening screening_;
   mutable std::once_flag has_read_links_;
   mutable PathSet linked_env_files_;  // the targets of links such as ".env" at the top of the tree
-  mutable std::mutex mutex_;
-  mutable std::map<std::string, std::optional<GitIndex>, PathOrder> indexes_;  // by work tree
 };
 
 }  // namespace cordon::workspace

@@ -1,7 +1,5 @@
 #include "workspace/snapshot.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
 #include "base/path.h"
 #include "sys/tree.h"
@@ -35,9 +33,9 @@ Snapshot take_snapshot(FdRef directory, const std::string& name, const std::stri
   return snapshot;
 }
 
-void save_snapshots(FdRef directory, const std::vector<Snapshot>& snapshots) {
-  create_file(directory, "placed", encode_snapshots(snapshots), 0600);
-  check(fsync(open_file(directory, "placed", O_RDONLY).get()), "flush the undo data");
+void save_snapshots(FdRef directory, size_t steps,
+                    const std::function<Snapshot(size_t step)>& snapshot_of) {
+  create_file(directory, "placed", encode_snapshots(steps, snapshot_of), 0600);
 }
 
 std::vector<Snapshot> load_snapshots(FdRef directory) {

@@ -1,6 +1,7 @@
 // Fingerprints of the files that an apply wrote, so that undo can detect later edits.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,8 @@ Snapshot take_snapshot(FdRef directory, const std::string& name, const std::stri
                        bool within_git_directory);
 
 // Stores one snapshot for each step in a transaction's directory.
-void save_snapshots(FdRef directory, const std::vector<Snapshot>& snapshots);
+void save_snapshots(FdRef directory, size_t steps,
+                    const std::function<Snapshot(size_t step)>& snapshot_of);
 std::vector<Snapshot> load_snapshots(FdRef directory);
 
 }  // namespace cordon::workspace

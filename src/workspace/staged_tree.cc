@@ -5,9 +5,11 @@
 
 #include "base/error.h"
 #include "plan/plan.h"
+#include "sys/debug_log.h"
 #include "sys/tree.h"
 #include "workspace/delivery_log.h"
 #include "workspace/format1.h"
+#include "workspace/git/scratch.h"
 
 namespace cordon::workspace {
 
@@ -42,6 +44,26 @@ StagedTree StagedTree::create(const std::string& storage, const std::string& lay
   check(symlinkat(host_path.c_str(), tree.storage_.get(), "source"), "write to {}", storage);
   tree.manifest_->emplace().set("", {.base = {S_IFDIR}, .staged = {S_IFDIR}});
   return tree;
+}
+
+StagedTree StagedTree::of_directory(const std::string& storage, Fd files) {
+  StagedTree tree;
+  tree.storage_path_ = storage;
+  tree.files_name_ = plan::kTreeFiles;
+  make_directories(storage, S_IRWXU);
+  tree.storage_ = open_file(kCurrentDirectory, storage, kOpenDirectory);
+  tree.files_ = std::move(files);
+  try {
+    if (tree.manifest().is_intact()) return tree;
+  } catch (const Error& error) {
+    debug("listing {} anew: {}", storage, error.what());
+  }
+  tree.manifest_->emplace().set("", {.base = {S_IFDIR}, .staged = {S_IFDIR}});
+  return tree;
+}
+
+GitPlace StagedTree::git_place() const {
+  return {std::string(parent_of(layers_path_)), host_path_};
 }
 
 std::string StagedTree::shown_path(std::string_view path) const {

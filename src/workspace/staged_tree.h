@@ -13,6 +13,19 @@
 
 namespace cordon::workspace {
 
+struct GitPlace;
+
+// How a tree of a running sandbox is written.
+struct LiveAccess {
+  FdRef overlay = -1;  // the sandbox's mount, if the tree has layers; all writes must go through it
+  bool shows_open_files = true;  // a lease tells whether the workload has a file open
+  bool gives_way_to_writers = true;
+  // Makes that overlay look its names up again.
+  std::function<void()> drop_caches;
+  // Paths with another mount on them, which replacing them would detach.
+  PathSet mount_points;
+};
+
 class StagedTree {
  public:
   // `layers_path` is the directory that holds the frozen layers. Returns nullopt if `storage` does
@@ -22,9 +35,14 @@ class StagedTree {
   static StagedTree create(const std::string& storage, const std::string& layers_path,
                            const std::string& host_path);
 
+  // For a directory that has no side on the host, such as the private home. Its manifest is kept in
+  // `storage`, and both are made if they are missing.
+  static StagedTree of_directory(const std::string& storage, Fd files);
+
   [[nodiscard]] const std::string& host_path() const { return host_path_; }
   [[nodiscard]] const std::string& storage_path() const { return storage_path_; }
   [[nodiscard]] const std::string& layers_path() const { return layers_path_; }
+  [[nodiscard]] GitPlace git_place() const;
   [[nodiscard]] bool is_git_directory() const { return base_name(storage_path_) == "git"; }
   // The path as if a git directory outside the workspace were the workspace's ".git".
   [[nodiscard]] std::string shown_path(std::string_view path) const;
@@ -34,6 +52,11 @@ class StagedTree {
   }
   // Whether the tree has only the sandbox's own objects at `path`, and borrows the host's.
   [[nodiscard]] bool is_among_shared_objects(std::string_view path) const;
+
+  // Null unless the sandbox is running.
+  [[nodiscard]] const LiveAccess* live() const { return live_ ? &*live_ : nullptr; }
+  [[nodiscard]] bool is_live() const { return live_.has_value(); }
+  void set_live(std::optional<LiveAccess> access) const { live_ = std::move(access); }
 
   [[nodiscard]] FdRef storage() const { return storage_; }
   [[nodiscard]] FdRef host() const;
@@ -87,6 +110,7 @@ class StagedTree {
   Fd files_;
   mutable Fd host_;
   mutable Fd frozen_;
+  mutable std::optional<LiveAccess> live_;
   // On the heap, so that readers stay valid when the tree is moved.
   std::unique_ptr<std::optional<Manifest>> manifest_ = std::make_unique<std::optional<Manifest>>();
 };

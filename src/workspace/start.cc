@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/record.h"
 #include "workspace/copy.h"
+#include "workspace/git/ref_baseline.h"
 #include "workspace/layers.h"
 #include "workspace/survey.h"
 
@@ -113,7 +114,7 @@ bool reset_damaged_records(StagedTree& tree) {
     }
   };
   const bool lost_refs = is_damaged([&] { return load_ref_baseline(tree.storage()), true; });
-  if (lost_refs) save_ref_baseline(tree.storage(), {});
+  if (lost_refs) remove_file(tree.storage(), kRefBaselineFile);
   if (!stat_entry(tree.storage(), kManifestFile) ||
       !is_damaged([&] { return Manifest::load(tree.storage()).is_intact(); }))
     return lost_refs;

@@ -4,7 +4,10 @@
 
 #include "sys/mount.h"
 #include "sys/tree.h"
+#include "workspace/databases.h"
+#include "workspace/file_merge.h"
 #include "workspace/git/index.h"
+#include "workspace/git/layout.h"
 #include "workspace/git/merge.h"
 #include "workspace/outgoing.h"
 #include "workspace/spare_directories.h"
@@ -19,8 +22,8 @@ constexpr int64_t kFingerprintBudget = 256 << 20;
 
 class Surveyor {
  public:
-  Surveyor(const StagedTree& tree, const StagedTree& workspace)
-      : tree_(tree), versions_(tree, workspace) {}
+  Surveyor(const StagedTree& tree, const StagedTree& workspace, const SurveyOptions& options)
+      : tree_(tree), options_(options), versions_(tree, workspace) {}
 
   Survey run() {
     manifest_.for_each_with(ManifestEntry::changed, [this](const std::string& path, const auto&) {
@@ -28,9 +31,12 @@ class Surveyor {
     });
     // Comparing a directory can add its entries. They sort later, so this loop visits them.
     for (const std::string& path : paths_) compare_entry(path);
+    keep_directories_with_new_files();
     add_missing_directories();
+    group_databases(versions_, result_.changes);
+    merge_files(versions_, options_, result_);
     restore_real_content(tree_, versions_, result_.changes);
-    merge_git(tree_, versions_, result_);
+    merge_git(versions_, options_, result_);
     return std::move(result_);
   }
 
@@ -43,6 +49,8 @@ class Surveyor {
     if (!is_beneath_absent && !now.is_directory()) absent_ = path;
     if (staged.is_directory() && is_spare_directory(path) && !manifest_.header.layers.empty())
       result_.spare_directories.insert(path);
+    if (!staged.exists() && !entry.base.exists() && now.exists() && may_stay(path))
+      return static_cast<void>(new_on_host_.insert(path));
     if (!staged.is_directory() && now.is_directory()) add_host_entries(path);
     // The host may prune an object that it has today, so the sandbox's own copy stays a change.
     const bool is_object = tree_.is_among_shared_objects(path);
@@ -51,6 +59,28 @@ class Surveyor {
       add_change(path, staged, now, entry);
     }
     if (!is_object) manifest_.set(path, entry);
+  }
+
+  // As in git, the host's new file outlives the sandbox's deletion of its directory. It cannot if a
+  // file takes the directory's place, and a repository is deleted whole or not at all.
+  bool may_stay(std::string_view path) {
+    if (git_directory_around(tree_.shown_path(path))) return false;
+    while (!path.empty() && !manifest_.at(path).staged.exists()) path = parent_of(path);
+    return manifest_.at(path).staged.is_directory();
+  }
+
+  void keep_directories_with_new_files() {
+    std::vector<Change>& changes = result_.changes;
+    PathSet kept;
+    std::erase_if(changes, [&](const Change& change) {
+      const auto next = new_on_host_.lower_bound(change.path);
+      return next != new_on_host_.end() && is_within(*next, change.path) &&
+             kept.insert(change.path).second;
+    });
+    for (const std::string& path : kept) {
+      const auto next = std::ranges::lower_bound(changes, path, PathOrder(), &Change::path);
+      if (next == changes.end() || !is_within(next->path, path)) manifest_.forget(path);
+    }
   }
 
   void add_host_entries(const std::string& directory) {
@@ -64,6 +94,7 @@ class Surveyor {
   void add_change(const std::string& path, const Stamp& staged, const Stamp& now,
                   ManifestEntry& entry) {
     Change change{path, now, staged, find_conflict(path, now, entry)};
+    if (staged.is_directory() && is_free(path, now)) change.conflict = Conflict::none;
     if (now.is_directory() && !staged.is_directory() && must_stay(path)) {
       if (!staged.exists()) return;
       change.conflict = Conflict::blocked;
@@ -75,6 +106,11 @@ class Surveyor {
       entry.set_fingerprint(fingerprint_version(host_, path, versions_.is_index(path)));
     }
     result_.changes.push_back(std::move(change));
+  }
+
+  // As in git, a directory that the host has removed comes back for the sandbox's files.
+  [[nodiscard]] bool is_free(const std::string& directory, const Stamp& now) const {
+    return !now.exists() && !git_directory_around(tree_.shown_path(directory));
   }
 
   Conflict find_conflict(const std::string& path, const Stamp& now, const ManifestEntry& entry) {
@@ -112,20 +148,23 @@ class Surveyor {
            directory.resize(parent_of(directory).size())) {
         const Stamp now = host_.stamp(directory);
         if (now.is_directory()) break;
+        const Conflict conflict = now.exists() ? Conflict::changed : Conflict::deleted;
         changes.push_back({directory, now, versions_.staged().stamp(directory),
-                           now.exists() ? Conflict::changed : Conflict::deleted});
+                           is_free(directory, now) ? Conflict::none : conflict});
       }
     }
     if (changes.size() > count) std::ranges::sort(changes, PathOrder(), &Change::path);
   }
 
   const StagedTree& tree_;
+  const SurveyOptions& options_;
   Versions versions_;
   TreeReader& host_ = versions_.host();
   Manifest& manifest_ = tree_.manifest();
   const PathSet hidden_ = tree_.hidden();
   PathSet paths_;
-  std::string absent_;  // the last path at which the host had no directory
+  PathSet new_on_host_;  // beneath directories that the sandbox has deleted
+  std::string absent_;   // the last path at which the host had no directory
   Survey result_;
   int64_t budget_ = kFingerprintBudget;
   std::optional<PathSet> unremovable_;
@@ -133,9 +172,9 @@ class Surveyor {
 
 }  // namespace
 
-Survey survey(const StagedTree& tree, const StagedTree& workspace) {
+Survey survey(const StagedTree& tree, const StagedTree& workspace, const SurveyOptions& options) {
   if (!tree.manifest().has_any(ManifestEntry::changed)) return {};
-  return Surveyor(tree, workspace).run();
+  return Surveyor(tree, workspace, options).run();
 }
 
 }  // namespace cordon::workspace

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -49,8 +50,10 @@ class Transaction {
     each_step([&](const StepFiles& at) {
       if (at.step.has_new_version) work.build(at.index, at.directory, at.new_temp);
     });
+    work.complete();
     flush();
     for (const TreePath& lock : journal_.locks) take_lock(lock);
+    verified_ = wall_clock_now();
     work.verify();
     // Reopen the directories, in case one was moved or removed while its new files were being
     // built.
@@ -72,11 +75,12 @@ class Transaction {
 
   // The user may have kept working after the crash, so steps whose paths have changed are skipped.
   void resume() {
+    complete_exchanges();
     each_step([&](const StepFiles& at) {
       const bool waiting = at.step.has_new_version ? has(at, at.new_temp) : has(at, at.name);
       if (!waiting || (has(at, at.old_temp) ? !has(at, at.name) : is_as_expected(at, true))) return;
       warnings.push_back(at.step.location.path + " was changed meanwhile, and is left as it is");
-      skipped_.push_back(at.index);
+      skipped.insert(at.index);
     });
     swap_forward();
   }
@@ -93,7 +97,9 @@ class Transaction {
   void roll_back() {
     if (phase_ != kPreparing) {
       if (phase_ != kAborting) enter_phase(kAborting);
+      complete_exchanges();
       each_step([&](const StepFiles& at) {
+        if (skipped.contains(at.index)) return;
         if (at.step.has_new_version && !has(at, at.new_temp) && has(at, at.name)) {
           rename_to_free_name(at.directory, at.name, at.new_temp, at.step.location.path);
         }
@@ -110,6 +116,7 @@ class Transaction {
   }
 
   std::vector<std::string> warnings;
+  std::set<size_t> skipped;
 
  private:
   struct StepFiles {
@@ -158,23 +165,97 @@ class Transaction {
     return now == at.step.old;
   }
 
+  // Whether the old version, which has been moved aside, is still the one that was checked.
+  [[nodiscard]] bool is_old_untouched(const StepFiles& at) const {
+    const std::optional<Stat> status = stat_entry(at.directory, at.old_temp);
+    Stamp now = Stamp::of(status);
+    now.changed = at.step.old.changed;
+    if (now != at.step.old) return false;
+    if (!now.is_directory()) return true;
+    const auto is_written = [this](const Stat& each) {
+      return nanoseconds(each.st_ctim) > verified_ && nanoseconds(each.st_mtim) > verified_ &&
+             nanoseconds(each.st_mtim) <= nanoseconds(each.st_ctim);
+    };
+    bool is_touched = is_written(status.value_or(Stat{}));
+    walk_tree(open_own(at.directory, at.old_temp, kOpenDirectory),
+              [&](FdRef, const std::string&, const std::string&, const Stat& each) {
+                return !(is_touched |= is_written(each));
+              });
+    return !is_touched;
+  }
+
+  // An exchange leaves the old version under the new one's temporary name.
+  void complete_exchanges() {
+    each_step([&](const StepFiles& at) {
+      const std::optional<Stat> status = stat_entry(at.directory, at.new_temp);
+      if (status && at.step.old.inode == status->st_ino && !has(at, at.old_temp))
+        rename_to_free_name(at.directory, at.new_temp, at.old_temp, at.step.location.path);
+    });
+  }
+
+  // A file is exchanged, so that its name never lacks one. Returns false if the user has just made
+  // or removed the path.
+  bool swap(const StepFiles& at) {
+    const int directory = at.directory.get();
+    const std::string& path = at.step.location.path;
+    const bool has_old_to_move = at.step.old.exists() && !has(at, at.old_temp);
+    if (has_old_to_move && at.step.has_new_version && !at.step.old.is_directory() &&
+        renameat2(directory, at.new_temp.c_str(), directory, at.name.c_str(), RENAME_EXCHANGE) ==
+            0) {
+      rename_to_free_name(at.directory, at.new_temp, at.old_temp, path);
+      return true;
+    }
+    try {
+      if (has_old_to_move) rename_to_free_name(at.directory, at.name, at.old_temp, path);
+      if (at.step.has_new_version) rename_to_free_name(at.directory, at.new_temp, at.name, path);
+      return true;
+    } catch (const Error& error) {
+      if (error.code() != EEXIST && error.code() != ENOENT) throw;
+      return false;
+    }
+  }
+
+  // An editor may have saved the old version just before the swap, or through a descriptor that it
+  // had open. The new versions have mtimes from before the transaction began.
+  void take_back_if_edited(const StepFiles& at) {
+    constexpr int64_t kSpreadOfTimes = 2'000'000;
+    if (skipped.contains(at.index) || !at.step.old.exists() || !has(at, at.old_temp) ||
+        is_old_untouched(at))
+      return;
+    const Stamp placed = Stamp::of(stat_entry(at.directory, at.name));
+    if (placed.exists() &&
+        (!at.step.has_new_version || placed.modified > journal_.time + kSpreadOfTimes)) {
+      warnings.push_back(fmt::format(
+          "{} was saved twice meanwhile; the first is kept as undo/{}/{} in the state directory",
+          at.step.location.path, journal_.id, old_name(at)));
+      return;
+    }
+    if (placed.exists())
+      rename_to_free_name(at.directory, at.name, at.new_temp, at.step.location.path);
+    rename_to_free_name(at.directory, at.old_temp, at.name, at.step.location.path);
+    skipped.insert(at.index);
+  }
+
   void swap_forward() {
     each_step([&](const StepFiles& at) {
-      if (std::ranges::binary_search(skipped_, at.index)) return;
-      if (!has(at, at.step.has_new_version ? at.new_temp : at.name)) return;
-      if (at.step.old.exists() && !has(at, at.old_temp)) {
-        rename_to_free_name(at.directory, at.name, at.old_temp, at.step.location.path);
-      }
-      if (at.step.has_new_version)
-        rename_to_free_name(at.directory, at.new_temp, at.name, at.step.location.path);
+      if (skipped.contains(at.index) || !has(at, at.step.has_new_version ? at.new_temp : at.name))
+        return;
+      if (!swap(at)) skipped.insert(at.index);
+      take_back_if_edited(at);
     });
+    flush();
+    const size_t known = skipped.size();
+    each_step([&](const StepFiles& at) { take_back_if_edited(at); });
+    bool must_flush = skipped.size() > known;
     // Old versions on another file system must be copied. Do that before the commit point, while
     // ENOSPC can still roll everything back.
     const dev_t own_device = stat_of(directory_).st_dev;
     each_step([&](const StepFiles& at) {
-      if (has(at, at.old_temp) && stat_of(at.directory).st_dev != own_device) copy_old(at);
+      if (stat_of(at.directory).st_dev == own_device || !has(at, at.old_temp)) return;
+      copy_old(at);
+      must_flush = true;
     });
-    flush();
+    if (must_flush) flush();
     enter_phase(kCommitted);
   }
 
@@ -273,7 +354,7 @@ class Transaction {
   std::string phase_;
   std::vector<Fd> roots_;
   std::vector<TreeReader> trees_;
-  std::vector<size_t> skipped_;
+  int64_t verified_ = INT64_MAX;  // when the old versions were last checked
 };
 
 void write_journal(FdRef directory, const Journal& journal) {
@@ -297,6 +378,7 @@ std::vector<std::string> run_transaction(FdRef directory, const Journal& journal
     transaction.roll_back();
     throw;
   }
+  std::ranges::for_each(transaction.skipped, work.on_skipped);
   transaction.finish();
   return std::move(transaction.warnings);
 }

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "workspace/stamp.h"
+#include "workspace/change.h"
 
 namespace cordon::workspace {
 
@@ -29,7 +29,8 @@ struct Step {
   TreePath location;
   Stamp old;                     // the version that must be on the host now
   bool has_new_version = false;  // false for a removal
-  // Undo skips this step. Set for git objects, which later commits may depend on.
+  // Undo skips this step. Set for git objects, which later commits may depend on, and for the files
+  // of refs, which undo moves back by their names.
   bool is_permanent = false;
   // Undo skips this step if the file has changed since. Set for reflogs and similar git files.
   bool undo_skips_if_edited = false;
@@ -51,6 +52,8 @@ struct Journal {
   std::vector<Step> steps;
   std::vector<ModeStep> modes;  // in path order
   std::vector<TreePath> locks;  // git's lock files
+  std::vector<RefChange> refs;
+  std::string summary;  // what the apply brought, in words
 };
 
 // The host changed a path between the planning of a transaction and its renames.
@@ -62,8 +65,12 @@ class HostChanged : public std::runtime_error {
 struct TransactionWork {
   // Builds the new version for step `index` as `name` in `directory`.
   std::function<void(size_t index, FdRef directory, const std::string& name)> build;
+  // Called after the last `build`, for work that it has put off.
+  std::function<void()> complete;
   // The final check before the renames, called with git's locks held. Throws to abort.
   std::function<void()> verify;
+  // The user has saved the step's path during the renames, so it is left as the user has it.
+  std::function<void(size_t index)> on_skipped;
 };
 
 // `directory` must be empty. It receives the journal and, as "old/INDEX", the replaced versions.

@@ -18,6 +18,7 @@ class TreeReader {
   TreeReader(FdRef root, const std::vector<FdRef>& lower,
              std::function<bool(std::string_view path)> is_below);
 
+  [[nodiscard]] FdRef root() const { return root_; }
   // The reader of the one layer that provides `path`.
   TreeReader& layer_of(std::string_view path);
 

@@ -27,11 +27,11 @@ bool is_same_but_renamed(Stamp one, const Stamp& other) {
 
 }  // namespace
 
-TreeWriter::TreeWriter(const StagedTree& tree, const LiveAccess* live)
+TreeWriter::TreeWriter(const StagedTree& tree)
     : tree_(tree),
-      is_live_(live != nullptr),
-      overlay_(is_live_ ? live->overlay : -1),
-      takes_leases_(is_live_ && live->takes_leases),
+      is_live_(tree.is_live()),
+      overlay_(is_live_ ? tree.live()->overlay : -1),
+      takes_leases_(is_live_ && tree.live()->shows_open_files && tree.live()->gives_way_to_writers),
       owner_(owner_of(stat_of(tree.files()))) {}
 
 TreeWriter::~TreeWriter() {
@@ -148,16 +148,22 @@ std::optional<Stamp> TreeWriter::put(const std::string& path, const std::string&
   return is_same_but_renamed(now, Stamp::of(made)) ? now : Stamp::of(made);
 }
 
+std::optional<Stamp> TreeWriter::put_text(const std::string& path, std::string_view text,
+                                          mode_t mode, const ManifestEntry& entry,
+                                          timespec modified) {
+  const std::string draft = "text";
+  remove_file(drafts(), draft);
+  create_leaf(drafts(), draft, text, {mode, modified, owner_});
+  return put(path, draft, entry);
+}
+
 void TreeWriter::rewrite(const std::string& path, std::string_view content) {
   const std::optional<Stat> original = tree_.reader().stat(path);
   if (!original) fail("{} is not in the sandbox", path);
-  const std::string draft = "rewritten";
-  remove_file(drafts(), draft);
-  create_file(drafts(), draft, content, S_IRUSR);
-  set_metadata(open_beneath(drafts(), draft, O_PATH),
-               {original->st_mode, original->st_mtim, owner_}, path);
   ManifestEntry entry = tree_.manifest().at(path);
-  entry.staged = put(path, draft, entry).value();
+  const auto stamp = put_text(path, content, original->st_mode, entry, original->st_mtim);
+  if (!stamp) fail("the sandbox is writing {}", path);
+  entry.staged = *stamp;
   entry.set(ManifestEntry::below | ManifestEntry::shared, false);
   entry.set(ManifestEntry::changed);
   tree_.manifest().set(path, entry);

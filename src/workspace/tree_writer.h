@@ -10,16 +10,9 @@
 
 namespace cordon::workspace {
 
-// How the tree of a running sandbox is written.
-struct LiveAccess {
-  FdRef overlay = -1;  // the sandbox's mount, if the tree has layers; all writes must go through it
-  bool takes_leases = true;
-};
-
 class TreeWriter {
  public:
-  // `live` is null if the sandbox is not running.
-  explicit TreeWriter(const StagedTree& tree, const LiveAccess* live = nullptr);
+  explicit TreeWriter(const StagedTree& tree);
   TreeWriter(const TreeWriter&) = delete;
   TreeWriter& operator=(const TreeWriter&) = delete;
   ~TreeWriter();
@@ -32,7 +25,10 @@ class TreeWriter {
   // Moves a draft into the tree. Returns its stamp there.
   std::optional<Stamp> put(const std::string& path, const std::string& draft,
                            const ManifestEntry& entry);
-  // Replaces the content of a file in a sandbox that is not running, and keeps its mode and mtime.
+  // The same for a regular file or a symlink, as `mode` says, that is made from `text`.
+  std::optional<Stamp> put_text(const std::string& path, std::string_view text, mode_t mode,
+                                const ManifestEntry& entry, timespec modified = {0, UTIME_OMIT});
+  // Replaces the content of a file that the workload is not using, and keeps its mode and mtime.
   void rewrite(const std::string& path, std::string_view content);
   // Removes a file, or an empty directory.
   bool remove(const std::string& path, const ManifestEntry& entry);

@@ -5,12 +5,28 @@
 #include <vector>
 
 #include "workspace/apply.h"
+#include "workspace/git/scratch.h"
 
 namespace cordon::workspace {
 
-// Returns the paths edited since `applied`; if there are any, nothing is written. With `force` they
-// are overwritten instead, and the edited versions are kept in the undo's transaction directory.
-std::vector<std::string> undo_apply(Ledger& ledger, const Journal& applied, bool force,
-                                    const Progress& progress);
+struct UndoJob {
+  GitPlace place;
+  // Overwrites the files that were edited since, and keeps those edits in the undo's transaction
+  // directory. A ref that has moved since stays where it is.
+  bool force = false;
+  bool is_dry_run = false;
+  Progress progress = [](size_t, size_t) {};
+};
+
+struct Undone {
+  // The paths and refs that were edited since. If there are any, nothing was written.
+  std::vector<std::string> edited;
+  std::vector<std::string> kept_refs;  // in spite of `force`
+  // What the undo does to the work tree, each with 'A', 'M' or 'D'.
+  std::vector<std::pair<char, std::string>> paths;
+  std::vector<RefChange> refs;
+};
+
+Undone undo_apply(Ledger& ledger, const Journal& applied, const UndoJob& job);
 
 }  // namespace cordon::workspace

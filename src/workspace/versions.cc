@@ -5,6 +5,66 @@
 #include "workspace/masking.h"
 
 namespace cordon::workspace {
+namespace {
+
+std::optional<std::string> read_leaf(TreeReader& tree, const std::string& path, size_t limit) {
+  return tree.stamp(path).is_link() ? read_all(tree.open(path)) : tree.read(path, limit);
+}
+
+}  // namespace
+
+std::optional<std::string> Versions::screened_host_text(const std::string& path, size_t limit) {
+  const Stamp stamp = host_.stamp(path);
+  if (!stamp.exists() || (stamp.is_file() && !is_readable_on_host(path))) return std::nullopt;
+  std::optional<std::string> text = read_leaf(host_, path, limit);
+  if (!text || stamp.is_link()) return text;
+  Verdict verdict = screen.judge(path, *text);
+  if (verdict.is_hidden || screen.hides(path)) return std::nullopt;
+  return verdict.masked ? std::move(verdict.masked) : std::move(text);
+}
+
+void Versions::set_base_content(const std::string& path, const std::optional<std::string>& text,
+                                ManifestEntry& entry) {
+  const std::optional<GitIndex> index =
+      text && is_index(path) ? GitIndex::parse(*text) : std::nullopt;
+  if (!text) return entry.set_fingerprint("");
+  const std::string fingerprint = index ? index->staged_fingerprint() : fingerprint_of(*text);
+  entry.set_fingerprint(fingerprint);
+  if (index) {
+    if (read_base_index(tree_, path) != text) keep_base_index(tree_, path, *text);
+  } else if (is_worth_keeping_as_base(tree_.shown_path(path), *text)) {
+    bases_.add(fingerprint, *text);
+  }
+}
+
+ManifestEntry Versions::with_own_version_as_base(const std::string& path,
+                                                 const std::optional<std::string>& text) {
+  ManifestEntry entry = tree_.manifest().at(path);
+  const size_t limit = is_index(path) ? kMaxIndexBytes : kMaxMergedBytes;
+  set_base_content(path, text ? text : read_leaf(staged_, path, limit), entry);
+  // No file has this inode and ctime, so the next scan of the host finds a difference.
+  const Stamp own = applicable(entry.staged);
+  entry.base = own.is_directory() || !own.exists()
+                   ? own
+                   : Stamp{own.mode, text ? text->size() : own.size, 0, own.modified, 1};
+  entry.host_listing = 0;
+  entry.set(ManifestEntry::changed_during_run | ManifestEntry::omitted, false);
+  entry.set(ManifestEntry::changed, text.has_value());
+  entry.set(ManifestEntry::adopted);
+  return entry;
+}
+
+ManifestEntry Versions::with_hosts_version_as_base(const std::string& path) {
+  ManifestEntry entry = tree_.manifest().at(path);
+  const std::optional<Stat> status = host_.stat(path);
+  entry.base = Stamp::of(status);
+  entry.host_inode = status ? status->st_ino : 0;
+  set_base_content(
+      path, screened_host_text(path, is_index(path) ? kMaxIndexBytes : kMaxMergedBytes), entry);
+  entry.set(ManifestEntry::changed_during_run | ManifestEntry::wanted, false);
+  entry.set(ManifestEntry::changed);
+  return entry;
+}
 
 bool Versions::is_index(std::string_view path) const {
   return is_index_path(path, tree_.is_git_directory());
@@ -19,11 +79,12 @@ bool Versions::is_readable_on_host(const std::string& path) {
 bool Versions::reconcile(const std::string& path, ManifestEntry& entry, const Stamp& now) {
   // The base comes first, as that takes one read and not two.
   if (!is_at_base(path, entry)) {
-    if (!is_as_host(path, entry, now)) return false;
-    const bool is_hashed = now.is_file() && (now.size <= kMaxMaskedBytes || is_index(path));
+    if (!is_as_host(path, entry, now) || (!now.exists() && is_base_of_refs(path, entry)))
+      return false;
     entry.base = now;
     entry.host_listing = 0;
-    entry.set_fingerprint(is_hashed ? fingerprint_version(staged_, path, is_index(path)) : "");
+    set_base_content(
+        path, read_leaf(staged_, path, is_index(path) ? kMaxIndexBytes : kMaxMaskedBytes), entry);
     entry.set(ManifestEntry::changed_during_run | ManifestEntry::omitted, false);
     // A secret that the sandbox wrote is the host's from now on, and is screened like any other.
     if (now.is_file() && screen.is_suspect(path)) entry.set(ManifestEntry::wanted);
@@ -31,6 +92,19 @@ bool Versions::reconcile(const std::string& path, ManifestEntry& entry, const St
   entry.set(ManifestEntry::changed, false);
   entry.set(ManifestEntry::adopted);
   return true;
+}
+
+// When both sides have packed or compacted a file of refs away, only its entry knows the refs'
+// base.
+bool Versions::is_base_of_refs(const std::string& path, const ManifestEntry& entry) const {
+  if (!entry.base.is_file() || !git_directory_around(tree_.shown_path(path))) return false;
+  const std::string slashed = "/" + path;
+  const size_t loose = slashed.find("/refs/");
+  const std::string list =
+      loose == std::string::npos
+          ? join(parent_of(path), "tables.list")
+          : join(path.substr(0, std::max<size_t>(loose, 1) - 1), "packed-refs");
+  return tree_.manifest().at(list).has(ManifestEntry::changed) && list != path;
 }
 
 bool Versions::is_as_host(const std::string& path, const ManifestEntry& entry, const Stamp& now) {

@@ -3,10 +3,15 @@
 
 #include <string>
 
+#include "workspace/base_store.h"
+#include "workspace/git/scratch.h"
 #include "workspace/screen.h"
 #include "workspace/staged_tree.h"
 
 namespace cordon::workspace {
+
+// A larger file is never merged.
+inline constexpr size_t kMaxMergedBytes = 16 << 20;
 
 class Versions {
  public:
@@ -22,6 +27,20 @@ class Versions {
   // Whether the host has the base's content, although it may have written the file again.
   bool host_is_at_base(const std::string& path, const ManifestEntry& entry, const Stamp& now);
 
+  // These two return the path's entry with another base, and keep that base's content. In the
+  // first, the sandbox's version has reached the host in some form, so the host's arrives next.
+  // With `text`, only that much of it has.
+  ManifestEntry with_own_version_as_base(const std::string& path,
+                                         const std::optional<std::string>& text = std::nullopt);
+  ManifestEntry with_hosts_version_as_base(const std::string& path);
+
+  // The host's file as the sandbox would be given it, or its symlink's target.
+  std::optional<std::string> screened_host_text(const std::string& path,
+                                                size_t limit = kMaxMergedBytes);
+
+  [[nodiscard]] const StagedTree& tree() const { return tree_; }
+  [[nodiscard]] const StagedTree& workspace() const { return workspace_; }
+  [[nodiscard]] GitPlace git_place() const { return workspace_.git_place(); }
   [[nodiscard]] bool is_index(std::string_view path) const;
   bool is_readable_on_host(const std::string& path);
 
@@ -31,6 +50,9 @@ class Versions {
   const Screen screen;
 
  private:
+  void set_base_content(const std::string& path, const std::optional<std::string>& text,
+                        ManifestEntry& entry);
+  [[nodiscard]] bool is_base_of_refs(const std::string& path, const ManifestEntry& entry) const;
   bool is_as_host(const std::string& path, const ManifestEntry& entry, const Stamp& now);
   bool is_at_base(const std::string& path, const ManifestEntry& entry);
   bool is_marked_base_index(const std::string& path, const ManifestEntry& entry);
@@ -39,6 +61,7 @@ class Versions {
   const StagedTree& workspace_;
   TreeReader host_{tree_.host()};
   TreeReader staged_ = tree_.reader();
+  BaseWriter bases_{tree_};
 };
 
 // Special files are never applied, so they count as missing.

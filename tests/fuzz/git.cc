@@ -79,16 +79,16 @@ void git_objects(std::string_view input) {
     write_all(open_file(top, path, O_WRONLY | O_CREAT | O_TRUNC, 0644), content, path);
   workspace::TreeReader tree(top);
   for (const auto& [path, content] : files)
-    REQUIRE(!workspace::is_intact(tree, path) || path.ends_with(".idx"));
+    REQUIRE(!workspace::is_intact(tree.open(path), path) || path.ends_with(".idx"));
   for (const std::string& tip : {packed_id, raw_id}) {
     const workspace::NewHistory history =
         workspace::trace_new_history(tree, "objects", tip, [](const auto&) { return true; });
     for (const std::string& id : history.depends_on) {
       REQUIRE(workspace::is_object_id(id));
-      workspace::may_have_object(tree, "objects", id);
+      workspace::has_object(tree, "objects", id);
     }
   }
-  workspace::may_have_object(tree, "objects", std::string(64, 'c'));
+  workspace::has_object(tree, "objects", std::string(64, 'c'));
 }
 
 Strings git_objects_seeds() {

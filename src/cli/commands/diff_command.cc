@@ -10,23 +10,27 @@
 #include "cli/summary.h"
 #include "cli/target.h"
 #include "ops/path_filter.h"
+#include "workspace/git/layout.h"
 
 namespace cordon::cli {
 namespace {
 
-// Each function below prints one output format, and adds to `notes` what that format cannot
-// express.
+// What an output format cannot express.
 using Notes = std::vector<std::string>;
 
-void print_patches(workspace::Differ& differ, const std::vector<Item>& items, Notes& notes) {
+void print_patches(workspace::Differ& differ, const std::vector<Item>& items, Notes& notes,
+                   const ops::PathFilter& filter) {
   for (const Item& item : items) {
     const workspace::Change& change = *item.change;
     if (!item.folded.empty()) continue;
     // `git apply` rejects the whole patch if it touches ".git", so such files are printed only on a
-    // terminal, where a reviewer needs to see a new hook.
+    // terminal, where a reviewer needs to see a new hook, or if they are named.
     const bool is_applicable =
         change.git == workspace::GitRole::none && lower_case(base_name(change.path)) != ".git";
-    if (!is_applicable && (!output_is_terminal() || !change.after.exists())) continue;
+    const std::string path = workspace::shown_path(change);
+    const bool is_named = filter.reaches_into(workspace::git_directory_around(path).value_or(path));
+    if (!is_applicable && ((!output_is_terminal() && !is_named) || !change.after.exists()))
+      continue;
     if (print_patch(differ, change) || !is_applicable) continue;
     const std::string detail =
         change.status() == 'M'
@@ -38,7 +42,7 @@ void print_patches(workspace::Differ& differ, const std::vector<Item>& items, No
   }
 }
 
-void print_stat(workspace::Differ& differ, const std::vector<Item>& items, Notes& /*notes*/) {
+void print_stat(workspace::Differ& differ, const std::vector<Item>& items) {
   constexpr size_t kMaxNameWidth = 60;
   constexpr size_t kMaxBarWidth = 30;
   std::vector<workspace::LineCounts> counts;
@@ -69,7 +73,7 @@ void print_stat(workspace::Differ& differ, const std::vector<Item>& items, Notes
                     count_of(total.added, "insertion"), count_of(total.removed, "deletion")));
 }
 
-void print_names(workspace::Differ& /*differ*/, const std::vector<Item>& items, Notes& /*notes*/) {
+void print_names(const std::vector<Item>& items) {
   for (const Item& item : items) print(fmt::format("{}\t{}\n", item.status(), item.label()));
 }
 
@@ -105,14 +109,28 @@ int diff_command(const Arguments& arguments) {
   parser.flag("stat", "count the changed lines of each file", stat);
   parser.flag("name-status", "list A, M or D and the path", names);
   parser.flag("json", "list the changes as JSON", json);
+  std::optional<policy::SandboxName> since;
+  std::optional<std::string> against;
+  parser.option("since", "CHECKPOINT", "show what has changed since that checkpoint",
+                [&](const std::string& label) { since.emplace(label); });
+  parser.option("against", "NAME", "show how it differs from another sandbox",
+                [&](const std::string& name) { against = name; });
   parser.flag("all", "do not fold what git ignores", all);
   parser.flag("no-pager", "write straight to the terminal", no_pager);
   const Target target = Target::parse(parser, arguments);
   if (stat && names) fail("choose one of --stat and --name-status");
+  if (since && against) fail("choose one of --since and --against");
 
   const std::unique_ptr<ops::Sandbox> sandbox = target.open();
-  workspace::ChangeSet set = sandbox ? sandbox->changes() : workspace::ChangeSet();
-  if (set.empty()) target.report_nothing_staged();
+  if (!sandbox && (since || against))
+    fail("this workspace has no default sandbox yet; `cordon run` makes it");
+  const std::unique_ptr<ops::Sandbox> other = against ? open_existing(*against) : nullptr;
+  workspace::ChangeSet set;
+  if (sandbox)
+    set = since ? sandbox->changes_since(*since)
+                : (other ? sandbox->changes_against(*other) : sandbox->changes());
+  if (set.empty())
+    since || other ? print_notice("the files are the same") : target.report_nothing_staged();
   const ops::PathFilter filter(sandbox ? target.paths : Arguments(),
                                sandbox ? sandbox->workspace() : "");
   const auto is_left_out = [&](const auto& change) {
@@ -133,7 +151,11 @@ int diff_command(const Arguments& arguments) {
   Notes notes;
   try {
     const Pager pager(!no_pager);
-    (stat ? print_stat : (names ? print_names : print_patches))(differ, items, notes);
+    if (stat || names) {
+      stat ? print_stat(differ, items) : print_names(items);
+    } else {
+      print_patches(differ, items, notes, filter);
+    }
     flush_output();
   } catch (const Error& error) {
     if (error.code() != EPIPE) throw;

@@ -62,7 +62,12 @@ int rollback_command(const Arguments& arguments) {
                 "Returns a sandbox to a checkpoint. Your own files are not touched.",
                 "rollback . before-upgrade");
   const Arguments operands = parse_two_names(parser, arguments, "rollback . 1");
-  open_existing(operands[0])->rollback(policy::SandboxName(operands[1]));
+  const state::RolledBack result =
+      open_existing(operands[0])->rollback(policy::SandboxName(operands[1]));
+  if (!result.in_use.empty())
+    print_notice(
+        fmt::format("left as it is, as the sandbox has it open: {}", first_few(result.in_use, 5)));
+  if (result.keeps_image) print_notice("the changes to the image stay, as the sandbox is running");
   print_notice(fmt::format("rolled back to {}; what that replaced is in the checkpoint {}",
                            operands[1], state::kBeforeRollback));
   return 0;

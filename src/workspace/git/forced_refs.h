@@ -16,6 +16,7 @@ bool is_log_of(const Change& change, const RefChange& ref);
 
 // Returns a new branch, NAME-cordon-ID, for the commits of a held-back branch or detached HEAD.
 // Returns nullopt for other refs, or if the host already has that branch.
-std::optional<RefChange> side_branch_for(const RefChange& ref, const StagedTree& tree);
+std::optional<RefChange> side_branch_for(const RefChange& ref, const StagedTree& tree,
+                                         const GitPlace& place);
 
 }  // namespace cordon::workspace

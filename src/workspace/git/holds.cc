@@ -11,25 +11,6 @@
 namespace cordon::workspace {
 namespace {
 
-// The repository whose refs, index or operation in progress `path` is a part of. Objects, hooks and
-// settings do not depend on those. Submodules count as part of the repository around them.
-std::optional<std::string_view> repository_of_state(const StagedTree& tree, std::string_view path) {
-  const std::optional<std::string_view> top =
-      tree.is_git_directory() ? std::string_view() : git_directory_around(path);
-  if (!top || *top == path) return std::nullopt;
-  for (const std::string_view name : split(relative_to(path, *top), '/')) {
-    if (name == "refs" || name == "logs") return top;
-    if (name == "objects" || name == "hooks" || name == "info" || name == "lfs" ||
-        name.starts_with("config") || name == "description")
-      return std::nullopt;
-  }
-  return top;
-}
-
-std::string base_index_name(const std::string& path) {
-  return std::string(kBaseIndexPrefix) + to_hex(fingerprint_of(path));
-}
-
 const Arrival* find_arrival(const Arrivals& arrivals, std::string_view path) {
   const auto found = std::ranges::lower_bound(arrivals, path, PathOrder(), &Arrival::path);
   return found != arrivals.end() && found->path() == path ? &*found : nullptr;
@@ -83,8 +64,8 @@ class RepositoryHold {
     return found;
   }
 
-  // The workspace's paths for which the host's index differs from the base. After an apply there is
-  // no copy of the base, and the sandbox's index stands in, which may hold more paths back.
+  // The workspace's paths for which the host's index differs from the base. If there is no copy
+  // of the base, the sandbox's index stands in, which may hold more paths back.
   PathSet paths_that_differ(const std::string& index) {
     const std::optional<std::string> work_tree =
         work_tree_of_index(own_.tree, index, workspace_.tree.host_path());
@@ -92,8 +73,7 @@ class RepositoryHold {
     const auto read = [&](TreeReader& side) {
       return GitIndex::parse(side.read(index, kMaxIndexBytes).value_or("")).value_or(GitIndex());
     };
-    std::optional<GitIndex> base =
-        GitIndex::parse(try_read_file(own_.tree.storage(), base_index_name(index)).value_or(""));
+    std::optional<GitIndex> base = GitIndex::parse(read_base_index(own_.tree, index).value_or(""));
     const bool has_base =
         base && own_.tree.manifest().at(index).has_fingerprint(base->staged_fingerprint());
     const GitIndex ours = base && has_base ? std::move(*base) : read(own_.versions.staged());
@@ -166,9 +146,17 @@ class RepositoryHold {
 
 }  // namespace
 
-void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes) {
-  remove_file(tree.storage(), base_index_name(path));
-  create_file(tree.storage(), base_index_name(path), bytes, 0600);
+std::optional<std::string_view> repository_of_state(const StagedTree& tree, std::string_view path) {
+  const std::optional<std::string_view> top =
+      tree.is_git_directory() ? std::string_view() : git_directory_around(path);
+  if (!top || *top == path) return std::nullopt;
+  for (const std::string_view name : split(relative_to(path, *top), '/')) {
+    if (name == "refs" || name == "logs") return top;
+    if (name == "objects" || name == "hooks" || name == "info" || name == "lfs" ||
+        name.starts_with("config") || name == "description")
+      return std::nullopt;
+  }
+  return top;
 }
 
 PathSet find_moved_repositories(const TreeArrivals& each) {

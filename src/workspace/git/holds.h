@@ -10,10 +10,10 @@
 
 namespace cordon::workspace {
 
-// The storage of a tree has a copy of each index that arrived, under a name with this prefix. It
-// tells the host's commits from the sandbox's. A copy is replaced, and never changed.
-inline constexpr std::string_view kBaseIndexPrefix = "index-";
-void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes);
+// The git directory, relative to the tree, whose refs, index or operation in progress `path` is a
+// part of. Objects, hooks and settings do not depend on those. Submodules count as part of the
+// repository around them.
+std::optional<std::string_view> repository_of_state(const StagedTree& tree, std::string_view path);
 
 // One tree's part in a refresh.
 struct TreeArrivals {

@@ -160,14 +160,24 @@ void GitIndex::Entry::set_stamp(const Stamp& stamp, Owner owner) {
   stat_and_id.replace(0, kStatBytes, fields);
 }
 
+uint32_t GitIndex::Entry::mode() const {
+  return big_endian(std::string_view(stat_and_id).substr(kModeOffset, 4));
+}
+
+std::string_view GitIndex::Entry::id() const {
+  return std::string_view(stat_and_id).substr(kStatBytes);
+}
+
+const GitIndex::Entry* GitIndex::find(std::string_view path) const {
+  const auto found = std::ranges::lower_bound(entries, path, {}, &Entry::path);
+  return found != entries.end() && found->path == path ? &*found : nullptr;
+}
+
 bool GitIndex::has(const Entry& entry) const {
-  const auto id_of = [](const Entry& each) {
-    const std::string_view fields = each.stat_and_id;
-    return std::pair(fields.substr(kModeOffset, 4), fields.substr(kStatBytes));
-  };
   const auto same_path = std::ranges::equal_range(entries, entry.path, {}, &Entry::path);
-  return std::ranges::any_of(same_path,
-                             [&](const Entry& own) { return id_of(own) == id_of(entry); });
+  return std::ranges::any_of(same_path, [&](const Entry& own) {
+    return own.mode() == entry.mode() && own.id() == entry.id();
+  });
 }
 
 bool GitIndex::is_split() const {

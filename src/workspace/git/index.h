@@ -25,6 +25,8 @@ struct GitIndex {
     // Whether git's cached stat data is that of a file with this stamp.
     [[nodiscard]] bool has_stamp(const Stamp& stamp) const;
     void set_stamp(const Stamp& stamp, Owner owner);
+    [[nodiscard]] uint32_t mode() const;
+    [[nodiscard]] std::string_view id() const;  // as bytes
     [[nodiscard]] bool skips_work_tree() const { return (extended_flags & kSkipWorkTree) != 0; }
   };
   struct Extension {
@@ -40,6 +42,8 @@ struct GitIndex {
   static std::optional<GitIndex> parse(std::string_view bytes);
   [[nodiscard]] std::string serialize() const;
 
+  // The first entry for the path, or null.
+  [[nodiscard]] const Entry* find(std::string_view path) const;
   // Whether this index has an entry with the same path, mode and object id.
   [[nodiscard]] bool has(const Entry& entry) const;
   // Whether this is a split index, which keeps most entries in a shared file.

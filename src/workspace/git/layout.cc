@@ -22,15 +22,22 @@ std::optional<std::string_view> git_directory_around(std::string_view path) {
 bool is_temporary_git_file(std::string_view inner) {
   const bool is_cache = (inner.starts_with("objects/info/") && !inner.ends_with("alternates")) ||
                         inner.starts_with("objects/pack/multi-pack-index");
-  return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || inner == "gc.log" ||
+  return is_cache || inner.ends_with(".lock") || inner == "gc.pid" || is_within(inner, "lfs/tmp") ||
+         is_within(inner, "lfs/incomplete") || inner == "gc.log" ||
          (is_within(inner, "objects") &&
           (inner.find("/tmp_") != std::string_view::npos || base_name(inner).starts_with(".tmp-")));
+}
+
+bool stores_refs(std::string_view inner) {
+  return inner == "HEAD" || inner == "packed-refs" || is_within(inner, "refs") ||
+         is_within(inner, "reftable");
 }
 
 bool is_auxiliary_git_file(std::string_view inner) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs"});
-  return is_within(inner, "logs") || std::ranges::count(kNames, inner) > 0;
+  return is_within(inner, "logs") || is_within(inner, "lfs/cache") ||
+         is_within(inner, "lfs/logs") || std::ranges::count(kNames, inner) > 0;
 }
 
 std::optional<std::string> work_tree_of_index(const StagedTree& tree, const std::string& index,

@@ -14,7 +14,8 @@ namespace cordon::workspace {
 // The shortest prefix of `path` that ends in the name ".git".
 std::optional<std::string_view> git_directory_around(std::string_view path);
 
-// In these two, `inner` is relative to a git directory.
+// In these three, `inner` is relative to a git directory.
+bool stores_refs(std::string_view inner);
 // Lock files, temporary objects, and caches that are valid only for one set of packs.
 bool is_temporary_git_file(std::string_view inner);
 // Reflogs, ORIG_HEAD and similar files, which record what has happened and decide nothing.

@@ -1,6 +1,5 @@
-// A repository that the host also has is merged by git's semantics, not file by file: objects are
-// only added, refs are updated individually, and the host's reflogs and similar files win a
-// conflict.
+// Sorts the changes to git's own files by what they mean, and merges those of each repository that
+// the host has too: its refs, commits, index and settings.
 #pragma once
 
 #include "workspace/survey.h"
@@ -8,8 +7,8 @@
 
 namespace cordon::workspace {
 
-// Sets the GitRole of the survey's changes, drops irrelevant ones such as lock files, and converts
-// changes to ref files into `survey.refs`.
-void merge_git(const StagedTree& tree, Versions& versions, Survey& survey);
+// Gives each of the survey's changes its GitRole, and replaces the files that hold refs by
+// RefChanges.
+void merge_git(Versions& versions, const SurveyOptions& options, Survey& survey);
 
 }  // namespace cordon::workspace

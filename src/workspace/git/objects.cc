@@ -131,10 +131,16 @@ bool has_object(TreeReader& tree, const std::string& objects, const std::string&
   });
 }
 
-bool is_intact(TreeReader& tree, const std::string& path) {
+bool is_intact(FdRef file, const std::string& path) {
   if (path.ends_with(".pack") || path.ends_with(".idx")) {
-    return ends_with_its_checksum(tree.open(path), kSha1Bytes) ||
-           ends_with_its_checksum(tree.open(path), kSha256Bytes);
+    return ends_with_its_checksum(file, kSha1Bytes) ||
+           (lseek(file.get(), 0, SEEK_SET) == 0 && ends_with_its_checksum(file, kSha256Bytes));
+  }
+  if (path.find("lfs/objects/") != std::string::npos) {
+    Digest hash(kSha256Bytes);
+    std::array<char, 64 << 10> block;
+    for (std::string_view bytes; !(bytes = read_up_to(file, block)).empty();) hash.add(bytes);
+    return to_hex(hash.finish()) == base_name(path);
   }
   const std::string id = std::string(base_name(parent_of(path))).append(base_name(path));
   if (!is_object_id(id)) return true;
@@ -143,7 +149,7 @@ bool is_intact(TreeReader& tree, const std::string& path) {
     hash.add(piece);
     return true;
   };
-  return inflate_file(tree.open(path), add) && to_hex(hash.finish()) == id;
+  return inflate_file(file, add) && to_hex(hash.finish()) == id;
 }
 
 }  // namespace cordon::workspace

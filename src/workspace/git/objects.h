@@ -31,7 +31,8 @@ bool has_objects_elsewhere(TreeReader& tree, const std::string& objects);
 // Whether the object exists, loose or packed.
 bool has_object(TreeReader& tree, const std::string& objects, const std::string& id);
 
-// Whether a loose object hashes to its name, or a pack or pack index matches its trailing checksum.
-bool is_intact(TreeReader& tree, const std::string& path);
+// Whether a loose or LFS object hashes to its name, or a pack or pack index matches its trailing
+// checksum. `file` is open at its start.
+bool is_intact(FdRef file, const std::string& path);
 
 }  // namespace cordon::workspace

@@ -10,9 +10,4 @@ RefBaseline load_ref_baseline(FdRef storage) {
   return decode_ref_baseline(read_file(storage, kRefBaselineFile));
 }
 
-void save_ref_baseline(FdRef storage, const RefBaseline& baseline) {
-  if (baseline.empty()) return remove_file(storage, kRefBaselineFile);
-  replace_file(storage, kRefBaselineFile, encode_ref_baseline(baseline));
-}
-
 }  // namespace cordon::workspace

@@ -1,4 +1,5 @@
-// For each git ref that a sandbox has changed, the host's value that the change was based on.
+// Format 1's record of the value that each ref had on the host when the sandbox changed it. Later
+// trees have the files of those refs among their bases.
 #pragma once
 
 #include <map>
@@ -22,6 +23,5 @@ using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
 
 // Returns an empty baseline if none is stored.
 RefBaseline load_ref_baseline(FdRef storage);
-void save_ref_baseline(FdRef storage, const RefBaseline& baseline);
 
 }  // namespace cordon::workspace

@@ -5,28 +5,108 @@
 
 #include "base/error.h"
 #include "sys/tree.h"
-#include "workspace/git/refs.h"
+#include "workspace/git/objects.h"
+#include "workspace/git/reftable.h"
 
 namespace cordon::workspace {
 namespace {
 
-// Calls `action` for each group of consecutive refs in one git directory, with the host's refs
-// there.
-template <typename Action>
-void for_each_directory(std::span<const RefChange> refs, std::span<TreeReader> host,
-                        const Action& action) {
-  while (!refs.empty()) {
-    const RefChange& first = refs.front();
-    const auto end = std::ranges::find_if(refs, [&](const RefChange& ref) {
-      return ref.tree != first.tree || ref.directory != first.directory;
-    });
-    TreeReader& tree = host[first.tree];
-    const Refs present([&](const std::string& name, size_t limit) {
-      return tree.read(join(first.directory, name), limit);
-    });
-    action(std::span(refs.begin(), end), tree, present);
-    refs = {end, refs.end()};
+// The host's refs in one git directory.
+class HostRefs {
+ public:
+  HostRefs(const RefHost& host, const RefChange& ref)
+      : tree(host.trees[ref.tree]), files(git_files_in(tree, ref.directory)) {
+    const std::string common = common_directory_of(ref.directory);
+    const GitFormat format = git_format_of(tree, common);
+    if (!format.is_reftable) return;
+    git.emplace(host.place, format).borrow(join(host.roots[ref.tree], common));
+    if (host.add_objects) host.add_objects(*git, ref);
   }
+
+  [[nodiscard]] Refs read() const { return git ? read_reftable(*git, files) : Refs(files); }
+
+  TreeReader& tree;
+  GitFileReader files;
+  std::optional<ScratchRepository> git;  // only for a reftable
+};
+
+// Calls `action` for each group of refs in one git directory.
+template <typename Action>
+void for_each_directory(std::span<const RefChange> refs, const RefHost& host,
+                        const Action& action) {
+  std::map<std::pair<uint8_t, std::string>, std::vector<RefChange>> groups;
+  for (const RefChange& ref : refs) groups[{ref.tree, ref.directory}].push_back(ref);
+  for (const auto& [key, group] : groups) action(group, HostRefs(host, group.front()));
+}
+
+void check_unchanged(std::span<const RefChange> refs, const Refs& present) {
+  for (const RefChange& ref : refs) {
+    if (present.value_of(ref.name).value_or("") != ref.before ||
+        (ref.name == kStashRef && present.stashes() != ref.stashes_before))
+      throw HostChanged(join(ref.directory, ref.name));
+  }
+}
+
+// A new file gets HEAD's permissions, which reflect the repository's sharing settings.
+void add_file(TreeReader& host, const RefChange& ref, const std::string& path, std::string content,
+              GitRole role, std::vector<Change>& changes) {
+  for (auto above = parent_of(path); !host.stat(above); above = parent_of(above)) {
+    changes.push_back({.path = std::string(above),
+                       .after = host.stamp(ref.directory),
+                       .tree = ref.tree,
+                       .git = role});
+  }
+  changes.push_back(
+      {.path = path,
+       .before = host.stamp(path),
+       .after = {S_IFREG | (host.stamp(join(ref.directory, "HEAD")).mode & DEFFILEMODE),
+                 content.size()},
+       .tree = ref.tree,
+       .git = role,
+       .content = std::move(content)});
+}
+
+void add_reflog_entries(TreeReader& host, const RefChange& ref, std::vector<Change>& changes) {
+  if (!is_branch_or_head(ref.name) || !is_object_id(ref.after) ||
+      !host.stamp(join(ref.directory, "logs")).is_directory())
+    return;
+  const std::string line =
+      fmt::format("{} {} Cordon <cordon@localhost> {} +0000\t{}\n",
+                  is_object_id(ref.before) ? ref.before : std::string(ref.after.size(), '0'),
+                  ref.after, time(nullptr), reflog_message(ref));
+  PathSet logs = {join(join(ref.directory, "logs"), ref.name)};
+  if (ref.checked_out_in) logs.insert(join(*ref.checked_out_in, "logs/HEAD"));
+  for (const std::string& path : logs) {
+    const std::optional<std::string> old = host.read(path, kMaxPackedRefsBytes);
+    std::string_view existing = parent_of(path);
+    while (!host.stat(existing)) existing = parent_of(existing);
+    if (old || (!host.stat(path) && host.stamp(existing).is_directory()))
+      add_file(host, ref, path, old.value_or("") + line, GitRole::auxiliary, changes);
+  }
+}
+
+void add_stash_list(TreeReader& host, const RefChange& ref, std::vector<Change>& changes) {
+  const std::string path = join(ref.directory, kStashLog);
+  if (!ref.stashes_after.empty())
+    return add_file(host, ref, path, ref.stashes_after, GitRole::ref, changes);
+  if (host.stamp(path).is_file())
+    changes.push_back(
+        {.path = path, .before = host.stamp(path), .tree = ref.tree, .git = GitRole::ref});
+}
+
+// The list's stamp is taken before it is read, so the transaction notices any later update.
+void plan_tables(std::span<const RefChange> refs, const HostRefs& host,
+                 std::vector<Change>& changes, std::vector<TreePath>& locks) {
+  const RefChange& first = refs.front();
+  const std::string list = join(first.directory, kTableList);
+  const Stamp before = host.tree.stamp(list);
+  check_unchanged(refs, host.read());
+  for (auto& [name, content] : write_reftable(host.git.value(), host.files, refs)) {
+    add_file(host.tree, first, join(first.directory, name), std::move(content), GitRole::ref,
+             changes);
+    if (changes.back().path == list) changes.back().before = before;
+  }
+  locks.push_back({first.tree, list + ".lock"});
 }
 
 class DirectoryPlan {
@@ -68,10 +148,8 @@ class DirectoryPlan {
  private:
   Change& at(const std::string& name) {
     const std::string path = join(directory_, name);
-    const Change fresh{.path = path,
-                       .before = host_.stamp(path),
-                       .tree = refs_.front().tree,
-                       .git = GitRole::merged};
+    const Change fresh{
+        .path = path, .before = host_.stamp(path), .tree = refs_.front().tree, .git = GitRole::ref};
     return files_.try_emplace(name, fresh).first->second;
   }
 
@@ -120,24 +198,32 @@ class DirectoryPlan {
 
 }  // namespace
 
-std::vector<Change> plan_ref_files(std::span<const RefChange> refs, std::span<TreeReader> host,
+std::string value_on_host(const RefHost& host, const RefChange& ref) {
+  return HostRefs(host, ref).read().value_of(ref.name).value_or("");
+}
+
+std::vector<Change> plan_ref_files(std::span<const RefChange> refs, const RefHost& host, bool logs,
                                    std::vector<TreePath>& locks) {
   std::vector<Change> changes;
-  for_each_directory(refs, host,
-                     [&](std::span<const RefChange> own, TreeReader& tree, const Refs& present) {
-                       DirectoryPlan(own, tree, present).add_to(changes, locks);
-                     });
+  for_each_directory(refs, host, [&](std::span<const RefChange> own, const HostRefs& present) {
+    if (present.git) return plan_tables(own, present, changes, locks);
+    DirectoryPlan(own, present.tree, present.read()).add_to(changes, locks);
+    for (const RefChange& ref : own) {
+      if (ref.name == kStashRef) add_stash_list(present.tree, ref, changes);
+      if (logs) add_reflog_entries(present.tree, ref, changes);
+    }
+  });
   return changes;
 }
 
-void verify_refs(std::span<const RefChange> refs, std::span<TreeReader> host) {
-  for_each_directory(refs, host,
-                     [](std::span<const RefChange> own, TreeReader&, const Refs& present) {
-                       for (const RefChange& ref : own) {
-                         if (present.value_of(ref.name).value_or("") != ref.before)
-                           throw HostChanged(join(ref.directory, ref.name));
-                       }
-                     });
+void verify_refs(std::span<const RefChange> refs, const RefHost& host) {
+  std::vector<RefChange> loose;
+  std::ranges::copy_if(refs, std::back_inserter(loose), [&](const RefChange& ref) {
+    return !host.trees[ref.tree].stat(join(ref.directory, kTableList));
+  });
+  for_each_directory(loose, host, [](std::span<const RefChange> own, const HostRefs& present) {
+    check_unchanged(own, present.read());
+  });
 }
 
 }  // namespace cordon::workspace

@@ -34,6 +34,38 @@ bool is_object_id(std::string_view text) {
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+bool is_branch_or_head(std::string_view name) {
+  return name == "HEAD" || is_within(name, "refs/heads");
+}
+
+std::string_view stash_id_of(std::string_view line) {
+  line.remove_prefix(std::min(line.find(' '), line.size() - 1) + 1);
+  return line.substr(0, line.find(' '));
+}
+
+std::string reflog_message(const RefChange& ref) {
+  switch (ref.arrival) {
+    case RefChange::Arrival::replayed: return "cordon: replay the sandbox's commits";
+    case RefChange::Arrival::merged: return "cordon: merge the sandbox's commits";
+    case RefChange::Arrival::undone: return "cordon: undo";
+    default: return "cordon: apply";
+  }
+}
+
+GitFileReader git_files_in(TreeReader& tree, const std::string& directory) {
+  return [&tree, directory](const std::string& name, size_t limit) {
+    return tree.read(join(directory, name), limit);
+  };
+}
+
+Refs::Refs(Values values, std::string stashes)
+    : read_([stashes = std::move(stashes)](const std::string& name, size_t) {
+        return name == kStashLog ? std::optional(stashes) : std::nullopt;
+      }),
+      packed_(std::move(values)) {}
+
+std::string Refs::stashes() const { return read_(kStashLog, kMaxPackedRefsBytes).value_or(""); }
+
 Refs::Refs(GitFileReader read)
     : read_(std::move(read)), packed_text_(read_(kPackedRefs, kMaxPackedRefsBytes).value_or("")) {
   for (const std::string_view line : split(packed_text_, '\n')) {

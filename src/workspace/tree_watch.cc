@@ -1,4 +1,4 @@
-#include "workspace/host_watch.h"
+#include "workspace/tree_watch.h"
 
 #include <sys/inotify.h>
 
@@ -12,8 +12,10 @@
 
 namespace cordon::workspace {
 
-HostWatch::HostWatch(std::span<const StagedTree> trees, bool polls) : trees_(trees) {
+TreeWatch::TreeWatch(std::span<const StagedTree> trees, Side side, bool polls)
+    : trees_(trees), side_(side) {
   if (polls) return;
+  if (side == Side::staged) ignore_.emplace(trees.front().host());
   for (const StagedTree& tree : trees) screens_.emplace_back(tree, trees.front());
   // The user's editor and the workload draw on the same allowance, so they are left half of it.
   const std::string limit =
@@ -23,20 +25,26 @@ HostWatch::HostWatch(std::span<const StagedTree> trees, bool polls) : trees_(tre
   watch_all();
 }
 
-void HostWatch::watch_all() {
+bool TreeWatch::is_left_out(const Watched& directory) {
+  if (directory.path.empty()) return false;
+  return is_not_followed(trees_[directory.tree], screens_[directory.tree], directory.path) ||
+         (ignore_ && directory.tree == 0 && !git_directory_around(directory.path) &&
+          ignore_->ignored_part(directory.path, true) != 0);
+}
+
+void TreeWatch::watch_all() {
   active_.reset();
   for (size_t tree = 0; tree < trees_.size(); ++tree) watch_beneath({tree, ""}, false, 0);
 }
 
 // The watch comes before the listing, so that no new directory is missed.
-void HostWatch::watch_beneath(const Watched& directory, bool is_new, int depth) {
+void TreeWatch::watch_beneath(const Watched& directory, bool is_new, int depth) {
   constexpr uint32_t kEvents = IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_CLOSE_WRITE |
                                IN_ATTRIB | IN_ONLYDIR | IN_EXCL_UNLINK;
   const StagedTree& tree = trees_[directory.tree];
-  if (!events_ || depth > kMaxTreeDepth ||
-      (!directory.path.empty() && is_not_followed(tree, screens_[directory.tree], directory.path)))
-    return;
-  const Fd opened = try_open_beneath(tree.host(), directory.path, kOpenDirectory);
+  if (!events_ || depth > kMaxTreeDepth || is_left_out(directory)) return;
+  const Fd opened = try_open_beneath(side_ == Side::host ? tree.host() : tree.files(),
+                                     directory.path, kOpenDirectory);
   if (!opened) return;
   const int number = inotify_add_watch(events_.get(), path_of(opened).c_str(), kEvents);
   if (number < 0 || watched_.size() >= max_watches_) {
@@ -58,7 +66,7 @@ void HostWatch::watch_beneath(const Watched& directory, bool is_new, int depth) 
   }
 }
 
-HostWatch::Activity HostWatch::read_events() {
+TreeWatch::Activity TreeWatch::read_events() {
   Activity activity;
   alignas(inotify_event) std::array<char, 16 << 10> bytes;
   // A busy writer must not keep the caller here.
@@ -83,7 +91,7 @@ HostWatch::Activity HostWatch::read_events() {
   return activity;
 }
 
-void HostWatch::handle(uint32_t mask, const Watched& directory, const char* name) {
+void TreeWatch::handle(uint32_t mask, const Watched& directory, const char* name) {
   if (active_) (*active_)[directory.tree].insert(directory.path);
   if ((mask & IN_ISDIR) == 0 || *name == '\0') return;
   const std::string path = join(directory.path, name);
@@ -98,12 +106,12 @@ void HostWatch::handle(uint32_t mask, const Watched& directory, const char* name
     watch_beneath({directory.tree, path}, true, static_cast<int>(std::ranges::count(path, '/')));
 }
 
-std::optional<std::vector<PathSet>> HostWatch::take_directories() {
+std::optional<std::vector<PathSet>> TreeWatch::take_directories() {
   if (is_blind()) return std::nullopt;
   return std::exchange(active_, std::vector<PathSet>(trees_.size()));
 }
 
-void HostWatch::put_back(std::optional<std::vector<PathSet>> directories) {
+void TreeWatch::put_back(std::optional<std::vector<PathSet>> directories) {
   if (!directories) return active_.reset();
   for (size_t tree = 0; active_ && tree < directories->size(); ++tree)
     (*active_)[tree].merge((*directories)[tree]);

@@ -1,4 +1,4 @@
-// Watches the host's side of a sandbox's trees with inotify, and collects the directories in which
+// Watches one side of a sandbox's trees with inotify, and collects the directories in which
 // something has happened.
 #pragma once
 
@@ -8,15 +8,17 @@
 #include <span>
 #include <vector>
 
+#include "workspace/git/ignore.h"
 #include "workspace/screen.h"
 #include "workspace/staged_tree.h"
 
 namespace cordon::workspace {
 
-class HostWatch {
+class TreeWatch {
  public:
-  // If `polls` is set, or if the watches run out, nothing is watched and `is_blind` is true.
-  HostWatch(std::span<const StagedTree> trees, bool polls);
+  // If `polls` is set, or if the watches run out, nothing is watched and `is_blind` is true. In the
+  // sandbox, the directories that git ignores are left out.
+  TreeWatch(std::span<const StagedTree> trees, Side side, bool polls);
 
   // The caller must then examine everything, again and again.
   [[nodiscard]] bool is_blind() const { return !events_; }
@@ -40,12 +42,15 @@ class HostWatch {
     std::string path;
   };
 
+  bool is_left_out(const Watched& directory);
   void watch_all();
   void watch_beneath(const Watched& directory, bool is_new, int depth);
   void handle(uint32_t mask, const Watched& directory, const char* name);
 
   std::span<const StagedTree> trees_;
+  Side side_;
   std::deque<Screen> screens_;
+  std::optional<GitIgnore> ignore_;
   Fd events_;
   size_t max_watches_ = 0;
   std::map<int, Watched> watched_;

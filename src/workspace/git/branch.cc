@@ -1,0 +1,217 @@
+#include "workspace/git/branch.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "plan/host/git_directories.h"
+#include "plan/host/git_settings.h"
+#include "workspace/bases.h"
+#include "workspace/git/history.h"
+#include "workspace/git/index_merge.h"
+#include "workspace/git/layout.h"
+#include "workspace/git/objects.h"
+#include "workspace/git/ref_changes.h"
+#include "workspace/masking.h"
+
+namespace cordon::workspace {
+namespace {
+
+constexpr std::string_view kUncommittedSubject = "Uncommitted changes of the sandbox ";
+
+class BranchPlanner {
+ public:
+  BranchPlanner(std::span<const StagedTree> trees, uint8_t tree, std::string directory,
+                const ChangeSet& all, const BranchRequest& request)
+      : workspace_(trees.front()),
+        tree_(tree),
+        directory_(std::move(directory)),
+        all_(all),
+        request_(request),
+        versions_(trees[tree], trees.front()) {
+    std::ranges::copy_if(all.changes, std::back_inserter(objects_), [&](const Change& change) {
+      return change.tree == tree && change.git == GitRole::object;
+    });
+  }
+
+  ChangeSet plan() {
+    const std::string name = "refs/heads/" + request_.branch;
+    for (const std::string& checkout : repository_.checkouts()) {
+      if (repository_.host(checkout).value_of("HEAD") == "ref: " + name)
+        fail("{} is checked out; choose another branch, or apply without --branch",
+             request_.branch);
+    }
+    const std::string head = head_commit(repository_.own(directory_), repository_.own(common_));
+    RefChange ref{.tree = tree_,
+                  .directory = common_,
+                  .name = name,
+                  .before = repository_.host(common_).value_of(name).value_or("")};
+    ref.base = ref.before;
+    ref.after = ref.own = commit_the_rest(head);
+    const std::string host_head =
+        head_commit(repository_.host(directory_), repository_.host(common_));
+    if (ref.own.empty() || (!ref.before.empty() && is_up_to_date(ref, head))) return {};
+    Argv count = {"rev-list", "--count", ref.own};
+    for (const std::string& known : {host_head, ref.before}) {
+      if (is_object_id(known)) count.push_back("^" + known);
+    }
+    ref.commits = parse_number<size_t>(git().ask(count)).value_or(0);
+    if (ref.commits == 0 && ref.before.empty()) return {};
+    if (is_object_id(host_head)) ref.depends_on = {host_head};
+    ChangeSet set{objects_, {ref}};
+    if (!head.empty()) set.refs.front().own = head;
+    mark_commits_of_masked_files(repository_, set.refs);
+    repository_.add_new_objects(set.changes);
+    for (Change& change : set.changes) change.tree = tree_;
+    sort_changes(set.changes);
+    return set;
+  }
+
+ private:
+  ScratchRepository& git() { return repository_.git(); }
+
+  static std::string head_commit(const Refs& checkout, const Refs& common) {
+    const std::string head = checkout.value_of("HEAD").value_or("");
+    return head.starts_with("ref: ") ? common.value_of(head.substr(5)).value_or("") : head;
+  }
+
+  // The last commit of an earlier `--branch` is not the user's, and so is replaced.
+  bool is_up_to_date(const RefChange& ref, const std::string& head) {
+    if (is_ancestor(git(), ref.own, ref.before)) return true;
+    if (is_ancestor(git(), ref.before, ref.own)) return false;
+    const std::string last = git().run({"log", "-1", "--format=%s%n%T%n%P", ref.before, "--"});
+    const std::vector<std::string_view> facts = split(last, '\n');
+    const std::string parent(facts.size() > 2 ? facts[2] : "");
+    if (facts.size() < 2 || facts[0] != std::string(kUncommittedSubject) + request_.sandbox ||
+        !(parent.empty() || (is_object_id(parent) && is_ancestor(git(), parent, ref.own))))
+      fail("the branch {} has commits that the sandbox lacks; choose another name",
+           request_.branch);
+    return parent == head && facts[1] == git().ask({"rev-parse", ref.own + "^{tree}"});
+  }
+
+  // The user's own uncommitted edits have reached the sandbox too, and are left out. A file that
+  // the sandbox has committed may be back at its base.
+  PathSet find_uncommitted(const GitIndex& index) {
+    PathSet paths;
+    const GitIndex base =
+        GitIndex::parse(read_base(versions_, index_path_, kMaxIndexBytes).value_or(""))
+            .value_or(index);
+    for (const auto& [one, other] : {std::tie(index, base), std::tie(base, index)}) {
+      for (const GitIndex::Entry& entry : one.entries) {
+        if (!other.has(entry) && workspace_.manifest().at(entry.path).has(ManifestEntry::adopted))
+          paths.insert(entry.path);
+      }
+    }
+    for (const Change& change : all_.changes) {
+      const bool is_leaf = !(change.after.exists() ? change.after : change.before).is_directory();
+      if (change.tree == 0 && change.git == GitRole::none && is_leaf && request_.accepts(change) &&
+          (change.ignored_part == 0 || index.find(change.path) != nullptr))
+        paths.insert(change.path);
+    }
+    std::erase_if(paths, [&](const std::string& path) {
+      for (auto above = parent_of(path); !above.empty(); above = parent_of(above)) {
+        if (workspace_.manifest().at(join(above, ".git")).staged.exists()) return true;
+      }
+      return base_name(path) == ".git" ||
+             has_placeholder(own_.read(path, kMaxMaskedBytes).value_or(""));
+    });
+    return paths;
+  }
+
+  // Git runs on copies of the files, and of those that say what to ignore and convert.
+  void stage(const PathSet& paths) {
+    std::string present;
+    std::string absent;
+    PathSet directories;
+    for (const std::string& path : paths) {
+      const Stamp stamp = own_.stamp(path);
+      const bool is_present = stamp.is_file() || stamp.is_link();
+      (is_present ? present : absent) += "./" + path + '\0';
+      if (!is_present) continue;
+      for (auto above = parent_of(path); directories.emplace(above).second;)
+        above = parent_of(above);
+      git().copy(own_, path, join("work", path));
+    }
+    for (const std::string& directory : directories) {
+      for (const char* name : {".gitignore", ".gitattributes"}) {
+        const std::string path = join(directory, name);
+        if (own_.stamp(path).is_file()) git().copy(own_, path, join("work", path));
+      }
+    }
+    git().put("info/attributes", "");
+    git().copy(versions_.host(), join(common_, "info/exclude"), "info/exclude");
+    git().put("info/exclude", git().read("info/exclude") + "\n" + user_.ignored);
+    git().enable_lfs();
+    const std::string ignored = git().attempt({"check-ignore", "-z", "--stdin"}, present).output;
+    const std::vector<std::string_view> left_out = split(ignored, '\0');
+    const std::set<std::string_view> is_ignored(left_out.begin(), left_out.end());
+    std::string added;
+    for (const std::string_view path : split(present, '\0')) {
+      if (!is_ignored.contains(path)) added.append(path) += '\0';
+    }
+    git().run({"update-index", "--force-remove", "-z", "--stdin"}, absent);
+    git().run({"update-index", "--add", "--replace", "-z", "--stdin"}, added);
+  }
+
+  // Returns `head` if there is nothing to commit.
+  std::string commit_the_rest(const std::string& head) {
+    GitIndex index =
+        GitIndex::parse(versions_.staged().read(index_path_, kMaxIndexBytes).value_or(""))
+            .value_or(GitIndex{git_format_of(versions_.host(), common_).hash_bytes});
+    std::erase_if(index.extensions, [](const auto& each) { return each.name.front() <= 'Z'; });
+    const PathSet paths = find_uncommitted(index);
+    std::erase_if(index.entries, [&](const GitIndex::Entry& entry) {
+      return workspace_.manifest().at(entry.path).has(ManifestEntry::masked) &&
+             !versions_.screen.tracked.has(entry.path);
+    });
+    add_shared_indexes(repository_, directory_);
+    git().put("index", index.serialize());
+    stage(paths);
+    const std::string tree = git().ask({"write-tree", "--missing-ok"});
+    if (head.empty() ? paths.empty() && index.entries.empty()
+                     : tree == git().ask({"rev-parse", head + "^{tree}"}))
+      return head;
+    if (!user_.name.empty() && !user_.email.empty()) {
+      git().put("config",
+                fmt::format("{}[user]\nname = {}\nemail = {}\n", git().read("config"),
+                            plan::quote_git_value(user_.name), plan::quote_git_value(user_.email)));
+    }
+    Argv command = {"commit-tree", "-m", std::string(kUncommittedSubject) + request_.sandbox, tree};
+    if (!head.empty()) append(command, {"-p", head});
+    return git().ask(command);
+  }
+
+  const StagedTree& workspace_;
+  uint8_t tree_;
+  std::string directory_;
+  const ChangeSet& all_;
+  const BranchRequest& request_;
+  Versions versions_;
+  TreeReader own_ = workspace_.reader();
+  const std::string common_ = common_directory_of(directory_);
+  const std::string index_path_ = join(directory_, "index");
+  const plan::GitSettings user_ = plan::read_git_settings(
+      environment_value("HOME"), join(versions_.tree().host_path(), directory_));
+  std::vector<Change> objects_;
+  Repository repository_{versions_, common_, objects_};
+};
+
+}  // namespace
+
+ChangeSet plan_branch(std::span<const StagedTree> trees, const ChangeSet& all,
+                      const BranchRequest& request) {
+  if (!is_ref_name("refs/heads/" + request.branch) || request.branch.starts_with('-') ||
+      request.branch == "HEAD")
+    fail("'{}' is not a valid name for a branch", request.branch);
+  if (all.empty()) return {};
+  const std::optional<std::string> directory = plan::find_git_directory(trees.front().host_path());
+  for (size_t index = trees.size(); directory && index-- > 0;) {
+    if (!is_within(*directory, trees[index].host_path())) continue;
+    return BranchPlanner(trees, static_cast<uint8_t>(index),
+                         std::string(relative_to(*directory, trees[index].host_path())), all,
+                         request)
+        .plan();
+  }
+  fail("--branch needs a workspace that is a git work tree");
+}
+
+}  // namespace cordon::workspace

@@ -1,0 +1,163 @@
+#include "workspace/git/history.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "workspace/git/tree_merge.h"
+
+namespace cordon::workspace {
+namespace {
+
+// A longer series is merged, as each commit costs a run of git.
+constexpr size_t kMaxReplayedCommits = 300;
+
+// The value of the first header with this name.
+std::string header_of(std::string_view commit, std::string_view name) {
+  for (const std::string_view line : split(commit.substr(0, commit.find("\n\n")), '\n')) {
+    if (line.starts_with(name) && line.substr(name.size()).starts_with(' '))
+      return std::string(line.substr(name.size() + 1));
+  }
+  return "";
+}
+
+// Everything else stays, so a replay always gives the same ids. A signature would no longer be
+// valid.
+std::string with_new_parent(std::string_view commit, const std::string& tree,
+                            const std::string& parent) {
+  std::string text = fmt::format("tree {}\nparent {}\n", tree, parent);
+  for (const char* name : {"author", "committer", "encoding"}) {
+    if (const std::string value = header_of(commit, name); !value.empty())
+      text += fmt::format("{} {}\n", name, value);
+  }
+  const size_t message = commit.find("\n\n");
+  return text.append(message == std::string_view::npos ? "\n" : commit.substr(message + 1));
+}
+
+std::vector<std::string> read_commits(const ScratchRepository& git,
+                                      const std::vector<std::string>& ids) {
+  std::vector<std::string> commits;
+  for (std::optional<std::string>& commit : git.read_objects(ids)) {
+    if (!commit || !is_object_id(header_of(*commit, "tree")))
+      throw GitFailure("a commit is missing");
+    commits.push_back(std::move(*commit));
+  }
+  return commits;
+}
+
+// `series` starts with the parent of the first commit to replay. Returns nullopt unless each commit
+// merges, and the last has `expected` as its tree.
+std::optional<std::string> replay(const ScratchRepository& git,
+                                  const std::vector<std::string>& series, std::string tip,
+                                  std::string tree, const std::string& expected) {
+  std::vector<std::string> trees;
+  for (size_t index = 1; index < series.size(); ++index) {
+    const TreeMerge merge = merge_trees(git, header_of(series[index - 1], "tree"), tree,
+                                        header_of(series[index], "tree"));
+    if (!merge.conflicts.empty()) return std::nullopt;
+    trees.push_back(tree = merge.tree);
+  }
+  if (tree != expected) return std::nullopt;
+  for (size_t index = 1; index < series.size(); ++index)
+    tip = git.write_commit(with_new_parent(series[index], trees[index - 1], tip), true);
+  return tip;
+}
+
+// An amended or rebased commit keeps its author and that date.
+bool keeps_every_commit(const ScratchRepository& git, const RefChange& ref) {
+  const auto authors = [&](const std::string& tip, const std::string& other) {
+    const std::string listing =
+        git.run({"log", "--no-merges", "--format=%at %an <%ae>", tip, "^" + other, "--"});
+    const std::vector<std::string_view> lines = split(listing, '\n');
+    return std::multiset<std::string>(lines.begin(), lines.end());
+  };
+  return std::ranges::includes(authors(ref.own, ref.before), authors(ref.before, ref.own));
+}
+
+void count_commits(const ScratchRepository& git, RefChange& ref) {
+  ref.commits =
+      parse_number<size_t>(git.ask({"rev-list", "--count", ref.own, "^" + ref.before, "--"}))
+          .value_or(0);
+}
+
+}  // namespace
+
+bool is_ancestor(const ScratchRepository& git, const std::string& older, const std::string& newer) {
+  if (older == newer) return true;
+  const ScratchRepository::Result result =
+      git.attempt({"merge-base", "--is-ancestor", older, newer});
+  if (result.status != 0 && result.status != 1) throw GitFailure(error_line(result.errors));
+  return result.status == 0;
+}
+
+void combine_histories(Repository& repository, RefChange& ref, const std::string& base,
+                       const std::string& onto, bool keeps_ids) {
+  const ScratchRepository& git = repository.git();
+  const std::string listing = git.run({"rev-list", "--reverse", "--topo-order", "--parents",
+                                       ref.own, "^" + base, "^" + onto, "--"});
+  const std::vector<std::string_view> lines = split(listing, '\n');
+  ref.commits = lines.size();
+  std::vector<std::string> ids;
+  bool is_linear = true;
+  for (const std::string_view line : lines) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    is_linear &= words.size() == 2;
+    if (ids.empty()) ids.emplace_back(words.back());
+    ids.emplace_back(words.front());
+  }
+  const auto settle_on = [&](const std::string& tip, RefChange::Arrival arrival) {
+    ref.after = tip;
+    ref.arrival = arrival;
+    ref.conflict = Conflict::none;
+  };
+  if (lines.empty()) return settle_on(onto, RefChange::Arrival::as_it_is);
+  ids.push_back(onto);
+  std::vector<std::string> series = read_commits(git, ids);
+  const std::string onto_tree = header_of(series.back(), "tree");
+  series.pop_back();
+  const std::string first_tree = header_of(series.front(), "tree");
+  const std::string own_tree = header_of(series.back(), "tree");
+  const TreeMerge whole = is_linear ? merge_trees(git, first_tree, onto_tree, own_tree)
+                                    : merge_commits(git, onto, ref.own);
+  ref.conflicting_paths.assign(whole.conflicts.begin(), whole.conflicts.end());
+  if (!whole.conflicts.empty()) return;
+  const bool may_replay = is_linear && !keeps_ids && lines.size() <= kMaxReplayedCommits;
+  if (may_replay && whole.tree == onto_tree && own_tree != first_tree)
+    return settle_on(onto, RefChange::Arrival::as_it_is);
+  if (const auto tip = may_replay ? replay(git, series, onto, onto_tree, whole.tree) : std::nullopt)
+    return settle_on(*tip, RefChange::Arrival::replayed);
+  settle_on(
+      git.write_commit(fmt::format("tree {0}\nparent {1}\nparent {2}\nauthor {3}\ncommitter {3}\n\n"
+                                   "Merge the sandbox's commits on {4}\n",
+                                   whole.tree, onto, ref.own, header_of(series.back(), "committer"),
+                                   ref.name == "HEAD" ? ref.name : brief_ref(ref.name)),
+                       true),
+      RefChange::Arrival::merged);
+}
+
+void resolve_history(Repository& repository, RefChange& ref) {
+  if (!is_branch_or_head(ref.name) || !is_object_id(ref.before) || !is_object_id(ref.own)) return;
+  const bool has_base = is_object_id(ref.base);
+  const bool is_contested = ref.conflict != Conflict::none;
+  if (!is_contested && ref.depends_on.contains(ref.before)) return;
+  ref.arrival = is_contested ? ref.arrival : RefChange::Arrival::rewritten;
+  const ScratchRepository& git = repository.git();
+  // A commit that the host has taken off its branch must not come back.
+  if (is_ancestor(git, ref.before, ref.own) &&
+      (!has_base || is_ancestor(git, ref.base, ref.before))) {
+    ref.conflict = Conflict::none;
+    ref.arrival = RefChange::Arrival::as_it_is;
+    return count_commits(git, ref);
+  }
+  if (!is_contested) {
+    if (ref.name != "HEAD" && !keeps_every_commit(git, ref)) ref.conflict = Conflict::drops_commits;
+  } else if (!has_base) {
+    if (is_ancestor(git, ref.own, ref.before)) ref.after = ref.before;
+  } else if (is_ancestor(git, ref.base, ref.own)) {
+    // The commits of a superproject name those of its submodule.
+    const bool is_submodule = ("/" + repository.common()).find("/modules/") != std::string::npos;
+    combine_histories(repository, ref, ref.base, ref.before, is_submodule);
+  }
+}
+
+}  // namespace cordon::workspace

@@ -1,0 +1,117 @@
+#include "workspace/git/repository.h"
+
+#include "workspace/bases.h"
+#include "workspace/git/reftable.h"
+#include "workspace/git/tree_merge.h"
+
+namespace cordon::workspace {
+
+Repository::Repository(Versions& versions, std::string common_directory,
+                       const std::vector<Change>& changes)
+    : versions_(versions),
+      common_(std::move(common_directory)),
+      changes_(changes),
+      format_(git_format_of(versions.host(), common_)),
+      format1_bases_(load_ref_baseline(versions.tree().storage())) {
+  format_.is_reftable &= versions.staged().stamp(join(common_, kTableList)).is_file();
+}
+
+ScratchRepository& Repository::git() {
+  if (git_) return *git_;
+  auto git =
+      std::make_unique<ScratchRepository>(versions_.git_place(), GitFormat{format_.hash_bytes});
+  git->borrow(join(versions_.tree().host_path(), common_));
+  git->add_objects(changes_, versions_.staged(), common_);
+  if (common_.empty() || base_name(common_) == ".git") {
+    TreeReader work_tree(versions_.workspace().host());
+    use_attributes_of(*git, work_tree, std::string(parent_of(common_)));
+  }
+  return *(git_ = std::move(git));
+}
+
+void Repository::add_new_objects(std::vector<Change>& changes) const {
+  if (git_) git_->add_new_objects(versions_.host(), common_, changes);
+}
+
+Refs Repository::read(const GitFileReader& reader) {
+  if (!format_.is_reftable) return Refs(reader);
+  if (!tables_) {
+    tables_ = std::make_unique<ScratchRepository>(versions_.git_place(), format_);
+    tables_->borrow(join(versions_.tree().host_path(), common_));
+    tables_->add_objects(changes_, versions_.staged(), common_);
+  }
+  return read_reftable(*tables_, reader);
+}
+
+const Refs& Repository::own(const std::string& directory) {
+  if (!own_.contains(directory))
+    own_.emplace(directory, read(git_files_in(versions_.staged(), directory)));
+  return own_.at(directory);
+}
+
+const Refs& Repository::host(const std::string& directory) {
+  if (!host_.contains(directory))
+    host_.emplace(directory, read(git_files_in(versions_.host(), directory)));
+  return host_.at(directory);
+}
+
+const std::optional<Refs>& Repository::base(const std::string& directory) {
+  const auto [known, is_new] = base_.try_emplace(directory);
+  if (!is_new) return known->second;
+  const auto reader = [this, directory](const std::string& name, size_t limit) {
+    const std::string path = join(directory, name);
+    std::optional<std::string> text = read_base(versions_, path, limit);
+    const ManifestEntry entry = versions_.tree().manifest().at(path);
+    lacks_base_ |= !text && (entry.base.is_file() || entry.has(ManifestEntry::changed_during_run));
+    return text;
+  };
+  lacks_base_ = false;
+  try {
+    Refs refs = read(reader);
+    if (!lacks_base_) known->second.emplace(std::move(refs));
+  } catch (const GitFailure&) {
+    if (!lacks_base_) throw;
+  }
+  return known->second;
+}
+
+std::optional<std::string> Repository::base_of(const std::string& directory,
+                                               const std::string& name) {
+  auto record = format1_bases_.find(join(directory, name));
+  if (record == format1_bases_.end() && name == "HEAD")
+    record = format1_bases_.find(join(directory, "HEAD^{}"));
+  if (record != format1_bases_.end()) {
+    const std::string& value = record->second.base;
+    if (record->second.changed_during_run) return std::nullopt;
+    return value.substr(0, value.find('\n'));
+  }
+  const std::optional<Refs>& refs = base(directory);
+  if (!refs)
+    return format1_bases_.contains(join(directory, kPackedRefs)) ? std::optional("") : std::nullopt;
+  lacks_base_ = false;
+  std::optional<std::string> value = refs->value_of(name);
+  return lacks_base_ ? std::nullopt : value;
+}
+
+std::optional<std::string> Repository::base_stashes() {
+  const std::optional<Refs>& refs = base(common_);
+  lacks_base_ = !refs;
+  std::string log = refs ? refs->stashes() : "";
+  return lacks_base_ ? std::nullopt : std::optional(std::move(log));
+}
+
+std::vector<std::string> Repository::checkouts() {
+  std::vector<std::string> directories = {common_};
+  const std::string linked = join(common_, "worktrees");
+  for (const DirectoryEntry& entry : versions_.host().list(linked))
+    directories.push_back(join(linked, entry.name));
+  // A bare repository has a HEAD too.
+  std::erase_if(directories, [this](const std::string& directory) {
+    return !versions_.host().stamp(join(directory, "HEAD")).is_file() ||
+           (base_name(directory) != ".git" &&
+            !versions_.host().stamp(join(directory, "index")).is_file());
+  });
+  return directories;
+}
+
+}  // namespace cordon::workspace

@@ -1,0 +1,58 @@
+// One repository that both the host and the sandbox have, with the refs of each side and of their
+// base. Git is started only for what needs it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "workspace/git/ref_baseline.h"
+#include "workspace/git/refs.h"
+#include "workspace/versions.h"
+
+namespace cordon::workspace {
+
+// Each `directory` below is a git directory, relative to the tree: the repository's own, or that of
+// one of its linked work trees.
+class Repository {
+ public:
+  // `changes` must have the sandbox's new objects by the time that git is needed.
+  Repository(Versions& versions, std::string common_directory, const std::vector<Change>& changes);
+
+  [[nodiscard]] const std::string& common() const { return common_; }
+  [[nodiscard]] Versions& versions() const { return versions_; }
+  // Has the objects of both sides.
+  ScratchRepository& git();
+  // Adds the objects that merges have made.
+  void add_new_objects(std::vector<Change>& changes) const;
+
+  // These throw GitFailure if git cannot read a reftable.
+  const Refs& own(const std::string& directory);
+  const Refs& host(const std::string& directory);
+  // Returns nullopt if the base's value is not known.
+  std::optional<std::string> base_of(const std::string& directory, const std::string& name);
+  std::optional<std::string> base_stashes();
+
+  // The git directories of the host's work trees.
+  std::vector<std::string> checkouts();
+  [[nodiscard]] bool is_reftable() const { return format_.is_reftable; }
+
+ private:
+  Refs read(const GitFileReader& reader);
+  const std::optional<Refs>& base(const std::string& directory);
+
+  Versions& versions_;
+  std::string common_;
+  const std::vector<Change>& changes_;
+  GitFormat format_;
+  RefBaseline format1_bases_;
+  std::unique_ptr<ScratchRepository> git_;
+  std::unique_ptr<ScratchRepository> tables_;
+  std::map<std::string, Refs> own_;
+  std::map<std::string, Refs> host_;
+  std::map<std::string, std::optional<Refs>> base_;
+  bool lacks_base_ = false;  // set by the base's readers
+};
+
+}  // namespace cordon::workspace
