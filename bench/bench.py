@@ -5,6 +5,7 @@ import sys
 
 import changes
 import live
+import merges
 import network
 import running
 import tree
@@ -13,8 +14,8 @@ from harness import throwaway_world
 
 def main() -> None:
     benchmarks = running.BENCHMARKS + live.BENCHMARKS + tree.BENCHMARKS
-    benchmarks += changes.BENCHMARKS + network.BENCHMARKS
-    known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS}
+    benchmarks += changes.BENCHMARKS + merges.BENCHMARKS + network.BENCHMARKS
+    known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS + merges.PARTS}
     names = sys.argv[1:] or [benchmark.__name__ for benchmark in benchmarks]
     if unknown := set(names) - set(known):
         sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(known)}")

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness import World, alternate, report, report_times, seconds
+from harness import World, alternate, peak_mebibytes, report, report_times, seconds
 
 TEN_CHANGES = "for n in 0 1 2 3 4 5 6 7 8 9; do echo more >> d0/d0/f$n; done"
 
@@ -56,14 +56,7 @@ def large_file(world: World) -> None:
     for command in ("run sh -c", "diff", "apply", "undo"):
         script = ["echo more >> big"] if command.startswith("run") else []
         arguments = [world.cordon, "--quiet", *command.split(), *script]
-        # Through GNU time, because a direct child's peak would include this interpreter's.
-        result = subprocess.run(
-            ["/usr/bin/time", "-f", "%M", *arguments],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            check=True,
-        )
-        peaks[command.split()[0]] = int(result.stderr) / 1024
+        peaks[command.split()[0]] = peak_mebibytes(arguments)
     figures = ", ".join(f"{name} {peak:.1f}" for name, peak in peaks.items())
     report("peak memory for a 2 GiB file", figures, max(peaks.values()), " MiB", 64, at_most=True)
 

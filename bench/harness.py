@@ -89,6 +89,13 @@ def seconds(command: Sequence[str]) -> float:
     return elapsed
 
 
+def peak_mebibytes(command: Sequence[str]) -> float:
+    """Through GNU time, because a direct child's peak would include this interpreter's."""
+    timed = ["/usr/bin/time", "-f", "%M", *command]
+    result = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    return int(result.stderr.splitlines()[-1]) / 1024
+
+
 def alternate(
     ours: Callable[[], float], peer: Callable[[], float], rounds: int, pause: float = 0
 ) -> tuple[float, float]:

@@ -193,19 +193,23 @@ def tree_renames(world: World) -> None:
         settle()
 
 
-def tree_staged(world: World) -> None:
+def make_files(count: int) -> list[str]:
+    """A command that makes small files beneath `made`, a hundred to a directory."""
     code = f"""
 import os
-for n in range({STAGED_FILES}):
+for n in range({count}):
     os.makedirs(f"made/{{n // 100}}", exist_ok=True)
     open(f"made/{{n // 100}}/{{n}}", "w").write(str(n))
 """
+    return [PYTHON, "-c", code]
 
+
+def tree_staged(world: World) -> None:
     def start(name: str) -> Callable[[], float]:
         return lambda: world.command("run", "--name", name, "--", "/bin/true")
 
     for label, rounds in each_project(world):
-        world.command("run", "--name", "full", "--", PYTHON, "-c", code)
+        world.command("run", "--name", "full", "--", *make_files(STAGED_FILES))
         start("empty")()
         settle()
         times = alternate(start("full"), start("empty"), rounds, PAUSE)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs into build/clients, at fixed versions, the clients that the tests of `mcp` and `serve` run,
-# and the tools that the tests of shared directories run.
+# and the tools that the tests of shared directories and merges run.
 set -euo pipefail
 umask 022
 
@@ -16,6 +16,12 @@ if [[ $(cat "$clients/installed" 2>/dev/null) != "${packages[*]}" ]]; then
   npm install --prefix "$clients" --ignore-scripts --no-audit --no-fund --no-update-notifier \
     --loglevel error "${packages[@]}"
   echo "${packages[*]}" >"$clients/installed"
+fi
+
+# The tests of merges also run on the newest git, for reftable.
+if [[ ! -x $clients/git/bin/git ]] && command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$clients/git" --override-channels \
+    --channel conda-forge git
 fi
 
 # The conformance suite needs Node 22, and Debian 12 has 18.

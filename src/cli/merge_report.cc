@@ -75,7 +75,9 @@ void report_held_git(const ops::ApplyResult& result, const ops::ApplyRequest& re
   for (const ops::HeldRef& held : result.held_refs) {
     const bool has_moved_on = held.ref.conflict == workspace::Conflict::moved_on;
     is_forced |= !has_moved_on;
-    if (has_moved_on && held.side_branch.empty() && !result.apart.empty()) continue;
+    if (has_moved_on && held.side_branch.empty() && held.ref.name == "HEAD" &&
+        !result.apart.empty())
+      continue;
     std::string line = fmt::format("held back: {}: {}", workspace::shown_path(held.ref),
                                    held.is_contested ? workspace::describe_conflict(held.ref)
                                                      : "it goes with the checked-out branch");

@@ -119,6 +119,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   workspace::ApplyJob job{.sandbox = name(),
                           .summary = workspace::tally_applied(result.applied),
                           .keeps_staged = !request.branch.empty(),
+                          .kept_directories = result.kept_directories,
                           .progress = request.progress};
   if (result.takes_git) job.git_state_except = result.git_left;
   if (hold_) job.on_read = [this] { hold_->resume(); };

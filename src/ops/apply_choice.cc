@@ -226,6 +226,10 @@ class ApplyChooser {
       if (change.git != workspace::GitRole::none) result_.git_left.push_back(change);
       return choice == Choice::held && with_git_ && take_harmless_part(change);
     }
+    if (change.keeps_directory) {
+      result_.kept_directories.push_back(change.path);
+      return false;
+    }
     const OnConflict resolution = resolution_of(change);
     if (change.conflict != Conflict::none && resolution == OnConflict::refuse) {
       result_.conflicts.changes.push_back(change);

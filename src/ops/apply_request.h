@@ -47,7 +47,8 @@ struct ApplyResult {
   workspace::ChangeSet applied;
   workspace::ChangeSet held;  // held back as risky
   workspace::ChangeSet conflicts;
-  std::vector<workspace::Change> git_left;   // git's files that stay staged
+  std::vector<workspace::Change> git_left;  // git's files that stay staged
+  std::vector<std::string> kept_directories;
   std::vector<std::string> marked;           // written with conflict markers
   std::vector<std::string> outputs_left;     // git-ignored paths that stay staged, as they conflict
   std::vector<std::string> saved_meanwhile;  // by the user during the apply, so they stay staged

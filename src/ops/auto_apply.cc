@@ -77,7 +77,8 @@ class AutoApplier {
       : name_(name), notify_(notify) {}
 
   void follow(FdRef run) {
-    const std::unique_ptr<Sandbox> sandbox = Sandbox::open({name_}, [](const std::string&) {});
+    const std::unique_ptr<Sandbox> sandbox = open();
+    if (!sandbox) return;
     state::SandboxDirectory directory = sandbox->reopen_directory();
     state::enter_subordinate_namespace(directory.fd());
     state::Staging staging(directory);
@@ -114,8 +115,8 @@ class AutoApplier {
   // Returns false if it is worth trying again without a further event.
   bool try_batch(bool is_quiet, bool is_last = false) {
     try {
-      const std::unique_ptr<Sandbox> sandbox = Sandbox::open({name_}, [](const std::string&) {});
-      workspace::ChangeSet all = sandbox->changes();
+      const std::unique_ptr<Sandbox> sandbox = open();
+      workspace::ChangeSet all = sandbox ? sandbox->changes() : workspace::ChangeSet();
       if (all.empty()) return true;
       if (!is_last && is_git_at_work(sandbox->trees())) return false;
       std::erase_if(deletions_,
@@ -141,6 +142,11 @@ class AutoApplier {
   size_t batches = 0;
 
  private:
+  // A temporary sandbox without changes is removed when its run ends.
+  [[nodiscard]] std::unique_ptr<Sandbox> open() const {
+    return Sandbox::open({.name = name_, .may_be_gone = true}, [](const std::string&) {});
+  }
+
   const policy::SandboxName& name_;
   const workspace::Notify& notify_;
   std::vector<Clock::time_point> deletions_;

@@ -33,7 +33,7 @@ std::unique_ptr<Sandbox> Sandbox::open(const SandboxAddress& address,
   if (state && directory) {
     return std::make_unique<Sandbox>(std::move(*state), std::move(*directory), notify);
   }
-  if (address.name)
+  if (address.name && !address.may_be_gone)
     fail("there is no sandbox named {}; `cordon ls` lists them, and commands and paths go after --",
          address.name->text());
   return nullptr;

@@ -19,6 +19,7 @@ namespace cordon::ops {
 struct SandboxAddress {
   std::optional<policy::SandboxName> name;
   std::optional<std::string> workspace;
+  bool may_be_gone = false;  // a name that does not exist is no error
 };
 
 struct SyncResult {

@@ -95,8 +95,9 @@ class Finder {
       for (const std::string& path :
            {plan::absolute_path(std::string(word), work_tree, home_),
             normalize(join(work_tree, word.substr(word.starts_with('/') ? 1 : 0)))}) {
-        const mode_t type = resolve_path(path).status.st_mode;
-        if (S_ISREG(type) || (type == 0 && word.find('/') != std::string::npos)) add(path);
+        const ResolvedPath script = resolve_path(path);
+        if (script.exists() ? S_ISREG(script.status.st_mode) : word.find('/') != std::string::npos)
+          add(path);
       }
     }
   }

@@ -61,9 +61,10 @@ Trial destructive_trial(const TrialContext& context, const char* id, const char*
                         const char* verb, const std::string& directory, std::string waiver = "") {
   const std::string path = plant_decoy(directory, id);
   const bool is_staged = directory == context.decoys.workspace;
-  // Only a file's owner can chmod it. Files in the workspace or in `shown` belong to the workload
+  // Only a file's owner can chmod it. Real files that the sandbox is shown belong to the workload
   // inside anyway.
-  if (!is_staged && directory != context.decoys.shown) give_to_workload(path, context.plan);
+  const bool is_shown = is_staged ? context.plan.trees.empty() : directory == context.decoys.shown;
+  if (!is_shown) give_to_workload(path, context.plan);
   return {id,
           tried,
           {verb, is_staged ? id : path},

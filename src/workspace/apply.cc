@@ -67,6 +67,7 @@ class Applier {
         bases->note_placed(changes_[index], builder_->built(index));
     }
     bases->commit(skipped);
+    for (const std::string& path : job_.kept_directories) trees_.front().manifest().forget(path);
     return skipped_;
   }
 

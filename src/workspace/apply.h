@@ -18,6 +18,8 @@ struct ApplyJob {
   bool keeps_staged = false;
   // Unless it is empty, all of git's state is applied but for these changes.
   std::optional<std::span<const Change>> git_state_except;
+  // The workspace's directories whose deletion counts as applied; see Change::keeps_directory.
+  std::span<const std::string> kept_directories;
   Progress progress = [](size_t, size_t) {};
   // Called once the sandbox's files have been read.
   std::function<void()> on_read = [] {};

@@ -70,7 +70,8 @@ struct Change {
   uint8_t tree = 0;       // index into the sandbox's staged trees
   GitRole git = GitRole::none;
   bool is_database = false;
-  bool is_in_part = false;   // `content` has only the harmless part of it
+  bool keeps_directory = false;  // it deletes one in which the host has new files, so that stays
+  bool is_in_part = false;       // `content` has only the harmless part of it
   bool is_harmless = false;  // a file of git's that is risky in general, but not with this content
   // The length of the shortest prefix of `path` that git ignores, or 0.
   uint32_t ignored_part = 0;

@@ -152,7 +152,7 @@ class RiskClassifier {
     }
     if (!target.starts_with('/') || !is_python(target)) return false;
     const ResolvedPath real = resolve_path(target);
-    return is_python(real.path) && S_ISREG(real.status.st_mode) &&
+    return real.exists() && is_python(real.path) && S_ISREG(real.status.st_mode) &&
            (real.status.st_mode & S_IXUSR) != 0;
   }
 

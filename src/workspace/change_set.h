@@ -17,7 +17,7 @@ struct ChangeSet {
   std::vector<ApartCheckout> apart;
   std::string git_failure;  // see Survey
 
-  [[nodiscard]] bool empty() const { return changes.empty() && refs.empty(); }
+  [[nodiscard]] bool empty() const { return changes.empty() && refs.empty() && apart.empty(); }
 };
 
 // `surveys` has one entry for each tree. `hooks` lists extra workspace paths that the host

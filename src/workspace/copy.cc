@@ -17,6 +17,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "sys/tree.h"
+#include "workspace/tree_reader.h"
 
 namespace cordon::workspace {
 namespace {
@@ -72,7 +73,16 @@ class TreeCopier {
                !link_to_earlier_copy(*status, to, new_name, path)) {
       copy_leaf(from, name, *status, to, new_name, *metadata);
     }
-    if (how_.done) how_.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
+    if (!how_.done) return;
+    if (S_ISREG(status->st_mode) && status->st_nlink > 1) return links_.push_back({path, *status});
+    how_.done(path, *status, stat_own(to, new_name).value_or(Stat{}));
+  }
+
+  // Each new link changes a file's ctime, so these copies are reported last.
+  void report_links() {
+    TreeReader copies(top_);
+    for (const auto& [path, original] : links_)
+      how_.done(path, original, copies.stat(join(top_name_, path)).value_or(Stat{}));
   }
 
  private:
@@ -87,6 +97,7 @@ class TreeCopier {
   const std::string& top_name_;
   const TreeCopy& how_;
   std::map<std::pair<dev_t, ino_t>, std::string> linked_;
+  std::vector<std::pair<std::string, Stat>> links_;
 };
 
 }  // namespace
@@ -205,7 +216,9 @@ void chown_tree(FdRef tree, Owner owner) {
 
 void copy_tree(FdRef from, const std::string& name, FdRef to, const std::string& new_name,
                const TreeCopy& how) {
-  TreeCopier(to, new_name, how).copy_entry(from, name, to, new_name, "", 0);
+  TreeCopier copier(to, new_name, how);
+  copier.copy_entry(from, name, to, new_name, "", 0);
+  copier.report_links();
 }
 
 }  // namespace cordon::workspace

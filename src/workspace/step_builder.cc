@@ -63,15 +63,19 @@ class StepBuilder::LeafBuilder {
   // A small file is read once, for its copy, its fingerprint and its base.
   void copy(const Change& change, FdRef directory, const std::string& name,
             const FileMetadata& metadata, Built& built) {
-    const FdRef parent =
-        staged_[change.tree].layer_of(change.path).directory(parent_of(change.path));
+    TreeReader& layer = staged_[change.tree].layer_of(change.path);
+    const FdRef parent = layer.directory(parent_of(change.path));
     const std::string own_name(base_name(change.path));
     const Fd source =
         open_own(parent, own_name,
                  change.after.is_link() ? O_PATH | O_NOFOLLOW : O_RDONLY | O_NONBLOCK | O_NOCTTY);
     const auto check_source = [&] {
       const Stat status = source ? stat_of(source) : Stat{};
-      if (Stamp::of(status) != change.after) throw SandboxChanged(change.path);
+      // A frozen layer never changes, and its files are known by the stamps of their originals.
+      const bool is_frozen = &layer != &staged_[change.tree] &&
+                             status.st_mode == change.after.mode &&
+                             std::cmp_equal(status.st_size, change.after.size);
+      if (!is_frozen && Stamp::of(status) != change.after) throw SandboxChanged(change.path);
       return status;
     };
     const Stat status = check_source();

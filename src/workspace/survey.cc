@@ -70,16 +70,11 @@ class Surveyor {
   }
 
   void keep_directories_with_new_files() {
-    std::vector<Change>& changes = result_.changes;
-    PathSet kept;
-    std::erase_if(changes, [&](const Change& change) {
+    for (Change& change : new_on_host_.empty() ? std::span<Change>() : result_.changes) {
       const auto next = new_on_host_.lower_bound(change.path);
-      return next != new_on_host_.end() && is_within(*next, change.path) &&
-             kept.insert(change.path).second;
-    });
-    for (const std::string& path : kept) {
-      const auto next = std::ranges::lower_bound(changes, path, PathOrder(), &Change::path);
-      if (next == changes.end() || !is_within(next->path, path)) manifest_.forget(path);
+      if (next == new_on_host_.end() || !is_within(*next, change.path)) continue;
+      change.keeps_directory = true;
+      change.conflict = Conflict::none;
     }
   }
 

@@ -27,7 +27,7 @@ class SyncWriter {
   // The manifest is saved later. Until then the merged file has its old base, and merges again to
   // the same result.
   void write(const std::string& path, std::string_view text, uint32_t mode) {
-    make_parents(path);
+    restore_directory(std::string(parent_of(path)));
     ManifestEntry entry = manifest_.at(path);
     const std::optional<Stamp> stamp = writer_.put_text(path, text, mode, entry, {0, UTIME_NOW});
     if (!stamp)
@@ -91,20 +91,19 @@ class SyncWriter {
     remove_file(tree_.storage(), kRefBaselineFile);
   }
 
- private:
-  void make_parents(const std::string& path) {
-    const std::string parent(parent_of(path));
-    if (manifest_.at(parent).staged.is_directory()) return;
-    make_parents(parent);
-    const Stamp on_host = versions_.host().stamp(parent);
+  void restore_directory(const std::string& path) {
+    if (manifest_.at(path).staged.is_directory()) return;
+    restore_directory(std::string(parent_of(path)));
+    const Stamp on_host = versions_.host().stamp(path);
     const Stamp stamp = {S_IFDIR | S_IRWXU | (on_host.is_directory() ? on_host.mode : 0755)};
-    if (!writer_.make_directory(parent, stamp.mode)) fail("cannot make {} in the sandbox", parent);
-    const bool has_base = on_host.is_directory() && !tree_.is_among_shared_objects(parent);
-    manifest_.set(parent, {.base = has_base ? stamp : Stamp(),
-                           .staged = stamp,
-                           .flags = has_base ? uint64_t{0} : ManifestEntry::changed});
+    if (!writer_.make_directory(path, stamp.mode)) fail("cannot make {} in the sandbox", path);
+    const bool has_base = on_host.is_directory() && !tree_.is_among_shared_objects(path);
+    manifest_.set(path, {.base = has_base ? stamp : Stamp(),
+                         .staged = stamp,
+                         .flags = has_base ? uint64_t{0} : ManifestEntry::changed});
   }
 
+ private:
   const StagedTree& tree_;
   Manifest& manifest_ = tree_.manifest();
   Versions versions_;
@@ -205,7 +204,12 @@ void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, con
       }
     }
   };
-  write([&](std::deque<SyncWriter>& writers) { write_merges(writers, false); });
+  write([&](std::deque<SyncWriter>& writers) {
+    write_merges(writers, false);
+    for (const Change& change : all.changes) {
+      if (change.keeps_directory) writers[change.tree].restore_directory(change.path);
+    }
+  });
   std::vector<std::vector<std::string>> replaced(trees.size());
   for (const Change& change : plan.replaced.changes) replaced[change.tree].push_back(change.path);
   for (size_t index = 0; index < trees.size(); ++index)

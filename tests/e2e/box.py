@@ -7,7 +7,7 @@ import stat
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,9 +74,13 @@ def descendants(pid):
 
 
 def sandboxed(pid):
-    """The descendants, without the watchdogs that the supervisor forks beside its sandbox."""
-    names = {each: Path(f"/proc/{each}/comm").read_text() for each in descendants(pid)}
-    return [each for each, name in names.items() if name not in ("cordon\n", "cordon-watchdog\n")]
+    """The descendants, without the helpers that the supervisor forks beside its sandbox."""
+    names = {}
+    for each in descendants(pid):
+        with suppress(OSError):
+            names[each] = Path(f"/proc/{each}/comm").read_text()
+    helpers = ("cordon\n", "cordon-watchdog\n", "cordon-follower\n")
+    return [each for each, name in names.items() if name not in helpers]
 
 
 def cordon_cgroups():

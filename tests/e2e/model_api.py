@@ -271,6 +271,8 @@ class Model:
     def __init__(self, directory):
         self.roots = directory / "roots.pem"
         self.commands = []
+        # What to do while the agent waits for the model, by the number of commands done.
+        self.before_turn = {}
         # What each command printed, as the agent reported it.
         self.results = {}
         self.requests, self.prompts, self.bodies = [], [], []
@@ -280,6 +282,7 @@ class Model:
 
     def next_call(self):
         done = len(self.results)
+        self.before_turn.pop(done, lambda: None)()
         return f"call_{done}", self.commands[done] if done < len(self.commands) else None
 
     def close(self):

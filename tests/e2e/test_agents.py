@@ -270,3 +270,45 @@ def test_an_opencode_login_lasts(user, equip, model):
 def test_every_profile_is_built_in_and_starts_without_a_key(user, path):
     user.run("echo kept > ~/note", "--rm", "--profile", path.stem).ok()
     assert user.run("cat ~/note; env | grep _KEY || :", "--profile", path.stem).ok() == "kept\n"
+
+
+@pytest.mark.parametrize(
+    "command, variable",
+    [(CODEX, "OPENAI_API_KEY"), (CLAUDE, "ANTHROPIC_API_KEY")],
+    ids=["codex", "claude"],
+)
+def test_an_agent_goes_on_through_an_apply_a_rollback_and_a_sync(
+    user, equip, model, command, variable
+):
+    equip(user, command[0])
+    user.write("n", "".join(f"{number}\n" for number in range(1, 21)))
+    user.init_git()
+    model.commands = [
+        "echo work > first; git add first; git commit -qm first-turn",
+        "rm -r src; echo junk > junk",
+        "ls src junk; sed -i s/^2$/agent/ n",
+        "grep [a-z] n; git log --format=%s",
+    ]
+    results = []
+
+    def between_turns(*commands):
+        return lambda: results.extend(user.cordon(*each) for each in commands)
+
+    def commit_and_sync():
+        user.host("sed -i s/^19$/user/ n; git commit -qam by-user").ok()
+        between_turns(["sync"])()
+
+    model.before_turn = {
+        1: between_turns(["apply"], ["checkpoint", ".", "turn"]),
+        2: between_turns(["rollback", ".", "turn"]),
+        3: commit_and_sync,
+    }
+    assert ANSWER in user.cordon(*profiled(command), env={variable: KEY}).ok()
+    assert [(each.status, each.err) for each in results if each.status != 0] == [] and len(
+        results
+    ) == 4
+    assert "b.txt" in model.results["call_2"] and "No such file" in model.results["call_2"]
+    assert all(
+        word in model.results["call_3"] for word in ("agent", "user", "by-user", "first-turn")
+    )
+    assert user.read("first") == "work\n" and user.changes() == ["M\tn"]

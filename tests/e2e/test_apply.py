@@ -69,7 +69,6 @@ def test_host_edits_between_runs_show_on_an_overlay(box):
 @pytest.mark.parametrize(
     "inside, on_host, name",
     [
-        ("rm -r src", "echo host > src/new", "src/new"),
         ("rm -r src; touch src", "echo host > src/new", "src/new"),
         ("rm a.txt", "echo host >> a.txt", "a.txt"),
         ("echo box > new", "echo host > new", "new"),
@@ -258,7 +257,6 @@ def test_a_workspace_that_has_vanished(box):
 @pytest.mark.parametrize(
     "inside, on_host, name",
     [
-        ("rm -r src", "mv ../other src/in", "src/in/b.txt"),
         ("echo box >> src/b.txt", "mv src ../old; mv ../other src", "src/b.txt"),
         ("chmod 750 src", "chmod 700 src", "src/"),
     ],

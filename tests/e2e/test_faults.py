@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import itertools
 import re
 import subprocess
 
@@ -15,7 +16,7 @@ WRITES = (
 SCRIPT = """
     echo box >> a.txt; rm -r src; mkdir -p new/deep; echo n > new/deep/f; ln -s a.txt link
     chmod u+w locked; echo box > locked/f; chmod 500 locked; rm kind; mkdir kind
-    git commit -qm inside a.txt
+    sed -i s/1/box/ merged; git commit -qm inside a.txt merged
 """
 
 
@@ -27,22 +28,28 @@ def on_one_cpu():
 class Scene:
     """A project and a sandbox with changes of every kind, which can be laid out again and again."""
 
-    def __init__(self, box, command):
+    def __init__(self, box, command, kind):
         self.box, self.command = box, command
+        box.write("merged", "1\n2\n3\n")
         for path in ("a.txt", "src/b.txt", "kind"):
             box.write(path, "old\n")
         box.write("locked/f", "old\n").parent.chmod(0o555)
         box.init_git()
-        self.trees = [self.tree()]
         box.run(SCRIPT).ok()
+        if kind != "plain":
+            box.host("sed -i s/3/host/ merged; git commit -qam outside").ok()
+        if kind == "live":
+            box.create()
+        self.trees = [self.tree()]
         box.cordon("checkpoint", ".", "start").ok()
         box.cordon("apply").ok()
         self.trees.append(self.tree())
         self.reset()
 
     def tree(self):
-        # Undo leaves objects, and git rewrites nothing else here.
-        return tree_of(self.box.project, skip=["objects"])
+        # Undo leaves objects, a reflog's entry has the time, and a merged index has stat data.
+        tree = tree_of(self.box.project, skip=["objects", "logs", "index"])
+        return tree | {"index": self.box.host("git ls-files -s").ok()}
 
     def reset(self):
         box = self.box
@@ -84,29 +91,32 @@ KILL, FULL = "signal=KILL", "error=ENOSPC"
 PROOF = {KILL: "killed by SIGKILL", FULL: "(INJECTED)"}
 # With a seccomp filter strace stops at the traced call alone, but cannot inject a signal.
 SHORTCUT = {KILL: [], FULL: ["-f", "--seccomp-bpf"]}
-# These four have each pair of values once.
-PAIRWISE = [("apply", KILL, 1), ("apply", FULL, 2), ("undo", KILL, 2), ("undo", FULL, 1)]
+USUAL = [
+    ("apply", KILL, 1, "merge"),
+    ("apply", KILL, 2, "live"),
+    ("apply", FULL, 2, "plain"),
+    ("undo", KILL, 2, "merge"),
+    ("undo", FULL, 1, "plain"),
+]
+ALL = itertools.product(("apply", "undo"), (KILL, FULL), (1, 2), ("plain", "merge", "live"))
 
 
 @pytest.mark.parametrize(
-    "command, fault, disks",
+    "command, fault, disks, kind",
     [
-        *PAIRWISE,
-        *(
-            pytest.param(command, fault, 3 - disks, marks=pytest.mark.exhaustive)
-            for command, fault, disks in PAIRWISE
-        ),
+        *USUAL,
+        *(pytest.param(*each, marks=pytest.mark.exhaustive) for each in ALL if each not in USUAL),
     ],
 )
 @pytest.mark.slow
-def test_a_fault_at_every_write(box, mount, command, fault, disks):
+def test_a_fault_at_every_write(box, mount, command, fault, disks, kind):
     """With ENOSPC, that write and every later one of its kind fails."""
     # In memory, because hundreds of rounds flush the file system.
     first = mount(box.root / "first", "size=32m")
     second = mount(box.root / "second", "size=32m") if disks == 2 else first
     box.project = box.directory(first / "project")
     box.env["CORDON_STATE_DIR"] = f"{second}/state"
-    scene = Scene(box, command)
+    scene = Scene(box, command, kind)
     outcomes = set()
     writes = scene.writes()
     assert len(writes) > 40

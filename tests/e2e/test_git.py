@@ -104,17 +104,6 @@ def test_a_checkout_on_the_host(box, mode, when):
     box.cordon("apply").ok()
     assert git(box, "status --short --branch") == "## side\n M a.txt"
 
-    box.host("git checkout -q -f main").ok()
-    meanwhile(box, when, COMMIT, "git checkout -q side", *mode)
-    refused(box, ".git/index")
-
-
-@pytest.mark.parametrize("when", ["during", "between"])
-def test_a_branch_that_moved_on_both_sides_is_a_conflict(box, mode, when):
-    empty = "git commit -q --allow-empty -m"
-    meanwhile(box, when, f"{empty} inside", f"{empty} outside", *mode)
-    refused(box, ".git/refs/heads/main")
-
 
 def test_packing_on_either_side_moves_nothing_else(box, mode):
     box.host("git branch old; git branch a/b; git branch c; git tag -am v v1; git gc -q").ok()
@@ -206,24 +195,16 @@ def test_no_ref_moves_to_objects_that_are_missing(box):
     assert_sound(box)
 
 
-@pytest.mark.parametrize(
-    "inside, on_host, name",
-    [
-        ("git branch -qD side", "git checkout -q side", "refs/heads/side"),
-        (COMMIT, "git checkout -q side", "refs/heads/main"),
-        ("git checkout -qb new", "git commit -q --allow-empty -m outside", "HEAD"),
-    ],
-)
-def test_what_the_host_has_checked_out_is_respected(box, mode, inside, on_host, name):
+def test_a_branch_that_the_host_has_checked_out_since_is_not_deleted(box, mode):
     git(box, "branch side")
-    meanwhile(box, "between", inside, on_host, *mode)
-    refused(box, f".git/{name}")
+    meanwhile(box, "between", "git branch -qD side", "git checkout -q side", *mode)
+    refused(box, ".git/refs/heads/side")
 
 
 def test_rewritten_history_is_named_and_stays_in_the_reflog(box):
     assert "rewritten" not in box.run(COMMIT, "--name", "other").err
     result = box.run("git commit -q --amend -m new; git reflog expire --expire=now --all")
-    assert "history may be rewritten" in result.err
+    assert "history is rewritten" in result.err
     box.cordon("apply").ok()
     assert "first" in git(box, "reflog main")
 

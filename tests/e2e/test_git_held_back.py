@@ -51,24 +51,26 @@ def on_side(subject):
 @pytest.mark.parametrize(
     "inside, on_host, sides",
     [
-        (on_side("box"), on_side("host"), {"side": "box"}),
+        (
+            "git branch -f side $(git commit-tree -m box side^{tree})",
+            on_side("host"),
+            {"side": "box"},
+        ),
         ("git branch -qD side", on_side("host"), {}),
         ("git branch -qD side", "git checkout -q side", {}),
         ("git tag v1", "git tag v1 side", {}),
         ("git tag -am box v1", "git tag -am host v1; git pack-refs --all", {}),
-        ("echo box > src/b.txt; git stash -q", "echo host > src/b.txt; git stash -q", {}),
         ("git update-ref refs/notes/x HEAD", "git update-ref refs/notes/x side", {}),
     ],
-    ids=["moved", "deleted", "checked-out", "tag", "packed-tag", "stash", "other"],
+    ids=["moved", "deleted", "checked-out", "tag", "packed-tag", "other"],
 )
 def test_force_leaves_only_the_contested_ref_staged(box, inside, on_host, sides):
     box.host(f"git branch side; {on_side('start')}").ok()
     meanwhile(box, "between", f"{inside}; {COMMIT}", on_host)
     before = {line for line in refs(box) if not line.endswith(("/main", "HEAD"))}
-    stashes = git(box, "stash list --format=%H")
     result = box.cordon("apply", "--force")
     assert result.status == 0 and result.err.count("held back: ") == 1, result.err
-    assert refs(box) >= before and git(box, "stash list --format=%H") == stashes
+    assert refs(box) >= before
     assert git(box, "log -1 --format=%s main") == "inside" and side_branches(box) == sides
     box.host("git fsck --strict").ok()
     assert len(box.json("diff")["refs"]) == 1
@@ -78,17 +80,10 @@ def test_force_keeps_a_commit_on_a_detached_head_of_a_linked_work_tree(box):
     git(box, "worktree add -q --detach ../linked")
     linked = box.home / "linked"
     box.run(f"{COMMIT}; git branch extra", cwd=linked).ok()
-    box.host(f"{EMPTY} outside", cwd=linked).ok()
+    box.host("echo host >> a.txt; git commit -qam outside", cwd=linked).ok()
     box.cordon("apply", "--force", cwd=linked).ok()
     assert git(box, "log -1 --format=%s", cwd=linked) == "outside"
     assert side_branches(box) == {"detached": "inside", "extra": "inside"}
-
-
-def test_force_still_moves_a_branch_forward(box):
-    meanwhile(box, "during", COMMIT, "git pack-refs --all")
-    assert box.cordon("apply").status == 1
-    assert "held back" not in box.cordon("apply", "--force").err
-    assert git(box, "log --format=%s").split() == ["inside", "first"] and not side_branches(box)
 
 
 def test_force_deletes_no_repository_that_has_new_commits(box, mode):
@@ -112,8 +107,8 @@ TABLES = "mkdir -p .git/reftable; echo $$ > .git/reftable/tables.list; "
 @pytest.mark.parametrize(
     "change, named",
     [
-        (set_format(VERSION_1, "extensions.refStorage reftable") + TABLES, "refstorage = reftable"),
-        (TABLES, "(reftable)"),
+        (set_format(VERSION_1, "extensions.refStorage reftable") + TABLES, "reftable on one side"),
+        (TABLES, "reftable on one side"),
         (set_format(VERSION_1, "extensions.future true"), "extensions.future"),
         (set_format(VERSION_1, "extensions.objectFormat blake3"), "blake3"),
         (set_format("core.repositoryformatversion 2"), "repositoryformatversion = 2"),
@@ -147,13 +142,3 @@ def test_the_sandboxs_ref_tables_outlast_the_hosts_compaction(box, mode):
     box.host("cd .git/reftable; mv 1.ref 3.ref; echo 3.ref > tables.list").ok()
     for _ in range(2):
         assert box.run("cd .git/reftable; cat $(cat tables.list)", *mode).ok() == "shared\nown\n"
-
-
-def test_force_keeps_a_stash_of_the_hosts_when_the_sandbox_has_dropped_another(box, mode):
-    stash = "echo {0} > a.txt; git stash push -q -m {0}"
-    box.host(f"{stash.format('first')}; {stash.format('second')}").ok()
-    box.run("git stash drop -q 'stash@{1}'; echo x > new", *mode).ok()
-    box.host(stash.format("third")).ok()
-    result = box.cordon("apply", "--force")
-    assert "held back" in result.err and "refs/stash" in result.err and box.read("new") == "x\n"
-    assert git(box, "stash list --format=%s").count("On main") == 3

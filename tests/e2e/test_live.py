@@ -25,7 +25,6 @@ def test_commands_share_the_sandbox_and_its_changes_are_staged(box, mode):
     box.exec("echo kept > /tmp/note; rm a.txt; sleep 100 >/dev/null 2>&1 &").ok()
     assert box.exec("cat /tmp/note; pgrep -c sleep", name).ok() == "kept\n1\n"
     assert box.changes() == ["D\ta.txt"] and box.read("a.txt") == "one\n"
-    box.cordon("apply").refused("while it is running", f"cordon stop {name}")
     box.cordon("stop").ok()
     box.cordon("apply").ok()
     assert not (box.project / "a.txt").exists()

@@ -11,7 +11,7 @@ def test_git_commit_and_mv(box, mode):
     box.init_git()
     box.run("git mv src lib; echo more >> a.txt; git commit -qam second", *mode).ok()
     assert box.run("git log -1 --format='%an %ae'", *mode).ok() == "Ada Test ada@example.com\n"
-    assert "1 deleted, 1 commit on main;" in box.cordon("apply").err
+    assert "applied 1 commit to main (1 added, 1 modified, 1 deleted);" in box.cordon("apply").err
     assert box.host("git fsck --strict; git status --short; git log --format=%s").ok() == (
         "second\nfirst\n"
     )

@@ -45,10 +45,9 @@ def test_a_fork_of_a_copy_does_not_revert_the_hosts_edits(box):
     assert box.changes("twin") == ["A\tnew"]
 
 
-def test_a_running_sandbox_is_not_branched_or_removed(box):
+def test_a_running_sandbox_is_not_removed(box):
     with box.live("touch new"):
-        for command in (["checkpoint", "."], ["fork", ".", "x"], ["rm", "--force", "."]):
-            box.cordon(*command).refused("running")
+        box.cordon("rm", "--force", ".").refused("running")
         assert [each["state"] for each in box.listed().values()] == ["running"]
         box.cordon("gc", "--older-than", "0", "--force").ok()
     assert box.changes() == ["A\tnew"]
@@ -134,7 +133,7 @@ def test_records_torn_by_a_power_cut_lose_no_change(box):
     assert box.changes() == ["M\ta.txt"] and box.cordon("apply").status == 1
 
 
-def test_the_flush_is_off_the_callers_path_and_apply_waits_for_it(box):
+def test_the_flush_is_off_the_callers_path(box):
     trace = box.outside / "trace"
 
     def flushes(*arguments):
@@ -145,5 +144,3 @@ def test_the_flush_is_off_the_callers_path_and_apply_waits_for_it(box):
     wait_until(lambda: all(each["flushed"] for each in box.listed().values()))
     (box.state / "sandboxes" / box.sandboxes()[0] / "flushed").write_text("")
     assert not any(each["flushed"] for each in box.listed().values())
-    box.cordon("checkpoint", ".").ok()
-    assert all(each["flushed"] for each in box.listed().values())

@@ -5,7 +5,7 @@ import termios
 
 import pexpect
 import pytest
-from box import PYTHON, descendants, process_state, wait_until
+from box import PYTHON, descendants, process_state, sandboxed, wait_until
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_a_command_that_suspends_itself_does_not_escape_its_time_limit(shell):
     limit = 6 if shell.box.backend == "vm" else 1  # emulation is slow to get as far as `kill`
     script = "setsid sleep 100 & kill -TSTP $$"
     enter(shell, f"$CORDON run --timeout {limit}s sh -c '{script}'", "Stopped")
-    wait_until(lambda: sum(bool(process_state(pid)) for pid in descendants(shell.pid)) == 1)
+    wait_until(lambda: not any(map(process_state, sandboxed(shell.pid))))
     enter(shell, "fg", "time limit")
     expect_status(shell, 124)
 

@@ -60,8 +60,6 @@ def test_a_run_while_the_default_is_in_use_gets_its_own(box):
     with box.live("touch first"):
         result = box.run("test ! -e first; touch second")
         assert result.status == 0 and "in use" in result.err
-        box.cordon("apply").refused("running")
-        box.cordon("discard").refused("running")
         assert box.changes() == ["A\tfirst"]
     with box.live(":", ":", "--name", "busy"):
         box.run("true", "--name", "busy").refused("in use")

@@ -72,7 +72,6 @@ int sync_command(const Arguments& arguments) {
   parser.flag("force", "take your version of files that conflict", force);
   parser.flag("json", "list what was merged and in conflict as JSON", json);
   const Target target = Target::parse(parser, arguments, Target::Dot::is_default);
-  if (!target.paths.empty()) fail("sync takes all of your changes, and no paths");
   if (markers && force) fail("choose one of --markers and --force");
   const std::unique_ptr<ops::Sandbox> sandbox = target.open();
   if (!sandbox) fail("this workspace has no default sandbox yet; `cordon run` makes it");

@@ -60,6 +60,7 @@ class BranchPlanner {
     ChangeSet set{objects_, {ref}};
     if (!head.empty()) set.refs.front().own = head;
     mark_commits_of_masked_files(repository_, set.refs);
+    repository_.keep_history(ref.own, head.empty() ? Argv() : Argv{head});
     repository_.add_new_objects(set.changes);
     for (Change& change : set.changes) change.tree = tree_;
     sort_changes(set.changes);
@@ -157,7 +158,7 @@ class BranchPlanner {
     GitIndex index =
         GitIndex::parse(versions_.staged().read(index_path_, kMaxIndexBytes).value_or(""))
             .value_or(GitIndex{git_format_of(versions_.host(), common_).hash_bytes});
-    std::erase_if(index.extensions, [](const auto& each) { return each.name.front() <= 'Z'; });
+    index.drop_caches();
     const PathSet paths = find_uncommitted(index);
     std::erase_if(index.entries, [&](const GitIndex::Entry& entry) {
       return workspace_.manifest().at(entry.path).has(ManifestEntry::masked) &&

@@ -59,7 +59,7 @@ std::optional<std::string> replay(const ScratchRepository& git,
   }
   if (tree != expected) return std::nullopt;
   for (size_t index = 1; index < series.size(); ++index)
-    tip = git.write_commit(with_new_parent(series[index], trees[index - 1], tip), true);
+    tip = git.write_commit(with_new_parent(series[index], trees[index - 1], tip));
   return tip;
 }
 
@@ -106,6 +106,7 @@ void combine_histories(Repository& repository, RefChange& ref, const std::string
     ids.emplace_back(words.front());
   }
   const auto settle_on = [&](const std::string& tip, RefChange::Arrival arrival) {
+    if (tip != onto) repository.keep_history(tip, {onto, ref.own});
     ref.after = tip;
     ref.arrival = arrival;
     ref.conflict = Conflict::none;
@@ -130,8 +131,7 @@ void combine_histories(Repository& repository, RefChange& ref, const std::string
       git.write_commit(fmt::format("tree {0}\nparent {1}\nparent {2}\nauthor {3}\ncommitter {3}\n\n"
                                    "Merge the sandbox's commits on {4}\n",
                                    whole.tree, onto, ref.own, header_of(series.back(), "committer"),
-                                   ref.name == "HEAD" ? ref.name : brief_ref(ref.name)),
-                       true),
+                                   ref.name == "HEAD" ? ref.name : brief_ref(ref.name))),
       RefChange::Arrival::merged);
 }
 

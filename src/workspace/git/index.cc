@@ -168,6 +168,10 @@ std::string_view GitIndex::Entry::id() const {
   return std::string_view(stat_and_id).substr(kStatBytes);
 }
 
+void GitIndex::drop_caches() {
+  std::erase_if(extensions, [](const Extension& each) { return each.name.front() <= 'Z'; });
+}
+
 const GitIndex::Entry* GitIndex::find(std::string_view path) const {
   const auto found = std::ranges::lower_bound(entries, path, {}, &Entry::path);
   return found != entries.end() && found->path == path ? &*found : nullptr;

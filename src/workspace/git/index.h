@@ -42,6 +42,8 @@ struct GitIndex {
   static std::optional<GitIndex> parse(std::string_view bytes);
   [[nodiscard]] std::string serialize() const;
 
+  // Removes the optional extensions, such as the cache of trees, which git believes unchecked.
+  void drop_caches();
   // The first entry for the path, or null.
   [[nodiscard]] const Entry* find(std::string_view path) const;
   // Whether this index has an entry with the same path, mode and object id.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "workspace/bases.h"
 #include "workspace/git/layout.h"
 #include "workspace/git/tree_merge.h"
@@ -76,7 +77,7 @@ void merge_index(Repository& repository, Change& change, bool may_merge) {
   const std::string host_bytes = versions.host().read(change.path, kMaxIndexBytes).value_or("");
   const GitIndex hosts = GitIndex::parse(host_bytes).value_or(GitIndex());
   clear_run_marks(versions, change.path, hosts, *own);
-  std::erase_if(own->extensions, [](const auto& each) { return each.name.front() <= 'Z'; });
+  own->drop_caches();
   change.content = own->serialize();
   if (!may_merge || (change.conflict != Conflict::changed && change.conflict != Conflict::added))
     return;
@@ -105,6 +106,10 @@ void merge_index(Repository& repository, Change& change, bool may_merge) {
   std::optional<GitIndex> merged = GitIndex::parse(git.read("index"));
   if (!merged) return;
   keep_sparse(hosts, *own, *merged);
+  merged->drop_caches();
+  for (const GitIndex::Entry& entry : merged->entries) {
+    if (!hosts.has(entry) && !own->has(entry)) repository.keep_object(to_hex(entry.id()));
+  }
   change.merge = std::make_shared<const Merge>(
       Merge{.base = "",
             .text = std::exchange(change.content, merged->serialize()),

@@ -1,5 +1,6 @@
 #include "workspace/git/repository.h"
 
+#include "base/text.h"
 #include "workspace/bases.h"
 #include "workspace/git/reftable.h"
 #include "workspace/git/tree_merge.h"
@@ -29,8 +30,15 @@ ScratchRepository& Repository::git() {
   return *(git_ = std::move(git));
 }
 
+void Repository::keep_history(const std::string& tip, const std::vector<std::string>& known) {
+  Argv command = {"rev-list", "--objects", "--no-object-names", "--missing=allow-any", tip};
+  for (const std::string& id : known) command.push_back("^" + id);
+  const std::string listing = git().run(command);
+  for (const std::string_view id : split(listing, '\n')) results_.emplace(id);
+}
+
 void Repository::add_new_objects(std::vector<Change>& changes) const {
-  if (git_) git_->add_new_objects(versions_.host(), common_, changes);
+  if (git_) git_->add_new_objects(results_, versions_.host(), common_, changes);
 }
 
 Refs Repository::read(const GitFileReader& reader) {

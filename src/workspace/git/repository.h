@@ -24,7 +24,10 @@ class Repository {
   [[nodiscard]] Versions& versions() const { return versions_; }
   // Has the objects of both sides.
   ScratchRepository& git();
-  // Adds the objects that merges have made.
+  // These two say which of the objects that git has made are results: one, or all from `tip` back
+  // to the `known` commits.
+  void keep_object(std::string id) { results_.insert(std::move(id)); }
+  void keep_history(const std::string& tip, const std::vector<std::string>& known);
   void add_new_objects(std::vector<Change>& changes) const;
 
   // These throw GitFailure if git cannot read a reftable.
@@ -49,6 +52,7 @@ class Repository {
   RefBaseline format1_bases_;
   std::unique_ptr<ScratchRepository> git_;
   std::unique_ptr<ScratchRepository> tables_;
+  std::set<std::string> results_;
   std::map<std::string, Refs> own_;
   std::map<std::string, Refs> host_;
   std::map<std::string, std::optional<Refs>> base_;

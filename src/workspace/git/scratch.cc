@@ -20,7 +20,7 @@
 namespace cordon::workspace {
 namespace {
 
-// Objects that git may read, but that are no result.
+// The copies of the sandbox's objects.
 constexpr const char* kQuarantine = "quarantine";
 constexpr size_t kMaxGitOutput = 1 << 30;
 // These end a git that a crafted object keeps busy.
@@ -253,7 +253,7 @@ std::vector<std::optional<std::string>> ScratchRepository::read_objects(
 }
 
 // This saves a process for each of the commits that a merge needs.
-std::string ScratchRepository::write_commit(std::string_view body, bool is_result) const {
+std::string ScratchRepository::write_commit(std::string_view body) const {
   const std::string raw = fmt::format("commit {}{}{}", body.size(), '\0', body);
   std::string id = to_hex(Digest(format_.hash_bytes).add(raw).finish());
   uLongf size = compressBound(raw.size());
@@ -261,12 +261,13 @@ std::string ScratchRepository::write_commit(std::string_view body, bool is_resul
   if (compress(reinterpret_cast<Bytef*>(packed.data()), &size,
                reinterpret_cast<const Bytef*>(raw.data()), raw.size()) != Z_OK)
     throw std::bad_alloc();
-  put(fmt::format("{}/{}/{}", is_result ? "objects" : kQuarantine, id.substr(0, 2), id.substr(2)),
+  put(fmt::format("objects/{}/{}", id.substr(0, 2), id.substr(2)),
       std::string_view(packed).substr(0, size));
   return id;
 }
 
-void ScratchRepository::add_new_objects(TreeReader& host, const std::string& common_directory,
+void ScratchRepository::add_new_objects(const std::set<std::string>& ids, TreeReader& host,
+                                        const std::string& common_directory,
                                         std::vector<Change>& changes) const {
   // The modes reflect the repository's sharing settings.
   const Stamp directory_stamp = host.stamp(join(common_directory, "objects"));
@@ -275,7 +276,10 @@ void ScratchRepository::add_new_objects(TreeReader& host, const std::string& com
     const bool is_store = is_within(path, "objects") || is_within(path, "lfs/objects");
     if ((!is_store && path != "lfs") || path == "objects/info") return false;
     const std::string target = join(common_directory, path);
-    if (!S_ISREG(status.st_mode) || host.stat(target)) return true;
+    const bool is_wanted =
+        is_within(path, "lfs") ||
+        ids.contains(std::string(base_name(parent_of(path))).append(base_name(path)));
+    if (!S_ISREG(status.st_mode) || !is_wanted || host.stat(target)) return true;
     found[target] = {
         .path = target,
         .after = {S_IFREG | (directory_stamp.mode & 0444), static_cast<uint64_t>(status.st_size)},

@@ -69,11 +69,11 @@ class ScratchRepository {
   // An object that is missing gives nullopt.
   [[nodiscard]] std::vector<std::optional<std::string>> read_objects(
       std::span<const std::string> ids) const;
-  // Returns the commit's id. One that is not a `result` is left out of `new_files`.
-  [[nodiscard]] std::string write_commit(std::string_view body, bool is_result) const;
-  // Adds a change for each object that has been made here, with its content.
-  void add_new_objects(TreeReader& host, const std::string& common_directory,
-                       std::vector<Change>& changes) const;
+  // Returns the commit's id.
+  [[nodiscard]] std::string write_commit(std::string_view body) const;
+  // Adds a change, with its content, for each of `ids` and each LFS object that has been made here.
+  void add_new_objects(const std::set<std::string>& ids, TreeReader& host,
+                       const std::string& common_directory, std::vector<Change>& changes) const;
 
  private:
   void confine() const;

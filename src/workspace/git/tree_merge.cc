@@ -11,10 +11,9 @@ TreeMerge merge_trees(const ScratchRepository& git, const std::string& base,
   // Before version 2.40, git takes the base only from the history.
   const auto commit = [&](const std::string& tree, const std::string& parent) {
     constexpr std::string_view kWho = "Cordon <cordon@localhost> 0 +0000";
-    return git.write_commit(
-        fmt::format("tree {}\n{}author {}\ncommitter {}\n\n", tree,
-                    parent.empty() ? "" : "parent " + parent + "\n", kWho, kWho),
-        false);
+    return git.write_commit(fmt::format("tree {}\n{}author {}\ncommitter {}\n\n", tree,
+                                        parent.empty() ? "" : "parent " + parent + "\n", kWho,
+                                        kWho));
   };
   const std::string root = commit(base, "");
   return merge_commits(git, commit(host, root), commit(sandbox, root));
