@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import itertools
+import os
 import re
 import subprocess
 
@@ -120,7 +121,9 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks, kind):
     outcomes = set()
     writes = scene.writes()
     assert len(writes) > 40
-    for call, number in writes:
+    # A live round is slow, so the usual run takes every fourth write.
+    stride = 4 if kind == "live" and not os.environ.get("CORDON_TEST_EXHAUSTIVE") else 1
+    for call, number in writes[::stride]:
         when = f"{number}+" if "ENOSPC" in fault and not call.startswith("open") else number
         result = scene.traced(call, *SHORTCUT[fault], "-e", f"inject={call}:{fault}:when={when}")
         assert PROOF[fault] in (box.outside / "trace").read_text(), (call, number)

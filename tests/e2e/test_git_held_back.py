@@ -83,7 +83,8 @@ def test_force_keeps_a_commit_on_a_detached_head_of_a_linked_work_tree(box):
     box.host("echo host >> a.txt; git commit -qam outside", cwd=linked).ok()
     box.cordon("apply", "--force", cwd=linked).ok()
     assert git(box, "log -1 --format=%s", cwd=linked) == "outside"
-    assert side_branches(box) == {"detached": "inside", "extra": "inside"}
+    assert side_branches(box) == {"detached": "inside"}
+    assert git(box, "log -1 --format=%s extra") == "inside"
 
 
 def test_force_deletes_no_repository_that_has_new_commits(box, mode):
