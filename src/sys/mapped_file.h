@@ -1,4 +1,4 @@
-// A whole file, mapped read-only. The file must not shrink meanwhile.
+// A whole file, mapped privately. The file must not shrink meanwhile.
 #pragma once
 
 #include <sys/mman.h>
@@ -13,9 +13,9 @@ inline namespace sys {
 
 class MappedFile {
  public:
-  MappedFile(FdRef file, std::string_view subject) : size_(stat_of(file).st_size) {
+  MappedFile(FdRef file, std::string_view subject, int protection = PROT_READ) : size_(stat_of(file).st_size) {
     if (size_ == 0) return;
-    start_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.get(), 0);
+    start_ = mmap(nullptr, size_, protection, MAP_PRIVATE, file.get(), 0);
     if (start_ == MAP_FAILED) fail_errno("read {}", subject);
   }
   MappedFile(const MappedFile&) = delete;

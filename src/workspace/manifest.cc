@@ -69,6 +69,10 @@ void swap_in(FdRef storage, const std::string& name,
   remove_file(storage, draft);
 }
 
+bool is_own(const ManifestEntry& entry) {
+  return entry.staged.exists() && !entry.has(ManifestEntry::below);
+}
+
 // Takes entries in path order, and adds the directories that are missing above them.
 struct RowBuilder {
   std::vector<Manifest::Row> rows{1};
@@ -95,9 +99,8 @@ struct RowBuilder {
   void push(std::string_view path, const ManifestEntry& entry) {
     if (parent_of(path).size() != innermost().size()) push(parent_of(path), {});
     if (paths.size() + path.size() > UINT32_MAX) fail("the tree has too many files");
-    const bool is_own = entry.staged.exists() && !entry.has(ManifestEntry::below);
     for (size_t level = open.size();
-         is_own && level-- > 0 && rows[open[level]].has_own_beneath == 0;)
+         is_own(entry) && level-- > 0 && rows[open[level]].has_own_beneath == 0;)
       rows[open[level]].has_own_beneath = 1;
     open.push_back(rows.size());
     rows.push_back(
@@ -116,7 +119,7 @@ Manifest::Manifest() {
 Manifest Manifest::load(FdRef storage) {
   const Fd file = open_file(storage, kManifestFile, O_RDONLY);
   const Stat status = stat_of(file);
-  const auto mapped = std::make_shared<MappedFile>(file, kManifestSubject);
+  const auto mapped = std::make_shared<MappedFile>(file, kManifestSubject, PROT_READ | PROT_WRITE);
   const std::string_view bytes = mapped->bytes();
   const size_t size = bytes.size();
   Manifest manifest;
@@ -137,6 +140,7 @@ Manifest Manifest::load(FdRef storage) {
   manifest.checksum_ = std::move(stored.checksum);
   if (status.st_nlink > 1) manifest.delta_.emplace();
   const std::optional<std::string> more = try_read_file(storage, kDeltaFile);
+  manifest.may_have_delta_file_ = more.has_value();
   auto delta = more ? decode_record<StoredDelta>(*more, kManifestSubject) : StoredDelta();
   if (delta.entries.size() != delta.paths.size() * sizeof(ManifestEntry)) decoder.reject();
   if (delta.checksum == manifest.checksum_) {
@@ -163,12 +167,13 @@ bool Manifest::save(FdRef storage) {
 }
 
 void Manifest::save_as_delta(FdRef storage) {
-  if (!delta_ || delta_->size() > rows_.size() / 8) return write(storage);
+  if (!delta_) return write(storage);
   StoredDelta delta{checksum_, header};
   for (const auto& [path, entry] : *delta_) {
     delta.paths.push_back(path);
     delta.entries += bytes_of(std::span(&entry, 1));
   }
+  may_have_delta_file_ = true;
   swap_in(storage, kDeltaFile, {encode_record(delta)});
   saved_header_ = header;
   is_edited_ = false;
@@ -192,7 +197,8 @@ void Manifest::write(FdRef storage) {
                                    static_cast<uint32_t>(rows_.size()), paths_.size(), checksum});
   head.resize((head.size() + alignof(Row) - 1) / alignof(Row) * alignof(Row));
   swap_in(storage, kManifestFile, {head, bytes_of(rows_), paths_});
-  if (std::exchange(delta_, std::nullopt)) remove_file(storage, kDeltaFile);
+  delta_.reset();
+  if (std::exchange(may_have_delta_file_, false)) remove_file(storage, kDeltaFile);
   checksum_ = checksum;
   saved_header_ = header;
   is_edited_ = false;
@@ -230,6 +236,7 @@ void Manifest::edit(const std::string& path,
   if (after == before) return;
   edits_.insert_or_assign(edits_.end(), path, after);
   if (delta_) (*delta_)[path] = after;
+  if (delta_ && delta_->size() > rows_.size() / 8) delta_.reset();  // a whole file is written
   is_edited_ = true;
 }
 
@@ -242,8 +249,21 @@ void Manifest::forget(const std::string& path) {
   edit(std::string(parent_of(path)), [](ManifestEntry& parent) { parent.host_listing = 0; });
 }
 
-void Manifest::merge_edits() {
-  if (edits_.empty()) return;
+// Most edits change no row's place. Copies of a manifest share their rows, so those are rebuilt.
+bool Manifest::try_edit_in_place() {
+  if (memory_.use_count() != 1) return false;
+  std::vector<size_t> places;
+  for (const auto& [path, entry] : edits_) {
+    const std::optional<size_t> row = find_row(path);
+    if (!row || entry.is_blank() || is_own(entry) != is_own(rows_[*row].entry)) return false;
+    places.push_back(*row);
+  }
+  auto place = places.begin();
+  for (const auto& [path, entry] : edits_) const_cast<Row&>(rows_[*place++]).entry = entry;
+  return true;
+}
+
+void Manifest::rebuild_rows() {
   const auto built = std::make_shared<RowBuilder>();
   built->rows.reserve(rows_.size() + edits_.size());
   built->paths.reserve(paths_.size());
@@ -260,16 +280,26 @@ void Manifest::merge_edits() {
   }
   keep_until(rows_.size());
   while (!built->open.empty()) built->close();
-  edits_.clear();
   rows_ = built->rows;
   paths_ = built->paths;
   memory_ = built;
+}
+
+void Manifest::merge_edits() {
+  if (edits_.empty()) return;
+  if (!try_edit_in_place()) rebuild_rows();
+  edits_.clear();
   flags_in_use_ = 0;
   flagged_rows_.clear();
   for (uint32_t row = 0; row < rows_.size(); ++row) {
     flags_in_use_ |= rows_[row].entry.flags;
     if (rows_[row].entry.has(kRareFlags)) flagged_rows_.push_back(row);
   }
+}
+
+void Manifest::bound_edits() {
+  constexpr size_t kFewEdits = 4096;
+  if (edits_.size() > kFewEdits + rows_.size() / 16) merge_edits();
 }
 
 std::span<const Manifest::Row> Manifest::rows() {

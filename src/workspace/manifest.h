@@ -144,6 +144,8 @@ class Manifest {
   void for_each_with(uint64_t flags, const Visitor& visit);
   [[nodiscard]] bool has_any(uint64_t flags);
 
+  // Merges the pending edits if there are many, as each takes more memory than its row.
+  void bound_edits();
   // The rows stay valid until the next call that follows an edit.
   std::span<const Row> rows();
   [[nodiscard]] std::string_view path_of(const Row& row) const;
@@ -156,6 +158,8 @@ class Manifest {
   using Edits = std::map<std::string, ManifestEntry, PathOrder>;
 
   void merge_edits();
+  bool try_edit_in_place();
+  void rebuild_rows();
 
   std::shared_ptr<const void> memory_;  // holds the next two
   std::span<const Row> rows_;
@@ -168,6 +172,7 @@ class Manifest {
   std::string checksum_;  // of the file's rows and paths
   ManifestHeader saved_header_;
   bool is_edited_ = true;
+  bool may_have_delta_file_ = false;
 };
 
 // Calls `visit` in path order for each path whose entries differ. It may edit the manifests, and

@@ -78,6 +78,7 @@ void NewBases::note_placed(const Change& change, const StepBuilder::Built& built
     if (base.is_file() && Screen::has_suspect_name(tree.shown_path(change.path)))
       entry.set(ManifestEntry::wanted);
   });
+  tree.manifest().bound_edits();
 }
 
 void NewBases::commit(const PathSet& skipped) {

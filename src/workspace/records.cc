@@ -197,16 +197,19 @@ Journal decode_journal(std::string_view bytes) {
   return journal;
 }
 
-// This gives the bytes of a StoredSnapshots, with only one step in memory at a time.
-std::string encode_snapshots(size_t steps,
-                             const std::function<Snapshot(size_t step)>& snapshot_of) {
+// This gives the bytes of a StoredSnapshots, without one in memory.
+std::string encode_snapshots(size_t steps, const SnapshotSource& source) {
   std::string bytes = record_header<StoredSnapshots>();
   encode(bytes, static_cast<uint32_t>(steps));
   for (size_t step = 0; step < steps; ++step) {
-    const Snapshot snapshot = snapshot_of(step);
-    encode(bytes, static_cast<uint32_t>(snapshot.size()));
-    for (const SnapshotEntry& entry : snapshot)
+    const size_t start = bytes.size();
+    uint32_t count = 0;
+    encode(bytes, count);
+    source(step, [&](const SnapshotEntry& entry) {
       encode(bytes, StoredSnapshots::Entry{entry.path, entry.mode, entry.fingerprint});
+      ++count;
+    });
+    bytes.replace(start, sizeof count, encoded(count));
   }
   return bytes;
 }

@@ -22,7 +22,7 @@ PathSet decode_hidden(std::string_view bytes);
 std::string encode_journal(const Journal& journal);
 Journal decode_journal(std::string_view bytes);
 
-std::string encode_snapshots(size_t steps, const std::function<Snapshot(size_t step)>& snapshot_of);
+std::string encode_snapshots(size_t steps, const SnapshotSource& source);
 std::vector<Snapshot> decode_snapshots(std::string_view bytes);
 
 }  // namespace cordon::workspace

@@ -33,9 +33,8 @@ Snapshot take_snapshot(FdRef directory, const std::string& name, const std::stri
   return snapshot;
 }
 
-void save_snapshots(FdRef directory, size_t steps,
-                    const std::function<Snapshot(size_t step)>& snapshot_of) {
-  create_file(directory, "placed", encode_snapshots(steps, snapshot_of), 0600);
+void save_snapshots(FdRef directory, size_t steps, const SnapshotSource& source) {
+  create_file(directory, "placed", encode_snapshots(steps, source), 0600);
 }
 
 std::vector<Snapshot> load_snapshots(FdRef directory) {

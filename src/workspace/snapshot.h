@@ -23,9 +23,11 @@ using Snapshot = std::vector<SnapshotEntry>;
 Snapshot take_snapshot(FdRef directory, const std::string& name, const std::string& path,
                        bool within_git_directory);
 
+using AddToSnapshot = std::function<void(const SnapshotEntry& entry)>;
+using SnapshotSource = std::function<void(size_t step, const AddToSnapshot& add)>;
+
 // Stores one snapshot for each step in a transaction's directory.
-void save_snapshots(FdRef directory, size_t steps,
-                    const std::function<Snapshot(size_t step)>& snapshot_of);
+void save_snapshots(FdRef directory, size_t steps, const SnapshotSource& source);
 std::vector<Snapshot> load_snapshots(FdRef directory);
 
 }  // namespace cordon::workspace

@@ -187,6 +187,7 @@ StepBuilder::StepBuilder(Journal& journal, std::span<const Change> changes,
       journal.locks.push_back({change.tree, change.path + ".lock"});
   }
   temporary_names_.resize(first_changes_.size());
+  times_.reserve(changes.size());
   for (const Change& change : changes) times_.push_back(change.after.modified);
   std::ranges::sort(times_);
 }
@@ -296,8 +297,7 @@ Fd StepBuilder::open_built(size_t change) const {
   return host_[changes_[change].tree].open(temporary_path(change));
 }
 
-Snapshot StepBuilder::snapshot(size_t step) const {
-  Snapshot snapshot;
+void StepBuilder::snapshot(size_t step, const AddToSnapshot& add) const {
   const size_t first = first_change(step);
   const size_t end =
       changes_[first].git == GitRole::object ? first : end_of_subtree(changes_, first);
@@ -306,12 +306,11 @@ Snapshot StepBuilder::snapshot(size_t step) const {
     const Built& built = built_[index];
     if (!change.after.exists()) continue;
     const bool is_index = change.after.is_file() && is_index_path(change.path, change.tree != 0);
-    snapshot.push_back({change.path, is_index ? S_IFREG : built.stamp.mode,
+    add({change.path, is_index ? S_IFREG : built.stamp.mode,
                         built.stamp.is_directory()
                             ? ""
                             : std::string(built.fingerprint.begin(), built.fingerprint.end())});
   }
-  return snapshot;
 }
 
 }  // namespace cordon::workspace

@@ -46,7 +46,7 @@ class StepBuilder {
   // These are for after `complete`.
   [[nodiscard]] const Built& built(size_t change) const { return built_[change]; }
   [[nodiscard]] Fd open_built(size_t change) const;
-  [[nodiscard]] Snapshot snapshot(size_t step) const;
+  void snapshot(size_t step, const AddToSnapshot& add) const;
   [[nodiscard]] size_t first_change(size_t step) const {
     return first_changes_[step - first_step_];
   }

@@ -26,11 +26,17 @@ class Surveyor {
       : tree_(tree), options_(options), versions_(tree, workspace) {}
 
   Survey run() {
-    manifest_.for_each_with(ManifestEntry::changed, [this](const std::string& path, const auto&) {
-      if (!is_within_any(path, hidden_)) paths_.emplace_hint(paths_.end(), path);
+    // The room to spare is for git's files, as growing the list would briefly double it.
+    const size_t count = std::ranges::count_if(manifest_.rows(), [](const Manifest::Row& row) {
+      return row.entry.has(ManifestEntry::changed);
     });
-    // Comparing a directory can add its entries. They sort later, so this loop visits them.
-    for (const std::string& path : paths_) compare_entry(path);
+    result_.changes.reserve(count + count / 8);
+    manifest_.for_each_with(ManifestEntry::changed, [this](const std::string& path, const auto&) {
+      if (is_within_any(path, hidden_)) return;
+      paths_.insert(path);
+      while (!paths_.empty() && !PathOrder()(path, *paths_.begin())) compare_next();
+    });
+    while (!paths_.empty()) compare_next();
     keep_directories_with_new_files();
     add_missing_directories();
     group_databases(versions_, result_.changes);
@@ -41,6 +47,9 @@ class Surveyor {
   }
 
  private:
+  // Comparing a directory can add its entries, which sort later.
+  void compare_next() { compare_entry(paths_.extract(paths_.begin()).value()); }
+
   void compare_entry(const std::string& path) {
     ManifestEntry entry = manifest_.at(path);
     const Stamp staged = applicable(entry.staged);
@@ -157,7 +166,7 @@ class Surveyor {
   TreeReader& host_ = versions_.host();
   Manifest& manifest_ = tree_.manifest();
   const PathSet hidden_ = tree_.hidden();
-  PathSet paths_;
+  PathSet paths_;  // still to be compared
   PathSet new_on_host_;  // beneath directories that the sandbox has deleted
   std::string absent_;   // the last path at which the host had no directory
   Survey result_;

@@ -132,6 +132,7 @@ def test_a_fault_at_every_write(box, mount, command, fault, disks, kind):
             assert is_new == (command == "apply"), (call, number)
         outcomes.add(is_new)
         scene.reset()
+    box.cordon("stop", "--all").ok()
     assert outcomes == {False, True}
     box.cordon("log", "--verify").ok()
 
