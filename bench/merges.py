@@ -76,7 +76,9 @@ def merge_checkpoint(world: World) -> None:
             def link() -> float:
                 return seconds(["cp", "-al", str(original), str(world.root / next(names))])
 
-            note_times(f"first checkpoint, {STAGED_FILES:,} staged", (checkpoint(), link()), "cp -al")
+            note_times(
+                f"first checkpoint, {STAGED_FILES:,} staged", (checkpoint(), link()), "cp -al"
+            )
             before = kibibytes(state)
             report_times("the next, after one edit", alternate(checkpoint, link, 9), "cp -al", 0.5)
             note("the disk space that it adds", "", (kibibytes(state) - before) / 10, " KiB")
@@ -103,7 +105,9 @@ def merge_apply(world: World) -> None:
         return seconds(["sh", "-ec", f"cp -a {original} {world.root / next(names)}; sync"])
 
     with fresh_state(world, original):
-        report_times(f"apply of {STAGED_FILES:,} files", alternate(apply, copy, 5), "cp -a, sync", 1)
+        report_times(
+            f"apply of {STAGED_FILES:,} files", alternate(apply, copy, 5), "cp -a, sync", 1
+        )
 
 
 def merge_memory(world: World) -> None:

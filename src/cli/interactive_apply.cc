@@ -109,7 +109,7 @@ class Interview {
   bool accepts_git() {
     const std::vector<std::string> lines = git_summary(set_);
     const auto conflicts = [](const auto& each) {
-      return each.conflict != Conflict::none && each.conflict != Conflict::moved_on;
+      return each.conflict != Conflict::none && !workspace::only_waits(each.conflict);
     };
     const bool has_conflict =
         std::ranges::any_of(set_.refs, conflicts) ||

@@ -58,6 +58,22 @@ void report_conflicts(const workspace::ChangeSet& conflicts, const std::string& 
   print_error("nothing was written. You can " + join_strings(ways, ", "));
 }
 
+std::string ways_to_sync(const workspace::ChangeSet& conflicts, const std::string& name) {
+  if (!conflicts.apart.empty())
+    return fmt::format(
+        ", as the sandbox has commits on another branch than yours; `cordon apply{}` takes them",
+        name);
+  const auto cannot_be_marked = [](const workspace::RefChange& ref) {
+    return ref.conflicting_paths.empty() || !ref.checked_out_in;
+  };
+  if (std::ranges::any_of(conflicts.refs, cannot_be_marked))
+    return fmt::format(
+        ". `cordon apply{0} --branch NAME` saves the sandbox's work, and `cordon "
+        "discard{0}` then gives it yours",
+        name);
+  return ". --markers leaves the conflicts to the sandbox, and --force takes your versions";
+}
+
 std::string describe_head(const std::string& head) {
   return workspace::is_object_id(head) ? "a detached HEAD" : workspace::brief_ref(head);
 }
@@ -119,6 +135,14 @@ void report_apply(const ops::ApplyResult& result, const ops::ApplyRequest& reque
     print_notice(fmt::format(
         "your checkout is as it was, and the sandbox keeps its changes until `cordon discard{}`",
         name));
+  if (!result.not_on_branch.empty()) {
+    print_error(fmt::format(
+        "not on the branch, as it is in another repository or has masked secrets: {}; `cordon "
+        "apply{} -- PATH` takes files",
+        printable(
+            first_few({result.not_on_branch.begin(), result.not_on_branch.end()}, kMaxNamedPaths)),
+        name));
+  }
   if (!result.marked.empty())
     print_error("resolve the conflict markers in " + first_few(result.marked, kMaxNamedPaths));
   for (const std::string& path : result.saved_meanwhile)
@@ -145,14 +169,7 @@ void report_sync(const ops::SyncResult& result, const std::string& name) {
   const workspace::SyncPlan& plan = result.plan;
   if (!plan.conflicts.empty()) {
     list_conflicts(plan.conflicts);
-    print_error(
-        plan.conflicts.apart.empty()
-            ? "nothing was written. --markers leaves the conflicts to the sandbox, and --force "
-              "takes your versions"
-            : fmt::format(
-                  "nothing was written, as the sandbox has commits on another branch than yours; "
-                  "`cordon apply{}` takes them",
-                  name));
+    print_error("nothing was written" + ways_to_sync(plan.conflicts, name));
     return;
   }
   std::vector<std::string> parts;

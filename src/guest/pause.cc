@@ -17,9 +17,17 @@
 namespace cordon::guest {
 namespace {
 
-// A thread can be stuck in the kernel for any time, for example on a network file system.
-constexpr std::chrono::seconds kStopTimeout(5);
-constexpr useconds_t kStopPollInterval = 100;
+bool has_tracer(FdRef proc, pid_t thread) {
+  return keyed_number(try_read_file(proc, fmt::format("{}/status", thread)).value_or(""),
+                      "TracerPid:") != 0;
+}
+
+bool is_halted(pid_t thread) {
+  const char state = thread_state(thread);
+  return state == 'T' || state == 't' || state == kExitedState;
+}
+
+}  // namespace
 
 std::vector<pid_t> threads_of(FdRef proc, pid_t process) {
   std::vector<pid_t> threads;
@@ -33,12 +41,6 @@ std::vector<pid_t> threads_of(FdRef proc, pid_t process) {
   return threads;
 }
 
-bool has_tracer(FdRef proc, pid_t thread) {
-  return keyed_number(try_read_file(proc, fmt::format("{}/status", thread)).value_or(""),
-                      "TracerPid:") != 0;
-}
-
-// The parent of a vfork cannot stop until its child, which is held too, has called exec.
 bool waits_in_vfork(FdRef proc, pid_t thread) {
   const std::string call = try_read_file(proc, fmt::format("{}/syscall", thread)).value_or("");
   const std::optional<long> number = parse_number<long>(call.substr(0, call.find(' ')));
@@ -48,13 +50,6 @@ bool waits_in_vfork(FdRef proc, pid_t thread) {
   const std::string children = fmt::format("{0}/task/{0}/children", thread);
   return number == SYS_clone && try_read_file(proc, children) != "";
 }
-
-bool is_halted(pid_t thread) {
-  const char state = thread_state(thread);
-  return state == 'T' || state == 't' || state == kExitedState;
-}
-
-}  // namespace
 
 // A thread may start another before it stops, so the scan is repeated until it finds no new one.
 Pause::Pause(pid_t caller)

@@ -16,6 +16,14 @@
 
 namespace cordon::guest {
 
+// A thread can be stuck in the kernel for any time, for example on a network file system.
+inline constexpr std::chrono::seconds kStopTimeout(5);
+inline constexpr useconds_t kStopPollInterval = 100;
+
+std::vector<pid_t> threads_of(FdRef proc, pid_t process);
+// The parent of a vfork cannot stop until its child, which is held too, has called exec.
+bool waits_in_vfork(FdRef proc, pid_t thread);
+
 class Pause {
  public:
   struct Thread {

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "guest/pause.h"
 #include "protocol/frozen.h"
 #include "protocol/messages.h"
 #include "sys/files.h"
@@ -40,6 +41,17 @@ bool is_awake(FdRef proc, const std::string& pid) {
   const std::string text = try_read_file(proc, pid + "/stat").value_or("");
   const std::vector<std::string_view> fields = stat_fields(text);
   return !fields.empty() && (fields.front() == "R" || fields.front() == "S");
+}
+
+bool has_thread_in_a_call(FdRef proc) {
+  const auto is_in_a_call = [&](pid_t thread) {
+    const char state = thread_state(thread);
+    return state == 'R' || (state == 'D' && !waits_in_vfork(proc, thread));
+  };
+  return std::ranges::any_of(processes_in(proc, process_tree_root()), [&](const std::string& name) {
+    const pid_t process = parse_number<pid_t>(name).value_or(0);
+    return process != getpid() && std::ranges::any_of(threads_of(proc, process), is_in_a_call);
+  });
 }
 
 bool is_running(FdRef proc, const std::string& pid, pid_t group) {
@@ -130,6 +142,9 @@ void freeze_all_processes(bool is_frozen) {
     while (is_awake(proc, pid) && --waits_left > 0) usleep(100);
   }
   signal_all_processes(SIGSTOP);
+  // A call that waits for the disk, such as a rename, still takes effect before its thread stops.
+  const Clock::time_point deadline = Clock::now() + kStopTimeout;
+  while (proc && has_thread_in_a_call(proc) && Clock::now() < deadline) usleep(kStopPollInterval);
 }
 
 // An orphan is reparented before its parent can be reaped, so a scan after each death finds it.

@@ -44,7 +44,10 @@ ApplyResult choose_for_branch(std::span<const workspace::StagedTree> trees,
   ApplyResult result{.unknown_git_format = state::find_unknown_git_format(trees, all)};
   if (!result.unknown_git_format.empty()) return result;
   const auto accepts = [&](const workspace::Change& change) { return filter.takes(change.path); };
-  result.applied = workspace::plan_branch(trees, all, {request.branch, sandbox, accepts});
+  result.applied = workspace::plan_branch(
+      trees, all, {request.branch, sandbox, accepts, [&](const std::string& what) {
+                     result.not_on_branch.insert(what);
+                   }});
   if (!result.applied.empty() && !result.applied.refs.front().risk.empty() && !request.risky)
     result.held.refs = std::exchange(result.applied, {}).refs;
   return result;
@@ -105,6 +108,8 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
   workspace::ChangeSet all = staging.changes({.partial = request.partial});
   const PathFilter filter(request.paths, workspace());
   filter.check_all_match(all);
+  if (request.is_automatic && hold_ && is_git_at_work(staging.trees()))
+    throw workspace::SandboxChanged("git's index");
   ApplyResult result;
   if (!request.branch.empty()) {
     result = choose_for_branch(staging.trees(), all, filter, request, name());
@@ -122,7 +127,7 @@ ApplyResult Sandbox::apply_once(const ApplyRequest& request) {
                           .kept_directories = result.kept_directories,
                           .progress = request.progress};
   if (result.takes_git) job.git_state_except = result.git_left;
-  if (hold_) job.on_read = [this] { hold_->resume(); };
+  if (hold_) job.on_read = [this] { hold_->resume_unless_remote(); };
   result.saved_meanwhile = workspace::apply_changes(ledger, staging.trees(), result.applied, job);
   if (!result.applied.empty()) note(apply_entry(result, request));
 
@@ -167,7 +172,8 @@ SyncResult Sandbox::sync(workspace::OnConflict on_conflict) {
   }
   const bool is_snapshot = trees.front().manifest().header.is_snapshot;
   if (!hold_) staging.begin_run(wall_clock_now());
-  workspace::carry_out_sync(trees, all, result.plan, [&](bool holds_git) {
+  const Owner inside = hold_ ? hold_->inside() : owner_of(stat_of(trees.front().files()));
+  workspace::carry_out_sync(trees, all, result.plan, inside, [&](bool holds_git) {
     workspace::RefreshResult done =
         hold_ ? hold_->refresh(true, holds_git) : refresh_stopped(trees, holds_git);
     result.files += done.files;

@@ -179,14 +179,14 @@ class ApplyChooser {
   // state.
   void sort_refs() {
     const auto must_stay = [&](const RefChange& ref) {
-      return ref.conflict == Conflict::moved_on ||
+      return workspace::only_waits(ref.conflict) ||
              (workspace::would_drop_host_value(ref) &&
               (request_.force || (request_.markers && !ref.conflicting_paths.empty())));
     };
     keeps_checkout_ = std::ranges::any_of(all_.refs,
                                           [&](const RefChange& ref) {
                                             return must_stay(ref) &&
-                                                   ref.conflict != Conflict::moved_on &&
+                                                   !workspace::only_waits(ref.conflict) &&
                                                    ref.checked_out_in && !ref.after.empty();
                                           }) ||
                       ((request_.force || request_.markers) &&
@@ -195,6 +195,10 @@ class ApplyChooser {
                                 !is_in_apart_checkout(change);
                        }));
     for (const RefChange& ref : all_.refs) {
+      if (!request_.accepts_ref(ref)) {
+        result_.held_refs.push_back({ref});
+        continue;
+      }
       if (!keeps_checkout_ && !must_stay(ref)) {
         (ref.conflict != Conflict::none && !request_.force ? result_.conflicts : result_.applied)
             .refs.push_back(ref);

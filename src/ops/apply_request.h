@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct ApplyRequest {
     return true;
   };
   bool accepts_git = true;
+  // A ref that this refuses stays staged, and keeps no other back.
+  std::function<bool(const workspace::RefChange& ref)> accepts_ref = [](const auto&) {
+    return true;
+  };
   // If set, git's state is applied only while the sandbox has these refs, and no others.
   std::optional<std::vector<workspace::RefChange>> shown_refs;
   // These two are by the path that is shown. The first overrides `force` and `markers`.
@@ -51,6 +56,7 @@ struct ApplyResult {
   std::vector<std::string> kept_directories;
   std::vector<std::string> marked;           // written with conflict markers
   std::vector<std::string> outputs_left;     // git-ignored paths that stay staged, as they conflict
+  std::set<std::string> not_on_branch;       // the changes that a branch cannot have
   std::vector<std::string> saved_meanwhile;  // by the user during the apply, so they stay staged
   std::vector<workspace::ApartCheckout> apart;  // the work trees that were left alone
   size_t deletions = 0;  // of an automatic batch, without the files that were only moved

@@ -7,6 +7,7 @@
 #include "remote/remote_proxy.h"
 #include "state/subordinate_ownership.h"
 #include "sys/debug_log.h"
+#include "workspace/git/index_merge.h"
 #include "workspace/git/refs.h"
 #include "workspace/tree_watch.h"
 
@@ -67,8 +68,42 @@ bool is_mass_deletion(const workspace::StagedTree& tree, const workspace::Change
 bool needs_review(const workspace::RefChange& ref) {
   return ref.conflict != workspace::Conflict::none || ref.after.empty() ||
          ref.arrival == workspace::RefChange::Arrival::rewritten ||
-         !ref.stashes_after.starts_with(ref.stashes_before) ||
+         ref.name == workspace::kStashRef ||
          (is_within(ref.name, "refs/tags") && !ref.before.empty());
+}
+
+// Whether HEAD, its branch or the index must wait, as in the middle of a merge or a rebase.
+bool checkout_needs_review(const workspace::ChangeSet& set) {
+  constexpr auto kOperations = std::to_array<std::string_view>(
+      {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"});
+  return std::ranges::any_of(set.refs,
+                             [](const workspace::RefChange& ref) {
+                               return needs_review(ref) &&
+                                      (ref.checked_out_in || ref.name == "HEAD");
+                             }) ||
+         std::ranges::any_of(set.changes, [&](const workspace::Change& change) {
+           return workspace::is_merged(change) &&
+                  ((change.risk.empty() && change.conflict != workspace::Conflict::none) ||
+                   std::ranges::count(kOperations, base_name(change.path)) > 0);
+         });
+}
+
+// The files that belong to waiting commits or stashes. Returns nullopt if any file may.
+std::optional<workspace::PathSet> files_that_wait(std::span<const workspace::StagedTree> trees,
+                                                  const workspace::ChangeSet& set,
+                                                  bool holds_checkout) {
+  workspace::PathSet paths;
+  for (const workspace::RefChange& ref : set.refs)
+    paths.insert(ref.stashed_paths.begin(), ref.stashed_paths.end());
+  for (const workspace::Change& change : set.changes) {
+    if (!holds_checkout || !workspace::is_merged(change) || base_name(change.path) != "index")
+      continue;
+    std::optional<workspace::PathSet> staged =
+        workspace::paths_staged_in(change, trees[change.tree], trees.front());
+    if (!staged) return std::nullopt;
+    paths.merge(*staged);
+  }
+  return paths;
 }
 
 class AutoApplier {
@@ -158,11 +193,14 @@ ApplyResult choose_automatically(std::span<const workspace::StagedTree> trees,
                                  workspace::ChangeSet all, const ApplyRequest& automatic) {
   // If the checkout has moved on, the files belong to a branch that the user does not have there.
   if (all.empty() || !all.apart.empty()) return {};
+  const bool holds_checkout = checkout_needs_review(all);
+  const std::optional<workspace::PathSet> waiting = files_that_wait(trees, all, holds_checkout);
+  if (!waiting) return {};
   const bool holds_deletions = is_mass_deletion(trees.front(), all, automatic.earlier_deletions);
   ApplyRequest request = automatic;
   request.accepts = [&](const workspace::Change& change) {
     return change.git == workspace::GitRole::none && change.conflict == workspace::Conflict::none &&
-           change.ignored_part == 0 && !change.is_database &&
+           change.ignored_part == 0 && !change.is_database && !waiting->contains(change.path) &&
            (change.after.exists() ? !change.before.is_directory() || change.after.is_directory()
                                   : !holds_deletions);
   };
@@ -170,13 +208,9 @@ ApplyResult choose_automatically(std::span<const workspace::StagedTree> trees,
   const auto is_more_than_objects = [](const workspace::Change& change) {
     return change.git == workspace::GitRole::merged && change.risk.empty();
   };
-  request.accepts_git =
-      std::ranges::none_of(all.refs, needs_review) &&
-      (!all.refs.empty() || std::ranges::any_of(all.changes, is_more_than_objects)) &&
-      std::ranges::none_of(all.changes, [](const workspace::Change& change) {
-        return workspace::is_merged(change) && change.risk.empty() &&
-               change.conflict != workspace::Conflict::none;
-      });
+  request.accepts_ref = std::not_fn(needs_review);
+  request.accepts_git = !holds_checkout && (std::ranges::any_of(all.refs, request.accepts_ref) ||
+                                            std::ranges::any_of(all.changes, is_more_than_objects));
   ApplyResult result = choose_for_apply(trees, std::move(all), PathFilter({}, ""), request);
   result.deletions = count_deletions(trees.front(), result.applied);
   return result;

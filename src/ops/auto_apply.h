@@ -9,7 +9,7 @@
 namespace cordon::ops {
 
 // Leaves out what needs a review: risky changes, conflicts, mass deletions, rewritten or deleted
-// refs, databases, new repositories, and what git ignores.
+// refs, stashes, an unfinished merge, databases, new repositories, and what git ignores.
 ApplyResult choose_automatically(std::span<const workspace::StagedTree> trees,
                                  workspace::ChangeSet all, const ApplyRequest& automatic);
 

@@ -77,9 +77,13 @@ void LiveHold::resume() {
   if (std::exchange(is_paused_, false)) unless_stopped([this] { live_->pause(false); });
 }
 
+void LiveHold::resume_unless_remote() {
+  if (!view_.is_remote) resume();
+}
+
 workspace::RefreshResult LiveHold::refresh(bool follows, bool holds_git) {
   workspace::RefreshRequest request{.follows = follows,
-                                    .inside = {view_.uid, view_.gid},
+                                    .inside = inside(),
                                     .run_started = view_.run_started,
                                     .holds_git = holds_git};
   workspace::RefreshResult result = workspace::refresh(staging_->trees(), request);

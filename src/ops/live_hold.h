@@ -8,6 +8,7 @@
 #include "client/live.h"
 #include "state/checkpoints.h"
 #include "supervisor/live_trees.h"
+#include "sys/signals.h"
 
 namespace cordon::ops {
 
@@ -28,8 +29,11 @@ class LiveHold {
   // Stops the workload, and fetches. Waits briefly for a moment when git is not at work in it.
   void pause();
   void resume();
+  // Git's locks do not reach a remote sandbox, so one that will be written to stays paused.
+  void resume_unless_remote();
 
   [[nodiscard]] bool follows() const { return view_.follows; }
+  [[nodiscard]] Owner inside() const { return {view_.uid, view_.gid}; }
   workspace::RefreshResult refresh(bool follows, bool holds_git = true);
   // Notes files, by their absolute paths, that have been written other than by `refresh`.
   void note_written(const std::vector<std::string>& paths);
@@ -41,6 +45,8 @@ class LiveHold {
  private:
   state::SandboxDirectory& directory_;
   std::unique_ptr<client::LiveSandbox> live_;
+  // Ctrl-Z must not leave the sandbox paused.
+  SignalQueue ignored_{{SIGTSTP, SIGTTIN, SIGTTOU}};
   confine::Overlays overlays_;
   reply::LiveView view_;
   state::Staging* staging_ = nullptr;

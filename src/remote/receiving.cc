@@ -218,10 +218,18 @@ class Batch {
     writers.reserve(shared.size());
     for (size_t number = 0; number < shared.size(); ++number)
       writers.emplace_back(receiver_.trees.at(number), shared[number], receiver_.owner);
+    const auto is_contested = [&](const Put& step) {
+      return receiver_.declined != nullptr && writers.at(step.tree).is_contested(step);
+    };
+    // Git's branches and index arrive together or not at all.
+    const bool declines_git = std::ranges::any_of(steps_, [&](const Put& step) {
+      return is_checkout_state(step) &&
+             (is_contested(step) || is_contested({step.tree, step.path + ".lock"}));
+    });
     for (size_t number = 0; number < steps_.size(); ++number) {
       const Put& step = steps_[number];
       BatchWriter& writer = writers.at(step.tree);
-      if (receiver_.declined != nullptr && writer.is_contested(step)) {
+      if (is_contested(step) || (declines_git && is_checkout_state(step))) {
         writer.decline(step);
         receiver_.declined->push_back({step.tree, step.path});
         continue;
@@ -234,6 +242,16 @@ class Batch {
 
  private:
   static constexpr uint64_t kBytesForAnEntry = 4096;
+
+  [[nodiscard]] bool is_checkout_state(const Put& step) const {
+    const std::string path = "/" + step.path;
+    return receiver_.declined != nullptr && !S_ISDIR(step.entry.mode) &&
+           (path.ends_with("/index") || path.ends_with("/HEAD") || path.ends_with("/packed-refs") ||
+            path.find("/refs/heads/") != std::string::npos ||
+            path.find("/reftable/") != std::string::npos) &&
+           (path.find("/.git/") != std::string::npos ||
+            try_stat(receiver_.trees.at(step.tree).top, "HEAD"));
+  }
 
   void note(const Put& step) {
     if (step.tree >= receiver_.trees.size() || !receiver_.trees[step.tree].top)

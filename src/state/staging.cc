@@ -146,11 +146,7 @@ bool Staging::look(bool skims) const {
 
 std::vector<workspace::Survey> Staging::survey_all(const workspace::SurveyOptions& options) const {
   look(false);
-  std::vector<workspace::Survey> surveys;
-  surveys.reserve(trees_.size());
-  for (const workspace::StagedTree& tree : trees_)
-    surveys.push_back(workspace::survey(tree, trees_.front(), options));
-  return surveys;
+  return workspace::survey_trees(trees_, options);
 }
 
 workspace::ChangeSet Staging::collect(std::vector<workspace::Survey> surveys) const {

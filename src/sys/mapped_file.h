@@ -13,7 +13,8 @@ inline namespace sys {
 
 class MappedFile {
  public:
-  MappedFile(FdRef file, std::string_view subject, int protection = PROT_READ) : size_(stat_of(file).st_size) {
+  MappedFile(FdRef file, std::string_view subject, int protection = PROT_READ)
+      : size_(stat_of(file).st_size) {
     if (size_ == 0) return;
     start_ = mmap(nullptr, size_, protection, MAP_PRIVATE, file.get(), 0);
     if (start_ == MAP_FAILED) fail_errno("read {}", subject);

@@ -21,8 +21,30 @@ struct BaseHeader {
   uint32_t is_blob = 0;
 };
 
-std::string base_index_name(const std::string& path) {
-  return std::string(kBaseIndexPrefix) + to_hex(fingerprint_of(path));
+std::string base_index_name(const ManifestEntry& entry) {
+  return std::string(kBaseIndexPrefix) +
+         to_hex({entry.fingerprint.data(), entry.fingerprint.size()});
+}
+
+// The newest few stay too, as the stored manifest may still need them.
+void drop_old_indexes(const StagedTree& tree) {
+  constexpr size_t kSpareIndexes = 3;
+  std::vector<std::pair<int64_t, std::string>> stored;
+  for (DirectoryEntry& entry : list_directory(tree.storage())) {
+    if (entry.name.starts_with(kBaseIndexPrefix))
+      stored.emplace_back(Stamp::of(try_stat(tree.storage(), entry.name)).changed,
+                          std::move(entry.name));
+  }
+  if (stored.size() <= 2 * kSpareIndexes) return;
+  std::set<std::string> needed;
+  for (const Manifest::Row& row : tree.manifest().rows()) {
+    if (base_name(tree.manifest().path_of(row)) == "index")
+      needed.insert(base_index_name(row.entry));
+  }
+  std::erase_if(stored, [&](const auto& each) { return needed.contains(each.second); });
+  std::ranges::sort(stored, std::greater());
+  for (size_t index = kSpareIndexes; index < stored.size(); ++index)
+    remove_file(tree.storage(), stored[index].second);
 }
 
 void for_each_base(std::string_view segment,
@@ -114,6 +136,7 @@ std::map<std::string, StoredBase> find_stored_bases(const StagedTree& tree,
 void compact_bases(const StagedTree& tree) {
   constexpr size_t kMaxSegments = 64;
   constexpr size_t kLargeSegmentBytes = 4 << 20;
+  drop_old_indexes(tree);
   const Fd store = try_open(tree.storage(), kBaseStore, kOpenDirectory);
   const std::vector<DirectoryEntry> segments = list_segments(store);
   const auto is_small = [&](const DirectoryEntry& entry) {
@@ -158,13 +181,15 @@ void link_bases(FdRef from, FdRef to) {
     link(join(kBaseStore, entry.name));
 }
 
-void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes) {
-  remove_file(tree.storage(), base_index_name(path));
-  create_file(tree.storage(), base_index_name(path), bytes, 0600);
+void keep_base_index(const StagedTree& tree, const ManifestEntry& entry, std::string_view bytes,
+                     bool replaces) {
+  if (replaces) remove_file(tree.storage(), base_index_name(entry));
+  if (!stat_entry(tree.storage(), base_index_name(entry)))
+    replace_file(tree.storage(), base_index_name(entry), bytes);
 }
 
 std::optional<std::string> read_base_index(const StagedTree& tree, const std::string& path) {
-  return try_read_file(tree.storage(), base_index_name(path));
+  return try_read_file(tree.storage(), base_index_name(tree.manifest().at(path)));
 }
 
 }  // namespace cordon::workspace

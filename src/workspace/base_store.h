@@ -52,8 +52,10 @@ void compact_bases(const StagedTree& tree);
 // Gives the storage `to` the segments and the base indexes of `from`.
 void link_bases(FdRef from, FdRef to);
 
-// The storage also has a copy of each index that arrived, which is replaced and never changed.
-void keep_base_index(const StagedTree& tree, const std::string& path, std::string_view bytes);
+// The storage also has a copy of each base index, under its entry's fingerprint. With `replaces`,
+// one that has other stat data gives way.
+void keep_base_index(const StagedTree& tree, const ManifestEntry& entry, std::string_view bytes,
+                     bool replaces);
 std::optional<std::string> read_base_index(const StagedTree& tree, const std::string& path);
 
 }  // namespace cordon::workspace

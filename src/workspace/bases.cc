@@ -110,11 +110,7 @@ std::optional<std::string> read_base(Versions& versions, const std::string& path
     return versions.screened_host_text(path, limit);
   if (!entry.has(ManifestEntry::changed | ManifestEntry::below))
     return versions.staged().read(path, limit);
-  if (versions.is_index(path)) {
-    std::optional<std::string> bytes = read_base_index(versions.tree(), path);
-    const std::optional<GitIndex> index = GitIndex::parse(bytes.value_or(""));
-    return index && entry.has_fingerprint(index->staged_fingerprint()) ? bytes : std::nullopt;
-  }
+  if (versions.is_index(path)) return read_base_index(versions.tree(), path);
   auto found = read_bases(versions, {path});
   return found.empty() ? std::nullopt : std::optional(std::move(found.begin()->second));
 }

@@ -36,6 +36,7 @@ std::string_view describe(Conflict conflict) {
     case Conflict::database: return "the host has changed the same database";
     case Conflict::checkout: return "the host's checkout has changed";
     case Conflict::moved_on: return "your checkout has moved on";
+    case Conflict::unmerged: return "the sandbox has deleted it, but its commits are not merged";
     case Conflict::busy: return "it is checked out in another work tree, or is being rebased";
     case Conflict::drops_commits: return "the sandbox's history lacks some of your commits";
     case Conflict::in_use: return "a program on the host has the database open";

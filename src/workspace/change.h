@@ -24,6 +24,7 @@ enum class Conflict : uint8_t {
   checkout,  // the host has checked it out since
   // The host's checkout has moved on, so the ref stays staged, without keeping the others back.
   moved_on,
+  unmerged,       // a deleted branch whose commits no checkout has; it stays staged in the same way
   busy,           // another work tree has it checked out, or a rebase of it is in progress
   drops_commits,  // the host's branch would lose commits
   blocked,        // a directory in the way contains a hidden file or a mount point
@@ -32,6 +33,9 @@ enum class Conflict : uint8_t {
   in_use,         // a program on the host has the database open
 };
 
+inline bool only_waits(Conflict conflict) {
+  return conflict == Conflict::moved_on || conflict == Conflict::unmerged;
+}
 inline bool can_be_forced(Conflict conflict) { return conflict < Conflict::blocked; }
 
 enum class GitRole : uint8_t {
@@ -120,6 +124,7 @@ struct RefChange {
   // For refs/stash, whose reflog is the list of stashes: the host's reflog, and the new one.
   std::string stashes_before;
   std::string stashes_after;
+  std::set<std::string> stashed_paths;  // the files in the sandbox's new stashes
 };
 
 // "main" for refs/heads/main, and the first seven digits of an object's id.

@@ -273,7 +273,7 @@ class Delivery {
     const auto top = work_tree_of_index(tree_, arrival.path(), parts_.workspace.host_path());
     if (top) adapt_index(arrival, *top);
     const std::string bytes = arrival.index->serialize();
-    keep_base_index(tree_, arrival.path(), bytes);
+    keep_base_index(tree_, arrival.after, bytes, true);
     const std::optional<Stamp> stamp = writer_.put_text(
         arrival.path(), bytes, arrival.after.base.preserved_mode(), arrival.before);
     arrival.after.staged = stamp.value_or(Stamp());

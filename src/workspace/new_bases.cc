@@ -9,6 +9,20 @@
 #include "workspace/versions.h"
 
 namespace cordon::workspace {
+namespace {
+
+// A workload that is not paused may have been halfway through a commit when its tree was scanned.
+void check_checkouts_unchanged(const StagedTree& tree, const ChangeSet& applied, size_t index) {
+  for (const RefChange& ref : applied.refs) {
+    if (ref.tree != index || !ref.checked_out_in) continue;
+    for (const char* name : {"index.lock", "index", "HEAD"}) {
+      const std::string path = join(*ref.checked_out_in, name);
+      if (!is_as_recorded(tree, path)) throw SandboxChanged(path);
+    }
+  }
+}
+
+}  // namespace
 
 NewBases::NewBases(std::span<const StagedTree> trees, const ChangeSet& applied,
                    std::optional<std::span<const Change>> git_state_except)
@@ -36,6 +50,7 @@ NewBases::NewBases(std::span<const StagedTree> trees, const ChangeSet& applied,
       add(join(ref.directory, ref.name));
       if (ref.name == kStashRef) add(join(ref.directory, kStashLog));
     }
+    if (tree.is_live()) check_checkouts_unchanged(tree, applied, index);
     if (!git_state_except) continue;
     PathSet kept;
     for (const Change& change : *git_state_except) {

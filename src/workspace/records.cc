@@ -147,6 +147,13 @@ RefBaseline decode_ref_baseline(std::string_view bytes) {
   return baseline;
 }
 
+std::string encode_ref_baseline(const RefBaseline& baseline) {
+  std::string bytes = record_header<StoredRefEntry>();
+  for (const auto& [path, record] : baseline)
+    encode(bytes, StoredRefEntry{path, record.base, record.changed_during_run});
+  return bytes;
+}
+
 PathSet decode_hidden(std::string_view bytes) {
   return decode_record<StoredHidden>(bytes, "the list of hidden paths").paths;
 }

@@ -16,6 +16,7 @@ namespace cordon::workspace {
 Baseline decode_baseline(std::string_view bytes);
 
 RefBaseline decode_ref_baseline(std::string_view bytes);
+std::string encode_ref_baseline(const RefBaseline& baseline);
 
 PathSet decode_hidden(std::string_view bytes);
 

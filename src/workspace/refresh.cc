@@ -80,7 +80,12 @@ class TreeRefresh {
     compact_bases(tree_);
   }
 
-  TreeArrivals part() { return {tree_, versions_, arrivals_}; }
+  TreeArrivals part() { return {tree_, versions_, arrivals_, *locks_}; }
+
+  void unlock(RefreshResult& result) {
+    result.has_lost_race |= locks_->has_met_git();
+    locks_.reset();
+  }
 
  private:
   [[nodiscard]] bool is_mount_point(const std::string& path) const {
@@ -340,6 +345,7 @@ class TreeRefresh {
   const LiveAccess* live_ = tree_.live();
   Manifest& manifest_ = tree_.manifest();
   const bool follows_ = request_.follows || !manifest_.header.is_snapshot;
+  std::optional<GitLocks> locks_{tree_};
   Versions versions_{tree_, workspace_};
   const HiddenInodes hidden_{tree_};
   GitIgnore ignore_{tree_.host()};
@@ -377,6 +383,7 @@ RefreshResult refresh(std::span<const StagedTree> trees, const RefreshRequest& r
   for (TreeRefresh& each : all) each.decide();
   result.holds_git = has_arrivals && request.holds_git && hold_git_changes(parts);
   for (TreeRefresh& each : all) each.deliver(result);
+  for (TreeRefresh& each : all) each.unlock(result);
   for (const StagedTree& tree : trees) {
     tree.manifest().header.is_snapshot = !request.follows;
     tree.save();

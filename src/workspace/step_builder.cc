@@ -307,9 +307,9 @@ void StepBuilder::snapshot(size_t step, const AddToSnapshot& add) const {
     if (!change.after.exists()) continue;
     const bool is_index = change.after.is_file() && is_index_path(change.path, change.tree != 0);
     add({change.path, is_index ? S_IFREG : built.stamp.mode,
-                        built.stamp.is_directory()
-                            ? ""
-                            : std::string(built.fingerprint.begin(), built.fingerprint.end())});
+         built.stamp.is_directory()
+             ? ""
+             : std::string(built.fingerprint.begin(), built.fingerprint.end())});
   }
 }
 

@@ -12,17 +12,11 @@
 #include "workspace/snapshot.h"
 #include "workspace/staged_tree.h"
 #include "workspace/transaction.h"
+#include "workspace/versions.h"
 
 namespace cordon::workspace {
 
 using Progress = std::function<void(size_t done, size_t total)>;
-
-// A running sandbox has changed a file since its changes were listed.
-class SandboxChanged : public Error {
- public:
-  explicit SandboxChanged(const std::string& path)
-      : Error(fmt::format("the sandbox's version of {} changed meanwhile", path)) {}
-};
 
 class StepBuilder {
  public:

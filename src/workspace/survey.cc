@@ -166,7 +166,7 @@ class Surveyor {
   TreeReader& host_ = versions_.host();
   Manifest& manifest_ = tree_.manifest();
   const PathSet hidden_ = tree_.hidden();
-  PathSet paths_;  // still to be compared
+  PathSet paths_;        // still to be compared
   PathSet new_on_host_;  // beneath directories that the sandbox has deleted
   std::string absent_;   // the last path at which the host had no directory
   Survey result_;
@@ -179,6 +179,18 @@ class Surveyor {
 Survey survey(const StagedTree& tree, const StagedTree& workspace, const SurveyOptions& options) {
   if (!tree.manifest().has_any(ManifestEntry::changed)) return {};
   return Surveyor(tree, workspace, options).run();
+}
+
+std::vector<Survey> survey_trees(std::span<const StagedTree> trees, const SurveyOptions& options) {
+  const auto survey_each = [&] {
+    std::vector<Survey> surveys;
+    surveys.reserve(trees.size());
+    for (const StagedTree& tree : trees) surveys.push_back(survey(tree, trees.front(), options));
+    return surveys;
+  };
+  std::vector<Survey> surveys = survey_each();
+  if (std::ranges::any_of(surveys, &Survey::is_outdated)) surveys = survey_each();
+  return surveys;
 }
 
 }  // namespace cordon::workspace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "workspace/change.h"
@@ -36,11 +37,14 @@ struct Survey {
   std::vector<RefChange> refs;
   std::vector<ApartCheckout> apart;
   PathSet spare_directories;
-  std::string git_failure;  // why something was not merged, if git was the cause
+  bool is_outdated = false;  // it has moved some bases, in this tree or in the workspace
+  std::string git_failure;   // why something was not merged, if git was the cause
 };
 
-// `workspace` is the sandbox's first tree, which may be `tree` itself. StagedTree::look must have
-// run. Entries that turn out to be no change are corrected in the manifest, which is not saved.
+// One for each tree, of which the first is the workspace. StagedTree::look must have run. Entries
+// that turn out to be no change are corrected in the manifests, which are not saved.
+std::vector<Survey> survey_trees(std::span<const StagedTree> trees, const SurveyOptions& options);
+// For one tree, whose result may be outdated.
 Survey survey(const StagedTree& tree, const StagedTree& workspace,
               const SurveyOptions& options = {});
 

@@ -60,6 +60,35 @@ class SyncWriter {
       manifest_.set(std::string(above), versions_.with_own_version_as_base(std::string(above)));
   }
 
+  // A merged index has the host's stat data, with which git would read every file again, and would
+  // refuse to abort a merge.
+  void refresh_index(const Change& change, Owner inside) {
+    const StagedTree& workspace = versions_.workspace();
+    const auto top = work_tree_of_index(tree_, change.path, workspace.host_path());
+    std::optional<GitIndex> index =
+        GitIndex::parse(versions_.staged().read(change.path, kMaxIndexBytes).value_or(""));
+    if (!top || !index) return;
+    TreeReader own = workspace.reader();
+    const int64_t written = change.before.modified;
+    for (GitIndex::Entry& each : index->entries) {
+      const std::string path = join(*top, each.path);
+      const ManifestEntry entry = workspace.manifest().at(path);
+      if (!entry.staged.is_file() || entry.has(ManifestEntry::below)) continue;
+      const auto has_its_blob = [&] {
+        const std::string text = own.read(path, kMaxMergedBytes).value_or("");
+        return Digest(index->hash_bytes)
+                   .add(fmt::format("blob {}{}", entry.staged.size, '\0'))
+                   .add(text)
+                   .finish() == each.id();
+      };
+      if ((!entry.has(ManifestEntry::changed) && entry.base.modified < written &&
+           each.has_stamp(entry.base)) ||
+          has_its_blob())
+        each.set_stamp(entry.staged, inside);
+    }
+    write(change.path, index->serialize(), change.after.mode);
+  }
+
   void write_generated(const Change& change) {
     if (change.content &&
         (change.git != GitRole::object || !manifest_.at(change.path).staged.exists()))
@@ -121,10 +150,14 @@ void sync_git(std::span<const StagedTree> trees, const ChangeSet& all,
   }
   std::vector<RefChange> refs = all.refs;
   std::vector<Change> files;
+  std::vector<RefBaseline> earlier_bases(trees.size());
   for (RefChange& ref : refs) {
     if (ref.conflict == Conflict::none) continue;
     ref.after = ref.own;
     if (ref.conflicting_paths.empty() || !ref.checked_out_in) continue;
+    if (ref.merge_head.empty() && is_object_id(ref.base))
+      earlier_bases[ref.tree][key_of_base_before_merge(ref.directory, ref.name, ref.before)] = {
+          ref.base};
     const std::string id = ref.merge_head.empty() ? ref.before : ref.merge_head;
     writers[ref.tree].write(join(*ref.checked_out_in, "MERGE_HEAD"), id + "\n", S_IFREG | 0644);
     writers[ref.tree].write(join(*ref.checked_out_in, "MERGE_MSG"), "Merge the host's commits\n",
@@ -141,8 +174,10 @@ void sync_git(std::span<const StagedTree> trees, const ChangeSet& all,
     writers[change.tree].write_generated(change);
     written[change.tree].insert(change.path);
   }
-  for (size_t index = 0; index < trees.size(); ++index)
+  for (size_t index = 0; index < trees.size(); ++index) {
     writers[index].take_hosts_refs(written[index]);
+    save_ref_baseline(trees[index].storage(), earlier_bases[index]);
+  }
 }
 
 }  // namespace
@@ -173,7 +208,8 @@ SyncPlan plan_sync(std::span<const StagedTree> trees, const ChangeSet& all,
   }
   for (const RefChange& ref : all.refs) {
     // The sandbox's other refs stay as they are, and are a conflict at the next apply.
-    if (ref.conflict == Conflict::none || ref.conflict == Conflict::drops_commits) {
+    if (ref.conflict == Conflict::none || ref.conflict == Conflict::drops_commits ||
+        ref.conflict == Conflict::unmerged) {
       if (ref.after != ref.own && ref.name != kStashRef) plan.merged.refs.push_back(ref);
     } else {
       const bool may_mark =
@@ -186,7 +222,7 @@ SyncPlan plan_sync(std::span<const StagedTree> trees, const ChangeSet& all,
 }
 
 void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, const SyncPlan& plan,
-                    const std::function<RefreshResult(bool holds_git)>& refresh) {
+                    Owner inside, const std::function<RefreshResult(bool holds_git)>& refresh) {
   const auto write = [&](const std::function<void(std::deque<SyncWriter>&)>& step) {
     std::deque<SyncWriter> writers;
     for (const StagedTree& tree : trees) writers.emplace_back(tree, trees.front());
@@ -223,6 +259,13 @@ void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, con
     sync_git(trees, all, writers);
   });
   refresh(false);
+  write([&](std::deque<SyncWriter>& writers) {
+    for (const ChangeSet* set : {&plan.merged, &plan.marked}) {
+      for (const Change& change : set->changes) {
+        if (is_git_index(change)) writers[change.tree].refresh_index(change, inside);
+      }
+    }
+  });
 }
 
 }  // namespace cordon::workspace

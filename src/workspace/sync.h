@@ -28,8 +28,9 @@ struct SyncPlan {
 // `all` comes from a survey for a sync.
 SyncPlan plan_sync(std::span<const StagedTree> trees, const ChangeSet& all, OnConflict on_conflict);
 
-// `refresh` brings the host's other changes in, with RefreshRequest::holds_git as its argument.
+// `inside` is the workload's ids. `refresh` brings the host's other changes in, with
+// RefreshRequest::holds_git as its argument.
 void carry_out_sync(std::span<const StagedTree> trees, const ChangeSet& all, const SyncPlan& plan,
-                    const std::function<RefreshResult(bool holds_git)>& refresh);
+                    Owner inside, const std::function<RefreshResult(bool holds_git)>& refresh);
 
 }  // namespace cordon::workspace

@@ -28,7 +28,12 @@ std::vector<std::string> count_files(const ChangeSet& set) {
 
 std::string name_ref(const RefChange& ref, std::string_view preposition) {
   const std::string name = ref.name == "HEAD" ? "the detached HEAD" : brief_ref(ref.name);
-  if (ref.name == kStashRef) return "the stash";
+  if (ref.name == kStashRef) {
+    const auto before = std::ranges::count(ref.stashes_before, '\n');
+    const auto after = std::ranges::count(ref.stashes_after, '\n');
+    if (after < before) return fmt::format("the removal of {} of your stashes", before - after);
+    return after > before + 1 ? "new stashes" : "a new stash";
+  }
   if (ref.after.empty()) return "the deletion of " + name;
   if (ref.name == "HEAD" && !is_object_id(ref.after)) return "a switch to " + brief_ref(ref.after);
   if (is_within(ref.name, "refs/tags"))

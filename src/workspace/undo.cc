@@ -130,11 +130,31 @@ class Undoer {
     restores_output_ |= restores && tracked_.is_untracked(path);
   }
 
+  // Whether the user has switched to a new branch with the applied commits, which would keep them
+  // without their files.
+  bool has_branched_off(const RefChange& ref) {
+    const auto is_index = [&](const Step& step) {
+      return step.location.root == ref.tree && step.location.path == join(ref.directory, "index");
+    };
+    if (!is_within(ref.name, "refs/heads") || std::ranges::none_of(applied_.steps, is_index))
+      return false;
+    const std::string head = value_on_host(ref_host_, {ref.tree, ref.directory, "HEAD"});
+    if (!head.starts_with("ref: ")) return false;
+    const std::string branch = head.substr(5);
+    return ref.before != ref.after && !ref.before.empty() &&
+           std::ranges::count(applied_.refs, branch, &RefChange::name) == 0 &&
+           value_on_host(ref_host_, {ref.tree, ref.directory, branch}) == ref.after;
+  }
+
   void plan_refs(Journal& journal) {
     for (RefChange ref : applied_.refs) {
       const std::string now = value_on_host(ref_host_, ref);
       if (now != ref.after && now != ref.before) result.kept_refs.push_back(shown_path(ref));
       if (now != ref.after) continue;
+      if (has_branched_off(ref)) {
+        result.kept_refs.push_back(shown_path(ref));
+        continue;
+      }
       std::swap(ref.before, ref.after);
       std::swap(ref.stashes_before, ref.stashes_after);
       ref.arrival = RefChange::Arrival::undone;

@@ -2,6 +2,7 @@
 
 #include "workspace/git/index.h"
 #include "workspace/git/layout.h"
+#include "workspace/git/locks.h"
 #include "workspace/masking.h"
 
 namespace cordon::workspace {
@@ -31,7 +32,7 @@ void Versions::set_base_content(const std::string& path, const std::optional<std
   const std::string fingerprint = index ? index->staged_fingerprint() : fingerprint_of(*text);
   entry.set_fingerprint(fingerprint);
   if (index) {
-    if (read_base_index(tree_, path) != text) keep_base_index(tree_, path, *text);
+    keep_base_index(tree_, entry, *text, false);
   } else if (is_worth_keeping_as_base(tree_.shown_path(path), *text)) {
     bases_.add(fingerprint, *text);
   }
@@ -42,6 +43,8 @@ ManifestEntry Versions::with_own_version_as_base(const std::string& path,
   ManifestEntry entry = tree_.manifest().at(path);
   const size_t limit = is_index(path) ? kMaxIndexBytes : kMaxMergedBytes;
   set_base_content(path, text ? text : read_leaf(staged_, path, limit), entry);
+  if (tree_.is_live() && entry.staged.is_file() && !is_as_recorded(tree_, path))
+    throw SandboxChanged(path);
   // No file has this inode and ctime, so the next scan of the host finds a difference.
   const Stamp own = applicable(entry.staged);
   entry.base = own.is_directory() || !own.exists()
@@ -51,6 +54,15 @@ ManifestEntry Versions::with_own_version_as_base(const std::string& path,
   entry.set(ManifestEntry::changed_during_run | ManifestEntry::omitted, false);
   entry.set(ManifestEntry::changed, text.has_value());
   entry.set(ManifestEntry::adopted);
+  return entry;
+}
+
+ManifestEntry Versions::with_base(const std::string& path, uint32_t mode,
+                                  const std::optional<std::string>& text) {
+  ManifestEntry entry = tree_.manifest().at(path);
+  set_base_content(path, text, entry);
+  entry.base = text ? Stamp{mode, text->size(), 0, entry.base.modified, 1} : Stamp();
+  entry.set(ManifestEntry::changed);
   return entry;
 }
 

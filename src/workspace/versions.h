@@ -13,6 +13,13 @@ namespace cordon::workspace {
 // A larger file is never merged.
 inline constexpr size_t kMaxMergedBytes = 16 << 20;
 
+// A running sandbox has changed a file since its changes were listed.
+class SandboxChanged : public Error {
+ public:
+  explicit SandboxChanged(const std::string& path)
+      : Error(fmt::format("the sandbox's version of {} changed meanwhile", path)) {}
+};
+
 class Versions {
  public:
   // `workspace` is the sandbox's first tree, which may be `tree` itself.
@@ -33,6 +40,9 @@ class Versions {
   ManifestEntry with_own_version_as_base(const std::string& path,
                                          const std::optional<std::string>& text = std::nullopt);
   ManifestEntry with_hosts_version_as_base(const std::string& path);
+  // The same for a version that neither side may have. Without `text`, the base lacks the path.
+  ManifestEntry with_base(const std::string& path, uint32_t mode,
+                          const std::optional<std::string>& text);
 
   // The host's file as the sandbox would be given it, or its symlink's target.
   std::optional<std::string> screened_host_text(const std::string& path,

@@ -11,7 +11,7 @@ LAYOUTS = pytest.mark.parametrize(
 # At every moment, `first` is equal to `last` or one ahead.
 COUNTER = """
 mkdir -p many; n=0; while [ $n -lt 200 ]; do n=$((n+1)); echo $n > many/$n; done
-while :; do n=$((n+1)); for f in first z-last; do echo $n > /tmp/n; cp /tmp/n $f.new; mv $f.new $f; done; done
+while :; do n=$((n+1)); for f in first z-last; do echo $n > $f.new; mv $f.new $f; done; done
 """
 
 

@@ -6,6 +6,7 @@
 #include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
 #include "workspace/bases.h"
+#include "workspace/git/checkouts.h"
 #include "workspace/git/history.h"
 #include "workspace/git/index_merge.h"
 #include "workspace/git/layout.h"
@@ -17,6 +18,8 @@ namespace cordon::workspace {
 namespace {
 
 constexpr std::string_view kUncommittedSubject = "Uncommitted changes of the sandbox ";
+// A line for each tip that `--branch` has written: its id, and that of the user's last commit.
+constexpr const char* kTipsFile = "branch-tips";
 
 class BranchPlanner {
  public:
@@ -39,17 +42,24 @@ class BranchPlanner {
       if (repository_.host(checkout).value_of("HEAD") == "ref: " + name)
         fail("{} is checked out; choose another branch, or apply without --branch",
              request_.branch);
+      for (const char* file : kRebasedBranchFiles) {
+        if (trim(versions_.host().read(join(checkout, file), PATH_MAX).value_or("")) == name)
+          fail("you are rebasing {}; finish that, or choose another branch", request_.branch);
+      }
     }
-    const std::string head = head_commit(repository_.own(directory_), repository_.own(common_));
+    const std::string head = repository_.own_commit(directory_);
     RefChange ref{.tree = tree_,
                   .directory = common_,
                   .name = name,
                   .before = repository_.host(common_).value_of(name).value_or("")};
     ref.base = ref.before;
     ref.after = ref.own = commit_the_rest(head);
-    const std::string host_head =
-        head_commit(repository_.host(directory_), repository_.host(common_));
+    const std::string host_head = repository_.host_commit(directory_);
+    const std::string users = users_part_of(ref.before);
     if (ref.own.empty() || (!ref.before.empty() && is_up_to_date(ref, head))) return {};
+    if (!users.empty() && !is_ancestor(git(), users, ref.own))
+      fail("the branch {} has commits that the sandbox lacks; choose another name",
+           request_.branch);
     Argv count = {"rev-list", "--count", ref.own};
     for (const std::string& known : {host_head, ref.before}) {
       if (is_object_id(known)) count.push_back("^" + known);
@@ -64,29 +74,30 @@ class BranchPlanner {
     repository_.add_new_objects(set.changes);
     for (Change& change : set.changes) change.tree = tree_;
     sort_changes(set.changes);
+    replace_file(workspace_.storage(), kTipsFile,
+                 fmt::format("{}{} {}\n", tips_, ref.after, users));
     return set;
   }
 
  private:
   ScratchRepository& git() { return repository_.git(); }
 
-  static std::string head_commit(const Refs& checkout, const Refs& common) {
-    const std::string head = checkout.value_of("HEAD").value_or("");
-    return head.starts_with("ref: ") ? common.value_of(head.substr(5)).value_or("") : head;
+  // What an earlier `--branch` has put on the branch is the sandbox's, and may be replaced. Returns
+  // the commit that must stay, if there is one.
+  [[nodiscard]] std::string users_part_of(const std::string& tip) const {
+    for (const std::string_view line : split(tips_, '\n')) {
+      if (line.starts_with(tip + " ")) return std::string(line.substr(tip.size() + 1));
+    }
+    return tip;
   }
 
-  // The last commit of an earlier `--branch` is not the user's, and so is replaced.
   bool is_up_to_date(const RefChange& ref, const std::string& head) {
-    if (is_ancestor(git(), ref.own, ref.before)) return true;
-    if (is_ancestor(git(), ref.before, ref.own)) return false;
-    const std::string last = git().run({"log", "-1", "--format=%s%n%T%n%P", ref.before, "--"});
-    const std::vector<std::string_view> facts = split(last, '\n');
-    const std::string parent(facts.size() > 2 ? facts[2] : "");
-    if (facts.size() < 2 || facts[0] != std::string(kUncommittedSubject) + request_.sandbox ||
-        !(parent.empty() || (is_object_id(parent) && is_ancestor(git(), parent, ref.own))))
-      fail("the branch {} has commits that the sandbox lacks; choose another name",
-           request_.branch);
-    return parent == head && facts[1] == git().ask({"rev-parse", ref.own + "^{tree}"});
+    if (is_ancestor(git(), ref.own, ref.before))
+      return ref.own == ref.before || users_part_of(ref.before) == ref.before;
+    const auto describe = [this](const std::string& id) {
+      return git().run({"log", "-1", "--format=%s%n%T%n%P", id, "--"});
+    };
+    return ref.own != head && describe(ref.own) == describe(ref.before);
   }
 
   // The user's own uncommitted edits have reached the sandbox too, and are left out. A file that
@@ -108,14 +119,25 @@ class BranchPlanner {
           (change.ignored_part == 0 || index.find(change.path) != nullptr))
         paths.insert(change.path);
     }
-    std::erase_if(paths, [&](const std::string& path) {
-      for (auto above = parent_of(path); !above.empty(); above = parent_of(above)) {
-        if (workspace_.manifest().at(join(above, ".git")).staged.exists()) return true;
-      }
-      return base_name(path) == ".git" ||
-             has_placeholder(own_.read(path, kMaxMaskedBytes).value_or(""));
-    });
+    std::erase_if(paths, [this](const std::string& path) { return must_leave_out(path); });
+    for (const RefChange& ref : all_.refs) {
+      if (ref.tree != tree_ || common_directory_of(ref.directory) != common_)
+        request_.on_left_out("the commits in " +
+                             shown_path(Change{.path = ref.directory, .tree = ref.tree}));
+    }
     return paths;
+  }
+
+  bool must_leave_out(const std::string& path) {
+    for (auto above = parent_of(path); !above.empty(); above = parent_of(above)) {
+      if (!workspace_.manifest().at(join(above, ".git")).staged.exists()) continue;
+      request_.on_left_out(std::string(above) + "/");
+      return true;
+    }
+    if (!has_placeholder(own_.read(path, kMaxMaskedBytes).value_or("")))
+      return base_name(path) == ".git";
+    request_.on_left_out(path);
+    return true;
   }
 
   // Git runs on copies of the files, and of those that say what to ignore and convert.
@@ -192,6 +214,7 @@ class BranchPlanner {
   const std::string index_path_ = join(directory_, "index");
   const plan::GitSettings user_ = plan::read_git_settings(
       environment_value("HOME"), join(versions_.tree().host_path(), directory_));
+  const std::string tips_ = try_read_file(workspace_.storage(), kTipsFile).value_or("");
   std::vector<Change> objects_;
   Repository repository_{versions_, common_, objects_};
 };

@@ -13,6 +13,8 @@ struct BranchRequest {
   std::string sandbox;
   // Which of the uncommitted changes to take.
   std::function<bool(const Change& change)> accepts;
+  // Told of the changes to other repositories and to masked files, which stay behind.
+  std::function<void(const std::string& what)> on_left_out;
 };
 
 // Returns the objects and the ref to apply; nothing if the branch has all of the work already. What

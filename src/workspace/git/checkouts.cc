@@ -36,16 +36,10 @@ class CheckoutCheck {
     if (head != nullptr && is_object_id(own_head) && is_object_id(host_head_) &&
         is_object_id(base_head.value_or("")) && head->conflict == Conflict::none)
       return;
-    const std::optional<std::string> base_commit =
-        base_head ? commit_of(*base_head,
-                              [this](const std::string& name) {
-                                return repository_.base_of(repository_.common(), name);
-                              })
-                  : std::nullopt;
-    const std::string own_commit = commit_in(repository_.own(repository_.common()), own_head);
-    const std::string host_commit = commit_in(repository_.host(repository_.common()), host_head_);
-    const std::string applied_commit =
-        own != nullptr ? own->after : commit_in(repository_.host(repository_.common()), own_head);
+    const std::optional<std::string> base_commit = repository_.base_commit(directory_);
+    const std::string own_commit = repository_.own_commit(directory_);
+    const std::string host_commit = repository_.host_commit(directory_);
+    const std::string applied_commit = own != nullptr ? own->after : commit_on_host(own_head);
     const bool has_host_moved = base_head != host_head_ || base_commit != host_commit;
     if (head != nullptr && !has_host_moved && applied_commit == own_commit) return;
     if (options.is_for_sync && head != nullptr && base_head == host_head_ && base_commit &&
@@ -71,19 +65,15 @@ class CheckoutCheck {
     return head.starts_with("ref: ") ? find(repository_.common(), head.substr(5)) : nullptr;
   }
 
-  static std::optional<std::string> commit_of(const std::string& head, const auto& value_of) {
-    return head.starts_with("ref: ") ? value_of(head.substr(5)) : std::optional(head);
-  }
-
-  static std::string commit_in(const Refs& refs, const std::string& head) {
-    return commit_of(head, [&](const std::string& name) { return refs.value_of(name); })
-        .value_or("");
+  std::string commit_on_host(const std::string& head) {
+    if (!head.starts_with("ref: ")) return head;
+    return repository_.host(repository_.common()).value_of(head.substr(5)).value_or("");
   }
 
   // The end of the host's rebase would overwrite the branch, unless the sandbox has ended it.
   void guard_rebased_branch() {
     Versions& versions = repository_.versions();
-    for (const char* name : {"rebase-merge/head-name", "rebase-apply/head-name"}) {
+    for (const char* name : kRebasedBranchFiles) {
       const std::string path = join(directory_, name);
       const ManifestEntry entry = versions.tree().manifest().at(path);
       RefChange* ref =

@@ -26,9 +26,11 @@ class RepositoryHold {
     const auto is_contested = [](const Arrival& arrival) {
       return arrival.action == Arrival::Action::wait && !arrival.host.stamp.is_directory();
     };
-    if (!has_diverged && std::ranges::none_of(workspace_.arrivals, is_contested)) return false;
+    const bool seems_free =
+        !has_diverged && std::ranges::none_of(workspace_.arrivals, is_contested);
+    if (seems_free && try_lock()) return false;
     PathSet rewritten;  // by a commit or a checkout
-    bool is_held = has_diverged;
+    bool is_held = has_diverged || seems_free;
     for (const Arrival& arrival : own_.arrivals) {
       if (!is_state(arrival.path()) || !own_.versions.is_index(arrival.path())) continue;
       PathSet paths = paths_that_differ(arrival.path());
@@ -37,7 +39,7 @@ class RepositoryHold {
       });
       if (has_head_moved(std::string(parent_of(arrival.path())))) rewritten.merge(paths);
     }
-    if (!is_held) return false;
+    if (!is_held && try_lock()) return false;
     for (Arrival& arrival : own_.arrivals) {
       if (is_state(arrival.path()) && !arrival.is_owed()) arrival.action = Arrival::Action::wait;
     }
@@ -48,6 +50,27 @@ class RepositoryHold {
  private:
   [[nodiscard]] bool is_state(std::string_view path) const {
     return repository_of_state(own_.tree, path) == top_;
+  }
+
+  // An index that arrives alone needs no lock, and the host's `git status` often rewrites it.
+  bool try_lock() {
+    if (!own_.tree.is_live()) return true;
+    PathSet directories;
+    std::vector<std::string> branches;
+    for (const Arrival& arrival : own_.arrivals) {
+      const std::optional<GitLocation> at =
+          is_state(arrival.path()) && !arrival.host.stamp.is_directory() && !arrival.is_owed()
+              ? layout_.locate({arrival.path()})
+              : std::nullopt;
+      if (!at) continue;
+      const bool is_branch = stores_refs(at->inner) && !is_temporary_git_file(at->inner) &&
+                             (!is_within(at->inner, "refs") || is_within(at->inner, "refs/heads"));
+      if (is_branch) branches.push_back(arrival.path());
+      if (is_branch || at->inner == "index") directories.insert(at->directory);
+    }
+    return branches.empty() ||
+           (std::ranges::all_of(directories, std::bind_front(&GitLocks::try_take, &own_.locks)) &&
+            std::ranges::all_of(branches, std::bind_front(is_as_recorded, std::cref(own_.tree))));
   }
 
   // A lock file means that git is at work in the sandbox.
@@ -74,9 +97,7 @@ class RepositoryHold {
       return GitIndex::parse(side.read(index, kMaxIndexBytes).value_or("")).value_or(GitIndex());
     };
     std::optional<GitIndex> base = GitIndex::parse(read_base_index(own_.tree, index).value_or(""));
-    const bool has_base =
-        base && own_.tree.manifest().at(index).has_fingerprint(base->staged_fingerprint());
-    const GitIndex ours = base && has_base ? std::move(*base) : read(own_.versions.staged());
+    const GitIndex ours = base ? std::move(*base) : read(own_.versions.staged());
     const GitIndex theirs = read(own_.versions.host());
     // A split index does not list its entries, so any file may be among them.
     if (ours.is_split() || theirs.is_split()) return all_arrivals_in(*work_tree);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "workspace/arrival.h"
+#include "workspace/git/locks.h"
 #include "workspace/versions.h"
 
 namespace cordon::workspace {
@@ -20,6 +21,7 @@ struct TreeArrivals {
   const StagedTree& tree;
   Versions& versions;
   Arrivals& arrivals;
+  GitLocks& locks;
 };
 
 // The git directories, relative to the tree, whose state the host has changed.
@@ -27,7 +29,7 @@ PathSet find_moved_repositories(const TreeArrivals& each);
 
 // Makes the held arrivals wait. The first tree is the workspace. StagedTree::look must have run on
 // the moved repositories, and each arrival must have the action that it would get by itself.
-// Returns whether anything was held.
+// Returns whether anything was held. In a running sandbox, what may arrive is locked.
 bool hold_git_changes(std::span<const TreeArrivals> trees);
 
 }  // namespace cordon::workspace

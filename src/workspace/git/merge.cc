@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "workspace/git/checkouts.h"
+#include "workspace/git/common_base.h"
 #include "workspace/git/history.h"
 #include "workspace/git/index_merge.h"
 #include "workspace/git/layout.h"
@@ -149,6 +150,7 @@ class Merger {
   void merge_repository(const std::string& common, Part& part, std::vector<Change>& generated) {
     if (part.touched.empty() && part.files.empty()) return;
     Repository repository(versions_, common, part.objects);
+    if (!part.touched.empty()) try_git([&] { survey_.is_outdated |= align_bases(repository); });
     std::vector<RefChange> refs;
     const size_t first_apart = survey_.apart.size();
     const bool has_refs = try_git([&] {

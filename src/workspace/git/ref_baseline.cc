@@ -10,4 +10,8 @@ RefBaseline load_ref_baseline(FdRef storage) {
   return decode_ref_baseline(read_file(storage, kRefBaselineFile));
 }
 
+void save_ref_baseline(FdRef storage, const RefBaseline& baseline) {
+  if (!baseline.empty()) replace_file(storage, kRefBaselineFile, encode_ref_baseline(baseline));
+}
+
 }  // namespace cordon::workspace

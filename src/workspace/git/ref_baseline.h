@@ -1,5 +1,5 @@
-// Format 1's record of the value that each ref had on the host when the sandbox changed it. Later
-// trees have the files of those refs among their bases.
+// The bases of refs that the manifest does not give. Format 1 recorded one for each ref that the
+// sandbox changed, and a sync records one when it leaves a merge to the sandbox.
 #pragma once
 
 #include <map>
@@ -23,5 +23,12 @@ using RefBaseline = std::map<std::string, RefRecord, PathOrder>;
 
 // Returns an empty baseline if none is stored.
 RefBaseline load_ref_baseline(FdRef storage);
+void save_ref_baseline(FdRef storage, const RefBaseline& baseline);
+
+// The record with this key has the ref's base for as long as the ref lacks the commit `merged`.
+inline std::string key_of_base_before_merge(std::string_view directory, std::string_view name,
+                                            std::string_view merged) {
+  return join(directory, name).append("^").append(merged);
+}
 
 }  // namespace cordon::workspace

@@ -9,6 +9,15 @@
 namespace cordon::workspace {
 namespace {
 
+// A stash's third parent has the untracked files.
+void add_stashed_paths(Repository& repository, const std::string& id, RefChange& ref) {
+  const std::string listing =
+      repository.git().attempt({"diff-tree", "-r", "-z", "--name-only", id + "^", id}).output +
+      repository.git().attempt({"ls-tree", "-r", "-z", "--name-only", id + "^3"}).output;
+  for (const std::string_view path : split(listing, '\0'))
+    ref.stashed_paths.insert(join(parent_of(repository.common()), path));
+}
+
 // Each side's new stashes are kept, and those that either has dropped are left out.
 bool merge_stashes(Repository& repository, RefChange& ref) {
   const auto has = [](const std::string& log, std::string_view line) {
@@ -20,8 +29,10 @@ bool merge_stashes(Repository& repository, RefChange& ref) {
   std::vector<std::string_view> lines = split(ref.stashes_before, '\n');
   std::erase_if(lines, [&](std::string_view line) { return has(base, line) && !has(own, line); });
   for (const std::string_view line : split(own, '\n')) {
-    if (is_object_id(stash_id_of(line)) && !has(base, line) && !has(ref.stashes_before, line))
+    if (is_object_id(stash_id_of(line)) && !has(base, line) && !has(ref.stashes_before, line)) {
       lines.push_back(line);
+      add_stashed_paths(repository, std::string(stash_id_of(line)), ref);
+    }
   }
   for (const std::string_view line : lines) ref.stashes_after.append(line) += '\n';
   ref.after = lines.empty() ? "" : stash_id_of(lines.back());

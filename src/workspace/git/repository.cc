@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "workspace/bases.h"
+#include "workspace/git/history.h"
 #include "workspace/git/reftable.h"
 #include "workspace/git/tree_merge.h"
 
@@ -13,7 +14,7 @@ Repository::Repository(Versions& versions, std::string common_directory,
       common_(std::move(common_directory)),
       changes_(changes),
       format_(git_format_of(versions.host(), common_)),
-      format1_bases_(load_ref_baseline(versions.tree().storage())) {
+      recorded_bases_(load_ref_baseline(versions.tree().storage())) {
   format_.is_reftable &= versions.staged().stamp(join(common_, kTableList)).is_file();
 }
 
@@ -83,19 +84,54 @@ const std::optional<Refs>& Repository::base(const std::string& directory) {
   return known->second;
 }
 
+// A sync gives a branch the host's commit as its base, even if it leaves a merge to the sandbox.
 std::optional<std::string> Repository::base_of(const std::string& directory,
                                                const std::string& name) {
-  auto record = format1_bases_.find(join(directory, name));
-  if (record == format1_bases_.end() && name == "HEAD")
-    record = format1_bases_.find(join(directory, "HEAD^{}"));
-  if (record != format1_bases_.end()) {
+  std::optional<std::string> value = stored_base_of(directory, name);
+  if (!value) return value;
+  const auto earlier = recorded_bases_.find(key_of_base_before_merge(directory, name, *value));
+  const bool is_unconcluded =
+      earlier != recorded_bases_.end() &&
+      is_object_id(own(directory).value_of(name).value_or("")) &&
+      !is_ancestor(git(), *value, own(directory).value_of(name).value_or(""));
+  return is_unconcluded ? earlier->second.base : value;
+}
+
+std::string Repository::own_commit(const std::string& directory) {
+  const std::string head = own(directory).value_of("HEAD").value_or("");
+  return head.starts_with("ref: ") ? own(common_).value_of(head.substr(5)).value_or("") : head;
+}
+
+std::string Repository::host_commit(const std::string& directory) {
+  const std::string head = host(directory).value_of("HEAD").value_or("");
+  return head.starts_with("ref: ") ? host(common_).value_of(head.substr(5)).value_or("") : head;
+}
+
+std::optional<std::string> Repository::base_commit(const std::string& directory) {
+  const std::optional<std::string> head = base_of(directory, "HEAD");
+  return head && head->starts_with("ref: ") ? base_of(common_, head->substr(5)) : head;
+}
+
+std::optional<std::string> Repository::unconcluded_merge(const std::string& directory) {
+  std::optional<std::string> stored = stored_base_of(directory, "HEAD");
+  if (stored && stored->starts_with("ref: ")) stored = stored_base_of(common_, stored->substr(5));
+  return stored != base_commit(directory) ? stored : std::nullopt;
+}
+
+std::optional<std::string> Repository::stored_base_of(const std::string& directory,
+                                                      const std::string& name) {
+  auto record = recorded_bases_.find(join(directory, name));
+  if (record == recorded_bases_.end() && name == "HEAD")
+    record = recorded_bases_.find(join(directory, "HEAD^{}"));
+  if (record != recorded_bases_.end()) {
     const std::string& value = record->second.base;
     if (record->second.changed_during_run) return std::nullopt;
     return value.substr(0, value.find('\n'));
   }
   const std::optional<Refs>& refs = base(directory);
   if (!refs)
-    return format1_bases_.contains(join(directory, kPackedRefs)) ? std::optional("") : std::nullopt;
+    return recorded_bases_.contains(join(directory, kPackedRefs)) ? std::optional("")
+                                                                  : std::nullopt;
   lacks_base_ = false;
   std::optional<std::string> value = refs->value_of(name);
   return lacks_base_ ? std::nullopt : value;

@@ -36,6 +36,12 @@ class Repository {
   // Returns nullopt if the base's value is not known.
   std::optional<std::string> base_of(const std::string& directory, const std::string& name);
   std::optional<std::string> base_stashes();
+  // The commit that a work tree's HEAD names, which is empty on an unborn branch.
+  std::string own_commit(const std::string& directory);
+  std::string host_commit(const std::string& directory);
+  std::optional<std::string> base_commit(const std::string& directory);
+  // The host's commit that a sync began to merge into the work tree's branch, if that lacks it.
+  std::optional<std::string> unconcluded_merge(const std::string& directory);
 
   // The git directories of the host's work trees.
   std::vector<std::string> checkouts();
@@ -43,13 +49,14 @@ class Repository {
 
  private:
   Refs read(const GitFileReader& reader);
+  std::optional<std::string> stored_base_of(const std::string& directory, const std::string& name);
   const std::optional<Refs>& base(const std::string& directory);
 
   Versions& versions_;
   std::string common_;
   const std::vector<Change>& changes_;
   GitFormat format_;
-  RefBaseline format1_bases_;
+  RefBaseline recorded_bases_;
   std::unique_ptr<ScratchRepository> git_;
   std::unique_ptr<ScratchRepository> tables_;
   std::set<std::string> results_;
