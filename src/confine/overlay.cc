@@ -28,6 +28,7 @@ Fd make_overlay(const std::vector<FdRef>& lower, const std::string& storage,
   const Fd upper = open_without_links(join(storage, upper_name), O_PATH);
   const Fd work = open_without_links(join(storage, "work"), O_PATH);
   std::vector<std::string> layers;
+  layers.reserve(lower.size());
   for (const FdRef layer : lower) layers.push_back(path_of(layer));
   // Without "volatile", unmounting would flush the whole file system that holds the upper layer.
   return new_filesystem("overlay",

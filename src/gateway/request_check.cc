@@ -48,25 +48,34 @@ void check_host(const policy::NetworkAccess& access, const policy::Destination& 
   enforce(to, access.check_name(to, named->host));
 }
 
+const Field* find_override(const Head& request) {
+  const auto found = std::ranges::find_if(request.fields, [](const Field& field) {
+    std::string name = lower_case(field.name);
+    std::ranges::replace(name, '_', '-');
+    return std::ranges::count(kOverrides, name) > 0;
+  });
+  return found != request.fields.end() ? &*found : nullptr;
+}
+
+bool has_misleading_body(const Head& request) {
+  return has_body(request) && (request.method == "GET" || request.method == "HEAD");
+}
+
 void check_method_and_path(const policy::NetworkAccess& access, const policy::Destination& to,
                            Head& request) {
   const size_t query = std::min(request.target.find('?'), request.target.size());
   const std::optional<policy::RequestPath> path =
       policy::parse_request_path(request.target.substr(0, query));
   if (!path) reject(to, "its path is one that servers read in different ways");
-  for (const Field& field : request.fields) {
-    std::string name = lower_case(field.name);
-    std::ranges::replace(name, '_', '-');
-    if (std::ranges::count(kOverrides, name) > 0)
-      reject(to, field.name + " would override what the rules check");
-  }
+  if (const Field* field = find_override(request))
+    reject(to, field->name + " would override what the rules check");
   if (const policy::Verdict denial = access.check_request(to, {request.method, *path})) {
     Rejection rejection = Rejection::denied(to, *denial);
     rejection.incident.method = request.method;
     rejection.incident.path = path->normal;
     throw Rejection(rejection);
   }
-  if (has_body(request) && (request.method == "GET" || request.method == "HEAD"))
+  if (has_misleading_body(request))
     reject(to, "a server might take the body of a " + request.method + " for another request");
   request.target.replace(0, query, path->normal);
   for (const char* name : {"x-forwarded-host", "x-host", "forwarded"}) request.remove(name);
@@ -101,6 +110,16 @@ void rewrite_hop_fields(const CheckedRequest& checked, Head& request) {
 }
 
 }  // namespace
+
+std::optional<policy::Request> unambiguous_request(const Head& request) {
+  const std::string written = request.target.substr(0, request.target.find('?'));
+  const std::optional<policy::RequestPath> path = policy::parse_request_path(written);
+  const bool has_dot_segment = (written + "/").find("/../") != std::string::npos ||
+                               lower_case(written).find("%2e") != std::string::npos;
+  if (!path || has_dot_segment || find_override(request) != nullptr || has_misleading_body(request))
+    return std::nullopt;
+  return policy::Request{request.method, *path};
+}
 
 CheckedRequest check_request_head(const policy::NetworkAccess& access,
                                   const std::optional<policy::Destination>& fixed, Head& request) {

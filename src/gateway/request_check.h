@@ -20,4 +20,7 @@ struct CheckedRequest {
 CheckedRequest check_request_head(const policy::NetworkAccess& access,
                                   const std::optional<policy::Destination>& fixed, Head& request);
 
+// The method and path, unless a server might read either in another way.
+std::optional<policy::Request> unambiguous_request(const Head& request);
+
 }  // namespace cordon::gateway

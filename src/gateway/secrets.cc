@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "gateway/request_check.h"
 
 namespace cordon::gateway {
 namespace {
@@ -73,11 +74,12 @@ Secrets::Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<s
   std::ranges::stable_sort(needles_, {}, [](const Needle& needle) { return needle.text.size(); });
 }
 
-std::string Secrets::replace(const policy::Destination& to, std::string_view text,
+std::string Secrets::replace(const policy::Destination& to,
+                             const std::optional<policy::Request>& request, std::string_view text,
                              std::vector<const policy::SecretUse*>& used) const {
   std::string result(text);
   for (size_t index = 0; index < uses_.size(); ++index) {
-    if (!uses_[index].goes_to(to)) continue;
+    if (!uses_[index].goes_in(to, request)) continue;
     const std::string placeholder = uses_[index].placeholder();
     for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
          at += values_[index].size()) {
@@ -92,14 +94,15 @@ std::vector<const policy::SecretUse*> Secrets::insert(const policy::Destination&
                                                       std::vector<Needle>& needles) const {
   constexpr std::string_view kBasic = "basic ";
   std::vector<const policy::SecretUse*> used;
+  const std::optional<policy::Request> plain = unambiguous_request(request);
   for (auto& [name, value] : request.fields) {
     if (is_untouched(name)) continue;
     const std::optional<std::string> credentials =
         lower_case(value).starts_with(kBasic) ? from_base64(trim(value.substr(kBasic.size())))
                                               : std::nullopt;
-    const std::string real = credentials ? replace(to, *credentials, used) : "";
+    const std::string real = credentials ? replace(to, plain, *credentials, used) : "";
     if (!credentials || real == *credentials) {
-      value = replace(to, value, used);
+      value = replace(to, plain, value, used);
       continue;
     }
     needles.push_back(make_needle(to_base64(real), to_base64(*credentials)));

@@ -25,8 +25,8 @@ class Secrets {
   [[nodiscard]] const std::vector<Needle>& needles() const { return needles_; }
 
  private:
-  std::string replace(const policy::Destination& to, std::string_view text,
-                      std::vector<const policy::SecretUse*>& used) const;
+  std::string replace(const policy::Destination& to, const std::optional<policy::Request>& request,
+                      std::string_view text, std::vector<const policy::SecretUse*>& used) const;
 
   const std::vector<policy::SecretUse>& uses_;
   const std::vector<std::string>& values_;

@@ -55,7 +55,8 @@ void Sandbox::claim(std::string_view action) {
 void Sandbox::claim_or_hold() {
   while (!directory_.claim_for_edit()) {
     if (directory_.is_removed()) fail("the sandbox {} was removed meanwhile", name());
-    if ((hold_ = LiveHold::take(directory_))) return;
+    hold_ = LiveHold::take(directory_);
+    if (hold_) return;
   }
 }
 

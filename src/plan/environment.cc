@@ -73,6 +73,7 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
     values["TMPDIR"] = plan.inside_path("/tmp");
     values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnDirectory, "gitconfig"));
   }
+  for (const auto& [name, value] : plan.view_variables) values[name] = value;
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),
                           std::span(policy.variables).subspan(policy.early_variables)}) {

@@ -9,6 +9,14 @@
 namespace cordon::plan {
 namespace {
 
+// A file name in kOwnDirectory.
+constexpr const char* kGitIgnoreName = "gitignore";
+
+struct GitFiles {
+  std::string config;
+  std::string ignored;  // the user's patterns and what the plan hides; may be empty
+};
+
 // A line for a git ignore file that matches this one path.
 std::string ignore_line(std::string_view path) {
   std::string line = "/" + escape_glob(path);
@@ -17,8 +25,6 @@ std::string ignore_line(std::string_view path) {
   if (line.ends_with(' ')) line.insert(line.size() - 1, "\\");
   return line + "\n";
 }
-
-}  // namespace
 
 GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
   std::string ignored = git.ignored;
@@ -39,6 +45,19 @@ GitFiles plan_git_files(const GitSettings& git, const Plan& plan) {
   // In a sparse checkout, git would unmark a hidden file because its mask is present.
   if (!plan.hidden_from_git.empty()) config += "[sparse]\nexpectFilesOutsideOfPatterns = true\n";
   return {std::move(config), std::move(ignored)};
+}
+
+}  // namespace
+
+void add_git_settings(const policy::Policy& /*policy*/, const Facts& facts, MountTree& tree) {
+  const GitFiles files = plan_git_files(facts.git, tree.plan());
+  if (!files.ignored.empty())
+    tree.add_file(join(kOwnDirectory, kGitIgnoreName), files.ignored, "what git ignores");
+  const std::string config_file = join(kOwnDirectory, "gitconfig");
+  tree.add_file(config_file, files.config, "git's user name and address");
+  const std::string in_home = join(facts.place.caller.home.path, ".gitconfig");
+  if (tree.mounts().contains(in_home)) return;
+  tree.add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");
 }
 
 }  // namespace cordon::plan

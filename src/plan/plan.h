@@ -271,6 +271,8 @@ struct Plan {
   std::string workdir;
   std::string home_inside;         // the private home's path
   bool has_fixed_workdir = false;  // if false, it follows the caller's directory in the workspace
+  // What the view needs set, such as the path of a generated file. The policy's variables win.
+  std::map<std::string, std::string> view_variables;
   std::vector<policy::Variable> environment;
   NetworkPlan network;
   LimitPlan limits;

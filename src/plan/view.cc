@@ -8,9 +8,12 @@
 #include "base/text.h"
 #include "plan/git_files.h"
 #include "plan/git_objects.h"
+#include "plan/home_view.h"
 #include "plan/kernel_view.h"
+#include "plan/mount_tree.h"
 #include "plan/pins.h"
 #include "plan/staging_plan.h"
+#include "plan/tool_view.h"
 #include "protocol/tunnels.h"
 
 namespace cordon::plan {
@@ -18,15 +21,15 @@ namespace {
 
 using Kind = Mount::Kind;
 
-class ViewBuilder {
+class ViewBuilder : MountTree {
  public:
   ViewBuilder(const policy::Policy& policy, const Facts& facts, const WorkloadUser& workload_user,
               Plan& plan)
-      : policy_(policy),
+      : MountTree(plan),
+        policy_(policy),
         facts_(facts),
         place_(facts.place),
-        workload_user_(workload_user),
-        plan_(plan) {}
+        workload_user_(workload_user) {}
 
   // Order matters: of two mounts with the same target, the later wins.
   void build() {
@@ -34,7 +37,8 @@ class ViewBuilder {
     if (facts_.received_mounts) return build_on_remote(*facts_.received_mounts);
     if (!plan_.backend.traits.is_remote()) facts_.image ? add_image(*facts_.image) : add_system();
     add_gpus();
-    add_home();
+    add_home(policy_, facts_, *this);
+    add_tools(policy_, facts_, *this);
     add_workspace();
     add_git_objects(facts_, plan_, mounts_);
     add_policy_paths();
@@ -43,10 +47,10 @@ class ViewBuilder {
     copy_ssh_includes();
     add_hidden();
     keep_other_work_trees();
-    add_seeds();
+    add_seeds(policy_, facts_, *this);
     add_own_files();
-    add_home_alias();
-    make_parent_read_only();
+    add_home_alias(policy_, facts_, *this);
+    make_parent_read_only(facts_, *this);
     finish();
   }
 
@@ -64,53 +68,6 @@ class ViewBuilder {
     }
     add_guest();
     finish();
-  }
-
-  void add(Mount mount) { mounts_.insert_or_assign(std::string(mount.target), std::move(mount)); }
-
-  void add_all(std::vector<Mount> mounts) {
-    for (Mount& mount : mounts) add(std::move(mount));
-  }
-
-  void add_links(const std::vector<Link>& links) {
-    for (const Link& link : links) add({Kind::link, link.path, link.target, "a link on the way"});
-  }
-
-  [[nodiscard]] std::optional<Owner> idmap_owner_of(Owner on_disk) const {
-    return plan_.caller_is_root && has_mounts() ? std::optional(on_disk) : std::nullopt;
-  }
-
-  [[nodiscard]] bool has_mounts() const { return plan_.jail.has_mounts; }
-
-  void add_host(Kind kind, const ResolvedPath& path, MountReason reason, bool writable = false) {
-    add_links(path.links);
-    add({.kind = kind,
-         .target = path.path,
-         .source = path.path,
-         .reason = reason,
-         .writable = writable,
-         .is_directory = path.is_directory(),
-         .shifted_owner = idmap_owner_of(owner_of(path.status))});
-  }
-
-  void add_file(const std::string& target, std::string content, MountReason reason) {
-    add({.kind = Kind::file,
-         .target = target,
-         .source = std::move(content),
-         .reason = reason,
-         .is_directory = false});
-  }
-
-  Mount* mount_containing(std::string_view path) { return find_mount_containing(mounts_, path); }
-
-  StagedTreePlan* tree_of(const Mount* mount) {
-    if (mount == nullptr) return nullptr;
-    const auto tree = std::ranges::find(plan_.trees, mount->target, &StagedTreePlan::path);
-    return tree != plan_.trees.end() ? &*tree : nullptr;
-  }
-
-  bool shows_host(const Mount* mount) {
-    return mount != nullptr && (mount->kind == Kind::host || tree_of(mount) != nullptr);
   }
 
   void add_system() {
@@ -188,63 +145,6 @@ class ViewBuilder {
     if (is_shown ? !file.exists() : file.links.empty()) return;
     add_links(file.links);
     add_stub(file.path);
-  }
-
-  void add_home() {
-    const ResolvedPath& home = place_.caller.home;
-    add_links(home.links);
-    if (policy_.home) plan_.shared_home = policy_.home->text();
-    plan_.home = home_storage(policy_, facts_);
-    plan_.home_inside = home.path;
-    add({Kind::storage, home.path, plan_.home,
-         policy_.home ? "private home, shared by --home" : "private home", true});
-    if (plan_.backend.traits.is_remote()) return;
-    add_links(facts_.toolchains.links);
-    const std::optional<Link>& link = facts_.toolchains.distrusted;
-    const auto shows_it = [&](const ResolvedPath& path) {
-      return link && is_within(link->target, path.path);
-    };
-    if (link && std::ranges::none_of(facts_.read_only, shows_it)) {
-      plan_.notices.push_back(fmt::format(
-          "the link {} is not followed, as a sandbox may have made it; if you did, show its target "
-          "with --ro",
-          link->path));
-    }
-    for (const ResolvedPath& path : facts_.toolchains.paths)
-      add_host(Kind::host, path, kToolchainMount);
-  }
-
-  void add_home_alias() {
-    const std::string& alias = policy_.home_alias;
-    const auto is_inside = [&](const auto& entry) { return is_within(entry.first, alias); };
-    if (!alias.empty() && has_mounts() && !policy_.image && mount_containing(alias) == nullptr &&
-        std::ranges::none_of(mounts_, is_inside))
-      add({Kind::link, alias, place_.caller.home.path, "another name of the private home"});
-  }
-
-  // Makes the workspace's parent read-only, as work written to ../other would show in no diff.
-  // Programs keep their own files in the home's dot directories and in ~/go, so those stay
-  // writable, and the summary reports what was left there.
-  void make_parent_read_only() {
-    const std::string parent(parent_of(plan_.workspace));
-    const Mount* cover = mount_containing(parent);
-    const bool is_private = cover != nullptr
-                                ? cover->source == plan_.home || cover->kind == Kind::memory
-                                : plan_.image && !plan_.image->storage.empty();
-    if (!is_private || mounts_.contains(parent) || facts_.has_files_beside || !has_mounts() ||
-        plan_.backend.traits.is_remote())
-      return;
-    const std::string_view inner =
-        is_within(parent, plan_.home_inside) ? relative_to(parent, plan_.home_inside) : "";
-    if (inner == "go" || (inner.starts_with('.') && std::ranges::count(inner, '/') < 2)) return;
-    const auto is_seed_in_it = [&](const auto& entry) {
-      return entry.second.kind == Kind::seed && is_within(entry.first, parent);
-    };
-    if (std::ranges::any_of(mounts_, is_seed_in_it)) return;
-    add({.kind = Kind::directory,
-         .target = parent,
-         .reason = "nothing beside the workspace is staged",
-         .is_closed = true});
   }
 
   void add_tree(const ResolvedPath& tree, const char* name, MountReason reason) {
@@ -335,23 +235,6 @@ class ViewBuilder {
     }
   }
 
-  // The path is hidden from a staged tree even where another mount covers it, because the command
-  // can rename the directory that contains that mount.
-  void hide(const std::string& path, const HiddenPath& hidden, MountReason reason) {
-    for (StagedTreePlan& tree : plan_.trees) {
-      if (is_within(path, tree.path)) tree.hidden.emplace_back(relative_to(path, tree.path));
-    }
-    const Mount* cover = mount_containing(path);
-    const bool in_proc = is_within(path, "/proc");
-    if (!in_proc && (cover == nullptr || cover->kind != Kind::host)) return;
-    add({.kind = Kind::mask,
-         .target = path,
-         .reason = reason,
-         .is_directory = hidden.is_directory,
-         .optional = in_proc,
-         .is_link = hidden.is_link});
-  }
-
   // A secret that the policy names exactly, with --ro for example, stays visible.
   void mask_known_secrets() {
     const auto cover = [&](const ResolvedPath& secret, MountReason reason) {
@@ -428,39 +311,6 @@ class ViewBuilder {
     }
   }
 
-  void add_git_settings() {
-    const GitFiles files = plan_git_files(facts_.git, plan_);
-    if (!files.ignored.empty())
-      add_file(join(kOwnDirectory, kGitIgnoreName), files.ignored, "what git ignores");
-    const std::string config_file = join(kOwnDirectory, "gitconfig");
-    add_file(config_file, files.config, "git's user name and address");
-    const std::string in_home = join(place_.caller.home.path, ".gitconfig");
-    if (mounts_.contains(in_home)) return;
-    add_seed(in_home, fmt::format("[include]\n\tpath = {}\n", config_file), "git's settings");
-  }
-
-  void add_seed(const std::string& target, std::string content, MountReason reason) {
-    add({.kind = Kind::seed,
-         .target = target,
-         .source = std::move(content),
-         .reason = reason,
-         .writable = true,
-         .is_directory = false});
-  }
-
-  // Seeds go only into the private home, never to a path that shows the host's files.
-  void add_seeds() {
-    for (const policy::Seed& seed : policy_.seeds) {
-      const std::string target = join(place_.caller.home.path, seed.path);
-      const Mount* cover = mount_containing(target);
-      const bool replaces_seed = cover->kind == Kind::seed && cover->target == target;
-      const auto next = mounts_.upper_bound(target);
-      if (next != mounts_.end() && is_within(next->first, target)) continue;
-      if (cover->source == plan_.home || replaces_seed)
-        add_seed(target, seed.content, MountReason::of_option("--seed"));
-    }
-  }
-
   void add_guest() {
     add({Kind::host, kGuestPath, facts_.guest_program, "the sandbox's first process", false,
          false});
@@ -469,7 +319,7 @@ class ViewBuilder {
   void add_own_files() {
     add({Kind::directory, kOwnDirectory, "", "Cordon's own files"});
     add_guest();
-    add_git_settings();
+    add_git_settings(policy_, facts_, *this);
     for (const NetworkFile& file : plan_.network.files) {
       if (is_within(file.path, kOwnDirectory) || shows_host(mount_containing(file.path)))
         add_file(file.path, file.content, file.reason);
@@ -511,8 +361,6 @@ class ViewBuilder {
   const Facts& facts_;
   const Place& place_;
   const WorkloadUser& workload_user_;
-  Plan& plan_;
-  MountsByTarget mounts_;
   std::set<std::string> guarded_links_;
 };
 

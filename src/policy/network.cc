@@ -89,6 +89,11 @@ bool SecretUse::goes_to(const Destination& to) const {
   return std::ranges::any_of(targets, [&](const HostPattern& target) { return target.has(to); });
 }
 
+bool SecretUse::goes_in(const Destination& to, const std::optional<Request>& request) const {
+  const auto admits_it = [&](const Rule& rule) { return rule.opens(to) && rule.admits(*request); };
+  return goes_to(to) && (requests.empty() || (request && std::ranges::any_of(requests, admits_it)));
+}
+
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text) {
   const size_t at = text.find('@');
   const std::string_view name = text.substr(0, at);

@@ -50,21 +50,26 @@ struct SecretUse {
   std::vector<HostPattern> targets;
   // The targets that the user wrote with one explicit port. They may get the secret without TLS.
   std::vector<HostPattern> plaintext_targets;
+  // If there are any, only the requests that one of these rules admits get the secret.
+  std::vector<Rule> requests;
 
   // The value that the sandbox sees. It is the same in every run, because tools store it.
   [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
   [[nodiscard]] bool goes_to(const Destination& to) const;
+  // `request` is empty if servers may read its method or path in different ways.
+  [[nodiscard]] bool goes_in(const Destination& to, const std::optional<Request>& request) const;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.written, self.targets, self.plaintext_targets);
+    return std::tie(self.name, self.written, self.targets, self.plaintext_targets, self.requests);
   }
 };
 // Parses NAME@HOST[,HOST]. Errors do not echo the whole text, which may be a key given by mistake.
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
 
 struct SecretSource {
-  enum class Kind { variable, file, command };
+  enum class Kind { variable, file, command, found };
   Kind kind = Kind::variable;
-  std::string text;
+  std::string text;   // of a found secret, where Cordon found it
+  std::string value;  // only of a found secret
 };
 // NAME=env:VAR[,VAR], NAME=file:PATH or NAME=cmd:COMMAND
 void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);

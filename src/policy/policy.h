@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "policy/command_rules.h"
+#include "policy/git_access.h"
 #include "policy/image_name.h"
 #include "policy/network.h"
 #include "policy/sandbox_name.h"
@@ -83,12 +84,13 @@ struct Policy {
   std::vector<std::string> read_only;
   std::vector<std::string> read_write;
   std::vector<std::string> hidden;
-  bool auto_apply = false;
   std::vector<std::string> shown;  // files of the project that are not masked
   std::optional<uint64_t> copy_limit;
+  std::vector<std::string> caches;  // the names of tools
   std::vector<std::string> sockets;
   std::vector<std::string> devices;
   bool gpu = false;
+  bool auto_apply = false;
   std::optional<SandboxName> home;  // the name of a private home that sandboxes share
   std::vector<Seed> seeds;
 
@@ -104,6 +106,7 @@ struct Policy {
   bool allow_nesting = false;
 
   NetworkPolicy network;
+  GitAccess git;
   Limits limits;
   CommandRules commands;
   std::string home_alias;  // a symlink to the private home, made if that path is free

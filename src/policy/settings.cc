@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/caches.h"
 #include "policy/units.h"
 #include "policy/variables.h"
 
@@ -194,6 +195,13 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"files", "copy-limit", "SIZE", kNumber,
      "the most that a start copies (default 1G); past it, directories are shared",
      [](Policy& policy, Text value) { policy.copy_limit = value == "0" ? 0 : parse_size(value); }},
+    {"files",
+     "cache",
+     "TOOL",
+     kList,
+     "show your package cache of this tool, copy-on-write",
+     [](Policy& policy, Text value) { policy.caches.push_back(parse_cache(value)); },
+     {.is_implied_by = [](Terms ceiling) { return ceiling.names("ro"); }}},
     {"files",
      "socket",
      "PATH",
@@ -386,6 +394,32 @@ constexpr auto kSettings = std::to_array<Setting>({
           [](PolicyRef alone, PolicyRef base) {
             return alone.network.idle_timeout <= base.network.idle_timeout;
           }}},
+    {"git",
+     "fetch",
+     "REMOTE",
+     kList,
+     "let git fetch from this remote, with your credentials outside",
+     [](Policy& policy, Text value) { policy.git.fetches.push_back(parse_git_remote(value)); },
+     {.is_implied_by = limits_hosts},
+     "git-fetch"},
+    {"git",
+     "push",
+     "REMOTE:BRANCH-GLOB",
+     kList,
+     "the same, and push to the branches that match",
+     [](Policy& policy, Text value) { policy.git.pushes.push_back(parse_git_push(value)); },
+     {.is_implied_by =
+          [](Terms ceiling) { return limits_hosts(ceiling) || ceiling.names("git-fetch"); }},
+     "git-push"},
+    {"git",
+     "sign",
+     nullptr,
+     kSingle,
+     "sign commits and tags with your key, which stays outside",
+     [](Policy& policy, Text value) { policy.git.signs = value == "true"; },
+     {.is_no_wider = [](PolicyRef alone,
+                        PolicyRef base) { return !alone.git.signs || base.git.signs; }},
+     "git-sign"},
     {"limits",
      "memory",
      "SIZE",

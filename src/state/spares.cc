@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/wall_clock.h"
 #include "state/sandbox_directory.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/record.h"
 #include "base/text.h"
 #include "image/store.h"
 #include "state/checkpoints.h"

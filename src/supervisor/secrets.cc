@@ -33,6 +33,7 @@ std::string output_of(const std::string& command) {
 }
 
 std::string read_source(const policy::SecretSource& source, const plan::Place& place) {
+  if (source.kind == policy::SecretSource::Kind::found) return source.value;
   if (source.kind == policy::SecretSource::Kind::command) return output_of(source.text);
   if (source.kind == policy::SecretSource::Kind::variable) {
     if (getenv(source.text.c_str()) == nullptr)

@@ -19,7 +19,7 @@ ChangeSet compare_trees(const OtherTree& other, const StagedTree& tree) {
     if (then.staged == now.staged || git_directory_around(name) || is_within_any(name, hidden))
       return;
     // A deletion that has been applied leaves no entry.
-    if (!then.has(kWritten) && !now.has(kWritten) && !(now.is_blank() && !host.stat(name))) return;
+    if (!then.has(kWritten) && !now.has(kWritten) && (!now.is_blank() || host.stat(name))) return;
     Change change{std::string(name), applicable(then.staged), applicable(now.staged)};
     if (!change.before.exists() && !change.after.exists()) return;
     if (change.before.mode == change.after.mode && change.before.size == change.after.size &&

@@ -1,7 +1,9 @@
 #include "workspace/content_store.h"
 
 #include <cstring>
+#include <set>
 
+#include "base/path.h"
 #include "base/record.h"
 #include "base/text.h"
 #include "sys/mapped_file.h"

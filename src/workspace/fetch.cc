@@ -115,8 +115,9 @@ class FileFetcher {
     if (!made) fail_errno("write {}", path);
     if (!content) {
       copy_bytes(file, made, path);
-    } else if (verdict.is_guarded || !has_reflinks_ || !(has_reflinks_ = try_reflink(file, made))) {
-      write_all(made, *content, path);
+    } else {
+      if (!verdict.is_guarded && has_reflinks_) has_reflinks_ = try_reflink(file, made);
+      if (verdict.is_guarded || !has_reflinks_) write_all(made, *content, path);
     }
     arrival.after.staged = Stamp::of(finish_file(made, metadata, path));
     if (content) keep_base(arrival, *content);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/error.h"
 #include "sys/tree.h"
 #include "workspace/copy.h"
 #include "workspace/tree_writer.h"

@@ -99,9 +99,9 @@ struct RowBuilder {
   void push(std::string_view path, const ManifestEntry& entry) {
     if (parent_of(path).size() != innermost().size()) push(parent_of(path), {});
     if (paths.size() + path.size() > UINT32_MAX) fail("the tree has too many files");
-    for (size_t level = open.size();
-         is_own(entry) && level-- > 0 && rows[open[level]].has_own_beneath == 0;)
-      rows[open[level]].has_own_beneath = 1;
+    for (auto above = open.rbegin();
+         is_own(entry) && above != open.rend() && rows[*above].has_own_beneath == 0; ++above)
+      rows[*above].has_own_beneath = 1;
     open.push_back(rows.size());
     rows.push_back(
         {entry, static_cast<uint32_t>(paths.size()), static_cast<uint32_t>(path.size())});

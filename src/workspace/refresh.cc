@@ -6,12 +6,14 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "policy/units.h"
 #include "sys/debug_log.h"
 #include "workspace/build_times.h"
 #include "workspace/databases.h"
 #include "workspace/delivery.h"
 #include "workspace/git/holds.h"
+#include "workspace/git/ignore.h"
 #include "workspace/git/layout.h"
 #include "workspace/masking.h"
 #include "workspace/sharing.h"

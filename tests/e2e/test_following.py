@@ -65,7 +65,7 @@ def inside(request, box):
 
 @contextmanager
 def viewer(box, *flags, wrapper=()):
-    """A run that answers one command after another. Unlike `exec`, it does not wait for the host."""
+    """A run that answers command after command. Unlike `exec`, it does not wait for the host."""
     loop = 'while read -r line; do eval "$line" 2>&1; echo end; done'
     with box.start([*wrapper, box.program, "run", *flags, "--", "sh", "-c", loop]) as process:
 
@@ -633,7 +633,8 @@ def test_a_spare_tree_is_reused_with_no_trace_of_the_earlier_run(box, flag, trac
     attributes = "import os; print([os.listxattr(p) for p in ('.', 'a.txt', 'src')])"
     look = (
         f'{VIEW}; stat -c %h a.txt; {PYTHON} -c "{attributes}"; {GIT_STATE}; git reflog --all; '
-        "git status --porcelain; git config user.name; git cat-file --batch-all-objects --batch-check"
+        "git status --porcelain; git config user.name; "
+        "git cat-file --batch-all-objects --batch-check"
     )
     identity = "stat -c '%i %z' untouched"
     first = box.run(f"{identity}; {TRACES[trace]}", "--rm").ok()

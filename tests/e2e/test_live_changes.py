@@ -148,7 +148,11 @@ def test_a_job_that_the_sandbox_has_stopped_stays_stopped(user):
 
 
 def test_a_database_that_the_sandbox_has_open_is_left_alone(user):
-    code = "import sqlite3, time; d = sqlite3.connect('app.db'); d.executescript('pragma journal_mode=wal; create table t(x)'); open('ready', 'w'); time.sleep(600)"
+    code = (
+        "import sqlite3, time; d = sqlite3.connect('app.db'); "
+        "d.executescript('pragma journal_mode=wal; create table t(x)'); "
+        "open('ready', 'w'); time.sleep(600)"
+    )
     user.create()
     user.cordon("checkpoint", ".", "empty").ok()
     user.cordon("exec", "--detach", "--", PYTHON, "-c", code).ok()

@@ -255,18 +255,28 @@ def test_an_edit_that_is_saved_during_the_renames_is_kept(numbered, save):
     assert numbered.read("n") == text(l2="box") + "mine\n" and numbered.changes() == []
 
 
-FILL = "import sqlite3; d = sqlite3.connect('app.db'); d.execute('insert into t values(1)'); d.commit()"
+FILL = (
+    "import sqlite3; d = sqlite3.connect('app.db'); "
+    "d.execute('insert into t values(1)'); d.commit()"
+)
 
 
 @pytest.fixture
 def database(user):
-    make = "import sqlite3; sqlite3.connect('app.db').executescript('pragma journal_mode=wal; create table t(x)')"
+    make = (
+        "import sqlite3; "
+        "sqlite3.connect('app.db').executescript('pragma journal_mode=wal; "
+        "create table t(x)')"
+    )
     user.call([PYTHON, "-c", make]).ok()
     return user
 
 
 def rows(box):
-    count = "import sqlite3; print(*sqlite3.connect('app.db').execute('select count(*) from t').fetchone())"
+    count = (
+        "import sqlite3; "
+        "print(*sqlite3.connect('app.db').execute('select count(*) from t').fetchone())"
+    )
     return int(box.call([PYTHON, "-c", count]).ok())
 
 

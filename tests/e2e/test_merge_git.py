@@ -44,8 +44,14 @@ def test_what_each_side_has_staged_or_edited_stays_so(repo, mode, when):
 @pytest.mark.parametrize(
     "inside",
     [
-        f"git switch -qc side; {commit('s')}; git switch -q main; {commit('m')}; git merge -q --no-edit side",
-        "echo try > a.txt; git commit -qam try; echo one > a.txt; touch m s; git add .; git commit -qm back",
+        (
+            f"git switch -qc side; {commit('s')}; git switch -q main; {commit('m')}; "
+            "git merge -q --no-edit side"
+        ),
+        (
+            "echo try > a.txt; git commit -qam try; echo one > a.txt; touch m s; "
+            "git add .; git commit -qm back"
+        ),
     ],
     ids=["a merge", "a step that conflicts"],
 )
@@ -129,7 +135,10 @@ def test_branch_takes_all_of_the_work_and_leaves_the_checkout(repo):
     repo.write(".gitignore", "out\n")
     repo.write(".env", "KEY=sk_live_DECOY4711DECOY4711\n")
     repo.write("src/b.txt", "the user's own edit\n")
-    script = "echo 2 > two; rm a.txt; touch out; echo A=1 >> .env; mkdir n; echo x > n/.gitignore; touch n/x"
+    script = (
+        "echo 2 > two; rm a.txt; touch out; echo A=1 >> .env; mkdir n; "
+        "echo x > n/.gitignore; touch n/x"
+    )
     repo.run(f"{commit('one')}; {script}").ok()
     before = tree_of(repo.project, skip=[".git"]), git(repo, "status -sb")
     assert "applied 2 commits to agent/work" in repo.cordon("apply", "--branch", "agent/work").err
@@ -192,9 +201,15 @@ def assert_replayed(box, **options):
 
 
 FORMATS = {
-    "sha256": "git init -q -b main --object-format=sha256 ../r; cp -r * ../r; cd ../r; git add .; git commit -qm first",
+    "sha256": (
+        "git init -q -b main --object-format=sha256 ../r; cp -r * ../r; cd ../r; "
+        "git add .; git commit -qm first"
+    ),
     "shallow": f"{commit('x')}; git clone -q --depth 1 file://$PWD ../r",
-    "partial": f"{commit('x')}; {commit('x')}; git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../r",
+    "partial": (
+        f"{commit('x')}; {commit('x')}; git config uploadpack.allowFilter true; "
+        "git clone -q --filter=blob:none file://$PWD ../r"
+    ),
     "borrowed": "git clone -q --shared . ../r",
     "sparse": "git clone -q . ../r; git -C ../r sparse-checkout set other",
     "sparse index": "git clone -q . ../r; git -C ../r sparse-checkout set --sparse-index other",
@@ -253,7 +268,10 @@ def test_a_shallow_root_among_the_users_commits_is_risky(repo):
     assert subjects(repo) == ["x", "first"]
 
 
-STOPPED_REBASE = f"git switch -qc topic; {commit('a.txt', 't')}; git switch -q main; {commit('a.txt', 'm')}; git switch -q topic"
+STOPPED_REBASE = (
+    f"git switch -qc topic; {commit('a.txt', 't')}; git switch -q main; "
+    f"{commit('a.txt', 'm')}; git switch -q topic"
+)
 
 
 def test_a_branch_that_the_user_is_rebasing_does_not_move(repo):
@@ -286,7 +304,10 @@ def test_harmless_settings_merge_by_key_and_the_others_wait(repo):
     repo.host("git remote add origin https://me:DECOY4711@git.example.test/app.git").ok()
     repo.host("git update-ref refs/remotes/origin/topic HEAD").ok()
     stubs = "mkdir -p .husky/_; echo '*' > .husky/_/.gitignore; touch .husky/_/pre-commit"
-    inside = f"git switch -qc topic --track origin/topic; {commit('box')}; {stubs}; git config core.hooksPath .husky/_"
+    inside = (
+        f"git switch -qc topic --track origin/topic; {commit('box')}; {stubs}; "
+        "git config core.hooksPath .husky/_"
+    )
     meanwhile(repo, "between", inside, "git config mine.key 1")
     held = {each["path"] for each in repo.json("apply")["held"]}
     assert held == {".git/config", ".husky/_/.gitignore", ".husky/_/pre-commit"}
@@ -319,7 +340,10 @@ def test_a_script_that_gits_settings_name_is_risky(user, setting):
 @pytest.mark.parametrize("sparse", ["--sparse-index", "--no-sparse-index"])
 def test_a_change_outside_the_sparse_checkout_is_marked(repo, sparse):
     git(repo, f"sparse-checkout set {sparse} other")
-    sneak = "mkdir src; touch src/.envrc; git add --sparse src/.envrc; git commit -qm x; git sparse-checkout reapply"
+    sneak = (
+        "mkdir src; touch src/.envrc; git add --sparse src/.envrc; git commit -qm x; "
+        "git sparse-checkout reapply"
+    )
     repo.run(sneak).ok()
     assert "outside the sparse checkout" in repo.cordon("apply").err
     assert subjects(repo) == ["first"]
@@ -336,7 +360,8 @@ def test_a_commit_in_a_sparse_checkout_does_not_empty_a_hidden_file(repo):
 def test_a_masked_file_in_a_commit_of_another_branch_is_risky(repo):
     repo.write(".env", "KEY=sk_live_DECOY4711DECOY4711\n")
     repo.run(
-        "cp .env ~; git switch -qc side; git add .env; git commit -qm x; git switch -q main; cp ~/.env ."
+        "cp .env ~; git switch -qc side; git add .env; git commit -qm x; "
+        "git switch -q main; cp ~/.env ."
     ).ok()
     assert "masked secrets" in repo.cordon("apply").err and git(repo, "branch") == "* main"
 

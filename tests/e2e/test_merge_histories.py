@@ -1,4 +1,4 @@
-"""Histories that meet in other ways than by one apply: forks, branches, amends and aborted merges."""
+"""Histories that meet other than by one apply: forks, branches, amends and aborted merges."""
 
 import time
 
@@ -113,7 +113,8 @@ def test_a_branch_is_replaced_only_while_it_is_all_the_sandboxs(repo):  # noqa: 
 
 def test_branch_spares_a_rebase_and_names_what_it_leaves_out(repo):  # noqa: F811
     repo.host(
-        f"git init -q inner; cd inner; git config user.name x; git config user.email x@x.test; {commit('i')}"
+        "git init -q inner; cd inner; git config user.name x; "
+        f"git config user.email x@x.test; {commit('i')}"
     ).ok()
     repo.run(f"{commit('box')}; echo more >> inner/i").ok()
     assert (

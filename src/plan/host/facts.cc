@@ -190,7 +190,6 @@ std::string find_helper(std::string_view name) {
 
 Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   Facts facts{std::move(place), std::move(storage), find_helper("cordon-guest")};
-  const std::string& home = facts.place.caller.home.path;
   const std::string& workspace = facts.place.workspace.path;
   if (!policy.image) {
     find_system(facts);
@@ -209,11 +208,6 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   facts.objects = find_object_stores(facts.place, facts.repository);
   read_variables(policy, facts);
   facts.network = gather_network_facts(policy.network, facts.place);
-  if (!policy.image) facts.toolchains = find_toolchains(facts.place, facts.system_directories);
-  for (const auto* paths : {&facts.read_only, &facts.read_write})
-    add_credentials_in(*paths, facts.place, facts.toolchains);
-  facts.git = read_git_settings(
-      home, facts.repository ? facts.repository->directory.path : join(workspace, ".git"));
   facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();
   facts.memory_bytes = installed_memory();
@@ -229,6 +223,8 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
       facts.has_unreported_changes |= has_unreported_changes(tree, mounts);
     }
   }
+  facts.toolchains = gather_toolchains(policy, facts);
+  facts.git = gather_git_settings(policy, facts);
   const policy::Limits& limits = policy.limits;
   if (limits.memory || limits.cpus || limits.pids) facts.cgroups = probe_cgroups(mounts);
   return facts;

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/host/caller.h"
+#include "plan/host/facts.h"
 #include "policy/plain_text.h"
 #include "sys/files.h"
 #include "sys/process.h"
@@ -141,6 +142,12 @@ GitSettings read_git_settings(const std::string& home, const std::string& git_di
   }
   reader.settings.ignored = try_read_file(kCurrentDirectory, reader.ignore_file).value_or("");
   return reader.settings;
+}
+
+GitSettings gather_git_settings(const policy::Policy& /*policy*/, const Facts& facts) {
+  return read_git_settings(facts.place.caller.home.path,
+                           facts.repository ? facts.repository->directory.path
+                                            : join(facts.place.workspace.path, ".git"));
 }
 
 std::string quote_git_value(std::string_view text) {

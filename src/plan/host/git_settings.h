@@ -6,7 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/policy.h"
+
 namespace cordon::plan {
+
+struct Facts;
 
 struct GitSettings {
   std::string name;
@@ -25,6 +29,8 @@ std::vector<GitConfigEntry> parse_git_config(std::string_view text);
 
 // Reads the user's own files, following `include` and `includeIf "gitdir:..."`.
 GitSettings read_git_settings(const std::string& home, const std::string& git_directory);
+
+GitSettings gather_git_settings(const policy::Policy& policy, const Facts& facts);
 
 // `text` as a quoted value in a git config file.
 std::string quote_git_value(std::string_view text);

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plan/host/entries.h"
+#include "plan/host/facts.h"
 #include "sys/process.h"
 
 namespace cordon::plan {
@@ -272,10 +273,6 @@ class Finder {
   std::set<std::string> searched_;
 };
 
-}  // namespace
-
-std::span<const char* const> toolchain_variables() { return kVariables; }
-
 Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown) {
   const std::string& home = place.caller.home.path;
   Finder finder(place, shown);
@@ -303,6 +300,18 @@ void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& p
   for (const char* name : kManagers) finder.find_credentials_if_granted(name, granted);
   finder.find_credentials_if_granted(".cargo", granted);  // by default only its bin is shown
   std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
+}
+
+}  // namespace
+
+std::span<const char* const> toolchain_variables() { return kVariables; }
+
+Toolchains gather_toolchains(const policy::Policy& policy, const Facts& facts) {
+  Toolchains toolchains;
+  if (!policy.image) toolchains = find_toolchains(facts.place, facts.system_directories);
+  for (const auto* paths : {&facts.read_only, &facts.read_write})
+    add_credentials_in(*paths, facts.place, toolchains);
+  return toolchains;
 }
 
 }  // namespace cordon::plan

@@ -8,9 +8,12 @@
 #include <vector>
 
 #include "plan/host/place.h"
+#include "policy/policy.h"
 #include "sys/resolve.h"
 
 namespace cordon::plan {
+
+struct Facts;
 
 struct Toolchains {
   std::vector<ResolvedPath> paths;
@@ -22,13 +25,9 @@ struct Toolchains {
 // The variables that name a toolchain's directory. They are passed into the sandbox.
 std::span<const char* const> toolchain_variables();
 
-// Searches the version managers' default directories, toolchain_variables() and PATH. `shown` are
-// the directories that the sandbox has anyway. Nothing is taken from the workspace, and no symlink
-// that a workload may have planted is followed out of its directory.
-Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown);
-
-// Adds the credential files of each toolchain that overlaps `granted`, the policy's paths.
-void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
-                        Toolchains& toolchains);
+// Searches the version managers' default directories, toolchain_variables() and PATH, and finds the
+// credential files of each toolchain that the policy's paths overlap. Nothing is taken from the
+// workspace, and no symlink that a workload may have planted is followed out of its directory.
+Toolchains gather_toolchains(const policy::Policy& policy, const Facts& facts);
 
 }  // namespace cordon::plan

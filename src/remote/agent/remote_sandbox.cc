@@ -141,8 +141,7 @@ void RemoteSandbox::resolve_system_overlaps() {
 // This machine's toolchains are shown only where they lie in a system directory, as /opt/conda
 // does.
 void RemoteSandbox::find_system_credentials() {
-  facts_.toolchains.credentials =
-      plan::find_toolchains(facts_.place, facts_.system_directories).credentials;
+  facts_.toolchains.credentials = plan::gather_toolchains({}, facts_).credentials;
   std::erase_if(facts_.toolchains.credentials, [&](const ResolvedPath& credential) {
     return std::ranges::any_of(spec_.sync_roots, [&](const remote_message::SyncRoot& sync_root) {
       return is_within(credential.path, sync_root.target);

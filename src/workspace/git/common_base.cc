@@ -72,6 +72,7 @@ class BaseMover {
       if (each.to.is_blob()) blobs_.try_emplace(each.to.id);
     }
     std::vector<std::string> ids;
+    ids.reserve(blobs_.size());
     for (const auto& [id, text] : blobs_) ids.push_back(id);
     std::vector<std::optional<std::string>> texts = git_.read_objects(ids);
     for (size_t index = 0; index < ids.size(); ++index)

@@ -144,7 +144,7 @@ class RepositoryHold {
       const bool is_needed = arrival.host.stamp.is_directory() && !has_file(arrival) &&
                              !last_delivered.empty() && is_within(last_delivered, arrival.path());
       if (is_rewritten && !is_needed && !arrival.is_owed() &&
-          !(arrival.before.has(ManifestEntry::shared) && !arrival.before.staged.is_directory()) &&
+          (!arrival.before.has(ManifestEntry::shared) || arrival.before.staged.is_directory()) &&
           (arrival.action == Arrival::Action::copy || arrival.action == Arrival::Action::remove))
         arrival.action = Arrival::Action::wait;
       if (arrival.action == Arrival::Action::copy) last_delivered = arrival.path();

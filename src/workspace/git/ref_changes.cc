@@ -105,7 +105,7 @@ void mark_commits_of_masked_files(Repository& repository, std::vector<RefChange>
         input += "^" + id + "\n";
     }
     const std::string found = repository.git().run({"rev-list", "-1", "--full-history", "--stdin"},
-                                                   input + "--\n" + paths);
+                                                   fmt::format("{}--\n{}", input, paths));
     if (!found.empty()) ref.risk = "one of its commits has a file with masked secrets";
   }
 }

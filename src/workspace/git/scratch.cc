@@ -155,7 +155,7 @@ void ScratchRepository::copy(TreeReader& from, const std::string& source,
   const std::optional<Stat> status = from.stat(source);
   // Git follows symlinks among its own files.
   const bool is_in_work_tree = is_within(path, "work");
-  if (!status || !(S_ISREG(status->st_mode) || (S_ISLNK(status->st_mode) && is_in_work_tree)))
+  if (!status || (!S_ISREG(status->st_mode) && (!S_ISLNK(status->st_mode) || !is_in_work_tree)))
     return;
   make_directories(join(path_, parent_of(path)), S_IRWXU);
   remove_file(directory_, path);
