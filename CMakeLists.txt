@@ -68,7 +68,7 @@ target_precompile_headers(common-headers PRIVATE <algorithm> <array> <charconv> 
                           <variant> <vector>)
 
 # These layers loop over files or messages.
-set(busy_layers base sys protocol workspace)
+set(busy_layers base sys masking protocol workspace)
 # These files see every byte of a file, a reply or a transfer. With -O2, g++ 14 rejects the
 # precompiled header.
 set(hot_files src/workspace/tree_reader.cc src/gateway/scrubber.cc src/remote/record_stream.cc)
@@ -97,8 +97,9 @@ if(DIGEST_LIBRARY MATCHES "\\.a$")
 endif()
 add_layer(sys base)
 add_layer(policy sys)
+add_layer(masking base)
 add_layer(protocol policy)
-add_layer(plan protocol)
+add_layer(plan protocol masking)
 add_layer(audit sys)
 add_layer(image policy)
 add_layer(image/unpack image LibArchive::LibArchive)

@@ -15,7 +15,7 @@ from pathlib import Path
 LAYERS = [
     "base",
     "sys",
-    "policy",
+    "policy masking",
     "protocol",
     "plan audit image",
     "confine",

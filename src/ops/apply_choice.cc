@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "masking/masking.h"
 #include "state/git_format.h"
 #include "workspace/databases.h"
 #include "workspace/git/forced_refs.h"
 #include "workspace/git/index_merge.h"
-#include "workspace/masking.h"
 #include "workspace/selection.h"
 
 namespace cordon::ops {
@@ -241,7 +241,7 @@ class ApplyChooser {
     }
     if (change.conflict != Conflict::none && resolution == OnConflict::overwrite) {
       if (change.merge && change.merge->partial &&
-          !workspace::has_placeholder(*change.merge->partial)) {
+          !masking::has_placeholder(*change.merge->partial)) {
         change.content = change.merge->partial;
         change.merge = std::make_shared<const workspace::Merge>(
             workspace::Merge{.base = change.merge->base, .partial = change.merge->partial});
@@ -291,7 +291,7 @@ ApplyResult choose_for_apply(std::span<const workspace::StagedTree> trees, works
 // Markers would break the syntax by which the real values are put back.
 bool can_be_marked(const Change& change) {
   return workspace::can_be_forced(change.conflict) && change.merge && change.merge->text &&
-         !change.merge->lines.empty() && !workspace::has_placeholder(*change.merge->text);
+         !change.merge->lines.empty() && !masking::has_placeholder(*change.merge->text);
 }
 
 }  // namespace cordon::ops

@@ -11,8 +11,8 @@
 namespace cordon::policy {
 namespace {
 
-constexpr auto kSections =
-    std::to_array<std::string_view>({"", "files", "process", "network", "limits", "commands"});
+constexpr auto kSections = std::to_array<std::string_view>(
+    {"", "files", "process", "network", "git", "agent", "limits", "commands"});
 
 constexpr auto kOnlyFlags = std::to_array<std::string_view>(
     {"name", "new", "rm", "tty", "no-tty", "report", "policy", "profile", "quiet"});

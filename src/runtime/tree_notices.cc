@@ -1,9 +1,9 @@
 #include "runtime/tree_notices.h"
 
 #include "base/text.h"
+#include "masking/masking.h"
 #include "plan/host/entries.h"
 #include "plan/path_access.h"
-#include "workspace/masking.h"
 
 namespace cordon::runtime {
 namespace {
@@ -58,14 +58,14 @@ void announce_unmasked(const plan::Plan& plan, const workspace::Notify& notify) 
   for (const DirectoryEntry& entry : plan::entries_of(plan.workspace)) {
     const std::string path = join(plan.workspace, entry.name);
     if (!S_ISREG(entry.type) ||
-        workspace::classify_secret_file(entry.name) != workspace::SecretFile::variables ||
+        masking::classify_secret_file(entry.name) != masking::SecretFile::variables ||
         !plan::access_to(path, plan).shows_host)
       continue;
     if (std::cmp_greater(try_stat(kCurrentDirectory, path).value_or(Stat{}).st_size,
                          workspace::kMaxMaskedBytes))
       continue;
     const std::optional<std::string> text = try_read_file(kCurrentDirectory, path);
-    if (text && workspace::mask_secrets(entry.name, *text) != text) names.push_back(entry.name);
+    if (text && masking::mask_secrets(entry.name, *text) != text) names.push_back(entry.name);
   }
   if (names.empty()) return;
   notify(

@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 #include "base/wall_clock.h"
+#include "masking/masking.h"
 #include "sys/parallel.h"
 #include "workspace/base_store.h"
 #include "workspace/copy.h"
 #include "workspace/git/ignore.h"
 #include "workspace/git/layout.h"
-#include "workspace/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -256,7 +256,7 @@ void screen_shared_files(const StagedTree& tree, const Screen& screen, Arrivals&
   const size_t threads = threads_for(files.size(), kFilesInARun);
   const FdRef host = tree.host();
   run_in_parallel(threads, [&](size_t thread) {
-    std::vector<char> buffer(kMaxKeyBytes);
+    std::vector<char> buffer(masking::kMaxKeyBytes);
     const size_t end = files.size() * (thread + 1) / threads;
     for (size_t number = files.size() * thread / threads; number < end; ++number) {
       Arrival& arrival = *files[number];

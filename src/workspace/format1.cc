@@ -1,8 +1,8 @@
 #include "workspace/format1.h"
 
 #include "base/record.h"
+#include "masking/masking.h"
 #include "plan/plan.h"
-#include "workspace/masking.h"
 #include "workspace/records.h"
 #include "workspace/staged_tree.h"
 
@@ -75,14 +75,15 @@ Manifest read_format1_tree(const StagedTree& tree) {
     entry.set(ManifestEntry::changed, !record.omitted && !record.pristine.exists());
     entry.set(ManifestEntry::changed_during_run, record.changed_during_run);
     // Format 1 masked nothing, so the next start must judge the files that may hold a secret.
-    const bool is_small = record.base.is_file() && record.base.size <= kMaxKeyBytes;
-    entry.set(ManifestEntry::wanted,
-              is_small && !record.omitted &&
-                  (classify_secret_file(tree.shown_path(path)) != SecretFile::none ||
-                   (host.stamp(path) == record.base &&
-                    faccessat(host.directory(parent_of(path)).get(),
-                              std::string(base_name(path)).c_str(), R_OK, 0) == 0 &&
-                    is_private_key(host.read(path, kMaxKeyBytes).value_or("")))));
+    const bool is_small = record.base.is_file() && record.base.size <= masking::kMaxKeyBytes;
+    entry.set(
+        ManifestEntry::wanted,
+        is_small && !record.omitted &&
+            (masking::classify_secret_file(tree.shown_path(path)) != masking::SecretFile::none ||
+             (host.stamp(path) == record.base &&
+              faccessat(host.directory(parent_of(path)).get(), std::string(base_name(path)).c_str(),
+                        R_OK, 0) == 0 &&
+              masking::is_private_key(host.read(path, masking::kMaxKeyBytes).value_or("")))));
     manifest.set(path, entry);
   }
   return manifest;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "workspace/masking.h"
+#include "masking/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -34,16 +34,18 @@ void restore_secrets(const StagedTree& tree, Versions& versions, std::vector<Cha
     const std::optional<std::string> edited =
         is_merged && change.merge->text ? change.merge->text
                                         : versions.staged().read(change.path, kMaxEditedBytes);
-    if (edited && is_masked(change) && drops_a_secret(shown, real_text(change.path), *edited))
+    if (edited && is_masked(change) &&
+        masking::drops_a_secret(shown, real_text(change.path), *edited))
       change.risk = kDeletesSecrets;
-    if (edited ? !has_placeholder(*edited) : !is_masked(change)) continue;
+    if (edited ? !masking::has_placeholder(*edited) : !is_masked(change)) continue;
     if (change.before.is_file()) {
-      if (edited) change.content = unmask_secrets(shown, real_text(change.path), *edited);
+      if (edited) change.content = masking::unmask_secrets(shown, real_text(change.path), *edited);
       if (!change.content) change.conflict = Conflict::masked;
       continue;
     }
     for (auto source = removed.begin(); source != removed.end() && !change.content; ++source)
-      change.content = unmask_secrets(tree.shown_path(*source), real_text(*source), *edited);
+      change.content =
+          masking::unmask_secrets(tree.shown_path(*source), real_text(*source), *edited);
     change.risk = change.content ? "it moves secrets that the sandbox has not seen"
                                  : "it has placeholders in the place of secrets";
   }

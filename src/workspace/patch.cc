@@ -227,7 +227,7 @@ std::optional<std::string> Differ::screened_edit(const Change& change) {
   const std::optional<std::string> real = host.read(change.path, kMaxMaskedBytes);
   const std::optional<std::string> own = staged.read(change.path, 2 * kMaxMaskedBytes);
   if (!real || !own || !screen->judge(change.path, *real).masked) return std::nullopt;
-  return mask_known_secrets(tree_of_(change).shown_path(change.path), *real, *own);
+  return masking::mask_known_secrets(tree_of_(change).shown_path(change.path), *real, *own);
 }
 
 Version Differ::old_version(const Change& change) {

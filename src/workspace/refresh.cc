@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "masking/masking.h"
 #include "policy/units.h"
 #include "sys/debug_log.h"
 #include "workspace/build_times.h"
@@ -15,7 +16,6 @@
 #include "workspace/git/holds.h"
 #include "workspace/git/ignore.h"
 #include "workspace/git/layout.h"
-#include "workspace/masking.h"
 #include "workspace/sharing.h"
 
 namespace cordon::workspace {
@@ -274,8 +274,9 @@ class TreeRefresh {
     const Verdict verdict = versions_.screen.judge(path, *real);
     if (verdict.masked.has_value() == entry.has(ManifestEntry::masked)) return;
     const std::string shown = tree_.shown_path(path);
-    const std::optional<std::string> text = verdict.masked ? mask_known_secrets(shown, *real, *own)
-                                                           : unmask_secrets(shown, *real, *own);
+    const std::optional<std::string> text = verdict.masked
+                                                ? masking::mask_known_secrets(shown, *real, *own)
+                                                : masking::unmask_secrets(shown, *real, *own);
     if (!text || verdict.is_hidden) return;
     TreeWriter(tree_).rewrite(path, *text);
     entry = manifest_.at(path);

@@ -31,15 +31,18 @@ bool is_in_a_package(std::string_view path) {
 }
 
 std::optional<std::string> original_of(const std::string& path) {
-  const std::optional<std::string> name = original_of_editor_copy(base_name(path));
+  const std::optional<std::string> name = masking::original_of_editor_copy(base_name(path));
   return name ? std::optional(join(parent_of(path), *name)) : std::nullopt;
 }
 
-SecretFile classify_by_name(const std::string& shown) {
-  if (const SecretFile kind = classify_secret_file(shown); kind != SecretFile::none) return kind;
+masking::SecretFile classify_by_name(const std::string& shown) {
+  if (const masking::SecretFile kind = masking::classify_secret_file(shown);
+      kind != masking::SecretFile::none)
+    return kind;
   const std::optional<std::string> original = original_of(shown);
-  return original && classify_secret_file(*original) != SecretFile::none ? SecretFile::key
-                                                                         : SecretFile::none;
+  return original && masking::classify_secret_file(*original) != masking::SecretFile::none
+             ? masking::SecretFile::key
+             : masking::SecretFile::none;
 }
 
 }  // namespace
@@ -61,12 +64,14 @@ bool Screen::hides(const std::string& path) const {
   return is_named(path) || (original && is_named(*original) && !is_tracked(path));
 }
 
-SecretFile Screen::classify(const std::string& path) const {
-  if (const SecretFile kind = classify_by_name(tree_.shown_path(path)); kind != SecretFile::none)
+masking::SecretFile Screen::classify(const std::string& path) const {
+  if (const masking::SecretFile kind = classify_by_name(tree_.shown_path(path));
+      kind != masking::SecretFile::none)
     return kind;
   std::call_once(has_read_links_, [this] {
     for (const DirectoryEntry& entry : TreeReader(tree_.host()).list("")) {
-      if (!S_ISLNK(entry.type) || classify_secret_file(entry.name) != SecretFile::variables)
+      if (!S_ISLNK(entry.type) ||
+          masking::classify_secret_file(entry.name) != masking::SecretFile::variables)
         continue;
       const Fd file = try_open(tree_.host(), entry.name, O_PATH);
       if (const std::string target = file ? read_link(kCurrentDirectory, path_of(file)) : "";
@@ -74,34 +79,36 @@ SecretFile Screen::classify(const std::string& path) const {
         linked_env_files_.emplace(relative_to(target, tree_.host_path()));
     }
   });
-  return linked_env_files_.contains(path) ? SecretFile::variables : SecretFile::none;
+  return linked_env_files_.contains(path) ? masking::SecretFile::variables
+                                          : masking::SecretFile::none;
 }
 
 bool Screen::may_be_key(std::string_view path, size_t size) {
-  return size > 0 && size <= kMaxKeyBytes && !is_in_a_package(path);
+  return size > 0 && size <= masking::kMaxKeyBytes && !is_in_a_package(path);
 }
 
 bool Screen::has_suspect_name(const std::string& shown_path) {
-  return classify_by_name(shown_path) != SecretFile::none ||
-         (is_named_like_a_key(base_name(shown_path)) && !is_in_a_package(shown_path));
+  return classify_by_name(shown_path) != masking::SecretFile::none ||
+         (masking::is_named_like_a_key(base_name(shown_path)) && !is_in_a_package(shown_path));
 }
 
 bool Screen::is_suspect(const std::string& path) const {
-  return classify(path) != SecretFile::none || has_suspect_name(tree_.shown_path(path));
+  return classify(path) != masking::SecretFile::none || has_suspect_name(tree_.shown_path(path));
 }
 
 Verdict Screen::judge(const std::string& path, std::optional<std::string_view> content) const {
   const std::string shown = tree_.shown_path(path);
-  SecretFile kind = classify(path);
-  if (kind == SecretFile::none && content && content->size() <= kMaxKeyBytes &&
-      is_private_key(*content) && !is_in_a_package(path))
-    kind = SecretFile::key;
-  if (kind == SecretFile::none) return {};
+  masking::SecretFile kind = classify(path);
+  if (kind == masking::SecretFile::none && content && content->size() <= masking::kMaxKeyBytes &&
+      masking::is_private_key(*content) && !is_in_a_package(path))
+    kind = masking::SecretFile::key;
+  if (kind == masking::SecretFile::none) return {};
   Verdict verdict{.is_guarded = true};
   if (matches_any(screening_.shown_patterns, workspace_.host_path(), shown) ||
-      (kind != SecretFile::settings && is_tracked(path)))
+      (kind != masking::SecretFile::settings && is_tracked(path)))
     return verdict;
-  if (kind != SecretFile::key && content) verdict.masked = mask_secrets(shown, *content);
+  if (kind != masking::SecretFile::key && content)
+    verdict.masked = masking::mask_secrets(shown, *content);
   verdict.is_hidden = !verdict.masked;
   if (verdict.masked == content) verdict.masked.reset();
   return verdict;

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "masking/masking.h"
 #include "workspace/git/tracked.h"
 #include "workspace/manifest.h"
-#include "workspace/masking.h"
 
 namespace cordon::workspace {
 
@@ -43,7 +43,7 @@ class Screen {
   const TrackedFiles tracked;
 
  private:
-  [[nodiscard]] SecretFile classify(const std::string& path) const;
+  [[nodiscard]] masking::SecretFile classify(const std::string& path) const;
   [[nodiscard]] bool is_tracked(std::string_view path) const;
 
   const StagedTree& tree_;

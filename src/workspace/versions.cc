@@ -1,9 +1,9 @@
 #include "workspace/versions.h"
 
+#include "masking/masking.h"
 #include "workspace/git/index.h"
 #include "workspace/git/layout.h"
 #include "workspace/git/locks.h"
-#include "workspace/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -132,7 +132,7 @@ bool Versions::is_as_host(const std::string& path, const ManifestEntry& entry, c
   if (!are_files || !entry.has(ManifestEntry::masked)) return false;
   const std::optional<std::string> real = host_.read(path, kMaxMaskedBytes);
   const std::optional<std::string> own = staged_.read(path, 2 * kMaxMaskedBytes);
-  return real && own && unmask_secrets(tree_.shown_path(path), *real, *own) == real;
+  return real && own && masking::unmask_secrets(tree_.shown_path(path), *real, *own) == real;
 }
 
 bool Versions::is_at_base(const std::string& path, const ManifestEntry& entry) {
@@ -175,7 +175,7 @@ bool Versions::host_is_at_base(const std::string& path, const ManifestEntry& ent
   // A new secret in a masked line is no conflict, as an apply keeps it.
   if (entry.has(ManifestEntry::masked)) {
     const std::optional<std::string> real = host_.read(path, kMaxMaskedBytes);
-    const auto masked = real ? mask_secrets(tree_.shown_path(path), *real) : std::nullopt;
+    const auto masked = real ? masking::mask_secrets(tree_.shown_path(path), *real) : std::nullopt;
     return masked && entry.has_fingerprint(fingerprint_of(*masked));
   }
   return entry.has_fingerprint(fingerprint_version(host_, path, is_index(path)));

@@ -230,6 +230,6 @@ def test_no_code_outside_its_directory_and_the_table_names_a_backend():
         ("backend/ec2/ec2_backend.cc", "ssh"),
         ("backend/vagrant/vagrant_backend.cc", "ssh"),
         ("remote/ssh.cc", "ssh"),
-        ("workspace/masking/finder.cc", "ssh"),
+        ("masking/finder.cc", "ssh"),
     }
     assert found - others == {("backend/registry.cc", name) for name in names}

@@ -1,5 +1,5 @@
 // A project's files with credentials, and a sandbox's edits of them.
-#include "workspace/masking.h"
+#include "masking/masking.h"
 
 #include "target.h"
 
@@ -10,21 +10,21 @@ namespace {
 void masking(std::string_view input) {
   using namespace workspace;
   const std::string_view path = take_part(input);
-  classify_secret_file(path);
-  original_of_editor_copy(path);
-  is_named_like_a_key(path);
-  is_private_key(input);
+  masking::classify_secret_file(path);
+  masking::original_of_editor_copy(path);
+  masking::is_named_like_a_key(path);
+  masking::is_private_key(input);
 
   const std::string_view real = take_part(input, '\f');
-  const std::optional<std::string> masked = mask_secrets(path, real);
+  const std::optional<std::string> masked = masking::mask_secrets(path, real);
   if (!masked) return;
-  REQUIRE(*masked == real || has_placeholder(*masked));
-  REQUIRE(unmask_secrets(path, real, *masked) == real);
-  REQUIRE(unmask_secrets(path, real, real) == real);
-  REQUIRE(mask_known_secrets(path, real, real) == masked);
+  REQUIRE(*masked == real || masking::has_placeholder(*masked));
+  REQUIRE(masking::unmask_secrets(path, real, *masked) == real);
+  REQUIRE(masking::unmask_secrets(path, real, real) == real);
+  REQUIRE(masking::mask_known_secrets(path, real, real) == masked);
   for (const std::string& edited : {*masked + std::string(input), std::string(input) + *masked}) {
-    const std::optional<std::string> applied = unmask_secrets(path, real, edited);
-    REQUIRE(!applied || !has_placeholder(*applied) || has_placeholder(real));
+    const std::optional<std::string> applied = masking::unmask_secrets(path, real, edited);
+    REQUIRE(!applied || !masking::has_placeholder(*applied) || masking::has_placeholder(real));
   }
 }
 

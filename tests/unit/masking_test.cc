@@ -1,4 +1,4 @@
-#include "workspace/masking.h"
+#include "masking/masking.h"
 
 #include <gtest/gtest.h>
 
@@ -22,42 +22,45 @@ void expect_masked(std::string_view path, std::string_view marked) {
   for (size_t at; (at = expected.find("«")) != std::string::npos;) {
     expected.replace(at, expected.find("»", at) + std::string_view("»").size() - at, "§");
   }
-  const std::string masked = mask_secrets(path, real).value();
+  const std::string masked = masking::mask_secrets(path, real).value();
   std::string shown = masked;
   for (size_t at; (at = shown.find("cordon-masked-")) != std::string::npos;) {
     shown.replace(at, 22, "§");
   }
   EXPECT_EQ(shown, expected);
-  EXPECT_EQ(unmask_secrets(path, real, masked), real);
-  EXPECT_EQ(mask_known_secrets(path, real, real), masked);
-  EXPECT_EQ(mask_secrets(path, masked), masked);
+  EXPECT_EQ(masking::unmask_secrets(path, real, masked), real);
+  EXPECT_EQ(masking::mask_known_secrets(path, real, real), masked);
+  EXPECT_EQ(masking::mask_secrets(path, masked), masked);
 }
 
 // Replaces `from` by `to` in the masked file, and returns what an apply would write.
 std::optional<std::string> applied_edit(std::string_view path, std::string_view real,
                                         std::string_view from, std::string_view to) {
-  const std::string masked = mask_secrets(path, real).value();
+  const std::string masked = masking::mask_secrets(path, real).value();
   EXPECT_NE(masked.find(from), std::string::npos) << masked;
-  return unmask_secrets(path, real, with_each(masked, from, to));
+  return masking::unmask_secrets(path, real, with_each(masked, from, to));
 }
 
 std::string first_placeholder(std::string_view path, std::string_view real) {
-  const std::string masked = mask_secrets(path, real).value();
+  const std::string masked = masking::mask_secrets(path, real).value();
   return masked.substr(masked.find("cordon-masked-"), 22);
 }
 
 TEST(Masking, ClassifiesFilesByPath) {
-  const auto expect = [](SecretFile kind, MaskingTexts paths) {
-    for (const std::string_view path : paths) EXPECT_EQ(classify_secret_file(path), kind) << path;
+  const auto expect = [](masking::SecretFile kind, MaskingTexts paths) {
+    for (const std::string_view path : paths)
+      EXPECT_EQ(masking::classify_secret_file(path), kind) << path;
   };
-  expect(SecretFile::variables, {".env", "a/.env.local", ".env-prod", "prod.env", ".envrc",
-                                 ".dev.vars", ".flaskenv", "a.auto.tfvars", "a.tfvars.json"});
-  expect(SecretFile::settings,
+  expect(masking::SecretFile::variables,
+         {".env", "a/.env.local", ".env-prod", "prod.env", ".envrc", ".dev.vars", ".flaskenv",
+          "a.auto.tfvars", "a.tfvars.json"});
+  expect(masking::SecretFile::settings,
          {".npmrc", "a/.yarnrc.yml", ".cargo/credentials.toml", "a/.bundle/config", "auth.json",
           "NuGet.Config", ".git/config", "a/.git/config", ".git/modules/a/b/config",
           ".git/modules/logs/config", ".git/worktrees/a/config.worktree", ".git/FETCH_HEAD"});
-  expect(SecretFile::key, {"a.p12", "a/b.jks", "config/master.key", "config/credentials/a.key"});
-  expect(SecretFile::none,
+  expect(masking::SecretFile::key,
+         {"a.p12", "a/b.jks", "config/master.key", "config/credentials/a.key"});
+  expect(masking::SecretFile::none,
          {"", "env", ".environment", "config", "a/credentials", "config.json", "a.git/config",
           ".env/bin/python", "node_modules/a/.env", "a/site-packages/b/c.p12", "debug.keystore",
           ".git/refs/heads/config", ".git/logs/refs/heads/config", ".git/refs/heads/fix.env",
@@ -68,12 +71,12 @@ TEST(Masking, FindsTheOriginalOfAnEditorsCopy) {
   for (const std::string_view name :
        {".env~", ".env.swp", "..env.swo", "#.env#", ".env.bak", ".env.orig", ".env.tmp",
         ".env.tmp.12.34", ".env___jb_tmp___", "..env.kate-swp", ".env.save.1", ".env.~2~"}) {
-    EXPECT_EQ(original_of_editor_copy(name), ".env") << name;
+    EXPECT_EQ(masking::original_of_editor_copy(name), ".env") << name;
   }
-  EXPECT_EQ(original_of_editor_copy(".id_rsa.swx"), "id_rsa");
-  EXPECT_EQ(original_of_editor_copy(".prod.env.swp"), "prod.env");
+  EXPECT_EQ(masking::original_of_editor_copy(".id_rsa.swx"), "id_rsa");
+  EXPECT_EQ(masking::original_of_editor_copy(".prod.env.swp"), "prod.env");
   for (const std::string_view name : {"", "~", "##", ".bak", "..swp", "a.swf", "a.tmpl", ".env"}) {
-    EXPECT_EQ(original_of_editor_copy(name), std::nullopt) << name;
+    EXPECT_EQ(masking::original_of_editor_copy(name), std::nullopt) << name;
   }
 }
 
@@ -90,17 +93,19 @@ TEST(Masking, TellsPrivateKeysFromWhatMentionsThem) {
         "Bag Attributes\n    localKeyID: 01\n" + key, std::string("PuTTY-User-Key-File-3: a\n"),
         std::string("# created: today\nAGE-SECRET-KEY-1DECOY\n"),
         R"({"private_key": ")" + with_each(key, "\n", "\\n") + "\"}"}) {
-    EXPECT_TRUE(is_private_key(text)) << text;
+    EXPECT_TRUE(masking::is_private_key(text)) << text;
   }
   for (const std::string& text :
        {std::string(), der + "x", block("PUBLIC KEY"), block("CERTIFICATE"),
         "#include <a>\nauto key = R\"(\n" + key + ")\";", "# Keys\nA key looks like this:\n" + key,
         std::string("-----BEGIN PRIVATE KEY-----\n...\n"),
         std::string(R"({"private_key": "-----BEGIN PRIVATE KEY-----\n...\n"})")}) {
-    EXPECT_FALSE(is_private_key(text)) << text;
+    EXPECT_FALSE(masking::is_private_key(text)) << text;
   }
-  EXPECT_TRUE(is_named_like_a_key("id_ed25519") && is_named_like_a_key("deploy_key"));
-  EXPECT_FALSE(is_named_like_a_key("id_ed25519.pub") || is_named_like_a_key("key.cc"));
+  EXPECT_TRUE(masking::is_named_like_a_key("id_ed25519") &&
+              masking::is_named_like_a_key("deploy_key"));
+  EXPECT_FALSE(masking::is_named_like_a_key("id_ed25519.pub") ||
+               masking::is_named_like_a_key("key.cc"));
 }
 
 TEST(Masking, KeepsHarmlessVariables) {
@@ -169,9 +174,9 @@ TEST(Masking, MasksWhatCouldBeACredentialInVariables) {
 
 TEST(Masking, QuotesThePlaceholderOfABareNumber) {
   const std::string real = "pin = 1234\n";
-  const std::string masked = mask_secrets("a.tfvars", real).value();
+  const std::string masked = masking::mask_secrets("a.tfvars", real).value();
   EXPECT_EQ(masked, "pin = \"" + first_placeholder("a.tfvars", real) + "\"\n");
-  EXPECT_EQ(unmask_secrets("a.tfvars", real, masked), real);
+  EXPECT_EQ(masking::unmask_secrets("a.tfvars", real, masked), real);
 }
 
 TEST(Masking, MasksOnlyCredentialsInGitsSettings) {
@@ -249,25 +254,26 @@ TEST(Masking, MasksListsOfLogins) {
 TEST(Masking, RefusesWhatIsNotText) {
   using namespace std::string_view_literals;
   for (const std::string_view text : {"\xff\xfeK\0=\0"sv, "K\0=\0a\0"sv, "# a\rKEY=b\r"sv}) {
-    EXPECT_EQ(mask_secrets(".env", text), std::nullopt);
+    EXPECT_EQ(masking::mask_secrets(".env", text), std::nullopt);
   }
   std::string wide;
-  for (const char c : mask_secrets(".env", "KEY=a").value_or("")) wide += {c, '\0'};
-  EXPECT_EQ(unmask_secrets(".env", "KEY=a", wide), std::nullopt);
+  for (const char c : masking::mask_secrets(".env", "KEY=a").value_or("")) wide += {c, '\0'};
+  EXPECT_EQ(masking::unmask_secrets(".env", "KEY=a", wide), std::nullopt);
 }
 
 TEST(Masking, APlaceholderTellsNothingAboutTheValue) {
-  EXPECT_EQ(mask_secrets(".env", "KEY=a\n"), mask_secrets(".env", "KEY=other value\n"));
-  EXPECT_NE(mask_secrets(".env", "KEY=a\n"), mask_secrets("a/.env", "KEY=a\n"));
-  EXPECT_EQ(mask_secrets(".git/config", "[url \"https://a@b\"]\ntoken = c\n"),
-            mask_secrets(".git/config", "[url \"https://dd@b\"]\ntoken = ee\n"));
+  EXPECT_EQ(masking::mask_secrets(".env", "KEY=a\n"),
+            masking::mask_secrets(".env", "KEY=other value\n"));
+  EXPECT_NE(masking::mask_secrets(".env", "KEY=a\n"), masking::mask_secrets("a/.env", "KEY=a\n"));
+  EXPECT_EQ(masking::mask_secrets(".git/config", "[url \"https://a@b\"]\ntoken = c\n"),
+            masking::mask_secrets(".git/config", "[url \"https://dd@b\"]\ntoken = ee\n"));
 }
 
 TEST(Masking, APlaceholderInTheRealFileIsOrdinaryText) {
   const std::string real = "KEY=a\nKEY=" + first_placeholder(".env", "KEY=a") + "\n";
-  const std::string masked = mask_secrets(".env", real).value();
+  const std::string masked = masking::mask_secrets(".env", real).value();
   EXPECT_TRUE(masked.ends_with(real.substr(5)));
-  EXPECT_EQ(unmask_secrets(".env", real, masked), real);
+  EXPECT_EQ(masking::unmask_secrets(".env", real, masked), real);
 }
 
 TEST(Masking, OtherEditsArriveWithTheRealValues) {
@@ -313,12 +319,14 @@ TEST(Masking, ACredentialCannotBeRedirected) {
   expect_refused("bunfig.toml", "a = { token = \"b\", url = \"good\" }\n", "good", "evil");
   expect_refused("auth.json", "{\"bearer\": {\"good\":\n\"a\"}}", "good", "evil");
   expect_refused("nuget.config", "<good>\n<add key='Password' value='a'/>", "good", "evil");
-  EXPECT_EQ(unmask_secrets(".env", "KEY=a", mask_secrets("b/.env", "KEY=a").value()), std::nullopt);
+  EXPECT_EQ(
+      masking::unmask_secrets(".env", "KEY=a", masking::mask_secrets("b/.env", "KEY=a").value()),
+      std::nullopt);
 }
 
 TEST(Masking, MasksOnlyTheKnownValuesOfAnEditedFile) {
   const std::string real = "KEY=a\nTOKEN=b\n";
-  EXPECT_EQ(mask_known_secrets(".env", real, "TOKEN=new\nSECRET=c\nKEY=a # note\n"),
+  EXPECT_EQ(masking::mask_known_secrets(".env", real, "TOKEN=new\nSECRET=c\nKEY=a # note\n"),
             "TOKEN=new\nSECRET=c\nKEY=" + first_placeholder(".env", real) + " # note\n");
 }
 
@@ -328,7 +336,9 @@ TEST(Masking, LongRepetitionsAreReadOnce) {
     std::string real = "A=";
     while (real.size() < 200'000) real += piece;
     for (const std::string_view path : {".env", ".git/config", ".npmrc", "nuget.config"}) {
-      EXPECT_TRUE(unmask_secrets(path, real, mask_secrets(path, real).value()) == real) << piece;
+      EXPECT_TRUE(masking::unmask_secrets(path, real, masking::mask_secrets(path, real).value()) ==
+                  real)
+          << piece;
     }
   }
 }
@@ -336,8 +346,8 @@ TEST(Masking, LongRepetitionsAreReadOnce) {
 TEST(Masking, CopiesOfAnEntryCannotFillTheMemory) {
   const std::string real = "KEY=" + std::string(10'000, 'a') + "\n";
   std::string edited;
-  for (int count = 0; count < 100; ++count) edited += mask_secrets(".env", real).value();
-  EXPECT_EQ(unmask_secrets(".env", real, edited), std::nullopt);
+  for (int count = 0; count < 100; ++count) edited += masking::mask_secrets(".env", real).value();
+  EXPECT_EQ(masking::unmask_secrets(".env", real, edited), std::nullopt);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "masking/masking.h"
 #include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
 #include "workspace/bases.h"
@@ -12,7 +13,6 @@
 #include "workspace/git/layout.h"
 #include "workspace/git/objects.h"
 #include "workspace/git/ref_changes.h"
-#include "workspace/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -134,7 +134,7 @@ class BranchPlanner {
       request_.on_left_out(std::string(above) + "/");
       return true;
     }
-    if (!has_placeholder(own_.read(path, kMaxMaskedBytes).value_or("")))
+    if (!masking::has_placeholder(own_.read(path, kMaxMaskedBytes).value_or("")))
       return base_name(path) == ".git";
     request_.on_left_out(path);
     return true;

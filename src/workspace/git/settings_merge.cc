@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/text.h"
+#include "masking/masking.h"
 #include "plan/host/git_settings.h"
 #include "workspace/bases.h"
 #include "workspace/git/objects.h"
-#include "workspace/masking.h"
 
 namespace cordon::workspace {
 namespace {
@@ -91,7 +91,7 @@ void merge_config(Repository& repository, Change& change) {
       if (!is_contested) all[name] = harmless[name] = setting;
       continue;
     }
-    clashes |= is_contested || std::ranges::any_of(setting.values, has_placeholder);
+    clashes |= is_contested || std::ranges::any_of(setting.values, masking::has_placeholder);
     all[name] = setting;
   }
   if (!has_changed_key || all.size() > kMaxChangedKeys) return;

@@ -1,7 +1,7 @@
 // Lists of hosts and logins: .netrc, .pgpass, .git-credentials and FETCH_HEAD.
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 Value take_netrc_token(std::string_view& text) {
@@ -81,4 +81,4 @@ void scan_records(Finder& finder, std::string_view text, Syntax syntax) {
   }
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

@@ -1,8 +1,8 @@
 // git's settings. Branch names and paths can look like anything, so only known credentials count.
 #include "base/text.h"
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 struct GitSection {
@@ -127,4 +127,4 @@ void scan_git_config(Finder& finder, std::string_view text) {
   }
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

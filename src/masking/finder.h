@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "workspace/masking/words.h"
+#include "masking/words.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 
 // Where in a file something stands. Both are digests, so that a long header costs nothing later.
 struct Scope {
@@ -81,4 +81,4 @@ size_t find_closing_quote(std::string_view text);
 // Removes the quotes of a text that is one quoted string.
 Value unquote(std::string_view text);
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

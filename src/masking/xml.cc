@@ -2,9 +2,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 struct XmlElement {
@@ -89,4 +89,4 @@ void scan_xml_part(Finder& finder, std::string_view text, const Scope& root, boo
 
 void scan_xml(Finder& finder, std::string_view text) { scan_xml_part(finder, text, {}, false); }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

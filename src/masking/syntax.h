@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-#include "workspace/masking/finder.h"
+#include "masking/finder.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 
 enum class Syntax {
   unknown,
@@ -42,4 +42,4 @@ void scan_netrc(Finder& finder, std::string_view text);
 // For files with a record on each line, and no keys.
 void scan_records(Finder& finder, std::string_view text, Syntax syntax);
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

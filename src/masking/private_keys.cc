@@ -1,10 +1,9 @@
 // Tells a private key file by its content. Most other files are ruled out by their first line.
 #include "base/text.h"
-#include "workspace/masking.h"
-#include "workspace/masking/finder.h"
+#include "masking/finder.h"
+#include "masking/masking.h"
 
-namespace cordon::workspace {
-namespace masking {
+namespace cordon::masking {
 namespace {
 
 // Whether `text`, which follows a PEM header, goes on as a key does.
@@ -88,8 +87,7 @@ bool is_key_file(std::string_view content) {
 }
 
 }  // namespace
-}  // namespace masking
 
-bool is_private_key(std::string_view content) { return masking::is_key_file(content); }
+bool is_private_key(std::string_view content) { return is_key_file(content); }
 
-}  // namespace cordon::workspace
+}  // namespace cordon::masking

@@ -1,9 +1,9 @@
 // Package managers' settings with one key on a line: INI and the block style of YAML.
 #include <vector>
 
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 struct SettingLine {
@@ -129,4 +129,4 @@ void scan_settings(Finder& finder, std::string_view text, Syntax syntax) {
   }
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

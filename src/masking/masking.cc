@@ -1,4 +1,4 @@
-#include "workspace/masking.h"
+#include "masking/masking.h"
 
 #include <fmt/format.h>
 
@@ -8,10 +8,9 @@
 
 #include "base/hash.h"
 #include "base/path.h"
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace {
-namespace masking {
+namespace cordon::masking {
 namespace {
 
 // A few copies of an entry are an edit, but without a bound the result could grow quadratically.
@@ -209,31 +208,30 @@ std::vector<Swap> plan_known_swaps(std::string_view path, std::string_view real,
 }
 
 }  // namespace
-}  // namespace masking
 
 std::optional<std::string> mask_secrets(std::string_view path, std::string_view text) {
-  if (!masking::is_maskable(text)) return std::nullopt;
-  return masking::with_placeholders(text, masking::plan_swaps(path, text));
+  if (!is_maskable(text)) return std::nullopt;
+  return with_placeholders(text, plan_swaps(path, text));
 }
 
 bool has_placeholder(std::string_view text) {
-  return masking::find_placeholder(text) != std::string_view::npos;
+  return find_placeholder(text) != std::string_view::npos;
 }
 
 std::optional<std::string> unmask_secrets(std::string_view path, std::string_view real,
                                           std::string_view edited) {
-  return masking::with_real_values(path, real, edited);
+  return with_real_values(path, real, edited);
 }
 
 bool drops_a_secret(std::string_view path, std::string_view real, std::string_view edited) {
-  const masking::Placeholders kept = masking::placeholders_in(edited);
-  return std::ranges::any_of(masking::plan_swaps(path, real),
+  const Placeholders kept = placeholders_in(edited);
+  return std::ranges::any_of(plan_swaps(path, real),
                              [&](const auto& swap) { return !kept.contains(swap.placeholder); });
 }
 
 std::string mask_known_secrets(std::string_view path, std::string_view real,
                                std::string_view edited) {
-  return masking::with_placeholders(edited, masking::plan_known_swaps(path, real, edited));
+  return with_placeholders(edited, plan_known_swaps(path, real, edited));
 }
 
-}  // namespace cordon::workspace
+}  // namespace cordon::masking

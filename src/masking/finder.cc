@@ -1,9 +1,9 @@
-#include "workspace/masking/finder.h"
+#include "masking/finder.h"
 
 #include "base/hash.h"
 #include "base/text.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 constexpr std::string_view kSchemeEnd = "://";
@@ -246,4 +246,4 @@ void Finder::end_entry(const Scope& scope, std::string_view key, const Value& va
   for (; ended_ < secrets_.size(); ++ended_) secrets_[ended_].entry = entry;
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

@@ -1,10 +1,9 @@
 // What a file's name says about its content. This runs for every file of a project.
 #include "base/path.h"
-#include "workspace/masking.h"
-#include "workspace/masking/syntax.h"
+#include "masking/masking.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace {
-namespace masking {
+namespace cordon::masking {
 namespace {
 
 struct NamedSyntax {
@@ -168,21 +167,18 @@ Syntax syntax_of(std::string_view path) {
   return Syntax::unknown;
 }
 
-}  // namespace masking
-
 SecretFile classify_secret_file(std::string_view path) {
-  using masking::Syntax;
-  const Syntax syntax = masking::syntax_of(path);
-  if (syntax == Syntax::unknown && !masking::is_key_store(path, base_name(path))) {
+  using Syntax;
+  const Syntax syntax = syntax_of(path);
+  if (syntax == Syntax::unknown && !is_key_store(path, base_name(path))) {
     return SecretFile::none;
   }
   const std::string_view directory = parent_of(path);
-  if (masking::has_component(directory, "node_modules") ||
-      masking::has_component(directory, "site-packages")) {
+  if (has_component(directory, "node_modules") || has_component(directory, "site-packages")) {
     return SecretFile::none;
   }
   // A branch can have any file's name, such as "fix.env".
-  if (masking::has_component(directory, ".git") && !masking::is_git_directory(directory)) {
+  if (has_component(directory, ".git") && !is_git_directory(directory)) {
     return SecretFile::none;
   }
   switch (syntax) {
@@ -196,20 +192,19 @@ SecretFile classify_secret_file(std::string_view path) {
 }
 
 std::optional<std::string> original_of_editor_copy(std::string_view name) {
-  const std::string_view original = masking::strip_copy_marks(name);
-  if (masking::is_any(original, {"", ".", ".."})) return std::nullopt;
+  const std::string_view original = strip_copy_marks(name);
+  if (is_any(original, {"", ".", ".."})) return std::nullopt;
   return std::string(original);
 }
 
 bool is_named_like_a_key(std::string_view name) {
   if (name.ends_with(".pub")) return false;
-  return masking::starts_with_any(name, {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"}) ||
-         masking::ends_with_any(
-             name, {".pem", ".key", ".p8", ".pk8", ".der", ".ppk", ".asc", ".priv", ".jwk",
-                    ".agekey", "_key", "-key", "_rsa", "_ecdsa", "_ed25519"}) ||
-         masking::is_any(name, {"key", "identity", "key.txt", "keys.txt"}) ||
+  return starts_with_any(name, {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"}) ||
+         ends_with_any(name, {".pem", ".key", ".p8", ".pk8", ".der", ".ppk", ".asc", ".priv",
+                              ".jwk", ".agekey", "_key", "-key", "_rsa", "_ecdsa", "_ed25519"}) ||
+         is_any(name, {"key", "identity", "key.txt", "keys.txt"}) ||
          (name.ends_with(".json") &&
-          masking::has_any(name, {"key", "Key", "credentials", "account", "Account", "adminsdk"}));
+          has_any(name, {"key", "Key", "credentials", "account", "Account", "adminsdk"}));
 }
 
-}  // namespace cordon::workspace
+}  // namespace cordon::masking

@@ -1,7 +1,7 @@
 // Env files. Their dialects disagree, so a value extends as far as any of them would take it.
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 // The length of the first line of `text` with its continuations, after skipping `from` bytes.
@@ -123,4 +123,4 @@ void scan_env(Finder& finder, std::string_view text, Syntax syntax) {
   }
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

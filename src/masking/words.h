@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 
 inline constexpr size_t kNowhere = std::string_view::npos;
 inline constexpr std::string_view kBlanks = " \t\r\n";
@@ -87,4 +87,4 @@ bool is_reference(std::string_view text);
 // The allow-list: numbers, a few plain words, host names, paths and references.
 bool is_harmless_value(std::string_view value);
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

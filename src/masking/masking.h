@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace cordon::workspace {
+namespace cordon::masking {
 
 // What a file's path says about the credentials in it.
 enum class SecretFile {
@@ -47,4 +47,4 @@ bool drops_a_secret(std::string_view path, std::string_view real, std::string_vi
 std::string mask_known_secrets(std::string_view path, std::string_view real,
                                std::string_view edited);
 
-}  // namespace cordon::workspace
+}  // namespace cordon::masking

@@ -1,10 +1,10 @@
-#include "workspace/masking/words.h"
+#include "masking/words.h"
 
 #include <string>
 
 #include "base/text.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 constexpr size_t kMaxNumberDigits = 12;
@@ -250,4 +250,4 @@ bool is_harmless_value(std::string_view value) {
   return true;
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking

@@ -2,9 +2,9 @@
 #include <optional>
 #include <vector>
 
-#include "workspace/masking/syntax.h"
+#include "masking/syntax.h"
 
-namespace cordon::workspace::masking {
+namespace cordon::masking {
 namespace {
 
 class NestedScanner {
@@ -160,4 +160,4 @@ void scan_nested(Finder& finder, std::string_view text, Syntax syntax) {
   NestedScanner(finder, text, syntax).scan();
 }
 
-}  // namespace cordon::workspace::masking
+}  // namespace cordon::masking
