@@ -36,6 +36,10 @@ int allow_command(const Arguments& arguments);
 int init_command(const Arguments& arguments);
 int trust_command(const Arguments& arguments);
 int why_command(const Arguments& arguments);
+// `options` are those of `run`, and `arguments` the agent's.
+int profile_command(const std::string& profile, Arguments options, Arguments arguments);
+// How many of the first arguments are options of `run`. Throws on an unknown one.
+std::optional<size_t> count_run_options(const Arguments& arguments);
 int learn_command(const Arguments& arguments);
 int advise_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);

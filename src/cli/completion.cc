@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "ops/images.h"
 #include "plan/host/place.h"
-#include "policy/profiles.h"
+#include "plan/layers/layers.h"
 #include "state/state_directory.h"
 
 namespace cordon::cli {
@@ -29,6 +29,9 @@ bool has(std::string_view text, std::string_view part) {
 Completions commands(std::span<const Command> all) {
   Completions completions;
   for (const Command& command : all) completions.add(command.name, command.help);
+  if (all.data() != all_commands().data()) return completions;
+  for (const std::string& profile : plan::profile_names())
+    completions.add(profile, "run this agent");
   return completions;
 }
 
@@ -61,8 +64,7 @@ Completions values_of(const Help::Option& option) {
     for (const backend::Backend* backend : backend::all_backends())
       completions.add(backend->spec().name);
   } else if (name == "profile") {
-    for (const policy::Profile& profile : policy::built_in_profiles())
-      completions.add(profile.name);
+    for (const std::string& profile : plan::profile_names()) completions.add(profile);
   }
   const std::string_view choices = name == "risk"      ? "low medium high"
                                    : name == "mode"    ? "staged copy direct readonly"

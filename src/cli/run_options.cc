@@ -27,7 +27,7 @@ void RunOptions::add_policy(Parser& parser) {
   parser.section("Policy");
   parser.option("policy", "FILE", "read this TOML file, and not the workspace's cordon.toml",
                 [this](const std::string& file) { sources_.file = file; });
-  parser.option("profile", "NAME", "an agent's needs: claude, codex, gemini, aider or opencode",
+  parser.option("profile", "NAME", "what an agent needs, such as claude or codex",
                 [this](const std::string& name) { sources_.profile = name; });
   for (const policy::Setting& setting : policy::policy_settings()) {
     if (std::string title = setting.section; !title.empty()) {

@@ -155,8 +155,10 @@ ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify
   message::Spawn spawn = request_for(request);
   std::vector<Fd> passed;
   supervisor::Session session(channel_, streams_, signals,
-                              {welcome_.passes_descriptors, {welcome_.uid, welcome_.gid}}, spawn,
-                              request.terminal, passed);
+                              {.passes_descriptors = welcome_.passes_descriptors,
+                               .workload = {welcome_.uid, welcome_.gid},
+                               .pastes = {name_, welcome_.workspace, welcome_.home}},
+                              spawn, request.terminal, passed);
   channel_.send(spawn, std::move(passed));
   on_event_ = [&](const protocol::CommandEvent& event) { session.handle(event); };
 

@@ -39,6 +39,8 @@ class Exchange {
       checked_ = check_request_head(connection_.access(), fixed_, request_.head());
       co_await reach_server();
       co_await services_.supervisor.synchronize();
+      token_request_ = services_.secrets.as_token_request(checked_.to, request_.head());
+      if (token_request_ && token_request_->is_exact) co_await unseal_body();
       prepare_head();
       co_await run_both(send_request(), relay_reply(), [this] { interrupt(); });
     } catch (const Rejection& thrown) {
@@ -90,6 +92,33 @@ class Exchange {
     }
   }
 
+  static Task<std::string> read_token_message(Stream& stream, MessageReader& message) {
+    constexpr size_t kMaxTokenMessage = 256 << 10;
+    std::string body;
+    while (!message.is_done()) {
+      body += co_await stream.read_body(message);
+      if (body.size() > kMaxTokenMessage) throw BadMessage("it is too long for a login", 413);
+    }
+    co_return body;
+  }
+
+  static void set_length(Head& head, const std::string& body) {
+    head.remove("transfer-encoding");
+    head.set("Content-Length", std::to_string(body.size()));
+  }
+
+  Task<> unseal_body() {
+    if (request_.is_done()) co_return;
+    Head& head = request_.head();
+    const std::string go_on =
+        head.lists("expect", "100-continue") ? "HTTP/1.1 100 Continue\r\n\r\n" : "";
+    if (!go_on.empty()) co_await client_.write(go_on);
+    head.remove("expect");
+    const std::string body = co_await read_token_message(client_, request_);
+    unsealed_body_ = token_request_->seal.unseal_request(body, unsealed_tokens_);
+    set_length(head, unsealed_body_);
+  }
+
   void prepare_head() {
     Head& head = request_.head();
     const Route& route = connection_.route;
@@ -117,6 +146,8 @@ class Exchange {
     head.set("Accept-Encoding", "identity");
     head.remove("sec-websocket-extensions");
     std::vector<const policy::SecretUse*> used = services_.secrets.insert(to, head, needles_);
+    for (const std::string& token : unsealed_tokens_) add_needles(token, "cordon-login", needles_);
+    if (!unsealed_tokens_.empty()) used.push_back(token_request_->login);
     for (const policy::SecretUse* secret : used) {
       if (server_.has_tls() || connection_.route.is_non_public || may_go_in_clear(*secret, to))
         continue;
@@ -140,7 +171,7 @@ class Exchange {
   }
 
   Task<> send_request() {
-    bool is_sent = co_await send(request_.head().text());
+    bool is_sent = co_await send(request_.head().text() + unsealed_body_);
     while (!request_.is_done() && is_sent) {
       std::string piece = co_await client_.read_body(request_);
       is_sent = co_await send(request_.framed(std::move(piece)));
@@ -195,7 +226,9 @@ class Exchange {
       check_reply(reply);
       if (checked_.is_last && status >= 200) reply.head().set("Connection", "close");
       Scrubber scrubber(needles_);
-      const std::string head = scrubbed_head(reply.head(), scrubber);
+      std::string sealed;
+      if (token_request_ && !reply.is_done()) sealed = co_await seal_body(reply);
+      const std::string head = scrubbed_head(reply.head(), scrubber) + scrubber.whole(sealed);
       has_replied_ = status >= 200 || status == 101;
       co_await client_.write(head);
       while (!reply.is_done()) {
@@ -212,6 +245,17 @@ class Exchange {
       if (!keeps_alive_ && !is_switched_) client_.end_writing();
       co_return;
     }
+  }
+
+  // An error page holds no token, but a success that cannot be read may.
+  Task<std::string> seal_body(MessageReader& reply) {
+    const std::string body = co_await read_token_message(server_, reply);
+    std::optional<std::string> sealed = token_request_->seal.seal_reply(body);
+    if (!sealed && reply.head().status < 300)
+      throw BadMessage("it is neither JSON nor a form, and so its tokens cannot be kept outside");
+    if (!sealed) sealed = body;
+    set_length(reply.head(), *sealed);
+    co_return std::move(*sealed);
   }
 
   void check_reply(MessageReader& reply) const {
@@ -261,6 +305,9 @@ class Exchange {
   const std::optional<policy::Destination>& fixed_;
   MessageReader request_;
   CheckedRequest checked_;
+  std::optional<TokenRequest> token_request_;
+  std::string unsealed_body_;  // the whole body of a request for tokens
+  std::vector<std::string> unsealed_tokens_;
   std::vector<Needle> needles_;
   bool scrubs_secrets_ = false;
   bool is_request_sent_ = false;

@@ -64,28 +64,37 @@ std::set<std::string> encodings_of(const std::string& value) {
 
 }  // namespace
 
+void add_needles(const std::string& value, std::string_view placeholder,
+                 std::vector<Needle>& needles) {
+  for (const std::string& text : encodings_of(value))
+    needles.push_back(make_needle(text, placeholder));
+  // A longer match overwrites the parts of it that matched before.
+  std::ranges::stable_sort(needles, {}, [](const Needle& needle) { return needle.text.size(); });
+}
+
 Secrets::Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<std::string>& values)
     : uses_(uses), values_(values) {
   for (size_t index = 0; index < uses.size(); ++index) {
-    for (const std::string& text : encodings_of(values.at(index)))
-      needles_.push_back(make_needle(text, uses[index].placeholder()));
+    if (!uses[index].is_login()) add_needles(values.at(index), uses[index].placeholder(), needles_);
   }
-  // A longer match overwrites the parts of it that matched before.
-  std::ranges::stable_sort(needles_, {}, [](const Needle& needle) { return needle.text.size(); });
 }
 
-std::string Secrets::replace(const policy::Destination& to,
-                             const std::optional<policy::Request>& request, std::string_view text,
-                             std::vector<const policy::SecretUse*>& used) const {
+std::string Secrets::replace(std::string_view text, Insertion& insertion) const {
   std::string result(text);
   for (size_t index = 0; index < uses_.size(); ++index) {
-    if (!uses_[index].goes_in(to, request)) continue;
-    const std::string placeholder = uses_[index].placeholder();
-    for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
-         at += values_[index].size()) {
-      result.replace(at, placeholder.size(), values_[index]);
-      if (std::ranges::count(used, &uses_[index]) == 0) used.push_back(&uses_[index]);
+    const policy::SecretUse& use = uses_[index];
+    if (!use.goes_in(insertion.to, insertion.request)) continue;
+    const std::string before = result;
+    if (use.is_login()) {
+      result = TokenSeal(values_[index]).unseal(result, insertion.unsealed);
+    } else {
+      const std::string placeholder = use.placeholder();
+      for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
+           at += values_[index].size())
+        result.replace(at, placeholder.size(), values_[index]);
     }
+    if (result != before && std::ranges::count(insertion.used, &use) == 0)
+      insertion.used.push_back(&use);
   }
   return result;
 }
@@ -93,22 +102,34 @@ std::string Secrets::replace(const policy::Destination& to,
 std::vector<const policy::SecretUse*> Secrets::insert(const policy::Destination& to, Head& request,
                                                       std::vector<Needle>& needles) const {
   constexpr std::string_view kBasic = "basic ";
-  std::vector<const policy::SecretUse*> used;
-  const std::optional<policy::Request> plain = unambiguous_request(request);
+  Insertion insertion{to, unambiguous_request(request)};
   for (auto& [name, value] : request.fields) {
     if (is_untouched(name)) continue;
     const std::optional<std::string> credentials =
         lower_case(value).starts_with(kBasic) ? from_base64(trim(value.substr(kBasic.size())))
                                               : std::nullopt;
-    const std::string real = credentials ? replace(to, plain, *credentials, used) : "";
+    const std::string real = credentials ? replace(*credentials, insertion) : "";
     if (!credentials || real == *credentials) {
-      value = replace(to, plain, value, used);
+      value = replace(value, insertion);
       continue;
     }
     needles.push_back(make_needle(to_base64(real), to_base64(*credentials)));
     value = "Basic " + to_base64(real);
   }
-  return used;
+  for (const std::string& token : insertion.unsealed) add_needles(token, "cordon-login", needles);
+  return std::move(insertion.used);
+}
+
+std::optional<TokenRequest> Secrets::as_token_request(const policy::Destination& to,
+                                                      const Head& request) const {
+  const std::optional<policy::Request> plain = unambiguous_request(request);
+  for (size_t index = 0; index < uses_.size(); ++index) {
+    for (const policy::Rule& rule : uses_[index].issuers) {
+      if (rule.opens(to) && (!plain || rule.catches(*plain)))
+        return TokenRequest{&uses_[index], TokenSeal(values_[index]), plain && rule.admits(*plain)};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace cordon::gateway

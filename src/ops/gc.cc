@@ -8,6 +8,7 @@
 #include "backend/registry.h"
 #include "base/error.h"
 #include "remote/ssh.h"
+#include "state/logins.h"
 #include "state/logs.h"
 #include "state/relocation.h"
 #include "state/spares.h"
@@ -26,8 +27,11 @@ void remove_shared_home(const policy::SandboxName& name) {
   const std::optional<state::StateDirectory> state =
       state::StateDirectory::open(plan::find_place(std::nullopt).state_directory.path);
   const Fd homes = state ? try_open(state->fd(), plan::kSharedHomes, kOpenDirectory) : Fd();
-  if (!homes || !try_stat(homes, name.text()))
-    fail("there is no shared home named {}", name.text());
+  const bool had_login = state && state::remove_login(state->fd(), name.text());
+  if (!homes || !try_stat(homes, name.text())) {
+    if (!had_login) fail("there is no shared home or login named {}", name.text());
+    return;
+  }
   const Fd lock = open_file(homes, "." + name.text(), O_RDWR | O_CREAT, 0600);
   if (flock(lock.get(), LOCK_EX | LOCK_NB) < 0)
     fail("a running sandbox has the home {}; stop it first", name.text());

@@ -12,6 +12,11 @@ namespace {
 constexpr auto kPassed = std::to_array<std::string_view>(
     {"PATH", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "EDITOR", "VISUAL",
      "PAGER", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+     // Programs tell their terminal by these. Sockets and keys of a terminal, such as TMUX, stay
+     // out.
+     "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TERMINAL_EMULATOR", "LC_TERMINAL",
+     "LC_TERMINAL_VERSION", "VTE_VERSION", "KONSOLE_VERSION", "KITTY_WINDOW_ID", "WT_SESSION",
+     "COLORFGBG", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "LS_COLORS",
      // Listed one by one, because ssh users tunnel anything under a name that starts with LC_.
      "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT",
      "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"});
@@ -73,6 +78,8 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
     values["TMPDIR"] = plan.inside_path("/tmp");
     values["GIT_CONFIG_SYSTEM"] = plan.inside_path(join(kOwnDirectory, "gitconfig"));
   }
+  // fakeroot tries the real chown first, and fails on the EINVAL that an unmapped id gives.
+  if (!plan.subordinate_ids) values["FAKEROOTDONTTRYCHOWN"] = "1";
   for (const auto& [name, value] : plan.view_variables) values[name] = value;
   for (const auto& [name, value] : plan.network.variables) values[name] = value;
   for (const auto list : {std::span(facts.file_variables),
@@ -89,8 +96,9 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
       }
     }
   }
-  for (const policy::SecretUse& secret : policy.network.secrets)
-    values[secret.name] = secret.placeholder();
+  for (const policy::SecretUse& secret : policy.network.secrets) {
+    if (!secret.is_login()) values[secret.name] = secret.placeholder();
+  }
   for (auto& [name, value] : values) plan.environment.push_back({name, std::move(value)});
 }
 

@@ -4,6 +4,24 @@
 
 namespace cordon::plan {
 
+namespace {
+
+HomePlan plan_home_contents(const policy::Policy& policy, const Facts& facts) {
+  const policy::AgentPolicy& agent = policy.agent;
+  HomePlan home{.imports = facts.imports, .withheld = facts.own_logins};
+  for (const auto& [path, hidden] : facts.hidden.paths) home.withheld.push_back(path);
+  for (const std::string& pattern : policy.hidden) {
+    if (pattern.find('/') == std::string::npos) home.withheld_names.push_back(pattern);
+  }
+  home.settings = agent.imported;
+  // A home that the user has named keeps its login apart from the profile's.
+  if (agent.login) home.login = policy.home.value_or(*agent.login).text();
+  if (agent.login) home.login_files = agent.login_files;
+  return home;
+}
+
+}  // namespace
+
 void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
   Plan& plan = tree.plan();
   const ResolvedPath& home = facts.place.caller.home;
@@ -11,6 +29,7 @@ void add_home(const policy::Policy& policy, const Facts& facts, MountTree& tree)
   if (policy.home) plan.shared_home = policy.home->text();
   plan.home = home_storage(policy, facts);
   plan.home_inside = home.path;
+  plan.home_contents = plan_home_contents(policy, facts);
   tree.add({Mount::Kind::storage, home.path, plan.home,
             policy.home ? "private home, shared by --home" : "private home", true});
 }

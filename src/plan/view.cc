@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/desktop_view.h"
 #include "plan/git_files.h"
 #include "plan/git_objects.h"
 #include "plan/home_view.h"
@@ -49,6 +50,7 @@ class ViewBuilder : MountTree {
     keep_other_work_trees();
     add_seeds(policy_, facts_, *this);
     add_own_files();
+    add_desktop(policy_, facts_, *this);
     add_home_alias(policy_, facts_, *this);
     make_parent_read_only(facts_, *this);
     finish();

@@ -176,7 +176,9 @@ bool NetworkAccess::checks_requests(const Destination& to) const {
 }
 
 bool NetworkAccess::has_secret_for(const Destination& to) const {
-  return any_of(secrets, [&](const SecretUse& secret) { return secret.goes_to(to); });
+  return any_of(secrets, [&](const SecretUse& secret) {
+    return secret.goes_to(to) || secret.is_issued_by(to);
+  });
 }
 
 bool NetworkAccess::checks_names(const Destination& to) const {

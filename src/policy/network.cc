@@ -89,6 +89,10 @@ bool SecretUse::goes_to(const Destination& to) const {
   return std::ranges::any_of(targets, [&](const HostPattern& target) { return target.has(to); });
 }
 
+bool SecretUse::is_issued_by(const Destination& to) const {
+  return std::ranges::any_of(issuers, [&](const Rule& rule) { return rule.opens(to); });
+}
+
 bool SecretUse::goes_in(const Destination& to, const std::optional<Request>& request) const {
   const auto admits_it = [&](const Rule& rule) { return rule.opens(to) && rule.admits(*request); };
   return goes_to(to) && (requests.empty() || (request && std::ranges::any_of(requests, admits_it)));
@@ -116,13 +120,17 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
   text.remove_prefix(name.size());
   for (const auto& [mark, kind] : {std::pair<std::string_view, Kind>{"=env:", Kind::variable},
                                    {"=file:", Kind::file},
-                                   {"=cmd:", Kind::command}}) {
+                                   {"=cmd:", Kind::command},
+                                   {"=login:", Kind::login}}) {
     if (!is_variable_name(name) || !text.starts_with(mark) || text == mark) continue;
     if (kind == Kind::variable && split(text.substr(mark.size()), ',').empty()) continue;
+    if (kind == Kind::login && parse_rule(text.substr(mark.size())).path.empty())
+      fail(
+          "name the path at which the tokens are issued, as in NAME=login:example.com/oauth/token");
     sources[name] = {kind, std::string(text.substr(mark.size()))};
     return;
   }
-  fail("write it as NAME=env:VARIABLE, NAME=file:PATH or NAME=cmd:COMMAND");
+  fail("write it as NAME=env:VARIABLE, NAME=file:PATH, NAME=cmd:COMMAND or NAME=login:RULE");
 }
 
 ApiEndpoint parse_endpoint(std::string_view text) {

@@ -52,6 +52,12 @@ struct SecretUse {
   std::vector<HostPattern> plaintext_targets;
   // If there are any, only the requests that one of these rules admits get the secret.
   std::vector<Rule> requests;
+  // Makes the secret a login: the tokens that these requests yield are sealed before the sandbox
+  // gets them, and unsealed on their way to `targets`. The secret's value is the sealing key.
+  std::vector<Rule> issuers;
+
+  [[nodiscard]] bool is_login() const { return !issuers.empty(); }
+  [[nodiscard]] bool is_issued_by(const Destination& to) const;
 
   // The value that the sandbox sees. It is the same in every run, because tools store it.
   [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
@@ -59,19 +65,20 @@ struct SecretUse {
   // `request` is empty if servers may read its method or path in different ways.
   [[nodiscard]] bool goes_in(const Destination& to, const std::optional<Request>& request) const;
   static auto fields(auto& self) {
-    return std::tie(self.name, self.written, self.targets, self.plaintext_targets, self.requests);
+    return std::tie(self.name, self.written, self.targets, self.plaintext_targets, self.requests,
+                    self.issuers);
   }
 };
 // Parses NAME@HOST[,HOST]. Errors do not echo the whole text, which may be a key given by mistake.
 void add_secret_use(std::vector<SecretUse>& uses, std::string_view text);
 
 struct SecretSource {
-  enum class Kind { variable, file, command, found };
+  enum class Kind { variable, file, command, login, found };
   Kind kind = Kind::variable;
   std::string text;   // of a found secret, where Cordon found it
   std::string value;  // only of a found secret
 };
-// NAME=env:VAR[,VAR], NAME=file:PATH or NAME=cmd:COMMAND
+// NAME=env:VAR[,VAR], NAME=file:PATH, NAME=cmd:COMMAND or NAME=login:RULE
 void add_secret_source(std::map<std::string, SecretSource>& sources, std::string_view text);
 
 // Variables that send an API's clients to another server, such as ANTHROPIC_BASE_URL.

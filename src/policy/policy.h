@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "policy/agent.h"
 #include "policy/command_rules.h"
 #include "policy/git_access.h"
 #include "policy/image_name.h"
@@ -107,6 +108,7 @@ struct Policy {
 
   NetworkPolicy network;
   GitAccess git;
+  AgentPolicy agent;
   Limits limits;
   CommandRules commands;
   std::string home_alias;  // a symlink to the private home, made if that path is free

@@ -46,12 +46,8 @@ std::string user(Text value) {
 
 Seed seed(Text value) {
   const size_t equals = value.find('=');
-  const std::string file = value.substr(0, equals);
-  if (equals == std::string::npos || !file.starts_with("~/") || file.size() == 2 ||
-      normalize(file.substr(1)) != file.substr(1)) {
-    fail("write it as '~/PATH=TEXT', with a plain path in the private home");
-  }
-  return {file.substr(2), value.substr(equals + 1)};
+  if (equals == std::string::npos) fail("write it as '~/PATH=TEXT'");
+  return {parse_home_path(value.substr(0, equals)), value.substr(equals + 1)};
 }
 
 void set_backend_option(Policy& policy, Text value) {
@@ -80,6 +76,8 @@ bool writes_no_more(PolicyRef alone, PolicyRef base) {
 bool limits_hosts(Terms ceiling) {
   return ceiling.policy.network.mode.value_or(NetworkMode::internet) != NetworkMode::internet;
 }
+
+bool limits_reading(Terms ceiling) { return ceiling.names("ro"); }
 
 bool covers_rules(const RuleList& outer, const RuleList& inner) {
   const auto is_covered = [&](const Rule& rule) {
@@ -201,7 +199,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      kList,
      "show your package cache of this tool, copy-on-write",
      [](Policy& policy, Text value) { policy.caches.push_back(parse_cache(value)); },
-     {.is_implied_by = [](Terms ceiling) { return ceiling.names("ro"); }}},
+     {.is_implied_by = limits_reading}},
     {"files",
      "socket",
      "PATH",
@@ -345,7 +343,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      "secret-from",
      "NAME=SOURCE",
      kList | Setting::private_value | Setting::file_source,
-     "env:VAR, file:PATH or cmd:COMMAND (default: env:NAME)",
+     "env:VAR, file:PATH, cmd:COMMAND or login:RULE (default: env:NAME)",
      [](Policy& policy, Text value) { add_secret_source(policy.network.secret_sources, value); },
      {.runs_on_host =
           [](PolicyRef alone) {
@@ -420,6 +418,50 @@ constexpr auto kSettings = std::to_array<Setting>({
      {.is_no_wider = [](PolicyRef alone,
                         PolicyRef base) { return !alone.git.signs || base.git.signs; }},
      "git-sign"},
+    {"agent",
+     "command",
+     "PROGRAM",
+     kSingle,
+     "what `cordon PROFILE` runs (default: the profile's name)",
+     [](Policy& policy, Text value) { policy.agent.command = path(value); },
+     {},
+     "agent-command"},
+    {"agent",
+     "import",
+     "~/PATH",
+     kList,
+     "copy this from your home, without the credentials in it",
+     [](Policy& policy, Text value) { policy.agent.imports.push_back(parse_home_path(value)); },
+     {.is_implied_by = limits_reading}},
+    {"agent",
+     "import-settings",
+     "~/FILE[:KEYS]",
+     kList,
+     "the same for a settings file, with its --seed merged in",
+     [](Policy& policy, Text value) {
+       policy.agent.settings.push_back(parse_settings_file(value));
+     },
+     {.is_implied_by =
+          [](Terms ceiling) { return limits_reading(ceiling) || ceiling.names("import"); }}},
+    {"agent", "import-from", "~/PATH=$VAR", kList,
+     "while VAR is set, that is where you keep ~/PATH",
+     [](Policy& policy,
+        Text value) { policy.agent.relocations.push_back(parse_relocation(value)); }},
+    {"agent",
+     "login",
+     "NAME",
+     kSingle,
+     "share the login files among the sandboxes that give this name",
+     [](Policy& policy, Text value) { policy.agent.login = SandboxName(value); },
+     {.is_implied_by = [](Terms ceiling) { return ceiling.names("home"); },
+      .is_within =
+          [](PolicyRef alone, Terms ceiling) {
+            return ceiling.policy.home && ceiling.policy.home->text() == alone.agent.login->text();
+          }}},
+    {"agent", "login-file", "~/FILE[:KEYS]", kList, "where the agent keeps its login",
+     [](Policy& policy, Text value) {
+       policy.agent.login_files.push_back(parse_home_file(value));
+     }},
     {"limits",
      "memory",
      "SIZE",

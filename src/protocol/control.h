@@ -155,9 +155,12 @@ struct Welcome {
   // If not empty, a client whose working directory is beneath this one starts its command there.
   std::string follows_within;
   bool is_for_copy = false;
+  std::string workspace;
+  std::string home;  // as a command sees it
   static auto fields(auto& self) {
     return std::tie(self.is_for_copy, self.command, self.is_detached, self.passes_descriptors,
-                    self.uid, self.gid, self.workdir, self.follows_within);
+                    self.uid, self.gid, self.workdir, self.follows_within, self.workspace,
+                    self.home);
   }
 };
 

@@ -18,10 +18,13 @@ inline constexpr int kGatewaySupervisorFd = 5;
 inline constexpr int kGatewayResolverFd = 6;
 inline constexpr int kGatewayFirstListenerFd = 7;
 
-// With this argument, the gateway only writes a new Authority to descriptor 3.
+// With this argument and a count, the gateway only writes a list of new Authority to descriptor 3.
 inline constexpr const char* kMakeAuthorityArgument = "--make-authority";
+// With this one, it reads a login's key and then a file's text from descriptor 3, as a list of two
+// strings, and writes that text with its tokens sealed to descriptor 4.
+inline constexpr const char* kSealArgument = "--seal";
 
-// A sandbox's own CA, as PEM. It lasts for one run, and is never stored.
+// A sandbox's own CA, as PEM. It serves one run.
 struct Authority {
   std::string certificate;
   std::string key;

@@ -38,6 +38,7 @@ struct Outcome {
   int exit_code = kExitError;
   std::string message;  // for the user; empty if the exit code says it all
   Interrupt interrupt;
+  std::vector<std::string> hints;  // failures in its output that the sandbox has caused
   static auto fields(auto& self) { return std::tie(self.reason, self.exit_code, self.message); }
 };
 

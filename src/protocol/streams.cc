@@ -30,6 +30,15 @@ void Streams::pause(StreamId id, bool paused) {
     found->second.paused = paused;
 }
 
+void Streams::send_instead(StreamId id, std::string bytes) {
+  const auto found = outgoing_.find(id);
+  if (found == outgoing_.end()) return;
+  found->second.is_intercepted = false;
+  bytes.resize(std::min(bytes.size(), found->second.credit));
+  found->second.credit -= bytes.size();
+  channel_.send(message::Data{id, std::move(bytes)});
+}
+
 void Streams::drain(StreamId id) {
   if (const auto found = outgoing_.find(id); found != outgoing_.end())
     found->second.draining = true;
@@ -84,6 +93,7 @@ void Streams::accept(const message::Data& data) {
   if (stream.ended || stream.pending.size() + data.bytes.size() > kStreamWindow) {
     fail("a stream carried more than it had credit for");
   }
+  if (stream.sink.on_data) stream.sink.on_data(data.bytes);
   stream.pending += data.bytes;
 }
 
@@ -93,7 +103,8 @@ void Streams::watch(Poller& poller) {
     const Outgoing& stream = next++->second;
     if (stream.draining) {
       while (outgoing_.contains(id) && stream.credit > 0 && has_room()) read_source(id);
-    } else if (stream.credit > 0 && !stream.paused && !channel_.is_closed() && has_room()) {
+    } else if (stream.credit > 0 && !stream.paused && !stream.is_intercepted &&
+               !channel_.is_closed() && has_room()) {
       poller.watch(stream.source.fd, POLLIN, [this, id] {
         if (has_room()) read_source(id);
       });
@@ -130,9 +141,12 @@ void Streams::read_source(StreamId id) {
     outgoing_.erase(found);
     return channel_.send(message::End{id});
   }
+  const std::string_view bytes(buffer.data(), count);
+  stream.is_intercepted = stream.source.intercept && stream.source.intercept(bytes);
+  if (stream.is_intercepted) return;
   stream.credit -= count;
-  if (stream.source.on_data) stream.source.on_data({buffer.data(), static_cast<size_t>(count)});
-  channel_.send(message::Data{id, std::string(buffer.data(), count)});
+  if (stream.source.on_data) stream.source.on_data(bytes);
+  channel_.send(message::Data{id, std::string(bytes)});
 }
 
 void Streams::write_sink(StreamId id) {

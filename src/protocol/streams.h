@@ -18,12 +18,15 @@ class Streams {
   struct Source {
     Fd fd;
     std::function<void(std::string_view bytes)> on_data;
+    // If this returns true, the bytes are not sent, and the stream waits for `send_instead`.
+    std::function<bool(std::string_view bytes)> intercept;
   };
   struct Sink {
     Fd fd;
     // `error` is 0 at the end of the stream, ECONNRESET if the channel closed first, or the errno
     // of a failed write.
     std::function<void(int error, uint64_t written)> on_end;
+    std::function<void(std::string_view bytes)> on_data;
   };
 
   explicit Streams(Channel& channel) : channel_(channel) {}
@@ -32,6 +35,7 @@ class Streams {
   void receive_into(StreamId id, Sink sink);
 
   void pause(StreamId id, bool paused);
+  void send_instead(StreamId id, std::string bytes);
   // Ends an outgoing stream once its source, which must be non-blocking, has nothing more to read.
   void drain(StreamId id);
   // Waits briefly for an incoming stream's pending bytes to be written.
@@ -58,6 +62,7 @@ class Streams {
     size_t credit = kStreamWindow;
     bool paused = false;
     bool draining = false;
+    bool is_intercepted = false;
   };
   struct Incoming {
     Sink sink;

@@ -10,6 +10,7 @@
 #include "runtime/tree_notices.h"
 #include "runtime/unstaged.h"
 #include "state/git_marks.h"
+#include "state/imports.h"
 #include "state/kept_options.h"
 #include "state/last_view.h"
 #include "state/logs.h"
@@ -60,6 +61,7 @@ class Run {
           selection_.claim(notify_, [this](const plan::Plan& plan) { approve(plan); });
       launch_and_supervise(std::move(first));
       if (plan_->subordinate_ids) state::reclaim_subordinate_files(selection_.directory().fd());
+      network_.value().finish_login();
     } catch (const std::exception& error) {
       result_.outcome = {.message = error.what()};
       abandon();
@@ -160,6 +162,8 @@ class Run {
     state::Staging& staging = selection_.staging();
     state::SandboxDirectory& directory = selection_.directory();
     attempt.has_begun = true;
+    state::import_into_home(plan, selection_.place(), directory.fd(), notify_);
+    network_.value().prepare_login(plan, directory.fd(), notify_);
     staging.begin_run(started_);
     attempt.marks = state::set_git_marks(plan, directory, staging.trees());
     for (const workspace::StagedTree& tree : staging.trees()) tree.save();
@@ -300,6 +304,9 @@ class Run {
         if (selection_.staging().status().run_started != 0) selection_.staging().settle();
       });
     }
+    attempt_to([this] {
+      if (network_) network_->finish_login();
+    });
     attempt_to([this] { close_log(std::nullopt); });
     attempt_to([this] { release(); });
   }

@@ -3,10 +3,11 @@
 #include "base/text.h"
 #include "plan/host/beside.h"
 #include "runtime/image_facts.h"
+#include "state/authorities.h"
 #include "state/logs.h"
 #include "state/rebinding.h"
 #include "state/relocation.h"
-#include "supervisor/network.h"
+#include "supervisor/terminal.h"
 #include "sys/debug_log.h"
 
 namespace cordon::runtime {
@@ -85,8 +86,12 @@ plan::Plan Selection::claim(const workspace::Notify& notify,
         (staging_ ? staging_->status().lifetime : lifetime) != state::Lifetime::lasting;
     facts_.is_detached = is_detached_;
     facts_.has_terminal = !is_detached_ && supervisor::wants_terminal(request_.terminal);
-    if (request_.policy.network.may_intercept_tls() && authority_.key.empty())
-      authority_ = supervisor::fetch_authority();
+    if (request_.policy.network.may_intercept_tls() && authority_.key.empty()) {
+      // The cache must be one that the facts know of, or the plan would not hide it.
+      const bool is_hidden = facts_.has_separate_cache ||
+                             (state_ && is_within(place_.cache_directory, state_->path()));
+      authority_ = state::take_authority(is_hidden ? place_.cache_directory : "");
+    }
     facts_.network.authority = authority_.certificate;
     plan::Plan plan = backends_.plan(facts_);
     if (!std::exchange(is_approved, true)) approve(plan);

@@ -8,7 +8,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "state/git_marks.h"
+#include "state/imports.h"
 #include "state/kept_options.h"
+#include "state/logins.h"
 #include "sys/tree.h"
 #include "workspace/clone.h"
 #include "workspace/image_layer.h"
@@ -224,6 +226,8 @@ void keep_replaced(const SandboxDirectory& directory) {
 workspace::Restored restore_home(const SandboxDirectory& directory, const std::string& source,
                                  const workspace::ContentStore& store,
                                  std::optional<workspace::LiveAccess> access) {
+  const Fd login_lock = distrust_login_files(directory.fd());
+  remove_file(directory.fd(), kImportsFile);  // the checkpoint may have older versions
   const workspace::StagedTree home = open_home(directory.path());
   home.set_live(std::move(access));
   home.look({});

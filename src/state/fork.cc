@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "state/git_marks.h"
+#include "state/imports.h"
 #include "state/kept_options.h"
+#include "state/logins.h"
 #include "sys/tree.h"
 #include "workspace/clone.h"
 #include "workspace/copy.h"
@@ -26,7 +28,8 @@ void copy_files(const SandboxDirectory& directory, Staging& staging, const Sandb
       workspace::clone_image_layer(all, entry.name, open_file(fork.fd(), "trees", kOpenDirectory));
   }
   remove_tree(fork.fd(), "home");
-  for (const char* file : {"home", kPolicyFiles, kLastOptionsFile, kMoveFile})
+  for (const char* file :
+       {"home", kImportsFile, kLoginFilesList, kPolicyFiles, kLastOptionsFile, kMoveFile})
     workspace::copy_tree(directory.fd(), file, fork.fd(), file);
   if (!staging.trees().empty())
     workspace::copy_tree(directory.fd(), kMarksFile, fork.fd(), kMarksFile);

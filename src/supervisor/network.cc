@@ -46,17 +46,6 @@ void send_rules(FdRef gateway, std::string_view rules) {
 
 }  // namespace
 
-protocol::Authority fetch_authority() {
-  const std::string program = plan::find_helper("cordon-gateway");
-  Pipe output = make_pipe();
-  Helper maker({program, protocol::kMakeAuthorityArgument}, {output.write.get()});
-  output.write.close();
-  const std::string answer = read_all(output.read);
-  if (const std::optional<std::string> failure = maker.finish(std::chrono::seconds(10)))
-    fail("cannot make the sandbox's CA: {}", *failure);
-  return decoded<protocol::Authority>(answer, "the sandbox's CA");
-}
-
 Network::Network(const policy::Policy& policy, const plan::Place& place, const plan::Plan& plan,
                  protocol::Authority authority, std::vector<std::string> secret_values,
                  const std::vector<std::string>& command)
@@ -101,6 +90,23 @@ void Network::publish(const policy::Publication& publication) {
   }
 }
 
+void Network::prepare_login(const plan::Plan& plan, FdRef sandbox,
+                            const workspace::Notify& notify) {
+  std::string key;
+  for (size_t index = 0; index < setup_.secret_values.size(); ++index) {
+    if (setup_.access.secrets.at(index).is_login())
+      setup_.secret_values[index] = key = state::login_key(plan);
+  }
+  const auto seal = [&](const std::string& text) {
+    return key.empty() ? text : seal_stored_tokens(key, text);
+  };
+  login_.emplace(plan, sandbox, seal, notify);
+}
+
+void Network::finish_login() {
+  if (login_) login_->finish();
+}
+
 void Network::open(const plan::Plan& plan, protocol::Channel& channel, protocol::Streams* streams,
                    RunLog& log, Callbacks callbacks) {
   plan_ = &plan;
@@ -129,6 +135,7 @@ void Network::send_rules_to_guest(bool opens_gateway) {
 
 void Network::watch(Poller& poller) {
   approvals_->watch(poller);
+  if (login_) login_->watch(poller);
   if (bridge_) bridge_->watch(poller);
   if (reports_) {
     poller.watch(reports_, POLLIN, [this] { receive_reports(); });

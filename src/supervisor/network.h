@@ -8,6 +8,7 @@
 #include "plan/plan.h"
 #include "protocol/bridge.h"
 #include "protocol/channel.h"
+#include "state/logins.h"
 #include "supervisor/approvals.h"
 #include "supervisor/incidents.h"
 #include "supervisor/live_rules.h"
@@ -15,9 +16,6 @@
 #include "sys/process.h"
 
 namespace cordon::supervisor {
-
-// Runs cordon-gateway to generate a CA, because `cordon` itself links no TLS library.
-protocol::Authority fetch_authority();
 
 class Network {
  public:
@@ -32,6 +30,12 @@ class Network {
           protocol::Authority authority, std::vector<std::string> secret_values,
           const std::vector<std::string>& command);
 
+  // Gives the plan's logins their key, and the private home the login's files. Call once that
+  // exists.
+  void prepare_login(const plan::Plan& plan, FdRef sandbox, const workspace::Notify& notify);
+  // Call once the home is as the sandbox has left it.
+  void finish_login();
+
   // Sends the guest the rules and its socket to the gateway. For a channel that cannot pass
   // descriptors, connections are multiplexed over `streams`, which is otherwise null.
   void open(const plan::Plan& plan, protocol::Channel& channel, protocol::Streams* streams,
@@ -39,7 +43,9 @@ class Network {
   void deliver(const message::Bridged& packet);
   [[nodiscard]] bool is_carrying() const { return bridge_ && bridge_->is_busy(); }
   void watch(Poller& poller);
-  [[nodiscard]] std::optional<Clock::time_point> due() const { return approvals_->due(); }
+  [[nodiscard]] std::optional<Clock::time_point> due() const {
+    return earliest(approvals_->due(), login_ ? login_->due() : std::nullopt);
+  }
   void note(const message::Blocked& blocked);
 
   // Call before this process is suspended and after it resumes. The command can cause a suspension.
@@ -106,6 +112,7 @@ class Network {
   RunLog* log_ = nullptr;
   Callbacks callbacks_;
   std::optional<Approvals> approvals_;
+  std::optional<state::SharedLogin> login_;
 
   std::string gateway_program_;
   std::string resolver_program_;

@@ -4,9 +4,13 @@
 
 #include <algorithm>
 
+#include "base/codec.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/host/facts.h"
 #include "policy/plain_text.h"
+#include "protocol/gateway_setup.h"
+#include "sys/helper.h"
 #include "sys/process.h"
 #include "sys/subprocess.h"
 
@@ -97,6 +101,10 @@ std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place
                                        const std::function<void(const std::string&)>& warn) {
   std::vector<std::string> values;
   for (const policy::SecretUse& secret : plan.network.access.secrets) {
+    if (secret.is_login()) {
+      values.emplace_back();
+      continue;
+    }
     try {
       values.emplace_back(trim(read_source(plan.network.secret_sources.at(secret.name), place)));
       check_value(values.back(), plan, command);
@@ -108,6 +116,18 @@ std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place
     }
   }
   return values;
+}
+
+std::string seal_stored_tokens(const std::string& key, const std::string& text) {
+  const Fd input = make_memory_file(encoded(std::vector{key, text}));
+  Pipe output = make_pipe();
+  Helper sealer({plan::find_helper("cordon-gateway"), protocol::kSealArgument},
+                {input.get(), output.write.get()});
+  output.write.close();
+  std::string sealed = read_all(output.read);
+  if (const std::optional<std::string> failure = sealer.finish(std::chrono::seconds(10)))
+    fail("cannot seal the login's tokens: {}", *failure);
+  return sealed;
 }
 
 }  // namespace cordon::supervisor

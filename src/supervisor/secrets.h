@@ -19,4 +19,7 @@ std::vector<std::string> fetch_secrets(const plan::Plan& plan, const plan::Place
                                        const std::vector<std::string>& command,
                                        const std::function<void(const std::string&)>& warn);
 
+// The text of an agent's login file, with its real tokens sealed as the gateway seals them.
+std::string seal_stored_tokens(const std::string& key, const std::string& text);
+
 }  // namespace cordon::supervisor

@@ -57,7 +57,9 @@ protocol::Outcome Session::finish(protocol::Usage& usage) {
     const uint64_t used = exited ? std::min(exited->input_used, input_sent_) : 0;
     lseek(0, *input_start_ + static_cast<off_t>(used), SEEK_SET);
   }
-  return outcome();
+  protocol::Outcome ended = outcome();
+  ended.hints = hints_.list(ended.exit_code != 0);
+  return ended;
 }
 
 // None of the caller's descriptors is passed in, because the workload could reopen it through
@@ -72,7 +74,7 @@ void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
     wiring = protocol::Wiring::null;
   } else if (fd == 2 && is_same_file(status, stat_of(1))) {
     wiring = protocol::Wiring::output;  // two pipes would lose the order of stdout and stderr
-  } else if (peer_.passes_descriptors && S_ISFIFO(status.st_mode)) {
+  } else if (peer_.passes_descriptors && S_ISFIFO(status.st_mode) && fd != 2) {
     wiring = protocol::Wiring::descriptor;
     passed.push_back(relays_.emplace_back(fd, peer_.workload).take_inner_end());
   } else if (fd == 0) {
@@ -82,10 +84,13 @@ void Session::wire(message::Spawn& request, int fd, std::vector<Fd>& passed) {
         stream, {duplicate(0), [this](std::string_view bytes) { input_sent_ += bytes.size(); }});
   } else {
     wiring = protocol::Wiring::stream;
-    streams_.receive_into(stream, {duplicate(fd), [this](int error, uint64_t /*written*/) {
-                                     if (error != 0 && error != EPIPE && error != ECONNRESET)
-                                       output_error_ = error;
-                                   }});
+    protocol::Streams::Sink sink{duplicate(fd), [this](int error, uint64_t /*written*/) {
+                                   if (error != 0 && error != EPIPE && error != ECONNRESET)
+                                     output_error_ = error;
+                                 }};
+    if (is_same_file(status, stat_of(2)))
+      sink.on_data = [this](std::string_view bytes) { hints_.feed(bytes); };
+    streams_.receive_into(stream, std::move(sink));
   }
 }
 
@@ -102,8 +107,11 @@ void Session::connect_terminal(message::Spawn& request) {
     }
   };
   streams_.send_from(command_.stream(protocol::Port::keyboard),
-                     {duplicate(terminal_->keyboard()), notice_keys});
-  streams_.receive_into(command_.stream(protocol::Port::screen), {duplicate(terminal_->screen())});
+                     {duplicate(terminal_->keyboard()), notice_keys,
+                      [this](std::string_view keys) { return pasted_images_.intercept(keys); }});
+  streams_.receive_into(command_.stream(protocol::Port::screen),
+                        {.fd = duplicate(terminal_->screen()),
+                         .on_data = [this](std::string_view bytes) { hints_.feed(bytes); }});
   streams_.pause(command_.stream(protocol::Port::keyboard), !request.foreground);
   if (request.foreground) terminal_->take();
 }
@@ -113,6 +121,9 @@ void Session::watch(Poller& poller) {
     if (is_over()) relay.finish();
     relay.watch(poller);
   }
+  pasted_images_.watch(poller, [this](std::string keys) {
+    streams_.send_instead(command_.stream(protocol::Port::keyboard), std::move(keys));
+  });
   // Uploads may still take a while, and in raw mode Ctrl-C would raise no signal.
   if (is_done()) terminal_.reset();
   poller.watch(signals_.fd(), POLLIN, [this] { forward_signals(); });

@@ -10,6 +10,8 @@
 #include "protocol/command_client.h"
 #include "protocol/outcome.h"
 #include "protocol/streams.h"
+#include "supervisor/hints.h"
+#include "supervisor/pasted_images.h"
 #include "supervisor/pipe_relay.h"
 #include "supervisor/terminal.h"
 #include "sys/signals.h"
@@ -26,6 +28,7 @@ class Session {
     Owner workload;
     // Called before this process is suspended, and again when it resumes.
     std::function<void(bool is_paused)> pause = [](bool) {};
+    PastedImages::Target pastes;
   };
 
   // Wires `request` to this process's standard descriptors. `passed` receives the descriptors that
@@ -74,7 +77,10 @@ class Session {
   std::optional<off_t> input_start_;
   uint64_t input_sent_ = 0;
 
+  Hints hints_;
+
   std::optional<HostTerminal> terminal_;
+  PastedImages pasted_images_{peer_.pastes};
   Clock::time_point suspend_key_time_;
   bool other_program_has_keyboard_ = false;
 };

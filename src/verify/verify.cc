@@ -55,6 +55,7 @@ policy::Policy policy_for_decoys(policy::Policy policy, const Round& round, cons
   policy.hidden = {escape_glob(decoys.hidden(policy, kHiddenDecoy))};
   policy.read_only.insert(policy.read_only.end(), {decoys.shown, decoys.shown_apart});
   policy.home.reset();
+  policy.agent = {};
   policy.network.ask = false;
   policy.variables.clear();
   policy.variable_files.clear();

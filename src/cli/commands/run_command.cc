@@ -95,6 +95,21 @@ class Launch {
   std::optional<ReportFile> report_;
 };
 
+int run_to_its_end(Launch& launch, const std::function<void(runtime::RunRequest&)>& complete) {
+  const runtime::RunRequest& request = launch.request();
+  const runtime::RunResult result = launch.perform([&](runtime::RunRequest& loaded) {
+    complete(loaded);
+    return runtime::run_sandbox(loaded, print_notice);
+  });
+  if (!result.outcome.message.empty()) print_error(result.outcome.message);
+  for (const std::string& hint : result.outcome.hints) print_notice(hint);
+  summarise_network(result.incidents, request.policy.network.mode == policy::NetworkMode::none);
+  if (result.changed) summarise_run(result, request.discarded);
+  launch.report(result);
+  pass_on_interrupt(result.outcome.interrupt);
+  return result.outcome.exit_code;
+}
+
 }  // namespace
 
 int run_command(const Arguments& arguments) {
@@ -106,14 +121,32 @@ int run_command(const Arguments& arguments) {
   Launch launch(parser);
   runtime::RunRequest& request = launch.request();
   request.command = parser.parse_until_command(arguments);
-  const runtime::RunResult result = launch.perform(
-      [](const runtime::RunRequest& loaded) { return runtime::run_sandbox(loaded, print_notice); });
-  if (!result.outcome.message.empty()) print_error(result.outcome.message);
-  summarise_network(result.incidents, request.policy.network.mode == policy::NetworkMode::none);
-  if (result.changed) summarise_run(result, request.discarded);
-  launch.report(result);
-  pass_on_interrupt(result.outcome.interrupt);
-  return result.outcome.exit_code;
+  return run_to_its_end(launch, [](runtime::RunRequest& /*loaded*/) {});
+}
+
+int profile_command(const std::string& profile, Arguments options, Arguments arguments) {
+  Parser parser("[OPTIONS] PROFILE [ARGS...]",
+                "Runs a profile's agent in a sandbox. The options are those of `cordon run`.",
+                "--allow @npm claude --continue");
+  Launch launch(parser);
+  options.insert(options.end(), {"--profile", profile});
+  if (!parser.parse_until_command(options).empty())
+    fail("only options may come before {}", profile);
+  return run_to_its_end(launch, [&](runtime::RunRequest& loaded) {
+    const std::string& program = loaded.policy.agent.command;
+    arguments.insert(arguments.begin(), program.empty() ? profile : program);
+    loaded.command = std::move(arguments);
+  });
+}
+
+std::optional<size_t> count_run_options(const Arguments& arguments) {
+  Parser parser("", "", "");
+  Launch launch(parser);
+  try {
+    return arguments.size() - parser.parse_until_command(arguments).size();
+  } catch (const HelpWanted&) {
+    return std::nullopt;
+  }
 }
 
 int create_command(const Arguments& arguments) {

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "plan/host/home_sources.h"
 #include "plan/host/overlay_facts.h"
 #include "plan/host/policy_files.h"
 #include "plan/host/ssh_includes.h"
@@ -165,6 +166,15 @@ void read_variables(const policy::Policy& policy, Facts& facts) {
   read_files(std::span(policy.variable_files).subspan(policy.early_variable_files));
 }
 
+void find_imports(const policy::AgentPolicy& agent, Facts& facts) {
+  for (const std::string& path : agent.imports)
+    facts.imports.push_back({host_path_of(path, agent, facts.place), path});
+  for (const auto* files : {&agent.login_files, &agent.settings}) {
+    for (const policy::HomeFile& file : *files)
+      facts.own_logins.push_back(resolve_path(host_path_of(file.path, agent, facts.place)).path);
+  }
+}
+
 uint64_t installed_memory() {
   struct sysinfo machine {};
   check(sysinfo(&machine), "measure the machine's memory");
@@ -207,6 +217,8 @@ Facts gather_facts(const policy::Policy& policy, Place place, Storage storage) {
   resolve_policy_paths(policy, facts);
   facts.objects = find_object_stores(facts.place, facts.repository);
   read_variables(policy, facts);
+  find_imports(policy.agent, facts);
+  facts.desktop = gather_desktop_facts(policy, facts.place);
   facts.network = gather_network_facts(policy.network, facts.place);
   facts.has_separate_cache = has_separate_cache(facts.place);
   facts.landlock_abi = landlock_abi();

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "plan/backend_spec.h"
+#include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
+#include "plan/host/desktop_facts.h"
 #include "plan/host/git_directories.h"
 #include "plan/host/git_settings.h"
 #include "plan/host/gpu.h"
@@ -69,6 +71,10 @@ struct Facts {
   ResolvedPath hosts_file;
   ResolvedPath accounts_file;
   std::map<std::string, std::string> ssh_includes;  // the text of each, by its path
+  DesktopFacts desktop;
+  std::vector<Import> imports;
+  // Where the user's own logins and unscreened settings are.
+  std::vector<std::string> own_logins;
   Toolchains toolchains;
   GitSettings git;
   std::optional<OutsideRepository> repository;

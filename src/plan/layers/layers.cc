@@ -7,7 +7,9 @@
 #include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "plan/host/entries.h"
 #include "plan/host/variable_files.h"
+#include "plan/layers/agent_settings.h"
 #include "plan/layers/ceiling.h"
 #include "plan/layers/endpoints.h"
 #include "plan/layers/project_policy.h"
@@ -59,14 +61,12 @@ Layer read_profile(const std::string& name, const Place& place) {
   if (name.find('/') != std::string::npos)
     fail("--profile takes a name; give a file with --policy");
   if (const auto own = read_if_there(join(directory, name + ".toml"))) return own->assignments;
-  std::vector<std::string> names;
   for (const policy::Profile& profile : policy::built_in_profiles()) {
     if (profile.name == name)
       return policy::parse_policy_file(profile.text, "profile " + name).assignments;
-    names.emplace_back(profile.name);
   }
   fail("there is no profile {}; choose from {}, or write your own in {}", name,
-       join_strings(names, ", "), directory);
+       join_strings(profile_names(), ", "), directory);
 }
 
 // A shell's <(command) gives a pipe, which a second read would find empty, so its layer is cached.
@@ -139,9 +139,12 @@ class Stack {
     resolve_workspace();
     ceiling.check_workspace();
 
+    read_agent_settings(ceiling, place_, policy_);
     const Endpoints endpoints(ceiling, place_, policy_, forbidden_);
     endpoints.apply(policy_, forbidden_);
+    screen_agent_settings(ceiling, policy_);
     resolve_secret_sources();
+    mark_logins();
     endpoints.check_secrets(policy_);
     if (!forbidden_.empty())
       policy_.notices.push_back(
@@ -270,6 +273,15 @@ class Stack {
     return name;
   }
 
+  void mark_logins() {
+    for (policy::SecretUse& secret : policy_.network.secrets) {
+      const auto source = policy_.network.secret_sources.find(secret.name);
+      if (source != policy_.network.secret_sources.end() &&
+          source->second.kind == policy::SecretSource::Kind::login)
+        secret.issuers = {policy::parse_rule(source->second.text)};
+    }
+  }
+
   // "env:NAME" resolves to NAME's own source, so an alias of a key has the same source as the key.
   void resolve_secret_sources() {
     auto& sources = policy_.network.secret_sources;
@@ -317,6 +329,16 @@ class Stack {
 };
 
 }  // namespace
+
+std::vector<std::string> profile_names() {
+  std::set<std::string> names;
+  for (const policy::Profile& profile : policy::built_in_profiles()) names.emplace(profile.name);
+  const std::string directory = join(settings_home(find_caller().home.path), "cordon/profiles");
+  for (const DirectoryEntry& entry : entries_of(directory)) {
+    if (entry.name.ends_with(".toml")) names.insert(entry.name.substr(0, entry.name.rfind('.')));
+  }
+  return {names.begin(), names.end()};
+}
 
 LayeredPolicy load_policy(const PolicySources& sources) { return Stack(sources).build(); }
 

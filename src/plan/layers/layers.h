@@ -39,6 +39,9 @@ struct LayeredPolicy {
 // Settings that the ceiling forbids, and grants from an untrusted file, are dropped with a notice.
 LayeredPolicy load_policy(const PolicySources& sources);
 
+// The built-in profiles and the user's own, sorted.
+std::vector<std::string> profile_names();
+
 // Empty if there is no ceiling file.
 policy::PolicyFile load_ceiling(const Place& place);
 
