@@ -120,7 +120,7 @@ std::string read_only_inside_writable(const Plan& plan) {
   std::set<std::string_view, PathOrder> writable;
   std::vector<std::string> paths;
   for (const Mount& mount : plan.mounts) {
-    if (mount.writable) {
+    if (mount.writable || mount.private_layer) {
       writable.insert(mount.target);
     } else if (mount.kind == Mount::Kind::host && is_within_any(mount.target, writable)) {
       paths.push_back(mount.target);

@@ -52,6 +52,13 @@ inline constexpr MountReason kSystemMount("system", MountReason::Origin::system)
 inline constexpr MountReason kToolchainMount("toolchain", MountReason::Origin::toolchain);
 inline constexpr MountReason kHiddenByOption = MountReason::of_option("--hide");
 
+// An overlay that takes the writes to some of the host's directories. One serves all of those in
+// `lower`, as a bind mount of a part costs far less than an overlay for each.
+struct PrivateLayer {
+  std::string lower;    // the host's directory
+  std::string storage;  // holds the upper layer
+};
+
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
@@ -93,6 +100,8 @@ struct Mount {
   // A read-only host directory, shown through an overlay. Masks inside it are then mounted on the
   // overlay's entries, which a rename on the host cannot detach.
   bool is_layered = false;
+  // A host directory that is copy-on-write. `writable` is false, as the host's files never change.
+  std::optional<PrivateLayer> private_layer;
 };
 
 // What lies beneath a private tree's own files.
