@@ -184,6 +184,7 @@ else()
 endif()
 
 include(src/backend/vm/vm.cmake)
+include(src/gitproxy/gitproxy.cmake)
 include(src/serve/serve.cmake)
 include(src/verify/verify.cmake)
 include(tests/weak/weak.cmake)

@@ -23,7 +23,7 @@ LAYERS = [
     "backend/backend.h",
     "backend/engine",
     "remote",
-    "backend/* guest gateway",
+    "backend/* guest gateway gitproxy",
     "backend/registry.h",
     "state",
     "limits",

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
+#include "protocol/git_wire.h"
 #include "sys/landlock.h"
 
 namespace cordon::cli {
@@ -59,6 +60,23 @@ std::string describe_process(const plan::Plan& plan) {
          row("Landlock", landlock) + row("variables", join_strings(names, " "));
 }
 
+std::string describe_git(const plan::GitPlan& git) {
+  std::string text;
+  for (const protocol::GitRemoteGrant& remote : git.proxy.remotes) {
+    text += row("fetch", fmt::format("{}  ({})", remote.name,
+                                     protocol::without_login(remote.urls.front())));
+    if (remote.branches.empty()) continue;
+    for (const std::string& url : remote.push_urls.empty() ? remote.urls : remote.push_urls) {
+      text += row("push", fmt::format("{} to {}  ({})", join_strings(remote.branches, " "),
+                                      remote.name, protocol::without_login(url)));
+    }
+  }
+  if (git.proxy.signs) text += row("sign", "commits and tags, with your key on the host");
+  if (git.goes_unsigned) text += row("sign", "no, although you do outside; see --git-sign");
+  if (!git.keys_left_out.empty()) text += row("left out", join_strings(git.keys_left_out, " "));
+  return text.empty() ? "" : "\nGit\n" + text;
+}
+
 std::string describe_remote(const plan::RemotePlan& remote) {
   return row("place", remote.place) + (remote.image.empty() ? "" : row("image", remote.image)) +
          (remote.expense.empty() ? "" : row("creates", remote.expense));
@@ -80,7 +98,7 @@ std::string describe_plan(const plan::Plan& plan) {
       describe_files(plan) + describe_process(plan) + "\nNetwork\n";
   for (const auto& [label, description] : describe_network(plan.network))
     text += row(label, description);
-  text += "\nLimits\n";
+  text += describe_git(plan.git) + "\nLimits\n";
   for (const auto& [name, limit, value] : plan::list_limits(plan.limits)) {
     text += row(
         name, fmt::format("{}, by {}{}", value, plan::name_of(limit.enforcer),

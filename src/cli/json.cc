@@ -7,6 +7,7 @@
 #include "cli/network_summary.h"
 #include "plan/path_access.h"
 #include "policy/settings.h"
+#include "protocol/git_wire.h"
 
 namespace cordon::cli {
 namespace {
@@ -158,6 +159,21 @@ Json rules_of(const std::vector<policy::Rule>& rules) {
   return list;
 }
 
+Json git_of(const plan::GitPlan& git) {
+  const auto shown = [](std::vector<std::string> urls) {
+    for (std::string& url : urls) url = protocol::without_login(url);
+    return urls;
+  };
+  Json remotes = Json::array();
+  for (const protocol::GitRemoteGrant& remote : git.proxy.remotes) {
+    remotes.push_back({{"name", remote.name},
+                       {"urls", shown(remote.urls)},
+                       {"push_urls", shown(remote.push_urls)},
+                       {"branches", remote.branches}});
+  }
+  return {{"remotes", remotes}, {"sign", git.proxy.signs}, {"left_out", git.keys_left_out}};
+}
+
 Json network_of(const plan::NetworkPlan& network) {
   const policy::NetworkAccess& access = network.access;
   Json hosts = Json::array();
@@ -274,6 +290,7 @@ std::string plan_json(const plan::Plan& plan) {
        {"landlock", {{"abi", plan.landlock_abi}, {"files", plan.landlock_files}}},
        {"environment", variables},
        {"network", network_of(plan.network)},
+       {"git", git_of(plan.git)},
        {"limits", limits_of(plan.limits)},
        {"notices", plan.notices},
        {"caveats", plan.caveats}});

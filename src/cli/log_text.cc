@@ -57,6 +57,9 @@ std::string describe_once(const audit::LogEntry& entry) {
   if (event == "network")
     return text("decision") + " " + subject_of(entry) + after(" at ", text("address")) +
            after(": ", text("reason"));
+  if (event == "git")
+    return text("decision") + after(" ", text("action")) + after(" ", text("remote")) +
+           after(" at ", text("url")) + after(", ", text("subject")) + after(": ", text("reason"));
   if (event == "secret") return text("name") + " sent with " + subject_of(entry);
   if (event == "program" && text("path").empty())
     return "unknown, as the calling process is not dumpable";

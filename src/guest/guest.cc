@@ -79,6 +79,7 @@ void Guest::serve_until_done() {
   Poller poller;
   while (!channel_.is_closed()) {
     const std::optional<Clock::time_point> due = finish_expired_graces();
+    if (git_calls_ && should_exit_) git_calls_->abandon();
     streams_.watch(poller);
     channel_.watch(poller);
     const bool is_done = should_exit_ && !streams_.is_sending() && channel_.is_flushed();
@@ -99,6 +100,7 @@ void Guest::serve_until_done() {
         poller.watch(each.fd, POLLIN, [&] { answer_call(each, false); });
       if (capture_) capture_->watch(poller);
       if (bridge_) bridge_->watch(poller);
+      if (git_calls_) git_calls_->watch(poller);
     }
     idle_.wait(poller, due);
   }
@@ -179,6 +181,10 @@ void Guest::handle(const message::Measure& /*request*/) { channel_.send(measure_
 void Guest::handle(const message::Freeze& request) { freeze_all_processes(request.is_frozen); }
 
 void Guest::handle(const message::Touch& request) { host_events_.touch(request.paths); }
+
+void Guest::handle(const message::OpenGit& request) {
+  git_calls_.emplace(request.directory, channel_, streams_);
+}
 
 void Guest::handle(const message::Shutdown& request) {
   shut_down(request.kills ? SIGKILL : SIGTERM);

@@ -9,6 +9,7 @@
 #include "guest/attributes.h"
 #include "guest/capture.h"
 #include "guest/exit_grace.h"
+#include "guest/git_calls.h"
 #include "guest/host_events.h"
 #include "guest/launch.h"
 #include "protocol/bridge.h"
@@ -72,6 +73,7 @@ class Guest {
   void handle(const message::Freeze& request);
   void handle(const message::EnableLog& request);
   void handle(const message::Touch& request);
+  void handle(const message::OpenGit& request);
   void serve_until_done();
   void answer_call(Listener& listener, bool is_launching);
   [[nodiscard]] std::optional<int> admit_fork(const SeccompNotification& call) const;
@@ -100,6 +102,7 @@ class Guest {
   std::list<Listener> listeners_;  // one shared by all commands, or one for each
   std::optional<Capture> capture_;
   std::optional<protocol::Bridge> bridge_;
+  std::optional<GitCalls> git_calls_;
   std::string network_failure_;
   HostEvents host_events_;
   IdleRelease idle_;

@@ -5,7 +5,7 @@
 
 namespace cordon::plan {
 
-// Comes after the hidden paths and the seeds.
+// Also fills in Plan::git. Comes after the hidden paths and the seeds.
 void add_git_settings(const policy::Policy& policy, const Facts& facts, MountTree& tree);
 
 }  // namespace cordon::plan

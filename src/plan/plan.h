@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "plan/backend_spec.h"
+#include "plan/git_plan.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
 #include "policy/policy.h"
@@ -284,6 +285,7 @@ struct Plan {
   std::map<std::string, std::string> view_variables;
   std::vector<policy::Variable> environment;
   NetworkPlan network;
+  GitPlan git;
   LimitPlan limits;
 
   std::vector<std::string> notices;  // printed at every start

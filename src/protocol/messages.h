@@ -59,8 +59,9 @@ using CommandId = uint32_t;
 using StreamId = uint32_t;
 
 // Each command has five streams, whose ids both sides can compute. `outward` and `inward` belong to
-// a bridged connection instead, and take the connection's number in place of a command id.
-enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward };
+// a bridged connection instead, and take the connection's number in place of a command id. So does
+// `git`, which names both directions of a git call.
+enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward, git };
 inline constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
 inline constexpr uint32_t kStreamsPerCommand = 8;
 constexpr StreamId stream_id(CommandId command, Port port) {
@@ -318,6 +319,20 @@ struct Log {
   static auto fields(auto& self) { return std::tie(self.text, self.is_fatal); }
 };
 
+// Makes the guest accept git calls in this directory. See protocol/git_proxy.h.
+struct OpenGit {
+  static constexpr uint8_t kTag = 26;
+  std::string directory;
+  static auto fields(auto& self) { return std::tie(self.directory); }
+};
+
+// A program inside has begun a git call, whose bytes follow as a stream.
+struct GitCall {
+  static constexpr uint8_t kTag = 27;
+  uint32_t number = 0;
+  static auto fields(auto& self) { return std::tie(self.number); }
+};
+
 }  // namespace message
 
 // Groups of messages that one function handles together.
@@ -330,11 +345,11 @@ using SupervisorToGuest =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::OpenNetwork,
                  message::Bridged, message::Shutdown, message::Measure, message::Freeze,
-                 message::EnableLog, message::Touch>;
+                 message::EnableLog, message::Touch, message::OpenGit>;
 using GuestToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,
-                 message::Bridged, message::Measured, message::Traced, message::Log>;
+                 message::Bridged, message::Measured, message::Traced, message::Log, message::GitCall>;
 using ClientToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::Control>;
@@ -342,7 +357,7 @@ using SupervisorToClient =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Control>;
 
-// The command that a message is about. A bridged connection's streams belong to none.
+// The command that a message is about. The streams of connections and git calls belong to none.
 std::optional<CommandId> command_of(const auto& message) {
   if constexpr (requires { message.valueless_by_exception(); }) {
     return std::visit([](const auto& alternative) { return command_of(alternative); }, message);

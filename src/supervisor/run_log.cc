@@ -67,6 +67,16 @@ void add_network(audit::LogEntry& entry, const plan::NetworkPlan& network) {
       .add_if_set("secrets", each(access.secrets, secret));
 }
 
+void add_git(audit::LogEntry& entry, const protocol::GitProxySetup& git) {
+  Texts pushes;
+  for (const protocol::GitRemoteGrant& remote : git.remotes) {
+    for (const std::string& glob : remote.branches) pushes.push_back(remote.name + ":" + glob);
+  }
+  entry.add_if_set("git_fetch", each(git.remotes, &protocol::GitRemoteGrant::name))
+      .add_if_set("git_push", bounded(std::move(pushes)))
+      .add_if_set("git_sign", git.signs);
+}
+
 void remember(Footprint::Paths& paths, const std::string& path, bool writes) {
   if (paths.size() < Footprint::kMaxCount || paths.contains(path)) paths[path] |= writes;
 }
@@ -91,6 +101,7 @@ void RunLog::start(bool is_for_copy) {
   if (plan_.machine) entry.add("accelerator", plan_.machine->accelerator);
   add_files(entry, plan_);
   add_network(entry, plan_.network);
+  add_git(entry, plan_.git.proxy);
   const auto limit = [](const plan::NamedLimit& named) {
     return fmt::format("{} {} by {}", named.name, named.text, plan::name_of(named.limit.enforcer));
   };
@@ -147,6 +158,16 @@ void RunLog::network(const protocol::GatewayEvent& event) {
   if (event.kind == Kind::secret) footprint_->secrets.insert(event.detail);
   if (event.kind == Kind::allowed && footprint_->connections.size() < Footprint::kMaxCount)
     footprint_->connections.insert({about.host, about.port, about.method, about.path});
+}
+
+void RunLog::git(const protocol::GitUse& use) {
+  recorder_.record_repeatable("git " + use.decision, audit::LogEntry("git")
+                                                         .add("decision", use.decision)
+                                                         .add_if_set("action", use.action)
+                                                         .add_if_set("remote", use.remote)
+                                                         .add_if_set("url", use.url)
+                                                         .add_if_set("subject", use.subject)
+                                                         .add_if_set("reason", use.reason));
 }
 
 void RunLog::traced(const message::Traced& use) {

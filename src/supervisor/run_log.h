@@ -22,6 +22,7 @@ class RunLog {
   void exit(const message::Exited& exited);
   void exit(const message::SpawnFailed& failure, std::string_view program);
   void network(const protocol::GatewayEvent& event);
+  void git(const protocol::GitUse& use);
   void traced(const message::Traced& use);
   void request(const protocol::WaitingRequest& request);
   // `by` is "user", "rule", "timeout" or "end".

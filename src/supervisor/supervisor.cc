@@ -37,7 +37,7 @@ Supervisor::Supervisor(const Parts& parts)
   };
   parts.network.open(
       parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
-      {[this](const protocol::Incident& each) { control_server_.broadcast_once(each); }, alert,
+      {[this](const protocol::Incident& each) { control_server_.broadcast_once(with_git_hint(each)); }, alert,
        parts.notify});
 }
 
@@ -149,7 +149,16 @@ Incidents Supervisor::close_network() {
     if (Clock::now() >= deadline) break;
     poller.wait(deadline);
   }
-  return network.close();
+  Incidents incidents = network.close();
+  for (protocol::Incident& each : incidents.list) each = with_git_hint(std::move(each));
+  return incidents;
+}
+
+protocol::Incident Supervisor::with_git_hint(protocol::Incident incident) const {
+  const auto& hints = parts_.plan.git.hints;
+  if (const auto hint = hints.find(incident.host); incident.is_denial && hint != hints.end())
+    incident.why.reason += "; " + hint->second;
+  return incident;
 }
 
 void Supervisor::watch_signals(Poller& poller) {
@@ -171,6 +180,7 @@ bool Supervisor::poll_once(const std::function<bool()>& is_done,
   // caused.
   parts_.network.watch(poller);
   parts_.log.commit();
+  git_proxy_.watch(poller);
   streams_.watch(poller);
   if (session_) session_->watch(poller);
   channel_.flush();

@@ -11,6 +11,7 @@
 #include "limits/watchdog.h"
 #include "supervisor/control_server.h"
 #include "supervisor/follower.h"
+#include "supervisor/git_proxy.h"
 #include "supervisor/session.h"
 #include "sys/memory.h"
 #include "workspace/ledger.h"
@@ -61,9 +62,11 @@ class Supervisor {
   void handle(const message::Bridged& packet) { parts_.network.deliver(packet); }
   void handle(const message::Measured& usage) { control_server_.deliver(usage); }
   void handle(const message::Traced& use) { parts_.log.traced(use); }
+  void handle(const message::GitCall& call) { git_proxy_.accept(call); }
   void handle(const message::Log& log);
   void stop(std::chrono::milliseconds grace, std::string_view by);
   [[nodiscard]] std::string guest_failure() const;
+  [[nodiscard]] protocol::Incident with_git_hint(protocol::Incident incident) const;
   void escalate_stop();
   void broadcast_ending();
   bool is_finished();
@@ -75,6 +78,7 @@ class Supervisor {
   protocol::Streams streams_;
   Commands commands_;
   ControlServer control_server_;
+  GitProxy git_proxy_{parts_.plan, channel_, streams_, parts_.log};
   std::optional<Session> session_;
   std::optional<protocol::CommandClient> internal_command_;
   std::string guest_error_;  // the guest's own account of why it exited

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "plan/host/facts.h"
+#include "plan/host/git_settings.h"
 #include "planning.h"
 #include "sys/landlock.h"
 

@@ -8,7 +8,7 @@
 #include "plan/backend_spec.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/host/git_directories.h"
-#include "plan/host/git_settings.h"
+#include "plan/host/git_facts.h"
 #include "plan/host/gpu.h"
 #include "plan/host/hidden.h"
 #include "plan/host/network_facts.h"
@@ -70,7 +70,7 @@ struct Facts {
   ResolvedPath accounts_file;
   std::map<std::string, std::string> ssh_includes;  // the text of each, by its path
   Toolchains toolchains;
-  GitSettings git;
+  GitFacts git;
   std::optional<OutsideRepository> repository;
   ObjectStores objects;
   std::vector<OtherWorkTree> other_work_trees;  // those hidden inside `repository`

@@ -1,16 +1,11 @@
 #include "plan/host/git_settings.h"
 
 #include <algorithm>
-#include <optional>
+#include <utility>
 
-#include "base/glob.h"
-#include "base/path.h"
+#include "base/error.h"
 #include "base/text.h"
-#include "plan/host/caller.h"
-#include "plan/host/facts.h"
 #include "policy/plain_text.h"
-#include "sys/files.h"
-#include "sys/process.h"
 
 namespace cordon::plan {
 namespace {
@@ -65,48 +60,6 @@ bool take_header(std::string_view& text, GitConfigEntry& entry) {
   return true;
 }
 
-class Reader {
- public:
-  Reader(const std::string& home, const std::string& git_directory)
-      : home_(home), git_directory_(git_directory) {}
-
-  void read(const std::string& file, int depth = 0) {
-    constexpr int kMaxIncludeDepth = 10;
-    if (depth > kMaxIncludeDepth) return;
-    const std::string_view directory = parent_of(file);
-    for (const auto& entry :
-         parse_git_config(try_read_file(kCurrentDirectory, file).value_or(""))) {
-      const std::string name = entry.section + "." + entry.key;
-      if (name == "user.name") settings.name = entry.value;
-      if (name == "user.email") settings.email = entry.value;
-      if (name == "core.excludesfile") ignore_file = absolute_path(entry.value, home_, home_);
-      if (name == "include.path" ||
-          (name == "includeif.path" && condition_matches(entry.subsection, directory))) {
-        read(absolute_path(entry.value, directory, home_), depth + 1);
-      }
-    }
-  }
-
-  GitSettings settings;
-  std::string ignore_file;
-
- private:
-  [[nodiscard]] bool condition_matches(std::string_view condition,
-                                       std::string_view directory) const {
-    const bool any_case = condition.starts_with("gitdir/i:");
-    if (!any_case && !condition.starts_with("gitdir:")) return false;
-    std::string pattern(condition.substr(condition.find(':') + 1));
-    if (pattern.ends_with('/')) pattern += "**";
-    pattern = pattern.starts_with("./") ? join(directory, pattern.substr(2))
-                                        : absolute_path(pattern, "/**", home_);
-    return any_case ? glob_matches(lower_case(pattern), lower_case(git_directory_))
-                    : glob_matches(pattern, git_directory_);
-  }
-
-  const std::string& home_;
-  const std::string& git_directory_;
-};
-
 }  // namespace
 
 std::vector<GitConfigEntry> parse_git_config(std::string_view text) {
@@ -130,26 +83,6 @@ std::vector<GitConfigEntry> parse_git_config(std::string_view text) {
   return entries;
 }
 
-GitSettings read_git_settings(const std::string& home, const std::string& git_directory) {
-  const std::string configuration = settings_home(home);
-  Reader reader(home, git_directory);
-  reader.ignore_file = join(configuration, "git/ignore");
-  if (const std::string chosen = environment_value("GIT_CONFIG_GLOBAL"); !chosen.empty()) {
-    reader.read(chosen);
-  } else {
-    reader.read(join(configuration, "git/config"));
-    reader.read(join(home, ".gitconfig"));
-  }
-  reader.settings.ignored = try_read_file(kCurrentDirectory, reader.ignore_file).value_or("");
-  return reader.settings;
-}
-
-GitSettings gather_git_settings(const policy::Policy& /*policy*/, const Facts& facts) {
-  return read_git_settings(facts.place.caller.home.path,
-                           facts.repository ? facts.repository->directory.path
-                                            : join(facts.place.workspace.path, ".git"));
-}
-
 std::string quote_git_value(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) {
@@ -157,6 +90,21 @@ std::string quote_git_value(std::string_view text) {
     quoted += letter == '\n' ? 'n' : letter;
   }
   return quoted + '"';
+}
+
+GitConfigEntry split_git_key(std::string_view key) {
+  const size_t first = std::min(key.find('.'), key.size());
+  const size_t last = std::min(key.rfind('.'), key.size());
+  return {std::string(key.substr(0, first)),
+          std::string(last > first ? key.substr(first + 1, last - first - 1) : ""),
+          std::string(key.substr(std::min(last + 1, key.size())))};
+}
+
+std::string git_config_text(std::string_view key, std::optional<std::string_view> value) {
+  const GitConfigEntry parts = split_git_key(key);
+  return fmt::format("[{}{}]\n\t{}{}\n", parts.section,
+                     parts.subsection.empty() ? "" : " " + quote_git_value(parts.subsection),
+                     parts.key, value ? " = " + quote_git_value(*value) : "");
 }
 
 }  // namespace cordon::plan

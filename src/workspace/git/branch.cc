@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "plan/host/git_directories.h"
+#include "plan/host/git_facts.h"
 #include "plan/host/git_settings.h"
+#include "plan/host/user_git.h"
 #include "workspace/bases.h"
 #include "workspace/git/checkouts.h"
 #include "workspace/git/history.h"
@@ -162,7 +164,8 @@ class BranchPlanner {
     }
     git().put("info/attributes", "");
     git().copy(versions_.host(), join(common_, "info/exclude"), "info/exclude");
-    git().put("info/exclude", git().read("info/exclude") + "\n" + user_.ignored);
+    if (const auto* ignored = plan::find_git_setting(user_.list, "core.excludesfile"))
+      git().put("info/exclude", git().read("info/exclude") + "\n" + ignored->content);
     git().enable_lfs();
     const std::string ignored = git().attempt({"check-ignore", "-z", "--stdin"}, present).output;
     const std::vector<std::string_view> left_out = split(ignored, '\0');
@@ -193,10 +196,11 @@ class BranchPlanner {
     if (head.empty() ? paths.empty() && index.entries.empty()
                      : tree == git().ask({"rev-parse", head + "^{tree}"}))
       return head;
-    if (!user_.name.empty() && !user_.email.empty()) {
-      git().put("config",
-                fmt::format("{}[user]\nname = {}\nemail = {}\n", git().read("config"),
-                            plan::quote_git_value(user_.name), plan::quote_git_value(user_.email)));
+    const auto* name = plan::find_git_setting(user_.list, "user.name");
+    const auto* email = plan::find_git_setting(user_.list, "user.email");
+    if (name != nullptr && email != nullptr && !name->value.empty()) {
+      git().put("config", git().read("config") + plan::git_config_text(name->key, name->value) +
+                              plan::git_config_text(email->key, email->value));
     }
     Argv command = {"commit-tree", "-m", std::string(kUncommittedSubject) + request_.sandbox, tree};
     if (!head.empty()) append(command, {"-p", head});
@@ -212,8 +216,7 @@ class BranchPlanner {
   TreeReader own_ = workspace_.reader();
   const std::string common_ = common_directory_of(directory_);
   const std::string index_path_ = join(directory_, "index");
-  const plan::GitSettings user_ = plan::read_git_settings(
-      environment_value("HOME"), join(versions_.tree().host_path(), directory_));
+  const protocol::GitSettings user_ = plan::git_settings_for(workspace_.host_path());
   const std::string tips_ = try_read_file(workspace_.storage(), kTipsFile).value_or("");
   std::vector<Change> objects_;
   Repository repository_{versions_, common_, objects_};

@@ -1,0 +1,5 @@
+add_layer(gitproxy workspace)
+if(NOT CORDON_SANITIZE)
+  add_program(cordon-git libexec/cordon gitproxy gitproxy ${cordon_flags})
+  add_dependencies(cordon cordon-git)
+endif()

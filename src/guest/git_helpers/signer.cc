@@ -1,0 +1,72 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "guest/git_helpers/helpers.h"
+#include "guest/git_helpers/proxy_call.h"
+#include "sys/files.h"
+
+namespace cordon::guest {
+namespace {
+
+std::string sign_on_host(bool is_ssh, std::string object) {
+  std::string signature;
+  ProxyCall(protocol::git_request::Sign{is_ssh, std::move(object)}).receive([&](auto bytes) {
+    signature += bytes;
+  });
+  return signature;
+}
+
+int run_real_signer(const char* name, Argv arguments) {
+  const std::optional<std::string> program = find_program(name, environment_value("PATH"));
+  if (!program) {
+    tell_user(fmt::format("{} is not installed in the sandbox", name));
+    return 1;
+  }
+  arguments.insert(arguments.begin(), *program);
+  const int status = run_program({.argv = std::move(arguments),
+                                  .environment = current_environment(),
+                                  .directory = "",
+                                  .input = STDIN_FILENO,
+                                  .output = STDOUT_FILENO,
+                                  .errors = STDERR_FILENO,
+                                  .stays_attached = true})
+                         .status;
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+}
+
+// Git passes --keyid-format only to gpg, and only to verify.
+const char* real_signer_for(const Argv& arguments, bool signs) {
+  if (arguments.front() == "-Y") return "ssh-keygen";
+  const bool is_x509 = signs ? trim(ask_git({"config", "gpg.format"})) == "x509"
+                             : !arguments.front().starts_with("--keyid-format=");
+  return is_x509 ? "gpgsm" : "gpg";
+}
+
+}  // namespace
+
+// Verifying needs no secret, so it is left to the real program. So is signing without the option, as
+// the sandbox may have a key of its own.
+int run_signer(const Argv& arguments) {
+  const bool is_ssh = arguments.front() == "-Y";
+  const bool signs = arguments.size() > 2 && arguments[1] == (is_ssh ? "sign" : "-bsau");
+  if (!signs || git_calls_directory().empty()) {
+    const int status = run_real_signer(real_signer_for(arguments, signs), arguments);
+    if (signs && status != 0) tell_user("signing with your key needs --git-sign");
+    return status;
+  }
+  if (is_ssh) {
+    if (arguments.size() < 5 || arguments[2] != "-n" || arguments[3] != "git")
+      fail("--git-sign signs only commits and tags");
+    const std::string& file = arguments.back();
+    overwrite_file(kCurrentDirectory, file + ".sig",
+                   sign_on_host(true, read_file(kCurrentDirectory, file)));
+    return 0;
+  }
+  write_all(STDOUT_FILENO, sign_on_host(false, read_all(STDIN_FILENO)), "the signature");
+  write_all(STDERR_FILENO, "[GNUPG:] BEGIN_SIGNING\n[GNUPG:] SIG_CREATED D\n", "to git");
+  return 0;
+}
+
+}  // namespace cordon::guest
