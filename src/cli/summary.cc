@@ -170,6 +170,9 @@ void summarise_run(const runtime::RunResult& result, bool discarded) {
   print_notice(
       fmt::format("staged, and not in your files yet: {}", workspace::tally(result.changes)));
   for (const std::string& line : summary_lines(result.changes)) print_notice("  " + line);
+  const auto has_commits = [](const workspace::RefChange& ref) { return ref.commits > 0; };
+  if (result.plan.git.goes_unsigned && std::ranges::any_of(result.changes.refs, has_commits))
+    print_notice(plan::kUnsignedNotice);
   std::string name;
   if (!result.is_default ||
       plan::find_place(std::nullopt).workspace.path != result.plan.workspace) {

@@ -4,13 +4,13 @@
 
 #include "base/text.h"
 #include "plan/host/git_settings.h"
-#include "workspace/masking.h"
-#include "workspace/masking/finder.h"
+#include "masking/masking.h"
+#include "masking/finder.h"
 
 namespace cordon::gitproxy {
 namespace {
 
-using namespace workspace::masking;
+using namespace masking;
 
 // Each holds a credential, or leads to one.
 bool is_credential_key(const plan::GitConfigEntry& key) {
@@ -90,12 +90,12 @@ bool is_credential(const protocol::GitSetting& setting) {
                          is_any(setting.value, {"true", "false"});
   if (is_credential_key(key) && (!is_switch || key.section == "credential")) return true;
   const std::string text = plan::git_config_text(setting.key, setting.value);
-  return workspace::mask_secrets(".gitconfig", text) != text || has_credential(setting.value) ||
+  return masking::mask_secrets(".gitconfig", text) != text || has_credential(setting.value) ||
          passes_a_login(setting.value) || has_token(setting.value) || has_token(key.subsection);
 }
 
 bool has_credential(std::string_view text) {
-  return workspace::is_private_key(text) || (has(text, "PRIVATE KEY-----\n") && has(text, "-END")) ||
+  return masking::is_private_key(text) || (has(text, "PRIVATE KEY-----\n") && has(text, "-END")) ||
          std::ranges::any_of(split(text, '\n'), line_has_credential);
 }
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "policy/git_access.h"
 #include "workspace/git/refs.h"
-#include "workspace/masking/words.h"
+#include "masking/words.h"
 
 namespace cordon::gitproxy {
 namespace {
@@ -66,7 +66,7 @@ std::string refusal_of(const protocol::RefUpdate& update, bool is_fast_forward,
 }  // namespace
 
 bool is_allowed_push_capability(std::string_view name) {
-  return workspace::masking::is_any(
+  return masking::is_any(
       name, {"report-status", "report-status-v2", "delete-refs", "side-band-64k", "quiet", "atomic",
              "ofs-delta", "no-thin", "object-format", "agent"});
 }

@@ -12,14 +12,14 @@
 #include "plan/host/entries.h"
 #include "plan/host/git_settings.h"
 #include "protocol/git_wire.h"
-#include "workspace/masking.h"
-#include "workspace/masking/words.h"
+#include "masking/masking.h"
+#include "masking/words.h"
 
 namespace cordon::gitproxy {
 namespace {
 
 using protocol::GitSetting;
-using workspace::masking::is_any;
+using masking::is_any;
 
 constexpr off_t kMaxCopiedBytes = 256 << 10;
 constexpr off_t kMaxScriptBytes = 1 << 20;
@@ -119,7 +119,7 @@ class SettingsChooser {
   void add_hooks(const std::string& directory, int depth) {
     const std::optional<ResolvedPath> resolved = reader_.consult(directory);
     if (!resolved || !resolved->is_directory() || depth > kMaxHookDepth) return;
-    const bool is_for_hooks = workspace::masking::has_any(base_name(directory), {"hook", "template"});
+    const bool is_for_hooks = masking::has_any(base_name(directory), {"hook", "template"});
     for (const DirectoryEntry& entry : plan::entries_of(directory)) {
       const std::string path = join(directory, entry.name);
       if (entry.name.starts_with('.') || entry.name.ends_with(".sample")) continue;
@@ -133,7 +133,7 @@ class SettingsChooser {
 
   void add_hook(const std::string& path, const Stat& status) {
     const bool is_program = (status.st_mode & S_IXUSR) != 0;
-    const bool is_loaded = workspace::masking::ends_with_any(
+    const bool is_loaded = masking::ends_with_any(
         path, {".sh", ".bash", ".py", ".rb", ".pl", ".pm", ".js", "/info/exclude"});
     if (!S_ISREG(status.st_mode) || !(is_program || is_loaded)) return;
     std::string text(std::min(status.st_size, kMaxScriptBytes), '\0');

@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "protocol/git_wire.h"
-#include "workspace/masking/words.h"
+#include "masking/words.h"
 
 namespace cordon::gitproxy {
 namespace {
@@ -96,7 +96,7 @@ std::optional<std::string> describe_signable(std::string_view object) {
     header.skip_optional();
   } else {
     if (!header.take_id("object") ||
-        !workspace::masking::is_any(header.take("type").value_or(""),
+        !masking::is_any(header.take("type").value_or(""),
                                     {"commit", "tree", "blob", "tag"}))
       return std::nullopt;
     const std::optional<std::string_view> name = header.take("tag");
