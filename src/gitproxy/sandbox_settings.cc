@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -38,7 +39,7 @@ bool cannot_work_inside(const GitSetting& setting) {
          (key.section == "gpg" && key.key == "program") ||
          (key.section == "http" && is_any(key.key, {"sslcainfo", "sslcapath", "pinnedpubkey"})) ||
          is_any(setting.key, {"core.fsmonitor", "core.fsmonitorhookversion", "push.gpgsign",
-                              "core.usebuiltinfsmonitor", "push.pushoption", "lfs.storage"});
+                              "core.usebuiltinfsmonitor", "push.pushoption", "push.negotiate", "lfs.storage"});
 }
 
 bool names_a_text_file(std::string_view key) {
@@ -63,7 +64,13 @@ class SettingsChooser {
       const auto file = reader_.consult(path);
       if (file && file->exists()) add_text_file({key, path});
     }
-    for (ReadSetting& each : all) add(std::move(each));
+    // The sandbox sees this file even if the user's git reads another.
+    std::set<std::string> files = {"/etc/gitconfig"};
+    for (ReadSetting& each : all) {
+      if (!each.origin.empty()) files.insert(each.origin);
+      add(std::move(each));
+    }
+    for (const std::string& file : files) screen_whole(file);
     return std::move(result_);
   }
 
@@ -79,6 +86,28 @@ class SettingsChooser {
     return scope_.home;
   }
 
+  // Comments count too.
+  void screen_whole(const std::string& file) {
+    if (!reader_.consult(file)) return;
+    const std::string text = try_read_file(kCurrentDirectory, file).value_or("");
+    if (masking::mask_secrets(".gitconfig", text) != text) add_once(result_.unsafe_files, file);
+  }
+
+  // Without its command, a filter that encrypts would let the plain text into a commit.
+  void add_stand_in(const GitSetting& setting, const plan::GitConfigEntry& key) {
+    const std::string say = fmt::format(
+        "echo 'cordon: this {} is left out, as it may hold a credential' >&2", key.section);
+    const auto set = [&](const std::string& name, const std::string& value) {
+      result_.list.push_back({.key = name, .value = value, .part = setting.part});
+    };
+    if (is_credential({setting.key, "x"})) return;
+    if (key.section == "alias") set(setting.key, "!" + say + "; false");
+    if (key.section == "hook" && key.key == "command") set(setting.key, say + "; true");
+    if (key.section != "filter") return;
+    set(setting.key, say + "; false");
+    set("filter." + key.subsection + ".required", "true");
+  }
+
   void add(ReadSetting read) {
     GitSetting& setting = read.setting;
     const plan::GitConfigEntry key = plan::split_git_key(setting.key);
@@ -87,7 +116,7 @@ class SettingsChooser {
     if (is_credential(setting) || cannot_work_inside(setting)) {
       add_once(result_.keys_left_out, key.section + (key.subsection.empty() ? "." : ".*.") + key.key);
       if (!read.origin.empty()) add_once(result_.unsafe_files, read.origin);
-      return;
+      return add_stand_in(setting, key);
     }
     // Git inside may see that file itself, and would then sign without a key.
     if (key.key == "gpgsign" && !read.origin.empty()) add_once(result_.unsafe_files, read.origin);

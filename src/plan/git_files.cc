@@ -78,6 +78,11 @@ class GitConfigWriter {
         (names_a_viewer(key) && (plan_.image || plan_.backend.is_remote())))
       return;
     std::string& text = parts_[setting.part];
+    if (key == "include.path") {
+      if (tree_.shows_host(tree_.mount_containing(setting.value)))
+        text += git_config_text(key, path_inside(setting.value, tree_));
+      return;
+    }
     switch (setting.kind) {
       case GitSetting::Kind::file: return add_copy(setting);
       case GitSetting::Kind::flag: text += git_config_text(key, std::nullopt); break;
@@ -131,6 +136,9 @@ void add_git_settings(const policy::Policy& policy, const Facts& facts, MountTre
   plan.git.proxy = facts.git.proxy;
   plan.git.proxy.max_lfs_bytes = policy.limits.disk.value_or(UINT64_MAX);
   plan.git.keys_left_out = facts.git.user.keys_left_out;
+  if (writes_host(tree.mount_containing(plan.workspace)) ||
+      writes_host(tree.mount_containing(facts.git.common_directory)))
+    plan.git.record = facts.git.record;
   std::ranges::copy(facts.git.notices, std::back_inserter(plan.notices));
   add_git_hooks(facts, tree);
   const std::string config_file = GitConfigWriter(facts, tree).write();

@@ -12,6 +12,10 @@ void show_git_hook(const ResolvedPath& hook, const Facts& facts, MountTree& tree
   if (!hook.exists() || exposure(hook.path, facts.place) ||
       is_within_any(hook.path, facts.hidden.paths))
     return;
+  // Elsewhere, another machine may have no place to mount it.
+  if (tree.plan().backend.is_remote() && !is_within(hook.path, facts.place.caller.home.path))
+    return tree.plan().notices.push_back(
+        fmt::format("git's hook {} is not sent, as it lies outside your home", hook.path));
   const auto is_free = [&](const std::string& path) {
     const Mount* cover = tree.mount_containing(path);
     return !tree.shows_host(cover) && (cover == nullptr || cover->kind != Mount::Kind::mask);

@@ -16,6 +16,9 @@ struct GitPlan {
   std::vector<std::string> keys_left_out;
   // For the host of each remote that has no grant: the options that would give it one.
   std::map<std::string, std::string> hints;
+  // Digests of the repository's remotes and signing key, to be stored if this is the first sandbox
+  // that can change them.
+  std::string record;
   bool goes_unsigned = false;  // the user signs commits outside
 };
 

@@ -101,7 +101,10 @@ std::string without_login(std::string_view url) {
   std::string_view rest = url.substr(start.size());
   // People do not escape their passwords, so one may hold a slash.
   if (const size_t at = rest.rfind('@'); at != kAbsent) {
-    const bool has_password = rest.find(':') < std::min(at, rest.find('/'));
+    const std::string_view first = rest.substr(0, std::min(at, rest.find('/')));
+    const size_t colon = first.find(':');
+    const bool has_password =
+        colon != kAbsent && (first.size() == at || !parse_number<uint16_t>(first.substr(colon + 1)));
     if (has_password || (at < rest.find('/') && start.find("ssh") == kAbsent))
       rest.remove_prefix(at + 1);
   }

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/wall_clock.h"
+#include "plan/host/git_facts.h"
 #include "plan/host/variable_files.h"
 #include "plan/pins.h"
 
@@ -39,6 +40,11 @@ void remember(const StateDirectory& state, const char* name,
 
 void remember_paths(const StateDirectory& state, const plan::Plan& plan,
                     const policy::Policy& policy, const plan::Place& place) {
+  if (!plan.git.record.empty()) {
+    make_directory(state.fd(), plan::kGitRecordsDirectory, S_IRWXU);
+    overwrite_file(state.fd(), join(plan::kGitRecordsDirectory, plan::git_record_name(place)),
+                   plan.git.record);
+  }
   std::vector<std::string> paths;
   for (const plan::Mount& mount : plan.mounts) {
     if (plan::writes_host(&mount) && mount.is_directory) paths.push_back(mount.source);

@@ -112,7 +112,7 @@ def https_forge(box, internet):
 
 
 @contextmanager
-def ssh_forge(box, directory):
+def ssh_forge(box):
     """Reached as `forge`, with a key that only ~/.ssh/config names."""
     forge, keys = Forge(box), box.directory(box.home / ".ssh")
     box.host(f"for key in work host; do ssh-keygen -qt ed25519 -N '' -f {keys}/$key; done").ok()
@@ -121,24 +121,27 @@ def ssh_forge(box, directory):
     box.write(keys / "known_hosts", f"[127.0.0.1]:{port} {(keys / 'host.pub').read_text()}")
     settings = f"HostName 127.0.0.1\nPort {port}\nIdentityFile {keys}/work\n"
     box.write(keys / "config", f"Host forge\n{settings}UserKnownHostsFile {keys}/known_hosts\n")
-    # ssh finds the home through the account, which the tests' user lacks.
-    account = f"ada:*:{box.uid}:{box.gid}::{box.home}:/bin/sh\n"
-    with open("/etc/passwd") as accounts:
-        others = [line for line in accounts if line.split(":")[2] != str(box.uid)]
-    (directory / "passwd").write_text("".join(others) + account)
-    subprocess.run(["mount", "--bind", directory / "passwd", "/etc/passwd"], check=True)
     options = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={keys}/work.pub"]
     options += ["StrictModes=no", "PidFile=none", "AcceptEnv=GIT_PROTOCOL"]
     command = ["/usr/sbin/sshd", "-D", "-f/dev/null", f"-h{keys}/host"]
-    try:
-        with box.start(command + [f"-o{each}" for each in options]) as server:
-            try:
-                wait_until(lambda: box.host("ssh forge true").status == 0)
-                yield forge.connect(f"forge:{forge.path}")
-            finally:
-                server.kill()
-    finally:
-        subprocess.run(["umount", "-l", "/etc/passwd"], check=True)
+    with box.start(command + [f"-o{each}" for each in options]) as server:
+        try:
+            wait_until(lambda: box.host("ssh forge true").status == 0)
+            yield forge.connect(f"forge:{forge.path}")
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def account(box, as_root, tmp_path):
+    """ssh needs the user's account, and finds the home through it."""
+    with open("/etc/passwd") as accounts:
+        others = [line for line in accounts if line.split(":")[2] != str(box.uid)]
+    own = f"{'root' if box.is_root else 'ada'}:*:{box.uid}:{box.gid}::{box.home}:/bin/sh\n"
+    (tmp_path / "passwd").write_text("".join(others) + own)
+    subprocess.run(["mount", "--bind", tmp_path / "passwd", "/etc/passwd"], check=True)
+    yield
+    subprocess.run(["umount", "-l", "/etc/passwd"], check=True)
 
 
 @pytest.fixture
@@ -148,10 +151,10 @@ def https(box, internet):
 
 
 @pytest.fixture
-def ssh(box, as_root, tmp_path):
+def ssh(box, account):
     if box.is_root:
         pytest.skip("root's sshd needs a directory in the machine's /run")
-    with ssh_forge(box, tmp_path) as forge:
+    with ssh_forge(box) as forge:
         yield forge
 
 

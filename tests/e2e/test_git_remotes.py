@@ -8,8 +8,10 @@ import struct
 
 import pytest
 from box import PYTHON
-from forge import PASSWORD, forge, https, ssh  # noqa: F401
+from forge import PASSWORD, account, forge, https, ssh  # noqa: F401
 from gits import choose_git, commit, newest_git  # noqa: F401
+from serving import serve
+from test_mcp import session
 
 # flake8: noqa: F811
 
@@ -219,6 +221,19 @@ def test_the_sandbox_cannot_choose_the_url(box, ssh):
     assert "agent/x" in box.host("git for-each-ref", cwd=other).ok()
 
 
+def test_a_first_run_in_direct_mode_records_the_remote(box, https):
+    for _ in range(2):
+        box.run("git fetch -q", *FETCH, "--mode", "direct").ok()
+
+
+def test_a_projects_policy_needs_trust_to_push(box, https):
+    box.write("cordon.toml", '[git]\npush = ["origin:agent/*"]\n')
+    assert box.run("git push -q origin HEAD:agent/x").status != 0
+    assert https.git("branch --list 'agent/*'") == ""
+    box.cordon("trust", "--yes").ok()
+    box.run("git push -q origin HEAD:agent/x").ok()
+
+
 def test_the_host_runs_no_program_that_the_project_names(box, forge):
     mark = box.outside / "ran"
     planted = f"#!/bin/sh\necho $0 >> {mark}; exit 1\n"
@@ -236,6 +251,19 @@ def test_the_host_runs_no_program_that_the_project_names(box, forge):
         assert box.run(f"git fetch {name}", "--git-fetch", name).status != 0
     assert not mark.exists()
     assert box.host("git fetch").status != 0 and mark.exists()
+
+
+def test_through_mcp_and_serve(box, https):
+    with session(box, *PUSH) as client:
+        client.run("git push -q origin HEAD:agent/mcp")
+        assert "[remote rejected]" in client.run("git push origin HEAD:other")
+    with serve(box, *PUSH) as server:
+        server.run(server.create(), "git push -q origin HEAD:agent/serve")
+    assert https.git("branch --format='%(refname:short)'").split() == [
+        "agent/mcp",
+        "agent/serve",
+        "main",
+    ]
 
 
 def test_other_repositories_inside_keep_their_own_origin(box, https):

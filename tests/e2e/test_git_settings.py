@@ -192,6 +192,16 @@ def test_no_decoy_credential_is_readable_inside(box):
     assert "sendemail.smtppass" in box.plan()["git"]["left_out"]
 
 
+def test_a_filter_with_a_credential_fails_rather_than_being_skipped(box):
+    box.init_git()
+    add_settings(box, '[filter "crypt"]\nclean = KEY=made-up tr a-z n-za-m\n')
+    box.write(".gitattributes", "*.enc filter=crypt\n")
+    box.write("x.enc", "plain\n")
+    result = box.run("git add x.enc")
+    assert result.status != 0 and "this filter is left out" in result.err
+    assert box.host("git add x.enc; git show :x.enc").ok() == "cynva\n"
+
+
 def test_what_cannot_work_inside_is_left_out(box):
     add_settings(box, "[core]\nfsmonitor = true\n[maintenance]\nrepo = /x\n[push]\ngpgSign\n")
     add_settings(box, '[url "git@git.example.test:"]\ninsteadOf = https://git.example.test/\n')

@@ -1,6 +1,7 @@
 """--git-sign: the host signs commits and tags, and nothing else."""
 
 import pytest
+from forge import account  # noqa: F401
 from gits import choose_git, commit, newest_git  # noqa: F401
 
 SIGN = "--git-sign"
@@ -8,8 +9,9 @@ SIGNER = '"$(git config gpg.ssh.program)"'
 
 
 @pytest.fixture
-def ssh_key(box):
-    box.init_git()
+def ssh_key(box, account):  # noqa: F811
+    if not (box.project / ".git").exists():
+        box.init_git()
     box.host(
         "ssh-keygen -qt ed25519 -N '' -f ~/key; echo ada@example.com $(cat ~/key.pub) > ~/signers\n"
         "set_it() { git config --global $1 $2; }; set_it gpg.format ssh; set_it commit.gpgsign true\n"

@@ -10,7 +10,6 @@
 #include "plan/host/git_settings.h"
 #include "plan/host/user_git.h"
 #include "protocol/git_wire.h"
-#include "sys/debug_log.h"
 #include "sys/process.h"
 
 namespace cordon::plan {
@@ -38,8 +37,8 @@ std::string read_plain_git_file(const std::string& path) {
 
 // The settings of the real repository that the host may act on. None of them names a program.
 //
-// With --mode direct or --rw, a workload can rewrite them. So until a workload has had that chance,
-// each start records their digests, and from then on only recorded or confirmed ones count.
+// With --mode direct or --rw, a workload can rewrite them. So the first such run records their
+// digests before its command starts, and from then on only recorded or confirmed ones count.
 class RealRepository {
  public:
   RealRepository(const Place& place, const std::optional<OutsideRepository>& outside)
@@ -50,11 +49,25 @@ class RealRepository {
     common = outside ? outside->directory.path : directory;
     for (const auto& entry : parse_git_config(read_plain_git_file(join(common, "config"))))
       take(entry);
-    is_exposed_ = std::ranges::any_of(place.writable, [&](const auto& each) {
-      return each.second != INT64_MAX &&
-             (is_within(place.workspace.path, each.first) || is_within(common, each.first));
-    });
-    if (!remotes.empty() || !signing.empty()) update_record();
+    if (remotes.empty() && signing.empty()) return;
+    // The list is read after the settings, as another sandbox may have started in the meantime.
+    is_exposed_ =
+        std::ranges::any_of(read_remembered(place, kWritableDirectory), [&](const auto& each) {
+          return is_within(place.workspace.path, each.first) || is_within(common, each.first);
+        });
+    if (is_exposed_) {
+      const std::string path =
+          join(join(place.state_directory.path, kGitRecordsDirectory), git_record_name(place));
+      record_ = try_read_file(kCurrentDirectory, path).value_or("");
+    }
+  }
+
+  // Empty if it is too late to make one, or if there is nothing to record.
+  [[nodiscard]] std::string new_record() const {
+    if (is_exposed_ || (remotes.empty() && signing.empty())) return "";
+    std::string record = digest_of(signing) + "\n";
+    for (const auto& each : remotes) record += digest_of(each.second) + "\n";
+    return record;
   }
 
   [[nodiscard]] protocol::GitScope scope() const {
@@ -122,21 +135,6 @@ class RealRepository {
     return !is_exposed_ || record_.find(digest) != std::string::npos;
   }
 
-  void update_record() {
-    const Fd cache = open_git_cache(place_);
-    if (!cache) return;
-    const std::string name = "remotes-" + sha256_hex(place_.workspace.path).substr(0, 32);
-    record_ = try_read_file(cache, name).value_or("");
-    if (is_exposed_) return;
-    std::string current = digest_of(signing) + "\n";
-    for (const auto& each : remotes) current += digest_of(each.second) + "\n";
-    try {
-      if (current != record_) replace_file(cache, name, current);
-    } catch (const Error& error) {
-      debug("the repository's remotes are not recorded: {}", error.what());
-    }
-  }
-
   const Place& place_;
   bool is_exposed_ = false;
   std::string record_;
@@ -199,9 +197,12 @@ std::string checked_out_branch(const std::string& git_directory) {
 
 }  // namespace
 
+std::string git_record_name(const Place& place) { return sha256_hex(place.workspace.path); }
+
 GitFacts gather_git_settings(const policy::Policy& policy, const Facts& facts) {
   const RealRepository repository(facts.place, facts.repository);
   GitFacts git{.common_directory = repository.common, .proxy = {repository.scope()}};
+  git.record = repository.new_record();
   git.user = load_git_settings(git.proxy.scope, facts.place);
   std::ranges::transform(git.user.hooks, std::back_inserter(git.hooks), resolve_path);
   std::ranges::transform(git.user.unsafe_files, std::back_inserter(git.unsafe_files), resolve_path);

@@ -39,6 +39,23 @@ std::string git_question(const std::string& helper) {
   return sha256_hex(text);
 }
 
+// Empty until Cordon has a directory of its own, as `explain` must not make one.
+Fd open_git_cache(const Place& place) {
+  const std::string path = join(place.cache_directory, "git");
+  Fd cache = try_open(kCurrentDirectory, path, kOpenDirectory);
+  if (!cache) {
+    const bool is_in_state = is_within(place.cache_directory, place.state_directory.path);
+    const std::string mark =
+        is_in_state ? join(place.state_directory.path, "format") : place.cache_directory;
+    if (const auto status = try_stat(kCurrentDirectory, mark); !status || status->st_uid != geteuid())
+      return {};
+    for (const std::string& directory : {place.cache_directory, path})
+      mkdir(directory.c_str(), S_IRWXU);
+    cache = try_open(kCurrentDirectory, path, kOpenDirectory);
+  }
+  return cache && stat_of(cache).st_uid == geteuid() ? std::move(cache) : Fd();
+}
+
 std::optional<protocol::GitSettings> read_git_record(FdRef cache, const std::string& name,
                                                      const std::string& question) {
   const std::optional<std::string> bytes = try_read_file(cache, name);
@@ -57,8 +74,7 @@ std::optional<protocol::GitSettings> read_git_record(FdRef cache, const std::str
 
 void write_git_record(FdRef cache, const std::string& name, const CachedGitSettings& record) {
   try {
-    std::vector<DirectoryEntry> entries = list_directory(cache);
-    std::erase_if(entries, [](const auto& each) { return !each.name.starts_with(kGeneralRecord); });
+    const std::vector<DirectoryEntry> entries = list_directory(cache);
     if (entries.size() > kMaxGitRecords) {
       for (const DirectoryEntry& entry : entries) remove_file(cache, entry.name);
     }
@@ -89,22 +105,6 @@ std::string git_source_stamp(const std::string& path) {
                                          static_cast<uint64_t>(status.st_size),
                                          static_cast<uint64_t>(nanoseconds(status.st_mtim)),
                                          static_cast<uint64_t>(nanoseconds(status.st_ctim))});
-}
-
-Fd open_git_cache(const Place& place) {
-  const std::string path = join(place.cache_directory, "git");
-  Fd cache = try_open(kCurrentDirectory, path, kOpenDirectory);
-  if (!cache) {
-    const bool is_in_state = is_within(place.cache_directory, place.state_directory.path);
-    const std::string mark =
-        is_in_state ? join(place.state_directory.path, "format") : place.cache_directory;
-    if (const auto status = try_stat(kCurrentDirectory, mark); !status || status->st_uid != geteuid())
-      return {};
-    for (const std::string& directory : {place.cache_directory, path})
-      mkdir(directory.c_str(), S_IRWXU);
-    cache = try_open(kCurrentDirectory, path, kOpenDirectory);
-  }
-  return cache && stat_of(cache).st_uid == geteuid() ? std::move(cache) : Fd();
 }
 
 protocol::GitSettings load_git_settings(const protocol::GitScope& scope, const Place& place) {

@@ -19,8 +19,4 @@ const protocol::GitSetting* find_git_setting(const std::vector<protocol::GitSett
 // As in GitSource.
 std::string git_source_stamp(const std::string& path);
 
-// The directory for git's part of the cache, which is made if the cache's parent is Cordon's own
-// already. May be empty.
-Fd open_git_cache(const Place& place);
-
 }  // namespace cordon::plan
