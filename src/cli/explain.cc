@@ -63,8 +63,8 @@ std::string describe_process(const plan::Plan& plan) {
 std::string describe_git(const plan::GitPlan& git) {
   std::string text;
   for (const protocol::GitRemoteGrant& remote : git.proxy.remotes) {
-    text += row("fetch", fmt::format("{}  ({})", remote.name,
-                                     protocol::without_login(remote.urls.front())));
+    text += row("fetch",
+                fmt::format("{}  ({})", remote.name, protocol::without_login(remote.urls.front())));
     if (remote.branches.empty()) continue;
     for (const std::string& url : remote.push_urls.empty() ? remote.urls : remote.push_urls) {
       text += row("push", fmt::format("{} to {}  ({})", join_strings(remote.branches, " "),

@@ -1,8 +1,8 @@
 // Reads the user's own git settings, credentials included.
 //
-// The user's git parses each file and judges each condition of an include. The includes are followed
-// here, so that git never opens the real repository, or any other file that a workload may have
-// written, and so that every file that counts is known, also a missing one.
+// The user's git parses each file and judges each condition of an include. The includes are
+// followed here, so that git never opens the real repository, or any other file that a workload may
+// have written, and so that every file that counts is known, also a missing one.
 #pragma once
 
 #include <optional>

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "plan/host/git_settings.h"
-#include "masking/masking.h"
 #include "masking/finder.h"
+#include "masking/masking.h"
+#include "plan/host/git_settings.h"
 
 namespace cordon::gitproxy {
 namespace {
@@ -86,8 +86,8 @@ bool line_has_credential(std::string_view line) {
 bool is_credential(const protocol::GitSetting& setting) {
   const plan::GitConfigEntry key = plan::split_git_key(setting.key);
   if (key.section == "user" && is_any(key.key, {"name", "email"})) return false;
-  const bool is_switch = setting.kind == protocol::GitSetting::Kind::flag ||
-                         is_any(setting.value, {"true", "false"});
+  const bool is_switch =
+      setting.kind == protocol::GitSetting::Kind::flag || is_any(setting.value, {"true", "false"});
   if (is_credential_key(key) && (!is_switch || key.section == "credential")) return true;
   const std::string text = plan::git_config_text(setting.key, setting.value);
   return masking::mask_secrets(".gitconfig", text) != text || has_credential(setting.value) ||

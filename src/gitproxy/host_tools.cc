@@ -19,9 +19,9 @@ constexpr size_t kMaxToolOutput = 64 << 20;
 
 // Git's other variables name a repository or settings, or make it print credentials in a trace.
 bool is_kept_variable(std::string_view variable) {
-  constexpr auto kKept = std::to_array<std::string_view>(
-      {"GIT_SSH", "GIT_SSL_", "GIT_PROXY_SSL_", "GIT_HTTP_", "GIT_ASKPASS=", "GIT_EXEC_PATH=",
-       "GIT_COMMITTER_"});
+  constexpr auto kKept =
+      std::to_array<std::string_view>({"GIT_SSH", "GIT_SSL_", "GIT_PROXY_SSL_", "GIT_HTTP_",
+                                       "GIT_ASKPASS=", "GIT_EXEC_PATH=", "GIT_COMMITTER_"});
   return !variable.starts_with("GIT_") ||
          std::ranges::any_of(kKept, [&](auto start) { return variable.starts_with(start); });
 }
@@ -147,7 +147,8 @@ Argv variables_for(const Settings& settings) {
     const protocol::GitSetting& each = settings[index];
     const bool is_flag = each.kind == protocol::GitSetting::Kind::flag;
     variables.push_back(fmt::format("GIT_CONFIG_KEY_{}={}", index, each.key));
-    variables.push_back(fmt::format("GIT_CONFIG_VALUE_{}={}", index, is_flag ? "true" : each.value));
+    variables.push_back(
+        fmt::format("GIT_CONFIG_VALUE_{}={}", index, is_flag ? "true" : each.value));
   }
   return variables;
 }

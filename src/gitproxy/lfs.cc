@@ -49,7 +49,8 @@ void reserve_space(const Call& call, FdRef file, uint64_t size) {
   if (const uint64_t limit = call.setup().max_lfs_bytes; limit != UINT64_MAX) {
     uint64_t total = size;
     for (const std::string& name : held)
-      total += try_stat(kCurrentDirectory, join(held_directory(call), name)).value_or(Stat{}).st_size;
+      total +=
+          try_stat(kCurrentDirectory, join(held_directory(call), name)).value_or(Stat{}).st_size;
     if (total > limit) throw Denied("the LFS objects of this push exceed --disk");
   }
   fallocate(file.get(), 0, 0, static_cast<off_t>(size));

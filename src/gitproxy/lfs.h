@@ -1,7 +1,7 @@
 // Transfers LFS objects with the user's own git-lfs, which sees them only as bytes.
 //
-// git-lfs uploads from the pre-push hook, before git has asked for any ref. So those objects are held
-// on the host, and go to the server only once that push is allowed.
+// git-lfs uploads from the pre-push hook, before git has asked for any ref. So those objects are
+// held on the host, and go to the server only once that push is allowed.
 #pragma once
 
 #include "gitproxy/remote.h"

@@ -73,7 +73,8 @@ void push_over_http(const Call& call, const Remote& remote, uint32_t number) {
     http.add_to_request(commands);
     protocol::read_pieces(call.input(), [&](auto piece) { http.add_to_request(piece); });
     http.end_request();
-    for (std::string pkt; pkt != protocol::kFlushPkt;) call.send(pkt = protocol::expect_pkt(server));
+    for (std::string pkt; pkt != protocol::kFlushPkt;)
+      call.send(pkt = protocol::expect_pkt(server));
   } catch (const Error&) {
     http.explain_failure();
     throw;

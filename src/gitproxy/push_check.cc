@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "masking/words.h"
 #include "policy/git_access.h"
 #include "workspace/git/refs.h"
-#include "masking/words.h"
 
 namespace cordon::gitproxy {
 namespace {
@@ -80,7 +80,8 @@ CheckedPush check_push(FdRef input, const protocol::GitRemoteGrant& grant,
     if (!is_allowed_push_capability(each.substr(0, each.find('='))) || printable(each) != each)
       fail("the push asks for a capability that was not offered");
   }
-  if (std::ranges::none_of(capabilities, [](auto& each) { return each.starts_with("report-status"); }))
+  if (std::ranges::none_of(capabilities,
+                           [](auto& each) { return each.starts_with("report-status"); }))
     fail("the push asks for no report of its status");
   for (const protocol::RefUpdate& update : push.commands.updates) {
     const bool is_fast_forward = !update.moves() || read_fast_forward_proof(input, update);

@@ -17,8 +17,9 @@ struct Remote {
   protocol::GitUrl url;
 };
 
-// Throws Denied unless the policy grants the remote for `direction`. If the sandbox has named a URL,
-// it must be one of the remote's. Reads the user's settings, and configures git for the remote.
+// Throws Denied unless the policy grants the remote for `direction`. If the sandbox has named a
+// URL, it must be one of the remote's. Reads the user's settings, and configures git for the
+// remote.
 Remote open_remote(Call& call, const std::string& name, Direction direction,
                    const std::optional<std::string>& named_url);
 

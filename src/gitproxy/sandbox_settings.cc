@@ -9,18 +9,18 @@
 #include "base/text.h"
 #include "gitproxy/config_reader.h"
 #include "gitproxy/credentials.h"
+#include "masking/masking.h"
+#include "masking/words.h"
 #include "plan/host/caller.h"
 #include "plan/host/entries.h"
 #include "plan/host/git_settings.h"
 #include "protocol/git_wire.h"
-#include "masking/masking.h"
-#include "masking/words.h"
 
 namespace cordon::gitproxy {
 namespace {
 
-using protocol::GitSetting;
 using masking::is_any;
+using protocol::GitSetting;
 
 constexpr off_t kMaxCopiedBytes = 256 << 10;
 constexpr off_t kMaxScriptBytes = 1 << 20;
@@ -38,8 +38,9 @@ bool cannot_work_inside(const GitSetting& setting) {
   return is_any(key.section, {"fsmonitor", "maintenance", "trace2"}) ||
          (key.section == "gpg" && key.key == "program") ||
          (key.section == "http" && is_any(key.key, {"sslcainfo", "sslcapath", "pinnedpubkey"})) ||
-         is_any(setting.key, {"core.fsmonitor", "core.fsmonitorhookversion", "push.gpgsign",
-                              "core.usebuiltinfsmonitor", "push.pushoption", "push.negotiate", "lfs.storage"});
+         is_any(setting.key,
+                {"core.fsmonitor", "core.fsmonitorhookversion", "push.gpgsign",
+                 "core.usebuiltinfsmonitor", "push.pushoption", "push.negotiate", "lfs.storage"});
 }
 
 bool names_a_text_file(std::string_view key) {
@@ -58,8 +59,8 @@ class SettingsChooser {
 
   protocol::GitSettings choose() {
     std::vector<ReadSetting> all = reader_.read();
-    for (const auto& [key, name] :
-         {std::pair{"core.excludesfile", "git/ignore"}, {"core.attributesfile", "git/attributes"}}) {
+    for (const auto& [key, name] : {std::pair{"core.excludesfile", "git/ignore"},
+                                    {"core.attributesfile", "git/attributes"}}) {
       const std::string path = join(plan::settings_home(scope_.home), name);
       const auto file = reader_.consult(path);
       if (file && file->exists()) add_text_file({key, path});
@@ -114,7 +115,8 @@ class SettingsChooser {
     if (key.section == "cordon" || setting.kind == GitSetting::Kind::branch_include)
       return result_.list.push_back(std::move(setting));
     if (is_credential(setting) || cannot_work_inside(setting)) {
-      add_once(result_.keys_left_out, key.section + (key.subsection.empty() ? "." : ".*.") + key.key);
+      add_once(result_.keys_left_out,
+               key.section + (key.subsection.empty() ? "." : ".*.") + key.key);
       if (!read.origin.empty()) add_once(result_.unsafe_files, read.origin);
       return add_stand_in(setting, key);
     }
@@ -170,8 +172,9 @@ class SettingsChooser {
     const bool is_binary = file && read_up_to(file, text).starts_with("\177ELF");
     const bool is_safe =
         file && (is_binary || (status.st_size <= kMaxScriptBytes && !has_credential(text)));
-    add_once(is_safe && result_.hooks.size() < kMaxHookFiles ? result_.hooks : result_.hooks_left_out,
-             path);
+    add_once(
+        is_safe && result_.hooks.size() < kMaxHookFiles ? result_.hooks : result_.hooks_left_out,
+        path);
   }
 
   const protocol::GitScope& scope_;

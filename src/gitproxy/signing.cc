@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "protocol/git_wire.h"
 #include "masking/words.h"
+#include "protocol/git_wire.h"
 
 namespace cordon::gitproxy {
 namespace {
@@ -40,7 +40,9 @@ class ObjectHeader {
   }
 
   [[nodiscard]] bool has(std::string_view start) const { return rest_.starts_with(start); }
-  [[nodiscard]] std::string_view subject() const { return rest_.substr(1, rest_.find('\n', 1) - 1); }
+  [[nodiscard]] std::string_view subject() const {
+    return rest_.substr(1, rest_.find('\n', 1) - 1);
+  }
 
  private:
   std::string_view rest_;
@@ -57,7 +59,8 @@ std::string sign_with_ssh(const Call& call, const std::string& object) {
     key = call.tools().run({"sh", "-c", command});
     key.resize(std::min(key.size(), key.find('\n')));
   }
-  if (key.empty()) fail("git on the host has neither user.signingKey nor gpg.ssh.defaultKeyCommand");
+  if (key.empty())
+    fail("git on the host has neither user.signingKey nor gpg.ssh.defaultKeyCommand");
   std::string key_file = with_home(call, key);
   if (key.starts_with("key::") || key.starts_with("ssh-")) {
     key_file = join(call.directory(), "key.pub");
@@ -96,8 +99,7 @@ std::optional<std::string> describe_signable(std::string_view object) {
     header.skip_optional();
   } else {
     if (!header.take_id("object") ||
-        !masking::is_any(header.take("type").value_or(""),
-                                    {"commit", "tree", "blob", "tag"}))
+        !masking::is_any(header.take("type").value_or(""), {"commit", "tree", "blob", "tag"}))
       return std::nullopt;
     const std::optional<std::string_view> name = header.take("tag");
     if (!name || !header.take_person("tagger")) return std::nullopt;

@@ -70,8 +70,8 @@ HttpClient::HttpClient(const Call& call, const Remote& remote) {
   listener_ = listen_in(directory_, kStandInSocket);
   // This name of the directory holds no colon.
   child = tools.start({join(programs, kHttpClientName), remote.grant.name},
-                      {fmt::format("PATH=/proc/{}/fd/{}:{}:{}", getpid(), directory_.get(), programs,
-                                   tools.search_path())});
+                      {fmt::format("PATH=/proc/{}/fd/{}:{}:{}", getpid(), directory_.get(),
+                                   programs, tools.search_path())});
 }
 
 bool HttpClient::connect_version_2() {
@@ -128,8 +128,8 @@ int stand_in_for_git(char** argv) {
     check(setenv("PATH", rest.c_str(), 1), "set PATH");
     exec_program(find_program("git", rest).value_or("git").c_str(), argv, environ);
   }
-  const Fd proxy = try_connect_in(open_file(kCurrentDirectory, search_path.substr(0, colon), O_PATH),
-                                  kStandInSocket);
+  const Fd proxy = try_connect_in(
+      open_file(kCurrentDirectory, search_path.substr(0, colon), O_PATH), kStandInSocket);
   if (!proxy) fail_errno("reach the git proxy");
   std::thread([socket = proxy.get()] {
     try {

@@ -1,5 +1,6 @@
-// Connects to a remote with the user's own ssh, or with git's own HTTP client, so that keys, agents,
-// jump hosts, credential helpers, proxies and client certificates all work as they do outside.
+// Connects to a remote with the user's own ssh, or with git's own HTTP client, so that keys,
+// agents, jump hosts, credential helpers, proxies and client certificates all work as they do
+// outside.
 #pragma once
 
 #include <string>

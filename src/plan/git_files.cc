@@ -87,8 +87,8 @@ class GitConfigWriter {
       case GitSetting::Kind::file: return add_copy(setting);
       case GitSetting::Kind::flag: text += git_config_text(key, std::nullopt); break;
       case GitSetting::Kind::branch_include:
-        text += git_config_text(
-            key, own_path(part_path(parse_number<uint32_t>(setting.value).value())));
+        text += git_config_text(key,
+                                own_path(part_path(parse_number<uint32_t>(setting.value).value())));
         break;
       case GitSetting::Kind::text:
         if (key == kExcludesKey && setting.part == 0) ignores_hidden_ = false;

@@ -50,9 +50,9 @@ std::string other_remotes_config(const std::vector<protocol::GitRemoteGrant>& re
   for (const protocol::GitRemoteGrant& remote : remotes) {
     const std::optional<protocol::GitUrl> url = protocol::parse_git_url(remote.urls.front());
     if (!url) continue;
-    const std::string hint = printable(fmt::format(
-        "git can use your login for {0} with --git-fetch {0} or --git-push {0}:BRANCH",
-        remote.name));
+    const std::string hint = printable(
+        fmt::format("git can use your login for {0} with --git-fetch {0} or --git-push {0}:BRANCH",
+                    remote.name));
     if (remote.name == "origin" || !git.hints.contains(url->host)) git.hints[url->host] = hint;
     const std::string say = fmt::format("echo {} >&2", shell_word("cordon: " + hint));
     if (url->is_ssh) {
@@ -92,9 +92,8 @@ GitProxyConfig plan_git_proxy(const Facts& facts, MountTree& tree) {
   Plan& plan = tree.plan();
   GitPlan& git = plan.git;
   const std::string guest = path_inside(kGuestPath, tree);
-  GitProxyConfig config{
-      .in_repository =
-          granted_remotes_config(git, guest) + other_remotes_config(facts.git.other_remotes, git)};
+  GitProxyConfig config{.in_repository = granted_remotes_config(git, guest) +
+                                         other_remotes_config(facts.git.other_remotes, git)};
   if (git.proxy.signs || !git.proxy.remotes.empty()) {
     git.calls_directory = choose_calls_directory(tree);
     config.everywhere = git_config_text(protocol::kGitCallsKey, git.calls_directory);
@@ -106,8 +105,8 @@ GitProxyConfig plan_git_proxy(const Facts& facts, MountTree& tree) {
   }
   git.goes_unsigned = facts.git.signs_commits && !git.proxy.signs;
   // Otherwise the run's summary says it, and only if there are commits.
-  if (git.goes_unsigned && (plan.is_detached || plan.mode == policy::WorkspaceMode::direct ||
-                            plan.staging.auto_applies))
+  if (git.goes_unsigned &&
+      (plan.is_detached || plan.mode == policy::WorkspaceMode::direct || plan.staging.auto_applies))
     plan.notices.emplace_back(kUnsignedNotice);
   return config;
 }

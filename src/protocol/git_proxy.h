@@ -132,7 +132,7 @@ struct GitSource {
 // The user's settings, without credentials.
 struct GitSettings {
   std::vector<GitSetting> list;
-  std::vector<std::string> hooks;         // files to show, from core.hooksPath and init.templateDir
+  std::vector<std::string> hooks;  // files to show, from core.hooksPath and init.templateDir
   std::vector<std::string> hooks_left_out;
   std::vector<std::string> keys_left_out;  // without their subsections
   std::vector<std::string> unsafe_files;   // those with a setting that was left out

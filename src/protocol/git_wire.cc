@@ -58,8 +58,8 @@ std::optional<GitUrl> parse_with_scheme(std::string_view scheme, std::string_vie
 // For "[USER@]HOST:PATH". A slash before the colon makes it a local path.
 std::optional<GitUrl> parse_scp_form(std::string_view text) {
   const size_t bracket = text.find("]:");
-  const size_t colon = text.find('[') < text.find(':') && bracket != kAbsent ? bracket + 1
-                                                                             : text.find(':');
+  const size_t colon =
+      text.find('[') < text.find(':') && bracket != kAbsent ? bracket + 1 : text.find(':');
   if (colon == kAbsent || text.find('/') < colon || text.substr(colon).starts_with("::"))
     return std::nullopt;
   GitUrl url = parse_git_authority(text.substr(0, colon));
@@ -80,8 +80,9 @@ RefUpdate parse_ref_update(std::string_view line) {
 
 std::optional<GitUrl> parse_git_url(std::string_view url) {
   const size_t end = url.find("://");
-  std::optional<GitUrl> parsed =
-      end == kAbsent ? parse_scp_form(url) : parse_with_scheme(url.substr(0, end), url.substr(end + 3));
+  std::optional<GitUrl> parsed = end == kAbsent
+                                     ? parse_scp_form(url)
+                                     : parse_with_scheme(url.substr(0, end), url.substr(end + 3));
   if (!parsed || parsed->host.empty()) return std::nullopt;
   if (!parsed->is_ssh) return parsed;
   if (parsed->path.starts_with("/~")) parsed->path.erase(0, 1);
@@ -104,7 +105,8 @@ std::string without_login(std::string_view url) {
     const std::string_view first = rest.substr(0, std::min(at, rest.find('/')));
     const size_t colon = first.find(':');
     const bool has_password =
-        colon != kAbsent && (first.size() == at || !parse_number<uint16_t>(first.substr(colon + 1)));
+        colon != kAbsent &&
+        (first.size() == at || !parse_number<uint16_t>(first.substr(colon + 1)));
     if (has_password || (at < rest.find('/') && start.find("ssh") == kAbsent))
       rest.remove_prefix(at + 1);
   }

@@ -349,7 +349,8 @@ using SupervisorToGuest =
 using GuestToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Started,
                  message::Stopped, message::Exited, message::SpawnFailed, message::Blocked,
-                 message::Bridged, message::Measured, message::Traced, message::Log, message::GitCall>;
+                 message::Bridged, message::Measured, message::Traced, message::Log,
+                 message::GitCall>;
 using ClientToSupervisor =
     std::variant<message::Data, message::Credit, message::End, message::Refuse, message::Spawn,
                  message::Signal, message::Resize, message::Foreground, message::Control>;

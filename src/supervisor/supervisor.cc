@@ -35,10 +35,12 @@ Supervisor::Supervisor(const Parts& parts)
     ring_terminal(text, parts_.notify);
     control_server_.broadcast(reply::Alert{text});
   };
-  parts.network.open(
-      parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_, parts.log,
-      {[this](const protocol::Incident& each) { control_server_.broadcast_once(with_git_hint(each)); }, alert,
-       parts.notify});
+  parts.network.open(parts.plan, channel_, parts.guest.passes_descriptors ? nullptr : &streams_,
+                     parts.log,
+                     {[this](const protocol::Incident& each) {
+                        control_server_.broadcast_once(with_git_hint(each));
+                      },
+                      alert, parts.notify});
 }
 
 std::optional<std::string> Supervisor::run_internal(std::vector<std::string> arguments,

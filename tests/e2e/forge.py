@@ -112,22 +112,23 @@ def https_forge(box, internet):
 
 
 @contextmanager
-def ssh_forge(box):
+def sshd(box):
     """Reached as `forge`, with a key that only ~/.ssh/config names."""
-    forge, keys = Forge(box), box.directory(box.home / ".ssh")
+    keys = box.directory(box.home / ".ssh")
     box.host(f"for key in work host; do ssh-keygen -qt ed25519 -N '' -f {keys}/$key; done").ok()
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        forge.port = port = probe.getsockname()[1]
+        port = probe.getsockname()[1]
     box.write(keys / "known_hosts", f"[127.0.0.1]:{port} {(keys / 'host.pub').read_text()}")
     settings = f"HostName 127.0.0.1\nPort {port}\nIdentityFile {keys}/work\n"
     box.write(keys / "config", f"Host forge\n{settings}UserKnownHostsFile {keys}/known_hosts\n")
     options = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={keys}/work.pub"]
     options += ["StrictModes=no", "PidFile=none", "AcceptEnv=GIT_PROTOCOL"]
+    options += [f"SetEnv=PATH=/usr/bin:/bin:{box.outside}"]
     command = ["/usr/sbin/sshd", "-D", "-f/dev/null", f"-h{keys}/host"]
     with box.start(command + [f"-o{each}" for each in options]) as server:
         try:
             wait_until(lambda: box.host("ssh forge true").status == 0)
-            yield forge.connect(f"forge:{forge.path}")
+            yield
         finally:
             server.kill()
 
@@ -154,8 +155,9 @@ def https(box, internet):
 def ssh(box, account):
     if box.is_root:
         pytest.skip("root's sshd needs a directory in the machine's /run")
-    with ssh_forge(box) as forge:
-        yield forge
+    forge = Forge(box)
+    with sshd(box):
+        yield forge.connect(f"forge:{forge.path}")
 
 
 @pytest.fixture(params=["https", "ssh"])

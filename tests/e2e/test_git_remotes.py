@@ -1,5 +1,6 @@
 """--git-fetch and --git-push: the host does the remote work, and keeps the credentials."""
 
+import base64
 import hashlib
 import json
 import os
@@ -8,7 +9,7 @@ import struct
 
 import pytest
 from box import PYTHON
-from forge import PASSWORD, account, forge, https, ssh  # noqa: F401
+from forge import PASSWORD, account, forge, https, ssh, sshd  # noqa: F401
 from gits import choose_git, commit, newest_git  # noqa: F401
 from serving import serve
 from test_mcp import session
@@ -144,8 +145,12 @@ def test_the_host_checks_for_itself_whatever_a_caller_sends(box, https):
     assert https.state() == before
     assert not [each for each in https.requests if each.endswith(".git/git-receive-pack")]
     empty_pack = b"PACK\0\0\0\2\0\0\0\0"
-    sent = push(f"{zero} {base} refs/heads/agent/x") + empty_pack + hashlib.sha1(empty_pack).digest()
-    assert "ok refs/heads/agent/x" in box.cordon("exec", "--", PYTHON, "-c", CALLER, input=sent).ok()
+    sent = (
+        push(f"{zero} {base} refs/heads/agent/x") + empty_pack + hashlib.sha1(empty_pack).digest()
+    )
+    assert (
+        "ok refs/heads/agent/x" in box.cordon("exec", "--", PYTHON, "-c", CALLER, input=sent).ok()
+    )
 
 
 def test_what_is_not_granted_names_the_flag(box, forge):
@@ -258,7 +263,7 @@ def test_through_mcp_and_serve(box, https):
         client.run("git push -q origin HEAD:agent/mcp")
         assert "[remote rejected]" in client.run("git push origin HEAD:other")
     with serve(box, *PUSH) as server:
-        server.run(server.create(), "git push -q origin HEAD:agent/serve")
+        server.run(server.create(), f"cd {box.project}; git push -q origin HEAD:agent/serve")
     assert https.git("branch --format='%(refname:short)'").split() == [
         "agent/mcp",
         "agent/serve",
@@ -290,6 +295,32 @@ def test_lfs_objects_travel_with_an_allowed_push_only(box, https):
     assert list(https.lfs.values()) == [content]
     box.cordon("stop").ok()
     assert not list(box.state.glob("scratch/*"))
+
+
+def test_lfs_over_ssh(box, https, account):
+    login = base64.b64encode(f"ada:{PASSWORD}".encode()).decode()
+    answer = {"href": f"{https.url}/info/lfs", "header": {"Authorization": f"Basic {login}"}}
+    program = f"#!/bin/sh\necho '{json.dumps(answer)}'\n"
+    box.write(box.outside / "git-lfs-authenticate", program, 0o755)
+    box.host("rm ~/.git-credentials; git lfs install; git lfs track '*.bin'").ok()
+    box.write("a.bin", content := os.urandom(9000))
+    with sshd(box):
+        box.host(f"git remote set-url origin forge:{https.path}").ok()
+        script = "git add .; git commit -qm a; git push -q origin HEAD:agent/x"
+        script += "; mv a.bin ~; rm -r .git/lfs/objects; git checkout -q a.bin; cmp a.bin ~/a.bin"
+        box.run(script, *PUSH).ok()
+    assert list(https.lfs.values()) == [content]
+
+
+def test_shallow_partial_and_sha256_repositories(box, ssh):
+    script = "git init -q -b main --object-format=sha256 ~/new; cd ~/new; " + commit("one")
+    script += f"; {commit('two')}; git clone -q --bare . ~/new.git; cd ~"
+    script += "; git -C new.git config uploadpack.allowFilter true"
+    box.host(script + "; git clone -qn --depth 1 --filter=blob:none forge:new.git part").ok()
+    script = "git reset -q --hard; cat one; git push -q origin HEAD:agent/x"
+    script += f"; {commit('three')}; git push -q origin HEAD:agent/x"
+    assert box.run(script, *PUSH, cwd=box.home / "part").ok() == "one\n"
+    assert box.host("git -C ~/new.git log -1 --format=%s agent/x").ok() == "three\n"
 
 
 def test_parallel_and_abandoned_calls_leave_the_sandbox_working(box, https):

@@ -31,7 +31,9 @@ def warm_up(box):
 
 def test_a_global_hook_refuses_a_commit_inside_too(box):
     box.init_git()
-    box.write(box.home / "hooks/lib.sh", "say() { echo refused; grep -E 'password=|AKIA[A-Z]{16}'; }\n")
+    box.write(
+        box.home / "hooks/lib.sh", "say() { echo refused; grep -E 'password=|AKIA[A-Z]{16}'; }\n"
+    )
     box.write(box.home / "dotfiles/check", '#!/bin/sh\n. "${0%/*}/lib.sh"; say; exit 1\n', 0o755)
     box.link(box.home / "hooks/pre-commit", "../dotfiles/check")
     add_settings(box, "[core]\nhooksPath = ~/hooks\n")
@@ -100,7 +102,9 @@ def test_every_kind_of_conditional_include(request, box, version):
 def test_the_sandboxs_own_global_settings_win_and_stay_private(box):
     before = box.read(box.home / ".gitconfig")
     box.run("git config --global user.name Inside; git config --global alias.x status").ok()
-    assert box.run("git config user.name; git config user.email").ok() == "Inside\nada@example.com\n"
+    assert (
+        box.run("git config user.name; git config user.email").ok() == "Inside\nada@example.com\n"
+    )
     assert box.read(box.home / ".gitconfig") == before
 
 

@@ -10,8 +10,7 @@ SIGNER = '"$(git config gpg.ssh.program)"'
 
 @pytest.fixture
 def ssh_key(box, account):  # noqa: F811
-    if not (box.project / ".git").exists():
-        box.init_git()
+    box.init_git()
     box.host(
         "ssh-keygen -qt ed25519 -N '' -f ~/key; echo ada@example.com $(cat ~/key.pub) > ~/signers\n"
         "set_it() { git config --global $1 $2; }; set_it gpg.format ssh; set_it commit.gpgsign true\n"
@@ -37,22 +36,44 @@ def test_a_merge_of_a_signed_tag_with_the_newest_git(request, box, ssh_key):
 
 
 def test_a_key_in_an_agent(box, ssh_key):
-    script = "ssh-add -q ~/key; rm ~/key; git config --global user.signingkey \"$(cat ~/key.pub)\"\n"
+    script = 'ssh-add -q ~/key; rm ~/key; git config --global user.signingkey "$(cat ~/key.pub)"\n'
     script += f"$CORDON run {SIGN} -- sh -ec '{commit('inside')}; git verify-commit HEAD'"
     box.write(box.home / "script", script)
     box.host("ssh-agent sh -e ~/script").ok()
 
 
-def test_openpgp(box):
+@pytest.fixture
+def gpg_key(box):
+    name = "'Ada Test <ada@example.com>'"
+    box.host(f"gpg -q --batch --passphrase '' --quick-gen-key {name} ed25519").ok()
+    yield
+    box.host("gpgconf --kill all").ok()
+
+
+def test_openpgp(box, gpg_key):
     box.init_git()
-    box.host("gpg -q --batch --passphrase '' --quick-gen-key 'Ada Test <ada@example.com>' ed25519")
+    script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/.gnupg"
+    box.run(script, SIGN).ok()
+    box.cordon("apply").ok()
+    box.host("git verify-commit HEAD; git verify-tag v1").ok()
+
+
+def test_x509(box):
+    box.init_git()
+    request = "%no-protection\nKey-Type: RSA\nKey-Length: 2048\nKey-Usage: sign\nSerial: random\n"
+    box.write(box.home / "request", request + "Name-DN: CN=Ada\nName-Email: ada@example.com\n")
+    script = "gpgsm -q --batch --gen-key ~/request | gpgsm -q --import"
+    script += "; gpgsm -k --with-colons | awk -F: '/^fpr/ {print $10, \"S relax\"}' > ~/trusted"
+    script += "; mv ~/trusted ~/.gnupg/trustlist.txt; echo disable-crl-checks > ~/.gnupg/gpgsm.conf"
+    script += "; gpgconf --kill all; git config --global gpg.format x509"
     try:
-        script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/.gnupg"
+        box.host(script + "; git config user.signingkey ada@example.com").ok()
+        script = "git commit -qS --allow-empty -m inside"
         box.run(script, SIGN).ok()
         box.cordon("apply").ok()
-        box.host("git verify-commit HEAD; git verify-tag v1").ok()
+        assert "SIGNED MESSAGE" in box.host("git verify-commit HEAD; git cat-file -p HEAD").ok()
     finally:
-        box.host("gpgconf --kill all")
+        box.host("gpgconf --kill all").ok()
 
 
 def test_nothing_else_is_signed(box, ssh_key):
@@ -65,7 +86,15 @@ def test_nothing_else_is_signed(box, ssh_key):
 
     sign(real).ok()
     certificate = "certificate version 0.1\npusher Ada <ada@example.com> 1 +0000\n\n"
-    for text in ("I owe you\n", "", certificate, "x\n" + real, head, f"{head}\nx y\n\n", real + "\0"):
+    for text in (
+        "I owe you\n",
+        "",
+        certificate,
+        "x\n" + real,
+        head,
+        f"{head}\nx y\n\n",
+        real + "\0",
+    ):
         for result in (sign(text), sign(text, "--status-fd=2 -bsau key < ~/text")):
             assert result.status != 0 and "only commits and tags" in result.err
     assert "only commits and tags" in sign(real, "-Y sign -n file -f key ~/text").err

@@ -32,7 +32,8 @@ void check_fuzzed_push(FdRef input) {
   REQUIRE(seen.text() == text && read_all(sent).empty());
   for (const protocol::RefUpdate& update : seen.updates) {
     REQUIRE(update.ref.starts_with("refs/heads/agent/") && !update.deletes());
-    REQUIRE(update.ref.find("..") == std::string::npos && update.ref.find('\n') == std::string::npos);
+    REQUIRE(update.ref.find("..") == std::string::npos &&
+            update.ref.find('\n') == std::string::npos);
     REQUIRE(update.creates() == (update.ref != "refs/heads/agent/old"));
   }
   REQUIRE(std::ranges::count(seen.capabilities, "push-options") == 0);
@@ -69,10 +70,11 @@ Strings git_call_seeds() {
       {old},
       {{old, id, "refs/heads/agent/old"}, {std::string(old.size(), '0'), id, "refs/heads/agent/a"}},
       {"report-status", "side-band-64k"}};
-  return {call(Push()) + commands.text() + frame_bytes(commit) + frame_bytes(""),
-          call(Fetch{"origin", "ssh://git@[::1]:22/~a%20b"}) + "0014command=ls-refs\n00010000",
-          call(Fetch{"origin", "git@example.test:a.git"}), call(Sign{true, commit}),
-          call(Sign{false, fmt::format("object {}\ntype commit\ntag v\ntagger {}\nx", old, person)})};
+  return {
+      call(Push()) + commands.text() + frame_bytes(commit) + frame_bytes(""),
+      call(Fetch{"origin", "ssh://git@[::1]:22/~a%20b"}) + "0014command=ls-refs\n00010000",
+      call(Fetch{"origin", "git@example.test:a.git"}), call(Sign{true, commit}),
+      call(Sign{false, fmt::format("object {}\ntype commit\ntag v\ntagger {}\nx", old, person)})};
 }
 
 const Registration kGitProxy("git-call", {git_call, git_call_seeds});

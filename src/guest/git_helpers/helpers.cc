@@ -12,7 +12,8 @@ namespace cordon::guest {
 bool is_git_helper(std::string_view first_argument) {
   return first_argument == protocol::kGuestGitRemoteArgument ||
          first_argument == protocol::kGuestGitLfsArgument || first_argument == "-Y" ||
-         first_argument.starts_with("--status-fd=") || first_argument.starts_with("--keyid-format=");
+         first_argument.starts_with("--status-fd=") ||
+         first_argument.starts_with("--keyid-format=");
 }
 
 int run_git_helper(const Argv& arguments) {

@@ -12,7 +12,9 @@
 namespace cordon::guest {
 namespace {
 
-void answer_lfs(const Json& message) { write_all(STDOUT_FILENO, message.dump() + "\n", "to git-lfs"); }
+void answer_lfs(const Json& message) {
+  write_all(STDOUT_FILENO, message.dump() + "\n", "to git-lfs");
+}
 
 // git-lfs renames the file into its store, so it must be on that file system.
 std::string lfs_draft_directory() {
@@ -40,7 +42,8 @@ void upload_lfs_object(const protocol::git_request::LfsUpload& request, const st
   const Fd file = open_file(kCurrentDirectory, path, O_RDONLY);
   ProxyCall call(request);
   try {
-    protocol::read_pieces(file, [&](auto piece) { write_all(call.requests, piece, "to the host"); });
+    protocol::read_pieces(file,
+                          [&](auto piece) { write_all(call.requests, piece, "to the host"); });
   } catch (const Error& error) {
     if (error.code() != EPIPE) throw;  // otherwise the reply says why
   }

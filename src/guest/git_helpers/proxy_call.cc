@@ -1,5 +1,7 @@
 #include "guest/git_helpers/proxy_call.h"
 
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,7 +22,8 @@ const std::string& git_calls_directory() {
 ProxyCall::ProxyCall(const protocol::GitRequest& request) {
   const Fd directory = try_open(kCurrentDirectory, git_calls_directory(), kOpenDirectory);
   const Fd calls = try_open(directory, protocol::kGitCallsFifo, O_WRONLY | O_NONBLOCK);
-  if (!calls) fail("cannot reach the host through {}; start the sandbox again", git_calls_directory());
+  if (!calls)
+    fail("cannot reach the host through {}; start the sandbox again", git_calls_directory());
   const std::string name = random_hex(protocol::kGitCallNameBytes / 2);
   const std::string request_fifo = name + protocol::kGitRequestSuffix;
   const std::string reply_fifo = name + protocol::kGitReplySuffix;
@@ -50,16 +53,28 @@ void ProxyCall::receive(const std::function<void(std::string_view bytes)>& take)
   }
 }
 
+// gVisor has no pidfds, which run_program needs.
+int run_inside(const Argv& argv, FdRef input, FdRef output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  pid_t pid = 0;
+  const int error =
+      posix_spawnp(&pid, argv.front().c_str(), &actions, nullptr, c_strings(argv).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) fail("cannot run {} in the sandbox: {}", argv.front(), describe_errno(error));
+  int status = 0;
+  check(retry([&] { return waitpid(pid, &status, 0); }), "wait for {}", argv.front());
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+}
+
 std::string ask_git(Argv arguments, std::string_view input) {
-  arguments.insert(arguments.begin(), find_program("git", environment_value("PATH")).value_or("git"));
-  const Fd given = make_memory_file(input);
-  ProgramResult result = run_program({.argv = std::move(arguments),
-                                      .environment = current_environment(),
-                                      .directory = "",
-                                      .input = given,
-                                      .output = kCaptured,
-                                      .stays_attached = true});
-  return result.status == 0 ? std::move(result.output) : "";
+  arguments.insert(arguments.begin(), "git");
+  const Fd output = make_memory_file();
+  if (run_inside(arguments, make_memory_file(input), output) != 0) return "";
+  lseek(output.get(), 0, SEEK_SET);
+  return read_all(output);
 }
 
 uint32_t enclosing_push() {

@@ -27,6 +27,8 @@ class ProxyCall {
   Fd replies_;
 };
 
+// Looks the program up on PATH, and returns its exit status.
+int run_inside(const Argv& argv, FdRef input, FdRef output);
 // Runs git in the current repository. Returns nothing if it fails.
 std::string ask_git(Argv arguments, std::string_view input = {});
 

@@ -12,8 +12,12 @@ namespace cordon::guest {
 namespace {
 
 void send_fast_forward_proof(FdRef host, const protocol::RefUpdate& update) {
-  const std::string ids = ask_git({"--no-replace-objects", "rev-list", "--ancestry-path",
-                                   "--topo-order", update.before + ".." + update.after, "--"});
+  // After a force push, the sandbox may lack the old tip.
+  const bool has_old_tip = !ask_git({"rev-parse", "-q", "--verify", update.before + "^0"}).empty();
+  const std::string ids = has_old_tip
+                              ? ask_git({"--no-replace-objects", "rev-list", "--ancestry-path",
+                                         "--topo-order", update.before + ".." + update.after, "--"})
+                              : "";
   const std::string objects =
       ask_git({"--no-replace-objects", "cat-file", "--batch=%(objectsize)"}, ids);
   for (std::string_view rest = objects; !rest.empty();) {

@@ -1,4 +1,3 @@
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -19,21 +18,13 @@ std::string sign_on_host(bool is_ssh, std::string object) {
 }
 
 int run_real_signer(const char* name, Argv arguments) {
-  const std::optional<std::string> program = find_program(name, environment_value("PATH"));
-  if (!program) {
-    tell_user(fmt::format("{} is not installed in the sandbox", name));
+  arguments.insert(arguments.begin(), name);
+  try {
+    return run_inside(arguments, STDIN_FILENO, STDOUT_FILENO);
+  } catch (const Error& error) {
+    tell_user(error.what());
     return 1;
   }
-  arguments.insert(arguments.begin(), *program);
-  const int status = run_program({.argv = std::move(arguments),
-                                  .environment = current_environment(),
-                                  .directory = "",
-                                  .input = STDIN_FILENO,
-                                  .output = STDOUT_FILENO,
-                                  .errors = STDERR_FILENO,
-                                  .stays_attached = true})
-                         .status;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
 
 // Git passes --keyid-format only to gpg, and only to verify.
@@ -46,8 +37,8 @@ const char* real_signer_for(const Argv& arguments, bool signs) {
 
 }  // namespace
 
-// Verifying needs no secret, so it is left to the real program. So is signing without the option, as
-// the sandbox may have a key of its own.
+// Verifying needs no secret, so it is left to the real program. So is signing without the option,
+// as the sandbox may have a key of its own.
 int run_signer(const Argv& arguments) {
   const bool is_ssh = arguments.front() == "-Y";
   const bool signs = arguments.size() > 2 && arguments[1] == (is_ssh ? "sign" : "-bsau");

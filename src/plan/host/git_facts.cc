@@ -206,9 +206,9 @@ GitFacts gather_git_settings(const policy::Policy& policy, const Facts& facts) {
   git.user = load_git_settings(git.proxy.scope, facts.place);
   std::ranges::transform(git.user.hooks, std::back_inserter(git.hooks), resolve_path);
   std::ranges::transform(git.user.unsafe_files, std::back_inserter(git.unsafe_files), resolve_path);
-  git.signs_commits = is_git_true(repository.signs_commits
-                                      ? &*repository.signs_commits
-                                      : find_git_setting(git.user.list, "commit.gpgsign"));
+  git.signs_commits =
+      is_git_true(repository.signs_commits ? &*repository.signs_commits
+                                           : find_git_setting(git.user.list, "commit.gpgsign"));
   git.knows_signing = git.signs_commits || !repository.signing.empty() ||
                       std::ranges::count(git.user.keys_left_out, "user.signingkey") > 0;
   grant_remotes(policy, repository, git);

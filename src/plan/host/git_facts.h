@@ -22,7 +22,7 @@ struct GitFacts {
   // The scope, and what the policy grants. Every URL in it is the user's own choice.
   protocol::GitProxySetup proxy;
   std::vector<protocol::GitRemoteGrant> other_remotes;
-  std::string record;  // as in GitPlan
+  std::string record;          // as in GitPlan
   bool knows_signing = false;  // the user has a key for signing, or asks for signatures
   bool signs_commits = false;
   std::vector<std::string> notices;

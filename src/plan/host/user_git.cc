@@ -47,7 +47,8 @@ Fd open_git_cache(const Place& place) {
     const bool is_in_state = is_within(place.cache_directory, place.state_directory.path);
     const std::string mark =
         is_in_state ? join(place.state_directory.path, "format") : place.cache_directory;
-    if (const auto status = try_stat(kCurrentDirectory, mark); !status || status->st_uid != geteuid())
+    if (const auto status = try_stat(kCurrentDirectory, mark);
+        !status || status->st_uid != geteuid())
       return {};
     for (const std::string& directory : {place.cache_directory, path})
       mkdir(directory.c_str(), S_IRWXU);
