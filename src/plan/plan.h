@@ -9,6 +9,7 @@
 
 #include "plan/backend_spec.h"
 #include "plan/git_plan.h"
+#include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
 #include "policy/policy.h"
@@ -272,6 +273,7 @@ struct Plan {
   StagingPlan staging;
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
+  HomePlan home_contents;
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
