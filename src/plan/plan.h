@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "plan/backend_spec.h"
+#include "plan/git_plan.h"
+#include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
 #include "plan/network_plan.h"
 #include "policy/policy.h"
@@ -52,6 +54,13 @@ inline constexpr MountReason kSystemMount("system", MountReason::Origin::system)
 inline constexpr MountReason kToolchainMount("toolchain", MountReason::Origin::toolchain);
 inline constexpr MountReason kHiddenByOption = MountReason::of_option("--hide");
 
+// An overlay that takes the writes to some of the host's directories. One serves all of those in
+// `lower`, as a bind mount of a part costs far less than an overlay for each.
+struct PrivateLayer {
+  std::string lower;    // the host's directory
+  std::string storage;  // holds the upper layer
+};
+
 // One step of building the sandbox's file tree. The same list yields the Landlock rules.
 struct Mount {
   enum class Kind {
@@ -93,6 +102,8 @@ struct Mount {
   // A read-only host directory, shown through an overlay. Masks inside it are then mounted on the
   // overlay's entries, which a rename on the host cannot detach.
   bool is_layered = false;
+  // A host directory that is copy-on-write. `writable` is false, as the host's files never change.
+  std::optional<PrivateLayer> private_layer;
 };
 
 // What lies beneath a private tree's own files.
@@ -262,6 +273,7 @@ struct Plan {
   StagingPlan staging;
   std::string home;         // where the private home is stored
   std::string shared_home;  // the name of the home, if --home gives one
+  HomePlan home_contents;
   std::vector<StagedTreePlan> trees;
   std::vector<HiddenFromGit> hidden_from_git;
   std::vector<std::string> policy_files;  // those in a staged workspace, relative to it
@@ -275,6 +287,7 @@ struct Plan {
   std::map<std::string, std::string> view_variables;
   std::vector<policy::Variable> environment;
   NetworkPlan network;
+  GitPlan git;
   LimitPlan limits;
 
   std::vector<std::string> notices;  // printed at every start

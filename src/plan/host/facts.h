@@ -10,7 +10,7 @@
 #include "plan/host/cgroup_facts.h"
 #include "plan/host/desktop_facts.h"
 #include "plan/host/git_directories.h"
-#include "plan/host/git_settings.h"
+#include "plan/host/git_facts.h"
 #include "plan/host/gpu.h"
 #include "plan/host/hidden.h"
 #include "plan/host/network_facts.h"
@@ -76,7 +76,7 @@ struct Facts {
   // Where the user's own logins and unscreened settings are.
   std::vector<std::string> own_logins;
   Toolchains toolchains;
-  GitSettings git;
+  GitFacts git;
   std::optional<OutsideRepository> repository;
   ObjectStores objects;
   std::vector<OtherWorkTree> other_work_trees;  // those hidden inside `repository`
