@@ -6,18 +6,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "policy/presets.h"
+#include "policy/variables.h"
 
 namespace cordon::policy {
 namespace {
 
 constexpr std::array kNetworkModes = {"none", "allowlist", "public"};
-
-bool is_variable_name(std::string_view text) {
-  constexpr std::string_view kLetters =
-      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
-  return !text.empty() && text.find_first_not_of(kLetters) == std::string_view::npos &&
-         text[0] > '9';
-}
 
 bool is_variable_list(std::string_view text) {
   const std::vector<std::string_view> names = split(text, ',');

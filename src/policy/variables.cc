@@ -125,6 +125,13 @@ class FileParser {
 
 }  // namespace
 
+bool is_variable_name(std::string_view text) {
+  constexpr std::string_view kLetters =
+      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+  return !text.empty() && text.find_first_not_of(kLetters) == std::string_view::npos &&
+         text[0] > '9';
+}
+
 Variable parse_variable(std::string_view text) {
   const size_t equals = text.find('=');
   Variable variable{std::string(text.substr(0, equals)), std::nullopt};

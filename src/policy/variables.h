@@ -9,6 +9,9 @@
 
 namespace cordon::policy {
 
+// Whether a shell takes `text` for a variable's name.
+bool is_variable_name(std::string_view text);
+
 // Parses NAME or NAME=VALUE. The value is taken literally.
 Variable parse_variable(std::string_view text);
 

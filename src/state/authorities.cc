@@ -9,6 +9,7 @@
 #include "sys/debug_log.h"
 #include "sys/helper.h"
 #include "sys/process.h"
+#include "base/wall_clock.h"
 
 namespace cordon::state {
 namespace {

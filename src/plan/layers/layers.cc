@@ -333,7 +333,7 @@ class Stack {
 std::vector<std::string> profile_names() {
   std::set<std::string> names;
   for (const policy::Profile& profile : policy::built_in_profiles()) names.emplace(profile.name);
-  const std::string directory = join(settings_home(find_caller().home.path), "cordon/profiles");
+  const std::string directory = join(settings_home(identify_caller().home.path), "cordon/profiles");
   for (const DirectoryEntry& entry : entries_of(directory)) {
     if (entry.name.ends_with(".toml")) names.insert(entry.name.substr(0, entry.name.rfind('.')));
   }
