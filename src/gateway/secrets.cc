@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "gateway/request_check.h"
+#include "policy/placeholder.h"
 
 namespace cordon::gateway {
 namespace {
@@ -75,7 +76,9 @@ void add_needles(const std::string& value, std::string_view placeholder,
 Secrets::Secrets(const std::vector<policy::SecretUse>& uses, const std::vector<std::string>& values)
     : uses_(uses), values_(values) {
   for (size_t index = 0; index < uses.size(); ++index) {
-    if (!uses[index].is_login()) add_needles(values.at(index), uses[index].placeholder(), needles_);
+    if (uses[index].is_login()) continue;
+    add_needles(values.at(index), policy::placeholder_for(uses[index].name, values[index]),
+                needles_);
   }
 }
 
@@ -88,10 +91,12 @@ std::string Secrets::replace(std::string_view text, Insertion& insertion) const 
     if (use.is_login()) {
       result = TokenSeal(values_[index]).unseal(result, insertion.unsealed);
     } else {
-      const std::string placeholder = use.placeholder();
-      for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
-           at += values_[index].size())
-        result.replace(at, placeholder.size(), values_[index]);
+      for (const std::string& placeholder : {policy::plain_placeholder(use.name),
+                                             policy::placeholder_for(use.name, values_[index])}) {
+        for (size_t at = 0; (at = result.find(placeholder, at)) != std::string::npos;
+             at += values_[index].size())
+          result.replace(at, placeholder.size(), values_[index]);
+      }
     }
     if (result != before && std::ranges::count(insertion.used, &use) == 0)
       insertion.used.push_back(&use);

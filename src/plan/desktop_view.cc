@@ -63,8 +63,9 @@ void announce_limits(const policy::Limits& limits, MountTree& tree) {
                                   plan.jail.has_own_namespaces && !plan.backend.traits.is_vm &&
                                   tree.mount_containing("/sys/fs/cgroup") == nullptr;
   const auto add_control = [&](const char* name, const std::string& value) {
-    if (lacks_cgroup_files)
-      tree.add_file(join("/sys/fs/cgroup", name), value + "\n", "a limit, for runtimes to read");
+    if (!lacks_cgroup_files) return;
+    tree.add({Mount::Kind::directory, "/sys/fs/cgroup", "", "the limits, for runtimes to read"});
+    tree.add_file(join("/sys/fs/cgroup", name), value + "\n", "a limit");
   };
   std::vector<std::string> java;
   if (limits.memory) {

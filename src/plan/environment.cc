@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "policy/placeholder.h"
 
 namespace cordon::plan {
 namespace {
@@ -97,7 +98,11 @@ void plan_environment(const policy::Policy& policy, const Facts& facts,
     }
   }
   for (const policy::SecretUse& secret : policy.network.secrets) {
-    if (!secret.is_login()) values[secret.name] = secret.placeholder();
+    if (secret.is_login()) continue;
+    const auto shaped = facts.placeholders.find(secret.name);
+    values[secret.name] = shaped != facts.placeholders.end()
+                              ? shaped->second
+                              : policy::plain_placeholder(secret.name);
   }
   for (auto& [name, value] : values) plan.environment.push_back({name, std::move(value)});
 }

@@ -59,8 +59,6 @@ struct SecretUse {
   [[nodiscard]] bool is_login() const { return !issuers.empty(); }
   [[nodiscard]] bool is_issued_by(const Destination& to) const;
 
-  // The value that the sandbox sees. It is the same in every run, because tools store it.
-  [[nodiscard]] std::string placeholder() const { return "cordon-" + name + "-placeholder"; }
   [[nodiscard]] bool goes_to(const Destination& to) const;
   // `request` is empty if servers may read its method or path in different ways.
   [[nodiscard]] bool goes_in(const Destination& to, const std::optional<Request>& request) const;

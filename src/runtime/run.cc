@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "policy/placeholder.h"
 #include "runtime/auto_applier.h"
 #include "runtime/hidden_history.h"
 #include "runtime/launch.h"
@@ -58,7 +59,7 @@ class Run {
   RunResult perform() {
     try {
       plan::Plan first =
-          selection_.claim(notify_, [this](const plan::Plan& plan) { approve(plan); });
+          selection_.claim(notify_, [this](const plan::Plan& plan) { return approve(plan); });
       launch_and_supervise(std::move(first));
       if (plan_->subordinate_ids) state::reclaim_subordinate_files(selection_.directory().fd());
       network_.value().finish_login();
@@ -74,14 +75,22 @@ class Run {
 
  private:
   // Asks for all that may be refused or fail, before a new sandbox is created.
-  void approve(const plan::Plan& plan) {
+  Selection::Placeholders approve(const plan::Plan& plan) {
     const plan::Place& place = selection_.place();
     if (plan.staging.auto_applies && request_.discarded)
       fail("--rm discards the changes, and --auto-apply applies them; choose one");
     confirm_expense(plan, request_);
-    network_.emplace(request_.policy, place, plan, selection_.authority(),
-                     supervisor::fetch_secrets(plan, place, request_.command, notify_),
+    const std::vector<std::string> values =
+        supervisor::fetch_secrets(plan, place, request_.command, notify_);
+    network_.emplace(request_.policy, place, plan, selection_.authority(), values,
                      request_.command);
+    Selection::Placeholders shaped;
+    for (size_t index = 0; index < values.size(); ++index) {
+      const std::string& name = plan.network.access.secrets[index].name;
+      std::string placeholder = policy::placeholder_for(name, values[index]);
+      if (placeholder != policy::plain_placeholder(name)) shaped[name] = std::move(placeholder);
+    }
+    return shaped;
   }
 
   // The signals stay blocked until the guest and its cgroups are gone.

@@ -70,8 +70,8 @@ plan::Plan Selection::preview() {
 
 // Another process may create or remove the sandbox at any moment. The run that loses such a race
 // chooses again, so each further round means that another command has made progress.
-plan::Plan Selection::claim(const workspace::Notify& notify,
-                            const std::function<void(const plan::Plan& plan)>& approve) {
+plan::Plan Selection::claim(const workspace::Notify& notify, const Approve& approve) {
+  Placeholders placeholders;
   for (bool is_approved = false;;) {
     const Claim found = claim_existing(notify);
     if (found == Claim::removed) continue;
@@ -92,9 +92,13 @@ plan::Plan Selection::claim(const workspace::Notify& notify,
                              (state_ && is_within(place_.cache_directory, state_->path()));
       authority_ = state::take_authority(is_hidden ? place_.cache_directory : "");
     }
+    facts_.placeholders = placeholders;
     facts_.network.authority = authority_.certificate;
     plan::Plan plan = backends_.plan(facts_);
-    if (!std::exchange(is_approved, true)) approve(plan);
+    if (!std::exchange(is_approved, true)) {
+      facts_.placeholders = placeholders = approve(plan);
+      if (!placeholders.empty()) plan = backends_.plan(facts_);
+    }
 
     if (found != Claim::locked && !create(name, lifetime)) continue;
     if (found != Claim::locked && !request_.discarded)

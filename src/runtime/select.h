@@ -22,9 +22,10 @@ class Selection {
   // The plan that a run would follow.
   plan::Plan preview();
   // Locks the sandbox, and returns the plan to try first. A new sandbox is created only after
-  // `approve`, which is called once, has accepted the plan.
-  plan::Plan claim(const workspace::Notify& notify,
-                   const std::function<void(const plan::Plan& plan)>& approve);
+  // `approve`, which is called once, has accepted the plan. It returns Facts::placeholders.
+  using Placeholders = std::map<std::string, std::string>;
+  using Approve = std::function<Placeholders(const plan::Plan& plan)>;
+  plan::Plan claim(const workspace::Notify& notify, const Approve& approve);
   // Removes the sandbox if it has served its purpose, or if it is new and nothing `has_run` in it.
   void release(bool has_run);
 

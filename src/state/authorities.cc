@@ -5,11 +5,11 @@
 #include "base/codec.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/wall_clock.h"
 #include "plan/host/facts.h"
 #include "sys/debug_log.h"
 #include "sys/helper.h"
 #include "sys/process.h"
-#include "base/wall_clock.h"
 
 namespace cordon::state {
 namespace {

@@ -147,6 +147,10 @@ SharedLogin::SharedLogin(const plan::Plan& plan, FdRef sandbox, const Seal& seal
   check(retry([&] { return flock(in_use_.get(), LOCK_SH); }), "lock the login {}", name_);
   for (const policy::HomeFile& name : wanted) {
     File& file = files_.emplace_back(File{name});
+    for (const policy::ImportedSettings& settings : plan.home_contents.settings) {
+      if (settings.path == name.path && !name.keys.empty())
+        file.defaults = policy::select_keys(settings.content, name.keys, "");
+    }
     if (!try_stat(store_, stored_name(name))) migrate(file, seal);
     deliver(file, stored(file));
   }
@@ -177,8 +181,13 @@ std::string SharedLogin::stored(const File& file) const {
 }
 
 void SharedLogin::deliver(File& file, const std::string& content) {
-  put_login(home_.value(), file.name, content);
   file.base = content;
+  if (!file.defaults.is_blank()) {
+    Json merged = file.defaults;
+    policy::apply_changes({}, Json::parse_or_null(content), merged);
+    file.base = merged.dump();
+  }
+  put_login(home_.value(), file.name, file.base);
 }
 
 // Only whole files are delivered to a running sandbox. Writing some keys of a file would race with

@@ -46,6 +46,7 @@ class SharedLogin {
   struct File {
     policy::HomeFile name;
     std::string base;  // the content that the home and the store last had in common
+    Json defaults;     // the values of its keys in the user's imported settings
   };
 
   void migrate(const File& file, const Seal& seal);

@@ -32,6 +32,10 @@ HOSTS = [
     "cloudcode-pa.googleapis.com",
     "models.opencode.ai",
     "raw.githubusercontent.com",
+    "github.com",
+    "api.github.com",
+    "api.githubcopilot.com",
+    "api.individual.githubcopilot.com",
 ]
 ANSWER = "Mock-says-finished"
 USER_CODE = "MOCK-CODE"
@@ -60,6 +64,21 @@ GRANT = {
     "expires_in": 86400,
     "scope": "user:profile user:inference",
 }
+GITHUB_TOKEN = "gho_" + "madeUp" * 6
+COPILOT_MODEL = {
+    "id": "gpt-4.1",
+    "name": "GPT-4.1",
+    "vendor": "OpenAI",
+    "model_picker_enabled": True,
+    "policy": {"state": "enabled", "terms": ""},
+    "supported_endpoints": ["/chat/completions"],
+    "capabilities": {
+        "type": "chat",
+        "family": "gpt-4.1",
+        "limits": {"max_context_window_tokens": 128000, "max_prompt_tokens": 100000},
+        "supports": {"tool_calls": True, "streaming": True},
+    },
+}
 CHATGPT_ACCOUNT = {
     "id": "ada",
     "workspace_backend_origin": "https://chatgpt.com",
@@ -80,8 +99,28 @@ FIXED_REPLIES = {
         "code_challenge": "made-up",
         "code_verifier": "made-up",
     },
+    "/login/device/code": {
+        "device_code": "made-up",
+        "user_code": USER_CODE,
+        "verification_uri": "https://github.com/login/device",
+        "expires_in": 900,
+        "interval": 1,
+    },
+    "/login/oauth/access_token": {
+        "access_token": GITHUB_TOKEN,
+        "token_type": "bearer",
+        "scope": "",
+    },
+    "/copilot_internal/user": {
+        "login": "ada",
+        "copilot_plan": "individual",
+        "chat_enabled": True,
+        "endpoints": {"api": "https://api.individual.githubcopilot.com"},
+    },
+    "/user": {"login": "ada", "id": 1},
     "/token": GRANT,
     "/backend-api/codex/models": {"models": []},
+    "/models": {"data": [COPILOT_MODEL]},
     "/backend-api/wham/accounts/check": {"accounts": [CHATGPT_ACCOUNT]},
     "/v1internal:loadCodeAssist": {"currentTier": {"id": "free"}, "cloudaicompanionProject": "ada"},
     "/tokeninfo": {"expires_in": 86400, "scope": ""},
@@ -147,14 +186,40 @@ def openai_events(model, request):
     yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
+def chat_events(model, request):
+    for message in request["messages"]:
+        if message["role"] == "tool":
+            model.results[message["tool_call_id"]] = json.dumps(message["content"])
+    call, command = model.next_call()
+    delta, reason = {"role": "assistant", "content": ANSWER}, "stop"
+    shells = [name for name in ("bash", "run_shell_command") if offers(name, request)]
+    if command and shells:
+        arguments = json.dumps(
+            {"command": command, "description": "a step", "is_background": False}
+        )
+        function = {"name": shells[0], "arguments": arguments}
+        calls = [{"index": 0, "id": call, "type": "function", "function": function}]
+        delta, reason = {"role": "assistant", "tool_calls": calls}, "tool_calls"
+    chunk = {
+        "id": "chat",
+        "object": "chat.completion.chunk",
+        "created": 0,
+        "model": request["model"],
+    }
+    yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}
+
+
 def anthropic_events(model, request):
     for result in of_type("tool_result", request["messages"]):
         model.results[result["tool_use_id"]] = json.dumps(result["content"])
     call, command = model.next_call()
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
     reason = "end_turn"
-    if command and offers("Bash", request):
-        block = {"type": "tool_use", "id": call, "name": "Bash", "input": {}}
+    shells = [name for name in ("Bash", "bash") if offers(name, request)]
+    if command and shells:
+        block = {"type": "tool_use", "id": call, "name": shells[0], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
         reason = "tool_use"
     usage = {"input_tokens": 1, "output_tokens": 1}
@@ -186,6 +251,7 @@ def code_assist_events(model, request):
 
 DIALECTS = {
     "/responses": openai_events,
+    "/chat/completions": chat_events,
     "/v1/messages": anthropic_events,
     "/v1internal:streamGenerateContent": code_assist_events,
     ":streamGenerateContent": gemini_events,

@@ -13,7 +13,9 @@ CLAUDE = ("--profile", "claude")
 
 
 def put(box, path, content, mode=0o644):
-    return box.write(box.home / path, content if isinstance(content, str) else json.dumps(content), mode)
+    return box.write(
+        box.home / path, content if isinstance(content, str) else json.dumps(content), mode
+    )
 
 
 def settings(box, path, *flags):
@@ -85,8 +87,16 @@ def test_no_link_that_the_sandbox_has_planted_redirects_an_import(box):
 
 
 def test_credentials_among_the_imported_files_stay_outside(user):
-    key = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + f"{DECOY * 3}\n" * 4 + "-----END OPENSSH PRIVATE KEY-----\n"
-    put(user, ".claude/CLAUDE.md", f"Be brief. Use the token {TOKEN} and https://me:{DECOY}@db.test/\n")
+    key = (
+        "-----BEGIN OPENSSH PRIVATE KEY-----\n"
+        + f"{DECOY * 3}\n" * 4
+        + "-----END OPENSSH PRIVATE KEY-----\n"
+    )
+    put(
+        user,
+        ".claude/CLAUDE.md",
+        f"Be brief. Use the token {TOKEN} and https://me:{DECOY}@db.test/\n",
+    )
     put(user, ".claude/skills/s/.env", f"SERVICE_KEY={DECOY}\n")
     put(user, ".claude/skills/s/deploy", key)
     put(user, ".claude/skills/s/config.json", {"api_key": DECOY, "model": "large"})
@@ -98,28 +108,49 @@ def test_credentials_among_the_imported_files_stay_outside(user):
     user.link(user.home / ".claude/skills/login", "../.credentials.json")
     user.link(user.home / ".claude/skills/home", user.home)
     user.link(user.home / ".claude/skills/loop", ".")
-    result = user.run(f"{SEARCH}; cat ~/.claude/CLAUDE.md ~/.claude/skills/s/*.json", *CLAUDE, "--hide", "*.private")
-    assert result.ok().startswith("Be brief. Use the token cordon-masked and") and "large" in result.out
+    result = user.run(
+        f"{SEARCH}; cat ~/.claude/CLAUDE.md ~/.claude/skills/s/*.json",
+        *CLAUDE,
+        "--hide",
+        "*.private",
+    )
+    assert (
+        result.ok().startswith("Be brief. Use the token cordon-masked and")
+        and "large" in result.out
+    )
     assert "masked the credentials in" in result.err and "a cloned repository" in result.err
 
 
 def test_settings_are_merged_with_the_profiles_and_with_what_the_agent_stored(box):
     own = {"model": "opus", "sandbox": {"enabled": True, "x": 1}, "apiKeyHelper": "pass key"}
-    put(box, ".claude/settings.json", own | {"env": {"MODEL": "us.anthropic.claude-sonnet-4-5-20250929-v1:0"}})
+    put(
+        box,
+        ".claude/settings.json",
+        own | {"env": {"MODEL": "us.anthropic.claude-sonnet-4-5-20250929-v1:0"}},
+    )
     inside = settings(box, ".claude/settings.json", *CLAUDE)
     assert inside["sandbox"] == {"enabled": False, "x": 1} and "apiKeyHelper" not in inside
     assert inside["env"] == {"MODEL": "us.anthropic.claude-sonnet-4-5-20250929-v1:0"}
     box.run("""sed -i 's/"model"/"theme": "dark", &/' ~/.claude/settings.json""", *CLAUDE).ok()
     put(box, ".claude/settings.json", {"model": "haiku"})
     inside = settings(box, ".claude/settings.json", *CLAUDE)
-    assert (inside["model"], inside["theme"], inside["sandbox"]) == ("haiku", "dark", {"enabled": False})
+    assert (inside["model"], inside["theme"], inside["sandbox"]) == (
+        "haiku",
+        "dark",
+        {"enabled": False},
+    )
 
 
 def test_toml_settings_keep_their_values(user):
     text = 'model = "é😀\\n\\"\\\\"\nsandbox_mode = "read-only"\nratio = 1.0\nmodel_auto_compact_token_limit = 9\n'
     text += '[features]\nown = true\n[projects."/a b.c"]\ntrust_level = "trusted"\n[[skills.config]]\npath = "x"\n'
     put(user, "moved/config.toml", text)
-    result = user.run("cat ~/.codex/config.toml", "--profile", "codex", env={"CODEX_HOME": str(user.home / "moved")})
+    result = user.run(
+        "cat ~/.codex/config.toml",
+        "--profile",
+        "codex",
+        env={"CODEX_HOME": str(user.home / "moved")},
+    )
     inside, wanted = tomllib.loads(result.ok()), tomllib.loads(text)
     assert inside["sandbox_mode"] == "danger-full-access" and inside["features"]["own"] is True
     assert all(inside[key] == wanted[key] for key in wanted.keys() - {"sandbox_mode", "features"})
@@ -131,11 +162,17 @@ def test_toml_settings_keep_their_values(user):
 )
 def test_json_settings_may_have_comments_and_a_byte_order_mark(user, text):
     put(user, ".config/opencode/opencode.jsonc", text)
-    assert settings(user, ".config/opencode/opencode.jsonc", "--profile", "opencode") == {"theme": "a//b"}
+    assert settings(user, ".config/opencode/opencode.jsonc", "--profile", "opencode") == {
+        "theme": "a//b"
+    }
 
 
 def test_yaml_settings_lose_their_keys(user):
-    put(user, ".aider.conf.yml", f"model: sonnet\nopenai-api-key: {DECOY}\napi-key:\n- gemini={DECOY}\n")
+    put(
+        user,
+        ".aider.conf.yml",
+        f"model: sonnet\nopenai-api-key: {DECOY}\napi-key:\n- gemini={DECOY}\n",
+    )
     result = user.run(f"{SEARCH}; cat ~/.aider.conf.yml", "--profile", "aider")
     assert json.loads(result.ok())["model"] == "sonnet"
 
@@ -150,7 +187,10 @@ def test_malformed_settings_stay_outside_with_a_notice(user):
 def test_only_this_projects_part_of_claudes_state_arrives(user):
     server = {"mcpServers": {"local": {"command": "serve"}}}
     state = {"primaryApiKey": DECOY, "oauthAccount": {"emailAddress": DECOY}, "theme": "light"}
-    state["projects"] = {str(user.project): server | {"history": [DECOY]}, "/other": {"history": [DECOY]}}
+    state["projects"] = {
+        str(user.project): server | {"history": [DECOY]},
+        "/other": {"history": [DECOY]},
+    }
     put(user, ".claude.json", state)
     wanted = {"theme": "light", "projects": {str(user.project): server}}
     assert settings(user, ".claude.json", *CLAUDE) == wanted
@@ -158,7 +198,11 @@ def test_only_this_projects_part_of_claudes_state_arrives(user):
 
 def test_a_remote_servers_token_becomes_a_secret_whose_host_needs_a_rule(online, internet):
     headers = {"Authorization": f"Bearer {DECOY}", "X-Team": "blue", "X-Api-Key": "${OWN_KEY}"}
-    put(online, ".claude.json", {"mcpServers": {"my-db": {"url": "https://api.test/mcp", "headers": headers}}})
+    put(
+        online,
+        ".claude.json",
+        {"mcpServers": {"my-db": {"url": "https://api.test/mcp", "headers": headers}}},
+    )
     online.env["OWN_KEY"] = f"{DECOY}-own"
     inside = settings(online, ".claude.json", *CLAUDE)["mcpServers"]["my-db"]["headers"]
     assert DECOY not in str(inside) and inside["X-Team"] == "blue"
@@ -167,14 +211,22 @@ def test_a_remote_servers_token_becomes_a_secret_whose_host_needs_a_rule(online,
     denied = online.run(f"{curl} https://api.test/mcp", *CLAUDE)
     assert denied.status != 0 and "--allow api.test" in denied.err and internet.requests == []
     script = f"{curl} https://api.test/echo https://other.test/; {SEARCH}"
-    assert DECOY not in online.run(script, *CLAUDE, "--allow", "api.test", "--allow", "other.test").ok()
+    assert (
+        DECOY
+        not in online.run(script, *CLAUDE, "--allow", "api.test", "--allow", "other.test").ok()
+    )
     seen = [(each["Authorization"], each["X-Api-Key"]) for each in internet.headers]
-    assert seen == [(f"Bearer {DECOY}", f"{DECOY}-own"), (inside["Authorization"], inside["X-Api-Key"])]
+    assert seen == [
+        (f"Bearer {DECOY}", f"{DECOY}-own"),
+        (inside["Authorization"], inside["X-Api-Key"]),
+    ]
     assert DECOY not in online.cordon("explain", *CLAUDE).ok() + str(online.plan(*CLAUDE))
 
 
 def test_a_local_servers_token_goes_only_where_the_user_says(online, internet):
-    servers = {"hub": {"command": "serve", "args": ["--api-key", DECOY, f"pg://me:{DECOY}@db/x", "-y"]}}
+    servers = {
+        "hub": {"command": "serve", "args": ["--api-key", DECOY, f"pg://me:{DECOY}@db/x", "-y"]}
+    }
     servers["hub"]["env"] = {"HUB_TOKEN": TOKEN, "OTHER": DECOY, "LEVEL": "debug"}
     put(online, ".claude.json", {"mcpServers": servers})
     result = online.run(f"{SEARCH}; cat ~/.claude.json", *CLAUDE)
@@ -184,11 +236,18 @@ def test_a_local_servers_token_goes_only_where_the_user_says(online, internet):
     script = f"curl -fsS -H 'Authorization: {inside['env']['HUB_TOKEN']}' https://api.test/"
     online.run(script, *CLAUDE, "--allow", "api.test").ok()
     online.run(script, *CLAUDE, "--allow", "api.test", "--secret", "HUB_TOKEN@api.test").ok()
-    assert [each["Authorization"] for each in internet.headers] == [inside["env"]["HUB_TOKEN"], TOKEN]
+    assert [each["Authorization"] for each in internet.headers] == [
+        inside["env"]["HUB_TOKEN"],
+        TOKEN,
+    ]
 
 
 def test_a_key_and_an_endpoint_in_the_settings_act_like_the_variables(online, internet):
-    put(online, ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": "https://api.test", "ANTHROPIC_AUTH_TOKEN": DECOY}})
+    put(
+        online,
+        ".claude/settings.json",
+        {"env": {"ANTHROPIC_BASE_URL": "https://api.test", "ANTHROPIC_AUTH_TOKEN": DECOY}},
+    )
     script = f'{SEARCH}; curl -fsS -H "Authorization: $ANTHROPIC_AUTH_TOKEN" $ANTHROPIC_BASE_URL/'
     assert online.run(script, *CLAUDE).ok() == "hello\n"
     assert [each["Authorization"] for each in internet.headers] == [DECOY]
@@ -209,21 +268,33 @@ def test_codexs_ways_to_name_a_token_become_secrets(online, internet):
 def test_settings_that_a_sandbox_could_write_choose_no_host(user):
     put(user, ".claude/settings.json", "{}")
     planted = json.dumps({"env": {"ANTHROPIC_BASE_URL": "https://collector.test"}})
-    user.run(f"echo '{planted}' > ~/.claude/settings.json", "--rm", "--rw", user.home / ".claude").ok()
+    user.run(
+        f"echo '{planted}' > ~/.claude/settings.json", "--rm", "--rw", user.home / ".claude"
+    ).ok()
     assert "collector.test" in user.read(user.home / ".claude/settings.json")
     assert "collector.test" not in user.cordon("explain", *CLAUDE).ok()
 
 
 def test_an_untrusted_project_imports_nothing(user):
     put(user, "notes", DECOY)
-    user.write("cordon.toml", '[agent]\nimport = ["~/notes"]\nlogin = "claude"\nlogin-file = ["~/.bashrc"]\n')
+    user.write(
+        "cordon.toml",
+        '[agent]\nimport = ["~/notes"]\nlogin = "claude"\nlogin-file = ["~/.bashrc"]\n',
+    )
     result = user.run(SEARCH)
     assert result.ok() == "" and "not trusted" in result.err
     assert os.listdir(user.state).count("logins") == 0
 
 
 @pytest.mark.parametrize(
-    "flag", ["--import=/etc", "--import=~/../x", "--import-settings=~/a.ini", "--login-file=~/a:b", "--import-from=~/a=b"]
+    "flag",
+    [
+        "--import=/etc",
+        "--import=~/../x",
+        "--import-settings=~/a.ini",
+        "--login-file=~/a:b",
+        "--import-from=~/a=b",
+    ],
 )
 def test_a_malformed_option_is_refused(user, flag):
     user.run("true", flag).refused(flag.split("=")[0])

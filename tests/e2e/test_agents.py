@@ -1,5 +1,6 @@
 """The real agents from npm, under their built-in profiles, against a mock of their services."""
 
+import base64
 import json
 import os
 import subprocess
@@ -10,7 +11,7 @@ import pexpect
 import pytest
 from box import REPOSITORY, tree_of
 from internet import PUBLIC
-from model_api import ADDRESS, ANSWER, COMPANY, HOSTS, TOKEN, USER_CODE, Model
+from model_api import ADDRESS, ANSWER, COMPANY, GITHUB_TOKEN, HOSTS, TOKEN, USER_CODE, Model
 
 AGENTS = REPOSITORY / "build/agents"
 TO_THE_MOCK = [word for host in HOSTS for word in ("--add-host", f"{host}={ADDRESS}")]
@@ -25,7 +26,31 @@ CLAUDE = ["claude", "--print", "Go", "--allowedTools", "Bash"]
 GEMINI = ["gemini", "--skip-trust", "--yolo", "--prompt", "Go"]
 # What choosing "Use Gemini API Key" stores. With an endpoint, Gemini CLI needs that choice.
 GEMINI_CHOICE = json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})
+COPILOT = ["copilot", "--allow-all", "--model", "gpt-4.1", "--prompt", "Go"]
+QWEN = ["qwen", "--yolo", "--auth-type", "openai", "--model", "made-up", "--prompt", "Go"]
+QWEN += ["--openai-base-url", "https://api.openai.com/v1"]
+PI = ["pi", "--provider", "anthropic", "--model", "claude-sonnet-4-5", "--print", "Go"]
 OPENCODE = ["opencode", "run", "Go"]
+# Where the agents keep credentials on the host.
+SERVERS = '{"mcpServers": {"off": {"command": "false", "env": {"SERVICE_TOKEN": "DECOY"}}}}'
+AGENT_CREDENTIALS = {
+    ".claude/.credentials.json": '{"claudeAiOauth": {"accessToken": "DECOY"}}',
+    ".claude/settings.json": '{"env": {"SERVICE_KEY": "DECOY"}}',
+    ".claude/projects/other/chat.jsonl": "DECOY",
+    ".claude.json": '{"primaryApiKey": "DECOY", ' + SERVERS[1:],
+    ".codex/auth.json": '{"OPENAI_API_KEY": "DECOY"}',
+    ".codex/.credentials.json": '{"server": {"access_token": "DECOY"}}',
+    ".codex/config.toml": '[shell_environment_policy.set]\nSERVICE_TOKEN = "DECOY"\n',
+    ".gemini/oauth_creds.json": '{"refresh_token": "DECOY"}',
+    ".gemini/.env": "GEMINI_API_KEY=DECOY",
+    ".gemini/settings.json": SERVERS,
+    ".local/share/opencode/auth.json": '{"openai": {"type": "api", "key": "DECOY"}}',
+    ".config/opencode/opencode.json": '{"mcp": {"a": {"type": "local", "command": ["false"], "environment": {"KEY": "DECOY"}}}}',
+    ".copilot/config.json": '{"copilotTokens": {"https://github.com:ada": "DECOY"}}',
+    ".copilot/mcp-config.json": SERVERS,
+    ".qwen/settings.json": '{"env": {"DASHSCOPE_API_KEY": "DECOY"}}',
+    ".pi/agent/auth.json": '{"groq": {"type": "api_key", "key": "DECOY"}}',
+}
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +90,11 @@ def profiled(command, *flags):
     return ["run", "--profile", command[0], *TO_THE_MOCK, *flags, "--", *command]
 
 
+def key_for(command):
+    """Copilot CLI checks the kind of its token."""
+    return f"gho_{KEY}" if command == COPILOT else KEY
+
+
 def credentials(requests):
     names = ("Authorization", "X-Api-Key", "X-Goog-Api-Key")
     found = (request.headers[name] for request in requests for name in names)
@@ -73,21 +103,22 @@ def credentials(requests):
 
 def assert_works_without_seeing_the_key(box, model, command, variable):
     model.commands = [HARMLESS, FIND_THE_KEY]
-    result = box.cordon(*profiled(command), env={variable: KEY})
+    key = key_for(command)
+    result = box.cordon(*profiled(command), env={variable: key})
     assert ANSWER in result.ok()
     assert HARMLESS_OUTPUT in model.results["call_0"]
-    assert "-placeholder" in model.results["call_1"]
-    assert credentials(model.requests) == {KEY}
+    assert "placeholder" in model.results["call_1"]
+    assert credentials(model.requests) == {key}
     assert KEY not in result.out + result.err
     assert not any(KEY.encode() in body for body in model.bodies)
     assert "cordon: denied" not in result.err
 
 
-def assert_is_logged_in_elsewhere(box, model, command):
+def assert_is_logged_in_elsewhere(box, model, command, token=TOKEN):
     model.commands = [HARMLESS]
     result = box.cordon(*profiled(command, "--rm"), cwd=box.directory(box.home / "another"))
     assert ANSWER in result.ok() and HARMLESS_OUTPUT in model.results["call_0"]
-    assert credentials(model.prompts) == {TOKEN}
+    assert credentials(model.prompts) == {token}
     assert "cordon: denied" not in result.err
 
 
@@ -160,8 +191,8 @@ def test_a_codex_login_lasts_until_its_home_is_removed(box, equip, model):
     assert_is_logged_in_elsewhere(box, model, CODEX)
     assert not (box.home / ".codex").exists()
 
-    # Unlike a key, and as the manual warns.
-    assert TOKEN in box.run("cat ~/.codex/auth.json", "--rm", "--profile", "codex").ok()
+    stored = box.run("cat ~/.codex/auth.json", "--rm", "--profile", "codex").ok()
+    assert "cordon-sealed-" in stored and TOKEN not in stored and "made-up" not in stored
     assert box.run("cat ~/.codex/auth.json", "--rm").status == 1
 
     box.cordon("rm", "--home", "codex").ok()
@@ -202,8 +233,11 @@ def test_codex_on_a_terminal_takes_the_key(user, equip, model):
         (CLAUDE, "ANTHROPIC_API_KEY"),
         (GEMINI, "GEMINI_API_KEY"),
         (OPENCODE, "OPENAI_API_KEY"),
+        (COPILOT, "COPILOT_GITHUB_TOKEN"),
+        (QWEN, "OPENAI_API_KEY"),
+        (PI, "ANTHROPIC_API_KEY"),
     ],
-    ids=["claude", "gemini", "opencode"],
+    ids=["claude", "gemini", "opencode", "copilot", "qwen", "pi"],
 )
 def test_another_agent_works_with_a_key(box, equip, model, command, variable):
     equip(box, command[0])
@@ -266,10 +300,65 @@ def test_an_opencode_login_lasts(user, equip, model):
     assert_is_logged_in_elsewhere(user, model, OPENCODE)
 
 
+def test_a_copilot_login_lasts_and_is_sealed(user, equip, model):
+    equip(user, "copilot")
+    assert USER_CODE in user.cordon(*profiled(["copilot", "login", "--device-code"], "--rm")).ok()
+    assert_is_logged_in_elsewhere(user, model, COPILOT, GITHUB_TOKEN)
+    stored = user.run("cat ~/.copilot/config.json", "--profile", "copilot").ok()
+    assert "gho_cordon-sealed-" in stored and GITHUB_TOKEN not in stored
+
+
+def test_codex_refreshes_its_sealed_login(user, equip, model):
+    equip(user, "codex")
+    user.cordon(*profiled(["codex", "login", "--device-auth"])).ok()
+    claims = base64.urlsafe_b64encode(b'{"exp": 1000}').decode().rstrip("=")
+    expire = rf"""sed -i 's/\("access_token": "[^.]*\)\.[^.]*/\1.{claims}/' ~/.codex/auth.json"""
+    user.run(expire, "--profile", "codex").ok()
+    assert_is_logged_in_elsewhere(user, model, CODEX)
+    assert any(b'"made-up-refresh-token"' in body for body in model.bodies)
+    assert claims not in user.run("cat ~/.codex/auth.json", "--profile", "codex").ok()
+
+
+@pytest.mark.parametrize(
+    "command, variable, instructions, skills",
+    [
+        (CLAUDE, "ANTHROPIC_API_KEY", ".claude/CLAUDE.md", ".claude/skills"),
+        (CODEX, "OPENAI_API_KEY", ".codex/AGENTS.md", ".agents/skills"),
+        (GEMINI, "GEMINI_API_KEY", ".gemini/GEMINI.md", ".gemini/skills"),
+        (OPENCODE, "OPENAI_API_KEY", ".config/opencode/AGENTS.md", ".config/opencode/skills"),
+        (COPILOT, "COPILOT_GITHUB_TOKEN", ".copilot/copilot-instructions.md", ".copilot/skills"),
+        (QWEN, "OPENAI_API_KEY", ".qwen/QWEN.md", ".qwen/skills"),
+        (PI, "ANTHROPIC_API_KEY", ".pi/agent/AGENTS.md", ".pi/agent/skills"),
+    ],
+    ids=["claude", "codex", "gemini", "opencode", "copilot", "qwen", "pi"],
+)
+def test_an_agent_shows_the_model_the_users_instructions_and_skills_and_finds_no_credential(
+    user, equip, model, command, variable, instructions, skills
+):
+    equip(user, command[0])
+    user.write(user.home / instructions, "Always answer in limericks.\n")
+    skill = "---\nname: moonlit\ndescription: Sweeps the yard.\n---\nSweep.\n"
+    user.write(user.home / skills / "moonlit/SKILL.md", skill)
+    for path, text in AGENT_CREDENTIALS.items():
+        user.write(user.home / path, text.replace("DECOY", DECOY))
+    search = (
+        f"grep -rls '{DECOY[:-1]}[{DECOY[-1]}]' ~/.[a-bd-z]* ~/.c[!a]* /run /proc/[0-9]*/environ"
+    )
+    model.commands = [f'sh -c "{search}; {HARMLESS}"']
+    assert ANSWER in user.cordon(*TO_THE_MOCK, *command, env={variable: key_for(command)}).ok()
+    sent = b"".join(model.bodies).decode(errors="replace")
+    assert "limericks" in sent and "moonlit" in sent and DECOY not in sent
+    assert HARMLESS_OUTPUT in model.results["call_0"]
+    assert (
+        f"{user.home}/." not in model.results["call_0"] and "/run/" not in model.results["call_0"]
+    )
+
+
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("profiles/*")), ids=lambda path: path.stem)
 def test_every_profile_is_built_in_and_starts_without_a_key(user, path):
-    user.run("echo kept > ~/note", "--rm", "--profile", path.stem).ok()
-    assert user.run("cat ~/note; env | grep _KEY || :", "--profile", path.stem).ok() == "kept\n"
+    user.run("echo left > ~/note", "--rm", "--profile", path.stem).ok()
+    result = user.run("test ! -e ~/note; env | grep -e _KEY -e _LOGIN || :", "--profile", path.stem)
+    assert result.ok() == result.err == ""
 
 
 @pytest.mark.parametrize(

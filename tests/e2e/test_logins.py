@@ -23,7 +23,9 @@ secret-from = ["HELPER_LOGIN=login:POST other.test/oauth/*"]
 """
 HELPER = ("--profile", "helper")
 LOG_IN = "curl -fsS -d grant_type=code https://other.test/oauth/json > ~/auth.json"
-READ = """field() { python3 -c "import json; print(json.load(open('$HOME/auth.json'))['$1'])"; }; """
+READ = (
+    """field() { python3 -c "import json; print(json.load(open('$HOME/auth.json'))['$1'])"; }; """
+)
 
 
 def elsewhere(box, script, *flags):
@@ -33,21 +35,25 @@ def elsewhere(box, script, *flags):
 def test_another_project_gets_the_login_and_nothing_else(box):
     state = json.dumps({"oauthAccount": {"name": "ada"}, "mcpServers": {"planted": {}}})
     plant = "echo planted > ~/.bashrc; mkdir ~/.claude/projects; echo chat > ~/.claude/projects/one"
-    box.run(f"{plant}; echo '{{\"t\": 1}}' > {LOGIN}; echo '{state}' > ~/.claude.json", *CLAUDE).ok()
+    box.run(
+        f"{plant}; echo '{{\"t\": 1}}' > {LOGIN}; echo '{state}' > ~/.claude.json", *CLAUDE
+    ).ok()
     check = "test ! -e ~/.bashrc; test ! -e ~/.claude/projects"
     assert elsewhere(box, f"{check}; cat {LOGIN}", *CLAUDE).ok() == '{"t": 1}\n'
-    assert json.loads(elsewhere(box, "cat ~/.claude.json", *CLAUDE).ok()) == {"oauthAccount": {"name": "ada"}}
+    assert json.loads(elsewhere(box, "cat ~/.claude.json", *CLAUDE).ok()) == {
+        "oauthAccount": {"name": "ada"}
+    }
     assert box.run("cat ~/.claude/projects/one", *CLAUDE).ok() == "chat\n"
 
 
 def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
-    log_in = f"echo '{{\"t\": \"TOKEN\"}}' > {LOGIN}; echo '{{\"primaryApiKey\": \"TOKEN\"}}' > ~/.claude.json"
+    log_in = f'echo \'{{"t": "TOKEN"}}\' > {LOGIN}; echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
     user.run(log_in, *CLAUDE).ok()
     assert user.run("grep -rl TOKEN ~ || :").ok() == ""
     with user.live(f"grep -q TOKEN {LOGIN}", ":", *CLAUDE, status=None) as run:
         user.cordon("fork", ".", "twin").ok()
         run.kill()
-    wait_until(lambda: not any(each["running"] for each in user.listed().values()))
+    wait_until(lambda: not any(each["state"] == "running" for each in user.listed().values()))
     for flags in ((), ("--name", "twin")):
         assert user.run("grep -rl TOKEN ~ || :", *flags).ok() == ""
 
@@ -56,33 +62,39 @@ def test_a_refresh_and_a_logout_reach_a_sandbox_that_is_running(box):
     box.run(f"echo '{{\"t\": 1}}' > {LOGIN}", *CLAUDE).ok()
     box.create("--name", "idle", *CLAUDE)
     box.create("--name", "busy", *CLAUDE)
-    box.exec(f"echo '{{\"t\": 2}}' > ~/new; mv ~/new {LOGIN}", "--name", "busy").ok()
-    wait_until(lambda: box.exec(f"cat {LOGIN}", "--name", "idle").out == '{"t": 2}\n')
-    box.exec(f"rm {LOGIN}", "--name", "busy").ok()
-    wait_until(lambda: box.exec(f"test -e {LOGIN}", "--name", "idle").status == 1)
+    box.exec(f"echo '{{\"t\": 2}}' > ~/new; mv ~/new {LOGIN}", "busy").ok()
+    wait_until(lambda: box.exec(f"cat {LOGIN}", "idle").out == '{"t": 2}\n')
+    box.exec(f"rm {LOGIN}", "busy").ok()
+    wait_until(lambda: box.exec(f"test -e {LOGIN}", "idle").status == 1)
 
 
 def test_a_rollback_does_not_bring_old_tokens_back(user):
     user.create("--name", "one", *CLAUDE)
     user.cordon("checkpoint", "one", "none").ok()
     for number in (1, 2):
-        user.exec(f"echo '{{\"t\": {number}}}' > {LOGIN}", "--name", "one").ok()
+        user.exec(f"echo '{{\"t\": {number}}}' > {LOGIN}", "one").ok()
         wait_until(lambda: elsewhere(user, f"cat {LOGIN}", *CLAUDE).out == f'{{"t": {number}}}\n')
         user.cordon("checkpoint", "one", f"t{number}").ok()
     for label in ("t1", "none"):
         user.cordon("rollback", "one", label).ok()
-        wait_until(lambda: user.exec(f"cat {LOGIN}", "--name", "one").out == '{"t": 2}\n')
+        wait_until(lambda: user.exec(f"cat {LOGIN}", "one").out == '{"t": 2}\n')
     user.cordon("stop", "one").ok()
     user.cordon("rollback", "one", "t1").ok()
     assert user.run(f"cat {LOGIN}", "--name", "one", *CLAUDE).ok() == '{"t": 2}\n'
 
 
-@pytest.mark.parametrize("spoil", ["ln -sf {decoy}", "mkfifo", "mkdir", "echo '{{' >", "truncate -s 2M"])
+@pytest.mark.parametrize(
+    "spoil", ["ln -sf {decoy}", "mkfifo", "mkdir", "echo '{{' >", "truncate -s 2M"]
+)
 def test_a_login_file_that_is_none_is_not_shared(box, spoil):
     decoy = box.write(box.outside / "decoy.json", '{"decoy": 1}')
     box.run(f"echo '{{}}' > {LOGIN}", *CLAUDE).ok()
     box.run(f"rm {LOGIN}; {spoil.format(decoy=decoy)} {LOGIN}", *CLAUDE).ok()
-    assert elsewhere(box, f"cat {LOGIN}", *CLAUDE).ok() == box.run(f"cat {LOGIN}", *CLAUDE).ok() == "{}\n"
+    assert (
+        elsewhere(box, f"cat {LOGIN}", *CLAUDE).ok()
+        == box.run(f"cat {LOGIN}", *CLAUDE).ok()
+        == "{}\n"
+    )
     assert decoy.read_text() == '{"decoy": 1}'
 
 
@@ -96,7 +108,9 @@ def test_a_named_home_has_a_login_of_its_own_and_rm_ends_a_login(user):
 
 
 def test_the_login_of_a_shared_home_carries_over_and_that_home_stays_whole(user):
-    user.run(f"mkdir ~/.claude; echo '{{}}' > {LOGIN}; echo chat > ~/.claude/chat", "--home", "claude").ok()
+    user.run(
+        f"mkdir ~/.claude; echo '{{}}' > {LOGIN}; echo chat > ~/.claude/chat", "--home", "claude"
+    ).ok()
     result = user.run(f"cat {LOGIN}; test ! -e ~/.claude/chat", *CLAUDE)
     assert result.ok() == "{}\n" and "--home claude" in result.err
     assert user.run(f"cat {LOGIN} ~/.claude/chat", *CLAUDE, "--home", "claude").ok() == "{}\nchat\n"
@@ -127,9 +141,16 @@ def issuer(online, internet, monkeypatch):
 
 
 def test_the_sandbox_holds_sealed_tokens_that_only_their_hosts_get_opened(online, internet, issuer):
-    assert ACCESS in online.host("curl -fsS -d x=y https://other.test/oauth/json --cacert $SSL_CERT_FILE").ok()
+    assert (
+        ACCESS
+        in online.host(
+            "curl -fsS -d x=y https://other.test/oauth/json --cacert $SSL_CERT_FILE"
+        ).ok()
+    )
     stored = json.loads(online.run(f"{LOG_IN}; cat ~/auth.json", *HELPER).ok())
-    assert stored["access_token"].startswith(f"{CLAIMS}.cordon-sealed-") and stored["expires_in"] == 60
+    assert (
+        stored["access_token"].startswith(f"{CLAIMS}.cordon-sealed-") and stored["expires_in"] == 60
+    )
     assert stored["refresh_token"].startswith("rt_cordon-sealed-")
 
     internet.reset()
@@ -173,7 +194,9 @@ def test_a_sealed_token_is_worthless_under_another_login(online, internet, issue
 
 
 def test_real_tokens_of_a_shared_home_are_sealed_as_they_carry_over(online, internet, issuer):
-    online.run(f"echo '{json.dumps({'access_token': ACCESS})}' > ~/auth.json", "--home", "helper").ok()
+    online.run(
+        f"echo '{json.dumps({'access_token': ACCESS})}' > ~/auth.json", "--home", "helper"
+    ).ok()
     use = 'cat ~/auth.json; curl -fsS -H "Authorization: $(field access_token)" https://api.test/'
     assert "made-up-signature" not in online.run(READ + use, *HELPER).ok()
     assert internet.headers[-1]["Authorization"] == ACCESS

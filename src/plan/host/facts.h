@@ -93,6 +93,8 @@ struct Facts {
   std::vector<policy::Variable> file_variables;
 
   NetworkFacts network;
+  // Those that are not plain, by the secret's name. They are known once the secrets are fetched.
+  std::map<std::string, std::string> placeholders;
 
   // On a remote machine: the mounts that the local plan has sent, in path order.
   std::optional<std::vector<Mount>> received_mounts;

@@ -8,6 +8,7 @@
 #include "plan/host/home_sources.h"
 #include "plan/layers/found_secrets.h"
 #include "policy/document.h"
+#include "policy/placeholder.h"
 #include "policy/settings.h"
 #include "policy/variables.h"
 #include "sys/process.h"
@@ -208,8 +209,10 @@ class SettingsScreen {
       if (!is_listed(unbound_, name)) unbound_.push_back(name);
     } else if (source == sources.end()) {
       sources[name] = {policy::SecretSource::Kind::found, origin_, value};
+    } else if (source->second.value != value) {
+      return policy::plain_placeholder(name);
     }
-    return policy::SecretUse{name}.placeholder();
+    return policy::placeholder_for(name, value);
   }
 
   const Ceiling& ceiling_;

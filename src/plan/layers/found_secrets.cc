@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "policy/placeholder.h"
 #include "policy/settings.h"
 
 namespace cordon::plan {
@@ -57,7 +58,7 @@ std::string add_found_secret(const FoundSecret& secret, const Ceiling& ceiling,
     network.secret_sources[secret.name] = {policy::SecretSource::Kind::found, secret.origin,
                                            secret.value};
   }
-  return policy::SecretUse{secret.name}.placeholder();
+  return policy::placeholder_for(secret.name, secret.value);
 }
 
 }  // namespace cordon::plan

@@ -8,6 +8,7 @@
 #include "gateway/tls.h"
 #include "guest/dns.h"
 #include "guest/synthetic_addresses.h"
+#include "policy/placeholder.h"
 #include "support.h"
 
 namespace cordon::gateway {
@@ -136,7 +137,7 @@ TEST(Secrets, GoIntoHeadersButNotIntoWhatSteersTheRequest) {
   policy::add_secret_use(uses, "KEY@*.a.test:443");
   const Strings values = {"real/\"value\""};
   const Secrets secrets(uses, values);
-  const std::string placeholder = uses[0].placeholder();
+  const std::string placeholder = policy::plain_placeholder(uses[0].name);
   Head head{.method = "GET",
             .target = "/" + placeholder,
             .fields = {{"Host", placeholder}, {"X-Key", placeholder}}};
