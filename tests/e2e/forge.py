@@ -43,9 +43,10 @@ class GitOverHttp(Web):
         if name != "batch":
             return self.reply(b"", 404)
         batch = json.loads(body)
+        header = {"Authorization": self.headers["Authorization"]}
         for each in batch["objects"]:
             href = f"{forge.url}/info/lfs/objects/{each['oid']}"
-            each["actions"] = {batch["operation"]: {"href": href}}
+            each["actions"] = {batch["operation"]: {"href": href, "header": header}}
         self.reply(json.dumps(batch).encode(), Content_Type="application/vnd.git-lfs+json")
 
     def serve_git(self, forge, body):

@@ -60,9 +60,10 @@ def test_openpgp(box, gpg_key):
 
 def test_x509(box):
     box.init_git()
-    request = "%no-protection\nKey-Type: RSA\nKey-Length: 2048\nKey-Usage: sign\nSerial: random\n"
+    request = "Key-Type: RSA\nKey-Length: 2048\nKey-Usage: sign\nSerial: random\n"
     box.write(box.home / "request", request + "Name-DN: CN=Ada\nName-Email: ada@example.com\n")
-    script = "gpgsm -q --batch --gen-key ~/request | gpgsm -q --import"
+    script = "echo | gpgsm --batch --pinentry-mode loopback --passphrase-fd 0 --gen-key ~/request"
+    script += " > ~/certificate; gpgsm -q --import ~/certificate"
     script += "; gpgsm -k --with-colons | awk -F: '/^fpr/ {print $10, \"S relax\"}' > ~/trusted"
     script += "; mv ~/trusted ~/.gnupg/trustlist.txt; echo disable-crl-checks > ~/.gnupg/gpgsm.conf"
     script += "; gpgconf --kill all; git config --global gpg.format x509"

@@ -89,12 +89,14 @@ def test_a_copy_that_does_not_fit(box, mount):
     assert list(disk.iterdir()) == []
 
 
-def test_a_missing_helper_is_a_refusal(box):
+def test_a_missing_helper_is_a_refusal(box, installed):
     alone = box.directory(box.root / "install/bin") / "cordon"
     shutil.copy(box.program, alone)
     result = box.call([alone, "run", "touch", "ran"])
     result.refused("cordon-guest", "missing")
     broken = box.write(box.root / "install/libexec/cordon/cordon-guest", "not a program", 0o755)
+    box.call([alone, "run", "touch", "ran"]).refused("cordon-git", "missing")
+    box.link(broken.with_name("cordon-git"), installed / "libexec/cordon/cordon-git")
     box.call([alone, "run", "touch", "ran"]).refused("cordon-guest")
     assert not (box.project / "ran").exists() and broken.exists()
 
