@@ -44,6 +44,8 @@ def test_a_key_in_an_agent(box, ssh_key):
 
 @pytest.fixture
 def gpg_key(box):
+    """Tests that run at once would share the agent of the default directory."""
+    box.env["GNUPGHOME"] = str(box.directory(box.home / "keys"))
     name = "'Ada Test <ada@example.com>'"
     box.host(f"gpg -q --batch --passphrase '' --quick-gen-key {name} ed25519").ok()
     yield
@@ -52,10 +54,13 @@ def gpg_key(box):
 
 def test_openpgp(box, gpg_key):
     box.init_git()
-    script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/.gnupg"
+    script = "git commit -qS --allow-empty -m inside; git tag -sm note v1; test ! -e ~/keys"
     box.run(script, SIGN).ok()
     box.cordon("apply").ok()
     box.host("git verify-commit HEAD; git verify-tag v1").ok()
+    box.host("git config --global user.signingkey nobody@example.test").ok()
+    assert f"needs {SIGN}" in box.run(script).err
+    assert "No secret key" in box.run(script, SIGN).err
 
 
 def test_x509(box):

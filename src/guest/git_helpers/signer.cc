@@ -27,6 +27,14 @@ int run_real_signer(const char* name, Argv arguments) {
   }
 }
 
+// Git 2.39 discards what gpg writes to standard error, so that is replaced with git's own.
+void borrow_gits_errors() {
+  const Fd errors = try_open(kCurrentDirectory, fmt::format("/proc/{}/fd/2", getppid()),
+                             O_WRONLY | O_NOCTTY | O_NONBLOCK);
+  // A regular file would get another offset than git's.
+  if (errors && !S_ISREG(stat_of(errors).st_mode)) dup2(errors.get(), STDERR_FILENO);
+}
+
 // Git passes --keyid-format only to gpg, and only to verify.
 const char* real_signer_for(const Argv& arguments, bool signs) {
   if (arguments.front() == "-Y") return "ssh-keygen";
@@ -44,8 +52,9 @@ int run_signer(const Argv& arguments) {
   const bool signs = arguments.size() > 2 && arguments[1] == (is_ssh ? "sign" : "-bsau");
   if (!signs || git_calls_directory().empty()) {
     const int status = run_real_signer(real_signer_for(arguments, signs), arguments);
-    if (signs && status != 0) tell_user("signing with your key needs --git-sign");
-    return status;
+    if (!signs || status == 0) return status;
+    if (!is_ssh) borrow_gits_errors();
+    fail("signing with your key needs --git-sign");
   }
   if (is_ssh) {
     if (arguments.size() < 5 || arguments[2] != "-n" || arguments[3] != "git")
@@ -55,8 +64,10 @@ int run_signer(const Argv& arguments) {
                    sign_on_host(true, read_file(kCurrentDirectory, file)));
     return 0;
   }
+  const Fd status = duplicate(STDERR_FILENO);
+  borrow_gits_errors();
   write_all(STDOUT_FILENO, sign_on_host(false, read_all(STDIN_FILENO)), "the signature");
-  write_all(STDERR_FILENO, "[GNUPG:] BEGIN_SIGNING\n[GNUPG:] SIG_CREATED D\n", "to git");
+  write_all(status, "[GNUPG:] BEGIN_SIGNING\n[GNUPG:] SIG_CREATED D\n", "to git");
   return 0;
 }
 
