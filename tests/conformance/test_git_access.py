@@ -29,7 +29,9 @@ def test_git_fetches_pushes_and_signs_through_the_host(box, https, gpg_key):
     box.write("a.bin", content := os.urandom(300_000))
     box.write("large", os.urandom(1 << 20))
     https.commit("main", "upstream")
-    script = "git pull -q origin main; git add .; git commit -S -qm work; ! git push origin HEAD:main"
+    script = (
+        "git pull -q origin main; git add .; git commit -S -qm work; ! git push origin HEAD:main"
+    )
     script += "; git push -q origin HEAD:agent/x; git config -l"
     result = box.run(script, "--git-push", "origin:agent/*", "--git-sign")
     assert PASSWORD not in result.ok() and "[remote rejected]" in result.err
