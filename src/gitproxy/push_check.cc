@@ -101,7 +101,7 @@ std::string refusal_report(const CheckedPush& push) {
   lines.emplace_back(protocol::kFlushPkt);
   if (std::ranges::count(push.commands.capabilities, "side-band-64k") == 0)
     return join_strings(lines, "");
-  for (std::string& line : lines) line = protocol::make_pkt("\1" + line);
+  for (std::string& line : lines) line = protocol::make_pkt(line.insert(0, 1, '\1'));
   return join_strings(lines, "").append(protocol::kFlushPkt);
 }
 

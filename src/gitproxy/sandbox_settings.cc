@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "gitproxy/config_reader.h"

@@ -3,6 +3,7 @@
 import pytest
 from forge import account  # noqa: F401
 from gits import choose_git, commit, newest_git  # noqa: F401
+from test_git_settings import add_settings
 
 SIGN = "--git-sign"
 SIGNER = '"$(git config gpg.ssh.program)"'
@@ -11,11 +12,10 @@ SIGNER = '"$(git config gpg.ssh.program)"'
 @pytest.fixture
 def ssh_key(box, account):  # noqa: F811
     box.init_git()
-    box.host(
-        "ssh-keygen -qt ed25519 -N '' -f ~/key; echo ada@example.com $(cat ~/key.pub) > ~/signers\n"
-        "set_it() { git config --global $1 $2; }; set_it gpg.format ssh; set_it commit.gpgsign true\n"
-        "set_it user.signingkey '~/key'; set_it gpg.ssh.allowedSignersFile '~/signers'"
-    ).ok()
+    box.host("ssh-keygen -qt ed25519 -N '' -f ~/key").ok()
+    box.write(box.home / "signers", "ada@example.com " + box.read(box.home / "key.pub"))
+    add_settings(box, "[user]\nsigningKey = ~/key\n[commit]\ngpgSign = true\n")
+    add_settings(box, '[gpg]\nformat = ssh\n[gpg "ssh"]\nallowedSignersFile = ~/signers\n')
 
 
 def test_commits_and_tags_are_signed_and_the_key_stays_outside(box, ssh_key):
