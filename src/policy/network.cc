@@ -6,18 +6,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "policy/presets.h"
+#include "policy/variables.h"
 
 namespace cordon::policy {
 namespace {
 
 constexpr std::array kNetworkModes = {"none", "allowlist", "public"};
-
-bool is_variable_name(std::string_view text) {
-  constexpr std::string_view kLetters =
-      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
-  return !text.empty() && text.find_first_not_of(kLetters) == std::string_view::npos &&
-         text[0] > '9';
-}
 
 bool is_variable_list(std::string_view text) {
   const std::vector<std::string_view> names = split(text, ',');
@@ -89,6 +83,10 @@ bool SecretUse::goes_to(const Destination& to) const {
   return std::ranges::any_of(targets, [&](const HostPattern& target) { return target.has(to); });
 }
 
+bool SecretUse::is_issued_by(const Destination& to) const {
+  return std::ranges::any_of(issuers, [&](const Rule& rule) { return rule.opens(to); });
+}
+
 bool SecretUse::goes_in(const Destination& to, const std::optional<Request>& request) const {
   const auto admits_it = [&](const Rule& rule) { return rule.opens(to) && rule.admits(*request); };
   return goes_to(to) && (requests.empty() || (request && std::ranges::any_of(requests, admits_it)));
@@ -116,13 +114,17 @@ void add_secret_source(std::map<std::string, SecretSource>& sources, std::string
   text.remove_prefix(name.size());
   for (const auto& [mark, kind] : {std::pair<std::string_view, Kind>{"=env:", Kind::variable},
                                    {"=file:", Kind::file},
-                                   {"=cmd:", Kind::command}}) {
+                                   {"=cmd:", Kind::command},
+                                   {"=login:", Kind::login}}) {
     if (!is_variable_name(name) || !text.starts_with(mark) || text == mark) continue;
     if (kind == Kind::variable && split(text.substr(mark.size()), ',').empty()) continue;
+    if (kind == Kind::login && parse_rule(text.substr(mark.size())).path.empty())
+      fail(
+          "name the path at which the tokens are issued, as in NAME=login:example.com/oauth/token");
     sources[name] = {kind, std::string(text.substr(mark.size()))};
     return;
   }
-  fail("write it as NAME=env:VARIABLE, NAME=file:PATH or NAME=cmd:COMMAND");
+  fail("write it as NAME=env:VARIABLE, NAME=file:PATH, NAME=cmd:COMMAND or NAME=login:RULE");
 }
 
 ApiEndpoint parse_endpoint(std::string_view text) {
