@@ -27,7 +27,9 @@ Supervisor::Supervisor(const Parts& parts)
                        .gid = parts.plan.outside.gid,
                        .workdir = parts.plan.workdir,
                        .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
-                       .is_for_copy = parts.is_for_copy},
+                       .is_for_copy = parts.is_for_copy,
+                       .workspace = parts.plan.workspace,
+                       .home = parts.plan.inside_path(parts.plan.home_inside)},
                       channel_, commands_, parts.network, parts.follower) {
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });
@@ -74,8 +76,10 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
   message::Spawn request{.command = commands_.next_id(),
                          .arguments = std::move(arguments),
                          .directory = parts_.plan.workdir};
+  const plan::Plan& plan = parts_.plan;
   Session::Peer peer{parts_.guest.passes_descriptors, parts_.plan.outside,
-                     [this](bool is_paused) { parts_.network.pause(is_paused); }};
+                     [this](bool is_paused) { parts_.network.pause(is_paused); },
+                     {plan.name, plan.workspace, plan.inside_path(plan.home_inside)}};
   std::vector<Fd> passed;
   session_.emplace(channel_, streams_, parts_.signals, std::move(peer), request, choice, passed);
   commands_.spawn(std::move(request), std::move(passed), protocol::LiveCommand::Kind::main);
