@@ -8,6 +8,7 @@
 #include "plan/path_access.h"
 #include "policy/settings.h"
 #include "protocol/git_wire.h"
+#include "policy/placeholder.h"
 
 namespace cordon::cli {
 namespace {
@@ -174,6 +175,20 @@ Json git_of(const plan::GitPlan& git) {
   return {{"remotes", remotes}, {"sign", git.proxy.signs}, {"left_out", git.keys_left_out}};
 }
 
+Json agent_of(const plan::HomePlan& home) {
+  Json imports = Json::array();
+  Json settings = Json::array();
+  Json login_files = Json::array();
+  for (const plan::Import& each : home.imports)
+    imports.push_back({{"source", each.source}, {"target", "~/" + each.target}});
+  for (const policy::ImportedSettings& each : home.settings) settings.push_back("~/" + each.path);
+  for (const policy::HomeFile& each : home.login_files) login_files.push_back("~/" + each.path);
+  return {{"imports", imports},
+          {"settings", settings},
+          {"login", home.login.empty() ? Json() : Json(home.login)},
+          {"login_files", login_files}};
+}
+
 Json network_of(const plan::NetworkPlan& network) {
   const policy::NetworkAccess& access = network.access;
   Json hosts = Json::array();
@@ -185,7 +200,7 @@ Json network_of(const plan::NetworkPlan& network) {
     published.push_back({{"port", each.port}, {"at", host_side_of(each)}});
   for (const policy::SecretUse& secret : access.secrets) {
     secrets.push_back(
-        {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", secret.placeholder()}});
+        {{"name", secret.name}, {"hosts", secret.written}, {"placeholder", policy::plain_placeholder(secret.name)}});
   }
   return {{"mode", policy::name_of(access.mode)},
           {"allow", rules_of(access.allow)},
@@ -291,6 +306,7 @@ std::string plan_json(const plan::Plan& plan) {
        {"environment", variables},
        {"network", network_of(plan.network)},
        {"git", git_of(plan.git)},
+       {"agent", agent_of(plan.home_contents)},
        {"limits", limits_of(plan.limits)},
        {"notices", plan.notices},
        {"caveats", plan.caveats}});
