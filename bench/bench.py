@@ -7,13 +7,14 @@ import changes
 import live
 import merges
 import network
+import profiles
 import running
 import tree
 from harness import throwaway_world
 
 
 def main() -> None:
-    benchmarks = running.BENCHMARKS + live.BENCHMARKS + tree.BENCHMARKS
+    benchmarks = running.BENCHMARKS + profiles.BENCHMARKS + live.BENCHMARKS + tree.BENCHMARKS
     benchmarks += changes.BENCHMARKS + merges.BENCHMARKS + network.BENCHMARKS
     known = {benchmark.__name__: benchmark for benchmark in benchmarks + tree.PARTS + merges.PARTS}
     names = sys.argv[1:] or [benchmark.__name__ for benchmark in benchmarks]

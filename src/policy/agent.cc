@@ -20,14 +20,14 @@ HomeFile parse_home_file(std::string_view text) {
   for (const std::string_view key : split(text.substr(colon + 1), ','))
     file.keys.emplace_back(trim(key));
   if (file.keys.empty() || !syntax_of_document(file.path))
-    fail("write keys as ~/PATH:KEY,KEY, for a JSON, TOML or YAML file");
+    fail("write keys as ~/PATH:KEY,KEY, for a JSON, TOML, YAML or env file");
   return file;
 }
 
 HomeFile parse_settings_file(std::string_view text) {
   HomeFile file = parse_home_file(text);
   if (!syntax_of_document(file.path))
-    fail("'{}' does not end in .json, .jsonc, .toml, .yml or .yaml", file.path);
+    fail("'{}' does not end in .json, .jsonc, .toml, .yml, .yaml or .env", file.path);
   return file;
 }
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/text.h"
 #include "policy/plain_text.h"
 #include "policy/toml.h"
+#include "policy/variables.h"
 
 // NOLINTBEGIN(misc-no-recursion): both parsers bound the depth
 namespace cordon::policy {
@@ -103,10 +105,34 @@ void write_toml_table(const Json& table, const std::string& prefix, std::string&
   }
 }
 
+// Null if `value` has nothing there.
+Json select_levels(const Json& value, std::span<const std::string_view> levels) {
+  if (levels.empty()) return value;
+  Json selected;
+  if (!value.is<Json::Object>()) return selected;
+  for (const auto& [key, member] : value.members()) {
+    if (key != levels[0] && levels[0] != "*") continue;
+    if (Json inner = select_levels(member, levels.subspan(1)); !inner.is_null())
+      selected.set(key, std::move(inner));
+  }
+  return selected;
+}
+
+std::optional<Json> parse_env_document(std::string_view text) {
+  try {
+    Json document = Json::Object();
+    for (const Variable& each : parse_variable_file(text, "")) document.set(each.name, each.value);
+    return document;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 std::optional<DocumentSyntax> syntax_of_document(std::string_view path) {
   if (path.ends_with(".json") || path.ends_with(".jsonc")) return DocumentSyntax::json;
+  if (path.ends_with(".env")) return DocumentSyntax::env;
   if (path.ends_with(".toml")) return DocumentSyntax::toml;
   if (path.ends_with(".yml") || path.ends_with(".yaml")) return DocumentSyntax::yaml;
   return std::nullopt;
@@ -114,6 +140,7 @@ std::optional<DocumentSyntax> syntax_of_document(std::string_view path) {
 
 std::optional<Json> parse_document(DocumentSyntax syntax, std::string_view text) {
   text = without_byte_order_mark(text);
+  if (syntax == DocumentSyntax::env) return parse_env_document(text);
   if (syntax == DocumentSyntax::toml) {
     try {
       return json_of(toml::parse(text));
@@ -128,9 +155,15 @@ std::optional<Json> parse_document(DocumentSyntax syntax, std::string_view text)
 }
 
 std::string format_document(DocumentSyntax syntax, const Json& document) {
-  if (syntax != DocumentSyntax::toml) return document.is_null() ? "{}\n" : document.dump(2) + "\n";
   std::string text;
-  write_toml_table(document, "", text);
+  if (syntax == DocumentSyntax::toml) {
+    write_toml_table(document, "", text);
+  } else if (syntax == DocumentSyntax::env) {
+    for (const auto& [name, value] : document.members())
+      text += fmt::format("{}={}\n", name, value.dump());
+  } else {
+    text = document.is_null() ? "{}\n" : document.dump(2) + "\n";
+  }
   return text;
 }
 
@@ -141,12 +174,7 @@ Json select_keys(const Json& document, const std::vector<std::string>& keys,
   for (const std::string& key : keys) {
     std::vector<std::string_view> levels = split(key, '.');
     std::ranges::replace(levels, std::string_view("$WORKSPACE"), workspace);
-    const Json* value = &document;
-    for (const std::string_view level : levels) value = &(*value)[level];
-    if (value->is_null() || levels.empty()) continue;
-    Json* place = &selected;
-    for (const std::string_view level : levels) place = &place->member(level);
-    *place = *value;
+    if (!levels.empty()) apply_changes({}, select_levels(document, levels), selected);
   }
   return selected;
 }

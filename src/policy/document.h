@@ -10,7 +10,7 @@
 
 namespace cordon::policy {
 
-enum class DocumentSyntax { json, toml, yaml };
+enum class DocumentSyntax { json, toml, yaml, env };
 // By the file's extension.
 std::optional<DocumentSyntax> syntax_of_document(std::string_view path);
 
@@ -19,8 +19,8 @@ std::optional<DocumentSyntax> syntax_of_document(std::string_view path);
 std::optional<Json> parse_document(DocumentSyntax syntax, std::string_view text);
 std::string format_document(DocumentSyntax syntax, const Json& document);
 
-// The values at `keys`, in their places. In a key, dots separate the levels, and $WORKSPACE stands
-// for `workspace`. Without keys, the whole document.
+// The values at `keys`, in their places. In a key, dots separate the levels, * stands for any one,
+// and $WORKSPACE for `workspace`. Without keys, the whole document.
 Json select_keys(const Json& document, const std::vector<std::string>& keys,
                  std::string_view workspace);
 

@@ -78,7 +78,9 @@ void put_login(const PrivateHome& home, const policy::HomeFile& file, const std:
   const Json before = document;
   policy::apply_changes(policy::select_keys(before, file.keys, ""), Json::parse_or_null(content),
                         document);
-  if (document != before) home.write(file.path, policy::format_document(syntax, document), 0600);
+  if (document == before) return;
+  if (document.is_blank()) return home.remove(file.path);
+  home.write(file.path, policy::format_document(syntax, document), 0600);
 }
 
 std::string list_of(const std::vector<policy::HomeFile>& files) {
@@ -190,26 +192,32 @@ void SharedLogin::deliver(File& file, const std::string& content) {
   put_login(home_.value(), file.name, file.base);
 }
 
-// Only whole files are delivered to a running sandbox. Writing some keys of a file would race with
-// the agent's own writes to it.
+// A file that holds more than the login is not written while the sandbox runs, as that would race
+// with the agent's own writes to it.
 void SharedLogin::exchange(File& file) {
   const bool is_whole = file.name.keys.empty();
   const PrivateHome& home = home_.value();
   const std::optional<std::string> text =
       home.read(file.name.path, is_whole ? kMaxLoginBytes : kMaxKeyedFileBytes);
   std::optional<std::string> own = text ? login_part(file.name, *text) : std::nullopt;
-  if (is_whole && !text && !home.has(file.name.path)) own = "";
+  if (!text && !home.has(file.name.path)) own = "";
   if (!own) return;
   const std::string shared = stored(file);
   if (*own == file.base) {
-    if (is_whole && shared != file.base) deliver(file, shared);
+    const auto holds_only_login = [&] {
+      return is_whole || !text ||
+             policy::parse_document(policy::syntax_of_document(file.name.path).value(), *text) ==
+                 Json::parse_or_null(*own);
+    };
+    if (shared != file.base && file.defaults.is_blank() && holds_only_login())
+      deliver(file, shared);
     return;
   }
   std::string next = *own;
   if (!is_whole) {
     Json merged = Json::parse_or_null(shared);
     policy::apply_changes(Json::parse_or_null(file.base), Json::parse_or_null(*own), merged);
-    next = merged.dump();
+    next = merged.is_blank() ? "" : merged.dump();
   }
   if (next != shared) replace_file_durably(store_, stored_name(file.name), next);
   debug("stored ~/{} of the login {}", file.name.path, name_);

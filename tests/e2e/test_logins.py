@@ -46,6 +46,33 @@ def test_another_project_gets_the_login_and_nothing_else(box):
     assert box.run("cat ~/.claude/projects/one", *CLAUDE).ok() == "chat\n"
 
 
+@pytest.mark.parametrize(
+    "profile, path, text",
+    [
+        ("pi", ".pi/agent/auth.json", '{"a": {"access": "kept"}, "b": {"key": "!planted"}}'),
+        (
+            "opencode",
+            ".local/share/opencode/auth.json",
+            '{"a": {"key": "kept", "token": "planted"}}',
+        ),
+        ("aider", ".aider/oauth-keys.env", "OPENROUTER_API_KEY=kept\nAIDER_LOAD=planted"),
+    ],
+)
+def test_a_login_file_carries_no_command_to_the_next_project(user, profile, path, text):
+    user.run(f"mkdir -p $(dirname ~/{path}); echo '{text}' > ~/{path}", "--profile", profile).ok()
+    shared = elsewhere(user, f"cat ~/{path}", "--profile", profile).ok()
+    assert "kept" in shared and "planted" not in shared
+
+
+def test_a_refresh_of_some_keys_reaches_a_sandbox_that_is_running(user):
+    path = "~/.pi/agent/auth.json"
+    user.create("--name", "idle", "--profile", "pi")
+    for token in ("one", "two"):
+        text = json.dumps({"a": {"refresh": token}})
+        elsewhere(user, f"mkdir -p ~/.pi/agent; echo '{text}' > {path}", "--profile", "pi").ok()
+        wait_until(lambda: token in user.exec(f"cat {path}", "idle").out)
+
+
 def test_a_run_without_the_profile_finds_no_login_in_the_same_sandbox(user):
     log_in = f'echo \'{{"t": "TOKEN"}}\' > {LOGIN}; echo \'{{"primaryApiKey": "TOKEN"}}\' > ~/.claude.json'
     user.run(log_in, *CLAUDE).ok()
