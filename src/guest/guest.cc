@@ -232,6 +232,7 @@ void Guest::handle(message::Spawn request) {
   while (fds.size() < request.wiring.size() + request.more_descriptors)
     fds.push_back(channel_.take_descriptor());
   try {
+    wire_pipes(request, fds);
     if (is_ending_) fail("the sandbox is stopping");
     if (!network_failure_.empty()) throw Error(network_failure_);
     if (request.has_terminal) open_terminal(request, command);
@@ -245,7 +246,7 @@ void Guest::handle(message::Spawn request) {
     // Move the descriptors above the target range, so that one dup2 cannot overwrite the source of
     // a later one.
     for (Fd& fd : fds) {
-      if (fd.get() < std::ssize(fds))
+      if (fd && fd.get() < std::ssize(fds))
         fd = Fd(check(fcntl(fd.get(), F_DUPFD_CLOEXEC, fds.size()), "move a descriptor"));
     }
     command.launched = start(request, command, fds);
@@ -336,6 +337,22 @@ Fd Guest::wire(const message::Spawn& request, Command& command, protocol::Port p
                              }});
   command.input = duplicate(pipe.read);
   return std::move(pipe.read);
+}
+
+void Guest::wire_pipes(const message::Spawn& request, StandardFds& fds) {
+  for (size_t index = 0; index < request.pipes.size(); ++index) {
+    const auto [descriptor, is_output] = request.pipes[index];
+    Pipe pipe = make_pipe();
+    set_nonblocking(is_output ? pipe.read : pipe.write);
+    fds.resize(std::max<size_t>(fds.size(), descriptor + 1));
+    fds[descriptor] = std::move(is_output ? pipe.write : pipe.read);
+    const protocol::Port port = protocol::pipe_port(index);
+    if (is_output) {
+      send_output(request.command, port, std::move(pipe.read));
+    } else {
+      streams_.receive_into(protocol::stream_id(request.command, port), {std::move(pipe.write)});
+    }
+  }
 }
 
 void Guest::handle(const message::Signal& request) {
@@ -467,7 +484,7 @@ void Guest::finish(protocol::CommandId id, bool killed_with_sandbox) {
 }
 
 void Guest::close_input(protocol::CommandId id) {
-  for (const protocol::Port port : {protocol::Port::input, protocol::Port::keyboard})
+  for (const protocol::Port port : protocol::kInputPorts)
     streams_.drop(protocol::stream_id(id, port));
 }
 

@@ -81,6 +81,7 @@ class Guest {
   void open_terminal(const message::Spawn& request, Command& command);
   void hang_up(protocol::StreamId refused);
   Fd wire(const message::Spawn& request, Command& command, protocol::Port port);
+  void wire_pipes(const message::Spawn& request, StandardFds& fds);
   void shut_down(int number);
   void receive_signals();
   void reap();

@@ -41,7 +41,12 @@ bool set_up_process_group(const Child& child) {
 bool install_descriptors(const Child& child) {
   const int count = static_cast<int>(child.fds.size());
   for (int number = 0; number < count; ++number) {
-    if (dup2(child.fds.at(number).get(), number) < 0) return false;
+    const Fd& fd = child.fds.at(number);
+    if (!fd) {
+      close(number);
+    } else if (dup2(fd.get(), number) < 0) {
+      return false;
+    }
   }
   return close_range(count, kLastFd, 0) == 0 &&
          setrlimit(RLIMIT_NOFILE, &original_descriptor_limit()) == 0;

@@ -11,7 +11,7 @@
 
 namespace cordon::guest {
 
-// Standard input, output and error, followed by any extra descriptors.
+// Standard input, output and error, followed by any extra descriptors. An empty one stays closed.
 using StandardFds = std::vector<Fd>;
 
 enum class LaunchStep { start, enter_directory, exec };

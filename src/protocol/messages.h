@@ -58,12 +58,24 @@ inline constexpr int kGuestEndSignal = SIGTERM;
 using CommandId = uint32_t;
 using StreamId = uint32_t;
 
-// Each command has five streams, whose ids both sides can compute. `outward` and `inward` belong to
-// a bridged connection instead, and take the connection's number in place of a command id. So does
-// `git`, which names both directions of a git call.
-enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward, git };
-inline constexpr std::array kOutputPorts = {Port::output, Port::errors, Port::screen};
-inline constexpr uint32_t kStreamsPerCommand = 8;
+// Each command has five streams, and one for each ArgumentPipe, whose ids both sides can compute.
+// `outward` and `inward` belong to a bridged connection instead, and take the connection's number
+// in place of a command id. So does `git`, which names both directions of a git call.
+enum class Port : uint32_t { input, output, errors, keyboard, screen, outward, inward, git, pipes };
+inline constexpr uint32_t kStreamsPerCommand = 32;
+inline constexpr size_t kMaxArgumentPipes = kStreamsPerCommand - static_cast<size_t>(Port::pipes);
+constexpr Port pipe_port(size_t index) {
+  return static_cast<Port>(static_cast<size_t>(Port::pipes) + index);
+}
+// `ports`, and those of the pipes, which may lead either way.
+constexpr auto with_pipe_ports(auto... ports) {
+  std::array<Port, sizeof...(ports) + kMaxArgumentPipes> all{ports...};
+  for (size_t index = 0; index < kMaxArgumentPipes; ++index)
+    all.at(sizeof...(ports) + index) = pipe_port(index);
+  return all;
+}
+inline constexpr auto kInputPorts = with_pipe_ports(Port::input, Port::keyboard);
+inline constexpr auto kOutputPorts = with_pipe_ports(Port::output, Port::errors, Port::screen);
 constexpr StreamId stream_id(CommandId command, Port port) {
   return command * kStreamsPerCommand + static_cast<uint32_t>(port);
 }
@@ -77,6 +89,14 @@ enum class Wiring : uint8_t {
   output,      // the same as standard output
 };
 constexpr Wiring last_value(Wiring /*any*/) { return Wiring::output; }
+
+// A pipe that an argument names, as a shell's <(...) does. The command gets a new pipe at that
+// descriptor, which is relayed as a stream.
+struct ArgumentPipe {
+  uint16_t descriptor = 0;
+  bool is_output = false;
+  static auto fields(auto& self) { return std::tie(self.descriptor, self.is_output); }
+};
 
 // A message's kTag is its number on the wire. A new message takes the next free one.
 namespace message {
@@ -105,12 +125,13 @@ struct Spawn {
   bool is_traced = false;
   bool brings_terminal = false;  // the last two descriptors are the pty master and slave
   uint8_t more_descriptors = 0;  // extra descriptors sent along, which become fd 3 and up
+  std::vector<ArgumentPipe> pipes;
   static auto fields(auto& self) {
     return std::tie(self.command, self.arguments, self.environment, self.directory, self.wiring[0],
                     self.wiring[1], self.wiring[2], self.has_terminal, self.foreground,
                     self.modes.input, self.modes.output, self.modes.local, self.modes.keys,
                     self.size.rows, self.size.columns, self.ends_sandbox, self.is_traced,
-                    self.brings_terminal, self.more_descriptors);
+                    self.brings_terminal, self.more_descriptors, self.pipes);
   }
 };
 
@@ -365,8 +386,8 @@ std::optional<CommandId> command_of(const auto& message) {
   } else if constexpr (requires { message.command; }) {
     return message.command;
   } else {
-    if (static_cast<Port>(message.stream % kStreamsPerCommand) >= Port::outward)
-      return std::nullopt;
+    const auto port = static_cast<Port>(message.stream % kStreamsPerCommand);
+    if (port >= Port::outward && port < Port::pipes) return std::nullopt;
     return message.stream / kStreamsPerCommand;
   }
 }

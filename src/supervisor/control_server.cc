@@ -128,6 +128,7 @@ void ControlServer::handle(ControlClient& client, message::Spawn request) {
     descriptors.push_back(client.channel->take_descriptor());
   try {
     if (request.arguments.empty()) fail("no command was given");
+    if (request.pipes.size() > protocol::kMaxArgumentPipes) fail("too many pipes were given");
     if (welcome_.is_for_copy && request.arguments.front() != plan::kGuestPath)
       fail(
           "the sandbox has been started only for `cordon cp`; start it with `cordon create` "

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "supervisor/argument_pipes.h"
 
 namespace cordon::supervisor {
 namespace {
@@ -42,6 +43,7 @@ Session::Session(protocol::Channel& channel, protocol::Streams& streams, SignalQ
     connect_terminal(request);
   }
   for (int fd = 0; fd <= 2; ++fd) wire(request, fd, passed);
+  relay_argument_pipes(request, streams_);
 }
 
 protocol::Outcome Session::finish(protocol::Usage& usage) {

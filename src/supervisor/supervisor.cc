@@ -77,7 +77,8 @@ void Supervisor::start(std::vector<std::string> arguments, TerminalChoice choice
                          .arguments = std::move(arguments),
                          .directory = parts_.plan.workdir};
   const plan::Plan& plan = parts_.plan;
-  Session::Peer peer{parts_.guest.passes_descriptors, parts_.plan.outside,
+  Session::Peer peer{parts_.guest.passes_descriptors,
+                     parts_.plan.outside,
                      [this](bool is_paused) { parts_.network.pause(is_paused); },
                      {plan.name, plan.workspace, plan.inside_path(plan.home_inside)}};
   std::vector<Fd> passed;
