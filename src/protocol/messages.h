@@ -15,7 +15,7 @@
 
 namespace cordon::protocol {
 
-inline constexpr uint32_t kChannelVersion = 2;
+inline constexpr uint32_t kChannelVersion = 3;
 
 // The guest inherits its channel on the first descriptor, and with kGuestListenerArgument its
 // seccomp listener on the second.

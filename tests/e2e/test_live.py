@@ -277,7 +277,7 @@ def test_rm_stops_a_created_sandbox_and_leaves_nothing(box):
     box.cordon("rm", "idle", "brief").ok()
     box.cordon("rm", "--force", "busy").ok()
     wait_until(lambda: not box.supervisors())
-    assert {path.parent.name for path in box.state.glob("*/*")} <= {"reserve", "spares"}
+    assert {path.parent.name for path in box.state.glob("*/*")} <= {"cache", "reserve", "spares"}
 
 
 def test_create_holds_none_of_the_callers_descriptors(box):

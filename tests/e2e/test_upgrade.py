@@ -204,8 +204,7 @@ def test_a_sandbox_that_another_release_runs_is_listed_and_stopped(stored, versi
     with earlier_supervisor(stored, "overlay", version) as received:
         assert stored.listed()["overlay"]["state"] == "running"
         assert "sleep 60  (process 2, detached)" in stored.cordon("inspect", "overlay").ok()
-        if version == 1000:
-            stored.exec("true", "overlay").refused("another release", "cordon stop overlay")
+        stored.exec("true", "overlay").refused("another release", "cordon stop overlay")
         stored.cordon("stop", "overlay", "--grace", "2s").ok()
     assert received[-2:] == ["hello", control(STOP_IN_2_SECONDS)]
     assert set(received[:-1]) == {"hello", control(INSPECT)}
