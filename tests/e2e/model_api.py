@@ -66,15 +66,22 @@ GRANT = {
 }
 GITHUB_TOKEN = "gho_" + "madeUp" * 6
 COPILOT_MODEL = {
-    "id": "gpt-4.1",
-    "name": "GPT-4.1",
+    "id": "gpt-5-mini",
+    "name": "GPT-5 mini",
+    "object": "model",
+    "version": "1",
+    "model_picker_category": "versatile",
+    "is_chat_default": True,
+    "is_chat_fallback": True,
+    "billing": {"is_premium": False, "multiplier": 0},
     "vendor": "OpenAI",
     "model_picker_enabled": True,
     "policy": {"state": "enabled", "terms": ""},
     "supported_endpoints": ["/chat/completions"],
     "capabilities": {
         "type": "chat",
-        "family": "gpt-4.1",
+        "family": "gpt-5-mini",
+        "tokenizer": "o200k_base",
         "limits": {"max_context_window_tokens": 128000, "max_prompt_tokens": 100000},
         "supports": {"tool_calls": True, "streaming": True},
     },

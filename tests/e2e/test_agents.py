@@ -26,7 +26,7 @@ CLAUDE = ["claude", "--print", "Go", "--allowedTools", "Bash"]
 GEMINI = ["gemini", "--skip-trust", "--yolo", "--prompt", "Go"]
 # What choosing "Use Gemini API Key" stores. With an endpoint, Gemini CLI needs that choice.
 GEMINI_CHOICE = json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})
-COPILOT = ["copilot", "--allow-all", "--model", "gpt-4.1", "--prompt", "Go"]
+COPILOT = ["copilot", "--allow-all", "--model", "gpt-5-mini", "--prompt", "Go"]
 QWEN = ["qwen", "--yolo", "--auth-type", "openai", "--model", "made-up", "--prompt", "Go"]
 QWEN += ["--openai-base-url", "https://api.openai.com/v1"]
 PI = ["pi", "--provider", "anthropic", "--model", "claude-sonnet-4-5", "--print", "Go"]
@@ -107,7 +107,8 @@ def assert_works_without_seeing_the_key(box, model, command, variable):
     result = box.cordon(*profiled(command), env={variable: key})
     assert ANSWER in result.ok()
     assert HARMLESS_OUTPUT in model.results["call_0"]
-    assert "placeholder" in model.results["call_1"]
+    # Copilot CLI takes the variable away from its commands.
+    assert ("CORDON_SANDBOX" if command == COPILOT else "placeholder") in model.results["call_1"]
     assert credentials(model.requests) == {key}
     assert KEY not in result.out + result.err
     assert not any(KEY.encode() in body for body in model.bodies)

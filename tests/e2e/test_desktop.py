@@ -28,8 +28,7 @@ def test_a_terminal_that_only_the_users_home_describes_is_known(box):
 
 
 def test_ssh_knows_the_keys_of_the_hosts_that_it_may_reach(user):
-    user.host("ssh-keygen -qt ed25519 -N '' -f ~/host").ok()
-    key = user.read(user.home / "host.pub")
+    key = "ssh-ed25519 AAAAmadeup\n"
     user.write(
         user.home / ".ssh/known_hosts", f"git.test {key}[git.test]:2222 {key}private.test {key}"
     )
