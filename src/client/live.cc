@@ -104,10 +104,11 @@ LiveSandbox::News LiveSandbox::take_news(supervisor::Incidents& incidents) {
                    [&](const reply::Alert& alert) { news.alerts.push_back(alert.text); },
                    [&](const reply::Ending& end) { news.ending = end.outcome; },
                    [&](const protocol::Incident& incident) { incidents.add(incident); },
-                   // `await` takes these four, which come only when asked for.
+                   // `await` takes these five, which come only when asked for.
                    [](const reply::Welcome& /*unused*/) {}, [](const reply::Status& /*unused*/) {},
                    [](const reply::WholePolicy& /*unused*/) {},
-                   [](const reply::LiveView& /*unused*/) {}},
+                   [](const reply::LiveView& /*unused*/) {},
+                   [](const reply::Places& /*unused*/) {}},
         reply);
   }
   return news;
@@ -151,13 +152,18 @@ message::Spawn LiveSandbox::request_for(const ExecRequest& request) const {
 }
 
 ExecResult LiveSandbox::exec(const ExecRequest& request, const workspace::Notify& notify) {
+  reply::Places places;
+  if (supervisor::wants_terminal(request.terminal)) {
+    send_request(control_request::ShowPlaces());
+    places = await<reply::Places>();
+  }
   SignalQueue signals(supervisor::supervised_signals());
   message::Spawn spawn = request_for(request);
   std::vector<Fd> passed;
   supervisor::Session session(channel_, streams_, signals,
                               {.passes_descriptors = welcome_.passes_descriptors,
                                .workload = {welcome_.uid, welcome_.gid},
-                               .pastes = {name_, welcome_.workspace, welcome_.home}},
+                               .pastes = {name_, places.workspace, places.home}},
                               spawn, request.terminal, passed);
   channel_.send(spawn, std::move(passed));
   on_event_ = [&](const protocol::CommandEvent& event) { session.handle(event); };

@@ -7,13 +7,11 @@
 namespace cordon::plan {
 namespace {
 
-// With TERMINFO set, ncurses still searches the system's directories for another terminal.
-void add_terminfo(const DesktopFacts& desktop, MountTree& tree) {
-  if (desktop.terminfo.empty()) return;
-  const std::string directory = join(kOwnDirectory, "terminfo");
-  tree.add_file(fmt::format("{}/{}/{}", directory, desktop.terminal[0], desktop.terminal),
-                desktop.terminfo, "your terminal's description");
-  tree.plan().view_variables["TERMINFO"] = tree.plan().inside_path(directory);
+void add_terminfo(const DesktopFacts& desktop, Plan& plan) {
+  const bool has_own_root = plan.image || plan.backend.traits.is_remote();
+  if (desktop.terminfo.empty() || (desktop.is_systems_terminfo && !has_own_root)) return;
+  plan.home_contents.files.emplace(
+      fmt::format(".terminfo/{}/{}", desktop.terminal[0], desktop.terminal), desktop.terminfo);
 }
 
 // A hashed name gives nothing away, and a plain one is passed only if the sandbox may look it up.
@@ -93,7 +91,7 @@ void announce_limits(const policy::Limits& limits, MountTree& tree) {
 }  // namespace
 
 void add_desktop(const policy::Policy& policy, const Facts& facts, MountTree& tree) {
-  add_terminfo(facts.desktop, tree);
+  add_terminfo(facts.desktop, tree.plan());
   add_known_hosts(facts, tree);
   announce_limits(policy.limits, tree);
 }

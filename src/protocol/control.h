@@ -134,6 +134,10 @@ struct Announce {
   static auto fields(auto& self) { return std::tie(self.paths); }
 };
 
+struct ShowPlaces {
+  static auto fields(auto& /*self*/) { return std::tie(); }
+};
+
 }  // namespace control_request
 
 using ControlRequest =
@@ -141,7 +145,7 @@ using ControlRequest =
                  control_request::Decide, control_request::Detach, control_request::ShowPolicy,
                  control_request::CheckCommand, control_request::Narrow, control_request::Freeze,
                  control_request::Tie, control_request::Hold, control_request::Pause,
-                 control_request::Announce>;
+                 control_request::Announce, control_request::ShowPlaces>;
 
 namespace reply {
 
@@ -155,13 +159,16 @@ struct Welcome {
   // If not empty, a client whose working directory is beneath this one starts its command there.
   std::string follows_within;
   bool is_for_copy = false;
-  std::string workspace;
-  std::string home;  // as a command sees it
   static auto fields(auto& self) {
     return std::tie(self.is_for_copy, self.command, self.is_detached, self.passes_descriptors,
-                    self.uid, self.gid, self.workdir, self.follows_within, self.workspace,
-                    self.home);
+                    self.uid, self.gid, self.workdir, self.follows_within);
   }
+};
+
+struct Places {
+  std::string workspace;
+  std::string home;  // as a command sees it
+  static auto fields(auto& self) { return std::tie(self.workspace, self.home); }
 };
 
 struct Done {
@@ -226,7 +233,7 @@ struct Ending {
 }  // namespace reply
 
 using Reply = std::variant<reply::Welcome, reply::Done, reply::Status, reply::Alert, reply::Ending,
-                           Incident, reply::WholePolicy, reply::LiveView>;
+                           Incident, reply::WholePolicy, reply::LiveView, reply::Places>;
 
 inline message::Control as_message(const ControlRequest& control_request) {
   return {encoded(control_request)};

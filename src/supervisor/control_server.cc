@@ -32,10 +32,12 @@ void reject_client(Fd connection, const std::string& reason) {
 
 }  // namespace
 
-ControlServer::ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
-                             Commands& commands, Network& network, Follower& follower)
+ControlServer::ControlServer(FdRef directory, reply::Welcome welcome, reply::Places places,
+                             protocol::Channel& guest, Commands& commands, Network& network,
+                             Follower& follower)
     : directory_(directory),
       welcome_(std::move(welcome)),
+      places_(std::move(places)),
       guest_(guest),
       commands_(commands),
       network_(network),
@@ -176,6 +178,7 @@ void ControlServer::perform(ControlClient& client, const protocol::ControlReques
         waiting_.push_back(duplicate(client.channel->socket()));
       },
       [&](control_request::ShowPolicy /*request*/) { answer(network_.whole_policy()); },
+      [&](control_request::ShowPlaces /*request*/) { answer(places_); },
       [&](const control_request::Allow& allow) {
         answer(reply::Done{.remarks = network_.allow(allow.rule)});
       },

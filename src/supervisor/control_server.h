@@ -14,8 +14,8 @@ namespace cordon::supervisor {
 class ControlServer {
  public:
   // `welcome` must be complete except for its command id.
-  ControlServer(FdRef directory, reply::Welcome welcome, protocol::Channel& guest,
-                Commands& commands, Network& network, Follower& follower);
+  ControlServer(FdRef directory, reply::Welcome welcome, reply::Places places,
+                protocol::Channel& guest, Commands& commands, Network& network, Follower& follower);
   ControlServer(const ControlServer&) = delete;
   ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
@@ -74,6 +74,7 @@ class ControlServer {
 
   FdRef directory_;
   reply::Welcome welcome_;
+  reply::Places places_;
   protocol::Channel& guest_;
   Commands& commands_;
   Network& network_;

@@ -27,9 +27,8 @@ Supervisor::Supervisor(const Parts& parts)
                        .gid = parts.plan.outside.gid,
                        .workdir = parts.plan.workdir,
                        .follows_within = parts.plan.has_fixed_workdir ? "" : parts.plan.workspace,
-                       .is_for_copy = parts.is_for_copy,
-                       .workspace = parts.plan.workspace,
-                       .home = parts.plan.inside_path(parts.plan.home_inside)},
+                       .is_for_copy = parts.is_for_copy},
+                      {parts.plan.workspace, parts.plan.inside_path(parts.plan.home_inside)},
                       channel_, commands_, parts.network, parts.follower) {
   if (is_debugging()) channel_.send(message::EnableLog());
   parts.follower.relay_to([this](const message::Touch& touch) { channel_.send(touch); });

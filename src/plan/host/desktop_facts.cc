@@ -7,14 +7,8 @@
 namespace cordon::plan {
 namespace {
 
-// ncurses searches in this order. The system's own entries are visible anyway, unless the sandbox
-// has another root.
-std::string find_terminfo(const std::string& name, const Place& place, bool has_own_root) {
+std::string find_terminfo(const std::string& name, const std::string& directories) {
   if (name.empty() || name.find('/') != std::string::npos || name.starts_with('.')) return "";
-  const std::string directories =
-      fmt::format("{}:{}/.terminfo:{}:{}", environment_value("TERMINFO"), place.caller.home.path,
-                  environment_value("TERMINFO_DIRS"),
-                  has_own_root ? "/etc/terminfo:/lib/terminfo:/usr/share/terminfo" : "");
   for (const std::string_view directory : split(directories, ':')) {
     if (!directory.starts_with('/')) continue;
     const std::string entry =
@@ -30,7 +24,15 @@ std::string find_terminfo(const std::string& name, const Place& place, bool has_
 
 DesktopFacts gather_desktop_facts(const policy::Policy& policy, const Place& place) {
   DesktopFacts facts{environment_value("TERM")};
-  facts.terminfo = find_terminfo(facts.terminal, place, policy.image || policy.backend);
+  // ncurses searches in this order.
+  facts.terminfo = find_terminfo(
+      facts.terminal, fmt::format("{}:{}/.terminfo:{}", environment_value("TERMINFO"),
+                                  place.caller.home.path, environment_value("TERMINFO_DIRS")));
+  if (facts.terminfo.empty() && (policy.image || policy.backend)) {
+    facts.terminfo =
+        find_terminfo(facts.terminal, "/etc/terminfo:/lib/terminfo:/usr/share/terminfo");
+    facts.is_systems_terminfo = true;
+  }
   if (policy.network.effective_mode() != policy::NetworkMode::none) {
     facts.known_hosts =
         try_read_file(kCurrentDirectory, join(place.caller.home.path, ".ssh/known_hosts"))

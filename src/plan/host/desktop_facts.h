@@ -10,8 +10,9 @@
 namespace cordon::plan {
 
 struct DesktopFacts {
-  std::string terminal;     // $TERM
-  std::string terminfo;     // its compiled entry, if the sandbox may lack it
+  std::string terminal;  // $TERM
+  std::string terminfo;  // its compiled entry, if the sandbox may lack it
+  bool is_systems_terminfo = false;
   std::string known_hosts;  // only read if the network is on
 };
 
