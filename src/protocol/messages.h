@@ -95,6 +95,7 @@ constexpr Wiring last_value(Wiring /*any*/) { return Wiring::output; }
 struct ArgumentPipe {
   uint16_t descriptor = 0;
   bool is_output = false;
+  bool operator==(const ArgumentPipe&) const = default;
   static auto fields(auto& self) { return std::tie(self.descriptor, self.is_output); }
 };
 
