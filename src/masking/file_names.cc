@@ -168,7 +168,6 @@ Syntax syntax_of(std::string_view path) {
 }
 
 SecretFile classify_secret_file(std::string_view path) {
-  using Syntax;
   const Syntax syntax = syntax_of(path);
   if (syntax == Syntax::unknown && !is_key_store(path, base_name(path))) {
     return SecretFile::none;
