@@ -1,13 +1,13 @@
 #!/bin/bash
 # Installs into build/clients, at fixed versions, the clients that the tests of `mcp` and `serve` run,
-# and the tools that the tests of shared directories and merges run.
+# and the tools that the tests of shared directories, merges, toolchains and registries run.
 set -euo pipefail
 umask 022
 
 clients=$(cd "$(dirname "$0")/.." && pwd)/build/clients
 readonly clients
 readonly packages=(e2b@2.52.0 @e2b/code-interpreter@2.8.0 @modelcontextprotocol/sdk@1.32.3
-  @modelcontextprotocol/conformance@0.1.16 vite@8.4.6 pnpm@10.34.11)
+  @modelcontextprotocol/conformance@0.1.16 vite@8.4.6 pnpm@10.34.11 yarn@1.22.22)
 
 if [[ $(cat "$clients/installed" 2>/dev/null) != "${packages[*]}" ]]; then
   echo "need-clients: installing ${packages[*]}" >&2
@@ -22,6 +22,12 @@ fi
 if [[ ! -x $clients/git/bin/git ]] && command -v micromamba >/dev/null; then
   micromamba create --yes --quiet --prefix "$clients/git" --override-channels \
     --channel conda-forge git
+fi
+
+# Debian lacks these package and version managers, or has them too old for private registries.
+if [[ ! -x $clients/tools/bin/mise ]] && command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$clients/tools" --override-channels \
+    --channel conda-forge bun gradle mise rust uv 'yarn>=4'
 fi
 
 # The conformance suite needs Node 22, and Debian 12 has 18.

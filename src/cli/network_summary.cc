@@ -5,7 +5,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "plan/host/project_tools.h"
+#include "plan/layers/ceiling.h"
+#include "plan/layers/layers.h"
+#include "policy/settings.h"
 #include "policy/units.h"
+#include "sys/debug_log.h"
 
 namespace cordon::cli {
 
@@ -83,6 +88,23 @@ std::vector<std::string> list_incidents(const supervisor::Incidents& incidents,
 }
 
 }  // namespace
+
+void suggest_caches(const supervisor::Incidents& incidents, const plan::Plan& plan) {
+  std::vector<std::string> hosts;
+  for (const protocol::Incident& each : incidents.list) hosts.push_back(each.host);
+  if (hosts.empty()) return;
+  try {
+    const plan::Place place = plan::find_place(plan.workspace);
+    const policy::PolicyFile limits = plan::load_ceiling(place);
+    for (const std::string& tool : plan::find_caches_for(hosts, plan, place)) {
+      if (plan::Ceiling(limits, place).admits(policy::assignment_of("cache", tool)))
+        print_notice(fmt::format(
+            "your {0} cache may have what it wanted; to show it, add: --cache {0}", tool));
+    }
+  } catch (const Error& error) {
+    debug("no cache is suggested: {}", error.what());
+  }
+}
 
 void summarise_live_network(const supervisor::Incidents& incidents, const std::string& name) {
   constexpr std::string_view kAllow = "--allow ";

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "plan/network_plan.h"
+#include "plan/plan.h"
 #include "supervisor/incidents.h"
 
 namespace cordon::cli {
@@ -21,6 +21,9 @@ std::string proxy_address(const std::string& url);
 
 // `is_switched_off` means that --network none was set, which would override the suggested options.
 void summarise_network(const supervisor::Incidents& incidents, bool is_switched_off);
+
+// Names the --cache of each of the project's tools whose registry could not be reached.
+void suggest_caches(const supervisor::Incidents& incidents, const plan::Plan& plan);
 
 // The summary for a sandbox that is still running. `name` is empty for the workspace's default
 // sandbox.

@@ -41,7 +41,8 @@ std::optional<std::string> find_limiting_cgroup(std::string directory, const cha
 
 const char* type_of(const plan::Mount& mount) {
   using enum plan::Mount::Kind;
-  if (mount.kind == overlay || mount.kind == image || mount.is_layered) return "overlay";
+  if (mount.kind == overlay || mount.kind == image || mount.is_layered || mount.private_layer)
+    return "overlay";
   if (mount.kind == processes) return "proc";
   if (mount.kind == terminals) return "devpts";
   const bool is_in_memory =
@@ -51,7 +52,8 @@ const char* type_of(const plan::Mount& mount) {
 
 bool is_bind(const plan::Mount& mount) {
   using enum plan::Mount::Kind;
-  return !mount.is_layered && (mount.kind == host || mount.kind == socket || mount.kind == storage);
+  return !mount.is_layered && !mount.private_layer &&
+         (mount.kind == host || mount.kind == socket || mount.kind == storage);
 }
 
 protocol::ExpectedMounts expect_of_jail(const plan::Plan& plan) {
@@ -67,7 +69,8 @@ protocol::ExpectedMounts expect_of_jail(const plan::Plan& plan) {
     // In the jail around a VM, only Landlock prevents writes to /proc.
     const bool is_writable = mount.kind == processes
                                  ? mount.source.empty()
-                                 : mount.writable && mount.kind != device && mount.kind != socket;
+                                 : (mount.writable || mount.private_layer) &&
+                                       mount.kind != device && mount.kind != socket;
     expected.list.push_back({mount.target, is_writable, !mount.optional, false, type_of(mount)});
   }
   expected.list.push_back({.target = "/", .type = "tmpfs"});

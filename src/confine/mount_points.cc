@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "base/path.h"
+#include "base/text.h"
 #include "protocol/messages.h"
 #include "sys/tree.h"
 
@@ -16,8 +17,8 @@ void adopt(FdRef directory, const std::string& name, const plan::Plan& plan) {
   if (plan.caller_is_root) set_owner(directory, name, owner_of(stat_of(directory)));
 }
 
-// Keeps all data that the workload wrote. Only empty entries, special files, and symlinks like
-// Cordon's own are deleted.
+}  // namespace
+
 void move_aside(FdRef directory, const std::string& name) {
   const std::optional<std::string> text = try_read_link(directory, name);
   if (text ? text->starts_with('/') && base_name(*text) == name : !has_data(directory, name))
@@ -31,8 +32,6 @@ void move_aside(FdRef directory, const std::string& name) {
     return;
   }
 }
-
-}  // namespace
 
 bool has_data(FdRef directory, const std::string& name) {
   const std::optional<Stat> status = stat_entry(directory, name);
@@ -56,6 +55,15 @@ void make_mount_point(FdRef directory, const std::string& name, bool is_director
     check(make(), "make a place for {}", name);
   }
   adopt(directory, name, plan);
+}
+
+Fd make_directories_in(FdRef top, std::string_view path, const plan::Plan& plan) {
+  Fd directory = duplicate(top);
+  for (const std::string_view name : split(path, '/')) {
+    make_mount_point(directory, std::string(name), true, plan);
+    directory = open_beneath(directory, name, O_PATH);
+  }
+  return directory;
 }
 
 void place_link(FdRef directory, const std::string& name, const std::string& text,
@@ -131,7 +139,7 @@ std::optional<Access> access_for(const plan::Mount& mount) {
     case mask:
     case pin:
     case freeze: return std::nullopt;
-    default: return mount.writable ? Access::write : Access::read;
+    default: return mount.writable || mount.private_layer ? Access::write : Access::read;
   }
 }
 

@@ -15,12 +15,18 @@ inline constexpr uint64_t kReadOnlyMount = kInertMount | MOUNT_ATTR_RDONLY;
 // Whether `name` is a non-empty regular file or a non-empty directory.
 bool has_data(FdRef directory, const std::string& name);
 
-// The next three functions move aside whatever is in the way. As root, they give what they create
+// Renames the entry to NAME.displaced, so that all data that the workload wrote is kept. Only empty
+// entries, special files, and symlinks like Cordon's own are deleted.
+void move_aside(FdRef directory, const std::string& name);
+
+// The next four functions move aside whatever is in the way. As root, they give what they create
 // to the directory's owner.
 
 // Creates an empty directory or file, unless one exists.
 void make_mount_point(FdRef directory, const std::string& name, bool is_directory,
                       const plan::Plan& plan);
+// Opens the directory `path` beneath `top`, creating each part if needed.
+Fd make_directories_in(FdRef top, std::string_view path, const plan::Plan& plan);
 void place_link(FdRef directory, const std::string& name, const std::string& text,
                 const plan::Plan& plan);
 // Keeps an existing file that has content.

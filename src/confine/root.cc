@@ -55,6 +55,9 @@ class RootBuilder {
       debug("mounting {} ({})", mount.target, plan::name_of(mount.kind));
       perform(mount);
     }
+    // An overlay shows all of its lower layer, of which only the parts that were bound may stay.
+    for (const Fd& helper : helper_mounts_)
+      check(umount2(path_of(helper).c_str(), MNT_DETACH), "detach an overlay");
     for (const Fd& directory : scratch_)
       restrict_mount(directory, kReadOnlyMount, "a directory of Cordon's");
     if (image_top_ != "/") restrict_mount(root_, kReadOnlyMount, "the new root");
@@ -100,7 +103,8 @@ class RootBuilder {
     }
     Fd target = try_open_beneath(root_, relative_to(mount.target, "/"),
                                  O_PATH | (mount.kind == Kind::mask ? O_NOFOLLOW : 0));
-    if (target || (mount.optional && errno == ENOENT)) return target;
+    if (target || (mount.optional && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)))
+      return target;
     fail("cannot place {} in the sandbox: {}. Staged changes may have removed or replaced it",
          mount.target, describe_errno(errno));
   }
@@ -127,7 +131,44 @@ class RootBuilder {
     return try_idmap_mount(tree, idmap_namespaces_.at({on_disk.uid, on_disk.gid}));
   }
 
+  // Only an attached mount can be a layer, or the source of a bind.
+  FdRef attach_helper(Fd tree) {
+    const std::string name = next_part();
+    make_directory(parts_, name, 0);
+    attach_mount(tree, parts_, name, "a layer");
+    return helper_mounts_.emplace_back(std::move(tree));
+  }
+
+  FdRef private_overlay_for(const plan::Mount& mount) {
+    const plan::PrivateLayer& layer = mount.private_layer.value();
+    if (const auto known = private_overlays_.find(layer.storage); known != private_overlays_.end())
+      return known->second;
+    const Fd host = open_without_links(layer.lower, O_PATH);
+    FdRef lower = host;
+    if (mount.shifted_owner) {
+      Fd shifted = clone_mounts(host, kReadOnlyMount, layer.lower);
+      if (!apply_idmap(shifted, *mount.shifted_owner))
+        fail_errno("make an idmapped mount of {}", layer.lower);
+      lower = attach_helper(std::move(shifted));
+    }
+    const FdRef overlay = attach_helper(make_overlay({lower}, layer.storage, "upper"));
+    return private_overlays_.emplace(layer.storage, overlay).first->second;
+  }
+
+  void add_copy_on_write(const plan::Mount& mount) {
+    Fd part;
+    try {
+      part = open_beneath(private_overlay_for(mount),
+                          relative_to(mount.source, mount.private_layer.value().lower),
+                          O_PATH | O_DIRECTORY);
+    } catch (const Error& error) {
+      throw PrivateLayerRefused(error.what(), error.code());
+    }
+    attach(mount, clone_mounts(part, kInertMount, mount.source));
+  }
+
   void add_host(const plan::Mount& mount) {
+    if (mount.private_layer) return add_copy_on_write(mount);
     Fd tree = clone_host(mount, access_for(mount) == Access::write ? kInertMount : kReadOnlyMount);
     // Without the idmap, a read-only tree still shows its world-readable files.
     if (mount.shifted_owner && !apply_idmap(tree, *mount.shifted_owner) && mount.writable) {
@@ -296,7 +337,9 @@ class RootBuilder {
   std::string image_top_;
   Fd parts_;  // holds the files and directories that are mounted over others
   EmptyNodes empty_nodes_;
-  std::vector<Fd> scratch_;  // tmpfs mounts that become read-only once they are filled
+  std::vector<Fd> scratch_;        // tmpfs mounts that become read-only once they are filled
+  std::vector<Fd> helper_mounts_;  // detached before the pivot
+  std::map<std::string, FdRef> private_overlays_;  // by storage
   int part_count_ = 0;
   std::map<std::string, Fd, PathOrder> directories_;
   std::map<std::pair<uid_t, gid_t>, Fd> idmap_namespaces_;

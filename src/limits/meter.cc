@@ -99,6 +99,7 @@ uint64_t system_v_memory() {
 // The host path that receives writes to `mount`, if there is one.
 std::optional<std::string> store_of(const plan::Mount& mount, const plan::Plan& plan) {
   using enum plan::Mount::Kind;
+  if (mount.private_layer) return join(mount.private_layer->storage, "upper");
   if (!mount.writable) return std::nullopt;
   if (mount.kind == overlay) return join(plan.tree_at(mount.target).storage, plan::kTreeFiles);
   if (mount.kind == image) return join(plan.image->storage, plan.image->is_copy ? "copy" : "upper");
@@ -111,7 +112,8 @@ std::optional<std::string> store_of(const plan::Mount& mount, const plan::Plan& 
 std::vector<std::string> stores_of(const plan::Plan& plan) {
   std::vector<std::string> stores;
   for (const plan::Mount& mount : plan.mounts) {
-    if (std::optional<std::string> store = store_of(mount, plan))
+    std::optional<std::string> store = store_of(mount, plan);
+    if (store && (!mount.private_layer || std::ranges::count(stores, *store) == 0))
       stores.push_back(std::move(*store));
   }
   return stores;

@@ -67,6 +67,7 @@ std::string policy_for(const Advice& advice, const plan::WorkFacts& facts,
   });
   for (policy::PolicyLine& line : lines) {
     const std::string_view option = line.assignment.option();
+    if (option == "cache") line.is_active = false;  // it may hold other projects' packages
     line.is_active |=
         option == "ask" || (std::string_view(line.assignment.setting->section) == "limits" &&
                             !facts.is_trusted && !facts.is_heavy);

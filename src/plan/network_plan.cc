@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/host/facts.h"
+#include "plan/java_trust_store.h"
 #include "plan/plan.h"
 #include "protocol/tunnels.h"
 
@@ -24,6 +25,10 @@ void add_mirror_rules(const std::string& tool, const Mirrors& mirrors,
                       std::vector<policy::Rule>& rules) {
   for (const policy::Destination& mirror : mirrors.hosts) {
     policy::Rule rule = policy::parse_rule(mirror.text());
+    const auto is_listed = [&](const policy::Rule& each) {
+      return each.preset == tool && each.text == rule.text;
+    };
+    if (std::ranges::any_of(rules, is_listed)) continue;
     rule.preset = tool;
     rule.may_be_private = true;
     rules.push_back(std::move(rule));
@@ -50,12 +55,10 @@ void plan_rules(const policy::NetworkPolicy& policy, const NetworkFacts& facts, 
     const Mirrors& mirrors = facts.mirrors.at(tool);
     add_mirror_rules(tool, mirrors, access.allow);
     for (const policy::Destination& mirror : mirrors.hosts) {
-      if (mirror.host.name == "localhost") access.host_ports.push_back(mirror.port);
+      if (is_on_loopback(mirror.host)) access.host_ports.push_back(mirror.port);
     }
-    if (mirrors.settings.empty()) continue;
-    const std::string path = join(kOwnDirectory, tool.substr(1) + "rc");
-    plan.network.files.push_back({path, mirrors.settings, "your mirrors, without credentials"});
-    plan.network.variables[mirrors.variable] = path;
+    std::ranges::copy(mirrors.settings, std::back_inserter(plan.network.settings));
+    std::ranges::copy(mirrors.notices, std::back_inserter(plan.notices));
   }
 }
 
@@ -170,6 +173,11 @@ void plan_trust(const policy::NetworkPolicy& policy, const NetworkFacts& facts,
   network.files.push_back(
       {kAuthorityFile, facts.has_own_roots ? all : facts.authority, "what Node trusts besides"});
   network.variables["NODE_EXTRA_CA_CERTS"] = kAuthorityFile;
+  if (std::ranges::count(policy.allow.tools, "@maven") == 0) return;
+  const std::string store = join(kOwnDirectory, "trust.jks");
+  network.files.push_back({store, java_trust_store(all), "the certificates that Java trusts"});
+  for (const char* name : {"MAVEN_OPTS", "GRADLE_OPTS"})
+    network.variables[name] = "-Djavax.net.ssl.trustStore=" + store;
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct Plan;
 inline constexpr const char* kAuthorityFile = "/run/cordon/ca.pem";
 inline constexpr const char* kTrustFile = "/run/cordon/trust.pem";
 
-// A network configuration file for the sandbox's tools, such as a CA bundle or a mirror list.
+// A network configuration file for the sandbox's tools, such as a CA bundle.
 struct NetworkFile {
   std::string path;
   std::string content;
@@ -35,6 +35,7 @@ struct NetworkPlan {
   std::string trust_file;
 
   std::vector<NetworkFile> files;
+  std::vector<policy::Seed> settings;  // of the registries' clients, for the private home
   std::map<std::string, std::string> variables;
   std::map<std::string, std::vector<std::string>> added_arguments;  // by program name
 

@@ -10,7 +10,9 @@ std::string_view access_of(const Mount& mount, const Plan& plan) {
   using Kind = Mount::Kind;
   if (std::ranges::count(plan.trees, mount.target, &StagedTreePlan::path) > 0) return "staged";
   switch (mount.kind) {
-    case Kind::host: return mount.writable ? "write" : "read";
+    case Kind::host:
+      if (mount.private_layer) return "private";
+      return mount.writable ? "write" : "read";
     case Kind::device: return "device";
     case Kind::socket: return "connect";
     case Kind::pin: return "write";
@@ -32,7 +34,8 @@ PathAccess access_to(std::string_view path, const Plan& plan) {
   }
   const bool shows_host = access == "staged" || enclosing->kind == Kind::host ||
                           enclosing->kind == Kind::device || enclosing->kind == Kind::socket;
-  return {access, enclosing->target, enclosing->reason, shows_host, enclosing->writable};
+  return {access, enclosing->target, enclosing->reason, shows_host,
+          enclosing->writable || enclosing->private_layer};
 }
 
 bool is_worth_showing(const Mount& mount) {

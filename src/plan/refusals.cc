@@ -34,6 +34,9 @@ std::optional<std::string> record_refusal(const Refusal& refusal, const Plan& pl
       return fmt::format("copying the whole workspace, as an overlay cannot serve: {}",
                          refusal.what());
     case Facility::read_only_overlay: require(std::exchange(facts.can_layer, false)); break;
+    case Facility::private_layer:
+      require(!std::exchange(facts.toolchains.overlay_obstacle, refusal.what()));
+      break;
     case Facility::subordinate_ids:
       require(std::exchange(facts.subordinate_ids, std::nullopt).has_value());
       return fmt::format("root has one id, as your subordinate ones cannot be used: {}",

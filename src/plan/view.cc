@@ -47,6 +47,7 @@ class ViewBuilder : MountTree {
     copy_ssh_includes();
     add_hidden();
     keep_other_work_trees();
+    finish_tools(policy_, facts_, *this);
     add_seeds(policy_, facts_, *this);
     add_own_files();
     add_home_alias(policy_, facts_, *this);

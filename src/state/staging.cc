@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/record.h"
@@ -11,6 +12,7 @@
 #include "state/checkpoints.h"
 #include "state/flush.h"
 #include "state/git_marks.h"
+#include "state/home_entries.h"
 #include "state/host_hooks.h"
 #include "state/kept_image.h"
 #include "state/logs.h"
@@ -75,6 +77,19 @@ bool try_to_store(const std::function<void()>& write) {
   } catch (const Error& error) {
     if (!is_disk_full(error.code())) throw;
     return false;
+  }
+}
+
+void share_home_lock(FdRef lock) {
+  check(retry([&] { return flock(lock.get(), LOCK_SH); }), "lock the shared home");
+}
+
+void prepare_private_layers(const plan::Plan& plan) {
+  std::set<std::string_view> done;
+  for (const plan::Mount& mount : plan.mounts) {
+    if (mount.private_layer && done.insert(mount.private_layer->storage).second)
+      workspace::prepare_upper_layer(mount.private_layer->storage, mount.private_layer->lower,
+                                     plan.outside);
   }
 }
 
@@ -213,13 +228,14 @@ void Staging::recover() {
 }
 
 // Returns the shared home's parent directory. The lock is on a sibling file, which the workload
-// cannot reach.
-Fd Staging::join_shared_home(const std::string& path) {
+// cannot reach. It is exclusive if `is_alone` is set.
+Fd Staging::join_shared_home(const std::string& path, bool& is_alone) {
   const std::string all(parent_of(path));
   make_directories(all, S_IRWXU);
   Fd homes = open_file(kCurrentDirectory, all, kOpenDirectory);
   home_lock_ = open_file(homes, fmt::format(".{}", base_name(path)), O_RDWR | O_CREAT, 0600);
-  check(retry([&] { return flock(home_lock_.get(), LOCK_SH); }), "lock the shared home");
+  is_alone = flock(home_lock_.get(), LOCK_EX | LOCK_NB) == 0;
+  if (!is_alone) share_home_lock(home_lock_);
   make_directory(homes, std::string(base_name(path)), S_IRWXU);
   return homes;
 }
@@ -242,13 +258,17 @@ workspace::StagedTree Staging::find_tree(size_t index, const plan::StagedTreePla
 workspace::RefreshResult Staging::prepare(const plan::Plan& plan,
                                           const workspace::CopyProgress& progress) {
   fill_reserve(directory_.state_path());
-  const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home);
+  bool is_alone = true;
+  const Fd homes = plan.shared_home.empty() ? Fd() : join_shared_home(plan.home, is_alone);
   const Fd home =
       open_own(homes ? FdRef(homes) : directory_.fd(), base_name(plan.home), kOpenDirectory);
   if (!home)
     fail("the sandbox {} has lost its home directory; remove it with `cordon rm`", plan.name);
   if ((stat_of(home).st_mode & S_IRWXU) != S_IRWXU) set_mode(home, S_IRWXU, "the private home");
   workspace::chown_tree(home, plan.outside);
+  renew_home_entries(plan, home, is_alone);
+  if (homes) share_home_lock(home_lock_);
+  prepare_private_layers(plan);
   if (plan.image && !plan.image->storage.empty())
     workspace::prepare_image_layer(*plan.image, plan.outside);
   if (plan.trees.empty()) return {};

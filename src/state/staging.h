@@ -72,7 +72,7 @@ class Staging {
   void save_settled(bool is_stored);
   void drop_changes(uint64_t flags, bool keeps_snapshot);
   [[nodiscard]] bool has_snapshot_to_keep() const;
-  Fd join_shared_home(const std::string& path);
+  Fd join_shared_home(const std::string& path, bool& is_alone);
   [[nodiscard]] bool survived_restart() const;
   [[nodiscard]] std::vector<workspace::Survey> survey_all(
       const workspace::SurveyOptions& options = {}) const;

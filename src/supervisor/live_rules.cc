@@ -25,6 +25,39 @@ policy::Verdict overruled(const policy::Rule& rule, const policy::NetworkAccess&
   return denial_of(80) ? denial_of(443) : std::nullopt;
 }
 
+// The rest of a preset works in a sandbox that trusts no CA of the gateway's.
+void drop_request_rules(const policy::Assignment& added, policy::NetworkPolicy& network,
+                        std::vector<std::string>& remarks) {
+  for (policy::RuleList* list : {&network.allow, &network.deny}) {
+    std::erase_if(list->rules, [&](const policy::Rule& rule) {
+      if (rule.preset != added.value || !rule.is_about_requests()) return false;
+      remarks.push_back(fmt::format("{} is left out; for that, start the sandbox again with {}",
+                                    rule.text, added.text()));
+      return true;
+    });
+  }
+}
+
+// What a preset's clients get only at a start.
+void note_missing_parts(const policy::Assignment& added, const plan::Mirrors& mirrors,
+                        const plan::Plan& plan, std::vector<std::string>& remarks) {
+  const auto note = [&](const std::string& part) {
+    const std::string remark =
+        fmt::format("for {}, start the sandbox again with {}", part, added.text());
+    if (std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
+  };
+  const policy::NetworkAccess& access = plan.network.access;
+  for (const plan::RegistrySecret& secret : mirrors.secrets) {
+    if (std::ranges::count(access.secrets, secret.name, &policy::SecretUse::name) == 0)
+      note("your credential of " + secret.url.destination.host.text());
+  }
+  for (const policy::Destination& host : mirrors.hosts) {
+    if (plan::is_on_loopback(host.host) && std::ranges::count(access.host_ports, host.port) == 0)
+      note("your registry at " + host.text());
+  }
+  if (plan.remote && !mirrors.settings.empty()) note("your settings of its clients");
+}
+
 }  // namespace
 
 LiveRules::Change LiveRules::with(const policy::Assignment& rule, const plan::Plan& plan) const {
@@ -33,6 +66,8 @@ LiveRules::Change LiveRules::with(const policy::Assignment& rule, const plan::Pl
   if (!ceiling_.admits(rule)) fail("{} forbids {}", plan::kCeilingFile, rule.text());
   if (next.network.mode == policy::NetworkMode::none)
     fail("the sandbox's policy has --network none, which overrides every rule");
+  std::vector<std::string> remarks;
+  if (!initial_.network.may_intercept_tls()) drop_request_rules(rule, next.network, remarks);
   if (next.network.may_intercept_tls() && !initial_.network.may_intercept_tls()) {
     fail(
         "with this rule the gateway would open TLS, for a secret or a method or path rule, and the "
@@ -50,7 +85,8 @@ LiveRules::Change LiveRules::with(const policy::Assignment& rule, const plan::Pl
                   denials.end());
   }
   plan::Plan planned;
-  plan::plan_network(next, {.network = plan::gather_network_facts(next.network, place_)}, planned);
+  const plan::Facts facts{.network = plan::gather_network_facts(next.network, place_)};
+  plan::plan_network(next, facts, planned);
   if (const policy::Verdict denial =
           is_one_grant ? overruled(next.network.allow.rules.back(), planned.network.access)
                        : std::nullopt)
@@ -58,11 +94,19 @@ LiveRules::Change LiveRules::with(const policy::Assignment& rule, const plan::Pl
   std::erase_if(planned.notices, [&](const std::string& notice) {
     return std::ranges::count(plan.notices, notice) > 0;
   });
+  std::ranges::move(planned.notices, std::back_inserter(remarks));
+  std::vector<policy::Seed> settings;
+  if (const auto mirrors = facts.network.mirrors.find(rule.value);
+      rule.option() == "allow" && mirrors != facts.network.mirrors.end()) {
+    note_missing_parts(rule, mirrors->second, plan, remarks);
+    if (!plan.remote) settings = mirrors->second.settings;
+  }
   // The guest forwards host ports only at the start.
   planned.network.access.host_ports = plan.network.access.host_ports;
   return {std::move(next.network),
           {std::move(planned.network.access), std::move(planned.network.upstream)},
-          std::move(planned.notices)};
+          std::move(remarks),
+          std::move(settings)};
 }
 
 void LiveRules::adopt(const policy::Assignment& rule, policy::NetworkPolicy policy) {

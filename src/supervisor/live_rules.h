@@ -18,6 +18,7 @@ class LiveRules {
     policy::NetworkPolicy policy;
     protocol::GatewayRules rules;
     std::vector<std::string> remarks;
+    std::vector<policy::Seed> settings;  // of a preset's clients, for the private home
   };
 
   LiveRules(const policy::Policy& policy, const plan::Place& place)

@@ -15,6 +15,7 @@ enum class Facility {
   seccomp_listener,  // an outer sandbox has one, and the kernel allows no second
   staging_overlay,
   read_only_overlay,
+  private_layer,    // the overlay that makes toolchains and caches copy-on-write
   subordinate_ids,  // a mapping that /etc/subuid and /etc/subgid allow
   cgroup,
 };
@@ -45,6 +46,7 @@ using SnapshotLost = RefusalOf<Facility::vm_snapshot>;
 using ListenerRefused = RefusalOf<Facility::seccomp_listener>;
 using OverlayRefused = RefusalOf<Facility::staging_overlay>;
 using LayerRefused = RefusalOf<Facility::read_only_overlay>;
+using PrivateLayerRefused = RefusalOf<Facility::private_layer>;
 using IdMappingRefused = RefusalOf<Facility::subordinate_ids>;
 
 }  // namespace sys

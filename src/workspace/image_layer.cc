@@ -45,12 +45,17 @@ void prepare_image_layer(const plan::ImagePlan& image, Owner owner) {
     if (!stat_entry(layer, kCopiedMark)) copy_image(image, layer, owner);
     return chown_tree(open_own(layer, "copy", kOpenDirectory), owner);
   }
+  prepare_upper_layer(image.storage, image.root, owner);
+}
+
+void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner) {
+  make_directories(storage, S_IRWXU);
+  const Fd layer = open_file(kCurrentDirectory, storage, kOpenDirectory);
   make_directory(layer, "upper", S_IRWXU);
   const Fd upper = open_own(layer, "upper", kOpenDirectory);
   chown_tree(upper, owner);
   // Overlayfs takes the mode of its root from the upper directory.
-  set_mode(upper, stat_entry(kCurrentDirectory, image.root).value_or(Stat{}).st_mode,
-           "the upper layer");
+  set_mode(upper, stat_entry(kCurrentDirectory, lower).value_or(Stat{}).st_mode, "the upper layer");
   renew_workdir(layer);
   remove_old_workdir(layer);
 }

@@ -15,6 +15,9 @@ inline constexpr const char* kOwnersFile = "owners";
 // `owner` has the workload's ids on the host.
 void prepare_image_layer(const plan::ImagePlan& image, Owner owner);
 
+// Makes `storage` ready to hold the upper layer of an overlay on the directory `lower`.
+void prepare_upper_layer(const std::string& storage, const std::string& lower, Owner owner);
+
 // Copies the layer `name`, unless it was never completed.
 // Files that have not changed since the clone in `earlier` are linked from there, so neither of the
 // two may ever be written.

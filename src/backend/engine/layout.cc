@@ -125,12 +125,8 @@ class LayoutBuilder {
       const std::string source = join(binds_.at(ground).source, relative_to(present, ground));
       split(ground = present, source);
     }
-    Fd directory = open_without_links(binds_.at(ground).source, O_PATH);
-    for (const std::string_view name : base::split(relative_to(path, ground), '/')) {
-      confine::make_mount_point(directory, std::string(name), true, plan_);
-      directory = open_beneath(directory, name, O_PATH);
-    }
-    return directory;
+    return confine::make_directories_in(open_without_links(binds_.at(ground).source, O_PATH),
+                                        relative_to(path, ground), plan_);
   }
 
   void attach(const plan::Mount& mount, Bind bind, BindState ground = BindState::closed) {

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "confine/mount_points.h"
 #include "sys/tree.h"
 
@@ -47,13 +46,8 @@ void grant(const std::string& path, Access access, const Paths& hidden,
 Fd open_parent_in_home(const plan::Mount& mount, const plan::Plan& plan) {
   const plan::Mount* home = plan.mount_containing(parent_of(mount.target));
   if (home == nullptr || home->source != plan.home) return {};
-  Fd directory = open_without_links(plan.home, O_PATH);
-  for (const std::string_view name :
-       split(relative_to(parent_of(mount.target), home->target), '/')) {
-    confine::make_mount_point(directory, std::string(name), true, plan);
-    directory = open_beneath(directory, name, O_PATH);
-  }
-  return directory;
+  return confine::make_directories_in(open_without_links(plan.home, O_PATH),
+                                      relative_to(parent_of(mount.target), home->target), plan);
 }
 
 // Creates the files that stand in for `mount`. Tools look for their own directories in $HOME, so
@@ -68,7 +62,11 @@ void create_files_for(const plan::Mount& mount, const plan::Plan& plan) {
   if (!directory) return;
   if (mount.kind == Kind::seed) return confine::place_seed(directory, mount, plan);
   const std::string name(base_name(mount.target));
-  if (!confine::has_data(directory, name)) confine::place_link(directory, name, mount.target, plan);
+  // A link that the host lacks, such as one to a moved toolchain, keeps its own text.
+  const bool is_own_link =
+      mount.kind == Kind::link && try_read_link(kCurrentDirectory, mount.target) != mount.source;
+  if (!confine::has_data(directory, name))
+    confine::place_link(directory, name, is_own_link ? mount.source : mount.target, plan);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ bool shows_processors(const plan::Mount& mount) {
 
 // Whether the mount's contents are assumed not to change during a run.
 bool is_cacheable(const plan::Mount& mount) {
-  return !mount.writable &&
+  return !mount.writable && !mount.private_layer &&
          (mount.kind != Kind::host || is_system_mount(mount) ||
           (is_within(mount.target, plan::kOwnDirectory) && mount.target != plan::kSharedObjects));
 }
@@ -151,7 +151,7 @@ std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
                                                                               {"/dev", memory}};
   for (const plan::Mount& mount : plan.mounts) {
     if (is_kernel_provided(mount) || mount.kind == Kind::image || mount.kind == Kind::seed ||
-        mount.kind == Kind::pin)
+        mount.kind == Kind::pin || (mount.kind == Kind::mask && mount.optional))
       continue;
     std::string_view above = parent_of(mount.target);
     while (!mounted_kinds.contains(above)) above = parent_of(above);
@@ -162,8 +162,9 @@ std::vector<protocol::vm::Step> steps_for(const plan::Plan& plan) {
     if (shows_processors(mount)) kind = processors;
     if ((kind == link && parent_kind != memory) || (kind == cached && parent_kind == cached))
       continue;
-    steps.push_back({kind, mount.target, kind == link ? mount.source : "", mount.writable,
-                     mount.is_directory, parent_kind == memory});
+    steps.push_back({kind, mount.target, kind == link ? mount.source : "",
+                     mount.writable || mount.private_layer, mount.is_directory,
+                     parent_kind == memory});
     mounted_kinds[mount.target] = kind;
   }
   return steps;

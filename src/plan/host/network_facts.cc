@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/presets.h"
 #include "sys/process.h"
 #include "sys/socket.h"
 
@@ -51,6 +52,16 @@ void read_trust_roots(const policy::NetworkPolicy& policy, const Place& place,
     fail("SSL_CERT_FILE, {}, holds no certificate in PEM form", own);
 }
 
+void add_mirrors(const std::string& preset, const policy::NetworkPolicy& policy, const Place& place,
+                 NetworkFacts& facts) {
+  const Mirrors& mirrors = facts.mirrors[preset] = find_mirrors(preset, policy, place);
+  if (mirrors.hosts.empty() &&
+      std::ranges::find(policy::kPresets, preset, &policy::Preset::name)->rules.empty()) {
+    fail("{} found no host in your configuration of {}; set one there, or name it with --allow",
+         preset, preset.substr(1));
+  }
+}
+
 }  // namespace
 
 std::string certificates_in(std::string_view pem) {
@@ -70,10 +81,9 @@ NetworkFacts gather_network_facts(const policy::NetworkPolicy& policy, const Pla
   NetworkFacts facts{.resolver_file = resolve_path("/etc/resolv.conf")};
   facts.system_roots.error = ENOENT;
   const bool is_off = policy.effective_mode() == policy::NetworkMode::none;
-  for (const std::string& tool : policy.deny.tools) facts.mirrors[tool] = find_mirrors(tool, place);
+  for (const std::string& tool : policy.deny.tools) add_mirrors(tool, policy, place, facts);
   if (is_off) return facts;
-  for (const std::string& tool : policy.allow.tools)
-    facts.mirrors[tool] = find_mirrors(tool, place);
+  for (const std::string& tool : policy.allow.tools) add_mirrors(tool, policy, place, facts);
   facts.upstream = {proxy_variable("HTTPS_PROXY"), proxy_variable("HTTP_PROXY"),
                     in_either_case("NO_PROXY")};
   facts.own_addresses = interface_addresses();

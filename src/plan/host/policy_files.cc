@@ -6,21 +6,13 @@
 #include <set>
 
 #include "base/text.h"
+#include "plan/host/mirrors.h"
 #include "plan/layers/ceiling.h"
 #include "plan/layers/project_policy.h"
 #include "sys/process.h"
 
 namespace cordon::plan {
 namespace {
-
-// Relative to the home. These files decide which hosts a preset allows.
-constexpr auto kPresetFiles = std::to_array<std::pair<std::string_view, const char*>>({
-    {"@npm", ".npmrc"},
-    {"@conda", ".condarc"},
-    {"@conda", ".mambarc"},
-    {"@conda", ".conda/.condarc"},
-    {"@conda", ".config/conda/.condarc"},
-});
 
 constexpr size_t kMaxDirectories = 8;
 
@@ -143,9 +135,11 @@ std::vector<ResolvedPath> find_policy_files(const policy::Policy& policy, const 
   for (const auto& [key, value] : policy.backend_options) {
     if (!value.empty()) finder.add_file(value);
   }
-  for (const auto& [preset, file] : kPresetFiles) {
-    if (std::ranges::count(policy.assignments, preset, &policy::Assignment::value) > 0)
-      finder.add_file(join("~", file));
+  // These files decide which hosts a preset allows. Only a --rw could let the command write them.
+  for (const std::string& preset : policy.network.allow.tools) {
+    if (writable.empty()) break;
+    for (const std::string& file : find_mirrors(preset, policy.network, place).files)
+      finder.add_file(file);
   }
   return std::move(finder.found);
 }

@@ -6,75 +6,21 @@
 #include <array>
 #include <set>
 
+#include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "masking/words.h"
 #include "plan/host/entries.h"
 #include "plan/host/facts.h"
+#include "plan/host/mirrors.h"
+#include "plan/host/overlay_facts.h"
+#include "plan/host/tool_settings.h"
+#include "plan/host/user_settings.h"
+#include "policy/tools.h"
 #include "sys/process.h"
 
 namespace cordon::plan {
 namespace {
-
-// The versions that asdf and mise use where a project names none.
-constexpr const char* kVersionList = ".tool-versions";
-
-// Relative to the home. Each holds only programs, apart from the files in kCredentials.
-constexpr std::array kManagers = {".asdf",
-                                  ".ghcup",
-                                  ".goenv",
-                                  ".jenv",
-                                  ".linuxbrew",
-                                  ".local/pipx",
-                                  ".local/share/fnm",
-                                  ".local/share/mise",
-                                  ".local/share/pipx",
-                                  ".local/share/uv/python",
-                                  ".local/share/uv/tools",
-                                  ".nodenv",
-                                  ".nvm",
-                                  ".opam",
-                                  ".pyenv",
-                                  ".rbenv",
-                                  ".rustup",
-                                  ".rvm",
-                                  ".sdkman",
-                                  ".volta",
-                                  "anaconda3",
-                                  "mambaforge",
-                                  "miniconda3",
-                                  "miniforge3",
-                                  kVersionList};
-
-constexpr std::array kVariables = {"ASDF_DATA_DIR",   "CONDA_PREFIX", "CUDA_HOME",  "GOROOT",
-                                   "HOMEBREW_PREFIX", "JAVA_HOME",    "NVM_DIR",    "PYENV_ROOT",
-                                   "RBENV_ROOT",      "RUSTUP_HOME",  "SDKMAN_DIR", "VIRTUAL_ENV",
-                                   "VOLTA_HOME"};
-
-// Relative to a manager's directory, or to one installed version.
-constexpr auto kCredentials = std::to_array<std::string_view>(
-    {".condarc", ".env", ".git-credentials", ".mambarc", ".netrc", ".npmrc", ".pypirc",
-     ".rbenv-vars", "auth.json", "condarc", "condarc.d", "credentials", "credentials.json",
-     "credentials.toml", "etc/gemrc", "etc/npmrc", "etc/pip.conf", "pip.conf", "vars"});
-
-// Where managers install versions. Each version is searched in the same way, as pyenv may hold a
-// conda with environments of its own.
-constexpr auto kVersionPatterns = std::to_array<std::string_view>({
-    "candidates/*/*",                // SDKMAN
-    "envs/*",                        // conda, mamba and pyenv-virtualenv
-    "gems/*",                        // RVM
-    "ghc/*",                         // GHCup
-    "installs/*/*",                  // asdf and mise
-    "node-versions/*/installation",  // fnm
-    "rubies/*",                      // RVM
-    "toolchains/*",                  // rustup
-    "tools/image/*/*",               // Volta
-    "venvs/*",                       // pipx
-    "versions/*",                    // pyenv, rbenv, nodenv, goenv and jenv
-    "versions/io.js/*",              // nvm
-    "versions/node/*",
-});
-// These managers' directories hold their versions directly.
-constexpr std::array kFlatManagers = {"/.opam", "/uv/python", "/uv/tools"};
 
 // One of these next to a bin directory shows that the whole parent is a toolchain.
 constexpr std::array kWholeToolchainMarks = {"pyvenv.cfg", "conda-meta", "lib/jrt-fs.jar",
@@ -86,32 +32,34 @@ constexpr std::array kSupportDirectories = {"include", "lib", "lib64", "libexec"
 constexpr std::array kNeverWhole = {"/tmp", "/var/tmp", "/var/lib", "/run",
                                     "/mnt", "/media",   "/srv"};
 constexpr std::array kNeverWithin = {"/dev", "/proc", "/sys", "/mnt/c"};
-constexpr std::array kPrivateInHome = {".local/share", ".local/state",       ".config",
-                                       ".cache",       ".cargo/credentials", ".ssh",
-                                       "Desktop",      "Documents",          "Downloads"};
+constexpr std::array kPrivateInHome = {".local/share",     ".local/state",       ".config",
+                                       ".cache",           ".cargo/credentials", ".ssh",
+                                       ".m2/settings.xml", ".gradle/daemon",     ".npm/_logs",
+                                       "Desktop",          "Documents",          "Downloads"};
+
+// The system's settings of package managers, which a company may have put a token into.
+constexpr std::array kSystemToolSettings = {"/etc/npmrc",      "/etc/pip.conf",
+                                            "/etc/uv/uv.toml", "/etc/xdg/pip/pip.conf",
+                                            "/usr/etc/npmrc",  "/usr/local/etc/npmrc"};
 
 // Whether an entry of a directory of programs looks like private data.
 bool looks_private(const std::string& name, mode_t mode) {
   if (S_ISREG(mode) && (mode & S_IXUSR) != 0) return false;
   return name.starts_with('.') || (S_ISREG(mode) && (mode & S_IROTH) == 0) ||
-         std::ranges::count(kCredentials, name) > 0;
+         std::ranges::count(policy::kCredentialFiles, name) > 0;
 }
 
-// A wildcard skips symlinks: each is an alias of a version, or leads out of what is shown.
-std::vector<std::string> expand(const std::string& root, std::string_view pattern) {
-  std::vector<std::string> paths = {root};
-  for (const std::string_view part : split(pattern, '/')) {
-    for (const std::string& parent : std::exchange(paths, {})) {
-      if (part != "*") {
-        paths.push_back(join(parent, part));
-        continue;
-      }
-      for (const DirectoryEntry& entry : entries_of(parent)) {
-        if (S_ISDIR(entry.type)) paths.push_back(join(parent, entry.name));
+const std::vector<std::string_view>& version_patterns() {
+  static const std::vector<std::string_view> patterns = [] {
+    std::vector<std::string_view> all;
+    for (const policy::Tool& tool : policy::kTools) {
+      for (const std::string_view pattern : split(tool.versions, ' ')) {
+        if (pattern != "*" && std::ranges::count(all, pattern) == 0) all.push_back(pattern);
       }
     }
-  }
-  return paths;
+    return all;
+  }();
+  return patterns;
 }
 
 class Finder {
@@ -123,16 +71,62 @@ class Finder {
     }
   }
 
-  void add_whole(const std::string& path) {
-    if (!try_stat(kCurrentDirectory, path)) return;
+  // Returns the directory's real path if it is new to the sandbox, and otherwise "".
+  std::string add_whole(const std::string& path) {
+    if (!try_stat(kCurrentDirectory, path)) return "";
     const ResolvedPath directory = resolve_path(path);
-    const bool is_version_list =
-        base_name(path) == kVersionList && S_ISREG(directory.status.st_mode);
-    if (directory.is_directory() || is_version_list) show(directory);
+    if (!directory.is_directory()) return "";
+    const bool is_new = show(directory);
     // Mask its credentials even if it was shown already, as /opt/conda is.
-    if (directory.is_directory() && !is_too_wide(directory.path) &&
-        is_within_any(directory.path, shown_))
+    if (!is_too_wide(directory.path) && is_within_any(directory.path, shown_))
       find_credentials(directory.path);
+    return is_new ? directory.path : "";
+  }
+
+  void add_tool_programs(const policy::Tool& tool, Location location) {
+    if (!try_stat(kCurrentDirectory, location.path)) location.path = location.inside;
+    if (!try_stat(kCurrentDirectory, location.path)) return;
+    for (const std::string_view part : split(tool.parts.empty() ? "." : tool.parts, ' ')) {
+      for (const std::string& each : expand_pattern(location.path, part, true)) {
+        const std::string path = normalize(each);
+        const std::string added = add_whole(path);
+        if (!added.empty()) found.lower_layers[added] = lower_layer_for(added);
+        if (!added.empty() || is_within_any(path, shown_)) find_tools_credentials(tool, path);
+        if (location.inside != location.path && (!added.empty() || is_within_any(path, shown_)))
+          found.aliases.push_back({rebase_path(path, location.path, location.inside), path});
+      }
+    }
+  }
+
+  // Returns null if there is none to show.
+  ToolCache* add_cache(const policy::Tool& tool, const Location& location) {
+    if (!try_stat(kCurrentDirectory, location.path)) return nullptr;
+    const ResolvedPath directory = resolve_path(location.path);
+    if (!directory.is_directory() || is_within(directory.path, workspace_)) return nullptr;
+    if (is_too_wide(directory.path) || exposure(directory.path, place_) || !is_trusted(directory)) {
+      found.notices.push_back(
+          fmt::format("your {} cache is not shown, as {} may hold more than a cache", tool.name,
+                      directory.path));
+      return nullptr;
+    }
+    const Fd top = try_open(kCurrentDirectory, directory.path, O_PATH);
+    for (const std::string_view name : policy::kCredentialFiles) {
+      // A directory of such a name is a package.
+      const std::optional<Stat> status = try_stat(top, std::string(name));
+      if (status && S_ISREG(status->st_mode)) add_credential(join(directory.path, name));
+    }
+    find_url_records(tool, directory.path);
+    return &found.caches.emplace_back(
+        ToolCache{std::string(tool.name), directory, lower_layer_for(directory.path),
+                  location.inside != location.path ? location.inside : ""});
+  }
+
+  void find_system_credentials() {
+    for (const char* path : kSystemToolSettings) {
+      const std::string text = try_read_file(kCurrentDirectory, path).value_or("");
+      if (has_url_credential(text) || masking::has_any(text, {"_auth", "_password"}))
+        add_credential(path);
+    }
   }
 
   void add_search_directory(const std::string& path) {
@@ -143,14 +137,15 @@ class Finder {
     }
   }
 
-  void find_credentials_if_granted(const char* name, const std::vector<ResolvedPath>& granted) {
-    if (!try_stat(kCurrentDirectory, join(home_, name))) return;
-    const ResolvedPath directory = resolve_path(join(home_, name));
+  void find_credentials_if_granted(const policy::Tool& tool, const std::string& path,
+                                   const std::vector<ResolvedPath>& granted) {
+    if (!try_stat(kCurrentDirectory, path)) return;
+    const ResolvedPath directory = resolve_path(path);
     const auto overlaps = [&](const ResolvedPath& each) {
       return is_within(directory.path, each.path) || is_within(each.path, directory.path);
     };
     if (directory.is_directory() && std::ranges::any_of(granted, overlaps))
-      find_credentials(directory.path);
+      find_tools_credentials(tool, directory.path);
   }
 
   Toolchains found;
@@ -193,6 +188,42 @@ class Finder {
     }
   }
 
+  void find_url_records(const policy::Tool& tool, const std::string& directory) {
+    for (const std::string_view pattern : split(tool.url_records, ' ')) {
+      for (const std::string& path : expand_pattern(directory, pattern, false)) {
+        if (has_url_credential(try_read_file(kCurrentDirectory, path).value_or("")))
+          add_credential(path);
+      }
+    }
+  }
+
+  void find_tools_credentials(const policy::Tool& tool, const std::string& directory) {
+    find_credentials(directory);
+    find_url_records(tool, directory);
+    if (tool.versions != "*") return;
+    for (const std::string& version : expand_pattern(directory, "*", true))
+      find_credentials(version, 1);
+  }
+
+  // An overlay does not show the mounts inside a layer, and an ordinary user can have no layer that
+  // has any.
+  LowerLayer lower_layer_for(const std::string& directory) {
+    if (mounts_.empty()) {
+      mounts_ = read_mount_table();
+      found.overlay_obstacle = find_overlay_obstacle(place_, mounts_);
+    }
+    if (!place_.caller.is_root &&
+        try_stat(kCurrentDirectory, directory).value_or(Stat{}).st_uid != place_.caller.ids.uid)
+      return {"", directory + " belongs to another user"};
+    if (std::optional<std::string> obstacle = find_sharing_obstacle(directory, mounts_))
+      return {"", std::move(*obstacle)};
+    std::string top = directory;
+    while (is_within(parent_of(top), home_) &&
+           !find_sharing_obstacle(std::string(parent_of(top)), mounts_))
+      top.resize(parent_of(top).size());
+    return {top};
+  }
+
   // One listing of each version costs less than a lookup of each name.
   void find_credentials(const std::string& directory, int depth = 0) {
     constexpr int kMaxVersionDepth = 3;
@@ -203,18 +234,14 @@ class Finder {
       return entries.empty() ||
              std::ranges::count(entries, path.substr(0, path.find('/')), &DirectoryEntry::name) > 0;
     };
-    for (const std::string_view name : kCredentials) {
+    for (const std::string_view name : policy::kCredentialFiles) {
       if (may_hold(name)) add_credential(join(directory, name));
     }
-    const auto search_versions = [&](std::string_view pattern) {
-      for (const std::string& version : expand(directory, pattern))
+    for (const std::string_view pattern : version_patterns()) {
+      if (entries.empty() || !may_hold(pattern)) continue;
+      for (const std::string& version : expand_pattern(directory, pattern, true))
         find_credentials(version, depth + 1);
-    };
-    for (const std::string_view pattern : kVersionPatterns) {
-      if (!entries.empty() && may_hold(pattern)) search_versions(pattern);
     }
-    if (std::ranges::any_of(kFlatManagers, [&](auto end) { return directory.ends_with(end); }))
-      search_versions("*");
   }
 
   void add_programs(const ResolvedPath& directory, int depth) {
@@ -244,7 +271,8 @@ class Finder {
       return try_stat(kCurrentDirectory, join(prefix, name)).has_value();
     };
     if (!is_too_wide(prefix) && std::ranges::any_of(kWholeToolchainMarks, is_there)) {
-      return add_whole(prefix);
+      add_whole(prefix);
+      return;
     }
     for (const char* name : kSupportDirectories) {
       if (is_there(name)) show(resolve_path(join(prefix, name)));
@@ -271,47 +299,101 @@ class Finder {
   const std::string& workspace_ = place_.workspace.path;
   std::set<std::string, PathOrder> shown_;
   std::set<std::string> searched_;
+  std::vector<MountedFilesystem> mounts_;  // read when first needed
 };
 
-Toolchains find_toolchains(const Place& place, const std::vector<ResolvedPath>& shown) {
-  const std::string& home = place.caller.home.path;
-  Finder finder(place, shown);
-  if (const Fd directory = try_open(kCurrentDirectory, home, O_PATH)) {
-    for (const char* name : kManagers) {
-      if (faccessat(directory.get(), name, F_OK, 0) == 0) finder.add_whole(join(home, name));
-    }
+void find_programs(UserSettings& user, Finder& finder) {
+  for (const policy::Tool& tool : policy::kTools) {
+    for (const std::string_view location : split(tool.programs, ' '))
+      finder.add_tool_programs(tool, user.locate(location));
   }
-  for (const char* name : kVariables) {
-    if (const std::string path = environment_value(name); path.starts_with('/')) {
-      finder.add_whole(path);
-    }
+  for (const policy::Tool& tool : policy::kTools) {
+    for (const std::string_view location : split(tool.fixed_programs, ' '))
+      finder.add_whole(user.locate(location).path);
   }
   const std::string search_path = environment_value("PATH");
   for (const std::string_view directory : split(search_path, ':')) {
     if (directory.starts_with('/')) finder.add_search_directory(std::string(directory));
   }
-  return std::move(finder.found);
+  finder.find_system_credentials();
 }
 
-void add_credentials_in(const std::vector<ResolvedPath>& granted, const Place& place,
-                        Toolchains& toolchains) {
+void point_to(const policy::Tool& tool, ToolCache& cache) {
+  for (const std::string_view pointer : split(tool.cache_pointers, ' ')) {
+    const size_t colon = pointer.find(':');
+    if (colon == std::string_view::npos) {
+      cache.variable = pointer.substr(1);
+    } else {
+      cache.settings.push_back(
+          {std::string(pointer.substr(0, colon)),
+           fmt::format("{}={}\n", pointer.substr(colon + 1), cache.directory.path)});
+    }
+  }
+}
+
+void find_caches(const policy::Policy& policy, const Facts& facts, UserSettings& user,
+                 Finder& finder) {
+  std::map<std::string_view, std::vector<policy::Seed>> by_preset;
+  for (const auto& [preset, mirrors] : facts.network.mirrors) by_preset[preset] = mirrors.settings;
+  for (const policy::Tool& tool : policy::kTools) {
+    if (std::ranges::count(policy.caches, tool.name) == 0) continue;
+    for (const std::string_view location : split(tool.caches, ' ')) {
+      ToolCache* cache = finder.add_cache(tool, user.locate(location));
+      if (cache == nullptr) continue;
+      if (!by_preset.contains(tool.rules))
+        by_preset[tool.rules] = find_mirrors(tool.rules, policy.network, facts.place).settings;
+      cache->settings = by_preset.at(tool.rules);
+      if (tool.caches.starts_with(location)) point_to(tool, *cache);
+    }
+  }
+}
+
+// Of cargo's directory, only bin is shown by default.
+void find_granted_credentials(const std::vector<ResolvedPath>& granted, UserSettings& user,
+                              Finder& finder) {
   if (granted.empty()) return;
-  Finder finder(place, {});
-  for (const char* name : kManagers) finder.find_credentials_if_granted(name, granted);
-  finder.find_credentials_if_granted(".cargo", granted);  // by default only its bin is shown
-  std::ranges::move(finder.found.credentials, std::back_inserter(toolchains.credentials));
+  for (const policy::Tool& tool : policy::kTools) {
+    for (const std::string_view list : {tool.programs, tool.fixed_programs}) {
+      for (const std::string_view location : split(list, ' '))
+        finder.find_credentials_if_granted(tool, user.locate(location).path, granted);
+    }
+  }
+  finder.find_credentials_if_granted({}, user.locate("$CARGO_HOME|~/.cargo").path, granted);
 }
 
 }  // namespace
 
-std::span<const char* const> toolchain_variables() { return kVariables; }
+std::span<const std::string_view> toolchain_variables() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (const policy::Tool& tool : policy::kTools) {
+      for (const std::string_view list : {tool.programs, tool.fixed_programs}) {
+        for (const std::string_view location : split(list, ' ')) {
+          if (location.starts_with('$') && location.find_first_of("|/") == std::string_view::npos)
+            all.push_back(location.substr(1));
+        }
+      }
+    }
+    return all;
+  }();
+  return names;
+}
 
 Toolchains gather_toolchains(const policy::Policy& policy, const Facts& facts) {
-  Toolchains toolchains;
-  if (!policy.image) toolchains = find_toolchains(facts.place, facts.system_directories);
+  UserSettings user(facts.place);
+  Finder finder(facts.place, facts.system_directories);
+  if (!policy.image) {
+    find_programs(user, finder);
+    add_tool_settings(user, finder.found);
+  }
+  find_caches(policy, facts, user, finder);
   for (const auto* paths : {&facts.read_only, &facts.read_write})
-    add_credentials_in(*paths, facts.place, toolchains);
-  return toolchains;
+    find_granted_credentials(*paths, user, finder);
+  for (std::string& notice : user.notices) {
+    if (std::ranges::count(finder.found.notices, notice) == 0)
+      finder.found.notices.push_back(std::move(notice));
+  }
+  return std::move(finder.found);
 }
 
 }  // namespace cordon::plan
