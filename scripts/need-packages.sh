@@ -44,7 +44,7 @@ packages_for() {
         e2fsprogs curl:curl openssl python3-pip npm:npm openssh-client openssh-server postgresql \
         python3-jsonschema skopeo:skopeo docker-registry busybox-static zstd uidmap python3-ipykernel \
         python3-matplotlib zsh:zsh fish:fish mandoc:mandoc cargo:cargo golang-go:go direnv:direnv \
-        pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java
+        pre-commit:pre-commit maven:mvn libmaven-compiler-plugin-java libmaven-resources-plugin-java junit5
       ;;
     engines) echo docker.io:dockerd "$docker_client" containerd:containerd podman:podman crun uidmap runsc:runsc systemd-container qemu-system-x86 \
       containernetworking-plugins nftables socat vagrant:vagrant awscli:aws ;;

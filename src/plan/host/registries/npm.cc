@@ -52,15 +52,21 @@ class NpmClients {
       urls_.push_back(*url);
       if (key == "registry" && tool == "npm") main_ = url;
       lines += fmt::format(fmt::runtime(form), key, url->text());
-      set_login(without_scheme(*url), {user_.origin_of(tool), {*url}}, login_in(*url));
+      set_login({user_.origin_of(tool), {*url}}, login_in(*url));
     }
     return lines;
   }
 
-  void set_login(const std::string& prefix, const Registries::Scope& scope,
-                 const RegistryLogin& real) {
+  // Not every client looks for a credential above a registry's own URL.
+  void set_credential(const Registries::Scope& scope, const char* field, const std::string& value) {
+    for (const policy::Url& url : scope.urls) {
+      if (!value.empty()) credentials_[fmt::format("{}:{}", without_scheme(url), field)] = value;
+    }
+  }
+
+  void set_login(const Registries::Scope& scope, const RegistryLogin& real) {
     if (const RegistryLogin inside = registries_.login(scope, real); !inside.empty())
-      credentials_[prefix + ":_auth"] = encode_base64(inside.text());
+      set_credential(scope, "_auth", encode_base64(inside.text()));
   }
 
   // A credential for a whole host is narrowed to the registries there. One for another path on a
@@ -93,12 +99,11 @@ class NpmClients {
           written.empty() ? without_scheme(main_.value()) : written.substr(0, written.size() - 1);
       const Registries::Scope scope{user_.origin_of(tool), urls_for(prefix)};
       if (field == "_authToken") {
-        if (std::string token = registries_.token(scope, value(key)); !token.empty())
-          credentials_[prefix + ":_authToken"] = std::move(token);
+        set_credential(scope, "_authToken", registries_.token(scope, value(key)));
       } else if (field == "_auth") {
-        set_login(prefix, scope, RegistryLogin::parse(decode_base64(value(key))));
+        set_login(scope, RegistryLogin::parse(decode_base64(value(key))));
       } else if (field == "_password") {
-        set_login(prefix, scope, {value(written + "username"), decode_base64(value(key))});
+        set_login(scope, {value(written + "username"), decode_base64(value(key))});
       } else if (field == "always-auth" && value(key) == "true") {
         credentials_[key] = "true";
       }
