@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "plan/backend_spec.h"
+#include "plan/home_plan.h"
 #include "plan/host/cgroup_facts.h"
+#include "plan/host/desktop_facts.h"
 #include "plan/host/git_directories.h"
-#include "plan/host/git_settings.h"
+#include "plan/host/git_facts.h"
 #include "plan/host/gpu.h"
 #include "plan/host/hidden.h"
 #include "plan/host/network_facts.h"
@@ -69,8 +71,12 @@ struct Facts {
   ResolvedPath hosts_file;
   ResolvedPath accounts_file;
   std::map<std::string, std::string> ssh_includes;  // the text of each, by its path
+  DesktopFacts desktop;
+  std::vector<Import> imports;
+  // Where the user's own logins and unscreened settings are.
+  std::vector<std::string> own_logins;
   Toolchains toolchains;
-  GitSettings git;
+  GitFacts git;
   std::optional<OutsideRepository> repository;
   ObjectStores objects;
   std::vector<OtherWorkTree> other_work_trees;  // those hidden inside `repository`
